@@ -1,0 +1,138 @@
+//go:build linux
+
+package fsx
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"hash"
+	"io"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const blockSize = 64 << 10
+
+var (
+	buffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
+	zeros   [blockSize]byte
+)
+
+// Hash identifies content: SHA-256 over the offset and bytes of each 64 KiB
+// block that is not all zeros, then the size. Leaving out zeros lets a sparse
+// file be hashed without reading its holes.
+type Hash [sha256.Size]byte
+
+type hasher struct{ hash.Hash }
+
+func (h hasher) number(n int64) {
+	var encoded [8]byte
+	h.Write(binary.BigEndian.AppendUint64(encoded[:0], uint64(n)))
+}
+
+func (h hasher) block(offset int64, data []byte) (zero bool) {
+	if zero = bytes.Equal(data, zeros[:len(data)]); !zero {
+		h.number(offset)
+		h.Write(data)
+	}
+	return zero
+}
+
+func (h hasher) finish(size int64) (sum Hash) {
+	h.number(size)
+	h.Sum(sum[:0])
+	return sum
+}
+
+// HashBytes hashes content in memory.
+func HashBytes(data []byte) Hash {
+	h := hasher{sha256.New()}
+	for at := 0; at < len(data); at += blockSize {
+		h.block(int64(at), data[at:min(at+blockSize, len(data))])
+	}
+	return h.finish(int64(len(data)))
+}
+
+// Stream hashes the first size bytes of from, and copies them to the empty file
+// to unless that is nil. Blocks of zeros become holes. If from is shorter, the
+// hash is that of no content at all, so that it matches nothing.
+func Stream(to File, from io.ReaderAt, size int64) (Hash, error) {
+	buffer := buffers.Get().(*[blockSize]byte)
+	defer buffers.Put(buffer)
+	h := hasher{sha256.New()}
+	source, seekable := from.(File)
+	written := int64(0)
+	for at := int64(0); at < size; at += blockSize {
+		block := buffer[:min(blockSize, size-at)]
+		if n, err := from.ReadAt(block, at); n < len(block) && err == io.EOF {
+			return Hash{}, nil
+		} else if n < len(block) {
+			return Hash{}, err
+		}
+		if zero := h.block(at, block); zero && seekable {
+			next := source.NextData(at + blockSize)
+			if next < 0 {
+				next = size - 1 // reading the last block proves that the file is long enough
+			}
+			at = max(at, min(next, size-1)/blockSize*blockSize-blockSize)
+		} else if !zero && to != nil {
+			if _, err := to.WriteAt(block, at); err != nil {
+				return Hash{}, err
+			}
+			written = at + int64(len(block))
+		}
+	}
+	if to != nil && written < size {
+		if err := to.Truncate(size); err != nil {
+			return Hash{}, err
+		}
+	}
+	return h.finish(size), nil
+}
+
+// ReadFile returns the content of a file.
+func ReadFile(fs FS, path string) ([]byte, error) {
+	f, err := fs.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	st, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, st.Size)
+	n, err := f.ReadAt(data, 0)
+	if err == io.EOF {
+		err = nil
+	}
+	return data[:n], err
+}
+
+// WriteFile creates or replaces a file. If durable, its content is synced; its
+// name is not.
+func WriteFile(fs FS, path string, data []byte, durable bool) error {
+	f, err := fs.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	if _, err = f.WriteAt(data, 0); err == nil && durable {
+		err = f.Sync()
+	}
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+// Sync makes a file's content, or a directory's entries, durable.
+func Sync(fs FS, path string) error {
+	f, err := fs.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}

@@ -1,0 +1,152 @@
+//go:build linux
+
+package fsx
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Disk is the real filesystem.
+var Disk disk
+
+type disk struct{}
+
+func (disk) Lstat(path string) (Stat, error) {
+	fd, err := openToRead(path, unix.O_PATH)
+	if absent(err) {
+		return Stat{}, nil
+	} else if err != nil {
+		return Stat{}, pathError("stat", path, err)
+	}
+	defer unix.Close(fd)
+	st, err := StatAt(fd, "")
+	return st, pathError("stat", path, err)
+}
+
+// Probe is Lstat for callers to whom an entry out of reach is as good as absent.
+func Probe(path string) Stat {
+	fd, err := open(path, unix.O_PATH)
+	if err != nil {
+		return Stat{}
+	}
+	defer unix.Close(fd)
+	st, _ := StatAt(fd, "")
+	return st
+}
+
+func (disk) ReadDir(path string) ([]string, error) {
+	fd, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, pathError("list", path, err)
+	}
+	defer unix.Close(fd)
+	names, err := Names(fd)
+	return names, pathError("list", path, err)
+}
+
+// Names lists an open directory, sorted.
+func Names(dir int) (names []string, err error) {
+	buffer := buffers.Get().(*[blockSize]byte)
+	defer buffers.Put(buffer)
+	for {
+		n, err := unix.Getdents(dir, buffer[:])
+		if err == unix.EINTR {
+			continue
+		} else if n <= 0 {
+			slices.Sort(names)
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
+	}
+}
+
+func (disk) Open(path string, flags int) (File, error) {
+	opener := open
+	if flags&(unix.O_ACCMODE|unix.O_CREAT) == unix.O_RDONLY {
+		opener = openToRead
+	}
+	if flags&unix.O_PATH == 0 {
+		flags |= unix.O_NONBLOCK | unix.O_NOCTTY // a FIFO put in a file's place must not hang us
+	}
+	fd, err := opener(path, flags)
+	if err != nil {
+		return nil, pathError("open", path, err)
+	}
+	return &file{fd, path, flags&unix.O_PATH != 0}, nil
+}
+
+func (disk) Make(path string, mode Mode, link string, device uint64) error {
+	return inParent("create", path, func(dir int, name string) error {
+		switch mode.Type() {
+		case Dir:
+			return unix.Mkdirat(dir, name, 0o700)
+		case Link:
+			return unix.Symlinkat(link, dir, name)
+		}
+		return unix.Mknodat(dir, name, uint32(mode.Type()|0o600), int(device))
+	})
+}
+
+func (disk) Rename(from, to string, flags uint) error {
+	fromDir, err := open(Parent(from), unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return pathError("move", from, err)
+	}
+	defer unix.Close(fromDir)
+	return inParent("move "+from+" to", to, func(dir int, name string) error {
+		return unix.Renameat2(fromDir, Base(from), dir, name, flags)
+	})
+}
+
+func (disk) Remove(path string) error {
+	return inParent("remove", path, func(dir int, name string) error {
+		if err := unix.Unlinkat(dir, name, 0); err != unix.EISDIR {
+			return err
+		}
+		return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+	})
+}
+
+func (disk) Chmod(path string, mode Mode) error {
+	fd, err := open(path, unix.O_PATH)
+	if err == nil {
+		err = unix.Chmod(FdPath(fd), uint32(mode.Perm()))
+		unix.Close(fd)
+	}
+	return pathError("chmod", path, err)
+}
+
+func (disk) SyncAll(path string) error {
+	fd, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err == nil {
+		err = unix.Syncfs(fd)
+		unix.Close(fd)
+	}
+	return pathError("sync", path, err)
+}
+
+// Readlink returns the target of the symbolic link at path.
+func Readlink(path string) (string, error) {
+	fd, err := openToRead(path, unix.O_PATH)
+	if err != nil {
+		return "", pathError("readlink", path, err)
+	}
+	defer unix.Close(fd)
+	var target [unix.PathMax]byte
+	n, err := unix.Readlinkat(fd, "", target[:])
+	return string(target[:max(n, 0)]), pathError("readlink", path, err)
+}
+
+// HardLink gives the file at from the second name to.
+func HardLink(from, to string) error {
+	fd, err := openToRead(from, unix.O_PATH)
+	if err != nil {
+		return pathError("link", from, err)
+	}
+	defer unix.Close(fd)
+	return inParent("link", to, func(dir int, name string) error {
+		return unix.Linkat(unix.AT_FDCWD, FdPath(fd), dir, name, unix.AT_SYMLINK_FOLLOW)
+	})
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package fsx
+
+import (
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/containerd/continuity/sysx"
+	"golang.org/x/sys/unix"
+)
+
+// file is a bare descriptor: os.File costs several more calls to open and close.
+type file struct {
+	fd       int
+	path     string
+	pathOnly bool
+}
+
+func (f *file) ReadAt(p []byte, offset int64) (done int, _ error) {
+	for done < len(p) {
+		n, err := unix.Pread(f.fd, p[done:], offset+int64(done))
+		switch {
+		case err == unix.EINTR:
+		case err != nil:
+			return done, pathError("read", f.path, err)
+		case n == 0:
+			return done, io.EOF
+		default:
+			done += n
+		}
+	}
+	return done, nil
+}
+
+func (f *file) WriteAt(p []byte, offset int64) (done int, _ error) {
+	for done < len(p) {
+		n, err := unix.Pwrite(f.fd, p[done:], offset+int64(done))
+		if err != nil && err != unix.EINTR {
+			return done, pathError("write", f.path, err)
+		}
+		done += max(n, 0)
+	}
+	return done, nil
+}
+
+func (f *file) NextData(offset int64) int64 {
+	switch next, err := unix.Seek(f.fd, offset, unix.SEEK_DATA); err {
+	case nil:
+		return next
+	case unix.ENXIO:
+		return -1
+	}
+	return offset
+}
+
+func (f *file) Close() error { return pathError("close", f.path, unix.Close(f.fd)) }
+func (f *file) Sync() error  { return pathError("sync", f.path, unix.Fsync(f.fd)) }
+
+func (f *file) Truncate(size int64) error {
+	return pathError("truncate", f.path, unix.Ftruncate(f.fd, size))
+}
+
+func (f *file) Stat() (Stat, error) {
+	st, err := StatAt(f.fd, "")
+	return st, pathError("stat", f.path, err)
+}
+
+// Xattrs returns the attributes that can be read.
+func (f *file) Xattrs() map[string][]byte {
+	if !f.pathOnly {
+		if n, _ := unix.Flistxattr(f.fd, nil); n <= 0 {
+			return nil
+		}
+	}
+	names, _ := sysx.Listxattr(FdPath(f.fd))
+	found := map[string][]byte{}
+	for _, name := range names {
+		if value, err := sysx.Getxattr(FdPath(f.fd), name); err == nil {
+			found[name] = value
+		}
+	}
+	return found
+}
+
+func (f *file) SetAttrs(a Attrs) error {
+	// In this order: chown clears setuid, and an ACL rewrites the mode.
+	if a.UID >= 0 || a.GID >= 0 {
+		err := unix.Fchownat(f.fd, "", a.UID, a.GID, unix.AT_EMPTY_PATH)
+		if err == unix.EPERM || err == unix.EINVAL {
+			// Only root gives files away. The group may still be ours to set.
+			_ = unix.Fchownat(f.fd, "", -1, a.GID, unix.AT_EMPTY_PATH)
+		} else if err != nil {
+			return pathError("chown", f.path, err)
+		}
+	}
+	for name, value := range a.Xattrs {
+		err := sysx.Setxattr(FdPath(f.fd), name, value, 0)
+		refusedLabel := strings.HasPrefix(name, "security.") && (err == unix.EPERM || err == unix.EACCES)
+		if err != nil && !errors.Is(err, unix.ENOTSUP) && !refusedLabel {
+			return pathError("set "+name+" on", f.path, err)
+		}
+	}
+	if a.Mtime != 0 {
+		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(a.Mtime)}
+		if err := unix.UtimesNano(FdPath(f.fd), times); err != nil {
+			return pathError("set the time of", f.path, err)
+		}
+	}
+	switch {
+	case a.Mode.IsLink():
+		return nil
+	case f.pathOnly:
+		return pathError("chmod", f.path, unix.Chmod(FdPath(f.fd), uint32(a.Mode.Perm())))
+	}
+	return pathError("chmod", f.path, unix.Fchmod(f.fd, uint32(a.Mode.Perm())))
+}
+
+// Portable keeps the attributes that travel with content: the user's own and
+// ACLs. Overlay marks, file capabilities and security labels stay behind.
+func Portable(xattrs map[string][]byte) map[string][]byte {
+	for name := range xattrs {
+		own := strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "user.overlay.")
+		if !own && !strings.HasPrefix(name, "system.posix_acl_") {
+			delete(xattrs, name)
+		}
+	}
+	return xattrs
+}
+
+// OpenEntry opens an entry of any type for its metadata, and its content if it has any.
+func OpenEntry(fs FS, path string, mode Mode) (File, error) {
+	if mode.IsRegular() || mode.IsDir() {
+		return fs.Open(path, unix.O_RDONLY)
+	}
+	return fs.Open(path, unix.O_PATH)
+}
+
+// PathOf names a file opened on Disk, for libraries that only take paths.
+func PathOf(f File) string { return FdPath(f.(*file).fd) }
+
+// Borrow wraps a descriptor that the caller opened for reading and will close.
+func Borrow(fd int) File { return &file{fd: fd, path: FdPath(fd)} }

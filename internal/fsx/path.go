@@ -1,0 +1,48 @@
+//go:build linux
+
+package fsx
+
+import (
+	"slices"
+	"strings"
+)
+
+// Within reports whether path is dir or lies beneath it.
+func Within(path, dir string) bool {
+	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/' || dir == "/")
+}
+
+// Beneath is Within without dir itself.
+func Beneath(path, dir string) bool { return len(path) > len(dir) && Within(path, dir) }
+
+// WithinAny reports whether path is within one of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
+}
+
+// HoldsAny reports whether one of paths lies beneath dir.
+func HoldsAny(dir string, paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return Beneath(path, dir) })
+}
+
+// Parent is filepath.Dir for a path that is already clean.
+func Parent(path string) string {
+	return path[:max(strings.LastIndexByte(path, '/'), 1)]
+}
+
+// Base is the last component of a clean path.
+func Base(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
+
+// Compare orders paths so that a directory is directly followed by all it holds.
+func Compare(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		switch x, y := a[i], b[i]; {
+		case x == y:
+		case x == '/' || y != '/' && x < y:
+			return -1
+		default:
+			return 1
+		}
+	}
+	return len(a) - len(b)
+}

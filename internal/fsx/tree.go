@@ -1,0 +1,146 @@
+//go:build linux
+
+package fsx
+
+import (
+	"errors"
+	"io/fs"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// Child is one entry of a directory.
+type Child struct {
+	Name string
+	Stat
+}
+
+// List returns a directory's entries with their metadata, sorted by name.
+// Entries that vanish meanwhile are left out, as is all of a directory that does.
+func List(path string) ([]Child, error) {
+	dir, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, pathError("list", path, err)
+	}
+	defer unix.Close(dir)
+	names, err := Names(dir)
+	if err != nil && !absent(err) {
+		return nil, pathError("list", path, err)
+	}
+	children := make([]Child, 0, len(names))
+	for _, name := range names {
+		st, err := StatAt(dir, name)
+		if err == unix.EACCES {
+			st, err = Disk.Lstat(path + "/" + name)
+		}
+		if err != nil && !absent(err) {
+			return nil, pathError("stat", path+"/"+name, err)
+		}
+		if st.Exists() {
+			children = append(children, Child{name, st})
+		}
+	}
+	return children, nil
+}
+
+// Walk visits what is beneath dir in Compare order, and enters the directories
+// for which visit returns true. A directory that can't be listed doesn't end
+// the walk; the first such error is returned.
+func Walk(dir string, visit func(path string, st Stat) bool) error {
+	children, err := List(dir)
+	for _, child := range children {
+		if path := dir + "/" + child.Name; visit(path, child.Stat) && child.IsDir() {
+			if failed := Walk(path, visit); err == nil {
+				err = failed
+			}
+		}
+	}
+	return err
+}
+
+// Usage is the space taken by what is beneath dir.
+func Usage(dir string) (bytes int64) {
+	_ = Walk(dir, func(_ string, st Stat) bool { // an estimate is all that is wanted
+		bytes += st.Used
+		return true
+	})
+	return bytes
+}
+
+// MkdirAll creates a private directory and its parents.
+func MkdirAll(fsys FS, path string) error {
+	err := fsys.Make(path, Dir, "", 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = MkdirAll(fsys, Parent(path)); err == nil {
+			err = fsys.Make(path, Dir, "", 0)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// RemoveAll deletes a tree, read-only directories too. It enters no mount point.
+func RemoveAll(fsys FS, path string) error {
+	err := fsys.Remove(path)
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if !errors.Is(err, fs.ErrExist) { // ENOTEMPTY; a mount point gives EBUSY
+		return err
+	}
+	_ = fsys.Chmod(path, 0o700) // if it matters, removing the first entry says so
+	names, err := fsys.ReadDir(path)
+	for _, name := range names {
+		if failed := RemoveAll(fsys, path+"/"+name); err == nil {
+			err = failed
+		}
+	}
+	if err == nil {
+		err = fsys.Remove(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Parallel calls do for 0 ≤ i < n on all cores, and stops at the first error.
+// Small jobs run in order on the caller's goroutine.
+func Parallel(n int, do func(i int) error) error {
+	const batch = 32
+	var (
+		next    atomic.Int64
+		failure atomic.Pointer[error]
+		others  sync.WaitGroup
+	)
+	work := func() {
+		for failure.Load() == nil {
+			end := int(next.Add(batch))
+			for i := end - batch; i < min(end, n); i++ {
+				if err := do(i); err != nil {
+					failure.CompareAndSwap(nil, &err)
+					return
+				}
+			}
+			if end >= n {
+				return
+			}
+		}
+	}
+	for range min(runtime.GOMAXPROCS(0), 8, (n+batch-1)/batch) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+	if err := failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}

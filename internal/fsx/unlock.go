@@ -1,0 +1,147 @@
+//go:build linux
+
+package fsx
+
+import (
+	"encoding/binary"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A task may leave files that their owner can't read, such as mode 000. Changing
+// the mode to read them would alter what is being described. In a user
+// namespace an owner may read them as they are, so a helper there opens them.
+
+const helperName = "ws-unlock"
+
+var helper struct {
+	sync.Mutex
+	available bool
+	socket    *os.File
+	private   []string
+}
+
+// ServeUnlock turns this process into the helper if it was started as one.
+// Otherwise it returns, and the helper may be started from now on.
+func ServeUnlock() {
+	if len(os.Args) == 0 || os.Args[0] != helperName {
+		helper.available = true
+		return
+	}
+	request := make([]byte, 128<<10)
+	for {
+		n, err := unix.Read(0, request)
+		if err == unix.EINTR {
+			continue
+		} else if n < 4 {
+			os.Exit(0)
+		}
+		fd, err := open(string(request[4:n]), int(binary.BigEndian.Uint32(request)))
+		if errno, failed := err.(unix.Errno); failed {
+			_, _ = unix.Write(0, []byte{byte(errno)})
+			continue
+		}
+		_ = unix.Sendmsg(0, []byte{0}, unix.UnixRights(fd), nil, 0) // a lost peer ends the next read
+		unix.Close(fd)
+	}
+}
+
+// Private declares that only ws uses dir, so that where the helper can't run,
+// modes beneath it may be changed for the moment of opening a file.
+func Private(dir string) {
+	helper.Lock()
+	defer helper.Unlock()
+	if !WithinAny(dir, helper.private) {
+		helper.private = append(helper.private, dir)
+	}
+}
+
+func unlock(path string, flags int) (int, error) {
+	helper.Lock()
+	defer helper.Unlock()
+	fd, err := askHelper(path, flags)
+	if err == unix.EACCES && WithinAny(path, helper.private) {
+		return openByChmod(path, flags)
+	}
+	return fd, err
+}
+
+func askHelper(path string, flags int) (int, error) {
+	if helper.available && helper.socket == nil {
+		helper.available = startHelper() == nil
+	}
+	if !helper.available {
+		return -1, unix.EACCES
+	}
+	socket := int(helper.socket.Fd())
+	request := append(binary.BigEndian.AppendUint32(nil, uint32(flags)), path...)
+	if unix.Sendmsg(socket, request, nil, nil, unix.MSG_NOSIGNAL) != nil {
+		return -1, unix.EACCES
+	}
+	reply, fds, err := Receive(socket, make([]byte, 1))
+	switch {
+	case len(fds) == 1:
+		return fds[0], nil
+	case err != nil || len(reply) == 0 || reply[0] == 0:
+		return -1, unix.EACCES
+	}
+	return -1, unix.Errno(reply[0])
+}
+
+func startHelper() error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), helperName), os.NewFile(uintptr(pair[1]), helperName)
+	defer theirs.Close()
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{helperName}, Stdin: theirs, SysProcAttr: &syscall.SysProcAttr{
+		Setsid:      true,
+		Cloneflags:  unix.CLONE_NEWUSER,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+	}}
+	if err := cmd.Start(); err != nil {
+		ours.Close()
+		return err
+	}
+	go func() { _ = cmd.Wait() }()
+	helper.socket = ours
+	return nil
+}
+
+func openByChmod(path string, flags int) (int, error) {
+	for end := 1; end <= len(path); end++ {
+		if end < len(path) && path[end] != '/' {
+			continue
+		}
+		part := path[:end]
+		if st := Probe(part); st.Exists() && !st.IsLink() && st.Mode&0o500 != 0o500 && WithinAny(part, helper.private) {
+			if last := end == len(path); (!last || flags&unix.O_PATH == 0) && Disk.Chmod(part, st.Mode|0o500) == nil {
+				defer Disk.Chmod(part, st.Mode)
+			}
+		}
+	}
+	return open(path, flags)
+}
+
+// Receive reads from a Unix socket, with any descriptors that were sent along.
+func Receive(socket int, buffer []byte) (data []byte, fds []int, err error) {
+	control := make([]byte, unix.CmsgSpace(253*4))
+	for {
+		n, controlLen, _, _, err := unix.Recvmsg(socket, buffer, control, unix.MSG_CMSG_CLOEXEC)
+		if err == unix.EINTR {
+			continue
+		} else if err != nil {
+			return nil, nil, err
+		}
+		if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {
+			fds, err = unix.ParseUnixRights(&messages[0])
+		}
+		return buffer[:n], fds, err
+	}
+}

@@ -1,0 +1,130 @@
+package text
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Invisible reports whether r reorders or hides the text around it.
+func Invisible(r rune) bool {
+	return r >= 0x200b && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x2060 && r <= 0x2064 ||
+		r >= 0x2066 && r <= 0x2069 || r == 0xfeff || r == 0x061c || r == 0x180e || r == 0x3164 ||
+		r >= 0xe0000 && r <= 0xe007f || r >= 0xe0100 && r <= 0xe01ef
+}
+
+func unsafe(r rune, size int) bool {
+	return r == utf8.RuneError && size == 1 || unicode.IsControl(r) || Invisible(r) || r == 0x2028 || r == 0x2029
+}
+
+// Line spells out whatever a terminal would act on or hide. Only tabs pass.
+func Line(s string) string {
+	var out strings.Builder
+	kept := 0
+	for i := 0; i < len(s); {
+		if c := s[i]; c >= ' ' && c < 0x7f || c == '\t' {
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRuneInString(s[i:])
+		if unsafe(r, size) {
+			out.WriteString(s[kept:i])
+			switch {
+			case r < ' ' || r == 0x7f:
+				out.Write([]byte{'^', byte(r) ^ 0x40})
+			case size == 1:
+				fmt.Fprintf(&out, "<%02X>", s[i])
+			default:
+				fmt.Fprintf(&out, "<U+%04X>", r)
+			}
+			kept = i + size
+		}
+		i += size
+	}
+	if kept == 0 {
+		return s
+	}
+	return out.String() + s[kept:]
+}
+
+// Lines is Line for text of several lines.
+func Lines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = Line(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Path quotes a file name as git does, leaving printable UTF-8 alone.
+func Path(name string) string {
+	const special, letters = "\a\b\t\n\v\f\r\"\\", `abtnvfr"\`
+	var out strings.Builder
+	for i := 0; i < len(name); {
+		r, size := utf8.DecodeRuneInString(name[i:])
+		if n := strings.IndexByte(special, name[i]); n >= 0 {
+			out.Write([]byte{'\\', letters[n]})
+		} else if unsafe(r, size) {
+			for _, b := range []byte(name[i : i+size]) {
+				fmt.Fprintf(&out, `\%03o`, b)
+			}
+		} else {
+			out.WriteString(name[i : i+size])
+		}
+		i += size
+	}
+	if out.Len() == len(name) {
+		return name
+	}
+	return `"` + out.String() + `"`
+}
+
+// Command shows arguments as they would be typed to a shell.
+func Command(argv ...string) string {
+	words := make([]string, len(argv))
+	for i, word := range argv {
+		words[i] = Line(ShellWord(word))
+	}
+	return strings.Join(words, " ")
+}
+
+// ShellWord quotes s so that a POSIX shell reads it as one word.
+func ShellWord(s string) string {
+	plain := func(r rune) bool {
+		return r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("@%+=:,./_-", r))
+	}
+	if s != "" && strings.TrimFunc(s, plain) == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// JSON escapes, in encoded JSON, the characters that the encoder lets through but a terminal acts on.
+func JSON(encoded []byte) []byte {
+	var out []byte
+	kept := 0
+	for i, r := range string(encoded) {
+		if r >= 0x7f && r != utf8.RuneError && unsafe(r, 0) {
+			out = append(out, encoded[kept:i]...)
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+			kept = i + utf8.RuneLen(r)
+		}
+	}
+	if kept == 0 {
+		return encoded
+	}
+	return append(out, encoded[kept:]...)
+}
+
+// Escaping passes what is written through Lines.
+type Escaping struct{ io.Writer }
+
+func (e Escaping) Write(p []byte) (int, error) {
+	_, err := io.WriteString(e.Writer, Lines(string(p)))
+	return len(p), err
+}

@@ -1,0 +1,44 @@
+package text
+
+import (
+	"fmt"
+	"sync"
+)
+
+// Excerpt is a writer that keeps the head and tail of any amount of output. It
+// is safe for concurrent use.
+type Excerpt struct {
+	mu         sync.Mutex
+	half       int
+	head, tail []byte
+	total      int64
+}
+
+// NewExcerpt keeps about limit bytes.
+func NewExcerpt(limit int) *Excerpt { return &Excerpt{half: limit / 2} }
+
+func (e *Excerpt) Write(p []byte) (int, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.total += int64(len(p))
+	room := min(e.half-len(e.head), len(p))
+	e.head, e.tail = append(e.head, p[:room]...), append(e.tail, p[room:]...)
+	if len(e.tail) > 4*e.half {
+		e.tail = append(e.tail[:0], e.tail[len(e.tail)-e.half:]...)
+	}
+	return len(p), nil
+}
+
+// Take returns what was kept, with a note where some was left out, and starts afresh.
+func (e *Excerpt) Take() (kept string, truncated bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	tail := e.tail[max(len(e.tail)-e.half, 0):]
+	gap := ""
+	if missing := e.total - int64(len(e.head)+len(tail)); missing > 0 {
+		gap = fmt.Sprintf("\n[… %d bytes left out …]\n", missing)
+	}
+	kept = string(e.head) + gap + string(tail)
+	e.head, e.tail, e.total = nil, nil, 0
+	return kept, gap != ""
+}

@@ -1,0 +1,170 @@
+//go:build linux
+
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// ErrInDoubt means that a write failed and could not be taken back. Whether it
+// counts is settled by the next Open.
+var ErrInDoubt = errors.New("the journal's last record may or may not have been stored")
+
+// Log is an open journal.
+type Log struct {
+	fs       fsx.FS
+	dir      string
+	segment  int
+	file     fsx.File
+	size     int
+	head     Head
+	observe  func(Record) error
+	snapshot struct{ end, size int }
+	broken   error
+}
+
+// Open opens the log in dir, creating it if need be; a nil fs is the real disk.
+// observe is called with the latest snapshot, with each record after it, and
+// then with each record that is appended.
+func Open(fs fsx.FS, dir string, observe func(Record) error) (*Log, error) {
+	if fs == nil {
+		fs = fsx.Disk
+	}
+	l := &Log{fs: fs, dir: dir, observe: observe}
+	numbers, err := segments(fs, dir)
+	if err != nil {
+		return nil, err
+	}
+	if len(numbers) == 0 {
+		return l, l.create()
+	}
+	l.segment = numbers[len(numbers)-1]
+	if l.file, err = fs.Open(l.path(), unix.O_RDWR); err != nil {
+		return nil, err
+	}
+	if err := l.replay(); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Log) path() string { return segmentPath(l.dir, l.segment) }
+
+func (l *Log) create() (err error) {
+	if err := fsx.MkdirAll(l.fs, l.dir); err != nil {
+		return err
+	}
+	l.segment = 1
+	l.file, err = l.fs.Open(l.path(), unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
+	return err
+}
+
+func (l *Log) replay() error {
+	data, err := fsx.ReadFile(l.fs, l.path())
+	if err != nil {
+		return err
+	}
+	lines, length, err := split(l.path(), data)
+	if err != nil {
+		return err
+	}
+	first := max(len(lines)-1, 0)
+	for first > 0 && !hasType(lines[first], TypeSnapshot) {
+		first--
+	}
+	if l.segment > 1 && (len(lines) == 0 || !hasType(lines[first], TypeSnapshot)) {
+		return &DamageError{l.path(), 0, "the segment does not start with a snapshot"}
+	}
+	for _, line := range lines[:first] {
+		l.size += len(line)
+	}
+	for _, line := range lines[first:] {
+		r, err := l.head.follow(l.path(), l.size, line)
+		if err != nil {
+			return err
+		}
+		if err := l.advance(r, line); err != nil {
+			return err
+		}
+	}
+	if length < len(data) {
+		return l.cut()
+	}
+	return nil
+}
+
+func (l *Log) advance(r Record, line []byte) error {
+	l.size += len(line)
+	if r.Type == TypeSnapshot {
+		l.snapshot.end, l.snapshot.size = l.size, len(line)
+	}
+	return l.observe(r)
+}
+
+// cut durably drops whatever follows the last good record.
+func (l *Log) cut() error {
+	if err := l.file.Truncate(int64(l.size)); err != nil {
+		return err
+	}
+	return l.file.Sync()
+}
+
+// Head returns the end of the log.
+func (l *Log) Head() Head { return l.head }
+
+// Append adds a record that a power cut may still lose.
+func (l *Log) Append(kind string, data json.RawMessage) error { return l.write(kind, data, false) }
+
+// Commit adds a record and makes the log durable up to it. After any error but
+// ErrInDoubt, the record is not in the log.
+func (l *Log) Commit(kind string, data json.RawMessage) error { return l.write(kind, data, true) }
+
+func (l *Log) next(kind string, data json.RawMessage) (Record, []byte, error) {
+	r := Record{version, l.head.Seq + 1, l.head.Hash, time.Now().UTC(), kind, data}
+	line, err := encode(r)
+	return r, line, err
+}
+
+func (l *Log) write(kind string, data json.RawMessage, durable bool) error {
+	if l.broken != nil {
+		return l.broken
+	}
+	r, line, err := l.next(kind, data)
+	if err != nil {
+		return err
+	}
+	if _, err = l.file.WriteAt(line, int64(l.size)); err == nil && durable {
+		err = l.Sync()
+	}
+	if err != nil {
+		if l.cut() != nil {
+			l.broken = errors.Join(err, ErrInDoubt)
+			return l.broken
+		}
+		return err
+	}
+	l.head = Head{r.Seq, hashLine(line)}
+	return l.advance(r, line)
+}
+
+// Sync makes every record durable.
+func (l *Log) Sync() error {
+	if err := l.file.Sync(); err != nil {
+		return err
+	}
+	// The segment's name may be new, and whoever made it may have died since.
+	return fsx.Sync(l.fs, l.dir)
+}
+
+// Close releases the log. It syncs nothing.
+func (l *Log) Close() {
+	if l.file != nil {
+		l.file.Close()
+	}
+}

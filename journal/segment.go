@@ -1,0 +1,200 @@
+//go:build linux
+
+package journal
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// Opening checksums the open segment and decodes what follows its last
+// snapshot, so these two sizes bound the cost of starting any command.
+const (
+	snapshotEvery = 8 << 10
+	segmentSize   = 256 << 10
+	zipped        = ".gz"
+)
+
+func segmentPath(dir string, number int) string { return fmt.Sprintf("%s/%08d.log", dir, number) }
+
+func segments(fsys fsx.FS, dir string) (numbers []int, _ error) {
+	names, err := fsys.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, name := range names {
+		digits, ok := strings.CutSuffix(strings.TrimSuffix(name, zipped), ".log")
+		if n, err := strconv.Atoi(digits); ok && err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers), err
+}
+
+// readSegment prefers the plain file: it is removed only once the compressed one is safe.
+func readSegment(fsys fsx.FS, dir string, number int) (path string, data []byte, err error) {
+	path = segmentPath(dir, number)
+	if data, err = fsx.ReadFile(fsys, path); !errors.Is(err, fs.ErrNotExist) {
+		return path, data, err
+	}
+	path += zipped
+	if data, err = fsx.ReadFile(fsys, path); err != nil {
+		return path, nil, err
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		data, err = io.ReadAll(reader)
+	}
+	if err != nil {
+		return path, nil, &DamageError{path, 0, err.Error()}
+	}
+	return path, data, nil
+}
+
+// Checkpoint records state if enough was appended since the last time, and
+// starts a new segment if this one is full. key signs the segment it closes.
+func (l *Log) Checkpoint(state func() (json.RawMessage, error), key func() (ed25519.PrivateKey, error)) error {
+	if l.size-l.snapshot.end < max(snapshotEvery, 2*l.snapshot.size) {
+		return nil
+	}
+	data, err := state()
+	if err != nil {
+		return err
+	}
+	if l.size < max(segmentSize, 8*len(data)) {
+		return l.Append(TypeSnapshot, data)
+	}
+	signer, err := key()
+	if err != nil {
+		return err
+	}
+	return l.rotate(data, signer)
+}
+
+func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
+	if err := l.Sign(key); err != nil {
+		return err
+	}
+	if err := l.Sync(); err != nil {
+		return err
+	}
+	r, line, err := l.next(TypeSnapshot, state)
+	if err != nil {
+		return err
+	}
+	closed := l.path()
+	if err := l.publish(segmentPath(l.dir, l.segment+1), line); err != nil {
+		l.broken = err // the new segment may exist, so this one must not grow
+		return err
+	}
+	l.Close()
+	l.segment, l.size, l.head = l.segment+1, 0, Head{r.Seq, hashLine(line)}
+	if l.file, l.broken = l.fs.Open(l.path(), unix.O_RDWR); l.broken != nil {
+		return l.broken
+	}
+	if err := l.advance(r, line); err != nil {
+		return err
+	}
+	return l.compress(closed)
+}
+
+// publish makes a whole file appear durably.
+func (l *Log) publish(path string, data []byte) error {
+	if err := fsx.WriteFile(l.fs, l.dir+"/new", data, true); err != nil {
+		return err
+	}
+	if err := l.fs.Rename(l.dir+"/new", path, 0); err != nil {
+		return err
+	}
+	return fsx.Sync(l.fs, l.dir)
+}
+
+func (l *Log) compress(path string) error {
+	data, err := fsx.ReadFile(l.fs, path)
+	if err != nil {
+		return err
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, _ = writer.Write(data) // a bytes.Buffer takes anything
+	writer.Close()
+	if err := l.publish(path+zipped, packed.Bytes()); err != nil {
+		return err
+	}
+	return l.fs.Remove(path)
+}
+
+// Scan visits the records from number since on, oldest first; with kinds, only
+// those of these types.
+func (l *Log) Scan(since int64, visit func(Record) error, kinds ...string) error {
+	numbers, err := segments(l.fs, l.dir)
+	if err != nil {
+		return err
+	}
+	var lines [][]byte
+	for _, number := range slices.Backward(numbers) {
+		found, first, err := l.closedOrOpen(number)
+		if err != nil {
+			return err
+		}
+		found = found[min(max(since-first.Seq, 0), int64(len(found))):]
+		if len(kinds) > 0 {
+			found = slices.DeleteFunc(found, func(line []byte) bool {
+				return !slices.ContainsFunc(kinds, func(kind string) bool { return hasType(line, kind) })
+			})
+		}
+		if lines = append(found, lines...); first.Seq != 0 && first.Seq <= since {
+			break
+		}
+	}
+	for _, line := range lines {
+		r, err := decode(line)
+		if err == nil {
+			err = visit(r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) closedOrOpen(number int) (lines [][]byte, first Record, err error) {
+	path, data, err := readSegment(l.fs, l.dir, number)
+	if err == nil {
+		lines, _, err = split(path, data)
+	}
+	if err == nil && len(lines) > 0 {
+		first, err = decode(lines[0])
+	}
+	return lines, first, err
+}
+
+// Expire deletes the closed segments that hold only records older than both the
+// time before and the record keep. What remains still verifies.
+func (l *Log) Expire(before time.Time, keep int64) error {
+	numbers, err := segments(l.fs, l.dir)
+	for i := 0; err == nil && i+1 < len(numbers); i++ {
+		var next Record
+		if _, next, err = l.closedOrOpen(numbers[i+1]); err != nil || next.Seq > keep || !next.Time.Before(before) {
+			break
+		}
+		path := segmentPath(l.dir, numbers[i])
+		err = errors.Join(fsx.RemoveAll(l.fs, path), fsx.RemoveAll(l.fs, path+zipped), fsx.Sync(l.fs, l.dir))
+	}
+	return err
+}
