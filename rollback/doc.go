@@ -1,0 +1,22 @@
+// Package rollback makes a list of file changes happen wholly or not at all,
+// through crashes, power cuts and full disks.
+//
+// A transaction goes through these stages, with journal records in brackets:
+//
+//	[tx.begin]   says where staging will be
+//	stage        new content is written beside its target's filesystem, and synced
+//	[tx.intent]  names the synced list of swaps
+//	swap         each entry trades places with its staged one by renameat2; what
+//	             comes out is checked against what the plan expected; all is synced
+//	[tx.commit]  the one instant at which the change takes effect
+//	tidy         locks are released and staging outside the state is removed
+//	[tx.end]
+//
+// A whole new or deleted directory is one swap. Nothing is ever overwritten:
+// displaced entries end up in the transaction's directory, from where a later
+// plan can put them back.
+//
+// Without a commit record, Recover swaps everything back. It goes by inode
+// numbers rather than by a record of progress, so it can be interrupted and run
+// again. An entry that the user edited after the crash is left as it is.
+package rollback

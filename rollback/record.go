@@ -1,0 +1,113 @@
+//go:build linux
+
+package rollback
+
+import (
+	"bytes"
+	"encoding/gob"
+	"encoding/json"
+	"fmt"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/journal"
+)
+
+const (
+	typeBegin  = "tx.begin"
+	typeIntent = "tx.intent"
+	typeEnd    = "tx.end"
+
+	// TypeCommit is the type of the record that holds a plan's Note.
+	TypeCommit = "tx.commit"
+)
+
+// record is the data of all four record types.
+type record struct {
+	ID      string          `json:"id"`
+	Stages  []text.Raw      `json:"stages,omitempty"`
+	Intent  []byte          `json:"intent,omitempty"`
+	Note    json.RawMessage `json:"note,omitempty"`
+	Outcome string          `json:"outcome,omitempty"`
+	Edited  []text.Raw      `json:"edited,omitempty"`
+}
+
+func (r record) encode() json.RawMessage {
+	data, _ := json.Marshal(r) // strings, bytes and JSON that was already checked
+	return data
+}
+
+// Pending is the transaction that a journal leaves unfinished, if ID is not empty.
+// It belongs in the caller's snapshots.
+type Pending struct {
+	ID        string     `json:"id,omitempty"`
+	Stages    []text.Raw `json:"stages,omitempty"` // those outside the transaction's directory
+	Intent    []byte     `json:"intent,omitempty"` // the hash of the list of swaps
+	Committed bool       `json:"committed,omitempty"`
+}
+
+// Observe follows the journal. For a commit record it returns the plan's Note.
+func (p *Pending) Observe(r journal.Record) (note json.RawMessage, _ error) {
+	if r.Type != typeBegin && r.Type != typeIntent && r.Type != TypeCommit && r.Type != typeEnd {
+		return nil, nil
+	}
+	var data record
+	if err := json.Unmarshal(r.Data, &data); err != nil {
+		return nil, err
+	}
+	switch r.Type {
+	case typeBegin:
+		*p = Pending{ID: data.ID, Stages: data.Stages}
+	case typeIntent:
+		p.Intent = data.Intent
+	case TypeCommit:
+		p.Committed = true
+	case typeEnd:
+		*p = Pending{}
+	}
+	return data.Note, nil
+}
+
+// intent is all that recovery needs to know. It is stored with encoding/gob.
+type intent struct {
+	Locks []swap
+	Swaps []swap
+	Modes []dirMode // parents first
+}
+
+// swap is one rename between a real path and its slot in staging.
+type swap struct {
+	Path, Slot string
+	HadOld     bool
+	Transient  bool
+	NewIno     uint64 // 0 if the path is only deleted
+	NewMark    uint64
+}
+
+// dirMode is a directory whose mode changes, for good or only to let swaps through.
+type dirMode struct {
+	Path               string
+	Ino                uint64
+	Old, During, Final fsx.Mode
+}
+
+func (in *intent) save(fs fsx.FS, dir string) ([]byte, error) {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(in); err != nil {
+		return nil, err
+	}
+	hash := fsx.HashBytes(data.Bytes())
+	return hash[:], fsx.WriteFile(fs, dir+"/intent", data.Bytes(), false)
+}
+
+func loadIntent(fs fsx.FS, dir string, want []byte) (in intent, _ error) {
+	data, err := fsx.ReadFile(fs, dir+"/intent")
+	if err != nil {
+		return in, err
+	}
+	if hash := fsx.HashBytes(data); !bytes.Equal(hash[:], want) {
+		return in, fmt.Errorf("%s/intent is damaged", dir)
+	}
+	err = gob.NewDecoder(bytes.NewReader(data)).Decode(&in)
+	return in, err
+}

@@ -1,0 +1,286 @@
+//go:build linux
+
+package rollback
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// staged is one entry to create in staging.
+type staged struct {
+	op     *Op
+	at     string
+	rel    string
+	swap   *swap // nil for a backup, which is never swapped in
+	gid    int   // the group that a setgid parent hands down, or -1
+	backup bool
+}
+
+// prepare stages everything, makes it durable and journals the intent.
+func (t *transaction) prepare(ctx context.Context) error {
+	set := syncSet{t.Dir: true, fsx.Parent(t.Dir): true, t.Dir + "/intent": true}
+	entries, err := t.layOut(set)
+	if err != nil {
+		return err
+	}
+	// Directories come first so that files can be written in parallel, and get
+	// their modes and times last, from the deepest up.
+	for _, e := range entries {
+		if e.content().Mode.IsDir() {
+			if err := t.fs.Make(e.at, fsx.Dir, "", 0); err != nil {
+				return err
+			}
+		}
+	}
+	err = fsx.Parallel(len(entries), func(i int) error {
+		if err := ctx.Err(); err != nil || entries[i].content().Mode.IsDir() {
+			return err
+		}
+		return t.create(entries[i])
+	})
+	for i := len(entries) - 1; err == nil && i >= 0; i-- {
+		if entries[i].content().Mode.IsDir() {
+			err = t.create(entries[i])
+		}
+	}
+	if err == nil {
+		err = t.planModes()
+	}
+	if err != nil {
+		return err
+	}
+	hash, err := t.intent.save(t.fs, t.Dir)
+	if err != nil {
+		return err
+	}
+	for _, path := range t.Durable {
+		set[path] = true
+	}
+	if err := set.sync(t.fs); err != nil {
+		return err
+	}
+	t.pending.Intent = hash
+	return t.log.Commit(typeIntent, record{ID: t.pending.ID, Intent: hash}.encode())
+}
+
+// layOut gives each group and lock its slot, and lists what to create there.
+func (t *transaction) layOut(set syncSet) (entries []staged, _ error) {
+	shelves := syncSet{}
+	add := func(e staged) {
+		entries = append(entries, e)
+		if len(set) <= fewSyncs {
+			set[e.at] = true
+		}
+	}
+	place := func(g group, s *swap) {
+		top := g.ops[0].Path
+		stage := t.stages[t.volume(top)]
+		*s = swap{Path: top, Slot: slotIn(stage, g.slot), HadOld: g.ops[0].Old.Exists(), Transient: g.ops[0].Transient}
+		shelves[shelf(stage, g.slot)], shelves[shelf(t.Dir, g.slot)] = true, true
+		gid := -1
+		if parent := t.dirs[fsx.Parent(top)]; parent.Mode&unix.S_ISGID != 0 {
+			gid = int(parent.GID)
+		}
+		for i := range g.ops {
+			op := &g.ops[i]
+			rel := op.Path[len(top):]
+			if op.New.Mode.Exists() {
+				add(staged{op: op, at: s.Slot + rel, rel: rel, swap: s, gid: gid})
+			}
+			// What is displaced on another filesystem can't be renamed into the
+			// state, and copying it after the commit could fail.
+			if op.Old.Exists() && stage != t.Dir {
+				add(staged{op: op, at: slotIn(t.Dir, g.slot) + rel, gid: -1, backup: true})
+			}
+		}
+	}
+	t.intent.Swaps, t.intent.Locks = make([]swap, len(t.groups)), make([]swap, len(t.Locks))
+	for i, g := range t.groups {
+		place(g, &t.intent.Swaps[i])
+	}
+	for i, path := range t.Locks {
+		empty := Content{Mode: fsx.Regular | 0o644, Hash: fsx.HashBytes(nil), Source: fsx.InMemory(nil)}
+		place(group{len(t.Ops) + i, []Op{{Path: path, New: empty}}}, &t.intent.Locks[i])
+	}
+	for _, dir := range slices.Sorted(maps.Keys(shelves)) {
+		if err := fsx.MkdirAll(t.fs, dir); err != nil {
+			return nil, err
+		}
+		set[dir], set[fsx.Parent(dir)], set[fsx.Parent(fsx.Parent(dir))] = true, true, true
+	}
+	return entries, nil
+}
+
+func (e staged) content() Content {
+	if old := e.op.Old; e.backup {
+		return Content{Mode: old.Mode, Size: old.Size, Mtime: old.Mtime, Source: fsx.Source{Rel: e.op.Path}}
+	}
+	return e.op.New
+}
+
+// create writes one staged entry and gives it its metadata.
+func (t *transaction) create(e staged) (err error) {
+	c := e.content()
+	if e.backup && !c.Mode.IsRegular() && !c.Mode.IsDir() {
+		return nil // there is no content to lose
+	}
+	attrs := fsx.Attrs{Mode: c.Mode, UID: -1, GID: e.gid, Mtime: c.Mtime}
+	if c.Mode.IsDir() && e.rel == "" || e.backup {
+		attrs.Mode |= 0o700 // a directory must be writable to change parent
+	}
+	var file fsx.File
+	if c.Mode.IsRegular() {
+		file, err = t.fs.Open(e.at, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	} else {
+		file, err = t.createOther(e.at, c, &attrs)
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	if c.Mode.IsRegular() {
+		if err := t.fill(file, e, &attrs); err != nil {
+			return err
+		}
+	}
+	if !e.backup && e.op.Old.Type() == c.Mode.Type() {
+		if err := t.inherit(e.op, &attrs); err != nil {
+			return err
+		}
+	}
+	if err := file.SetAttrs(attrs); err != nil || e.backup {
+		return err
+	}
+	st, err := file.Stat()
+	if e.rel == "" {
+		e.swap.NewIno = st.Ino
+	}
+	atomic.AddUint64(&e.swap.NewMark, mark(e.rel, st))
+	t.tick()
+	return err
+}
+
+func (t *transaction) createOther(at string, c Content, attrs *fsx.Attrs) (fsx.File, error) {
+	var device uint64
+	if path := c.Source.File(); path != "" {
+		if source, err := fsx.OpenEntry(t.fs, path, c.Mode); err == nil {
+			device = adopt(source, attrs).Device
+			source.Close()
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	if !c.Mode.IsDir() {
+		if err := t.fs.Make(at, c.Mode, c.Link, device); err != nil {
+			return nil, err
+		}
+	}
+	return fsx.OpenEntry(t.fs, at, c.Mode)
+}
+
+func (t *transaction) fill(file fsx.File, e staged, attrs *fsx.Attrs) error {
+	c := e.content()
+	err := c.Source.Use(t.fs, c.Size, func(from io.ReaderAt) error {
+		if source, whole := from.(fsx.File); whole {
+			adopt(source, attrs)
+		}
+		hash, err := fsx.Stream(file, from, c.Size)
+		if err == nil && !e.backup && hash != c.Hash {
+			return &CorruptError{e.op.Path}
+		}
+		return err
+	})
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	case e.backup:
+		return &ChangedError{e.op.Path}
+	}
+	return &CorruptError{e.op.Path}
+}
+
+var self = struct{ uid, gid int }{os.Geteuid(), os.Getegid()}
+
+// adopt takes the owner and attributes of a new entry from its source.
+func adopt(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
+	attrs.Xattrs = fsx.Portable(source.Xattrs())
+	st, err := source.Stat()
+	if err == nil && int(st.UID) != self.uid {
+		attrs.UID = int(st.UID)
+	}
+	if err == nil && int(st.GID) != self.gid {
+		attrs.GID = int(st.GID)
+	}
+	return st
+}
+
+// inherit keeps what belongs to the place rather than to the content: the owner,
+// group, ACL, label and user attributes of the entry being replaced.
+func (t *transaction) inherit(op *Op, attrs *fsx.Attrs) error {
+	attrs.UID, attrs.GID = int(op.Old.UID), int(op.Old.GID)
+	if !op.Old.IsRegular() {
+		return nil
+	}
+	old, err := t.fs.Open(op.Path, unix.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ELOOP) {
+		return &ChangedError{op.Path}
+	} else if err != nil {
+		return err
+	}
+	defer old.Close()
+	kept := old.Xattrs()
+	if len(kept) == 0 {
+		return nil
+	}
+	const label, acl = "security.selinux", "system.posix_acl_access"
+	place := map[string][]byte{label: kept[label], acl: kept[acl]}
+	maps.DeleteFunc(place, func(_ string, value []byte) bool { return value == nil })
+	maps.Copy(fsx.Portable(kept), attrs.Xattrs)
+	maps.Copy(kept, place)
+	attrs.Xattrs = kept
+	return nil
+}
+
+// planModes lists the directories whose mode the plan changes, and those that
+// would stop a swap because their owner may not write to or enter them.
+func (t *transaction) planModes() error {
+	modes := map[string]dirMode{}
+	for _, op := range t.Ops {
+		if op.onlyMode() {
+			if err := errors.Join(t.expect(op.Path, op.Old), t.statParents(op.Path)); err != nil {
+				return err
+			}
+			modes[op.Path] = dirMode{op.Path, op.Old.Ino, op.Old.Mode, op.Old.Mode | 0o700, op.New.Mode}
+		}
+	}
+	open := func(path string, st fsx.Stat, need fsx.Mode) {
+		if _, planned := modes[path]; !planned && st.IsDir() && st.Mode&need != need && int(st.UID) == self.uid {
+			modes[path] = dirMode{path, st.Ino, st.Mode, st.Mode | 0o700, st.Mode}
+		}
+	}
+	for path, st := range t.dirs {
+		open(path, st, 0o100)
+	}
+	for i, g := range t.groups {
+		top := g.ops[0]
+		open(fsx.Parent(top.Path), t.dirs[fsx.Parent(top.Path)], 0o300)
+		open(top.Path, top.Old, 0o700)
+		if mode := top.New.Mode; mode.IsDir() && mode&0o700 != 0o700 {
+			modes[top.Path] = dirMode{top.Path, t.intent.Swaps[i].NewIno, mode | 0o700, mode | 0o700, mode}
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(modes)) {
+		t.intent.Modes = append(t.intent.Modes, modes[path])
+	}
+	return nil
+}
