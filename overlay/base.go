@@ -1,0 +1,109 @@
+//go:build linux
+
+package overlay
+
+import (
+	"sync"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// before returns what the task found at a path. A mount keeps showing a file
+// that an editor has since replaced, so the real file is only the answer if it
+// has provably not changed since the run began.
+func (s *Scanner) before(f *found) (Version, error) {
+	if e := Find(s.prior, f.path); e != nil {
+		return e.After, nil
+	}
+	if e := Find(s.Seen, f.path); e != nil {
+		return e.Before, nil
+	}
+	if !s.showsReal(f.path) {
+		return Version{}, nil
+	}
+	var st fsx.Stat
+	var err error
+	if s.history.dir(fsx.Parent(f.path)).IsDir() {
+		if st, err = fsx.Disk.Lstat(f.path); err != nil {
+			return Version{}, err
+		}
+	}
+	if st.IsDir() {
+		return Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}, nil
+	}
+	untouched, doubt := s.history.untouched(f.path, st)
+	if (!untouched || doubt) && s.Baseline != nil {
+		if v, ok := s.Baseline(f.path); ok {
+			return v, nil
+		}
+	}
+	if !st.Exists() {
+		// An upper file with an origin was copied up. Unless it was renamed after
+		// its last write, that was from here, and the user has deleted the original.
+		copiedUp := !untouched && f.st.IsRegular() && xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil
+		return Version{Unknown: copiedUp && f.st.Ctime == f.st.Mtime}, nil
+	}
+	if !untouched {
+		return Version{Unknown: true}, nil
+	}
+	v, err := Describe(fsx.Source{Rel: f.path}, st)
+	if err != nil || fsx.Probe(f.path).Ctime > st.Ctime {
+		return Version{Unknown: true}, nil
+	}
+	return v, nil
+}
+
+// AtStart returns what the run's view held at a path that the task left alone.
+func (s *Scanner) AtStart(path string) Version {
+	v, err := s.before(&found{path: path})
+	v.Unknown = v.Unknown || err != nil
+	return v
+}
+
+// history judges from timestamps what happened to real files since start.
+type history struct {
+	start int64
+	dirs  sync.Map // path → fsx.Stat
+}
+
+func (h *history) dir(path string) fsx.Stat {
+	if st, ok := h.dirs.Load(path); ok {
+		return st.(fsx.Stat)
+	}
+	st, _ := fsx.Disk.Lstat(path) // out of reach is as good as absent: the task saw nothing there either
+	h.dirs.Store(path, st)
+	return st
+}
+
+// ChangedSince reports whether a file may have changed at or after start.
+func ChangedSince(st fsx.Stat, start int64) bool {
+	if st.Ctime%1e9 == 0 {
+		return st.Ctime+2e9 >= start // a filesystem that counts in seconds
+	}
+	return st.Ctime >= start
+}
+
+// untouched reports whether path is as it was at the start. doubt means that a
+// directory above it shows no sign of having been swapped, but could have been.
+func (h *history) untouched(path string, st fsx.Stat) (untouched, doubt bool) {
+	dir := fsx.Parent(path)
+	if !st.Exists() {
+		for !h.dir(dir).IsDir() {
+			dir = fsx.Parent(dir)
+		}
+		st = h.dir(dir) // an entry can't go without changing its directory
+	}
+	if ChangedSince(st, h.start) {
+		return false, false
+	}
+	for ; dir != "/"; dir = fsx.Parent(dir) {
+		// A rename changes the directory's ctime alone, and its new parent's too.
+		if d := h.dir(dir); ChangedSince(d, h.start) && h.dir(fsx.Parent(dir)).Mtime >= h.start {
+			if d.Ctime != d.Mtime || d.Btime >= h.start {
+				return false, false
+			}
+			doubt = true
+		}
+	}
+	return true, doubt
+}

@@ -1,0 +1,201 @@
+//go:build linux
+
+package overlay
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// Build returns below with a new layer on top that holds the sorted entries.
+// Files that other layers have are hard-linked, not copied.
+func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
+	if len(below) == 0 {
+		entries = Essential(entries)
+		for i := range entries {
+			entries[i].Flags &^= Rebased // there is nothing below to replace
+		}
+	} else {
+		entries = slices.Clone(entries)
+	}
+	if len(entries) == 0 {
+		return below, nil
+	}
+	under, err := s.Fold(below)
+	if err != nil {
+		return nil, err
+	}
+	id := NewID()
+	err = s.place(s.files(id), entries, under)
+	var layer Layer
+	if err == nil {
+		layer, err = s.finish(id, entries, under)
+	}
+	if err != nil {
+		return nil, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Path(id)))
+	}
+	return append(slices.Clip(below), layer), nil
+}
+
+// Essential returns the entries that change something, and the directories around them.
+func Essential(entries []Entry) (kept []Entry) {
+	for i := len(entries) - 1; i >= 0; i-- {
+		e := &entries[i]
+		if !e.Unchanged() || e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path) {
+			kept = append(kept, *e)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// tree writes entries beneath root as an overlayfs layer.
+type tree struct {
+	root  string
+	under []Entry
+	dirs  map[string]fsx.Attrs // made here, and waiting for their metadata
+	order []string
+}
+
+// place puts the entries' After versions beneath root, and points them there.
+func (s Store) place(root string, entries, under []Entry) error {
+	t := tree{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
+	if err := fsx.MkdirAll(fsx.Disk, root); err != nil {
+		return err
+	}
+	var leaves []*Entry
+	covered := "\x00"
+	for i := range entries {
+		e := &entries[i]
+		e.Flags &^= Opaque // every deletion gets a whiteout of its own
+		if e.Flags&Virtual != 0 || fsx.Beneath(e.Path, covered) {
+			continue
+		}
+		err := t.passage(fsx.Parent(e.Path))
+		if !e.After.Mode.IsDir() {
+			leaves, covered = append(leaves, e), e.Path
+		} else if err == nil {
+			err = t.mkdir(e.Path, e.After)
+			e.After.Source = fsx.Source{Dir: root, Rel: e.Path}
+		}
+		if err != nil {
+			return err
+		}
+		if parent := fsx.Parent(e.Path); !e.After.Mode.Exists() {
+			// Without this, overlayfs lists the whiteouts of a directory that has nothing under it.
+			t.dirs[parent].Xattrs[xattrOrigin] = nil
+		}
+	}
+	if err := fsx.Parallel(len(leaves), func(i int) error { return s.placeLeaf(root, leaves[i]) }); err != nil {
+		return err
+	}
+	for _, dir := range slices.Backward(t.order) {
+		if err := setAttrs(root+dir, t.dirs[dir]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// passage makes a directory that has no entry, looking as it does in the view.
+func (t *tree) passage(dir string) error {
+	if _, made := t.dirs[dir]; made {
+		return nil
+	}
+	if err := t.passage(fsx.Parent(dir)); err != nil {
+		return err
+	}
+	v := Version{Mode: fsx.Dir | 0o755}
+	if e := Find(t.under, dir); e != nil && e.After.Mode.IsDir() {
+		v = e.After
+	} else if st := fsx.Probe(dir); st.IsDir() {
+		v = Version{Mode: st.Mode, Mtime: st.Mtime, Source: fsx.Source{Rel: dir}}
+	}
+	return t.mkdir(dir, v)
+}
+
+func (t *tree) mkdir(dir string, like Version) error {
+	t.dirs[dir], t.order = attrsOf(like), append(t.order, dir)
+	return fsx.MkdirAll(fsx.Disk, t.root+dir)
+}
+
+func attrsOf(v Version) fsx.Attrs {
+	attrs := fsx.Attrs{Mode: v.Mode, UID: -1, GID: -1, Mtime: v.Mtime, Xattrs: map[string][]byte{}}
+	if v.Source.File() == "" {
+		return attrs
+	}
+	if source, err := fsx.OpenEntry(fsx.Disk, v.Source.File(), v.Mode); err == nil {
+		defer source.Close()
+		if xattrs := fsx.Portable(source.Xattrs()); xattrs != nil {
+			attrs.Xattrs = xattrs
+		}
+		// Other users have only their own ids inside the sandbox.
+		if st, err := source.Stat(); err == nil && unix.Geteuid() == 0 {
+			attrs.UID, attrs.GID = int(st.UID), int(st.GID)
+		}
+	}
+	return attrs
+}
+
+func setAttrs(path string, attrs fsx.Attrs) error {
+	file, err := fsx.OpenEntry(fsx.Disk, path, attrs.Mode)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	err = file.SetAttrs(attrs)
+	if _, marked := attrs.Xattrs[xattrOrigin]; marked && errors.Is(err, fs.ErrPermission) {
+		delete(attrs.Xattrs, xattrOrigin) // refused on overlayfs, where no layer is mounted anyway
+		return file.SetAttrs(attrs)
+	}
+	return err
+}
+
+func (s Store) placeLeaf(root string, e *Entry) error {
+	v, at := &e.After, root+e.Path
+	var err error
+	switch file := v.Source.File(); {
+	case !v.Mode.Exists():
+		err = fsx.Disk.Make(at, unix.S_IFCHR, "", 0)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENOTSUP) {
+			return nil // a filesystem without whiteouts only serves the copy backend
+		}
+	case !fsx.Beneath(file, s.Dir): // never share an inode with a real file
+		err = write(at, *v)
+	default:
+		if err = fsx.HardLink(file, at); vanished(err) {
+			err = nil // lost to a power cut; whoever reads it reports that
+		} else if err != nil && !errors.Is(err, fs.ErrExist) {
+			err = write(at, *v)
+		}
+	}
+	v.Source = fsx.Source{Dir: root, Rel: e.Path}
+	if errors.Is(err, fs.ErrExist) {
+		return nil // placed by a sealing that was interrupted
+	}
+	return err
+}
+
+// write creates a copy of anything but a directory.
+func write(at string, v Version) error {
+	if !v.Mode.IsRegular() {
+		if err := fsx.Disk.Make(at, v.Mode, v.Link, 0); err != nil {
+			return err
+		}
+		return setAttrs(at, attrsOf(v))
+	}
+	file, err := fsx.Disk.Open(at, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := v.use(func(r io.ReaderAt) (fsx.Hash, error) { return fsx.Stream(file, r, v.Size) }); err != nil {
+		return err
+	}
+	return file.SetAttrs(attrsOf(v))
+}

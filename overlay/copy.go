@@ -1,0 +1,193 @@
+//go:build linux
+
+package overlay
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	continuity "github.com/containerd/continuity/fs"
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// copied is one entry of a copy as the task got it. The list of them is kept
+// beside the copy, so that any later process can tell what changed.
+type copied struct {
+	Rel   string
+	Mode  fsx.Mode
+	Ino   uint64
+	Ctime int64
+}
+
+// Copy fills a copied root with the view of the stack. The task must not start
+// within the same tick of the file clock.
+func (s *Scanner) Copy(root Root) (err error) {
+	if s.prior, err = s.Store.Fold(s.Stack); err != nil {
+		return err
+	}
+	s.loaded = true
+	view, err := s.view(root)
+	if err != nil {
+		return err
+	}
+	at := func(e *Entry) string { return root.Upper + e.Path[len(root.Path):] }
+	for i := range view {
+		if view[i].After.Mode.IsDir() {
+			if err := fsx.MkdirAll(fsx.Disk, at(&view[i])); err != nil {
+				return err
+			}
+		}
+	}
+	err = fsx.Parallel(len(view), func(i int) error {
+		if s.Progress != nil {
+			s.Progress(i, len(view))
+		}
+		if e := &view[i]; !e.After.Mode.IsDir() {
+			// What the user can't read, or has just deleted, the task goes without.
+			if err := copyLeaf(at(e), e.After); !vanished(err) && !errors.Is(err, fs.ErrPermission) {
+				return err
+			}
+		}
+		return nil
+	})
+	for i := len(view) - 1; err == nil && i >= 0; i-- {
+		if e := &view[i]; e.After.Mode.IsDir() {
+			err = setAttrs(at(e), attrsOf(e.After))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("copying %s: %w", root.Path, err)
+	}
+	var listing []copied
+	if err := walkCopy(root, func(rel string, st fsx.Stat) {
+		listing = append(listing, copied{rel, st.Mode, st.Ino, st.Ctime})
+	}); err != nil {
+		return err
+	}
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(listing); err != nil {
+		return err
+	}
+	if err := fsx.WriteFile(fsx.Disk, root.Upper+".new", data.Bytes(), false); err != nil {
+		return err
+	}
+	return fsx.Disk.Rename(root.Upper+".new", root.Upper+".list", 0)
+}
+
+// view lists what the task is to see in root, as After versions.
+func (s *Scanner) view(root Root) ([]Entry, error) {
+	var real []Entry
+	add := func(path string, st fsx.Stat) bool {
+		if slices.Contains(s.Scratch, path) || !st.IsDir() && !st.IsRegular() && !st.IsLink() && st.Type() != unix.S_IFIFO {
+			return false
+		}
+		real = append(real, Entry{Path: path, After: Version{Mode: st.Mode, Size: st.Size, Mtime: st.Mtime, Source: fsx.Source{Rel: path}}})
+		return true
+	}
+	add(root.Path, fsx.Probe(root.Path))
+	err := fsx.Walk(root.Path, func(path string, st fsx.Stat) bool { return s.showsReal(path) && add(path, st) })
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, err
+	}
+	layers := slices.DeleteFunc(slices.Clone(s.prior), func(e Entry) bool {
+		return !fsx.Within(e.Path, root.Path) || e.Flags&Virtual != 0 || s.Hides(e.Path) && e.Flags&Hidden == 0 && !e.After.Mode.IsDir()
+	})
+	dirs := map[string]bool{fsx.Parent(root.Path): true}
+	return slices.DeleteFunc(Compose(real, layers), func(e Entry) bool {
+		shown := e.After.Mode.Exists() && dirs[fsx.Parent(e.Path)]
+		if shown && e.After.Mode.IsDir() {
+			dirs[e.Path] = true
+		}
+		return !shown
+	}), nil
+}
+
+func copyLeaf(at string, v Version) (err error) {
+	if v.Mode.IsLink() && v.Link == "" {
+		if v.Link, err = fsx.Readlink(v.Source.File()); err != nil {
+			return err
+		}
+	}
+	if !v.Mode.IsRegular() {
+		return write(at, v)
+	}
+	source, err := fsx.Disk.Open(v.Source.File(), unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := fsx.Disk.Open(at, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	// For large files continuity reflinks where it can, and keeps holes.
+	if v.Size < 1<<20 || continuity.CopyFile(fsx.PathOf(target), fsx.PathOf(source)) != nil {
+		if _, err := fsx.Stream(target, source, v.Size); err != nil {
+			return err
+		}
+	}
+	return target.SetAttrs(attrsOf(v))
+}
+
+func walkCopy(root Root, visit func(rel string, st fsx.Stat)) error {
+	st, err := fsx.Disk.Lstat(root.Upper)
+	if err != nil || !st.IsDir() {
+		return err
+	}
+	visit("", st)
+	return fsx.Walk(root.Upper, func(path string, st fsx.Stat) bool {
+		if st.Type() != unix.S_IFSOCK {
+			visit(path[len(root.Upper):], st)
+		}
+		return true
+	})
+}
+
+// compareCopy lists what an upper directory would hold after the same task.
+func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
+	data, err := fsx.ReadFile(fsx.Disk, root.Upper+".list")
+	if vanished(err) {
+		return nil, nil // the task never started
+	}
+	var listing []copied
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&listing)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s.list: %w (%v)", root.Upper, ErrDamaged, err)
+	}
+	var unlisted []found // the directories above the current entry that are not in list yet
+	add := func(rel string, st fsx.Stat, changed bool) {
+		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st}
+		for len(unlisted) > 0 && !fsx.Beneath(f.path, unlisted[len(unlisted)-1].path) {
+			unlisted = unlisted[:len(unlisted)-1]
+		}
+		switch {
+		case slices.ContainsFunc(s.Scratch, func(dir string) bool { return fsx.Beneath(dir, root.Path) && fsx.Within(f.path, dir) }):
+		case changed:
+			list, unlisted = append(append(list, unlisted...), f), nil
+		case st.IsDir():
+			unlisted = append(unlisted, f)
+		}
+	}
+	err = walkCopy(root, func(rel string, st fsx.Stat) {
+		for ; len(listing) > 0 && fsx.Compare(listing[0].Rel, rel) < 0; listing = listing[1:] {
+			add(listing[0].Rel, fsx.Stat{}, true)
+		}
+		var was copied
+		if len(listing) > 0 && listing[0].Rel == rel {
+			was, listing = listing[0], listing[1:]
+		}
+		add(rel, st, was.Mode != st.Mode || !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime))
+	})
+	for _, gone := range listing {
+		add(gone.Rel, fsx.Stat{}, true)
+	}
+	return list, err
+}

@@ -1,0 +1,246 @@
+//go:build linux
+
+package overlay
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// MaxText is the size past which a file counts as binary: it is not diffed by
+// line, merged or searched.
+const MaxText = 16 << 20
+
+// ErrDamaged means that stored content or a manifest no longer matches its hash.
+var ErrDamaged = errors.New("it is no longer what was recorded")
+
+// Version is what a path held at some time. The zero Version is nothing.
+type Version struct {
+	Mode   fsx.Mode
+	Size   int64
+	Hash   fsx.Hash
+	Link   string
+	Source fsx.Source
+
+	// Ino and Ctime recognise the same real file again without reading it.
+	Ino          uint64
+	Ctime, Mtime int64
+
+	Unknown bool // nobody can tell what the task started from
+	Live    bool // a task may still be writing it, so it need not match Hash
+}
+
+// Flags qualify an entry.
+type Flags uint8
+
+const (
+	// Opaque: the real directory's entries don't show through this one.
+	Opaque Flags = 1 << iota
+	// Rebased: Before replaces the base that earlier layers recorded.
+	Rebased
+	// Marked: conflict markers were written into the file.
+	Marked
+	// Torn: the machine went down before the content was known to be whole.
+	Torn
+	// Hidden: the real path was hidden from the task.
+	Hidden
+	// Inert: the bytes differ but mean the same, as in a refreshed git index.
+	Inert
+	// Virtual: the entry is a fact about files, such as a ref's value, and is not in fs.
+	Virtual
+)
+
+// Entry is the change of one path.
+type Entry struct {
+	Path          string
+	Before, After Version
+	Flags         Flags
+}
+
+// Same reports whether v and w have the same type, mode and content.
+func (v Version) Same(w Version) bool {
+	return v.SameContent(w) && (v.Mode == w.Mode || v.Mode.IsLink())
+}
+
+// SameContent is Same without the permissions.
+func (v Version) SameContent(w Version) bool {
+	return !v.Unknown && !w.Unknown && v.Mode.Type() == w.Mode.Type() && v.Hash == w.Hash && v.Link == w.Link
+}
+
+// WithData returns a regular file that holds data.
+func WithData(mode fsx.Mode, data []byte) Version {
+	return Version{Mode: fsx.Regular | mode.Perm(), Size: int64(len(data)), Hash: fsx.HashBytes(data), Source: fsx.InMemory(data)}
+}
+
+// Describe reads the entry at source, whose metadata is st.
+func Describe(source fsx.Source, st fsx.Stat) (v Version, err error) {
+	v = Version{Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: source}
+	switch {
+	case !st.Exists():
+		return Version{}, nil
+	case st.IsLink():
+		v.Link, err = fsx.Readlink(source.File())
+	case st.IsRegular():
+		v.Size = st.Size
+		err = source.Use(fsx.Disk, v.Size, func(r io.ReaderAt) (err error) {
+			v.Hash, err = fsx.Stream(nil, r, v.Size)
+			return err
+		})
+	}
+	return v, err
+}
+
+// Real describes what is at path now. If that is still known, it is not read again.
+func Real(path string, known Version) (Version, fsx.Stat, error) {
+	st, err := fsx.Disk.Lstat(path)
+	if err != nil {
+		return Version{}, st, err
+	}
+	if st.Exists() && !known.Unknown && st.Mode == known.Mode && st.Ino == known.Ino && st.Ctime == known.Ctime && st.Mtime == known.Mtime {
+		known.Source = fsx.Source{Rel: path}
+		return known, st, nil
+	}
+	v, err := Describe(fsx.Source{Rel: path}, st)
+	return v, st, err
+}
+
+// Read returns a file's content, or a link's target, checked against its hash.
+func (v Version) Read() ([]byte, error) {
+	switch {
+	case !v.Mode.IsRegular() || v.Size == 0:
+		return []byte(v.Link), nil
+	case v.Source.Data != nil:
+		return v.Source.Data, nil
+	}
+	data := make([]byte, v.Size)
+	err := v.use(func(r io.ReaderAt) (fsx.Hash, error) {
+		n, err := r.ReadAt(data, 0)
+		if data = data[:n]; err == io.EOF {
+			err = nil
+		}
+		return fsx.HashBytes(data), err
+	})
+	return data, err
+}
+
+// WriteTo streams what Read would return.
+func (v Version) WriteTo(w io.Writer) (n int64, _ error) {
+	if !v.Mode.IsRegular() {
+		written, err := io.WriteString(w, v.Link)
+		return int64(written), err
+	}
+	err := v.use(func(r io.ReaderAt) (hash fsx.Hash, err error) {
+		if hash, err = fsx.Stream(nil, r, v.Size); err == nil && (hash == v.Hash || v.Live) {
+			n, err = io.Copy(w, io.NewSectionReader(r, 0, v.Size))
+		}
+		return hash, err
+	})
+	return n, err
+}
+
+func (v Version) use(read func(io.ReaderAt) (fsx.Hash, error)) error {
+	if !v.Source.Kept() {
+		return fmt.Errorf("its content was not kept: %w", ErrDamaged)
+	}
+	err := v.Source.Use(fsx.Disk, v.Size, func(r io.ReaderAt) error {
+		hash, err := read(r)
+		if err == nil && hash != v.Hash {
+			return ErrDamaged
+		}
+		return err
+	})
+	if vanished(err) {
+		err = ErrDamaged
+	}
+	if v.Live && err == ErrDamaged {
+		return nil
+	}
+	return err
+}
+
+func vanished(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) ||
+		errors.Is(err, unix.EISDIR) || errors.Is(err, unix.ESPIPE) || errors.Is(err, unix.ENXIO)
+}
+
+// Text returns the content if it is text of at most MaxText bytes. Nothing counts as empty text.
+func (v Version) Text() (data []byte, isText bool, err error) {
+	if v.Size > MaxText {
+		return nil, false, nil
+	}
+	data, err = v.Read()
+	return data, err == nil && bytes.IndexByte(data[:min(len(data), 8000)], 0) < 0, err
+}
+
+// Sort puts entries in the order that the rest of the package expects.
+func Sort(entries []Entry) {
+	slices.SortStableFunc(entries, func(a, b Entry) int { return fsx.Compare(a.Path, b.Path) })
+}
+
+// Find returns the entry for path in sorted entries, or nil.
+func Find(entries []Entry, path string) *Entry {
+	if i := search(entries, path); i < len(entries) && entries[i].Path == path {
+		return &entries[i]
+	}
+	return nil
+}
+
+// Beneath returns the sorted entries that are below dir.
+func Beneath(entries []Entry, dir string) []Entry {
+	start := search(entries, dir+"/")
+	end := start
+	for end < len(entries) && fsx.Beneath(entries[end].Path, dir) {
+		end++
+	}
+	return entries[start:end]
+}
+
+func search(entries []Entry, path string) int {
+	low, high := 0, len(entries)
+	for low < high { // by hand, since the library's would copy each large entry
+		if middle := (low + high) / 2; fsx.Compare(entries[middle].Path, path) < 0 {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low
+}
+
+// Compose returns the effect of older followed by newer, both sorted.
+func Compose(older, newer []Entry) []Entry {
+	if len(older) == 0 {
+		return newer
+	} else if len(newer) == 0 {
+		return older
+	}
+	both := make([]Entry, 0, len(older)+len(newer))
+	for _, e := range newer {
+		at := search(older, e.Path)
+		both, older = append(both, older[:at]...), older[at:]
+		if len(older) > 0 && older[0].Path == e.Path {
+			was := &older[0]
+			if e.Flags&Rebased == 0 {
+				e.Before = was.Before
+				e.Flags |= was.Flags & (Rebased | Marked | Hidden)
+				e.Flags &^= Inert &^ was.Flags
+			}
+			if e.Flags |= was.Flags & Opaque; !was.After.Mode.IsDir() {
+				e.Flags |= Opaque
+			}
+			older = older[1:]
+		}
+		both = append(both, e)
+	}
+	return append(both, older...)
+}
+
+// Unchanged reports whether the path ends as it began.
+func (e *Entry) Unchanged() bool { return e.Flags&Inert != 0 || e.Before.Same(e.After) }

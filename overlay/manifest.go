@@ -1,0 +1,201 @@
+//go:build linux
+
+package overlay
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// A manifest is the line "ws manifest 1", the number of entries, and then for
+// each its path, flags, Before and After. Numbers are signed varints, and a
+// string is its length and bytes. A version is its mode and marks, and unless
+// the mode is 0: size, inode, ctime, mtime, the hash of a file or target of a
+// link, and its source: directory (relative to the store), the rest of the path
+// unless that is the entry's own, and the offset in a pack.
+const manifestMagic = "ws manifest 1\n"
+
+const (
+	markUnknown = 1 << iota
+	markPacked
+	markOwnPath
+)
+
+// deletedBudget bounds the content kept of deleted files. A deletion can't be
+// merged, so it is only there to show an old step.
+const deletedBudget = 8 << 20
+
+// WriteManifest stores entries in dir, which is inside the store, and returns
+// the manifest's hash. Content that lives nowhere lasting is copied to dir too.
+// keepBinary says which binary Before content to keep; text always is.
+func (s Store) WriteManifest(dir string, entries []Entry, keepBinary func(path string) bool) (string, error) {
+	if err := s.pack(dir+"/bases", entries, keepBinary); err != nil {
+		return "", err
+	}
+	file, err := os.OpenFile(dir+"/manifest", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	out := bufio.NewWriter(io.MultiWriter(file, hash))
+	b := binary.AppendVarint([]byte(manifestMagic), int64(len(entries)))
+	for i := range entries {
+		e := &entries[i]
+		b = binary.AppendVarint(appendString(b, e.Path), int64(e.Flags))
+		b = s.appendVersion(s.appendVersion(b, e.Path, &e.Before), e.Path, &e.After)
+		_, _ = out.Write(b) // Flush reports the first error
+		b = b[:0]
+	}
+	_, _ = out.Write(b)
+	err = out.Flush()
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// lasting reports whether content stays where it is for as long as a manifest needs it.
+func (s Store) lasting(source fsx.Source) bool {
+	return !source.Packed && (fsx.Beneath(source.Dir, s.Dir+"/layers") || fsx.Beneath(source.Dir, s.Dir+"/undo"))
+}
+
+func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) error {
+	pack, err := fsx.Disk.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+	var end, deleted atomic.Int64
+	store := func(v *Version, data []byte) error {
+		v.Source = fsx.Source{Dir: path, Packed: true, Offset: end.Add(v.Size) - v.Size}
+		_, err := pack.WriteAt(data, v.Source.Offset)
+		return err
+	}
+	return fsx.Parallel(len(entries), func(i int) error {
+		e := &entries[i]
+		if v := &e.After; v.Mode.IsRegular() && (v.Source.Data != nil || v.Source.Packed) {
+			data, err := v.Read()
+			if err == nil {
+				err = store(v, data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		v := &e.Before
+		if s.lasting(v.Source) {
+			return nil
+		}
+		always := keepBinary != nil && keepBinary(e.Path)
+		if v.Mode.IsRegular() && (always || v.Size <= MaxText && (e.After.Mode.Exists() || deleted.Add(v.Size+512) < deletedBudget)) {
+			// If the real file has just changed, the base goes without content: a conflict, not a loss.
+			if data, err := v.Read(); err == nil && (always || bytes.IndexByte(data[:min(len(data), 8000)], 0) < 0) {
+				return store(v, data)
+			}
+		}
+		v.Source = fsx.Source{}
+		return nil
+	})
+}
+
+func appendString(b []byte, s string) []byte {
+	return append(binary.AppendVarint(b, int64(len(s))), s...)
+}
+
+func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
+	source, marks := v.Source, 0
+	if !fsx.Beneath(source.Dir, s.Dir) {
+		source = fsx.Source{}
+	}
+	for i, set := range []bool{v.Unknown, source.Packed, source.Rel == path} {
+		if set {
+			marks |= 1 << i
+		}
+	}
+	if b = binary.AppendVarint(binary.AppendVarint(b, int64(v.Mode)), int64(marks)); !v.Mode.Exists() {
+		return b
+	}
+	for _, n := range []int64{v.Size, int64(v.Ino), v.Ctime, v.Mtime} {
+		b = binary.AppendVarint(b, n)
+	}
+	if v.Mode.IsRegular() {
+		b = append(b, v.Hash[:]...)
+	} else {
+		b = appendString(b, v.Link)
+	}
+	if b = appendString(b, strings.TrimPrefix(source.Dir, s.Dir)); marks&markOwnPath == 0 {
+		b = appendString(b, source.Rel)
+	}
+	return binary.AppendVarint(b, source.Offset)
+}
+
+// ReadManifest loads the entries stored in dir.
+func (s Store) ReadManifest(dir, hash string) ([]Entry, error) {
+	data, err := fsx.ReadFile(fsx.Disk, dir+"/manifest")
+	if err != nil && !vanished(err) {
+		return nil, err
+	}
+	if sum := sha256.Sum256(data); hex.EncodeToString(sum[:]) != hash || !bytes.HasPrefix(data, []byte(manifestMagic)) {
+		return nil, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
+	}
+	d := decoder{data: data[len(manifestMagic):], root: s.Dir, dirs: map[string]string{"": ""}}
+	entries := make([]Entry, d.number())
+	for i := range entries {
+		e := &entries[i]
+		e.Path, e.Flags = string(d.bytes(d.number())), Flags(d.number())
+		d.version(e.Path, &e.Before)
+		d.version(e.Path, &e.After)
+	}
+	return entries, nil
+}
+
+// decoder trusts its input, which has matched the hash in the journal.
+type decoder struct {
+	data []byte
+	root string
+	dirs map[string]string
+}
+
+func (d *decoder) number() int64 {
+	n, size := binary.Varint(d.data)
+	d.data = d.data[size:]
+	return n
+}
+
+func (d *decoder) bytes(n int64) (b []byte) {
+	b, d.data = d.data[:n], d.data[n:]
+	return b
+}
+
+func (d *decoder) version(path string, v *Version) {
+	v.Mode = fsx.Mode(d.number())
+	marks := d.number()
+	if v.Unknown = marks&markUnknown != 0; !v.Mode.Exists() {
+		return
+	}
+	v.Size, v.Ino, v.Ctime, v.Mtime = d.number(), uint64(d.number()), d.number(), d.number()
+	if v.Mode.IsRegular() {
+		v.Hash = fsx.Hash(d.bytes(int64(len(v.Hash))))
+	} else {
+		v.Link = string(d.bytes(d.number()))
+	}
+	name := d.bytes(d.number())
+	dir, seen := d.dirs[string(name)]
+	if !seen {
+		dir = d.root + string(name)
+		d.dirs[string(name)] = dir
+	}
+	if marks&markOwnPath == 0 {
+		path = string(d.bytes(d.number()))
+	}
+	v.Source = fsx.Source{Dir: dir, Rel: path, Packed: marks&markPacked != 0, Offset: d.number()}
+}

@@ -1,0 +1,159 @@
+//go:build linux
+
+package overlay
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	xattrOpaque = "user.overlay.opaque"
+	xattrOrigin = "user.overlay.origin"
+)
+
+// Root is a directory that a task can write to.
+type Root struct {
+	Path   string
+	Upper  string // the overlay's upper directory, or with Copied a copy of all of Path
+	Copied bool
+	Empty  bool // the task saw nothing of the real directory
+}
+
+// found is an entry of an upper directory or copy that differs from what the task started with.
+type found struct {
+	path   string
+	dir    string // the entry is at dir+rel
+	rel    string
+	st     fsx.Stat // zero for a deletion
+	opaque bool
+}
+
+// passes reports whether a directory may be there only to lead to something
+// that is not this root's to report.
+func (s *Scanner) passes(dir string) bool {
+	return fsx.HoldsAny(dir, s.Scratch) || slices.ContainsFunc(s.Roots, func(r Root) bool { return fsx.Beneath(r.Path, dir) })
+}
+
+func (s *Scanner) skips(root Root, path string) bool {
+	return slices.Contains(s.Scratch, path) || slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
+}
+
+// walk lists an upper directory, which is now at dir+rel.
+func (s *Scanner) walk(root Root, dir, rel string) ([]found, error) {
+	st, err := fsx.Disk.Lstat(dir + rel)
+	if err != nil || !st.IsDir() || slices.Contains(s.Scratch, root.Path) {
+		return nil, err
+	}
+	list := []found{{path: root.Path, dir: dir, rel: rel, st: st}}
+	nested := s.passes(root.Path)
+	err = fsx.Walk(dir+rel, func(at string, st fsx.Stat) bool {
+		f := found{path: root.Path + at[len(dir+rel):], dir: dir, st: st}
+		if nested && s.skips(root, f.path) {
+			return false
+		}
+		if f.rel = f.path; rel == "" {
+			f.rel = f.path[len(root.Path):]
+		}
+		if st.IsWhiteout() || st.Type() == unix.S_IFSOCK {
+			f.st = fsx.Stat{} // a socket is dead without its process
+		}
+		f.opaque = st.IsDir() && string(xattr(at, st.Mode, xattrOpaque)) == "y"
+		list = append(list, f)
+		return true
+	})
+	if !nested {
+		return list, err
+	}
+	// Drop the directories that lead only to what was skipped, deepest first.
+	for i := len(list) - 1; i > 0; i-- {
+		f := list[i]
+		if f.st.IsDir() && !f.opaque && s.passes(f.path) && (i+1 == len(list) || !fsx.Beneath(list[i+1].path, f.path)) {
+			list = slices.Delete(list, i, i+1)
+		}
+	}
+	return list, err
+}
+
+func xattr(path string, mode fsx.Mode, name string) []byte {
+	if mode&0o400 == 0 && unix.Geteuid() != 0 && fsx.Disk.Chmod(path, mode|0o400) == nil {
+		// Reading an attribute takes read permission even through an open descriptor.
+		defer fsx.Disk.Chmod(path, mode)
+	}
+	file, err := fsx.OpenEntry(fsx.Disk, path, mode)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	return file.Xattrs()[name]
+}
+
+// collect moves what the task changed from an upper directory into a layer's
+// files, and leaves the caches behind for the next run. It can be repeated.
+func (s *Scanner) collect(from, path, files string) error {
+	st, err := fsx.Disk.Lstat(from)
+	if err != nil || !st.Exists() || slices.Contains(s.Scratch, path) {
+		return err
+	}
+	to := files + path
+	if err := s.makeWay(files, fsx.Parent(path)); err != nil {
+		return err
+	}
+	if !st.IsDir() {
+		return fsx.Disk.Rename(from, to, 0)
+	}
+	if st.Mode&0o700 != 0o700 { // a directory must be writable to give up entries or change parent
+		if err := fsx.Disk.Chmod(from, st.Mode|0o700); err != nil {
+			return err
+		}
+		defer fsx.Disk.Chmod(to, st.Mode)
+	}
+	if !s.passes(path) {
+		if err := fsx.Disk.Rename(from, to, 0); !errors.Is(err, unix.ENOTEMPTY) {
+			return err
+		}
+	}
+	attrs := attrsOf(Version{Mode: st.Mode | 0o700, Source: fsx.Source{Rel: from}})
+	attrs.Xattrs[xattrOrigin] = nil
+	opaque := xattr(from, st.Mode|0o700, xattrOpaque)
+	if opaque != nil {
+		attrs.Xattrs[xattrOpaque] = opaque
+	}
+	if err := errors.Join(fsx.MkdirAll(fsx.Disk, to), setAttrs(to, attrs)); err != nil {
+		return err
+	}
+	names, err := fsx.Disk.ReadDir(from)
+	for i := 0; err == nil && i < len(names); i++ {
+		err = s.collect(from+"/"+names[i], path+"/"+names[i], files)
+	}
+	if err == nil && opaque != nil {
+		err = unix.Lremovexattr(from, xattrOpaque)
+	}
+	_ = fsx.Disk.Remove(from) // it stays only if it still holds a cache
+	return err
+}
+
+// makeWay creates dir among a layer's files, looking like the real directory.
+func (s *Scanner) makeWay(files, dir string) error {
+	if dir == "/" {
+		return fsx.MkdirAll(fsx.Disk, files)
+	}
+	if fsx.Probe(files + dir).Exists() {
+		return nil
+	}
+	if err := errors.Join(s.makeWay(files, fsx.Parent(dir)), fsx.MkdirAll(fsx.Disk, files+dir)); err != nil {
+		return err
+	}
+	return Resemble(files+dir, dir, fsx.Probe(dir).Mode|0o700)
+}
+
+// Resemble gives the directory dir a mode, and as root the owner of like.
+func Resemble(dir, like string, mode fsx.Mode) error {
+	if st := fsx.Probe(like); unix.Geteuid() == 0 && st.Exists() {
+		return setAttrs(dir, fsx.Attrs{Mode: fsx.Dir | mode, UID: int(st.UID), GID: int(st.GID)})
+	}
+	return fsx.Disk.Chmod(dir, mode)
+}

@@ -1,0 +1,277 @@
+//go:build linux
+
+package overlay
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// Scanner finds out what one run changed.
+type Scanner struct {
+	Store   Store
+	Stack   Stack    // what the run started from
+	Roots   []Root   // parents first
+	Scratch []string // paths in the roots whose changes don't count
+	Hidden  []string // real paths that the task could not see
+	// Start is an instant before the task could see any file: one with an older
+	// ctime is as the task found it.
+	Start int64
+	// Seen holds the entries of earlier looks at this run, for their bases.
+	Seen []Entry
+	// Baseline, if set, tells what a real path held at Start, if it knows.
+	Baseline func(path string) (Version, bool)
+	Progress func(done, total int)
+
+	prior   []Entry // the fold of Stack
+	loaded  bool
+	history history
+}
+
+// Look returns the changes so far, while the task may still be running.
+func (s *Scanner) Look() ([]Entry, error) {
+	list, err := s.findAll("")
+	if err != nil {
+		return nil, err
+	}
+	return s.describe(list, live)
+}
+
+// Bases is a cheaper Look that doesn't read what the task wrote. fresh holds
+// the entries whose base is known now and is in neither Seen nor the stack.
+func (s *Scanner) Bases() (all, fresh []Entry, _ error) {
+	list, err := s.findAll("")
+	if err != nil {
+		return nil, nil, err
+	}
+	all, err = s.describe(list, unread)
+	for _, e := range all {
+		if !e.Before.Unknown && Find(s.Seen, e.Path) == nil && Find(s.prior, e.Path) == nil {
+			fresh = append(fresh, e)
+		}
+	}
+	return all, fresh, err
+}
+
+// Seal moves the changes of a run that has ended into the layer id, and returns
+// that and its entries. amend may add to the entries before they are stored.
+// A run that changed nothing gives the zero Layer. An interrupted Seal can be repeated.
+func (s *Scanner) Seal(id string, amend func(entries, prior []Entry) []Entry) (Layer, []Entry, error) {
+	files := s.Store.files(id)
+	for _, root := range s.Roots {
+		if root.Copied {
+			continue
+		}
+		if idle, err := s.idle(root); err != nil {
+			return Layer{}, nil, err
+		} else if idle {
+			continue
+		}
+		if err := s.collect(root.Upper, root.Path, files); err != nil {
+			return Layer{}, nil, err
+		}
+	}
+	list, err := s.findAll(files)
+	if err != nil {
+		return Layer{}, nil, err
+	}
+	entries, err := s.describe(list, sealed)
+	if err != nil {
+		return Layer{}, nil, err
+	}
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Unchanged() || e.After.Mode.IsRegular() }) {
+		return Layer{}, nil, fsx.RemoveAll(fsx.Disk, s.Store.Path(id))
+	}
+	for _, root := range s.Roots {
+		if start := search(entries, root.Path); root.Copied {
+			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
+			if err := s.Store.place(files, entries[start:end], s.prior); err != nil {
+				return Layer{}, nil, err
+			}
+		}
+	}
+	entries = amend(entries, s.prior)
+	layer, err := s.Store.finish(id, entries, s.prior)
+	return layer, entries, err
+}
+
+// idle reports whether the task left an upper directory as it got it, caches aside.
+func (s *Scanner) idle(root Root) (bool, error) {
+	if s.passes(root.Path) || slices.Contains(s.Scratch, root.Path) {
+		list, err := s.walk(root, root.Upper, "")
+		return len(list) == 0 || len(list) == 1 && list[0].st.Mode == s.RootMode(root.Path), err
+	}
+	st := fsx.Probe(root.Upper)
+	if st.Mode != s.RootMode(root.Path) {
+		return !st.Exists(), nil
+	}
+	names, err := fsx.Disk.ReadDir(root.Upper)
+	return len(names) == 0, err
+}
+
+// RootMode is the mode that a root has in the view of the stack.
+func (s *Scanner) RootMode(root string) fsx.Mode {
+	if lowers := s.Store.Lowers(s.Stack, root); len(lowers) > 0 {
+		return fsx.Probe(lowers[0]).Mode
+	}
+	return fsx.Probe(root).Mode
+}
+
+// findAll lists every root: where the task writes, or else among a layer's files.
+func (s *Scanner) findAll(files string) (all []found, err error) {
+	for _, root := range s.Roots {
+		var list []found
+		switch {
+		case root.Copied:
+			list, err = s.compareCopy(root)
+		case files == "":
+			list, err = s.walk(root, root.Upper, "")
+		default:
+			list, err = s.walk(root, files, root.Path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(list) == 1 && (list[0].st.Mode == s.RootMode(root.Path) || list[0].st.Mode == fsx.Probe(root.Path).Mode|0o700 && s.passes(root.Path)) {
+			continue
+		}
+		if all == nil {
+			all = list
+		} else {
+			all = append(all, list...)
+		}
+	}
+	slices.SortFunc(all, func(a, b found) int { return fsx.Compare(a.path, b.path) })
+	return all, nil
+}
+
+// reading is how much of the changed files describe reads.
+type reading int
+
+const (
+	unread reading = iota
+	live
+	sealed
+)
+
+func (s *Scanner) describe(list []found, how reading) (entries []Entry, err error) {
+	if len(list) == 0 {
+		return nil, nil
+	}
+	if !s.loaded {
+		if s.prior, err = s.Store.Fold(s.Stack); err != nil {
+			return nil, err
+		}
+		s.loaded = true
+	}
+	s.history = history{start: s.Start}
+	if list, err = s.addCovered(list); err != nil {
+		return nil, err
+	}
+	entries = make([]Entry, len(list))
+	err = fsx.Parallel(len(list), func(i int) (err error) {
+		f, e := &list[i], &entries[i]
+		if e.Path = f.path; f.opaque {
+			e.Flags = Opaque
+		}
+		if s.Hides(f.path) && !f.st.IsDir() {
+			// Whatever an earlier step saw or did here, this one started from nothing.
+			if was := Find(s.prior, f.path); was == nil || was.Flags&Hidden == 0 {
+				e.Flags |= Hidden | Rebased
+			}
+		}
+		if e.Flags&Rebased == 0 {
+			e.Before, err = s.before(f)
+		}
+		if err != nil {
+			return err
+		}
+		if s.Progress != nil {
+			s.Progress(i, len(list))
+		}
+		if how == unread {
+			e.After.Mode = f.st.Mode
+			return nil
+		}
+		e.After, err = Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st)
+		e.After.Ino, e.After.Ctime, e.After.Live = 0, 0, how == live
+		if how == live && err != nil {
+			e.After, err = e.Before, nil // the task has moved on; the next look will tell
+		}
+		return err
+	})
+	return entries, err
+}
+
+// addCovered lists as deleted all that a whiteout, a file or an opaque
+// directory has taken out of the view.
+func (s *Scanner) addCovered(list []found) ([]found, error) {
+	has := func(path string) bool {
+		_, ok := slices.BinarySearchFunc(list, path, func(f found, path string) int { return fsx.Compare(f.path, path) })
+		return ok
+	}
+	covered, top := map[string]bool{}, "\x00"
+	for _, f := range list {
+		if f.st.IsDir() && !f.opaque || fsx.Beneath(f.path, top) {
+			continue
+		}
+		top = f.path
+		for _, e := range Beneath(s.prior, top) {
+			if e.After.Mode.Exists() && e.Flags&Virtual == 0 {
+				covered[e.Path] = true
+			}
+		}
+		if !s.history.dir(fsx.Parent(top)).IsDir() || !fsx.Probe(top).IsDir() {
+			continue
+		}
+		err := fsx.Walk(top, func(path string, _ fsx.Stat) bool {
+			visible := s.showsReal(path) && !slices.Contains(s.Scratch, path)
+			if visible && Find(s.prior, path) == nil {
+				covered[path] = true
+			}
+			return visible
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	var deleted []found
+	for path := range covered {
+		if !has(path) {
+			deleted = append(deleted, found{path: path})
+		}
+	}
+	if len(deleted) > 0 {
+		list = append(list, deleted...)
+		slices.SortFunc(list, func(a, b found) int { return fsx.Compare(a.path, b.path) })
+	}
+	return list, nil
+}
+
+// Hides reports whether the real entry at path was kept from the task.
+func (s *Scanner) Hides(path string) bool {
+	for _, root := range slices.Backward(s.Roots) {
+		if fsx.Within(path, root.Path) {
+			if root.Empty && path != root.Path && !s.passes(path) {
+				return true
+			}
+			break
+		}
+	}
+	return fsx.WithinAny(path, s.Hidden)
+}
+
+// showsReal reports whether the run's view let the real entry at path through,
+// leaving aside an entry for path itself.
+func (s *Scanner) showsReal(path string) bool {
+	if s.Hides(path) {
+		return false
+	}
+	for dir := fsx.Parent(path); dir != "/" && len(s.prior) > 0; dir = fsx.Parent(dir) {
+		if e := Find(s.prior, dir); e != nil && (e.Flags&Opaque != 0 || !e.After.Mode.IsDir()) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,158 @@
+//go:build linux
+
+package overlay
+
+import (
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// Store holds the layers of one project.
+type Store struct {
+	Dir     string // the project's state directory
+	Project string
+	// KeepBinary says which binary files' bases are worth keeping.
+	KeepBinary func(path string) bool
+}
+
+// Layer names a sealed layer, with what a run needs to know without opening it.
+type Layer struct {
+	ID       string `json:"id"`
+	Manifest string `json:"manifest"`
+	Entries  int    `json:"entries"`
+	Bytes    int64  `json:"bytes"`
+	Ghosts   int    `json:"ghosts,omitempty"`  // entries that change nothing, yet cover a real file
+	Outside  bool   `json:"outside,omitempty"` // it has entries beyond the project
+}
+
+// Stack is a list of layers, oldest first.
+type Stack []Layer
+
+// NewID returns a fresh name for a layer.
+func NewID() string { return strings.ToLower(rand.Text()[:13]) }
+
+// Path is the directory of the layer with the given ID.
+func (s Store) Path(id string) string { return s.Dir + "/layers/" + id }
+
+func (s Store) files(id string) string { return s.Path(id) + "/fs" }
+
+// Entries loads one layer's entries.
+func (s Store) Entries(l Layer) ([]Entry, error) { return s.ReadManifest(s.Path(l.ID), l.Manifest) }
+
+// Fold returns the combined effect of a stack, unchanged entries included.
+func (s Store) Fold(stack Stack) (all []Entry, _ error) {
+	// From the top down: newer layers are mostly small, so the large one is copied once.
+	for _, l := range slices.Backward(stack) {
+		entries, err := s.Entries(l)
+		if err != nil {
+			return nil, err
+		}
+		all = Compose(entries, all)
+	}
+	return all, nil
+}
+
+// finish writes the manifest of a layer whose files are in place. below is the
+// fold of the stack that it goes on.
+func (s Store) finish(id string, entries, below []Entry) (l Layer, err error) {
+	l = Layer{ID: id, Entries: len(entries)}
+	for i := range entries {
+		e := &entries[i]
+		l.Bytes += e.After.Size
+		l.Outside = l.Outside || !fsx.Within(e.Path, s.Project)
+		whole := *e
+		if was := Find(below, e.Path); was != nil {
+			whole = Compose([]Entry{*was}, entries[i:i+1])[0]
+		}
+		if whole.Unchanged() && isLeaf(entries, i) {
+			l.Ghosts++
+		}
+	}
+	l.Manifest, err = s.WriteManifest(s.Path(id), entries, s.KeepBinary)
+	return l, err
+}
+
+func isLeaf(entries []Entry, i int) bool {
+	return entries[i].Flags&Virtual == 0 && (i+1 == len(entries) || !fsx.Beneath(entries[i+1].Path, entries[i].Path))
+}
+
+// Lowers returns the layers' directories to mount over root, newest first.
+func (s Store) Lowers(stack Stack, root string) (dirs []string) {
+	for _, l := range slices.Backward(stack) {
+		if dir := s.files(l.ID) + root; (l.Outside || fsx.Within(root, s.Project)) && fsx.Probe(dir).IsDir() {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// Touches reports whether a layer of the stack has a file at path. It reads no manifest.
+func (s Store) Touches(stack Stack, path string) bool {
+	return slices.ContainsFunc(stack, func(l Layer) bool {
+		return (l.Outside || fsx.Within(path, s.Project)) && fsx.Probe(s.files(l.ID)+path).Exists()
+	})
+}
+
+const (
+	maxDepth  = 10  // each layer slows the mount and every lookup
+	maxGhosts = 400 // each is checked before every run
+)
+
+// Tidy returns an equivalent stack that is fit to mount: shallow, and with no
+// unchanged file covering a newer real one. Usually that is the stack itself.
+func (s Store) Tidy(stack Stack) (Stack, error) {
+	stale, err := s.stale(stack)
+	if err != nil || !stale && len(stack) <= maxDepth {
+		return stack, err
+	}
+	// Merge the top layers until the next is larger than all of them together,
+	// so that a file is linked again only when its layer at least doubles.
+	keep, size := len(stack), 0
+	for keep > 0 && (stale || keep > maxDepth/2 || stack[keep-1].Entries <= size) {
+		keep--
+		size += stack[keep].Entries
+	}
+	entries, err := s.Fold(stack[keep:])
+	if err != nil {
+		return nil, err
+	}
+	return s.Build(stack[:keep], entries)
+}
+
+func (s Store) stale(stack Stack) (bool, error) {
+	ghosts := 0
+	for _, l := range stack {
+		ghosts += l.Ghosts
+	}
+	if ghosts == 0 || ghosts > maxGhosts {
+		return ghosts > 0, nil
+	}
+	entries, err := s.Fold(stack)
+	for i := range entries {
+		if e := &entries[i]; e.Unchanged() && isLeaf(entries, i) && e.Flags&Hidden == 0 {
+			if now, _, err := Real(e.Path, e.Before); err != nil || !now.Same(e.Before) {
+				return true, nil
+			}
+		}
+	}
+	return false, err
+}
+
+// Sync makes a layer durable.
+func (s Store) Sync(l Layer) error {
+	if l.Entries > 32 {
+		return fsx.Disk.SyncAll(s.Dir)
+	}
+	err := errors.Join(fsx.Sync(fsx.Disk, s.Dir+"/layers"), fsx.Sync(fsx.Disk, s.Path(l.ID)))
+	walked := fsx.Walk(s.Path(l.ID), func(path string, st fsx.Stat) bool {
+		if err == nil && (st.IsDir() || st.IsRegular()) {
+			err = fsx.Sync(fsx.Disk, path)
+		}
+		return true
+	})
+	return errors.Join(err, walked)
+}
