@@ -1,0 +1,175 @@
+package egress
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/net/proxy"
+)
+
+// Decision is the proxy's answer to one destination.
+type Decision struct {
+	Address string // host:port
+	Refused string // why; "" if it was allowed
+}
+
+// Proxy serves one command.
+type Proxy struct {
+	Rules []Rule
+	// Granted returns rules that were added while the task ran. It is asked before refusing.
+	Granted func() []Rule
+	Decided func(Decision)
+	// Upstream picks the proxy to go through, if any.
+	Upstream func(*url.URL) (*url.URL, error)
+	Resolve  func(ctx context.Context, host string) ([]netip.Addr, error)
+}
+
+// FromEnvironment returns a proxy that resolves names and goes upstream as the user's programs would.
+func FromEnvironment(rules []Rule, getenv func(string) string) *Proxy {
+	all := cmp.Or(getenv("all_proxy"), getenv("ALL_PROXY"))
+	config := httpproxy.Config{
+		HTTPProxy:  cmp.Or(getenv("http_proxy"), getenv("HTTP_PROXY"), all),
+		HTTPSProxy: cmp.Or(getenv("https_proxy"), getenv("HTTPS_PROXY"), all),
+		NoProxy:    cmp.Or(getenv("no_proxy"), getenv("NO_PROXY")),
+	}
+	return &Proxy{Rules: rules, Upstream: config.ProxyFunc(), Resolve: func(ctx context.Context, host string) ([]netip.Addr, error) {
+		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	}}
+}
+
+type refusal struct{ Decision }
+
+func (r refusal) Error() string { return "ws blocked " + r.Address + ": " + r.Refused }
+
+func (p *Proxy) decide(address, refused string) error {
+	decision := Decision{address, refused}
+	if p.Decided(decision); refused != "" {
+		return refusal{decision}
+	}
+	return nil
+}
+
+// route is how to reach a destination that is allowed.
+type route struct {
+	address  string
+	direct   []netip.AddrPort
+	upstream *url.URL
+}
+
+func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ error) {
+	name, portText, _ := net.SplitHostPort(address)
+	host, ok := canonical(name)
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if !ok || err != nil {
+		return r, fmt.Errorf("%q is not a host and port", address)
+	}
+	r.address = net.JoinHostPort(host, strconv.Itoa(int(port)))
+	matches := func(rule Rule) bool { return rule.matches(host, int(port)) }
+	names := func(rule Rule) bool { return matches(rule) && !rule.Wildcard && !rule.Preset }
+	rules := p.Rules
+	if !slices.ContainsFunc(rules, names) && p.Granted != nil {
+		rules = append(p.Granted(), rules...)
+	}
+	if !slices.ContainsFunc(rules, matches) {
+		return r, p.decide(r.address, "not on the allowlist")
+	}
+	if p.Upstream != nil {
+		if r.upstream, err = p.Upstream(&url.URL{Scheme: scheme, Host: r.address}); err != nil {
+			return r, err
+		}
+	}
+	literal, err := netip.ParseAddr(host)
+	addresses := []netip.Addr{literal}
+	if err != nil {
+		// Behind an upstream proxy there may be no DNS here; then the name is its to judge.
+		if addresses, err = p.Resolve(ctx, host); err != nil && r.upstream == nil {
+			return r, errors.Join(p.decide(r.address, ""), err)
+		}
+	}
+	for _, a := range addresses {
+		if !public(a) && !slices.ContainsFunc(rules, names) {
+			return r, p.decide(r.address, "it resolves to a private address, which only its exact name allows")
+		}
+		r.direct = append(r.direct, netip.AddrPortFrom(a.Unmap(), uint16(port)))
+	}
+	return r, p.decide(r.address, "")
+}
+
+const dialTimeout = 15 * time.Second
+
+func (r route) viaHTTP() bool {
+	return r.upstream != nil && (r.upstream.Scheme == "http" || r.upstream.Scheme == "https")
+}
+
+// dial connects to the destination, or to an upstream HTTP proxy.
+func (r route) dial(ctx context.Context) (conn net.Conn, err error) {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	switch {
+	case r.upstream == nil:
+		err = errors.New("no address for " + r.address)
+		for _, address := range r.direct {
+			if conn, err = dialer.DialContext(ctx, "tcp", address.String()); err == nil {
+				break
+			}
+		}
+		return conn, err
+	case r.upstream.Scheme == "http":
+		return dialer.DialContext(ctx, "tcp", hostPort(r.upstream))
+	case r.upstream.Scheme == "https":
+		return (&tls.Dialer{NetDialer: dialer}).DialContext(ctx, "tcp", hostPort(r.upstream))
+	}
+	socks, err := proxy.FromURL(r.upstream, dialer)
+	if err != nil {
+		return nil, err
+	}
+	return socks.Dial("tcp", r.address)
+}
+
+func (r route) authorize(header http.Header) {
+	if user := r.upstream.User; user != nil {
+		password, _ := user.Password()
+		header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+	}
+}
+
+// tunnel opens a byte stream to address, if that is allowed.
+func (p *Proxy) tunnel(ctx context.Context, address string) (peer, error) {
+	r, err := p.route(ctx, "https", address)
+	if err != nil {
+		return peer{}, err
+	}
+	conn, err := r.dial(ctx)
+	if err != nil {
+		return peer{}, err
+	}
+	server := peer{conn, bufio.NewReader(conn)}
+	if !r.viaHTTP() {
+		return server, nil
+	}
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: r.address}, Host: r.address, Header: http.Header{}}
+	r.authorize(request.Header)
+	var response *http.Response
+	if err = request.Write(conn); err == nil {
+		response, err = http.ReadResponse(server.reader, request)
+	}
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = errors.New("the upstream proxy answered " + response.Status)
+	}
+	if err != nil {
+		conn.Close()
+	}
+	return server, err
+}

@@ -1,0 +1,251 @@
+//go:build linux
+
+package policy
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unicode/utf16"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/ws/ws/internal/egress"
+	"github.com/ws/ws/internal/fault"
+)
+
+// File is one configuration file. The zero File is one that does not exist.
+type File struct {
+	Path    string
+	Hash    string
+	Sandbox Settings
+	Checks  []Check
+	Protect []string
+	Block   []string
+
+	KeepUndo, KeepAudit time.Duration
+	MaxUndo             int64
+}
+
+// Check is a command that judges a change.
+type Check struct {
+	Name     string   `toml:"name"`
+	Run      string   `toml:"run"`
+	Files    []string `toml:"files"`
+	Fix      bool     `toml:"fix"`
+	On       []string `toml:"on"`
+	Dir      string   `toml:"dir"`
+	Stdin    string   `toml:"stdin"`
+	Format   string   `toml:"format"`
+	Severity string   `toml:"severity"` // the lowest SARIF level that blocks
+
+	FromProject bool `toml:"-"`
+}
+
+// Rules are the findings that ws itself makes.
+var Rules = []string{"git-exec", "protected", "setuid", "secret", "auto-run", "mass-delete", "link-escape", "hidden-text"}
+
+// Severities are the SARIF levels in rising order, then the one that never blocks.
+var Severities = []string{"note", "warning", "error", "never"}
+
+// scalar takes a number or a string, as people write either.
+type scalar string
+
+func (s *scalar) UnmarshalText(text []byte) error {
+	*s = scalar(text)
+	return nil
+}
+
+type document struct {
+	Sandbox struct {
+		Profile, Net, Backend             string
+		Hide, Show, Share, Cow, Env       []string
+		Timeout, Memory, Disk, Pids, CPUs scalar
+
+		AllowHost  []string `toml:"allow-host"`
+		AllowHost2 []string `toml:"allow_host"`
+		KillOn     []string `toml:"kill_on"`
+		KillOn2    []string `toml:"kill-on"`
+	}
+	Check  []Check
+	Review struct{ Protect, Block []string }
+	GC     struct {
+		Keep     scalar
+		MaxSize  scalar `toml:"max_size"`
+		MaxSize2 scalar `toml:"max-size"`
+	}
+	Audit struct{ Keep scalar }
+}
+
+const maxConfig = 1 << 20
+
+// Load reads the configuration file at path, if there is one.
+func Load(path string) (File, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return File{}, nil
+	} else if err == nil && (!info.Mode().IsRegular() || info.Size() > maxConfig) {
+		return File{}, fault.New(fault.Usage, "%s is not a regular file of at most 1 MiB", path).Next("move it away, or replace it with a configuration file")
+	}
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return File{}, fault.New(fault.Usage, "%w", err).Next("make the file readable")
+	}
+	sum := sha256.Sum256(raw)
+	r := reader{path: path, text: normalize(raw)}
+	var doc document
+	if err := toml.NewDecoder(bytes.NewReader(r.text)).DisallowUnknownFields().Decode(&doc); err != nil {
+		return File{}, r.explain(err)
+	}
+	file := r.convert(&doc)
+	file.Path, file.Hash = path, hex.EncodeToString(sum[:])
+	return file, r.err
+}
+
+// normalize undoes what editors do to text: byte order marks, UTF-16 and line endings.
+func normalize(data []byte) []byte {
+	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
+		if bytes.HasPrefix(data, []byte(mark)) {
+			units := make([]uint16, len(data)/2)
+			for i := range units {
+				units[i] = order.Uint16(data[2*i:])
+			}
+			data = []byte(string(utf16.Decode(units)))
+		}
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+}
+
+// reader checks a document's values, and keeps the first complaint.
+type reader struct {
+	path string
+	text []byte
+	err  error
+}
+
+func (r *reader) failAt(line int, message string) error {
+	return fault.New(fault.Usage, "%s:%d: %s", r.path, line, message).Next("correct that line; docs/configuration.md lists the keys")
+}
+
+func (r *reader) explain(err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return r.failAt(line, fmt.Sprintf("unknown key %q", strings.Join(unknown.Errors[0].Key(), ".")))
+	}
+	line, message := 1, strings.TrimPrefix(err.Error(), "toml: ")
+	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ = at.Position()
+	}
+	if _, wanted, mistyped := strings.Cut(message, " of type "); mistyped {
+		message = "the value must be " + map[bool]string{true: "a list, in [ ]", false: "a " + wanted}[strings.HasPrefix(wanted, "[]")]
+	}
+	lines := strings.Split(string(r.text), "\n")
+	return r.failAt(line, fmt.Sprintf("%s, in %q", message, strings.TrimSpace(lines[min(line, len(lines))-1])))
+}
+
+// check records err against the first line that has value after a line that has key.
+func (r *reader) check(key, value string, err error) {
+	if err == nil || r.err != nil {
+		return
+	}
+	line, keyed := 1, false
+	for n, text := range strings.Split(string(r.text), "\n") {
+		if keyed = keyed || strings.Contains(strings.ReplaceAll(text, "_", "-"), strings.ReplaceAll(key, "_", "-")); keyed &&
+			strings.Contains(text, value) && !strings.HasPrefix(strings.TrimSpace(text), "#") {
+			line = n + 1
+			break
+		}
+	}
+	r.err = r.failAt(line, key+": "+err.Error())
+}
+
+func (r *reader) choices(key string, choices []string, values ...string) {
+	for _, value := range values {
+		if value != "" {
+			r.check(key, value, OneOf(value, choices))
+		}
+	}
+}
+
+func (r *reader) globs(key string, globs []string) {
+	for _, glob := range globs {
+		if !ValidGlob(glob) {
+			r.check(key, glob, fmt.Errorf("%q is not a valid pattern", glob))
+		}
+	}
+}
+
+func parsed[T int64 | float64 | time.Duration](r *reader, key string, value scalar, parse func(string) (T, error)) (result T) {
+	if value != "" {
+		var err error
+		result, err = parse(string(value))
+		r.check(key, string(value), err)
+	}
+	return result
+}
+
+func (r *reader) convert(doc *document) File {
+	in := &doc.Sandbox
+	s := Settings{
+		Profile: in.Profile, Net: in.Net, Backend: in.Backend, Hide: in.Hide, Show: in.Show, Share: in.Share, Cow: in.Cow, Env: in.Env,
+		AllowHost: append(in.AllowHost, in.AllowHost2...), KillOn: append(in.KillOn, in.KillOn2...),
+		Timeout: parsed(r, "timeout", in.Timeout, ParseDuration), Memory: parsed(r, "memory", in.Memory, ParseSize),
+		Disk: parsed(r, "disk", in.Disk, ParseSize), CPUs: parsed(r, "cpus", in.CPUs, ParseNumber),
+		Pids: int(parsed(r, "pids", in.Pids, ParseCount)),
+	}
+	r.choices("profile", append(slices.Clone(Profiles), Auto), s.Profile)
+	r.choices("net", Nets, s.Net)
+	r.choices("backend", Backends, s.Backend)
+	r.choices("kill_on", KillTriggers, s.KillOn...)
+	r.choices("block", Rules, doc.Review.Block...)
+	r.globs("hide", s.Hide)
+	r.globs("protect", doc.Review.Protect)
+	for _, host := range s.AllowHost {
+		_, err := egress.ParseRules(host)
+		r.check("allow-host", host, err)
+	}
+	for i := range doc.Check {
+		r.convertCheck(&doc.Check[i], i)
+	}
+	return File{
+		Sandbox: s, Checks: doc.Check, Protect: doc.Review.Protect, Block: doc.Review.Block,
+		KeepUndo: parsed(r, "keep", doc.GC.Keep, ParseDuration), KeepAudit: parsed(r, "keep", doc.Audit.Keep, ParseDuration),
+		MaxUndo: parsed(r, "max_size", max(doc.GC.MaxSize, doc.GC.MaxSize2), ParseSize),
+	}
+}
+
+func (r *reader) convertCheck(c *Check, index int) {
+	if strings.TrimSpace(c.Run) == "" {
+		r.check("check", c.Name, errors.New(`each check needs a command, as run = "…"`))
+	}
+	if c.Name == "" {
+		c.Name = "check-" + strconv.Itoa(index+1)
+	}
+	if c.Dir = filepath.Clean(c.Dir); !filepath.IsLocal(c.Dir) {
+		r.check("dir", c.Dir, errors.New("it must be a directory inside the project"))
+	}
+	r.globs("files", c.Files)
+	r.choices("on", []string{"commit", "apply"}, c.On...)
+	r.choices("stdin", []string{"patch"}, c.Stdin)
+	r.choices("format", []string{"text", "sarif"}, c.Format)
+	r.choices("severity", Severities, c.Severity)
+	if c.Severity != "" && c.Format != "sarif" {
+		r.check("severity", c.Severity, errors.New(`it only applies with format = "sarif"`))
+	}
+	if c.On == nil {
+		if c.On = []string{"commit"}; !c.Fix {
+			c.On = append(c.On, "apply")
+		}
+	}
+}

@@ -1,0 +1,248 @@
+//go:build linux
+
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/egress"
+	"github.com/ws/ws/internal/fault"
+)
+
+// Profiles and networks, each from the loosest to the tightest.
+const (
+	Trusted   = "trusted"
+	Standard  = "standard"
+	Agent     = "agent"
+	Untrusted = "untrusted"
+	// Auto is not a profile but a request to choose one by the command.
+	Auto = "auto"
+
+	NetHost      = "host"
+	NetAllowlist = "allowlist"
+	NetNone      = "none"
+
+	KillOnHost = "blocked-host"
+	KillOnPath = "protected-path"
+)
+
+var (
+	Profiles     = []string{Trusted, Standard, Agent, Untrusted}
+	Nets         = []string{NetHost, NetAllowlist, NetNone}
+	Backends     = []string{"auto", "overlay", "copy"}
+	KillTriggers = []string{KillOnHost, KillOnPath}
+)
+
+// Settings are the sandbox flags. A zero field is not set.
+type Settings struct {
+	Profile, Net, Backend                  string
+	AllowHost, Hide, Show, Share, Cow, Env []string
+	KillOn                                 []string
+	Timeout                                time.Duration
+	Memory, Disk                           int64
+	Pids                                   int
+	CPUs                                   float64
+}
+
+// Policy is settings with every question answered; a zero limit is none.
+type Policy struct {
+	Settings
+	Skipped []string // the project's keys that wait for ws trust
+}
+
+// Strict reports whether the profile is one for commands that are not trusted.
+func (p Policy) Strict() bool { return p.Profile == Agent || p.Profile == Untrusted }
+
+func defaults(profile string) Settings {
+	switch profile {
+	case Agent:
+		return Settings{Profile: profile, Net: NetAllowlist, AllowHost: egress.Presets(), Timeout: 10 * time.Minute, Memory: 4 << 30, Pids: 2048, Disk: 20 << 30}
+	case Untrusted:
+		return Settings{Profile: profile, Net: NetNone, Timeout: 2 * time.Minute, Memory: 1 << 30, Pids: 256, CPUs: 2, Disk: 1 << 30}
+	}
+	return Settings{Profile: profile, Net: NetHost}
+}
+
+// Config is all that is configured for one project.
+type Config struct {
+	User, Project File
+	Trusted       bool // the project's file, as it is now
+	Home, Root    string
+}
+
+// Request is what one run asks for.
+type Request struct {
+	Flags Settings
+	Dir   string // what relative paths in Flags start from
+	// Floor is the loosest profile that configuration may choose.
+	Floor string
+	// Assess returns the profile that Auto stands for.
+	Assess func() string
+}
+
+func tighter(order []string, a, b string) string {
+	return order[max(slices.Index(order, a), slices.Index(order, b), 0)]
+}
+
+// Resolve combines the profile, both files and the flags.
+func (c Config) Resolve(r Request) (p Policy, _ error) {
+	if err := r.Flags.validate(); err != nil {
+		return p, fault.New(fault.Usage, "%w", err).Next("ws try --help lists the values")
+	}
+	user, project, flags := c.User.Sandbox.from(c.Home, c.Home), c.Project.Sandbox.from(c.Root, c.Home), r.Flags.from(r.Dir, c.Home)
+	for _, s := range []*Settings{&user, &project, &flags} {
+		if s.Profile == Auto {
+			s.Profile = r.Assess()
+		}
+	}
+	profile := cmp.Or(user.Profile, Standard)
+	if wanted := cmp.Or(project.Profile, profile); c.Trusted || tighter(Profiles, profile, wanted) == wanted {
+		profile = wanted
+	} else {
+		p.Skipped = append(p.Skipped, "profile")
+	}
+	p.Settings = defaults(cmp.Or(flags.Profile, tighter(Profiles, profile, r.Floor)))
+	profileNet := p.Net
+	p.override(user)
+	if c.Trusted {
+		p.override(project)
+	} else {
+		p.tighten(project)
+	}
+	if p.Profile != profile && p.Strict() {
+		// The files were written with a looser profile in mind.
+		p.Net = tighter(Nets, p.Net, profileNet)
+	}
+	if len(flags.AllowHost) > 0 {
+		if flags.Net = cmp.Or(flags.Net, NetAllowlist); flags.Net != NetAllowlist {
+			return p, fault.New(fault.Usage, "--allow-host has no meaning with --net %s", flags.Net).Next("drop one of the two")
+		}
+	}
+	p.override(flags)
+	if p.Net == NetAllowlist && len(p.AllowHost) == 0 {
+		p.AllowHost = egress.Presets()
+	}
+	p.Backend = cmp.Or(p.Backend, "auto")
+	p.Timeout, p.Memory, p.Disk, p.Pids, p.CPUs = max(p.Timeout, 0), max(p.Memory, 0), max(p.Disk, 0), max(p.Pids, 0), max(p.CPUs, 0)
+	return p, nil
+}
+
+func (s Settings) validate() (err error) {
+	choose := func(flag string, choices []string, values ...string) {
+		for _, value := range values {
+			if bad := OneOf(value, choices); bad != nil && value != "" {
+				err = errors.Join(err, fmt.Errorf("--%s: %w", flag, bad))
+			}
+		}
+	}
+	choose("profile", append(slices.Clone(Profiles), Auto), s.Profile)
+	choose("net", Nets, s.Net)
+	choose("backend", Backends, s.Backend)
+	choose("kill-on", KillTriggers, s.KillOn...)
+	if _, bad := egress.ParseRules(s.AllowHost...); bad != nil {
+		err = errors.Join(err, fmt.Errorf("--allow-host: %w", bad))
+	}
+	for _, glob := range s.Hide {
+		if !ValidGlob(glob) {
+			err = errors.Join(err, fmt.Errorf("--hide: %q is not a valid pattern", glob))
+		}
+	}
+	for _, setting := range s.Env {
+		if setting == "" || setting[0] == '=' {
+			err = errors.Join(err, errors.New("--env: a variable needs a name"))
+		}
+	}
+	return err
+}
+
+// from makes the paths absolute. Patterns to hide stay relative to the project.
+func (s Settings) from(dir, home string) Settings {
+	expand := func(paths []string, relative bool) []string {
+		paths = slices.Clone(paths)
+		for i, path := range paths {
+			if path == "~" || strings.HasPrefix(path, "~/") {
+				paths[i] = filepath.Join(home, path[1:])
+			} else if !relative && !filepath.IsAbs(path) {
+				paths[i] = filepath.Join(dir, path)
+			}
+		}
+		return paths
+	}
+	s.Hide, s.Show, s.Share, s.Cow = expand(s.Hide, true), expand(s.Show, false), expand(s.Share, false), expand(s.Cow, false)
+	return s
+}
+
+func (p *Policy) override(s Settings) {
+	p.Net, p.Backend = cmp.Or(s.Net, p.Net), cmp.Or(s.Backend, p.Backend)
+	p.Timeout, p.Memory, p.Disk = cmp.Or(s.Timeout, p.Timeout), cmp.Or(s.Memory, p.Memory), cmp.Or(s.Disk, p.Disk)
+	p.Pids, p.CPUs = cmp.Or(s.Pids, p.Pids), cmp.Or(s.CPUs, p.CPUs)
+	p.AllowHost, p.Hide, p.Show = append(p.AllowHost, s.AllowHost...), append(p.Hide, s.Hide...), append(p.Show, s.Show...)
+	p.Share, p.Cow, p.Env, p.KillOn = append(p.Share, s.Share...), append(p.Cow, s.Cow...), append(p.Env, s.Env...), append(p.KillOn, s.KillOn...)
+}
+
+// tighten is override for a file that is not trusted.
+func (p *Policy) tighten(s Settings) {
+	skip := func(key string, loosens bool) bool {
+		if loosens {
+			p.Skipped = append(p.Skipped, key)
+		}
+		return loosens
+	}
+	safe := Settings{Backend: s.Backend, KillOn: s.KillOn}
+	if !skip("net", s.Net != "" && tighter(Nets, p.Net, s.Net) != s.Net) {
+		safe.Net = s.Net
+	}
+	if !skip("hide", slices.ContainsFunc(s.Hide, func(glob string) bool { return strings.HasPrefix(glob, "!") })) {
+		safe.Hide = s.Hide
+	}
+	skip("allow-host", len(s.AllowHost) > 0)
+	skip("show", len(s.Show) > 0)
+	skip("share", len(s.Share) > 0)
+	skip("cow", len(s.Cow) > 0)
+	skip("env", len(s.Env) > 0)
+	safe.Timeout, safe.Memory = lower("timeout", s.Timeout, p.Timeout, skip), lower("memory", s.Memory, p.Memory, skip)
+	safe.Disk, safe.Pids, safe.CPUs = lower("disk", s.Disk, p.Disk, skip), lower("pids", s.Pids, p.Pids, skip), lower("cpus", s.CPUs, p.CPUs, skip)
+	p.override(safe)
+}
+
+func lower[T ~int | ~int64 | ~float64](key string, wanted, now T, skip func(string, bool) bool) T {
+	if skip(key, now > 0 && (wanted < 0 || wanted > now)) {
+		return 0
+	}
+	return wanted
+}
+
+// Checks returns the checks to run on an occasion: "commit" or "apply".
+func (c Config) Checks(on string) []Check {
+	checks := slices.Concat(c.User.Checks, c.Project.Checks)
+	for i := len(c.User.Checks); i < len(checks); i++ {
+		checks[i].FromProject = true
+	}
+	return slices.DeleteFunc(checks, func(check Check) bool { return !slices.Contains(check.On, on) })
+}
+
+// Protected reports whether either file protects a path relative to the project.
+func (c Config) Protected(path string) bool {
+	return path == ".ws.toml" || Globs(c.User.Protect).Match(path) || Globs(c.Project.Protect).Match(path)
+}
+
+// Blocks returns the extra rules that stop an apply.
+func (c Config) Blocks() []string { return slices.Concat(c.User.Block, c.Project.Block) }
+
+// Retention says how long undo data and the audit trail are kept, and how large
+// the former may grow. A negative value is no limit.
+func (c Config) Retention() (undo time.Duration, size int64, audit time.Duration) {
+	project := c.Project
+	if !c.Trusted {
+		project = File{}
+	}
+	const day = 24 * time.Hour
+	return cmp.Or(project.KeepUndo, c.User.KeepUndo, 7*day), cmp.Or(project.MaxUndo, c.User.MaxUndo, 5<<30),
+		cmp.Or(project.KeepAudit, c.User.KeepAudit, 30*day)
+}

@@ -1,0 +1,89 @@
+//go:build linux
+
+package policy
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Unlimited, as a limit, removes the profile's.
+const Unlimited = -1
+
+func unlimited(s string) bool {
+	return slices.Contains([]string{"0", "none", "unlimited"}, strings.ToLower(strings.TrimSpace(s)))
+}
+
+// quantity splits "1.5 GiB" into a positive number and a lower-case unit.
+func quantity(s string) (float64, string, bool) {
+	s = strings.ToLower(strings.TrimSpace(s))
+	unit := strings.TrimLeft(s, "0123456789._")
+	n, err := strconv.ParseFloat(strings.ReplaceAll(s[:len(s)-len(unit)], "_", ""), 64)
+	return n, strings.TrimSpace(unit), err == nil && n > 0
+}
+
+// ParseSize reads sizes such as 512M or 1.5GiB. Every unit is a power of 1024.
+func ParseSize(s string) (int64, error) {
+	if unlimited(s) {
+		return Unlimited, nil
+	}
+	n, unit, ok := quantity(s)
+	power := slices.Index([]string{"", "k", "m", "g", "t"}, strings.TrimSuffix(strings.TrimSuffix(unit, "b"), "i"))
+	if n *= math.Pow(1024, float64(power)); !ok || power < 0 || n < 1 || n >= math.MaxInt64/2 {
+		return 0, fmt.Errorf("%q is not a size such as 512M or 1.5GiB", s)
+	}
+	return int64(n), nil
+}
+
+// ParseDuration reads durations such as 90s, 1h30m or 7d. A bare number is seconds.
+func ParseDuration(s string) (time.Duration, error) {
+	if unlimited(s) {
+		return Unlimited, nil
+	}
+	if d, err := time.ParseDuration(strings.ReplaceAll(s, " ", "")); err == nil && d > 0 {
+		return d, nil
+	}
+	n, unit, ok := quantity(s)
+	for names, length := range map[string]time.Duration{
+		" s sec secs second seconds": time.Second, "m min mins minute minutes": time.Minute,
+		"h hr hour hours": time.Hour, "d day days": 24 * time.Hour, "w week weeks": 7 * 24 * time.Hour,
+	} {
+		if ok && slices.Contains(strings.Split(names, " "), unit) && n*float64(length) < math.MaxInt64/2 {
+			return time.Duration(n * float64(length)), nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a duration such as 90s, 10m or 7d", s)
+}
+
+// ParseNumber reads a count of tasks or CPUs.
+func ParseNumber(s string) (float64, error) {
+	if unlimited(s) {
+		return Unlimited, nil
+	}
+	n, unit, ok := quantity(s)
+	if !ok || unit != "" || n < 0.01 || n > 1<<22 {
+		return 0, fmt.Errorf("%q is not a positive number", s)
+	}
+	return n, nil
+}
+
+// OneOf checks a value against its choices.
+func OneOf(value string, choices []string) error {
+	if !slices.Contains(choices, value) {
+		return fmt.Errorf("%q is not one of %s", value, strings.Join(choices, ", "))
+	}
+	return nil
+}
+
+// ParseCount is ParseNumber for whole numbers.
+func ParseCount(s string) (int64, error) {
+	n, err := ParseNumber(s)
+	if err != nil || n != math.Trunc(n) {
+		return 0, fmt.Errorf("%q is not a positive whole number", s)
+	}
+	return int64(n), nil
+}

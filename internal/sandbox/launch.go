@@ -1,0 +1,173 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const initName = "ws-init"
+
+// Options are what must be settled before init starts.
+type Options struct {
+	Namespaces bool
+	OwnNetwork bool
+	Foreground bool // stay in the caller's session and process group
+}
+
+// Sandbox is one client's hold on a sandbox.
+type Sandbox struct {
+	wire   *wire
+	pid    int // of init, if this process launched it
+	cgroup *cgroup
+	joined bool
+}
+
+// MountError means that the kernel refused part of the view.
+type MountError struct{ Path, Cause string }
+
+func (e *MountError) Error() string { return e.Cause }
+
+// Launch starts init, which boots while the caller works out the Spec.
+func Launch(o Options) (*Sandbox, error) {
+	if !hooked {
+		return nil, errors.New("the program must call workspace.Init first thing in main")
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(pair[1])
+	attr := &syscall.SysProcAttr{Setsid: !o.Foreground}
+	argv := []string{initName}
+	if o.Namespaces {
+		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+		attr.UidMappings, attr.GidMappings = identity("uid", os.Geteuid()), identity("gid", os.Getegid())
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER,
+			unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE,
+			unix.CAP_SYS_PTRACE, unix.CAP_KILL}
+		if o.OwnNetwork {
+			attr.Cloneflags |= unix.CLONE_NEWNET
+			argv = append(argv, "net")
+		}
+	}
+	// Init gets the socket and nothing else: it must not keep the caller's streams open.
+	socket := uintptr(pair[1])
+	pid, err := syscall.ForkExec("/proc/self/exe", argv, &syscall.ProcAttr{Files: []uintptr{socket}, Env: []string{"GOGC=400"}, Sys: attr})
+	if err != nil {
+		unix.Close(pair[0])
+		return nil, err
+	}
+	return &Sandbox{wire: newWire(pair[0]), pid: pid}, nil
+}
+
+// identity maps the caller's id to itself; for root, every id that it has.
+func identity(kind string, own int) (mapping []syscall.SysProcIDMap) {
+	if os.Geteuid() == 0 {
+		data, _ := os.ReadFile("/proc/self/" + kind + "_map")
+		for fields := strings.Fields(string(data)); len(fields) >= 3; fields = fields[3:] {
+			first, _ := strconv.Atoi(fields[0])
+			size, _ := strconv.Atoi(fields[2])
+			mapping = append(mapping, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
+		}
+	}
+	if len(mapping) == 0 {
+		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
+	}
+	return mapping
+}
+
+// Setup builds the sandbox. Others can Join it at the socket path control. Init
+// keeps the descriptor lock open for as long as a command may write.
+func (s *Sandbox) Setup(spec Spec, control string, lock int) (Gaps, error) {
+	listener, err := atSocket(control, func(fd int, address unix.Sockaddr) error {
+		if err := unix.Bind(fd, address); err != nil {
+			return err
+		}
+		return unix.Listen(fd, 128)
+	})
+	if err != nil {
+		return Gaps{}, fmt.Errorf("listening at %s: %w", control, err)
+	}
+	err = send(s.wire, spec, listener, lock)
+	unix.Close(listener)
+	if err != nil {
+		return Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
+	}
+	s.cgroup = newCgroup(s.pid, spec.Limits)
+	answer, _, err := receive[reply](s.wire)
+	switch cpus := spec.Limits.CPUs; {
+	case err != nil:
+		return Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
+	case answer.Mount != "":
+		return Gaps{}, &MountError{answer.Mount, answer.Failure}
+	case answer.Failure != "":
+		return Gaps{}, errors.New(answer.Failure)
+	case cpus != float64(int(cpus)) && !s.cgroup.has("cpu"):
+		return Gaps{}, fmt.Errorf("a limit of %g CPUs needs a cgroup, and none is delegated to this user; whole numbers work without", cpus)
+	}
+	return answer.Gaps, nil
+}
+
+// Connect reaches a running sandbox, without keeping it open.
+func Connect(control string) (*Sandbox, error) {
+	fd, err := atSocket(control, unix.Connect)
+	if err != nil {
+		return nil, err
+	}
+	return &Sandbox{wire: newWire(fd), joined: true}, nil
+}
+
+// Join keeps the sandbox open for a Run. It fails once a sandbox that was
+// already ending is gone.
+func (s *Sandbox) Join() error {
+	if err := send(s.wire, request{Hold: true}); err != nil {
+		return err
+	}
+	_, _, err := receive[reply](s.wire)
+	return err
+}
+
+// Query returns what the sandbox is using now.
+func (s *Sandbox) Query() (Usage, error) {
+	if err := send(s.wire, request{Query: true}); err != nil {
+		return Usage{}, err
+	}
+	answer, _, err := receive[reply](s.wire)
+	return answer.Result.Usage, err
+}
+
+// Kill ends every process in the sandbox.
+func (s *Sandbox) Kill(reason string) error { return send(s.wire, request{Kill: reason}) }
+
+// Close lets go of the sandbox. If nobody else holds it, that ends it.
+func (s *Sandbox) Close() {
+	unix.Close(s.wire.fd)
+	if s.pid != 0 {
+		go s.reap()
+	}
+}
+
+// Wait is Close for the last client: it returns once the mounts are gone.
+func (s *Sandbox) Wait() {
+	unix.Close(s.wire.fd)
+	if s.pid != 0 {
+		s.reap()
+	}
+}
+
+func (s *Sandbox) reap() {
+	for {
+		if _, err := unix.Wait4(s.pid, nil, 0, nil); err != unix.EINTR {
+			s.cgroup.remove()
+			return
+		}
+	}
+}

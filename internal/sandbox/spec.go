@@ -1,0 +1,121 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"time"
+)
+
+// Spec describes a sandbox.
+type Spec struct {
+	Mounts []Mount // parents first
+	Limits Limits
+	// Meter lists the directories whose growth counts against Limits.Disk.
+	Meter []string
+	// Strict also seals the host's sockets with Landlock. The kernel then
+	// refuses all mounting, which rules out nested sandboxes.
+	Strict bool
+	// Offline, without namespaces, forbids internet sockets.
+	Offline bool
+	// Forward lists loopback addresses to listen on, for clients to serve.
+	Forward []string
+	// Terminal is the device that the first command will be talking to, if any.
+	Terminal string
+}
+
+// MountKind is what to put at a path.
+type MountKind int
+
+const (
+	Overlay  MountKind = iota
+	Bind               // Source, writable
+	ReadOnly           // the real path with all mounts beneath it
+	Cover              // something empty
+)
+
+// Mount is one part of the view. Without namespaces, a Bind grants its Source
+// and a Cover withholds its Path.
+type Mount struct {
+	Kind   MountKind
+	Path   string
+	Source string // for an Overlay, the upper directory
+
+	Work   string
+	Lowers []string // newest first; the real directory goes beneath them
+	// Restack wraps the real directory in an overlay of its own, as the kernel
+	// requires when the other layers lie inside it.
+	Restack bool
+	Real    RealUse
+	Hide    []string // paths to remove from the real directory
+	HideAll []string // paths to remove from the layers too
+	Points  []string // real paths that later mounts need to exist
+}
+
+// RealUse is how an overlay shows the real directory.
+type RealUse int
+
+const (
+	Whole RealUse = iota
+	Empty
+	// Mirror stands in for a directory with mounts beneath it, which can't be a
+	// layer: its files are copied, and its directories left for later mounts.
+	Mirror
+)
+
+// MirrorLimit is the size of the largest file that Mirror copies.
+const MirrorLimit = 256 << 10
+
+// Limits bound a whole run. Zero is no limit.
+type Limits struct {
+	Memory, Disk int64
+	Tasks        int
+	CPUs         float64
+}
+
+// Command is one program to run in a sandbox.
+type Command struct {
+	Argv, Env []string
+	Dir       string
+	Timeout   time.Duration
+	// Foreground makes it behave as a child of the caller's shell: it gets the
+	// caller's signals and terminal, and when it stops, so does the caller.
+	Foreground bool
+	// Proxy is the environment that points at the command's proxy, with
+	// ProxyAddress where the address goes. Without it there is no proxy.
+	Proxy []string
+}
+
+// ProxyAddress is replaced in Command.Proxy.
+const ProxyAddress = "{proxy}"
+
+// Result is how a command ended.
+type Result struct {
+	ExitCode int
+	Stopped  string // the limit or other reason for which ws ended it
+	Problem  string // why it could not be started
+	Last     bool   // no other command is left, and the view is gone
+	Usage    Usage
+}
+
+// Usage is resource use: a peak in a Result, current from Query.
+type Usage struct {
+	Memory  int64
+	Written int64
+	Tasks   int
+	CPU     time.Duration
+}
+
+// The reasons in Result.Stopped that this package gives.
+const (
+	StopTimeout = "timeout"
+	StopMemory  = "memory"
+	StopTasks   = "pids"
+	StopDisk    = "disk"
+)
+
+// Gaps are what a sandbox could not do on this kernel.
+type Gaps struct {
+	AbstractSockets bool // the host's abstract sockets can be reached
+	NamedSockets    bool // so can its named ones
+	Rename          bool // renaming an existing directory gives EXDEV
+}

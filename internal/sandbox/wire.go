@@ -1,0 +1,138 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"io"
+	"sync"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// request is what a client sends; one field is set, or Command and its details.
+type request struct {
+	Command *Command
+	Umask   int
+	OwnTTY  bool // the command's input is a terminal made for it
+	Signal  int
+	Stop    string // end this command, for this reason
+	Kill    string // end every command
+	Query   bool
+	Hold    bool // keep the sandbox open for a command to come
+}
+
+// reply is what init sends.
+type reply struct {
+	Event   event
+	Failure string // setting up failed
+	Mount   string // the path whose mount failed, if that is why
+	Gaps    Gaps
+	Result  Result
+}
+
+type event int
+
+const (
+	ready event = iota
+	started
+	suspended
+	exited
+)
+
+// wire carries gob values and descriptors over a Unix stream socket. Each
+// message has its length in front, so a read never takes the next one's descriptors.
+type wire struct {
+	fd      int
+	sending sync.Mutex
+	out, in bytes.Buffer
+	encoder *gob.Encoder
+	decoder *gob.Decoder
+}
+
+func newWire(fd int) *wire {
+	w := &wire{fd: fd}
+	w.encoder, w.decoder = gob.NewEncoder(&w.out), gob.NewDecoder(&w.in)
+	return w
+}
+
+type message interface{ Spec | request | reply }
+
+func send[M message](w *wire, m M, fds ...int) error {
+	w.sending.Lock()
+	defer w.sending.Unlock()
+	w.out.Reset()
+	w.out.Write(make([]byte, 4))
+	if err := w.encoder.Encode(m); err != nil {
+		return err
+	}
+	data := w.out.Bytes()
+	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	for len(data) > 0 {
+		n, err := unix.SendmsgN(w.fd, data, rights, nil, unix.MSG_NOSIGNAL)
+		if err == nil {
+			data, rights = data[n:], nil
+		} else if err != unix.EINTR {
+			return err
+		}
+	}
+	return nil
+}
+
+func receive[M message](w *wire) (m M, fds []int, err error) {
+	fill := func(buffer []byte) error {
+		for len(buffer) > 0 {
+			data, more, err := fsx.Receive(w.fd, buffer)
+			if err != nil {
+				return err
+			} else if len(data) == 0 {
+				return io.EOF
+			}
+			buffer, fds = buffer[len(data):], append(fds, more...)
+		}
+		return nil
+	}
+	var length [4]byte
+	if err := fill(length[:]); err != nil {
+		return m, nil, err
+	}
+	body := make([]byte, binary.BigEndian.Uint32(length[:]))
+	if err := fill(body); err != nil {
+		return m, nil, err
+	}
+	w.in.Write(body)
+	err = w.decoder.Decode(&m)
+	return m, fds, err
+}
+
+// atSocket makes a socket and binds or connects it to path, which may be longer
+// than a socket address can hold.
+func atSocket(path string, attach func(fd int, address unix.Sockaddr) error) (int, error) {
+	dir, err := unix.Open(fsx.Parent(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(dir)
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	if err := attach(fd, &unix.SockaddrUnix{Name: fsx.FdPath(dir) + "/" + fsx.Base(path)}); err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+}
