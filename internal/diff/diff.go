@@ -1,0 +1,241 @@
+// Package diff compares and merges text by line. Its results depend only on the
+// input, never on a clock, and its time is close to linear on any input: large
+// problems are cut at lines that occur once on each side, and only small pieces
+// go to the exact algorithm.
+package diff
+
+import (
+	"slices"
+	"sort"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sergi/go-diff/diffmatchpatch"
+)
+
+// Edit replaces the old lines [A0, A1) with the new lines [B0, B1).
+type Edit struct{ A0, A1, B0, B1 int }
+
+// Split cuts data into lines, each with its newline.
+func Split(data []byte) []string {
+	s := string(data)
+	return slices.AppendSeq(make([]string, 0, strings.Count(s, "\n")+1), strings.Lines(s))
+}
+
+// Edits returns what turns a into b, in order.
+func Edits(a, b []string) []Edit {
+	all := Edit{0, len(a), 0, len(b)}
+	for all.A0 < all.A1 && all.B0 < all.B1 && a[all.A0] == b[all.B0] {
+		all.A0, all.B0 = all.A0+1, all.B0+1
+	}
+	for all.A0 < all.A1 && all.B0 < all.B1 && a[all.A1-1] == b[all.B1-1] {
+		all.A1, all.B1 = all.A1-1, all.B1-1
+	}
+	switch n, m := all.A1-all.A0, all.B1-all.B0; {
+	case n == 0 && m == 0:
+		return nil
+	case n == 0 || m == 0 || n == 1 && m == 1:
+		return []Edit{all}
+	}
+	x, y := shared(a[all.A0:all.A1], b[all.B0:all.B1])
+	var edits []Edit
+	i, j := all.A0, all.B0
+	gapTo := func(ai, bj int) {
+		if ai > i || bj > j {
+			edits = append(edits, Edit{i, ai, j, bj})
+		}
+		i, j = ai+1, bj+1
+	}
+	match(x, y, 0, func(p, q token) { gapTo(all.A0+int(p.line), all.B0+int(q.line)) })
+	gapTo(all.A1, all.B1)
+	return slide(edits, a, b)
+}
+
+// token is a line's number and an id for its text.
+type token struct{ id, line int32 }
+
+// shared drops the lines that only one side has, which can't match anything.
+func shared(a, b []string) (x, y []token) {
+	ids := make(map[string]int32, len(a))
+	x = make([]token, len(a))
+	for i, line := range a {
+		id, seen := ids[line]
+		if !seen {
+			id = int32(len(ids))
+			ids[line] = id
+		}
+		x[i] = token{id, int32(i)}
+	}
+	inB := make([]bool, len(ids))
+	for j, line := range b {
+		if id, ok := ids[line]; ok {
+			y, inB[id] = append(y, token{id, int32(j)}), true
+		}
+	}
+	return slices.DeleteFunc(x, func(t token) bool { return !inB[t.id] }), y
+}
+
+const (
+	exactSize = 600 // the exact algorithm is quadratic in this
+	maxCuts   = 8   // rounds of cutting at unique lines, each linear
+)
+
+// match reports a common subsequence of x and y, in order.
+func match(x, y []token, depth int, pair func(p, q token)) {
+	for len(x) > 0 && len(y) > 0 && x[0].id == y[0].id {
+		pair(x[0], y[0])
+		x, y = x[1:], y[1:]
+	}
+	n, m := len(x), len(y)
+	for n > 0 && m > 0 && x[n-1].id == y[m-1].id {
+		n, m = n-1, m-1
+	}
+	if n > 0 && m > 0 {
+		matchMiddle(x[:n], y[:m], depth, pair)
+	}
+	for k := range len(x) - n {
+		pair(x[n+k], y[m+k])
+	}
+}
+
+func matchMiddle(x, y []token, depth int, pair func(p, q token)) {
+	if len(x)+len(y) <= exactSize {
+		for _, at := range exact(x, y) {
+			pair(x[at[0]], y[at[1]])
+		}
+		return
+	}
+	var cuts [][2]int
+	if depth < maxCuts {
+		cuts = anchors(x, y)
+	}
+	if len(cuts) == 0 {
+		matchWindows(x, y, pair)
+		return
+	}
+	i, j := 0, 0
+	for _, at := range cuts {
+		match(x[i:at[0]], y[j:at[1]], depth+1, pair)
+		pair(x[at[0]], y[at[1]])
+		i, j = at[0]+1, at[1]+1
+	}
+	match(x[i:], y[j:], depth+1, pair)
+}
+
+// matchWindows handles text without unique lines by moving a small window along it.
+func matchWindows(x, y []token, pair func(p, q token)) {
+	for len(x) > 0 && len(y) > 0 {
+		if x[0].id == y[0].id {
+			pair(x[0], y[0])
+			x, y = x[1:], y[1:]
+			continue
+		}
+		n, m := min(len(x), exactSize/4), min(len(y), exactSize/4)
+		pairs := exact(x[:n], y[:m])
+		pairs = pairs[:(len(pairs)+1)/2] // the later ones are distorted by the window's edge
+		for _, at := range pairs {
+			pair(x[at[0]], y[at[1]])
+		}
+		if len(pairs) > 8 {
+			n, m = pairs[len(pairs)-1][0]+1, pairs[len(pairs)-1][1]+1
+		}
+		x, y = x[n:], y[m:]
+	}
+}
+
+// exact returns the positions of a longest common subsequence.
+func exact(x, y []token) (pairs [][2]int) {
+	letters := map[int32]rune{}
+	spell := func(tokens []token) []rune {
+		word := make([]rune, len(tokens))
+		for i, t := range tokens {
+			if letters[t.id] == 0 {
+				letters[t.id] = rune(len(letters) + 1)
+			}
+			word[i] = letters[t.id]
+		}
+		return word
+	}
+	i, j := 0, 0
+	for _, d := range new(diffmatchpatch.DiffMatchPatch).DiffMainRunes(spell(x), spell(y), false) { // no timeout
+		for range utf8.RuneCountInString(d.Text) {
+			switch d.Type {
+			case diffmatchpatch.DiffEqual:
+				pairs, i, j = append(pairs, [2]int{i, j}), i+1, j+1
+			case diffmatchpatch.DiffDelete:
+				i++
+			default:
+				j++
+			}
+		}
+	}
+	return pairs
+}
+
+// anchors returns the longest increasing run of lines that occur once in each.
+func anchors(x, y []token) [][2]int {
+	type sighting struct{ inX, inY, at int32 }
+	seen := make(map[int32]sighting, len(x))
+	for _, t := range x {
+		s := seen[t.id]
+		s.inX++
+		seen[t.id] = s
+	}
+	for j, t := range y {
+		s := seen[t.id]
+		s.inY, s.at = s.inY+1, int32(j)
+		seen[t.id] = s
+	}
+	type link struct{ i, j, previous int }
+	var links []link
+	var piles []int
+	for i, t := range x {
+		if s := seen[t.id]; s.inX == 1 && s.inY == 1 {
+			pile := sort.Search(len(piles), func(p int) bool { return links[piles[p]].j > int(s.at) })
+			l := link{i, int(s.at), -1}
+			if pile > 0 {
+				l.previous = piles[pile-1]
+			}
+			if pile == len(piles) {
+				piles = append(piles, 0)
+			}
+			piles[pile], links = len(links), append(links, l)
+		}
+	}
+	run := make([][2]int, len(piles))
+	for k, at := len(piles)-1, 0; k >= 0; k, at = k-1, links[at].previous {
+		if k == len(piles)-1 {
+			at = piles[k]
+		}
+		run[k] = [2]int{links[at].i, links[at].j}
+	}
+	return run
+}
+
+// slide moves each plain insertion or deletion as far down as it will go, so
+// that the same change made twice is described the same way.
+func slide(edits []Edit, a, b []string) (slid []Edit) {
+	for k, e := range edits {
+		if n := len(slid); n > 0 && slid[n-1].A1 == e.A0 {
+			e.A0, e.B0, slid = slid[n-1].A0, slid[n-1].B0, slid[:n-1]
+		}
+		limit := len(a)
+		if k+1 < len(edits) {
+			limit = edits[k+1].A0
+		}
+		for e.A1 < limit && (e.A0 == e.A1 && b[e.B0] == b[e.B1] || e.B0 == e.B1 && a[e.A0] == a[e.A1]) {
+			e = Edit{e.A0 + 1, e.A1 + 1, e.B0 + 1, e.B1 + 1}
+		}
+		slid = append(slid, e)
+	}
+	return slid
+}
+
+// Apply returns a with the given edits, a subset of those that lead to b.
+func Apply(a, b []string, edits []Edit) (out []string) {
+	at := 0
+	for _, e := range edits {
+		out, at = append(append(out, a[at:e.A0]...), b[e.B0:e.B1]...), e.A1
+	}
+	return append(out, a[at:]...)
+}

@@ -1,0 +1,200 @@
+//go:build linux
+
+package gitstate
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// refMark, after a git directory, starts the path of a Virtual entry that holds
+// a ref's value, wherever that is stored. No real file can have such a path.
+const refMark = "/\x00"
+
+func refEntry(dir, name, before, after string) overlay.Entry {
+	version := func(value string) overlay.Version {
+		if value == "" {
+			return overlay.Version{}
+		}
+		return overlay.WithData(0o644, []byte(value+"\n"))
+	}
+	return overlay.Entry{Path: dir + refMark + name, Before: version(before), After: version(after), Flags: overlay.Virtual}
+}
+
+// value reads a ref, or any small file that is one line.
+func value(v overlay.Version) string {
+	if !v.Mode.IsRegular() || v.Size > 4096 {
+		return ""
+	}
+	data, _ := v.Read() // a damaged layer is reported when its files are planned
+	return strings.TrimSpace(string(data))
+}
+
+func parsePacked(data []byte) map[string]string {
+	refs := map[string]string{}
+	for line := range strings.Lines(string(data)) {
+		if object, name, ok := strings.Cut(strings.TrimSpace(line), " "); ok && object != "#" && validRef(name) {
+			refs[name] = object
+		}
+	}
+	return refs
+}
+
+// validRef keeps a name from a task's packed-refs from leading anywhere but refs/.
+func validRef(name string) bool {
+	return strings.HasPrefix(name, "refs/") && !strings.HasSuffix(name, "/") && !strings.HasSuffix(name, ".lock") &&
+		!strings.Contains(name, "/.") && !strings.Contains(name, "//") && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' })
+}
+
+// group sorts the entries that are in git directories by directory, as indexes into entries.
+func (r Repo) group(entries, prior []overlay.Entry) map[string][]int {
+	known := map[string]bool{}
+	exists := func(path string) bool {
+		found, ok := known[path]
+		if !ok {
+			found = overlay.Find(entries, path) != nil || overlay.Find(prior, path) != nil || fsx.Probe(path).Exists()
+			known[path] = found
+		}
+		return found
+	}
+	dirs := map[string][]int{}
+	for i := range entries {
+		if dir, rel := r.Split(entries[i].Path, exists); rel != "" {
+			dirs[dir] = append(dirs[dir], i)
+		}
+	}
+	return dirs
+}
+
+// indexReader reads indexes whose shared halves may be in the workspace or the real directory.
+func indexReader(dir string, layers ...[]overlay.Entry) func(overlay.Version) (Index, error) {
+	sibling := func(name string) ([]byte, error) {
+		for _, entries := range layers {
+			if e := overlay.Find(entries, dir+"/"+name); e != nil && e.After.Mode.Exists() {
+				return e.After.Read()
+			}
+		}
+		return fsx.ReadFile(fsx.Disk, dir+"/"+name)
+	}
+	return func(v overlay.Version) (Index, error) {
+		if v.Unknown || v.Size > 1<<30 {
+			return Index{}, errIndex
+		}
+		data, err := v.Read()
+		if err != nil {
+			return Index{}, err
+		}
+		return parseIndex(data, sibling)
+	}
+}
+
+// Annotate adds to a step's entries what they mean: an entry for each ref whose
+// value changed, and Inert on an index that was only refreshed. prior holds the
+// earlier steps, and atStart tells what a real file held when this one began.
+func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string) overlay.Version) []overlay.Entry {
+	var refs []overlay.Entry
+	for dir, members := range r.group(entries, prior) {
+		if e := overlay.Find(entries, dir+"/index"); e != nil && e.Before.Mode.IsRegular() && e.After.Mode.IsRegular() {
+			read := indexReader(dir, entries, prior)
+			before, err := read(e.Before)
+			after, err2 := read(e.After)
+			if err == nil && err2 == nil && len(Differences(before, after)) == 0 {
+				e.Flags |= overlay.Inert
+			}
+		}
+		file := func(rel string) (before, after overlay.Version) {
+			if e := overlay.Find(entries, dir+"/"+rel); e != nil {
+				return e.Before, e.After
+			} else if e := overlay.Find(prior, dir+"/"+rel); e != nil {
+				return e.After, e.After
+			}
+			v := atStart(dir + "/" + rel)
+			return v, v
+		}
+		names := map[string]bool{}
+		for _, i := range members {
+			e := &entries[i]
+			if rel := e.Path[len(dir)+1:]; validRef(rel) && (e.Before.Mode.IsRegular() || e.After.Mode.IsRegular() || e.Before.Unknown) {
+				names[rel] = true
+			}
+		}
+		if len(names) > 0 || overlay.Find(entries, dir+"/packed-refs") != nil {
+			refs = append(refs, movedRefs(dir, names, file)...)
+		}
+	}
+	if len(refs) > 0 {
+		entries = append(entries, refs...)
+		overlay.Sort(entries)
+	}
+	return entries
+}
+
+// movedRefs compares the named refs, and all packed ones, before and after a step.
+func movedRefs(dir string, names map[string]bool, file func(rel string) (before, after overlay.Version)) (moved []overlay.Entry) {
+	packedBefore, packedAfter := file("packed-refs")
+	before, err := packedBefore.Read()
+	unknown := packedBefore.Unknown || err != nil
+	after, err := packedAfter.Read()
+	if err != nil {
+		after = before
+	}
+	was, is := parsePacked(before), parsePacked(after)
+	for _, packed := range []map[string]string{was, is} {
+		for name := range packed {
+			names[name] = names[name] || was[name] != is[name]
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if !names[name] {
+			continue
+		}
+		looseBefore, looseAfter := file(name)
+		old, now := was[name], is[name]
+		if looseBefore.Mode.IsRegular() {
+			old = value(looseBefore)
+		}
+		if looseAfter.Mode.IsRegular() {
+			now = value(looseAfter)
+		}
+		e := refEntry(dir, name, old, now)
+		if looseBefore.Unknown || unknown && !looseBefore.Mode.IsRegular() {
+			e.Before = overlay.Version{Unknown: true}
+		}
+		if !e.Unchanged() && !looseAfter.Unknown {
+			moved = append(moved, e)
+		}
+	}
+	return moved
+}
+
+// Recorded returns the moves of refs that entries hold.
+func Recorded(entries []overlay.Entry) *Resolution {
+	res := &Resolution{}
+	for i := range entries {
+		if e := &entries[i]; e.Flags&overlay.Virtual != 0 && !e.Unchanged() {
+			dir, name, _ := strings.Cut(e.Path, refMark)
+			res.Refs = append(res.Refs, RefChange{dir, name, value(e.Before), value(e.After)})
+		}
+	}
+	return res
+}
+
+// WorkspaceHead returns a name that the real repository can resolve to the
+// commit that a workspace has checked out, and whether a task made it so.
+func (r Repo) WorkspaceHead(entries []overlay.Entry) (name string, moved bool) {
+	head, _, _ := overlay.Real(r.Dir+"/HEAD", overlay.Version{})
+	if e := overlay.Find(entries, r.Dir+"/HEAD"); e != nil && !e.Unchanged() {
+		head, moved = e.After, true
+	}
+	name = strings.TrimPrefix(value(head), "ref: ")
+	if e := overlay.Find(entries, r.Common+refMark+name); e != nil && !e.Unchanged() {
+		return value(e.After), true
+	} else if !moved {
+		return "HEAD", false
+	}
+	return name, true
+}

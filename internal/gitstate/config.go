@@ -1,0 +1,112 @@
+//go:build linux
+
+package gitstate
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/format/config"
+)
+
+// harmless lists the settings known not to make git run anything. Git has too
+// many that do, and gains more, for the opposite list to be safe. "*" is a whole section.
+var harmless = map[string]string{
+	"core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks precomposeunicode autocrlf eol safecrlf " +
+		"sparsecheckout sparsecheckoutcone untrackedcache splitindex commitgraph abbrev quotepath whitespace compression longpaths sharedrepository",
+	"user": "name email signingkey useconfigonly", "author": "*", "committer": "*", "color": "*", "advice": "*",
+	"branch": "remote pushremote merge rebase description autosetupmerge autosetuprebase sort vscode-merge-base",
+	"remote": "url pushurl fetch push tagopt mirror prune promisor partialclonefilter pushdefault gh-resolved", "submodule": "url active branch",
+	"extensions": "objectformat worktreeconfig refstorage partialclone relativeworktrees", "index": "*", "feature": "*", "pack": "*",
+	"pull": "rebase ff", "push": "default autosetupremote followtags", "fetch": "prune prunetags", "init": "defaultbranch",
+	"rebase": "autostash autosquash updaterefs", "merge": "ff conflictstyle", "diff": "algorithm renames", "rerere": "*",
+	"gc": "auto", "maintenance": "auto", "commit": "gpgsign verbose", "tag": "gpgsign sort", "lfs": "repositoryformatversion",
+}
+
+type setting struct{ section, subsection, key, value string }
+
+func parseConfig(data []byte) (settings []setting, _ error) {
+	parsed := config.New()
+	if err := config.NewDecoder(bytes.NewReader(data)).Decode(parsed); err != nil {
+		return nil, err
+	}
+	for _, section := range parsed.Sections {
+		add := func(subsection string, options config.Options) {
+			for _, option := range options {
+				settings = append(settings, setting{strings.ToLower(section.Name), subsection, strings.ToLower(option.Key), option.Value})
+			}
+		}
+		add("", section.Options)
+		for _, sub := range section.Subsections {
+			add(sub.Name, sub.Options)
+		}
+	}
+	return settings, nil
+}
+
+// RiskySettings names the settings in after, and not in before, that could make
+// git run a program. A submodule's configuration may point at its working tree.
+func RiskySettings(before, after []byte, submodule bool) (names []string) {
+	old, _ := parseConfig(before) // unreadable means that nothing counts as old
+	settings, err := parseConfig(after)
+	if err != nil {
+		return []string{"text that ws can't parse"}
+	}
+	for _, s := range settings {
+		keys := strings.Fields(harmless[s.section])
+		safe := slices.Contains(keys, s.key) || slices.Contains(keys, "*") || submodule && s.section == "core" && s.key == "worktree"
+		// A remote can be a helper program, or an option to ssh.
+		helper := strings.Contains(s.value, "::") && !strings.Contains(s.value, "[") || strings.HasPrefix(s.value, "ext::") || strings.HasPrefix(s.value, "-")
+		if (!safe || helper) && !slices.Contains(old, s) {
+			names = append(names, strings.ReplaceAll(s.section+"."+s.subsection+"."+s.key, "..", "."))
+		}
+	}
+	return names
+}
+
+// Trusted returns what the real configuration makes git rely on: the hooks
+// directory, and the files that it includes.
+func (r Repo) Trusted(ctx context.Context) (hooks string, included []string) {
+	found, _ := r.Git().List(ctx, "config", "-z", "--show-origin", "--type=path", "--get-regexp", `^(core\.hookspath|include(if\..*)?\.path)$`)
+	for pair := range slices.Chunk(found, 2) {
+		key, path, _ := strings.Cut(pair[len(pair)-1], "\n")
+		base := r.Top
+		if origin := strings.TrimPrefix(pair[0], "file:"); key != "core.hookspath" {
+			if base = filepath.Dir(origin); !filepath.IsAbs(base) {
+				base = filepath.Join(r.Top, base)
+			}
+		}
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(base, path)
+		}
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			path = resolved
+		}
+		if key == "core.hookspath" {
+			hooks = path
+		} else {
+			included = append(included, path)
+		}
+	}
+	return hooks, included
+}
+
+// LinkedHooks returns the files that links in a hooks directory point to.
+func LinkedHooks(dir string) (targets []string) {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil && resolved != dir {
+		targets = append(targets, resolved)
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Type()&os.ModeSymlink != 0 {
+			if target, err := filepath.EvalSymlinks(dir + "/" + entry.Name()); err == nil {
+				targets = append(targets, target)
+			}
+		}
+	}
+	return targets
+}

@@ -1,0 +1,53 @@
+//go:build linux
+
+package review
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/rollback"
+)
+
+// Transaction returns the file operations that carry out a classified Review
+// without conflicts, to be staged in dir, and the entries that would undo them.
+func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
+	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(r.Changes)), Unchanged: r.git.Unchanged}
+	for i, c := range r.Changes {
+		content := rollback.Content{Mode: c.New.Mode, Size: c.New.Size, Hash: c.New.Hash, Link: c.New.Link, Source: c.New.Source}
+		// A replaced file gets the present time, as in git checkout, so that build
+		// tools notice. Build outputs keep theirs, so that they stay in order.
+		if !c.Old.Mode.Exists() || c.Scope == Ignored {
+			content.Mtime = c.New.Mtime
+		}
+		plan.Ops[i] = rollback.Op{Path: c.Path, Old: c.real, New: content}
+	}
+	for _, lock := range r.git.Locks {
+		// A directory that comes or goes whole has no room for a lock, and needs none.
+		if parent := fsx.Parent(lock); r.find(parent) == nil && fsx.Probe(parent).IsDir() {
+			plan.Locks = append(plan.Locks, lock)
+		}
+	}
+	undo := slices.Grow(r.git.Undo(), len(r.Changes))
+	for i, kept := range plan.Kept() {
+		c := r.Changes[i]
+		if r.git.Derived(c.Path) {
+			continue
+		}
+		e := overlay.Entry{Path: c.Path, Before: c.New, After: c.Old}
+		e.Before.Ino, e.After.Source = 0, kept
+		undo = append(undo, e)
+	}
+	overlay.Sort(undo)
+	return plan, undo
+}
+
+// Entries returns the changes as a layer that shows the project as applying would leave it.
+func (r *Review) Entries() []overlay.Entry {
+	entries := make([]overlay.Entry, len(r.Changes))
+	for i, c := range r.Changes {
+		entries[i] = overlay.Entry{Path: c.Path, Before: c.Old, After: c.New}
+	}
+	return entries
+}

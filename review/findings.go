@@ -1,0 +1,215 @@
+//go:build linux
+
+package review
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
+)
+
+// Finding is something in a change that deserves a look.
+type Finding struct {
+	Rule      string `json:"rule"`
+	Path      string `json:"path"` // as Name gives it; "" if it is about the whole change
+	Line      int    `json:"line,omitempty"`
+	Message   string `json:"message"`
+	Blocking  bool   `json:"blocking"`
+	FromCheck bool   `json:"-"` // a scanner reported it, not ws
+}
+
+// Damaged is the rule for content that a crash has spoiled. It can't be allowed.
+const Damaged = "damaged"
+
+func (f Finding) String() string {
+	where := text.Path(f.Path)
+	if f.Line > 0 {
+		where += fmt.Sprint(":", f.Line)
+	}
+	if where != "" {
+		where += ": "
+	}
+	return map[bool]string{true: "blocking", false: "note"}[f.Blocking] + " [" + f.Rule + "] " + where + text.Line(f.Message)
+}
+
+// Rules configure Inspect.
+type Rules struct {
+	Protected func(name string) bool
+	Blocking  []string
+	// Commit says that the changes are the user's own and real already, so that
+	// only what a commit would publish is of interest.
+	Commit bool
+}
+
+// Inspect sets the findings of a classified Review, the blocking ones first.
+func (r *Review) Inspect(ctx context.Context, rules Rules) {
+	each := make([][]Finding, len(r.Changes))
+	_ = fsx.Parallel(len(r.Changes), func(i int) error {
+		each[i] = r.inspect(r.Changes[i], rules)
+		return nil
+	})
+	if r.Findings = slices.Concat(each...); rules.Commit {
+		r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Rule == "auto-run" })
+	} else {
+		r.Findings = slices.Concat(r.gitExec(ctx), r.massDelete(), r.Findings, r.ignoredPrograms())
+	}
+	for i, f := range r.Findings {
+		r.Findings[i].Blocking = f.Rule == Damaged || slices.Contains(rules.Blocking, f.Rule)
+	}
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
+		return map[bool]int{true: 1}[b.Blocking] - map[bool]int{true: 1}[a.Blocking]
+	})
+}
+
+func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
+	name := r.Name(c.Path)
+	add := func(rule string, line int, message string) {
+		found = append(found, Finding{Rule: rule, Path: name, Line: line, Message: message})
+	}
+	if rules.Protected != nil && c.Scope != Outside && !c.IsDir() && rules.Protected(name) {
+		add("protected", 0, "a protected path is "+string(c.Kind()))
+	}
+	const special = unix.S_ISUID | unix.S_ISGID
+	if c.New.Mode.IsRegular() && c.New.Mode&special != 0 && (c.New.Mode&^c.Old.Mode&special != 0 || !c.New.SameContent(c.Old)) {
+		add("setuid", 0, "it would run with its owner's or group's rights")
+	}
+	if c.damaged {
+		add(Damaged, 0, "the machine went down before this was safely stored")
+	}
+	if c.Scope == Git || c.Scope == Ignored || !c.New.Mode.Exists() || c.IsDir() {
+		return found
+	}
+	if what := autoRun(c, name); what != "" {
+		add("auto-run", 0, what)
+	}
+	if c.Scope == Outside {
+		return found
+	}
+	if c.New.Mode.IsLink() && r.escapes(c) {
+		add("link-escape", 0, "it points out of the project, to "+text.Path(c.New.Link))
+	}
+	data, isText, err := c.New.Text()
+	if errors.Is(err, overlay.ErrDamaged) && !c.damaged && c.New.Ino == 0 {
+		add(Damaged, 0, "the workspace's copy is no longer what the task wrote")
+	}
+	if isText && c.New.Mode.IsRegular() {
+		inspectText(c, string(data), add)
+	}
+	return found
+}
+
+// inspectText looks at the whole new text, and only on a hit at whether that was there before.
+func inspectText(c *Change, content string, add func(rule string, line int, message string)) {
+	var old map[string]bool
+	var oldText string
+	added := func(offset int) (line string, number int, isNew bool) {
+		if old == nil {
+			data, _, _ := c.Before().Text()
+			old, oldText = map[string]bool{}, string(data)
+			for line := range strings.Lines(oldText) {
+				old[strings.TrimRight(line, "\r\n")] = true
+			}
+		}
+		line, _, _ = strings.Cut(content[strings.LastIndexByte(content[:offset], '\n')+1:], "\n")
+		if old[strings.TrimRight(line, "\r")] {
+			return line, 0, false
+		}
+		return line, 1 + strings.Count(content[:offset], "\n"), true
+	}
+	const most = 20 // a file, to keep the time linear
+	reported := 0
+	for _, m := range secrets.Find(content) {
+		line, number, isNew := added(m.Start)
+		// A key's body can't carry a comment, so the two lines above it count too.
+		above := strings.Split(content[max(m.Start-400, 0):m.Start], "\n")
+		if m.Kind == "private key" {
+			line += strings.Join(above[max(len(above)-3, 0):], "")
+		}
+		if isNew && !strings.Contains(line, secrets.Allow) {
+			add("secret", number, fmt.Sprintf("%s (%s…); if it is meant to be here, put %s on the line", m.Kind, content[m.Start:m.Start+4], secrets.Allow))
+			if reported++; reported == most {
+				break
+			}
+		}
+	}
+	for at := 0; at < len(content); at++ {
+		if content[at] < 0xd8 { // no invisible character starts lower
+			continue
+		}
+		if r, _ := utf8.DecodeRuneInString(content[at:]); text.Invisible(r) && !partOfWriting(content[:at], r) {
+			if _, number, isNew := added(at); isNew {
+				add("hidden-text", number, fmt.Sprintf("the invisible or direction-changing character U+%04X", r))
+				return
+			}
+			at += max(strings.IndexByte(content[at:], '\n'), 0)
+		}
+	}
+}
+
+// partOfWriting excuses a byte order mark, and the joiners that emoji and several scripts need.
+func partOfWriting(before string, r rune) bool {
+	previous, _ := utf8.DecodeLastRuneInString(before)
+	return before == "" && r == 0xfeff || r >= 0x200c && r <= 0x200f && before != "" && previous > 0x58f && !text.Invisible(previous)
+}
+
+// escapes follows a link as it would be after the apply, through other links too.
+func (r *Review) escapes(c *Change) bool {
+	at, rest := fsx.Parent(c.Path), []string{fsx.Base(c.Path)}
+	for hops := 0; len(rest) > 0 && hops < 40; {
+		next, target := filepath.Join(at, rest[0]), ""
+		if rest = rest[1:]; r.find(next) != nil {
+			target = r.find(next).New.Link
+		} else if fsx.Probe(next).IsLink() {
+			target, _ = fsx.Readlink(next)
+		}
+		if target == "" {
+			at = next
+			continue
+		}
+		if rest, hops = append(strings.Split(target, "/"), rest...), hops+1; filepath.IsAbs(target) {
+			at = "/"
+		}
+	}
+	return !fsx.Within(at, r.Root)
+}
+
+func (r *Review) massDelete() []Finding {
+	deleted := 0
+	for _, c := range r.in(Project) {
+		if c.Kind() == Deleted && !c.IsDir() {
+			deleted++
+		}
+	}
+	message := text.Count(deleted, "file") + " would be deleted"
+	if deleted > 100 {
+		return []Finding{{Rule: "mass-delete", Message: message}}
+	} else if deleted <= 5 {
+		return nil
+	}
+	// Counting stops at twice the deletions, so it costs no more than they did.
+	total := 0
+	if index, err := r.repo.Index(); err == nil && r.repo.Top == r.Root && len(index.Entries) > 0 {
+		total = max(len(index.Entries), deleted)
+	} else {
+		_ = fsx.Walk(r.Root, func(path string, st fsx.Stat) bool {
+			if !st.IsDir() {
+				total++
+			}
+			return total < 2*deleted && fsx.Base(path) != ".git"
+		})
+	}
+	if total < 10 || 2*deleted <= total {
+		return nil
+	}
+	return []Finding{{Rule: "mass-delete", Message: fmt.Sprintf("%s, of the project's %d", message, total)}}
+}

@@ -1,0 +1,139 @@
+//go:build linux
+
+package review
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/text"
+)
+
+const (
+	shownCommits = 20
+	shownRefs    = 40
+)
+
+// GitSummary describes the git scope in git's terms: refs, commits and staged paths.
+func (r *Review) GitSummary(ctx context.Context) (lines []string) {
+	prefix := func(dir string) string {
+		if dir == r.repo.Dir || dir == r.repo.Common || dir == r.Root+"/.git" {
+			return "git: "
+		}
+		return "git, in " + text.Path(r.Name(dir)) + ": "
+	}
+	var others []string
+	for _, c := range r.in(Git) {
+		switch dir, rel := r.split(c.Path); {
+		case rel == "HEAD" && c.Kind() == Added:
+			lines = append(lines, prefix(dir)+"a new repository or worktree")
+		case rel == "HEAD" && c.Kind() == Deleted:
+			lines = append(lines, prefix(dir)+"the repository is DELETED, with all its history")
+		case rel == "index" && r.git.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
+		case !strings.HasSuffix(rel, ".sample") && !r.git.Derived(c.Path):
+			others = append(others, c.Letter()+" "+r.Label(c))
+		}
+	}
+	deleted := 0
+	for i, ref := range r.git.Refs {
+		if i < shownRefs {
+			lines = append(append(lines, prefix(ref.Dir)+describeRef(ref)), r.commits(ctx, ref)...)
+		} else if ref.New == "" {
+			deleted++
+		}
+	}
+	if more := len(r.git.Refs) - shownRefs; more > 0 {
+		lines = append(lines, fmt.Sprintf("git: %d more refs change, %d of them deleted", more, deleted))
+	}
+	for _, dir := range slices.Sorted(maps.Keys(r.git.Staged)) {
+		names := slices.Clone(r.git.Staged[dir])
+		for i := range names {
+			names[i] = text.Path(names[i])
+		}
+		lines = append(lines, prefix(dir)+"the index changes for "+text.Some(names, 10))
+	}
+	if len(others) > 0 {
+		lines = append(lines, "git: "+text.Some(others, 12))
+	}
+	return lines
+}
+
+func describeRef(ref gitstate.RefChange) string {
+	short := func(value string) string {
+		if gitstate.IsObjectName(value) {
+			return value[:7]
+		}
+		return text.Line(strings.TrimPrefix(value, "ref: "))
+	}
+	switch name := text.Path(ref.Name); {
+	case ref.Old == "":
+		return name + " is created at " + short(ref.New)
+	case ref.New == "":
+		return name + " is deleted (was " + short(ref.Old) + ")"
+	default:
+		return name + " moves from " + short(ref.Old) + " to " + short(ref.New)
+	}
+}
+
+func (r *Review) commits(ctx context.Context, ref gitstate.RefChange) (lines []string) {
+	if !gitstate.IsObjectName(ref.New) || r.layers == nil || ref.Name != "HEAD" && !strings.HasPrefix(ref.Name, "refs/heads/") && ref.Name != "refs/stash" {
+		return nil
+	}
+	dir := ref.Dir
+	if dir == r.repo.Dir {
+		dir = r.repo.Common
+	}
+	list := func(mark, from, to string) {
+		commits, err := gitstate.Commits(ctx, dir, r.layers(dir), from, to, shownCommits+1)
+		if err != nil {
+			lines = append(lines, "    its commits can't be read: "+text.Line(err.Error()))
+		}
+		for i, commit := range commits {
+			if i == shownCommits {
+				commit = "and more"
+			}
+			lines = append(lines, "    "+mark+text.Line(commit))
+		}
+	}
+	if list("+ ", ref.Old, ref.New); gitstate.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
+		list("- ", ref.New, ref.Old) // what a reset or rebase leaves behind
+	}
+	return lines
+}
+
+// worthShowing reports whether a file in a git directory is one that people edit.
+func (r *Review) worthShowing(c *Change) bool {
+	dir, rel := r.split(c.Path)
+	if head := r.find(dir + "/HEAD"); head != nil && head.Kind() == Deleted {
+		return false
+	}
+	return strings.HasPrefix(rel, "config") || fsx.Within(rel, "hooks") && !strings.HasSuffix(rel, ".sample") ||
+		fsx.Within(rel, "info") && c.Kind() == Modified || rel == "info/attributes" || rel == "objects/info/alternates" ||
+		strings.HasSuffix(rel, "git-rebase-todo")
+}
+
+// GitDetails is GitSummary followed by the diffs of configuration and hooks.
+func (r *Review) GitDetails(ctx context.Context) []string {
+	var diffs strings.Builder
+	for _, c := range r.in(Git) {
+		if r.worthShowing(c) {
+			r.file(&printer{&diffs, Style{Context: 3}}, c)
+		}
+	}
+	return append(r.GitSummary(ctx), strings.Split(diffs.String(), "\n")...)
+}
+
+// GitDirs returns the git directories that change.
+func (r *Review) GitDirs() (dirs []string) {
+	for _, c := range r.Changes {
+		if c.Scope == Git {
+			dirs = append(dirs, r.repo.Owner(c.Path, true))
+		}
+	}
+	return slices.Compact(dirs)
+}

@@ -1,0 +1,179 @@
+//go:build linux
+
+package review
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/overlay"
+)
+
+// Diff is the difference in one change's content.
+type Diff struct {
+	Hunks          []Hunk
+	Added, Removed int
+	Binary         bool
+	Unavailable    string // why the content can't be shown, if it can't
+
+	old, new []string
+}
+
+// Hunk is a run of nearby edits, with their context.
+type Hunk struct {
+	edits []diff.Edit
+	span  diff.Edit
+}
+
+// Line is one line of a hunk.
+type Line struct {
+	Mark     byte   // ' ', '-' or '+'
+	Text     string // with its newline, if it has one
+	Old, New int    // its numbers; 0 on the side that lacks it
+	Changed  []diff.Span
+}
+
+// Before is what New is compared with: Old, or for a rename the old file.
+func (c *Change) Before() overlay.Version {
+	if c.From != nil {
+		return c.From.Old
+	} else if c.Hidden {
+		return overlay.Version{}
+	}
+	return c.Old
+}
+
+// Diff compares the content, with the given number of lines of context.
+func (c *Change) Diff(context int) *Diff { return compare(c.Before(), c.New, context) }
+
+func compare(old, new overlay.Version, context int) *Diff {
+	d := &Diff{}
+	if old.SameContent(new) {
+		return d
+	}
+	before, isText, err := old.Text()
+	after, isText2, err2 := new.Text()
+	switch {
+	case errors.Is(err2, overlay.ErrDamaged):
+		d.Unavailable = "the workspace's copy is damaged"
+	case errors.Is(err, overlay.ErrDamaged):
+		d.Unavailable = "the old content has changed since, and was not kept"
+	case err != nil || err2 != nil:
+		d.Unavailable = errors.Join(err, err2).Error()
+	case !isText || !isText2:
+		d.Binary = true
+	default:
+		d.old, d.new = diff.Split(before), diff.Split(after)
+		d.group(diff.Edits(d.old, d.new), context)
+	}
+	return d
+}
+
+func (d *Diff) group(edits []diff.Edit, context int) {
+	for len(edits) > 0 {
+		n := 1
+		for n < len(edits) && edits[n].A0-edits[n-1].A1 <= 2*context {
+			n++
+		}
+		first, last := edits[0], edits[n-1]
+		above, below := min(context, first.A0), min(context, len(d.old)-last.A1)
+		d.Hunks = append(d.Hunks, Hunk{edits[:n], diff.Edit{A0: first.A0 - above, A1: last.A1 + below, B0: first.B0 - above, B1: last.B1 + below}})
+		for _, e := range edits[:n] {
+			d.Added, d.Removed = d.Added+e.B1-e.B0, d.Removed+e.A1-e.A0
+		}
+		edits = edits[n:]
+	}
+}
+
+// Header returns hunk i's "@@" line, and the function that it is in by git's default rule.
+func (d *Diff) Header(i int) (ranges, function string) {
+	span := d.Hunks[i].span
+	side := func(start, end int) string {
+		if end-start == 1 {
+			return fmt.Sprint(end)
+		}
+		return fmt.Sprintf("%d,%d", min(start+1, end), end-start)
+	}
+	const reach = 2000 // keeps a huge indented file linear
+	for n := span.A0 - 1; n >= max(span.A0-reach, 0) && function == ""; n-- {
+		if c := d.old[n][0]; c|0x20 >= 'a' && c|0x20 <= 'z' || c == '_' || c == '$' {
+			function = strings.ToValidUTF8(strings.TrimSpace(d.old[n][:min(len(d.old[n]), 80)]), "")
+		}
+	}
+	return "@@ -" + side(span.A0, span.A1) + " +" + side(span.B0, span.B1) + " @@", function
+}
+
+// Lines returns hunk i. With words, replaced lines say which parts changed.
+func (d *Diff) Lines(i int, words bool) []Line {
+	h := d.Hunks[i]
+	lines := make([]Line, 0, h.span.A1-h.span.A0+len(h.edits))
+	a, b := h.span.A0, h.span.B0
+	contextTo := func(end int) {
+		for ; a < end; a, b = a+1, b+1 {
+			lines = append(lines, Line{Mark: ' ', Text: d.old[a], Old: a + 1, New: b + 1})
+		}
+	}
+	for _, e := range h.edits {
+		contextTo(e.A0)
+		first, n := len(lines), e.A1-e.A0
+		for ; a < e.A1; a++ {
+			lines = append(lines, Line{Mark: '-', Text: d.old[a], Old: a + 1})
+		}
+		for ; b < e.B1; b++ {
+			lines = append(lines, Line{Mark: '+', Text: d.new[b], New: b + 1})
+		}
+		for k := 0; words && k < min(n, e.B1-e.B0); k++ {
+			removed, added := &lines[first+k], &lines[first+n+k]
+			removed.Changed, added.Changed = diff.Words(removed.Text, added.Text)
+		}
+	}
+	contextTo(h.span.A1)
+	return lines
+}
+
+// Keep returns the old content with only the chosen hunks applied.
+func (d *Diff) Keep(chosen func(hunk int) bool) []byte {
+	var edits []diff.Edit
+	for i, h := range d.Hunks {
+		if chosen(i) {
+			edits = append(edits, h.edits...)
+		}
+	}
+	return []byte(strings.Join(diff.Apply(d.old, d.new, edits), ""))
+}
+
+// Divisible reports whether the change can be applied hunk by hunk.
+func (c *Change) Divisible() bool {
+	return c.Kind() == Modified && c.New.Mode.IsRegular() && c.Conflict == "" && !c.Hidden && c.Scope != Git
+}
+
+// Pieces cuts a line, without its newline, into parts that are in turn unchanged and changed.
+func (l Line) Pieces() (pieces []string) {
+	text, done := strings.TrimSuffix(l.Text, "\n"), 0
+	for _, span := range l.Changed {
+		if end := min(span.End, len(text)); span.Start < end {
+			pieces, done = append(pieces, text[done:span.Start], text[span.Start:end]), end
+		}
+	}
+	return append(pieces, text[done:])
+}
+
+// Split cuts hunk i at its unchanged lines, and returns how many more hunks there are.
+func (d *Diff) Split(i int) int {
+	whole := d.Hunks[i]
+	pieces := make([]Hunk, len(whole.edits))
+	for k := range pieces {
+		pieces[k] = Hunk{whole.edits[k : k+1], whole.span}
+		if k > 0 {
+			pieces[k].span.A0, pieces[k].span.B0 = whole.edits[k-1].A1, whole.edits[k-1].B1
+		}
+		if k+1 < len(pieces) {
+			pieces[k].span.A1, pieces[k].span.B1 = whole.edits[k+1].A0, whole.edits[k+1].B0
+		}
+	}
+	d.Hunks = slices.Replace(d.Hunks, i, i+1, pieces...)
+	return len(pieces) - 1
+}

@@ -1,0 +1,107 @@
+//go:build linux
+
+package review
+
+import (
+	"io"
+	"strings"
+
+	"github.com/ws/ws/internal/text"
+)
+
+// Style says how to print for people.
+type Style struct {
+	Context int
+	Color   bool
+	// Terminal spells out control codes in content.
+	Terminal bool
+	// Fold shows lockfiles and generated files as one line each.
+	Fold bool
+	// Mask replaces credentials in content.
+	Mask bool
+	// Ignored and Outside show those scopes as diffs.
+	Ignored, Outside bool
+}
+
+const (
+	plain  = ""
+	bold   = "\x1b[1m"
+	red    = "\x1b[31m"
+	green  = "\x1b[32m"
+	yellow = "\x1b[33m"
+	cyan   = "\x1b[36m"
+	reset  = "\x1b[m"
+)
+
+// printer writes to a buffer, which keeps any error for its owner.
+type printer struct {
+	buffer
+	Style
+}
+
+type buffer interface {
+	io.Writer
+	io.StringWriter
+}
+
+func (p *printer) paint(color, s string) string {
+	if !p.Color || color == plain || s == "" {
+		return s
+	}
+	return color + s + reset
+}
+
+// lines prints text of ours, in which names are quoted already.
+func (p *printer) lines(color string, lines ...string) {
+	for _, line := range lines {
+		p.WriteString(p.paint(color, p.safe(line)))
+		p.WriteString("\n")
+	}
+}
+
+func (p *printer) safe(s string) string {
+	if p.Terminal || p.Color {
+		return text.Line(s)
+	}
+	return s
+}
+
+func (p *printer) hunks(d *Diff) {
+	for i := range d.Hunks {
+		p.hunk(d, i)
+	}
+}
+
+func (p *printer) hunk(d *Diff, i int) {
+	ranges, function := d.Header(i)
+	p.WriteString(strings.TrimSuffix(p.paint(cyan, ranges)+" "+p.safe(function), " ") + "\n")
+	for _, line := range d.Lines(i, p.Color) {
+		color := plain
+		if p.Color && line.Mark == '+' {
+			color = green
+		} else if p.Color && line.Mark == '-' {
+			color = red
+		}
+		p.WriteString(color + string(line.Mark))
+		for k, piece := range line.Pieces() {
+			if k%2 == 1 {
+				p.WriteString("\x1b[7m" + p.safe(piece) + "\x1b[27m")
+			} else {
+				p.WriteString(p.safe(piece))
+			}
+		}
+		if color != plain {
+			p.WriteString(reset)
+		}
+		if p.WriteString("\n"); !strings.HasSuffix(line.Text, "\n") {
+			p.WriteString("\\ No newline at end of file\n")
+		}
+	}
+}
+
+// Hunk returns hunk i as WriteDiff would print it.
+func (d *Diff) Hunk(i int, style Style) string {
+	var out strings.Builder
+	(&printer{&out, style}).hunk(d, i)
+	return out.String()
+}

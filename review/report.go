@@ -1,0 +1,49 @@
+//go:build linux
+
+package review
+
+import (
+	"encoding/base64"
+	"unicode/utf8"
+)
+
+// Report is a Review for encoding as JSON.
+type Report struct {
+	Project  string         `json:"project"`
+	Digest   string         `json:"digest"`
+	Changes  []ReportChange `json:"changes"`
+	Findings []Finding      `json:"findings"`
+}
+
+// ReportChange is one listed change. A name that is not UTF-8 is also given in base64.
+type ReportChange struct {
+	Path       string `json:"path"`
+	PathBase64 string `json:"path_base64,omitempty"`
+	Kind       Kind   `json:"kind"`
+	From       string `json:"from,omitempty"`
+	FromBase64 string `json:"from_base64,omitempty"`
+	Scope      Scope  `json:"scope"`
+	Conflict   bool   `json:"conflict"`
+	Reason     string `json:"reason,omitempty"` // for the conflict
+	Merged     bool   `json:"merged,omitempty"`
+	Steps      []int  `json:"steps,omitempty"`
+}
+
+// Report returns the listed changes and the findings.
+func (r *Review) Report() Report {
+	report := Report{r.Root, r.Digest(), []ReportChange{}, append([]Finding{}, r.Findings...)}
+	name := func(path string) (string, string) {
+		if path = r.Name(path); utf8.ValidString(path) {
+			return path, ""
+		}
+		return path, base64.StdEncoding.EncodeToString([]byte(path))
+	}
+	for _, c := range r.Listed() {
+		item := ReportChange{Kind: c.Kind(), Scope: c.Scope, Conflict: c.Conflict != "", Reason: c.Conflict, Merged: c.Merged && c.Conflict == "", Steps: c.Steps}
+		if item.Path, item.PathBase64 = name(c.Path); c.From != nil {
+			item.From, item.FromBase64 = name(c.From.Path)
+		}
+		report.Changes = append(report.Changes, item)
+	}
+	return report
+}

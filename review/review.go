@@ -1,0 +1,197 @@
+//go:build linux
+
+package review
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/overlay"
+)
+
+// Scope says whose a changed path is.
+type Scope string
+
+const (
+	Project Scope = "project"
+	Ignored Scope = "ignored" // untracked, and ignored by the real project's rules
+	Git     Scope = "git"
+	Outside Scope = "outside"
+)
+
+// Kind says what happens to a path.
+type Kind string
+
+const (
+	Added       Kind = "added"
+	Modified    Kind = "modified"
+	Deleted     Kind = "deleted"
+	Renamed     Kind = "renamed"
+	TypeChanged Kind = "typechanged"
+)
+
+// Change is what would happen to one path.
+type Change struct {
+	Path     string // absolute
+	Old, New overlay.Version
+	Scope    Scope
+	Conflict string // why it can't be applied; "" if it can
+	Merged   bool   // New holds the user's later edits too
+	Hidden   bool   // the task could not see Old, so it is never shown
+	Steps    []int  // the steps that changed it, if the caller has said
+
+	From       *Change // the deletion that this is the other half of
+	Similarity int     // to From, in percent
+
+	real    fsx.Stat
+	group   string // the ignored directory that it is counted under
+	implied bool   // by other changes, and so not listed
+	damaged bool
+}
+
+// Kind returns what happens to the path.
+func (c *Change) Kind() Kind {
+	switch {
+	case c.From != nil:
+		return Renamed
+	case !c.Old.Mode.Exists() && !c.Old.Unknown:
+		return Added
+	case !c.New.Mode.Exists():
+		return Deleted
+	case c.Old.Mode.Type() != c.New.Mode.Type() && !c.Old.Unknown:
+		return TypeChanged
+	}
+	return Modified
+}
+
+// IsDir reports whether only directories are involved.
+func (c *Change) IsDir() bool {
+	return (c.Old.Mode.IsDir() || !c.Old.Mode.Exists()) && (c.New.Mode.IsDir() || !c.New.Mode.Exists()) && c.Old.Mode|c.New.Mode != 0
+}
+
+// Review is a set of changes to one project.
+type Review struct {
+	Root     string
+	Changes  []*Change // sorted, every path that is written included
+	Findings []Finding // set by Inspect
+
+	repo   gitstate.Repo
+	git    *gitstate.Resolution
+	layers func(dir string) []string
+}
+
+// Name is how a path is shown: relative to the project if it is inside.
+func (r *Review) Name(path string) string {
+	if path == r.Root {
+		return "."
+	} else if fsx.Beneath(path, r.Root) {
+		return path[len(r.Root)+1:]
+	}
+	return path
+}
+
+// Listed returns the changes that a person needs to hear of: without the
+// directories that their files imply, the old names of renamed files, or git's objects.
+func (r *Review) Listed() []*Change {
+	return r.filter(func(c *Change) bool { return !c.implied || c.Conflict != "" })
+}
+
+// Conflicts returns the changes that can't be applied.
+func (r *Review) Conflicts() []*Change {
+	return r.filter(func(c *Change) bool { return c.Conflict != "" })
+}
+
+func (r *Review) filter(keep func(*Change) bool) (kept []*Change) {
+	for _, c := range r.Changes {
+		if keep(c) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
+func (r *Review) in(scopes ...Scope) []*Change {
+	return slices.DeleteFunc(r.Listed(), func(c *Change) bool { return !slices.Contains(scopes, c.Scope) })
+}
+
+func (r *Review) find(path string) *Change {
+	if at, ok := slices.BinarySearchFunc(r.Changes, path, func(c *Change, path string) int { return fsx.Compare(c.Path, path) }); ok {
+		return r.Changes[at]
+	}
+	return nil
+}
+
+// Digest covers everything that applying would write, and what it would replace.
+func (r *Review) Digest() string {
+	hash := sha256.New()
+	for _, c := range r.Changes {
+		fmt.Fprintf(hash, "%q %t", c.Path, c.Conflict != "")
+		if dir, rel := r.split(c.Path); rel == "index" && r.git.Staged[dir] != nil {
+			// Its bytes change whenever the user runs git status; what it stages does not.
+			fmt.Fprintf(hash, "%q", r.git.Staged[dir])
+			index, _ := r.repo.ParseIndex(c.New.Source.Data)
+			for _, name := range r.git.Staged[dir] {
+				for _, e := range index.Lookup(name) {
+					fmt.Fprintf(hash, "%o %x", e.Mode(), e.Object)
+				}
+			}
+			continue
+		}
+		for _, v := range []*overlay.Version{&c.Old, &c.New} {
+			fmt.Fprintf(hash, " %o %x %q", v.Mode, v.Hash[:], v.Link)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func (r *Review) split(path string) (dir, rel string) {
+	return r.repo.Split(path, func(head string) bool { return r.find(head) != nil || fsx.Probe(head).Exists() })
+}
+
+// Classify gives each change its scope, pairs renames, and decides what is listed.
+func (r *Review) Classify(ctx context.Context) {
+	var candidates []gitstate.Candidate
+	var asked []*Change
+	for i, c := range r.Changes {
+		holds := i+1 < len(r.Changes) && fsx.Beneath(r.Changes[i+1].Path, c.Path)
+		c.implied = c.IsDir() && holds && c.Kind() != Modified
+		c.Scope = r.ScopeOf(c.Path, c.Old.Mode.IsDir() || c.New.Mode.IsDir())
+		if c.Scope == Project && c.Path != r.Root {
+			candidates, asked = append(candidates, gitstate.Candidate{Path: c.Path, IsDir: c.IsDir()}), append(asked, c)
+		} else if c.Scope == Git {
+			_, rel := r.split(c.Path)
+			c.implied = c.IsDir() && c.Kind() != Modified || gitstate.Bulk(rel) || fsx.Within(rel, "logs")
+		}
+	}
+	for i, top := range r.repo.Ignored(ctx, candidates) {
+		if top != "" {
+			asked[i].Scope, asked[i].group = Ignored, top
+		}
+	}
+	r.pairRenames()
+}
+
+// ClassifyTracked is Classify for changes that git is known to track.
+func (r *Review) ClassifyTracked() {
+	for _, c := range r.Changes {
+		c.Scope = Project
+	}
+	r.pairRenames()
+}
+
+// ScopeOf tells the scopes apart, except that it counts ignored files as the project's.
+func (r *Review) ScopeOf(path string, isDir bool) Scope {
+	owner := r.repo.Owner(path, isDir)
+	switch {
+	case owner != "" && (fsx.Within(owner, r.Root) || owner == r.repo.Dir || owner == r.repo.Common):
+		return Git
+	case fsx.Within(path, r.Root):
+		return Project
+	}
+	return Outside
+}

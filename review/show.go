@@ -1,0 +1,288 @@
+//go:build linux
+
+package review
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// WriteDiff prints the whole review: findings and conflicts, then each scope.
+func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error {
+	buffered := bufio.NewWriterSize(w, 64<<10)
+	out := &printer{buffered, style}
+	if r.alerts(out) {
+		out.WriteString("\n")
+	}
+	for _, scope := range []Scope{Project, Ignored, Git, Outside} {
+		changes := r.in(scope)
+		switch {
+		case scope == Git:
+			out.lines(bold, r.GitSummary(ctx)...)
+			changes = slices.DeleteFunc(changes, func(c *Change) bool { return !r.worthShowing(c) })
+		case scope == Ignored && !style.Ignored:
+			out.lines(bold, r.ignoredLines()...)
+			continue
+		case scope == Outside && len(changes) > 0:
+			out.lines(bold, "outside the project, applied only with --outside:")
+			if !style.Outside {
+				r.list(out, changes, 40)
+				continue
+			}
+		}
+		// A batch at a time, so that the first page shows at once and memory stays bounded.
+		for batch := range slices.Chunk(changes, 256) {
+			rendered := make([]strings.Builder, len(batch))
+			_ = fsx.Parallel(len(batch), func(i int) error {
+				r.file(&printer{&rendered[i], style}, batch[i])
+				return nil
+			})
+			for i := range rendered {
+				out.WriteString(rendered[i].String())
+			}
+			if err := buffered.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return buffered.Flush()
+}
+
+// alerts prints findings and conflicts, and reports whether there were any.
+func (r *Review) alerts(out *printer) bool {
+	for _, f := range r.Findings {
+		out.lines(map[bool]string{true: red, false: yellow}[f.Blocking], f.String())
+	}
+	conflicts := r.Conflicts()
+	for _, c := range conflicts {
+		out.lines(red, "conflict: "+text.Path(r.Name(c.Path))+": "+c.Conflict)
+	}
+	return len(r.Findings)+len(conflicts) > 0
+}
+
+// Notes returns what there is to say about a change that its diff does not show.
+func (c *Change) Notes() (notes []string) {
+	if len(c.Steps) > 0 {
+		numbers := make([]string, len(c.Steps))
+		for i, step := range c.Steps {
+			numbers[i] = strconv.Itoa(step)
+		}
+		notes = append(notes, map[bool]string{true: "step ", false: "steps "}[len(numbers) == 1]+text.Some(numbers, 8))
+	}
+	if c.Conflict != "" {
+		notes = append(notes, "CONFLICT: "+c.Conflict)
+	} else if c.Merged {
+		notes = append(notes, "merged with your edits")
+	}
+	old, new := c.Before().Mode, c.New.Mode
+	switch {
+	case old.Type() != new.Type() && (gitMode(old) == 0 && old.Exists() || gitMode(new) == 0 && new.Exists()):
+		notes = append(notes, typeName(old)+" becomes "+typeName(new))
+	case old.Type() == new.Type() && old != new && !new.IsLink() && (old != gitMode(old) || new != gitMode(new)):
+		notes = append(notes, fmt.Sprintf("mode %04o becomes %04o", old.Perm(), new.Perm()))
+	}
+	return notes
+}
+
+func typeName(m fsx.Mode) string {
+	switch m.Type() {
+	case 0:
+		return "nothing"
+	case fsx.Regular:
+		return "a file"
+	case fsx.Dir:
+		return "a directory"
+	case fsx.Link:
+		return "a link"
+	case 0o010000:
+		return "a FIFO"
+	}
+	return "a device or socket"
+}
+
+// Describe says in a line what a Diff without hunks amounts to; "" if there is nothing to say.
+func (d *Diff) Describe(c *Change) string {
+	switch old, new := c.Before(), c.New; {
+	case d.Unavailable != "":
+		return "Not shown: " + d.Unavailable
+	case !d.Binary:
+		return ""
+	case !old.Mode.Exists():
+		return "Binary file added: " + text.Size(new.Size)
+	case !new.Mode.Exists():
+		return "Binary file deleted: " + text.Size(old.Size)
+	default:
+		return "Binary files differ: " + text.Size(old.Size) + " becomes " + text.Size(new.Size)
+	}
+}
+
+func (r *Review) file(out *printer, c *Change) {
+	if notes := c.Notes(); len(notes) > 0 {
+		out.lines(yellow, "# "+text.Path(r.Name(c.Path))+": "+strings.Join(notes, "; "))
+	}
+	for _, p := range r.sections(c) {
+		if out.Mask {
+			p.old, p.new = masked(p.old), masked(p.new)
+		}
+		d := compare(p.old, p.new, out.Context)
+		out.lines(bold, p.header()...)
+		switch {
+		case d.Describe(c) != "":
+			out.lines(plain, d.Describe(c))
+		case len(d.Hunks) == 0:
+		case out.Fold && d.Added+d.Removed > 10 && generated(c.Path, d):
+			out.lines(plain, fmt.Sprintf("Generated file, folded (+%d -%d); to read it: ws review %s", d.Added, d.Removed, text.Command(p.to)))
+		default:
+			out.lines(bold, p.names()...)
+			out.hunks(d)
+		}
+	}
+}
+
+var lockfiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock go.sum Cargo.lock
+	poetry.lock uv.lock Pipfile.lock Gemfile.lock composer.lock flake.lock packages.lock.json`)
+
+// generated goes by the name, or by a mark that the old content had: a task
+// must not be able to fold its edit by adding one.
+func generated(path string, d *Diff) bool {
+	if slices.Contains(lockfiles, fsx.Base(path)) || slices.ContainsFunc([]string{".min.js", ".min.css", ".js.map", ".pb.go"}, func(ending string) bool {
+		return strings.HasSuffix(path, ending)
+	}) {
+		return true
+	}
+	head := strings.Join(d.old[:min(len(d.old), 5)], "")
+	return strings.Contains(head, "DO NOT EDIT") || strings.Contains(head, "@generated")
+}
+
+// Letter is the change's letter in a list, as in git diff --name-status; U for a conflict.
+func (c *Change) Letter() string {
+	if c.Conflict != "" {
+		return "U"
+	}
+	return strings.ToUpper(string(c.Kind()[:1]))
+}
+
+// Label is the change's name in a list.
+func (r *Review) Label(c *Change) string {
+	name := text.Path(r.Name(c.Path))
+	if c.From != nil {
+		return text.Path(r.Name(c.From.Path)) + " -> " + name
+	} else if c.IsDir() {
+		return name + "/"
+	}
+	return name
+}
+
+// list prints up to most changes, and counts the rest by kind.
+func (r *Review) list(out *printer, changes []*Change, most int) {
+	for _, c := range changes[:min(len(changes), most)] {
+		color := map[string]string{"A": green, "D": red, "U": red}[c.Letter()]
+		out.lines(color, "  "+c.Letter()+" "+r.Label(c)+map[bool]string{true: " (merged with your edits)"}[c.Merged && c.Conflict == ""])
+	}
+	if len(changes) > most {
+		out.lines(plain, "  and more: "+tally(changes[most:]))
+	}
+}
+
+func tally(changes []*Change) string {
+	counts := map[Kind]int{}
+	for _, c := range changes {
+		counts[c.Kind()]++
+	}
+	var parts []string
+	for _, kind := range []Kind{Added, Modified, Renamed, TypeChanged, Deleted} {
+		if counts[kind] > 0 {
+			parts = append(parts, fmt.Sprint(counts[kind], " ", kind))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Group is the ignored changes beneath one path.
+type Group struct {
+	Path    string
+	Label   string
+	Changes []*Change
+}
+
+// Tally counts the group's changes by kind.
+func (g Group) Tally() string { return tally(g.Changes) }
+
+// IgnoredGroups returns the ignored changes by their outermost ignored
+// directory. Several ignored files of an ordinary directory are one group too.
+func (r *Review) IgnoredGroups() (groups []Group) {
+	at := map[string]int{}
+	for _, c := range r.in(Ignored) {
+		path, key := c.group, c.group
+		if loose := c.group == c.Path && !c.IsDir(); loose {
+			path, key = fsx.Parent(path), fsx.Parent(path)+"/"
+		}
+		if _, seen := at[key]; !seen {
+			at[key], groups = len(groups), append(groups, Group{Path: path, Label: text.Path(r.Name(path)) + "/"})
+		}
+		groups[at[key]].Changes = append(groups[at[key]].Changes, c)
+	}
+	for i, g := range groups {
+		if only := g.Changes[0]; len(g.Changes) == 1 && only.group == only.Path {
+			groups[i].Label = r.Label(only)
+		}
+	}
+	return groups
+}
+
+func (r *Review) ignoredLines() (lines []string) {
+	for _, g := range r.IgnoredGroups() {
+		lines = append(lines, "ignored: "+g.Label+" ("+g.Tally()+")")
+	}
+	return lines
+}
+
+// WriteStatus prints findings and conflicts, and names every change.
+func (r *Review) WriteStatus(ctx context.Context, w io.Writer, style Style) error {
+	buffered := bufio.NewWriter(w)
+	out := &printer{buffered, style}
+	r.alerts(out)
+	r.list(out, r.in(Project), len(r.Changes))
+	r.otherScopes(ctx, out)
+	return buffered.Flush()
+}
+
+func (r *Review) otherScopes(ctx context.Context, out *printer) {
+	out.lines(plain, r.ignoredLines()...)
+	out.lines(plain, r.GitSummary(ctx)...)
+	if outside := r.in(Outside); len(outside) > 0 {
+		out.lines(plain, "outside the project, applied only with --outside:")
+		r.list(out, outside, 40)
+	}
+}
+
+// Redact makes sure that nothing shows the content of the paths for which hidden is true.
+func (r *Review) Redact(hidden func(path string) bool) {
+	for _, c := range r.Changes {
+		if c.From != nil && hidden(c.From.Path) || hidden(c.Path) && !c.Hidden {
+			if c.From != nil {
+				c.From.implied, c.From = false, nil
+			}
+			c.Hidden = true
+			c.New = overlay.Version{Mode: c.New.Mode}
+		}
+	}
+}
+
+// masked works on whole files: in a diff, a key's body may appear without its header.
+func masked(v overlay.Version) overlay.Version {
+	if data, isText, _ := v.Text(); isText && v.Mode.IsRegular() {
+		return overlay.WithData(v.Mode, []byte(secrets.Mask(string(data))))
+	}
+	return v
+}

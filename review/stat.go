@@ -1,0 +1,138 @@
+//go:build linux
+
+package review
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
+)
+
+type lineCount struct {
+	added, removed int
+	binary         bool
+}
+
+func countLines(changes []*Change) (each []lineCount, total lineCount) {
+	each = make([]lineCount, len(changes))
+	_ = fsx.Parallel(len(changes), func(i int) error {
+		d := changes[i].Diff(0)
+		each[i] = lineCount{d.Added, d.Removed, d.Binary}
+		return nil
+	})
+	for _, n := range each {
+		total.added, total.removed = total.added+n.added, total.removed+n.removed
+	}
+	return each, total
+}
+
+// Lines counts the lines added and removed in the project scope.
+func (r *Review) Lines() (added, removed int) {
+	_, total := countLines(r.in(Project))
+	return total.added, total.removed
+}
+
+// Summary describes the changes in one line; "" if there are none. With lines it
+// reads them to count those too.
+func (r *Review) Summary(lines bool) string {
+	var parts []string
+	deletions := func(changes []*Change) (note string) {
+		count := 0
+		for _, c := range changes {
+			if c.Kind() == Deleted {
+				count++
+			}
+		}
+		if count > 0 {
+			note = fmt.Sprintf(", %d deleted", count)
+		}
+		return note
+	}
+	if changes := r.in(Project); len(changes) > 0 && lines {
+		added, removed := r.Lines()
+		parts = append(parts, fmt.Sprintf("%s changed (+%d -%d%s)", text.Count(len(changes), "file"), added, removed, deletions(changes)))
+	} else if len(changes) > 0 {
+		parts = append(parts, text.Count(len(changes), "file"))
+	}
+	ignored := func(label string, changes []*Change) {
+		parts = append(parts, fmt.Sprintf("%s (%s%s)", label, text.Count(len(changes), "ignored file"), deletions(changes)))
+	}
+	if groups := r.IgnoredGroups(); len(groups) > 3 {
+		ignored(fmt.Sprintf("%s and %d more", groups[0].Label, len(groups)-1), r.in(Ignored))
+	} else {
+		for _, g := range groups {
+			ignored(g.Label, g.Changes)
+		}
+	}
+	if len(r.in(Git)) > 0 {
+		parts = append(parts, "git state")
+	}
+	if changes := r.in(Outside); len(changes) > 0 {
+		parts = append(parts, text.Count(len(changes), "file")+" outside the project"+deletions(changes))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// WriteStat prints a line for each file, as git diff --stat does.
+func (r *Review) WriteStat(ctx context.Context, w io.Writer, style Style) error {
+	buffered := bufio.NewWriter(w)
+	out := &printer{buffered, style}
+	r.alerts(out)
+	changes := r.in(style.scopes()...)
+	each, total := countLines(changes)
+	const barWidth = 30
+	width, largest := 0, barWidth
+	for i, c := range changes {
+		width, largest = max(width, min(len(r.Label(c)), 50)), max(largest, each[i].added+each[i].removed)
+	}
+	bar := func(mark string, n int) string { return strings.Repeat(mark, (n*barWidth+largest-1)/largest) }
+	for i, c := range changes {
+		if n := each[i]; n.binary {
+			fmt.Fprintf(out, " %-*s |   Bin\n", width, r.Label(c))
+		} else {
+			fmt.Fprintf(out, " %-*s | %5d %s%s\n", width, r.Label(c), n.added+n.removed, out.paint(green, bar("+", n.added)), out.paint(red, bar("-", n.removed)))
+		}
+	}
+	if len(changes) > 0 {
+		fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", text.Count(len(changes), "file"), text.Count(total.added, "insertion"), text.Count(total.removed, "deletion"))
+	}
+	r.otherScopes(ctx, out)
+	return buffered.Flush()
+}
+
+func (s Style) scopes() []Scope {
+	scopes := []Scope{Project}
+	if s.Ignored {
+		scopes = append(scopes, Ignored)
+	}
+	if s.Outside {
+		scopes = append(scopes, Outside)
+	}
+	return scopes
+}
+
+// WriteNames prints a letter and the name of each change, as git diff
+// --name-status does. With nul, fields end in NUL and names are not quoted.
+func (r *Review) WriteNames(w io.Writer, style Style, nul bool) error {
+	out := bufio.NewWriter(w)
+	for _, c := range r.in(style.scopes()...) {
+		fields := []string{c.Letter(), r.Name(c.Path)}
+		if c.From != nil {
+			fields = []string{fmt.Sprintf("R%03d", c.Similarity), r.Name(c.From.Path), fields[1]}
+		}
+		if nul {
+			out.WriteString(strings.Join(fields, "\x00") + "\x00")
+			continue
+		}
+		for i := range fields {
+			fields[i] = text.Path(fields[i])
+		}
+		out.WriteString(strings.Join(fields, "\t") + "\n")
+	}
+	return out.Flush()
+}
