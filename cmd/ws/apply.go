@@ -1,0 +1,124 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/internal/tui"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func dryRunFlag() cli.Flag {
+	return switchFlag("dry-run", "say what would happen, and change nothing", "n")
+}
+
+func allowFlag() cli.Flag { return listFlag("allow", "don't stop for findings of `RULE`") }
+
+func applyCommand() command {
+	return command{
+		name: "apply", args: "[PATH…]", summary: "make the changes real, all of them or none", most: -1,
+		details: "Your own edits since the run are merged. With paths, the other changes stay pending.",
+		flags: []cli.Flag{
+			dryRunFlag(),
+			valueFlag("expect", "apply only if the changes still have this `DIGEST`, from ws status --json"),
+			valueFlag("prefer", "settle conflicts for `SIDE`: mine or workspace"),
+			switchFlag("outside", "apply the changes outside the project too"),
+			allowFlag(),
+			switchFlag("no-verify", "skip the configured checks"),
+			switchFlag("patch", "ask about each hunk", "p"),
+		},
+		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
+			f := c.flags
+			o := workspace.ApplyOptions{Paths: c.args, DryRun: f.Bool("dry-run"), Expect: f.String("expect"), Prefer: workspace.Prefer(f.String("prefer")),
+				Outside: f.Bool("outside"), Allow: f.StringSlice("allow"), NoVerify: f.Bool("no-verify")}
+			if f.IsSet("expect") && o.Expect == "" {
+				return c.usage("the digest is empty")
+			} else if !f.Bool("patch") {
+				return c.apply(w, o)
+			}
+			style, err := c.style()
+			if err := cmp.Or(err, c.exclusive("patch", "json"), c.exclusive("patch", "expect")); err != nil {
+				return err
+			}
+			status, err := w.Review(context.Background(), workspace.ReviewOptions{Paths: c.args})
+			if err != nil {
+				return err
+			}
+			return c.choose(w, status, style, o, tui.Ask)
+		}),
+	}
+}
+
+// choose lets the user pick among the changes, and applies exactly what they saw and picked.
+func (c *call) choose(w *workspace.Workspace, status *workspace.Status, style review.Style, o workspace.ApplyOptions,
+	pick func(*review.Review, review.Style) (*tui.Choice, error)) error {
+	choice, err := pick(status.Review, style)
+	if err != nil {
+		return err
+	} else if choice == nil {
+		c.say("nothing was applied")
+		return nil
+	}
+	o.Skip, o.Partial, o.Expect = choice.Skip, choice.Partial, status.Digest()
+	return c.apply(w, o)
+}
+
+func (c *call) apply(w *workspace.Workspace, o workspace.ApplyOptions) error {
+	ctx := interruptible()
+	outcome, err := w.Apply(ctx, o)
+	if outcome == nil {
+		return err
+	}
+	return c.conclude(err, func() {
+		c.explain(outcome, err != nil)
+		switch summary := outcome.Summary(false); {
+		case err != nil:
+			return
+		case summary == "":
+			c.say("nothing to apply in workspace %q", w.Name())
+		case o.DryRun:
+			_ = outcome.WriteStatus(ctx, os.Stdout, review.Style{}) // a closed output ends the process by itself
+			c.say("would apply %s", summary)
+			return
+		default:
+			c.say("applied %s; take it back with: ws undo", summary)
+		}
+		if outcome.Pending > 0 {
+			more := ""
+			if len(o.Paths)+len(o.Skip)+len(o.Partial) == 0 {
+				more = " --outside"
+			}
+			c.say("still pending: %s; see: ws review%s%s", text.Count(outcome.Pending, "change"), nameFlag(w.Name()), more)
+		}
+	}, c.lazily(func() any { return outcome.Report() }), object{"applied": err == nil && !o.DryRun && len(outcome.Changes) > 0})
+}
+
+// explain prints each check, and if the work was stopped, all that stopped it.
+func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
+	for _, check := range outcome.Checks {
+		verdict := map[bool]string{true: "ok    ", false: "FAILED"}[check.OK]
+		if check.Skipped {
+			c.say("skip   %s (no matching files)", check.Name)
+			continue
+		}
+		if c.say("%s %s (%s)", verdict, check.Name, brief(check.Duration)); !check.OK && check.Output != "" {
+			fmt.Fprintln(os.Stderr, text.Lines(strings.TrimRight(strings.ReplaceAll(check.Output, "\r\n", "\n"), "\n")))
+		}
+	}
+	for _, f := range outcome.Findings {
+		if f.Blocking && stopped || c.command.name == "gate" || f.FromCheck {
+			c.say("%s", f)
+		}
+	}
+	for _, change := range outcome.Conflicts() {
+		c.say("conflict: %s: %s", text.Path(outcome.Name(change.Path)), change.Conflict)
+	}
+}

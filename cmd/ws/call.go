@@ -1,0 +1,108 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+// call is one invocation.
+type call struct {
+	command command
+	flags   *cli.Context
+	args    []string
+	json    bool
+	meter   meter
+	// details go into the JSON of a failure, beside the error.
+	details []any
+}
+
+func (c *call) usage(format string, args ...any) error {
+	return fault.New(fault.Usage, format, args...).Next("%s", strings.Join(strings.Fields("ws "+c.command.name+" --help"), " "))
+}
+
+// exclusive fails if more than one of the flags is set.
+func (c *call) exclusive(names ...string) error {
+	first := ""
+	for _, name := range names {
+		if c.flags.IsSet(name) && first != "" {
+			return c.usage("--%s and --%s don't go together", first, name)
+		} else if c.flags.IsSet(name) {
+			first = name
+		}
+	}
+	return nil
+}
+
+func (c *call) project() (*workspace.Project, error) {
+	dir := ""
+	for _, next := range c.flags.StringSlice("C") {
+		if filepath.IsAbs(next) {
+			dir = ""
+		}
+		dir = filepath.Join(dir, next)
+	}
+	if name := os.Getenv("WS_SANDBOX"); name != "" && os.Getenv("WS_HOME") == "" && !c.command.wraps {
+		c.say("this is inside the sandbox of workspace %q, from where its changes can't be seen or applied; leave it first", name)
+	}
+	c.meter.start()
+	return workspace.Open(workspace.Options{
+		Dir: dir, Project: c.flags.String("project"), Notify: func(message string) { c.say("%s", message) }, Progress: c.meter.show,
+	})
+}
+
+func (c *call) workspace() (*workspace.Workspace, error) {
+	p, err := c.project()
+	if err != nil {
+		return nil, err
+	} else if c.flags.IsSet("workspace") && c.flags.String("workspace") == "" {
+		return nil, c.usage("the workspace's name is empty")
+	}
+	return p.Workspace(c.flags.String("workspace"))
+}
+
+// inProject and inWorkspace adapt an action that needs one.
+func inProject(action func(*call, *workspace.Project) error) func(*call) error {
+	return func(c *call) error {
+		p, err := c.project()
+		if err != nil {
+			return err
+		}
+		return action(c, p)
+	}
+}
+
+func inWorkspace(action func(*call, *workspace.Workspace) error) func(*call) error {
+	return func(c *call) error {
+		w, err := c.workspace()
+		if err != nil {
+			return err
+		}
+		return action(c, w)
+	}
+}
+
+// interruptible returns a context that Ctrl-C ends, so that work in hand is
+// taken back now rather than by the next command. A second Ctrl-C kills.
+func interruptible() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}
+
+// nameFlag is how a suggested command names a workspace.
+func nameFlag(name string) string {
+	if env := os.Getenv("WS_WORKSPACE"); name == env || env == "" && name == "default" {
+		return ""
+	}
+	return " -w " + name
+}

@@ -1,0 +1,41 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func discardCommand() command {
+	return command{
+		name: "discard", args: "[PATH…]", summary: "drop the changes", most: -1,
+		flags: []cli.Flag{dryRunFlag(), switchFlag("purge", "free the space at once; this can't be undone")},
+		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
+			o := workspace.DiscardOptions{Paths: c.args, DryRun: c.flags.Bool("dry-run"), Purge: c.flags.Bool("purge")}
+			done, err := w.Discard(context.Background(), o)
+			if err != nil {
+				return err
+			}
+			return c.report(func() {
+				what := "workspace \"" + w.Name() + "\""
+				if done.Pending > 0 {
+					what = text.Count(len(c.args), "path") + ", leaving " + text.Count(done.Pending, "change") + " in " + what
+				}
+				switch {
+				case !done.Existed:
+					c.say("nothing to discard in %s", what)
+				case o.DryRun:
+					c.say("would discard %s", what)
+				case done.Undoable:
+					c.say("discarded %s; bring it back with: ws undo", what)
+				default:
+					c.say("discarded %s", what)
+				}
+			}, done)
+		}),
+	}
+}

@@ -1,0 +1,23 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/ws/ws/workspace"
+)
+
+func forkCommand() command {
+	return command{
+		name: "fork", args: "NAME", summary: "copy the workspace under a new name", most: 1,
+		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
+			fork, err := w.Fork(context.Background(), strings.Join(c.args, ""))
+			if err != nil {
+				return err
+			}
+			return c.report(func() { c.say("forked %q as %q; use it with: ws try -w %[2]s CMD", w.Name(), fork.Name()) }, object{"workspace": fork.Name(), "from": w.Name()})
+		}),
+	}
+}

@@ -1,0 +1,40 @@
+//go:build linux
+
+package main
+
+import (
+	"os"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func gateCommand() command {
+	return command{
+		name: "gate", args: "[-- CMD [ARG…]]", summary: "run the checks, or CMD, on exactly what is being committed", most: -1, wraps: true,
+		details: "The working tree is not touched, except to merge in what fixers changed.\nOf CMD's edits to staged files, those that it stages itself are kept.",
+		flags: []cli.Flag{
+			switchFlag("all", "check every tracked file; one that a fixer would change fails"),
+			valueFlag("from", "like --all, for the files changed since the merge base with `REF`"),
+			switchFlag("fix", "keep all of CMD's edits to staged files"),
+			allowFlag(),
+		},
+		action: inProject(func(c *call, p *workspace.Project) error {
+			o := workspace.GateOptions{Argv: c.args, Fix: c.flags.Bool("fix"), All: c.flags.Bool("all"), From: c.flags.String("from"),
+				Allow: c.flags.StringSlice("allow"), Stdout: os.Stdout, Stderr: os.Stderr}
+			if c.json {
+				o.Stdout = os.Stderr
+			}
+			done, err := p.Gate(interruptible(), o)
+			if done == nil {
+				return err
+			}
+			return c.conclude(err, func() {
+				if c.explain(&done.Outcome, true); err == nil && len(done.Fixed) > 0 {
+					c.say("fixed and staged %s; take it back with: ws undo", text.Some(done.Fixed, 5))
+				}
+			}, c.lazily(func() any { return done.Report() }), object{"ok": err == nil, "fixed": done.Fixed})
+		}),
+	}
+}

@@ -1,0 +1,36 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/workspace"
+)
+
+func hookCommand() command {
+	return command{
+		name: "hook", args: "install|uninstall", summary: "make git run ws gate before each commit", most: 1,
+		details: "It respects core.hooksPath, and a hook that is there already keeps running.",
+		action: inProject(func(c *call, p *workspace.Project) error {
+			verb := strings.Join(c.args, "")
+			change := map[string]func(context.Context) (string, error){"install": p.InstallHook, "uninstall": p.UninstallHook}[verb]
+			if change == nil {
+				return c.usage("say install or uninstall")
+			}
+			path, err := change(context.Background())
+			if err != nil {
+				return err
+			}
+			return c.report(func() {
+				if path == "" {
+					c.say("the gate was not installed")
+				} else {
+					c.say("%sed the gate in %s", verb, text.Path(path))
+				}
+			}, object{"path": path, "installed": verb == "install"})
+		}),
+	}
+}

@@ -1,0 +1,63 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func allFlag() cli.Flag { return switchFlag("all", "every project, not only this one", "a") }
+
+// each gathers a list from this project, or with --all from every one.
+func each[T any](c *call, p *workspace.Project, list func(*workspace.Project, context.Context) ([]T, error)) ([]T, error) {
+	if !c.flags.Bool("all") {
+		return list(p, context.Background())
+	}
+	projects, err := p.All()
+	all := []T{}
+	for _, project := range projects {
+		found, err := list(project, context.Background())
+		if all = append(all, found...); err != nil {
+			c.say("%s: %v", text.Path(project.Root()), err)
+		}
+	}
+	return all, err
+}
+
+func listCommand() command {
+	return command{
+		name: "list", summary: "compare the workspaces", flags: []cli.Flag{allFlag()},
+		action: inProject(func(c *call, p *workspace.Project) error {
+			list, err := each(c, p, (*workspace.Project).List)
+			if err != nil {
+				return err
+			}
+			return c.report(func() {
+				rows := [][]string{{"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS", "CONFLICTS", "SIZE", "UPDATED", "PROJECT"}}
+				for _, w := range list {
+					exit := map[bool]string{true: "running", false: strconv.Itoa(w.ExitCode)}[w.Running]
+					rows = append(rows, []string{w.Name, strconv.Itoa(w.Steps), exit, strconv.Itoa(w.Changes), fmt.Sprintf("+%d -%d", w.Added, w.Removed),
+						strconv.Itoa(w.Findings), strconv.Itoa(w.Conflicts), text.Size(w.Bytes), ago(w.Updated), text.Path(w.Project)})
+					if w.Problem != "" {
+						c.say("workspace %q can't be read: %s", w.Name, w.Problem)
+					}
+				}
+				for i := 0; i < len(rows) && !c.flags.Bool("all"); i++ {
+					rows[i] = rows[i][:len(rows[i])-1]
+				}
+				if len(list) == 0 {
+					c.say("no workspaces; ws try CMD makes one")
+					return
+				}
+				table(os.Stdout, rows)
+			}, object{"workspaces": list})
+		}),
+	}
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func main() {
+	workspace.Init()
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		// Most commands end before collecting would pay. Large ones trade time for memory.
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(200 << 20)
+	}
+	os.Exit(run(os.Args[1:]))
+}
+
+// command is one verb.
+type command struct {
+	name, args, summary, details string
+	flags                        []cli.Flag
+	most                         int // arguments; -1 for any number
+	// wraps means that everything from the first argument on is another program's.
+	wraps bool
+	// owns means that the exit status and standard output are that program's too.
+	owns   bool
+	action func(*call) error
+}
+
+func commands() []command {
+	return []command{
+		tryCommand(), shellCommand(), statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
+		syncCommand(), showCommand(), listCommand(), logCommand(), rewindCommand(), forkCommand(), exportCommand(),
+		psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(), mcpCommand(),
+		trustCommand(), approveCommand(), doctorCommand(), gcCommand(), completionCommand(), versionCommand(),
+	}
+}
+
+func (c command) allFlags() []cli.Flag {
+	common := []cli.Flag{
+		valueFlag("workspace", "use the workspace `NAME` (default: $WS_WORKSPACE, or default)", "w"),
+		valueFlag("project", "use `DIR` as the project, instead of looking for it"),
+		listFlag("C", "run as if started in `DIR`"),
+	}
+	if !c.owns {
+		common = append(common, switchFlag("json", "print one JSON object"))
+	}
+	return append(slices.Clip(c.flags), common...)
+}
+
+func valueFlag(name, usage string, aliases ...string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: usage, Aliases: aliases}
+}
+
+func listFlag(name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+}
+
+func switchFlag(name, usage string, aliases ...string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, Aliases: aliases, DisableDefaultText: true}
+}
+
+const about = "run any command over your project in a sandbox, read the diff, then apply it or throw it away"
+
+func newApp(all []command, c *call) *cli.App {
+	usageError := func(ctx *cli.Context, err error, _ bool) error { return c.usage("%v", err) }
+	app := &cli.App{
+		Name: "ws", HelpName: "ws", Usage: about, UsageText: "ws try CMD [ARG…]; ws review; ws apply | ws discard; ws undo\nws COMMAND --help",
+		HideHelpCommand: true, HideVersion: true, DisableSliceFlagSeparator: true, OnUsageError: usageError,
+		ExitErrHandler: func(*cli.Context, error) {},
+	}
+	for _, cmd := range all {
+		app.Commands = append(app.Commands, &cli.Command{
+			Name: cmd.name, Usage: cmd.summary, ArgsUsage: cmd.args, Description: cmd.details, Flags: cmd.allFlags(),
+			HideHelpCommand: true, OnUsageError: usageError,
+			Action: func(ctx *cli.Context) error {
+				if c.flags, c.args = ctx, ctx.Args().Slice(); cmd.most >= 0 && len(c.args) > cmd.most {
+					return c.usage("unexpected argument %q", c.args[cmd.most])
+				}
+				return cmd.action(c)
+			},
+		})
+	}
+	return app
+}
+
+// exitStatus is a status to end with when all there is to say has been said.
+type exitStatus int
+
+func (exitStatus) Error() string { return "exit status" }
+
+func run(args []string) int {
+	all := commands()
+	if len(args) > 0 && args[0] == completeVerb {
+		return complete(all, args[1:])
+	}
+	c := &call{}
+	line, err := c.parse(all, args)
+	if err == nil {
+		if c.command.name != "" {
+			all = []command{c.command} // building the others would only cost time
+		}
+		err = newApp(all, c).Run(line)
+	}
+	c.meter.clear()
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return int(status)
+	}
+	problem := workspace.Explain(err)
+	c.fail(problem)
+	if c.command.owns {
+		return 125
+	}
+	return 1 + slices.Index([]fault.Code{fault.Failed, fault.Usage, fault.Conflict, fault.Blocked, fault.Running}, fault.Code(problem.Code))
+}

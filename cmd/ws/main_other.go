@@ -1,0 +1,14 @@
+//go:build !linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+)
+
+func main() {
+	fmt.Fprintf(os.Stderr, "ws: ws needs Linux, for overlayfs and namespaces, and this is %s\nws: next: run it in a Linux virtual machine, or WSL 2\n", runtime.GOOS)
+	os.Exit(1)
+}

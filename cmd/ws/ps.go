@@ -1,0 +1,50 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func psCommand() command {
+	return command{
+		name: "ps", summary: "list running tasks and what they use", flags: []cli.Flag{allFlag(), switchFlag("watch", "refresh every second, until Ctrl-C")},
+		action: inProject(func(c *call, p *workspace.Project) error {
+			for ; ; time.Sleep(time.Second) {
+				tasks, err := each(c, p, (*workspace.Project).Tasks)
+				if err != nil {
+					return err
+				}
+				if c.flags.Bool("watch") && isTerminal(os.Stdout) && !c.json {
+					fmt.Print("\x1b[H\x1b[2J")
+				}
+				if err := c.report(func() { c.printTasks(tasks) }, object{"tasks": tasks}); err != nil || !c.flags.Bool("watch") {
+					return err
+				}
+			}
+		}),
+	}
+}
+
+func (c *call) printTasks(tasks []workspace.Task) {
+	if len(tasks) == 0 {
+		c.say("no task is running")
+		return
+	}
+	rows := [][]string{{"WORKSPACE", "PROFILE", "TIME", "CPU", "MEMORY", "TASKS", "WRITTEN", "COMMAND"}}
+	for _, t := range tasks {
+		if c.flags.Bool("all") {
+			t.Workspace = text.Path(t.Project) + ": " + t.Workspace
+		}
+		rows = append(rows, []string{t.Workspace, t.Profile, brief(time.Since(t.Started)), brief(t.Usage.CPU), text.Size(t.Usage.Memory),
+			strconv.Itoa(t.Usage.Tasks), text.Size(t.Usage.Written), fmt.Sprintf("%.100s", text.Command(t.Argv...))})
+	}
+	table(os.Stdout, rows)
+}

@@ -1,0 +1,143 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/internal/tui"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func colorFlag() cli.Flag {
+	return valueFlag("color", "colour `WHEN`: --color=always, never or auto")
+}
+
+func reviewCommand() command {
+	return command{
+		name: "review", args: "[PATH…]", summary: "show what apply would do to the project as it is now", most: -1,
+		flags: []cli.Flag{
+			switchFlag("stat", "count the changed lines of each file"),
+			switchFlag("name-status", "list each file with a letter for its change"),
+			switchFlag("z", "with --name-status, end fields with NUL and quote nothing"),
+			switchFlag("patch", "print only a patch of the project and ignored files, for git apply"),
+			switchFlag("interactive", "choose files and hunks in a terminal UI, then apply them", "i"),
+			valueFlag("tool", "open each file's two versions with the shell command `CMD`"),
+			valueFlag("unified", "show `N` lines of context (default: 3)", "U"),
+			valueFlag("step", "show only what step `N` did"),
+			switchFlag("ignored", "expand the ignored files"),
+			switchFlag("outside", "expand the changes outside the project"),
+			colorFlag(), switchFlag("no-pager", "don't use $PAGER"),
+		},
+		action: inWorkspace((*call).review),
+	}
+}
+
+func (c *call) number(flag string, least, fallback int) (int, error) {
+	if !c.flags.IsSet(flag) {
+		return fallback, nil
+	}
+	n, err := strconv.Atoi(c.flags.String(flag))
+	if err != nil || n < least || n > 1<<30 {
+		return 0, c.usage("--%s takes a number from %d up, not %q", flag, least, c.flags.String(flag))
+	}
+	return n, nil
+}
+
+func (c *call) style() (style review.Style, err error) {
+	style = review.Style{Terminal: isTerminal(os.Stdout), Ignored: c.flags.Bool("ignored"), Outside: c.flags.Bool("outside")}
+	style.Fold = style.Terminal && len(c.args) == 0
+	switch when := c.flags.String("color"); when {
+	case "", "auto":
+		style.Color = style.Terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	case "always", "never":
+		style.Color = when == "always"
+	default:
+		return style, c.usage("--color takes always, never or auto, not %q", when)
+	}
+	style.Context, err = c.number("unified", 0, 3)
+	return style, err
+}
+
+func (c *call) review(w *workspace.Workspace) error {
+	ctx, f := context.Background(), c.flags
+	style, err := c.style()
+	step, err2 := c.number("step", 1, 0)
+	if err := cmp.Or(err, err2, c.exclusive("stat", "name-status", "patch", "interactive", "tool", "json"), c.exclusive("interactive", "step")); err != nil {
+		return err
+	} else if f.Bool("z") && !f.Bool("name-status") {
+		return c.usage("-z needs --name-status")
+	}
+	terse := f.Bool("stat") || f.Bool("name-status") || f.Bool("patch")
+	status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.args, Step: step, Attribute: !terse})
+	c.meter.clear()
+	switch {
+	case err != nil:
+		return err
+	case c.json:
+		var diff strings.Builder
+		err := status.WriteDiff(ctx, &diff, review.Style{Context: style.Context, Ignored: style.Ignored, Outside: style.Outside})
+		return cmp.Or(err, c.report(nil, status.Report(), object{"diff": diff.String()}))
+	case len(status.Changes) == 0:
+		c.say("no changes in workspace %q", w.Name())
+		return nil
+	case f.Bool("interactive"):
+		return c.choose(w, status, style, workspace.ApplyOptions{Paths: c.args, Outside: style.Outside}, tui.Browse)
+	case f.IsSet("tool"):
+		return tui.OpenInTool(status.Review, style, f.String("tool"))
+	case f.Bool("patch") && len(status.Conflicts()) > 0:
+		return fault.New(fault.Conflict, "there is no patch while there are conflicts").Next("ws status%s names them", nameFlag(w.Name()))
+	}
+	return c.paged(func(out io.Writer) error {
+		switch {
+		case f.Bool("patch") && style.Terminal:
+			return status.WritePatch(text.Escaping{Writer: out}, style.Context)
+		case f.Bool("patch"):
+			return status.WritePatch(out, style.Context)
+		case f.Bool("stat"):
+			return status.WriteStat(ctx, out, style)
+		case f.Bool("name-status"):
+			return status.WriteNames(out, style, f.Bool("z") && !style.Terminal)
+		}
+		return status.WriteDiff(ctx, out, style)
+	})
+}
+
+// paged sends output through the user's pager, if it is going to a terminal.
+func (c *call) paged(write func(io.Writer) error) error {
+	pager, set := os.LookupEnv("PAGER")
+	if _, err := exec.LookPath("less"); !set && err == nil {
+		pager = "less"
+	}
+	if pager == "" || c.flags.Bool("no-pager") || !isTerminal(os.Stdout) {
+		return write(os.Stdout)
+	}
+	cmd := exec.Command("/bin/sh", "-c", pager)
+	cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdout, os.Stderr, append([]string{"LESS=FRX", "LV=-c"}, os.Environ()...)
+	in, err := cmd.StdinPipe()
+	if err != nil || cmd.Start() != nil {
+		return write(os.Stdout)
+	}
+	signal.Ignore(os.Interrupt) // it is the pager's
+	err = write(in)
+	in.Close()
+	if failed := cmd.Wait(); failed != nil && cmd.ProcessState.ExitCode() >= 126 {
+		return fault.New(fault.Failed, "the pager %q failed: %w", pager, failed).Next("set PAGER, or use --no-pager")
+	} else if errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
+}

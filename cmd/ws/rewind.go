@@ -1,0 +1,26 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/ws/ws/workspace"
+)
+
+func rewindCommand() command {
+	return command{
+		name: "rewind", args: "STEP", summary: "go back to just after a step", most: 1, details: "Step 0 is before the first. ws undo brings the later steps back.",
+		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
+			step, err := strconv.Atoi(strings.Join(c.args, ""))
+			if err != nil {
+				return c.usage("give the number of a step, from ws log")
+			} else if err := w.Rewind(context.Background(), step); err != nil {
+				return err
+			}
+			return c.report(func() { c.say("workspace %q is as it was after step %d", w.Name(), step) }, object{"workspace": w.Name(), "step": step})
+		}),
+	}
+}

@@ -1,0 +1,61 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func sandboxFlags() []cli.Flag {
+	return []cli.Flag{
+		valueFlag("profile", "the sandbox `PROFILE`: trusted, standard, agent, untrusted, or auto to go by ws assess"),
+		valueFlag("net", "the network `MODE`: host, allowlist or none"),
+		listFlag("allow-host", "allow `HOST`, HOST:PORT, *.DOMAIN or @PRESET; implies --net allowlist"),
+		listFlag("hide", "hide the paths that match `GLOB`"),
+		listFlag("show", "reveal `PATH` although the profile hides it"),
+		listFlag("share", "pass the real `PATH` through: writes to it are not sandboxed"),
+		listFlag("cow", "make the directory `PATH` writable too, copy-on-write"),
+		listFlag("env", "pass the variable `NAME` through, or set NAME=VALUE"),
+		valueFlag("timeout", "stop after `TIME`, such as 90s or 10m; none for no limit"),
+		valueFlag("memory", "stop past `SIZE` of memory, such as 512M"),
+		valueFlag("pids", "stop past `N` processes and threads"),
+		valueFlag("cpus", "use at most `N` CPUs"),
+		valueFlag("disk", "stop past `SIZE` written"),
+		listFlag("kill-on", "stop at once on `EVENT`: blocked-host or protected-path"),
+		valueFlag("backend", "use `BACKEND`: auto, overlay or copy"),
+	}
+}
+
+func (c *call) sandbox() (workspace.Sandbox, error) {
+	f := c.flags
+	var err error
+	box := workspace.Sandbox{
+		Profile: f.String("profile"), Net: f.String("net"), Backend: f.String("backend"), AllowHost: f.StringSlice("allow-host"),
+		Hide: f.StringSlice("hide"), Show: f.StringSlice("show"), Share: f.StringSlice("share"), Cow: f.StringSlice("cow"),
+		Env: f.StringSlice("env"), KillOn: f.StringSlice("kill-on"),
+		Timeout: parsed(f, "timeout", policy.ParseDuration, &err), Memory: parsed(f, "memory", policy.ParseSize, &err),
+		Disk: parsed(f, "disk", policy.ParseSize, &err), Pids: int(parsed(f, "pids", policy.ParseCount, &err)), CPUs: parsed(f, "cpus", policy.ParseNumber, &err),
+	}
+	if err != nil {
+		return box, c.usage("%v", err)
+	}
+	return box, nil
+}
+
+// parsed reads a flag if it is set, and adds any complaint to failures.
+func parsed[T int64 | float64 | time.Duration](f *cli.Context, name string, parse func(string) (T, error), failures *error) (value T) {
+	if !f.IsSet(name) {
+		return value
+	}
+	value, err := parse(f.String(name))
+	if err != nil {
+		*failures = errors.Join(*failures, fmt.Errorf("--%s: %w", name, err))
+	}
+	return value
+}

@@ -1,0 +1,152 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+func runFlags() []cli.Flag {
+	return append([]cli.Flag{
+		switchFlag("apply", "run in a fresh workspace, and apply it if the command succeeds"),
+		switchFlag("discard", "run in a fresh workspace, and drop it afterwards"),
+		valueFlag("report", "write the result as JSON to `FILE`"),
+		switchFlag("quiet", "print no summary", "q"),
+	}, sandboxFlags()...)
+}
+
+func tryCommand() command {
+	return command{
+		name: "try", args: "CMD [ARG…]", summary: "run a command in the workspace; nothing real changes", most: -1, wraps: true, owns: true,
+		details: "Everything from CMD on belongs to the command. The exit status is the command's,\nor 124 for a timeout, or 125 if ws itself failed.",
+		flags:   append([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags()...),
+		action: func(c *call) error {
+			if c.flags.IsSet("c") {
+				return c.try(append([]string{"/bin/sh", "-c", c.flags.String("c")}, c.args...))
+			}
+			return c.try(c.args)
+		},
+	}
+}
+
+func shellCommand() command {
+	return command{
+		name: "shell", summary: "start your shell in the workspace", owns: true, flags: runFlags(),
+		details: "$WS_SANDBOX holds the workspace's name, for your prompt.",
+		action: func(c *call) error {
+			if isTerminal(os.Stdin) && !c.flags.Bool("quiet") {
+				c.say("nothing that you do in this shell is real until you exit it and run ws apply")
+			}
+			return c.try([]string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")})
+		},
+	}
+}
+
+func (c *call) try(argv []string) error {
+	box, err := c.sandbox()
+	if err = cmp.Or(err, c.exclusive("apply", "discard")); err != nil {
+		return err
+	}
+	w, err := c.tryWorkspace()
+	if err != nil {
+		return err
+	}
+	var report *os.File
+	if path := c.flags.String("report"); path != "" {
+		if report, err = os.Create(path); err != nil {
+			return fault.New(fault.Usage, "--report: %w", err).Next("name a file that can be written")
+		}
+		defer report.Close()
+	}
+	ctx := context.Background()
+	result, err := w.Run(ctx, workspace.Command{Argv: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Sandbox: box, Foreground: true})
+	if err != nil {
+		return err
+	}
+	c.summarize(w, result)
+	applied, err := c.finishTry(w, result)
+	if report != nil {
+		c.details = []any{result.Changes.Report(), object{
+			"workspace": w.Name(), "step": result.Step, "exit_code": result.ExitCode, "stopped": result.Stopped, "profile": result.Profile,
+			"backend": result.Backend, "blocked_hosts": append([]string{}, result.Blocked...), "usage": result.Usage, "applied": applied,
+		}}
+		_, failed := report.Write(encode(c.details...))
+		err = cmp.Or(err, failed)
+	}
+	return cmp.Or(err, error(exitStatus(result.ExitCode)))
+}
+
+func (c *call) tryWorkspace() (*workspace.Workspace, error) {
+	w, err := c.workspace()
+	if err != nil || !c.flags.Bool("apply") && !c.flags.Bool("discard") {
+		return w, err
+	} else if !c.flags.IsSet("workspace") {
+		return w.Project().Workspace("try-" + strings.ToLower(rand.Text()[:6]))
+	}
+	names, err := w.Project().Names(context.Background())
+	if slices.Contains(names, w.Name()) {
+		return nil, c.usage("--apply and --discard need a fresh workspace, and %q exists", w.Name())
+	}
+	return w, err
+}
+
+func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
+	if result.Problem != "" {
+		c.say("%s", result.Problem)
+	}
+	if result.Stopped != "" {
+		c.say("%s; its changes are kept", result.Explain())
+	}
+	if len(result.Blocked) > 0 {
+		c.say("blocked: %s; allow one with --allow-host %s", text.Some(result.Blocked, 20), result.Blocked[0])
+	}
+	if c.flags.Bool("quiet") {
+		return
+	}
+	if result.ExitCode != 0 && result.Problem == "" && result.Stopped == "" && result.ExitCode < 128 || result.ExitCode == 128 || result.ExitCode == 255 {
+		for _, hint := range result.Hints {
+			c.say("if the sandbox is the cause: %s", hint)
+		}
+	}
+	if result.Shared {
+		c.say("step %d in workspace %q goes on until its other commands end", result.Step, w.Name())
+		return
+	}
+	c.say("step %d in workspace %q: %s", result.Step, w.Name(), cmp.Or(result.Changes.Summary(true), "no changes"))
+	const most = 8
+	for i, f := range result.Changes.Findings {
+		if i == most {
+			c.say("and %d more findings", len(result.Changes.Findings)-most)
+			break
+		}
+		c.say("%s", f)
+	}
+}
+
+func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (applied bool, err error) {
+	pending := len(result.Changes.Changes) > 0
+	switch fresh := c.flags.Bool("apply") || c.flags.Bool("discard"); {
+	case c.flags.Bool("discard") || fresh && !pending:
+		_, err = w.Discard(context.Background(), workspace.DiscardOptions{})
+		if err == nil && pending && !c.flags.Bool("quiet") {
+			c.say("discarded; bring it back with: ws undo")
+		}
+		return c.flags.Bool("apply") && result.ExitCode == 0, err
+	case fresh && result.ExitCode == 0:
+		err = c.apply(w, workspace.ApplyOptions{})
+		return err == nil, err
+	case pending && !c.flags.Bool("quiet"):
+		c.say("next: ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
+	}
+	return false, nil
+}

@@ -1,0 +1,106 @@
+//go:build linux
+
+package mcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"sync"
+
+	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/review"
+)
+
+// A result is sent twice, as structure and as text, and must stay within 100 KB.
+const (
+	mainBudget  = 20 << 10
+	errorBudget = 8 << 10
+	maxListed   = 60
+)
+
+// output collects a stream with its credentials masked. It masks whole lines, and
+// whole key blocks, so that it makes no difference how the stream is chopped up.
+type output struct {
+	mu      sync.Mutex
+	pending []byte
+	kept    *text.Excerpt
+	budget  int
+}
+
+func newOutput(budget int) *output { return &output{kept: text.NewExcerpt(budget), budget: budget} }
+
+const (
+	longestSecret = 16 << 10
+	longestLine   = 4 * longestSecret
+)
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pending = append(o.pending, p...)
+	cut := bytes.LastIndexByte(o.pending, '\n') + 1
+	if len(o.pending)-cut > longestLine {
+		cut = len(o.pending) - longestSecret
+		for _, m := range secrets.Find(string(o.pending)) {
+			if m.Start-100 < cut && cut < m.End && m.End < len(o.pending) {
+				cut = m.End
+			}
+		}
+	}
+	if key := bytes.LastIndex(o.pending[:cut], []byte("-----BEGIN")); key >= 0 && cut-key < longestSecret && !bytes.Contains(o.pending[key:cut], []byte("-----END")) {
+		cut = key
+	}
+	o.pass(cut)
+	return len(p), nil
+}
+
+func (o *output) pass(n int) {
+	_, _ = o.kept.Write([]byte(secrets.Mask(string(o.pending[:n]))))
+	o.pending = append(o.pending[:0], o.pending[n:]...)
+}
+
+// take returns what has come since the last call. Until the stream has ended, an unfinished line is held back.
+func (o *output) take(ended bool) (kept string, truncated bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if ended {
+		o.pass(len(o.pending))
+	}
+	kept, truncated = o.kept.Take()
+	// Binary output grows several times over in JSON.
+	for limit := o.budget; encodedSize(kept) > o.budget*5/4; truncated = true {
+		limit /= 2
+		shorter := text.NewExcerpt(limit)
+		_, _ = shorter.Write([]byte(kept))
+		kept, _ = shorter.Take()
+	}
+	return strings.ToValidUTF8(kept, "\ufffd"), truncated
+}
+
+func encodedSize(s string) int {
+	data, _ := json.Marshal(s)
+	return len(data)
+}
+
+// bounded cuts a report down, keeping what matters most, and says how many changes it left out.
+func bounded(report review.Report) (_ review.Report, omitted int) {
+	var first, rest []review.ReportChange
+	for _, c := range report.Changes {
+		if c.Conflict || c.Scope == review.Project {
+			first = append(first, c)
+		} else {
+			rest = append(rest, c)
+		}
+	}
+	total, budget := len(report.Changes), errorBudget
+	report.Changes = []review.ReportChange{}
+	for _, c := range append(first, rest...) {
+		if budget -= encodedSize(c.Path+c.From+c.PathBase64+c.Reason) + 60; budget >= 0 {
+			report.Changes = append(report.Changes, c)
+		}
+	}
+	report.Findings = report.Findings[:min(len(report.Findings), 15)]
+	return report, total - len(report.Changes)
+}

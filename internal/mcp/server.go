@@ -1,0 +1,122 @@
+//go:build linux
+
+package mcp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/workspace"
+)
+
+// Options are the user's decisions, which the client can't change.
+type Options struct {
+	Sandbox    workspace.Sandbox
+	AllowApply bool
+	Version    string
+}
+
+type server struct {
+	Options
+	sdk      *sdk.Server
+	fallback *workspace.Workspace
+	life     context.Context // ends with the server
+
+	editing sync.Mutex // an edit is a read and then a write
+	mu      sync.Mutex
+	jobs    map[int]*job
+	running sync.WaitGroup
+}
+
+const instructions = `You work in a copy-on-write workspace over the user's project. Commands and file tools see the real project plus ` +
+	`your changes, and nothing you do is real until the user reviews it (ws review) and applies it (ws apply). Every command is a ` +
+	`numbered step that you can rewind to, so try things freely. Network effects are the exception: they can't be undone.`
+
+// Serve answers one client until it disconnects or ctx ends. Background commands end with it.
+func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.ReadCloser, out io.WriteCloser) error {
+	life, end := context.WithCancel(ctx)
+	s := &server{Options: o, fallback: fallback, life: life, jobs: map[int]*job{}}
+	s.sdk = sdk.NewServer(&sdk.Implementation{Name: "ws", Version: o.Version}, &sdk.ServerOptions{Instructions: instructions})
+	s.addCommandTools()
+	s.addFileTools()
+	s.addWorkspaceTools()
+	err := s.sdk.Run(life, &sdk.IOTransport{Reader: endOnEOF{in, end}, Writer: out})
+	ended := life.Err() != nil
+	end()
+	if s.running.Wait(); ended {
+		return nil
+	}
+	return err
+}
+
+// endOnEOF stops commands as soon as the client is gone, rather than when they finish.
+type endOnEOF struct {
+	io.ReadCloser
+	end func()
+}
+
+func (r endOnEOF) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if err != nil {
+		r.end()
+	}
+	return n, err
+}
+
+// Target is the argument that every tool takes.
+type Target struct {
+	Workspace string `json:"workspace,omitempty" jsonschema:"the workspace to use; leave it out for the server's own"`
+}
+
+func (t Target) target() string { return t.Workspace }
+
+// effect is what a tool may do, for its annotations.
+type effect int
+
+const (
+	reads effect = iota
+	adds         // every change is a step that can be rewound
+	drops
+	reaches // the network too
+)
+
+// call is one use of a tool.
+type call struct {
+	*workspace.Workspace
+	request *sdk.CallToolRequest
+}
+
+func addTool[In interface{ target() string }, Out any](s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error)) {
+	destructive, open := e >= drops, e == reaches
+	tool := &sdk.Tool{Name: name, Description: description,
+		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: e == reads, DestructiveHint: &destructive, OpenWorldHint: &open}}
+	sdk.AddTool(s.sdk, tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (_ *sdk.CallToolResult, out Out, err error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.life, cancel)()
+		w := s.fallback
+		if in.target() != "" {
+			w, err = w.Project().Workspace(in.target())
+		}
+		if err == nil {
+			out, err = handle(ctx, call{w, request}, in)
+		}
+		if err == nil {
+			return nil, out, nil
+		}
+		problem := workspace.Explain(err)
+		if _, own := errors.AsType[advice](err); !own && problem.Hint != "" {
+			problem.Message += "\nNext (a ws command is for the user to run, unless you have a tool of that name): " + problem.Hint
+		}
+		return nil, out, errors.New(secrets.Mask(problem.Message))
+	})
+}
+
+// advice is an error that already says what the model should do.
+type advice string
+
+func (a advice) Error() string { return string(a) }

@@ -1,0 +1,187 @@
+//go:build linux
+
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/workspace"
+)
+
+// Selection is the argument of the tools that can be limited to some paths.
+type Selection struct {
+	Target
+	Paths []string `json:"paths,omitempty" jsonschema:"only these files or directories, relative to the project's root"`
+}
+
+func (s Selection) in(c call) (paths []string) {
+	for _, path := range s.Paths {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(c.Project().Root(), path)
+		}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+type statusOutput struct {
+	Version int `json:"version"`
+	workspace.StatusReport
+	Omitted int `json:"changes_omitted,omitempty"`
+}
+
+type diffInput struct {
+	Selection
+	Step int `json:"step,omitempty" jsonschema:"only what this step did"`
+}
+
+type diffOutput struct {
+	statusOutput
+	Diff      string `json:"diff"`
+	Truncated bool   `json:"truncated" jsonschema:"the middle was left out; ask for fewer paths"`
+}
+
+type logOutput struct {
+	Version int              `json:"version"`
+	Steps   []workspace.Step `json:"steps"`
+	Omitted int              `json:"steps_omitted,omitempty" jsonschema:"earlier steps that are not listed"`
+}
+
+type rewindInput struct {
+	Target
+	Step int `json:"step" jsonschema:"keep this step and those before it; 0 drops all"`
+}
+
+type forkInput struct {
+	Target
+	Name string `json:"name" jsonschema:"of the new workspace: letters, digits, dots, dashes and underscores"`
+}
+
+type placeOutput struct {
+	Version   int    `json:"version"`
+	Workspace string `json:"workspace"`
+	Step      int    `json:"step,omitempty"`
+}
+
+type syncOutput struct {
+	Version int `json:"version"`
+	workspace.Synced
+}
+
+type discardOutput struct {
+	Version int `json:"version"`
+	workspace.Discarded
+}
+
+type applyInput struct {
+	Selection
+	Expect string `json:"expect,omitempty" jsonschema:"apply only if the changes still have this digest, from status"`
+}
+
+type applyOutput struct {
+	Version int `json:"version"`
+	review.Report
+	Omitted int `json:"changes_omitted,omitempty"`
+}
+
+func (s *server) addWorkspaceTools() {
+	addTool(s, "status", reads, "List all pending changes, their conflicts with the user's own edits, and findings that the user will be shown.",
+		func(ctx context.Context, c call, in Selection) (statusOutput, error) {
+			_, out, err := s.review(ctx, c, diffInput{Selection: in})
+			return out, err
+		})
+	addTool(s, "diff", reads, "Show the pending changes as a unified diff, as the user will review them.", s.diff)
+	addTool(s, "log", reads, "List the workspace's steps, with their commands and exit codes.", listSteps)
+	addTool(s, "rewind", drops, "Go back to just after a step, dropping the file changes of all later ones.",
+		func(ctx context.Context, c call, in rewindInput) (placeOutput, error) {
+			return placeOutput{1, c.Name(), in.Step}, c.Rewind(ctx, in.Step)
+		})
+	addTool(s, "fork", adds, "Copy the workspace under a new name, instantly, to try another approach. Pass that name as workspace to use it.",
+		func(ctx context.Context, c call, in forkInput) (placeOutput, error) {
+			_, err := c.Fork(ctx, in.Name)
+			return placeOutput{Version: 1, Workspace: in.Name}, err
+		})
+	addTool(s, "sync", adds, "Merge the user's newer edits into the files that you changed. Files listed as marked then hold conflict markers: edit those away.",
+		func(ctx context.Context, c call, _ Target) (syncOutput, error) {
+			done, err := c.Sync(ctx, &s.Sandbox)
+			if errors.Is(err, workspace.ErrConflict) {
+				err = nil // the result says which
+			}
+			for _, list := range []*[]string{&done.Merged, &done.Marked, &done.Conflicts} {
+				*list = (*list)[:min(len(*list), 100)]
+			}
+			return syncOutput{1, done}, err
+		})
+	addTool(s, "discard", drops, "Drop the pending changes to some paths, or all of them.",
+		func(ctx context.Context, c call, in Selection) (discardOutput, error) {
+			done, err := c.Discard(ctx, workspace.DiscardOptions{Paths: in.in(c)})
+			return discardOutput{1, done}, err
+		})
+	if s.AllowApply {
+		addTool(s, "apply", drops, "Make the pending changes real in the user's project, all or none. Conflicts, blocking findings and failed checks stop it.", apply)
+	}
+}
+
+func (s *server) review(ctx context.Context, c call, in diffInput) (*workspace.Status, statusOutput, error) {
+	status, err := c.Review(ctx, workspace.ReviewOptions{Paths: in.in(c), Step: in.Step, Conceal: &s.Sandbox})
+	if err != nil {
+		return nil, statusOutput{}, err
+	}
+	out := statusOutput{Version: 1, StatusReport: status.Report()}
+	out.Report, out.Omitted = bounded(out.Report)
+	return status, out, nil
+}
+
+func (s *server) diff(ctx context.Context, c call, in diffInput) (out diffOutput, _ error) {
+	status, summary, err := s.review(ctx, c, in)
+	if err != nil {
+		return out, err
+	}
+	diff := newOutput(mainBudget)
+	err = status.WriteDiff(ctx, diff, review.Style{Context: 3, Mask: true, Fold: len(in.Paths) == 0, Ignored: len(in.Paths) > 0})
+	out.statusOutput = summary
+	out.Diff, out.Truncated = diff.take(true)
+	return out, err
+}
+
+func listSteps(ctx context.Context, c call, _ Target) (logOutput, error) {
+	steps, err := c.Log(ctx)
+	omitted := max(len(steps)-maxListed, 0)
+	for _, step := range steps[omitted:] {
+		for i, arg := range step.Argv {
+			step.Argv[i] = fmt.Sprintf("%.*s", 600/len(step.Argv), arg)
+		}
+	}
+	return logOutput{1, steps[omitted:], omitted}, err
+}
+
+func apply(ctx context.Context, c call, in applyInput) (applyOutput, error) {
+	outcome, err := c.Apply(ctx, workspace.ApplyOptions{Paths: in.in(c), Expect: in.Expect})
+	if outcome == nil {
+		return applyOutput{}, err
+	}
+	report, omitted := bounded(outcome.Review.Report())
+	if err == nil {
+		return applyOutput{1, report, omitted}, nil
+	}
+	reasons := text.NewExcerpt(mainBudget)
+	for _, change := range outcome.Conflicts() {
+		fmt.Fprintf(reasons, "\nconflict: %s: %s", outcome.Name(change.Path), change.Conflict)
+	}
+	for _, f := range report.Findings {
+		fmt.Fprint(reasons, "\n", f)
+	}
+	for _, check := range outcome.Checks {
+		if !check.OK { // its output is not passed on: a check sees files that the agent may not
+			fmt.Fprintf(reasons, "\nthe check %s failed", check.Name)
+		}
+	}
+	details, _ := reasons.Take()
+	return applyOutput{}, fmt.Errorf("%w%s", err, strings.ToValidUTF8(details, ""))
+}

@@ -1,0 +1,99 @@
+//go:build linux
+
+package tui
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/review"
+)
+
+const askHelp = `y - apply this
+n - leave this pending
+a - apply this and the rest of the file
+d - leave this and the rest of the file pending
+s - split this hunk into smaller ones
+q - leave everything else pending, and apply what was chosen
+`
+
+// Ask goes through the changes hunk by hunk on standard input and output, as git add -p does.
+func Ask(r *review.Review, style review.Style) (*Choice, error) {
+	items, answers := itemsOf(r, style), bufio.NewScanner(os.Stdin)
+	for _, it := range items {
+		it.set(false)
+	}
+	for _, it := range items {
+		title := text.Line(it.name)
+		if it.change != nil {
+			title = it.change.Letter() + " " + r.Label(it.change)
+		}
+		notes := it.notes(r)
+		fmt.Println(text.Lines(strings.Join(append([]string{title}, notes[:min(len(notes), 40)]...), "\n  ")))
+		if !askAbout(it, style, answers) {
+			break
+		}
+	}
+	return choiceOf(items), answers.Err()
+}
+
+// askAbout returns false if the user wants to stop.
+func askAbout(it *item, style review.Style, answers *bufio.Scanner) bool {
+	d := it.load()
+	for hunk, rest := 0, ""; hunk < len(d.Hunks) || hunk == 0; hunk++ {
+		whole := it.change == nil || !it.change.Divisible() || len(d.Hunks) == 0
+		for i := range d.Hunks {
+			if rest == "" && (whole || i == hunk) {
+				fmt.Print(d.Hunk(i, style))
+			}
+		}
+		answer := rest
+		for len(answer) != 1 || !strings.Contains("ynadsq", answer) {
+			if answer != "" {
+				fmt.Print(askHelp)
+			}
+			if whole {
+				fmt.Print("Apply this change [y,n,q,?]? ")
+			} else {
+				fmt.Printf("(%d/%d) Apply this hunk [y,n,a,d,s,q,?]? ", hunk+1, len(d.Hunks))
+			}
+			if !answers.Scan() {
+				fmt.Println()
+				return false
+			}
+			answer = strings.ToLower(strings.TrimSpace(answers.Text()))
+		}
+		switch keep := answer == "y" || answer == "a"; {
+		case answer == "q":
+			return false
+		case answer == "s":
+			if !whole {
+				it.split(hunk)
+			}
+			hunk--
+		case whole:
+			it.set(keep)
+			return true
+		default:
+			if it.setHunk(hunk, keep); answer == "a" || answer == "d" {
+				rest = answer
+			}
+		}
+	}
+	return true
+}
+
+// split cuts a hunk at its unchanged lines. The pieces are kept or dropped as it was.
+func (it *item) split(hunk int) {
+	before := it.without
+	added := it.diff.Split(hunk)
+	it.without = map[int]bool{}
+	for i := range it.diff.Hunks {
+		if before[min(i, max(hunk, i-added))] {
+			it.without[i] = true
+		}
+	}
+}

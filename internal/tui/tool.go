@@ -1,0 +1,56 @@
+//go:build linux
+
+package tui
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// OpenInTool runs a shell command on read-only copies of each file's two
+// versions, which follow it as arguments. The tool never gets the task's own
+// files, so it can neither change a sealed step nor follow a link out of one.
+func OpenInTool(r *review.Review, style review.Style, tool string) error {
+	dir, err := os.MkdirTemp("", "ws-review-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	for _, it := range itemsOf(r, style) {
+		if it.change == nil || it.change.IsDir() {
+			continue
+		}
+		old, new := filepath.Join(dir, "project", filepath.Base(it.name)), filepath.Join(dir, "workspace", filepath.Base(it.name))
+		if err := errors.Join(export(old, it.change.Before()), export(new, it.change.New)); err != nil {
+			return err
+		}
+		cmd := exec.Command("/bin/sh", "-c", tool+` "$@"`, "ws", old, new)
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+		// diff and its kin exit with 1 when files differ.
+		if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != 1 {
+			return fault.New(fault.Failed, "the tool %q failed: %w", tool, err).Next("give a command that takes two files, such as --tool vimdiff")
+		}
+		if err := errors.Join(os.Remove(old), os.Remove(new)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func export(path string, v overlay.Version) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
+	if err != nil {
+		return err
+	}
+	_, err = v.WriteTo(file)
+	return errors.Join(err, file.Close())
+}

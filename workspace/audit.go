@@ -1,0 +1,158 @@
+//go:build linux
+
+package workspace
+
+import (
+	"context"
+	"crypto/ed25519"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/journal"
+)
+
+// AuditEntry is one thing that happened.
+type AuditEntry struct {
+	Seq       int64     `json:"seq"`
+	Time      time.Time `json:"time"`
+	Type      string    `json:"type"`
+	Workspace string    `json:"workspace,omitempty"`
+	Argv      []string  `json:"argv,omitempty"`
+	Summary   string    `json:"summary"`
+}
+
+// AuditLog returns the project's trail, oldest first.
+func (p *Project) AuditLog(ctx context.Context) ([]AuditEntry, error) {
+	entries := []AuditEntry{}
+	err := p.ifKnown(ctx, func(l *ledger) error {
+		return l.scan(0, func(r journal.Record, e event) {
+			if e.Op != typeSet {
+				entries = append(entries, auditEntry(r, e))
+			}
+		})
+	})
+	return entries, err
+}
+
+func auditEntry(r journal.Record, e event) AuditEntry {
+	entry := AuditEntry{Seq: r.Seq, Time: r.Time, Type: e.Op, Workspace: e.Workspace}
+	var parts []string
+	add := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)) }
+	c := e.Command
+	if e.Op == typeRun {
+		c = &e.Head.Run.command
+	} else if e.Step != nil {
+		c = &e.Step.command
+	}
+	if c != nil {
+		entry.Argv = text.Convert[string](c.Argv)
+	}
+	switch e.Op {
+	case typeRun, typeJoin:
+		add("uid %d, profile %s: %s", c.UID, c.Profile, text.Command(entry.Argv...))
+	case typeStep, typeExit:
+		if e.Step != nil {
+			add("step %d", e.Head.Step)
+		}
+		add("exit %s", strings.TrimSpace(strconv.Itoa(c.ExitCode)+" "+c.Stopped))
+	case typeNet, typeApprove:
+		if add("%s %s", e.Net.Verdict, e.Net.Host); !e.Net.Until.IsZero() {
+			add("until %s", e.Net.Until.Format(time.RFC3339))
+		}
+	case typeRewind:
+		add("to step %d", e.Head.Step)
+	case typeTrust:
+		add("%s", map[bool]string{true: "revoked", false: ".ws.toml with SHA-256 " + e.Hash}[e.Hash == ""])
+	case typeExpire:
+		add("undo data of %s", text.Count(e.Changed, "operation"))
+	}
+	if e.Detail != "" {
+		add("%s", text.Line(e.Detail))
+	}
+	if len(e.Paths) > 0 {
+		names := text.Convert[string](e.Paths)
+		for i := range names {
+			names[i] = text.Path(names[i])
+		}
+		if e.Changed > len(names) {
+			names = append(names, "…")
+		}
+		add("%s: %s", text.Count(e.Changed, "path"), strings.Join(names, ", "))
+	}
+	entry.Summary = strings.Join(parts, "; ")
+	return entry
+}
+
+// AuditHead returns the end of the trail as NUMBER:HASH. Kept elsewhere, it lets
+// AuditVerify notice a trail that was cut short.
+func (p *Project) AuditHead(ctx context.Context) (string, error) {
+	var end journal.Head
+	err := p.ifKnown(ctx, func(l *ledger) error {
+		end = l.log.Head()
+		return l.log.Sync() // a power cut must not look like tampering
+	})
+	return fmt.Sprintf("%d:%s", end.Seq, end.Hash), err
+}
+
+// AuditVerify checks the whole trail, and that it holds head, if one is given.
+func (p *Project) AuditVerify(ctx context.Context, head string) (report journal.Report, _ error) {
+	var known journal.Head
+	if known.Hash = head[strings.IndexByte(head, ':')+1:]; known.Hash != "" && len(known.Hash) != 64 {
+		return report, fault.New(fault.Usage, "%q is not a head", head).Next("give what ws audit head printed")
+	}
+	if p.known() {
+		lock, err := p.lock(ctx, "lock")
+		if err != nil {
+			return report, err
+		}
+		defer lock.Release()
+	}
+	var public ed25519.PublicKey
+	if fsx.Probe(p.state + "/signing-key").Exists() {
+		key, err := p.key()
+		if err != nil {
+			return report, err
+		}
+		public = key.Public().(ed25519.PublicKey)
+	}
+	return journal.Verify(p.store.Dir+"/journal", public, known)
+}
+
+// AuditRepair makes a damaged journal usable again by cutting it at the damage.
+// It returns the path of a copy of what was there; "" if nothing was damaged.
+// The layers and undo data of the records that are cut are set aside with it.
+func (p *Project) AuditRepair(ctx context.Context) (saved string, err error) {
+	if !p.known() {
+		return "", nil
+	}
+	lock, err := p.lock(ctx, "lock")
+	if err != nil {
+		return "", err
+	}
+	saved, err = journal.Repair(p.store.Dir + "/journal")
+	lock.Release()
+	if err != nil || saved == "" {
+		return saved, err
+	}
+	return saved, p.update(ctx, func(l *ledger) error {
+		ops, err := l.operations()
+		if err == nil {
+			_, err = l.sweep(ops, -1)
+		}
+		if err == nil {
+			err = fsx.Disk.Rename(p.store.Dir+"/trash", saved+".files", 0)
+		}
+		if err == nil {
+			err = fsx.MkdirAll(fsx.Disk, p.store.Dir+"/trash")
+		}
+		if err != nil {
+			return err
+		}
+		return l.commit(typeRepair, event{Detail: "cut at damage; the rest is in " + saved})
+	})
+}

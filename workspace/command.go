@@ -1,0 +1,159 @@
+//go:build linux
+
+package workspace
+
+import (
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/ws/ws/review"
+)
+
+// Command is something to run in a workspace.
+type Command struct {
+	Argv []string
+	Dir  string // default Options.Dir
+	// The streams are as in os/exec: files are passed as they are, and nil is /dev/null.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Sandbox        Sandbox
+	// Foreground is for a program that does nothing but wait for the command: it
+	// gets that program's terminal and signals, Ctrl-C and Ctrl-Z included.
+	Foreground bool
+	// Quiet records no step if the command changes nothing.
+	Quiet bool
+	// Label is what the log shows instead of Argv.
+	Label []string
+	// MaxTime stops the command sooner than the sandbox's timeout would.
+	MaxTime time.Duration
+	// Ready, if set, is called when the sandbox is up and the command is about to start.
+	Ready func()
+}
+
+// Sandbox overrides the configuration, as the flags of ws try do. A zero field
+// overrides nothing, and a negative limit is no limit.
+type Sandbox struct {
+	Profile   string // trusted, standard, agent, untrusted, or auto to go by Assess
+	Net       string // host, allowlist or none
+	Backend   string // auto, overlay or copy
+	AllowHost []string
+	Hide      []string
+	Show      []string
+	Share     []string
+	Cow       []string
+	Env       []string // NAME to pass a variable on, or NAME=VALUE
+	KillOn    []string // blocked-host, protected-path
+	Timeout   time.Duration
+	Memory    int64
+	Disk      int64
+	Pids      int
+	CPUs      float64
+	// AtLeast is the loosest profile that configuration files may choose.
+	AtLeast string
+}
+
+// Usage is resource use.
+type Usage struct {
+	Memory  int64         `json:"memory_bytes"`
+	Written int64         `json:"written_bytes"`
+	Tasks   int           `json:"tasks"`
+	CPU     time.Duration `json:"cpu_ns"`
+}
+
+// Result is how a command ended. A command that fails is a Result, not an error.
+type Result struct {
+	ExitCode int // 128+N for signal N, 124 for a timeout, 126 and 127 as in a shell
+	// Stopped says why ws ended it: timeout, memory, pids, disk, killed,
+	// cancelled, blocked-host or protected-path.
+	Stopped string
+	Problem string // why it could not be started
+	Step    int    // 0 if Quiet left none
+	// Shared means that other commands are still running in the step, so it is
+	// not sealed and Changes is empty.
+	Shared  bool
+	Changes *review.Review // this step's own, with their findings
+	Usage   Usage          // at its peak
+
+	Profile string
+	Backend string   // overlay or copy
+	Limiter string   // what enforced the limits, if there were any
+	Blocked []string // the host:port pairs that the proxy refused
+	// Hints name what the sandbox withheld, with the flag for each: likely
+	// causes, should the command have failed.
+	Hints []string
+}
+
+// streams turns a command's readers and writers into files.
+type streams struct {
+	files   [3]*os.File
+	theirs  []*os.File
+	reading []*os.File
+	copying sync.WaitGroup
+}
+
+func openStreams(c Command) (s *streams, err error) {
+	s = &streams{}
+	defer func() {
+		if err != nil {
+			s.close()
+		}
+	}()
+	if s.files[0], _ = c.Stdin.(*os.File); s.files[0] == nil && c.Stdin != nil {
+		r, w, err := os.Pipe()
+		if err != nil {
+			return s, err
+		}
+		s.files[0], s.theirs = r, append(s.theirs, r)
+		go func() {
+			_, _ = io.Copy(w, c.Stdin) // the command need not read it all
+			w.Close()
+		}()
+	}
+	for i, to := range []io.Writer{c.Stdout, c.Stderr} {
+		if s.files[i+1], _ = to.(*os.File); s.files[i+1] != nil || to == nil {
+			continue
+		} else if i == 1 && sameWriter(c.Stdout, c.Stderr) {
+			s.files[2] = s.files[1]
+			continue
+		}
+		r, w, err := os.Pipe()
+		if err != nil {
+			return s, err
+		}
+		s.files[i+1], s.theirs, s.reading = w, append(s.theirs, w), append(s.reading, r)
+		s.copying.Go(func() {
+			_, _ = io.Copy(to, r) // a writer that fails gives the command EPIPE
+			r.Close()
+		})
+	}
+	for i, f := range s.files {
+		if f == nil {
+			if s.files[i], err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+				return s, err
+			}
+			s.theirs = append(s.theirs, s.files[i])
+		}
+	}
+	for _, f := range s.theirs {
+		f.Fd() // makes it blocking, as programs expect
+	}
+	return s, nil
+}
+
+func sameWriter(a, b io.Writer) (same bool) {
+	defer func() { _ = recover() }() // not every type can be compared
+	return a == b
+}
+
+// close waits for the output, but not for a process that outlives its command in a shared step.
+func (s *streams) close() {
+	for _, f := range s.theirs {
+		f.Close()
+	}
+	for _, r := range s.reading {
+		_ = r.SetReadDeadline(time.Now().Add(2 * time.Second))
+	}
+	s.copying.Wait()
+}

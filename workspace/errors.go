@@ -1,0 +1,56 @@
+//go:build linux
+
+package workspace
+
+import (
+	"errors"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/journal"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/rollback"
+)
+
+// The kinds of failure, for errors.Is.
+var (
+	ErrUsage    error = fault.Usage    // a bad argument or configuration
+	ErrConflict error = fault.Conflict // the user's edits are in the way, or a digest is stale
+	ErrBlocked  error = fault.Blocked  // a check or finding said no
+	ErrRunning  error = fault.Running  // a task is running in the workspace
+)
+
+// Problem is an error as a person or script wants it.
+type Problem struct {
+	Code    string `json:"code"` // failed, usage, conflict, blocked or running
+	Message string `json:"message"`
+	Hint    string `json:"hint"` // what to do next
+}
+
+// Explain describes an error from this package.
+func Explain(err error) Problem {
+	f := fault.From(err)
+	p := Problem{string(f.Code), err.Error(), f.Hint}
+	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
+		p.Hint = "the project is untouched; ws audit repair saves a copy of the journal and cuts it at the damage"
+	} else if errors.Is(err, journal.ErrNewer) {
+		p.Hint = "use that newer version"
+	} else if errors.Is(err, overlay.ErrDamaged) {
+		p.Hint = damagedHint
+	}
+	return p
+}
+
+const damagedHint = "a crash or power cut can do this to a recent step: ws log, then ws rewind to the step before, or ws discard"
+
+// transactionError says what a failed transaction means for the user.
+func (p *Project) transactionError(err error) error {
+	if changed, ok := errors.AsType[*rollback.ChangedError](err); ok {
+		return fault.New(fault.Conflict, "%s changed at the last moment, so nothing was done", text.Path(changed.Path)).Next("try again")
+	} else if _, ok := errors.AsType[*rollback.LockedError](err); ok {
+		return fault.New(fault.Failed, "%w", err).Next("let git finish and try again; if no git is running, remove that file")
+	} else if _, ok := errors.AsType[*rollback.CorruptError](err); ok {
+		return fault.New(fault.Failed, "%w", err).Next(damagedHint)
+	}
+	return err
+}

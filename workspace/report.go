@@ -1,0 +1,56 @@
+//go:build linux
+
+package workspace
+
+import (
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/review"
+)
+
+// StatusReport is a Status for encoding as JSON.
+type StatusReport struct {
+	review.Report
+	Workspace string `json:"workspace"`
+	Step      int    `json:"step"`
+	Running   bool   `json:"running"`
+}
+
+// Report returns the status as ws status --json prints it.
+func (s *Status) Report() StatusReport {
+	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running}
+}
+
+// OutcomeReport is an Outcome for encoding as JSON.
+type OutcomeReport struct {
+	review.Report
+	Workspace string        `json:"workspace"`
+	Checks    []CheckResult `json:"checks"`
+	Pending   int           `json:"pending"`
+}
+
+// Report returns the outcome as ws apply --json prints it.
+func (o *Outcome) Report() OutcomeReport {
+	return OutcomeReport{o.Review.Report(), o.Workspace, append([]CheckResult{}, o.Checks...), o.Pending}
+}
+
+// Explain says in words why ws stopped the command; "" if it didn't.
+func (r *Result) Explain() string {
+	switch r.Stopped {
+	case "":
+		return ""
+	case sandbox.StopTimeout:
+		return "the command hit its time limit (--timeout)"
+	case sandbox.StopMemory:
+		return "the command hit its memory limit (--memory)"
+	case sandbox.StopTasks:
+		return "the command hit its limit on processes and tasks (--pids)"
+	case sandbox.StopDisk:
+		return "the command hit its limit on disk space written (--disk)"
+	case policy.KillOnHost:
+		return "the command was stopped for contacting a blocked host (kill_on)"
+	case policy.KillOnPath:
+		return "the command was stopped for changing a protected path (kill_on)"
+	}
+	return "the command was " + r.Stopped
+}
