@@ -1,0 +1,151 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/workspace"
+)
+
+func TestMain(m *testing.M) {
+	workspace.Init()
+	testscript.Main(m, map[string]func(){"ws": main})
+}
+
+const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n"
+
+// TestScript runs testdata/script. A script starts in $HOME/project, where its
+// files named home/project/… are. $ELSEWHERE is a directory of its own that is
+// in neither home nor /tmp. Beyond testscript's commands there are:
+//
+//	sh SCRIPT                  run SCRIPT with sh -e; ! sh wants it to fail
+//	exits N PROGRAM ARG…       run a program, and want exit status N
+//	pause BEFORE AFTER FLAG…   start ws try, and return when it has run BEFORE
+//	resume [N]                 let the oldest paused task run AFTER, and want status N
+//	snapshot NAME              remember the current directory's tree, .git aside
+//	unchanged NAME             want the tree to be as it was remembered
+//	serve NAME                 start an HTTP server that answers "hello"; $NAME is its address
+//	listen PATH                listen on a Unix socket
+func TestScript(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "../../testdata/script",
+		Setup: func(env *testscript.Env) error {
+			home := env.WorkDir + "/home"
+			env.Cd = home + "/project"
+			env.Setenv("HOME", home)
+			env.Setenv("ELSEWHERE", testenv.Dir(t, "/var/tmp"))
+			env.Setenv("LANG", "C.UTF-8")
+			env.Values[sessionKey{}] = &session{env: env, trees: map[string]string{}}
+			env.Defer(func() { _ = fsx.RemoveAll(fsx.Disk, home) })
+			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.WriteFile(home+"/.gitconfig", []byte(gitConfig), 0o644))
+		},
+		Condition: func(name string) (bool, error) {
+			if name != "root" {
+				return false, errors.New("unknown condition " + name)
+			}
+			return os.Geteuid() == 0, nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"sh": shell, "exits": exits, "pause": pause, "resume": resume, "snapshot": snapshot, "unchanged": unchanged, "serve": serve, "listen": listen,
+		},
+	})
+}
+
+type sessionKey struct{}
+
+// session is what one script's commands share.
+type session struct {
+	env    *testscript.Env
+	trees  map[string]string
+	paused []*pausedTask
+}
+
+type pausedTask struct {
+	cmd    *exec.Cmd
+	stdin  io.WriteCloser
+	stdout *bufio.Reader
+	stderr bytes.Buffer
+}
+
+func sessionOf(ts *testscript.TestScript) *session { return ts.Value(sessionKey{}).(*session) }
+
+func status(err error) int {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	} else if err != nil {
+		return -1
+	}
+	return 0
+}
+
+func shell(ts *testscript.TestScript, negated bool, args []string) {
+	if err := ts.Exec("sh", "-ec", args[0]); (err != nil) != negated {
+		ts.Fatalf("the script ended with: %v", err)
+	}
+}
+
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	if err := ts.Exec(args[1], args[2:]...); strconv.Itoa(status(err)) != args[0] {
+		ts.Fatalf("want exit status %s, got: %v", args[0], err)
+	}
+}
+
+func pause(ts *testscript.TestScript, _ bool, args []string) {
+	s := sessionOf(ts)
+	argv := append(append([]string{"try"}, args[2:]...), "sh", "-ec", args[0]+"; echo ready; read _; "+args[1])
+	task := &pausedTask{cmd: exec.Command(filepath.SplitList(ts.Getenv("PATH"))[0]+"/ws", argv...)}
+	task.cmd.Dir, task.cmd.Env, task.cmd.Stderr = ts.MkAbs("."), s.env.Vars, &task.stderr
+	stdout, err := task.cmd.StdoutPipe()
+	ts.Check(err)
+	task.stdin, err = task.cmd.StdinPipe()
+	ts.Check(err)
+	ts.Check(task.cmd.Start())
+	ts.Defer(func() { _ = task.cmd.Process.Kill() })
+	ts.Setenv("TASK", strconv.Itoa(task.cmd.Process.Pid))
+	task.stdout, s.paused = bufio.NewReader(stdout), append(s.paused, task)
+	if line, _ := task.stdout.ReadString('\n'); line != "ready\n" {
+		ts.Fatalf("the task printed %q and ended with %v: %s", line, task.cmd.Wait(), &task.stderr)
+	}
+}
+
+func resume(ts *testscript.TestScript, _ bool, args []string) {
+	s := sessionOf(ts)
+	task := s.paused[0]
+	s.paused = s.paused[1:]
+	_, _ = io.WriteString(task.stdin, "\n") // it may have been stopped already
+	_, _ = io.Copy(ts.Stdout(), task.stdout)
+	err := task.cmd.Wait()
+	_, _ = task.stderr.WriteTo(ts.Stderr())
+	if want := append(args, "0")[0]; strconv.Itoa(status(err)) != want {
+		ts.Fatalf("want exit status %s, got: %v", want, err)
+	}
+}
+
+func tree(ts *testscript.TestScript) string {
+	tree, err := testenv.Tree(ts.MkAbs("."))
+	ts.Check(err)
+	return tree
+}
+
+func snapshot(ts *testscript.TestScript, _ bool, args []string) {
+	sessionOf(ts).trees[args[0]] = tree(ts)
+}
+
+func unchanged(ts *testscript.TestScript, negated bool, args []string) {
+	if want, got := sessionOf(ts).trees[args[0]], tree(ts); want == "" || (got != want) != negated {
+		ts.Fatalf("the tree is:\n%s\n%s was:\n%s", got, args[0], strings.TrimSpace(want))
+	}
+}
