@@ -49,6 +49,8 @@ type Rules struct {
 	// Commit says that the changes are the user's own and real already, so that
 	// only what a commit would publish is of interest.
 	Commit bool
+	// OnlyBlocking spares reading every file when no rule about content blocks.
+	OnlyBlocking bool
 }
 
 // Inspect sets the findings of a classified Review, the blocking ones first.
@@ -97,6 +99,9 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	}
 	if c.New.Mode.IsLink() && r.escapes(c) {
 		add("link-escape", 0, "it points out of the project, to "+text.Path(c.New.Link))
+	}
+	if rules.OnlyBlocking && !slices.Contains(rules.Blocking, "secret") && !slices.Contains(rules.Blocking, "hidden-text") {
+		return found
 	}
 	data, isText, err := c.New.Text()
 	if errors.Is(err, overlay.ErrDamaged) && !c.damaged && c.New.Ino == 0 {

@@ -180,7 +180,9 @@ func (a *application) plan(ctx context.Context, h *head) error {
 		}
 	}
 	r.Classify(ctx)
-	r.Inspect(ctx, applyRules(a.config))
+	rules := applyRules(a.config)
+	rules.OnlyBlocking = !a.DryRun
+	r.Inspect(ctx, rules)
 	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
 	a.outcome = &Outcome{Review: r, Workspace: a.name, Pending: pending(a.rest)}
 	return nil

@@ -158,13 +158,11 @@ const (
 	collectInterval = time.Hour
 )
 
-var canCollect bool
-
 // collectSoon starts a collection of all projects in the background, if one is due.
 func (p *Project) collectSoon() {
 	stamp := p.state + "/collected"
 	last := fsx.Probe(stamp)
-	if !canCollect || time.Since(time.Unix(0, last.Mtime)) < collectInterval || fsx.WriteFile(fsx.Disk, stamp, []byte{'\n'}, false) != nil || !last.Exists() {
+	if time.Since(time.Unix(0, last.Mtime)) < collectInterval || fsx.WriteFile(fsx.Disk, stamp, []byte{'\n'}, false) != nil || !last.Exists() {
 		return
 	}
 	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{collectorName}, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true},
@@ -177,7 +175,7 @@ func (p *Project) collectSoon() {
 // serveCollector turns this process into the collector if it was started as one.
 // Nobody is listening, so errors wait for ws gc to report them.
 func serveCollector() {
-	if canCollect = true; len(os.Args) == 0 || os.Args[0] != collectorName {
+	if len(os.Args) == 0 || os.Args[0] != collectorName {
 		return
 	}
 	_ = unix.Setpriority(unix.PRIO_PGRP, 0, 10)

@@ -15,7 +15,6 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 )
@@ -23,10 +22,12 @@ import (
 // Init must be called first thing in main, or TestMain. In a process that this
 // package started as a helper, it does the helper's work and never returns.
 func Init() {
-	sandbox.ServeInit()
 	fsx.ServeUnlock()
+	initialised = true
 	serveCollector()
 }
+
+var initialised bool
 
 // Options say which project to open. The zero value is what the command line does.
 type Options struct {
@@ -53,6 +54,9 @@ type Project struct {
 func Open(o Options) (*Project, error) {
 	if o.Env == nil {
 		o.Env = os.Environ()
+	}
+	if !initialised {
+		return nil, fault.New(fault.Usage, "the program has not called workspace.Init").Next("call it first thing in main")
 	}
 	p := &Project{options: o}
 	var err error

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ws/ws/internal/egress"
@@ -54,6 +55,7 @@ type task struct {
 	lock     *fsx.Lock
 	head     *head // with its Run
 	joined   bool
+	tidying  sync.WaitGroup
 }
 
 // Run runs a command in the workspace's sandbox, and seals what it changed as a
@@ -134,6 +136,7 @@ func loggable(argv []string) (logged []text.Raw) {
 // enter starts the workspace's sandbox or joins it.
 func (t *task) enter(ctx context.Context) error {
 	t.preLaunch()
+	t.tidying.Go(t.removeRetired)
 	err := t.settled(ctx, func(l *ledger, h *head, running *sandbox.Sandbox) error {
 		if running == nil {
 			return t.start(l, h)
@@ -214,6 +217,26 @@ func (t *task) execute(ctx context.Context, scanner *overlay.Scanner, base *base
 	return result, nil
 }
 
+// retire puts the run's directory away. Removing an overlay's work directories
+// takes milliseconds, so that is left to the next run, which does it while it starts.
+func (t *task) retire() error {
+	if t.head.Run.Mode != overlaid {
+		return fsx.RemoveAll(fsx.Disk, t.live()+"/run") // a whole copy must not lie around
+	}
+	return fsx.Disk.Rename(t.live()+"/run", t.live()+"/"+retired+t.head.Run.ID, 0)
+}
+
+const retired = "retired-"
+
+func (w *Workspace) removeRetired() {
+	names, _ := fsx.Disk.ReadDir(w.live())
+	for _, name := range names {
+		if strings.HasPrefix(name, retired) {
+			_ = fsx.RemoveAll(fsx.Disk, w.live()+"/"+name) // or else the next run does
+		}
+	}
+}
+
 // leave records the command's end, and if it was the last, seals the step.
 func (t *task) leave(ctx context.Context, result *Result, scanner *overlay.Scanner) error {
 	p := t.project
@@ -223,9 +246,7 @@ func (t *task) leave(ctx context.Context, result *Result, scanner *overlay.Scann
 		defer t.box.Close()
 		return p.update(ctx, exit)
 	}
-	// The kernel takes the mounts down while we seal. Until that is done, the upper directories are in use.
-	gone := make(chan struct{})
-	go func() { t.box.Wait(); close(gone) }()
+	t.tidying.Go(t.box.Wait) // the kernel takes the mounts down while we seal
 	layer, entries, err := t.seal(t.head, scanner, false)
 	if err == nil {
 		err = p.update(ctx, func(l *ledger) error {
@@ -244,9 +265,9 @@ func (t *task) leave(ctx context.Context, result *Result, scanner *overlay.Scann
 		})
 	}
 	if err == nil {
-		err = fsx.RemoveAll(fsx.Disk, t.live()+"/run")
+		err = t.retire()
 	}
-	<-gone
+	t.tidying.Wait()
 	t.lock.Close()
 	if err != nil {
 		return fault.New(fault.Failed, "the command ran, but its changes could not be sealed: %w", err).

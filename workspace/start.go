@@ -5,6 +5,7 @@ package workspace
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -155,7 +156,8 @@ func (t *task) attempt(m mode, mounts []string) (gaps sandbox.Gaps, err error) {
 			settled = time.Now().UnixNano()
 		}
 	}
-	if gaps, err = t.box.Setup(spec, t.live()+"/run/control", t.lock.Fd); err == nil {
+	// The first encoding of a type is slow, so it is done while there is nothing else to do.
+	if gaps, err = t.box.Setup(spec, t.live()+"/run/control", t.lock.Fd, func() { _, _ = json.Marshal(event{Head: t.head}) }); err == nil {
 		waitForTick(settled)
 	}
 	return gaps, err

@@ -31,7 +31,7 @@ func undoCommand() command {
 				if summary := done.Summary(false); summary != "" {
 					what += " of " + summary
 				}
-				if what += " from " + ago(done.Time); o.DryRun {
+				if what += " (" + ago(done.Time) + ")"; o.DryRun {
 					c.say("would undo the %s", what)
 					return
 				} else if done.Workspace != "" {

@@ -31,11 +31,10 @@ func (s *Sandbox) Run(ctx context.Context, cmd Command, stdio [3]*os.File, liste
 		}
 		defer keepTerminal()()
 	}
-	signals := make(chan os.Signal, 16)
-	if cmd.Foreground {
-		s.catch(signals, start.OwnTTY)
-		defer signal.Stop(signals)
+	if cmd.Foreground && s.signals == nil {
+		s.catch(start.OwnTTY)
 	}
+	signals := s.signals
 	if err := send(s.wire, start, fds...); err != nil {
 		return Result{}, err
 	}
@@ -98,7 +97,9 @@ func notify(c chan<- os.Signal, signals ...os.Signal) {
 	}
 }
 
-func (s *Sandbox) catch(signals chan<- os.Signal, ownTTY bool) {
+func (s *Sandbox) catch(ownTTY bool) {
+	signals := make(chan os.Signal, 16)
+	s.signals = signals
 	notify(signals, endingSignals...)
 	notify(signals, unix.SIGUSR1, unix.SIGUSR2)
 	if hasTerminal() && !ownTTY {

@@ -11,16 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var hooked bool
-
-// ServeInit turns this process into a sandbox's init if it was started as one.
-// Otherwise it returns, and sandboxes can be launched from now on.
-func ServeInit() {
-	if hooked = true; len(os.Args) == 0 || os.Args[0] != initName {
-		return
+// A process that was started as a sandbox's init becomes one here, before most
+// other packages have been initialised: that saves time, and keeps the program
+// around us from doing anything inside the sandbox.
+func init() {
+	if len(os.Args) > 0 && os.Args[0] == initName {
+		in := &initProcess{namespaces: os.Getpid() == 1, ownNetwork: len(os.Args) > 1, commands: map[int]*child{}, born: make(chan struct{}, 1)}
+		in.run()
 	}
-	in := &initProcess{namespaces: os.Getpid() == 1, ownNetwork: len(os.Args) > 1, commands: map[int]*child{}, born: make(chan struct{}, 1)}
-	in.run()
 }
 
 type initProcess struct {
@@ -53,7 +51,8 @@ func (in *initProcess) run() {
 	// The thread that forks commands has no capabilities, so only this keeps them out of our memory.
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	in.signals.watch(in.namespaces)
+	watching := make(chan struct{})
+	go func() { in.signals.watch(in.namespaces); close(watching) }()
 	first := newWire(0)
 	spec, fds, err := receive[Spec](first)
 	if err != nil {
@@ -70,6 +69,7 @@ func (in *initProcess) run() {
 		_ = send(first, answer)
 		os.Exit(1)
 	}
+	<-watching
 	_ = send(first, answer) // if the client is gone, serve finds out
 	go in.reap()
 	go in.accept()
@@ -94,6 +94,9 @@ func closeInherited() {
 func (in *initProcess) setUp() (gaps Gaps, err error) {
 	in.meter = newMeter(in.Spec)
 	in.spawner = newSpawner(in)
+	// The spawner needs the view only for Landlock, so it does the rest meanwhile.
+	filtered := make(chan error, 1)
+	go func() { filtered <- in.spawner.filter() }()
 	if in.namespaces {
 		if in.view, err = buildView(in.Mounts, in.Terminal); err != nil {
 			return gaps, err
@@ -103,6 +106,9 @@ func (in *initProcess) setUp() (gaps Gaps, err error) {
 		if in.forwarded, err = startNetwork(in.Forward); err != nil {
 			return gaps, err
 		}
+	}
+	if err := <-filtered; err != nil {
+		return gaps, err
 	}
 	return in.spawner.confine()
 }

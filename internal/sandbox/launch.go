@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,10 +25,12 @@ type Options struct {
 
 // Sandbox is one client's hold on a sandbox.
 type Sandbox struct {
-	wire   *wire
-	pid    int // of init, if this process launched it
-	cgroup *cgroup
-	joined bool
+	wire               *wire
+	pid                int // of init, if this process launched it
+	cgroup             *cgroup
+	joined, foreground bool
+	// signals gets the caller's, from Setup or Run on, if it is in the foreground.
+	signals chan os.Signal
 }
 
 // MountError means that the kernel refused part of the view.
@@ -37,9 +40,6 @@ func (e *MountError) Error() string { return e.Cause }
 
 // Launch starts init, which boots while the caller works out the Spec.
 func Launch(o Options) (*Sandbox, error) {
-	if !hooked {
-		return nil, errors.New("the program must call workspace.Init first thing in main")
-	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func Launch(o Options) (*Sandbox, error) {
 		unix.Close(pair[0])
 		return nil, err
 	}
-	return &Sandbox{wire: newWire(pair[0]), pid: pid}, nil
+	return &Sandbox{wire: newWire(pair[0]), pid: pid, foreground: o.Foreground}, nil
 }
 
 // identity maps the caller's id to itself; for root, every id that it has.
@@ -86,7 +86,8 @@ func identity(kind string, own int) (mapping []syscall.SysProcIDMap) {
 
 // Setup builds the sandbox. Others can Join it at the socket path control. Init
 // keeps the descriptor lock open for as long as a command may write.
-func (s *Sandbox) Setup(spec Spec, control string, lock int) (Gaps, error) {
+// meanwhile is called while init is busy.
+func (s *Sandbox) Setup(spec Spec, control string, lock int, meanwhile func()) (Gaps, error) {
 	listener, err := atSocket(control, func(fd int, address unix.Sockaddr) error {
 		if err := unix.Bind(fd, address); err != nil {
 			return err
@@ -102,6 +103,13 @@ func (s *Sandbox) Setup(spec Spec, control string, lock int) (Gaps, error) {
 		return Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
 	}
 	s.cgroup = newCgroup(s.pid, spec.Limits)
+	// While init mounts, do what would otherwise delay the command: a first
+	// message of each type, and a first signal handler, are slow.
+	_ = send(s.wire, request{})
+	if s.foreground {
+		s.catch(false)
+	}
+	meanwhile()
 	answer, _, err := receive[reply](s.wire)
 	switch cpus := spec.Limits.CPUs; {
 	case err != nil:
@@ -149,17 +157,29 @@ func (s *Sandbox) Kill(reason string) error { return send(s.wire, request{Kill: 
 
 // Close lets go of the sandbox. If nobody else holds it, that ends it.
 func (s *Sandbox) Close() {
-	unix.Close(s.wire.fd)
+	s.release()
 	if s.pid != 0 {
 		go s.reap()
 	}
 }
 
-// Wait is Close for the last client: it returns once the mounts are gone.
+// Wait is Close for the last client: it returns once the mounts are gone, so that
+// they can be made again. A foreground caller is about to exit, and needn't wait.
 func (s *Sandbox) Wait() {
-	unix.Close(s.wire.fd)
+	if s.foreground && s.cgroup == nil {
+		s.Close()
+		return
+	}
+	s.release()
 	if s.pid != 0 {
 		s.reap()
+	}
+}
+
+func (s *Sandbox) release() {
+	unix.Close(s.wire.fd)
+	if s.signals != nil {
+		signal.Stop(s.signals)
 	}
 }
 

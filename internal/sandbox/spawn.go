@@ -3,12 +3,14 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -18,12 +20,13 @@ import (
 
 // spawner is the confined thread that commands are forked from.
 type spawner struct {
-	in   *initProcess
-	jobs chan func()
+	in       *initProcess
+	jobs     chan func()
+	listener int // for renames; -1 if there is none
 }
 
 func newSpawner(in *initProcess) *spawner {
-	s := &spawner{in, make(chan func())}
+	s := &spawner{in: in, jobs: make(chan func())}
 	// The main goroutine keeps the main thread, whose credentials stand for the process.
 	runtime.LockOSThread()
 	go func() {
@@ -41,30 +44,31 @@ func (s *spawner) do(job func()) {
 	<-done
 }
 
-func (s *spawner) confine() (gaps Gaps, err error) {
-	listener := -1
+// filter takes away the thread's privileges and dangerous system calls.
+func (s *spawner) filter() (err error) {
+	in := s.in
 	s.do(func() {
-		if err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-			return
+		if err = errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), dropCapabilities(), limitCPUs(in.Limits.CPUs)); err == nil {
+			s.listener, err = installFilter(filterOptions{in.hasOverlays(), in.Offline && !in.ownNetwork, in.Limits.CPUs > 0})
 		}
-		if gaps, err = s.in.landlock(); err != nil {
-			return
-		}
-		if err = dropCapabilities(); err != nil {
-			return
-		}
-		if err = limitCPUs(s.in.Limits.CPUs); err != nil {
-			return
-		}
-		lifts := s.in.view != nil && len(s.in.view.overlays) > 0
-		listener, err = installFilter(filterOptions{lifts, s.in.Offline && !s.in.ownNetwork, s.in.Limits.CPUs > 0})
-		gaps.Rename = lifts && listener < 0
 	})
 	if err != nil {
+		return fmt.Errorf("confining the command: %w", err)
+	}
+	return nil
+}
+
+func (s Spec) hasOverlays() bool {
+	return slices.ContainsFunc(s.Mounts, func(m Mount) bool { return m.Kind == Overlay })
+}
+
+// confine finishes what filter began, once the view is there.
+func (s *spawner) confine() (gaps Gaps, err error) {
+	if s.do(func() { gaps, err = s.in.landlock() }); err != nil {
 		return gaps, fmt.Errorf("confining the command: %w", err)
 	}
-	if listener >= 0 {
-		go s.in.view.serveRenames(listener)
+	if gaps.Rename = s.in.hasOverlays() && s.listener < 0; s.listener >= 0 {
+		go s.in.view.serveRenames(s.listener)
 	}
 	if tasks := s.in.Limits.Tasks; tasks > 0 && s.in.namespaces {
 		// A backstop for a fork bomb that outruns the watchdog. The count is per user namespace.
