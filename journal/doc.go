@@ -20,7 +20,9 @@
 // own prev, and so of all that came before.
 //
 // A crash can leave the last line unfinished or zero-filled. That is a torn
-// tail, and is cut. Any other bad line is damage, and is reported.
+// tail, and is cut. Any other bad line is damage, and is reported. That
+// includes zeros before an intact record, which a disk that stores unsynced
+// pages out of order can leave: they can't be told from a lost commit.
 //
 // A Log does no locking: callers keep others out between Open and Close.
 package journal

@@ -26,11 +26,14 @@ type Log struct {
 	observe  func(Record) error
 	snapshot struct{ end, size int }
 	broken   error
+	synced   int  // how much of the segment this Log has made durable
+	named    bool // it has made the segment's name durable
 }
 
 // Open opens the log in dir, creating it if need be; a nil fs is the real disk.
 // observe is called with the latest snapshot, with each record after it, and
-// then with each record that is appended.
+// then with each record that is appended. Making dir's own name durable is up
+// to the caller.
 func Open(fs fsx.FS, dir string, observe func(Record) error) (*Log, error) {
 	if fs == nil {
 		fs = fsx.Disk
@@ -44,7 +47,9 @@ func Open(fs fsx.FS, dir string, observe func(Record) error) (*Log, error) {
 		return l, l.create()
 	}
 	l.segment = numbers[len(numbers)-1]
-	if l.file, err = fs.Open(l.path(), unix.O_RDWR); err != nil {
+	if l.file, err = fs.Open(l.path(), unix.O_RDWR); errors.Is(err, unix.ENOENT) {
+		return nil, missing(dir, l.segment+1)
+	} else if err != nil {
 		return nil, err
 	}
 	if err := l.replay(); err != nil {
@@ -140,7 +145,7 @@ func (l *Log) write(kind string, data json.RawMessage, durable bool) error {
 		return err
 	}
 	if _, err = l.file.WriteAt(line, int64(l.size)); err == nil && durable {
-		err = l.Sync()
+		err = l.syncTo(l.size + len(line))
 	}
 	if err != nil {
 		if l.cut() != nil {
@@ -150,16 +155,34 @@ func (l *Log) write(kind string, data json.RawMessage, durable bool) error {
 		return err
 	}
 	l.head = Head{r.Seq, hashLine(line)}
-	return l.advance(r, line)
+	if err := l.advance(r, line); err != nil {
+		l.broken = errors.Join(err, ErrInDoubt) // it is in the log, but not in the caller's state
+	}
+	return l.broken
 }
 
 // Sync makes every record durable.
 func (l *Log) Sync() error {
-	if err := l.file.Sync(); err != nil {
-		return err
+	if l.broken != nil {
+		return l.broken
+	}
+	return l.syncTo(l.size)
+}
+
+func (l *Log) syncTo(size int) error {
+	if l.synced < size {
+		if err := l.file.Sync(); err != nil {
+			return err
+		}
 	}
 	// The segment's name may be new, and whoever made it may have died since.
-	return fsx.Sync(l.fs, l.dir)
+	if !l.named {
+		if err := fsx.Sync(l.fs, l.dir); err != nil {
+			return err
+		}
+	}
+	l.synced, l.named = size, true
+	return nil
 }
 
 // Close releases the log. It syncs nothing.

@@ -5,12 +5,12 @@ package journal
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"strconv"
 	"time"
 )
 
@@ -59,8 +59,11 @@ func intact(line []byte) bool {
 	if len(line) <= crcLen || line[crcLen-1] != ' ' || line[len(line)-1] != '\n' {
 		return false
 	}
-	want, err := strconv.ParseUint(string(line[:crcLen-1]), 16, 32)
-	return err == nil && uint32(want) == checksum(line[crcLen:len(line)-1])
+	var sum [4]byte
+	var digits [crcLen - 1]byte
+	binary.BigEndian.PutUint32(sum[:], checksum(line[crcLen:len(line)-1]))
+	hex.Encode(digits[:], sum[:])
+	return bytes.HasPrefix(line, digits[:])
 }
 
 func decode(line []byte) (r Record, err error) {

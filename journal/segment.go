@@ -30,6 +30,11 @@ const (
 
 func segmentPath(dir string, number int) string { return fmt.Sprintf("%s/%08d.log", dir, number) }
 
+// missing is the error for a log whose last segment is a compressed one.
+func missing(dir string, number int) error {
+	return &DamageError{segmentPath(dir, number), 0, "the open segment is missing"}
+}
+
 func segments(fsys fsx.FS, dir string) (numbers []int, _ error) {
 	names, err := fsys.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -102,7 +107,7 @@ func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
 		return err
 	}
 	l.Close()
-	l.segment, l.size, l.head = l.segment+1, 0, Head{r.Seq, hashLine(line)}
+	l.segment, l.size, l.synced, l.head = l.segment+1, 0, 0, Head{r.Seq, hashLine(line)}
 	if l.file, l.broken = l.fs.Open(l.path(), unix.O_RDWR); l.broken != nil {
 		return l.broken
 	}
@@ -146,11 +151,15 @@ func (l *Log) Scan(since int64, visit func(Record) error, kinds ...string) error
 		return err
 	}
 	var lines [][]byte
+	next := l.head.Seq + 1
 	for _, number := range slices.Backward(numbers) {
 		found, first, err := l.closedOrOpen(number)
 		if err != nil {
 			return err
+		} else if l.head.Seq != 0 && first.Seq+int64(len(found)) != next {
+			return &DamageError{segmentPath(l.dir, number), 0, fmt.Sprintf("records before number %d are missing", next)}
 		}
+		next = first.Seq
 		found = found[min(max(since-first.Seq, 0), int64(len(found))):]
 		if len(kinds) > 0 {
 			found = slices.DeleteFunc(found, func(line []byte) bool {
@@ -187,6 +196,10 @@ func (l *Log) closedOrOpen(number int) (lines [][]byte, first Record, err error)
 // Expire deletes the closed segments that hold only records older than both the
 // time before and the record keep. What remains still verifies.
 func (l *Log) Expire(before time.Time, keep int64) error {
+	// The segment that takes over may be one that a killed process left unsynced.
+	if err := l.Sync(); err != nil {
+		return err
+	}
 	numbers, err := segments(l.fs, l.dir)
 	for i := 0; err == nil && i+1 < len(numbers); i++ {
 		var next Record

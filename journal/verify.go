@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/ws/ws/internal/fsx"
 )
@@ -39,14 +38,20 @@ type Report struct {
 // Verify checks every record of the log in dir: checksums, the chain, and that
 // key made each signature. If known is not zero, that record must be there too,
 // which is the only way to tell that the end was cut off.
-func Verify(dir string, key ed25519.PublicKey, known Head) (report Report, _ error) {
-	numbers, err := segments(fsx.Disk, dir)
+func Verify(dir string, key ed25519.PublicKey, known Head) (Report, error) {
+	return verify(fsx.Disk, dir, key, known)
+}
+
+var errExpired = errors.New("it has expired or was deleted; check against a later head")
+
+func verify(fs fsx.FS, dir string, key ed25519.PublicKey, known Head) (report Report, _ error) {
+	numbers, err := segments(fs, dir)
 	if err != nil {
 		return report, err
 	}
 	found := known == Head{}
 	for i, number := range numbers {
-		path, data, err := readSegment(fsx.Disk, dir, number)
+		path, data, err := readSegment(fs, dir, number)
 		report.Files = append(report.Files, path)
 		if err != nil {
 			return report, err
@@ -57,6 +62,9 @@ func Verify(dir string, key ed25519.PublicKey, known Head) (report Report, _ err
 		}
 		if i < len(numbers)-1 && (length < len(data) || len(lines) == 0 || !hasType(lines[len(lines)-1], typeSignature)) {
 			return report, &DamageError{path, length, "a closed segment does not end with its signature"}
+		}
+		if i == len(numbers)-1 && path != segmentPath(dir, number) {
+			return report, missing(dir, number+1)
 		}
 		offset := 0
 		for _, line := range lines {
@@ -79,47 +87,11 @@ func Verify(dir string, key ed25519.PublicKey, known Head) (report Report, _ err
 			offset += len(line)
 		}
 	}
-	if !found {
+	if oldest := report.Head.Seq - int64(report.Records) + 1; !found && known.Seq > 0 && known.Seq < oldest {
+		return report, fmt.Errorf("the journal starts at record %d, after the head %d: %w", oldest, known.Seq, errExpired)
+	} else if !found {
 		return report, fmt.Errorf("the journal ends at record %d and does not hold the head %s: it was cut short or rewritten",
 			report.Head.Seq, known.Hash)
 	}
 	return report, nil
-}
-
-// Repair cuts the open segment of the log in dir where its damage starts, and
-// returns the path of a copy of the segment as it was; "" if it was sound.
-func Repair(dir string) (saved string, _ error) {
-	log, err := Open(nil, dir, func(Record) error { return nil })
-	damage, ok := errors.AsType[*DamageError](err)
-	if !ok {
-		if err == nil {
-			log.Close()
-		}
-		return "", err
-	}
-	data, err := fsx.ReadFile(fsx.Disk, damage.File)
-	if err != nil {
-		return "", err
-	}
-	log = &Log{fs: fsx.Disk, dir: dir}
-	saved = fmt.Sprintf("%s.damaged-%d", damage.File, time.Now().UnixNano())
-	if err := log.publish(saved, data); err != nil {
-		return "", err
-	}
-	if damage.Offset > 0 || damage.File == segmentPath(dir, 1) {
-		return saved, log.publish(damage.File, data[:damage.Offset])
-	}
-	// Without its snapshot the segment is useless: reopen the one before.
-	numbers, err := segments(fsx.Disk, dir)
-	if err != nil {
-		return "", err
-	}
-	previous := numbers[len(numbers)-1] - 1
-	if _, data, err = readSegment(fsx.Disk, dir, previous); err != nil {
-		return "", err
-	}
-	if err := log.publish(segmentPath(dir, previous), data); err != nil {
-		return "", err
-	}
-	return saved, fsx.Disk.Remove(damage.File)
 }
