@@ -4,8 +4,10 @@ package rollback
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/ws/ws/internal/fsx"
@@ -27,14 +29,17 @@ type transaction struct {
 }
 
 // Apply carries out plan. On success the change is durable. On failure nothing
-// has changed, or the error says that the next Recover will see to it.
+// has changed, or the error says what has, or that the next Recover will see to it.
 // A nil fs is the real disk. The caller keeps other transactions out.
 func Apply(ctx context.Context, fs fsx.FS, log *journal.Log, plan Plan) error {
 	if fs == nil {
 		fs = fsx.Disk
 	}
+	if len(plan.Note) > 0 && !json.Valid(plan.Note) {
+		return errors.New("the plan's note is not JSON")
+	}
 	t := &transaction{Plan: plan, fs: fs, log: log, groups: groups(plan.Ops), dirs: map[string]fsx.Stat{}}
-	t.pending.ID = fsx.Base(plan.Dir)
+	t.pending.ID, t.intent.Mounts = fsx.Base(plan.Dir), map[string]string{}
 	if err := t.begin(); err != nil {
 		return err
 	}
@@ -49,9 +54,14 @@ func Apply(ctx context.Context, fs fsx.FS, log *journal.Log, plan Plan) error {
 		return fmt.Errorf("%w; the next ws command will finish the change or take it back", err)
 	}
 	t.pending.Committed = err == nil
-	// After the commit only tidying can fail, and the next Recover tidies again.
-	if _, failed := Recover(fs, log, fsx.Parent(plan.Dir), t.pending); failed != nil && err != nil {
-		return fmt.Errorf("%w; the next ws command will finish taking the change back", err)
+	// The cause is not wrapped below, since its type would say that nothing has changed.
+	switch left, failed := Recover(fs, log, fsx.Parent(plan.Dir), t.pending); {
+	case err == nil: // only tidying can have failed, and the next Recover tidies again
+	case failed != nil:
+		return fmt.Errorf("%v; then %w; the next ws command will finish taking the change back", err, failed)
+	case len(left.Edited) > 0:
+		return fmt.Errorf("%v; the change was taken back, except where you edited meanwhile: %s; what was there before is under %s",
+			err, strings.Join(left.Edited, ", "), left.Saved)
 	}
 	return err
 }
@@ -82,6 +92,7 @@ func (t *transaction) begin() error {
 			}
 			t.stages[volume] = dir + "/.ws-stage-" + t.pending.ID
 			t.pending.Stages = append(t.pending.Stages, text.Raw(t.stages[volume]))
+			t.noteMount(t.stages[volume])
 		}
 	}
 	begin := record{ID: t.pending.ID, Stages: t.pending.Stages}.encode()
@@ -89,6 +100,16 @@ func (t *transaction) begin() error {
 		return t.log.Commit(typeBegin, begin)
 	}
 	return t.log.Append(typeBegin, begin)
+}
+
+// noteMount records where the filesystem that holds stage is mounted.
+func (t *transaction) noteMount(stage string) {
+	for dir := fsx.Parent(stage); dir != "/"; dir = fsx.Parent(dir) {
+		if t.volume(dir) != t.dirs[dir].Volume {
+			t.intent.Mounts[stage] = dir
+			return
+		}
+	}
 }
 
 func (t *transaction) statParents(path string) error {
@@ -113,10 +134,8 @@ func (t *transaction) tick() {
 }
 
 func (t *transaction) swapAll(ctx context.Context) error {
-	for _, m := range t.intent.Modes {
-		if err := m.set(t.fs, m.During); err != nil {
-			return err
-		}
+	if err := t.intent.openDirs(t.fs); err != nil {
+		return err
 	}
 	for _, lock := range t.intent.Locks {
 		if err := move(t.fs, lock.Slot, lock.Path); errors.Is(err, unix.EEXIST) {
@@ -139,12 +158,10 @@ func (t *transaction) swapAll(ctx context.Context) error {
 		}
 		t.tick()
 	}
-	for i := len(t.intent.Modes) - 1; i >= 0; i-- {
-		if err := t.intent.Modes[i].set(t.fs, t.intent.Modes[i].Final); err != nil {
-			return err
-		}
+	if err := t.intent.sync(t.fs); err != nil {
+		return err
 	}
-	return t.intent.sync(t.fs)
+	return t.intent.closeDirs(t.fs, dirMode.final)
 }
 
 func (t *transaction) expect(path string, want fsx.Stat) error {

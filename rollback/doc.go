@@ -18,5 +18,12 @@
 //
 // Without a commit record, Recover swaps everything back. It goes by inode
 // numbers rather than by a record of progress, so it can be interrupted and run
-// again. An entry that the user edited after the crash is left as it is.
+// again. An entry that the user edited after the crash is left as it is, and
+// the transaction's directory is then renamed to end in ".rescued". The caller
+// may delete any other that neither a commit record nor Pending names.
+//
+// It assumes that a rename survives a power cut wholly or not at all, that what
+// was synced stays, and that inode numbers last. It assumes no order between
+// unsynced changes to different names. An edit shows in a file's inode, mode,
+// size or modification time; one that keeps all four is displaced unnoticed.
 package rollback

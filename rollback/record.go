@@ -6,7 +6,8 @@ import (
 	"bytes"
 	"encoding/gob"
 	"encoding/json"
-	"fmt"
+	"errors"
+	"io/fs"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/text"
@@ -70,9 +71,10 @@ func (p *Pending) Observe(r journal.Record) (note json.RawMessage, _ error) {
 
 // intent is all that recovery needs to know. It is stored with encoding/gob.
 type intent struct {
-	Locks []swap
-	Swaps []swap
-	Modes []dirMode // parents first
+	Locks  []swap
+	Swaps  []swap
+	Modes  []dirMode         // parents first
+	Mounts map[string]string // for each staging directory outside the state, its filesystem's mount point
 }
 
 // swap is one rename between a real path and its slot in staging.
@@ -80,33 +82,29 @@ type swap struct {
 	Path, Slot string
 	HadOld     bool
 	Transient  bool
+	OldIno     uint64
 	NewIno     uint64 // 0 if the path is only deleted
 	NewMark    uint64
 }
 
-// dirMode is a directory whose mode changes, for good or only to let swaps through.
-type dirMode struct {
-	Path               string
-	Ino                uint64
-	Old, During, Final fsx.Mode
-}
-
-func (in *intent) save(fs fsx.FS, dir string) ([]byte, error) {
+func (in *intent) save(fsys fsx.FS, dir string) ([]byte, error) {
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(in); err != nil {
 		return nil, err
 	}
 	hash := fsx.HashBytes(data.Bytes())
-	return hash[:], fsx.WriteFile(fs, dir+"/intent", data.Bytes(), false)
+	return hash[:], fsx.WriteFile(fsys, dir+"/intent", data.Bytes(), false)
 }
 
-func loadIntent(fs fsx.FS, dir string, want []byte) (in intent, _ error) {
-	data, err := fsx.ReadFile(fs, dir+"/intent")
-	if err != nil {
+var errIntentLost = errors.New("the list of its swaps is missing or damaged")
+
+func loadIntent(fsys fsx.FS, dir string, want []byte) (in intent, _ error) {
+	data, err := fsx.ReadFile(fsys, dir+"/intent")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return in, err
 	}
 	if hash := fsx.HashBytes(data); !bytes.Equal(hash[:], want) {
-		return in, fmt.Errorf("%s/intent is damaged", dir)
+		return in, errIntentLost
 	}
 	err = gob.NewDecoder(bytes.NewReader(data)).Decode(&in)
 	return in, err

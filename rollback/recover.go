@@ -4,6 +4,7 @@ package rollback
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -13,132 +14,183 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// rescued ends the name of a transaction's directory that only the user may delete.
+const rescued = ".rescued"
+
 // Recovery says what Recover could not take back.
 type Recovery struct {
 	Edited []string // changed since the crash, and left as they are
 	Saved  string   // the directory that holds what they displaced
 }
 
+type recovery struct {
+	Pending
+	Recovery
+	fs  fsx.FS
+	log *journal.Log
+	dir string
+}
+
 // Recover ends the pending transaction, whose directory is in parent: it tidies
 // up after one that was committed, and takes back any other. A nil fs is the
 // real disk.
-func Recover(fsys fsx.FS, log *journal.Log, parent string, pending Pending) (result Recovery, err error) {
+func Recover(fsys fsx.FS, log *journal.Log, parent string, pending Pending) (Recovery, error) {
 	if fsys == nil {
 		fsys = fsx.Disk
 	}
-	dir := parent + "/" + pending.ID
-	if pending.Intent != nil {
-		if result.Edited, err = settle(fsys, log, dir, pending); err != nil {
-			return result, err
-		}
+	r := &recovery{Pending: pending, fs: fsys, log: log, dir: parent + "/" + pending.ID}
+	in, err := r.load()
+	if errors.Is(err, errIntentLost) && !r.Committed {
+		return Recovery{}, r.giveUp()
+	} else if err != nil && !errors.Is(err, errIntentLost) {
+		return Recovery{}, err
 	}
-	for _, stage := range text.Convert[string](pending.Stages) {
-		// With an edit in the way, a slot may hold the only copy of something.
-		if len(result.Edited) > 0 {
-			result.Saved = stage
-			continue
-		}
-		if err := fsx.RemoveAll(fsys, stage); err != nil {
-			return result, err
-		}
-		if err := (syncSet{fsx.Parent(stage): true}).sync(fsys); err != nil {
-			return result, err
-		}
+	if err = r.settle(in); err == nil {
+		err = r.end()
 	}
-	if pending.Committed {
-		return result, log.Append(typeEnd, record{ID: pending.ID, Outcome: "applied"}.encode())
-	}
-	end := record{ID: pending.ID, Outcome: "taken back", Edited: text.Convert[text.Raw](result.Edited)}
-	if err := log.Commit(typeEnd, end.encode()); err != nil {
-		return result, err
-	}
-	if len(result.Edited) == 0 {
-		return result, fsx.RemoveAll(fsys, dir)
-	}
-	if result.Saved == "" {
-		result.Saved = dir + ".rescued"
-	}
-	return result, fsys.Rename(dir, dir+".rescued", 0)
+	return r.Recovery, err
 }
 
-// settle releases the locks, after taking back the swaps unless they were committed.
-func settle(fsys fsx.FS, log *journal.Log, dir string, pending Pending) (edited []string, _ error) {
+// load returns the list of swaps, which is empty if none can have been made.
+func (r *recovery) load() (in intent, err error) {
+	if r.Intent == nil {
+		return in, nil
+	}
 	// A killed process's records may be only in memory. Acting on one that a
 	// power cut then takes away would leave swaps with nothing to explain them.
-	if err := log.Sync(); err != nil {
-		return nil, err
+	if err := r.log.Sync(); err != nil {
+		return in, err
 	}
-	in, err := loadIntent(fsys, dir, pending.Intent)
-	if err != nil {
-		return nil, err
-	}
-	if pending.Committed {
-		in.Swaps, in.Modes = nil, nil
-	}
-	for _, m := range in.Modes {
-		if err := m.set(fsys, m.During); err != nil {
-			return nil, err
+	if !r.Committed {
+		// An earlier recovery may have got as far as setting the directory aside.
+		if err := r.fs.Rename(r.dir+rescued, r.dir, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return in, err
 		}
 	}
+	if in, err = loadIntent(r.fs, r.dir, r.Intent); err != nil {
+		return in, err
+	}
+	return in, r.checkMounted(in.Mounts)
+}
+
+// checkMounted keeps a filesystem that is away from passing for one with nothing to take back.
+func (r *recovery) checkMounted(mounts map[string]string) error {
+	for stage, mount := range mounts {
+		st, err := r.fs.Lstat(stage)
+		top, err2 := r.fs.Lstat(mount)
+		above, err3 := r.fs.Lstat(fsx.Parent(mount))
+		if err := errors.Join(err, err2, err3); err != nil {
+			return err
+		} else if !st.Exists() && (!top.Exists() || top.Volume == above.Volume) {
+			return fmt.Errorf("%s is not mounted; mount it, or if it is gone for good, delete %s/intent", mount, r.dir)
+		}
+	}
+	return nil
+}
+
+// settle removes locks and staging, after taking back the swaps unless they were committed.
+func (r *recovery) settle(in intent) error {
+	stages, final := text.Convert[string](r.Stages), dirMode.old
+	if r.Committed {
+		leftovers := slices.Clone(stages)
+		for _, lock := range in.Locks {
+			leftovers = append(leftovers, lock.Path)
+		}
+		in.Swaps, final = nil, dirMode.final
+		in.Modes = slices.DeleteFunc(in.Modes, func(m dirMode) bool { return m.Final&0o300 == 0o300 || !fsx.HoldsAny(m.Path, leftovers) })
+	}
+	if err := in.openDirs(r.fs); err != nil {
+		return err
+	}
+	var stuck []string // slots that may hold the only copy of something
 	for _, s := range slices.Backward(in.Swaps) {
-		if reverted, err := s.revert(fsys); err != nil {
-			return nil, err
+		if reverted, err := s.revert(r.fs); err != nil {
+			return err
 		} else if !reverted {
-			edited = append(edited, s.Path)
+			if r.Edited = append(r.Edited, s.Path); s.HadOld {
+				stuck = append(stuck, s.Slot)
+			}
 		}
 	}
 	for _, lock := range in.Locks {
-		st, err := fsys.Lstat(lock.Path)
-		if err == nil && mark("", st) == lock.NewMark {
-			err = fsys.Remove(lock.Path)
-		}
-		if err != nil {
-			return nil, err
+		if err := lock.release(r.fs); err != nil {
+			return err
 		}
 	}
-	for _, m := range slices.Backward(in.Modes) {
-		if err := m.set(fsys, m.Old); err != nil {
-			return nil, err
+	if err := in.sync(r.fs); err != nil {
+		return err
+	}
+	for _, stage := range stages {
+		if err := r.removeStage(stage, fsx.HoldsAny(stage, stuck)); err != nil {
+			return err
 		}
 	}
-	return edited, in.sync(fsys)
+	return in.closeDirs(r.fs, final)
 }
 
-// revert takes back a swap if it was made. It reports false if somebody's later
-// work is in the way.
-func (s swap) revert(fsys fsx.FS) (bool, error) {
-	if err := finishExchange(fsys, s.Slot, s.Path); err != nil {
-		return blocked(err)
-	}
-	slot, err := fsys.Lstat(s.Slot)
-	if err != nil {
-		return false, err
-	}
-	if made := slot.Exists() == s.HadOld && (s.NewIno == 0 || slot.Ino != s.NewIno); !made {
-		return true, nil
-	}
-	now, err := fsys.Lstat(s.Path)
-	switch {
+func (r *recovery) removeStage(stage string, keep bool) error {
+	// Look first: a read-only filesystem refuses to remove even what is not there.
+	switch st, err := r.fs.Lstat(stage); {
 	case err != nil:
-		return false, err
-	case !now.Exists() && s.HadOld && !s.Transient:
-		return blocked(move(fsys, s.Slot, s.Path))
-	case !now.Exists():
-		return true, nil
+		return err
+	case st.Exists() && keep:
+		r.Saved = stage
+	case st.Exists():
+		if err := fsx.RemoveAll(r.fs, stage); err != nil {
+			return err
+		}
 	}
-	if found, err := treeMark(fsys, s.Path, "", now.Volume); err != nil || found != s.NewMark {
-		return false, err
-	}
-	if s.HadOld {
-		return true, exchange(fsys, s.Slot, s.Path)
-	}
-	return true, move(fsys, s.Path, s.Slot)
+	return syncSet{fsx.Parent(stage): true}.sync(r.fs)
 }
 
-// blocked tells a path that is taken or gone from a failing disk.
-func blocked(err error) (bool, error) {
-	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
-		return false, nil
+func (r *recovery) end() error {
+	if r.Committed {
+		return r.log.Append(typeEnd, record{ID: r.ID, Outcome: "applied"}.encode())
 	}
-	return err == nil, err
+	end := record{ID: r.ID, Outcome: "taken back", Edited: text.Convert[text.Raw](r.Edited)}
+	if len(r.Edited) > 0 {
+		return r.rescue(end)
+	}
+	err := r.log.Commit(typeEnd, end.encode())
+	if (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)) && r.makeRoom() == nil {
+		err = r.log.Commit(typeEnd, end.encode())
+	}
+	if err != nil {
+		return err
+	}
+	return fsx.RemoveAll(r.fs, r.dir)
+}
+
+// makeRoom deletes what was staged, which may be what filled the disk. The list
+// of swaps stays until the end record has let go of it.
+func (r *recovery) makeRoom() error {
+	names, err := r.fs.ReadDir(r.dir)
+	for _, name := range names {
+		if name != "intent" {
+			err = errors.Join(err, fsx.RemoveAll(r.fs, r.dir+"/"+name))
+		}
+	}
+	return err
+}
+
+// rescue sets the directory aside before the end record leaves it to the caller's collector.
+func (r *recovery) rescue(end record) error {
+	if r.Saved == "" {
+		r.Saved = r.dir + rescued
+	}
+	if err := r.fs.Rename(r.dir, r.dir+rescued, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := fsx.Sync(r.fs, fsx.Parent(r.dir)); err != nil {
+		return err
+	}
+	return r.log.Commit(typeEnd, end.encode())
+}
+
+// giveUp ends a transaction that can never be taken back, so that it is reported only once.
+func (r *recovery) giveUp() error {
+	if err := r.rescue(record{ID: r.ID, Outcome: "unknown"}); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w, so the change may be partly made; check the project, and look in %s for what was displaced", errIntentLost, r.Saved)
 }

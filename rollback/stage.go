@@ -85,7 +85,7 @@ func (t *transaction) layOut(set syncSet) (entries []staged, _ error) {
 	place := func(g group, s *swap) {
 		top := g.ops[0].Path
 		stage := t.stages[t.volume(top)]
-		*s = swap{Path: top, Slot: slotIn(stage, g.slot), HadOld: g.ops[0].Old.Exists(), Transient: g.ops[0].Transient}
+		*s = swap{Path: top, Slot: slotIn(stage, g.slot), HadOld: g.ops[0].Old.Exists(), OldIno: g.ops[0].Old.Ino, Transient: g.ops[0].Transient}
 		shelves[shelf(stage, g.slot)], shelves[shelf(t.Dir, g.slot)] = true, true
 		gid := -1
 		if parent := t.dirs[fsx.Parent(top)]; parent.Mode&unix.S_ISGID != 0 {
@@ -248,39 +248,5 @@ func (t *transaction) inherit(op *Op, attrs *fsx.Attrs) error {
 	maps.Copy(fsx.Portable(kept), attrs.Xattrs)
 	maps.Copy(kept, place)
 	attrs.Xattrs = kept
-	return nil
-}
-
-// planModes lists the directories whose mode the plan changes, and those that
-// would stop a swap because their owner may not write to or enter them.
-func (t *transaction) planModes() error {
-	modes := map[string]dirMode{}
-	for _, op := range t.Ops {
-		if op.onlyMode() {
-			if err := errors.Join(t.expect(op.Path, op.Old), t.statParents(op.Path)); err != nil {
-				return err
-			}
-			modes[op.Path] = dirMode{op.Path, op.Old.Ino, op.Old.Mode, op.Old.Mode | 0o700, op.New.Mode}
-		}
-	}
-	open := func(path string, st fsx.Stat, need fsx.Mode) {
-		if _, planned := modes[path]; !planned && st.IsDir() && st.Mode&need != need && int(st.UID) == self.uid {
-			modes[path] = dirMode{path, st.Ino, st.Mode, st.Mode | 0o700, st.Mode}
-		}
-	}
-	for path, st := range t.dirs {
-		open(path, st, 0o100)
-	}
-	for i, g := range t.groups {
-		top := g.ops[0]
-		open(fsx.Parent(top.Path), t.dirs[fsx.Parent(top.Path)], 0o300)
-		open(top.Path, top.Old, 0o700)
-		if mode := top.New.Mode; mode.IsDir() && mode&0o700 != 0o700 {
-			modes[top.Path] = dirMode{top.Path, t.intent.Swaps[i].NewIno, mode | 0o700, mode | 0o700, mode}
-		}
-	}
-	for _, path := range slices.Sorted(maps.Keys(modes)) {
-		t.intent.Modes = append(t.intent.Modes, modes[path])
-	}
 	return nil
 }

@@ -1,0 +1,70 @@
+//go:build linux
+
+package rollback
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// revert takes back a swap if it was made. It reports false if somebody's later
+// work is in the way.
+func (s swap) revert(fsys fsx.FS) (bool, error) {
+	if err := finishExchange(fsys, s.Slot, s.Path); err != nil {
+		return blocked(err)
+	}
+	slot, err := fsys.Lstat(s.Slot)
+	if err != nil {
+		return false, err
+	} else if s.HadOld && !slot.Exists() {
+		return s.neverDisplaced(fsys)
+	} else if slot.Exists() && (!s.HadOld || slot.Ino == s.NewIno) {
+		return true, nil
+	}
+	now, err := fsys.Lstat(s.Path)
+	switch {
+	case err != nil:
+		return false, err
+	case !now.Exists() && s.HadOld && !s.Transient:
+		return blocked(move(fsys, s.Slot, s.Path))
+	case !now.Exists():
+		return true, nil
+	}
+	if found, err := treeMark(fsys, s.Path, "", now.Volume); err != nil || found != s.NewMark {
+		return false, err
+	}
+	if s.HadOld {
+		return blocked(exchange(fsys, s.Slot, s.Path))
+	}
+	return blocked(move(fsys, s.Path, s.Slot))
+}
+
+// neverDisplaced tells a slot that is empty from one that was deleted with the
+// rest of staging, as git clean would.
+func (s swap) neverDisplaced(fsys fsx.FS) (bool, error) {
+	if shelf, err := fsys.Lstat(fsx.Parent(s.Slot)); err != nil || shelf.Exists() {
+		return err == nil, err
+	}
+	now, err := fsys.Lstat(s.Path)
+	return now.Ino == s.OldIno || s.Transient && !now.Exists(), err
+}
+
+// release removes a lock, unless it is another program's by now.
+func (s swap) release(fsys fsx.FS) error {
+	st, err := fsys.Lstat(s.Path)
+	if err != nil || mark("", st) != s.NewMark {
+		return err
+	}
+	return fsys.Remove(s.Path)
+}
+
+// blocked tells a path that is taken or gone from a failing disk.
+func blocked(err error) (bool, error) {
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return false, nil
+	}
+	return err == nil, err
+}
