@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/text"
@@ -65,6 +66,9 @@ func configRisk(c *Change, submodule bool) string {
 	after, isText, _ := c.New.Text()
 	if !isText || !c.New.Mode.IsRegular() {
 		return "git would read this as configuration, and ws can't"
+	}
+	if c.Conflict != "" {
+		after = diff.Settle(after, diff.Theirs) // judge the task's lines, not the markers
 	}
 	if risky := gitstate.RiskySettings(before, after, submodule); len(risky) > 0 {
 		return "this git configuration can run a program: " + text.Some(risky, 5)

@@ -30,8 +30,13 @@ func (w *Workspace) Export(ctx context.Context, branch string) (commit string, e
 	ref := "refs/heads/" + branch
 	if _, err := repo.Git().Line(ctx, "check-ref-format", ref); err != nil || strings.HasPrefix(branch, "-") || branch == "HEAD" {
 		return "", fault.New(fault.Usage, "%q is not a branch name", branch).Next("name the new branch with --branch")
-	} else if _, err := repo.Git().Line(ctx, "rev-parse", "--verify", ref); err == nil {
-		return "", fault.New(fault.Usage, "there is already a branch %q", branch).Next("choose another name")
+	}
+	// Git can't have both a and a/b.
+	related, _ := repo.Git().Line(ctx, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/"+strings.Split(branch, "/")[0])
+	for other := range strings.FieldsSeq(related) {
+		if fsx.Within(other, branch) || fsx.Within(branch, other) {
+			return "", fault.New(fault.Usage, "there is already a branch %q", other).Next("choose another name")
+		}
 	}
 	scratch, err := p.scratchDir(ctx)
 	if err != nil {
@@ -145,12 +150,18 @@ func (w *Workspace) exportedFiles(ctx context.Context, repo gitstate.Repo, entri
 	for _, c := range merged.Conflicts() {
 		conflicts[c.Path] = true
 	}
+	staged, _ := repo.WorkspaceIndex(entries) // it only adds what was staged with git add --force
+	leftOut := 0
 	for _, c := range recorded.Changes {
 		nested := false
 		for dir := fsx.Parent(c.Path); fsx.Beneath(dir, root) && !nested; dir = fsx.Parent(dir) {
 			nested = fsx.Probe(dir+"/.git").Exists() || overlay.Find(entries, dir+"/.git") != nil
 		}
-		if c.Scope != review.Project || c.IsDir() || nested || c.Path == repo.Top+"/.git" {
+		forced := c.Scope == review.Ignored && len(staged.Lookup(c.Path[len(repo.Top)+1:])) > 0
+		if c.Scope != review.Project && !forced || c.IsDir() || c.Path == repo.Top+"/.git" {
+			continue
+		} else if nested {
+			leftOut++
 			continue
 		}
 		e := overlay.Entry{Path: c.Path, After: c.New}
@@ -158,6 +169,9 @@ func (w *Workspace) exportedFiles(ctx context.Context, repo gitstate.Repo, entri
 			e.After = with.After
 		}
 		files = append(files, e)
+	}
+	if leftOut > 0 {
+		w.project.notify("left out " + text.Count(leftOut, "changed file") + " in submodules or other repositories")
 	}
 	return files, nil
 }

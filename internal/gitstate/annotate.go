@@ -183,6 +183,14 @@ func Recorded(entries []overlay.Entry) *Resolution {
 	return res
 }
 
+// WorkspaceIndex returns the index as a workspace has it.
+func (r Repo) WorkspaceIndex(entries []overlay.Entry) (Index, error) {
+	if e := overlay.Find(entries, r.Dir+"/index"); e != nil {
+		return indexReader(r.Dir, entries)(e.After)
+	}
+	return r.Index()
+}
+
 // WorkspaceHead returns a name that the real repository can resolve to the
 // commit that a workspace has checked out, and whether a task made it so.
 func (r Repo) WorkspaceHead(entries []overlay.Entry) (name string, moved bool) {

@@ -32,6 +32,7 @@ type IndexEntry struct {
 type Index struct {
 	Entries  []IndexEntry
 	hashSize int
+	packed   bool // version 4, whose names share their prefixes
 }
 
 const (
@@ -84,6 +85,20 @@ func (x Index) Lookup(name string) []IndexEntry {
 func (x Index) Holds(name string) bool {
 	at, _ := slices.BinarySearchFunc(x.Entries, name+"/", func(e IndexEntry, name string) int { return cmp.Compare(e.Name, name) })
 	return len(x.Lookup(name)) > 0 || at < len(x.Entries) && fsx.Beneath(x.Entries[at].Name, name)
+}
+
+// around returns the paths that are staged above or beneath name.
+func (x Index) around(name string) (others []string) {
+	for end, c := range name {
+		if c == '/' && len(x.Lookup(name[:end])) > 0 {
+			others = append(others, name[:end])
+		}
+	}
+	at, _ := slices.BinarySearchFunc(x.Entries, name+"/", func(e IndexEntry, name string) int { return cmp.Compare(e.Name, name) })
+	for ; at < len(x.Entries) && fsx.Beneath(x.Entries[at].Name, name); at++ {
+		others = append(others, x.Entries[at].Name)
+	}
+	return others
 }
 
 // Index reads the repository's own index. If there is none it is empty.
@@ -147,7 +162,7 @@ func parseIndexAs(data []byte, hashSize int) (x Index, link []byte, ok bool) {
 	if magic != "DIRC" || version < 2 || version > 4 || count > len(data)/60 {
 		return x, nil, false
 	}
-	x = Index{make([]IndexEntry, count), hashSize}
+	x = Index{make([]IndexEntry, count), hashSize, version == 4}
 	previous := ""
 	for i := range x.Entries {
 		e, before := &x.Entries[i], len(r.data)
@@ -190,7 +205,7 @@ func parseIndexAs(data []byte, hashSize int) (x Index, link []byte, ok bool) {
 func unsplit(shared, own Index, bitmaps []byte) (Index, error) {
 	r := &reader{data: bitmaps}
 	deleted, replaced := r.bitmap(len(shared.Entries)), r.bitmap(len(shared.Entries))
-	whole := Index{hashSize: own.hashSize}
+	whole := Index{hashSize: own.hashSize, packed: own.packed}
 	for i, e := range shared.Entries {
 		if replaced[i] && len(own.Entries) > 0 {
 			own.Entries[0].Name = e.Name
@@ -245,6 +260,10 @@ func (x Index) encode() []byte {
 			version = 3
 		}
 	}
+	if x.packed {
+		version = 4
+	}
+	previous := ""
 	b := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte("DIRC"), version), uint32(len(x.Entries)))
 	for _, e := range x.Entries {
 		start, flags := len(b), e.flags|uint16(min(len(e.Name), nameMask))
@@ -253,8 +272,12 @@ func (x Index) encode() []byte {
 		} else {
 			b = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(b, flags|flagExtended), e.extended)
 		}
-		b = append(b, e.Name...)
-		b = append(b, make([]byte, 8-(len(b)-start)%8)...)
+		if x.packed {
+			b, previous = appendPacked(b, previous, e.Name), e.Name
+		} else {
+			b = append(b, e.Name...)
+			b = append(b, make([]byte, 8-(len(b)-start)%8)...)
+		}
 	}
 	if sparse {
 		b = append(b, "sdir\x00\x00\x00\x00"...)
@@ -265,6 +288,20 @@ func (x Index) encode() []byte {
 	}
 	hash.Write(b)
 	return hash.Sum(b)
+}
+
+// appendPacked writes name as the number of bytes to drop from previous, and those to add.
+func appendPacked(b []byte, previous, name string) []byte {
+	shared := 0
+	for shared < min(len(previous), len(name)) && previous[shared] == name[shared] {
+		shared++
+	}
+	drop, start := len(previous)-shared, len(b)
+	for b = append(b, byte(drop&0x7f)); drop > 0x7f; {
+		drop = drop>>7 - 1
+		b = slices.Insert(b, start, byte(drop&0x7f|0x80))
+	}
+	return append(append(b, name[shared:]...), 0)
 }
 
 // Differences lists the paths whose entries differ.
@@ -298,7 +335,7 @@ func (x Index) Restaged(objects map[string]string, indexTime int64) []byte {
 
 // with returns x, written at indexTime, with the named paths as from has them.
 func (x Index) with(from Index, names []string, indexTime int64) Index {
-	out := Index{hashSize: max(x.hashSize, from.hashSize)}
+	out := Index{hashSize: max(x.hashSize, from.hashSize), packed: x.packed}
 	for _, e := range x.Entries {
 		if _, taken := slices.BinarySearch(names, e.Name); !taken {
 			if e.time(2) >= indexTime {

@@ -3,7 +3,6 @@
 package gitstate
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"slices"
@@ -81,6 +80,7 @@ type merger struct {
 	dir  string
 	all  []overlay.Entry
 	refs []overlay.Entry
+	logs []overlay.Entry // they wait until it is known which refs move
 	out  map[string]overlay.Entry
 }
 
@@ -115,7 +115,7 @@ func (m *merger) take(e overlay.Entry) error {
 			return m.write(e.Path, e.After)
 		}
 	case fsx.Within(rel, "logs"):
-		return m.reflog(e, rel)
+		m.logs = append(m.logs, e)
 	case rel == "index":
 		return m.index(e)
 	case slices.Contains(notes, rel):
@@ -125,8 +125,10 @@ func (m *merger) take(e overlay.Entry) error {
 		}
 	case rel == "HEAD":
 		return m.head(e)
+	case rel == "config" || rel == "config.worktree":
+		return m.config(e)
 	default:
-		if m.out[e.Path] = e; rel == "config" || rel == "shallow" || rel == "reftable/tables.list" {
+		if m.out[e.Path] = e; rel == "shallow" || rel == "reftable/tables.list" {
 			m.lock(e.Path)
 		}
 	}
@@ -159,11 +161,29 @@ func (m *merger) write(path string, v overlay.Version) error {
 		return err
 	}
 	m.out[path] = overlay.Entry{Path: path, Before: now, After: v}
+	if now.Mode.IsDir() && v.Mode.IsRegular() {
+		return m.clearDirs(path)
+	}
 	if parent := fsx.Parent(path); v.Mode.Exists() && !fsx.Probe(parent).IsDir() && !m.out[parent].After.Mode.IsDir() {
-		m.derived[parent] = true
+		if !fsx.Probe(parent).Exists() {
+			m.derived[parent] = true
+		}
 		return m.write(parent, overlay.Version{Mode: fsx.Probe(m.dir).Mode})
 	}
 	return nil
+}
+
+// clearDirs deletes the directories beneath dir, which git leaves behind when it deletes refs.
+func (m *merger) clearDirs(dir string) error {
+	var failed error
+	err := fsx.Walk(dir, func(path string, st fsx.Stat) bool {
+		if st.IsDir() {
+			m.derived[path] = true
+			failed = errors.Join(failed, m.write(path, overlay.Version{}))
+		}
+		return true
+	})
+	return errors.Join(err, failed)
 }
 
 func (m *merger) writeData(path string, data []byte) error {
@@ -219,13 +239,20 @@ func (m *merger) index(e overlay.Entry) error {
 		if same(theirs) {
 			continue
 		}
-		if unknown != nil || !same(base) {
+		// An index can't hold both a file and something beneath it.
+		var inTheWay []string
+		if len(theirs.Lookup(name)) > 0 {
+			inTheWay = slices.DeleteFunc(mine.around(name), func(other string) bool { return len(base.Lookup(other))+len(theirs.Lookup(other)) > 0 })
+		}
+		if unknown != nil || !same(base) || len(inTheWay) > 0 {
 			if collisions = append(collisions, text.Path(name)); m.Prefer(e.Path) == diff.Mine {
 				continue
 			}
 		}
-		names = append(names, name)
+		names = append(append(names, name), inTheWay...)
 	}
+	slices.Sort(names)
+	names = slices.Compact(names)
 	if len(collisions) > 0 {
 		m.settle(e.Path, "you and the task staged different content for "+text.Some(collisions, 5))
 	}
@@ -235,144 +262,6 @@ func (m *merger) index(e overlay.Entry) error {
 	m.Staged[m.dir] = names
 	m.lock(e.Path)
 	return m.writeData(e.Path, mine.with(theirs, names, st.Mtime).encode())
-}
-
-// reflog appends the lines that the task added. Only the stash's loses any:
-// elsewhere a missing line is git gc at work, not a decision.
-func (m *merger) reflog(e overlay.Entry, rel string) error {
-	if !e.After.Mode.IsRegular() && !e.Before.Mode.IsRegular() {
-		return nil
-	}
-	now, _, err := overlay.Real(e.Path, e.Before)
-	if err != nil {
-		return err
-	}
-	mine, err1 := now.Read()
-	theirs, err2 := e.After.Read()
-	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
-	base, _ := e.Before.Read() // without it, lines are only added
-	// Dropping a stash rewrites the first field of the next line, so that is left out.
-	key := func(line []byte) string { return string(line[bytes.IndexByte(line, ' ')+1:]) }
-	keys := func(data []byte) map[string]bool {
-		set := map[string]bool{}
-		for line := range bytes.Lines(data) {
-			set[key(line)] = true
-		}
-		return set
-	}
-	inBase, inMine, inTheirs := keys(base), keys(mine), keys(theirs)
-	var merged []byte
-	for line := range bytes.Lines(mine) {
-		if dropped := inBase[key(line)] && !inTheirs[key(line)]; !dropped || !m.Options.Undo && rel != "logs/refs/stash" {
-			merged = append(merged, line...)
-		}
-	}
-	for line := range bytes.Lines(theirs) {
-		if !inBase[key(line)] && !inMine[key(line)] {
-			merged = append(merged, line...)
-		}
-	}
-	switch {
-	case bytes.Equal(merged, mine):
-		return nil
-	case len(merged) == 0:
-		return m.write(e.Path, overlay.Version{})
-	}
-	return m.writeData(e.Path, merged)
-}
-
-// finish moves the refs, each only from the value that the task started with.
-func (m *merger) finish() error {
-	packedPath := m.dir + "/packed-refs"
-	stash := m.dir + refMark + "refs/stash"
-	stashLog, stashed := m.out[m.dir+"/logs/refs/stash"]
-	if stashed = stashed && m.merged[m.dir]; stashed && overlay.Find(m.refs, stash) == nil {
-		m.refs = append(m.refs, overlay.Entry{Path: stash})
-	}
-	if len(m.refs) == 0 {
-		return nil
-	}
-	packedFile, st, err := overlay.Real(packedPath, overlay.Version{})
-	if err != nil {
-		return err
-	}
-	packedData, err := packedFile.Read()
-	if err != nil {
-		return err
-	}
-	m.Unchanged[packedPath] = st
-	m.lock(packedPath)
-	packed, deleted := parsePacked(packedData), map[string]bool{}
-	for _, e := range m.refs {
-		name := e.Path[len(m.dir+refMark):]
-		path, old, target := m.dir+"/"+name, packed[name], value(e.After)
-		loose, st, err := overlay.Real(path, overlay.Version{})
-		if err != nil {
-			return err
-		}
-		if loose.Mode.IsRegular() {
-			old = value(loose)
-		}
-		if e.Path == stash && stashed {
-			// The stash is its log, which has been merged: the ref is its last line.
-			log, _ := stashLog.After.Read()
-			target = ""
-			for line := range strings.Lines(string(log)) {
-				if fields := strings.Fields(line); len(fields) > 1 {
-					target = fields[1]
-				}
-			}
-		} else if moved := e.Before.Unknown || old != value(e.Before); moved && old != target && !m.settle(path, "you and the task both moved "+name) {
-			delete(m.out, m.dir+"/logs/"+name)
-			continue
-		}
-		if old == target {
-			continue
-		}
-		m.Refs, m.derived[path] = append(m.Refs, RefChange{m.dir, name, old, target}), true
-		if !st.IsDir() {
-			m.Unchanged[path] = st
-		}
-		m.lock(path)
-		if deleted[name] = target == ""; deleted[name] {
-			err = errors.Join(m.unlink(path), m.unlink(m.dir+"/logs/"+name))
-		} else {
-			err = m.writeData(path, []byte(target+"\n"))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return m.dropPacked(packedPath, packedData, deleted)
-}
-
-// unlink deletes a file, unless a directory is to take its name.
-func (m *merger) unlink(path string) error {
-	if m.out[path].After.Mode.IsDir() || !fsx.Probe(path).IsRegular() {
-		return nil
-	}
-	return m.write(path, overlay.Version{})
-}
-
-func (m *merger) dropPacked(path string, data []byte, deleted map[string]bool) error {
-	var kept []byte
-	dropping := false
-	for line := range bytes.Lines(data) {
-		if line[0] != '^' { // which belongs to the tag above it
-			_, name, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
-			dropping = deleted[name]
-		}
-		if !dropping {
-			kept = append(kept, line...)
-		}
-	}
-	if len(kept) == len(data) {
-		return nil
-	}
-	m.derived[path] = true
-	return m.writeData(path, kept)
 }
 
 // Derived reports whether a change only carries out something that Undo covers,

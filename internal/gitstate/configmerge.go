@@ -1,0 +1,117 @@
+//go:build linux
+
+package gitstate
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/overlay"
+)
+
+// config merges a configuration file by setting where merging by line fails:
+// git puts every new section at the end, so any two would collide.
+func (m *merger) config(e overlay.Entry) error {
+	m.out[e.Path] = e
+	m.lock(e.Path)
+	now, _, err := overlay.Real(e.Path, e.Before)
+	base, isText1, _ := e.Before.Text() // the usual merge reports what can't be read
+	mine, isText2, _ := now.Text()
+	theirs, isText3, _ := e.After.Text()
+	if err != nil || !isText1 || !isText2 || !isText3 || !now.Mode.IsRegular() || !e.After.Mode.IsRegular() {
+		return err
+	}
+	if _, overlaps := diff.Merge(base, mine, theirs, diff.Neither); overlaps > 0 {
+		if merged, ok := mergeSettings(base, mine, theirs); ok {
+			m.out[e.Path] = overlay.Entry{Path: e.Path, Before: now, After: overlay.WithData(now.Mode, merged)}
+		}
+	}
+	return nil
+}
+
+// configLine is a line of a configuration file: a section's header, a setting, or neither.
+type configLine struct {
+	section, key, text string
+	header             bool
+}
+
+type configFile []configLine
+
+// splitConfig reads files laid out as git writes them, one header or setting to a line.
+func splitConfig(data []byte) (file configFile, ok bool) {
+	section := ""
+	for text := range strings.Lines(string(data)) {
+		line, bare := configLine{text: strings.TrimSuffix(text, "\n") + "\n"}, strings.TrimSpace(text)
+		switch {
+		case bare == "" || bare[0] == '#' || bare[0] == ';':
+		case strings.HasSuffix(bare, `\`) || bare[0] == '[' && !strings.HasSuffix(bare, "]"):
+			return nil, false
+		case bare[0] == '[':
+			name, subsection, _ := strings.Cut(bare[1:len(bare)-1], " ")
+			section, line.header = strings.ToLower(name)+" "+subsection, true
+		default:
+			key, _, _ := strings.Cut(bare, "=")
+			line.key = strings.ToLower(strings.TrimSpace(key))
+		}
+		line.section = section
+		file = append(file, line)
+	}
+	return file, true
+}
+
+// settings returns the lines of each setting, by section and key.
+func (f configFile) settings() map[[2]string]configFile {
+	found := map[[2]string]configFile{}
+	for _, line := range f {
+		if name := [2]string{line.section, line.key}; line.key != "" {
+			found[name] = append(found[name], line)
+		}
+	}
+	return found
+}
+
+// mergeSettings makes in mine the changes from base to theirs. It fails if both changed one setting.
+func mergeSettings(baseText, myText, theirText []byte) (merged []byte, ok bool) {
+	base, ok1 := splitConfig(baseText)
+	file, ok2 := splitConfig(myText)
+	theirs, ok3 := splitConfig(theirText)
+	if !ok1 || !ok2 || !ok3 {
+		return nil, false
+	}
+	was, mine, is := base.settings(), file.settings(), theirs.settings()
+	done, emptied := map[[2]string]bool{}, map[string]bool{}
+	for _, line := range slices.Concat(theirs, base) {
+		name := [2]string{line.section, line.key}
+		if done[name] || slices.Equal(was[name], is[name]) || slices.Equal(mine[name], is[name]) {
+			continue
+		} else if !slices.Equal(was[name], mine[name]) {
+			return nil, false
+		}
+		done[name], emptied[line.section] = true, true
+		file = file.set(line.section, line.key, is[name], theirs)
+	}
+	for _, line := range file {
+		emptied[line.section] = emptied[line.section] && line.key == ""
+	}
+	for _, line := range file {
+		if !line.header || !emptied[line.section] {
+			merged = append(merged, line.text...)
+		}
+	}
+	return merged, true
+}
+
+// set replaces a setting's lines. A section that is missing gets the header that it has in from.
+func (f configFile) set(section, key string, lines, from configFile) configFile {
+	f = slices.DeleteFunc(f, func(line configLine) bool { return line.section == section && line.key == key })
+	for at, line := range slices.Backward(f) {
+		if line.section == section && (line.header || line.key != "") {
+			return slices.Insert(f, at+1, lines...)
+		}
+	}
+	if at := slices.IndexFunc(from, func(line configLine) bool { return line.section == section }); at >= 0 && from[at].header {
+		f = append(f, from[at])
+	}
+	return append(f, lines...)
+}
