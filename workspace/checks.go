@@ -213,22 +213,30 @@ func (t *throwaway) runCheck(ctx context.Context, check policy.Check, box Sandbo
 		}
 		if !passed {
 			result.OK, result.ExitCode = false, ran.ExitCode
-			fmt.Fprint(output, explainFailure(ran, box))
+			fmt.Fprint(output, explainFailure(ran))
 		}
 	}
 	result.Duration = time.Since(began)
 	result.Output, _ = output.Take()
+	if !result.OK && box.Net == policy.NetNone && mentionsNetwork(result.Output) {
+		result.Output += "ws: checks have no network until you run: ws trust\n"
+	}
 	return result, nil
 }
 
-func explainFailure(ran *Result, box Sandbox) string {
+// mentionsNetwork reports whether a failure may be for want of a network. One that says nothing may be.
+func mentionsNetwork(output string) bool {
+	output = strings.ToLower(output)
+	return output == "" || slices.ContainsFunc([]string{"network", "resol", "conn", "unreach", "dial ", "eai_again", "enotfound", "download", "fetch"},
+		func(word string) bool { return strings.Contains(output, word) })
+}
+
+func explainFailure(ran *Result) string {
 	switch {
 	case ran.Problem != "":
 		return "ws: " + ran.Problem + "\n"
 	case ran.Stopped != "":
 		return "ws: it was stopped: " + ran.Stopped + "\n"
-	case box.Net == policy.NetNone:
-		return "ws: checks have no network until you run: ws trust\n"
 	}
 	return ""
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/fault"
@@ -18,7 +17,6 @@ import (
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/rollback"
 )
 
 // GateOptions adjust a Gate.
@@ -130,6 +128,8 @@ func (g *gate) read(ctx context.Context, scratch string) error {
 	if g.From != "" {
 		if _, err := repo.Git().Line(ctx, "rev-parse", "--verify", "--end-of-options", g.From+"^{commit}"); err != nil {
 			return fault.New(fault.Usage, "--from: %q is not a commit here", g.From).Next("fetch it first; a shallow clone needs more depth")
+		} else if _, err := repo.Git().Line(ctx, "merge-base", "--end-of-options", g.From, "HEAD"); err != nil {
+			return fault.New(fault.Usage, "--from: %q and HEAD have no commit in common", g.From).Next("if the clone is shallow: git fetch --unshallow")
 		}
 	}
 	g.commit, err = repo.ReadCommit(ctx, resolve(index), scratch, gitstate.Range{All: g.All, From: g.From})
@@ -151,34 +151,43 @@ func (g *gate) describe(entries []overlay.Entry) *review.Review {
 
 func (g *gate) runChecks(ctx context.Context) (results []CheckResult, fixes []overlay.Entry, err error) {
 	checks := g.box.config.Checks("commit")
-	if results, err = g.box.runFixers(ctx, checks); err != nil {
-		return nil, nil, err
-	}
-	if fixes, _, err = g.edits(ctx); err != nil {
-		return nil, nil, err
+	box := g.box.sandboxFor(checks)
+	for _, check := range checks {
+		if check.Fix {
+			result, err := g.runFixer(ctx, box, &fixes, func() (CheckResult, error) { return g.box.runCheck(ctx, check, box) })
+			if err != nil {
+				return nil, nil, err
+			}
+			results = append(results, result)
+		}
 	}
 	others, err := g.box.runOthers(ctx, checks)
 	return append(results, others...), fixes, err
 }
 
 func (g *gate) runCommand(ctx context.Context) (_ []CheckResult, fixes []overlay.Entry, _ error) {
-	began := time.Now()
-	result := CheckResult{Name: text.Command(g.Argv...)}
-	var restaged []string
-	// Tools such as pre-commit fail whenever they have fixed something, so with Fix they get a second try.
-	for try := 0; try == 0 || try == 1 && g.Fix && !result.OK && len(fixes) > 0; try++ {
+	run := func() (CheckResult, error) {
+		began := time.Now()
 		ran, err := g.box.Run(ctx, Command{Argv: g.Argv, Stdout: g.Stdout, Stderr: g.Stderr})
 		if err = errors.Join(err, ctx.Err()); err != nil {
-			return nil, nil, err
+			return CheckResult{}, err
 		}
-		result.OK, result.ExitCode, result.Output = ran.ExitCode == 0, ran.ExitCode, explainFailure(ran, Sandbox{})
-		if fixes, restaged, err = g.edits(ctx); err != nil {
-			return nil, nil, err
-		}
+		return CheckResult{Name: text.Command(g.Argv...), OK: ran.ExitCode == 0, ExitCode: ran.ExitCode, Output: explainFailure(ran), Duration: time.Since(began)}, nil
 	}
-	result.Duration = time.Since(began)
+	if g.Fix {
+		result, err := g.runFixer(ctx, Sandbox{}, &fixes, run)
+		return []CheckResult{result}, fixes, err
+	}
+	result, err := run()
+	if err != nil {
+		return nil, nil, err
+	}
+	fixes, restaged, err := g.edits(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	edited := len(fixes)
-	fixes = slices.DeleteFunc(fixes, func(fix overlay.Entry) bool { return !g.Fix && !slices.Contains(restaged, g.name(fix.Path)) })
+	fixes = slices.DeleteFunc(fixes, func(fix overlay.Entry) bool { return !slices.Contains(restaged, g.name(fix.Path)) })
 	if len(fixes) < edited {
 		g.project.notify("the command edited " + text.Count(edited-len(fixes), "staged file") + " without staging the result, which is dropped; ws gate --fix keeps such edits")
 	}
@@ -186,40 +195,6 @@ func (g *gate) runCommand(ctx context.Context) (_ []CheckResult, fixes []overlay
 }
 
 func (g *gate) name(path string) string { return path[len(g.commit.Top)+1:] }
-
-// edits returns what has happened in the sandbox to the content of staged files,
-// and which paths were staged anew there.
-func (g *gate) edits(ctx context.Context) (fixes []overlay.Entry, restaged []string, _ error) {
-	h, _, err := g.box.current(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	entries, err := g.project.store.Fold(h.stack())
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, staged := range g.commit.Changes {
-		if e := overlay.Find(entries, staged.Path); e != nil && staged.After.Mode.IsRegular() && e.After.Mode.IsRegular() && !e.After.SameContent(staged.After) {
-			fix := overlay.Entry{Path: e.Path, Before: staged.After, After: e.After}
-			fix.After.Mode = fix.Before.Mode
-			if overlay.Find(g.commit.View, e.Path) == nil {
-				// The fixer read the working file. Had the user just saved it, unstaged lines would be committed.
-				if !e.Before.SameContent(staged.After) {
-					return nil, nil, fault.New(fault.Conflict, "%s was saved while a fixer had it; nothing was changed", text.Path(g.name(e.Path))).Next("commit again")
-				}
-				fix.Before = e.Before
-			}
-			fixes = append(fixes, fix)
-		}
-	}
-	if e := overlay.Find(entries, g.commit.Dir+"/index"); e != nil && len(fixes) > 0 {
-		data, _ := e.After.Read()
-		if index, err := g.commit.ParseIndex(data); err == nil {
-			restaged = gitstate.Differences(g.commit.Index, index)
-		}
-	}
-	return fixes, restaged, nil
-}
 
 // judge looks for findings in the commit as fixed, and returns the error that stops it.
 func (g *gate) judge(ctx context.Context, done *Gated, fixes []overlay.Entry) error {
@@ -236,70 +211,9 @@ func (g *gate) judge(ctx context.Context, done *Gated, fixes []overlay.Entry) er
 	if err == nil {
 		return nil
 	}
-	err.Hint = "fix that and stage it again; git commit --no-verify skips the gate"
+	if err.Hint = "fix that and stage it again; git commit --no-verify skips the gate"; g.All || g.From != "" {
+		err.Hint = "fix that and commit the result"
+	}
 	_ = g.project.update(ctx, func(l *ledger) error { return l.record(typeRefuse, event{Detail: "gate: " + err.Error()}) })
 	return err
-}
-
-func (g *gate) applyFixes(ctx context.Context, fixes []overlay.Entry) error {
-	p, c := g.project, g.commit
-	objects := map[string]string{}
-	for _, fix := range fixes {
-		object, err := c.Store(ctx, g.name(fix.Path), fix.After)
-		if err != nil {
-			return err
-		}
-		objects[g.name(fix.Path)] = object
-	}
-	return p.update(ctx, func(l *ledger) error {
-		r, err := review.Plan(fixes, review.Options{Root: p.root, Home: p.home})
-		if err != nil {
-			return err
-		}
-		if conflicts := r.Conflicts(); len(conflicts) > 0 {
-			return fault.New(fault.Conflict, "the fix to %s collides with your unstaged edits; nothing was changed", text.Path(r.Name(conflicts[0].Path))).
-				Next("stage those edits too, or run the fixer on the file yourself")
-		}
-		plan, undo := r.Transaction(p.newTransaction())
-		// git commit PATH commits one temporary index, and then keeps another.
-		own, paths := c.Dir+"/index", []string{c.IndexPath}
-		if strings.HasPrefix(fsx.Base(c.IndexPath), "next-index-") {
-			paths = append(paths, own+".lock")
-		} else if c.IndexPath == own {
-			plan.Locks = append(plan.Locks, own+".lock")
-		}
-		var entry overlay.Entry
-		for _, path := range paths {
-			var op rollback.Op
-			if op, entry, err = g.restage(path, objects); err != nil {
-				return err
-			}
-			plan.Ops = append(plan.Ops, op) // last, so that the other ops keep the slots that undo knows
-		}
-		e := event{Op: opGate, Undo: &undoData{}}
-		e.summarize(p.root, len(fixes), func(i int) string { return fixes[i].Path })
-		return l.transact(ctx, plan, overlay.Compose(undo, []overlay.Entry{entry}), e)
-	})
-}
-
-// restage returns the op that puts objects into an index file, and the entry that undoes it.
-func (g *gate) restage(path string, objects map[string]string) (op rollback.Op, undo overlay.Entry, _ error) {
-	st := fsx.Probe(path)
-	data, err := fsx.ReadFile(fsx.Disk, path)
-	if err != nil {
-		return op, undo, err
-	}
-	index, err := g.commit.ParseIndex(data)
-	if err != nil {
-		return op, undo, err
-	}
-	for _, name := range gitstate.Differences(g.commit.Index, index) {
-		if objects[name] != "" {
-			return op, undo, fault.New(fault.Conflict, "%s was staged again while the gate ran", text.Path(name)).Next("commit again")
-		}
-	}
-	own := g.commit.Dir + "/index"
-	v := overlay.WithData(st.Mode, index.Restaged(objects, st.Mtime))
-	return rollback.Op{Path: path, Old: st, New: rollback.Content{Mode: v.Mode, Size: v.Size, Hash: v.Hash, Source: v.Source}, Transient: path != own},
-		overlay.Entry{Path: own, Before: v, After: overlay.WithData(st.Mode, data)}, nil
 }

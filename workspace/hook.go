@@ -11,23 +11,33 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
 	"golang.org/x/sys/unix"
 )
 
-// hookBlock goes at the top of a shell hook, which then goes on as before and
-// under its own name: many hook managers look at that.
-const hookBlock = `# >>> ws gate >>>
-command -v ws >/dev/null 2>&1 || { echo "pre-commit: ws is not on PATH, so the commit is refused; install it, or skip the gate with git commit --no-verify" >&2; exit 1; }
-ws gate || exit
-# <<< ws gate <<<
-`
-
-// A hook that can't take the block is moved aside, and run by one that does.
+// A hook that can't take a block is moved aside, and run by one that does.
 const (
 	asideSuffix = ".before-ws"
-	ownHook     = "#!/bin/sh\n" + hookBlock + `if [ -x "$0` + asideSuffix + `" ]; then exec "$0` + asideSuffix + `" "$@"; fi` + "\n"
+	ownHook     = "#!/bin/sh\n" + `if [ -x "$0` + asideSuffix + `" ]; then exec "$0` + asideSuffix + `" "$@"; fi` + "\n"
 )
+
+// hookBlock returns the lines that go at the top of a shell hook, which then goes
+// on as before and under its own name: many hook managers look at that. Each
+// project in a repository has a block of its own. The user may edit it, so it
+// is found again by its first and last lines.
+func (p *Project) hookBlock() (block string, pattern *regexp.Regexp) {
+	title, command := "ws gate", "ws gate || exit"
+	if top := p.repo().Top; fsx.Beneath(p.root, top) {
+		name := p.root[len(top)+1:]
+		dir := "'./" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+		title, command = title+" in "+text.Path(name), "if [ -d "+dir+" ]; then ws gate --project "+dir+" || exit; fi"
+	}
+	first, last := "# >>> "+title+" >>>\n", "# <<< "+title+" <<<\n"
+	const needWS = `command -v ws >/dev/null 2>&1 || { echo "pre-commit: ws is not on PATH, so the commit is refused; install it, or skip the gate with git commit --no-verify" >&2; exit 1; }`
+	return first + needWS + "\n" + command + "\n" + last, regexp.MustCompile("(?s)" + regexp.QuoteMeta(first) + ".*?" + regexp.QuoteMeta(last))
+}
 
 // hookPath returns the pre-commit hook, and whether husky runs it.
 func (p *Project) hookPath(ctx context.Context) (path string, husky bool, _ error) {
@@ -36,14 +46,19 @@ func (p *Project) hookPath(ctx context.Context) (path string, husky bool, _ erro
 		return "", false, err
 	}
 	dir, err := repo.Git().Line(ctx, "rev-parse", "--git-path", "hooks")
-	if !filepath.IsAbs(dir) {
+	if err != nil {
+		return "", false, err
+	} else if !filepath.IsAbs(dir) {
 		dir = filepath.Join(repo.Top, dir)
+	}
+	if st := fsx.Probe(resolve(dir)); st.Exists() && !st.IsDir() {
+		return "", false, fault.New(fault.Usage, "git looks for hooks in %s, which is not a directory", text.Path(dir)).Next("unset core.hooksPath, or point it at one")
 	}
 	// Husky rewrites its own directory on every install, and runs the scripts above it.
 	if husky = filepath.Base(dir) == "_" && fsx.Probe(dir+"/h").Exists(); husky {
 		dir = filepath.Dir(dir)
 	}
-	return resolve(dir) + "/pre-commit", husky, err
+	return resolve(dir) + "/pre-commit", husky, nil
 }
 
 // InstallHook makes git run the gate before each commit, and returns the hook's
@@ -56,22 +71,30 @@ func (p *Project) InstallHook(ctx context.Context) (string, error) {
 	st := fsx.Probe(path)
 	data, _ := os.ReadFile(path)
 	script := string(data)
-	shebang := regexp.MustCompile(`^#!.*\b(ba|da|z|k|a)?sh\b.*\n`).FindString(script)
+	shebang := regexp.MustCompile(`^#!(.*[/ ])?(ba|da|z|k|a)?sh( .*)?\n`).FindString(script)
+	block, installed := p.hookBlock()
+	if scope, _ := p.repo().Git().Line(ctx, "config", "--show-scope", "core.hooksPath"); !fsx.Within(path, p.repo().Top) &&
+		(strings.HasPrefix(scope, "global") || strings.HasPrefix(scope, "system")) {
+		p.notify("core.hooksPath is set for all your repositories, so the gate will run in them all")
+	}
 	switch {
-	case strings.Contains(script, hookBlock):
+	case installed.MatchString(script):
+		if !husky && st.IsRegular() && st.Mode&0o100 == 0 {
+			return path, fsx.Disk.Chmod(path, st.Mode|0o100) // or git would skip it
+		}
 		return path, nil
 	case !st.Exists():
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 			return "", err
 		}
 	case st.IsRegular() && (husky || shebang != "" && st.Mode&0o100 != 0):
-		return path, replaceFile(path, shebang+hookBlock+script[len(shebang):], st.Mode)
+		return path, replaceFile(path, shebang+block+script[len(shebang):], st.Mode)
 	default:
 		if err := fsx.Disk.Rename(path, path+asideSuffix, unix.RENAME_NOREPLACE); err != nil {
 			return "", err
 		}
 	}
-	return path, replaceFile(path, ownHook, 0o755)
+	return path, replaceFile(path, strings.Replace(ownHook, "\n", "\n"+block, 1), 0o755)
 }
 
 // UninstallHook leaves the hook as it was before InstallHook, and returns its
@@ -79,11 +102,12 @@ func (p *Project) InstallHook(ctx context.Context) (string, error) {
 func (p *Project) UninstallHook(ctx context.Context) (string, error) {
 	path, _, err := p.hookPath(ctx)
 	data, _ := os.ReadFile(path)
-	switch script := string(data); {
-	case err != nil || !strings.Contains(script, hookBlock):
+	_, installed := p.hookBlock()
+	switch rest := installed.ReplaceAllString(string(data), ""); {
+	case err != nil || rest == string(data):
 		return "", err
-	case script != ownHook:
-		return path, replaceFile(path, strings.Replace(script, hookBlock, "", 1), fsx.Probe(path).Mode)
+	case rest != ownHook:
+		return path, replaceFile(resolve(path), rest, fsx.Probe(resolve(path)).Mode)
 	}
 	if err := os.Rename(path+asideSuffix, path); !errors.Is(err, fs.ErrNotExist) {
 		return path, err
