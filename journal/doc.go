@@ -25,4 +25,7 @@
 // pages out of order can leave: they can't be told from a lost commit.
 //
 // A Log does no locking: callers keep others out between Open and Close.
+//
+// This package is a part that package workspace is built from. Programs that
+// embed ws use that one: several types here can't be named outside this module.
 package journal

@@ -24,7 +24,7 @@ import (
 // snapshot, so these two sizes bound the cost of starting any command.
 const (
 	snapshotEvery = 8 << 10
-	segmentSize   = 256 << 10
+	segmentSize   = 128 << 10
 	zipped        = ".gz"
 )
 

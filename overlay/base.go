@@ -3,6 +3,7 @@
 package overlay
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/ws/ws/internal/fsx"
@@ -43,7 +44,7 @@ func (s *Scanner) before(f *found) (Version, error) {
 		copiedUp := !untouched && f.st.IsRegular() && xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil
 		return Version{Unknown: copiedUp && f.st.Ctime == f.st.Mtime}, nil
 	}
-	if !untouched {
+	if !untouched || doubt {
 		return Version{Unknown: true}, nil
 	}
 	v, err := Describe(fsx.Source{Rel: f.path}, st)
@@ -63,6 +64,7 @@ func (s *Scanner) AtStart(path string) Version {
 // history judges from timestamps what happened to real files since start.
 type history struct {
 	start int64
+	roots []Root
 	dirs  sync.Map // path → fsx.Stat
 }
 
@@ -75,8 +77,18 @@ func (h *history) dir(path string) fsx.Stat {
 	return st
 }
 
-// ChangedSince reports whether a file may have changed at or after start.
-func ChangedSince(st fsx.Stat, start int64) bool {
+// Untouched returns a test of whether a real file has provably been at its path,
+// unchanged, since the start. It remembers directories, so it is for one pass.
+func (s *Scanner) Untouched() func(path string, st fsx.Stat) bool {
+	h := &history{start: s.Start, roots: s.Roots}
+	return func(path string, st fsx.Stat) bool {
+		untouched, doubt := h.untouched(path, st)
+		return untouched && !doubt
+	}
+}
+
+// changedSince reports whether a file may have changed at or after start.
+func changedSince(st fsx.Stat, start int64) bool {
 	if st.Ctime%1e9 == 0 {
 		return st.Ctime+2e9 >= start // a filesystem that counts in seconds
 	}
@@ -84,7 +96,7 @@ func ChangedSince(st fsx.Stat, start int64) bool {
 }
 
 // untouched reports whether path is as it was at the start. doubt means that a
-// directory above it shows no sign of having been swapped, but could have been.
+// directory between it and its root shows no sign of having been swapped, but could have been.
 func (h *history) untouched(path string, st fsx.Stat) (untouched, doubt bool) {
 	dir := fsx.Parent(path)
 	if !st.Exists() {
@@ -93,16 +105,17 @@ func (h *history) untouched(path string, st fsx.Stat) (untouched, doubt bool) {
 		}
 		st = h.dir(dir) // an entry can't go without changing its directory
 	}
-	if ChangedSince(st, h.start) {
+	if changedSince(st, h.start) {
 		return false, false
 	}
 	for ; dir != "/"; dir = fsx.Parent(dir) {
 		// A rename changes the directory's ctime alone, and its new parent's too.
-		if d := h.dir(dir); ChangedSince(d, h.start) && h.dir(fsx.Parent(dir)).Mtime >= h.start {
+		if d := h.dir(dir); changedSince(d, h.start) && h.dir(fsx.Parent(dir)).Mtime >= h.start {
 			if d.Ctime != d.Mtime || d.Btime >= h.start {
 				return false, false
 			}
-			doubt = true
+			doubt = doubt || slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Beneath(dir, r.Path) }) &&
+				!slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Within(r.Path, dir) })
 		}
 	}
 	return true, doubt

@@ -16,7 +16,7 @@ import (
 // Files that other layers have are hard-linked, not copied.
 func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
 	if len(below) == 0 {
-		entries = Essential(entries)
+		entries = essential(entries)
 		for i := range entries {
 			entries[i].Flags &^= Rebased // there is nothing below to replace
 		}
@@ -42,8 +42,8 @@ func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
 	return append(slices.Clip(below), layer), nil
 }
 
-// Essential returns the entries that change something, and the directories around them.
-func Essential(entries []Entry) (kept []Entry) {
+// essential returns the entries that change something, and the directories around them.
+func essential(entries []Entry) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		if !e.Unchanged() || e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path) {

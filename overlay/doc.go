@@ -18,4 +18,7 @@
 // A run writes to Roots: directories that are either overlaid, with an upper
 // directory that collects the changes, or copied whole where overlays can't
 // work. A Scanner turns either kind into entries and seals them as a layer.
+//
+// This package is a part that package workspace is built from. Programs that
+// embed ws use that one: several types here can't be named outside this module.
 package overlay

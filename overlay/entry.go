@@ -176,8 +176,11 @@ func (v Version) Text() (data []byte, isText bool, err error) {
 		return nil, false, nil
 	}
 	data, err = v.Read()
-	return data, err == nil && bytes.IndexByte(data[:min(len(data), 8000)], 0) < 0, err
+	return data, err == nil && IsText(data), err
 }
+
+// IsText judges content as git does: by whether its start holds a NUL.
+func IsText(data []byte) bool { return bytes.IndexByte(data[:min(len(data), 8000)], 0) < 0 }
 
 // Sort puts entries in the order that the rest of the package expects.
 func Sort(entries []Entry) {

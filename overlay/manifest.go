@@ -98,7 +98,7 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 		always := keepBinary != nil && keepBinary(e.Path)
 		if v.Mode.IsRegular() && (always || v.Size <= MaxText && (e.After.Mode.Exists() || deleted.Add(v.Size+512) < deletedBudget)) {
 			// If the real file has just changed, the base goes without content: a conflict, not a loss.
-			if data, err := v.Read(); err == nil && (always || bytes.IndexByte(data[:min(len(data), 8000)], 0) < 0) {
+			if data, err := v.Read(); err == nil && (always || IsText(data)) {
 				return store(v, data)
 			}
 		}

@@ -165,7 +165,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 		}
 		s.loaded = true
 	}
-	s.history = history{start: s.Start}
+	s.history = history{start: s.Start, roots: s.Roots}
 	if list, err = s.addCovered(list); err != nil {
 		return nil, err
 	}

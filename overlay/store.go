@@ -4,7 +4,6 @@ package overlay
 
 import (
 	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
 
@@ -142,17 +141,25 @@ func (s Store) stale(stack Stack) (bool, error) {
 	return false, err
 }
 
-// Sync makes a layer durable.
-func (s Store) Sync(l Layer) error {
-	if l.Entries > 32 {
-		return fsx.Disk.SyncAll(s.Dir)
-	}
-	err := errors.Join(fsx.Sync(fsx.Disk, s.Dir+"/layers"), fsx.Sync(fsx.Disk, s.Path(l.ID)))
-	walked := fsx.Walk(s.Path(l.ID), func(path string, st fsx.Stat) bool {
-		if err == nil && (st.IsDir() || st.IsRegular()) {
-			err = fsx.Sync(fsx.Disk, path)
+// Sync makes a stack's layers durable.
+func (s Store) Sync(stack Stack) error {
+	const few = 48 // past this, syncing the whole filesystem is quicker
+	paths := []string{s.Dir + "/layers"}
+	for _, l := range stack {
+		paths = append(paths, s.Path(l.ID))
+		if l.Entries > few || fsx.Walk(s.Path(l.ID), func(path string, st fsx.Stat) bool {
+			if st.IsDir() || st.IsRegular() {
+				paths = append(paths, path)
+			}
+			return true
+		}) != nil || len(paths) > few {
+			return fsx.Disk.SyncAll(s.Dir)
 		}
-		return true
-	})
-	return errors.Join(err, walked)
+	}
+	for _, path := range paths {
+		if err := fsx.Sync(fsx.Disk, path); err != nil {
+			return err
+		}
+	}
+	return nil
 }

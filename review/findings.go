@@ -97,8 +97,8 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if c.Scope == Outside {
 		return found
 	}
-	if c.New.Mode.IsLink() && r.escapes(c) {
-		add("link-escape", 0, "it points out of the project, to "+text.Path(c.New.Link))
+	if c.New.Mode.IsLink() && !fsx.Within(r.follow(c), r.Root) {
+		add("link-escape", 0, "it leads out of the project, to "+text.Path(r.follow(c)))
 	}
 	if rules.OnlyBlocking && !slices.Contains(rules.Blocking, "secret") && !slices.Contains(rules.Blocking, "hidden-text") {
 		return found
@@ -167,8 +167,8 @@ func partOfWriting(before string, r rune) bool {
 	return before == "" && r == 0xfeff || r >= 0x200c && r <= 0x200f && before != "" && previous > 0x58f && !text.Invisible(previous)
 }
 
-// escapes follows a link as it would be after the apply, through other links too.
-func (r *Review) escapes(c *Change) bool {
+// follow returns where a link would lead after the apply, through other links too.
+func (r *Review) follow(c *Change) string {
 	at, rest := fsx.Parent(c.Path), []string{fsx.Base(c.Path)}
 	for hops := 0; len(rest) > 0 && hops < 40; {
 		next, target := filepath.Join(at, rest[0]), ""
@@ -185,7 +185,7 @@ func (r *Review) escapes(c *Change) bool {
 			at = "/"
 		}
 	}
-	return !fsx.Within(at, r.Root)
+	return at
 }
 
 func (r *Review) massDelete() []Finding {

@@ -137,3 +137,21 @@ func (r *Review) GitDirs() (dirs []string) {
 	}
 	return slices.Compact(dirs)
 }
+
+// CheckCommits makes it a conflict to point a ref at commits that neither the
+// workspace nor the repository has, as when the user has pruned them since.
+func (r *Review) CheckCommits(ctx context.Context) {
+	for _, ref := range r.git.Refs[:min(len(r.git.Refs), shownRefs)] {
+		dir, c := ref.Dir, r.find(ref.Dir+"/"+ref.Name)
+		if dir == r.repo.Dir {
+			dir = r.repo.Common
+		}
+		if c == nil || r.layers == nil || !gitstate.IsObjectName(ref.New) || !fsx.Probe(dir+"/objects").IsDir() {
+			continue
+		}
+		_, err := gitstate.Commits(ctx, dir, r.layers(dir), "", ref.New, 1000)
+		if err != nil && (strings.Contains(err.Error(), "bad object "+ref.New) || strings.Contains(err.Error(), "Failed to traverse")) {
+			c.Conflict = "commits that it needs are no longer in the repository"
+		}
+	}
+}

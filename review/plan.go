@@ -84,6 +84,7 @@ func Plan(entries []overlay.Entry, o Options) (r *Review, err error) {
 			return nil, err
 		}
 	}
+	p.keepRepositories(changes)
 	for _, c := range changes {
 		if err := p.checkParent(c); err != nil {
 			return nil, err
@@ -221,6 +222,25 @@ func (p *planner) checkEmptied(c *Change) error {
 		c.Conflict = fmt.Sprintf("the task deleted it, but it holds %s that the task never saw (%s)", text.Count(len(names), "entry"), text.Path(names[0]))
 	}
 	return nil
+}
+
+// keepRepositories lets a git directory be deleted only whole: if it must stay for
+// one file of the user's, then without the others that file would be useless.
+func (p *planner) keepRepositories(changes []*Change) {
+	for i, c := range changes {
+		if fsx.Base(c.Path) != ".git" || !c.Old.Mode.IsDir() || c.New.Mode.IsDir() || p.changes[c.Path] == c {
+			continue
+		}
+		for _, inside := range changes[i+1:] {
+			if !fsx.Beneath(inside.Path, c.Path) {
+				break
+			}
+			delete(p.changes, inside.Path)
+		}
+		if p.Prefer(c.Path) == diff.Neither {
+			c.Conflict, p.changes[c.Path] = "this would delete a repository that you have since worked in", c
+		}
+	}
 }
 
 // force adds a change that the task did not make but that one of its changes needs.

@@ -130,7 +130,7 @@ func (r *Review) find(path string) *Change {
 func (r *Review) Digest() string {
 	hash := sha256.New()
 	for _, c := range r.Changes {
-		fmt.Fprintf(hash, "%q %t", c.Path, c.Conflict != "")
+		fmt.Fprintf(hash, "%q", c.Path)
 		if dir, rel := r.split(c.Path); rel == "index" && r.git.Staged[dir] != nil {
 			// Its bytes change whenever the user runs git status; what it stages does not.
 			fmt.Fprintf(hash, "%q", r.git.Staged[dir])
@@ -165,7 +165,7 @@ func (r *Review) Classify(ctx context.Context) {
 			candidates, asked = append(candidates, gitstate.Candidate{Path: c.Path, IsDir: c.IsDir()}), append(asked, c)
 		} else if c.Scope == Git {
 			_, rel := r.split(c.Path)
-			c.implied = c.IsDir() && c.Kind() != Modified || gitstate.Bulk(rel) || fsx.Within(rel, "logs")
+			c.implied = c.IsDir() && c.Kind() != Modified || gitstate.Bulk(rel) || fsx.Within(rel, "logs") && rel != "logs/refs/stash"
 		}
 	}
 	for i, top := range r.repo.Ignored(ctx, candidates) {

@@ -252,9 +252,28 @@ func (r *Review) WriteStatus(ctx context.Context, w io.Writer, style Style) erro
 	buffered := bufio.NewWriter(w)
 	out := &printer{buffered, style}
 	r.alerts(out)
-	r.list(out, r.in(Project), len(r.Changes))
+	// As in git status, a large new directory is one line.
+	for changes := r.in(Project); len(changes) > 0; {
+		top, n := r.newDirAround(changes[0].Path), 1
+		for top != "" && n < len(changes) && fsx.Beneath(changes[n].Path, top) {
+			n++
+		}
+		if n > 20 {
+			out.lines(green, "  A "+text.Path(r.Name(top))+"/ ("+tally(changes[:n])+")")
+		} else {
+			r.list(out, changes[:n], n)
+		}
+		changes = changes[n:]
+	}
 	r.otherScopes(ctx, out)
 	return buffered.Flush()
+}
+
+func (r *Review) newDirAround(path string) (top string) {
+	for c := r.find(fsx.Parent(path)); c != nil && c.Kind() == Added; c = r.find(fsx.Parent(top)) {
+		top = c.Path
+	}
+	return top
 }
 
 func (r *Review) otherScopes(ctx context.Context, out *printer) {

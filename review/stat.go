@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
@@ -14,19 +15,20 @@ import (
 )
 
 type lineCount struct {
-	added, removed int
-	binary         bool
+	added, removed, binary int
 }
 
 func countLines(changes []*Change) (each []lineCount, total lineCount) {
 	each = make([]lineCount, len(changes))
 	_ = fsx.Parallel(len(changes), func(i int) error {
 		d := changes[i].Diff(0)
-		each[i] = lineCount{d.Added, d.Removed, d.Binary}
+		if each[i] = (lineCount{added: d.Added, removed: d.Removed}); d.Binary {
+			each[i].binary = 1
+		}
 		return nil
 	})
 	for _, n := range each {
-		total.added, total.removed = total.added+n.added, total.removed+n.removed
+		total = lineCount{total.added + n.added, total.removed + n.removed, total.binary + n.binary}
 	}
 	return each, total
 }
@@ -48,14 +50,20 @@ func (r *Review) Summary(lines bool) string {
 				count++
 			}
 		}
-		if count > 0 {
+		if count > 0 && count == len(changes) && count > 1 {
+			note = ", all deleted"
+		} else if count > 0 {
 			note = fmt.Sprintf(", %d deleted", count)
 		}
 		return note
 	}
 	if changes := r.in(Project); len(changes) > 0 && lines {
-		added, removed := r.Lines()
-		parts = append(parts, fmt.Sprintf("%s changed (+%d -%d%s)", text.Count(len(changes), "file"), added, removed, deletions(changes)))
+		_, total := countLines(changes)
+		note := deletions(changes)
+		if total.binary > 0 {
+			note += fmt.Sprintf(", %d binary", total.binary)
+		}
+		parts = append(parts, fmt.Sprintf("%s changed (+%d -%d%s)", text.Count(len(changes), "file"), total.added, total.removed, note))
 	} else if len(changes) > 0 {
 		parts = append(parts, text.Count(len(changes), "file"))
 	}
@@ -69,7 +77,7 @@ func (r *Review) Summary(lines bool) string {
 			ignored(g.Label, g.Changes)
 		}
 	}
-	if len(r.in(Git)) > 0 {
+	if slices.ContainsFunc(r.Changes, func(c *Change) bool { return c.Scope == Git }) {
 		parts = append(parts, "git state")
 	}
 	if changes := r.in(Outside); len(changes) > 0 {
@@ -92,7 +100,7 @@ func (r *Review) WriteStat(ctx context.Context, w io.Writer, style Style) error 
 	}
 	bar := func(mark string, n int) string { return strings.Repeat(mark, (n*barWidth+largest-1)/largest) }
 	for i, c := range changes {
-		if n := each[i]; n.binary {
+		if n := each[i]; n.binary > 0 {
 			fmt.Fprintf(out, " %-*s |   Bin\n", width, r.Label(c))
 		} else {
 			fmt.Fprintf(out, " %-*s | %5d %s%s\n", width, r.Label(c), n.added+n.removed, out.paint(green, bar("+", n.added)), out.paint(red, bar("-", n.removed)))

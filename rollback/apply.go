@@ -149,14 +149,20 @@ func (t *transaction) swapAll(ctx context.Context) error {
 			return err
 		}
 	}
-	for i, g := range t.groups {
-		if err := ctx.Err(); err != nil {
+	// Swaps don't depend on each other, but each phase waits for the one before.
+	for start, end := 0, 0; start < len(t.groups); start = end {
+		for end < len(t.groups) && t.groups[end].ops[0].phase() == t.groups[start].ops[0].phase() {
+			end++
+		}
+		if err := fsx.Parallel(end-start, func(i int) error {
+			defer t.tick()
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return t.swap(t.groups[start+i], t.intent.Swaps[start+i])
+		}); err != nil {
 			return err
 		}
-		if err := t.swap(g, t.intent.Swaps[i]); err != nil {
-			return err
-		}
-		t.tick()
 	}
 	if err := t.intent.sync(t.fs); err != nil {
 		return err

@@ -26,4 +26,7 @@
 // was synced stays, and that inode numbers last. It assumes no order between
 // unsynced changes to different names. An edit shows in a file's inode, mode,
 // size or modification time; one that keeps all four is displaced unnoticed.
+//
+// This package is a part that package workspace is built from. Programs that
+// embed ws use that one: several types here can't be named outside this module.
 package rollback

@@ -109,3 +109,13 @@ func loadIntent(fsys fsx.FS, dir string, want []byte) (in intent, _ error) {
 	err = gob.NewDecoder(bytes.NewReader(data)).Decode(&in)
 	return in, err
 }
+
+// EndsIn reports whether a damaged journal segment shows that the transaction was committed or ended.
+func (p Pending) EndsIn(segment []byte) bool {
+	return bytes.Contains(segment, []byte(`"id":"`+p.ID+`","note"`)) || bytes.Contains(segment, []byte(`"id":"`+p.ID+`","outcome"`))
+}
+
+// Abandon ends a transaction without touching its files.
+func Abandon(log *journal.Log, p Pending) error {
+	return log.Commit(typeEnd, record{ID: p.ID, Outcome: "abandoned"}.encode())
+}

@@ -227,7 +227,9 @@ func adopt(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
 // inherit keeps what belongs to the place rather than to the content: the owner,
 // group, ACL, label and user attributes of the entry being replaced.
 func (t *transaction) inherit(op *Op, attrs *fsx.Attrs) error {
-	attrs.UID, attrs.GID = int(op.Old.UID), int(op.Old.GID)
+	if attrs.UID >= 0 || attrs.GID >= 0 || int(op.Old.UID) != self.uid || int(op.Old.GID) != self.gid {
+		attrs.UID, attrs.GID = int(op.Old.UID), int(op.Old.GID)
+	}
 	if !op.Old.IsRegular() {
 		return nil
 	}

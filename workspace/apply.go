@@ -180,6 +180,7 @@ func (a *application) plan(ctx context.Context, h *head) error {
 		}
 	}
 	r.Classify(ctx)
+	r.CheckCommits(ctx)
 	rules := applyRules(a.config)
 	rules.OnlyBlocking = !a.DryRun
 	r.Inspect(ctx, rules)
@@ -317,6 +318,10 @@ func (a *application) commit(ctx context.Context, l *ledger, h *head) error {
 	if !a.taken {
 		err = l.record(typeSet, e)
 	} else {
+		// Undo hands these layers back, so they must last as long as the apply does.
+		if err := a.project.store.Sync(h.Stack); err != nil {
+			return err
+		}
 		e.Op, e.Undo, e.Hash = opApply, &undoData{Was: h}, a.outcome.Digest()
 		if len(a.Allow) > 0 || a.NoVerify {
 			e.Detail = fmt.Sprintf("allow=%s no-verify=%t", strings.Join(a.Allow, ","), a.NoVerify)
@@ -338,7 +343,7 @@ func (w *Workspace) remainder(h *head, rest []overlay.Entry) (event, error) {
 	}
 	stack, err := store.Build(nil, rest)
 	if err == nil {
-		err = store.Sync(stack[0]) // it replaces layers that have long been safe
+		err = store.Sync(stack) // it replaces layers that have long been safe
 	}
 	return event{Workspace: w.name, Head: h.with(stack)}, err
 }

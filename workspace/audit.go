@@ -5,6 +5,7 @@ package workspace
 import (
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
+	"github.com/ws/ws/rollback"
 )
 
 // AuditEntry is one thing that happened.
@@ -105,6 +107,9 @@ func (p *Project) AuditVerify(ctx context.Context, head string) (report journal.
 	if known.Hash = head[strings.IndexByte(head, ':')+1:]; known.Hash != "" && len(known.Hash) != 64 {
 		return report, fault.New(fault.Usage, "%q is not a head", head).Next("give what ws audit head printed")
 	}
+	if number, _, ok := strings.Cut(head, ":"); ok {
+		known.Seq, _ = strconv.ParseInt(number, 10, 64) // it only words the error
+	}
 	if p.known() {
 		lock, err := p.lock(ctx, "lock")
 		if err != nil {
@@ -134,25 +139,30 @@ func (p *Project) AuditRepair(ctx context.Context) (saved string, err error) {
 	if err != nil {
 		return "", err
 	}
-	saved, err = journal.Repair(p.store.Dir + "/journal")
-	lock.Release()
-	if err != nil || saved == "" {
+	defer lock.Release()
+	if saved, err = journal.Repair(p.store.Dir + "/journal"); err != nil || saved == "" {
 		return saved, err
 	}
-	return saved, p.update(ctx, func(l *ledger) error {
-		ops, err := l.operations()
-		if err == nil {
-			_, err = l.sweep(ops, -1)
+	l, err := p.openLedger()
+	if err != nil {
+		return saved, err
+	}
+	defer l.log.Close()
+	// A transaction that only the cut leaves open may have been acknowledged, and must not be taken back.
+	if whole, _ := fsx.ReadFile(fsx.Disk, saved); l.Tx.ID != "" && l.Tx.EndsIn(whole) {
+		if err := rollback.Abandon(l.log, l.Tx); err != nil {
+			return saved, err
 		}
-		if err == nil {
-			err = fsx.Disk.Rename(p.store.Dir+"/trash", saved+".files", 0)
-		}
-		if err == nil {
-			err = fsx.MkdirAll(fsx.Disk, p.store.Dir+"/trash")
-		}
-		if err != nil {
-			return err
-		}
-		return l.commit(typeRepair, event{Detail: "cut at damage; the rest is in " + saved})
-	})
+	}
+	ops, err := l.operations()
+	if err == nil {
+		_, err = l.sweep(ops, -1)
+	}
+	if err == nil {
+		err = errors.Join(fsx.Disk.Rename(p.store.Dir+"/trash", saved+".files", 0), fsx.MkdirAll(fsx.Disk, p.store.Dir+"/trash"))
+	}
+	if err != nil {
+		return saved, err
+	}
+	return saved, l.commit(typeRepair, event{Detail: "cut at damage; the rest is in " + saved})
 }

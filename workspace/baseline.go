@@ -27,6 +27,8 @@ type baseline struct {
 	clean  map[string]cleanFile
 	kept   map[string]overlay.Version
 	budget int64
+
+	untouched func(path string, st fsx.Stat) bool
 }
 
 type cleanFile struct {
@@ -61,7 +63,8 @@ func (b *baseline) close() {
 }
 
 // take looks at the project. Each file counts only if it is still as it was at the start.
-func (b *baseline) take(ctx context.Context) {
+func (b *baseline) take(ctx context.Context, untouched func(string, fsx.Stat) bool) {
+	b.untouched = untouched
 	b.clean, b.kept = map[string]cleanFile{}, map[string]overlay.Version{}
 	walk := func(dir string) {
 		visited := 0
@@ -84,7 +87,7 @@ func (b *baseline) take(ctx context.Context) {
 			return
 		}
 		path := b.repo.Top + "/" + e.Name
-		if st := fsx.Probe(path); st.IsRegular() && e.Describes(st, written) && !overlay.ChangedSince(st, b.start) {
+		if st := fsx.Probe(path); st.IsRegular() && e.Describes(st, written) && untouched(path, st) {
 			b.clean[path] = cleanFile{st.Mode, st.Ino, st.Size, st.Ctime, e.Object}
 		} else {
 			b.keep(path, st)
@@ -97,7 +100,7 @@ func (b *baseline) take(ctx context.Context) {
 }
 
 func (b *baseline) keep(path string, st fsx.Stat) {
-	if !st.IsRegular() || st.Size > min(b.budget, overlay.MaxText) || overlay.ChangedSince(st, b.start) {
+	if !st.IsRegular() || st.Size > min(b.budget, overlay.MaxText) || !b.untouched(path, st) {
 		return
 	}
 	if data, err := fsx.ReadFile(fsx.Disk, path); err == nil && fsx.Probe(path).Ctime == st.Ctime {

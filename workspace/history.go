@@ -94,6 +94,9 @@ func (w *Workspace) noStepError(step, steps int) error {
 // Rewind takes the workspace back to just after a step; 0 is before the first.
 // Undo brings the later steps back.
 func (w *Workspace) Rewind(ctx context.Context, step int) error {
+	if !w.project.known() {
+		return w.missingError()
+	}
 	return w.atRest(ctx, func(l *ledger, h *head) error {
 		if h == nil {
 			return w.missingError()

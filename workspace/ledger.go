@@ -35,8 +35,8 @@ func (p *Project) update(ctx context.Context, change func(*ledger) error) error 
 		return err
 	}
 	defer lock.Release()
-	l := &ledger{project: p}
-	if l.log, err = journal.Open(nil, p.store.Dir+"/journal", l.observe); err != nil {
+	l, err := p.openLedger()
+	if err != nil {
 		return err
 	}
 	defer l.log.Close()
@@ -50,6 +50,12 @@ func (p *Project) update(ctx context.Context, change func(*ledger) error) error 
 		_ = l.log.Checkpoint(func() (json.RawMessage, error) { return json.Marshal(&l.state) }, p.key)
 	}
 	return err
+}
+
+func (p *Project) openLedger() (l *ledger, err error) {
+	l = &ledger{project: p}
+	l.log, err = journal.Open(nil, p.store.Dir+"/journal", l.observe)
+	return l, err
 }
 
 // known reports whether the project has any state, without creating it.
@@ -175,7 +181,9 @@ func (l *ledger) recover() error {
 	}
 	p := l.project
 	result, err := rollback.Recover(nil, l.log, p.store.Dir+"/undo", pending)
-	if err != nil {
+	if errors.Is(err, unix.ENOSPC) && os.Remove(p.store.Dir+"/reserve") == nil {
+		return l.recover()
+	} else if err != nil {
 		return fmt.Errorf("recovering from an interrupted apply: %w", err)
 	}
 	if pending.Intent != nil && !pending.Committed {

@@ -85,7 +85,9 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 	} else if status.Review, err = review.Plan(entries, w.reviewOptions(stack)); err != nil {
 		return nil, err
 	}
-	status.Classify(ctx)
+	if status.Classify(ctx); o.Step == 0 && !running {
+		status.CheckCommits(ctx)
+	}
 	status.Inspect(ctx, applyRules(config))
 	if o.Attribute && o.Step == 0 {
 		w.attribute(status, steps)

@@ -166,6 +166,7 @@ func (t *task) join(l *ledger, h *head) (err error) {
 	}
 	t.dropBox()
 	if t.box, err = sandbox.Connect(t.live() + "/run/control"); err != nil || t.box.Join() != nil {
+		t.dropBox()
 		return errBusy
 	}
 	if err := t.holdLock(); err != nil {

@@ -24,16 +24,21 @@ var errBusy = errors.New("busy")
 // settled calls do, under the project's lock, when the workspace is either at
 // rest or has a live sandbox. A run whose ws was killed is sealed first.
 func (w *Workspace) settled(ctx context.Context, do func(l *ledger, h *head, running *sandbox.Sandbox) error) error {
+	return w.project.retrying(ctx, func(l *ledger) error {
+		running, err := w.settle(l)
+		if err != nil {
+			return err
+		} else if running != nil {
+			defer running.Close()
+		}
+		return do(l, l.Heads[w.name], running)
+	})
+}
+
+// retrying is update, again and again while change returns errBusy.
+func (p *Project) retrying(ctx context.Context, change func(*ledger) error) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		err := w.project.update(ctx, func(l *ledger) error {
-			running, err := w.settle(l)
-			if err != nil {
-				return err
-			} else if running != nil {
-				defer running.Close()
-			}
-			return do(l, l.Heads[w.name], running)
-		})
+		err := p.update(ctx, change)
 		if err != errBusy {
 			return err
 		}

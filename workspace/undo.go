@@ -10,6 +10,7 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
@@ -64,20 +65,26 @@ func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 		return nil, err
 	}
 	done := &Undone{Outcome: Outcome{Review: review.New(review.Options{Root: p.root})}}
-	for {
-		err = p.ifKnown(ctx, func(l *ledger) error {
+	if p.known() {
+		err = p.retrying(ctx, func(l *ledger) error {
 			ops, err := l.operations()
 			ops = slices.DeleteFunc(ops, func(op operation) bool { return o.Workspace != "" && op.Workspace != o.Workspace })
 			if err != nil || len(ops) == 0 {
 				return err
 			}
-			return l.undo(ctx, ops[len(ops)-1], side, o.DryRun, done)
+			op := ops[len(ops)-1]
+			if err := l.undo(ctx, op, side, o.DryRun, done); err != nil || o.DryRun || op.Undo.Was == nil {
+				return err
+			}
+			// Combined with later work, the workspace is in a state that no step has.
+			if h := l.Heads[done.Workspace]; !slices.Equal(h.Stack, op.Undo.Was.Stack) {
+				w := &Workspace{p, done.Workspace}
+				_ = l.record(typeStep, w.stepEvent(l, h, h.Stack, step{command: ownCommand("undo")}, nil)) // the undo itself is done
+			}
+			return nil
 		})
-		if err != errBusy {
-			return done, err
-		}
-		time.Sleep(10 * time.Millisecond)
 	}
+	return done, err
 }
 
 func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, dryRun bool, done *Undone) error {
@@ -105,6 +112,17 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, dryRun 
 	if err != nil {
 		return fault.New(fault.Failed, "the undo data is damaged: %v", err).Next("the displaced files may still be in that directory")
 	}
+	for i := range entries {
+		// A displaced file may have another name, through which it was written since.
+		if v := &entries[i].After; v.Mode.IsRegular() && v.Source.File() != "" {
+			if st := fsx.Probe(v.Source.File()); st.IsRegular() && (st.Size != v.Size || st.Mtime != v.Mtime) {
+				if now, err := overlay.Describe(v.Source, st); err == nil && !now.SameContent(*v) {
+					now.Mode, entries[i].Before = v.Mode, overlay.Version{Unknown: true}
+					*v = now
+				}
+			}
+		}
+	}
 	done.Review, err = review.Plan(entries, review.Options{Root: p.root, Home: p.home, Undo: true, Prefer: func(path string) diff.Side {
 		if op.Op == opGate && gitstate.IsIndex(path) {
 			return diff.Mine // if the commit was then abandoned, git has dropped the fixed index itself
@@ -124,7 +142,10 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, dryRun 
 	plan, _ := done.Transaction(p.newTransaction())
 	// What this displaces may hold later edits, so it is kept as long as undo data is.
 	e.Hash = plan.Dir[len(p.store.Dir+"/undo/"):]
-	return l.transact(ctx, plan, nil, done.describe(e))
+	if err = l.transact(ctx, plan, nil, done.describe(e)); err == nil && side == diff.Theirs {
+		p.notify("the files that this replaced are kept for a while, under numbers, in " + plan.Dir)
+	}
+	return err
 }
 
 // restore returns the workspace as it was before op, with any work done in it since.
@@ -133,24 +154,18 @@ func (l *ledger) restore(op operation) (name string, _ *head) {
 	if len(now.stack()) == 0 || slices.Equal(now.Stack, op.Head.stack()) {
 		return op.Workspace, was.with(was.Stack)
 	}
-	// After an apply, later steps saw these changes, so they belong on top. After
-	// a discard or rewind they did not, and can go there only if they are elsewhere.
-	fits := op.Op == opApply
-	if shared := op.Head.stack(); !fits && len(now.Stack) > len(shared) && slices.Equal(now.Stack[:len(shared)], shared) {
+	// Later steps can go on top only where they started from what these changes end in.
+	if shared := op.Head.stack(); len(now.Stack) > len(shared) && slices.Equal(now.Stack[:len(shared)], shared) {
 		later, err := store.Fold(now.Stack[len(shared):])
 		earlier, err2 := store.Fold(was.Stack)
-		fits = err == nil && err2 == nil && !slices.ContainsFunc(later, func(e overlay.Entry) bool {
+		if err == nil && err2 == nil && !slices.ContainsFunc(later, func(e overlay.Entry) bool {
 			old := overlay.Find(earlier, e.Path)
 			return old != nil && !old.After.Same(e.Before)
-		})
-		if fits {
-			now = now.with(now.Stack[len(shared):])
+		}) {
+			both := now.with(slices.Concat(was.Stack, now.Stack[len(shared):]))
+			both.Cow = slices.Compact(slices.Sorted(slices.Values(slices.Concat(was.Cow, now.Cow))))
+			return op.Workspace, both
 		}
-	}
-	if fits {
-		both := now.with(slices.Concat(was.Stack, now.Stack))
-		both.Cow = slices.Compact(slices.Sorted(slices.Values(slices.Concat(was.Cow, now.Cow))))
-		return op.Workspace, both
 	}
 	for n := 1; name == "" || l.Heads[name] != nil; n++ {
 		name = fmt.Sprintf("%.50s-undone-%d", op.Workspace, n)

@@ -35,7 +35,7 @@ func (t *task) watch(scanner *overlay.Scanner, base *baseline) (finish func()) {
 			case <-time.After(pause):
 			}
 			if first {
-				base.take(ctx)
+				base.take(ctx, scanner.Untouched())
 			}
 			began := time.Now()
 			all, fresh, _ := scanner.Bases() // the scan at sealing is the one that counts

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/text"
@@ -105,6 +106,9 @@ func (c *call) apply(w *workspace.Workspace, o workspace.ApplyOptions) error {
 func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
 	for _, check := range outcome.Checks {
 		verdict := map[bool]string{true: "ok    ", false: "FAILED"}[check.OK]
+		if check.OK && slices.ContainsFunc(outcome.Findings, func(f review.Finding) bool { return f.FromCheck && f.Rule == check.Name }) {
+			verdict = "found "
+		}
 		if check.Skipped {
 			c.say("skip   %s (no matching files)", check.Name)
 			continue

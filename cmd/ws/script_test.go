@@ -16,6 +16,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/testenv"
 	"github.com/ws/ws/workspace"
 )
@@ -40,23 +41,32 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	serve NAME                 start an HTTP server that answers "hello"; $NAME is its address
 //	listen PATH                listen on a Unix socket
 func TestScript(t *testing.T) {
+	testdata, err := filepath.Abs("../../testdata")
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
-		Dir: "../../testdata/script",
+		Dir: testdata + "/script",
 		Setup: func(env *testscript.Env) error {
 			home := env.WorkDir + "/home"
 			env.Cd = home + "/project"
 			env.Setenv("HOME", home)
 			env.Setenv("ELSEWHERE", testenv.Dir(t, "/var/tmp"))
+			env.Setenv("TESTDATA", testdata)
 			env.Setenv("LANG", "C.UTF-8")
 			env.Values[sessionKey{}] = &session{env: env, trees: map[string]string{}}
 			env.Defer(func() { _ = fsx.RemoveAll(fsx.Disk, home) })
 			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.WriteFile(home+"/.gitconfig", []byte(gitConfig), 0o644))
 		},
 		Condition: func(name string) (bool, error) {
-			if name != "root" {
-				return false, errors.New("unknown condition " + name)
+			switch name {
+			case "root":
+				return os.Geteuid() == 0, nil
+			case "landlock": // CI must not pass for want of it
+				files, _, _ := sandbox.Landlock()
+				return files || os.Getenv("CI") != "", nil
 			}
-			return os.Geteuid() == 0, nil
+			return false, errors.New("unknown condition " + name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"sh": shell, "exits": exits, "pause": pause, "resume": resume, "snapshot": snapshot, "unchanged": unchanged, "serve": serve, "listen": listen,

@@ -61,7 +61,7 @@ func Commits(ctx context.Context, dir string, layers []string, from, to string, 
 			known, _ = Git{Dir: scratch}.Run(ctx, nil, "--git-dir", dir, "for-each-ref", "--format=^%(objectname)")
 		}
 	}
-	git := Git{scratch, []string{"GIT_DIR=" + scratch, "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + strings.Join(stores, ":")}}
+	git := Git{scratch, []string{"GIT_DIR=" + scratch, "LC_ALL=C", "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + strings.Join(stores, ":")}}
 	out, err := git.Run(ctx, []byte(to+"\n"+known), "log", "--no-show-signature", "--no-color", "--format=%h %s", "-z", "-n", strconv.Itoa(limit), "--stdin")
 	commits := strings.Split(out, "\x00")
 	return commits[:len(commits)-1], err

@@ -94,7 +94,7 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 	content, err := s.load(ctx, c, "read_file", in.Path)
 	if err != nil {
 		return result, err
-	} else if bytes.IndexByte(content[:min(len(content), 8000)], 0) >= 0 {
+	} else if !overlay.IsText(content) {
 		return result, advice("the file is binary; use run with a program that understands it")
 	}
 	out, number := newOutput(mainBudget+errorBudget), 0

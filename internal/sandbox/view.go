@@ -151,7 +151,7 @@ func (v *view) makePoint(path, like string) error {
 		return nil
 	}
 	if !fsx.WithinAny(path, []string{"/dev", "/run"}) || slices.ContainsFunc(v.writable, func(dir string) bool {
-		return dir != "/dev" && dir != "/run" && fsx.Within(path, dir)
+		return dir != "/dev" && dir != "/run" && fsx.Beneath(path, dir)
 	}) {
 		return fmt.Errorf("%s must be mounted, but is deleted or a link in this workspace; discard that change first", path)
 	}

@@ -1,0 +1,129 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+var (
+	files = flag.Int("files", 10_000, "how many files the projects have")
+	runs  = flag.Int("runs", 3, "how many times to time each side")
+	tree  = flag.String("tree", "", "for the part tree, a real source `directory` to copy instead of made-up files")
+)
+
+func main() {
+	flag.Parse()
+	log.SetFlags(0)
+	if err := run(flag.Args()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(chosen []string) error {
+	root, err := os.MkdirTemp("/var/tmp", "ws-bench-")
+	if err != nil {
+		return err
+	}
+	defer fsx.RemoveAll(fsx.Disk, root)
+	build := exec.Command("go", "build", "-tags", "urfave_cli_no_docs", "-o", root, "./cmd/ws")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	if err := build.Run(); err != nil {
+		return err
+	}
+	fmt.Print("| Work | ws | Peak memory | Baseline | Its time | Ratio |\n| --- | --- | --- | --- | --- | --- |\n")
+	for _, part := range parts {
+		if len(chosen) > 0 && !slices.Contains(chosen, part.name) {
+			continue
+		}
+		w := &world{bin: root, home: root + "/" + part.name}
+		if w.err = os.MkdirAll(w.home+"/project", 0o755); w.err == nil {
+			part.measure(w)
+		}
+		if w.err != nil {
+			return w.err
+		}
+	}
+	return nil
+}
+
+// world is a home and a project. After its first error it does nothing more.
+type world struct {
+	bin, home string
+	err       error
+}
+
+// sh runs a script in the project, and returns its time and its largest process's memory.
+func (w *world) sh(script string) (time.Duration, int64) {
+	if w.err != nil {
+		return 0, 0
+	}
+	var stderr bytes.Buffer
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Stderr = w.home+"/project", &stderr
+	cmd.Env = []string{"HOME=" + w.home, "PATH=" + w.bin + ":" + os.Getenv("PATH"), "TREE=" + *tree,
+		"GIT_AUTHOR_NAME=bench", "GIT_COMMITTER_NAME=bench", "EMAIL=bench@example.com"}
+	began := time.Now()
+	if err := cmd.Run(); err != nil {
+		w.err = fmt.Errorf("%s: %w\n%s", script, err, &stderr)
+		return 0, 0
+	}
+	return time.Since(began), int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10
+}
+
+// contest is one row. before and after run around each timing, untimed.
+type contest struct {
+	work, ours       string
+	baseline, theirs string
+	before, after    string
+	repeat           int // for commands too quick to time once
+}
+
+func (w *world) compare(c contest) {
+	if program := strings.Fields(c.theirs)[0]; program != "ws" && exec.Command("sh", "-c", "command -v "+program).Run() != nil {
+		fmt.Printf("| %s | | | %s is not installed | | |\n", c.work, program)
+		return
+	}
+	var times [2][]time.Duration
+	var peak int64
+	repeat := max(c.repeat, 1)
+	for range *runs {
+		w.sh(c.before)
+		for side, script := range []string{c.ours, c.theirs} {
+			took, memory := w.sh(fmt.Sprintf("for _ in $(seq %d); do %s; done", repeat, script))
+			if times[side] = append(times[side], took/time.Duration(repeat)); side == 0 {
+				peak = max(peak, memory)
+			}
+		}
+		w.sh(c.after)
+	}
+	median := func(side int) float64 { return slices.Sorted(slices.Values(times[side]))[*runs/2].Seconds() * 1000 }
+	if w.err == nil {
+		fmt.Printf("| %s | %.0f ms | %d MB | %s | %.0f ms | %.2f |\n", c.work, median(0), peak/1e6, c.baseline, median(1), median(0)/median(1))
+	}
+}
+
+// populate writes files of 40 lines, 100 to a directory.
+func (w *world) populate() {
+	for i := 0; i < *files && w.err == nil; i++ {
+		var content []byte
+		for line := range 40 {
+			content = fmt.Appendf(content, "line %d of %d\n", line, i)
+		}
+		dir := fmt.Sprintf("%s/project/d%d", w.home, i/100)
+		if w.err = os.MkdirAll(dir, 0o755); w.err == nil {
+			w.err = os.WriteFile(fmt.Sprintf("%s/f%d", dir, i), content, 0o644)
+		}
+	}
+}

@@ -1,0 +1,59 @@
+//go:build linux
+
+package main
+
+import "fmt"
+
+var parts = []struct {
+	name    string
+	measure func(*world)
+}{{"start", start}, {"change", change}, {"tree", wholeTree}, {"build", build}, {"gate", gate}, {"large", large}}
+
+func start(w *world) {
+	w.sh("git init -q; mkdir ../up ../work; ws try true")
+	w.compare(contest{work: "`try true`", ours: "ws try true", repeat: 30, baseline: "bubblewrap, one overlay",
+		theirs: `bwrap --ro-bind / / --dev /dev --proc /proc --unshare-pid --overlay-src "$PWD" --overlay ~/up ~/work "$PWD" true`})
+}
+
+func change(w *world) {
+	const edit = `find . -type f -exec sed -i 1s/line/edit/ {} +`
+	w.populate()
+	w.sh("cp -a . ../old; cp -a . ../new; (cd ../new; " + edit + "); ws try " + edit + "; sync -f .")
+	w.compare(contest{work: fmt.Sprintf("`review` of %d edits", *files), ours: "ws review", baseline: "`git diff --no-index`", theirs: "git diff --no-index ../old ../new || true"})
+	w.compare(contest{work: "`apply` of those", ours: "ws apply; sync -f .", baseline: "rsync and sync", theirs: "rsync -aI ../new/ ../old/; sync -f .", after: "ws undo; sync -f ."})
+}
+
+func wholeTree(w *world) {
+	if *tree == "" {
+		w.populate()
+	}
+	w.sh(`test -z "$TREE" || cp -a "$TREE/." .; cp -a . ../source; echo /deps/ > .gitignore; git init -q; git -c gc.auto=0 add -fA; git -c gc.auto=0 commit -qm first
+		sync -f .; git status; ws try sed -i '$s/$/x/' $(git ls-files | tail -n 10)`)
+	w.compare(contest{work: "`status`, 10 edits", ours: "ws status", repeat: 5, baseline: "`git status`", theirs: "git status -s"})
+	w.compare(contest{work: "a new workspace", ours: "ws try --discard true", baseline: "`git worktree add`", theirs: "git worktree add -q --detach $(mktemp -d ~/linked-XXXXXX)"})
+	w.compare(contest{work: "a task that copies the tree", ours: "ws try cp -a ../source deps", baseline: "`cp -a`, directly", theirs: "cp -a ../source $(mktemp -d ~/copy-XXXXXX)",
+		before: "ws discard; sync -f ."})
+	w.compare(contest{work: "`fork` of that", ours: "ws fork fork-$$", baseline: "`ws try true`", theirs: "ws try -w idle true"})
+	w.compare(contest{work: "`discard` of that", ours: "ws discard", baseline: "`rm -r`", theirs: "rm -r $(ls -d ~/copy-* | head -n 1)", after: "ws undo"})
+}
+
+func build(w *world) {
+	const make = "make -sB -j2 CFLAGS=-O2 $(seq -f p%g.o 24)"
+	w.sh(`for file in $(seq 24); do echo '#include <stdio.h>' > p$file.c
+		seq 40 | sed 's/.*/int f&(int x) { while (x > &) x = x % 2 ? 3 * x + 1 : x \/ 2; return printf("%d", x); }/' >> p$file.c; done`)
+	w.compare(contest{work: "a C build", ours: "ws try " + make, baseline: "directly", theirs: make})
+}
+
+func gate(w *world) {
+	w.populate()
+	w.sh(`printf '[[check]]\nname = "ok"\nrun = "true"\n' > .ws.toml
+		printf 'repos:\n- repo: local\n  hooks:\n  - {id: ok, name: ok, entry: "true", language: system}\n' > .pre-commit-config.yaml
+		git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; echo staged >> d0/f0; git add d0/f0; echo unstaged >> d0/f0; sync -f .`)
+	w.compare(contest{work: "`gate`, one partly staged file", ours: "ws gate", baseline: "pre-commit", theirs: "pre-commit run"})
+}
+
+func large(w *world) {
+	const write = "yes | head -c 5G > "
+	w.compare(contest{work: "`try` and `apply` of a 5 GiB file", ours: "ws try sh -c '" + write + "big'; ws apply", baseline: "writing it and sync", theirs: "yes | head -c 5G > ../big; sync -f .",
+		after: "rm -rf big ../big ~/.local"})
+}

@@ -1,0 +1,124 @@
+//go:build linux
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+	"github.com/ws/ws/internal/testenv"
+	"golang.org/x/sys/unix"
+)
+
+// terminal is an interactive shell on a real pseudo-terminal.
+type terminal struct {
+	t      *testing.T
+	master *os.File
+	output chan string
+	unread string
+}
+
+func newTerminal(t *testing.T, env ...string) *terminal {
+	home := testenv.Dir(t, "")
+	if err := os.Mkdir(home+"/project", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	shell := exec.Command("bash", "--norc", "--noediting", "-i")
+	shell.Dir, shell.Env = home+"/project", append(env, "HOME="+home, "PATH="+os.Getenv("PATH"), "TERM=xterm", "LANG=C.UTF-8", "PS1=outer> ")
+	master, err := pty.StartWithSize(shell, &pty.Winsize{Cols: 80, Rows: 24})
+	if err != nil {
+		t.Fatal(err)
+	}
+	term := &terminal{t: t, master: master, output: make(chan string, 1000)}
+	go func() {
+		defer close(term.output)
+		for buffer := make([]byte, 4096); ; {
+			n, err := master.Read(buffer)
+			if err != nil {
+				return
+			}
+			term.output <- string(buffer[:n])
+		}
+	}()
+	t.Cleanup(func() {
+		_ = shell.Process.Signal(unix.SIGHUP)
+		_ = shell.Wait()
+		master.Close()
+	})
+	return term
+}
+
+// ask types keys, and returns the output up to the next match of pattern.
+func (term *terminal) ask(keys, pattern string) string {
+	term.t.Helper()
+	if _, err := term.master.WriteString(keys); err != nil {
+		term.t.Fatal(err)
+	}
+	for wanted, hung := regexp.MustCompile("(?s)"+pattern), time.After(time.Minute); ; {
+		if at := wanted.FindStringIndex(term.unread); at != nil {
+			seen := term.unread[:at[1]]
+			term.unread = term.unread[at[1]:]
+			return seen
+		}
+		select {
+		case more := <-term.output:
+			term.unread += more
+		case <-hung:
+			term.t.Fatalf("after %q, no %q in %q", keys, pattern, term.unread)
+		}
+	}
+}
+
+func TestJobControl(t *testing.T) {
+	term := newTerminal(t)
+	term.ask(`ws try bash -c 'trap "stty size" WINCH; trap "exit 9" INT; tty; echo $((6*7)); while :; do read -t 0.05 l && echo "[$l]"; done'`+"\n", `/dev/console\s+42`)
+	if err := pty.Setsize(term.master, &pty.Winsize{Cols: 100, Rows: 30}); err != nil {
+		t.Fatal(err)
+	}
+	term.ask("", "30 100")
+	for range 2 {
+		term.ask("\x1a", "Stopped.*outer> ")
+		term.ask("fg\n", "while")
+		term.ask("back\n", `\[back\]`)
+	}
+	term.ask("\x03", "outer> ")
+	term.ask("echo status $?\n", "status 9")
+
+	// An editor stops itself.
+	term.ask(`ws try sh -c 'kill -TSTP 0; echo $((7*7))'`+"\n", "Stopped.*outer> ")
+	term.ask("fg\n", "49.*outer> ")
+
+	// A shell has jobs of its own, and gives the terminal back to a script.
+	term.ask(`sh -c 'PS1=inner\>\  ws try bash --norc --noediting; read l; echo "[$l]"'`+"\n", "\ninner> ")
+	term.ask("sh -c 'echo $((8*8)); exec sleep 600'\n", "64")
+	term.ask("\x1a", "Stopped.*inner> ")
+	term.ask("kill -9 %1; exit 0\nexit 0\n", "step 3")
+	term.ask("after\n", `\[(after|exit 0)\]`)
+}
+
+func TestJoiningFromATerminal(t *testing.T) {
+	term := newTerminal(t)
+	term.ask(`ws try sh -c 'echo $((6*7)); exec sleep 600' < /dev/null &`+"\n", "42")
+	term.ask(`ws try sh -c 'trap "exit 9" INT; stty size < /dev/tty; read l'`+"\n", "24 80")
+	term.ask("\x03", "outer> ")
+	term.ask("echo status $?; ws kill\n", "status 9.*stopped the task")
+}
+
+func TestChoosingHunksInTheTerminalUI(t *testing.T) {
+	term := newTerminal(t, "NO_COLOR=1")
+	term.ask(`mkdir d; seq 50 | tee d/f > g; ws try sh -c 'sed -i "1s/$/x/;50s/$/x/" d/f g; mkdir new; printf "\033]0;t\007\n" > new/n'`+"\n", "step 1.*outer> ")
+	screen := term.ask("ws review -i\n", "help")
+	screen += term.ask("?", "Press") + term.ask(" /^\r", "not") + term.ask("/]0\r", `\^\[\]0;t\^G`)
+	// Drop new/n, then the second hunk of d/f.
+	screen += term.ask(" gj]] a", "Apply")
+	if regexp.MustCompile(`\x1b\[[0-9;]*3[0-8][;m]`).MatchString(screen) || strings.Contains(screen, "\x1b]0;t") {
+		t.Errorf("colour or content's control codes reached the terminal: %q", screen)
+	}
+	term.ask("y", "applied 2 files.*outer> ")
+	term.ask("grep -c x d/f g; ls; ws review --no-pager --name-status\n", `d/f:1\s+g:2\s+d\s+g\s+M\td/f\s+A\tnew/n`)
+}

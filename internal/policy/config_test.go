@@ -1,0 +1,83 @@
+//go:build linux
+
+package policy
+
+import (
+	"encoding/binary"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+)
+
+func load(t *testing.T, text string) (File, error) {
+	t.Helper()
+	path := t.TempDir() + "/c.toml"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	file, err := Load(path)
+	file.Path, file.Hash = "", ""
+	return file, err
+}
+
+func TestConfigReadsTheSameHoweverItWasSaved(t *testing.T) {
+	const text = "[sandbox]\nmemory = '1.5GiB'\ntimeout = 90\nallow-host = ['a.test']\n[[check]]\nrun = '''\na\nb'''\n"
+	want, err := load(t, text)
+	if err != nil || want.Sandbox.Memory != 3<<29 || want.Sandbox.Timeout != 90*time.Second || want.Checks[0].Run != "a\nb" {
+		t.Fatalf("got %+v, %v", want, err)
+	}
+	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text)))
+	for _, variant := range []string{"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), string(wide),
+		strings.NewReplacer("'1.5GiB'", "'1536 mb'", "90", "'1m30s'", "allow-host", "allow_host").Replace(text)} {
+		if got, err := load(t, variant); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gives %+v, %v", variant, got, err)
+		}
+	}
+}
+
+func TestMistakesNameTheirLineAndKey(t *testing.T) {
+	for text, want := range map[string]string{
+		"[sandbox]\n\nmemroy = 1":                    `:3: unknown key "sandbox.memroy"`,
+		"[sandbox]\n# memory\nmemory = '1,5G'":       `:3: memory: "1,5G" is not a size`,
+		"[sandbox]\nprofile = 'agnet'":               `:2: profile: "agnet" is not one of`,
+		"[sandbox]\nshare = '~'":                     `:2: the value must be a list, in [ ], in "share = '~'"`,
+		"[[check]]\nrun = 'x'\non = [\n'comit']":     `:4: on: "comit" is not one of`,
+		"[[check]]\nrun = 'x'\n[[check]]\nname='no'": `:4: check: each check needs a command`,
+		"[[check]]\nrun = 'x'\ndir = '../up'":        `:3: dir: `,
+	} {
+		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "c.toml"+want) {
+			t.Errorf("%q gives %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestAProjectOnlyTightensUntilTrusted(t *testing.T) {
+	c := Config{User: File{Sandbox: Settings{Profile: Agent}},
+		Project: File{Sandbox: Settings{Profile: Trusted, Net: NetHost, Memory: Unlimited, Pids: 5, Share: []string{"/"}, Hide: []string{"!x"}}}}
+	p, err := c.Resolve(Request{})
+	if err != nil || p.Profile != Agent || p.Net != NetAllowlist || p.Memory != 4<<30 || p.Pids != 5 || len(p.Share) > 0 ||
+		!slices.Equal(p.Skipped, []string{"profile", "net", "hide", "share", "memory"}) {
+		t.Errorf("untrusted: %+v, %v", p, err)
+	}
+	c.Trusted = true
+	if p, err = c.Resolve(Request{}); err != nil || p.Profile != Trusted || p.Net != NetHost || len(p.Share) != 1 {
+		t.Errorf("trusted: %+v, %v", p, err)
+	}
+	if p, err = c.Resolve(Request{Floor: Agent}); err != nil || p.Profile != Agent || p.Net != NetAllowlist {
+		t.Errorf("with a floor: %+v, %v", p, err)
+	}
+}
+
+func TestGlobs(t *testing.T) {
+	globs := Globs{"*.go", "!gen/", "/top", "docs/**", "build/"}
+	for path, want := range map[string]bool{"a.go": true, "x/y/a.go": true, "x/gen/a.go": false, "top": true, "top/f": true, "x/top": false,
+		"docs/a/b": true, "x/docs/a": false, "build": false, "x/build/f": true} {
+		if globs.Match(path) != want {
+			t.Errorf("%s: want %v", path, want)
+		}
+	}
+}

@@ -1,0 +1,103 @@
+//go:build linux
+
+package workspace_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/workspace"
+)
+
+var background = context.Background()
+
+func TestMain(m *testing.M) {
+	workspace.Init()
+	os.Exit(m.Run())
+}
+
+// failer is a test, a benchmark, or one case of a property test.
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// fixture is a project in a home of its own.
+type fixture struct {
+	*workspace.Workspace
+	t   failer
+	dir string
+}
+
+func newFixture(t testing.TB) *fixture { return fixtureIn(t, testenv.Dir(t, "")) }
+
+func fixtureIn(t failer, home string) *fixture {
+	t.Helper()
+	f := &fixture{t: t, dir: home + "/project"}
+	f.must(os.MkdirAll(f.dir, 0o755))
+	project, err := workspace.Open(workspace.Options{Dir: f.dir, Project: ".", Env: []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}})
+	f.must(err)
+	f.Workspace, err = project.Workspace("")
+	f.must(err)
+	return f
+}
+
+func (f *fixture) must(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatalf("%v", err)
+	}
+}
+
+// sh runs a script on the real files.
+func (f *fixture) sh(script string) string {
+	f.t.Helper()
+	cmd := exec.Command("sh", "-c", script)
+	cmd.Dir = f.dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		f.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+func (f *fixture) try(script string, box workspace.Sandbox) string {
+	f.t.Helper()
+	var out strings.Builder
+	result, err := f.Run(background, workspace.Command{Argv: []string{"sh", "-c", script}, Stdout: &out, Stderr: &out, Sandbox: box})
+	if f.must(err); result.ExitCode != 0 {
+		f.t.Fatalf("%s: exit %d %s\n%s", script, result.ExitCode, result.Problem, &out)
+	}
+	return out.String()
+}
+
+func (f *fixture) tree() string {
+	f.t.Helper()
+	tree, err := testenv.Tree(f.dir)
+	f.must(err)
+	return tree
+}
+
+func (f *fixture) wantTree(want, when string) {
+	f.t.Helper()
+	if got := f.tree(); got != want {
+		f.t.Fatalf("%s, the tree is:\n%s\nwant:\n%s", when, got, want)
+	}
+}
+
+func (f *fixture) apply() {
+	f.t.Helper()
+	_, err := f.Apply(background, workspace.ApplyOptions{Allow: []string{"setuid"}})
+	f.must(err)
+}
+
+func (f *fixture) undo() (operation string) {
+	f.t.Helper()
+	done, err := f.Project().Undo(background, workspace.UndoOptions{})
+	f.must(err)
+	return done.Operation
+}

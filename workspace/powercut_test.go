@@ -1,0 +1,104 @@
+//go:build linux
+
+package workspace_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/workspace"
+	"golang.org/x/sys/unix"
+)
+
+// disk is a filesystem in an image file of the test's own.
+type disk struct {
+	t          *testing.T
+	image, dir string
+}
+
+func (d disk) run(argv ...string) string {
+	d.t.Helper()
+	out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
+	if err != nil {
+		d.t.Fatalf("%s: %v\n%s", argv, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// cutPower stops the filesystem without flushing anything, and mounts it again.
+func (d disk) cutPower() {
+	d.t.Helper()
+	dir, err := os.Open(d.dir)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	var st unix.Stat_t
+	if err := unix.Fstat(int(dir.Fd()), &st); err != nil {
+		d.t.Fatal(err)
+	}
+	// The very descriptor that gets the call must be on our own image.
+	backing, _ := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(st.Dev), unix.Minor(st.Dev)))
+	if strings.TrimSpace(string(backing)) != d.image {
+		d.t.Fatalf("%s is on %q, not on the test's loop image", d.dir, backing)
+	}
+	const shutdown, noLogFlush = 0x8004587d, 2 // the same for ext4 and XFS
+	if err := unix.IoctlSetPointerInt(int(dir.Fd()), shutdown, noLogFlush); err != nil {
+		d.t.Fatal(err)
+	}
+	dir.Close()
+	d.run("umount", d.dir)
+	d.run("mount", "-o", "loop", d.image, d.dir)
+}
+
+func TestPowerCut(t *testing.T) {
+	if os.Getenv("WS_TEST_POWER_CUT") == "" {
+		t.Skip("needs root and loop devices; set WS_TEST_POWER_CUT=1")
+	}
+	for _, filesystem := range []string{"ext4", "xfs"} {
+		t.Run(filesystem, func(t *testing.T) {
+			parent := testenv.Dir(t, "/var/tmp")
+			d := disk{t, parent + "/image", parent + "/mount"}
+			d.run("truncate", "-s", "320M", d.image)
+			d.run("mkfs."+filesystem, "-q", d.image)
+			d.run("mkdir", d.dir)
+			d.run("mount", "-o", "loop", d.image, d.dir)
+			t.Cleanup(func() { d.run("umount", d.dir) })
+			f := fixtureIn(t, d.dir)
+			f.sh("mkdir d; for n in $(seq 100); do echo $n > d/$n; done; sync -f .")
+
+			// A few files are synced one by one, many all at once.
+			for _, script := range []string{"echo x >> d/1; rm d/2; mkdir n; echo n > n/n", "sed -i s/$/x/ d/*; cp -r d e"} {
+				before := f.tree()
+				f.try(script, workspace.Sandbox{})
+				f.apply()
+				after := f.tree()
+				d.cutPower()
+				f.wantTree(after, "after an acknowledged apply")
+				f.undo()
+				d.cutPower()
+				f.wantTree(before, "after an acknowledged undo")
+				f.apply()
+				f.wantTree(after, "after applying again")
+			}
+
+			// The step's record is on disk, but its files never were.
+			before := f.tree()
+			f.try("seq 100000 > torn", workspace.Sandbox{})
+			_, err := f.Project().AuditHead(background)
+			f.must(err)
+			d.cutPower()
+			if _, err := f.Apply(background, workspace.ApplyOptions{}); err == nil || !strings.Contains(workspace.Explain(err).Hint, "power cut") {
+				t.Errorf("applying a torn step: %v", err)
+			}
+			f.wantTree(before, "after a torn step")
+			_, err = f.Discard(background, workspace.DiscardOptions{})
+			f.must(err)
+			_, err = f.Project().AuditVerify(background, "")
+			f.must(err)
+		})
+	}
+}
