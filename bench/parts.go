@@ -2,17 +2,50 @@
 
 package main
 
-import "fmt"
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/ws/ws/journal"
+)
 
 var parts = []struct {
 	name    string
 	measure func(*world)
-}{{"start", start}, {"change", change}, {"tree", wholeTree}, {"build", build}, {"gate", gate}, {"large", large}}
+}{{"start", start}, {"history", history}, {"change", change}, {"tree", wholeTree}, {"build", build}, {"gate", gate}, {"large", large}}
 
 func start(w *world) {
 	w.sh("git init -q; mkdir ../up ../work; ws try true")
 	w.compare(contest{work: "`try true`", ours: "ws try true", repeat: 30, baseline: "bubblewrap, one overlay",
 		theirs: `bwrap --ro-bind / / --dev /dev --proc /proc --unshare-pid --overlay-src "$PWD" --overlay ~/up ~/work "$PWD" true`})
+}
+
+func history(w *world) {
+	w.sh("git init -q; git init -q ../fresh; ws try true; ws discard")
+	dirs, _ := filepath.Glob(w.home + "/.local/state/ws/projects/*/journal")
+	if w.err == nil {
+		w.err = pad(dirs[0], 100_000)
+	}
+	w.sh(`for n in $(seq 1000); do ws try sh -c "echo $n > f$n"; done; test $(ws review --name-status | wc -l) = 1000`)
+	w.compare(contest{work: "`try true` after 100,000 records and 1,000 steps", ours: "ws try true", repeat: 30, baseline: "in a new project", theirs: "ws -C ../fresh try true"})
+}
+
+// pad adds records that change nothing to the journal of a project without workspaces.
+func pad(dir string, records int) error {
+	log, err := journal.Open(nil, dir, func(journal.Record) error { return nil })
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	state := func() (json.RawMessage, error) { return []byte("{}"), nil }
+	key := func() (ed25519.PrivateKey, error) { return ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), nil }
+	for ; records > 0 && err == nil; records-- {
+		err = errors.Join(log.Append("kill", []byte(`{"workspace":"none"}`)), log.Checkpoint(state, key))
+	}
+	return err
 }
 
 func change(w *world) {

@@ -56,7 +56,7 @@ type Rules struct {
 // Inspect sets the findings of a classified Review, the blocking ones first.
 func (r *Review) Inspect(ctx context.Context, rules Rules) {
 	each := make([][]Finding, len(r.Changes))
-	_ = fsx.Parallel(len(r.Changes), func(i int) error {
+	_ = r.each(len(r.Changes), func(i int) error {
 		each[i] = r.inspect(r.Changes[i], rules)
 		return nil
 	})

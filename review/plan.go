@@ -25,11 +25,13 @@ type Options struct {
 	Undo bool
 	// Layers returns the workspace's copies of a directory, in which commits are looked up.
 	Layers func(dir string) []string
+	// Progress is called while files are compared and inspected, from any goroutine.
+	Progress func(done, total int)
 }
 
 // New returns a Review with no changes.
 func New(o Options) *Review {
-	return &Review{Root: o.Root, repo: gitstate.Around(o.Root, o.Home), git: &gitstate.Resolution{}, layers: o.Layers}
+	return &Review{Root: o.Root, repo: gitstate.Around(o.Root, o.Home), git: &gitstate.Resolution{}, layers: o.Layers, progress: o.Progress}
 }
 
 // Recorded describes entries as they were made, whatever the real files are now.
@@ -66,7 +68,7 @@ func Plan(entries []overlay.Entry, o Options) (r *Review, err error) {
 	}
 	p := planner{Options: o, entries: entries, changes: make(map[string]*Change, len(entries))}
 	changes := make([]*Change, len(entries))
-	err = fsx.Parallel(len(entries), func(i int) (err error) {
+	err = r.each(len(entries), func(i int) (err error) {
 		if e := &entries[i]; !e.Unchanged() {
 			changes[i], err = p.merge(e)
 		}

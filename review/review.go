@@ -80,9 +80,20 @@ type Review struct {
 	Changes  []*Change // sorted, every path that is written included
 	Findings []Finding // set by Inspect
 
-	repo   gitstate.Repo
-	git    *gitstate.Resolution
-	layers func(dir string) []string
+	repo     gitstate.Repo
+	git      *gitstate.Resolution
+	layers   func(dir string) []string
+	progress func(done, total int)
+}
+
+// each is fsx.Parallel with progress.
+func (r *Review) each(n int, do func(i int) error) error {
+	return fsx.Parallel(n, func(i int) error {
+		if r.progress != nil && i%64 == 0 {
+			r.progress(i, n)
+		}
+		return do(i)
+	})
 }
 
 // Name is how a path is shown: relative to the project if it is inside.

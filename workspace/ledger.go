@@ -114,8 +114,11 @@ func (p *Project) create() error {
 	if err := fsx.MkdirAll(fsx.Disk, p.state+"/projects"); err != nil {
 		return err
 	}
-	if err := fsx.Disk.Chmod(p.state, 0o700); err != nil {
-		return err
+	// WS_HOME may name a directory that has other uses. Then it is enough that what is ours in it is private.
+	if names, _ := fsx.Disk.ReadDir(p.state); len(names) == 1 {
+		if err := fsx.Disk.Chmod(p.state, 0o700); err != nil {
+			return err
+		}
 	}
 	dir := p.store.Dir + "." + overlay.NewID()
 	defer os.RemoveAll(dir)

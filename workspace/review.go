@@ -39,7 +39,7 @@ type Status struct {
 
 func (w *Workspace) reviewOptions(stack overlay.Stack) review.Options {
 	p := w.project
-	return review.Options{Root: p.root, Home: p.home, Layers: func(dir string) []string { return p.store.Lowers(stack, dir) }}
+	return review.Options{Root: p.root, Home: p.home, Progress: p.progress("comparing"), Layers: func(dir string) []string { return p.store.Lowers(stack, dir) }}
 }
 
 func applyRules(c policy.Config) review.Rules {

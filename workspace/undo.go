@@ -123,7 +123,7 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, dryRun 
 			}
 		}
 	}
-	done.Review, err = review.Plan(entries, review.Options{Root: p.root, Home: p.home, Undo: true, Prefer: func(path string) diff.Side {
+	done.Review, err = review.Plan(entries, review.Options{Root: p.root, Home: p.home, Undo: true, Progress: p.progress("comparing"), Prefer: func(path string) diff.Side {
 		if op.Op == opGate && gitstate.IsIndex(path) {
 			return diff.Mine // if the commit was then abandoned, git has dropped the fixed index itself
 		}

@@ -115,7 +115,6 @@ func ago(t time.Time) string {
 type meter struct {
 	sync.Mutex
 	enabled, shown bool
-	what           string
 	due            time.Time
 }
 
@@ -126,8 +125,9 @@ func (m *meter) show(what string, done, total int) {
 		return
 	}
 	defer m.Unlock()
-	if now := time.Now(); what != m.what && !m.shown {
-		m.what, m.due = what, now.Add(time.Second)
+	now := time.Now()
+	if m.due.IsZero() {
+		m.due = now.Add(time.Second)
 	} else if now.After(m.due) {
 		fmt.Fprintf(os.Stderr, "\rws: %s: %d%% of %d\x1b[K", what, 100*done/max(total, 1), total)
 		m.due, m.shown = now.Add(100*time.Millisecond), true
@@ -140,7 +140,7 @@ func (m *meter) clear() {
 	if m.shown {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 	}
-	m.shown, m.what = false, ""
+	m.shown, m.due = false, time.Time{}
 }
 
 // lazily spares work on a large report that only JSON would show.

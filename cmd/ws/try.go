@@ -69,7 +69,7 @@ func (c *call) try(argv []string) error {
 		defer report.Close()
 	}
 	ctx := context.Background()
-	result, err := w.Run(ctx, workspace.Command{Argv: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Sandbox: box, Foreground: true})
+	result, err := w.Run(ctx, workspace.Command{Argv: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Sandbox: box, Foreground: true, Ready: c.meter.clear})
 	if err != nil {
 		return err
 	}
