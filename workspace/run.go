@@ -50,12 +50,13 @@ type task struct {
 	record  command
 	hints   []string
 
-	box      *sandbox.Sandbox
-	launched sandbox.Options // how box was launched, until it is set up
-	lock     *fsx.Lock
-	head     *head // with its Run
-	joined   bool
-	tidying  sync.WaitGroup
+	box       *sandbox.Sandbox
+	launched  sandbox.Options // how box was launched, until it is set up
+	lock      *fsx.Lock
+	head      *head // with its Run
+	joined    bool
+	launching sync.WaitGroup // until box is set
+	tidying   sync.WaitGroup
 }
 
 // Run runs a command in the workspace's sandbox, and seals what it changed as a
@@ -136,7 +137,6 @@ func loggable(argv []string) (logged []text.Raw) {
 // enter starts the workspace's sandbox or joins it.
 func (t *task) enter(ctx context.Context) error {
 	t.preLaunch()
-	t.tidying.Go(t.removeRetired)
 	err := t.settled(ctx, func(l *ledger, h *head, running *sandbox.Sandbox) error {
 		if running == nil {
 			return t.start(l, h)
@@ -153,7 +153,7 @@ func (t *task) enter(ctx context.Context) error {
 }
 
 func (t *task) dropBox() {
-	if t.box != nil {
+	if t.launching.Wait(); t.box != nil {
 		t.box.Close()
 		t.box = nil
 	}

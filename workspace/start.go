@@ -47,7 +47,7 @@ func (t *task) launchOptions(m mode) sandbox.Options {
 // preLaunch lets init boot while the journal is read. If it fails, so will the real launch.
 func (t *task) preLaunch() {
 	t.launched = t.launchOptions(overlaid)
-	t.box, _ = sandbox.Launch(t.launched)
+	t.launching.Go(func() { t.box, _ = sandbox.Launch(t.launched) })
 }
 
 func (t *task) holdLock() (err error) {
@@ -132,6 +132,11 @@ func (t *task) attempt(m mode, mounts []string) (gaps sandbox.Gaps, err error) {
 	if m == noNamespaces && t.policy.Net == policy.NetAllowlist {
 		return gaps, fault.New(fault.Failed, "a network allowlist needs user namespaces, which this machine refuses").Next("use --net none, or see ws doctor")
 	}
+	spec, err := t.layOut(m, mounts)
+	if err != nil {
+		return gaps, err
+	}
+	t.launching.Wait()
 	if options := t.launchOptions(m); t.box == nil || options != t.launched {
 		t.dropBox()
 		t.launched = options
@@ -140,10 +145,6 @@ func (t *task) attempt(m mode, mounts []string) (gaps sandbox.Gaps, err error) {
 		} else if err != nil {
 			return gaps, err
 		}
-	}
-	spec, err := t.layOut(m, mounts)
-	if err != nil {
-		return gaps, err
 	}
 	settled := r.Start
 	scanner := t.scanner(t.head)
@@ -156,8 +157,11 @@ func (t *task) attempt(m mode, mounts []string) (gaps sandbox.Gaps, err error) {
 			settled = time.Now().UnixNano()
 		}
 	}
-	// The first encoding of a type is slow, so it is done while there is nothing else to do.
-	if gaps, err = t.box.Setup(spec, t.live()+"/run/control", t.lock.Fd, func() { _, _ = json.Marshal(event{Head: t.head}) }); err == nil {
+	meanwhile := func() {
+		t.tidying.Go(t.removeRetired)
+		_, _ = json.Marshal(event{Head: t.head}) // the first encoding of a type is slow
+	}
+	if gaps, err = t.box.Setup(spec, t.live()+"/run/control", t.lock.Fd, meanwhile); err == nil {
 		waitForTick(settled)
 	}
 	return gaps, err

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -19,6 +20,9 @@ func main() {
 		// Most commands end before collecting would pay. Large ones trade time for memory.
 		debug.SetGCPercent(400)
 		debug.SetMemoryLimit(200 << 20)
+	}
+	if len(os.Args) > 1 && os.Args[1] == "try" {
+		sandbox.Anticipate()
 	}
 	os.Exit(run(os.Args[1:]))
 }

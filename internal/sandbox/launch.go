@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -38,8 +40,33 @@ type MountError struct{ Path, Cause string }
 
 func (e *MountError) Error() string { return e.Cause }
 
+var (
+	usual       = Options{Namespaces: true, Foreground: true}
+	anticipated atomic.Pointer[func() (*Sandbox, error)]
+)
+
+// Anticipate starts the init that a command line most often needs, for the next
+// Launch to use. Init's boot is the longest part of a run. An unused one exits.
+func Anticipate() {
+	start := sync.OnceValues(func() (*Sandbox, error) { return launch(usual) })
+	anticipated.Store(&start)
+	go start()
+}
+
 // Launch starts init, which boots while the caller works out the Spec.
 func Launch(o Options) (*Sandbox, error) {
+	if start := anticipated.Swap(nil); start != nil {
+		s, err := (*start)()
+		if o == usual {
+			return s, err
+		} else if err == nil {
+			s.Close()
+		}
+	}
+	return launch(o)
+}
+
+func launch(o Options) (*Sandbox, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -103,9 +130,7 @@ func (s *Sandbox) Setup(spec Spec, control string, lock int, meanwhile func()) (
 		return Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
 	}
 	s.cgroup = newCgroup(s.pid, spec.Limits)
-	// While init mounts, do what would otherwise delay the command: a first
-	// message of each type, and a first signal handler, are slow.
-	_ = send(s.wire, request{})
+	// The first signal handler is slow to set up, so that happens while init mounts.
 	if s.foreground {
 		s.catch(false)
 	}

@@ -3,10 +3,9 @@
 package sandbox
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"io"
+	"reflect"
 	"sync"
 
 	"github.com/ws/ws/internal/fsx"
@@ -43,33 +42,21 @@ const (
 	exited
 )
 
-// wire carries gob values and descriptors over a Unix stream socket. Each
+// wire carries messages and descriptors over a Unix stream socket. Each
 // message has its length in front, so a read never takes the next one's descriptors.
 type wire struct {
 	fd      int
 	sending sync.Mutex
-	out, in bytes.Buffer
-	encoder *gob.Encoder
-	decoder *gob.Decoder
 }
 
-func newWire(fd int) *wire {
-	w := &wire{fd: fd}
-	w.encoder, w.decoder = gob.NewEncoder(&w.out), gob.NewDecoder(&w.in)
-	return w
-}
+func newWire(fd int) *wire { return &wire{fd: fd} }
 
 type message interface{ Spec | request | reply }
 
 func send[M message](w *wire, m M, fds ...int) error {
 	w.sending.Lock()
 	defer w.sending.Unlock()
-	w.out.Reset()
-	w.out.Write(make([]byte, 4))
-	if err := w.encoder.Encode(m); err != nil {
-		return err
-	}
-	data := w.out.Bytes()
+	data := encode(append(make([]byte, 4, 1024), protocol), reflect.ValueOf(m))
 	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
 	var rights []byte
 	if len(fds) > 0 {
@@ -107,9 +94,11 @@ func receive[M message](w *wire) (m M, fds []int, err error) {
 	if err := fill(body); err != nil {
 		return m, nil, err
 	}
-	w.in.Write(body)
-	err = w.decoder.Decode(&m)
-	return m, fds, err
+	if len(body) == 0 || body[0] != protocol {
+		return m, fds, errProtocol
+	}
+	decode(body[1:], reflect.ValueOf(&m).Elem())
+	return m, fds, nil
 }
 
 // atSocket makes a socket and binds or connects it to path, which may be longer
