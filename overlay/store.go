@@ -4,10 +4,13 @@ package overlay
 
 import (
 	"crypto/rand"
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
 )
 
 // Store holds the layers of one project.
@@ -162,4 +165,26 @@ func (s Store) Sync(stack Stack) error {
 		}
 	}
 	return nil
+}
+
+// Verify checks that all the content of a stack is as it was sealed.
+func (s Store) Verify(stack Stack) error {
+	entries, err := s.Fold(stack)
+	if err != nil {
+		return err
+	}
+	return fsx.Parallel(len(entries), func(i int) (err error) {
+		switch e := &entries[i]; {
+		case !e.After.Mode.IsRegular():
+			return nil
+		case e.Flags&Torn != 0:
+			err = ErrDamaged
+		default:
+			err = e.After.use(func(r io.ReaderAt) (fsx.Hash, error) { return fsx.Stream(nil, r, e.After.Size) })
+		}
+		if err != nil {
+			return fmt.Errorf("the workspace's copy of %s: %w", text.Path(entries[i].Path), err)
+		}
+		return nil
+	})
 }

@@ -75,7 +75,7 @@ func (p *Project) newThrowaway(ctx context.Context, config policy.Config, entrie
 		if err != nil {
 			return err
 		}
-		return l.record(typeSet, event{Workspace: t.name, Head: &head{Stack: stack, Since: l.next()}})
+		return l.record(typeSet, event{Workspace: t.name, Head: &head{Stack: stack, Since: l.next(), Boot: p.boot()}})
 	})
 	if err != nil {
 		t.slot.Release()

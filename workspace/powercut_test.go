@@ -94,6 +94,9 @@ func TestPowerCut(t *testing.T) {
 			if _, err := f.Apply(background, workspace.ApplyOptions{}); err == nil || !strings.Contains(workspace.Explain(err).Hint, "power cut") {
 				t.Errorf("applying a torn step: %v", err)
 			}
+			if _, err := f.Run(background, workspace.Command{Argv: []string{"touch", "torn"}}); err == nil {
+				t.Error("a task was let build on a torn step")
+			}
 			f.wantTree(before, "after a torn step")
 			_, err = f.Discard(background, workspace.DiscardOptions{})
 			f.must(err)

@@ -34,7 +34,6 @@ type run struct {
 	Home     text.Raw   `json:"home,omitempty"`
 	Settings string     `json:"settings"` // a hash; a command may join only with the same
 	Forward  []string   `json:"forward,omitempty"`
-	Boot     boot       `json:"boot"`
 	Ended    bool       `json:"ended,omitempty"` // the first command has, in good order
 	Quiet    bool       `json:"quiet,omitempty"`
 }

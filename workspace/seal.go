@@ -113,7 +113,7 @@ func (w *Workspace) settle(l *ledger) (running *sandbox.Sandbox, _ error) {
 		}
 		return nil, l.trash(dir)
 	}
-	torn := h.Run.Boot.differs(w.project.boot())
+	torn := h.Boot.differs(w.project.boot())
 	layer, entries, err := w.seal(h, w.scanner(h), torn)
 	if err == nil {
 		err = w.recordStep(l, h, layer, entries)

@@ -71,12 +71,19 @@ func (t *task) settingsHash() string {
 // throughout, so no apply can fall between the start time and the view.
 func (t *task) start(l *ledger, h *head) error {
 	p := t.project
+	// A task that built on a torn file would seal the damage in, with a hash that fits.
+	now := p.boot()
+	if h != nil && h.Boot.differs(now) {
+		if err := p.store.Verify(h.Stack); err != nil {
+			return err
+		}
+	}
 	stack, err := p.store.Tidy(h.stack())
 	if err != nil {
 		return err
 	}
 	next := h.with(stack)
-	if h == nil {
+	if next.Boot = now; h == nil {
 		next.Since = l.next()
 	}
 	for _, path := range t.policy.Cow {
@@ -87,7 +94,7 @@ func (t *task) start(l *ledger, h *head) error {
 		}
 	}
 	next.Run = &run{command: t.record, ID: overlay.NewID(), Start: t.record.Started.UnixNano(), Home: text.Raw(p.home),
-		Settings: t.settingsHash(), Forward: egress.Forwards(t.rules), Boot: p.boot(), Quiet: t.cmd.Quiet}
+		Settings: t.settingsHash(), Forward: egress.Forwards(t.rules), Quiet: t.cmd.Quiet}
 	if l.latest.After(t.record.Started) {
 		next.Run.Start = time.Now().UnixNano() // we may have waited for an apply
 	}

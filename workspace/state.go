@@ -60,6 +60,7 @@ type head struct {
 	Exit    int           `json:"exit,omitempty"`
 	Updated time.Time     `json:"updated"`
 	Cow     []text.Raw    `json:"cow,omitempty"`
+	Boot    boot          `json:"boot,omitzero"` // in which its layers were last known to be whole
 	Run     *run          `json:"run,omitempty"` // not sealed yet
 }
 
