@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ws/ws/internal/testenv"
 	"github.com/ws/ws/workspace"
@@ -51,12 +52,25 @@ func (d disk) cutPower() {
 	}
 	dir.Close()
 	d.run("umount", d.dir)
+	// While anything holds the dead filesystem, mounting would only find it again.
+	for d.run("losetup", "--associated", d.image) != "" {
+		time.Sleep(10 * time.Millisecond)
+	}
 	d.run("mount", "-o", "loop", d.image, d.dir)
 }
 
 func TestPowerCut(t *testing.T) {
 	if os.Getenv("WS_TEST_POWER_CUT") == "" {
 		t.Skip("needs root and loop devices; set WS_TEST_POWER_CUT=1")
+	}
+	if os.Getenv("WS_TEST_POWER_CUT") != "private" {
+		// Other tests' sandboxes would copy these mounts, and keep them alive.
+		again := exec.Command("unshare", "--mount", "--propagation", "private", os.Args[0], "-test.run", "^TestPowerCut$", "-test.timeout", "3m")
+		again.Env = append(os.Environ(), "WS_TEST_POWER_CUT=private")
+		if out, err := again.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
 	}
 	for _, filesystem := range []string{"ext4", "xfs"} {
 		t.Run(filesystem, func(t *testing.T) {
