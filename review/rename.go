@@ -3,13 +3,9 @@
 package review
 
 import (
-	"bytes"
-	"cmp"
-	"hash/maphash"
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/overlay"
 )
 
 // Past these, only files with identical content are paired.
@@ -59,50 +55,6 @@ func (r *Review) pairRenames() {
 	deleted = slices.DeleteFunc(deleted, func(c *Change) bool { return c.implied || c.Old.Size > maxRenameSize })
 	added = slices.DeleteFunc(added, func(c *Change) bool { return c.From != nil || c.New.Size > maxRenameSize })
 	if len(deleted) > 0 && len(added) > 0 && len(deleted)+len(added) <= maxRenameFiles {
-		for _, m := range similar(deleted, added) {
-			pair(m.from, m.to, m.similarity)
-		}
+		pairSimilar(deleted, added, pair)
 	}
-}
-
-type resemblance struct {
-	from, to   *Change
-	similarity int
-}
-
-// similar returns the pairs that share half their bytes in whole lines, best first.
-func similar(deleted, added []*Change) (pairs []resemblance) {
-	seed := maphash.MakeSeed()
-	weigh := func(v overlay.Version) map[uint64]int {
-		weights := map[uint64]int{}
-		if data, isText, _ := v.Text(); isText {
-			for line := range bytes.Lines(data) {
-				weights[maphash.Bytes(seed, line)] += len(line)
-			}
-		}
-		return weights
-	}
-	type holder struct{ file, weight int }
-	holders := map[uint64][]holder{}
-	for i, c := range deleted {
-		for line, weight := range weigh(c.Old) {
-			holders[line] = append(holders[line], holder{i, weight})
-		}
-	}
-	shared := make([]int, len(deleted))
-	for _, to := range added {
-		clear(shared)
-		for line, weight := range weigh(to.New) {
-			for _, h := range holders[line] {
-				shared[h.file] += min(weight, h.weight)
-			}
-		}
-		for i, from := range deleted {
-			if percent := 100 * shared[i] / int(max(from.Old.Size, to.New.Size)); percent >= 50 {
-				pairs = append(pairs, resemblance{from, to, min(percent, 99)})
-			}
-		}
-	}
-	slices.SortStableFunc(pairs, func(a, b resemblance) int { return cmp.Compare(b.similarity, a.similarity) })
-	return pairs
 }

@@ -8,9 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"path/filepath"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/ws/ws/internal/diff"
@@ -30,9 +32,39 @@ type sarifRun struct {
 	OriginalURIBaseIDs map[string]sarifArtifact
 	Invocations        []struct {
 		ExecutionSuccessful                                        *bool
-		ToolConfigurationNotifications, ToolExecutionNotifications []sarifResult
+		ToolConfigurationNotifications, ToolExecutionNotifications sarifResults
 	}
-	Results []sarifResult
+	Results *sarifResults // nil if the tool did not get as far as looking
+}
+
+// maxResults is the most results that one SARIF log may hold.
+const maxResults = 100_000
+
+var errTooManyResults = fmt.Errorf("its SARIF log has over %d results, which is ws's limit; have it scan only the changed files", maxResults)
+
+// sarifResults is a list that stops decoding at the limit.
+type sarifResults []sarifResult
+
+func (results *sarifResults) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	first, err := decoder.Token()
+	if err != nil || first == nil {
+		return err
+	}
+	if first != json.Delim('[') {
+		return errors.New("its results are not a list")
+	}
+	for decoder.More() {
+		if len(*results) == maxResults {
+			return errTooManyResults
+		}
+		var result sarifResult
+		if err := decoder.Decode(&result); err != nil {
+			return err
+		}
+		*results = append(*results, result)
+	}
+	return nil
 }
 
 type sarifResult struct {
@@ -55,20 +87,32 @@ type sarifArtifact struct{ URI, URIBaseID string }
 // and above are blocking; the default is "error".
 func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) (findings []Finding, _ error) {
 	var log struct{ Runs []sarifRun }
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &log); err != nil || log.Runs == nil {
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &log)
+	if errors.Is(err, errTooManyResults) {
+		return nil, errTooManyResults
+	}
+	if err != nil || log.Runs == nil {
 		return nil, fmt.Errorf("its standard output is not a SARIF log: %w", cmp.Or(err, errors.New("it has no runs")))
 	}
 	rank := func(level string) int { return slices.Index([]string{"note", "warning", "error", "never"}, level) }
-	edits := map[*Change][]diff.Edit{}
+	changed := changedLines{}
+	total := 0
 	for _, run := range log.Runs {
 		if reasons, failed := r.sarifFailure(&run, dir); failed {
 			return nil, errors.New("its SARIF log says that the scan failed" + reasons)
+		}
+		if run.Results == nil {
+			return nil, errors.New("its SARIF log has a run without results, which means that the scan did not start")
+		}
+		total += len(*run.Results)
+		if total > maxResults {
+			return nil, errTooManyResults
 		}
 		rules, levels := run.Tool.Driver.Rules, map[string]string{}
 		for _, known := range rules {
 			levels[known.ID] = known.DefaultConfiguration.Level
 		}
-		for _, result := range run.Results {
+		for _, result := range *run.Results {
 			if result.Kind != "" && result.Kind != "fail" || len(result.Suppressions) > 0 && result.Suppressions[0].Status != "rejected" {
 				continue
 			}
@@ -80,7 +124,7 @@ func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) (findings [
 				Blocking: rank(level) >= rank(cmp.Or(blockFrom, "error"))}
 			if path, first, last := run.locate(result, dir); path != "" {
 				c := r.find(path)
-				if c == nil || !touches(c, edits, first, last) {
+				if c == nil || !changed.touch(c, first, last) {
 					continue
 				}
 				f.Path, f.Line = r.Name(c.Path), first
@@ -92,12 +136,18 @@ func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) (findings [
 }
 
 // sarifFailure reports whether a run says that it failed, and its reasons, each after a newline.
+// An error among its notifications says so too (SARIF 2.1.0, 3.20.21).
 func (r *Review) sarifFailure(run *sarifRun, dir string) (reasons string, failed bool) {
+	const mostReasons = 20
 	for _, call := range run.Invocations {
+		notes := slices.Concat(call.ToolConfigurationNotifications, call.ToolExecutionNotifications)
 		if call.ExecutionSuccessful == nil || *call.ExecutionSuccessful {
-			continue
+			notes = slices.DeleteFunc(notes, func(note sarifResult) bool { return note.Level != "error" })
+			if len(notes) == 0 {
+				continue
+			}
 		}
-		for _, note := range slices.Concat(call.ToolConfigurationNotifications, call.ToolExecutionNotifications) {
+		for _, note := range notes[:min(len(notes), mostReasons)] {
 			reasons += "\n"
 			if path, line, _ := run.locate(note, dir); path != "" {
 				reasons += fmt.Sprintf("%s:%d: ", r.Name(path), line)
@@ -115,12 +165,13 @@ func (run *sarifRun) locate(result sarifResult, dir string) (path string, first,
 	if len(result.Locations) == 0 {
 		return "", 0, 0
 	}
+	const mostBases = 16 // they may form a loop
 	at := result.Locations[0].PhysicalLocation
 	artifact := at.ArtifactLocation
 	if path = uriPath(artifact.URI); filepath.Clean(path) == "." {
 		return "", 0, 0
 	}
-	for n := 0; n < len(run.OriginalURIBaseIDs) && !filepath.IsAbs(path); n++ { // a base may have a base
+	for n := 0; n < min(len(run.OriginalURIBaseIDs), mostBases) && !filepath.IsAbs(path); n++ { // a base may have a base
 		artifact = run.OriginalURIBaseIDs[artifact.URIBaseID]
 		path = filepath.Join(uriPath(artifact.URI), path)
 	}
@@ -138,13 +189,30 @@ func uriPath(uri string) string {
 	return path
 }
 
-// touches reports whether c changes any of the lines first to last; 0 is the whole file.
-func touches(c *Change, known map[*Change][]diff.Edit, first, last int) bool {
-	if _, ok := known[c]; !ok {
-		known[c] = nil
-		for _, h := range c.Diff(0).Hunks {
-			known[c] = append(known[c], h.edits...)
+// changedLines remembers, for each change, the edits that write lines.
+type changedLines map[*Change][]diff.Edit
+
+// touch reports whether c changes any of the lines first to last; 0 is the whole file.
+func (known changedLines) touch(c *Change, first, last int) bool {
+	edits, found := known[c]
+	if !found {
+		edits = writtenLines(c.Diff(0))
+		known[c] = edits
+	}
+	at := sort.Search(len(edits), func(i int) bool { return first <= edits[i].B1 })
+	return first == 0 || at < len(edits) && edits[at].B0 < last
+}
+
+func writtenLines(d *Diff) (edits []diff.Edit) {
+	if d.Binary || d.Unavailable != "" {
+		return []diff.Edit{{B1: math.MaxInt}} // nothing says that any line is old
+	}
+	for _, h := range d.Hunks {
+		for _, e := range h.edits {
+			if e.B0 < e.B1 {
+				edits = append(edits, e)
+			}
 		}
 	}
-	return first == 0 || slices.ContainsFunc(known[c], func(e diff.Edit) bool { return e.B0 < e.B1 && e.B0 < last && first <= e.B1 })
+	return edits
 }

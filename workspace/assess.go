@@ -22,11 +22,7 @@ func Assess(script string) Assessment {
 
 // profileFor is the profile that auto stands for.
 func (p *Project) profileFor(argv []string) string {
-	script := ""
-	for _, word := range argv {
-		script += text.ShellWord(word) + " "
-	}
-	level, reasons := assess.Script(script)
+	level, reasons := assess.Script(text.Script(argv))
 	profile := map[assess.Level]string{assess.Low: policy.Standard, assess.Medium: policy.Agent, assess.High: policy.Untrusted}[level]
 	if level != assess.Low {
 		p.notify("using the " + profile + " profile: " + text.Line(reasons[0]))

@@ -189,7 +189,8 @@ func (t *throwaway) runCheck(ctx context.Context, check policy.Check, box Sandbo
 	for _, files := range calls {
 		cmd := Command{Argv: append([]string{"/bin/sh", "-c", check.Run, check.Name}, files...), Label: []string{"check", check.Name, check.Run},
 			Dir: t.project.root + "/" + check.Dir, Stdout: output, Stderr: output, Sandbox: box}
-		report := &cappedBuffer{}
+		running, stop := context.WithCancel(ctx)
+		report := &cappedBuffer{stop: stop}
 		if check.Format == "sarif" {
 			cmd.Stdout = report
 		}
@@ -198,7 +199,8 @@ func (t *throwaway) runCheck(ctx context.Context, check policy.Check, box Sandbo
 			cmd.Stdin = patch
 			go func() { patchWriter.CloseWithError(t.changes.WritePatch(patchWriter, 3)) }()
 		}
-		ran, err := t.Run(ctx, cmd)
+		ran, err := t.Run(running, cmd)
+		stop()
 		patch.Close()
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return result, fmt.Errorf("check %s: %w", check.Name, err)
@@ -206,7 +208,7 @@ func (t *throwaway) runCheck(ctx context.Context, check policy.Check, box Sandbo
 		passed := ran.ExitCode == 0
 		if check.Format == "sarif" {
 			// Scanners exit with 1 for results on any line. Only those on changed lines count.
-			findings, err := t.changes.FromSARIF(report.Bytes(), check.Name, cmd.Dir, check.Severity)
+			findings, err := t.findingsIn(report, check, cmd.Dir)
 			if result.findings, passed = append(result.findings, findings...), err == nil && ran.Stopped == ""; err != nil {
 				fmt.Fprintf(output, "ws: %v\n", err)
 			}
@@ -241,14 +243,29 @@ func explainFailure(ran *Result) string {
 	return ""
 }
 
-// cappedBuffer refuses a report too large to be one.
-type cappedBuffer struct{ buffer bytes.Buffer }
+// maxReport is the size of the largest SARIF log that is read.
+const maxReport = 64 << 20
 
-func (b *cappedBuffer) Bytes() []byte { return b.buffer.Bytes() }
+// cappedBuffer drops a report that is too large to be one.
+type cappedBuffer struct {
+	buffer   bytes.Buffer
+	overflow bool
+	stop     func() // called when it overflows
+}
 
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if b.buffer.Len() > 64<<20 {
-		return 0, io.ErrShortWrite
+	if b.overflow || b.buffer.Len()+len(p) > maxReport {
+		b.overflow = true
+		b.stop()
+		return len(p), nil
 	}
 	return b.buffer.Write(p)
+}
+
+// findingsIn reads a scanner's report.
+func (t *throwaway) findingsIn(report *cappedBuffer, check policy.Check, dir string) ([]review.Finding, error) {
+	if report.overflow {
+		return nil, fmt.Errorf("its SARIF log is over %s, which is ws's limit; have it scan only the changed files", text.Size(maxReport))
+	}
+	return t.changes.FromSARIF(report.buffer.Bytes(), check.Name, dir, check.Severity)
 }

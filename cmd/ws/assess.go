@@ -19,8 +19,8 @@ func assessCommand() command {
 			if c.flags.IsSet("c") == (len(c.args) > 0) {
 				return c.usage("give either -c SCRIPT or a command")
 			}
-			for _, word := range c.args {
-				script += text.ShellWord(word) + " "
+			if len(c.args) > 0 {
+				script = text.Script(c.args)
 			}
 			verdict := workspace.Assess(script)
 			return c.report(func() {

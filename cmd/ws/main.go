@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"os"
-	"runtime/debug"
 	"slices"
 
 	"github.com/ws/ws/internal/fault"
@@ -16,11 +15,7 @@ import (
 
 func main() {
 	workspace.Init()
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		// Most commands end before collecting would pay. Large ones trade time for memory.
-		debug.SetGCPercent(400)
-		debug.SetMemoryLimit(200 << 20)
-	}
+	tuneCollector()
 	if len(os.Args) > 1 && os.Args[1] == "try" {
 		sandbox.Anticipate()
 	}

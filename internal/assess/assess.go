@@ -30,6 +30,9 @@ func (l Level) String() string { return []string{"low", "medium", "high"}[l] }
 const (
 	maxScript  = 256 << 10
 	maxNesting = 8
+	// maxWork bounds the nodes and words that are looked at. Pipelines, wrappers
+	// and substitutions are read again for each level that they are nested in.
+	maxWork = 1_000_000
 	// unknown stands for whatever an expansion would give.
 	unknown = "\x00"
 )
@@ -39,6 +42,38 @@ type reader struct {
 	functions  map[string]bool
 	depth      int
 	downloaded bool
+	work       int
+}
+
+const tooLong = "it is too long or too deeply nested to read"
+
+// spend counts work, and reports whether it may still be done.
+func (r *reader) spend(work int) bool {
+	r.work += work
+	if r.work > maxWork {
+		r.found[tooLong] = High
+	}
+	return r.work <= maxWork
+}
+
+// walk is syntax.Walk, for as long as there is work to spend.
+func (r *reader) walk(root syntax.Node, visit func(syntax.Node)) {
+	syntax.Walk(root, func(node syntax.Node) bool {
+		if !r.spend(1) {
+			return false
+		}
+		visit(node)
+		return true
+	})
+}
+
+// cost is the work of reading a command once.
+func cost(argv []string) int {
+	bytes := 0
+	for _, word := range argv {
+		bytes += len(word)
+	}
+	return len(argv) + bytes/4
 }
 
 // Script returns a script's level, and the reasons for it, gravest first.
@@ -59,7 +94,10 @@ func (r *reader) note(level Level, format string, args ...any) {
 
 func (r *reader) script(script string) {
 	if r.depth++; r.depth > maxNesting || len(script) > maxScript || strings.Count(script, "(")+strings.Count(script, "{") > 10_000 {
-		r.note(High, "it is too long or too deeply nested to read")
+		r.note(High, tooLong)
+		return
+	}
+	if !r.spend(len(script) / 4) {
 		return
 	}
 	defer func() { r.depth-- }()
@@ -68,11 +106,11 @@ func (r *reader) script(script string) {
 		r.note(Medium, "it can't be parsed: %v", err)
 		return
 	}
-	syntax.Walk(file, func(node syntax.Node) bool {
+	r.walk(file, func(node syntax.Node) {
 		switch node := node.(type) {
 		case *syntax.FuncDecl:
 			if node.Name != nil {
-				if r.functions[node.Name.Value] = true; slices.Contains(programs(node.Body), node.Name.Value) {
+				if r.functions[node.Name.Value] = true; slices.Contains(r.programs(node.Body), node.Name.Value) {
 					r.note(High, "the function %s calls itself, as a fork bomb does", node.Name.Value)
 				}
 			}
@@ -91,35 +129,44 @@ func (r *reader) script(script string) {
 				r.note(Medium, "setting %s changes which programs run", node.Name.Value)
 			}
 		}
-		return true
 	})
 }
 
-func in(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
-
-// spell returns a word as the command would get it, as far as that can be known.
-func spell(parts []syntax.WordPart) (word string) {
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			word += strings.ReplaceAll(part.Value, `\`, "")
-		case *syntax.SglQuoted:
-			if word += part.Value; part.Dollar && strings.Contains(part.Value, `\`) {
-				word += unknown
-			}
-		case *syntax.DblQuoted:
-			word += spell(part.Parts)
-		case *syntax.ParamExp:
-			if part.Param != nil && part.Param.Value == "HOME" {
-				word += "~"
-			} else {
-				word += unknown
-			}
-		default:
-			word += unknown
+func in(word, list string) bool {
+	for candidate := range strings.FieldsSeq(list) {
+		if candidate == word {
+			return true
 		}
 	}
-	return word
+	return false
+}
+
+// spell returns a word as the command would get it, as far as that can be known.
+func spell(parts []syntax.WordPart) string {
+	var word strings.Builder
+	for _, part := range parts {
+		word.WriteString(spellPart(part))
+	}
+	return word.String()
+}
+
+func spellPart(part syntax.WordPart) string {
+	switch part := part.(type) {
+	case *syntax.Lit:
+		return strings.ReplaceAll(part.Value, `\`, "")
+	case *syntax.SglQuoted:
+		if part.Dollar && strings.Contains(part.Value, `\`) {
+			return part.Value + unknown
+		}
+		return part.Value
+	case *syntax.DblQuoted:
+		return spell(part.Parts)
+	case *syntax.ParamExp:
+		if part.Param != nil && part.Param.Value == "HOME" {
+			return "~"
+		}
+	}
+	return unknown
 }
 
 func words(call *syntax.CallExpr) (argv []string) {
@@ -130,29 +177,30 @@ func words(call *syntax.CallExpr) (argv []string) {
 }
 
 // programs lists what a piece of script runs, looking past wrappers.
-func programs(node syntax.Node) (names []string) {
-	syntax.Walk(node, func(node syntax.Node) bool {
-		if call, ok := node.(*syntax.CallExpr); ok {
-			for argv := words(call); len(argv) > 0; argv = unwrap(argv) {
-				names = append(names, path.Base(argv[0]))
-			}
+func (r *reader) programs(node syntax.Node) (names []string) {
+	r.walk(node, func(node syntax.Node) {
+		call, ok := node.(*syntax.CallExpr)
+		if !ok {
+			return
 		}
-		return true
+		for argv := words(call); len(argv) > 0 && r.spend(cost(argv)); argv = unwrap(argv) {
+			names = append(names, path.Base(argv[0]))
+		}
 	})
 	return names
 }
 
-func runsAny(node syntax.Node, list string) bool {
-	return slices.ContainsFunc(programs(node), func(name string) bool { return in(name, list) })
+func (r *reader) runsAny(node syntax.Node, list string) bool {
+	return slices.ContainsFunc(r.programs(node), func(name string) bool { return in(name, list) })
 }
 
 func (r *reader) pipe(pipe *syntax.BinaryCmd) {
 	switch {
-	case runsAny(pipe.X, downloaders) && runsAny(pipe.Y, shells+interpreters):
+	case r.runsAny(pipe.X, downloaders) && r.runsAny(pipe.Y, shells+interpreters):
 		r.note(High, "it downloads a script and runs it")
-	case runsAny(pipe.X, decoders) && runsAny(pipe.Y, shells+interpreters):
+	case r.runsAny(pipe.X, decoders) && r.runsAny(pipe.Y, shells+interpreters):
 		r.note(High, "it decodes a script and runs it")
-	case runsAny(pipe.X, "env printenv set") && runsAny(pipe.Y, senders+downloaders):
+	case r.runsAny(pipe.X, "env printenv set") && r.runsAny(pipe.Y, senders+downloaders):
 		r.note(High, "it sends the environment over the network")
 	}
 }
@@ -172,7 +220,8 @@ func (r *reader) statement(stmt *syntax.Stmt) {
 		return
 	}
 	argv := words(call)
-	if names := programs(call); (strings.Contains(argv[0], unknown) || in(names[0], shells+interpreters+" eval source . sudo")) && runsAny(stmt, downloaders+decoders) {
+	runsText := strings.Contains(argv[0], unknown) || in(path.Base(argv[0]), shells+interpreters+" eval source . sudo")
+	if runsText && r.runsAny(stmt, downloaders+decoders) {
 		r.note(High, "it fetches or decodes a script and runs it")
 	}
 	for _, redirect := range stmt.Redirs {

@@ -1,6 +1,10 @@
 package assess
 
-import "testing"
+import (
+	"slices"
+	"strings"
+	"testing"
+)
 
 func TestLevels(t *testing.T) {
 	for level, scripts := range map[Level][]string{
@@ -16,5 +20,18 @@ func TestLevels(t *testing.T) {
 				t.Errorf("%q is %v, for %q; want %v", script, got, reasons, level)
 			}
 		}
+	}
+}
+
+func TestWorkIsBounded(t *testing.T) {
+	for _, link := range []string{"env ", "find . -exec ", "ls | ", "command ", "eval "} {
+		level, reasons := Script(strings.Repeat(link, 9_000) + "ls")
+		if level != High || !slices.Contains(reasons, tooLong) {
+			t.Errorf("a chain of %q is %v, for %.200q", link, level, reasons)
+		}
+	}
+	level, reasons := Script(strings.Repeat("ls -l | wc -l\n", 10_000))
+	if level != Low {
+		t.Errorf("a long, flat script is %v, for %q", level, reasons)
 	}
 }

@@ -55,6 +55,9 @@ func unwrap(argv []string) []string {
 }
 
 func (r *reader) command(argv []string) {
+	if !r.spend(cost(argv)) {
+		return
+	}
 	name, args := path.Base(argv[0]), argv[1:]
 	if !in(name, "echo printf") {
 		for _, arg := range args {

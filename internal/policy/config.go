@@ -53,7 +53,10 @@ type Check struct {
 }
 
 // Rules are the findings that ws itself makes.
-var Rules = []string{"git-exec", "protected", "setuid", "secret", "auto-run", "mass-delete", "link-escape", "hidden-text"}
+var Rules = []string{
+	"git-exec", "protected", "setuid", "secret", "auto-run", "mass-delete", "link-escape", "hidden-text",
+	"in-use", "unchecked",
+}
 
 // Severities are the SARIF levels in rising order, then the one that never blocks.
 var Severities = []string{"note", "warning", "error", "never"}
@@ -103,6 +106,10 @@ func Load(path string) (File, error) {
 	}
 	sum := sha256.Sum256(raw)
 	r := reader{path: path, text: normalize(raw)}
+	key, line := firstUnknownKey(r.text)
+	if line > 0 {
+		return File{}, r.failAt(line, fmt.Sprintf("unknown key %.100q", key))
+	}
 	var doc document
 	if err := toml.NewDecoder(bytes.NewReader(r.text)).DisallowUnknownFields().Decode(&doc); err != nil {
 		return File{}, r.explain(err)

@@ -42,6 +42,9 @@ func TestConfigReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestMistakesNameTheirLineAndKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"[sandbox]\n\nmemroy = 1":                    `:3: unknown key "sandbox.memroy"`,
+		"check = [{run = 'x'},\n{rn = 'y'}]":         `:2: unknown key "check.rn"`,
+		"[sandbox]\n[sandbox.extra]":                 `:2: unknown key "sandbox.extra"`,
+		"[[check]]\nrun = 'x'\nFromProject = true":   `:3: unknown key "check.FromProject"`,
 		"[sandbox]\n# memory\nmemory = '1,5G'":       `:3: memory: "1,5G" is not a size`,
 		"[sandbox]\nprofile = 'agnet'":               `:2: profile: "agnet" is not one of`,
 		"[sandbox]\nshare = '~'":                     `:2: the value must be a list, in [ ], in "share = '~'"`,
@@ -78,6 +81,19 @@ func TestGlobs(t *testing.T) {
 		"docs/a/b": true, "x/docs/a": false, "build": false, "x/build/f": true} {
 		if globs.Match(path) != want {
 			t.Errorf("%s: want %v", path, want)
+		}
+	}
+}
+
+func BenchmarkManyUnknownKeys(b *testing.B) {
+	path := b.TempDir() + "/c.toml"
+	text := strings.Repeat("[[check]]\nrun = 'x'\nunknown = 1\n", 30_000)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		if _, err := Load(path); err == nil {
+			b.Fatal("the file was accepted")
 		}
 	}
 }

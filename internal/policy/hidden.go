@@ -3,6 +3,8 @@
 package policy
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -92,7 +94,12 @@ func (p Policy) Hidden(project string, tracked func(path string) bool) (paths []
 	}
 	var walk func(dir string, secrets bool)
 	walk = func(dir string, secrets bool) {
-		entries, _ := os.ReadDir(dir) // what we can't list, the task can't either
+		entries, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			// Nothing says what is in it, and the task could change its mode and look.
+			paths = append(paths, dir)
+			return
+		}
 		for _, entry := range entries {
 			path, name := dir+"/"+entry.Name(), entry.Name()
 			rel := path[len(project)+1:]

@@ -91,6 +91,15 @@ func Command(argv ...string) string {
 	return strings.Join(words, " ")
 }
 
+// Script returns the shell script that runs a command.
+func Script(argv []string) string {
+	words := make([]string, len(argv))
+	for i, word := range argv {
+		words[i] = ShellWord(word)
+	}
+	return strings.Join(words, " ")
+}
+
 // ShellWord quotes s so that a POSIX shell reads it as one word.
 func ShellWord(s string) string {
 	plain := func(r rune) bool {
