@@ -29,8 +29,11 @@ func (s *Scanner) before(f *found) (Version, error) {
 			return Version{}, err
 		}
 	}
+	if f.listed && !f.was.Exists() {
+		return Version{}, nil
+	}
 	if st.IsDir() {
-		return Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}, nil
+		return s.dirBefore(f, st), nil
 	}
 	untouched, doubt := s.history.untouched(f.path, st)
 	if (!untouched || doubt) && s.Baseline != nil {
@@ -38,11 +41,11 @@ func (s *Scanner) before(f *found) (Version, error) {
 			return v, nil
 		}
 	}
+	if shown := s.shownDir(f); shown.Exists() {
+		return Version{Mode: shown}, nil // the user has removed or replaced it since
+	}
 	if !st.Exists() {
-		// An upper file with an origin was copied up. Unless it was renamed after
-		// its last write, that was from here, and the user has deleted the original.
-		copiedUp := !untouched && f.st.IsRegular() && xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil
-		return Version{Unknown: copiedUp && f.st.Ctime == f.st.Mtime}, nil
+		return Version{Unknown: !untouched && f.hadOriginal()}, nil
 	}
 	if !untouched || doubt {
 		return Version{Unknown: true}, nil
@@ -52,6 +55,93 @@ func (s *Scanner) before(f *found) (Version, error) {
 		return Version{Unknown: true}, nil
 	}
 	return v, nil
+}
+
+// hadOriginal reports whether the task got this entry from a real one at the same path.
+func (f *found) hadOriginal() bool {
+	if f.listed {
+		return f.was.Exists()
+	}
+	// An upper file with an origin was copied up. Unless it was renamed after its last write, that was from here.
+	return f.st.IsRegular() && f.st.Ctime == f.st.Mtime && xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil
+}
+
+// shownDir returns the mode that a directory without an entry had in the run's
+// view, if something other than the real directory tells; otherwise 0.
+func (s *Scanner) shownDir(f *found) fsx.Mode {
+	for _, root := range s.Roots {
+		if root.Path == f.path && root.Mode.Exists() {
+			return root.Mode
+		}
+	}
+	if f.listed && f.was.IsDir() {
+		return f.was
+	}
+	if f.listed || !f.st.IsDir() {
+		return 0
+	}
+	// A layer has the directories that lead to its files, as they were when it was made.
+	if copies := s.Store.Lowers(s.Stack, f.path); len(copies) > 0 {
+		return fsx.Probe(copies[0]).Mode
+	}
+	return 0
+}
+
+// dirBefore is before for a path that is a real directory now. Every new entry
+// changes a directory's times, so they say less than a file's do.
+func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
+	now := Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}
+	if f.st.Mode == st.Mode {
+		return now // whoever made it so, there is nothing to apply
+	}
+	if shown := s.shownDir(f); shown.Exists() {
+		now.Mode = shown
+		return now
+	}
+	untouched, _ := s.history.untouched(f.path, st)
+	if !untouched && s.Baseline != nil {
+		if v, ok := s.Baseline(f.path); ok {
+			return v
+		}
+	}
+	switch {
+	case f.listed: // the task found a file here
+		return Version{Unknown: true}
+	case !f.st.IsDir() && s.history.arrived(f.path, st):
+		return Version{Unknown: true}
+	case !f.st.IsDir():
+		return now
+	case st.Btime >= s.Start:
+		return Version{} // both made it
+	case !changedSince(st, s.Start):
+		return now
+	case st.Ctime != st.Mtime && f.holdsMore:
+		// The last change to the real one was to its metadata, and the upper one is
+		// there for what is in it. So the mode is the user's change, not the task's.
+		now.Mode = f.st.Mode
+	default:
+		now.Unknown = true
+	}
+	return now
+}
+
+// arrived reports whether a directory may have been made at its path, or moved there, since the start.
+func (h *history) arrived(path string, st fsx.Stat) bool {
+	for dir := path; dir != "/" && !h.isRoot(dir); dir = fsx.Parent(dir) {
+		if dir != path {
+			st = h.dir(dir)
+		}
+		parentChanged := h.dir(fsx.Parent(dir)).Mtime >= h.start
+		// A rename leaves the ctime later than the mtime.
+		if parentChanged && changedSince(st, h.start) && (st.Btime == 0 || st.Btime >= h.start || st.Ctime != st.Mtime) {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *history) isRoot(dir string) bool {
+	return slices.ContainsFunc(h.roots, func(r Root) bool { return r.Path == dir })
 }
 
 // AtStart returns what the run's view held at a path that the task left alone.

@@ -167,6 +167,8 @@ func (s Store) placeLeaf(root string, e *Entry) error {
 		}
 	case !fsx.Beneath(file, s.Dir): // never share an inode with a real file
 		err = write(at, *v)
+	case hasOtherMode(file, v.Mode): // a merge took the user's mode, and a link would show the task's
+		err = write(at, *v)
 	default:
 		if err = fsx.HardLink(file, at); vanished(err) {
 			err = nil // lost to a power cut; whoever reads it reports that
@@ -179,6 +181,11 @@ func (s Store) placeLeaf(root string, e *Entry) error {
 		return nil // placed by a sealing that was interrupted
 	}
 	return err
+}
+
+func hasOtherMode(file string, mode fsx.Mode) bool {
+	st := fsx.Probe(file)
+	return st.Exists() && st.Mode != mode
 }
 
 // write creates a copy of anything but a directory.

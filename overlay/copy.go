@@ -163,8 +163,8 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 		return nil, fmt.Errorf("%s.list: %w (%v)", root.Upper, ErrDamaged, err)
 	}
 	var unlisted []found // the directories above the current entry that are not in list yet
-	add := func(rel string, st fsx.Stat, changed bool) {
-		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st}
+	add := func(rel string, was fsx.Mode, st fsx.Stat, changed bool) {
+		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st, listed: true, was: was}
 		for len(unlisted) > 0 && !fsx.Beneath(f.path, unlisted[len(unlisted)-1].path) {
 			unlisted = unlisted[:len(unlisted)-1]
 		}
@@ -178,16 +178,16 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 	}
 	err = walkCopy(root, func(rel string, st fsx.Stat) {
 		for ; len(listing) > 0 && fsx.Compare(listing[0].Rel, rel) < 0; listing = listing[1:] {
-			add(listing[0].Rel, fsx.Stat{}, true)
+			add(listing[0].Rel, listing[0].Mode, fsx.Stat{}, true)
 		}
 		var was copied
 		if len(listing) > 0 && listing[0].Rel == rel {
 			was, listing = listing[0], listing[1:]
 		}
-		add(rel, st, was.Mode != st.Mode || !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime))
+		add(rel, was.Mode, st, was.Mode != st.Mode || !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime))
 	})
 	for _, gone := range listing {
-		add(gone.Rel, fsx.Stat{}, true)
+		add(gone.Rel, gone.Mode, fsx.Stat{}, true)
 	}
 	return list, err
 }

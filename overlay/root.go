@@ -20,7 +20,8 @@ type Root struct {
 	Path   string
 	Upper  string // the overlay's upper directory, or with Copied a copy of all of Path
 	Copied bool
-	Empty  bool // the task saw nothing of the real directory
+	Empty  bool     // the task saw nothing of the real directory
+	Mode   fsx.Mode // of the directory, as the task got it; 0 if that was not recorded
 }
 
 // found is an entry of an upper directory or copy that differs from what the task started with.
@@ -30,6 +31,10 @@ type found struct {
 	rel    string
 	st     fsx.Stat // zero for a deletion
 	opaque bool
+
+	holdsMore bool // other entries are beneath it
+	listed    bool // it is in a copy, whose listing says what was here
+	was       fsx.Mode
 }
 
 // passes reports whether a directory may be there only to lead to something

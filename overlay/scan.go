@@ -112,6 +112,11 @@ func (s *Scanner) idle(root Root) (bool, error) {
 
 // RootMode is the mode that a root has in the view of the stack.
 func (s *Scanner) RootMode(root string) fsx.Mode {
+	for _, known := range s.Roots {
+		if known.Path == root && known.Mode.Exists() {
+			return known.Mode
+		}
+	}
 	if lowers := s.Store.Lowers(s.Stack, root); len(lowers) > 0 {
 		return fsx.Probe(lowers[0]).Mode
 	}
@@ -172,6 +177,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 	entries = make([]Entry, len(list))
 	err = fsx.Parallel(len(list), func(i int) (err error) {
 		f, e := &list[i], &entries[i]
+		f.holdsMore = i+1 < len(list) && fsx.Beneath(list[i+1].path, f.path)
 		if e.Path = f.path; f.opaque {
 			e.Flags = Opaque
 		}
@@ -213,7 +219,8 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 	}
 	covered, top := map[string]bool{}, "\x00"
 	for _, f := range list {
-		if f.st.IsDir() && !f.opaque || fsx.Beneath(f.path, top) {
+		// A copy's listing has named all that is gone from it.
+		if f.st.IsDir() && !f.opaque || f.listed || fsx.Beneath(f.path, top) {
 			continue
 		}
 		top = f.path

@@ -47,7 +47,7 @@ const (
 func (p *Project) newBaseline(start int64) *baseline {
 	b := &baseline{project: p, repo: p.repo(), start: start, pinned: map[string]*os.File{}, budget: baselineBytes}
 	if b.repo.Top != "" {
-		for _, path := range []string{b.repo.Dir + "/index", b.repo.Dir + "/HEAD", b.repo.Common + "/packed-refs"} {
+		for _, path := range []string{b.repo.Dir + "/index", b.repo.Dir + "/HEAD", b.repo.Common + "/packed-refs", b.repo.Common + "/logs/refs/stash"} {
 			if f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
 				b.pinned[path] = f
 			}
@@ -63,8 +63,8 @@ func (b *baseline) close() {
 }
 
 // take looks at the project. Each file counts only if it is still as it was at the start.
-func (b *baseline) take(ctx context.Context, untouched func(string, fsx.Stat) bool) {
-	b.untouched = untouched
+func (b *baseline) take(ctx context.Context, scanner *overlay.Scanner) {
+	b.untouched = scanner.Untouched()
 	b.clean, b.kept = map[string]cleanFile{}, map[string]overlay.Version{}
 	walk := func(dir string) {
 		visited := 0
@@ -81,13 +81,18 @@ func (b *baseline) take(ctx context.Context, untouched func(string, fsx.Stat) bo
 	}
 	walk(b.repo.Common + "/refs")
 	written := fsx.Probe(b.repo.Dir + "/index").Mtime
-	index, _ := b.repo.Index()
+	index, _ := b.repo.Index() // without it there are fewer bases, and so more conflicts
+	visited := map[string]bool{}
 	for _, e := range index.Entries {
 		if ctx.Err() != nil {
 			return
 		}
 		path := b.repo.Top + "/" + e.Name
-		if st := fsx.Probe(path); st.IsRegular() && e.Describes(st, written) && untouched(path, st) {
+		for dir := fsx.Parent(path); fsx.Beneath(dir, b.repo.Top) && !visited[dir]; dir = fsx.Parent(dir) {
+			visited[dir] = true
+			b.keep(dir, fsx.Probe(dir))
+		}
+		if st := fsx.Probe(path); st.IsRegular() && e.Describes(st, written) && b.untouched(path, st) {
 			b.clean[path] = cleanFile{st.Mode, st.Ino, st.Size, st.Ctime, e.Object}
 		} else {
 			b.keep(path, st)
@@ -100,6 +105,9 @@ func (b *baseline) take(ctx context.Context, untouched func(string, fsx.Stat) bo
 }
 
 func (b *baseline) keep(path string, st fsx.Stat) {
+	if st.IsDir() && b.untouched(path, st) {
+		b.kept[path] = overlay.Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}
+	}
 	if !st.IsRegular() || st.Size > min(b.budget, overlay.MaxText) || !b.untouched(path, st) {
 		return
 	}

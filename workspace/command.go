@@ -4,8 +4,6 @@ package workspace
 
 import (
 	"io"
-	"os"
-	"sync"
 	"time"
 
 	"github.com/ws/ws/review"
@@ -16,6 +14,9 @@ type Command struct {
 	Argv []string
 	Dir  string // default Options.Dir
 	// The streams are as in os/exec: files are passed as they are, and nil is /dev/null.
+	// Run waits for the writers to take all the output. It does not wait for a Read
+	// of Stdin: what one that is still under way returns goes to the next command
+	// with the same Stdin.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Sandbox        Sandbox
@@ -83,77 +84,4 @@ type Result struct {
 	// Hints name what the sandbox withheld, with the flag for each: likely
 	// causes, should the command have failed.
 	Hints []string
-}
-
-// streams turns a command's readers and writers into files.
-type streams struct {
-	files   [3]*os.File
-	theirs  []*os.File
-	reading []*os.File
-	copying sync.WaitGroup
-}
-
-func openStreams(c Command) (s *streams, err error) {
-	s = &streams{}
-	defer func() {
-		if err != nil {
-			s.close()
-		}
-	}()
-	if s.files[0], _ = c.Stdin.(*os.File); s.files[0] == nil && c.Stdin != nil {
-		r, w, err := os.Pipe()
-		if err != nil {
-			return s, err
-		}
-		s.files[0], s.theirs = r, append(s.theirs, r)
-		go func() {
-			_, _ = io.Copy(w, c.Stdin) // the command need not read it all
-			w.Close()
-		}()
-	}
-	for i, to := range []io.Writer{c.Stdout, c.Stderr} {
-		if s.files[i+1], _ = to.(*os.File); s.files[i+1] != nil || to == nil {
-			continue
-		} else if i == 1 && sameWriter(c.Stdout, c.Stderr) {
-			s.files[2] = s.files[1]
-			continue
-		}
-		r, w, err := os.Pipe()
-		if err != nil {
-			return s, err
-		}
-		s.files[i+1], s.theirs, s.reading = w, append(s.theirs, w), append(s.reading, r)
-		s.copying.Go(func() {
-			_, _ = io.Copy(to, r) // a writer that fails gives the command EPIPE
-			r.Close()
-		})
-	}
-	for i, f := range s.files {
-		if f == nil {
-			if s.files[i], err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
-				return s, err
-			}
-			s.theirs = append(s.theirs, s.files[i])
-		}
-	}
-	for _, f := range s.theirs {
-		f.Fd() // makes it blocking, as programs expect
-	}
-	return s, nil
-}
-
-func sameWriter(a, b io.Writer) (same bool) {
-	defer func() { _ = recover() }() // not every type can be compared
-	return a == b
-}
-
-// close waits for the output, but not for a process that outlives its command in a shared step.
-func (s *streams) close() {
-	for _, f := range s.theirs {
-		f.Close()
-	}
-	for _, r := range s.reading {
-		_ = r.SetReadDeadline(time.Now().Add(2 * time.Second))
-	}
-	s.copying.Wait()
 }

@@ -27,6 +27,7 @@ type root struct {
 	Copied  bool     `json:"copied,omitempty"`
 	Empty   bool     `json:"empty,omitempty"`
 	Scratch bool     `json:"scratch,omitempty"` // nothing in it is a change
+	Mode    fsx.Mode `json:"mode,omitempty"`    // of an overlay's top directory, at the start
 }
 
 func mountPoints() (points []string) {
@@ -140,7 +141,7 @@ func (t *task) layOut(m mode, points []string) (spec sandbox.Spec, err error) {
 		return spec, err
 	}
 	spec = sandbox.Spec{
-		Mounts: l.mounts, Strict: t.policy.Strict(), Offline: t.policy.Net == policy.NetNone, Forward: r.Forward, Terminal: sandbox.TerminalOf(t.streams.files),
+		Mounts: l.mounts, Strict: t.policy.Strict(), Offline: t.policy.Net == policy.NetNone, Forward: r.Forward, Terminal: sandbox.TerminalOf(t.streams.Files),
 		Limits: sandbox.Limits{Memory: t.policy.Memory, Disk: t.policy.Disk, Tasks: t.policy.Pids, CPUs: t.policy.CPUs}, Meter: []string{t.live()},
 	}
 	return spec, nil
@@ -204,6 +205,11 @@ func (l *layout) prepare() error {
 		mode := fsx.Probe(m.Path).Mode
 		if !slices.Contains(scanner.Scratch, m.Path) {
 			m.Lowers, mode = p.store.Lowers(l.head.Stack, m.Path), scanner.RootMode(m.Path)
+		}
+		for at, r := range l.roots {
+			if string(r.Path) == m.Path {
+				l.roots[at].Mode = mode
+			}
 		}
 		m.Restack = len(m.Lowers) > 0 && fsx.Within(p.state, m.Path)
 		// The overlay's root takes its looks from the upper directory.

@@ -22,6 +22,7 @@ type Request struct {
 	Verdict   string    `json:"verdict"` // allowed, refused, granted or denied
 	Reason    string    `json:"reason,omitempty"`
 	Until     time.Time `json:"until,omitzero"` // when a grant ends
+	At        time.Time `json:"at,omitzero"`    // when the user ruled
 }
 
 // A task picks the names, so these bound what it can make ws store.
@@ -30,15 +31,29 @@ const (
 	maxDecisions = 1000 // a command
 )
 
+// noteRequest keeps the list in the order of events, since the latest ruling on a host decides.
 func (s *state) noteRequest(workspace string, r Request, now time.Time) {
 	list := s.Network[workspace]
-	ruled := slices.ContainsFunc(list, func(old Request) bool { return old.Host == r.Host && old.Verdict == "denied" })
-	if r.Verdict == "allowed" || r.Verdict == "refused" && (ruled || len(list) >= maxRequests) {
+	if r.Verdict == "allowed" {
+		return
+	}
+	ruled := slices.ContainsFunc(list, func(old Request) bool {
+		return old.Verdict == "denied" && egress.Covers(old.Host, r.Host)
+	})
+	if r.Verdict == "refused" && (ruled || len(list) >= maxRequests) {
 		return
 	}
 	list = slices.DeleteFunc(list, func(old Request) bool {
-		host, _, _ := net.SplitHostPort(old.Host)
-		return old.Host == r.Host || host == r.Host || old.Verdict == "granted" && old.Until.Before(now)
+		if old.Verdict == "granted" && old.Until.Before(now) {
+			return true
+		}
+		if r.Verdict == "refused" {
+			return old.Verdict == "refused" && old.Host == r.Host
+		}
+		if r.Verdict == "granted" && old.Verdict == "denied" {
+			return false // it holds again when the grant ends
+		}
+		return egress.Covers(r.Host, old.Host)
 	})
 	if s.Network == nil {
 		s.Network = map[string][]Request{}
@@ -61,12 +76,13 @@ func (p *Project) Requests(ctx context.Context) ([]Request, error) {
 }
 
 // Approve lets the workspace's tasks, running or to come, connect to host for a
-// while. A duration of 0 denies it instead, and ends any grant.
+// while. A duration of 0 denies it instead, over earlier grants and any allowlist,
+// except that of a later command which names the host exactly.
 func (w *Workspace) Approve(ctx context.Context, host string, duration time.Duration) error {
 	if _, err := egress.ParseRules(host); err != nil {
 		return fault.New(fault.Usage, "%w", err).Next("ws approve lists what was refused")
 	}
-	r := Request{Host: host, Verdict: "denied"}
+	r := Request{Host: host, Verdict: "denied", At: time.Now().UTC()}
 	if duration > 0 {
 		r.Verdict, r.Until = "granted", time.Now().Add(duration).UTC()
 	}
@@ -97,7 +113,7 @@ func (t *task) newNetwork() *network {
 
 func (n *network) serve(sockets []*os.File) {
 	proxy := egress.FromEnvironment(n.rules, n.project.getenv)
-	proxy.Granted, proxy.Decided = n.granted, n.note
+	proxy.Rulings, proxy.Decided = n.rulings, n.note
 	for i, socket := range sockets {
 		listener, err := net.FileListener(socket)
 		socket.Close()
@@ -111,14 +127,26 @@ func (n *network) serve(sockets []*os.File) {
 	}
 }
 
-func (n *network) granted() (rules []egress.Rule) {
-	s, _ := n.project.read(n.ctx) // no answer is no grant
+func (n *network) rulings() (rulings []egress.Ruling, _ error) {
+	s, err := n.project.read(n.ctx)
+	if err != nil {
+		return nil, err
+	}
 	for _, r := range s.Network[n.name] {
-		if found, _ := egress.ParseRules(r.Host); r.Verdict == "granted" && r.Until.After(time.Now()) {
-			rules = append(rules, found...)
+		denied := r.Verdict == "denied"
+		inForce := r.Verdict == "granted" && r.Until.After(time.Now())
+		if !denied && !inForce {
+			continue
+		}
+		rules, err := egress.ParseRules(r.Host)
+		if err != nil {
+			return nil, err
+		}
+		for _, rule := range rules {
+			rulings = append(rulings, egress.Ruling{Rule: rule, Denied: denied, Earlier: r.At.Before(n.record.Started)})
 		}
 	}
-	return rules
+	return rulings, nil
 }
 
 // note journals a decision, the first time that this command gets it.

@@ -18,6 +18,7 @@ import (
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/internal/stdio"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
@@ -45,7 +46,7 @@ type task struct {
 	config  policy.Config
 	policy  policy.Policy
 	rules   []egress.Rule
-	streams *streams
+	streams *stdio.Streams
 	record  command
 	hints   []string
 
@@ -61,19 +62,32 @@ type task struct {
 // Run runs a command in the workspace's sandbox, and seals what it changed as a
 // step. If another command is running there, it joins that one: they share a
 // view and a step. Cancelling ctx stops the command, and keeps its changes.
+// If a stream fails and the exit status doesn't show it, there is both a Result and an error.
 func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	t, err := w.newTask(cmd)
 	if err != nil {
 		return nil, err
 	}
-	if t.streams, err = openStreams(cmd); err != nil {
+	t.streams, err = stdio.Open(cmd.Stdin, cmd.Stdout, cmd.Stderr)
+	if err != nil {
 		return nil, err
 	}
-	defer t.streams.close()
+	result, err := t.run(ctx)
+	t.streams.Close()
+	if err == nil {
+		err = t.streams.InputError()
+	}
+	if err == nil && result.ExitCode == 0 {
+		err = t.streams.OutputError() // otherwise the exit status tells of the broken pipe
+	}
+	return result, err
+}
+
+func (t *task) run(ctx context.Context) (*Result, error) {
 	if err := t.enter(ctx); err != nil {
 		return nil, err
 	}
-	scanner, base := t.scanner(t.head), w.project.newBaseline(t.head.Run.Start)
+	scanner, base := t.scanner(t.head), t.project.newBaseline(t.head.Run.Start)
 	defer base.close()
 	result, err := t.execute(ctx, scanner, base)
 	if err != nil {
@@ -181,10 +195,7 @@ func (t *task) execute(ctx context.Context, scanner *overlay.Scanner, base *base
 	stopping, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stop(nil)
 	defer context.AfterFunc(ctx, func() { stop(errors.New("cancelled")) })()
-	finishWatching := func() {}
-	if !t.joined {
-		finishWatching = t.watch(scanner, base)
-	}
+	finishWatching := t.watch(scanner, base)
 	network := t.newNetwork()
 	command := sandbox.Command{Argv: t.cmd.Argv, Dir: t.inside(t.cmd.Dir), Env: t.environ(), Timeout: t.policy.Timeout, Foreground: t.cmd.Foreground}
 	if most := t.cmd.MaxTime; most > 0 && (command.Timeout == 0 || most < command.Timeout) {
@@ -196,7 +207,7 @@ func (t *task) execute(ctx context.Context, scanner *overlay.Scanner, base *base
 	if t.policy.Net == policy.NetAllowlist {
 		command.Proxy = proxyVariables
 	}
-	ended, err := t.box.Run(stopping, command, t.streams.files, network.serve)
+	ended, err := t.box.Run(stopping, command, t.streams.Files, network.serve)
 	blocked := network.close()
 	finishWatching()
 	if err != nil {

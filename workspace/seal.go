@@ -169,7 +169,7 @@ func (w *Workspace) scanner(h *head) *overlay.Scanner {
 		s.Scratch = append(s.Scratch, slices.DeleteFunc(policy.Caches(string(r.Home)), func(path string) bool { return path == p.root })...)
 	}
 	for _, root := range r.Roots {
-		s.Roots = append(s.Roots, overlay.Root{Path: string(root.Path), Upper: w.live() + "/" + string(root.Upper), Copied: root.Copied, Empty: root.Empty})
+		s.Roots = append(s.Roots, overlay.Root{Path: string(root.Path), Upper: w.live() + "/" + string(root.Upper), Copied: root.Copied, Empty: root.Empty, Mode: root.Mode})
 		if root.Scratch {
 			s.Scratch = append(s.Scratch, string(root.Path))
 		}
@@ -178,7 +178,10 @@ func (w *Workspace) scanner(h *head) *overlay.Scanner {
 }
 
 func (w *Workspace) seal(h *head, s *overlay.Scanner, torn bool) (overlay.Layer, []overlay.Entry, error) {
-	s.Seen, s.Progress = w.loadSeen(), w.project.progress("sealing the step")
+	if err := sandbox.FinishLift(w.live() + "/run/control"); err != nil {
+		return overlay.Layer{}, nil, err
+	}
+	s.Seen, s.Progress = w.loadSeen(map[string]bool{}), w.project.progress("sealing the step")
 	return s.Seal(h.Run.ID, func(entries, prior []overlay.Entry) []overlay.Entry {
 		for i := 0; torn && i < len(entries); i++ {
 			if entries[i].After.Mode.IsRegular() {

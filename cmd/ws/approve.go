@@ -18,7 +18,7 @@ func approveCommand() command {
 	return command{
 		name: "approve", args: "[HOST[:PORT]]", summary: "list the hosts that tasks were refused, or grant one for a time", most: 1,
 		details: "A grant takes effect at once, in a task that is running too.",
-		flags:   []cli.Flag{valueFlag("for", "how long the grant lasts, a `TIME` (default: 15m)"), switchFlag("deny", "refuse the host, and end any grant of it")},
+		flags:   []cli.Flag{valueFlag("for", "how long the grant lasts, a `TIME` (default: 15m)"), switchFlag("deny", "refuse the host, over any grant, preset or wildcard")},
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			ctx := context.Background()
 			if len(c.args) == 0 && (c.flags.IsSet("for") || c.flags.IsSet("deny")) {

@@ -26,11 +26,21 @@ type Decision struct {
 	Refused string // why; "" if it was allowed
 }
 
+// Ruling is the user's own word on some destinations.
+type Ruling struct {
+	Rule
+	Denied bool
+	// Earlier means that it was made before the command started. Then a rule
+	// that names a host exactly is the later word on that host.
+	Earlier bool
+}
+
 // Proxy serves one command.
 type Proxy struct {
 	Rules []Rule
-	// Granted returns rules that were added while the task ran. It is asked before refusing.
-	Granted func() []Rule
+	// Rulings returns what the user has granted and denied by now, oldest first.
+	// The latest word on a destination decides.
+	Rulings func() ([]Ruling, error)
 	Decided func(Decision)
 	// Upstream picks the proxy to go through, if any.
 	Upstream func(*url.URL) (*url.URL, error)
@@ -78,13 +88,9 @@ func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ e
 	}
 	r.address = net.JoinHostPort(host, strconv.Itoa(int(port)))
 	matches := func(rule Rule) bool { return rule.matches(host, int(port)) }
-	names := func(rule Rule) bool { return matches(rule) && !rule.Wildcard && !rule.Preset }
-	rules := p.Rules
-	if !slices.ContainsFunc(rules, names) && p.Granted != nil {
-		rules = append(p.Granted(), rules...)
-	}
-	if !slices.ContainsFunc(rules, matches) {
-		return r, p.decide(r.address, "not on the allowlist")
+	rules, refused := p.allowing(matches)
+	if refused != "" {
+		return r, p.decide(r.address, refused)
 	}
 	if p.Upstream != nil {
 		if r.upstream, err = p.Upstream(&url.URL{Scheme: scheme, Host: r.address}); err != nil {
@@ -100,12 +106,46 @@ func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ e
 		}
 	}
 	for _, a := range addresses {
-		if !public(a) && !slices.ContainsFunc(rules, names) {
+		if !public(a) && !slices.ContainsFunc(rules, Rule.exact) {
 			return r, p.decide(r.address, "it resolves to a private address, which only its exact name allows")
 		}
 		r.direct = append(r.direct, netip.AddrPortFrom(a.Unmap(), uint16(port)))
 	}
 	return r, p.decide(r.address, "")
+}
+
+// allowing returns the rules that allow a destination, or else why none does.
+func (p *Proxy) allowing(matches func(Rule) bool) (rules []Rule, refused string) {
+	rulings, err := p.Rulings()
+	if err != nil {
+		return nil, "ws could not read what you have denied: " + err.Error()
+	}
+	var named []Rule
+	for _, rule := range p.Rules {
+		if !matches(rule) {
+			continue
+		}
+		rules = append(rules, rule)
+		if rule.exact() {
+			named = append(named, rule)
+		}
+	}
+	refused = "not on the allowlist"
+	for _, ruling := range rulings {
+		switch {
+		case !matches(ruling.Rule):
+		case !ruling.Denied:
+			rules = append(rules, ruling.Rule)
+		case ruling.Earlier:
+			rules, refused = slices.Clone(named), "you denied it"
+		default:
+			rules, refused = nil, "you denied it"
+		}
+	}
+	if len(rules) == 0 {
+		return nil, refused
+	}
+	return rules, ""
 }
 
 const dialTimeout = 15 * time.Second

@@ -45,7 +45,7 @@ func TestWhatIsAllowed(t *testing.T) {
 			t.Fatal(err)
 		}
 		var decisions []Decision
-		p := &Proxy{Rules: rules, Decided: func(d Decision) { decisions = append(decisions, d) }}
+		p := &Proxy{Rules: rules, Rulings: noRulings, Decided: func(d Decision) { decisions = append(decisions, d) }}
 		p.Resolve = func(context.Context, string) (addresses []netip.Addr, _ error) {
 			if c.resolvesTo == "" {
 				t.Errorf("%v: a name that is not allowed was resolved", c)
@@ -58,6 +58,50 @@ func TestWhatIsAllowed(t *testing.T) {
 		if _, err := p.route(t.Context(), "https", c.address); (err == nil) != c.allowed || len(decisions) != 1 || (decisions[0].Refused == "") != c.allowed {
 			t.Errorf("%v: got %v and %v", c, err, decisions)
 		}
+	}
+}
+
+func noRulings() ([]Ruling, error) { return nil, nil }
+
+// A ruling is +PATTERN for a grant, -PATTERN for a denial, and <PATTERN for a denial from before the command.
+func TestTheLatestWordDecides(t *testing.T) {
+	for _, c := range []struct {
+		allowlist, rulings string
+		allowed            bool
+	}{
+		{"", "+b.a.test", true},
+		{"", "+b.a.test -b.a.test:443", false},
+		{"", "+b.a.test -b.a.test:80", true},
+		{"", "+*.a.test <B.a.test", false},
+		{"", "+b.a.test:443 -*.a.test", false},
+		{"", "-*.a.test +b.a.test", true},
+		{"*.a.test", "<b.a.test", false},
+		{"b.a.test", "-b.a.test", false},
+		{"b.a.test", "<b.a.test", true},
+	} {
+		p := &Proxy{}
+		p.Rules, _ = ParseRules(strings.Fields(c.allowlist)...)
+		p.Rulings = func() (rulings []Ruling, _ error) {
+			for word := range strings.FieldsSeq(c.rulings) {
+				rules, err := ParseRules(word[1:])
+				if err != nil {
+					t.Fatal(err)
+				}
+				rulings = append(rulings, Ruling{Rule: rules[0], Denied: word[0] != '+', Earlier: word[0] == '<'})
+			}
+			return rulings, nil
+		}
+		_, refused := p.allowing(func(r Rule) bool { return r.matches("b.a.test", 443) })
+		if (refused == "") != c.allowed {
+			t.Errorf("%v: refused with %q", c, refused)
+		}
+	}
+}
+
+func TestUnreadableRulingsAllowNothing(t *testing.T) {
+	p := &Proxy{Rules: []Rule{{Host: "a.test"}}, Rulings: func() ([]Ruling, error) { return nil, os.ErrPermission }}
+	if rules, refused := p.allowing(func(Rule) bool { return true }); rules != nil || refused == "" {
+		t.Errorf("got %v, %q", rules, refused)
 	}
 }
 
@@ -80,6 +124,7 @@ func TestGoesThroughAnUpstreamProxy(t *testing.T) {
 	p := FromEnvironment([]Rule{{Host: "a.test"}}, func(name string) string {
 		return map[string]string{"all_proxy": "http://u:p@" + upstream.Listener.Addr().String()}[name]
 	})
+	p.Rulings = noRulings
 	p.Decided, p.Resolve = func(Decision) {}, func(context.Context, string) ([]netip.Addr, error) { return nil, os.ErrNotExist }
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -84,6 +84,9 @@ func isLoopback(host string) bool {
 	return host == "localhost" || address.IsLoopback()
 }
 
+// exact reports whether the user named this very host.
+func (r Rule) exact() bool { return !r.Wildcard && !r.Preset }
+
 func (r Rule) matches(host string, port int) bool {
 	if r.Port != 0 && r.Port != port {
 		return false
@@ -92,6 +95,28 @@ func (r Rule) matches(host string, port int) bool {
 		return err != nil && strings.HasSuffix(host, "."+r.Host)
 	}
 	return host == r.Host || r.Host == "localhost" && host == "127.0.0.1" || r.Host == "127.0.0.1" && host == "localhost"
+}
+
+// Covers reports whether the pattern outer stands for all that inner does.
+func Covers(outer, inner string) bool {
+	wide, err := ParseRules(outer)
+	if err != nil {
+		return false
+	}
+	narrow, err := ParseRules(inner)
+	if err != nil {
+		return false
+	}
+	for _, rule := range narrow {
+		host := rule.Host
+		if rule.Wildcard {
+			host = "*." + host // a name that only a wildcard matches
+		}
+		if !slices.ContainsFunc(wide, func(r Rule) bool { return r.matches(host, rule.Port) }) {
+			return false
+		}
+	}
+	return true
 }
 
 // Forwards returns the host's loopback addresses that the rules open. Programs

@@ -60,7 +60,7 @@ func (in *initProcess) run() {
 	}
 	in.Spec, in.listener, in.clients = spec, fds[0], 1
 	answer := reply{Event: ready}
-	if answer.Gaps, err = in.setUp(); err != nil {
+	if answer.Gaps, err = in.setUp(fds[2]); err != nil {
 		answer.Failure = err.Error()
 		if refused, ok := errors.AsType[*MountError](err); ok {
 			answer.Mount = refused.Path
@@ -91,7 +91,7 @@ func closeInherited() {
 	}
 }
 
-func (in *initProcess) setUp() (gaps Gaps, err error) {
+func (in *initProcess) setUp(notes int) (gaps Gaps, err error) {
 	in.meter = newMeter(in.Spec)
 	in.spawner = newSpawner(in)
 	// The spawner needs the view only for Landlock, so it does the rest meanwhile.
@@ -101,6 +101,7 @@ func (in *initProcess) setUp() (gaps Gaps, err error) {
 		if in.view, err = buildView(in.Mounts, in.Terminal); err != nil {
 			return gaps, err
 		}
+		in.view.notes = notes
 	}
 	if in.ownNetwork {
 		if in.forwarded, err = startNetwork(in.Forward); err != nil {
@@ -187,6 +188,9 @@ func (in *initProcess) leave(client *wire, result Result) {
 		for pause := 50 * time.Microsecond; hasChildren(); pause = min(2*pause, 20*time.Millisecond) {
 			in.killAll("")
 			time.Sleep(pause)
+		}
+		if in.view != nil {
+			in.view.stopLifting()
 		}
 	}
 	_ = send(client, reply{Event: exited, Result: result}) // it may be gone

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
 )
 
@@ -124,7 +125,11 @@ func (s *Sandbox) Setup(spec Spec, control string, lock int, meanwhile func()) (
 	if err != nil {
 		return Gaps{}, fmt.Errorf("listening at %s: %w", control, err)
 	}
-	err = send(s.wire, spec, listener, lock)
+	notes, err := unix.Open(fsx.Parent(control), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = send(s.wire, spec, listener, lock, notes)
+		unix.Close(notes)
+	}
 	unix.Close(listener)
 	if err != nil {
 		return Gaps{}, fmt.Errorf("starting the sandbox: %w", err)

@@ -93,7 +93,9 @@ func (v *view) prepareRename(pid int, dirfd int32, address uint64) {
 	for _, m := range slices.Backward(v.overlays) {
 		if fsx.Within(path, m.path) {
 			if rel := "." + path[len(m.path):]; rel != "." && m.isLower(rel) {
-				_ = m.lift(rel)
+				v.lifting.Lock()
+				_ = m.lift(rel, v.notes)
+				v.lifting.Unlock()
 			}
 			return
 		}
@@ -125,7 +127,7 @@ func (m mounted) isLower(rel string) bool {
 
 // lift hard-links a tree into a new directory, which copies it up, and only
 // when all of that has worked puts the new directory in the old one's place.
-func (m mounted) lift(rel string) error {
+func (m mounted) lift(rel string, notes int) error {
 	cut := strings.LastIndexByte(rel, '/')
 	parent, err := openBeneath(m.root, rel[:cut])
 	if err != nil {
@@ -133,20 +135,33 @@ func (m mounted) lift(rel string) error {
 	}
 	defer unix.Close(parent)
 	name, spare := rel[cut+1:], ".ws-lift-"+rand.Text()[:8]
-	if err := linkTree(parent, name, parent, spare); err != nil {
-		return errors.Join(err, removeTree(parent, spare, false))
-	}
-	if err := removeTree(parent, name, true); err != nil {
-		// Somebody is writing there, or the disk is full. Put back what has gone.
-		if linkTree(parent, spare, parent, name) == nil {
-			return errors.Join(err, removeTree(parent, spare, false))
-		}
+	note, err := m.noteLift(notes, rel, spare)
+	if err != nil {
 		return err
 	}
-	return unix.Renameat(parent, spare, parent, name)
+	defer note.remove()
+	err = linkTree(parent, name, parent, spare)
+	if err == nil {
+		err = note.advance(spareIsWhole)
+	}
+	if err != nil {
+		return errors.Join(err, removeTree(parent, spare, false))
+	}
+	err = removeTree(parent, name, true)
+	if err == nil {
+		return unix.Renameat(parent, spare, parent, name)
+	}
+	// Somebody is writing there, or the disk is full. Put back what has gone.
+	if linkTree(parent, spare, parent, name) == nil && note.advance(originalIsWhole) == nil {
+		return errors.Join(err, removeTree(parent, spare, false))
+	}
+	return err
 }
 
 func linkTree(fromDir int, from string, toDir int, to string) error {
+	if liftsStopped.Load() {
+		return unix.ECANCELED
+	}
 	source, err := openBeneath(fromDir, from)
 	if err == unix.ENOTDIR || err == unix.ELOOP {
 		if err = unix.Linkat(fromDir, from, toDir, to, 0); err == unix.EEXIST {
@@ -183,6 +198,9 @@ func linkTree(fromDir int, from string, toDir int, to string) error {
 // removeTree with onlyLinked stops at a file that has no other name, which
 // another process must have just made.
 func removeTree(parent int, name string, onlyLinked bool) error {
+	if liftsStopped.Load() {
+		return unix.ECANCELED
+	}
 	dir, err := openBeneath(parent, name)
 	if err == unix.ENOTDIR || err == unix.ELOOP {
 		var st unix.Stat_t

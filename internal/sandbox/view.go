@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
@@ -22,12 +23,16 @@ type view struct {
 	writable []string
 	devices  []string
 	masks    int
+
+	notes   int        // the directory for a lift's note, on a mount that stays writable
+	lifting sync.Mutex // held while a directory is lifted
 }
 
 // mounted is an overlay, with what is needed to tell where a directory lives.
 type mounted struct {
 	path        string
 	root, upper int
+	upperPath   string // outside the sandbox
 	lowers      []int
 }
 
@@ -116,7 +121,13 @@ func (v *view) mountOne(m Mount, lowers []int) error {
 	}
 	root, err := unix.Open(m.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	v.writable = append(v.writable, m.Path)
-	v.overlays = append(v.overlays, mounted{m.Path, root, v.handles[m.Source], lowers})
+	v.overlays = append(v.overlays, mounted{
+		path: m.Path, root: root, upper: v.handles[m.Source], upperPath: m.Source, lowers: lowers,
+	})
+	// The kernel makes these with mode 000, on which the user's rm -rf would fail.
+	for _, name := range []string{"work", "work/incompat", "work/incompat/volatile", "work/incompat/volatile/dirty"} {
+		_ = unix.Fchmodat(v.handles[m.Work], name, 0o700, 0)
+	}
 	return err
 }
 
