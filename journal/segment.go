@@ -193,6 +193,16 @@ func (l *Log) closedOrOpen(number int) (lines [][]byte, first Record, err error)
 	return lines, first, err
 }
 
+// Oldest returns the number of the first record that has not expired; 0 if there is none.
+func (l *Log) Oldest() (int64, error) {
+	numbers, err := segments(l.fs, l.dir)
+	if err != nil || len(numbers) == 0 {
+		return 0, err
+	}
+	_, first, err := l.closedOrOpen(numbers[0])
+	return first.Seq, err
+}
+
 // Expire deletes the closed segments that hold only records older than both the
 // time before and the record keep. What remains still verifies.
 func (l *Log) Expire(before time.Time, keep int64) error {

@@ -44,6 +44,9 @@ func (s *Scanner) before(f *found) (Version, error) {
 	if shown := s.shownDir(f); shown.Exists() {
 		return Version{Mode: shown}, nil // the user has removed or replaced it since
 	}
+	if !untouched && !f.listed && f.st.IsDir() && f.hasOrigin() {
+		return Version{Mode: f.st.Mode}, nil // likewise: only a directory that was copied up has an origin
+	}
 	if !st.Exists() {
 		return Version{Unknown: !untouched && f.hadOriginal()}, nil
 	}
@@ -63,8 +66,10 @@ func (f *found) hadOriginal() bool {
 		return f.was.Exists()
 	}
 	// An upper file with an origin was copied up. Unless it was renamed after its last write, that was from here.
-	return f.st.IsRegular() && f.st.Ctime == f.st.Mtime && xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil
+	return f.st.IsRegular() && f.st.Ctime == f.st.Mtime && f.hasOrigin()
 }
+
+func (f *found) hasOrigin() bool { return xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil }
 
 // shownDir returns the mode that a directory without an entry had in the run's
 // view, if something other than the real directory tells; otherwise 0.

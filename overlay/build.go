@@ -46,7 +46,8 @@ func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
 func essential(entries []Entry) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
-		if !e.Unchanged() || e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path) {
+		leadsToKept := e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
+		if !e.Unchanged() || leadsToKept || carriesLog(entries, e) {
 			kept = append(kept, *e)
 		}
 	}

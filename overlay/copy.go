@@ -12,6 +12,7 @@ import (
 
 	continuity "github.com/containerd/continuity/fs"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sqlite"
 	"golang.org/x/sys/unix"
 )
 
@@ -184,7 +185,10 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 		if len(listing) > 0 && listing[0].Rel == rel {
 			was, listing = listing[0], listing[1:]
 		}
-		add(rel, was.Mode, st, was.Mode != st.Mode || !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime))
+		changed := was.Mode != st.Mode || !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime)
+		// An overlay would have copied up a database in order to write its log.
+		logged := st.IsRegular() && sqlite.Fits(st.Size) && fsx.Probe(root.Upper+rel+sqlite.Log).Size > 0
+		add(rel, was.Mode, st, changed || logged)
 	})
 	for _, gone := range listing {
 		add(gone.Rel, gone.Mode, fsx.Stat{}, true)

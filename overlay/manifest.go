@@ -147,34 +147,63 @@ func (s Store) ReadManifest(dir, hash string) ([]Entry, error) {
 	if sum := sha256.Sum256(data); hex.EncodeToString(sum[:]) != hash || !bytes.HasPrefix(data, []byte(manifestMagic)) {
 		return nil, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
 	}
-	d := decoder{data: data[len(manifestMagic):], root: s.Dir, dirs: map[string]string{"": ""}}
-	entries := make([]Entry, d.number())
-	for i := range entries {
-		e := &entries[i]
-		e.Path, e.Flags = string(d.bytes(d.number())), Flags(d.number())
-		d.version(e.Path, &e.Before)
-		d.version(e.Path, &e.After)
+	entries, whole := decodeManifest(data[len(manifestMagic):], s.Dir)
+	if !whole {
+		return nil, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
 	}
 	return entries, nil
 }
 
-// decoder trusts its input, which has matched the hash in the journal.
+// decodeManifest reads what follows a manifest's first line. root is the store's directory.
+func decodeManifest(data []byte, root string) (entries []Entry, whole bool) {
+	const smallestEntry = 7
+	d := decoder{data: data, root: root, dirs: map[string]string{"": ""}}
+	count := d.number()
+	if count < 0 || count > int64(len(data))/smallestEntry {
+		return nil, false
+	}
+	entries = make([]Entry, count)
+	for i := range entries {
+		e := &entries[i]
+		e.Path = d.string()
+		e.Flags = Flags(d.number())
+		d.version(e.Path, &e.Before)
+		d.version(e.Path, &e.After)
+		if d.broken || !strings.HasPrefix(e.Path, "/") || e.Before.Size < 0 || e.After.Size < 0 {
+			return nil, false
+		}
+	}
+	return entries, !d.broken && len(d.data) == 0
+}
+
+// decoder takes fields from the front of data, and gives zeros once it is broken.
 type decoder struct {
-	data []byte
-	root string
-	dirs map[string]string
+	data   []byte
+	root   string
+	dirs   map[string]string
+	broken bool
 }
 
 func (d *decoder) number() int64 {
 	n, size := binary.Varint(d.data)
+	if size <= 0 {
+		d.broken = true
+		return 0
+	}
 	d.data = d.data[size:]
 	return n
 }
 
 func (d *decoder) bytes(n int64) (b []byte) {
+	if n < 0 || n > int64(len(d.data)) {
+		d.broken = true
+		return nil
+	}
 	b, d.data = d.data[:n], d.data[n:]
 	return b
 }
+
+func (d *decoder) string() string { return string(d.bytes(d.number())) }
 
 func (d *decoder) version(path string, v *Version) {
 	v.Mode = fsx.Mode(d.number())
@@ -184,9 +213,9 @@ func (d *decoder) version(path string, v *Version) {
 	}
 	v.Size, v.Ino, v.Ctime, v.Mtime = d.number(), uint64(d.number()), d.number(), d.number()
 	if v.Mode.IsRegular() {
-		v.Hash = fsx.Hash(d.bytes(int64(len(v.Hash))))
+		copy(v.Hash[:], d.bytes(int64(len(v.Hash))))
 	} else {
-		v.Link = string(d.bytes(d.number()))
+		v.Link = d.string()
 	}
 	name := d.bytes(d.number())
 	dir, seen := d.dirs[string(name)]
@@ -195,7 +224,7 @@ func (d *decoder) version(path string, v *Version) {
 		d.dirs[string(name)] = dir
 	}
 	if marks&markOwnPath == 0 {
-		path = string(d.bytes(d.number()))
+		path = d.string()
 	}
 	v.Source = fsx.Source{Dir: dir, Rel: path, Packed: marks&markPacked != 0, Offset: d.number()}
 }

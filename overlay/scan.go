@@ -207,6 +207,10 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 		}
 		return err
 	})
+	if err == nil && how != unread {
+		s.doubtForeignLogs(entries)
+		s.followMarkers(entries)
+	}
 	return entries, err
 }
 

@@ -135,7 +135,7 @@ func (s Store) stale(stack Stack) (bool, error) {
 	}
 	entries, err := s.Fold(stack)
 	for i := range entries {
-		if e := &entries[i]; e.Unchanged() && isLeaf(entries, i) && e.Flags&Hidden == 0 {
+		if e := &entries[i]; e.Unchanged() && isLeaf(entries, i) && e.Flags&Hidden == 0 && !carriesLog(entries, e) {
 			if now, _, err := Real(e.Path, e.Before); err != nil || !now.Same(e.Before) {
 				return true, nil
 			}

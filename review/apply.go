@@ -3,9 +3,11 @@
 package review
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sqlite"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/rollback"
 )
@@ -13,7 +15,8 @@ import (
 // Transaction returns the file operations that carry out a classified Review
 // without conflicts, to be staged in dir, and the entries that would undo them.
 func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
-	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(r.Changes)), Unchanged: r.git.Unchanged}
+	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(r.Changes)), Unchanged: map[string]fsx.Stat{}}
+	maps.Copy(plan.Unchanged, r.git.Unchanged)
 	for i, c := range r.Changes {
 		content := rollback.Content{Mode: c.New.Mode, Size: c.New.Size, Hash: c.New.Hash, Link: c.New.Link, Source: c.New.Source}
 		// A replaced file gets the present time, as in git checkout, so that build
@@ -39,8 +42,28 @@ func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 		e.Before.Ino, e.After.Source = 0, kept
 		undo = append(undo, e)
 	}
+	for _, c := range r.companions {
+		if _, suffix := sqlite.Split(c.Path); suffix == sqlite.Index {
+			continue
+		}
+		plan.Unchanged[c.Path] = c.real
+		// The undo must know whether they are still what the other files belong with.
+		same := c.Old
+		same.Source = fsx.Source{}
+		undo = append(undo, overlay.Entry{Path: c.Path, Before: same, After: same})
+	}
 	overlay.Sort(undo)
 	return plan, undo
+}
+
+// Indexes returns the git index files that the changes write.
+func (r *Review) Indexes() (paths []string) {
+	for _, c := range r.Changes {
+		if _, rel := r.split(c.Path); rel == "index" && c.New.Mode.IsRegular() {
+			paths = append(paths, c.Path)
+		}
+	}
+	return paths
 }
 
 // Entries returns the changes as a layer that shows the project as applying would leave it.

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/inuse"
 	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
@@ -30,6 +31,12 @@ type Finding struct {
 
 // Damaged is the rule for content that a crash has spoiled. It can't be allowed.
 const Damaged = "damaged"
+
+// These two rules always block, unless they are allowed.
+const (
+	InUse     = "in-use"    // a process is writing to a file that would be replaced
+	Unchecked = "unchecked" // a guard could not run
+)
 
 func (f Finding) String() string {
 	where := text.Path(f.Path)
@@ -51,26 +58,65 @@ type Rules struct {
 	Commit bool
 	// OnlyBlocking spares reading every file when no rule about content blocks.
 	OnlyBlocking bool
+	// Undo says that the changes bring back what the user had, so that only what they replace is of interest.
+	Undo bool
 }
 
 // Inspect sets the findings of a classified Review, the blocking ones first.
 func (r *Review) Inspect(ctx context.Context, rules Rules) {
+	var found []Finding
+	switch {
+	case rules.Undo:
+		found = slices.Concat(r.unchecked(), r.inUse())
+	case rules.Commit:
+		found = slices.DeleteFunc(r.inspectEach(rules), func(f Finding) bool { return f.Rule == "auto-run" })
+	default:
+		found = slices.Concat(r.gitExec(ctx), r.unchecked(), r.inUse(), r.massDelete(), r.inspectEach(rules), r.ignoredPrograms())
+	}
+	var blocking, notes []Finding
+	for _, f := range found {
+		f.Blocking = f.Rule == Damaged || f.Rule == InUse || f.Rule == Unchecked || slices.Contains(rules.Blocking, f.Rule)
+		if f.Blocking {
+			blocking = append(blocking, f)
+		} else {
+			notes = append(notes, f)
+		}
+	}
+	r.Findings = append(blocking, notes...)
+}
+
+func (r *Review) inspectEach(rules Rules) []Finding {
 	each := make([][]Finding, len(r.Changes))
 	_ = r.each(len(r.Changes), func(i int) error {
 		each[i] = r.inspect(r.Changes[i], rules)
 		return nil
 	})
-	if r.Findings = slices.Concat(each...); rules.Commit {
-		r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Rule == "auto-run" })
-	} else {
-		r.Findings = slices.Concat(r.gitExec(ctx), r.massDelete(), r.Findings, r.ignoredPrograms())
+	return slices.Concat(each...)
+}
+
+func (r *Review) unchecked() []Finding {
+	if r.git.Unchecked == nil {
+		return nil
 	}
-	for i, f := range r.Findings {
-		r.Findings[i].Blocking = f.Rule == Damaged || slices.Contains(rules.Blocking, f.Rule)
+	message := "ws can't tell whether the repository has all the objects that this needs: " + r.git.Unchecked.Error()
+	return []Finding{{Rule: Unchecked, Message: message}}
+}
+
+func (r *Review) inUse() (found []Finding) {
+	var paths []string
+	for _, c := range slices.Concat(r.Changes, r.companions) {
+		if c.real.IsRegular() {
+			paths = append(paths, c.Path)
+		}
 	}
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
-		return map[bool]int{true: 1}[b.Blocking] - map[bool]int{true: 1}[a.Blocking]
-	})
+	writers := inuse.Writers(paths)
+	for _, path := range paths {
+		if who := writers[path]; who != "" {
+			message := who + " has it open for writing, and would go on writing to the old file"
+			found = append(found, Finding{Rule: InUse, Path: r.Name(path), Message: message})
+		}
+	}
+	return found
 }
 
 func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
@@ -100,12 +146,15 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if c.New.Mode.IsLink() && !fsx.Within(r.follow(c), r.Root) {
 		add("link-escape", 0, "it leads out of the project, to "+text.Path(r.follow(c)))
 	}
-	if rules.OnlyBlocking && !slices.Contains(rules.Blocking, "secret") && !slices.Contains(rules.Blocking, "hidden-text") {
+	contentBlocks := slices.Contains(rules.Blocking, "secret") || slices.Contains(rules.Blocking, "hidden-text")
+	if rules.OnlyBlocking && !contentBlocks {
 		return found
 	}
 	data, isText, err := c.New.Text()
 	if errors.Is(err, overlay.ErrDamaged) && !c.damaged && c.New.Ino == 0 {
 		add(Damaged, 0, "the workspace's copy is no longer what the task wrote")
+	} else if err != nil && contentBlocks && !c.damaged {
+		add(Unchecked, 0, "it changed while it was being searched, or can't be read: "+err.Error())
 	}
 	if isText && c.New.Mode.IsRegular() {
 		inspectText(c, string(data), add)

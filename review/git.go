@@ -89,7 +89,7 @@ func (r *Review) commits(ctx context.Context, ref gitstate.RefChange) (lines []s
 		dir = r.repo.Common
 	}
 	list := func(mark, from, to string) {
-		commits, err := gitstate.Commits(ctx, dir, r.layers(dir), from, to, shownCommits+1)
+		commits, err := r.repo.Commits(ctx, dir, r.layers(dir), from, to, shownCommits+1)
 		if err != nil {
 			lines = append(lines, "    its commits can't be read: "+text.Line(err.Error()))
 		}
@@ -138,20 +138,24 @@ func (r *Review) GitDirs() (dirs []string) {
 	return slices.Compact(dirs)
 }
 
-// CheckCommits makes it a conflict to point a ref at commits that neither the
-// workspace nor the repository has, as when the user has pruned them since.
-func (r *Review) CheckCommits(ctx context.Context) {
-	for _, ref := range r.git.Refs[:min(len(r.git.Refs), shownRefs)] {
-		dir, c := ref.Dir, r.find(ref.Dir+"/"+ref.Name)
-		if dir == r.repo.Dir {
-			dir = r.repo.Common
-		}
-		if c == nil || r.layers == nil || !gitstate.IsObjectName(ref.New) || !fsx.Probe(dir+"/objects").IsDir() {
-			continue
-		}
-		_, err := gitstate.Commits(ctx, dir, r.layers(dir), "", ref.New, 1000)
-		if err != nil && (strings.Contains(err.Error(), "bad object "+ref.New) || strings.Contains(err.Error(), "Failed to traverse")) {
-			c.Conflict = "commits that it needs are no longer in the repository"
-		}
+// CheckCommits has nothing left to do.
+//
+// Deprecated: Plan itself makes it a conflict to rely on objects that are gone.
+func (r *Review) CheckCommits(context.Context) {}
+
+// Dropped is the user's commits that a preference for the workspace takes off a ref.
+type Dropped struct {
+	Repository string   `json:"repository"` // the git directory, as Name gives it
+	Ref        string   `json:"ref"`
+	Was        string   `json:"was"`     // the object that the user had it at
+	Reflog     string   `json:"reflog"`  // the ref whose log still leads there
+	Commits    []string `json:"commits"` // short names and subjects, newest first
+}
+
+// Dropped returns the refs that lose the value which the user gave them.
+func (r *Review) Dropped() (all []Dropped) {
+	for _, o := range r.git.Overrides {
+		all = append(all, Dropped{r.Name(o.Dir), o.Name, o.Old, o.Log, append([]string{}, o.Dropped...)})
 	}
+	return all
 }

@@ -3,6 +3,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -16,49 +17,62 @@ import (
 
 // gitExec finds what would make the user's own git run a program of the task's choosing.
 func (r *Review) gitExec(ctx context.Context) (found []Finding) {
-	var hooks, included []string
-	// Each real repository around a change may take hooks or settings from elsewhere.
-	consulted := map[string]bool{}
-	consult := func(repo gitstate.Repo) {
-		if repo.Top != "" {
-			dir, files := repo.Trusted(ctx)
-			if dir == "" {
-				dir = repo.Common + "/hooks"
-			} else if hooks = append(hooks, dir); fsx.Base(dir) == "_" {
-				hooks = append(hooks, fsx.Parent(dir)) // husky's shims run the scripts beside their directory
-			}
-			hooks, included = append(hooks, gitstate.LinkedHooks(dir)...), append(included, files...)
-		}
-	}
-	if len(r.Changes) > 0 {
-		consult(r.repo)
-	}
-	for _, c := range r.Changes {
-		if c.Scope == Git || !c.real.Exists() && r.find(fsx.Parent(c.Path)) != nil {
-			continue
-		}
-		for dir := fsx.Parent(c.Path); fsx.Beneath(dir, r.Root) && !consulted[dir]; dir = fsx.Parent(dir) {
-			consulted[dir] = true
-			consult(gitstate.At(dir))
+	var trusted gitstate.Trusted
+	for _, repo := range r.repositoriesAround() {
+		if err := trusted.Add(ctx, repo); err != nil {
+			message := "ws can't tell which files git runs as hooks: " + err.Error()
+			found = append(found, Finding{Rule: "git-exec", Path: r.Name(repo.Dir), Message: message})
 		}
 	}
 	for _, c := range r.Changes {
 		if !c.New.Mode.Exists() || c.New.Mode.IsDir() {
 			continue
 		}
-		why := r.metadataRisk(c)
-		switch {
-		case why != "":
-		case fsx.WithinAny(c.Path, hooks) || c.New.Mode.IsLink() && fsx.HoldsAny(c.Path, hooks):
-			why = "git runs this as a hook"
-		case slices.Contains(included, c.Path) || c.Scope == Outside && (fsx.Base(c.Path) == ".gitconfig" || strings.HasSuffix(c.Path, "/git/config")):
-			why = configRisk(c, false)
-		}
+		why := cmp.Or(r.metadataRisk(c), trustedRisk(c, &trusted))
 		if why != "" {
 			found = append(found, Finding{Rule: "git-exec", Path: r.Name(c.Path), Message: why})
 		}
 	}
 	return found
+}
+
+// repositoriesAround returns the real repositories that changes lie in. Each may take hooks or settings from elsewhere.
+func (r *Review) repositoriesAround() (repos []gitstate.Repo) {
+	if len(r.Changes) > 0 && r.repo.Top != "" {
+		repos = append(repos, r.repo)
+	}
+	seen := map[string]bool{}
+	for _, c := range r.Changes {
+		if c.Scope == Git {
+			continue
+		}
+		for dir := fsx.Parent(c.Path); fsx.Beneath(dir, r.Root) && !seen[dir]; dir = fsx.Parent(dir) {
+			seen[dir] = true
+			if own := r.find(dir); own != nil && own.Kind() == Added {
+				continue
+			}
+			if nested := r.repo.At(dir); nested.Top != "" {
+				repos = append(repos, nested)
+			}
+		}
+	}
+	return repos
+}
+
+// trustedRisk judges a file by what the real configuration makes of it.
+func trustedRisk(c *Change, trusted *gitstate.Trusted) string {
+	inHooks := fsx.WithinAny(c.Path, trusted.Hooks) && !strings.HasSuffix(c.Path, ".sample")
+	if inHooks || c.New.Mode.IsLink() && fsx.HoldsAny(c.Path, trusted.Hooks) {
+		return "git runs this as a hook"
+	}
+	if setting := trusted.Runs(c.Path); setting != "" {
+		return "git runs this, by the setting " + setting
+	}
+	usersOwn := c.Scope == Outside && (fsx.Base(c.Path) == ".gitconfig" || strings.HasSuffix(c.Path, "/git/config"))
+	if usersOwn || slices.Contains(trusted.Included, c.Path) {
+		return configRisk(c, false)
+	}
+	return ""
 }
 
 func configRisk(c *Change, submodule bool) string {
@@ -105,8 +119,10 @@ func (r *Review) metadataRisk(c *Change) string {
 			return "it makes a repository of a directory that has a config file"
 		}
 	}
+	readable := true
 	content := func() string {
-		data, _, _ := c.New.Text()
+		data, isText, _ := c.New.Text()
+		readable = isText
 		return strings.TrimSpace(string(data))
 	}
 	// A pointer is harmless if it leads into a git directory, all of whose files are judged too.
@@ -137,6 +153,9 @@ func (r *Review) metadataRisk(c *Change) string {
 				return "continuing the rebase would run: " + strings.Join(words[1:], " ")
 			}
 		}
+	}
+	if !readable {
+		return "git would obey this file, and ws can't read it"
 	}
 	return ""
 }

@@ -3,15 +3,14 @@
 package review
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 )
 
@@ -25,13 +24,17 @@ type Options struct {
 	Undo bool
 	// Layers returns the workspace's copies of a directory, in which commits are looked up.
 	Layers func(dir string) []string
+	// Running means that a task is still writing the entries.
+	Running bool
+	// Env is the environment that git runs in; default this process's.
+	Env []string
 	// Progress is called while files are compared and inspected, from any goroutine.
 	Progress func(done, total int)
 }
 
 // New returns a Review with no changes.
 func New(o Options) *Review {
-	return &Review{Root: o.Root, repo: gitstate.Around(o.Root, o.Home), git: &gitstate.Resolution{}, layers: o.Layers, progress: o.Progress}
+	return &Review{Root: o.Root, repo: gitstate.Around(o.Root, o.Home, o.Env), git: &gitstate.Resolution{}, layers: o.Layers, progress: o.Progress}
 }
 
 // Recorded describes entries as they were made, whatever the real files are now.
@@ -54,19 +57,27 @@ func Recorded(entries []overlay.Entry, o Options) *Review {
 
 type planner struct {
 	Options
+	review  *Review
 	entries []overlay.Entry
 	changes map[string]*Change
 }
 
-// Plan merges sorted entries with the real files.
-func Plan(entries []overlay.Entry, o Options) (r *Review, err error) {
-	if r = New(o); o.Prefer == nil {
+// Plan is PlanContext without a way to cancel it.
+func Plan(entries []overlay.Entry, o Options) (*Review, error) {
+	return PlanContext(context.Background(), entries, o)
+}
+
+// PlanContext merges sorted entries with the real files.
+func PlanContext(ctx context.Context, entries []overlay.Entry, o Options) (r *Review, err error) {
+	r = New(o)
+	if o.Prefer == nil {
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
-	if entries, r.git, err = r.repo.Resolve(entries, gitstate.Options{Prefer: o.Prefer, Undo: o.Undo}); err != nil {
+	entries, r.git, err = r.repo.Resolve(ctx, entries, gitstate.Options{Prefer: o.Prefer, Undo: o.Undo, Running: o.Running})
+	if err != nil {
 		return nil, err
 	}
-	p := planner{Options: o, entries: entries, changes: make(map[string]*Change, len(entries))}
+	p := planner{Options: o, review: r, entries: entries, changes: make(map[string]*Change, len(entries))}
 	changes := make([]*Change, len(entries))
 	err = r.each(len(entries), func(i int) (err error) {
 		if e := &entries[i]; !e.Unchanged() {
@@ -81,16 +92,12 @@ func Plan(entries []overlay.Entry, o Options) (r *Review, err error) {
 	for _, c := range changes {
 		p.changes[c.Path] = c
 	}
-	for _, c := range slices.Backward(changes) {
-		if err := p.checkEmptied(c); err != nil {
-			return nil, err
-		}
+	if err := p.mergeDatabases(); err != nil {
+		return nil, err
 	}
-	p.keepRepositories(changes)
-	for _, c := range changes {
-		if err := p.checkParent(c); err != nil {
-			return nil, err
-		}
+	changes = p.sorted(changes)
+	if err := p.checkDirectories(changes); err != nil {
+		return nil, err
 	}
 	for path, why := range r.git.Conflicts {
 		if p.changes[path] == nil {
@@ -98,11 +105,17 @@ func Plan(entries []overlay.Entry, o Options) (r *Review, err error) {
 		}
 		p.changes[path].Conflict = why
 	}
-	r.Changes = slices.DeleteFunc(changes, func(c *Change) bool { return p.changes[c.Path] != c })
-	if len(r.Changes) != len(p.changes) {
-		r.Changes = slices.SortedFunc(maps.Values(p.changes), func(a, b *Change) int { return fsx.Compare(a.Path, b.Path) })
+	r.Changes = p.sorted(changes)
+	return r, r.noteStakes()
+}
+
+// sorted returns the changes in order. Usually an earlier list of them needs no sorting again.
+func (p *planner) sorted(earlier []*Change) []*Change {
+	still := slices.DeleteFunc(earlier, func(c *Change) bool { return p.changes[c.Path] != c })
+	if len(still) == len(p.changes) {
+		return still
 	}
-	return r, nil
+	return slices.SortedFunc(maps.Values(p.changes), func(a, b *Change) int { return fsx.Compare(a.Path, b.Path) })
 }
 
 // merge returns the change for one entry, or nil if there is nothing to do.
@@ -111,38 +124,62 @@ func (p *planner) merge(e *overlay.Entry) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Change{Path: e.Path, Old: mine, New: e.After, real: st, Hidden: e.Flags&overlay.Hidden != 0, damaged: e.Flags&overlay.Torn != 0}
-	base, prefer := e.Before, p.Prefer(e.Path)
-	if e.Flags&overlay.Marked != 0 {
-		if data, isText, _ := c.New.Text(); isText && diff.HasMarkers(data) {
-			if prefer == diff.Neither {
-				c.Conflict = "it still has the conflict markers that ws sync wrote"
-				return c, nil
-			}
-			c.New = overlay.WithData(c.New.Mode, diff.Settle(data, prefer))
+	base, theirs, prefer := e.Before, e.After, p.Prefer(e.Path)
+	c := &Change{Path: e.Path, Old: mine, New: theirs, real: st, Hidden: e.Flags&overlay.Hidden != 0, damaged: e.Flags&overlay.Torn != 0}
+	if marked := markedText(e); marked != nil {
+		if prefer == diff.Neither {
+			c.Conflict = stillMarked
+			return c, nil
 		}
+		theirs = settleMarkers(e, marked, prefer)
+		c.New = theirs
 	}
 	switch {
-	case mine.Same(c.New):
+	case mine.Same(theirs):
 		return nil, nil
 	case mine.Same(base):
 		return c, nil
-	case mine.Mode.IsDir() && c.New.Mode.IsDir() && !base.Mode.IsDir():
-		return nil, nil // both made it
-	case mine.Mode.IsDir() && base.Mode.IsDir() && !c.New.Mode.IsDir():
-		return c, nil // what counts is what is in it
-	case mine.Mode.IsRegular() && base.Mode.IsRegular() && c.New.Mode.IsRegular():
+	case p.Undo && mine.Mode.IsDir() && theirs.Mode.IsDir() && !base.Mode.IsDir():
+		return nil, nil // the user has brought it back already
+	case mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular():
 		c.Conflict, err = mergeFile(c, base, prefer)
 	default:
 		c.Conflict = describe(c, base)
 	}
 	if c.Conflict != "" && prefer == diff.Theirs {
-		c.Conflict, c.New = "", e.After
+		c.Conflict, c.New = "", theirs
 	}
 	if c.Conflict != "" && prefer == diff.Mine || c.Conflict == "" && mine.Same(c.New) {
 		return nil, err
 	}
 	return c, err
+}
+
+const stillMarked = "it still has the conflict markers that ws sync wrote"
+
+// HasMarkers reports whether the conflict is that of an earlier sync, not yet edited away.
+func (c *Change) HasMarkers() bool { return c.Conflict == stillMarked }
+
+// markedText returns an entry's content if the markers of a sync are still in it.
+func markedText(e *overlay.Entry) []byte {
+	if e.Flags&overlay.Marked == 0 || !e.After.Mode.IsRegular() || e.After.Size > overlay.MaxText {
+		return nil
+	}
+	data, err := e.After.Read()
+	if err != nil || !diff.HasMarkers(data) {
+		return nil // content that can't be read can't be applied either
+	}
+	return data
+}
+
+// settleMarkers returns one side of a marked file, which may be that there is no file.
+func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Version {
+	settled := diff.Settle(marked, prefer)
+	deleted := prefer == diff.Theirs && diff.MarksDeletion(marked) || prefer == diff.Mine && !e.Before.Mode.Exists()
+	if deleted && len(settled) == 0 {
+		return overlay.Version{}
+	}
+	return overlay.WithData(e.After.Mode, settled)
 }
 
 // mergeFile merges mode and content, each by itself. After a conflict in text, New has markers.
@@ -186,6 +223,8 @@ func describe(c *Change, base overlay.Version) string {
 		return "you deleted it while the task was changing it"
 	case base.Unknown:
 		return "you changed it while the task ran, and what the task started from is not known"
+	case mine.IsDir() && theirs.IsDir():
+		return "you and the task gave it different modes"
 	case !base.Mode.Exists():
 		return "you and the task both added it"
 	case !mine.Exists():
@@ -194,94 +233,4 @@ func describe(c *Change, base overlay.Version) string {
 		return "you changed it, and the task deleted it"
 	}
 	return "you and the task both changed it, in ways that can't be merged"
-}
-
-// checkEmptied lets a directory go only if all that is in it goes too.
-func (p *planner) checkEmptied(c *Change) error {
-	if !c.Old.Mode.IsDir() || c.New.Mode.IsDir() || c.Conflict != "" {
-		return nil
-	}
-	names, err := fsx.Disk.ReadDir(c.Path)
-	if err != nil {
-		return err
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return p.changes[c.Path+"/"+name] != nil })
-	switch prefer := p.Prefer(c.Path); {
-	case len(names) == 0:
-	case prefer == diff.Mine || p.Undo && !c.New.Mode.Exists():
-		delete(p.changes, c.Path)
-	case prefer == diff.Theirs:
-		for _, name := range names {
-			child, err := p.force(c.Path+"/"+name, overlay.Version{})
-			if err == nil {
-				err = p.checkEmptied(child)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	default:
-		c.Conflict = fmt.Sprintf("the task deleted it, but it holds %s that the task never saw (%s)", text.Count(len(names), "entry"), text.Path(names[0]))
-	}
-	return nil
-}
-
-// keepRepositories lets a git directory be deleted only whole: if it must stay for
-// one file of the user's, then without the others that file would be useless.
-func (p *planner) keepRepositories(changes []*Change) {
-	for i, c := range changes {
-		if fsx.Base(c.Path) != ".git" || !c.Old.Mode.IsDir() || c.New.Mode.IsDir() || p.changes[c.Path] == c {
-			continue
-		}
-		for _, inside := range changes[i+1:] {
-			if !fsx.Beneath(inside.Path, c.Path) {
-				break
-			}
-			delete(p.changes, inside.Path)
-		}
-		if p.Prefer(c.Path) == diff.Neither {
-			c.Conflict, p.changes[c.Path] = "this would delete a repository that you have since worked in", c
-		}
-	}
-}
-
-// force adds a change that the task did not make but that one of its changes needs.
-func (p *planner) force(path string, v overlay.Version) (*Change, error) {
-	mine, st, err := overlay.Real(path, overlay.Version{})
-	p.changes[path] = &Change{Path: path, Old: mine, New: v, real: st}
-	return p.changes[path], err
-}
-
-// checkParent makes sure that a new entry will have a directory to go in.
-func (p *planner) checkParent(c *Change) error {
-	if c.Old.Mode.Exists() || !c.New.Mode.Exists() || p.changes[c.Path] != c {
-		return nil
-	}
-	dir := fsx.Parent(c.Path)
-	if parent := p.changes[dir]; parent != nil && parent.New.Mode.IsDir() {
-		return nil
-	}
-	st, err := fsx.Disk.Lstat(dir)
-	if err != nil || st.IsDir() {
-		return err
-	}
-	switch p.Prefer(c.Path) {
-	case diff.Mine:
-		delete(p.changes, c.Path)
-	case diff.Theirs:
-		v := overlay.Version{Mode: fsx.Dir | 0o755}
-		if e := overlay.Find(p.entries, dir); e != nil && e.After.Mode.IsDir() {
-			v = e.After
-		}
-		parent, err := p.force(dir, v)
-		if err != nil {
-			return err
-		}
-		return p.checkParent(parent)
-	default:
-		if c.Conflict = "you deleted the directory that it belongs in"; st.Exists() {
-			c.Conflict = "you replaced the directory that it belongs in with a link or file"
-		}
-	}
-	return nil
 }

@@ -13,6 +13,7 @@ type Report struct {
 	Digest   string         `json:"digest"`
 	Changes  []ReportChange `json:"changes"`
 	Findings []Finding      `json:"findings"`
+	Dropped  []Dropped      `json:"dropped,omitempty"`
 }
 
 // ReportChange is one listed change. A name that is not UTF-8 is also given in base64.
@@ -31,7 +32,7 @@ type ReportChange struct {
 
 // Report returns the listed changes and the findings.
 func (r *Review) Report() Report {
-	report := Report{r.Root, r.Digest(), []ReportChange{}, append([]Finding{}, r.Findings...)}
+	report := Report{r.Root, r.Digest(), []ReportChange{}, append([]Finding{}, r.Findings...), r.Dropped()}
 	name := func(path string) (string, string) {
 		if path = r.Name(path); utf8.ValidString(path) {
 			return path, ""

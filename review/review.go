@@ -4,9 +4,6 @@ package review
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
@@ -44,6 +41,9 @@ type Change struct {
 	Merged   bool   // New holds the user's later edits too
 	Hidden   bool   // the task could not see Old, so it is never shown
 	Steps    []int  // the steps that changed it, if the caller has said
+
+	// InDatabase marks a file of a SQLite database, which means nothing without the others.
+	InDatabase bool
 
 	From       *Change // the deletion that this is the other half of
 	Similarity int     // to From, in percent
@@ -84,6 +84,9 @@ type Review struct {
 	git      *gitstate.Resolution
 	layers   func(dir string) []string
 	progress func(done, total int)
+
+	companions []*Change // files that stay as they are, and that the changes only make sense with
+	stakes     []string  // what settling the conflicts could delete, beyond the changes
 }
 
 // each is fsx.Parallel with progress.
@@ -135,29 +138,6 @@ func (r *Review) find(path string) *Change {
 		return r.Changes[at]
 	}
 	return nil
-}
-
-// Digest covers everything that applying would write, and what it would replace.
-func (r *Review) Digest() string {
-	hash := sha256.New()
-	for _, c := range r.Changes {
-		fmt.Fprintf(hash, "%q", c.Path)
-		if dir, rel := r.split(c.Path); rel == "index" && r.git.Staged[dir] != nil {
-			// Its bytes change whenever the user runs git status; what it stages does not.
-			fmt.Fprintf(hash, "%q", r.git.Staged[dir])
-			index, _ := r.repo.ParseIndex(c.New.Source.Data)
-			for _, name := range r.git.Staged[dir] {
-				for _, e := range index.Lookup(name) {
-					fmt.Fprintf(hash, "%o %x", e.Mode(), e.Object)
-				}
-			}
-			continue
-		}
-		for _, v := range []*overlay.Version{&c.Old, &c.New} {
-			fmt.Fprintf(hash, " %o %x %q", v.Mode, v.Hash[:], v.Link)
-		}
-	}
-	return hex.EncodeToString(hash.Sum(nil))
 }
 
 func (r *Review) split(path string) (dir, rel string) {

@@ -40,6 +40,9 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 				continue
 			}
 		}
+		if scope != Git {
+			out.lines(yellow, r.unlistedModes(scope)...)
+		}
 		// A batch at a time, so that the first page shows at once and memory stays bounded.
 		for batch := range slices.Chunk(changes, 256) {
 			rendered := make([]strings.Builder, len(batch))
@@ -85,13 +88,31 @@ func (c *Change) Notes() (notes []string) {
 		notes = append(notes, "merged with your edits")
 	}
 	old, new := c.Before().Mode, c.New.Mode
-	switch {
-	case old.Type() != new.Type() && (gitMode(old) == 0 && old.Exists() || gitMode(new) == 0 && new.Exists()):
+	if old.Type() != new.Type() && (gitMode(old) == 0 && old.Exists() || gitMode(new) == 0 && new.Exists()) {
 		notes = append(notes, typeName(old)+" becomes "+typeName(new))
+	}
+	switch {
+	case old.Type() != new.Type() && !usualMode(new):
+		notes = append(notes, fmt.Sprintf("mode %04o", new.Perm()))
 	case old.Type() == new.Type() && old != new && !new.IsLink() && (old != gitMode(old) || new != gitMode(new)):
 		notes = append(notes, fmt.Sprintf("mode %04o becomes %04o", old.Perm(), new.Perm()))
 	}
 	return notes
+}
+
+// usualMode reports whether a new entry's mode is what a reader of git's diff would assume.
+func usualMode(m fsx.Mode) bool {
+	return !m.Exists() || m.IsLink() || m == gitMode(m) || m == fsx.Dir|0o755
+}
+
+// unlistedModes names the new directories that only their files would show, if their modes are unusual.
+func (r *Review) unlistedModes(scope Scope) (lines []string) {
+	for _, c := range r.Changes {
+		if c.Scope == scope && c.implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
+			lines = append(lines, fmt.Sprintf("# %s: mode %04o", r.Label(c), c.New.Mode.Perm()))
+		}
+	}
+	return lines
 }
 
 func typeName(m fsx.Mode) string {

@@ -4,7 +4,6 @@ package workspace
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/rollback"
 )
 
 // Prefer says who wins a conflict. Where text can be merged, only the colliding lines are affected.
@@ -50,8 +48,8 @@ type ApplyOptions struct {
 	NoVerify bool     // skip the checks
 }
 
-// Outcome is what an operation did, or would have done. When conflicts, findings
-// or checks stop one, it comes with the error, and lists them all.
+// Outcome is what an operation did, or would have done. When conflicts, findings,
+// checks or a stale digest stop one, it comes with the error, and lists them all.
 type Outcome struct {
 	*review.Review
 	Workspace string
@@ -107,7 +105,7 @@ func (w *Workspace) Apply(ctx context.Context, o ApplyOptions) (*Outcome, error)
 			return nil, err
 		}
 	}
-	return nil, fault.New(fault.Conflict, "the files kept changing while the checks ran").Next("try again when nothing is writing to them")
+	return a.outcome, fault.New(fault.Conflict, "the files kept changing while the checks ran").Next("try again when nothing is writing to them")
 }
 
 // application is one Apply.
@@ -158,17 +156,18 @@ func (a *application) plan(ctx context.Context, h *head) error {
 		return err
 	}
 	options := a.reviewOptions(h.stack())
-	if a.Expect != "" {
-		if err := a.expect(entries, options); err != nil {
-			return err
-		}
-	}
 	chosen, err := a.choose(entries, review.New(options))
 	if err != nil {
 		return err
 	}
-	options.Prefer = func(string) diff.Side { return a.side }
-	r, err := review.Plan(chosen, options)
+	preferring := options
+	preferring.Prefer = func(string) diff.Side { return a.side }
+	r, err := review.PlanContext(ctx, chosen, preferring)
+	if err != nil {
+		return err
+	}
+	// After planning, since the transaction only notices edits made after the plan.
+	expected, err := a.isExpected(ctx, r, entries, options)
 	if err != nil {
 		return err
 	}
@@ -180,37 +179,51 @@ func (a *application) plan(ctx context.Context, h *head) error {
 		}
 	}
 	r.Classify(ctx)
-	r.CheckCommits(ctx)
 	rules := applyRules(a.config)
 	rules.OnlyBlocking = !a.DryRun
 	r.Inspect(ctx, rules)
 	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
 	a.outcome = &Outcome{Review: r, Workspace: a.name, Pending: pending(a.rest)}
+	if !expected {
+		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").Next("look again with: ws review%s", a.flag())
+	}
 	return nil
 }
 
+// pending counts the changes among entries. A directory is not counted on top of changes beneath it.
 func pending(entries []overlay.Entry) (count int) {
-	for i := range entries {
+	next := "" // the nearest change that follows
+	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
-		if !e.Unchanged() && e.Flags&overlay.Virtual == 0 && (i+1 == len(entries) || !fsx.Beneath(entries[i+1].Path, e.Path)) {
+		if e.Unchanged() || e.Flags&overlay.Virtual != 0 {
+			continue
+		}
+		if !fsx.Beneath(next, e.Path) {
 			count++
 		}
+		next = e.Path
 	}
 	return count
 }
 
-func (a *application) expect(entries []overlay.Entry, options review.Options) error {
+// isExpected reports whether the digest, if there is one, is that of the plan itself,
+// as a dry run gives it, or of a review of everything or of the chosen paths.
+func (a *application) isExpected(ctx context.Context, plan *review.Review, entries []overlay.Entry, options review.Options) (bool, error) {
+	if a.Expect == "" || plan.Digest() == a.Expect {
+		return true, nil
+	}
 	candidates := [][]overlay.Entry{entries}
 	if len(a.Paths) > 0 {
 		chosen, _ := a.project.newSelection(a.Paths).split(entries)
 		candidates = append(candidates, chosen)
 	}
 	for _, entries := range candidates {
-		if r, err := review.Plan(entries, options); err != nil || r.Digest() == a.Expect {
-			return err
+		r, err := review.PlanContext(ctx, entries, options)
+		if err != nil || r.Digest() == a.Expect {
+			return err == nil, err
 		}
 	}
-	return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").Next("look again with: ws review%s", a.flag())
+	return false, nil
 }
 
 // choose returns the entries to apply, and sets the rest aside.
@@ -269,7 +282,8 @@ func (a *application) verdict(l *ledger) error {
 		err = fault.New(fault.Conflict, "nothing was applied: %s with your own edits", text.Count(len(conflicts), "conflict")).
 			Next("ws apply%[1]s --prefer mine (or workspace) picks a side; ws sync%[1]s lets you merge in the workspace", a.flag())
 		if slices.ContainsFunc(conflicts, func(c *review.Change) bool { return c.Scope == review.Git }) {
-			err.Hint += "; ws export --branch NAME keeps both lines of commits"
+			err.Next("ws sync%[1]s merges your files into the workspace; ws export%[1]s --branch NAME keeps both lines of commits; "+
+				"ws apply%[1]s --prefer mine (or workspace) picks a side", a.flag())
 		}
 	}
 	if err == nil {
@@ -328,6 +342,9 @@ func (a *application) commit(ctx context.Context, l *ledger, h *head) error {
 		}
 		plan, undo := a.outcome.Transaction(a.project.newTransaction())
 		err = l.transact(ctx, plan, undo, a.outcome.describe(e))
+		if err == nil {
+			l.refreshIndexes(ctx, a.outcome)
+		}
 	}
 	if err == nil && e.Closed {
 		_ = l.trash(a.live() + "/tmp") // the collector gets it otherwise
@@ -346,46 +363,4 @@ func (w *Workspace) remainder(h *head, rest []overlay.Entry) (event, error) {
 		err = store.Sync(stack) // it replaces layers that have long been safe
 	}
 	return event{Workspace: w.name, Head: h.with(stack)}, err
-}
-
-func (o *Outcome) describe(e event) event {
-	listed := o.Listed()
-	e.summarize(o.Root, len(listed), func(i int) string { return listed[i].Path })
-	return e
-}
-
-func (p *Project) newTransaction() string { return p.store.Dir + "/undo/" + overlay.NewID() }
-
-// transact carries out a plan with e as its commit record. If e can be undone, undo says how.
-func (l *ledger) transact(ctx context.Context, plan rollback.Plan, undo []overlay.Entry, e event) (err error) {
-	p := l.project
-	key, err := p.key()
-	if err == nil {
-		err = p.anchor()
-	}
-	if err == nil {
-		err = fsx.MkdirAll(fsx.Disk, plan.Dir)
-	}
-	if err == nil && e.Undo != nil {
-		for i := range undo {
-			e.Undo.Bytes += undo[i].After.Size
-		}
-		e.Undo.Tx, plan.Durable = fsx.Base(plan.Dir), []string{plan.Dir + "/manifest", plan.Dir + "/bases"}
-		e.Undo.Manifest, err = p.store.WriteManifest(plan.Dir, undo, p.store.KeepBinary)
-	}
-	if err == nil {
-		plan.Note, err = json.Marshal(e)
-	}
-	if err != nil {
-		_ = fsx.RemoveAll(fsx.Disk, plan.Dir) // the collector gets it otherwise
-		return err
-	}
-	plan.Progress = p.progress("applying")
-	if err := rollback.Apply(ctx, nil, l.log, plan); err != nil {
-		return p.transactionError(err)
-	}
-	if err := l.log.Sign(key); err != nil {
-		p.notify("the change is made, but the journal could not be signed: " + err.Error())
-	}
-	return nil
 }

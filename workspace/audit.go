@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -26,6 +27,8 @@ type AuditEntry struct {
 	Workspace string    `json:"workspace,omitempty"`
 	Argv      []string  `json:"argv,omitempty"`
 	Summary   string    `json:"summary"`
+	// Paths are those that changed, quoted as git would if they are not plain text.
+	Paths []string `json:"paths,omitempty"`
 }
 
 // AuditLog returns the project's trail, oldest first.
@@ -34,14 +37,14 @@ func (p *Project) AuditLog(ctx context.Context) ([]AuditEntry, error) {
 	err := p.ifKnown(ctx, func(l *ledger) error {
 		return l.scan(0, func(r journal.Record, e event) {
 			if e.Op != typeSet {
-				entries = append(entries, auditEntry(r, e))
+				entries = append(entries, p.auditEntry(r, e))
 			}
 		})
 	})
 	return entries, err
 }
 
-func auditEntry(r journal.Record, e event) AuditEntry {
+func (p *Project) auditEntry(r journal.Record, e event) AuditEntry {
 	entry := AuditEntry{Seq: r.Seq, Time: r.Time, Type: e.Op, Workspace: e.Workspace}
 	var parts []string
 	add := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)) }
@@ -77,14 +80,18 @@ func auditEntry(r journal.Record, e event) AuditEntry {
 		add("%s", text.Line(e.Detail))
 	}
 	if len(e.Paths) > 0 {
-		names := text.Convert[string](e.Paths)
-		for i := range names {
-			names[i] = text.Path(names[i])
+		paths, err := p.loadPaths(e)
+		for _, path := range paths {
+			entry.Paths = append(entry.Paths, text.Path(path))
 		}
-		if e.Changed > len(names) {
-			names = append(names, "…")
+		names := strings.Join(entry.Paths, ", ")
+		if e.Changed > len(paths) {
+			names += ", …"
 		}
-		add("%s: %s", text.Count(e.Changed, "path"), strings.Join(names, ", "))
+		add("%s: %s", text.Count(e.Changed, "path"), names)
+		if err != nil {
+			add("the rest are lost: %s", text.Line(err.Error()))
+		}
 	}
 	entry.Summary = strings.Join(parts, "; ")
 	return entry
@@ -125,7 +132,28 @@ func (p *Project) AuditVerify(ctx context.Context, head string) (report journal.
 		}
 		public = key.Public().(ed25519.PublicKey)
 	}
-	return journal.Verify(p.store.Dir+"/journal", public, known)
+	report, err := journal.Verify(p.store.Dir+"/journal", public, known)
+	if err != nil || !fsx.Probe(p.store.Dir+"/journal").Exists() {
+		return report, err
+	}
+	return report, p.verifyPathLists()
+}
+
+// verifyPathLists checks the lists of changes to the project. Those of steps are
+// not synced, so that a power cut could make one look altered.
+func (p *Project) verifyPathLists() error {
+	l, err := p.openLedger()
+	if err != nil {
+		return err
+	}
+	defer l.log.Close()
+	var failure error
+	err = l.scan(0, func(_ journal.Record, e event) {
+		if _, err := p.loadPaths(e); err != nil && failure == nil {
+			failure = fault.New(fault.Failed, "the trail is not whole: %w", err).Next("ws audit log shows which record lost its paths")
+		}
+	}, rollback.TypeCommit)
+	return cmp.Or(err, failure)
 }
 
 // AuditRepair makes a damaged journal usable again by cutting it at the damage.

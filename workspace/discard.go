@@ -3,8 +3,10 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
@@ -16,7 +18,8 @@ import (
 type DiscardOptions struct {
 	Paths  []string // drop only these
 	DryRun bool
-	// Purge frees the space at once. It can't be undone.
+	// Purge frees the space at once, with that of the workspace's rewinds and
+	// earlier discards. None of them can be undone afterwards.
 	Purge bool
 }
 
@@ -25,7 +28,8 @@ type Discarded struct {
 	Workspace string `json:"workspace"`
 	Existed   bool   `json:"existed"`
 	Undoable  bool   `json:"undoable"`
-	Pending   int    `json:"pending"` // changes that are left in the workspace
+	Pending   int    `json:"pending"`          // changes that are left in the workspace
+	Purged    int    `json:"purged,omitempty"` // earlier operations that can no longer be undone
 }
 
 // Discard drops pending changes. Dropping all of them reads none, so it takes
@@ -51,12 +55,19 @@ func (w *Workspace) Discard(ctx context.Context, o DiscardOptions) (done Discard
 			}
 		}
 		done.Existed, done.Undoable = h != nil, len(h.stack()) > 0 && !o.Purge
+		if o.Purge {
+			held, err := l.operationsHolding(w.name)
+			if err != nil {
+				return err
+			}
+			e.Settles, done.Purged = held, len(held)
+		}
 		if o.DryRun {
 			return nil
 		} else if done.Undoable {
 			e.Undo = &undoData{Was: h}
 		}
-		if h != nil {
+		if h != nil || len(e.Settles) > 0 {
 			if err := l.record(typeDiscard, e); err != nil || !e.Closed {
 				return err
 			}
@@ -75,6 +86,24 @@ func (w *Workspace) Discard(ctx context.Context, o DiscardOptions) (done Discard
 	}
 	p.collectSoon()
 	return done, err
+}
+
+// operationsHolding returns the rewinds and discards that keep earlier states of a
+// workspace. If it is closed, they are those of the last one with that name.
+// An apply is not among them: its undo data is the user's own files.
+func (l *ledger) operationsHolding(name string) (records []int64, _ error) {
+	ops, err := l.operations()
+	ops = slices.DeleteFunc(ops, func(op operation) bool { return op.Workspace != name || op.Undo.Was == nil })
+	if err != nil || len(ops) == 0 {
+		return nil, err
+	}
+	last := cmp.Or(l.Heads[name], ops[len(ops)-1].Undo.Was)
+	for _, op := range ops {
+		if op.Op != opApply && op.Undo.Was.Since == last.Since {
+			records = append(records, op.seq)
+		}
+	}
+	return records, nil
 }
 
 // without returns the workspace's entries, less the given paths.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"time"
 
@@ -56,7 +55,7 @@ func (p *Project) Doctor(ctx context.Context) []Diagnosis {
 	d.add("configuration", false, err, "no errors", "correct that line")
 	_, err = p.AuditVerify(ctx, "")
 	d.add("journal", false, err, "intact", "ws audit repair")
-	_, err = exec.LookPath("git")
+	_, err = p.repo().Git().Program()
 	d.add("git", p.repo().Top == "", err, "found", "install git; only projects with a repository need it")
 	_, abstract, named := sandbox.Landlock()
 	d.add("abstract sockets", true, unless(abstract, "tasks on the host's network can reach the host's abstract Unix sockets, and signal their own process group"),

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -38,11 +37,11 @@ func (w *Workspace) Export(ctx context.Context, branch string) (commit string, e
 			return "", fault.New(fault.Usage, "there is already a branch %q", other).Next("choose another name")
 		}
 	}
-	scratch, err := p.scratchDir(ctx)
+	scratch, removeScratch, err := p.scratchDir(ctx)
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(scratch)
+	defer removeScratch()
 	err = w.atRest(ctx, func(l *ledger, h *head) error {
 		if h == nil {
 			return w.missingError()
@@ -59,6 +58,9 @@ func (w *Workspace) Export(ctx context.Context, branch string) (commit string, e
 		return err
 	})
 	if err == nil {
+		err = repo.CheckWhole(ctx, commit)
+	}
+	if err == nil {
 		_, err = repo.Git().Line(ctx, "update-ref", "-m", "ws export", ref, commit, "")
 	}
 	return commit, err
@@ -68,7 +70,7 @@ func (w *Workspace) importObjects(ctx context.Context, l *ledger, repo gitstate.
 	objects := slices.DeleteFunc(slices.Clone(overlay.Beneath(entries, repo.Common)), func(e overlay.Entry) bool {
 		return !gitstate.Bulk(e.Path[len(repo.Common)+1:])
 	})
-	r, err := review.Plan(objects, w.reviewOptions(nil))
+	r, err := review.PlanContext(ctx, objects, w.reviewOptions(nil))
 	if err != nil {
 		return err
 	}
@@ -141,13 +143,17 @@ func (w *Workspace) exportedFiles(ctx context.Context, repo gitstate.Repo, entri
 	}
 	recorded := review.Recorded(entries, w.reviewOptions(nil))
 	recorded.Classify(ctx)
-	merged, err := review.Plan(entries, w.reviewOptions(nil))
+	merged, err := review.PlanContext(ctx, entries, w.reviewOptions(nil))
 	if err != nil {
 		return nil, err
 	}
 	planned := merged.Entries()
 	conflicts := map[string]bool{}
 	for _, c := range merged.Conflicts() {
+		if c.HasMarkers() {
+			return nil, fault.New(fault.Conflict, "%s still has the conflict markers that ws sync wrote", text.Path(merged.Name(c.Path))).
+				Next("edit them away in the workspace, or go back to before the sync with: ws rewind%s STEP", w.flag())
+		}
 		conflicts[c.Path] = true
 	}
 	staged, _ := repo.WorkspaceIndex(entries) // it only adds what was staged with git add --force

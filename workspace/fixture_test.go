@@ -4,6 +4,7 @@ package workspace_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"strings"
@@ -91,7 +92,10 @@ func (f *fixture) wantTree(want, when string) {
 
 func (f *fixture) apply() {
 	f.t.Helper()
-	_, err := f.Apply(background, workspace.ApplyOptions{Allow: []string{"setuid"}})
+	outcome, err := f.Apply(background, workspace.ApplyOptions{Allow: []string{"setuid"}})
+	if errors.Is(err, workspace.ErrConflict) {
+		f.t.Fatalf("%v: %+v", err, outcome.Report().Changes)
+	}
 	f.must(err)
 }
 

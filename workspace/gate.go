@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -55,11 +54,11 @@ func (p *Project) Gate(ctx context.Context, o GateOptions) (*Gated, error) {
 	if err := checkAllowed(o.Allow, config.Checks("commit")); err != nil {
 		return nil, err
 	}
-	scratch, err := p.scratchDir(ctx)
+	scratch, removeScratch, err := p.scratchDir(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(scratch)
+	defer removeScratch()
 	g := &gate{GateOptions: o, project: p}
 	if err := g.read(ctx, scratch); err != nil {
 		return nil, err
@@ -91,11 +90,31 @@ func (p *Project) Gate(ctx context.Context, o GateOptions) (*Gated, error) {
 	return done, g.applyFixes(ctx, fixes)
 }
 
-// scratchDir makes a directory in the state that the collector takes if the caller is killed.
-func (p *Project) scratchDir(ctx context.Context) (string, error) {
-	dir := p.store.Dir + "/live/.scratch-" + overlay.NewID()
-	return dir, p.update(ctx, func(*ledger) error { return fsx.MkdirAll(fsx.Disk, dir) })
+// scratchDir makes a directory in the state. If the caller is killed before it
+// calls remove, the collector takes it.
+func (p *Project) scratchDir(ctx context.Context) (dir string, remove func(), _ error) {
+	top := p.store.Dir + "/live/" + scratchPrefix + overlay.NewID()
+	var held *fsx.Lock
+	err := p.update(ctx, func(*ledger) (err error) {
+		if err := fsx.MkdirAll(fsx.Disk, top+"/files"); err != nil {
+			return err
+		}
+		held, err = fsx.OpenLock(top + "/lock")
+		if err != nil {
+			return err
+		}
+		return held.Share()
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	return top + "/files", func() {
+		_ = fsx.RemoveAll(fsx.Disk, top)
+		held.Release()
+	}, nil
 }
+
+const scratchPrefix = ".scratch-"
 
 type gate struct {
 	GateOptions
@@ -144,7 +163,7 @@ func (g *gate) read(ctx context.Context, scratch string) error {
 }
 
 func (g *gate) describe(entries []overlay.Entry) *review.Review {
-	r := review.Recorded(entries, review.Options{Root: g.project.root, Home: g.project.home})
+	r := review.Recorded(entries, g.project.reviewOptions())
 	r.ClassifyTracked()
 	return r
 }

@@ -96,7 +96,7 @@ func (g *gate) applyFixes(ctx context.Context, fixes []overlay.Entry) error {
 		objects[g.name(fix.Path)] = object
 	}
 	return p.update(ctx, func(l *ledger) error {
-		r, err := review.Plan(fixes, review.Options{Root: p.root, Home: p.home})
+		r, err := review.PlanContext(ctx, fixes, p.reviewOptions())
 		if err != nil {
 			return err
 		}
@@ -121,8 +121,12 @@ func (g *gate) applyFixes(ctx context.Context, fixes []overlay.Entry) error {
 			plan.Ops = append(plan.Ops, op) // last, so that the other ops keep the slots that undo knows
 		}
 		e := event{Op: opGate, Undo: &undoData{}}
-		e.summarize(p.root, len(fixes), func(i int) string { return fixes[i].Path })
-		return l.transact(ctx, plan, overlay.Compose(undo, []overlay.Entry{entry}), e)
+		e.summarize(p.root, pathsOf(fixes))
+		if err := l.transact(ctx, plan, overlay.Compose(undo, []overlay.Entry{entry}), e); err != nil {
+			return err
+		}
+		l.refreshIndex(ctx, c.Repo, paths[len(paths)-1], true) // the one that git keeps
+		return nil
 	})
 }
 

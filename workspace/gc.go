@@ -5,6 +5,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -12,7 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
 	"github.com/ws/ws/rollback"
 	"golang.org/x/sys/unix"
@@ -25,7 +28,8 @@ type Collected struct {
 }
 
 // GC drops old undo data and audit segments, by the configured limits, and
-// deletes whatever nothing refers to. Pending work and the latest undo stay.
+// deletes whatever nothing refers to. Pending work stays, and so does the latest
+// undo, unless the project is no longer there.
 func (p *Project) GC(ctx context.Context) (Collected, error) { return p.collect(ctx, true) }
 
 func (p *Project) collect(ctx context.Context, expire bool) (done Collected, err error) {
@@ -34,7 +38,11 @@ func (p *Project) collect(ctx context.Context, expire bool) (done Collected, err
 		return done, err
 	}
 	age, size, auditAge := config.Retention()
+	forgotten := false
 	err = p.ifKnown(ctx, func(l *ledger) error {
+		if err := l.clearUpAfterKills(); err != nil {
+			return err
+		}
 		ops, err := l.operations()
 		if err == nil && expire {
 			ops, done.Expired, err = l.expire(ops, age, size)
@@ -44,10 +52,14 @@ func (p *Project) collect(ctx context.Context, expire bool) (done Collected, err
 		}
 		oldest, err := l.sweep(ops, age)
 		if err == nil && expire && auditAge > 0 {
-			err = l.log.Expire(time.Now().Add(-auditAge), oldest)
+			err = errors.Join(l.log.Expire(time.Now().Add(-auditAge), oldest), l.expirePathLists())
+			forgotten = p.Removed() && time.Since(l.latest) > auditAge && l.holdsNothing()
 		}
 		return err
 	})
+	if err == nil && forgotten {
+		return p.Forget(ctx)
+	}
 	trash, _ := fsx.List(p.store.Dir + "/trash")
 	for _, item := range trash {
 		path := p.store.Dir + "/trash/" + item.Name
@@ -58,6 +70,60 @@ func (p *Project) collect(ctx context.Context, expire bool) (done Collected, err
 		_ = fsx.WriteFile(fsx.Disk, p.store.Dir+"/reserve", make([]byte, reserve), false) // next time, then
 	}
 	return done, err
+}
+
+// Forget deletes all that is kept of a project which is no longer there: its pending
+// work, undo data and audit trail. It can't be undone.
+func (p *Project) Forget(ctx context.Context) (done Collected, _ error) {
+	if !p.Removed() {
+		return done, fault.New(fault.Usage, "%s is still there", text.Path(p.root)).Next("drop its workspaces with: ws discard --purge")
+	}
+	if !p.known() {
+		return done, nil
+	}
+	lock, err := p.lock(ctx, "lock")
+	if err != nil {
+		return done, err
+	}
+	defer lock.Release()
+	workspaces, err := fsx.List(p.store.Dir + "/live")
+	for _, w := range workspaces {
+		if fsx.Held(p.store.Dir + "/live/" + w.Name + "/lock") {
+			return done, fault.New(fault.Running, "a task is still running in %s", text.Path(p.root)).Next("ws ps --all shows it")
+		}
+	}
+	// The journal goes first, so that what an interruption leaves is only garbage.
+	done.Freed = fsx.Usage(p.store.Dir)
+	return done, errors.Join(err, fsx.RemoveAll(fsx.Disk, p.store.Dir+"/journal"), fsx.RemoveAll(fsx.Disk, p.store.Dir))
+}
+
+// holdsNothing reports whether the project has neither workspaces nor files kept for the user.
+func (l *ledger) holdsNothing() bool {
+	kept, err := fsx.List(l.project.store.Dir + "/undo")
+	layers, err2 := fsx.List(l.project.store.Dir + "/layers")
+	return err == nil && err2 == nil && len(l.Heads)+len(kept)+len(layers) == 0
+}
+
+// clearUpAfterKills drops the sandboxes of checks whose ws is gone, and seals the runs of other workspaces whose ws is.
+func (l *ledger) clearUpAfterKills() error {
+	p := l.project
+	for _, name := range slices.Sorted(maps.Keys(l.Heads)) {
+		w := &Workspace{p, name}
+		if !isInternal(name) {
+			// Whoever uses the workspace next hears of any failure.
+			if running, _ := w.settle(l); running != nil {
+				running.Close()
+			}
+			continue
+		}
+		if fsx.Held(p.store.Dir+"/"+name) || fsx.Held(w.live()+"/lock") {
+			continue
+		}
+		if err := errors.Join(l.trash(w.live()), l.record(typeSet, event{Workspace: name, Closed: true})); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // expire gives up the oldest operations, and returns the others.
@@ -75,13 +141,14 @@ func (l *ledger) expire(ops []operation, age time.Duration, size int64) ([]opera
 				total, counted[layer.ID] = total+layer.Bytes, true
 			}
 		}
-		if i < len(ops)-1 && (age > 0 && time.Since(op.time) > age || size > 0 && total > size) {
+		mayGo := i < len(ops)-1 || l.project.Removed()
+		if mayGo && (age > 0 && time.Since(op.time) > age || size > 0 && total > size) {
 			break
 		}
 		keep = i
 	}
 	e := event{}
-	if len(ops) > 0 {
+	if keep < len(ops) {
 		e.Since = ops[keep].seq
 	}
 	if e.Since == l.UndoSince {
@@ -142,6 +209,9 @@ func (l *ledger) sweep(ops []operation, age time.Duration) (oldest int64, _ erro
 			path := dir + "/" + kind + "/" + item.Name
 			rescued := kind == "undo" && strings.Contains(item.Name, ".") // only the user deletes these
 			cached := kind == "live" && (l.Heads[item.Name] != nil || recent(time.Unix(0, item.Mtime)))
+			if kind == "live" && strings.HasPrefix(item.Name, scratchPrefix) {
+				cached = fsx.Held(path + "/lock")
+			}
 			if !used[kind+"/"+item.Name] && !rescued && !cached && l.trash(path) != nil {
 				err = errors.Join(err, fsx.RemoveAll(fsx.Disk, path))
 			}

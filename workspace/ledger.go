@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
@@ -26,6 +25,8 @@ type ledger struct {
 	state
 	project *Project
 	log     *journal.Log
+	// impatient means that the caller has been trying for a while, so that it is worth finding out why.
+	impatient bool
 }
 
 // update calls change with the project locked and any interrupted transaction ended.
@@ -54,6 +55,9 @@ func (p *Project) update(ctx context.Context, change func(*ledger) error) error 
 
 func (p *Project) openLedger() (l *ledger, err error) {
 	l = &ledger{project: p}
+	if err := p.mend(); err != nil {
+		return nil, err
+	}
 	l.log, err = journal.Open(nil, p.store.Dir+"/journal", l.observe)
 	return l, err
 }
@@ -78,79 +82,6 @@ func (p *Project) read(ctx context.Context) (s state, err error) {
 		return nil
 	})
 	return s, err
-}
-
-// lock takes one of the project's locks, creating its state on first use.
-func (p *Project) lock(ctx context.Context, name string) (*fsx.Lock, error) {
-	fsx.Private(p.state)
-	lock, err := fsx.OpenLock(p.store.Dir + "/" + name)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = p.create(); err == nil {
-			lock, err = fsx.OpenLock(p.store.Dir + "/" + name)
-		}
-	}
-	if err != nil {
-		if _, explained := errors.AsType[*fault.Error](err); !explained {
-			err = fault.New(fault.Failed, "the state directory %s can't be used: %w", p.state, err).
-				Next("make it writable and give it space, or set WS_HOME to another directory")
-		}
-		return nil, err
-	}
-	if err := lock.Wait(ctx); err != nil {
-		lock.Close()
-		return nil, err
-	}
-	return lock, nil
-}
-
-// reserve is space set aside so that a discard can be recorded on a full disk.
-const reserve = 64 << 10
-
-// create makes the project's state directory appear whole.
-func (p *Project) create() error {
-	if err := p.usable(); err != nil {
-		return err
-	}
-	if err := fsx.MkdirAll(fsx.Disk, p.state+"/projects"); err != nil {
-		return err
-	}
-	// WS_HOME may name a directory that has other uses. Then it is enough that what is ours in it is private.
-	if names, _ := fsx.Disk.ReadDir(p.state); len(names) == 1 {
-		if err := fsx.Disk.Chmod(p.state, 0o700); err != nil {
-			return err
-		}
-	}
-	dir := p.store.Dir + "." + overlay.NewID()
-	defer os.RemoveAll(dir)
-	for _, name := range []string{"journal", "layers", "live", "undo", "trash"} {
-		if err := fsx.MkdirAll(fsx.Disk, dir+"/"+name); err != nil {
-			return err
-		}
-	}
-	err := errors.Join(fsx.WriteFile(fsx.Disk, dir+"/project", []byte(p.root), false), fsx.WriteFile(fsx.Disk, dir+"/reserve", make([]byte, reserve), false))
-	if err == nil {
-		err = fsx.Disk.Rename(dir, p.store.Dir, 0)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil // another command was first
-	}
-	return err
-}
-
-// anchor makes the way to the journal durable, before anything real depends on it.
-func (p *Project) anchor() error {
-	marker := p.store.Dir + "/anchored"
-	if fsx.Probe(marker).Exists() {
-		return nil
-	}
-	err := fsx.Sync(fsx.Disk, p.store.Dir+"/project")
-	for dir := p.store.Dir; err == nil && dir != "/" && unix.Access(dir, unix.W_OK) == nil; dir = fsx.Parent(dir) {
-		err = fsx.Sync(fsx.Disk, dir)
-	}
-	if err != nil {
-		return err
-	}
-	return fsx.WriteFile(fsx.Disk, marker, nil, false)
 }
 
 // key returns the user's signing key, making it on first use.
@@ -205,6 +136,9 @@ func (l *ledger) record(kind string, e event) error { return l.write(l.log.Appen
 func (l *ledger) commit(kind string, e event) error { return l.write(l.log.Commit, kind, e) }
 
 func (l *ledger) write(to func(string, json.RawMessage) error, kind string, e event) error {
+	if err := l.storePaths(&e); err != nil {
+		return err
+	}
 	data, err := json.Marshal(e)
 	if err != nil {
 		return err
@@ -229,22 +163,14 @@ func (l *ledger) scan(since int64, visit func(journal.Record, event), kinds ...s
 	}, kinds...)
 }
 
-// trash moves a directory to where the next collection will delete it.
+// trash moves a file or directory to where the next collection will delete it.
 func (l *ledger) trash(path string) error {
-	if err := fsx.Disk.Rename(path, l.project.store.Dir+"/trash/"+overlay.NewID(), 0); !errors.Is(err, fs.ErrNotExist) {
+	if !fsx.Probe(path).Exists() {
+		return nil
+	}
+	trash := l.project.store.Dir + "/trash"
+	if err := fsx.MkdirAll(fsx.Disk, trash); err != nil {
 		return err
 	}
-	return nil
-}
-
-// summarize notes in an event how many paths changed, and the first few.
-func (e *event) summarize(root string, count int, path func(i int) string) {
-	e.Changed = count
-	for i := range min(count, 10) {
-		name := path(i)
-		if fsx.Beneath(name, root) {
-			name = name[len(root)+1:]
-		}
-		e.Paths = append(e.Paths, text.Raw(name))
-	}
+	return fsx.Disk.Rename(path, trash+"/"+overlay.NewID(), 0)
 }

@@ -40,10 +40,17 @@ func (p *Project) Names(ctx context.Context) ([]string, error) {
 // List describes the project's workspaces.
 func (p *Project) List(ctx context.Context) ([]Info, error) {
 	s, err := p.read(ctx)
+	if err != nil {
+		return []Info{}, err
+	}
+	config, configErr := p.config()
 	list := []Info{}
 	for _, name := range s.names() {
 		w := &Workspace{p, name}
-		h, running, err := w.current(ctx)
+		h, running, err := s.Heads[name], false, configErr
+		if h.Run != nil && err == nil { // for the others, the one reading of the journal will do
+			h, running, err = w.current(ctx)
+		}
 		if err != nil {
 			h = s.Heads[name]
 		} else if h == nil {
@@ -53,14 +60,18 @@ func (p *Project) List(ctx context.Context) ([]Info, error) {
 		for _, layer := range h.Stack {
 			info.Bytes += layer.Bytes
 		}
-		if status, err := w.Review(ctx, ReviewOptions{}); err != nil {
+		var status *Status
+		if err == nil {
+			status, err = w.review(ctx, ReviewOptions{}, config, h, running)
+		}
+		if err != nil {
 			info.Problem = err.Error()
 		} else {
 			info.measure(status.Review)
 		}
 		list = append(list, info)
 	}
-	return list, err
+	return list, nil
 }
 
 func (i *Info) measure(r *review.Review) {
@@ -100,8 +111,8 @@ func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 		if gone != nil {
 			continue
 		}
-		if usage, gone := box.Query(); gone == nil && s.Heads[name].Run != nil {
-			r := s.Heads[name].Run
+		usage, err := box.Query()
+		if r := s.Heads[name].Run; r != nil && (err == nil || err == sandbox.ErrNoAnswer) {
 			tasks = append(tasks, Task{p.root, name, text.Convert[string](r.Argv), r.Profile, r.Started, Usage(usage)})
 		}
 		box.Close()
@@ -131,7 +142,7 @@ func (w *Workspace) Kill(ctx context.Context) (killed bool, err error) {
 		}
 		return errBusy
 	})
-	if victim != "" && errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+	if victim != "" && (isSuspended(err) || errors.Is(err, context.DeadlineExceeded)) && ctx.Err() == nil {
 		err = nil // its ws is suspended, and will seal the step when it is resumed
 	}
 	return victim != "", err

@@ -33,7 +33,7 @@ var initialised bool
 type Options struct {
 	Dir     string   // where to look from, and what relative paths start at; default the current directory
 	Project string   // the project itself, instead of looking for it
-	Env     []string // default os.Environ(); HOME and WS_HOME are read from it
+	Env     []string // default os.Environ(); tasks and git get it, and HOME and WS_HOME are read from it
 	// Notify gets things that the user should hear of, such as a recovery.
 	Notify func(message string)
 	// Progress is called during long work, from any goroutine.
@@ -82,13 +82,24 @@ func Open(o Options) (*Project, error) {
 		return nil, err
 	}
 	p.state = resolve(p.state)
-	root := ""
 	if o.Project == "" {
-		root = p.search()
-	} else if root, err = directory(p.absolute(o.Project)); err != nil {
-		return nil, err
+		return p.at(p.search()), nil
 	}
-	return p.at(root), nil
+	root, err := directory(p.absolute(o.Project))
+	if err == nil {
+		return p.at(root), nil
+	}
+	// What is pending in a project that was removed can still be read or dropped.
+	if gone := p.at(resolve(p.absolute(o.Project))); gone.Removed() && gone.known() {
+		return gone, nil
+	}
+	return nil, err
+}
+
+// Removed reports whether the project's directory is no longer there. It may only have been moved, or unmounted.
+func (p *Project) Removed() bool {
+	st, err := fsx.Disk.Lstat(p.root)
+	return err == nil && !st.Exists()
 }
 
 // at returns the project at root, with the same settings as p.
@@ -164,7 +175,7 @@ func (p *Project) absolute(path string) string {
 	return filepath.Join(p.dir, path)
 }
 
-func (p *Project) repo() gitstate.Repo { return gitstate.Around(p.root, p.home) }
+func (p *Project) repo() gitstate.Repo { return gitstate.Around(p.root, p.home, p.options.Env) }
 
 func (p *Project) notify(message string) {
 	if p.options.Notify != nil {

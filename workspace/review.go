@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
@@ -37,9 +35,14 @@ type Status struct {
 	Running   bool
 }
 
+func (p *Project) reviewOptions() review.Options {
+	return review.Options{Root: p.root, Home: p.home, Env: p.options.Env, Progress: p.progress("comparing")}
+}
+
 func (w *Workspace) reviewOptions(stack overlay.Stack) review.Options {
-	p := w.project
-	return review.Options{Root: p.root, Home: p.home, Progress: p.progress("comparing"), Layers: func(dir string) []string { return p.store.Lowers(stack, dir) }}
+	options := w.project.reviewOptions()
+	options.Layers = func(dir string) []string { return w.project.store.Lowers(stack, dir) }
+	return options
 }
 
 func applyRules(c policy.Config) review.Rules {
@@ -57,6 +60,10 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 	if err != nil {
 		return nil, err
 	}
+	return w.review(ctx, o, config, h, running)
+}
+
+func (w *Workspace) review(ctx context.Context, o ReviewOptions, config policy.Config, h *head, running bool) (_ *Status, err error) {
 	status := &Status{Workspace: w.name, Step: h.with(nil).Step, Running: running}
 	var steps []checkpoint
 	if o.Step != 0 || o.Attribute && status.Step > 1 {
@@ -80,14 +87,14 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 	if len(o.Paths) > 0 {
 		entries, _ = w.project.newSelection(o.Paths).split(entries)
 	}
+	options := w.reviewOptions(stack)
+	options.Running = running
 	if o.Step != 0 {
-		status.Review = review.Recorded(entries, w.reviewOptions(stack))
-	} else if status.Review, err = review.Plan(entries, w.reviewOptions(stack)); err != nil {
+		status.Review = review.Recorded(entries, options)
+	} else if status.Review, err = review.PlanContext(ctx, entries, options); err != nil {
 		return nil, err
 	}
-	if status.Classify(ctx); o.Step == 0 && !running {
-		status.CheckCommits(ctx)
-	}
+	status.Classify(ctx)
 	status.Inspect(ctx, applyRules(config))
 	if o.Attribute && o.Step == 0 {
 		w.attribute(status, steps)
@@ -153,80 +160,4 @@ func (w *Workspace) Show(ctx context.Context, path string, to io.Writer) error {
 		return fmt.Errorf("%s: %w", text.Path(path), err)
 	}
 	return err
-}
-
-// locate returns the path that entries would have for one that the user typed.
-// Links in the project are not followed: the workspace may have replaced them.
-func (p *Project) locate(path string) string {
-	if path = p.absolute(path); fsx.Within(path, p.root) || path == "/" {
-		return path
-	} else if resolve(path) == p.root {
-		return p.root
-	}
-	return filepath.Join(resolve(fsx.Parent(path)), fsx.Base(path))
-}
-
-// selection is the paths that a command was given.
-type selection struct {
-	typed, paths []string
-	used         []bool
-}
-
-func (p *Project) newSelection(typed []string) *selection {
-	s := &selection{typed: typed, used: make([]bool, len(typed))}
-	for _, path := range typed {
-		s.paths = append(s.paths, p.locate(path))
-	}
-	return s
-}
-
-// split returns the selected entries with the directories that they need, and the others.
-func (s *selection) split(entries []overlay.Entry) (chosen, rest []overlay.Entry) {
-	marks := make([]bool, len(entries))
-	s.mark(entries, marks)
-	return partition(entries, marks)
-}
-
-func (s *selection) mark(entries []overlay.Entry, marks []bool) {
-	for n, path := range s.paths {
-		set := func(i int) { marks[i], s.used[n] = true, s.used[n] || !entries[i].Unchanged() }
-		start, _ := slices.BinarySearchFunc(entries, path, func(e overlay.Entry, path string) int { return fsx.Compare(e.Path, path) })
-		for i := start; i < len(entries) && fsx.Within(entries[i].Path, path); i++ {
-			set(i)
-		}
-		// As in git, a name that matches nothing may be a pattern, whose * crosses directories.
-		if at := strings.IndexAny(path, "*?["); at >= 0 && !s.used[n] {
-			dir := fsx.Parent(path[:at+1])
-			for i := range entries {
-				if e := &entries[i]; fsx.Beneath(e.Path, dir) && !strings.Contains(e.Path, "/.git/") && (policy.Globs{path[len(dir)+1:]}).Match(e.Path[len(dir)+1:]) {
-					set(i)
-				}
-			}
-		}
-	}
-}
-
-// unused fails if a path matched no change.
-func (s *selection) unused(w *Workspace) error {
-	if at := slices.Index(s.used, false); at >= 0 {
-		return fault.New(fault.Usage, "%s has no pending change in workspace %q", text.Path(s.typed[at]), w.name).Next("ws status%s lists the changes", w.flag())
-	}
-	return nil
-}
-
-// partition splits sorted entries by their marks. Each side also gets the
-// directories of the workspace that its entries are in.
-func partition(entries []overlay.Entry, marks []bool) (marked, others []overlay.Entry) {
-	sides := [2]*[]overlay.Entry{&others, &marked}
-	for i := len(entries) - 1; i >= 0; i-- {
-		for side, list := range sides {
-			holds := entries[i].After.Mode.IsDir() && len(*list) > 0 && fsx.Beneath((*list)[len(*list)-1].Path, entries[i].Path)
-			if holds || marks[i] == (side == 1) {
-				*list = append(*list, entries[i])
-			}
-		}
-	}
-	slices.Reverse(marked)
-	slices.Reverse(others)
-	return marked, others
 }

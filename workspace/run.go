@@ -107,6 +107,9 @@ func (w *Workspace) newTask(cmd Command) (t *task, err error) {
 	if err := p.usable(); err != nil {
 		return nil, err
 	}
+	if p.Removed() {
+		return nil, fault.New(fault.Usage, "%s is no longer there", text.Path(p.root)).Next("move the project back, or name another")
+	}
 	cmd.Dir = resolve(p.absolute(cmd.Dir))
 	t = &task{Workspace: w, cmd: cmd}
 	if t.config, err = p.config(); err != nil {
@@ -178,7 +181,14 @@ func (t *task) join(l *ledger, h *head) (err error) {
 			text.Command(text.Convert[string](h.Run.Argv)...), t.name, h.Run.Profile).Next("give the same flags to join it, wait for it, or use another workspace with -w")
 	}
 	t.dropBox()
-	if t.box, err = sandbox.Connect(t.live() + "/run/control"); err != nil || t.box.Join() != nil {
+	t.box, err = sandbox.Connect(t.live() + "/run/control")
+	if err == nil {
+		err = t.box.Join()
+	}
+	if err == sandbox.ErrNoAnswer {
+		return fault.New(fault.Running, "the sandbox of workspace %q is suspended", t.name).Next("let it go on, with fg or kill -CONT")
+	}
+	if err != nil {
 		t.dropBox()
 		return errBusy
 	}
@@ -255,12 +265,12 @@ func (t *task) leave(ctx context.Context, result *Result, scanner *overlay.Scann
 	if result.Shared {
 		defer t.lock.Close()
 		defer t.box.Close()
-		return p.update(ctx, exit)
+		return p.updatePatiently(ctx, exit)
 	}
 	t.tidying.Go(t.box.Wait) // the kernel takes the mounts down while we seal
 	layer, entries, err := t.seal(t.head, scanner, false)
 	if err == nil {
-		err = p.update(ctx, func(l *ledger) error {
+		err = p.updatePatiently(ctx, func(l *ledger) error {
 			h := l.Heads[t.name]
 			if h == nil || h.Run == nil || h.Run.ID != t.head.Run.ID {
 				return errors.New("the journal lost the run's record")

@@ -37,10 +37,18 @@ func (w *Workspace) settled(ctx context.Context, do func(l *ledger, h *head, run
 
 // retrying is update, again and again while change returns errBusy.
 func (p *Project) retrying(ctx context.Context, change func(*ledger) error) error {
+	began, said := time.Now(), false
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		err := p.update(ctx, change)
+		err := p.update(ctx, func(l *ledger) error {
+			l.impatient = time.Since(began) > 200*time.Millisecond
+			return change(l)
+		})
 		if err != errBusy {
 			return err
+		}
+		if !said && time.Since(began) > longWait {
+			said = true
+			p.notify("waiting for a run that has ended to be sealed")
 		}
 		select {
 		case <-ctx.Done():
@@ -66,14 +74,36 @@ func (w *Workspace) runningError(h *head) error {
 }
 
 // current returns the workspace's head, or nil, and whether a task is running.
-func (w *Workspace) current(ctx context.Context) (found *head, isRunning bool, err error) {
-	if w.project.known() {
-		err = w.settled(ctx, func(_ *ledger, h *head, running *sandbox.Sandbox) error {
-			found, isRunning = h, running != nil
-			return nil
-		})
+func (w *Workspace) current(ctx context.Context) (found *head, isRunning bool, _ error) {
+	p := w.project
+	if !p.known() {
+		return nil, false, nil
+	}
+	err := p.retrying(ctx, func(l *ledger) error {
+		running, err := w.settle(l)
+		found, isRunning = l.Heads[w.name], running != nil
+		if running != nil {
+			running.Close()
+		}
+		return err
+	})
+	// Until sealing starts to move them, the files of a run that has ended can be read where they are.
+	if isSuspended(err) && found != nil && found.Run != nil && !fsx.Probe(p.store.Path(found.Run.ID)).Exists() {
+		p.notify(err.Error() + "; " + fault.From(err).Hint)
+		return found, true, nil
 	}
 	return found, isRunning, err
+}
+
+// busy is the error for a run whose sandbox is gone, and whose ws has not let go of it.
+func (w *Workspace) busy(l *ledger, lock *fsx.Lock) error {
+	if !l.impatient {
+		return errBusy
+	}
+	if pid := lock.SuspendedHolder(); pid != 0 {
+		return newSuspendedError(pid, fmt.Sprintf("a step of workspace %q that it has yet to seal", w.name))
+	}
+	return errBusy
 }
 
 // sealError is a dead run that can't be sealed.
@@ -97,10 +127,10 @@ func (w *Workspace) settle(l *ledger) (running *sandbox.Sandbox, _ error) {
 	defer lock.Release()
 	if !lock.Try() {
 		if running, err = sandbox.Connect(dir + "/control"); err != nil {
-			return nil, errBusy
+			return nil, w.busy(l, lock)
 		} else if !recorded {
 			running.Close()
-			return nil, errBusy
+			return nil, w.busy(l, lock)
 		}
 		return running, nil
 	}
@@ -219,7 +249,7 @@ func (w *Workspace) stepEvent(l *ledger, h *head, stack overlay.Stack, s step, e
 			changed = append(changed, entry.Path)
 		}
 	}
-	e.summarize(w.project.root, len(changed), func(i int) string { return changed[i] })
+	e.summarize(w.project.root, changed)
 	return e
 }
 

@@ -80,10 +80,13 @@ type event struct {
 	Settles []int64   `json:"settles,omitempty"` // the records whose undo data this used or dropped
 	Since   int64     `json:"since,omitempty"`   // no undo data is older
 
-	Changed int        `json:"changed,omitempty"`
-	Paths   []text.Raw `json:"paths,omitempty"` // the first few of them
-	Hash    string     `json:"hash,omitempty"`
-	Detail  string     `json:"detail,omitempty"`
+	Changed  int        `json:"changed,omitempty"`
+	Paths    []text.Raw `json:"paths,omitempty"`     // the first few of them
+	PathList string     `json:"path_list,omitempty"` // the file that names them all, if there are more
+	Hash     string     `json:"hash,omitempty"`
+	Detail   string     `json:"detail,omitempty"`
+
+	allPaths []string // until they are stored
 }
 
 // step is a checkpoint. Its stack is in the event's head.

@@ -40,7 +40,7 @@ func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (done Synced, er
 		if err != nil {
 			return err
 		}
-		r, err := review.Plan(entries, w.reviewOptions(nil))
+		r, err := review.PlanContext(ctx, entries, w.reviewOptions(nil))
 		if err != nil {
 			return err
 		}
@@ -61,7 +61,7 @@ func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (done Synced, er
 		return done, err
 	case len(done.Conflicts) > 0:
 		return done, fault.New(fault.Conflict, "%s can't be merged by line", text.Count(len(done.Conflicts), "conflict")).
-			Next("settle each with: ws apply%s --prefer mine|workspace PATH", w.flag())
+			Next("settle each with: ws apply%[1]s --prefer mine|workspace PATH; for commits, ws export%[1]s --branch NAME keeps both lines", w.flag())
 	case len(done.Marked) > 0:
 		return done, fault.New(fault.Conflict, "conflict markers are in %s of the workspace", text.Count(len(done.Marked), "file")).
 			Next("edit them away there, as in: ws try%s $EDITOR FILE", w.flag())
@@ -71,46 +71,85 @@ func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (done Synced, er
 
 // rebase returns entries that start from the real files and end in the merged ones.
 func rebase(r *review.Review, entries []overlay.Entry, hidden func(string) bool, done *Synced) (rebased []overlay.Entry) {
+	fit := func(e *overlay.Entry) bool {
+		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 && !hidden(e.Path) &&
+			r.ScopeOf(e.Path, false) != review.Git && overlay.DatabaseOf(entries, e.Path) == ""
+	}
 	changed := map[string]bool{}
 	for _, c := range r.Changes {
 		changed[c.Path] = true
 		e, name := overlay.Find(entries, c.Path), r.Name(c.Path)
-		next := overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
-		unfit := e == nil || c.Hidden || hidden(c.Path) || e.Flags&overlay.Torn != 0 || r.ScopeOf(c.Path, false) == review.Git
-		if c.Conflict == "" {
-			if c.Merged && !unfit {
-				rebased, done.Merged = append(rebased, next), append(done.Merged, name)
-			}
-			continue
-		}
-		mine, isText, _ := c.Old.Text()
-		theirs, isText2, _ := c.New.Text()
-		fileOrNothing := func(m fsx.Mode) bool { return m.IsRegular() || !m.Exists() }
 		switch {
-		case unfit || !isText || !isText2 || !fileOrNothing(c.Old.Mode) || !fileOrNothing(c.New.Mode) ||
-			!fsx.Probe(fsx.Parent(c.Path)).IsDir() || !c.Merged && c.Old.Mode.Exists() && e.Before.SameContent(c.Old) || deletedAround(entries, c.Path):
-			done.Conflicts = append(done.Conflicts, name)
-			continue
-		case e.Flags&overlay.Marked != 0 && diff.HasMarkers(theirs):
+		case c.Conflict == "":
+			if c.Merged && fit(e) {
+				rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+				done.Merged = append(done.Merged, name)
+			}
+		case c.HasMarkers():
 			done.Marked = append(done.Marked, name)
-			continue
-		case !c.Merged: // with no base in common, all that differs is in question
-			next.After = overlay.WithData(max(c.Old.Mode, c.New.Mode), diff.Conflict(mine, theirs))
+		case fit(e) && canMark(c, e, entries):
+			rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, After: withMarkers(c, e), Flags: overlay.Rebased | overlay.Marked})
+			done.Marked = append(done.Marked, name)
+		default:
+			done.Conflicts = append(done.Conflicts, name)
 		}
-		next.Flags |= overlay.Marked
-		rebased, done.Marked = append(rebased, next), append(done.Marked, name)
 	}
 	// Where the real file has all that the task did and more, the workspace takes that.
 	for _, e := range entries {
-		if changed[e.Path] || e.Unchanged() || e.Flags&(overlay.Hidden|overlay.Virtual) != 0 || !e.After.Mode.IsRegular() || hidden(e.Path) || r.ScopeOf(e.Path, false) == review.Git {
+		if changed[e.Path] || e.Unchanged() || !e.After.Mode.IsRegular() || !fit(&e) {
 			continue
 		}
-		if now, _, err := overlay.Real(e.Path, e.Before); err == nil && now.Mode.IsRegular() && !now.Same(e.After) {
-			rebased, done.Merged = append(rebased, overlay.Entry{Path: e.Path, Before: now, After: now, Flags: overlay.Rebased}), append(done.Merged, r.Name(e.Path))
+		now, _, err := overlay.Real(e.Path, e.Before)
+		if err == nil && now.Mode.IsRegular() && !now.Same(e.After) {
+			rebased = append(rebased, overlay.Entry{Path: e.Path, Before: now, After: now, Flags: overlay.Rebased})
+			done.Merged = append(done.Merged, r.Name(e.Path))
 		}
 	}
 	overlay.Sort(rebased)
 	return rebased
+}
+
+// canMark reports whether markers in a text file can say all that a conflict is about.
+func canMark(c *review.Change, e *overlay.Entry, entries []overlay.Entry) bool {
+	for _, v := range []overlay.Version{c.Old, c.New} {
+		_, isText, _ := v.Text() // what can't be read can't be marked
+		if !isText || v.Mode.Exists() && !v.Mode.IsRegular() {
+			return false
+		}
+	}
+	if !fsx.Probe(fsx.Parent(c.Path)).IsDir() || deletedAround(entries, c.Path) {
+		return false
+	}
+	if c.Merged {
+		return true
+	}
+	onlyMyMode := c.Old.Mode.Exists() && e.Before.SameContent(c.Old)
+	return !onlyMyMode && mergedMode(c, e).Exists()
+}
+
+// mergedMode returns the mode for a file with markers; 0 if the two sides' modes conflict.
+func mergedMode(c *review.Change, e *overlay.Entry) fsx.Mode {
+	mine, theirs, base := c.Old.Mode, c.New.Mode, e.Before.Mode
+	switch {
+	case !mine.Exists() || mine == base && theirs.Exists():
+		return theirs
+	case !theirs.Exists() || theirs == base || theirs == mine:
+		return mine
+	}
+	return 0
+}
+
+func withMarkers(c *review.Change, e *overlay.Entry) overlay.Version {
+	if c.Merged {
+		return c.New
+	}
+	// With no base in common, all that differs is in question.
+	mine, _, _ := c.Old.Text()
+	theirs, _, _ := c.New.Text()
+	if !c.New.Mode.Exists() {
+		return overlay.WithData(c.Old.Mode, diff.ConflictWithDeletion(mine))
+	}
+	return overlay.WithData(mergedMode(c, e), diff.Conflict(mine, theirs))
 }
 
 func deletedAround(entries []overlay.Entry, path string) bool {

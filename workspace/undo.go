@@ -23,7 +23,8 @@ import (
 type UndoOptions struct {
 	Workspace string // only this one's latest operation; default any
 	DryRun    bool
-	Prefer    Prefer // mine keeps a later edit, workspace the version from before the apply
+	Prefer    Prefer   // mine keeps a later edit, workspace the version from before the apply
+	Allow     []string // rules whose findings don't block
 }
 
 // Undone is what an Undo took back. Its Workspace is where the changes are now.
@@ -64,7 +65,10 @@ func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 	if err != nil {
 		return nil, err
 	}
-	done := &Undone{Outcome: Outcome{Review: review.New(review.Options{Root: p.root})}}
+	if err := checkAllowed(o.Allow, nil); err != nil {
+		return nil, err
+	}
+	done := &Undone{Outcome: Outcome{Review: review.New(p.reviewOptions())}}
 	if p.known() {
 		err = p.retrying(ctx, func(l *ledger) error {
 			ops, err := l.operations()
@@ -73,7 +77,7 @@ func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 				return err
 			}
 			op := ops[len(ops)-1]
-			if err := l.undo(ctx, op, side, o.DryRun, done); err != nil || o.DryRun || op.Undo.Was == nil {
+			if err := l.undo(ctx, op, side, o, done); err != nil || o.DryRun || op.Undo.Was == nil {
 				return err
 			}
 			// Combined with later work, the workspace is in a state that no step has.
@@ -87,7 +91,7 @@ func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 	return done, err
 }
 
-func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, dryRun bool, done *Undone) error {
+func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, o UndoOptions, done *Undone) error {
 	p := l.project
 	done.Operation, done.Time, done.Workspace = op.Op, op.time, op.Workspace
 	e := event{Op: typeUndo, Settles: []int64{op.seq}, Detail: op.Op}
@@ -103,7 +107,7 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, dryRun 
 		done.Workspace = e.Workspace
 	}
 	if op.Undo.Tx == "" {
-		if dryRun {
+		if o.DryRun {
 			return nil
 		}
 		return l.record(typeUndo, e)
@@ -123,29 +127,43 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, dryRun 
 			}
 		}
 	}
-	done.Review, err = review.Plan(entries, review.Options{Root: p.root, Home: p.home, Undo: true, Progress: p.progress("comparing"), Prefer: func(path string) diff.Side {
+	options := p.reviewOptions()
+	options.Undo = true
+	options.Prefer = func(path string) diff.Side {
 		if op.Op == opGate && gitstate.IsIndex(path) {
 			return diff.Mine // if the commit was then abandoned, git has dropped the fixed index itself
 		}
 		return side
-	}})
+	}
+	r, err := review.PlanContext(ctx, entries, options)
 	if err != nil {
 		return err
 	}
+	done.Review = r
 	done.Classify(ctx)
+	done.Inspect(ctx, review.Rules{Undo: true})
+	done.allow(o.Allow)
 	if n := len(done.Conflicts()); n > 0 {
 		return fault.New(fault.Conflict, "nothing was undone: %s with your later edits", text.Count(n, "conflict")).
 			Next("ws undo --prefer mine keeps your edits; --prefer workspace goes back to before the %s", op.Op)
-	} else if dryRun {
+	}
+	if refused := done.refusal("ws undo"); refused != nil {
+		return refused
+	}
+	if o.DryRun {
 		return nil
 	}
 	plan, _ := done.Transaction(p.newTransaction())
 	// What this displaces may hold later edits, so it is kept as long as undo data is.
 	e.Hash = plan.Dir[len(p.store.Dir+"/undo/"):]
-	if err = l.transact(ctx, plan, nil, done.describe(e)); err == nil && side == diff.Theirs {
+	if err := l.transact(ctx, plan, nil, done.describe(e)); err != nil {
+		return err
+	}
+	l.refreshIndexes(ctx, &done.Outcome)
+	if side == diff.Theirs {
 		p.notify("the files that this replaced are kept for a while, under numbers, in " + plan.Dir)
 	}
-	return err
+	return nil
 }
 
 // restore returns the workspace as it was before op, with any work done in it since.
@@ -158,10 +176,7 @@ func (l *ledger) restore(op operation) (name string, _ *head) {
 	if shared := op.Head.stack(); len(now.Stack) > len(shared) && slices.Equal(now.Stack[:len(shared)], shared) {
 		later, err := store.Fold(now.Stack[len(shared):])
 		earlier, err2 := store.Fold(was.Stack)
-		if err == nil && err2 == nil && !slices.ContainsFunc(later, func(e overlay.Entry) bool {
-			old := overlay.Find(earlier, e.Path)
-			return old != nil && !old.After.Same(e.Before)
-		}) {
+		if err == nil && err2 == nil && overlay.Stacks(earlier, later) {
 			both := now.with(slices.Concat(was.Stack, now.Stack[len(shared):]))
 			both.Cow = slices.Compact(slices.Sorted(slices.Values(slices.Concat(was.Cow, now.Cow))))
 			return op.Workspace, both

@@ -105,7 +105,8 @@ func (t *task) keepSeen(ctx context.Context, fresh []overlay.Entry) {
 		return
 	}
 	e := event{Workspace: t.name, Hash: hash}
-	e.summarize(t.project.root, len(fresh), func(i int) string { return fresh[i].Path })
+	e.summarize(t.project.root, pathsOf(fresh))
+	e.allPaths = nil // the step will name them
 	_ = t.project.update(ctx, func(l *ledger) error { return l.record(typeSeen, e) })
 }
 

@@ -25,7 +25,7 @@ func allowFlag() cli.Flag { return listFlag("allow", "don't stop for findings of
 
 func applyCommand() command {
 	return command{
-		name: "apply", args: "[PATH…]", summary: "make the changes real, all of them or none", most: -1,
+		name: "apply", changes: true, args: "[PATH…]", summary: "make the changes real, all of them or none", most: -1,
 		details: "Your own edits since the run are merged. With paths, the other changes stay pending.",
 		flags: []cli.Flag{
 			dryRunFlag(),
@@ -88,9 +88,11 @@ func (c *call) apply(w *workspace.Workspace, o workspace.ApplyOptions) error {
 		case o.DryRun:
 			_ = outcome.WriteStatus(ctx, os.Stdout, review.Style{}) // a closed output ends the process by itself
 			c.say("would apply %s", summary)
+			c.nameDropped(outcome, true)
 			return
 		default:
 			c.say("applied %s; take it back with: ws undo", summary)
+			c.nameDropped(outcome, false)
 		}
 		if outcome.Pending > 0 {
 			more := ""
@@ -124,5 +126,23 @@ func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
 	}
 	for _, change := range outcome.Conflicts() {
 		c.say("conflict: %s: %s", text.Path(outcome.Name(change.Path)), change.Conflict)
+	}
+}
+
+// nameDropped names each commit of the user's that a preference takes off a ref.
+func (c *call) nameDropped(outcome *workspace.Outcome, dryRun bool) {
+	verb := "is no longer"
+	if dryRun {
+		verb = "would no longer be"
+	}
+	for _, ref := range outcome.Dropped() {
+		name := text.Path(ref.Ref)
+		if ref.Repository != ".git" {
+			name += " in " + text.Path(ref.Repository)
+		}
+		for _, commit := range ref.Commits {
+			c.say("your commit %s on %s: %s", verb, name, text.Line(commit))
+		}
+		c.say("you had %s at %.12s, which git reflog %s keeps", name, ref.Was, text.Command(ref.Reflog))
 	}
 }

@@ -26,6 +26,7 @@ func approveCommand() command {
 			} else if len(c.args) == 0 {
 				return c.listRequests(w.Project())
 			}
+			c.outliveOutput()
 			duration, err := policy.ParseDuration(cmp.Or(c.flags.String("for"), "15m"))
 			if err != nil || duration < 0 {
 				return c.usage("--for takes a time such as 10m or 2h")

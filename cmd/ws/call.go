@@ -22,6 +22,8 @@ type call struct {
 	args    []string
 	json    bool
 	meter   meter
+	// changing means that a report which can't be written is no failure.
+	changing bool
 	// details go into the JSON of a failure, beside the error.
 	details []any
 }

@@ -12,8 +12,8 @@ import (
 
 func discardCommand() command {
 	return command{
-		name: "discard", args: "[PATH…]", summary: "drop the changes", most: -1,
-		flags: []cli.Flag{dryRunFlag(), switchFlag("purge", "free the space at once; this can't be undone")},
+		name: "discard", changes: true, args: "[PATH…]", summary: "drop the changes", most: -1,
+		flags: []cli.Flag{dryRunFlag(), switchFlag("purge", "free the space at once, with that of its rewinds and earlier discards; this can't be undone")},
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			o := workspace.DiscardOptions{Paths: c.args, DryRun: c.flags.Bool("dry-run"), Purge: c.flags.Bool("purge")}
 			done, err := w.Discard(context.Background(), o)
@@ -26,6 +26,10 @@ func discardCommand() command {
 					what = text.Count(len(c.args), "path") + ", leaving " + text.Count(done.Pending, "change") + " in " + what
 				}
 				switch {
+				case !done.Existed && done.Purged > 0 && o.DryRun:
+					c.say("would purge what was discarded from %s", what)
+				case !done.Existed && done.Purged > 0:
+					c.say("purged what was discarded from %s", what)
 				case !done.Existed:
 					c.say("nothing to discard in %s", what)
 				case o.DryRun:

@@ -11,7 +11,7 @@ import (
 
 func exportCommand() command {
 	return command{
-		name: "export", summary: "put the workspace on a new git branch", flags: []cli.Flag{valueFlag("branch", "the `NAME` of the new branch", "b")},
+		name: "export", changes: true, summary: "put the workspace on a new git branch", flags: []cli.Flag{valueFlag("branch", "the `NAME` of the new branch", "b")},
 		details: "The branch has the task's commits, and one more for what it left uncommitted.\nThe working tree, the index and HEAD stay as they are.",
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			branch := c.flags.String("branch")

@@ -11,7 +11,7 @@ import (
 
 func forkCommand() command {
 	return command{
-		name: "fork", args: "NAME", summary: "copy the workspace under a new name", most: 1,
+		name: "fork", changes: true, args: "NAME", summary: "copy the workspace under a new name", most: 1,
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			fork, err := w.Fork(context.Background(), strings.Join(c.args, ""))
 			if err != nil {

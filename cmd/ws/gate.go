@@ -12,7 +12,7 @@ import (
 
 func gateCommand() command {
 	return command{
-		name: "gate", args: "[-- CMD [ARG…]]", summary: "run the checks, or CMD, on exactly what is being committed", most: -1, wraps: true,
+		name: "gate", changes: true, args: "[-- CMD [ARG…]]", summary: "run the checks, or CMD, on exactly what is being committed", most: -1, wraps: true,
 		details: "The working tree is not touched, except to merge in what fixers changed.\nOf CMD's edits to staged files, those that it stages itself are kept.",
 		flags: []cli.Flag{
 			switchFlag("all", "check every tracked file; one that a fixer would change fails"),

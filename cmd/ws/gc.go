@@ -12,20 +12,42 @@ import (
 
 func gcCommand() command {
 	return command{
-		name: "gc", summary: "free old undo data and discarded workspaces", flags: []cli.Flag{allFlag()},
+		name: "gc", changes: true, summary: "free old undo data and discarded workspaces",
 		details: "It also runs by itself, at most once an hour. Pending work and the latest undo stay.",
+		flags: []cli.Flag{
+			allFlag(),
+			switchFlag("removed", "with --all, also delete all that is kept of projects that are no longer there, pending work too"),
+		},
 		action: inProject(func(c *call, p *workspace.Project) error {
-			results, err := each(c, p, func(p *workspace.Project, ctx context.Context) ([]workspace.Collected, error) {
-				done, err := p.GC(ctx)
-				return []workspace.Collected{done}, err
-			})
+			if c.flags.Bool("removed") && !c.flags.Bool("all") {
+				return c.usage("--removed goes with --all")
+			}
+			results, err := each(c, p, c.collect)
 			var total workspace.Collected
 			for _, done := range results {
-				total.Expired, total.Freed = total.Expired+done.Expired, total.Freed+done.Freed
+				total.Expired += done.Expired
+				total.Freed += done.Freed
 			}
 			return c.unless(err, func() {
 				c.say("freed %s; %s can no longer be undone", text.Size(total.Freed), text.Count(total.Expired, "operation"))
 			}, total)
 		}),
 	}
+}
+
+func (c *call) collect(p *workspace.Project, ctx context.Context) ([]workspace.Collected, error) {
+	if p.Removed() && c.flags.Bool("removed") {
+		done, err := p.Forget(ctx)
+		return []workspace.Collected{done}, err
+	}
+	done, err := p.GC(ctx)
+	if err != nil || !p.Removed() {
+		return []workspace.Collected{done}, err
+	}
+	names, err := p.Names(ctx)
+	if len(names) > 0 {
+		c.say("%s is no longer there, and has pending work in %s; move it back, or drop that with: ws gc --all --removed",
+			text.Path(p.Root()), text.Count(len(names), "workspace"))
+	}
+	return []workspace.Collected{done}, err
 }

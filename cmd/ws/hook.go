@@ -12,7 +12,7 @@ import (
 
 func hookCommand() command {
 	return command{
-		name: "hook", args: "install|uninstall", summary: "make git run ws gate before each commit", most: 1,
+		name: "hook", changes: true, args: "install|uninstall", summary: "make git run ws gate before each commit", most: 1,
 		details: "It respects core.hooksPath, and a hook that is there already keeps running.",
 		action: inProject(func(c *call, p *workspace.Project) error {
 			verb := strings.Join(c.args, "")

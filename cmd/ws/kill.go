@@ -10,7 +10,7 @@ import (
 
 func killCommand() command {
 	return command{
-		name: "kill", summary: "stop every process in the workspace, keeping its changes",
+		name: "kill", changes: true, summary: "stop every process in the workspace, keeping its changes",
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			killed, err := w.Kill(context.Background())
 			if err != nil {

@@ -30,8 +30,10 @@ type command struct {
 	// wraps means that everything from the first argument on is another program's.
 	wraps bool
 	// owns means that the exit status and standard output are that program's too.
-	owns   bool
-	action func(*call) error
+	owns bool
+	// changes means that its exit status says whether a change was made, whatever becomes of its output.
+	changes bool
+	action  func(*call) error
 }
 
 func commands() []command {
@@ -83,6 +85,9 @@ func newApp(all []command, c *call) *cli.App {
 			Action: func(ctx *cli.Context) error {
 				if c.flags, c.args = ctx, ctx.Args().Slice(); cmd.most >= 0 && len(c.args) > cmd.most {
 					return c.usage("unexpected argument %q", c.args[cmd.most])
+				}
+				if cmd.changes && !ctx.Bool("dry-run") {
+					c.outliveOutput()
 				}
 				return cmd.action(c)
 			},

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
 	"sync"
+	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -48,7 +50,22 @@ func (c *call) report(human func(), parts ...any) error {
 		return nil
 	}
 	_, err := os.Stdout.Write(encode(parts...))
-	return err
+	return c.excuse(err)
+}
+
+// outliveOutput keeps a full disk or a closed pipe from making a change that was made look failed.
+func (c *call) outliveOutput() {
+	c.changing = true
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // ignoring it would be inherited
+}
+
+// excuse takes the error of writing a report.
+func (c *call) excuse(err error) error {
+	if err == nil || !c.changing {
+		return err
+	}
+	c.say("that is done, but its report could not be written: %v", err)
+	return nil
 }
 
 // conclude is report for work that has results even when it fails.

@@ -12,7 +12,7 @@ import (
 
 func rewindCommand() command {
 	return command{
-		name: "rewind", args: "STEP", summary: "go back to just after a step", most: 1, details: "Step 0 is before the first. ws undo brings the later steps back.",
+		name: "rewind", changes: true, args: "STEP", summary: "go back to just after a step", most: 1, details: "Step 0 is before the first. ws undo brings the later steps back.",
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			step, err := strconv.Atoi(strings.Join(c.args, ""))
 			if err != nil {

@@ -11,7 +11,7 @@ import (
 
 func syncCommand() command {
 	return command{
-		name: "sync", summary: "merge your newer edits into the workspace, as a step",
+		name: "sync", changes: true, summary: "merge your newer edits into the workspace, as a step",
 		details: "Conflicts get markers in the workspace, never in the project, and block apply\nuntil they are edited away.",
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			done, err := w.Sync(context.Background(), nil)

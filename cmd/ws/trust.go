@@ -12,7 +12,7 @@ import (
 
 func trustCommand() command {
 	return command{
-		name: "trust", summary: "accept the project's .ws.toml as it is now", flags: []cli.Flag{switchFlag("revoke", "stop trusting it")},
+		name: "trust", changes: true, summary: "accept the project's .ws.toml as it is now", flags: []cli.Flag{switchFlag("revoke", "stop trusting it")},
 		details: "It may then loosen the sandbox, and its checks may use the network. Any edit to it\nneeds trusting again.",
 		action: inProject(func(c *call, p *workspace.Project) error {
 			trusted := !c.flags.Bool("revoke")

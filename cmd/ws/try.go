@@ -81,7 +81,7 @@ func (c *call) try(argv []string) error {
 			"backend": result.Backend, "blocked_hosts": append([]string{}, result.Blocked...), "usage": result.Usage, "applied": applied,
 		}}
 		_, failed := report.Write(encode(c.details...))
-		err = cmp.Or(err, failed)
+		err = cmp.Or(err, c.excuse(failed))
 	}
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
 }
@@ -143,6 +143,7 @@ func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (appl
 		}
 		return c.flags.Bool("apply") && result.ExitCode == 0, err
 	case fresh && result.ExitCode == 0:
+		c.outliveOutput()
 		err = c.apply(w, workspace.ApplyOptions{})
 		return err == nil, err
 	case pending && !c.flags.Bool("quiet"):

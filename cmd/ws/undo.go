@@ -11,11 +11,14 @@ import (
 
 func undoCommand() command {
 	return command{
-		name: "undo", summary: "take back the latest apply, discard or rewind",
+		name: "undo", changes: true, summary: "take back the latest apply, discard or rewind",
 		details: "Run it again for the one before. The changes return to their workspace, and your\nlater edits are kept. With -w, only that workspace's operations count.",
-		flags:   []cli.Flag{dryRunFlag(), valueFlag("prefer", "settle conflicts for `SIDE`: mine keeps a later edit, workspace what was there before the apply")},
+		flags:   []cli.Flag{dryRunFlag(), valueFlag("prefer", "settle conflicts for `SIDE`: mine keeps a later edit, workspace what was there before the apply"), allowFlag()},
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			o := workspace.UndoOptions{Workspace: c.flags.String("workspace"), DryRun: c.flags.Bool("dry-run"), Prefer: workspace.Prefer(c.flags.String("prefer"))}
+			o := workspace.UndoOptions{
+				Workspace: c.flags.String("workspace"), DryRun: c.flags.Bool("dry-run"),
+				Prefer: workspace.Prefer(c.flags.String("prefer")), Allow: c.flags.StringSlice("allow"),
+			}
 			done, err := w.Project().Undo(interruptible(), o)
 			if done == nil || done.Review == nil {
 				return err
@@ -27,6 +30,7 @@ func undoCommand() command {
 					c.say("nothing to undo")
 					return
 				}
+				c.nameDropped(&done.Outcome, o.DryRun)
 				what := map[bool]string{true: "gate's fixes", false: done.Operation}[done.Operation == "gate"]
 				if summary := done.Summary(false); summary != "" {
 					what += " of " + summary

@@ -19,6 +19,8 @@ const (
 	markMine   = "<<<<<<< mine"
 	markMiddle = "======="
 	markTheirs = ">>>>>>> workspace"
+	// markDeleted stands for markTheirs when that side is no file, rather than an empty one.
+	markDeleted = markTheirs + " (deleted the file)"
 )
 
 // Merge combines two sets of edits to base, and counts the places where they
@@ -70,6 +72,16 @@ func Conflict(mine, theirs []byte) []byte {
 	return []byte(strings.Join(appendConflict(nil, Split(mine), Split(theirs)), ""))
 }
 
+// ConflictWithDeletion sets a whole text against the deletion of its file.
+func ConflictWithDeletion(mine []byte) []byte {
+	lines := appendConflict(nil, Split(mine), nil)
+	lines[len(lines)-1] = markDeleted + "\n"
+	return []byte(strings.Join(lines, ""))
+}
+
+// MarksDeletion reports whether text holds a conflict that ConflictWithDeletion wrote.
+func MarksDeletion(text []byte) bool { return bytes.Contains(text, []byte("\n"+markDeleted)) }
+
 func appendConflict(out, mine, theirs []string) []string {
 	for len(mine) > 0 && len(theirs) > 0 && mine[0] == theirs[0] {
 		out, mine, theirs = append(out, mine[0]), mine[1:], theirs[1:]
@@ -95,7 +107,7 @@ func appendConflict(out, mine, theirs []string) []string {
 // HasMarkers reports whether text holds a marker that Merge writes.
 func HasMarkers(text []byte) bool {
 	for line := range bytes.Lines(text) {
-		if line := string(bytes.TrimRight(line, "\r\n")); line == markMine || line == markTheirs {
+		if line := string(bytes.TrimRight(line, "\r\n")); line == markMine || line == markTheirs || line == markDeleted {
 			return true
 		}
 	}
@@ -111,7 +123,7 @@ func Settle(text []byte, keep Side) (settled []byte) {
 			inside = Mine
 		case bare == markMiddle && inside == Mine:
 			inside = Theirs
-		case bare == markTheirs:
+		case bare == markTheirs || bare == markDeleted:
 			inside = Neither
 		case inside == Neither || inside == keep:
 			settled = append(settled, line...)

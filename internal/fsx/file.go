@@ -138,7 +138,10 @@ func OpenEntry(fs FS, path string, mode Mode) (File, error) {
 }
 
 // PathOf names a file opened on Disk, for libraries that only take paths.
-func PathOf(f File) string { return FdPath(f.(*file).fd) }
+func PathOf(f File) string { return FdPath(Descriptor(f)) }
+
+// Descriptor returns that of a file opened on Disk.
+func Descriptor(f File) int { return f.(*file).fd }
 
 // Borrow wraps a descriptor that the caller opened for reading and will close.
 func Borrow(fd int) File { return &file{fd: fd, path: FdPath(fd)} }

@@ -4,6 +4,10 @@ package fsx
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -27,21 +31,72 @@ func (l *Lock) Try() bool { return unix.Flock(l.Fd, unix.LOCK_EX|unix.LOCK_NB) =
 // Share holds the lock together with other sharers.
 func (l *Lock) Share() error { return l.block(unix.LOCK_SH) }
 
-// Wait takes the lock exclusively.
-func (l *Lock) Wait(ctx context.Context) error {
-	if ctx.Done() == nil {
-		return l.block(unix.LOCK_EX)
+// Wait takes the lock exclusively. While that lasts it calls meanwhile, twice a
+// second. If ctx ends or meanwhile fails, it gives up and closes the lock.
+func (l *Lock) Wait(ctx context.Context, meanwhile func() error) error {
+	if l.Try() {
+		return nil
 	}
-	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
-		if err := l.block(unix.LOCK_EX | unix.LOCK_NB); err != unix.EWOULDBLOCK {
-			return err
-		}
+	taken := make(chan error, 1)
+	go func() { taken <- l.block(unix.LOCK_EX) }()
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	var err error
+	for err == nil {
 		select {
+		case err := <-taken:
+			if err != nil {
+				l.Close()
+			}
+			return err
+		case <-ticker.C:
+			err = meanwhile()
 		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+			err = ctx.Err()
 		}
 	}
+	go func() {
+		<-taken // the call can't be interrupted
+		l.Release()
+	}()
+	return err
+}
+
+// SuspendedHolder returns a process that holds the lock and is stopped, as by Ctrl-Z; 0 if none is.
+func (l *Lock) SuspendedHolder() int {
+	st, err := StatAt(l.Fd, "")
+	if err != nil {
+		return 0
+	}
+	table, _ := os.ReadFile("/proc/locks")
+	for line := range strings.Lines(string(table)) {
+		// 1: FLOCK ADVISORY WRITE PID MAJOR:MINOR:INODE 0 EOF
+		fields := strings.Fields(line)
+		if len(fields) < 6 || fields[1] != "FLOCK" || !strings.HasSuffix(fields[5], fmt.Sprint(":", st.Ino)) {
+			continue
+		}
+		if pid, _ := strconv.Atoi(fields[4]); Stopped(pid) {
+			return pid
+		}
+	}
+	return 0
+}
+
+// Stopped reports whether a process is suspended by a signal.
+func Stopped(pid int) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return strings.Contains(string(status), "\nState:\tT")
+}
+
+// Held reports whether any process holds the lock at path.
+func Held(path string) bool {
+	fd, err := open(path, unix.O_RDWR)
+	if err != nil {
+		return !absent(err)
+	}
+	lock := &Lock{fd}
+	defer lock.Release()
+	return !lock.Try()
 }
 
 func (l *Lock) block(how int) error {

@@ -4,9 +4,6 @@ package gitstate
 
 import (
 	"bytes"
-	"context"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -66,47 +63,4 @@ func RiskySettings(before, after []byte, submodule bool) (names []string) {
 		}
 	}
 	return names
-}
-
-// Trusted returns what the real configuration makes git rely on: the hooks
-// directory, and the files that it includes.
-func (r Repo) Trusted(ctx context.Context) (hooks string, included []string) {
-	found, _ := r.Git().List(ctx, "config", "-z", "--show-origin", "--type=path", "--get-regexp", `^(core\.hookspath|include(if\..*)?\.path)$`)
-	for pair := range slices.Chunk(found, 2) {
-		key, path, _ := strings.Cut(pair[len(pair)-1], "\n")
-		base := r.Top
-		if origin := strings.TrimPrefix(pair[0], "file:"); key != "core.hookspath" {
-			if base = filepath.Dir(origin); !filepath.IsAbs(base) {
-				base = filepath.Join(r.Top, base)
-			}
-		}
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(base, path)
-		}
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			path = resolved
-		}
-		if key == "core.hookspath" {
-			hooks = path
-		} else {
-			included = append(included, path)
-		}
-	}
-	return hooks, included
-}
-
-// LinkedHooks returns the files that links in a hooks directory point to.
-func LinkedHooks(dir string) (targets []string) {
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil && resolved != dir {
-		targets = append(targets, resolved)
-	}
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if entry.Type()&os.ModeSymlink != 0 {
-			if target, err := filepath.EvalSymlinks(dir + "/" + entry.Name()); err == nil {
-				targets = append(targets, target)
-			}
-		}
-	}
-	return targets
 }

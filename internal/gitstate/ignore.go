@@ -25,7 +25,7 @@ func (r Repo) Ignored(ctx context.Context, candidates []Candidate) []string {
 		return tops
 	}
 	// A path answers to the nearest real repository above it, unless that is ignored itself.
-	byRepo, order := map[Repo][]int{}, []Repo(nil)
+	byTop, order := map[string][]int{}, []Repo(nil)
 	type place struct {
 		repo   Repo
 		linked bool // git refuses to look through a link
@@ -38,7 +38,7 @@ func (r Repo) Ignored(ctx context.Context, candidates []Candidate) []string {
 			if p = locate(fsx.Parent(dir)); !p.linked {
 				if st := fsx.Probe(dir); st.IsLink() {
 					p.linked = true
-				} else if nested := At(dir); st.IsDir() && nested.Top != "" {
+				} else if nested := r.At(dir); st.IsDir() && nested.Top != "" {
 					p.repo = nested
 				}
 			}
@@ -51,13 +51,14 @@ func (r Repo) Ignored(ctx context.Context, candidates []Candidate) []string {
 			continue
 		}
 		if p := locate(fsx.Parent(c.Path)); !p.linked {
-			if byRepo[p.repo] = append(byRepo[p.repo], i); len(byRepo[p.repo]) == 1 {
+			byTop[p.repo.Top] = append(byTop[p.repo.Top], i)
+			if len(byTop[p.repo.Top]) == 1 {
 				order = append(order, p.repo)
 			}
 		}
 	}
 	for _, repo := range order {
-		repo.markIgnored(ctx, candidates, byRepo[repo], tops)
+		repo.markIgnored(ctx, candidates, byTop[repo.Top], tops)
 	}
 	return tops
 }

@@ -3,21 +3,14 @@
 package gitstate
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
 )
-
-// The format is in gitformat-index(5). The libraries read neither SHA-256 nor
-// split and sparse indexes, and git can't be trusted with a task's repository.
 
 // IndexEntry is one staged path.
 type IndexEntry struct {
@@ -33,6 +26,14 @@ type Index struct {
 	Entries  []IndexEntry
 	hashSize int
 	packed   bool // version 4, whose names share their prefixes
+	resolved map[string]resolved
+}
+
+// resolved is what a path's entries were before its conflict was resolved. It is no
+// cache: git checkout --merge needs it to bring the conflict back.
+type resolved struct {
+	record  string   // as it is stored
+	objects []string // in hex
 }
 
 const (
@@ -40,6 +41,10 @@ const (
 	flagsKept    = 0xb000
 	nameMask     = 0x0fff
 	intentToAdd  = 0x2000
+
+	submoduleMode = 0o160000
+	// nameGrowth bounds how many times longer than the file its names can be, when they share prefixes.
+	nameGrowth = 128
 )
 
 var errIndex = errors.New("not an index that ws can read")
@@ -118,191 +123,12 @@ func (r Repo) ParseIndex(data []byte) (Index, error) {
 	return parseIndex(data, func(name string) ([]byte, error) { return fsx.ReadFile(fsx.Disk, r.Dir+"/"+name) })
 }
 
-// parseIndex reads an index of either hash size. sibling reads the shared half of a split one.
-func parseIndex(data []byte, sibling func(name string) ([]byte, error)) (Index, error) {
-	if len(data) == 0 {
-		return Index{}, nil
-	}
-	for _, size := range []int{sha1.Size, sha256.Size} {
-		x, link, ok := parseIndexAs(data, size)
-		if !ok {
-			continue
-		} else if len(link) < size || len(bytes.Trim(link[:size], "\x00")) == 0 {
-			return x, nil
-		}
-		data, err := sibling("sharedindex." + hex.EncodeToString(link[:size]))
-		if shared, _, ok := parseIndexAs(data, size); ok && err == nil {
-			return unsplit(shared, x, link[size:])
-		}
-	}
-	return Index{}, errIndex
+func compareEntries(a, b IndexEntry) int {
+	const stage = 0x3000
+	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.flags&stage, b.flags&stage))
 }
 
-// reader takes bytes from the front, and gives zeros once it has run out.
-type reader struct {
-	data  []byte
-	short bool
-}
-
-func (r *reader) take(n int) (b []byte) {
-	if n < 0 || n > len(r.data) {
-		r.data, r.short = nil, true
-		return make([]byte, 64)
-	}
-	b, r.data = r.data[:n], r.data[n:]
-	return b
-}
-
-func (r *reader) uint16() uint16 { return binary.BigEndian.Uint16(r.take(2)) }
-func (r *reader) uint32() int    { return int(binary.BigEndian.Uint32(r.take(4))) }
-
-func parseIndexAs(data []byte, hashSize int) (x Index, link []byte, ok bool) {
-	r := &reader{data: data[:max(len(data)-hashSize, 0)]}
-	magic, version, count := string(r.take(4)), r.uint32(), r.uint32()
-	if magic != "DIRC" || version < 2 || version > 4 || count > len(data)/60 {
-		return x, nil, false
-	}
-	x = Index{make([]IndexEntry, count), hashSize, version == 4}
-	previous := ""
-	for i := range x.Entries {
-		e, before := &x.Entries[i], len(r.data)
-		e.stat, e.Object = [40]byte(r.take(40)), string(r.take(hashSize))
-		flags := r.uint16()
-		if e.flags = flags & flagsKept; flags&flagExtended != 0 {
-			e.extended = r.uint16()
-		}
-		if version == 4 {
-			c := r.take(1)[0]
-			drop := int(c & 0x7f)
-			for c&0x80 != 0 && drop < 1<<20 {
-				c = r.take(1)[0]
-				drop = (drop+1)<<7 | int(c&0x7f)
-			}
-			e.Name = previous[:max(len(previous)-drop, 0)]
-		}
-		e.Name += string(r.take(bytes.IndexByte(r.data, 0)))
-		if previous = e.Name; version == 4 {
-			r.take(1)
-		} else {
-			r.take(8 - (before-len(r.data))%8)
-		}
-		if r.short || min(len(e.Name), nameMask) != int(flags&nameMask) {
-			return x, nil, false
-		}
-	}
-	for len(r.data) > 0 {
-		name, body := string(r.take(4)), r.take(r.uint32())
-		if name == "link" {
-			link = body
-		} else if (name[0] < 'A' || name[0] > 'Z') && name != "sdir" {
-			return x, nil, false // an extension that a reader must understand
-		}
-	}
-	return x, link, !r.short
-}
-
-// unsplit lays a split index over its shared half.
-func unsplit(shared, own Index, bitmaps []byte) (Index, error) {
-	r := &reader{data: bitmaps}
-	deleted, replaced := r.bitmap(len(shared.Entries)), r.bitmap(len(shared.Entries))
-	whole := Index{hashSize: own.hashSize, packed: own.packed}
-	for i, e := range shared.Entries {
-		if replaced[i] && len(own.Entries) > 0 {
-			own.Entries[0].Name = e.Name
-			e, own.Entries = own.Entries[0], own.Entries[1:]
-		}
-		if !deleted[i] {
-			whole.Entries = append(whole.Entries, e)
-		}
-	}
-	whole.Entries = append(whole.Entries, own.Entries...)
-	whole.sort()
-	if r.short && len(bitmaps) > 0 {
-		return whole, errIndex
-	}
-	return whole, nil
-}
-
-// bitmap reads the first n bits of an EWAH bitmap.
-func (r *reader) bitmap(n int) []bool {
-	r.uint32()
-	words := &reader{data: r.take(8 * r.uint32())}
-	r.uint32()
-	bits := make([]bool, 0, n+64)
-	add := func(word uint64) {
-		for bit := 0; bit < 64 && len(bits) < n; bit++ {
-			bits = append(bits, word>>bit&1 != 0)
-		}
-	}
-	for len(words.data) > 0 {
-		marker := binary.BigEndian.Uint64(words.take(8))
-		for run := uint32(marker >> 1); run > 0 && len(bits) < n; run-- {
-			add(-(marker & 1))
-		}
-		for literals := marker >> 33; literals > 0 && !words.short; literals-- {
-			add(binary.BigEndian.Uint64(words.take(8)))
-		}
-	}
-	return bits[:n]
-}
-
-func (x Index) sort() {
-	slices.SortStableFunc(x.Entries, func(a, b IndexEntry) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.flags&0x3000, b.flags&0x3000))
-	})
-}
-
-// encode writes the entries, without the caches that git rebuilds by itself.
-func (x Index) encode() []byte {
-	version, sparse := uint32(2), false
-	for _, e := range x.Entries {
-		if sparse = sparse || e.Mode().IsDir(); e.extended != 0 {
-			version = 3
-		}
-	}
-	if x.packed {
-		version = 4
-	}
-	previous := ""
-	b := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte("DIRC"), version), uint32(len(x.Entries)))
-	for _, e := range x.Entries {
-		start, flags := len(b), e.flags|uint16(min(len(e.Name), nameMask))
-		if b = append(append(b, e.stat[:]...), e.Object...); e.extended == 0 {
-			b = binary.BigEndian.AppendUint16(b, flags)
-		} else {
-			b = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(b, flags|flagExtended), e.extended)
-		}
-		if x.packed {
-			b, previous = appendPacked(b, previous, e.Name), e.Name
-		} else {
-			b = append(b, e.Name...)
-			b = append(b, make([]byte, 8-(len(b)-start)%8)...)
-		}
-	}
-	if sparse {
-		b = append(b, "sdir\x00\x00\x00\x00"...)
-	}
-	hash := sha1.New()
-	if x.hashSize == sha256.Size {
-		hash = sha256.New()
-	}
-	hash.Write(b)
-	return hash.Sum(b)
-}
-
-// appendPacked writes name as the number of bytes to drop from previous, and those to add.
-func appendPacked(b []byte, previous, name string) []byte {
-	shared := 0
-	for shared < min(len(previous), len(name)) && previous[shared] == name[shared] {
-		shared++
-	}
-	drop, start := len(previous)-shared, len(b)
-	for b = append(b, byte(drop&0x7f)); drop > 0x7f; {
-		drop = drop>>7 - 1
-		b = slices.Insert(b, start, byte(drop&0x7f|0x80))
-	}
-	return append(append(b, name[shared:]...), 0)
-}
+func (x Index) sort() { slices.SortStableFunc(x.Entries, compareEntries) }
 
 // Differences lists the paths whose entries differ.
 func Differences(a, b Index) (names []string) {
@@ -335,7 +161,8 @@ func (x Index) Restaged(objects map[string]string, indexTime int64) []byte {
 
 // with returns x, written at indexTime, with the named paths as from has them.
 func (x Index) with(from Index, names []string, indexTime int64) Index {
-	out := Index{hashSize: max(x.hashSize, from.hashSize), packed: x.packed}
+	out := Index{hashSize: max(x.hashSize, from.hashSize), packed: x.packed, resolved: map[string]resolved{}}
+	maps.Copy(out.resolved, x.resolved)
 	for _, e := range x.Entries {
 		if _, taken := slices.BinarySearch(names, e.Name); !taken {
 			if e.time(2) >= indexTime {
@@ -346,7 +173,7 @@ func (x Index) with(from Index, names []string, indexTime int64) Index {
 	}
 	for _, name := range names {
 		for _, e := range from.Lookup(name) {
-			clear(e.stat[:24]) // it describes the sandbox's file
+			clear(e.stat[:24]) // it describes the sandbox's file; Refreshed fills in the real one's
 			clear(e.stat[28:])
 			out.Entries = append(out.Entries, e)
 		}

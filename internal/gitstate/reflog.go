@@ -81,17 +81,21 @@ func (m *merger) reflog(e overlay.Entry) error {
 	_, inBase, _ := readLog(e.Before) // without it, lines are only added
 	isStash := e.Path == m.dir+"/logs/"+stashRef
 	// New lines go last, but those that an undo brings back go where they were.
+	// And the user's own new stashes stay on top, where git stash pop expects them.
 	var added, merged []string
 	ahead := map[string][]string{}
 	for _, line := range theirs {
 		if key := logKey(line); inMine[key] > 0 {
 			ahead[key], added = append(ahead[key], added...), nil
-		} else if inBase[key] == 0 {
+		} else if inBase[key] == 0 && m.mayLog(e.Path, line) {
 			added = append(added, line)
 		}
 	}
 	for _, line := range mine {
 		key := logKey(line)
+		if isStash && inBase[key] == 0 && inTheirs[key] == 0 {
+			merged, added = append(merged, added...), nil
+		}
 		merged = append(merged, ahead[key]...)
 		delete(ahead, key)
 		if dropped := inBase[key] > 0 && inTheirs[key] == 0; !dropped || !m.Options.Undo && !isStash {
@@ -107,6 +111,25 @@ func (m *merger) reflog(e overlay.Entry) error {
 		rechain(merged)
 	}
 	return m.writeData(e.Path, []byte(strings.Join(merged, "")))
+}
+
+// loggedObjects returns the two objects that a line of a log names.
+func loggedObjects(line string) []string {
+	words := strings.SplitN(line, " ", 3)
+	return words[:min(len(words), 2)]
+}
+
+// mayLog reports whether the objects of a new line are there. A line about commits
+// that were pruned is only left out, as git gc would have done, but a stash is work.
+func (m *merger) mayLog(path, line string) bool {
+	if path != m.dir+"/logs/"+stashRef {
+		return !m.lacksAny(loggedObjects(line))
+	}
+	if m.lacksAny(loggedObjects(line)[1:]) {
+		m.refuse(path, objectsGone)
+		return false
+	}
+	return true
 }
 
 // rechain makes each line's OLD the NEW of the line before. Git finds stash@{1}

@@ -19,41 +19,91 @@ const stashRef = "refs/stash"
 
 // finish moves the refs, each only from the value that the task started with, and merges their logs.
 func (m *merger) finish() error {
-	stash := m.dir + refMark + stashRef
-	if e := overlay.Find(m.logs, m.dir+"/logs/"+stashRef); e != nil {
-		if err := m.reflog(*e); err != nil {
-			return err
-		} else if _, changed := m.out[e.Path]; changed && overlay.Find(m.refs, stash) == nil {
-			m.refs = append(m.refs, overlay.Entry{Path: stash})
+	if usesTables(m.dir) {
+		if len(m.refs) > 0 && overlay.Find(m.all, m.dir+"/reftable/tables.list") == nil {
+			m.refuse(m.dir+"/refs", "you have changed how refs are stored since the task moved some")
 		}
+		return nil
 	}
+	if list := overlay.Find(m.all, m.dir+"/reftable/tables.list"); list != nil && !list.Unchanged() {
+		return nil // the task changed how refs are stored, which reftable has refused
+	}
+	if err := m.mergeStash(); err != nil {
+		return err
+	}
+	packed, err := m.holdPacked()
+	if err != nil {
+		return err
+	}
+	moves, stay, err := m.chooseMoves(parsePacked(packed))
+	if err != nil {
+		return err
+	}
+	stay["HEAD"], err = m.head(moves)
+	if err != nil {
+		return err
+	}
+	if stay["HEAD"] {
+		// The branch under the user's HEAD must then stay too.
+		current := strings.TrimPrefix(currentHead(m.dir), "ref: ")
+		stay[current] = true
+		moves = slices.DeleteFunc(moves, func(ref RefChange) bool { return ref.Name == current })
+	}
+	if err := m.reflogs(stay); err != nil {
+		return err
+	}
+	if err := m.move(moves, packed); err != nil {
+		return err
+	}
+	return m.logOverrides()
+}
+
+func currentHead(dir string) string {
+	head, _, _ := overlay.Real(dir+"/HEAD", overlay.Version{}) // one that can't be read is on no branch
+	return value(head)
+}
+
+// mergeStash merges the stash's log, and has the ref follow it.
+func (m *merger) mergeStash() error {
+	log := overlay.Find(m.logs, m.dir+"/logs/"+stashRef)
+	if log == nil {
+		return nil
+	}
+	err := m.reflog(*log)
+	_, changed := m.out[log.Path]
+	ref := m.dir + refMark + stashRef
+	m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool { return e.Path == ref })
+	if changed {
+		m.refs = append(m.refs, overlay.Entry{Path: ref})
+	}
+	return err
+}
+
+// holdPacked returns the file of packed refs, and keeps git from changing it, if any ref is to move.
+func (m *merger) holdPacked() ([]byte, error) {
 	if len(m.refs) == 0 {
-		return m.reflogs(nil)
+		return nil, nil
 	}
-	packedPath := m.dir + "/packed-refs"
-	packedFile, st, err := overlay.Real(packedPath, overlay.Version{})
+	path := m.dir + "/packed-refs"
+	file, st, err := overlay.Real(path, overlay.Version{})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	packedData, err := packedFile.Read()
-	if err != nil {
-		return err
-	}
-	m.Unchanged[packedPath] = st
-	m.lock(packedPath)
-	moves, stay, err := m.chooseMoves(parsePacked(packedData))
-	if err == nil {
-		err = m.reflogs(stay)
-	}
-	if err != nil {
-		return err
-	}
+	m.Unchanged[path] = st
+	m.lock(path)
+	return file.Read()
+}
+
+func (m *merger) move(moves []RefChange, packed []byte) error {
 	deleted := map[string]bool{}
 	for _, ref := range moves {
 		path := m.dir + "/" + ref.Name
-		m.Refs, m.derived[path] = append(m.Refs, ref), true
+		m.Refs = append(m.Refs, ref)
+		m.derived[path] = true
 		m.lock(path)
-		if deleted[ref.Name] = ref.New == ""; deleted[ref.Name] {
+		var err error
+		if ref.New == "" {
+			deleted[ref.Name] = true
 			err = errors.Join(m.unlink(path), m.unlink(m.dir+"/logs/"+ref.Name))
 		} else {
 			err = m.writeData(path, []byte(ref.New+"\n"))
@@ -62,12 +112,16 @@ func (m *merger) finish() error {
 			return err
 		}
 	}
-	return m.dropPacked(packedPath, packedData, deleted)
+	return m.dropPacked(m.dir+"/packed-refs", packed, deleted)
 }
 
 // chooseMoves returns the refs that are to move, and the names of those that stay as the user has them.
 func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay map[string]bool, _ error) {
-	stay, deleted, inUse := map[string]bool{}, map[string]bool{}, m.branchesInUse()
+	stay, deleted := map[string]bool{}, map[string]bool{}
+	if len(m.refs) == 0 {
+		return nil, stay, nil
+	}
+	inUse := m.branchesInUse()
 	for _, e := range m.refs {
 		name := e.Path[len(m.dir+refMark):]
 		path, old, target := m.dir+"/"+name, packed[name], value(e.After)
@@ -84,11 +138,23 @@ func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay 
 		} else if e.Before.Unknown || old != value(e.Before) {
 			why = "you and the task both moved " + name
 		}
-		if old == target {
+		switch {
+		case old == target:
 			continue
-		} else if why != "" && !m.settle(path, why) {
+		case m.lacks(target):
+			m.refuse(path, objectsGone)
 			stay[name] = true
+		case target == "" && inUse[name] != "":
+			m.refuse(path, inUse[name])
+			stay[name] = true
+		case why != "":
+			stay[name] = !m.settle(path, why)
+		}
+		if stay[name] {
 			continue
+		}
+		if why != "" {
+			m.override(RefChange{m.dir, name, old, target}, value(e.Before))
 		}
 		if !st.IsDir() {
 			m.Unchanged[path] = st
@@ -142,8 +208,7 @@ func (m *merger) branchesInUse() map[string]string {
 		if e := overlay.Find(m.all, dir+"/HEAD"); e != nil && !e.Unchanged() || !fsx.Probe(dir+"/logs/HEAD").IsRegular() {
 			continue
 		}
-		head, _, _ := overlay.Real(dir+"/HEAD", overlay.Version{})
-		current := strings.TrimPrefix(value(head), "ref: ")
+		current := strings.TrimPrefix(currentHead(dir), "ref: ")
 		if log := overlay.Find(m.all, dir+"/logs/HEAD"); log == nil || log.Unchanged() {
 			why[current] = "you have it checked out, and the task did not"
 		} else if left := switchedFrom(*log); left != "" && "refs/heads/"+left != current {

@@ -3,42 +3,87 @@
 package gitstate
 
 import (
-	"bytes"
-	"context"
-	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
 )
 
-// Repo is a real repository. The zero Repo is none.
+// Repo is a real repository, or with an empty Top the lack of one.
 type Repo struct {
 	Top    string // the working tree
 	Dir    string // its git directory
 	Common string // the one that linked worktrees share; otherwise Dir
+
+	env []string // the user's, in which git runs
 }
 
-// At returns the repository whose working tree starts at top.
-func At(top string) Repo {
-	r := Repo{Top: top, Dir: top + "/.git"}
-	if st := fsx.Probe(r.Dir); !st.Exists() {
-		return Repo{}
-	} else if !st.IsDir() {
-		r.Dir = follow(top, r.Dir, "gitdir: ")
+// At returns the repository whose working tree starts at top. Git runs there as it does for r.
+func (r Repo) At(top string) Repo {
+	none := Repo{env: r.env}
+	dir := top + "/.git"
+	st := fsx.Probe(dir)
+	if !st.Exists() {
+		return none
 	}
-	if r.Dir == "" || !fsx.Probe(r.Dir+"/HEAD").Exists() {
-		return Repo{}
+	if !st.IsDir() {
+		dir = follow(top, dir, "gitdir: ")
 	}
-	if r.Common = r.Dir; fsx.Probe(r.Dir + "/commondir").IsRegular() {
-		if r.Common = follow(r.Dir, r.Dir+"/commondir", ""); !fsx.Probe(r.Common + "/objects").Exists() {
-			return Repo{}
+	if dir == "" || !fsx.Probe(dir+"/HEAD").Exists() {
+		return none
+	}
+	common := dir
+	if fsx.Probe(dir + "/commondir").IsRegular() {
+		common = follow(dir, dir+"/commondir", "")
+		if !fsx.Probe(common + "/objects").Exists() {
+			return none
 		}
 	}
-	return r
+	return Repo{Top: top, Dir: dir, Common: common, env: r.env}
+}
+
+// Owning returns the repository that a git directory belongs to. It has no Top if it has no working tree.
+func (r Repo) Owning(dir string) Repo {
+	if dir == r.Dir {
+		return r
+	}
+	for _, top := range []string{fsx.Parent(dir), follow(dir, dir+"/gitdir", ""), configuredTop(dir)} {
+		if found := r.At(strings.TrimSuffix(top, "/.git")); found.Dir == dir {
+			return found
+		}
+	}
+	return Repo{env: r.env}
+}
+
+// configuredTop returns where a submodule's configuration says that its working tree is.
+func configuredTop(dir string) string {
+	data, _ := fsx.ReadFile(fsx.Disk, dir+"/config")
+	settings, _ := parseConfig(data)
+	for _, s := range settings {
+		if s.section == "core" && s.key == "worktree" {
+			return absolute(dir, s.value)
+		}
+	}
+	return dir
+}
+
+// absolute returns a path that may be relative to base, in its clean form.
+func absolute(base, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(base, path)
+}
+
+// storeOf returns the git directory that holds the objects and branches of another.
+func (r Repo) storeOf(dir string) string {
+	if dir == r.Dir {
+		return r.Common
+	}
+	if fsx.Base(fsx.Parent(dir)) == "worktrees" {
+		return fsx.Parent(fsx.Parent(dir))
+	}
+	return dir
 }
 
 // follow resolves a link, or a file that holds a path.
@@ -52,88 +97,22 @@ func follow(base, path, prefix string) string {
 	return resolved
 }
 
-// Around returns the repository that dir is in, looking no higher than just below ceiling.
-func Around(dir, ceiling string) Repo {
+// Around returns the repository that dir is in, looking no higher than just below
+// ceiling. Git will run with the environment env; nil is this process's.
+func Around(dir, ceiling string, env []string) Repo {
+	none := Repo{env: env}
 	for {
-		if r := At(dir); r.Top != "" {
+		if r := none.At(dir); r.Top != "" {
 			return r
 		}
 		if dir == ceiling {
-			return Repo{}
+			return none
 		}
-		if dir = fsx.Parent(dir); dir == ceiling || dir == "/" {
-			return Repo{}
+		dir = fsx.Parent(dir)
+		if dir == ceiling || dir == "/" {
+			return none
 		}
 	}
-}
-
-// localVariables point git at a repository or change how it reads one.
-var localVariables = []string{
-	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_OBJECT_DIRECTORY",
-	"GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_CONFIG", "GIT_CONFIG_PARAMETERS", "GIT_IMPLICIT_WORK_TREE",
-	"GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE", "GIT_INTERNAL_SUPER_PREFIX",
-	"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
-}
-
-// CleanEnv returns env without the variables that git gives its hooks.
-func CleanEnv(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(setting string) bool {
-		name, _, _ := strings.Cut(setting, "=")
-		return slices.Contains(localVariables, name)
-	})
-}
-
-// Git is a way to run git.
-type Git struct {
-	Dir string
-	Env []string // added to a clean environment
-}
-
-// Git runs git in the repository's working tree, with extra environment settings.
-func (r Repo) Git(env ...string) Git { return Git{r.Top, env} }
-
-// Command prepares git with args. It takes no optional locks, and starts no monitor or fetch.
-func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
-	cmd.Dir = g.Dir
-	cmd.Env = slices.Concat(CleanEnv(os.Environ()), []string{"GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_TERMINAL_PROMPT=0"}, g.Env)
-	return cmd
-}
-
-// Run returns git's output, or an error with its message.
-func (g Git) Run(ctx context.Context, input []byte, args ...string) (string, error) {
-	var stderr bytes.Buffer
-	cmd := g.Command(ctx, args...)
-	if cmd.Stderr = &stderr; input != nil {
-		cmd.Stdin = bytes.NewReader(input)
-	}
-	out, err := cmd.Output()
-	if err != nil {
-		return string(out), fmt.Errorf("git %s: %s (%w)", args[0], bytes.TrimSpace(stderr.Bytes()), err)
-	}
-	return string(out), nil
-}
-
-// Line is Run for a one-line answer.
-func (g Git) Line(ctx context.Context, args ...string) (string, error) {
-	out, err := g.Run(ctx, nil, args...)
-	return strings.TrimSuffix(out, "\n"), err
-}
-
-// List is Run for an answer whose items each end in a NUL.
-func (g Git) List(ctx context.Context, args ...string) ([]string, error) {
-	out, err := g.Run(ctx, nil, args...)
-	items := strings.Split(out, "\x00")
-	return items[:len(items)-1], err
-}
-
-// Joined is the input that git's -z options read.
-func Joined(items []string) []byte {
-	data := []byte{}
-	for _, item := range items {
-		data = append(append(data, item...), 0)
-	}
-	return data
 }
 
 // Owner returns the outermost git directory that holds path, or "". A .git that

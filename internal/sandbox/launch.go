@@ -166,20 +166,41 @@ func Connect(control string) (*Sandbox, error) {
 // Join keeps the sandbox open for a Run. It fails once a sandbox that was
 // already ending is gone.
 func (s *Sandbox) Join() error {
-	if err := send(s.wire, request{Hold: true}); err != nil {
-		return err
-	}
-	_, _, err := receive[reply](s.wire)
+	_, err := s.ask(request{Hold: true})
 	return err
 }
 
 // Query returns what the sandbox is using now.
 func (s *Sandbox) Query() (Usage, error) {
-	if err := send(s.wire, request{Query: true}); err != nil {
-		return Usage{}, err
+	answer, err := s.ask(request{Query: true})
+	return answer.Result.Usage, err
+}
+
+// ErrNoAnswer means that the sandbox's init has been stopped.
+var ErrNoAnswer = errors.New("the sandbox is suspended")
+
+func (s *Sandbox) ask(question request) (reply, error) {
+	if err := send(s.wire, question); err != nil {
+		return reply{}, err
+	}
+	const patience = 500 // milliseconds
+	for {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.wire.fd), Events: unix.POLLIN}}, patience)
+		if ready > 0 {
+			break
+		}
+		if s.suspended() {
+			return reply{}, ErrNoAnswer
+		}
 	}
 	answer, _, err := receive[reply](s.wire)
-	return answer.Result.Usage, err
+	return answer, err
+}
+
+// suspended reports whether the ws that started the sandbox is stopped. Only a signal to their whole group stops init.
+func (s *Sandbox) suspended() bool {
+	starter, err := unix.GetsockoptUcred(s.wire.fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	return err == nil && fsx.Stopped(int(starter.Pid))
 }
 
 // Kill ends every process in the sandbox.

@@ -1,0 +1,135 @@
+//go:build linux
+
+package gitstate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// localVariables point git at a repository or change how it reads one.
+var localVariables = []string{
+	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_OBJECT_DIRECTORY",
+	"GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_CONFIG", "GIT_CONFIG_PARAMETERS", "GIT_IMPLICIT_WORK_TREE",
+	"GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE", "GIT_INTERNAL_SUPER_PREFIX",
+	"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+}
+
+// CleanEnv returns env without the variables that git gives its hooks.
+func CleanEnv(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(setting string) bool {
+		name, _, _ := strings.Cut(setting, "=")
+		return slices.Contains(localVariables, name)
+	})
+}
+
+// Git is a way to run git.
+type Git struct {
+	dir string
+	env []string
+}
+
+// Git runs git in the repository's working tree, with extra environment settings.
+func (r Repo) Git(env ...string) Git { return r.gitIn(r.Top, env...) }
+
+// gitIn runs git in dir. It takes no optional locks, and starts no fetch.
+func (r Repo) gitIn(dir string, env ...string) Git {
+	own := r.env
+	if own == nil {
+		own = os.Environ()
+	}
+	quiet := []string{"GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_TERMINAL_PROMPT=0"}
+	return Git{dir, slices.Concat(CleanEnv(own), quiet, env)}
+}
+
+func (g Git) getenv(name string) (value string) {
+	for _, setting := range g.env {
+		if rest, found := strings.CutPrefix(setting, name+"="); found {
+			value = rest
+		}
+	}
+	return value
+}
+
+// Program returns the git that the environment's PATH leads to. Relative entries
+// are passed over: they would lead into the project.
+func (g Git) Program() (string, error) {
+	for _, dir := range filepath.SplitList(cmp.Or(g.getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")) {
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		if path, err := exec.LookPath(dir + "/git"); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("git is not on PATH")
+}
+
+// exitedWith reports whether err is that of a git that ran, and ended with the given status.
+func exitedWith(err error, status int) bool {
+	exit, ran := errors.AsType[*exec.ExitError](err)
+	return ran && exit.ExitCode() == status
+}
+
+// Command prepares git with args, and without a filesystem monitor.
+func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
+	program, err := g.Program()
+	cmd := exec.CommandContext(ctx, program, append([]string{"-c", "core.fsmonitor=false"}, args...)...)
+	cmd.Dir, cmd.Env, cmd.Err = g.dir, g.env, err
+	return cmd
+}
+
+// Run returns git's output, or an error with its message.
+func (g Git) Run(ctx context.Context, input []byte, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := g.Command(ctx, args...)
+	if cmd.Stderr = &stderr; input != nil {
+		cmd.Stdin = bytes.NewReader(input)
+	}
+	if cmd.Err != nil {
+		return "", cmd.Err
+	}
+	out, err := cmd.Output()
+	if err != nil {
+		return string(out), fmt.Errorf("git %s: %s (%w)", verb(args), bytes.TrimSpace(stderr.Bytes()), err)
+	}
+	return string(out), nil
+}
+
+// verb returns the subcommand among git's arguments.
+func verb(args []string) string {
+	for len(args) > 2 && args[0] == "-c" {
+		args = args[2:]
+	}
+	return args[0]
+}
+
+// Line is Run for a one-line answer.
+func (g Git) Line(ctx context.Context, args ...string) (string, error) {
+	out, err := g.Run(ctx, nil, args...)
+	return strings.TrimSuffix(out, "\n"), err
+}
+
+// List is Run for an answer whose items each end in a NUL.
+func (g Git) List(ctx context.Context, args ...string) ([]string, error) {
+	out, err := g.Run(ctx, nil, args...)
+	items := strings.Split(out, "\x00")
+	return items[:len(items)-1], err
+}
+
+// Joined is the input that git's -z options read.
+func Joined(items []string) []byte {
+	data := []byte{}
+	for _, item := range items {
+		data = append(append(data, item...), 0)
+	}
+	return data
+}

@@ -1,0 +1,146 @@
+//go:build linux
+
+package gitstate
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// head switches HEAD, given the refs that are to move. It reports whether HEAD
+// stays as the user has it instead.
+func (m *merger) head(moves []RefChange) (stays bool, _ error) {
+	e := overlay.Find(m.all, m.dir+"/HEAD")
+	if e == nil || e.Unchanged() {
+		return false, nil
+	}
+	now, _, err := overlay.Real(e.Path, e.Before)
+	if err != nil || now.SameContent(e.After) {
+		return false, err
+	}
+	if !now.SameContent(e.Before) && !m.settle(e.Path, "you and the task both switched HEAD") {
+		return true, nil
+	}
+	why, err := m.whyNotSwitch(e, moves)
+	if err != nil {
+		return false, err
+	}
+	if why != "" {
+		return m.refuse(e.Path, why), nil
+	}
+	change := RefChange{m.dir, "HEAD", value(now), value(e.After)}
+	m.Refs = append(m.Refs, change)
+	m.override(change, value(e.Before))
+	m.lock(e.Path)
+	return false, m.write(e.Path, e.After)
+}
+
+// whyNotSwitch says why HEAD can't be given its new value; "" if it can. The
+// workspace's files and index were made for one commit, and would pass for changes to any other.
+func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, error) {
+	branch, symbolic := strings.CutPrefix(value(head.After), "ref: ")
+	if !symbolic && m.lacks(branch) {
+		return objectsGone, nil
+	}
+	if !symbolic || !validRef(branch) {
+		return "", nil
+	}
+	target, written, err := readRef(m.store, branch)
+	if err != nil {
+		return "", err
+	}
+	for _, ref := range slices.Concat(m.Refs, moves) {
+		if ref.Dir == m.store && ref.Name == branch {
+			target = ref.New
+		}
+	}
+	expected, known := m.checkedOut(branch)
+	switch {
+	case known && target == expected:
+		return "", nil
+	case !known && target != "" && written <= max(head.Before.Mtime, head.After.Mtime):
+		return "", nil
+	case target == "":
+		return "it would switch to " + branch + ", which you have deleted", nil
+	}
+	return "it would switch to " + branch + ", which you have moved", nil
+}
+
+// readRef returns a real ref's value, and when the file that holds it was written.
+func readRef(dir, name string) (target string, written int64, _ error) {
+	loose, _, err := overlay.Real(dir+"/"+name, overlay.Version{})
+	if err != nil || loose.Mode.IsRegular() {
+		return value(loose), loose.Mtime, err
+	}
+	packed, _, err := overlay.Real(dir+"/packed-refs", overlay.Version{})
+	if err != nil {
+		return "", 0, err
+	}
+	data, err := packed.Read()
+	return parsePacked(data)[name], packed.Mtime, err
+}
+
+// checkedOut returns the commit that the branch under HEAD is at in the workspace;
+// "" if it has none yet. For a branch that the task did not move, only HEAD's log knows.
+func (m *merger) checkedOut(branch string) (commit string, known bool) {
+	if e := overlay.Find(m.all, m.store+refMark+branch); e != nil && !e.Unchanged() {
+		return value(e.After), true
+	}
+	log := overlay.Find(m.all, m.dir+"/logs/HEAD")
+	if log == nil || log.Unchanged() {
+		// Git logs every switch but that to a branch without commits.
+		return "", fsx.Probe(m.dir + "/logs/HEAD").IsRegular()
+	}
+	if m.Options.Undo {
+		return leftFrom(*log)
+	}
+	return arrivedAt(*log, strings.TrimPrefix(branch, "refs/heads/"))
+}
+
+// arrivedAt reads where a task's lines in HEAD's log leave it, on the given branch.
+func arrivedAt(log overlay.Entry, branch string) (commit string, known bool) {
+	lines := linesOnlyIn(log.After, log.Before)
+	if len(lines) == 0 {
+		return "", false
+	}
+	for _, line := range slices.Backward(lines) {
+		_, message, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		if message == "" || strings.HasSuffix(message, " "+branch) || strings.HasSuffix(message, "refs/heads/"+branch) {
+			return lastLogged(log.After), true
+		}
+	}
+	return "", true // as after git checkout --orphan
+}
+
+// leftFrom reads where HEAD was before an apply that is being undone.
+func leftFrom(log overlay.Entry) (commit string, known bool) {
+	if last := lastLogged(log.After); last != "" {
+		return last, true
+	}
+	lines := linesOnlyIn(log.Before, log.After)
+	if len(lines) == 0 {
+		return "", false
+	}
+	commit, _, _ = strings.Cut(lines[0], " ")
+	if isZero(commit) {
+		return "", true
+	}
+	return commit, true
+}
+
+// linesOnlyIn returns the lines of a log that another lacks.
+func linesOnlyIn(log, other overlay.Version) (only []string) {
+	lines, _, _ := readLog(log) // reflog reports what can't be read
+	_, left, _ := readLog(other)
+	for _, line := range lines {
+		if left[logKey(line)] > 0 {
+			left[logKey(line)]--
+		} else {
+			only = append(only, line)
+		}
+	}
+	return only
+}

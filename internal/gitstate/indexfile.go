@@ -1,0 +1,257 @@
+//go:build linux
+
+package gitstate
+
+import (
+	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The format is in gitformat-index(5). The libraries read neither SHA-256 nor
+// split and sparse indexes, and git can't be trusted with a task's repository.
+
+// parseIndex reads an index of either hash size. sibling reads the shared half of a split one.
+func parseIndex(data []byte, sibling func(name string) ([]byte, error)) (Index, error) {
+	if len(data) == 0 {
+		return Index{}, nil
+	}
+	for _, size := range []int{sha1.Size, sha256.Size} {
+		x, link, ok := parseIndexAs(data, size)
+		if ok && len(link) >= size && len(bytes.Trim(link[:size], "\x00")) > 0 {
+			sharedData, err := sibling("sharedindex." + hex.EncodeToString(link[:size]))
+			shared, _, readable := parseIndexAs(sharedData, size)
+			if err != nil || !readable {
+				continue
+			}
+			x, ok = unsplit(shared, x, link[size:])
+		}
+		if ok && x.sound() {
+			return x, nil
+		}
+	}
+	return Index{}, errIndex
+}
+
+// sound reports whether the entries are in order, and none leads out of the working
+// tree or into a git directory. Git checks that when it adds one, not when it checks one out.
+func (x Index) sound() bool {
+	for _, e := range x.Entries {
+		name := e.Name
+		if e.Mode().IsDir() {
+			name = strings.TrimSuffix(name, "/")
+		}
+		for part := range strings.SplitSeq(name, "/") {
+			if part == "" || part == "." || part == ".." || strings.EqualFold(part, ".git") {
+				return false
+			}
+		}
+	}
+	return slices.IsSortedFunc(x.Entries, compareEntries)
+}
+
+// parseResolved reads the REUC extension: for each path, three modes in octal, and the objects of those that aren't 0.
+func parseResolved(body []byte, hashSize int) (records map[string]resolved, ok bool) {
+	records = map[string]resolved{}
+	r := &reader{data: body}
+	for len(r.data) > 0 {
+		start := r.data
+		name := r.terminated()
+		var objects []string
+		for _, mode := range []string{r.terminated(), r.terminated(), r.terminated()} {
+			if mode == "0" {
+				continue
+			}
+			object := hex.EncodeToString(r.take(hashSize))
+			if mode != "160000" {
+				objects = append(objects, object)
+			}
+		}
+		records[name] = resolved{string(start[:len(start)-len(r.data)]), objects}
+	}
+	return records, !r.short
+}
+
+// reader takes bytes from the front, and gives zeros once it has run out.
+type reader struct {
+	data  []byte
+	short bool
+}
+
+func (r *reader) take(n int) (b []byte) {
+	if n < 0 || n > len(r.data) {
+		r.data, r.short = nil, true
+		return make([]byte, 64)
+	}
+	b, r.data = r.data[:n], r.data[n:]
+	return b
+}
+
+// terminated takes a string and the NUL that ends it.
+func (r *reader) terminated() string {
+	s := string(r.take(bytes.IndexByte(r.data, 0)))
+	r.take(1)
+	return s
+}
+
+func (r *reader) uint16() uint16 { return binary.BigEndian.Uint16(r.take(2)) }
+func (r *reader) uint32() int    { return int(binary.BigEndian.Uint32(r.take(4))) }
+
+func parseIndexAs(data []byte, hashSize int) (x Index, link []byte, ok bool) {
+	r := &reader{data: data[:max(len(data)-hashSize, 0)]}
+	magic, version, count := string(r.take(4)), r.uint32(), r.uint32()
+	if magic != "DIRC" || version < 2 || version > 4 || count > len(data)/60 {
+		return x, nil, false
+	}
+	x = Index{Entries: make([]IndexEntry, count), hashSize: hashSize, packed: version == 4}
+	previous, room := "", nameGrowth*len(data)
+	for i := range x.Entries {
+		e, before := &x.Entries[i], len(r.data)
+		e.stat, e.Object = [40]byte(r.take(40)), string(r.take(hashSize))
+		flags := r.uint16()
+		if e.flags = flags & flagsKept; flags&flagExtended != 0 {
+			e.extended = r.uint16()
+		}
+		if version == 4 {
+			c := r.take(1)[0]
+			drop := int(c & 0x7f)
+			for c&0x80 != 0 && drop < 1<<20 {
+				c = r.take(1)[0]
+				drop = (drop+1)<<7 | int(c&0x7f)
+			}
+			e.Name = previous[:max(len(previous)-drop, 0)]
+		}
+		e.Name += string(r.take(bytes.IndexByte(r.data, 0)))
+		if previous = e.Name; version == 4 {
+			r.take(1)
+		} else {
+			r.take(8 - (before-len(r.data))%8)
+		}
+		room -= len(e.Name)
+		if r.short || room < 0 || min(len(e.Name), nameMask) != int(flags&nameMask) {
+			return x, nil, false
+		}
+	}
+	for len(r.data) > 0 {
+		name, body := string(r.take(4)), r.take(r.uint32())
+		switch {
+		case name == "link":
+			link = body
+		case name == "REUC":
+			x.resolved, ok = parseResolved(body, hashSize)
+			if !ok {
+				return x, nil, false
+			}
+		case (name[0] < 'A' || name[0] > 'Z') && name != "sdir":
+			return x, nil, false // an extension that a reader must understand
+		}
+	}
+	return x, link, !r.short
+}
+
+// unsplit lays a split index over its shared half.
+func unsplit(shared, own Index, bitmaps []byte) (_ Index, ok bool) {
+	r := &reader{data: bitmaps}
+	deleted, replaced := r.bitmap(len(shared.Entries)), r.bitmap(len(shared.Entries))
+	whole := Index{hashSize: own.hashSize, packed: own.packed, resolved: own.resolved}
+	for i, e := range shared.Entries {
+		if replaced[i] && len(own.Entries) > 0 {
+			own.Entries[0].Name = e.Name
+			e, own.Entries = own.Entries[0], own.Entries[1:]
+		}
+		if !deleted[i] {
+			whole.Entries = append(whole.Entries, e)
+		}
+	}
+	whole.Entries = append(whole.Entries, own.Entries...)
+	whole.sort()
+	return whole, !r.short || len(bitmaps) == 0
+}
+
+// bitmap reads the first n bits of an EWAH bitmap.
+func (r *reader) bitmap(n int) []bool {
+	r.uint32()
+	words := &reader{data: r.take(8 * r.uint32())}
+	r.uint32()
+	bits := make([]bool, 0, n+64)
+	add := func(word uint64) {
+		for bit := 0; bit < 64 && len(bits) < n; bit++ {
+			bits = append(bits, word>>bit&1 != 0)
+		}
+	}
+	for len(words.data) > 0 {
+		marker := binary.BigEndian.Uint64(words.take(8))
+		for run := uint32(marker >> 1); run > 0 && len(bits) < n; run-- {
+			add(-(marker & 1))
+		}
+		for literals := marker >> 33; literals > 0 && !words.short; literals-- {
+			add(binary.BigEndian.Uint64(words.take(8)))
+		}
+	}
+	return bits[:n]
+}
+
+// encode writes the entries, without the caches that git rebuilds by itself.
+func (x Index) encode() []byte {
+	version, sparse := uint32(2), false
+	for _, e := range x.Entries {
+		if sparse = sparse || e.Mode().IsDir(); e.extended != 0 {
+			version = 3
+		}
+	}
+	if x.packed {
+		version = 4
+	}
+	previous := ""
+	b := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte("DIRC"), version), uint32(len(x.Entries)))
+	for _, e := range x.Entries {
+		start, flags := len(b), e.flags|uint16(min(len(e.Name), nameMask))
+		if b = append(append(b, e.stat[:]...), e.Object...); e.extended == 0 {
+			b = binary.BigEndian.AppendUint16(b, flags)
+		} else {
+			b = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(b, flags|flagExtended), e.extended)
+		}
+		if x.packed {
+			b, previous = appendPacked(b, previous, e.Name), e.Name
+		} else {
+			b = append(b, e.Name...)
+			b = append(b, make([]byte, 8-(len(b)-start)%8)...)
+		}
+	}
+	var records []byte
+	for _, name := range slices.Sorted(maps.Keys(x.resolved)) {
+		records = append(records, x.resolved[name].record...)
+	}
+	if len(records) > 0 {
+		b = binary.BigEndian.AppendUint32(append(b, "REUC"...), uint32(len(records)))
+		b = append(b, records...)
+	}
+	if sparse {
+		b = append(b, "sdir\x00\x00\x00\x00"...)
+	}
+	hash := sha1.New()
+	if x.hashSize == sha256.Size {
+		hash = sha256.New()
+	}
+	hash.Write(b)
+	return hash.Sum(b)
+}
+
+// appendPacked writes name as the number of bytes to drop from previous, and those to add.
+func appendPacked(b []byte, previous, name string) []byte {
+	shared := 0
+	for shared < min(len(previous), len(name)) && previous[shared] == name[shared] {
+		shared++
+	}
+	drop, start := len(previous)-shared, len(b)
+	for b = append(b, byte(drop&0x7f)); drop > 0x7f; {
+		drop = drop>>7 - 1
+		b = slices.Insert(b, start, byte(drop&0x7f|0x80))
+	}
+	return append(append(b, name[shared:]...), 0)
+}

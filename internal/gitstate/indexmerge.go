@@ -1,0 +1,118 @@
+//go:build linux
+
+package gitstate
+
+import (
+	"encoding/hex"
+	"maps"
+	"slices"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// indexes are the three versions that a merge has.
+type indexes struct {
+	base, mine, theirs Index
+	baseUnknown        bool
+}
+
+// index merges the staged paths, each by itself.
+func (m *merger) index(e overlay.Entry) error {
+	now, st, err := overlay.Real(e.Path, e.Before)
+	if err != nil {
+		return err
+	}
+	read := indexReader(m.dir, m.all)
+	var x indexes
+	x.theirs, err = read(e.After)
+	if err != nil {
+		m.refuse(e.Path, "the index that would replace yours is not one that ws can read")
+		return nil
+	}
+	x.mine, err = read(now)
+	if err != nil && !now.SameContent(e.Before) && !m.settle(e.Path, "your index has changed, and ws can't read it") {
+		return nil
+	}
+	repairing := err != nil
+	x.base, err = read(e.Before)
+	if err != nil || repairing {
+		x.base, x.baseUnknown = x.mine, !repairing
+	}
+	names := m.chooseStaged(e.Path, x)
+	if len(names) == 0 {
+		return nil
+	}
+	merged := x.mine.with(x.theirs, names, st.Mtime)
+	m.mergeResolved(merged.resolved, x)
+	m.Staged[m.dir], m.Replaced[m.dir] = names, x.mine
+	m.lock(e.Path)
+	return m.writeData(e.Path, merged.encode())
+}
+
+// chooseStaged returns the paths whose entries are to become the workspace's.
+func (m *merger) chooseStaged(path string, x indexes) (names []string) {
+	var collisions, incomplete []string
+	for _, name := range Differences(x.base, x.theirs) {
+		mine, theirs := x.mine.Lookup(name), x.theirs.Lookup(name)
+		if slices.EqualFunc(mine, theirs, sameMeaning) {
+			continue
+		}
+		if m.lacksAny(objectsOf(theirs)) {
+			incomplete = append(incomplete, text.Path(name))
+			continue
+		}
+		// An index can't hold both a file and something beneath it.
+		var inTheWay []string
+		if len(theirs) > 0 {
+			inTheWay = slices.DeleteFunc(x.mine.around(name), func(other string) bool {
+				return len(x.base.Lookup(other))+len(x.theirs.Lookup(other)) > 0
+			})
+		}
+		if x.baseUnknown || !slices.EqualFunc(mine, x.base.Lookup(name), sameMeaning) || len(inTheWay) > 0 {
+			collisions = append(collisions, text.Path(name))
+			if m.Prefer(path) == diff.Mine {
+				continue
+			}
+		}
+		names = append(append(names, name), inTheWay...)
+	}
+	if len(collisions) > 0 {
+		m.settle(path, "you and the task staged different content for "+text.Some(collisions, 5))
+	}
+	if len(incomplete) > 0 {
+		m.refuse(path, "what it stages for "+text.Some(incomplete, 5)+" is no longer in the repository")
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// objectsOf returns the objects that entries need in their own repository.
+func objectsOf(entries []IndexEntry) (objects []string) {
+	for _, e := range entries {
+		if e.Mode() != submoduleMode && e.extended&intentToAdd == 0 {
+			objects = append(objects, hex.EncodeToString([]byte(e.Object)))
+		}
+	}
+	return objects
+}
+
+// mergeResolved makes in records the task's changes to the memory of resolved conflicts.
+// Where the user has changed one too, theirs stays.
+func (m *merger) mergeResolved(records map[string]resolved, x indexes) {
+	if x.baseUnknown {
+		return
+	}
+	names := slices.Concat(slices.Collect(maps.Keys(x.base.resolved)), slices.Collect(maps.Keys(x.theirs.resolved)))
+	for _, name := range names {
+		base, theirs := x.base.resolved[name], x.theirs.resolved[name]
+		if base.record == theirs.record || base.record != x.mine.resolved[name].record {
+			continue
+		}
+		delete(records, name)
+		if theirs.record != "" && !m.lacksAny(theirs.objects) {
+			records[name] = theirs
+		}
+	}
+}

@@ -1,0 +1,79 @@
+//go:build linux
+
+// Package sqlite recognises the files of a SQLite database.
+//
+// A database is one file and up to three beside it. The write-ahead log and the
+// rollback journal hold pages that are valid for one exact state of the main file,
+// so taking some of the four from one side and some from the other corrupts it.
+// The shared-memory file only indexes the log, and is rebuilt when the first
+// connection opens.
+package sqlite
+
+import (
+	"io"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// What each file's name adds to the database's.
+const (
+	Main    = ""
+	Log     = "-wal"
+	Index   = "-shm"
+	Journal = "-journal"
+)
+
+// Suffixes lists all four.
+var Suffixes = []string{Main, Log, Index, Journal}
+
+// magic is how each file starts. An encrypted main file has none, but its log does.
+var magic = map[string]string{
+	Main:    "SQLite format 3\x00",
+	Log:     "\x37\x7f\x06",
+	Journal: "\xd9\xd5\x05\xf9\x20\xa1\x63\xd7",
+}
+
+// Fits reports whether a main file can have this size, which spares looking into most files.
+func Fits(size int64) bool {
+	const smallestPage = 512
+	return size > 0 && size%smallestPage == 0
+}
+
+// Split cuts a name into that of the database that it would belong to, and its suffix.
+func Split(path string) (database, suffix string) {
+	for _, suffix := range Suffixes[1:] {
+		if database, found := strings.CutSuffix(path, suffix); found && !strings.HasSuffix(database, "/") {
+			return database, suffix
+		}
+	}
+	return path, Main
+}
+
+// Starts reports whether content starts as the file with that suffix does.
+func Starts(content fsx.Source, suffix string) bool {
+	want := magic[suffix]
+	if want == "" || !content.Kept() {
+		return false
+	}
+	start := make([]byte, len(want))
+	err := content.Use(fsx.Disk, int64(len(start)), func(r io.ReaderAt) error {
+		_, err := r.ReadAt(start, 0)
+		return err
+	})
+	return err == nil && string(start) == want
+}
+
+// Is reports whether there is a database at path, really or in a workspace.
+// pending returns the workspace's content for a path, or the zero Source.
+func Is(path string, pending func(path string) fsx.Source) bool {
+	for _, suffix := range Suffixes {
+		if Starts(pending(path+suffix), suffix) {
+			return true
+		}
+		if fsx.Probe(path+suffix).IsRegular() && Starts(fsx.Source{Rel: path + suffix}, suffix) {
+			return true
+		}
+	}
+	return false
+}

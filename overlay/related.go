@@ -1,0 +1,115 @@
+//go:build linux
+
+package overlay
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sqlite"
+)
+
+// Most entries stand alone. These are the cases where one path's depends on another's.
+
+// DatabaseOf returns the SQLite database that the entry at path is a file of; "" if there is none.
+func DatabaseOf(entries []Entry, path string) string {
+	pending := func(path string) fsx.Source {
+		if e := Find(entries, path); e != nil && e.After.Mode.IsRegular() {
+			return e.After.Source
+		}
+		return fsx.Source{}
+	}
+	database, suffix := sqlite.Split(path)
+	if suffix != sqlite.Main && sqlite.Is(database, pending) {
+		return database
+	}
+	e := Find(entries, path)
+	if e != nil && (sqlite.Fits(e.Before.Size) || sqlite.Fits(e.After.Size)) && sqlite.Is(path, pending) {
+		return path
+	}
+	return ""
+}
+
+// carriesLog reports whether e is a database whose log or journal changes. Even if
+// e itself does not, its base says which state of the database those belong to.
+func carriesLog(entries []Entry, e *Entry) bool {
+	if !sqlite.Fits(e.After.Size) {
+		return false
+	}
+	for _, suffix := range []string{sqlite.Log, sqlite.Journal} {
+		if log := Find(entries, e.Path+suffix); log != nil && !log.Unchanged() && log.After.Size > 0 {
+			return DatabaseOf(entries, e.Path) != ""
+		}
+	}
+	return false
+}
+
+// doubtForeignLogs takes the base from a log that the user wrote beside their
+// database, and that the task then used with the workspace's.
+func (s *Scanner) doubtForeignLogs(entries []Entry) {
+	for i := range entries {
+		e := &entries[i]
+		database, suffix := sqlite.Split(e.Path)
+		if suffix == sqlite.Main || suffix == sqlite.Index || e.Before.Size == 0 || Find(s.prior, e.Path) != nil {
+			continue
+		}
+		if earlier := Find(s.prior, database); earlier != nil && !earlier.Unchanged() && DatabaseOf(s.prior, database) != "" {
+			e.Before = Version{Unknown: true}
+		}
+	}
+}
+
+// followMarkers marks the files that a task has moved or copied conflict markers into.
+func (s *Scanner) followMarkers(entries []Entry) {
+	if !slices.ContainsFunc(s.prior, func(e Entry) bool { return e.Flags&Marked != 0 }) {
+		return
+	}
+	hasMarkers := func(v Version) bool {
+		data, isText, _ := v.Text() // applying reports what can't be read
+		return isText && diff.HasMarkers(data)
+	}
+	for i := range entries {
+		e := &entries[i]
+		if e.After.Mode.IsRegular() && hasMarkers(e.After) && !hasMarkers(e.Before) {
+			e.Flags |= Marked
+		}
+	}
+}
+
+// Stacks reports whether the sorted entries later, which were made without earlier
+// beneath them, would have come out the same with it.
+func Stacks(earlier, later []Entry) bool {
+	for _, e := range later {
+		if old := Find(earlier, e.Path); old != nil && !old.After.Same(e.Before) {
+			return false
+		}
+		if e.After.Mode.IsDir() && e.Flags&Opaque == 0 {
+			continue
+		}
+		// It takes all beneath it out of the view, and must have known of each.
+		for _, old := range Beneath(earlier, e.Path) {
+			if old.After.Mode.Exists() && Find(later, old.Path) == nil {
+				return false
+			}
+		}
+	}
+	for _, old := range earlier {
+		if old.Unchanged() || Find(later, old.Path) != nil {
+			continue
+		}
+		if !old.After.Mode.IsDir() && slices.ContainsFunc(Beneath(later, old.Path), exists) {
+			return false
+		}
+		if database := DatabaseOf(earlier, old.Path); database != "" && hasDatabase(later, database) {
+			return false
+		}
+	}
+	return true
+}
+
+func exists(e Entry) bool { return e.After.Mode.Exists() }
+
+func hasDatabase(entries []Entry, database string) bool {
+	return slices.ContainsFunc(sqlite.Suffixes, func(suffix string) bool { return Find(entries, database+suffix) != nil })
+}

@@ -1,0 +1,76 @@
+//go:build linux
+
+package workspace
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+)
+
+// lock takes one of the project's locks, creating its state on first use.
+func (p *Project) lock(ctx context.Context, name string) (*fsx.Lock, error) {
+	fsx.Private(p.state)
+	lock, err := fsx.OpenLock(p.store.Dir + "/" + name)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = p.create(); err == nil {
+			lock, err = fsx.OpenLock(p.store.Dir + "/" + name)
+		}
+	}
+	if err != nil {
+		if _, explained := errors.AsType[*fault.Error](err); !explained {
+			err = fault.New(fault.Failed, "the state directory %s can't be used: %w", p.state, err).
+				Next("make it writable and give it space, or set WS_HOME to another directory")
+		}
+		return nil, err
+	}
+	began, said := time.Now(), false
+	err = lock.Wait(ctx, func() error {
+		if pid := lock.SuspendedHolder(); pid != 0 {
+			return newSuspendedError(pid, "the project's lock")
+		}
+		if !said && time.Since(began) > longWait {
+			said = true
+			p.notify("waiting for another ws command in this project")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return lock, nil
+}
+
+// longWait is how long a command waits for another before it says so.
+const longWait = 3 * time.Second
+
+// suspendedError means that waiting is no use: a ws that was stopped, as by Ctrl-Z, is in the way.
+type suspendedError struct{ error }
+
+func (e suspendedError) Unwrap() error { return e.error }
+
+func newSuspendedError(pid int, held string) error {
+	return suspendedError{fault.New(fault.Running, "ws (process %d) is suspended, and holds %s", pid, held).
+		Next("let it go on, with fg or: kill -CONT %d", pid)}
+}
+
+func isSuspended(err error) bool {
+	_, suspended := errors.AsType[suspendedError](err)
+	return suspended
+}
+
+// updatePatiently is update for recording what has happened already, which is worth any wait.
+func (p *Project) updatePatiently(ctx context.Context, change func(*ledger) error) error {
+	err := p.update(ctx, change)
+	if isSuspended(err) {
+		p.notify("waiting, since " + err.Error())
+	}
+	for isSuspended(err) {
+		err = p.update(ctx, change)
+	}
+	return err
+}
