@@ -48,7 +48,7 @@ func (s *Scanner) before(f *found) (Version, error) {
 		return Version{Mode: f.st.Mode}, nil // likewise: only a directory that was copied up has an origin
 	}
 	if !st.Exists() {
-		return Version{Unknown: !untouched && f.hadOriginal()}, nil
+		return Version{Unknown: !untouched && s.hadOriginal(f)}, nil
 	}
 	if !untouched || doubt {
 		return Version{Unknown: true}, nil
@@ -60,13 +60,15 @@ func (s *Scanner) before(f *found) (Version, error) {
 	return v, nil
 }
 
-// hadOriginal reports whether the task got this entry from a real one at the same path.
-func (f *found) hadOriginal() bool {
+// hadOriginal reports whether the task got an entry from a real one at the same path.
+func (s *Scanner) hadOriginal(f *found) bool {
 	if f.listed {
 		return f.was.Exists()
 	}
-	// An upper file with an origin was copied up. Unless it was renamed after its last write, that was from here.
-	return f.st.IsRegular() && f.st.Ctime == f.st.Mtime && f.hasOrigin()
+	// An upper file with an origin was copied up. That was from here, unless it was
+	// renamed: that deletes a name, and changes the file after its last write.
+	mayBeRenamed := s.deletes && f.st.Ctime != f.st.Mtime
+	return f.st.IsRegular() && !mayBeRenamed && f.hasOrigin()
 }
 
 func (f *found) hasOrigin() bool { return xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil }

@@ -27,6 +27,7 @@ type Scanner struct {
 	prior   []Entry // the fold of Stack
 	loaded  bool
 	history history
+	deletes bool // the run has taken something out of the view
 }
 
 // Look returns the changes so far, while the task may still be running.
@@ -174,6 +175,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 	if list, err = s.addCovered(list); err != nil {
 		return nil, err
 	}
+	s.deletes = slices.ContainsFunc(list, func(f found) bool { return !f.st.Exists() })
 	entries = make([]Entry, len(list))
 	err = fsx.Parallel(len(list), func(i int) (err error) {
 		f, e := &list[i], &entries[i]

@@ -58,9 +58,6 @@ func (w *Workspace) Export(ctx context.Context, branch string) (commit string, e
 		return err
 	})
 	if err == nil {
-		err = repo.CheckWhole(ctx, commit)
-	}
-	if err == nil {
 		_, err = repo.Git().Line(ctx, "update-ref", "-m", "ws export", ref, commit, "")
 	}
 	return commit, err
@@ -86,6 +83,9 @@ func (w *Workspace) commitRest(ctx context.Context, repo gitstate.Repo, entries 
 	if parent == "" && gitstate.IsObjectName(name) {
 		return "", fmt.Errorf("the workspace's commit %s can't be read", name)
 	} else if parent != "" {
+		if err := repo.CheckWhole(ctx, parent); err != nil {
+			return "", err
+		}
 		if _, err := git.Line(ctx, "read-tree", parent); err != nil {
 			return "", err
 		}

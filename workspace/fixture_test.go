@@ -7,7 +7,9 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/ws/ws/internal/testenv"
@@ -18,6 +20,10 @@ var background = context.Background()
 
 func TestMain(m *testing.M) {
 	workspace.Init()
+	if order := os.Getenv(dieAt); order != "" {
+		applyAndDie(order)
+		return
+	}
 	os.Exit(m.Run())
 }
 
@@ -30,17 +36,37 @@ type failer interface {
 // fixture is a project in a home of its own.
 type fixture struct {
 	*workspace.Workspace
-	t   failer
-	dir string
+	t       failer
+	dir     string
+	env     []string
+	notices notices
+}
+
+// notices collects what the user is told.
+type notices struct {
+	sync.Mutex
+	messages []string
+}
+
+func (n *notices) add(message string) {
+	n.Lock()
+	defer n.Unlock()
+	n.messages = append(n.messages, message)
+}
+
+func (n *notices) all() []string {
+	n.Lock()
+	defer n.Unlock()
+	return slices.Clone(n.messages)
 }
 
 func newFixture(t testing.TB) *fixture { return fixtureIn(t, testenv.Dir(t, "")) }
 
 func fixtureIn(t failer, home string) *fixture {
 	t.Helper()
-	f := &fixture{t: t, dir: home + "/project"}
+	f := &fixture{t: t, dir: home + "/project", env: []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}}
 	f.must(os.MkdirAll(f.dir, 0o755))
-	project, err := workspace.Open(workspace.Options{Dir: f.dir, Project: ".", Env: []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}})
+	project, err := workspace.Open(workspace.Options{Dir: f.dir, Project: ".", Env: f.env, Notify: f.notices.add})
 	f.must(err)
 	f.Workspace, err = project.Workspace("")
 	f.must(err)
@@ -58,7 +84,7 @@ func (f *fixture) must(err error) {
 func (f *fixture) sh(script string) string {
 	f.t.Helper()
 	cmd := exec.Command("sh", "-c", script)
-	cmd.Dir = f.dir
+	cmd.Dir, cmd.Env = f.dir, f.env
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		f.t.Fatalf("%s: %v\n%s", script, err, out)

@@ -85,29 +85,3 @@ func TestTryAndApplyEqualRunningDirectly(t *testing.T) {
 		tried.wantTree(direct.tree(), "after applying all that was undone")
 	})
 }
-
-// Whatever the user does between try and apply, a refused apply changes
-// nothing, and undo takes back one that went through.
-func TestConcurrentEditsAreNeverLost(t *testing.T) {
-	seeded(t, "40")
-	parent := testenv.Dir(t, "")
-	rapid.Check(t, func(t *rapid.T) {
-		home, err := os.MkdirTemp(parent, "")
-		if err != nil {
-			t.Fatal(err)
-		}
-		f := fixtureIn(t, home)
-		f.sh(operations(t))
-		f.try(operations(t), workspace.Sandbox{})
-		f.sh(operations(t))
-		mine := f.tree()
-		for _, prefer := range []workspace.Prefer{"", workspace.PreferMine, workspace.PreferWorkspace} {
-			if outcome, err := f.Apply(background, workspace.ApplyOptions{Prefer: prefer}); err == nil {
-				f.undo()
-			} else if prefer != "" || outcome == nil || len(outcome.Conflicts()) == 0 {
-				t.Fatalf("prefer %q: %v", prefer, err)
-			}
-			f.wantTree(mine, "with prefer "+string(prefer))
-		}
-	})
-}

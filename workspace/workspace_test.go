@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -109,6 +110,52 @@ func TestHistoryOutlivesJournalSegments(t *testing.T) {
 	f.must(f.Rewind(background, 2))
 	if got := f.try("cat f", workspace.Sandbox{}); got != "2\n" {
 		t.Errorf("after rewinding to step 2, f holds %q", got)
+	}
+}
+
+func TestAStaleDigestComesWithAnOutcome(t *testing.T) {
+	f := newFixture(t)
+	f.try("echo task > f", workspace.Sandbox{})
+	status, err := f.Review(background, workspace.ReviewOptions{})
+	f.must(err)
+	f.sh("echo mine > f")
+	outcome, err := f.Apply(background, workspace.ApplyOptions{Expect: status.Digest()})
+	if !errors.Is(err, workspace.ErrConflict) || outcome == nil || len(outcome.Conflicts()) != 1 {
+		t.Errorf("got %v, %v", outcome, err)
+	}
+}
+
+func TestGitRunsInTheGivenEnvironment(t *testing.T) {
+	f := newFixture(t)
+	f.sh("git init -q; git config --global core.hooksPath from-home; git config --global core.excludesFile ~/ignore; echo '*.o' > ~/ignore")
+	f.try("mkdir from-home; touch from-home/pre-commit x.o", workspace.Sandbox{})
+	status, err := f.Review(background, workspace.ReviewOptions{})
+	f.must(err)
+	if len(status.Findings) != 1 || status.Findings[0].Rule != "git-exec" || len(status.IgnoredGroups()) != 1 {
+		t.Errorf("got %+v", status.Report())
+	}
+}
+
+func TestLostOutputIsAnError(t *testing.T) {
+	f := newFixture(t)
+	reader, writer := io.Pipe()
+	reader.Close()
+	result, err := f.Run(background, workspace.Command{Argv: []string{"echo"}, Stdout: writer})
+	if !errors.Is(err, io.ErrClosedPipe) || result == nil || result.Step != 1 {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
+
+func BenchmarkList(b *testing.B) {
+	f := newFixture(b)
+	f.try("touch f", workspace.Sandbox{})
+	for n := range 300 {
+		_, err := f.Fork(background, fmt.Sprint("fork-", n))
+		f.must(err)
+	}
+	for b.Loop() {
+		_, err := f.Project().List(background)
+		f.must(err)
 	}
 }
 

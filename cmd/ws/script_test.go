@@ -62,6 +62,8 @@ func TestScript(t *testing.T) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "reftable":
+				return exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() == nil, nil
 			case "landlock": // CI must not pass for want of it
 				files, _, _ := sandbox.Landlock()
 				return files || os.Getenv("CI") != "", nil

@@ -63,10 +63,22 @@ func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, e
 		return "", nil
 	case !known && target != "" && written <= max(head.Before.Mtime, head.After.Mtime):
 		return "", nil
+	case !known && target == "" && m.unborn():
+		return "", nil // before the first commit, no branch exists
 	case target == "":
 		return "it would switch to " + branch + ", which you have deleted", nil
 	}
 	return "it would switch to " + branch + ", which you have moved", nil
+}
+
+// unborn reports whether the real HEAD is on a branch without commits.
+func (m *merger) unborn() bool {
+	branch, symbolic := strings.CutPrefix(currentHead(m.dir), "ref: ")
+	if !symbolic || !validRef(branch) {
+		return false
+	}
+	target, _, err := readRef(m.store, branch)
+	return err == nil && target == ""
 }
 
 // readRef returns a real ref's value, and when the file that holds it was written.
@@ -92,7 +104,7 @@ func (m *merger) checkedOut(branch string) (commit string, known bool) {
 	log := overlay.Find(m.all, m.dir+"/logs/HEAD")
 	if log == nil || log.Unchanged() {
 		// Git logs every switch but that to a branch without commits.
-		return "", fsx.Probe(m.dir + "/logs/HEAD").IsRegular()
+		return "", !m.Options.Undo && fsx.Probe(m.dir+"/logs/HEAD").IsRegular()
 	}
 	if m.Options.Undo {
 		return leftFrom(*log)

@@ -1,0 +1,23 @@
+// Package model holds the tests in which the user and tasks both act, at random.
+//
+// A scenario is a seeded run of operations on a real project: tasks, the user's
+// edits before, during and after them, and every command that moves pending work.
+// Beside it a model keeps what each task changed, learnt from listings that the
+// task makes of its own view, and never from ws. After every operation:
+//
+//   - only an apply or undo that succeeded has changed the project;
+//   - each workspace's review holds all its pending changes, and reverts nothing of the user's;
+//   - an apply or undo has kept both sides' changes, except the losing side's in a
+//     conflict that was named;
+//   - an apply has done what the review's patch does;
+//   - no conflict marker is in the project, and git fsck passes.
+//
+// Every line that anyone writes is unique, so a file is a set of lines, and a
+// change is kept if the lines that it added are there and those it removed are not.
+// Refs, stashes and index entries are listed as if they were files.
+//
+// A failure prints the seed and the operations. To run one seed, or many:
+//
+//	go test ./internal/model -seed 7
+//	go test ./internal/model -for 20m -timeout 0 -v
+package model

@@ -1,0 +1,276 @@
+//go:build linux
+
+package model
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/workspace"
+)
+
+// record stores a workspace's new model. If ws has made a step of it, so does the model.
+func (s *scenario) record(name string, now space) {
+	names, err := s.project.Names(s.t.Context())
+	s.must(err)
+	if !slices.Contains(names, name) {
+		if lost := now.pending(); len(lost) > 0 {
+			s.checkMerge(merge{theirs: lost, mine: s.real, result: s.real}, "workspace "+name+" is gone")
+		}
+		delete(s.spaces, name)
+		return
+	}
+	steps, err := s.workspace(name).Log(s.t.Context())
+	s.must(err)
+	if len(steps) == len(now.steps)+1 {
+		now.steps = append(slices.Clip(now.steps), now.layers)
+	}
+	if len(steps) != len(now.steps) {
+		s.fail("workspace %s has %d steps, want %d", name, len(steps), len(now.steps))
+	}
+	s.spaces[name] = now
+}
+
+// undoableAs notes an operation that has just replaced the workspace was.
+func (s *scenario) undoableAs(kind, name string, was space, before tree) {
+	s.undoable = append(s.undoable, operation{kind, name, was, s.spaces[name], before, s.real})
+}
+
+// somePath returns a pending path or one above it, or as often "" for everything.
+func (s *scenario) somePath(name string) string {
+	changed := slices.Sorted(maps.Keys(s.spaces[name].pending()))
+	if len(changed) == 0 || s.random.IntN(2) == 0 {
+		return ""
+	}
+	path := pick(s, changed)
+	if isFact(path) {
+		return ".git"
+	}
+	parts := strings.Split(path, "/")
+	return strings.Trim(strings.Join(parts[:1+s.random.IntN(len(parts))], "/"), ".")
+}
+
+func (s *scenario) somePreference() string { return pick(s, []string{"", "", "mine", "workspace"}) }
+
+func (s *scenario) apply() {
+	name := s.anyName()
+	s.applyTo(name, s.somePath(name), s.somePreference(), false)
+}
+
+// staleApply has the user edit between a review and the apply that expects it.
+func (s *scenario) staleApply() { s.applyTo(s.anyName(), "", s.somePreference(), true) }
+
+func (s *scenario) applyTo(name, path, prefer string, stale bool) {
+	ctx, w, was := s.t.Context(), s.workspace(name), s.spaces[name]
+	options := workspace.ApplyOptions{Paths: strings.Fields(path), Prefer: workspace.Prefer(prefer)}
+	reviewed, err := w.Review(ctx, workspace.ReviewOptions{Paths: options.Paths})
+	s.must(err)
+	options.Expect = reviewed.Digest()
+	var patch bytes.Buffer
+	conflicts := conflictsIn(reviewed.Review)
+	if len(conflicts) == 0 {
+		s.must(reviewed.WritePatch(&patch, 3))
+	}
+	var since delta
+	if stale {
+		s.tell("ws review -w %s", name)
+		since = s.userRuns(s.script())
+	}
+
+	s.tell("ws apply -w %s --expect --prefer=%s %s", name, prefer, path)
+	before := s.real
+	outcome, err := w.Apply(ctx, options)
+	if s.refused(err, outcome, path, stale || len(conflicts) > 0) {
+		return
+	}
+	s.real = s.list(s.dir)
+	applied := compare(before, s.real)
+	for path := range since {
+		if _, overwritten := applied[path]; overwritten && !isFact(path) {
+			s.fail("%s was changed after the review, and the apply changed it all the same", path)
+		}
+	}
+	taken, rest := splitForApply(was.pending(), path)
+	m := merge{theirs: taken, mine: before, result: s.real, conflicts: conflicts, prefer: prefer}
+	s.checkMerge(m, "the apply")
+	s.checkGitMerge(m, outcome)
+	if len(conflicts) == 0 && !stale {
+		s.checkPatch(before, patch.Bytes())
+	}
+	s.record(name, was.only(rest))
+	if s.newOperation("apply") {
+		s.undoableAs("apply", name, was, before)
+	} else if len(applied) > 0 {
+		s.fail("the apply can't be undone")
+	}
+}
+
+// refused reports whether an apply did nothing, and fails if it had no reason to.
+func (s *scenario) refused(err error, outcome *workspace.Outcome, path string, mayConflict bool) bool {
+	switch {
+	case err == nil:
+		return false
+	case errors.Is(err, workspace.ErrConflict) && mayConflict && outcome != nil:
+	case errors.Is(err, workspace.ErrUsage) && path != "":
+	default:
+		s.fail("%v", err)
+	}
+	s.tell("  refused: %v", err)
+	return true
+}
+
+// newOperation reports whether the latest thing in the audit trail is of the given kind, and new.
+func (s *scenario) newOperation(kind string) bool {
+	trail, err := s.project.AuditLog(s.t.Context())
+	s.must(err)
+	if len(trail) == 0 {
+		return false
+	}
+	last := trail[len(trail)-1]
+	isNew := last.Seq > s.audited
+	s.audited = last.Seq
+	return isNew && last.Type == kind
+}
+
+func (s *scenario) discard() {
+	name := s.anyName()
+	path, was := s.somePath(name), s.spaces[name]
+	s.tell("ws discard -w %s %s", name, path)
+	done, err := s.workspace(name).Discard(s.t.Context(), workspace.DiscardOptions{Paths: strings.Fields(path)})
+	if s.refused(err, nil, path, false) {
+		return
+	}
+	s.record(name, was.only(restAfterDiscard(was.pending(), path)))
+	if done.Undoable {
+		s.undoableAs("discard", name, was, s.real)
+	} else if lost := was.pending(); len(lost) > 0 {
+		s.checkMerge(merge{theirs: lost, mine: s.real, result: s.real}, "the discard can't be undone")
+	}
+}
+
+func (s *scenario) rewind() {
+	name := s.anyName()
+	was, exists := s.spaces[name]
+	if !exists {
+		return
+	}
+	step := s.random.IntN(len(was.steps) + 1)
+	s.tell("ws rewind -w %s %d", name, step)
+	s.must(s.workspace(name).Rewind(s.t.Context(), step))
+	now := space{steps: was.steps[:step]}
+	if step > 0 {
+		now.layers = was.steps[step-1]
+	}
+	s.record(name, now)
+	if s.newOperation("rewind") {
+		s.undoableAs("rewind", name, was, s.real)
+	}
+}
+
+func (s *scenario) fork() {
+	const name = "fork"
+	if _, taken := s.spaces[name]; taken {
+		return
+	}
+	from := s.anyName()
+	s.tell("ws fork -w %s %s", from, name)
+	_, err := s.workspace(from).Fork(s.t.Context(), name)
+	s.must(err)
+	s.record(name, s.spaces[from])
+}
+
+func (s *scenario) sync() {
+	name := s.anyName()
+	was, w := s.spaces[name], s.workspace(name)
+	s.tell("ws sync -w %s", name)
+	done, err := w.Sync(s.t.Context(), nil)
+	if !errors.Is(err, workspace.ErrConflict) {
+		s.must(err)
+	}
+	if done.Step == 0 {
+		return
+	}
+	status, err := w.Review(s.t.Context(), workspace.ReviewOptions{})
+	s.must(err)
+	planned, pending := s.planned(status.Review), was.pending()
+	rebased := delta{}
+	for _, path := range slices.Concat(done.Merged, done.Marked) {
+		c, mine, merged := pending[path], s.real[path], planned[path]
+		if c.to.hasMarkers() {
+			continue // from an earlier sync
+		}
+		s.checkSynced(path, c, mine, merged)
+		rebased[path] = change{from: mine, to: merged}
+	}
+	s.record(name, was.with(&layer{changes: rebased, rebased: true}))
+}
+
+func (s *scenario) undo() {
+	prefer := s.somePreference()
+	s.tell("ws undo --prefer=%s", prefer)
+	neutral, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{DryRun: true})
+	if !errors.Is(err, workspace.ErrConflict) {
+		s.must(err)
+	}
+	conflicts := conflictsIn(neutral.Review)
+	if len(s.undoable) == 0 {
+		if neutral.Operation != "" {
+			s.fail("there is an unknown %s to undo", neutral.Operation)
+		}
+		return
+	}
+	op := s.undoable[len(s.undoable)-1]
+	if len(conflicts) > 0 && maps.Equal(s.real, op.after) && s.vocabulary.isPlain() {
+		s.fail("nothing has changed since the apply, yet undoing it conflicts in %q", conflicts)
+	}
+	before := s.real
+	done, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{Prefer: workspace.Prefer(prefer)})
+	if s.refused(err, &done.Outcome, "", len(conflicts) > 0) {
+		return
+	}
+	if done.Operation != op.kind {
+		s.fail("it undid a %q, and the latest operation is a %s", done.Operation, op.kind)
+	}
+	s.undoable = s.undoable[:len(s.undoable)-1]
+	s.real = s.list(s.dir)
+	m := merge{theirs: compare(op.after, op.before), mine: before, result: s.real, conflicts: conflicts, prefer: prefer, undo: true}
+	s.checkMerge(m, "the undo")
+	s.checkGitMerge(m, &done.Outcome)
+	s.tell("  into %s", done.Workspace)
+	s.record(done.Workspace, s.restored(op, done.Workspace))
+}
+
+// restored returns the workspace into which an operation was undone, with the work done there since.
+func (s *scenario) restored(op operation, name string) space {
+	now, shared := s.spaces[name], op.became.layers
+	steps, err := s.workspace(name).Log(s.t.Context())
+	s.must(err)
+	later := now.layers
+	if len(later) >= len(shared) && slices.Equal(later[:len(shared)], shared) {
+		later = later[len(shared):]
+	}
+	combined := len(steps) > 0 && slices.Equal(steps[len(steps)-1].Argv, []string{"ws", "undo"}) && len(steps) == len(now.steps)+1
+	if !combined {
+		now.steps = op.was.steps
+	}
+	now.layers = slices.Concat(op.was.layers, later)
+	return now
+}
+
+// collect runs gc, half the time with all but the latest undo data overdue.
+func (s *scenario) collect() {
+	config := pick(s, []string{"", "[gc]\nkeep = '1ns'\n"})
+	s.tell("ws gc, with %q", config)
+	s.must(os.MkdirAll(s.home+"/.config/ws", 0o755))
+	s.must(os.WriteFile(s.home+"/.config/ws/config.toml", []byte(config), 0o644))
+	done, err := s.project.GC(s.t.Context())
+	s.must(err)
+	if done.Expired > max(len(s.undoable)-1, 0) {
+		s.fail("%d of %d operations expired", done.Expired, len(s.undoable))
+	}
+	s.undoable = s.undoable[done.Expired:]
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package model
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/workspace"
+)
+
+func (s *scenario) userEdits() { s.userRuns(s.script()) }
+
+// session is a shell that is running in a workspace.
+type session struct {
+	*scenario
+	commands *io.PipeWriter
+	output   *bufio.Reader
+	ended    chan error
+}
+
+func (s *scenario) open(name string) *session {
+	backend := pick(s, s.backends)
+	s.tell("ws try -w %s --backend %s", name, backend)
+	stdin, commands := io.Pipe()
+	output, stdout := io.Pipe()
+	task := &session{s, commands, bufio.NewReader(output), make(chan error, 1)}
+	w := s.workspace(name)
+	go func() {
+		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, Sandbox: workspace.Sandbox{Backend: backend}}
+		_, err := w.Run(s.t.Context(), cmd)
+		stdout.CloseWithError(fmt.Errorf("the task ended: %v", err))
+		stdin.Close()
+		task.ended <- err
+	}()
+	io.WriteString(commands, "umask 022"+listing)
+	return task
+}
+
+// look runs a script, if there is one, and returns what the task then sees.
+func (task *session) look(script string) tree { return task.ask(script, "list") }
+
+func (task *session) ask(script, question string) tree {
+	if script != "" {
+		task.tell("  task: %s", script)
+		script = quietly(script)
+	}
+	fmt.Fprintln(task.commands, script+question)
+	var text strings.Builder
+	for {
+		line, err := task.output.ReadString('\n')
+		task.must(err)
+		if line == "end\n" {
+			return parseTree(text.String())
+		}
+		text.WriteString(line)
+	}
+}
+
+// close ends the task, and makes what it changed a step of the model.
+func (task *session) close(name string, layers ...delta) {
+	task.commands.Close()
+	task.must(<-task.ended)
+	after := task.spaces[name]
+	for _, changes := range layers {
+		after = after.with(&layer{changes: changes})
+	}
+	task.record(name, after)
+}
+
+// begin returns the task's first view, which must show the pending work.
+func (task *session) begin(name string) tree {
+	view := task.look("")
+	for path, c := range task.spaces[name].pending() {
+		if !isFact(path) && view[path] != c.to && !c.raced {
+			task.fail("the task finds %s as %q, and it was left as %q", path, view[path], c.to)
+		}
+	}
+	return view
+}
+
+func (s *scenario) task() {
+	name := s.anyName()
+	task := s.open(name)
+	before := task.begin(name)
+	task.close(name, compare(before, task.look(s.script())))
+}
+
+// racingTask has the user edit in the middle of a run.
+func (s *scenario) racingTask() {
+	name := s.anyName()
+	task := s.open(name)
+	before := task.begin(name)
+	script := s.script()
+	if s.random.IntN(16) == 0 {
+		script += "; sleep 0.3" // a slow task, whose bases ws records while it runs
+	}
+	left := task.look(script)
+	first := compare(before, left)
+	edits := s.userRuns(s.script())
+
+	// What a live overlay shows of those edits is not defined, so the task does only one plain thing more.
+	path := pick(s, s.vocabulary.paths)
+	before = task.ask("", "peek "+path)
+	after := task.ask(fmt.Sprintf("test -f %[1]s && echo %[2]s >> %[1]s", path, s.uniqueLine()), "peek "+path)
+	second := delta{}
+	if before[path] != after[path] {
+		second[path] = change{from: before[path], to: after[path]}
+	}
+
+	for _, changes := range []delta{first, second} {
+		for path, c := range changes {
+			_, same := edits[path]
+			c.raced = same || edits.touches(path)
+			changes[path] = c
+		}
+	}
+	task.close(name, first, second)
+	s.adoptReplacements(name, edits, left)
+}
+
+// adoptReplacements follows ws in a limit that docs/guarantees.md states. If a task
+// puts a new file in the place of one that the user then removes, it is an addition,
+// even if its content is the same.
+func (s *scenario) adoptReplacements(name string, edits delta, left tree) {
+	status, err := s.workspace(name).Review(s.t.Context(), workspace.ReviewOptions{})
+	s.must(err)
+	now := s.spaces[name]
+	planned, pending := s.planned(status.Review), now.pending()
+	added := delta{}
+	for path, edit := range edits {
+		_, isPending := pending[path]
+		replaced := edit.to == node{} && left[path].kind != "" && planned[path] == left[path]
+		if replaced && !isPending && !slices.Contains(conflictsIn(status.Review), path) {
+			added[path] = change{to: left[path], raced: true}
+		}
+	}
+	now = now.with(&layer{changes: added, rebased: true})
+	now.steps[len(now.steps)-1] = now.layers
+	s.spaces[name] = now
+}

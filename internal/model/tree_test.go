@@ -1,0 +1,258 @@
+//go:build linux
+
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// node is what a path holds. The zero node is nothing.
+type node struct {
+	kind    string // as find prints it: f, d or l; or g, for a fact about the repository
+	mode    string
+	content string // a file's lines, a link's target or a fact's value
+}
+
+func (n node) lines() []string { return strings.Fields(n.content) }
+
+func (n node) hasMarkers() bool {
+	return strings.Contains(n.content, "<<<<<<<") || strings.Contains(n.content, ">>>>>>>")
+}
+
+type tree map[string]node
+
+// Facts about the repository are at paths that start with these.
+const (
+	gitFacts   = "git:"
+	headFact   = gitFacts + "HEAD"
+	indexFacts = gitFacts + "index/"
+	stashFacts = gitFacts + "stash/"
+	stashOrder = gitFacts + "order" // not compared as a whole: see checkStashOrder
+)
+
+func isFact(path string) bool { return strings.HasPrefix(path, gitFacts) }
+
+// listing defines shell functions that print for parseTree the current directory,
+// and one file, which a live overlay may still have though it no longer lists it.
+// The first reads refs from their files, since git won't list any once one is broken.
+const listing = `
+list() {
+	find . -name .git -prune -o -printf 'node %y %m %p %l\n'
+	grep -r --exclude-dir=.git '' . | sed 's/^/line /'
+	if [ -d .git ]; then
+		sed 's/^/packed /' .git/packed-refs
+		grep -r '' .git/HEAD .git/refs | sed 's/^/loose /'
+		sed 's/^/stash /' .git/logs/refs/stash
+		git ls-files -s | sed 's/^/index /'
+	fi
+	echo end
+} 2>/dev/null
+peek() {
+	if [ -f "$1" ]; then
+		find "./$1" -printf 'node %y %m %p\n'
+		grep -H '' "./$1" | sed 's/^/line /'
+	fi
+	echo end
+} 2>/dev/null
+`
+
+func parseTree(text string) tree {
+	t := tree{}
+	appendTo := func(path, kind, content string) {
+		n := t[path]
+		n.kind, n.content = kind, n.content+content
+		t[path] = n
+	}
+	for line := range strings.Lines(text) {
+		kind, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		words := strings.Fields(rest)
+		switch path, value, _ := strings.Cut(rest, ":"); kind {
+		case "node":
+			t[strings.TrimPrefix(words[2], "./")] = node{words[0], words[1], strings.Join(words[3:], "")}
+		case "line":
+			appendTo(strings.TrimPrefix(path, "./"), "f", value+"\n")
+		case "packed":
+			if len(words) == 2 {
+				t[gitFacts+words[1]] = node{kind: "g", content: words[0]}
+			}
+		case "loose":
+			t[gitFacts+strings.TrimPrefix(path, ".git/")] = node{kind: "g", content: value}
+		case "stash":
+			appendTo(stashFacts+words[1], "g", "")
+			appendTo(stashOrder, "g", words[1]+" ")
+		case "index":
+			appendTo(indexFacts+words[3], "g", strings.Join(words[:3], ","))
+		}
+	}
+	delete(t, gitFacts+"refs/stash") // it follows its log
+	return t
+}
+
+// paths returns every path of the trees, sorted.
+func paths(trees ...tree) []string {
+	all := map[string]node{}
+	for _, t := range trees {
+		maps.Copy(all, t)
+	}
+	delete(all, stashOrder)
+	return slices.Sorted(maps.Keys(all))
+}
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+
+// related reports whether one path is, or is above, the other.
+func related(a, b string) bool { return within(a, b) || within(b, a) }
+
+// change is what happened to one path.
+type change struct {
+	from, to node
+	// raced means that the user changed the path, or one above it, while the task ran.
+	raced bool
+}
+
+// delta is a set of changes.
+type delta map[string]change
+
+func compare(before, after tree) delta {
+	d := delta{}
+	for _, path := range paths(before, after) {
+		if before[path] != after[path] {
+			d[path] = change{from: before[path], to: after[path]}
+		}
+	}
+	return d
+}
+
+func (d delta) touches(path string) bool {
+	for changed := range d {
+		if related(changed, path) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d delta) String() string {
+	var lines strings.Builder
+	for _, path := range slices.Sorted(maps.Keys(d)) {
+		fmt.Fprintf(&lines, "\n\t%s: %q to %q", path, d[path].from, d[path].to)
+	}
+	return lines.String()
+}
+
+// keeps reports whether result has all that changed from base to side.
+func keeps(base, side, result node) bool {
+	switch {
+	case side == base:
+		return true
+	case side.kind != result.kind:
+		return false
+	case side.mode != result.mode && (side.mode != base.mode || side.kind != base.kind):
+		return false
+	case side.kind != "f":
+		return side.content == result.content
+	}
+	had, has, got := base.lines(), side.lines(), result.lines()
+	for _, line := range slices.Concat(had, has) {
+		wanted := slices.Contains(has, line)
+		if wanted != slices.Contains(had, line) && wanted != slices.Contains(got, line) {
+			return false
+		}
+	}
+	return true
+}
+
+// merge is one apply or undo, made or only reviewed.
+type merge struct {
+	theirs       delta
+	mine, result tree
+	conflicts    []string // the paths that ws named
+	prefer       string
+	undo         bool
+}
+
+// contested reports whether a conflict covers a path. One in the repository covers all its facts.
+func (m merge) contested(path string) bool {
+	return slices.ContainsFunc(m.conflicts, func(conflict string) bool {
+		return related(conflict, path) || isFact(path) && within(conflict, ".git")
+	})
+}
+
+// check returns what is wrong with the merge's result.
+func (m merge) check() error {
+	all := tree{}
+	for path := range m.theirs {
+		all[path] = node{}
+	}
+	for _, path := range paths(all, m.mine, m.result) {
+		mine, result := m.mine[path], m.result[path]
+		c, pending := m.theirs[path]
+		if !pending {
+			c = change{from: mine, to: mine}
+		}
+		if c.to.hasMarkers() && m.prefer != "" {
+			c.to = settled(c, m.prefer, result)
+		}
+		contested := m.contested(path)
+		problem := ""
+		switch {
+		case contested && m.prefer == "":
+		case !pending && result != mine && !(contested && m.prefer == "workspace"):
+			problem = "the user's version is replaced, though nothing is pending there"
+		case !keeps(c.from, mine, result) && !(contested && m.prefer == "workspace") && !c.excusesUser(mine):
+			problem = "the user's change is lost"
+		case !keeps(c.from, c.to, result) && !(contested && m.prefer == "mine") && !m.excusesTask(path, c):
+			problem = "the pending change is lost"
+		case !contested && mine == c.from && result != c.to && !m.excusesTask(path, c):
+			problem = "the result is not the workspace's version"
+		}
+		if problem != "" {
+			return fmt.Errorf("%s: %s\n\tbase      %q\n\tworkspace %q\n\tmine      %q\n\tresult    %q\n\tconflicts %q",
+				path, problem, c.from, c.to, mine, result, m.conflicts)
+		}
+	}
+	return nil
+}
+
+// settled returns the preferred side of a file with markers. If that is empty, it may be no file.
+func settled(c change, prefer string, result node) node {
+	n, side := c.to, ""
+	n.content = ""
+	for line := range strings.Lines(c.to.content) {
+		switch {
+		case line[0] == '<':
+			side = "mine"
+		case line[0] == '=' && side == "mine":
+			side = "workspace"
+		case line[0] == '>':
+			side = ""
+		case side == "" || side == prefer:
+			n.content += line
+		}
+	}
+	if n.content == "" && result == (node{}) {
+		return result
+	}
+	return n
+}
+
+// The excuses are the limits that docs/guarantees.md states.
+
+// excusesUser covers an entry that the user removes during a run in which the task
+// puts a new one in its place: nothing is left to show that there was one.
+func (c change) excusesUser(mine node) bool { return c.raced && mine == node{} }
+
+func (m merge) excusesTask(path string, c change) bool {
+	// Both changed a directory's mode in one run, or the user removed it.
+	onlyMode := c.from.kind == "d" && c.to.kind == "d"
+	// Both deleted it in one run, after which the path is the user's again.
+	deleted := c.to == node{} && m.mine[path] != c.from
+	// An undo leaves a directory in which the user has put something.
+	filled := m.undo && c.from.kind == "d" && c.to == node{} && slices.ContainsFunc(paths(m.result), func(other string) bool {
+		return other != path && within(other, path)
+	})
+	return c.raced && (onlyMode || deleted) || filled
+}
