@@ -29,7 +29,7 @@ func (s *Scanner) before(f *found) (Version, error) {
 			return Version{}, err
 		}
 	}
-	if f.listed && !f.was.Exists() {
+	if f.inCopy && !f.was.Exists() {
 		return Version{}, nil
 	}
 	if st.IsDir() {
@@ -44,7 +44,7 @@ func (s *Scanner) before(f *found) (Version, error) {
 	if shown := s.shownDir(f); shown.Exists() {
 		return Version{Mode: shown}, nil // the user has removed or replaced it since
 	}
-	if !untouched && !f.listed && f.st.IsDir() && f.hasOrigin() {
+	if !untouched && !f.inCopy && f.st.IsDir() && f.hasOrigin() {
 		return Version{Mode: f.st.Mode}, nil // likewise: only a directory that was copied up has an origin
 	}
 	if !st.Exists() {
@@ -62,7 +62,7 @@ func (s *Scanner) before(f *found) (Version, error) {
 
 // hadOriginal reports whether the task got an entry from a real one at the same path.
 func (s *Scanner) hadOriginal(f *found) bool {
-	if f.listed {
+	if f.inCopy {
 		return f.was.Exists()
 	}
 	// An upper file with an origin was copied up. That was from here, unless it was
@@ -81,10 +81,10 @@ func (s *Scanner) shownDir(f *found) fsx.Mode {
 			return root.Mode
 		}
 	}
-	if f.listed && f.was.IsDir() {
+	if f.inCopy && f.was.IsDir() {
 		return f.was
 	}
-	if f.listed || !f.st.IsDir() {
+	if f.inCopy || !f.st.IsDir() {
 		return 0
 	}
 	// A layer has the directories that lead to its files, as they were when it was made.
@@ -95,7 +95,14 @@ func (s *Scanner) shownDir(f *found) fsx.Mode {
 }
 
 // dirBefore is before for a path that is a real directory now. Every new entry
-// changes a directory's times, so they say less than a file's do.
+// changes a directory's times, so they say less than a file's do. In order:
+//
+//	the task ends with the real mode         nothing is to be applied
+//	the run or its baseline recorded it      that is the base
+//	the task removed or replaced it          the real one, unless that may be newer than the run
+//	it was made during the run               there was none
+//	it has not changed since the start       the real one
+//	it has, and the modes differ             unknown, unless it looks like the user's chmod
 func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 	now := Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}
 	if f.st.Mode == st.Mode {
@@ -112,7 +119,7 @@ func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 		}
 	}
 	switch {
-	case f.listed: // the task found a file here
+	case f.inCopy: // the task found a file here
 		return Version{Unknown: true}
 	case !f.st.IsDir() && s.history.arrived(f.path, st):
 		return Version{Unknown: true}

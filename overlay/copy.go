@@ -165,7 +165,7 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 	}
 	var unlisted []found // the directories above the current entry that are not in list yet
 	add := func(rel string, was fsx.Mode, st fsx.Stat, changed bool) {
-		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st, listed: true, was: was}
+		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st, inCopy: true, was: was}
 		for len(unlisted) > 0 && !fsx.Beneath(f.path, unlisted[len(unlisted)-1].path) {
 			unlisted = unlisted[:len(unlisted)-1]
 		}

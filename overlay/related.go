@@ -21,7 +21,7 @@ func DatabaseOf(entries []Entry, path string) string {
 		return fsx.Source{}
 	}
 	database, suffix := sqlite.Split(path)
-	if suffix != sqlite.Main && sqlite.Is(database, pending) {
+	if suffix != sqlite.Main && sqlite.Is(database, pending) && !sqlite.Namesake(path, pending) {
 		return database
 	}
 	e := Find(entries, path)

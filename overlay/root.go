@@ -32,9 +32,9 @@ type found struct {
 	st     fsx.Stat // zero for a deletion
 	opaque bool
 
-	holdsMore bool // other entries are beneath it
-	listed    bool // it is in a copy, whose listing says what was here
-	was       fsx.Mode
+	holdsMore bool     // other entries are beneath it
+	inCopy    bool     // the root is copied, so that its listing tells was
+	was       fsx.Mode // what the task found here
 }
 
 // passes reports whether a directory may be there only to lead to something

@@ -226,7 +226,7 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 	covered, top := map[string]bool{}, "\x00"
 	for _, f := range list {
 		// A copy's listing has named all that is gone from it.
-		if f.st.IsDir() && !f.opaque || f.listed || fsx.Beneath(f.path, top) {
+		if f.st.IsDir() && !f.opaque || f.inCopy || fsx.Beneath(f.path, top) {
 			continue
 		}
 		top = f.path

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/sqlite"
 	"github.com/ws/ws/overlay"
 )
@@ -92,7 +93,7 @@ func (p *planner) mergeDatabases() error {
 			return err
 		}
 		p.mergeDatabase(d)
-		p.keepTrack(d)
+		p.noteCompanions(d)
 	}
 	return nil
 }
@@ -100,6 +101,9 @@ func (p *planner) mergeDatabases() error {
 func (p *planner) readDatabase(path string) (d database, err error) {
 	for _, suffix := range sqlite.Suffixes {
 		f := databaseFile{path: path + suffix, suffix: suffix, entry: overlay.Find(p.entries, path+suffix)}
+		if suffix != sqlite.Main && overlay.DatabaseOf(p.entries, f.path) != path {
+			continue
+		}
 		switch c := p.changes[f.path]; {
 		case c != nil:
 			f.mine, f.real = c.Old, c.real
@@ -123,9 +127,10 @@ func (p *planner) mergeDatabase(d database) {
 	alike := !d.differs(func(f databaseFile) overlay.Version { return f.mine }) && !slices.ContainsFunc(d, databaseFile.isStray)
 	prefer := p.Prefer(main.path)
 	switch {
-	case !taskChanged && userChanged, alike && userChanged:
-		p.drop(d[1:]) // all that is left is what opening it did
+	case userChanged && (alike || !taskChanged):
+		p.drop(d[1:]) // the task has nothing to add but the traces of opening it
 	case !userChanged:
+		// Any conflict is then with the traces of the user's opening it.
 		for _, f := range d[1:] {
 			if c := p.changes[f.path]; c != nil && c.Conflict != "" {
 				c.Conflict, c.New = "", f.entry.After
@@ -136,9 +141,9 @@ func (p *planner) mergeDatabase(d database) {
 	case prefer == diff.Theirs && d.complete():
 		p.replace(d)
 	case prefer == diff.Theirs:
-		p.blame(d, "you changed this SQLite database, and only a part of the other version was kept; only --prefer mine can settle that")
+		p.conflictAsOne(d, "you changed this SQLite database, and the other version is not whole"+gitstate.OnlyMine)
 	default:
-		p.blame(d, "you and the task both changed this SQLite database, whose files go together")
+		p.conflictAsOne(d, "you and the task both changed this SQLite database, whose files go together")
 	}
 }
 
@@ -150,6 +155,9 @@ func (d database) complete() bool {
 				return false
 			}
 			continue
+		}
+		if f.suffix != sqlite.Main && f.suffix != sqlite.Index && f.entry.Before.Unknown {
+			return false // the task may have played the user's log into its own main file
 		}
 		v := f.entry.After
 		if v.Mode.IsRegular() && !v.Source.Kept() && !v.SameContent(f.mine) {
@@ -170,7 +178,7 @@ func (p *planner) replace(d database) {
 	for _, f := range d {
 		c := &Change{Path: f.path, Old: f.mine, real: f.real}
 		if f.entry != nil {
-			c.New = f.entry.After
+			c.New = withUsersMode(f.entry.After, f.entry.Before, f.mine)
 			c.damaged = f.entry.Flags&overlay.Torn != 0
 		}
 		if !c.New.SameContent(c.Old) {
@@ -179,8 +187,8 @@ func (p *planner) replace(d database) {
 	}
 }
 
-// blame puts one conflict on the database, for all its files.
-func (p *planner) blame(d database, why string) {
+// conflictAsOne puts one conflict on the database, for all its files.
+func (p *planner) conflictAsOne(d database, why string) {
 	for _, f := range d {
 		if c := p.changes[f.path]; c != nil {
 			c.Conflict, c.New = "", f.entry.After
@@ -193,8 +201,8 @@ func (p *planner) blame(d database, why string) {
 	p.changes[main.path].Conflict = why
 }
 
-// keepTrack notes which of a database's files change, and that those rely on the others.
-func (p *planner) keepTrack(d database) {
+// noteCompanions notes which of a database's files change, and that those rely on the others.
+func (p *planner) noteCompanions(d database) {
 	var others []*Change
 	for _, f := range d {
 		if c := p.changes[f.path]; c != nil {

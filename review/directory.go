@@ -4,6 +4,7 @@ package review
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -73,10 +74,20 @@ func (p *planner) keepRepositories(changes []*Change) {
 			}
 			delete(p.changes, inside.Path)
 		}
+		if top := p.review.repo.Owning(c.Path).Top; fsx.Base(c.Path) != ".git" && fsx.Beneath(top, p.Root) {
+			p.keepTree(top) // a submodule or linked worktree is no use without its files
+		}
 		if p.Prefer(c.Path) == diff.Neither {
 			c.Conflict, p.changes[c.Path] = "this would delete a repository that you have since worked in", c
 		}
 	}
+}
+
+// keepTree takes out the changes that would delete a directory or anything in it.
+func (p *planner) keepTree(dir string) {
+	maps.DeleteFunc(p.changes, func(path string, c *Change) bool {
+		return (fsx.Within(path, dir) || fsx.Beneath(dir, path)) && !c.New.Mode.Exists()
+	})
 }
 
 // isGitDir reports whether a real directory is a repository's, a submodule's or a linked worktree's.

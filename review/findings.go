@@ -58,15 +58,15 @@ type Rules struct {
 	Commit bool
 	// OnlyBlocking spares reading every file when no rule about content blocks.
 	OnlyBlocking bool
-	// Undo says that the changes bring back what the user had, so that only what they replace is of interest.
-	Undo bool
+	// Own says that the content is the user's own, as in an undo, so that only what it replaces is of interest.
+	Own bool
 }
 
 // Inspect sets the findings of a classified Review, the blocking ones first.
 func (r *Review) Inspect(ctx context.Context, rules Rules) {
 	var found []Finding
 	switch {
-	case rules.Undo:
+	case rules.Own:
 		found = slices.Concat(r.unchecked(), r.inUse())
 	case rules.Commit:
 		found = slices.DeleteFunc(r.inspectEach(rules), func(f Finding) bool { return f.Rule == "auto-run" })
@@ -151,6 +151,9 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 		return found
 	}
 	data, isText, err := c.New.Text()
+	if c.New.Size > overlay.MaxText && slices.Contains(rules.Blocking, "secret") {
+		err = inspectLarge(c, add)
+	}
 	if errors.Is(err, overlay.ErrDamaged) && !c.damaged && c.New.Ino == 0 {
 		add(Damaged, 0, "the workspace's copy is no longer what the task wrote")
 	} else if err != nil && contentBlocks && !c.damaged {
@@ -190,7 +193,7 @@ func inspectText(c *Change, content string, add func(rule string, line int, mess
 			line += strings.Join(above[max(len(above)-3, 0):], "")
 		}
 		if isNew && !strings.Contains(line, secrets.Allow) {
-			add("secret", number, fmt.Sprintf("%s (%s…); if it is meant to be here, put %s on the line", m.Kind, content[m.Start:m.Start+4], secrets.Allow))
+			add("secret", number, secretMessage(m.Kind, content[m.Start:]))
 			if reported++; reported == most {
 				break
 			}

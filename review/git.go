@@ -32,9 +32,13 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 		switch dir, rel := r.split(c.Path); {
 		case rel == "HEAD" && c.Kind() == Added:
 			lines = append(lines, prefix(dir)+"a new repository or worktree")
+		case rel == "HEAD" && c.Kind() == Deleted && fsx.Base(fsx.Parent(dir)) == "worktrees":
+			lines = append(lines, prefix(dir)+"the worktree is removed")
 		case rel == "HEAD" && c.Kind() == Deleted:
 			lines = append(lines, prefix(dir)+"the repository is DELETED, with all its history")
 		case rel == "index" && r.git.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
+		case c.Kind() == Modified && c.Old.Mode != c.New.Mode:
+			others = append(others, fmt.Sprintf("M %s (mode %04o)", r.Label(c), c.New.Mode.Perm()))
 		case !strings.HasSuffix(rel, ".sample") && !r.git.Derived(c.Path):
 			others = append(others, c.Letter()+" "+r.Label(c))
 		}

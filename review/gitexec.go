@@ -25,7 +25,7 @@ func (r *Review) gitExec(ctx context.Context) (found []Finding) {
 		}
 	}
 	for _, c := range r.Changes {
-		if !c.New.Mode.Exists() || c.New.Mode.IsDir() {
+		if !c.New.Mode.Exists() || c.New.Mode.IsDir() && !c.Old.Mode.IsLink() {
 			continue
 		}
 		why := cmp.Or(r.metadataRisk(c), trustedRisk(c, &trusted))
@@ -39,19 +39,19 @@ func (r *Review) gitExec(ctx context.Context) (found []Finding) {
 // repositoriesAround returns the real repositories that changes lie in. Each may take hooks or settings from elsewhere.
 func (r *Review) repositoriesAround() (repos []gitstate.Repo) {
 	if len(r.Changes) > 0 && r.repo.Top != "" {
-		repos = append(repos, r.repo)
+		repos = append(r.repo.Configured(), r.repo)
 	}
 	seen := map[string]bool{}
 	for _, c := range r.Changes {
 		if c.Scope == Git {
 			continue
 		}
-		for dir := fsx.Parent(c.Path); fsx.Beneath(dir, r.Root) && !seen[dir]; dir = fsx.Parent(dir) {
+		for dir := fsx.Parent(c.Path); dir != "/" && dir != r.Root && !seen[dir]; dir = fsx.Parent(dir) {
 			seen[dir] = true
 			if own := r.find(dir); own != nil && own.Kind() == Added {
 				continue
 			}
-			if nested := r.repo.At(dir); nested.Top != "" {
+			if nested := r.repo.At(dir); nested.Top != "" && nested.Top != r.repo.Top {
 				repos = append(repos, nested)
 			}
 		}
@@ -69,7 +69,7 @@ func trustedRisk(c *Change, trusted *gitstate.Trusted) string {
 		return "git runs this, by the setting " + setting
 	}
 	usersOwn := c.Scope == Outside && (fsx.Base(c.Path) == ".gitconfig" || strings.HasSuffix(c.Path, "/git/config"))
-	if usersOwn || slices.Contains(trusted.Included, c.Path) {
+	if usersOwn || slices.Contains(trusted.Included, c.Path) || c.New.Mode.IsLink() && fsx.HoldsAny(c.Path, trusted.Included) {
 		return configRisk(c, false)
 	}
 	return ""

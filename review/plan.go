@@ -147,12 +147,20 @@ func (p *planner) merge(e *overlay.Entry) (*Change, error) {
 		c.Conflict = describe(c, base)
 	}
 	if c.Conflict != "" && prefer == diff.Theirs {
-		c.Conflict, c.New = "", theirs
+		c.Conflict, c.New = "", withUsersMode(theirs, base, mine)
 	}
 	if c.Conflict != "" && prefer == diff.Mine || c.Conflict == "" && mine.Same(c.New) {
 		return nil, err
 	}
 	return c, err
+}
+
+// withUsersMode returns the workspace's file with the user's mode, if only the user changed that.
+func withUsersMode(theirs, base, mine overlay.Version) overlay.Version {
+	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Mode == base.Mode {
+		theirs.Mode = mine.Mode
+	}
+	return theirs
 }
 
 const stillMarked = "it still has the conflict markers that ws sync wrote"

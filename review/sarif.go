@@ -85,7 +85,13 @@ type sarifArtifact struct{ URI, URIBaseID string }
 // FromSARIF returns a scanner's results that fall on changed lines, or are about
 // no file, as findings of rule. dir is where it ran. Results of level blockFrom
 // and above are blocking; the default is "error".
-func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) (findings []Finding, _ error) {
+func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) ([]Finding, error) {
+	return r.FromScanner(data, 0, rule, dir, blockFrom)
+}
+
+// FromScanner is FromSARIF for a scanner whose exit status is known. Many fail
+// whenever they have results; one that fails without any, or is killed, has not run.
+func (r *Review) FromScanner(data []byte, exitCode int, rule, dir, blockFrom string) (findings []Finding, _ error) {
 	var log struct{ Runs []sarifRun }
 	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &log)
 	if errors.Is(err, errTooManyResults) {
@@ -131,6 +137,10 @@ func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) (findings [
 			}
 			findings = append(findings, f)
 		}
+	}
+	const killed = 128
+	if exitCode != 0 && total == 0 || exitCode > killed {
+		return nil, fmt.Errorf("it exited with %d, which its results don't explain", exitCode)
 	}
 	return findings, nil
 }

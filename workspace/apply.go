@@ -11,6 +11,7 @@ import (
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
@@ -280,11 +281,7 @@ func (a *application) verdict(l *ledger) error {
 	err := a.outcome.refusal("ws apply" + a.flag())
 	if conflicts := a.outcome.Conflicts(); len(conflicts) > 0 {
 		err = fault.New(fault.Conflict, "nothing was applied: %s with your own edits", text.Count(len(conflicts), "conflict")).
-			Next("ws apply%[1]s --prefer mine (or workspace) picks a side; ws sync%[1]s lets you merge in the workspace", a.flag())
-		if slices.ContainsFunc(conflicts, func(c *review.Change) bool { return c.Scope == review.Git }) {
-			err.Next("ws sync%[1]s merges your files into the workspace; ws export%[1]s --branch NAME keeps both lines of commits; "+
-				"ws apply%[1]s --prefer mine (or workspace) picks a side", a.flag())
-		}
+			Next("%s", conflictHint(conflicts, a.flag()))
 	}
 	if err == nil {
 		return nil
@@ -293,6 +290,23 @@ func (a *application) verdict(l *ledger) error {
 	}
 	return err
 }
+
+// conflictHint offers the ways that can settle the conflicts. flag names the workspace.
+func conflictHint(conflicts []*review.Change, flag string) string {
+	prefer := "ws apply" + flag + " --prefer mine (or workspace) picks a side"
+	if slices.ContainsFunc(conflicts, onlyMine) {
+		prefer = "ws apply" + flag + " --prefer mine applies the rest"
+	}
+	switch {
+	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return c.Scope == review.Git }):
+		return fmt.Sprintf("ws sync%[1]s merges your files into the workspace; ws export%[1]s --branch NAME keeps both lines of commits; %[2]s", flag, prefer)
+	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return !c.InDatabase }):
+		return prefer + "; ws sync" + flag + " lets you merge in the workspace"
+	}
+	return prefer
+}
+
+func onlyMine(c *review.Change) bool { return strings.HasSuffix(c.Conflict, gitstate.OnlyMine) }
 
 // refusal returns the error for blocking findings and failed checks. retry is the command that can override them.
 func (o *Outcome) refusal(retry string) *fault.Error {

@@ -208,7 +208,7 @@ func (t *throwaway) runCheck(ctx context.Context, check policy.Check, box Sandbo
 		passed := ran.ExitCode == 0
 		if check.Format == "sarif" {
 			// Scanners exit with 1 for results on any line. Only those on changed lines count.
-			findings, err := t.findingsIn(report, check, cmd.Dir)
+			findings, err := t.findingsIn(report, ran.ExitCode, check, cmd.Dir)
 			if result.findings, passed = append(result.findings, findings...), err == nil && ran.Stopped == ""; err != nil {
 				fmt.Fprintf(output, "ws: %v\n", err)
 			}
@@ -263,9 +263,9 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 }
 
 // findingsIn reads a scanner's report.
-func (t *throwaway) findingsIn(report *cappedBuffer, check policy.Check, dir string) ([]review.Finding, error) {
+func (t *throwaway) findingsIn(report *cappedBuffer, exitCode int, check policy.Check, dir string) ([]review.Finding, error) {
 	if report.overflow {
 		return nil, fmt.Errorf("its SARIF log is over %s, which is ws's limit; have it scan only the changed files", text.Size(maxReport))
 	}
-	return t.changes.FromSARIF(report.buffer.Bytes(), check.Name, dir, check.Severity)
+	return t.changes.FromScanner(report.buffer.Bytes(), exitCode, check.Name, dir, check.Severity)
 }

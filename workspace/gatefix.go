@@ -104,6 +104,12 @@ func (g *gate) applyFixes(ctx context.Context, fixes []overlay.Entry) error {
 			return fault.New(fault.Conflict, "the fix to %s collides with your unstaged edits; nothing was changed", text.Path(r.Name(conflicts[0].Path))).
 				Next("stage those edits too, or run the fixer on the file yourself")
 		}
+		fixing := Outcome{Review: r}
+		fixing.Inspect(ctx, review.Rules{Own: true})
+		fixing.allow(g.Allow)
+		if refused := fixing.refusal("ws gate"); refused != nil {
+			return fault.New(fault.Blocked, "%s; nothing was changed", fixing.Findings[0]).Next("%s", refused.Hint)
+		}
 		plan, undo := r.Transaction(p.newTransaction())
 		// git commit PATH commits one temporary index, and then keeps another.
 		own, paths := c.Dir+"/index", []string{c.IndexPath}
@@ -125,7 +131,7 @@ func (g *gate) applyFixes(ctx context.Context, fixes []overlay.Entry) error {
 		if err := l.transact(ctx, plan, overlay.Compose(undo, []overlay.Entry{entry}), e); err != nil {
 			return err
 		}
-		l.refreshIndex(ctx, c.Repo, paths[len(paths)-1], true) // the one that git keeps
+		l.refreshIndex(ctx, c.Repo, paths[len(paths)-1]) // the one that git keeps
 		return nil
 	})
 }

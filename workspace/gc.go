@@ -141,6 +141,7 @@ func (l *ledger) expire(ops []operation, age time.Duration, size int64) ([]opera
 				total, counted[layer.ID] = total+layer.Bytes, true
 			}
 		}
+		// Nothing would ever push out the latest of a project that is gone.
 		mayGo := i < len(ops)-1 || l.project.Removed()
 		if mayGo && (age > 0 && time.Since(op.time) > age || size > 0 && total > size) {
 			break

@@ -31,7 +31,11 @@ type ledger struct {
 
 // update calls change with the project locked and any interrupted transaction ended.
 func (p *Project) update(ctx context.Context, change func(*ledger) error) error {
-	lock, err := p.lock(ctx, "lock")
+	return p.updateWith(ctx, giveUp, change)
+}
+
+func (p *Project) updateWith(ctx context.Context, how patience, change func(*ledger) error) error {
+	lock, err := p.takeLock(ctx, "lock", how)
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
@@ -43,35 +45,55 @@ func (p *Project) List(ctx context.Context) ([]Info, error) {
 	if err != nil {
 		return []Info{}, err
 	}
-	config, configErr := p.config()
+	config := sync.OnceValues(p.config)
 	list := []Info{}
 	for _, name := range s.names() {
 		w := &Workspace{p, name}
-		h, running, err := s.Heads[name], false, configErr
-		if h.Run != nil && err == nil { // for the others, the one reading of the journal will do
-			h, running, err = w.current(ctx)
+		info, exists := w.info(ctx, s.Heads[name], config)
+		if exists {
+			list = append(list, info)
 		}
-		if err != nil {
-			h = s.Heads[name]
-		} else if h == nil {
-			continue
-		}
-		info := Info{Project: p.root, Name: name, Steps: h.Step, Running: running, ExitCode: h.Exit, Updated: h.Updated}
-		for _, layer := range h.Stack {
-			info.Bytes += layer.Bytes
-		}
-		var status *Status
-		if err == nil {
-			status, err = w.review(ctx, ReviewOptions{}, config, h, running)
-		}
-		if err != nil {
-			info.Problem = err.Error()
-		} else {
-			info.measure(status.Review)
-		}
-		list = append(list, info)
 	}
 	return list, nil
+}
+
+// info describes a workspace from its head, and reads the journal again only if that has a run.
+func (w *Workspace) info(ctx context.Context, h *head, config func() (policy.Config, error)) (_ Info, exists bool) {
+	running := false
+	if h.Run != nil {
+		now, isRunning, err := w.current(ctx)
+		if err != nil {
+			return w.outline(h, false).failing(err), true
+		}
+		h, running = now, isRunning
+	}
+	if h == nil {
+		return Info{}, false
+	}
+	info := w.outline(h, running)
+	settings, err := config()
+	if err != nil {
+		return info.failing(err), true
+	}
+	status, err := w.review(ctx, ReviewOptions{}, settings, h, running)
+	if err != nil {
+		return info.failing(err), true
+	}
+	info.measure(status.Review)
+	return info, true
+}
+
+func (w *Workspace) outline(h *head, running bool) Info {
+	info := Info{Project: w.project.root, Name: w.name, Steps: h.Step, Running: running, ExitCode: h.Exit, Updated: h.Updated}
+	for _, layer := range h.Stack {
+		info.Bytes += layer.Bytes
+	}
+	return info
+}
+
+func (i Info) failing(err error) Info {
+	i.Problem = err.Error()
+	return i
 }
 
 func (i *Info) measure(r *review.Review) {

@@ -14,6 +14,18 @@ import (
 
 // lock takes one of the project's locks, creating its state on first use.
 func (p *Project) lock(ctx context.Context, name string) (*fsx.Lock, error) {
+	return p.takeLock(ctx, name, giveUp)
+}
+
+// patience says what to do about a suspended ws that holds a lock.
+type patience int
+
+const (
+	giveUp    patience = iota
+	outwaitIt          // for recording what has happened already
+)
+
+func (p *Project) takeLock(ctx context.Context, name string, how patience) (*fsx.Lock, error) {
 	fsx.Private(p.state)
 	lock, err := fsx.OpenLock(p.store.Dir + "/" + name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -30,7 +42,7 @@ func (p *Project) lock(ctx context.Context, name string) (*fsx.Lock, error) {
 	}
 	began, said := time.Now(), false
 	err = lock.Wait(ctx, func() error {
-		if pid := lock.SuspendedHolder(); pid != 0 {
+		if pid := lock.SuspendedHolder(); pid != 0 && how == giveUp {
 			return newSuspendedError(pid, "the project's lock")
 		}
 		if !said && time.Since(began) > longWait {
@@ -61,16 +73,4 @@ func newSuspendedError(pid int, held string) error {
 func isSuspended(err error) bool {
 	_, suspended := errors.AsType[suspendedError](err)
 	return suspended
-}
-
-// updatePatiently is update for recording what has happened already, which is worth any wait.
-func (p *Project) updatePatiently(ctx context.Context, change func(*ledger) error) error {
-	err := p.update(ctx, change)
-	if isSuspended(err) {
-		p.notify("waiting, since " + err.Error())
-	}
-	for isSuspended(err) {
-		err = p.update(ctx, change)
-	}
-	return err
 }

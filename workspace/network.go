@@ -12,7 +12,9 @@ import (
 
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/overlay"
 )
 
 // Request is a host that a task asked for, or that the user has ruled on.
@@ -90,6 +92,10 @@ func (w *Workspace) Approve(ctx context.Context, host string, duration time.Dura
 		if l.Heads[w.name] == nil {
 			return w.missingError()
 		}
+		// First, so that no proxy can miss the record: it reads the journal once we let go of it.
+		if err := fsx.WriteFile(fsx.Disk, w.project.rulingsStamp(), []byte(overlay.NewID()), false); err != nil {
+			return err
+		}
 		return l.record(typeApprove, event{Workspace: w.name, Net: &r})
 	})
 }
@@ -127,12 +133,39 @@ func (n *network) serve(sockets []*os.File) {
 	}
 }
 
+// rulingsStamp is a file that changes with every grant and denial, so that a proxy
+// need not take the project's lock for each connection.
+func (p *Project) rulingsStamp() string { return p.store.Dir + "/rulings" }
+
+// knownRequests is a workspace's list as of one content of that file.
+type knownRequests struct {
+	stamp string
+	list  []Request
+}
+
+func (l *ledger) knownRequests(workspace string) *knownRequests {
+	stamp, _ := fsx.ReadFile(fsx.Disk, l.project.rulingsStamp()) // there is none before the first ruling
+	return &knownRequests{string(stamp), l.Network[workspace]}
+}
+
+func (n *network) currentRequests() ([]Request, error) {
+	stamp, _ := fsx.ReadFile(fsx.Disk, n.project.rulingsStamp())
+	if known := n.requests.Load(); string(stamp) == known.stamp {
+		return known.list, nil
+	}
+	err := n.project.update(n.ctx, func(l *ledger) error {
+		n.requests.Store(l.knownRequests(n.name))
+		return nil
+	})
+	return n.requests.Load().list, err
+}
+
 func (n *network) rulings() (rulings []egress.Ruling, _ error) {
-	s, err := n.project.read(n.ctx)
+	requests, err := n.currentRequests()
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range s.Network[n.name] {
+	for _, r := range requests {
 		denied := r.Verdict == "denied"
 		inForce := r.Verdict == "granted" && r.Until.After(time.Now())
 		if !denied && !inForce {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/ws/ws/internal/egress"
@@ -50,6 +52,8 @@ type task struct {
 	record  command
 	hints   []string
 
+	requests atomic.Pointer[knownRequests]
+
 	box       *sandbox.Sandbox
 	launched  sandbox.Options // how box was launched, until it is set up
 	lock      *fsx.Lock
@@ -77,8 +81,9 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	if err == nil {
 		err = t.streams.InputError()
 	}
-	if err == nil && result.ExitCode == 0 {
-		err = t.streams.OutputError() // otherwise the exit status tells of the broken pipe
+	const brokenPipe = 128 + int(syscall.SIGPIPE)
+	if err == nil && result.ExitCode != brokenPipe {
+		err = t.streams.OutputError()
 	}
 	return result, err
 }
@@ -154,6 +159,9 @@ func loggable(argv []string) (logged []text.Raw) {
 func (t *task) enter(ctx context.Context) error {
 	t.preLaunch()
 	err := t.settled(ctx, func(l *ledger, h *head, running *sandbox.Sandbox) error {
+		if t.policy.Net == policy.NetAllowlist {
+			t.requests.Store(l.knownRequests(t.name))
+		}
 		if running == nil {
 			return t.start(l, h)
 		}
@@ -265,12 +273,12 @@ func (t *task) leave(ctx context.Context, result *Result, scanner *overlay.Scann
 	if result.Shared {
 		defer t.lock.Close()
 		defer t.box.Close()
-		return p.updatePatiently(ctx, exit)
+		return p.updateWith(ctx, outwaitIt, exit)
 	}
 	t.tidying.Go(t.box.Wait) // the kernel takes the mounts down while we seal
 	layer, entries, err := t.seal(t.head, scanner, false)
 	if err == nil {
-		err = p.updatePatiently(ctx, func(l *ledger) error {
+		err = p.updateWith(ctx, outwaitIt, func(l *ledger) error {
 			h := l.Heads[t.name]
 			if h == nil || h.Run == nil || h.Run.ID != t.head.Run.ID {
 				return errors.New("the journal lost the run's record")

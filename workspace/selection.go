@@ -80,7 +80,7 @@ func markDatabases(entries []overlay.Entry, marks []bool) {
 			continue
 		}
 		for _, suffix := range sqlite.Suffixes {
-			if at, found := position(entries, database+suffix); found {
+			if at, found := position(entries, database+suffix); found && overlay.DatabaseOf(entries, database+suffix) == database {
 				marks[at] = true
 			}
 		}

@@ -5,12 +5,10 @@ package workspace
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/review"
 	"github.com/ws/ws/rollback"
 )
 
@@ -71,21 +69,19 @@ func (l *ledger) transact(ctx context.Context, plan rollback.Plan, undo []overla
 
 // refreshIndexes has git's indexes describe the files that an outcome has just written.
 func (l *ledger) refreshIndexes(ctx context.Context, o *Outcome) {
-	// Configuration or scripts that came with a finding run when the user says so, and not now.
-	trusted := !slices.ContainsFunc(o.Findings, func(f review.Finding) bool { return f.Rule == "git-exec" })
 	for _, path := range o.Indexes() {
-		l.refreshIndex(ctx, l.project.repo().Owning(fsx.Parent(path)), path, trusted)
+		l.refreshIndex(ctx, l.project.repo().Owning(fsx.Parent(path)), path)
 	}
 }
 
 // refreshIndex is a transaction of its own, since a file's times are known only once it
 // is in place. If it fails or is cut short, the user's next git status does the same.
-func (l *ledger) refreshIndex(ctx context.Context, repo gitstate.Repo, path string, trusted bool) {
+func (l *ledger) refreshIndex(ctx context.Context, repo gitstate.Repo, path string) {
 	index, st, err := overlay.Real(path, overlay.Version{})
 	if err != nil || repo.Top == "" {
 		return
 	}
-	fresh, err := repo.Refreshed(ctx, index, trusted)
+	fresh, err := repo.Refreshed(ctx, index)
 	if err != nil || fresh.SameContent(index) {
 		return
 	}

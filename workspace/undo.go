@@ -141,11 +141,14 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, o UndoO
 	}
 	done.Review = r
 	done.Classify(ctx)
-	done.Inspect(ctx, review.Rules{Undo: true})
+	done.Inspect(ctx, review.Rules{Own: true})
 	done.allow(o.Allow)
 	if n := len(done.Conflicts()); n > 0 {
-		return fault.New(fault.Conflict, "nothing was undone: %s with your later edits", text.Count(n, "conflict")).
-			Next("ws undo --prefer mine keeps your edits; --prefer workspace goes back to before the %s", op.Op)
+		hint := "ws undo --prefer mine keeps your edits"
+		if !slices.ContainsFunc(done.Conflicts(), onlyMine) {
+			hint += "; --prefer workspace goes back to before the " + op.Op
+		}
+		return fault.New(fault.Conflict, "nothing was undone: %s with your later edits", text.Count(n, "conflict")).Next("%s", hint)
 	}
 	if refused := done.refusal("ws undo"); refused != nil {
 		return refused

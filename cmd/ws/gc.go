@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ws/ws/internal/text"
@@ -13,10 +14,10 @@ import (
 func gcCommand() command {
 	return command{
 		name: "gc", changes: true, summary: "free old undo data and discarded workspaces",
-		details: "It also runs by itself, at most once an hour. Pending work and the latest undo stay.",
+		details: "It also runs by itself, at most once an hour. Pending work stays, and so does the\nlatest undo of a project that is still there.",
 		flags: []cli.Flag{
 			allFlag(),
-			switchFlag("removed", "with --all, also delete all that is kept of projects that are no longer there, pending work too"),
+			switchFlag("removed", "with --all, also delete all that is kept of projects that are no longer there, even if only moved or unmounted; pending work too"),
 		},
 		action: inProject(func(c *call, p *workspace.Project) error {
 			if c.flags.Bool("removed") && !c.flags.Bool("all") {
@@ -37,7 +38,11 @@ func gcCommand() command {
 
 func (c *call) collect(p *workspace.Project, ctx context.Context) ([]workspace.Collected, error) {
 	if p.Removed() && c.flags.Bool("removed") {
+		names, _ := p.Names(ctx) // a damaged journal can be forgotten too
 		done, err := p.Forget(ctx)
+		if err == nil {
+			c.say("forgot %s, with the pending work of: %s", text.Path(p.Root()), cmp.Or(text.Some(names, 20), "no workspace"))
+		}
 		return []workspace.Collected{done}, err
 	}
 	done, err := p.GC(ctx)

@@ -62,9 +62,15 @@ func (r Repo) group(entries, prior []overlay.Entry) map[string][]int {
 		return found
 	}
 	dirs := map[string][]int{}
+	bare := r.bareAmong(entries)
 	for i := range entries {
-		if dir, rel := r.Split(entries[i].Path, exists); rel != "" {
+		dir, rel := r.Split(entries[i].Path, exists)
+		if rel != "" {
 			dirs[dir] = append(dirs[dir], i)
+			continue
+		}
+		if at := slices.IndexFunc(bare, func(dir string) bool { return fsx.Beneath(entries[i].Path, dir) }); at >= 0 {
+			dirs[bare[at]] = append(dirs[bare[at]], i)
 		}
 	}
 	return dirs

@@ -22,6 +22,11 @@ func (m *merger) config(e overlay.Entry) error {
 	if err != nil || !isText1 || !isText2 || !isText3 || !now.Mode.IsRegular() || !e.After.Mode.IsRegular() {
 		return err
 	}
+	if hasPromisor(base) && hasPromisor(mine) && !hasPromisor(theirs) && !m.standsWithout("promisor") {
+		delete(m.out, e.Path)
+		m.refuse(e.Path, "your refs need objects that only a remote which it would drop can supply")
+		return nil
+	}
 	if _, overlaps := diff.Merge(base, mine, theirs, diff.Neither); overlaps > 0 {
 		if merged, ok := mergeSettings(base, mine, theirs); ok {
 			m.out[e.Path] = overlay.Entry{Path: e.Path, Before: now, After: overlay.WithData(now.Mode, merged)}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
@@ -29,7 +30,8 @@ func (m *merger) head(moves []RefChange) (stays bool, _ error) {
 		return false, err
 	}
 	if why != "" {
-		return m.refuse(e.Path, why), nil
+		m.refuse(e.Path, why)
+		return m.Prefer(e.Path) == diff.Mine, nil
 	}
 	change := RefChange{m.dir, "HEAD", value(now), value(e.After)}
 	m.Refs = append(m.Refs, change)
@@ -42,26 +44,26 @@ func (m *merger) head(moves []RefChange) (stays bool, _ error) {
 // workspace's files and index were made for one commit, and would pass for changes to any other.
 func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, error) {
 	branch, symbolic := strings.CutPrefix(value(head.After), "ref: ")
-	if !symbolic && m.lacks(branch) {
+	if !symbolic && !m.require(branch) {
 		return objectsGone, nil
 	}
 	if !symbolic || !validRef(branch) {
 		return "", nil
 	}
-	target, written, err := readRef(m.store, branch)
+	if m.heldElsewhere(branch) {
+		return "it would switch to " + branch + ", which you have checked out in another worktree", nil
+	}
+	target, written, err := m.plannedRef(branch, moves)
 	if err != nil {
 		return "", err
 	}
-	for _, ref := range slices.Concat(m.Refs, moves) {
-		if ref.Dir == m.store && ref.Name == branch {
-			target = ref.New
-		}
-	}
 	expected, known := m.checkedOut(branch)
+	// Without a log, all there is to go by is whether the branch was written after the task switched.
+	switched := max(head.Before.Mtime, head.After.Mtime)
 	switch {
 	case known && target == expected:
 		return "", nil
-	case !known && target != "" && written <= max(head.Before.Mtime, head.After.Mtime):
+	case !known && target != "" && written <= switched:
 		return "", nil
 	case !known && target == "" && m.unborn():
 		return "", nil // before the first commit, no branch exists
@@ -69,6 +71,17 @@ func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, e
 		return "it would switch to " + branch + ", which you have deleted", nil
 	}
 	return "it would switch to " + branch + ", which you have moved", nil
+}
+
+// plannedRef is readRef for after the merge. moves are those that are not among its Refs yet.
+func (m *merger) plannedRef(name string, moves []RefChange) (target string, written int64, _ error) {
+	target, written, err := readRef(m.store, name)
+	for _, ref := range slices.Concat(m.Refs, moves) {
+		if ref.Dir == m.store && ref.Name == name {
+			target = ref.New
+		}
+	}
+	return target, written, err
 }
 
 // unborn reports whether the real HEAD is on a branch without commits.
@@ -95,8 +108,8 @@ func readRef(dir, name string) (target string, written int64, _ error) {
 	return parsePacked(data)[name], packed.Mtime, err
 }
 
-// checkedOut returns the commit that the branch under HEAD is at in the workspace;
-// "" if it has none yet. For a branch that the task did not move, only HEAD's log knows.
+// checkedOut returns the commit that the branch under HEAD is at in the workspace.
+// A known "" means that the branch has no commits yet. For a branch that the task did not move, only HEAD's log knows.
 func (m *merger) checkedOut(branch string) (commit string, known bool) {
 	if e := overlay.Find(m.all, m.store+refMark+branch); e != nil && !e.Unchanged() {
 		return value(e.After), true

@@ -59,7 +59,7 @@ func (m *merger) chooseStaged(path string, x indexes) (names []string) {
 		if slices.EqualFunc(mine, theirs, sameMeaning) {
 			continue
 		}
-		if m.lacksAny(objectsOf(theirs)) {
+		if !m.require(objectsOf(theirs)...) {
 			incomplete = append(incomplete, text.Path(name))
 			continue
 		}
@@ -111,7 +111,7 @@ func (m *merger) mergeResolved(records map[string]resolved, x indexes) {
 			continue
 		}
 		delete(records, name)
-		if theirs.record != "" && !m.lacksAny(theirs.objects) {
+		if theirs.record != "" && m.require(theirs.objects...) {
 			records[name] = theirs
 		}
 	}

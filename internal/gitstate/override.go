@@ -3,6 +3,7 @@
 package gitstate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -31,7 +32,6 @@ func (m *merger) override(ref RefChange, base string) {
 	if ref.New == "" {
 		o.Log = "HEAD" // a deleted ref loses its log too
 	}
-	m.lacks(ref.Old) // it is real, but this has the repository examined
 	m.Overrides = append(m.Overrides, o)
 }
 
@@ -51,14 +51,14 @@ func (m *merger) logOverrides() error {
 		if err != nil {
 			return err
 		}
-		last, final := lastLogged(log), o.New
-		if last == "" {
-			last = o.Old
-		}
+		// Git drops a line that names anything but a commit.
+		mine := cmp.Or(m.known.commits[o.Old], o.Old)
+		final := cmp.Or(m.known.commits[o.New], o.New)
+		last := cmp.Or(lastLogged(log), mine)
 		if !IsObjectName(final) {
 			final = last
 		}
-		lines := logLine(last, o.Old, "your "+o.Name+", before --prefer workspace") + logLine(o.Old, final, "--prefer workspace")
+		lines := logLine(last, mine, "your "+o.Name+", before --prefer workspace") + logLine(mine, final, "--prefer workspace")
 		m.stamped[path] = true
 		if err := m.writeData(path, []byte(string(data)+lines)); err != nil {
 			return err
@@ -81,7 +81,7 @@ func (m *merger) planned(path string) (overlay.Version, error) {
 }
 
 // nameDropped lists the commits that leave each overridden ref of the preview's repository.
-func (p *preview) nameDropped(ctx context.Context, res *Resolution) error {
+func (p *preview) nameDropped(ctx context.Context, res *Resolution, known answers) error {
 	for i := range res.Overrides {
 		o := &res.Overrides[i]
 		if o.store != p.store {
@@ -93,11 +93,20 @@ func (p *preview) nameDropped(ctx context.Context, res *Resolution) error {
 				revisions = append(revisions, "^"+kept)
 			}
 		}
-		dropped, err := p.git.log(ctx, strings.Join(revisions, "\n")+"\n", "--ignore-missing")
+		dropped, err := p.real.log(ctx, strings.Join(revisions, "\n")+"\n", "--ignore-missing")
 		if err != nil {
 			return err
 		}
 		o.Dropped = dropped
+		for _, object := range []string{o.Old, o.New} {
+			if !IsObjectName(object) || strings.HasPrefix(o.Name, "refs/heads/") {
+				continue
+			}
+			commit, err := p.real.Line(ctx, "rev-parse", "--verify", object+"^{commit}")
+			if err == nil && commit != object {
+				known.commits[object] = commit
+			}
+		}
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -21,225 +20,249 @@ import (
 // that it would make the repository rely on, and git is asked whether all that
 // those reach will be there. If not, the merge is made again, knowing which.
 
-// need is something that a repository would rely on.
+// need is something that a repository would rely on. One of its last three fields is set.
 type need struct {
-	store  string // the git directory whose objects it must be among
-	object string // or "" for all that the tables name
-	tables string // a reftable directory
+	store   string // the git directory whose objects are meant
+	object  string // all that this reaches
+	tables  string // all that the refs and logs in this reftable directory reach
+	without string // all that every ref reaches, once this support is gone
 }
 
-// lacks notes that the merge relies on an object, and reports whether that is known to be incomplete.
-func (m *merger) lacks(object string) bool {
-	if !IsObjectName(object) || isZero(object) {
-		return false
+// answers is what git has said so far about a merge.
+type answers struct {
+	missing map[need]bool
+	commits map[string]string // the commit that an annotated tag is of
+}
+
+func (a answers) count() int { return len(a.missing) + len(a.commits) }
+
+// require notes that the merge relies on objects. It reports whether they are whole,
+// as far as is known; the first time that a merge is made, nothing is known.
+func (m *merger) require(objects ...string) (whole bool) {
+	whole = true
+	for _, object := range objects {
+		if !IsObjectName(object) || isZero(object) {
+			continue
+		}
+		n := need{store: m.store, object: object}
+		m.needs[n] = true
+		whole = whole && !m.known.missing[n]
 	}
-	n := need{store: m.store, object: object}
-	m.needs[n] = true
-	return m.missing[n]
+	return whole
 }
 
 func isZero(object string) bool { return strings.Trim(object, "0") == "" }
 
-// preview is a real repository together with the objects that a merge would add to it.
-type preview struct {
-	repo    Repo
-	store   string
-	merged  []overlay.Entry
-	scratch string
-	env     []string
-	git     Git
-}
-
-// newPreview links to exactly the files that would be added. The layers can't stand
-// in for that: they also hold objects that a later step deleted.
-func (r Repo) newPreview(store string, merged []overlay.Entry) (*preview, error) {
-	scratch, err := newScratch(0)
-	if err != nil {
-		return nil, err
-	}
-	p := &preview{repo: r, store: store, merged: merged, scratch: scratch}
-	p.env = []string{"LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1", "GIT_WORK_TREE=" + scratch, "GIT_OBJECT_DIRECTORY=" + store + "/objects"}
-	if err := errors.Join(p.addObjects(), p.addShallow()); err != nil {
-		p.close()
-		return nil, err
-	}
-	p.git = r.gitIn(scratch, append(p.env, "GIT_DIR="+store)...)
-	return p, nil
-}
-
-func (p *preview) close() { _ = os.RemoveAll(p.scratch) } // it is in the system's temporary directory
-
-func (p *preview) addObjects() error {
-	objects := p.store + "/objects"
-	stores := []string{p.scratch + "/objects"}
-	made := map[string]bool{}
-	for _, e := range overlay.Beneath(p.merged, objects) {
-		if !e.After.Mode.IsRegular() {
-			continue
-		}
-		if e.Path == objects+"/info/alternates" {
-			for line := range strings.Lines(value(e.After)) {
-				stores = append(stores, absolute(objects, strings.TrimSpace(line)))
-			}
-			continue
-		}
-		link := p.scratch + e.Path[len(p.store):]
-		if dir := fsx.Parent(link); !made[dir] {
-			made[dir] = true
-			_ = os.MkdirAll(dir, 0o700) // if it fails, so does the link
-		}
-		if err := os.Symlink(e.After.Source.File(), link); err != nil {
-			return err
-		}
-	}
-	p.env = append(p.env, borrowing(stores...))
-	return nil
-}
-
-// addShallow tells git at which commits history is meant to stop.
-func (p *preview) addShallow() error {
-	file := p.store + "/shallow"
-	if e := overlay.Find(p.merged, file); e != nil && !e.Unchanged() {
-		data, err := e.After.Read()
-		if err != nil {
-			return err
-		}
-		file = p.scratch + "/planned-shallow"
-		if err := os.WriteFile(file, data, 0o600); err != nil {
-			return err
-		}
-	}
-	if fsx.Probe(file).Exists() {
-		p.env = append(p.env, "GIT_SHALLOW_FILE="+file)
-	}
-	return nil
-}
-
-// walkArgs has git visit all that some objects reach, as it does before it accepts a push.
-// Caches are off, since they can name what is gone.
-func walkArgs(more ...string) []string {
-	return append([]string{"-c", "core.commitGraph=false", "-c", "gc.auto=0",
-		"rev-list", "--objects", "--quiet", "--exclude-promisor-objects", "--stdin"}, more...)
-}
-
-// gitDied is git's exit status when it finds an object missing, among other things.
-const gitDied = 128
-
-// whole reports whether all that the objects reach is there.
-func (p *preview) whole(ctx context.Context, objects []string) (bool, error) {
-	var input []byte
-	for _, object := range objects {
-		input = append(input, object+"\n"...)
-	}
-	_, err := p.git.Run(ctx, input, walkArgs("--not", "--all")...)
-	if len(objects) > 0 && exitedWith(err, gitDied) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// sift returns the objects that need a walk: all but the blobs that are there.
-func (p *preview) sift(ctx context.Context, objects []string) (rest []string, _ error) {
-	input := []byte(strings.Join(objects, "\n") + "\n")
-	out, err := p.git.Run(ctx, input, "cat-file", "--batch-check=%(objectname) %(objecttype)")
-	if err != nil {
-		return objects, ctx.Err() // as in a partial clone, where git would want to fetch
-	}
-	for line := range strings.Lines(out) {
-		object, kind, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if kind != "blob" {
-			rest = append(rest, object)
-		}
-	}
-	return rest, nil
-}
-
-// mostWalks bounds the search for which objects are incomplete. Past it, all that are still suspect count as such.
-const mostWalks = 200
-
-// incomplete returns those of the objects that reach something which is gone.
-func (p *preview) incomplete(ctx context.Context, objects []string) (found []string, _ error) {
-	objects, err := p.sift(ctx, objects)
-	if err != nil || len(objects) == 0 {
-		return nil, err
-	}
-	suspects := [][]string{objects}
-	for walks := 0; len(suspects) > 0 && walks < mostWalks; walks++ {
-		group := suspects[0]
-		suspects = suspects[1:]
-		whole, err := p.whole(ctx, group)
-		if err == nil && !whole && walks == 0 {
-			_, err = p.whole(ctx, nil) // git may be failing for a reason of its own
-		}
-		switch {
-		case err != nil:
-			return nil, err
-		case whole:
-		case len(group) == 1:
-			found = append(found, group[0])
-		default:
-			suspects = append(suspects, group[:len(group)/2], group[len(group)/2:])
-		}
-	}
-	return append(found, slices.Concat(suspects...)...), nil
-}
-
-// examine asks git about each repository that a merge changes. It returns the needs
-// that can't be met, and fills in the commits that the user's refs would lose.
-func (r Repo) examine(ctx context.Context, merged []overlay.Entry, res *Resolution) (map[need]bool, error) {
+// examine asks git about each repository that a merge changes. It adds to what is
+// known, and fills in the commits that the user's refs would lose.
+func (r Repo) examine(ctx context.Context, merged []overlay.Entry, res *Resolution, known answers) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute) // a task's alternates may lead to a FIFO
 	defer cancel()
 	byStore := map[string][]need{}
 	for n := range res.needs {
-		byStore[n.store] = append(byStore[n.store], n)
+		if !known.missing[n] {
+			byStore[n.store] = append(byStore[n.store], n)
+		}
 	}
-	missing := map[need]bool{}
+	for _, o := range res.Overrides {
+		byStore[o.store] = append(byStore[o.store], need{store: o.store, object: o.Old})
+	}
 	for _, store := range slices.Sorted(maps.Keys(byStore)) {
-		if !fsx.Probe(store + "/HEAD").Exists() {
-			continue // a new repository brings all its objects
-		}
-		p, err := r.newPreview(store, merged)
+		p, err := r.newPreview(store, merged, hashSizeOf(byStore[store]))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		err = errors.Join(p.findMissing(ctx, byStore[store], missing), p.nameDropped(ctx, res))
+		err = errors.Join(p.findMissing(ctx, byStore[store], res, known), p.nameDropped(ctx, res, known))
 		p.close()
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return missing, nil
+	return nil
 }
 
-func (p *preview) findMissing(ctx context.Context, needs []need, missing map[need]bool) error {
+// hashSizeOf returns the size of the objects' names; 0 if the needs name none.
+func hashSizeOf(needs []need) (size int) {
+	for _, n := range needs {
+		size = max(size, len(n.object)/2)
+	}
+	return size
+}
+
+func (p *preview) findMissing(ctx context.Context, needs []need, res *Resolution, known answers) (err error) {
 	var objects []string
 	for _, n := range needs {
-		if n.object != "" {
+		whole := true
+		switch {
+		case n.tables != "":
+			whole, err = p.tablesAreWhole(ctx, n.tables)
+		case n.without != "":
+			whole, err = p.refsAreWhole(ctx, n.without, res)
+		default:
 			objects = append(objects, n.object)
-			continue
 		}
-		whole, err := p.tablesAreWhole(ctx, n.tables)
 		if err != nil {
 			return err
 		}
 		if !whole {
-			missing[n] = true
+			known.missing[n] = true
 		}
-	}
-	if len(objects) == 0 {
-		return nil
 	}
 	slices.Sort(objects)
 	gone, err := p.incomplete(ctx, objects)
 	for _, object := range gone {
-		missing[need{store: p.store, object: object}] = true
+		known.missing[need{store: p.store, object: object}] = true
 	}
 	return err
 }
 
+// walkArgs has git visit all that some objects reach, as it does before it accepts a push.
+// The commit graph is off, since it can name what is gone.
+func walkArgs(more ...string) []string {
+	return append([]string{"-c", "core.commitGraph=false", "rev-list", "--objects", "--quiet", "--stdin"}, more...)
+}
+
+// beyondRefs leaves out what the real refs reach, and what a partial clone's remote has promised.
+var beyondRefs = []string{"--exclude-promisor-objects", "--not", "--all"}
+
+// gitDied is git's exit status when it finds an object missing, among other things.
+const gitDied = 128
+
+func lines(items []string) (data []byte) {
+	for _, item := range items {
+		data = append(data, item+"\n"...)
+	}
+	return data
+}
+
+// walk reports whether all that the objects reach is there.
+func (p *preview) walk(ctx context.Context, objects []string, options ...string) (whole bool, _ error) {
+	_, err := p.real.Run(ctx, lines(objects), walkArgs(options...)...)
+	if !exitedWith(err, gitDied) {
+		return err == nil, err
+	}
+	_, err = p.real.Run(ctx, nil, walkArgs(options...)...) // git may be failing for a reason of its own
+	return false, err
+}
+
+// sift sorts out the objects that are not there, and those that lead to others.
+func (p *preview) sift(ctx context.Context, objects []string) (absent, leading []string, _ error) {
+	out, err := p.plain.Run(ctx, lines(objects), "cat-file", "--batch-check=%(objectname) %(objecttype)")
+	if err == nil && strings.Count(out, "\n") != len(objects) {
+		err = errors.New("git cat-file did not answer")
+	}
+	for line := range strings.Lines(out) {
+		switch object, kind, _ := strings.Cut(strings.TrimSpace(line), " "); kind {
+		case "missing":
+			absent = append(absent, object)
+		case "blob":
+		default:
+			leading = append(leading, object)
+		}
+	}
+	return absent, leading, err
+}
+
+// promised reports whether a partial clone's remote has promised all these absent
+// objects. Git only says so of those that it meets on a walk, so they are put in a tree.
+func (p *preview) promised(ctx context.Context, absent []string) (bool, error) {
+	entries := make([]string, len(absent))
+	for i, object := range absent {
+		entries[i] = "100644 blob " + object + "\t" + object
+	}
+	tree, err := p.plain.Run(ctx, lines(entries), "mktree", "--missing")
+	if err != nil {
+		return false, err
+	}
+	return p.walk(ctx, strings.Fields(tree), beyondRefs...)
+}
+
+// incomplete returns those of the objects that are gone, or reach something which is.
+func (p *preview) incomplete(ctx context.Context, objects []string) ([]string, error) {
+	if len(objects) == 0 {
+		return nil, nil
+	}
+	absent, leading, err := p.sift(ctx, objects)
+	if err != nil {
+		return nil, err
+	}
+	if config, _ := p.planned("config"); hasPromisor(config) {
+		absent, err = bisect(absent, func(group []string) (bool, error) { return p.promised(ctx, group) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	broken, err := bisect(leading, func(group []string) (bool, error) { return p.walk(ctx, group, beyondRefs...) })
+	return append(absent, broken...), err
+}
+
+// mostTests bounds a search. Past it, all that is still suspect counts as failing.
+const mostTests = 100
+
+// bisect returns the objects that fail a test which takes many at once.
+func bisect(objects []string, passes func([]string) (bool, error)) (failing []string, _ error) {
+	if len(objects) == 0 {
+		return nil, nil
+	}
+	suspects := [][]string{objects}
+	for tests := 0; len(suspects) > 0 && tests < mostTests; tests++ {
+		group := suspects[0]
+		suspects = suspects[1:]
+		passed, err := passes(group)
+		switch {
+		case err != nil:
+			return nil, err
+		case passed:
+		case len(group) == 1:
+			failing = append(failing, group[0])
+		default:
+			suspects = append(suspects, group[:len(group)/2], group[len(group)/2:])
+		}
+	}
+	return append(failing, slices.Concat(suspects...)...), nil
+}
+
+// refsAreWhole reports whether every ref, as the merge would leave it, is whole without a support.
+func (p *preview) refsAreWhole(ctx context.Context, without string, res *Resolution) (bool, error) {
+	listed, err := p.real.Run(ctx, nil, "for-each-ref", "--format=%(refname) %(objectname)")
+	if exitedWith(err, gitDied) {
+		return false, nil // one of them names an object that would be gone
+	}
+	if err != nil {
+		return false, err
+	}
+	tips := map[string]string{"HEAD": currentHead(p.store)}
+	for line := range strings.Lines(listed) {
+		name, object, _ := strings.Cut(strings.TrimSpace(line), " ")
+		tips[name] = object
+	}
+	for _, ref := range res.Refs {
+		if ref.Dir == p.store {
+			tips[ref.Name] = ref.New
+		}
+	}
+	objects := slices.DeleteFunc(slices.Collect(maps.Values(tips)), func(value string) bool { return !IsObjectName(value) })
+	switch without {
+	case "promisor":
+		return p.walk(ctx, objects)
+	case "shallow":
+		// Logs may lead to the present ends of history too, if those are still there.
+		ends, _ := fsx.ReadFile(fsx.Disk, p.store+"/shallow")
+		return p.walk(ctx, append(objects, p.present(ctx, strings.Fields(string(ends)))...), "--exclude-promisor-objects")
+	}
+	return p.walk(ctx, objects, "--exclude-promisor-objects")
+}
+
+func (p *preview) present(ctx context.Context, commits []string) []string {
+	return slices.DeleteFunc(commits, func(commit string) bool {
+		_, err := p.real.Run(ctx, nil, "cat-file", "-e", commit)
+		return err != nil
+	})
+}
+
 // CheckWhole fails unless the real repository has all that a commit reaches.
 func (r Repo) CheckWhole(ctx context.Context, commit string) error {
-	_, err := r.Git("GIT_NO_REPLACE_OBJECTS=1").Run(ctx, []byte(commit+"\n"), walkArgs("--not", "--all")...)
+	_, err := r.Git("GIT_NO_REPLACE_OBJECTS=1").Run(ctx, []byte(commit+"\n"), walkArgs(beyondRefs...)...)
 	if err != nil {
 		return fmt.Errorf("the repository no longer has all that the workspace's commits need: %w", err)
 	}

@@ -123,9 +123,9 @@ func loggedObjects(line string) []string {
 // that were pruned is only left out, as git gc would have done, but a stash is work.
 func (m *merger) mayLog(path, line string) bool {
 	if path != m.dir+"/logs/"+stashRef {
-		return !m.lacksAny(loggedObjects(line))
+		return m.require(loggedObjects(line)...)
 	}
-	if m.lacksAny(loggedObjects(line)[1:]) {
+	if !m.require(loggedObjects(line)[1:]...) {
 		m.refuse(path, objectsGone)
 		return false
 	}

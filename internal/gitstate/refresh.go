@@ -5,6 +5,7 @@ package gitstate
 import (
 	"context"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/ws/ws/overlay"
@@ -14,9 +15,9 @@ import (
 // describe the working files, as after git status. Until then git takes the files for
 // edited, and commands such as git merge --abort refuse to run.
 //
-// Git compares each file through its filters, which are programs. Unless the
-// configuration is trusted, it runs without any, and filtered files stay as they were.
-func (r Repo) Refreshed(ctx context.Context, index overlay.Version, trusted bool) (overlay.Version, error) {
+// Git would compare each file through its filters, and those may run what a task has
+// just written. So it gets none, and files that have one stay as they were.
+func (r Repo) Refreshed(ctx context.Context, index overlay.Version) (overlay.Version, error) {
 	data, err := index.Read()
 	if err != nil {
 		return index, err
@@ -38,13 +39,11 @@ func (r Repo) Refreshed(ctx context.Context, index overlay.Version, trusted bool
 	if err := os.Chtimes(file, time.Time{}, time.Unix(0, index.Mtime)); err != nil {
 		return index, err
 	}
-	env := []string{"GIT_INDEX_FILE=" + file}
-	if !trusted {
-		env = append(env, "GIT_DIR="+scratch, "GIT_WORK_TREE="+r.Top, "GIT_OBJECT_DIRECTORY="+r.Common+"/objects",
-			"GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
-	}
-	_, err = r.Git(env...).Run(ctx, nil, "-c", "core.hooksPath="+os.DevNull, "-c", "core.splitIndex=false",
-		"update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+	_ = os.Symlink(r.Common+"/info", scratch+"/info") // for its attributes, if it has any
+	git := r.Git("GIT_INDEX_FILE="+file, "GIT_DIR="+scratch, "GIT_WORK_TREE="+r.Top, "GIT_OBJECT_DIRECTORY="+r.Common+"/objects",
+		"GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0")
+	args := append(r.comparisonSettings(ctx), "update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+	_, err = git.Run(ctx, nil, args...)
 	if err != nil {
 		return index, err
 	}
@@ -56,4 +55,14 @@ func (r Repo) Refreshed(ctx context.Context, index overlay.Version, trusted bool
 	fresh := overlay.WithData(index.Mode, data)
 	fresh.Mtime = info.ModTime().UnixNano()
 	return fresh, err
+}
+
+// comparisonSettings returns, as arguments, the settings that say when a file counts as edited.
+func (r Repo) comparisonSettings(ctx context.Context) (args []string) {
+	const keys = `^(core\.(autocrlf|eol|filemode|symlinks|ignorecase|trustctime|checkstat|attributesfile|sparsecheckout(cone)?)|index\.sparse)$`
+	settings, _ := r.Git().List(ctx, "config", "-z", "--get-regexp", keys) // without them, fewer files match
+	for _, setting := range settings {
+		args = append(args, "-c", strings.Replace(setting, "\n", "=", 1))
+	}
+	return args
 }

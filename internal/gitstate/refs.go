@@ -58,9 +58,12 @@ func (m *merger) finish() error {
 	return m.logOverrides()
 }
 
-func currentHead(dir string) string {
-	head, _, _ := overlay.Real(dir+"/HEAD", overlay.Version{}) // one that can't be read is on no branch
-	return value(head)
+func currentHead(dir string) string { return readLine(dir + "/HEAD") }
+
+// readLine returns what a small real file says; "" if it is missing or can't be read.
+func readLine(path string) string {
+	v, _, _ := overlay.Real(path, overlay.Version{})
+	return value(v)
 }
 
 // mergeStash merges the stash's log, and has the ref follow it.
@@ -141,7 +144,7 @@ func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay 
 		switch {
 		case old == target:
 			continue
-		case m.lacks(target):
+		case !m.require(target):
 			m.refuse(path, objectsGone)
 			stay[name] = true
 		case target == "" && inUse[name] != "":
@@ -194,29 +197,6 @@ func (m *merger) refsAround(name string, packed []string) (others []string) {
 		return true
 	})
 	return others
-}
-
-// branchesInUse says, by name, why moving a branch would put it out of step with
-// a working tree. HEAD's log tells what each side did in that tree.
-func (m *merger) branchesInUse() map[string]string {
-	why, trees := map[string]string{}, []string{m.dir}
-	linked, _ := fsx.Disk.ReadDir(m.dir + "/worktrees") // usually there are none
-	for _, name := range linked {
-		trees = append(trees, m.dir+"/worktrees/"+name)
-	}
-	for _, dir := range trees {
-		if e := overlay.Find(m.all, dir+"/HEAD"); e != nil && !e.Unchanged() || !fsx.Probe(dir+"/logs/HEAD").IsRegular() {
-			continue
-		}
-		current := strings.TrimPrefix(currentHead(dir), "ref: ")
-		if log := overlay.Find(m.all, dir+"/logs/HEAD"); log == nil || log.Unchanged() {
-			why[current] = "you have it checked out, and the task did not"
-		} else if left := switchedFrom(*log); left != "" && "refs/heads/"+left != current {
-			why["refs/heads/"+left] = "you have switched away from it, so its commits and their files would part; git switch back first"
-			why[current] = "you have checked it out since"
-		}
-	}
-	return why
 }
 
 // unlink deletes a file, unless a directory is to take its name.

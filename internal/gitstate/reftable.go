@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
@@ -35,7 +36,9 @@ func (m *merger) reftable() error {
 		m.refuse(list.Path, "you and the task both changed refs, which ws can't merge in a reftable repository")
 	case !list.Before.Mode.IsRegular() || !list.After.Mode.IsRegular():
 		m.refuse(list.Path, "the task changed how refs are stored; run git refs migrate yourself")
-	case m.missing[all]:
+	case m.worktreeChangedSince(max(list.Before.Mtime, list.After.Mtime)):
+		m.refuse(list.Path, "you have since worked in a linked worktree, whose branch ws can't protect in a reftable repository")
+	case m.known.missing[all]:
 		m.refuse(list.Path, objectsGone)
 	default:
 		m.needs[all] = true
@@ -49,17 +52,27 @@ func (m *merger) reftable() error {
 	return nil
 }
 
+// worktreeChangedSince reports whether a linked worktree's HEAD, which has tables of its own, may have been switched.
+func (m *merger) worktreeChangedSince(time int64) bool {
+	return slices.ContainsFunc(linkedWorktrees(m.dir), func(dir string) bool {
+		list := dir + "/reftable/tables.list"
+		return overlay.Find(m.all, list) == nil && fsx.Probe(list).Mtime > time
+	})
+}
+
 // tablesAreWhole reports whether all that the planned tables in dir reach is there, their logs included.
 func (p *preview) tablesAreWhole(ctx context.Context, dir string) (bool, error) {
-	known, err := p.git.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+	known, err := p.real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
 	if err != nil {
 		return false, err
 	}
-	if err := p.linkTables(dir); err != nil {
+	tables, err := p.linkTables(dir)
+	if err != nil {
 		return false, err
 	}
 	var complaints bytes.Buffer
-	cmd := p.repo.gitIn(p.scratch, append(p.env, "GIT_DIR="+p.scratch)...).Command(ctx, walkArgs("--all", "--reflog")...)
+	cmd := p.plain.Command(ctx, walkArgs("--exclude-promisor-objects", "--all", "--reflog")...)
+	cmd.Env = append(slices.Clip(cmd.Env), "GIT_DIR="+tables)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(known), &complaints
 	err = cmd.Run()
 	if exitedWith(err, gitDied) {
@@ -68,16 +81,21 @@ func (p *preview) tablesAreWhole(ctx context.Context, dir string) (bool, error) 
 	return !strings.Contains(complaints.String(), "pruned commits"), err
 }
 
-// linkTables gives the scratch repository the real configuration and the planned tables.
-func (p *preview) linkTables(dir string) error {
-	config, err := fsx.ReadFile(fsx.Disk, p.store+"/config")
+// linkTables makes a git directory with the real configuration and the planned tables.
+func (p *preview) linkTables(dir string) (gitDir string, _ error) {
+	gitDir, err := os.MkdirTemp(p.scratch, "tables")
 	if err != nil {
-		return err
+		return "", err
 	}
-	own := p.scratch + "/reftable"
-	err = errors.Join(os.WriteFile(p.scratch+"/config", config, 0o600), os.RemoveAll(own), os.Mkdir(own, 0o700))
+	own := gitDir + "/reftable"
+	err = errors.Join(
+		os.Symlink(p.store+"/config", gitDir+"/config"),
+		os.Link(p.scratch+"/HEAD", gitDir+"/HEAD"),
+		os.Mkdir(gitDir+"/refs", 0o700),
+		os.Mkdir(own, 0o700),
+	)
 	if err != nil {
-		return err
+		return "", err
 	}
 	sources := map[string]string{}
 	names, err := fsx.Disk.ReadDir(dir)
@@ -93,5 +111,5 @@ func (p *preview) linkTables(dir string) error {
 	for name, source := range sources {
 		err = errors.Join(err, os.Symlink(source, own+"/"+name))
 	}
-	return err
+	return gitDir, err
 }

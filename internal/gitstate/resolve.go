@@ -48,28 +48,27 @@ type Options struct {
 // Resolve replaces the entries in git directories with changes to the files as
 // they are now. Whatever has no meaning of its own is left for the usual merge.
 func (r Repo) Resolve(ctx context.Context, entries []overlay.Entry, o Options) ([]overlay.Entry, *Resolution, error) {
-	missing := map[need]bool{}
+	known := answers{missing: map[need]bool{}, commits: map[string]string{}}
 	for {
-		merged, res, err := r.resolve(entries, o, missing)
+		merged, res, err := r.resolve(entries, o, known)
 		if err != nil || o.Running {
 			return merged, res, err
 		}
-		maps.DeleteFunc(res.needs, func(n need, _ bool) bool { return missing[n] })
-		more, err := r.examine(ctx, merged, res)
-		res.Unchecked = err
-		if len(more) == 0 {
+		before := known.count()
+		res.Unchecked = r.examine(ctx, merged, res, known)
+		if res.Unchecked != nil || known.count() == before {
 			return merged, res, ctx.Err()
 		}
-		maps.Copy(missing, more)
 	}
 }
 
-func (r Repo) resolve(entries []overlay.Entry, o Options, missing map[need]bool) ([]overlay.Entry, *Resolution, error) {
+func (r Repo) resolve(entries []overlay.Entry, o Options, known answers) ([]overlay.Entry, *Resolution, error) {
 	res := &Resolution{
 		Staged: map[string][]string{}, Replaced: map[string]Index{}, Conflicts: map[string]string{}, Unchanged: map[string]fsx.Stat{},
 		merged: map[string]bool{}, derived: map[string]bool{}, stamped: map[string]bool{}, needs: map[need]bool{},
 	}
 	dirs := r.group(entries, nil)
+	maps.DeleteFunc(dirs, func(dir string, _ []int) bool { return r.Owner(dir, true) == "" && refsAreOnlyFiles(entries, dir) })
 	if len(dirs) == 0 {
 		return entries, res, nil
 	}
@@ -80,7 +79,7 @@ func (r Repo) resolve(entries []overlay.Entry, o Options, missing map[need]bool)
 		for n, i := range dirs[dir] {
 			own[n], taken[i] = entries[i], true
 		}
-		m := merger{Resolution: res, Options: o, dir: dir, store: r.storeOf(dir), all: entries, missing: missing, out: map[string]overlay.Entry{}}
+		m := merger{Resolution: res, Options: o, dir: dir, store: r.storeOf(dir), all: entries, known: known, out: map[string]overlay.Entry{}}
 		if err := m.merge(own); err != nil {
 			return nil, nil, err
 		}
@@ -99,13 +98,13 @@ func (r Repo) resolve(entries []overlay.Entry, o Options, missing map[need]bool)
 type merger struct {
 	*Resolution
 	Options
-	dir     string
-	store   string // the git directory with its objects and branches
-	missing map[need]bool
-	all     []overlay.Entry
-	refs    []overlay.Entry
-	logs    []overlay.Entry // they wait until it is known which refs move
-	out     map[string]overlay.Entry
+	dir   string
+	store string // the git directory with its objects and branches
+	known answers
+	all   []overlay.Entry
+	refs  []overlay.Entry
+	logs  []overlay.Entry // they wait until it is known which refs move
+	out   map[string]overlay.Entry
 }
 
 // notes are files that git rewrites all the time and never needs again.
@@ -135,7 +134,10 @@ func (m *merger) merge(own []overlay.Entry) error {
 	if err := m.reftable(); err != nil {
 		return err
 	}
-	return m.finish()
+	if err := m.finish(); err != nil {
+		return err
+	}
+	return m.checkRebase()
 }
 
 func (m *merger) take(e overlay.Entry) error {
@@ -161,18 +163,22 @@ func (m *merger) take(e overlay.Entry) error {
 		return m.index(e)
 	case slices.Contains(notes, rel):
 		m.derived[e.Path] = true
+		if rel == "ORIG_HEAD" && !m.require(value(e.After)) {
+			return nil
+		}
 		if now, _, err := overlay.Real(e.Path, e.Before); err != nil || now.Same(e.Before) {
 			return errors.Join(err, m.write(e.Path, e.After))
 		}
 	case rel == "config" || rel == "config.worktree":
 		return m.config(e)
-	case m.lacksAny(namedInState(rel, e.After)):
+	case rel == "shallow":
+		return m.shallow(e)
+	case rel == alternatesFile:
+		return m.alternates(e)
+	case !m.require(namedInState(rel, e.After)...):
 		m.refuse(e.Path, objectsGone)
 	default:
 		m.out[e.Path] = e
-		if rel == "shallow" {
-			m.lock(e.Path)
-		}
 	}
 	return nil
 }
@@ -180,13 +186,6 @@ func (m *merger) take(e overlay.Entry) error {
 func isLooseObject(rel string) bool {
 	name, inObjects := strings.CutPrefix(rel, "objects/")
 	return inObjects && IsObjectName(strings.Replace(name, "/", "", 1))
-}
-
-func (m *merger) lacksAny(objects []string) (lacking bool) {
-	for _, object := range objects {
-		lacking = m.lacks(object) || lacking
-	}
-	return lacking
 }
 
 // namedInState returns the objects that a half-done merge, rebase or the like needs for going on or back.
@@ -203,73 +202,6 @@ func namedInState(rel string, v overlay.Version) (objects []string) {
 		objects = append(objects, words[:min(len(words), 2)]...) // a name, or a command and a name
 	}
 	return objects
-}
-
-// takeWhole handles a repository or worktree that is created or deleted, file by file.
-func (m *merger) takeWhole(own []overlay.Entry) error {
-	why, err := m.whyNotWhole(own)
-	if err != nil {
-		return err
-	}
-	if why != "" {
-		m.refuse(m.dir, why)
-		return nil
-	}
-	for _, e := range own {
-		rel := e.Path[len(m.dir)+1:]
-		if e.Flags&overlay.Virtual != 0 {
-			if !e.Unchanged() {
-				m.Refs = append(m.Refs, RefChange{m.dir, rel[1:], value(e.Before), value(e.After)})
-			}
-			continue
-		}
-		if rel == "index" && e.Before.Mode.IsRegular() {
-			now, _, err := overlay.Real(e.Path, e.Before)
-			read := indexReader(m.dir, m.all)
-			before, err1 := read(e.Before)
-			after, err2 := read(now)
-			if errors.Join(err, err1, err2) == nil && len(Differences(before, after)) == 0 {
-				e.Before = now // a git status since then is no edit
-			}
-		}
-		m.out[e.Path] = e
-	}
-	return nil
-}
-
-// whyNotWhole says why the entries would not make a sound repository or worktree; "" if they would.
-func (m *merger) whyNotWhole(own []overlay.Entry) (string, error) {
-	head := overlay.Find(own, m.dir+"/HEAD")
-	if head == nil || head.Before.Mode.Exists() {
-		top := overlay.Find(m.all, m.dir)
-		vanished := top != nil && top.Before.Mode.IsDir() && !fsx.Probe(m.dir).IsDir()
-		if vanished && slices.ContainsFunc(own, func(e overlay.Entry) bool { return !e.Unchanged() && e.After.Mode.Exists() }) {
-			return "you deleted this repository, and the workspace has only parts of it", nil
-		}
-		return "", nil
-	}
-	if m.store == m.dir || usesTables(m.store) {
-		return "", nil
-	}
-	// A new worktree rests on the objects and branches of a repository that may have moved on.
-	var objects []string
-	if e := overlay.Find(own, m.dir+"/index"); e != nil {
-		index, _ := indexReader(m.dir, m.all)(e.After) // HEAD stands for it if it can't be read
-		objects = objectsOf(index.Entries)
-	}
-	if e := overlay.Find(own, m.dir+"/logs/HEAD"); e != nil {
-		lines, _, _ := readLog(e.After)
-		for _, line := range lines {
-			objects = append(objects, loggedObjects(line)...)
-		}
-	}
-	if m.lacksAny(objects) {
-		return objectsGone, nil
-	}
-	if m.Options.Undo {
-		return "", nil
-	}
-	return m.whyNotSwitch(head, nil)
 }
 
 // write makes path hold v, whatever it holds now, and creates its directories.
@@ -326,17 +258,14 @@ func (m *merger) settle(path, why string) bool {
 
 const objectsGone = "objects that it needs are no longer in the repository"
 
-// refuse records a conflict that no preference for the workspace can settle. It
-// reports whether the user has chosen to leave the path as it is.
-func (m *merger) refuse(path, why string) (settled bool) {
-	switch m.Prefer(path) {
-	case diff.Mine:
-		return true
-	case diff.Theirs:
-		why += "; only --prefer mine can settle that"
+// OnlyMine ends the text of a conflict that has no workspace side to prefer.
+const OnlyMine = "; only --prefer mine can settle that"
+
+// refuse records such a conflict, unless the user has chosen to leave the path as it is.
+func (m *merger) refuse(path, why string) {
+	if m.Prefer(path) != diff.Mine {
+		m.Conflicts[path] = why + OnlyMine
 	}
-	m.Conflicts[path] = why
-	return false
 }
 
 // Derived reports whether a change only carries out something that Undo covers,

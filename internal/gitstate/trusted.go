@@ -3,11 +3,11 @@
 package gitstate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,135 +15,159 @@ import (
 )
 
 // Trusted is what real configuration makes git run or obey, outside the git directory too.
+// Each list has the links on the way to a file as well, since repointing one replaces it.
 type Trusted struct {
 	Hooks    []string // directories, and the files that links in them lead to
 	Included []string // configuration files
 	scripts  []script
 }
 
-// script is a word of a configured command that may name a file.
-type script struct {
-	setting string
-	path    string // absolute
-	ending  string // if the command may run in another directory, how the path ends
-}
+// configured is one setting, and the file that it is in.
+type configured struct{ origin, key, value string }
 
-// commandKeys matches the settings whose value git runs.
-const commandKeys = `hook\..*\.command|filter\..*\.(clean|smudge|process)|diff\..*\.(command|textconv)|diff\.external|merge\..*\.driver|` +
-	`core\.(fsmonitor|editor|pager|sshcommand|askpass|gitproxy|alternaterefscommand)|sequence\.editor|credential\.(.*\.)?helper|` +
-	`gpg\.(.*\.)?(program|defaultkeycommand)|(diff|merge)tool\..*\.(cmd|path)|interactive\.difffilter|trailer\..*\.(cmd|command)|` +
-	`gc\.recentobjectshook|remote\..*\.(uploadpack|receivepack)|pager\..*|alias\..*`
+// settings lists the configuration, with the arguments that say which.
+func (g Git) settings(ctx context.Context, which ...string) (all []configured, _ error) {
+	items, err := g.List(ctx, append([]string{"config", "-z", "--show-origin", "--includes", "--list"}, which...)...)
+	for pair := range slices.Chunk(items, 2) {
+		key, value, _ := strings.Cut(pair[len(pair)-1], "\n")
+		all = append(all, configured{absolute(g.dir, strings.TrimPrefix(pair[0], "file:")), key, value})
+	}
+	return all, err
+}
 
 // Add reads a repository's configuration, with the user's and the system's.
 func (t *Trusted) Add(ctx context.Context, r Repo) error {
 	// Named outright, since git passes over the configuration of another owner's repository in silence.
 	git := r.Git("GIT_DIR=" + r.Dir)
-	keys := `^(core\.(hookspath|repositoryformatversion|bare)|include(if\..*)?\.path|` + commandKeys + `)$`
-	found, err := git.List(ctx, "config", "-z", "--show-origin", "--get-regexp", keys)
-	const noneSet = 1
-	if err != nil && !exitedWith(err, noneSet) {
+	all, err := git.settings(ctx)
+	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(found, isWitness) && fsx.Probe(r.Common+"/config").Size > 0 {
-		return errors.Join(errors.New("git config did not read the repository's configuration"), err)
+	own := r.Common + "/config"
+	wasRead := slices.ContainsFunc(all, func(s configured) bool { return s.origin == own })
+	if !wasRead && fsx.Probe(own).Size > 0 {
+		return errors.New("git config did not read the repository's configuration")
 	}
-	hooks := r.Common + "/hooks"
-	for pair := range slices.Chunk(found, 2) {
-		origin := absolute(r.Top, strings.TrimPrefix(pair[0], "file:"))
-		key, value, _ := strings.Cut(pair[len(pair)-1], "\n")
-		var err error
-		switch {
-		case isWitness(pair[len(pair)-1]):
-		case key == "core.hookspath":
-			hooks, err = git.resolvePath(ctx, r.Top, value)
-		case strings.HasPrefix(key, "include"):
-			value, err = git.resolvePath(ctx, fsx.Parent(origin), value)
-			t.Included = append(t.Included, value)
-		case !strings.HasPrefix(key, "alias.") || strings.HasPrefix(value, "!"):
-			t.addScripts(r.Top, git.getenv("HOME"), key, value)
+	home := git.getenv("HOME")
+	xdg := cmp.Or(git.getenv("XDG_CONFIG_HOME"), home+"/.config")
+	for _, file := range []string{git.getenv("GIT_CONFIG_GLOBAL"), home + "/.gitconfig", xdg + "/git/config"} {
+		if filepath.IsAbs(file) {
+			t.include(file)
 		}
-		if err != nil {
+	}
+	hooks := []string{r.Common + "/hooks"}
+	for i := 0; i < len(all); i++ { // it grows
+		s := all[i]
+		switch {
+		case s.key == "core.hookspath":
+			dir, err := git.expandPath(ctx, r.Top, s.value)
+			if err != nil {
+				return err
+			}
+			hooks = append(hooks, dir)
+		case strings.HasPrefix(s.key, "include") && strings.HasSuffix(s.key, ".path"):
+			more, err := t.followInclude(ctx, git, s)
+			if err != nil {
+				return err
+			}
+			all = append(all, more...)
+		default:
+			t.scripts = append(t.scripts, scriptsOf(s, r.Top, home)...)
+		}
+	}
+	for _, dir := range hooks {
+		if err := t.addHooks(dir); err != nil {
 			return err
 		}
-	}
-	t.Hooks = append(append(t.Hooks, hooks), linkedHooks(hooks)...)
-	if fsx.Base(hooks) == "_" {
-		t.Hooks = append(t.Hooks, fsx.Parent(hooks)) // husky's shims run the scripts beside their directory
 	}
 	return nil
 }
 
-// isWitness reports whether a setting is one that git gives every repository. Without
-// any, git has failed in a way that its exit status does not tell from finding nothing.
-func isWitness(setting string) bool {
-	return strings.HasPrefix(setting, "core.repositoryformatversion\n") || strings.HasPrefix(setting, "core.bare\n")
+// include notes a configuration file, and reports whether it is new.
+func (t *Trusted) include(file string) bool {
+	way := wayTo(file)
+	isNew := !slices.Contains(t.Included, way[len(way)-1])
+	t.Included = append(t.Included, way...)
+	return isNew
 }
 
-// resolvePath returns the file that a path in git's configuration stands for.
-func (g Git) resolvePath(ctx context.Context, base, path string) (string, error) {
+// followInclude returns the settings of a file that is included only on some
+// condition. A task can meet one, as by switching branch.
+func (t *Trusted) followInclude(ctx context.Context, git Git, s configured) ([]configured, error) {
+	file, err := git.expandPath(ctx, fsx.Parent(s.origin), s.value)
+	if err != nil || !t.include(file) || s.key == "include.path" {
+		return nil, err
+	}
+	if _, err := os.Stat(file); err != nil {
+		return nil, nil // git passes over it too
+	}
+	return git.settings(ctx, "--file", file)
+}
+
+// expandPath returns the absolute form of a path in git's configuration.
+func (g Git) expandPath(ctx context.Context, base, path string) (string, error) {
 	path = strings.TrimPrefix(path, ":(optional)")
-	if strings.HasPrefix(path, "~") || strings.HasPrefix(path, "%(") {
-		expanded, err := g.Line(ctx, "config", "--type=path", "--default", path, "--get", "ws.unset")
-		if err != nil {
-			return "", err
-		}
-		path = expanded
+	if !strings.HasPrefix(path, "~") && !strings.HasPrefix(path, "%(") {
+		return absolute(base, path), nil
 	}
-	return followed(absolute(base, path)), nil
+	expanded, err := g.Line(ctx, "config", "--type=path", "--default", path, "--get", "ws.unset")
+	return absolute(base, expanded), err
 }
 
-// followed resolves the links in as much of a path as exists.
-func followed(path string) string {
-	resolved, err := filepath.EvalSymlinks(path)
-	if err == nil || path == "/" {
-		return resolved
+func (t *Trusted) addHooks(dir string) error {
+	way := wayTo(dir)
+	dir = way[len(way)-1]
+	t.Hooks = append(t.Hooks, way...)
+	if fsx.Base(dir) == "_" {
+		t.Hooks = append(t.Hooks, fsx.Parent(dir)) // husky's shims run the scripts beside their directory
 	}
-	return filepath.Join(followed(fsx.Parent(path)), fsx.Base(path))
+	hooks, err := fsx.List(dir)
+	for _, hook := range hooks {
+		if hook.IsLink() {
+			t.Hooks = append(t.Hooks, wayTo(dir+"/"+hook.Name)...)
+		}
+	}
+	return err
 }
 
-// addScripts notes each word of a shell command, quoted or not, as a file that it may run.
-func (t *Trusted) addScripts(top, home, setting, command string) {
-	words := strings.FieldsFunc(command, func(c rune) bool { return strings.ContainsRune(" \t\n;&|()<>=!\"'`", c) })
-	for _, quoted := range regexp.MustCompile(`"[^"]*"|'[^']*'`).FindAllString(command, -1) {
-		words = append(words, quoted[1:len(quoted)-1])
+// wayTo returns each link that an absolute path leads through, and last where it ends. That need not exist.
+func wayTo(path string) (way []string) {
+	const mostLinks = 40
+	at, rest := "/", strings.Split(path, "/")
+	for len(rest) > 0 {
+		next := filepath.Join(at, rest[0])
+		rest = rest[1:]
+		target, err := os.Readlink(next)
+		if err != nil || len(way) == mostLinks {
+			at = next
+			continue
+		}
+		way = append(way, next)
+		rest = append(strings.Split(target, "/"), rest...)
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
 	}
-	for _, word := range words {
-		for _, prefix := range []string{"~/", "$HOME/", "${HOME}/"} {
-			if rest, found := strings.CutPrefix(word, prefix); found {
-				word = home + "/" + rest
-			}
-		}
-		s := script{setting: setting, path: followed(absolute(top, word))}
-		if at := strings.LastIndexByte(word, '$'); at >= 0 {
-			_, word, _ = strings.Cut(word[at:], "/")
-			word = "./" + word
-		}
-		if ending := filepath.Clean("/" + word); strings.Contains(word, "/") && ending != "/" {
-			s.ending = ending
-		}
-		t.scripts = append(t.scripts, s)
-	}
+	return append(way, at)
 }
 
-// Runs returns a setting whose command names the file at path; "" if there is none.
-func (t *Trusted) Runs(path string) (setting string) {
-	for _, s := range t.scripts {
-		if path == s.path || s.ending != "" && strings.HasSuffix(path, s.ending) {
-			return s.setting
-		}
+// Configured returns the submodules whose own configuration may make git run something.
+func (r Repo) Configured() (submodules []Repo) {
+	if r.Top == "" {
+		return nil
 	}
-	return ""
-}
-
-// linkedHooks returns the files that links in a hooks directory point to, whether or not they exist yet.
-func linkedHooks(dir string) (targets []string) {
-	targets = []string{followed(dir)}
-	entries, _ := os.ReadDir(dir) // what can't be listed, git can't run
-	for _, entry := range entries {
-		target, err := os.Readlink(dir + "/" + entry.Name())
-		if err == nil {
-			targets = append(targets, followed(absolute(followed(dir), target)))
+	_ = fsx.Walk(r.Common+"/modules", func(path string, st fsx.Stat) bool { // usually there is no such directory
+		if name := fsx.Base(path); name != "config" || !st.IsRegular() {
+			return name != "objects" && name != "refs" && name != "logs" || !fsx.Probe(fsx.Parent(path)+"/HEAD").Exists()
 		}
-	}
-	return targets
+		config, _ := fsx.ReadFile(fsx.Disk, path) // git can't run what it can't read either
+		if len(RiskySettings(nil, config, true)) == 0 {
+			return false
+		}
+		if submodule := r.Owning(fsx.Parent(path)); submodule.Top != "" {
+			submodules = append(submodules, submodule)
+		}
+		return false
+	})
+	return submodules
 }

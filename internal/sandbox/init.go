@@ -195,7 +195,7 @@ func (in *initProcess) leave(client *wire, result Result) {
 	}
 	_ = send(client, reply{Event: exited, Result: result}) // it may be gone
 	if result.Last {
-		os.Exit(0)
+		unix.Exit(0) // os.Exit would first run the hooks of coverage and the race detector, which take a second
 	}
 }
 

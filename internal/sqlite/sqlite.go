@@ -50,18 +50,32 @@ func Split(path string) (database, suffix string) {
 	return path, Main
 }
 
-// Starts reports whether content starts as the file with that suffix does.
-func Starts(content fsx.Source, suffix string) bool {
-	want := magic[suffix]
-	if want == "" || !content.Kept() {
-		return false
+// header returns the first bytes of content; none if it is empty or can't be read.
+func header(content fsx.Source) string {
+	if !content.Kept() {
+		return ""
 	}
-	start := make([]byte, len(want))
-	err := content.Use(fsx.Disk, int64(len(start)), func(r io.ReaderAt) error {
-		_, err := r.ReadAt(start, 0)
+	start := make([]byte, 32)
+	n := 0
+	_ = content.Use(fsx.Disk, int64(len(start)), func(r io.ReaderAt) (err error) {
+		n, err = r.ReadAt(start, 0)
 		return err
 	})
-	return err == nil && string(start) == want
+	return string(start[:n])
+}
+
+// Starts reports whether content starts as the file with that suffix does.
+func Starts(content fsx.Source, suffix string) bool {
+	return magic[suffix] != "" && strings.HasPrefix(header(content), magic[suffix])
+}
+
+// Namesake reports whether a file is text that only has the name of a database's. Each of their headers holds a NUL.
+func Namesake(path string, pending func(path string) fsx.Source) bool {
+	start := header(pending(path))
+	if start == "" && fsx.Probe(path).IsRegular() {
+		start = header(fsx.Source{Rel: path})
+	}
+	return start != "" && !strings.Contains(start, "\x00")
 }
 
 // Is reports whether there is a database at path, really or in a workspace.

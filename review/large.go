@@ -1,0 +1,81 @@
+//go:build linux
+
+package review
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/overlay"
+)
+
+// windows is a writer that passes on text of any size, a few MiB of whole lines at a time.
+type windows struct {
+	buffer []byte
+	lines  int // in the windows so far
+	visit  func(window string, linesBefore int)
+}
+
+const windowSize = 4 << 20
+
+var errBinary = errors.New("it is not text")
+
+func (w *windows) Write(p []byte) (int, error) {
+	if len(w.buffer) == 0 && w.lines == 0 && !overlay.IsText(p) {
+		return 0, errBinary
+	}
+	w.buffer = append(w.buffer, p...)
+	if len(w.buffer) >= windowSize {
+		end := bytes.LastIndexAny(w.buffer, "\n ,") + 1 // no token holds one of these
+		w.flush(cmp.Or(end, len(w.buffer)))
+	}
+	return len(p), nil
+}
+
+func (w *windows) flush(end int) {
+	window := string(w.buffer[:end])
+	w.visit(window, w.lines)
+	w.lines += strings.Count(window, "\n")
+	w.buffer = append(w.buffer[:0], w.buffer[end:]...)
+}
+
+// eachSecret calls found for the credentials in a file that is too large to hold in memory.
+func eachSecret(v overlay.Version, found func(kind, secret string, line func() int)) error {
+	w := &windows{visit: func(window string, linesBefore int) {
+		for _, m := range secrets.Find(window) {
+			start := strings.LastIndexByte(window[:m.Start], '\n') + 1
+			line, _, _ := strings.Cut(window[start:], "\n")
+			if !strings.Contains(line, secrets.Allow) {
+				found(m.Kind, window[m.Start:m.End], func() int { return 1 + linesBefore + strings.Count(window[:start], "\n") })
+			}
+		}
+	}}
+	_, err := v.WriteTo(w)
+	if errors.Is(err, errBinary) {
+		return nil
+	}
+	w.flush(len(w.buffer))
+	return err
+}
+
+// inspectLarge reports the credentials that a large text file gains.
+func inspectLarge(c *Change, add func(rule string, line int, message string)) error {
+	const most = 20
+	known, reported := map[string]bool{}, 0
+	// If the old content can't be read, all count as new.
+	_ = eachSecret(c.Before(), func(_, secret string, _ func() int) { known[strings.Clone(secret)] = true })
+	return eachSecret(c.New, func(kind, secret string, line func() int) {
+		if !known[secret] && reported < most {
+			reported++
+			add("secret", line(), secretMessage(kind, secret))
+		}
+	})
+}
+
+func secretMessage(kind, secret string) string {
+	return fmt.Sprintf("%s (%s…); if it is meant to be here, put %s on the line", kind, secret[:4], secrets.Allow)
+}
