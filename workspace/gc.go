@@ -193,12 +193,12 @@ func (l *ledger) sweep(ops []operation, age time.Duration) (oldest int64, _ erro
 		}
 	}
 	recent := func(t time.Time) bool { return age < 0 || time.Since(t) < age }
-	if err := l.scan(0, func(r journal.Record, e event) {
-		if e.Op == typeUndo && recent(r.Time) {
-			used["undo/"+e.Hash] = true
-		}
-	}, rollback.TypeCommit); err != nil {
+	displaced, err := l.displacedByUndos(recent)
+	if err != nil {
 		return 0, err
+	}
+	for _, name := range displaced {
+		used["undo/"+name] = true
 	}
 	// The records that let go of these must not be lost while the deletions last.
 	if err := l.log.Sync(); err != nil {
@@ -222,6 +222,27 @@ func (l *ledger) sweep(ops []operation, age time.Duration) (oldest int64, _ erro
 		}
 	}
 	return oldest, nil
+}
+
+// displacedByUndos returns the transactions that hold what recent undos took out of
+// the project. That is mostly the workspace's own files, so a purge of it ends the wait.
+func (l *ledger) displacedByUndos(recent func(time.Time) bool) (kept []string, _ error) {
+	untilPurged := map[string][]string{}
+	err := l.scan(0, func(r journal.Record, e event) {
+		switch {
+		case e.Op == typeDiscard && e.Closed && e.Undo == nil:
+			delete(untilPurged, e.Workspace)
+		case e.Op != typeUndo || !recent(r.Time):
+		case strings.HasSuffix(e.Detail, overriding):
+			kept = append(kept, e.Hash)
+		default:
+			untilPurged[e.Workspace] = append(untilPurged[e.Workspace], e.Hash)
+		}
+	}, rollback.TypeCommit, typeDiscard)
+	for _, names := range untilPurged {
+		kept = append(kept, names...)
+	}
+	return kept, err
 }
 
 const (

@@ -156,6 +156,9 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, o UndoO
 	if o.DryRun {
 		return nil
 	}
+	if side == diff.Theirs || len(o.Allow) > 0 {
+		e.Detail += overriding
+	}
 	plan, _ := done.Transaction(p.newTransaction())
 	// What this displaces may hold later edits, so it is kept as long as undo data is.
 	e.Hash = plan.Dir[len(p.store.Dir+"/undo/"):]
@@ -168,6 +171,9 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, o UndoO
 	}
 	return nil
 }
+
+// overriding ends the detail of an undo that may have displaced the only copy of an edit.
+const overriding = ", over any later edits"
 
 // restore returns the workspace as it was before op, with any work done in it since.
 func (l *ledger) restore(op operation) (name string, _ *head) {
