@@ -23,8 +23,9 @@ import (
 type UndoOptions struct {
 	Workspace string // only this one's latest operation; default any
 	DryRun    bool
-	Prefer    Prefer   // mine keeps a later edit, workspace the version from before the apply
-	Allow     []string // rules whose findings don't block
+	Prefer    Prefer // mine keeps a later edit, workspace the version from before the apply
+	// AllowInUse and AllowUnchecked override the only two findings that can stop an undo.
+	AllowInUse, AllowUnchecked bool
 }
 
 // Undone is what an Undo took back. Its Workspace is where the changes are now.
@@ -63,9 +64,6 @@ func (l *ledger) operations() (ops []operation, err error) {
 func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 	side, err := o.Prefer.side()
 	if err != nil {
-		return nil, err
-	}
-	if err := checkAllowed(o.Allow, nil); err != nil {
 		return nil, err
 	}
 	done := &Undone{Outcome: Outcome{Review: review.New(p.reviewOptions())}}
@@ -142,7 +140,12 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, o UndoO
 	done.Review = r
 	done.Classify(ctx)
 	done.Inspect(ctx, review.Rules{Own: true})
-	done.allow(o.Allow)
+	if o.AllowInUse {
+		done.allow([]string{review.InUse})
+	}
+	if o.AllowUnchecked {
+		done.allow([]string{review.Unchecked})
+	}
 	if n := len(done.Conflicts()); n > 0 {
 		hint := "ws undo --prefer mine keeps your edits"
 		if !slices.ContainsFunc(done.Conflicts(), onlyMine) {
@@ -156,7 +159,7 @@ func (l *ledger) undo(ctx context.Context, op operation, side diff.Side, o UndoO
 	if o.DryRun {
 		return nil
 	}
-	if side == diff.Theirs || len(o.Allow) > 0 {
+	if side == diff.Theirs || o.AllowInUse {
 		e.Detail += overriding
 	}
 	plan, _ := done.Transaction(p.newTransaction())

@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -17,7 +18,17 @@ func undoCommand() command {
 		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
 			o := workspace.UndoOptions{
 				Workspace: c.flags.String("workspace"), DryRun: c.flags.Bool("dry-run"),
-				Prefer: workspace.Prefer(c.flags.String("prefer")), Allow: c.flags.StringSlice("allow"),
+				Prefer: workspace.Prefer(c.flags.String("prefer")),
+			}
+			for _, rule := range c.flags.StringSlice("allow") {
+				switch rule {
+				case review.InUse:
+					o.AllowInUse = true
+				case review.Unchecked:
+					o.AllowUnchecked = true
+				default:
+					return c.usage("only in-use and unchecked can stop an undo, not %q", rule)
+				}
 			}
 			done, err := w.Project().Undo(interruptible(), o)
 			if done == nil || done.Review == nil {
