@@ -27,5 +27,5 @@
 // A Log does no locking: callers keep others out between Open and Close.
 //
 // This package is a part that package workspace is built from. Programs that
-// embed ws use that one: several types here can't be named outside this module.
+// embed ws use that one.
 package journal

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package journal
 
@@ -34,7 +34,7 @@ type Log struct {
 // observe is called with the latest snapshot, with each record after it, and
 // then with each record that is appended. Making dir's own name durable is up
 // to the caller.
-func Open(fs fsx.FS, dir string, observe func(Record) error) (*Log, error) {
+func Open(fs FS, dir string, observe func(Record) error) (*Log, error) {
 	if fs == nil {
 		fs = fsx.Disk
 	}

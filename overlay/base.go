@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package overlay
 
@@ -183,7 +183,7 @@ func (h *history) dir(path string) fsx.Stat {
 
 // Untouched returns a test of whether a real file has provably been at its path,
 // unchanged, since the start. It remembers directories, so it is for one pass.
-func (s *Scanner) Untouched() func(path string, st fsx.Stat) bool {
+func (s *Scanner) Untouched() func(path string, st Stat) bool {
 	h := &history{start: s.Start, roots: s.Roots}
 	return func(path string, st fsx.Stat) bool {
 		untouched, doubt := h.untouched(path, st)

@@ -20,5 +20,5 @@
 // work. A Scanner turns either kind into entries and seals them as a layer.
 //
 // This package is a part that package workspace is built from. Programs that
-// embed ws use that one: several types here can't be named outside this module.
+// embed ws use that one.
 package overlay

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package overlay
 
@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sort"
 
 	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
@@ -23,11 +24,11 @@ var ErrDamaged = errors.New("it is no longer what was recorded")
 
 // Version is what a path held at some time. The zero Version is nothing.
 type Version struct {
-	Mode   fsx.Mode
+	Mode   Mode
 	Size   int64
-	Hash   fsx.Hash
+	Hash   Hash
 	Link   string
-	Source fsx.Source
+	Source Source
 
 	// Ino and Ctime recognise the same real file again without reading it.
 	Ino          uint64
@@ -75,12 +76,12 @@ func (v Version) SameContent(w Version) bool {
 }
 
 // WithData returns a regular file that holds data.
-func WithData(mode fsx.Mode, data []byte) Version {
+func WithData(mode Mode, data []byte) Version {
 	return Version{Mode: fsx.Regular | mode.Perm(), Size: int64(len(data)), Hash: fsx.HashBytes(data), Source: fsx.InMemory(data)}
 }
 
 // Describe reads the entry at source, whose metadata is st.
-func Describe(source fsx.Source, st fsx.Stat) (v Version, err error) {
+func Describe(source Source, st Stat) (v Version, err error) {
 	v = Version{Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: source}
 	switch {
 	case !st.Exists():
@@ -98,16 +99,16 @@ func Describe(source fsx.Source, st fsx.Stat) (v Version, err error) {
 }
 
 // Real describes what is at path now. If that is still known, it is not read again.
-func Real(path string, known Version) (Version, fsx.Stat, error) {
+func Real(path string, known Version) (Version, Stat, error) {
 	st, err := fsx.Disk.Lstat(path)
 	if err != nil {
 		return Version{}, st, err
 	}
 	if st.Exists() && !known.Unknown && st.Mode == known.Mode && st.Ino == known.Ino && st.Ctime == known.Ctime && st.Mtime == known.Mtime {
-		known.Source = fsx.Source{Rel: path}
+		known.Source = Source{Rel: path}
 		return known, st, nil
 	}
-	v, err := Describe(fsx.Source{Rel: path}, st)
+	v, err := Describe(Source{Rel: path}, st)
 	return v, st, err
 }
 
@@ -120,7 +121,7 @@ func (v Version) Read() ([]byte, error) {
 		return v.Source.Data, nil
 	}
 	data := make([]byte, v.Size)
-	err := v.use(func(r io.ReaderAt) (fsx.Hash, error) {
+	err := v.use(func(r io.ReaderAt) (Hash, error) {
 		n, err := r.ReadAt(data, 0)
 		if data = data[:n]; err == io.EOF {
 			err = nil
@@ -136,7 +137,7 @@ func (v Version) WriteTo(w io.Writer) (n int64, _ error) {
 		written, err := io.WriteString(w, v.Link)
 		return int64(written), err
 	}
-	err := v.use(func(r io.ReaderAt) (hash fsx.Hash, err error) {
+	err := v.use(func(r io.ReaderAt) (hash Hash, err error) {
 		if hash, err = fsx.Stream(nil, r, v.Size); err == nil && (hash == v.Hash || v.Live) {
 			n, err = io.Copy(w, io.NewSectionReader(r, 0, v.Size))
 		}
@@ -145,7 +146,7 @@ func (v Version) WriteTo(w io.Writer) (n int64, _ error) {
 	return n, err
 }
 
-func (v Version) use(read func(io.ReaderAt) (fsx.Hash, error)) error {
+func (v Version) use(read func(io.ReaderAt) (Hash, error)) error {
 	if !v.Source.Kept() {
 		return fmt.Errorf("its content was not kept: %w", ErrDamaged)
 	}
@@ -206,15 +207,7 @@ func Beneath(entries []Entry, dir string) []Entry {
 }
 
 func search(entries []Entry, path string) int {
-	low, high := 0, len(entries)
-	for low < high { // by hand, since the library's would copy each large entry
-		if middle := (low + high) / 2; fsx.Compare(entries[middle].Path, path) < 0 {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low
+	return sort.Search(len(entries), func(i int) bool { return fsx.Compare(entries[i].Path, path) >= 0 })
 }
 
 // Compose returns the effect of older followed by newer, both sorted.

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package overlay
 
@@ -20,8 +20,8 @@ type Root struct {
 	Path   string
 	Upper  string // the overlay's upper directory, or with Copied a copy of all of Path
 	Copied bool
-	Empty  bool     // the task saw nothing of the real directory
-	Mode   fsx.Mode // of the directory, as the task got it; 0 if that was not recorded
+	Empty  bool // the task saw nothing of the real directory
+	Mode   Mode // of the directory, as the task got it; 0 if that was not recorded
 }
 
 // found is an entry of an upper directory or copy that differs from what the task started with.
@@ -156,7 +156,7 @@ func (s *Scanner) makeWay(files, dir string) error {
 }
 
 // Resemble gives the directory dir a mode, and as root the owner of like.
-func Resemble(dir, like string, mode fsx.Mode) error {
+func Resemble(dir, like string, mode Mode) error {
 	if st := fsx.Probe(like); unix.Geteuid() == 0 && st.Exists() {
 		return setAttrs(dir, fsx.Attrs{Mode: fsx.Dir | mode, UID: int(st.UID), GID: int(st.GID)})
 	}

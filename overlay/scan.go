@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package overlay
 
@@ -112,7 +112,7 @@ func (s *Scanner) idle(root Root) (bool, error) {
 }
 
 // RootMode is the mode that a root has in the view of the stack.
-func (s *Scanner) RootMode(root string) fsx.Mode {
+func (s *Scanner) RootMode(root string) Mode {
 	for _, known := range s.Roots {
 		if known.Path == root && known.Mode.Exists() {
 			return known.Mode

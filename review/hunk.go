@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package review
 
@@ -33,7 +33,7 @@ type Line struct {
 	Mark     byte   // ' ', '-' or '+'
 	Text     string // with its newline, if it has one
 	Old, New int    // its numbers; 0 on the side that lacks it
-	Changed  []diff.Span
+	Changed  []Span
 }
 
 // Before is what New is compared with: Old, or for a rename the old file.

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package review
 
@@ -19,7 +19,7 @@ type Options struct {
 	Root string // the project
 	Home string // the search for a repository around the project stops below it
 	// Prefer says which side wins a conflict at a path. Nil leaves them all.
-	Prefer func(path string) diff.Side
+	Prefer func(path string) Side
 	// Undo keeps a directory in which the user has since put something.
 	Undo bool
 	// Layers returns the workspace's copies of a directory, in which commits are looked up.

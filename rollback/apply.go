@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package rollback
 
@@ -31,7 +31,7 @@ type transaction struct {
 // Apply carries out plan. On success the change is durable. On failure nothing
 // has changed, or the error says what has, or that the next Recover will see to it.
 // A nil fs is the real disk. The caller keeps other transactions out.
-func Apply(ctx context.Context, fs fsx.FS, log *journal.Log, plan Plan) error {
+func Apply(ctx context.Context, fs FS, log *journal.Log, plan Plan) error {
 	if fs == nil {
 		fs = fsx.Disk
 	}

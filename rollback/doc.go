@@ -28,5 +28,5 @@
 // size or modification time; one that keeps all four is displaced unnoticed.
 //
 // This package is a part that package workspace is built from. Programs that
-// embed ws use that one: several types here can't be named outside this module.
+// embed ws use that one.
 package rollback

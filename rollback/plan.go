@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package rollback
 
@@ -18,7 +18,7 @@ import (
 // one for each entry in it.
 type Op struct {
 	Path string
-	Old  fsx.Stat // what must be there now; zero for nothing
+	Old  Stat // what must be there now; zero for nothing
 	New  Content
 	// Transient marks another program's temporary file: if that has removed it, recovery doesn't bring it back.
 	Transient bool
@@ -26,12 +26,12 @@ type Op struct {
 
 // Content is what a path is to hold. The zero Content is nothing.
 type Content struct {
-	Mode   fsx.Mode
+	Mode   Mode
 	Size   int64
-	Hash   fsx.Hash
+	Hash   Hash
 	Link   string
-	Mtime  int64      // 0 for now
-	Source fsx.Source // if it is a whole file, its attributes are copied too
+	Mtime  int64  // 0 for now
+	Source Source // if it is a whole file, its attributes are copied too
 }
 
 // Plan is a transaction to make.
@@ -40,7 +40,7 @@ type Plan struct {
 	Ops   []Op   // in fsx.Compare order
 	Locks []string
 	// Unchanged holds files that are not written, but that the plan relies on.
-	Unchanged map[string]fsx.Stat
+	Unchanged map[string]Stat
 	// Durable lists the caller's files in Dir, to be synced before the commit.
 	Durable []string
 	// Note is stored in the commit record.
@@ -105,13 +105,13 @@ func slotIn(stage string, slot int) string { return shelf(stage, slot) + "/" + s
 func shelf(stage string, slot int) string { return stage + "/" + strconv.Itoa(slot/256) }
 
 // Kept says, for each op, where its old entry will be after the commit.
-func (p *Plan) Kept() []fsx.Source {
-	kept := make([]fsx.Source, len(p.Ops))
+func (p *Plan) Kept() []Source {
+	kept := make([]Source, len(p.Ops))
 	for _, g := range groups(p.Ops) {
 		slot := slotIn(p.Dir, g.slot)
 		for i, op := range g.ops {
 			if op.Old.Exists() {
-				kept[g.slot+i] = fsx.Source{Dir: slot, Rel: op.Path[len(g.ops[0].Path):]}
+				kept[g.slot+i] = Source{Dir: slot, Rel: op.Path[len(g.ops[0].Path):]}
 			}
 		}
 	}
@@ -120,9 +120,9 @@ func (p *Plan) Kept() []fsx.Source {
 
 // mark sums up an entry in a way that a rename leaves alone and an edit does not.
 // Marks add up to a tree's, in any order.
-func mark(rel string, st fsx.Stat) uint64 {
+func mark(rel string, st Stat) uint64 {
 	if st.IsDir() {
-		st = fsx.Stat{Mode: fsx.Dir, Ino: st.Ino}
+		st = Stat{Mode: fsx.Dir, Ino: st.Ino}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %d %d %s", st.Mode, st.Ino, st.Size, st.Mtime, rel))
 	return binary.BigEndian.Uint64(sum[:])

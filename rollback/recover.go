@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package rollback
 
@@ -34,7 +34,7 @@ type recovery struct {
 // Recover ends the pending transaction, whose directory is in parent: it tidies
 // up after one that was committed, and takes back any other. A nil fs is the
 // real disk.
-func Recover(fsys fsx.FS, log *journal.Log, parent string, pending Pending) (Recovery, error) {
+func Recover(fsys FS, log *journal.Log, parent string, pending Pending) (Recovery, error) {
 	if fsys == nil {
 		fsys = fsx.Disk
 	}

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package rollback
 
@@ -15,7 +15,7 @@ const aside = ".aside"
 
 // move renames without replacing.
 func move(fsys fsx.FS, from, to string) error {
-	err := fsys.Rename(from, to, unix.RENAME_NOREPLACE)
+	err := fsys.Rename(from, to, fsx.NoReplace)
 	if !errors.Is(err, unix.EINVAL) {
 		return err
 	}
@@ -31,7 +31,7 @@ func move(fsys fsx.FS, from, to string) error {
 // exchange trades a slot with a real path. Where the filesystem can't, it takes
 // three renames, and the path is absent between the first two.
 func exchange(fsys fsx.FS, slot, path string) error {
-	err := fsys.Rename(slot, path, unix.RENAME_EXCHANGE)
+	err := fsys.Rename(slot, path, fsx.Exchange)
 	if !errors.Is(err, unix.EINVAL) {
 		return err
 	}

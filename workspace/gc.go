@@ -252,6 +252,9 @@ const (
 
 // collectSoon starts a collection of all projects in the background, if one is due.
 func (p *Project) collectSoon() {
+	if p.options.NoCollector {
+		return
+	}
 	stamp := p.state + "/collected"
 	last := fsx.Probe(stamp)
 	if time.Since(time.Unix(0, last.Mtime)) < collectInterval || fsx.WriteFile(fsx.Disk, stamp, []byte{'\n'}, false) != nil || !last.Exists() {

@@ -34,6 +34,10 @@ type Options struct {
 	Dir     string   // where to look from, and what relative paths start at; default the current directory
 	Project string   // the project itself, instead of looking for it
 	Env     []string // default os.Environ(); tasks and git get it, and HOME and WS_HOME are read from it
+	// NoCollector keeps this program from ever starting the background process that
+	// collects garbage about once an hour. Call GC instead.
+	NoCollector bool
+
 	// Notify gets things that the user should hear of, such as a recovery.
 	Notify func(message string)
 	// Progress is called during long work, from any goroutine.

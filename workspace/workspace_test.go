@@ -146,6 +146,21 @@ func TestLostOutputIsAnError(t *testing.T) {
 	}
 }
 
+func TestTheCollectorCanBeTurnedOff(t *testing.T) {
+	f := newFixture(t)
+	f.try("true", workspace.Sandbox{})
+	f.sh("touch -d 2001-01-01 ~/.local/state/ws/collected") // one is due
+	project, err := workspace.Open(workspace.Options{Dir: f.dir, Project: ".", Env: f.env, NoCollector: true})
+	f.must(err)
+	f.Workspace, err = project.Workspace("")
+	f.must(err)
+	f.try("touch f", workspace.Sandbox{})
+	f.apply()
+	if year := f.sh("date -r ~/.local/state/ws/collected +%Y"); year != "2001\n" {
+		t.Errorf("a collection was started in %s", year)
+	}
+}
+
 func BenchmarkList(b *testing.B) {
 	f := newFixture(b)
 	f.try("touch f", workspace.Sandbox{})

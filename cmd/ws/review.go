@@ -15,8 +15,8 @@ import (
 	"syscall"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/internal/text"
-	"github.com/ws/ws/internal/tui"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package crashfs
 
@@ -57,7 +57,7 @@ func TestRenamesAreAtomicButUnordered(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		must(t, fsx.WriteFile(f, "/"+name, []byte(name), false))
 	}
-	must(t, f.SyncAll("/"), f.Rename("/a", "/b", unix.RENAME_EXCHANGE), f.Rename("/c", "/d", 0))
+	must(t, f.SyncAll("/"), f.Rename("/a", "/b", fsx.Exchange), f.Rename("/c", "/d", 0))
 	wantOutcomes(t, f, []string{"/a", "/b", "/c", "/d"}, "a b c -", "b a c -", "a b - c", "b a - c")
 	must(t, f.Rename("/d", "/e", 0))
 	wantOutcomes(t, f, []string{"/c", "/d", "/e"}, "c - -", "- c -", "- - c")

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package crashfs
 
@@ -132,7 +132,7 @@ func (f *FS) Open(path string, flags int) (fsx.File, error) {
 			n, err = f.create(path, fsx.Regular|0o600)
 		case n == nil:
 			return unix.ENOENT
-		case n.meta().mode.IsLink() && flags&unix.O_PATH == 0:
+		case n.meta().mode.IsLink() && flags&fsx.PathOnly == 0:
 			return unix.ELOOP
 		case flags&unix.O_ACCMODE != unix.O_RDONLY && !n.writable():
 			return unix.EACCES
@@ -186,7 +186,7 @@ func (f *FS) Rename(from, to string, flags uint) error {
 			return err
 		}
 		toDir, there, err := f.parent(to)
-		swap := flags == unix.RENAME_EXCHANGE
+		swap := flags == fsx.Exchange
 		// A directory that changes parent has its ".." rewritten.
 		stuck := func(n *node) bool { return fromDir != toDir && n.meta().mode.IsDir() && !n.writable() }
 		switch {
@@ -196,7 +196,7 @@ func (f *FS) Rename(from, to string, flags uint) error {
 			return unix.EXDEV
 		case moved == nil || swap && there == nil:
 			return unix.ENOENT
-		case flags == unix.RENAME_NOREPLACE && there != nil:
+		case flags == fsx.NoReplace && there != nil:
 			return unix.EEXIST
 		case !fromDir.writable() || !toDir.writable() || stuck(moved) || swap && stuck(there):
 			return unix.EACCES

@@ -8,6 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// The flags of FS that not every system has.
+const (
+	PathOnly  = unix.O_PATH // open an entry of any type, for its metadata
+	NoReplace = unix.RENAME_NOREPLACE
+	Exchange  = unix.RENAME_EXCHANGE
+)
+
 // Disk is the real filesystem.
 var Disk disk
 
@@ -149,4 +156,34 @@ func HardLink(from, to string) error {
 	return inParent("link", to, func(dir int, name string) error {
 		return unix.Linkat(unix.AT_FDCWD, FdPath(fd), dir, name, unix.AT_SYMLINK_FOLLOW)
 	})
+}
+
+// List returns a directory's entries with their metadata, sorted by name.
+// Entries that vanish meanwhile are left out, as is all of a directory that does.
+func List(path string) ([]Child, error) {
+	dir, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, pathError("list", path, err)
+	}
+	defer unix.Close(dir)
+	names, err := Names(dir)
+	if err != nil && !absent(err) {
+		return nil, pathError("list", path, err)
+	}
+	children := make([]Child, 0, len(names))
+	for _, name := range names {
+		st, err := StatAt(dir, name)
+		if err == unix.EACCES {
+			st, err = Disk.Lstat(path + "/" + name)
+		}
+		if err != nil && !absent(err) {
+			return nil, pathError("stat", path+"/"+name, err)
+		}
+		if st.Exists() {
+			children = append(children, Child{name, st})
+		}
+	}
+	return children, nil
 }

@@ -117,26 +117,6 @@ func (f *file) SetAttrs(a Attrs) error {
 	return pathError("chmod", f.path, unix.Fchmod(f.fd, uint32(a.Mode.Perm())))
 }
 
-// Portable keeps the attributes that travel with content: the user's own and
-// ACLs. Overlay marks, file capabilities and security labels stay behind.
-func Portable(xattrs map[string][]byte) map[string][]byte {
-	for name := range xattrs {
-		own := strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "user.overlay.")
-		if !own && !strings.HasPrefix(name, "system.posix_acl_") {
-			delete(xattrs, name)
-		}
-	}
-	return xattrs
-}
-
-// OpenEntry opens an entry of any type for its metadata, and its content if it has any.
-func OpenEntry(fs FS, path string, mode Mode) (File, error) {
-	if mode.IsRegular() || mode.IsDir() {
-		return fs.Open(path, unix.O_RDONLY)
-	}
-	return fs.Open(path, unix.O_PATH)
-}
-
 // PathOf names a file opened on Disk, for libraries that only take paths.
 func PathOf(f File) string { return FdPath(Descriptor(f)) }
 

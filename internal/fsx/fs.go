@@ -1,9 +1,10 @@
-//go:build linux
+//go:build unix
 
 package fsx
 
 import (
 	"io"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,11 +14,11 @@ type FS interface {
 	// Lstat returns the zero Stat if nothing is at path, or if a parent is not a directory.
 	Lstat(path string) (Stat, error)
 	ReadDir(path string) ([]string, error)
-	// Open takes open(2) flags. New files get mode 0600.
+	// Open takes open(2) flags, and PathOnly. New files get mode 0600.
 	Open(path string, flags int) (File, error)
 	// Make creates anything but a regular file, with the owner's permissions only.
 	Make(path string, mode Mode, link string, device uint64) error
-	// Rename takes renameat2(2) flags.
+	// Rename takes NoReplace, Exchange or 0.
 	Rename(from, to string, flags uint) error
 	// Remove deletes a file or an empty directory.
 	Remove(path string) error
@@ -26,7 +27,7 @@ type FS interface {
 	SyncAll(path string) error
 }
 
-// File is an open file or directory, or with O_PATH any other kind of entry.
+// File is an open file or directory, or with PathOnly any other kind of entry.
 type File interface {
 	io.ReaderAt
 	io.WriterAt
@@ -79,3 +80,23 @@ type Volume struct{ Mount, Device uint64 }
 
 // IsWhiteout reports whether this is overlayfs's mark for a deleted entry.
 func (s Stat) IsWhiteout() bool { return s.Type() == unix.S_IFCHR && s.Device == 0 }
+
+// Portable keeps the attributes that travel with content: the user's own and
+// ACLs. Overlay marks, file capabilities and security labels stay behind.
+func Portable(xattrs map[string][]byte) map[string][]byte {
+	for name := range xattrs {
+		own := strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "user.overlay.")
+		if !own && !strings.HasPrefix(name, "system.posix_acl_") {
+			delete(xattrs, name)
+		}
+	}
+	return xattrs
+}
+
+// OpenEntry opens an entry of any type for its metadata, and its content if it has any.
+func OpenEntry(fs FS, path string, mode Mode) (File, error) {
+	if mode.IsRegular() || mode.IsDir() {
+		return fs.Open(path, unix.O_RDONLY)
+	}
+	return fs.Open(path, PathOnly)
+}

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package fsx
 
@@ -8,44 +8,12 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sys/unix"
 )
 
 // Child is one entry of a directory.
 type Child struct {
 	Name string
 	Stat
-}
-
-// List returns a directory's entries with their metadata, sorted by name.
-// Entries that vanish meanwhile are left out, as is all of a directory that does.
-func List(path string) ([]Child, error) {
-	dir, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
-	if absent(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, pathError("list", path, err)
-	}
-	defer unix.Close(dir)
-	names, err := Names(dir)
-	if err != nil && !absent(err) {
-		return nil, pathError("list", path, err)
-	}
-	children := make([]Child, 0, len(names))
-	for _, name := range names {
-		st, err := StatAt(dir, name)
-		if err == unix.EACCES {
-			st, err = Disk.Lstat(path + "/" + name)
-		}
-		if err != nil && !absent(err) {
-			return nil, pathError("stat", path+"/"+name, err)
-		}
-		if st.Exists() {
-			children = append(children, Child{name, st})
-		}
-	}
-	return children, nil
 }
 
 // Walk visits what is beneath dir in Compare order, and enters the directories

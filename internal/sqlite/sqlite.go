@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 // Package sqlite recognises the files of a SQLite database.
 //

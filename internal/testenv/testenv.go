@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 // Package testenv has what the tests of several packages share.
 package testenv

@@ -1,0 +1,35 @@
+//go:build unix && !linux
+
+package fsx
+
+import "errors"
+
+// There is no Disk for this system: every call fails. The packages that reach files
+// only through this one build all the same, and work on any other FS.
+
+// The flags of FS that not every system has.
+const (
+	PathOnly  = 1 << 30
+	NoReplace = 1
+	Exchange  = 2
+)
+
+// Disk is the real filesystem.
+var Disk disk
+
+type disk struct{}
+
+func (disk) Lstat(string) (Stat, error)              { return Stat{}, errors.ErrUnsupported }
+func (disk) ReadDir(string) ([]string, error)        { return nil, errors.ErrUnsupported }
+func (disk) Open(string, int) (File, error)          { return nil, errors.ErrUnsupported }
+func (disk) Make(string, Mode, string, uint64) error { return errors.ErrUnsupported }
+func (disk) Rename(string, string, uint) error       { return errors.ErrUnsupported }
+func (disk) Remove(string) error                     { return errors.ErrUnsupported }
+func (disk) Chmod(string, Mode) error                { return errors.ErrUnsupported }
+func (disk) SyncAll(string) error                    { return errors.ErrUnsupported }
+
+func Probe(string) Stat               { return Stat{} }
+func List(string) ([]Child, error)    { return nil, errors.ErrUnsupported }
+func Readlink(string) (string, error) { return "", errors.ErrUnsupported }
+func HardLink(string, string) error   { return errors.ErrUnsupported }
+func PathOf(File) string              { return "" }

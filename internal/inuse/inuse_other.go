@@ -1,0 +1,12 @@
+//go:build !linux
+
+package inuse
+
+// Writers has no way to look on this system, and so takes no file for free.
+func Writers(paths []string) map[string]string {
+	found := map[string]string{}
+	for _, path := range paths {
+		found[path] = "a process that ws can't see"
+	}
+	return found
+}
