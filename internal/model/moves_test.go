@@ -183,8 +183,9 @@ func (s *scenario) fork() {
 	s.record(name, s.spaces[from])
 }
 
-func (s *scenario) sync() {
-	name := s.anyName()
+func (s *scenario) sync() { s.syncIn(s.anyName()) }
+
+func (s *scenario) syncIn(name string) {
 	was, w := s.spaces[name], s.workspace(name)
 	s.tell("ws sync -w %s", name)
 	done, err := w.Sync(s.t.Context(), nil)

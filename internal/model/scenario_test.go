@@ -76,6 +76,7 @@ type scenario struct {
 	undoable []operation
 
 	lines      int // how many unique ones were written
+	focus      string
 	operations int
 	audited    int64 // the latest record that newOperation has seen
 	story      []string
@@ -98,7 +99,7 @@ func (s *scenario) play() {
 	s.userRuns(s.expand(s.vocabulary.start))
 	moves := []func(){
 		s.task, s.task, s.task, s.task, s.task, s.racingTask, s.racingTask, s.racingTask, s.userEdits, s.userEdits, s.userEdits,
-		s.apply, s.apply, s.apply, s.staleApply, s.discard, s.sync, s.rewind, s.fork, s.undo, s.undo, s.collect,
+		s.collide, s.collide, s.apply, s.apply, s.apply, s.staleApply, s.discard, s.sync, s.rewind, s.fork, s.undo, s.undo, s.collect,
 	}
 	for range 30 {
 		s.step(pick(s, moves))

@@ -82,11 +82,27 @@ func (task *session) begin(name string) tree {
 	return view
 }
 
-func (s *scenario) task() {
-	name := s.anyName()
+func (s *scenario) task() { s.runIn(s.anyName(), s.script()) }
+
+func (s *scenario) runIn(name, script string) {
 	task := s.open(name)
 	before := task.begin(name)
-	task.close(name, compare(before, task.look(s.script())))
+	task.close(name, compare(before, task.look(script)))
+}
+
+// collide has both sides edit one file, and the task carry on after a sync. Chance alone seldom gets that far.
+func (s *scenario) collide() {
+	name := s.anyName()
+	plain := slices.DeleteFunc(paths(s.real), func(path string) bool { return s.real[path].kind != "f" })
+	if len(plain) == 0 {
+		return
+	}
+	s.focus = pick(s, plain)
+	edit := func() string { return s.expand(pick(s, edits)) + " " + s.focus }
+	s.step(func() { s.runIn(name, edit()) })
+	s.step(func() { s.userRuns(edit()) })
+	s.step(func() { s.syncIn(name) })
+	s.runIn(name, s.script())
 }
 
 // racingTask has the user edit in the middle of a run.

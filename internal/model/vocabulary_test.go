@@ -48,6 +48,9 @@ var git = vocabulary{
 	},
 }
 
+// edits leave a file in place, so that two sides' can merge. Each is followed by the file's path.
+var edits = []string{"echo LINE >>", "echo LINE >>", "sed -i 1iLINE", "chmod FILEMODE"}
+
 const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
 
 var placeholder = regexp.MustCompile(`LINE|TEXT|PATH|OTHER|FILEMODE|DIRMODE|BRANCH|TAG`)
@@ -57,9 +60,20 @@ func (s *scenario) uniqueLine() string {
 	return fmt.Sprint("line", s.lines)
 }
 
+// busyPath returns a path for a command: more often than not, the one that the scenario is dwelling on.
+func (s *scenario) busyPath() string {
+	if s.focus == "" || s.random.IntN(20) == 0 {
+		s.focus = pick(s, s.vocabulary.paths)
+	}
+	if s.random.IntN(5) < 2 {
+		return pick(s, s.vocabulary.paths)
+	}
+	return s.focus
+}
+
 // expand fills in a command's placeholders. Its PATH is the same each time.
 func (s *scenario) expand(command string) string {
-	path := pick(s, s.vocabulary.paths)
+	path := s.busyPath()
 	return placeholder.ReplaceAllStringFunc(command, func(name string) string {
 		switch name {
 		case "LINE":
