@@ -5,6 +5,7 @@ package tui
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -22,7 +23,11 @@ q - leave everything else pending, and apply what was chosen
 
 // Ask goes through the changes hunk by hunk on standard input and output, as git add -p does.
 func Ask(r *review.Review, style review.Style) (*Choice, error) {
-	items, answers := itemsOf(r, style), bufio.NewScanner(os.Stdin)
+	return ask(r, style, os.Stdin, os.Stdout)
+}
+
+func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Choice, error) {
+	items, answers := itemsOf(r, style), bufio.NewScanner(in)
 	for _, it := range items {
 		it.set(false)
 	}
@@ -32,8 +37,8 @@ func Ask(r *review.Review, style review.Style) (*Choice, error) {
 			title = it.change.Letter() + " " + r.Label(it.change)
 		}
 		notes := it.notes(r)
-		fmt.Println(text.Lines(strings.Join(append([]string{title}, notes[:min(len(notes), 40)]...), "\n  ")))
-		if !askAbout(it, style, answers) {
+		fmt.Fprintln(out, text.Lines(strings.Join(append([]string{title}, notes[:min(len(notes), 40)]...), "\n  ")))
+		if !askAbout(it, style, answers, out) {
 			break
 		}
 	}
@@ -41,27 +46,27 @@ func Ask(r *review.Review, style review.Style) (*Choice, error) {
 }
 
 // askAbout returns false if the user wants to stop.
-func askAbout(it *item, style review.Style, answers *bufio.Scanner) bool {
+func askAbout(it *item, style review.Style, answers *bufio.Scanner, out io.Writer) bool {
 	d := it.load()
 	for hunk, rest := 0, ""; hunk < len(d.Hunks) || hunk == 0; hunk++ {
 		whole := it.change == nil || !it.change.Divisible() || len(d.Hunks) == 0
 		for i := range d.Hunks {
 			if rest == "" && (whole || i == hunk) {
-				fmt.Print(d.Hunk(i, style))
+				fmt.Fprint(out, d.Hunk(i, style))
 			}
 		}
 		answer := rest
 		for len(answer) != 1 || !strings.Contains("ynadsq", answer) {
 			if answer != "" {
-				fmt.Print(askHelp)
+				fmt.Fprint(out, askHelp)
 			}
 			if whole {
-				fmt.Print("Apply this change [y,n,q,?]? ")
+				fmt.Fprint(out, "Apply this change [y,n,q,?]? ")
 			} else {
-				fmt.Printf("(%d/%d) Apply this hunk [y,n,a,d,s,q,?]? ", hunk+1, len(d.Hunks))
+				fmt.Fprintf(out, "(%d/%d) Apply this hunk [y,n,a,d,s,q,?]? ", hunk+1, len(d.Hunks))
 			}
 			if !answers.Scan() {
-				fmt.Println()
+				fmt.Fprintln(out)
 				return false
 			}
 			answer = strings.ToLower(strings.TrimSpace(answers.Text()))
