@@ -121,13 +121,23 @@ func (s *scenario) checkPatch(before tree, patch []byte) {
 
 func (s *scenario) checkRepository() {
 	for path, n := range s.real {
-		if strings.Contains(n.content, "<<<<<<< mine") || strings.Contains(n.content, ">>>>>>> workspace") {
+		hasMarkers := strings.Contains(n.content, "<<<<<<< mine") || strings.Contains(n.content, ">>>>>>> workspace")
+		if hasMarkers && !s.gitHasMarkers() {
 			s.fail("%s has conflict markers", path)
 		}
 	}
 	if s.sound {
 		s.must(s.fsck())
 	}
+}
+
+// gitHasMarkers reports whether a task has ever handed markers to git, from where the user can check them out.
+func (s *scenario) gitHasMarkers() bool {
+	if !s.markersCommitted && !s.vocabulary.isPlain() {
+		_, err := s.shell(s.dir, "git cat-file --batch-all-objects --batch | grep -aq '^<<<<<<< mine'")
+		s.markersCommitted = err == nil
+	}
+	return s.markersCommitted
 }
 
 func (s *scenario) fsck() error {

@@ -70,10 +70,11 @@ type scenario struct {
 	env        []string
 	project    *workspace.Project
 
-	real     tree
-	sound    bool // the user left the repository so that git fsck passes
-	spaces   map[string]space
-	undoable []operation
+	real             tree
+	sound            bool // the user left the repository so that git fsck passes
+	markersCommitted bool
+	spaces           map[string]space
+	undoable         []operation
 
 	lines      int // how many unique ones were written
 	focus      string
