@@ -8,23 +8,25 @@
 //
 // A segment holds one record a line:
 //
-//	crc SP {"v":1,"seq":7,"prev":"…","time":"…","type":"step","data":{…}} LF
+//	crc SP {"v":1,"seq":7,"prev":"…","time":"…","type":"step","data":{…},"synced":512} LF
 //
 // crc is the CRC-32C of the JSON in eight hex digits, v the format version, seq
 // counts from 1 without gaps, and prev is the SHA-256 of the line before, which
-// chains the records across segments.
+// chains the records across segments. synced is how many bytes of the segment were
+// known to be durable when the record was written; it is optional.
 //
 // The log gives meaning to two types. A "snapshot" holds the caller's state at
 // that point, so that opening reads only from the latest one; every segment but
 // the first starts with one. A "signature" holds an Ed25519 signature of its
 // own prev, and so of all that came before.
 //
-// A crash can leave the last line unfinished or zero-filled. That is a torn
-// tail, and is cut. Any other bad line is damage, and is reported. That
-// includes zeros before an intact record, which a disk that stores unsynced
-// pages out of order can leave: they can't be told from a lost commit.
+// A crash can leave the last line unfinished. And since unsynced pages reach the
+// disk in any order, it can leave zeros with whole records after them. Both are a
+// torn tail, and are cut. Zeros are damage instead if a later record says that
+// they had been synced, or does not say; so is any altered line. Damage is reported.
 //
-// A Log does no locking: callers keep others out between Open and Close.
+// A Log does no locking: callers keep others out between Open and Close, and
+// writers out between OpenReadOnly and Close.
 //
 // This package is a part that package workspace is built from. Programs that
 // embed ws use that one.

@@ -5,6 +5,7 @@ package journal
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
@@ -27,7 +28,10 @@ type Log struct {
 	snapshot struct{ end, size int }
 	broken   error
 	synced   int  // how much of the segment this Log has made durable
+	attested int  // how much of it the records say is durable
 	named    bool // it has made the segment's name durable
+	readOnly bool
+	tornCopy string
 }
 
 // Open opens the log in dir, creating it if need be; a nil fs is the real disk.
@@ -35,21 +39,41 @@ type Log struct {
 // then with each record that is appended. Making dir's own name durable is up
 // to the caller.
 func Open(fs FS, dir string, observe func(Record) error) (*Log, error) {
-	if fs == nil {
-		fs = fsx.Disk
+	return openLog(&Log{fs: fs, dir: dir, observe: observe})
+}
+
+// ErrNeedsWriter means that a log must be created or cut before it can be read.
+var ErrNeedsWriter = errors.New("the journal must first be opened for writing")
+
+// OpenReadOnly is Open for any number of callers at once, as long as none writes. It changes nothing.
+func OpenReadOnly(fs FS, dir string, observe func(Record) error) (*Log, error) {
+	return openLog(&Log{fs: fs, dir: dir, observe: observe, readOnly: true})
+}
+
+func openLog(l *Log) (*Log, error) {
+	if l.fs == nil {
+		l.fs = fsx.Disk
 	}
-	l := &Log{fs: fs, dir: dir, observe: observe}
-	numbers, err := segments(fs, dir)
+	numbers, err := segments(l.fs, l.dir)
 	if err != nil {
 		return nil, err
+	}
+	if len(numbers) == 0 && l.readOnly {
+		return nil, ErrNeedsWriter
 	}
 	if len(numbers) == 0 {
 		return l, l.create()
 	}
 	l.segment = numbers[len(numbers)-1]
-	if l.file, err = fs.Open(l.path(), unix.O_RDWR); errors.Is(err, unix.ENOENT) {
-		return nil, missing(dir, l.segment+1)
-	} else if err != nil {
+	access := unix.O_RDWR
+	if l.readOnly {
+		access = unix.O_RDONLY
+	}
+	l.file, err = l.fs.Open(l.path(), access)
+	if errors.Is(err, unix.ENOENT) {
+		return nil, missing(l.dir, l.segment+1)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := l.replay(); err != nil {
@@ -98,11 +122,31 @@ func (l *Log) replay() error {
 			return err
 		}
 	}
+	if len(lines) > 0 {
+		l.attested, _ = syncedBefore(lines[len(lines)-1])
+	}
 	if length < len(data) {
-		return l.cut()
+		return l.cutTornTail(data)
 	}
 	return nil
 }
+
+func (l *Log) cutTornTail(data []byte) error {
+	if l.readOnly {
+		return ErrNeedsWriter
+	}
+	if hasSurvivors(data[l.size:]) {
+		l.tornCopy = fmt.Sprintf("%s.torn-%d", l.path(), time.Now().UnixNano())
+		if err := l.publish(l.tornCopy, data); err != nil {
+			return err
+		}
+	}
+	return l.cut()
+}
+
+// TornCopy returns the path of a copy of the open segment, if Open found whole records
+// after a tear and had to drop them; otherwise "".
+func (l *Log) TornCopy() string { return l.tornCopy }
 
 func (l *Log) advance(r Record, line []byte) error {
 	l.size += len(line)
@@ -130,9 +174,9 @@ func (l *Log) Append(kind string, data json.RawMessage) error { return l.write(k
 // ErrInDoubt, the record is not in the log.
 func (l *Log) Commit(kind string, data json.RawMessage) error { return l.write(kind, data, true) }
 
-func (l *Log) next(kind string, data json.RawMessage) (Record, []byte, error) {
+func (l *Log) next(kind string, data json.RawMessage, synced int) (Record, []byte, error) {
 	r := Record{version, l.head.Seq + 1, l.head.Hash, time.Now().UTC(), kind, data}
-	line, err := encode(r)
+	line, err := encode(r, synced)
 	return r, line, err
 }
 
@@ -140,7 +184,7 @@ func (l *Log) write(kind string, data json.RawMessage, durable bool) error {
 	if l.broken != nil {
 		return l.broken
 	}
-	r, line, err := l.next(kind, data)
+	r, line, err := l.next(kind, data, max(l.synced, l.attested))
 	if err != nil {
 		return err
 	}

@@ -119,7 +119,9 @@ func TestFormat(t *testing.T) {
 		t.Errorf("read %d ticks up to %v", c.count, c.Head())
 	}
 	r, err := decode([]byte(line))
-	if again, _ := encode(r); err != nil || string(again) != line {
+	again, _ := encode(r, 7)
+	want := strings.TrimSuffix(line[crcLen:], "}\n") + `,"synced":7}` + "\n"
+	if err != nil || !intact(again) || string(again[crcLen:]) != want {
 		t.Errorf("wrote %q: %v", again, err)
 	}
 }
@@ -168,10 +170,53 @@ func TestEveryFlippedBitIsDamage(t *testing.T) {
 	}
 }
 
-func TestZerosBeforeARecordAreDamage(t *testing.T) {
+// withHole replaces the second record of the first segment with zeros.
+func withHole(t *testing.T, fs fsx.FS) (holed []byte) {
+	lines := readLines(t, fs, 1)
+	lines[1] = make([]byte, len(lines[1]))
+	writeLines(t, fs, 1, lines...)
+	return slices.Concat(lines...)
+}
+
+func TestZerosThatWereNeverSyncedAreATornTail(t *testing.T) {
+	fs, c := newLog(t, 1)
+	must(t, c.Commit("tick", c.tick(0))) // the power may have failed during its sync
+	holed := withHole(t, fs)
+
+	if _, err := OpenReadOnly(fs, dir, func(Record) error { return nil }); err != ErrNeedsWriter {
+		t.Errorf("a reader got %v", err)
+	}
+	c = reopen(t, fs)
+	saved, err := fsx.ReadFile(fs, c.TornCopy())
+	if c.count != 1 || err != nil || !bytes.Equal(saved, holed) {
+		t.Errorf("read %d ticks, and saved %q: %v", c.count, saved, err)
+	}
+	must(t, c.Append("tick", c.tick(0)))
+	if c = reopen(t, fs); c.count != 2 || c.TornCopy() != "" {
+		t.Errorf("afterwards, read %d ticks and saved %q", c.count, c.TornCopy())
+	}
+}
+
+func TestZerosThatWereSyncedAreDamage(t *testing.T) {
+	fs, c := newLog(t, 1)
+	must(t, c.Sync(), c.Append("tick", c.tick(0)))
+	// Another process passes the fact on, though the record that first stated it is lost too.
+	c = reopen(t, fs)
+	must(t, c.Append("tick", c.tick(0)))
+	lines := readLines(t, fs, 1)
+	writeLines(t, fs, 1, lines[0], make([]byte, len(slices.Concat(lines[1:4]...))), lines[4])
+	if _, err := open(fs, dir); !damaged(err) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestZerosAmongRecordsThatDoNotSayAreDamage(t *testing.T) {
 	fs, _ := newLog(t, 1)
 	lines := readLines(t, fs, 1)
-	writeLines(t, fs, 1, lines[0], make([]byte, len(lines[1])), lines[2])
+	body := strings.Replace(string(lines[2][crcLen:len(lines[2])-1]), `,"synced":0`, "", 1)
+	lines[2] = fmt.Appendf(nil, "%08x %s\n", checksum([]byte(body)), body)
+	writeLines(t, fs, 1, lines...)
+	withHole(t, fs)
 	if _, err := open(fs, dir); !damaged(err) {
 		t.Errorf("got %v", err)
 	}
@@ -179,7 +224,7 @@ func TestZerosBeforeARecordAreDamage(t *testing.T) {
 
 func TestNewerVersionIsRefused(t *testing.T) {
 	fs, c := newLog(t, 1)
-	line, err := encode(Record{Version: version + 1, Seq: 4, Prev: c.Head().Hash})
+	line, err := encode(Record{Version: version + 1, Seq: 4, Prev: c.Head().Hash}, 0)
 	must(t, err)
 	writeLines(t, fs, 1, append(readLines(t, fs, 1), line)...)
 	_, opening := open(fs, dir)

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -50,9 +52,28 @@ const crcLen = len("01234567 ")
 
 func checksum(body []byte) uint32 { return crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)) }
 
-func encode(r Record) ([]byte, error) {
-	body, err := json.Marshal(r)
+// envelope is a record as it is stored.
+type envelope struct {
+	Record
+	// Synced is how many bytes of the segment were known to be durable when the record
+	// was written. The first release did not say.
+	Synced *int `json:"synced,omitempty"`
+}
+
+func encode(r Record, synced int) ([]byte, error) {
+	body, err := json.Marshal(envelope{r, &synced})
 	return fmt.Appendf(nil, "%08x %s\n", checksum(body), body), err
+}
+
+// syncedBefore returns what an intact line says was durable before it, if it does.
+func syncedBefore(line []byte) (size int, said bool) {
+	const key = `,"synced":`
+	at := bytes.LastIndex(line, []byte(key))
+	if at < 0 {
+		return 0, false
+	}
+	size, err := strconv.Atoi(strings.TrimSuffix(string(line[at+len(key):]), "}\n"))
+	return size, err == nil
 }
 
 func intact(line []byte) bool {
@@ -94,16 +115,52 @@ func split(file string, data []byte) (lines [][]byte, length int, err error) {
 		lines = append(lines, line)
 		length += len(line)
 	}
-	for line := range bytes.Lines(data[length:]) {
-		// A tear loses the end of a write or leaves zeros. It doesn't alter bytes.
-		whole := line[len(line)-1] == '\n' && bytes.IndexByte(line, 0) < 0
-		afterZeros := line[bytes.LastIndexByte(line, 0)+1:]
-		lostNewline := intact(append(line[:len(line)-1:len(line)-1], '\n')) && line[len(line)-1] != 0
-		if whole || lostNewline || intact(afterZeros) {
-			return lines, length, &DamageError{file, length, "a record fails its checksum"}
-		}
+	if !couldBeTorn(data[length:], length) {
+		return lines, length, &DamageError{file, length, "a record fails its checksum"}
 	}
 	return lines, length, nil
+}
+
+// couldBeTorn reports whether a crash can explain the tail of a segment, whose first bad record is at offset.
+func couldBeTorn(tail []byte, offset int) bool {
+	for line := range bytes.Lines(tail) {
+		if !lineCouldBeTorn(line, offset) {
+			return false
+		}
+	}
+	// A lone zero before whole records is far likelier a flipped bit than a lost page.
+	return !hasSurvivors(tail) || bytes.Contains(tail, []byte{0, 0})
+}
+
+func lineCouldBeTorn(line []byte, tear int) bool {
+	if record := survivor(line); record != nil {
+		// Pages reach the disk in any order, but only those that were never synced can be missing.
+		synced, said := syncedBefore(record)
+		return said && synced <= tear
+	}
+	// A tear loses the end of a write or leaves zeros. It doesn't alter bytes.
+	last := len(line) - 1
+	altered := line[last] == '\n' && bytes.IndexByte(line, 0) < 0
+	alteredNewline := line[last] != 0 && intact(append(line[:last:last], '\n'))
+	return !altered && !alteredNewline
+}
+
+// survivor returns the intact record that a line ends with, after any zeros; nil if there is none.
+func survivor(line []byte) []byte {
+	record := line[bytes.LastIndexByte(line, 0)+1:]
+	if !intact(record) {
+		return nil
+	}
+	return record
+}
+
+func hasSurvivors(tail []byte) bool {
+	for line := range bytes.Lines(tail) {
+		if survivor(line) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // Head names the end of a log: the last record's number and hash.

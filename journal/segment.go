@@ -97,7 +97,7 @@ func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
 	if err := l.Sync(); err != nil {
 		return err
 	}
-	r, line, err := l.next(TypeSnapshot, state)
+	r, line, err := l.next(TypeSnapshot, state, 0)
 	if err != nil {
 		return err
 	}
@@ -107,8 +107,13 @@ func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
 		return err
 	}
 	l.Close()
-	l.segment, l.size, l.synced, l.head = l.segment+1, 0, 0, Head{r.Seq, hashLine(line)}
-	if l.file, l.broken = l.fs.Open(l.path(), unix.O_RDWR); l.broken != nil {
+	l.segment++
+	l.size = 0
+	l.synced = 0
+	l.attested = 0
+	l.head = Head{r.Seq, hashLine(line)}
+	l.file, l.broken = l.fs.Open(l.path(), unix.O_RDWR)
+	if l.broken != nil {
 		return l.broken
 	}
 	if err := l.advance(r, line); err != nil {

@@ -16,7 +16,7 @@ func edit(t *testing.T, line []byte, alter func(*Record)) []byte {
 	r, err := decode(line)
 	must(t, err)
 	alter(&r)
-	line, err = encode(r)
+	line, err = encode(r, 0)
 	must(t, err)
 	return line
 }

@@ -10,7 +10,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"sync/atomic"
 
@@ -43,13 +42,13 @@ func (s Store) WriteManifest(dir string, entries []Entry, keepBinary func(path s
 	if err := s.pack(dir+"/bases", entries, keepBinary); err != nil {
 		return "", err
 	}
-	file, err := os.OpenFile(dir+"/manifest", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := s.manifests().Open(dir+"/manifest", unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
 	hash := sha256.New()
-	out := bufio.NewWriter(io.MultiWriter(file, hash))
+	out := bufio.NewWriter(io.MultiWriter(io.NewOffsetWriter(file, 0), hash))
 	b := binary.AppendVarint([]byte(manifestMagic), int64(len(entries)))
 	for i := range entries {
 		e := &entries[i]
@@ -69,7 +68,7 @@ func (s Store) lasting(source fsx.Source) bool {
 }
 
 func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) error {
-	pack, err := fsx.Disk.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	pack, err := s.manifests().Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {
 		return err
 	}
@@ -140,7 +139,7 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 
 // ReadManifest loads the entries stored in dir.
 func (s Store) ReadManifest(dir, hash string) ([]Entry, error) {
-	data, err := fsx.ReadFile(fsx.Disk, dir+"/manifest")
+	data, err := fsx.ReadFile(s.manifests(), dir+"/manifest")
 	if err != nil && !vanished(err) {
 		return nil, err
 	}

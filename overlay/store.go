@@ -19,6 +19,16 @@ type Store struct {
 	Project string
 	// KeepBinary says which binary files' bases are worth keeping.
 	KeepBinary func(path string) bool
+	// Manifests is the filesystem that manifests are on; nil is the real one. The files
+	// of layers always are, since the kernel mounts them.
+	Manifests FS
+}
+
+func (s Store) manifests() FS {
+	if s.Manifests == nil {
+		return fsx.Disk
+	}
+	return s.Manifests
 }
 
 // Layer names a sealed layer, with what a run needs to know without opening it.

@@ -24,3 +24,10 @@ const (
 	Dir     = fsx.Dir
 	Link    = fsx.Link
 )
+
+// The filesystem that manifests are kept on.
+type (
+	FS    = fsx.FS
+	File  = fsx.File
+	Attrs = fsx.Attrs
+)

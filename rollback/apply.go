@@ -16,10 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-type transaction struct {
-	Plan
+// Transaction is a plan on its way: Begin, Stage, and then Commit or Abort. Staging is
+// the slow part and needs no log, so the caller may let others write to that meanwhile.
+type Transaction struct {
+	plan    Plan
 	fs      fsx.FS
-	log     *journal.Log
 	groups  []group
 	dirs    map[string]fsx.Stat   // the real directories above the ops
 	stages  map[fsx.Volume]string // where to stage for each filesystem
@@ -32,52 +33,86 @@ type transaction struct {
 // has changed, or the error says what has, or that the next Recover will see to it.
 // A nil fs is the real disk. The caller keeps other transactions out.
 func Apply(ctx context.Context, fs FS, log *journal.Log, plan Plan) error {
+	t, err := Begin(fs, log, plan)
+	if err != nil {
+		return err
+	}
+	if err := t.Stage(ctx); err != nil {
+		return t.Abort(log, err)
+	}
+	return t.Commit(ctx, log)
+}
+
+// Begin opens a transaction. Until that ends, the caller keeps out other transactions, and Recover.
+func Begin(fs FS, log *journal.Log, plan Plan) (*Transaction, error) {
 	if fs == nil {
 		fs = fsx.Disk
 	}
 	if len(plan.Note) > 0 && !json.Valid(plan.Note) {
-		return errors.New("the plan's note is not JSON")
+		return nil, errors.New("the plan's note is not JSON")
 	}
-	t := &transaction{Plan: plan, fs: fs, log: log, groups: groups(plan.Ops), dirs: map[string]fsx.Stat{}}
-	t.pending.ID, t.intent.Mounts = fsx.Base(plan.Dir), map[string]string{}
-	if err := t.begin(); err != nil {
-		return err
+	t := &Transaction{plan: plan, fs: fs, groups: groups(plan.Ops), dirs: map[string]fsx.Stat{}}
+	t.pending.ID = fsx.Base(plan.Dir)
+	t.intent.Mounts = map[string]string{}
+	if err := t.chooseStages(); err != nil {
+		return nil, err
 	}
-	err := t.prepare(ctx)
+	// Staging outside the state must be known to the journal before any of it exists.
+	write := log.Append
+	if len(t.pending.Stages) > 0 {
+		write = log.Commit
+	}
+	if err := write(typeBegin, record{ID: t.pending.ID, Stages: t.pending.Stages}.encode()); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Commit makes a staged transaction take effect. It fails as Apply does.
+func (t *Transaction) Commit(ctx context.Context, log *journal.Log) error {
+	err := log.Commit(typeIntent, record{ID: t.pending.ID, Intent: t.pending.Intent}.encode())
 	if err == nil {
 		err = t.swapAll(ctx)
 	}
 	if err == nil {
-		err = log.Commit(TypeCommit, record{ID: t.pending.ID, Note: plan.Note}.encode())
+		err = log.Commit(TypeCommit, record{ID: t.pending.ID, Note: t.plan.Note}.encode())
 	}
 	if errors.Is(err, journal.ErrInDoubt) {
 		return fmt.Errorf("%w; the next ws command will finish the change or take it back", err)
 	}
-	t.pending.Committed = err == nil
-	// The cause is not wrapped below, since its type would say that nothing has changed.
-	switch left, failed := Recover(fs, log, fsx.Parent(plan.Dir), t.pending); {
-	case err == nil: // only tidying can have failed, and the next Recover tidies again
-	case failed != nil:
-		return fmt.Errorf("%v; then %w; the next ws command will finish taking the change back", err, failed)
-	case len(left.Edited) > 0:
-		return fmt.Errorf("%v; the change was taken back, except where you edited meanwhile: %s; what was there before is under %s",
-			err, strings.Join(left.Edited, ", "), left.Saved)
+	if err != nil {
+		return t.Abort(log, err)
 	}
-	return err
+	t.pending.Committed = true
+	_, _ = Recover(t.fs, log, fsx.Parent(t.plan.Dir), t.pending) // it only tidies, and the next Recover tidies again
+	return nil
 }
 
-// begin picks a staging directory on each filesystem, and journals the choice
-// before any of them exists.
-func (t *transaction) begin() error {
-	if err := fsx.MkdirAll(t.fs, t.Dir); err != nil {
+// Abort takes back a transaction that was not committed, and returns the error to report for its cause.
+func (t *Transaction) Abort(log *journal.Log, cause error) error {
+	left, err := Recover(t.fs, log, fsx.Parent(t.plan.Dir), t.pending)
+	// The cause is not wrapped, since its type would say that nothing has changed.
+	if err != nil {
+		return fmt.Errorf("%v; then %w; the next ws command will finish taking the change back", cause, err)
+	}
+	if len(left.Edited) > 0 {
+		return fmt.Errorf("%v; the change was taken back, except where you edited meanwhile: %s; "+
+			"what was there before is under %s", cause, strings.Join(left.Edited, ", "), left.Saved)
+	}
+	return cause
+}
+
+// chooseStages picks a staging directory on each filesystem.
+func (t *Transaction) chooseStages() error {
+	if err := fsx.MkdirAll(t.fs, t.plan.Dir); err != nil {
 		return err
 	}
-	own, err := t.fs.Lstat(t.Dir)
+	own, err := t.fs.Lstat(t.plan.Dir)
 	if err != nil {
 		return err
 	}
-	t.stages = map[fsx.Volume]string{own.Volume: t.Dir}
-	paths := append([]string(nil), t.Locks...)
+	t.stages = map[fsx.Volume]string{own.Volume: t.plan.Dir}
+	paths := append([]string(nil), t.plan.Locks...)
 	for _, g := range t.groups {
 		paths = append(paths, g.ops[0].Path)
 	}
@@ -95,15 +130,11 @@ func (t *transaction) begin() error {
 			t.noteMount(t.stages[volume])
 		}
 	}
-	begin := record{ID: t.pending.ID, Stages: t.pending.Stages}.encode()
-	if len(t.pending.Stages) > 0 {
-		return t.log.Commit(typeBegin, begin)
-	}
-	return t.log.Append(typeBegin, begin)
+	return nil
 }
 
 // noteMount records where the filesystem that holds stage is mounted.
-func (t *transaction) noteMount(stage string) {
+func (t *Transaction) noteMount(stage string) {
 	for dir := fsx.Parent(stage); dir != "/"; dir = fsx.Parent(dir) {
 		if t.volume(dir) != t.dirs[dir].Volume {
 			t.intent.Mounts[stage] = dir
@@ -112,7 +143,7 @@ func (t *transaction) noteMount(stage string) {
 	}
 }
 
-func (t *transaction) statParents(path string) error {
+func (t *Transaction) statParents(path string) error {
 	for dir := fsx.Parent(path); !t.dirs[dir].Exists(); dir = fsx.Parent(dir) {
 		st, err := t.fs.Lstat(dir)
 		if err != nil {
@@ -125,15 +156,15 @@ func (t *transaction) statParents(path string) error {
 	return nil
 }
 
-func (t *transaction) volume(path string) fsx.Volume { return t.dirs[fsx.Parent(path)].Volume }
+func (t *Transaction) volume(path string) fsx.Volume { return t.dirs[fsx.Parent(path)].Volume }
 
-func (t *transaction) tick() {
-	if t.Progress != nil {
-		t.Progress(int(t.done.Add(1)), len(t.Ops)+len(t.groups))
+func (t *Transaction) tick() {
+	if t.plan.Progress != nil {
+		t.plan.Progress(int(t.done.Add(1)), len(t.plan.Ops)+len(t.groups))
 	}
 }
 
-func (t *transaction) swapAll(ctx context.Context) error {
+func (t *Transaction) swapAll(ctx context.Context) error {
 	if err := t.intent.openDirs(t.fs); err != nil {
 		return err
 	}
@@ -144,7 +175,7 @@ func (t *transaction) swapAll(ctx context.Context) error {
 			return err
 		}
 	}
-	for path, want := range t.Unchanged {
+	for path, want := range t.plan.Unchanged {
 		if err := t.expect(path, want); err != nil {
 			return err
 		}
@@ -170,7 +201,7 @@ func (t *transaction) swapAll(ctx context.Context) error {
 	return t.intent.closeDirs(t.fs, dirMode.final)
 }
 
-func (t *transaction) expect(path string, want fsx.Stat) error {
+func (t *Transaction) expect(path string, want fsx.Stat) error {
 	now, err := t.fs.Lstat(path)
 	// Moving one name of a file changes the ctime of its others, so that is left out.
 	if err == nil && mark("", now) != mark("", want) {
@@ -179,7 +210,7 @@ func (t *transaction) expect(path string, want fsx.Stat) error {
 	return err
 }
 
-func (t *transaction) swap(g group, s swap) (err error) {
+func (t *Transaction) swap(g group, s swap) (err error) {
 	switch {
 	case !s.HadOld:
 		err = move(t.fs, s.Slot, s.Path)

@@ -22,9 +22,9 @@ func (m dirMode) final() fsx.Mode { return m.Final }
 
 // planModes lists the directories whose mode the plan changes, and those that
 // would stop a swap because their owner may not write to or enter them.
-func (t *transaction) planModes() error {
+func (t *Transaction) planModes() error {
 	modes := map[string]dirMode{}
-	for _, op := range t.Ops {
+	for _, op := range t.plan.Ops {
 		if op.onlyMode() {
 			if err := errors.Join(t.expect(op.Path, op.Old), t.statParents(op.Path)); err != nil {
 				return err

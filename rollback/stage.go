@@ -26,9 +26,9 @@ type staged struct {
 	backup bool
 }
 
-// prepare stages everything, makes it durable and journals the intent.
-func (t *transaction) prepare(ctx context.Context) error {
-	set := syncSet{t.Dir: true, fsx.Parent(t.Dir): true, t.Dir + "/intent": true}
+// Stage writes the new content and the list of swaps, and makes them durable. Nothing real changes.
+func (t *Transaction) Stage(ctx context.Context) error {
+	set := syncSet{t.plan.Dir: true, fsx.Parent(t.plan.Dir): true, t.plan.Dir + "/intent": true}
 	entries, err := t.layOut(set)
 	if err != nil {
 		return err
@@ -59,22 +59,22 @@ func (t *transaction) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	hash, err := t.intent.save(t.fs, t.Dir)
+	hash, err := t.intent.save(t.fs, t.plan.Dir)
 	if err != nil {
 		return err
 	}
-	for _, path := range t.Durable {
+	for _, path := range t.plan.Durable {
 		set[path] = true
 	}
 	if err := set.sync(t.fs); err != nil {
 		return err
 	}
 	t.pending.Intent = hash
-	return t.log.Commit(typeIntent, record{ID: t.pending.ID, Intent: hash}.encode())
+	return nil
 }
 
 // layOut gives each group and lock its slot, and lists what to create there.
-func (t *transaction) layOut(set syncSet) (entries []staged, _ error) {
+func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 	shelves := syncSet{}
 	add := func(e staged) {
 		entries = append(entries, e)
@@ -86,7 +86,7 @@ func (t *transaction) layOut(set syncSet) (entries []staged, _ error) {
 		top := g.ops[0].Path
 		stage := t.stages[t.volume(top)]
 		*s = swap{Path: top, Slot: slotIn(stage, g.slot), HadOld: g.ops[0].Old.Exists(), OldIno: g.ops[0].Old.Ino, Transient: g.ops[0].Transient}
-		shelves[shelf(stage, g.slot)], shelves[shelf(t.Dir, g.slot)] = true, true
+		shelves[shelf(stage, g.slot)], shelves[shelf(t.plan.Dir, g.slot)] = true, true
 		gid := -1
 		if parent := t.dirs[fsx.Parent(top)]; parent.Mode&unix.S_ISGID != 0 {
 			gid = int(parent.GID)
@@ -99,18 +99,18 @@ func (t *transaction) layOut(set syncSet) (entries []staged, _ error) {
 			}
 			// What is displaced on another filesystem can't be renamed into the
 			// state, and copying it after the commit could fail.
-			if op.Old.Exists() && stage != t.Dir {
-				add(staged{op: op, at: slotIn(t.Dir, g.slot) + rel, gid: -1, backup: true})
+			if op.Old.Exists() && stage != t.plan.Dir {
+				add(staged{op: op, at: slotIn(t.plan.Dir, g.slot) + rel, gid: -1, backup: true})
 			}
 		}
 	}
-	t.intent.Swaps, t.intent.Locks = make([]swap, len(t.groups)), make([]swap, len(t.Locks))
+	t.intent.Swaps, t.intent.Locks = make([]swap, len(t.groups)), make([]swap, len(t.plan.Locks))
 	for i, g := range t.groups {
 		place(g, &t.intent.Swaps[i])
 	}
-	for i, path := range t.Locks {
+	for i, path := range t.plan.Locks {
 		empty := Content{Mode: fsx.Regular | 0o644, Hash: fsx.HashBytes(nil), Source: fsx.InMemory(nil)}
-		place(group{len(t.Ops) + i, []Op{{Path: path, New: empty}}}, &t.intent.Locks[i])
+		place(group{len(t.plan.Ops) + i, []Op{{Path: path, New: empty}}}, &t.intent.Locks[i])
 	}
 	for _, dir := range slices.Sorted(maps.Keys(shelves)) {
 		if err := fsx.MkdirAll(t.fs, dir); err != nil {
@@ -129,7 +129,7 @@ func (e staged) content() Content {
 }
 
 // create writes one staged entry and gives it its metadata.
-func (t *transaction) create(e staged) (err error) {
+func (t *Transaction) create(e staged) (err error) {
 	c := e.content()
 	if e.backup && !c.Mode.IsRegular() && !c.Mode.IsDir() {
 		return nil // there is no content to lose
@@ -170,7 +170,7 @@ func (t *transaction) create(e staged) (err error) {
 	return err
 }
 
-func (t *transaction) createOther(at string, c Content, attrs *fsx.Attrs) (fsx.File, error) {
+func (t *Transaction) createOther(at string, c Content, attrs *fsx.Attrs) (fsx.File, error) {
 	var device uint64
 	if path := c.Source.File(); path != "" {
 		if source, err := fsx.OpenEntry(t.fs, path, c.Mode); err == nil {
@@ -188,7 +188,7 @@ func (t *transaction) createOther(at string, c Content, attrs *fsx.Attrs) (fsx.F
 	return fsx.OpenEntry(t.fs, at, c.Mode)
 }
 
-func (t *transaction) fill(file fsx.File, e staged, attrs *fsx.Attrs) error {
+func (t *Transaction) fill(file fsx.File, e staged, attrs *fsx.Attrs) error {
 	c := e.content()
 	err := c.Source.Use(t.fs, c.Size, func(from io.ReaderAt) error {
 		if source, whole := from.(fsx.File); whole {
@@ -226,7 +226,7 @@ func adopt(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
 
 // inherit keeps what belongs to the place rather than to the content: the owner,
 // group, ACL, label and user attributes of the entry being replaced.
-func (t *transaction) inherit(op *Op, attrs *fsx.Attrs) error {
+func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
 	if attrs.UID >= 0 || attrs.GID >= 0 || int(op.Old.UID) != self.uid || int(op.Old.GID) != self.gid {
 		attrs.UID, attrs.GID = int(op.Old.UID), int(op.Old.GID)
 	}

@@ -6,10 +6,9 @@ import (
 	"errors"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/journal"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/rollback"
 )
 
 // The kinds of failure, for errors.Is.
@@ -36,21 +35,7 @@ func Explain(err error) Problem {
 	} else if errors.Is(err, journal.ErrNewer) {
 		p.Hint = "use that newer version"
 	} else if errors.Is(err, overlay.ErrDamaged) {
-		p.Hint = damagedHint
+		p.Hint = pending.DamagedHint
 	}
 	return p
-}
-
-const damagedHint = "a crash or power cut can do this to a recent step: ws log, then ws rewind to the step before, or ws discard"
-
-// transactionError says what a failed transaction means for the user.
-func (p *Project) transactionError(err error) error {
-	if changed, ok := errors.AsType[*rollback.ChangedError](err); ok {
-		return fault.New(fault.Conflict, "%s changed at the last moment, so nothing was done", text.Path(changed.Path)).Next("try again")
-	} else if _, ok := errors.AsType[*rollback.LockedError](err); ok {
-		return fault.New(fault.Failed, "%w", err).Next("let git finish and try again; if no git is running, remove that file")
-	} else if _, ok := errors.AsType[*rollback.CorruptError](err); ok {
-		return fault.New(fault.Failed, "%w", err).Next(damagedHint)
-	}
-	return err
 }

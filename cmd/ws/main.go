@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -17,7 +16,7 @@ func main() {
 	workspace.Init()
 	tuneCollector()
 	if len(os.Args) > 1 && os.Args[1] == "try" {
-		sandbox.Anticipate()
+		workspace.Anticipate()
 	}
 	os.Exit(run(os.Args[1:]))
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/testenv"
 	"github.com/ws/ws/workspace"
 )
@@ -65,7 +65,7 @@ func TestScript(t *testing.T) {
 			case "reftable":
 				return exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() == nil, nil
 			case "landlock": // CI must not pass for want of it
-				files, _, _ := sandbox.Landlock()
+				files, _, _ := native.Landlock()
 				return files || os.Getenv("CI") != "", nil
 			}
 			return false, errors.New("unknown condition " + name)

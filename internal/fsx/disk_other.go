@@ -33,3 +33,8 @@ func List(string) ([]Child, error)    { return nil, errors.ErrUnsupported }
 func Readlink(string) (string, error) { return "", errors.ErrUnsupported }
 func HardLink(string, string) error   { return errors.ErrUnsupported }
 func PathOf(File) string              { return "" }
+
+func MountID(string) uint64 { return 0 }
+func Private(string)        {}
+
+func open(string, int) (int, error) { return -1, errors.ErrUnsupported }

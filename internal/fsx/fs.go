@@ -4,6 +4,7 @@ package fsx
 
 import (
 	"io"
+	"io/fs"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -100,3 +101,12 @@ func OpenEntry(fs FS, path string, mode Mode) (File, error) {
 	}
 	return fs.Open(path, PathOnly)
 }
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+func absent(err error) bool { return err == unix.ENOENT || err == unix.ENOTDIR || err == unix.ELOOP }

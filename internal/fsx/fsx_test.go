@@ -105,18 +105,18 @@ func TestGivingUpOnALockLeavesItFree(t *testing.T) {
 	}
 	patient := func() error { return nil }
 	holder := open()
-	must(t, holder.Wait(t.Context(), patient))
+	must(t, holder.Wait(t.Context(), fsx.Exclusive, patient))
 	if !fsx.Held(path) || holder.SuspendedHolder() != 0 {
 		t.Error("it is not held by a running process")
 	}
-	if err := open().Wait(t.Context(), func() error { return io.EOF }); err != io.EOF {
+	if err := open().Wait(t.Context(), fsx.Exclusive, func() error { return io.EOF }); err != io.EOF {
 		t.Errorf("giving up returned %v", err)
 	}
 	holder.Release()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	last := open()
-	must(t, last.Wait(ctx, patient))
+	must(t, last.Wait(ctx, fsx.Exclusive, patient))
 	last.Release()
 }
 

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package fsx
 
@@ -16,6 +16,14 @@ import (
 // Lock is a flock(2) on a file. The kernel releases it when its last holder dies.
 type Lock struct{ Fd int }
 
+// Hold is how a lock is held.
+type Hold int
+
+const (
+	Shared    Hold = unix.LOCK_SH
+	Exclusive Hold = unix.LOCK_EX
+)
+
 // OpenLock opens the lock file at path, creating it, without locking it.
 func OpenLock(path string) (*Lock, error) {
 	fd, err := open(path, unix.O_RDWR|unix.O_CREAT)
@@ -31,14 +39,20 @@ func (l *Lock) Try() bool { return unix.Flock(l.Fd, unix.LOCK_EX|unix.LOCK_NB) =
 // Share holds the lock together with other sharers.
 func (l *Lock) Share() error { return l.block(unix.LOCK_SH) }
 
-// Wait takes the lock exclusively. While that lasts it calls meanwhile, twice a
-// second. If ctx ends or meanwhile fails, it gives up and closes the lock.
-func (l *Lock) Wait(ctx context.Context, meanwhile func() error) error {
-	if l.Try() {
+// Deleted reports whether the lock's file has lost its name, so that holding it keeps nobody out.
+func (l *Lock) Deleted() bool {
+	var st unix.Stat_t
+	return unix.Fstat(l.Fd, &st) == nil && st.Nlink == 0
+}
+
+// Wait takes the lock. While that lasts it calls meanwhile, twice a second. If ctx
+// ends or meanwhile fails, it gives up and closes the lock.
+func (l *Lock) Wait(ctx context.Context, how Hold, meanwhile func() error) error {
+	if unix.Flock(l.Fd, int(how)|unix.LOCK_NB) == nil {
 		return nil
 	}
 	taken := make(chan error, 1)
-	go func() { taken <- l.block(unix.LOCK_EX) }()
+	go func() { taken <- l.block(int(how)) }()
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
 	var err error
@@ -64,8 +78,8 @@ func (l *Lock) Wait(ctx context.Context, meanwhile func() error) error {
 
 // SuspendedHolder returns a process that holds the lock and is stopped, as by Ctrl-Z; 0 if none is.
 func (l *Lock) SuspendedHolder() int {
-	st, err := StatAt(l.Fd, "")
-	if err != nil {
+	var st unix.Stat_t
+	if unix.Fstat(l.Fd, &st) != nil {
 		return 0
 	}
 	table, _ := os.ReadFile("/proc/locks")

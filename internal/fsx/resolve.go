@@ -3,7 +3,6 @@
 package fsx
 
 import (
-	"io/fs"
 	"strconv"
 	"strings"
 
@@ -67,13 +66,6 @@ func inParent(op, path string, do func(dir int, name string) error) error {
 	return pathError(op, path, err)
 }
 
-func pathError(op, path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &fs.PathError{Op: op, Path: path, Err: err}
-}
-
 // FdPath names an open descriptor, for calls that only take paths.
 func FdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
@@ -93,8 +85,6 @@ func StatAt(dir int, name string) (Stat, error) {
 		Volume: Volume{x.Mnt_id, unix.Mkdev(x.Dev_major, x.Dev_minor)},
 	}, nil
 }
-
-func absent(err error) bool { return err == unix.ENOENT || err == unix.ENOTDIR || err == unix.ELOOP }
 
 // MountID identifies the mount that path is on. Since Linux 6.8 no later mount gets the same.
 func MountID(path string) uint64 {

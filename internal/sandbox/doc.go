@@ -1,15 +1,16 @@
-// Package sandbox runs confined commands.
+// Package sandbox says what it is to run confined commands. Its subpackages do it.
 //
-// Launch starts this same program again as "init": PID 1 of new user, mount, PID
-// and IPC namespaces. Init gets a Spec over a socket, builds the filesystem
-// view, and then starts a Command for each client that asks, the launcher and
-// any that Join later. When the last client is done or gone, init kills what is
-// left and exits, so nothing outlives a run even if ws is killed.
+// A Runtime is one way of confining them, and a Sandbox is one client's hold on one
+// confined place. The life of a sandbox is:
 //
-// Init keeps its capabilities, to lift directories for rename(2). Commands are
-// forked from one thread of it that has given them up and carries the seccomp
-// filter and Landlock domain, which the commands inherit.
+//	Launch   returns at once, so that booting overlaps the caller's own work
+//	Setup    builds what a Spec describes, and names the Gaps that it can't close
+//	Run      runs the client's one command
+//	Close    lets go; or Wait, for the client whose Result was the Last
 //
-// Where user namespaces are refused, init is a plain subreaper, and Landlock
-// alone keeps commands from writing outside the directories that Spec grants.
+// Meanwhile other processes can Attach, and then Query, Kill, or Join and Run a
+// command of their own. When the last client is done or gone, all that is left in
+// the sandbox is killed, so nothing outlives a run even if ws does not.
+//
+// Every Runtime must pass the suite in package sandboxtest.
 package sandbox

@@ -1,0 +1,136 @@
+//go:build linux
+
+package gate
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/pending"
+	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// runFixer runs a fixer, and brings the fixes up to date. Many tools fail
+// whenever they have fixed something, so one that did both gets a second try.
+func (g *gate) runFixer(ctx context.Context, box session.Overrides, once func() (pending.CheckResult, error)) (result pending.CheckResult, err error) {
+	began := time.Now()
+	for range 2 {
+		result, err = once()
+		if err != nil || result.Skipped {
+			return result, err
+		}
+		fixed, err := g.updateFixes(ctx)
+		if err != nil {
+			return result, err
+		}
+		tryAgain := !result.OK && len(fixed) > 0
+		othersFollow := len(g.options.Argv) == 0 && g.suite.size() > 1
+		if len(fixed) > 0 && (tryAgain || othersFollow) {
+			if err := g.stageInSandbox(ctx, box, fixed); err != nil {
+				return result, err
+			}
+		}
+		if !tryAgain {
+			break
+		}
+	}
+	result.Duration = time.Since(began)
+	return result, nil
+}
+
+// updateFixes reads the fixes anew, and returns the files whose fix is not what it was.
+func (g *gate) updateFixes(ctx context.Context) (changed []string, _ error) {
+	entries, err := g.box.entries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	earlier := g.fixes
+	g.fixes, err = g.editsIn(entries)
+	for _, fix := range g.fixes {
+		old := overlay.Find(earlier, fix.Path)
+		if old == nil || !old.After.SameContent(fix.After) {
+			changed = append(changed, fix.Path[len(g.project.Root)+1:])
+		}
+	}
+	return changed, err
+}
+
+// stageInSandbox has git show fixes to whatever runs next. If git fails, they only look unstaged.
+func (g *gate) stageInSandbox(ctx context.Context, box session.Overrides, names []string) error {
+	_, err := session.Run(ctx, g.box.workspace, session.Command{
+		Argv:    []string{"git", "update-index", "-z", "--stdin"},
+		Dir:     g.project.Root,
+		Stdin:   bytes.NewReader(gitstate.Joined(names)),
+		Sandbox: box,
+	})
+	return err
+}
+
+// editsIn returns what has happened in the sandbox to the content of staged files.
+func (g *gate) editsIn(entries []overlay.Entry) (edits []overlay.Entry, _ error) {
+	for _, change := range g.commit.Changes {
+		staged := change.After
+		e := overlay.Find(entries, change.Path)
+		if e == nil || !staged.Mode.IsRegular() || !e.After.Mode.IsRegular() || e.After.SameContent(staged) {
+			continue
+		}
+		edit := overlay.Entry{Path: e.Path, Before: staged, After: e.After}
+		edit.After.Mode = staged.Mode
+		if overlay.Find(g.commit.View, e.Path) == nil {
+			// The fixer read the working file. Had the user just saved it, unstaged lines would be committed.
+			if !e.Before.SameContent(staged) {
+				return nil, fault.New(fault.Conflict, "%s was saved while a fixer had it; nothing was changed",
+					text.Path(g.name(e.Path))).Next("commit again")
+			}
+			edit.Before = e.Before
+		}
+		edits = append(edits, edit)
+	}
+	return edits, nil
+}
+
+// keepStagedEdits takes as fixes those of a command's edits that it staged itself.
+func (g *gate) keepStagedEdits(ctx context.Context) error {
+	entries, err := g.box.entries(ctx)
+	if err != nil {
+		return err
+	}
+	edits, err := g.editsIn(entries)
+	if err != nil || len(edits) == 0 {
+		return err
+	}
+	restaged := g.restagedIn(entries)
+	for _, edit := range edits {
+		if slices.Contains(restaged, g.name(edit.Path)) {
+			g.fixes = append(g.fixes, edit)
+		}
+	}
+	if dropped := len(edits) - len(g.fixes); dropped > 0 {
+		g.project.Notify("the command edited " + text.Count(dropped, "staged file") +
+			" without staging the result, which is dropped; ws gate --fix keeps such edits")
+	}
+	return nil
+}
+
+// restagedIn returns the names that were staged anew in the sandbox; none if its index can't be read.
+func (g *gate) restagedIn(entries []overlay.Entry) []string {
+	e := overlay.Find(entries, g.commit.Dir+"/index")
+	if e == nil {
+		return nil
+	}
+	data, err := e.After.Read()
+	if err != nil {
+		return nil
+	}
+	index, err := g.commit.ParseIndex(data)
+	if err != nil {
+		return nil
+	}
+	return gitstate.Differences(g.commit.Index, index)
+}

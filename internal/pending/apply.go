@@ -1,0 +1,265 @@
+//go:build linux
+
+package pending
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// ApplyOptions adjust an Apply. workspace.ApplyOptions explains the fields.
+type ApplyOptions struct {
+	Paths    []string
+	Skip     []string
+	Partial  map[string][]byte
+	DryRun   bool
+	Expect   string
+	Prefer   diff.Side
+	Outside  bool
+	Allow    []string
+	NoVerify bool
+}
+
+// Checked is what the configured checks said of one plan.
+type Checked struct {
+	Digest  string
+	Results []CheckResult
+}
+
+// ErrUnchecked comes with an outcome that the checks must see first.
+var ErrUnchecked = errors.New("the checks have not run on these changes")
+
+// Apply makes the workspace's changes real, all of them or none, merged with the user's own edits.
+// When conflicts, findings, checks or a stale digest stop it, the outcome comes with the error.
+func Apply(ctx context.Context, w project.Workspace, config policy.Config, o ApplyOptions, checked Checked) (*Outcome, error) {
+	a := &application{workspace: w, config: config, options: o}
+	s := w.Project.Store
+	if !s.Known() {
+		err := a.plan(ctx, nil)
+		return a.outcome, err
+	}
+	err := session.AtRest(ctx, w, func(h *store.Head) error {
+		return s.Queue(ctx, func() error { return a.run(ctx, h, checked) })
+	})
+	return a.outcome, err
+}
+
+// application is one Apply.
+type application struct {
+	workspace project.Workspace
+	config    policy.Config
+	options   ApplyOptions
+
+	outcome *Outcome
+	rest    []overlay.Entry // what stays pending
+	taken   bool            // some entry leaves the workspace
+}
+
+func (a *application) run(ctx context.Context, h *store.Head, checked Checked) error {
+	if err := a.plan(ctx, h); err != nil {
+		return err
+	}
+	needsChecks := !a.options.NoVerify && len(a.config.Checks("apply")) > 0 && len(a.outcome.Changes) > 0
+	if needsChecks && a.outcome.Digest() != checked.Digest {
+		return ErrUnchecked
+	}
+	a.outcome.AddChecks(checked.Results)
+	a.outcome.Allow(a.options.Allow...)
+	refused := a.refusal()
+	switch {
+	case refused == nil && a.options.DryRun:
+		return nil
+	case refused == nil:
+		return a.commit(ctx, h)
+	case !a.options.DryRun:
+		// The refusal matters more than its record.
+		_ = a.workspace.Project.Store.Record(ctx, store.Refused{Workspace: a.workspace.Name, Why: refused.Error()})
+	}
+	return refused
+}
+
+// plan works out the outcome, short of checks.
+func (a *application) plan(ctx context.Context, h *store.Head) error {
+	w := a.workspace
+	entries, err := w.Project.Store.Layers.Fold(h.Layers())
+	if err != nil {
+		return err
+	}
+	options := ReviewOptions(w.Project, h.Layers())
+	chosen, err := a.choose(entries, review.New(options))
+	if err != nil {
+		return err
+	}
+	preferring := options
+	preferring.Prefer = func(string) diff.Side { return a.options.Prefer }
+	r, err := review.PlanContext(ctx, chosen, preferring)
+	if err != nil {
+		return err
+	}
+	// After planning, since the transaction only notices edits made after the plan.
+	expected, err := a.isExpected(ctx, r, entries, options)
+	if err != nil {
+		return err
+	}
+	a.takeParts(r)
+	r.Classify(ctx)
+	rules := applyRules(a.config)
+	rules.OnlyBlocking = !a.options.DryRun
+	r.Inspect(ctx, rules)
+	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
+	a.outcome = &Outcome{Review: r, Workspace: w.Name, Pending: count(a.rest)}
+	if !expected {
+		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").
+			Next("look again with: ws review%s", w.Flag())
+	}
+	return nil
+}
+
+// takeParts cuts changes down to the content that the user picked from them.
+func (a *application) takeParts(r *review.Review) {
+	for _, c := range r.Changes {
+		data, isPartial := a.options.Partial[c.Path]
+		if !isPartial || !c.Divisible() {
+			continue
+		}
+		// What is left is the way from the part that is applied to the whole.
+		part := overlay.WithData(c.New.Mode, data)
+		a.rest = overlay.Compose(a.rest, []overlay.Entry{{Path: c.Path, Before: part, After: c.New}})
+		c.New = part
+	}
+}
+
+// isExpected reports whether the digest, if there is one, is that of the plan itself,
+// as a dry run gives it, or of a review of everything or of the chosen paths.
+func (a *application) isExpected(ctx context.Context, plan *review.Review, entries []overlay.Entry, o review.Options) (bool, error) {
+	digest := a.options.Expect
+	if digest == "" || plan.Digest() == digest {
+		return true, nil
+	}
+	candidates := [][]overlay.Entry{entries}
+	if len(a.options.Paths) > 0 {
+		candidates = append(candidates, selectPaths(a.workspace, a.options.Paths, entries).chosen())
+	}
+	for _, entries := range candidates {
+		r, err := review.PlanContext(ctx, entries, o)
+		if err != nil {
+			return false, err
+		}
+		if r.Digest() == digest {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// choose returns the entries to apply, and sets the rest aside.
+func (a *application) choose(entries []overlay.Entry, scopes *review.Review) ([]overlay.Entry, error) {
+	named := selectPaths(a.workspace, a.options.Paths, entries)
+	if err := named.check(); err != nil {
+		return nil, err
+	}
+	skipped := selectPaths(a.workspace, a.options.Skip, entries)
+	if err := skipped.widen(); err != nil {
+		return nil, err
+	}
+	marks := make([]bool, len(entries))
+	for i := range entries {
+		e := &entries[i]
+		leftOutside := !a.options.Outside && scopes.ScopeOf(e.Path, true) == review.Outside
+		if leftOutside && named.marks[i] && !e.Unchanged() {
+			return nil, fault.New(fault.Usage, "%s is outside the project", text.Path(e.Path)).Next("add --outside to apply it")
+		}
+		wanted := named.marks[i] || len(a.options.Paths) == 0
+		marks[i] = wanted && !leftOutside && !skipped.marks[i]
+	}
+	if !slices.Contains(marks, false) {
+		return entries, nil
+	}
+	chosen := withDirectories(entries, marks, true)
+	a.rest = withDirectories(entries, marks, false)
+	for i := range a.rest {
+		e := &a.rest[i]
+		if e.After.Mode.IsDir() && overlay.Find(chosen, e.Path) != nil {
+			e.Before = overlay.Version{Mode: e.After.Mode} // it is about to be real
+		}
+	}
+	return chosen, nil
+}
+
+// refusal returns the error that stops the outcome, or nil.
+func (a *application) refusal() *fault.Error {
+	flag := a.workspace.Flag()
+	conflicts := a.outcome.Conflicts()
+	if len(conflicts) == 0 {
+		return a.outcome.Refusal("ws apply" + flag)
+	}
+	return fault.New(fault.Conflict, "nothing was applied: %s with your own edits", text.Count(len(conflicts), "conflict")).
+		Next("%s", conflictHint(conflicts, flag))
+}
+
+// conflictHint offers the ways that can settle the conflicts. flag names the workspace.
+func conflictHint(conflicts []*review.Change, flag string) string {
+	prefer := "ws apply" + flag + " --prefer mine (or workspace) picks a side"
+	if slices.ContainsFunc(conflicts, onlyMine) {
+		prefer = "ws apply" + flag + " --prefer mine applies the rest"
+	}
+	switch {
+	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return c.Scope == review.Git }):
+		return "ws sync" + flag + " merges your files into the workspace; " +
+			"ws export" + flag + " --branch NAME keeps both lines of commits; " + prefer
+	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return !c.InDatabase }):
+		return prefer + "; ws sync" + flag + " lets you merge in the workspace"
+	}
+	return prefer
+}
+
+func (a *application) commit(ctx context.Context, h *store.Head) error {
+	if h == nil || !a.taken && a.outcome.Pending > 0 {
+		return nil
+	}
+	w := a.workspace
+	rest, err := remainder(w, h, a.rest)
+	if err != nil {
+		return err
+	}
+	if a.taken {
+		err = a.transact(ctx, h, rest)
+	} else {
+		err = w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: rest})
+	}
+	if err == nil && rest == nil {
+		_ = w.Live().TrashTmp() // the collector gets it otherwise
+	}
+	return err
+}
+
+func (a *application) transact(ctx context.Context, was, rest *store.Head) error {
+	p, o := a.workspace.Project, a.options
+	// Undo hands these layers back, so they must last as long as the apply does.
+	if err := p.Store.Layers.Sync(was.Stack); err != nil {
+		return err
+	}
+	e := store.Applied{Workspace: a.workspace.Name, Rest: rest, Was: was, Digest: a.outcome.Digest(), Paths: a.outcome.paths()}
+	if len(o.Allow) > 0 || o.NoVerify {
+		e.Overrides = fmt.Sprintf("allow=%s no-verify=%t", strings.Join(o.Allow, ","), o.NoVerify)
+	}
+	plan, undo := a.outcome.Transaction(p.Store.NewTransaction())
+	if err := Transact(ctx, p, plan, undo, e); err != nil {
+		return err
+	}
+	refreshIndexes(ctx, p, a.outcome.Review)
+	return nil
+}

@@ -1,0 +1,46 @@
+//go:build linux
+
+package pending
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/store"
+)
+
+// Collect drops what is past the configured retention, and deletes whatever nothing refers to.
+func Collect(ctx context.Context, p *project.Project) (store.Collected, error) {
+	config, err := p.Config()
+	if err != nil {
+		return store.Collected{}, err
+	}
+	sealDeadRuns(ctx, p)
+	return p.Store.Collect(ctx, retention(config))
+}
+
+// sweep is Collect without expiring anything.
+func sweep(ctx context.Context, p *project.Project) error {
+	config, _ := p.Config() // a mistake in it must not keep the user from freeing space
+	sealDeadRuns(ctx, p)
+	return p.Store.Sweep(ctx, retention(config))
+}
+
+func retention(c policy.Config) store.Retention {
+	age, size, auditAge := c.Retention()
+	return store.Retention{Age: age, Size: size, AuditAge: auditAge}
+}
+
+// sealDeadRuns frees the copies and work directories of runs whose ws was killed.
+// Whoever uses a workspace next hears of any failure.
+func sealDeadRuns(ctx context.Context, p *project.Project) {
+	state, _ := p.Store.Current(ctx)
+	for _, name := range state.Names() {
+		w := project.Workspace{Project: p, Name: name}
+		if w.Live().HasRun() && !w.Live().InUse() {
+			_, _, _ = session.Current(ctx, w)
+		}
+	}
+}

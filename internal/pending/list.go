@@ -1,0 +1,97 @@
+//go:build linux
+
+package pending
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/session"
+)
+
+// Info sums up a workspace. workspace.Info explains the fields.
+type Info struct {
+	Project   string
+	Name      string
+	Steps     int
+	Running   bool
+	ExitCode  int
+	Updated   time.Time
+	Changes   int
+	Added     int
+	Removed   int
+	Conflicts int
+	Findings  int
+	Bytes     int64
+	Problem   string
+}
+
+// List describes a project's workspaces. It reads the journal again only for those that have a run.
+func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
+	state, err := p.Store.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config, configErr := p.Config()
+	for _, name := range state.Names() {
+		r := reading{workspace: project.Workspace{Project: p, Name: name}, head: state.Head(name)}
+		err := r.refresh(ctx)
+		if r.head == nil {
+			continue
+		}
+		info := r.outline()
+		err = cmp.Or(err, configErr)
+		if err == nil {
+			err = r.measure(ctx, config, &info)
+		}
+		if err != nil {
+			info.Problem = err.Error()
+		}
+		list = append(list, info)
+	}
+	return list, nil
+}
+
+// refresh finds out what has become of the head's run, if it has one.
+func (r *reading) refresh(ctx context.Context) error {
+	if !r.head.HasRun() {
+		return nil
+	}
+	h, running, err := session.Current(ctx, r.workspace)
+	if err == nil {
+		r.head = h
+		r.running = running
+	}
+	return err
+}
+
+func (r reading) outline() Info {
+	h := r.head
+	info := Info{
+		Project:  r.workspace.Project.Root,
+		Name:     r.workspace.Name,
+		Steps:    h.Step,
+		Running:  r.running,
+		ExitCode: h.Exit,
+		Updated:  h.Updated,
+	}
+	for _, layer := range h.Stack {
+		info.Bytes += layer.Bytes
+	}
+	return info
+}
+
+func (r reading) measure(ctx context.Context, config policy.Config, info *Info) error {
+	status, err := r.review(ctx, config, Query{})
+	if err != nil {
+		return err
+	}
+	info.Changes = len(status.Listed())
+	info.Conflicts = len(status.Conflicts())
+	info.Findings = len(status.Findings)
+	info.Added, info.Removed = status.Lines()
+	return nil
+}

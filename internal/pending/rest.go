@@ -1,0 +1,39 @@
+//go:build linux
+
+package pending
+
+import (
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
+)
+
+// count returns the number of changes among entries. A directory is not counted on top of changes beneath it.
+func count(entries []overlay.Entry) (changes int) {
+	next := "" // the nearest change that follows
+	for i := len(entries) - 1; i >= 0; i-- {
+		e := &entries[i]
+		if e.Unchanged() || e.Flags&overlay.Virtual != 0 {
+			continue
+		}
+		if !fsx.Beneath(next, e.Path) {
+			changes++
+		}
+		next = e.Path
+	}
+	return changes
+}
+
+// remainder returns h with only rest left in it; nil if that is nothing.
+func remainder(w project.Workspace, h *store.Head, rest []overlay.Entry) (*store.Head, error) {
+	if count(rest) == 0 {
+		return nil, nil
+	}
+	layers := w.Project.Store.Layers
+	stack, err := layers.Build(nil, rest)
+	if err != nil {
+		return nil, err
+	}
+	return h.With(stack), layers.Sync(stack) // it replaces layers that have long been safe
+}

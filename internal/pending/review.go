@@ -1,0 +1,205 @@
+//go:build linux
+
+package pending
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// Query narrows a Review. workspace.ReviewOptions explains the fields.
+type Query struct {
+	Paths     []string
+	Step      int
+	Attribute bool
+	Conceal   *session.Overrides
+}
+
+// Status is a workspace's pending changes.
+type Status struct {
+	*review.Review
+	Workspace string
+	Step      int
+	Running   bool
+}
+
+// ReviewOptions returns those for comparing entries with a project. Commits are looked up in stack too.
+func ReviewOptions(p *project.Project, stack overlay.Stack) review.Options {
+	return review.Options{
+		Root:     p.Root,
+		Home:     p.Home,
+		Env:      p.Env,
+		Progress: p.Progress("comparing"),
+		Layers:   func(dir string) []string { return p.Store.Layers.Lowers(stack, dir) },
+	}
+}
+
+func applyRules(c policy.Config) review.Rules {
+	return review.Rules{Protected: c.Protected, Blocking: append([]string{"git-exec", "protected", "setuid"}, c.Blocks()...)}
+}
+
+// OfRun returns the changes of a command's own step, with their findings.
+func OfRun(ctx context.Context, p *project.Project, result *session.Result) *review.Review {
+	r := review.Recorded(result.Sealed, ReviewOptions(p, nil))
+	r.Classify(ctx)
+	r.Inspect(ctx, applyRules(result.Config))
+	return r
+}
+
+// Review returns what Apply would do to the project as it is now.
+func Review(ctx context.Context, w project.Workspace, q Query) (*Status, error) {
+	config, err := w.Project.Config()
+	if err != nil {
+		return nil, err
+	}
+	h, running, err := session.Current(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return reading{w, h, running}.review(ctx, config, q)
+}
+
+// reading is a workspace as it was found at one moment.
+type reading struct {
+	workspace project.Workspace
+	head      *store.Head // nil if it does not exist
+	running   bool
+}
+
+func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *Status, err error) {
+	w := r.workspace
+	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running}
+	if q.Step == 0 {
+		status.Review, err = r.compare(ctx, q.Paths)
+	} else {
+		status.Review, err = r.recall(ctx, q.Step, q.Paths)
+	}
+	if err != nil {
+		return nil, err
+	}
+	status.Classify(ctx)
+	status.Inspect(ctx, applyRules(config))
+	if q.Attribute && q.Step == 0 && status.Step > 1 {
+		if err := r.attribute(ctx, status.Changes); err != nil {
+			return nil, err
+		}
+	}
+	if q.Conceal != nil {
+		hidden, err := session.Concealed(w, *q.Conceal)
+		if err != nil {
+			return nil, err
+		}
+		status.Redact(hidden)
+	}
+	return status, nil
+}
+
+// compare plans the pending changes against the real project.
+func (r reading) compare(ctx context.Context, paths []string) (*review.Review, error) {
+	entries, err := session.Entries(r.workspace, r.head)
+	if err != nil {
+		return nil, err
+	}
+	return review.PlanContext(ctx, r.narrow(entries, paths), r.options(r.head.Layers()))
+}
+
+// recall returns what one step did, as it did it.
+func (r reading) recall(ctx context.Context, number int, paths []string) (*review.Review, error) {
+	s := r.workspace.Project.Store
+	steps, err := s.Steps(ctx, r.head)
+	if err != nil {
+		return nil, err
+	}
+	if number < 0 || number > len(steps) {
+		return nil, noStepError(r.workspace, number, len(steps))
+	}
+	step := steps[number-1]
+	var entries []overlay.Entry
+	if step.Layer.ID != "" {
+		entries, err = s.Layers.Entries(step.Layer)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return review.Recorded(r.narrow(entries, paths), r.options(step.Head.Stack)), nil
+}
+
+func (r reading) narrow(entries []overlay.Entry, paths []string) []overlay.Entry {
+	if len(paths) == 0 {
+		return entries
+	}
+	return selectPaths(r.workspace, paths, entries).chosen()
+}
+
+func (r reading) options(stack overlay.Stack) review.Options {
+	options := ReviewOptions(r.workspace.Project, stack)
+	options.Running = r.running
+	return options
+}
+
+// attribute gives each change the steps that had a hand in it.
+func (r reading) attribute(ctx context.Context, changes []*review.Change) error {
+	s := r.workspace.Project.Store
+	steps, err := s.Steps(ctx, r.head)
+	byPath := func(c *review.Change, path string) int { return fsx.Compare(c.Path, path) }
+	for _, step := range steps {
+		if step.Layer.ID == "" {
+			continue
+		}
+		entries, _ := s.Layers.Entries(step.Layer) // the review is true without this
+		for i := range entries {
+			at, found := slices.BinarySearchFunc(changes, entries[i].Path, byPath)
+			if found && !entries[i].Unchanged() {
+				changes[at].Steps = append(changes[at].Steps, step.Head.Step)
+			}
+		}
+	}
+	return err
+}
+
+// Show writes the workspace's version of a file: the task's if it changed it, or else the real one.
+func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) error {
+	v, err := versionAt(ctx, w, w.Project.Locate(typed))
+	if err != nil {
+		return err
+	}
+	if !v.Mode.IsRegular() && !v.Mode.IsLink() {
+		return fault.New(fault.Failed, "%s is not a file in workspace %q", text.Path(typed), w.Name).
+			Next("ws status%s lists the changes", w.Flag())
+	}
+	_, err = v.WriteTo(to)
+	if errors.Is(err, overlay.ErrDamaged) {
+		return fmt.Errorf("%s: %w", text.Path(typed), err)
+	}
+	return err
+}
+
+func versionAt(ctx context.Context, w project.Workspace, path string) (none overlay.Version, _ error) {
+	h, _, err := session.Current(ctx, w)
+	if err != nil {
+		return none, err
+	}
+	entries, err := session.Entries(w, h)
+	if err != nil {
+		return none, err
+	}
+	e := overlay.Find(entries, path)
+	if e != nil && !e.Unchanged() {
+		return e.After, nil
+	}
+	real, _, err := overlay.Real(path, none)
+	return real, err
+}

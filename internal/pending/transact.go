@@ -1,0 +1,62 @@
+//go:build linux
+
+package pending
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/rollback"
+)
+
+// Transact is store.Transact with progress, and with errors that say what to do.
+func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo []overlay.Entry, e store.Event) error {
+	plan.Progress = p.Progress("applying")
+	err := p.Store.Transact(ctx, plan, undo, e)
+	if changed, is := errors.AsType[*rollback.ChangedError](err); is {
+		return fault.New(fault.Conflict, "%s changed at the last moment, so nothing was done", text.Path(changed.Path)).
+			Next("try again")
+	}
+	if _, is := errors.AsType[*rollback.LockedError](err); is {
+		return fault.New(fault.Failed, "%w", err).Next("let git finish and try again; if no git is running, remove that file")
+	}
+	if _, is := errors.AsType[*rollback.CorruptError](err); is {
+		return fault.New(fault.Failed, "%w", err).Next(DamagedHint)
+	}
+	return err
+}
+
+// refreshIndexes has git's indexes describe the files that were just written.
+func refreshIndexes(ctx context.Context, p *project.Project, r *review.Review) {
+	for _, path := range r.Indexes() {
+		RefreshIndex(ctx, p, p.Repo().Owning(fsx.Parent(path)), path)
+	}
+}
+
+// RefreshIndex is a transaction of its own, since a file's times are known only once it
+// is in place. If it fails or is cut short, the user's next git status does the same.
+func RefreshIndex(ctx context.Context, p *project.Project, repo gitstate.Repo, path string) {
+	index, st, err := overlay.Real(path, overlay.Version{})
+	if err != nil || repo.Top == "" {
+		return
+	}
+	fresh, err := repo.Refreshed(ctx, index)
+	if err != nil || fresh.SameContent(index) {
+		return
+	}
+	own := path == repo.Dir+"/index"
+	content := rollback.Content{Mode: fresh.Mode, Size: fresh.Size, Hash: fresh.Hash, Mtime: fresh.Mtime, Source: fresh.Source}
+	plan := rollback.Plan{Dir: p.Store.NewTransaction(), Ops: []rollback.Op{{Path: path, Old: st, New: content, Transient: !own}}}
+	if own {
+		plan.Locks = []string{path + ".lock"}
+	}
+	_ = p.Store.Touch(ctx, plan)
+}

@@ -1,0 +1,196 @@
+//go:build linux
+
+package native
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
+)
+
+// child is a client's command, as init sees it.
+type child struct {
+	pid        int
+	client     *wire
+	ownSession bool
+	foreground bool
+	stoppedBy  string
+	done       atomic.Bool
+	afterwards func()
+	left       chan struct{}
+}
+
+func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
+	cmd := asked.Command
+	c := &child{client: client, foreground: cmd.Foreground, ownSession: !cmd.Foreground || client.fd != 0, left: make(chan struct{})}
+	fail := func(code int, problem string) *child {
+		c.done.Store(true)
+		closeAll(stdio)
+		in.leave(client, sandbox.Result{ExitCode: code, Problem: problem})
+		close(c.left)
+		return c
+	}
+	var err error
+	if c.afterwards, err = in.guardStreams(stdio); err != nil {
+		return fail(125, err.Error())
+	}
+	listeners := slices.Clone(in.forwarded)
+	if len(cmd.Proxy) > 0 {
+		proxy, address, err := listen("127.0.0.1:0")
+		if err != nil {
+			return fail(125, "starting the proxy: "+err.Error())
+		}
+		defer unix.Close(proxy)
+		listeners = append(listeners, proxy)
+		for _, setting := range cmd.Proxy {
+			cmd.Env = append(cmd.Env, strings.ReplaceAll(setting, sandbox.ProxyAddress, address))
+		}
+	}
+	if len(listeners) > 0 {
+		_ = send(client, reply{Event: started}, listeners...) // if the client is gone, serve finds out
+	}
+	in.Lock() // so that reap can't see the command end before it is listed
+	failure := in.spawner.spawn(c, asked, stdio)
+	if failure == nil {
+		in.commands[c.pid] = c
+	}
+	in.Unlock()
+	if failure != nil {
+		return fail(failure.code, failure.problem)
+	}
+	closeAll(stdio)
+	select {
+	case in.born <- struct{}{}:
+	default:
+	}
+	if cmd.Timeout > 0 {
+		time.AfterFunc(cmd.Timeout, func() { in.stop(c, sandbox.StopTimeout, 2*time.Second) })
+	}
+	return c
+}
+
+// reap collects every process that ends, orphans too.
+func (in *initProcess) reap() {
+	for {
+		var status unix.WaitStatus
+		var used unix.Rusage
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, &used)
+		if err == unix.ECHILD {
+			<-in.born
+			continue
+		}
+		in.Lock()
+		c := in.commands[pid]
+		switch {
+		case c == nil:
+		case status.Stopped():
+			if c.foreground && (!c.ownSession || status.StopSignal() == unix.SIGSTOP) {
+				_ = send(c.client, reply{Event: suspended})
+			}
+		default:
+			delete(in.commands, pid)
+			c.done.Store(true)
+			go in.finish(c, status, used)
+		}
+		in.Unlock()
+	}
+}
+
+func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage) {
+	result := sandbox.Result{ExitCode: status.ExitStatus()}
+	if status.Signaled() {
+		result.ExitCode = 128 + int(status.Signal())
+	}
+	if c.ownSession {
+		_ = unix.Kill(-c.pid, unix.SIGKILL) // what it left in the background
+	}
+	c.afterwards()
+	if in.Limits.Disk > 0 && used.Oublock*512 > in.Limits.Disk && in.measure(true).Written > in.Limits.Disk {
+		// It was over before the watchdog looked.
+		in.killAll(sandbox.StopDisk)
+		result.ExitCode = 128 + int(unix.SIGKILL)
+	}
+	in.Lock()
+	result.Stopped, result.Usage = c.stoppedBy, in.peak
+	if result.Stopped == "" && result.ExitCode != 0 {
+		result.Stopped = in.killedBy
+	}
+	in.Unlock()
+	if result.Stopped == sandbox.StopTimeout {
+		result.ExitCode = 124
+	}
+	result.Usage.Memory = max(result.Usage.Memory, int64(used.Maxrss)<<10)
+	result.Usage.Written = max(result.Usage.Written, int64(used.Oublock)*512)
+	result.Usage.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())
+	in.leave(c.client, result)
+	close(c.left)
+}
+
+// stop ends a command and its descendants, after a grace period if there is one.
+func (in *initProcess) stop(c *child, reason string, grace time.Duration) {
+	signalTree := func(sig unix.Signal) {
+		if c.done.Load() {
+			return
+		}
+		tree := descendants(c.pid)
+		_ = unix.Kill(c.pid, sig)
+		for _, p := range tree {
+			_ = unix.Kill(p.pid, sig)
+		}
+	}
+	in.Lock()
+	if c.stoppedBy == "" && !c.done.Load() {
+		c.stoppedBy = reason
+	}
+	in.Unlock()
+	if grace > 0 {
+		signalTree(unix.SIGTERM)
+		time.Sleep(grace)
+	}
+	signalTree(unix.SIGKILL)
+}
+
+// groupSignals tells a signal that was sent to the caller alone, and must be
+// passed on, from one sent to the whole process group, which the command has had.
+// Init is in that group too.
+type groupSignals struct{ last sync.Map }
+
+func (g *groupSignals) watch(isPID1 bool) {
+	received := make(chan os.Signal, 16)
+	notify(received, endingSignals...)
+	notify(received, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP)
+	if !isPID1 {
+		notify(received, unix.SIGTTIN, unix.SIGTTOU)
+	}
+	go func() {
+		for sig := range received {
+			g.last.Store(sig, time.Now())
+		}
+	}()
+}
+
+func (g *groupSignals) deliver(c *child, sig unix.Signal) {
+	const window = 40 * time.Millisecond
+	target := -c.pid
+	if !c.ownSession {
+		if sig == unix.SIGWINCH {
+			return
+		}
+		time.Sleep(window)
+		if when, ok := g.last.Load(sig); ok && time.Since(when.(time.Time)) < 5*window {
+			return
+		}
+		target = c.pid
+	} else if sig == unix.SIGTSTP {
+		sig = unix.SIGSTOP // a session leader's group is orphaned, and ignores the former
+	}
+	if !c.done.Load() {
+		_ = unix.Kill(target, sig)
+	}
+}

@@ -1,0 +1,15 @@
+// Package native holds the two runtimes that use the host's own kernel.
+//
+// Launch starts this same program again as "init": PID 1 of new user, mount, PID
+// and IPC namespaces. Init gets a Spec over a socket, builds the filesystem
+// view, and then starts a Command for each client that asks, the launcher and
+// any that Join later. When the last client is done or gone, init kills what is
+// left and exits, so nothing outlives a run even if ws is killed.
+//
+// Init keeps its capabilities, to lift directories for rename(2). Commands are
+// forked from one thread of it that has given them up and carries the seccomp
+// filter and Landlock domain, which the commands inherit.
+//
+// Where user namespaces are refused, init is a plain subreaper, and Landlock
+// alone keeps commands from writing outside the directories that Spec grants.
+package native

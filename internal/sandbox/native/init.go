@@ -1,0 +1,220 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
+)
+
+// A process that was started as a sandbox's init becomes one here, before most
+// other packages have been initialised: that saves time, and keeps the program
+// around us from doing anything inside the sandbox.
+func init() {
+	if len(os.Args) > 0 && os.Args[0] == initName {
+		in := &initProcess{namespaces: os.Getpid() == 1, ownNetwork: len(os.Args) > 1, commands: map[int]*child{}, born: make(chan struct{}, 1)}
+		in.run()
+	}
+}
+
+type initProcess struct {
+	sandbox.Spec
+	namespaces, ownNetwork bool
+
+	view      *view
+	spawner   *spawner
+	forwarded []int
+	listener  int
+	born      chan struct{}
+	signals   groupSignals
+
+	sync.Mutex
+	clients  int
+	ending   bool
+	commands map[int]*child // by pid
+	killedBy string
+	peak     sandbox.Usage
+
+	metering sync.Mutex
+	meter    meter
+}
+
+func (in *initProcess) run() {
+	// What the caller left open must not reach a command, and nothing else may land on 1 or 2.
+	closeInherited()
+	null, _ := unix.Open("/dev/null", unix.O_RDWR, 0)
+	_, _ = unix.Dup3(null, 1, 0), unix.Dup3(null, 2, 0)
+	// The thread that forks commands has no capabilities, so only this keeps them out of our memory.
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	watching := make(chan struct{})
+	go func() { in.signals.watch(in.namespaces); close(watching) }()
+	first := newWire(0)
+	spec, fds, err := receive[sandbox.Spec](first)
+	if err != nil {
+		os.Exit(0)
+	}
+	in.Spec, in.listener, in.clients = spec, fds[0], 1
+	answer := reply{Event: ready}
+	if answer.Gaps, err = in.setUp(fds[2]); err != nil {
+		answer.Failure = err.Error()
+		if refused, ok := errors.AsType[*sandbox.MountError](err); ok {
+			answer.Mount = refused.Path
+		}
+		closeAll(fds)
+		_ = send(first, answer)
+		os.Exit(1)
+	}
+	<-watching
+	_ = send(first, answer) // if the client is gone, serve finds out
+	go in.reap()
+	go in.accept()
+	if in.Limits != (sandbox.Limits{}) {
+		go in.enforce()
+	}
+	in.serve(first, true)
+	select {}
+}
+
+func closeInherited() {
+	if unix.CloseRange(3, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC) == nil {
+		return
+	}
+	for _, fd := range numbered("/proc/self/fd") {
+		if fd > 2 {
+			unix.CloseOnExec(fd)
+		}
+	}
+}
+
+func (in *initProcess) setUp(notes int) (gaps sandbox.Gaps, err error) {
+	in.meter = newMeter(in.Spec)
+	in.spawner = newSpawner(in)
+	// The spawner needs the view only for Landlock, so it does the rest meanwhile.
+	filtered := make(chan error, 1)
+	go func() { filtered <- in.spawner.filter() }()
+	if in.namespaces {
+		if in.view, err = buildView(in.Mounts, in.Terminal); err != nil {
+			return gaps, err
+		}
+		in.view.notes = notes
+	}
+	if in.ownNetwork {
+		if in.forwarded, err = startNetwork(in.Forward); err != nil {
+			return gaps, err
+		}
+	}
+	if err := <-filtered; err != nil {
+		return gaps, err
+	}
+	return in.spawner.confine()
+}
+
+func (in *initProcess) accept() {
+	for {
+		fd, _, err := unix.Accept4(in.listener, unix.SOCK_CLOEXEC)
+		if err != nil {
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		// A command could only get here without namespaces, and may not.
+		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		if err != nil || peer.Pid != 0 && isDescendant(int(peer.Pid)) {
+			unix.Close(fd)
+			continue
+		}
+		go in.serve(newWire(fd), false)
+	}
+}
+
+// hold counts one more client, unless the sandbox is already ending.
+func (in *initProcess) hold() bool {
+	in.Lock()
+	defer in.Unlock()
+	if !in.ending {
+		in.clients++
+	}
+	return !in.ending
+}
+
+// serve answers one client until its command has ended or it goes away.
+func (in *initProcess) serve(client *wire, holding bool) {
+	var own *child
+	for {
+		asked, fds, err := receive[request](client)
+		switch {
+		case err != nil && own == nil:
+			if holding {
+				in.leave(client, sandbox.Result{})
+			}
+			unix.Close(client.fd)
+			return
+		case err != nil:
+			in.stop(own, "abandoned", 0)
+			<-own.left
+			unix.Close(client.fd)
+			return
+		case asked.Hold:
+			if holding = in.hold(); holding {
+				_ = send(client, reply{Event: ready})
+			}
+		case asked.Command != nil:
+			own = in.start(client, asked, fds)
+		case asked.Signal != 0:
+			go in.signals.deliver(own, unix.Signal(asked.Signal))
+		case asked.Stop != "":
+			go in.stop(own, asked.Stop, 0)
+		case asked.Kill != "":
+			in.killAll(asked.Kill)
+		case asked.Query:
+			_ = send(client, reply{Result: sandbox.Result{Usage: in.measure(true)}})
+		}
+	}
+}
+
+// leave tells a client how its command ended. The last to leave ends the sandbox.
+func (in *initProcess) leave(client *wire, result sandbox.Result) {
+	in.Lock()
+	in.clients--
+	result.Last = in.clients == 0
+	in.ending = result.Last
+	in.Unlock()
+	if result.Last {
+		// Only when nothing can write any more may the changes be sealed.
+		for pause := 50 * time.Microsecond; hasChildren(); pause = min(2*pause, 20*time.Millisecond) {
+			in.killAll("")
+			time.Sleep(pause)
+		}
+		if in.view != nil {
+			in.view.stopLifting()
+		}
+	}
+	_ = send(client, reply{Event: exited, Result: result}) // it may be gone
+	if result.Last {
+		unix.Exit(0) // os.Exit would first run the hooks of coverage and the race detector, which take a second
+	}
+}
+
+func hasChildren() bool {
+	return unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) != unix.ECHILD
+}
+
+func (in *initProcess) killAll(reason string) {
+	in.Lock()
+	if in.killedBy == "" {
+		in.killedBy = reason
+	}
+	in.Unlock()
+	if in.namespaces {
+		_ = unix.Kill(-1, unix.SIGKILL) // as PID 1 of a namespace, this reaches only what is in it
+		return
+	}
+	for _, p := range descendants(os.Getpid()) {
+		_ = unix.Kill(p.pid, unix.SIGKILL)
+	}
+}

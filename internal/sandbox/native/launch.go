@@ -1,0 +1,228 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
+)
+
+const initName = "ws-init"
+
+// boot is what init must know from its start.
+type boot struct{ Namespaces, OwnNetwork, Foreground bool }
+
+// client is the sandbox.Sandbox of both runtimes.
+type client struct {
+	wire               *wire
+	pid                int // of init, if this process launched it
+	cgroup             *cgroup
+	joined, foreground bool
+	namespaces         bool
+	// signals gets the caller's, from Setup or Run on, if it is in the foreground.
+	signals chan os.Signal
+}
+
+var (
+	usual       = boot{Namespaces: true, Foreground: true}
+	anticipated atomic.Pointer[func() (*client, error)]
+)
+
+// Anticipate starts the init that a command line most often needs, for the next
+// Launch to use. Init's boot is the longest part of a run. An unused one exits.
+func Anticipate() {
+	start := sync.OnceValues(func() (*client, error) { return launch(usual) })
+	anticipated.Store(&start)
+	go start()
+}
+
+// launchOrTake starts init, unless the anticipated one will do.
+func launchOrTake(o boot) (*client, error) {
+	if start := anticipated.Swap(nil); start != nil {
+		s, err := (*start)()
+		if o == usual {
+			return s, err
+		} else if err == nil {
+			s.Close()
+		}
+	}
+	return launch(o)
+}
+
+func launch(o boot) (*client, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(pair[1])
+	attr := &syscall.SysProcAttr{Setsid: !o.Foreground}
+	argv := []string{initName}
+	if o.Namespaces {
+		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+		attr.UidMappings, attr.GidMappings = identity("uid", os.Geteuid()), identity("gid", os.Getegid())
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER,
+			unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE,
+			unix.CAP_SYS_PTRACE, unix.CAP_KILL}
+		if o.OwnNetwork {
+			attr.Cloneflags |= unix.CLONE_NEWNET
+			argv = append(argv, "net")
+		}
+	}
+	// Init gets the socket and nothing else: it must not keep the caller's streams open.
+	socket := uintptr(pair[1])
+	pid, err := syscall.ForkExec("/proc/self/exe", argv, &syscall.ProcAttr{Files: []uintptr{socket}, Env: []string{"GOGC=400"}, Sys: attr})
+	if err != nil {
+		unix.Close(pair[0])
+		return nil, err
+	}
+	return &client{wire: newWire(pair[0]), pid: pid, foreground: o.Foreground, namespaces: o.Namespaces}, nil
+}
+
+// identity maps the caller's id to itself; for root, every id that it has.
+func identity(kind string, own int) (mapping []syscall.SysProcIDMap) {
+	if os.Geteuid() == 0 {
+		data, _ := os.ReadFile("/proc/self/" + kind + "_map")
+		for fields := strings.Fields(string(data)); len(fields) >= 3; fields = fields[3:] {
+			first, _ := strconv.Atoi(fields[0])
+			size, _ := strconv.Atoi(fields[2])
+			mapping = append(mapping, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
+		}
+	}
+	if len(mapping) == 0 {
+		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
+	}
+	return mapping
+}
+
+// Setup builds the sandbox. Others can Join it at the socket path control. Init
+// keeps the descriptor lock open for as long as a command may write.
+// meanwhile is called while init is busy.
+func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile func()) (sandbox.Gaps, error) {
+	if s.namespaces {
+		spec.Mounts = coverSockets(spec.Mounts)
+	}
+	listener, err := atSocket(control, func(fd int, address unix.Sockaddr) error {
+		if err := unix.Bind(fd, address); err != nil {
+			return err
+		}
+		return unix.Listen(fd, 128)
+	})
+	if err != nil {
+		return sandbox.Gaps{}, fmt.Errorf("listening at %s: %w", control, err)
+	}
+	notes, err := unix.Open(fsx.Parent(control), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = send(s.wire, spec, listener, lock, notes)
+		unix.Close(notes)
+	}
+	unix.Close(listener)
+	if err != nil {
+		return sandbox.Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
+	}
+	s.cgroup = newCgroup(s.pid, spec.Limits)
+	// The first signal handler is slow to set up, so that happens while init mounts.
+	if s.foreground {
+		s.catch(false)
+	}
+	meanwhile()
+	answer, _, err := receive[reply](s.wire)
+	switch cpus := spec.Limits.CPUs; {
+	case err != nil:
+		return sandbox.Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
+	case answer.Mount != "":
+		return sandbox.Gaps{}, &sandbox.MountError{Path: answer.Mount, Cause: answer.Failure}
+	case answer.Failure != "":
+		return sandbox.Gaps{}, errors.New(answer.Failure)
+	case cpus != float64(int(cpus)) && !s.cgroup.has("cpu"):
+		return sandbox.Gaps{}, fmt.Errorf("a limit of %g CPUs needs a cgroup, and none is delegated to this user; whole numbers work without", cpus)
+	}
+	return answer.Gaps, nil
+}
+
+// Join keeps the sandbox open for a Run. It fails once a sandbox that was
+// already ending is gone.
+func (s *client) Join() error {
+	_, err := s.ask(request{Hold: true})
+	return err
+}
+
+// Query returns what the sandbox is using now.
+func (s *client) Query() (sandbox.Usage, error) {
+	answer, err := s.ask(request{Query: true})
+	return answer.Result.Usage, err
+}
+
+func (s *client) ask(question request) (reply, error) {
+	if err := send(s.wire, question); err != nil {
+		return reply{}, err
+	}
+	const patience = 500 // milliseconds
+	for {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.wire.fd), Events: unix.POLLIN}}, patience)
+		if ready > 0 {
+			break
+		}
+		if s.suspended() {
+			return reply{}, sandbox.ErrNoAnswer
+		}
+	}
+	answer, _, err := receive[reply](s.wire)
+	return answer, err
+}
+
+// suspended reports whether the ws that started the sandbox is stopped. Only a signal to their whole group stops init.
+func (s *client) suspended() bool {
+	starter, err := unix.GetsockoptUcred(s.wire.fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	return err == nil && fsx.Stopped(int(starter.Pid))
+}
+
+// Kill ends every process in the sandbox.
+func (s *client) Kill(reason string) error { return send(s.wire, request{Kill: reason}) }
+
+// Close lets go of the sandbox. If nobody else holds it, that ends it.
+func (s *client) Close() {
+	s.release()
+	if s.pid != 0 {
+		go s.reap()
+	}
+}
+
+// Wait is Close for the last client: it returns once the mounts are gone, so that
+// they can be made again. A foreground caller is about to exit, and needn't wait.
+func (s *client) Wait() {
+	if s.foreground && s.cgroup == nil {
+		s.Close()
+		return
+	}
+	s.release()
+	if s.pid != 0 {
+		s.reap()
+	}
+}
+
+func (s *client) release() {
+	unix.Close(s.wire.fd)
+	if s.signals != nil {
+		signal.Stop(s.signals)
+	}
+}
+
+func (s *client) reap() {
+	for {
+		if _, err := unix.Wait4(s.pid, nil, 0, nil); err != unix.EINTR {
+			s.cgroup.remove()
+			return
+		}
+	}
+}

@@ -1,0 +1,147 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
+)
+
+// mask is a small layer in memory. Its whiteouts hide paths without a trace,
+// and its empty entries give later mounts somewhere to go.
+type mask struct {
+	dir, root string
+	like      []string // layers whose directories it must look like, topmost first
+}
+
+// lowers returns the lower layers of an overlay, topmost first.
+func (v *view) lowers(m sandbox.Mount) (layers []int, err error) {
+	var like []string
+	for _, dir := range m.Lowers {
+		layers, like = append(layers, v.handles[dir]), append(like, v.held(dir))
+	}
+	real := v.held(m.Path)
+	if len(m.HideAll) > 0 {
+		top, err := v.makeMask(m.Path, append(like, real), func(k mask) error { return k.hide(m.HideAll) })
+		if err != nil {
+			return nil, err
+		}
+		layers = slices.Insert(layers, 0, top)
+	}
+	var bottom []int
+	if m.Real != sandbox.Whole || len(m.Hide) > 0 || m.Restack {
+		under, err := v.makeMask(m.Path, []string{real}, func(k mask) error { return k.standIn(m) })
+		if err != nil {
+			return nil, err
+		}
+		bottom = append(bottom, under)
+	}
+	if m.Real != sandbox.Whole {
+		return append(layers, bottom...), nil
+	}
+	bottom = append(bottom, v.handles[m.Path])
+	if m.Restack {
+		wrapped, err := v.makeMask(m.Path, nil, func(k mask) error {
+			return unix.Mount("ws", k.dir, "overlay", unix.MS_RDONLY, "userxattr,lowerdir="+layerList(bottom))
+		})
+		return append(layers, wrapped), err
+	}
+	return append(layers, bottom...), nil
+}
+
+func (v *view) makeMask(root string, like []string, fill func(mask) error) (int, error) {
+	v.masks++
+	k := mask{fmt.Sprintf("/dev/%d", v.masks), root, like}
+	if err := unix.Mkdir(k.dir, 0o700); err != nil {
+		return -1, err
+	}
+	if err := fill(k); err != nil {
+		return -1, err
+	}
+	return unix.Open(k.dir, unix.O_PATH|unix.O_CLOEXEC, 0)
+}
+
+func (k mask) hide(paths []string) error {
+	for _, path := range paths {
+		rel := path[len(k.root):]
+		if err := k.mkdirs(fsx.Parent(rel)); err != nil {
+			return err
+		}
+		// Either error means that a parent, or the path itself, is hidden already.
+		if err := unix.Mknod(k.dir+rel, unix.S_IFCHR, 0); err != nil && err != unix.ENOTDIR && err != unix.EEXIST {
+			return fmt.Errorf("hiding %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+func (k mask) standIn(m sandbox.Mount) error {
+	if m.Real == sandbox.Whole {
+		return k.hide(m.Hide)
+	}
+	for _, path := range m.Points {
+		rel := path[len(k.root):]
+		if info, err := os.Stat(k.like[0] + rel); err == nil && !info.IsDir() {
+			if err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, nil, 0o600)); err != nil {
+				return err
+			}
+		} else if err := k.mkdirs(rel); err != nil {
+			return err
+		}
+	}
+	if m.Real == sandbox.Empty {
+		return nil
+	}
+	entries, err := os.ReadDir(k.like[0])
+	for _, entry := range entries {
+		rel := "/" + entry.Name()
+		if info, err := entry.Info(); err == nil && !slices.Contains(m.Hide, k.root+rel) && !slices.Contains(m.Points, k.root+rel) {
+			k.mirror(rel, info)
+		}
+	}
+	return err
+}
+
+// mirror copies a link or small file. One that can't be read is left out.
+func (k mask) mirror(rel string, info os.FileInfo) {
+	if target, err := os.Readlink(k.like[0] + rel); err == nil {
+		_ = os.Symlink(target, k.dir+rel)
+	} else if info.Mode().IsRegular() && info.Size() <= sandbox.MirrorLimit {
+		if data, err := os.ReadFile(k.like[0] + rel); err == nil && os.WriteFile(k.dir+rel, data, 0o600) == nil {
+			k.resemble(rel)
+		}
+	}
+}
+
+func (k mask) mkdirs(rel string) error {
+	if rel == "/" || fsx.Probe(k.dir+rel).Exists() {
+		return nil
+	}
+	if err := k.mkdirs(fsx.Parent(rel)); err != nil {
+		return err
+	}
+	if err := unix.Mkdir(k.dir+rel, 0o755); err != nil && err != unix.ENOTDIR {
+		return err
+	}
+	k.resemble(rel)
+	return nil
+}
+
+func (k mask) resemble(rel string) {
+	for _, layer := range k.like {
+		var st unix.Stat_t
+		if unix.Lstat(layer+rel, &st) == nil {
+			// Only root's sandbox knows other owners.
+			_ = unix.Lchown(k.dir+rel, int(st.Uid), int(st.Gid))
+			_ = unix.Chmod(k.dir+rel, st.Mode&0o7777)
+			_ = unix.UtimesNano(k.dir+rel, []unix.Timespec{st.Atim, st.Mtim})
+			return
+		}
+	}
+}

@@ -1,0 +1,121 @@
+//go:build linux
+
+package native
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// abi is one system call numbering that the machine accepts.
+type abi struct {
+	arch                       uint32
+	denied, renames            []uint32
+	ioctl, socket, setAffinity uint32
+	ioUring                    uint32
+	socketCall                 uint32 // a multiplexer whose arguments a filter can't see; 0 if none
+}
+
+// native lists what no command needs, and what mostly serves to attack the kernel
+// or reach past the sandbox. ptrace, mount and new namespaces are left to
+// debuggers and to tools that sandbox themselves.
+var native = abi{
+	arch: nativeArch,
+	denied: []uint32{
+		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN,
+		unix.SYS_USERFAULTFD, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD,
+		unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_SYSLOG, unix.SYS_ACCT,
+		unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_REBOOT,
+	},
+	renames: nativeRenames,
+	ioctl:   unix.SYS_IOCTL, socket: unix.SYS_SOCKET, setAffinity: unix.SYS_SCHED_SETAFFINITY, ioUring: unix.SYS_IO_URING_SETUP,
+}
+
+type filterOptions struct{ liftRenames, offline, pinned bool }
+
+// Offsets in struct seccomp_data; an argument's is that of its low half.
+const (
+	dataNumber = 0
+	dataArch   = 4
+	dataArg0   = 16
+	dataArg1   = 24
+)
+
+type program []unix.SockFilter
+
+func (p program) load(offset uint32) program {
+	return append(p, unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset})
+}
+
+func (p program) answer(action uint32) program {
+	return append(p, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action})
+}
+
+// when runs then, which must end in an answer, if the loaded value passes the test.
+func (p program) when(test uint16, value uint32, then program) program {
+	return append(append(p, unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jf: uint8(len(then))}), then...)
+}
+
+func (p program) on(action uint32, values ...uint32) program {
+	for _, value := range values {
+		p = p.when(unix.BPF_JEQ, value, program{}.answer(action))
+	}
+	return p
+}
+
+func (a abi) filter(o filterOptions) program {
+	const (
+		allow   = unix.SECCOMP_RET_ALLOW
+		refuse  = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
+		missing = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
+		x32     = 0x40000000
+	)
+	p := program{}.load(dataNumber).when(unix.BPF_JGE, x32, program{}.answer(missing))
+	// io_uring makes calls that no filter sees. Programs fall back when it is missing.
+	p = p.on(refuse, a.denied...).on(missing, a.ioUring)
+	p = p.when(unix.BPF_JEQ, a.ioctl, program{}.load(dataArg1).on(refuse, unix.TIOCSTI, unix.TIOCLINUX).answer(allow))
+	sockets := program{}.load(dataArg0).on(refuse, unix.AF_VSOCK).answer(allow)
+	if o.offline {
+		sockets = program{}.load(dataArg0).on(allow, unix.AF_UNIX, unix.AF_NETLINK).answer(refuse)
+	}
+	p = p.when(unix.BPF_JEQ, a.socket, sockets)
+	if a.socketCall != 0 && o.offline {
+		p = p.on(refuse, a.socketCall)
+	}
+	if o.pinned {
+		p = p.on(refuse, a.setAffinity)
+	}
+	if o.liftRenames {
+		p = p.on(unix.SECCOMP_RET_USER_NOTIF, a.renames...)
+	}
+	return p.answer(allow)
+}
+
+// installFilter confines the calling thread. It returns the descriptor on which
+// renames are reported, or -1 if there is none: a thread can have only one.
+func installFilter(o filterOptions) (listener int, _ error) {
+	install := func(flags uintptr) (int, unix.Errno) {
+		p := program{}.load(dataArch)
+		for _, a := range append([]abi{native}, foreign...) {
+			p = p.when(unix.BPF_JEQ, a.arch, a.filter(o))
+		}
+		p = p.answer(unix.SECCOMP_RET_KILL_PROCESS)
+		// Without SPEC_ALLOW, older kernels slow everything filtered with Spectre mitigations.
+		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags|unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+			uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]})))
+		return int(fd), errno
+	}
+	if o.liftRenames {
+		for _, extra := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
+			if fd, errno := install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | extra); errno == 0 {
+				return fd, nil
+			}
+		}
+		o.liftRenames = false
+	}
+	if _, errno := install(0); errno != 0 {
+		return -1, errno
+	}
+	return -1, nil
+}

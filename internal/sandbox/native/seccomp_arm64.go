@@ -1,0 +1,12 @@
+//go:build linux
+
+package native
+
+import "golang.org/x/sys/unix"
+
+const nativeArch = unix.AUDIT_ARCH_AARCH64
+
+var nativeRenames = []uint32{unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}
+
+// foreign is empty: a 32-bit ARM program is killed at its first system call.
+var foreign []abi

@@ -1,0 +1,51 @@
+//go:build linux
+
+package native
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
+)
+
+// hostSockets lists the host's named sockets that a view made of mounts would
+// expose. A read-only mount doesn't stop connect(2),
+// though an overlay does, and /run is fresh.
+func hostSockets(mounts []sandbox.Mount) (paths []string) {
+	exposed := func(path string) bool {
+		for _, m := range slices.Backward(mounts) {
+			if fsx.Within(path, m.Path) {
+				return m.Kind == sandbox.ReadOnly
+			}
+		}
+		return !fsx.WithinAny(path, []string{"/run", "/dev", "/proc"})
+	}
+	table, _ := os.ReadFile("/proc/net/unix")
+	seen := map[string]bool{}
+	for line := range strings.Lines(string(table)) {
+		_, name, named := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
+		if !named || seen[name] || !exposed("/"+name) {
+			continue
+		}
+		seen[name] = true
+		if path, err := filepath.EvalSymlinks("/" + name); err == nil && exposed(path) && fsx.Probe(path).Type() == unix.S_IFSOCK {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// coverSockets returns sorted mounts with a Cover for each of those sockets.
+func coverSockets(mounts []sandbox.Mount) []sandbox.Mount {
+	all := slices.Clone(mounts)
+	for _, path := range hostSockets(slices.DeleteFunc(slices.Clone(mounts), func(m sandbox.Mount) bool { return m.Kind == sandbox.Cover })) {
+		all = append(all, sandbox.Mount{Kind: sandbox.Cover, Path: path})
+	}
+	slices.SortStableFunc(all, func(a, b sandbox.Mount) int { return fsx.Compare(a.Path, b.Path) })
+	return all
+}

@@ -1,0 +1,192 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/text"
+	"golang.org/x/sys/unix"
+)
+
+// spawner is the confined thread that commands are forked from.
+type spawner struct {
+	in       *initProcess
+	jobs     chan func()
+	listener int // for renames; -1 if there is none
+}
+
+func newSpawner(in *initProcess) *spawner {
+	s := &spawner{in: in, jobs: make(chan func())}
+	// The main goroutine keeps the main thread, whose credentials stand for the process.
+	runtime.LockOSThread()
+	go func() {
+		runtime.LockOSThread() // for good: the thread is no use to anyone else
+		for job := range s.jobs {
+			job()
+		}
+	}()
+	return s
+}
+
+func (s *spawner) do(job func()) {
+	done := make(chan struct{})
+	s.jobs <- func() { job(); close(done) }
+	<-done
+}
+
+// filter takes away the thread's privileges and dangerous system calls.
+func (s *spawner) filter() (err error) {
+	in := s.in
+	s.do(func() {
+		if err = errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), dropCapabilities(), limitCPUs(in.Limits.CPUs)); err == nil {
+			s.listener, err = installFilter(filterOptions{in.hasOverlays(), in.Offline && !in.ownNetwork, in.Limits.CPUs > 0})
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("confining the command: %w", err)
+	}
+	return nil
+}
+
+func (in *initProcess) hasOverlays() bool {
+	return slices.ContainsFunc(in.Mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.Overlay })
+}
+
+// confine finishes what filter began, once the view is there.
+func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
+	if s.do(func() { gaps, err = s.in.landlock() }); err != nil {
+		return gaps, fmt.Errorf("confining the command: %w", err)
+	}
+	if gaps.Rename = s.in.hasOverlays() && s.listener < 0; s.listener >= 0 {
+		go s.in.view.serveRenames(s.listener)
+	}
+	if tasks := s.in.Limits.Tasks; tasks > 0 && s.in.namespaces {
+		// A backstop for a fork bomb that outruns the watchdog. The count is per user namespace.
+		limit := unix.Rlimit{Cur: uint64(tasks + taskSlack), Max: uint64(tasks + taskSlack)}
+		_ = unix.Setrlimit(unix.RLIMIT_NPROC, &limit) // fails only if the limit is lower already
+	}
+	return gaps, nil
+}
+
+func dropCapabilities() error {
+	var keep uint32
+	if os.Geteuid() == 0 {
+		keep = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
+	}
+	for c := uintptr(0); c < 64; c++ {
+		// Without the right to do this, no_new_privs is what keeps them from coming back.
+		if c < 32 && keep&(1<<c) != 0 {
+			continue
+		} else if unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0) != nil {
+			break
+		}
+	}
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	keep &= sets[0].Permitted
+	sets = [2]unix.CapUserData{{Effective: keep, Permitted: keep}} // no inheritable ones means no ambient ones
+	return unix.Capset(&header, &sets[0])
+}
+
+func limitCPUs(cpus float64) error {
+	if cpus == 0 {
+		return nil
+	}
+	var allowed, chosen unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return err
+	}
+	// Start anywhere, so that tasks side by side spread out.
+	const most = 1024
+	first := rand.IntN(most)
+	var list []int
+	for cpu := range most {
+		if allowed.IsSet(cpu) {
+			list = append(list, cpu)
+		}
+	}
+	for i := range min(len(list), int(math.Ceil(cpus))) {
+		chosen.Set(list[(first+i)%len(list)])
+	}
+	return unix.SchedSetaffinity(0, &chosen)
+}
+
+// startFailure is a command that could not be started, with a shell's exit status for it.
+type startFailure struct {
+	code    int
+	problem string
+}
+
+func (s *spawner) spawn(c *child, asked request, stdio []int) (failure *startFailure) {
+	cmd := asked.Command
+	attr := &syscall.ProcAttr{
+		Dir: cmd.Dir, Env: cmd.Env, Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
+		Sys: &syscall.SysProcAttr{Setsid: c.ownSession, Setctty: asked.OwnTTY},
+	}
+	s.do(func() {
+		if err := unix.Access(cmd.Dir+"/.", unix.X_OK); err != nil {
+			failure = &startFailure{125, fmt.Sprintf("the directory %s can't be entered in this workspace: %v", text.Path(cmd.Dir), err)}
+			return
+		}
+		unix.Umask(asked.Umask)
+		path, err := lookPath(cmd)
+		if err == nil {
+			c.pid, err = syscall.ForkExec(path, cmd.Argv, attr)
+		}
+		if err == unix.ENOEXEC {
+			c.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, cmd.Argv[1:]...), attr)
+		}
+		switch name := text.Path(cmd.Argv[0]); {
+		case err == unix.ENOENT && (path == "" || unix.Access(path, unix.F_OK) != nil):
+			failure = &startFailure{127, name + ": command not found"}
+		case err == unix.ENOENT:
+			failure = &startFailure{127, name + ": its interpreter was not found"}
+		case err != nil:
+			failure = &startFailure{126, fmt.Sprintf("%s: %v", name, err)}
+		}
+	})
+	return failure
+}
+
+// lookPath searches the command's own PATH in the view, as a shell would.
+func lookPath(cmd *sandbox.Command) (string, error) {
+	name, search := cmd.Argv[0], "/usr/local/bin:/usr/bin:/bin"
+	absolute := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return cmd.Dir + "/" + path
+	}
+	if strings.Contains(name, "/") {
+		return name, unix.Access(absolute(name), unix.F_OK)
+	}
+	for _, setting := range cmd.Env {
+		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
+			search = value
+		}
+	}
+	var err error = unix.ENOENT
+	for dir := range strings.SplitSeq(search, ":") {
+		path := absolute(dir) + "/" + name
+		if info, _ := os.Stat(path); info != nil && !info.IsDir() {
+			if err = unix.Access(path, unix.X_OK); err == nil {
+				return path, nil
+			}
+		}
+	}
+	return "", err
+}

@@ -1,0 +1,72 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// guardStreams keeps standard streams from being a way out. A descriptor still
+// belongs to the host's writable mount, so a file given for reading could be
+// opened again for writing through /proc. It is replaced, in stdio, by the same
+// file in the view or by a pipe. The result is called when the command ends.
+func (in *initProcess) guardStreams(stdio []int) (afterwards func(), _ error) {
+	afterwards = func() {}
+	for i, fd := range stdio {
+		var st unix.Stat_t
+		flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		if err := unix.Fstat(fd, &st); err != nil {
+			return afterwards, err
+		}
+		mode := fsx.Mode(st.Mode)
+		if mode.IsDir() {
+			return afterwards, errors.New("a standard stream is a directory, which would lead out of the sandbox")
+		}
+		if !in.namespaces || !mode.IsRegular() || st.Nlink == 0 || flags&unix.O_ACCMODE != unix.O_RDONLY {
+			continue
+		}
+		if inView, ok := reopen(fd, st); ok {
+			stdio[i], _ = unix.FcntlInt(uintptr(inView), unix.F_DUPFD_CLOEXEC, 0)
+			earlier := afterwards
+			afterwards = func() {
+				earlier()
+				copyOffset(fd, inView)
+				closeAll([]int{fd, inView})
+			}
+			continue
+		}
+		var pipe [2]int
+		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+			return afterwards, err
+		}
+		stdio[i] = pipe[0]
+		go func() {
+			_, _ = io.Copy(borrowed(pipe[1]), borrowed(fd)) // the command need not read it all
+			closeAll([]int{fd, pipe[1]})
+		}()
+	}
+	return afterwards, nil
+}
+
+func reopen(fd int, want unix.Stat_t) (int, bool) {
+	path, err := os.Readlink(fsx.FdPath(fd))
+	if st := fsx.Probe(path); err != nil || !st.IsRegular() || st.Ino != want.Ino || st.Ctime != want.Ctim.Nano() {
+		return -1, false
+	}
+	inView, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err == nil {
+		copyOffset(inView, fd)
+	}
+	return inView, err == nil
+}
+
+func copyOffset(to, from int) {
+	if offset, err := unix.Seek(from, 0, io.SeekCurrent); err == nil {
+		_, _ = unix.Seek(to, offset, io.SeekStart)
+	}
+}

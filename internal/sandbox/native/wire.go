@@ -1,0 +1,128 @@
+//go:build linux
+
+package native
+
+import (
+	"encoding/binary"
+	"io"
+	"reflect"
+	"sync"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
+)
+
+// request is what a client sends; one field is set, or Command and its details.
+type request struct {
+	Command *sandbox.Command
+	Umask   int
+	OwnTTY  bool // the command's input is a terminal made for it
+	Signal  int
+	Stop    string // end this command, for this reason
+	Kill    string // end every command
+	Query   bool
+	Hold    bool // keep the sandbox open for a command to come
+}
+
+// reply is what init sends.
+type reply struct {
+	Event   event
+	Failure string // setting up failed
+	Mount   string // the path whose mount failed, if that is why
+	Gaps    sandbox.Gaps
+	Result  sandbox.Result
+}
+
+type event int
+
+const (
+	ready event = iota
+	started
+	suspended
+	exited
+)
+
+// wire carries messages and descriptors over a Unix stream socket. Each
+// message has its length in front, so a read never takes the next one's descriptors.
+type wire struct {
+	fd      int
+	sending sync.Mutex
+}
+
+func newWire(fd int) *wire { return &wire{fd: fd} }
+
+type message interface{ sandbox.Spec | request | reply }
+
+func send[M message](w *wire, m M, fds ...int) error {
+	w.sending.Lock()
+	defer w.sending.Unlock()
+	data := encode(append(make([]byte, 4, 1024), protocol), reflect.ValueOf(m))
+	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	for len(data) > 0 {
+		n, err := unix.SendmsgN(w.fd, data, rights, nil, unix.MSG_NOSIGNAL)
+		if err == nil {
+			data, rights = data[n:], nil
+		} else if err != unix.EINTR {
+			return err
+		}
+	}
+	return nil
+}
+
+func receive[M message](w *wire) (m M, fds []int, err error) {
+	fill := func(buffer []byte) error {
+		for len(buffer) > 0 {
+			data, more, err := fsx.Receive(w.fd, buffer)
+			if err != nil {
+				return err
+			} else if len(data) == 0 {
+				return io.EOF
+			}
+			buffer, fds = buffer[len(data):], append(fds, more...)
+		}
+		return nil
+	}
+	var length [4]byte
+	if err := fill(length[:]); err != nil {
+		return m, nil, err
+	}
+	body := make([]byte, binary.BigEndian.Uint32(length[:]))
+	if err := fill(body); err != nil {
+		return m, nil, err
+	}
+	if len(body) == 0 || body[0] != protocol {
+		return m, fds, errProtocol
+	}
+	decode(body[1:], reflect.ValueOf(&m).Elem())
+	return m, fds, nil
+}
+
+// atSocket makes a socket and binds or connects it to path, which may be longer
+// than a socket address can hold.
+func atSocket(path string, attach func(fd int, address unix.Sockaddr) error) (int, error) {
+	dir, err := unix.Open(fsx.Parent(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(dir)
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	if err := attach(fd, &unix.SockaddrUnix{Name: fsx.FdPath(dir) + "/" + fsx.Base(path)}); err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+}

@@ -1,0 +1,80 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/term"
+)
+
+// Runtime is a way to confine processes.
+type Runtime interface {
+	// Mounts reports whether commands get a view of their own. If not, they find each
+	// Bind at its Source, there are no overlays, and the network is the host's or none.
+	Mounts() bool
+	// Launch fails with a MountError if this machine refuses the runtime.
+	Launch(Options) (Sandbox, error)
+	// Attach reaches a running sandbox by its control socket, without keeping it open.
+	Attach(control string) (Sandbox, error)
+	// Mend puts in order the files of a sandbox that has ended, however abruptly. It can be repeated.
+	Mend(control string) error
+}
+
+// Sandbox is one client's hold on a sandbox.
+type Sandbox interface {
+	// Setup builds a launched sandbox, which others can then reach at the socket path
+	// control. It keeps the descriptor lock open for as long as a command may write.
+	// meanwhile is called while the sandbox is busy.
+	Setup(spec Spec, control string, lock int, meanwhile func()) (Gaps, error)
+	// Join keeps an attached sandbox open for a Run. It fails if that is already ending.
+	Join() error
+	// Run starts one command and waits for it. Cancelling ctx stops it, with the cause
+	// as Result.Stopped. listening gets the sockets to serve, which it then owns: one
+	// for each of Spec.Forward, and then the proxy's.
+	Run(ctx context.Context, cmd Command, stdio [3]*os.File, listening func([]*os.File)) (Result, error)
+	// Query returns what the sandbox is using now.
+	Query() (Usage, error)
+	// Kill ends every process in the sandbox.
+	Kill(reason string) error
+	// Enforcer says what holds the sandbox to its limits on memory and tasks.
+	Enforcer() string
+	Close()
+	// Wait is Close for the last client. It returns once the view can be built again.
+	Wait()
+}
+
+// Options are what must be settled before a sandbox starts.
+type Options struct {
+	OwnNetwork bool
+	Foreground bool // stay in the caller's session and process group
+}
+
+// MountError means that the kernel refused part of the view: that at Path, or with no Path all of it.
+type MountError struct{ Path, Cause string }
+
+func (e *MountError) Error() string { return e.Cause }
+
+// ErrNoAnswer means that the sandbox has been stopped, as by a signal to its whole process group.
+var ErrNoAnswer = errors.New("the sandbox is suspended")
+
+// NodeProxyScript is where a sandbox with its own network keeps the script that
+// makes Node's fetch use the proxy.
+const NodeProxyScript = "/run/ws/proxy.cjs"
+
+// TerminalOf names the first terminal among files, or returns "".
+func TerminalOf(files [3]*os.File) (name string) {
+	for _, f := range files {
+		raw, err := f.SyscallConn() // Fd would make the file blocking
+		if err != nil || name != "" {
+			continue
+		}
+		_ = raw.Control(func(fd uintptr) {
+			if term.IsTerminal(int(fd)) {
+				name, _ = os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
+			}
+		})
+	}
+	return name
+}

@@ -1,0 +1,54 @@
+//go:build linux
+
+package session
+
+import (
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
+)
+
+// Command is something to run. workspace.Command explains the fields.
+type Command struct {
+	Argv           []string
+	Dir            string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Sandbox        Overrides
+	Foreground     bool
+	Quiet          bool
+	Label          []string
+	MaxTime        time.Duration
+	Ready          func()
+}
+
+// Overrides are what a command asks of its sandbox, over the configuration.
+type Overrides struct {
+	policy.Settings
+	AtLeast string // the loosest profile that configuration may choose
+}
+
+// Result is how a command ended. workspace.Result explains the fields.
+type Result struct {
+	ExitCode int
+	Stopped  string
+	Problem  string
+	Step     int
+	Shared   bool
+	Usage    store.Usage
+	Profile  string
+	Backend  string
+	Limiter  string
+	Blocked  []string
+	Hints    []string
+
+	Sealed []overlay.Entry // the step's own changes; none if it is Shared
+	Config policy.Config   // as it was when the command began
+}
+
+// killedStatus is the exit status of a command that ended by SIGKILL.
+const killedStatus = 128 + int(syscall.SIGKILL)

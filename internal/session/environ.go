@@ -1,0 +1,72 @@
+//go:build linux
+
+package session
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/store"
+)
+
+// sandboxCommand returns the command as its sandbox is to run it.
+func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
+	command := sandbox.Command{
+		Argv:       t.command.Argv,
+		Dir:        t.command.Dir,
+		Timeout:    t.policy.Timeout,
+		Foreground: t.command.Foreground,
+	}
+	if !wayOf(t.head.Run).runtime.Mounts() {
+		command.Dir = active.Unmounted(command.Dir)
+	}
+	command.Env = t.environ(active, command.Dir)
+	most := t.command.MaxTime
+	if most > 0 && (command.Timeout == 0 || most < command.Timeout) {
+		command.Timeout = most
+	}
+	if t.policy.Net == policy.NetAllowlist {
+		command.Proxy = proxyVariables
+	}
+	return command
+}
+
+var proxyVariables = []string{
+	"http_proxy=http://" + sandbox.ProxyAddress, "HTTP_PROXY=http://" + sandbox.ProxyAddress,
+	"https_proxy=http://" + sandbox.ProxyAddress, "HTTPS_PROXY=http://" + sandbox.ProxyAddress,
+	"all_proxy=socks5h://" + sandbox.ProxyAddress, "ALL_PROXY=socks5h://" + sandbox.ProxyAddress,
+}
+
+// environ returns the environment of a command that starts in dir.
+func (t *task) environ(active *snapshot.Active, dir string) []string {
+	env := policy.Set(t.policy.Environ(t.project.Env), "WS_SANDBOX="+t.workspace.Name)
+	if store.IsInternal(t.workspace.Name) {
+		env = gitstate.CleanEnv(env)
+	}
+	// The user's own spelling of the directory stays, links and all.
+	pwd := t.project.Getenv("PWD")
+	if !filepath.IsAbs(pwd) || project.Resolve(pwd) != dir {
+		env = policy.Set(env, "PWD="+dir)
+	}
+	tmp := policy.Get(env, "TMPDIR")
+	if filepath.IsAbs(tmp) && !active.Writable(project.Resolve(tmp)) {
+		env = policy.Set(env, "TMPDIR=/tmp")
+	}
+	way := wayOf(t.head.Run)
+	if !way.snapshotter.WritableHome() {
+		tmp, cache := snapshot.PlainDirs(t.workspace.Live(), way.runtime.Mounts())
+		env = policy.Set(env, "TMPDIR="+tmp, "XDG_CACHE_HOME="+cache, "npm_config_cache="+cache+"/npm",
+			"GOCACHE="+cache+"/go-build", "GOMODCACHE="+cache+"/go-mod")
+	}
+	if t.policy.Net == policy.NetAllowlist {
+		const local = "localhost,127.0.0.1,::1"
+		nodeOptions := strings.TrimSpace(policy.Get(env, "NODE_OPTIONS") + " --require " + sandbox.NodeProxyScript)
+		env = policy.Set(env, "no_proxy="+local, "NO_PROXY="+local, "NODE_USE_ENV_PROXY=1", "NODE_OPTIONS="+nodeOptions)
+	}
+	return env
+}

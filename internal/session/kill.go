@@ -1,0 +1,74 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/store"
+)
+
+// Task is a running sandbox.
+type Task struct {
+	Workspace string
+	Command   store.Command // its first
+	Usage     store.Usage
+}
+
+// Tasks lists what is running in a project.
+func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
+	state, err := p.Store.Current(ctx)
+	for _, name := range state.Names() {
+		run := state.Head(name).Run
+		if run == nil {
+			continue
+		}
+		box, err := attach(project.Workspace{Project: p, Name: name}, run)
+		if err != nil {
+			continue // it has ended
+		}
+		usage, err := box.Query()
+		box.Close()
+		if err == nil || err == sandbox.ErrNoAnswer {
+			tasks = append(tasks, Task{name, run.Command, store.Usage(usage)})
+		}
+	}
+	return tasks, err
+}
+
+// Kill stops every process in the workspace, and reports whether there were any.
+// It returns when their changes are sealed.
+func Kill(ctx context.Context, w project.Workspace) (killed bool, _ error) {
+	s := w.Project.Store
+	if !s.Known() {
+		return false, nil
+	}
+	waiting, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	victim := "" // the run's ID
+	err := settled(waiting, w, func(now standing) error {
+		if now.running == nil || victim != "" && victim != now.head.Run.ID {
+			return nil
+		}
+		var err error
+		if victim == "" {
+			victim = now.head.Run.ID
+			err = s.Record(waiting, store.Killed{Workspace: w.Name}) // first, so that it is ahead of the step
+		}
+		_ = now.running.Kill("killed") // if it is ending by itself, so much the better
+		if err != nil {
+			return fmt.Errorf("the task was stopped, but: %w", err)
+		}
+		return errBusy
+	})
+	gaveUp := store.IsSuspended(err) || errors.Is(err, context.DeadlineExceeded)
+	if victim != "" && gaveUp && ctx.Err() == nil {
+		return true, nil // its ws is suspended, and will seal the step when it is resumed
+	}
+	return victim != "", err
+}

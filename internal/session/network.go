@@ -1,0 +1,159 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ws/ws/internal/egress"
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/store"
+)
+
+// maxDecisions bounds what one command, which picks the names, can make ws store.
+const maxDecisions = 1000
+
+// network is one command's way out.
+type network struct {
+	task *task
+	ctx  context.Context
+	stop func()
+
+	known atomic.Pointer[knownRequests]
+
+	mu      sync.Mutex
+	decided map[egress.Decision]bool
+	blocked []string
+}
+
+// knownRequests is a workspace's list as of one store.RulingsStamp.
+type knownRequests struct {
+	stamp string
+	list  []store.Request
+}
+
+func newNetwork(t *task) *network {
+	n := &network{task: t, decided: map[egress.Decision]bool{}}
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	return n
+}
+
+// stamp must be taken before the state is read for know.
+func (n *network) stamp() string { return n.task.project.Store.RulingsStamp() }
+
+func (n *network) know(stamp string, list []store.Request) {
+	n.known.Store(&knownRequests{stamp, list})
+}
+
+func (n *network) serve(sockets []*os.File) {
+	p := n.task.project
+	proxy := egress.FromEnvironment(n.task.rules, p.Getenv)
+	proxy.Rulings = n.rulings
+	proxy.Decided = n.note
+	forwards := n.task.head.Run.Forward
+	for i, socket := range sockets {
+		listener, err := net.FileListener(socket)
+		socket.Close()
+		switch {
+		case err != nil:
+			p.Notify("the task has no network: " + err.Error())
+		case i < len(forwards):
+			go proxy.Forward(n.ctx, listener, forwards[i])
+		default:
+			go proxy.Serve(n.ctx, listener)
+		}
+	}
+}
+
+func (n *network) requests() ([]store.Request, error) {
+	stamp := n.stamp()
+	if known := n.known.Load(); stamp == known.stamp {
+		return known.list, nil
+	}
+	state, err := n.task.project.Store.Current(n.ctx)
+	if err != nil {
+		return nil, err
+	}
+	list := state.Requests(n.task.workspace.Name)
+	n.know(stamp, list)
+	return list, nil
+}
+
+func (n *network) rulings() (rulings []egress.Ruling, _ error) {
+	requests, err := n.requests()
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range requests {
+		if r.Verdict == store.HostRefused || r.Lapsed(time.Now()) {
+			continue
+		}
+		rules, err := egress.ParseRules(r.Host)
+		if err != nil {
+			return nil, err
+		}
+		denied := r.Verdict == store.HostDenied
+		earlier := r.At.Before(n.task.record.Started)
+		for _, rule := range rules {
+			rulings = append(rulings, egress.Ruling{Rule: rule, Denied: denied, Earlier: earlier})
+		}
+	}
+	return rulings, nil
+}
+
+// note journals a decision, the first time that this command gets it.
+func (n *network) note(d egress.Decision) {
+	t := n.task
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if d.Refused != "" && slices.Contains(t.policy.KillOn, policy.KillOnHost) && n.ctx.Err() == nil {
+		_ = t.box.Kill(policy.KillOnHost) // it may have ended already
+	}
+	if n.decided[d] || len(n.decided) >= maxDecisions {
+		return
+	}
+	n.decided[d] = true
+	r := store.Request{Host: d.Address, Verdict: store.HostAllowed, Reason: d.Refused}
+	if d.Refused != "" {
+		r.Verdict = store.HostRefused
+		n.blocked = append(n.blocked, d.Address)
+	}
+	err := t.project.Store.Record(context.Background(), store.Decided{Workspace: t.workspace.Name, Request: r})
+	if err != nil {
+		t.project.Notify("a network decision was not journaled: " + err.Error())
+	}
+}
+
+// close ends the connections, and returns the hosts that were refused.
+func (n *network) close() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stop()
+	return slices.Clone(n.blocked)
+}
+
+// Approve lets a workspace's tasks connect to host for a while. A duration of 0 denies it instead.
+func Approve(ctx context.Context, w project.Workspace, host string, duration time.Duration) error {
+	if _, err := egress.ParseRules(host); err != nil {
+		return fault.New(fault.Usage, "%w", err).Next("ws approve lists what was refused")
+	}
+	r := store.Request{Host: host, Verdict: store.HostDenied, At: time.Now().UTC()}
+	if duration > 0 {
+		r.Verdict = store.HostGranted
+		r.Until = r.At.Add(duration)
+	}
+	return w.Project.Store.Update(ctx, func(l *store.Ledger) error {
+		if l.Head(w.Name) == nil {
+			return w.Missing()
+		}
+		return l.Rule(w.Name, r)
+	})
+}

@@ -1,0 +1,180 @@
+//go:build linux
+
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/stdio"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+)
+
+// Run runs a command in the workspace's sandbox, and seals what it changed as a
+// step. If another command is running there, it joins that one.
+// If a stream fails and the exit status doesn't show it, there is both a Result and an error.
+func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error) {
+	t, err := newTask(w, cmd)
+	if err != nil {
+		return nil, err
+	}
+	t.streams, err = stdio.Open(cmd.Stdin, cmd.Stdout, cmd.Stderr)
+	if err != nil {
+		return nil, err
+	}
+	result, err := t.run(ctx)
+	t.streams.Close()
+	if err == nil {
+		err = t.streams.InputError()
+	}
+	const brokenPipe = 128 + int(syscall.SIGPIPE)
+	if err == nil && result.ExitCode != brokenPipe {
+		err = t.streams.OutputError()
+	}
+	return result, err
+}
+
+func (t *task) run(ctx context.Context) (*Result, error) {
+	network := newNetwork(t)
+	if err := t.enter(ctx, network); err != nil {
+		return nil, err
+	}
+	active := snapshot.Open(t.workspace, t.head)
+	base := newBaseline(t.project, t.head.Run.Start)
+	defer base.close()
+	active.UseBaseline(base.lookup)
+
+	command := t.sandboxCommand(active)
+	finishWatching := t.watch(active, base)
+	ended, err := t.execute(ctx, command, network)
+	blocked := network.close()
+	finishWatching()
+	if err != nil {
+		t.letGo()
+		return nil, err
+	}
+	result := t.describe(ended, blocked)
+	// However the command was stopped, what it did must be kept.
+	return result, t.leave(context.WithoutCancel(ctx), result, active)
+}
+
+// enter starts the workspace's sandbox, or joins it.
+func (t *task) enter(ctx context.Context, n *network) error {
+	t.early = launchEarly(ways[0].runtime, t.launchOptions(ways[0]))
+	defer t.early.drop()
+	stamp := n.stamp()
+	return settled(ctx, t.workspace, func(s standing) (err error) {
+		n.know(stamp, s.state.Requests(t.workspace.Name))
+		if s.running != nil {
+			err = t.join(ctx, s.head)
+		} else {
+			err = t.start(ctx, s)
+		}
+		if err != nil {
+			t.letGo()
+		}
+		return err
+	})
+}
+
+// letGo gives up the sandbox and the live lock.
+func (t *task) letGo() {
+	t.dropBox()
+	if t.lock != nil {
+		t.lock.Close()
+		t.lock = nil
+	}
+}
+
+func (t *task) dropBox() {
+	if t.box != nil {
+		t.box.Close()
+		t.box = nil
+	}
+}
+
+func (t *task) holdLock() (err error) {
+	t.lock, err = t.workspace.Live().OpenLock()
+	if err != nil {
+		return err
+	}
+	return t.lock.Share()
+}
+
+func (t *task) join(ctx context.Context, h *store.Head) (err error) {
+	name := t.workspace.Name
+	if h.Run.Settings != t.settingsHash() {
+		return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
+			text.Command(h.Run.Args()...), name, h.Run.Profile).
+			Next("give the same flags to join it, wait for it, or use another workspace with -w")
+	}
+	t.box, err = attach(t.workspace, h.Run)
+	if err == nil {
+		err = t.box.Join()
+	}
+	if err == sandbox.ErrNoAnswer {
+		return fault.New(fault.Running, "the sandbox of workspace %q is suspended", name).
+			Next("let it go on, with fg or kill -CONT")
+	}
+	if err != nil {
+		return errBusy // it is ending
+	}
+	if err := t.holdLock(); err != nil {
+		return err
+	}
+	t.head = h
+	t.joined = true
+	return t.project.Store.Record(ctx, store.Joined{Workspace: name, Command: t.record, Quiet: t.command.Quiet})
+}
+
+func (t *task) execute(ctx context.Context, command sandbox.Command, n *network) (sandbox.Result, error) {
+	// The cause of this context's end is what the result gives as its reason.
+	stopping, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stop(nil)
+	unregister := context.AfterFunc(ctx, func() { stop(errors.New("cancelled")) })
+	defer unregister()
+	if t.command.Ready != nil {
+		t.command.Ready()
+	}
+	return t.box.Run(stopping, command, t.streams.Files, n.serve)
+}
+
+// describe makes the result of a command that has ended, and completes its record.
+func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
+	result := &Result{
+		ExitCode: ended.ExitCode,
+		Stopped:  ended.Stopped,
+		Problem:  ended.Problem,
+		Usage:    store.Usage(ended.Usage),
+		Step:     t.head.Step + 1,
+		Shared:   !ended.Last,
+		Profile:  t.policy.Profile,
+		Backend:  wayOf(t.head.Run).snapshotter.Backend(),
+		Blocked:  blocked,
+		Hints:    t.hints,
+		Config:   t.config,
+	}
+	if len(blocked) > 0 && slices.Contains(t.policy.KillOn, policy.KillOnHost) {
+		// It may have failed by itself before the signal arrived.
+		result.Stopped = policy.KillOnHost
+		result.ExitCode = cmp.Or(result.ExitCode, killedStatus)
+	}
+	if !t.joined && (t.policy.Memory > 0 || t.policy.Pids > 0) {
+		result.Limiter = t.box.Enforcer()
+	}
+	t.record.ExitCode = result.ExitCode
+	t.record.Stopped = result.Stopped
+	t.record.Usage = result.Usage
+	t.record.Duration = time.Since(t.record.Started)
+	return result
+}

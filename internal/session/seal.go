@@ -1,0 +1,132 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
+)
+
+// leave records the command's end, and if it was the last, seals the step.
+func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Active) error {
+	if result.Shared {
+		defer t.letGo()
+		return t.project.Store.UpdatePatiently(ctx, t.recordExit)
+	}
+	t.tidying.Go(t.box.Wait) // the kernel takes the mounts down while we seal
+	err := t.seal(ctx, result, active)
+	t.tidying.Wait()
+	t.lock.Close()
+	if err != nil {
+		return fault.New(fault.Failed, "the command ran, but its changes could not be sealed: %w", err).
+			Next("they are kept, and the next ws command will try again; ws discard --purge%s drops them", t.workspace.Flag())
+	}
+	return nil
+}
+
+func (t *task) recordExit(l *store.Ledger) error {
+	return l.Record(store.Exited{Workspace: t.workspace.Name, Command: t.record})
+}
+
+func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active) error {
+	run := t.head.Run
+	sealed, err := commit(t.workspace, run, active, false)
+	if err != nil {
+		return err
+	}
+	err = t.project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error {
+		h := l.Head(t.workspace.Name)
+		if !h.HasRun() || h.Run.ID != run.ID {
+			return errors.New("the journal lost the run's record")
+		}
+		if h.Run.Started.Equal(t.record.Started) {
+			h.Run.Command = t.record // the step is named after this command
+			h.Run.Ended = true
+		} else if err := t.recordExit(l); err != nil {
+			return err
+		}
+		if sealed.leavesNoStep(h.Run) {
+			result.Step = 0
+		}
+		return l.Record(sealed.event(t.workspace.Name, h))
+	})
+	if err != nil {
+		return err
+	}
+	result.Sealed = sealed.entries
+	if run.Isolation == store.Overlaid {
+		return t.workspace.Live().RetireRun(run.ID)
+	}
+	return t.workspace.Live().DeleteRun() // a whole copy must not lie around
+}
+
+// sealDead seals the run of a ws that was killed. The caller holds the live lock.
+func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
+	s := w.Project.Store
+	torn := h.Boot.Differs(s.Boot())
+	sealed, err := commit(w, h.Run, snapshot.Open(w, h), torn)
+	if err == nil {
+		err = s.Record(ctx, sealed.event(w.Name, h))
+	}
+	if store.IsSuspended(err) || err != nil && err == ctx.Err() {
+		return err
+	}
+	if err != nil {
+		return unsealableError{fault.New(fault.Failed, "the last run in workspace %q can't be sealed: %w", w.Name, err).
+			Next("remove the cause and try again, or drop the workspace with: ws discard --purge%s", w.Flag())}
+	}
+	if torn && sealed.layer.ID != "" {
+		w.Project.Notify(fmt.Sprintf("the machine went down during step %d of workspace %q; "+
+			"its files may be incomplete, and will not be applied", h.Step+1, w.Name))
+	}
+	return w.Live().TrashRun()
+}
+
+// unsealableError is a dead run that can't be sealed.
+type unsealableError struct{ error }
+
+func (e unsealableError) Unwrap() error { return e.error }
+
+// sealedRun is the changes of a run, as a layer that no record names yet.
+type sealedRun struct {
+	layer   overlay.Layer // zero if there are none
+	entries []overlay.Entry
+}
+
+func commit(w project.Workspace, run *store.Run, active *snapshot.Active, torn bool) (sealedRun, error) {
+	if err := wayOf(run).runtime.Mend(w.Live().Control()); err != nil {
+		return sealedRun{}, err
+	}
+	layer, entries, err := active.Commit(torn)
+	return sealedRun{layer, entries}, err
+}
+
+func (s sealedRun) leavesNoStep(run *store.Run) bool { return run.Quiet && s.layer.ID == "" }
+
+// event returns the one that ends the run in h.
+func (s sealedRun) event(workspace string, h *store.Head) store.Event {
+	if s.leavesNoStep(h.Run) {
+		if h.Step == 0 && len(h.Stack) == 0 {
+			return store.Set{Workspace: workspace}
+		}
+		return store.Set{Workspace: workspace, Head: h.With(h.Stack)}
+	}
+	command := h.Run.Command
+	if !h.Run.Ended {
+		command.ExitCode = killedStatus
+		command.Stopped = "interrupted"
+	}
+	next := h.With(h.Stack)
+	if s.layer.ID != "" {
+		next.Stack = append(slices.Clip(h.Stack), s.layer)
+	}
+	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.layer, Entries: s.entries}
+}

@@ -1,0 +1,230 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// A workspace is in one of these conditions:
+//
+//	run recorded   live lock   sandbox    it is
+//	no             -           -          at rest, if no run's directory is there
+//	no             held        -          starting, or tidying up after its step
+//	no             free        -          left with a run's directory by a crash
+//	yes            held        answers    running
+//	yes            held        gone       being sealed
+//	yes            free        -          dead: its ws was killed
+//
+// To settle it is to bring it to the first or the fourth.
+
+// standing is a workspace that is at rest, or running.
+type standing struct {
+	state   store.State
+	head    *store.Head     // nil if there is no such workspace
+	running sandbox.Sandbox // nil at rest
+}
+
+func (s standing) close() {
+	if s.running != nil {
+		s.running.Close()
+	}
+}
+
+// errBusy means that a run is being sealed, and asking again will do.
+var errBusy = errors.New("busy")
+
+// settled calls do with the workspace's turn. If do returns errBusy, it is called again later.
+func settled(ctx context.Context, w project.Workspace, do func(standing) error) error {
+	return retry(ctx, w, func() error {
+		return w.Project.Store.Turn(ctx, w.Name, func() error {
+			s, err := settle(ctx, w)
+			if err != nil {
+				return err
+			}
+			defer s.close()
+			return do(s)
+		})
+	})
+}
+
+// retry calls try until it returns anything but errBusy, or until waiting is seen to be no use.
+func retry(ctx context.Context, w project.Workspace, try func() error) error {
+	const usualWait = 200 * time.Millisecond
+	began := time.Now()
+	said := false
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if err := try(); err != errBusy {
+			return err
+		}
+		if time.Since(began) > usualWait {
+			if pid := w.Live().SuspendedHolder(); pid != 0 {
+				return store.Suspended(pid, fmt.Sprintf("a step of workspace %q that it has yet to seal", w.Name))
+			}
+		}
+		if !said && time.Since(began) > store.LongWait {
+			said = true
+			w.Project.Notify("waiting for a run that has ended to be sealed")
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+func read(ctx context.Context, w project.Workspace) (standing, error) {
+	state, err := w.Project.Store.Current(ctx)
+	return standing{state: state, head: state.Head(w.Name)}, err
+}
+
+// settle needs the workspace's turn, so that no run can start meanwhile.
+func settle(ctx context.Context, w project.Workspace) (standing, error) {
+	s, err := read(ctx, w)
+	if err != nil || !s.head.HasRun() && !w.Live().HasRun() {
+		return s, err
+	}
+	lock, err := w.Live().OpenLock()
+	if err != nil {
+		return s, err
+	}
+	defer lock.Release()
+	if !lock.Try() {
+		return s.attached(w)
+	}
+	if err := clearUp(ctx, w); err != nil {
+		return s, err
+	}
+	return read(ctx, w)
+}
+
+// attached returns a workspace whose live lock is held as running, or else errBusy.
+func (s standing) attached(w project.Workspace) (standing, error) {
+	if !s.head.HasRun() {
+		return s, errBusy
+	}
+	box, err := attach(w, s.head.Run)
+	if err != nil {
+		return s, errBusy
+	}
+	s.running = box
+	return s, nil
+}
+
+// clearUp deals with whatever run is left, once the caller has the live lock.
+func clearUp(ctx context.Context, w project.Workspace) error {
+	s, err := read(ctx, w) // its ws may have sealed it just before it let go
+	if err != nil {
+		return err
+	}
+	if s.head.HasRun() {
+		return sealDead(ctx, w, s.head)
+	}
+	live := w.Live()
+	// Either tidying up was cut short, or a power cut took the run's record. Then nothing
+	// says what the upper directories hold, and they must not pass for the next run's.
+	if live.HasRun() && snapshot.HasLeftovers(live) {
+		kept, err := live.SetAsideUppers()
+		if err != nil {
+			return err
+		}
+		const notice = "a run in workspace %q was cut off before it was recorded; the files it left are under %s"
+		w.Project.Notify(fmt.Sprintf(notice, w.Name, kept))
+	}
+	return live.TrashRun()
+}
+
+// AtRest calls do while nothing else can change the workspace, and no layer is collected.
+// h is nil if there is no such workspace. It fails with fault.Running if a task is.
+func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	return settled(ctx, w, func(s standing) error {
+		if s.running != nil {
+			return fault.New(fault.Running, "%s is still running in workspace %q", text.Command(s.head.Run.Args()...), w.Name).
+				Next("wait for it, or stop it with: ws kill%s", w.Flag())
+		}
+		return w.Project.Store.Pin(ctx, func() error { return do(s.head) })
+	})
+}
+
+// WhenAtRest is AtRest for a workspace whose sandbox, if it has one, is about to end. It waits for that.
+func WhenAtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	return settled(ctx, w, func(s standing) error {
+		if s.running != nil {
+			return errBusy
+		}
+		return w.Project.Store.Pin(ctx, func() error { return do(s.head) })
+	})
+}
+
+// Abandoning is AtRest for dropping a workspace. It goes on even if the last run can't be sealed.
+func Abandoning(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	err := AtRest(ctx, w, do)
+	if _, unsealable := errors.AsType[unsealableError](err); !unsealable {
+		return err
+	}
+	return w.Project.Store.Turn(ctx, w.Name, func() error {
+		s, err := read(ctx, w)
+		if err != nil {
+			return err
+		}
+		if w.Live().InUse() {
+			return fault.New(fault.Running, "another command is using workspace %q", w.Name).Next("try again")
+		}
+		return do(s.head)
+	})
+}
+
+// Current returns the workspace's head, or nil, and whether a task is running.
+// It takes no exclusive lock unless there is a dead run to seal.
+func Current(ctx context.Context, w project.Workspace) (h *store.Head, running bool, _ error) {
+	var s standing
+	err := retry(ctx, w, func() (err error) {
+		s, err = observe(ctx, w)
+		s.close()
+		return err
+	})
+	// Until sealing starts to move them, the files of a run that has ended can be read where they are.
+	if store.IsSuspended(err) && s.head.HasRun() && !fsx.Probe(w.Project.Store.Layers.Path(s.head.Run.ID)).Exists() {
+		w.Project.Notify(err.Error() + "; " + fault.From(err).Hint)
+		return s.head, true, nil
+	}
+	return s.head, s.running != nil, err
+}
+
+// observe is settle for a caller that changes nothing, and so need not wait for a run that is starting.
+func observe(ctx context.Context, w project.Workspace) (standing, error) {
+	s, err := read(ctx, w)
+	live := w.Live()
+	if err != nil || !s.head.HasRun() && (!live.HasRun() || live.InUse()) {
+		return s, err
+	}
+	if live.InUse() {
+		return s.attached(w)
+	}
+	err = w.Project.Store.Turn(ctx, w.Name, func() (err error) {
+		s, err = settle(ctx, w)
+		return err
+	})
+	return s, err
+}
+
+// Entries returns a workspace's changes, with those of a task that is still running.
+func Entries(w project.Workspace, h *store.Head) ([]overlay.Entry, error) {
+	if h.HasRun() {
+		return snapshot.Open(w, h).Changes()
+	}
+	return w.Project.Store.Layers.Fold(h.Layers())
+}

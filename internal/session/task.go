@@ -1,0 +1,100 @@
+//go:build linux
+
+package session
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ws/ws/internal/egress"
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/internal/stdio"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+)
+
+// task is one command on its way through Run.
+type task struct {
+	workspace project.Workspace
+	project   *project.Project
+	command   Command
+	config    policy.Config
+	policy    policy.Policy
+	rules     []egress.Rule
+	record    store.Command
+	streams   *stdio.Streams
+
+	// These are set once it has started a sandbox, or joined one.
+	head   *store.Head // with its Run
+	box    sandbox.Sandbox
+	lock   *fsx.Lock // the workspace's live lock
+	joined bool
+	hints  []string
+
+	early   *earlyLaunch
+	tidying sync.WaitGroup
+}
+
+func newTask(w project.Workspace, cmd Command) (t *task, err error) {
+	p := w.Project
+	if err := checkRunnable(p, cmd); err != nil {
+		return nil, err
+	}
+	cmd.Dir = project.Resolve(p.Absolute(cmd.Dir))
+	t = &task{workspace: w, project: p, command: cmd}
+	if err := t.resolvePolicy(); err != nil {
+		return nil, err
+	}
+	label := cmd.Label
+	if label == nil {
+		label = cmd.Argv
+	}
+	t.record = store.Command{
+		Argv:    loggable(label),
+		Dir:     text.Raw(cmd.Dir),
+		UID:     os.Getuid(),
+		Profile: t.policy.Profile,
+		Started: time.Now().UTC(),
+	}
+	return t, nil
+}
+
+func checkRunnable(p *project.Project, cmd Command) error {
+	hasNul := func(arg string) bool { return strings.Contains(arg, "\x00") }
+	if len(cmd.Argv) == 0 || slices.ContainsFunc(slices.Concat(cmd.Argv, cmd.Sandbox.Env), hasNul) {
+		return fault.New(fault.Usage, "there is no command to run, or it holds a NUL byte").
+			Next("name one, as in: ws try make")
+	}
+	if err := p.Store.Usable(); err != nil {
+		return err
+	}
+	if p.Store.Removed() {
+		return fault.New(fault.Usage, "%s is no longer there", text.Path(p.Root)).
+			Next("move the project back, or name another")
+	}
+	return nil
+}
+
+// loggable keeps credentials, and arguments the size of files, out of the journal.
+func loggable(argv []string) (logged []text.Raw) {
+	const punctuation = len(`"",`)
+	budget := 8 << 10
+	for _, arg := range argv {
+		arg = secrets.Mask(arg)
+		if len(arg) > budget {
+			start := strings.ToValidUTF8(arg[:max(budget, 0)], "")
+			return append(logged, text.Raw(start+"…"))
+		}
+		logged = append(logged, text.Raw(arg))
+		budget -= len(arg) + punctuation
+	}
+	return logged
+}

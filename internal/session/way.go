@@ -1,0 +1,117 @@
+//go:build linux
+
+package session
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/native"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/store"
+)
+
+// way is one pairing of how a run's files are isolated with how its processes are confined.
+type way struct {
+	isolation   store.Isolation // its name in a run's record
+	snapshotter snapshot.Snapshotter
+	runtime     sandbox.Runtime
+	weakness    string // for the user, beyond that the project is copied
+}
+
+// ways holds them from the best on. Each is the fallback of the one before.
+var ways = []way{
+	{store.Overlaid, snapshot.Overlayfs{}, native.Namespaces{}, ""},
+	{store.Copied, snapshot.Copytree{}, native.Namespaces{}, ""},
+	{store.NoOverlays, snapshot.Copytree{NoOverlays: true}, native.Namespaces{}, "; home is read-only"},
+	{store.NoNamespaces, snapshot.Copytree{NoOverlays: true}, native.LandlockOnly{},
+		"; the task runs at another path, home is read-only, other processes are visible, " +
+			"and modes, times and attributes of real files are not protected"},
+}
+
+// wayOf returns the way of a recorded run.
+func wayOf(run *store.Run) way {
+	at := slices.IndexFunc(ways, func(w way) bool { return w.isolation == run.Isolation })
+	return ways[max(at, 0)] // a run's roots say all that sealing it needs
+}
+
+func attach(w project.Workspace, run *store.Run) (sandbox.Sandbox, error) {
+	return wayOf(run).runtime.Attach(w.Live().Control())
+}
+
+// setUp builds the sandbox in the best way that works here.
+func (t *task) setUp(request snapshot.Request) error {
+	why := "" // against the ways before
+	mountsRefused := false
+	var last error
+	for _, way := range ways {
+		if mountsRefused && way.runtime.Mounts() {
+			continue
+		}
+		if refusal := way.snapshotter.Refusal(request); refusal != "" && t.wants(way) {
+			why = refusal
+			continue
+		}
+		if !t.wants(way) && t.policy.Backend == "overlay" {
+			return fault.New(fault.Failed, "an overlay can't be used: %s", why).Next("use --backend copy, or see ws doctor")
+		}
+		if !t.wants(way) {
+			continue
+		}
+		gaps, err := t.attempt(way, request)
+		if err == nil {
+			return t.disclose(way, why, gaps)
+		}
+		refused, mayFallBack := errors.AsType[*sandbox.MountError](err)
+		if !mayFallBack {
+			return err
+		}
+		t.dropBox()
+		if err := t.workspace.Live().DeleteRun(); err != nil {
+			return err
+		}
+		last = err
+		why = refused.Cause
+		// Another snapshotter helps only if it was one of the overlays that the kernel refused.
+		isRefused := func(r store.Root) bool { return string(r.Path) == refused.Path }
+		mountsRefused = !slices.ContainsFunc(t.head.Run.Roots, isRefused)
+	}
+	return last
+}
+
+// wants reports whether a way has the backend that the user asked for, if they did.
+func (t *task) wants(w way) bool {
+	asked := t.policy.Backend
+	return asked == "" || asked == policy.Auto || asked == w.snapshotter.Backend()
+}
+
+// disclose tells the user how this sandbox falls short, or refuses it.
+func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
+	if gaps.AbstractSockets || gaps.NamedSockets {
+		kind := "abstract Unix"
+		if gaps.NamedSockets {
+			kind = "Unix"
+		}
+		problem := "this kernel can't keep the host's " + kind + " sockets from "
+		if t.policy.Strict() {
+			return fault.New(fault.Failed, "%sthe task, as the %s profile requires", problem, t.policy.Profile).
+				Next("see ws doctor")
+		}
+		t.project.WarnOnce("sockets", problem+"tasks; see ws doctor")
+	}
+	if gaps.Rename {
+		t.project.Notify("renaming a directory that already exists will fail in this run (EXDEV); --backend copy avoids that")
+	}
+	if !w.runtime.Mounts() && t.policy.Strict() {
+		return fault.New(fault.Failed, "the %s profile needs user namespaces: %s", t.policy.Profile, why).
+			Next("ws doctor says how to allow them")
+	}
+	if why != "" {
+		t.project.Notify("using the copy backend: " + why + w.weakness)
+	}
+	return nil
+}

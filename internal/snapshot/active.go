@@ -1,0 +1,176 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// Active is the view of one run. It is for one goroutine at a time.
+type Active struct {
+	workspace project.Workspace
+	run       *store.Run
+	scanner   *overlay.Scanner
+	loaded    map[string]bool // the stored looks that the scanner has
+}
+
+// Open returns the view of the run in a head.
+func Open(w project.Workspace, h *store.Head) *Active {
+	return &Active{workspace: w, run: h.Run, scanner: newScanner(w, h.Stack, h.Run), loaded: map[string]bool{}}
+}
+
+func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overlay.Scanner {
+	p := w.Project
+	s := &overlay.Scanner{Store: p.Store.Layers, Stack: stack, Start: run.Start, Hidden: text.Convert[string](run.Hidden)}
+	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
+	if run.Home != "" {
+		caches := slices.DeleteFunc(policy.Caches(string(run.Home)), func(path string) bool { return path == p.Root })
+		s.Scratch = append(s.Scratch, caches...)
+	}
+	for _, root := range run.Roots {
+		path, upper := string(root.Path), w.Live().Path(string(root.Upper))
+		s.Roots = append(s.Roots, overlay.Root{Path: path, Upper: upper, Copied: root.Copied, Empty: root.Empty, Mode: root.Mode})
+		if root.Scratch {
+			s.Scratch = append(s.Scratch, path)
+		}
+	}
+	return s
+}
+
+// Fill copies the roots that are copies. It returns the instant after which the task's first write must come.
+func (a *Active) Fill() (quietUntil int64, _ error) {
+	quietUntil = a.run.Start
+	a.scanner.Progress = a.workspace.Project.Progress("copying the project")
+	defer func() { a.scanner.Progress = nil }()
+	for _, root := range a.scanner.Roots {
+		if !root.Copied {
+			continue
+		}
+		if err := a.scanner.Copy(root); err != nil {
+			return 0, err
+		}
+		quietUntil = time.Now().UnixNano()
+	}
+	return quietUntil, nil
+}
+
+// Unmounted returns where a task that has no mounts finds a real path.
+func (a *Active) Unmounted(path string) string {
+	for _, root := range a.scanner.Roots {
+		if fsx.Within(path, root.Path) {
+			return root.Upper + path[len(root.Path):]
+		}
+	}
+	return path
+}
+
+// Writable reports whether the task can write at a real path, and sees what is there.
+func (a *Active) Writable(path string) bool {
+	return slices.ContainsFunc(a.scanner.Roots, func(r overlay.Root) bool { return fsx.Within(path, r.Path) && !r.Empty })
+}
+
+// UseBaseline gives the view a way to tell what a real path held when the run began.
+func (a *Active) UseBaseline(lookup func(path string) (overlay.Version, bool)) {
+	a.scanner.Baseline = lookup
+}
+
+// Untouched returns a test of whether a real file has not changed since then. It is for one pass.
+func (a *Active) Untouched() func(path string, st fsx.Stat) bool { return a.scanner.Untouched() }
+
+// Changes returns the workspace's entries with those of the run so far.
+func (a *Active) Changes() ([]overlay.Entry, error) {
+	earlier, err := a.scanner.Store.Fold(a.scanner.Stack)
+	if err != nil {
+		return nil, err
+	}
+	a.loadLooks()
+	own, err := a.scanner.Look()
+	if err != nil {
+		return nil, err
+	}
+	return overlay.Compose(earlier, a.annotate(own, earlier)), nil
+}
+
+func (a *Active) annotate(entries, earlier []overlay.Entry) []overlay.Entry {
+	return a.workspace.Project.Repo().Annotate(entries, earlier, a.scanner.AtStart)
+}
+
+// Bases returns the run's entries so far, without what the task wrote. fresh holds
+// those whose base is known now, and was not before.
+func (a *Active) Bases() (all, fresh []overlay.Entry, _ error) {
+	a.loadLooks()
+	return a.scanner.Bases()
+}
+
+// KeepBases stores fresh bases where whoever commits the run will find them, and returns the hash of their manifest.
+func (a *Active) KeepBases(fresh []overlay.Entry) (string, error) {
+	dir := a.workspace.Live().Looks() + "/" + overlay.NewID()
+	if err := fsx.MkdirAll(fsx.Disk, dir); err != nil {
+		return "", err
+	}
+	layers := a.scanner.Store
+	hash, err := layers.WriteManifest(dir, fresh, layers.KeepBinary)
+	if err != nil {
+		return "", err
+	}
+	return hash, fsx.WriteFile(fsx.Disk, dir+"/hash", []byte(hash), false)
+}
+
+// loadLooks gives the scanner the bases that any process has stored since the last call.
+func (a *Active) loadLooks() {
+	looks := a.workspace.Live().Looks()
+	names, _ := fsx.Disk.ReadDir(looks) // a base that is lost makes a conflict, no more
+	seen := a.scanner.Seen
+	for _, name := range names {
+		if a.loaded[name] {
+			continue
+		}
+		hash, _ := fsx.ReadFile(fsx.Disk, looks+"/"+name+"/hash")
+		entries, err := a.scanner.Store.ReadManifest(looks+"/"+name, string(hash))
+		a.loaded[name] = err == nil // or else it is still being written
+		seen = append(seen, entries...)
+	}
+	if len(seen) > len(a.scanner.Seen) {
+		overlay.Sort(seen)
+		a.scanner.Seen = slices.CompactFunc(seen, func(a, b overlay.Entry) bool { return a.Path == b.Path })
+	}
+}
+
+// Commit seals the run's changes, and returns their layer, which is zero if there are
+// none, and its entries. torn means that the machine has gone down since they were written.
+func (a *Active) Commit(torn bool) (overlay.Layer, []overlay.Entry, error) {
+	a.loadLooks()
+	a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
+	return a.scanner.Seal(a.run.ID, func(entries, earlier []overlay.Entry) []overlay.Entry {
+		for i := range entries {
+			if torn && entries[i].After.Mode.IsRegular() {
+				entries[i].Flags |= overlay.Torn
+			}
+		}
+		return a.annotate(entries, earlier)
+	})
+}
+
+// HasLeftovers reports whether any of a workspace's upper directories has more than caches in it.
+func HasLeftovers(live store.Live) (found bool) {
+	caches := policy.Caches("")
+	for _, upper := range live.Uppers() {
+		_ = fsx.Walk(upper, func(path string, _ fsx.Stat) bool { // what can't be listed is itself one
+			rel := path[len(upper):]
+			if slices.Contains(caches, rel) {
+				return false
+			}
+			found = found || !fsx.HoldsAny(rel, caches)
+			return !found
+		})
+	}
+	return found
+}

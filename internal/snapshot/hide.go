@@ -1,0 +1,76 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/overlay"
+)
+
+func (l *layout) sortMounts() {
+	slices.SortStableFunc(l.mounts, func(a, b sandbox.Mount) int { return fsx.Compare(a.Path, b.Path) })
+}
+
+// around returns the innermost mount that path is beneath. That may be the host's own, which is read-only.
+func (l *layout) around(path string) *sandbox.Mount {
+	for i := len(l.mounts) - 1; i >= 0; i-- {
+		if fsx.Beneath(path, l.mounts[i].Path) {
+			return &l.mounts[i]
+		}
+	}
+	return &sandbox.Mount{Kind: sandbox.ReadOnly}
+}
+
+// hide assigns each hidden path, and each mount point, to the mount that it is in.
+// A copy needs nothing: hidden files are left out of it.
+func (l *layout) hide() error {
+	l.sortMounts()
+	var covers []sandbox.Mount
+	for _, path := range l.hidden {
+		m := l.around(path)
+		showsRealFiles := !l.request.CanMount || m.Kind == sandbox.ReadOnly || m.Source == m.Path
+		if showsRealFiles {
+			covers = append(covers, sandbox.Mount{Kind: sandbox.Cover, Path: path})
+		} else if m.Kind == sandbox.Overlay {
+			m.Hide = append(m.Hide, path)
+		}
+	}
+	for _, m := range l.mounts {
+		outer := l.around(m.Path)
+		if outer.Real != sandbox.Whole {
+			outer.Points = append(outer.Points, m.Path)
+		}
+	}
+	if err := l.hideInLayers(); err != nil {
+		return err
+	}
+	l.mounts = append(l.mounts, covers...)
+	l.sortMounts()
+	return nil
+}
+
+// hideInLayers hides the copies of hidden files that an earlier step, which could see them, put in a layer.
+func (l *layout) hideInLayers() error {
+	layers, stack := l.project().Store.Layers, l.request.Stack
+	touched := slices.ContainsFunc(l.hidden, func(path string) bool { return layers.Touches(stack, path) })
+	blanked := slices.ContainsFunc(l.mounts, func(m sandbox.Mount) bool { return m.Real == sandbox.Empty && len(m.Lowers) > 0 })
+	if !touched && !blanked {
+		return nil
+	}
+	entries, err := layers.Fold(stack)
+	if err != nil {
+		return err
+	}
+	scanner := l.scanner()
+	for _, e := range entries {
+		isTasksOwn := e.Flags&(overlay.Hidden|overlay.Virtual) != 0
+		if !isTasksOwn && !e.After.Mode.IsDir() && scanner.Hides(e.Path) {
+			m := l.around(e.Path)
+			m.HideAll = append(m.HideAll, e.Path)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,222 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
+)
+
+// layout works out a view's roots and mounts.
+type layout struct {
+	request     Request
+	copyProject bool
+	overlays    bool // they can be used, for whatever is not copied
+
+	shared, hidden []string
+	roots          []store.Root
+	mounts         []sandbox.Mount
+}
+
+func (l *layout) project() *project.Project { return l.request.Workspace.Project }
+func (l *layout) live() store.Live          { return l.request.Workspace.Live() }
+
+func (l *layout) build() (_ Prepared, err error) {
+	l.shared, err = l.request.View.Shared()
+	if err != nil {
+		return Prepared{}, err
+	}
+	if err := l.addRoots(); err != nil {
+		return Prepared{}, err
+	}
+	for _, path := range l.shared {
+		l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.Bind, Path: path, Source: path})
+	}
+	slices.SortFunc(l.roots, func(a, b store.Root) int { return fsx.Compare(string(a.Path), string(b.Path)) })
+	for _, step := range []func() error{l.prepareOverlays, l.addPlainDirs, l.hide} {
+		if err := step(); err != nil {
+			return Prepared{}, err
+		}
+	}
+	return Prepared{Mounts: l.mounts, Roots: l.roots, Hidden: l.hidden}, nil
+}
+
+func (l *layout) addRoots() error {
+	v := l.request.View
+	rest := slices.DeleteFunc([]string{v.Home, v.Tmp}, func(dir string) bool { return dir == "" })
+	// An overlay with nothing under it is the cheapest way to blank a directory, but it can't have holes.
+	empty := v.Blank && l.overlays && !v.HasHoles()
+	if v.Blank && !empty {
+		l.hidden = v.Hidden(l.shared, rest)
+	} else {
+		l.hidden = v.Hidden(l.shared, nil)
+	}
+
+	for _, dir := range v.Own {
+		l.add(dir, store.Root{Copied: l.copyProject})
+	}
+	for _, dir := range v.Cow {
+		isSystem := dir == "/" || fsx.WithinAny(dir, []string{"/proc", "/sys", "/dev", l.project().Store.State})
+		if isSystem || !l.request.CanMount {
+			return fault.New(fault.Usage, "--cow can't be used on %s here", text.Path(dir)).
+				Next("name an ordinary directory, on a machine with user namespaces")
+		}
+		if !fsx.WithinAny(dir, v.Own) {
+			l.add(dir, store.Root{Copied: !l.overlays})
+		}
+	}
+	if l.overlays {
+		for _, dir := range rest {
+			l.add(dir, store.Root{Empty: empty, Scratch: dir != v.Home})
+		}
+	}
+	return nil
+}
+
+func (l *layout) rootAt(dir string) *store.Root {
+	at := slices.IndexFunc(l.roots, func(r store.Root) bool { return string(r.Path) == dir })
+	if at < 0 {
+		return nil
+	}
+	return &l.roots[at]
+}
+
+// add makes dir a root, unless it is one already or is shared.
+func (l *layout) add(dir string, root store.Root) {
+	if slices.Contains(l.shared, dir) || l.rootAt(dir) != nil {
+		return
+	}
+	root.Path = text.Raw(dir)
+	root.Upper = text.Raw(l.upperFor(root))
+	mount := sandbox.Mount{Kind: sandbox.Overlay, Path: dir, Source: l.live().Path(string(root.Upper))}
+	switch {
+	case root.Copied:
+		mount.Kind = sandbox.Bind
+	case root.Empty:
+		mount.Real = sandbox.Empty
+	case fsx.HoldsAny(dir, l.request.MountPoints):
+		mount.Real = sandbox.Mirror
+	}
+	l.roots = append(l.roots, root)
+	l.mounts = append(l.mounts, mount)
+	if mount.Real == sandbox.Mirror {
+		l.split(root)
+	}
+}
+
+// upperFor names the directory that takes a root's writes. An overlay's is the same in every run, for the caches in it.
+func (l *layout) upperFor(root store.Root) string {
+	dir := string(root.Path)
+	sum := sha256.Sum256([]byte(dir + strconv.FormatBool(root.Empty)))
+	switch {
+	case root.Copied:
+		return store.OneRun.Named(hex.EncodeToString(sum[:3]) + "/" + fsx.Base(dir))
+	case root.Scratch && !fsx.WithinAny(dir, policy.Caches(l.project().Home)):
+		return store.Tmp.Named(hex.EncodeToString(sum[:6]))
+	}
+	return store.Keep.Named(hex.EncodeToString(sum[:6]))
+}
+
+// maxSplit bounds the overlays that one directory with mounts in it may turn into.
+const maxSplit = 64
+
+// split gives a root's children overlays of their own. The kernel won't take a directory with mounts in it as a layer.
+func (l *layout) split(parent store.Root) {
+	p := l.project()
+	children, _ := fsx.List(string(parent.Path)) // what we can't list, the task goes without
+	for _, child := range children {
+		path := string(parent.Path) + "/" + child.Name
+		if slices.Contains(l.hidden, path) || child.IsLink() || child.Type() == unix.S_IFSOCK {
+			continue
+		}
+		canOverlay := child.IsDir() && !slices.Contains(l.request.MountPoints, path) && !Foreign(child.Stat)
+		if canOverlay && len(l.roots) <= maxSplit {
+			cache := slices.Contains(policy.Caches(p.Home), path)
+			l.add(path, store.Root{Scratch: (parent.Scratch || cache) && path != p.Home})
+			continue
+		}
+		mirrored := !child.IsDir() && child.Size <= sandbox.MirrorLimit
+		if !mirrored && path != p.Root && path != p.Home {
+			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path})
+		}
+	}
+}
+
+// scanner answers questions about the view as far as it is laid out.
+func (l *layout) scanner() *overlay.Scanner {
+	run := &store.Run{Roots: l.roots, Hidden: text.Convert[text.Raw](l.hidden), Home: text.Raw(l.project().Home)}
+	return newScanner(l.request.Workspace, l.request.Stack, run)
+}
+
+// prepareOverlays makes the directories of each overlay, and gives it its layers.
+func (l *layout) prepareOverlays() error {
+	s := l.project().Store
+	scanner := l.scanner()
+	for i := range l.mounts {
+		m := &l.mounts[i]
+		if m.Kind != sandbox.Overlay {
+			continue
+		}
+		m.Work = l.live().Path(store.OneRun.Named(strconv.Itoa(i)))
+		if err := errors.Join(fsx.MkdirAll(fsx.Disk, m.Source), fsx.MkdirAll(fsx.Disk, m.Work)); err != nil {
+			return err
+		}
+		mode := fsx.Probe(m.Path).Mode
+		if !slices.Contains(scanner.Scratch, m.Path) {
+			m.Lowers = s.Layers.Lowers(l.request.Stack, m.Path)
+			mode = scanner.RootMode(m.Path)
+		}
+		m.Restack = len(m.Lowers) > 0 && fsx.Within(s.State, m.Path)
+		l.rootAt(m.Path).Mode = mode
+		// The overlay's root takes its looks from the upper directory.
+		if err := overlay.Resemble(m.Source, m.Path, mode); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Where a task without a writable home finds its plain directories, if it has mounts.
+const (
+	mountedTmp   = "/run/ws/tmp"
+	mountedCache = "/run/ws/cache"
+)
+
+// PlainDirs returns where a task without a writable home can keep temporary files and caches.
+func PlainDirs(live store.Live, canMount bool) (tmp, cache string) {
+	if canMount {
+		return mountedTmp, mountedCache
+	}
+	return live.Path(store.Tmp.Named("plain")), live.Path(store.Keep.Named("plain"))
+}
+
+func (l *layout) addPlainDirs() error {
+	if l.overlays {
+		return nil
+	}
+	tmp, cache := PlainDirs(l.live(), false)
+	l.mounts = append(l.mounts,
+		sandbox.Mount{Kind: sandbox.Bind, Path: mountedTmp, Source: tmp},
+		sandbox.Mount{Kind: sandbox.Bind, Path: mountedCache, Source: cache},
+	)
+	// Covering /tmp would take away whatever of the task's is in it.
+	needed := slices.Concat(l.shared, l.request.View.Own, []string{l.project().Home})
+	inTmp := slices.ContainsFunc(needed, func(path string) bool { return fsx.Within(path, "/tmp") })
+	if !inTmp || !l.request.CanMount {
+		l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.Bind, Path: "/tmp", Source: tmp})
+	}
+	return errors.Join(fsx.MkdirAll(fsx.Disk, tmp), fsx.MkdirAll(fsx.Disk, cache))
+}

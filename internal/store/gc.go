@@ -1,0 +1,176 @@
+//go:build unix
+
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
+)
+
+// Retention says what a collection keeps, beside what is pending. A negative value is no limit.
+type Retention struct {
+	Age      time.Duration // of undo data, and of the caches of closed workspaces
+	Size     int64         // of undo data
+	AuditAge time.Duration
+}
+
+const noLimit = -1
+
+// Collected is what a collection removed.
+type Collected struct {
+	Expired int // operations that can no longer be undone
+	Freed   int64
+}
+
+// Collect drops what is past its retention, and deletes whatever nothing refers to.
+func (s *Store) Collect(ctx context.Context, keep Retention) (done Collected, _ error) {
+	spent := false
+	freed, err := s.clean(ctx, func(l *Ledger, ops []Operation) error {
+		kept, err := l.expire(ops, keep)
+		if err != nil {
+			return err
+		}
+		done.Expired = len(ops) - len(kept)
+		oldest, err := l.sweep(kept, keep.Age)
+		if err != nil || keep.AuditAge <= 0 {
+			return err
+		}
+		spent = s.Removed() && time.Since(l.latest) > keep.AuditAge && l.holdsNothing()
+		return errors.Join(l.log.Expire(time.Now().Add(-keep.AuditAge), oldest), l.expirePathLists())
+	})
+	if err == nil && spent {
+		return s.Forget(ctx)
+	}
+	done.Freed = freed
+	return done, err
+}
+
+// Sweep is Collect without expiring any operation or record.
+func (s *Store) Sweep(ctx context.Context, keep Retention) error {
+	_, err := s.clean(ctx, func(l *Ledger, ops []Operation) error {
+		_, err := l.sweep(ops, keep.Age)
+		return err
+	})
+	return err
+}
+
+// clean has fill put things in the trash, and then empties that without any lock.
+func (s *Store) clean(ctx context.Context, fill func(*Ledger, []Operation) error) (freed int64, _ error) {
+	if !s.Known() {
+		return 0, nil
+	}
+	err := s.holding(ctx, pinLock(fsx.Exclusive), func() error {
+		return s.Update(ctx, func(l *Ledger) error {
+			if err := l.dropAbandonedChecks(); err != nil {
+				return err
+			}
+			ops, err := l.operations()
+			if err != nil {
+				return err
+			}
+			return fill(l, ops)
+		})
+	})
+	trash, _ := s.list(s.dir + "/trash")
+	for _, item := range trash {
+		path := s.dir + "/trash/" + item.Name
+		freed += fsx.Usage(path)
+		err = errors.Join(err, fsx.RemoveAll(s.fs, path))
+	}
+	if s.probe(s.dir+"/reserve").Size < reserve {
+		_ = fsx.WriteFile(s.fs, s.dir+"/reserve", make([]byte, reserve), false) // next time, then
+	}
+	return freed, err
+}
+
+// Forget deletes all that is kept of a project which is no longer there.
+func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
+	if !s.Removed() {
+		return done, fault.New(fault.Usage, "%s is still there", text.Path(s.Project)).Next("drop its workspaces with: ws discard --purge")
+	}
+	if !s.Known() {
+		return done, nil
+	}
+	err := s.holding(ctx, projectLock(fsx.Exclusive), func() error {
+		workspaces, err := s.list(s.dir + "/live")
+		if err != nil {
+			return err
+		}
+		for _, w := range workspaces {
+			if fsx.Held(s.Live(w.Name).lockFile()) {
+				return fault.New(fault.Running, "a task is still running in %s", text.Path(s.Project)).Next("ws ps --all shows it")
+			}
+		}
+		done.Freed = fsx.Usage(s.dir)
+		// The journal goes first, so that what an interruption leaves is only garbage.
+		return errors.Join(fsx.RemoveAll(s.fs, s.journalDir()), fsx.RemoveAll(s.fs, s.dir))
+	})
+	return done, err
+}
+
+// holdsNothing reports whether the project has neither workspaces nor files kept for the user.
+func (l *Ledger) holdsNothing() bool {
+	for _, kind := range []string{"undo", "layers"} {
+		items, err := l.store.list(l.store.dir + "/" + kind)
+		if err != nil || len(items) > 0 {
+			return false
+		}
+	}
+	return len(l.folded.Heads) == 0
+}
+
+// dropAbandonedChecks closes the workspaces of checks whose ws is gone.
+func (l *Ledger) dropAbandonedChecks() error {
+	for _, name := range l.allNames() {
+		live := l.store.Live(name)
+		if !IsInternal(name) || fsx.Held(l.store.dir+"/"+name) || fsx.Held(live.lockFile()) {
+			continue
+		}
+		if err := errors.Join(live.Trash(), l.Record(Set{Workspace: name})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expire gives up the oldest operations, and returns the others.
+func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
+	counted := map[string]bool{}
+	for _, h := range l.folded.Heads {
+		for _, layer := range h.Stack {
+			counted[layer.ID] = true // pending work, which no expiry would free
+		}
+	}
+	size := int64(0)
+	firstKept := len(ops)
+	for i, op := range slices.Backward(ops) {
+		size += op.undo.Bytes
+		for _, layer := range op.Was.Layers() {
+			if !counted[layer.ID] {
+				counted[layer.ID] = true
+				size += layer.Bytes
+			}
+		}
+		overdue := keep.Age > 0 && time.Since(op.Time) > keep.Age || keep.Size > 0 && size > keep.Size
+		// The latest stays. But nothing would ever push out that of a project which is gone.
+		if overdue && (i < len(ops)-1 || l.store.Removed()) {
+			break
+		}
+		firstKept = i
+	}
+	kept := ops[firstKept:]
+	e := expired{count: firstKept}
+	if len(kept) > 0 {
+		e.oldestKept = kept[0].Number
+	}
+	if e.oldestKept == l.folded.UndoSince {
+		return ops, nil
+	}
+	return kept, l.commit(e)
+}

@@ -1,0 +1,156 @@
+//go:build unix
+
+package store
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// The types in this file are stored, as JSON.
+
+// Head is one workspace. Most methods take a nil Head for one that does not exist.
+type Head struct {
+	Stack   overlay.Stack `json:"stack,omitempty"`
+	Step    int           `json:"step"`
+	Tip     int64         `json:"tip,omitempty"` // the record of that step
+	Since   int64         `json:"since"`         // no step of it is in an older record; 0 until it is recorded
+	Exit    int           `json:"exit,omitempty"`
+	Updated time.Time     `json:"updated"`
+	Cow     []text.Raw    `json:"cow,omitempty"`
+	Boot    Boot          `json:"boot,omitzero"` // in which its layers were last known to be whole
+	Run     *Run          `json:"run,omitempty"` // not sealed yet
+}
+
+// With returns a copy of h that has the given stack, and no run.
+func (h *Head) With(stack overlay.Stack) *Head {
+	next := Head{}
+	if h != nil {
+		next = *h
+	}
+	next.Stack = stack
+	next.Run = nil
+	next.Updated = time.Now().UTC()
+	return &next
+}
+
+// Layers returns the stack.
+func (h *Head) Layers() overlay.Stack {
+	if h == nil {
+		return nil
+	}
+	return h.Stack
+}
+
+// LastStep returns the number of the latest step; 0 if there is none.
+func (h *Head) LastStep() int {
+	if h == nil {
+		return 0
+	}
+	return h.Step
+}
+
+// HasRun reports whether a run has started and is not sealed yet.
+func (h *Head) HasRun() bool { return h != nil && h.Run != nil }
+
+func (h *Head) clone() *Head {
+	if h == nil {
+		return nil
+	}
+	copied := *h
+	copied.Stack = slices.Clone(h.Stack)
+	copied.Cow = slices.Clone(h.Cow)
+	if h.Run != nil {
+		run := *h.Run
+		copied.Run = &run
+	}
+	return &copied
+}
+
+// Run is what any process needs to know to join or seal a sandbox.
+type Run struct {
+	Command
+	ID        string     `json:"id"`    // and that of its layer
+	Start     int64      `json:"start"` // see overlay.Scanner
+	Isolation Isolation  `json:"mode"`
+	Roots     []Root     `json:"roots"`
+	Hidden    []text.Raw `json:"hidden,omitempty"`
+	Home      text.Raw   `json:"home,omitempty"`
+	Settings  string     `json:"settings"` // a hash; a command may join only with the same
+	Forward   []string   `json:"forward,omitempty"`
+	Ended     bool       `json:"ended,omitempty"` // the first command has, in good order
+	Quiet     bool       `json:"quiet,omitempty"`
+}
+
+// Isolation names the snapshotter and runtime that a run has.
+type Isolation int
+
+const (
+	Overlaid     Isolation = 0
+	Copied       Isolation = 1 // the project is a copy; home and /tmp are still overlays
+	NoOverlays   Isolation = 2 // and home is read-only
+	NoNamespaces Isolation = 3
+)
+
+// Root is a directory that a run can write to.
+type Root struct {
+	Path    text.Raw `json:"path"`
+	Upper   text.Raw `json:"upper"` // for Live.Path
+	Copied  bool     `json:"copied,omitempty"`
+	Empty   bool     `json:"empty,omitempty"`
+	Scratch bool     `json:"scratch,omitempty"` // nothing in it is a change
+	Mode    fsx.Mode `json:"mode,omitempty"`    // of an overlay's top directory, at the start
+}
+
+// Command is who ran what, and how it ended.
+type Command struct {
+	Argv     []text.Raw    `json:"argv"`
+	Dir      text.Raw      `json:"dir,omitempty"`
+	UID      int           `json:"uid"`
+	Profile  string        `json:"profile,omitempty"`
+	Started  time.Time     `json:"started"`
+	Duration time.Duration `json:"duration,omitempty"`
+	ExitCode int           `json:"exit_code"`
+	Stopped  string        `json:"stopped,omitempty"`
+	Usage    Usage         `json:"usage,omitzero"`
+}
+
+// OwnCommand describes a step that ws makes by itself.
+func OwnCommand(verb string) Command {
+	return Command{Argv: []text.Raw{"ws", text.Raw(verb)}, UID: os.Getuid(), Started: time.Now().UTC()}
+}
+
+// Args returns Argv as plain strings.
+func (c Command) Args() []string { return text.Convert[string](c.Argv) }
+
+// Usage is a command's peak use of resources.
+type Usage struct {
+	Memory  int64         `json:"memory_bytes"`
+	Written int64         `json:"written_bytes"`
+	Tasks   int           `json:"tasks"`
+	CPU     time.Duration `json:"cpu_ns"`
+}
+
+// Boot tells whether the page cache that held a run's files has been lost since.
+type Boot struct {
+	ID        string `json:"id"`
+	Namespace string `json:"ns"`
+	Mount     uint64 `json:"mount"`
+}
+
+// Boot returns the present one.
+func (s *Store) Boot() Boot {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/mnt")
+	return Boot{string(id[:min(len(id), 8)]), namespace, fsx.MountID(s.dir)}
+}
+
+// Differs reports whether the machine has restarted, or the state has been mounted again, between b and now.
+func (b Boot) Differs(now Boot) bool {
+	return b.ID != now.ID || b.Namespace == now.Namespace && b.Mount != now.Mount
+}

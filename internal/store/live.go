@@ -1,0 +1,128 @@
+//go:build unix
+
+package store
+
+import (
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// Live is where a workspace keeps what is not a layer:
+//
+//	lock   held while a command may write, and until its changes are sealed
+//	keep/  upper directories; between runs they hold only caches
+//	tmp/   the upper directory of /tmp
+//	run/   the present run's control socket, work directories, copies and bases
+type Live struct {
+	store *Store
+	dir   string
+}
+
+// Live returns a workspace's directory, which need not exist.
+func (s *Store) Live(workspace string) Live { return Live{s, s.dir + "/live/" + workspace} }
+
+// Place is one of the parts of a Live directory, by how long what is in it lasts.
+type Place string
+
+const (
+	Keep   Place = "keep" // as long as the workspace's name is used
+	Tmp    Place = "tmp"  // until the workspace closes
+	OneRun Place = "run"
+)
+
+// Named returns a name in a place. It is relative, so that it can be stored.
+func (p Place) Named(name string) string { return string(p) + "/" + name }
+
+// Path returns where a name from Named is.
+func (l Live) Path(named string) string { return l.dir + "/" + named }
+
+// Dir is all of it.
+func (l Live) Dir() string { return l.dir }
+
+// Control is the socket of the run's sandbox.
+func (l Live) Control() string { return l.Path(OneRun.Named("control")) }
+
+// Looks is the directory for the bases that are recorded while a task runs.
+func (l Live) Looks() string { return l.Path(OneRun.Named("seen")) }
+
+func (l Live) run() string      { return l.Path(string(OneRun)) }
+func (l Live) lockFile() string { return l.dir + "/lock" }
+
+// OpenLock opens the lock, without taking it.
+func (l Live) OpenLock() (*fsx.Lock, error) {
+	if err := fsx.MkdirAll(l.store.fs, l.dir); err != nil {
+		return nil, err
+	}
+	return fsx.OpenLock(l.lockFile())
+}
+
+// InUse reports whether anyone holds the lock.
+func (l Live) InUse() bool { return fsx.Held(l.lockFile()) }
+
+// SuspendedHolder returns a process that holds the lock and is stopped; 0 if none is.
+func (l Live) SuspendedHolder() int {
+	lock, err := fsx.OpenLock(l.lockFile())
+	if err != nil {
+		return 0
+	}
+	defer lock.Close()
+	return lock.SuspendedHolder()
+}
+
+// HasRun reports whether the directory of a run is there.
+func (l Live) HasRun() bool { return l.store.probe(l.run()).Exists() }
+
+// BeginRun makes that directory.
+func (l Live) BeginRun() error { return l.store.fs.Make(l.run(), fsx.Dir, "", 0) }
+
+// DeleteRun deletes it now.
+func (l Live) DeleteRun() error { return fsx.RemoveAll(l.store.fs, l.run()) }
+
+// TrashRun leaves it to the next collection.
+func (l Live) TrashRun() error { return l.store.trash(l.run()) }
+
+const retiredPrefix = "retired-"
+
+// RetireRun leaves it to DeleteRetired. Removing an overlay's work directories takes
+// milliseconds, which the next run can spend while it waits for its sandbox.
+func (l Live) RetireRun(id string) error {
+	return l.store.fs.Rename(l.run(), l.dir+"/"+retiredPrefix+id, 0)
+}
+
+// DeleteRetired deletes the directories of earlier runs. What it misses, the next call gets.
+func (l Live) DeleteRetired() {
+	names, _ := l.store.fs.ReadDir(l.dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, retiredPrefix) {
+			_ = fsx.RemoveAll(l.store.fs, l.dir+"/"+name)
+		}
+	}
+}
+
+// Uppers returns the upper directories that are kept between runs.
+func (l Live) Uppers() (dirs []string) {
+	names, _ := l.store.fs.ReadDir(l.Path(string(Keep))) // before the first run there are none
+	for _, name := range names {
+		dirs = append(dirs, l.Path(Keep.Named(name)))
+	}
+	return dirs
+}
+
+// SetAsideUppers moves them to where only the user deletes them, and returns that directory.
+func (l Live) SetAsideUppers() (string, error) {
+	dir := l.store.NewTransaction() + ".unrecorded"
+	return dir, l.store.fs.Rename(l.Path(string(Keep)), dir, 0)
+}
+
+// TrashTmp leaves the workspace's /tmp to the next collection.
+func (l Live) TrashTmp() error { return l.store.trash(l.Path(string(Tmp))) }
+
+// DeleteTmp deletes it now.
+func (l Live) DeleteTmp() error { return fsx.RemoveAll(l.store.fs, l.Path(string(Tmp))) }
+
+// Trash leaves the whole directory to the next collection.
+func (l Live) Trash() error { return l.store.trash(l.dir) }
+
+// Delete deletes it now, which works on a disk too full for a rename.
+func (l Live) Delete() error { return fsx.RemoveAll(l.store.fs, l.dir) }

@@ -1,0 +1,145 @@
+//go:build unix
+
+// Package view works out, from a policy, what a task is to see: which directories it
+// can write to, which real paths are passed through, and what is hidden from it.
+//
+// It looks at the real files and changes none. How a View is built is up to packages
+// snapshot and sandbox.
+package view
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/text"
+	"golang.org/x/sys/unix"
+)
+
+// View is what a task is to see. All else is the host's, read-only.
+type View struct {
+	// These are copy-on-write.
+	Own       []string // the project, and its git directories
+	Cow       []string // what the user added
+	Home, Tmp string   // "" if there is none
+
+	// Blank means that the task is to see nothing of the real home and /tmp.
+	Blank bool
+	// Hints name what is withheld, with the flag that would give it.
+	Hints []string
+
+	project *project.Project
+	policy  policy.Policy
+	hidden  []string // without holes for what is shown
+}
+
+// Of returns the view that a policy gives. cow is the workspace's added directories.
+func Of(p *project.Project, pol policy.Policy, cow []string) View {
+	v := View{Own: p.OwnDirs(), Cow: cow, Blank: pol.Profile == policy.Untrusted, project: p, policy: pol}
+	v.Home = existing(p.Home)
+	v.Tmp = existing(project.Resolve("/tmp"))
+	v.hidden = slices.Concat(pol.Stores(p.Home), pol.Hidden(p.Root, trackedBy(p.Repo())))
+	v.Hints = v.hints()
+	return v
+}
+
+func existing(dir string) string {
+	if dir == "" || !fsx.Probe(dir).IsDir() {
+		return ""
+	}
+	return dir
+}
+
+// trackedBy returns a test for the paths that git tracks. It reads the index only if it is asked.
+func trackedBy(repo gitstate.Repo) func(path string) bool {
+	index := sync.OnceValue(func() gitstate.Index {
+		index, _ := repo.Index() // if it can't be read, nothing counts as tracked
+		return index
+	})
+	return func(path string) bool {
+		return repo.Top != "" && len(index().Lookup(path[len(repo.Top)+1:])) > 0
+	}
+}
+
+func (v View) hints() (hints []string) {
+	var names []string
+	for _, path := range v.hidden {
+		if !slices.Contains(v.policy.Show, path) {
+			names = append(names, v.project.Abbreviate(path))
+		}
+	}
+	if v.Blank {
+		hints = append(hints, "home and /tmp were empty; --show PATH brings in part of them")
+	} else if len(names) > 0 {
+		hints = append(hints, "hidden from the task: "+text.Some(names, 4)+"; --show PATH reveals one")
+	}
+	if v.policy.Net == policy.NetNone {
+		hints = append(hints, "it had no network; --allow-host HOST or --net host gives it one")
+	}
+	return hints
+}
+
+// HasHoles reports whether the user has asked to see something that would be hidden.
+func (v View) HasHoles() bool { return len(v.policy.Show) > 0 }
+
+// Shared returns the real paths that are passed through.
+func (v View) Shared() (paths []string, _ error) {
+	p := v.project
+	for _, path := range v.policy.Share {
+		resolved, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			return nil, fault.New(fault.Usage, "--share: %w", err).Next("create it first, or leave it out")
+		}
+		if resolved == "/" || resolved == p.Root || fsx.WithinAny(resolved, []string{p.Store.State, "/proc"}) {
+			return nil, fault.New(fault.Usage, "%s can't be shared: that would be no sandbox at all", text.Path(path)).
+				Next("share only what the task needs")
+		}
+		paths = append(paths, resolved)
+	}
+	if v.policy.Profile == policy.Trusted {
+		paths = append(paths, v.agentSockets()...)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), nil
+}
+
+// agentSockets returns those of the user's ssh and gpg agents.
+func (v View) agentSockets() (sockets []string) {
+	const gpgAgent = "/S.gpg-agent"
+	runtime := "/run/user/" + strconv.Itoa(os.Getuid())
+	for _, path := range []string{v.project.Getenv("SSH_AUTH_SOCK"), runtime + "/gnupg" + gpgAgent, v.project.Home + "/.gnupg" + gpgAgent} {
+		if !filepath.IsAbs(path) {
+			continue
+		}
+		resolved := project.Resolve(path)
+		if fsx.Probe(resolved).Type() == unix.S_IFSOCK {
+			sockets = append(sockets, resolved)
+		}
+	}
+	return sockets
+}
+
+// Hidden returns the paths to take out of the task's sight, the state among them.
+// shared is what Shared returned, and also is more to hide.
+func (v View) Hidden(shared, also []string) []string {
+	shown := slices.Concat(shared, v.Own, v.Cow)
+	for _, path := range v.policy.Show {
+		shown = append(shown, project.Resolve(path))
+	}
+	return append(policy.Except(slices.Concat(v.hidden, also), shown), v.project.Store.State)
+}
+
+// Concealed returns a test for the paths whose content must not reach the task in any other way, as through a diff.
+func (v View) Concealed() func(path string) bool {
+	hidden := policy.Except(v.hidden, v.policy.Show)
+	return func(path string) bool {
+		return fsx.WithinAny(path, hidden) || v.Blank && !fsx.WithinAny(path, v.Own)
+	}
+}

@@ -1,0 +1,12 @@
+//go:build linux
+
+package workspace
+
+// convert maps a list. It never returns nil, which JSON would show as null.
+func convert[From, To any](list []From, each func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = each(item)
+	}
+	return converted
+}
