@@ -17,13 +17,34 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox/native"
+	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/testenv"
 	"github.com/ws/ws/workspace"
 )
 
 func TestMain(m *testing.M) {
 	workspace.Init()
+	session.PretendNoBetterThan(way())
 	testscript.Main(m, map[string]func(){"ws": main})
+}
+
+// wayVariable has the scripts run as on a machine that can do less.
+const wayVariable = "WS_TEST_WAY"
+
+func way() store.Isolation {
+	switch name := os.Getenv(wayVariable); name {
+	case "", "overlay":
+		return store.Overlaid
+	case "copy":
+		return store.Copied
+	case "no-overlays":
+		return store.NoOverlays
+	case "no-namespaces":
+		return store.NoNamespaces
+	default:
+		panic(wayVariable + " is overlay, copy, no-overlays or no-namespaces, not " + name)
+	}
 }
 
 const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n"
@@ -40,6 +61,12 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	unchanged NAME             want the tree to be as it was remembered
 //	serve NAME                 start an HTTP server that answers "hello"; $NAME is its address
 //	listen PATH                listen on a Unix socket
+//
+// A line that holds only in some ways of running has a condition:
+//
+//	[overlay]      the project is an overlay, and not a copy
+//	[cow-home]     home and /tmp are copy-on-write
+//	[namespaces]   the task has namespaces, and so finds the project at its real path
 func TestScript(t *testing.T) {
 	testdata, err := filepath.Abs("../../testdata")
 	if err != nil {
@@ -54,7 +81,8 @@ func TestScript(t *testing.T) {
 			env.Setenv("ELSEWHERE", testenv.Dir(t, "/var/tmp"))
 			env.Setenv("TESTDATA", testdata)
 			env.Setenv("LANG", "C.UTF-8")
-			env.Values[sessionKey{}] = &session{env: env, trees: map[string]string{}}
+			env.Setenv(wayVariable, os.Getenv(wayVariable))
+			env.Values[scriptKey{}] = &script{env: env, trees: map[string]string{}}
 			env.Defer(func() { _ = fsx.RemoveAll(fsx.Disk, home) })
 			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.WriteFile(home+"/.gitconfig", []byte(gitConfig), 0o644))
 		},
@@ -62,6 +90,12 @@ func TestScript(t *testing.T) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "overlay":
+				return way() == store.Overlaid, nil
+			case "cow-home":
+				return way() < store.NoOverlays, nil
+			case "namespaces":
+				return way() < store.NoNamespaces, nil
 			case "reftable":
 				return exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() == nil, nil
 			case "landlock": // CI must not pass for want of it
@@ -76,10 +110,10 @@ func TestScript(t *testing.T) {
 	})
 }
 
-type sessionKey struct{}
+type scriptKey struct{}
 
-// session is what one script's commands share.
-type session struct {
+// script is what one script's commands share.
+type script struct {
 	env    *testscript.Env
 	trees  map[string]string
 	paused []*pausedTask
@@ -92,7 +126,7 @@ type pausedTask struct {
 	stderr bytes.Buffer
 }
 
-func sessionOf(ts *testscript.TestScript) *session { return ts.Value(sessionKey{}).(*session) }
+func scriptOf(ts *testscript.TestScript) *script { return ts.Value(scriptKey{}).(*script) }
 
 func status(err error) int {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
@@ -116,7 +150,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func pause(ts *testscript.TestScript, _ bool, args []string) {
-	s := sessionOf(ts)
+	s := scriptOf(ts)
 	argv := append(append([]string{"try"}, args[2:]...), "sh", "-ec", args[0]+"; echo ready; read _; "+args[1])
 	task := &pausedTask{cmd: exec.Command(filepath.SplitList(ts.Getenv("PATH"))[0]+"/ws", argv...)}
 	task.cmd.Dir, task.cmd.Env, task.cmd.Stderr = ts.MkAbs("."), s.env.Vars, &task.stderr
@@ -134,7 +168,7 @@ func pause(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func resume(ts *testscript.TestScript, _ bool, args []string) {
-	s := sessionOf(ts)
+	s := scriptOf(ts)
 	task := s.paused[0]
 	s.paused = s.paused[1:]
 	_, _ = io.WriteString(task.stdin, "\n") // it may have been stopped already
@@ -153,11 +187,11 @@ func tree(ts *testscript.TestScript) string {
 }
 
 func snapshot(ts *testscript.TestScript, _ bool, args []string) {
-	sessionOf(ts).trees[args[0]] = tree(ts)
+	scriptOf(ts).trees[args[0]] = tree(ts)
 }
 
 func unchanged(ts *testscript.TestScript, negated bool, args []string) {
-	if want, got := sessionOf(ts).trees[args[0]], tree(ts); want == "" || (got != want) != negated {
+	if want, got := scriptOf(ts).trees[args[0]], tree(ts); want == "" || (got != want) != negated {
 		ts.Fatalf("the tree is:\n%s\n%s was:\n%s", got, args[0], strings.TrimSpace(want))
 	}
 }

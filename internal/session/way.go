@@ -115,3 +115,9 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 	}
 	return nil
 }
+
+// PretendNoBetterThan makes this process do without the ways before one. It lets
+// tests run on every way, on one machine, and must be called before any run.
+func PretendNoBetterThan(best store.Isolation) {
+	ways = slices.DeleteFunc(ways, func(w way) bool { return w.isolation < best })
+}
