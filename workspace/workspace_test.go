@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/containerd/continuity/fs/fstest"
@@ -178,5 +179,35 @@ func BenchmarkRun(b *testing.B) {
 	f := newFixture(b)
 	for b.Loop() {
 		f.try("true", workspace.Sandbox{})
+	}
+}
+
+func TestCallbacksCanUseTheAPI(t *testing.T) {
+	f := newFixture(t)
+	f.sh("seq 50 | split -l1")
+	var listening sync.WaitGroup
+	var mu sync.Mutex
+	heard := map[string]bool{}
+	project, err := workspace.Open(workspace.Options{Dir: f.dir, Env: f.env, Progress: func(what string, _, _ int) {
+		listening.Add(1)
+		defer listening.Done()
+		_, err := f.Log(background)
+		mu.Lock()
+		defer mu.Unlock()
+		heard[what] = err == nil
+	}})
+	f.must(err)
+	w, err := project.Workspace("")
+	f.must(err)
+	edit := []string{"sh", "-c", "sed -i s/^/task/ x*"}
+	_, err = w.Run(background, workspace.Command{Argv: edit, Sandbox: workspace.Sandbox{Backend: "copy"}})
+	f.must(err)
+	_, err = w.Apply(background, workspace.ApplyOptions{})
+	f.must(err)
+	listening.Wait()
+	for _, what := range []string{"copying the project", "sealing the step", "applying"} {
+		if !heard[what] {
+			t.Errorf("no call succeeded while %s: %v", what, heard)
+		}
 	}
 }

@@ -11,7 +11,8 @@
 //     stored in any order, except that those of one name keep theirs, and that a
 //     directory is emptied before it is removed.
 //   - A file's writes are stored in order. The last may be cut short, and the
-//     file may be padded with zeros to a size that it had later.
+//     file may be padded with zeros to a size that it had later. Of what was
+//     appended, any page may be zeros while later ones are stored.
 //   - Content, metadata and names are stored independently of each other.
 //
 // Permissions are those of an owner without privileges, whoever runs the test.

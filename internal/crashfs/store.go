@@ -3,6 +3,7 @@
 package crashfs
 
 import (
+	"bytes"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -93,9 +94,11 @@ func (f *FS) PowerCut(seed uint64) *FS {
 	for _, n := range c.nodes[root:] {
 		n.entries = maps.Clone(n.stored)
 		n.metas = n.metas[:1+pick(len(n.metas))]
+		stored, content := n.contents[0], n.content()
 		if at := pick(len(n.contents)); at+1 < len(n.contents) {
-			n.contents = [][]byte{tear(n.contents[at], n.contents[at+1], len(n.content()), pick)}
+			content = tear(n.contents[at], n.contents[at+1], len(content), pick)
 		}
+		n.contents = [][]byte{losePage(stored, content, pick)}
 		n.sync()
 	}
 	return c
@@ -114,4 +117,19 @@ func tear(old, next []byte, finalSize int, pick func(int) int) []byte {
 	torn := resized(old, size)
 	copy(torn, next[:done])
 	return torn
+}
+
+// page is far smaller than a real one, so that short files have several.
+const page = 64
+
+// losePage may replace with zeros one page of what was appended to the stored content.
+func losePage(stored, content []byte, pick func(int) int) []byte {
+	appended := len(content) - len(stored)
+	if appended <= page || !bytes.HasPrefix(content, stored) || pick(3) != 1 {
+		return content
+	}
+	start := len(stored) + pick(appended-page)
+	content = slices.Clone(content)
+	clear(content[start : start+page])
+	return content
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
@@ -19,7 +20,6 @@ import (
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
@@ -133,7 +133,7 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if err != nil {
 		return none, err
 	}
-	waitForTick(quietUntil)
+	fsx.WaitForTick(quietUntil)
 	return gaps, nil
 }
 
@@ -147,20 +147,5 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Offline:  p.Net == policy.NetNone,
 		Forward:  t.head.Run.Forward,
 		Terminal: sandbox.TerminalOf(t.streams.Files),
-	}
-}
-
-// waitForTick returns once any file that changes gets a ctime after instant.
-// The clock that stamps files lags by up to a scheduler tick.
-func waitForTick(instant int64) {
-	pause := unix.NsecToTimespec(100_000)
-	var now unix.Timespec
-	for unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) == nil {
-		lag := time.Duration(instant - now.Nano())
-		clockWasSetBack := lag > time.Second
-		if lag < 0 || clockWasSetBack {
-			return
-		}
-		_ = unix.Nanosleep(&pause, nil) // a signal only shortens it
 	}
 }
