@@ -24,31 +24,43 @@ func Split(data []byte) []string {
 
 // Edits returns what turns a into b, in order.
 func Edits(a, b []string) []Edit {
-	all := Edit{0, len(a), 0, len(b)}
-	for all.A0 < all.A1 && all.B0 < all.B1 && a[all.A0] == b[all.B0] {
-		all.A0, all.B0 = all.A0+1, all.B0+1
-	}
-	for all.A0 < all.A1 && all.B0 < all.B1 && a[all.A1-1] == b[all.B1-1] {
-		all.A1, all.B1 = all.A1-1, all.B1-1
-	}
-	switch n, m := all.A1-all.A0, all.B1-all.B0; {
-	case n == 0 && m == 0:
+	all := trimCommon(a, b)
+	removed := all.A1 - all.A0
+	added := all.B1 - all.B0
+	switch {
+	case removed == 0 && added == 0:
 		return nil
-	case n == 0 || m == 0 || n == 1 && m == 1:
+	case removed == 0, added == 0, removed == 1 && added == 1:
 		return []Edit{all}
 	}
 	x, y := shared(a[all.A0:all.A1], b[all.B0:all.B1])
 	var edits []Edit
-	i, j := all.A0, all.B0
+	i := all.A0
+	j := all.B0
 	gapTo := func(ai, bj int) {
 		if ai > i || bj > j {
 			edits = append(edits, Edit{i, ai, j, bj})
 		}
-		i, j = ai+1, bj+1
+		i = ai + 1
+		j = bj + 1
 	}
 	match(x, y, 0, func(p, q token) { gapTo(all.A0+int(p.line), all.B0+int(q.line)) })
 	gapTo(all.A1, all.B1)
 	return slide(edits, a, b)
+}
+
+// trimCommon returns the one edit that covers all but the lines which a and b start and end with.
+func trimCommon(a, b []string) Edit {
+	e := Edit{0, len(a), 0, len(b)}
+	for e.A0 < e.A1 && e.B0 < e.B1 && a[e.A0] == b[e.B0] {
+		e.A0++
+		e.B0++
+	}
+	for e.A0 < e.A1 && e.B0 < e.B1 && a[e.A1-1] == b[e.B1-1] {
+		e.A1--
+		e.B1--
+	}
+	return e
 }
 
 // token is a line's number and an id for its text.
@@ -69,7 +81,8 @@ func shared(a, b []string) (x, y []token) {
 	inB := make([]bool, len(ids))
 	for j, line := range b {
 		if id, ok := ids[line]; ok {
-			y, inB[id] = append(y, token{id, int32(j)}), true
+			y = append(y, token{id, int32(j)})
+			inB[id] = true
 		}
 	}
 	return slices.DeleteFunc(x, func(t token) bool { return !inB[t.id] }), y
@@ -84,11 +97,14 @@ const (
 func match(x, y []token, depth int, pair func(p, q token)) {
 	for len(x) > 0 && len(y) > 0 && x[0].id == y[0].id {
 		pair(x[0], y[0])
-		x, y = x[1:], y[1:]
+		x = x[1:]
+		y = y[1:]
 	}
-	n, m := len(x), len(y)
+	n := len(x)
+	m := len(y)
 	for n > 0 && m > 0 && x[n-1].id == y[m-1].id {
-		n, m = n-1, m-1
+		n--
+		m--
 	}
 	if n > 0 && m > 0 {
 		matchMiddle(x[:n], y[:m], depth, pair)
@@ -117,7 +133,8 @@ func matchMiddle(x, y []token, depth int, pair func(p, q token)) {
 	for _, at := range cuts {
 		match(x[i:at[0]], y[j:at[1]], depth+1, pair)
 		pair(x[at[0]], y[at[1]])
-		i, j = at[0]+1, at[1]+1
+		i = at[0] + 1
+		j = at[1] + 1
 	}
 	match(x[i:], y[j:], depth+1, pair)
 }
@@ -127,19 +144,24 @@ func matchWindows(x, y []token, pair func(p, q token)) {
 	for len(x) > 0 && len(y) > 0 {
 		if x[0].id == y[0].id {
 			pair(x[0], y[0])
-			x, y = x[1:], y[1:]
+			x = x[1:]
+			y = y[1:]
 			continue
 		}
-		n, m := min(len(x), exactSize/4), min(len(y), exactSize/4)
+		n := min(len(x), exactSize/4)
+		m := min(len(y), exactSize/4)
 		pairs := exact(x[:n], y[:m])
 		pairs = pairs[:(len(pairs)+1)/2] // the later ones are distorted by the window's edge
 		for _, at := range pairs {
 			pair(x[at[0]], y[at[1]])
 		}
 		if len(pairs) > 8 {
-			n, m = pairs[len(pairs)-1][0]+1, pairs[len(pairs)-1][1]+1
+			last := pairs[len(pairs)-1]
+			n = last[0] + 1
+			m = last[1] + 1
 		}
-		x, y = x[n:], y[m:]
+		x = x[n:]
+		y = y[m:]
 	}
 }
 
@@ -161,7 +183,9 @@ func exact(x, y []token) (pairs [][2]int) {
 		for range utf8.RuneCountInString(d.Text) {
 			switch d.Type {
 			case diffmatchpatch.DiffEqual:
-				pairs, i, j = append(pairs, [2]int{i, j}), i+1, j+1
+				pairs = append(pairs, [2]int{i, j})
+				i++
+				j++
 			case diffmatchpatch.DiffDelete:
 				i++
 			default:
@@ -183,7 +207,8 @@ func anchors(x, y []token) [][2]int {
 	}
 	for j, t := range y {
 		s := seen[t.id]
-		s.inY, s.at = s.inY+1, int32(j)
+		s.inY++
+		s.at = int32(j)
 		seen[t.id] = s
 	}
 	type link struct{ i, j, previous int }
@@ -199,15 +224,18 @@ func anchors(x, y []token) [][2]int {
 			if pile == len(piles) {
 				piles = append(piles, 0)
 			}
-			piles[pile], links = len(links), append(links, l)
+			piles[pile] = len(links)
+			links = append(links, l)
 		}
 	}
+	if len(piles) == 0 {
+		return nil
+	}
 	run := make([][2]int, len(piles))
-	for k, at := len(piles)-1, 0; k >= 0; k, at = k-1, links[at].previous {
-		if k == len(piles)-1 {
-			at = piles[k]
-		}
+	at := piles[len(piles)-1]
+	for k := len(run) - 1; k >= 0; k-- {
 		run[k] = [2]int{links[at].i, links[at].j}
+		at = links[at].previous
 	}
 	return run
 }
@@ -217,13 +245,15 @@ func anchors(x, y []token) [][2]int {
 func slide(edits []Edit, a, b []string) (slid []Edit) {
 	for k, e := range edits {
 		if n := len(slid); n > 0 && slid[n-1].A1 == e.A0 {
-			e.A0, e.B0, slid = slid[n-1].A0, slid[n-1].B0, slid[:n-1]
+			e.A0 = slid[n-1].A0
+			e.B0 = slid[n-1].B0
+			slid = slid[:n-1]
 		}
 		limit := len(a)
 		if k+1 < len(edits) {
 			limit = edits[k+1].A0
 		}
-		for e.A1 < limit && (e.A0 == e.A1 && b[e.B0] == b[e.B1] || e.B0 == e.B1 && a[e.A0] == a[e.A1]) {
+		for e.A1 < limit && canSlide(e, a, b) {
 			e = Edit{e.A0 + 1, e.A1 + 1, e.B0 + 1, e.B1 + 1}
 		}
 		slid = append(slid, e)
@@ -231,11 +261,21 @@ func slide(edits []Edit, a, b []string) (slid []Edit) {
 	return slid
 }
 
+// canSlide reports whether e only inserts or only deletes, and the line after it repeats its first.
+func canSlide(e Edit, a, b []string) bool {
+	if e.A0 == e.A1 && b[e.B0] == b[e.B1] {
+		return true
+	}
+	return e.B0 == e.B1 && a[e.A0] == a[e.A1]
+}
+
 // Apply returns a with the given edits, a subset of those that lead to b.
 func Apply(a, b []string, edits []Edit) (out []string) {
 	at := 0
 	for _, e := range edits {
-		out, at = append(append(out, a[at:e.A0]...), b[e.B0:e.B1]...), e.A1
+		out = append(out, a[at:e.A0]...)
+		out = append(out, b[e.B0:e.B1]...)
+		at = e.A1
 	}
 	return append(out, a[at:]...)
 }

@@ -26,39 +26,33 @@ const (
 // Merge combines two sets of edits to base, and counts the places where they
 // overlap or touch without being the same. prefer settles those.
 func Merge(base, mine, theirs []byte, prefer Side) (merged []byte, conflicts int) {
-	original, texts := Split(base), [2][]string{Split(mine), Split(theirs)}
-	edits := [2][]Edit{Edits(original, texts[0]), Edits(original, texts[1])}
+	original := Split(base)
+	myVersion := newVersion(original, mine)
+	theirVersion := newVersion(original, theirs)
 	var out []string
-	var shift [2]int // how far each side's lines have moved by now
 	done := 0
-	for len(edits[0])+len(edits[1]) > 0 {
-		start := len(original)
-		for _, list := range edits {
-			if len(list) > 0 {
-				start = min(start, list[0].A0)
-			}
+	for len(myVersion.edits)+len(theirVersion.edits) > 0 {
+		start := min(myVersion.nextEdit(len(original)), theirVersion.nextEdit(len(original)))
+		myVersion.beginRegion(start)
+		theirVersion.beginRegion(start)
+		// An edit of one side can stretch the region to meet another of the other's.
+		end := start
+		for myVersion.hasEditBy(end) || theirVersion.hasEditBy(end) {
+			end = myVersion.absorb(end)
+			end = theirVersion.absorb(end)
 		}
-		end, before := start, shift
-		var touched [2]bool
-		for grew := true; grew; {
-			grew = false
-			for side := range edits {
-				for ; len(edits[side]) > 0 && edits[side][0].A0 <= end; edits[side] = edits[side][1:] {
-					e := edits[side][0]
-					end, shift[side], touched[side], grew = max(end, e.A1), e.B1-e.A1, true, true
-				}
-			}
-		}
-		ours, others := texts[0][start+before[0]:end+shift[0]], texts[1][start+before[1]:end+shift[1]]
-		out, done = append(out, original[done:start]...), end
-		collide := touched[0] && touched[1] && !slices.Equal(ours, others)
+		myLines := myVersion.region(end)
+		theirLines := theirVersion.region(end)
+		out = append(out, original[done:start]...)
+		done = end
+		collide := myVersion.touched && theirVersion.touched && !slices.Equal(myLines, theirLines)
 		switch {
 		case collide && prefer == Neither:
-			out = appendConflict(out, ours, others)
-		case !touched[0] || collide && prefer == Theirs:
-			out = append(out, others...)
+			out = appendConflict(out, myLines, theirLines)
+		case !myVersion.touched || collide && prefer == Theirs:
+			out = append(out, theirLines...)
 		default:
-			out = append(out, ours...)
+			out = append(out, myLines...)
 		}
 		if collide {
 			conflicts++
@@ -66,6 +60,51 @@ func Merge(base, mine, theirs []byte, prefer Side) (merged []byte, conflicts int
 	}
 	return []byte(strings.Join(append(out, original[done:]...), "")), conflicts
 }
+
+// version is one side of a merge, which is gone through a region of the original at a time.
+type version struct {
+	lines []string
+	edits []Edit // those that no region has taken in yet
+	shift int    // how far its lines have moved from the original's by now
+
+	first   int  // the line of its own at which the current region starts
+	touched bool // it has an edit in the current region
+}
+
+func newVersion(original []string, text []byte) version {
+	lines := Split(text)
+	return version{lines: lines, edits: Edits(original, lines)}
+}
+
+// nextEdit returns the original line at which the next edit starts, or none if there is no edit left.
+func (v *version) nextEdit(none int) int {
+	if len(v.edits) == 0 {
+		return none
+	}
+	return v.edits[0].A0
+}
+
+func (v *version) beginRegion(start int) {
+	v.first = start + v.shift
+	v.touched = false
+}
+
+func (v *version) hasEditBy(end int) bool { return len(v.edits) > 0 && v.edits[0].A0 <= end }
+
+// absorb takes in the edits that overlap or touch the region, and returns where it then ends.
+func (v *version) absorb(end int) int {
+	for v.hasEditBy(end) {
+		e := v.edits[0]
+		v.edits = v.edits[1:]
+		v.shift = e.B1 - e.A1
+		v.touched = true
+		end = max(end, e.A1)
+	}
+	return end
+}
+
+// region returns its lines for the current region, which ends at the original line end.
+func (v *version) region(end int) []string { return v.lines[v.first : end+v.shift] }
 
 // Conflict sets two whole texts between markers, leaving out what they start and end with alike.
 func Conflict(mine, theirs []byte) []byte {
@@ -84,11 +123,15 @@ func MarksDeletion(text []byte) bool { return bytes.Contains(text, []byte("\n"+m
 
 func appendConflict(out, mine, theirs []string) []string {
 	for len(mine) > 0 && len(theirs) > 0 && mine[0] == theirs[0] {
-		out, mine, theirs = append(out, mine[0]), mine[1:], theirs[1:]
+		out = append(out, mine[0])
+		mine = mine[1:]
+		theirs = theirs[1:]
 	}
-	n, m := len(mine), len(theirs)
+	n := len(mine)
+	m := len(theirs)
 	for n > 0 && m > 0 && mine[n-1] == theirs[m-1] {
-		n, m = n-1, m-1
+		n--
+		m--
 	}
 	mark := func(marker string) {
 		if len(out) > 0 && !strings.HasSuffix(out[len(out)-1], "\n") {
@@ -107,7 +150,8 @@ func appendConflict(out, mine, theirs []string) []string {
 // HasMarkers reports whether text holds a marker that Merge writes.
 func HasMarkers(text []byte) bool {
 	for line := range bytes.Lines(text) {
-		if line := string(bytes.TrimRight(line, "\r\n")); line == markMine || line == markTheirs || line == markDeleted {
+		bare := string(bytes.TrimRight(line, "\r\n"))
+		if bare == markMine || bare == markTheirs || bare == markDeleted {
 			return true
 		}
 	}

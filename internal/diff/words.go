@@ -15,7 +15,8 @@ func Words(old, new string) (removed, added []Span) {
 	b, bAt := words(new)
 	changed := 0
 	for _, e := range Edits(a, b) {
-		removed, added = append(removed, Span{aAt[e.A0], aAt[e.A1]}), append(added, Span{bAt[e.B0], bAt[e.B1]})
+		removed = append(removed, Span{aAt[e.A0], aAt[e.A1]})
+		added = append(added, Span{bAt[e.B0], bAt[e.B1]})
 		changed += aAt[e.A1] - aAt[e.A0] + bAt[e.B1] - bAt[e.B0]
 	}
 	if 10*changed > 7*(len(old)+len(new)) {
