@@ -23,9 +23,10 @@ func (s *Scanner) before(f *found) (Version, error) {
 		return Version{}, nil
 	}
 	var st fsx.Stat
-	var err error
 	if s.history.dir(fsx.Parent(f.path)).IsDir() {
-		if st, err = fsx.Disk.Lstat(f.path); err != nil {
+		var err error
+		st, err = fsx.Disk.Lstat(f.path)
+		if err != nil {
 			return Version{}, err
 		}
 	}
@@ -147,7 +148,8 @@ func (h *history) arrived(path string, st fsx.Stat) bool {
 		}
 		parentChanged := h.dir(fsx.Parent(dir)).Mtime >= h.start
 		// A rename leaves the ctime later than the mtime.
-		if parentChanged && changedSince(st, h.start) && (st.Btime == 0 || st.Btime >= h.start || st.Ctime != st.Mtime) {
+		mayBeNewHere := st.Btime == 0 || st.Btime >= h.start || st.Ctime != st.Mtime
+		if parentChanged && changedSince(st, h.start) && mayBeNewHere {
 			return true
 		}
 	}
@@ -218,9 +220,14 @@ func (h *history) untouched(path string, st fsx.Stat) (untouched, doubt bool) {
 			if d.Ctime != d.Mtime || d.Btime >= h.start {
 				return false, false
 			}
-			doubt = doubt || slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Beneath(dir, r.Path) }) &&
-				!slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Within(r.Path, dir) })
+			doubt = doubt || h.isInner(dir)
 		}
 	}
 	return true, doubt
+}
+
+// isInner reports whether dir is beneath a root, and neither is nor holds one.
+func (h *history) isInner(dir string) bool {
+	isBeneathRoot := slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Beneath(dir, r.Path) })
+	return isBeneathRoot && !slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Within(r.Path, dir) })
 }

@@ -79,7 +79,8 @@ func (s Store) place(root string, entries, under []Entry) error {
 		}
 		err := t.passage(fsx.Parent(e.Path))
 		if !e.After.Mode.IsDir() {
-			leaves, covered = append(leaves, e), e.Path
+			leaves = append(leaves, e)
+			covered = e.Path
 		} else if err == nil {
 			err = t.mkdir(e.Path, e.After)
 			e.After.Source = fsx.Source{Dir: root, Rel: e.Path}
@@ -121,7 +122,8 @@ func (t *tree) passage(dir string) error {
 }
 
 func (t *tree) mkdir(dir string, like Version) error {
-	t.dirs[dir], t.order = attrsOf(like), append(t.order, dir)
+	t.dirs[dir] = attrsOf(like)
+	t.order = append(t.order, dir)
 	return fsx.MkdirAll(fsx.Disk, t.root+dir)
 }
 
@@ -137,7 +139,8 @@ func attrsOf(v Version) fsx.Attrs {
 		}
 		// Other users have only their own ids inside the sandbox.
 		if st, err := source.Stat(); err == nil && unix.Geteuid() == 0 {
-			attrs.UID, attrs.GID = int(st.UID), int(st.GID)
+			attrs.UID = int(st.UID)
+			attrs.GID = int(st.GID)
 		}
 	}
 	return attrs
@@ -158,7 +161,8 @@ func setAttrs(path string, attrs fsx.Attrs) error {
 }
 
 func (s Store) placeLeaf(root string, e *Entry) error {
-	v, at := &e.After, root+e.Path
+	v := &e.After
+	at := root + e.Path
 	var err error
 	switch file := v.Source.File(); {
 	case !v.Mode.Exists():
@@ -171,15 +175,23 @@ func (s Store) placeLeaf(root string, e *Entry) error {
 	case hasOtherMode(file, v.Mode): // a merge took the user's mode, and a link would show the task's
 		err = write(at, *v)
 	default:
-		if err = fsx.HardLink(file, at); vanished(err) {
-			err = nil // lost to a power cut; whoever reads it reports that
-		} else if err != nil && !errors.Is(err, fs.ErrExist) {
-			err = write(at, *v)
-		}
+		err = linkOrWrite(file, at, *v)
 	}
 	v.Source = fsx.Source{Dir: root, Rel: e.Path}
 	if errors.Is(err, fs.ErrExist) {
 		return nil // placed by a sealing that was interrupted
+	}
+	return err
+}
+
+// linkOrWrite makes at a hard link to file, or where that can't be done a copy of v.
+func linkOrWrite(file, at string, v Version) error {
+	err := fsx.HardLink(file, at)
+	if vanished(err) {
+		return nil // lost to a power cut; whoever reads it reports that
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return write(at, v)
 	}
 	return err
 }

@@ -28,7 +28,8 @@ type copied struct {
 // Copy fills a copied root with the view of the stack. The task must not start
 // within the same tick of the file clock.
 func (s *Scanner) Copy(root Root) (err error) {
-	if s.prior, err = s.Store.Fold(s.Stack); err != nil {
+	s.prior, err = s.Store.Fold(s.Stack)
+	if err != nil {
 		return err
 	}
 	s.loaded = true
@@ -64,6 +65,11 @@ func (s *Scanner) Copy(root Root) (err error) {
 	if err != nil {
 		return fmt.Errorf("copying %s: %w", root.Path, err)
 	}
+	return writeListing(root)
+}
+
+// writeListing records what a fresh copy holds.
+func writeListing(root Root) error {
 	var listing []copied
 	if err := walkCopy(root, func(rel string, st fsx.Stat) {
 		listing = append(listing, copied{rel, st.Mode, st.Ino, st.Ctime})
@@ -84,10 +90,12 @@ func (s *Scanner) Copy(root Root) (err error) {
 func (s *Scanner) view(root Root) ([]Entry, error) {
 	var real []Entry
 	add := func(path string, st fsx.Stat) bool {
-		if slices.Contains(s.Scratch, path) || !st.IsDir() && !st.IsRegular() && !st.IsLink() && st.Type() != unix.S_IFIFO {
+		canCopy := st.IsDir() || st.IsRegular() || st.IsLink() || st.Type() == unix.S_IFIFO
+		if slices.Contains(s.Scratch, path) || !canCopy {
 			return false
 		}
-		real = append(real, Entry{Path: path, After: Version{Mode: st.Mode, Size: st.Size, Mtime: st.Mtime, Source: fsx.Source{Rel: path}}})
+		v := Version{Mode: st.Mode, Size: st.Size, Mtime: st.Mtime, Source: fsx.Source{Rel: path}}
+		real = append(real, Entry{Path: path, After: v})
 		return true
 	}
 	add(root.Path, fsx.Probe(root.Path))
@@ -96,7 +104,10 @@ func (s *Scanner) view(root Root) ([]Entry, error) {
 		return nil, err
 	}
 	layers := slices.DeleteFunc(slices.Clone(s.prior), func(e Entry) bool {
-		return !fsx.Within(e.Path, root.Path) || e.Flags&Virtual != 0 || s.Hides(e.Path) && e.Flags&Hidden == 0 && !e.After.Mode.IsDir()
+		if !fsx.Within(e.Path, root.Path) || e.Flags&Virtual != 0 {
+			return true
+		}
+		return s.Hides(e.Path) && e.Flags&Hidden == 0 && !e.After.Mode.IsDir()
 	})
 	dirs := map[string]bool{fsx.Parent(root.Path): true}
 	return slices.DeleteFunc(Compose(real, layers), func(e Entry) bool {
@@ -110,7 +121,8 @@ func (s *Scanner) view(root Root) ([]Entry, error) {
 
 func copyLeaf(at string, v Version) (err error) {
 	if v.Mode.IsLink() && v.Link == "" {
-		if v.Link, err = fsx.Readlink(v.Source.File()); err != nil {
+		v.Link, err = fsx.Readlink(v.Source.File())
+		if err != nil {
 			return err
 		}
 	}
@@ -170,9 +182,11 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 			unlisted = unlisted[:len(unlisted)-1]
 		}
 		switch {
-		case slices.ContainsFunc(s.Scratch, func(dir string) bool { return fsx.Beneath(dir, root.Path) && fsx.Within(f.path, dir) }):
+		case s.inScratch(root, f.path):
 		case changed:
-			list, unlisted = append(append(list, unlisted...), f), nil
+			list = append(list, unlisted...)
+			list = append(list, f)
+			unlisted = nil
 		case st.IsDir():
 			unlisted = append(unlisted, f)
 		}
@@ -183,9 +197,11 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 		}
 		var was copied
 		if len(listing) > 0 && listing[0].Rel == rel {
-			was, listing = listing[0], listing[1:]
+			was = listing[0]
+			listing = listing[1:]
 		}
-		changed := was.Mode != st.Mode || !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime)
+		rewritten := !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime)
+		changed := was.Mode != st.Mode || rewritten
 		// An overlay would have copied up a database in order to write its log.
 		logged := st.IsRegular() && sqlite.Fits(st.Size) && fsx.Probe(root.Upper+rel+sqlite.Log).Size > 0
 		add(rel, was.Mode, st, changed || logged)
@@ -194,4 +210,11 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 		add(gone.Rel, gone.Mode, fsx.Stat{}, true)
 	}
 	return list, err
+}
+
+// inScratch reports whether path is within one of the scratch paths beneath root.
+func (s *Scanner) inScratch(root Root, path string) bool {
+	return slices.ContainsFunc(s.Scratch, func(dir string) bool {
+		return fsx.Beneath(dir, root.Path) && fsx.Within(path, dir)
+	})
 }

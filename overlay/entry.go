@@ -38,24 +38,24 @@ type Version struct {
 	Live    bool // a task may still be writing it, so it need not match Hash
 }
 
-// Flags qualify an entry.
+// Flags qualify an entry. Manifests store their values.
 type Flags uint8
 
 const (
 	// Opaque: the real directory's entries don't show through this one.
-	Opaque Flags = 1 << iota
+	Opaque Flags = 1
 	// Rebased: Before replaces the base that earlier layers recorded.
-	Rebased
+	Rebased Flags = 2
 	// Marked: conflict markers were written into the file.
-	Marked
+	Marked Flags = 4
 	// Torn: the machine went down before the content was known to be whole.
-	Torn
+	Torn Flags = 8
 	// Hidden: the real path was hidden from the task.
-	Hidden
+	Hidden Flags = 16
 	// Inert: the bytes differ but mean the same, as in a refreshed git index.
-	Inert
+	Inert Flags = 32
 	// Virtual: the entry is a fact about files, such as a ref's value, and is not in fs.
-	Virtual
+	Virtual Flags = 64
 )
 
 // Entry is the change of one path.
@@ -77,7 +77,12 @@ func (v Version) SameContent(w Version) bool {
 
 // WithData returns a regular file that holds data.
 func WithData(mode Mode, data []byte) Version {
-	return Version{Mode: fsx.Regular | mode.Perm(), Size: int64(len(data)), Hash: fsx.HashBytes(data), Source: fsx.InMemory(data)}
+	return Version{
+		Mode:   fsx.Regular | mode.Perm(),
+		Size:   int64(len(data)),
+		Hash:   fsx.HashBytes(data),
+		Source: fsx.InMemory(data),
+	}
 }
 
 // Describe reads the entry at source, whose metadata is st.
@@ -104,7 +109,9 @@ func Real(path string, known Version) (Version, Stat, error) {
 	if err != nil {
 		return Version{}, st, err
 	}
-	if st.Exists() && !known.Unknown && st.Mode == known.Mode && st.Ino == known.Ino && st.Ctime == known.Ctime && st.Mtime == known.Mtime {
+	sameFile := st.Mode == known.Mode && st.Ino == known.Ino
+	sameTimes := st.Ctime == known.Ctime && st.Mtime == known.Mtime
+	if st.Exists() && !known.Unknown && sameFile && sameTimes {
 		known.Source = Source{Rel: path}
 		return known, st, nil
 	}
@@ -123,7 +130,8 @@ func (v Version) Read() ([]byte, error) {
 	data := make([]byte, v.Size)
 	err := v.use(func(r io.ReaderAt) (Hash, error) {
 		n, err := r.ReadAt(data, 0)
-		if data = data[:n]; err == io.EOF {
+		data = data[:n]
+		if err == io.EOF {
 			err = nil
 		}
 		return fsx.HashBytes(data), err
@@ -138,7 +146,8 @@ func (v Version) WriteTo(w io.Writer) (n int64, _ error) {
 		return int64(written), err
 	}
 	err := v.use(func(r io.ReaderAt) (hash Hash, err error) {
-		if hash, err = fsx.Stream(nil, r, v.Size); err == nil && (hash == v.Hash || v.Live) {
+		hash, err = fsx.Stream(nil, r, v.Size)
+		if err == nil && (hash == v.Hash || v.Live) {
 			n, err = io.Copy(w, io.NewSectionReader(r, 0, v.Size))
 		}
 		return hash, err
@@ -214,13 +223,15 @@ func search(entries []Entry, path string) int {
 func Compose(older, newer []Entry) []Entry {
 	if len(older) == 0 {
 		return newer
-	} else if len(newer) == 0 {
+	}
+	if len(newer) == 0 {
 		return older
 	}
 	both := make([]Entry, 0, len(older)+len(newer))
 	for _, e := range newer {
 		at := search(older, e.Path)
-		both, older = append(both, older[:at]...), older[at:]
+		both = append(both, older[:at]...)
+		older = older[at:]
 		if len(older) > 0 && older[0].Path == e.Path {
 			was := &older[0]
 			if e.Flags&Rebased == 0 {
@@ -228,7 +239,8 @@ func Compose(older, newer []Entry) []Entry {
 				e.Flags |= was.Flags & (Rebased | Marked | Hidden)
 				e.Flags &^= Inert &^ was.Flags
 			}
-			if e.Flags |= was.Flags & Opaque; !was.After.Mode.IsDir() {
+			e.Flags |= was.Flags & Opaque
+			if !was.After.Mode.IsDir() {
 				e.Flags |= Opaque
 			}
 			older = older[1:]

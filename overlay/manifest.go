@@ -25,10 +25,11 @@ import (
 // unless that is the entry's own, and the offset in a pack.
 const manifestMagic = "ws manifest 1\n"
 
+// The marks of a version, as they are stored.
 const (
-	markUnknown = 1 << iota
-	markPacked
-	markOwnPath
+	markUnknown = 1
+	markPacked  = 2
+	markOwnPath = 4
 )
 
 // deletedBudget bounds the content kept of deleted files. A deletion can't be
@@ -52,8 +53,10 @@ func (s Store) WriteManifest(dir string, entries []Entry, keepBinary func(path s
 	b := binary.AppendVarint([]byte(manifestMagic), int64(len(entries)))
 	for i := range entries {
 		e := &entries[i]
-		b = binary.AppendVarint(appendString(b, e.Path), int64(e.Flags))
-		b = s.appendVersion(s.appendVersion(b, e.Path, &e.Before), e.Path, &e.After)
+		b = appendString(b, e.Path)
+		b = binary.AppendVarint(b, int64(e.Flags))
+		b = s.appendVersion(b, e.Path, &e.Before)
+		b = s.appendVersion(b, e.Path, &e.After)
 		_, _ = out.Write(b) // Flush reports the first error
 		b = b[:0]
 	}
@@ -75,7 +78,8 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 	defer pack.Close()
 	var end, deleted atomic.Int64
 	store := func(v *Version, data []byte) error {
-		v.Source = fsx.Source{Dir: path, Packed: true, Offset: end.Add(v.Size) - v.Size}
+		offset := end.Add(v.Size) - v.Size
+		v.Source = fsx.Source{Dir: path, Packed: true, Offset: offset}
 		_, err := pack.WriteAt(data, v.Source.Offset)
 		return err
 	}
@@ -95,7 +99,12 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 			return nil
 		}
 		always := keepBinary != nil && keepBinary(e.Path)
-		if v.Mode.IsRegular() && (always || v.Size <= MaxText && (e.After.Mode.Exists() || deleted.Add(v.Size+512) < deletedBudget)) {
+		wanted := v.Mode.IsRegular() && (always || v.Size <= MaxText)
+		if wanted && !always && !e.After.Mode.Exists() {
+			spent := deleted.Add(v.Size + 512)
+			wanted = spent < deletedBudget
+		}
+		if wanted {
 			// If the real file has just changed, the base goes without content: a conflict, not a loss.
 			if data, err := v.Read(); err == nil && (always || IsText(data)) {
 				return store(v, data)
@@ -111,16 +120,23 @@ func appendString(b []byte, s string) []byte {
 }
 
 func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
-	source, marks := v.Source, 0
+	source := v.Source
 	if !fsx.Beneath(source.Dir, s.Dir) {
 		source = fsx.Source{}
 	}
-	for i, set := range []bool{v.Unknown, source.Packed, source.Rel == path} {
-		if set {
-			marks |= 1 << i
-		}
+	marks := 0
+	if v.Unknown {
+		marks |= markUnknown
 	}
-	if b = binary.AppendVarint(binary.AppendVarint(b, int64(v.Mode)), int64(marks)); !v.Mode.Exists() {
+	if source.Packed {
+		marks |= markPacked
+	}
+	if source.Rel == path {
+		marks |= markOwnPath
+	}
+	b = binary.AppendVarint(b, int64(v.Mode))
+	b = binary.AppendVarint(b, int64(marks))
+	if !v.Mode.Exists() {
 		return b
 	}
 	for _, n := range []int64{v.Size, int64(v.Ino), v.Ctime, v.Mtime} {
@@ -131,7 +147,8 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 	} else {
 		b = appendString(b, v.Link)
 	}
-	if b = appendString(b, strings.TrimPrefix(source.Dir, s.Dir)); marks&markOwnPath == 0 {
+	b = appendString(b, strings.TrimPrefix(source.Dir, s.Dir))
+	if marks&markOwnPath == 0 {
 		b = appendString(b, source.Rel)
 	}
 	return binary.AppendVarint(b, source.Offset)
@@ -143,7 +160,8 @@ func (s Store) ReadManifest(dir, hash string) ([]Entry, error) {
 	if err != nil && !vanished(err) {
 		return nil, err
 	}
-	if sum := sha256.Sum256(data); hex.EncodeToString(sum[:]) != hash || !bytes.HasPrefix(data, []byte(manifestMagic)) {
+	sum := sha256.Sum256(data)
+	if hex.EncodeToString(sum[:]) != hash || !bytes.HasPrefix(data, []byte(manifestMagic)) {
 		return nil, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
 	}
 	entries, whole := decodeManifest(data[len(manifestMagic):], s.Dir)
@@ -198,7 +216,8 @@ func (d *decoder) bytes(n int64) (b []byte) {
 		d.broken = true
 		return nil
 	}
-	b, d.data = d.data[:n], d.data[n:]
+	b = d.data[:n]
+	d.data = d.data[n:]
 	return b
 }
 
@@ -207,10 +226,14 @@ func (d *decoder) string() string { return string(d.bytes(d.number())) }
 func (d *decoder) version(path string, v *Version) {
 	v.Mode = fsx.Mode(d.number())
 	marks := d.number()
-	if v.Unknown = marks&markUnknown != 0; !v.Mode.Exists() {
+	v.Unknown = marks&markUnknown != 0
+	if !v.Mode.Exists() {
 		return
 	}
-	v.Size, v.Ino, v.Ctime, v.Mtime = d.number(), uint64(d.number()), d.number(), d.number()
+	v.Size = d.number()
+	v.Ino = uint64(d.number())
+	v.Ctime = d.number()
+	v.Mtime = d.number()
 	if v.Mode.IsRegular() {
 		copy(v.Hash[:], d.bytes(int64(len(v.Hash))))
 	} else {
@@ -225,5 +248,6 @@ func (d *decoder) version(path string, v *Version) {
 	if marks&markOwnPath == 0 {
 		path = d.string()
 	}
-	v.Source = fsx.Source{Dir: dir, Rel: path, Packed: marks&markPacked != 0, Offset: d.number()}
+	offset := d.number()
+	v.Source = fsx.Source{Dir: dir, Rel: path, Packed: marks&markPacked != 0, Offset: offset}
 }

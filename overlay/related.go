@@ -54,7 +54,8 @@ func (s *Scanner) doubtForeignLogs(entries []Entry) {
 		if suffix == sqlite.Main || suffix == sqlite.Index || e.Before.Size == 0 || Find(s.prior, e.Path) != nil {
 			continue
 		}
-		if earlier := Find(s.prior, database); earlier != nil && !earlier.Unchanged() && DatabaseOf(s.prior, database) != "" {
+		earlier := Find(s.prior, database)
+		if earlier != nil && !earlier.Unchanged() && DatabaseOf(s.prior, database) != "" {
 			e.Before = Version{Unknown: true}
 		}
 	}

@@ -40,11 +40,13 @@ type found struct {
 // passes reports whether a directory may be there only to lead to something
 // that is not this root's to report.
 func (s *Scanner) passes(dir string) bool {
-	return fsx.HoldsAny(dir, s.Scratch) || slices.ContainsFunc(s.Roots, func(r Root) bool { return fsx.Beneath(r.Path, dir) })
+	return fsx.HoldsAny(dir, s.Scratch) ||
+		slices.ContainsFunc(s.Roots, func(r Root) bool { return fsx.Beneath(r.Path, dir) })
 }
 
 func (s *Scanner) skips(root Root, path string) bool {
-	return slices.Contains(s.Scratch, path) || slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
+	return slices.Contains(s.Scratch, path) ||
+		slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
 }
 
 // walk lists an upper directory, which is now at dir+rel.
@@ -60,7 +62,8 @@ func (s *Scanner) walk(root Root, dir, rel string) ([]found, error) {
 		if nested && s.skips(root, f.path) {
 			return false
 		}
-		if f.rel = f.path; rel == "" {
+		f.rel = f.path
+		if rel == "" {
 			f.rel = f.path[len(root.Path):]
 		}
 		if st.IsWhiteout() || st.Type() == unix.S_IFSOCK {
@@ -73,20 +76,27 @@ func (s *Scanner) walk(root Root, dir, rel string) ([]found, error) {
 	if !nested {
 		return list, err
 	}
-	// Drop the directories that lead only to what was skipped, deepest first.
+	return s.dropPassages(list), err
+}
+
+// dropPassages drops the directories that lead only to what was skipped, deepest first.
+func (s *Scanner) dropPassages(list []found) []found {
 	for i := len(list) - 1; i > 0; i-- {
 		f := list[i]
-		if f.st.IsDir() && !f.opaque && s.passes(f.path) && (i+1 == len(list) || !fsx.Beneath(list[i+1].path, f.path)) {
+		holdsMore := i+1 < len(list) && fsx.Beneath(list[i+1].path, f.path)
+		if f.st.IsDir() && !f.opaque && s.passes(f.path) && !holdsMore {
 			list = slices.Delete(list, i, i+1)
 		}
 	}
-	return list, err
+	return list
 }
 
 func xattr(path string, mode fsx.Mode, name string) []byte {
-	if mode&0o400 == 0 && unix.Geteuid() != 0 && fsx.Disk.Chmod(path, mode|0o400) == nil {
+	if mode&0o400 == 0 && unix.Geteuid() != 0 {
 		// Reading an attribute takes read permission even through an open descriptor.
-		defer fsx.Disk.Chmod(path, mode)
+		if err := fsx.Disk.Chmod(path, mode|0o400); err == nil {
+			defer fsx.Disk.Chmod(path, mode)
+		}
 	}
 	file, err := fsx.OpenEntry(fsx.Disk, path, mode)
 	if err != nil {

@@ -60,18 +60,8 @@ func (s *Scanner) Bases() (all, fresh []Entry, _ error) {
 // A run that changed nothing gives the zero Layer. An interrupted Seal can be repeated.
 func (s *Scanner) Seal(id string, amend func(entries, prior []Entry) []Entry) (Layer, []Entry, error) {
 	files := s.Store.files(id)
-	for _, root := range s.Roots {
-		if root.Copied {
-			continue
-		}
-		if idle, err := s.idle(root); err != nil {
-			return Layer{}, nil, err
-		} else if idle {
-			continue
-		}
-		if err := s.collect(root.Upper, root.Path, files); err != nil {
-			return Layer{}, nil, err
-		}
+	if err := s.collectRoots(files); err != nil {
+		return Layer{}, nil, err
 	}
 	list, err := s.findAll(files)
 	if err != nil {
@@ -84,17 +74,46 @@ func (s *Scanner) Seal(id string, amend func(entries, prior []Entry) []Entry) (L
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Unchanged() || e.After.Mode.IsRegular() }) {
 		return Layer{}, nil, fsx.RemoveAll(fsx.Disk, s.Store.Path(id))
 	}
-	for _, root := range s.Roots {
-		if start := search(entries, root.Path); root.Copied {
-			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
-			if err := s.Store.place(files, entries[start:end], s.prior); err != nil {
-				return Layer{}, nil, err
-			}
-		}
+	if err := s.placeCopies(files, entries); err != nil {
+		return Layer{}, nil, err
 	}
 	entries = amend(entries, s.prior)
 	layer, err := s.Store.finish(id, entries, s.prior)
 	return layer, entries, err
+}
+
+// placeCopies puts the entries of the copied roots among a layer's files.
+func (s *Scanner) placeCopies(files string, entries []Entry) error {
+	for _, root := range s.Roots {
+		if root.Copied {
+			start := search(entries, root.Path)
+			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
+			if err := s.Store.place(files, entries[start:end], s.prior); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// collectRoots moves what is in the upper directories into a layer's files.
+func (s *Scanner) collectRoots(files string) error {
+	for _, root := range s.Roots {
+		if root.Copied {
+			continue
+		}
+		idle, err := s.idle(root)
+		if err != nil {
+			return err
+		}
+		if idle {
+			continue
+		}
+		if err := s.collect(root.Upper, root.Path, files); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // idle reports whether the task left an upper directory as it got it, caches aside.
@@ -139,7 +158,7 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(list) == 1 && (list[0].st.Mode == s.RootMode(root.Path) || list[0].st.Mode == fsx.Probe(root.Path).Mode|0o700 && s.passes(root.Path)) {
+		if len(list) == 1 && s.rootIsAsGiven(root, list[0].st.Mode) {
 			continue
 		}
 		if all == nil {
@@ -150,6 +169,14 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 	}
 	slices.SortFunc(all, func(a, b found) int { return fsx.Compare(a.path, b.path) })
 	return all, nil
+}
+
+// rootIsAsGiven reports whether a root's mode is the one that the task got, or the one that makeWay gives it.
+func (s *Scanner) rootIsAsGiven(root Root, mode fsx.Mode) bool {
+	if mode == s.RootMode(root.Path) {
+		return true
+	}
+	return mode == fsx.Probe(root.Path).Mode|0o700 && s.passes(root.Path)
 }
 
 // reading is how much of the changed files describe reads.
@@ -166,54 +193,66 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 		return nil, nil
 	}
 	if !s.loaded {
-		if s.prior, err = s.Store.Fold(s.Stack); err != nil {
+		s.prior, err = s.Store.Fold(s.Stack)
+		if err != nil {
 			return nil, err
 		}
 		s.loaded = true
 	}
 	s.history = history{start: s.Start, roots: s.Roots}
-	if list, err = s.addCovered(list); err != nil {
+	list, err = s.addCovered(list)
+	if err != nil {
 		return nil, err
 	}
 	s.deletes = slices.ContainsFunc(list, func(f found) bool { return !f.st.Exists() })
 	entries = make([]Entry, len(list))
-	err = fsx.Parallel(len(list), func(i int) (err error) {
-		f, e := &list[i], &entries[i]
+	err = fsx.Parallel(len(list), func(i int) error {
+		f := &list[i]
+		e := &entries[i]
 		f.holdsMore = i+1 < len(list) && fsx.Beneath(list[i+1].path, f.path)
-		if e.Path = f.path; f.opaque {
-			e.Flags = Opaque
-		}
-		if s.Hides(f.path) && !f.st.IsDir() {
-			// Whatever an earlier step saw or did here, this one started from nothing.
-			if was := Find(s.prior, f.path); was == nil || was.Flags&Hidden == 0 {
-				e.Flags |= Hidden | Rebased
-			}
-		}
-		if e.Flags&Rebased == 0 {
-			e.Before, err = s.before(f)
-		}
-		if err != nil {
-			return err
-		}
-		if s.Progress != nil {
-			s.Progress(i, len(list))
-		}
-		if how == unread {
-			e.After.Mode = f.st.Mode
-			return nil
-		}
-		e.After, err = Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st)
-		e.After.Ino, e.After.Ctime, e.After.Live = 0, 0, how == live
-		if how == live && err != nil {
-			e.After, err = e.Before, nil // the task has moved on; the next look will tell
-		}
-		return err
+		return s.describeOne(e, f, how, i, len(list))
 	})
 	if err == nil && how != unread {
 		s.doubtForeignLogs(entries)
 		s.followMarkers(entries)
 	}
 	return entries, err
+}
+
+// describeOne fills in the entry for f. done and total are for reporting progress.
+func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) (err error) {
+	e.Path = f.path
+	if f.opaque {
+		e.Flags = Opaque
+	}
+	if s.Hides(f.path) && !f.st.IsDir() {
+		// Whatever an earlier step saw or did here, this one started from nothing.
+		if was := Find(s.prior, f.path); was == nil || was.Flags&Hidden == 0 {
+			e.Flags |= Hidden | Rebased
+		}
+	}
+	if e.Flags&Rebased == 0 {
+		e.Before, err = s.before(f)
+	}
+	if err != nil {
+		return err
+	}
+	if s.Progress != nil {
+		s.Progress(done, total)
+	}
+	if how == unread {
+		e.After.Mode = f.st.Mode
+		return nil
+	}
+	e.After, err = Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st)
+	e.After.Ino = 0
+	e.After.Ctime = 0
+	e.After.Live = how == live
+	if how == live && err != nil {
+		e.After = e.Before // the task has moved on; the next look will tell
+		return nil
+	}
+	return err
 }
 
 // addCovered lists as deleted all that a whiteout, a file or an opaque
@@ -223,10 +262,12 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 		_, ok := slices.BinarySearchFunc(list, path, func(f found, path string) int { return fsx.Compare(f.path, path) })
 		return ok
 	}
-	covered, top := map[string]bool{}, "\x00"
+	covered := map[string]bool{}
+	top := "\x00"
 	for _, f := range list {
 		// A copy's listing has named all that is gone from it.
-		if f.st.IsDir() && !f.opaque || f.inCopy || fsx.Beneath(f.path, top) {
+		showsThrough := f.st.IsDir() && !f.opaque
+		if showsThrough || f.inCopy || fsx.Beneath(f.path, top) {
 			continue
 		}
 		top = f.path

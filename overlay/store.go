@@ -95,7 +95,9 @@ func isLeaf(entries []Entry, i int) bool {
 // Lowers returns the layers' directories to mount over root, newest first.
 func (s Store) Lowers(stack Stack, root string) (dirs []string) {
 	for _, l := range slices.Backward(stack) {
-		if dir := s.files(l.ID) + root; (l.Outside || fsx.Within(root, s.Project)) && fsx.Probe(dir).IsDir() {
+		dir := s.files(l.ID) + root
+		mayHaveRoot := l.Outside || fsx.Within(root, s.Project)
+		if mayHaveRoot && fsx.Probe(dir).IsDir() {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -123,7 +125,8 @@ func (s Store) Tidy(stack Stack) (Stack, error) {
 	}
 	// Merge the top layers until the next is larger than all of them together,
 	// so that a file is linked again only when its layer at least doubles.
-	keep, size := len(stack), 0
+	keep := len(stack)
+	size := 0
 	for keep > 0 && (stale || keep > maxDepth/2 || stack[keep-1].Entries <= size) {
 		keep--
 		size += stack[keep].Entries
@@ -145,7 +148,9 @@ func (s Store) stale(stack Stack) (bool, error) {
 	}
 	entries, err := s.Fold(stack)
 	for i := range entries {
-		if e := &entries[i]; e.Unchanged() && isLeaf(entries, i) && e.Flags&Hidden == 0 && !carriesLog(entries, e) {
+		e := &entries[i]
+		isGhost := e.Unchanged() && isLeaf(entries, i)
+		if isGhost && e.Flags&Hidden == 0 && !carriesLog(entries, e) {
 			if now, _, err := Real(e.Path, e.Before); err != nil || !now.Same(e.Before) {
 				return true, nil
 			}
@@ -160,12 +165,16 @@ func (s Store) Sync(stack Stack) error {
 	paths := []string{s.Dir + "/layers"}
 	for _, l := range stack {
 		paths = append(paths, s.Path(l.ID))
-		if l.Entries > few || fsx.Walk(s.Path(l.ID), func(path string, st fsx.Stat) bool {
+		if l.Entries > few {
+			return fsx.Disk.SyncAll(s.Dir)
+		}
+		err := fsx.Walk(s.Path(l.ID), func(path string, st fsx.Stat) bool {
 			if st.IsDir() || st.IsRegular() {
 				paths = append(paths, path)
 			}
 			return true
-		}) != nil || len(paths) > few {
+		})
+		if err != nil || len(paths) > few {
 			return fsx.Disk.SyncAll(s.Dir)
 		}
 	}
