@@ -18,7 +18,13 @@ func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(r.Changes)), Unchanged: map[string]fsx.Stat{}}
 	maps.Copy(plan.Unchanged, r.git.Unchanged)
 	for i, c := range r.Changes {
-		content := rollback.Content{Mode: c.New.Mode, Size: c.New.Size, Hash: c.New.Hash, Link: c.New.Link, Source: c.New.Source}
+		content := rollback.Content{
+			Mode:   c.New.Mode,
+			Size:   c.New.Size,
+			Hash:   c.New.Hash,
+			Link:   c.New.Link,
+			Source: c.New.Source,
+		}
 		// A replaced file gets the present time, as in git checkout, so that build
 		// tools notice. Build outputs keep theirs, so that they stay in order.
 		if !c.Old.Mode.Exists() || c.Scope == Ignored {
@@ -39,7 +45,8 @@ func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 			continue
 		}
 		e := overlay.Entry{Path: c.Path, Before: c.New, After: c.Old}
-		e.Before.Ino, e.After.Source = 0, kept
+		e.Before.Ino = 0
+		e.After.Source = kept
 		undo = append(undo, e)
 	}
 	for _, c := range r.companions {

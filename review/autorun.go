@@ -17,16 +17,20 @@ var autoRuns = []struct {
 	who     string
 	endings []string
 }{
-	{"CI runs this", strings.Fields(`.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .travis.yml Jenkinsfile
-		azure-pipelines.yml bitbucket-pipelines.yml .buildkite/ .drone.yml .woodpecker.yml .forgejo/workflows/`)},
+	{"CI runs this", strings.Fields(`.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .travis.yml
+		Jenkinsfile azure-pipelines.yml bitbucket-pipelines.yml .buildkite/ .drone.yml .woodpecker.yml
+		.forgejo/workflows/`)},
 	{"the shell runs this on entering the directory", strings.Fields(".envrc .mise.toml mise.toml")},
-	{"an editor or agent may run this on opening the project", strings.Fields(`.vscode/tasks.json .vscode/settings.json .vscode/launch.json
-		.devcontainer/ .devcontainer.json .idea/runConfigurations/ .idea/workspace.xml .exrc .nvim.lua .dir-locals.el .mcp.json
+	{"an editor or agent may run this on opening the project", strings.Fields(`.vscode/tasks.json
+		.vscode/settings.json .vscode/launch.json .devcontainer/ .devcontainer.json
+		.idea/runConfigurations/ .idea/workspace.xml .exrc .nvim.lua .dir-locals.el .mcp.json
 		.claude/settings.json .claude/settings.local.json .cursor/mcp.json`)},
-	{"a package manager runs this when installing", strings.Fields("setup.py build.rs binding.gyp .pnpmfile.cjs .yarnrc.yml .npmrc .cargo/config.toml")},
+	{"a package manager runs this when installing", strings.Fields(`setup.py build.rs binding.gyp
+		.pnpmfile.cjs .yarnrc.yml .npmrc .cargo/config.toml`)},
 	{"a git hook manager runs this", strings.Fields(".pre-commit-config.yaml lefthook.yml .lefthook.yml .husky/")},
-	{"a shell or login session runs this when it starts", strings.Fields(`.bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile
-		.zshrc .zshenv .zprofile .zlogin .xprofile .xinitrc .config/fish/ .config/autostart/ .config/systemd/user/ .config/environment.d/ .ssh/rc`)},
+	{"a shell or login session runs this when it starts", strings.Fields(`.bashrc .bash_profile
+		.bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin .xprofile .xinitrc
+		.config/fish/ .config/autostart/ .config/systemd/user/ .config/environment.d/ .ssh/rc`)},
 }
 
 // autoRun says who would run a changed file without being asked; "" if nobody would.
@@ -34,7 +38,7 @@ func autoRun(c *Change, name string) string {
 	name = "/" + name
 	for _, kind := range autoRuns {
 		for _, ending := range kind.endings {
-			if at := strings.LastIndex(name, ending); at > 0 && name[at-1] == '/' && (at+len(ending) == len(name) || strings.HasSuffix(ending, "/")) {
+			if hasEnding(name, ending) {
 				return kind.who
 			}
 		}
@@ -42,13 +46,28 @@ func autoRun(c *Change, name string) string {
 	if fsx.Base(name) != "package.json" {
 		return ""
 	}
+	return installScriptRisk(c)
+}
+
+// hasEnding reports whether name ends in the given components, or is beneath them if they end in a slash.
+func hasEnding(name, ending string) bool {
+	at := strings.LastIndex(name, ending)
+	if at <= 0 || name[at-1] != '/' {
+		return false
+	}
+	return at+len(ending) == len(name) || strings.HasSuffix(ending, "/")
+}
+
+// installScriptRisk names a script that a change to package.json would have npm install run.
+func installScriptRisk(c *Change) string {
 	scripts := func(v overlay.Version) map[string]string {
 		var manifest struct{ Scripts map[string]string }
 		data, _, _ := v.Text()
 		_ = json.Unmarshal(data, &manifest) // npm won't run what it can't read either
 		return manifest.Scripts
 	}
-	old, new := scripts(c.Before()), scripts(c.New)
+	old := scripts(c.Before())
+	new := scripts(c.New)
 	for _, script := range []string{"preinstall", "install", "postinstall", "prepare", "prepublish"} {
 		if new[script] != "" && new[script] != old[script] {
 			return "npm install runs the changed " + script + " script"
@@ -59,16 +78,35 @@ func autoRun(c *Change, name string) string {
 
 // ignoredPrograms gives one line to the executables that a folded review doesn't name.
 func (r *Review) ignoredPrograms() []Finding {
-	count, places := 0, []string(nil)
+	count := 0
+	var places []string
 	for _, c := range r.Changes {
-		if c.Scope == Ignored && c.New.Mode.IsRegular() && (c.New.Mode&0o111 != 0 || strings.HasSuffix(c.Path, ".pth") || c.group == c.Path && autoRun(c, c.Path) != "") {
-			if count++; len(places) < 100 && !slices.Contains(places, text.Path(r.Name(c.group))) {
-				places = append(places, text.Path(r.Name(c.group)))
-			}
+		if c.Scope != Ignored || !isProgram(c) {
+			continue
+		}
+		count++
+		if len(places) >= 100 {
+			continue
+		}
+		place := text.Path(r.Name(c.group))
+		if !slices.Contains(places, place) {
+			places = append(places, place)
 		}
 	}
 	if count == 0 {
 		return nil
 	}
-	return []Finding{{Rule: "auto-run", Message: text.Count(count, "program") + " among the ignored files, in " + text.Some(places, 3)}}
+	message := text.Count(count, "program") + " among the ignored files, in " + text.Some(places, 3)
+	return []Finding{{Rule: "auto-run", Message: message}}
+}
+
+// isProgram reports whether an ignored file is one that something may run.
+func isProgram(c *Change) bool {
+	if !c.New.Mode.IsRegular() {
+		return false
+	}
+	if c.New.Mode&0o111 != 0 || strings.HasSuffix(c.Path, ".pth") {
+		return true
+	}
+	return c.group == c.Path && autoRun(c, c.Path) != ""
 }

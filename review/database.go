@@ -106,7 +106,8 @@ func (p *planner) readDatabase(path string) (d database, err error) {
 		}
 		switch c := p.changes[f.path]; {
 		case c != nil:
-			f.mine, f.real = c.Old, c.real
+			f.mine = c.Old
+			f.real = c.real
 		case f.entry != nil:
 			f.mine, f.real, err = overlay.Real(f.path, f.entry.Before)
 		default:
@@ -124,7 +125,8 @@ func (p *planner) mergeDatabase(d database) {
 	main := d[0]
 	taskChanged := d.differs(func(f databaseFile) overlay.Version { return f.entry.Before })
 	userChanged := d.userChanged()
-	alike := !d.differs(func(f databaseFile) overlay.Version { return f.mine }) && !slices.ContainsFunc(d, databaseFile.isStray)
+	sidesDiffer := d.differs(func(f databaseFile) overlay.Version { return f.mine })
+	alike := !sidesDiffer && !slices.ContainsFunc(d, databaseFile.isStray)
 	prefer := p.Prefer(main.path)
 	switch {
 	case userChanged && (alike || !taskChanged):
@@ -133,7 +135,8 @@ func (p *planner) mergeDatabase(d database) {
 		// Any conflict is then with the traces of the user's opening it.
 		for _, f := range d[1:] {
 			if c := p.changes[f.path]; c != nil && c.Conflict != "" {
-				c.Conflict, c.New = "", f.entry.After
+				c.Conflict = ""
+				c.New = f.entry.After
 			}
 		}
 	case prefer == diff.Mine:
@@ -191,7 +194,8 @@ func (p *planner) replace(d database) {
 func (p *planner) conflictAsOne(d database, why string) {
 	for _, f := range d {
 		if c := p.changes[f.path]; c != nil {
-			c.Conflict, c.New = "", f.entry.After
+			c.Conflict = ""
+			c.New = f.entry.After
 		}
 	}
 	main := d[0]

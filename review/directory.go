@@ -56,7 +56,8 @@ func (p *planner) checkEmptied(c *Change) error {
 			}
 		}
 	default:
-		c.Conflict = fmt.Sprintf("the task deleted it, but it holds %s that the task never saw (%s)", text.Count(len(names), "entry"), text.Path(names[0]))
+		c.Conflict = fmt.Sprintf("the task deleted it, but it holds %s that the task never saw (%s)",
+			text.Count(len(names), "entry"), text.Path(names[0]))
 	}
 	return nil
 }
@@ -78,7 +79,8 @@ func (p *planner) keepRepositories(changes []*Change) {
 			p.keepTree(top) // a submodule or linked worktree is no use without its files
 		}
 		if p.Prefer(c.Path) == diff.Neither {
-			c.Conflict, p.changes[c.Path] = "this would delete a repository that you have since worked in", c
+			c.Conflict = "this would delete a repository that you have since worked in"
+			p.changes[c.Path] = c
 		}
 	}
 }
@@ -132,7 +134,8 @@ func (p *planner) checkParent(c *Change) error {
 		}
 		return p.checkParent(parent)
 	default:
-		if c.Conflict = "you deleted the directory that it belongs in"; st.Exists() {
+		c.Conflict = "you deleted the directory that it belongs in"
+		if st.Exists() {
 			c.Conflict = "you replaced the directory that it belongs in with a link or file"
 		}
 	}

@@ -46,7 +46,11 @@ func (f Finding) String() string {
 	if where != "" {
 		where += ": "
 	}
-	return map[bool]string{true: "blocking", false: "note"}[f.Blocking] + " [" + f.Rule + "] " + where + text.Line(f.Message)
+	severity := "note"
+	if f.Blocking {
+		severity = "blocking"
+	}
+	return severity + " [" + f.Rule + "] " + where + text.Line(f.Message)
 }
 
 // Rules configure Inspect.
@@ -71,7 +75,8 @@ func (r *Review) Inspect(ctx context.Context, rules Rules) {
 	case rules.Commit:
 		found = slices.DeleteFunc(r.inspectEach(rules), func(f Finding) bool { return f.Rule == "auto-run" })
 	default:
-		found = slices.Concat(r.gitExec(ctx), r.unchecked(), r.inUse(), r.massDelete(), r.inspectEach(rules), r.ignoredPrograms())
+		found = slices.Concat(r.gitExec(ctx), r.unchecked(), r.inUse(),
+			r.massDelete(), r.inspectEach(rules), r.ignoredPrograms())
 	}
 	var blocking, notes []Finding
 	for _, f := range found {
@@ -127,8 +132,7 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if rules.Protected != nil && c.Scope != Outside && !c.IsDir() && rules.Protected(name) {
 		add("protected", 0, "a protected path is "+string(c.Kind()))
 	}
-	const special = unix.S_ISUID | unix.S_ISGID
-	if c.New.Mode.IsRegular() && c.New.Mode&special != 0 && (c.New.Mode&^c.Old.Mode&special != 0 || !c.New.SameContent(c.Old)) {
+	if gainsRights(c) {
 		add("setuid", 0, "it would run with its owner's or group's rights")
 	}
 	if c.damaged {
@@ -146,9 +150,25 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if c.New.Mode.IsLink() && !fsx.Within(r.follow(c), r.Root) {
 		add("link-escape", 0, "it leads out of the project, to "+text.Path(r.follow(c)))
 	}
+	inspectContent(c, rules, add)
+	return found
+}
+
+// gainsRights reports whether a file becomes setuid or setgid, or is so and gets other content.
+func gainsRights(c *Change) bool {
+	const special = unix.S_ISUID | unix.S_ISGID
+	if !c.New.Mode.IsRegular() || c.New.Mode&special == 0 {
+		return false
+	}
+	gainedBits := c.New.Mode &^ c.Old.Mode
+	return gainedBits&special != 0 || !c.New.SameContent(c.Old)
+}
+
+// inspectContent applies the rules that have to read the file.
+func inspectContent(c *Change, rules Rules, add func(rule string, line int, message string)) {
 	contentBlocks := slices.Contains(rules.Blocking, "secret") || slices.Contains(rules.Blocking, "hidden-text")
 	if rules.OnlyBlocking && !contentBlocks {
-		return found
+		return
 	}
 	data, isText, err := c.New.Text()
 	if c.New.Size > overlay.MaxText && slices.Contains(rules.Blocking, "secret") {
@@ -162,31 +182,45 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if isText && c.New.Mode.IsRegular() {
 		inspectText(c, string(data), add)
 	}
-	return found
 }
 
 // inspectText looks at the whole new text, and only on a hit at whether that was there before.
 func inspectText(c *Change, content string, add func(rule string, line int, message string)) {
-	var old map[string]bool
-	var oldText string
-	added := func(offset int) (line string, number int, isNew bool) {
-		if old == nil {
-			data, _, _ := c.Before().Text()
-			old, oldText = map[string]bool{}, string(data)
-			for line := range strings.Lines(oldText) {
-				old[strings.TrimRight(line, "\r\n")] = true
-			}
+	lines := newLines{change: c, content: content}
+	lines.findSecrets(add)
+	lines.findHiddenText(add)
+}
+
+// newLines tells which lines of a change's new content the old one lacks.
+type newLines struct {
+	change  *Change
+	content string
+	old     map[string]bool // read when it is first needed
+}
+
+// at returns the line around an offset, and if it is new its number.
+func (n *newLines) at(offset int) (line string, number int, isNew bool) {
+	if n.old == nil {
+		data, _, _ := n.change.Before().Text()
+		n.old = map[string]bool{}
+		for line := range strings.Lines(string(data)) {
+			n.old[strings.TrimRight(line, "\r\n")] = true
 		}
-		line, _, _ = strings.Cut(content[strings.LastIndexByte(content[:offset], '\n')+1:], "\n")
-		if old[strings.TrimRight(line, "\r")] {
-			return line, 0, false
-		}
-		return line, 1 + strings.Count(content[:offset], "\n"), true
 	}
+	start := strings.LastIndexByte(n.content[:offset], '\n') + 1
+	line, _, _ = strings.Cut(n.content[start:], "\n")
+	if n.old[strings.TrimRight(line, "\r")] {
+		return line, 0, false
+	}
+	return line, 1 + strings.Count(n.content[:offset], "\n"), true
+}
+
+func (n *newLines) findSecrets(add func(rule string, line int, message string)) {
+	content := n.content
 	const most = 20 // a file, to keep the time linear
 	reported := 0
 	for _, m := range secrets.Find(content) {
-		line, number, isNew := added(m.Start)
+		line, number, isNew := n.at(m.Start)
 		// A key's body can't carry a comment, so the two lines above it count too.
 		above := strings.Split(content[max(m.Start-400, 0):m.Start], "\n")
 		if m.Kind == "private key" {
@@ -194,17 +228,22 @@ func inspectText(c *Change, content string, add func(rule string, line int, mess
 		}
 		if isNew && !strings.Contains(line, secrets.Allow) {
 			add("secret", number, secretMessage(m.Kind, content[m.Start:]))
-			if reported++; reported == most {
+			reported++
+			if reported == most {
 				break
 			}
 		}
 	}
+}
+
+func (n *newLines) findHiddenText(add func(rule string, line int, message string)) {
+	content := n.content
 	for at := 0; at < len(content); at++ {
 		if content[at] < 0xd8 { // no invisible character starts lower
 			continue
 		}
 		if r, _ := utf8.DecodeRuneInString(content[at:]); text.Invisible(r) && !partOfWriting(content[:at], r) {
-			if _, number, isNew := added(at); isNew {
+			if _, number, isNew := n.at(at); isNew {
 				add("hidden-text", number, fmt.Sprintf("the invisible or direction-changing character U+%04X", r))
 				return
 			}
@@ -215,17 +254,24 @@ func inspectText(c *Change, content string, add func(rule string, line int, mess
 
 // partOfWriting excuses a byte order mark, and the joiners that emoji and several scripts need.
 func partOfWriting(before string, r rune) bool {
+	if before == "" {
+		return r == 0xfeff
+	}
 	previous, _ := utf8.DecodeLastRuneInString(before)
-	return before == "" && r == 0xfeff || r >= 0x200c && r <= 0x200f && before != "" && previous > 0x58f && !text.Invisible(previous)
+	isJoinerOrMark := r >= 0x200c && r <= 0x200f
+	return isJoinerOrMark && previous > 0x58f && !text.Invisible(previous)
 }
 
 // follow returns where a link would lead after the apply, through other links too.
 func (r *Review) follow(c *Change) string {
-	at, rest := fsx.Parent(c.Path), []string{fsx.Base(c.Path)}
+	at := fsx.Parent(c.Path)
+	rest := []string{fsx.Base(c.Path)}
 	for hops := 0; len(rest) > 0 && hops < 40; {
-		next, target := filepath.Join(at, rest[0]), ""
-		if rest = rest[1:]; r.find(next) != nil {
-			target = r.find(next).New.Link
+		next := filepath.Join(at, rest[0])
+		rest = rest[1:]
+		target := ""
+		if planned := r.find(next); planned != nil {
+			target = planned.New.Link
 		} else if fsx.Probe(next).IsLink() {
 			target, _ = fsx.Readlink(next)
 		}
@@ -233,7 +279,9 @@ func (r *Review) follow(c *Change) string {
 			at = next
 			continue
 		}
-		if rest, hops = append(strings.Split(target, "/"), rest...), hops+1; filepath.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		hops++
+		if filepath.IsAbs(target) {
 			at = "/"
 		}
 	}
@@ -250,7 +298,8 @@ func (r *Review) massDelete() []Finding {
 	message := text.Count(deleted, "file") + " would be deleted"
 	if deleted > 100 {
 		return []Finding{{Rule: "mass-delete", Message: message}}
-	} else if deleted <= 5 {
+	}
+	if deleted <= 5 {
 		return nil
 	}
 	// Counting stops at twice the deletions, so it costs no more than they did.

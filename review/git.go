@@ -21,21 +21,15 @@ const (
 
 // GitSummary describes the git scope in git's terms: refs, commits and staged paths.
 func (r *Review) GitSummary(ctx context.Context) (lines []string) {
-	prefix := func(dir string) string {
-		if dir == r.repo.Dir || dir == r.repo.Common || dir == r.Root+"/.git" {
-			return "git: "
-		}
-		return "git, in " + text.Path(r.Name(dir)) + ": "
-	}
 	var others []string
 	for _, c := range r.in(Git) {
 		switch dir, rel := r.split(c.Path); {
 		case rel == "HEAD" && c.Kind() == Added:
-			lines = append(lines, prefix(dir)+"a new repository or worktree")
+			lines = append(lines, r.gitPrefix(dir)+"a new repository or worktree")
 		case rel == "HEAD" && c.Kind() == Deleted && fsx.Base(fsx.Parent(dir)) == "worktrees":
-			lines = append(lines, prefix(dir)+"the worktree is removed")
+			lines = append(lines, r.gitPrefix(dir)+"the worktree is removed")
 		case rel == "HEAD" && c.Kind() == Deleted:
-			lines = append(lines, prefix(dir)+"the repository is DELETED, with all its history")
+			lines = append(lines, r.gitPrefix(dir)+"the repository is DELETED, with all its history")
 		case rel == "index" && r.git.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
 		case c.Kind() == Modified && c.Old.Mode != c.New.Mode:
 			others = append(others, fmt.Sprintf("M %s (mode %04o)", r.Label(c), c.New.Mode.Perm()))
@@ -43,10 +37,27 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 			others = append(others, c.Letter()+" "+r.Label(c))
 		}
 	}
+	lines = append(lines, r.refLines(ctx)...)
+	for _, dir := range slices.Sorted(maps.Keys(r.git.Staged)) {
+		names := slices.Clone(r.git.Staged[dir])
+		for i := range names {
+			names[i] = text.Path(names[i])
+		}
+		lines = append(lines, r.gitPrefix(dir)+"the index changes for "+text.Some(names, 10))
+	}
+	if len(others) > 0 {
+		lines = append(lines, "git: "+text.Some(others, 12))
+	}
+	return lines
+}
+
+// refLines describes the first refs that move, with their commits, and counts the rest.
+func (r *Review) refLines(ctx context.Context) (lines []string) {
 	deleted := 0
 	for i, ref := range r.git.Refs {
 		if i < shownRefs {
-			lines = append(append(lines, prefix(ref.Dir)+describeRef(ref)), r.commits(ctx, ref)...)
+			lines = append(lines, r.gitPrefix(ref.Dir)+describeRef(ref))
+			lines = append(lines, r.commits(ctx, ref)...)
 		} else if ref.New == "" {
 			deleted++
 		}
@@ -54,17 +65,15 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 	if more := len(r.git.Refs) - shownRefs; more > 0 {
 		lines = append(lines, fmt.Sprintf("git: %d more refs change, %d of them deleted", more, deleted))
 	}
-	for _, dir := range slices.Sorted(maps.Keys(r.git.Staged)) {
-		names := slices.Clone(r.git.Staged[dir])
-		for i := range names {
-			names[i] = text.Path(names[i])
-		}
-		lines = append(lines, prefix(dir)+"the index changes for "+text.Some(names, 10))
-	}
-	if len(others) > 0 {
-		lines = append(lines, "git: "+text.Some(others, 12))
-	}
 	return lines
+}
+
+// gitPrefix starts a line about a git directory, and names it unless it is the project's own.
+func (r *Review) gitPrefix(dir string) string {
+	if dir == r.repo.Dir || dir == r.repo.Common || dir == r.Root+"/.git" {
+		return "git: "
+	}
+	return "git, in " + text.Path(r.Name(dir)) + ": "
 }
 
 func describeRef(ref gitstate.RefChange) string {
@@ -85,7 +94,8 @@ func describeRef(ref gitstate.RefChange) string {
 }
 
 func (r *Review) commits(ctx context.Context, ref gitstate.RefChange) (lines []string) {
-	if !gitstate.IsObjectName(ref.New) || r.layers == nil || ref.Name != "HEAD" && !strings.HasPrefix(ref.Name, "refs/heads/") && ref.Name != "refs/stash" {
+	holdsWork := ref.Name == "HEAD" || strings.HasPrefix(ref.Name, "refs/heads/") || ref.Name == "refs/stash"
+	if !gitstate.IsObjectName(ref.New) || r.layers == nil || !holdsWork {
 		return nil
 	}
 	dir := ref.Dir
@@ -104,7 +114,8 @@ func (r *Review) commits(ctx context.Context, ref gitstate.RefChange) (lines []s
 			lines = append(lines, "    "+mark+text.Line(commit))
 		}
 	}
-	if list("+ ", ref.Old, ref.New); gitstate.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
+	list("+ ", ref.Old, ref.New)
+	if gitstate.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
 		list("- ", ref.New, ref.Old) // what a reset or rebase leaves behind
 	}
 	return lines
@@ -116,9 +127,15 @@ func (r *Review) worthShowing(c *Change) bool {
 	if head := r.find(dir + "/HEAD"); head != nil && head.Kind() == Deleted {
 		return false
 	}
-	return strings.HasPrefix(rel, "config") || fsx.Within(rel, "hooks") && !strings.HasSuffix(rel, ".sample") ||
-		fsx.Within(rel, "info") && c.Kind() == Modified || rel == "info/attributes" || rel == "objects/info/alternates" ||
-		strings.HasSuffix(rel, "git-rebase-todo")
+	isConfig := strings.HasPrefix(rel, "config")
+	isInfo := rel == "info/attributes" || fsx.Within(rel, "info") && c.Kind() == Modified
+	isTodo := strings.HasSuffix(rel, "git-rebase-todo")
+	return isConfig || isHook(rel) || isInfo || isTodo || rel == "objects/info/alternates"
+}
+
+// isHook reports whether a path in a git directory is among its hooks, and is no sample.
+func isHook(rel string) bool {
+	return fsx.Within(rel, "hooks") && !strings.HasSuffix(rel, ".sample")
 }
 
 // GitDetails is GitSummary followed by the diffs of configuration and hooks.

@@ -69,7 +69,8 @@ func trustedRisk(c *Change, trusted *gitstate.Trusted) string {
 		return "git runs this, by the setting " + setting
 	}
 	usersOwn := c.Scope == Outside && (fsx.Base(c.Path) == ".gitconfig" || strings.HasSuffix(c.Path, "/git/config"))
-	if usersOwn || slices.Contains(trusted.Included, c.Path) || c.New.Mode.IsLink() && fsx.HoldsAny(c.Path, trusted.Included) {
+	linksIncluded := c.New.Mode.IsLink() && fsx.HoldsAny(c.Path, trusted.Included)
+	if usersOwn || slices.Contains(trusted.Included, c.Path) || linksIncluded {
 		return configRisk(c, false)
 	}
 	return ""
@@ -93,29 +94,36 @@ func configRisk(c *Change, submodule bool) string {
 // bareAround returns the directory that path is a file of, if git would take
 // that for a repository even though it is not called .git.
 func (r *Review) bareAround(path string) (dir, rel string) {
-	will := func(path string) bool {
+	willExist := func(path string) bool {
 		if c := r.find(path); c != nil {
 			return c.New.Mode.Exists()
 		}
 		return fsx.Probe(path).Exists()
 	}
-	switch dir = fsx.Parent(path); {
+	dir = fsx.Parent(path)
+	switch {
 	case fsx.Base(dir) == "hooks":
 		dir = fsx.Parent(dir)
 	case !slices.Contains([]string{"config", "config.worktree", "commondir", "HEAD"}, fsx.Base(path)):
 		return "", ""
 	}
-	if will(dir+"/HEAD") && (will(dir+"/objects") || will(dir+"/commondir")) {
+	if willExist(dir+"/HEAD") && (willExist(dir+"/objects") || willExist(dir+"/commondir")) {
 		return dir, path[len(dir)+1:]
 	}
 	return "", ""
 }
 
+// ownStrategies are the merge strategies that are built into git.
+var ownStrategies = []string{"ort", "recursive", "resolve", "ours", "subtree"}
+
 // metadataRisk judges a file of any repository's own.
 func (r *Review) metadataRisk(c *Change) string {
 	dir, rel := r.split(c.Path)
 	if bare, name := r.bareAround(c.Path); bare != "" && bare != dir {
-		if dir, rel = bare, name; rel == "HEAD" && c.Kind() == Added && r.find(dir+"/config") == nil && fsx.Probe(dir+"/config").Exists() {
+		dir = bare
+		rel = name
+		addsHead := rel == "HEAD" && c.Kind() == Added
+		if addsHead && r.find(dir+"/config") == nil && fsx.Probe(dir+"/config").Exists() {
 			return "it makes a repository of a directory that has a config file"
 		}
 	}
@@ -139,13 +147,13 @@ func (r *Review) metadataRisk(c *Change) string {
 	case dir == "" || rel == "":
 	case c.New.Mode.IsLink():
 		return "a link inside a git directory can put any file in place of git's own"
-	case fsx.Within(rel, "hooks") && !strings.HasSuffix(rel, ".sample"):
+	case isHook(rel):
 		return "git runs this as a hook"
 	case rel == "config" || rel == "config.worktree":
 		return configRisk(c, strings.Contains(dir, "/modules/"))
 	case rel == "commondir" && leadsOut(content()):
 		return "it makes git take its configuration and hooks from elsewhere"
-	case strings.HasSuffix(rel, "/strategy") && !slices.Contains([]string{"ort", "recursive", "resolve", "ours", "subtree"}, content()):
+	case strings.HasSuffix(rel, "/strategy") && !slices.Contains(ownStrategies, content()):
 		return "continuing the rebase would run a merge strategy that is not git's own"
 	case strings.HasSuffix(rel, "git-rebase-todo") || rel == "sequencer/todo":
 		for line := range strings.Lines(content()) {

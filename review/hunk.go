@@ -40,7 +40,8 @@ type Line struct {
 func (c *Change) Before() overlay.Version {
 	if c.From != nil {
 		return c.From.Old
-	} else if c.Hidden {
+	}
+	if c.Hidden {
 		return overlay.Version{}
 	}
 	return c.Old
@@ -54,19 +55,20 @@ func compare(old, new overlay.Version, context int) *Diff {
 	if old.SameContent(new) {
 		return d
 	}
-	before, isText, err := old.Text()
-	after, isText2, err2 := new.Text()
+	before, oldIsText, oldErr := old.Text()
+	after, newIsText, newErr := new.Text()
 	switch {
-	case errors.Is(err2, overlay.ErrDamaged):
+	case errors.Is(newErr, overlay.ErrDamaged):
 		d.Unavailable = "the workspace's copy is damaged"
-	case errors.Is(err, overlay.ErrDamaged):
+	case errors.Is(oldErr, overlay.ErrDamaged):
 		d.Unavailable = "the old content has changed since, and was not kept"
-	case err != nil || err2 != nil:
-		d.Unavailable = errors.Join(err, err2).Error()
-	case !isText || !isText2:
+	case oldErr != nil || newErr != nil:
+		d.Unavailable = errors.Join(oldErr, newErr).Error()
+	case !oldIsText || !newIsText:
 		d.Binary = true
 	default:
-		d.old, d.new = diff.Split(before), diff.Split(after)
+		d.old = diff.Split(before)
+		d.new = diff.Split(after)
 		d.group(diff.Edits(d.old, d.new), context)
 	}
 	return d
@@ -78,11 +80,15 @@ func (d *Diff) group(edits []diff.Edit, context int) {
 		for n < len(edits) && edits[n].A0-edits[n-1].A1 <= 2*context {
 			n++
 		}
-		first, last := edits[0], edits[n-1]
-		above, below := min(context, first.A0), min(context, len(d.old)-last.A1)
-		d.Hunks = append(d.Hunks, Hunk{edits[:n], diff.Edit{A0: first.A0 - above, A1: last.A1 + below, B0: first.B0 - above, B1: last.B1 + below}})
+		first := edits[0]
+		last := edits[n-1]
+		above := min(context, first.A0)
+		below := min(context, len(d.old)-last.A1)
+		span := diff.Edit{A0: first.A0 - above, A1: last.A1 + below, B0: first.B0 - above, B1: last.B1 + below}
+		d.Hunks = append(d.Hunks, Hunk{edits[:n], span})
 		for _, e := range edits[:n] {
-			d.Added, d.Removed = d.Added+e.B1-e.B0, d.Removed+e.A1-e.A0
+			d.Added += e.B1 - e.B0
+			d.Removed += e.A1 - e.A0
 		}
 		edits = edits[n:]
 	}
@@ -99,26 +105,35 @@ func (d *Diff) Header(i int) (ranges, function string) {
 	}
 	const reach = 2000 // keeps a huge indented file linear
 	for n := span.A0 - 1; n >= max(span.A0-reach, 0) && function == ""; n-- {
-		if c := d.old[n][0]; c|0x20 >= 'a' && c|0x20 <= 'z' || c == '_' || c == '$' {
-			function = strings.ToValidUTF8(strings.TrimSpace(d.old[n][:min(len(d.old[n]), 80)]), "")
+		if line := d.old[n]; startsName(line[0]) {
+			function = strings.ToValidUTF8(strings.TrimSpace(line[:min(len(line), 80)]), "")
 		}
 	}
 	return "@@ -" + side(span.A0, span.A1) + " +" + side(span.B0, span.B1) + " @@", function
+}
+
+func startsName(c byte) bool {
+	isLetter := c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z'
+	return isLetter || c == '_' || c == '$'
 }
 
 // Lines returns hunk i. With words, replaced lines say which parts changed.
 func (d *Diff) Lines(i int, words bool) []Line {
 	h := d.Hunks[i]
 	lines := make([]Line, 0, h.span.A1-h.span.A0+len(h.edits))
-	a, b := h.span.A0, h.span.B0
+	a := h.span.A0
+	b := h.span.B0
 	contextTo := func(end int) {
-		for ; a < end; a, b = a+1, b+1 {
+		for a < end {
 			lines = append(lines, Line{Mark: ' ', Text: d.old[a], Old: a + 1, New: b + 1})
+			a++
+			b++
 		}
 	}
 	for _, e := range h.edits {
 		contextTo(e.A0)
-		first, n := len(lines), e.A1-e.A0
+		first := len(lines)
+		n := e.A1 - e.A0
 		for ; a < e.A1; a++ {
 			lines = append(lines, Line{Mark: '-', Text: d.old[a], Old: a + 1})
 		}
@@ -126,7 +141,8 @@ func (d *Diff) Lines(i int, words bool) []Line {
 			lines = append(lines, Line{Mark: '+', Text: d.new[b], New: b + 1})
 		}
 		for k := 0; words && k < min(n, e.B1-e.B0); k++ {
-			removed, added := &lines[first+k], &lines[first+n+k]
+			removed := &lines[first+k]
+			added := &lines[first+n+k]
 			removed.Changed, added.Changed = diff.Words(removed.Text, added.Text)
 		}
 	}
@@ -152,10 +168,12 @@ func (c *Change) Divisible() bool {
 
 // Pieces cuts a line, without its newline, into parts that are in turn unchanged and changed.
 func (l Line) Pieces() (pieces []string) {
-	text, done := strings.TrimSuffix(l.Text, "\n"), 0
+	text := strings.TrimSuffix(l.Text, "\n")
+	done := 0
 	for _, span := range l.Changed {
 		if end := min(span.End, len(text)); span.Start < end {
-			pieces, done = append(pieces, text[done:span.Start], text[span.Start:end]), end
+			pieces = append(pieces, text[done:span.Start], text[span.Start:end])
+			done = end
 		}
 	}
 	return append(pieces, text[done:])
@@ -168,10 +186,12 @@ func (d *Diff) Split(i int) int {
 	for k := range pieces {
 		pieces[k] = Hunk{whole.edits[k : k+1], whole.span}
 		if k > 0 {
-			pieces[k].span.A0, pieces[k].span.B0 = whole.edits[k-1].A1, whole.edits[k-1].B1
+			pieces[k].span.A0 = whole.edits[k-1].A1
+			pieces[k].span.B0 = whole.edits[k-1].B1
 		}
 		if k+1 < len(pieces) {
-			pieces[k].span.A1, pieces[k].span.B1 = whole.edits[k+1].A0, whole.edits[k+1].B0
+			pieces[k].span.A1 = whole.edits[k+1].A0
+			pieces[k].span.B1 = whole.edits[k+1].B0
 		}
 	}
 	d.Hunks = slices.Replace(d.Hunks, i, i+1, pieces...)

@@ -50,7 +50,8 @@ func eachSecret(v overlay.Version, found func(kind, secret string, line func() i
 			start := strings.LastIndexByte(window[:m.Start], '\n') + 1
 			line, _, _ := strings.Cut(window[start:], "\n")
 			if !strings.Contains(line, secrets.Allow) {
-				found(m.Kind, window[m.Start:m.End], func() int { return 1 + linesBefore + strings.Count(window[:start], "\n") })
+				number := func() int { return 1 + linesBefore + strings.Count(window[:start], "\n") }
+				found(m.Kind, window[m.Start:m.End], number)
 			}
 		}
 	}}
@@ -65,7 +66,8 @@ func eachSecret(v overlay.Version, found func(kind, secret string, line func() i
 // inspectLarge reports the credentials that a large text file gains.
 func inspectLarge(c *Change, add func(rule string, line int, message string)) error {
 	const most = 20
-	known, reported := map[string]bool{}, 0
+	known := map[string]bool{}
+	reported := 0
 	// If the old content can't be read, all count as new.
 	_ = eachSecret(c.Before(), func(_, secret string, _ func() int) { known[strings.Clone(secret)] = true })
 	return eachSecret(c.New, func(kind, secret string, line func() int) {

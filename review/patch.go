@@ -68,7 +68,11 @@ func (p filePatch) header() []string {
 		lines = append(lines, fmt.Sprintf("old mode %o", old), fmt.Sprintf("new mode %o", new))
 	}
 	if p.from != p.to {
-		lines = append(lines, fmt.Sprintf("similarity index %d%%", p.similarity), "rename from "+text.Path(p.from), "rename to "+text.Path(p.to))
+		lines = append(lines,
+			fmt.Sprintf("similarity index %d%%", p.similarity),
+			"rename from "+text.Path(p.from),
+			"rename to "+text.Path(p.to),
+		)
 	}
 	return lines
 }
@@ -77,7 +81,8 @@ func (p filePatch) names() []string {
 	side := func(name string, v overlay.Version) string {
 		if !v.Mode.Exists() {
 			return "/dev/null"
-		} else if strings.Contains(name, " ") {
+		}
+		if strings.Contains(name, " ") {
 			return text.Path(name) + "\t"
 		}
 		return text.Path(name)
@@ -113,7 +118,8 @@ func (r *Review) WritePatch(w io.Writer, context int) error {
 
 func (r *Review) writeBinary(out *printer, p filePatch) error {
 	newHash := sha1.New
-	if config, _ := fsx.ReadFile(fsx.Disk, r.repo.Common+"/config"); strings.Contains(string(config), "objectformat = sha256") {
+	config, _ := fsx.ReadFile(fsx.Disk, r.repo.Common+"/config")
+	if strings.Contains(string(config), "objectformat = sha256") {
 		newHash = sha256.New
 	}
 	var names [2][]byte
@@ -123,7 +129,8 @@ func (r *Review) writeBinary(out *printer, p filePatch) error {
 		if _, err := v.WriteTo(hash); err != nil {
 			return err
 		}
-		if names[i] = hash.Sum(nil); !v.Mode.Exists() {
+		names[i] = hash.Sum(nil)
+		if !v.Mode.Exists() {
 			clear(names[i])
 		}
 	}
@@ -152,7 +159,9 @@ type base85Lines struct {
 func (b *base85Lines) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		copied := copy(b.line[b.n:], rest)
-		if b.n, rest = b.n+copied, rest[copied:]; b.n == len(b.line) {
+		b.n += copied
+		rest = rest[copied:]
+		if b.n == len(b.line) {
 			b.flush()
 		}
 	}

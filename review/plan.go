@@ -34,7 +34,13 @@ type Options struct {
 
 // New returns a Review with no changes.
 func New(o Options) *Review {
-	return &Review{Root: o.Root, repo: gitstate.Around(o.Root, o.Home, o.Env), git: &gitstate.Resolution{}, layers: o.Layers, progress: o.Progress}
+	return &Review{
+		Root:     o.Root,
+		repo:     gitstate.Around(o.Root, o.Home, o.Env),
+		git:      &gitstate.Resolution{},
+		layers:   o.Layers,
+		progress: o.Progress,
+	}
 }
 
 // Recorded describes entries as they were made, whatever the real files are now.
@@ -73,7 +79,8 @@ func PlanContext(ctx context.Context, entries []overlay.Entry, o Options) (r *Re
 	if o.Prefer == nil {
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
-	entries, r.git, err = r.repo.Resolve(ctx, entries, gitstate.Options{Prefer: o.Prefer, Undo: o.Undo, Running: o.Running})
+	gitOptions := gitstate.Options{Prefer: o.Prefer, Undo: o.Undo, Running: o.Running}
+	entries, r.git, err = r.repo.Resolve(ctx, entries, gitOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -99,14 +106,19 @@ func PlanContext(ctx context.Context, entries []overlay.Entry, o Options) (r *Re
 	if err := p.checkDirectories(changes); err != nil {
 		return nil, err
 	}
-	for path, why := range r.git.Conflicts {
+	p.addGitConflicts()
+	r.Changes = p.sorted(changes)
+	return r, r.noteStakes()
+}
+
+// addGitConflicts puts each conflict in git's state on a change, making one where there is none.
+func (p *planner) addGitConflicts() {
+	for path, why := range p.review.git.Conflicts {
 		if p.changes[path] == nil {
 			p.changes[path] = &Change{Path: path}
 		}
 		p.changes[path].Conflict = why
 	}
-	r.Changes = p.sorted(changes)
-	return r, r.noteStakes()
 }
 
 // sorted returns the changes in order. Usually an earlier list of them needs no sorting again.
@@ -124,8 +136,17 @@ func (p *planner) merge(e *overlay.Entry) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	base, theirs, prefer := e.Before, e.After, p.Prefer(e.Path)
-	c := &Change{Path: e.Path, Old: mine, New: theirs, real: st, Hidden: e.Flags&overlay.Hidden != 0, damaged: e.Flags&overlay.Torn != 0}
+	base := e.Before
+	theirs := e.After
+	prefer := p.Prefer(e.Path)
+	c := &Change{
+		Path:    e.Path,
+		Old:     mine,
+		New:     theirs,
+		Hidden:  e.Flags&overlay.Hidden != 0,
+		real:    st,
+		damaged: e.Flags&overlay.Torn != 0,
+	}
 	if marked := markedText(e); marked != nil {
 		if prefer == diff.Neither {
 			c.Conflict = stillMarked
@@ -147,9 +168,12 @@ func (p *planner) merge(e *overlay.Entry) (*Change, error) {
 		c.Conflict = describe(c, base)
 	}
 	if c.Conflict != "" && prefer == diff.Theirs {
-		c.Conflict, c.New = "", withUsersMode(theirs, base, mine)
+		c.Conflict = ""
+		c.New = withUsersMode(theirs, base, mine)
 	}
-	if c.Conflict != "" && prefer == diff.Mine || c.Conflict == "" && mine.Same(c.New) {
+	keepsMine := c.Conflict != "" && prefer == diff.Mine
+	changesNothing := c.Conflict == "" && mine.Same(c.New)
+	if keepsMine || changesNothing {
 		return nil, err
 	}
 	return c, err
@@ -183,8 +207,9 @@ func markedText(e *overlay.Entry) []byte {
 // settleMarkers returns one side of a marked file, which may be that there is no file.
 func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Version {
 	settled := diff.Settle(marked, prefer)
-	deleted := prefer == diff.Theirs && diff.MarksDeletion(marked) || prefer == diff.Mine && !e.Before.Mode.Exists()
-	if deleted && len(settled) == 0 {
+	theirsIsNone := prefer == diff.Theirs && diff.MarksDeletion(marked)
+	mineIsNone := prefer == diff.Mine && !e.Before.Mode.Exists()
+	if (theirsIsNone || mineIsNone) && len(settled) == 0 {
 		return overlay.Version{}
 	}
 	return overlay.WithData(e.After.Mode, settled)
@@ -192,34 +217,61 @@ func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Ve
 
 // mergeFile merges mode and content, each by itself. After a conflict in text, New has markers.
 func mergeFile(c *Change, base overlay.Version, prefer diff.Side) (conflict string, _ error) {
-	mine, theirs := c.Old, c.New
-	mode := theirs.Mode
-	if both := mine.Mode != base.Mode && mine.Mode != theirs.Mode; theirs.Mode == base.Mode || both && prefer == diff.Mine {
-		mode = mine.Mode
-	} else if both && prefer == diff.Neither {
+	mine := c.Old
+	theirs := c.New
+	mode, settled := mergeMode(base.Mode, mine.Mode, theirs.Mode, prefer)
+	if !settled {
 		return "you and the task both changed its mode", nil
 	}
 	c.Merged = true
 	if theirs.SameContent(base) || theirs.SameContent(mine) {
 		c.New = mine
 	} else if !mine.SameContent(base) {
-		baseText, haveBase, _ := base.Text()
-		myText, isText, err := mine.Text()
-		theirText, isText2, err2 := theirs.Text()
-		if c.damaged = c.damaged || errors.Is(err2, overlay.ErrDamaged); err != nil && !errors.Is(err, overlay.ErrDamaged) {
-			return "", err
-		}
-		if c.Merged = false; !isText || !isText2 {
-			return "you and the task both changed it, and it is binary or too large to merge", nil
-		} else if !haveBase {
-			return "you and the task both changed it, and the version you both started from was not kept", nil
-		}
-		merged, overlaps := diff.Merge(baseText, myText, theirText, prefer)
-		if c.New, c.Merged = overlay.WithData(mode, merged), true; overlaps > 0 && prefer == diff.Neither {
-			return "you and the task changed the same lines", nil
+		conflict, err := mergeText(c, base, mode, prefer)
+		if conflict != "" || err != nil {
+			return conflict, err
 		}
 	}
 	c.New.Mode = mode
+	return "", nil
+}
+
+// mergeMode returns the mode that a merged file gets. It is not settled if the sides disagree and none is preferred.
+func mergeMode(base, mine, theirs fsx.Mode, prefer diff.Side) (mode fsx.Mode, settled bool) {
+	if theirs == base {
+		return mine, true
+	}
+	disagree := mine != base && mine != theirs
+	if disagree && prefer == diff.Mine {
+		return mine, true
+	}
+	return theirs, !disagree || prefer != diff.Neither
+}
+
+// mergeText merges by line a file whose content both sides changed.
+func mergeText(c *Change, base overlay.Version, mode fsx.Mode, prefer diff.Side) (conflict string, _ error) {
+	baseText, haveBase, _ := base.Text()
+	myText, mineIsText, myErr := c.Old.Text()
+	theirText, theirsIsText, theirErr := c.New.Text()
+	if errors.Is(theirErr, overlay.ErrDamaged) {
+		c.damaged = true
+	}
+	if myErr != nil && !errors.Is(myErr, overlay.ErrDamaged) {
+		return "", myErr
+	}
+	c.Merged = false
+	if !mineIsText || !theirsIsText {
+		return "you and the task both changed it, and it is binary or too large to merge", nil
+	}
+	if !haveBase {
+		return "you and the task both changed it, and the version you both started from was not kept", nil
+	}
+	merged, overlaps := diff.Merge(baseText, myText, theirText, prefer)
+	c.New = overlay.WithData(mode, merged)
+	c.Merged = true
+	if overlaps > 0 && prefer == diff.Neither {
+		return "you and the task changed the same lines", nil
+	}
 	return "", nil
 }
 

@@ -93,7 +93,8 @@ func (p *printer) hunk(d *Diff, i int) {
 		if color != plain {
 			p.WriteString(reset)
 		}
-		if p.WriteString("\n"); !strings.HasSuffix(line.Text, "\n") {
+		p.WriteString("\n")
+		if !strings.HasSuffix(line.Text, "\n") {
 			p.WriteString("\\ No newline at end of file\n")
 		}
 	}

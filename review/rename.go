@@ -31,9 +31,21 @@ func (r *Review) pairRenames() {
 	}
 	pair := func(from, to *Change, similarity int) {
 		if !from.implied && to.From == nil {
-			to.From, to.Similarity, from.implied = from, similarity, true
+			to.From = from
+			to.Similarity = similarity
+			from.implied = true
 		}
 	}
+	pairIdentical(deleted, added, pair)
+	deleted = slices.DeleteFunc(deleted, func(c *Change) bool { return c.implied || c.Old.Size > maxRenameSize })
+	added = slices.DeleteFunc(added, func(c *Change) bool { return c.From != nil || c.New.Size > maxRenameSize })
+	if len(deleted) > 0 && len(added) > 0 && len(deleted)+len(added) <= maxRenameFiles {
+		pairSimilar(deleted, added, pair)
+	}
+}
+
+// pairIdentical calls pair for deleted and added files that have the same content.
+func pairIdentical(deleted, added []*Change, pair func(from, to *Change, similarity int)) {
 	type key struct {
 		hash fsx.Hash
 		name string
@@ -51,10 +63,5 @@ func (r *Review) pairRenames() {
 				waiting[k] = waiting[k][1:]
 			}
 		}
-	}
-	deleted = slices.DeleteFunc(deleted, func(c *Change) bool { return c.implied || c.Old.Size > maxRenameSize })
-	added = slices.DeleteFunc(added, func(c *Change) bool { return c.From != nil || c.New.Size > maxRenameSize })
-	if len(deleted) > 0 && len(added) > 0 && len(deleted)+len(added) <= maxRenameFiles {
-		pairSimilar(deleted, added, pair)
 	}
 }

@@ -34,14 +34,23 @@ type ReportChange struct {
 func (r *Review) Report() Report {
 	report := Report{r.Root, r.Digest(), []ReportChange{}, append([]Finding{}, r.Findings...), r.Dropped()}
 	name := func(path string) (string, string) {
-		if path = r.Name(path); utf8.ValidString(path) {
+		path = r.Name(path)
+		if utf8.ValidString(path) {
 			return path, ""
 		}
 		return path, base64.StdEncoding.EncodeToString([]byte(path))
 	}
 	for _, c := range r.Listed() {
-		item := ReportChange{Kind: c.Kind(), Scope: c.Scope, Conflict: c.Conflict != "", Reason: c.Conflict, Merged: c.Merged && c.Conflict == "", Steps: c.Steps}
-		if item.Path, item.PathBase64 = name(c.Path); c.From != nil {
+		item := ReportChange{
+			Kind:     c.Kind(),
+			Scope:    c.Scope,
+			Conflict: c.Conflict != "",
+			Reason:   c.Conflict,
+			Merged:   c.Merged && c.Conflict == "",
+			Steps:    c.Steps,
+		}
+		item.Path, item.PathBase64 = name(c.Path)
+		if c.From != nil {
 			item.From, item.FromBase64 = name(c.From.Path)
 		}
 		report.Changes = append(report.Changes, item)

@@ -71,7 +71,9 @@ func (c *Change) Kind() Kind {
 
 // IsDir reports whether only directories are involved.
 func (c *Change) IsDir() bool {
-	return (c.Old.Mode.IsDir() || !c.Old.Mode.Exists()) && (c.New.Mode.IsDir() || !c.New.Mode.Exists()) && c.Old.Mode|c.New.Mode != 0
+	oldIsOther := c.Old.Mode.Exists() && !c.Old.Mode.IsDir()
+	newIsOther := c.New.Mode.Exists() && !c.New.Mode.IsDir()
+	return !oldIsOther && !newIsOther && c.Old.Mode|c.New.Mode != 0
 }
 
 // Review is a set of changes to one project.
@@ -103,7 +105,8 @@ func (r *Review) each(n int, do func(i int) error) error {
 func (r *Review) Name(path string) string {
 	if path == r.Root {
 		return "."
-	} else if fsx.Beneath(path, r.Root) {
+	}
+	if fsx.Beneath(path, r.Root) {
 		return path[len(r.Root)+1:]
 	}
 	return path
@@ -134,7 +137,10 @@ func (r *Review) in(scopes ...Scope) []*Change {
 }
 
 func (r *Review) find(path string) *Change {
-	if at, ok := slices.BinarySearchFunc(r.Changes, path, func(c *Change, path string) int { return fsx.Compare(c.Path, path) }); ok {
+	at, found := slices.BinarySearchFunc(r.Changes, path, func(c *Change, path string) int {
+		return fsx.Compare(c.Path, path)
+	})
+	if found {
 		return r.Changes[at]
 	}
 	return nil
@@ -153,15 +159,19 @@ func (r *Review) Classify(ctx context.Context) {
 		c.implied = c.IsDir() && holds && c.Kind() != Modified
 		c.Scope = r.ScopeOf(c.Path, c.Old.Mode.IsDir() || c.New.Mode.IsDir())
 		if c.Scope == Project && c.Path != r.Root {
-			candidates, asked = append(candidates, gitstate.Candidate{Path: c.Path, IsDir: c.IsDir()}), append(asked, c)
+			candidates = append(candidates, gitstate.Candidate{Path: c.Path, IsDir: c.IsDir()})
+			asked = append(asked, c)
 		} else if c.Scope == Git {
 			_, rel := r.split(c.Path)
-			c.implied = c.IsDir() && c.Kind() != Modified || gitstate.Bulk(rel) || fsx.Within(rel, "logs") && rel != "logs/refs/stash"
+			dirComesOrGoes := c.IsDir() && c.Kind() != Modified
+			isPlainLog := fsx.Within(rel, "logs") && rel != "logs/refs/stash"
+			c.implied = dirComesOrGoes || gitstate.Bulk(rel) || isPlainLog
 		}
 	}
 	for i, top := range r.repo.Ignored(ctx, candidates) {
 		if top != "" {
-			asked[i].Scope, asked[i].group = Ignored, top
+			asked[i].Scope = Ignored
+			asked[i].group = top
 		}
 	}
 	r.pairRenames()

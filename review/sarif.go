@@ -40,7 +40,8 @@ type sarifRun struct {
 // maxResults is the most results that one SARIF log may hold.
 const maxResults = 100_000
 
-var errTooManyResults = fmt.Errorf("its SARIF log has over %d results, which is ws's limit; have it scan only the changed files", maxResults)
+var errTooManyResults = fmt.Errorf(
+	"its SARIF log has over %d results, which is ws's limit; have it scan only the changed files", maxResults)
 
 // sarifResults is a list that stops decoding at the limit.
 type sarifResults []sarifResult
@@ -100,7 +101,6 @@ func (r *Review) FromScanner(data []byte, exitCode int, rule, dir, blockFrom str
 	if err != nil || log.Runs == nil {
 		return nil, fmt.Errorf("its standard output is not a SARIF log: %w", cmp.Or(err, errors.New("it has no runs")))
 	}
-	rank := func(level string) int { return slices.Index([]string{"note", "warning", "error", "never"}, level) }
 	changed := changedLines{}
 	total := 0
 	for _, run := range log.Runs {
@@ -114,26 +114,34 @@ func (r *Review) FromScanner(data []byte, exitCode int, rule, dir, blockFrom str
 		if total > maxResults {
 			return nil, errTooManyResults
 		}
-		rules, levels := run.Tool.Driver.Rules, map[string]string{}
+		rules := run.Tool.Driver.Rules
+		levels := map[string]string{}
 		for _, known := range rules {
 			levels[known.ID] = known.DefaultConfiguration.Level
 		}
 		for _, result := range *run.Results {
-			if result.Kind != "" && result.Kind != "fail" || len(result.Suppressions) > 0 && result.Suppressions[0].Status != "rejected" {
+			if !result.counts() {
 				continue
 			}
 			if at := result.RuleIndex; result.RuleID == "" && at != nil && *at >= 0 && *at < len(rules) {
 				result.RuleID = rules[*at].ID
 			}
 			level := cmp.Or(result.Level, levels[result.RuleID], "warning")
-			f := Finding{Rule: rule, FromCheck: true, Message: secrets.Mask(strings.TrimSpace(level+" "+result.RuleID) + ": " + strings.Join(strings.Fields(result.Message.Text), " ")),
-				Blocking: rank(level) >= rank(cmp.Or(blockFrom, "error"))}
+			title := strings.TrimSpace(level + " " + result.RuleID)
+			oneLine := strings.Join(strings.Fields(result.Message.Text), " ")
+			f := Finding{
+				Rule:      rule,
+				Message:   secrets.Mask(title + ": " + oneLine),
+				Blocking:  levelRank(level) >= levelRank(cmp.Or(blockFrom, "error")),
+				FromCheck: true,
+			}
 			if path, first, last := run.locate(result, dir); path != "" {
 				c := r.find(path)
 				if c == nil || !changed.touch(c, first, last) {
 					continue
 				}
-				f.Path, f.Line = r.Name(c.Path), first
+				f.Path = r.Name(c.Path)
+				f.Line = first
 			}
 			findings = append(findings, f)
 		}
@@ -143,6 +151,18 @@ func (r *Review) FromScanner(data []byte, exitCode int, rule, dir, blockFrom str
 		return nil, fmt.Errorf("it exited with %d, which its results don't explain", exitCode)
 	}
 	return findings, nil
+}
+
+// counts reports whether a result is a failure that nobody has suppressed.
+func (result *sarifResult) counts() bool {
+	isFailure := result.Kind == "" || result.Kind == "fail"
+	suppressed := len(result.Suppressions) > 0 && result.Suppressions[0].Status != "rejected"
+	return isFailure && !suppressed
+}
+
+// levelRank orders levels by severity; an unknown one is below all.
+func levelRank(level string) int {
+	return slices.Index([]string{"note", "warning", "error", "never"}, level)
 }
 
 // sarifFailure reports whether a run says that it failed, and its reasons, each after a newline.
@@ -178,7 +198,8 @@ func (run *sarifRun) locate(result sarifResult, dir string) (path string, first,
 	const mostBases = 16 // they may form a loop
 	at := result.Locations[0].PhysicalLocation
 	artifact := at.ArtifactLocation
-	if path = uriPath(artifact.URI); filepath.Clean(path) == "." {
+	path = uriPath(artifact.URI)
+	if filepath.Clean(path) == "." {
 		return "", 0, 0
 	}
 	for n := 0; n < min(len(run.OriginalURIBaseIDs), mostBases) && !filepath.IsAbs(path); n++ { // a base may have a base

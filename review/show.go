@@ -43,28 +43,39 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 		if scope != Git {
 			out.lines(yellow, r.unlistedModes(scope)...)
 		}
-		// A batch at a time, so that the first page shows at once and memory stays bounded.
-		for batch := range slices.Chunk(changes, 256) {
-			rendered := make([]strings.Builder, len(batch))
-			_ = fsx.Parallel(len(batch), func(i int) error {
-				r.file(&printer{&rendered[i], style}, batch[i])
-				return nil
-			})
-			for i := range rendered {
-				out.WriteString(rendered[i].String())
-			}
-			if err := buffered.Flush(); err != nil {
-				return err
-			}
+		if err := r.writeFiles(buffered, changes, style); err != nil {
+			return err
 		}
 	}
 	return buffered.Flush()
 }
 
+// writeFiles prints diffs a batch at a time, so that the first page shows at once and memory stays bounded.
+func (r *Review) writeFiles(out *bufio.Writer, changes []*Change, style Style) error {
+	for batch := range slices.Chunk(changes, 256) {
+		rendered := make([]strings.Builder, len(batch))
+		_ = fsx.Parallel(len(batch), func(i int) error {
+			r.file(&printer{&rendered[i], style}, batch[i])
+			return nil
+		})
+		for i := range rendered {
+			out.WriteString(rendered[i].String())
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // alerts prints findings and conflicts, and reports whether there were any.
 func (r *Review) alerts(out *printer) bool {
 	for _, f := range r.Findings {
-		out.lines(map[bool]string{true: red, false: yellow}[f.Blocking], f.String())
+		color := yellow
+		if f.Blocking {
+			color = red
+		}
+		out.lines(color, f.String())
 	}
 	conflicts := r.Conflicts()
 	for _, c := range conflicts {
@@ -80,21 +91,29 @@ func (c *Change) Notes() (notes []string) {
 		for i, step := range c.Steps {
 			numbers[i] = strconv.Itoa(step)
 		}
-		notes = append(notes, map[bool]string{true: "step ", false: "steps "}[len(numbers) == 1]+text.Some(numbers, 8))
+		label := "steps "
+		if len(numbers) == 1 {
+			label = "step "
+		}
+		notes = append(notes, label+text.Some(numbers, 8))
 	}
 	if c.Conflict != "" {
 		notes = append(notes, "CONFLICT: "+c.Conflict)
 	} else if c.Merged {
 		notes = append(notes, "merged with your edits")
 	}
-	old, new := c.Before().Mode, c.New.Mode
-	if old.Type() != new.Type() && (gitMode(old) == 0 && old.Exists() || gitMode(new) == 0 && new.Exists()) {
+	old := c.Before().Mode
+	new := c.New.Mode
+	sameType := old.Type() == new.Type()
+	untrackable := gitMode(old) == 0 && old.Exists() || gitMode(new) == 0 && new.Exists()
+	beyondGit := old != gitMode(old) || new != gitMode(new)
+	if !sameType && untrackable {
 		notes = append(notes, typeName(old)+" becomes "+typeName(new))
 	}
 	switch {
-	case old.Type() != new.Type() && !usualMode(new):
+	case !sameType && !usualMode(new):
 		notes = append(notes, fmt.Sprintf("mode %04o", new.Perm()))
-	case old.Type() == new.Type() && old != new && !new.IsLink() && (old != gitMode(old) || new != gitMode(new)):
+	case sameType && old != new && !new.IsLink() && beyondGit:
 		notes = append(notes, fmt.Sprintf("mode %04o becomes %04o", old.Perm(), new.Perm()))
 	}
 	return notes
@@ -153,7 +172,8 @@ func (r *Review) file(out *printer, c *Change) {
 	}
 	for _, p := range r.sections(c) {
 		if out.Mask {
-			p.old, p.new = masked(p.old), masked(p.new)
+			p.old = masked(p.old)
+			p.new = masked(p.new)
 		}
 		d := compare(p.old, p.new, out.Context)
 		out.lines(bold, p.header()...)
@@ -162,7 +182,8 @@ func (r *Review) file(out *printer, c *Change) {
 			out.lines(plain, d.Describe(c))
 		case len(d.Hunks) == 0:
 		case out.Fold && d.Added+d.Removed > 10 && generated(c.Path, d):
-			out.lines(plain, fmt.Sprintf("Generated file, folded (+%d -%d); to read it: ws review %s", d.Added, d.Removed, text.Command(p.to)))
+			out.lines(plain, fmt.Sprintf("Generated file, folded (+%d -%d); to read it: ws review %s",
+				d.Added, d.Removed, text.Command(p.to)))
 		default:
 			out.lines(bold, p.names()...)
 			out.hunks(d)
@@ -173,12 +194,13 @@ func (r *Review) file(out *printer, c *Change) {
 var lockfiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock go.sum Cargo.lock
 	poetry.lock uv.lock Pipfile.lock Gemfile.lock composer.lock flake.lock packages.lock.json`)
 
+var generatedEndings = []string{".min.js", ".min.css", ".js.map", ".pb.go"}
+
 // generated goes by the name, or by a mark that the old content had: a task
 // must not be able to fold its edit by adding one.
 func generated(path string, d *Diff) bool {
-	if slices.Contains(lockfiles, fsx.Base(path)) || slices.ContainsFunc([]string{".min.js", ".min.css", ".js.map", ".pb.go"}, func(ending string) bool {
-		return strings.HasSuffix(path, ending)
-	}) {
+	endsIn := func(ending string) bool { return strings.HasSuffix(path, ending) }
+	if slices.Contains(lockfiles, fsx.Base(path)) || slices.ContainsFunc(generatedEndings, endsIn) {
 		return true
 	}
 	head := strings.Join(d.old[:min(len(d.old), 5)], "")
@@ -198,7 +220,8 @@ func (r *Review) Label(c *Change) string {
 	name := text.Path(r.Name(c.Path))
 	if c.From != nil {
 		return text.Path(r.Name(c.From.Path)) + " -> " + name
-	} else if c.IsDir() {
+	}
+	if c.IsDir() {
 		return name + "/"
 	}
 	return name
@@ -208,7 +231,11 @@ func (r *Review) Label(c *Change) string {
 func (r *Review) list(out *printer, changes []*Change, most int) {
 	for _, c := range changes[:min(len(changes), most)] {
 		color := map[string]string{"A": green, "D": red, "U": red}[c.Letter()]
-		out.lines(color, "  "+c.Letter()+" "+r.Label(c)+map[bool]string{true: " (merged with your edits)"}[c.Merged && c.Conflict == ""])
+		line := "  " + c.Letter() + " " + r.Label(c)
+		if c.Merged && c.Conflict == "" {
+			line += " (merged with your edits)"
+		}
+		out.lines(color, line)
 	}
 	if len(changes) > most {
 		out.lines(plain, "  and more: "+tally(changes[most:]))
@@ -244,12 +271,15 @@ func (g Group) Tally() string { return tally(g.Changes) }
 func (r *Review) IgnoredGroups() (groups []Group) {
 	at := map[string]int{}
 	for _, c := range r.in(Ignored) {
-		path, key := c.group, c.group
+		path := c.group
+		key := c.group
 		if loose := c.group == c.Path && !c.IsDir(); loose {
-			path, key = fsx.Parent(path), fsx.Parent(path)+"/"
+			path = fsx.Parent(path)
+			key = path + "/"
 		}
 		if _, seen := at[key]; !seen {
-			at[key], groups = len(groups), append(groups, Group{Path: path, Label: text.Path(r.Name(path)) + "/"})
+			at[key] = len(groups)
+			groups = append(groups, Group{Path: path, Label: text.Path(r.Name(path)) + "/"})
 		}
 		groups[at[key]].Changes = append(groups[at[key]].Changes, c)
 	}
@@ -275,7 +305,8 @@ func (r *Review) WriteStatus(ctx context.Context, w io.Writer, style Style) erro
 	r.alerts(out)
 	// As in git status, a large new directory is one line.
 	for changes := r.in(Project); len(changes) > 0; {
-		top, n := r.newDirAround(changes[0].Path), 1
+		top := r.newDirAround(changes[0].Path)
+		n := 1
 		for top != "" && n < len(changes) && fsx.Beneath(changes[n].Path, top) {
 			n++
 		}
@@ -311,7 +342,8 @@ func (r *Review) Redact(hidden func(path string) bool) {
 	for _, c := range r.Changes {
 		if c.From != nil && hidden(c.From.Path) || hidden(c.Path) && !c.Hidden {
 			if c.From != nil {
-				c.From.implied, c.From = false, nil
+				c.From.implied = false
+				c.From = nil
 			}
 			c.Hidden = true
 			c.New = overlay.Version{Mode: c.New.Mode}

@@ -128,7 +128,8 @@ func resemblance(old, new overlay.Version) int {
 func pairSimilar(deleted, added []*Change, pair func(from, to *Change, similarity int)) {
 	tries := make([]int, len(added))
 	for _, c := range candidates(deleted, added) {
-		from, to := deleted[c.from], added[c.to]
+		from := deleted[c.from]
+		to := added[c.to]
 		if from.implied || to.From != nil || tries[c.to] == triesPerFile {
 			continue
 		}

@@ -22,13 +22,16 @@ func countLines(changes []*Change) (each []lineCount, total lineCount) {
 	each = make([]lineCount, len(changes))
 	_ = fsx.Parallel(len(changes), func(i int) error {
 		d := changes[i].Diff(0)
-		if each[i] = (lineCount{added: d.Added, removed: d.Removed}); d.Binary {
+		each[i] = lineCount{added: d.Added, removed: d.Removed}
+		if d.Binary {
 			each[i].binary = 1
 		}
 		return nil
 	})
 	for _, n := range each {
-		total = lineCount{total.added + n.added, total.removed + n.removed, total.binary + n.binary}
+		total.added += n.added
+		total.removed += n.removed
+		total.binary += n.binary
 	}
 	return each, total
 }
@@ -43,27 +46,14 @@ func (r *Review) Lines() (added, removed int) {
 // reads them to count those too.
 func (r *Review) Summary(lines bool) string {
 	var parts []string
-	deletions := func(changes []*Change) (note string) {
-		count := 0
-		for _, c := range changes {
-			if c.Kind() == Deleted {
-				count++
-			}
-		}
-		if count > 0 && count == len(changes) && count > 1 {
-			note = ", all deleted"
-		} else if count > 0 {
-			note = fmt.Sprintf(", %d deleted", count)
-		}
-		return note
-	}
 	if changes := r.in(Project); len(changes) > 0 && lines {
 		_, total := countLines(changes)
 		note := deletions(changes)
 		if total.binary > 0 {
 			note += fmt.Sprintf(", %d binary", total.binary)
 		}
-		parts = append(parts, fmt.Sprintf("%s changed (+%d -%d%s)", text.Count(len(changes), "file"), total.added, total.removed, note))
+		files := text.Count(len(changes), "file")
+		parts = append(parts, fmt.Sprintf("%s changed (+%d -%d%s)", files, total.added, total.removed, note))
 	} else if len(changes) > 0 {
 		parts = append(parts, text.Count(len(changes), "file"))
 	}
@@ -86,6 +76,23 @@ func (r *Review) Summary(lines bool) string {
 	return strings.Join(parts, ", ")
 }
 
+// deletions is the clause that says how many of the changes are deletions; "" if none is.
+func deletions(changes []*Change) string {
+	count := 0
+	for _, c := range changes {
+		if c.Kind() == Deleted {
+			count++
+		}
+	}
+	switch {
+	case count == 0:
+		return ""
+	case count == len(changes) && count > 1:
+		return ", all deleted"
+	}
+	return fmt.Sprintf(", %d deleted", count)
+}
+
 // WriteStat prints a line for each file, as git diff --stat does.
 func (r *Review) WriteStat(ctx context.Context, w io.Writer, style Style) error {
 	buffered := bufio.NewWriter(w)
@@ -94,20 +101,24 @@ func (r *Review) WriteStat(ctx context.Context, w io.Writer, style Style) error 
 	changes := r.in(style.scopes()...)
 	each, total := countLines(changes)
 	const barWidth = 30
-	width, largest := 0, barWidth
+	width := 0
+	largest := barWidth
 	for i, c := range changes {
-		width, largest = max(width, min(len(r.Label(c)), 50)), max(largest, each[i].added+each[i].removed)
+		width = max(width, min(len(r.Label(c)), 50))
+		largest = max(largest, each[i].added+each[i].removed)
 	}
 	bar := func(mark string, n int) string { return strings.Repeat(mark, (n*barWidth+largest-1)/largest) }
 	for i, c := range changes {
 		if n := each[i]; n.binary > 0 {
 			fmt.Fprintf(out, " %-*s |   Bin\n", width, r.Label(c))
 		} else {
-			fmt.Fprintf(out, " %-*s | %5d %s%s\n", width, r.Label(c), n.added+n.removed, out.paint(green, bar("+", n.added)), out.paint(red, bar("-", n.removed)))
+			bars := out.paint(green, bar("+", n.added)) + out.paint(red, bar("-", n.removed))
+			fmt.Fprintf(out, " %-*s | %5d %s\n", width, r.Label(c), n.added+n.removed, bars)
 		}
 	}
 	if len(changes) > 0 {
-		fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", text.Count(len(changes), "file"), text.Count(total.added, "insertion"), text.Count(total.removed, "deletion"))
+		fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", text.Count(len(changes), "file"),
+			text.Count(total.added, "insertion"), text.Count(total.removed, "deletion"))
 	}
 	r.otherScopes(ctx, out)
 	return buffered.Flush()
