@@ -22,7 +22,12 @@ func refEntry(dir, name, before, after string) overlay.Entry {
 		}
 		return overlay.WithData(0o644, []byte(value+"\n"))
 	}
-	return overlay.Entry{Path: dir + refMark + name, Before: version(before), After: version(after), Flags: overlay.Virtual}
+	return overlay.Entry{
+		Path:   dir + refMark + name,
+		Before: version(before),
+		After:  version(after),
+		Flags:  overlay.Virtual,
+	}
 }
 
 // value reads a ref, or any small file that is one line.
@@ -46,8 +51,10 @@ func parsePacked(data []byte) map[string]string {
 
 // validRef keeps a name from a task's packed-refs from leading anywhere but refs/.
 func validRef(name string) bool {
-	return strings.HasPrefix(name, "refs/") && !strings.HasSuffix(name, "/") && !strings.HasSuffix(name, ".lock") &&
-		!strings.Contains(name, "/.") && !strings.Contains(name, "//") && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' })
+	badEnd := strings.HasSuffix(name, "/") || strings.HasSuffix(name, ".lock")
+	badComponent := strings.Contains(name, "/.") || strings.Contains(name, "//")
+	badCharacter := strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' })
+	return strings.HasPrefix(name, "refs/") && !badEnd && !badComponent && !badCharacter
 }
 
 // group sorts the entries that are in git directories by directory, as indexes into entries.
@@ -104,30 +111,18 @@ func indexReader(dir string, layers ...[]overlay.Entry) func(overlay.Version) (I
 func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string) overlay.Version) []overlay.Entry {
 	var refs []overlay.Entry
 	for dir, members := range r.group(entries, prior) {
-		if e := overlay.Find(entries, dir+"/index"); e != nil && e.Before.Mode.IsRegular() && e.After.Mode.IsRegular() {
-			read := indexReader(dir, entries, prior)
-			before, err := read(e.Before)
-			after, err2 := read(e.After)
-			if err == nil && err2 == nil && len(Differences(before, after)) == 0 {
-				e.Flags |= overlay.Inert
-			}
-		}
+		markRefreshedIndex(dir, entries, prior)
 		file := func(rel string) (before, after overlay.Version) {
 			if e := overlay.Find(entries, dir+"/"+rel); e != nil {
 				return e.Before, e.After
-			} else if e := overlay.Find(prior, dir+"/"+rel); e != nil {
+			}
+			if e := overlay.Find(prior, dir+"/"+rel); e != nil {
 				return e.After, e.After
 			}
 			v := atStart(dir + "/" + rel)
 			return v, v
 		}
-		names := map[string]bool{}
-		for _, i := range members {
-			e := &entries[i]
-			if rel := e.Path[len(dir)+1:]; validRef(rel) && (e.Before.Mode.IsRegular() || e.After.Mode.IsRegular() || e.Before.Unknown) {
-				names[rel] = true
-			}
-		}
+		names := looseRefs(dir, entries, members)
 		if len(names) > 0 || overlay.Find(entries, dir+"/packed-refs") != nil {
 			refs = append(refs, movedRefs(dir, names, file)...)
 		}
@@ -139,8 +134,38 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 	return entries
 }
 
+// looseRefs returns the names of the refs in dir that have a file among entries. members index into entries.
+func looseRefs(dir string, entries []overlay.Entry, members []int) map[string]bool {
+	names := map[string]bool{}
+	for _, i := range members {
+		e := &entries[i]
+		rel := e.Path[len(dir)+1:]
+		mayBeFile := e.Before.Mode.IsRegular() || e.After.Mode.IsRegular() || e.Before.Unknown
+		if validRef(rel) && mayBeFile {
+			names[rel] = true
+		}
+	}
+	return names
+}
+
+// markRefreshedIndex sets Inert on the index in dir if it stages what it did before.
+func markRefreshedIndex(dir string, entries, prior []overlay.Entry) {
+	e := overlay.Find(entries, dir+"/index")
+	if e == nil || !e.Before.Mode.IsRegular() || !e.After.Mode.IsRegular() {
+		return
+	}
+	read := indexReader(dir, entries, prior)
+	before, beforeErr := read(e.Before)
+	after, afterErr := read(e.After)
+	if beforeErr == nil && afterErr == nil && len(Differences(before, after)) == 0 {
+		e.Flags |= overlay.Inert
+	}
+}
+
 // movedRefs compares the named refs, and all packed ones, before and after a step.
-func movedRefs(dir string, names map[string]bool, file func(rel string) (before, after overlay.Version)) (moved []overlay.Entry) {
+func movedRefs(
+	dir string, names map[string]bool, file func(rel string) (before, after overlay.Version),
+) (moved []overlay.Entry) {
 	packedBefore, packedAfter := file("packed-refs")
 	before, err := packedBefore.Read()
 	unknown := packedBefore.Unknown || err != nil
@@ -148,7 +173,8 @@ func movedRefs(dir string, names map[string]bool, file func(rel string) (before,
 	if err != nil {
 		after = before
 	}
-	was, is := parsePacked(before), parsePacked(after)
+	was := parsePacked(before)
+	is := parsePacked(after)
 	for _, packed := range []map[string]string{was, is} {
 		for name := range packed {
 			names[name] = names[name] || was[name] != is[name]
@@ -159,7 +185,8 @@ func movedRefs(dir string, names map[string]bool, file func(rel string) (before,
 			continue
 		}
 		looseBefore, looseAfter := file(name)
-		old, now := was[name], is[name]
+		old := was[name]
+		now := is[name]
 		if looseBefore.Mode.IsRegular() {
 			old = value(looseBefore)
 		}
@@ -202,12 +229,14 @@ func (r Repo) WorkspaceIndex(entries []overlay.Entry) (Index, error) {
 func (r Repo) WorkspaceHead(entries []overlay.Entry) (name string, moved bool) {
 	head, _, _ := overlay.Real(r.Dir+"/HEAD", overlay.Version{})
 	if e := overlay.Find(entries, r.Dir+"/HEAD"); e != nil && !e.Unchanged() {
-		head, moved = e.After, true
+		head = e.After
+		moved = true
 	}
 	name = strings.TrimPrefix(value(head), "ref: ")
 	if e := overlay.Find(entries, r.Common+refMark+name); e != nil && !e.Unchanged() {
 		return value(e.After), true
-	} else if !moved {
+	}
+	if !moved {
 		return "HEAD", false
 	}
 	return name, true

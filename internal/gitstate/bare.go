@@ -17,7 +17,8 @@ func (r Repo) bareAmong(entries []overlay.Entry) (dirs []string) {
 	seen := map[string]bool{}
 	for i := range entries {
 		e := &entries[i]
-		dir, name := fsx.Parent(e.Path), fsx.Base(e.Path)
+		dir := fsx.Parent(e.Path)
+		name := fsx.Base(e.Path)
 		isRef := e.Flags&overlay.Virtual != 0
 		if isRef {
 			dir, _, _ = strings.Cut(e.Path, refMark)

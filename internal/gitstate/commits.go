@@ -5,7 +5,6 @@ package gitstate
 import (
 	"context"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -53,7 +52,9 @@ func (r Repo) Commits(ctx context.Context, dir string, layers []string, from, to
 
 // log lists the commits that revisions, one a line, stand for: each as its short name and subject.
 func (g Git) log(ctx context.Context, revisions string, options ...string) ([]string, error) {
-	args := slices.Concat([]string{"log", "--no-show-signature", "--no-color", "--format=%h %s", "-z"}, options, []string{"--stdin"})
+	args := []string{"log", "--no-show-signature", "--no-color", "--format=%h %s", "-z"}
+	args = append(args, options...)
+	args = append(args, "--stdin")
 	out, err := g.Run(ctx, []byte(revisions), args...)
 	commits := strings.Split(out, "\x00")
 	return commits[:len(commits)-1], err

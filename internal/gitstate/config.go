@@ -13,15 +13,36 @@ import (
 // harmless lists the settings known not to make git run anything. Git has too
 // many that do, and gains more, for the opposite list to be safe. "*" is a whole section.
 var harmless = map[string]string{
-	"core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks precomposeunicode autocrlf eol safecrlf " +
-		"sparsecheckout sparsecheckoutcone untrackedcache splitindex commitgraph abbrev quotepath whitespace compression longpaths sharedrepository",
-	"user": "name email signingkey useconfigonly", "author": "*", "committer": "*", "color": "*", "advice": "*",
-	"branch": "remote pushremote merge rebase description autosetupmerge autosetuprebase sort vscode-merge-base",
-	"remote": "url pushurl fetch push tagopt mirror prune promisor partialclonefilter pushdefault gh-resolved", "submodule": "url active branch",
-	"extensions": "objectformat worktreeconfig refstorage partialclone relativeworktrees", "index": "*", "feature": "*", "pack": "*",
-	"pull": "rebase ff", "push": "default autosetupremote followtags", "fetch": "prune prunetags", "init": "defaultbranch",
-	"rebase": "autostash autosquash updaterefs", "merge": "ff conflictstyle", "diff": "algorithm renames", "rerere": "*",
-	"gc": "auto", "maintenance": "auto", "commit": "gpgsign verbose", "tag": "gpgsign sort", "lfs": "repositoryformatversion",
+	"core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks " +
+		"precomposeunicode autocrlf eol safecrlf sparsecheckout sparsecheckoutcone untrackedcache " +
+		"splitindex commitgraph abbrev quotepath whitespace compression longpaths sharedrepository",
+	"user":      "name email signingkey useconfigonly",
+	"author":    "*",
+	"committer": "*",
+	"color":     "*",
+	"advice":    "*",
+	"branch": "remote pushremote merge rebase description autosetupmerge autosetuprebase sort " +
+		"vscode-merge-base",
+	"remote": "url pushurl fetch push tagopt mirror prune promisor partialclonefilter pushdefault " +
+		"gh-resolved",
+	"submodule":   "url active branch",
+	"extensions":  "objectformat worktreeconfig refstorage partialclone relativeworktrees",
+	"index":       "*",
+	"feature":     "*",
+	"pack":        "*",
+	"pull":        "rebase ff",
+	"push":        "default autosetupremote followtags",
+	"fetch":       "prune prunetags",
+	"init":        "defaultbranch",
+	"rebase":      "autostash autosquash updaterefs",
+	"merge":       "ff conflictstyle",
+	"diff":        "algorithm renames",
+	"rerere":      "*",
+	"gc":          "auto",
+	"maintenance": "auto",
+	"commit":      "gpgsign verbose",
+	"tag":         "gpgsign sort",
+	"lfs":         "repositoryformatversion",
 }
 
 type setting struct{ section, subsection, key, value string }
@@ -34,7 +55,12 @@ func parseConfig(data []byte) (settings []setting, _ error) {
 	for _, section := range parsed.Sections {
 		add := func(subsection string, options config.Options) {
 			for _, option := range options {
-				settings = append(settings, setting{strings.ToLower(section.Name), subsection, strings.ToLower(option.Key), option.Value})
+				settings = append(settings, setting{
+					section:    strings.ToLower(section.Name),
+					subsection: subsection,
+					key:        strings.ToLower(option.Key),
+					value:      option.Value,
+				})
 			}
 		}
 		add("", section.Options)
@@ -54,13 +80,24 @@ func RiskySettings(before, after []byte, submodule bool) (names []string) {
 		return []string{"text that ws can't parse"}
 	}
 	for _, s := range settings {
-		keys := strings.Fields(harmless[s.section])
-		safe := slices.Contains(keys, s.key) || slices.Contains(keys, "*") || submodule && s.section == "core" && s.key == "worktree"
-		// A remote can be a helper program, or an option to ssh.
-		helper := strings.Contains(s.value, "::") && !strings.Contains(s.value, "[") || strings.HasPrefix(s.value, "ext::") || strings.HasPrefix(s.value, "-")
-		if (!safe || helper) && !slices.Contains(old, s) {
+		risky := !s.hasHarmlessKey(submodule) || mayNameHelper(s.value)
+		if risky && !slices.Contains(old, s) {
 			names = append(names, strings.ReplaceAll(s.section+"."+s.subsection+"."+s.key, "..", "."))
 		}
 	}
 	return names
+}
+
+func (s setting) hasHarmlessKey(submodule bool) bool {
+	if submodule && s.section == "core" && s.key == "worktree" {
+		return true
+	}
+	keys := strings.Fields(harmless[s.section])
+	return slices.Contains(keys, s.key) || slices.Contains(keys, "*")
+}
+
+// mayNameHelper reports whether a value, taken as a remote, can be a helper program or an option to ssh.
+func mayNameHelper(value string) bool {
+	namesTransport := strings.Contains(value, "::") && !strings.Contains(value, "[")
+	return namesTransport || strings.HasPrefix(value, "ext::") || strings.HasPrefix(value, "-")
 }

@@ -16,10 +16,11 @@ func (m *merger) config(e overlay.Entry) error {
 	m.out[e.Path] = e
 	m.lock(e.Path)
 	now, _, err := overlay.Real(e.Path, e.Before)
-	base, isText1, _ := e.Before.Text() // the usual merge reports what can't be read
-	mine, isText2, _ := now.Text()
-	theirs, isText3, _ := e.After.Text()
-	if err != nil || !isText1 || !isText2 || !isText3 || !now.Mode.IsRegular() || !e.After.Mode.IsRegular() {
+	base, baseIsText, _ := e.Before.Text() // the usual merge reports what can't be read
+	mine, mineIsText, _ := now.Text()
+	theirs, theirsIsText, _ := e.After.Text()
+	allText := baseIsText && mineIsText && theirsIsText
+	if err != nil || !allText || !now.Mode.IsRegular() || !e.After.Mode.IsRegular() {
 		return err
 	}
 	if hasPromisor(base) && hasPromisor(mine) && !hasPromisor(theirs) && !m.standsWithout("promisor") {
@@ -47,14 +48,16 @@ type configFile []configLine
 func splitConfig(data []byte) (file configFile, ok bool) {
 	section := ""
 	for text := range strings.Lines(string(data)) {
-		line, bare := configLine{text: strings.TrimSuffix(text, "\n") + "\n"}, strings.TrimSpace(text)
+		line := configLine{text: strings.TrimSuffix(text, "\n") + "\n"}
+		bare := strings.TrimSpace(text)
 		switch {
 		case bare == "" || bare[0] == '#' || bare[0] == ';':
 		case strings.HasSuffix(bare, `\`) || bare[0] == '[' && !strings.HasSuffix(bare, "]"):
 			return nil, false
 		case bare[0] == '[':
 			name, subsection, _ := strings.Cut(bare[1:len(bare)-1], " ")
-			section, line.header = strings.ToLower(name)+" "+subsection, true
+			section = strings.ToLower(name) + " " + subsection
+			line.header = true
 		default:
 			key, _, _ := strings.Cut(bare, "=")
 			line.key = strings.ToLower(strings.TrimSpace(key))
@@ -78,22 +81,27 @@ func (f configFile) settings() map[[2]string]configFile {
 
 // mergeSettings makes in mine the changes from base to theirs. It fails if both changed one setting.
 func mergeSettings(baseText, myText, theirText []byte) (merged []byte, ok bool) {
-	base, ok1 := splitConfig(baseText)
-	file, ok2 := splitConfig(myText)
-	theirs, ok3 := splitConfig(theirText)
-	if !ok1 || !ok2 || !ok3 {
+	base, baseOK := splitConfig(baseText)
+	file, mineOK := splitConfig(myText)
+	theirs, theirsOK := splitConfig(theirText)
+	if !baseOK || !mineOK || !theirsOK {
 		return nil, false
 	}
-	was, mine, is := base.settings(), file.settings(), theirs.settings()
-	done, emptied := map[[2]string]bool{}, map[string]bool{}
+	was := base.settings()
+	mine := file.settings()
+	is := theirs.settings()
+	done := map[[2]string]bool{}
+	emptied := map[string]bool{}
 	for _, line := range slices.Concat(theirs, base) {
 		name := [2]string{line.section, line.key}
 		if done[name] || slices.Equal(was[name], is[name]) || slices.Equal(mine[name], is[name]) {
 			continue
-		} else if !slices.Equal(was[name], mine[name]) {
+		}
+		if !slices.Equal(was[name], mine[name]) {
 			return nil, false
 		}
-		done[name], emptied[line.section] = true, true
+		done[name] = true
+		emptied[line.section] = true
 		file = file.set(line.section, line.key, is[name], theirs)
 	}
 	for _, line := range file {
@@ -115,7 +123,8 @@ func (f configFile) set(section, key string, lines, from configFile) configFile 
 			return slices.Insert(f, at+1, lines...)
 		}
 	}
-	if at := slices.IndexFunc(from, func(line configLine) bool { return line.section == section }); at >= 0 && from[at].header {
+	at := slices.IndexFunc(from, func(line configLine) bool { return line.section == section })
+	if at >= 0 && from[at].header {
 		f = append(f, from[at])
 	}
 	return append(f, lines...)

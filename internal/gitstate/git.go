@@ -83,7 +83,9 @@ func exitedWith(err error, status int) bool {
 func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
 	program, err := g.Program()
 	cmd := exec.CommandContext(ctx, program, append([]string{"-c", "core.fsmonitor=false"}, args...)...)
-	cmd.Dir, cmd.Env, cmd.Err = g.dir, g.env, err
+	cmd.Dir = g.dir
+	cmd.Env = g.env
+	cmd.Err = err
 	return cmd
 }
 
@@ -91,7 +93,8 @@ func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
 func (g Git) Run(ctx context.Context, input []byte, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := g.Command(ctx, args...)
-	if cmd.Stderr = &stderr; input != nil {
+	cmd.Stderr = &stderr
+	if input != nil {
 		cmd.Stdin = bytes.NewReader(input)
 	}
 	if cmd.Err != nil {

@@ -22,8 +22,11 @@ func (m *merger) head(moves []RefChange) (stays bool, _ error) {
 	if err != nil || now.SameContent(e.After) {
 		return false, err
 	}
-	if !now.SameContent(e.Before) && !m.settle(e.Path, "you and the task both switched HEAD") {
-		return true, nil
+	if !now.SameContent(e.Before) {
+		takeTheirs := m.settle(e.Path, "you and the task both switched HEAD")
+		if !takeTheirs {
+			return true, nil
+		}
 	}
 	why, err := m.whyNotSwitch(e, moves)
 	if err != nil {
@@ -109,7 +112,8 @@ func readRef(dir, name string) (target string, written int64, _ error) {
 }
 
 // checkedOut returns the commit that the branch under HEAD is at in the workspace.
-// A known "" means that the branch has no commits yet. For a branch that the task did not move, only HEAD's log knows.
+// A known "" means that the branch has no commits yet.
+// For a branch that the task did not move, only HEAD's log knows.
 func (m *merger) checkedOut(branch string) (commit string, known bool) {
 	if e := overlay.Find(m.all, m.store+refMark+branch); e != nil && !e.Unchanged() {
 		return value(e.After), true

@@ -25,7 +25,8 @@ func (r Repo) Ignored(ctx context.Context, candidates []Candidate) []string {
 		return tops
 	}
 	// A path answers to the nearest real repository above it, unless that is ignored itself.
-	byTop, order := map[string][]int{}, []Repo(nil)
+	byTop := map[string][]int{}
+	var order []Repo
 	type place struct {
 		repo   Repo
 		linked bool // git refuses to look through a link
@@ -35,7 +36,8 @@ func (r Repo) Ignored(ctx context.Context, candidates []Candidate) []string {
 	locate = func(dir string) place {
 		p, known := places[dir]
 		if !known {
-			if p = locate(fsx.Parent(dir)); !p.linked {
+			p = locate(fsx.Parent(dir))
+			if !p.linked {
 				if st := fsx.Probe(dir); st.IsLink() {
 					p.linked = true
 				} else if nested := r.At(dir); st.IsDir() && nested.Top != "" {
@@ -94,8 +96,10 @@ func (r Repo) markIgnored(ctx context.Context, candidates []Candidate, members [
 				break
 			}
 			// Asked about "dir/", git also matches "dir/*", which is about the entries and not the directory.
-			pattern, name := match[2], match[3]
-			if !strings.HasPrefix(pattern, "!") && (!strings.HasSuffix(name, "/") || !strings.HasSuffix(pattern, "*")) {
+			pattern := match[2]
+			name := match[3]
+			aboutEntries := strings.HasSuffix(name, "/") && strings.HasSuffix(pattern, "*")
+			if !strings.HasPrefix(pattern, "!") && !aboutEntries {
 				matched[r.Top+strings.TrimSuffix(name[1:], "/")] = true
 			}
 		}

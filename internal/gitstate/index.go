@@ -40,6 +40,8 @@ const (
 	flagExtended = 0x4000
 	flagsKept    = 0xb000
 	nameMask     = 0x0fff
+	assumeValid  = 0x8000
+	skipWorktree = 0x4000
 	intentToAdd  = 0x2000
 
 	submoduleMode = 0o160000
@@ -47,38 +49,57 @@ const (
 	nameGrowth = 128
 )
 
+// Places among the 32-bit fields of IndexEntry.stat. A time takes two.
+const (
+	statCtime = 0
+	statMtime = 2
+	statIno   = 5
+	statMode  = 6
+	statSize  = 9
+)
+
 var errIndex = errors.New("not an index that ws can read")
 
 func (e IndexEntry) field(n int) uint32 { return binary.BigEndian.Uint32(e.stat[4*n:]) }
 
 // Mode is the staged mode: a file, a link, a submodule, or a sparse directory.
-func (e IndexEntry) Mode() fsx.Mode { return fsx.Mode(e.field(6)) }
+func (e IndexEntry) Mode() fsx.Mode { return fsx.Mode(e.field(statMode)) }
 
 // Size is the working file's size when it was last staged or refreshed.
-func (e IndexEntry) Size() int64 { return int64(e.field(9)) }
+func (e IndexEntry) Size() int64 { return int64(e.field(statSize)) }
 
 // Plain reports whether the entry is merged, checked out and really staged.
 func (e IndexEntry) Plain() bool { return e.flags == 0 && e.extended == 0 }
 
 // Assumed reports whether git has been told not to look at the working file.
-func (e IndexEntry) Assumed() bool { return e.flags&0x8000 != 0 || e.extended&0x4000 != 0 }
+func (e IndexEntry) Assumed() bool { return e.flags&assumeValid != 0 || e.extended&skipWorktree != 0 }
 
 // Describes reports whether a working file is provably the staged content, in
 // an index that was written at indexTime.
 func (e IndexEntry) Describes(st fsx.Stat, indexTime int64) bool {
-	return e.Plain() && e.time(0) == st.Ctime && e.time(2) == st.Mtime && e.field(5) == uint32(st.Ino) &&
-		e.Size() == st.Size && st.Mtime < indexTime
+	sameTimes := e.time(statCtime) == st.Ctime && e.time(statMtime) == st.Mtime
+	sameFile := e.field(statIno) == uint32(st.Ino) && e.Size() == st.Size
+	return e.Plain() && sameTimes && sameFile && st.Mtime < indexTime
 }
 
 func (e IndexEntry) time(n int) int64 { return int64(e.field(n))*1e9 + int64(e.field(n+1)) }
 
 func sameMeaning(a, b IndexEntry) bool {
-	return a.Name == b.Name && a.Object == b.Object && a.Mode() == b.Mode() && a.flags == b.flags && a.extended == b.extended
+	sameFlags := a.flags == b.flags && a.extended == b.extended
+	return a.Name == b.Name && a.Object == b.Object && a.Mode() == b.Mode() && sameFlags
+}
+
+// search returns the place of the first entry that does not sort before name.
+func (x Index) search(name string) int {
+	at, _ := slices.BinarySearchFunc(x.Entries, name, func(e IndexEntry, name string) int {
+		return cmp.Compare(e.Name, name)
+	})
+	return at
 }
 
 // Lookup returns the entries for a path: one, or one for each side of a conflict.
 func (x Index) Lookup(name string) []IndexEntry {
-	start, _ := slices.BinarySearchFunc(x.Entries, name, func(e IndexEntry, name string) int { return cmp.Compare(e.Name, name) })
+	start := x.search(name)
 	end := start
 	for end < len(x.Entries) && x.Entries[end].Name == name {
 		end++
@@ -88,7 +109,7 @@ func (x Index) Lookup(name string) []IndexEntry {
 
 // Holds reports whether a path, or anything beneath it, is tracked.
 func (x Index) Holds(name string) bool {
-	at, _ := slices.BinarySearchFunc(x.Entries, name+"/", func(e IndexEntry, name string) int { return cmp.Compare(e.Name, name) })
+	at := x.search(name + "/")
 	return len(x.Lookup(name)) > 0 || at < len(x.Entries) && fsx.Beneath(x.Entries[at].Name, name)
 }
 
@@ -99,7 +120,7 @@ func (x Index) around(name string) (others []string) {
 			others = append(others, name[:end])
 		}
 	}
-	at, _ := slices.BinarySearchFunc(x.Entries, name+"/", func(e IndexEntry, name string) int { return cmp.Compare(e.Name, name) })
+	at := x.search(name + "/")
 	for ; at < len(x.Entries) && fsx.Beneath(x.Entries[at].Name, name); at++ {
 		others = append(others, x.Entries[at].Name)
 	}
@@ -132,15 +153,19 @@ func (x Index) sort() { slices.SortStableFunc(x.Entries, compareEntries) }
 
 // Differences lists the paths whose entries differ.
 func Differences(a, b Index) (names []string) {
-	x, y := a.Entries, b.Entries
+	x := a.Entries
+	y := b.Entries
 	for len(x)+len(y) > 0 {
 		switch {
 		case len(x) > 0 && len(y) > 0 && sameMeaning(x[0], y[0]):
-			x, y = x[1:], y[1:]
+			x = x[1:]
+			y = y[1:]
 		case len(y) == 0 || len(x) > 0 && x[0].Name <= y[0].Name:
-			names, x = append(names, x[0].Name), x[1:]
+			names = append(names, x[0].Name)
+			x = x[1:]
 		default:
-			names, y = append(names, y[0].Name), y[1:]
+			names = append(names, y[0].Name)
+			y = y[1:]
 		}
 	}
 	return slices.Compact(names)
@@ -165,16 +190,16 @@ func (x Index) with(from Index, names []string, indexTime int64) Index {
 	maps.Copy(out.resolved, x.resolved)
 	for _, e := range x.Entries {
 		if _, taken := slices.BinarySearch(names, e.Name); !taken {
-			if e.time(2) >= indexTime {
-				clear(e.stat[36:]) // as git does: in a newer index it would pass for clean unseen
+			if e.time(statMtime) >= indexTime {
+				clear(e.stat[4*statSize:]) // as git does: in a newer index it would pass for clean unseen
 			}
 			out.Entries = append(out.Entries, e)
 		}
 	}
 	for _, name := range names {
 		for _, e := range from.Lookup(name) {
-			clear(e.stat[:24]) // it describes the sandbox's file; Refreshed fills in the real one's
-			clear(e.stat[28:])
+			clear(e.stat[:4*statMode]) // it describes the sandbox's file; Refreshed fills in the real one's
+			clear(e.stat[4*(statMode+1):])
 			out.Entries = append(out.Entries, e)
 		}
 	}

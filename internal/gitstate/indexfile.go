@@ -85,10 +85,12 @@ type reader struct {
 
 func (r *reader) take(n int) (b []byte) {
 	if n < 0 || n > len(r.data) {
-		r.data, r.short = nil, true
+		r.data = nil
+		r.short = true
 		return make([]byte, 64)
 	}
-	b, r.data = r.data[:n], r.data[n:]
+	b = r.data[:n]
+	r.data = r.data[n:]
 	return b
 }
 
@@ -104,41 +106,28 @@ func (r *reader) uint32() int    { return int(binary.BigEndian.Uint32(r.take(4))
 
 func parseIndexAs(data []byte, hashSize int) (x Index, link []byte, ok bool) {
 	r := &reader{data: data[:max(len(data)-hashSize, 0)]}
-	magic, version, count := string(r.take(4)), r.uint32(), r.uint32()
+	magic := string(r.take(4))
+	version := r.uint32()
+	count := r.uint32()
 	if magic != "DIRC" || version < 2 || version > 4 || count > len(data)/60 {
 		return x, nil, false
 	}
 	x = Index{Entries: make([]IndexEntry, count), hashSize: hashSize, packed: version == 4}
-	previous, room := "", nameGrowth*len(data)
+	previous := ""
+	room := nameGrowth * len(data)
 	for i := range x.Entries {
-		e, before := &x.Entries[i], len(r.data)
-		e.stat, e.Object = [40]byte(r.take(40)), string(r.take(hashSize))
-		flags := r.uint16()
-		if e.flags = flags & flagsKept; flags&flagExtended != 0 {
-			e.extended = r.uint16()
-		}
-		if version == 4 {
-			c := r.take(1)[0]
-			drop := int(c & 0x7f)
-			for c&0x80 != 0 && drop < 1<<20 {
-				c = r.take(1)[0]
-				drop = (drop+1)<<7 | int(c&0x7f)
-			}
-			e.Name = previous[:max(len(previous)-drop, 0)]
-		}
-		e.Name += string(r.take(bytes.IndexByte(r.data, 0)))
-		if previous = e.Name; version == 4 {
-			r.take(1)
-		} else {
-			r.take(8 - (before-len(r.data))%8)
-		}
+		e := &x.Entries[i]
+		nameLength := r.entry(e, hashSize, x.packed, previous)
+		previous = e.Name
 		room -= len(e.Name)
-		if r.short || room < 0 || min(len(e.Name), nameMask) != int(flags&nameMask) {
+		if r.short || room < 0 || min(len(e.Name), nameMask) != nameLength {
 			return x, nil, false
 		}
 	}
 	for len(r.data) > 0 {
-		name, body := string(r.take(4)), r.take(r.uint32())
+		name := string(r.take(4))
+		size := r.uint32()
+		body := r.take(size)
 		switch {
 		case name == "link":
 			link = body
@@ -154,15 +143,52 @@ func parseIndexAs(data []byte, hashSize int) (x Index, link []byte, ok bool) {
 	return x, link, !r.short
 }
 
+// entry reads one entry into e, and returns the length that its flags claim for its name.
+// A packed name starts with part of the previous one.
+func (r *reader) entry(e *IndexEntry, hashSize int, packed bool, previous string) (nameLength int) {
+	before := len(r.data)
+	e.stat = [40]byte(r.take(40))
+	e.Object = string(r.take(hashSize))
+	flags := r.uint16()
+	e.flags = flags & flagsKept
+	if flags&flagExtended != 0 {
+		e.extended = r.uint16()
+	}
+	if packed {
+		drop := r.dropCount()
+		e.Name = previous[:max(len(previous)-drop, 0)]
+	}
+	e.Name += string(r.take(bytes.IndexByte(r.data, 0)))
+	if packed {
+		r.take(1)
+	} else {
+		r.take(8 - (before-len(r.data))%8) // NULs, up to a multiple of 8
+	}
+	return int(flags & nameMask)
+}
+
+// dropCount reads how many bytes a packed name drops from the previous one.
+func (r *reader) dropCount() int {
+	c := r.take(1)[0]
+	drop := int(c & 0x7f)
+	for c&0x80 != 0 && drop < 1<<20 {
+		c = r.take(1)[0]
+		drop = (drop+1)<<7 | int(c&0x7f)
+	}
+	return drop
+}
+
 // unsplit lays a split index over its shared half.
 func unsplit(shared, own Index, bitmaps []byte) (_ Index, ok bool) {
 	r := &reader{data: bitmaps}
-	deleted, replaced := r.bitmap(len(shared.Entries)), r.bitmap(len(shared.Entries))
+	deleted := r.bitmap(len(shared.Entries))
+	replaced := r.bitmap(len(shared.Entries))
 	whole := Index{hashSize: own.hashSize, packed: own.packed, resolved: own.resolved}
 	for i, e := range shared.Entries {
 		if replaced[i] && len(own.Entries) > 0 {
 			own.Entries[0].Name = e.Name
-			e, own.Entries = own.Entries[0], own.Entries[1:]
+			e = own.Entries[0]
+			own.Entries = own.Entries[1:]
 		}
 		if !deleted[i] {
 			whole.Entries = append(whole.Entries, e)
@@ -198,26 +224,24 @@ func (r *reader) bitmap(n int) []bool {
 
 // encode writes the entries, without the caches that git rebuilds by itself.
 func (x Index) encode() []byte {
-	version, sparse := uint32(2), false
-	for _, e := range x.Entries {
-		if sparse = sparse || e.Mode().IsDir(); e.extended != 0 {
-			version = 3
-		}
-	}
-	if x.packed {
-		version = 4
-	}
+	version, sparse := x.format()
 	previous := ""
-	b := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte("DIRC"), version), uint32(len(x.Entries)))
+	b := binary.BigEndian.AppendUint32([]byte("DIRC"), version)
+	b = binary.BigEndian.AppendUint32(b, uint32(len(x.Entries)))
 	for _, e := range x.Entries {
-		start, flags := len(b), e.flags|uint16(min(len(e.Name), nameMask))
-		if b = append(append(b, e.stat[:]...), e.Object...); e.extended == 0 {
+		start := len(b)
+		flags := e.flags | uint16(min(len(e.Name), nameMask))
+		b = append(b, e.stat[:]...)
+		b = append(b, e.Object...)
+		if e.extended == 0 {
 			b = binary.BigEndian.AppendUint16(b, flags)
 		} else {
-			b = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(b, flags|flagExtended), e.extended)
+			b = binary.BigEndian.AppendUint16(b, flags|flagExtended)
+			b = binary.BigEndian.AppendUint16(b, e.extended)
 		}
 		if x.packed {
-			b, previous = appendPacked(b, previous, e.Name), e.Name
+			b = appendPacked(b, previous, e.Name)
+			previous = e.Name
 		} else {
 			b = append(b, e.Name...)
 			b = append(b, make([]byte, 8-(len(b)-start)%8)...)
@@ -242,14 +266,31 @@ func (x Index) encode() []byte {
 	return hash.Sum(b)
 }
 
+// format returns the version of the file format that the entries need, and whether any is a sparse directory.
+func (x Index) format() (version uint32, sparse bool) {
+	version = 2
+	for _, e := range x.Entries {
+		sparse = sparse || e.Mode().IsDir()
+		if e.extended != 0 {
+			version = 3
+		}
+	}
+	if x.packed {
+		version = 4
+	}
+	return version, sparse
+}
+
 // appendPacked writes name as the number of bytes to drop from previous, and those to add.
 func appendPacked(b []byte, previous, name string) []byte {
 	shared := 0
 	for shared < min(len(previous), len(name)) && previous[shared] == name[shared] {
 		shared++
 	}
-	drop, start := len(previous)-shared, len(b)
-	for b = append(b, byte(drop&0x7f)); drop > 0x7f; {
+	drop := len(previous) - shared
+	start := len(b)
+	b = append(b, byte(drop&0x7f))
+	for drop > 0x7f {
 		drop = drop>>7 - 1
 		b = slices.Insert(b, start, byte(drop&0x7f|0x80))
 	}

@@ -32,13 +32,17 @@ func (m *merger) index(e overlay.Entry) error {
 		return nil
 	}
 	x.mine, err = read(now)
-	if err != nil && !now.SameContent(e.Before) && !m.settle(e.Path, "your index has changed, and ws can't read it") {
-		return nil
+	if err != nil && !now.SameContent(e.Before) {
+		takeTheirs := m.settle(e.Path, "your index has changed, and ws can't read it")
+		if !takeTheirs {
+			return nil
+		}
 	}
 	repairing := err != nil
 	x.base, err = read(e.Before)
 	if err != nil || repairing {
-		x.base, x.baseUnknown = x.mine, !repairing
+		x.base = x.mine
+		x.baseUnknown = !repairing
 	}
 	names := m.chooseStaged(e.Path, x)
 	if len(names) == 0 {
@@ -46,7 +50,8 @@ func (m *merger) index(e overlay.Entry) error {
 	}
 	merged := x.mine.with(x.theirs, names, st.Mtime)
 	m.mergeResolved(merged.resolved, x)
-	m.Staged[m.dir], m.Replaced[m.dir] = names, x.mine
+	m.Staged[m.dir] = names
+	m.Replaced[m.dir] = x.mine
 	m.lock(e.Path)
 	return m.writeData(e.Path, merged.encode())
 }
@@ -55,7 +60,8 @@ func (m *merger) index(e overlay.Entry) error {
 func (m *merger) chooseStaged(path string, x indexes) (names []string) {
 	var collisions, incomplete []string
 	for _, name := range Differences(x.base, x.theirs) {
-		mine, theirs := x.mine.Lookup(name), x.theirs.Lookup(name)
+		mine := x.mine.Lookup(name)
+		theirs := x.theirs.Lookup(name)
 		if slices.EqualFunc(mine, theirs, sameMeaning) {
 			continue
 		}
@@ -76,7 +82,8 @@ func (m *merger) chooseStaged(path string, x indexes) (names []string) {
 				continue
 			}
 		}
-		names = append(append(names, name), inTheWay...)
+		names = append(names, name)
+		names = append(names, inTheWay...)
 	}
 	if len(collisions) > 0 {
 		m.settle(path, "you and the task staged different content for "+text.Some(collisions, 5))
@@ -106,7 +113,8 @@ func (m *merger) mergeResolved(records map[string]resolved, x indexes) {
 	}
 	names := slices.Concat(slices.Collect(maps.Keys(x.base.resolved)), slices.Collect(maps.Keys(x.theirs.resolved)))
 	for _, name := range names {
-		base, theirs := x.base.resolved[name], x.theirs.resolved[name]
+		base := x.base.resolved[name]
+		theirs := x.theirs.resolved[name]
 		if base.record == theirs.record || base.record != x.mine.resolved[name].record {
 			continue
 		}

@@ -43,9 +43,11 @@ func (m *merger) branchesInUse() map[string]string {
 // noteCheckedOut judges one working tree. HEAD's log tells what each side did in it.
 func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 	current := branchOf(currentHead(dir))
-	if head := overlay.Find(m.all, dir+"/HEAD"); head != nil && !head.Unchanged() {
+	head := overlay.Find(m.all, dir+"/HEAD")
+	if head != nil && !head.Unchanged() {
 		return
-	} else if head != nil && branchOf(value(head.After)) != current {
+	}
+	if head != nil && branchOf(value(head.After)) != current {
 		why[current] = "you have checked it out since"
 	}
 	if !fsx.Probe(dir+"/logs/HEAD").IsRegular() || !fsx.Probe(dir+"/index").Exists() {
@@ -57,7 +59,8 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 		return
 	}
 	if left := switchedFrom(*log); left != "" && "refs/heads/"+left != current {
-		why["refs/heads/"+left] = "you have switched away from it, so its commits and their files would part; git switch back first"
+		why["refs/heads/"+left] = "you have switched away from it, " +
+			"so its commits and their files would part; git switch back first"
 		why[current] = "you have checked it out since"
 	}
 }
@@ -75,7 +78,8 @@ func (m *merger) heldElsewhere(branch string) bool {
 func (m *merger) checkRebase() error {
 	for _, rebase := range rebaseDirs {
 		dir := m.dir + "/" + rebase
-		name, start := overlay.Find(m.all, dir+"/head-name"), overlay.Find(m.all, dir+"/orig-head")
+		name := overlay.Find(m.all, dir+"/head-name")
+		start := overlay.Find(m.all, dir+"/orig-head")
 		if name == nil || start == nil || start.Unchanged() || !validRef(value(name.After)) {
 			continue
 		}

@@ -58,7 +58,8 @@ func (m *merger) logOverrides() error {
 		if !IsObjectName(final) {
 			final = last
 		}
-		lines := logLine(last, mine, "your "+o.Name+", before --prefer workspace") + logLine(mine, final, "--prefer workspace")
+		lines := logLine(last, mine, "your "+o.Name+", before --prefer workspace")
+		lines += logLine(mine, final, "--prefer workspace")
 		m.stamped[path] = true
 		if err := m.writeData(path, []byte(string(data)+lines)); err != nil {
 			return err

@@ -152,7 +152,8 @@ func (p *preview) sift(ctx context.Context, objects []string) (absent, leading [
 		err = errors.New("git cat-file did not answer")
 	}
 	for line := range strings.Lines(out) {
-		switch object, kind, _ := strings.Cut(strings.TrimSpace(line), " "); kind {
+		object, kind, _ := strings.Cut(strings.TrimSpace(line), " ")
+		switch kind {
 		case "missing":
 			absent = append(absent, object)
 		case "blob":
@@ -241,14 +242,16 @@ func (p *preview) refsAreWhole(ctx context.Context, without string, res *Resolut
 			tips[ref.Name] = ref.New
 		}
 	}
-	objects := slices.DeleteFunc(slices.Collect(maps.Values(tips)), func(value string) bool { return !IsObjectName(value) })
+	objects := slices.Collect(maps.Values(tips))
+	objects = slices.DeleteFunc(objects, func(value string) bool { return !IsObjectName(value) })
 	switch without {
 	case "promisor":
 		return p.walk(ctx, objects)
 	case "shallow":
 		// Logs may lead to the present ends of history too, if those are still there.
 		ends, _ := fsx.ReadFile(fsx.Disk, p.store+"/shallow")
-		return p.walk(ctx, append(objects, p.present(ctx, strings.Fields(string(ends)))...), "--exclude-promisor-objects")
+		objects = append(objects, p.present(ctx, strings.Fields(string(ends)))...)
+		return p.walk(ctx, objects, "--exclude-promisor-objects")
 	}
 	return p.walk(ctx, objects, "--exclude-promisor-objects")
 }

@@ -17,7 +17,8 @@ func logKey(line string) string { return line[strings.IndexByte(line, ' ')+1:] }
 // readLog returns a reflog's lines, and how often each key is there.
 func readLog(v overlay.Version) (lines []string, keys map[string]int, _ error) {
 	data, err := v.Read()
-	lines, keys = slices.Collect(strings.Lines(string(data))), map[string]int{}
+	lines = slices.Collect(strings.Lines(string(data)))
+	keys = map[string]int{}
 	for _, line := range lines {
 		keys[logKey(line)]++
 	}
@@ -43,7 +44,8 @@ func switchedFrom(e overlay.Entry) string {
 	for _, line := range mine {
 		key := logKey(line)
 		seen[key]++
-		if _, move, ok := strings.Cut(line, "\tcheckout: moving from "); ok && seen[key] > max(inBase[key], inTheirs[key]) {
+		_, move, ok := strings.Cut(line, "\tcheckout: moving from ")
+		if ok && seen[key] > max(inBase[key], inTheirs[key]) {
 			from, _, _ := strings.Cut(move, " ")
 			return from
 		}
@@ -73,44 +75,57 @@ func (m *merger) reflog(e overlay.Entry) error {
 	if err != nil {
 		return err
 	}
-	mine, inMine, err1 := readLog(now)
-	theirs, inTheirs, err2 := readLog(e.After)
-	if err := errors.Join(err1, err2); err != nil {
+	mine, inMine, myErr := readLog(now)
+	theirs, inTheirs, theirErr := readLog(e.After)
+	if err := errors.Join(myErr, theirErr); err != nil {
 		return err
 	}
 	_, inBase, _ := readLog(e.Before) // without it, lines are only added
-	isStash := e.Path == m.dir+"/logs/"+stashRef
+	merged := m.mergeLogLines(e.Path, mine, theirs, logKeys{base: inBase, mine: inMine, theirs: inTheirs})
+	switch {
+	case slices.Equal(merged, mine):
+		return nil
+	case len(merged) == 0:
+		return m.unlink(e.Path)
+	case e.Path == m.dir+"/logs/"+stashRef:
+		rechain(merged)
+	}
+	return m.writeData(e.Path, []byte(strings.Join(merged, "")))
+}
+
+// logKeys says how often each version of a log has each key.
+type logKeys struct{ base, mine, theirs map[string]int }
+
+// mergeLogLines returns the user's lines of the log at path, with the task's changes to them.
+func (m *merger) mergeLogLines(path string, mine, theirs []string, in logKeys) []string {
+	isStash := path == m.dir+"/logs/"+stashRef
 	// New lines go last, but those that an undo brings back go where they were.
 	// And the user's own new stashes stay on top, where git stash pop expects them.
 	var added, merged []string
 	ahead := map[string][]string{}
 	for _, line := range theirs {
-		if key := logKey(line); inMine[key] > 0 {
-			ahead[key], added = append(ahead[key], added...), nil
-		} else if inBase[key] == 0 && m.mayLog(e.Path, line) {
+		if key := logKey(line); in.mine[key] > 0 {
+			ahead[key] = append(ahead[key], added...)
+			added = nil
+		} else if in.base[key] == 0 && m.mayLog(path, line) {
 			added = append(added, line)
 		}
 	}
 	for _, line := range mine {
 		key := logKey(line)
-		if isStash && inBase[key] == 0 && inTheirs[key] == 0 {
-			merged, added = append(merged, added...), nil
+		if isStash && in.base[key] == 0 && in.theirs[key] == 0 {
+			merged = append(merged, added...)
+			added = nil
 		}
 		merged = append(merged, ahead[key]...)
 		delete(ahead, key)
-		if dropped := inBase[key] > 0 && inTheirs[key] == 0; !dropped || !m.Options.Undo && !isStash {
+		dropped := in.base[key] > 0 && in.theirs[key] == 0
+		mayLoseLines := m.Options.Undo || isStash
+		if !dropped || !mayLoseLines {
 			merged = append(merged, line)
 		}
 	}
-	switch merged = append(merged, added...); {
-	case slices.Equal(merged, mine):
-		return nil
-	case len(merged) == 0:
-		return m.unlink(e.Path)
-	case isStash:
-		rechain(merged)
-	}
-	return m.writeData(e.Path, []byte(strings.Join(merged, "")))
+	return append(merged, added...)
 }
 
 // loggedObjects returns the two objects that a line of a log names.
@@ -141,6 +156,7 @@ func rechain(lines []string) {
 		if i == 0 {
 			previous = strings.Repeat("0", len(object))
 		}
-		lines[i], previous = previous+" "+logKey(line), object
+		lines[i] = previous + " " + logKey(line)
+		previous = object
 	}
 }

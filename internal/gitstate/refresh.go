@@ -40,8 +40,15 @@ func (r Repo) Refreshed(ctx context.Context, index overlay.Version) (overlay.Ver
 		return index, err
 	}
 	_ = os.Symlink(r.Common+"/info", scratch+"/info") // for its attributes, if it has any
-	git := r.Git("GIT_INDEX_FILE="+file, "GIT_DIR="+scratch, "GIT_WORK_TREE="+r.Top, "GIT_OBJECT_DIRECTORY="+r.Common+"/objects",
-		"GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0")
+	git := r.Git(
+		"GIT_INDEX_FILE="+file,
+		"GIT_DIR="+scratch,
+		"GIT_WORK_TREE="+r.Top,
+		"GIT_OBJECT_DIRECTORY="+r.Common+"/objects",
+		"GIT_CONFIG_GLOBAL="+os.DevNull,
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GIT_CONFIG_COUNT=0",
+	)
 	args := append(r.comparisonSettings(ctx), "update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 	_, err = git.Run(ctx, nil, args...)
 	if err != nil {
@@ -59,7 +66,8 @@ func (r Repo) Refreshed(ctx context.Context, index overlay.Version) (overlay.Ver
 
 // comparisonSettings returns, as arguments, the settings that say when a file counts as edited.
 func (r Repo) comparisonSettings(ctx context.Context) (args []string) {
-	const keys = `^(core\.(autocrlf|eol|filemode|symlinks|ignorecase|trustctime|checkstat|attributesfile|sparsecheckout(cone)?)|index\.sparse)$`
+	const keys = `^(core\.(autocrlf|eol|filemode|symlinks|ignorecase|trustctime|checkstat|` +
+		`attributesfile|sparsecheckout(cone)?)|index\.sparse)$`
 	settings, _ := r.Git().List(ctx, "config", "-z", "--get-regexp", keys) // without them, fewer files match
 	for _, setting := range settings {
 		args = append(args, "-c", strings.Replace(setting, "\n", "=", 1))

@@ -120,14 +120,17 @@ func (m *merger) move(moves []RefChange, packed []byte) error {
 
 // chooseMoves returns the refs that are to move, and the names of those that stay as the user has them.
 func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay map[string]bool, _ error) {
-	stay, deleted := map[string]bool{}, map[string]bool{}
+	stay = map[string]bool{}
+	deleted := map[string]bool{}
 	if len(m.refs) == 0 {
 		return nil, stay, nil
 	}
 	inUse := m.branchesInUse()
 	for _, e := range m.refs {
 		name := e.Path[len(m.dir+refMark):]
-		path, old, target := m.dir+"/"+name, packed[name], value(e.After)
+		path := m.dir + "/" + name
+		old := packed[name]
+		target := value(e.After)
 		loose, st, err := overlay.Real(path, overlay.Version{})
 		if err != nil {
 			return nil, nil, err
@@ -162,10 +165,16 @@ func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay 
 		if !st.IsDir() {
 			m.Unchanged[path] = st
 		}
-		moves, deleted[name] = append(moves, RefChange{m.dir, name, old, target}), target == ""
+		moves = append(moves, RefChange{m.dir, name, old, target})
+		deleted[name] = target == ""
 	}
+	return m.dropBlocked(moves, packed, deleted, stay), stay, nil
+}
+
+// dropBlocked takes out the new refs that can't exist beside one of the user's, and notes in stay which those are.
+func (m *merger) dropBlocked(moves []RefChange, packed map[string]string, deleted, stay map[string]bool) []RefChange {
 	packedNames := slices.Sorted(maps.Keys(packed))
-	moves = slices.DeleteFunc(moves, func(ref RefChange) bool {
+	return slices.DeleteFunc(moves, func(ref RefChange) bool {
 		if ref.Old != "" {
 			return false
 		}
@@ -177,7 +186,6 @@ func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay 
 		stay[ref.Name] = len(others) > 0
 		return stay[ref.Name]
 	})
-	return moves, stay, nil
 }
 
 // refsAround returns the real refs that a new one can't exist with: a and a/b/c, for a/b.

@@ -37,7 +37,8 @@ func (m *merger) reftable() error {
 	case !list.Before.Mode.IsRegular() || !list.After.Mode.IsRegular():
 		m.refuse(list.Path, "the task changed how refs are stored; run git refs migrate yourself")
 	case m.worktreeChangedSince(max(list.Before.Mtime, list.After.Mtime)):
-		m.refuse(list.Path, "you have since worked in a linked worktree, whose branch ws can't protect in a reftable repository")
+		m.refuse(list.Path,
+			"you have since worked in a linked worktree, whose branch ws can't protect in a reftable repository")
 	case m.known.missing[all]:
 		m.refuse(list.Path, objectsGone)
 	default:
@@ -73,7 +74,8 @@ func (p *preview) tablesAreWhole(ctx context.Context, dir string) (bool, error) 
 	var complaints bytes.Buffer
 	cmd := p.plain.Command(ctx, walkArgs("--exclude-promisor-objects", "--all", "--reflog")...)
 	cmd.Env = append(slices.Clip(cmd.Env), "GIT_DIR="+tables)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(known), &complaints
+	cmd.Stdin = strings.NewReader(known)
+	cmd.Stderr = &complaints
 	err = cmd.Run()
 	if exitedWith(err, gitDied) {
 		return false, nil

@@ -89,7 +89,8 @@ func (r Repo) storeOf(dir string) string {
 // follow resolves a link, or a file that holds a path.
 func follow(base, path, prefix string) string {
 	if data, err := fsx.ReadFile(fsx.Disk, path); err == nil {
-		if path = strings.TrimSpace(strings.TrimPrefix(string(data), prefix)); !filepath.IsAbs(path) {
+		path = strings.TrimSpace(strings.TrimPrefix(string(data), prefix))
+		if !filepath.IsAbs(path) {
 			path = base + "/" + path
 		}
 	}
@@ -125,7 +126,8 @@ func (r Repo) Owner(path string, isDir bool) string {
 	}
 	if at := strings.Index(path, "/.git/"); at >= 0 {
 		return path[:at+len("/.git")]
-	} else if isDir && strings.HasSuffix(path, "/.git") {
+	}
+	if isDir && strings.HasSuffix(path, "/.git") {
 		return path
 	}
 	return ""
@@ -135,7 +137,8 @@ func (r Repo) Owner(path string, isDir bool) string {
 // linked worktree's included, and the rest of the path. exists says whether a
 // file is there, for real or in the workspace.
 func (r Repo) Split(path string, exists func(string) bool) (dir, rel string) {
-	if dir = r.Owner(path, false); dir == "" || dir == path {
+	dir = r.Owner(path, false)
+	if dir == "" || dir == path {
 		return dir, ""
 	}
 	for end := len(dir); ; {
@@ -145,7 +148,8 @@ func (r Repo) Split(path string, exists func(string) bool) (dir, rel string) {
 		if !nested || next < 0 {
 			return dir, rel
 		}
-		if end += 1 + next; exists(path[:end] + "/HEAD") {
+		end += 1 + next
+		if exists(path[:end] + "/HEAD") {
 			dir = path[:end]
 		}
 	}

@@ -64,11 +64,19 @@ func (r Repo) Resolve(ctx context.Context, entries []overlay.Entry, o Options) (
 
 func (r Repo) resolve(entries []overlay.Entry, o Options, known answers) ([]overlay.Entry, *Resolution, error) {
 	res := &Resolution{
-		Staged: map[string][]string{}, Replaced: map[string]Index{}, Conflicts: map[string]string{}, Unchanged: map[string]fsx.Stat{},
-		merged: map[string]bool{}, derived: map[string]bool{}, stamped: map[string]bool{}, needs: map[need]bool{},
+		Staged:    map[string][]string{},
+		Replaced:  map[string]Index{},
+		Conflicts: map[string]string{},
+		Unchanged: map[string]fsx.Stat{},
+		merged:    map[string]bool{},
+		derived:   map[string]bool{},
+		stamped:   map[string]bool{},
+		needs:     map[need]bool{},
 	}
 	dirs := r.group(entries, nil)
-	maps.DeleteFunc(dirs, func(dir string, _ []int) bool { return r.Owner(dir, true) == "" && refsAreOnlyFiles(entries, dir) })
+	maps.DeleteFunc(dirs, func(dir string, _ []int) bool {
+		return r.Owner(dir, true) == "" && refsAreOnlyFiles(entries, dir)
+	})
 	if len(dirs) == 0 {
 		return entries, res, nil
 	}
@@ -77,9 +85,18 @@ func (r Repo) resolve(entries []overlay.Entry, o Options, known answers) ([]over
 	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
 		own := make([]overlay.Entry, len(dirs[dir]))
 		for n, i := range dirs[dir] {
-			own[n], taken[i] = entries[i], true
+			own[n] = entries[i]
+			taken[i] = true
 		}
-		m := merger{Resolution: res, Options: o, dir: dir, store: r.storeOf(dir), all: entries, known: known, out: map[string]overlay.Entry{}}
+		m := merger{
+			Resolution: res,
+			Options:    o,
+			dir:        dir,
+			store:      r.storeOf(dir),
+			all:        entries,
+			known:      known,
+			out:        map[string]overlay.Entry{},
+		}
 		if err := m.merge(own); err != nil {
 			return nil, nil, err
 		}
@@ -112,10 +129,19 @@ var notes = []string{"COMMIT_EDITMSG", "FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE", 
 
 // disposable reports whether a file is a cache, a lock or a leftover.
 func disposable(rel string) bool {
+	switch {
+	case strings.HasSuffix(rel, ".lock") && !strings.HasPrefix(rel, "hooks/"):
+		return true
+	case strings.HasPrefix(rel, "sharedindex."), fsx.Within(rel, "lfs/tmp"):
+		return true
+	case slices.Contains([]string{"gc.pid", "gc.log", "info/refs", "packed-refs"}, rel):
+		return true
+	case !Bulk(rel):
+		return false
+	}
 	name := fsx.Base(rel)
-	return strings.HasSuffix(rel, ".lock") && !strings.HasPrefix(rel, "hooks/") || strings.HasPrefix(rel, "sharedindex.") ||
-		slices.Contains([]string{"gc.pid", "gc.log", "info/refs", "packed-refs"}, rel) || fsx.Within(rel, "lfs/tmp") ||
-		Bulk(rel) && (fsx.Within(rel, "objects/info") || strings.HasPrefix(name, "multi-pack-index") || strings.HasPrefix(name, "tmp_"))
+	isCache := fsx.Within(rel, "objects/info") || strings.HasPrefix(name, "multi-pack-index")
+	return isCache || strings.HasPrefix(name, "tmp_")
 }
 
 // merge resolves the entries of the merger's own directory.
@@ -214,7 +240,8 @@ func (m *merger) write(path string, v overlay.Version) error {
 	if now.Mode.IsDir() && v.Mode.IsRegular() {
 		return m.clearDirs(path)
 	}
-	if parent := fsx.Parent(path); v.Mode.Exists() && !fsx.Probe(parent).IsDir() && !m.out[parent].After.Mode.IsDir() {
+	parent := fsx.Parent(path)
+	if v.Mode.Exists() && !fsx.Probe(parent).IsDir() && !m.out[parent].After.Mode.IsDir() {
 		if !fsx.Probe(parent).Exists() {
 			m.derived[parent] = true
 		}

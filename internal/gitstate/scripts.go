@@ -35,7 +35,8 @@ func runsValue(s configured) bool {
 
 // startsNext reports whether a word is a program that runs its first operand.
 func startsNext(word string) bool {
-	const programs = ". source exec env sh bash dash zsh python node perl ruby php lua deno bun tsx npx awk sed run then do else {"
+	const programs = ". source exec env sh bash dash zsh python node perl ruby php lua deno bun tsx npx awk sed " +
+		"run then do else {"
 	return word == "." || slices.Contains(strings.Fields(programs), strings.TrimRight(fsx.Base(word), "0123456789."))
 }
 
@@ -66,12 +67,15 @@ func scriptsOf(s configured, top, home string) (scripts []script) {
 func runWords(command string, all bool) (words []string) {
 	const operators = ";&|()\n"
 	tokens := regexp.MustCompile(`(?:"[^"]*"|'[^']*'|[^\s;&|()<>"'])+|[;&|()\n]`).FindAllString(command, -1)
-	first, operand, module := true, false, false
+	first := true
+	operand := false
+	module := false
 	for _, token := range tokens {
 		word := strings.NewReplacer(`"`, "", "'", "").Replace(token)
 		switch {
 		case len(token) == 1 && strings.Contains(operators, token):
-			first, operand = true, false
+			first = true
+			operand = false
 			continue
 		case strings.HasPrefix(word, "-") || first && strings.Contains(word, "="):
 			module = word == "-m"
@@ -84,7 +88,9 @@ func runWords(command string, all bool) (words []string) {
 		if word != token && strings.Contains(word, " ") && (operand || all) {
 			words = append(words, runWords(word, all)...) // as for sh -c
 		}
-		first, operand, module = false, startsNext(word), false
+		first = false
+		operand = startsNext(word)
+		module = false
 	}
 	return words
 }

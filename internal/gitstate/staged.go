@@ -136,7 +136,11 @@ func (c *Commit) readIndex() error {
 // committed reports whether the commit has a file or link at name.
 func (c *Commit) committed(name string) bool {
 	found := c.Index.Lookup(name)
-	return len(found) == 1 && found[0].extended&intentToAdd == 0 && (found[0].Mode().IsRegular() || found[0].Mode().IsLink())
+	if len(found) != 1 || found[0].extended&intentToAdd != 0 {
+		return false
+	}
+	mode := found[0].Mode()
+	return mode.IsRegular() || mode.IsLink()
 }
 
 func (c *Commit) buildView(ctx context.Context, git Git, scratch string, differing, untracked []string) error {
@@ -148,7 +152,9 @@ func (c *Commit) buildView(ctx context.Context, git Git, scratch string, differi
 	differing = slices.DeleteFunc(slices.Compact(differing), func(name string) bool { return !c.committed(name) })
 	if len(differing) > 0 {
 		// Git writes them, so line endings and filters are as in a checkout.
-		if _, err := git.Run(ctx, Joined(differing), "checkout-index", "-z", "--stdin", "--force", "--ignore-skip-worktree-bits", "--prefix="+scratch+"/"); err != nil {
+		_, err := git.Run(ctx, Joined(differing),
+			"checkout-index", "-z", "--stdin", "--force", "--ignore-skip-worktree-bits", "--prefix="+scratch+"/")
+		if err != nil {
 			return err
 		}
 	}
@@ -165,7 +171,8 @@ func (c *Commit) buildView(ctx context.Context, git Git, scratch string, differi
 	}
 	c.dropEmptied(view, untracked)
 	if own := c.Dir + "/index"; c.IndexPath != own {
-		view[own], view[own+".lock"] = c.IndexFile, overlay.Version{}
+		view[own] = c.IndexFile
+		view[own+".lock"] = overlay.Version{}
 	}
 	for path, v := range view {
 		c.View = append(c.View, overlay.Entry{Path: path, Before: overlay.Version{Unknown: true}, After: v})
@@ -178,16 +185,22 @@ func (c *Commit) buildView(ctx context.Context, git Git, scratch string, differi
 func (c *Commit) dropEmptied(view map[string]overlay.Version, untracked []string) {
 	dirs := map[string]bool{}
 	for _, name := range untracked {
-		for dir := fsx.Parent(c.Top + "/" + strings.TrimSuffix(name, "/")); dir != c.Top && !dirs[dir]; dir = fsx.Parent(dir) {
+		path := c.Top + "/" + strings.TrimSuffix(name, "/")
+		for dir := fsx.Parent(path); dir != c.Top && !dirs[dir]; dir = fsx.Parent(dir) {
 			dirs[dir] = true
 		}
 	}
 	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(dirs))) {
 		names, err := fsx.Disk.ReadDir(dir)
-		if _, set := view[dir]; err == nil && !set && !c.Index.Holds(dir[len(c.Top)+1:]) && !slices.ContainsFunc(names, func(name string) bool {
-			v, set := view[dir+"/"+name]
-			return !set || v.Mode.Exists()
-		}) {
+		_, inView := view[dir]
+		if err != nil || inView || c.Index.Holds(dir[len(c.Top)+1:]) {
+			continue
+		}
+		stays := func(name string) bool {
+			v, inView := view[dir+"/"+name]
+			return !inView || v.Mode.Exists()
+		}
+		if !slices.ContainsFunc(names, stays) {
 			view[dir] = overlay.Version{}
 		}
 	}
@@ -201,9 +214,12 @@ func (c *Commit) describe(ctx context.Context, git Git, staged []rawChange) erro
 	c.Changes = make([]overlay.Entry, len(staged))
 	err = fsx.Parallel(len(staged), func(i int) (err error) {
 		e := &c.Changes[i]
-		if e.Path, e.Before = c.Top+"/"+staged[i].name, old[i]; !c.committed(staged[i].name) {
+		e.Path = c.Top + "/" + staged[i].name
+		e.Before = old[i]
+		if !c.committed(staged[i].name) {
 			return nil
-		} else if inView := overlay.Find(c.View, e.Path); inView != nil {
+		}
+		if inView := overlay.Find(c.View, e.Path); inView != nil {
 			e.After = inView.After
 		} else {
 			e.After, _, err = overlay.Real(e.Path, overlay.Version{})
@@ -250,13 +266,20 @@ func (g Git) blobs(ctx context.Context, changes []rawChange) ([]overlay.Version,
 		var data bytes.Buffer
 		_, _ = io.CopyN(&data, out, min(size, overlay.MaxText)) // Wait reports a git that died
 		_, _ = out.Discard(int(size) - data.Len() + 1)
-		if versions[i] = overlay.WithData(changes[i].oldMode, data.Bytes()); changes[i].oldMode.IsLink() {
-			versions[i] = overlay.Version{Mode: fsx.Link | 0o777, Link: data.String()}
-		} else if size > overlay.MaxText {
-			versions[i] = overlay.Version{Mode: changes[i].oldMode, Size: size}
-		}
+		versions[i] = blobVersion(changes[i].oldMode, size, data.Bytes())
 	}
 	return versions, cmd.Wait()
+}
+
+// blobVersion describes a blob of the given size, of which data is at most the first overlay.MaxText bytes.
+func blobVersion(mode fsx.Mode, size int64, data []byte) overlay.Version {
+	switch {
+	case mode.IsLink():
+		return overlay.Version{Mode: fsx.Link | 0o777, Link: string(data)}
+	case size > overlay.MaxText:
+		return overlay.Version{Mode: mode, Size: size}
+	}
+	return overlay.WithData(mode, data)
 }
 
 // Store writes content to the repository as the file name would be, and returns the raw object name.

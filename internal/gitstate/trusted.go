@@ -95,8 +95,12 @@ func (t *Trusted) include(file string) bool {
 // condition. A task can meet one, as by switching branch.
 func (t *Trusted) followInclude(ctx context.Context, git Git, s configured) ([]configured, error) {
 	file, err := git.expandPath(ctx, fsx.Parent(s.origin), s.value)
-	if err != nil || !t.include(file) || s.key == "include.path" {
+	if err != nil {
 		return nil, err
+	}
+	isNew := t.include(file)
+	if !isNew || s.key == "include.path" {
+		return nil, nil
 	}
 	if _, err := os.Stat(file); err != nil {
 		return nil, nil // git passes over it too
@@ -133,7 +137,8 @@ func (t *Trusted) addHooks(dir string) error {
 // wayTo returns each link that an absolute path leads through, and last where it ends. That need not exist.
 func wayTo(path string) (way []string) {
 	const mostLinks = 40
-	at, rest := "/", strings.Split(path, "/")
+	at := "/"
+	rest := strings.Split(path, "/")
 	for len(rest) > 0 {
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
@@ -158,7 +163,8 @@ func (r Repo) Configured() (submodules []Repo) {
 	}
 	_ = fsx.Walk(r.Common+"/modules", func(path string, st fsx.Stat) bool { // usually there is no such directory
 		if name := fsx.Base(path); name != "config" || !st.IsRegular() {
-			return name != "objects" && name != "refs" && name != "logs" || !fsx.Probe(fsx.Parent(path)+"/HEAD").Exists()
+			isStorage := name == "objects" || name == "refs" || name == "logs"
+			return !isStorage || !fsx.Probe(fsx.Parent(path)+"/HEAD").Exists()
 		}
 		config, _ := fsx.ReadFile(fsx.Disk, path) // git can't run what it can't read either
 		if len(RiskySettings(nil, config, true)) == 0 {

@@ -21,8 +21,12 @@ func (m *merger) takeWhole(own []overlay.Entry) error {
 		m.refuse(m.dir, why)
 		return nil
 	}
-	if top := m.orphaned(); top != "" && !m.settle(m.dir, "the worktree "+text.Path(top)+" would be left without it; apply both, with --outside if need be") {
-		return nil
+	if top := m.orphaned(); top != "" {
+		why := "the worktree " + text.Path(top) + " would be left without it; apply both, with --outside if need be"
+		takeTheirs := m.settle(m.dir, why)
+		if !takeTheirs {
+			return nil
+		}
 	}
 	for _, e := range own {
 		rel := e.Path[len(m.dir)+1:]
@@ -35,9 +39,9 @@ func (m *merger) takeWhole(own []overlay.Entry) error {
 		if rel == "index" && e.Before.Mode.IsRegular() {
 			now, _, err := overlay.Real(e.Path, e.Before)
 			read := indexReader(m.dir, m.all)
-			before, err1 := read(e.Before)
-			after, err2 := read(now)
-			if errors.Join(err, err1, err2) == nil && len(Differences(before, after)) == 0 {
+			before, beforeErr := read(e.Before)
+			after, afterErr := read(now)
+			if errors.Join(err, beforeErr, afterErr) == nil && len(Differences(before, after)) == 0 {
 				e.Before = now // a git status since then is no edit
 			}
 		}
@@ -52,7 +56,8 @@ func (m *merger) whyNotWhole(own []overlay.Entry) (string, error) {
 	if head == nil || head.Before.Mode.Exists() {
 		top := overlay.Find(m.all, m.dir)
 		vanished := top != nil && top.Before.Mode.IsDir() && !fsx.Probe(m.dir).IsDir()
-		if vanished && slices.ContainsFunc(own, func(e overlay.Entry) bool { return !e.Unchanged() && e.After.Mode.Exists() }) {
+		leavesFile := func(e overlay.Entry) bool { return !e.Unchanged() && e.After.Mode.Exists() }
+		if vanished && slices.ContainsFunc(own, leavesFile) {
 			return "you deleted this repository, and the workspace has only parts of it", nil
 		}
 		return "", nil
