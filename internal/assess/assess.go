@@ -20,16 +20,18 @@ import (
 type Level int
 
 const (
-	Low Level = iota
-	Medium
-	High
+	Low    Level = 0
+	Medium Level = 1
+	High   Level = 2
 )
 
 func (l Level) String() string { return []string{"low", "medium", "high"}[l] }
 
 const (
-	maxScript  = 256 << 10
-	maxNesting = 8
+	maxScript   = 256 << 10
+	maxNesting  = 8
+	maxBrackets = 10_000
+	maxReasons  = 20
 	// maxWork bounds the nodes and words that are looked at. Pipelines, wrappers
 	// and substitutions are read again for each level that they are nested in.
 	maxWork = 1_000_000
@@ -81,11 +83,13 @@ func Script(script string) (Level, []string) {
 	r := &reader{found: map[string]Level{}, functions: map[string]bool{}}
 	r.script(script)
 	reasons := slices.AppendSeq([]string{}, maps.Keys(r.found))
-	slices.SortFunc(reasons, func(a, b string) int { return cmp.Or(cmp.Compare(r.found[b], r.found[a]), cmp.Compare(a, b)) })
+	slices.SortFunc(reasons, func(a, b string) int {
+		return cmp.Or(cmp.Compare(r.found[b], r.found[a]), cmp.Compare(a, b))
+	})
 	if len(reasons) == 0 {
 		return Low, reasons
 	}
-	return r.found[reasons[0]], reasons[:min(len(reasons), 20)]
+	return r.found[reasons[0]], reasons[:min(len(reasons), maxReasons)]
 }
 
 func (r *reader) note(level Level, format string, args ...any) {
@@ -93,7 +97,8 @@ func (r *reader) note(level Level, format string, args ...any) {
 }
 
 func (r *reader) script(script string) {
-	if r.depth++; r.depth > maxNesting || len(script) > maxScript || strings.Count(script, "(")+strings.Count(script, "{") > 10_000 {
+	r.depth++
+	if r.depth > maxNesting || tooLarge(script) {
 		r.note(High, tooLong)
 		return
 	}
@@ -106,30 +111,46 @@ func (r *reader) script(script string) {
 		r.note(Medium, "it can't be parsed: %v", err)
 		return
 	}
-	r.walk(file, func(node syntax.Node) {
-		switch node := node.(type) {
-		case *syntax.FuncDecl:
-			if node.Name != nil {
-				if r.functions[node.Name.Value] = true; slices.Contains(r.programs(node.Body), node.Name.Value) {
-					r.note(High, "the function %s calls itself, as a fork bomb does", node.Name.Value)
-				}
-			}
-		case *syntax.BinaryCmd:
-			if node.Op == syntax.Pipe || node.Op == syntax.PipeAll {
-				r.pipe(node)
-			}
-		case *syntax.Stmt:
-			r.statement(node)
-		case *syntax.ParamExp:
-			if node.Param != nil && secrets.SensitiveVariable(node.Param.Value, "") {
-				r.note(Medium, "it uses the credential $%s", node.Param.Value)
-			}
-		case *syntax.Assign:
-			if node.Name != nil && (in(node.Name.Value, "PATH LD_PRELOAD LD_LIBRARY_PATH BASH_ENV ENV PAGER EDITOR") || strings.HasPrefix(node.Name.Value, "GIT_")) {
-				r.note(Medium, "setting %s changes which programs run", node.Name.Value)
-			}
+	r.walk(file, r.visit)
+}
+
+func tooLarge(script string) bool {
+	return len(script) > maxScript || strings.Count(script, "(")+strings.Count(script, "{") > maxBrackets
+}
+
+func (r *reader) visit(node syntax.Node) {
+	switch node := node.(type) {
+	case *syntax.FuncDecl:
+		if node.Name != nil {
+			r.function(node.Name.Value, node.Body)
 		}
-	})
+	case *syntax.BinaryCmd:
+		if node.Op == syntax.Pipe || node.Op == syntax.PipeAll {
+			r.pipe(node)
+		}
+	case *syntax.Stmt:
+		r.statement(node)
+	case *syntax.ParamExp:
+		if node.Param != nil && secrets.SensitiveVariable(node.Param.Value, "") {
+			r.note(Medium, "it uses the credential $%s", node.Param.Value)
+		}
+	case *syntax.Assign:
+		if node.Name != nil && choosesPrograms(node.Name.Value) {
+			r.note(Medium, "setting %s changes which programs run", node.Name.Value)
+		}
+	}
+}
+
+func (r *reader) function(name string, body *syntax.Stmt) {
+	r.functions[name] = true
+	if slices.Contains(r.programs(body), name) {
+		r.note(High, "the function %s calls itself, as a fork bomb does", name)
+	}
+}
+
+func choosesPrograms(variable string) bool {
+	const choosers = "PATH LD_PRELOAD LD_LIBRARY_PATH BASH_ENV ENV PAGER EDITOR"
+	return in(variable, choosers) || strings.HasPrefix(variable, "GIT_")
 }
 
 func in(word, list string) bool {
@@ -205,15 +226,21 @@ func (r *reader) pipe(pipe *syntax.BinaryCmd) {
 	}
 }
 
+func (r *reader) redirect(redirect *syntax.Redirect) {
+	if redirect.Word == nil || redirect.Hdoc != nil {
+		return
+	}
+	target := spell(redirect.Word.Parts)
+	r.touches(target)
+	isOutput := strings.Contains(redirect.Op.String(), ">") && redirect.Op != syntax.DplOut
+	if isOutput || strings.HasPrefix(target, "/dev/tcp/") {
+		r.writes(target)
+	}
+}
+
 func (r *reader) statement(stmt *syntax.Stmt) {
 	for _, redirect := range stmt.Redirs {
-		if redirect.Word == nil || redirect.Hdoc != nil {
-			continue
-		}
-		target := spell(redirect.Word.Parts)
-		if r.touches(target); strings.Contains(redirect.Op.String(), ">") && redirect.Op != syntax.DplOut || strings.HasPrefix(target, "/dev/tcp/") {
-			r.writes(target)
-		}
+		r.redirect(redirect)
 	}
 	call, ok := stmt.Cmd.(*syntax.CallExpr)
 	if !ok || len(call.Args) == 0 {

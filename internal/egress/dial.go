@@ -55,9 +55,10 @@ func FromEnvironment(rules []Rule, getenv func(string) string) *Proxy {
 		HTTPSProxy: cmp.Or(getenv("https_proxy"), getenv("HTTPS_PROXY"), all),
 		NoProxy:    cmp.Or(getenv("no_proxy"), getenv("NO_PROXY")),
 	}
-	return &Proxy{Rules: rules, Upstream: config.ProxyFunc(), Resolve: func(ctx context.Context, host string) ([]netip.Addr, error) {
+	resolve := func(ctx context.Context, host string) ([]netip.Addr, error) {
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	}}
+	}
+	return &Proxy{Rules: rules, Upstream: config.ProxyFunc(), Resolve: resolve}
 }
 
 type refusal struct{ Decision }
@@ -66,7 +67,8 @@ func (r refusal) Error() string { return "ws blocked " + r.Address + ": " + r.Re
 
 func (p *Proxy) decide(address, refused string) error {
 	decision := Decision{address, refused}
-	if p.Decided(decision); refused != "" {
+	p.Decided(decision)
+	if refused != "" {
 		return refusal{decision}
 	}
 	return nil
@@ -93,7 +95,8 @@ func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ e
 		return r, p.decide(r.address, refused)
 	}
 	if p.Upstream != nil {
-		if r.upstream, err = p.Upstream(&url.URL{Scheme: scheme, Host: r.address}); err != nil {
+		r.upstream, err = p.Upstream(&url.URL{Scheme: scheme, Host: r.address})
+		if err != nil {
 			return r, err
 		}
 	}
@@ -101,7 +104,8 @@ func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ e
 	addresses := []netip.Addr{literal}
 	if err != nil {
 		// Behind an upstream proxy there may be no DNS here; then the name is its to judge.
-		if addresses, err = p.Resolve(ctx, host); err != nil && r.upstream == nil {
+		addresses, err = p.Resolve(ctx, host)
+		if err != nil && r.upstream == nil {
 			return r, errors.Join(p.decide(r.address, ""), err)
 		}
 	}
@@ -137,9 +141,11 @@ func (p *Proxy) allowing(matches func(Rule) bool) (rules []Rule, refused string)
 		case !ruling.Denied:
 			rules = append(rules, ruling.Rule)
 		case ruling.Earlier:
-			rules, refused = slices.Clone(named), "you denied it"
+			rules = slices.Clone(named)
+			refused = "you denied it"
 		default:
-			rules, refused = nil, "you denied it"
+			rules = nil
+			refused = "you denied it"
 		}
 	}
 	if len(rules) == 0 {
@@ -161,7 +167,8 @@ func (r route) dial(ctx context.Context) (conn net.Conn, err error) {
 	case r.upstream == nil:
 		err = errors.New("no address for " + r.address)
 		for _, address := range r.direct {
-			if conn, err = dialer.DialContext(ctx, "tcp", address.String()); err == nil {
+			conn, err = dialer.DialContext(ctx, "tcp", address.String())
+			if err == nil {
 				break
 			}
 		}
@@ -181,7 +188,8 @@ func (r route) dial(ctx context.Context) (conn net.Conn, err error) {
 func (r route) authorize(header http.Header) {
 	if user := r.upstream.User; user != nil {
 		password, _ := user.Password()
-		header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+		credentials := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+		header.Set("Proxy-Authorization", "Basic "+credentials)
 	}
 }
 
@@ -199,17 +207,31 @@ func (p *Proxy) tunnel(ctx context.Context, address string) (peer, error) {
 	if !r.viaHTTP() {
 		return server, nil
 	}
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: r.address}, Host: r.address, Header: http.Header{}}
-	r.authorize(request.Header)
-	var response *http.Response
-	if err = request.Write(conn); err == nil {
-		response, err = http.ReadResponse(server.reader, request)
-	}
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = errors.New("the upstream proxy answered " + response.Status)
-	}
+	err = r.connect(server)
 	if err != nil {
 		conn.Close()
 	}
 	return server, err
+}
+
+// connect asks an upstream HTTP proxy for a tunnel to the destination.
+func (r route) connect(upstream peer) error {
+	request := &http.Request{
+		Method: http.MethodConnect,
+		URL:    &url.URL{Opaque: r.address},
+		Host:   r.address,
+		Header: http.Header{},
+	}
+	r.authorize(request.Header)
+	if err := request.Write(upstream.Conn); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(upstream.reader, request)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		return errors.New("the upstream proxy answered " + response.Status)
+	}
+	return nil
 }

@@ -8,12 +8,30 @@ import (
 	"strings"
 )
 
+// mirrorSource holds three lists of words.
+type mirrorSource struct{ variables, files, keys string }
+
 // mirrorSources says where each preset's tools are told about a mirror.
-var mirrorSources = map[string]struct{ variables, files, keys string }{
-	"@npm":    {"npm_config_registry NPM_CONFIG_REGISTRY YARN_REGISTRY COREPACK_NPM_REGISTRY", ".npmrc .yarnrc .yarnrc.yml", "registry npmRegistryServer"},
-	"@pypi":   {"PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX", ".config/pip/pip.conf .pip/pip.conf /etc/pip.conf", "index-url"},
-	"@go":     {"GOPROXY GOSUMDB", ".config/go/env", "GOPROXY GOSUMDB"},
-	"@crates": {"", ".cargo/config.toml .cargo/config", "registry index"},
+var mirrorSources = map[string]mirrorSource{
+	"@npm": {
+		variables: "npm_config_registry NPM_CONFIG_REGISTRY YARN_REGISTRY COREPACK_NPM_REGISTRY",
+		files:     ".npmrc .yarnrc .yarnrc.yml",
+		keys:      "registry npmRegistryServer",
+	},
+	"@pypi": {
+		variables: "PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX",
+		files:     ".config/pip/pip.conf .pip/pip.conf /etc/pip.conf",
+		keys:      "index-url",
+	},
+	"@go": {
+		variables: "GOPROXY GOSUMDB",
+		files:     ".config/go/env",
+		keys:      "GOPROXY GOSUMDB",
+	},
+	"@crates": {
+		files: ".cargo/config.toml .cargo/config",
+		keys:  "registry index",
+	},
 }
 
 // Mirrors returns rules for the registries that the user's own environment and
@@ -21,31 +39,46 @@ var mirrorSources = map[string]struct{ variables, files, keys string }{
 // hosts, so they may be private. A project's files are never consulted.
 func Mirrors(patterns []string, home string, getenv func(string) string) (rules []Rule) {
 	for _, preset := range patterns {
-		source := mirrorSources[preset]
-		var settings []string
-		for name := range strings.FieldsSeq(source.variables) {
-			settings = append(settings, getenv(name))
-		}
-		for path := range strings.FieldsSeq(source.files) {
-			if path[0] != '/' {
-				path = home + "/" + path
-			}
-			data, _ := os.ReadFile(path)
-			for line := range strings.Lines(string(data)) {
-				key, _, isURL := strings.Cut(strings.TrimSpace(line), "http")
-				if isURL && strings.IndexAny(key, "#;") != 0 && slices.ContainsFunc(strings.Fields(source.keys), func(k string) bool { return strings.Contains(key, k) }) {
-					settings = append(settings, line)
-				}
-			}
-		}
-		for _, word := range strings.FieldsFunc(strings.Join(settings, " "), func(r rune) bool { return strings.ContainsRune(" \t\r\n,|=\"'", r) }) {
-			if u, err := url.Parse(strings.TrimPrefix(word, "sparse+")); err == nil && (u.Scheme == "http" || u.Scheme == "https") {
+		settings := mirrorSources[preset].settings(home, getenv)
+		for _, word := range strings.FieldsFunc(strings.Join(settings, " "), separatesURLs) {
+			u, err := url.Parse(strings.TrimPrefix(word, "sparse+"))
+			if err == nil && (u.Scheme == "http" || u.Scheme == "https") {
 				found, _ := ParseRules(hostPort(u)) // what isn't a host can't be a mirror
 				rules = append(rules, found...)
 			}
 		}
 	}
 	return rules
+}
+
+func separatesURLs(r rune) bool { return strings.ContainsRune(" \t\r\n,|=\"'", r) }
+
+// settings returns the values and lines that may name a mirror.
+func (s mirrorSource) settings(home string, getenv func(string) string) (settings []string) {
+	for name := range strings.FieldsSeq(s.variables) {
+		settings = append(settings, getenv(name))
+	}
+	for path := range strings.FieldsSeq(s.files) {
+		if path[0] != '/' {
+			path = home + "/" + path
+		}
+		data, _ := os.ReadFile(path)
+		for line := range strings.Lines(string(data)) {
+			if s.namesMirror(line) {
+				settings = append(settings, line)
+			}
+		}
+	}
+	return settings
+}
+
+func (s mirrorSource) namesMirror(line string) bool {
+	before, _, hasURL := strings.Cut(strings.TrimSpace(line), "http")
+	isComment := strings.IndexAny(before, "#;") == 0
+	if !hasURL || isComment {
+		return false
+	}
+	return slices.ContainsFunc(strings.Fields(s.keys), func(key string) bool { return strings.Contains(before, key) })
 }
 
 func hostPort(u *url.URL) string {

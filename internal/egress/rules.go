@@ -26,12 +26,13 @@ type Rule struct {
 }
 
 var presets = map[string]string{
-	"@npm":        "registry.npmjs.org registry.yarnpkg.com",
-	"@pypi":       "pypi.org files.pythonhosted.org",
-	"@go":         "proxy.golang.org sum.golang.org",
-	"@crates":     "crates.io index.crates.io static.crates.io",
-	"@debian":     "deb.debian.org security.debian.org",
-	"@code-hosts": "github.com api.github.com codeload.github.com *.githubusercontent.com gitlab.com bitbucket.org codeberg.org",
+	"@npm":    "registry.npmjs.org registry.yarnpkg.com",
+	"@pypi":   "pypi.org files.pythonhosted.org",
+	"@go":     "proxy.golang.org sum.golang.org",
+	"@crates": "crates.io index.crates.io static.crates.io",
+	"@debian": "deb.debian.org security.debian.org",
+	"@code-hosts": "github.com api.github.com codeload.github.com *.githubusercontent.com " +
+		"gitlab.com bitbucket.org codeberg.org",
 }
 
 // Presets returns the names of the built-in lists of hosts.
@@ -44,30 +45,56 @@ func ParseRules(patterns ...string) (rules []Rule, _ error) {
 			if presets[pattern] == "" {
 				return nil, fmt.Errorf("%q is not one of the presets %s", pattern, strings.Join(Presets(), ", "))
 			}
-			for host := range strings.FieldsSeq(presets[pattern]) {
-				host, wildcard := strings.CutPrefix(host, "*.")
-				rules = append(rules, Rule{host, 80, wildcard, true}, Rule{host, 443, wildcard, true})
-			}
+			rules = appendPreset(rules, pattern)
 			continue
 		}
-		var rule Rule
-		host, portText, err := net.SplitHostPort(pattern)
+		rule, err := parseRule(pattern)
 		if err != nil {
-			host = strings.Trim(pattern, "[]")
-		} else if rule.Port, err = strconv.Atoi(portText); err != nil || rule.Port < 1 || rule.Port > 65535 {
-			host = ""
-		}
-		host, rule.Wildcard = strings.CutPrefix(host, "*.")
-		var ok bool
-		if rule.Host, ok = canonical(host); !ok {
-			return nil, fmt.Errorf("%q is not HOST, HOST:PORT or *.DOMAIN", pattern)
-		}
-		if isLoopback(rule.Host) && rule.Port == 0 {
-			return nil, fmt.Errorf("%q needs a port, as in %s", pattern, net.JoinHostPort(rule.Host, "8080"))
+			return nil, err
 		}
 		rules = append(rules, rule)
 	}
 	return rules, nil
+}
+
+const (
+	httpPort      = 80
+	httpsPort     = 443
+	maxPort       = 65535
+	maxNameLength = 253
+)
+
+func appendPreset(rules []Rule, preset string) []Rule {
+	for pattern := range strings.FieldsSeq(presets[preset]) {
+		host, wildcard := strings.CutPrefix(pattern, "*.")
+		for _, port := range []int{httpPort, httpsPort} {
+			rules = append(rules, Rule{Host: host, Port: port, Wildcard: wildcard, Preset: true})
+		}
+	}
+	return rules
+}
+
+func parseRule(pattern string) (Rule, error) {
+	host, port, validPort := splitPort(pattern)
+	host, wildcard := strings.CutPrefix(host, "*.")
+	host, validHost := canonical(host)
+	if !validPort || !validHost {
+		return Rule{}, fmt.Errorf("%q is not HOST, HOST:PORT or *.DOMAIN", pattern)
+	}
+	if isLoopback(host) && port == 0 {
+		return Rule{}, fmt.Errorf("%q needs a port, as in %s", pattern, net.JoinHostPort(host, "8080"))
+	}
+	return Rule{Host: host, Port: port, Wildcard: wildcard}, nil
+}
+
+// splitPort gives port 0 for a pattern that has none.
+func splitPort(pattern string) (host string, port int, valid bool) {
+	host, portText, err := net.SplitHostPort(pattern)
+	if err != nil {
+		return strings.Trim(pattern, "[]"), 0, true
+	}
+	port, err = strconv.Atoi(portText)
+	return host, port, err == nil && port >= 1 && port <= maxPort
 }
 
 // canonical gives a host one spelling, and refuses anything that is not a name or address.
@@ -76,7 +103,8 @@ func canonical(host string) (string, bool) {
 		return address.Unmap().String(), address.Zone() == ""
 	}
 	host = strings.TrimSuffix(strings.ToLower(host), ".")
-	return host, host != "" && len(host) < 254 && strings.Trim(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
+	wellSpelled := strings.Trim(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
+	return host, host != "" && len(host) <= maxNameLength && wellSpelled
 }
 
 func isLoopback(host string) bool {
@@ -90,11 +118,16 @@ func (r Rule) exact() bool { return !r.Wildcard && !r.Preset }
 func (r Rule) matches(host string, port int) bool {
 	if r.Port != 0 && r.Port != port {
 		return false
-	} else if r.Wildcard {
+	}
+	if r.Wildcard {
 		_, err := netip.ParseAddr(host)
 		return err != nil && strings.HasSuffix(host, "."+r.Host)
 	}
-	return host == r.Host || r.Host == "localhost" && host == "127.0.0.1" || r.Host == "127.0.0.1" && host == "localhost"
+	switch r.Host {
+	case "localhost", "127.0.0.1":
+		return host == "localhost" || host == "127.0.0.1"
+	}
+	return host == r.Host
 }
 
 // Covers reports whether the pattern outer stands for all that inner does.
@@ -124,19 +157,24 @@ func Covers(outer, inner string) bool {
 func Forwards(rules []Rule) (addresses []string) {
 	for _, r := range rules {
 		if isLoopback(r.Host) {
-			addresses = append(addresses, net.JoinHostPort(strings.Replace(r.Host, "localhost", "127.0.0.1", 1), strconv.Itoa(r.Port)))
+			host := strings.Replace(r.Host, "localhost", "127.0.0.1", 1)
+			addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(r.Port)))
 		}
 	}
 	slices.Sort(addresses)
 	return slices.Compact(addresses)
 }
 
+// reservedRanges are not public, though netip takes them for global and not private.
+const reservedRanges = "0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 " +
+	"::/96 64:ff9b:1::/48 2002::/16 fec0::/10"
+
 func public(address netip.Addr) bool {
 	address = address.Unmap()
 	if bytes := address.As16(); netip.MustParsePrefix("64:ff9b::/96").Contains(address) {
 		address = netip.AddrFrom4([4]byte(bytes[12:])) // NAT64
 	}
-	for reserved := range strings.FieldsSeq("0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 ::/96 64:ff9b:1::/48 2002::/16 fec0::/10") {
+	for reserved := range strings.FieldsSeq(reservedRanges) {
 		if netip.MustParsePrefix(reserved).Contains(address) {
 			return false
 		}

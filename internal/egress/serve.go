@@ -31,7 +31,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
 	accept(ctx, listener, func(conn net.Conn) {
 		budget := &io.LimitedReader{R: conn, N: maxHeader}
 		client := peer{conn, bufio.NewReader(budget)}
-		if first, err := client.reader.Peek(1); err == nil && first[0] == 5 {
+		if first, err := client.reader.Peek(1); err == nil && first[0] == socksVersion {
 			budget.N = math.MaxInt64
 			p.serveSOCKS(ctx, client)
 		} else if request, err := http.ReadRequest(client.reader); err == nil {
@@ -52,7 +52,8 @@ func (p *Proxy) Forward(ctx context.Context, listener net.Listener, address stri
 
 func accept(ctx context.Context, listener net.Listener, serve func(net.Conn)) {
 	context.AfterFunc(ctx, func() { listener.Close() })
-	for slots := make(chan struct{}, maxConnections); ; {
+	slots := make(chan struct{}, maxConnections)
+	for {
 		slots <- struct{}{}
 		conn, err := listener.Accept()
 		if err != nil {
@@ -72,33 +73,52 @@ func splice(ctx context.Context, client, server peer) {
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	pump := func(to, from peer) {
 		_, err := from.reader.WriteTo(to.Conn)
-		if half, ok := to.Conn.(interface{ CloseWrite() error }); !ok || err != nil || half.CloseWrite() != nil {
+		half, canHalfClose := to.Conn.(interface{ CloseWrite() error })
+		if canHalfClose && err == nil {
+			err = half.CloseWrite()
+		}
+		if !canHalfClose || err != nil {
 			to.Close()
 		}
 	}
 	done := make(chan struct{})
-	go func() { pump(server, client); close(done) }()
+	go func() {
+		pump(server, client)
+		close(done)
+	}()
 	pump(client, server)
 	<-done
 }
 
 func (p *Proxy) serveHTTP(ctx context.Context, client peer, request *http.Request) {
-	var err error
 	if request.Method != http.MethodConnect {
-		err = p.relay(ctx, client, request)
-	} else if server, failed := p.tunnel(ctx, request.Host); failed != nil {
-		err = failed
-	} else {
-		fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
-		splice(ctx, client, server)
-	}
-	if err != nil {
-		status := "502 Bad Gateway"
-		if _, refused := errors.AsType[refusal](err); refused {
-			status = "403 Forbidden"
+		if err := p.relay(ctx, client, request); err != nil {
+			answerError(client, err)
 		}
-		fmt.Fprintf(client, "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n", status, len(err.Error())+1, err)
+		return
 	}
+	server, err := p.tunnel(ctx, request.Host)
+	if err != nil {
+		answerError(client, err)
+		return
+	}
+	fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
+	splice(ctx, client, server)
+}
+
+func answerError(client peer, err error) {
+	status := "502 Bad Gateway"
+	if isRefusal(err) {
+		status = "403 Forbidden"
+	}
+	const format = "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s"
+	body := err.Error() + "\n"
+	fmt.Fprintf(client, format, status, len(body), body)
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	return refused
 }
 
 // relay passes on one plain request. The connection then closes, so that the
@@ -127,19 +147,61 @@ func (p *Proxy) relay(ctx context.Context, client peer, request *http.Request) e
 		write = request.WriteProxy
 	}
 	go func() { _ = write(server) }() // the server may answer before it has read the body
-	for replies := bufio.NewReader(server); ; {
+	replies := bufio.NewReader(server)
+	for {
 		response, err := http.ReadResponse(replies, request)
 		if err != nil {
 			return err
 		}
-		if response.Close = response.StatusCode >= 200; response.Write(client) != nil || response.Close {
+		final := response.StatusCode >= http.StatusOK
+		response.Close = final
+		err = response.Write(client)
+		if err != nil || final {
 			return nil
 		}
 	}
 }
 
+// The numbers of RFC 1928.
+const (
+	socksVersion          = 5
+	socksNoAuthentication = 0
+	socksConnect          = 1
+
+	socksIPv4 = 1
+	socksName = 3
+	socksIPv6 = 4
+
+	socksSucceeded   = 0
+	socksNotAllowed  = 2
+	socksUnreachable = 4
+	socksUnsupported = 7
+)
+
 // serveSOCKS speaks the part of RFC 1928 that is CONNECT without authentication.
 func (p *Proxy) serveSOCKS(ctx context.Context, client peer) {
+	answer := func(code byte) {
+		_, _ = client.Write([]byte{socksVersion, code, 0, socksIPv4, 0, 0, 0, 0, 0, 0})
+	}
+	address, ok := readSOCKSRequest(client)
+	if !ok {
+		answer(socksUnsupported)
+		return
+	}
+	server, err := p.tunnel(ctx, address)
+	switch {
+	case isRefusal(err):
+		answer(socksNotAllowed)
+	case err != nil:
+		answer(socksUnreachable)
+	default:
+		answer(socksSucceeded)
+		splice(ctx, client, server)
+	}
+}
+
+// readSOCKSRequest answers the client's greeting, and returns where it asks to connect.
+func readSOCKSRequest(client peer) (address string, ok bool) {
 	var failed error
 	read := func(n int) []byte {
 		data := make([]byte, n)
@@ -148,31 +210,20 @@ func (p *Proxy) serveSOCKS(ctx context.Context, client peer) {
 		}
 		return data
 	}
-	answer := func(code byte) { _, _ = client.Write([]byte{5, code, 0, 1, 0, 0, 0, 0, 0, 0}) }
-	read(int(read(2)[1]))
-	_, _ = client.Write([]byte{5, 0})
-	head, host := read(4), ""
+	greeting := read(2) // version, number of methods
+	read(int(greeting[1]))
+	_, _ = client.Write([]byte{socksVersion, socksNoAuthentication})
+	head := read(4) // version, command, reserved, kind of address
+	var host string
 	switch head[3] {
-	case 1:
+	case socksIPv4:
 		host = netip.AddrFrom4([4]byte(read(4))).String()
-	case 3:
-		host = string(read(int(read(1)[0])))
-	case 4:
+	case socksName:
+		length := read(1)[0]
+		host = string(read(int(length)))
+	case socksIPv6:
 		host = netip.AddrFrom16([16]byte(read(16))).String()
 	}
 	port := binary.BigEndian.Uint16(read(2))
-	const notAllowed, unreachable, unsupported = 2, 4, 7
-	if failed != nil || head[1] != 1 {
-		answer(unsupported)
-		return
-	}
-	server, err := p.tunnel(ctx, net.JoinHostPort(host, strconv.Itoa(int(port))))
-	if _, refused := errors.AsType[refusal](err); refused {
-		answer(notAllowed)
-	} else if err != nil {
-		answer(unreachable)
-	} else {
-		answer(0)
-		splice(ctx, client, server)
-	}
+	return net.JoinHostPort(host, strconv.Itoa(int(port))), failed == nil && head[1] == socksConnect
 }

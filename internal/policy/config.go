@@ -97,8 +97,10 @@ func Load(path string) (File, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return File{}, nil
-	} else if err == nil && (!info.Mode().IsRegular() || info.Size() > maxConfig) {
-		return File{}, fault.New(fault.Usage, "%s is not a regular file of at most 1 MiB", path).Next("move it away, or replace it with a configuration file")
+	}
+	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxConfig) {
+		return File{}, fault.New(fault.Usage, "%s is not a regular file of at most 1 MiB", path).
+			Next("move it away, or replace it with a configuration file")
 	}
 	raw, err := os.ReadFile(path)
 	if err != nil {
@@ -115,13 +117,15 @@ func Load(path string) (File, error) {
 		return File{}, r.explain(err)
 	}
 	file := r.convert(&doc)
-	file.Path, file.Hash = path, hex.EncodeToString(sum[:])
+	file.Path = path
+	file.Hash = hex.EncodeToString(sum[:])
 	return file, r.err
 }
 
 // normalize undoes what editors do to text: byte order marks, UTF-16 and line endings.
 func normalize(data []byte) []byte {
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
+	orders := map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian}
+	for mark, order := range orders {
 		if bytes.HasPrefix(data, []byte(mark)) {
 			units := make([]uint16, len(data)/2)
 			for i := range units {
@@ -131,7 +135,8 @@ func normalize(data []byte) []byte {
 		}
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 }
 
 // reader checks a document's values, and keeps the first complaint.
@@ -142,7 +147,8 @@ type reader struct {
 }
 
 func (r *reader) failAt(line int, message string) error {
-	return fault.New(fault.Usage, "%s:%d: %s", r.path, line, message).Next("correct that line; docs/configuration.md lists the keys")
+	return fault.New(fault.Usage, "%s:%d: %s", r.path, line, message).
+		Next("correct that line; docs/configuration.md lists the keys")
 }
 
 func (r *reader) explain(err error) error {
@@ -150,31 +156,44 @@ func (r *reader) explain(err error) error {
 		line, _ := unknown.Errors[0].Position()
 		return r.failAt(line, fmt.Sprintf("unknown key %q", strings.Join(unknown.Errors[0].Key(), ".")))
 	}
-	line, message := 1, strings.TrimPrefix(err.Error(), "toml: ")
+	line := 1
+	message := strings.TrimPrefix(err.Error(), "toml: ")
 	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ = at.Position()
 	}
 	if _, wanted, mistyped := strings.Cut(message, " of type "); mistyped {
-		message = "the value must be " + map[bool]string{true: "a list, in [ ]", false: "a " + wanted}[strings.HasPrefix(wanted, "[]")]
+		message = "the value must be a " + wanted
+		if strings.HasPrefix(wanted, "[]") {
+			message = "the value must be a list, in [ ]"
+		}
 	}
 	lines := strings.Split(string(r.text), "\n")
-	return r.failAt(line, fmt.Sprintf("%s, in %q", message, strings.TrimSpace(lines[min(line, len(lines))-1])))
+	culprit := strings.TrimSpace(lines[min(line, len(lines))-1])
+	return r.failAt(line, fmt.Sprintf("%s, in %q", message, culprit))
 }
 
-// check records err against the first line that has value after a line that has key.
+// check records err against the line that sets key to value.
 func (r *reader) check(key, value string, err error) {
 	if err == nil || r.err != nil {
 		return
 	}
-	line, keyed := 1, false
+	r.err = r.failAt(r.lineOf(key, value), key+": "+err.Error())
+}
+
+// lineOf returns the first line that has value, from a line that has key on; 1 if there is none.
+func (r *reader) lineOf(key, value string) int {
+	key = strings.ReplaceAll(key, "_", "-")
+	seenKey := false
 	for n, text := range strings.Split(string(r.text), "\n") {
-		if keyed = keyed || strings.Contains(strings.ReplaceAll(text, "_", "-"), strings.ReplaceAll(key, "_", "-")); keyed &&
-			strings.Contains(text, value) && !strings.HasPrefix(strings.TrimSpace(text), "#") {
-			line = n + 1
-			break
+		if strings.Contains(strings.ReplaceAll(text, "_", "-"), key) {
+			seenKey = true
+		}
+		isComment := strings.HasPrefix(strings.TrimSpace(text), "#")
+		if seenKey && !isComment && strings.Contains(text, value) {
+			return n + 1
 		}
 	}
-	r.err = r.failAt(line, key+": "+err.Error())
+	return 1
 }
 
 func (r *reader) choices(key string, choices []string, values ...string) {
@@ -193,7 +212,12 @@ func (r *reader) globs(key string, globs []string) {
 	}
 }
 
-func parsed[T int64 | float64 | time.Duration](r *reader, key string, value scalar, parse func(string) (T, error)) (result T) {
+func parsed[T int64 | float64 | time.Duration](
+	r *reader,
+	key string,
+	value scalar,
+	parse func(string) (T, error),
+) (result T) {
 	if value != "" {
 		var err error
 		result, err = parse(string(value))
@@ -205,11 +229,21 @@ func parsed[T int64 | float64 | time.Duration](r *reader, key string, value scal
 func (r *reader) convert(doc *document) File {
 	in := &doc.Sandbox
 	s := Settings{
-		Profile: in.Profile, Net: in.Net, Backend: in.Backend, Hide: in.Hide, Show: in.Show, Share: in.Share, Cow: in.Cow, Env: in.Env,
-		AllowHost: append(in.AllowHost, in.AllowHost2...), KillOn: append(in.KillOn, in.KillOn2...),
-		Timeout: parsed(r, "timeout", in.Timeout, ParseDuration), Memory: parsed(r, "memory", in.Memory, ParseSize),
-		Disk: parsed(r, "disk", in.Disk, ParseSize), CPUs: parsed(r, "cpus", in.CPUs, ParseNumber),
-		Pids: int(parsed(r, "pids", in.Pids, ParseCount)),
+		Profile:   in.Profile,
+		Net:       in.Net,
+		Backend:   in.Backend,
+		Hide:      in.Hide,
+		Show:      in.Show,
+		Share:     in.Share,
+		Cow:       in.Cow,
+		Env:       in.Env,
+		AllowHost: append(in.AllowHost, in.AllowHost2...),
+		KillOn:    append(in.KillOn, in.KillOn2...),
+		Timeout:   parsed(r, "timeout", in.Timeout, ParseDuration),
+		Memory:    parsed(r, "memory", in.Memory, ParseSize),
+		Disk:      parsed(r, "disk", in.Disk, ParseSize),
+		CPUs:      parsed(r, "cpus", in.CPUs, ParseNumber),
+		Pids:      int(parsed(r, "pids", in.Pids, ParseCount)),
 	}
 	r.choices("profile", append(slices.Clone(Profiles), Auto), s.Profile)
 	r.choices("net", Nets, s.Net)
@@ -226,9 +260,13 @@ func (r *reader) convert(doc *document) File {
 		r.convertCheck(&doc.Check[i], i)
 	}
 	return File{
-		Sandbox: s, Checks: doc.Check, Protect: doc.Review.Protect, Block: doc.Review.Block,
-		KeepUndo: parsed(r, "keep", doc.GC.Keep, ParseDuration), KeepAudit: parsed(r, "keep", doc.Audit.Keep, ParseDuration),
-		MaxUndo: parsed(r, "max_size", max(doc.GC.MaxSize, doc.GC.MaxSize2), ParseSize),
+		Sandbox:   s,
+		Checks:    doc.Check,
+		Protect:   doc.Review.Protect,
+		Block:     doc.Review.Block,
+		KeepUndo:  parsed(r, "keep", doc.GC.Keep, ParseDuration),
+		KeepAudit: parsed(r, "keep", doc.Audit.Keep, ParseDuration),
+		MaxUndo:   parsed(r, "max_size", max(doc.GC.MaxSize, doc.GC.MaxSize2), ParseSize),
 	}
 }
 
@@ -239,7 +277,8 @@ func (r *reader) convertCheck(c *Check, index int) {
 	if c.Name == "" {
 		c.Name = "check-" + strconv.Itoa(index+1)
 	}
-	if c.Dir = filepath.Clean(c.Dir); !filepath.IsLocal(c.Dir) {
+	c.Dir = filepath.Clean(c.Dir)
+	if !filepath.IsLocal(c.Dir) {
 		r.check("dir", c.Dir, errors.New("it must be a directory inside the project"))
 	}
 	r.globs("files", c.Files)
@@ -251,7 +290,8 @@ func (r *reader) convertCheck(c *Check, index int) {
 		r.check("severity", c.Severity, errors.New(`it only applies with format = "sarif"`))
 	}
 	if c.On == nil {
-		if c.On = []string{"commit"}; !c.Fix {
+		c.On = []string{"commit"}
+		if !c.Fix {
 			c.On = append(c.On, "apply")
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	"github.com/ws/ws/internal/secrets"
 )
 
-var basicVariables = []string{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "LANG", "LANGUAGE", "TZ", "NO_COLOR", "PWD"}
+var basicVariables = []string{
+	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "LANG", "LANGUAGE", "TZ", "NO_COLOR", "PWD",
+}
 
 // Environ returns the part of env that the task gets, and what --env adds.
 func (p Policy) Environ(env []string) []string {
@@ -25,14 +27,16 @@ func (p Policy) Environ(env []string) []string {
 		}
 		return p.Profile == Agent && secrets.SensitiveVariable(name, value)
 	})
-	return Set(kept, slices.DeleteFunc(slices.Clone(p.Env), func(setting string) bool { return !strings.Contains(setting, "=") })...)
+	added := slices.DeleteFunc(slices.Clone(p.Env), func(setting string) bool { return !strings.Contains(setting, "=") })
+	return Set(kept, added...)
 }
 
 // Set returns env with each NAME=VALUE in place of any earlier value.
 func Set(env []string, settings ...string) []string {
 	for _, setting := range settings {
 		prefix := setting[:strings.IndexByte(setting, '=')+1]
-		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, prefix) }), setting)
+		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, prefix) })
+		env = append(env, setting)
 	}
 	return env
 }

@@ -22,7 +22,8 @@ func (globs Globs) Match(path string) (matched bool) {
 			glob = "**/" + glob
 		}
 		glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
-		if !dirOnly && doublestar.MatchUnvalidated(glob, path) || doublestar.MatchUnvalidated(glob+"/**/*", path) {
+		matchesItself := !dirOnly && doublestar.MatchUnvalidated(glob, path)
+		if matchesItself || doublestar.MatchUnvalidated(glob+"/**/*", path) {
 			matched = !negated
 		}
 	}

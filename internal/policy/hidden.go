@@ -15,20 +15,22 @@ import (
 )
 
 // credentialStores are hidden in home under every profile but trusted.
-const credentialStores = `.ssh .gnupg .aws .azure .kube .oci .netrc .git-credentials .pypirc .pgpass .my.cnf .vault-token
-	.password-store .pki .mozilla .thunderbird .docker/config.json .cargo/credentials .cargo/credentials.toml .gem/credentials
-	.terraform.d/credentials.tfrc.json .m2/settings-security.xml .config/gcloud .config/gh .config/glab-cli .config/hub .config/op
-	.config/rclone .config/sops .config/doctl .config/git/credentials .config/google-chrome .config/chromium .config/BraveSoftware
+const credentialStores = `.ssh .gnupg .aws .azure .kube .oci .netrc .git-credentials .pypirc .pgpass .my.cnf
+	.vault-token .password-store .pki .mozilla .thunderbird .docker/config.json .cargo/credentials
+	.cargo/credentials.toml .gem/credentials .terraform.d/credentials.tfrc.json .m2/settings-security.xml
+	.config/gcloud .config/gh .config/glab-cli .config/hub .config/op .config/rclone .config/sops .config/doctl
+	.config/git/credentials .config/google-chrome .config/chromium .config/BraveSoftware
 	.config/containers/auth.json .local/share/keyrings .local/share/kwalletd .cache/huggingface/token`
 
 // mixedStores hold settings, and are hidden only if they also hold a credential.
 const mixedStores = ".npmrc .yarnrc.yml .m2/settings.xml .gradle/gradle.properties"
 
 // caches are the paths in home whose changes never count.
-const caches = `.cache .npm .yarn/berry .bun/install/cache .node-gyp .pnpm-store .local/share/pnpm/store .local/state/pnpm go/pkg
-	.config/go/telemetry .cargo/registry .cargo/git .cargo/.package-cache .cargo/.package-cache-mutate .cargo/.global-cache .m2/repository
-	.gradle/caches .gradle/daemon .gradle/wrapper .gradle/native .ivy2/cache .nuget/packages .ccache .bash_history .zsh_history .zcompdump
-	.python_history .node_repl_history .sqlite_history .psql_history .lesshst .viminfo .wget-hsts .local/share/fish/fish_history
+const caches = `.cache .npm .yarn/berry .bun/install/cache .node-gyp .pnpm-store .local/share/pnpm/store
+	.local/state/pnpm go/pkg .config/go/telemetry .cargo/registry .cargo/git .cargo/.package-cache
+	.cargo/.package-cache-mutate .cargo/.global-cache .m2/repository .gradle/caches .gradle/daemon .gradle/wrapper
+	.gradle/native .ivy2/cache .nuget/packages .ccache .bash_history .zsh_history .zcompdump .python_history
+	.node_repl_history .sqlite_history .psql_history .lesshst .viminfo .wget-hsts .local/share/fish/fish_history
 	.local/state/nvim .local/state/lesshst`
 
 func under(dir, list string) []string {
@@ -43,7 +45,10 @@ func under(dir, list string) []string {
 func Caches(home string) []string { return under(home, caches) }
 
 // projectSecrets are the files that strict profiles hide unless git tracks them.
-var projectSecrets = Globs{".env*", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc"}
+var projectSecrets = Globs{
+	".env*", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
+	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
+}
 
 // Stores returns the credential stores in home that the profile hides.
 func (p Policy) Stores(home string) (paths []string) {
@@ -54,14 +59,18 @@ func (p Policy) Stores(home string) (paths []string) {
 		paths = appendExisting(paths, path)
 	}
 	for _, path := range under(home, mixedStores) {
-		data, _ := os.ReadFile(path)
-		if slices.ContainsFunc([]string{"_auth", "authtoken", "authident", "password"}, func(word string) bool {
-			return strings.Contains(strings.ToLower(string(data)), word)
-		}) {
+		if holdsCredential(path) {
 			paths = appendExisting(paths, path)
 		}
 	}
 	return paths
+}
+
+func holdsCredential(path string) bool {
+	data, _ := os.ReadFile(path)
+	content := strings.ToLower(string(data))
+	words := []string{"_auth", "authtoken", "authident", "password"}
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(content, word) })
 }
 
 // appendExisting adds what path leads to. Hiding a link would leave its target in sight.
@@ -101,10 +110,11 @@ func (p Policy) Hidden(project string, tracked func(path string) bool) (paths []
 			return
 		}
 		for _, entry := range entries {
-			path, name := dir+"/"+entry.Name(), entry.Name()
+			name := entry.Name()
+			path := dir + "/" + name
 			rel := path[len(project)+1:]
 			switch {
-			case relative.Match(rel) || entry.IsDir() && relative.Match(rel+"/\x00"):
+			case relative.Match(rel) || (entry.IsDir() && relative.Match(rel+"/\x00")):
 				paths = append(paths, path)
 			case entry.IsDir():
 				// Keys in installed packages are test data and public certificates.

@@ -62,9 +62,25 @@ func (p Policy) Strict() bool { return p.Profile == Agent || p.Profile == Untrus
 func defaults(profile string) Settings {
 	switch profile {
 	case Agent:
-		return Settings{Profile: profile, Net: NetAllowlist, AllowHost: egress.Presets(), Timeout: 10 * time.Minute, Memory: 4 << 30, Pids: 2048, Disk: 20 << 30}
+		return Settings{
+			Profile:   profile,
+			Net:       NetAllowlist,
+			AllowHost: egress.Presets(),
+			Timeout:   10 * time.Minute,
+			Memory:    4 << 30,
+			Pids:      2048,
+			Disk:      20 << 30,
+		}
 	case Untrusted:
-		return Settings{Profile: profile, Net: NetNone, Timeout: 2 * time.Minute, Memory: 1 << 30, Pids: 256, CPUs: 2, Disk: 1 << 30}
+		return Settings{
+			Profile: profile,
+			Net:     NetNone,
+			Timeout: 2 * time.Minute,
+			Memory:  1 << 30,
+			Pids:    256,
+			CPUs:    2,
+			Disk:    1 << 30,
+		}
 	}
 	return Settings{Profile: profile, Net: NetHost}
 }
@@ -95,14 +111,17 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 	if err := r.Flags.validate(); err != nil {
 		return p, fault.New(fault.Usage, "%w", err).Next("ws try --help lists the values")
 	}
-	user, project, flags := c.User.Sandbox.from(c.Home, c.Home), c.Project.Sandbox.from(c.Root, c.Home), r.Flags.from(r.Dir, c.Home)
+	user := c.User.Sandbox.from(c.Home, c.Home)
+	project := c.Project.Sandbox.from(c.Root, c.Home)
+	flags := r.Flags.from(r.Dir, c.Home)
 	for _, s := range []*Settings{&user, &project, &flags} {
 		if s.Profile == Auto {
 			s.Profile = r.Assess()
 		}
 	}
 	profile := cmp.Or(user.Profile, Standard)
-	if wanted := cmp.Or(project.Profile, profile); c.Trusted || tighter(Profiles, profile, wanted) == wanted {
+	wanted := cmp.Or(project.Profile, profile)
+	if c.Trusted || tighter(Profiles, profile, wanted) == wanted {
 		profile = wanted
 	} else {
 		p.Skipped = append(p.Skipped, "profile")
@@ -120,8 +139,10 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 		p.Net = tighter(Nets, p.Net, profileNet)
 	}
 	if len(flags.AllowHost) > 0 {
-		if flags.Net = cmp.Or(flags.Net, NetAllowlist); flags.Net != NetAllowlist {
-			return p, fault.New(fault.Usage, "--allow-host has no meaning with --net %s", flags.Net).Next("drop one of the two")
+		flags.Net = cmp.Or(flags.Net, NetAllowlist)
+		if flags.Net != NetAllowlist {
+			return p, fault.New(fault.Usage, "--allow-host has no meaning with --net %s", flags.Net).
+				Next("drop one of the two")
 		}
 	}
 	p.override(flags)
@@ -129,7 +150,12 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 		p.AllowHost = egress.Presets()
 	}
 	p.Backend = cmp.Or(p.Backend, "auto")
-	p.Timeout, p.Memory, p.Disk, p.Pids, p.CPUs = max(p.Timeout, 0), max(p.Memory, 0), max(p.Disk, 0), max(p.Pids, 0), max(p.CPUs, 0)
+	// From here on Unlimited is zero.
+	p.Timeout = max(p.Timeout, 0)
+	p.Memory = max(p.Memory, 0)
+	p.Disk = max(p.Disk, 0)
+	p.Pids = max(p.Pids, 0)
+	p.CPUs = max(p.CPUs, 0)
 	return p, nil
 }
 
@@ -174,45 +200,68 @@ func (s Settings) from(dir, home string) Settings {
 		}
 		return paths
 	}
-	s.Hide, s.Show, s.Share, s.Cow = expand(s.Hide, true), expand(s.Show, false), expand(s.Share, false), expand(s.Cow, false)
+	s.Hide = expand(s.Hide, true)
+	s.Show = expand(s.Show, false)
+	s.Share = expand(s.Share, false)
+	s.Cow = expand(s.Cow, false)
 	return s
 }
 
 func (p *Policy) override(s Settings) {
-	p.Net, p.Backend = cmp.Or(s.Net, p.Net), cmp.Or(s.Backend, p.Backend)
-	p.Timeout, p.Memory, p.Disk = cmp.Or(s.Timeout, p.Timeout), cmp.Or(s.Memory, p.Memory), cmp.Or(s.Disk, p.Disk)
-	p.Pids, p.CPUs = cmp.Or(s.Pids, p.Pids), cmp.Or(s.CPUs, p.CPUs)
-	p.AllowHost, p.Hide, p.Show = append(p.AllowHost, s.AllowHost...), append(p.Hide, s.Hide...), append(p.Show, s.Show...)
-	p.Share, p.Cow, p.Env, p.KillOn = append(p.Share, s.Share...), append(p.Cow, s.Cow...), append(p.Env, s.Env...), append(p.KillOn, s.KillOn...)
+	p.Net = cmp.Or(s.Net, p.Net)
+	p.Backend = cmp.Or(s.Backend, p.Backend)
+	p.Timeout = cmp.Or(s.Timeout, p.Timeout)
+	p.Memory = cmp.Or(s.Memory, p.Memory)
+	p.Disk = cmp.Or(s.Disk, p.Disk)
+	p.Pids = cmp.Or(s.Pids, p.Pids)
+	p.CPUs = cmp.Or(s.CPUs, p.CPUs)
+	p.AllowHost = append(p.AllowHost, s.AllowHost...)
+	p.Hide = append(p.Hide, s.Hide...)
+	p.Show = append(p.Show, s.Show...)
+	p.Share = append(p.Share, s.Share...)
+	p.Cow = append(p.Cow, s.Cow...)
+	p.Env = append(p.Env, s.Env...)
+	p.KillOn = append(p.KillOn, s.KillOn...)
 }
 
 // tighten is override for a file that is not trusted.
 func (p *Policy) tighten(s Settings) {
-	skip := func(key string, loosens bool) bool {
-		if loosens {
-			p.Skipped = append(p.Skipped, key)
-		}
-		return loosens
-	}
 	safe := Settings{Backend: s.Backend, KillOn: s.KillOn}
-	if !skip("net", s.Net != "" && tighter(Nets, p.Net, s.Net) != s.Net) {
+	loosensNet := s.Net != "" && tighter(Nets, p.Net, s.Net) != s.Net
+	p.skipIf(loosensNet, "net")
+	if !loosensNet {
 		safe.Net = s.Net
 	}
-	if !skip("hide", slices.ContainsFunc(s.Hide, func(glob string) bool { return strings.HasPrefix(glob, "!") })) {
+	unhides := slices.ContainsFunc(s.Hide, func(glob string) bool { return strings.HasPrefix(glob, "!") })
+	p.skipIf(unhides, "hide")
+	if !unhides {
 		safe.Hide = s.Hide
 	}
-	skip("allow-host", len(s.AllowHost) > 0)
-	skip("show", len(s.Show) > 0)
-	skip("share", len(s.Share) > 0)
-	skip("cow", len(s.Cow) > 0)
-	skip("env", len(s.Env) > 0)
-	safe.Timeout, safe.Memory = lower("timeout", s.Timeout, p.Timeout, skip), lower("memory", s.Memory, p.Memory, skip)
-	safe.Disk, safe.Pids, safe.CPUs = lower("disk", s.Disk, p.Disk, skip), lower("pids", s.Pids, p.Pids, skip), lower("cpus", s.CPUs, p.CPUs, skip)
+	p.skipIf(len(s.AllowHost) > 0, "allow-host")
+	p.skipIf(len(s.Show) > 0, "show")
+	p.skipIf(len(s.Share) > 0, "share")
+	p.skipIf(len(s.Cow) > 0, "cow")
+	p.skipIf(len(s.Env) > 0, "env")
+	safe.Timeout = lower(p, "timeout", s.Timeout, p.Timeout)
+	safe.Memory = lower(p, "memory", s.Memory, p.Memory)
+	safe.Disk = lower(p, "disk", s.Disk, p.Disk)
+	safe.Pids = lower(p, "pids", s.Pids, p.Pids)
+	safe.CPUs = lower(p, "cpus", s.CPUs, p.CPUs)
 	p.override(safe)
 }
 
-func lower[T ~int | ~int64 | ~float64](key string, wanted, now T, skip func(string, bool) bool) T {
-	if skip(key, now > 0 && (wanted < 0 || wanted > now)) {
+// skipIf notes that a key waits for ws trust.
+func (p *Policy) skipIf(loosens bool, key string) {
+	if loosens {
+		p.Skipped = append(p.Skipped, key)
+	}
+}
+
+// lower returns the wanted limit, or zero if that would loosen the present one.
+func lower[T ~int | ~int64 | ~float64](p *Policy, key string, wanted, now T) T {
+	loosens := now > 0 && (wanted < 0 || wanted > now)
+	p.skipIf(loosens, key)
+	if loosens {
 		return 0
 	}
 	return wanted
@@ -243,6 +292,8 @@ func (c Config) Retention() (undo time.Duration, size int64, audit time.Duration
 		project = File{}
 	}
 	const day = 24 * time.Hour
-	return cmp.Or(project.KeepUndo, c.User.KeepUndo, 7*day), cmp.Or(project.MaxUndo, c.User.MaxUndo, 5<<30),
-		cmp.Or(project.KeepAudit, c.User.KeepAudit, 30*day)
+	undo = cmp.Or(project.KeepUndo, c.User.KeepUndo, 7*day)
+	size = cmp.Or(project.MaxUndo, c.User.MaxUndo, 5<<30)
+	audit = cmp.Or(project.KeepAudit, c.User.KeepAudit, 30*day)
+	return undo, size, audit
 }

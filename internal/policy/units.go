@@ -32,8 +32,10 @@ func ParseSize(s string) (int64, error) {
 		return Unlimited, nil
 	}
 	n, unit, ok := quantity(s)
-	power := slices.Index([]string{"", "k", "m", "g", "t"}, strings.TrimSuffix(strings.TrimSuffix(unit, "b"), "i"))
-	if n *= math.Pow(1024, float64(power)); !ok || power < 0 || n < 1 || n >= math.MaxInt64/2 {
+	prefix := strings.TrimSuffix(strings.TrimSuffix(unit, "b"), "i")
+	power := slices.Index([]string{"", "k", "m", "g", "t"}, prefix)
+	n *= math.Pow(1024, float64(power))
+	if !ok || power < 0 || n < 1 || n >= math.MaxInt64/2 {
 		return 0, fmt.Errorf("%q is not a size such as 512M or 1.5GiB", s)
 	}
 	return int64(n), nil
@@ -48,10 +50,14 @@ func ParseDuration(s string) (time.Duration, error) {
 		return d, nil
 	}
 	n, unit, ok := quantity(s)
-	for names, length := range map[string]time.Duration{
-		" s sec secs second seconds": time.Second, "m min mins minute minutes": time.Minute,
-		"h hr hour hours": time.Hour, "d day days": 24 * time.Hour, "w week weeks": 7 * 24 * time.Hour,
-	} {
+	lengths := map[string]time.Duration{
+		" s sec secs second seconds": time.Second,
+		"m min mins minute minutes":  time.Minute,
+		"h hr hour hours":            time.Hour,
+		"d day days":                 24 * time.Hour,
+		"w week weeks":               7 * 24 * time.Hour,
+	}
+	for names, length := range lengths {
 		if ok && slices.Contains(strings.Split(names, " "), unit) && n*float64(length) < math.MaxInt64/2 {
 			return time.Duration(n * float64(length)), nil
 		}

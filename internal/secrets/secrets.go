@@ -36,10 +36,12 @@ var formats = sync.OnceValue(func() []format {
 		return format{kind, hints, lazy(`\b(` + pattern + `)`)}
 	}
 	return []format{
-		token("GitHub token", `gh[pousr]_[A-Za-z0-9]{36,255}|github_pat_\w{60,255}`, "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
+		token("GitHub token", `gh[pousr]_[A-Za-z0-9]{36,255}|github_pat_\w{60,255}`,
+			"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
 		token("GitLab token", `gl(?:pat|rt|dt)-[\w-]{20,}`, "glpat-", "glrt-", "gldt-"),
 		token("AWS access key", `(?:AKIA|ASIA)[A-Z2-7]{16}\b`, "AKIA", "ASIA"),
-		{"AWS secret key", []string{"secret_access_key", "SECRET_ACCESS_KEY"}, lazy(`(?i)secret_access_key["']?\s*[=:]\s*["']?([A-Za-z0-9/+]{40})\b`)},
+		{"AWS secret key", []string{"secret_access_key", "SECRET_ACCESS_KEY"},
+			lazy(`(?i)secret_access_key["']?\s*[=:]\s*["']?([A-Za-z0-9/+]{40})\b`)},
 		token("Google API key", `AIza[\w-]{35}`, "AIza"),
 		token("Slack token", `xox[abprs]-[0-9]{6,}-[\w-]{10,}`, "xox"),
 		{"Slack webhook", []string{"hooks.slack.com"}, lazy(`hooks\.slack\.com/services/(T\w+/B\w+/\w{20,})`)},
@@ -47,7 +49,8 @@ var formats = sync.OnceValue(func() []format {
 		token("npm token", `npm_[A-Za-z0-9]{36}\b`, "npm_"),
 		token("PyPI token", `pypi-AgE[\w-]{50,}`, "pypi-AgE"),
 		token("Anthropic key", `sk-ant-[\w-]{40,}`, "sk-ant-"),
-		token("OpenAI key", `sk-(?:proj|svcacct|admin)-[\w-]{40,}|sk-\w{20}T3BlbkFJ\w{20}`, "sk-proj-", "sk-svcacct-", "sk-admin-", "T3BlbkFJ"),
+		token("OpenAI key", `sk-(?:proj|svcacct|admin)-[\w-]{40,}|sk-\w{20}T3BlbkFJ\w{20}`,
+			"sk-proj-", "sk-svcacct-", "sk-admin-", "T3BlbkFJ"),
 		token("Hugging Face token", `hf_[A-Za-z]{34}\b`, "hf_"),
 		token("SendGrid key", `SG\.[\w-]{22}\.[\w-]{43}`, "SG."),
 		token("DigitalOcean token", `do[opr]_v1_[a-f0-9]{64}`, "_v1_"),
@@ -55,7 +58,10 @@ var formats = sync.OnceValue(func() []format {
 		{"Azure storage key", []string{"AccountKey="}, lazy(`AccountKey=([A-Za-z0-9+/]{86}==)`)},
 		// A header alone is only talk about keys. A body must follow, on the next
 		// lines or, in a string literal, after \n.
-		{privateKey, []string{"PRIVATE KEY"}, lazy(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]|[\w-]+: .*)*([A-Za-z0-9+/]{40,}(?:(?:\s|\\[rn])*[A-Za-z0-9+/=]+)*)`)},
+		{privateKey, []string{"PRIVATE KEY"},
+			lazy(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----` +
+				`(?:\s|\\[rn]|[\w-]+: .*)*` +
+				`([A-Za-z0-9+/]{40,}(?:(?:\s|\\[rn])*[A-Za-z0-9+/=]+)*)`)},
 	}
 })
 
@@ -66,8 +72,9 @@ func Find(text string) (matches []Match) {
 			continue
 		}
 		for _, at := range f.pattern().FindAllStringSubmatchIndex(text, -1) {
-			if f.kind == privateKey || !placeholder(text[at[2]:at[3]]) {
-				matches = append(matches, Match{f.kind, at[2], at[3]})
+			start, end := at[2], at[3] // of the first group
+			if f.kind == privateKey || !placeholder(text[start:end]) {
+				matches = append(matches, Match{f.kind, start, end})
 			}
 		}
 	}
@@ -99,11 +106,16 @@ func Mask(text string) string {
 // SensitiveVariable reports whether an environment variable probably holds a credential.
 func SensitiveVariable(name, value string) bool {
 	words := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return r == '_' || r == '-' || r == ':' })
+	// These mean a credential only as part of a longer name: PWD alone is a directory.
+	parts := []string{"KEY", "KEYS", "PASS", "PAT", "AUTH", "DSN", "COOKIE", "WEBHOOK", "PWD"}
+	endings := []string{
+		"TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY",
+	}
 	for _, word := range words {
-		if slices.Contains([]string{"KEY", "KEYS", "PASS", "PAT", "AUTH", "DSN", "COOKIE", "WEBHOOK", "PWD"}, word) && len(words) > 1 {
+		if slices.Contains(parts, word) && len(words) > 1 {
 			return true
 		}
-		for _, ending := range []string{"TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY"} {
+		for _, ending := range endings {
 			if strings.HasSuffix(word, ending) {
 				return true
 			}
