@@ -30,23 +30,43 @@ type cgroup struct {
 // initMemory is allowed on top of a limit, for init itself.
 const initMemory = 16 << 20
 
+// cpuPeriod is the time, in microseconds, that a quota of CPU is counted over.
+const cpuPeriod = 100_000
+
+// control is a value for one of a cgroup's files.
+type control struct{ file, value string }
+
 // settings gives the files to write for each controller, in order.
-func settings(l sandbox.Limits, v2 bool) map[string][][2]string {
-	all := map[string][][2]string{}
-	if memory := fmt.Sprint(l.Memory + initMemory); l.Memory > 0 && v2 {
-		all["memory"] = [][2]string{{"memory.max", memory}, {"memory.swap.max", "0"}}
-	} else if l.Memory > 0 {
-		all["memory"] = [][2]string{{"memory.limit_in_bytes", memory}, {"memory.memsw.limit_in_bytes", memory}}
+func settings(l sandbox.Limits, v2 bool) map[string][]control {
+	all := map[string][]control{}
+	if l.Memory > 0 {
+		memory := fmt.Sprint(l.Memory + initMemory)
+		if v2 {
+			all["memory"] = []control{{"memory.max", memory}, {"memory.swap.max", "0"}}
+		} else {
+			all["memory"] = []control{{"memory.limit_in_bytes", memory}, {"memory.memsw.limit_in_bytes", memory}}
+		}
 	}
 	if l.Tasks > 0 {
-		all["pids"] = [][2]string{{"pids.max", strconv.Itoa(l.Tasks + taskSlack)}}
+		all["pids"] = []control{{"pids.max", strconv.Itoa(l.Tasks + taskSlack)}}
 	}
-	if quota := strconv.Itoa(int(l.CPUs * 100_000)); l.CPUs > 0 && v2 {
-		all["cpu"] = [][2]string{{"cpu.max", quota + " 100000"}}
-	} else if l.CPUs > 0 {
-		all["cpu"] = [][2]string{{"cpu.cfs_quota_us", quota}}
+	if l.CPUs > 0 {
+		quota := strconv.Itoa(int(l.CPUs * cpuPeriod))
+		if v2 {
+			all["cpu"] = []control{{"cpu.max", quota + " " + strconv.Itoa(cpuPeriod)}}
+		} else {
+			all["cpu"] = []control{{"cpu.cfs_quota_us", quota}}
+		}
 	}
 	return all
+}
+
+// serves reports whether a mount holds a v1 controller, or for "" the v2 hierarchy.
+func serves(m *mountinfo.Info, controller string) bool {
+	if m.FSType == "cgroup2" && controller == "" {
+		return true
+	}
+	return slices.Contains(strings.Split(m.VFSOptions, ","), controller)
 }
 
 // memberships maps each v1 controller, and "" for v2, to a process's directory there.
@@ -58,8 +78,8 @@ func memberships(pid int) map[string]string {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		for controller := range strings.SplitSeq(fields[1], ",") {
 			for _, m := range mounts {
-				serves := m.FSType == "cgroup2" && controller == "" || slices.Contains(strings.Split(m.VFSOptions, ","), controller)
-				if rel, inside := strings.CutPrefix(fields[2], m.Root); serves && inside {
+				rel, inside := strings.CutPrefix(fields[2], m.Root)
+				if inside && serves(m, controller) {
 					dirs[controller] = filepath.Join(m.Mountpoint, rel)
 				}
 			}
@@ -75,25 +95,36 @@ func newCgroup(pid int, limits sandbox.Limits) *cgroup {
 	if len(wanted) == 0 {
 		return nil
 	}
-	c, parents, name := &cgroup{dirs: map[string]string{}}, memberships(pid), "ws-"+rand.Text()[:10]
+	c := &cgroup{dirs: map[string]string{}}
+	parents := memberships(pid)
+	name := "ws-" + rand.Text()[:10]
 	for controller := range wanted {
 		parent, v1 := parents[controller]
 		if !v1 {
 			parent = parents[""]
-			if enabled, _ := os.ReadFile(parent + "/cgroup.subtree_control"); !slices.Contains(strings.Fields(string(enabled)), controller) {
+			enabled, _ := os.ReadFile(parent + "/cgroup.subtree_control")
+			if !slices.Contains(strings.Fields(string(enabled)), controller) {
 				continue
 			}
 		}
 		dir := parent + "/" + name
-		if unix.Mkdir(dir, 0o755) == nil {
+		if err := unix.Mkdir(dir, 0o755); err == nil {
 			c.own = append(c.own, dir)
 			sweep(parent)
 		}
 		files := settings(limits, !v1)[controller]
-		if writeControl(dir, files[0]) && writeControl(dir, [2]string{"cgroup.procs", strconv.Itoa(pid)}) {
-			c.dirs[controller], c.kind = dir, map[bool]string{true: "cgroup v1", false: "cgroup v2"}[v1]
-			writeControl(dir, files[len(files)-1]) // swap may not be accounted
+		if !writeControl(dir, files[0]) {
+			continue
 		}
+		if !writeControl(dir, control{"cgroup.procs", strconv.Itoa(pid)}) {
+			continue
+		}
+		c.dirs[controller] = dir
+		c.kind = "cgroup v2"
+		if v1 {
+			c.kind = "cgroup v1"
+		}
+		writeControl(dir, files[len(files)-1]) // swap may not be accounted
 	}
 	if len(c.dirs) == 0 {
 		c.askSystemd(pid, name+".scope", limits)
@@ -101,10 +132,10 @@ func newCgroup(pid int, limits sandbox.Limits) *cgroup {
 	return c
 }
 
-func writeControl(dir string, setting [2]string) bool {
-	fd, err := unix.Open(dir+"/"+setting[0], unix.O_WRONLY|unix.O_CLOEXEC, 0)
+func writeControl(dir string, setting control) bool {
+	fd, err := unix.Open(dir+"/"+setting.file, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		_, err = unix.Write(fd, []byte(setting[1]))
+		_, err = unix.Write(fd, []byte(setting.value))
 		unix.Close(fd)
 	}
 	return err == nil
@@ -125,28 +156,46 @@ func (c *cgroup) askSystemd(pid int, unit string, l sandbox.Limits) {
 	if runtime := os.Getenv("XDG_RUNTIME_DIR"); runtime == "" || unix.Access(runtime+"/systemd", unix.F_OK) != nil {
 		return
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if err := exec.CommandContext(ctx, "busctl", scopeRequest(pid, unit, l)...).Run(); err != nil {
+		return
+	}
+	for ctx.Err() == nil {
+		if dir := memberships(pid)[""]; filepath.Base(dir) == unit {
+			c.adoptScope(dir, l)
+			return
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+// scopeRequest returns the arguments with which busctl moves pid to a new scope.
+func scopeRequest(pid int, unit string, l sandbox.Limits) []string {
 	properties := [][]string{{"PIDs", "au", "1", strconv.Itoa(pid)}, {"CollectMode", "s", "inactive-or-failed"}}
-	for name, value := range map[string]int64{"MemoryMax": l.Memory, "TasksMax": int64(l.Tasks), "CPUQuotaPerSecUSec": int64(l.CPUs * 1e6)} {
-		if slack := map[string]int64{"MemoryMax": initMemory, "TasksMax": taskSlack}[name]; value > 0 {
+	limit := func(name string, value, slack int64) {
+		if value > 0 {
 			properties = append(properties, []string{name, "t", fmt.Sprint(value + slack)})
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	args := slices.Concat([]string{"--user", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", strconv.Itoa(len(properties))}, slices.Concat(properties...), []string{"0"})
-	if exec.CommandContext(ctx, "busctl", args...).Run() != nil {
-		return
+	limit("MemoryMax", l.Memory, initMemory)
+	limit("TasksMax", int64(l.Tasks), taskSlack)
+	limit("CPUQuotaPerSecUSec", int64(l.CPUs*1e6), 0)
+	args := []string{
+		"--user", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
+		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", strconv.Itoa(len(properties)),
 	}
-	for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
-		if dir := memberships(pid)[""]; filepath.Base(dir) == unit {
-			for controller, files := range settings(l, true) {
-				if unix.Access(dir+"/"+files[0][0], unix.F_OK) == nil { // the controller is delegated
-					c.dirs[controller], c.kind = dir, "a systemd scope"
-					writeControl(dir, files[len(files)-1])
-				}
-			}
-			return
+	args = append(args, slices.Concat(properties...)...)
+	return append(args, "0") // no auxiliary units
+}
+
+// adoptScope notes the controllers that systemd has delegated to the scope in dir.
+func (c *cgroup) adoptScope(dir string, l sandbox.Limits) {
+	for controller, files := range settings(l, true) {
+		if unix.Access(dir+"/"+files[0].file, unix.F_OK) == nil {
+			c.dirs[controller] = dir
+			c.kind = "a systemd scope"
+			writeControl(dir, files[len(files)-1])
 		}
 	}
 }

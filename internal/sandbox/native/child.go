@@ -14,6 +14,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Exit statuses, as shells and timeout(1) give them.
+const (
+	exitTimedOut    = 124
+	exitSetupFailed = 125
+	exitCannotRun   = 126
+	exitNotFound    = 127
+	exitSignalled   = 128 // plus the signal's number
+)
+
+// rusageBlock is the unit of the blocks that getrusage(2) counts.
+const rusageBlock = 512
+
 // child is a client's command, as init sees it.
 type child struct {
 	pid        int
@@ -28,7 +40,12 @@ type child struct {
 
 func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	cmd := asked.Command
-	c := &child{client: client, foreground: cmd.Foreground, ownSession: !cmd.Foreground || client.fd != 0, left: make(chan struct{})}
+	c := &child{
+		client:     client,
+		foreground: cmd.Foreground,
+		ownSession: !cmd.Foreground || client.fd != 0,
+		left:       make(chan struct{}),
+	}
 	fail := func(code int, problem string) *child {
 		c.done.Store(true)
 		closeAll(stdio)
@@ -37,14 +54,15 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 		return c
 	}
 	var err error
-	if c.afterwards, err = in.guardStreams(stdio); err != nil {
-		return fail(125, err.Error())
+	c.afterwards, err = in.guardStreams(stdio)
+	if err != nil {
+		return fail(exitSetupFailed, err.Error())
 	}
 	listeners := slices.Clone(in.forwarded)
 	if len(cmd.Proxy) > 0 {
 		proxy, address, err := listen("127.0.0.1:0")
 		if err != nil {
-			return fail(125, "starting the proxy: "+err.Error())
+			return fail(exitSetupFailed, "starting the proxy: "+err.Error())
 		}
 		defer unix.Close(proxy)
 		listeners = append(listeners, proxy)
@@ -105,28 +123,30 @@ func (in *initProcess) reap() {
 func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage) {
 	result := sandbox.Result{ExitCode: status.ExitStatus()}
 	if status.Signaled() {
-		result.ExitCode = 128 + int(status.Signal())
+		result.ExitCode = exitSignalled + int(status.Signal())
 	}
 	if c.ownSession {
 		_ = unix.Kill(-c.pid, unix.SIGKILL) // what it left in the background
 	}
 	c.afterwards()
-	if in.Limits.Disk > 0 && used.Oublock*512 > in.Limits.Disk && in.measure(true).Written > in.Limits.Disk {
+	output := int64(used.Oublock) * rusageBlock
+	if limit := in.Limits.Disk; limit > 0 && output > limit && in.measure(true).Written > limit {
 		// It was over before the watchdog looked.
 		in.killAll(sandbox.StopDisk)
-		result.ExitCode = 128 + int(unix.SIGKILL)
+		result.ExitCode = exitSignalled + int(unix.SIGKILL)
 	}
 	in.Lock()
-	result.Stopped, result.Usage = c.stoppedBy, in.peak
+	result.Stopped = c.stoppedBy
+	result.Usage = in.peak
 	if result.Stopped == "" && result.ExitCode != 0 {
 		result.Stopped = in.killedBy
 	}
 	in.Unlock()
 	if result.Stopped == sandbox.StopTimeout {
-		result.ExitCode = 124
+		result.ExitCode = exitTimedOut
 	}
 	result.Usage.Memory = max(result.Usage.Memory, int64(used.Maxrss)<<10)
-	result.Usage.Written = max(result.Usage.Written, int64(used.Oublock)*512)
+	result.Usage.Written = max(result.Usage.Written, output)
 	result.Usage.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())
 	in.leave(c.client, result)
 	close(c.left)

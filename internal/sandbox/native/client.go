@@ -17,7 +17,12 @@ import (
 // Run starts one command and waits for it. Cancelling ctx stops it, with the
 // cause as Result.Stopped. listening gets the sockets to serve, which it owns:
 // one for each of Spec.Forward, then the proxy's.
-func (s *client) Run(ctx context.Context, cmd sandbox.Command, stdio [3]*os.File, listening func([]*os.File)) (sandbox.Result, error) {
+func (s *client) Run(
+	ctx context.Context,
+	cmd sandbox.Command,
+	stdio [3]*os.File,
+	listening func([]*os.File),
+) (sandbox.Result, error) {
 	start := request{Command: &cmd, Umask: Umask()}
 	fds := []int{descriptor(stdio[0]), descriptor(stdio[1]), descriptor(stdio[2])}
 	if cmd.Foreground {
@@ -39,8 +44,12 @@ func (s *client) Run(ctx context.Context, cmd sandbox.Command, stdio [3]*os.File
 	if err := send(s.wire, start, fds...); err != nil {
 		return sandbox.Result{}, err
 	}
-	finished, forwarded := make(chan struct{}), make(chan struct{})
-	defer func() { close(finished); <-forwarded }()
+	finished := make(chan struct{})
+	forwarded := make(chan struct{})
+	defer func() {
+		close(finished)
+		<-forwarded
+	}()
 	go func() {
 		defer close(forwarded)
 		s.forward(ctx, signals, finished)
@@ -49,7 +58,8 @@ func (s *client) Run(ctx context.Context, cmd sandbox.Command, stdio [3]*os.File
 		answer, fds, err := receive[reply](s.wire)
 		switch {
 		case err != nil: // init was killed, and took the command with it
-			return sandbox.Result{ExitCode: 128 + int(unix.SIGKILL), Last: true, Stopped: s.cgroup.exceeded()}, nil
+			const killed = exitSignalled + int(unix.SIGKILL)
+			return sandbox.Result{ExitCode: killed, Last: true, Stopped: s.cgroup.exceeded()}, nil
 		case answer.Event == started:
 			listeners := make([]*os.File, len(fds))
 			for i, fd := range fds {
@@ -110,7 +120,8 @@ func (s *client) catch(ownTTY bool) {
 }
 
 func (s *client) forward(ctx context.Context, signals <-chan os.Signal, finished <-chan struct{}) {
-	for cancelled := ctx.Done(); ; {
+	cancelled := ctx.Done()
+	for {
 		// A failed send means that init is gone, which Run finds out.
 		select {
 		case sig := <-signals:

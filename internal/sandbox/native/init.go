@@ -17,7 +17,12 @@ import (
 // around us from doing anything inside the sandbox.
 func init() {
 	if len(os.Args) > 0 && os.Args[0] == initName {
-		in := &initProcess{namespaces: os.Getpid() == 1, ownNetwork: len(os.Args) > 1, commands: map[int]*child{}, born: make(chan struct{}, 1)}
+		in := &initProcess{
+			namespaces: os.Getpid() == 1,
+			ownNetwork: len(os.Args) > 1,
+			commands:   map[int]*child{},
+			born:       make(chan struct{}, 1),
+		}
 		in.run()
 	}
 }
@@ -48,20 +53,28 @@ func (in *initProcess) run() {
 	// What the caller left open must not reach a command, and nothing else may land on 1 or 2.
 	closeInherited()
 	null, _ := unix.Open("/dev/null", unix.O_RDWR, 0)
-	_, _ = unix.Dup3(null, 1, 0), unix.Dup3(null, 2, 0)
+	_ = unix.Dup3(null, 1, 0)
+	_ = unix.Dup3(null, 2, 0)
 	// The thread that forks commands has no capabilities, so only this keeps them out of our memory.
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	watching := make(chan struct{})
-	go func() { in.signals.watch(in.namespaces); close(watching) }()
+	go func() {
+		in.signals.watch(in.namespaces)
+		close(watching)
+	}()
 	first := newWire(0)
 	spec, fds, err := receive[sandbox.Spec](first)
 	if err != nil {
 		os.Exit(0)
 	}
-	in.Spec, in.listener, in.clients = spec, fds[0], 1
+	listener, notes := fds[0], fds[2] // between them is the lock, which only has to stay open
+	in.Spec = spec
+	in.listener = listener
+	in.clients = 1
 	answer := reply{Event: ready}
-	if answer.Gaps, err = in.setUp(fds[2]); err != nil {
+	answer.Gaps, err = in.setUp(notes)
+	if err != nil {
 		answer.Failure = err.Error()
 		if refused, ok := errors.AsType[*sandbox.MountError](err); ok {
 			answer.Mount = refused.Path
@@ -82,7 +95,8 @@ func (in *initProcess) run() {
 }
 
 func closeInherited() {
-	if unix.CloseRange(3, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC) == nil {
+	const lastFd = ^uint(0) >> 32
+	if err := unix.CloseRange(3, lastFd, unix.CLOSE_RANGE_CLOEXEC); err == nil {
 		return
 	}
 	for _, fd := range numbered("/proc/self/fd") {
@@ -99,13 +113,15 @@ func (in *initProcess) setUp(notes int) (gaps sandbox.Gaps, err error) {
 	filtered := make(chan error, 1)
 	go func() { filtered <- in.spawner.filter() }()
 	if in.namespaces {
-		if in.view, err = buildView(in.Mounts, in.Terminal); err != nil {
+		in.view, err = buildView(in.Mounts, in.Terminal)
+		if err != nil {
 			return gaps, err
 		}
 		in.view.notes = notes
 	}
 	if in.ownNetwork {
-		if in.forwarded, err = startNetwork(in.Forward); err != nil {
+		in.forwarded, err = startNetwork(in.Forward)
+		if err != nil {
 			return gaps, err
 		}
 	}
@@ -124,7 +140,7 @@ func (in *initProcess) accept() {
 		}
 		// A command could only get here without namespaces, and may not.
 		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-		if err != nil || peer.Pid != 0 && isDescendant(int(peer.Pid)) {
+		if err != nil || (peer.Pid != 0 && isDescendant(int(peer.Pid))) {
 			unix.Close(fd)
 			continue
 		}
@@ -160,7 +176,8 @@ func (in *initProcess) serve(client *wire, holding bool) {
 			unix.Close(client.fd)
 			return
 		case asked.Hold:
-			if holding = in.hold(); holding {
+			holding = in.hold()
+			if holding {
 				_ = send(client, reply{Event: ready})
 			}
 		case asked.Command != nil:

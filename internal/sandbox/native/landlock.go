@@ -20,17 +20,19 @@ const (
 	accessConnect = 1 << 16 // to a named Unix socket
 	accessRead    = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
 	accessFirst   = 1<<13 - 1 // all that the first version knew
-	accessOfFiles = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
-		unix.LANDLOCK_ACCESS_FS_TRUNCATE | accessConnect
+	accessOfFiles = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE |
+		unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | accessConnect
 	scopes = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
 )
 
 // ErrNoLandlock means that nothing could protect the real files.
-var ErrNoLandlock = errors.New("this kernel has neither user namespaces for this user nor Landlock with truncation control (Linux 6.2)")
+var ErrNoLandlock = errors.New(
+	"this kernel has neither user namespaces for this user nor Landlock with truncation control (Linux 6.2)")
 
 func ruleset(access, scoped uint64) (int, bool) {
 	attr := struct{ files, network, scoped uint64 }{files: access, scoped: scoped}
-	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	return int(fd), errno == 0
 }
 
@@ -58,7 +60,8 @@ func grant(rules int, path string, access uint64) {
 		access &= accessOfFiles
 	}
 	rule := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
-	_, _, _ = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(rules), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	_, _, _ = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(rules), unix.LANDLOCK_RULE_PATH_BENEATH,
+		uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 }
 
 // landlock restricts the calling thread.
@@ -115,7 +118,8 @@ func (in *initProcess) grantHost(rules int, all uint64) {
 	around = func(dir string) {
 		entries, _ := os.ReadDir(dir + "/")
 		for _, entry := range entries {
-			switch path := dir + "/" + entry.Name(); {
+			path := dir + "/" + entry.Name()
+			switch {
 			case slices.Contains(withheld, path) || entry.Type()&os.ModeSymlink != 0:
 			case fsx.HoldsAny(path, withheld):
 				around(path)

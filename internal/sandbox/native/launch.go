@@ -53,7 +53,8 @@ func launchOrTake(o boot) (*client, error) {
 		s, err := (*start)()
 		if o == usual {
 			return s, err
-		} else if err == nil {
+		}
+		if err == nil {
 			s.Close()
 		}
 	}
@@ -70,18 +71,21 @@ func launch(o boot) (*client, error) {
 	argv := []string{initName}
 	if o.Namespaces {
 		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
-		attr.UidMappings, attr.GidMappings = identity("uid", os.Geteuid()), identity("gid", os.Getegid())
-		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER,
-			unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE,
-			unix.CAP_SYS_PTRACE, unix.CAP_KILL}
+		attr.UidMappings = identity("uid", os.Geteuid())
+		attr.GidMappings = identity("gid", os.Getegid())
+		attr.AmbientCaps = []uintptr{
+			unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER,
+			unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD, unix.CAP_SETPCAP,
+			unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_PTRACE, unix.CAP_KILL,
+		}
 		if o.OwnNetwork {
 			attr.Cloneflags |= unix.CLONE_NEWNET
 			argv = append(argv, "net")
 		}
 	}
 	// Init gets the socket and nothing else: it must not keep the caller's streams open.
-	socket := uintptr(pair[1])
-	pid, err := syscall.ForkExec("/proc/self/exe", argv, &syscall.ProcAttr{Files: []uintptr{socket}, Env: []string{"GOGC=400"}, Sys: attr})
+	process := &syscall.ProcAttr{Files: []uintptr{uintptr(pair[1])}, Env: []string{"GOGC=400"}, Sys: attr}
+	pid, err := syscall.ForkExec("/proc/self/exe", argv, process)
 	if err != nil {
 		unix.Close(pair[0])
 		return nil, err
@@ -136,8 +140,13 @@ func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile fu
 		s.catch(false)
 	}
 	meanwhile()
+	return s.awaitReady(spec.Limits.CPUs)
+}
+
+// awaitReady returns init's answer to Setup.
+func (s *client) awaitReady(cpus float64) (sandbox.Gaps, error) {
 	answer, _, err := receive[reply](s.wire)
-	switch cpus := spec.Limits.CPUs; {
+	switch {
 	case err != nil:
 		return sandbox.Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
 	case answer.Mount != "":
@@ -145,7 +154,8 @@ func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile fu
 	case answer.Failure != "":
 		return sandbox.Gaps{}, errors.New(answer.Failure)
 	case cpus != float64(int(cpus)) && !s.cgroup.has("cpu"):
-		return sandbox.Gaps{}, fmt.Errorf("a limit of %g CPUs needs a cgroup, and none is delegated to this user; whole numbers work without", cpus)
+		return sandbox.Gaps{}, fmt.Errorf(
+			"a limit of %g CPUs needs a cgroup, and none is delegated to this user; whole numbers work without", cpus)
 	}
 	return answer.Gaps, nil
 }

@@ -46,18 +46,22 @@ func (v *view) serveRenames(listener int) {
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	for {
 		var n notification
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n))); errno != 0 {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV,
+			uintptr(unsafe.Pointer(&n)))
+		if errno != 0 {
 			continue // the caller was interrupted or has died
 		}
-		if n.number != unix.SYS_RENAMEAT && n.number != unix.SYS_RENAMEAT2 {
-			n.args[0], n.args[1] = ^uint64(-unix.AT_FDCWD-1), n.args[0]
+		if n.number == unix.SYS_RENAMEAT || n.number == unix.SYS_RENAMEAT2 {
+			v.prepareRename(int(n.pid), int32(n.args[0]), n.args[1])
+		} else {
+			v.prepareRename(int(n.pid), unix.AT_FDCWD, n.args[0]) // rename(2) takes no directory
 		}
-		v.prepareRename(int(n.pid), int32(n.args[0]), n.args[1])
 		if n.number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0 {
 			v.prepareRename(int(n.pid), int32(n.args[2]), n.args[3])
 		}
 		answer := verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
+		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND,
+			uintptr(unsafe.Pointer(&answer)))
 	}
 }
 
@@ -65,12 +69,8 @@ func (v *view) serveRenames(listener int) {
 // failure the rename just fails as it would have.
 func (v *view) prepareRename(pid int, dirfd int32, address uint64) {
 	var buffer [unix.PathMax]byte
-	// In two parts, since the name may end just before a page that isn't mapped.
-	first := min(len(buffer), 4096-int(address%4096))
-	n, _ := unix.ProcessVMReadv(pid, []unix.Iovec{{Base: &buffer[0], Len: unix.PathMax}},
-		[]unix.RemoteIovec{{Base: uintptr(address), Len: first}, {Base: uintptr(address) + uintptr(first), Len: len(buffer) - first}}, 0)
-	name, _, whole := bytes.Cut(buffer[:max(n, 0)], []byte{0})
-	if !whole || len(name) == 0 {
+	name := readName(pid, address, &buffer)
+	if len(name) == 0 {
 		return
 	}
 	from := fmt.Sprintf("/proc/%d/fd/%d/", pid, dirfd)
@@ -79,7 +79,8 @@ func (v *view) prepareRename(pid int, dirfd int32, address uint64) {
 	} else if dirfd == unix.AT_FDCWD {
 		from = fmt.Sprintf("/proc/%d/cwd/", pid)
 	}
-	dir, err := unix.Open(from+strings.TrimRight(string(name), "/"), unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	dir, err := unix.Open(from+strings.TrimRight(string(name), "/"), flags, 0)
 	if err != nil {
 		return
 	}
@@ -100,6 +101,24 @@ func (v *view) prepareRename(pid int, dirfd int32, address uint64) {
 			return
 		}
 	}
+}
+
+// readName reads a C string from another process into buffer. It returns nil if it can't read it whole.
+func readName(pid int, address uint64, buffer *[unix.PathMax]byte) []byte {
+	// In two parts, since the name may end just before a page that isn't mapped.
+	const page = 4096
+	first := min(len(buffer), page-int(address%page))
+	local := []unix.Iovec{{Base: &buffer[0], Len: unix.PathMax}}
+	remote := []unix.RemoteIovec{
+		{Base: uintptr(address), Len: first},
+		{Base: uintptr(address) + uintptr(first), Len: len(buffer) - first},
+	}
+	n, _ := unix.ProcessVMReadv(pid, local, remote, 0)
+	name, _, whole := bytes.Cut(buffer[:max(n, 0)], []byte{0})
+	if !whole {
+		return nil
+	}
+	return name
 }
 
 func openBeneath(dir int, rel string) (int, error) {
@@ -134,7 +153,8 @@ func (m mounted) lift(rel string, notes int) error {
 		return err
 	}
 	defer unix.Close(parent)
-	name, spare := rel[cut+1:], ".ws-lift-"+rand.Text()[:8]
+	name := rel[cut+1:]
+	spare := ".ws-lift-" + rand.Text()[:8]
 	note, err := m.noteLift(notes, rel, spare)
 	if err != nil {
 		return err
@@ -152,10 +172,13 @@ func (m mounted) lift(rel string, notes int) error {
 		return unix.Renameat(parent, spare, parent, name)
 	}
 	// Somebody is writing there, or the disk is full. Put back what has gone.
-	if linkTree(parent, spare, parent, name) == nil && note.advance(originalIsWhole) == nil {
-		return errors.Join(err, removeTree(parent, spare, false))
+	if restoreErr := linkTree(parent, spare, parent, name); restoreErr != nil {
+		return err
 	}
-	return err
+	if noteErr := note.advance(originalIsWhole); noteErr != nil {
+		return err
+	}
+	return errors.Join(err, removeTree(parent, spare, false))
 }
 
 func linkTree(fromDir int, from string, toDir int, to string) error {
@@ -164,11 +187,13 @@ func linkTree(fromDir int, from string, toDir int, to string) error {
 	}
 	source, err := openBeneath(fromDir, from)
 	if err == unix.ENOTDIR || err == unix.ELOOP {
-		if err = unix.Linkat(fromDir, from, toDir, to, 0); err == unix.EEXIST {
+		err = unix.Linkat(fromDir, from, toDir, to, 0)
+		if err == unix.EEXIST {
 			return nil
 		}
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer unix.Close(source)
@@ -192,7 +217,13 @@ func linkTree(fromDir int, from string, toDir int, to string) error {
 		return err
 	}
 	xattrs := fsx.Portable(fsx.Borrow(source).Xattrs())
-	return fsx.Borrow(target).SetAttrs(fsx.Attrs{Mode: fsx.Mode(st.Mode), UID: int(st.Uid), GID: int(st.Gid), Mtime: st.Mtim.Nano(), Xattrs: xattrs})
+	return fsx.Borrow(target).SetAttrs(fsx.Attrs{
+		Mode:   fsx.Mode(st.Mode),
+		UID:    int(st.Uid),
+		GID:    int(st.Gid),
+		Mtime:  st.Mtim.Nano(),
+		Xattrs: xattrs,
+	})
 }
 
 // removeTree with onlyLinked stops at a file that has no other name, which
@@ -208,7 +239,8 @@ func removeTree(parent int, name string, onlyLinked bool) error {
 			return unix.EBUSY
 		}
 		return unix.Unlinkat(parent, name, 0)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer unix.Close(dir)

@@ -44,7 +44,8 @@ func (m mounted) noteLift(notes int, rel, spare string) (*liftNote, error) {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	_, err = fsx.Borrow(fd).WriteAt([]byte(m.upperPath+rel[len("."):]+"\x00"+spare), 0)
+	content := m.upperPath + rel[len("."):] + "\x00" + spare
+	_, err = fsx.Borrow(fd).WriteAt([]byte(content), 0)
 	return &liftNote{notes, originalIsWhole}, err
 }
 
@@ -127,7 +128,8 @@ func rescueNewcomers(original, spare string) error {
 		return err
 	}
 	for _, child := range children {
-		from, to := original+"/"+child.Name, spare+"/"+child.Name
+		from := original + "/" + child.Name
+		to := spare + "/" + child.Name
 		twin := fsx.Probe(to)
 		switch {
 		case child.IsWhiteout() || child.Ino == twin.Ino:

@@ -24,7 +24,8 @@ type mask struct {
 func (v *view) lowers(m sandbox.Mount) (layers []int, err error) {
 	var like []string
 	for _, dir := range m.Lowers {
-		layers, like = append(layers, v.handles[dir]), append(like, v.held(dir))
+		layers = append(layers, v.handles[dir])
+		like = append(like, v.held(dir))
 	}
 	real := v.held(m.Path)
 	if len(m.HideAll) > 0 {
@@ -86,12 +87,7 @@ func (k mask) standIn(m sandbox.Mount) error {
 		return k.hide(m.Hide)
 	}
 	for _, path := range m.Points {
-		rel := path[len(k.root):]
-		if info, err := os.Stat(k.like[0] + rel); err == nil && !info.IsDir() {
-			if err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, nil, 0o600)); err != nil {
-				return err
-			}
-		} else if err := k.mkdirs(rel); err != nil {
+		if err := k.makePoint(path[len(k.root):]); err != nil {
 			return err
 		}
 	}
@@ -101,21 +97,37 @@ func (k mask) standIn(m sandbox.Mount) error {
 	entries, err := os.ReadDir(k.like[0])
 	for _, entry := range entries {
 		rel := "/" + entry.Name()
-		if info, err := entry.Info(); err == nil && !slices.Contains(m.Hide, k.root+rel) && !slices.Contains(m.Points, k.root+rel) {
+		replaced := slices.Contains(m.Hide, k.root+rel) || slices.Contains(m.Points, k.root+rel)
+		if info, err := entry.Info(); err == nil && !replaced {
 			k.mirror(rel, info)
 		}
 	}
 	return err
 }
 
+// makePoint creates an empty file or directory, whichever the real entry is, to mount on.
+func (k mask) makePoint(rel string) error {
+	if info, err := os.Stat(k.like[0] + rel); err == nil && !info.IsDir() {
+		return errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, nil, 0o600))
+	}
+	return k.mkdirs(rel)
+}
+
 // mirror copies a link or small file. One that can't be read is left out.
 func (k mask) mirror(rel string, info os.FileInfo) {
 	if target, err := os.Readlink(k.like[0] + rel); err == nil {
 		_ = os.Symlink(target, k.dir+rel)
-	} else if info.Mode().IsRegular() && info.Size() <= sandbox.MirrorLimit {
-		if data, err := os.ReadFile(k.like[0] + rel); err == nil && os.WriteFile(k.dir+rel, data, 0o600) == nil {
-			k.resemble(rel)
-		}
+		return
+	}
+	if !info.Mode().IsRegular() || info.Size() > sandbox.MirrorLimit {
+		return
+	}
+	data, err := os.ReadFile(k.like[0] + rel)
+	if err != nil {
+		return
+	}
+	if err := os.WriteFile(k.dir+rel, data, 0o600); err == nil {
+		k.resemble(rel)
 	}
 }
 

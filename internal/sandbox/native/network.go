@@ -42,14 +42,13 @@ func listen(address string) (fd int, bound string, _ error) {
 	if err != nil {
 		return -1, "", err
 	}
-	family, local := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Port: int(at.Port()), Addr: at.Addr().As16()})
-	if at.Addr().Is4() {
-		family, local = unix.AF_INET, &unix.SockaddrInet4{Port: int(at.Port()), Addr: at.Addr().As4()}
-	}
-	if fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
+	family, local := socketAddress(at)
+	fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
 		return -1, "", err
 	}
-	if err = unix.Bind(fd, local); err == nil {
+	err = unix.Bind(fd, local)
+	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err == nil {
@@ -63,4 +62,11 @@ func listen(address string) (fd int, bound string, _ error) {
 		address = netip.AddrPortFrom(at.Addr(), uint16(v4.Port)).String()
 	}
 	return fd, address, nil
+}
+
+func socketAddress(at netip.AddrPort) (family int, _ unix.Sockaddr) {
+	if at.Addr().Is4() {
+		return unix.AF_INET, &unix.SockaddrInet4{Port: int(at.Port()), Addr: at.Addr().As4()}
+	}
+	return unix.AF_INET6, &unix.SockaddrInet6{Port: int(at.Port()), Addr: at.Addr().As16()}
 }

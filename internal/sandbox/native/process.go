@@ -31,20 +31,38 @@ func numbered(dir string) (numbers []int) {
 	return numbers
 }
 
+// Fields of /proc/PID/stat, numbered as in proc(5).
+const (
+	statState           = 3 // the first after the name, which may hold anything
+	statParent          = 4
+	statUserTime        = 14
+	statSystemTime      = 15
+	statChildUserTime   = 16
+	statChildSystemTime = 17
+	statThreads         = 20
+	statResidentPages   = 24
+)
+
 func readProcess(pid int) (process, bool) {
 	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	stat := string(data)
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 22 {
+	if len(fields) <= statResidentPages-statState {
 		return process{}, false
 	}
-	field := func(n int) int64 { // numbered as in proc(5)
-		value, _ := strconv.ParseInt(fields[n-3], 10, 64)
+	field := func(n int) int64 {
+		value, _ := strconv.ParseInt(fields[n-statState], 10, 64)
 		return value
 	}
 	const tick = 10 * time.Millisecond
-	return process{pid, int(field(4)), int(field(20)), field(24) * int64(os.Getpagesize()),
-		time.Duration(field(14)+field(15)+field(16)+field(17)) * tick}, true
+	ticks := field(statUserTime) + field(statSystemTime) + field(statChildUserTime) + field(statChildSystemTime)
+	return process{
+		pid:      pid,
+		parent:   int(field(statParent)),
+		threads:  int(field(statThreads)),
+		resident: field(statResidentPages) * int64(os.Getpagesize()),
+		cpu:      time.Duration(ticks) * tick,
+	}, true
 }
 
 func descendants(root int) (tree []process) {

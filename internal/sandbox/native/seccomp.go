@@ -28,8 +28,11 @@ var native = abi{
 		unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_SYSLOG, unix.SYS_ACCT,
 		unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_REBOOT,
 	},
-	renames: nativeRenames,
-	ioctl:   unix.SYS_IOCTL, socket: unix.SYS_SOCKET, setAffinity: unix.SYS_SCHED_SETAFFINITY, ioUring: unix.SYS_IO_URING_SETUP,
+	renames:     nativeRenames,
+	ioctl:       unix.SYS_IOCTL,
+	socket:      unix.SYS_SOCKET,
+	setAffinity: unix.SYS_SCHED_SETAFFINITY,
+	ioUring:     unix.SYS_IO_URING_SETUP,
 }
 
 type filterOptions struct{ liftRenames, offline, pinned bool }
@@ -54,7 +57,8 @@ func (p program) answer(action uint32) program {
 
 // when runs then, which must end in an answer, if the loaded value passes the test.
 func (p program) when(test uint16, value uint32, then program) program {
-	return append(append(p, unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jf: uint8(len(then))}), then...)
+	p = append(p, unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jf: uint8(len(then))})
+	return append(p, then...)
 }
 
 func (p program) on(action uint32, values ...uint32) program {
@@ -74,7 +78,8 @@ func (a abi) filter(o filterOptions) program {
 	p := program{}.load(dataNumber).when(unix.BPF_JGE, x32, program{}.answer(missing))
 	// io_uring makes calls that no filter sees. Programs fall back when it is missing.
 	p = p.on(refuse, a.denied...).on(missing, a.ioUring)
-	p = p.when(unix.BPF_JEQ, a.ioctl, program{}.load(dataArg1).on(refuse, unix.TIOCSTI, unix.TIOCLINUX).answer(allow))
+	ioctls := program{}.load(dataArg1).on(refuse, unix.TIOCSTI, unix.TIOCLINUX).answer(allow)
+	p = p.when(unix.BPF_JEQ, a.ioctl, ioctls)
 	sockets := program{}.load(dataArg0).on(refuse, unix.AF_VSOCK).answer(allow)
 	if o.offline {
 		sockets = program{}.load(dataArg0).on(allow, unix.AF_UNIX, unix.AF_NETLINK).answer(refuse)
@@ -102,7 +107,8 @@ func installFilter(o filterOptions) (listener int, _ error) {
 		}
 		p = p.answer(unix.SECCOMP_RET_KILL_PROCESS)
 		// Without SPEC_ALLOW, older kernels slow everything filtered with Spectre mitigations.
-		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags|unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+		flags |= unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
+		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
 			uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]})))
 		return int(fd), errno
 	}

@@ -8,9 +8,43 @@ const nativeArch = unix.AUDIT_ARCH_X86_64
 
 var nativeRenames = []uint32{unix.SYS_RENAME, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}
 
-// foreign holds i386, with the same calls as native, in the same order.
+// System call numbers of i386, which package unix has only when built for it.
+const (
+	i386Acct             = 51
+	i386Ioctl            = 54
+	i386Swapon           = 87
+	i386Reboot           = 88
+	i386Socketcall       = 102
+	i386Syslog           = 103
+	i386Swapoff          = 115
+	i386InitModule       = 128
+	i386DeleteModule     = 129
+	i386SchedSetaffinity = 241
+	i386KexecLoad        = 283
+	i386AddKey           = 286
+	i386RequestKey       = 287
+	i386Keyctl           = 288
+	i386PerfEventOpen    = 336
+	i386OpenByHandleAt   = 342
+	i386FinitModule      = 350
+	i386BPF              = 357
+	i386Socket           = 359
+	i386Userfaultfd      = 374
+	i386IOUringSetup     = 425
+)
+
+// foreign holds i386, with the same calls as native, in the same order. It has no kexec_file_load.
 var foreign = []abi{{
-	arch:   unix.AUDIT_ARCH_I386,
-	denied: []uint32{288, 286, 287, 357, 336, 374, 342, 283, 128, 350, 129, 103, 51, 87, 115, 88},
-	ioctl:  54, socket: 359, setAffinity: 241, ioUring: 425, socketCall: 102,
+	arch: unix.AUDIT_ARCH_I386,
+	denied: []uint32{
+		i386Keyctl, i386AddKey, i386RequestKey, i386BPF, i386PerfEventOpen,
+		i386Userfaultfd, i386OpenByHandleAt, i386KexecLoad,
+		i386InitModule, i386FinitModule, i386DeleteModule, i386Syslog, i386Acct,
+		i386Swapon, i386Swapoff, i386Reboot,
+	},
+	ioctl:       i386Ioctl,
+	socket:      i386Socket,
+	setAffinity: i386SchedSetaffinity,
+	ioUring:     i386IOUringSetup,
+	socketCall:  i386Socketcall,
 }}

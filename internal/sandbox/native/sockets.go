@@ -33,7 +33,8 @@ func hostSockets(mounts []sandbox.Mount) (paths []string) {
 			continue
 		}
 		seen[name] = true
-		if path, err := filepath.EvalSymlinks("/" + name); err == nil && exposed(path) && fsx.Probe(path).Type() == unix.S_IFSOCK {
+		path, err := filepath.EvalSymlinks("/" + name)
+		if err == nil && exposed(path) && fsx.Probe(path).Type() == unix.S_IFSOCK {
 			paths = append(paths, path)
 		}
 	}
@@ -43,7 +44,9 @@ func hostSockets(mounts []sandbox.Mount) (paths []string) {
 // coverSockets returns sorted mounts with a Cover for each of those sockets.
 func coverSockets(mounts []sandbox.Mount) []sandbox.Mount {
 	all := slices.Clone(mounts)
-	for _, path := range hostSockets(slices.DeleteFunc(slices.Clone(mounts), func(m sandbox.Mount) bool { return m.Kind == sandbox.Cover })) {
+	isCover := func(m sandbox.Mount) bool { return m.Kind == sandbox.Cover }
+	uncovered := slices.DeleteFunc(slices.Clone(mounts), isCover)
+	for _, path := range hostSockets(uncovered) {
 		all = append(all, sandbox.Mount{Kind: sandbox.Cover, Path: path})
 	}
 	slices.SortStableFunc(all, func(a, b sandbox.Mount) int { return fsx.Compare(a.Path, b.Path) })

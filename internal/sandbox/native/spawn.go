@@ -41,7 +41,10 @@ func newSpawner(in *initProcess) *spawner {
 
 func (s *spawner) do(job func()) {
 	done := make(chan struct{})
-	s.jobs <- func() { job(); close(done) }
+	s.jobs <- func() {
+		job()
+		close(done)
+	}
 	<-done
 }
 
@@ -49,9 +52,19 @@ func (s *spawner) do(job func()) {
 func (s *spawner) filter() (err error) {
 	in := s.in
 	s.do(func() {
-		if err = errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), dropCapabilities(), limitCPUs(in.Limits.CPUs)); err == nil {
-			s.listener, err = installFilter(filterOptions{in.hasOverlays(), in.Offline && !in.ownNetwork, in.Limits.CPUs > 0})
+		err = errors.Join(
+			unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
+			dropCapabilities(),
+			limitCPUs(in.Limits.CPUs),
+		)
+		if err != nil {
+			return
 		}
+		s.listener, err = installFilter(filterOptions{
+			liftRenames: in.hasOverlays(),
+			offline:     in.Offline && !in.ownNetwork,
+			pinned:      in.Limits.CPUs > 0,
+		})
 	})
 	if err != nil {
 		return fmt.Errorf("confining the command: %w", err)
@@ -65,10 +78,12 @@ func (in *initProcess) hasOverlays() bool {
 
 // confine finishes what filter began, once the view is there.
 func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
-	if s.do(func() { gaps, err = s.in.landlock() }); err != nil {
+	s.do(func() { gaps, err = s.in.landlock() })
+	if err != nil {
 		return gaps, fmt.Errorf("confining the command: %w", err)
 	}
-	if gaps.Rename = s.in.hasOverlays() && s.listener < 0; s.listener >= 0 {
+	gaps.Rename = s.in.hasOverlays() && s.listener < 0
+	if s.listener >= 0 {
 		go s.in.view.serveRenames(s.listener)
 	}
 	if tasks := s.in.Limits.Tasks; tasks > 0 && s.in.namespaces {
@@ -85,10 +100,11 @@ func dropCapabilities() error {
 		keep = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
 	}
 	for c := uintptr(0); c < 64; c++ {
-		// Without the right to do this, no_new_privs is what keeps them from coming back.
 		if c < 32 && keep&(1<<c) != 0 {
 			continue
-		} else if unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0) != nil {
+		}
+		// Without the right to do this, no_new_privs is what keeps them from coming back.
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0); err != nil {
 			break
 		}
 	}
@@ -134,37 +150,46 @@ type startFailure struct {
 func (s *spawner) spawn(c *child, asked request, stdio []int) (failure *startFailure) {
 	cmd := asked.Command
 	attr := &syscall.ProcAttr{
-		Dir: cmd.Dir, Env: cmd.Env, Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
-		Sys: &syscall.SysProcAttr{Setsid: c.ownSession, Setctty: asked.OwnTTY},
+		Dir:   cmd.Dir,
+		Env:   cmd.Env,
+		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
+		Sys:   &syscall.SysProcAttr{Setsid: c.ownSession, Setctty: asked.OwnTTY},
 	}
-	s.do(func() {
-		if err := unix.Access(cmd.Dir+"/.", unix.X_OK); err != nil {
-			failure = &startFailure{125, fmt.Sprintf("the directory %s can't be entered in this workspace: %v", text.Path(cmd.Dir), err)}
-			return
-		}
-		unix.Umask(asked.Umask)
-		path, err := lookPath(cmd)
-		if err == nil {
-			c.pid, err = syscall.ForkExec(path, cmd.Argv, attr)
-		}
-		if err == unix.ENOEXEC {
-			c.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, cmd.Argv[1:]...), attr)
-		}
-		switch name := text.Path(cmd.Argv[0]); {
-		case err == unix.ENOENT && (path == "" || unix.Access(path, unix.F_OK) != nil):
-			failure = &startFailure{127, name + ": command not found"}
-		case err == unix.ENOENT:
-			failure = &startFailure{127, name + ": its interpreter was not found"}
-		case err != nil:
-			failure = &startFailure{126, fmt.Sprintf("%s: %v", name, err)}
-		}
-	})
+	s.do(func() { c.pid, failure = forkCommand(asked, attr) })
 	return failure
+}
+
+// forkCommand must run on the spawner's thread, whose confinement the command inherits.
+func forkCommand(asked request, attr *syscall.ProcAttr) (pid int, _ *startFailure) {
+	cmd := asked.Command
+	if err := unix.Access(cmd.Dir+"/.", unix.X_OK); err != nil {
+		problem := fmt.Sprintf("the directory %s can't be entered in this workspace: %v", text.Path(cmd.Dir), err)
+		return 0, &startFailure{exitSetupFailed, problem}
+	}
+	unix.Umask(asked.Umask)
+	path, err := lookPath(cmd)
+	if err == nil {
+		pid, err = syscall.ForkExec(path, cmd.Argv, attr)
+	}
+	if err == unix.ENOEXEC {
+		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, cmd.Argv[1:]...), attr)
+	}
+	name := text.Path(cmd.Argv[0])
+	switch {
+	case err == unix.ENOENT && (path == "" || unix.Access(path, unix.F_OK) != nil):
+		return pid, &startFailure{exitNotFound, name + ": command not found"}
+	case err == unix.ENOENT:
+		return pid, &startFailure{exitNotFound, name + ": its interpreter was not found"}
+	case err != nil:
+		return pid, &startFailure{exitCannotRun, fmt.Sprintf("%s: %v", name, err)}
+	}
+	return pid, nil
 }
 
 // lookPath searches the command's own PATH in the view, as a shell would.
 func lookPath(cmd *sandbox.Command) (string, error) {
-	name, search := cmd.Argv[0], "/usr/local/bin:/usr/bin:/bin"
+	name := cmd.Argv[0]
+	search := "/usr/local/bin:/usr/bin:/bin"
 	absolute := func(path string) string {
 		if filepath.IsAbs(path) {
 			return path
@@ -183,7 +208,8 @@ func lookPath(cmd *sandbox.Command) (string, error) {
 	for dir := range strings.SplitSeq(search, ":") {
 		path := absolute(dir) + "/" + name
 		if info, _ := os.Stat(path); info != nil && !info.IsDir() {
-			if err = unix.Access(path, unix.X_OK); err == nil {
+			err = unix.Access(path, unix.X_OK)
+			if err == nil {
 				return path, nil
 			}
 		}

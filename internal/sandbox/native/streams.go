@@ -27,7 +27,8 @@ func (in *initProcess) guardStreams(stdio []int) (afterwards func(), _ error) {
 		if mode.IsDir() {
 			return afterwards, errors.New("a standard stream is a directory, which would lead out of the sandbox")
 		}
-		if !in.namespaces || !mode.IsRegular() || st.Nlink == 0 || flags&unix.O_ACCMODE != unix.O_RDONLY {
+		namedFileToRead := mode.IsRegular() && st.Nlink != 0 && flags&unix.O_ACCMODE == unix.O_RDONLY
+		if !in.namespaces || !namedFileToRead {
 			continue
 		}
 		if inView, ok := reopen(fd, st); ok {
@@ -55,10 +56,13 @@ func (in *initProcess) guardStreams(stdio []int) (afterwards func(), _ error) {
 
 func reopen(fd int, want unix.Stat_t) (int, bool) {
 	path, err := os.Readlink(fsx.FdPath(fd))
-	if st := fsx.Probe(path); err != nil || !st.IsRegular() || st.Ino != want.Ino || st.Ctime != want.Ctim.Nano() {
+	st := fsx.Probe(path)
+	sameFile := st.IsRegular() && st.Ino == want.Ino && st.Ctime == want.Ctim.Nano()
+	if err != nil || !sameFile {
 		return -1, false
 	}
-	inView, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	how := unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	inView, err := unix.Openat2(unix.AT_FDCWD, path, &how)
 	if err == nil {
 		copyOffset(inView, fd)
 	}

@@ -30,7 +30,12 @@ type system struct {
 }
 
 func (v *view) holdSystem(terminal string) system {
-	s := system{terminal: terminal, files: map[string][]byte{}, links: map[string]string{}, ssh: map[string][]byte{}}
+	s := system{
+		terminal: terminal,
+		files:    map[string][]byte{},
+		links:    map[string]string{},
+		ssh:      map[string][]byte{},
+	}
 	for _, name := range devices {
 		v.hold("/dev/" + name)
 	}
@@ -39,7 +44,8 @@ func (v *view) holdSystem(terminal string) system {
 	if path, err := filepath.EvalSymlinks("/etc/resolv.conf"); err == nil && fsx.Beneath(path, "/run") {
 		s.files[path], _ = os.ReadFile(path)
 		if hop, _ := os.Readlink("/etc/resolv.conf"); hop != "" {
-			if hop = filepath.Join("/", strings.TrimPrefix(hop, "..")); fsx.Beneath(hop, "/run") {
+			hop = filepath.Join("/", strings.TrimPrefix(hop, ".."))
+			if fsx.Beneath(hop, "/run") {
 				s.files[hop] = s.files[path]
 			}
 		}
@@ -60,54 +66,84 @@ func (v *view) holdSystem(terminal string) system {
 	return s
 }
 
+const plainMount = unix.MS_NOSUID | unix.MS_NODEV
+
 func (v *view) mountSystem(s system) error {
-	const plain = unix.MS_NOSUID | unix.MS_NODEV
 	unix.Umask(0)
-	err := errors.Join(
-		mount("proc", "/proc", "proc", plain|unix.MS_NOEXEC, ""),
-		mount("tmpfs", "/dev", "tmpfs", plain, "mode=755"),
-		mount("tmpfs", "/run", "tmpfs", plain, "mode=755"),
-	)
-	if err == nil {
-		err = errors.Join(unix.Mkdir("/dev/pts", 0o755), unix.Mkdir("/dev/shm", 0o1777), unix.Mkdir("/run/lock", 0o1777),
-			unix.Mkdir("/run/user", 0o755), unix.Mkdir(fmt.Sprint("/run/user/", os.Geteuid()), 0o700),
-			mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=666,mode=620"))
-	}
-	if err != nil {
+	if err := mountFresh(); err != nil {
 		return err
 	}
-	v.writable, v.devices = []string{"/proc", "/dev", "/run", "/dev/pts"}, []string{"/dev/pts"}
-	nodes := map[string]string{}
-	for _, name := range devices {
-		nodes["/dev/"+name] = "/dev/" + name
-	}
-	if s.terminal != "" {
-		nodes["/dev/console"] = s.terminal // where ttyname(3) will find it
-	}
-	for path, source := range nodes {
-		if _, present := v.handles[source]; present {
-			err = errors.Join(err, unix.Mknod(path, unix.S_IFREG|0o666, 0), mount(v.held(source), path, "", unix.MS_BIND, ""))
-			v.devices = append(v.devices, path)
-		}
-	}
-	for name, target := range map[string]string{"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"} {
-		s.links["/dev/"+name] = target
-	}
+	v.writable = []string{"/proc", "/dev", "/run", "/dev/pts"}
+	v.devices = []string{"/dev/pts"}
+	err := v.bindDevices(s.terminal)
+	s.links["/dev/ptmx"] = "pts/ptmx"
+	s.links["/dev/fd"] = "/proc/self/fd"
+	s.links["/dev/stdin"] = "fd/0"
+	s.links["/dev/stdout"] = "fd/1"
+	s.links["/dev/stderr"] = "fd/2"
 	for path, target := range s.links {
 		err = errors.Join(err, unix.Symlink(target, path))
 	}
 	if len(s.ssh) > 0 {
-		err = errors.Join(err, mount("tmpfs", sshIncludes, "tmpfs", plain, "mode=755"), writeFiles(s.ssh))
+		err = errors.Join(err, mount("tmpfs", sshIncludes, "tmpfs", plainMount, "mode=755"), writeFiles(s.ssh))
 	}
 	if os.Geteuid() == 0 {
-		// These obey root by uid alone. As mounts of their own they end up read-only.
-		for _, path := range []string{"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs", "/proc/acpi", "/proc/scsi", "/proc/driver", "/proc/mtrr"} {
-			if fsx.Probe(path).Exists() {
-				err = errors.Join(err, mount(path, path, "", unix.MS_BIND, ""))
-			}
-		}
+		err = errors.Join(err, bindKernelControls())
 	}
 	return errors.Join(err, writeFiles(s.files))
+}
+
+// mountFresh gives the sandbox a /proc, /dev and /run of its own.
+func mountFresh() error {
+	err := errors.Join(
+		mount("proc", "/proc", "proc", plainMount|unix.MS_NOEXEC, ""),
+		mount("tmpfs", "/dev", "tmpfs", plainMount, "mode=755"),
+		mount("tmpfs", "/run", "tmpfs", plainMount, "mode=755"),
+	)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		unix.Mkdir("/dev/pts", 0o755),
+		unix.Mkdir("/dev/shm", 0o1777),
+		unix.Mkdir("/run/lock", 0o1777),
+		unix.Mkdir("/run/user", 0o755),
+		unix.Mkdir(fmt.Sprint("/run/user/", os.Geteuid()), 0o700),
+		mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=666,mode=620"),
+	)
+}
+
+func (v *view) bindDevices(terminal string) (err error) {
+	nodes := map[string]string{}
+	for _, name := range devices {
+		nodes["/dev/"+name] = "/dev/" + name
+	}
+	if terminal != "" {
+		nodes["/dev/console"] = terminal // where ttyname(3) will find it
+	}
+	for path, source := range nodes {
+		if _, present := v.handles[source]; present {
+			err = errors.Join(err, unix.Mknod(path, unix.S_IFREG|0o666, 0))
+			err = errors.Join(err, mount(v.held(source), path, "", unix.MS_BIND, ""))
+			v.devices = append(v.devices, path)
+		}
+	}
+	return err
+}
+
+// bindKernelControls is for the parts of /proc that obey root by uid alone.
+// As mounts of their own they end up read-only.
+func bindKernelControls() (err error) {
+	paths := []string{
+		"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs",
+		"/proc/acpi", "/proc/scsi", "/proc/driver", "/proc/mtrr",
+	}
+	for _, path := range paths {
+		if fsx.Probe(path).Exists() {
+			err = errors.Join(err, mount(path, path, "", unix.MS_BIND, ""))
+		}
+	}
+	return err
 }
 
 func writeFiles(files map[string][]byte) (err error) {

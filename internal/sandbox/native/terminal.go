@@ -52,14 +52,17 @@ func keepTerminal() (restore func()) {
 	return func() {
 		defer unix.Close(tty)
 		owner, err := unix.IoctlGetUint32(tty, unix.TIOCGPGRP)
-		if err != nil || int(owner) == unix.Getpgrp() || unix.Kill(-int(owner), 0) != unix.ESRCH {
+		if err != nil || int(owner) == unix.Getpgrp() {
+			return
+		}
+		if ownerIsGone := unix.Kill(-int(owner), 0) == unix.ESRCH; !ownerIsGone {
 			return
 		}
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		var blocked, old unix.Sigset_t
 		blocked.Val[0] = 1 << (unix.SIGTTOU - 1)
-		if unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &old) == nil {
+		if err := unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &old); err == nil {
 			_ = unix.IoctlSetPointerInt(tty, unix.TIOCSPGRP, unix.Getpgrp())
 			_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
 		}
@@ -90,7 +93,8 @@ func relayTerminal(stdio []int) (done func(), _ error) {
 			stdio[i] = int(slave.Fd())
 		}
 	}
-	resized, drained := make(chan os.Signal, 1), make(chan struct{})
+	resized := make(chan os.Signal, 1)
+	drained := make(chan struct{})
 	signal.Notify(resized, unix.SIGWINCH)
 	go func() {
 		for range resized {

@@ -54,12 +54,15 @@ func buildView(mounts []sandbox.Mount, terminal string) (*view, error) {
 	}
 	lowers := make([][]int, len(mounts))
 	for i, m := range mounts {
-		var err error
-		if m.Kind == sandbox.Overlay {
-			if lowers[i], err = v.lowers(m); err != nil {
-				return nil, &sandbox.MountError{Path: m.Path, Cause: fmt.Sprintf("preparing the overlay on %s: %v", m.Path, err)}
-			}
+		if m.Kind != sandbox.Overlay {
+			continue
 		}
+		layers, err := v.lowers(m)
+		if err != nil {
+			cause := fmt.Sprintf("preparing the overlay on %s: %v", m.Path, err)
+			return nil, &sandbox.MountError{Path: m.Path, Cause: cause}
+		}
+		lowers[i] = layers
 	}
 	if err := v.mountSystem(system); err != nil {
 		return nil, err
@@ -91,7 +94,8 @@ func (v *view) held(path string) string {
 
 func mount(source, target, kind string, flags uintptr, options string) error {
 	if err := unix.Mount(source, target, kind, flags, options); err != nil {
-		return &sandbox.MountError{Path: target, Cause: fmt.Sprintf("the kernel refused to mount %s: %v", strings.TrimPrefix(kind+" on "+target, " on "), err)}
+		what := strings.TrimPrefix(kind+" on "+target, " on ")
+		return &sandbox.MountError{Path: target, Cause: fmt.Sprintf("the kernel refused to mount %s: %v", what, err)}
 	}
 	return nil
 }
@@ -112,11 +116,16 @@ func (v *view) mountOne(m sandbox.Mount, lowers []int) error {
 		}
 		return v.bind(m.Source, m.Path)
 	}
+	return v.mountOverlay(m, lowers)
+}
+
+func (v *view) mountOverlay(m sandbox.Mount, lowers []int) error {
 	if err := v.makePoint(m.Path, m.Source); err != nil {
 		return err
 	}
 	// volatile, because unmounting would otherwise sync the whole filesystem.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile", layerList(lowers), v.held(m.Source), v.held(m.Work))
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile",
+		layerList(lowers), v.held(m.Source), v.held(m.Work))
 	if err := mount("ws", m.Path, "overlay", 0, options); err != nil {
 		return err
 	}
@@ -162,15 +171,20 @@ func (v *view) makePoint(path, like string) error {
 	if st := fsx.Probe(path); st.Exists() && !st.IsLink() {
 		return nil
 	}
-	if !fsx.WithinAny(path, []string{"/dev", "/run"}) || slices.ContainsFunc(v.writable, func(dir string) bool {
-		return dir != "/dev" && dir != "/run" && fsx.Beneath(path, dir)
-	}) {
-		return fmt.Errorf("%s must be mounted, but is deleted or a link in this workspace; discard that change first", path)
+	if !v.isFresh(path) {
+		return fmt.Errorf(
+			"%s must be mounted, but is deleted or a link in this workspace; discard that change first", path)
 	}
 	if info, err := os.Stat(v.held(like)); err == nil && !info.IsDir() {
 		return errors.Join(os.MkdirAll(fsx.Parent(path), 0o755), unix.Mknod(path, unix.S_IFREG|0o600, 0))
 	}
 	return os.MkdirAll(path, 0o755)
+}
+
+// isFresh reports whether path is in the sandbox's own /dev or /run, and not in something mounted there.
+func (v *view) isFresh(path string) bool {
+	mountedAbove := func(dir string) bool { return dir != "/dev" && dir != "/run" && fsx.Beneath(path, dir) }
+	return fsx.WithinAny(path, []string{"/dev", "/run"}) && !slices.ContainsFunc(v.writable, mountedAbove)
 }
 
 func (v *view) cover(path string) error {
@@ -183,7 +197,8 @@ func (v *view) cover(path string) error {
 // freeze makes every mount read-only and deviceless, then lifts that for ours.
 func (v *view) freeze() error {
 	const closed = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: closed}); err != nil {
+	err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: closed})
+	if err != nil {
 		return fmt.Errorf("making the root read-only (needs Linux 5.12): %w", err)
 	}
 	for _, path := range v.writable {

@@ -40,9 +40,12 @@ func (m *meter) read(limit int64, force bool) int64 {
 	if len(m.dirs) == 0 || unix.Fstatfs(m.dirs[0], &fs) != nil {
 		return 0
 	}
-	free, began := int64(fs.Bfree)*int64(fs.Bsize), time.Now()
-	if force || limit > 0 && (m.count+m.free-free > limit || began.After(m.due)) {
-		m.count, m.free = 0, free
+	free := int64(fs.Bfree) * int64(fs.Bsize)
+	began := time.Now()
+	mayBeOver := m.count+m.free-free > limit
+	if force || (limit > 0 && (mayBeOver || began.After(m.due))) {
+		m.count = 0
+		m.free = free
 		for _, dir := range m.dirs {
 			m.count += writtenBeneath(dir, ".", m.start)
 		}
@@ -63,7 +66,9 @@ func (in *initProcess) measure(exact bool) (now sandbox.Usage) {
 	}
 	now.Memory = files
 	for _, p := range tree {
-		now.Tasks, now.Memory, now.CPU = now.Tasks+p.threads, now.Memory+p.resident, now.CPU+p.cpu
+		now.Tasks += p.threads
+		now.Memory += p.resident
+		now.CPU += p.cpu
 	}
 	if limit := in.Limits.Memory; limit > 0 && now.Memory > limit {
 		// Resident sizes are quick to read, but count shared pages many times.
@@ -77,16 +82,23 @@ func (in *initProcess) measure(exact bool) (now sandbox.Usage) {
 	in.metering.Unlock()
 	in.Lock()
 	defer in.Unlock()
-	in.peak = sandbox.Usage{Memory: max(in.peak.Memory, now.Memory), Written: max(in.peak.Written, now.Written), Tasks: max(in.peak.Tasks, now.Tasks)}
+	in.peak = sandbox.Usage{
+		Memory:  max(in.peak.Memory, now.Memory),
+		Written: max(in.peak.Written, now.Written),
+		Tasks:   max(in.peak.Tasks, now.Tasks),
+	}
 	return now
 }
 
 // enforce ends the run when it passes a limit. It works with or without a cgroup.
 func (in *initProcess) enforce() {
-	for pause := 20 * time.Millisecond; ; {
+	pause := 20 * time.Millisecond
+	for {
 		time.Sleep(pause)
 		began := time.Now()
-		switch now, limit := in.measure(false), in.Limits; {
+		now := in.measure(false)
+		limit := in.Limits
+		switch {
 		case limit.Memory > 0 && now.Memory > limit.Memory:
 			in.killAll(sandbox.StopMemory)
 		case limit.Tasks > 0 && now.Tasks > limit.Tasks:
