@@ -151,7 +151,8 @@ func (l *Log) TornCopy() string { return l.tornCopy }
 func (l *Log) advance(r Record, line []byte) error {
 	l.size += len(line)
 	if r.Type == TypeSnapshot {
-		l.snapshot.end, l.snapshot.size = l.size, len(line)
+		l.snapshot.end = l.size
+		l.snapshot.size = len(line)
 	}
 	return l.observe(r)
 }
@@ -175,7 +176,14 @@ func (l *Log) Append(kind string, data json.RawMessage) error { return l.write(k
 func (l *Log) Commit(kind string, data json.RawMessage) error { return l.write(kind, data, true) }
 
 func (l *Log) next(kind string, data json.RawMessage, synced int) (Record, []byte, error) {
-	r := Record{version, l.head.Seq + 1, l.head.Hash, time.Now().UTC(), kind, data}
+	r := Record{
+		Version: version,
+		Seq:     l.head.Seq + 1,
+		Prev:    l.head.Hash,
+		Time:    time.Now().UTC(),
+		Type:    kind,
+		Data:    data,
+	}
 	line, err := encode(r, synced)
 	return r, line, err
 }
@@ -188,11 +196,12 @@ func (l *Log) write(kind string, data json.RawMessage, durable bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = l.file.WriteAt(line, int64(l.size)); err == nil && durable {
+	_, err = l.file.WriteAt(line, int64(l.size))
+	if err == nil && durable {
 		err = l.syncTo(l.size + len(line))
 	}
 	if err != nil {
-		if l.cut() != nil {
+		if cutErr := l.cut(); cutErr != nil {
 			l.broken = errors.Join(err, ErrInDoubt)
 			return l.broken
 		}
@@ -225,7 +234,8 @@ func (l *Log) syncTo(size int) error {
 			return err
 		}
 	}
-	l.synced, l.named = size, true
+	l.synced = size
+	l.named = true
 	return nil
 }
 

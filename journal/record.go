@@ -88,7 +88,8 @@ func intact(line []byte) bool {
 }
 
 func decode(line []byte) (r Record, err error) {
-	if err = json.Unmarshal(line[crcLen:], &r); err == nil && r.Version > version {
+	err = json.Unmarshal(line[crcLen:], &r)
+	if err == nil && r.Version > version {
 		err = ErrNewer
 	}
 	return r, err

@@ -53,11 +53,13 @@ func segments(fsys fsx.FS, dir string) (numbers []int, _ error) {
 // readSegment prefers the plain file: it is removed only once the compressed one is safe.
 func readSegment(fsys fsx.FS, dir string, number int) (path string, data []byte, err error) {
 	path = segmentPath(dir, number)
-	if data, err = fsx.ReadFile(fsys, path); !errors.Is(err, fs.ErrNotExist) {
+	data, err = fsx.ReadFile(fsys, path)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return path, data, err
 	}
 	path += zipped
-	if data, err = fsx.ReadFile(fsys, path); err != nil {
+	data, err = fsx.ReadFile(fsys, path)
+	if err != nil {
 		return path, nil, err
 	}
 	reader, err := gzip.NewReader(bytes.NewReader(data))
@@ -161,17 +163,21 @@ func (l *Log) Scan(since int64, visit func(Record) error, kinds ...string) error
 		found, first, err := l.closedOrOpen(number)
 		if err != nil {
 			return err
-		} else if l.head.Seq != 0 && first.Seq+int64(len(found)) != next {
-			return &DamageError{segmentPath(l.dir, number), 0, fmt.Sprintf("records before number %d are missing", next)}
+		}
+		if l.head.Seq != 0 && first.Seq+int64(len(found)) != next {
+			reason := fmt.Sprintf("records before number %d are missing", next)
+			return &DamageError{segmentPath(l.dir, number), 0, reason}
 		}
 		next = first.Seq
-		found = found[min(max(since-first.Seq, 0), int64(len(found))):]
+		tooOld := min(max(since-first.Seq, 0), int64(len(found)))
+		found = found[tooOld:]
 		if len(kinds) > 0 {
 			found = slices.DeleteFunc(found, func(line []byte) bool {
 				return !slices.ContainsFunc(kinds, func(kind string) bool { return hasType(line, kind) })
 			})
 		}
-		if lines = append(found, lines...); first.Seq != 0 && first.Seq <= since {
+		lines = append(found, lines...)
+		if first.Seq != 0 && first.Seq <= since {
 			break
 		}
 	}
@@ -218,7 +224,8 @@ func (l *Log) Expire(before time.Time, keep int64) error {
 	numbers, err := segments(l.fs, l.dir)
 	for i := 0; err == nil && i+1 < len(numbers); i++ {
 		var next Record
-		if _, next, err = l.closedOrOpen(numbers[i+1]); err != nil || next.Seq > keep || !next.Time.Before(before) {
+		_, next, err = l.closedOrOpen(numbers[i+1])
+		if err != nil || next.Seq > keep || !next.Time.Before(before) {
 			break
 		}
 		path := segmentPath(l.dir, numbers[i])

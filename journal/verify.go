@@ -44,54 +44,87 @@ func Verify(dir string, key ed25519.PublicKey, known Head) (Report, error) {
 
 var errExpired = errors.New("it has expired or was deleted; check against a later head")
 
-func verify(fs fsx.FS, dir string, key ed25519.PublicKey, known Head) (report Report, _ error) {
+func verify(fs fsx.FS, dir string, key ed25519.PublicKey, known Head) (Report, error) {
 	numbers, err := segments(fs, dir)
 	if err != nil {
-		return report, err
+		return Report{}, err
 	}
-	found := known == Head{}
+	v := verifier{key: key, known: known, found: known == Head{}}
 	for i, number := range numbers {
-		path, data, err := readSegment(fs, dir, number)
-		report.Files = append(report.Files, path)
-		if err != nil {
-			return report, err
-		}
-		lines, length, err := split(path, data)
-		if err != nil {
-			return report, err
-		}
-		if i < len(numbers)-1 && (length < len(data) || len(lines) == 0 || !hasType(lines[len(lines)-1], typeSignature)) {
-			return report, &DamageError{path, length, "a closed segment does not end with its signature"}
-		}
-		if i == len(numbers)-1 && path != segmentPath(dir, number) {
-			return report, missing(dir, number+1)
-		}
-		offset := 0
-		for _, line := range lines {
-			r, err := report.Head.follow(path, offset, line)
-			if err != nil {
-				return report, err
-			}
-			if report.Records == 0 && r.Seq != 1 && (number == 1 || r.Type != TypeSnapshot) {
-				return report, &DamageError{path, offset, "the first records are missing"}
-			}
-			if r.Type == typeSignature {
-				var s signature
-				if json.Unmarshal(r.Data, &s) != nil || len(key) == 0 || !ed25519.Verify(key, signed(r.Prev), s.Signature) {
-					return report, &DamageError{path, offset, "a signature was not made with this user's key over these records"}
-				}
-				report.Signatures++
-			}
-			found = found || report.Head.Hash == known.Hash
-			report.Records++
-			offset += len(line)
+		if err := v.segment(fs, dir, number, i == len(numbers)-1); err != nil {
+			return v.Report, err
 		}
 	}
-	if oldest := report.Head.Seq - int64(report.Records) + 1; !found && known.Seq > 0 && known.Seq < oldest {
-		return report, fmt.Errorf("the journal starts at record %d, after the head %d: %w", oldest, known.Seq, errExpired)
-	} else if !found {
-		return report, fmt.Errorf("the journal ends at record %d and does not hold the head %s: it was cut short or rewritten",
-			report.Head.Seq, known.Hash)
+	return v.Report, v.checkKnown()
+}
+
+// verifier is one Verify.
+type verifier struct {
+	Report
+	key   ed25519.PublicKey
+	known Head
+	found bool // the known head was seen, or there is none
+}
+
+func (v *verifier) segment(fs fsx.FS, dir string, number int, last bool) error {
+	path, data, err := readSegment(fs, dir, number)
+	v.Files = append(v.Files, path)
+	if err != nil {
+		return err
 	}
-	return report, nil
+	lines, length, err := split(path, data)
+	if err != nil {
+		return err
+	}
+	sealed := length == len(data) && len(lines) > 0 && hasType(lines[len(lines)-1], typeSignature)
+	if !last && !sealed {
+		return &DamageError{path, length, "a closed segment does not end with its signature"}
+	}
+	if last && path != segmentPath(dir, number) {
+		return missing(dir, number+1)
+	}
+	offset := 0
+	for _, line := range lines {
+		r, err := v.Head.follow(path, offset, line)
+		if err != nil {
+			return err
+		}
+		mayComeFirst := r.Seq == 1 || (number != 1 && r.Type == TypeSnapshot)
+		if v.Records == 0 && !mayComeFirst {
+			return &DamageError{path, offset, "the first records are missing"}
+		}
+		if r.Type == typeSignature {
+			if !signedWith(v.key, r) {
+				return &DamageError{path, offset, "a signature was not made with this user's key over these records"}
+			}
+			v.Signatures++
+		}
+		if v.Head.Hash == v.known.Hash {
+			v.found = true
+		}
+		v.Records++
+		offset += len(line)
+	}
+	return nil
+}
+
+func signedWith(key ed25519.PublicKey, r Record) bool {
+	var s signature
+	if err := json.Unmarshal(r.Data, &s); err != nil {
+		return false
+	}
+	return len(key) > 0 && ed25519.Verify(key, signed(r.Prev), s.Signature)
+}
+
+// checkKnown says, once all is read, why the known head was not there.
+func (v *verifier) checkKnown() error {
+	if v.found {
+		return nil
+	}
+	oldest := v.Head.Seq - int64(v.Records) + 1
+	if v.known.Seq > 0 && v.known.Seq < oldest {
+		return fmt.Errorf("the journal starts at record %d, after the head %d: %w", oldest, v.known.Seq, errExpired)
+	}
+	return fmt.Errorf("the journal ends at record %d and does not hold the head %s: it was cut short or rewritten",
+		v.Head.Seq, v.known.Hash)
 }

@@ -122,15 +122,22 @@ func (t *Transaction) chooseStages() error {
 		}
 		dir := fsx.Parent(path)
 		if volume := t.dirs[dir].Volume; t.stages[volume] == "" {
-			for t.dirs[dir].Mode&0o300 != 0o300 && dir != "/" && t.dirs[fsx.Parent(dir)].Volume == volume {
-				dir = fsx.Parent(dir)
-			}
-			t.stages[volume] = dir + "/.ws-stage-" + t.pending.ID
-			t.pending.Stages = append(t.pending.Stages, text.Raw(t.stages[volume]))
-			t.noteMount(t.stages[volume])
+			stage := t.writableAbove(dir) + "/.ws-stage-" + t.pending.ID
+			t.stages[volume] = stage
+			t.pending.Stages = append(t.pending.Stages, text.Raw(stage))
+			t.noteMount(stage)
 		}
 	}
 	return nil
+}
+
+// writableAbove returns the nearest writable directory from dir up, or else the top of its filesystem.
+func (t *Transaction) writableAbove(dir string) string {
+	volume := t.dirs[dir].Volume
+	for t.dirs[dir].Mode&writeAndSearch != writeAndSearch && dir != "/" && t.volume(dir) == volume {
+		dir = fsx.Parent(dir)
+	}
+	return dir
 }
 
 // noteMount records where the filesystem that holds stage is mounted.
@@ -148,7 +155,8 @@ func (t *Transaction) statParents(path string) error {
 		st, err := t.fs.Lstat(dir)
 		if err != nil {
 			return err
-		} else if !st.IsDir() {
+		}
+		if !st.IsDir() {
 			return &ChangedError{dir}
 		}
 		t.dirs[dir] = st
@@ -169,9 +177,11 @@ func (t *Transaction) swapAll(ctx context.Context) error {
 		return err
 	}
 	for _, lock := range t.intent.Locks {
-		if err := move(t.fs, lock.Slot, lock.Path); errors.Is(err, unix.EEXIST) {
+		err := move(t.fs, lock.Slot, lock.Path)
+		if errors.Is(err, unix.EEXIST) {
 			return &LockedError{lock.Path}
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -180,25 +190,38 @@ func (t *Transaction) swapAll(ctx context.Context) error {
 			return err
 		}
 	}
-	// Swaps don't depend on each other, but each phase waits for the one before.
-	for start, end := 0, 0; start < len(t.groups); start = end {
-		for end < len(t.groups) && t.groups[end].ops[0].phase() == t.groups[start].ops[0].phase() {
-			end++
-		}
-		if err := fsx.Parallel(end-start, func(i int) error {
-			defer t.tick()
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return t.swap(t.groups[start+i], t.intent.Swaps[start+i])
-		}); err != nil {
-			return err
-		}
+	if err := t.swapPhases(ctx); err != nil {
+		return err
 	}
 	if err := t.intent.sync(t.fs); err != nil {
 		return err
 	}
 	return t.intent.closeDirs(t.fs, dirMode.final)
+}
+
+// swapPhases makes the swaps. They don't depend on each other, but each phase waits for the one before.
+func (t *Transaction) swapPhases(ctx context.Context) error {
+	for start := 0; start < len(t.groups); {
+		phase := t.groups[start].ops[0].phase()
+		end := start
+		for end < len(t.groups) && t.groups[end].ops[0].phase() == phase {
+			end++
+		}
+		groups := t.groups[start:end]
+		swaps := t.intent.Swaps[start:end]
+		err := fsx.Parallel(len(groups), func(i int) error {
+			defer t.tick()
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return t.swap(groups[i], swaps[i])
+		})
+		if err != nil {
+			return err
+		}
+		start = end
+	}
+	return nil
 }
 
 func (t *Transaction) expect(path string, want fsx.Stat) error {
@@ -218,11 +241,14 @@ func (t *Transaction) swap(g group, s swap) (err error) {
 		err = move(t.fs, s.Path, s.Slot)
 	default:
 		// Looking first spares a file that is being edited a trip out and back.
-		if err = t.expect(s.Path, g.ops[0].Old); err == nil {
+		err = t.expect(s.Path, g.ops[0].Old)
+		if err == nil {
 			err = exchange(t.fs, s.Slot, s.Path)
 		}
 	}
-	if errors.Is(err, unix.EEXIST) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
+	takenOrGone := errors.Is(err, unix.EEXIST) || errors.Is(err, unix.ENOENT)
+	parentReplaced := errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR)
+	if takenOrGone || parentReplaced {
 		return &ChangedError{s.Path}
 	}
 	if err != nil || !s.HadOld {

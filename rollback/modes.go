@@ -10,6 +10,13 @@ import (
 	"github.com/ws/ws/internal/fsx"
 )
 
+// What a directory's owner needs in its mode.
+const (
+	search         = 0o100 // to pass through it
+	writeAndSearch = 0o300 // to change its entries
+	fullAccess     = 0o700 // to move it, and list it
+)
+
 // dirMode is a directory whose mode changes, for good or only to let swaps through.
 type dirMode struct {
 	Path               string
@@ -29,23 +36,25 @@ func (t *Transaction) planModes() error {
 			if err := errors.Join(t.expect(op.Path, op.Old), t.statParents(op.Path)); err != nil {
 				return err
 			}
-			modes[op.Path] = dirMode{op.Path, op.Old.Ino, op.Old.Mode, op.Old.Mode | 0o700, op.New.Mode}
+			modes[op.Path] = dirMode{op.Path, op.Old.Ino, op.Old.Mode, op.Old.Mode | fullAccess, op.New.Mode}
 		}
 	}
 	open := func(path string, st fsx.Stat, need fsx.Mode) {
-		if _, planned := modes[path]; !planned && st.IsDir() && st.Mode&need != need && int(st.UID) == self.uid {
-			modes[path] = dirMode{path, st.Ino, st.Mode, st.Mode | 0o700, st.Mode}
+		_, planned := modes[path]
+		inTheWay := st.IsDir() && st.Mode&need != need
+		if !planned && inTheWay && int(st.UID) == self.uid {
+			modes[path] = dirMode{path, st.Ino, st.Mode, st.Mode | fullAccess, st.Mode}
 		}
 	}
 	for path, st := range t.dirs {
-		open(path, st, 0o100)
+		open(path, st, search)
 	}
 	for i, g := range t.groups {
 		top := g.ops[0]
-		open(fsx.Parent(top.Path), t.dirs[fsx.Parent(top.Path)], 0o300)
-		open(top.Path, top.Old, 0o700)
-		if mode := top.New.Mode; mode.IsDir() && mode&0o700 != 0o700 {
-			modes[top.Path] = dirMode{top.Path, t.intent.Swaps[i].NewIno, mode | 0o700, mode | 0o700, mode}
+		open(fsx.Parent(top.Path), t.dirs[fsx.Parent(top.Path)], writeAndSearch)
+		open(top.Path, top.Old, fullAccess)
+		if mode := top.New.Mode; mode.IsDir() && mode&fullAccess != fullAccess {
+			modes[top.Path] = dirMode{top.Path, t.intent.Swaps[i].NewIno, mode | fullAccess, mode | fullAccess, mode}
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(modes)) {
@@ -57,8 +66,12 @@ func (t *Transaction) planModes() error {
 // set changes the mode, unless the directory or its mode is no longer ours.
 func (m dirMode) set(fsys fsx.FS, mode fsx.Mode) error {
 	st, err := fsys.Lstat(m.Path)
-	if err != nil || st.Ino != m.Ino || st.Mode == mode || st.Mode != m.Old && st.Mode != m.During && st.Mode != m.Final {
+	if err != nil {
 		return err
+	}
+	modeIsOurs := st.Mode == m.Old || st.Mode == m.During || st.Mode == m.Final
+	if st.Ino != m.Ino || !modeIsOurs || st.Mode == mode {
+		return nil
 	}
 	return fsys.Chmod(m.Path, mode)
 }

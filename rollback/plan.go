@@ -89,20 +89,29 @@ func groups(ops []Op) (all []group) {
 
 func (op *Op) onlyMode() bool { return op.Old.IsDir() && op.New.Mode.IsDir() }
 
+// The phases of a transaction, in order.
+const (
+	phaseCreate  = 0
+	phaseReplace = 1
+	phaseDelete  = 2
+)
+
 func (op *Op) phase() int {
 	switch {
 	case !op.Old.Exists():
-		return 0
+		return phaseCreate
 	case op.New.Mode.Exists():
-		return 1
+		return phaseReplace
 	}
-	return 2
+	return phaseDelete
 }
+
+const slotsPerShelf = 256
 
 // slotIn spreads slots over a few directories, so that they can be filled in parallel.
 func slotIn(stage string, slot int) string { return shelf(stage, slot) + "/" + strconv.Itoa(slot) }
 
-func shelf(stage string, slot int) string { return stage + "/" + strconv.Itoa(slot/256) }
+func shelf(stage string, slot int) string { return stage + "/" + strconv.Itoa(slot/slotsPerShelf) }
 
 // Kept says, for each op, where its old entry will be after the commit.
 func (p *Plan) Kept() []Source {

@@ -112,7 +112,8 @@ func loadIntent(fsys fsx.FS, dir string, want []byte) (in intent, _ error) {
 
 // EndsIn reports whether a damaged journal segment shows that the transaction was committed or ended.
 func (p Pending) EndsIn(segment []byte) bool {
-	return bytes.Contains(segment, []byte(`"id":"`+p.ID+`","note"`)) || bytes.Contains(segment, []byte(`"id":"`+p.ID+`","outcome"`))
+	id := `"id":"` + p.ID + `",`
+	return bytes.Contains(segment, []byte(id+`"note"`)) || bytes.Contains(segment, []byte(id+`"outcome"`))
 }
 
 // Abandon ends a transaction without touching its files.

@@ -42,10 +42,12 @@ func Recover(fsys FS, log *journal.Log, parent string, pending Pending) (Recover
 	in, err := r.load()
 	if errors.Is(err, errIntentLost) && !r.Committed {
 		return Recovery{}, r.giveUp()
-	} else if err != nil && !errors.Is(err, errIntentLost) {
+	}
+	if err != nil && !errors.Is(err, errIntentLost) {
 		return Recovery{}, err
 	}
-	if err = r.settle(in); err == nil {
+	err = r.settle(in)
+	if err == nil {
 		err = r.end()
 	}
 	return r.Recovery, err
@@ -67,7 +69,8 @@ func (r *recovery) load() (in intent, err error) {
 			return in, err
 		}
 	}
-	if in, err = loadIntent(r.fs, r.dir, r.Intent); err != nil {
+	in, err = loadIntent(r.fs, r.dir, r.Intent)
+	if err != nil {
 		return in, err
 	}
 	return in, r.checkMounted(in.Mounts)
@@ -76,12 +79,14 @@ func (r *recovery) load() (in intent, err error) {
 // checkMounted keeps a filesystem that is away from passing for one with nothing to take back.
 func (r *recovery) checkMounted(mounts map[string]string) error {
 	for stage, mount := range mounts {
-		st, err := r.fs.Lstat(stage)
-		top, err2 := r.fs.Lstat(mount)
-		above, err3 := r.fs.Lstat(fsx.Parent(mount))
-		if err := errors.Join(err, err2, err3); err != nil {
+		st, stageErr := r.fs.Lstat(stage)
+		top, topErr := r.fs.Lstat(mount)
+		above, aboveErr := r.fs.Lstat(fsx.Parent(mount))
+		if err := errors.Join(stageErr, topErr, aboveErr); err != nil {
 			return err
-		} else if !st.Exists() && (!top.Exists() || top.Volume == above.Volume) {
+		}
+		mounted := top.Exists() && top.Volume != above.Volume
+		if !st.Exists() && !mounted {
 			return fmt.Errorf("%s is not mounted; mount it, or if it is gone for good, delete %s/intent", mount, r.dir)
 		}
 	}
@@ -90,27 +95,25 @@ func (r *recovery) checkMounted(mounts map[string]string) error {
 
 // settle removes locks and staging, after taking back the swaps unless they were committed.
 func (r *recovery) settle(in intent) error {
-	stages, final := text.Convert[string](r.Stages), dirMode.old
+	stages := text.Convert[string](r.Stages)
+	final := dirMode.old
 	if r.Committed {
 		leftovers := slices.Clone(stages)
 		for _, lock := range in.Locks {
 			leftovers = append(leftovers, lock.Path)
 		}
-		in.Swaps, final = nil, dirMode.final
-		in.Modes = slices.DeleteFunc(in.Modes, func(m dirMode) bool { return m.Final&0o300 == 0o300 || !fsx.HoldsAny(m.Path, leftovers) })
+		in.Swaps = nil
+		final = dirMode.final
+		in.Modes = slices.DeleteFunc(in.Modes, func(m dirMode) bool {
+			return m.Final&writeAndSearch == writeAndSearch || !fsx.HoldsAny(m.Path, leftovers)
+		})
 	}
 	if err := in.openDirs(r.fs); err != nil {
 		return err
 	}
-	var stuck []string // slots that may hold the only copy of something
-	for _, s := range slices.Backward(in.Swaps) {
-		if reverted, err := s.revert(r.fs); err != nil {
-			return err
-		} else if !reverted {
-			if r.Edited = append(r.Edited, s.Path); s.HadOld {
-				stuck = append(stuck, s.Slot)
-			}
-		}
+	stuck, err := r.revertAll(in.Swaps)
+	if err != nil {
+		return err
 	}
 	for _, lock := range in.Locks {
 		if err := lock.release(r.fs); err != nil {
@@ -128,9 +131,28 @@ func (r *recovery) settle(in intent) error {
 	return in.closeDirs(r.fs, final)
 }
 
+// revertAll takes back swaps, the last first. It returns the slots that may hold the only copy of something.
+func (r *recovery) revertAll(swaps []swap) (stuck []string, _ error) {
+	for _, s := range slices.Backward(swaps) {
+		reverted, err := s.revert(r.fs)
+		if err != nil {
+			return nil, err
+		}
+		if reverted {
+			continue
+		}
+		r.Edited = append(r.Edited, s.Path)
+		if s.HadOld {
+			stuck = append(stuck, s.Slot)
+		}
+	}
+	return stuck, nil
+}
+
 func (r *recovery) removeStage(stage string, keep bool) error {
 	// Look first: a read-only filesystem refuses to remove even what is not there.
-	switch st, err := r.fs.Lstat(stage); {
+	st, err := r.fs.Lstat(stage)
+	switch {
 	case err != nil:
 		return err
 	case st.Exists() && keep:
@@ -152,8 +174,10 @@ func (r *recovery) end() error {
 		return r.rescue(end)
 	}
 	err := r.log.Commit(typeEnd, end.encode())
-	if (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)) && r.makeRoom() == nil {
-		err = r.log.Commit(typeEnd, end.encode())
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		if roomErr := r.makeRoom(); roomErr == nil {
+			err = r.log.Commit(typeEnd, end.encode())
+		}
 	}
 	if err != nil {
 		return err
@@ -192,5 +216,6 @@ func (r *recovery) giveUp() error {
 	if err := r.rescue(record{ID: r.ID, Outcome: "unknown"}); err != nil {
 		return err
 	}
-	return fmt.Errorf("%w, so the change may be partly made; check the project, and look in %s for what was displaced", errIntentLost, r.Saved)
+	return fmt.Errorf("%w, so the change may be partly made; "+
+		"check the project, and look in %s for what was displaced", errIntentLost, r.Saved)
 }

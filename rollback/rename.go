@@ -20,9 +20,11 @@ func move(fsys fsx.FS, from, to string) error {
 		return err
 	}
 	// NFS and some FUSE filesystems take no flags.
-	if st, err := fsys.Lstat(to); err != nil {
+	st, err := fsys.Lstat(to)
+	if err != nil {
 		return err
-	} else if st.Exists() {
+	}
+	if st.Exists() {
 		return &fs.PathError{Op: "move to", Path: to, Err: unix.EEXIST}
 	}
 	return fsys.Rename(from, to, 0)
@@ -46,9 +48,11 @@ func finishExchange(fsys fsx.FS, slot, path string) error {
 	if st, err := fsys.Lstat(slot + aside); err != nil || !st.Exists() {
 		return err
 	}
-	if st, err := fsys.Lstat(slot); err != nil {
+	st, err := fsys.Lstat(slot)
+	if err != nil {
 		return err
-	} else if st.Exists() {
+	}
+	if st.Exists() {
 		if err := move(fsys, slot, path); err != nil {
 			return err
 		}

@@ -19,9 +19,11 @@ func (s swap) revert(fsys fsx.FS) (bool, error) {
 	slot, err := fsys.Lstat(s.Slot)
 	if err != nil {
 		return false, err
-	} else if s.HadOld && !slot.Exists() {
+	}
+	if s.HadOld && !slot.Exists() {
 		return s.neverDisplaced(fsys)
-	} else if slot.Exists() && (!s.HadOld || slot.Ino == s.NewIno) {
+	}
+	if slot.Exists() && (!s.HadOld || slot.Ino == s.NewIno) {
 		return true, nil
 	}
 	now, err := fsys.Lstat(s.Path)
@@ -49,7 +51,7 @@ func (s swap) neverDisplaced(fsys fsx.FS) (bool, error) {
 		return err == nil, err
 	}
 	now, err := fsys.Lstat(s.Path)
-	return now.Ino == s.OldIno || s.Transient && !now.Exists(), err
+	return now.Ino == s.OldIno || (s.Transient && !now.Exists()), err
 }
 
 // release removes a lock, unless it is another program's by now.
@@ -63,7 +65,9 @@ func (s swap) release(fsys fsx.FS) error {
 
 // blocked tells a path that is taken or gone from a failing disk.
 func blocked(err error) (bool, error) {
-	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+	takenOrGone := errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist)
+	parentReplaced := errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+	if takenOrGone || parentReplaced {
 		return false, nil
 	}
 	return err == nil, err

@@ -33,30 +33,10 @@ func (t *Transaction) Stage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Directories come first so that files can be written in parallel, and get
-	// their modes and times last, from the deepest up.
-	for _, e := range entries {
-		if e.content().Mode.IsDir() {
-			if err := t.fs.Make(e.at, fsx.Dir, "", 0); err != nil {
-				return err
-			}
-		}
+	if err := t.createAll(ctx, entries); err != nil {
+		return err
 	}
-	err = fsx.Parallel(len(entries), func(i int) error {
-		if err := ctx.Err(); err != nil || entries[i].content().Mode.IsDir() {
-			return err
-		}
-		return t.create(entries[i])
-	})
-	for i := len(entries) - 1; err == nil && i >= 0; i-- {
-		if entries[i].content().Mode.IsDir() {
-			err = t.create(entries[i])
-		}
-	}
-	if err == nil {
-		err = t.planModes()
-	}
-	if err != nil {
+	if err := t.planModes(); err != nil {
 		return err
 	}
 	hash, err := t.intent.save(t.fs, t.plan.Dir)
@@ -73,6 +53,35 @@ func (t *Transaction) Stage(ctx context.Context) error {
 	return nil
 }
 
+// createAll makes directories first, so that files can be written in parallel.
+// They get their modes and times last, from the deepest up.
+func (t *Transaction) createAll(ctx context.Context, entries []staged) error {
+	for _, e := range entries {
+		if e.content().Mode.IsDir() {
+			if err := t.fs.Make(e.at, fsx.Dir, "", 0); err != nil {
+				return err
+			}
+		}
+	}
+	err := fsx.Parallel(len(entries), func(i int) error {
+		if err := ctx.Err(); err != nil || entries[i].content().Mode.IsDir() {
+			return err
+		}
+		return t.create(entries[i])
+	})
+	if err != nil {
+		return err
+	}
+	for _, e := range slices.Backward(entries) {
+		if e.content().Mode.IsDir() {
+			if err := t.create(e); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // layOut gives each group and lock its slot, and lists what to create there.
 func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 	shelves := syncSet{}
@@ -85,8 +94,15 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 	place := func(g group, s *swap) {
 		top := g.ops[0].Path
 		stage := t.stages[t.volume(top)]
-		*s = swap{Path: top, Slot: slotIn(stage, g.slot), HadOld: g.ops[0].Old.Exists(), OldIno: g.ops[0].Old.Ino, Transient: g.ops[0].Transient}
-		shelves[shelf(stage, g.slot)], shelves[shelf(t.plan.Dir, g.slot)] = true, true
+		*s = swap{
+			Path:      top,
+			Slot:      slotIn(stage, g.slot),
+			HadOld:    g.ops[0].Old.Exists(),
+			OldIno:    g.ops[0].Old.Ino,
+			Transient: g.ops[0].Transient,
+		}
+		shelves[shelf(stage, g.slot)] = true
+		shelves[shelf(t.plan.Dir, g.slot)] = true
 		gid := -1
 		if parent := t.dirs[fsx.Parent(top)]; parent.Mode&unix.S_ISGID != 0 {
 			gid = int(parent.GID)
@@ -104,7 +120,8 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 			}
 		}
 	}
-	t.intent.Swaps, t.intent.Locks = make([]swap, len(t.groups)), make([]swap, len(t.plan.Locks))
+	t.intent.Swaps = make([]swap, len(t.groups))
+	t.intent.Locks = make([]swap, len(t.plan.Locks))
 	for i, g := range t.groups {
 		place(g, &t.intent.Swaps[i])
 	}
@@ -116,7 +133,9 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 		if err := fsx.MkdirAll(t.fs, dir); err != nil {
 			return nil, err
 		}
-		set[dir], set[fsx.Parent(dir)], set[fsx.Parent(fsx.Parent(dir))] = true, true, true
+		set[dir] = true
+		set[fsx.Parent(dir)] = true
+		set[fsx.Parent(fsx.Parent(dir))] = true
 	}
 	return entries, nil
 }
@@ -135,7 +154,7 @@ func (t *Transaction) create(e staged) (err error) {
 		return nil // there is no content to lose
 	}
 	attrs := fsx.Attrs{Mode: c.Mode, UID: -1, GID: e.gid, Mtime: c.Mtime}
-	if c.Mode.IsDir() && e.rel == "" || e.backup {
+	if (c.Mode.IsDir() && e.rel == "") || e.backup {
 		attrs.Mode |= 0o700 // a directory must be writable to change parent
 	}
 	var file fsx.File
@@ -227,8 +246,11 @@ func adopt(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
 // inherit keeps what belongs to the place rather than to the content: the owner,
 // group, ACL, label and user attributes of the entry being replaced.
 func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
-	if attrs.UID >= 0 || attrs.GID >= 0 || int(op.Old.UID) != self.uid || int(op.Old.GID) != self.gid {
-		attrs.UID, attrs.GID = int(op.Old.UID), int(op.Old.GID)
+	newOwnerIsSet := attrs.UID >= 0 || attrs.GID >= 0
+	oldOwnerIsOther := int(op.Old.UID) != self.uid || int(op.Old.GID) != self.gid
+	if newOwnerIsSet || oldOwnerIsOther {
+		attrs.UID = int(op.Old.UID)
+		attrs.GID = int(op.Old.GID)
 	}
 	if !op.Old.IsRegular() {
 		return nil
@@ -236,7 +258,8 @@ func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
 	old, err := t.fs.Open(op.Path, unix.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ELOOP) {
 		return &ChangedError{op.Path}
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer old.Close()
@@ -244,7 +267,10 @@ func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
 	if len(kept) == 0 {
 		return nil
 	}
-	const label, acl = "security.selinux", "system.posix_acl_access"
+	const (
+		label = "security.selinux"
+		acl   = "system.posix_acl_access"
+	)
 	place := map[string][]byte{label: kept[label], acl: kept[acl]}
 	maps.DeleteFunc(place, func(_ string, value []byte) bool { return value == nil })
 	maps.Copy(fsx.Portable(kept), attrs.Xattrs)

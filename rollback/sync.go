@@ -22,7 +22,7 @@ func (set syncSet) sync(fsys fsx.FS) error {
 		st, err := fsys.Lstat(path)
 		switch {
 		case err != nil:
-		case !st.IsDir() && !st.IsRegular() || synced[st.Volume]:
+		case !st.IsDir() && !st.IsRegular(), synced[st.Volume]:
 		case len(set) <= fewSyncs:
 			err = fsx.Sync(fsys, path)
 		case st.IsDir(): // the set holds the directory of each of its files
@@ -41,7 +41,8 @@ func (in *intent) sync(fsys fsx.FS) error {
 	set := syncSet{}
 	for _, list := range [][]swap{in.Locks, in.Swaps} {
 		for _, s := range list {
-			set[fsx.Parent(s.Path)], set[fsx.Parent(s.Slot)] = true, true
+			set[fsx.Parent(s.Path)] = true
+			set[fsx.Parent(s.Slot)] = true
 		}
 	}
 	return set.sync(fsys)

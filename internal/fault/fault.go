@@ -48,7 +48,8 @@ func (e *Error) Is(target error) bool { return target == e.Code }
 func From(err error) *Error {
 	found := &Error{Code: Failed, err: err}
 	if inner, ok := errors.AsType[*Error](err); ok {
-		found.Code, found.Hint = inner.Code, inner.Hint
+		found.Code = inner.Code
+		found.Hint = inner.Hint
 	}
 	if found.Hint != "" {
 		return found

@@ -33,7 +33,8 @@ func (h hasher) number(n int64) {
 }
 
 func (h hasher) block(offset int64, data []byte) (zero bool) {
-	if zero = bytes.Equal(data, zeros[:len(data)]); !zero {
+	zero = bytes.Equal(data, zeros[:len(data)])
+	if !zero {
 		h.number(offset)
 		h.Write(data)
 	}
@@ -66,17 +67,21 @@ func Stream(to File, from io.ReaderAt, size int64) (Hash, error) {
 	written := int64(0)
 	for at := int64(0); at < size; at += blockSize {
 		block := buffer[:min(blockSize, size-at)]
-		if n, err := from.ReadAt(block, at); n < len(block) && err == io.EOF {
+		n, err := from.ReadAt(block, at)
+		if n < len(block) && err == io.EOF {
 			return Hash{}, nil
-		} else if n < len(block) {
+		}
+		if n < len(block) {
 			return Hash{}, err
 		}
-		if zero := h.block(at, block); zero && seekable {
+		zero := h.block(at, block)
+		if zero && seekable {
 			next := source.NextData(at + blockSize)
 			if next < 0 {
 				next = size - 1 // reading the last block proves that the file is long enough
 			}
-			at = max(at, min(next, size-1)/blockSize*blockSize-blockSize)
+			nextBlock := min(next, size-1) / blockSize * blockSize
+			at = max(at, nextBlock-blockSize) // the loop adds one block
 		} else if !zero && to != nil {
 			if _, err := to.WriteAt(block, at); err != nil {
 				return Hash{}, err
@@ -118,7 +123,8 @@ func WriteFile(fs FS, path string, data []byte, durable bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(data, 0); err == nil && durable {
+	_, err = f.WriteAt(data, 0)
+	if err == nil && durable {
 		err = f.Sync()
 	}
 	if closeErr := f.Close(); err == nil {

@@ -24,7 +24,8 @@ func (disk) Lstat(path string) (Stat, error) {
 	fd, err := openToRead(path, unix.O_PATH)
 	if absent(err) {
 		return Stat{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Stat{}, pathError("stat", path, err)
 	}
 	defer unix.Close(fd)
@@ -61,7 +62,8 @@ func Names(dir int) (names []string, err error) {
 		n, err := unix.Getdents(dir, buffer[:])
 		if err == unix.EINTR {
 			continue
-		} else if n <= 0 {
+		}
+		if n <= 0 {
 			slices.Sort(names)
 			return names, err
 		}
@@ -164,7 +166,8 @@ func List(path string) ([]Child, error) {
 	dir, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if absent(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, pathError("list", path, err)
 	}
 	defer unix.Close(dir)

@@ -46,7 +46,8 @@ func (f *file) WriteAt(p []byte, offset int64) (done int, _ error) {
 }
 
 func (f *file) NextData(offset int64) int64 {
-	switch next, err := unix.Seek(f.fd, offset, unix.SEEK_DATA); err {
+	next, err := unix.Seek(f.fd, offset, unix.SEEK_DATA)
+	switch err {
 	case nil:
 		return next
 	case unix.ENXIO:

@@ -48,7 +48,7 @@ func (l *Lock) Deleted() bool {
 // Wait takes the lock. While that lasts it calls meanwhile, twice a second. If ctx
 // ends or meanwhile fails, it gives up and closes the lock.
 func (l *Lock) Wait(ctx context.Context, how Hold, meanwhile func() error) error {
-	if unix.Flock(l.Fd, int(how)|unix.LOCK_NB) == nil {
+	if err := unix.Flock(l.Fd, int(how)|unix.LOCK_NB); err == nil {
 		return nil
 	}
 	taken := make(chan error, 1)

@@ -38,7 +38,7 @@ func Compare(a, b string) int {
 	for i := range min(len(a), len(b)) {
 		switch x, y := a[i], b[i]; {
 		case x == y:
-		case x == '/' || y != '/' && x < y:
+		case x == '/', y != '/' && x < y:
 			return -1
 		default:
 			return 1

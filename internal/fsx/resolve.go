@@ -23,7 +23,8 @@ func open(path string, flags int) (int, error) {
 		if err != nil {
 			return -1, err
 		}
-		dir, path = next, path[cut+1:]
+		dir = next
+		path = path[cut+1:]
 	}
 	defer closeDir(dir)
 	return openAt(dir, path, flags)
@@ -79,9 +80,16 @@ func StatAt(dir int, name string) (Stat, error) {
 	}
 	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 	return Stat{
-		Mode: Mode(x.Mode), UID: x.Uid, GID: x.Gid, Ino: x.Ino, Device: unix.Mkdev(x.Rdev_major, x.Rdev_minor),
-		Size: int64(x.Size), Used: int64(x.Blocks) * 512,
-		Mtime: nanos(x.Mtime), Ctime: nanos(x.Ctime), Btime: nanos(x.Btime),
+		Mode:   Mode(x.Mode),
+		UID:    x.Uid,
+		GID:    x.Gid,
+		Ino:    x.Ino,
+		Device: unix.Mkdev(x.Rdev_major, x.Rdev_minor),
+		Size:   int64(x.Size),
+		Used:   int64(x.Blocks) * 512,
+		Mtime:  nanos(x.Mtime),
+		Ctime:  nanos(x.Ctime),
+		Btime:  nanos(x.Btime),
 		Volume: Volume{x.Mnt_id, unix.Mkdev(x.Dev_major, x.Dev_minor)},
 	}, nil
 }

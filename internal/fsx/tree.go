@@ -22,7 +22,8 @@ type Child struct {
 func Walk(dir string, visit func(path string, st Stat) bool) error {
 	children, err := List(dir)
 	for _, child := range children {
-		if path := dir + "/" + child.Name; visit(path, child.Stat) && child.IsDir() {
+		path := dir + "/" + child.Name
+		if visit(path, child.Stat) && child.IsDir() {
 			if failed := Walk(path, visit); err == nil {
 				err = failed
 			}
@@ -44,7 +45,8 @@ func Usage(dir string) (bytes int64) {
 func MkdirAll(fsys FS, path string) error {
 	err := fsys.Make(path, Dir, "", 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = MkdirAll(fsys, Parent(path)); err == nil {
+		err = MkdirAll(fsys, Parent(path))
+		if err == nil {
 			err = fsys.Make(path, Dir, "", 0)
 		}
 	}
@@ -82,7 +84,10 @@ func RemoveAll(fsys FS, path string) error {
 // Parallel calls do for 0 ≤ i < n on all cores, and stops at the first error.
 // Small jobs run in order on the caller's goroutine.
 func Parallel(n int, do func(i int) error) error {
-	const batch = 32
+	const (
+		batch      = 32
+		maxWorkers = 8
+	)
 	var (
 		next    atomic.Int64
 		failure atomic.Pointer[error]
@@ -102,7 +107,9 @@ func Parallel(n int, do func(i int) error) error {
 			}
 		}
 	}
-	for range min(runtime.GOMAXPROCS(0), 8, (n+batch-1)/batch) - 1 {
+	batches := (n + batch - 1) / batch
+	workers := min(runtime.GOMAXPROCS(0), maxWorkers, batches)
+	for range workers - 1 {
 		others.Go(work)
 	}
 	work()

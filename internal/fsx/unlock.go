@@ -16,7 +16,11 @@ import (
 // the mode to read them would alter what is being described. In a user
 // namespace an owner may read them as they are, so a helper there opens them.
 
-const helperName = "ws-unlock"
+const (
+	helperName = "ws-unlock"
+	// A request is the flags to open with, in this many bytes, and then the path.
+	flagsSize = 4
+)
 
 var helper struct {
 	sync.Mutex
@@ -37,10 +41,12 @@ func ServeUnlock() {
 		n, err := unix.Read(0, request)
 		if err == unix.EINTR {
 			continue
-		} else if n < 4 {
+		}
+		if n < flagsSize {
 			os.Exit(0)
 		}
-		fd, err := open(string(request[4:n]), int(binary.BigEndian.Uint32(request)))
+		flags := int(binary.BigEndian.Uint32(request))
+		fd, err := open(string(request[flagsSize:n]), flags)
 		if errno, failed := err.(unix.Errno); failed {
 			_, _ = unix.Write(0, []byte{byte(errno)})
 			continue
@@ -79,7 +85,7 @@ func askHelper(path string, flags int) (int, error) {
 	}
 	socket := int(helper.socket.Fd())
 	request := append(binary.BigEndian.AppendUint32(nil, uint32(flags)), path...)
-	if unix.Sendmsg(socket, request, nil, nil, unix.MSG_NOSIGNAL) != nil {
+	if err := unix.Sendmsg(socket, request, nil, nil, unix.MSG_NOSIGNAL); err != nil {
 		return -1, unix.EACCES
 	}
 	reply, fds, err := Receive(socket, make([]byte, 1))
@@ -97,14 +103,16 @@ func startHelper() error {
 	if err != nil {
 		return err
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), helperName), os.NewFile(uintptr(pair[1]), helperName)
+	ours := os.NewFile(uintptr(pair[0]), helperName)
+	theirs := os.NewFile(uintptr(pair[1]), helperName)
 	defer theirs.Close()
-	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{helperName}, Stdin: theirs, SysProcAttr: &syscall.SysProcAttr{
+	attr := &syscall.SysProcAttr{
 		Setsid:      true,
 		Cloneflags:  unix.CLONE_NEWUSER,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
-	}}
+	}
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{helperName}, Stdin: theirs, SysProcAttr: attr}
 	if err := cmd.Start(); err != nil {
 		ours.Close()
 		return err
@@ -115,15 +123,20 @@ func startHelper() error {
 }
 
 func openByChmod(path string, flags int) (int, error) {
+	const readAndSearch = 0o500
 	for end := 1; end <= len(path); end++ {
 		if end < len(path) && path[end] != '/' {
 			continue
 		}
 		part := path[:end]
-		if st := Probe(part); st.Exists() && !st.IsLink() && st.Mode&0o500 != 0o500 && WithinAny(part, helper.private) {
-			if last := end == len(path); (!last || flags&unix.O_PATH == 0) && Disk.Chmod(part, st.Mode|0o500) == nil {
-				defer Disk.Chmod(part, st.Mode)
-			}
+		st := Probe(part)
+		locked := st.Exists() && !st.IsLink() && st.Mode&readAndSearch != readAndSearch
+		needsAccess := end < len(path) || flags&unix.O_PATH == 0
+		if !locked || !needsAccess || !WithinAny(part, helper.private) {
+			continue
+		}
+		if err := Disk.Chmod(part, st.Mode|readAndSearch); err == nil {
+			defer Disk.Chmod(part, st.Mode)
 		}
 	}
 	return open(path, flags)
@@ -131,12 +144,17 @@ func openByChmod(path string, flags int) (int, error) {
 
 // Receive reads from a Unix socket, with any descriptors that were sent along.
 func Receive(socket int, buffer []byte) (data []byte, fds []int, err error) {
-	control := make([]byte, unix.CmsgSpace(253*4))
+	const (
+		maxFds = 253 // the kernel's SCM_MAX_FD
+		fdSize = 4
+	)
+	control := make([]byte, unix.CmsgSpace(maxFds*fdSize))
 	for {
 		n, controlLen, _, _, err := unix.Recvmsg(socket, buffer, control, unix.MSG_CMSG_CLOEXEC)
 		if err == unix.EINTR {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 		if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {

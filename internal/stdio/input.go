@@ -32,7 +32,8 @@ func startRead(from io.Reader) *read {
 	go func() {
 		buffer := make([]byte, 32<<10)
 		n, err := from.Read(buffer)
-		r.data, r.err = buffer[:n], err
+		r.data = buffer[:n]
+		r.err = err
 		close(r.done)
 		if reusable && n == 0 {
 			parked.CompareAndDelete(from, r) // there is nothing to hand on

@@ -66,7 +66,7 @@ func (s *Streams) giveNull(number int) error {
 
 func (s *Streams) connectInput(from io.Reader) error {
 	file, isFile := from.(*os.File)
-	if from == nil || isFile && file == nil {
+	if from == nil || (isFile && file == nil) {
 		return s.giveNull(0)
 	}
 	if isFile {
@@ -88,7 +88,7 @@ func (s *Streams) connectInput(from io.Reader) error {
 
 func (s *Streams) connectOutput(number int, to io.Writer) error {
 	file, isFile := to.(*os.File)
-	if to == nil || isFile && file == nil {
+	if to == nil || (isFile && file == nil) {
 		return s.giveNull(number)
 	}
 	if isFile {

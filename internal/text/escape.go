@@ -11,13 +11,25 @@ import (
 
 // Invisible reports whether r reorders or hides the text around it.
 func Invisible(r rune) bool {
-	return r >= 0x200b && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x2060 && r <= 0x2064 ||
-		r >= 0x2066 && r <= 0x2069 || r == 0xfeff || r == 0x061c || r == 0x180e || r == 0x3164 ||
-		r >= 0xe0000 && r <= 0xe007f || r >= 0xe0100 && r <= 0xe01ef
+	switch {
+	case r >= 0x200b && r <= 0x200f: // zero-width characters and direction marks
+	case r >= 0x202a && r <= 0x202e: // direction embeddings and overrides
+	case r >= 0x2060 && r <= 0x2064: // the word joiner and invisible operators
+	case r >= 0x2066 && r <= 0x2069: // direction isolates
+	case r == 0xfeff, r == 0x061c: // the byte order mark and the Arabic letter mark
+	case r == 0x180e, r == 0x3164: // the Mongolian vowel separator and the Hangul filler
+	case r >= 0xe0000 && r <= 0xe007f: // tags
+	case r >= 0xe0100 && r <= 0xe01ef: // variation selectors
+	default:
+		return false
+	}
+	return true
 }
 
 func unsafe(r rune, size int) bool {
-	return r == utf8.RuneError && size == 1 || unicode.IsControl(r) || Invisible(r) || r == 0x2028 || r == 0x2029
+	malformed := r == utf8.RuneError && size == 1
+	separator := r == 0x2028 || r == 0x2029 // of lines and of paragraphs
+	return malformed || separator || unicode.IsControl(r) || Invisible(r)
 }
 
 // Line spells out whatever a terminal would act on or hide. Only tabs pass.
@@ -25,7 +37,7 @@ func Line(s string) string {
 	var out strings.Builder
 	kept := 0
 	for i := 0; i < len(s); {
-		if c := s[i]; c >= ' ' && c < 0x7f || c == '\t' {
+		if c := s[i]; (c >= ' ' && c < 0x7f) || c == '\t' {
 			i++
 			continue
 		}
@@ -61,7 +73,10 @@ func Lines(s string) string {
 
 // Path quotes a file name as git does, leaving printable UTF-8 alone.
 func Path(name string) string {
-	const special, letters = "\a\b\t\n\v\f\r\"\\", `abtnvfr"\`
+	const (
+		special = "\a\b\t\n\v\f\r\"\\"
+		letters = `abtnvfr"\`
+	)
 	var out strings.Builder
 	for i := 0; i < len(name); {
 		r, size := utf8.DecodeRuneInString(name[i:])

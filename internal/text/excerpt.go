@@ -22,7 +22,8 @@ func (e *Excerpt) Write(p []byte) (int, error) {
 	defer e.mu.Unlock()
 	e.total += int64(len(p))
 	room := min(e.half-len(e.head), len(p))
-	e.head, e.tail = append(e.head, p[:room]...), append(e.tail, p[room:]...)
+	e.head = append(e.head, p[:room]...)
+	e.tail = append(e.tail, p[room:]...)
 	if len(e.tail) > 4*e.half {
 		e.tail = append(e.tail[:0], e.tail[len(e.tail)-e.half:]...)
 	}
@@ -39,6 +40,8 @@ func (e *Excerpt) Take() (kept string, truncated bool) {
 		gap = fmt.Sprintf("\n[… %d bytes left out …]\n", missing)
 	}
 	kept = string(e.head) + gap + string(tail)
-	e.head, e.tail, e.total = nil, nil, 0
+	e.head = nil
+	e.tail = nil
+	e.total = 0
 	return kept, gap != ""
 }

@@ -7,10 +7,11 @@ import (
 
 // Count gives "1 file" or "2 files".
 func Count(n int, noun string) string {
-	switch stem, y := strings.CutSuffix(noun, "y"); {
+	stem, endsInY := strings.CutSuffix(noun, "y")
+	switch {
 	case n == 1:
 		return "1 " + noun
-	case y:
+	case endsInY:
 		return fmt.Sprintf("%d %sies", n, stem)
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
@@ -21,11 +22,13 @@ func Size(n int64) string {
 	if n < 1024 {
 		return fmt.Sprintf("%d B", n)
 	}
-	value, unit := float64(n)/1024, 0
+	value := float64(n) / 1024
+	unit := 0
 	for ; value >= 1024; unit++ {
 		value /= 1024
 	}
-	return fmt.Sprintf("%s %ciB", strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0"), "KMGTPE"[unit])
+	number := strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0")
+	return fmt.Sprintf("%s %ciB", number, "KMGTPE"[unit])
 }
 
 // Some lists the first few of names and counts the rest.
