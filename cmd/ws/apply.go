@@ -25,7 +25,11 @@ func allowFlag() cli.Flag { return listFlag("allow", "don't stop for findings of
 
 func applyCommand() command {
 	return command{
-		name: "apply", changes: true, args: "[PATH…]", summary: "make the changes real, all of them or none", most: -1,
+		name:    "apply",
+		changes: true,
+		args:    "[PATH…]",
+		summary: "make the changes real, all of them or none",
+		most:    anyNumber,
 		details: "Your own edits since the run are merged. With paths, the other changes stay pending.",
 		flags: []cli.Flag{
 			dryRunFlag(),
@@ -36,26 +40,36 @@ func applyCommand() command {
 			switchFlag("no-verify", "skip the configured checks"),
 			switchFlag("patch", "ask about each hunk", "p"),
 		},
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			f := c.flags
-			o := workspace.ApplyOptions{Paths: c.args, DryRun: f.Bool("dry-run"), Expect: f.String("expect"), Prefer: workspace.Prefer(f.String("prefer")),
-				Outside: f.Bool("outside"), Allow: f.StringSlice("allow"), NoVerify: f.Bool("no-verify")}
-			if f.IsSet("expect") && o.Expect == "" {
-				return c.usage("the digest is empty")
-			} else if !f.Bool("patch") {
-				return c.apply(w, o)
-			}
-			style, err := c.style()
-			if err := cmp.Or(err, c.exclusive("patch", "json"), c.exclusive("patch", "expect")); err != nil {
-				return err
-			}
-			status, err := w.Review(context.Background(), workspace.ReviewOptions{Paths: c.args})
-			if err != nil {
-				return err
-			}
-			return c.choose(w, status, style, o, tui.Ask)
-		}),
+		action: inWorkspace(applyAction),
 	}
+}
+
+func applyAction(c *call, w *workspace.Workspace) error {
+	f := c.flags
+	o := workspace.ApplyOptions{
+		Paths:    c.args,
+		DryRun:   f.Bool("dry-run"),
+		Expect:   f.String("expect"),
+		Prefer:   workspace.Prefer(f.String("prefer")),
+		Outside:  f.Bool("outside"),
+		Allow:    f.StringSlice("allow"),
+		NoVerify: f.Bool("no-verify"),
+	}
+	if f.IsSet("expect") && o.Expect == "" {
+		return c.usage("the digest is empty")
+	}
+	if !f.Bool("patch") {
+		return c.apply(w, o)
+	}
+	style, err := c.style()
+	if err := cmp.Or(err, c.exclusive("patch", "json"), c.exclusive("patch", "expect")); err != nil {
+		return err
+	}
+	status, err := w.Review(context.Background(), workspace.ReviewOptions{Paths: c.args})
+	if err != nil {
+		return err
+	}
+	return c.choose(w, status, style, o, tui.Ask)
 }
 
 // choose lets the user pick among the changes, and applies exactly what they saw and picked.
@@ -64,11 +78,14 @@ func (c *call) choose(w *workspace.Workspace, status *workspace.Status, style re
 	choice, err := pick(status.Review, style)
 	if err != nil {
 		return err
-	} else if choice == nil {
+	}
+	if choice == nil {
 		c.say("nothing was applied")
 		return nil
 	}
-	o.Skip, o.Partial, o.Expect = choice.Skip, choice.Partial, status.Digest()
+	o.Skip = choice.Skip
+	o.Partial = choice.Partial
+	o.Expect = status.Digest()
 	return c.apply(w, o)
 }
 
@@ -78,55 +95,76 @@ func (c *call) apply(w *workspace.Workspace, o workspace.ApplyOptions) error {
 	if outcome == nil {
 		return err
 	}
-	return c.conclude(err, func() {
+	human := func() {
 		c.explain(outcome, err != nil)
-		switch summary := outcome.Summary(false); {
-		case err != nil:
-			return
-		case summary == "":
-			c.say("nothing to apply in workspace %q", w.Name())
-		case o.DryRun:
-			_ = outcome.WriteStatus(ctx, os.Stdout, review.Style{}) // a closed output ends the process by itself
-			c.say("would apply %s", summary)
-			c.nameDropped(outcome, true)
-			return
-		default:
-			c.say("applied %s; take it back with: ws undo", summary)
-			c.nameDropped(outcome, false)
+		if err == nil {
+			c.sayApplied(ctx, w, o, outcome)
 		}
-		if outcome.Pending > 0 {
-			more := ""
-			if len(o.Paths)+len(o.Skip)+len(o.Partial) == 0 {
-				more = " --outside"
-			}
-			c.say("still pending: %s; see: ws review%s%s", text.Count(outcome.Pending, "change"), nameFlag(w.Name()), more)
+	}
+	report := c.lazily(func() any { return outcome.Report() })
+	applied := err == nil && !o.DryRun && len(outcome.Changes) > 0
+	return c.conclude(err, human, report, object{"applied": applied})
+}
+
+func (c *call) sayApplied(
+	ctx context.Context, w *workspace.Workspace, o workspace.ApplyOptions, outcome *workspace.Outcome,
+) {
+	summary := outcome.Summary(false)
+	switch {
+	case summary == "":
+		c.say("nothing to apply in workspace %q", w.Name())
+	case o.DryRun:
+		_ = outcome.WriteStatus(ctx, os.Stdout, review.Style{}) // a closed output ends the process by itself
+		c.say("would apply %s", summary)
+		c.nameDropped(outcome, true)
+		return
+	default:
+		c.say("applied %s; take it back with: ws undo", summary)
+		c.nameDropped(outcome, false)
+	}
+	if outcome.Pending > 0 {
+		more := ""
+		if len(o.Paths)+len(o.Skip)+len(o.Partial) == 0 {
+			more = " --outside"
 		}
-	}, c.lazily(func() any { return outcome.Report() }), object{"applied": err == nil && !o.DryRun && len(outcome.Changes) > 0})
+		c.say("still pending: %s; see: ws review%s%s", text.Count(outcome.Pending, "change"), nameFlag(w.Name()), more)
+	}
 }
 
 // explain prints each check, and if the work was stopped, all that stopped it.
 func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
 	for _, check := range outcome.Checks {
-		verdict := map[bool]string{true: "ok    ", false: "FAILED"}[check.OK]
-		if check.OK && slices.ContainsFunc(outcome.Findings, func(f review.Finding) bool { return f.FromCheck && f.Rule == check.Name }) {
-			verdict = "found "
-		}
 		if check.Skipped {
 			c.say("skip   %s (no matching files)", check.Name)
 			continue
 		}
-		if c.say("%s %s (%s)", verdict, check.Name, brief(check.Duration)); !check.OK && check.Output != "" {
-			fmt.Fprintln(os.Stderr, text.Lines(strings.TrimRight(strings.ReplaceAll(check.Output, "\r\n", "\n"), "\n")))
+		c.say("%s %s (%s)", verdictOf(check, outcome.Findings), check.Name, brief(check.Duration))
+		if !check.OK && check.Output != "" {
+			output := strings.ReplaceAll(check.Output, "\r\n", "\n")
+			fmt.Fprintln(os.Stderr, text.Lines(strings.TrimRight(output, "\n")))
 		}
 	}
 	for _, f := range outcome.Findings {
-		if f.Blocking && stopped || c.command.name == "gate" || f.FromCheck {
+		stoppedIt := f.Blocking && stopped
+		if stoppedIt || c.command.name == "gate" || f.FromCheck {
 			c.say("%s", f)
 		}
 	}
 	for _, change := range outcome.Conflicts() {
 		c.say("conflict: %s: %s", text.Path(outcome.Name(change.Path)), change.Conflict)
 	}
+}
+
+// verdictOf is padded, so that the names of checks line up.
+func verdictOf(check workspace.CheckResult, findings []review.Finding) string {
+	fromThisCheck := func(f review.Finding) bool { return f.FromCheck && f.Rule == check.Name }
+	switch {
+	case !check.OK:
+		return "FAILED"
+	case slices.ContainsFunc(findings, fromThisCheck):
+		return "found "
+	}
+	return "ok    "
 }
 
 // nameDropped names each commit of the user's that a preference takes off a ref.

@@ -16,31 +16,46 @@ import (
 
 func approveCommand() command {
 	return command{
-		name: "approve", args: "[HOST[:PORT]]", summary: "list the hosts that tasks were refused, or grant one for a time", most: 1,
+		name:    "approve",
+		args:    "[HOST[:PORT]]",
+		summary: "list the hosts that tasks were refused, or grant one for a time",
+		most:    1,
 		details: "A grant takes effect at once, in a task that is running too.",
-		flags:   []cli.Flag{valueFlag("for", "how long the grant lasts, a `TIME` (default: 15m)"), switchFlag("deny", "refuse the host, over any grant, preset or wildcard")},
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			ctx := context.Background()
-			if len(c.args) == 0 && (c.flags.IsSet("for") || c.flags.IsSet("deny")) {
-				return c.usage("which host?")
-			} else if len(c.args) == 0 {
-				return c.listRequests(w.Project())
-			}
-			c.outliveOutput()
-			duration, err := policy.ParseDuration(cmp.Or(c.flags.String("for"), "15m"))
-			if err != nil || duration < 0 {
-				return c.usage("--for takes a time such as 10m or 2h")
-			} else if err := c.exclusive("for", "deny"); err != nil {
-				return err
-			}
-			verdict := "may connect to " + c.args[0] + " for " + brief(duration)
-			if c.flags.Bool("deny") {
-				duration, verdict = 0, "may not connect to "+c.args[0]
-			}
-			return c.unless(w.Approve(ctx, c.args[0], duration), func() { c.say("tasks in workspace %q %s", w.Name(), verdict) },
-				object{"workspace": w.Name(), "host": c.args[0], "granted": duration > 0})
-		}),
+		flags: []cli.Flag{
+			valueFlag("for", "how long the grant lasts, a `TIME` (default: 15m)"),
+			switchFlag("deny", "refuse the host, over any grant, preset or wildcard"),
+		},
+		action: inWorkspace(approveAction),
 	}
+}
+
+func approveAction(c *call, w *workspace.Workspace) error {
+	ctx := context.Background()
+	if len(c.args) == 0 && (c.flags.IsSet("for") || c.flags.IsSet("deny")) {
+		return c.usage("which host?")
+	}
+	if len(c.args) == 0 {
+		return c.listRequests(w.Project())
+	}
+	c.outliveOutput()
+	duration, err := policy.ParseDuration(cmp.Or(c.flags.String("for"), "15m"))
+	if err != nil || duration < 0 {
+		return c.usage("--for takes a time such as 10m or 2h")
+	}
+	if err := c.exclusive("for", "deny"); err != nil {
+		return err
+	}
+	host := c.args[0]
+	verdict := "may connect to " + host + " for " + brief(duration)
+	if c.flags.Bool("deny") {
+		duration = 0
+		verdict = "may not connect to " + host
+	}
+	if err := w.Approve(ctx, host, duration); err != nil {
+		return err
+	}
+	human := func() { c.say("tasks in workspace %q %s", w.Name(), verdict) }
+	return c.report(human, object{"workspace": w.Name(), "host": host, "granted": duration > 0})
 }
 
 func (c *call) listRequests(p *workspace.Project) error {

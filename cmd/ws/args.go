@@ -19,15 +19,20 @@ func (c *call) parse(all []command, args []string) ([]string, error) {
 		arg := args[0]
 		switch {
 		case arg == "--":
-			rest, args = append(rest, args[1:]...), args[:1]
+			rest = append(rest, args[1:]...)
+			args = args[:1] // ends the loop
 		case len(arg) > 1 && arg[0] == '-':
 			name, _, joined := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-			c.json = c.json || arg == "--json"
-			switch exists, valued := lookup(known, name); {
+			if arg == "--json" {
+				c.json = true
+			}
+			exists, valued := lookup(known, name)
+			switch {
 			case valued && !joined && len(args) == 1:
 				return nil, c.usage("%s needs a value", arg)
 			case valued && !joined:
-				flags, args = append(flags, arg, args[1]), args[1:]
+				flags = append(flags, arg, args[1])
+				args = args[1:]
 			case !exists && arg[1] != '-' && takesValue(known, arg[1:2]):
 				flags = append(flags, arg[:2], arg[2:])
 			case arg == "--color":
@@ -54,16 +59,20 @@ func (c *call) parse(all []command, args []string) ([]string, error) {
 			c.command = all[slices.Index(names, arg)]
 			known = c.command.allFlags()
 		case c.command.wraps:
-			rest, args = append(rest, args...), args[:1]
+			rest = append(rest, args...)
+			args = args[:1] // ends the loop
 		default:
 			rest = append(rest, arg)
 		}
 	}
-	if c.command.name == "" && (len(flags) == 0 || slices.Contains(flags, "--help") || slices.Contains(flags, "-h")) {
-		return []string{"ws", "--help"}, nil
-	} else if c.command.name == "" {
+	if c.command.name == "" {
+		wantsHelp := len(flags) == 0 || slices.Contains(flags, "--help") || slices.Contains(flags, "-h")
+		if wantsHelp {
+			return []string{"ws", "--help"}, nil
+		}
 		return nil, c.usage("no command was given")
-	} else if slices.Contains(flags, "--help") {
+	}
+	if slices.Contains(flags, "--help") {
 		rest = nil
 	}
 	return slices.Concat([]string{"ws", c.command.name}, flags, []string{"--"}, rest), nil
@@ -71,7 +80,9 @@ func (c *call) parse(all []command, args []string) ([]string, error) {
 
 // guessCommand reads on past a bad flag, so that the error takes the form that was asked for.
 func (c *call) guessCommand(all []command, args []string) {
-	c.json = c.json || !c.command.wraps && slices.Contains(args, "--json")
+	if !c.command.wraps && slices.Contains(args, "--json") {
+		c.json = true
+	}
 	for _, cmd := range all {
 		if c.command.name == "" && slices.Contains(args, cmd.name) {
 			c.command = cmd
@@ -109,5 +120,11 @@ func suggest(typed string, known []string, prefix string) string {
 			return "; did you mean " + prefix + word + "?"
 		}
 	}
-	return map[string]string{"diff": "; did you mean review?", "run": "; did you mean try?", "exec": "; did you mean try?"}[prefix+typed]
+	switch prefix + typed {
+	case "diff":
+		return "; did you mean review?"
+	case "run", "exec":
+		return "; did you mean try?"
+	}
+	return ""
 }

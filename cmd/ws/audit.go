@@ -19,35 +19,34 @@ import (
 
 func auditCommand() command {
 	return command{
-		name: "audit", args: "log|verify|head|repair", summary: "read or check the project's tamper-evident trail", most: 1,
-		details: "log prints it, verify checks it, and head prints a mark to keep elsewhere.\nrepair cuts a damaged journal at the damage, and saves a copy.",
-		flags:   []cli.Flag{valueFlag("head", "with verify, also require this `HEAD` from ws audit head")},
-		action: inProject(func(c *call, p *workspace.Project) error {
-			ctx := context.Background()
-			switch verb := strings.Join(c.args, ""); {
-			case c.flags.IsSet("head") && (verb != "verify" || c.flags.String("head") == ""):
-				return c.usage("--head takes a head, and goes with verify")
-			case verb == "log":
-				return c.auditLog(p)
-			case verb == "verify":
-				found, err := p.AuditVerify(ctx, c.flags.String("head"))
-				return c.conclude(err, func() {
-					if err == nil {
-						fmt.Printf("intact: %s, %s\n", text.Count(found.Records, "record"), text.Count(found.Signatures, "signature"))
-					}
-				}, object{"ok": err == nil, "files": append([]string{}, found.Files...), "records": found.Records, "signatures": found.Signatures})
-			case verb == "head":
-				head, err := p.AuditHead(ctx)
-				return c.unless(err, func() { fmt.Println(head) }, object{"head": head})
-			case verb == "repair":
-				saved, err := p.AuditRepair(ctx)
-				return c.unless(err, func() {
-					c.say("%s", map[bool]string{true: "the open segment of the journal is sound", false: "the journal was cut at the damage; a copy is " + saved}[saved == ""])
-				}, object{"saved": saved})
-			}
-			return c.usage("say log, verify, head or repair")
-		}),
+		name:    "audit",
+		args:    "log|verify|head|repair",
+		summary: "read or check the project's tamper-evident trail",
+		most:    1,
+		details: "log prints it, verify checks it, and head prints a mark to keep elsewhere.\n" +
+			"repair cuts a damaged journal at the damage, and saves a copy.",
+		flags:  []cli.Flag{valueFlag("head", "with verify, also require this `HEAD` from ws audit head")},
+		action: inProject(auditAction),
 	}
+}
+
+func auditAction(c *call, p *workspace.Project) error {
+	ctx := context.Background()
+	verb := strings.Join(c.args, "")
+	switch {
+	case c.flags.IsSet("head") && (verb != "verify" || c.flags.String("head") == ""):
+		return c.usage("--head takes a head, and goes with verify")
+	case verb == "log":
+		return c.auditLog(p)
+	case verb == "verify":
+		return c.auditVerify(ctx, p)
+	case verb == "head":
+		head, err := p.AuditHead(ctx)
+		return c.unless(err, func() { fmt.Println(head) }, object{"head": head})
+	case verb == "repair":
+		return c.auditRepair(ctx, p)
+	}
+	return c.usage("say log, verify, head or repair")
 }
 
 func (c *call) auditLog(p *workspace.Project) error {
@@ -59,7 +58,34 @@ func (c *call) auditLog(p *workspace.Project) error {
 		out := bufio.NewWriter(os.Stdout)
 		defer out.Flush()
 		for _, e := range entries {
-			fmt.Fprintf(out, "%5d  %s  %-7s  %s  %s\n", e.Seq, e.Time.Local().Format(time.DateTime), e.Type, cmp.Or(e.Workspace, "-"), e.Summary)
+			when := e.Time.Local().Format(time.DateTime)
+			fmt.Fprintf(out, "%5d  %s  %-7s  %s  %s\n", e.Seq, when, e.Type, cmp.Or(e.Workspace, "-"), e.Summary)
 		}
 	}, object{"records": entries})
+}
+
+func (c *call) auditVerify(ctx context.Context, p *workspace.Project) error {
+	found, err := p.AuditVerify(ctx, c.flags.String("head"))
+	human := func() {
+		if err == nil {
+			fmt.Printf("intact: %s, %s\n", text.Count(found.Records, "record"), text.Count(found.Signatures, "signature"))
+		}
+	}
+	return c.conclude(err, human, object{
+		"ok":         err == nil,
+		"files":      append([]string{}, found.Files...),
+		"records":    found.Records,
+		"signatures": found.Signatures,
+	})
+}
+
+func (c *call) auditRepair(ctx context.Context, p *workspace.Project) error {
+	saved, err := p.AuditRepair(ctx)
+	return c.unless(err, func() {
+		if saved == "" {
+			c.say("the open segment of the journal is sound")
+		} else {
+			c.say("the journal was cut at the damage; a copy is %s", saved)
+		}
+	}, object{"saved": saved})
 }

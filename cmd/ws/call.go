@@ -29,18 +29,21 @@ type call struct {
 }
 
 func (c *call) usage(format string, args ...any) error {
-	return fault.New(fault.Usage, format, args...).Next("%s", strings.Join(strings.Fields("ws "+c.command.name+" --help"), " "))
+	help := strings.Join(strings.Fields("ws "+c.command.name+" --help"), " ") // the name may be empty
+	return fault.New(fault.Usage, format, args...).Next("%s", help)
 }
 
 // exclusive fails if more than one of the flags is set.
 func (c *call) exclusive(names ...string) error {
 	first := ""
 	for _, name := range names {
-		if c.flags.IsSet(name) && first != "" {
-			return c.usage("--%s and --%s don't go together", first, name)
-		} else if c.flags.IsSet(name) {
-			first = name
+		if !c.flags.IsSet(name) {
+			continue
 		}
+		if first != "" {
+			return c.usage("--%s and --%s don't go together", first, name)
+		}
+		first = name
 	}
 	return nil
 }
@@ -54,11 +57,15 @@ func (c *call) project() (*workspace.Project, error) {
 		dir = filepath.Join(dir, next)
 	}
 	if name := os.Getenv("WS_SANDBOX"); name != "" && os.Getenv("WS_HOME") == "" && !c.command.wraps {
-		c.say("this is inside the sandbox of workspace %q, from where its changes can't be seen or applied; leave it first", name)
+		c.say("this is inside the sandbox of workspace %q, "+
+			"from where its changes can't be seen or applied; leave it first", name)
 	}
 	c.meter.start()
 	return workspace.Open(workspace.Options{
-		Dir: dir, Project: c.flags.String("project"), Notify: func(message string) { c.say("%s", message) }, Progress: c.meter.show,
+		Dir:      dir,
+		Project:  c.flags.String("project"),
+		Notify:   func(message string) { c.say("%s", message) },
+		Progress: c.meter.show,
 	})
 }
 
@@ -66,7 +73,8 @@ func (c *call) workspace() (*workspace.Workspace, error) {
 	p, err := c.project()
 	if err != nil {
 		return nil, err
-	} else if c.flags.IsSet("workspace") && c.flags.String("workspace") == "" {
+	}
+	if c.flags.IsSet("workspace") && c.flags.String("workspace") == "" {
 		return nil, c.usage("the workspace's name is empty")
 	}
 	return p.Workspace(c.flags.String("workspace"))
@@ -103,7 +111,9 @@ func interruptible() context.Context {
 
 // nameFlag is how a suggested command names a workspace.
 func nameFlag(name string) string {
-	if env := os.Getenv("WS_WORKSPACE"); name == env || env == "" && name == "default" {
+	env := os.Getenv("WS_WORKSPACE")
+	implied := name == env || (env == "" && name == "default")
+	if implied {
 		return ""
 	}
 	return " -w " + name

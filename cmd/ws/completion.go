@@ -41,20 +41,27 @@ complete -c ws -f -a '(__ws_complete)'
 
 func completionCommand() command {
 	return command{
-		name: "completion", args: "bash|zsh|fish", summary: "print a shell's completion script", most: 1,
-		action: func(c *call) error {
-			script := completionScripts[strings.Join(c.args, "")]
-			if script == "" {
-				return c.usage("say bash, zsh or fish")
-			}
-			return c.report(func() { fmt.Print(script) }, object{"script": script})
-		},
+		name:    "completion",
+		args:    "bash|zsh|fish",
+		summary: "print a shell's completion script",
+		most:    1,
+		action:  completionAction,
 	}
+}
+
+func completionAction(c *call) error {
+	script := completionScripts[strings.Join(c.args, "")]
+	if script == "" {
+		return c.usage("say bash, zsh or fish")
+	}
+	return c.report(func() { fmt.Print(script) }, object{"script": script})
 }
 
 func complete(all []command, words []string) (status int) {
 	words = append([]string{"", ""}, words...)
-	before, previous, current := words[:len(words)-1], words[len(words)-2], words[len(words)-1]
+	before := words[:len(words)-1]
+	previous := words[len(words)-2]
+	current := words[len(words)-1]
 	var cmd command
 	for _, word := range slices.Backward(before) {
 		if at := slices.IndexFunc(all, func(c command) bool { return c.name == word }); at >= 0 {
@@ -62,18 +69,25 @@ func complete(all []command, words []string) (status int) {
 		}
 	}
 	found := map[string][]string{
-		"--profile": append([]string{policy.Auto}, policy.Profiles...), "--net": policy.Nets, "--backend": policy.Backends,
-		"--kill-on": policy.KillTriggers, "--allow": policy.Rules, "--prefer": {"mine", "workspace"},
+		"--profile": append([]string{policy.Auto}, policy.Profiles...),
+		"--net":     policy.Nets,
+		"--backend": policy.Backends,
+		"--kill-on": policy.KillTriggers,
+		"--allow":   policy.Rules,
+		"--prefer":  {"mine", "workspace"},
 	}[previous]
 	switch {
 	case previous == "-w" || previous == "--workspace":
 		if p, err := workspace.Open(workspace.Options{}); err == nil {
 			found, _ = p.Names(context.Background())
 		}
-	case found != nil || strings.HasPrefix(previous, "-") && takesValue(cmd.allFlags(), strings.TrimLeft(previous, "-")):
+	case found != nil: // one of the flag's fixed values
+	case strings.HasPrefix(previous, "-") && takesValue(cmd.allFlags(), strings.TrimLeft(previous, "-")):
+		// Any value will do, so offer file names.
 	case strings.HasPrefix(current, "-"):
 		for _, name := range flagNames(cmd.allFlags()) {
-			found = append(found, "--"[:min(len(name), 2)]+name)
+			dashes := "--"[:min(len(name), 2)] // one for a short flag
+			found = append(found, dashes+name)
 		}
 	case cmd.name == "":
 		for _, c := range all {
@@ -86,7 +100,7 @@ func complete(all []command, words []string) (status int) {
 		fmt.Println(word)
 	}
 	if len(found) == 0 {
-		return 1
+		return exitFailed
 	}
 	return 0
 }

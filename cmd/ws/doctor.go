@@ -13,25 +13,34 @@ import (
 
 func doctorCommand() command {
 	return command{
-		name: "doctor", summary: "test the sandbox on this machine, and say how to close any gap",
-		action: inProject(func(c *call, p *workspace.Project) error {
-			checks := p.Doctor(context.Background())
-			ok := !slices.ContainsFunc(checks, func(d workspace.Diagnosis) bool { return !d.OK && !d.Optional })
-			err := c.report(func() {
-				for _, d := range checks {
-					mark := map[bool]string{true: "gap ", false: "FAIL"}[d.Optional]
-					if d.OK {
-						mark = "ok  "
-					}
-					if fmt.Printf("%s  %-23s %s\n", mark, d.Name, text.Line(d.Detail)); !d.OK {
-						fmt.Printf("%-29s remedy: %s\n", "", d.Remedy)
-					}
-				}
-			}, object{"ok": ok, "checks": checks})
-			if err == nil && !ok {
-				return exitStatus(1)
-			}
-			return err
-		}),
+		name:    "doctor",
+		summary: "test the sandbox on this machine, and say how to close any gap",
+		action:  inProject(doctorAction),
+	}
+}
+
+func doctorAction(c *call, p *workspace.Project) error {
+	checks := p.Doctor(context.Background())
+	ok := !slices.ContainsFunc(checks, func(d workspace.Diagnosis) bool { return !d.OK && !d.Optional })
+	err := c.report(func() { printDiagnoses(checks) }, object{"ok": ok, "checks": checks})
+	if err == nil && !ok {
+		return exitStatus(exitFailed)
+	}
+	return err
+}
+
+func printDiagnoses(checks []workspace.Diagnosis) {
+	for _, d := range checks {
+		mark := "FAIL"
+		switch {
+		case d.OK:
+			mark = "ok  "
+		case d.Optional:
+			mark = "gap "
+		}
+		fmt.Printf("%s  %-23s %s\n", mark, d.Name, text.Line(d.Detail))
+		if !d.OK {
+			fmt.Printf("%-29s remedy: %s\n", "", d.Remedy)
+		}
 	}
 }

@@ -12,29 +12,47 @@ import (
 
 func gateCommand() command {
 	return command{
-		name: "gate", changes: true, args: "[-- CMD [ARG…]]", summary: "run the checks, or CMD, on exactly what is being committed", most: -1, wraps: true,
-		details: "The working tree is not touched, except to merge in what fixers changed.\nOf CMD's edits to staged files, those that it stages itself are kept.",
+		name:    "gate",
+		changes: true,
+		args:    "[-- CMD [ARG…]]",
+		summary: "run the checks, or CMD, on exactly what is being committed",
+		most:    anyNumber,
+		wraps:   true,
+		details: "The working tree is not touched, except to merge in what fixers changed.\n" +
+			"Of CMD's edits to staged files, those that it stages itself are kept.",
 		flags: []cli.Flag{
 			switchFlag("all", "check every tracked file; one that a fixer would change fails"),
 			valueFlag("from", "like --all, for the files changed since the merge base with `REF`"),
 			switchFlag("fix", "keep all of CMD's edits to staged files"),
 			allowFlag(),
 		},
-		action: inProject(func(c *call, p *workspace.Project) error {
-			o := workspace.GateOptions{Argv: c.args, Fix: c.flags.Bool("fix"), All: c.flags.Bool("all"), From: c.flags.String("from"),
-				Allow: c.flags.StringSlice("allow"), Stdout: os.Stdout, Stderr: os.Stderr}
-			if c.json {
-				o.Stdout = os.Stderr
-			}
-			done, err := p.Gate(interruptible(), o)
-			if done == nil {
-				return err
-			}
-			return c.conclude(err, func() {
-				if c.explain(&done.Outcome, true); err == nil && len(done.Fixed) > 0 {
-					c.say("fixed and staged %s; take it back with: ws undo", text.Some(done.Fixed, 5))
-				}
-			}, c.lazily(func() any { return done.Report() }), object{"ok": err == nil, "fixed": done.Fixed})
-		}),
+		action: inProject(gateAction),
 	}
+}
+
+func gateAction(c *call, p *workspace.Project) error {
+	o := workspace.GateOptions{
+		Argv:   c.args,
+		Fix:    c.flags.Bool("fix"),
+		All:    c.flags.Bool("all"),
+		From:   c.flags.String("from"),
+		Allow:  c.flags.StringSlice("allow"),
+		Stdout: os.Stdout,
+		Stderr: os.Stderr,
+	}
+	if c.json {
+		o.Stdout = os.Stderr
+	}
+	done, err := p.Gate(interruptible(), o)
+	if done == nil {
+		return err
+	}
+	human := func() {
+		c.explain(&done.Outcome, true)
+		if err == nil && len(done.Fixed) > 0 {
+			c.say("fixed and staged %s; take it back with: ws undo", text.Some(done.Fixed, 5))
+		}
+	}
+	report := c.lazily(func() any { return done.Report() })
+	return c.conclude(err, human, report, object{"ok": err == nil, "fixed": done.Fixed})
 }

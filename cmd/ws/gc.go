@@ -13,27 +13,33 @@ import (
 
 func gcCommand() command {
 	return command{
-		name: "gc", changes: true, summary: "free old undo data and discarded workspaces",
-		details: "It also runs by itself, at most once an hour. Pending work stays, and so does the\nlatest undo of a project that is still there.",
+		name:    "gc",
+		changes: true,
+		summary: "free old undo data and discarded workspaces",
+		details: "It also runs by itself, at most once an hour. Pending work stays, and so does the\n" +
+			"latest undo of a project that is still there.",
 		flags: []cli.Flag{
 			allFlag(),
-			switchFlag("removed", "with --all, also delete all that is kept of projects that are no longer there, even if only moved or unmounted; pending work too"),
+			switchFlag("removed", "with --all, also delete all that is kept of projects that are no longer there, "+
+				"even if only moved or unmounted; pending work too"),
 		},
-		action: inProject(func(c *call, p *workspace.Project) error {
-			if c.flags.Bool("removed") && !c.flags.Bool("all") {
-				return c.usage("--removed goes with --all")
-			}
-			results, err := each(c, p, c.collect)
-			var total workspace.Collected
-			for _, done := range results {
-				total.Expired += done.Expired
-				total.Freed += done.Freed
-			}
-			return c.unless(err, func() {
-				c.say("freed %s; %s can no longer be undone", text.Size(total.Freed), text.Count(total.Expired, "operation"))
-			}, total)
-		}),
+		action: inProject(gcAction),
 	}
+}
+
+func gcAction(c *call, p *workspace.Project) error {
+	if c.flags.Bool("removed") && !c.flags.Bool("all") {
+		return c.usage("--removed goes with --all")
+	}
+	results, err := each(c, p, c.collect)
+	var total workspace.Collected
+	for _, done := range results {
+		total.Expired += done.Expired
+		total.Freed += done.Freed
+	}
+	return c.unless(err, func() {
+		c.say("freed %s; %s can no longer be undone", text.Size(total.Freed), text.Count(total.Expired, "operation"))
+	}, total)
 }
 
 func (c *call) collect(p *workspace.Project, ctx context.Context) ([]workspace.Collected, error) {
@@ -41,7 +47,8 @@ func (c *call) collect(p *workspace.Project, ctx context.Context) ([]workspace.C
 		names, _ := p.Names(ctx) // a damaged journal can be forgotten too
 		done, err := p.Forget(ctx)
 		if err == nil {
-			c.say("forgot %s, with the pending work of: %s", text.Path(p.Root()), cmp.Or(text.Some(names, 20), "no workspace"))
+			c.say("forgot %s, with the pending work of: %s", text.Path(p.Root()),
+				cmp.Or(text.Some(names, 20), "no workspace"))
 		}
 		return []workspace.Collected{done}, err
 	}

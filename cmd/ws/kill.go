@@ -10,15 +10,23 @@ import (
 
 func killCommand() command {
 	return command{
-		name: "kill", changes: true, summary: "stop every process in the workspace, keeping its changes",
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			killed, err := w.Kill(context.Background())
-			if err != nil {
-				return err
-			}
-			return c.report(func() {
-				c.say("%s in workspace %q", map[bool]string{true: "stopped the task", false: "no task is running"}[killed], w.Name())
-			}, object{"workspace": w.Name(), "killed": killed})
-		}),
+		name:    "kill",
+		changes: true,
+		summary: "stop every process in the workspace, keeping its changes",
+		action:  inWorkspace(killAction),
 	}
+}
+
+func killAction(c *call, w *workspace.Workspace) error {
+	killed, err := w.Kill(context.Background())
+	if err != nil {
+		return err
+	}
+	return c.report(func() {
+		if killed {
+			c.say("stopped the task in workspace %q", w.Name())
+		} else {
+			c.say("no task is running in workspace %q", w.Name())
+		}
+	}, object{"workspace": w.Name(), "killed": killed})
 }

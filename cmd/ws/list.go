@@ -16,7 +16,9 @@ import (
 func allFlag() cli.Flag { return switchFlag("all", "every project, not only this one", "a") }
 
 // each gathers a list from this project, or with --all from every one.
-func each[T any](c *call, p *workspace.Project, list func(*workspace.Project, context.Context) ([]T, error)) ([]T, error) {
+func each[T any](
+	c *call, p *workspace.Project, list func(*workspace.Project, context.Context) ([]T, error),
+) ([]T, error) {
 	if !c.flags.Bool("all") {
 		return list(p, context.Background())
 	}
@@ -24,7 +26,8 @@ func each[T any](c *call, p *workspace.Project, list func(*workspace.Project, co
 	all := []T{}
 	for _, project := range projects {
 		found, err := list(project, context.Background())
-		if all = append(all, found...); err != nil {
+		all = append(all, found...)
+		if err != nil {
 			c.say("%s: %v", text.Path(project.Root()), err)
 		}
 	}
@@ -33,31 +36,54 @@ func each[T any](c *call, p *workspace.Project, list func(*workspace.Project, co
 
 func listCommand() command {
 	return command{
-		name: "list", summary: "compare the workspaces", flags: []cli.Flag{allFlag()},
-		action: inProject(func(c *call, p *workspace.Project) error {
-			list, err := each(c, p, (*workspace.Project).List)
-			if err != nil {
-				return err
-			}
-			return c.report(func() {
-				rows := [][]string{{"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS", "CONFLICTS", "SIZE", "UPDATED", "PROJECT"}}
-				for _, w := range list {
-					exit := map[bool]string{true: "running", false: strconv.Itoa(w.ExitCode)}[w.Running]
-					rows = append(rows, []string{w.Name, strconv.Itoa(w.Steps), exit, strconv.Itoa(w.Changes), fmt.Sprintf("+%d -%d", w.Added, w.Removed),
-						strconv.Itoa(w.Findings), strconv.Itoa(w.Conflicts), text.Size(w.Bytes), ago(w.Updated), text.Path(w.Project)})
-					if w.Problem != "" {
-						c.say("workspace %q can't be read: %s", w.Name, w.Problem)
-					}
-				}
-				for i := 0; i < len(rows) && !c.flags.Bool("all"); i++ {
-					rows[i] = rows[i][:len(rows[i])-1]
-				}
-				if len(list) == 0 {
-					c.say("no workspaces; ws try CMD makes one")
-					return
-				}
-				table(os.Stdout, rows)
-			}, object{"workspaces": list})
-		}),
+		name:    "list",
+		summary: "compare the workspaces",
+		flags:   []cli.Flag{allFlag()},
+		action:  inProject(listAction),
 	}
+}
+
+func listAction(c *call, p *workspace.Project) error {
+	list, err := each(c, p, (*workspace.Project).List)
+	if err != nil {
+		return err
+	}
+	return c.report(func() { c.printWorkspaces(list) }, object{"workspaces": list})
+}
+
+func (c *call) printWorkspaces(list []workspace.Info) {
+	if len(list) == 0 {
+		c.say("no workspaces; ws try CMD makes one")
+		return
+	}
+	rows := [][]string{
+		{"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS", "CONFLICTS", "SIZE", "UPDATED", "PROJECT"},
+	}
+	for _, w := range list {
+		exit := strconv.Itoa(w.ExitCode)
+		if w.Running {
+			exit = "running"
+		}
+		rows = append(rows, []string{
+			w.Name,
+			strconv.Itoa(w.Steps),
+			exit,
+			strconv.Itoa(w.Changes),
+			fmt.Sprintf("+%d -%d", w.Added, w.Removed),
+			strconv.Itoa(w.Findings),
+			strconv.Itoa(w.Conflicts),
+			text.Size(w.Bytes),
+			ago(w.Updated),
+			text.Path(w.Project),
+		})
+		if w.Problem != "" {
+			c.say("workspace %q can't be read: %s", w.Name, w.Problem)
+		}
+	}
+	if !c.flags.Bool("all") {
+		for i, row := range rows {
+			rows[i] = row[:len(row)-1] // the project goes without saying
+		}
+	}
+	table(os.Stdout, rows)
 }

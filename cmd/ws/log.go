@@ -15,24 +15,34 @@ import (
 
 func logCommand() command {
 	return command{
-		name: "log", summary: "list the workspace's steps",
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			steps, err := w.Log(context.Background())
-			if err != nil {
-				return err
-			}
-			return c.report(func() {
-				if len(steps) == 0 {
-					c.say("no steps in workspace %q", w.Name())
-					return
-				}
-				rows := [][]string{{"STEP", "EXIT", "FILES", "TIME", "MEMORY", "WHEN", "COMMAND"}}
-				for _, s := range steps {
-					rows = append(rows, []string{strconv.Itoa(s.Step), strings.TrimSpace(fmt.Sprint(s.ExitCode, " ", s.Stopped)), strconv.Itoa(s.Changed),
-						brief(s.Duration), text.Size(s.Usage.Memory), ago(s.Started), fmt.Sprintf("%.200s", text.Command(s.Argv...))})
-				}
-				table(os.Stdout, rows)
-			}, object{"workspace": w.Name(), "steps": steps})
-		}),
+		name:    "log",
+		summary: "list the workspace's steps",
+		action:  inWorkspace(logAction),
 	}
+}
+
+func logAction(c *call, w *workspace.Workspace) error {
+	steps, err := w.Log(context.Background())
+	if err != nil {
+		return err
+	}
+	return c.report(func() {
+		if len(steps) == 0 {
+			c.say("no steps in workspace %q", w.Name())
+			return
+		}
+		rows := [][]string{{"STEP", "EXIT", "FILES", "TIME", "MEMORY", "WHEN", "COMMAND"}}
+		for _, s := range steps {
+			rows = append(rows, []string{
+				strconv.Itoa(s.Step),
+				strings.TrimSpace(fmt.Sprint(s.ExitCode, " ", s.Stopped)),
+				strconv.Itoa(s.Changed),
+				brief(s.Duration),
+				text.Size(s.Usage.Memory),
+				ago(s.Started),
+				fmt.Sprintf("%.200s", text.Command(s.Argv...)),
+			})
+		}
+		table(os.Stdout, rows)
+	}, object{"workspace": w.Name(), "steps": steps})
 }

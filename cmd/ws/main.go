@@ -21,11 +21,25 @@ func main() {
 	os.Exit(run(os.Args[1:]))
 }
 
+// Exit statuses.
+const (
+	exitFailed   = 1
+	exitUsage    = 2
+	exitConflict = 3
+	exitBlocked  = 4
+	exitRunning  = 5
+	// exitOwnFailure is for any failure of ws where the other statuses belong to the user's program.
+	exitOwnFailure = 125
+)
+
+// anyNumber is command.most for a command with no limit on its arguments.
+const anyNumber = -1
+
 // command is one verb.
 type command struct {
 	name, args, summary, details string
 	flags                        []cli.Flag
-	most                         int // arguments; -1 for any number
+	most                         int // arguments, or anyNumber
 	// wraps means that everything from the first argument on is another program's.
 	wraps bool
 	// owns means that the exit status and standard output are that program's too.
@@ -73,26 +87,41 @@ const about = "run any command over your project in a sandbox, read the diff, th
 func newApp(all []command, c *call) *cli.App {
 	usageError := func(ctx *cli.Context, err error, _ bool) error { return c.usage("%v", err) }
 	app := &cli.App{
-		Name: "ws", HelpName: "ws", Usage: about, UsageText: "ws try CMD [ARG…]; ws review; ws apply | ws discard; ws undo\nws COMMAND --help",
-		HideHelpCommand: true, HideVersion: true, DisableSliceFlagSeparator: true, OnUsageError: usageError,
-		ExitErrHandler: func(*cli.Context, error) {},
+		Name:                      "ws",
+		HelpName:                  "ws",
+		Usage:                     about,
+		UsageText:                 "ws try CMD [ARG…]; ws review; ws apply | ws discard; ws undo\nws COMMAND --help",
+		HideHelpCommand:           true,
+		HideVersion:               true,
+		DisableSliceFlagSeparator: true,
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*cli.Context, error) {},
 	}
 	for _, cmd := range all {
 		app.Commands = append(app.Commands, &cli.Command{
-			Name: cmd.name, Usage: cmd.summary, ArgsUsage: cmd.args, Description: cmd.details, Flags: cmd.allFlags(),
-			HideHelpCommand: true, OnUsageError: usageError,
-			Action: func(ctx *cli.Context) error {
-				if c.flags, c.args = ctx, ctx.Args().Slice(); cmd.most >= 0 && len(c.args) > cmd.most {
-					return c.usage("unexpected argument %q", c.args[cmd.most])
-				}
-				if cmd.changes && !ctx.Bool("dry-run") {
-					c.outliveOutput()
-				}
-				return cmd.action(c)
-			},
+			Name:            cmd.name,
+			Usage:           cmd.summary,
+			ArgsUsage:       cmd.args,
+			Description:     cmd.details,
+			Flags:           cmd.allFlags(),
+			HideHelpCommand: true,
+			OnUsageError:    usageError,
+			Action:          func(ctx *cli.Context) error { return c.perform(cmd, ctx) },
 		})
 	}
 	return app
+}
+
+func (c *call) perform(cmd command, flags *cli.Context) error {
+	c.flags = flags
+	c.args = flags.Args().Slice()
+	if cmd.most != anyNumber && len(c.args) > cmd.most {
+		return c.usage("unexpected argument %q", c.args[cmd.most])
+	}
+	if cmd.changes && !flags.Bool("dry-run") {
+		c.outliveOutput()
+	}
+	return cmd.action(c)
 }
 
 // exitStatus is a status to end with when all there is to say has been said.
@@ -114,13 +143,28 @@ func run(args []string) int {
 		err = newApp(all, c).Run(line)
 	}
 	c.meter.clear()
-	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
 	problem := workspace.Explain(err)
 	c.fail(problem)
 	if c.command.owns {
-		return 125
+		return exitOwnFailure
 	}
-	return 1 + slices.Index([]fault.Code{fault.Failed, fault.Usage, fault.Conflict, fault.Blocked, fault.Running}, fault.Code(problem.Code))
+	switch fault.Code(problem.Code) {
+	case fault.Failed:
+		return exitFailed
+	case fault.Usage:
+		return exitUsage
+	case fault.Conflict:
+		return exitConflict
+	case fault.Blocked:
+		return exitBlocked
+	case fault.Running:
+		return exitRunning
+	}
+	return 0
 }

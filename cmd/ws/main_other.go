@@ -9,6 +9,7 @@ import (
 )
 
 func main() {
-	fmt.Fprintf(os.Stderr, "ws: ws needs Linux, for overlayfs and namespaces, and this is %s\nws: next: run it in a Linux virtual machine, or WSL 2\n", runtime.GOOS)
+	fmt.Fprintf(os.Stderr, "ws: ws needs Linux, for overlayfs and namespaces, and this is %s\n"+
+		"ws: next: run it in a Linux virtual machine, or WSL 2\n", runtime.GOOS)
 	os.Exit(1)
 }

@@ -36,16 +36,21 @@ func encode(parts ...any) []byte {
 		var data bytes.Buffer
 		encoder := json.NewEncoder(&data)
 		encoder.SetEscapeHTML(false)
-		if encoder.Encode(part) == nil && data.Len() > len("null\n") {
-			merged = append(append(merged, ','), data.Bytes()[1:data.Len()-2]...)
+		err := encoder.Encode(part)
+		if err != nil || data.Len() <= len("null\n") {
+			continue // it has no fields
 		}
+		fields := data.Bytes()[len("{") : data.Len()-len("}\n")]
+		merged = append(merged, ',')
+		merged = append(merged, fields...)
 	}
 	return append(text.JSON(merged), "}\n"...)
 }
 
 // report prints parts as JSON if that was asked for, and otherwise calls human.
 func (c *call) report(human func(), parts ...any) error {
-	if c.meter.clear(); !c.json {
+	c.meter.clear()
+	if !c.json {
 		human()
 		return nil
 	}
@@ -147,7 +152,8 @@ func (m *meter) show(what string, done, total int) {
 		m.due = now.Add(time.Second)
 	} else if now.After(m.due) {
 		fmt.Fprintf(os.Stderr, "\rws: %s: %d%% of %d\x1b[K", what, 100*done/max(total, 1), total)
-		m.due, m.shown = now.Add(100*time.Millisecond), true
+		m.due = now.Add(100 * time.Millisecond)
+		m.shown = true
 	}
 }
 
@@ -157,7 +163,8 @@ func (m *meter) clear() {
 	if m.shown {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 	}
-	m.shown, m.due = false, time.Time{}
+	m.shown = false
+	m.due = time.Time{}
 }
 
 // lazily spares work on a large report that only JSON would show.

@@ -13,23 +13,32 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+const clearScreen = "\x1b[H\x1b[2J"
+
 func psCommand() command {
 	return command{
-		name: "ps", summary: "list running tasks and what they use", flags: []cli.Flag{allFlag(), switchFlag("watch", "refresh every second, until Ctrl-C")},
-		action: inProject(func(c *call, p *workspace.Project) error {
-			for ; ; time.Sleep(time.Second) {
-				tasks, err := each(c, p, (*workspace.Project).Tasks)
-				if err != nil {
-					return err
-				}
-				if c.flags.Bool("watch") && isTerminal(os.Stdout) && !c.json {
-					fmt.Print("\x1b[H\x1b[2J")
-				}
-				if err := c.report(func() { c.printTasks(tasks) }, object{"tasks": tasks}); err != nil || !c.flags.Bool("watch") {
-					return err
-				}
-			}
-		}),
+		name:    "ps",
+		summary: "list running tasks and what they use",
+		flags:   []cli.Flag{allFlag(), switchFlag("watch", "refresh every second, until Ctrl-C")},
+		action:  inProject(psAction),
+	}
+}
+
+func psAction(c *call, p *workspace.Project) error {
+	watch := c.flags.Bool("watch")
+	for {
+		tasks, err := each(c, p, (*workspace.Project).Tasks)
+		if err != nil {
+			return err
+		}
+		if watch && isTerminal(os.Stdout) && !c.json {
+			fmt.Print(clearScreen)
+		}
+		err = c.report(func() { c.printTasks(tasks) }, object{"tasks": tasks})
+		if err != nil || !watch {
+			return err
+		}
+		time.Sleep(time.Second)
 	}
 }
 
@@ -43,8 +52,16 @@ func (c *call) printTasks(tasks []workspace.Task) {
 		if c.flags.Bool("all") {
 			t.Workspace = text.Path(t.Project) + ": " + t.Workspace
 		}
-		rows = append(rows, []string{t.Workspace, t.Profile, brief(time.Since(t.Started)), brief(t.Usage.CPU), text.Size(t.Usage.Memory),
-			strconv.Itoa(t.Usage.Tasks), text.Size(t.Usage.Written), fmt.Sprintf("%.100s", text.Command(t.Argv...))})
+		rows = append(rows, []string{
+			t.Workspace,
+			t.Profile,
+			brief(time.Since(t.Started)),
+			brief(t.Usage.CPU),
+			text.Size(t.Usage.Memory),
+			strconv.Itoa(t.Usage.Tasks),
+			text.Size(t.Usage.Written),
+			fmt.Sprintf("%.100s", text.Command(t.Argv...)),
+		})
 	}
 	table(os.Stdout, rows)
 }

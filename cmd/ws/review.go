@@ -22,13 +22,22 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+const (
+	largestNumber = 1 << 30 // that a flag takes
+	// From this status up, the shell could not run a command, or a signal ended it.
+	shellCannotRun = 126
+)
+
 func colorFlag() cli.Flag {
 	return valueFlag("color", "colour `WHEN`: --color=always, never or auto")
 }
 
 func reviewCommand() command {
 	return command{
-		name: "review", args: "[PATH…]", summary: "show what apply would do to the project as it is now", most: -1,
+		name:    "review",
+		args:    "[PATH…]",
+		summary: "show what apply would do to the project as it is now",
+		most:    anyNumber,
 		flags: []cli.Flag{
 			switchFlag("stat", "count the changed lines of each file"),
 			switchFlag("name-status", "list each file with a letter for its change"),
@@ -40,7 +49,8 @@ func reviewCommand() command {
 			valueFlag("step", "show only what step `N` did"),
 			switchFlag("ignored", "expand the ignored files"),
 			switchFlag("outside", "expand the changes outside the project"),
-			colorFlag(), switchFlag("no-pager", "don't use $PAGER"),
+			colorFlag(),
+			switchFlag("no-pager", "don't use $PAGER"),
 		},
 		action: inWorkspace((*call).review),
 	}
@@ -51,14 +61,18 @@ func (c *call) number(flag string, least, fallback int) (int, error) {
 		return fallback, nil
 	}
 	n, err := strconv.Atoi(c.flags.String(flag))
-	if err != nil || n < least || n > 1<<30 {
+	if err != nil || n < least || n > largestNumber {
 		return 0, c.usage("--%s takes a number from %d up, not %q", flag, least, c.flags.String(flag))
 	}
 	return n, nil
 }
 
 func (c *call) style() (style review.Style, err error) {
-	style = review.Style{Terminal: isTerminal(os.Stdout), Ignored: c.flags.Bool("ignored"), Outside: c.flags.Bool("outside")}
+	style = review.Style{
+		Terminal: isTerminal(os.Stdout),
+		Ignored:  c.flags.Bool("ignored"),
+		Outside:  c.flags.Bool("outside"),
+	}
 	style.Fold = style.Terminal && len(c.args) == 0
 	switch when := c.flags.String("color"); when {
 	case "", "auto":
@@ -73,12 +87,15 @@ func (c *call) style() (style review.Style, err error) {
 }
 
 func (c *call) review(w *workspace.Workspace) error {
-	ctx, f := context.Background(), c.flags
-	style, err := c.style()
-	step, err2 := c.number("step", 1, 0)
-	if err := cmp.Or(err, err2, c.exclusive("stat", "name-status", "patch", "interactive", "tool", "json"), c.exclusive("interactive", "step")); err != nil {
+	ctx := context.Background()
+	f := c.flags
+	style, styleErr := c.style()
+	step, stepErr := c.number("step", 1, 0)
+	formatErr := c.exclusive("stat", "name-status", "patch", "interactive", "tool", "json")
+	if err := cmp.Or(styleErr, stepErr, formatErr, c.exclusive("interactive", "step")); err != nil {
 		return err
-	} else if f.Bool("z") && !f.Bool("name-status") {
+	}
+	if f.Bool("z") && !f.Bool("name-status") {
 		return c.usage("-z needs --name-status")
 	}
 	terse := f.Bool("stat") || f.Bool("name-status") || f.Bool("patch")
@@ -89,7 +106,8 @@ func (c *call) review(w *workspace.Workspace) error {
 		return err
 	case c.json:
 		var diff strings.Builder
-		err := status.WriteDiff(ctx, &diff, review.Style{Context: style.Context, Ignored: style.Ignored, Outside: style.Outside})
+		plain := review.Style{Context: style.Context, Ignored: style.Ignored, Outside: style.Outside}
+		err := status.WriteDiff(ctx, &diff, plain)
 		return cmp.Or(err, c.report(nil, status.Report(), object{"diff": diff.String()}))
 	case len(status.Changes) == 0:
 		c.say("no changes in workspace %q", w.Name())
@@ -99,7 +117,8 @@ func (c *call) review(w *workspace.Workspace) error {
 	case f.IsSet("tool"):
 		return tui.OpenInTool(status.Review, style, f.String("tool"))
 	case f.Bool("patch") && len(status.Conflicts()) > 0:
-		return fault.New(fault.Conflict, "there is no patch while there are conflicts").Next("ws status%s names them", nameFlag(w.Name()))
+		return fault.New(fault.Conflict, "there is no patch while there are conflicts").
+			Next("ws status%s names them", nameFlag(w.Name()))
 	}
 	return c.paged(func(out io.Writer) error {
 		switch {
@@ -126,17 +145,24 @@ func (c *call) paged(write func(io.Writer) error) error {
 		return write(os.Stdout)
 	}
 	cmd := exec.Command("/bin/sh", "-c", pager)
-	cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdout, os.Stderr, append([]string{"LESS=FRX", "LV=-c"}, os.Environ()...)
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
+	cmd.Env = append([]string{"LESS=FRX", "LV=-c"}, os.Environ()...)
 	in, err := cmd.StdinPipe()
-	if err != nil || cmd.Start() != nil {
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
 		return write(os.Stdout)
 	}
 	signal.Ignore(os.Interrupt) // it is the pager's
 	err = write(in)
 	in.Close()
-	if failed := cmd.Wait(); failed != nil && cmd.ProcessState.ExitCode() >= 126 {
+	failed := cmd.Wait()
+	if failed != nil && cmd.ProcessState.ExitCode() >= shellCannotRun {
 		return fault.New(fault.Failed, "the pager %q failed: %w", pager, failed).Next("set PAGER, or use --no-pager")
-	} else if errors.Is(err, syscall.EPIPE) {
+	}
+	if errors.Is(err, syscall.EPIPE) {
 		return nil
 	}
 	return err

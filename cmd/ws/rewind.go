@@ -12,15 +12,24 @@ import (
 
 func rewindCommand() command {
 	return command{
-		name: "rewind", changes: true, args: "STEP", summary: "go back to just after a step", most: 1, details: "Step 0 is before the first. ws undo brings the later steps back.",
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			step, err := strconv.Atoi(strings.Join(c.args, ""))
-			if err != nil {
-				return c.usage("give the number of a step, from ws log")
-			} else if err := w.Rewind(context.Background(), step); err != nil {
-				return err
-			}
-			return c.report(func() { c.say("workspace %q is as it was after step %d", w.Name(), step) }, object{"workspace": w.Name(), "step": step})
-		}),
+		name:    "rewind",
+		changes: true,
+		args:    "STEP",
+		summary: "go back to just after a step",
+		most:    1,
+		details: "Step 0 is before the first. ws undo brings the later steps back.",
+		action:  inWorkspace(rewindAction),
 	}
+}
+
+func rewindAction(c *call, w *workspace.Workspace) error {
+	step, err := strconv.Atoi(strings.Join(c.args, ""))
+	if err != nil {
+		return c.usage("give the number of a step, from ws log")
+	}
+	if err := w.Rewind(context.Background(), step); err != nil {
+		return err
+	}
+	human := func() { c.say("workspace %q is as it was after step %d", w.Name(), step) }
+	return c.report(human, object{"workspace": w.Name(), "step": step})
 }

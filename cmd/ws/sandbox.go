@@ -36,11 +36,21 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 	f := c.flags
 	var err error
 	box := workspace.Sandbox{
-		Profile: f.String("profile"), Net: f.String("net"), Backend: f.String("backend"), AllowHost: f.StringSlice("allow-host"),
-		Hide: f.StringSlice("hide"), Show: f.StringSlice("show"), Share: f.StringSlice("share"), Cow: f.StringSlice("cow"),
-		Env: f.StringSlice("env"), KillOn: f.StringSlice("kill-on"),
-		Timeout: parsed(f, "timeout", policy.ParseDuration, &err), Memory: parsed(f, "memory", policy.ParseSize, &err),
-		Disk: parsed(f, "disk", policy.ParseSize, &err), Pids: int(parsed(f, "pids", policy.ParseCount, &err)), CPUs: parsed(f, "cpus", policy.ParseNumber, &err),
+		Profile:   f.String("profile"),
+		Net:       f.String("net"),
+		Backend:   f.String("backend"),
+		AllowHost: f.StringSlice("allow-host"),
+		Hide:      f.StringSlice("hide"),
+		Show:      f.StringSlice("show"),
+		Share:     f.StringSlice("share"),
+		Cow:       f.StringSlice("cow"),
+		Env:       f.StringSlice("env"),
+		KillOn:    f.StringSlice("kill-on"),
+		Timeout:   parsed(f, "timeout", policy.ParseDuration, &err),
+		Memory:    parsed(f, "memory", policy.ParseSize, &err),
+		Disk:      parsed(f, "disk", policy.ParseSize, &err),
+		Pids:      int(parsed(f, "pids", policy.ParseCount, &err)),
+		CPUs:      parsed(f, "cpus", policy.ParseNumber, &err),
 	}
 	if err != nil {
 		return box, c.usage("%v", err)
@@ -49,7 +59,9 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 }
 
 // parsed reads a flag if it is set, and adds any complaint to failures.
-func parsed[T int64 | float64 | time.Duration](f *cli.Context, name string, parse func(string) (T, error), failures *error) (value T) {
+func parsed[T int64 | float64 | time.Duration](
+	f *cli.Context, name string, parse func(string) (T, error), failures *error,
+) (value T) {
 	if !f.IsSet(name) {
 		return value
 	}

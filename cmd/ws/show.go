@@ -14,21 +14,27 @@ import (
 
 func showCommand() command {
 	return command{
-		name: "show", args: "PATH", summary: "print the workspace's version of a file", most: 1,
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			var content bytes.Buffer
-			var out io.Writer = os.Stdout
-			if len(c.args) == 0 {
-				return c.usage("which file?")
-			} else if c.json {
-				out = &content
-			} else if isTerminal(os.Stdout) {
-				out = text.Escaping{Writer: out}
-			}
-			if err := w.Show(context.Background(), c.args[0], out); err != nil {
-				return err
-			}
-			return c.report(func() {}, object{"path": c.args[0], "content_base64": append([]byte{}, content.Bytes()...)})
-		}),
+		name:    "show",
+		args:    "PATH",
+		summary: "print the workspace's version of a file",
+		most:    1,
+		action:  inWorkspace(showAction),
 	}
+}
+
+func showAction(c *call, w *workspace.Workspace) error {
+	if len(c.args) == 0 {
+		return c.usage("which file?")
+	}
+	var content bytes.Buffer
+	var out io.Writer = os.Stdout
+	if c.json {
+		out = &content
+	} else if isTerminal(os.Stdout) {
+		out = text.Escaping{Writer: out}
+	}
+	if err := w.Show(context.Background(), c.args[0], out); err != nil {
+		return err
+	}
+	return c.report(func() {}, object{"path": c.args[0], "content_base64": append([]byte{}, content.Bytes()...)})
 }

@@ -14,28 +14,35 @@ import (
 
 func statusCommand() command {
 	return command{
-		name: "status", args: "[PATH…]", summary: "list the pending changes, conflicts and findings", most: -1, flags: []cli.Flag{colorFlag()},
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			ctx := context.Background()
-			style, err := c.style()
-			if err != nil {
-				return err
-			}
-			status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.args})
-			if err != nil {
-				return err
-			} else if c.json {
-				return c.report(nil, status.Report())
-			}
-			state := ""
-			if status.Running {
-				state = ", a task is running"
-			} else if status.Step > 0 {
-				state = fmt.Sprint(", step ", status.Step)
-			}
-			c.meter.clear()
-			fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
-			return status.WriteStatus(ctx, os.Stdout, style)
-		}),
+		name:    "status",
+		args:    "[PATH…]",
+		summary: "list the pending changes, conflicts and findings",
+		most:    anyNumber,
+		flags:   []cli.Flag{colorFlag()},
+		action:  inWorkspace(statusAction),
 	}
+}
+
+func statusAction(c *call, w *workspace.Workspace) error {
+	ctx := context.Background()
+	style, err := c.style()
+	if err != nil {
+		return err
+	}
+	status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.args})
+	if err != nil {
+		return err
+	}
+	if c.json {
+		return c.report(nil, status.Report())
+	}
+	state := ""
+	if status.Running {
+		state = ", a task is running"
+	} else if status.Step > 0 {
+		state = fmt.Sprint(", step ", status.Step)
+	}
+	c.meter.clear()
+	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
+	return status.WriteStatus(ctx, os.Stdout, style)
 }

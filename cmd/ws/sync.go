@@ -11,22 +11,31 @@ import (
 
 func syncCommand() command {
 	return command{
-		name: "sync", changes: true, summary: "merge your newer edits into the workspace, as a step",
-		details: "Conflicts get markers in the workspace, never in the project, and block apply\nuntil they are edited away.",
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			done, err := w.Sync(context.Background(), nil)
-			return c.conclude(err, func() {
-				for i, names := range [][]string{done.Merged, done.Marked, done.Conflicts} {
-					for _, name := range names {
-						c.say("%s: %s", []string{"merged", "conflict, marked", "conflict"}[i], text.Path(name))
-					}
-				}
-				if done.Step > 0 {
-					c.say("step %d in workspace %q has your edits", done.Step, w.Name())
-				} else if err == nil {
-					c.say("workspace %q has all your edits already", w.Name())
-				}
-			}, done)
-		}),
+		name:    "sync",
+		changes: true,
+		summary: "merge your newer edits into the workspace, as a step",
+		details: "Conflicts get markers in the workspace, never in the project, and block apply\n" +
+			"until they are edited away.",
+		action: inWorkspace(syncAction),
+	}
+}
+
+func syncAction(c *call, w *workspace.Workspace) error {
+	done, err := w.Sync(context.Background(), nil)
+	return c.conclude(err, func() {
+		c.sayPaths("merged", done.Merged)
+		c.sayPaths("conflict, marked", done.Marked)
+		c.sayPaths("conflict", done.Conflicts)
+		if done.Step > 0 {
+			c.say("step %d in workspace %q has your edits", done.Step, w.Name())
+		} else if err == nil {
+			c.say("workspace %q has all your edits already", w.Name())
+		}
+	}, done)
+}
+
+func (c *call) sayPaths(label string, paths []string) {
+	for _, path := range paths {
+		c.say("%s: %s", label, text.Path(path))
 	}
 }

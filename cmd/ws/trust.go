@@ -12,14 +12,24 @@ import (
 
 func trustCommand() command {
 	return command{
-		name: "trust", changes: true, summary: "accept the project's .ws.toml as it is now", flags: []cli.Flag{switchFlag("revoke", "stop trusting it")},
-		details: "It may then loosen the sandbox, and its checks may use the network. Any edit to it\nneeds trusting again.",
-		action: inProject(func(c *call, p *workspace.Project) error {
-			trusted := !c.flags.Bool("revoke")
-			path, err := p.Trust(context.Background(), trusted)
-			return c.unless(err, func() {
-				c.say("%s is %s", text.Path(path), map[bool]string{true: "trusted, until it changes", false: "no longer trusted"}[trusted])
-			}, object{"path": path, "trusted": trusted})
-		}),
+		name:    "trust",
+		changes: true,
+		summary: "accept the project's .ws.toml as it is now",
+		flags:   []cli.Flag{switchFlag("revoke", "stop trusting it")},
+		details: "It may then loosen the sandbox, and its checks may use the network. Any edit to it\n" +
+			"needs trusting again.",
+		action: inProject(trustAction),
 	}
+}
+
+func trustAction(c *call, p *workspace.Project) error {
+	trusted := !c.flags.Bool("revoke")
+	path, err := p.Trust(context.Background(), trusted)
+	return c.unless(err, func() {
+		if trusted {
+			c.say("%s is trusted, until it changes", text.Path(path))
+		} else {
+			c.say("%s is no longer trusted", text.Path(path))
+		}
+	}, object{"path": path, "trusted": trusted})
 }

@@ -27,34 +27,47 @@ func runFlags() []cli.Flag {
 
 func tryCommand() command {
 	return command{
-		name: "try", args: "CMD [ARG…]", summary: "run a command in the workspace; nothing real changes", most: -1, wraps: true, owns: true,
-		details: "Everything from CMD on belongs to the command. The exit status is the command's,\nor 124 for a timeout, or 125 if ws itself failed.",
-		flags:   append([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags()...),
-		action: func(c *call) error {
-			if c.flags.IsSet("c") {
-				return c.try(append([]string{"/bin/sh", "-c", c.flags.String("c")}, c.args...))
-			}
-			return c.try(c.args)
-		},
+		name:    "try",
+		args:    "CMD [ARG…]",
+		summary: "run a command in the workspace; nothing real changes",
+		most:    anyNumber,
+		wraps:   true,
+		owns:    true,
+		details: "Everything from CMD on belongs to the command. The exit status is the command's,\n" +
+			"or 124 for a timeout, or 125 if ws itself failed.",
+		flags:  append([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags()...),
+		action: tryAction,
 	}
+}
+
+func tryAction(c *call) error {
+	if c.flags.IsSet("c") {
+		return c.try(append([]string{"/bin/sh", "-c", c.flags.String("c")}, c.args...))
+	}
+	return c.try(c.args)
 }
 
 func shellCommand() command {
 	return command{
-		name: "shell", summary: "start your shell in the workspace", owns: true, flags: runFlags(),
+		name:    "shell",
+		summary: "start your shell in the workspace",
+		owns:    true,
+		flags:   runFlags(),
 		details: "$WS_SANDBOX holds the workspace's name, for your prompt.",
-		action: func(c *call) error {
-			if isTerminal(os.Stdin) && !c.flags.Bool("quiet") {
-				c.say("nothing that you do in this shell is real until you exit it and run ws apply")
-			}
-			return c.try([]string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")})
-		},
+		action:  shellAction,
 	}
+}
+
+func shellAction(c *call) error {
+	if isTerminal(os.Stdin) && !c.flags.Bool("quiet") {
+		c.say("nothing that you do in this shell is real until you exit it and run ws apply")
+	}
+	return c.try([]string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")})
 }
 
 func (c *call) try(argv []string) error {
 	box, err := c.sandbox()
-	if err = cmp.Or(err, c.exclusive("apply", "discard")); err != nil {
+	if err := cmp.Or(err, c.exclusive("apply", "discard")); err != nil {
 		return err
 	}
 	w, err := c.tryWorkspace()
@@ -63,13 +76,22 @@ func (c *call) try(argv []string) error {
 	}
 	var report *os.File
 	if path := c.flags.String("report"); path != "" {
-		if report, err = os.Create(path); err != nil {
+		report, err = os.Create(path)
+		if err != nil {
 			return fault.New(fault.Usage, "--report: %w", err).Next("name a file that can be written")
 		}
 		defer report.Close()
 	}
 	ctx := context.Background()
-	result, err := w.Run(ctx, workspace.Command{Argv: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Sandbox: box, Foreground: true, Ready: c.meter.clear})
+	result, err := w.Run(ctx, workspace.Command{
+		Argv:       argv,
+		Stdin:      os.Stdin,
+		Stdout:     os.Stdout,
+		Stderr:     os.Stderr,
+		Sandbox:    box,
+		Foreground: true,
+		Ready:      c.meter.clear,
+	})
 	if err != nil {
 		return err
 	}
@@ -77,8 +99,15 @@ func (c *call) try(argv []string) error {
 	applied, err := c.finishTry(w, result)
 	if report != nil {
 		c.details = []any{result.Changes.Report(), object{
-			"workspace": w.Name(), "step": result.Step, "exit_code": result.ExitCode, "stopped": result.Stopped, "profile": result.Profile,
-			"backend": result.Backend, "blocked_hosts": append([]string{}, result.Blocked...), "usage": result.Usage, "applied": applied,
+			"workspace":     w.Name(),
+			"step":          result.Step,
+			"exit_code":     result.ExitCode,
+			"stopped":       result.Stopped,
+			"profile":       result.Profile,
+			"backend":       result.Backend,
+			"blocked_hosts": append([]string{}, result.Blocked...),
+			"usage":         result.Usage,
+			"applied":       applied,
 		}}
 		_, failed := report.Write(encode(c.details...))
 		err = cmp.Or(err, c.excuse(failed))
@@ -86,11 +115,15 @@ func (c *call) try(argv []string) error {
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
 }
 
+// wantsFresh reports whether the workspace is for this one command only.
+func (c *call) wantsFresh() bool { return c.flags.Bool("apply") || c.flags.Bool("discard") }
+
 func (c *call) tryWorkspace() (*workspace.Workspace, error) {
 	w, err := c.workspace()
-	if err != nil || !c.flags.Bool("apply") && !c.flags.Bool("discard") {
+	if err != nil || !c.wantsFresh() {
 		return w, err
-	} else if !c.flags.IsSet("workspace") {
+	}
+	if !c.flags.IsSet("workspace") {
 		return w.Project().Workspace("try-" + strings.ToLower(rand.Text()[:6]))
 	}
 	names, err := w.Project().Names(context.Background())
@@ -113,7 +146,7 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 	if c.flags.Bool("quiet") {
 		return
 	}
-	if result.ExitCode != 0 && result.Problem == "" && result.Stopped == "" && result.ExitCode < 128 || result.ExitCode == 128 || result.ExitCode == 255 {
+	if mayBeSandbox(result) {
 		for _, hint := range result.Hints {
 			c.say("if the sandbox is the cause: %s", hint)
 		}
@@ -133,10 +166,25 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 	}
 }
 
+// mayBeSandbox reports whether a command failed in a way that the sandbox could have caused.
+func mayBeSandbox(result *workspace.Result) bool {
+	const (
+		signalBase = 128 // a signal adds its number; git fails with exactly this
+		highest    = 255 // ssh fails with this
+	)
+	code := result.ExitCode
+	if code == signalBase || code == highest {
+		return true
+	}
+	explained := result.Problem != "" || result.Stopped != ""
+	return code != 0 && code < signalBase && !explained
+}
+
 func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (applied bool, err error) {
 	pending := len(result.Changes.Changes) > 0
-	switch fresh := c.flags.Bool("apply") || c.flags.Bool("discard"); {
-	case c.flags.Bool("discard") || fresh && !pending:
+	fresh := c.wantsFresh()
+	switch {
+	case c.flags.Bool("discard") || (fresh && !pending):
 		_, err = w.Discard(context.Background(), workspace.DiscardOptions{})
 		if err == nil && pending && !c.flags.Bool("quiet") {
 			c.say("discarded; bring it back with: ws undo")

@@ -12,48 +12,71 @@ import (
 
 func undoCommand() command {
 	return command{
-		name: "undo", changes: true, summary: "take back the latest apply, discard or rewind",
-		details: "Run it again for the one before. The changes return to their workspace, and your\nlater edits are kept. With -w, only that workspace's operations count.",
-		flags:   []cli.Flag{dryRunFlag(), valueFlag("prefer", "settle conflicts for `SIDE`: mine keeps a later edit, workspace what was there before the apply"), allowFlag()},
-		action: inWorkspace(func(c *call, w *workspace.Workspace) error {
-			o := workspace.UndoOptions{
-				Workspace: c.flags.String("workspace"), DryRun: c.flags.Bool("dry-run"),
-				Prefer: workspace.Prefer(c.flags.String("prefer")),
-			}
-			for _, rule := range c.flags.StringSlice("allow") {
-				switch rule {
-				case review.InUse:
-					o.AllowInUse = true
-				case review.Unchecked:
-					o.AllowUnchecked = true
-				default:
-					return c.usage("only in-use and unchecked can stop an undo, not %q", rule)
-				}
-			}
-			done, err := w.Project().Undo(interruptible(), o)
-			if done == nil || done.Review == nil {
-				return err
-			}
-			return c.conclude(err, func() {
-				if c.explain(&done.Outcome, true); err != nil {
-					return
-				} else if done.Operation == "" {
-					c.say("nothing to undo")
-					return
-				}
-				c.nameDropped(&done.Outcome, o.DryRun)
-				what := map[bool]string{true: "gate's fixes", false: done.Operation}[done.Operation == "gate"]
-				if summary := done.Summary(false); summary != "" {
-					what += " of " + summary
-				}
-				if what += " (" + ago(done.Time) + ")"; o.DryRun {
-					c.say("would undo the %s", what)
-					return
-				} else if done.Workspace != "" {
-					what += fmt.Sprintf("; the changes are pending in workspace %q", done.Workspace)
-				}
-				c.say("undid the %s", what)
-			}, c.lazily(func() any { return done.Report() }), object{"operation": done.Operation})
-		}),
+		name:    "undo",
+		changes: true,
+		summary: "take back the latest apply, discard or rewind",
+		details: "Run it again for the one before. The changes return to their workspace, and your\n" +
+			"later edits are kept. With -w, only that workspace's operations count.",
+		flags: []cli.Flag{
+			dryRunFlag(),
+			valueFlag("prefer",
+				"settle conflicts for `SIDE`: mine keeps a later edit, workspace what was there before the apply"),
+			allowFlag(),
+		},
+		action: inWorkspace(undoAction),
 	}
+}
+
+func undoAction(c *call, w *workspace.Workspace) error {
+	o := workspace.UndoOptions{
+		Workspace: c.flags.String("workspace"),
+		DryRun:    c.flags.Bool("dry-run"),
+		Prefer:    workspace.Prefer(c.flags.String("prefer")),
+	}
+	for _, rule := range c.flags.StringSlice("allow") {
+		switch rule {
+		case review.InUse:
+			o.AllowInUse = true
+		case review.Unchecked:
+			o.AllowUnchecked = true
+		default:
+			return c.usage("only in-use and unchecked can stop an undo, not %q", rule)
+		}
+	}
+	done, err := w.Project().Undo(interruptible(), o)
+	if done == nil || done.Review == nil {
+		return err
+	}
+	human := func() {
+		c.explain(&done.Outcome, true)
+		if err == nil {
+			c.sayUndone(done, o.DryRun)
+		}
+	}
+	report := c.lazily(func() any { return done.Report() })
+	return c.conclude(err, human, report, object{"operation": done.Operation})
+}
+
+func (c *call) sayUndone(done *workspace.Undone, dryRun bool) {
+	if done.Operation == "" {
+		c.say("nothing to undo")
+		return
+	}
+	c.nameDropped(&done.Outcome, dryRun)
+	what := done.Operation
+	if what == "gate" {
+		what = "gate's fixes"
+	}
+	if summary := done.Summary(false); summary != "" {
+		what += " of " + summary
+	}
+	what += " (" + ago(done.Time) + ")"
+	if dryRun {
+		c.say("would undo the %s", what)
+		return
+	}
+	if done.Workspace != "" {
+		what += fmt.Sprintf("; the changes are pending in workspace %q", done.Workspace)
+	}
+	c.say("undid the %s", what)
 }

@@ -12,7 +12,8 @@ import (
 var version, commit string
 
 func buildVersion() (number, revision string) {
-	number, revision = version, commit
+	number = version
+	revision = commit
 	if info, ok := debug.ReadBuildInfo(); ok {
 		if info.Main.Version != "(devel)" {
 			number = cmp.Or(number, info.Main.Version)
@@ -28,10 +29,14 @@ func buildVersion() (number, revision string) {
 
 func versionCommand() command {
 	return command{
-		name: "version", summary: "print the version and commit",
-		action: func(c *call) error {
-			number, revision := buildVersion()
-			return c.report(func() { fmt.Printf("ws %s, commit %.12s\n", number, revision) }, object{"release": number, "commit": revision})
-		},
+		name:    "version",
+		summary: "print the version and commit",
+		action:  versionAction,
 	}
+}
+
+func versionAction(c *call) error {
+	number, revision := buildVersion()
+	human := func() { fmt.Printf("ws %s, commit %.12s\n", number, revision) }
+	return c.report(human, object{"release": number, "commit": revision})
 }
