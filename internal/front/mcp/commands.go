@@ -61,42 +61,52 @@ type job struct {
 	err            error
 }
 
-const maxJobs = 64
+const (
+	maxJobs        = 64
+	rememberedJobs = 4 * maxJobs // an ended job is forgotten after this many more
+	maxSeconds     = 1e6
+)
 
 func (s *server) addCommandTools() {
-	addTool(s, "run", reaches, "Run a shell command in the workspace. Its file changes are kept as a step, and later commands see them. "+
-		"Commands that run at the same time share one view and one network, so tests can reach a background server on localhost. "+
-		"Long output keeps its start and end.", s.run)
-	addTool(s, "output", reads, "Read what a background command has printed since you last asked, and whether it has ended.",
-		func(ctx context.Context, c call, in outputInput) (runOutput, error) {
-			j, err := s.job(in.ID)
-			if err != nil {
-				return runOutput{}, err
-			}
-			ctx, cancel := context.WithTimeout(ctx, seconds(in.WaitSeconds))
-			defer cancel()
-			j.wait(ctx, c.request)
-			return j.report(in.ID)
-		})
-	addTool(s, "kill", drops, "Stop one background command, or every process in the workspace. Their file changes are kept.",
-		func(ctx context.Context, c call, in killInput) (killOutput, error) {
-			if in.ID == 0 {
-				killed, err := c.Kill(ctx)
-				return killOutput{1, killed}, err
-			}
-			j, err := s.job(in.ID)
-			if err != nil {
-				return killOutput{}, err
-			}
-			killed := !j.ended()
-			j.cancel()
-			<-j.done
-			return killOutput{1, killed}, nil
-		})
+	addTool(s, "run", reaches,
+		"Run a shell command in the workspace. Its file changes are kept as a step, and later commands see them. "+
+			"Commands that run at the same time share one view and one network, "+
+			"so tests can reach a background server on localhost. Long output keeps its start and end.",
+		s.run)
+	addTool(s, "output", reads,
+		"Read what a background command has printed since you last asked, and whether it has ended.", s.output)
+	addTool(s, "kill", drops,
+		"Stop one background command, or every process in the workspace. Their file changes are kept.", s.kill)
+}
+
+func (s *server) output(ctx context.Context, c call, in outputInput) (runOutput, error) {
+	j, err := s.job(in.ID)
+	if err != nil {
+		return runOutput{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, seconds(in.WaitSeconds))
+	defer cancel()
+	j.wait(ctx, c.request)
+	return j.report(in.ID)
+}
+
+func (s *server) kill(ctx context.Context, c call, in killInput) (killOutput, error) {
+	if in.ID == 0 {
+		killed, err := c.Kill(ctx)
+		return killOutput{Version: formatVersion, Killed: killed}, err
+	}
+	j, err := s.job(in.ID)
+	if err != nil {
+		return killOutput{}, err
+	}
+	killed := !j.ended()
+	j.cancel()
+	<-j.done
+	return killOutput{Version: formatVersion, Killed: killed}, nil
 }
 
 func seconds(n float64) time.Duration {
-	return time.Duration(min(max(n, 0), 1e6) * float64(time.Second))
+	return time.Duration(min(max(n, 0), maxSeconds) * float64(time.Second))
 }
 
 func (s *server) job(id int) (*job, error) {
@@ -112,16 +122,25 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	if in.TimeoutSeconds < 0 || strings.TrimSpace(in.Command) == "" {
 		return runOutput{}, advice("give a command, and no negative timeout")
 	}
-	j := &job{workspace: c.Name(), stdout: newOutput(mainBudget), stderr: newOutput(errorBudget), done: make(chan struct{})}
-	parent, id := ctx, 0
+	parent := ctx
 	if in.Background {
 		parent = s.life
 	}
 	running, cancel := context.WithCancel(parent)
-	if j.cancel = cancel; in.Background {
-		if id = s.keep(j); id == 0 {
+	j := &job{
+		workspace: c.Name(),
+		stdout:    newOutput(mainBudget),
+		stderr:    newOutput(errorBudget),
+		cancel:    cancel,
+		done:      make(chan struct{}),
+	}
+	id := 0
+	if in.Background {
+		id = s.keep(j)
+		if id == 0 {
 			cancel()
-			return runOutput{}, advice(fmt.Sprintf("%d background commands are running already; stop one with kill", maxJobs))
+			message := fmt.Sprintf("%d background commands are running already; stop one with kill", maxJobs)
+			return runOutput{}, advice(message)
 		}
 	}
 	ready := make(chan struct{})
@@ -129,8 +148,13 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 		defer close(j.done)
 		defer cancel()
 		j.result, j.err = c.Run(running, workspace.Command{
-			Argv: []string{"/bin/sh", "-c", in.Command}, Dir: c.Project().Root(), Stdout: j.stdout, Stderr: j.stderr, Sandbox: s.Sandbox,
-			MaxTime: seconds(in.TimeoutSeconds), Ready: func() { close(ready) },
+			Argv:    []string{"/bin/sh", "-c", in.Command},
+			Dir:     c.Project().Root(),
+			Stdout:  j.stdout,
+			Stderr:  j.stderr,
+			Sandbox: s.Sandbox,
+			MaxTime: seconds(in.TimeoutSeconds),
+			Ready:   func() { close(ready) },
 		})
 	})
 	if in.Background {
@@ -148,11 +172,13 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 func (s *server) keep(j *job) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	live, id := 0, 1
+	live := 0
+	id := 1
 	for old, other := range s.jobs {
-		if id = max(id, old+1); !other.ended() {
+		id = max(id, old+1)
+		if !other.ended() {
 			live++
-		} else if s.jobs[old+4*maxJobs] != nil {
+		} else if s.jobs[old+rememberedJobs] != nil {
 			delete(s.jobs, old)
 		}
 	}
@@ -174,7 +200,8 @@ func (j *job) ended() bool {
 
 // wait reports progress each second, if the client asked for that.
 func (j *job) wait(ctx context.Context, request *sdk.CallToolRequest) {
-	for ticks, n := time.Tick(time.Second), 1; ; n++ {
+	ticks := time.Tick(time.Second)
+	for n := 1; ; n++ {
 		select {
 		case <-j.done:
 			return
@@ -182,7 +209,11 @@ func (j *job) wait(ctx context.Context, request *sdk.CallToolRequest) {
 			return
 		case <-ticks:
 			if token := request.Params.GetProgressToken(); token != nil {
-				_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: float64(n), Message: fmt.Sprintf("running for %d s", n)})
+				_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{
+					ProgressToken: token,
+					Progress:      float64(n),
+					Message:       fmt.Sprintf("running for %d s", n),
+				})
 			}
 		}
 	}
@@ -190,24 +221,31 @@ func (j *job) wait(ctx context.Context, request *sdk.CallToolRequest) {
 
 func (j *job) report(id int) (runOutput, error) {
 	out := runOutput{ID: id, Running: !j.ended(), Changes: []review.ReportChange{}}
-	var cut bool
-	out.Stdout, out.Truncated = j.stdout.take(!out.Running)
-	out.Stderr, cut = j.stderr.take(!out.Running)
-	if out.Truncated = out.Truncated || cut; out.Running {
+	var stdoutCut, stderrCut bool
+	out.Stdout, stdoutCut = j.stdout.take(!out.Running)
+	out.Stderr, stderrCut = j.stderr.take(!out.Running)
+	out.Truncated = stdoutCut || stderrCut
+	if out.Running {
 		return out, nil
-	} else if j.err != nil {
+	}
+	if j.err != nil {
 		return out, j.err
 	}
 	r := j.result
 	report, omitted := bounded(r.Changes.Report())
-	out.ExitCode, out.Step, out.Changes, out.Findings, out.Omitted = &r.ExitCode, r.Step, report.Changes, report.Findings, omitted
+	out.ExitCode = &r.ExitCode
+	out.Step = r.Step
+	out.Changes = report.Changes
+	out.Findings = report.Findings
+	out.Omitted = omitted
 	for _, note := range []string{r.Problem, r.Explain()} {
 		if note != "" {
 			out.Notes = append(out.Notes, note)
 		}
 	}
 	if len(r.Blocked) > 0 {
-		out.Notes = append(out.Notes, fmt.Sprintf("The sandbox blocked %s. You can't change that. If you need it, ask the user to run: ws approve -w %s %s",
+		out.Notes = append(out.Notes, fmt.Sprintf(
+			"The sandbox blocked %s. You can't change that. If you need it, ask the user to run: ws approve -w %s %s",
 			text.Some(r.Blocked, 10), j.workspace, r.Blocked[0]))
 	}
 	return out, nil

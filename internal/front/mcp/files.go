@@ -50,31 +50,40 @@ type writeOutput struct {
 }
 
 func (s *server) addFileTools() {
-	addTool(s, "read_file", reads, "Read a text file as a command in the workspace would see it. Credentials appear as [masked …], "+
-		"so change such a file with edit_file rather than writing it back.", s.readFile)
-	addTool(s, "write_file", adds, "Create or replace a file in the workspace, with its directories.",
-		func(ctx context.Context, c call, in writeInput) (writeOutput, error) {
-			return s.write(ctx, c, "write_file", in.Path, []byte(in.Content))
-		})
+	addTool(s, "read_file", reads,
+		"Read a text file as a command in the workspace would see it. Credentials appear as [masked …], "+
+			"so change such a file with edit_file rather than writing it back.",
+		s.readFile)
+	addTool(s, "write_file", adds, "Create or replace a file in the workspace, with its directories.", s.writeFile)
 	addTool(s, "edit_file", adds, "Replace one exact piece of text in a file of the workspace.", s.editFile)
 }
 
 // fileCommand runs a script with a path as $1.
-func (s *server) fileCommand(ctx context.Context, c call, tool, script, path string, cmd workspace.Command) (int, error) {
+func (s *server) fileCommand(
+	ctx context.Context, c call, tool, script, path string, cmd workspace.Command,
+) (int, error) {
 	if path == "" {
 		return 0, advice("give a path")
-	} else if path[0] != '/' {
+	}
+	if path[0] != '/' {
 		path = "./" + path
 	}
 	stderr := text.NewExcerpt(1000)
-	cmd.Argv, cmd.Label = []string{"/bin/sh", "-c", script, tool, path}, []string{tool, path}
-	cmd.Dir, cmd.Sandbox, cmd.Stderr, cmd.MaxTime = c.Project().Root(), s.Sandbox, stderr, 30*time.Second
+	cmd.Argv = []string{"/bin/sh", "-c", script, tool, path}
+	cmd.Label = []string{tool, path}
+	cmd.Dir = c.Project().Root()
+	cmd.Sandbox = s.Sandbox
+	cmd.Stderr = stderr
+	cmd.MaxTime = 30 * time.Second
 	result, err := c.Run(ctx, cmd)
 	if err != nil {
 		return 0, err
-	} else if message, _ := stderr.Take(); result.ExitCode != 0 {
+	}
+	if result.ExitCode != 0 {
+		message, _ := stderr.Take()
 		return 0, advice(cmp.Or(strings.TrimSpace(message), result.Problem, result.Explain()) +
-			"\nThe sandbox hides credentials, and only the project, home and /tmp are writable. If you need more, ask the user to restart ws mcp with --show or --cow.")
+			"\nThe sandbox hides credentials, and only the project, home and /tmp are writable. " +
+			"If you need more, ask the user to restart ws mcp with --show or --cow.")
 	}
 	return result.Step, nil
 }
@@ -83,7 +92,8 @@ const needFile = `[ -f "$1" ] || { echo "$1: no such file" >&2; exit 1; }; `
 
 func (s *server) load(ctx context.Context, c call, tool, path string) ([]byte, error) {
 	var content bytes.Buffer
-	_, err := s.fileCommand(ctx, c, tool, needFile+`exec head -c `+strconv.Itoa(overlay.MaxText+1)+` "$1"`, path, workspace.Command{Stdout: &content, Quiet: true})
+	script := needFile + `exec head -c ` + strconv.Itoa(overlay.MaxText+1) + ` "$1"`
+	_, err := s.fileCommand(ctx, c, tool, script, path, workspace.Command{Stdout: &content, Quiet: true})
 	if err == nil && content.Len() > overlay.MaxText {
 		return nil, advice("the file is larger than " + text.Size(overlay.MaxText) + "; use run with head, grep or sed")
 	}
@@ -94,13 +104,18 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 	content, err := s.load(ctx, c, "read_file", in.Path)
 	if err != nil {
 		return result, err
-	} else if !overlay.IsText(content) {
+	}
+	if !overlay.IsText(content) {
 		return result, advice("the file is binary; use run with a program that understands it")
 	}
-	out, number := newOutput(mainBudget+errorBudget), 0
+	out := newOutput(mainBudget + errorBudget)
+	first := max(in.StartLine, 1)
+	number := 0
 	// Masked first, or asking for the lines after a key's header would show its body.
 	for line := range strings.Lines(secrets.Mask(string(content))) {
-		if number++; number >= in.StartLine && (in.Lines <= 0 || number < max(in.StartLine, 1)+in.Lines) {
+		number++
+		beforeEnd := in.Lines <= 0 || number < first+in.Lines
+		if number >= first && beforeEnd {
 			_, _ = out.kept.Write([]byte(line))
 		}
 	}
@@ -109,8 +124,13 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 }
 
 func (s *server) write(ctx context.Context, c call, tool, path string, content []byte) (writeOutput, error) {
-	step, err := s.fileCommand(ctx, c, tool, `mkdir -p "${1%/*}/" && exec cat > "$1"`, path, workspace.Command{Stdin: bytes.NewReader(content)})
+	const script = `mkdir -p "${1%/*}/" && exec cat > "$1"`
+	step, err := s.fileCommand(ctx, c, tool, script, path, workspace.Command{Stdin: bytes.NewReader(content)})
 	return writeOutput{step}, err
+}
+
+func (s *server) writeFile(ctx context.Context, c call, in writeInput) (writeOutput, error) {
+	return s.write(ctx, c, "write_file", in.Path, []byte(in.Content))
 }
 
 func (s *server) editFile(ctx context.Context, c call, in editInput) (writeOutput, error) {
@@ -121,7 +141,9 @@ func (s *server) editFile(ctx context.Context, c call, in editInput) (writeOutpu
 		return writeOutput{}, err
 	}
 	if n := bytes.Count(content, []byte(in.OldText)); n != 1 || in.OldText == "" {
-		return writeOutput{}, advice(fmt.Sprintf("old_text occurs %d times, and must occur once; read the file and copy enough of it, whitespace included", n))
+		return writeOutput{}, advice(fmt.Sprintf("old_text occurs %d times, and must occur once; "+
+			"read the file and copy enough of it, whitespace included", n))
 	}
-	return s.write(ctx, c, "edit_file", in.Path, bytes.Replace(content, []byte(in.OldText), []byte(in.NewText), 1))
+	edited := bytes.Replace(content, []byte(in.OldText), []byte(in.NewText), 1)
+	return s.write(ctx, c, "edit_file", in.Path, edited)
 }

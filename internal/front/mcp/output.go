@@ -15,9 +15,13 @@ import (
 
 // A result is sent twice, as structure and as text, and must stay within 100 KB.
 const (
-	mainBudget  = 20 << 10
-	errorBudget = 8 << 10
-	maxListed   = 60
+	mainBudget     = 20 << 10
+	errorBudget    = 8 << 10
+	maxListed      = 60  // steps
+	argvBudget     = 600 // for each step
+	maxSynced      = 100 // paths of each kind
+	maxFindings    = 15
+	changeOverhead = 60 // the JSON around the names of one change
 )
 
 // output collects a stream with its credentials masked. It masks whole lines, and
@@ -34,6 +38,7 @@ func newOutput(budget int) *output { return &output{kept: text.NewExcerpt(budget
 const (
 	longestSecret = 16 << 10
 	longestLine   = 4 * longestSecret
+	secretLead    = 100 // what stands just before a secret may be what marks it as one
 )
 
 func (o *output) Write(p []byte) (int, error) {
@@ -44,12 +49,15 @@ func (o *output) Write(p []byte) (int, error) {
 	if len(o.pending)-cut > longestLine {
 		cut = len(o.pending) - longestSecret
 		for _, m := range secrets.Find(string(o.pending)) {
-			if m.Start-100 < cut && cut < m.End && m.End < len(o.pending) {
+			splitsIt := m.Start-secretLead < cut && cut < m.End
+			if splitsIt && m.End < len(o.pending) {
 				cut = m.End
 			}
 		}
 	}
-	if key := bytes.LastIndex(o.pending[:cut], []byte("-----BEGIN")); key >= 0 && cut-key < longestSecret && !bytes.Contains(o.pending[key:cut], []byte("-----END")) {
+	key := bytes.LastIndex(o.pending[:cut], []byte("-----BEGIN"))
+	nearKey := key >= 0 && cut-key < longestSecret
+	if nearKey && !bytes.Contains(o.pending[key:cut], []byte("-----END")) {
 		cut = key
 	}
 	o.pass(cut)
@@ -70,7 +78,9 @@ func (o *output) take(ended bool) (kept string, truncated bool) {
 	}
 	kept, truncated = o.kept.Take()
 	// Binary output grows several times over in JSON.
-	for limit := o.budget; encodedSize(kept) > o.budget*5/4; truncated = true {
+	limit := o.budget
+	for encodedSize(kept) > o.budget*5/4 {
+		truncated = true
 		limit /= 2
 		shorter := text.NewExcerpt(limit)
 		_, _ = shorter.Write([]byte(kept))
@@ -94,13 +104,15 @@ func bounded(report review.Report) (_ review.Report, omitted int) {
 			rest = append(rest, c)
 		}
 	}
-	total, budget := len(report.Changes), errorBudget
+	total := len(report.Changes)
+	budget := errorBudget
 	report.Changes = []review.ReportChange{}
 	for _, c := range append(first, rest...) {
-		if budget -= encodedSize(c.Path+c.From+c.PathBase64+c.Reason) + 60; budget >= 0 {
+		budget -= encodedSize(c.Path+c.From+c.PathBase64+c.Reason) + changeOverhead
+		if budget >= 0 {
 			report.Changes = append(report.Changes, c)
 		}
 	}
-	report.Findings = report.Findings[:min(len(report.Findings), 15)]
+	report.Findings = report.Findings[:min(len(report.Findings), maxFindings)]
 	return report, total - len(report.Changes)
 }

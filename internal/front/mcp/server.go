@@ -32,22 +32,29 @@ type server struct {
 	running sync.WaitGroup
 }
 
-const instructions = `You work in a copy-on-write workspace over the user's project. Commands and file tools see the real project plus ` +
-	`your changes, and nothing you do is real until the user reviews it (ws review) and applies it (ws apply). Every command is a ` +
-	`numbered step that you can rewind to, so try things freely. Network effects are the exception: they can't be undone.`
+// formatVersion is that of the results' JSON.
+const formatVersion = 1
+
+const instructions = `You work in a copy-on-write workspace over the user's project. ` +
+	`Commands and file tools see the real project plus your changes, ` +
+	`and nothing you do is real until the user reviews it (ws review) and applies it (ws apply). ` +
+	`Every command is a numbered step that you can rewind to, so try things freely. ` +
+	`Network effects are the exception: they can't be undone.`
 
 // Serve answers one client until it disconnects or ctx ends. Background commands end with it.
 func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.ReadCloser, out io.WriteCloser) error {
 	life, end := context.WithCancel(ctx)
 	s := &server{Options: o, fallback: fallback, life: life, jobs: map[int]*job{}}
-	s.sdk = sdk.NewServer(&sdk.Implementation{Name: "ws", Version: o.Version}, &sdk.ServerOptions{Instructions: instructions})
+	identity := &sdk.Implementation{Name: "ws", Version: o.Version}
+	s.sdk = sdk.NewServer(identity, &sdk.ServerOptions{Instructions: instructions})
 	s.addCommandTools()
 	s.addFileTools()
 	s.addWorkspaceTools()
 	err := s.sdk.Run(life, &sdk.IOTransport{Reader: endOnEOF{in, end}, Writer: out})
 	ended := life.Err() != nil
 	end()
-	if s.running.Wait(); ended {
+	s.running.Wait()
+	if ended {
 		return nil
 	}
 	return err
@@ -90,14 +97,20 @@ type call struct {
 	request *sdk.CallToolRequest
 }
 
-func addTool[In interface{ target() string }, Out any](s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error)) {
-	destructive, open := e >= drops, e == reaches
-	tool := &sdk.Tool{Name: name, Description: description,
-		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: e == reads, DestructiveHint: &destructive, OpenWorldHint: &open}}
-	sdk.AddTool(s.sdk, tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (_ *sdk.CallToolResult, out Out, err error) {
+func addTool[In interface{ target() string }, Out any](
+	s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error),
+) {
+	destructive := e >= drops
+	open := e == reaches
+	annotations := &sdk.ToolAnnotations{ReadOnlyHint: e == reads, DestructiveHint: &destructive, OpenWorldHint: &open}
+	tool := &sdk.Tool{Name: name, Description: description, Annotations: annotations}
+	handler := func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(s.life, cancel)()
+		stop := context.AfterFunc(s.life, cancel)
+		defer stop()
+		var out Out
+		var err error
 		w := s.fallback
 		if in.target() != "" {
 			w, err = w.Project().Workspace(in.target())
@@ -105,15 +118,22 @@ func addTool[In interface{ target() string }, Out any](s *server, name string, e
 		if err == nil {
 			out, err = handle(ctx, call{w, request}, in)
 		}
-		if err == nil {
-			return nil, out, nil
+		if err != nil {
+			return nil, out, forModel(err)
 		}
-		problem := workspace.Explain(err)
-		if _, own := errors.AsType[advice](err); !own && problem.Hint != "" {
-			problem.Message += "\nNext (a ws command is for the user to run, unless you have a tool of that name): " + problem.Hint
-		}
-		return nil, out, errors.New(secrets.Mask(problem.Message))
-	})
+		return nil, out, nil
+	}
+	sdk.AddTool(s.sdk, tool, handler)
+}
+
+// forModel adds what to do next to an error, and masks its credentials.
+func forModel(err error) error {
+	problem := workspace.Explain(err)
+	if _, own := errors.AsType[advice](err); !own && problem.Hint != "" {
+		problem.Message += "\nNext (a ws command is for the user to run, unless you have a tool of that name): " +
+			problem.Hint
+	}
+	return errors.New(secrets.Mask(problem.Message))
 }
 
 // advice is an error that already says what the model should do.

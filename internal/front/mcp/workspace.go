@@ -20,7 +20,7 @@ type Selection struct {
 	Paths []string `json:"paths,omitempty" jsonschema:"only these files or directories, relative to the project's root"`
 }
 
-func (s Selection) in(c call) (paths []string) {
+func (s Selection) absolutePaths(c call) (paths []string) {
 	for _, path := range s.Paths {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(c.Project().Root(), path)
@@ -91,49 +91,68 @@ type applyOutput struct {
 }
 
 func (s *server) addWorkspaceTools() {
-	addTool(s, "status", reads, "List all pending changes, their conflicts with the user's own edits, and findings that the user will be shown.",
-		func(ctx context.Context, c call, in Selection) (statusOutput, error) {
-			_, out, err := s.review(ctx, c, diffInput{Selection: in})
-			return out, err
-		})
+	addTool(s, "status", reads,
+		"List all pending changes, their conflicts with the user's own edits, "+
+			"and findings that the user will be shown.",
+		s.status)
 	addTool(s, "diff", reads, "Show the pending changes as a unified diff, as the user will review them.", s.diff)
 	addTool(s, "log", reads, "List the workspace's steps, with their commands and exit codes.", listSteps)
-	addTool(s, "rewind", drops, "Go back to just after a step, dropping the file changes of all later ones.",
-		func(ctx context.Context, c call, in rewindInput) (placeOutput, error) {
-			return placeOutput{1, c.Name(), in.Step}, c.Rewind(ctx, in.Step)
-		})
-	addTool(s, "fork", adds, "Copy the workspace under a new name, instantly, to try another approach. Pass that name as workspace to use it.",
-		func(ctx context.Context, c call, in forkInput) (placeOutput, error) {
-			_, err := c.Fork(ctx, in.Name)
-			return placeOutput{Version: 1, Workspace: in.Name}, err
-		})
-	addTool(s, "sync", adds, "Merge the user's newer edits into the files that you changed. Files listed as marked then hold conflict markers: edit those away.",
-		func(ctx context.Context, c call, _ Target) (syncOutput, error) {
-			done, err := c.Sync(ctx, &s.Sandbox)
-			if errors.Is(err, workspace.ErrConflict) {
-				err = nil // the result says which
-			}
-			for _, list := range []*[]string{&done.Merged, &done.Marked, &done.Conflicts} {
-				*list = (*list)[:min(len(*list), 100)]
-			}
-			return syncOutput{1, done}, err
-		})
-	addTool(s, "discard", drops, "Drop the pending changes to some paths, or all of them.",
-		func(ctx context.Context, c call, in Selection) (discardOutput, error) {
-			done, err := c.Discard(ctx, workspace.DiscardOptions{Paths: in.in(c)})
-			return discardOutput{1, done}, err
-		})
+	addTool(s, "rewind", drops, "Go back to just after a step, dropping the file changes of all later ones.", rewind)
+	addTool(s, "fork", adds,
+		"Copy the workspace under a new name, instantly, to try another approach. "+
+			"Pass that name as workspace to use it.",
+		fork)
+	addTool(s, "sync", adds,
+		"Merge the user's newer edits into the files that you changed. "+
+			"Files listed as marked then hold conflict markers: edit those away.",
+		s.sync)
+	addTool(s, "discard", drops, "Drop the pending changes to some paths, or all of them.", discard)
 	if s.AllowApply {
-		addTool(s, "apply", drops, "Make the pending changes real in the user's project, all or none. Conflicts, blocking findings and failed checks stop it.", apply)
+		addTool(s, "apply", drops,
+			"Make the pending changes real in the user's project, all or none. "+
+				"Conflicts, blocking findings and failed checks stop it.",
+			apply)
 	}
 }
 
+func (s *server) status(ctx context.Context, c call, in Selection) (statusOutput, error) {
+	_, out, err := s.review(ctx, c, diffInput{Selection: in})
+	return out, err
+}
+
+func rewind(ctx context.Context, c call, in rewindInput) (placeOutput, error) {
+	out := placeOutput{Version: formatVersion, Workspace: c.Name(), Step: in.Step}
+	return out, c.Rewind(ctx, in.Step)
+}
+
+func fork(ctx context.Context, c call, in forkInput) (placeOutput, error) {
+	_, err := c.Fork(ctx, in.Name)
+	return placeOutput{Version: formatVersion, Workspace: in.Name}, err
+}
+
+func (s *server) sync(ctx context.Context, c call, _ Target) (syncOutput, error) {
+	done, err := c.Sync(ctx, &s.Sandbox)
+	if errors.Is(err, workspace.ErrConflict) {
+		err = nil // the result says which
+	}
+	for _, list := range []*[]string{&done.Merged, &done.Marked, &done.Conflicts} {
+		*list = (*list)[:min(len(*list), maxSynced)]
+	}
+	return syncOutput{Version: formatVersion, Synced: done}, err
+}
+
+func discard(ctx context.Context, c call, in Selection) (discardOutput, error) {
+	done, err := c.Discard(ctx, workspace.DiscardOptions{Paths: in.absolutePaths(c)})
+	return discardOutput{Version: formatVersion, Discarded: done}, err
+}
+
 func (s *server) review(ctx context.Context, c call, in diffInput) (*workspace.Status, statusOutput, error) {
-	status, err := c.Review(ctx, workspace.ReviewOptions{Paths: in.in(c), Step: in.Step, Conceal: &s.Sandbox})
+	o := workspace.ReviewOptions{Paths: in.absolutePaths(c), Step: in.Step, Conceal: &s.Sandbox}
+	status, err := c.Review(ctx, o)
 	if err != nil {
 		return nil, statusOutput{}, err
 	}
-	out := statusOutput{Version: 1, StatusReport: status.Report()}
+	out := statusOutput{Version: formatVersion, StatusReport: status.Report()}
 	out.Report, out.Omitted = bounded(out.Report)
 	return status, out, nil
 }
@@ -144,7 +163,8 @@ func (s *server) diff(ctx context.Context, c call, in diffInput) (out diffOutput
 		return out, err
 	}
 	diff := newOutput(mainBudget)
-	err = status.WriteDiff(ctx, diff, review.Style{Context: 3, Mask: true, Fold: len(in.Paths) == 0, Ignored: len(in.Paths) > 0})
+	style := review.Style{Context: 3, Mask: true, Fold: len(in.Paths) == 0, Ignored: len(in.Paths) > 0}
+	err = status.WriteDiff(ctx, diff, style)
 	out.statusOutput = summary
 	out.Diff, out.Truncated = diff.take(true)
 	return out, err
@@ -155,20 +175,20 @@ func listSteps(ctx context.Context, c call, _ Target) (logOutput, error) {
 	omitted := max(len(steps)-maxListed, 0)
 	for _, step := range steps[omitted:] {
 		for i, arg := range step.Argv {
-			step.Argv[i] = fmt.Sprintf("%.*s", 600/len(step.Argv), arg)
+			step.Argv[i] = fmt.Sprintf("%.*s", argvBudget/len(step.Argv), arg)
 		}
 	}
-	return logOutput{1, steps[omitted:], omitted}, err
+	return logOutput{Version: formatVersion, Steps: steps[omitted:], Omitted: omitted}, err
 }
 
 func apply(ctx context.Context, c call, in applyInput) (applyOutput, error) {
-	outcome, err := c.Apply(ctx, workspace.ApplyOptions{Paths: in.in(c), Expect: in.Expect})
+	outcome, err := c.Apply(ctx, workspace.ApplyOptions{Paths: in.absolutePaths(c), Expect: in.Expect})
 	if outcome == nil {
 		return applyOutput{}, err
 	}
 	report, omitted := bounded(outcome.Review.Report())
 	if err == nil {
-		return applyOutput{1, report, omitted}, nil
+		return applyOutput{Version: formatVersion, Report: report, Omitted: omitted}, nil
 	}
 	reasons := text.NewExcerpt(mainBudget)
 	for _, change := range outcome.Conflicts() {

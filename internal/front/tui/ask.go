@@ -21,13 +21,17 @@ s - split this hunk into smaller ones
 q - leave everything else pending, and apply what was chosen
 `
 
+// maxNotes is how many lines may stand above a question.
+const maxNotes = 40
+
 // Ask goes through the changes hunk by hunk on standard input and output, as git add -p does.
 func Ask(r *review.Review, style review.Style) (*Choice, error) {
 	return ask(r, style, os.Stdin, os.Stdout)
 }
 
 func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Choice, error) {
-	items, answers := itemsOf(r, style), bufio.NewScanner(in)
+	items := itemsOf(r, style)
+	answers := bufio.NewScanner(in)
 	for _, it := range items {
 		it.set(false)
 	}
@@ -37,7 +41,8 @@ func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Ch
 			title = it.change.Letter() + " " + r.Label(it.change)
 		}
 		notes := it.notes(r)
-		fmt.Fprintln(out, text.Lines(strings.Join(append([]string{title}, notes[:min(len(notes), 40)]...), "\n  ")))
+		heading := append([]string{title}, notes[:min(len(notes), maxNotes)]...)
+		fmt.Fprintln(out, text.Lines(strings.Join(heading, "\n  ")))
 		if !askAbout(it, style, answers, out) {
 			break
 		}
@@ -48,8 +53,9 @@ func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Ch
 // askAbout returns false if the user wants to stop.
 func askAbout(it *item, style review.Style, answers *bufio.Scanner, out io.Writer) bool {
 	d := it.load()
-	for hunk, rest := 0, ""; hunk < len(d.Hunks) || hunk == 0; hunk++ {
-		whole := it.change == nil || !it.change.Divisible() || len(d.Hunks) == 0
+	rest := "" // the answer for the rest of the file, once there is one
+	for hunk := 0; hunk < len(d.Hunks) || hunk == 0; hunk++ {
+		whole := !it.hasChoosableHunks()
 		for i := range d.Hunks {
 			if rest == "" && (whole || i == hunk) {
 				fmt.Fprint(out, d.Hunk(i, style))
@@ -71,7 +77,8 @@ func askAbout(it *item, style review.Style, answers *bufio.Scanner, out io.Write
 			}
 			answer = strings.ToLower(strings.TrimSpace(answers.Text()))
 		}
-		switch keep := answer == "y" || answer == "a"; {
+		keep := answer == "y" || answer == "a"
+		switch {
 		case answer == "q":
 			return false
 		case answer == "s":
@@ -83,7 +90,8 @@ func askAbout(it *item, style review.Style, answers *bufio.Scanner, out io.Write
 			it.set(keep)
 			return true
 		default:
-			if it.setHunk(hunk, keep); answer == "a" || answer == "d" {
+			it.setHunk(hunk, keep)
+			if answer == "a" || answer == "d" {
 				rest = answer
 			}
 		}
@@ -97,7 +105,8 @@ func (it *item) split(hunk int) {
 	added := it.diff.Split(hunk)
 	it.without = map[int]bool{}
 	for i := range it.diff.Hunks {
-		if before[min(i, max(hunk, i-added))] {
+		origin := min(i, max(hunk, i-added)) // its number before the split
+		if before[origin] {
 			it.without[i] = true
 		}
 	}

@@ -43,6 +43,14 @@ type browser struct {
 	query, message     string
 }
 
+const (
+	barRows  = 2       // the title and the footer
+	sideStep = 8       // columns that one key scrolls sideways
+	toTheEnd = 1 << 30 // more rows than there are
+	forward  = 1
+	backward = -1
+)
+
 // Browse shows the review full screen. It returns nil if the user leaves without applying.
 func Browse(r *review.Review, style review.Style) (*Choice, error) {
 	if !term.IsTerminal(int(os.Stdin.Fd())) || !style.Terminal {
@@ -53,7 +61,8 @@ func Browse(r *review.Review, style review.Style) (*Choice, error) {
 		return nil, fault.New(fault.Usage, "all the changes are outside the project").Next("add --outside")
 	}
 	var err error
-	if b.screen, err = tcell.NewScreen(); err == nil {
+	b.screen, err = tcell.NewScreen()
+	if err == nil {
 		err = b.screen.Init()
 	}
 	if err != nil {
@@ -64,19 +73,27 @@ func Browse(r *review.Review, style review.Style) (*Choice, error) {
 		b.flagged[f.Path] = true
 	}
 	b.nodes = treeOf(b.items)
-	for b.move(slices.IndexFunc(b.nodes, func(n node) bool { return n.leaf })); ; {
+	b.move(slices.IndexFunc(b.nodes, func(n node) bool { return n.leaf }))
+	return b.interact(), nil
+}
+
+// interact handles events until the user applies or leaves.
+func (b *browser) interact() *Choice {
+	for {
 		b.draw()
 		switch event := b.screen.PollEvent().(type) {
 		case nil, *tcell.EventError:
-			return nil, nil
+			return nil
 		case *tcell.EventResize:
 			b.screen.Sync()
 			b.layOut()
 		case *tcell.EventKey:
-			if done, apply := b.press(event); apply {
-				return choiceOf(b.items), nil
-			} else if done {
-				return nil, nil
+			done, apply := b.press(event)
+			if apply {
+				return choiceOf(b.items)
+			}
+			if done {
+				return nil
 			}
 		}
 	}
@@ -89,17 +106,20 @@ func treeOf(items []*item) (nodes []node) {
 		if it.change != nil {
 			parts = strings.Split(it.name, "/")
 		}
+		dirs := parts[:len(parts)-1]
 		depth := 0
-		for depth < len(open) && depth < len(parts)-1 && nodes[open[depth]].label == parts[depth]+"/" {
+		for depth < min(len(open), len(dirs)) && nodes[open[depth]].label == dirs[depth]+"/" {
 			depth++
 		}
-		for open = open[:depth]; depth < len(parts)-1; depth++ {
-			open, nodes = append(open, len(nodes)), append(nodes, node{label: parts[depth] + "/", depth: depth})
+		open = open[:depth]
+		for ; depth < len(dirs); depth++ {
+			open = append(open, len(nodes))
+			nodes = append(nodes, node{label: dirs[depth] + "/", depth: depth})
 		}
 		for _, at := range open {
 			nodes[at].items = append(nodes[at].items, it)
 		}
-		nodes = append(nodes, node{parts[depth], depth, []*item{it}, true})
+		nodes = append(nodes, node{label: parts[depth], depth: depth, items: []*item{it}, leaf: true})
 	}
 	return nodes
 }
@@ -107,7 +127,10 @@ func treeOf(items []*item) (nodes []node) {
 func (b *browser) current() node { return b.nodes[b.cursor] }
 
 func (b *browser) move(to int) {
-	b.cursor, b.hunk, b.top, b.left = min(max(to, 0), len(b.nodes)-1), 0, 0, 0
+	b.cursor = min(max(to, 0), len(b.nodes)-1)
+	b.hunk = 0
+	b.top = 0
+	b.left = 0
 	b.layOut()
 }
 
@@ -150,21 +173,32 @@ func (b *browser) press(event *tcell.EventKey) (done, apply bool) {
 		b.page = nil
 		return false, false
 	}
-	_, height := b.screen.Size()
-	if steps, ok := map[string]int{"j": 1, "Down": 1, "k": -1, "Up": -1, "PgDn": height - 3, "PgUp": 3 - height, "G": 1 << 30, "End": 1 << 30, "g": -1 << 30, "Home": -1 << 30}[key]; ok {
-		b.step(steps)
-	}
+	page := b.paneHeight() - 1
 	switch key {
+	case "j", "Down":
+		b.step(1)
+	case "k", "Up":
+		b.step(-1)
+	case "PgDn":
+		b.step(page)
+	case "PgUp":
+		b.step(-page)
+	case "G", "End":
+		b.step(toTheEnd)
+	case "g", "Home":
+		b.step(-toTheEnd)
 	case "q", "Esc":
 		return true, false
 	case "Tab", "Enter":
 		b.inDiff = !b.inDiff
 	case "Left", "h":
-		b.left = max(b.left-8, 0)
+		b.left = max(b.left-sideStep, 0)
 	case "Right", "l":
-		b.left += 8
-	case "]", "[":
-		b.nextHunk(map[string]int{"]": 1, "[": -1}[key])
+		b.left += sideStep
+	case "]":
+		b.nextHunk(forward)
+	case "[":
+		b.nextHunk(backward)
 	case " ":
 		b.toggle()
 	case "A", "D":
@@ -172,25 +206,25 @@ func (b *browser) press(event *tcell.EventKey) (done, apply bool) {
 			it.set(key == "A")
 		}
 	case "S":
-		if n := b.current(); n.leaf && n.items[0].change != nil && n.items[0].change.Divisible() && len(n.items[0].load().Hunks) > 0 {
-			n.items[0].split(b.hunk)
-			b.layOut()
-		}
+		b.splitHunk()
 	case "s":
 		b.unified = !b.unified
 		b.layOut()
 		b.showHunk()
 	case "/":
-		b.typing, b.query = true, ""
-	case "n", "N":
-		b.search(map[string]int{"n": 1, "N": -1}[key], false)
+		b.typing = true
+		b.query = ""
+	case "n":
+		b.search(forward, false)
+	case "N":
+		b.search(backward, false)
 	case "f":
 		b.page = []string{fmt.Sprintf("%d findings; press any key", len(b.review.Findings)), ""}
 		for _, f := range b.review.Findings {
 			b.page = append(b.page, f.String())
 		}
 	case "F":
-		b.seek(1, 1, func(it *item) bool { return b.flagged[it.name] })
+		b.seek(forward, func(it *item) bool { return b.flagged[it.name] })
 	case "?":
 		b.page = help
 	case "a":
@@ -199,39 +233,64 @@ func (b *browser) press(event *tcell.EventKey) (done, apply bool) {
 	return false, false
 }
 
+func (b *browser) splitHunk() {
+	n := b.current()
+	if n.leaf && n.items[0].hasChoosableHunks() {
+		n.items[0].split(b.hunk)
+		b.layOut()
+	}
+}
+
+func (b *browser) paneHeight() int {
+	_, height := b.screen.Size()
+	return height - barRows
+}
+
+// lastTop is as far as the pane scrolls.
+func (b *browser) lastTop() int { return max(len(b.rows)-b.paneHeight(), 0) }
+
+func (b *browser) lastHunk() int { return b.rows[len(b.rows)-1].hunk }
+
 func (b *browser) step(by int) {
 	if !b.inDiff {
 		b.move(b.cursor + by)
 		return
 	}
-	_, height := b.screen.Size()
-	top := min(max(b.top+by, 0), max(len(b.rows)-(height-2), 0))
-	if last := b.rows[len(b.rows)-1].hunk; top == b.top { // nothing left to scroll, but maybe hunks to visit
-		b.hunk = min(max(b.hunk+by, 0), last)
+	top := min(max(b.top+by, 0), b.lastTop())
+	if top == b.top { // nothing left to scroll, but maybe hunks to visit
+		b.hunk = min(max(b.hunk+by, 0), b.lastHunk())
 		return
 	}
-	b.top, b.hunk = top, b.rows[top].hunk
+	b.top = top
+	b.hunk = b.rows[top].hunk
 }
 
-func (b *browser) nextHunk(by int) {
-	if next := b.hunk + by; !b.inDiff && b.current().leaf {
+func (b *browser) nextHunk(direction int) {
+	next := b.hunk + direction
+	switch {
+	case !b.inDiff && b.current().leaf:
 		b.inDiff = true
-	} else if next >= 0 && next <= b.rows[len(b.rows)-1].hunk {
+	case next >= 0 && next <= b.lastHunk():
 		b.hunk = next
-	} else if b.inDiff = true; b.seek(by, 1, func(*item) bool { return true }) && by < 0 {
-		b.hunk = b.rows[len(b.rows)-1].hunk
+	default:
+		b.inDiff = true
+		moved := b.seek(direction, func(*item) bool { return true })
+		if moved && direction == backward {
+			b.hunk = b.lastHunk()
+		}
 	}
 	b.showHunk()
 }
 
 func (b *browser) showHunk() {
-	_, height := b.screen.Size()
-	b.top = min(slices.IndexFunc(b.rows, func(r row) bool { return r.hunk == b.hunk }), max(len(b.rows)-(height-2), 0))
+	first := slices.IndexFunc(b.rows, func(r row) bool { return r.hunk == b.hunk })
+	b.top = min(first, b.lastTop())
 }
 
 func (b *browser) toggle() {
 	n := b.current()
-	if it := n.items[0]; b.inDiff && n.leaf {
+	if b.inDiff && n.leaf {
+		it := n.items[0]
 		it.setHunk(b.hunk, !it.keeps(b.hunk))
 		return
 	}
@@ -241,10 +300,11 @@ func (b *browser) toggle() {
 	}
 }
 
-// seek moves to the nearest item that matches, from some rows away and round the end.
-func (b *browser) seek(direction, from int, matches func(*item) bool) bool {
-	for distance := from; distance <= len(b.nodes); distance++ {
-		if at := (b.cursor + direction*distance + len(b.nodes)) % len(b.nodes); b.nodes[at].leaf && matches(b.nodes[at].items[0]) {
+// seek moves to the nearest item that matches, going round the end.
+func (b *browser) seek(direction int, matches func(*item) bool) bool {
+	for distance := 1; distance <= len(b.nodes); distance++ {
+		at := (b.cursor + direction*distance + len(b.nodes)) % len(b.nodes)
+		if b.nodes[at].leaf && matches(b.nodes[at].items[0]) {
 			b.move(at)
 			return true
 		}
@@ -254,53 +314,83 @@ func (b *browser) seek(direction, from int, matches func(*item) bool) bool {
 }
 
 func (b *browser) edit(event *tcell.EventKey) {
-	switch runes := []rune(b.query); event.Key() {
+	switch event.Key() {
 	case tcell.KeyRune:
 		b.query += string(event.Rune())
 	case tcell.KeyBackspace, tcell.KeyBackspace2:
+		runes := []rune(b.query)
 		b.query = string(runes[:max(len(runes)-1, 0)])
 	case tcell.KeyEnter:
 		b.typing = false
-		b.search(1, true)
+		b.search(forward, true)
 	case tcell.KeyEscape:
-		b.typing, b.query = false, ""
+		b.typing = false
+		b.query = ""
 	}
 }
 
-// search goes to the next hunk or name that holds the query.
+// search goes to the next hunk or name that holds the query. A fresh one may stay in the current hunk.
 func (b *browser) search(direction int, fresh bool) {
 	query := strings.ToLower(b.query)
-	find := func(it *item, from int) int {
-		for d := it.load(); from >= 0 && from < len(d.Hunks); from += direction {
-			if slices.ContainsFunc(d.Lines(from, false), func(l review.Line) bool { return strings.Contains(strings.ToLower(l.Text), query) }) {
-				return from
-			}
-		}
-		return -1
+	if query == "" {
+		return
 	}
 	hunk := -1
-	if n := b.current(); query == "" {
-		return
-	} else if n.leaf && fresh {
-		hunk = find(n.items[0], b.hunk)
-	} else if n.leaf {
-		hunk = find(n.items[0], b.hunk+direction)
+	if n := b.current(); n.leaf {
+		from := b.hunk
+		if !fresh {
+			from += direction
+		}
+		hunk = n.items[0].findHunk(query, from, direction)
 	}
-	if hunk >= 0 || b.seek(direction, 1, func(it *item) bool {
-		if hunk = 0; strings.Contains(strings.ToLower(it.name), query) {
-			return true
-		}
-		hunk = find(it, max(-direction*(len(it.load().Hunks)-1), 0))
-		return hunk >= 0
-	}) {
-		b.hunk = hunk
-		b.showHunk()
-		_, height := b.screen.Size()
-		at := slices.IndexFunc(b.rows[b.top:], func(r row) bool {
-			return r.hunk == hunk && strings.Contains(strings.ToLower(r.old.Text+r.new.Text), query)
+	if hunk < 0 {
+		found := b.seek(direction, func(it *item) bool {
+			hunk = it.firstMatch(query, direction)
+			return hunk >= 0
 		})
-		if at >= height-2 {
-			b.top += at - 2
+		if !found {
+			return
 		}
+	}
+	b.showMatch(hunk, query)
+}
+
+// showMatch scrolls to a hunk, and further if the query would be below the pane.
+func (b *browser) showMatch(hunk int, query string) {
+	const rowsAbove = 2
+	b.hunk = hunk
+	b.showHunk()
+	at := slices.IndexFunc(b.rows[b.top:], func(r row) bool {
+		return r.hunk == hunk && holds(r.old.Text+r.new.Text, query)
+	})
+	if at >= b.paneHeight() {
+		b.top += at - rowsAbove
 	}
 }
+
+// firstMatch returns the hunk where a search that enters the item stops, or -1.
+func (it *item) firstMatch(query string, direction int) int {
+	if holds(it.name, query) {
+		return 0
+	}
+	from := 0
+	if direction == backward {
+		from = max(len(it.load().Hunks)-1, 0)
+	}
+	return it.findHunk(query, from, direction)
+}
+
+// findHunk returns the nearest hunk that holds the query, or -1.
+func (it *item) findHunk(query string, from, direction int) int {
+	d := it.load()
+	matches := func(l review.Line) bool { return holds(l.Text, query) }
+	for hunk := from; hunk >= 0 && hunk < len(d.Hunks); hunk += direction {
+		if slices.ContainsFunc(d.Lines(hunk, false), matches) {
+			return hunk
+		}
+	}
+	return -1
+}
+
+// holds looks for a query, which is in lower case, whatever the case of s.
+func holds(s, query string) bool { return strings.Contains(strings.ToLower(s), query) }

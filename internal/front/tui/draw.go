@@ -20,12 +20,17 @@ type row struct {
 	old, new review.Line // in one column, only new is set
 }
 
-// sideBySide is the narrowest pane that gets two columns.
-const sideBySide = 120
+const (
+	sideBySide    = 120 // the narrowest pane that gets two columns
+	narrowestTree = 24
+	widestTree    = 44
+	deepestIndent = 8
+	longestLine   = 64 << 10 // in bytes; no more of one is drawn
+)
 
 func (b *browser) treeWidth() int {
 	width, _ := b.screen.Size()
-	return min(max(width/4, 24), 44)
+	return min(max(width/4, narrowestTree), widestTree)
 }
 
 func (b *browser) twoColumns() bool {
@@ -37,10 +42,12 @@ func (b *browser) twoColumns() bool {
 func (b *browser) layOut() {
 	n := b.current()
 	it := n.items[0]
-	if b.rows = []row{{note: it.name}}; !n.leaf {
+	if !n.leaf {
 		b.rows = []row{{note: n.label + " has " + text.Count(len(n.items), "change")}}
 		return
-	} else if it.change != nil {
+	}
+	b.rows = []row{{note: it.name}}
+	if it.change != nil {
 		b.rows[0].note = b.review.Label(it.change) + ": " + string(it.change.Kind())
 	}
 	for _, note := range it.notes(b.review) {
@@ -63,7 +70,8 @@ func (b *browser) layOut() {
 				if unpaired == len(b.rows) {
 					b.rows = append(b.rows, row{hunk: i})
 				}
-				b.rows[unpaired].new, unpaired = line, unpaired+1
+				b.rows[unpaired].new = line
+				unpaired++
 			}
 		}
 	}
@@ -71,13 +79,20 @@ func (b *browser) layOut() {
 }
 
 func box(items []*item) string {
-	kept, whole := false, true
+	kept := false
+	whole := true
 	for _, it := range items {
-		kept, whole = kept || !it.dropped, whole && !it.dropped && len(it.without) == 0
+		if !it.dropped {
+			kept = true
+		}
+		if it.dropped || len(it.without) > 0 {
+			whole = false
+		}
 	}
 	if whole {
 		return "[x]"
-	} else if kept {
+	}
+	if kept {
 		return "[~]"
 	}
 	return "[ ]"
@@ -96,20 +111,24 @@ type pen struct {
 	x, y, from, to int
 }
 
-func (b *browser) pen(from, to, y int) *pen { return &pen{b.screen, from, y, from, to} }
+func (b *browser) pen(from, to, y int) *pen {
+	return &pen{screen: b.screen, x: from, y: y, from: from, to: to}
+}
 
 // write spells out control codes, and marks a line that runs past the edge.
 func (p *pen) write(s string, style tcell.Style) {
-	s = strings.ReplaceAll(text.Line(s[:min(len(s), 64<<10)]), "\t", "    ")
+	s = strings.ReplaceAll(text.Line(s[:min(len(s), longestLine)]), "\t", "    ")
 	for state := -1; s != ""; {
 		var cluster string
 		var width int
-		if cluster, s, width, state = uniseg.FirstGraphemeClusterInString(s, state); p.x+width > p.to {
+		cluster, s, width, state = uniseg.FirstGraphemeClusterInString(s, state)
+		if p.x+width > p.to {
 			p.screen.SetContent(p.to-1, p.y, '>', nil, style.Bold(true))
 			p.x = p.to
 			return
 		}
-		if runes := []rune(cluster); p.x >= p.from {
+		if p.x >= p.from {
+			runes := []rune(cluster)
 			p.screen.SetContent(p.x, p.y, runes[0], runes[1:], style)
 		}
 		p.x += width
@@ -135,9 +154,13 @@ func (b *browser) draw() {
 		}
 	}
 	title := b.pen(0, width, 0)
-	title.write(fmt.Sprintf(" ws review: %d of %s kept, %s", kept, text.Count(len(b.items), "change"), text.Count(len(b.review.Findings), "finding")), tcell.StyleDefault.Reverse(true))
-	title.fill(tcell.StyleDefault.Reverse(true))
-	b.treeTop = min(max(b.treeTop, b.cursor-(height-3)), b.cursor)
+	reverse := tcell.StyleDefault.Reverse(true)
+	changes := text.Count(len(b.items), "change")
+	findings := text.Count(len(b.review.Findings), "finding")
+	title.write(fmt.Sprintf(" ws review: %d of %s kept, %s", kept, changes, findings), reverse)
+	title.fill(reverse)
+	lastRow := height - barRows - 1
+	b.treeTop = min(max(b.treeTop, b.cursor-lastRow), b.cursor)
 	for y := 1; y < height-1; y++ {
 		if at := b.treeTop + y - 1; at < len(b.nodes) {
 			b.drawNode(at, y)
@@ -160,20 +183,23 @@ func (b *browser) draw() {
 }
 
 func (b *browser) drawNode(at, y int) {
-	n, style := b.nodes[at], tcell.StyleDefault
+	n := b.nodes[at]
+	style := tcell.StyleDefault
 	label := n.label
 	if it := n.items[0]; n.leaf && it.change != nil {
 		label = it.change.Letter() + " " + label
 		if b.flagged[it.name] || it.change.Conflict != "" {
-			label, style = "!"+label, b.tint(tcell.ColorOlive)
+			label = "!" + label
+			style = b.tint(tcell.ColorOlive)
 		}
 	}
 	cursor := " "
 	if at == b.cursor {
-		cursor, style = ">", style.Bold(true).Reverse(!b.inDiff)
+		cursor = ">"
+		style = style.Bold(true).Reverse(!b.inDiff)
 	}
 	p := b.pen(0, b.treeWidth(), y)
-	p.write(cursor+box(n.items)+strings.Repeat(" ", 1+min(n.depth, 8))+label, style)
+	p.write(cursor+box(n.items)+strings.Repeat(" ", 1+min(n.depth, deepestIndent))+label, style)
 	p.fill(style)
 }
 
@@ -183,8 +209,15 @@ func (b *browser) drawRow(r row, y, width int) {
 	switch {
 	case r.header:
 		here := b.inDiff && r.hunk == b.hunk
-		mark := map[bool]string{true: ">", false: " "}[here] + map[bool]string{true: "[x] ", false: "[ ] "}[kept]
-		b.pen(from, width, y).write(mark+r.note, b.tint(tcell.ColorTeal).Reverse(here))
+		cursor := " "
+		if here {
+			cursor = ">"
+		}
+		mark := "[ ] "
+		if kept {
+			mark = "[x] "
+		}
+		b.pen(from, width, y).write(cursor+mark+r.note, b.tint(tcell.ColorTeal).Reverse(here))
 	case r.note != "":
 		p := b.pen(from+1, width, y)
 		p.x -= b.left
@@ -204,11 +237,19 @@ func (b *browser) drawLine(p *pen, line review.Line, number int, kept bool) {
 	if line.Mark == 0 {
 		return
 	}
-	style := b.tint(map[byte]tcell.Color{'+': tcell.ColorGreen, '-': tcell.ColorMaroon}[line.Mark]).Dim(!kept)
+	color := tcell.ColorDefault
+	switch line.Mark {
+	case '+':
+		color = tcell.ColorGreen
+	case '-':
+		color = tcell.ColorMaroon
+	}
+	style := b.tint(color).Dim(!kept)
 	p.write(fmt.Sprintf("%4d ", number), tcell.StyleDefault.Dim(true))
 	p.write(string(line.Mark), style)
-	p.from, p.x = p.x, p.x-b.left
-	found := b.query != "" && strings.Contains(strings.ToLower(line.Text), strings.ToLower(b.query))
+	p.from = p.x // the number and the mark don't scroll
+	p.x -= b.left
+	found := b.query != "" && holds(line.Text, strings.ToLower(b.query))
 	for i, piece := range line.Pieces() {
 		p.write(piece, style.Reverse(i%2 == 1).Underline(found))
 	}

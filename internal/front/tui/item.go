@@ -29,51 +29,81 @@ type item struct {
 }
 
 func itemsOf(r *review.Review, style review.Style) (items []*item) {
-	var git []*review.Change
+	hasGit := false
 	for _, c := range r.Listed() {
 		if c.Scope == review.Git {
-			git = append(git, c)
-		} else if c.Scope == review.Project || c.Scope == review.Ignored && style.Ignored || c.Scope == review.Outside && style.Outside {
-			it := &item{name: r.Name(c.Path), change: c, paths: []string{c.Path}, without: map[int]bool{}, context: style.Context, dropped: c.Conflict != ""}
-			if items = append(items, it); c.From != nil {
-				it.paths = append(it.paths, c.From.Path)
-			}
+			hasGit = true
+		} else if standsAlone(c, style) {
+			items = append(items, fileItem(r, c, style))
 		}
 	}
 	for _, g := range r.IgnoredGroups() {
 		if style.Ignored {
 			break
 		}
-		it := &item{name: g.Label + " (ignored)", about: func() []string {
+		about := func() []string {
 			lines := []string{g.Tally(), ""}
 			for _, c := range g.Changes {
 				lines = append(lines, c.Letter()+" "+r.Label(c))
 			}
 			return lines
-		}}
+		}
+		it := &item{name: g.Label + " (ignored)", about: about}
 		for _, c := range g.Changes {
 			it.paths = append(it.paths, c.Path)
 		}
 		items = append(items, it)
 	}
-	if len(git) > 0 {
-		items = append(items, &item{name: "git state", paths: r.GitDirs(), about: func() []string { return r.GitDetails(context.Background()) }})
+	if hasGit {
+		about := func() []string { return r.GitDetails(context.Background()) }
+		items = append(items, &item{name: "git state", paths: r.GitDirs(), about: about})
 	}
 	return items
 }
 
+// standsAlone reports whether a change gets an item of its own.
+func standsAlone(c *review.Change, style review.Style) bool {
+	switch c.Scope {
+	case review.Project:
+		return true
+	case review.Ignored:
+		return style.Ignored
+	case review.Outside:
+		return style.Outside
+	}
+	return false
+}
+
+func fileItem(r *review.Review, c *review.Change, style review.Style) *item {
+	it := &item{
+		name:    r.Name(c.Path),
+		change:  c,
+		paths:   []string{c.Path},
+		without: map[int]bool{},
+		context: style.Context,
+		dropped: c.Conflict != "",
+	}
+	if c.From != nil {
+		it.paths = append(it.paths, c.From.Path)
+	}
+	return it
+}
+
 func (it *item) load() *review.Diff {
 	if it.diff == nil {
-		if it.diff = (&review.Diff{}); it.change != nil {
+		it.diff = &review.Diff{}
+		if it.change != nil {
 			it.diff = it.change.Diff(it.context)
 		}
 	}
 	return it.diff
 }
 
-func (it *item) divisible() bool {
-	return it.change != nil && it.change.Divisible() && len(it.load().Hunks) > 1
+func (it *item) hasChoosableHunks() bool {
+	return it.change != nil && it.change.Divisible() && len(it.load().Hunks) > 0
 }
+
+func (it *item) divisible() bool { return it.hasChoosableHunks() && len(it.load().Hunks) > 1 }
 
 func (it *item) keeps(hunk int) bool { return !it.dropped && !it.without[hunk] }
 
@@ -92,7 +122,9 @@ func (it *item) setHunk(hunk int, keep bool) {
 			it.without[i] = true
 		}
 	}
-	if it.dropped, it.without[hunk] = false, true; keep {
+	it.dropped = false
+	it.without[hunk] = true
+	if keep {
 		delete(it.without, hunk)
 	} else if len(it.without) == len(it.diff.Hunks) {
 		it.set(false)
@@ -110,9 +142,16 @@ func (it *item) notes(r *review.Review) (lines []string) {
 		}
 	}
 	lines = append(lines, it.change.Notes()...)
-	if old, new := it.change.Old.Mode, it.change.New.Mode; old.IsRegular() && new.IsRegular() && (old^new)&0o100 != 0 {
-		lines = append(lines, map[bool]string{true: "it becomes executable", false: "it is no longer executable"}[new&0o100 != 0])
-	} else if new.IsLink() {
+	const executable = 0o100
+	old := it.change.Old.Mode
+	new := it.change.New.Mode
+	flipped := old.IsRegular() && new.IsRegular() && (old^new)&executable != 0
+	switch {
+	case flipped && new&executable != 0:
+		lines = append(lines, "it becomes executable")
+	case flipped:
+		lines = append(lines, "it is no longer executable")
+	case new.IsLink():
 		lines = append(lines, "a link to "+text.Path(it.change.New.Link))
 	}
 	if about := it.load().Describe(it.change); about != "" {

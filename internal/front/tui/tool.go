@@ -13,6 +13,9 @@ import (
 	"github.com/ws/ws/review"
 )
 
+// filesDiffer is the exit status of diff and its kin, and no failure.
+const filesDiffer = 1
+
 // OpenInTool runs a shell command on read-only copies of each file's two
 // versions, which follow it as arguments. The tool never gets the task's own
 // files, so it can neither change a sealed step nor follow a link out of one.
@@ -26,15 +29,18 @@ func OpenInTool(r *review.Review, style review.Style, tool string) error {
 		if it.change == nil || it.change.IsDir() {
 			continue
 		}
-		old, new := filepath.Join(dir, "project", filepath.Base(it.name)), filepath.Join(dir, "workspace", filepath.Base(it.name))
+		old := filepath.Join(dir, "project", filepath.Base(it.name))
+		new := filepath.Join(dir, "workspace", filepath.Base(it.name))
 		if err := errors.Join(export(old, it.change.Before()), export(new, it.change.New)); err != nil {
 			return err
 		}
 		cmd := exec.Command("/bin/sh", "-c", tool+` "$@"`, "ws", old, new)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-		// diff and its kin exit with 1 when files differ.
-		if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != 1 {
-			return fault.New(fault.Failed, "the tool %q failed: %w", tool, err).Next("give a command that takes two files, such as --tool vimdiff")
+		cmd.Stdin = os.Stdin
+		cmd.Stdout = os.Stdout
+		cmd.Stderr = os.Stderr
+		if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != filesDiffer {
+			return fault.New(fault.Failed, "the tool %q failed: %w", tool, err).
+				Next("give a command that takes two files, such as --tool vimdiff")
 		}
 		if err := errors.Join(os.Remove(old), os.Remove(new)); err != nil {
 			return err
