@@ -38,7 +38,8 @@ func run(chosen []string) error {
 	}
 	defer fsx.RemoveAll(fsx.Disk, root)
 	build := exec.Command("go", "build", "-tags", "urfave_cli_no_docs", "-o", root, "./cmd/ws")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
 	if err := build.Run(); err != nil {
 		return err
 	}
@@ -48,7 +49,8 @@ func run(chosen []string) error {
 			continue
 		}
 		w := &world{bin: root, home: root + "/" + part.name}
-		if w.err = os.MkdirAll(w.home+"/project", 0o755); w.err == nil {
+		w.err = os.MkdirAll(w.home+"/project", 0o755)
+		if w.err == nil {
 			part.measure(w)
 		}
 		if w.err != nil {
@@ -71,7 +73,8 @@ func (w *world) sh(script string) (time.Duration, int64) {
 	}
 	var stderr bytes.Buffer
 	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Stderr = w.home+"/project", &stderr
+	cmd.Dir = w.home + "/project"
+	cmd.Stderr = &stderr
 	cmd.Env = []string{"HOME=" + w.home, "PATH=" + w.bin + ":" + os.Getenv("PATH"), "TREE=" + *tree,
 		"GIT_AUTHOR_NAME=bench", "GIT_COMMITTER_NAME=bench", "EMAIL=bench@example.com"}
 	began := time.Now()
@@ -79,7 +82,9 @@ func (w *world) sh(script string) (time.Duration, int64) {
 		w.err = fmt.Errorf("%s: %w\n%s", script, err, &stderr)
 		return 0, 0
 	}
-	return time.Since(began), int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10
+	took := time.Since(began)
+	kibibytes := int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+	return took, kibibytes << 10
 }
 
 // contest is one row. before and after run around each timing, untimed.
@@ -91,27 +96,45 @@ type contest struct {
 }
 
 func (w *world) compare(c contest) {
-	if program := strings.Fields(c.theirs)[0]; program != "ws" && exec.Command("sh", "-c", "command -v "+program).Run() != nil {
+	program := strings.Fields(c.theirs)[0]
+	if program != "ws" && !installed(program) {
 		fmt.Printf("| %s | | | %s is not installed | | |\n", c.work, program)
 		return
 	}
-	var times [2][]time.Duration
+	var ourTimes, theirTimes []time.Duration
 	var peak int64
 	repeat := max(c.repeat, 1)
 	for range *runs {
 		w.sh(c.before)
-		for side, script := range []string{c.ours, c.theirs} {
-			took, memory := w.sh(fmt.Sprintf("for _ in $(seq %d); do %s; done", repeat, script))
-			if times[side] = append(times[side], took/time.Duration(repeat)); side == 0 {
-				peak = max(peak, memory)
-			}
-		}
+		took, memory := w.average(c.ours, repeat)
+		ourTimes = append(ourTimes, took)
+		peak = max(peak, memory)
+		took, _ = w.average(c.theirs, repeat)
+		theirTimes = append(theirTimes, took)
 		w.sh(c.after)
 	}
-	median := func(side int) float64 { return slices.Sorted(slices.Values(times[side]))[*runs/2].Seconds() * 1000 }
-	if w.err == nil {
-		fmt.Printf("| %s | %.0f ms | %d MB | %s | %.0f ms | %.2f |\n", c.work, median(0), peak/1e6, c.baseline, median(1), median(0)/median(1))
+	if w.err != nil {
+		return
 	}
+	ours := medianMilliseconds(ourTimes)
+	theirs := medianMilliseconds(theirTimes)
+	fmt.Printf("| %s | %.0f ms | %d MB | %s | %.0f ms | %.2f |\n",
+		c.work, ours, peak/1e6, c.baseline, theirs, ours/theirs)
+}
+
+// average is sh for a script that is repeated. It returns the time of one pass.
+func (w *world) average(script string, repeat int) (time.Duration, int64) {
+	took, memory := w.sh(fmt.Sprintf("for _ in $(seq %d); do %s; done", repeat, script))
+	return took / time.Duration(repeat), memory
+}
+
+func installed(program string) bool {
+	return exec.Command("sh", "-c", "command -v "+program).Run() == nil
+}
+
+func medianMilliseconds(times []time.Duration) float64 {
+	sorted := slices.Sorted(slices.Values(times))
+	return sorted[len(sorted)/2].Seconds() * 1000
 }
 
 // populate writes files of 40 lines, 100 to a directory.
@@ -122,7 +145,8 @@ func (w *world) populate() {
 			content = fmt.Appendf(content, "line %d of %d\n", line, i)
 		}
 		dir := fmt.Sprintf("%s/project/d%d", w.home, i/100)
-		if w.err = os.MkdirAll(dir, 0o755); w.err == nil {
+		w.err = os.MkdirAll(dir, 0o755)
+		if w.err == nil {
 			w.err = os.WriteFile(fmt.Sprintf("%s/f%d", dir, i), content, 0o644)
 		}
 	}

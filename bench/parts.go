@@ -15,12 +15,26 @@ import (
 var parts = []struct {
 	name    string
 	measure func(*world)
-}{{"start", start}, {"history", history}, {"change", change}, {"tree", wholeTree}, {"build", build}, {"gate", gate}, {"large", large}}
+}{
+	{"start", start},
+	{"history", history},
+	{"change", change},
+	{"tree", wholeTree},
+	{"build", build},
+	{"gate", gate},
+	{"large", large},
+}
 
 func start(w *world) {
 	w.sh("git init -q; mkdir ../up ../work; ws try true")
-	w.compare(contest{work: "`try true`", ours: "ws try true", repeat: 30, baseline: "bubblewrap, one overlay",
-		theirs: `bwrap --ro-bind / / --dev /dev --proc /proc --unshare-pid --overlay-src "$PWD" --overlay ~/up ~/work "$PWD" true`})
+	w.compare(contest{
+		work:     "`try true`",
+		ours:     "ws try true",
+		repeat:   30,
+		baseline: "bubblewrap, one overlay",
+		theirs: `bwrap --ro-bind / / --dev /dev --proc /proc --unshare-pid ` +
+			`--overlay-src "$PWD" --overlay ~/up ~/work "$PWD" true`,
+	})
 }
 
 func history(w *world) {
@@ -29,8 +43,15 @@ func history(w *world) {
 	if w.err == nil {
 		w.err = pad(dirs[0], 100_000)
 	}
-	w.sh(`for n in $(seq 1000); do ws try sh -c "echo $n > f$n"; done; test $(ws review --name-status | wc -l) = 1000`)
-	w.compare(contest{work: "`try true` after 100,000 records and 1,000 steps", ours: "ws try true", repeat: 30, baseline: "in a new project", theirs: "ws -C ../fresh try true"})
+	w.sh(`for n in $(seq 1000); do ws try sh -c "echo $n > f$n"; done; ` +
+		`test $(ws review --name-status | wc -l) = 1000`)
+	w.compare(contest{
+		work:     "`try true` after 100,000 records and 1,000 steps",
+		ours:     "ws try true",
+		repeat:   30,
+		baseline: "in a new project",
+		theirs:   "ws -C ../fresh try true",
+	})
 }
 
 // pad adds records that change nothing to the journal of a project without workspaces.
@@ -41,7 +62,9 @@ func pad(dir string, records int) error {
 	}
 	defer log.Close()
 	state := func() (json.RawMessage, error) { return []byte("{}"), nil }
-	key := func() (ed25519.PrivateKey, error) { return ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), nil }
+	key := func() (ed25519.PrivateKey, error) {
+		return ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), nil
+	}
 	for ; records > 0 && err == nil; records-- {
 		err = errors.Join(log.Append("kill", []byte(`{"workspace":"none"}`)), log.Checkpoint(state, key))
 	}
@@ -52,41 +75,98 @@ func change(w *world) {
 	const edit = `find . -type f -exec sed -i 1s/line/edit/ {} +`
 	w.populate()
 	w.sh("cp -a . ../old; cp -a . ../new; (cd ../new; " + edit + "); ws try " + edit + "; sync -f .")
-	w.compare(contest{work: fmt.Sprintf("`review` of %d edits", *files), ours: "ws review", baseline: "`git diff --no-index`", theirs: "git diff --no-index ../old ../new || true"})
-	w.compare(contest{work: "`apply` of those", ours: "ws apply; sync -f .", baseline: "rsync and sync", theirs: "rsync -aI ../new/ ../old/; sync -f .", after: "ws undo; sync -f ."})
+	w.compare(contest{
+		work:     fmt.Sprintf("`review` of %d edits", *files),
+		ours:     "ws review",
+		baseline: "`git diff --no-index`",
+		theirs:   "git diff --no-index ../old ../new || true",
+	})
+	w.compare(contest{
+		work:     "`apply` of those",
+		ours:     "ws apply; sync -f .",
+		baseline: "rsync and sync",
+		theirs:   "rsync -aI ../new/ ../old/; sync -f .",
+		after:    "ws undo; sync -f .",
+	})
 }
 
 func wholeTree(w *world) {
 	if *tree == "" {
 		w.populate()
 	}
-	w.sh(`test -z "$TREE" || cp -a "$TREE/." .; cp -a . ../source; echo /deps/ > .gitignore; git init -q; git -c gc.auto=0 add -fA; git -c gc.auto=0 commit -qm first
+	w.sh(`test -z "$TREE" || cp -a "$TREE/." .; cp -a . ../source; echo /deps/ > .gitignore; ` +
+		`git init -q; git -c gc.auto=0 add -fA; git -c gc.auto=0 commit -qm first
 		sync -f .; git status; ws try sed -i '$s/$/x/' $(git ls-files | tail -n 10)`)
-	w.compare(contest{work: "`status`, 10 edits", ours: "ws status", repeat: 5, baseline: "`git status`", theirs: "git status -s"})
-	w.compare(contest{work: "a new workspace", ours: "ws try --discard true", baseline: "`git worktree add`", theirs: "git worktree add -q --detach $(mktemp -d ~/linked-XXXXXX)"})
-	w.compare(contest{work: "a task that copies the tree", ours: "ws try cp -a ../source deps", baseline: "`cp -a`, directly", theirs: "cp -a ../source $(mktemp -d ~/copy-XXXXXX)",
-		before: "ws discard; sync -f ."})
-	w.compare(contest{work: "`fork` of that", ours: "ws fork fork-$$", baseline: "`ws try true`", theirs: "ws try -w idle true"})
-	w.compare(contest{work: "`discard` of that", ours: "ws discard", baseline: "`rm -r`", theirs: "rm -r $(ls -d ~/copy-* | head -n 1)", after: "ws undo"})
+	w.compare(contest{
+		work:     "`status`, 10 edits",
+		ours:     "ws status",
+		repeat:   5,
+		baseline: "`git status`",
+		theirs:   "git status -s",
+	})
+	w.compare(contest{
+		work:     "a new workspace",
+		ours:     "ws try --discard true",
+		baseline: "`git worktree add`",
+		theirs:   "git worktree add -q --detach $(mktemp -d ~/linked-XXXXXX)",
+	})
+	w.compare(contest{
+		work:     "a task that copies the tree",
+		ours:     "ws try cp -a ../source deps",
+		baseline: "`cp -a`, directly",
+		theirs:   "cp -a ../source $(mktemp -d ~/copy-XXXXXX)",
+		before:   "ws discard; sync -f .",
+	})
+	w.compare(contest{
+		work:     "`fork` of that",
+		ours:     "ws fork fork-$$",
+		baseline: "`ws try true`",
+		theirs:   "ws try -w idle true",
+	})
+	w.compare(contest{
+		work:     "`discard` of that",
+		ours:     "ws discard",
+		baseline: "`rm -r`",
+		theirs:   "rm -r $(ls -d ~/copy-* | head -n 1)",
+		after:    "ws undo",
+	})
 }
 
 func build(w *world) {
 	const make = "make -sB -j2 CFLAGS=-O2 $(seq -f p%g.o 24)"
 	w.sh(`for file in $(seq 24); do echo '#include <stdio.h>' > p$file.c
-		seq 40 | sed 's/.*/int f&(int x) { while (x > &) x = x % 2 ? 3 * x + 1 : x \/ 2; return printf("%d", x); }/' >> p$file.c; done`)
-	w.compare(contest{work: "a C build", ours: "ws try " + make, baseline: "directly", theirs: make})
+		seq 40 | sed 's/.*/int f&(int x) { while (x > &) x = x % 2 ? 3 * x + 1 : x \/ 2; ` +
+		`return printf("%d", x); }/' >> p$file.c; done`)
+	w.compare(contest{
+		work:     "a C build",
+		ours:     "ws try " + make,
+		baseline: "directly",
+		theirs:   make,
+	})
 }
 
 func gate(w *world) {
 	w.populate()
 	w.sh(`printf '[[check]]\nname = "ok"\nrun = "true"\n' > .ws.toml
-		printf 'repos:\n- repo: local\n  hooks:\n  - {id: ok, name: ok, entry: "true", language: system}\n' > .pre-commit-config.yaml
-		git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; echo staged >> d0/f0; git add d0/f0; echo unstaged >> d0/f0; sync -f .`)
-	w.compare(contest{work: "`gate`, one partly staged file", ours: "ws gate", baseline: "pre-commit", theirs: "pre-commit run"})
+		printf 'repos:\n- repo: local\n  hooks:\n  - {id: ok, name: ok, entry: "true", language: system}\n' ` +
+		`> .pre-commit-config.yaml
+		git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; ` +
+		`echo staged >> d0/f0; git add d0/f0; echo unstaged >> d0/f0; sync -f .`)
+	w.compare(contest{
+		work:     "`gate`, one partly staged file",
+		ours:     "ws gate",
+		baseline: "pre-commit",
+		theirs:   "pre-commit run",
+	})
 }
 
 func large(w *world) {
 	const write = "yes | head -c 5G > "
-	w.compare(contest{work: "`try` and `apply` of a 5 GiB file", ours: "ws try sh -c '" + write + "big'; ws apply", baseline: "writing it and sync", theirs: "yes | head -c 5G > ../big; sync -f .",
-		after: "rm -rf big ../big ~/.local"})
+	w.compare(contest{
+		work:     "`try` and `apply` of a 5 GiB file",
+		ours:     "ws try sh -c '" + write + "big'; ws apply",
+		baseline: "writing it and sync",
+		theirs:   "yes | head -c 5G > ../big; sync -f .",
+		after:    "rm -rf big ../big ~/.local",
+	})
 }

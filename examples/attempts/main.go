@@ -12,15 +12,20 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
 func main() {
 	workspace.Init()
 	if len(os.Args) < 3 {
 		fmt.Fprintln(os.Stderr, "usage: attempts TEST-SCRIPT ATTEMPT-SCRIPT…")
-		os.Exit(2)
+		os.Exit(exitUsage)
 	}
 	if err := run(context.Background(), os.Args[1], os.Args[2:]); err != nil {
 		fmt.Fprintln(os.Stderr, "attempts:", err)
-		os.Exit(1)
+		os.Exit(exitFailed)
 	}
 }
 
@@ -31,7 +36,8 @@ func run(ctx context.Context, test string, scripts []string) error {
 	}
 	attempts := make([]*workspace.Workspace, len(scripts))
 	for i := range attempts {
-		if attempts[i], err = project.Workspace(fmt.Sprintf("attempt-%d-%d", os.Getpid(), i+1)); err != nil {
+		attempts[i], err = project.Workspace(fmt.Sprintf("attempt-%d-%d", os.Getpid(), i+1))
+		if err != nil {
 			return err
 		}
 	}
@@ -46,7 +52,9 @@ func run(ctx context.Context, test string, scripts []string) error {
 		if failures[i] == nil && winner == nil {
 			winner = w
 			fmt.Printf("attempt %d passed\n", i+1)
-		} else if _, err := w.Discard(ctx, workspace.DiscardOptions{}); err != nil {
+			continue
+		}
+		if _, err := w.Discard(ctx, workspace.DiscardOptions{}); err != nil {
 			return err
 		}
 	}
@@ -67,7 +75,8 @@ func try(ctx context.Context, w *workspace.Workspace, scripts ...string) error {
 		result, err := w.Run(ctx, workspace.Command{Argv: []string{"sh", "-c", script}})
 		if err != nil {
 			return err
-		} else if result.ExitCode != 0 {
+		}
+		if result.ExitCode != 0 {
 			return fmt.Errorf("%s: %q exited with %d", w.Name(), script, result.ExitCode)
 		}
 	}
