@@ -25,6 +25,9 @@ var (
 
 func main() {
 	flag.Parse()
+	if *runs < 1 {
+		log.Fatal("-runs must be at least 1")
+	}
 	log.SetFlags(0)
 	if err := run(flag.Args()); err != nil {
 		log.Fatal(err)

@@ -28,6 +28,6 @@
 // A Log does no locking: callers keep others out between Open and Close, and
 // writers out between OpenReadOnly and Close.
 //
-// This package is a part that package workspace is built from. Programs that
-// embed ws use that one.
+// Deprecated: This package is plumbing, and stays only because it was released.
+// Programs that embed ws use package workspace.
 package journal

@@ -16,6 +16,8 @@ const (
 )
 
 // Root is a directory that a task can write to.
+//
+// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 type Root struct {
 	Path   string
 	Upper  string // the overlay's upper directory, or with Copied a copy of all of Path
@@ -166,6 +168,8 @@ func (s *Scanner) makeWay(files, dir string) error {
 }
 
 // Resemble gives the directory dir a mode, and as root the owner of like.
+//
+// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 func Resemble(dir, like string, mode Mode) error {
 	if st := fsx.Probe(like); unix.Geteuid() == 0 && st.Exists() {
 		return setAttrs(dir, fsx.Attrs{Mode: fsx.Dir | mode, UID: int(st.UID), GID: int(st.GID)})

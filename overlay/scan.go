@@ -9,6 +9,8 @@ import (
 )
 
 // Scanner finds out what one run changed.
+//
+// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 type Scanner struct {
 	Store   Store
 	Stack   Stack    // what the run started from

@@ -14,6 +14,8 @@ import (
 )
 
 // Store holds the layers of one project.
+//
+// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 type Store struct {
 	Dir     string // the project's state directory
 	Project string
@@ -45,6 +47,8 @@ type Layer struct {
 type Stack []Layer
 
 // NewID returns a fresh name for a layer.
+//
+// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 func NewID() string { return strings.ToLower(rand.Text()[:13]) }
 
 // Path is the directory of the layer with the given ID.

@@ -14,6 +14,8 @@ import (
 
 // Transaction returns the file operations that carry out a classified Review
 // without conflicts, to be staged in dir, and the entries that would undo them.
+//
+// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(r.Changes)), Unchanged: map[string]fsx.Stat{}}
 	maps.Copy(plan.Unchanged, r.git.Unchanged)

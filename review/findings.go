@@ -247,7 +247,11 @@ func (n *newLines) findHiddenText(add func(rule string, line int, message string
 				add("hidden-text", number, fmt.Sprintf("the invisible or direction-changing character U+%04X", r))
 				return
 			}
-			at += max(strings.IndexByte(content[at:], '\n'), 0)
+			toLineEnd := strings.IndexByte(content[at:], '\n')
+			if toLineEnd < 0 {
+				return
+			}
+			at += toLineEnd
 		}
 	}
 }

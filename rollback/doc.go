@@ -27,6 +27,6 @@
 // unsynced changes to different names. An edit shows in a file's inode, mode,
 // size or modification time; one that keeps all four is displaced unnoticed.
 //
-// This package is a part that package workspace is built from. Programs that
-// embed ws use that one.
+// Deprecated: This package is plumbing, and stays only because it was released.
+// Programs that embed ws use package workspace.
 package rollback

@@ -48,6 +48,7 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	}
 	fail := func(code int, problem string) *child {
 		c.done.Store(true)
+		c.afterwards()
 		closeAll(stdio)
 		in.leave(client, sandbox.Result{ExitCode: code, Problem: problem})
 		close(c.left)

@@ -9,9 +9,9 @@ import (
 	"reflect"
 )
 
-// Messages are their fields in order, as varints and bytes. encoding/gob takes
-// a millisecond to get to know a type, on each side, which every run would pay;
-// JSON would spoil names that aren't UTF-8.
+// Messages are their fields in order, as varints and bytes. encoding/gob must first
+// get to know each type, on each side, which every run would pay for; see
+// docs/performance.md. JSON would spoil names that aren't UTF-8.
 
 // protocol starts each message. It must change when a message's fields do, since
 // a newer ws may meet an older one's sandbox.
