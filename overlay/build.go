@@ -8,8 +8,9 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 // Build returns below with a new layer on top that holds the sorted entries.
@@ -172,7 +173,7 @@ func (s Store) placeLeaf(root string, e *Entry) error {
 		}
 	case !fsx.Beneath(file, s.Dir): // never share an inode with a real file
 		err = write(at, *v)
-	case hasOtherMode(file, v.Mode): // a merge took the user's mode, and a link would show the task's
+	case hasOtherMetadata(file, *v): // a link would show the mode and time of the file, not those that are wanted
 		err = write(at, *v)
 	default:
 		err = linkOrWrite(file, at, *v)
@@ -196,9 +197,10 @@ func linkOrWrite(file, at string, v Version) error {
 	return err
 }
 
-func hasOtherMode(file string, mode fsx.Mode) bool {
+func hasOtherMetadata(file string, v Version) bool {
 	st := fsx.Probe(file)
-	return st.Exists() && st.Mode != mode
+	otherTime := v.Mode.IsRegular() && v.Mtime != 0 && v.Mtime != st.Mtime
+	return st.Exists() && (st.Mode != v.Mode || otherTime)
 }
 
 // write creates a copy of anything but a directory.
