@@ -3,11 +3,8 @@
 package gitstate
 
 import (
-	"bytes"
 	"slices"
 	"strings"
-
-	"github.com/go-git/go-git/v5/plumbing/format/config"
 )
 
 // harmless lists the settings known not to make git run anything. Git has too
@@ -45,32 +42,6 @@ var harmless = map[string]string{
 	"lfs":         "repositoryformatversion",
 }
 
-type setting struct{ section, subsection, key, value string }
-
-func parseConfig(data []byte) (settings []setting, _ error) {
-	parsed := config.New()
-	if err := config.NewDecoder(bytes.NewReader(data)).Decode(parsed); err != nil {
-		return nil, err
-	}
-	for _, section := range parsed.Sections {
-		add := func(subsection string, options config.Options) {
-			for _, option := range options {
-				settings = append(settings, setting{
-					section:    strings.ToLower(section.Name),
-					subsection: subsection,
-					key:        strings.ToLower(option.Key),
-					value:      option.Value,
-				})
-			}
-		}
-		add("", section.Options)
-		for _, sub := range section.Subsections {
-			add(sub.Name, sub.Options)
-		}
-	}
-	return settings, nil
-}
-
 // RiskySettings names the settings in after, and not in before, that could make
 // git run a program. A submodule's configuration may point at its working tree.
 func RiskySettings(before, after []byte, submodule bool) (names []string) {
@@ -82,7 +53,7 @@ func RiskySettings(before, after []byte, submodule bool) (names []string) {
 	for _, s := range settings {
 		risky := !s.hasHarmlessKey(submodule) || mayNameHelper(s.value)
 		if risky && !slices.Contains(old, s) {
-			names = append(names, strings.ReplaceAll(s.section+"."+s.subsection+"."+s.key, "..", "."))
+			names = append(names, s.name())
 		}
 	}
 	return names

@@ -45,22 +45,28 @@ type configLine struct {
 type configFile []configLine
 
 // splitConfig reads files laid out as git writes them, one header or setting to a line.
+// It fails on any line that could mean something else if it were moved.
 func splitConfig(data []byte) (file configFile, ok bool) {
 	section := ""
 	for text := range strings.Lines(string(data)) {
+		var parsed configParser
+		if err := parsed.parse(text); err != nil || parsed.fixedKey {
+			return nil, false
+		}
 		line := configLine{text: strings.TrimSuffix(text, "\n") + "\n"}
 		bare := strings.TrimSpace(text)
 		switch {
-		case bare == "" || bare[0] == '#' || bare[0] == ';':
-		case strings.HasSuffix(bare, `\`) || bare[0] == '[' && !strings.HasSuffix(bare, "]"):
-			return nil, false
-		case bare[0] == '[':
-			name, subsection, _ := strings.Cut(bare[1:len(bare)-1], " ")
-			section = strings.ToLower(name) + " " + subsection
+		case parsed.header != "":
+			if len(parsed.settings) > 0 || !strings.HasSuffix(bare, "]") {
+				return nil, false
+			}
+			section = parsed.header
 			line.header = true
-		default:
-			key, _, _ := strings.Cut(bare, "=")
-			line.key = strings.ToLower(strings.TrimSpace(key))
+		case len(parsed.settings) > 0:
+			if section == "" || strings.HasSuffix(bare, `\`) {
+				return nil, false
+			}
+			line.key = parsed.settings[0].key
 		}
 		line.section = section
 		file = append(file, line)
