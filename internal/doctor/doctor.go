@@ -90,13 +90,15 @@ func Examine(ctx context.Context, p *project.Project) []Diagnosis {
 }
 
 func (r *report) addSockets() {
+	const abstractGap = "tasks on the host's network can reach the host's abstract Unix sockets, " +
+		"and signal their own process group"
 	_, abstract, named := native.Landlock()
 	r.add(topic{
 		name:     "abstract sockets",
 		good:     "blocked by Landlock",
 		remedy:   "use --net none or allowlist, or Linux 6.12 or later with Landlock enabled",
 		optional: true,
-	}, unless(abstract, "tasks on the host's network can reach the host's abstract Unix sockets, and signal their own process group"))
+	}, unless(abstract, abstractGap))
 	r.add(topic{
 		name:     "named sockets",
 		good:     "blocked by Landlock in the agent and untrusted profiles",

@@ -35,7 +35,12 @@ func Apply(ctx context.Context, w project.Workspace, o pending.ApplyOptions) (ou
 }
 
 // checkAndApply holds no lock on the workspace while checks run, and so plans again afterwards.
-func checkAndApply(ctx context.Context, w project.Workspace, config policy.Config, o pending.ApplyOptions) (*pending.Outcome, error) {
+func checkAndApply(
+	ctx context.Context,
+	w project.Workspace,
+	config policy.Config,
+	o pending.ApplyOptions,
+) (*pending.Outcome, error) {
 	var checked pending.Checked
 	for round := 1; ; round++ {
 		outcome, err := pending.Apply(ctx, w, config, o, checked)
@@ -55,7 +60,12 @@ func checkAndApply(ctx context.Context, w project.Workspace, config policy.Confi
 }
 
 // checkMerged runs the checks on the project as applying r would leave it.
-func checkMerged(ctx context.Context, p *project.Project, config policy.Config, r *review.Review) (results []pending.CheckResult, _ error) {
+func checkMerged(
+	ctx context.Context,
+	p *project.Project,
+	config policy.Config,
+	r *review.Review,
+) (results []pending.CheckResult, _ error) {
 	t, err := newThrowaway(ctx, p, r.Entries(), r)
 	if err != nil {
 		return nil, err

@@ -45,7 +45,11 @@ func newSuite(config policy.Config, occasion string) (s suite) {
 func (s suite) size() int { return len(s.fixers) + len(s.others) }
 
 // runTogether runs checks side by side, in one view.
-func (t *throwaway) runTogether(ctx context.Context, checks []policy.Check, box session.Overrides) ([]pending.CheckResult, error) {
+func (t *throwaway) runTogether(
+	ctx context.Context,
+	checks []policy.Check,
+	box session.Overrides,
+) ([]pending.CheckResult, error) {
 	results := make([]pending.CheckResult, len(checks))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(8, runtime.NumCPU()))

@@ -39,7 +39,8 @@ func (o Options) forCI() bool { return o.All || o.From != "" }
 
 func (o Options) check(config policy.Config) error {
 	if o.All && o.From != "" || o.Fix && (len(o.Argv) == 0 || o.forCI()) {
-		return fault.New(fault.Usage, "those flags don't go together").Next("use one of --all and --from, or --fix with a command")
+		return fault.New(fault.Usage, "those flags don't go together").
+			Next("use one of --all and --from, or --fix with a command")
 	}
 	return pending.CheckAllowed(o.Allow, config.Checks("commit"))
 }
@@ -115,7 +116,8 @@ func (g *gate) read(ctx context.Context, scratch string) error {
 	if err := checkFrom(ctx, repo, g.options.From); err != nil {
 		return err
 	}
-	g.commit, err = repo.ReadCommit(ctx, project.Resolve(index), scratch, gitstate.Range{All: g.options.All, From: g.options.From})
+	judged := gitstate.Range{All: g.options.All, From: g.options.From}
+	g.commit, err = repo.ReadCommit(ctx, project.Resolve(index), scratch, judged)
 	if errors.Is(err, gitstate.ErrUnmerged) {
 		return fault.New(fault.Conflict, "%w", err).Next("resolve them and git add them first")
 	}
@@ -133,7 +135,8 @@ func checkFrom(ctx context.Context, repo gitstate.Repo, from string) error {
 	}
 	_, err := repo.Git().Line(ctx, "rev-parse", "--verify", "--end-of-options", from+"^{commit}")
 	if err != nil {
-		return fault.New(fault.Usage, "--from: %q is not a commit here", from).Next("fetch it first; a shallow clone needs more depth")
+		return fault.New(fault.Usage, "--from: %q is not a commit here", from).
+			Next("fetch it first; a shallow clone needs more depth")
 	}
 	_, err = repo.Git().Line(ctx, "merge-base", "--end-of-options", from, "HEAD")
 	if err != nil {

@@ -106,7 +106,8 @@ func (g *gate) restage(path string, objects map[string]string) (op rollback.Op, 
 	}
 	for _, name := range gitstate.Differences(g.commit.Index, index) {
 		if objects[name] != "" {
-			return op, undo, fault.New(fault.Conflict, "%s was staged again while the gate ran", text.Path(name)).Next("commit again")
+			return op, undo, fault.New(fault.Conflict, "%s was staged again while the gate ran", text.Path(name)).
+				Next("commit again")
 		}
 	}
 	own := g.commit.Dir + "/index"

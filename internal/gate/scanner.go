@@ -33,7 +33,8 @@ func (r *scannerReport) Write(p []byte) (int, error) {
 // findings returns the results that are on changed lines.
 func (r *scannerReport) findings(changes *review.Review, exitCode int, check policy.Check, dir string) ([]review.Finding, error) {
 	if r.overflow {
-		return nil, fmt.Errorf("its SARIF log is over %s, which is ws's limit; have it scan only the changed files", text.Size(maxReport))
+		return nil, fmt.Errorf("its SARIF log is over %s, which is ws's limit; have it scan only the changed files",
+			text.Size(maxReport))
 	}
 	return changes.FromScanner(r.buffer.Bytes(), exitCode, check.Name, dir, check.Severity)
 }

@@ -111,7 +111,8 @@ func (p *Project) findState() (string, error) {
 	case p.Home != "":
 		state = p.Home + "/.local/state/ws"
 	default:
-		return "", fault.New(fault.Usage, "there is no home directory to keep state in").Next("set WS_HOME to a directory of yours")
+		return "", fault.New(fault.Usage, "there is no home directory to keep state in").
+			Next("set WS_HOME to a directory of yours")
 	}
 	state, err := filepath.Abs(state)
 	if err != nil {

@@ -163,7 +163,8 @@ func (s *Store) verifyPathLists(ctx context.Context) error {
 		return r.scan(0, func(_ journal.Record, r record) {
 			_, err := s.loadPaths(r)
 			if err != nil && failure == nil {
-				failure = fault.New(fault.Failed, "the trail is not whole: %w", err).Next("ws audit log shows which record lost its paths")
+				failure = fault.New(fault.Failed, "the trail is not whole: %w", err).
+					Next("ws audit log shows which record lost its paths")
 			}
 		}, rollback.TypeCommit)
 	})

@@ -27,7 +27,13 @@ type Step struct {
 func (r *Reader) steps(since int64) (map[int64]Step, error) {
 	all := map[int64]Step{}
 	err := r.scan(since, func(entry journal.Record, e record) {
-		all[entry.Seq] = Step{Command: e.Step.Command, Head: e.Head, Layer: e.Step.Layer, Changed: e.Changed, parent: e.Step.Parent}
+		all[entry.Seq] = Step{
+			Command: e.Step.Command,
+			Head:    e.Head,
+			Layer:   e.Step.Layer,
+			Changed: e.Changed,
+			parent:  e.Step.Parent,
+		}
 	}, typeStep)
 	return all, err
 }

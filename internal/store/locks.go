@@ -128,7 +128,8 @@ func (s *Store) Queue(ctx context.Context, do func() error) error {
 
 // Turn calls do when no other command is changing the workspace, or starting a run in it.
 func (s *Store) Turn(ctx context.Context, workspace string, do func() error) error {
-	return s.holding(ctx, request{file: turnFile(workspace), what: fmt.Sprintf("workspace %q", workspace), how: fsx.Exclusive}, do)
+	turn := request{file: turnFile(workspace), what: fmt.Sprintf("workspace %q", workspace), how: fsx.Exclusive}
+	return s.holding(ctx, turn, do)
 }
 
 func turnFile(workspace string) string { return "turns/" + workspace }

@@ -114,7 +114,12 @@ func (v View) Shared() (paths []string, _ error) {
 func (v View) agentSockets() (sockets []string) {
 	const gpgAgent = "/S.gpg-agent"
 	runtime := "/run/user/" + strconv.Itoa(os.Getuid())
-	for _, path := range []string{v.project.Getenv("SSH_AUTH_SOCK"), runtime + "/gnupg" + gpgAgent, v.project.Home + "/.gnupg" + gpgAgent} {
+	candidates := []string{
+		v.project.Getenv("SSH_AUTH_SOCK"),
+		runtime + "/gnupg" + gpgAgent,
+		v.project.Home + "/.gnupg" + gpgAgent,
+	}
+	for _, path := range candidates {
 		if !filepath.IsAbs(path) {
 			continue
 		}
