@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These are raw calls because the libraries restrict every thread of a process,
-// and only the spawner's may be.
+// Only the spawner's thread may be restricted. go-landlock could build the ruleset for that, but it
+// would save little over these raw calls, and it brings in libcap/psx for restricting every thread.
 
 const (
 	accessConnect = 1 << 16 // to a named Unix socket
