@@ -96,7 +96,7 @@ const maxConfig = 1 << 20
 func Load(path string) (File, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return File{}, nil
+		return File{}, checkNoBrokenLink(path)
 	}
 	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxConfig) {
 		return File{}, fault.New(fault.Usage, "%s is not a regular file of at most 1 MiB", path).
@@ -108,9 +108,9 @@ func Load(path string) (File, error) {
 	}
 	sum := sha256.Sum256(raw)
 	r := reader{path: path, text: normalize(raw)}
-	key, line := firstUnknownKey(r.text)
+	mistake, line := firstMistake(r.text)
 	if line > 0 {
-		return File{}, r.failAt(line, fmt.Sprintf("unknown key %.100q", key))
+		return File{}, r.failAt(line, mistake)
 	}
 	var doc document
 	if err := toml.NewDecoder(bytes.NewReader(r.text)).DisallowUnknownFields().Decode(&doc); err != nil {
@@ -120,6 +120,16 @@ func Load(path string) (File, error) {
 	file.Path = path
 	file.Hash = hex.EncodeToString(sum[:])
 	return file, r.err
+}
+
+// checkNoBrokenLink keeps restrictions from lapsing in silence when a linked file is moved.
+func checkNoBrokenLink(path string) error {
+	target, err := os.Readlink(path)
+	if err != nil {
+		return nil
+	}
+	return fault.New(fault.Usage, "%s is a link to %q, which does not exist", path, target).
+		Next("restore that file, or remove the link")
 }
 
 // normalize undoes what editors do to text: byte order marks, UTF-16 and line endings.
@@ -157,19 +167,14 @@ func (r *reader) explain(err error) error {
 		return r.failAt(line, fmt.Sprintf("unknown key %q", strings.Join(unknown.Errors[0].Key(), ".")))
 	}
 	line := 1
-	message := strings.TrimPrefix(err.Error(), "toml: ")
+	column := 1
 	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ = at.Position()
-	}
-	if _, wanted, mistyped := strings.Cut(message, " of type "); mistyped {
-		message = "the value must be a " + wanted
-		if strings.HasPrefix(wanted, "[]") {
-			message = "the value must be a list, in [ ]"
-		}
+		line, column = at.Position()
 	}
 	lines := strings.Split(string(r.text), "\n")
-	culprit := strings.TrimSpace(lines[min(line, len(lines))-1])
-	return r.failAt(line, fmt.Sprintf("%s, in %q", message, culprit))
+	culprit := lines[min(line, len(lines))-1]
+	message := reword(strings.TrimPrefix(err.Error(), "toml: "), culprit[min(column-1, len(culprit)):])
+	return r.failAt(line, fmt.Sprintf("%.200s, in %.200q", message, strings.TrimSpace(culprit)))
 }
 
 // check records err against the line that sets key to value.
@@ -185,7 +190,7 @@ func (r *reader) lineOf(key, value string) int {
 	key = strings.ReplaceAll(key, "_", "-")
 	seenKey := false
 	for n, text := range strings.Split(string(r.text), "\n") {
-		if strings.Contains(strings.ReplaceAll(text, "_", "-"), key) {
+		if strings.Contains(strings.ReplaceAll(strings.ToLower(text), "_", "-"), key) {
 			seenKey = true
 		}
 		isComment := strings.HasPrefix(strings.TrimSpace(text), "#")
@@ -194,6 +199,20 @@ func (r *reader) lineOf(key, value string) int {
 		}
 	}
 	return 1
+}
+
+// lineOfCheck returns the line of a check's [[check]]; if it has none, the first that mentions checks.
+func (r *reader) lineOfCheck(index int) int {
+	for n, text := range strings.Split(strings.ToLower(string(r.text)), "\n") {
+		if !strings.HasPrefix(strings.Join(strings.Fields(text), ""), "[[check]]") {
+			continue
+		}
+		if index == 0 {
+			return n + 1
+		}
+		index--
+	}
+	return r.lineOf("check", "")
 }
 
 func (r *reader) choices(key string, choices []string, values ...string) {
@@ -256,6 +275,9 @@ func (r *reader) convert(doc *document) File {
 		_, err := egress.ParseRules(host)
 		r.check("allow-host", host, err)
 	}
+	if doc.GC.MaxSize != "" && doc.GC.MaxSize2 != "" {
+		r.check("max_size", string(doc.GC.MaxSize2), errors.New("it is also set as max-size; keep one"))
+	}
 	for i := range doc.Check {
 		r.convertCheck(&doc.Check[i], i)
 	}
@@ -271,8 +293,8 @@ func (r *reader) convert(doc *document) File {
 }
 
 func (r *reader) convertCheck(c *Check, index int) {
-	if strings.TrimSpace(c.Run) == "" {
-		r.check("check", c.Name, errors.New(`each check needs a command, as run = "…"`))
+	if strings.TrimSpace(c.Run) == "" && r.err == nil {
+		r.err = r.failAt(r.lineOfCheck(index), `check: each check needs a command, as run = "…"`)
 	}
 	if c.Name == "" {
 		c.Name = "check-" + strconv.Itoa(index+1)

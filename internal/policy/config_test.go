@@ -49,13 +49,64 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 		"[sandbox]\nprofile = 'agnet'":               `:2: profile: "agnet" is not one of`,
 		"[sandbox]\nshare = '~'":                     `:2: the value must be a list, in [ ], in "share = '~'"`,
 		"[[check]]\nrun = 'x'\non = [\n'comit']":     `:4: on: "comit" is not one of`,
-		"[[check]]\nrun = 'x'\n[[check]]\nname='no'": `:4: check: each check needs a command`,
+		"[[check]]\nrun = 'x'\n[[check]]\nname='no'": `:3: check: each check needs a command`,
 		"[[check]]\nrun = 'x'\ndir = '../up'":        `:3: dir: `,
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "c.toml"+want) {
 			t.Errorf("%q gives %v, want %s", text, err, want)
 		}
 	}
+}
+
+func expectRefusals(t *testing.T, messages map[string]string) {
+	t.Helper()
+	for text, want := range messages {
+		_, err := load(t, text)
+		if err == nil || !strings.Contains(err.Error(), "c.toml"+want) || len(err.Error()) > 1000 {
+			t.Errorf("%.100q gives %.1000v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestNothingIsIgnoredInSilence(t *testing.T) {
+	expectRefusals(t, map[string]string{
+		"[sandbox]\nnet = 'none'\nNet = 'host'":      `:3: "sandbox.Net" is the same key as "sandbox.net"`,
+		"[[check]]\nrun = 'a'\n[[Check]]\nrun = 'b'": `:3: "Check" is the same key as "check"`,
+		"[gc]\nmax_size = '1G'\nmax-size = '2G'":     `:3: max_size: it is also set`,
+		"[sandbox]\nmemory = ''":                     `:2: sandbox.memory has an empty value`,
+		"[[check]]\nrun = 'a'\non = [\n'']":          `:4: check.on has an empty value`,
+		"[[check]]\nrun = \"a\\u0000\"":              `:2: check.run holds a NUL`,
+	})
+	for _, text := range []string{"[[check]]\nrun = 'a'\n[[check]]\nRun = 'b'", "check = [{run = 'a'}, {Run = 'b'}]"} {
+		file, err := load(t, text)
+		if err != nil || len(file.Checks) != 2 {
+			t.Errorf("%q gives %+v, %v", text, file.Checks, err)
+		}
+	}
+	link := t.TempDir() + "/c.toml"
+	if err := os.Symlink("moved", link); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Load(link); err == nil || !strings.Contains(err.Error(), `a link to "moved"`) {
+		t.Errorf("a broken link gives %v", err)
+	}
+}
+
+func TestMistakesAreExplainedInTheTermsOfTheFile(t *testing.T) {
+	expectRefusals(t, map[string]string{
+		"sandbox = 1":                                   `:1: the value must be a section`,
+		"check = ['x']":                                 `:1: the value must be a [[check]] section`,
+		"[[sandbox]]":                                   `:1: only [[check]] takes double brackets`,
+		"[sandbox.memory]":                              `:1: this key takes a value`,
+		"[sandbox]\ntimeout = 00:10:00":                 `:2: the value must be a number, or a string`,
+		"[sandbox]\nnet = none":                         `:2: strings must be quoted`,
+		"[sandbox]\nnet =\u00a0'none'":                  `:2: unexpected character U+00A0`,
+		"[sandbox]\nnet = “none”":                       `:2: unexpected character U+201C`,
+		"[sandbox]\nMemory = 'x'":                       `:2: memory: `,
+		"[[check]]\nfix = 'true'":                       `:2: the value must be true or false`,
+		"[[check]]\nrun = 'a'\n[[check]]\nfix = true":   `:3: check: each check needs a command`,
+		"[sandbox]\nhide = " + strings.Repeat("[", 1e5): `:2: `,
+	})
 }
 
 func TestAProjectOnlyTightensUntilTrusted(t *testing.T) {

@@ -3,7 +3,10 @@
 package policy
 
 import (
+	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -11,6 +14,7 @@ import (
 
 // The decoder can refuse unknown keys itself, but it first words an error for
 // every one of them, each at the cost of the whole file. This stops at the first.
+// It also finds what the decoder would pass over in silence.
 
 // knownKeys adds to keys the dotted, lower-case path of each field of a struct.
 func knownKeys(keys map[string]bool, prefix string, table reflect.Type) {
@@ -33,19 +37,20 @@ func knownKeys(keys map[string]bool, prefix string, table reflect.Type) {
 	}
 }
 
-// keyFinder looks through a document for a key that nothing reads.
+// keyFinder looks through a document for a key or value that would have no effect.
 type keyFinder struct {
-	parser unstable.Parser
-	known  map[string]bool
+	parser    unstable.Parser
+	known     map[string]bool
+	spellings map[string]string // of the keys so far, by their lower case
 
-	unknown string
+	mistake string
 	line    int // 0 until one is found
 }
 
-// firstUnknownKey returns a key and its line, or line 0 if all keys are known.
+// firstMistake returns a complaint and its line, or line 0 if it has none.
 // It leaves bad syntax for the decoder to report.
-func firstUnknownKey(text []byte) (key string, line int) {
-	f := keyFinder{known: map[string]bool{}}
+func firstMistake(text []byte) (mistake string, line int) {
+	f := keyFinder{known: map[string]bool{}, spellings: map[string]string{}}
 	knownKeys(f.known, "", reflect.TypeFor[document]())
 	f.parser.Reset(text)
 	table := ""
@@ -56,8 +61,21 @@ func firstUnknownKey(text []byte) (key string, line int) {
 		} else {
 			table = f.checkKey("", expression)
 		}
+		if expression.Kind == unstable.ArrayTable {
+			f.startTable(table)
+		}
 	}
-	return f.unknown, f.line
+	return f.mistake, f.line
+}
+
+func (f *keyFinder) fail(place unstable.Range, format string, args ...any) {
+	f.mistake = fmt.Sprintf(format, args...)
+	f.line = f.parser.Shape(place).Start.Line
+}
+
+// startTable forgets the keys of the last table in a list, since the next has its own.
+func (f *keyFinder) startTable(prefix string) {
+	maps.DeleteFunc(f.spellings, func(_, path string) bool { return strings.HasPrefix(path, prefix) })
 }
 
 // checkKey returns the prefix of the keys beneath node.
@@ -69,10 +87,15 @@ func (f *keyFinder) checkKey(prefix string, node *unstable.Node) string {
 		place = key.Node().Raw
 	}
 	path := prefix + strings.Join(parts, ".")
-	if !f.known[strings.ToLower(path)] {
-		f.unknown = path
-		f.line = f.parser.Shape(place).Start.Line
+	folded := strings.ToLower(path)
+	earlier, seen := f.spellings[folded]
+	switch {
+	case !f.known[folded]:
+		f.fail(place, "unknown key %.100q", path)
+	case seen && earlier != path: // the decoder ignores case, and would keep only the last
+		f.fail(place, "%q is the same key as %q above; spell them alike", path, earlier)
 	}
+	f.spellings[folded] = path
 	return path + "."
 }
 
@@ -81,10 +104,26 @@ func (f *keyFinder) checkValue(prefix string, node *unstable.Node) {
 		prefix = f.checkKey(prefix, node)
 		node = node.Value()
 	}
+	if node.Kind == unstable.String && f.line == 0 {
+		f.checkString(strings.TrimSuffix(prefix, "."), node)
+	}
+	if node.Kind == unstable.InlineTable {
+		f.startTable(prefix)
+	}
 	if node.Kind != unstable.Array && node.Kind != unstable.InlineTable {
 		return
 	}
 	for child := node.Children(); f.line == 0 && child.Next(); {
 		f.checkValue(prefix, child.Node())
+	}
+}
+
+func (f *keyFinder) checkString(key string, node *unstable.Node) {
+	mayBeEmpty := strings.EqualFold(key, "check.name") || strings.EqualFold(key, "check.dir")
+	switch {
+	case len(node.Data) == 0 && !mayBeEmpty:
+		f.fail(node.Raw, "%s has an empty value; fill it in, or remove it", key)
+	case slices.Contains(node.Data, 0):
+		f.fail(node.Raw, "%s holds a NUL, which no command or path can", key)
 	}
 }
