@@ -53,7 +53,12 @@ func (d disk) cutPower() {
 	dir.Close()
 	d.run("umount", d.dir)
 	// While anything holds the dead filesystem, mounting would only find it again.
+	// The kernel frees the loop device in its own time, and offers nothing to wait on without udev.
+	deadline := time.Now().Add(time.Minute)
 	for d.run("losetup", "--associated", d.image) != "" {
+		if time.Now().After(deadline) {
+			d.t.Fatalf("something still holds %s", d.image)
+		}
 		time.Sleep(10 * time.Millisecond)
 	}
 	d.run("mount", "-o", "loop", d.image, d.dir)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/ws/ws/internal/testenv"
@@ -129,7 +130,9 @@ func TestOutputIsBoundedAndMasked(t *testing.T) {
 
 func TestBackgroundCommandsShareTheViewAndEndWithTheServer(t *testing.T) {
 	c := connect(t, Options{})
-	c.want("run", `{"command": "until test -e go; do sleep 0.02; done; echo went", "background": true}`, `"id":1`, `"running":true`)
+	// The file's arrival in the shared view is what is tested, and a shell can only poll for that.
+	const awaitFile = "for _ in $(seq 3000); do test -e go && exec echo went; sleep 0.02; done; false"
+	c.want("run", `{"command": "`+awaitFile+`", "background": true}`, `"id":1`, `"running":true`)
 	c.want("run", `{"command": "sleep 600", "background": true}`, `"id":2`)
 	c.want("run", `{"command": "sleep 600", "background": true}`, `"id":3`)
 	c.want("write_file", `{"path": "go", "content": ""}`, `!isError`)
@@ -152,6 +155,10 @@ func TestProgressAndCancellation(t *testing.T) {
 	if _, err := c.session.CallTool(ctx, params); err == nil {
 		t.Fatal("a cancelled call returned a result")
 	}
+	deadline := time.Now().Add(time.Minute)
 	for !strings.Contains(c.want("log", `{}`), `"stopped":"cancelled"`) {
+		if time.Now().After(deadline) {
+			t.Fatal("the cancelled command was never recorded")
+		}
 	}
 }
