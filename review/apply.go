@@ -19,18 +19,15 @@ import (
 func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(r.Changes)), Unchanged: map[string]fsx.Stat{}}
 	maps.Copy(plan.Unchanged, r.git.Unchanged)
+	times := r.times()
 	for i, c := range r.Changes {
 		content := rollback.Content{
 			Mode:   c.New.Mode,
 			Size:   c.New.Size,
 			Hash:   c.New.Hash,
 			Link:   c.New.Link,
+			Mtime:  times[i],
 			Source: c.New.Source,
-		}
-		// A replaced file gets the present time, as in git checkout, so that build
-		// tools notice. Build outputs keep theirs, so that they stay in order.
-		if !c.Old.Mode.Exists() || c.Scope == Ignored {
-			content.Mtime = c.New.Mtime
 		}
 		plan.Ops[i] = rollback.Op{Path: c.Path, Old: c.real, New: content}
 	}
