@@ -25,14 +25,6 @@ const credentialStores = `.ssh .gnupg .aws .azure .kube .oci .netrc .git-credent
 // mixedStores hold settings, and are hidden only if they also hold a credential.
 const mixedStores = ".npmrc .yarnrc.yml .m2/settings.xml .gradle/gradle.properties"
 
-// caches are the paths in home whose changes never count.
-const caches = `.cache .npm .yarn/berry .bun/install/cache .node-gyp .pnpm-store .local/share/pnpm/store
-	.local/state/pnpm go/pkg .config/go/telemetry .cargo/registry .cargo/git .cargo/.package-cache
-	.cargo/.package-cache-mutate .cargo/.global-cache .m2/repository .gradle/caches .gradle/daemon .gradle/wrapper
-	.gradle/native .ivy2/cache .nuget/packages .ccache .bash_history .zsh_history .zcompdump .python_history
-	.node_repl_history .sqlite_history .psql_history .lesshst .viminfo .wget-hsts .local/share/fish/fish_history
-	.local/state/nvim .local/state/lesshst`
-
 func under(dir, list string) []string {
 	paths := strings.Fields(list)
 	for i := range paths {
@@ -40,9 +32,6 @@ func under(dir, list string) []string {
 	}
 	return paths
 }
-
-// Caches returns the tool caches and histories of a home directory.
-func Caches(home string) []string { return under(home, caches) }
 
 // projectSecrets are the files that strict profiles hide unless git tracks them.
 var projectSecrets = Globs{

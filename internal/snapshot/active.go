@@ -32,7 +32,7 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overl
 	s := &overlay.Scanner{Store: p.Store.Layers, Stack: stack, Start: run.Start, Hidden: text.Convert[string](run.Hidden)}
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
 	if run.Home != "" {
-		caches := slices.DeleteFunc(policy.Caches(string(run.Home)), func(path string) bool { return path == p.Root })
+		caches := slices.DeleteFunc(cachePaths(string(run.Home), p.Root), func(path string) bool { return path == p.Root })
 		s.Scratch = append(s.Scratch, caches...)
 	}
 	for _, root := range run.Roots {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
@@ -27,6 +26,7 @@ type layout struct {
 	overlays    bool // they can be used, for whatever is not copied
 
 	shared, hidden []string
+	caches         []string
 	roots          []store.Root
 	mounts         []sandbox.Mount
 }
@@ -38,6 +38,9 @@ func (l *layout) build() (_ Prepared, err error) {
 	l.shared, err = l.request.View.Shared()
 	if err != nil {
 		return Prepared{}, err
+	}
+	if l.project().Home != "" {
+		l.caches = cachePaths(l.project().Home, l.project().Root)
 	}
 	if err := l.addRoots(); err != nil {
 		return Prepared{}, err
@@ -82,6 +85,7 @@ func (l *layout) addRoots() error {
 		for _, dir := range rest {
 			l.add(dir, store.Root{Empty: empty, Scratch: dir != v.Home})
 		}
+		l.addLinkedCaches()
 	}
 	return nil
 }
@@ -120,14 +124,19 @@ func (l *layout) add(dir string, root store.Root) {
 // upperFor names the directory that takes a root's writes. An overlay's is the same in every run, for the caches in it.
 func (l *layout) upperFor(root store.Root) string {
 	dir := string(root.Path)
-	sum := sha256.Sum256([]byte(dir + strconv.FormatBool(root.Empty)))
+	name := upperName(dir, root.Empty)
 	switch {
 	case root.Copied:
-		return store.OneRun.Named(hex.EncodeToString(sum[:3]) + "/" + fsx.Base(dir))
-	case root.Scratch && !fsx.WithinAny(dir, policy.Caches(l.project().Home)):
-		return store.Tmp.Named(hex.EncodeToString(sum[:6]))
+		return store.OneRun.Named(name[:6] + "/" + fsx.Base(dir))
+	case root.Scratch && !fsx.WithinAny(dir, l.caches):
+		return store.Tmp.Named(name)
 	}
-	return store.Keep.Named(hex.EncodeToString(sum[:6]))
+	return store.Keep.Named(name)
+}
+
+func upperName(dir string, empty bool) string {
+	sum := sha256.Sum256([]byte(dir + strconv.FormatBool(empty)))
+	return hex.EncodeToString(sum[:6])
 }
 
 // maxSplit bounds the overlays that one directory with mounts in it may turn into.
@@ -144,7 +153,7 @@ func (l *layout) split(parent store.Root) {
 		}
 		canOverlay := child.IsDir() && !slices.Contains(l.request.MountPoints, path) && !Foreign(child.Stat)
 		if canOverlay && len(l.roots) <= maxSplit {
-			cache := slices.Contains(policy.Caches(p.Home), path)
+			cache := slices.Contains(l.caches, path)
 			l.add(path, store.Root{Scratch: (parent.Scratch || cache) && path != p.Home})
 			continue
 		}
