@@ -21,17 +21,22 @@ const (
 
 // ApplyOptions adjust an Apply.
 type ApplyOptions struct {
-	Paths []string // apply only these; the rest stays pending
+	Paths []string // apply only these, given as in ReviewOptions; the rest stays pending
 	Skip  []string // leave these pending
 	// Partial gives, by absolute path, content to write instead of the whole
 	// change, such as review.Diff.Keep returns. The rest of the change stays pending.
 	Partial  map[string][]byte
 	DryRun   bool
-	Expect   string // a digest from Review, of everything or of Paths
+	Expect   string // a digest from Review, of everything or with the same Paths and NoIgnored
 	Prefer   Prefer
 	Outside  bool     // apply changes outside the project too
 	Allow    []string // rules whose findings don't block
 	NoVerify bool     // skip the checks
+	// NoIgnored leaves the files that git ignores pending.
+	NoIgnored bool
+	// Caches also adds to the real tool caches the files that only the workspace's have, even
+	// if it is closed. No review, digest or check covers them, and Undo leaves them.
+	Caches bool
 }
 
 // Outcome is what an operation did, or would have done. When conflicts, findings,
@@ -41,6 +46,21 @@ type Outcome struct {
 	Workspace string
 	Checks    []CheckResult
 	Pending   int // changes that are left in the workspace
+
+	// Only Apply sets the rest.
+	PendingOutside int          // those of Pending that are outside the project
+	Applied        bool         // changes became real; with an error, only adding the caches failed
+	Caches         *CachesAdded // nil unless ApplyOptions.Caches was carried out
+	// NeededCaches lists directories that the project seems to need, and that ApplyOptions.Caches would add to.
+	NeededCaches []string
+}
+
+// CachesAdded is what an Apply added to the real tool caches, or would have.
+type CachesAdded struct {
+	Files   int      `json:"files"`
+	Bytes   int64    `json:"bytes"`
+	Dirs    []string `json:"dirs,omitempty"` // the caches that they are in
+	LeftOut int      `json:"left_out"`       // links that lead out of a cache, sockets and the like
 }
 
 // CheckResult is how one check went.
@@ -54,7 +74,15 @@ type CheckResult struct {
 }
 
 func outcomeOf(o pending.Outcome) Outcome {
-	outcome := Outcome{Review: o.Review, Workspace: o.Workspace, Pending: o.Pending}
+	outcome := Outcome{
+		Review:         o.Review,
+		Workspace:      o.Workspace,
+		Pending:        o.Pending,
+		PendingOutside: o.PendingOutside,
+		Applied:        o.Applied,
+		Caches:         (*CachesAdded)(o.Caches),
+		NeededCaches:   o.NeededCaches,
+	}
 	for _, c := range o.Checks {
 		outcome.Checks = append(outcome.Checks, CheckResult{c.Name, c.OK, c.Skipped, c.ExitCode, c.Duration, c.Output})
 	}
@@ -69,15 +97,17 @@ func (w *Workspace) Apply(ctx context.Context, o ApplyOptions) (*Outcome, error)
 		return nil, err
 	}
 	done, err := gate.Apply(ctx, w.inner, pending.ApplyOptions{
-		Paths:    o.Paths,
-		Skip:     o.Skip,
-		Partial:  o.Partial,
-		DryRun:   o.DryRun,
-		Expect:   o.Expect,
-		Prefer:   side,
-		Outside:  o.Outside,
-		Allow:    o.Allow,
-		NoVerify: o.NoVerify,
+		Paths:     o.Paths,
+		Skip:      o.Skip,
+		Partial:   o.Partial,
+		DryRun:    o.DryRun,
+		Expect:    o.Expect,
+		Prefer:    side,
+		Outside:   o.Outside,
+		Allow:     o.Allow,
+		NoVerify:  o.NoVerify,
+		NoIgnored: o.NoIgnored,
+		Caches:    o.Caches,
 	})
 	if done == nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 
 // DiscardOptions adjust a Discard.
 type DiscardOptions struct {
-	Paths  []string // drop only these
+	Paths  []string // drop only these, given as in ReviewOptions
 	DryRun bool
 	// Purge frees the space at once, with that of the workspace's rewinds and
 	// earlier discards. None of them can be undone afterwards.

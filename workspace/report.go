@@ -27,11 +27,23 @@ type OutcomeReport struct {
 	Workspace string        `json:"workspace"`
 	Checks    []CheckResult `json:"checks"`
 	Pending   int           `json:"pending"`
+
+	PendingOutside int          `json:"pending_outside,omitempty"`
+	Caches         *CachesAdded `json:"caches,omitempty"`
+	NeededCaches   []string     `json:"needed_caches,omitempty"`
 }
 
 // Report returns the outcome as ws apply --json prints it.
 func (o *Outcome) Report() OutcomeReport {
-	return OutcomeReport{o.Review.Report(), o.Workspace, append([]CheckResult{}, o.Checks...), o.Pending}
+	return OutcomeReport{
+		Report:         o.Review.Report(),
+		Workspace:      o.Workspace,
+		Checks:         append([]CheckResult{}, o.Checks...),
+		Pending:        o.Pending,
+		PendingOutside: o.PendingOutside,
+		Caches:         o.Caches,
+		NeededCaches:   o.NeededCaches,
+	}
 }
 
 // Explain says in words why ws stopped the command; "" if it didn't.

@@ -13,12 +13,16 @@ import (
 
 // ReviewOptions narrow a review.
 type ReviewOptions struct {
-	Paths []string // files, directories or patterns; default everything
-	Step  int      // only what this step did, as it did it
+	// Paths are files, directories or patterns; default everything. One that starts with
+	// ":!", ":^" or ":(exclude)" is left out, and "./" before such a name makes it a name again.
+	Paths []string
+	Step  int // only what this step did, as it did it
 	// Attribute fills in each change's Steps.
 	Attribute bool
 	// Conceal leaves out the content of whatever this sandbox would hide from a task.
 	Conceal *Sandbox
+	// NoIgnored leaves out the files that git ignores.
+	NoIgnored bool
 }
 
 // Status is a workspace's pending changes.
@@ -32,7 +36,13 @@ type Status struct {
 // Review returns what Apply would do to the project as it is now. It works
 // during a run too. A workspace that does not exist has no changes.
 func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error) {
-	query := pending.Query{Paths: o.Paths, Step: o.Step, Attribute: o.Attribute, Conceal: o.Conceal.overrides()}
+	query := pending.Query{
+		Paths:     o.Paths,
+		NoIgnored: o.NoIgnored,
+		Step:      o.Step,
+		Attribute: o.Attribute,
+		Conceal:   o.Conceal.overrides(),
+	}
 	status, err := pending.Review(ctx, w.inner, query)
 	return (*Status)(status), err
 }

@@ -36,6 +36,9 @@ func applyCommand() command {
 			valueFlag("expect", "apply only if the changes still have this `DIGEST`, from ws status --json"),
 			valueFlag("prefer", "settle conflicts for `SIDE`: mine or workspace"),
 			switchFlag("outside", "apply the changes outside the project too"),
+			excludeFlag(),
+			noIgnoredFlag(),
+			switchFlag("caches", "also add what the workspace put in tool caches to the real ones, unreviewed"),
 			allowFlag(),
 			switchFlag("no-verify", "skip the configured checks"),
 			switchFlag("patch", "ask about each hunk", "p"),
@@ -47,13 +50,15 @@ func applyCommand() command {
 func applyAction(c *call, w *workspace.Workspace) error {
 	f := c.flags
 	o := workspace.ApplyOptions{
-		Paths:    c.args,
-		DryRun:   f.Bool("dry-run"),
-		Expect:   f.String("expect"),
-		Prefer:   workspace.Prefer(f.String("prefer")),
-		Outside:  f.Bool("outside"),
-		Allow:    f.StringSlice("allow"),
-		NoVerify: f.Bool("no-verify"),
+		Paths:     c.paths(),
+		DryRun:    f.Bool("dry-run"),
+		Expect:    f.String("expect"),
+		Prefer:    workspace.Prefer(f.String("prefer")),
+		Outside:   f.Bool("outside"),
+		Allow:     f.StringSlice("allow"),
+		NoVerify:  f.Bool("no-verify"),
+		NoIgnored: f.Bool("no-ignored"),
+		Caches:    f.Bool("caches"),
 	}
 	if f.IsSet("expect") && o.Expect == "" {
 		return c.usage("the digest is empty")
@@ -65,9 +70,13 @@ func applyAction(c *call, w *workspace.Workspace) error {
 	if err := cmp.Or(err, c.exclusive("patch", "json"), c.exclusive("patch", "expect")); err != nil {
 		return err
 	}
-	status, err := w.Review(context.Background(), workspace.ReviewOptions{Paths: c.args})
+	status, err := w.Review(context.Background(), workspace.ReviewOptions{Paths: o.Paths, NoIgnored: o.NoIgnored})
 	if err != nil {
 		return err
+	}
+	if o.Caches && len(status.Changes) == 0 {
+		o.Expect = status.Digest()
+		return c.apply(w, o) // there is nothing to ask about
 	}
 	return c.choose(w, status, style, o, tui.Ask)
 }
@@ -99,18 +108,25 @@ func (c *call) apply(w *workspace.Workspace, o workspace.ApplyOptions) error {
 		c.explain(outcome, err != nil)
 		if err == nil {
 			c.sayApplied(ctx, w, o, outcome)
+			c.sayCaches(w, outcome, o.DryRun)
 		}
 	}
 	report := c.lazily(func() any { return outcome.Report() })
-	applied := err == nil && !o.DryRun && len(outcome.Changes) > 0
-	return c.conclude(err, human, report, object{"applied": applied})
+	return c.conclude(err, human, report, object{"applied": outcome.Applied})
 }
 
 func (c *call) sayApplied(
 	ctx context.Context, w *workspace.Workspace, o workspace.ApplyOptions, outcome *workspace.Outcome,
 ) {
 	summary := outcome.Summary(false)
+	flag := nameFlag(w.Name())
+	onlyOutside := outcome.Pending > 0 && outcome.Pending == outcome.PendingOutside
 	switch {
+	case summary == "" && onlyOutside && !o.Outside:
+		c.say("all that is pending is outside the project: %s; see: ws review%s --outside; then: ws apply%s --outside",
+			text.Count(outcome.Pending, "change"), flag, flag)
+		return
+	case summary == "" && o.Caches: // sayCaches says what there was
 	case summary == "":
 		c.say("nothing to apply in workspace %q", w.Name())
 	case o.DryRun:
@@ -124,10 +140,10 @@ func (c *call) sayApplied(
 	}
 	if outcome.Pending > 0 {
 		more := ""
-		if len(o.Paths)+len(o.Skip)+len(o.Partial) == 0 {
+		if outcome.PendingOutside > 0 {
 			more = " --outside"
 		}
-		c.say("still pending: %s; see: ws review%s%s", text.Count(outcome.Pending, "change"), nameFlag(w.Name()), more)
+		c.say("still pending: %s; see: ws review%s%s", text.Count(outcome.Pending, "change"), flag, more)
 	}
 }
 

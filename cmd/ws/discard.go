@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 
+	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
@@ -19,6 +20,7 @@ func discardCommand() command {
 		most:    anyNumber,
 		flags: []cli.Flag{
 			dryRunFlag(),
+			excludeFlag(),
 			switchFlag("purge",
 				"free the space at once, with that of its rewinds and earlier discards; this can't be undone"),
 		},
@@ -27,7 +29,7 @@ func discardCommand() command {
 }
 
 func discardAction(c *call, w *workspace.Workspace) error {
-	o := workspace.DiscardOptions{Paths: c.args, DryRun: c.flags.Bool("dry-run"), Purge: c.flags.Bool("purge")}
+	o := workspace.DiscardOptions{Paths: c.paths(), DryRun: c.flags.Bool("dry-run"), Purge: c.flags.Bool("purge")}
 	done, err := w.Discard(context.Background(), o)
 	if err != nil {
 		return err
@@ -38,7 +40,12 @@ func discardAction(c *call, w *workspace.Workspace) error {
 func (c *call) sayDiscarded(w *workspace.Workspace, o workspace.DiscardOptions, done workspace.Discarded) {
 	what := "workspace \"" + w.Name() + "\""
 	if done.Pending > 0 {
-		what = text.Count(len(c.args), "path") + ", leaving " + text.Count(done.Pending, "change") + " in " + what
+		named, _, _ := pathspec.Split(o.Paths) // the discard has accepted them
+		dropped := text.Count(len(named), "path")
+		if len(named) == 0 {
+			dropped = "all that is not excluded"
+		}
+		what = dropped + ", leaving " + text.Count(done.Pending, "change") + " in " + what
 	}
 	switch {
 	case !done.Existed && done.Purged > 0 && o.DryRun:

@@ -48,6 +48,8 @@ func reviewCommand() command {
 			valueFlag("unified", "show `N` lines of context (default: 3)", "U"),
 			valueFlag("step", "show only what step `N` did"),
 			switchFlag("ignored", "expand the ignored files"),
+			noIgnoredFlag(),
+			excludeFlag(),
 			switchFlag("outside", "expand the changes outside the project"),
 			colorFlag(),
 			switchFlag("no-pager", "don't use $PAGER"),
@@ -73,7 +75,7 @@ func (c *call) style() (style review.Style, err error) {
 		Ignored:  c.flags.Bool("ignored"),
 		Outside:  c.flags.Bool("outside"),
 	}
-	style.Fold = style.Terminal && len(c.args) == 0
+	style.Fold = style.Terminal && !namesPaths(c.args)
 	switch when := c.flags.String("color"); when {
 	case "", "auto":
 		style.Color = style.Terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
@@ -92,14 +94,16 @@ func (c *call) review(w *workspace.Workspace) error {
 	style, styleErr := c.style()
 	step, stepErr := c.number("step", 1, 0)
 	formatErr := c.exclusive("stat", "name-status", "patch", "interactive", "tool", "json")
-	if err := cmp.Or(styleErr, stepErr, formatErr, c.exclusive("interactive", "step")); err != nil {
+	clashErr := cmp.Or(c.exclusive("interactive", "step"), c.exclusive("ignored", "no-ignored"))
+	if err := cmp.Or(styleErr, stepErr, formatErr, clashErr); err != nil {
 		return err
 	}
 	if f.Bool("z") && !f.Bool("name-status") {
 		return c.usage("-z needs --name-status")
 	}
 	terse := f.Bool("stat") || f.Bool("name-status") || f.Bool("patch")
-	status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.args, Step: step, Attribute: !terse})
+	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: f.Bool("no-ignored"), Step: step, Attribute: !terse}
+	status, err := w.Review(ctx, o)
 	c.meter.clear()
 	switch {
 	case err != nil:
@@ -113,7 +117,8 @@ func (c *call) review(w *workspace.Workspace) error {
 		c.say("no changes in workspace %q", w.Name())
 		return nil
 	case f.Bool("interactive"):
-		return c.choose(w, status, style, workspace.ApplyOptions{Paths: c.args, Outside: style.Outside}, tui.Browse)
+		applying := workspace.ApplyOptions{Paths: o.Paths, NoIgnored: o.NoIgnored, Outside: style.Outside}
+		return c.choose(w, status, style, applying, tui.Browse)
 	case f.IsSet("tool"):
 		return tui.OpenInTool(status.Review, style, f.String("tool"))
 	case f.Bool("patch") && len(status.Conflicts()) > 0:

@@ -18,7 +18,7 @@ func statusCommand() command {
 		args:    "[PATH…]",
 		summary: "list the pending changes, conflicts and findings",
 		most:    anyNumber,
-		flags:   []cli.Flag{colorFlag()},
+		flags:   []cli.Flag{excludeFlag(), noIgnoredFlag(), colorFlag()},
 		action:  inWorkspace(statusAction),
 	}
 }
@@ -29,7 +29,7 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.args})
+	status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored")})
 	if err != nil {
 		return err
 	}

@@ -22,15 +22,17 @@ import (
 
 // ApplyOptions adjust an Apply. workspace.ApplyOptions explains the fields.
 type ApplyOptions struct {
-	Paths    []string
-	Skip     []string
-	Partial  map[string][]byte
-	DryRun   bool
-	Expect   string
-	Prefer   diff.Side
-	Outside  bool
-	Allow    []string
-	NoVerify bool
+	Paths     []string
+	Skip      []string
+	Partial   map[string][]byte
+	DryRun    bool
+	Expect    string
+	Prefer    diff.Side
+	Outside   bool
+	Allow     []string
+	NoVerify  bool
+	NoIgnored bool
+	Caches    bool
 }
 
 // Checked is what the configured checks said of one plan.
@@ -49,6 +51,9 @@ func Apply(ctx context.Context, w project.Workspace, config policy.Config, o App
 	s := w.Project.Store
 	if !s.Known() {
 		err := a.plan(ctx, nil)
+		if err == nil && o.Caches {
+			a.outcome.Caches = &CachesAdded{}
+		}
 		return a.outcome, err
 	}
 	err := session.AtRest(ctx, w, func(h *store.Head) error {
@@ -64,6 +69,7 @@ type application struct {
 	options   ApplyOptions
 
 	outcome *Outcome
+	entries []overlay.Entry // all that is pending
 	rest    []overlay.Entry // what stays pending
 	taken   bool            // some entry leaves the workspace
 }
@@ -81,14 +87,39 @@ func (a *application) run(ctx context.Context, h *store.Head, checked Checked) e
 	refused := a.refusal()
 	switch {
 	case refused == nil && a.options.DryRun:
-		return nil
+		return a.settleCaches(ctx)
 	case refused == nil:
-		return a.commit(ctx, h)
+		if err := a.commit(ctx, h); err != nil {
+			return err
+		}
+		a.outcome.Applied = len(a.outcome.Changes) > 0
+		return a.settleCaches(ctx)
 	case !a.options.DryRun:
 		// The refusal matters more than its record.
 		_ = a.workspace.Project.Store.Record(ctx, store.Refused{Workspace: a.workspace.Name, Why: refused.Error()})
 	}
 	return refused
+}
+
+// settleCaches adds the tool caches if that was asked for, and otherwise notes which seem to be needed.
+// It comes last, so that an apply which is refused changes nothing.
+func (a *application) settleCaches(ctx context.Context) error {
+	w := a.workspace
+	if !a.options.Caches {
+		a.outcome.NeededCaches = neededCaches(w, a.outcome.Changes)
+		return nil
+	}
+	added, err := addCaches(ctx, w, a.options.DryRun)
+	if err == nil {
+		a.outcome.Caches = &added
+		return nil
+	}
+	what := "nothing was added to the caches"
+	if a.outcome.Applied {
+		what = "the changes were applied, but " + what
+	}
+	return fault.New(fault.Failed, "%s: %w", what, err).
+		Next("the workspace still has them; remove the cause, then: ws apply%s --caches", w.Flag())
 }
 
 // plan works out the outcome, short of checks.
@@ -99,7 +130,13 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 		return err
 	}
 	options := ReviewOptions(w.Project, h.Layers())
-	chosen, err := a.choose(entries, review.New(options))
+	a.entries = entries
+	paths, err := applyFilter(ctx, w, a.options.Paths, a.options.NoIgnored, entries)
+	if err != nil {
+		return err
+	}
+	scopes := review.New(options)
+	chosen, err := a.choose(paths, scopes)
 	if err != nil {
 		return err
 	}
@@ -110,7 +147,7 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 		return err
 	}
 	// After planning, since the transaction only notices edits made after the plan.
-	expected, err := a.isExpected(ctx, r, entries, options)
+	expected, err := a.isExpected(ctx, r, paths, options)
 	if err != nil {
 		return err
 	}
@@ -120,7 +157,7 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	rules.OnlyBlocking = !a.options.DryRun
 	r.Inspect(ctx, rules)
 	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
-	a.outcome = &Outcome{Review: r, Workspace: w.Name, Pending: count(a.rest)}
+	a.outcome = &Outcome{Review: r, Workspace: w.Name, Pending: count(a.rest), PendingOutside: countOutside(a.rest, scopes)}
 	if !expected {
 		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").
 			Next("look again with: ws review%s", w.Flag())
@@ -143,15 +180,18 @@ func (a *application) takeParts(r *review.Review) {
 }
 
 // isExpected reports whether the digest, if there is one, is that of the plan itself,
-// as a dry run gives it, or of a review of everything or of the chosen paths.
-func (a *application) isExpected(ctx context.Context, plan *review.Review, entries []overlay.Entry, o review.Options) (bool, error) {
+// as a dry run gives it, or of a review of everything, of the named paths, or with the same filter.
+func (a *application) isExpected(ctx context.Context, plan *review.Review, f filter, o review.Options) (bool, error) {
 	digest := a.options.Expect
 	if digest == "" || plan.Digest() == digest {
 		return true, nil
 	}
-	candidates := [][]overlay.Entry{entries}
-	if len(a.options.Paths) > 0 {
-		candidates = append(candidates, selectPaths(a.workspace, a.options.Paths, entries).chosen())
+	candidates := [][]overlay.Entry{a.entries}
+	if len(f.named.typed) > 0 {
+		candidates = append(candidates, f.named.chosen())
+	}
+	if slices.Contains(f.excluded.marks, true) {
+		candidates = append(candidates, f.chosen())
 	}
 	for _, entries := range candidates {
 		r, err := review.PlanContext(ctx, entries, o)
@@ -166,24 +206,23 @@ func (a *application) isExpected(ctx context.Context, plan *review.Review, entri
 }
 
 // choose returns the entries to apply, and sets the rest aside.
-func (a *application) choose(entries []overlay.Entry, scopes *review.Review) ([]overlay.Entry, error) {
-	named := selectPaths(a.workspace, a.options.Paths, entries)
-	if err := named.check(); err != nil {
+func (a *application) choose(paths filter, scopes *review.Review) ([]overlay.Entry, error) {
+	if err := paths.check(); err != nil {
 		return nil, err
 	}
+	entries := a.entries
 	skipped := selectPaths(a.workspace, a.options.Skip, entries)
 	if err := skipped.widen(); err != nil {
 		return nil, err
 	}
-	marks := make([]bool, len(entries))
+	marks := paths.selection().marks
 	for i := range entries {
 		e := &entries[i]
 		leftOutside := !a.options.Outside && scopes.ScopeOf(e.Path, true) == review.Outside
-		if leftOutside && named.marks[i] && !e.Unchanged() {
+		if leftOutside && marks[i] && paths.named.marks[i] && !e.Unchanged() {
 			return nil, fault.New(fault.Usage, "%s is outside the project", text.Path(e.Path)).Next("add --outside to apply it")
 		}
-		wanted := named.marks[i] || len(a.options.Paths) == 0
-		marks[i] = wanted && !leftOutside && !skipped.marks[i]
+		marks[i] = marks[i] && !leftOutside && !skipped.marks[i]
 	}
 	if !slices.Contains(marks, false) {
 		return entries, nil
@@ -206,8 +245,13 @@ func (a *application) refusal() *fault.Error {
 	if len(conflicts) == 0 {
 		return a.outcome.Refusal("ws apply" + flag)
 	}
+	hint := conflictHint(conflicts, flag)
+	onlyIgnored := !slices.ContainsFunc(conflicts, func(c *review.Change) bool { return c.Scope != review.Ignored })
+	if onlyIgnored && !a.options.NoIgnored {
+		hint = "ws apply" + flag + " --no-ignored leaves the ignored files pending; " + hint
+	}
 	return fault.New(fault.Conflict, "nothing was applied: %s with your own edits", text.Count(len(conflicts), "conflict")).
-		Next("%s", conflictHint(conflicts, flag))
+		Next("%s", hint)
 }
 
 // conflictHint offers the ways that can settle the conflicts. flag names the workspace.
@@ -231,6 +275,13 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 		return nil
 	}
 	w := a.workspace
+	times := ageing{project: w.Project, stack: h.Stack, entries: a.entries}
+	if err := times.ageApplied(ctx, a.outcome.Changes); err != nil {
+		return err
+	}
+	if err := times.agePending(ctx, a.rest, a.outcome.Changes); err != nil {
+		return err
+	}
 	rest, err := remainder(w, h, a.rest)
 	if err != nil {
 		return err

@@ -38,7 +38,8 @@ func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done D
 			Next("discard them without it, or purge the whole workspace")
 	}
 	if !w.Project.Store.Known() {
-		return done, selectPaths(w, o.Paths, nil).check()
+		_, err := without(w, nil, o.Paths)
+		return done, err
 	}
 	use := session.AtRest
 	if o.Purge {
@@ -70,14 +71,11 @@ func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done D
 func (done *Discarded) plan(ctx context.Context, w project.Workspace, h *store.Head, o DiscardOptions) (store.Discarded, error) {
 	e := store.Discarded{Workspace: w.Name}
 	if len(o.Paths) > 0 {
-		rest, err := without(w, h, o.Paths)
-		if err == nil && !o.DryRun {
-			e.Rest, err = remainder(w, h, rest)
-		}
+		var err error
+		e.Rest, err = done.dropPaths(ctx, w, h, o)
 		if err != nil {
 			return e, err
 		}
-		done.Pending = count(rest)
 	}
 	done.Existed = h != nil
 	done.Undoable = len(h.Layers()) > 0 && !o.Purge
@@ -105,16 +103,39 @@ func holding(ops []store.Operation, name string, h *store.Head) []store.Operatio
 	return slices.DeleteFunc(ops, func(op store.Operation) bool { return op.Kind == store.Apply || op.Was.Since != last.Since })
 }
 
-// without returns the workspace's entries, less the given paths.
-func without(w project.Workspace, h *store.Head, paths []string) ([]overlay.Entry, error) {
+// dropPaths returns the head that is left without the paths, and counts what is pending in it.
+func (done *Discarded) dropPaths(
+	ctx context.Context, w project.Workspace, h *store.Head, o DiscardOptions,
+) (*store.Head, error) {
 	entries, err := w.Project.Store.Layers.Fold(h.Layers())
 	if err != nil {
 		return nil, err
 	}
-	dropped := selectPaths(w, paths, entries)
-	if err := dropped.check(); err != nil {
+	rest, err := without(w, entries, o.Paths)
+	if err != nil {
 		return nil, err
 	}
+	done.Pending = count(rest)
+	if o.DryRun {
+		return nil, nil
+	}
+	times := ageing{project: w.Project, stack: h.Layers(), entries: entries}
+	if err := times.agePending(ctx, rest, nil); err != nil {
+		return nil, err
+	}
+	return remainder(w, h, rest)
+}
+
+// without returns entries, less the given paths.
+func without(w project.Workspace, entries []overlay.Entry, paths []string) ([]overlay.Entry, error) {
+	f, err := newFilter(w, paths, entries)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	dropped := f.selection()
 	if err := dropped.widen(); err != nil {
 		return nil, err
 	}

@@ -21,6 +21,12 @@ type Outcome struct {
 	Workspace string
 	Checks    []CheckResult
 	Pending   int // changes that are left in the workspace
+
+	// workspace.Outcome explains these.
+	PendingOutside int
+	Applied        bool
+	Caches         *CachesAdded
+	NeededCaches   []string
 }
 
 // CheckResult is how one check went.

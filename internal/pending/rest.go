@@ -7,6 +7,7 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
 )
 
 // count returns the number of changes among entries. A directory is not counted on top of changes beneath it.
@@ -23,6 +24,17 @@ func count(entries []overlay.Entry) (changes int) {
 		next = e.Path
 	}
 	return changes
+}
+
+// countOutside is count for the entries that only an apply with Outside takes.
+func countOutside(entries []overlay.Entry, scopes *review.Review) int {
+	var outside []overlay.Entry
+	for i := range entries {
+		if scopes.ScopeOf(entries[i].Path, true) == review.Outside {
+			outside = append(outside, entries[i])
+		}
+	}
+	return count(outside)
 }
 
 // remainder returns h with only rest left in it; nil if that is nothing.

@@ -23,6 +23,7 @@ import (
 // Query narrows a Review. workspace.ReviewOptions explains the fields.
 type Query struct {
 	Paths     []string
+	NoIgnored bool
 	Step      int
 	Attribute bool
 	Conceal   *session.Overrides
@@ -83,9 +84,9 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 	w := r.workspace
 	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running}
 	if q.Step == 0 {
-		status.Review, err = r.compare(ctx, q.Paths)
+		status.Review, err = r.compare(ctx, q)
 	} else {
-		status.Review, err = r.recall(ctx, q.Step, q.Paths)
+		status.Review, err = r.recall(ctx, q)
 	}
 	if err != nil {
 		return nil, err
@@ -108,16 +109,21 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 }
 
 // compare plans the pending changes against the real project.
-func (r reading) compare(ctx context.Context, paths []string) (*review.Review, error) {
+func (r reading) compare(ctx context.Context, q Query) (*review.Review, error) {
 	entries, err := session.Entries(r.workspace, r.head)
 	if err != nil {
 		return nil, err
 	}
-	return review.PlanContext(ctx, r.narrow(entries, paths), r.options(r.head.Layers()))
+	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, entries)
+	if err != nil {
+		return nil, err
+	}
+	return review.PlanContext(ctx, f.chosen(), r.options(r.head.Layers()))
 }
 
 // recall returns what one step did, as it did it.
-func (r reading) recall(ctx context.Context, number int, paths []string) (*review.Review, error) {
+func (r reading) recall(ctx context.Context, q Query) (*review.Review, error) {
+	number := q.Step
 	s := r.workspace.Project.Store
 	steps, err := s.Steps(ctx, r.head)
 	if err != nil {
@@ -134,14 +140,11 @@ func (r reading) recall(ctx context.Context, number int, paths []string) (*revie
 	if err != nil {
 		return nil, err
 	}
-	return review.Recorded(r.narrow(entries, paths), r.options(step.Head.Stack)), nil
-}
-
-func (r reading) narrow(entries []overlay.Entry, paths []string) []overlay.Entry {
-	if len(paths) == 0 {
-		return entries
+	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, entries)
+	if err != nil {
+		return nil, err
 	}
-	return selectPaths(r.workspace, paths, entries).chosen()
+	return review.Recorded(f.chosen(), r.options(step.Head.Stack)), nil
 }
 
 func (r reading) options(stack overlay.Stack) review.Options {

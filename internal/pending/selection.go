@@ -93,6 +93,18 @@ func position(entries []overlay.Entry, path string) (at int, found bool) {
 
 // check refuses parts of a repository that only work together, and paths that match nothing.
 func (s *selection) check() error {
+	if err := s.checkRepositories(); err != nil {
+		return err
+	}
+	w := s.workspace
+	if len(s.unmatched) > 0 {
+		return fault.New(fault.Usage, "%s has no pending change in workspace %q", text.Path(s.unmatched[0]), w.Name).
+			Next("ws status%s lists the changes", w.Flag())
+	}
+	return nil
+}
+
+func (s *selection) checkRepositories() error {
 	w := s.workspace
 	repo := w.Project.Repo()
 	exists := func(head string) bool { return fsx.Probe(head).Exists() }
@@ -103,17 +115,13 @@ func (s *selection) check() error {
 				Next("name all of %s, or its config or hooks", w.Project.Abbreviate(gitDir))
 		}
 	}
-	if len(s.unmatched) > 0 {
-		return fault.New(fault.Usage, "%s has no pending change in workspace %q", text.Path(s.unmatched[0]), w.Name).
-			Next("ws status%s lists the changes", w.Flag())
-	}
 	return nil
 }
 
 // widen is for entries that are to be left out. It adds those that make no sense without
 // them: the deletion of a directory in which a file stays, and a new directory left empty.
 func (s *selection) widen() error {
-	if len(s.typed) == 0 {
+	if !slices.Contains(s.marks, true) {
 		return nil
 	}
 	lastDropped, lastKept := "", ""

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -92,6 +93,17 @@ func TestEditingAndCheckpoints(t *testing.T) {
 	if data, _ := os.ReadFile(c.w.Project().Root() + "/-d/f"); string(data) != "uno\ntwo\n" {
 		t.Errorf("the applied file holds %q", data)
 	}
+}
+
+func TestLeavingOut(t *testing.T) {
+	c := connect(t, Options{AllowApply: true})
+	must(t, exec.Command("git", "init", "-q", c.w.Project().Root()).Run())
+	must(t, os.WriteFile(c.w.Project().Root()+"/.gitignore", []byte("*.log\n"), 0o644))
+	c.want("run", `{"command": "touch one two three x.log"}`, `"exit_code":0`)
+	c.want("status", `{"paths": [":!one"], "exclude": ["tw*"], "no_ignored": true}`, `"three"`, `!"one"`, `!"two"`, `!x.log`)
+	c.want("discard", `{"exclude": [""]}`, `"isError":true`)
+	c.want("apply", `{"exclude": ["one"], "no_ignored": true}`, `"two"`, `"pending":2`)
+	c.want("discard", `{"exclude": ["one"]}`, `"pending":1`)
 }
 
 func TestNoToolShowsHiddenContent(t *testing.T) {

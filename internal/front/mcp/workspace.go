@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
@@ -17,17 +19,40 @@ import (
 // Selection is the argument of the tools that can be limited to some paths.
 type Selection struct {
 	Target
-	Paths []string `json:"paths,omitempty" jsonschema:"only these files or directories, relative to the project's root"`
+	Paths   []string `json:"paths,omitempty" jsonschema:"only these files or directories, relative to the project's root"`
+	Exclude []string `json:"exclude,omitempty" jsonschema:"leave out these files, directories or patterns"`
 }
 
+// absolutePaths returns the paths and the exclusions in one list.
 func (s Selection) absolutePaths(c call) (paths []string) {
-	for _, path := range s.Paths {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(c.Project().Root(), path)
+	absolute := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
 		}
-		paths = append(paths, path)
+		return filepath.Join(c.Project().Root(), path)
+	}
+	typed := slices.Clone(s.Paths)
+	for _, path := range s.Exclude {
+		typed = append(typed, pathspec.Excluding(path))
+	}
+	for _, word := range typed {
+		path, excluded := pathspec.Cut(word)
+		switch {
+		case !excluded:
+			paths = append(paths, absolute(path))
+		case path == "":
+			paths = append(paths, word) // to be refused, and not taken for the root
+		default:
+			paths = append(paths, pathspec.Excluding(absolute(path)))
+		}
 	}
 	return paths
+}
+
+// Filter is the argument of the tools that can also leave out ignored files.
+type Filter struct {
+	Selection
+	NoIgnored bool `json:"no_ignored,omitempty" jsonschema:"leave out the files that git ignores"`
 }
 
 type statusOutput struct {
@@ -37,7 +62,7 @@ type statusOutput struct {
 }
 
 type diffInput struct {
-	Selection
+	Filter
 	Step int `json:"step,omitempty" jsonschema:"only what this step did"`
 }
 
@@ -80,14 +105,17 @@ type discardOutput struct {
 }
 
 type applyInput struct {
-	Selection
+	Filter
 	Expect string `json:"expect,omitempty" jsonschema:"apply only if the changes still have this digest, from status"`
 }
 
 type applyOutput struct {
 	Version int `json:"version"`
 	review.Report
-	Omitted int `json:"changes_omitted,omitempty"`
+	Omitted        int      `json:"changes_omitted,omitempty"`
+	Pending        int      `json:"pending,omitempty" jsonschema:"changes that are left in the workspace"`
+	PendingOutside int      `json:"pending_outside,omitempty" jsonschema:"of those, the ones for the user's ws apply --outside"`
+	NeededCaches   []string `json:"needed_caches,omitempty" jsonschema:"the user should run ws apply --caches for these"`
 }
 
 func (s *server) addWorkspaceTools() {
@@ -115,8 +143,8 @@ func (s *server) addWorkspaceTools() {
 	}
 }
 
-func (s *server) status(ctx context.Context, c call, in Selection) (statusOutput, error) {
-	_, out, err := s.review(ctx, c, diffInput{Selection: in})
+func (s *server) status(ctx context.Context, c call, in Filter) (statusOutput, error) {
+	_, out, err := s.review(ctx, c, diffInput{Filter: in})
 	return out, err
 }
 
@@ -147,7 +175,7 @@ func discard(ctx context.Context, c call, in Selection) (discardOutput, error) {
 }
 
 func (s *server) review(ctx context.Context, c call, in diffInput) (*workspace.Status, statusOutput, error) {
-	o := workspace.ReviewOptions{Paths: in.absolutePaths(c), Step: in.Step, Conceal: &s.Sandbox}
+	o := workspace.ReviewOptions{Paths: in.absolutePaths(c), NoIgnored: in.NoIgnored, Step: in.Step, Conceal: &s.Sandbox}
 	status, err := c.Review(ctx, o)
 	if err != nil {
 		return nil, statusOutput{}, err
@@ -163,7 +191,8 @@ func (s *server) diff(ctx context.Context, c call, in diffInput) (out diffOutput
 		return out, err
 	}
 	diff := newOutput(mainBudget)
-	style := review.Style{Context: 3, Mask: true, Fold: len(in.Paths) == 0, Ignored: len(in.Paths) > 0}
+	named, _, _ := pathspec.Split(in.Paths) // the review has accepted them
+	style := review.Style{Context: 3, Mask: true, Fold: len(named) == 0, Ignored: len(named) > 0}
 	err = status.WriteDiff(ctx, diff, style)
 	out.statusOutput = summary
 	out.Diff, out.Truncated = diff.take(true)
@@ -182,13 +211,21 @@ func listSteps(ctx context.Context, c call, _ Target) (logOutput, error) {
 }
 
 func apply(ctx context.Context, c call, in applyInput) (applyOutput, error) {
-	outcome, err := c.Apply(ctx, workspace.ApplyOptions{Paths: in.absolutePaths(c), Expect: in.Expect})
+	o := workspace.ApplyOptions{Paths: in.absolutePaths(c), NoIgnored: in.NoIgnored, Expect: in.Expect}
+	outcome, err := c.Apply(ctx, o)
 	if outcome == nil {
 		return applyOutput{}, err
 	}
 	report, omitted := bounded(outcome.Review.Report())
 	if err == nil {
-		return applyOutput{Version: formatVersion, Report: report, Omitted: omitted}, nil
+		return applyOutput{
+			Version:        formatVersion,
+			Report:         report,
+			Omitted:        omitted,
+			Pending:        outcome.Pending,
+			PendingOutside: outcome.PendingOutside,
+			NeededCaches:   outcome.NeededCaches,
+		}, nil
 	}
 	reasons := text.NewExcerpt(mainBudget)
 	for _, change := range outcome.Conflicts() {

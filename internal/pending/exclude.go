@@ -1,0 +1,113 @@
+//go:build linux
+
+package pending
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/pathspec"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// filter is what the paths given to a command stand for, when some of them may be exclusions.
+type filter struct {
+	named    *selection // with no names, everything is meant
+	excluded *selection
+}
+
+func newFilter(w project.Workspace, typed []string, entries []overlay.Entry) (filter, error) {
+	named, excluded, err := pathspec.Split(typed)
+	return filter{named: selectPaths(w, named, entries), excluded: selectPaths(w, excluded, entries)}, err
+}
+
+// applyFilter returns the filter of an apply, or of the review that shows what it would do.
+func applyFilter(
+	ctx context.Context, w project.Workspace, typed []string, noIgnored bool, entries []overlay.Entry,
+) (filter, error) {
+	f, err := newFilter(w, typed, entries)
+	if err != nil {
+		return f, err
+	}
+	if noIgnored {
+		f.excluded.markIgnored(ctx)
+	}
+	return f, f.excluded.widen()
+}
+
+// check refuses a choice that can't be acted on. As in git, an exclusion need not match anything.
+func (f filter) check() error {
+	if err := f.named.check(); err != nil {
+		return err
+	}
+	return f.excluded.checkRepositories()
+}
+
+// selection returns what is named and not excluded.
+func (f filter) selection() *selection {
+	s := *f.named
+	s.marks = make([]bool, len(s.entries))
+	everything := len(f.named.typed) == 0
+	for i := range s.marks {
+		s.marks[i] = (everything || f.named.marks[i]) && !f.excluded.marks[i]
+	}
+	return &s
+}
+
+// chosen returns the entries that pass the filter.
+func (f filter) chosen() []overlay.Entry {
+	if len(f.named.typed) == 0 && !slices.Contains(f.excluded.marks, true) {
+		return f.named.entries
+	}
+	return f.selection().chosen()
+}
+
+// markIgnored marks the changes that git ignores.
+func (s *selection) markIgnored(ctx context.Context) {
+	ignored := ignoredAmong(ctx, s.workspace.Project, s.entries)
+	marked := "\x00"
+	for i := range s.entries {
+		path := s.entries[i].Path
+		if ignored[path] && !s.entries[i].Unchanged() && !strings.HasPrefix(path, marked) {
+			s.markWithin(path) // a repository in an ignored directory goes with it
+			marked = path + "/"
+		}
+	}
+	s.markDatabases()
+}
+
+// ignoredAmong returns the paths of those sorted entries that a review would give the scope Ignored.
+func ignoredAmong(ctx context.Context, p *project.Project, entries []overlay.Entry) map[string]bool {
+	scopes := review.New(ReviewOptions(p, nil))
+	var candidates []gitstate.Candidate
+	for i := range entries {
+		e := &entries[i]
+		if e.Path != p.Root && inProject(scopes, e) {
+			candidates = append(candidates, gitstate.Candidate{Path: e.Path, IsDir: !involvesFile(e)})
+		}
+	}
+	ignored := map[string]bool{}
+	for i, top := range p.Repo().Ignored(ctx, candidates) {
+		if top != "" {
+			ignored[candidates[i].Path] = true
+		}
+	}
+	return ignored
+}
+
+// inProject reports whether an entry is among the project's files, ignored or not.
+func inProject(scopes *review.Review, e *overlay.Entry) bool {
+	isDir := e.Before.Mode.IsDir() || e.After.Mode.IsDir()
+	return e.Flags&overlay.Virtual == 0 && scopes.ScopeOf(e.Path, isDir) == review.Project
+}
+
+// involvesFile reports whether an entry has anything but a directory on either side.
+func involvesFile(e *overlay.Entry) bool {
+	wasFile := e.Before.Mode.Exists() && !e.Before.Mode.IsDir()
+	isFile := e.After.Mode.Exists() && !e.After.Mode.IsDir()
+	return wasFile || isFile
+}

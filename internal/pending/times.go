@@ -1,0 +1,172 @@
+//go:build linux
+
+package pending
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/outputs"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// An output that was built from a change must not look up to date where that change
+// is missing. Nothing says what was built from what, so every output that may have
+// seen the change is made older than the real source. At worst it is built again.
+
+// longAgo stands in for the time of a source that has no real file. Zip files can hold nothing before 1980.
+var longAgo = time.Date(1980, time.January, 3, 0, 0, 0, 0, time.UTC).UnixNano()
+
+// ageing backdates the outputs of one workspace.
+type ageing struct {
+	project *project.Project
+	stack   overlay.Stack
+	entries []overlay.Entry // the fold of stack
+}
+
+// ageApplied backdates the outputs among changes, for the sources that don't become real with them.
+func (a ageing) ageApplied(ctx context.Context, changes []*review.Change) error {
+	withheld := a.unwritten(changes)
+	if len(withheld) == 0 {
+		return nil
+	}
+	built := map[string]*overlay.Version{}
+	for _, c := range changes {
+		isOutput := c.Scope == review.Ignored || c.Scope == review.Project && outputs.LooksBuilt(c.Path, c.New)
+		if isOutput && c.New.Mode.IsRegular() {
+			built[c.Path] = &c.New
+		}
+	}
+	return a.age(ctx, built, withheld)
+}
+
+// agePending backdates the outputs in rest, for the sources that are neither among changes nor stay with them.
+func (a ageing) agePending(ctx context.Context, rest []overlay.Entry, changes []*review.Change) error {
+	dropped := slices.DeleteFunc(a.unwritten(changes), func(e overlay.Entry) bool {
+		return !e.Unchanged() && overlay.Find(rest, e.Path) != nil
+	})
+	if len(dropped) == 0 || len(rest) == 0 {
+		return nil
+	}
+	scopes := review.New(ReviewOptions(a.project, nil))
+	ignored := ignoredAmong(ctx, a.project, rest)
+	built := map[string]*overlay.Version{}
+	for i := range rest {
+		e := &rest[i]
+		canBeCopied := e.After.Mode.IsRegular() && e.Flags&overlay.Torn == 0
+		if canBeCopied && inProject(scopes, e) && (ignored[e.Path] || outputs.LooksBuilt(e.Path, e.After)) {
+			built[e.Path] = &e.After
+		}
+	}
+	return a.age(ctx, built, dropped)
+}
+
+// unwritten returns the entries of the project's files that are not among changes.
+// Those that are get the present time, which is after every output's.
+func (a ageing) unwritten(changes []*review.Change) (entries []overlay.Entry) {
+	written := make(map[string]bool, len(changes))
+	for _, c := range changes {
+		written[c.Path] = true
+	}
+	scopes := review.New(ReviewOptions(a.project, nil))
+	for i := range a.entries {
+		e := &a.entries[i]
+		if !written[e.Path] && involvesFile(e) && inProject(scopes, e) {
+			entries = append(entries, *e)
+		}
+	}
+	return entries
+}
+
+// age backdates those of built that may have seen one of the withheld entries.
+func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, withheld []overlay.Entry) error {
+	if len(built) == 0 {
+		return nil
+	}
+	first, last, err := a.layersOfPaths()
+	if err != nil {
+		return err
+	}
+	doubts := a.doubts(ctx, withheld, first)
+	for path, output := range built {
+		builtAt := output.Mtime
+		for kind, d := range doubts {
+			if last[path] < kind.layer || builtAt >= d.until {
+				continue
+			}
+			// Some tools compare whole seconds. A time of zero would mean now.
+			older := cmp.Or(d.sourceTime-int64(time.Second), -1)
+			if output.Mtime == 0 || output.Mtime > older {
+				output.Mtime = older
+			}
+		}
+	}
+	return nil
+}
+
+// layersOfPaths returns, for each path, the first and the last layer that has it. Times
+// can't tell what an output has seen: its source may have been edited again since.
+func (a ageing) layersOfPaths() (first, last map[string]int, _ error) {
+	first = make(map[string]int, len(a.entries))
+	last = make(map[string]int, len(a.entries))
+	for number, layer := range a.stack {
+		entries, err := a.project.Store.Layers.Entries(layer)
+		if err != nil {
+			return nil, nil, err
+		}
+		for i := range entries {
+			path := entries[i].Path
+			if _, seen := first[path]; !seen {
+				first[path] = number
+			}
+			last[path] = number
+		}
+	}
+	return first, last, nil
+}
+
+// doubtKind groups sources, so that each output is compared with a few groups and not with every source.
+type doubtKind struct {
+	layer      int  // that first changed them
+	endsAsReal bool // their last content is the real one, as when an edit was taken back
+}
+
+// doubt is what a group of sources means for the outputs of its layer and later ones.
+type doubt struct {
+	until      int64 // outputs from this time on have seen the real content
+	sourceTime int64 // of the oldest real source
+}
+
+func (a ageing) doubts(ctx context.Context, withheld []overlay.Entry, first map[string]int) map[doubtKind]doubt {
+	ignored := ignoredAmong(ctx, a.project, withheld)
+	doubts := map[doubtKind]doubt{}
+	for _, e := range withheld {
+		// An ignored file that was there before may be a source too, such as a config.h.
+		isOutput := ignored[e.Path] && (!e.Before.Mode.Exists() || e.Unchanged())
+		if isOutput || outputs.LooksBuilt(e.Path, e.After) {
+			continue
+		}
+		real, _, err := overlay.Real(e.Path, e.Before)
+		kind := doubtKind{layer: first[e.Path], endsAsReal: err == nil && real.SameContent(e.After)}
+		if kind.endsAsReal && (real.Mtime == e.After.Mtime || !real.Mode.IsRegular()) {
+			continue
+		}
+		d := doubt{until: math.MaxInt64, sourceTime: longAgo}
+		if kind.endsAsReal {
+			d.until = e.After.Mtime
+		}
+		if real.Mode.IsRegular() {
+			d.sourceTime = real.Mtime
+		}
+		if others, exist := doubts[kind]; exist {
+			d = doubt{until: max(d.until, others.until), sourceTime: min(d.sourceTime, others.sourceTime)}
+		}
+		doubts[kind] = d
+	}
+	return doubts
+}
