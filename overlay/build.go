@@ -21,9 +21,13 @@ func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
 		for i := range entries {
 			entries[i].Flags &^= Rebased // there is nothing below to replace
 		}
-	} else {
-		entries = slices.Clone(entries)
 	}
+	return s.Cover(below, entries)
+}
+
+// Cover is Build that keeps the entries which change nothing, even with no layer below.
+func (s Store) Cover(below Stack, entries []Entry) (Stack, error) {
+	entries = slices.Clone(entries)
 	if len(entries) == 0 {
 		return below, nil
 	}
@@ -48,7 +52,7 @@ func essential(entries []Entry) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		leadsToKept := e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
-		if !e.Unchanged() || leadsToKept || carriesLog(entries, e) {
+		if !e.Unchanged() || leadsToKept || CarriesLog(entries, e) {
 			kept = append(kept, *e)
 		}
 	}

@@ -11,8 +11,9 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 // MaxText is the size past which a file counts as binary: it is not diffed by
@@ -56,6 +57,8 @@ const (
 	Inert Flags = 32
 	// Virtual: the entry is a fact about files, such as a ref's value, and is not in fs.
 	Virtual Flags = 64
+	// Tied: the entry of a catch-up only makes sense with the others that have this flag.
+	Tied Flags = 128
 )
 
 // Entry is the change of one path.

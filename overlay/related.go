@@ -31,9 +31,9 @@ func DatabaseOf(entries []Entry, path string) string {
 	return ""
 }
 
-// carriesLog reports whether e is a database whose log or journal changes. Even if
+// CarriesLog reports whether e is a database whose log or journal changes. Even if
 // e itself does not, its base says which state of the database those belong to.
-func carriesLog(entries []Entry, e *Entry) bool {
+func CarriesLog(entries []Entry, e *Entry) bool {
 	if !sqlite.Fits(e.After.Size) {
 		return false
 	}

@@ -124,8 +124,28 @@ const (
 // unchanged file covering a newer real one. Usually that is the stack itself.
 func (s Store) Tidy(stack Stack) (Stack, error) {
 	stale, err := s.stale(stack)
-	if err != nil || !stale && len(stack) <= maxDepth {
+	if err != nil {
 		return stack, err
+	}
+	return s.flatten(stack, stale)
+}
+
+// Shallow is Tidy for a caller that covers stale files itself. It reads no manifest unless it has to merge layers.
+func (s Store) Shallow(stack Stack) (Stack, error) {
+	return s.flatten(stack, ghosts(stack) > maxGhosts)
+}
+
+func ghosts(stack Stack) (count int) {
+	for _, l := range stack {
+		count += l.Ghosts
+	}
+	return count
+}
+
+// flatten merges all the layers if the stack is stale, and otherwise as many as it takes to make it shallow.
+func (s Store) flatten(stack Stack, stale bool) (Stack, error) {
+	if !stale && len(stack) <= maxDepth {
+		return stack, nil
 	}
 	// Merge the top layers until the next is larger than all of them together,
 	// so that a file is linked again only when its layer at least doubles.
@@ -143,18 +163,15 @@ func (s Store) Tidy(stack Stack) (Stack, error) {
 }
 
 func (s Store) stale(stack Stack) (bool, error) {
-	ghosts := 0
-	for _, l := range stack {
-		ghosts += l.Ghosts
-	}
-	if ghosts == 0 || ghosts > maxGhosts {
-		return ghosts > 0, nil
+	count := ghosts(stack)
+	if count == 0 || count > maxGhosts {
+		return count > 0, nil
 	}
 	entries, err := s.Fold(stack)
 	for i := range entries {
 		e := &entries[i]
 		isGhost := e.Unchanged() && isLeaf(entries, i)
-		if isGhost && e.Flags&Hidden == 0 && !carriesLog(entries, e) {
+		if isGhost && e.Flags&Hidden == 0 && !CarriesLog(entries, e) {
 			if now, _, err := Real(e.Path, e.Before); err != nil || !now.Same(e.Before) {
 				return true, nil
 			}

@@ -55,6 +55,9 @@ func (p *planner) checkEmptied(c *Change) error {
 				return err
 			}
 		}
+	case p.renamed[c.Path] != "":
+		c.Conflict = fmt.Sprintf("the task renamed it to %s, and you have put %s in it; --prefer workspace moves that along",
+			p.shown(p.renamed[c.Path]), text.Path(names[0]))
 	default:
 		c.Conflict = fmt.Sprintf("the task deleted it, but it holds %s that the task never saw (%s)",
 			text.Count(len(names), "entry"), text.Path(names[0]))
@@ -135,6 +138,9 @@ func (p *planner) checkParent(c *Change) error {
 		return p.checkParent(parent)
 	default:
 		c.Conflict = "you deleted the directory that it belongs in"
+		if name := p.renamed[dir]; name != "" {
+			c.Conflict = "you renamed the directory that it belongs in to " + p.shown(name)
+		}
 		if st.Exists() {
 			c.Conflict = "you replaced the directory that it belongs in with a link or file"
 		}

@@ -11,12 +11,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
 	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // Finding is something in a change that deserves a look.
@@ -99,12 +100,16 @@ func (r *Review) inspectEach(rules Rules) []Finding {
 	return slices.Concat(each...)
 }
 
-func (r *Review) unchecked() []Finding {
-	if r.git.Unchecked == nil {
-		return nil
+func (r *Review) unchecked() (found []Finding) {
+	if err := r.git.Unchecked; err != nil {
+		message := "ws can't tell whether the repository has all the objects that this needs: " + err.Error()
+		found = append(found, Finding{Rule: Unchecked, Message: message})
 	}
-	message := "ws can't tell whether the repository has all the objects that this needs: " + r.git.Unchecked.Error()
-	return []Finding{{Rule: Unchecked, Message: message}}
+	if r.unruled != nil {
+		message := "ws can't tell whether the repository's attributes allow these merges: " + r.unruled.Error()
+		found = append(found, Finding{Rule: Unchecked, Message: message})
+	}
+	return found
 }
 
 func (r *Review) inUse() (found []Finding) {

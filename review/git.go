@@ -12,6 +12,7 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
 )
 
 const (
@@ -180,3 +181,7 @@ func (r *Review) Dropped() (all []Dropped) {
 	}
 	return all
 }
+
+// Switches reports whether a path changes with the commit that is checked out: the
+// workspace is on a line of its own, and the user's commits have changed the path since.
+func (r *Review) Switches(path string) bool { return overlay.Find(r.git.Switched, path) != nil }

@@ -4,7 +4,6 @@ package review
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -26,6 +25,10 @@ type Options struct {
 	Layers func(dir string) []string
 	// Running means that a task is still writing the entries.
 	Running bool
+	// LeftOut tells the paths that are not to change with a switch of branch. It may be nil.
+	LeftOut func(path string) bool
+	// Began is the commit that the project was on when the entries began, if that is known.
+	Began string
 	// Env is the environment that git runs in; default this process's.
 	Env []string
 	// Progress is called while files are compared and inspected, from any goroutine.
@@ -63,9 +66,20 @@ func Recorded(entries []overlay.Entry, o Options) *Review {
 
 type planner struct {
 	Options
+	ctx     context.Context
 	review  *Review
 	entries []overlay.Entry
+	real    []realFile // one for each entry that changes something
 	changes map[string]*Change
+	rules   map[string]gitstate.MergeRule // of the files that both sides changed
+	moved   map[string]bool               // the old and new paths of the renames that were followed
+	renamed map[string]string             // the new names of directories that one side has put something in
+}
+
+// realFile is what is at a path now.
+type realFile struct {
+	version overlay.Version
+	stat    fsx.Stat
 }
 
 // Plan is PlanContext without a way to cancel it.
@@ -75,32 +89,33 @@ func Plan(entries []overlay.Entry, o Options) (*Review, error) {
 
 // PlanContext merges sorted entries with the real files.
 func PlanContext(ctx context.Context, entries []overlay.Entry, o Options) (r *Review, err error) {
-	r = New(o)
+	p, err := plan(ctx, entries, o, false)
+	if err != nil {
+		return nil, err
+	}
+	return p.review, p.review.noteStakes()
+}
+
+// plan is the one merge: for a review, for an apply or undo, and with forView for a task to see.
+func plan(ctx context.Context, entries []overlay.Entry, o Options, forView bool) (p *planner, err error) {
+	r := New(o)
 	if o.Prefer == nil {
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
-	gitOptions := gitstate.Options{Prefer: o.Prefer, Undo: o.Undo, Running: o.Running}
-	entries, r.git, err = r.repo.Resolve(ctx, entries, gitOptions)
+	p = &planner{Options: o, ctx: ctx, review: r, moved: map[string]bool{}, renamed: map[string]string{}}
+	gitOptions := gitstate.Options{Prefer: o.Prefer, Undo: o.Undo, Running: o.Running, LeftOut: o.LeftOut, View: forView}
+	p.entries, r.git, err = r.repo.Resolve(ctx, entries, gitOptions)
 	if err != nil {
 		return nil, err
 	}
-	p := planner{Options: o, review: r, entries: entries, changes: make(map[string]*Change, len(entries))}
-	changes := make([]*Change, len(entries))
-	err = r.each(len(entries), func(i int) (err error) {
-		if e := &entries[i]; !e.Unchanged() {
-			changes[i], err = p.merge(e)
+	changes, err := p.mergeEach()
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{p.mergeDatabases, p.followRenames, p.followDirectories} {
+		if err := step(); err != nil {
+			return nil, err
 		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	changes = slices.DeleteFunc(changes, func(c *Change) bool { return c == nil })
-	for _, c := range changes {
-		p.changes[c.Path] = c
-	}
-	if err := p.mergeDatabases(); err != nil {
-		return nil, err
 	}
 	changes = p.sorted(changes)
 	if err := p.checkDirectories(changes); err != nil {
@@ -108,7 +123,51 @@ func PlanContext(ctx context.Context, entries []overlay.Entry, o Options) (r *Re
 	}
 	p.addGitConflicts()
 	r.Changes = p.sorted(changes)
-	return r, r.noteStakes()
+	return p, nil
+}
+
+// mergeEach merges every path by itself, and returns the changes in order.
+func (p *planner) mergeEach() ([]*Change, error) {
+	p.real = make([]realFile, len(p.entries))
+	err := p.review.each(len(p.entries), func(i int) (err error) {
+		if e := &p.entries[i]; !e.Unchanged() {
+			p.real[i].version, p.real[i].stat, err = overlay.Real(e.Path, e.Before)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.readRules()
+	changes := make([]*Change, len(p.entries))
+	err = fsx.Parallel(len(p.entries), func(i int) (err error) {
+		if e := &p.entries[i]; !e.Unchanged() {
+			changes[i], err = p.merge(e, p.real[i])
+		}
+		return err
+	})
+	changes = slices.DeleteFunc(changes, func(c *Change) bool { return c == nil })
+	p.changes = make(map[string]*Change, len(changes))
+	for _, c := range changes {
+		p.changes[c.Path] = c
+	}
+	return changes, err
+}
+
+// readRules asks git how to merge the files whose content both sides changed.
+func (p *planner) readRules() {
+	var paths []string
+	for i := range p.entries {
+		e, mine := &p.entries[i], p.real[i].version
+		if e.Before.Mode.IsRegular() && !e.Unchanged() && !mine.SameContent(e.Before) && !mine.SameContent(e.After) {
+			paths = append(paths, e.Path)
+		}
+	}
+	var err error
+	p.rules, err = p.review.repo.MergeRules(p.ctx, paths)
+	if err != nil {
+		p.review.unruled = err
+	}
 }
 
 // addGitConflicts puts each conflict in git's state on a change, making one where there is none.
@@ -128,169 +187,4 @@ func (p *planner) sorted(earlier []*Change) []*Change {
 		return still
 	}
 	return slices.SortedFunc(maps.Values(p.changes), func(a, b *Change) int { return fsx.Compare(a.Path, b.Path) })
-}
-
-// merge returns the change for one entry, or nil if there is nothing to do.
-func (p *planner) merge(e *overlay.Entry) (*Change, error) {
-	mine, st, err := overlay.Real(e.Path, e.Before)
-	if err != nil {
-		return nil, err
-	}
-	base := e.Before
-	theirs := e.After
-	prefer := p.Prefer(e.Path)
-	c := &Change{
-		Path:    e.Path,
-		Old:     mine,
-		New:     theirs,
-		Hidden:  e.Flags&overlay.Hidden != 0,
-		real:    st,
-		damaged: e.Flags&overlay.Torn != 0,
-	}
-	if marked := markedText(e); marked != nil {
-		if prefer == diff.Neither {
-			c.Conflict = stillMarked
-			return c, nil
-		}
-		theirs = settleMarkers(e, marked, prefer)
-		c.New = theirs
-	}
-	switch {
-	case mine.Same(theirs):
-		return nil, nil
-	case mine.Same(base):
-		return c, nil
-	case p.Undo && mine.Mode.IsDir() && theirs.Mode.IsDir() && !base.Mode.IsDir():
-		return nil, nil // the user has brought it back already
-	case mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular():
-		c.Conflict, err = mergeFile(c, base, prefer)
-	default:
-		c.Conflict = describe(c, base)
-	}
-	if c.Conflict != "" && prefer == diff.Theirs {
-		c.Conflict = ""
-		c.New = withUsersMode(theirs, base, mine)
-	}
-	keepsMine := c.Conflict != "" && prefer == diff.Mine
-	changesNothing := c.Conflict == "" && mine.Same(c.New)
-	if keepsMine || changesNothing {
-		return nil, err
-	}
-	return c, err
-}
-
-// withUsersMode returns the workspace's file with the user's mode, if only the user changed that.
-func withUsersMode(theirs, base, mine overlay.Version) overlay.Version {
-	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Mode == base.Mode {
-		theirs.Mode = mine.Mode
-	}
-	return theirs
-}
-
-const stillMarked = "it still has the conflict markers that ws sync wrote"
-
-// HasMarkers reports whether the conflict is that of an earlier sync, not yet edited away.
-func (c *Change) HasMarkers() bool { return c.Conflict == stillMarked }
-
-// markedText returns an entry's content if the markers of a sync are still in it.
-func markedText(e *overlay.Entry) []byte {
-	if e.Flags&overlay.Marked == 0 || !e.After.Mode.IsRegular() || e.After.Size > overlay.MaxText {
-		return nil
-	}
-	data, err := e.After.Read()
-	if err != nil || !diff.HasMarkers(data) {
-		return nil // content that can't be read can't be applied either
-	}
-	return data
-}
-
-// settleMarkers returns one side of a marked file, which may be that there is no file.
-func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Version {
-	settled := diff.Settle(marked, prefer)
-	theirsIsNone := prefer == diff.Theirs && diff.MarksDeletion(marked)
-	mineIsNone := prefer == diff.Mine && !e.Before.Mode.Exists()
-	if (theirsIsNone || mineIsNone) && len(settled) == 0 {
-		return overlay.Version{}
-	}
-	return overlay.WithData(e.After.Mode, settled)
-}
-
-// mergeFile merges mode and content, each by itself. After a conflict in text, New has markers.
-func mergeFile(c *Change, base overlay.Version, prefer diff.Side) (conflict string, _ error) {
-	mine := c.Old
-	theirs := c.New
-	mode, settled := mergeMode(base.Mode, mine.Mode, theirs.Mode, prefer)
-	if !settled {
-		return "you and the task both changed its mode", nil
-	}
-	c.Merged = true
-	if theirs.SameContent(base) || theirs.SameContent(mine) {
-		c.New = mine
-	} else if !mine.SameContent(base) {
-		conflict, err := mergeText(c, base, mode, prefer)
-		if conflict != "" || err != nil {
-			return conflict, err
-		}
-	}
-	c.New.Mode = mode
-	return "", nil
-}
-
-// mergeMode returns the mode that a merged file gets. It is not settled if the sides disagree and none is preferred.
-func mergeMode(base, mine, theirs fsx.Mode, prefer diff.Side) (mode fsx.Mode, settled bool) {
-	if theirs == base {
-		return mine, true
-	}
-	disagree := mine != base && mine != theirs
-	if disagree && prefer == diff.Mine {
-		return mine, true
-	}
-	return theirs, !disagree || prefer != diff.Neither
-}
-
-// mergeText merges by line a file whose content both sides changed.
-func mergeText(c *Change, base overlay.Version, mode fsx.Mode, prefer diff.Side) (conflict string, _ error) {
-	baseText, haveBase, _ := base.Text()
-	myText, mineIsText, myErr := c.Old.Text()
-	theirText, theirsIsText, theirErr := c.New.Text()
-	if errors.Is(theirErr, overlay.ErrDamaged) {
-		c.damaged = true
-	}
-	if myErr != nil && !errors.Is(myErr, overlay.ErrDamaged) {
-		return "", myErr
-	}
-	c.Merged = false
-	if !mineIsText || !theirsIsText {
-		return "you and the task both changed it, and it is binary or too large to merge", nil
-	}
-	if !haveBase {
-		return "you and the task both changed it, and the version you both started from was not kept", nil
-	}
-	merged, overlaps := diff.Merge(baseText, myText, theirText, prefer)
-	c.New = overlay.WithData(mode, merged)
-	c.Merged = true
-	if overlaps > 0 && prefer == diff.Neither {
-		return "you and the task changed the same lines", nil
-	}
-	return "", nil
-}
-
-func describe(c *Change, base overlay.Version) string {
-	switch mine, theirs := c.Old.Mode, c.New.Mode; {
-	case c.Hidden && mine.Exists():
-		return "it was hidden from the task, which made its own"
-	case base.Unknown && !mine.Exists():
-		return "you deleted it while the task was changing it"
-	case base.Unknown:
-		return "you changed it while the task ran, and what the task started from is not known"
-	case mine.IsDir() && theirs.IsDir():
-		return "you and the task gave it different modes"
-	case !base.Mode.Exists():
-		return "you and the task both added it"
-	case !mine.Exists():
-		return "you deleted it or its directory, and the task changed it"
-	case !theirs.Exists():
-		return "you changed it, and the task deleted it"
-	}
-	return "you and the task both changed it, in ways that can't be merged"
 }

@@ -26,6 +26,11 @@ func (r *Review) pairRenames() {
 			added = append(added, c)
 		}
 	}
+	matchUp(deleted, added)
+}
+
+// matchUp sets From on those of the added files that are a deleted one under a new name.
+func matchUp(deleted, added []*Change) {
 	if len(deleted) == 0 || len(added) == 0 {
 		return
 	}
@@ -37,8 +42,8 @@ func (r *Review) pairRenames() {
 		}
 	}
 	pairIdentical(deleted, added, pair)
-	deleted = slices.DeleteFunc(deleted, func(c *Change) bool { return c.implied || c.Old.Size > maxRenameSize })
-	added = slices.DeleteFunc(added, func(c *Change) bool { return c.From != nil || c.New.Size > maxRenameSize })
+	deleted = slices.DeleteFunc(slices.Clone(deleted), func(c *Change) bool { return c.implied || c.Old.Size > maxRenameSize })
+	added = slices.DeleteFunc(slices.Clone(added), func(c *Change) bool { return c.From != nil || c.New.Size > maxRenameSize })
 	if len(deleted) > 0 && len(added) > 0 && len(deleted)+len(added) <= maxRenameFiles {
 		pairSimilar(deleted, added, pair)
 	}

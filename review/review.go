@@ -87,6 +87,8 @@ type Review struct {
 	layers   func(dir string) []string
 	progress func(done, total int)
 
+	unruled error // why git could not say how to merge files
+
 	companions []*Change // files that stay as they are, and that the changes only make sense with
 	stakes     []string  // what settling the conflicts could delete, beyond the changes
 }

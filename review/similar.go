@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
@@ -16,9 +17,8 @@ import (
 // So each file is first reduced to a sketch, a few of its lines, chosen in a way
 // that makes alike files choose alike. Only the likeliest pairs are compared in full.
 const (
-	sketchLines    = 64
-	triesPerFile   = 3
-	leastResembled = 50 // percent
+	sketchLines  = 64
+	triesPerFile = 3
 )
 
 // weighted is one line's text, by hash, and how many bytes of a file it makes up.
@@ -114,14 +114,14 @@ func candidates(deleted, added []*Change) (pairs []candidate) {
 	return pairs
 }
 
-// resemblance is the share of the larger file's bytes, in percent, that both have in whole lines.
+// resemblance is diff.Resemblance. A file that is no text, or can't be read, resembles nothing.
 func resemblance(old, new overlay.Version) int {
-	oldLines := weigh(old)
-	shared := 0
-	for hash, weight := range weigh(new) {
-		shared += min(weight, oldLines[hash])
+	oldText, oldIsText, _ := old.Text()
+	newText, newIsText, _ := new.Text()
+	if !oldIsText || !newIsText {
+		return 0
 	}
-	return 100 * shared / int(max(old.Size, new.Size))
+	return diff.Resemblance(oldText, newText)
 }
 
 // pairSimilar calls pair for deleted and added files that are at least half the same.
@@ -135,7 +135,7 @@ func pairSimilar(deleted, added []*Change, pair func(from, to *Change, similarit
 		}
 		tries[c.to]++
 		percent := resemblance(from.Old, to.New)
-		if percent >= leastResembled {
+		if percent >= diff.LeastResemblance {
 			pair(from, to, min(percent, 99))
 		}
 	}

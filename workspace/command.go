@@ -84,4 +84,7 @@ type Result struct {
 	// Hints name what the sandbox withheld, with the flag for each: likely
 	// causes, should the command have failed.
 	Hints []string
+	// Conflicts are the paths that the command saw as the workspace has them, without
+	// the user's later edits, because the two collide. They are named as in a review.
+	Conflicts []string
 }

@@ -58,11 +58,15 @@ type Synced struct {
 	Merged    []string `json:"merged"`
 	Marked    []string `json:"marked"`    // these now hold conflict markers
 	Conflicts []string `json:"conflicts"` // these conflict and can't hold markers
+	Replayed  []string `json:"replayed"`  // the branches whose commits are now on top of the user's
 }
 
 // Sync merges the user's newer edits into the workspace, as a step. Conflicts in
 // text get markers there, and make it return ErrConflict along with its result.
-// Files that conceal would hide from a task are left alone; it may be nil.
+// On a branch that both have moved, the task's commits are first replayed on the
+// user's. If they collide, the rebase stays in progress there, with ErrConflict.
+//
+// Git runs in the sandbox conceal, and files that it would hide are left alone; it may be nil.
 func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (Synced, error) {
 	done, err := pending.Sync(ctx, w.inner, conceal.overrides())
 	return Synced(done), err

@@ -5,6 +5,7 @@ package workspace
 import (
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
 )
 
@@ -14,11 +15,12 @@ type StatusReport struct {
 	Workspace string `json:"workspace"`
 	Step      int    `json:"step"`
 	Running   bool   `json:"running"`
+	Base      *Base  `json:"base"`
 }
 
 // Report returns the status as ws status --json prints it.
 func (s *Status) Report() StatusReport {
-	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running}
+	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base}
 }
 
 // OutcomeReport is an Outcome for encoding as JSON.
@@ -65,4 +67,13 @@ func (r *Result) Explain() string {
 		return "the command was stopped for changing a protected path (kill_on)"
 	}
 	return "the command was " + r.Stopped
+}
+
+// ExplainConflicts says in words which of the user's edits the command did not see; "" if it saw all.
+func (r *Result) ExplainConflicts() string {
+	if len(r.Conflicts) == 0 {
+		return ""
+	}
+	return text.Count(len(r.Conflicts), "conflict") + " with the real project, where the command saw the workspace's version: " +
+		text.Some(convert(r.Conflicts, text.Path), 5)
 }

@@ -31,6 +31,14 @@ type Status struct {
 	Workspace string
 	Step      int // the latest; 0 if the workspace does not exist
 	Running   bool
+	Base      *Base // nil outside a repository, and if the workspace does not exist
+}
+
+// Base is where the project's HEAD was when a workspace got its first changes.
+type Base struct {
+	Branch string `json:"branch"` // "" if HEAD was detached
+	Commit string `json:"commit"` // "" before the branch's first commit
+	Moved  bool   `json:"moved"`  // the project is on another branch or commit now
 }
 
 // Review returns what Apply would do to the project as it is now. It works
@@ -44,7 +52,10 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 		Conceal:   o.Conceal.overrides(),
 	}
 	status, err := pending.Review(ctx, w.inner, query)
-	return (*Status)(status), err
+	if err != nil {
+		return nil, err
+	}
+	return &Status{status.Review, status.Workspace, status.Step, status.Running, (*Base)(status.Base)}, nil
 }
 
 // Show writes the workspace's version of a file: the task's if it changed it, or else the real one.

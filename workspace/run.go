@@ -35,19 +35,21 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	}
 	p := w.inner.Project
 	defer p.CollectSoon()
+	changes := pending.OfRun(context.WithoutCancel(ctx), p, ran)
 	return &Result{
-		ExitCode: ran.ExitCode,
-		Stopped:  ran.Stopped,
-		Problem:  ran.Problem,
-		Step:     ran.Step,
-		Shared:   ran.Shared,
-		Changes:  pending.OfRun(context.WithoutCancel(ctx), p, ran),
-		Usage:    Usage(ran.Usage),
-		Profile:  ran.Profile,
-		Backend:  ran.Backend,
-		Limiter:  ran.Limiter,
-		Blocked:  ran.Blocked,
-		Hints:    ran.Hints,
+		ExitCode:  ran.ExitCode,
+		Stopped:   ran.Stopped,
+		Problem:   ran.Problem,
+		Step:      ran.Step,
+		Shared:    ran.Shared,
+		Changes:   changes,
+		Usage:     Usage(ran.Usage),
+		Profile:   ran.Profile,
+		Backend:   ran.Backend,
+		Limiter:   ran.Limiter,
+		Blocked:   ran.Blocked,
+		Hints:     ran.Hints,
+		Conflicts: convert(ran.Conflicts, changes.Name),
 	}, err
 }
 

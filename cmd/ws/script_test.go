@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/session"
@@ -67,6 +68,8 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	[overlay]      the project is an overlay, and not a copy
 //	[cow-home]     home and /tmp are copy-on-write
 //	[namespaces]   the task has namespaces, and so finds the project at its real path
+//	[ref-files]    new repositories keep their refs in files
+//	[sha1]         and name their objects with SHA-1
 func TestScript(t *testing.T) {
 	testdata, err := filepath.Abs("../../testdata")
 	if err != nil {
@@ -82,6 +85,10 @@ func TestScript(t *testing.T) {
 			env.Setenv("TESTDATA", testdata)
 			env.Setenv("LANG", "C.UTF-8")
 			env.Setenv(wayVariable, os.Getenv(wayVariable))
+			for _, setting := range testenv.GitFormats() {
+				name, value, _ := strings.Cut(setting, "=")
+				env.Setenv(name, value)
+			}
 			env.Values[scriptKey{}] = &script{env: env, trees: map[string]string{}}
 			env.Defer(func() { _ = fsx.RemoveAll(fsx.Disk, home) })
 			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.WriteFile(home+"/.gitconfig", []byte(gitConfig), 0o644))
@@ -98,6 +105,10 @@ func TestScript(t *testing.T) {
 				return way() < store.NoNamespaces, nil
 			case "reftable":
 				return exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() == nil, nil
+			case "ref-files":
+				return os.Getenv("GIT_DEFAULT_REF_FORMAT") != "reftable", nil
+			case "sha1":
+				return os.Getenv("GIT_DEFAULT_HASH") != "sha256", nil
 			case "landlock": // CI must not pass for want of it
 				files, _, _ := native.Landlock()
 				return files || os.Getenv("CI") != "", nil

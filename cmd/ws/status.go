@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/workspace"
 )
 
 func statusCommand() command {
@@ -44,5 +46,20 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	}
 	c.meter.clear()
 	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
+	if status.Base != nil {
+		fmt.Println(describeBase(*status.Base))
+	}
 	return status.WriteStatus(ctx, os.Stdout, style)
+}
+
+func describeBase(base workspace.Base) string {
+	const shortName = 7
+	line := "began on " + text.Path(cmp.Or(base.Branch, "no branch"))
+	if base.Commit != "" {
+		line += " at " + base.Commit[:shortName]
+	}
+	if base.Moved {
+		line += "; the project has moved on since"
+	}
+	return line
 }

@@ -13,9 +13,10 @@ func syncCommand() command {
 	return command{
 		name:    "sync",
 		changes: true,
-		summary: "merge your newer edits into the workspace, as a step",
+		summary: "merge your newer edits and commits into the workspace, as a step",
 		details: "Conflicts get markers in the workspace, never in the project, and block apply\n" +
-			"until they are edited away.",
+			"until they are edited away. On a branch that you both moved, the task's commits are\n" +
+			"replayed on yours; if they collide, the rebase stays in progress in the workspace.",
 		action: inWorkspace(syncAction),
 	}
 }
@@ -23,10 +24,11 @@ func syncCommand() command {
 func syncAction(c *call, w *workspace.Workspace) error {
 	done, err := w.Sync(context.Background(), nil)
 	return c.conclude(err, func() {
+		c.sayPaths("replayed on your commits", done.Replayed)
 		c.sayPaths("merged", done.Merged)
 		c.sayPaths("conflict, marked", done.Marked)
 		c.sayPaths("conflict", done.Conflicts)
-		if done.Step > 0 {
+		if done.Step > 0 && len(done.Conflicts) == 0 {
 			c.say("step %d in workspace %q has your edits", done.Step, w.Name())
 		} else if err == nil {
 			c.say("workspace %q has all your edits already", w.Name())

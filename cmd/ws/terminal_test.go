@@ -5,14 +5,16 @@ package main
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/creack/pty"
-	"github.com/ws/ws/internal/testenv"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/testenv"
 )
 
 // terminal is an interactive shell on a real pseudo-terminal.
@@ -27,6 +29,12 @@ func newTerminal(t *testing.T, env ...string) *terminal {
 	home := testenv.Dir(t, "")
 	if err := os.Mkdir(home+"/project", 0o755); err != nil {
 		t.Fatal(err)
+	}
+	// Tests that were started in the background ignore these, and so would the shell. A handler is not inherited.
+	for _, ignorable := range []os.Signal{unix.SIGINT, unix.SIGQUIT} {
+		if signal.Ignored(ignorable) {
+			signal.Notify(make(chan os.Signal, 1), ignorable)
+		}
 	}
 	shell := exec.Command("bash", "--norc", "--noediting", "-i")
 	shell.Dir, shell.Env = home+"/project", append(env, "HOME="+home, "PATH="+os.Getenv("PATH"), "TERM=xterm", "LANG=C.UTF-8", "PS1=outer> ")

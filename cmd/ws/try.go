@@ -10,10 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func runFlags() []cli.Flag {
@@ -99,15 +100,16 @@ func (c *call) try(argv []string) error {
 	applied, err := c.finishTry(w, result)
 	if report != nil {
 		c.details = []any{result.Changes.Report(), object{
-			"workspace":     w.Name(),
-			"step":          result.Step,
-			"exit_code":     result.ExitCode,
-			"stopped":       result.Stopped,
-			"profile":       result.Profile,
-			"backend":       result.Backend,
-			"blocked_hosts": append([]string{}, result.Blocked...),
-			"usage":         result.Usage,
-			"applied":       applied,
+			"workspace":          w.Name(),
+			"step":               result.Step,
+			"exit_code":          result.ExitCode,
+			"stopped":            result.Stopped,
+			"profile":            result.Profile,
+			"backend":            result.Backend,
+			"blocked_hosts":      append([]string{}, result.Blocked...),
+			"conflicts_at_start": append([]string{}, result.Conflicts...),
+			"usage":              result.Usage,
+			"applied":            applied,
 		}}
 		_, failed := report.Write(encode(c.details...))
 		err = cmp.Or(err, c.excuse(failed))
@@ -150,6 +152,9 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 		for _, hint := range result.Hints {
 			c.say("if the sandbox is the cause: %s", hint)
 		}
+	}
+	if conflicts := result.ExplainConflicts(); conflicts != "" {
+		c.say("%s; ws status%s says why", conflicts, nameFlag(w.Name()))
 	}
 	if result.Shared {
 		c.say("step %d in workspace %q goes on until its other commands end", result.Step, w.Name())

@@ -26,6 +26,27 @@ const (
 // Merge combines two sets of edits to base, and counts the places where they
 // overlap or touch without being the same. prefer settles those.
 func Merge(base, mine, theirs []byte, prefer Side) (merged []byte, conflicts int) {
+	return merge(base, mine, theirs, func(out, myLines, theirLines []string) []string {
+		switch prefer {
+		case Mine:
+			return append(out, myLines...)
+		case Theirs:
+			return append(out, theirLines...)
+		}
+		return appendConflict(out, myLines, theirLines)
+	})
+}
+
+// Union is Merge that keeps the lines of both sides where they collide, mine first.
+func Union(base, mine, theirs []byte) []byte {
+	merged, _ := merge(base, mine, theirs, func(out, myLines, theirLines []string) []string {
+		return appendBoth(out, myLines, theirLines, [3]string{})
+	})
+	return merged
+}
+
+// merge has settle add to the output whatever stands for a collision.
+func merge(base, mine, theirs []byte, settle func(out, mine, theirs []string) []string) (merged []byte, conflicts int) {
 	original := Split(base)
 	myVersion := newVersion(original, mine)
 	theirVersion := newVersion(original, theirs)
@@ -47,15 +68,13 @@ func Merge(base, mine, theirs []byte, prefer Side) (merged []byte, conflicts int
 		done = end
 		collide := myVersion.touched && theirVersion.touched && !slices.Equal(myLines, theirLines)
 		switch {
-		case collide && prefer == Neither:
-			out = appendConflict(out, myLines, theirLines)
-		case !myVersion.touched || collide && prefer == Theirs:
+		case collide:
+			out = settle(out, myLines, theirLines)
+			conflicts++
+		case !myVersion.touched:
 			out = append(out, theirLines...)
 		default:
 			out = append(out, myLines...)
-		}
-		if collide {
-			conflicts++
 		}
 	}
 	return []byte(strings.Join(append(out, original[done:]...), "")), conflicts
@@ -122,6 +141,11 @@ func ConflictWithDeletion(mine []byte) []byte {
 func MarksDeletion(text []byte) bool { return bytes.Contains(text, []byte("\n"+markDeleted)) }
 
 func appendConflict(out, mine, theirs []string) []string {
+	return appendBoth(out, mine, theirs, [3]string{markMine, markMiddle, markTheirs})
+}
+
+// appendBoth adds what two sides have alike once, and the rest of each between the markers that are not "".
+func appendBoth(out, mine, theirs []string, markers [3]string) []string {
 	for len(mine) > 0 && len(theirs) > 0 && mine[0] == theirs[0] {
 		out = append(out, mine[0])
 		mine = mine[1:]
@@ -137,13 +161,15 @@ func appendConflict(out, mine, theirs []string) []string {
 		if len(out) > 0 && !strings.HasSuffix(out[len(out)-1], "\n") {
 			out = append(out, "\n")
 		}
-		out = append(out, marker+"\n")
+		if marker != "" {
+			out = append(out, marker+"\n")
+		}
 	}
-	mark(markMine)
+	mark(markers[0])
 	out = append(out, mine[:n]...)
-	mark(markMiddle)
+	mark(markers[1])
 	out = append(out, theirs[:m]...)
-	mark(markTheirs)
+	mark(markers[2])
 	return append(out, mine[n:]...)
 }
 

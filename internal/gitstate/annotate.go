@@ -3,6 +3,7 @@
 package gitstate
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -10,34 +11,6 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
-
-// refMark, after a git directory, starts the path of a Virtual entry that holds
-// a ref's value, wherever that is stored. No real file can have such a path.
-const refMark = "/\x00"
-
-func refEntry(dir, name, before, after string) overlay.Entry {
-	version := func(value string) overlay.Version {
-		if value == "" {
-			return overlay.Version{}
-		}
-		return overlay.WithData(0o644, []byte(value+"\n"))
-	}
-	return overlay.Entry{
-		Path:   dir + refMark + name,
-		Before: version(before),
-		After:  version(after),
-		Flags:  overlay.Virtual,
-	}
-}
-
-// value reads a ref, or any small file that is one line.
-func value(v overlay.Version) string {
-	if !v.Mode.IsRegular() || v.Size > 4096 {
-		return ""
-	}
-	data, _ := v.Read() // a damaged layer is reported when its files are planned
-	return strings.TrimSpace(string(data))
-}
 
 func parsePacked(data []byte) map[string]string {
 	refs := map[string]string{}
@@ -105,30 +78,57 @@ func indexReader(dir string, layers ...[]overlay.Entry) func(overlay.Version) (I
 	}
 }
 
-// Annotate adds to a step's entries what they mean: an entry for each ref whose
-// value changed, and Inert on an index that was only refreshed. prior holds the
-// earlier steps, and atStart tells what a real file held when this one began.
+// step is one step's entries, with what it takes to know the files that it left alone.
+type step struct {
+	entries, prior []overlay.Entry
+	atStart        func(path string) overlay.Version
+}
+
+// file returns what the task found at a path, and what it left there.
+func (s step) file(path string) (before, after overlay.Version) {
+	if e := overlay.Find(s.entries, path); e != nil {
+		return e.Before, e.After
+	}
+	if e := overlay.Find(s.prior, path); e != nil {
+		return e.After, e.After
+	}
+	v := s.atStart(path)
+	return v, v
+}
+
+func (s step) before(path string) overlay.Version {
+	v, _ := s.file(path)
+	return v
+}
+
+func (s step) after(path string) overlay.Version {
+	_, v := s.file(path)
+	return v
+}
+
+// Annotate adds to a step's entries what they mean: a fact for each ref whose value
+// changed and for a HEAD that moved, and Inert on an index that was only refreshed. prior
+// holds the earlier steps, and atStart tells what a real file held when this one began.
 func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string) overlay.Version) []overlay.Entry {
-	var refs []overlay.Entry
-	for dir, members := range r.group(entries, prior) {
+	s := step{entries, prior, atStart}
+	dirs := r.group(entries, prior)
+	var facts []overlay.Entry
+	for dir, members := range dirs {
 		markRefreshedIndex(dir, entries, prior)
-		file := func(rel string) (before, after overlay.Version) {
-			if e := overlay.Find(entries, dir+"/"+rel); e != nil {
-				return e.Before, e.After
-			}
-			if e := overlay.Find(prior, dir+"/"+rel); e != nil {
-				return e.After, e.After
-			}
-			v := atStart(dir + "/" + rel)
-			return v, v
-		}
 		names := looseRefs(dir, entries, members)
-		if len(names) > 0 || overlay.Find(entries, dir+"/packed-refs") != nil {
-			refs = append(refs, movedRefs(dir, names, file)...)
+		switch {
+		case overlay.Find(entries, dir+"/"+tablesList) != nil:
+			facts = append(facts, s.tableFacts(dir)...)
+		case len(names) > 0 || overlay.Find(entries, dir+"/packed-refs") != nil:
+			file := func(rel string) (before, after overlay.Version) { return s.file(dir + "/" + rel) }
+			facts = append(facts, movedRefs(dir, names, file)...)
 		}
 	}
-	if len(refs) > 0 {
-		entries = append(entries, refs...)
+	if dirs[r.Dir] != nil || dirs[r.Common] != nil {
+		facts = append(facts, s.positionFacts(r)...)
+	}
+	if len(facts) > 0 {
+		entries = append(entries, facts...)
 		overlay.Sort(entries)
 	}
 	return entries
@@ -193,7 +193,7 @@ func movedRefs(
 		if looseAfter.Mode.IsRegular() {
 			now = value(looseAfter)
 		}
-		e := refEntry(dir, name, old, now)
+		e := fact(dir, name, old, now)
 		if looseBefore.Unknown || unknown && !looseBefore.Mode.IsRegular() {
 			e.Before = overlay.Version{Unknown: true}
 		}
@@ -202,18 +202,6 @@ func movedRefs(
 		}
 	}
 	return moved
-}
-
-// Recorded returns the moves of refs that entries hold.
-func Recorded(entries []overlay.Entry) *Resolution {
-	res := &Resolution{}
-	for i := range entries {
-		if e := &entries[i]; e.Flags&overlay.Virtual != 0 && !e.Unchanged() {
-			dir, name, _ := strings.Cut(e.Path, refMark)
-			res.Refs = append(res.Refs, RefChange{dir, name, value(e.Before), value(e.After)})
-		}
-	}
-	return res
 }
 
 // WorkspaceIndex returns the index as a workspace has it.
@@ -227,13 +215,18 @@ func (r Repo) WorkspaceIndex(entries []overlay.Entry) (Index, error) {
 // WorkspaceHead returns a name that the real repository can resolve to the
 // commit that a workspace has checked out, and whether a task made it so.
 func (r Repo) WorkspaceHead(entries []overlay.Entry) (name string, moved bool) {
+	if e := changed(entries, r.Dir+factMark+positionFact); e != nil {
+		at := parsePosition(e.After)
+		return cmp.Or(at.Commit, at.Branch), true
+	}
+	// Format 1 may lack the position.
 	head, _, _ := overlay.Real(r.Dir+"/HEAD", overlay.Version{})
-	if e := overlay.Find(entries, r.Dir+"/HEAD"); e != nil && !e.Unchanged() {
+	if e := changed(entries, r.Dir+"/HEAD"); e != nil {
 		head = e.After
 		moved = true
 	}
-	name = strings.TrimPrefix(value(head), "ref: ")
-	if e := overlay.Find(entries, r.Common+refMark+name); e != nil && !e.Unchanged() {
+	name = branchOf(value(head))
+	if e := changed(entries, r.Common+factMark+name); e != nil {
 		return value(e.After), true
 	}
 	if !moved {

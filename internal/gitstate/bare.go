@@ -21,7 +21,7 @@ func (r Repo) bareAmong(entries []overlay.Entry) (dirs []string) {
 		name := fsx.Base(e.Path)
 		isRef := e.Flags&overlay.Virtual != 0
 		if isRef {
-			dir, _, _ = strings.Cut(e.Path, refMark)
+			dir, _, _ = strings.Cut(e.Path, factMark)
 		}
 		telling := isRef || name == "objects" || name == "refs" || name == "packed-refs" || name == "reftable"
 		if !telling || seen[dir] || r.Owner(dir, true) != "" {

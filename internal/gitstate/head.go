@@ -3,11 +3,11 @@
 package gitstate
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
 
@@ -18,7 +18,7 @@ func (m *merger) head(moves []RefChange) (stays bool, _ error) {
 	if e == nil || e.Unchanged() {
 		return false, nil
 	}
-	now, _, err := overlay.Real(e.Path, e.Before)
+	now, _, err := m.real(e.Path, e.Before)
 	if err != nil || now.SameContent(e.After) {
 		return false, err
 	}
@@ -46,6 +46,9 @@ func (m *merger) head(moves []RefChange) (stays bool, _ error) {
 // whyNotSwitch says why HEAD can't be given its new value; "" if it can. The
 // workspace's files and index were made for one commit, and would pass for changes to any other.
 func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, error) {
+	if l := m.ownLine(); l != nil && l.broken != nil {
+		return "ws can't tell what the switch would do to your files: " + l.broken.Error(), nil
+	}
 	branch, symbolic := strings.CutPrefix(value(head.After), "ref: ")
 	if !symbolic && !m.require(branch) {
 		return objectsGone, nil
@@ -76,9 +79,9 @@ func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, e
 	return "it would switch to " + branch + ", which you have moved", nil
 }
 
-// plannedRef is readRef for after the merge. moves are those that are not among its Refs yet.
+// plannedRef is refStore.ref for after the merge. moves are those that are not among its Refs yet.
 func (m *merger) plannedRef(name string, moves []RefChange) (target string, written int64, _ error) {
-	target, written, err := readRef(m.store, name)
+	target, written, err := m.stores.at(m.store).ref(name)
 	for _, ref := range slices.Concat(m.Refs, moves) {
 		if ref.Dir == m.store && ref.Name == name {
 			target = ref.New
@@ -89,39 +92,28 @@ func (m *merger) plannedRef(name string, moves []RefChange) (target string, writ
 
 // unborn reports whether the real HEAD is on a branch without commits.
 func (m *merger) unborn() bool {
-	branch, symbolic := strings.CutPrefix(currentHead(m.dir), "ref: ")
+	branch, symbolic := strings.CutPrefix(m.stores.at(m.dir).head(), "ref: ")
 	if !symbolic || !validRef(branch) {
 		return false
 	}
-	target, _, err := readRef(m.store, branch)
+	target, _, err := m.stores.at(m.store).ref(branch)
 	return err == nil && target == ""
-}
-
-// readRef returns a real ref's value, and when the file that holds it was written.
-func readRef(dir, name string) (target string, written int64, _ error) {
-	loose, _, err := overlay.Real(dir+"/"+name, overlay.Version{})
-	if err != nil || loose.Mode.IsRegular() {
-		return value(loose), loose.Mtime, err
-	}
-	packed, _, err := overlay.Real(dir+"/packed-refs", overlay.Version{})
-	if err != nil {
-		return "", 0, err
-	}
-	data, err := packed.Read()
-	return parsePacked(data)[name], packed.Mtime, err
 }
 
 // checkedOut returns the commit that the branch under HEAD is at in the workspace.
 // A known "" means that the branch has no commits yet.
-// For a branch that the task did not move, only HEAD's log knows.
+// For a branch that the task did not move, only the position or HEAD's log knows.
 func (m *merger) checkedOut(branch string) (commit string, known bool) {
-	if e := overlay.Find(m.all, m.store+refMark+branch); e != nil && !e.Unchanged() {
+	if e := overlay.Find(m.all, m.store+factMark+branch); e != nil && !e.Unchanged() {
 		return value(e.After), true
 	}
-	log := overlay.Find(m.all, m.dir+"/logs/HEAD")
+	if l := m.ownLine(); l != nil && l.at.Branch == branch {
+		return l.at.Commit, true
+	}
+	log := cmp.Or(overlay.Find(m.all, m.dir+"/logs/HEAD"), overlay.Find(m.all, m.dir+factMark+"logs/HEAD"))
 	if log == nil || log.Unchanged() {
 		// Git logs every switch but that to a branch without commits.
-		return "", !m.Options.Undo && fsx.Probe(m.dir+"/logs/HEAD").IsRegular()
+		return "", !m.Options.Undo && m.stores.at(m.dir).has("logs/HEAD")
 	}
 	if m.Options.Undo {
 		return leftFrom(*log)

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
@@ -205,4 +206,18 @@ func (x Index) with(from Index, names []string, indexTime int64) Index {
 	}
 	out.sort()
 	return out
+}
+
+// replacing returns x with the named paths as from has them. It is for an index that is only compared.
+func (x Index) replacing(from Index, names []string) Index { return x.with(from, names, math.MaxInt64) }
+
+func newIndexEntry(name string, mode fsx.Mode, object string) IndexEntry {
+	e := IndexEntry{Name: name, Object: object}
+	binary.BigEndian.PutUint32(e.stat[4*statMode:], uint32(mode))
+	return e
+}
+
+// isSparse reports whether some entry stands for a whole directory.
+func (x Index) isSparse() bool {
+	return slices.ContainsFunc(x.Entries, func(e IndexEntry) bool { return e.Mode().IsDir() })
 }

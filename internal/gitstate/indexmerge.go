@@ -28,6 +28,7 @@ func (m *merger) index(e overlay.Entry) error {
 	var x indexes
 	x.theirs, err = read(e.After)
 	if err != nil {
+		m.held[e.Path] = true
 		m.refuse(e.Path, "the index that would replace yours is not one that ws can read")
 		return nil
 	}
@@ -44,21 +45,30 @@ func (m *merger) index(e overlay.Entry) error {
 		x.base = x.mine
 		x.baseUnknown = !repairing
 	}
-	names := m.chooseStaged(e.Path, x)
-	if len(names) == 0 {
+	asLeft := x.theirs
+	x, err = m.reconcile(x)
+	if err != nil {
+		return err
+	}
+	names, collisions := m.chooseStaged(e.Path, x)
+	if len(names) == 0 && !m.View {
 		return nil
 	}
 	merged := x.mine.with(x.theirs, names, st.Mtime)
 	m.mergeResolved(merged.resolved, x)
+	if m.View {
+		m.showIndex(e, now, indexes{x.base, x.mine, asLeft, x.baseUnknown}, merged, collisions)
+		return nil
+	}
 	m.Staged[m.dir] = names
 	m.Replaced[m.dir] = x.mine
 	m.lock(e.Path)
 	return m.writeData(e.Path, merged.encode())
 }
 
-// chooseStaged returns the paths whose entries are to become the workspace's.
-func (m *merger) chooseStaged(path string, x indexes) (names []string) {
-	var collisions, incomplete []string
+// chooseStaged returns the paths whose entries are to become the workspace's, and those that both sides changed.
+func (m *merger) chooseStaged(path string, x indexes) (names, collisions []string) {
+	var incomplete []string
 	for _, name := range Differences(x.base, x.theirs) {
 		mine := x.mine.Lookup(name)
 		theirs := x.theirs.Lookup(name)
@@ -77,7 +87,7 @@ func (m *merger) chooseStaged(path string, x indexes) (names []string) {
 			})
 		}
 		if x.baseUnknown || !slices.EqualFunc(mine, x.base.Lookup(name), sameMeaning) || len(inTheWay) > 0 {
-			collisions = append(collisions, text.Path(name))
+			collisions = append(collisions, name)
 			if m.Prefer(path) == diff.Mine {
 				continue
 			}
@@ -86,13 +96,17 @@ func (m *merger) chooseStaged(path string, x indexes) (names []string) {
 		names = append(names, inTheWay...)
 	}
 	if len(collisions) > 0 {
-		m.settle(path, "you and the task staged different content for "+text.Some(collisions, 5))
+		shown := make([]string, len(collisions))
+		for i, name := range collisions {
+			shown[i] = text.Path(name)
+		}
+		m.settle(path, "you and the task staged different content for "+text.Some(shown, 5))
 	}
 	if len(incomplete) > 0 {
 		m.refuse(path, "what it stages for "+text.Some(incomplete, 5)+" is no longer in the repository")
 	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.Compact(names), collisions
 }
 
 // objectsOf returns the objects that entries need in their own repository.

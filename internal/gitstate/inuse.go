@@ -42,7 +42,7 @@ func (m *merger) branchesInUse() map[string]string {
 
 // noteCheckedOut judges one working tree. HEAD's log tells what each side did in it.
 func (m *merger) noteCheckedOut(dir string, why map[string]string) {
-	current := branchOf(currentHead(dir))
+	current := branchOf(m.stores.at(dir).head())
 	head := overlay.Find(m.all, dir+"/HEAD")
 	if head != nil && !head.Unchanged() {
 		return
@@ -50,7 +50,7 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 	if head != nil && branchOf(value(head.After)) != current {
 		why[current] = "you have checked it out since"
 	}
-	if !fsx.Probe(dir+"/logs/HEAD").IsRegular() || !fsx.Probe(dir+"/index").Exists() {
+	if !m.stores.at(dir).has("logs/HEAD") || !fsx.Probe(dir+"/index").Exists() {
 		return
 	}
 	log := overlay.Find(m.all, dir+"/logs/HEAD")
@@ -58,7 +58,7 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 		why[current] = "you have it checked out, and the task did not"
 		return
 	}
-	if left := switchedFrom(*log); left != "" && "refs/heads/"+left != current {
+	if left := switchedFrom(m.stores.at(dir), *log); left != "" && "refs/heads/"+left != current {
 		why["refs/heads/"+left] = "you have switched away from it, " +
 			"so its commits and their files would part; git switch back first"
 		why[current] = "you have checked it out since"
@@ -68,7 +68,7 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 // heldElsewhere reports whether another working tree has a branch checked out, and keeps it.
 func (m *merger) heldElsewhere(branch string) bool {
 	return slices.ContainsFunc(append(linkedWorktrees(m.store), m.store), func(dir string) bool {
-		staysOnIt := overlay.Find(m.all, dir+"/HEAD") == nil && branchOf(currentHead(dir)) == branch
+		staysOnIt := overlay.Find(m.all, dir+"/HEAD") == nil && branchOf(m.stores.at(dir).head()) == branch
 		return dir != m.dir && staysOnIt && fsx.Probe(dir+"/index").Exists()
 	})
 }

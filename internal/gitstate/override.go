@@ -77,7 +77,7 @@ func (m *merger) planned(path string) (overlay.Version, error) {
 	if e, found := m.out[path]; found {
 		return e.After, nil
 	}
-	now, _, err := overlay.Real(path, overlay.Version{})
+	now, _, err := m.real(path, overlay.Version{})
 	return now, err
 }
 

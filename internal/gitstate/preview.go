@@ -19,6 +19,8 @@ type preview struct {
 	// real is git in the repository itself, if there is one yet. plain is git in an
 	// empty one with the same objects, which knows no remote and so fetches nothing.
 	real, plain Git
+	// borrowing is the environment setting that lends those objects to any other git.
+	borrowing string
 }
 
 // newPreview links to exactly the files that would be there. The layers can't stand
@@ -35,6 +37,7 @@ func (r Repo) newPreview(store string, merged []overlay.Entry, hashSize int) (*p
 		p.close()
 		return nil, err
 	}
+	p.borrowing = borrowing(append(lenders, scratch+"/objects")...)
 	env := append(shallow, "LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1", "GIT_WORK_TREE="+scratch,
 		"GIT_OBJECT_DIRECTORY="+scratch+"/objects", borrowing(lenders...))
 	p.plain = r.gitIn(scratch, append(env, "GIT_DIR="+scratch)...)
@@ -97,11 +100,18 @@ func (p *preview) linkNew(objects string) error {
 			made[dir] = true
 			_ = os.MkdirAll(dir, 0o700) // if it fails, so does the link
 		}
-		if err := os.Symlink(e.After.Source.File(), link); err != nil && !os.IsExist(err) {
+		if err := linkTo(e.After.Source, link); err != nil && !os.IsExist(err) {
 			return err
 		}
 	}
 	return nil
+}
+
+func linkTo(content fsx.Source, link string) error {
+	if content.Data != nil { // an object that the merge has made
+		return os.WriteFile(link, content.Data, 0o400)
+	}
+	return os.Symlink(content.File(), link)
 }
 
 // shallowSetting tells git at which commits history would stop.

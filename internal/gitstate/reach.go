@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
@@ -20,11 +19,10 @@ import (
 // that it would make the repository rely on, and git is asked whether all that
 // those reach will be there. If not, the merge is made again, knowing which.
 
-// need is something that a repository would rely on. One of its last three fields is set.
+// need is something that a repository would rely on. One of its last two fields is set.
 type need struct {
 	store   string // the git directory whose objects are meant
 	object  string // all that this reaches
-	tables  string // all that the refs and logs in this reftable directory reach
 	without string // all that every ref reaches, once this support is gone
 }
 
@@ -41,7 +39,7 @@ func (a answers) count() int { return len(a.missing) + len(a.commits) }
 func (m *merger) require(objects ...string) (whole bool) {
 	whole = true
 	for _, object := range objects {
-		if !IsObjectName(object) || isZero(object) {
+		if !IsObjectName(object) || isZero(object) || m.made[object] {
 			continue
 		}
 		n := need{store: m.store, object: object}
@@ -56,8 +54,6 @@ func isZero(object string) bool { return strings.Trim(object, "0") == "" }
 // examine asks git about each repository that a merge changes. It adds to what is
 // known, and fills in the commits that the user's refs would lose.
 func (r Repo) examine(ctx context.Context, merged []overlay.Entry, res *Resolution, known answers) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute) // a task's alternates may lead to a FIFO
-	defer cancel()
 	byStore := map[string][]need{}
 	for n := range res.needs {
 		if !known.missing[n] {
@@ -93,12 +89,9 @@ func (p *preview) findMissing(ctx context.Context, needs []need, res *Resolution
 	var objects []string
 	for _, n := range needs {
 		whole := true
-		switch {
-		case n.tables != "":
-			whole, err = p.tablesAreWhole(ctx, n.tables)
-		case n.without != "":
+		if n.without != "" {
 			whole, err = p.refsAreWhole(ctx, n.without, res)
-		default:
+		} else {
 			objects = append(objects, n.object)
 		}
 		if err != nil {
@@ -232,7 +225,7 @@ func (p *preview) refsAreWhole(ctx context.Context, without string, res *Resolut
 	if err != nil {
 		return false, err
 	}
-	tips := map[string]string{"HEAD": currentHead(p.store)}
+	tips := map[string]string{"HEAD": openRefStore(p.store).head()}
 	for line := range strings.Lines(listed) {
 		name, object, _ := strings.Cut(strings.TrimSpace(line), " ")
 		tips[name] = object

@@ -35,8 +35,8 @@ func lastLogged(log overlay.Version) (object string) {
 
 // switchedFrom returns what the user first switched away from, in the lines of
 // the real HEAD's log that e does not know.
-func switchedFrom(e overlay.Entry) string {
-	now, _, _ := overlay.Real(e.Path, e.Before) // reflog reports what can't be read
+func switchedFrom(real *refStore, e overlay.Entry) string {
+	now, _, _ := real.file("logs/HEAD", e.Before) // reflog reports what can't be read
 	mine, _, _ := readLog(now)
 	_, inBase, _ := readLog(e.Before)
 	_, inTheirs, _ := readLog(e.After)
@@ -71,7 +71,7 @@ func (m *merger) reflog(e overlay.Entry) error {
 	if !e.After.Mode.IsRegular() && !e.Before.Mode.IsRegular() {
 		return nil
 	}
-	now, _, err := overlay.Real(e.Path, e.Before)
+	now, _, err := m.real(e.Path, e.Before)
 	if err != nil {
 		return err
 	}

@@ -19,15 +19,6 @@ const stashRef = "refs/stash"
 
 // finish moves the refs, each only from the value that the task started with, and merges their logs.
 func (m *merger) finish() error {
-	if usesTables(m.dir) {
-		if len(m.refs) > 0 && overlay.Find(m.all, m.dir+"/reftable/tables.list") == nil {
-			m.refuse(m.dir+"/refs", "you have changed how refs are stored since the task moved some")
-		}
-		return nil
-	}
-	if list := overlay.Find(m.all, m.dir+"/reftable/tables.list"); list != nil && !list.Unchanged() {
-		return nil // the task changed how refs are stored, which reftable has refused
-	}
 	if err := m.mergeStash(); err != nil {
 		return err
 	}
@@ -35,7 +26,7 @@ func (m *merger) finish() error {
 	if err != nil {
 		return err
 	}
-	moves, stay, err := m.chooseMoves(parsePacked(packed))
+	moves, stay, err := m.chooseMoves(m.storedRefs(packed))
 	if err != nil {
 		return err
 	}
@@ -45,7 +36,7 @@ func (m *merger) finish() error {
 	}
 	if stay["HEAD"] {
 		// The branch under the user's HEAD must then stay too.
-		current := strings.TrimPrefix(currentHead(m.dir), "ref: ")
+		current := branchOf(m.stores.at(m.dir).head())
 		stay[current] = true
 		moves = slices.DeleteFunc(moves, func(ref RefChange) bool { return ref.Name == current })
 	}
@@ -58,7 +49,13 @@ func (m *merger) finish() error {
 	return m.logOverrides()
 }
 
-func currentHead(dir string) string { return readLine(dir + "/HEAD") }
+// storedRefs returns the real refs that have no file of their own.
+func (m *merger) storedRefs(packed []byte) map[string]string {
+	if t := m.stores.at(m.dir).tables; t != nil {
+		return t.refs
+	}
+	return parsePacked(packed)
+}
 
 // readLine returns what a small real file says; "" if it is missing or can't be read.
 func readLine(path string) string {
@@ -74,7 +71,7 @@ func (m *merger) mergeStash() error {
 	}
 	err := m.reflog(*log)
 	_, changed := m.out[log.Path]
-	ref := m.dir + refMark + stashRef
+	ref := m.dir + factMark + stashRef
 	m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool { return e.Path == ref })
 	if changed {
 		m.refs = append(m.refs, overlay.Entry{Path: ref})
@@ -84,7 +81,7 @@ func (m *merger) mergeStash() error {
 
 // holdPacked returns the file of packed refs, and keeps git from changing it, if any ref is to move.
 func (m *merger) holdPacked() ([]byte, error) {
-	if len(m.refs) == 0 {
+	if len(m.refs) == 0 || m.stores.at(m.dir).tables != nil {
 		return nil, nil
 	}
 	path := m.dir + "/packed-refs"
@@ -127,48 +124,81 @@ func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay 
 	}
 	inUse := m.branchesInUse()
 	for _, e := range m.refs {
-		name := e.Path[len(m.dir+refMark):]
-		path := m.dir + "/" + name
-		old := packed[name]
-		target := value(e.After)
-		loose, st, err := overlay.Real(path, overlay.Version{})
+		name := e.Path[len(m.dir+factMark):]
+		ref := RefChange{m.dir, name, packed[name], value(e.After)}
+		loose, st, err := m.real(m.dir+"/"+name, overlay.Version{})
 		if err != nil {
 			return nil, nil, err
 		}
 		if loose.Mode.IsRegular() {
-			old = value(loose)
+			ref.Old = value(loose)
 		}
-		why := inUse[name]
 		if log, merged := m.out[m.dir+"/logs/"+stashRef]; merged && name == stashRef {
-			target = lastLogged(log.After) // the stash is its log, which has been merged
-		} else if e.Before.Unknown || old != value(e.Before) {
-			why = "you and the task both moved " + name
+			ref.New = lastLogged(log.After) // the stash is its log, which has been merged
+			e.Before = oneLine(ref.Old)
 		}
-		switch {
-		case old == target:
+		if ref.Old == ref.New {
 			continue
-		case !m.require(target):
-			m.refuse(path, objectsGone)
-			stay[name] = true
-		case target == "" && inUse[name] != "":
-			m.refuse(path, inUse[name])
-			stay[name] = true
-		case why != "":
-			stay[name] = !m.settle(path, why)
 		}
+		stay[name] = !m.mayMove(ref, e.Before, inUse[name])
 		if stay[name] {
 			continue
 		}
-		if why != "" {
-			m.override(RefChange{m.dir, name, old, target}, value(e.Before))
-		}
 		if !st.IsDir() {
-			m.Unchanged[path] = st
+			m.rely(m.dir+"/"+name, st)
 		}
-		moves = append(moves, RefChange{m.dir, name, old, target})
-		deleted[name] = target == ""
+		moves = append(moves, ref)
+		deleted[name] = ref.New == ""
 	}
 	return m.dropBlocked(moves, packed, deleted, stay), stay, nil
+}
+
+// mayMove judges one ref, which the task moved from base. inUse says why a working tree needs it as it is.
+func (m *merger) mayMove(ref RefChange, base overlay.Version, inUse string) bool {
+	path := m.dir + "/" + ref.Name
+	why := inUse
+	if base.Unknown || ref.Old != value(base) {
+		h := m.history(m.store)
+		growing := m.mayFastForward(ref.Name, base)
+		switch {
+		case growing && h.supersedes(ref.Old, ref.New, value(base)):
+			return false
+		case growing && h.overtakes(ref.New, ref.Old, value(base)):
+		default:
+			why = "you and the task both moved " + ref.Name
+			m.noteDiverged(ref, value(base))
+		}
+	}
+	switch {
+	case !m.require(ref.New):
+		m.refuse(path, objectsGone)
+		return false
+	case ref.New == "" && inUse != "":
+		m.refuse(path, inUse)
+		return m.View
+	case why == "":
+		return true
+	case !m.settle(path, why):
+		return false
+	}
+	m.override(ref, value(base))
+	return true
+}
+
+func (m *merger) noteDiverged(ref RefChange, base string) {
+	allCommits := IsObjectName(base) && IsObjectName(ref.Old) && IsObjectName(ref.New)
+	if m.dir == m.repo.Common && fsx.Beneath(ref.Name, "refs/heads") && allCommits {
+		m.Diverged = append(m.Diverged, Diverged{ref.Name, base, ref.Old})
+	}
+}
+
+// mayFastForward reports whether a ref that both sides moved can go to the one that has the other's commits.
+func (m *merger) mayFastForward(name string, base overlay.Version) bool {
+	if m.Options.Undo || base.Unknown {
+		return false
+	}
+	// Two new branches may share a name by chance.
+	return fsx.Beneath(name, "refs/remotes") || fsx.Beneath(name, "refs/heads") && base.Mode.Exists()
 }
 
 // dropBlocked takes out the new refs that can't exist beside one of the user's, and notes in stay which those are.
@@ -191,7 +221,7 @@ func (m *merger) dropBlocked(moves []RefChange, packed map[string]string, delete
 // refsAround returns the real refs that a new one can't exist with: a and a/b/c, for a/b.
 func (m *merger) refsAround(name string, packed []string) (others []string) {
 	for above := path.Dir(name); above != "."; above = path.Dir(above) {
-		if _, found := slices.BinarySearch(packed, above); found || fsx.Probe(m.dir+"/"+above).IsRegular() {
+		if _, found := slices.BinarySearch(packed, above); found || m.stores.at(m.dir).has(above) {
 			others = append(others, above)
 		}
 	}
@@ -209,7 +239,7 @@ func (m *merger) refsAround(name string, packed []string) (others []string) {
 
 // unlink deletes a file, unless a directory is to take its name.
 func (m *merger) unlink(path string) error {
-	if m.out[path].After.Mode.IsDir() || !fsx.Probe(path).IsRegular() {
+	if m.out[path].After.Mode.IsDir() || !m.stores.at(m.dir).has(path[len(m.dir)+1:]) {
 		return nil
 	}
 	return m.write(path, overlay.Version{})

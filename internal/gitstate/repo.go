@@ -4,6 +4,7 @@ package gitstate
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
@@ -59,8 +60,8 @@ func (r Repo) Owning(dir string) Repo {
 func configuredTop(dir string) string {
 	data, _ := fsx.ReadFile(fsx.Disk, dir+"/config")
 	settings, _ := parseConfig(data)
-	for _, s := range settings {
-		if s.section == "core" && s.key == "worktree" {
+	for _, s := range slices.Backward(settings) { // the last one counts
+		if s.section == "core" && s.subsection == "" && s.key == "worktree" {
 			return absolute(dir, s.value)
 		}
 	}

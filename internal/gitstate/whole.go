@@ -31,8 +31,8 @@ func (m *merger) takeWhole(own []overlay.Entry) error {
 	for _, e := range own {
 		rel := e.Path[len(m.dir)+1:]
 		if e.Flags&overlay.Virtual != 0 {
-			if !e.Unchanged() {
-				m.Refs = append(m.Refs, RefChange{m.dir, rel[1:], value(e.Before), value(e.After)})
+			if _, name := factName(e); isRef(name) && !e.Unchanged() {
+				m.Refs = append(m.Refs, RefChange{m.dir, name, value(e.Before), value(e.After)})
 			}
 			continue
 		}
@@ -65,8 +65,10 @@ func (m *merger) whyNotWhole(own []overlay.Entry) (string, error) {
 	if m.store == m.dir {
 		return m.whyNotBorrow(own), nil
 	}
-	if usesTables(m.store) {
-		return "", nil
+	log := overlay.Find(own, m.dir+"/logs/HEAD")
+	if inTables := overlay.Find(own, m.dir+factMark+"HEAD"); inTables != nil {
+		head = inTables
+		log = overlay.Find(own, m.dir+factMark+"logs/HEAD")
 	}
 	// A new worktree rests on the objects and branches of a repository that may have moved on.
 	var objects []string
@@ -74,8 +76,8 @@ func (m *merger) whyNotWhole(own []overlay.Entry) (string, error) {
 		index, _ := indexReader(m.dir, m.all)(e.After) // HEAD stands for it if it can't be read
 		objects = objectsOf(index.Entries)
 	}
-	if e := overlay.Find(own, m.dir+"/logs/HEAD"); e != nil {
-		lines, _, _ := readLog(e.After)
+	if log != nil {
+		lines, _, _ := readLog(log.After)
 		for _, line := range lines {
 			objects = append(objects, loggedObjects(line)...)
 		}

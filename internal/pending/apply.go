@@ -140,6 +140,8 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	if err != nil {
 		return err
 	}
+	options.Began = h.Began().Commit
+	options.LeftOut = paths.leavesOut
 	preferring := options
 	preferring.Prefer = func(string) diff.Side { return a.options.Prefer }
 	r, err := review.PlanContext(ctx, chosen, preferring)
@@ -193,7 +195,11 @@ func (a *application) isExpected(ctx context.Context, plan *review.Review, f fil
 	if slices.Contains(f.excluded.marks, true) {
 		candidates = append(candidates, f.chosen())
 	}
-	for _, entries := range candidates {
+	for i, entries := range candidates {
+		o := o
+		if i < len(candidates)-1 {
+			o.LeftOut = nil // only the last can have the exclusions
+		}
 		r, err := review.PlanContext(ctx, entries, o)
 		if err != nil {
 			return false, err
@@ -262,7 +268,7 @@ func conflictHint(conflicts []*review.Change, flag string) string {
 	}
 	switch {
 	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return c.Scope == review.Git }):
-		return "ws sync" + flag + " merges your files into the workspace; " +
+		return "ws sync" + flag + " replays the task's commits on yours; " +
 			"ws export" + flag + " --branch NAME keeps both lines of commits; " + prefer
 	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return !c.InDatabase }):
 		return prefer + "; ws sync" + flag + " lets you merge in the workspace"

@@ -111,3 +111,13 @@ func involvesFile(e *overlay.Entry) bool {
 	isFile := e.After.Mode.Exists() && !e.After.Mode.IsDir()
 	return wasFile || isFile
 }
+
+// leavesOut reports whether a path is excluded, be it pending or not.
+func (f filter) leavesOut(path string) bool {
+	s := f.excluded
+	if at, found := position(s.entries, path); found && !s.entries[at].After.Mode.IsDir() {
+		return s.marks[at]
+	}
+	file := []overlay.Entry{{Path: path, Before: overlay.Version{Unknown: true}}}
+	return selectPaths(s.workspace, s.typed, file).marks[0]
+}

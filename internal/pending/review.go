@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
@@ -35,6 +36,7 @@ type Status struct {
 	Workspace string
 	Step      int
 	Running   bool
+	Base      *Base
 }
 
 // ReviewOptions returns those for comparing entries with a project. Commits are looked up in stack too.
@@ -82,7 +84,7 @@ type reading struct {
 
 func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *Status, err error) {
 	w := r.workspace
-	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running}
+	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running, Base: r.base()}
 	if q.Step == 0 {
 		status.Review, err = r.compare(ctx, q)
 	} else {
@@ -108,6 +110,25 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 	return status, nil
 }
 
+// Base is where a workspace began. workspace.Base explains the fields.
+type Base struct {
+	Branch string
+	Commit string
+	Moved  bool
+}
+
+func (r reading) base() *Base {
+	began := r.head.Began()
+	if began == (store.Base{}) {
+		return nil
+	}
+	return &Base{
+		Branch: strings.TrimPrefix(string(began.Branch), "refs/heads/"),
+		Commit: began.Commit,
+		Moved:  session.BaseOf(r.workspace.Project.Repo()) != began,
+	}
+}
+
 // compare plans the pending changes against the real project.
 func (r reading) compare(ctx context.Context, q Query) (*review.Review, error) {
 	entries, err := session.Entries(r.workspace, r.head)
@@ -118,7 +139,9 @@ func (r reading) compare(ctx context.Context, q Query) (*review.Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	return review.PlanContext(ctx, f.chosen(), r.options(r.head.Layers()))
+	options := r.options(r.head.Layers())
+	options.LeftOut = f.leavesOut
+	return review.PlanContext(ctx, f.chosen(), options)
 }
 
 // recall returns what one step did, as it did it.
@@ -150,6 +173,7 @@ func (r reading) recall(ctx context.Context, q Query) (*review.Review, error) {
 func (r reading) options(stack overlay.Stack) review.Options {
 	options := ReviewOptions(r.workspace.Project, stack)
 	options.Running = r.running
+	options.Began = r.head.Began().Commit
 	return options
 }
 

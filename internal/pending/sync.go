@@ -23,17 +23,23 @@ type Synced struct {
 	Merged    []string
 	Marked    []string
 	Conflicts []string
+	Replayed  []string
 }
 
-// Sync merges the user's newer edits into the workspace, as a step. With conceal, it
-// leaves alone the files that such a sandbox would hide from a task.
+// Sync replays the task's commits on the user's, and merges the user's newer edits into the
+// workspace, each as a step. With conceal, it leaves alone the files that such a sandbox would hide from a task.
 func Sync(ctx context.Context, w project.Workspace, conceal *session.Overrides) (done Synced, err error) {
-	done = Synced{Workspace: w.Name, Merged: []string{}, Marked: []string{}, Conflicts: []string{}}
+	done = Synced{Workspace: w.Name, Merged: []string{}, Marked: []string{}, Conflicts: []string{}, Replayed: []string{}}
 	hidden := func(string) bool { return false }
+	var sandbox session.Overrides
 	if conceal != nil {
+		sandbox = *conceal
 		hidden, err = session.Concealed(w, *conceal)
 	}
 	if err != nil || !w.Project.Store.Known() {
+		return done, err
+	}
+	if err := done.replay(ctx, w, sandbox); err != nil {
 		return done, err
 	}
 	err = session.AtRest(ctx, w, func(h *store.Head) error { return done.merge(ctx, w, h, hidden) })
@@ -57,7 +63,9 @@ func (done *Synced) merge(ctx context.Context, w project.Workspace, h *store.Hea
 	if err != nil {
 		return err
 	}
-	r, err := review.PlanContext(ctx, entries, ReviewOptions(w.Project, nil))
+	options := ReviewOptions(w.Project, nil)
+	options.Began = h.Began().Commit
+	r, err := review.PlanContext(ctx, entries, options)
 	if err != nil {
 		return err
 	}
@@ -82,7 +90,7 @@ func (done *Synced) merge(ctx context.Context, w project.Workspace, h *store.Hea
 // rebase returns entries that start from the real files and end in the merged ones.
 func rebase(r *review.Review, entries []overlay.Entry, hidden func(string) bool, done *Synced) (rebased []overlay.Entry) {
 	fit := func(e *overlay.Entry) bool {
-		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 && !hidden(e.Path) &&
+		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 && !hidden(e.Path) && !r.Switches(e.Path) &&
 			r.ScopeOf(e.Path, false) != review.Git && overlay.DatabaseOf(entries, e.Path) == ""
 	}
 	changed := map[string]bool{}

@@ -34,17 +34,18 @@ type Overrides struct {
 
 // Result is how a command ended. workspace.Result explains the fields.
 type Result struct {
-	ExitCode int
-	Stopped  string
-	Problem  string
-	Step     int
-	Shared   bool
-	Usage    store.Usage
-	Profile  string
-	Backend  string
-	Limiter  string
-	Blocked  []string
-	Hints    []string
+	ExitCode  int
+	Stopped   string
+	Problem   string
+	Step      int
+	Shared    bool
+	Usage     store.Usage
+	Profile   string
+	Backend   string
+	Limiter   string
+	Blocked   []string
+	Hints     []string
+	Conflicts []string
 
 	Sealed []overlay.Entry // the step's own changes; none if it is Shared
 	Config policy.Config   // as it was when the command began

@@ -152,17 +152,18 @@ func (t *task) execute(ctx context.Context, command sandbox.Command, n *network)
 // describe makes the result of a command that has ended, and completes its record.
 func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 	result := &Result{
-		ExitCode: ended.ExitCode,
-		Stopped:  ended.Stopped,
-		Problem:  ended.Problem,
-		Usage:    store.Usage(ended.Usage),
-		Step:     t.head.Step + 1,
-		Shared:   !ended.Last,
-		Profile:  t.policy.Profile,
-		Backend:  wayOf(t.head.Run).snapshotter.Backend(),
-		Blocked:  blocked,
-		Hints:    t.hints,
-		Config:   t.config,
+		ExitCode:  ended.ExitCode,
+		Stopped:   ended.Stopped,
+		Problem:   ended.Problem,
+		Usage:     store.Usage(ended.Usage),
+		Step:      t.head.Step + 1,
+		Shared:    !ended.Last,
+		Profile:   t.policy.Profile,
+		Backend:   wayOf(t.head.Run).snapshotter.Backend(),
+		Blocked:   blocked,
+		Hints:     t.hints,
+		Conflicts: t.conflicts,
+		Config:    t.config,
 	}
 	if len(blocked) > 0 && slices.Contains(t.policy.KillOn, policy.KillOnHost) {
 		// It may have failed by itself before the signal arrived.

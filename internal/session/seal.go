@@ -42,21 +42,9 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 	if err != nil {
 		return err
 	}
-	err = t.project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error {
-		h := l.Head(t.workspace.Name)
-		if !h.HasRun() || h.Run.ID != run.ID {
-			return errors.New("the journal lost the run's record")
-		}
-		if h.Run.Started.Equal(t.record.Started) {
-			h.Run.Command = t.record // the step is named after this command
-			h.Run.Ended = true
-		} else if err := t.recordExit(l); err != nil {
-			return err
-		}
-		if sealed.leavesNoStep(h.Run) {
-			result.Step = 0
-		}
-		return l.Record(sealed.event(t.workspace.Name, h))
+	err = adopting(ctx, t.workspace, t.head, sealed, func(below overlay.Stack) error {
+		sealed.below = below
+		return t.project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error { return t.recordStep(l, sealed, result) })
 	})
 	if err != nil {
 		return err
@@ -68,13 +56,36 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 	return t.workspace.Live().DeleteRun() // a whole copy must not lie around
 }
 
+func (t *task) recordStep(l *store.Ledger, sealed sealedRun, result *Result) error {
+	h := l.Head(t.workspace.Name)
+	if !h.HasRun() || h.Run.ID != t.head.Run.ID {
+		return errors.New("the journal lost the run's record")
+	}
+	if h.Run.Started.Equal(t.record.Started) {
+		h.Run.Command = t.record // the step is named after this command
+		h.Run.Ended = true
+	} else if err := t.recordExit(l); err != nil {
+		return err
+	}
+	if sealed.leavesNoStep(h.Run) {
+		result.Step = 0
+	}
+	return l.Record(sealed.event(t.workspace.Name, h))
+}
+
 // sealDead seals the run of a ws that was killed. The caller holds the live lock.
 func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 	s := w.Project.Store
 	torn := h.Boot.Differs(s.Boot())
+	if torn && s.Layers.Verify(h.CatchUp) != nil {
+		h.CatchUp = nil // it was never synced, and what the run wrote will not be applied
+	}
 	sealed, err := commit(w, h.Run, snapshot.Open(w, h), torn)
 	if err == nil {
-		err = s.Record(ctx, sealed.event(w.Name, h))
+		err = adopting(ctx, w, h, sealed, func(below overlay.Stack) error {
+			sealed.below = below
+			return s.Record(ctx, sealed.event(w.Name, h))
+		})
 	}
 	if store.IsSuspended(err) || err != nil && err == ctx.Err() {
 		return err
@@ -99,6 +110,7 @@ func (e unsealableError) Unwrap() error { return e.error }
 type sealedRun struct {
 	layer   overlay.Layer // zero if there are none
 	entries []overlay.Entry
+	below   overlay.Stack // what it goes on
 }
 
 func commit(w project.Workspace, run *store.Run, active *snapshot.Active, torn bool) (sealedRun, error) {
@@ -106,27 +118,28 @@ func commit(w project.Workspace, run *store.Run, active *snapshot.Active, torn b
 		return sealedRun{}, err
 	}
 	layer, entries, err := active.Commit(torn)
-	return sealedRun{layer, entries}, err
+	return sealedRun{layer: layer, entries: entries}, err
 }
 
 func (s sealedRun) leavesNoStep(run *store.Run) bool { return run.Quiet && s.layer.ID == "" }
 
 // event returns the one that ends the run in h.
 func (s sealedRun) event(workspace string, h *store.Head) store.Event {
+	next := h.With(s.below)
+	next.CatchUp = h.CatchUp // the next run may need no other
 	if s.leavesNoStep(h.Run) {
 		if h.Step == 0 && len(h.Stack) == 0 {
 			return store.Set{Workspace: workspace}
 		}
-		return store.Set{Workspace: workspace, Head: h.With(h.Stack)}
+		return store.Set{Workspace: workspace, Head: next}
 	}
 	command := h.Run.Command
 	if !h.Run.Ended {
 		command.ExitCode = killedStatus
 		command.Stopped = "interrupted"
 	}
-	next := h.With(h.Stack)
 	if s.layer.ID != "" {
-		next.Stack = append(slices.Clip(h.Stack), s.layer)
+		next.Stack = append(slices.Clip(s.below), s.layer)
 	}
 	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.layer, Entries: s.entries}
 }

@@ -25,63 +25,42 @@ import (
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
 func (t *task) start(ctx context.Context, s standing) (err error) {
 	p := t.project
-	t.head, err = t.mountableHead(ctx, s.head)
-	if err != nil {
+	started := t.record.Started
+	if s.state.Latest().After(started) {
+		started = time.Now() // we may have waited for an apply
+	}
+	t.head = s.head.With(s.head.Layers())
+	if err := t.addCow(); err != nil {
 		return err
 	}
-	if err := t.addCow(); err != nil {
+	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
+	t.hints = v.Hints
+	if err := t.catchUp(ctx, s.head, v); err != nil {
 		return err
 	}
 	t.head.Run = &store.Run{
 		Command:  t.record,
 		ID:       overlay.NewID(),
-		Start:    t.record.Started.UnixNano(),
+		Start:    started.UnixNano(),
 		Home:     text.Raw(p.Home),
 		Settings: t.settingsHash(),
 		Forward:  egress.Forwards(t.rules),
 		Quiet:    t.command.Quiet,
 	}
-	if s.state.Latest().After(t.record.Started) {
-		t.head.Run.Start = time.Now().UnixNano() // we may have waited for an apply
-	}
 	if err := t.holdLock(); err != nil {
 		return err
 	}
-	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
-	t.hints = v.Hints
-	err = t.setUp(snapshot.Request{Workspace: t.workspace, Stack: t.head.Stack, View: v, MountPoints: snapshot.MountPoints()})
+	err = t.setUp(snapshot.Request{Workspace: t.workspace, Stack: t.head.Mounted(), View: v, MountPoints: snapshot.MountPoints()})
 	if err == nil {
 		err = p.Store.Record(ctx, store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
+	}
+	if err != nil && s.head == nil && t.head.Since != 0 {
+		err = errors.Join(err, p.Store.Record(ctx, store.Set{Workspace: t.workspace.Name})) // it was only for the catch-up
 	}
 	if err != nil {
 		return errors.Join(err, t.workspace.Live().DeleteRun())
 	}
 	return nil
-}
-
-// mountableHead returns h, which may be nil, with layers that are known to be whole and are fit to mount.
-func (t *task) mountableHead(ctx context.Context, h *store.Head) (*store.Head, error) {
-	s := t.project.Store
-	next := h.With(h.Layers())
-	next.Boot = s.Boot()
-	if len(next.Stack) == 0 {
-		return next, nil
-	}
-	// A task that built on a torn file would seal the damage in, with a hash that fits.
-	if h.Boot.Differs(next.Boot) {
-		if err := s.Layers.Verify(h.Stack); err != nil {
-			return nil, err
-		}
-	}
-	err := s.Pin(ctx, func() (err error) {
-		next.Stack, err = s.Layers.Tidy(h.Stack)
-		if err != nil || slices.Equal(next.Stack, h.Stack) {
-			return err
-		}
-		// The run's own record may be a long copy away, and collections can't wait for that.
-		return s.Record(ctx, store.Set{Workspace: t.workspace.Name, Head: next})
-	})
-	return next, err
 }
 
 // addCow adds the command's copy-on-write directories to those of the workspace.

@@ -33,11 +33,12 @@ type task struct {
 	streams   *stdio.Streams
 
 	// These are set once it has started a sandbox, or joined one.
-	head   *store.Head // with its Run
-	box    sandbox.Sandbox
-	lock   *fsx.Lock // the workspace's live lock
-	joined bool
-	hints  []string
+	head      *store.Head // with its Run
+	box       sandbox.Sandbox
+	lock      *fsx.Lock // the workspace's live lock
+	joined    bool
+	hints     []string
+	conflicts []string // the paths that the catch-up left as the workspace has them
 
 	early   *earlyLaunch
 	tidying sync.WaitGroup

@@ -24,7 +24,7 @@ type Active struct {
 
 // Open returns the view of the run in a head.
 func Open(w project.Workspace, h *store.Head) *Active {
-	return &Active{workspace: w, run: h.Run, scanner: newScanner(w, h.Stack, h.Run), loaded: map[string]bool{}}
+	return &Active{workspace: w, run: h.Run, scanner: newScanner(w, h.Mounted(), h.Run), loaded: map[string]bool{}}
 }
 
 func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overlay.Scanner {

@@ -25,9 +25,18 @@ type Head struct {
 	Cow     []text.Raw    `json:"cow,omitempty"`
 	Boot    Boot          `json:"boot,omitzero"` // in which its layers were last known to be whole
 	Run     *Run          `json:"run,omitempty"` // not sealed yet
+	Base    Base          `json:"base,omitzero"`
+	// CatchUp is the layer that the latest run had on top of the stack, if any. It is none of the workspace's changes.
+	CatchUp overlay.Stack `json:"catch_up,omitempty"`
 }
 
-// With returns a copy of h that has the given stack, and no run.
+// Base is where the project's HEAD was when a workspace got its first changes.
+type Base struct {
+	Branch text.Raw `json:"branch,omitempty"` // in full
+	Commit string   `json:"commit,omitempty"`
+}
+
+// With returns a copy of h that has the given stack, and neither a run nor a catch-up.
 func (h *Head) With(stack overlay.Stack) *Head {
 	next := Head{}
 	if h != nil {
@@ -35,6 +44,7 @@ func (h *Head) With(stack overlay.Stack) *Head {
 	}
 	next.Stack = stack
 	next.Run = nil
+	next.CatchUp = nil
 	next.Updated = time.Now().UTC()
 	return &next
 }
@@ -45,6 +55,17 @@ func (h *Head) Layers() overlay.Stack {
 		return nil
 	}
 	return h.Stack
+}
+
+// Mounted returns the layers that its run sees.
+func (h *Head) Mounted() overlay.Stack { return slices.Concat(h.Stack, h.CatchUp) }
+
+// Began returns its base; zero if it has none.
+func (h *Head) Began() Base {
+	if h == nil {
+		return Base{}
+	}
+	return h.Base
 }
 
 // LastStep returns the number of the latest step; 0 if there is none.
@@ -64,6 +85,7 @@ func (h *Head) clone() *Head {
 	}
 	copied := *h
 	copied.Stack = slices.Clone(h.Stack)
+	copied.CatchUp = slices.Clone(h.CatchUp)
 	copied.Cow = slices.Clone(h.Cow)
 	if h.Run != nil {
 		run := *h.Run

@@ -11,6 +11,7 @@ import (
 // Live is where a workspace keeps what is not a layer:
 //
 //	lock   held while a command may write, and until its changes are sealed
+//	memo   what the last catch-up was made from
 //	keep/  upper directories; between runs they hold only caches
 //	tmp/   the upper directory of /tmp
 //	run/   the present run's control socket, work directories, copies and bases
@@ -42,6 +43,9 @@ func (l Live) Dir() string { return l.dir }
 
 // Control is the socket of the run's sandbox.
 func (l Live) Control() string { return l.Path(OneRun.Named("control")) }
+
+// Memo is the file in which a catch-up notes what it was made from.
+func (l Live) Memo() string { return l.dir + "/memo" }
 
 // Looks is the directory for the bases that are recorded while a task runs.
 func (l Live) Looks() string { return l.Path(OneRun.Named("seen")) }

@@ -114,7 +114,7 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 }
 
 func (used references) addLayers(h *Head) {
-	for _, layer := range h.Stack {
+	for _, layer := range h.Mounted() { // a step's bases may be in its catch-up
 		used.layers[layer.ID] = true
 	}
 	if h.Run != nil {

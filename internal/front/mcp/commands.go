@@ -9,6 +9,7 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
@@ -238,7 +239,7 @@ func (j *job) report(id int) (runOutput, error) {
 	out.Changes = report.Changes
 	out.Findings = report.Findings
 	out.Omitted = omitted
-	for _, note := range []string{r.Problem, r.Explain()} {
+	for _, note := range []string{r.Problem, r.Explain(), r.ExplainConflicts()} {
 		if note != "" {
 			out.Notes = append(out.Notes, note)
 		}

@@ -1,0 +1,68 @@
+//go:build unix
+
+package catchup
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/overlay"
+)
+
+// Adopt returns a stack with the part of its catch-up that a step has built on. The
+// step's layer can then go on top: what the task found is the base of what it wrote.
+func Adopt(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.Entry) (overlay.Stack, error) {
+	shown, err := layers.Fold(catchUp)
+	if err != nil {
+		return nil, err
+	}
+	// A workspace's own line starts from all that the task saw.
+	all := gitstate.StartsLine(step)
+	adopted := make([]bool, len(shown))
+	for i := range shown {
+		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil
+	}
+	addCovered(shown, adopted)
+	addTied(shown, adopted)
+	return layers.Cover(stack, withDirectories(shown, adopted))
+}
+
+// addCovered adopts what is beneath an adopted entry that is no directory.
+func addCovered(shown []overlay.Entry, adopted []bool) {
+	cover := "\x00"
+	for i := range shown {
+		if fsx.Beneath(shown[i].Path, cover) {
+			adopted[i] = true
+		} else if adopted[i] && !shown[i].After.Mode.IsDir() {
+			cover = shown[i].Path
+		}
+	}
+}
+
+// addTied adopts all the tied entries, if it has any.
+func addTied(shown []overlay.Entry, adopted []bool) {
+	hasTied := false
+	for i := range shown {
+		hasTied = hasTied || adopted[i] && shown[i].Flags&overlay.Tied != 0
+	}
+	for i := range shown {
+		adopted[i] = adopted[i] || hasTied && shown[i].Flags&overlay.Tied != 0
+	}
+}
+
+// withDirectories returns the adopted entries and the directories around them. One that
+// only led to something else is no reason for a layer, since the step has it too.
+func withDirectories(shown []overlay.Entry, adopted []bool) (entries []overlay.Entry) {
+	last := ""
+	for i, e := range slices.Backward(shown) {
+		isPassage := e.After.Mode.IsDir() && e.Flags&overlay.Rebased == 0
+		if adopted[i] && !isPassage || e.After.Mode.IsDir() && fsx.Beneath(last, e.Path) {
+			e.Flags &^= overlay.Tied
+			entries = append(entries, e)
+			last = e.Path
+		}
+	}
+	slices.Reverse(entries)
+	return entries
+}

@@ -1,0 +1,107 @@
+//go:build unix
+
+package catchup
+
+import (
+	"cmp"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// builds is where to look for what the user has built outside. To walk the project would
+// cost what it is large, so this is a sample: the directories of the pending sources, and
+// from there those that changed last, which is where a build has been.
+type builds struct {
+	Dirs   []text.Raw `json:"dirs"`
+	Since  int64      `json:"since"`  // the time of the oldest pending source
+	Newest int64      `json:"newest"` // of the files that the last look found
+}
+
+// Bounds of the sample.
+const (
+	mostDirs     = 8
+	mostPerDir   = 200
+	mostExamined = 500
+)
+
+func buildsAround(root string, sources []overlay.Entry) (b builds) {
+	for i, e := range sources {
+		if i == 0 {
+			b = builds{Dirs: []text.Raw{text.Raw(root)}, Since: e.After.Mtime}
+		}
+		b.Since = min(b.Since, e.After.Mtime)
+		dir := text.Raw(fsx.Parent(e.Path))
+		if len(b.Dirs) < mostDirs && !slices.Contains(b.Dirs, dir) {
+			b.Dirs = append(b.Dirs, dir)
+		}
+	}
+	return b
+}
+
+func (b *builds) note(found map[string]int64) {
+	for _, mtime := range found {
+		b.Newest = max(b.Newest, mtime)
+	}
+}
+
+func (b builds) haveChanged() bool {
+	b.Since = max(b.Since, b.Newest+1)
+	return len(b.scan()) > 0
+}
+
+// place is a directory that has yet to be looked at.
+type place struct {
+	path  string
+	mtime int64
+}
+
+// scan returns the times of the real files that were written since, by path.
+func (b builds) scan() map[string]int64 {
+	found := map[string]int64{}
+	seen := map[string]bool{}
+	var waiting []place
+	for _, dir := range slices.Backward(b.Dirs) {
+		waiting = append(waiting, place{string(dir), math.MaxInt64})
+	}
+	for examined := 0; examined < mostExamined && len(waiting) > 0; {
+		slices.SortStableFunc(waiting, func(a, b place) int { return cmp.Compare(a.mtime, b.mtime) })
+		dir := waiting[len(waiting)-1].path
+		waiting = waiting[:len(waiting)-1]
+		if seen[dir] {
+			continue
+		}
+		seen[dir] = true
+		for _, name := range someNames(dir) {
+			examined++
+			st := fsx.Probe(dir + "/" + name)
+			if st.IsDir() {
+				waiting = append(waiting, place{dir + "/" + name, st.Mtime})
+			} else if st.IsRegular() && st.Mtime >= b.Since && st.Mtime <= time.Now().UnixNano() {
+				found[dir+"/"+name] = st.Mtime
+			}
+		}
+	}
+	return found
+}
+
+// someNames lists the start of a directory, without what is written all the time and is no build.
+func someNames(dir string) []string {
+	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	names, _ := file.Readdirnames(mostPerDir)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".log") || name == "node_modules" || name == "__pycache__"
+	})
+}

@@ -1,0 +1,167 @@
+//go:build unix
+
+package catchup
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// memo says what a catch-up was made from. It is only a cache: a file that is missing,
+// torn or of another format matches nothing. Its first line is this struct, as JSON.
+// The rest is the watched paths, each after a letter for its kind and before a NUL.
+type memo struct {
+	Key       string     `json:"key"`
+	Stack     []string   `json:"stack"`
+	CatchUp   []string   `json:"catch_up"`
+	Conflicts []text.Raw `json:"conflicts"`
+	Builds    builds     `json:"builds"`
+	Digest    string     `json:"digest"` // of the watched paths and their metadata; "" if that can't be relied on
+
+	watched []string
+	stats   []fsx.Stat
+	stale   []string // the entries whose real file may not be their base
+	began   int64
+}
+
+// The kinds of watched path.
+const (
+	watchAll  = "a"
+	watchMode = "m" // a directory, whose entries come and go without changing the view
+)
+
+func readMemo(path string) (m memo) {
+	data, _ := fsx.ReadFile(fsx.Disk, path)
+	header, paths, _ := bytes.Cut(data, []byte("\n"))
+	if json.Unmarshal(header, &m) != nil {
+		return memo{}
+	}
+	m.watched = strings.Split(string(paths), "\x00")
+	m.watched = slices.DeleteFunc(m.watched, func(watched string) bool { return len(watched) < 2 })
+	return m
+}
+
+// holds reports whether the real project is, for this workspace, as it was.
+func (m memo) holds() bool {
+	m.look()
+	return m.Digest == m.digest() && !m.Builds.haveChanged()
+}
+
+// newMemo looks at the real files of entries. That must come before they are merged.
+func newMemo(repo gitstate.Repo, entries []overlay.Entry) *memo {
+	m := &memo{began: time.Now().UnixNano()}
+	entries = withoutNewTrees(repo, entries)
+	var files []*overlay.Entry
+	for i := range entries {
+		if e := &entries[i]; e.Flags&overlay.Virtual == 0 && !isObject(repo, e.Path) {
+			files = append(files, e)
+			m.watch(e)
+		}
+	}
+	for _, path := range repo.Watched(entries) {
+		m.watched = append(m.watched, watchAll+path)
+	}
+	m.look()
+	for i, e := range files {
+		if !isBase(e, m.stats[i]) {
+			m.stale = append(m.stale, e.Path)
+		}
+	}
+	return m
+}
+
+func isObject(repo gitstate.Repo, path string) bool {
+	dir := repo.Owner(path, false)
+	return dir != "" && fsx.Beneath(path, dir+"/objects")
+}
+
+func (m *memo) watch(e *overlay.Entry) {
+	kind := watchAll
+	if e.After.Mode.IsDir() && e.Flags&overlay.Opaque == 0 {
+		kind = watchMode
+	}
+	m.watched = append(m.watched, kind+e.Path)
+}
+
+// isBase reports whether a real file is provably the one that an entry started from.
+func isBase(e *overlay.Entry, st fsx.Stat) bool {
+	base := e.Before
+	switch {
+	case base.Unknown || st.Mode != base.Mode || e.Flags&overlay.Marked != 0:
+		return false
+	case st.IsDir():
+		return e.After.Mode.IsDir() || st.Mtime == base.Mtime
+	}
+	return st.Ino == base.Ino && st.Ctime == base.Ctime && st.Mtime == base.Mtime
+}
+
+// watchAlso adds the paths that the merge has brought in.
+func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
+	for i := range layer {
+		if layer[i].Flags&overlay.Virtual == 0 {
+			m.watch(&layer[i])
+		}
+	}
+	for _, path := range conflicts {
+		m.watched = append(m.watched, watchAll+path, watchAll+fsx.Parent(path))
+	}
+	m.look()
+}
+
+// look gets the metadata of the watched paths that have none yet.
+func (m *memo) look() {
+	done := len(m.stats)
+	m.stats = append(m.stats, make([]fsx.Stat, len(m.watched)-done)...)
+	_ = fsx.Parallel(len(m.watched)-done, func(i int) error {
+		watched := m.watched[done+i]
+		st := fsx.Probe(watched[1:])
+		if st.IsDir() && watched[:1] == watchMode {
+			st = fsx.Stat{Mode: st.Mode, Ino: st.Ino}
+		}
+		m.stats[done+i] = st
+		return nil
+	})
+}
+
+func (m *memo) digest() string {
+	var b []byte
+	for i, st := range m.stats {
+		b = append(b, m.watched[i]...)
+		for _, n := range []int64{int64(st.Mode), int64(st.Ino), st.Size, st.Mtime, st.Ctime} {
+			b = binary.LittleEndian.AppendUint64(b, uint64(n))
+		}
+	}
+	sum := sha256.Sum256(b)
+	return hex.EncodeToString(sum[:])
+}
+
+// isRacy reports whether a file could change again and keep its times, since the clock has not moved on.
+func (m *memo) isRacy(st fsx.Stat) bool {
+	tick := 10 * time.Millisecond
+	if st.Ctime%int64(time.Second) == 0 {
+		tick = 2 * time.Second // a filesystem that counts in seconds
+	}
+	return st.Ctime+int64(tick) >= m.began
+}
+
+func (m *memo) write(path string) {
+	if !slices.ContainsFunc(m.stats, m.isRacy) {
+		m.Digest = m.digest()
+	}
+	header, _ := json.Marshal(m) // it holds nothing that could fail
+	data := slices.Concat(header, []byte("\n"), gitstate.Joined(m.watched))
+	if fsx.MkdirAll(fsx.Disk, fsx.Parent(path)) == nil {
+		_ = fsx.WriteFile(fsx.Disk, path, data, false) // without it, the next run merges again
+	}
+}

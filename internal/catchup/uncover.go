@@ -1,0 +1,72 @@
+//go:build unix
+
+package catchup
+
+import (
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// uncovered returns the stack and its entries, made anew if it hides real files that
+// apply would leave. A layer on top could only show those by copying them.
+func (r Request) uncovered() (overlay.Stack, []overlay.Entry, error) {
+	stack, err := r.Layers.Shallow(r.Stack)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := r.Layers.Fold(stack)
+	if err != nil {
+		return nil, nil, err
+	}
+	var kept []overlay.Entry
+	hides := false
+	for i := range entries {
+		e := &entries[i]
+		if r.Repo.HidesInVain(entries, e) {
+			hides = true
+			continue
+		}
+		hides = hides || hidesNewFiles(entries, e) || hidesTooMuch(entries, e)
+		kept = append(kept, *e)
+	}
+	if !hides {
+		return stack, entries, nil
+	}
+	stack, err = r.Layers.Build(nil, kept)
+	if err == nil {
+		err = r.Layers.Sync(stack) // it replaces layers that have long been safe
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err = r.Layers.Fold(stack)
+	return stack, entries, err
+}
+
+// hidesNewFiles reports whether the user has put something in a directory that the task removed and made again.
+func hidesNewFiles(entries []overlay.Entry, e *overlay.Entry) (hides bool) {
+	if e.Flags&overlay.Opaque == 0 || !e.After.Mode.IsDir() || !fsx.Probe(e.Path).IsDir() {
+		return false
+	}
+	_ = fsx.Walk(e.Path, func(path string, _ fsx.Stat) bool { // what can't be listed can't be shown
+		own := overlay.Find(entries, path)
+		hides = hides || own == nil
+		return !hides && own.After.Mode.IsDir()
+	})
+	return hides
+}
+
+// largestCopy bounds the real file that is copied over one that the task only touched.
+const largestCopy = 16 << 20
+
+// hidesTooMuch reports whether an entry that changes nothing covers a real directory, or a large file that has changed.
+func hidesTooMuch(entries []overlay.Entry, e *overlay.Entry) bool {
+	if !e.Unchanged() || e.After.Mode.IsDir() || e.Flags&(overlay.Virtual|overlay.Hidden) != 0 {
+		return false
+	}
+	st := fsx.Probe(e.Path)
+	if st.IsDir() {
+		return true
+	}
+	return st.Size > largestCopy && st.Ctime != e.Before.Ctime && e.Flags&overlay.Inert == 0 && !overlay.CarriesLog(entries, e)
+}

@@ -1,0 +1,137 @@
+//go:build unix
+
+package gitstate
+
+import (
+	"slices"
+
+	"github.com/ws/ws/overlay"
+)
+
+// Once a task has moved HEAD, its workspace is on a line of its own, like a linked
+// worktree. Its entries are changes to the files of one commit, the anchor, while the real
+// files are those of whatever commit the user has got to. Two things keep that straight:
+//
+//	advance   When the task has taken in the user's commits, as by a rebase, the anchor
+//	          moves up to the last one that both have. Those are then no changes of its own.
+//	switch    To show the workspace, or to apply its switch of branch, each file that the
+//	          user's commits have changed since the anchor goes back to the workspace's.
+//
+// Both restate entries against another commit. An advance may be stored. A switch never
+// is: applied without its HEAD, it would take back the user's commits.
+
+// line is a workspace's own.
+type line struct {
+	began, at Position // the anchor, and where the workspace is
+	real      Position
+	rejoined  bool  // it is on the user's branch with no commits of its own, so it follows that again
+	broken    error // why the commits can't be compared
+
+	advanced []overlay.Entry
+	switched []overlay.Entry
+	names    []string // that a switch changes
+	unmoved  Index    // the base of the index, before the switch
+}
+
+// findLine returns the workspace's line; nil if it has none.
+func (j *job) findLine(entries []overlay.Entry) *line {
+	r := j.repo
+	position := changed(entries, r.Dir+factMark+positionFact)
+	if position == nil || j.Undo || !isMerged(entries, r.Dir) {
+		return nil
+	}
+	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
+	l.real, l.broken = j.stores.position(r)
+	if l.broken == nil && l.real != l.began {
+		l.broken = j.advance(l, entries)
+	}
+	return l
+}
+
+func (j *job) advance(l *line, entries []overlay.Entry) error {
+	anchor, err := j.anchorOf(l, entries)
+	if err != nil {
+		return err
+	}
+	l.advanced, _, err = j.restate(entries, l, anchor)
+	if err != nil {
+		return err
+	}
+	position := fact(j.repo.Dir, positionFact, Position{l.began.Branch, anchor}.String(), l.at.String())
+	if l.rejoined {
+		position = fact(j.repo.Dir, positionFact, l.real.String(), l.real.String())
+	}
+	if l.rejoined || anchor != l.began.Commit {
+		position.Flags |= overlay.Rebased
+		l.advanced = overlay.Compose(l.advanced, []overlay.Entry{position})
+	}
+	l.began.Commit = anchor
+	return nil
+}
+
+// anchorOf returns the commit that the workspace's own changes start from by now.
+func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
+	h := j.history(j.repo.Common)
+	if l.at.Branch != "" && l.at.Branch == l.real.Branch {
+		move := changed(entries, j.repo.Common+factMark+l.at.Branch)
+		l.rejoined = move == nil || h.supersedes(l.real.Commit, l.at.Commit, value(move.Before))
+	}
+	if l.rejoined || l.at.Commit == l.real.Commit {
+		return l.at.Commit, nil
+	}
+	if h.overtakes(l.at.Commit, l.real.Commit, l.began.Commit) {
+		return l.real.Commit, nil
+	}
+	common, err := h.mergeBase(l.at.Commit, l.real.Commit)
+	if common == "" || h.contains(l.began.Commit, common) {
+		return l.began.Commit, err
+	}
+	return common, nil
+}
+
+// overtakes reports whether the task has taken in what the user did to a ref that both moved from base.
+// If the user went back, that is so only if the task has left base behind too.
+func (h *history) overtakes(theirs, mine, base string) bool {
+	return h.contains(theirs, mine) && (!h.contains(base, mine) || !h.contains(theirs, base))
+}
+
+// supersedes reports whether the user's ref has all the commits that the task added to it.
+func (h *history) supersedes(mine, theirs, base string) bool {
+	return h.contains(mine, theirs) && !h.contains(base, theirs)
+}
+
+// planSwitch works out what checking out the workspace's HEAD does to the files of the user's.
+func (j *job) planSwitch(l *line, entries []overlay.Entry) {
+	if l.broken != nil || l.rejoined || l.real.Commit == l.began.Commit {
+		return
+	}
+	l.switched, l.names, l.broken = j.restate(entries, l, l.real.Commit)
+	if l.broken != nil {
+		return
+	}
+	x, err := j.workspaceIndex(entries, l)
+	l.unmoved = x.base
+	l.broken = err
+	if j.LeftOut != nil {
+		l.switched = slices.DeleteFunc(l.switched, func(e overlay.Entry) bool { return j.LeftOut(e.Path) })
+	}
+	l.switched = withoutEmptied(l.switched, entries, j.repo.Top, x.theirs)
+}
+
+// ownLine returns the workspace's line, if it has one and the merger's directory is that of its HEAD.
+func (m *merger) ownLine() *line {
+	if m.dir != m.repo.Dir || m.line == nil || m.line.rejoined {
+		return nil
+	}
+	return m.line
+}
+
+// isSwitched reports whether a switch changes what is staged under a name.
+func (m *merger) isSwitched(name string) bool {
+	l := m.ownLine()
+	if l == nil {
+		return false
+	}
+	_, found := slices.BinarySearch(l.names, name)
+	return found
+}

@@ -1,0 +1,139 @@
+//go:build unix
+
+package gitstate
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/overlay"
+)
+
+// Position is where HEAD is.
+type Position struct {
+	Branch string // in full; "" if HEAD is detached
+	Commit string // "" before the branch's first commit
+}
+
+// String is how a position is stored.
+func (p Position) String() string { return p.Branch + "@" + p.Commit }
+
+func parsePosition(v overlay.Version) Position {
+	stored := value(v)
+	at := strings.LastIndexByte(stored, '@')
+	if at < 0 {
+		return Position{}
+	}
+	return Position{Branch: stored[:at], Commit: stored[at+1:]}
+}
+
+// head returns what HEAD says in that position.
+func (p Position) head() string {
+	if p.Branch == "" {
+		return p.Commit
+	}
+	return "ref: " + p.Branch
+}
+
+// locate follows what a HEAD says. lookup returns the value of a ref.
+func locate(head string, lookup func(name string) (string, error)) (Position, error) {
+	if IsObjectName(head) {
+		return Position{Commit: head}, nil
+	}
+	branch := branchOf(head)
+	if !validRef(branch) {
+		return Position{}, errors.New("HEAD names neither a branch nor a commit")
+	}
+	commit, err := lookup(branch)
+	if err == nil && commit != "" && !IsObjectName(commit) {
+		err = errors.New("the branch under HEAD names no commit")
+	}
+	return Position{branch, commit}, err
+}
+
+// Position returns where the real HEAD is.
+func (r Repo) Position() (Position, error) { return refStores{}.position(r) }
+
+func (all refStores) position(r Repo) (Position, error) {
+	return locate(all.at(r.Dir).head(), func(name string) (string, error) {
+		target, _, err := all.at(r.Common).ref(name)
+		return target, err
+	})
+}
+
+// positionFacts returns the fact that a step has moved HEAD, if it has.
+func (s step) positionFacts(r Repo) []overlay.Entry {
+	before, beforeErr := snapshot(s.before).position(r)
+	after, afterErr := snapshot(s.after).position(r)
+	if beforeErr != nil || afterErr != nil || before == after {
+		return nil
+	}
+	e := fact(r.Dir, positionFact, before.String(), after.String())
+	if changed(s.prior, e.Path) == nil {
+		e.Flags |= overlay.Rebased // a line that came back to its start says nothing about this one
+	}
+	// From here on the user's index no longer stands in for the workspace's.
+	if index := overlay.Find(s.entries, r.Dir+"/index"); index != nil {
+		index.Flags &^= overlay.Inert
+	}
+	return []overlay.Entry{e}
+}
+
+// StartsLine reports whether a step took a workspace onto a line of its own.
+func StartsLine(step []overlay.Entry) bool {
+	return slices.ContainsFunc(step, func(e overlay.Entry) bool {
+		_, name := factName(e)
+		return name == positionFact && e.Flags&overlay.Rebased != 0
+	})
+}
+
+// snapshot is the files of a workspace at one moment, by path.
+type snapshot func(path string) overlay.Version
+
+var errUnknown = errors.New("it is not known what the file held")
+
+func readKnown(v overlay.Version) ([]byte, error) {
+	if v.Unknown || v.Size > largestGitFile {
+		return nil, errUnknown
+	}
+	return v.Read()
+}
+
+// largestGitFile bounds what is read into memory of a task's making.
+const largestGitFile = 1 << 30
+
+func (s snapshot) position(r Repo) (Position, error) {
+	head, err := s.ref(r.Dir, "HEAD")
+	if err != nil {
+		return Position{}, err
+	}
+	return locate(head, func(name string) (string, error) { return s.ref(r.Common, name) })
+}
+
+func (s snapshot) ref(dir, name string) (string, error) {
+	if s(dir + "/" + tablesList).Mode.Exists() {
+		t, err := s.tables(dir)
+		return t.refs[name], err
+	}
+	loose := s(dir + "/" + name)
+	if loose.Unknown {
+		return "", errUnknown
+	}
+	if loose.Mode.IsRegular() {
+		return value(loose), nil
+	}
+	packed, err := readKnown(s(dir + "/packed-refs"))
+	return packedRef(packed, name), err
+}
+
+// packedRef is parsePacked for one name.
+func packedRef(packed []byte, name string) string {
+	end := bytes.Index(packed, []byte(" "+name+"\n"))
+	if end < 0 {
+		return ""
+	}
+	start := bytes.LastIndexByte(packed[:end], '\n') + 1
+	return string(packed[start:end])
+}

@@ -1,0 +1,211 @@
+//go:build unix
+
+package gitstate
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// restate returns entries that start from the files of the commit to, where those
+// differ from the anchor's, and end as the workspace has them. names are those files.
+func (j *job) restate(entries []overlay.Entry, l *line, to string) (restated []overlay.Entry, names []string, _ error) {
+	r := j.repo
+	h := j.history(r.Common)
+	change, err := h.compare(l.began.Commit, to)
+	if err != nil || len(change.names) == 0 {
+		return nil, nil, err
+	}
+	x, err := j.workspaceIndex(entries, l)
+	if err != nil {
+		return nil, nil, err
+	}
+	if x.theirs.isSparse() {
+		return nil, nil, errors.New("the index is sparse")
+	}
+	files := restating{job: j, entries: entries, change: change, indexes: x}
+	restated, err = files.files(h)
+	if err != nil {
+		return nil, nil, err
+	}
+	index := overlay.Entry{Path: r.Dir + "/index", Flags: overlay.Rebased}
+	mode := cmp.Or(fsx.Probe(index.Path).Mode, 0o644)
+	index.Before = overlay.WithData(mode, x.base.replacing(change.to, change.names).encode())
+	index.After = overlay.WithData(mode, x.theirs.encode())
+	if e := overlay.Find(entries, index.Path); e != nil {
+		index.After = e.After
+	}
+	return overlay.Compose(restated, []overlay.Entry{index}), change.names, nil
+}
+
+// workspaceIndex returns the versions of the index. One that no task has written stages the anchor's files.
+func (j *job) workspaceIndex(entries []overlay.Entry, l *line) (x indexes, err error) {
+	x.mine, err = j.repo.Index()
+	if err != nil {
+		return x, err
+	}
+	e := overlay.Find(entries, j.repo.Dir+"/index")
+	if e == nil {
+		change, err := j.history(j.repo.Common).compare(l.began.Commit, l.real.Commit)
+		x.base = x.mine.replacing(change.from, change.names)
+		x.theirs = x.base
+		return x, err
+	}
+	read := indexReader(j.repo.Dir, entries)
+	x.base, err = read(e.Before)
+	if err == nil {
+		x.theirs, err = read(e.After)
+	}
+	return x, err
+}
+
+// restating is restate for the working files.
+type restating struct {
+	*job
+	entries []overlay.Entry
+	change  treeChange
+	indexes indexes
+}
+
+func (s restating) files(h *history) ([]overlay.Entry, error) {
+	names := slices.DeleteFunc(slices.Clone(s.change.names), s.leavesAlone)
+	indexTime := fsx.Probe(s.repo.Dir + "/index").Mtime
+	committed := Index{hashSize: s.change.to.hashSize}
+	staged := committed
+	for _, name := range names {
+		if !s.isCheckedOut(name, indexTime) {
+			committed.Entries = append(committed.Entries, plainFiles(s.change.to.Lookup(name))...)
+		}
+		if changed(s.entries, s.path(name)) == nil {
+			staged.Entries = append(staged.Entries, plainFiles(s.indexes.theirs.Lookup(name))...)
+		}
+	}
+	before, beforeErr := h.checkOut(s.repo, committed)
+	after, afterErr := h.checkOut(s.repo, staged)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return nil, err
+	}
+	var restated []overlay.Entry
+	for _, name := range names {
+		e := overlay.Entry{Path: s.path(name), Flags: overlay.Rebased}
+		now, _, err := overlay.Real(e.Path, overlay.Version{})
+		if err != nil {
+			return nil, err
+		}
+		e.Before = withRealMode(before[name], now)
+		e.After = withRealMode(after[name], now)
+		becameDir := now.Mode.IsDir() && len(s.change.to.Lookup(name)) == 0
+		if s.isCheckedOut(name, indexTime) || now.Same(e.Before) || becameDir {
+			e.Before = now
+		}
+		if own := changed(s.entries, e.Path); own != nil {
+			e.After = own.After
+			e.Flags |= own.Flags & (overlay.Marked | overlay.Torn | overlay.Hidden)
+		}
+		restated = append(restated, e)
+	}
+	overlay.Sort(restated)
+	return s.withParents(restated), nil
+}
+
+func (s restating) path(name string) string { return s.repo.Top + "/" + name }
+
+// leavesAlone reports whether a file is none that checking out would write.
+func (s restating) leavesAlone(name string) bool {
+	committed := s.change.to.Lookup(name)
+	staged := s.indexes.theirs.Lookup(name)
+	for _, e := range slices.Concat(committed, staged) {
+		if e.Mode() == submoduleMode || e.extended&skipWorktree != 0 {
+			return true
+		}
+	}
+	if changed(s.entries, s.path(name)) != nil {
+		return false
+	}
+	return len(staged) > 1 || slices.EqualFunc(committed, staged, sameMeaning)
+}
+
+// isCheckedOut reports whether the real file is provably the commit's, so that git need not write that out.
+func (s restating) isCheckedOut(name string, indexTime int64) bool {
+	mine := s.indexes.mine.Lookup(name)
+	same := len(mine) == 1 && slices.EqualFunc(mine, s.change.to.Lookup(name), sameMeaning)
+	return same && mine[0].Describes(fsx.Probe(s.path(name)), indexTime)
+}
+
+// plainFiles returns the entries that git would write a file or link for, without their flags.
+func plainFiles(entries []IndexEntry) (files []IndexEntry) {
+	for _, e := range entries {
+		if len(entries) == 1 && e.extended&intentToAdd == 0 {
+			files = append(files, newIndexEntry(e.Name, e.Mode(), e.Object))
+		}
+	}
+	return files
+}
+
+// withRealMode keeps the real file's permissions where git can't tell them from those of v.
+func withRealMode(v, real overlay.Version) overlay.Version {
+	const executable = 0o100
+	if v.Mode.IsRegular() && real.Mode.IsRegular() && v.Mode&executable == real.Mode&executable {
+		v.Mode = real.Mode
+	}
+	return v
+}
+
+// withParents adds the directories that the workspace's files are in, and that the user's commits have removed.
+func (s restating) withParents(restated []overlay.Entry) []overlay.Entry {
+	holders := slices.Clone(restated)
+	for _, e := range overlay.Beneath(s.entries, s.repo.Top) {
+		if !e.Unchanged() && s.change.from.Holds(fsx.Parent(e.Path[len(s.repo.Top):])[1:]) {
+			holders = append(holders, e)
+		}
+	}
+	dirs := map[string]overlay.Entry{}
+	for _, e := range holders {
+		dir := fsx.Parent(e.Path)
+		for ; e.After.Mode.Exists() && dir != s.repo.Top && !fsx.Probe(dir).IsDir(); dir = fsx.Parent(dir) {
+			parent := overlay.Entry{Path: dir, After: overlay.Version{Mode: fsx.Probe(s.repo.Top).Mode}, Flags: overlay.Rebased}
+			if own := overlay.Find(s.entries, dir); own != nil && own.After.Mode.IsDir() {
+				parent.After = own.After
+			}
+			if file := overlay.Find(restated, dir); file != nil {
+				parent.Before = file.Before
+			}
+			dirs[dir] = parent
+		}
+	}
+	restated = slices.DeleteFunc(restated, func(e overlay.Entry) bool { return dirs[e.Path].Path != "" })
+	restated = slices.AppendSeq(restated, maps.Values(dirs))
+	overlay.Sort(restated)
+	return restated
+}
+
+// withoutEmptied adds to a switch the deletion of the directories that it empties, as git has it.
+func withoutEmptied(switched, entries []overlay.Entry, top string, staged Index) []overlay.Entry {
+	gone := map[string]bool{}
+	dirs := map[string]bool{}
+	for _, e := range switched {
+		gone[e.Path] = !e.After.Mode.Exists()
+		for dir := fsx.Parent(e.Path); gone[e.Path] && fsx.Beneath(dir, top); dir = fsx.Parent(dir) {
+			dirs[dir] = true
+		}
+	}
+	var emptied []overlay.Entry
+	for _, dir := range slices.Backward(slices.SortedFunc(maps.Keys(dirs), fsx.Compare)) {
+		names, err := fsx.Disk.ReadDir(dir)
+		own := overlay.Find(entries, dir)
+		inUse := own != nil && own.After.Mode.Exists() || staged.Holds(dir[len(top)+1:])
+		stays := func(name string) bool { return !gone[dir+"/"+name] }
+		if err != nil || inUse || slices.ContainsFunc(names, stays) {
+			continue
+		}
+		gone[dir] = true
+		emptied = append(emptied, overlay.Entry{Path: dir, Before: overlay.Version{Mode: fsx.Probe(dir).Mode}, Flags: overlay.Rebased})
+	}
+	slices.Reverse(emptied)
+	return overlay.Compose(switched, emptied)
+}

@@ -1,0 +1,186 @@
+//go:build unix
+
+package review
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/overlay"
+)
+
+// CatchUp returns the entries which, laid over a workspace's, show a task what applying
+// would give, and the paths that stay the workspace's because they are in conflict.
+// Most are Rebased, from the real file to the merged one. Hidden paths are left alone.
+// Package workspace does this before every run.
+func CatchUp(ctx context.Context, entries []overlay.Entry, o Options, hidden func(path string) bool) (
+	layer []overlay.Entry, conflicts []string, _ error,
+) {
+	p, err := plan(ctx, entries, o, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	git := p.review.git
+	v := viewer{planner: p, stored: overlay.Compose(entries, git.Advanced), hidden: hidden, layer: map[string]overlay.Entry{}}
+	for _, e := range git.Advanced {
+		p.moved[e.Path] = true
+		v.add(e)
+	}
+	v.pinSwitched()
+	if err := v.addMerged(); err != nil {
+		return nil, nil, err
+	}
+	for _, e := range git.Shown {
+		v.add(e)
+	}
+	for _, c := range p.review.Conflicts() {
+		conflicts = append(conflicts, c.Path)
+	}
+	return v.tree(), conflicts, nil
+}
+
+// viewer turns a merge into a layer.
+type viewer struct {
+	*planner
+	stored []overlay.Entry // the workspace's, after any advance
+	hidden func(path string) bool
+	layer  map[string]overlay.Entry
+}
+
+func (v viewer) add(e overlay.Entry) {
+	if v.moved[e.Path] {
+		e.Flags |= overlay.Tied
+	}
+	if !v.hidden(e.Path) || e.Flags&overlay.Virtual != 0 {
+		v.layer[e.Path] = e
+	}
+}
+
+// pinSwitched covers the files of the user's later commits with those of the workspace's line.
+func (v viewer) pinSwitched() {
+	for _, e := range v.review.git.Switched {
+		own := overlay.Find(v.stored, e.Path)
+		if (own == nil || own.Unchanged()) && !v.review.git.Held(e.Path) {
+			v.add(overlay.Entry{Path: e.Path, Before: e.After, After: e.After, Flags: overlay.Rebased})
+		}
+	}
+}
+
+// addMerged adds an entry wherever the workspace's no longer leads from the real file to the merged one.
+func (v viewer) addMerged() error {
+	if v.movesHidden() {
+		// No merge may carry a hidden file's content to another name.
+		for path := range v.moved {
+			v.changes[path] = &Change{Conflict: "hidden"}
+		}
+	}
+	for i := range v.stored {
+		e := &v.stored[i]
+		if e.Flags&(overlay.Virtual|overlay.Hidden|overlay.Torn) != 0 || v.keeps(e.Path) {
+			continue
+		}
+		c := v.changes[e.Path]
+		if c == nil {
+			real, _, err := overlay.Real(e.Path, e.Before)
+			if err != nil {
+				return err
+			}
+			c = &Change{Old: real, New: real}
+		}
+		isCurrent := c.Old.Same(e.Before) && c.New.Same(e.After)
+		if !isCurrent && canBeShown(c.New) && !v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
+			v.add(overlay.Entry{Path: e.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+		}
+	}
+	for path, c := range v.changes {
+		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && canBeShown(c.New) && !c.Old.Same(c.New) {
+			_, rel := v.review.split(path)
+			v.moved[path] = v.moved[path] || gitstate.Bulk(rel) // the index needs it
+			v.add(overlay.Entry{Path: path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+		}
+	}
+	return nil
+}
+
+func (v viewer) movesHidden() bool {
+	for path := range v.moved {
+		if v.hidden(path) && overlay.Find(v.review.git.Advanced, path) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func canBeShown(v overlay.Version) bool {
+	return !v.Mode.Exists() || v.Mode.IsRegular() || v.Mode.IsDir() || v.Mode.IsLink()
+}
+
+// keeps reports whether a path stays as the workspace has it.
+func (v viewer) keeps(path string) bool {
+	git := v.review.git
+	if git.Held(path) || v.review.Switches(path) {
+		return true
+	}
+	if git.Derived(path) {
+		return false // where refs collide, the merge has the workspace's
+	}
+	for conflict := range git.Conflicts {
+		if fsx.Within(path, conflict) {
+			return true
+		}
+	}
+	return v.changes[path] != nil && v.changes[path].Conflict != ""
+}
+
+// tree returns the layer in order, with all that it takes for every file of the view to be in a directory.
+func (v viewer) tree() []overlay.Entry {
+	// What is kept needs its directories, though the real ones be gone.
+	for i := range v.stored {
+		e := &v.stored[i]
+		if shown, replaced := v.layer[e.Path]; replaced {
+			e = &shown
+		}
+		for dir := fsx.Parent(e.Path); e.After.Mode.Exists() && e.Flags&overlay.Virtual == 0 && dir != "/"; dir = fsx.Parent(dir) {
+			if above, found := v.layer[dir]; found && !above.After.Mode.IsDir() {
+				delete(v.layer, dir)
+			}
+		}
+	}
+	for _, path := range slices.SortedFunc(maps.Keys(v.layer), fsx.Compare) {
+		e := v.layer[path]
+		if e.Flags&overlay.Virtual == 0 && !v.hasDir(fsx.Parent(path), e.After.Mode.Exists()) && e.After.Mode.Exists() {
+			delete(v.layer, path)
+		}
+	}
+	layer := slices.Collect(maps.Values(v.layer))
+	overlay.Sort(layer)
+	return layer
+}
+
+// hasDir reports whether the view has a directory at a path, and gives one that it lacks
+// an entry for. With needed, that may be one that is not real.
+func (v viewer) hasDir(dir string, needed bool) bool {
+	if e, found := v.layer[dir]; found {
+		return e.After.Mode.IsDir()
+	}
+	if e := overlay.Find(v.stored, dir); e != nil {
+		return e.After.Mode.IsDir()
+	}
+	repo := v.review.repo
+	if !fsx.Within(dir, v.Root) && repo.Owner(dir, true) == "" {
+		return true // it only leads to the directories that a task has
+	}
+	mode := fsx.Probe(dir).Mode
+	if !mode.Exists() && needed {
+		mode = fsx.Dir | 0o755
+	}
+	if !mode.IsDir() || !v.hasDir(fsx.Parent(dir), needed) {
+		return false
+	}
+	shown := overlay.Version{Mode: mode, Source: fsx.Source{Rel: dir}}
+	v.layer[dir] = overlay.Entry{Path: dir, Before: shown, After: shown}
+	return true
+}
