@@ -82,6 +82,9 @@ func (s Store) place(root string, entries, under []Entry) error {
 		if e.Flags&Virtual != 0 || fsx.Beneath(e.Path, covered) {
 			continue
 		}
+		if !e.After.Mode.Exists() && t.isGone(fsx.Parent(e.Path)) {
+			continue // a whiteout would bring its directory back
+		}
 		err := t.passage(fsx.Parent(e.Path))
 		if !e.After.Mode.IsDir() {
 			leaves = append(leaves, e)
@@ -107,6 +110,17 @@ func (s Store) place(root string, entries, under []Entry) error {
 		}
 	}
 	return nil
+}
+
+// isGone reports whether a lower layer has deleted or replaced a directory, and this one has not made it again.
+func (t *tree) isGone(dir string) bool {
+	if _, made := t.dirs[dir]; made {
+		return false
+	}
+	if e := Find(t.under, dir); e != nil && !e.After.Mode.IsDir() {
+		return true
+	}
+	return t.isGone(fsx.Parent(dir))
 }
 
 // passage makes a directory that has no entry, looking as it does in the view.

@@ -20,6 +20,9 @@ import (
 func (r *Review) Digest() string {
 	hash := sha256.New()
 	for _, c := range r.Changes {
+		if r.git.IsTable(c.Path) {
+			continue
+		}
 		fmt.Fprintf(hash, "%q", c.Path)
 		if c.Conflict != "" {
 			fmt.Fprint(hash, " conflict")
@@ -37,6 +40,13 @@ func (r *Review) Digest() string {
 	}
 	for _, ref := range r.git.Refs { // a packed one's old value is in no change
 		fmt.Fprintf(hash, "%q", ref)
+	}
+	for _, e := range r.git.Records() {
+		fmt.Fprintf(hash, "%q", e.Path)
+		digestVersion(hash, e.Before)
+		if !r.git.Stamped(e.Path) {
+			digestVersion(hash, e.After)
+		}
 	}
 	for _, stake := range r.stakes {
 		fmt.Fprint(hash, stake)

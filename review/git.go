@@ -32,10 +32,16 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 		case rel == "HEAD" && c.Kind() == Deleted:
 			lines = append(lines, r.gitPrefix(dir)+"the repository is DELETED, with all its history")
 		case rel == "index" && r.git.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
+		case fsx.Within(rel, "reftable") && r.find(dir+"/config") == nil:
 		case c.Kind() == Modified && c.Old.Mode != c.New.Mode:
 			others = append(others, fmt.Sprintf("M %s (mode %04o)", r.Label(c), c.New.Mode.Perm()))
 		case !strings.HasSuffix(rel, ".sample") && !r.git.Derived(c.Path):
 			others = append(others, c.Letter()+" "+r.Label(c))
+		}
+	}
+	for _, e := range r.git.Records() {
+		if strings.HasSuffix(e.Path, "/logs/refs/stash") {
+			others = append(others, "M "+text.Path(r.Name(e.Path)))
 		}
 	}
 	lines = append(lines, r.refLines(ctx)...)

@@ -52,7 +52,7 @@ func Recorded(entries []overlay.Entry, o Options) *Review {
 	r.git = gitstate.Recorded(entries)
 	for i := range entries {
 		e := &entries[i]
-		if e.Unchanged() || e.Flags&overlay.Virtual != 0 {
+		if e.Unchanged() && !gitstate.ListsChangedRefs(entries, e) || e.Flags&overlay.Virtual != 0 {
 			continue
 		}
 		c := &Change{Path: e.Path, Old: e.Before, New: e.After}

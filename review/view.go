@@ -151,7 +151,12 @@ func (v viewer) tree() []overlay.Entry {
 	}
 	for _, path := range slices.SortedFunc(maps.Keys(v.layer), fsx.Compare) {
 		e := v.layer[path]
-		if e.Flags&overlay.Virtual == 0 && !v.hasDir(fsx.Parent(path), e.After.Mode.Exists()) && e.After.Mode.Exists() {
+		exists := e.After.Mode.Exists()
+		if e.Flags&overlay.Virtual != 0 || v.hasDir(fsx.Parent(path), exists) {
+			continue
+		}
+		// Without a directory, only the new base of a deletion is of any use.
+		if exists || overlay.Find(v.stored, fsx.Parent(path)) == nil {
 			delete(v.layer, path)
 		}
 	}

@@ -39,6 +39,9 @@ func (m *merger) head(moves []RefChange) (stays bool, _ error) {
 	change := RefChange{m.dir, "HEAD", value(now), value(e.After)}
 	m.Refs = append(m.Refs, change)
 	m.override(change, value(e.Before))
+	if l := m.ownLine(); l != nil {
+		m.records = append(m.records, fact(m.dir, positionFact, l.real.String(), l.at.String())) // for an undo
+	}
 	m.lock(e.Path)
 	return false, m.write(e.Path, e.After)
 }
@@ -107,8 +110,8 @@ func (m *merger) checkedOut(branch string) (commit string, known bool) {
 	if e := overlay.Find(m.all, m.store+factMark+branch); e != nil && !e.Unchanged() {
 		return value(e.After), true
 	}
-	if l := m.ownLine(); l != nil && l.at.Branch == branch {
-		return l.at.Commit, true
+	if e := changed(m.all, m.dir+factMark+positionFact); e != nil && parsePosition(e.After).Branch == branch {
+		return parsePosition(e.After).Commit, true
 	}
 	log := cmp.Or(overlay.Find(m.all, m.dir+"/logs/HEAD"), overlay.Find(m.all, m.dir+factMark+"logs/HEAD"))
 	if log == nil || log.Unchanged() {

@@ -68,7 +68,7 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 // heldElsewhere reports whether another working tree has a branch checked out, and keeps it.
 func (m *merger) heldElsewhere(branch string) bool {
 	return slices.ContainsFunc(append(linkedWorktrees(m.store), m.store), func(dir string) bool {
-		staysOnIt := overlay.Find(m.all, dir+"/HEAD") == nil && branchOf(m.stores.at(dir).head()) == branch
+		staysOnIt := changed(m.all, dir+"/HEAD") == nil && branchOf(m.stores.at(dir).head()) == branch
 		return dir != m.dir && staysOnIt && fsx.Probe(dir+"/index").Exists()
 	})
 }

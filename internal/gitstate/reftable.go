@@ -58,9 +58,13 @@ func (s snapshot) tables(dir string) (*tables, error) {
 // tableFacts returns what a step changed in the tables of dir. If that is not known there
 // are none, and the tables stay as changes, which can only go onto the ones that they began as.
 func (s step) tableFacts(dir string) []overlay.Entry {
-	facts, err := compareTables(dir, s.before, s.after)
 	list := overlay.Find(s.entries, dir+"/"+tablesList)
 	lasts := list.Before.Mode.IsRegular() && list.After.Mode.IsRegular()
+	headBefore, headAfter := s.file(dir + "/HEAD")
+	if !lasts && headBefore.Mode.Exists() && headAfter.Mode.Exists() {
+		return nil // the refs have gone to another storage, and not away
+	}
+	facts, err := compareTables(dir, s.before, s.after)
 	if err == nil && lasts && fsx.Probe(list.Path).Exists() {
 		own := overlay.Beneath(s.entries, dir+"/reftable")
 		for i := range own {
@@ -86,6 +90,10 @@ func compareTables(dir string, before, after snapshot) (facts []overlay.Entry, _
 		log.Before = holding(oldLogs[name])
 		log.After = holding(newLogs[name])
 		facts = append(facts, log)
+	}
+	// Where HEAD was matters even if it has not moved, as when the user has since checked out what the task changed.
+	if head := is.refs["HEAD"]; len(facts) > 0 && head == was.refs["HEAD"] {
+		facts = append(facts, fact(dir, "HEAD", head, head))
 	}
 	overlay.Sort(facts)
 	return facts, nil
@@ -121,8 +129,9 @@ func (j *job) tablesAsFiles(entries []overlay.Entry) []overlay.Entry {
 	var files []overlay.Entry
 	for i := range entries {
 		dir, name := factName(entries[i])
-		if (isRootRef(name) || fsx.Beneath(name, "logs")) && isMerged(entries, dir) {
-			e := entries[i]
+		e := entries[i]
+		losesHead := name == "HEAD" && !e.After.Mode.Exists() // which would pass for the deletion of the repository
+		if (isRootRef(name) || fsx.Beneath(name, "logs")) && !losesHead && isMerged(entries, dir) {
 			files = append(files, overlay.Entry{Path: dir + "/" + name, Before: e.Before, After: e.After, Flags: overlay.Rebased})
 		}
 	}
@@ -200,7 +209,7 @@ func (m *merger) appendTable() error {
 // noteTable keeps a file of the stack out of the undo data, and its bytes out of the digest: both go by the records.
 func (m *merger) noteTable(path string) {
 	m.derived[path] = true
-	m.stamped[path] = true
+	m.tableFiles[path] = true
 }
 
 // takeRecords takes from the merge's output all that belongs in a table.
@@ -227,7 +236,7 @@ func (m *merger) takeRecords(real *refStore) (reftable.Update, error) {
 			return update, err
 		}
 		if !m.derived[path] {
-			m.records = append(m.records, overlay.Entry{Path: m.dir + factMark + rel, Before: now, After: e.After})
+			m.records = append(m.records, overlay.Entry{Path: m.dir + factMark + rel, Before: now, After: e.After, Flags: overlay.Virtual})
 		}
 	}
 	return update, nil
@@ -262,4 +271,11 @@ func (m *merger) peel(peeled map[string]string, object string) {
 	if m.peeled[object] != "" {
 		peeled[object] = m.peeled[object]
 	}
+}
+
+// ListsChangedRefs reports whether an entry is the list of a reftable in which something changed.
+// Inert though it is, it is the one file that can stand for that change.
+func ListsChangedRefs(entries []overlay.Entry, e *overlay.Entry) bool {
+	dir, isList := strings.CutSuffix(e.Path, "/"+tablesList)
+	return isList && hasRefValues(entries, dir)
 }

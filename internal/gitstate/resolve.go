@@ -30,13 +30,14 @@ type Resolution struct {
 	// Shown holds, for a view, the entries that don't follow from the merged files.
 	Shown []overlay.Entry
 
-	held    map[string]bool // files that a view keeps as the workspace has them
-	records []overlay.Entry // changes to a reftable's logs and root refs, as facts
-	made    map[string]bool // the objects that the merge writes itself
-	merged  map[string]bool // the git directories that were merged by meaning
-	derived map[string]bool // files that undo must not simply put back
-	stamped map[string]bool // files whose new content holds the present time
-	needs   map[need]bool
+	held       map[string]bool // files that a view keeps as the workspace has them
+	records    []overlay.Entry // facts that change and are no refs: HEAD's position, and a reftable's logs and root refs
+	tableFiles map[string]bool // the files that hold them
+	made       map[string]bool // the objects that the merge writes itself
+	merged     map[string]bool // the git directories that were merged by meaning
+	derived    map[string]bool // files that undo must not simply put back
+	stamped    map[string]bool // files whose new content holds the present time
+	needs      map[need]bool
 }
 
 // RefChange is a ref that moves. An empty value is a ref that does not exist.
@@ -155,16 +156,17 @@ func (j *job) mergeChecked(entries []overlay.Entry) ([]overlay.Entry, *Resolutio
 func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, error) {
 	r := j.repo
 	res := &Resolution{
-		Staged:    map[string][]string{},
-		Replaced:  map[string]Index{},
-		Conflicts: map[string]string{},
-		Unchanged: map[string]fsx.Stat{},
-		merged:    map[string]bool{},
-		derived:   map[string]bool{},
-		stamped:   map[string]bool{},
-		needs:     map[need]bool{},
-		held:      map[string]bool{},
-		made:      map[string]bool{},
+		Staged:     map[string][]string{},
+		Replaced:   map[string]Index{},
+		Conflicts:  map[string]string{},
+		Unchanged:  map[string]fsx.Stat{},
+		merged:     map[string]bool{},
+		derived:    map[string]bool{},
+		stamped:    map[string]bool{},
+		needs:      map[need]bool{},
+		held:       map[string]bool{},
+		tableFiles: map[string]bool{},
+		made:       map[string]bool{},
 	}
 	dirs := r.group(entries, nil)
 	maps.DeleteFunc(dirs, func(dir string, _ []int) bool {
@@ -217,6 +219,19 @@ func (res *Resolution) Derived(path string) bool { return res.derived[path] }
 
 // Stamped reports whether a change's content depends on when it was worked out.
 func (res *Resolution) Stamped(path string) bool { return res.stamped[path] }
+
+// IsTable reports whether a change only stores refs and logs, under a name and in bytes that depend on all the others.
+func (res *Resolution) IsTable(path string) bool { return res.tableFiles[path] }
+
+// Records returns the changes that a reftable gets beside its refs, as if they were to files.
+func (res *Resolution) Records() (files []overlay.Entry) {
+	for _, e := range res.records {
+		if dir, name := factName(e); name != positionFact {
+			files = append(files, overlay.Entry{Path: dir + "/" + name, Before: e.Before, After: e.After})
+		}
+	}
+	return files
+}
 
 // Undo returns the entries that move the refs back, and what else a reftable holds.
 func (res *Resolution) Undo() (entries []overlay.Entry) {

@@ -24,6 +24,7 @@ func conflictsIn(r *review.Review) (names []string) {
 
 func (s *scenario) checkMerge(m merge, what string) {
 	s.t.Helper()
+	m.excused = s.excuses(m, m.parted)
 	if err := m.check(); err != nil {
 		s.fail("%s: %v", what, err)
 	}
@@ -59,8 +60,9 @@ func (s *scenario) checkReview(name string) {
 	status, err := s.workspace(name).Review(s.t.Context(), workspace.ReviewOptions{})
 	s.must(err)
 	pending := s.spaces[name].pending()
+	parted := s.parted(pending)
 	maps.DeleteFunc(pending, func(path string, _ change) bool { return isFact(path) })
-	m := merge{theirs: pending, mine: s.real, result: s.planned(status.Review), conflicts: conflictsIn(status.Review)}
+	m := merge{theirs: pending, mine: s.real, result: s.planned(status.Review), conflicts: conflictsIn(status.Review), parted: parted}
 	s.checkMerge(m, "the review of "+name)
 }
 
@@ -169,7 +171,7 @@ func (s *scenario) checkGitMerge(m merge, outcome *workspace.Outcome) {
 	for _, path := range paths(m.mine) {
 		mine, c := m.mine[path], m.theirs[path]
 		isCommit := strings.HasPrefix(path, gitFacts+"refs/") || path == headFact && !strings.HasPrefix(mine.content, "ref:")
-		if isCommit && mine != m.result[path] && mine != c.from {
+		if isCommit && mine != m.result[path] && mine != c.from && !c.loose && !s.containsBoth(m.result[path], mine, c.to) && len(c.to.content+c.from.content) > 0 {
 			s.checkOverridden(strings.TrimPrefix(path, gitFacts), mine.content, outcome)
 		}
 	}

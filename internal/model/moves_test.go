@@ -75,6 +75,10 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 	if len(conflicts) == 0 {
 		s.must(reviewed.WritePatch(&patch, 3))
 	}
+	var view tree
+	if path == "" && len(conflicts) == 0 && !stale {
+		view, _ = s.peek(name)
+	}
 	var since delta
 	if stale {
 		s.tell("ws review -w %s", name)
@@ -83,11 +87,15 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 
 	s.tell("ws apply -w %s --expect --prefer=%s %s", name, prefer, path)
 	before := s.real
+	parted := s.parted(was.pending())
 	outcome, err := w.Apply(ctx, options)
 	if s.refused(err, outcome, path, stale || len(conflicts) > 0) {
 		return
 	}
 	s.real = s.list(s.dir)
+	if differences := compare(view, s.real); view != nil && len(differences) > 0 {
+		s.fail("from what a task saw to what the apply gave:%v", differences)
+	}
 	applied := compare(before, s.real)
 	for path := range since {
 		if _, overwritten := applied[path]; overwritten && !isFact(path) {
@@ -95,7 +103,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		}
 	}
 	taken, rest := splitForApply(was.pending(), path)
-	m := merge{theirs: taken, mine: before, result: s.real, conflicts: conflicts, prefer: prefer}
+	m := merge{theirs: taken, mine: before, result: s.real, conflicts: conflicts, prefer: prefer, parted: parted}
 	s.checkMerge(m, "the apply")
 	s.checkGitMerge(m, outcome)
 	if len(conflicts) == 0 && !stale {
@@ -188,11 +196,16 @@ func (s *scenario) sync() { s.syncIn(s.anyName()) }
 func (s *scenario) syncIn(name string) {
 	was, w := s.spaces[name], s.workspace(name)
 	s.tell("ws sync -w %s", name)
+	before, _ := s.peek(name)
 	done, err := w.Sync(s.t.Context(), nil)
 	if !errors.Is(err, workspace.ErrConflict) {
 		s.must(err)
 	}
 	if done.Step == 0 {
+		return
+	}
+	if len(done.Replayed) > 0 || slices.ContainsFunc(done.Conflicts, func(name string) bool { return within(name, "refs") }) {
+		s.replayed(name, before, done.Step)
 		return
 	}
 	status, err := w.Review(s.t.Context(), workspace.ReviewOptions{})
@@ -204,8 +217,11 @@ func (s *scenario) syncIn(name string) {
 		if c.to.hasMarkers() {
 			continue // from an earlier sync
 		}
-		s.checkSynced(path, c, mine, merged)
-		rebased[path] = change{from: mine, to: merged}
+		loose := c.loose || s.parted(pending)
+		if !loose {
+			s.checkSynced(path, c, mine, merged)
+		}
+		rebased[path] = change{from: mine, to: merged, loose: loose}
 	}
 	s.record(name, was.with(&layer{changes: rebased, rebased: true}))
 }
@@ -274,4 +290,18 @@ func (s *scenario) collect() {
 		s.fail("%d of %d operations expired", done.Expired, len(s.undoable))
 	}
 	s.undoable = s.undoable[done.Expired:]
+}
+
+// replayed follows a sync that has run git in a workspace, up to a step. If that left a rebase in progress, it gives up.
+func (s *scenario) replayed(name string, before tree, step int) {
+	after, _ := s.peek(name)
+	now := s.spaces[name]
+	changes := loosen(compare(before, after))
+	s.noteLines(changes)
+	now = now.with(&layer{changes: loosen(now.pending()), rebased: true}).with(&layer{changes: changes})
+	for len(now.steps) < step {
+		now.steps = append(slices.Clip(now.steps), now.layers)
+	}
+	s.spaces[name] = now
+	s.runIn(name, "git rebase --abort; test -z \"$(git ls-files -u)\" || git reset -q --hard")
 }

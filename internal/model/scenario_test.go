@@ -76,7 +76,9 @@ type scenario struct {
 	spaces           map[string]space
 	undoable         []operation
 
-	lines      int // how many unique ones were written
+	unapplied  map[string]bool // the lines that tasks have written, and that have never been real
+	removed    map[string]bool // the lines that tasks have removed
+	lines      int             // how many unique ones were written
 	focus      string
 	operations int
 	audited    int64 // the latest record that newOperation has seen
@@ -86,8 +88,11 @@ type scenario struct {
 func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 	s := &scenario{t: t, vocabulary: v, random: rand.New(rand.NewPCG(seed, 0)), home: testenv.Dir(t, ""), spaces: map[string]space{}}
 	s.backends = [][]string{{"overlay"}, {"copy"}, {"overlay", "copy"}}[seed%3]
+	s.unapplied = map[string]bool{}
+	s.removed = map[string]bool{}
 	s.dir = s.home + "/project"
 	s.env = []string{"HOME=" + s.home, "PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
+	s.env = append(s.env, testenv.GitFormats()...)
 	s.must(os.Mkdir(s.dir, 0o755))
 	s.must(os.WriteFile(s.home+"/.gitconfig", []byte(gitConfig), 0o644))
 	project, err := workspace.Open(workspace.Options{Dir: s.dir, Project: ".", Env: s.env})
@@ -102,6 +107,9 @@ func (s *scenario) play() {
 		s.task, s.task, s.task, s.task, s.task, s.racingTask, s.racingTask, s.racingTask, s.userEdits, s.userEdits, s.userEdits,
 		s.collide, s.collide, s.apply, s.apply, s.apply, s.staleApply, s.discard, s.sync, s.rewind, s.fork, s.undo, s.undo, s.collect,
 	}
+	if !s.vocabulary.isPlain() {
+		moves = append(moves, s.commitAfterUser, s.commitAfterUser)
+	}
 	for range 30 {
 		s.step(pick(s, moves))
 	}
@@ -115,8 +123,14 @@ func (s *scenario) step(move func()) {
 	s.operations++
 	move()
 	s.wantReal("that")
+	for _, n := range s.real {
+		for _, line := range n.lines() {
+			delete(s.unapplied, line)
+		}
+	}
 	for _, name := range s.names() {
 		s.checkReview(name)
+		s.checkView(name)
 	}
 	s.checkRepository()
 }

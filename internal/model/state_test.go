@@ -34,10 +34,11 @@ func (s space) pending() delta {
 			if earlier, found := all[path]; found && !l.rebased {
 				c.from, c.raced = earlier.from, c.raced || earlier.raced
 			}
+			c.loose = c.loose || all[path].loose
 			all[path] = c
 		}
 		// A path that is as it began follows the project again.
-		maps.DeleteFunc(all, func(_ string, c change) bool { return c.from == c.to })
+		maps.DeleteFunc(all, func(_ string, c change) bool { return c.from == c.to && !c.loose })
 	}
 	return all
 }

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,6 +21,7 @@ type session struct {
 	commands *io.PipeWriter
 	output   *bufio.Reader
 	ended    chan error
+	start    start
 }
 
 func (s *scenario) open(name string) *session {
@@ -27,11 +29,14 @@ func (s *scenario) open(name string) *session {
 	s.tell("ws try -w %s --backend %s", name, backend)
 	stdin, commands := io.Pipe()
 	output, stdout := io.Pipe()
-	task := &session{s, commands, bufio.NewReader(output), make(chan error, 1)}
+	task := &session{scenario: s, commands: commands, output: bufio.NewReader(output), ended: make(chan error, 1)}
 	w := s.workspace(name)
 	go func() {
 		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, Sandbox: workspace.Sandbox{Backend: backend}}
-		_, err := w.Run(s.t.Context(), cmd)
+		result, err := w.Run(s.t.Context(), cmd)
+		if err == nil {
+			task.start.conflicts = result.Conflicts
+		}
 		stdout.CloseWithError(fmt.Errorf("the task ended: %v", err))
 		stdin.Close()
 		task.ended <- err
@@ -46,6 +51,9 @@ func (task *session) look(script string) tree { return task.ask(script, "list") 
 func (task *session) ask(script, question string) tree {
 	if script != "" {
 		task.tell("  task: %s", script)
+		for _, line := range writtenLine.FindAllString(script, -1) {
+			task.unapplied[line] = true
+		}
 		script = quietly(script)
 	}
 	fmt.Fprintln(task.commands, script+question)
@@ -62,24 +70,24 @@ func (task *session) ask(script, question string) tree {
 
 // close ends the task, and makes what it changed a step of the model.
 func (task *session) close(name string, layers ...delta) {
+	touched := compare(task.start.stamps, task.ask("", "stamps"))
+	maps.DeleteFunc(touched, func(path string, _ change) bool { return task.start.real[path] != task.real[path] })
 	task.commands.Close()
 	task.must(<-task.ended)
 	after := task.spaces[name]
+	adopted := task.start.adopted(touched, layers)
+	if task.start.parted {
+		adopted = loosen(adopted)
+	}
+	after = after.with(&layer{changes: adopted, rebased: true})
 	for _, changes := range layers {
+		task.noteLines(changes)
+		if task.start.parted {
+			changes = loosen(changes)
+		}
 		after = after.with(&layer{changes: changes})
 	}
 	task.record(name, after)
-}
-
-// begin returns the task's first view, which must show the pending work.
-func (task *session) begin(name string) tree {
-	view := task.look("")
-	for path, c := range task.spaces[name].pending() {
-		if !isFact(path) && view[path] != c.to && !c.raced {
-			task.fail("the task finds %s as %q, and it was left as %q", path, view[path], c.to)
-		}
-	}
-	return view
 }
 
 func (s *scenario) task() { s.runIn(s.anyName(), s.script()) }

@@ -19,35 +19,50 @@ type node struct {
 func (n node) lines() []string { return strings.Fields(n.content) }
 
 func (n node) hasMarkers() bool {
-	return strings.Contains(n.content, "<<<<<<<") || strings.Contains(n.content, ">>>>>>>")
+	return strings.Contains(n.content, "<<<<<<< mine") || strings.Contains(n.content, ">>>>>>> workspace")
 }
 
 type tree map[string]node
 
 // Facts about the repository are at paths that start with these.
 const (
-	gitFacts   = "git:"
-	headFact   = gitFacts + "HEAD"
-	indexFacts = gitFacts + "index/"
-	stashFacts = gitFacts + "stash/"
-	stashOrder = gitFacts + "order" // not compared as a whole: see checkStashOrder
+	gitFacts     = "git:"
+	headFact     = gitFacts + "HEAD"
+	positionFact = gitFacts + "position" // HEAD with its commit
+	indexFacts   = gitFacts + "index/"
+	stashFacts   = gitFacts + "stash/"
+	stashOrder   = gitFacts + "order" // not compared as a whole: see checkStashOrder
 )
 
 func isFact(path string) bool { return strings.HasPrefix(path, gitFacts) }
 
 // listing defines shell functions that print for parseTree the current directory,
-// and one file, which a live overlay may still have though it no longer lists it.
+// the times of its files, and one file, which a live overlay may still have though it no longer lists it.
 // The first reads refs from their files, since git won't list any once one is broken.
 const listing = `
 list() {
 	find . -name .git -prune -o -printf 'node %y %m %p %l\n'
 	grep -r --exclude-dir=.git '' . | sed 's/^/line /'
 	if [ -d .git ]; then
-		sed 's/^/packed /' .git/packed-refs
-		grep -r '' .git/HEAD .git/refs | sed 's/^/loose /'
-		sed 's/^/stash /' .git/logs/refs/stash
+		if [ -d .git/reftable ]; then records; else reffiles; fi
 		git ls-files -s | sed 's/^/index /'
 	fi
+	echo end
+} 2>/dev/null
+reffiles() {
+	sed 's/^/packed /' .git/packed-refs
+	grep -r '' .git/HEAD .git/refs | sed 's/^/loose /'
+	sed 's/^/stash /' .git/logs/refs/stash
+}
+records() {
+	branch=$(git symbolic-ref -q HEAD) && echo "loose HEAD:ref: $branch" || echo "loose HEAD:$(git rev-parse HEAD)"
+	for ref in refs/heads/main refs/heads/x refs/heads/y refs/tags/v1 refs/tags/v2; do
+		object=$(git rev-parse -q --verify $ref) && echo "packed $object $ref"
+	done
+	git rev-list -g refs/stash | tac | sed 's/^/stash - /'
+}
+stamps() {
+	find . -name objects -prune -o -printf 'node s %i,%C@ %p\n'
 	echo end
 } 2>/dev/null
 peek() {
@@ -88,6 +103,9 @@ func parseTree(text string) tree {
 		}
 	}
 	delete(t, gitFacts+"refs/stash") // it follows its log
+	if head := t[headFact].content; head != "" {
+		t[positionFact] = node{kind: "g", content: head + t[gitFacts+strings.TrimPrefix(head, "ref: ")].content}
+	}
 	return t
 }
 
@@ -111,6 +129,8 @@ type change struct {
 	from, to node
 	// raced means that the user changed the path, or one above it, while the task ran.
 	raced bool
+	// loose means that it was made on a line of the workspace's own which the user had left, so that from is a guess.
+	loose bool
 }
 
 // delta is a set of changes.
@@ -172,6 +192,9 @@ type merge struct {
 	conflicts    []string // the paths that ws named
 	prefer       string
 	undo         bool
+	parted       bool // the workspace is on a line of its own, and the user has left that
+	// excused, if set, tells the paths that another rule judges.
+	excused func(path string) bool
 }
 
 // contested reports whether a conflict covers a path. One in the repository covers all its facts.
@@ -183,6 +206,7 @@ func (m merge) contested(path string) bool {
 
 // check returns what is wrong with the merge's result.
 func (m merge) check() error {
+	m = m.followed()
 	all := tree{}
 	for path := range m.theirs {
 		all[path] = node{}
@@ -200,6 +224,7 @@ func (m merge) check() error {
 		problem := ""
 		switch {
 		case contested && m.prefer == "":
+		case path == positionFact, m.excused != nil && m.excused(path):
 		case !pending && result != mine && !(contested && m.prefer == "workspace"):
 			problem = "the user's version is replaced, though nothing is pending there"
 		case !keeps(c.from, mine, result) && !(contested && m.prefer == "workspace") && !c.excusesUser(mine):

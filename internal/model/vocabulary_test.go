@@ -41,7 +41,8 @@ var git = vocabulary{
 		"git commit -q --allow-empty --amend -m LINE", "git reset -q --hard HEAD~", "git reset -q",
 		"git branch BRANCH", "git branch BRANCH x", "git branch -qD BRANCH", "git tag -f TAG BRANCH", "git tag -d TAG",
 		"git switch -q BRANCH", "git switch -q BRANCH", "git switch -qc BRANCH", "git switch -q --detach BRANCH",
-		"git merge -qm LINE BRANCH || git merge --abort",
+		"git merge -qm LINE BRANCH || git merge --abort", "git rebase -q BRANCH || git rebase --abort",
+		"sed -i 1iLINE PATH; git commit -qm LINE PATH",
 		"echo LINE >> a; git stash push -qm LINE", "git stash drop -q", "git stash pop -q || git reset -q --hard",
 		"git pack-refs --all", "git gc -q", "git reflog expire --expire=now HEAD main x y; git gc -q --prune=now",
 		"git branch -qD x; git reflog expire --expire=now HEAD; git gc -q --prune=now",
@@ -103,3 +104,5 @@ func (s *scenario) script() string {
 	}
 	return strings.Join(commands, "; ")
 }
+
+var writtenLine = regexp.MustCompile(`line\d+`)

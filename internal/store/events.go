@@ -2,7 +2,10 @@
 
 package store
 
-import "github.com/ws/ws/overlay"
+import (
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/overlay"
+)
 
 // Event is something that happens to a project's state. The types in this file are all
 // that there are. A new one also needs a name in record.go, a case in the fold if it
@@ -89,7 +92,8 @@ func (e Stepped) encode(number int64) record {
 	r.Head.Exit = e.Command.ExitCode
 	for i := range e.Entries {
 		entry := &e.Entries[i]
-		if !entry.Unchanged() && !entry.After.Mode.IsDir() && entry.Flags&overlay.Virtual == 0 {
+		changes := !entry.Unchanged() || gitstate.ListsChangedRefs(e.Entries, entry)
+		if changes && !entry.After.Mode.IsDir() && entry.Flags&overlay.Virtual == 0 {
 			r.allPaths = append(r.allPaths, entry.Path)
 		}
 	}
