@@ -70,6 +70,7 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	entries = r.withPassages(stack, entries)
 	next := newMemo(r.Repo, entries)
 	planned := entries
 	if !mayHaveRenames(entries, next.stale) {

@@ -70,3 +70,24 @@ func hidesTooMuch(entries []overlay.Entry, e *overlay.Entry) bool {
 	}
 	return st.Size > largestCopy && st.Ctime != e.Before.Ctime && e.Flags&overlay.Inert == 0 && !overlay.CarriesLog(entries, e)
 }
+
+// withPassages adds entries for the directories that a layer has only to lead to its files. They too cover real ones.
+func (r Request) withPassages(stack overlay.Stack, entries []overlay.Entry) []overlay.Entry {
+	var passages []overlay.Entry
+	seen := map[string]bool{}
+	for i := range entries {
+		dir := fsx.Parent(entries[i].Path)
+		for ; !seen[dir] && fsx.Within(dir, r.Options.Root); dir = fsx.Parent(dir) {
+			seen[dir] = true
+			if overlay.Find(entries, dir) != nil {
+				continue
+			}
+			if copies := r.Layers.Lowers(stack, dir); len(copies) > 0 {
+				shown := overlay.Version{Mode: fsx.Probe(copies[0]).Mode}
+				passages = append(passages, overlay.Entry{Path: dir, Before: shown, After: shown})
+			}
+		}
+	}
+	overlay.Sort(passages)
+	return overlay.Compose(entries, passages)
+}

@@ -54,7 +54,9 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		return startsLine || slices.ContainsFunc(used, func(other string) bool { return path == "." || within(other, path) })
 	}
 	adopted := delta{}
-	adopt := func(path string) { adopted[path] = change{from: st.real[path], to: st.view[path]} }
+	adopt := func(path string) {
+		adopted[path] = change{from: st.real[path], to: st.view[path], raced: st.pending[path].raced}
+	}
 	for path := range st.pending {
 		if isUsed(path) && !st.kept(path) {
 			adopt(path)
