@@ -112,6 +112,7 @@ func plan(ctx context.Context, entries []overlay.Entry, o Options, forView bool)
 	if err != nil {
 		return nil, err
 	}
+	p.dropSnapshots()
 	for _, step := range []func() error{p.mergeDatabases, p.followRenames, p.followDirectories} {
 		if err := step(); err != nil {
 			return nil, err

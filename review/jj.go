@@ -1,0 +1,42 @@
+//go:build unix
+
+package review
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/jj"
+	"github.com/ws/ws/overlay"
+)
+
+// dropSnapshots takes out the task's changes to a Jujutsu repository in which the user
+// has worked since, if jj only made them by itself. Any others stay in conflict.
+func (p *planner) dropSnapshots() {
+	top := cmp.Or(p.review.repo.Top, p.Root)
+	checkout := p.changes[top+jj.Checkout]
+	e := overlay.Find(p.entries, top+jj.Checkout)
+	if e == nil || e.Unchanged() || !e.Before.Mode.Exists() || !e.After.Mode.Exists() {
+		return
+	}
+	userWorked := checkout == nil || !checkout.Old.Same(e.Before)
+	if userWorked && (p.Prefer(e.Path) == diff.Mine || p.hasOnlySnapshots(top)) {
+		maps.DeleteFunc(p.changes, func(path string, _ *Change) bool { return fsx.Within(path, top+jj.Dir) })
+	}
+}
+
+func (p *planner) hasOnlySnapshots(top string) bool {
+	return !slices.ContainsFunc(overlay.Beneath(p.entries, top+jj.Operations), func(e overlay.Entry) bool {
+		if e.Unchanged() || !e.After.Mode.Exists() {
+			return false
+		}
+		if e.After.Size > overlay.MaxText {
+			return true
+		}
+		operation, _ := e.After.Read() // what can't be read may be work
+		return !jj.IsAutomatic(operation)
+	})
+}
