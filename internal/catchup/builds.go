@@ -28,9 +28,10 @@ type builds struct {
 
 // Bounds of the sample.
 const (
-	mostDirs     = 8
-	mostPerDir   = 200
-	mostExamined = 500
+	mostDirs      = 4
+	mostPerDir    = 200
+	mostExamined  = 400
+	costOfListing = 10 // in files examined
 )
 
 func buildsAround(root string, sources []overlay.Entry) (b builds) {
@@ -80,28 +81,31 @@ func (b builds) scan() map[string]int64 {
 			continue
 		}
 		seen[dir] = true
-		for _, name := range someNames(dir) {
-			examined++
-			st := fsx.Probe(dir + "/" + name)
+		paths := somePaths(dir)
+		examined += len(paths) + costOfListing
+		for i, st := range fsx.ProbeAll(paths) {
 			if st.IsDir() {
-				waiting = append(waiting, place{dir + "/" + name, st.Mtime})
+				waiting = append(waiting, place{paths[i], st.Mtime})
 			} else if st.IsRegular() && st.Mtime >= b.Since && st.Mtime <= time.Now().UnixNano() {
-				found[dir+"/"+name] = st.Mtime
+				found[paths[i]] = st.Mtime
 			}
 		}
 	}
 	return found
 }
 
-// someNames lists the start of a directory, without what is written all the time and is no build.
-func someNames(dir string) []string {
+// somePaths lists the start of a directory, without what is written all the time and is no build.
+func somePaths(dir string) (paths []string) {
 	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
 	names, _ := file.Readdirnames(mostPerDir)
-	return slices.DeleteFunc(names, func(name string) bool {
-		return strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".log") || name == "node_modules" || name == "__pycache__"
-	})
+	for _, name := range names {
+		if name[0] != '.' && !strings.HasSuffix(name, ".log") && name != "node_modules" && name != "__pycache__" {
+			paths = append(paths, dir+"/"+name)
+		}
+	}
+	return paths
 }

@@ -36,15 +36,19 @@ type Result struct {
 	Conflicts []string      // the paths that stay as the workspace has them
 }
 
-// Before catches up with the real project.
-func Before(ctx context.Context, r Request) (Result, error) {
-	if len(r.Stack) == 0 && !r.Repo.UsesTables() {
+// Last returns the previous catch-up, if it was made for these layers. holds reports whether
+// the real project is still as it was then, and so is nil if there is none. It is the slow part.
+func Last(r Request) (_ Result, holds func() bool) {
+	last := readMemo(r.Memo)
+	if last.Key != r.key(r.Stack, r.Last) || last.Digest == "" {
 		return Result{}, nil
 	}
+	return Result{Stack: r.Stack, CatchUp: r.Last, Conflicts: text.Convert[string](last.Conflicts)}, last.holds
+}
+
+// Make catches up with the real project.
+func Make(ctx context.Context, r Request) (Result, error) {
 	last := readMemo(r.Memo)
-	if last.Key == r.key(r.Stack, r.Last) && last.holds() {
-		return Result{Stack: r.Stack, CatchUp: r.Last, Conflicts: text.Convert[string](last.Conflicts)}, nil
-	}
 	// A file that the user saves between the merge and its copying no longer matches its hash.
 	for tries := 1; ; tries++ {
 		result, err := r.merge(ctx, last)

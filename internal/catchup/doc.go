@@ -6,7 +6,8 @@
 // So one more layer goes on top, the catch-up. It holds whatever differs between the
 // layers and what applying them would give, as package review works that out.
 //
-//	Before   returns the catch-up for a run, which is the last one if nothing has changed
+//	Make     returns the catch-up for a run
+//	Last     returns the one before, which will do if nothing has changed
 //	Adopt    returns the part of it that a step has built on
 //
 // A catch-up is no step, and no part of the workspace's changes. If the user takes an

@@ -121,21 +121,22 @@ func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
 
 // look gets the metadata of the watched paths that have none yet.
 func (m *memo) look() {
-	done := len(m.stats)
-	m.stats = append(m.stats, make([]fsx.Stat, len(m.watched)-done)...)
-	_ = fsx.Parallel(len(m.watched)-done, func(i int) error {
-		watched := m.watched[done+i]
-		st := fsx.Probe(watched[1:])
-		if st.IsDir() && watched[:1] == watchMode {
+	fresh := m.watched[len(m.stats):]
+	paths := make([]string, len(fresh))
+	for i, watched := range fresh {
+		paths[i] = watched[1:]
+	}
+	m.stats = slices.Grow(m.stats, len(paths))
+	for i, st := range fsx.ProbeAll(paths) {
+		if st.IsDir() && fresh[i][:1] == watchMode {
 			st = fsx.Stat{Mode: st.Mode, Ino: st.Ino}
 		}
-		m.stats[done+i] = st
-		return nil
-	})
+		m.stats = append(m.stats, st)
+	}
 }
 
 func (m *memo) digest() string {
-	var b []byte
+	b := make([]byte, 0, 128*len(m.stats))
 	for i, st := range m.stats {
 		b = append(b, m.watched[i]...)
 		for _, n := range []int64{int64(st.Mode), int64(st.Ino), st.Size, st.Mtime, st.Ctime} {

@@ -44,6 +44,26 @@ func Probe(path string) Stat {
 	return st
 }
 
+// ProbeAll is Probe for many paths. It opens a directory once for each run of paths that are in it.
+func ProbeAll(paths []string) []Stat {
+	stats := make([]Stat, len(paths))
+	for start, end := 0, 0; start < len(paths); start = end {
+		parent := Parent(paths[start])
+		for end < len(paths) && Parent(paths[end]) == parent {
+			end++
+		}
+		dir, err := open(parent, unix.O_PATH|unix.O_DIRECTORY)
+		if err != nil {
+			continue
+		}
+		for i := start; i < end; i++ {
+			stats[i], _ = StatAt(dir, Base(paths[i]))
+		}
+		unix.Close(dir)
+	}
+	return stats
+}
+
 func (disk) ReadDir(path string) ([]string, error) {
 	fd, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {

@@ -29,6 +29,7 @@ func (disk) Chmod(string, Mode) error                { return errors.ErrUnsuppor
 func (disk) SyncAll(string) error                    { return errors.ErrUnsupported }
 
 func Probe(string) Stat               { return Stat{} }
+func ProbeAll(paths []string) []Stat  { return make([]Stat, len(paths)) }
 func List(string) ([]Child, error)    { return nil, errors.ErrUnsupported }
 func Readlink(string) (string, error) { return "", errors.ErrUnsupported }
 func HardLink(string, string) error   { return errors.ErrUnsupported }

@@ -36,8 +36,14 @@ type line struct {
 // findLine returns the workspace's line; nil if it has none.
 func (j *job) findLine(entries []overlay.Entry) *line {
 	r := j.repo
-	position := changed(entries, r.Dir+factMark+positionFact)
-	if position == nil || j.Undo || !isMerged(entries, r.Dir) {
+	if r.Top == "" || j.Undo {
+		return nil
+	}
+	position := overlay.Find(entries, r.Dir+factMark+positionFact)
+	if position == nil {
+		position = r.loggedPosition(entries)
+	}
+	if position == nil || position.Unchanged() || !isMerged(entries, r.Dir) {
 		return nil
 	}
 	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}

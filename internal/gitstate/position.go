@@ -81,6 +81,54 @@ func (s step) positionFacts(r Repo) []overlay.Entry {
 	return []overlay.Entry{e}
 }
 
+// loggedPosition stands in for the fact in a workspace that was sealed without, as in format 1.
+// It returns nil unless HEAD's log and the workspace's refs tell the same story.
+func (r Repo) loggedPosition(entries []overlay.Entry) *overlay.Entry {
+	log := changed(entries, r.Dir+"/logs/HEAD")
+	if log == nil || log.Before.Unknown {
+		return nil
+	}
+	added := linesOnlyIn(log.After, log.Before)
+	if len(added) == 0 {
+		return nil
+	}
+	began := Position{Commit: loggedObjects(added[0])[0]}
+	at := Position{Commit: lastLogged(log.After)}
+	if head := changed(entries, r.Dir+"/HEAD"); head != nil {
+		began.Branch = symbolicTarget(value(head.Before))
+		at.Branch = symbolicTarget(value(head.After))
+	} else {
+		at.Branch = r.branchMovedTo(entries, began.Commit, at.Commit)
+		began.Branch = at.Branch
+		if at.Branch == "" {
+			return nil
+		}
+	}
+	if !IsObjectName(began.Commit) || isZero(began.Commit) || !IsObjectName(at.Commit) {
+		return nil
+	}
+	e := fact(r.Dir, positionFact, began.String(), at.String())
+	return &e
+}
+
+// symbolicTarget returns the ref that a HEAD names; "" if it names none.
+func symbolicTarget(head string) string {
+	if !validRef(branchOf(head)) {
+		return ""
+	}
+	return branchOf(head)
+}
+
+// branchMovedTo returns a branch that entries move from one commit to another; "" if there is none.
+func (r Repo) branchMovedTo(entries []overlay.Entry, from, to string) string {
+	for _, e := range overlay.Beneath(entries, r.Common+factMark+"refs/heads") {
+		if _, name := factName(e); value(e.Before) == from && value(e.After) == to {
+			return name
+		}
+	}
+	return ""
+}
+
 // StartsLine reports whether a step took a workspace onto a line of its own.
 func StartsLine(step []overlay.Entry) bool {
 	return slices.ContainsFunc(step, func(e overlay.Entry) bool {

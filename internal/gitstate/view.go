@@ -198,6 +198,8 @@ func (r Repo) Watched(entries []overlay.Entry) (paths []string) {
 			own := parsePosition(entries[i].After).Branch
 			paths = append(paths, dir+"/HEAD", dir+"/index", r.Common+"/"+real, r.Common+"/"+cmp.Or(own, "HEAD"))
 			hasFacts = true
+		case entries[i].Path == r.Dir+"/logs/HEAD": // which may stand in for the position
+			paths = append(paths, r.Dir+"/HEAD", r.Dir+"/index")
 		case name != "":
 			paths = append(paths, dir+"/"+name, dir+"/packed-refs", dir+"/"+tablesList)
 		}

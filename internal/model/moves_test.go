@@ -79,6 +79,9 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 	if path == "" && len(conflicts) == 0 && !stale {
 		view, _ = s.peek(name)
 	}
+	if s.staysApart(name, view) {
+		view = nil
+	}
 	var since delta
 	if stale {
 		s.tell("ws review -w %s", name)

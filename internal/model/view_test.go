@@ -39,6 +39,9 @@ func (s *scenario) checkView(name string) {
 	if len(conflicts) == 0 && len(told) > 0 {
 		s.fail("a task in %s is told of conflicts in %q, and the review has none", name, told)
 	}
+	if s.staysApart(name, view) {
+		return
+	}
 	differences := compare(s.planned(status.Review), view)
 	inGit := slices.ContainsFunc(conflicts, func(path string) bool { return within(path, ".git") })
 	maps.DeleteFunc(differences, func(path string, _ change) bool {
@@ -70,4 +73,11 @@ func (s *scenario) commitAfterUser() {
 		s.fail("the task's commit takes back %s, which the user has committed", line)
 	}
 	task.close(name, compare(before, after))
+}
+
+// staysApart reports whether a workspace is on another branch than the user, and applying would not switch to that.
+func (s *scenario) staysApart(name string, view tree) bool {
+	pending := s.spaces[name].pending()
+	head, switches := pending[headFact]
+	return s.parted(pending) && (!switches || head.loose) && view[headFact] != s.real[headFact]
 }

@@ -21,7 +21,8 @@ import (
 
 // catchUp gives the task's head layers that are known to be whole, and that show
 // what applying them would give. last is the head as it was recorded, or nil.
-func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View) error {
+// With hopeful it takes the previous catch-up, and leaves it to t.checkCatchUp to say if that will do.
+func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopeful bool) error {
 	s, h := t.project.Store, t.head
 	repo := t.project.Repo()
 	h.Boot = s.Boot()
@@ -36,6 +37,12 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View) error
 		request.Last = last.CatchUp
 	} else if err := s.Layers.Verify(h.Stack); err != nil {
 		return err // a task that built on a torn file would seal the damage in, with a hash that fits
+	}
+	if result, holds := catchup.Last(request); hopeful && holds != nil {
+		h.CatchUp = result.CatchUp
+		t.conflicts = result.Conflicts
+		t.catchUpHolds = holds
+		return nil
 	}
 	return s.Pin(ctx, func() error {
 		result, err := t.viewLayers(ctx, request)
@@ -59,6 +66,19 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View) error
 	})
 }
 
+// errOutdated means that the project has changed since the catch-up that a sandbox was set up with.
+var errOutdated = errors.New("the view is out of date")
+
+// checkCatchUp makes sure of a catch-up that was only hoped to do.
+func (t *task) checkCatchUp() error {
+	holds := t.catchUpHolds
+	t.catchUpHolds = nil
+	if holds != nil && !holds() {
+		return errOutdated
+	}
+	return nil
+}
+
 func (t *task) catchUpRequest(repo gitstate.Repo, v view.View) catchup.Request {
 	p := t.project
 	return catchup.Request{
@@ -78,7 +98,7 @@ func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup
 		stack, err := request.Layers.Tidy(request.Stack)
 		return catchup.Result{Stack: stack}, err
 	}
-	result, err := catchup.Before(ctx, request)
+	result, err := catchup.Make(ctx, request)
 	if errors.Is(err, fs.ErrPermission) {
 		return result, fault.New(fault.Failed, "workspace %q can't catch up with the project: %w", t.workspace.Name, err).
 			Next("make that readable, or drop its pending change with: ws discard%s PATH", t.workspace.Flag())

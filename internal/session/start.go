@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,17 @@ import (
 )
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
-func (t *task) start(ctx context.Context, s standing) (err error) {
+func (t *task) start(ctx context.Context, s standing) error {
+	// Mostly the project has not changed, and finding that out can overlap with mounting it.
+	err := t.startOnce(ctx, s, true)
+	if errors.Is(err, errOutdated) {
+		t.letGo()
+		return t.startOnce(ctx, s, false)
+	}
+	return err
+}
+
+func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err error) {
 	p := t.project
 	started := t.record.Started
 	if s.state.Latest().After(started) {
@@ -35,7 +46,7 @@ func (t *task) start(ctx context.Context, s standing) (err error) {
 	}
 	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
 	t.hints = v.Hints
-	if err := t.catchUp(ctx, s.head, v); err != nil {
+	if err := t.catchUp(ctx, s.head, v, hopeful); err != nil {
 		return err
 	}
 	t.head.Run = &store.Run{
@@ -58,6 +69,7 @@ func (t *task) start(ctx context.Context, s standing) (err error) {
 		err = errors.Join(err, p.Store.Record(ctx, store.Set{Workspace: t.workspace.Name})) // it was only for the catch-up
 	}
 	if err != nil {
+		t.dropBox()
 		return errors.Join(err, t.workspace.Live().DeleteRun())
 	}
 	return nil
@@ -87,6 +99,11 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 		return none, fault.New(fault.Failed, "a network allowlist needs user namespaces, which this machine refuses").
 			Next("use --net none, or see ws doctor")
 	}
+	if w.isolation != store.Overlaid { // a copy costs too much to make on a hope
+		if err := t.checkCatchUp(); err != nil {
+			return none, err
+		}
+	}
 	if err := live.BeginRun(); err != nil {
 		return none, err
 	}
@@ -105,12 +122,14 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if err != nil {
 		return none, err
 	}
+	var outdated error
 	gaps, err := t.box.Setup(t.spec(prepared.Mounts), live.Control(), t.lock.Fd, func() {
 		t.tidying.Go(live.DeleteRetired)
 		store.WarmUp()
+		outdated = t.checkCatchUp()
 	})
-	if err != nil {
-		return none, err
+	if outdated != nil || err != nil {
+		return none, cmp.Or(outdated, err)
 	}
 	fsx.WaitForTick(quietUntil)
 	return gaps, nil

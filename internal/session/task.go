@@ -40,6 +40,8 @@ type task struct {
 	hints     []string
 	conflicts []string // the paths that the catch-up left as the workspace has them
 
+	catchUpHolds func() bool // nil unless that has yet to be checked
+
 	early   *earlyLaunch
 	tidying sync.WaitGroup
 }

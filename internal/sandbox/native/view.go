@@ -10,9 +10,10 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
-	"golang.org/x/sys/unix"
 )
 
 // view builds the filesystem that commands see, by mounting over the host's.
@@ -124,7 +125,8 @@ func (v *view) mountOverlay(m sandbox.Mount, lowers []int) error {
 		return err
 	}
 	// volatile, because unmounting would otherwise sync the whole filesystem.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile",
+	// With an index, the kernel refuses an upper directory that a sandbox which is still ending has mounted.
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile,index=off",
 		layerList(lowers), v.held(m.Source), v.held(m.Work))
 	if err := mount("ws", m.Path, "overlay", 0, options); err != nil {
 		return err
