@@ -14,7 +14,7 @@ var tiers = []string{
 	"cmd/ws", "internal/front/mcp", "internal/front/tui",
 	"workspace",
 	"internal/doctor", "internal/gate", "internal/pending", "internal/session",
-	"internal/snapshot", "internal/sandbox/native", "internal/sandbox", "internal/view", "internal/project", "internal/store",
+	"internal/catchup", "internal/snapshot", "internal/sandbox/native", "internal/sandbox", "internal/view", "internal/project", "internal/store",
 	"review", "rollback", "internal/gitstate", "overlay", "journal", "internal/fsx",
 }
 

@@ -10,6 +10,7 @@
 //   - an apply or undo has kept both sides' changes, except the losing side's in a
 //     conflict that was named;
 //   - an apply has done what the review's patch does;
+//   - a task sees the files that applying would give, and its commits take back none of the user's;
 //   - no conflict marker is in the project, and git fsck passes.
 //
 // Every line that anyone writes is unique, so a file is a set of lines, and a
