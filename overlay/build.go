@@ -36,7 +36,7 @@ func (s Store) Cover(below Stack, entries []Entry) (Stack, error) {
 		return nil, err
 	}
 	id := NewID()
-	err = s.place(s.files(id), entries, under)
+	err = s.place(s.files(id), entries, under, s.placeLeaf)
 	var layer Layer
 	if err == nil {
 		layer, err = s.finish(id, entries, under)
@@ -68,8 +68,8 @@ type tree struct {
 	order []string
 }
 
-// place puts the entries' After versions beneath root, and points them there.
-func (s Store) place(root string, entries, under []Entry) error {
+// place puts the entries' After versions beneath root, and points them there. put does that for all but directories.
+func (s Store) place(root string, entries, under []Entry, put func(root string, e *Entry) error) error {
 	t := tree{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
 	if err := fsx.MkdirAll(fsx.Disk, root); err != nil {
 		return err
@@ -101,7 +101,7 @@ func (s Store) place(root string, entries, under []Entry) error {
 			t.dirs[parent].Xattrs[xattrOrigin] = nil
 		}
 	}
-	if err := fsx.Parallel(len(leaves), func(i int) error { return s.placeLeaf(root, leaves[i]) }); err != nil {
+	if err := fsx.Parallel(len(leaves), func(i int) error { return put(root, leaves[i]) }); err != nil {
 		return err
 	}
 	for _, dir := range slices.Backward(t.order) {

@@ -11,9 +11,9 @@ import (
 	"slices"
 
 	continuity "github.com/containerd/continuity/fs"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/sqlite"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 // copied is one entry of a copy as the task got it. The list of them is kept
@@ -162,33 +162,41 @@ func walkCopy(root Root, visit func(rel string, st fsx.Stat)) error {
 	})
 }
 
-// compareCopy lists what an upper directory would hold after the same task.
-func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
+// copiedIn returns what a copy held when it was made, or else as of the scanner's listing. It is nil if it was never made.
+func (s *Scanner) copiedIn(root Root) (listing []copied, _ error) {
+	if s.Listing != nil {
+		for _, row := range s.listedIn(root) {
+			listing = append(listing, copied{row.path[len(root.Path):], row.mode, row.ino, row.ctime})
+		}
+		return listing, nil
+	}
 	data, err := fsx.ReadFile(fsx.Disk, root.Upper+".list")
 	if vanished(err) {
-		return nil, nil // the task never started
+		return nil, nil
 	}
-	var listing []copied
 	if err == nil {
 		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&listing)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s.list: %w (%v)", root.Upper, ErrDamaged, err)
 	}
-	var unlisted []found // the directories above the current entry that are not in list yet
+	return listing, nil
+}
+
+// compareCopy lists what an upper directory would hold after the same task.
+func (s *Scanner) compareCopy(root Root) ([]found, error) {
+	listing, err := s.copiedIn(root)
+	if err != nil || listing == nil {
+		return nil, err
+	}
+	var changes ancestry
 	add := func(rel string, was fsx.Mode, st fsx.Stat, changed bool) {
 		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st, inCopy: true, was: was}
-		for len(unlisted) > 0 && !fsx.Beneath(f.path, unlisted[len(unlisted)-1].path) {
-			unlisted = unlisted[:len(unlisted)-1]
+		if st.Exists() {
+			s.noteWalked(&f)
 		}
-		switch {
-		case s.inScratch(root, f.path):
-		case changed:
-			list = append(list, unlisted...)
-			list = append(list, f)
-			unlisted = nil
-		case st.IsDir():
-			unlisted = append(unlisted, f)
+		if !s.inScratch(root, f.path) {
+			changes.add(f, changed)
 		}
 	}
 	err = walkCopy(root, func(rel string, st fsx.Stat) {
@@ -201,15 +209,13 @@ func (s *Scanner) compareCopy(root Root) (list []found, _ error) {
 			listing = listing[1:]
 		}
 		rewritten := !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime)
-		changed := was.Mode != st.Mode || rewritten
 		// An overlay would have copied up a database in order to write its log.
-		logged := st.IsRegular() && sqlite.Fits(st.Size) && fsx.Probe(root.Upper+rel+sqlite.Log).Size > 0
-		add(rel, was.Mode, st, changed || logged)
+		add(rel, was.Mode, st, was.Mode != st.Mode || rewritten || hasLog(st, root.Upper+rel))
 	})
 	for _, gone := range listing {
 		add(gone.Rel, gone.Mode, fsx.Stat{}, true)
 	}
-	return list, err
+	return changes.list, err
 }
 
 // inScratch reports whether path is within one of the scratch paths beneath root.

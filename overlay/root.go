@@ -6,8 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 const (
@@ -35,6 +36,7 @@ type found struct {
 	opaque bool
 
 	holdsMore bool     // other entries are beneath it
+	onlyLeads bool     // it is listed for those, and has not changed itself
 	inCopy    bool     // the root is copied, so that its listing tells was
 	was       fsx.Mode // what the task found here
 }

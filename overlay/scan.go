@@ -20,6 +20,8 @@ type Scanner struct {
 	// Start is an instant before the task could see any file: one with an older
 	// ctime is as the task found it.
 	Start int64
+	// Listing, if not nil, is what the roots held when Stack was what they showed.
+	Listing Listing
 	// Seen holds the entries of earlier looks at this run, for their bases.
 	Seen []Entry
 	// Baseline, if set, tells what a real path held at Start, if it knows.
@@ -29,7 +31,8 @@ type Scanner struct {
 	prior   []Entry // the fold of Stack
 	loaded  bool
 	history history
-	deletes bool // the run has taken something out of the view
+	walked  Listing // nil unless a scan is making one
+	deletes bool    // the run has taken something out of the view
 }
 
 // Look returns the changes so far, while the task may still be running.
@@ -90,7 +93,7 @@ func (s *Scanner) placeCopies(files string, entries []Entry) error {
 		if root.Copied {
 			start := search(entries, root.Path)
 			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
-			if err := s.Store.place(files, entries[start:end], s.prior); err != nil {
+			if err := s.Store.place(files, entries[start:end], s.prior, s.Store.placeLeaf); err != nil {
 				return err
 			}
 		}
@@ -153,14 +156,14 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 		case root.Copied:
 			list, err = s.compareCopy(root)
 		case files == "":
-			list, err = s.walk(root, root.Upper, "")
+			list, err = s.compareUpper(root)
 		default:
 			list, err = s.walk(root, files, root.Path)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if len(list) == 1 && s.rootIsAsGiven(root, list[0].st.Mode) {
+		if len(list) == 1 && s.Listing == nil && s.rootIsAsGiven(root, list[0].st.Mode) {
 			continue
 		}
 		if all == nil {
@@ -171,6 +174,24 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 	}
 	slices.SortFunc(all, func(a, b found) int { return fsx.Compare(a.path, b.path) })
 	return all, nil
+}
+
+// compareUpper lists what has changed in an upper directory that is still in its place.
+func (s *Scanner) compareUpper(root Root) ([]found, error) {
+	list, err := s.walk(root, root.Upper, "")
+	for i := range list {
+		s.noteWalked(&list[i])
+	}
+	if err != nil || s.Listing == nil {
+		return s.markPassages(list), err
+	}
+	return s.sinceListing(root, list), nil
+}
+
+func (s *Scanner) noteWalked(f *found) {
+	if s.walked != nil {
+		s.walked = append(s.walked, f.listed())
+	}
 }
 
 // rootIsAsGiven reports whether a root's mode is the one that the task got, or the one that makeWay gives it.

@@ -127,13 +127,16 @@ func (s Store) Tidy(stack Stack) (Stack, error) {
 	if err != nil {
 		return stack, err
 	}
-	return s.flatten(stack, stale)
+	return s.flatten(stack, stale, s.Build)
 }
 
 // Shallow is Tidy for a caller that covers stale files itself. It reads no manifest unless it has to merge layers.
 func (s Store) Shallow(stack Stack) (Stack, error) {
-	return s.flatten(stack, ghosts(stack) > maxGhosts)
+	return s.flatten(stack, ghosts(stack) > maxGhosts, s.Build)
 }
+
+// Squash is Shallow for the stack of a task that is running. It keeps every entry, since the view has them all.
+func (s Store) Squash(stack Stack) (Stack, error) { return s.flatten(stack, false, s.Cover) }
 
 func ghosts(stack Stack) (count int) {
 	for _, l := range stack {
@@ -143,7 +146,7 @@ func ghosts(stack Stack) (count int) {
 }
 
 // flatten merges all the layers if the stack is stale, and otherwise as many as it takes to make it shallow.
-func (s Store) flatten(stack Stack, stale bool) (Stack, error) {
+func (s Store) flatten(stack Stack, stale bool, build func(Stack, []Entry) (Stack, error)) (Stack, error) {
 	if !stale && len(stack) <= maxDepth {
 		return stack, nil
 	}
@@ -159,7 +162,7 @@ func (s Store) flatten(stack Stack, stale bool) (Stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Build(stack[:keep], entries)
+	return build(stack[:keep], entries)
 }
 
 func (s Store) stale(stack Stack) (bool, error) {

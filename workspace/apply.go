@@ -122,6 +122,7 @@ type UndoOptions struct {
 	Workspace string // only this one's latest operation; default any
 	DryRun    bool
 	Prefer    Prefer // mine keeps a later edit, workspace the version from before the apply
+	Live      bool   // go ahead though a task is running in the workspace; see Workspace.Live
 	// AllowInUse and AllowUnchecked override the only two findings that can stop an undo.
 	AllowInUse, AllowUnchecked bool
 }
@@ -144,6 +145,7 @@ func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 		Workspace:      o.Workspace,
 		DryRun:         o.DryRun,
 		Prefer:         side,
+		Live:           o.Live,
 		AllowInUse:     o.AllowInUse,
 		AllowUnchecked: o.AllowUnchecked,
 	})

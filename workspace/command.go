@@ -70,11 +70,12 @@ type Result struct {
 	// cancelled, blocked-host or protected-path.
 	Stopped string
 	Problem string // why it could not be started
-	Step    int    // 0 if Quiet left none
-	// Shared means that other commands are still running in the step, so it is
-	// not sealed and Changes is empty.
+	// Step is the one that the command's end made; or if a checkpoint had its last
+	// changes already, that one. It is 0 if Quiet left none.
+	Step int
+	// Shared means that other commands are still running in the sandbox.
 	Shared  bool
-	Changes *review.Review // this step's own, with their findings
+	Changes *review.Review // of all the steps that were made while it ran, with their findings
 	Usage   Usage          // at its peak
 
 	Profile string

@@ -11,10 +11,11 @@ import (
 	"github.com/ws/ws/internal/store"
 )
 
-// Step is one run of a workspace, and a checkpoint.
+// Step is a state that the workspace can go back to: the end of a command, or a checkpoint.
 type Step struct {
 	Step     int           `json:"step"`
 	Argv     []string      `json:"argv"`
+	Label    string        `json:"label,omitempty"` // of a checkpoint
 	ExitCode int           `json:"exit_code"`
 	Stopped  string        `json:"stopped,omitempty"`
 	Profile  string        `json:"profile,omitempty"`
@@ -29,7 +30,7 @@ func (w *Workspace) Log(ctx context.Context) ([]Step, error) {
 	steps, err := pending.Log(ctx, w.inner)
 	return convert(steps, func(s store.Step) Step {
 		c := s.Command
-		return Step{s.Head.Step, c.Args(), c.ExitCode, c.Stopped, c.Profile, c.Started, c.Duration, s.Changed, Usage(c.Usage)}
+		return Step{s.Head.Step, c.Args(), string(c.Label), c.ExitCode, c.Stopped, c.Profile, c.Started, c.Duration, s.Changed, Usage(c.Usage)}
 	}), err
 }
 
@@ -39,7 +40,7 @@ func (w *Workspace) Rewind(ctx context.Context, step int) error {
 	return pending.Rewind(ctx, w.inner, step)
 }
 
-// Fork copies the workspace, as of its latest step, to a new name. No file is copied.
+// Fork copies the workspace, to a new name. If a task is running it makes a checkpoint first. No file is copied.
 func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
 	if name == "" {
 		return nil, fault.New(fault.Usage, "the new workspace needs a name").Next("give one, as in: ws fork attempt-2")

@@ -14,7 +14,7 @@ import (
 
 // Run runs a command in the workspace's sandbox, and seals what it changed as a
 // step. If another command is running there, it joins that one: they share a
-// view and a step. Cancelling ctx stops the command, and keeps its changes.
+// view, and the end of each makes a step. Cancelling ctx stops the command, and keeps its changes.
 // If a stream fails and the exit status doesn't show it, there is both a Result and an error.
 func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	ran, err := session.Run(ctx, w.inner, session.Command{

@@ -10,11 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func dryRunFlag() cli.Flag {
@@ -33,6 +34,7 @@ func applyCommand() command {
 		details: "Your own edits since the run are merged. With paths, the other changes stay pending.",
 		flags: []cli.Flag{
 			dryRunFlag(),
+			liveFlag(),
 			valueFlag("expect", "apply only if the changes still have this `DIGEST`, from ws status --json"),
 			valueFlag("prefer", "settle conflicts for `SIDE`: mine or workspace"),
 			switchFlag("outside", "apply the changes outside the project too"),

@@ -10,9 +10,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 // call is one invocation.
@@ -77,7 +78,11 @@ func (c *call) workspace() (*workspace.Workspace, error) {
 	if c.flags.IsSet("workspace") && c.flags.String("workspace") == "" {
 		return nil, c.usage("the workspace's name is empty")
 	}
-	return p.Workspace(c.flags.String("workspace"))
+	w, err := p.Workspace(c.flags.String("workspace"))
+	if err == nil && c.flags.Bool("live") {
+		w = w.Live()
+	}
+	return w, err
 }
 
 // inProject and inWorkspace adapt an action that needs one.

@@ -5,10 +5,11 @@ package main
 import (
 	"context"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func discardCommand() command {
@@ -20,6 +21,7 @@ func discardCommand() command {
 		most:    anyNumber,
 		flags: []cli.Flag{
 			dryRunFlag(),
+			liveFlag(),
 			excludeFlag(),
 			switchFlag("purge",
 				"free the space at once, with that of its rewinds and earlier discards; this can't be undone"),

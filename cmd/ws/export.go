@@ -5,8 +5,9 @@ package main
 import (
 	"context"
 
-	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/workspace"
 )
 
 func exportCommand() command {
@@ -14,7 +15,7 @@ func exportCommand() command {
 		name:    "export",
 		changes: true,
 		summary: "put the workspace on a new git branch",
-		flags:   []cli.Flag{valueFlag("branch", "the `NAME` of the new branch", "b")},
+		flags:   []cli.Flag{valueFlag("branch", "the `NAME` of the new branch", "b"), liveFlag()},
 		details: "The branch has the task's commits, and one more for what it left uncommitted.\n" +
 			"The working tree, the index and HEAD stay as they are.",
 		action: inWorkspace(exportAction),

@@ -40,9 +40,16 @@ func logAction(c *call, w *workspace.Workspace) error {
 				brief(s.Duration),
 				text.Size(s.Usage.Memory),
 				ago(s.Started),
-				fmt.Sprintf("%.200s", text.Command(s.Argv...)),
+				fmt.Sprintf("%.200s", describeStep(s)),
 			})
 		}
 		table(os.Stdout, rows)
 	}, object{"workspace": w.Name(), "steps": steps})
+}
+
+func describeStep(s workspace.Step) string {
+	if s.Label != "" {
+		return "checkpoint: " + text.Line(s.Label)
+	}
+	return text.Command(s.Argv...)
 }

@@ -7,9 +7,10 @@ import (
 	"os"
 	"slices"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func main() {
@@ -52,9 +53,9 @@ type command struct {
 func commands() []command {
 	return []command{
 		tryCommand(), shellCommand(), statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
-		syncCommand(), showCommand(), listCommand(), logCommand(), rewindCommand(), forkCommand(), exportCommand(),
-		psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(), mcpCommand(),
-		trustCommand(), approveCommand(), doctorCommand(), gcCommand(), completionCommand(), versionCommand(),
+		syncCommand(), showCommand(), listCommand(), logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
+		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
+		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(), gcCommand(), completionCommand(), versionCommand(),
 	}
 }
 

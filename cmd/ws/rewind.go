@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/workspace"
 )
 
@@ -18,6 +20,7 @@ func rewindCommand() command {
 		summary: "go back to just after a step",
 		most:    1,
 		details: "Step 0 is before the first. ws undo brings the later steps back.",
+		flags:   []cli.Flag{liveFlag()},
 		action:  inWorkspace(rewindAction),
 	}
 }

@@ -5,6 +5,8 @@ package main
 import (
 	"context"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/workspace"
 )
@@ -17,6 +19,7 @@ func syncCommand() command {
 		details: "Conflicts get markers in the workspace, never in the project, and block apply\n" +
 			"until they are edited away. On a branch that you both moved, the task's commits are\n" +
 			"replayed on yours; if they collide, the rebase stays in progress in the workspace.",
+		flags:  []cli.Flag{liveFlag()},
 		action: inWorkspace(syncAction),
 	}
 }

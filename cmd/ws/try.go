@@ -156,10 +156,6 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 	if conflicts := result.ExplainConflicts(); conflicts != "" {
 		c.say("%s; ws status%s says why", conflicts, nameFlag(w.Name()))
 	}
-	if result.Shared {
-		c.say("step %d in workspace %q goes on until its other commands end", result.Step, w.Name())
-		return
-	}
 	c.say("step %d in workspace %q: %s", result.Step, w.Name(), cmp.Or(result.Changes.Summary(true), "no changes"))
 	const most = 8
 	for i, f := range result.Changes.Findings {
@@ -199,6 +195,8 @@ func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (appl
 		c.outliveOutput()
 		err = c.apply(w, workspace.ApplyOptions{})
 		return err == nil, err
+	case pending && result.Shared && !c.flags.Bool("quiet"):
+		c.say("other commands go on there; next: ws review%[1]s | ws apply --live%[1]s", nameFlag(w.Name()))
 	case pending && !c.flags.Bool("quiet"):
 		c.say("next: ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
 	}

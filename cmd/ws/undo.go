@@ -5,9 +5,10 @@ package main
 import (
 	"fmt"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func undoCommand() command {
@@ -19,6 +20,7 @@ func undoCommand() command {
 			"later edits are kept. With -w, only that workspace's operations count.",
 		flags: []cli.Flag{
 			dryRunFlag(),
+			liveFlag(),
 			valueFlag("prefer",
 				"settle conflicts for `SIDE`: mine keeps a later edit, workspace what was there before the apply"),
 			allowFlag(),
@@ -30,6 +32,7 @@ func undoCommand() command {
 func undoAction(c *call, w *workspace.Workspace) error {
 	o := workspace.UndoOptions{
 		Workspace: c.flags.String("workspace"),
+		Live:      c.flags.Bool("live"),
 		DryRun:    c.flags.Bool("dry-run"),
 		Prefer:    workspace.Prefer(c.flags.String("prefer")),
 	}

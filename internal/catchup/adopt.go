@@ -17,6 +17,11 @@ func Adopt(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.En
 	if err != nil {
 		return nil, err
 	}
+	return layers.Cover(stack, withDirectories(shown, adoptedBy(step, shown)))
+}
+
+// adoptedBy tells which of a catch-up's entries a step has built on.
+func adoptedBy(step, shown []overlay.Entry) []bool {
 	// A workspace's own line starts from all that the task saw.
 	all := gitstate.StartsLine(step)
 	adopted := make([]bool, len(shown))
@@ -25,7 +30,27 @@ func Adopt(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.En
 	}
 	addCovered(shown, adopted)
 	addTied(shown, adopted)
-	return layers.Cover(stack, withDirectories(shown, adopted))
+	return adopted
+}
+
+// Remainder returns what is left of a catch-up once a step has adopted from it, to go on top of that step's stack.
+func Remainder(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.Entry) (overlay.Stack, error) {
+	shown, err := layers.Fold(catchUp)
+	if err != nil {
+		return nil, err
+	}
+	adopted := adoptedBy(step, shown)
+	var rest []overlay.Entry
+	for i, e := range shown {
+		if !adopted[i] {
+			rest = append(rest, e)
+		}
+	}
+	mounted, err := layers.Cover(stack, rest)
+	if err != nil {
+		return nil, err
+	}
+	return mounted[len(stack):], nil
 }
 
 // addCovered adopts what is beneath an adopted entry that is no directory.

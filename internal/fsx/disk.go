@@ -107,15 +107,17 @@ func (disk) Open(path string, flags int) (File, error) {
 }
 
 func (disk) Make(path string, mode Mode, link string, device uint64) error {
-	return inParent("create", path, func(dir int, name string) error {
-		switch mode.Type() {
-		case Dir:
-			return unix.Mkdirat(dir, name, 0o700)
-		case Link:
-			return unix.Symlinkat(link, dir, name)
-		}
-		return unix.Mknodat(dir, name, uint32(mode.Type()|0o600), int(device))
-	})
+	return inParent("create", path, func(dir int, name string) error { return makeAt(dir, name, mode, link, device) })
+}
+
+func makeAt(dir int, name string, mode Mode, link string, device uint64) error {
+	switch mode.Type() {
+	case Dir:
+		return unix.Mkdirat(dir, name, 0o700)
+	case Link:
+		return unix.Symlinkat(link, dir, name)
+	}
+	return unix.Mknodat(dir, name, uint32(mode.Type()|0o600), int(device))
 }
 
 func (disk) Rename(from, to string, flags uint) error {
@@ -129,13 +131,13 @@ func (disk) Rename(from, to string, flags uint) error {
 	})
 }
 
-func (disk) Remove(path string) error {
-	return inParent("remove", path, func(dir int, name string) error {
-		if err := unix.Unlinkat(dir, name, 0); err != unix.EISDIR {
-			return err
-		}
-		return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
-	})
+func (disk) Remove(path string) error { return inParent("remove", path, removeAt) }
+
+func removeAt(dir int, name string) error {
+	if err := unix.Unlinkat(dir, name, 0); err != unix.EISDIR {
+		return err
+	}
+	return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 }
 
 func (disk) Chmod(path string, mode Mode) error {

@@ -120,3 +120,17 @@ func (r Repo) markIgnored(ctx context.Context, candidates []Candidate, members [
 		}
 	}
 }
+
+// IgnoredDirs returns the real directories that are ignored whole. If git can't say, there are none.
+func (r Repo) IgnoredDirs(ctx context.Context) (dirs []string) {
+	if r.Top == "" {
+		return nil
+	}
+	names, _ := r.Git().List(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	for _, name := range names {
+		if dir, isDir := strings.CutSuffix(name, "/"); isDir {
+			dirs = append(dirs, r.Top+"/"+dir)
+		}
+	}
+	return dirs
+}

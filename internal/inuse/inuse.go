@@ -58,8 +58,15 @@ func askKernel(path string) answer {
 		return unknown
 	}
 	defer file.Close() // which ends the lease
+	return askOf(file)
+}
+
+// IsOpenForWriting reports whether the kernel says so of a file that the caller has open for reading, and is about to close.
+func IsOpenForWriting(file fsx.File) bool { return askOf(file) == busy }
+
+func askOf(file fsx.File) answer {
 	fd := fsx.Descriptor(file)
-	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
 	switch {
 	case err == nil:
 		return free

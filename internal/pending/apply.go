@@ -297,7 +297,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 	} else {
 		err = w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: rest})
 	}
-	if err == nil && rest == nil {
+	if err == nil && rest == nil && !w.Live().InUse() {
 		_ = w.Live().TrashTmp() // the collector gets it otherwise
 	}
 	return err

@@ -53,7 +53,7 @@ func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done D
 		if h != nil || len(e.Purged) > 0 {
 			err = w.Project.Store.Record(ctx, e)
 		}
-		if err != nil || e.Rest != nil {
+		if err != nil || e.Rest != nil || w.Live().InUse() {
 			return err
 		}
 		if w.Live().Trash() != nil && o.Purge { // even a rename may need space

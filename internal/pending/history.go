@@ -55,9 +55,9 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 	})
 }
 
-// Fork copies a workspace, as of its latest step, to a new name.
+// Fork copies a workspace, with what a running task has done so far, to a new name.
 func Fork(ctx context.Context, from, to project.Workspace) error {
-	if _, _, err := session.Current(ctx, from); err != nil {
+	if _, _, err := session.Checkpoint(ctx, from, ""); err != nil {
 		return err
 	}
 	s := from.Project.Store

@@ -24,7 +24,7 @@ import (
 // UndoOptions adjust an Undo. workspace.UndoOptions explains the fields.
 type UndoOptions struct {
 	Workspace                  string
-	DryRun                     bool
+	DryRun, Live               bool
 	Prefer                     diff.Side
 	AllowInUse, AllowUnchecked bool
 }
@@ -83,7 +83,7 @@ func (u *undoing) lockAndRun(ctx context.Context) error {
 	if u.op.Was == nil {
 		return s.Pin(ctx, queued) // a gate's fixes have no workspace
 	}
-	w := project.Workspace{Project: u.project, Name: u.op.Workspace}
+	w := project.Workspace{Project: u.project, Name: u.op.Workspace, WhileRunning: u.options.Live}
 	return session.AtRest(ctx, w, func(*store.Head) error { return queued() })
 }
 

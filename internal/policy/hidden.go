@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/ws/ws/internal/fsx"
 )
 
@@ -38,6 +39,9 @@ var projectSecrets = Globs{
 	".env*", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
 	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
 }
+
+// packageDirs hold no secrets of the project's: keys in installed packages are test data and public certificates.
+var packageDirs = []string{"node_modules", "site-packages", ".git"}
 
 // Stores returns the credential stores in home that the profile hides.
 func (p Policy) Stores(home string) (paths []string) {
@@ -106,8 +110,7 @@ func (p Policy) Hidden(project string, tracked func(path string) bool) (paths []
 			case relative.Match(rel) || (entry.IsDir() && relative.Match(rel+"/\x00")):
 				paths = append(paths, path)
 			case entry.IsDir():
-				// Keys in installed packages are test data and public certificates.
-				secrets := secrets && !slices.Contains([]string{"node_modules", "site-packages", ".git"}, name)
+				secrets := secrets && !slices.Contains(packageDirs, name)
 				if secrets || len(relative) > 0 {
 					walk(path, secrets)
 				}
@@ -152,4 +155,30 @@ func Except(hidden, shown []string) (paths []string) {
 		}
 	}
 	return kept
+}
+
+// Hides is Hidden for one existing path, whether or not it was there when that was asked.
+func (p Policy) Hides(project, path string, tracked func(path string) bool) bool {
+	for at := path; at != "/"; at = fsx.Parent(at) {
+		if slices.ContainsFunc(p.Hide, func(glob string) bool { return hiddenBy(glob, project, at, at != path) }) {
+			return true
+		}
+	}
+	if !p.Strict() || !fsx.Beneath(path, project) || !looksSecret(fsx.Base(path)) || fsx.Probe(path).IsDir() {
+		return false
+	}
+	isPackage := func(name string) bool { return slices.Contains(packageDirs, name) }
+	return !slices.ContainsFunc(strings.Split(path[len(project):], "/"), isPackage) && !tracked(path)
+}
+
+func hiddenBy(glob, project, path string, isDir bool) bool {
+	if filepath.IsAbs(glob) {
+		matched, _ := doublestar.Match(glob, path) // the pattern was checked
+		return matched || glob == path
+	}
+	if !fsx.Beneath(path, project) {
+		return false
+	}
+	rel := path[len(project)+1:]
+	return Globs{glob}.Match(rel) || isDir && Globs{glob}.Match(rel+"/\x00")
 }

@@ -14,6 +14,8 @@ import (
 type Workspace struct {
 	Project *Project
 	Name    string
+	// WhileRunning lets operations go ahead though a task is running, as --live does.
+	WhileRunning bool
 }
 
 // Workspace checks a name that the user gave; "" is $WS_WORKSPACE, or else "default".
@@ -24,7 +26,7 @@ func (p *Project) Workspace(name string) (Workspace, error) {
 		return Workspace{}, fault.New(fault.Usage, "%.80q is not a workspace name", name).
 			Next("use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit")
 	}
-	return Workspace{p, name}, nil
+	return Workspace{Project: p, Name: name}, nil
 }
 
 func (p *Project) defaultName() string { return cmp.Or(p.Getenv("WS_WORKSPACE"), "default") }

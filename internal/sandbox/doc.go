@@ -8,7 +8,7 @@
 //	Run      runs the client's one command
 //	Close    lets go; or Wait, for the client whose Result was the Last
 //
-// Meanwhile other processes can Attach, and then Query, Kill, or Join and Run a
+// Meanwhile other processes can Attach, and then Query, Pause, Kill, or Join and Run a
 // command of their own. When the last client is done or gone, all that is left in
 // the sandbox is killed, so nothing outlives a run even if ws does not.
 //

@@ -31,13 +31,20 @@ type Sandbox interface {
 	// Join keeps an attached sandbox open for a Run. It fails if that is already ending.
 	Join() error
 	// Run starts one command and waits for it. Cancelling ctx stops it, with the cause
-	// as Result.Stopped. listening gets the sockets to serve, which it then owns: one
-	// for each of Spec.Forward, and then the proxy's.
+	// as Result.Stopped. listening gets the sockets to serve, which it then owns: that
+	// of Command.Socket if there is one, one for each of Spec.Forward, and then the proxy's.
 	Run(ctx context.Context, cmd Command, stdio [3]*os.File, listening func([]*os.File)) (Result, error)
 	// Query returns what the sandbox is using now.
 	Query() (Usage, error)
 	// Kill ends every process in the sandbox.
 	Kill(reason string) error
+	// Pause stops every process, unknown to any of them, until resume is called or this client is
+	// gone. Meanwhile no command starts or is reported to have ended. It fails with ErrEnding if it is too late.
+	Pause() (resume func(), err error)
+	// Overlay opens the top directory of the overlay at a path. What is written beneath it wakes the commands' watchers.
+	Overlay(path string) (*os.File, error)
+	// Refresh has the overlays forget what they remember of the real files.
+	Refresh() error
 	// Enforcer says what holds the sandbox to its limits on memory and tasks.
 	Enforcer() string
 	Close()
@@ -58,6 +65,9 @@ func (e *MountError) Error() string { return e.Cause }
 
 // ErrNoAnswer means that the sandbox has been stopped, as by a signal to its whole process group.
 var ErrNoAnswer = errors.New("the sandbox is suspended")
+
+// ErrEnding means that the last command of the sandbox has ended.
+var ErrEnding = errors.New("the sandbox is ending")
 
 // NodeProxyScript is where a sandbox with its own network keeps the script that
 // makes Node's fetch use the proxy.

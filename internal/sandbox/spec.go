@@ -81,6 +81,8 @@ type Command struct {
 	// Proxy is the environment that points at the command's proxy, with
 	// ProxyAddress where the address goes. Without it there is no proxy.
 	Proxy []string
+	// Socket, if set, is a path in the sandbox at which to listen for the command's requests.
+	Socket string
 }
 
 // ProxyAddress is replaced in Command.Proxy.

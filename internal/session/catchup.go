@@ -32,7 +32,8 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 	if len(h.Stack) == 0 && !repo.UsesTables() {
 		return nil
 	}
-	request := t.catchUpRequest(repo, v)
+	request := catchUpRequest(t.workspace, h, t.settingsHash())
+	request.Hidden = v.Concealed
 	if last != nil && !last.Boot.Differs(h.Boot) {
 		request.Last = last.CatchUp
 	} else if err := s.Layers.Verify(h.Stack); err != nil {
@@ -79,16 +80,16 @@ func (t *task) checkCatchUp() error {
 	return nil
 }
 
-func (t *task) catchUpRequest(repo gitstate.Repo, v view.View) catchup.Request {
-	p := t.project
+// catchUpRequest returns that for a head, short of its last catch-up and of what is hidden.
+func catchUpRequest(w project.Workspace, h *store.Head, settings string) catchup.Request {
+	p := w.Project
 	return catchup.Request{
 		Layers:   p.Store.Layers,
-		Stack:    t.head.Stack,
-		Memo:     t.workspace.Live().Memo(),
-		Repo:     repo,
-		Options:  review.Options{Root: p.Root, Home: p.Home, Env: p.Env, Began: t.head.Base.Commit},
-		Hidden:   v.Concealed,
-		Settings: t.settingsHash(),
+		Stack:    h.Stack,
+		Memo:     w.Live().Memo(),
+		Repo:     p.Repo(),
+		Options:  review.Options{Root: p.Root, Home: p.Home, Env: p.Env, Began: h.Base.Commit},
+		Settings: settings,
 	}
 }
 

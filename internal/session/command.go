@@ -24,6 +24,8 @@ type Command struct {
 	Label          []string
 	MaxTime        time.Duration
 	Ready          func()
+	// AnySandbox joins a running sandbox whatever its settings are.
+	AnySandbox bool
 }
 
 // Overrides are what a command asks of its sandbox, over the configuration.
@@ -47,7 +49,7 @@ type Result struct {
 	Hints     []string
 	Conflicts []string
 
-	Sealed []overlay.Entry // the step's own changes; none if it is Shared
+	Sealed []overlay.Entry // the changes of the steps that were made while it ran
 	Config policy.Config   // as it was when the command began
 }
 

@@ -26,6 +26,8 @@ func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
 		command.Dir = active.Unmounted(command.Dir)
 	}
 	command.Env = t.environ(active, command.Dir)
+	command.Socket = t.socketPath()
+	command.Env = policy.Set(command.Env, socketVariable+"="+command.Socket)
 	most := t.command.MaxTime
 	if most > 0 && (command.Timeout == 0 || most < command.Timeout) {
 		command.Timeout = most

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -21,7 +22,7 @@ import (
 )
 
 // Run runs a command in the workspace's sandbox, and seals what it changed as a
-// step. If another command is running there, it joins that one.
+// step. If another command is running there, it joins that one's sandbox.
 // If a stream fails and the exit status doesn't show it, there is both a Result and an error.
 func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error) {
 	t, err := newTask(w, cmd)
@@ -55,17 +56,26 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	active.UseBaseline(base.lookup)
 
 	command := t.sandboxCommand(active)
-	finishWatching := t.watch(active, base)
-	ended, err := t.execute(ctx, command, network)
+	helpers := t.watch(active, base)
+	ended, err := t.execute(ctx, command, func(sockets []*os.File) {
+		if command.Socket != "" {
+			own := sockets[0]
+			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, own, base) })
+			sockets = sockets[1:]
+		}
+		if len(sockets) > 0 {
+			network.serve(sockets)
+		}
+	})
 	blocked := network.close()
-	finishWatching()
+	helpers.finish()
 	if err != nil {
 		t.letGo()
 		return nil, err
 	}
 	result := t.describe(ended, blocked)
 	// However the command was stopped, what it did must be kept.
-	return result, t.leave(context.WithoutCancel(ctx), result, active)
+	return result, t.leave(context.WithoutCancel(ctx), result, active, base)
 }
 
 // enter starts the workspace's sandbox, or joins it.
@@ -113,7 +123,7 @@ func (t *task) holdLock() (err error) {
 
 func (t *task) join(ctx context.Context, h *store.Head) (err error) {
 	name := t.workspace.Name
-	if h.Run.Settings != t.settingsHash() {
+	if h.Run.Settings != t.settingsHash() && !t.command.AnySandbox {
 		return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
 			text.Command(h.Run.Args()...), name, h.Run.Profile).
 			Next("give the same flags to join it, wait for it, or use another workspace with -w")
@@ -123,8 +133,7 @@ func (t *task) join(ctx context.Context, h *store.Head) (err error) {
 		err = t.box.Join()
 	}
 	if err == sandbox.ErrNoAnswer {
-		return fault.New(fault.Running, "the sandbox of workspace %q is suspended", name).
-			Next("let it go on, with fg or kill -CONT")
+		return explainSuspension(t.workspace, err)
 	}
 	if err != nil {
 		return errBusy // it is ending
@@ -137,7 +146,7 @@ func (t *task) join(ctx context.Context, h *store.Head) (err error) {
 	return t.project.Store.Record(ctx, store.Joined{Workspace: name, Command: t.record, Quiet: t.command.Quiet})
 }
 
-func (t *task) execute(ctx context.Context, command sandbox.Command, n *network) (sandbox.Result, error) {
+func (t *task) execute(ctx context.Context, command sandbox.Command, listening func([]*os.File)) (sandbox.Result, error) {
 	// The cause of this context's end is what the result gives as its reason.
 	stopping, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stop(nil)
@@ -146,7 +155,7 @@ func (t *task) execute(ctx context.Context, command sandbox.Command, n *network)
 	if t.command.Ready != nil {
 		t.command.Ready()
 	}
-	return t.box.Run(stopping, command, t.streams.Files, n.serve)
+	return t.box.Run(stopping, command, t.streams.Files, listening)
 }
 
 // describe makes the result of a command that has ended, and completes its record.

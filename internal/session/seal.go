@@ -15,14 +15,19 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// leave records the command's end, and if it was the last, seals the step.
-func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Active) error {
+// leave makes a step of what has changed, now that the command has ended.
+func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Active, base *baseline) error {
 	if result.Shared {
-		defer t.letGo()
-		return t.project.Store.UpdatePatiently(ctx, t.recordExit)
+		t.letGo()
+		return t.leaveOthers(ctx, result, base)
 	}
 	t.tidying.Go(t.box.Wait) // the kernel takes the mounts down while we seal
-	err := t.seal(ctx, result, active)
+	var err error
+	if t.workspace.Live().Has(store.Touched) {
+		err = t.sealTouched(ctx, result, active, base)
+	} else {
+		err = t.seal(ctx, result, active)
+	}
 	t.tidying.Wait()
 	t.lock.Close()
 	if err != nil {
@@ -80,13 +85,11 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 	if torn && s.Layers.Verify(h.CatchUp) != nil {
 		h.CatchUp = nil // it was never synced, and what the run wrote will not be applied
 	}
-	sealed, err := commit(w, h.Run, snapshot.Open(w, h), torn)
-	if err == nil {
-		err = adopting(ctx, w, h, sealed, func(below overlay.Stack) error {
-			sealed.below = below
-			return s.Record(ctx, sealed.event(w.Name, h))
-		})
+	seal := sealDeadRun
+	if h.Run.IsLive() {
+		seal = finishDeadRun
 	}
+	changed, err := seal(ctx, w, h, torn)
 	if store.IsSuspended(err) || err != nil && err == ctx.Err() {
 		return err
 	}
@@ -94,11 +97,39 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 		return unsealableError{fault.New(fault.Failed, "the last run in workspace %q can't be sealed: %w", w.Name, err).
 			Next("remove the cause and try again, or drop the workspace with: ws discard --purge%s", w.Flag())}
 	}
-	if torn && sealed.layer.ID != "" {
+	if torn && changed {
 		w.Project.Notify(fmt.Sprintf("the machine went down during step %d of workspace %q; "+
 			"its files may be incomplete, and will not be applied", h.Step+1, w.Name))
 	}
 	return w.Live().TrashRun()
+}
+
+func sealDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn bool) (changed bool, _ error) {
+	sealed, err := commit(w, h.Run, snapshot.Open(w, h), torn)
+	if err != nil {
+		return false, err
+	}
+	return sealed.layer.ID != "", adopting(ctx, w, h, sealed, func(below overlay.Stack) error {
+		sealed.below = below
+		return w.Project.Store.Record(ctx, sealed.event(w.Name, h))
+	})
+}
+
+func finishDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn bool) (changed bool, _ error) {
+	r := &liveRun{workspace: w, torn: torn}
+	r.use(h)
+	err := w.Project.Store.Pin(ctx, func() error {
+		step, err := r.finish(ctx, interrupted(h.Run.Command), true)
+		changed = step > 0
+		return err
+	})
+	return changed, err
+}
+
+func interrupted(command store.Command) store.Command {
+	command.ExitCode = killedStatus
+	command.Stopped = "interrupted"
+	return command
 }
 
 // unsealableError is a dead run that can't be sealed.
@@ -135,8 +166,7 @@ func (s sealedRun) event(workspace string, h *store.Head) store.Event {
 	}
 	command := h.Run.Command
 	if !h.Run.Ended {
-		command.ExitCode = killedStatus
-		command.Stopped = "interrupted"
+		command = interrupted(command)
 	}
 	if s.layer.ID != "" {
 		next.Stack = append(slices.Clip(s.below), s.layer)

@@ -148,12 +148,16 @@ func clearUp(ctx context.Context, w project.Workspace) error {
 }
 
 // AtRest calls do while nothing else can change the workspace, and no layer is collected.
-// h is nil if there is no such workspace. It fails with fault.Running if a task is.
+// h is nil if there is no such workspace. If a task is running it fails with fault.Running, unless
+// w.WhileRunning says to pause that, make a checkpoint, and have it see what do has done.
 func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
 	return settled(ctx, w, func(s standing) error {
+		if s.running != nil && w.WhileRunning {
+			return paused(ctx, w, s, nil, func(r *liveRun) error { return r.act(ctx, do) })
+		}
 		if s.running != nil {
 			return fault.New(fault.Running, "%s is still running in workspace %q", text.Command(s.head.Run.Args()...), w.Name).
-				Next("wait for it, or stop it with: ws kill%s", w.Flag())
+				Next("add --live to go ahead while it runs; or wait for it, or stop it with: ws kill%s", w.Flag())
 		}
 		return w.Project.Store.Pin(ctx, func() error { return do(s.head) })
 	})
@@ -182,6 +186,12 @@ func Abandoning(ctx context.Context, w project.Workspace, do func(h *store.Head)
 		}
 		if w.Live().InUse() {
 			return fault.New(fault.Running, "another command is using workspace %q", w.Name).Next("try again")
+		}
+		if s.head.HasRun() && s.head.Run.IsLive() {
+			s.head.Run.Drained = true // or else the run would outlast the workspace
+			if err := w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: s.head}); err != nil {
+				return err
+			}
 		}
 		return do(s.head)
 	})

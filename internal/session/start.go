@@ -57,6 +57,8 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		Settings: t.settingsHash(),
 		Forward:  egress.Forwards(t.rules),
 		Quiet:    t.command.Quiet,
+		Hide:     text.Convert[text.Raw](t.policy.Hide),
+		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share)),
 	}
 	if err := t.holdLock(); err != nil {
 		return err

@@ -3,7 +3,9 @@
 package session
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -18,26 +20,36 @@ import (
 // firstLook is how long a run must last before it is worth looking at.
 const firstLook = 250 * time.Millisecond
 
-// watch records the bases of changed files while the command runs, since the user
-// may edit the real ones before the run ends. finish hands active back.
-//
-// Each command of a shared step watches for itself: any of the others may end,
-// or have its ws suspended or killed.
-func (t *task) watch(active *snapshot.Active, base *baseline) (finish func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var watching sync.WaitGroup
-	watching.Go(func() { t.watchBases(ctx, active, base) })
-	if slices.Contains(t.policy.KillOn, policy.KillOnPath) {
-		watching.Go(func() { t.guardPaths(ctx) })
-	}
-	return func() {
-		cancel()
-		watching.Wait()
-	}
+// helpers are what a command's ws does beside waiting for it.
+type helpers struct {
+	ctx     context.Context
+	cancel  func()
+	running sync.WaitGroup
 }
 
-// repeat calls look until ctx ends, with pauses that keep it within 2% of a core.
-func repeat(ctx context.Context, first, shortest time.Duration, look func()) {
+func (h *helpers) start(help func(context.Context)) { h.running.Go(func() { help(h.ctx) }) }
+
+func (h *helpers) finish() {
+	h.cancel()
+	h.running.Wait()
+}
+
+// watch records the bases of changed files while the command runs, since the user may edit the real
+// ones before the run ends, and passes the user's edits on. Finishing the helpers hands active back.
+//
+// Each command of a run watches for itself: any of the others may end, or have its ws suspended or killed.
+func (t *task) watch(active *snapshot.Active, base *baseline) *helpers {
+	h := &helpers{}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.start(func(ctx context.Context) { t.watchBases(ctx, h, active, base) })
+	if slices.Contains(t.policy.KillOn, policy.KillOnPath) {
+		h.start(t.guardPaths)
+	}
+	return h
+}
+
+// repeat calls look until ctx ends, with pauses that are at least shortest, and idle times as long as the look before.
+func repeat(ctx context.Context, first, shortest time.Duration, idle int, look func()) {
 	for pause := first; ; {
 		select {
 		case <-ctx.Done():
@@ -46,22 +58,24 @@ func repeat(ctx context.Context, first, shortest time.Duration, look func()) {
 		}
 		began := time.Now()
 		look()
-		pause = max(shortest, 50*time.Since(began))
+		pause = max(shortest, time.Duration(idle)*time.Since(began))
 	}
 }
 
-func (t *task) watchBases(ctx context.Context, active *snapshot.Active, base *baseline) {
+func (t *task) watchBases(ctx context.Context, h *helpers, active *snapshot.Active, base *baseline) {
 	if t.joined && store.IsInternal(t.workspace.Name) {
 		return // checks that run side by side have their changes dropped
 	}
-	select {
-	case <-ctx.Done():
+	if !sleep(ctx, firstLook) {
 		return
-	case <-time.After(firstLook):
 	}
 	base.take(ctx, active.Untouched())
+	if !store.IsInternal(t.workspace.Name) && ctx.Err() == nil {
+		h.start(func(ctx context.Context) { t.follow(ctx, base) })
+	}
 	// A failure here can only turn a merge into a conflict. The scan at sealing is the one that counts.
-	repeat(ctx, 0, time.Second, func() {
+	repeat(ctx, 0, time.Second, 200, func() {
+		active = t.reopened(ctx, active)
 		_, fresh, _ := active.Bases()
 		if len(fresh) == 0 {
 			return
@@ -78,12 +92,21 @@ func (t *task) guardPaths(ctx context.Context) {
 	const mostFailures = 5 // in a row; one may be a file that was just moved
 	active := snapshot.Open(t.workspace, t.head)
 	failures := 0
-	repeat(ctx, 20*time.Millisecond, 50*time.Millisecond, func() {
+	repeat(ctx, 20*time.Millisecond, 50*time.Millisecond, 50, func() {
 		changed, _, err := active.Bases()
+		if (err != nil || slices.ContainsFunc(changed, t.protected)) && t.workspace.Live().Has(store.Touched) {
+			active, changed, err = t.changesOfTask(ctx)
+			if err != nil {
+				active = snapshot.Open(t.workspace, t.head)
+			}
+		}
 		if err == nil {
 			failures = 0
 		} else {
 			failures++
+		}
+		if ctx.Err() != nil {
+			return
 		}
 		if failures == mostFailures {
 			t.project.Notify("kill_on can't see what the task changes, so it stops it: " + err.Error())
@@ -97,4 +120,41 @@ func (t *task) guardPaths(ctx context.Context) {
 func (t *task) protected(e overlay.Entry) bool {
 	root := t.project.Root
 	return fsx.Beneath(e.Path, root) && !e.After.Mode.IsDir() && t.config.Protected(e.Path[len(root)+1:])
+}
+
+// reopened returns the view as of its latest checkpoint, if that is not the one that active has.
+func (t *task) reopened(ctx context.Context, active *snapshot.Active) *snapshot.Active {
+	if !active.IsOutdated() {
+		return active
+	}
+	s, err := read(ctx, t.workspace)
+	if err != nil || !s.head.HasRun() || s.head.Run.ID != t.head.Run.ID {
+		return active
+	}
+	return active.Reopened(s.head)
+}
+
+// changesOfTask returns what a live run has changed, checkpoints included, and nothing that ws wrote into its view.
+func (t *task) changesOfTask(ctx context.Context) (active *snapshot.Active, changed []overlay.Entry, _ error) {
+	err := t.project.Store.Turn(ctx, t.workspace.Name, func() error {
+		s, err := read(ctx, t.workspace)
+		if err != nil || !s.head.HasRun() {
+			return cmp.Or(err, errors.New("the run has ended"))
+		}
+		active = snapshot.Open(t.workspace, s.head)
+		changed, _, err = active.Bases()
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	steps, err := t.stepsSinceStart(ctx)
+	for _, step := range steps {
+		if step.Layer.ID != "" && err == nil && !step.Command.IsOwn("sync") {
+			var entries []overlay.Entry
+			entries, err = t.project.Store.Layers.Entries(step.Layer)
+			changed = append(changed, entries...)
+		}
+	}
+	return active, changed, err
 }

@@ -20,11 +20,20 @@ type Active struct {
 	run       *store.Run
 	scanner   *overlay.Scanner
 	loaded    map[string]bool // the stored looks that the scanner has
+	opened    int64           // a little before that happened
+	stack     overlay.Stack   // the workspace's, with its catch-up
 }
 
 // Open returns the view of the run in a head.
 func Open(w project.Workspace, h *store.Head) *Active {
-	return &Active{workspace: w, run: h.Run, scanner: newScanner(w, h.Mounted(), h.Run), loaded: map[string]bool{}}
+	return &Active{
+		workspace: w,
+		run:       h.Run,
+		scanner:   newScanner(w, h.Shown(), h.Run),
+		loaded:    map[string]bool{},
+		stack:     h.Mounted(),
+		opened:    time.Now().Add(-time.Second).UnixNano(),
+	}
 }
 
 func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overlay.Scanner {
@@ -87,11 +96,13 @@ func (a *Active) Untouched() func(path string, st fsx.Stat) bool { return a.scan
 
 // Changes returns the workspace's entries with those of the run so far.
 func (a *Active) Changes() ([]overlay.Entry, error) {
-	earlier, err := a.scanner.Store.Fold(a.scanner.Stack)
-	if err != nil {
+	earlier, err := a.scanner.Store.Fold(a.stack)
+	if err != nil || a.run.Drained {
+		return earlier, err
+	}
+	if err := a.load(); err != nil {
 		return nil, err
 	}
-	a.loadLooks()
 	own, err := a.scanner.Look()
 	if err != nil {
 		return nil, err
@@ -106,57 +117,29 @@ func (a *Active) annotate(entries, earlier []overlay.Entry) []overlay.Entry {
 // Bases returns the run's entries so far, without what the task wrote. fresh holds
 // those whose base is known now, and was not before.
 func (a *Active) Bases() (all, fresh []overlay.Entry, _ error) {
-	a.loadLooks()
+	if err := a.load(); err != nil {
+		return nil, nil, err
+	}
 	return a.scanner.Bases()
 }
 
-// KeepBases stores fresh bases where whoever commits the run will find them, and returns the hash of their manifest.
-func (a *Active) KeepBases(fresh []overlay.Entry) (string, error) {
-	dir := a.workspace.Live().Looks() + "/" + overlay.NewID()
-	if err := fsx.MkdirAll(fsx.Disk, dir); err != nil {
-		return "", err
-	}
-	layers := a.scanner.Store
-	hash, err := layers.WriteManifest(dir, fresh, layers.KeepBinary)
-	if err != nil {
-		return "", err
-	}
-	return hash, fsx.WriteFile(fsx.Disk, dir+"/hash", []byte(hash), false)
-}
-
-// loadLooks gives the scanner the bases that any process has stored since the last call.
-func (a *Active) loadLooks() {
-	looks := a.workspace.Live().Looks()
-	names, _ := fsx.Disk.ReadDir(looks) // a base that is lost makes a conflict, no more
-	seen := a.scanner.Seen
-	for _, name := range names {
-		if a.loaded[name] {
-			continue
-		}
-		hash, _ := fsx.ReadFile(fsx.Disk, looks+"/"+name+"/hash")
-		entries, err := a.scanner.Store.ReadManifest(looks+"/"+name, string(hash))
-		a.loaded[name] = err == nil // or else it is still being written
-		seen = append(seen, entries...)
-	}
-	if len(seen) > len(a.scanner.Seen) {
-		overlay.Sort(seen)
-		a.scanner.Seen = slices.CompactFunc(seen, func(a, b overlay.Entry) bool { return a.Path == b.Path })
-	}
-}
-
-// Commit seals the run's changes, and returns their layer, which is zero if there are
-// none, and its entries. torn means that the machine has gone down since they were written.
+// Commit seals the changes of a run that is not live, and returns their layer, which is zero if there
+// are none, and its entries. torn means that the machine has gone down since they were written.
 func (a *Active) Commit(torn bool) (overlay.Layer, []overlay.Entry, error) {
 	a.loadLooks()
 	a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
-	return a.scanner.Seal(a.run.ID, func(entries, earlier []overlay.Entry) []overlay.Entry {
+	return a.scanner.Seal(a.run.ID, a.amending(torn))
+}
+
+func (a *Active) amending(torn bool) func(entries, earlier []overlay.Entry) []overlay.Entry {
+	return func(entries, earlier []overlay.Entry) []overlay.Entry {
 		for i := range entries {
 			if torn && entries[i].After.Mode.IsRegular() {
 				entries[i].Flags |= overlay.Torn
 			}
 		}
 		return a.annotate(entries, earlier)
-	})
+	}
 }
 
 // HasLeftovers reports whether any of a workspace's upper directories has more than caches in it.

@@ -12,5 +12,11 @@
 //	Changes   tells what has been written so far, and Bases only what it replaced
 //	Commit    seals that as a layer, once nothing can write; it can be repeated
 //
+// While its task is paused, a view can also be kept in use:
+//
+//	Scan         finds what has been written since the last checkpoint
+//	Checkpoint   seals that by copying
+//	Show         writes into the view what differs between its layers and others
+//
 // Every Snapshotter must pass the suite in conformance_test.go.
 package snapshot

@@ -86,6 +86,9 @@ func (r record) describe() []string {
 	case typeRun, typeJoin:
 		return []string{fmt.Sprintf("uid %d, profile %s: %s", c.UID, c.Profile, text.Command(c.Args()...))}
 	case typeStep:
+		if c.Label != "" {
+			return []string{fmt.Sprint("step ", r.Head.Step), "checkpoint: " + text.Line(string(c.Label))}
+		}
 		return []string{fmt.Sprint("step ", r.Head.Step), describeExit(c)}
 	case typeExit:
 		return []string{describeExit(c)}

@@ -57,8 +57,23 @@ func (h *Head) Layers() overlay.Stack {
 	return h.Stack
 }
 
-// Mounted returns the layers that its run sees.
+// Mounted returns the layers that a run of it is to see.
 func (h *Head) Mounted() overlay.Stack { return slices.Concat(h.Stack, h.CatchUp) }
+
+// Shown returns the layers that the view of its run showed at the last checkpoint.
+func (h *Head) Shown() overlay.Stack {
+	if h.Run.Behind {
+		return h.Run.Shown
+	}
+	return h.Mounted()
+}
+
+// Going returns a copy of h, with its run and its catch-up, for recording what happens while that goes on.
+func (h *Head) Going() *Head {
+	next := h.clone()
+	next.Updated = time.Now().UTC()
+	return next
+}
 
 // Began returns its base; zero if it has none.
 func (h *Head) Began() Base {
@@ -107,7 +122,23 @@ type Run struct {
 	Forward   []string   `json:"forward,omitempty"`
 	Ended     bool       `json:"ended,omitempty"` // the first command has, in good order
 	Quiet     bool       `json:"quiet,omitempty"`
+	// Hide and Show are the policy's, for files that appear later.
+	Hide []text.Raw `json:"hide,omitempty"`
+	Show []text.Raw `json:"show,omitempty"`
+
+	// The rest is set once the run is live: it has had a checkpoint, or its view has been written to.
+
+	Listing string        `json:"listing,omitempty"` // the file that says what the view held then
+	Lowers  overlay.Stack `json:"lowers,omitempty"`  // the layers that are mounted
+	// Behind means that the workspace has changed, as by a rewind, and the view still has the layers Shown.
+	Behind bool          `json:"behind,omitempty"`
+	Shown  overlay.Stack `json:"shown,omitempty"`
+	// Drained means that it has ended, and that layers have all that it wrote.
+	Drained bool `json:"drained,omitempty"`
 }
+
+// IsLive reports whether the run is.
+func (run *Run) IsLive() bool { return run != nil && run.Listing != "" }
 
 // Isolation names the snapshotter and runtime that a run has.
 type Isolation int
@@ -132,6 +163,7 @@ type Root struct {
 // Command is who ran what, and how it ended.
 type Command struct {
 	Argv     []text.Raw    `json:"argv"`
+	Label    text.Raw      `json:"label,omitempty"` // of a checkpoint
 	Dir      text.Raw      `json:"dir,omitempty"`
 	UID      int           `json:"uid"`
 	Profile  string        `json:"profile,omitempty"`
@@ -175,4 +207,9 @@ func (s *Store) Boot() Boot {
 // Differs reports whether the machine has restarted, or the state has been mounted again, between b and now.
 func (b Boot) Differs(now Boot) bool {
 	return b.ID != now.ID || b.Namespace == now.Namespace && b.Mount != now.Mount
+}
+
+// IsOwn reports whether the command is the one that OwnCommand returns for a verb.
+func (c Command) IsOwn(verb string) bool {
+	return slices.Equal(c.Argv, []text.Raw{"ws", text.Raw(verb)})
 }

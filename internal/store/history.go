@@ -57,6 +57,22 @@ func (s *Store) Steps(ctx context.Context, h *Head) (steps []Step, _ error) {
 	return steps, err
 }
 
+// StepsAfter is Steps for those that were recorded after a record, or since another. It reads no older ones.
+func (s *Store) StepsAfter(ctx context.Context, h *Head, tip, since int64) (steps []Step, _ error) {
+	if h == nil {
+		return nil, nil
+	}
+	err := s.Read(ctx, func(r *Reader) error {
+		all, err := r.steps(max(tip+1, since, h.Since))
+		for at := all[h.Tip]; at.Head != nil; at = all[at.parent] {
+			steps = append(steps, at)
+		}
+		return err
+	})
+	slices.Reverse(steps)
+	return steps, err
+}
+
 // Kind is a kind of operation that can be undone.
 type Kind string
 

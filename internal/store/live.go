@@ -47,6 +47,25 @@ func (l Live) Control() string { return l.Path(OneRun.Named("control")) }
 // Memo is the file in which a catch-up notes what it was made from.
 func (l Live) Memo() string { return l.dir + "/memo" }
 
+// Note is a file of the present run that says something by being there.
+type Note string
+
+const (
+	Touched Note = "touched" // the run may be live, so whoever seals it needs the workspace's turn
+	Behind  Note = "behind"  // its view may be
+)
+
+// Leave makes a note.
+func (l Live) Leave(n Note) error { return fsx.WriteFile(l.store.fs, l.note(n), nil, false) }
+
+// Has reports whether a note is there.
+func (l Live) Has(n Note) bool { return l.store.probe(l.note(n)).Exists() }
+
+// Drop deletes a note. One that stays only costs some work.
+func (l Live) Drop(n Note) { _ = l.store.fs.Remove(l.note(n)) }
+
+func (l Live) note(n Note) string { return l.Path(OneRun.Named(string(n))) }
+
 // Looks is the directory for the bases that are recorded while a task runs.
 func (l Live) Looks() string { return l.Path(OneRun.Named("seen")) }
 

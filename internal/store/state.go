@@ -55,7 +55,10 @@ func (s *snapshot) fold(entry journal.Record, r record) {
 	if s.Heads == nil {
 		s.Heads = map[string]*Head{}
 	}
+	now := s.Heads[r.Workspace]
 	switch {
+	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() && now.Run.IsLive() && !now.Run.Drained:
+		s.Heads[r.Workspace] = now.goingOnAs(r.Head, entry)
 	case r.Closed:
 		delete(s.Heads, r.Workspace)
 		delete(s.Network, r.Workspace)
@@ -84,4 +87,19 @@ func (run *Run) noteCommand(r record) {
 		run.Command = *r.Command
 		run.Ended = true
 	}
+}
+
+// goingOnAs returns the head that a record gives a workspace whose task keeps running, as
+// under --live. The run stays, and its view is behind. If next is nil, the workspace starts anew.
+func (h *Head) goingOnAs(next *Head, entry journal.Record) *Head {
+	if next == nil {
+		next = &Head{Since: entry.Seq, Updated: entry.Time, Base: h.Base}
+	}
+	run := *h.Run
+	run.Shown = h.Shown()
+	run.Behind = true
+	next.Run = &run
+	next.Boot = h.Boot
+	next.Cow = h.Cow
+	return next
 }

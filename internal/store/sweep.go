@@ -107,7 +107,10 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 		used.addLayers(h)
 		for number := h.Tip; steps[number].Head != nil && !walked[number]; number = steps[number].parent {
 			walked[number] = true
-			used.addLayers(steps[number].Head)
+			step := steps[number]
+			step.Head.Run = nil // the run that it was a checkpoint of has its own head, if it still lasts
+			used.addLayers(step.Head)
+			used.layers[step.Layer.ID] = true
 		}
 	}
 	return used, err
@@ -119,6 +122,9 @@ func (used references) addLayers(h *Head) {
 	}
 	if h.Run != nil {
 		used.layers[h.Run.ID] = true
+		for _, layer := range slices.Concat(h.Run.Lowers, h.Run.Shown) {
+			used.layers[layer.ID] = true
+		}
 	}
 }
 

@@ -10,8 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
 )
 
 // Exit statuses, as shells and timeout(1) give them.
@@ -33,6 +35,7 @@ type child struct {
 	ownSession bool
 	foreground bool
 	stoppedBy  string
+	socket     string // the path of its own, if it has one
 	done       atomic.Bool
 	afterwards func()
 	left       chan struct{}
@@ -60,6 +63,15 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 		return fail(exitSetupFailed, err.Error())
 	}
 	listeners := slices.Clone(in.forwarded)
+	if cmd.Socket != "" {
+		socket, err := listenAt(cmd.Socket)
+		if err != nil {
+			return fail(exitSetupFailed, err.Error())
+		}
+		defer unix.Close(socket)
+		listeners = slices.Insert(listeners, 0, socket)
+		c.socket = cmd.Socket
+	}
 	if len(cmd.Proxy) > 0 {
 		proxy, address, err := listen("127.0.0.1:0")
 		if err != nil {
@@ -74,12 +86,14 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	if len(listeners) > 0 {
 		_ = send(client, reply{Event: started}, listeners...) // if the client is gone, serve finds out
 	}
+	in.running.Lock()
 	in.Lock() // so that reap can't see the command end before it is listed
 	failure := in.spawner.spawn(c, asked, stdio)
 	if failure == nil {
 		in.commands[c.pid] = c
 	}
 	in.Unlock()
+	in.running.Unlock()
 	if failure != nil {
 		return fail(failure.code, failure.problem)
 	}
@@ -109,7 +123,7 @@ func (in *initProcess) reap() {
 		switch {
 		case c == nil:
 		case status.Stopped():
-			if c.foreground && (!c.ownSession || status.StopSignal() == unix.SIGSTOP) {
+			if c.foreground && (!c.ownSession || status.StopSignal() == unix.SIGSTOP) && !in.isPausing(pid) {
 				_ = send(c.client, reply{Event: suspended})
 			}
 		default:
@@ -130,6 +144,9 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 		_ = unix.Kill(-c.pid, unix.SIGKILL) // what it left in the background
 	}
 	c.afterwards()
+	if c.socket != "" {
+		_ = fsx.Disk.Remove(c.socket) // the command may have done that
+	}
 	output := int64(used.Oublock) * rusageBlock
 	if limit := in.Limits.Disk; limit > 0 && output > limit && in.measure(true).Written > limit {
 		// It was over before the watchdog looked.

@@ -15,7 +15,7 @@ import (
 
 // protocol starts each message. It must change when a message's fields do, since
 // a newer ws may meet an older one's sandbox.
-const protocol = 1
+const protocol = 2
 
 var errProtocol = errors.New("the sandbox was started by another version of ws")
 

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/sandbox"
 )
 
 // A process that was started as a sandbox's init becomes one here, before most
@@ -37,6 +39,11 @@ type initProcess struct {
 	listener  int
 	born      chan struct{}
 	signals   groupSignals
+
+	// running is held by a client that has paused the sandbox, and taken for a moment
+	// by whatever must wait for that. It comes before the mutex below.
+	running   sync.Mutex
+	signalled atomic.Bool // a pause has had to use SIGSTOP
 
 	sync.Mutex
 	clients  int
@@ -72,19 +79,19 @@ func (in *initProcess) run() {
 	in.Spec = spec
 	in.listener = listener
 	in.clients = 1
-	answer := reply{Event: ready}
-	answer.Gaps, err = in.setUp(notes)
+	outcome := reply{Event: ready}
+	outcome.Gaps, err = in.setUp(notes)
 	if err != nil {
-		answer.Failure = err.Error()
+		outcome.Failure = err.Error()
 		if refused, ok := errors.AsType[*sandbox.MountError](err); ok {
-			answer.Mount = refused.Path
+			outcome.Mount = refused.Path
 		}
 		closeAll(fds)
-		_ = send(first, answer)
+		_ = send(first, outcome)
 		os.Exit(1)
 	}
 	<-watching
-	_ = send(first, answer) // if the client is gone, serve finds out
+	_ = send(first, outcome) // if the client is gone, serve finds out
 	go in.reap()
 	go in.accept()
 	if in.Limits != (sandbox.Limits{}) {
@@ -161,8 +168,13 @@ func (in *initProcess) hold() bool {
 // serve answers one client until its command has ended or it goes away.
 func (in *initProcess) serve(client *wire, holding bool) {
 	var own *child
+	var resume func()
 	for {
 		asked, fds, err := receive[request](client)
+		if resume != nil && (err != nil || asked.Resume) {
+			resume()
+			resume = nil
+		}
 		switch {
 		case err != nil && own == nil:
 			if holding {
@@ -188,6 +200,13 @@ func (in *initProcess) serve(client *wire, holding bool) {
 			go in.stop(own, asked.Stop, 0)
 		case asked.Kill != "":
 			in.killAll(asked.Kill)
+		case asked.Pause && resume == nil:
+			resume, err = in.pause()
+			answer(client, err)
+		case asked.Overlay != "":
+			in.view.sendOverlay(client, asked.Overlay)
+		case asked.Refresh:
+			answer(client, in.view.refresh())
 		case asked.Query:
 			_ = send(client, reply{Result: sandbox.Result{Usage: in.measure(true)}})
 		}
@@ -196,11 +215,13 @@ func (in *initProcess) serve(client *wire, holding bool) {
 
 // leave tells a client how its command ended. The last to leave ends the sandbox.
 func (in *initProcess) leave(client *wire, result sandbox.Result) {
+	in.running.Lock()
 	in.Lock()
 	in.clients--
 	result.Last = in.clients == 0
 	in.ending = result.Last
 	in.Unlock()
+	in.running.Unlock()
 	if result.Last {
 		// Only when nothing can write any more may the changes be sealed.
 		for pause := 50 * time.Microsecond; hasChildren(); pause = min(2*pause, 20*time.Millisecond) {

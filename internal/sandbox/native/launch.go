@@ -13,9 +13,10 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
-	"golang.org/x/sys/unix"
 )
 
 const initName = "ws-init"
@@ -116,14 +117,9 @@ func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile fu
 	if s.namespaces {
 		spec.Mounts = coverSockets(spec.Mounts)
 	}
-	listener, err := atSocket(control, func(fd int, address unix.Sockaddr) error {
-		if err := unix.Bind(fd, address); err != nil {
-			return err
-		}
-		return unix.Listen(fd, 128)
-	})
+	listener, err := listenAt(control)
 	if err != nil {
-		return sandbox.Gaps{}, fmt.Errorf("listening at %s: %w", control, err)
+		return sandbox.Gaps{}, err
 	}
 	notes, err := unix.Open(fsx.Parent(control), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
@@ -174,8 +170,13 @@ func (s *client) Query() (sandbox.Usage, error) {
 }
 
 func (s *client) ask(question request) (reply, error) {
+	answer, _, err := s.askForFiles(question)
+	return answer, err
+}
+
+func (s *client) askForFiles(question request) (reply, []int, error) {
 	if err := send(s.wire, question); err != nil {
-		return reply{}, err
+		return reply{}, nil, err
 	}
 	const patience = 500 // milliseconds
 	for {
@@ -184,11 +185,10 @@ func (s *client) ask(question request) (reply, error) {
 			break
 		}
 		if s.suspended() {
-			return reply{}, sandbox.ErrNoAnswer
+			return reply{}, nil, sandbox.ErrNoAnswer
 		}
 	}
-	answer, _, err := receive[reply](s.wire)
-	return answer, err
+	return receive[reply](s.wire)
 }
 
 // suspended reports whether the ws that started the sandbox is stopped. Only a signal to their whole group stops init.

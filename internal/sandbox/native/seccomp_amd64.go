@@ -48,3 +48,6 @@ var foreign = []abi{{
 	ioUring:     i386IOUringSetup,
 	socketCall:  i386Socketcall,
 }}
+
+// forkingCalls are those in which a parent can wait for its child to start a program.
+var forkingCalls = []int{unix.SYS_VFORK, unix.SYS_CLONE, unix.SYS_CLONE3}

@@ -10,3 +10,6 @@ var nativeRenames = []uint32{unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}
 
 // foreign is empty: a 32-bit ARM program is killed at its first system call.
 var foreign []abi
+
+// forkingCalls are those in which a parent can wait for its child to start a program.
+var forkingCalls = []int{unix.SYS_CLONE, unix.SYS_CLONE3}

@@ -4,31 +4,36 @@ package native
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"reflect"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
-	"golang.org/x/sys/unix"
 )
 
 // request is what a client sends; one field is set, or Command and its details.
 type request struct {
-	Command *sandbox.Command
-	Umask   int
-	OwnTTY  bool // the command's input is a terminal made for it
-	Signal  int
-	Stop    string // end this command, for this reason
-	Kill    string // end every command
-	Query   bool
-	Hold    bool // keep the sandbox open for a command to come
+	Command       *sandbox.Command
+	Umask         int
+	OwnTTY        bool // the command's input is a terminal made for it
+	Signal        int
+	Stop          string // end this command, for this reason
+	Kill          string // end every command
+	Query         bool
+	Pause, Resume bool
+	Overlay       string // open the one at this path
+	Refresh       bool
+	Hold          bool // keep the sandbox open for a command to come
 }
 
 // reply is what init sends.
 type reply struct {
 	Event   event
-	Failure string // setting up failed
+	Failure string // why what was asked for was not done
 	Mount   string // the path whose mount failed, if that is why
 	Gaps    sandbox.Gaps
 	Result  sandbox.Result
@@ -125,4 +130,28 @@ func closeAll(fds []int) {
 	for _, fd := range fds {
 		unix.Close(fd)
 	}
+}
+
+// listenAt returns a listening socket at a path, and makes its directory if that is missing.
+func listenAt(path string) (int, error) {
+	_ = unix.Mkdir(fsx.Parent(path), 0o755) // usually it is there
+	listener, err := atSocket(path, func(fd int, address unix.Sockaddr) error {
+		if err := unix.Bind(fd, address); err != nil {
+			return err
+		}
+		return unix.Listen(fd, 128)
+	})
+	if err != nil {
+		return -1, fmt.Errorf("listening at %s: %w", path, err)
+	}
+	return listener, nil
+}
+
+// answer tells a client whether what it asked for was done.
+func answer(client *wire, err error, fds ...int) {
+	var r reply
+	if err != nil {
+		r.Failure = err.Error()
+	}
+	_ = send(client, r, fds...) // if the client is gone, serve finds out
 }

@@ -1,0 +1,136 @@
+//go:build linux
+
+package fsx
+
+import (
+	"errors"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Roots is an FS whose paths lead into directories that are open already, such as a
+// sandbox's. Like Disk it follows no link, and it leaves none of them through a mount.
+type Roots struct {
+	paths []string // parents first
+	dirs  []*os.File
+}
+
+// Add has the paths beneath path lead into dir, which the Roots then owns. Parents must come first.
+func (r *Roots) Add(path string, dir *os.File) {
+	r.paths = append(r.paths, path)
+	r.dirs = append(r.dirs, dir)
+}
+
+// Close closes the directories.
+func (r *Roots) Close() {
+	for _, dir := range r.dirs {
+		dir.Close()
+	}
+}
+
+// Has reports whether a path is in one of the directories.
+func (r *Roots) Has(path string) bool { return WithinAny(path, r.paths) }
+
+func (r *Roots) open(path string, flags int) (int, error) {
+	how := unix.OpenHow{
+		Flags:   uint64(flags | unix.O_CLOEXEC | unix.O_NOFOLLOW),
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
+	}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = 0o600
+	}
+	for i, root := range slices.Backward(r.paths) {
+		if Within(path, root) {
+			return unix.Openat2(int(r.dirs[i].Fd()), "."+path[len(root):], &how)
+		}
+	}
+	return -1, unix.EXDEV
+}
+
+func (r *Roots) inParent(op, path string, do func(dir int, name string) error) error {
+	dir, err := r.open(Parent(path), unix.O_PATH|unix.O_DIRECTORY)
+	if err == nil {
+		err = do(dir, Base(path))
+		unix.Close(dir)
+	}
+	return pathError(op, path, err)
+}
+
+// Lstat fails with EXDEV for a path that has something else mounted on it.
+func (r *Roots) Lstat(path string) (Stat, error) {
+	file, err := r.Open(path, unix.O_PATH)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return Stat{}, nil
+	}
+	if err != nil {
+		return Stat{}, err
+	}
+	defer file.Close()
+	return file.Stat()
+}
+
+func (r *Roots) ReadDir(path string) ([]string, error) {
+	dir, err := r.Open(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := Names(Descriptor(dir))
+	return names, pathError("list", path, err)
+}
+
+func (r *Roots) Open(path string, flags int) (File, error) {
+	if flags&unix.O_PATH == 0 {
+		flags |= unix.O_NONBLOCK | unix.O_NOCTTY // a FIFO put in a file's place must not hang us
+	}
+	fd, err := r.open(path, flags)
+	if err != nil {
+		return nil, pathError("open", path, err)
+	}
+	return &file{fd, path, flags&unix.O_PATH != 0}, nil
+}
+
+func (r *Roots) Make(path string, mode Mode, link string, device uint64) error {
+	return r.inParent("create", path, func(dir int, name string) error { return makeAt(dir, name, mode, link, device) })
+}
+
+func (r *Roots) Rename(from, to string, flags uint) error {
+	return r.inParent("move", from, func(fromDir int, fromName string) error {
+		dir, err := r.open(Parent(to), unix.O_PATH|unix.O_DIRECTORY)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(dir)
+		return unix.Renameat2(fromDir, fromName, dir, Base(to), flags)
+	})
+}
+
+func (r *Roots) Remove(path string) error { return r.inParent("remove", path, removeAt) }
+
+func (r *Roots) Chmod(path string, mode Mode) error {
+	file, err := r.Open(path, unix.O_PATH)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if st, err := file.Stat(); err != nil || st.IsLink() {
+		return err // a link has no mode of its own, and must not be followed
+	}
+	return file.SetAttrs(Attrs{Mode: mode, UID: -1, GID: -1})
+}
+
+// SyncAll has nothing to do: what is in a sandbox is never made durable there.
+func (r *Roots) SyncAll(string) error { return nil }
+
+// Readlink returns the target of the symbolic link at path.
+func (r *Roots) Readlink(path string) (link string, _ error) {
+	err := r.inParent("readlink", path, func(dir int, name string) error {
+		var target [unix.PathMax]byte
+		n, err := unix.Readlinkat(dir, name, target[:])
+		link = string(target[:max(n, 0)])
+		return err
+	})
+	return link, err
+}

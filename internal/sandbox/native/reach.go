@@ -1,0 +1,65 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Overlay opens the top directory of the overlay at a path.
+func (s *client) Overlay(path string) (*os.File, error) {
+	answer, fds, err := s.askForFiles(request{Overlay: path})
+	if err != nil {
+		return nil, err
+	}
+	if len(fds) == 0 {
+		return nil, errors.New(answer.Failure)
+	}
+	return os.NewFile(uintptr(fds[0]), path), nil
+}
+
+// Refresh has the overlays forget what they remember of the real files.
+func (s *client) Refresh() error {
+	answer, err := s.ask(request{Refresh: true})
+	if err == nil && answer.Failure != "" {
+		return errors.New(answer.Failure)
+	}
+	return err
+}
+
+// mountedOverlays returns none for the nil view of a sandbox without namespaces.
+func (v *view) mountedOverlays() []mounted {
+	if v == nil {
+		return nil
+	}
+	return v.overlays
+}
+
+func (v *view) sendOverlay(client *wire, path string) {
+	for _, m := range v.mountedOverlays() {
+		if m.path == path {
+			answer(client, nil, m.root)
+			return
+		}
+	}
+	answer(client, fmt.Errorf("there is no overlay at %s", path))
+}
+
+// refresh reconfigures each overlay with no change, on which the kernel drops the names that nothing is using.
+func (v *view) refresh() error {
+	for _, m := range v.mountedOverlays() {
+		picked, err := unix.Fspick(m.root, "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
+		if err == nil {
+			err = unix.FsconfigReconfigure(picked)
+			unix.Close(picked)
+		}
+		if err != nil {
+			return fmt.Errorf("refreshing the overlay on %s: %w", m.path, err)
+		}
+	}
+	return nil
+}

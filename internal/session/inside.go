@@ -1,0 +1,133 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/overlay"
+)
+
+// A command can ask its own ws for a checkpoint, and for nothing else. It connects to the socket
+// that this variable names, writes the label, and shuts its end. The answer is one line of JSON.
+const socketVariable = "WS_CHECKPOINT"
+
+type checkpointAnswer struct {
+	Step  int    `json:"step"`
+	Error string `json:"error,omitempty"`
+}
+
+// socketPath returns where the command's socket is to be; "" if it gets none.
+func (t *task) socketPath() string {
+	if store.IsInternal(t.workspace.Name) {
+		return ""
+	}
+	dir := "/run/ws"
+	if !wayOf(t.head.Run).runtime.Mounts() {
+		dir, _ = snapshot.PlainDirs(t.workspace.Live(), false)
+	}
+	return dir + "/.checkpoint-" + overlay.NewID()
+}
+
+// serveCheckpoints answers one request at a time, until ctx ends.
+func (t *task) serveCheckpoints(ctx context.Context, socket *os.File, base *baseline) {
+	listener, err := net.FileListener(socket)
+	socket.Close()
+	if err != nil {
+		t.project.Notify("the task can't make checkpoints: " + err.Error())
+		return
+	}
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		stop := context.AfterFunc(ctx, func() { client.Close() })
+		t.answerCheckpoint(ctx, client, base)
+		stop()
+		client.Close()
+	}
+}
+
+func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, base *baseline) {
+	_ = client.SetReadDeadline(time.Now().Add(10 * time.Second))
+	label, err := io.ReadAll(io.LimitReader(client, 2*longestLabel))
+	if err != nil {
+		return
+	}
+	var answer checkpointAnswer
+	err = t.mayCheckpoint(ctx)
+	if err == nil {
+		answer.Step, _, err = checkpoint(ctx, t.workspace, string(label), base)
+	}
+	if err != nil {
+		answer.Error = err.Error()
+	}
+	_ = json.NewEncoder(client).Encode(answer) // it may have gone
+}
+
+// mayCheckpoint keeps a task from getting past its limit on disk space by having its files copied again and again.
+func (t *task) mayCheckpoint(ctx context.Context) error {
+	if t.policy.Disk <= 0 {
+		return nil
+	}
+	steps, err := t.stepsSinceStart(ctx)
+	stored := int64(0)
+	for _, step := range steps {
+		stored += step.Layer.Bytes
+	}
+	if stored > t.policy.Disk {
+		return fmt.Errorf("this command's checkpoints have reached its limit of %s (--disk)", text.Size(t.policy.Disk))
+	}
+	return err
+}
+
+// Inside reports whether an environment is that of a command in a sandbox, which can ask for checkpoints.
+func Inside(getenv func(string) string) bool { return getenv(socketVariable) != "" }
+
+// CheckpointInside is Checkpoint for a process in the sandbox.
+func CheckpointInside(getenv func(string) string, label string) (step int, _ error) {
+	path := getenv(socketVariable)
+	dir, err := os.Open(fsx.Parent(path))
+	if err != nil {
+		return 0, unreachable(err)
+	}
+	defer dir.Close()
+	// Its path may be too long for an address.
+	address := &net.UnixAddr{Net: "unix", Name: fsx.FdPath(int(dir.Fd())) + "/" + fsx.Base(path)}
+	server, err := net.DialUnix("unix", nil, address)
+	if err != nil {
+		return 0, unreachable(err)
+	}
+	defer server.Close()
+	_, err = server.Write([]byte(label[:min(len(label), 2*longestLabel)]))
+	if err := errors.Join(err, server.CloseWrite()); err != nil {
+		return 0, unreachable(err)
+	}
+	var answer checkpointAnswer
+	if err := json.NewDecoder(server).Decode(&answer); err != nil {
+		return 0, unreachable(err)
+	}
+	if answer.Error != "" {
+		return 0, fault.New(fault.Failed, "%s", answer.Error).Next("the task's changes are kept, and are sealed when it ends")
+	}
+	return answer.Step, nil
+}
+
+func unreachable(err error) error {
+	return fault.New(fault.Failed, "the ws that started this command does not answer: %w", err).
+		Next("run ws checkpoint outside the sandbox")
+}

@@ -1,0 +1,164 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/catchup"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/outputs"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/internal/view"
+	"github.com/ws/ws/overlay"
+)
+
+// realign has the view show what applying the workspace would give now. real is the paths that the user has changed.
+func (r *liveRun) realign(ctx context.Context, real []string) error {
+	if err := r.box.Refresh(); err != nil {
+		return err
+	}
+	later := laterOf(r.workspace.Project, r.head.Run)
+	scan, err := r.scanned()
+	if err != nil {
+		return err
+	}
+	// A merge of git's state needs all of the task's, not only the files that it meets.
+	needsCheckpoint := r.touchesGit(real) && r.touchesGit(slices.Collect(maps.Keys(scan.Changed())))
+	var next *store.Head
+	var showing *snapshot.Showing
+	if !needsCheckpoint {
+		next, showing, err = r.plan(ctx, real, later)
+		needsCheckpoint = err == nil && showing.Meets(scan.Changed())
+	}
+	if needsCheckpoint {
+		scan, err = r.checkpointForMerge(ctx)
+		if err == nil {
+			next, showing, err = r.plan(ctx, real, later)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.show(ctx, next, showing, scan)
+}
+
+// checkpointForMerge returns a scan in which the task has changed nothing.
+func (r *liveRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) {
+	command := store.OwnCommand("checkpoint")
+	command.Label = "before your changes were merged in"
+	if _, err := r.checkpoint(ctx, command, false); err != nil {
+		return overlay.Scan{}, err
+	}
+	scan, err := r.scanned()
+	return overlay.Scan{Listing: scan.Listing}, err
+}
+
+func (r *liveRun) touchesGit(paths []string) bool {
+	repo := r.workspace.Project.Repo()
+	return slices.ContainsFunc(paths, func(path string) bool { return repo.Owner(path, false) != "" })
+}
+
+// laterOf tells what a run's policy hides of the files that are there now.
+func laterOf(p *project.Project, run *store.Run) view.Later {
+	settings := policy.Settings{Profile: run.Profile, Hide: text.Convert[string](run.Hide), Show: text.Convert[string](run.Show)}
+	return view.AsOfNow(p, policy.Policy{Settings: settings})
+}
+
+// plan catches up, and returns the head that the view will then show.
+func (r *liveRun) plan(ctx context.Context, real []string, later view.Later) (*store.Head, *snapshot.Showing, error) {
+	w := r.workspace
+	hidden := func(path string) bool { return r.active.Hides(path) || later.Hides(path) }
+	next := r.head.Going()
+	request := catchUpRequest(w, next, next.Run.Settings)
+	mustWait := r.keepsGit && !next.Run.Behind
+	if !mustWait && (len(next.Stack) > 0 || request.Repo.UsesTables()) {
+		request.Last = next.CatchUp
+		request.Hidden = func() func(string) bool { return hidden }
+		result, holds := catchup.Last(request)
+		if holds == nil || !holds() {
+			var err error
+			result, err = catchup.Make(ctx, request)
+			if err != nil {
+				return nil, nil, err
+			}
+		}
+		next.Stack = result.Stack
+		next.CatchUp = result.CatchUp
+	}
+	for _, path := range real {
+		if !r.active.Hides(path) && later.Hides(path) && !fsx.WithinAny(path, text.Convert[string](next.Run.Hidden)) {
+			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
+		}
+	}
+	update := snapshot.Update{To: next.Mounted(), Real: real, Hidden: hidden}
+	showing, err := r.active.Plan(update)
+	if err == nil {
+		showing.Quiet = quietAmong(ctx, w.Project.Repo(), showing.Paths())
+	}
+	return next, showing, err
+}
+
+// mostIgnoredWakes is how many ignored files can change at once and still wake the task's watchers, as .env should.
+const mostIgnoredWakes = 20
+
+// quietAmong tells the paths that no watcher is waiting for: git's objects, and what a build or an install has made.
+func quietAmong(ctx context.Context, repo gitstate.Repo, paths []string) func(path string) bool {
+	var candidates []gitstate.Candidate
+	for _, path := range paths {
+		if repo.Owner(path, false) == "" {
+			candidates = append(candidates, gitstate.Candidate{Path: path})
+		}
+	}
+	ignored := map[string]string{}
+	for i, top := range repo.Ignored(ctx, candidates) {
+		if top != "" {
+			ignored[candidates[i].Path] = top
+		}
+	}
+	return func(path string) bool {
+		if dir := repo.Owner(path, false); dir != "" {
+			return strings.Contains(path[len(dir):], "/objects/")
+		}
+		top := ignored[path]
+		isSetting := top == path && strings.HasPrefix(fsx.Base(path), ".") && len(ignored) <= mostIgnoredWakes
+		return top != "" && !isSetting || outputs.LooksBuilt(path, overlay.Version{Mode: fsx.Regular})
+	}
+}
+
+func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.Showing, scan overlay.Scan) error {
+	roots, err := r.active.Roots(r.box.Overlay)
+	if err != nil {
+		return err
+	}
+	defer roots.Close()
+	listing, wrote, err := showing.Show(roots, scan)
+	if err != nil {
+		return err
+	}
+	isSame := slices.Equal(next.Mounted(), r.head.Mounted()) && len(next.Run.Hidden) == len(r.head.Run.Hidden)
+	if wrote || !isSame || r.head.Run.Behind {
+		recorded, err := r.going(listing)
+		if err != nil {
+			return err
+		}
+		recorded.Stack = next.Stack
+		recorded.CatchUp = next.CatchUp
+		recorded.Run.Hidden = next.Run.Hidden
+		recorded.Run.Behind = false
+		recorded.Run.Shown = nil
+		if err := r.record(ctx, store.Set{Workspace: r.workspace.Name, Head: recorded}); err != nil {
+			return err
+		}
+	}
+	r.workspace.Live().Drop(store.Behind)
+	return nil
+}

@@ -1,0 +1,121 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/inuse"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
+)
+
+const listingPrefix = "listing-"
+
+// load gives the scanner the stored looks, and a live run's listing.
+func (a *Active) load() error {
+	a.loadLooks()
+	if !a.run.IsLive() || a.scanner.Listing != nil {
+		return nil
+	}
+	data, err := fsx.ReadFile(fsx.Disk, a.workspace.Live().Path(a.run.Listing))
+	if err == nil {
+		a.scanner.Listing, err = overlay.DecodeListing(data)
+	}
+	if err != nil {
+		return fmt.Errorf("the list of the task's files: %w", err)
+	}
+	return nil
+}
+
+// Scan finds what has been written since the last checkpoint. Nothing may be writing.
+// torn means that the machine has gone down since, which can have taken the listing.
+func (a *Active) Scan(torn bool) (overlay.Scan, error) {
+	if err := a.load(); err != nil && !torn {
+		return overlay.Scan{}, err
+	}
+	return a.scanner.Scan()
+}
+
+// Checkpoint seals what a scan found, and returns its layer, which is zero if nothing has changed, and its entries.
+// ended means that nothing will write to the view again.
+func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (overlay.Layer, []overlay.Entry, error) {
+	if !ended {
+		scan.Listing.Distrust(openForWriting(scan.Files()))
+	}
+	a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
+	return a.scanner.Checkpoint(scan, overlay.NewID(), ended, a.amending(torn))
+}
+
+// openForWriting returns the paths of those files, given by path, that some process can write to without opening them.
+func openForWriting(files map[string]string) (paths []string) {
+	writers := inuse.Writers(slices.Collect(maps.Values(files)))
+	for path, file := range files {
+		if writers[file] != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// KeepListing stores a listing, and returns its name for the run's record. The one
+// that the record names now stays, for a reader who has just read that; older ones go.
+func (a *Active) KeepListing(listing overlay.Listing) (string, error) {
+	live := a.workspace.Live()
+	names, _ := fsx.Disk.ReadDir(live.Path(string(store.OneRun))) // writing says why not
+	for _, name := range names {
+		if old := store.OneRun.Named(name); strings.HasPrefix(name, listingPrefix) && old != a.run.Listing {
+			_ = fsx.Disk.Remove(live.Path(old)) // it goes with the run at the latest
+		}
+	}
+	name := store.OneRun.Named(listingPrefix + overlay.NewID())
+	return name, fsx.WriteFile(fsx.Disk, live.Path(name), listing.Encode(), false)
+}
+
+// Drain empties the view of a live run that has ended, apart from its caches.
+func (a *Active) Drain() error {
+	return a.scanner.Drain(a.workspace.Live().Path(store.OneRun.Named("drained")))
+}
+
+// Hides reports whether the real entry at path is kept from the task.
+func (a *Active) Hides(path string) bool { return a.scanner.Hides(path) }
+
+// Roots opens the view from outside. open gives the top directory of an overlay.
+func (a *Active) Roots(open func(path string) (*os.File, error)) (*fsx.Roots, error) {
+	roots := &fsx.Roots{}
+	for _, root := range a.scanner.Roots {
+		var dir *os.File
+		var err error
+		if root.Copied {
+			dir, err = os.OpenFile(root.Upper, unix.O_PATH|unix.O_DIRECTORY, 0)
+		} else {
+			dir, err = open(root.Path)
+		}
+		if err != nil {
+			roots.Close()
+			return nil, err
+		}
+		roots.Add(root.Path, dir)
+	}
+	return roots, nil
+}
+
+// IsOutdated reports whether the run may have a later listing than the one that the view was opened with.
+func (a *Active) IsOutdated() bool {
+	live := a.workspace.Live()
+	return live.Has(store.Touched) && fsx.Probe(live.Path(string(store.OneRun))).Mtime >= a.opened
+}
+
+// Reopened returns the view as a later head of its run has it, with the same baseline.
+func (a *Active) Reopened(h *store.Head) *Active {
+	later := Open(a.workspace, h)
+	later.scanner.Baseline = a.scanner.Baseline
+	return later
+}

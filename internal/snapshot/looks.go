@@ -1,0 +1,94 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// A look is a stored set of bases: what the view held at paths that its layers say nothing of.
+// The first look at a path counts, unless ws has since written the path itself. Such a look has a
+// name that starts with this, and goes on with the time.
+const shownPrefix = "shown-"
+
+// KeepBases stores fresh bases where whoever commits the run will find them, and returns the hash of their manifest.
+func (a *Active) KeepBases(fresh []overlay.Entry) (string, error) {
+	return a.keepLook(overlay.NewID(), fresh)
+}
+
+func (a *Active) keepLook(name string, bases []overlay.Entry) (string, error) {
+	dir := a.workspace.Live().Looks() + "/" + name
+	if err := fsx.MkdirAll(fsx.Disk, dir); err != nil {
+		return "", err
+	}
+	layers := a.scanner.Store
+	hash, err := layers.WriteManifest(dir, bases, layers.KeepBinary)
+	if err != nil {
+		return "", err
+	}
+	return hash, fsx.WriteFile(fsx.Disk, dir+"/hash", []byte(hash), false)
+}
+
+// readLook fails for one that is still being written.
+func (a *Active) readLook(name string) ([]overlay.Entry, error) {
+	dir := a.workspace.Live().Looks() + "/" + name
+	hash, _ := fsx.ReadFile(fsx.Disk, dir+"/hash")
+	return a.scanner.Store.ReadManifest(dir, string(hash))
+}
+
+// loadLooks gives the scanner the bases that any process has stored since the last call.
+func (a *Active) loadLooks() {
+	names, _ := fsx.Disk.ReadDir(a.workspace.Live().Looks()) // a base that is lost makes a conflict, no more
+	var shown, found []overlay.Entry
+	for _, name := range slices.Backward(names) {
+		if a.loaded[name] {
+			continue
+		}
+		entries, err := a.readLook(name)
+		a.loaded[name] = err == nil
+		if strings.HasPrefix(name, shownPrefix) {
+			shown = append(shown, entries...)
+		} else {
+			found = append(found, entries...)
+		}
+	}
+	if len(shown)+len(found) > 0 {
+		a.scanner.Seen = firstOfEach(slices.Concat(shown, a.scanner.Seen, found))
+	}
+}
+
+func firstOfEach(entries []overlay.Entry) []overlay.Entry {
+	overlay.Sort(entries)
+	return slices.CompactFunc(entries, func(a, b overlay.Entry) bool { return a.Path == b.Path })
+}
+
+// mostShown is how many looks of that kind there can be before they are made one.
+const mostShown = 64
+
+// keepShown stores the bases of the paths that ws has written, over any earlier ones.
+func (a *Active) keepShown(bases []overlay.Entry) error {
+	if len(bases) == 0 {
+		return nil
+	}
+	looks := a.workspace.Live().Looks()
+	older, _ := fsx.Disk.ReadDir(looks) // there may be none yet
+	older = slices.DeleteFunc(older, func(name string) bool { return !strings.HasPrefix(name, shownPrefix) })
+	if len(older) < mostShown {
+		older = nil
+	}
+	for _, name := range slices.Backward(older) {
+		entries, _ := a.readLook(name) // as in loadLooks
+		bases = append(bases, entries...)
+	}
+	_, err := a.keepLook(fmt.Sprintf("%s%020d", shownPrefix, time.Now().UnixNano()), firstOfEach(bases))
+	for i := 0; err == nil && i < len(older); i++ {
+		err = fsx.RemoveAll(fsx.Disk, looks+"/"+older[i])
+	}
+	return err
+}

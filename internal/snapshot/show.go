@@ -1,0 +1,254 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/overlay"
+)
+
+// Update is what a live view is to show next.
+type Update struct {
+	To   overlay.Stack
+	Real []string // the real paths that have changed since the last update
+	// Hidden tells the real files that must not be in the view.
+	Hidden func(path string) bool
+}
+
+// Showing is an Update that has been worked out.
+type Showing struct {
+	Update
+	// Quiet must be set. It tells the paths that need neither wake the task's watchers nor get a new time.
+	Quiet func(path string) bool
+
+	active   *Active
+	from, to []overlay.Entry
+	changed  map[string]bool // Real
+	paths    []string        // sorted; where the view may differ from what it is to show
+
+	writer
+	unsealed map[string]bool // what the task has changed since the last checkpoint
+	done     map[string]bool
+	bases    []overlay.Entry
+	budget   int64 // of bytes, for the content of those
+}
+
+// Plan works out at which paths an update may change the view.
+func (a *Active) Plan(u Update) (*Showing, error) {
+	s := &Showing{Update: u, active: a, changed: map[string]bool{}, done: map[string]bool{}, budget: 32 << 20}
+	for _, path := range u.Real {
+		s.changed[path] = true
+	}
+	var err error
+	s.from, err = a.scanner.Store.Fold(a.scanner.Stack)
+	s.to = s.from
+	if err == nil && !slices.Equal(u.To, a.scanner.Stack) {
+		s.to, err = a.scanner.Store.Fold(u.To)
+	}
+	s.paths = slices.Concat(u.Real, differing(s.from, s.to), differing(s.to, s.from))
+	slices.SortFunc(s.paths, fsx.Compare)
+	s.paths = slices.Compact(s.paths)
+	return s, err
+}
+
+// differing returns the paths of the files in a that b lacks, or has in another version or with a later time.
+func differing(a, b []overlay.Entry) (paths []string) {
+	for i := range a {
+		e := &a[i]
+		other := overlay.Find(b, e.Path)
+		if e.Flags&overlay.Virtual == 0 && (other == nil || !other.After.Same(e.After) || isNewer(other.After, e.After)) {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths
+}
+
+func isNewer(v, than overlay.Version) bool { return v.Mode.IsRegular() && v.Mtime > than.Mtime }
+
+// Meets reports whether the update touches any of the paths that the task has changed since the last checkpoint.
+func (s *Showing) Meets(unsealed map[string]bool) bool {
+	for path := range unsealed {
+		at, found := slices.BinarySearchFunc(s.paths, path, fsx.Compare)
+		if found || at < len(s.paths) && fsx.Beneath(s.paths[at], path) {
+			return true
+		}
+		for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
+			if _, found := slices.BinarySearchFunc(s.paths, dir, fsx.Compare); found && !s.staysDir(dir) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *Showing) staysDir(path string) bool {
+	if e := overlay.Find(s.to, path); e != nil {
+		return e.After.Mode.IsDir()
+	}
+	return fsx.Probe(path).IsDir() && !s.Hidden(path)
+}
+
+// Show carries out the update on a paused task, whose unsealed changes it must not meet. It returns
+// the view's new listing, in which those are still changes, and whether it has written anything.
+func (s *Showing) Show(roots *fsx.Roots, scan overlay.Scan) (_ overlay.Listing, wrote bool, _ error) {
+	a := s.active
+	s.writer = writer{roots: roots, modes: map[string]fsx.Mode{}}
+	s.unsealed = scan.Changed()
+	var err error
+	for i := 0; err == nil && i < len(s.paths); i++ {
+		err = s.show(s.paths[i])
+	}
+	if err := errors.Join(err, s.setModes()); err != nil {
+		return nil, false, err
+	}
+	if err := a.keepShown(s.bases); err != nil {
+		return nil, false, err
+	}
+	if s.wrote {
+		scan, err = a.scanner.Scan()
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	older, err := a.scanner.Listed()
+	scan.Listing.Distrust(s.inPlace)
+	return scan.Listing.Except(older, s.unsealed).DistrustingAs(older), s.wrote, err
+}
+
+// Paths returns those at which the view may change, sorted.
+func (s *Showing) Paths() []string { return s.paths }
+
+// leavesAlone reports whether a path is none that ws writes in a view.
+func (s *Showing) leavesAlone(path string) bool {
+	scanner := s.active.scanner
+	for _, root := range slices.Backward(scanner.Roots) {
+		if fsx.Within(path, root.Path) {
+			isScratch := func(dir string) bool { return fsx.Within(dir, root.Path) && fsx.Within(path, dir) }
+			return s.unsealed[path] || gitstate.IsLock(path) || slices.ContainsFunc(scanner.Scratch, isScratch)
+		}
+	}
+	return true
+}
+
+// show makes the view right at one path.
+func (s *Showing) show(path string) error {
+	if s.done[path] || s.leavesAlone(path) {
+		return nil
+	}
+	s.done[path] = true
+	if e := overlay.Find(s.to, path); e != nil && !s.hidesCopy(e) {
+		was := overlay.Find(s.from, path)
+		return s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
+	}
+	err := s.showReal(path)
+	// A real file that can't be read is not shown. One that changes as it is read brings another update.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, overlay.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// hidesCopy reports whether an entry is a version of a hidden file, from a step that could see that.
+func (s *Showing) hidesCopy(e *overlay.Entry) bool {
+	return e.Flags&overlay.Hidden == 0 && e.Before.Mode.IsRegular() && s.active.Hides(e.Path)
+}
+
+func (s *Showing) showReal(path string) error {
+	if s.Hidden(path) || s.isCovered(path) {
+		return s.put(path, overlay.Version{}, false)
+	}
+	st := fsx.Probe(path)
+	seen, err := s.roots.Lstat(path)
+	if err != nil {
+		return ignoreMounts(err)
+	}
+	wakes := s.changed[path] && !s.Quiet(path)
+	showsThrough := st.IsRegular() && seen.Mode == st.Mode && seen.Ctime == st.Ctime && seen.Mtime == st.Mtime
+	if showsThrough && (!wakes || st.Size > overlay.MaxText) {
+		return nil
+	}
+	if st.Exists() && !st.IsRegular() && !st.IsDir() && !st.IsLink() {
+		return nil
+	}
+	real, _, err := overlay.Real(path, overlay.Version{})
+	if err == nil {
+		err = s.put(path, real, wakes && (showsThrough || !st.IsRegular()))
+	}
+	if err != nil {
+		return err
+	}
+	s.noteBase(path, real)
+	if st.IsDir() {
+		return s.showNames(path)
+	}
+	return nil
+}
+
+// isCovered reports whether the workspace has deleted or replaced a directory above a path.
+func (s *Showing) isCovered(path string) bool {
+	for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
+		if e := overlay.Find(s.to, dir); e != nil {
+			return !e.After.Mode.IsDir()
+		}
+	}
+	return false
+}
+
+// showNames shows the entries that only one of a real directory and the view's has.
+func (s *Showing) showNames(dir string) error {
+	real, _ := fsx.Disk.ReadDir(dir) // what can't be listed is not shown
+	seen, err := s.roots.ReadDir(dir)
+	if err != nil || s.active.Hides(dir) {
+		return nil
+	}
+	for _, name := range slices.Concat(real, seen) {
+		_, isReal := slices.BinarySearch(real, name)
+		_, isSeen := slices.BinarySearch(seen, name)
+		if isReal == isSeen || overlay.Find(s.to, dir+"/"+name) != nil {
+			continue
+		}
+		if err := s.show(dir + "/" + name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// put has the view hold v, with a directory for it. With wake, it is written even if it is there already.
+func (s *Showing) put(path string, v overlay.Version, wake bool) error {
+	parent, err := s.roots.Lstat(fsx.Parent(path))
+	if err == nil && !parent.IsDir() && v.Mode.Exists() {
+		err = s.show(fsx.Parent(path))
+	}
+	if err != nil && !slices.ContainsFunc(s.active.scanner.Roots, func(r overlay.Root) bool { return r.Path == path }) {
+		return ignoreMounts(err)
+	}
+	if v.Mode.IsRegular() && !s.Quiet(path) {
+		v.Mtime = 0 // the present, so that a build notices
+	}
+	return ignoreMounts(s.write(path, v, wake))
+}
+
+// ignoreMounts passes over a path on which the sandbox has something else, such as a shared directory.
+func ignoreMounts(err error) error {
+	if errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EBUSY) {
+		return nil
+	}
+	return err
+}
+
+// noteBase remembers that the view has the real file, which is no change of the task's.
+func (s *Showing) noteBase(path string, real overlay.Version) {
+	s.budget -= real.Size
+	if s.budget < 0 && !gitstate.IsIndex(path) {
+		real.Source = fsx.Source{} // if both then change it, that is a conflict
+	}
+	s.bases = append(s.bases, overlay.Entry{Path: path, Before: real, After: overlay.Version{Mode: real.Mode}})
+}

@@ -1,0 +1,124 @@
+//go:build unix
+
+package overlay
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// Scan is one pass over the roots of a run in which nothing is writing.
+type Scan struct {
+	Listing Listing // of all that they hold
+	found   []found
+}
+
+// Scan finds what has changed since the scanner's listing, or without one since the run began. It reads no file.
+func (s *Scanner) Scan() (Scan, error) {
+	s.walked = Listing{}
+	defer func() { s.walked = nil }()
+	list, err := s.findAll("")
+	s.walked.sort()
+	return Scan{Listing: s.walked, found: list}, err
+}
+
+// Changed returns the paths that have, without the directories that only lead to them.
+func (scan Scan) Changed() map[string]bool {
+	paths := map[string]bool{}
+	for _, f := range scan.found {
+		if !f.onlyLeads {
+			paths[f.path] = true
+		}
+	}
+	return paths
+}
+
+// Files returns where the regular files among them are, by path.
+func (scan Scan) Files() map[string]string {
+	files := map[string]string{}
+	for _, f := range scan.found {
+		if f.st.IsRegular() {
+			files[f.path] = f.dir + f.rel
+		}
+	}
+	return files
+}
+
+// Checkpoint is Seal for a scan, and leaves the roots as they are. The layer has copies
+// of their files, unless ended says that nothing will write to those again.
+func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend func(entries, prior []Entry) []Entry) (Layer, []Entry, error) {
+	entries, err := s.describe(scan.found, sealed)
+	if err != nil {
+		return Layer{}, nil, err
+	}
+	// A file that is only touched matters for its time, and the view has that for as long as it lasts.
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Unchanged() || ended && e.After.Mode.IsRegular() }) {
+		return Layer{}, nil, nil
+	}
+	put := s.Store.placeLeaf
+	if !ended {
+		put = s.Store.placeCopy
+	}
+	var layer Layer
+	err = s.Store.place(s.Store.files(id), entries, s.prior, put)
+	if err == nil {
+		entries = amend(entries, s.prior)
+		layer, err = s.Store.finish(id, entries, s.prior)
+	}
+	if err != nil {
+		return Layer{}, nil, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Store.Path(id)))
+	}
+	return layer, entries, nil
+}
+
+// placeCopy is placeLeaf for a file that a task will go on writing to.
+func (s Store) placeCopy(root string, e *Entry) error {
+	if !e.After.Mode.IsRegular() {
+		return s.placeSpecial(root, e)
+	}
+	source := fsx.Source{Dir: root, Rel: e.Path}
+	err := copyLeaf(source.File(), e.After)
+	if err == nil {
+		// What the kernel was still writing when the task stopped may have arrived since it was hashed.
+		e.After, err = Describe(source, fsx.Probe(source.File()))
+	}
+	e.After.Ino = 0
+	e.After.Ctime = 0
+	return err
+}
+
+// Drain takes all but the caches out of the upper directories, into the directory to. It can be repeated.
+func (s *Scanner) Drain(to string) error { return s.collectRoots(to) }
+
+// placeSpecial never links: that would change the ctime by which the next scan knows the task's link or FIFO.
+func (s Store) placeSpecial(root string, e *Entry) error {
+	if !e.After.Mode.Exists() {
+		return s.placeLeaf(root, e)
+	}
+	err := write(root+e.Path, e.After)
+	e.After.Source = fsx.Source{Dir: root, Rel: e.Path}
+	return err
+}
+
+// Listed returns the scanner's listing. Before there is one, it is that of the roots as the task got them.
+func (s *Scanner) Listed() (listing Listing, _ error) {
+	if s.Listing != nil {
+		return s.Listing, nil
+	}
+	for _, root := range s.Roots {
+		if !root.Copied {
+			continue // an upper directory starts empty
+		}
+		copies, err := s.copiedIn(root)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range copies {
+			listing = append(listing, listed{path: root.Path + c.Rel, mode: c.Mode, ino: c.Ino, ctime: c.Ctime})
+		}
+	}
+	listing.sort()
+	return listing, nil
+}

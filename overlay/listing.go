@@ -1,0 +1,207 @@
+//go:build unix
+
+package overlay
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sqlite"
+)
+
+// Listing is the metadata of all that a run's roots held at one instant, sorted. A
+// Scanner that has one reports only what has changed since.
+type Listing []listed
+
+type listed struct {
+	path   string
+	mode   fsx.Mode // 0 for a whiteout
+	ino    uint64
+	ctime  int64 // 0 if the file can change without that showing
+	opaque bool
+}
+
+func (f *found) listed() listed { return listed{f.path, f.st.Mode, f.st.Ino, f.st.Ctime, f.opaque} }
+
+// matches reports whether nothing has happened to an entry. What happens in a directory is its entries' matter.
+func (was listed) matches(now listed) bool {
+	same := was.mode == now.mode && was.ino == now.ino && was.opaque == now.opaque
+	return same && (now.mode.IsDir() || !now.mode.Exists() || was.ctime == now.ctime)
+}
+
+func (l Listing) find(path string) *listed {
+	at, found := slices.BinarySearchFunc(l, path, func(row listed, path string) int { return fsx.Compare(row.path, path) })
+	if !found {
+		return nil
+	}
+	return &l[at]
+}
+
+// listedIn returns the rows of one root.
+func (s *Scanner) listedIn(root Root) (rows Listing) {
+	var inner []string
+	for _, other := range s.Roots {
+		if fsx.Beneath(other.Path, root.Path) {
+			inner = append(inner, other.Path)
+		}
+	}
+	for _, row := range s.Listing {
+		if fsx.Within(row.path, root.Path) && !fsx.WithinAny(row.path, inner) {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// sinceListing returns those entries of an upper directory that differ from the listing, and the directories that they are in.
+func (s *Scanner) sinceListing(root Root, upper []found) []found {
+	rows := s.listedIn(root)
+	var changes ancestry
+	gone := func(row listed) {
+		// A directory may only have dropped out of the walk, since it leads to nothing but caches.
+		if row.mode.Exists() && !fsx.Probe(root.Upper+row.path[len(root.Path):]).Exists() {
+			changes.add(found{path: row.path}, true)
+		}
+	}
+	replaced := "\x00" // a directory that is not the one which was listed
+	for _, f := range upper {
+		for ; len(rows) > 0 && fsx.Compare(rows[0].path, f.path) < 0; rows = rows[1:] {
+			gone(rows[0])
+		}
+		var was listed
+		if len(rows) > 0 && rows[0].path == f.path {
+			was = rows[0]
+			rows = rows[1:]
+		}
+		inReplaced := fsx.Beneath(f.path, replaced)
+		changed := was.path == "" || inReplaced || !was.matches(f.listed()) || hasLog(f.st, f.dir+f.rel)
+		if f.st.IsDir() && was.ino == f.st.Ino && was.opaque == f.opaque && !inReplaced {
+			f.opaque = false // all that it hides is known to be gone
+		} else if f.opaque && !inReplaced {
+			replaced = f.path
+		}
+		changes.add(f, changed)
+	}
+	for _, row := range rows {
+		gone(row)
+	}
+	return changes.list
+}
+
+// hasLog reports whether a file may be a database with a log, which goes with it even if it has not changed itself.
+func hasLog(st fsx.Stat, file string) bool {
+	return st.IsRegular() && sqlite.Fits(st.Size) && fsx.Probe(file+sqlite.Log).Size > 0
+}
+
+// ancestry collects the entries that changed, which come in order, with the directories above them.
+type ancestry struct {
+	list     []found
+	unlisted []found // the directories above the current entry that are not in list yet
+}
+
+func (a *ancestry) add(f found, changed bool) {
+	for len(a.unlisted) > 0 && !fsx.Beneath(f.path, a.unlisted[len(a.unlisted)-1].path) {
+		a.unlisted = a.unlisted[:len(a.unlisted)-1]
+	}
+	switch {
+	case changed:
+		a.list = append(a.list, a.unlisted...)
+		a.list = append(a.list, f)
+		a.unlisted = nil
+	case f.st.IsDir():
+		f.onlyLeads = true
+		a.unlisted = append(a.unlisted, f)
+	}
+}
+
+// Distrust has the files at some paths read again by the next scan. One that a process
+// has mapped, or is writing to in the background, can change and keep its times.
+func (l Listing) Distrust(paths []string) {
+	for _, path := range paths {
+		if row := l.find(path); row != nil {
+			row.ctime = 0
+		}
+	}
+}
+
+// Latest returns the time of the last change in it. The task must not go on within that tick of the file clock.
+func (l Listing) Latest() (ctime int64) {
+	for _, row := range l {
+		ctime = max(ctime, row.ctime)
+	}
+	return ctime
+}
+
+// Except returns the listing with the rows that older has for some paths, so that those still count as changed.
+func (l Listing) Except(older Listing, paths map[string]bool) Listing {
+	rows := slices.DeleteFunc(slices.Clone(l), func(row listed) bool { return paths[row.path] })
+	for _, row := range older {
+		if paths[row.path] {
+			rows = append(rows, row)
+		}
+	}
+	rows.sort()
+	return rows
+}
+
+func (l Listing) sort() {
+	slices.SortFunc(l, func(a, b listed) int { return fsx.Compare(a.path, b.path) })
+}
+
+// Encode returns the listing as it is stored: rows of varints and strings, as in a manifest, and then their CRC-32.
+func (l Listing) Encode() []byte {
+	var b []byte
+	for _, row := range l {
+		b = appendString(b, row.path)
+		opaque := int64(0)
+		if row.opaque {
+			opaque = 1
+		}
+		for _, n := range []int64{int64(row.mode), int64(row.ino), row.ctime, opaque} {
+			b = binary.AppendVarint(b, n)
+		}
+	}
+	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+}
+
+// DecodeListing reads what Encode returned. The result is never nil.
+func DecodeListing(data []byte) (Listing, error) {
+	end := len(data) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+		return nil, ErrDamaged
+	}
+	l := Listing{}
+	for d := (decoder{data: data[:end]}); len(d.data) > 0 && !d.broken; {
+		l = append(l, listed{d.string(), fsx.Mode(d.number()), uint64(d.number()), d.number(), d.number() != 0})
+	}
+	return l, nil
+}
+
+// DistrustingAs returns the listing, which goes on distrusting the files that older does.
+func (l Listing) DistrustingAs(older Listing) Listing {
+	for _, was := range older {
+		if was.ctime != 0 || !was.mode.IsRegular() {
+			continue
+		}
+		if row := l.find(was.path); row != nil && row.ino == was.ino {
+			row.ctime = 0
+		}
+	}
+	return l
+}
+
+// markPassages marks the directories of an upper one that are as they were, and only there for what is in them.
+func (s *Scanner) markPassages(upper []found) []found {
+	for i := range upper {
+		f := &upper[i]
+		f.onlyLeads = s.walked != nil && f.st.IsDir() && !f.opaque && f.st.Mode == s.RootMode(f.path)
+	}
+	return upper
+}
+
+// HasFile reports whether it has a regular file whose path passes a test.
+func (l Listing) HasFile(test func(path string) bool) bool {
+	return slices.ContainsFunc(l, func(row listed) bool { return row.mode.IsRegular() && test(row.path) })
+}
