@@ -3,6 +3,7 @@
 package review
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -108,8 +109,9 @@ func (p *planner) explain(path, why string) {
 }
 
 func (p *planner) noteMove(from, to string) {
-	p.moved[from] = true
-	p.moved[to] = true
+	p.tied[from] = true
+	p.tied[to] = true
+	p.moves = append(p.moves, [2]string{from, to})
 }
 
 // followUser takes the task's edits to where the user has put the files.
@@ -230,4 +232,32 @@ func (p *planner) carry(e *overlay.Entry, target string) error {
 	}
 	p.noteMove(e.Path, target)
 	return nil
+}
+
+// UnderNewNames returns entries in which the files that the user has renamed have the names that a review shows.
+// Paths that the user gives can then be matched against them.
+func UnderNewNames(ctx context.Context, entries []overlay.Entry, o Options) ([]overlay.Entry, error) {
+	var missing []overlay.Entry
+	for _, e := range entries {
+		isEdit := e.Before.Mode.IsRegular() && e.After.Mode.IsRegular() && e.Flags&overlay.Virtual == 0
+		if isEdit && !e.Unchanged() && !fsx.Probe(e.Path).Exists() {
+			missing = append(missing, e)
+		}
+	}
+	if len(missing) == 0 {
+		return entries, nil
+	}
+	p, err := plan(ctx, entries, o, false)
+	if err != nil {
+		return nil, err
+	}
+	var renamed []overlay.Entry
+	for _, move := range p.moves {
+		if c := p.changes[move[1]]; c != nil && overlay.Find(missing, move[0]) != nil {
+			renamed = append(renamed, overlay.Entry{Path: move[0], Flags: overlay.Rebased})
+			renamed = append(renamed, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+		}
+	}
+	overlay.Sort(renamed)
+	return overlay.Compose(entries, renamed), nil
 }

@@ -25,7 +25,7 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 	var others []string
 	for _, c := range r.in(Git) {
 		switch dir, rel := r.split(c.Path); {
-		case rel == "HEAD" && c.Kind() == Added:
+		case rel == "HEAD" && c.Kind() == Added && c.New.Mode.Exists():
 			lines = append(lines, r.gitPrefix(dir)+"a new repository or worktree")
 		case rel == "HEAD" && c.Kind() == Deleted && fsx.Base(fsx.Parent(dir)) == "worktrees":
 			lines = append(lines, r.gitPrefix(dir)+"the worktree is removed")

@@ -4,11 +4,9 @@ package review
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/jj"
 	"github.com/ws/ws/overlay"
 )
@@ -23,8 +21,14 @@ func (p *planner) dropSnapshots() {
 		return
 	}
 	userWorked := checkout == nil || !checkout.Old.Same(e.Before)
-	if userWorked && (p.Prefer(e.Path) == diff.Mine || p.hasOnlySnapshots(top)) {
-		maps.DeleteFunc(p.changes, func(path string, _ *Change) bool { return fsx.Within(path, top+jj.Dir) })
+	if !userWorked || p.Prefer(e.Path) != diff.Mine && !p.hasOnlySnapshots(top) {
+		return
+	}
+	for _, e := range overlay.Beneath(p.entries, top+jj.Dir) {
+		if jj.IsRecord(e.Path[len(top):]) {
+			delete(p.changes, e.Path)
+			p.tied[e.Path] = true
+		}
 	}
 }
 

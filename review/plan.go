@@ -72,7 +72,8 @@ type planner struct {
 	real    []realFile // one for each entry that changes something
 	changes map[string]*Change
 	rules   map[string]gitstate.MergeRule // of the files that both sides changed
-	moved   map[string]bool               // the old and new paths of the renames that were followed
+	tied    map[string]bool               // the paths whose changes only make sense together
+	moves   [][2]string                   // the old and new paths of the renames that were followed
 	renamed map[string]string             // the new names of directories that one side has put something in
 }
 
@@ -102,7 +103,7 @@ func plan(ctx context.Context, entries []overlay.Entry, o Options, forView bool)
 	if o.Prefer == nil {
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
-	p = &planner{Options: o, ctx: ctx, review: r, moved: map[string]bool{}, renamed: map[string]string{}}
+	p = &planner{Options: o, ctx: ctx, review: r, tied: map[string]bool{}, renamed: map[string]string{}}
 	gitOptions := gitstate.Options{Prefer: o.Prefer, Undo: o.Undo, Running: o.Running, LeftOut: o.LeftOut, View: forView}
 	p.entries, r.git, err = r.repo.Resolve(ctx, entries, gitOptions)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 // CatchUp returns the entries which, laid over a workspace's, show a task what applying
 // would give, and the paths that stay the workspace's because they are in conflict.
 // Most are Rebased, from the real file to the merged one. Hidden paths are left alone.
-// Package workspace does this before every run.
+// Every run begins with this.
 func CatchUp(ctx context.Context, entries []overlay.Entry, o Options, hidden func(path string) bool) (
 	layer []overlay.Entry, conflicts []string, _ error,
 ) {
@@ -26,7 +26,7 @@ func CatchUp(ctx context.Context, entries []overlay.Entry, o Options, hidden fun
 	git := p.review.git
 	v := viewer{planner: p, stored: overlay.Compose(entries, git.Advanced), hidden: hidden, layer: map[string]overlay.Entry{}}
 	for _, e := range git.Advanced {
-		p.moved[e.Path] = true
+		p.tied[e.Path] = true
 		v.add(e)
 	}
 	v.pinSwitched()
@@ -51,7 +51,7 @@ type viewer struct {
 }
 
 func (v viewer) add(e overlay.Entry) {
-	if v.moved[e.Path] {
+	if v.tied[e.Path] {
 		e.Flags |= overlay.Tied
 	}
 	if !v.hidden(e.Path) || e.Flags&overlay.Virtual != 0 {
@@ -71,10 +71,10 @@ func (v viewer) pinSwitched() {
 
 // addMerged adds an entry wherever the workspace's no longer leads from the real file to the merged one.
 func (v viewer) addMerged() error {
-	if v.movesHidden() {
-		// No merge may carry a hidden file's content to another name.
-		for path := range v.moved {
-			v.changes[path] = &Change{Conflict: "hidden"}
+	for _, move := range v.moves {
+		if v.hidden(move[0]) || v.hidden(move[1]) { // no merge may carry a hidden file's content to another name
+			v.changes[move[0]] = &Change{Conflict: "hidden"}
+			v.changes[move[1]] = v.changes[move[0]]
 		}
 	}
 	for i := range v.stored {
@@ -98,20 +98,11 @@ func (v viewer) addMerged() error {
 	for path, c := range v.changes {
 		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && canBeShown(c.New) && !c.Old.Same(c.New) {
 			_, rel := v.review.split(path)
-			v.moved[path] = v.moved[path] || gitstate.Bulk(rel) // the index needs it
+			v.tied[path] = v.tied[path] || gitstate.Bulk(rel) // the index needs it
 			v.add(overlay.Entry{Path: path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
 		}
 	}
 	return nil
-}
-
-func (v viewer) movesHidden() bool {
-	for path := range v.moved {
-		if v.hidden(path) && overlay.Find(v.review.git.Advanced, path) == nil {
-			return true
-		}
-	}
-	return false
 }
 
 func canBeShown(v overlay.Version) bool {
@@ -143,7 +134,10 @@ func (v viewer) tree() []overlay.Entry {
 		if shown, replaced := v.layer[e.Path]; replaced {
 			e = &shown
 		}
-		for dir := fsx.Parent(e.Path); e.After.Mode.Exists() && e.Flags&overlay.Virtual == 0 && dir != "/"; dir = fsx.Parent(dir) {
+		if !e.After.Mode.Exists() || e.Flags&overlay.Virtual != 0 {
+			continue
+		}
+		for dir := fsx.Parent(e.Path); dir != "/"; dir = fsx.Parent(dir) {
 			if above, found := v.layer[dir]; found && !above.After.Mode.IsDir() {
 				delete(v.layer, dir)
 			}

@@ -25,6 +25,8 @@ type Command struct {
 	Foreground bool
 	// Quiet records no step if the command changes nothing.
 	Quiet bool
+	// NoFollow keeps the command from ever being paused to be shown the user's later changes.
+	NoFollow bool
 	// Label is what the log shows instead of Argv.
 	Label []string
 	// MaxTime stops the command sooner than the sandbox's timeout would.

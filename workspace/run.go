@@ -26,6 +26,7 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 		Sandbox:    *cmd.Sandbox.overrides(),
 		Foreground: cmd.Foreground,
 		Quiet:      cmd.Quiet,
+		NoFollow:   cmd.NoFollow,
 		Label:      cmd.Label,
 		MaxTime:    cmd.MaxTime,
 		Ready:      cmd.Ready,

@@ -4,7 +4,6 @@ package workspace
 
 import (
 	"context"
-	"os"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/session"
@@ -34,19 +33,14 @@ func (w *Workspace) Checkpoint(ctx context.Context, label string) (Checkpointed,
 }
 
 // Inside returns the name of the workspace that this process is a task of; "" if it is none, or can't reach its ws.
-func Inside() string {
-	if !session.Inside(os.Getenv) {
-		return ""
-	}
-	return os.Getenv("WS_SANDBOX")
-}
+func Inside() string { return session.Inside() }
 
 // CheckpointInside is Checkpoint for a process that is a task itself. It is all that one can do to its workspace.
 func CheckpointInside(label string) (Checkpointed, error) {
 	if Inside() == "" {
 		return Checkpointed{}, fault.New(fault.Usage, "this process is in no workspace").Next("use Workspace.Checkpoint")
 	}
-	step, err := session.CheckpointInside(os.Getenv, label)
+	step, err := session.CheckpointInside(label)
 	return Checkpointed{Workspace: Inside(), Step: step, Running: true}, err
 }
 

@@ -22,6 +22,7 @@ func runFlags() []cli.Flag {
 		switchFlag("apply", "run in a fresh workspace, and apply it if the command succeeds"),
 		switchFlag("discard", "run in a fresh workspace, and drop it afterwards"),
 		valueFlag("report", "write the result as JSON to `FILE`"),
+		switchFlag("no-follow", "don't pause the command to pass on what you change while it runs"),
 		switchFlag("quiet", "print no summary", "q"),
 	}, sandboxFlags()...)
 }
@@ -91,6 +92,7 @@ func (c *call) try(argv []string) error {
 		Stderr:     os.Stderr,
 		Sandbox:    box,
 		Foreground: true,
+		NoFollow:   c.flags.Bool("no-follow"),
 		Ready:      c.meter.clear,
 	})
 	if err != nil {

@@ -121,7 +121,7 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 			facts = append(facts, s.tableFacts(dir)...)
 		case len(names) > 0 || overlay.Find(entries, dir+"/packed-refs") != nil:
 			file := func(rel string) (before, after overlay.Version) { return s.file(dir + "/" + rel) }
-			facts = append(facts, movedRefs(dir, names, file)...)
+			facts = append(facts, s.doubtGlimpses(movedRefs(dir, names, file))...)
 		}
 	}
 	if dirs[r.Dir] != nil || dirs[r.Common] != nil {
@@ -132,6 +132,31 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 		overlay.Sort(entries)
 	}
 	return entries
+}
+
+// doubtGlimpses takes the base from a branch that the task moved from a commit which its view
+// did not begin with. The user's commit showed through, and the task's index may be older than that.
+func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
+	for i := range moves {
+		dir, name := factName(moves[i])
+		log := overlay.Find(s.entries, dir+"/logs/"+name)
+		if log == nil || !fsx.Beneath(name, "refs/heads") || !moves[i].Before.Mode.Exists() {
+			continue
+		}
+		real, _, _ := overlay.Real(log.Path, log.Before) // then all lines count as the task's
+		_, usersLines, _ := readLog(real)
+		own := slices.DeleteFunc(linesOnlyIn(log.After, log.Before), func(line string) bool { return usersLines[logKey(line)] > 0 })
+		if len(own) == 0 {
+			continue
+		}
+		from := loggedObjects(own[0])[0]
+		wasUsers := slices.ContainsFunc(linesOnlyIn(real, log.Before), func(line string) bool { return strings.HasPrefix(logKey(line), from) })
+		if from != value(moves[i].Before) && wasUsers {
+			moves[i].Before = overlay.Version{Unknown: true}
+			moves[i].Flags |= overlay.Rebased
+		}
+	}
+	return moves
 }
 
 // looseRefs returns the names of the refs in dir that have a file among entries. members index into entries.

@@ -94,7 +94,7 @@ func isFalse(setting string) bool {
 // Merge is diff.Merge under the rule.
 func (rule MergeRule) Merge(base, mine, theirs []byte, prefer diff.Side) (merged []byte, conflicts int) {
 	crlf, lf := []byte("\r\n"), []byte("\n")
-	wantsCRLF := rule.Ending == "\r\n" || rule.Ending == "" && bytes.Contains(mine, crlf)
+	wantsCRLF := rule.Ending == "\r\n" || rule.Ending == "" && 2*bytes.Count(mine, crlf) > bytes.Count(mine, lf)
 	if rule.Normalize {
 		base = bytes.ReplaceAll(base, crlf, lf)
 		mine = bytes.ReplaceAll(mine, crlf, lf)

@@ -53,8 +53,15 @@ func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, e
 		return "ws can't tell what the switch would do to your files: " + l.broken.Error(), nil
 	}
 	branch, symbolic := strings.CutPrefix(value(head.After), "ref: ")
+	if busy := m.inProgress(); busy != "" {
+		return "it would switch in the middle of your " + busy + "; finish or abort that first", nil
+	}
 	if !symbolic && !m.require(branch) {
 		return objectsGone, nil
+	}
+	isDummy := branch == "refs/heads/.invalid" // the file that a reftable repository has for old programs
+	if !head.After.Mode.IsLink() && !isDummy && !IsObjectName(branch) && !validRef(branch) {
+		return "it would name neither a branch nor a commit", nil
 	}
 	if !symbolic || !validRef(branch) {
 		return "", nil
@@ -80,6 +87,20 @@ func (m *merger) whyNotSwitch(head *overlay.Entry, moves []RefChange) (string, e
 		return "it would switch to " + branch + ", which you have deleted", nil
 	}
 	return "it would switch to " + branch + ", which you have moved", nil
+}
+
+// inProgress names what the user has half done, which git switch would stop for; "" if there is nothing.
+func (m *merger) inProgress() string {
+	states := [][2]string{
+		{"MERGE_HEAD", "merge"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},
+		{"rebase-merge/head-name", "rebase"}, {"rebase-apply/next", "rebase or git am"},
+	}
+	for _, state := range states {
+		if m.stores.at(m.dir).has(state[0]) && changed(m.all, m.dir+"/"+state[0]) == nil {
+			return state[1]
+		}
+	}
+	return ""
 }
 
 // plannedRef is refStore.ref for after the merge. moves are those that are not among its Refs yet.

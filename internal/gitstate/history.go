@@ -32,7 +32,11 @@ type answer struct {
 // history returns that of a git directory with objects.
 func (j *job) history(store string) *history {
 	if j.histories[store] == nil {
-		open := func(hashSize int) (*preview, error) { return j.repo.newPreview(store, j.entries, hashSize) }
+		open := func(hashSize int) (*preview, error) {
+			// A task's alternates could name a repository that is hidden from it.
+			own := slices.DeleteFunc(slices.Clone(j.entries), func(e overlay.Entry) bool { return e.Path == store+"/"+alternatesFile })
+			return j.repo.newPreview(store, own, hashSize)
+		}
 		j.histories[store] = &history{ctx: j.ctx, open: open, answers: map[string]answer{}}
 	}
 	return j.histories[store]
@@ -156,19 +160,27 @@ func (x *Index) addListed(name, mode, object string) {
 	}
 }
 
-// text returns the content of a staged file, if it is text and can be read.
-func (h *history) text(e IndexEntry) (data []byte, isText bool) {
+// blob returns a staged file as git stores it. No filter sees it, since a task may have made it.
+func (h *history) blob(e IndexEntry) (overlay.Version, error) {
 	object := hex.EncodeToString([]byte(e.Object))
-	size, err := h.ask(object, nil, "cat-file", "-s", object)
-	bytes, _ := strconv.Atoi(strings.TrimSpace(size))
-	if err != nil || bytes > overlay.MaxText {
-		return nil, false
+	answer, err := h.ask(object, nil, "cat-file", "-s", object)
+	if err != nil {
+		return overlay.Version{}, err
 	}
-	out, err := h.ask(object, nil, "cat-file", "blob", object)
-	return []byte(out), err == nil && overlay.IsText([]byte(out))
+	if size, _ := strconv.Atoi(strings.TrimSpace(answer)); size > overlay.MaxText {
+		return overlay.Version{}, errors.New("a staged file is too large")
+	}
+	content, err := h.ask(object, nil, "cat-file", "blob", object)
+	return overlay.WithData(e.Mode(), []byte(content)), err
 }
 
-// checkOut returns staged files by name, as the user's own git would write them in the working tree of r.
+// text returns the content of a staged file, if it is text and can be read.
+func (h *history) text(e IndexEntry) (data []byte, isText bool) {
+	v, err := h.blob(e)
+	return v.Source.Data, err == nil && overlay.IsText(v.Source.Data)
+}
+
+// checkOut returns files of the user's commits by name, as the user's own git would write them in r.
 func (h *history) checkOut(r Repo, files Index) (map[string]overlay.Version, error) {
 	versions := map[string]overlay.Version{}
 	if len(files.Entries) == 0 {

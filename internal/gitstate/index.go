@@ -221,3 +221,13 @@ func newIndexEntry(name string, mode fsx.Mode, object string) IndexEntry {
 func (x Index) isSparse() bool {
 	return slices.ContainsFunc(x.Entries, func(e IndexEntry) bool { return e.Mode().IsDir() })
 }
+
+// takeFlags gives the entries of a commit those that the same paths have in an index, as of a sparse checkout.
+func (x Index) takeFlags(from Index) {
+	for i := range x.Entries {
+		if same := from.Lookup(x.Entries[i].Name); len(same) == 1 {
+			x.Entries[i].flags = same[0].flags & assumeValid
+			x.Entries[i].extended = same[0].extended & skipWorktree
+		}
+	}
+}

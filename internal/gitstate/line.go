@@ -78,21 +78,24 @@ func (j *job) advance(l *line, entries []overlay.Entry) error {
 // anchorOf returns the commit that the workspace's own changes start from by now.
 func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
 	h := j.history(j.repo.Common)
+	move := changed(entries, j.repo.Common+factMark+l.at.Branch)
+	if move != nil && move.Before.Unknown {
+		return l.began.Commit, nil // it may have the user's commits and not their changes
+	}
 	if l.at.Branch != "" && l.at.Branch == l.real.Branch {
-		move := changed(entries, j.repo.Common+factMark+l.at.Branch)
 		l.rejoined = move == nil || h.supersedes(l.real.Commit, l.at.Commit, value(move.Before))
 	}
 	if l.rejoined || l.at.Commit == l.real.Commit {
-		return l.at.Commit, nil
+		return l.at.Commit, nil // as after git switch main
 	}
 	if h.overtakes(l.at.Commit, l.real.Commit, l.began.Commit) {
-		return l.real.Commit, nil
+		return l.real.Commit, nil // as after git rebase main
 	}
 	common, err := h.mergeBase(l.at.Commit, l.real.Commit)
 	if common == "" || h.contains(l.began.Commit, common) {
-		return l.began.Commit, err
+		return l.began.Commit, err // it has taken in nothing of the user's
 	}
-	return common, nil
+	return common, nil // the user has committed again since its rebase
 }
 
 // overtakes reports whether the task has taken in what the user did to a ref that both moved from base.
@@ -121,7 +124,7 @@ func (j *job) planSwitch(l *line, entries []overlay.Entry) {
 	if j.LeftOut != nil {
 		l.switched = slices.DeleteFunc(l.switched, func(e overlay.Entry) bool { return j.LeftOut(e.Path) })
 	}
-	l.switched = withoutEmptied(l.switched, entries, j.repo.Top, x.theirs)
+	l.switched = withEmptiedDirs(l.switched, entries, j.repo.Top, x.theirs)
 }
 
 // ownLine returns the workspace's line, if it has one and the merger's directory is that of its HEAD.

@@ -17,8 +17,8 @@ type merger struct {
 	*Resolution
 	*job
 	dir   string
-	store string // the git directory with its objects and branches
-	all   []overlay.Entry
+	store string          // the git directory with its objects and branches
+	all   []overlay.Entry // the job's entries, with tables as files and restated for its line
 	refs  []overlay.Entry
 	logs  []overlay.Entry // they wait until it is known which refs move
 	out   map[string]overlay.Entry

@@ -3,11 +3,11 @@
 package gitstate
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
 
@@ -137,51 +137,16 @@ func StartsLine(step []overlay.Entry) bool {
 	})
 }
 
-// snapshot is the files of a workspace at one moment, by path.
-type snapshot func(path string) overlay.Version
-
-var errUnknown = errors.New("it is not known what the file held")
-
-func readKnown(v overlay.Version) ([]byte, error) {
-	if v.Unknown || v.Size > largestGitFile {
-		return nil, errUnknown
+// HeadFiles returns the real files that say what is checked out. A task must see them all as of
+// one moment: with the user's new commit beside an old index, its own would take the user's back.
+func (r Repo) HeadFiles() []string {
+	if r.Top == "" {
+		return nil
 	}
-	return v.Read()
-}
-
-// largestGitFile bounds what is read into memory of a task's making.
-const largestGitFile = 1 << 30
-
-func (s snapshot) position(r Repo) (Position, error) {
-	head, err := s.ref(r.Dir, "HEAD")
-	if err != nil {
-		return Position{}, err
+	files := []string{r.Dir + "/HEAD", r.Dir + "/index", r.Common + "/packed-refs"}
+	head, _ := fsx.ReadFile(fsx.Disk, files[0]) // without it, there is no branch
+	if branch := symbolicTarget(strings.TrimSpace(string(head))); branch != "" {
+		files = append(files, r.Common+"/"+branch)
 	}
-	return locate(head, func(name string) (string, error) { return s.ref(r.Common, name) })
-}
-
-func (s snapshot) ref(dir, name string) (string, error) {
-	if s(dir + "/" + tablesList).Mode.Exists() {
-		t, err := s.tables(dir)
-		return t.refs[name], err
-	}
-	loose := s(dir + "/" + name)
-	if loose.Unknown {
-		return "", errUnknown
-	}
-	if loose.Mode.IsRegular() {
-		return value(loose), nil
-	}
-	packed, err := readKnown(s(dir + "/packed-refs"))
-	return packedRef(packed, name), err
-}
-
-// packedRef is parsePacked for one name.
-func packedRef(packed []byte, name string) string {
-	end := bytes.Index(packed, []byte(" "+name+"\n"))
-	if end < 0 {
-		return ""
-	}
-	start := bytes.LastIndexByte(packed[:end], '\n') + 1
-	return string(packed[start:end])
+	return files
 }

@@ -157,17 +157,13 @@ func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay 
 func (m *merger) mayMove(ref RefChange, base overlay.Version, inUse string) bool {
 	path := m.dir + "/" + ref.Name
 	why := inUse
-	if base.Unknown || ref.Old != value(base) {
-		h := m.history(m.store)
-		growing := m.mayFastForward(ref.Name, base)
-		switch {
-		case growing && h.supersedes(ref.Old, ref.New, value(base)):
+	bothMoved := base.Unknown || ref.Old != value(base)
+	if bothMoved && !m.isFastForward(ref, base) {
+		if m.yieldsToUser(ref, base) {
 			return false
-		case growing && h.overtakes(ref.New, ref.Old, value(base)):
-		default:
-			why = "you and the task both moved " + ref.Name
-			m.noteDiverged(ref, value(base))
 		}
+		why = describeRace(ref, base)
+		m.noteDiverged(ref, value(base))
 	}
 	switch {
 	case !m.require(ref.New):
@@ -185,6 +181,29 @@ func (m *merger) mayMove(ref RefChange, base overlay.Version, inUse string) bool
 	return true
 }
 
+func describeRace(ref RefChange, base overlay.Version) string {
+	switch {
+	case base.Unknown:
+		return "you and the task both moved " + ref.Name + " during one run, so that its commit may take back yours"
+	case ref.Old == "":
+		return "you deleted or renamed " + ref.Name + ", and the task moved it"
+	}
+	return "you and the task both moved " + ref.Name
+}
+
+// isFastForward reports whether the task has built on where the user has moved a ref.
+func (m *merger) isFastForward(ref RefChange, base overlay.Version) bool {
+	return m.onlyGrows(ref, base) && m.history(m.store).overtakes(ref.New, ref.Old, value(base))
+}
+
+// yieldsToUser reports whether the task's move of a ref adds nothing to the user's.
+func (m *merger) yieldsToUser(ref RefChange, base overlay.Version) bool {
+	if fsx.Beneath(ref.Name, "refs/remotes") && !m.Options.Undo {
+		return true // it only remembers a fetch, and the next one sets it right
+	}
+	return m.onlyGrows(ref, base) && m.history(m.store).supersedes(ref.Old, ref.New, value(base))
+}
+
 func (m *merger) noteDiverged(ref RefChange, base string) {
 	allCommits := IsObjectName(base) && IsObjectName(ref.Old) && IsObjectName(ref.New)
 	if m.dir == m.repo.Common && fsx.Beneath(ref.Name, "refs/heads") && allCommits {
@@ -192,13 +211,23 @@ func (m *merger) noteDiverged(ref RefChange, base string) {
 	}
 }
 
-// mayFastForward reports whether a ref that both sides moved can go to the one that has the other's commits.
-func (m *merger) mayFastForward(name string, base overlay.Version) bool {
-	if m.Options.Undo || base.Unknown {
+// onlyGrows reports whether a ref that both sides moved is one line of commits, so that the later one can stand for both.
+func (m *merger) onlyGrows(ref RefChange, base overlay.Version) bool {
+	if m.Options.Undo || base.Unknown || !fsx.WithinAny(ref.Name, []string{"refs/heads", "refs/remotes"}) {
 		return false
 	}
-	// Two new branches may share a name by chance.
-	return fsx.Beneath(name, "refs/remotes") || fsx.Beneath(name, "refs/heads") && base.Mode.Exists()
+	if base.Mode.Exists() || fsx.Beneath(ref.Name, "refs/remotes") {
+		return true
+	}
+	// Two new branches may share a name by chance, but not if the user's is at a commit that the task made on its own.
+	log := overlay.Find(m.logs, m.dir+"/logs/"+ref.Name)
+	if log == nil {
+		return false
+	}
+	lines, _, _ := readLog(log.After) // reflog reports what can't be read
+	return slices.ContainsFunc(lines, func(line string) bool {
+		return strings.HasPrefix(logKey(line), ref.Old+" ") && strings.Contains(line, "\tcommit")
+	})
 }
 
 // dropBlocked takes out the new refs that can't exist beside one of the user's, and notes in stay which those are.

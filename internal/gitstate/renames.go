@@ -32,12 +32,16 @@ func (r Repo) DirectoryRenames(ctx context.Context) DirectoryRenames {
 	return ConflictOnRename
 }
 
-// Newcomers returns the paths of the working tree's files that a commit does not have, ignored ones aside.
+// Newcomers returns the paths of the working tree's files that a commit
+// does not have, or that the last move of HEAD has brought. Ignored ones are left out.
 func (r Repo) Newcomers(ctx context.Context, commit string) (paths []string) {
 	// A rename that these miss stays a conflict.
 	untracked, _ := r.Git().List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	added, _ := r.diffStaged(ctx, commit, "--name-only", "--no-renames", "--diff-filter=A")
-	for _, name := range slices.Concat(untracked, added) {
+	switchedTo, _ := r.diffStaged(ctx, "HEAD@{1}", "--name-only", "--no-renames", "--diff-filter=A")
+	names := slices.Concat(untracked, added, switchedTo)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
 		paths = append(paths, r.Top+"/"+name)
 	}
 	return paths

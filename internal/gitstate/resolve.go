@@ -18,9 +18,9 @@ type Resolution struct {
 	Refs      []RefChange
 	Staged    map[string][]string // by git directory, the paths whose index entries change
 	Conflicts map[string]string   // by path, why the user's change and the task's collide
-	Locks     []string
-	Unchanged map[string]fsx.Stat
-	Overrides []Override
+	Locks     []string            // git's lock files, to hold while the changes are made
+	Unchanged map[string]fsx.Stat // the files that must still be as they were read
+	Overrides []Override          // the user's refs that a preference moves
 	Diverged  []Diverged
 	Replaced  map[string]Index // by git directory, the user's index that Staged changes
 	Unchecked error            // why git could not say whether all the objects are there
@@ -69,7 +69,7 @@ type job struct {
 	Options
 	ctx       context.Context
 	repo      Repo
-	entries   []overlay.Entry
+	entries   []overlay.Entry // as the workspace stores them
 	stores    refStores
 	histories map[string]*history // by store
 	known     answers

@@ -28,7 +28,9 @@ func (j *job) restate(entries []overlay.Entry, l *line, to string) (restated []o
 	if x.theirs.isSparse() {
 		return nil, nil, errors.New("the index is sparse")
 	}
+	change.to.takeFlags(x.mine)
 	files := restating{job: j, entries: entries, change: change, indexes: x}
+	files.builtOn = h.contains(l.at.Commit, l.began.Commit)
 	restated, err = files.files(h)
 	if err != nil {
 		return nil, nil, err
@@ -52,6 +54,7 @@ func (j *job) workspaceIndex(entries []overlay.Entry, l *line) (x indexes, err e
 	e := overlay.Find(entries, j.repo.Dir+"/index")
 	if e == nil {
 		change, err := j.history(j.repo.Common).compare(l.began.Commit, l.real.Commit)
+		change.from.takeFlags(x.mine)
 		x.base = x.mine.replacing(change.from, change.names)
 		x.theirs = x.base
 		return x, err
@@ -70,23 +73,24 @@ type restating struct {
 	entries []overlay.Entry
 	change  treeChange
 	indexes indexes
+	builtOn bool // the workspace's commit comes after the anchor
 }
 
 func (s restating) files(h *history) ([]overlay.Entry, error) {
 	names := slices.DeleteFunc(slices.Clone(s.change.names), s.leavesAlone)
 	indexTime := fsx.Probe(s.repo.Dir + "/index").Mtime
 	committed := Index{hashSize: s.change.to.hashSize}
-	staged := committed
+	anchored := committed
 	for _, name := range names {
 		if !s.isCheckedOut(name, indexTime) {
 			committed.Entries = append(committed.Entries, plainFiles(s.change.to.Lookup(name))...)
 		}
 		if changed(s.entries, s.path(name)) == nil {
-			staged.Entries = append(staged.Entries, plainFiles(s.indexes.theirs.Lookup(name))...)
+			anchored.Entries = append(anchored.Entries, plainFiles(s.change.from.Lookup(name))...)
 		}
 	}
 	before, beforeErr := h.checkOut(s.repo, committed)
-	after, afterErr := h.checkOut(s.repo, staged)
+	after, afterErr := h.checkOut(s.repo, anchored)
 	if err := errors.Join(beforeErr, afterErr); err != nil {
 		return nil, err
 	}
@@ -94,6 +98,12 @@ func (s restating) files(h *history) ([]overlay.Entry, error) {
 	for _, name := range names {
 		e := overlay.Entry{Path: s.path(name), Flags: overlay.Rebased}
 		now, _, err := overlay.Real(e.Path, overlay.Version{})
+		if err != nil {
+			return nil, err
+		}
+		if staged := s.stagedFromUser(name); staged != nil {
+			after[name], err = h.blob(*staged)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -114,6 +124,17 @@ func (s restating) files(h *history) ([]overlay.Entry, error) {
 }
 
 func (s restating) path(name string) string { return s.repo.Top + "/" + name }
+
+// stagedFromUser returns what the task has staged of a file that it never wrote, if that is an
+// edit of the user's which it found there. Otherwise the workspace has the anchor's file.
+func (s restating) stagedFromUser(name string) *IndexEntry {
+	staged := s.indexes.theirs.Lookup(name)
+	isOwn := changed(s.entries, s.path(name)) != nil
+	if isOwn || !s.builtOn || !isPlainFile(staged) || slices.EqualFunc(staged, s.change.from.Lookup(name), sameMeaning) {
+		return nil
+	}
+	return &staged[0]
+}
 
 // leavesAlone reports whether a file is none that checking out would write.
 func (s restating) leavesAlone(name string) bool {
@@ -184,8 +205,8 @@ func (s restating) withParents(restated []overlay.Entry) []overlay.Entry {
 	return restated
 }
 
-// withoutEmptied adds to a switch the deletion of the directories that it empties, as git has it.
-func withoutEmptied(switched, entries []overlay.Entry, top string, staged Index) []overlay.Entry {
+// withEmptiedDirs adds to a switch the deletion of the directories that it empties, as git has it.
+func withEmptiedDirs(switched, entries []overlay.Entry, top string, staged Index) []overlay.Entry {
 	gone := map[string]bool{}
 	dirs := map[string]bool{}
 	for _, e := range switched {

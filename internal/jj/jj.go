@@ -8,6 +8,7 @@ package jj
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 )
 
 // Paths within a working copy.
@@ -57,4 +58,10 @@ func field(message []byte, number uint64) []byte {
 		}
 	}
 	return nil
+}
+
+// IsRecord reports whether a path within a working copy is among those that an operation writes.
+func IsRecord(path string) bool {
+	dirs := []string{"/working_copy/", "/repo/op_heads/", "/repo/op_store/", "/repo/index/", "/repo/store/extra/"}
+	return slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(path, Dir+dir) })
 }

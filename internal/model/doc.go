@@ -1,7 +1,8 @@
 // Package model holds the tests in which the user and tasks both act, at random.
 //
 // A scenario is a seeded run of operations on a real project: tasks, the user's
-// edits before, during and after them, and every command that moves pending work.
+// edits before, during and after them, and every command that moves pending work,
+// at rest and while a task keeps running.
 // Beside it a model keeps what each task changed, learnt from listings that the
 // task makes of its own view, and never from ws. After every operation:
 //

@@ -26,6 +26,9 @@ func (s *scenario) record(name string, now space) {
 	}
 	steps, err := s.workspace(name).Log(s.t.Context())
 	s.must(err)
+	if s.live != nil && name == s.live.name && len(steps) < len(now.steps) {
+		now.steps = nil // it was closed, and has started anew around its task
+	}
 	if len(steps) == len(now.steps)+1 {
 		now.steps = append(slices.Clip(now.steps), now.layers)
 	}
@@ -232,7 +235,7 @@ func (s *scenario) syncIn(name string) {
 func (s *scenario) undo() {
 	prefer := s.somePreference()
 	s.tell("ws undo --prefer=%s", prefer)
-	neutral, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{DryRun: true})
+	neutral, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{DryRun: true, Live: true})
 	if !errors.Is(err, workspace.ErrConflict) {
 		s.must(err)
 	}
@@ -248,7 +251,7 @@ func (s *scenario) undo() {
 		s.fail("nothing has changed since the apply, yet undoing it conflicts in %q", conflicts)
 	}
 	before := s.real
-	done, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{Prefer: workspace.Prefer(prefer)})
+	done, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{Prefer: workspace.Prefer(prefer), Live: true})
 	if s.refused(err, &done.Outcome, "", len(conflicts) > 0) {
 		return
 	}
@@ -306,5 +309,14 @@ func (s *scenario) replayed(name string, before tree, step int) {
 		now.steps = append(slices.Clip(now.steps), now.layers)
 	}
 	s.spaces[name] = now
-	s.runIn(name, "git rebase --abort; test -z \"$(git ls-files -u)\" || git reset -q --hard")
+	const giveUp = "git rebase --abort || git merge --abort"
+	if s.live == nil {
+		s.runIn(name, giveUp)
+		return
+	}
+	before = s.live.begin(name)
+	changes = compare(before, s.live.look(giveUp))
+	_, err := s.workspace(name).Checkpoint(s.t.Context(), "")
+	s.must(err)
+	s.live.seal(name, nil, []delta{changes})
 }

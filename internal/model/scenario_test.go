@@ -75,6 +75,7 @@ type scenario struct {
 	markersCommitted bool
 	spaces           map[string]space
 	undoable         []operation
+	live             *session // the task that is running beside the operations, if one is
 
 	unapplied  map[string]bool // the lines that tasks have written, and that have never been real
 	removed    map[string]bool // the lines that tasks have removed
@@ -105,7 +106,7 @@ func (s *scenario) play() {
 	s.userRuns(s.expand(s.vocabulary.start))
 	moves := []func(){
 		s.task, s.task, s.task, s.task, s.task, s.racingTask, s.racingTask, s.racingTask, s.userEdits, s.userEdits, s.userEdits,
-		s.collide, s.collide, s.apply, s.apply, s.apply, s.staleApply, s.discard, s.sync, s.rewind, s.fork, s.undo, s.undo, s.collect,
+		s.collide, s.collide, s.liveTask, s.apply, s.apply, s.apply, s.staleApply, s.discard, s.sync, s.rewind, s.fork, s.undo, s.undo, s.collect,
 	}
 	if !s.vocabulary.isPlain() {
 		moves = append(moves, s.commitAfterUser, s.commitAfterUser)
@@ -140,11 +141,19 @@ func pick[T any](s *scenario, choices []T) T { return choices[s.random.IntN(len(
 func (s *scenario) names() []string { return slices.Sorted(maps.Keys(s.spaces)) }
 
 // anyName returns a workspace, which need not exist.
-func (s *scenario) anyName() string { return pick(s, append(s.names(), "default")) }
+func (s *scenario) anyName() string {
+	if s.live != nil {
+		return s.live.name
+	}
+	return pick(s, append(s.names(), "default"))
+}
 
 func (s *scenario) workspace(name string) *workspace.Workspace {
 	w, err := s.project.Workspace(name)
 	s.must(err)
+	if s.live != nil {
+		return w.Live()
+	}
 	return w
 }
 

@@ -18,13 +18,15 @@ func (s *scenario) userEdits() { s.userRuns(s.script()) }
 // session is a shell that is running in a workspace.
 type session struct {
 	*scenario
+	name     string // of its workspace, if it is live
 	commands *io.PipeWriter
 	output   *bufio.Reader
 	ended    chan error
 	start    start
 }
 
-func (s *scenario) open(name string) *session {
+// open starts a task. With follow, ws passes the user's edits on to it, at a time of its own choosing.
+func (s *scenario) open(name string, follow bool) *session {
 	backend := pick(s, s.backends)
 	s.tell("ws try -w %s --backend %s", name, backend)
 	stdin, commands := io.Pipe()
@@ -32,7 +34,8 @@ func (s *scenario) open(name string) *session {
 	task := &session{scenario: s, commands: commands, output: bufio.NewReader(output), ended: make(chan error, 1)}
 	w := s.workspace(name)
 	go func() {
-		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, Sandbox: workspace.Sandbox{Backend: backend}}
+		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, NoFollow: !follow}
+		cmd.Sandbox.Backend = backend
 		result, err := w.Run(s.t.Context(), cmd)
 		if err == nil {
 			task.start.conflicts = result.Conflicts
@@ -70,16 +73,26 @@ func (task *session) ask(script, question string) tree {
 
 // close ends the task, and makes what it changed a step of the model.
 func (task *session) close(name string, layers ...delta) {
-	touched := compare(task.start.stamps, task.ask("", "stamps"))
-	maps.DeleteFunc(touched, func(path string, _ change) bool { return task.start.real[path] != task.real[path] })
+	touched := task.touched()
 	task.commands.Close()
 	task.must(<-task.ended)
-	after := task.spaces[name]
+	task.seal(name, touched, layers)
+}
+
+// touched returns what the task has written since it began, be it the same again.
+func (task *session) touched() delta {
+	touched := compare(task.start.stamps, task.ask("", "stamps"))
+	maps.DeleteFunc(touched, func(path string, _ change) bool { return task.start.real[path] != task.real[path] })
+	return touched
+}
+
+// seal puts a task's changes in the model of its workspace.
+func (task *session) seal(name string, touched delta, layers []delta) {
 	adopted := task.start.adopted(touched, layers)
 	if task.start.parted {
 		adopted = loosen(adopted)
 	}
-	after = after.with(&layer{changes: adopted, rebased: true})
+	after := task.spaces[name].with(&layer{changes: adopted, rebased: true})
 	for _, changes := range layers {
 		task.noteLines(changes)
 		if task.start.parted {
@@ -93,7 +106,7 @@ func (task *session) close(name string, layers ...delta) {
 func (s *scenario) task() { s.runIn(s.anyName(), s.script()) }
 
 func (s *scenario) runIn(name, script string) {
-	task := s.open(name)
+	task := s.open(name, false)
 	before := task.begin(name)
 	task.close(name, compare(before, task.look(script)))
 }
@@ -116,7 +129,7 @@ func (s *scenario) collide() {
 // racingTask has the user edit in the middle of a run.
 func (s *scenario) racingTask() {
 	name := s.anyName()
-	task := s.open(name)
+	task := s.open(name, false)
 	before := task.begin(name)
 	script := s.script()
 	if s.random.IntN(16) == 0 {

@@ -13,6 +13,10 @@ import (
 
 // peek returns what a task would see, without making a step, and whether it was told of conflicts.
 func (s *scenario) peek(name string) (view tree, conflicts []string) {
+	if s.live != nil && s.live.name == name {
+		conflicts = s.live.awaitView()
+		return s.live.look(""), conflicts
+	}
 	if len(s.spaces[name].steps) == 0 {
 		return s.real, nil // a quiet run would close it
 	}
@@ -39,14 +43,7 @@ func (s *scenario) checkView(name string) {
 	if len(conflicts) == 0 && len(told) > 0 {
 		s.fail("a task in %s is told of conflicts in %q, and the review has none", name, told)
 	}
-	if s.staysApart(name, view) {
-		return
-	}
-	differences := compare(s.planned(status.Review), view)
-	inGit := slices.ContainsFunc(conflicts, func(path string) bool { return within(path, ".git") })
-	maps.DeleteFunc(differences, func(path string, _ change) bool {
-		return isFact(path) || inGit || merge{conflicts: conflicts}.contested(path)
-	})
+	differences := s.viewDifferences(name, status, view)
 	if len(differences) > 0 {
 		s.fail("from what applying %s would give to what a task sees:%v", name, differences)
 	}
@@ -65,7 +62,7 @@ func (s *scenario) commitAfterUser() {
 	if _, conflicts := s.peek(name); len(conflicts) > 0 {
 		return
 	}
-	task := s.open(name)
+	task := s.open(name, false)
 	before := task.begin(name)
 	after := task.look(s.expand(pick(s, []string{"git commit -qm LINE", "git commit -qam LINE"})))
 	removed := task.ask("", fmt.Sprintf("git show HEAD 2>/dev/null | grep -qx -e -%s && echo node f 0 undone; echo end", line))
@@ -80,4 +77,18 @@ func (s *scenario) staysApart(name string, view tree) bool {
 	pending := s.spaces[name].pending()
 	head, switches := pending[headFact]
 	return s.parted(pending) && (!switches || head.loose) && view[headFact] != s.real[headFact]
+}
+
+// viewDifferences compares a task's files with those that applying would give, apart from conflicts.
+func (s *scenario) viewDifferences(name string, status *workspace.Status, view tree) delta {
+	conflicts := conflictsIn(status.Review)
+	if s.staysApart(name, view) {
+		return nil
+	}
+	differences := compare(s.planned(status.Review), view)
+	inGit := slices.ContainsFunc(conflicts, func(path string) bool { return within(path, ".git") })
+	maps.DeleteFunc(differences, func(path string, _ change) bool {
+		return isFact(path) || inGit || merge{conflicts: conflicts}.contested(path)
+	})
+	return differences
 }

@@ -126,6 +126,9 @@ func (a *application) settleCaches(ctx context.Context) error {
 func (a *application) plan(ctx context.Context, h *store.Head) error {
 	w := a.workspace
 	entries, err := w.Project.Store.Layers.Fold(h.Layers())
+	if err == nil {
+		entries, err = asShown(ctx, w, h, entries, slices.Concat(a.options.Paths, a.options.Skip))
+	}
 	if err != nil {
 		return err
 	}
@@ -268,7 +271,7 @@ func conflictHint(conflicts []*review.Change, flag string) string {
 	}
 	switch {
 	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return c.Scope == review.Git }):
-		return "ws sync" + flag + " replays the task's commits on yours; " +
+		return "ws sync" + flag + " merges your work into the workspace; " +
 			"ws export" + flag + " --branch NAME keeps both lines of commits; " + prefer
 	case slices.ContainsFunc(conflicts, func(c *review.Change) bool { return !c.InDatabase }):
 		return prefer + "; ws sync" + flag + " lets you merge in the workspace"

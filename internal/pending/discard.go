@@ -111,6 +111,10 @@ func (done *Discarded) dropPaths(
 	if err != nil {
 		return nil, err
 	}
+	entries, err = asShown(ctx, w, h, entries, o.Paths)
+	if err != nil {
+		return nil, err
+	}
 	rest, err := without(w, entries, o.Paths)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 )
@@ -120,4 +121,15 @@ func (f filter) leavesOut(path string) bool {
 	}
 	file := []overlay.Entry{{Path: path, Before: overlay.Version{Unknown: true}}}
 	return selectPaths(s.workspace, s.typed, file).marks[0]
+}
+
+// asShown returns a head's entries under the names that a review shows, if there are paths to match.
+func asShown(ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, typed []string) ([]overlay.Entry, error) {
+	if len(typed) == 0 {
+		return entries, nil
+	}
+	options := ReviewOptions(w.Project, nil)
+	options.Began = h.Began().Commit
+	options.Running = true // whether they could be applied is not asked
+	return review.UnderNewNames(ctx, entries, options)
 }

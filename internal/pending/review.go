@@ -132,6 +132,9 @@ func (r reading) base() *Base {
 // compare plans the pending changes against the real project.
 func (r reading) compare(ctx context.Context, q Query) (*review.Review, error) {
 	entries, err := session.Entries(r.workspace, r.head)
+	if err == nil {
+		entries, err = asShown(ctx, r.workspace, r.head, entries, q.Paths)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -160,11 +161,38 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 	if laterErr != nil || earlierErr != nil || !overlay.Stacks(earlier, later) {
 		return nil
 	}
-	both := now.With(slices.Concat(was.Stack, laterSteps))
+	stack := slices.Concat(was.Stack, laterSteps)
+	if u.op.Kind != store.Apply && !u.options.DryRun {
+		var err error
+		stack, err = u.project.Store.Layers.Cover(stack, u.touchedSources(earlier, later))
+		if err != nil {
+			return nil
+		}
+	}
+	both := now.With(stack)
 	both.Cow = slices.Concat(was.Cow, now.Cow)
 	slices.Sort(both.Cow)
 	both.Cow = slices.Compact(both.Cow)
 	return both
+}
+
+// touchedSources returns entries that give the present time to the files that come back.
+// The later steps may have built something from the real ones.
+func (u *undoing) touchedSources(earlier, later []overlay.Entry) (touched []overlay.Entry) {
+	stayed, _ := u.project.Store.Layers.Fold(u.op.Became.Layers()) // without them, more is built again
+	ignored := ignoredAmong(context.Background(), u.project, earlier)
+	scopes := review.New(ReviewOptions(u.project, nil))
+	for _, e := range earlier {
+		isSource := e.After.Mode.IsRegular() && inProject(scopes, &e) && !ignored[e.Path] && !outputs.LooksBuilt(e.Path, e.After)
+		same := overlay.Find(stayed, e.Path)
+		comesBack := !e.Unchanged() && overlay.Find(later, e.Path) == nil && (same == nil || !same.After.Same(e.After))
+		if isSource && comesBack && e.Flags&overlay.Torn == 0 {
+			again := overlay.Entry{Path: e.Path, Before: e.After, After: e.After}
+			again.After.Mtime = time.Now().UnixNano()
+			touched = append(touched, again)
+		}
+	}
+	return touched
 }
 
 // plan works out how to put the files back, and returns the error that stops that, if any does.

@@ -297,3 +297,6 @@ func (c Config) Retention() (undo time.Duration, size int64, audit time.Duration
 	audit = cmp.Or(project.KeepAudit, c.User.KeepAudit, 30*day)
 	return undo, size, audit
 }
+
+// Stricter returns the stricter of two profiles, of which either may be "".
+func Stricter(a, b string) string { return tighter(Profiles, a, b) }

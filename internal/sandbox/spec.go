@@ -17,6 +17,8 @@ type Spec struct {
 	Offline bool
 	// Forward lists loopback addresses to listen on, for clients to serve.
 	Forward []string
+	// Steady lists files that an overlay is to show as they are now, even if the real ones are replaced.
+	Steady []string
 	// Terminal is the device that the first command will be talking to, if any.
 	Terminal string
 }

@@ -21,6 +21,7 @@ type Command struct {
 	Sandbox        Overrides
 	Foreground     bool
 	Quiet          bool
+	NoFollow       bool
 	Label          []string
 	MaxTime        time.Duration
 	Ready          func()

@@ -95,12 +95,17 @@ func (t *task) mayCheckpoint(ctx context.Context) error {
 	return err
 }
 
-// Inside reports whether an environment is that of a command in a sandbox, which can ask for checkpoints.
-func Inside(getenv func(string) string) bool { return getenv(socketVariable) != "" }
+// Inside returns the workspace that this process is a task of; "" if it has no socket to ask for checkpoints at.
+func Inside() string {
+	if os.Getenv(socketVariable) == "" {
+		return ""
+	}
+	return os.Getenv("WS_SANDBOX")
+}
 
 // CheckpointInside is Checkpoint for a process in the sandbox.
-func CheckpointInside(getenv func(string) string, label string) (step int, _ error) {
-	path := getenv(socketVariable)
+func CheckpointInside(label string) (step int, _ error) {
+	path := os.Getenv(socketVariable)
 	dir, err := os.Open(fsx.Parent(path))
 	if err != nil {
 		return 0, unreachable(err)

@@ -44,6 +44,7 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if err := t.addCow(); err != nil {
 		return err
 	}
+	t.noteConfinement()
 	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
 	t.hints = v.Hints
 	if err := t.catchUp(ctx, s.head, v, hopeful); err != nil {
@@ -75,6 +76,15 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		return errors.Join(err, t.workspace.Live().DeleteRun())
 	}
 	return nil
+}
+
+// noteConfinement remembers how far this task is trusted, for when ws has to run something that it wrote.
+func (t *task) noteConfinement() {
+	strictest := &t.head.Strictest
+	strictest.Profile = policy.Stricter(strictest.Profile, t.policy.Profile)
+	hide := slices.Concat(strictest.Hide, text.Convert[text.Raw](t.policy.Hide))
+	slices.Sort(hide)
+	strictest.Hide = slices.Compact(hide)
 }
 
 // addCow adds the command's copy-on-write directories to those of the workspace.
@@ -146,6 +156,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Strict:   p.Strict(),
 		Offline:  p.Net == policy.NetNone,
 		Forward:  t.head.Run.Forward,
+		Steady:   t.project.Repo().HeadFiles(),
 		Terminal: sandbox.TerminalOf(t.streams.Files),
 	}
 }

@@ -70,7 +70,7 @@ func (t *task) watchBases(ctx context.Context, h *helpers, active *snapshot.Acti
 		return
 	}
 	base.take(ctx, active.Untouched())
-	if !store.IsInternal(t.workspace.Name) && ctx.Err() == nil {
+	if !store.IsInternal(t.workspace.Name) && !t.command.NoFollow && ctx.Err() == nil {
 		h.start(func(ctx context.Context) { t.follow(ctx, base) })
 	}
 	// A failure here can only turn a merge into a conflict. The scan at sealing is the one that counts.

@@ -26,8 +26,16 @@ type Head struct {
 	Boot    Boot          `json:"boot,omitzero"` // in which its layers were last known to be whole
 	Run     *Run          `json:"run,omitempty"` // not sealed yet
 	Base    Base          `json:"base,omitzero"`
+	// Strictest is the most that any of its runs was kept from.
+	Strictest Confinement `json:"strictest,omitzero"`
 	// CatchUp is the layer that the latest run had on top of the stack, if any. It is none of the workspace's changes.
 	CatchUp overlay.Stack `json:"catch_up,omitempty"`
+}
+
+// Confinement is a profile, and what was hidden beyond that.
+type Confinement struct {
+	Profile string     `json:"profile,omitempty"`
+	Hide    []text.Raw `json:"hide,omitempty"`
 }
 
 // Base is where the project's HEAD was when a workspace got its first changes.

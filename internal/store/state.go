@@ -101,5 +101,6 @@ func (h *Head) goingOnAs(next *Head, entry journal.Record) *Head {
 	next.Run = &run
 	next.Boot = h.Boot
 	next.Cow = h.Cow
+	next.Strictest = h.Strictest
 	return next
 }

@@ -27,7 +27,7 @@ type runOutput struct {
 	Stderr    string                `json:"stderr"`
 	ExitCode  *int                  `json:"exit_code" jsonschema:"null while it is running"`
 	Truncated bool                  `json:"truncated" jsonschema:"the middle of the output was left out"`
-	Step      int                   `json:"step" jsonschema:"the checkpoint that this command is part of"`
+	Step      int                   `json:"step" jsonschema:"the step that holds this command's changes"`
 	Changes   []review.ReportChange `json:"changes" jsonschema:"what this step changed; empty while other commands share it"`
 	Omitted   int                   `json:"changes_omitted,omitempty"`
 	Findings  []review.Finding      `json:"findings,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/ws/ws/internal/testenv"
 	"github.com/ws/ws/workspace"
 )
@@ -153,7 +154,7 @@ func TestBackgroundCommandsShareTheViewAndEndWithTheServer(t *testing.T) {
 	c.want("status", `{}`, `"running":true`, `"path":"go"`)
 	c.session.Close()
 	must(t, <-c.ended)
-	if status, err := c.w.Review(t.Context(), workspace.ReviewOptions{}); err != nil || status.Running || status.Step != 1 {
+	if status, err := c.w.Review(t.Context(), workspace.ReviewOptions{}); err != nil || status.Running || status.Step != 4 {
 		t.Errorf("after the server: %+v, %v", status, err)
 	}
 }

@@ -125,6 +125,7 @@ func (in *initProcess) setUp(notes int) (gaps sandbox.Gaps, err error) {
 			return gaps, err
 		}
 		in.view.notes = notes
+		holdSteady(in.Steady)
 	}
 	if in.ownNetwork {
 		in.forwarded, err = startNetwork(in.Forward)

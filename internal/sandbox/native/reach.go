@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 // Overlay opens the top directory of the overlay at a path.
@@ -62,4 +64,11 @@ func (v *view) refresh() error {
 		}
 	}
 	return nil
+}
+
+// holdSteady opens files for good. An overlay never looks again for one that is open.
+func holdSteady(paths []string) {
+	for _, path := range paths {
+		_, _ = fsx.Disk.Open(path, fsx.PathOnly) // of one that is missing, it remembers that for a while
+	}
 }
