@@ -20,6 +20,9 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Sandbox        Sandbox
+	// Publish makes the task's servers reachable on the host's loopback while this
+	// command runs. Run fails before the command starts if a host port is taken.
+	Publish []Port
 	// Foreground is for a program that does nothing but wait for the command: it
 	// gets that program's terminal and signals, Ctrl-C and Ctrl-Z included.
 	Foreground bool

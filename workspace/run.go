@@ -8,6 +8,7 @@ import (
 
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/session"
 )
@@ -24,6 +25,7 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 		Stdout:     cmd.Stdout,
 		Stderr:     cmd.Stderr,
 		Sandbox:    *cmd.Sandbox.overrides(),
+		Publish:    convert(cmd.Publish, func(p Port) publish.Port { return publish.Port(p) }),
 		Foreground: cmd.Foreground,
 		Quiet:      cmd.Quiet,
 		NoFollow:   cmd.NoFollow,
@@ -78,13 +80,15 @@ type Task struct {
 	Profile   string    `json:"profile"`
 	Started   time.Time `json:"started"`
 	Usage     Usage     `json:"usage"`
+	Ports     []Port    `json:"ports"` // those that its commands have open
 }
 
 // Tasks lists what is running in the project.
 func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 	found, err := session.Tasks(ctx, p.inner)
 	return convert(found, func(t session.Task) Task {
-		return Task{p.Root(), t.Workspace, t.Command.Args(), t.Command.Profile, t.Command.Started, Usage(t.Usage)}
+		ports := convert(t.Ports, func(port publish.Port) Port { return Port(port) })
+		return Task{p.Root(), t.Workspace, t.Command.Args(), t.Command.Profile, t.Command.Started, Usage(t.Usage), ports}
 	}), err
 }
 

@@ -18,7 +18,7 @@ const clearScreen = "\x1b[H\x1b[2J"
 func psCommand() command {
 	return command{
 		name:    "ps",
-		summary: "list running tasks and what they use",
+		summary: "list running tasks, what they use, and their published ports",
 		flags:   []cli.Flag{allFlag(), switchFlag("watch", "refresh every second, until Ctrl-C")},
 		action:  inProject(psAction),
 	}
@@ -47,7 +47,7 @@ func (c *call) printTasks(tasks []workspace.Task) {
 		c.say("no task is running")
 		return
 	}
-	rows := [][]string{{"WORKSPACE", "PROFILE", "TIME", "CPU", "MEMORY", "TASKS", "WRITTEN", "COMMAND"}}
+	rows := [][]string{{"WORKSPACE", "PROFILE", "TIME", "CPU", "MEMORY", "TASKS", "WRITTEN", "PORTS", "COMMAND"}}
 	for _, t := range tasks {
 		if c.flags.Bool("all") {
 			t.Workspace = text.Path(t.Project) + ": " + t.Workspace
@@ -60,6 +60,7 @@ func (c *call) printTasks(tasks []workspace.Task) {
 			text.Size(t.Usage.Memory),
 			strconv.Itoa(t.Usage.Tasks),
 			text.Size(t.Usage.Written),
+			portsCell(t.Ports),
 			fmt.Sprintf("%.100s", text.Command(t.Argv...)),
 		})
 	}

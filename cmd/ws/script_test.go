@@ -27,7 +27,7 @@ import (
 func TestMain(m *testing.M) {
 	workspace.Init()
 	session.PretendNoBetterThan(way())
-	testscript.Main(m, map[string]func(){"ws": main})
+	testscript.Main(m, map[string]func(){"ws": main, "echo-server": echoServer})
 }
 
 // wayVariable has the scripts run as on a machine that can do less.
@@ -62,6 +62,8 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	unchanged NAME             want the tree to be as it was remembered
 //	serve NAME                 start an HTTP server that answers "hello"; $NAME is its address
 //	listen PATH                listen on a Unix socket
+//	port NAME…                 set each $NAME to a free TCP port
+//	echoes ADDRESS             want an echo-server to answer there; ! echoes wants the port closed
 //
 // A line that holds only in some ways of running has a condition:
 //
@@ -97,6 +99,8 @@ func TestScript(t *testing.T) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "ipv6":
+				return hasIPv6(), nil
 			case "overlay":
 				return way() == store.Overlaid, nil
 			case "cow-home":
@@ -117,6 +121,7 @@ func TestScript(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"sh": shell, "exits": exits, "pause": pause, "resume": resume, "snapshot": snapshot, "unchanged": unchanged, "serve": serve, "listen": listen,
+			"port": freePort, "echoes": echoes,
 		},
 	})
 }

@@ -23,6 +23,7 @@ func runFlags() []cli.Flag {
 		switchFlag("discard", "run in a fresh workspace, and drop it afterwards"),
 		valueFlag("report", "write the result as JSON to `FILE`"),
 		switchFlag("no-follow", "don't pause the command to pass on what you change while it runs"),
+		listFlag("publish", "make the task's `[HOSTPORT:]PORT` reachable on the host's loopback"),
 		switchFlag("quiet", "print no summary", "q"),
 	}, sandboxFlags()...)
 }
@@ -72,6 +73,10 @@ func (c *call) try(argv []string) error {
 	if err := cmp.Or(err, c.exclusive("apply", "discard")); err != nil {
 		return err
 	}
+	ports, err := c.ports()
+	if err != nil {
+		return err
+	}
 	w, err := c.tryWorkspace()
 	if err != nil {
 		return err
@@ -91,6 +96,7 @@ func (c *call) try(argv []string) error {
 		Stdout:     os.Stdout,
 		Stderr:     os.Stderr,
 		Sandbox:    box,
+		Publish:    ports,
 		Foreground: true,
 		NoFollow:   c.flags.Bool("no-follow"),
 		Ready:      c.meter.clear,

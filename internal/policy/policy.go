@@ -13,6 +13,7 @@ import (
 
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/publish"
 )
 
 // Profiles and networks, each from the loosest to the tightest.
@@ -54,6 +55,8 @@ type Settings struct {
 type Policy struct {
 	Settings
 	Skipped []string // the project's keys that wait for ws trust
+	// Publish is no setting: no file can ask for it, and commands that share a sandbox each have their own.
+	Publish []publish.Port
 }
 
 // Strict reports whether the profile is one for commands that are not trusted.

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 
+	"github.com/ws/ws/internal/publish"
 	"golang.org/x/term"
 )
 
@@ -34,6 +37,11 @@ type Sandbox interface {
 	// as Result.Stopped. listening gets the sockets to serve, which it then owns: that
 	// of Command.Socket if there is one, one for each of Spec.Forward, and then the proxy's.
 	Run(ctx context.Context, cmd Command, stdio [3]*os.File, listening func([]*os.File)) (Result, error)
+	// Dial connects to a TCP address in the sandbox's network, and fails if it has none.
+	// It can be called during Run, and many times at once.
+	Dial(ctx context.Context, address netip.AddrPort) (*net.TCPConn, error)
+	// Published lists the Command.Published of every client that is still there.
+	Published() ([]publish.Port, error)
 	// Query returns what the sandbox is using now.
 	Query() (Usage, error)
 	// Kill ends every process in the sandbox.

@@ -2,6 +2,8 @@ package sandbox
 
 import (
 	"time"
+
+	"github.com/ws/ws/internal/publish"
 )
 
 // Spec describes a sandbox.
@@ -85,6 +87,8 @@ type Command struct {
 	Proxy []string
 	// Socket, if set, is a path in the sandbox at which to listen for the command's requests.
 	Socket string
+	// Published are the ports that the client relays to it, for other clients to list.
+	Published []publish.Port
 }
 
 // ProxyAddress is replaced in Command.Proxy.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 )
@@ -19,6 +20,7 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Sandbox        Overrides
+	Publish        []publish.Port
 	Foreground     bool
 	Quiet          bool
 	NoFollow       bool

@@ -21,6 +21,7 @@ func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
 		Dir:        t.command.Dir,
 		Timeout:    t.policy.Timeout,
 		Foreground: t.command.Foreground,
+		Published:  t.relayed,
 	}
 	if !wayOf(t.head.Run).runtime.Mounts() {
 		command.Dir = active.Unmounted(command.Dir)

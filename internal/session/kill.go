@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
 )
@@ -18,6 +19,7 @@ type Task struct {
 	Workspace string
 	Command   store.Command // its first
 	Usage     store.Usage
+	Ports     []publish.Port // of all its commands
 }
 
 // Tasks lists what is running in a project.
@@ -33,9 +35,13 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 			continue // it has ended
 		}
 		usage, err := box.Query()
+		var ports []publish.Port
+		if err == nil {
+			ports, err = box.Published()
+		}
 		box.Close()
 		if err == nil || err == sandbox.ErrNoAnswer {
-			tasks = append(tasks, Task{name, run.Command, store.Usage(usage)})
+			tasks = append(tasks, Task{name, run.Command, store.Usage(usage), ports})
 		}
 	}
 	return tasks, err

@@ -12,6 +12,7 @@ import (
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
@@ -29,6 +30,10 @@ func (t *task) resolvePolicy() (err error) {
 		Floor:  t.command.Sandbox.AtLeast,
 		Assess: t.assessedProfile,
 	})
+	if err != nil {
+		return err
+	}
+	t.policy.Publish, err = publish.Distinct(t.command.Publish)
 	if err != nil {
 		return err
 	}
@@ -80,6 +85,9 @@ func (t *task) settingsHash() string {
 // describePolicy is for the audit trail. It has the names of variables, never their values.
 func describePolicy(s policy.Policy) string {
 	parts := []string{"net=" + s.Net}
+	if len(s.Publish) > 0 {
+		parts = append(parts, describePorts(s.Publish))
+	}
 	list := func(key string, values []string) {
 		if len(values) > 0 {
 			parts = append(parts, key+"="+text.Line(strings.Join(values, ",")))

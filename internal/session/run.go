@@ -46,6 +46,10 @@ func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error)
 }
 
 func (t *task) run(ctx context.Context) (*Result, error) {
+	if err := t.openPorts(); err != nil {
+		return nil, err
+	}
+	defer t.closePorts()
 	network := newNetwork(t)
 	if err := t.enter(ctx, network); err != nil {
 		return nil, err
@@ -128,6 +132,9 @@ func (t *task) join(ctx context.Context, h *store.Head) (err error) {
 			text.Command(h.Run.Args()...), name, h.Run.Profile).
 			Next("give the same flags to join it, wait for it, or use another workspace with -w")
 	}
+	if err := t.checkPublishable(wayOf(h.Run)); err != nil {
+		return err
+	}
 	t.box, err = attach(t.workspace, h.Run)
 	if err == nil {
 		err = t.box.Join()
@@ -143,7 +150,9 @@ func (t *task) join(ctx context.Context, h *store.Head) (err error) {
 	}
 	t.head = h
 	t.joined = true
-	return t.project.Store.Record(ctx, store.Joined{Workspace: name, Command: t.record, Quiet: t.command.Quiet})
+	joined := store.Joined{Workspace: name, Command: t.record, Quiet: t.command.Quiet}
+	joined.Policy = describePorts(t.policy.Publish)
+	return t.project.Store.Record(ctx, joined)
 }
 
 func (t *task) execute(ctx context.Context, command sandbox.Command, listening func([]*os.File)) (sandbox.Result, error) {
@@ -155,6 +164,8 @@ func (t *task) execute(ctx context.Context, command sandbox.Command, listening f
 	if t.command.Ready != nil {
 		t.command.Ready()
 	}
+	t.servePorts()
+	defer t.closePorts()
 	return t.box.Run(stopping, command, t.streams.Files, listening)
 }
 

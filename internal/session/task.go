@@ -14,6 +14,7 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/internal/stdio"
@@ -31,6 +32,8 @@ type task struct {
 	rules     []egress.Rule
 	record    store.Command
 	streams   *stdio.Streams
+	relayed   []publish.Port // the published ports that need a relay
+	relay     *publish.Relay // nil if none does
 
 	// These are set once it has started a sandbox, or joined one.
 	head      *store.Head // with its Run

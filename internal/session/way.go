@@ -110,6 +110,9 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 		return fault.New(fault.Failed, "the %s profile needs user namespaces: %s", t.policy.Profile, why).
 			Next("ws doctor says how to allow them")
 	}
+	if err := t.checkPublishable(w); err != nil {
+		return err
+	}
 	if why != "" {
 		t.project.Notify("using the copy backend: " + why + w.weakness)
 	}

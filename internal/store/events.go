@@ -43,10 +43,11 @@ type Joined struct {
 	Workspace string
 	Command   Command
 	Quiet     bool
+	Policy    string // what it adds to the run's, in words
 }
 
 func (e Joined) encode(int64) record {
-	return record{Type: typeJoin, Workspace: e.Workspace, Command: &e.Command, Quiet: e.Quiet}
+	return record{Type: typeJoin, Workspace: e.Workspace, Command: &e.Command, Quiet: e.Quiet, Detail: e.Policy}
 }
 
 // Exited is a command that ended, and whose end no step records.

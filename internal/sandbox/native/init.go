@@ -39,6 +39,7 @@ type initProcess struct {
 	listener  int
 	born      chan struct{}
 	signals   groupSignals
+	published sync.Map // the ports of each client
 
 	// running is held by a client that has paused the sandbox, and taken for a moment
 	// by whatever must wait for that. It comes before the mutex below.
@@ -170,6 +171,7 @@ func (in *initProcess) hold() bool {
 func (in *initProcess) serve(client *wire, holding bool) {
 	var own *child
 	var resume func()
+	defer in.published.Delete(client)
 	for {
 		asked, fds, err := receive[request](client)
 		if resume != nil && (err != nil || asked.Resume) {
@@ -194,7 +196,12 @@ func (in *initProcess) serve(client *wire, holding bool) {
 				_ = send(client, reply{Event: ready})
 			}
 		case asked.Command != nil:
+			in.notePublished(client, asked.Command)
 			own = in.start(client, asked, fds)
+		case asked.Socket != 0:
+			in.giveSocket(asked.Socket, fds)
+		case asked.Published:
+			_ = send(client, reply{Published: in.listPublished()})
 		case asked.Signal != 0:
 			go in.signals.deliver(own, unix.Signal(asked.Signal))
 		case asked.Stop != "":

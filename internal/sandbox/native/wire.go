@@ -12,22 +12,27 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
 )
 
 // request is what a client sends; one field is set, or Command and its details.
 type request struct {
-	Command       *sandbox.Command
-	Umask         int
-	OwnTTY        bool // the command's input is a terminal made for it
-	Signal        int
-	Stop          string // end this command, for this reason
-	Kill          string // end every command
-	Query         bool
+	Command *sandbox.Command
+	Umask   int
+	OwnTTY  bool // the command's input is a terminal made for it
+	Signal  int
+	Stop    string // end this command, for this reason
+	Kill    string // end every command
+	Query   bool
+	Hold    bool // keep the sandbox open for a command to come
+
+	Socket    int  // make one of this family, and answer on the descriptor that comes along
+	Published bool // list the ports
+
 	Pause, Resume bool
 	Overlay       string // open the one at this path
 	Refresh       bool
-	Hold          bool // keep the sandbox open for a command to come
 }
 
 // reply is what init sends.
@@ -37,6 +42,8 @@ type reply struct {
 	Mount   string // the path whose mount failed, if that is why
 	Gaps    sandbox.Gaps
 	Result  sandbox.Result
+
+	Published []publish.Port
 }
 
 type event int

@@ -27,6 +27,7 @@ func Run(t *testing.T, runtime sandbox.Runtime) {
 		"cancelling stops a command":                            testCancel,
 		"another client can look and kill":                      testAttach,
 		"the last client ends the sandbox":                      testJoin,
+		"a client can connect to a server inside":               testDial,
 		"nothing outlives the sandbox":                          testNothingOutlives,
 	}
 	for name, test := range cases {
