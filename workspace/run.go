@@ -97,3 +97,9 @@ func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 func (w *Workspace) Kill(ctx context.Context) (killed bool, err error) {
 	return session.Kill(ctx, w.inner)
 }
+
+// Terminate is Kill, but it sends SIGTERM first, and gives the processes up to grace to end.
+// If ctx ends meanwhile, they are still killed when the time is up.
+func (w *Workspace) Terminate(ctx context.Context, grace time.Duration) (killed bool, err error) {
+	return session.Terminate(ctx, w.inner, grace)
+}

@@ -4,7 +4,12 @@ package main
 
 import (
 	"context"
+	"strings"
+	"time"
 
+	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/workspace"
 )
 
@@ -13,12 +18,17 @@ func killCommand() command {
 		name:    "kill",
 		changes: true,
 		summary: "stop every process in the workspace, keeping its changes",
+		flags:   []cli.Flag{valueFlag("grace", "send SIGTERM first, and SIGKILL only after `TIME`, such as 10s")},
 		action:  inWorkspace(killAction),
 	}
 }
 
 func killAction(c *call, w *workspace.Workspace) error {
-	killed, err := w.Kill(context.Background())
+	grace, err := c.grace()
+	if err != nil {
+		return err
+	}
+	killed, err := w.Terminate(context.Background(), grace)
 	if err != nil {
 		return err
 	}
@@ -29,4 +39,21 @@ func killAction(c *call, w *workspace.Workspace) error {
 			c.say("no task is running in workspace %q", w.Name())
 		}
 	}, object{"workspace": w.Name(), "killed": killed})
+}
+
+// grace reads --grace, for which 0 is no time at all, and not the "no limit" of the sandbox flags.
+func (c *call) grace() (time.Duration, error) {
+	given := strings.TrimSpace(c.flags.String("grace"))
+	isZero := strings.TrimRight(given, "smh") == "0"
+	if !c.flags.IsSet("grace") || isZero {
+		return 0, nil
+	}
+	grace, err := policy.ParseDuration(given)
+	if err != nil {
+		return 0, c.usage("--grace: %v", err)
+	}
+	if grace == policy.Unlimited {
+		return 0, c.usage("--grace needs a limit, such as 10s; 0 kills at once")
+	}
+	return grace, nil
 }

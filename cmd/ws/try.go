@@ -199,6 +199,9 @@ func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (appl
 			c.say("discarded; bring it back with: ws undo")
 		}
 		return c.flags.Bool("apply") && result.ExitCode == 0, err
+	case fresh && result.ExitCode == 0 && result.Stopped != "":
+		return false, fault.New(fault.Failed, "the command was stopped before it finished, so nothing was applied").
+			Next("ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
 	case fresh && result.ExitCode == 0:
 		c.outliveOutput()
 		err = c.apply(w, workspace.ApplyOptions{})

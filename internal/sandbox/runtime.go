@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/ws/ws/internal/publish"
 	"golang.org/x/term"
@@ -53,6 +54,9 @@ type Sandbox interface {
 	Overlay(path string) (*os.File, error)
 	// Refresh has the overlays forget what they remember of the real files.
 	Refresh() error
+	// Terminate sends every process SIGTERM, continues those that are stopped, and kills what is
+	// left after grace. It returns as soon as none is left. If ctx ends, only the waiting does.
+	Terminate(ctx context.Context, reason string, grace time.Duration) error
 	// Enforcer says what holds the sandbox to its limits on memory and tasks.
 	Enforcer() string
 	Close()

@@ -47,16 +47,26 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 	return tasks, err
 }
 
+const (
+	stopKilled = "killed" // the reason in Result.Stopped
+	// killPatience bounds the wait for the workspace's turn, and for the step to be sealed.
+	killPatience = 5 * time.Second
+)
+
 // Kill stops every process in the workspace, and reports whether there were any.
 // It returns when their changes are sealed.
 func Kill(ctx context.Context, w project.Workspace) (killed bool, _ error) {
+	return killRun(ctx, w, "")
+}
+
+// killRun is Kill for the run whose ID is victim, and whose kill is on record already. "" is whichever is running.
+func killRun(ctx context.Context, w project.Workspace, victim string) (killed bool, _ error) {
 	s := w.Project.Store
 	if !s.Known() {
 		return false, nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, 5*time.Second)
+	waiting, cancel := context.WithTimeout(ctx, killPatience)
 	defer cancel()
-	victim := "" // the run's ID
 	err := settled(waiting, w, func(now standing) error {
 		if now.running == nil || victim != "" && victim != now.head.Run.ID {
 			return nil
@@ -66,7 +76,7 @@ func Kill(ctx context.Context, w project.Workspace) (killed bool, _ error) {
 			victim = now.head.Run.ID
 			err = s.Record(waiting, store.Killed{Workspace: w.Name}) // first, so that it is ahead of the step
 		}
-		_ = now.running.Kill("killed") // if it is ending by itself, so much the better
+		_ = now.running.Kill(stopKilled) // if it is ending by itself, so much the better
 		if err != nil {
 			return fmt.Errorf("the task was stopped, but: %w", err)
 		}

@@ -140,6 +140,7 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 	if status.Signaled() {
 		result.ExitCode = exitSignalled + int(status.Signal())
 	}
+	in.awaitGrace()
 	if c.ownSession {
 		_ = unix.Kill(-c.pid, unix.SIGKILL) // what it left in the background
 	}

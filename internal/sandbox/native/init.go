@@ -51,6 +51,7 @@ type initProcess struct {
 	ending   bool
 	commands map[int]*child // by pid
 	killedBy string
+	graces   int // the calls of terminate that are under way
 	peak     sandbox.Usage
 
 	metering sync.Mutex
@@ -198,6 +199,8 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case asked.Command != nil:
 			in.notePublished(client, asked.Command)
 			own = in.start(client, asked, fds)
+		case asked.Terminate != "":
+			in.terminate(client, asked.Terminate, asked.Grace)
 		case asked.Socket != 0:
 			in.giveSocket(asked.Socket, fds)
 		case asked.Published:
@@ -256,11 +259,5 @@ func (in *initProcess) killAll(reason string) {
 		in.killedBy = reason
 	}
 	in.Unlock()
-	if in.namespaces {
-		_ = unix.Kill(-1, unix.SIGKILL) // as PID 1 of a namespace, this reaches only what is in it
-		return
-	}
-	for _, p := range descendants(os.Getpid()) {
-		_ = unix.Kill(p.pid, unix.SIGKILL)
-	}
+	in.signalAll(unix.SIGKILL)
 }

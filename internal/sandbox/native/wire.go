@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,8 +28,10 @@ type request struct {
 	Query   bool
 	Hold    bool // keep the sandbox open for a command to come
 
-	Socket    int  // make one of this family, and answer on the descriptor that comes along
-	Published bool // list the ports
+	Socket    int    // make one of this family, and answer on the descriptor that comes along
+	Published bool   // list the ports
+	Terminate string // as Kill, after SIGTERM and Grace
+	Grace     time.Duration
 
 	Pause, Resume bool
 	Overlay       string // open the one at this path

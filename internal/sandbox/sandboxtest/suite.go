@@ -28,6 +28,7 @@ func Run(t *testing.T, runtime sandbox.Runtime) {
 		"another client can look and kill":                      testAttach,
 		"the last client ends the sandbox":                      testJoin,
 		"a client can connect to a server inside":               testDial,
+		"terminating gives children their time":                 testTerminate,
 		"nothing outlives the sandbox":                          testNothingOutlives,
 	}
 	for name, test := range cases {
@@ -101,6 +102,16 @@ func testAttach(t *testing.T, w *world) {
 	w.must(other.Kill("told to"))
 	if result := running.wait(); result.Stopped != "told to" {
 		t.Errorf("it ended with %+v", result)
+	}
+}
+
+func testTerminate(t *testing.T, w *world) {
+	const script = `sh -c 'trap "sleep 0.1; echo tidied; exit" TERM; sh -c "echo ready; exec sleep 600" & wait' & wait`
+	running := w.start(t.Context(), w.box, script, 0)
+	running.hear()
+	w.must(w.attach().Terminate(t.Context(), "told to", time.Hour))
+	if line, result := running.hear(), running.wait(); line != "tidied" || result.Stopped != "told to" {
+		t.Errorf("it printed %q, and ended with %+v", line, result)
 	}
 }
 
