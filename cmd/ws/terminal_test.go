@@ -130,3 +130,100 @@ func TestChoosingHunksInTheTerminalUI(t *testing.T) {
 	term.ask("y", "applied 2 files.*outer> ")
 	term.ask("grep -c x d/f g; ls; ws review --no-pager --name-status\n", `d/f:1\s+g:2\s+d\s+g\s+M\td/f\s+A\tnew/n`)
 }
+
+// newMessyTerminal has a script, ui, that takes the terminal over as a full-screen program
+// does, and then runs its arguments. The shell's $found holds the modes from before.
+func newMessyTerminal(t *testing.T) *terminal {
+	term := newTerminal(t)
+	const ui = `stty raw -echo < /dev/tty; printf "\033[?1049h\033[?1000h\033[?25l$((6*7))"; eval "$@"`
+	term.ask(`echo '`+ui+`' > ui; export found=$(stty -g); mkfifo ~/told; echo $((5*5))`+"\n", "25.*outer> ")
+	return term
+}
+
+// sayModes prints modes=same or modes=changed.
+const sayModes = `; test "$(stty -g)" = "$found" && echo modes=sa""me || echo modes=chan""ged`
+
+const leaveAlternateScreen = "\x1b[?1049l"
+
+func TestTheTerminalIsLeftAsItWasFound(t *testing.T) {
+	// The scripts run under sh, which unlike an interactive bash never repairs the terminal.
+	const (
+		waiting = `sh -c 'echo $$ > ~/pid; exec ws try -q --share ~/told sh ui "echo > ~/told; exec sleep 600"'`
+		told    = `(read _ < ~/told; `
+		first   = `ws try -q --share ~/told sh -c 'echo > ~/told; exec sleep 600' <&- >&- 2>&- & read _ < ~/told; `
+	)
+	cases := map[string]struct {
+		script string
+		reset  bool
+	}{
+		"exit":              {`ws try -q sh ui true`, false},
+		"failure in order":  {`ws try -q false`, false},
+		"failure in a mess": {`ws try -q sh ui exit 1`, true},
+		"crash":             {`ws try -q sh ui 'kill -SEGV $$'`, true},
+		"timeout":           {`ws try -q --timeout 1s sh ui exec sleep 600`, true},
+		"ws kill":           {told + `ws kill) & ` + waiting, true},
+		"ws kill --grace":   {told + `ws kill --grace 1m) & ` + waiting, true},
+		"SIGTERM":           {told + `kill -TERM $(cat ~/pid)) & ` + waiting, true},
+		"SIGHUP":            {told + `kill -HUP $(cat ~/pid)) & ` + waiting, true},
+		"SIGKILL":           {told + `kill -KILL $(cat ~/pid)) & ` + waiting + `; ws kill`, true},
+		"joined, ws kill":   {first + told + `ws kill) & ` + waiting, true},
+		"joined, SIGKILL":   {first + told + `kill -KILL $(cat ~/pid)) & ` + waiting + `; ws kill`, true},
+		"through a filter":  {`ws try -q sh ui 'kill -KILL $$' | cat`, true},
+		"no terminal":       {`ws try -q sh -c 'kill -KILL $$' < /dev/null > log 2>&1; cat log`, false},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			term := newMessyTerminal(t)
+			term.ask("cat > ~/script <<'END'\n"+c.script+sayModes+"\nEND\n", "outer> ")
+			seen := term.ask("sh ~/script\n", "modes=(same|changed)")
+			if !strings.HasSuffix(seen, "same") || strings.Contains(seen, leaveAlternateScreen) != c.reset {
+				t.Errorf("want the modes restored, and a reset to be %v: %q", c.reset, seen)
+			}
+		})
+	}
+}
+
+func TestAPagerKeepsItsModes(t *testing.T) {
+	term := newMessyTerminal(t)
+	const (
+		task  = `ws try -q --share ~/told sh -c 'echo; read _ < ~/told; kill -KILL $$'`
+		pager = `(read _; stty raw < /dev/tty; echo > ~/told; cat; exec < /dev/tty` + sayModes + `; stty $found)`
+	)
+	seen := term.ask(task+" | "+pager+"\n", "modes=(same|changed)")
+	if !strings.HasSuffix(seen, "changed") || strings.Contains(seen, leaveAlternateScreen) {
+		t.Errorf("the terminal was taken from the pager: %q", seen)
+	}
+}
+
+func TestABackgroundJobLeavesTheTerminalAlone(t *testing.T) {
+	term := newMessyTerminal(t)
+	const task = `ws try -q sh -c 'echo $((7*7)); exec sleep 600'`
+	seen := term.ask(task+"\n", "49")
+	seen += term.ask("\x1a", "Stopped.*outer> ")
+	seen += term.ask("bg\n", "outer> ")
+	seen += term.ask(task+" &\n", "49\r") // it joins, and is not stopped for wanting the terminal
+	seen += term.ask("stty -echo; ws kill; wait"+sayModes+"\n", "modes=(same|changed)")
+	if !strings.HasSuffix(seen, "changed") || strings.Contains(seen, leaveAlternateScreen) {
+		t.Errorf("a background job touched the terminal: %q", seen)
+	}
+}
+
+func TestAJoinedCommandCanBeSuspended(t *testing.T) {
+	term := newMessyTerminal(t)
+	term.ask(`ws try sh -c 'echo $((7*7)); exec sleep 600' < /dev/null &`+"\n", "49\r")
+	term.ask(`ws try sh -c 'kill -STOP $$; trap "exit 9" INT; echo $((8*8)); read l'`+"\n", "Stopped.*outer> ")
+	term.ask("fg\n", "64\r")
+	term.ask("\x03", "outer> ")
+	term.ask("echo status $?; ws kill"+sayModes+"\n", "status 9.*modes=same")
+}
+
+func TestKillingAShellsJobRestoresTheTerminal(t *testing.T) {
+	term := newMessyTerminal(t)
+	term.ask(`(read _ < ~/told; ws kill) &`+"\n", "outer> ")
+	term.ask(`PS1=inner\>\  ws try -q --share ~/told bash --norc --noediting`+sayModes+"\n", "inner> ")
+	seen := term.ask("sh ui 'echo > ~/told; exec sleep 600'\n", "modes=(same|changed)")
+	if !strings.HasSuffix(seen, "same") || !strings.Contains(seen, leaveAlternateScreen) {
+		t.Errorf("the terminal was not restored: %q", seen)
+	}
+}

@@ -38,6 +38,7 @@ type child struct {
 	socket     string // the path of its own, if it has one
 	done       atomic.Bool
 	afterwards func()
+	terminal   terminalRescue
 	left       chan struct{}
 }
 
@@ -52,6 +53,7 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	fail := func(code int, problem string) *child {
 		c.done.Store(true)
 		c.afterwards()
+		c.terminal.finish()
 		closeAll(stdio)
 		in.leave(client, sandbox.Result{ExitCode: code, Problem: problem})
 		close(c.left)
@@ -148,6 +150,7 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 	if c.socket != "" {
 		_ = fsx.Disk.Remove(c.socket) // the command may have done that
 	}
+	c.terminal.finish()
 	output := int64(used.Oublock) * rusageBlock
 	if limit := in.Limits.Disk; limit > 0 && output > limit && in.measure(true).Written > limit {
 		// It was over before the watchdog looked.

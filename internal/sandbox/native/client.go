@@ -11,7 +11,6 @@ import (
 
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 )
 
 // Run starts one command and waits for it. Cancelling ctx stops it, with the
@@ -25,18 +24,12 @@ func (s *client) Run(
 ) (sandbox.Result, error) {
 	start := request{Command: &cmd, Umask: Umask()}
 	fds := []int{descriptor(stdio[0]), descriptor(stdio[1]), descriptor(stdio[2])}
-	if cmd.Foreground {
-		// A joined command is in another session, where our terminal can't be its own.
-		if s.joined && term.IsTerminal(fds[0]) && term.IsTerminal(fds[1]) {
-			done, err := relayTerminal(fds)
-			if err != nil {
-				return sandbox.Result{}, err
-			}
-			defer done()
-			start.OwnTTY = true
-		}
-		defer keepTerminal()()
+	terminal, err := s.lendTerminal(cmd, fds)
+	defer terminal.end()
+	if err != nil {
+		return sandbox.Result{}, err
 	}
+	start.OwnTTY = terminal.relay != nil
 	if cmd.Foreground && s.signals == nil {
 		s.catch(start.OwnTTY)
 	}
@@ -44,6 +37,7 @@ func (s *client) Run(
 	if err := send(s.wire, start, fds...); err != nil {
 		return sandbox.Result{}, err
 	}
+	terminal.begin(s.wire)
 	finished := make(chan struct{})
 	forwarded := make(chan struct{})
 	defer func() {
@@ -67,11 +61,12 @@ func (s *client) Run(
 			}
 			listening(listeners)
 		case answer.Event == suspended:
-			suspend(signals)
+			terminal.suspend(signals)
 		case answer.Event == exited:
 			if answer.Result.Stopped == "" && answer.Result.ExitCode != 0 {
 				answer.Result.Stopped = s.cgroup.exceeded()
 			}
+			terminal.result = &answer.Result
 			return answer.Result, nil
 		}
 	}

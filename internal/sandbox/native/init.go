@@ -187,6 +187,7 @@ func (in *initProcess) serve(client *wire, holding bool) {
 			unix.Close(client.fd)
 			return
 		case err != nil:
+			own.terminal.abandon()
 			in.stop(own, "abandoned", 0)
 			<-own.left
 			unix.Close(client.fd)
@@ -199,6 +200,8 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case asked.Command != nil:
 			in.notePublished(client, asked.Command)
 			own = in.start(client, asked, fds)
+		case asked.Terminal != nil:
+			own.terminal.learn(*asked.Terminal, fds)
 		case asked.Terminate != "":
 			in.terminate(client, asked.Terminate, asked.Grace)
 		case asked.Socket != 0:

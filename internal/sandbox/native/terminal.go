@@ -7,11 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"time"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 )
 
 func openTerminal() (int, error) { return unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0) }
@@ -58,65 +55,8 @@ func keepTerminal() (restore func()) {
 		if ownerIsGone := unix.Kill(-int(owner), 0) == unix.ESRCH; !ownerIsGone {
 			return
 		}
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		var blocked, old unix.Sigset_t
-		blocked.Val[0] = 1 << (unix.SIGTTOU - 1)
-		if err := unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &old); err == nil {
-			_ = unix.IoctlSetPointerInt(tty, unix.TIOCSPGRP, unix.Getpgrp())
-			_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
-		}
+		withoutStopping(func() { _ = unix.IoctlSetPointerInt(tty, unix.TIOCSPGRP, unix.Getpgrp()) })
 	}
-}
-
-// relayTerminal replaces the terminals in stdio with a new one, and copies between the two.
-func relayTerminal(stdio []int) (done func(), _ error) {
-	in, out := stdio[0], stdio[1]
-	master, slave, err := pty.Open()
-	if err != nil {
-		return nil, err
-	}
-	resize := func() {
-		if size, err := unix.IoctlGetWinsize(in, unix.TIOCGWINSZ); err == nil {
-			_ = unix.IoctlSetWinsize(descriptor(master), unix.TIOCSWINSZ, size)
-		}
-	}
-	resize()
-	saved, err := term.MakeRaw(in)
-	if err != nil {
-		master.Close()
-		slave.Close()
-		return nil, err
-	}
-	for i, fd := range stdio {
-		if term.IsTerminal(fd) {
-			stdio[i] = int(slave.Fd())
-		}
-	}
-	resized := make(chan os.Signal, 1)
-	drained := make(chan struct{})
-	signal.Notify(resized, unix.SIGWINCH)
-	go func() {
-		for range resized {
-			resize()
-		}
-	}()
-	go func() { _, _ = io.Copy(master, borrowed(in)) }()
-	go func() {
-		_, _ = io.Copy(borrowed(out), master)
-		close(drained)
-	}()
-	return func() {
-		slave.Close()
-		select {
-		case <-drained:
-		case <-time.After(200 * time.Millisecond): // a background process still holds it
-		}
-		signal.Stop(resized)
-		close(resized)
-		master.Close()
-		_ = term.Restore(in, saved)
-	}, nil
 }
 
 // borrowed is a descriptor that somebody else will close.

@@ -36,6 +36,7 @@ type request struct {
 	Pause, Resume bool
 	Overlay       string // open the one at this path
 	Refresh       bool
+	Terminal      *terminalNote // of this client's command
 }
 
 // reply is what init sends.
