@@ -150,7 +150,9 @@ func TestTheTerminalIsLeftAsItWasFound(t *testing.T) {
 	const (
 		waiting = `sh -c 'echo $$ > ~/pid; exec ws try -q --share ~/told sh ui "echo > ~/told; exec sleep 600"'`
 		told    = `(read _ < ~/told; `
-		first   = `ws try -q --share ~/told sh -c 'echo > ~/told; exec sleep 600' <&- >&- 2>&- & read _ < ~/told; `
+		// The first command has no terminal, so that it can't be what puts it in order.
+		first = `mkfifo ~/up; setsid ws try -q --share ~/told sh -c 'echo; exec sleep 600' > ~/up 2> ~/log & ` +
+			`read _ < ~/up; `
 	)
 	cases := map[string]struct {
 		script string

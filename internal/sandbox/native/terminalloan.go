@@ -99,7 +99,12 @@ func (l *terminalLoan) begin(init *wire) {
 	}
 	l.reported.Latest = l.found
 	l.reported.Foreground = l.foundKnown
-	_ = send(init, request{Terminal: &l.reported}, l.tty) // if init is gone, Run finds out
+	held := []int{l.tty}
+	if l.relay != nil {
+		// Otherwise our death would hang up on the command, and it might end before init knew that we were gone.
+		held = append(held, descriptor(l.relay.master))
+	}
+	_ = send(init, request{Terminal: &l.reported}, held...) // if init is gone, Run finds out
 	l.stopWatching = make(chan struct{})
 	go l.watch()
 }

@@ -18,7 +18,7 @@ type terminalNote struct {
 // terminalRescue is how init puts a command's terminal in order when its client can't.
 type terminalRescue struct {
 	sync.Mutex
-	tty       []int // empty, or the one descriptor
+	tty       []int // the terminal, and then any descriptor that only has to stay open
 	note      terminalNote
 	abandoned bool
 	finished  bool
