@@ -8,9 +8,8 @@ import (
 	"io/fs"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 // Build returns below with a new layer on top that holds the sorted entries.

@@ -11,9 +11,8 @@ import (
 	"slices"
 
 	continuity "github.com/containerd/continuity/fs"
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 // copied is one entry of a copy as the task got it. The list of them is kept

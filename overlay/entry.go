@@ -11,9 +11,8 @@ import (
 	"slices"
 	"sort"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 // MaxText is the size past which a file counts as binary: it is not diffed by

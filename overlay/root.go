@@ -6,9 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 const (

@@ -11,13 +11,12 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
 	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 // Finding is something in a change that deserves a look.

@@ -10,12 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func dryRunFlag() cli.Flag {

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 // call is one invocation.

@@ -5,9 +5,8 @@ package main
 import (
 	"context"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func checkpointCommand() command {

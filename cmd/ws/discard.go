@@ -5,11 +5,10 @@ package main
 import (
 	"context"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func discardCommand() command {

@@ -7,10 +7,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func main() {

@@ -7,9 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func rewindCommand() command {

@@ -15,7 +15,6 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/session"

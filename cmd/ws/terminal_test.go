@@ -12,9 +12,8 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/testenv"
+	"golang.org/x/sys/unix"
 )
 
 // terminal is an interactive shell on a real pseudo-terminal.

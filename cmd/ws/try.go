@@ -10,11 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func runFlags() []cli.Flag {

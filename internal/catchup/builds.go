@@ -10,11 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 // builds is where to look for what the user has built outside. To walk the project would

@@ -14,9 +14,8 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 type answer int

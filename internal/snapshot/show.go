@@ -7,11 +7,10 @@ import (
 	"io/fs"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 // Update is what a live view is to show next.

@@ -9,11 +9,10 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 // writer changes the files of a live view as a program in the sandbox would, so that the task's watchers wake.

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/ws/ws/internal/testenv"
 	"github.com/ws/ws/workspace"
 )

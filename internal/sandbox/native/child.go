@@ -10,10 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
 )
 
 // Exit statuses, as shells and timeout(1) give them.

@@ -9,9 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
 )
 
 // A process that was started as a sandbox's init becomes one here, before most

@@ -13,10 +13,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
 )
 
 const initName = "ws-init"

@@ -15,9 +15,8 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
 )
 
 // To pause a sandbox, init traces every thread in it and interrupts each. SIGSTOP would

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 // Overlay opens the top directory of the overlay at a path.

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
 )
 
 // view builds the filesystem that commands see, by mounting over the host's.
