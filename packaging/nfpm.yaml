@@ -7,6 +7,7 @@ maintainer: The ws authors
 license: MIT
 description: Run any command in a copy-on-write sandbox, review the diff, then apply it atomically
 recommends: [git]
+suggests: [fuse3]
 scripts:
   postinstall: postinstall
   postremove: postremove

@@ -13,7 +13,7 @@ import (
 var tiers = []string{
 	"cmd/ws", "internal/front/mcp", "internal/front/tui",
 	"workspace",
-	"internal/doctor", "internal/gate", "internal/pending", "internal/session",
+	"internal/doctor", "internal/gate", "internal/mount", "internal/union", "internal/pending", "internal/session",
 	"internal/catchup", "internal/snapshot", "internal/sandbox/native", "internal/sandbox", "internal/view", "internal/project", "internal/store",
 	"review", "rollback", "internal/gitstate", "overlay", "journal", "internal/fsx",
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/mount"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/project"
 )
@@ -16,6 +17,7 @@ import (
 func Init() {
 	fsx.ServeUnlock()
 	initialised = true
+	mount.Serve()
 	project.ServeCollector(func(p *project.Project) {
 		_, _ = pending.Collect(context.Background(), p) // nobody is listening, so errors wait for ws gc
 	})

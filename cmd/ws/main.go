@@ -54,6 +54,7 @@ func commands() []command {
 		tryCommand(), shellCommand(), statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
 		syncCommand(), showCommand(), listCommand(), logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
+		mountCommand(), unmountCommand(),
 		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(), gcCommand(), completionCommand(), versionCommand(),
 	}
 }

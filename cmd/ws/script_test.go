@@ -16,6 +16,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/mount"
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -71,6 +72,7 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	[namespaces]   the task has namespaces, and so finds the project at its real path
 //	[ref-files]    new repositories keep their refs in files
 //	[sha1]         and name their objects with SHA-1
+//	[fuse]         this user can mount; a mount ends by itself when the script's state is deleted
 func TestScript(t *testing.T) {
 	testdata, err := filepath.Abs("../../testdata")
 	if err != nil {
@@ -112,6 +114,8 @@ func TestScript(t *testing.T) {
 				return os.Getenv("GIT_DEFAULT_REF_FORMAT") != "reftable", nil
 			case "sha1":
 				return os.Getenv("GIT_DEFAULT_HASH") != "sha256", nil
+			case "fuse":
+				return mount.Check() == nil, nil
 			case "landlock": // CI must not pass for want of it
 				files, _, _ := native.Landlock()
 				return files || os.Getenv("CI") != "", nil

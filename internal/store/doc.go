@@ -9,6 +9,7 @@
 //	  layers/ID/   what one step changed (package overlay)
 //	  undo/ID/     what one transaction displaced, and how to put it back
 //	  live/NAME/   a workspace's caches, /tmp and present run; see Live
+//	  mounts/NAME  where a workspace is mounted (package mount)
 //	  turns/NAME   see below
 //	  trash/
 //

@@ -1,0 +1,174 @@
+//go:build linux
+
+package mount
+
+import (
+	"context"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/union"
+)
+
+// handle is one opening of a file. While its node has a draft, that is what it reads.
+type handle struct {
+	node   *node
+	reader *union.Reader // nil if the node had a draft when it was opened
+	writes bool
+}
+
+func (n *node) newHandle(reader *union.Reader, writes bool) *handle {
+	n.opened++
+	if writes {
+		n.writers++
+	}
+	return &handle{node: n, reader: reader, writes: writes}
+}
+
+func (n *node) Open(ctx context.Context, flags uint32) (open fs.FileHandle, _ uint32, _ syscall.Errno) {
+	errno := n.fs.serve(ctx, func() (err error) {
+		if flags&(syscall.O_ACCMODE|syscall.O_TRUNC) == syscall.O_RDONLY {
+			open, err = n.openToRead()
+		} else {
+			open, err = n.openToWrite(flags&syscall.O_TRUNC != 0)
+		}
+		return err
+	})
+	return open, 0, errno
+}
+
+func (n *node) openToRead() (fs.FileHandle, error) {
+	if n.draft != nil {
+		return n.newHandle(nil, false), nil
+	}
+	path, err := n.path()
+	if err != nil {
+		return nil, err
+	}
+	reader, err := n.fs.tree.OpenFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return n.newHandle(reader, false), nil
+}
+
+func (n *node) openToWrite(truncates bool) (fs.FileHandle, error) {
+	err := n.beginDraft(truncates)
+	if err == nil && truncates {
+		err = n.draft.truncate(0)
+	}
+	if err != nil {
+		n.dropIdleDraft()
+		return nil, err
+	}
+	return n.newHandle(nil, true), nil
+}
+
+func (n *node) Create(
+	ctx context.Context, name string, _, mode uint32, out *fuse.EntryOut,
+) (inode *fs.Inode, open fs.FileHandle, _ uint32, _ syscall.Errno) {
+	errno := n.fs.serve(ctx, func() error {
+		child, err := n.create(ctx, name, fsx.Regular|fsx.Mode(mode).Perm())
+		if err != nil {
+			return err
+		}
+		inode = &child.Inode
+		open = child.newHandle(nil, true)
+		describe(fsx.Stat{Mode: child.draft.Mode, Mtime: child.draft.Mtime, Ctime: child.draft.Mtime}, &out.Attr)
+		return nil
+	})
+	return inode, open, 0, errno
+}
+
+func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, error) {
+	tree := n.fs.tree
+	path, err := n.pathOf(name)
+	if err != nil {
+		return nil, err
+	}
+	if tree.WouldGuard(path, mode) {
+		return nil, syscall.EROFS
+	}
+	d, err := n.fs.newDraft(mode, time.Now().UnixNano())
+	if err != nil {
+		return nil, err
+	}
+	if tree.Running() {
+		// The task must see it at once, since it may be a lock.
+		if err := tree.Write(path, d.Content, true); err != nil {
+			d.delete()
+			return nil, err
+		}
+	} else {
+		d.unsaved = true
+		d.isNew = true
+		d.isLock = gitstate.IsLock(path)
+	}
+	// It is persistent, so that a lock stays though the kernel forgets it.
+	n.fs.nodes++
+	child := &node{fs: n.fs}
+	n.NewPersistentInode(ctx, child, fs.StableAttr{Mode: fuse.S_IFREG, Ino: ownInodes + n.fs.nodes})
+	child.setDraft(d)
+	return child, nil
+}
+
+func (h *handle) Read(_ context.Context, data []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
+	count := 0
+	errno := h.node.fs.locked(func() (err error) {
+		if h.node.draft != nil {
+			count, err = h.node.draft.file.ReadAt(data, offset)
+		} else {
+			count, err = h.reader.ReadAt(data, offset)
+		}
+		if err == io.EOF {
+			return nil
+		}
+		return err
+	})
+	return fuse.ReadResultData(data[:count]), errno
+}
+
+func (h *handle) Write(_ context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
+	count := 0
+	errno := h.node.fs.locked(func() (err error) {
+		h.node.draft.touch()
+		count, err = h.node.draft.file.WriteAt(data, offset)
+		return err
+	})
+	return uint32(count), errno
+}
+
+// Flush is a close, which returns its error.
+func (h *handle) Flush(context.Context) syscall.Errno {
+	if !h.writes {
+		return 0
+	}
+	return h.node.fs.locked(h.node.save)
+}
+
+// Fsync is the node's, so that it works on a directory too.
+func (n *node) Fsync(context.Context, fs.FileHandle, uint32) syscall.Errno {
+	return n.fs.locked(n.save)
+}
+
+func (h *handle) Release(context.Context) syscall.Errno {
+	n := h.node
+	return n.fs.locked(func() (err error) {
+		if h.reader != nil {
+			h.reader.Close()
+		}
+		if h.writes {
+			err = n.save() // what was written through a mapping comes after the last close
+			n.writers--
+		}
+		n.opened--
+		n.dropIdleDraft()
+		return err
+	})
+}

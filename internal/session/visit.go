@@ -1,0 +1,78 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/catchup"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/view"
+)
+
+// This file lets a process that is no task read and write a workspace's view, as a mount does.
+
+// OpenView opens the files of the run in a head. It fails if that has ended.
+func OpenView(w project.Workspace, h *store.Head) (*fsx.Roots, error) {
+	box, err := attach(w, h.Run)
+	if err != nil {
+		return nil, err
+	}
+	defer box.Close()
+	return snapshot.Open(w, h).Roots(box.Overlay)
+}
+
+// Visit calls do while nothing else can change the workspace, and no layer is collected. If a task
+// is running it is paused, files is its view, and what do writes there counts as the task's change.
+// Otherwise files is nil, as is h if there is no such workspace.
+func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, files *fsx.Roots) error) error {
+	return settled(ctx, w, func(s standing) error {
+		if s.running == nil {
+			return w.Project.Store.Pin(ctx, func() error { return do(s.head, nil) })
+		}
+		return paused(ctx, w, s, nil, func(r *liveRun) error {
+			files, err := r.active.Roots(r.box.Overlay)
+			if err != nil {
+				return err
+			}
+			defer files.Close()
+			return do(s.head, files)
+		})
+	})
+}
+
+// CatchUpAside returns the layers that a run of h would see, and records nothing. memo is a file of
+// the caller's own, and h.CatchUp what the last call returned, if that was for the same stack.
+func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo string) (catchup.Result, error) {
+	request := catchUpRequest(w, h, "aside")
+	request.Memo = memo
+	request.Last = h.CatchUp
+	if len(h.Stack) == 0 && !request.Repo.UsesTables() {
+		return catchup.Result{}, nil
+	}
+	result, holds := catchup.Last(request)
+	if holds != nil && holds() {
+		return result, nil
+	}
+	// A step may adopt what is merged here, and so pass it on to tasks.
+	t, err := newTask(w, Command{Argv: []string{"true"}})
+	if err != nil {
+		return catchup.Result{}, err
+	}
+	request.Hidden = func() func(string) bool { return view.AsOfNow(w.Project, t.policy).Hides }
+	err = w.Project.Store.Pin(ctx, func() (err error) {
+		result, err = catchup.Make(ctx, request)
+		return err
+	})
+	return result, err
+}
+
+// HiddenFrom returns a test for the real files that the run in a head can't see.
+func HiddenFrom(w project.Workspace, h *store.Head) func(path string) bool {
+	active := snapshot.Open(w, h)
+	later := laterOf(w.Project, h.Run)
+	return func(path string) bool { return active.Hides(path) || later.Hides(path) }
+}
