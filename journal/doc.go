@@ -8,7 +8,7 @@
 //
 // A segment holds one record a line:
 //
-//	crc SP {"v":1,"seq":7,"prev":"…","time":"…","type":"step","data":{…},"synced":512} LF
+//	crc SP {"v":2,"seq":7,"prev":"…","time":"…","type":"step","data":{…},"synced":512} LF
 //
 // crc is the CRC-32C of the JSON in eight hex digits, v the format version, seq
 // counts from 1 without gaps, and prev is the SHA-256 of the line before, which

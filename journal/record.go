@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	version       = 1
+	version       = 2
 	typeSignature = "signature"
 
 	// TypeSnapshot is the type of the records that Checkpoint writes.

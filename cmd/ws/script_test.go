@@ -58,6 +58,9 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	exits N PROGRAM ARG…       run a program, and want exit status N
 //	pause BEFORE AFTER FLAG…   start ws try, and return when it has run BEFORE
 //	resume [N]                 let the oldest paused task run AFTER, and want status N
+//	begin FLAG…                start a shell with ws try; finish ends it
+//	inside SCRIPT              run SCRIPT in that shell, and want it to succeed
+//	soon SCRIPT                the same, again and again until it does
 //	snapshot NAME              remember the current directory's tree, .git aside
 //	unchanged NAME             want the tree to be as it was remembered
 //	serve NAME                 start an HTTP server that answers "hello"; $NAME is its address
@@ -123,6 +126,7 @@ func TestScript(t *testing.T) {
 			return false, errors.New("unknown condition " + name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"begin": begin, "inside": inside, "soon": soon, "finish": finish,
 			"sh": shell, "exits": exits, "pause": pause, "resume": resume, "snapshot": snapshot, "unchanged": unchanged, "serve": serve, "listen": listen,
 			"port": freePort, "echoes": echoes,
 		},
@@ -136,6 +140,7 @@ type script struct {
 	env    *testscript.Env
 	trees  map[string]string
 	paused []*pausedTask
+	shell  *pausedTask // the one from begin
 }
 
 type pausedTask struct {

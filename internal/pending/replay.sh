@@ -38,6 +38,7 @@ fi
 
 was=$(git symbolic-ref -q HEAD || git rev-parse HEAD)
 was=${was#refs/heads/}
+git update-index -q --refresh
 saved=$(git stash create) || exit 1
 staged=$(git diff-index --cached --name-only HEAD)
 if [ "$was" != "$branch" ]; then
