@@ -5,6 +5,7 @@ package overlay
 import (
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 )
@@ -17,9 +18,12 @@ type Scan struct {
 
 // Scan finds what has changed since the scanner's listing, or without one since the run began. It reads no file.
 func (s *Scanner) Scan() (Scan, error) {
-	s.walked = Listing{}
+	s.walked = make(Listing, 0, len(s.Listing)+16)
 	defer func() { s.walked = nil }()
+	var folding sync.WaitGroup
+	folding.Go(func() { _ = s.loadPrior() }) // whoever needs that gets its error
 	list, err := s.findAll("")
+	folding.Wait()
 	s.walked.sort()
 	return Scan{Listing: s.walked, found: list}, err
 }

@@ -209,7 +209,7 @@ func (s *Scanner) compareCopy(root Root) ([]found, error) {
 		}
 		rewritten := !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime)
 		// An overlay would have copied up a database in order to write its log.
-		add(rel, was.Mode, st, was.Mode != st.Mode || rewritten || hasLog(st, root.Upper+rel))
+		add(rel, was.Mode, st, was.Mode != st.Mode || rewritten || hasLog(st, root.Upper, rel))
 	})
 	for _, gone := range listing {
 		add(gone.Rel, gone.Mode, fsx.Stat{}, true)

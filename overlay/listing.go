@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
+	"sort"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sqlite"
@@ -32,43 +33,44 @@ func (was listed) matches(now listed) bool {
 }
 
 func (l Listing) find(path string) *listed {
-	at, found := slices.BinarySearchFunc(l, path, func(row listed, path string) int { return fsx.Compare(row.path, path) })
-	if !found {
-		return nil
+	if at := l.search(path); at < len(l) && l[at].path == path {
+		return &l[at]
 	}
-	return &l[at]
+	return nil
 }
 
 // listedIn returns the rows of one root.
-func (s *Scanner) listedIn(root Root) (rows Listing) {
-	var inner []string
+func (s *Scanner) listedIn(root Root) Listing {
+	rows := s.Listing.within(root.Path)
 	for _, other := range s.Roots {
 		if fsx.Beneath(other.Path, root.Path) {
-			inner = append(inner, other.Path)
-		}
-	}
-	for _, row := range s.Listing {
-		if fsx.Within(row.path, root.Path) && !fsx.WithinAny(row.path, inner) {
-			rows = append(rows, row)
+			inner := rows.within(other.Path)
+			start := rows.search(other.Path)
+			rows = slices.Concat(rows[:start], rows[start+len(inner):])
 		}
 	}
 	return rows
 }
 
-// sinceListing returns those entries of an upper directory that differ from the listing, and the directories that they are in.
-func (s *Scanner) sinceListing(root Root, upper []found) []found {
+func (l Listing) search(path string) int {
+	at, _ := slices.BinarySearchFunc(l, path, func(row listed, path string) int { return fsx.Compare(row.path, path) })
+	return at
+}
+
+func (l Listing) within(dir string) Listing {
+	l = l[l.search(dir):]
+	return l[:sort.Search(len(l), func(i int) bool { return !fsx.Within(l[i].path, dir) })]
+}
+
+// sinceListing returns the entries of an upper directory that differ from the listing, and the directories around them.
+func (s *Scanner) sinceListing(root Root) ([]found, error) {
 	rows := s.listedIn(root)
 	var changes ancestry
-	gone := func(row listed) {
-		// A directory may only have dropped out of the walk, since it leads to nothing but caches.
-		if row.mode.Exists() && !fsx.Probe(root.Upper+row.path[len(root.Path):]).Exists() {
-			changes.add(found{path: row.path}, true)
-		}
-	}
 	replaced := "\x00" // a directory that is not the one which was listed
-	for _, f := range upper {
-		for ; len(rows) > 0 && fsx.Compare(rows[0].path, f.path) < 0; rows = rows[1:] {
-			gone(rows[0])
+	err := s.walkEach(root, root.Upper, "", func(f *found) {
+		s.noteWalked(f)
+		for ; len(rows) > 0 && rows[0].path != f.path && fsx.Compare(rows[0].path, f.path) < 0; rows = rows[1:] {
+			changes.addGone(rows[0])
 		}
 		var was listed
 		if len(rows) > 0 && rows[0].path == f.path {
@@ -76,23 +78,24 @@ func (s *Scanner) sinceListing(root Root, upper []found) []found {
 			rows = rows[1:]
 		}
 		inReplaced := fsx.Beneath(f.path, replaced)
-		changed := was.path == "" || inReplaced || !was.matches(f.listed()) || hasLog(f.st, f.dir+f.rel)
+		changed := was.path == "" || inReplaced || !was.matches(f.listed()) || hasLog(f.st, f.dir, f.rel)
 		if f.st.IsDir() && was.ino == f.st.Ino && was.opaque == f.opaque && !inReplaced {
 			f.opaque = false // all that it hides is known to be gone
 		} else if f.opaque && !inReplaced {
 			replaced = f.path
 		}
-		changes.add(f, changed)
-	}
+		// A directory that leads to a cache is no change by being there.
+		changes.add(*f, changed && !(was.path == "" && f.st.IsDir() && !f.opaque && s.passes(f.path)))
+	})
 	for _, row := range rows {
-		gone(row)
+		changes.addGone(row)
 	}
-	return changes.list
+	return changes.list, err
 }
 
 // hasLog reports whether a file may be a database with a log, which goes with it even if it has not changed itself.
-func hasLog(st fsx.Stat, file string) bool {
-	return st.IsRegular() && sqlite.Fits(st.Size) && fsx.Probe(file+sqlite.Log).Size > 0
+func hasLog(st fsx.Stat, dir, rel string) bool {
+	return st.IsRegular() && sqlite.Fits(st.Size) && fsx.Probe(dir+rel+sqlite.Log).Size > 0
 }
 
 // ancestry collects the entries that changed, which come in order, with the directories above them.
@@ -113,6 +116,12 @@ func (a *ancestry) add(f found, changed bool) {
 	case f.st.IsDir():
 		f.onlyLeads = true
 		a.unlisted = append(a.unlisted, f)
+	}
+}
+
+func (a *ancestry) addGone(row listed) {
+	if row.mode.Exists() {
+		a.add(found{path: row.path}, true)
 	}
 }
 
@@ -152,7 +161,7 @@ func (l Listing) sort() {
 
 // Encode returns the listing as it is stored: rows of varints and strings, as in a manifest, and then their CRC-32.
 func (l Listing) Encode() []byte {
-	var b []byte
+	b := make([]byte, 0, 96*len(l))
 	for _, row := range l {
 		b = appendString(b, row.path)
 		opaque := int64(0)
@@ -172,7 +181,8 @@ func DecodeListing(data []byte) (Listing, error) {
 	if end < 0 || binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
 		return nil, ErrDamaged
 	}
-	l := Listing{}
+	const typicalRow = 64 // bytes
+	l := make(Listing, 0, end/typicalRow)
 	for d := (decoder{data: data[:end]}); len(d.data) > 0 && !d.broken; {
 		l = append(l, listed{d.string(), fsx.Mode(d.number()), uint64(d.number()), d.number(), d.number() != 0})
 	}

@@ -53,18 +53,30 @@ func (s *Scanner) skips(root Root, path string) bool {
 }
 
 // walk lists an upper directory, which is now at dir+rel.
-func (s *Scanner) walk(root Root, dir, rel string) ([]found, error) {
-	st, err := fsx.Disk.Lstat(dir + rel)
-	if err != nil || !st.IsDir() || slices.Contains(s.Scratch, root.Path) {
-		return nil, err
+func (s *Scanner) walk(root Root, dir, rel string) (list []found, _ error) {
+	err := s.walkEach(root, dir, rel, func(f *found) { list = append(list, *f) })
+	if s.passes(root.Path) {
+		list = s.dropPassages(list)
 	}
-	list := []found{{path: root.Path, dir: dir, rel: rel, st: st}}
+	return list, err
+}
+
+// walkEach visits the entries of an upper directory in order, its top first. f is valid only during the call.
+func (s *Scanner) walkEach(root Root, dir, rel string, visit func(f *found)) error {
+	top := dir + rel
+	st, err := fsx.Disk.Lstat(top)
+	if err != nil || !st.IsDir() || slices.Contains(s.Scratch, root.Path) {
+		return err
+	}
+	f := found{path: root.Path, dir: dir, rel: rel, st: st}
+	visit(&f)
 	nested := s.passes(root.Path)
-	err = fsx.Walk(dir+rel, func(at string, st fsx.Stat) bool {
-		f := found{path: root.Path + at[len(dir+rel):], dir: dir, st: st}
-		if nested && s.skips(root, f.path) {
-			return false
+	enter := func(at string) bool { return !nested || !s.skips(root, root.Path+at[len(top):]) }
+	return fsx.WalkAhead(top, enter, func(at string, st fsx.Stat) {
+		if !enter(at) {
+			return
 		}
+		f = found{path: root.Path + at[len(top):], dir: dir, st: st}
 		f.rel = f.path
 		if rel == "" {
 			f.rel = f.path[len(root.Path):]
@@ -73,13 +85,8 @@ func (s *Scanner) walk(root Root, dir, rel string) ([]found, error) {
 			f.st = fsx.Stat{} // a socket is dead without its process
 		}
 		f.opaque = st.IsDir() && string(xattr(at, st.Mode, xattrOpaque)) == "y"
-		list = append(list, f)
-		return true
+		visit(&f)
 	})
-	if !nested {
-		return list, err
-	}
-	return s.dropPassages(list), err
 }
 
 // dropPassages drops the directories that lead only to what was skipped, deepest first.

@@ -178,14 +178,14 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 
 // compareUpper lists what has changed in an upper directory that is still in its place.
 func (s *Scanner) compareUpper(root Root) ([]found, error) {
+	if s.Listing != nil {
+		return s.sinceListing(root)
+	}
 	list, err := s.walk(root, root.Upper, "")
 	for i := range list {
 		s.noteWalked(&list[i])
 	}
-	if err != nil || s.Listing == nil {
-		return s.markPassages(list), err
-	}
-	return s.sinceListing(root, list), nil
+	return s.markPassages(list), err
 }
 
 func (s *Scanner) noteWalked(f *found) {
@@ -211,16 +211,20 @@ const (
 	sealed
 )
 
+func (s *Scanner) loadPrior() (err error) {
+	if !s.loaded {
+		s.prior, err = s.Store.Fold(s.Stack)
+		s.loaded = err == nil
+	}
+	return err
+}
+
 func (s *Scanner) describe(list []found, how reading) (entries []Entry, err error) {
 	if len(list) == 0 {
 		return nil, nil
 	}
-	if !s.loaded {
-		s.prior, err = s.Store.Fold(s.Stack)
-		if err != nil {
-			return nil, err
-		}
-		s.loaded = true
+	if err := s.loadPrior(); err != nil {
+		return nil, err
 	}
 	s.history = history{start: s.Start, roots: s.Roots}
 	list, err = s.addCovered(list)

@@ -30,6 +30,8 @@ type Command struct {
 	Quiet bool
 	// NoFollow keeps the command from ever being paused to be shown the user's later changes.
 	NoFollow bool
+	// NoReview leaves Result.Changes empty, and saves the time of asking git about them.
+	NoReview bool
 	// Label is what the log shows instead of Argv.
 	Label []string
 	// MaxTime stops the command sooner than the sandbox's timeout would.

@@ -38,6 +38,9 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	}
 	p := w.inner.Project
 	defer p.CollectSoon()
+	if cmd.NoReview {
+		ran.Sealed = nil
+	}
 	changes := pending.OfRun(context.WithoutCancel(ctx), p, ran)
 	return &Result{
 		ExitCode:  ran.ExitCode,

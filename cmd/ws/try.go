@@ -97,6 +97,7 @@ func (c *call) try(argv []string) error {
 		Sandbox:    box,
 		Publish:    ports,
 		Foreground: true,
+		NoReview:   c.flags.Bool("quiet") && report == nil && !c.wantsFresh(),
 		NoFollow:   c.flags.Bool("no-follow"),
 		Ready:      c.meter.clear,
 	})

@@ -3,6 +3,7 @@
 package fsx
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"runtime"
@@ -27,6 +28,56 @@ func Walk(dir string, visit func(path string, st Stat) bool) error {
 			if failed := Walk(path, visit); err == nil {
 				err = failed
 			}
+		}
+	}
+	return err
+}
+
+// WalkAhead is Walk that lists directories on all cores before it visits any. It
+// enters those for which enter returns true, which it may ask from any goroutine.
+func WalkAhead(dir string, enter func(path string) bool, visit func(path string, st Stat)) error {
+	top := &listedDir{}
+	var helpers sync.WaitGroup
+	top.fill(dir, enter, &helpers, make(chan struct{}, runtime.GOMAXPROCS(0)))
+	helpers.Wait()
+	return top.visit(dir, visit)
+}
+
+type listedDir struct {
+	children []Child
+	below    map[string]*listedDir // by name
+	err      error
+}
+
+// fill lists a tree, and hands a directory to a new goroutine whenever busy has room for one.
+func (d *listedDir) fill(dir string, enter func(string) bool, helpers *sync.WaitGroup, busy chan struct{}) {
+	d.children, d.err = List(dir)
+	d.below = map[string]*listedDir{}
+	for _, child := range d.children {
+		if !child.IsDir() || !enter(dir+"/"+child.Name) {
+			continue
+		}
+		below := &listedDir{}
+		d.below[child.Name] = below
+		select {
+		case busy <- struct{}{}:
+			helpers.Go(func() {
+				below.fill(dir+"/"+child.Name, enter, helpers, busy)
+				<-busy
+			})
+		default:
+			below.fill(dir+"/"+child.Name, enter, helpers, busy)
+		}
+	}
+}
+
+func (d *listedDir) visit(dir string, visit func(path string, st Stat)) error {
+	err := d.err
+	for _, child := range d.children {
+		path := dir + "/" + child.Name
+		visit(path, child.Stat)
+		if below := d.below[child.Name]; below != nil {
+			err = cmp.Or(err, below.visit(path, visit))
 		}
 	}
 	return err

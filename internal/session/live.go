@@ -144,11 +144,19 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 		return 0, err
 	}
 	name := r.workspace.Name
-	if !always && !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
-		return 0, r.record(ctx, store.Set{Workspace: name, Head: next})
+	var event store.Event = store.Set{Workspace: name, Head: next}
+	if always || slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
+		event = store.Stepped{Workspace: name, Head: next, Command: command, Layer: layer, Entries: entries}
+		step = next.Step + 1
 	}
-	err = r.record(ctx, store.Stepped{Workspace: name, Head: next, Command: command, Layer: layer, Entries: entries})
-	return r.head.Step, err
+	sealed := r.active
+	if err := r.record(ctx, event); err != nil {
+		return 0, err
+	}
+	if layer.ID != "" {
+		sealed.DropLooks()
+	}
+	return step, nil
 }
 
 // stack puts a checkpoint's layer on a head.

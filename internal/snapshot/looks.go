@@ -92,3 +92,14 @@ func (a *Active) keepShown(bases []overlay.Entry) error {
 	}
 	return err
 }
+
+// DropLooks deletes the bases that were stored while the task ran, once a checkpoint has them all.
+func (a *Active) DropLooks() {
+	looks := a.workspace.Live().Looks()
+	names, _ := fsx.Disk.ReadDir(looks) // those that stay only cost time
+	for _, name := range names {
+		if a.loaded[name] && !strings.HasPrefix(name, shownPrefix) {
+			_ = fsx.RemoveAll(fsx.Disk, looks+"/"+name)
+		}
+	}
+}
