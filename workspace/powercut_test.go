@@ -31,7 +31,8 @@ func (d disk) run(argv ...string) string {
 }
 
 // cutPower stops the filesystem without flushing anything, and mounts it again.
-func (d disk) cutPower() {
+// The sessions that are running on it go down with it.
+func (d disk) cutPower(running ...*workspace.Session) {
 	d.t.Helper()
 	dir, err := os.Open(d.dir)
 	if err != nil {
@@ -51,6 +52,9 @@ func (d disk) cutPower() {
 		d.t.Fatal(err)
 	}
 	dir.Close()
+	for _, session := range running {
+		_, _ = session.Stop() // it can record nothing
+	}
 	d.run("umount", d.dir)
 	// While anything holds the dead filesystem, mounting would only find it again.
 	// The kernel frees the loop device in its own time, and offers nothing to wait on without udev.
@@ -104,6 +108,7 @@ func TestPowerCut(t *testing.T) {
 				f.wantTree(after, "after applying again")
 			}
 
+			cutDuringSession(d, f)
 			// The step's record is on disk, but its files never were.
 			before := f.tree()
 			f.try("seq 100000 > torn", workspace.Sandbox{})
@@ -122,5 +127,25 @@ func TestPowerCut(t *testing.T) {
 			_, err = f.Project().AuditVerify(background, "")
 			f.must(err)
 		})
+	}
+}
+
+// cutDuringSession wants a step that has reached the disk to outlast later checkpoints and rewinds that have not.
+func cutDuringSession(d disk, f *fixture) {
+	for _, rewinds := range []bool{false, true} {
+		session := f.startSession()
+		f.in(session, "echo safe > safe")
+		f.sh("sync -f .")
+		f.in(session, "seq 100000 > later; echo spoilt > safe")
+		if rewinds {
+			f.must(session.Rewind(background, 1))
+		}
+		_, err := f.Project().AuditHead(background) // the records are on disk, and the files are not
+		f.must(err)
+		d.cutPower(session)
+		f.must(f.Rewind(background, 1))
+		f.try("grep -qx safe safe && test ! -e later", workspace.Sandbox{})
+		_, err = f.Discard(background, workspace.DiscardOptions{})
+		f.must(err)
 	}
 }

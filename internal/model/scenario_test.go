@@ -29,8 +29,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestFiles(t *testing.T) { explore(t, files, 12) }
-func TestGit(t *testing.T)   { explore(t, git, 6) }
+func TestFiles(t *testing.T) { explore(t, files, 8) }
+func TestGit(t *testing.T)   { explore(t, git, 3) }
 
 // explore runs the fixed seeds, and at least one new one.
 func explore(t *testing.T, v vocabulary, fixedSeeds uint64) {

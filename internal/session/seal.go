@@ -89,6 +89,9 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 	if h.Run.IsLive() {
 		seal = finishDeadRun
 	}
+	if torn && hasTornManifest(s, h) {
+		seal = setDeadRunAside
+	}
 	changed, err := seal(ctx, w, h, torn)
 	if store.IsSuspended(err) || err != nil && err == ctx.Err() {
 		return err
@@ -124,6 +127,31 @@ func finishDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn
 		return err
 	})
 	return changed, err
+}
+
+func hasTornManifest(s *store.Store, h *store.Head) bool {
+	_, err := s.Layers.Fold(h.Shown())
+	return errors.Is(err, overlay.ErrDamaged)
+}
+
+// setDeadRunAside ends a run whose changes can't be told, since a power cut has taken the
+// step that it started from. The steps before that are whole, and a rewind must get to them.
+func setDeadRunAside(ctx context.Context, w project.Workspace, h *store.Head, _ bool) (changed bool, _ error) {
+	if snapshot.HasLeftovers(w.Live()) {
+		kept, err := w.Live().SetAsideUppers()
+		if err != nil {
+			return false, err
+		}
+		const notice = "the machine went down before the latest steps of workspace %q were stored; its task's files are under %s"
+		w.Project.Notify(fmt.Sprintf(notice, w.Name, kept))
+	}
+	h.Run.Drained = true
+	return false, w.Project.Store.Update(ctx, func(l *store.Ledger) error {
+		if err := l.Record(store.Set{Workspace: w.Name, Head: h}); err != nil {
+			return err
+		}
+		return l.Record(store.Set{Workspace: w.Name, Head: h.With(h.Stack)})
+	})
 }
 
 func interrupted(command store.Command) store.Command {

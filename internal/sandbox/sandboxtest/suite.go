@@ -29,6 +29,7 @@ func Run(t *testing.T, runtime sandbox.Runtime) {
 		"the last client ends the sandbox":                      testJoin,
 		"a client can connect to a server inside":               testDial,
 		"terminating gives children their time":                 testTerminate,
+		"a pause ends with the client that asked for it":        testPause,
 		"nothing outlives the sandbox":                          testNothingOutlives,
 	}
 	for name, test := range cases {
@@ -141,4 +142,27 @@ func testNothingOutlives(t *testing.T, w *world) {
 		t.Errorf("reading its output gave %v", err)
 	}
 	w.must(w.runtime.Mend(w.control()))
+}
+
+func testPause(t *testing.T, w *world) {
+	running := w.start(t.Context(), w.box, `while :; do echo >> count; done & echo ready; read go; kill $!; echo resumed`, 0)
+	running.hear()
+	other, err := w.runtime.Attach(w.control())
+	w.must(err)
+	_, err = other.Pause()
+	w.must(err)
+	running.say("go")
+	count := w.dir + "/source/count"
+	before := fsx.Probe(count).Size
+	for range 100 { // each answer takes long enough for a task that was running to write
+		_, err := other.Query()
+		w.must(err)
+	}
+	if after := fsx.Probe(count).Size; after != before {
+		t.Errorf("the task wrote %d bytes while it was paused", after-before)
+	}
+	other.Close()
+	if line, result := running.hear(), running.wait(); line != "resumed" || result.ExitCode != 0 {
+		t.Errorf("it printed %q, and ended with %+v", line, result)
+	}
 }

@@ -1,0 +1,71 @@
+//go:build linux
+
+package treewatch
+
+import (
+	"context"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/testenv"
+)
+
+func run(t *testing.T, dir, script string) {
+	t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+}
+
+// await waits until each name has been reported, and returns all that were.
+func await(t *testing.T, w *Watcher, names ...string) (reported []string) {
+	t.Helper()
+	hung := time.After(time.Minute)
+	for {
+		for _, path := range w.Take() {
+			reported = append(reported, strings.TrimPrefix(path, w.Roots[0]+"/"))
+		}
+		if !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(reported, name) }) {
+			return reported
+		}
+		select {
+		case <-w.Stirred:
+		case <-hung:
+			t.Fatalf("want %q among %q", names, reported)
+		}
+	}
+}
+
+func TestChangesAreReportedWithWatchesAndWithout(t *testing.T) {
+	for name, start := range map[string]func(*Watcher, context.Context){"watching": (*Watcher).Run, "polling": (*Watcher).poll} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := testenv.Dir(t, "")
+			run(t, dir, "mkdir -p d/e skipped; echo > old; echo > d/e/f")
+			since := time.Now().UnixNano()
+			fsx.WaitForTick(since)
+			run(t, dir, "echo > early")
+			w := New(Options{
+				Roots:   []string{dir},
+				Since:   since,
+				Skip:    func(path string) bool { return fsx.Base(path) == "skipped" },
+				Polling: func(why error) { t.Error(why) },
+			})
+			go start(w, t.Context())
+			reported := await(t, w, "early")
+			run(t, dir, "echo > skipped/f; mv d moved; mkdir -p new/deep; echo > new/deep/f")
+			reported = append(reported, await(t, w, "moved/e/f", "new/deep/f")...)
+			run(t, dir, "echo > moved/e/later")
+			reported = append(reported, await(t, w, "moved/e/later")...)
+			if slices.Contains(reported, "skipped/f") || slices.Contains(reported, "d/e/later") {
+				t.Errorf("it reported %q", reported)
+			}
+		})
+	}
+}
