@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 // before returns what the task found at a path. A mount keeps showing a file
@@ -67,9 +68,14 @@ func (s *Scanner) hadOriginal(f *found) bool {
 		return f.was.Exists()
 	}
 	// An upper file with an origin was copied up. That was from here, unless it was
-	// renamed: that deletes a name, and changes the file after its last write.
-	mayBeRenamed := s.deletes && f.st.Ctime != f.st.Mtime
+	// renamed or linked: that deletes or adds a name, and changes the file after its last write.
+	mayBeRenamed := f.st.Ctime != f.st.Mtime && (s.deletes || f.hasOtherNames())
 	return f.st.IsRegular() && !mayBeRenamed && f.hasOrigin()
+}
+
+func (f *found) hasOtherNames() bool {
+	var st unix.Stat_t
+	return unix.Lstat(f.dir+f.rel, &st) == nil && st.Nlink > 1
 }
 
 func (f *found) hasOrigin() bool { return xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil }

@@ -31,7 +31,24 @@ func (d *draft) stat() (fsx.Stat, error) {
 
 func (d *draft) touch() {
 	d.unsaved = true
+	d.Appended = 0
 	d.Mtime = time.Now().UnixNano()
+}
+
+// append does not use the kernel's offset, which is the end of the file as it last saw that.
+func (d *draft) append(data []byte) (int, error) {
+	st, err := d.file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	onlyAppended := !d.unsaved || d.Appended > 0
+	earlier := d.Appended
+	d.touch()
+	count, err := d.file.WriteAt(data, st.Size)
+	if onlyAppended {
+		d.Appended = earlier + int64(count)
+	}
+	return count, err
 }
 
 func (d *draft) truncate(size int64) error {
@@ -138,6 +155,7 @@ func (n *node) saveAs(path string, exclusive bool) error {
 	}
 	wasLock := d.isLock
 	d.unsaved = false
+	d.Appended = 0
 	d.isNew = false
 	d.isLock = false
 	if wasLock {

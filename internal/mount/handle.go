@@ -18,9 +18,10 @@ import (
 
 // handle is one opening of a file. While its node has a draft, that is what it reads.
 type handle struct {
-	node   *node
-	reader *union.Reader // nil if the node had a draft when it was opened
-	writes bool
+	node    *node
+	reader  *union.Reader // nil if the node had a draft when it was opened
+	writes  bool
+	appends bool
 }
 
 func (n *node) newHandle(reader *union.Reader, writes bool) *handle {
@@ -36,7 +37,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (open fs.FileHandle, _ ui
 		if flags&(syscall.O_ACCMODE|syscall.O_TRUNC) == syscall.O_RDONLY {
 			open, err = n.openToRead()
 		} else {
-			open, err = n.openToWrite(flags&syscall.O_TRUNC != 0)
+			open, err = n.openToWrite(flags)
 		}
 		return err
 	})
@@ -58,7 +59,8 @@ func (n *node) openToRead() (fs.FileHandle, error) {
 	return n.newHandle(reader, false), nil
 }
 
-func (n *node) openToWrite(truncates bool) (fs.FileHandle, error) {
+func (n *node) openToWrite(flags uint32) (fs.FileHandle, error) {
+	truncates := flags&syscall.O_TRUNC != 0
 	err := n.beginDraft(truncates)
 	if err == nil && truncates {
 		err = n.draft.truncate(0)
@@ -67,11 +69,13 @@ func (n *node) openToWrite(truncates bool) (fs.FileHandle, error) {
 		n.dropIdleDraft()
 		return nil, err
 	}
-	return n.newHandle(nil, true), nil
+	open := n.newHandle(nil, true)
+	open.appends = flags&syscall.O_APPEND != 0
+	return open, nil
 }
 
 func (n *node) Create(
-	ctx context.Context, name string, _, mode uint32, out *fuse.EntryOut,
+	ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut,
 ) (inode *fs.Inode, open fs.FileHandle, _ uint32, _ syscall.Errno) {
 	errno := n.fs.serve(ctx, func() error {
 		child, err := n.create(ctx, name, fsx.Regular|fsx.Mode(mode).Perm())
@@ -79,7 +83,9 @@ func (n *node) Create(
 			return err
 		}
 		inode = &child.Inode
-		open = child.newHandle(nil, true)
+		created := child.newHandle(nil, true)
+		created.appends = flags&syscall.O_APPEND != 0
+		open = created
 		describe(fsx.Stat{Mode: child.draft.Mode, Mtime: child.draft.Mtime, Ctime: child.draft.Mtime}, &out.Attr)
 		return nil
 	})
@@ -137,8 +143,16 @@ func (h *handle) Read(_ context.Context, data []byte, offset int64) (fuse.ReadRe
 func (h *handle) Write(_ context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
 	count := 0
 	errno := h.node.fs.locked(func() (err error) {
-		h.node.draft.touch()
-		count, err = h.node.draft.file.WriteAt(data, offset)
+		// Looking at a file brings a draft that has been saved up to date. One that is gone keeps its draft.
+		if path, err := h.node.path(); err == nil && !h.node.draft.unsaved && !h.node.draft.nameless {
+			_, _ = h.node.fs.stat(h.node, path)
+		}
+		if h.appends {
+			count, err = h.node.draft.append(data)
+		} else {
+			h.node.draft.touch()
+			count, err = h.node.draft.file.WriteAt(data, offset)
+		}
 		return err
 	})
 	return uint32(count), errno

@@ -169,6 +169,9 @@ func (r *liveRun) takeIn(ctx context.Context, real []string) (waiting []string, 
 	} else {
 		r.workspace.Live().Drop(store.Behind)
 	}
+	if len(r.unshown) > 0 {
+		real = r.unshown // writing the others again would wake the task's watchers again
+	}
 	if err != nil {
 		return append(waiting, real...), err
 	}

@@ -30,8 +30,8 @@ import (
 //	realign      the view is written to wherever it differs from the head and the real files
 //
 // If that process dies, the sandbox resumes by itself. What it had written and not recorded
-// counts as the task's own change, which loses nothing; and if it had changed the head, a note
-// has the task's ws finish the rest.
+// counts as the task's own change, and shows in the review as that; and if it had changed the head,
+// a note has the task's ws finish the rest.
 
 // liveRun is a run whose view nothing is writing to. Its holder has the workspace's turn.
 type liveRun struct {
@@ -41,10 +41,11 @@ type liveRun struct {
 	baseline  *baseline       // nil in a process that has none
 	keepsGit  bool            // the task's git is busy, so the view must not catch up yet
 
-	head   *store.Head
-	active *snapshot.Active
-	scan   *overlay.Scan // nil until the view has been scanned as of head
-	latest int64         // the task must not go on within this tick of the file clock
+	head    *store.Head
+	active  *snapshot.Active
+	scan    *overlay.Scan // nil until the view has been scanned as of head
+	unshown []string      // the paths that the last realign could not write
+	latest  int64         // the task must not go on within this tick of the file clock
 }
 
 // paused calls do while the task of a running workspace is paused. It returns errBusy if that is ending.

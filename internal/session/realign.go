@@ -4,6 +4,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -140,9 +141,13 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 		return err
 	}
 	defer roots.Close()
-	listing, wrote, err := showing.Show(roots, scan)
-	if err != nil {
-		return err
+	listing, wrote, failure := showing.Show(roots, scan)
+	r.unshown = showing.Failed
+	switch {
+	case failure != nil && (listing == nil || !wrote && !showing.OnlyRealFailed()):
+		return failure
+	case failure != nil && !showing.OnlyRealFailed():
+		return errors.Join(failure, r.recordPartOfUpdate(ctx, listing))
 	}
 	isSame := slices.Equal(next.Mounted(), r.head.Mounted()) && len(next.Run.Hidden) == len(r.head.Run.Hidden)
 	if wrote || !isSame || r.head.Run.Behind {
@@ -160,5 +165,14 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 		}
 	}
 	r.workspace.Live().Drop(store.Behind)
-	return nil
+	return failure
+}
+
+// recordPartOfUpdate keeps what ws has written from counting as the task's. The head stays, so the next try writes the rest.
+func (r *liveRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing) error {
+	recorded, err := r.going(listing)
+	if err != nil {
+		return err
+	}
+	return r.record(ctx, store.Set{Workspace: r.workspace.Name, Head: recorded})
 }

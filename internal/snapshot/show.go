@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
@@ -26,6 +27,8 @@ type Showing struct {
 	Update
 	// Quiet must be set. It tells the paths that need neither wake the task's watchers nor get a new time.
 	Quiet func(path string) bool
+	// Failed is set by Show, to the paths that it could not write.
+	Failed []string
 
 	active   *Active
 	from, to []overlay.Entry
@@ -33,10 +36,11 @@ type Showing struct {
 	paths    []string        // sorted; where the view may differ from what it is to show
 
 	writer
-	unsealed map[string]bool // what the task has changed since the last checkpoint
-	done     map[string]bool
-	bases    []overlay.Entry
-	budget   int64 // of bytes, for the content of those
+	unsealed      map[string]bool // what the task has changed since the last checkpoint
+	aboveUnsealed map[string]bool // the directories that hold those
+	done          map[string]bool
+	bases         []overlay.Entry
+	budget        int64 // of bytes, for the content of those
 }
 
 // Plan works out at which paths an update may change the view.
@@ -78,10 +82,12 @@ func (s *Showing) Meets(unsealed map[string]bool) bool {
 		if found || at < len(s.paths) && fsx.Beneath(s.paths[at], path) {
 			return true
 		}
-		for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
-			if _, found := slices.BinarySearchFunc(s.paths, dir, fsx.Compare); found && !s.staysDir(dir) {
-				return true
-			}
+	}
+	for dir := range dirsAbove(unsealed) {
+		// Comparing the names in a directory can lead to one that is not among the paths.
+		_, found := slices.BinarySearchFunc(s.paths, dir, fsx.Compare)
+		if (found || !unsealed[dir] && !s.leavesAlone(dir)) && !s.staysDir(dir) {
+			return true
 		}
 	}
 	return false
@@ -96,20 +102,21 @@ func (s *Showing) staysDir(path string) bool {
 
 // Show carries out the update on a paused task, whose unsealed changes it must not meet. It returns
 // the view's new listing, in which those are still changes, and whether it has written anything.
+// A listing that comes with an error must be recorded too: what ws has written would otherwise count as the task's.
 func (s *Showing) Show(roots *fsx.Roots, scan overlay.Scan) (_ overlay.Listing, wrote bool, _ error) {
 	a := s.active
 	s.writer = writer{roots: roots, modes: map[string]fsx.Mode{}}
 	s.unsealed = scan.Changed()
-	var err error
-	for i := 0; err == nil && i < len(s.paths); i++ {
-		err = s.show(s.paths[i])
+	s.aboveUnsealed = dirsAbove(s.unsealed)
+	var failure, err error
+	for _, path := range s.paths {
+		// One path must not hold up the others.
+		if err := s.show(path); err != nil {
+			failure = cmp.Or(failure, err)
+			s.Failed = append(s.Failed, path)
+		}
 	}
-	if err := errors.Join(err, s.setModes()); err != nil {
-		return nil, false, err
-	}
-	if err := a.keepShown(s.bases); err != nil {
-		return nil, false, err
-	}
+	failure = cmp.Or(failure, s.setModes(), a.keepShown(s.bases))
 	if s.wrote {
 		scan, err = a.scanner.Scan()
 	}
@@ -117,8 +124,27 @@ func (s *Showing) Show(roots *fsx.Roots, scan overlay.Scan) (_ overlay.Listing, 
 		return nil, false, err
 	}
 	older, err := a.scanner.Listed()
+	if err != nil {
+		return nil, false, err
+	}
 	scan.Listing.Distrust(s.inPlace)
-	return scan.Listing.Except(older, s.unsealed).DistrustingAs(older), s.wrote, err
+	return scan.Listing.Except(older, s.unsealed).DistrustingAs(older), s.wrote, failure
+}
+
+// OnlyRealFailed reports whether Show has written all that comes from the workspace's layers, and failed at real paths.
+func (s *Showing) OnlyRealFailed() bool {
+	isOwn := func(path string) bool { return overlay.Find(s.from, path) != nil || overlay.Find(s.to, path) != nil }
+	return len(s.Failed) > 0 && !slices.ContainsFunc(s.Failed, isOwn)
+}
+
+func dirsAbove(paths map[string]bool) map[string]bool {
+	dirs := map[string]bool{}
+	for path := range paths {
+		for dir := fsx.Parent(path); dir != "/" && !dirs[dir]; dir = fsx.Parent(dir) {
+			dirs[dir] = true
+		}
+	}
+	return dirs
 }
 
 // Paths returns those at which the view may change, sorted.
@@ -144,7 +170,11 @@ func (s *Showing) show(path string) error {
 	s.done[path] = true
 	if e := overlay.Find(s.to, path); e != nil && !s.hidesCopy(e) {
 		was := overlay.Find(s.from, path)
-		return s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
+		err := s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
+		if err == nil && e.After.Mode.IsDir() && (s.changed[path] || s.hasLostReal(path)) {
+			err = s.showNames(path)
+		}
+		return err
 	}
 	err := s.showReal(path)
 	// A real file that can't be read is not shown. One that changes as it is read brings another update.
@@ -152,6 +182,12 @@ func (s *Showing) show(path string) error {
 		return nil
 	}
 	return err
+}
+
+// hasLostReal reports whether the user has removed a directory that stays in the view for the task's files in it.
+func (s *Showing) hasLostReal(dir string) bool {
+	was := overlay.Find(s.from, dir)
+	return (was == nil || was.Before.Mode.IsDir()) && !fsx.Probe(dir).IsDir()
 }
 
 // hidesCopy reports whether an entry is a version of a hidden file, from a step that could see that.
@@ -177,6 +213,12 @@ func (s *Showing) showReal(path string) error {
 		return nil
 	}
 	real, _, err := overlay.Real(path, overlay.Version{})
+	if err == nil && real.Mode.IsRegular() && real.Size <= min(s.budget, overlay.MaxText) {
+		// The next save can come before this version is stored as the base.
+		var data []byte
+		data, err = real.Read()
+		real.Source.Data = data
+	}
 	if err == nil {
 		err = s.put(path, real, wakes && (showsThrough || !st.IsRegular()))
 	}
@@ -204,16 +246,21 @@ func (s *Showing) isCovered(path string) bool {
 func (s *Showing) showNames(dir string) error {
 	real, _ := fsx.Disk.ReadDir(dir) // what can't be listed is not shown
 	seen, err := s.roots.ReadDir(dir)
+	if st, _ := s.roots.Lstat(dir); errors.Is(err, unix.ENOENT) && st.IsDir() {
+		return staleError(dir)
+	}
 	if err != nil || s.active.Hides(dir) {
-		return nil
+		return nil // the task can't list it either
 	}
 	for _, name := range slices.Concat(real, seen) {
 		_, isReal := slices.BinarySearch(real, name)
 		_, isSeen := slices.BinarySearch(seen, name)
-		if isReal == isSeen || overlay.Find(s.to, dir+"/"+name) != nil {
+		path := dir + "/" + name
+		e := overlay.Find(s.to, path)
+		if isReal == isSeen || e != nil && !(e.After.Mode.IsDir() && s.hasLostReal(path)) {
 			continue
 		}
-		if err := s.show(dir + "/" + name); err != nil {
+		if err := s.show(path); err != nil {
 			return err
 		}
 	}
@@ -228,6 +275,9 @@ func (s *Showing) put(path string, v overlay.Version, wake bool) error {
 	}
 	if err != nil && !slices.ContainsFunc(s.active.scanner.Roots, func(r overlay.Root) bool { return r.Path == path }) {
 		return ignoreMounts(err)
+	}
+	if !v.Mode.IsDir() && s.aboveUnsealed[path] {
+		return nil // the user has removed it since the plan was made, which brings another update
 	}
 	if v.Mode.IsRegular() && !s.Quiet(path) {
 		v.Mtime = 0 // the present, so that a build notices

@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
+	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"golang.org/x/sys/unix"
 )
@@ -50,10 +52,24 @@ func (w *writer) write(path string, v overlay.Version, wake bool) error {
 	case seen.IsRegular() && v.Mode.IsRegular():
 		return w.replace(path, v)
 	}
-	if err := fsx.RemoveAll(w.roots, path); err != nil || !v.Mode.Exists() {
+	if err := w.remove(path); err != nil || !v.Mode.Exists() {
 		return err
 	}
 	return w.create(path, v)
+}
+
+func (w *writer) remove(path string) error {
+	err := fsx.RemoveAll(w.roots, path)
+	if st, _ := w.roots.Lstat(path); err == nil && st.IsDir() {
+		return staleError(path)
+	}
+	return err
+}
+
+// staleError is for a directory that a process of the task is in, when the real one has gone.
+// An overlay can then neither list nor remove it, until that process leaves.
+func staleError(dir string) error {
+	return fmt.Errorf("a process of the task is in %s, which you have moved or deleted", text.Path(dir))
 }
 
 func (w *writer) holds(path string, seen fsx.Stat, v overlay.Version) bool {
@@ -152,7 +168,7 @@ func (w *writer) fill(path string, flags int, v overlay.Version) error {
 		return err
 	}
 	attrs := fsx.Attrs{Mode: v.Mode, UID: -1, GID: -1, Mtime: v.Mtime}
-	if source := fsx.Probe(v.Source.File()); source.Exists() && os.Geteuid() == 0 {
+	if source := fsx.Probe(v.Source.Dir + v.Source.Rel); !v.Source.Packed && source.Exists() && os.Geteuid() == 0 {
 		attrs.UID = int(source.UID)
 		attrs.GID = int(source.GID)
 	}

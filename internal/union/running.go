@@ -4,6 +4,7 @@ package union
 
 import (
 	"errors"
+	"io"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -57,7 +58,12 @@ func (e taskEditor) write(path string, content Content) error {
 		return err
 	}
 	defer from.Close()
-	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
+	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
+	write := copyContent
+	if st, _ := e.Lstat(path); content.Appended > 0 && st.IsRegular() {
+		flags = unix.O_WRONLY
+		write = content.appendTo
+	}
 	to, err := e.Open(path, flags)
 	if errors.Is(err, unix.EACCES) && e.Chmod(path, 0o600) == nil {
 		to, err = e.Open(path, flags) // its writer opened it before it became read-only
@@ -65,11 +71,22 @@ func (e taskEditor) write(path string, content Content) error {
 	if err != nil {
 		return err
 	}
-	err = copyContent(to, from)
+	err = write(to, from)
 	if err == nil {
 		err = setOwnAttrs(to, content.Mode, content.Mtime)
 	}
 	return errors.Join(err, to.Close())
+}
+
+// appendTo adds the bytes that were appended to the content, which from has open, to the end of another file.
+func (c Content) appendTo(to, from fsx.File) error {
+	source, sourceErr := from.Stat()
+	target, targetErr := to.Stat()
+	if err := errors.Join(sourceErr, targetErr); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.NewOffsetWriter(to, target.Size), io.NewSectionReader(from, source.Size-c.Appended, c.Appended))
+	return err
 }
 
 func setOwnAttrs(file fsx.File, mode fsx.Mode, mtime int64) error {
