@@ -30,7 +30,10 @@ func (w *Workspace) Log(ctx context.Context) ([]Step, error) {
 	steps, err := pending.Log(ctx, w.inner)
 	return convert(steps, func(s store.Step) Step {
 		c := s.Command
-		return Step{s.Head.Step, c.Args(), string(c.Label), c.ExitCode, c.Stopped, c.Profile, c.Started, c.Duration, s.Changed, Usage(c.Usage)}
+		return Step{
+			s.Head.Step, c.Args(), string(c.Label), c.ExitCode, c.Stopped,
+			c.Profile, c.Started, c.Duration, s.Changed, Usage(c.Usage),
+		}
 	}), err
 }
 

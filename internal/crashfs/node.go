@@ -39,7 +39,10 @@ func (n *node) writable() bool  { return n.meta().mode&0o200 != 0 }
 
 func (n *node) stat() fsx.Stat {
 	m := n.meta()
-	return fsx.Stat{Mode: m.mode, UID: uid, GID: gid, Ino: n.ino, Size: int64(len(n.content())), Mtime: m.mtime, Volume: fsx.Volume{Mount: n.volume}}
+	return fsx.Stat{
+		Mode: m.mode, UID: uid, GID: gid, Ino: n.ino,
+		Size: int64(len(n.content())), Mtime: m.mtime, Volume: fsx.Volume{Mount: n.volume},
+	}
 }
 
 func (n *node) setMeta(alter func(*meta)) {

@@ -150,7 +150,8 @@ func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 			continue
 		}
 		from := loggedObjects(own[0])[0]
-		wasUsers := slices.ContainsFunc(linesOnlyIn(real, log.Before), func(line string) bool { return strings.HasPrefix(logKey(line), from) })
+		startsThere := func(line string) bool { return strings.HasPrefix(logKey(line), from) }
+		wasUsers := slices.ContainsFunc(linesOnlyIn(real, log.Before), startsThere)
 		if from != value(moves[i].Before) && wasUsers {
 			moves[i].Before = overlay.Version{Unknown: true}
 			moves[i].Flags |= overlay.Rebased

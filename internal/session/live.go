@@ -32,6 +32,12 @@ import (
 // If that process dies, the sandbox resumes by itself. What it had written and not recorded
 // counts as the task's own change, and shows in the review as that; and if it had changed the head,
 // a note has the task's ws finish the rest.
+//
+//	the run is             its record has                            its view shows
+//	not live yet           no Listing                                the head's layers, as mounted
+//	live                   a Listing, and Lowers (what is mounted)   the head's layers, as written into it
+//	behind, after an act   Behind too, until a realign               the layers Shown
+//	ended, being sealed    Drained                                   nothing that the layers lack
 
 // liveRun is a run whose view nothing is writing to. Its holder has the workspace's turn.
 type liveRun struct {
