@@ -66,9 +66,11 @@ func (t *task) recordStep(l *store.Ledger, sealed sealedRun, result *Result) err
 	if !h.HasRun() || h.Run.ID != t.head.Run.ID {
 		return errors.New("the journal lost the run's record")
 	}
-	if h.Run.Started.Equal(t.record.Started) {
+	// The command that started the run may have ended just before this one, and not have been recorded yet.
+	if h.Run.Started.Equal(t.record.Started) || !h.Run.Ended {
 		h.Run.Command = t.record // the step is named after this command
 		h.Run.Ended = true
+		h.Run.Quiet = h.Run.Quiet && t.command.Quiet
 	} else if err := t.recordExit(l); err != nil {
 		return err
 	}
