@@ -24,7 +24,10 @@ var autoRuns = []struct {
 	{"an editor or agent may run this on opening the project", strings.Fields(`.vscode/tasks.json
 		.vscode/settings.json .vscode/launch.json .devcontainer/ .devcontainer.json
 		.idea/runConfigurations/ .idea/workspace.xml .exrc .nvim.lua .dir-locals.el .mcp.json
-		.claude/settings.json .claude/settings.local.json .cursor/mcp.json`)},
+		.claude/settings.json .claude/settings.local.json .claude/hooks/ .cursor/mcp.json .cursor/hooks.json
+		.vscode/mcp.json .codex/config.toml .codex/hooks.json .gemini/settings.json .gemini/extensions/
+		opencode.json opencode.jsonc .opencode/plugin/ .opencode/plugins/ .opencode/tool/ .opencode/tools/
+		.pi/settings.json .pi/extensions/`)},
 	{"a package manager runs this when installing", strings.Fields(`setup.py build.rs binding.gyp
 		.pnpmfile.cjs .yarnrc.yml .npmrc .cargo/config.toml`)},
 	{"a git hook manager runs this", strings.Fields(".pre-commit-config.yaml lefthook.yml .lefthook.yml .husky/")},

@@ -87,13 +87,19 @@ func placeholder(token string) bool {
 	return strings.Contains(token, "EXAMPLE") || strings.Count(tail, tail[:1]) == len(tail)
 }
 
+// MaskPrefix starts each mask.
+const MaskPrefix = "[masked "
+
+// Mask returns what is shown in the credential's place.
+func (m Match) Mask() string { return MaskPrefix + m.Kind + "]" }
+
 // Mask replaces each credential in text with its kind.
 func Mask(text string) string {
 	var out strings.Builder
 	done := 0
 	for _, m := range Find(text) {
 		if m.Start >= done {
-			out.WriteString(text[done:m.Start] + "[masked " + m.Kind + "]")
+			out.WriteString(text[done:m.Start] + m.Mask())
 		}
 		done = max(done, m.End)
 	}

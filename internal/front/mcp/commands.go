@@ -3,22 +3,28 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
+	"golang.org/x/sys/unix"
 )
 
 type runInput struct {
 	Target
-	Command        string  `json:"command" jsonschema:"a script for /bin/sh, started in the project's root with no input"`
-	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" jsonschema:"stop it sooner than the server's own limit"`
-	Background     bool    `json:"background,omitempty" jsonschema:"return at once with an id and keep it running, as for a dev server"`
+	Command        string            `json:"command" jsonschema:"a script for bash, or for sh if there is no bash"`
+	Cwd            string            `json:"cwd,omitempty" jsonschema:"where it starts; default the project's root"`
+	Env            map[string]string `json:"env,omitempty" jsonschema:"variables to set for it"`
+	Stdin          *string           `json:"stdin,omitempty" jsonschema:"all of its input; without it, a background command takes input from the output tool"`
+	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" jsonschema:"stop it sooner than the server's own limit"`
+	Background     bool              `json:"background,omitempty" jsonschema:"return at once with an id and keep it running, as for a dev server"`
 }
 
 type runOutput struct {
@@ -27,18 +33,21 @@ type runOutput struct {
 	ExitCode  *int                  `json:"exit_code" jsonschema:"null while it is running"`
 	Truncated bool                  `json:"truncated" jsonschema:"the middle of the output was left out"`
 	Step      int                   `json:"step" jsonschema:"the step that holds this command's changes"`
-	Changes   []review.ReportChange `json:"changes" jsonschema:"what this step changed; empty while other commands share it"`
+	Changes   []review.ReportChange `json:"changes" jsonschema:"what changed while it ran"`
 	Omitted   int                   `json:"changes_omitted,omitempty"`
 	Findings  []review.Finding      `json:"findings,omitempty"`
 	ID        int                   `json:"id,omitempty" jsonschema:"of a background command, for the output and kill tools"`
 	Running   bool                  `json:"running,omitempty"`
 	Notes     []string              `json:"notes,omitempty" jsonschema:"what the sandbox refused, and what to ask the user for"`
+
+	summary string
 }
 
 type outputInput struct {
 	Target
 	ID          int     `json:"id" jsonschema:"from run"`
 	WaitSeconds float64 `json:"wait_seconds,omitempty" jsonschema:"first wait up to this long for it to end"`
+	Input       string  `json:"input,omitempty" jsonschema:"first write this to its standard input; end a line with a newline"`
 }
 
 type killInput struct {
@@ -49,16 +58,6 @@ type killInput struct {
 type killOutput struct {
 	Version int  `json:"version"`
 	Killed  bool `json:"killed"`
-}
-
-// job is a command, running or ended.
-type job struct {
-	workspace      string
-	stdout, stderr *output
-	cancel         func()
-	done           chan struct{}
-	result         *workspace.Result
-	err            error
 }
 
 const (
@@ -82,6 +81,9 @@ func (s *server) addCommandTools() {
 func (s *server) output(ctx context.Context, c call, in outputInput) (runOutput, error) {
 	j, err := s.job(in.ID)
 	if err != nil {
+		return runOutput{}, err
+	}
+	if err := j.write(in.Input); err != nil {
 		return runOutput{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, seconds(in.WaitSeconds))
@@ -122,6 +124,10 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	if in.TimeoutSeconds < 0 || strings.TrimSpace(in.Command) == "" {
 		return runOutput{}, advice("give a command, and no negative timeout")
 	}
+	cmd, err := in.command()
+	if err != nil {
+		return runOutput{}, err
+	}
 	parent := ctx
 	if in.Background {
 		parent = s.life
@@ -129,33 +135,47 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	running, cancel := context.WithCancel(parent)
 	j := &job{
 		workspace: c.Name(),
+		script:    in.Command,
 		stdout:    newOutput(mainBudget),
 		stderr:    newOutput(errorBudget),
 		cancel:    cancel,
 		done:      make(chan struct{}),
 	}
+	release := cancel
+	if in.Background && in.Stdin == nil {
+		var stdin *os.File
+		stdin, j.input, err = os.Pipe()
+		if err != nil {
+			cancel()
+			return runOutput{}, err
+		}
+		_ = unix.SetNonblock(int(stdin.Fd()), false) // as programs expect; it can't fail on an open pipe
+		cmd.Stdin = stdin
+		release = func() {
+			cancel()
+			stdin.Close()
+			j.input.Close()
+		}
+	}
 	id := 0
 	if in.Background {
 		id = s.keep(j)
 		if id == 0 {
-			cancel()
+			release()
 			message := fmt.Sprintf("%d background commands are running already; stop one with kill", maxJobs)
 			return runOutput{}, advice(message)
 		}
 	}
 	ready := make(chan struct{})
+	cmd.Dir = c.Project().Root()
+	cmd.Stdout = j.stdout
+	cmd.Stderr = j.stderr
+	cmd.Sandbox = s.Sandbox
+	cmd.Ready = func() { close(ready) }
 	s.running.Go(func() {
 		defer close(j.done)
-		defer cancel()
-		j.result, j.err = c.Run(running, workspace.Command{
-			Argv:    []string{"/bin/sh", "-c", in.Command},
-			Dir:     c.Project().Root(),
-			Stdout:  j.stdout,
-			Stderr:  j.stderr,
-			Sandbox: s.Sandbox,
-			MaxTime: seconds(in.TimeoutSeconds),
-			Ready:   func() { close(ready) },
-		})
+		defer release()
+		j.result, j.err = c.Run(running, cmd)
 	})
 	if in.Background {
 		select {
@@ -189,64 +209,42 @@ func (s *server) keep(j *job) int {
 	return id
 }
 
-func (j *job) ended() bool {
-	select {
-	case <-j.done:
-		return true
-	default:
-		return false
+// command returns the program, its input and its time. The directory and the variables are set inside
+// the sandbox: the one may exist only there, and the others must not keep it from joining a running task.
+func (in runInput) command() (workspace.Command, error) {
+	cmd := workspace.Command{Argv: []string{"/bin/sh", "-c", in.Command}, MaxTime: seconds(in.TimeoutSeconds)}
+	if _, err := os.Stat("/bin/bash"); err == nil {
+		cmd.Argv[0] = "/bin/bash"
 	}
+	if in.Stdin != nil {
+		cmd.Stdin = strings.NewReader(*in.Stdin)
+	}
+	if in.Cwd == "" && len(in.Env) == 0 {
+		return cmd, nil
+	}
+	dir := cmp.Or(in.Cwd, ".")
+	prefix := []string{"/bin/sh", "-c", expandHome + `cd "$1" && shift && exec env -- "$@"`, "run", asArgument(dir)}
+	label := []string{"env", "-C", dir}
+	for _, name := range slices.Sorted(maps.Keys(in.Env)) {
+		if name == "" || strings.Contains(name, "=") {
+			return cmd, advice(fmt.Sprintf("%q is no name for a variable", name))
+		}
+		prefix = append(prefix, name+"="+in.Env[name])
+		label = append(label, name+"=…") // the value may be a credential
+	}
+	cmd.Label = append(label, cmd.Argv...)
+	cmd.Argv = append(prefix, cmd.Argv...)
+	return cmd, nil
 }
 
-// wait reports progress each second, if the client asked for that.
-func (j *job) wait(ctx context.Context, request *sdk.CallToolRequest) {
-	ticks := time.Tick(time.Second)
-	for n := 1; ; n++ {
-		select {
-		case <-j.done:
-			return
-		case <-ctx.Done():
-			return
-		case <-ticks:
-			if token := request.Params.GetProgressToken(); token != nil {
-				_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{
-					ProgressToken: token,
-					Progress:      float64(n),
-					Message:       fmt.Sprintf("running for %d s", n),
-				})
-			}
+// besideOwnJobs returns the call's workspace, which acts on a running task only if this server has started one there.
+func (s *server) besideOwnJobs(c call) *workspace.Workspace {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, j := range s.jobs {
+		if j.workspace == c.Name() && !j.ended() {
+			return c.Live()
 		}
 	}
-}
-
-func (j *job) report(id int) (runOutput, error) {
-	out := runOutput{ID: id, Running: !j.ended(), Changes: []review.ReportChange{}}
-	var stdoutCut, stderrCut bool
-	out.Stdout, stdoutCut = j.stdout.take(!out.Running)
-	out.Stderr, stderrCut = j.stderr.take(!out.Running)
-	out.Truncated = stdoutCut || stderrCut
-	if out.Running {
-		return out, nil
-	}
-	if j.err != nil {
-		return out, j.err
-	}
-	r := j.result
-	report, omitted := bounded(r.Changes.Report())
-	out.ExitCode = &r.ExitCode
-	out.Step = r.Step
-	out.Changes = report.Changes
-	out.Findings = report.Findings
-	out.Omitted = omitted
-	for _, note := range []string{r.Problem, r.Explain(), r.ExplainConflicts()} {
-		if note != "" {
-			out.Notes = append(out.Notes, note)
-		}
-	}
-	if len(r.Blocked) > 0 {
-		out.Notes = append(out.Notes, fmt.Sprintf(
-			"The sandbox blocked %s. You can't change that. If you need it, ask the user to run: ws approve -w %s %s",
-			text.Some(r.Blocked, 10), j.workspace, r.Blocked[0]))
-	}
-	return out, nil
+	return c.Workspace
 }

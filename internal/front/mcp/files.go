@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
+	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
@@ -20,7 +22,7 @@ import (
 // File is the argument of the file tools.
 type File struct {
 	Target
-	Path string `json:"path" jsonschema:"absolute, or relative to the project's root"`
+	Path string `json:"path" jsonschema:"absolute, or relative to the project's root; ~ is home"`
 }
 
 type readInput struct {
@@ -30,19 +32,16 @@ type readInput struct {
 }
 
 type readOutput struct {
-	Content   string `json:"content"`
-	Truncated bool   `json:"truncated" jsonschema:"the middle was left out; read it with start_line and lines"`
+	Content    string `json:"content"`
+	Truncated  bool   `json:"truncated" jsonschema:"the middle was left out; read it with start_line and lines"`
+	TotalLines int    `json:"total_lines"`
+
+	image *sdk.ImageContent
 }
 
 type writeInput struct {
 	File
 	Content string `json:"content"`
-}
-
-type editInput struct {
-	File
-	OldText string `json:"old_text" jsonschema:"exact text that occurs once in the file"`
-	NewText string `json:"new_text"`
 }
 
 type writeOutput struct {
@@ -51,11 +50,11 @@ type writeOutput struct {
 
 func (s *server) addFileTools() {
 	addTool(s, "read_file", reads,
-		"Read a text file as a command in the workspace would see it. Credentials appear as [masked …], "+
+		"Read a text file, an image or a directory's listing, as the workspace has it. Credentials appear as [masked …], "+
 			"so change such a file with edit_file rather than writing it back.",
 		s.readFile)
 	addTool(s, "write_file", adds, "Create or replace a file in the workspace, with its directories.", s.writeFile)
-	addTool(s, "edit_file", adds, "Replace one exact piece of text in a file of the workspace.", s.editFile)
+	addTool(s, "edit_file", adds, "Replace exact pieces of text in a file of the workspace.", s.editFile)
 }
 
 // fileCommand runs a script with a path as $1.
@@ -65,12 +64,28 @@ func (s *server) fileCommand(
 	if path == "" {
 		return 0, advice("give a path")
 	}
-	if path[0] != '/' {
-		path = "./" + path
+	return s.runScript(ctx, c, tool, expandHome+script, []string{asArgument(path)}, cmd)
+}
+
+// expandHome starts a script, and gives ~ in $1 its meaning in the sandbox.
+const expandHome = `case $1 in "~" | "~/"*) first=$HOME${1#?}; shift; set -- "$first" "$@" ;; esac; `
+
+// asArgument keeps a path from being taken for a flag.
+func asArgument(path string) string {
+	if path[0] == '/' || path == "~" || strings.HasPrefix(path, "~/") {
+		return path
 	}
+	return "./" + path
+}
+
+// runScript runs a tool's script in the project's root, and returns its step.
+func (s *server) runScript(
+	ctx context.Context, c call, tool, script string, args []string, cmd workspace.Command,
+) (int, error) {
 	stderr := text.NewExcerpt(1000)
-	cmd.Argv = []string{"/bin/sh", "-c", script, tool, path}
-	cmd.Label = []string{tool, path}
+	cmd.Argv = append([]string{"/bin/sh", "-c", script, tool}, args...)
+	cmd.Label = append([]string{tool}, args...)
+	cmd.NoReview = true
 	cmd.Dir = c.Project().Root()
 	cmd.Sandbox = s.Sandbox
 	cmd.Stderr = stderr
@@ -88,11 +103,16 @@ func (s *server) fileCommand(
 	return result.Step, nil
 }
 
-const needFile = `[ -f "$1" ] || { echo "$1: no such file" >&2; exit 1; }; `
+var catFile = `[ -f "$1" ] || { echo "$1: no such file" >&2; exit 1; }; exec head -c ` + strconv.Itoa(overlay.MaxText+1) + ` "$1"`
 
-func (s *server) load(ctx context.Context, c call, tool, path string) ([]byte, error) {
+const (
+	listDirectory = `[ ! -d "$1" ] || exec ls -Ap "$1/"; `
+	largestImage  = 3 << 20 // more is refused by the models' own APIs, once it is in base64
+)
+
+// load returns what a script prints about a path.
+func (s *server) load(ctx context.Context, c call, tool, path, script string) ([]byte, error) {
 	var content bytes.Buffer
-	script := needFile + `exec head -c ` + strconv.Itoa(overlay.MaxText+1) + ` "$1"`
 	_, err := s.fileCommand(ctx, c, tool, script, path, workspace.Command{Stdout: &content, Quiet: true})
 	if err == nil && content.Len() > overlay.MaxText {
 		return nil, advice("the file is larger than " + text.Size(overlay.MaxText) + "; use run with head, grep or sed")
@@ -101,12 +121,12 @@ func (s *server) load(ctx context.Context, c call, tool, path string) ([]byte, e
 }
 
 func (s *server) readFile(ctx context.Context, c call, in readInput) (result readOutput, _ error) {
-	content, err := s.load(ctx, c, "read_file", in.Path)
+	content, err := s.load(ctx, c, "read_file", in.Path, listDirectory+catFile)
 	if err != nil {
 		return result, err
 	}
 	if !overlay.IsText(content) {
-		return result, advice("the file is binary; use run with a program that understands it")
+		return asImage(content)
 	}
 	out := newOutput(mainBudget + errorBudget)
 	first := max(in.StartLine, 1)
@@ -120,30 +140,36 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 		}
 	}
 	result.Content, result.Truncated = out.take(true)
+	result.TotalLines = number
 	return result, nil
 }
 
-func (s *server) write(ctx context.Context, c call, tool, path string, content []byte) (writeOutput, error) {
+func asImage(content []byte) (readOutput, error) {
+	kind := http.DetectContentType(content)
+	switch {
+	case !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind):
+		return readOutput{}, advice("the file is binary; use run with a program that understands it")
+	case len(content) > largestImage:
+		return readOutput{}, advice("the image is larger than " + text.Size(largestImage) + "; use run to scale it down")
+	}
+	return readOutput{image: &sdk.ImageContent{Data: content, MIMEType: kind}}, nil
+}
+
+func (s *server) write(ctx context.Context, c call, tool, path, content string) (writeOutput, error) {
 	const script = `mkdir -p "${1%/*}/" && exec cat > "$1"`
-	step, err := s.fileCommand(ctx, c, tool, script, path, workspace.Command{Stdin: bytes.NewReader(content)})
+	step, err := s.fileCommand(ctx, c, tool, script, path, workspace.Command{Stdin: strings.NewReader(content)})
 	return writeOutput{step}, err
 }
 
 func (s *server) writeFile(ctx context.Context, c call, in writeInput) (writeOutput, error) {
-	return s.write(ctx, c, "write_file", in.Path, []byte(in.Content))
-}
-
-func (s *server) editFile(ctx context.Context, c call, in editInput) (writeOutput, error) {
-	s.editing.Lock()
-	defer s.editing.Unlock()
-	content, err := s.load(ctx, c, "edit_file", in.Path)
-	if err != nil {
-		return writeOutput{}, err
+	if strings.Contains(in.Content, secrets.MaskPrefix) {
+		old, err := s.load(ctx, c, "write_file", in.Path, `[ -f "$1" ] || exit 0; `+catFile)
+		if err == nil {
+			err = keepsCredentials(string(old), in.Content)
+		}
+		if err != nil {
+			return writeOutput{}, err
+		}
 	}
-	if n := bytes.Count(content, []byte(in.OldText)); n != 1 || in.OldText == "" {
-		return writeOutput{}, advice(fmt.Sprintf("old_text occurs %d times, and must occur once; "+
-			"read the file and copy enough of it, whitespace included", n))
-	}
-	edited := bytes.Replace(content, []byte(in.OldText), []byte(in.NewText), 1)
-	return s.write(ctx, c, "edit_file", in.Path, edited)
+	return s.write(ctx, c, "write_file", in.Path, in.Content)
 }

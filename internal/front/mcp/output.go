@@ -29,6 +29,7 @@ const (
 type output struct {
 	mu      sync.Mutex
 	pending []byte
+	shown   string // the start of pending, masked, if that has been passed on already
 	kept    *text.Excerpt
 	budget  int
 }
@@ -65,16 +66,43 @@ func (o *output) Write(p []byte) (int, error) {
 }
 
 func (o *output) pass(n int) {
-	_, _ = o.kept.Write([]byte(secrets.Mask(string(o.pending[:n]))))
+	masked := secrets.Mask(string(o.pending[:n]))
 	o.pending = append(o.pending[:0], o.pending[n:]...)
+	if rest, isShown := strings.CutPrefix(o.shown, masked); isShown {
+		o.shown = rest
+		return
+	}
+	_, _ = o.kept.Write([]byte(strings.TrimPrefix(masked, o.shown)))
+	o.shown = ""
 }
 
-// take returns what has come since the last call. Until the stream has ended, an unfinished line is held back.
+// shortestHeldWord is the length from which the last word of an unfinished line may be the first half of a credential.
+const shortestHeldWord = 12
+
+// passUnfinished passes on a line such as a prompt. It stays pending, since it may mark what follows it as a credential.
+func (o *output) passUnfinished() {
+	line := string(o.pending)
+	if strings.Contains(line, "-----BEGIN") {
+		return
+	}
+	lastWord := strings.LastIndexAny(line, " \t\r") + 1
+	if len(line)-lastWord >= shortestHeldWord {
+		line = line[:lastWord]
+	}
+	if masked := secrets.Mask(line); !strings.HasPrefix(o.shown, masked) {
+		_, _ = o.kept.Write([]byte(strings.TrimPrefix(masked, o.shown)))
+		o.shown = masked
+	}
+}
+
+// take returns what has come since the last call.
 func (o *output) take(ended bool) (kept string, truncated bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if ended {
 		o.pass(len(o.pending))
+	} else {
+		o.passUnfinished()
 	}
 	kept, truncated = o.kept.Take()
 	// Binary output grows several times over in JSON.

@@ -3,9 +3,12 @@
 package mcp
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -50,7 +53,10 @@ func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.
 	s.addCommandTools()
 	s.addFileTools()
 	s.addWorkspaceTools()
-	err := s.sdk.Run(life, &sdk.IOTransport{Reader: endOnEOF{in, end}, Writer: out})
+	s.addSearchTools()
+	writer := &replies{WriteCloser: out}
+	reader := &requests{Closer: in, lines: bufio.NewReader(in), replies: writer, end: end}
+	err := s.sdk.Run(life, &sdk.IOTransport{Reader: reader, Writer: writer})
 	ended := life.Err() != nil
 	end()
 	s.running.Wait()
@@ -58,20 +64,6 @@ func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.
 		return nil
 	}
 	return err
-}
-
-// endOnEOF stops commands as soon as the client is gone, rather than when they finish.
-type endOnEOF struct {
-	io.ReadCloser
-	end func()
-}
-
-func (r endOnEOF) Read(p []byte) (int, error) {
-	n, err := r.ReadCloser.Read(p)
-	if err != nil {
-		r.end()
-	}
-	return n, err
 }
 
 // Target is the argument that every tool takes.
@@ -115,15 +107,26 @@ func addTool[In interface{ target() string }, Out any](
 		if in.target() != "" {
 			w, err = w.Project().Workspace(in.target())
 		}
-		if err == nil {
-			out, err = handle(ctx, call{w, request}, in)
-		}
 		if err != nil {
 			return nil, out, forModel(err)
 		}
-		return nil, out, nil
+		isNew := w.Name() != s.fallback.Name() && !exists(ctx, w)
+		out, err = handle(ctx, call{w, request}, in)
+		if err != nil {
+			return nil, out, forModel(err)
+		}
+		result := &sdk.CallToolResult{Content: contentOf(out, request)}
+		if isNew && exists(ctx, w) {
+			result.Content = withNote(result.Content, request, fmt.Sprintf("This call has made the new workspace %q.", w.Name()))
+		}
+		return result, out, nil
 	}
 	sdk.AddTool(s.sdk, tool, handler)
+}
+
+func exists(ctx context.Context, w *workspace.Workspace) bool {
+	names, _ := w.Project().Names(ctx) // the call itself reports a store that can't be read
+	return slices.Contains(names, w.Name())
 }
 
 // forModel adds what to do next to an error, and masks its credentials.

@@ -3,6 +3,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,24 @@ type statusOutput struct {
 	Version int `json:"version"`
 	workspace.StatusReport
 	Omitted int `json:"changes_omitted,omitempty"`
+
+	summary string
+}
+
+type checkpointInput struct {
+	Target
+	Label string `json:"label,omitempty" jsonschema:"what the log shows for the step"`
+}
+
+type checkpointOutput struct {
+	Version int `json:"version"`
+	workspace.Checkpointed
+}
+
+type listOutput struct {
+	Version    int              `json:"version"`
+	Workspaces []workspace.Info `json:"workspaces"`
+	Omitted    int              `json:"workspaces_omitted,omitempty"`
 }
 
 type diffInput struct {
@@ -125,7 +144,9 @@ func (s *server) addWorkspaceTools() {
 		s.status)
 	addTool(s, "diff", reads, "Show the pending changes as a unified diff, as the user will review them.", s.diff)
 	addTool(s, "log", reads, "List the workspace's steps, with their commands and exit codes.", listSteps)
-	addTool(s, "rewind", drops, "Go back to just after a step, dropping the file changes of all later ones.", rewind)
+	addTool(s, "rewind", drops, "Go back to just after a step, dropping the file changes of all later ones.", s.rewind)
+	addTool(s, "checkpoint", adds, "Make a step of what background commands have changed so far.", checkpoint)
+	addTool(s, "list", reads, "List the project's workspaces, with the size of their changes.", list)
 	addTool(s, "fork", adds,
 		"Copy the workspace under a new name, instantly, to try another approach. "+
 			"Pass that name as workspace to use it.",
@@ -134,12 +155,12 @@ func (s *server) addWorkspaceTools() {
 		"Merge the user's newer edits into the files that you changed. "+
 			"Files listed as marked then hold conflict markers: edit those away.",
 		s.sync)
-	addTool(s, "discard", drops, "Drop the pending changes to some paths, or all of them.", discard)
+	addTool(s, "discard", drops, "Drop the pending changes to some paths, or all of them.", s.discard)
 	if s.AllowApply {
 		addTool(s, "apply", drops,
 			"Make the pending changes real in the user's project, all or none. "+
 				"Conflicts, blocking findings and failed checks stop it.",
-			apply)
+			s.apply)
 	}
 }
 
@@ -148,9 +169,20 @@ func (s *server) status(ctx context.Context, c call, in Filter) (statusOutput, e
 	return out, err
 }
 
-func rewind(ctx context.Context, c call, in rewindInput) (placeOutput, error) {
+func (s *server) rewind(ctx context.Context, c call, in rewindInput) (placeOutput, error) {
 	out := placeOutput{Version: formatVersion, Workspace: c.Name(), Step: in.Step}
-	return out, c.Rewind(ctx, in.Step)
+	return out, s.besideOwnJobs(c).Rewind(ctx, in.Step)
+}
+
+func checkpoint(ctx context.Context, c call, in checkpointInput) (checkpointOutput, error) {
+	done, err := c.Checkpoint(ctx, in.Label)
+	return checkpointOutput{Version: formatVersion, Checkpointed: done}, err
+}
+
+func list(ctx context.Context, c call, _ Target) (listOutput, error) {
+	all, err := c.Project().List(ctx)
+	listed := append([]workspace.Info{}, all[:min(len(all), maxListed)]...)
+	return listOutput{Version: formatVersion, Workspaces: listed, Omitted: len(all) - len(listed)}, err
 }
 
 func fork(ctx context.Context, c call, in forkInput) (placeOutput, error) {
@@ -159,7 +191,7 @@ func fork(ctx context.Context, c call, in forkInput) (placeOutput, error) {
 }
 
 func (s *server) sync(ctx context.Context, c call, _ Target) (syncOutput, error) {
-	done, err := c.Sync(ctx, &s.Sandbox)
+	done, err := s.besideOwnJobs(c).Sync(ctx, &s.Sandbox)
 	if errors.Is(err, workspace.ErrConflict) {
 		err = nil // the result says which
 	}
@@ -169,8 +201,8 @@ func (s *server) sync(ctx context.Context, c call, _ Target) (syncOutput, error)
 	return syncOutput{Version: formatVersion, Synced: done}, err
 }
 
-func discard(ctx context.Context, c call, in Selection) (discardOutput, error) {
-	done, err := c.Discard(ctx, workspace.DiscardOptions{Paths: in.absolutePaths(c)})
+func (s *server) discard(ctx context.Context, c call, in Selection) (discardOutput, error) {
+	done, err := s.besideOwnJobs(c).Discard(ctx, workspace.DiscardOptions{Paths: in.absolutePaths(c)})
 	return discardOutput{Version: formatVersion, Discarded: done}, err
 }
 
@@ -182,6 +214,8 @@ func (s *server) review(ctx context.Context, c call, in diffInput) (*workspace.S
 	}
 	out := statusOutput{Version: formatVersion, StatusReport: status.Report()}
 	out.Report, out.Omitted = bounded(out.Report)
+	out.summary = fmt.Sprintf("workspace %q at step %d, digest %s\n", out.Workspace, out.Step, out.Digest)
+	out.summary += cmp.Or(summarize(status.Review), "no changes\n")
 	return status, out, nil
 }
 
@@ -210,9 +244,9 @@ func listSteps(ctx context.Context, c call, _ Target) (logOutput, error) {
 	return logOutput{Version: formatVersion, Steps: steps[omitted:], Omitted: omitted}, err
 }
 
-func apply(ctx context.Context, c call, in applyInput) (applyOutput, error) {
+func (s *server) apply(ctx context.Context, c call, in applyInput) (applyOutput, error) {
 	o := workspace.ApplyOptions{Paths: in.absolutePaths(c), NoIgnored: in.NoIgnored, Expect: in.Expect}
-	outcome, err := c.Apply(ctx, o)
+	outcome, err := s.besideOwnJobs(c).Apply(ctx, o)
 	if outcome == nil {
 		return applyOutput{}, err
 	}

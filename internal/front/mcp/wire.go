@@ -1,0 +1,96 @@
+//go:build linux
+
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// requests is the client's stream without its bad lines. It answers those itself, since the SDK would hang up.
+type requests struct {
+	io.Closer
+	lines   *bufio.Reader
+	replies *replies
+	end     func() // stops commands as soon as the client is gone, rather than when they finish
+	unread  []byte
+}
+
+func (r *requests) Read(p []byte) (int, error) {
+	for len(r.unread) == 0 {
+		if err := r.next(); err != nil {
+			r.end()
+			return 0, err
+		}
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+// next reads one line, and either answers it or leaves it for Read.
+func (r *requests) next() error {
+	line, tooLong, err := r.readLine()
+	switch {
+	case tooLong:
+		return r.replies.refuse(jsonrpc.CodeParseError, "the line is longer than 16 MiB")
+	case len(line) == 0:
+		return err
+	case !json.Valid(line):
+		return r.replies.refuse(jsonrpc.CodeParseError, "the line is not JSON; send each message on one line")
+	case !isMessage(line):
+		return r.replies.refuse(jsonrpc.CodeInvalidRequest, "the line is not a JSON-RPC 2.0 message")
+	}
+	r.unread = append(line, '\n')
+	return nil
+}
+
+func (r *requests) readLine() (line []byte, tooLong bool, err error) {
+	for isPart := true; isPart && err == nil; {
+		var part []byte
+		part, isPart, err = r.lines.ReadLine()
+		tooLong = tooLong || len(line)+len(part) >= sdk.DefaultMaxLineLength-1
+		if !tooLong {
+			line = append(line, part...)
+		}
+	}
+	return bytes.TrimSpace(line), tooLong, err
+}
+
+// isMessage reports whether JSON is one message, or a batch of them.
+func isMessage(data []byte) bool {
+	var batch []json.RawMessage
+	if data[0] != '[' || json.Unmarshal(data, &batch) != nil {
+		batch = []json.RawMessage{data}
+	}
+	for _, message := range batch {
+		if _, err := jsonrpc.DecodeMessage(message); err != nil {
+			return false
+		}
+	}
+	return len(batch) > 0
+}
+
+// replies is the stream to the client. Each Write is one whole message.
+type replies struct {
+	io.WriteCloser
+	writing sync.Mutex
+}
+
+func (r *replies) Write(p []byte) (int, error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.WriteCloser.Write(p)
+}
+
+func (r *replies) refuse(code int, message string) error {
+	_, err := fmt.Fprintf(r, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, message)
+	return err
+}
