@@ -64,7 +64,7 @@ func (n *node) Unlink(ctx context.Context, name string) syscall.Errno {
 		if child != nil && len(child.unsavedNames()) > 0 {
 			return syscall.ENOTEMPTY
 		}
-		if !child.isOnlyDraft() {
+		if !child.isOnlyDraft() && !isTable(path) {
 			err = n.fs.tree.Remove(path)
 		}
 		if err == nil {
@@ -93,9 +93,12 @@ func (n *node) Rename(ctx context.Context, name string, dir fs.InodeEmbedder, ne
 			return syscall.ENOTEMPTY
 		}
 		moved := nodeOf(n.GetChild(name))
-		if moved.isOnlyDraft() {
+		switch {
+		case moved.isOnlyDraft() && moved.draft.isLock && isAmongTables(to):
+			err = newDir.renameAmongTables(moved, to)
+		case moved.isOnlyDraft():
 			err = moved.saveAs(to, flags != 0)
-		} else {
+		default:
 			err = n.fs.tree.Rename(from, to, flags != 0)
 		}
 		if err == nil {

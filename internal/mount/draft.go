@@ -149,10 +149,15 @@ func (n *node) save() error {
 }
 
 func (n *node) saveAs(path string, exclusive bool) error {
-	d := n.draft
-	if err := n.fs.tree.Write(path, d.Content, exclusive); err != nil {
-		return err
+	err := n.fs.tree.Write(path, n.draft.Content, exclusive)
+	if err == nil {
+		n.markSaved()
 	}
+	return err
+}
+
+func (n *node) markSaved() {
+	d := n.draft
 	wasLock := d.isLock
 	d.unsaved = false
 	d.Appended = 0
@@ -161,7 +166,6 @@ func (n *node) saveAs(path string, exclusive bool) error {
 	if wasLock {
 		n.dropIdleDraft()
 	}
-	return nil
 }
 
 // isOnlyDraft reports whether a node, which may be nil, is a file that the tree does not have.

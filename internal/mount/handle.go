@@ -114,7 +114,7 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 	} else {
 		d.unsaved = true
 		d.isNew = true
-		d.isLock = gitstate.IsLock(path)
+		d.isLock = gitstate.IsLock(path) || isAmongTables(path) && fsx.Base(path) != "tables.list"
 	}
 	// It is persistent, so that a lock stays though the kernel forgets it.
 	n.fs.nodes++

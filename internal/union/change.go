@@ -3,6 +3,7 @@
 package union
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -92,18 +93,33 @@ func (t *Tree) checkChangeable(paths []string) error {
 
 // Write creates or replaces a regular file. With exclusive it only creates one.
 func (t *Tree) Write(path string, content Content, exclusive bool) error {
-	return t.change([]string{path}, func(e editor) error {
-		st := t.has(path)
-		switch {
-		case t.WouldGuard(path, content.Mode):
-			return unix.EROFS
-		case st.IsDir():
-			return unix.EISDIR
-		case st.Exists() && (exclusive || !st.IsRegular()):
-			return unix.EEXIST
+	return t.change([]string{path}, func(e editor) error { return t.write(e, path, content, exclusive) })
+}
+
+// WriteTogether is Write for files, by path, that mean nothing without each other.
+func (t *Tree) WriteTogether(contents map[string]Content) error {
+	paths := slices.Sorted(maps.Keys(contents))
+	return t.change(paths, func(e editor) error {
+		for _, path := range paths {
+			if err := t.write(e, path, contents[path], false); err != nil {
+				return err
+			}
 		}
-		return e.write(path, content)
+		return nil
 	})
+}
+
+func (t *Tree) write(e editor, path string, content Content, exclusive bool) error {
+	st := t.has(path)
+	switch {
+	case t.WouldGuard(path, content.Mode):
+		return unix.EROFS
+	case st.IsDir():
+		return unix.EISDIR
+	case st.Exists() && (exclusive || !st.IsRegular()):
+		return unix.EEXIST
+	}
+	return e.write(path, content)
 }
 
 // Make creates a directory, a FIFO, or a link to a target.

@@ -104,7 +104,9 @@ func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 		leadsToKept := isDir && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
 		isTouched := e.After.Mode.Exists() && e.After.Mtime != e.Before.Mtime && e.Flags&overlay.Inert == 0
 		timeMatters := !isDir || slices.Contains(s.timed, e.Path)
-		if !e.Unchanged() || leadsToKept || isTouched && timeMatters {
+		// Tables are inert, but an amended step's refs are read from them again.
+		holdsRefs := fsx.Base(fsx.Parent(e.Path)) == "reftable" && !e.After.Same(e.Before)
+		if !e.Unchanged() || holdsRefs || leadsToKept || isTouched && timeMatters {
 			kept = append(kept, e)
 		}
 	}
