@@ -106,7 +106,7 @@ func (s *Scanner) shownDir(f *found) fsx.Mode {
 //
 //	the task ends with the real mode         nothing is to be applied
 //	the run or its baseline recorded it      that is the base
-//	the task removed or replaced it          the real one, unless that may be newer than the run
+//	the task removed or replaced it          the real one, unless that or its mode may be newer than the run
 //	it was made during the run               there was none
 //	it has not changed since the start       the real one
 //	it has, and the modes differ             unknown, unless it looks like the user's chmod
@@ -130,6 +130,8 @@ func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 		return Version{Unknown: true}
 	case !f.st.IsDir() && s.history.arrived(f.path, st):
 		return Version{Unknown: true}
+	case !f.st.IsDir() && changedSince(st, s.Start) && st.Ctime != st.Mtime:
+		return Version{Unknown: true} // the last change to it was to its metadata, as by the user's chmod
 	case !f.st.IsDir():
 		return now
 	case st.Btime >= s.Start:
