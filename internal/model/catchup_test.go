@@ -121,7 +121,8 @@ func (s *scenario) excuses(m merge, parted bool) func(path string) bool {
 			return true
 		}
 		for _, line := range c.to.lines() {
-			if s.unapplied[line] && !m.undo && !slices.Contains(result.lines(), line) {
+			// A commit can be applied without its files.
+			if s.unapplied[line] && !m.undo && !slices.Contains(result.lines(), line) && !s.isCommitted(line) {
 				s.fail("the task's %s is lost from %s", line, path)
 			}
 		}

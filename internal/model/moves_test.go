@@ -73,6 +73,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 	reviewed, err := w.Review(ctx, workspace.ReviewOptions{Paths: options.Paths})
 	s.must(err)
 	options.Expect = reviewed.Digest()
+	pending := s.selectable(name, path)
 	var patch bytes.Buffer
 	conflicts := conflictsIn(reviewed.Review)
 	if len(conflicts) == 0 {
@@ -108,7 +109,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 			s.fail("%s was changed after the review, and the apply changed it all the same", path)
 		}
 	}
-	taken, rest := splitForApply(was.pending(), path)
+	taken, rest := splitForApply(pending, path)
 	m := merge{theirs: taken, mine: before, result: s.real, conflicts: conflicts, prefer: prefer, parted: parted}
 	s.checkMerge(m, "the apply")
 	s.checkGitMerge(m, outcome)
@@ -153,12 +154,13 @@ func (s *scenario) newOperation(kind string) bool {
 func (s *scenario) discard() {
 	name := s.anyName()
 	path, was := s.somePath(name), s.spaces[name]
+	pending := s.selectable(name, path)
 	s.tell("ws discard -w %s %s", name, path)
 	done, err := s.workspace(name).Discard(s.t.Context(), workspace.DiscardOptions{Paths: strings.Fields(path)})
 	if s.refused(err, nil, path, false) {
 		return
 	}
-	s.record(name, was.only(restAfterDiscard(was.pending(), path)))
+	s.record(name, was.only(restAfterDiscard(pending, path)))
 	if done.Undoable {
 		s.undoableAs("discard", name, was, s.real)
 	} else if lost := was.pending(); len(lost) > 0 {
@@ -281,6 +283,15 @@ func (s *scenario) restored(op operation, name string) space {
 		now.steps = op.was.steps
 	}
 	now.layers = slices.Concat(op.was.layers, later)
+	// What was undone is pending again, whichever base the later steps have been given.
+	pending, first := now.pending(), delta{}
+	since := space{layers: later}
+	for path, c := range op.was.pending() {
+		if to, rebased := since.rebasedTo(path); rebased {
+			first[path] = change{from: c.from, to: to, raced: c.raced || pending[path].raced, loose: c.loose || pending[path].loose}
+		}
+	}
+	now = now.with(&layer{changes: first, rebased: true})
 	return now
 }
 

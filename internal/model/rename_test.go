@@ -5,6 +5,8 @@ package model
 import (
 	"maps"
 	"slices"
+
+	"github.com/ws/ws/workspace"
 )
 
 // move is a file that one side renamed while the other changed it.
@@ -58,4 +60,23 @@ func (m merge) followed() merge {
 		delete(m.theirs, mv.from)
 	}
 	return m
+}
+
+// selectable returns the pending changes as a command that is given path takes them:
+// if that is not "", a file which the user has renamed goes by its new name from then on.
+func (s *scenario) selectable(name, path string) delta {
+	pending := s.spaces[name].pending()
+	if path == "" {
+		return pending
+	}
+	status, err := s.workspace(name).Review(s.t.Context(), workspace.ReviewOptions{})
+	s.must(err)
+	m := merge{theirs: pending, mine: s.real, result: s.planned(status.Review), conflicts: conflictsIn(status.Review)}
+	for _, mv := range m.moves() {
+		if !mv.byTask && m.result[mv.to] != s.real[mv.to] {
+			pending[mv.to] = change{from: s.real[mv.to], to: m.result[mv.to], loose: pending[mv.from].loose}
+			delete(pending, mv.from)
+		}
+	}
+	return pending
 }

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 func TestFiles(t *testing.T) { explore(t, files, 8) }
 func TestGit(t *testing.T)   { explore(t, git, 3) }
 
-// explore runs the fixed seeds, and at least one new one.
+// explore runs the fixed seeds and, unless WS_TEST_FIXED_SEEDS is set, at least one new one.
 func explore(t *testing.T, v vocabulary, fixedSeeds uint64) {
 	t.Parallel()
 	var scenarios, operations atomic.Int64
@@ -50,6 +50,9 @@ func explore(t *testing.T, v vocabulary, fixedSeeds uint64) {
 	}
 	for seed := range fixedSeeds {
 		play(seed + 1)
+	}
+	if os.Getenv("WS_TEST_FIXED_SEEDS") != "" {
+		return
 	}
 	first := uint64(rand.Uint32()) + 1000
 	fmt.Printf("%s: new seeds start at %d\n", t.Name(), first)

@@ -43,6 +43,17 @@ func (s space) pending() delta {
 	return all
 }
 
+// rebasedTo returns the last version of a path, and whether any layer has given it a new base.
+func (s space) rebasedTo(path string) (last node, rebased bool) {
+	for _, l := range s.layers {
+		if c, found := l.changes[path]; found {
+			last = c.to
+			rebased = rebased || l.rebased
+		}
+	}
+	return last, rebased
+}
+
 // only returns the workspace with nothing but rest pending.
 func (s space) only(rest delta) space {
 	s.layers = nil

@@ -150,8 +150,8 @@ func (s *scenario) racingTask() {
 
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {
-			_, same := edits[path]
-			c.raced = same || edits.touches(path)
+			c.raced = edits.touches(path)
+			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c
 		}
 	}

@@ -129,6 +129,8 @@ type change struct {
 	from, to node
 	// raced means that the user changed the path, or one above it, while the task ran.
 	raced bool
+	// agreed means that the user, in doing so, left it just as the task did.
+	agreed bool
 	// loose means that it was made on a line of the workspace's own which the user had left, so that from is a guess.
 	loose bool
 }
@@ -273,11 +275,11 @@ func (c change) excusesUser(mine node) bool { return c.raced && mine == node{} }
 func (m merge) excusesTask(path string, c change) bool {
 	// Both changed a directory's mode in one run, or the user removed it.
 	onlyMode := c.from.kind == "d" && c.to.kind == "d"
-	// Both deleted it in one run, after which the path is the user's again.
-	deleted := c.to == node{} && m.mine[path] != c.from
+	// Both deleted it in one run, or made it the same directory, after which the path is the user's again.
+	settled := (c.to == node{} || c.agreed && c.to.kind == "d") && m.mine[path] != c.from
 	// An undo leaves a directory in which the user has put something.
 	filled := m.undo && c.from.kind == "d" && c.to == node{} && slices.ContainsFunc(paths(m.result), func(other string) bool {
 		return other != path && within(other, path)
 	})
-	return c.raced && (onlyMode || deleted) || filled
+	return c.raced && (onlyMode || settled) || filled
 }

@@ -162,9 +162,13 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 		return nil
 	}
 	stack := slices.Concat(was.Stack, laterSteps)
-	if u.op.Kind != store.Apply && !u.options.DryRun {
+	if !u.options.DryRun {
+		top := firstBases(earlier, later)
+		if u.op.Kind != store.Apply {
+			top = overlay.Compose(top, u.touchedSources(earlier, later))
+		}
 		var err error
-		stack, err = u.project.Store.Layers.Cover(stack, u.touchedSources(earlier, later))
+		stack, err = u.project.Store.Layers.Cover(stack, top)
 		if err != nil {
 			return nil
 		}
@@ -174,6 +178,19 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 	slices.Sort(both.Cow)
 	both.Cow = slices.Compact(both.Cow)
 	return both
+}
+
+// firstBases returns entries that give paths their earlier bases again. A later sync or catch-up
+// may have made the operation's result their base, and its changes would then count as none.
+func firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
+	for _, e := range later {
+		old := overlay.Find(earlier, e.Path)
+		if e.Flags&overlay.Rebased != 0 && old != nil && !old.Unchanged() {
+			e.Before = old.Before
+			restored = append(restored, e)
+		}
+	}
+	return restored
 }
 
 // touchedSources returns entries that give the present time to the files that come back.
