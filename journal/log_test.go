@@ -246,7 +246,11 @@ func TestFailedCommit(t *testing.T) {
 				break
 			}
 			for seed := range uint64(10) {
-				if n := reopen(t, fs.PowerCut(seed)).count; err == nil && n != 4 || err != nil && n != 3 && !errors.Is(err, ErrInDoubt) {
+				if n := reopen(
+					t,
+					fs.PowerCut(seed),
+				).count; err == nil && n != 4 ||
+					err != nil && n != 3 && !errors.Is(err, ErrInDoubt) {
 					t.Fatalf("%+v gave %v, and then %d ticks", fault, err, n)
 				}
 			}

@@ -43,7 +43,13 @@ func TestCheckpointsBoundWhatOpeningReads(t *testing.T) {
 	if st, _ := fs.Lstat(first + zipped); st.Size > segmentSize/4 {
 		t.Errorf("a closed segment takes %d bytes", st.Size)
 	}
-	if report, err := verify(fs, dir, public, c.Head()); err != nil || report.Signatures != 2 || report.Records != int(c.Head().Seq) {
+	if report, err := verify(
+		fs,
+		dir,
+		public,
+		c.Head(),
+	); err != nil || report.Signatures != 2 ||
+		report.Records != int(c.Head().Seq) {
 		t.Errorf("verifying gave %+v: %v", report, err)
 	}
 }
@@ -167,7 +173,10 @@ func TestFailureDuringRotationAndExpiry(t *testing.T) {
 			if fs.Before = nil; !hit() {
 				break
 			}
-			if err := errors.Join(sound(fs.PowerCut(uint64(fault.At)), safe, c.count+1), sound(fs, c.count, c.count+1)); err != nil {
+			if err := errors.Join(
+				sound(fs.PowerCut(uint64(fault.At)), safe, c.count+1),
+				sound(fs, c.count, c.count+1),
+			); err != nil {
 				t.Fatalf("%+v: %v", fault, err)
 			}
 		}

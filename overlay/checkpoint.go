@@ -52,7 +52,12 @@ func (scan Scan) Files() map[string]string {
 
 // Checkpoint is Seal for a scan, and leaves the roots as they are. The layer has copies
 // of their files, unless ended says that nothing will write to those again.
-func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend func(entries, prior []Entry) []Entry) (Layer, []Entry, error) {
+func (s *Scanner) Checkpoint(
+	scan Scan,
+	id string,
+	ended bool,
+	amend func(entries, prior []Entry) []Entry,
+) (Layer, []Entry, error) {
 	entries, err := s.describe(scan.found, sealed)
 	if err != nil {
 		return Layer{}, nil, err

@@ -31,7 +31,11 @@ func FuzzManifestRoundTrip(f *testing.F) {
 		path := "/" + name
 		want := []Entry{
 			{Path: path, Flags: Flags(flags), After: Version{Mode: fsx.Link | 0o777, Link: target, Mtime: time}},
-			{Path: path + "x", Before: Version{Unknown: true}, After: Version{Mode: fsx.Regular, Source: fsx.Source{Dir: s.Dir + "/layers/x", Rel: path}}},
+			{
+				Path:   path + "x",
+				Before: Version{Unknown: true},
+				After:  Version{Mode: fsx.Regular, Source: fsx.Source{Dir: s.Dir + "/layers/x", Rel: path}},
+			},
 		}
 		got, whole := decodeManifest(encoded(t, s, want), s.Dir)
 		if !whole || !reflect.DeepEqual(got, want) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // autoRuns lists, by who runs them, path endings; one that ends in / is a directory.

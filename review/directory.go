@@ -10,8 +10,8 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // checkDirectories makes the changes add up to a tree: nothing stays in a directory

@@ -13,9 +13,9 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
-	"github.com/ws/ws/internal/secrets"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // followRenames carries one side's edits to the name that the other has given the file.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // gitExec finds what would make the user's own git run a program of the task's choosing.

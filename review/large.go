@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/secrets"
 )
 
 // windows is a writer that passes on text of any size, a few MiB of whole lines at a time.

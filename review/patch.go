@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // gitMode is a mode as git records it; 0 for what git doesn't track.

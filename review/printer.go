@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // Style says how to print for people.

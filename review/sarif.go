@@ -16,7 +16,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/secrets"
 )
 
 // sarifRun is the part of a SARIF 2.1.0 run that says what was found where.

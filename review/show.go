@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/secrets"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
 )
 
 // WriteDiff prints the whole review: findings and conflicts, then each scope.

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 type lineCount struct {

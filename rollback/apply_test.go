@@ -136,7 +136,8 @@ func TestFailureNamesWhatIsLeft(t *testing.T) {
 		return unix.EIO
 	}
 	err := m.apply(m.fs, m.plan(m.fs))
-	if err == nil || !strings.Contains(err.Error(), project+"/replaced") || !strings.Contains(err.Error(), undoDir+"/tx.rescued") {
+	if err == nil || !strings.Contains(err.Error(), project+"/replaced") ||
+		!strings.Contains(err.Error(), undoDir+"/tx.rescued") {
 		t.Errorf("got %v", err)
 	}
 }

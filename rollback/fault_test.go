@@ -12,7 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var faults = []crashfs.Fault{{Errno: unix.ENOSPC}, {Errno: unix.ENOSPC, ForGood: true}, {Errno: unix.EIO}, {Errno: unix.EIO, ForGood: true}}
+var faults = []crashfs.Fault{
+	{Errno: unix.ENOSPC},
+	{Errno: unix.ENOSPC, ForGood: true},
+	{Errno: unix.EIO},
+	{Errno: unix.EIO, ForGood: true},
+}
 
 func TestFailEveryOperation(t *testing.T) {
 	count := 0

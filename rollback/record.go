@@ -10,8 +10,8 @@ import (
 	"io/fs"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
+	"github.com/ws/ws/text"
 )
 
 const (

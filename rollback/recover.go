@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
+	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

@@ -4,7 +4,7 @@ package rollback
 
 import (
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // The types that plans are made of. Package overlay has the same, under the same names.

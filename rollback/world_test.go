@@ -152,7 +152,15 @@ func newChange(t testing.TB, s scenario, where setting) change {
 
 func layOutChange(t testing.TB, fs fsx.FS, top string, s scenario) change {
 	base := tree{"": dir(0o755), "/untouched": file("stays")}
-	m := change{root: top + project, state: top + "/state", id: "tx", from: base.with(s.from), to: base.with(s.to), locks: s.locks, sources: map[string]fsx.Source{}}
+	m := change{
+		root:    top + project,
+		state:   top + "/state",
+		id:      "tx",
+		from:    base.with(s.from),
+		to:      base.with(s.to),
+		locks:   s.locks,
+		sources: map[string]fsx.Source{},
+	}
 	writeTree(t, fs, m.root, m.from)
 	writeTree(t, fs, m.state, tree{"/journal": dir(0o700), "/undo": dir(0o700), "/layer": dir(0o700)})
 	for i, path := range m.to.paths() {
@@ -270,5 +278,6 @@ func save(t testing.TB, fs fsx.FS, path, data string) {
 
 // holds reports whether some file beneath root has this content.
 func holds(fs fsx.FS, root, data string) bool {
-	return root != "" && slices.ContainsFunc(slices.Collect(maps.Values(readTree(fs, root))), func(e entry) bool { return e.data == data })
+	return root != "" &&
+		slices.ContainsFunc(slices.Collect(maps.Values(readTree(fs, root))), func(e entry) bool { return e.data == data })
 }

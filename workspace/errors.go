@@ -13,6 +13,7 @@ import (
 
 // The kinds of failure, for errors.Is.
 var (
+	ErrFailed   error = fault.Failed   // none of the others; only errors that ws has explained match it
 	ErrUsage    error = fault.Usage    // a bad argument or configuration
 	ErrConflict error = fault.Conflict // the user's edits are in the way, or a digest is stale
 	ErrBlocked  error = fault.Blocked  // a check or finding said no
@@ -38,4 +39,14 @@ func Explain(err error) Problem {
 		p.Hint = pending.DamagedHint
 	}
 	return p
+}
+
+// NewError lets a front end report a failure of its own as this package does. The result
+// matches kind, which is one of the Err values, and cause; Explain gives it the hint.
+func NewError(kind, cause error, hint string) error {
+	code, known := kind.(fault.Code)
+	if !known {
+		code = fault.Failed
+	}
+	return fault.New(code, "%w", cause).Next("%s", hint)
 }

@@ -19,7 +19,9 @@ func demo() (w *workspace.Workspace, file string, cleanUp func()) {
 	check(err)
 	check(os.Mkdir(home+"/project", 0o755))
 	check(os.WriteFile(home+"/project/greeting", []byte("hello\n"), 0o644))
-	project, err := workspace.Open(workspace.Options{Dir: home + "/project", Project: ".", Env: []string{"HOME=" + home, "PATH=/usr/bin:/bin"}})
+	project, err := workspace.Open(
+		workspace.Options{Dir: home + "/project", Project: ".", Env: []string{"HOME=" + home, "PATH=/usr/bin:/bin"}},
+	)
 	check(err)
 	w, err = project.Workspace("example")
 	check(err)

@@ -95,7 +95,10 @@ func (f *fixture) sh(script string) string {
 func (f *fixture) try(script string, box workspace.Sandbox) string {
 	f.t.Helper()
 	var out strings.Builder
-	result, err := f.Run(background, workspace.Command{Argv: []string{"sh", "-c", script}, Stdout: &out, Stderr: &out, Sandbox: box})
+	result, err := f.Run(
+		background,
+		workspace.Command{Argv: []string{"sh", "-c", script}, Stdout: &out, Stderr: &out, Sandbox: box},
+	)
 	if f.must(err); result.ExitCode != 0 {
 		f.t.Fatalf("%s: exit %d %s\n%s", script, result.ExitCode, result.Problem, &out)
 	}

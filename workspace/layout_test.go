@@ -11,11 +11,29 @@ import (
 
 // tiers holds the packages that have state or start processes, from the top. Each may import only later ones.
 var tiers = []string{
-	"cmd/ws", "internal/front/mcp", "internal/front/tui",
+	"cmd/ws",
+	"internal/front/mcp",
+	"internal/front/tui",
 	"workspace",
-	"internal/doctor", "internal/gate", "internal/mount", "internal/union", "internal/pending", "internal/session",
-	"internal/catchup", "internal/snapshot", "internal/sandbox/native", "internal/sandbox", "internal/view", "internal/project", "internal/store",
-	"review", "rollback", "internal/gitstate", "overlay", "journal", "internal/fsx",
+	"internal/doctor",
+	"internal/gate",
+	"internal/mount",
+	"internal/union",
+	"internal/pending",
+	"internal/session",
+	"internal/catchup",
+	"internal/snapshot",
+	"internal/sandbox/native",
+	"internal/sandbox",
+	"internal/view",
+	"internal/project",
+	"internal/store",
+	"review",
+	"rollback",
+	"internal/gitstate",
+	"overlay",
+	"journal",
+	"internal/fsx",
 }
 
 func importsOf(t *testing.T, dir string) (names []string) {
@@ -37,7 +55,7 @@ func TestImportsPointDown(t *testing.T) {
 			if at >= 0 && at < tier {
 				t.Errorf("%s imports %s, which is above it", dir, name)
 			}
-			if tier < api && at > api && strings.HasPrefix(name, "internal/") {
+			if tier < api && strings.HasPrefix(name, "internal/") && !strings.HasPrefix(name, "internal/front/") {
 				t.Errorf("the front end %s imports %s, and not only the public API", dir, name)
 			}
 		}

@@ -74,7 +74,17 @@ func TestPowerCut(t *testing.T) {
 	}
 	if os.Getenv("WS_TEST_POWER_CUT") != "private" {
 		// Other tests' sandboxes would copy these mounts, and keep them alive.
-		again := exec.Command("unshare", "--mount", "--propagation", "private", os.Args[0], "-test.run", "^TestPowerCut$", "-test.timeout", "3m")
+		again := exec.Command(
+			"unshare",
+			"--mount",
+			"--propagation",
+			"private",
+			os.Args[0],
+			"-test.run",
+			"^TestPowerCut$",
+			"-test.timeout",
+			"3m",
+		)
 		again.Env = append(os.Environ(), "WS_TEST_POWER_CUT=private")
 		if out, err := again.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
@@ -115,7 +125,11 @@ func TestPowerCut(t *testing.T) {
 			_, err := f.Project().AuditHead(background)
 			f.must(err)
 			d.cutPower()
-			if _, err := f.Apply(background, workspace.ApplyOptions{}); err == nil || !strings.Contains(workspace.Explain(err).Hint, "power cut") {
+			if _, err := f.Apply(
+				background,
+				workspace.ApplyOptions{},
+			); err == nil ||
+				!strings.Contains(workspace.Explain(err).Hint, "power cut") {
 				t.Errorf("applying a torn step: %v", err)
 			}
 			if _, err := f.Run(background, workspace.Command{Argv: []string{"touch", "torn"}}); err == nil {

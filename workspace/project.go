@@ -48,7 +48,8 @@ type Project struct {
 // Open finds a project. It creates nothing.
 func Open(o Options) (*Project, error) {
 	if !initialised {
-		return nil, fault.New(fault.Usage, "the program has not called workspace.Init").Next("call it first thing in main")
+		return nil, fault.New(fault.Usage, "the program has not called workspace.Init").
+			Next("call it first thing in main")
 	}
 	inner, err := project.Open(project.Options(o))
 	if err != nil {

@@ -24,9 +24,21 @@ func operations(t *rapid.T) string {
 	script := ""
 	for range rapid.IntRange(1, 10).Draw(t, "operations") {
 		template := rapid.SampledFrom([]string{
-			"mkdir -p %[1]s", "mkdir -p %[1]s; echo %[3]d > %[1]s/b", "echo %[3]d > %[1]s", "echo %[3]d >> %[1]s", "true > %[1]s", "touch -c %[1]s",
-			"rm -f %[1]s", "rm -rf %[1]s", "rm -rf %[1]s; mkdir %[1]s", "mv -T %[1]s %[2]s", "case %[2]s in %[1]s*) ;; *) test -e %[2]s || cp -rT %[1]s %[2]s;; esac", "ln -sT nowhere/%[3]d %[1]s",
-			"chmod 7%[3]d5 %[1]s", "test -f %[1]s && chmod 4%[3]d4 %[1]s && chmod u+w %[1]s", `printf '\0%[3]d' > %[1]s`,
+			"mkdir -p %[1]s",
+			"mkdir -p %[1]s; echo %[3]d > %[1]s/b",
+			"echo %[3]d > %[1]s",
+			"echo %[3]d >> %[1]s",
+			"true > %[1]s",
+			"touch -c %[1]s",
+			"rm -f %[1]s",
+			"rm -rf %[1]s",
+			"rm -rf %[1]s; mkdir %[1]s",
+			"mv -T %[1]s %[2]s",
+			"case %[2]s in %[1]s*) ;; *) test -e %[2]s || cp -rT %[1]s %[2]s;; esac",
+			"ln -sT nowhere/%[3]d %[1]s",
+			"chmod 7%[3]d5 %[1]s",
+			"test -f %[1]s && chmod 4%[3]d4 %[1]s && chmod u+w %[1]s",
+			`printf '\0%[3]d' > %[1]s`,
 		}).Draw(t, "operation")
 		script += fmt.Sprintf(template+" #%.0[2]s%[3]d\n", path(t), path(t), rapid.IntRange(0, 7).Draw(t, "number"))
 	}

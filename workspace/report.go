@@ -5,8 +5,8 @@ package workspace
 import (
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // StatusReport is a Status for encoding as JSON.

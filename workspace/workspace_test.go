@@ -30,7 +30,11 @@ func TestParallelAttemptsAreIsolatedAndMerge(t *testing.T) {
 			}
 			var out strings.Builder
 			script := fmt.Sprintf("sed -i %ds/$/-x/ f; grep -c x f; cat shared", 10*(i+1))
-			if _, err = forks[i].Run(background, workspace.Command{Argv: []string{"sh", "-c", script}, Stdout: &out}); err == nil && out.String() != "1\nshared\n" {
+			if _, err = forks[i].Run(
+				background,
+				workspace.Command{Argv: []string{"sh", "-c", script}, Stdout: &out},
+			); err == nil &&
+				out.String() != "1\nshared\n" {
 				err = fmt.Errorf("attempt %d saw %q", i, &out)
 			}
 			return err
@@ -52,12 +56,15 @@ func TestParallelAttemptsAreIsolatedAndMerge(t *testing.T) {
 func TestCancellingKeepsTheChanges(t *testing.T) {
 	f := newFixture(t)
 	ctx, cancel := context.WithCancel(background)
-	result, err := f.Run(ctx, workspace.Command{Argv: []string{"sh", "-c", "echo x > x; echo; sleep 600"}, Stdout: writerFunc(func() {
-		if _, err := f.Apply(background, workspace.ApplyOptions{}); !errors.Is(err, workspace.ErrRunning) {
-			t.Errorf("applying during a run: %v", err)
-		}
-		cancel()
-	})})
+	result, err := f.Run(
+		ctx,
+		workspace.Command{Argv: []string{"sh", "-c", "echo x > x; echo; sleep 600"}, Stdout: writerFunc(func() {
+			if _, err := f.Apply(background, workspace.ApplyOptions{}); !errors.Is(err, workspace.ErrRunning) {
+				t.Errorf("applying during a run: %v", err)
+			}
+			cancel()
+		})},
+	)
 	if f.must(err); result.Stopped != "cancelled" || len(result.Changes.Listed()) != 1 {
 		t.Errorf("stopped by %q with %d changes", result.Stopped, len(result.Changes.Listed()))
 	}
@@ -72,7 +79,11 @@ func (call writerFunc) Write(p []byte) (int, error) {
 
 func TestAttributesSurviveApplyAndUndo(t *testing.T) {
 	f, twin := newFixture(t), newFixture(t)
-	start := fstest.Apply(fstest.CreateDir("d", 0o750), fstest.CreateFile("d/f", []byte("x\n"), 0o640), fstest.SetXAttr("d/f", "user.tag", "1"))
+	start := fstest.Apply(
+		fstest.CreateDir("d", 0o750),
+		fstest.CreateFile("d/f", []byte("x\n"), 0o640),
+		fstest.SetXAttr("d/f", "user.tag", "1"),
+	)
 	f.must(errors.Join(start.Apply(f.dir), start.Apply(twin.dir)))
 	const script = "echo y >> d/f; mv d e"
 	f.try(script, workspace.Sandbox{})
@@ -128,7 +139,9 @@ func TestAStaleDigestComesWithAnOutcome(t *testing.T) {
 
 func TestGitRunsInTheGivenEnvironment(t *testing.T) {
 	f := newFixture(t)
-	f.sh("git init -q; git config --global core.hooksPath from-home; git config --global core.excludesFile ~/ignore; echo '*.o' > ~/ignore")
+	f.sh(
+		"git init -q; git config --global core.hooksPath from-home; git config --global core.excludesFile ~/ignore; echo '*.o' > ~/ignore",
+	)
 	f.try("mkdir from-home; touch from-home/pre-commit x.o", workspace.Sandbox{})
 	status, err := f.Review(background, workspace.ReviewOptions{})
 	f.must(err)

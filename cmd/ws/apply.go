@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/front/tui"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -38,7 +37,7 @@ func approveAction(c *call, w *workspace.Workspace) error {
 		return c.listRequests(w.Project())
 	}
 	c.outliveOutput()
-	duration, err := policy.ParseDuration(cmp.Or(c.flags.String("for"), "15m"))
+	duration, err := workspace.ParseDuration(cmp.Or(c.flags.String("for"), "15m"))
 	if err != nil || duration < 0 {
 		return c.usage("--for takes a time such as 10m or 2h")
 	}

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )

@@ -5,7 +5,7 @@ package main
 import (
 	"strings"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

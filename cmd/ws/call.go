@@ -4,13 +4,13 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
 
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -30,7 +30,7 @@ type call struct {
 
 func (c *call) usage(format string, args ...any) error {
 	help := strings.Join(strings.Fields("ws "+c.command.name+" --help"), " ") // the name may be empty
-	return fault.New(fault.Usage, format, args...).Next("%s", help)
+	return workspace.NewError(workspace.ErrUsage, fmt.Errorf(format, args...), help)
 }
 
 // exclusive fails if more than one of the flags is set.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/workspace"
 )
 
@@ -69,11 +68,11 @@ func complete(all []command, words []string) (status int) {
 		}
 	}
 	found := map[string][]string{
-		"--profile": append([]string{policy.Auto}, policy.Profiles...),
-		"--net":     policy.Nets,
-		"--backend": policy.Backends,
-		"--kill-on": policy.KillTriggers,
-		"--allow":   policy.Rules,
+		"--profile": workspace.Choices("profile"),
+		"--net":     workspace.Choices("net"),
+		"--backend": workspace.Choices("backend"),
+		"--kill-on": workspace.Choices("kill-on"),
+		"--allow":   workspace.Choices("allow"),
 		"--prefer":  {"mine", "workspace"},
 	}[previous]
 	switch {

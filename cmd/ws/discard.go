@@ -5,8 +5,7 @@ package main
 import (
 	"context"
 
-	"github.com/ws/ws/internal/pathspec"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -41,7 +40,7 @@ func discardAction(c *call, w *workspace.Workspace) error {
 func (c *call) sayDiscarded(w *workspace.Workspace, o workspace.DiscardOptions, done workspace.Discarded) {
 	what := "workspace \"" + w.Name() + "\""
 	if done.Pending > 0 {
-		named, _, _ := pathspec.Split(o.Paths) // the discard has accepted them
+		named := workspace.NamedPaths(o.Paths)
 		dropped := text.Count(len(named), "path")
 		if len(named) == 0 {
 			dropped = "all that is not excluded"

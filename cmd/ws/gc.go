@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )

@@ -6,7 +6,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

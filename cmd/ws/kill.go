@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -47,11 +46,11 @@ func (c *call) grace() (time.Duration, error) {
 	if !c.flags.IsSet("grace") || isZero {
 		return 0, nil
 	}
-	grace, err := policy.ParseDuration(given)
+	grace, err := workspace.ParseDuration(given)
 	if err != nil {
 		return 0, c.usage("--grace: %v", err)
 	}
-	if grace == policy.Unlimited {
+	if grace < 0 {
 		return 0, c.usage("--grace needs a limit, such as 10s; 0 kills at once")
 	}
 	return grace, nil

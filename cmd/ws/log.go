@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

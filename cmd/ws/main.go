@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -155,17 +154,15 @@ func run(args []string) int {
 	if c.command.owns {
 		return exitOwnFailure
 	}
-	switch fault.Code(problem.Code) {
-	case fault.Failed:
-		return exitFailed
-	case fault.Usage:
+	switch problem.Code {
+	case "usage":
 		return exitUsage
-	case fault.Conflict:
+	case "conflict":
 		return exitConflict
-	case fault.Blocked:
+	case "blocked":
 		return exitBlocked
-	case fault.Running:
+	case "running":
 		return exitRunning
 	}
-	return 0
+	return exitFailed
 }

@@ -5,7 +5,7 @@ package main
 import (
 	"slices"
 
-	"github.com/ws/ws/internal/pathspec"
+	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
 
@@ -21,13 +21,12 @@ func noIgnoredFlag() cli.Flag {
 func (c *call) paths() []string {
 	paths := slices.Clone(c.args)
 	for _, path := range c.flags.StringSlice("exclude") {
-		paths = append(paths, pathspec.Excluding(path))
+		paths = append(paths, workspace.Excluding(path))
 	}
 	return paths
 }
 
 // namesPaths reports whether any of the paths is not an exclusion.
 func namesPaths(paths []string) bool {
-	named, _, _ := pathspec.Split(paths) // the command itself reports a bad one
-	return len(named) > 0
+	return len(workspace.NamedPaths(paths)) > 0
 }

@@ -45,7 +45,12 @@ func markdown() string {
 	page.WriteString("\n## Sandbox flags\n\nFor `try`, `shell` and `mcp`.\n")
 	flags(sandboxFlags())
 	for _, c := range commands() {
-		fmt.Fprintf(&page, "\n## ws %s\n\n%s\n", c.name, strings.TrimSpace(fmt.Sprintf("`%s`: %s.\n%s", strings.TrimSpace("ws "+c.name+" "+c.args), c.summary, c.details)))
+		fmt.Fprintf(
+			&page,
+			"\n## ws %s\n\n%s\n",
+			c.name,
+			strings.TrimSpace(fmt.Sprintf("`%s`: %s.\n%s", strings.TrimSpace("ws "+c.name+" "+c.args), c.summary, c.details)),
+		)
 		flags(ownFlags(c))
 	}
 	return page.String()
@@ -67,9 +72,18 @@ func manual() string {
 			fmt.Fprintf(&page, ".TP\n\\fB%s\\fR\n%s\n", roff(spelling), roff(meaning))
 		}
 	}
-	fmt.Fprintf(&page, ".TH WS 1\n.SH NAME\nws \\- %s\n.SH SYNOPSIS\n\\fBws\\fR COMMAND [FLAG...] [ARG...]\n.SH COMMANDS\n", about)
+	fmt.Fprintf(
+		&page,
+		".TH WS 1\n.SH NAME\nws \\- %s\n.SH SYNOPSIS\n\\fBws\\fR COMMAND [FLAG...] [ARG...]\n.SH COMMANDS\n",
+		about,
+	)
 	for _, c := range commands() {
-		fmt.Fprintf(&page, ".SS %s\n%s\n", strings.TrimSpace(roff("ws "+c.name+" "+c.args)), strings.TrimSpace(roff(c.summary+". "+c.details)))
+		fmt.Fprintf(
+			&page,
+			".SS %s\n%s\n",
+			strings.TrimSpace(roff("ws "+c.name+" "+c.args)),
+			strings.TrimSpace(roff(c.summary+". "+c.details)),
+		)
 		flags(ownFlags(c))
 	}
 	page.WriteString(".SH COMMON FLAGS\n")

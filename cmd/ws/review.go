@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -14,10 +15,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/front/tui"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -122,8 +122,8 @@ func (c *call) review(w *workspace.Workspace) error {
 	case f.IsSet("tool"):
 		return tui.OpenInTool(status.Review, style, f.String("tool"))
 	case f.Bool("patch") && len(status.Conflicts()) > 0:
-		return fault.New(fault.Conflict, "there is no patch while there are conflicts").
-			Next("ws status%s names them", nameFlag(w.Name()))
+		return workspace.NewError(workspace.ErrConflict, errors.New("there is no patch while there are conflicts"),
+			"ws status"+nameFlag(w.Name())+" names them")
 	}
 	return c.paged(func(out io.Writer) error {
 		switch {
@@ -165,7 +165,8 @@ func (c *call) paged(write func(io.Writer) error) error {
 	in.Close()
 	failed := cmd.Wait()
 	if failed != nil && cmd.ProcessState.ExitCode() >= shellCannotRun {
-		return fault.New(fault.Failed, "the pager %q failed: %w", pager, failed).Next("set PAGER, or use --no-pager")
+		return workspace.NewError(workspace.ErrFailed, fmt.Errorf("the pager %q failed: %w", pager, failed),
+			"set PAGER, or use --no-pager")
 	}
 	if errors.Is(err, syscall.EPIPE) {
 		return nil

@@ -3,11 +3,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"time"
-
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -34,7 +29,6 @@ func sandboxFlags() []cli.Flag {
 
 func (c *call) sandbox() (workspace.Sandbox, error) {
 	f := c.flags
-	var err error
 	box := workspace.Sandbox{
 		Profile:   f.String("profile"),
 		Net:       f.String("net"),
@@ -46,28 +40,14 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 		Cow:       f.StringSlice("cow"),
 		Env:       f.StringSlice("env"),
 		KillOn:    f.StringSlice("kill-on"),
-		Timeout:   parsed(f, "timeout", policy.ParseDuration, &err),
-		Memory:    parsed(f, "memory", policy.ParseSize, &err),
-		Disk:      parsed(f, "disk", policy.ParseSize, &err),
-		Pids:      int(parsed(f, "pids", policy.ParseCount, &err)),
-		CPUs:      parsed(f, "cpus", policy.ParseNumber, &err),
 	}
-	if err != nil {
-		return box, c.usage("%v", err)
+	for _, limit := range workspace.Limits() {
+		if !f.IsSet(limit) {
+			continue
+		}
+		if err := box.SetLimit(limit, f.String(limit)); err != nil {
+			return box, c.usage("--%s: %v", limit, err)
+		}
 	}
 	return box, nil
-}
-
-// parsed reads a flag if it is set, and adds any complaint to failures.
-func parsed[T int64 | float64 | time.Duration](
-	f *cli.Context, name string, parse func(string) (T, error), failures *error,
-) (value T) {
-	if !f.IsSet(name) {
-		return value
-	}
-	value, err := parse(f.String(name))
-	if err != nil {
-		*failures = errors.Join(*failures, fmt.Errorf("--%s: %w", name, err))
-	}
-	return value
 }

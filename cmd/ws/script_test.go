@@ -126,9 +126,20 @@ func TestScript(t *testing.T) {
 			return false, errors.New("unknown condition " + name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"begin": begin, "inside": inside, "soon": soon, "finish": finish,
-			"sh": shell, "exits": exits, "pause": pause, "resume": resume, "snapshot": snapshot, "unchanged": unchanged, "serve": serve, "listen": listen,
-			"port": freePort, "echoes": echoes,
+			"begin":     begin,
+			"inside":    inside,
+			"soon":      soon,
+			"finish":    finish,
+			"sh":        shell,
+			"exits":     exits,
+			"pause":     pause,
+			"resume":    resume,
+			"snapshot":  snapshot,
+			"unchanged": unchanged,
+			"serve":     serve,
+			"listen":    listen,
+			"port":      freePort,
+			"echoes":    echoes,
 		},
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )

@@ -36,7 +36,14 @@ func newTerminal(t *testing.T, env ...string) *terminal {
 		}
 	}
 	shell := exec.Command("bash", "--norc", "--noediting", "-i")
-	shell.Dir, shell.Env = home+"/project", append(env, "HOME="+home, "PATH="+os.Getenv("PATH"), "TERM=xterm", "LANG=C.UTF-8", "PS1=outer> ")
+	shell.Dir, shell.Env = home+"/project", append(
+		env,
+		"HOME="+home,
+		"PATH="+os.Getenv("PATH"),
+		"TERM=xterm",
+		"LANG=C.UTF-8",
+		"PS1=outer> ",
+	)
 	master, err := pty.StartWithSize(shell, &pty.Winsize{Cols: 80, Rows: 24})
 	if err != nil {
 		t.Fatal(err)
@@ -83,7 +90,10 @@ func (term *terminal) ask(keys, pattern string) string {
 
 func TestJobControl(t *testing.T) {
 	term := newTerminal(t)
-	term.ask(`ws try bash -c 'trap "stty size" WINCH; trap "exit 9" INT; tty; echo $((6*7)); while :; do read -t 0.05 l && echo "[$l]"; done'`+"\n", `/dev/console\s+42`)
+	term.ask(
+		`ws try bash -c 'trap "stty size" WINCH; trap "exit 9" INT; tty; echo $((6*7)); while :; do read -t 0.05 l && echo "[$l]"; done'`+"\n",
+		`/dev/console\s+42`,
+	)
 	if err := pty.Setsize(term.master, &pty.Winsize{Cols: 100, Rows: 30}); err != nil {
 		t.Fatal(err)
 	}
@@ -118,7 +128,10 @@ func TestJoiningFromATerminal(t *testing.T) {
 
 func TestChoosingHunksInTheTerminalUI(t *testing.T) {
 	term := newTerminal(t, "NO_COLOR=1")
-	term.ask(`mkdir d; seq 50 | tee d/f > g; ws try sh -c 'sed -i "1s/$/x/;50s/$/x/" d/f g; mkdir new; printf "\033]0;t\007\n" > new/n'`+"\n", "step 1.*outer> ")
+	term.ask(
+		`mkdir d; seq 50 | tee d/f > g; ws try sh -c 'sed -i "1s/$/x/;50s/$/x/" d/f g; mkdir new; printf "\033]0;t\007\n" > new/n'`+"\n",
+		"step 1.*outer> ",
+	)
 	screen := term.ask("ws review -i\n", "help")
 	screen += term.ask("?", "Press") + term.ask(" /^\r", "not") + term.ask("/]0\r", `\^\[\]0;t\^G`)
 	// Drop new/n, then the second hunk of d/f.

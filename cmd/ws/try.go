@@ -6,12 +6,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -84,7 +85,7 @@ func (c *call) try(argv []string) error {
 	if path := c.flags.String("report"); path != "" {
 		report, err = os.Create(path)
 		if err != nil {
-			return fault.New(fault.Usage, "--report: %w", err).Next("name a file that can be written")
+			return workspace.NewError(workspace.ErrUsage, fmt.Errorf("--report: %w", err), "name a file that can be written")
 		}
 		defer report.Close()
 	}
@@ -200,8 +201,9 @@ func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (appl
 		}
 		return c.flags.Bool("apply") && result.ExitCode == 0, err
 	case fresh && result.ExitCode == 0 && result.Stopped != "":
-		return false, fault.New(fault.Failed, "the command was stopped before it finished, so nothing was applied").
-			Next("ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
+		cause := errors.New("the command was stopped before it finished, so nothing was applied")
+		hint := fmt.Sprintf("ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
+		return false, workspace.NewError(workspace.ErrFailed, cause, hint)
 	case fresh && result.ExitCode == 0:
 		c.outliveOutput()
 		err = c.apply(w, workspace.ApplyOptions{})

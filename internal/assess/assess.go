@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/secrets"
 	"mvdan.cc/sh/v3/syntax"
 )
 

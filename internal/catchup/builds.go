@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

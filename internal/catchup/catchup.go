@@ -10,9 +10,9 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // Request is a workspace that is about to run a task. The caller keeps layers from being collected.

@@ -13,8 +13,8 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/snapshot"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
+	"github.com/ws/ws/text"
 )
 
 // Diagnosis is one thing that was looked at. workspace.Diagnosis explains the fields.

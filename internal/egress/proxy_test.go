@@ -55,7 +55,12 @@ func TestWhatIsAllowed(t *testing.T) {
 			}
 			return addresses, nil
 		}
-		if _, err := p.route(t.Context(), "https", c.address); (err == nil) != c.allowed || len(decisions) != 1 || (decisions[0].Refused == "") != c.allowed {
+		if _, err := p.route(
+			t.Context(),
+			"https",
+			c.address,
+		); (err == nil) != c.allowed || len(decisions) != 1 ||
+			(decisions[0].Refused == "") != c.allowed {
 			t.Errorf("%v: got %v and %v", c, err, decisions)
 		}
 	}
@@ -149,10 +154,18 @@ func TestGoesThroughAnUpstreamProxy(t *testing.T) {
 
 func TestMirrorsComeFromTheUsersSettings(t *testing.T) {
 	home := t.TempDir()
-	if err := os.WriteFile(home+"/.npmrc", []byte("; registry=https://old.test/\n@corp:registry=https://npm.test:8443/x\ninit-url=https://blog.test\n"), 0o600); err != nil {
+	if err := os.WriteFile(
+		home+"/.npmrc",
+		[]byte("; registry=https://old.test/\n@corp:registry=https://npm.test:8443/x\ninit-url=https://blog.test\n"),
+		0o600,
+	); err != nil {
 		t.Fatal(err)
 	}
-	got := Mirrors([]string{"@npm", "@go"}, home, func(name string) string { return map[string]string{"GOPROXY": "http://go.test,direct"}[name] })
+	got := Mirrors(
+		[]string{"@npm", "@go"},
+		home,
+		func(name string) string { return map[string]string{"GOPROXY": "http://go.test,direct"}[name] },
+	)
 	if want := []Rule{{Host: "npm.test", Port: 8443}, {Host: "go.test", Port: 80}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/session"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"golang.org/x/sync/errgroup"
 )
 

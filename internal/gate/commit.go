@@ -19,9 +19,9 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // Options adjust a Commit. workspace.GateOptions explains the fields.
@@ -96,7 +96,8 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 	}
 	verdict := g.judge(ctx, results)
 	if refused := g.refusal(verdict); refused != nil {
-		_ = p.Store.Record(ctx, store.Refused{Why: "gate: " + refused.Error()}) // the refusal matters more than its record
+		// The refusal matters more than its record.
+		_ = p.Store.Record(ctx, store.Refused{Why: "gate: " + refused.Error()})
 		return verdict, refused
 	}
 	return verdict, g.applyFixes(ctx)

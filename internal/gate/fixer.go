@@ -12,8 +12,8 @@ import (
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/session"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // runFixer runs a fixer, and brings the fixes up to date. Many tools fail

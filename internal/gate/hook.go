@@ -15,7 +15,7 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/project"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

@@ -11,10 +11,10 @@ import (
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/rollback"
+	"github.com/ws/ws/text"
 )
 
 // applyFixes puts the fixes into the index and the working files.

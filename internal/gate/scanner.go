@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // maxReport is the size of the largest SARIF log that is read.

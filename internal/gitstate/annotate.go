@@ -145,7 +145,10 @@ func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 		}
 		real, _, _ := overlay.Real(log.Path, log.Before) // then all lines count as the task's
 		_, usersLines, _ := readLog(real)
-		own := slices.DeleteFunc(linesOnlyIn(log.After, log.Before), func(line string) bool { return usersLines[logKey(line)] > 0 })
+		own := slices.DeleteFunc(
+			linesOnlyIn(log.After, log.Before),
+			func(line string) bool { return usersLines[logKey(line)] > 0 },
+		)
 		if len(own) == 0 {
 			continue
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // MergeRule is how a repository's attributes have a file merged. The zero rule merges by line.

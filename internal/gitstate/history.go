@@ -34,7 +34,10 @@ func (j *job) history(store string) *history {
 	if j.histories[store] == nil {
 		open := func(hashSize int) (*preview, error) {
 			// A task's alternates could name a repository that is hidden from it.
-			own := slices.DeleteFunc(slices.Clone(j.entries), func(e overlay.Entry) bool { return e.Path == store+"/"+alternatesFile })
+			own := slices.DeleteFunc(
+				slices.Clone(j.entries),
+				func(e overlay.Entry) bool { return e.Path == store+"/"+alternatesFile },
+			)
 			return j.repo.newPreview(store, own, hashSize)
 		}
 		j.histories[store] = &history{ctx: j.ctx, open: open, answers: map[string]answer{}}
@@ -104,7 +107,8 @@ func (h *history) peeled(objects []string) map[string]string {
 	for _, object := range objects {
 		questions = append(questions, object+"^{} "+object)
 	}
-	out, _ := h.ask(objects[0], lines(questions), "cat-file", "--batch-check=%(objectname) %(rest)") // examine reports a git that fails
+	// Examine reports a git that fails.
+	out, _ := h.ask(objects[0], lines(questions), "cat-file", "--batch-check=%(objectname) %(rest)")
 	for line := range strings.Lines(out) {
 		target, object, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if IsObjectName(object) && target != object {

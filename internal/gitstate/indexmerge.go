@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // indexes are the three versions that a merge has.

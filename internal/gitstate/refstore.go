@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // refStore reads the refs and logs of a real git directory. In either of git's
@@ -64,7 +64,14 @@ func isRootRef(name string) bool {
 	if name == "FETCH_HEAD" || name == "MERGE_HEAD" || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-") != "" {
 		return false
 	}
-	irregular := []string{"HEAD", "AUTO_MERGE", "BISECT_EXPECTED_REV", "NOTES_MERGE_PARTIAL", "NOTES_MERGE_REF", "MERGE_AUTOSTASH"}
+	irregular := []string{
+		"HEAD",
+		"AUTO_MERGE",
+		"BISECT_EXPECTED_REV",
+		"NOTES_MERGE_PARTIAL",
+		"NOTES_MERGE_REF",
+		"MERGE_AUTOSTASH",
+	}
 	return strings.HasSuffix(name, "_HEAD") || slices.Contains(irregular, name)
 }
 

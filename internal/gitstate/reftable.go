@@ -236,7 +236,10 @@ func (m *merger) takeRecords(real *refStore) (reftable.Update, error) {
 			return update, err
 		}
 		if !m.derived[path] {
-			m.records = append(m.records, overlay.Entry{Path: m.dir + factMark + rel, Before: now, After: e.After, Flags: overlay.Virtual})
+			m.records = append(
+				m.records,
+				overlay.Entry{Path: m.dir + factMark + rel, Before: now, After: e.After, Flags: overlay.Virtual},
+			)
 		}
 	}
 	return update, nil

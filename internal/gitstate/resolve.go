@@ -248,7 +248,8 @@ func (res *Resolution) Undo() (entries []overlay.Entry) {
 
 // Diverged returns the branches on which the commits of a workspace would have to be replayed.
 func (r Repo) Diverged(ctx context.Context, entries []overlay.Entry) ([]Diverged, error) {
-	options := Options{Prefer: func(string) diff.Side { return diff.Neither }, Running: true} // whether it could be applied is not asked
+	// Whether it could be applied is not asked.
+	options := Options{Prefer: func(string) diff.Side { return diff.Neither }, Running: true}
 	_, res, err := r.Resolve(ctx, entries, options)
 	if err != nil {
 		return nil, err

@@ -225,7 +225,10 @@ func withEmptiedDirs(switched, entries []overlay.Entry, top string, staged Index
 			continue
 		}
 		gone[dir] = true
-		emptied = append(emptied, overlay.Entry{Path: dir, Before: overlay.Version{Mode: fsx.Probe(dir).Mode}, Flags: overlay.Rebased})
+		emptied = append(
+			emptied,
+			overlay.Entry{Path: dir, Before: overlay.Version{Mode: fsx.Probe(dir).Mode}, Flags: overlay.Rebased},
+		)
 	}
 	slices.Reverse(emptied)
 	return overlay.Compose(switched, emptied)

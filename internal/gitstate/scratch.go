@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // newScratch makes an empty repository, in which git reads no configuration that

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // takeWhole handles a repository or worktree that is created or deleted, file by file.

@@ -62,7 +62,13 @@ func (s *scenario) checkReview(name string) {
 	pending := s.spaces[name].pending()
 	parted := s.parted(pending)
 	maps.DeleteFunc(pending, func(path string, _ change) bool { return isFact(path) })
-	m := merge{theirs: pending, mine: s.real, result: s.planned(status.Review), conflicts: conflictsIn(status.Review), parted: parted}
+	m := merge{
+		theirs:    pending,
+		mine:      s.real,
+		result:    s.planned(status.Review),
+		conflicts: conflictsIn(status.Review),
+		parted:    parted,
+	}
 	s.checkMerge(m, "the review of "+name)
 }
 
@@ -75,10 +81,20 @@ func (s *scenario) checkSynced(path string, c change, mine, merged node) {
 	for _, side := range []node{mine, c.to} {
 		base := c.from
 		if merged.hasMarkers() && side.kind == "f" {
-			base.content = strings.Join(slices.DeleteFunc(base.lines(), func(line string) bool { return !slices.Contains(side.lines(), line) }), "\n")
+			base.content = strings.Join(
+				slices.DeleteFunc(base.lines(), func(line string) bool { return !slices.Contains(side.lines(), line) }),
+				"\n",
+			)
 		}
 		if side.kind == "f" && !keeps(base, side, merged) {
-			s.fail("the sync made %s %q, from the base %q, the workspace's %q and the user's %q", path, merged, c.from, c.to, mine)
+			s.fail(
+				"the sync made %s %q, from the base %q, the workspace's %q and the user's %q",
+				path,
+				merged,
+				c.from,
+				c.to,
+				mine,
+			)
 		}
 	}
 }
@@ -171,7 +187,8 @@ func (s *scenario) checkGitMerge(m merge, outcome *workspace.Outcome) {
 	for _, path := range paths(m.mine) {
 		mine, c := m.mine[path], m.theirs[path]
 		isCommit := strings.HasPrefix(path, gitFacts+"refs/") || path == headFact && !strings.HasPrefix(mine.content, "ref:")
-		if isCommit && mine != m.result[path] && mine != c.from && !c.loose && !s.containsBoth(m.result[path], mine, c.to) && len(c.to.content+c.from.content) > 0 {
+		if isCommit && mine != m.result[path] && mine != c.from && !c.loose && !s.containsBoth(m.result[path], mine, c.to) &&
+			len(c.to.content+c.from.content) > 0 {
 			s.checkOverridden(strings.TrimPrefix(path, gitFacts), mine.content, outcome)
 		}
 	}

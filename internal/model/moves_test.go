@@ -262,7 +262,14 @@ func (s *scenario) undo() {
 	}
 	s.undoable = s.undoable[:len(s.undoable)-1]
 	s.real = s.list(s.dir)
-	m := merge{theirs: compare(op.after, op.before), mine: before, result: s.real, conflicts: conflicts, prefer: prefer, undo: true}
+	m := merge{
+		theirs:    compare(op.after, op.before),
+		mine:      before,
+		result:    s.real,
+		conflicts: conflicts,
+		prefer:    prefer,
+		undo:      true,
+	}
 	s.checkMerge(m, "the undo")
 	s.checkGitMerge(m, &done.Outcome)
 	s.tell("  into %s", done.Workspace)
@@ -288,7 +295,12 @@ func (s *scenario) restored(op operation, name string) space {
 	since := space{layers: later}
 	for path, c := range op.was.pending() {
 		if to, rebased := since.rebasedTo(path); rebased {
-			first[path] = change{from: c.from, to: to, raced: c.raced || pending[path].raced, loose: c.loose || pending[path].loose}
+			first[path] = change{
+				from:  c.from,
+				to:    to,
+				raced: c.raced || pending[path].raced,
+				loose: c.loose || pending[path].loose,
+			}
 		}
 	}
 	now = now.with(&layer{changes: first, rebased: true})

@@ -16,7 +16,8 @@ type move struct {
 }
 
 func shareLines(a, b node) bool {
-	return a.kind == "f" && b.kind == "f" && slices.ContainsFunc(a.lines(), func(line string) bool { return slices.Contains(b.lines(), line) })
+	return a.kind == "f" && b.kind == "f" &&
+		slices.ContainsFunc(a.lines(), func(line string) bool { return slices.Contains(b.lines(), line) })
 }
 
 // moves returns the renames that a merge seems to have followed. Since every line

@@ -90,7 +90,13 @@ type scenario struct {
 }
 
 func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
-	s := &scenario{t: t, vocabulary: v, random: rand.New(rand.NewPCG(seed, 0)), home: testenv.Dir(t, ""), spaces: map[string]space{}}
+	s := &scenario{
+		t:          t,
+		vocabulary: v,
+		random:     rand.New(rand.NewPCG(seed, 0)),
+		home:       testenv.Dir(t, ""),
+		spaces:     map[string]space{},
+	}
 	s.backends = [][]string{{"overlay"}, {"copy"}, {"overlay", "copy"}}[seed%3]
 	s.unapplied = map[string]bool{}
 	s.removed = map[string]bool{}
@@ -108,8 +114,31 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 func (s *scenario) play() {
 	s.userRuns(s.expand(s.vocabulary.start))
 	moves := []func(){
-		s.task, s.task, s.task, s.task, s.task, s.racingTask, s.racingTask, s.racingTask, s.userEdits, s.userEdits, s.userEdits,
-		s.collide, s.collide, s.liveTask, s.apply, s.apply, s.apply, s.staleApply, s.discard, s.sync, s.rewind, s.fork, s.undo, s.undo, s.collect,
+		s.task,
+		s.task,
+		s.task,
+		s.task,
+		s.task,
+		s.racingTask,
+		s.racingTask,
+		s.racingTask,
+		s.userEdits,
+		s.userEdits,
+		s.userEdits,
+		s.collide,
+		s.collide,
+		s.liveTask,
+		s.apply,
+		s.apply,
+		s.apply,
+		s.staleApply,
+		s.discard,
+		s.sync,
+		s.rewind,
+		s.fork,
+		s.undo,
+		s.undo,
+		s.collect,
 	}
 	if !s.vocabulary.isPlain() {
 		moves = append(moves, s.commitAfterUser, s.commitAfterUser)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/snapshot"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // fusermount finds the program that mounts for a user without privileges, where the library will.

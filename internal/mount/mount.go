@@ -19,14 +19,15 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // Start mounts a workspace, unless it is mounted already, and returns the directory. dir is the user's choice, or "".
 func Start(ctx context.Context, w project.Workspace, dir string) (mounted string, err error) {
 	p := w.Project
 	if p.Store.Removed() {
-		return "", fault.New(fault.Usage, "%s is no longer there", text.Path(p.Root)).Next("move it back, or name another")
+		return "", fault.New(fault.Usage, "%s is no longer there", text.Path(p.Root)).
+			Next("move it back, or name another")
 	}
 	if dir != "" {
 		dir = p.Absolute(dir)

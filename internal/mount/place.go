@@ -15,7 +15,7 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // place is where a workspace is mounted. It is stored, as JSON.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 const longPrefix = ":(exclude)"

@@ -15,9 +15,9 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // ApplyOptions adjust an Apply. workspace.ApplyOptions explains the fields.
@@ -229,7 +229,8 @@ func (a *application) choose(paths filter, scopes *review.Review) ([]overlay.Ent
 		e := &entries[i]
 		leftOutside := !a.options.Outside && scopes.ScopeOf(e.Path, true) == review.Outside
 		if leftOutside && marks[i] && paths.named.marks[i] && !e.Unchanged() {
-			return nil, fault.New(fault.Usage, "%s is outside the project", text.Path(e.Path)).Next("add --outside to apply it")
+			return nil, fault.New(fault.Usage, "%s is outside the project", text.Path(e.Path)).
+				Next("add --outside to apply it")
 		}
 		marks[i] = marks[i] && !leftOutside && !skipped.marks[i]
 	}

@@ -124,7 +124,13 @@ func (f filter) leavesOut(path string) bool {
 }
 
 // asShown returns a head's entries under the names that a review shows, if there are paths to match.
-func asShown(ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, typed []string) ([]overlay.Entry, error) {
+func asShown(
+	ctx context.Context,
+	w project.Workspace,
+	h *store.Head,
+	entries []overlay.Entry,
+	typed []string,
+) ([]overlay.Entry, error) {
 	if len(typed) == 0 {
 		return entries, nil
 	}

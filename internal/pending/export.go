@@ -14,9 +14,9 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // Export puts the workspace on a new git branch, and returns the commit at its

@@ -10,7 +10,7 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // Log returns the workspace's steps, first to last.

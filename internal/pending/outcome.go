@@ -11,8 +11,8 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // Outcome is what an operation did, or would have done.

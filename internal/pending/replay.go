@@ -15,7 +15,7 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // replayScript replays one branch. Git runs on the task's configuration there, so it runs as a task.
@@ -67,7 +67,11 @@ func (done *Synced) replay(ctx context.Context, w project.Workspace, sandbox ses
 }
 
 // divergedBranches returns those to replay, and tightens the sandbox for that.
-func divergedBranches(ctx context.Context, w project.Workspace, sandbox *session.Overrides) (diverged []gitstate.Diverged, _ error) {
+func divergedBranches(
+	ctx context.Context,
+	w project.Workspace,
+	sandbox *session.Overrides,
+) (diverged []gitstate.Diverged, _ error) {
 	err := session.AtRest(ctx, w, func(h *store.Head) error {
 		entries, err := w.Project.Store.Layers.Fold(h.Layers())
 		if err != nil {

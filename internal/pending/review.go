@@ -16,9 +16,9 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // Query narrows a Review. workspace.ReviewOptions explains the fields.

@@ -11,8 +11,8 @@ import (
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sqlite"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // selection is the entries that the paths given to a command stand for.

@@ -11,9 +11,9 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // Synced is what a Sync did. workspace.Synced explains the fields.
@@ -106,7 +106,12 @@ func rebase(r *review.Review, entries []overlay.Entry, hidden func(string) bool,
 		case c.HasMarkers():
 			done.Marked = append(done.Marked, name)
 		case fit(e) && canMark(c, e, entries):
-			marked := overlay.Entry{Path: c.Path, Before: c.Old, After: withMarkers(c, e), Flags: overlay.Rebased | overlay.Marked}
+			marked := overlay.Entry{
+				Path:   c.Path,
+				Before: c.Old,
+				After:  withMarkers(c, e),
+				Flags:  overlay.Rebased | overlay.Marked,
+			}
 			rebased = append(rebased, marked)
 			done.Marked = append(done.Marked, name)
 		default:

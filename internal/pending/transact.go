@@ -11,10 +11,10 @@ import (
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/rollback"
+	"github.com/ws/ws/text"
 )
 
 // Transact is store.Transact with progress, and with errors that say what to do.
@@ -26,7 +26,8 @@ func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo 
 			Next("try again")
 	}
 	if _, is := errors.AsType[*rollback.LockedError](err); is {
-		return fault.New(fault.Failed, "%w", err).Next("let git finish and try again; if no git is running, remove that file")
+		return fault.New(fault.Failed, "%w", err).
+			Next("let git finish and try again; if no git is running, remove that file")
 	}
 	if _, is := errors.AsType[*rollback.CorruptError](err); is {
 		return fault.New(fault.Failed, "%w", err).Next(DamagedHint)

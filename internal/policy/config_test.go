@@ -110,8 +110,19 @@ func TestMistakesAreExplainedInTheTermsOfTheFile(t *testing.T) {
 }
 
 func TestAProjectOnlyTightensUntilTrusted(t *testing.T) {
-	c := Config{User: File{Sandbox: Settings{Profile: Agent}},
-		Project: File{Sandbox: Settings{Profile: Trusted, Net: NetHost, Memory: Unlimited, Pids: 5, Share: []string{"/"}, Hide: []string{"!x"}}}}
+	c := Config{
+		User: File{Sandbox: Settings{Profile: Agent}},
+		Project: File{
+			Sandbox: Settings{
+				Profile: Trusted,
+				Net:     NetHost,
+				Memory:  Unlimited,
+				Pids:    5,
+				Share:   []string{"/"},
+				Hide:    []string{"!x"},
+			},
+		},
+	}
 	p, err := c.Resolve(Request{})
 	if err != nil || p.Profile != Agent || p.Net != NetAllowlist || p.Memory != 4<<30 || p.Pids != 5 || len(p.Share) > 0 ||
 		!slices.Equal(p.Skipped, []string{"profile", "net", "hide", "share", "memory"}) {

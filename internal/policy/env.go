@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/secrets"
 )
 
 var basicVariables = []string{

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // Directory returns the real path of a directory that must exist.

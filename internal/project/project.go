@@ -17,7 +17,7 @@ import (
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // Options are those of workspace.Options.

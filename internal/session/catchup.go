@@ -13,10 +13,10 @@ import (
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // catchUp gives the task's head layers that are known to be whole, and that show

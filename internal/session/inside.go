@@ -16,8 +16,8 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // A command can ask its own ws for a checkpoint, and for nothing else. It connects to the socket
@@ -127,7 +127,8 @@ func CheckpointInside(label string) (step int, _ error) {
 		return 0, unreachable(err)
 	}
 	if answer.Error != "" {
-		return 0, fault.New(fault.Failed, "%s", answer.Error).Next("the task's changes are kept, and are sealed when it ends")
+		return 0, fault.New(fault.Failed, "%s", answer.Error).
+			Next("the task's changes are kept, and are sealed when it ends")
 	}
 	return answer.Step, nil
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
 )
 
 // A run becomes live when it first has a checkpoint, or when ws first writes into its view.
@@ -79,7 +79,8 @@ func explainSuspension(w project.Workspace, err error) error {
 	if err != sandbox.ErrNoAnswer {
 		return err
 	}
-	return fault.New(fault.Running, "the sandbox of workspace %q is suspended", w.Name).Next("let it go on, with fg or kill -CONT")
+	return fault.New(fault.Running, "the sandbox of workspace %q is suspended", w.Name).
+		Next("let it go on, with fg or kill -CONT")
 }
 
 func (r *liveRun) use(h *store.Head) {

@@ -14,8 +14,8 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
+	"github.com/ws/ws/text"
 )
 
 func (t *task) resolvePolicy() (err error) {

@@ -17,9 +17,9 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // realign has the view show what applying the workspace would give now. real is the paths that the user has changed.

@@ -18,7 +18,7 @@ import (
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/stdio"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // Run runs a command in the workspace's sandbox, and seals what it changed as a

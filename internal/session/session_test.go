@@ -22,8 +22,8 @@ import (
 	"github.com/ws/ws/internal/project/projecttest"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 func TestMain(m *testing.M) {

@@ -14,8 +14,8 @@ import (
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // A workspace is in one of these conditions:

@@ -18,9 +18,9 @@ import (
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
@@ -69,7 +69,8 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		err = p.Store.Record(ctx, store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
 	}
 	if err != nil && s.head == nil && t.head.Since != 0 {
-		err = errors.Join(err, p.Store.Record(ctx, store.Set{Workspace: t.workspace.Name})) // it was only for the catch-up
+		// It was only for the catch-up.
+		err = errors.Join(err, p.Store.Record(ctx, store.Set{Workspace: t.workspace.Name}))
 	}
 	if err != nil {
 		t.dropBox()

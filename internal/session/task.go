@@ -16,10 +16,10 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/secrets"
 	"github.com/ws/ws/internal/stdio"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
 )
 
 // task is one command on its way through Run.

@@ -57,7 +57,8 @@ func (t *task) setUp(request snapshot.Request) error {
 			continue
 		}
 		if !t.wants(way) && t.policy.Backend == "overlay" {
-			return fault.New(fault.Failed, "an overlay can't be used: %s", why).Next("use --backend copy, or see ws doctor")
+			return fault.New(fault.Failed, "an overlay can't be used: %s", why).
+				Next("use --backend copy, or see ws doctor")
 		}
 		if !t.wants(way) {
 			continue

@@ -10,8 +10,8 @@ import (
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // Active is the view of one run. It is for one goroutine at a time.

@@ -19,9 +19,9 @@ import (
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/testenv"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 var snapshotters = map[string]Snapshotter{

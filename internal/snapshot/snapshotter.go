@@ -10,9 +10,9 @@ import (
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

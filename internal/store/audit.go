@@ -13,9 +13,9 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
 	"github.com/ws/ws/rollback"
+	"github.com/ws/ws/text"
 )
 
 // AuditEntry is one thing that happened, in words.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // Retention says what a collection keeps, beside what is pending. A negative value is no limit.
@@ -92,7 +92,8 @@ func (s *Store) clean(ctx context.Context, fill func(*Ledger, []Operation) error
 // Forget deletes all that is kept of a project which is no longer there.
 func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
 	if !s.Removed() {
-		return done, fault.New(fault.Usage, "%s is still there", text.Path(s.Project)).Next("drop its workspaces with: ws discard --purge")
+		return done, fault.New(fault.Usage, "%s is still there", text.Path(s.Project)).
+			Next("drop its workspaces with: ws discard --purge")
 	}
 	if !s.Known() {
 		return done, nil
@@ -104,7 +105,8 @@ func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
 		}
 		for _, w := range workspaces {
 			if fsx.Held(s.Live(w.Name).lockFile()) {
-				return fault.New(fault.Running, "a task is still running in %s", text.Path(s.Project)).Next("ws ps --all shows it")
+				return fault.New(fault.Running, "a task is still running in %s", text.Path(s.Project)).
+					Next("ws ps --all shows it")
 			}
 		}
 		done.Freed = fsx.Usage(s.dir)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // The types in this file are stored, as JSON.

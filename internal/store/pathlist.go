@@ -14,7 +14,7 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // A record names the first few paths of a change. If there are more, all go in a

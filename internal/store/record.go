@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/journal"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/rollback"
+	"github.com/ws/ws/text"
 )
 
 // The types of record, as they are stored.

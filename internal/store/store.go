@@ -19,8 +19,8 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // Store is the state of one project. It holds no open files.

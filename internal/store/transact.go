@@ -12,9 +12,9 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/rollback"
+	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 
@@ -139,7 +139,8 @@ func (t *transaction) writeNote(l *Ledger) (err error) {
 // finish commits the transaction, or takes it back if staging has failed.
 func (t *transaction) finish(ctx context.Context, l *Ledger, failure error) error {
 	if l.folded.Tx.ID != fsx.Base(t.plan.Dir) {
-		return fault.New(fault.Failed, "another ws command took the change back while it was being staged").Next("try again")
+		return fault.New(fault.Failed, "another ws command took the change back while it was being staged").
+			Next("try again")
 	}
 	t.finished = true
 	if err := cmp.Or(failure, l.admit(t.note)); err != nil {

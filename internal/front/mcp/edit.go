@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/secrets"
 )
 
 // Edit is one replacement. NewText is a pointer, so that leaving it out does not delete the old text.

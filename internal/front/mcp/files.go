@@ -13,9 +13,9 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/ws/ws/internal/secrets"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/secrets"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
 )
 
 // A result is sent twice, as structure and as text, and must stay within 100 KB.

@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/ws/ws/internal/secrets"
+	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/workspace"
 )
 

@@ -43,7 +43,9 @@ func connect(t *testing.T, o Options) *client {
 	home := testenv.Dir(t, "")
 	must(t, os.Mkdir(home+"/project", 0o755))
 	must(t, os.WriteFile(home+"/project/.env", []byte("private-text\n"), 0o644))
-	p, err := workspace.Open(workspace.Options{Dir: home + "/project", Project: ".", Env: []string{"HOME=" + home, "PATH=/usr/bin:/bin"}})
+	p, err := workspace.Open(
+		workspace.Options{Dir: home + "/project", Project: ".", Env: []string{"HOME=" + home, "PATH=/usr/bin:/bin"}},
+	)
 	must(t, err)
 	c := &client{t: t, progress: make(chan struct{}, 100), ended: make(chan error, 1)}
 	c.w, err = p.Workspace("")
@@ -52,8 +54,11 @@ func connect(t *testing.T, o Options) *client {
 	fromServer, toClient := io.Pipe()
 	o.Sandbox.AtLeast = "agent"
 	go func() { c.ended <- Serve(context.Background(), c.w, o, fromClient, toClient); close(c.ended) }()
-	options := &sdk.ClientOptions{ProgressNotificationHandler: func(context.Context, *sdk.ProgressNotificationClientRequest) { c.progress <- struct{}{} }}
-	c.session, err = sdk.NewClient(&sdk.Implementation{Name: "test"}, options).Connect(t.Context(), &sdk.IOTransport{Reader: fromServer, Writer: toServer}, nil)
+	options := &sdk.ClientOptions{
+		ProgressNotificationHandler: func(context.Context, *sdk.ProgressNotificationClientRequest) { c.progress <- struct{}{} },
+	}
+	c.session, err = sdk.NewClient(&sdk.Implementation{Name: "test"}, options).
+		Connect(t.Context(), &sdk.IOTransport{Reader: fromServer, Writer: toServer}, nil)
 	must(t, err)
 	t.Cleanup(func() { c.session.Close(); <-c.ended })
 	return c
@@ -67,7 +72,11 @@ func (c *client) want(tool, arguments string, parts ...string) string {
 	data, err := json.Marshal(result)
 	must(c.t, err)
 	for _, part := range parts {
-		if part, unwanted := strings.CutPrefix(part, "!"); strings.Contains(string(data), part) == unwanted || len(data) > 100_000 {
+		if part, unwanted := strings.CutPrefix(
+			part,
+			"!",
+		); strings.Contains(string(data), part) == unwanted ||
+			len(data) > 100_000 {
 			c.t.Fatalf("%s %s: about %q, in %d bytes: %.1500s", tool, arguments, part, len(data), data)
 		}
 	}
@@ -124,16 +133,28 @@ func TestNoToolShowsHiddenContent(t *testing.T) {
 
 func TestOutputIsBoundedAndMasked(t *testing.T) {
 	c := connect(t, Options{})
-	c.want("run", `{"command": "seq 300000; head -c 1M /dev/urandom >&2; seq 3000 | xargs touch"}`, `"truncated":true`, `300000`, `"changes_omitted"`)
+	c.want(
+		"run",
+		`{"command": "seq 300000; head -c 1M /dev/urandom >&2; seq 3000 | xargs touch"}`,
+		`"truncated":true`,
+		`300000`,
+		`"changes_omitted"`,
+	)
 	c.want("run", `{"command": "curl -s http://blocked.test/"}`, `ws approve -w default blocked.test:80`)
-	key := "-----BEGIN RSA PRIVATE KEY-----\n" + strings.Repeat("Q2xhc3NpZmllZA0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN\n", 3) + "-----END RSA PRIVATE KEY-----\n"
+	key := "-----BEGIN RSA PRIVATE KEY-----\n" + strings.Repeat(
+		"Q2xhc3NpZmllZA0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN\n",
+		3,
+	) + "-----END RSA PRIVATE KEY-----\n"
 	for _, text := range []string{"a " + madeUpToken + " b\n" + key, strings.Repeat("x ", longestLine/2-10) + madeUpToken + " b"} {
 		for _, size := range []int{1, 7, 4096} {
 			out := newOutput(1 << 20)
 			for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
 				_, _ = out.Write([]byte(rest[:min(size, len(rest))]))
 			}
-			if got, _ := out.take(true); strings.Contains(got, madeUpToken[8:]) || strings.Contains(got, "Q2xh") || !strings.Contains(got, "token] b") {
+			if got, _ := out.take(
+				true,
+			); strings.Contains(got, madeUpToken[8:]) || strings.Contains(got, "Q2xh") ||
+				!strings.Contains(got, "token] b") {
 				t.Errorf("written %d bytes at a time: %.300q", size, got)
 			}
 		}

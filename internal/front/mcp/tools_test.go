@@ -43,8 +43,16 @@ func TestEdits(t *testing.T) {
 	c.want("edit_file", `{"path": "f", "old_text": "1\ny", "new_text": "2\nz"}`, `!isError`)
 	c.want("edit_file", `{"path": "f", "old_text": "x", "new_text": "w", "replace_all": true}`, `!isError`)
 	c.want("edit_file", `{"path": "f", "old_text": "2"}`, `"isError":true`)
-	c.want("edit_file", `{"path": "f", "edits": [{"old_text": "2", "new_text": ""}, {"old_text": "q", "new_text": ""}]}`, `edit 2`)
-	c.want("edit_file", `{"path": "f", "edits": [{"old_text": "2", "new_text": "3"}, {"old_text": "3", "new_text": "4\n5"}]}`, `!isError`)
+	c.want(
+		"edit_file",
+		`{"path": "f", "edits": [{"old_text": "2", "new_text": ""}, {"old_text": "q", "new_text": ""}]}`,
+		`edit 2`,
+	)
+	c.want(
+		"edit_file",
+		`{"path": "f", "edits": [{"old_text": "2", "new_text": "3"}, {"old_text": "3", "new_text": "4\n5"}]}`,
+		`!isError`,
+	)
 	c.want("read_file", `{"path": "f"}`, `"text":"w = 4\r\n5\r\nz = w\r\n"`, `"total_lines":3`)
 }
 
@@ -77,7 +85,11 @@ func TestSearchingSkipsIgnoredFiles(t *testing.T) {
 		if inRepo {
 			must(t, exec.Command("sh", "-c", `cd "$0" && git init -q && git add gone.py`, root).Run())
 		}
-		c.want("run", `{"command": "mkdir src out; echo n=1 | tee src/a.py b.py out/c.py; touch empty.py; rm gone.py"}`, `"exit_code":0`)
+		c.want(
+			"run",
+			`{"command": "mkdir src out; echo n=1 | tee src/a.py b.py out/c.py; touch empty.py; rm gone.py"}`,
+			`"exit_code":0`,
+		)
 		c.want("grep", `{"pattern": "n=\\d|private"}`, `"matches":"b.py:1:n=1\nsrc/a.py:1:n=1\n"`)
 		c.want("grep", `{"pattern": "n", "paths": ["src"]}`, `src/a.py`, `!b.py`)
 		c.want("grep", `{"pattern": "absent"}`, `no matches`)
@@ -114,7 +126,11 @@ func TestBadLinesAreAnsweredAndLeftOut(t *testing.T) {
 	const good = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
 	input := "not json\n\n" + good + "\r\n[]\n7\n" + strings.Repeat("x", 17<<20) + "\n" + good
 	var answers bufferCloser
-	stream := &requests{lines: bufio.NewReader(strings.NewReader(input)), replies: &replies{WriteCloser: &answers}, end: func() {}}
+	stream := &requests{
+		lines:   bufio.NewReader(strings.NewReader(input)),
+		replies: &replies{WriteCloser: &answers},
+		end:     func() {},
+	}
 	passed, err := io.ReadAll(stream)
 	if string(passed) != good+"\n"+good+"\n" || err != nil {
 		t.Errorf("passed on %.200q, %v", passed, err)

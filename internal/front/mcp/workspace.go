@@ -11,9 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/pathspec"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 
@@ -34,17 +33,17 @@ func (s Selection) absolutePaths(c call) (paths []string) {
 	}
 	typed := slices.Clone(s.Paths)
 	for _, path := range s.Exclude {
-		typed = append(typed, pathspec.Excluding(path))
+		typed = append(typed, workspace.Excluding(path))
 	}
 	for _, word := range typed {
-		path, excluded := pathspec.Cut(word)
+		path, excluded := workspace.CutExclusion(word)
 		switch {
 		case !excluded:
 			paths = append(paths, absolute(path))
 		case path == "":
 			paths = append(paths, word) // to be refused, and not taken for the root
 		default:
-			paths = append(paths, pathspec.Excluding(absolute(path)))
+			paths = append(paths, workspace.Excluding(absolute(path)))
 		}
 	}
 	return paths
@@ -225,7 +224,7 @@ func (s *server) diff(ctx context.Context, c call, in diffInput) (out diffOutput
 		return out, err
 	}
 	diff := newOutput(mainBudget)
-	named, _, _ := pathspec.Split(in.Paths) // the review has accepted them
+	named := workspace.NamedPaths(in.Paths)
 	style := review.Style{Context: 3, Mask: true, Fold: len(named) == 0, Ignored: len(named) > 0}
 	err = status.WriteDiff(ctx, diff, style)
 	out.statusOutput = summary

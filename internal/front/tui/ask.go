@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 const askHelp = `y - apply this

@@ -39,7 +39,12 @@ func TestAnswersBecomeAChoice(t *testing.T) {
 		"y":         "skip [/p/g], keep [two four]",
 		"n n n":     "nothing",
 	} {
-		choice, err := ask(twoFiles(), review.Style{Context: 3}, strings.NewReader(strings.ReplaceAll(answers, " ", "\n")), io.Discard)
+		choice, err := ask(
+			twoFiles(),
+			review.Style{Context: 3},
+			strings.NewReader(strings.ReplaceAll(answers, " ", "\n")),
+			io.Discard,
+		)
 		got := "nothing"
 		if choice != nil {
 			kept := regexp.MustCompile(`[a-z]+`).FindAllString(string(choice.Partial["/p/f"]), -1)

@@ -3,14 +3,15 @@
 package tui
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/gdamore/tcell/v2"
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/workspace"
 	"golang.org/x/term"
 )
 
@@ -54,11 +55,11 @@ const (
 // Browse shows the review full screen. It returns nil if the user leaves without applying.
 func Browse(r *review.Review, style review.Style) (*Choice, error) {
 	if !term.IsTerminal(int(os.Stdin.Fd())) || !style.Terminal {
-		return nil, fault.New(fault.Usage, "-i needs a terminal").Next("use ws review, or ws apply -p")
+		return nil, workspace.NewError(workspace.ErrUsage, errors.New("-i needs a terminal"), "use ws review, or ws apply -p")
 	}
 	b := &browser{review: r, color: style.Color, items: itemsOf(r, style), flagged: map[string]bool{}}
 	if len(b.items) == 0 {
-		return nil, fault.New(fault.Usage, "all the changes are outside the project").Next("add --outside")
+		return nil, workspace.NewError(workspace.ErrUsage, errors.New("all the changes are outside the project"), "add --outside")
 	}
 	var err error
 	b.screen, err = tcell.NewScreen()
@@ -66,7 +67,8 @@ func Browse(r *review.Review, style review.Style) (*Choice, error) {
 		err = b.screen.Init()
 	}
 	if err != nil {
-		return nil, fault.New(fault.Failed, "this terminal can't be used: %w", err).Next("set TERM, or use ws apply -p")
+		return nil, workspace.NewError(workspace.ErrFailed, fmt.Errorf("this terminal can't be used: %w", err),
+			"set TERM, or use ws apply -p")
 	}
 	defer b.screen.Fini()
 	for _, f := range r.Findings {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 	"github.com/rivo/uniseg"
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // row is a line of the diff pane.

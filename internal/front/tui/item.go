@@ -6,8 +6,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // Choice is what the user does not want applied.

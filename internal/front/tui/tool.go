@@ -4,13 +4,14 @@ package tui
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/workspace"
 )
 
 // filesDiffer is the exit status of diff and its kin, and no failure.
@@ -39,8 +40,8 @@ func OpenInTool(r *review.Review, style review.Style, tool string) error {
 		cmd.Stdout = os.Stdout
 		cmd.Stderr = os.Stderr
 		if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != filesDiffer {
-			return fault.New(fault.Failed, "the tool %q failed: %w", tool, err).
-				Next("give a command that takes two files, such as --tool vimdiff")
+			return workspace.NewError(workspace.ErrFailed, fmt.Errorf("the tool %q failed: %w", tool, err),
+				"give a command that takes two files, such as --tool vimdiff")
 		}
 		if err := errors.Join(os.Remove(old), os.Remove(new)); err != nil {
 			return err

@@ -177,7 +177,15 @@ func (t *tracer) letGo() {
 // heldSignal returns the signal that a thread was about to get when it stopped; 0 if there is none.
 func heldSignal(thread int) uintptr {
 	var info unix.Siginfo
-	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(thread), 0, uintptr(unsafe.Pointer(&info)), 0, 0)
+	_, _, errno := unix.Syscall6(
+		unix.SYS_PTRACE,
+		unix.PTRACE_GETSIGINFO,
+		uintptr(thread),
+		0,
+		uintptr(unsafe.Pointer(&info)),
+		0,
+		0,
+	)
 	if errno != 0 || info.Code>>8 == unix.PTRACE_EVENT_STOP {
 		return 0
 	}

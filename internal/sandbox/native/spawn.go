@@ -15,7 +15,7 @@ import (
 	"syscall"
 
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

@@ -209,7 +209,8 @@ func (v *view) freeze() error {
 		}
 	}
 	for _, path := range v.devices {
-		_ = unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_NODEV}) // the host may insist
+		// The host may insist.
+		_ = unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_NODEV})
 	}
 	return os.Chdir("/")
 }

@@ -11,7 +11,19 @@ import (
 	"unicode/utf8"
 )
 
-var awkward = []string{"", "plain", "a b", "it's", "\x00lead", "\xff\xfe", "\x1b[2J", "line\nbreak", "\u202egnp.exe", "é\u0085", `"\`}
+var awkward = []string{
+	"",
+	"plain",
+	"a b",
+	"it's",
+	"\x00lead",
+	"\xff\xfe",
+	"\x1b[2J",
+	"line\nbreak",
+	"\u202egnp.exe",
+	"é\u0085",
+	`"\`,
+}
 
 func fuzzAwkward(f *testing.F) {
 	for _, s := range awkward {
@@ -78,7 +90,15 @@ func TestAnExcerptKeepsBothEnds(t *testing.T) {
 }
 
 func TestQuantities(t *testing.T) {
-	got := []string{Count(1, "entry"), Count(2, "entry"), Count(0, "file"), Size(1023), Size(1536), Size(5 << 30), Some([]string{"a", "b", "c"}, 2)}
+	got := []string{
+		Count(1, "entry"),
+		Count(2, "entry"),
+		Count(0, "file"),
+		Size(1023),
+		Size(1536),
+		Size(5 << 30),
+		Some([]string{"a", "b", "c"}, 2),
+	}
 	want := []string{"1 entry", "2 entries", "0 files", "1023 B", "1.5 KiB", "5 GiB", "a, b and 1 more"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
