@@ -52,6 +52,7 @@ type Sandbox struct {
 	Share     []string
 	Cow       []string
 	Env       []string // NAME to pass a variable on, or NAME=VALUE
+	Secret    []string // NAME@HOST[:PORT]: the task gets a placeholder, and that host the value
 	KillOn    []string // blocked-host, protected-path
 	Timeout   time.Duration
 	Memory    int64

@@ -17,6 +17,7 @@ func sandboxFlags() []cli.Flag {
 		listFlag("share", "pass the real `PATH` through: writes to it are not sandboxed"),
 		listFlag("cow", "make the directory `PATH` writable too, copy-on-write"),
 		listFlag("env", "pass the variable `NAME` through, or set NAME=VALUE"),
+		listFlag("secret", "given `NAME@HOST`, the task gets a placeholder in $NAME, and only HOST the real value"),
 		valueFlag("timeout", "stop after `TIME`, such as 90s or 10m; none for no limit"),
 		valueFlag("memory", "stop past `SIZE` of memory, such as 512M"),
 		valueFlag("pids", "stop past `N` processes and threads"),
@@ -39,6 +40,7 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 		Share:     f.StringSlice("share"),
 		Cow:       f.StringSlice("cow"),
 		Env:       f.StringSlice("env"),
+		Secret:    f.StringSlice("secret"),
 		KillOn:    f.StringSlice("kill-on"),
 	}
 	for _, limit := range workspace.Limits() {

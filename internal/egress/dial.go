@@ -45,6 +45,8 @@ type Proxy struct {
 	// Upstream picks the proxy to go through, if any.
 	Upstream func(*url.URL) (*url.URL, error)
 	Resolve  func(ctx context.Context, host string) ([]netip.Addr, error)
+	// Intercept, if set, may return a connection that stands in for an allowed address. dial reaches the real one.
+	Intercept func(ctx context.Context, address string, dial func(context.Context) (net.Conn, error)) (net.Conn, error)
 }
 
 // FromEnvironment returns a proxy that resolves names and goes upstream as the user's programs would.
@@ -174,9 +176,9 @@ func (r route) dial(ctx context.Context) (conn net.Conn, err error) {
 		}
 		return conn, err
 	case r.upstream.Scheme == "http":
-		return dialer.DialContext(ctx, "tcp", hostPort(r.upstream))
+		return dialer.DialContext(ctx, "tcp", HostPort(r.upstream))
 	case r.upstream.Scheme == "https":
-		return (&tls.Dialer{NetDialer: dialer}).DialContext(ctx, "tcp", hostPort(r.upstream))
+		return (&tls.Dialer{NetDialer: dialer}).DialContext(ctx, "tcp", HostPort(r.upstream))
 	}
 	socks, err := proxy.FromURL(r.upstream, dialer)
 	if err != nil {
@@ -199,6 +201,28 @@ func (p *Proxy) tunnel(ctx context.Context, address string) (peer, error) {
 	if err != nil {
 		return peer{}, err
 	}
+	standIn, err := p.intercept(ctx, r)
+	if standIn != nil || err != nil {
+		return peer{standIn, bufio.NewReader(standIn)}, err
+	}
+	return r.open(ctx)
+}
+
+func (p *Proxy) intercept(ctx context.Context, r route) (net.Conn, error) {
+	if p.Intercept == nil {
+		return nil, nil
+	}
+	return p.Intercept(ctx, r.address, func(ctx context.Context) (net.Conn, error) {
+		now, err := p.route(ctx, "https", r.address) // the user may have denied it since
+		if err != nil {
+			return nil, err
+		}
+		return now.open(ctx)
+	})
+}
+
+// open returns a byte stream to the destination, through the upstream proxy if there is one.
+func (r route) open(ctx context.Context) (peer, error) {
 	conn, err := r.dial(ctx)
 	if err != nil {
 		return peer{}, err

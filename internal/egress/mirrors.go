@@ -43,7 +43,7 @@ func Mirrors(patterns []string, home string, getenv func(string) string) (rules 
 		for _, word := range strings.FieldsFunc(strings.Join(settings, " "), separatesURLs) {
 			u, err := url.Parse(strings.TrimPrefix(word, "sparse+"))
 			if err == nil && (u.Scheme == "http" || u.Scheme == "https") {
-				found, _ := ParseRules(hostPort(u)) // what isn't a host can't be a mirror
+				found, _ := ParseRules(HostPort(u)) // what isn't a host can't be a mirror
 				rules = append(rules, found...)
 			}
 		}
@@ -81,7 +81,8 @@ func (s mirrorSource) namesMirror(line string) bool {
 	return slices.ContainsFunc(strings.Fields(s.keys), func(key string) bool { return strings.Contains(before, key) })
 }
 
-func hostPort(u *url.URL) string {
+// HostPort returns where a URL leads, with its scheme's port if it names none.
+func HostPort(u *url.URL) string {
 	port := u.Port()
 	if port == "" {
 		port = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}[u.Scheme]

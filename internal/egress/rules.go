@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -128,6 +129,16 @@ func (r Rule) matches(host string, port int) bool {
 		return host == "localhost" || host == "127.0.0.1"
 	}
 	return host == r.Host
+}
+
+// IsLoopback reports whether the rule is for this machine.
+func (r Rule) IsLoopback() bool { return isLoopback(r.Host) }
+
+// Names reports whether the rule is for HOST:PORT, or for HOST with a scheme's usual port.
+func (r Rule) Names(address, scheme string) bool {
+	host, port, validPort := splitPort(HostPort(&url.URL{Scheme: scheme, Host: address}))
+	host, validHost := canonical(host)
+	return validPort && validHost && r.matches(host, port)
 }
 
 // Covers reports whether the pattern outer stands for all that inner does.

@@ -20,6 +20,8 @@ type peer struct {
 	reader *bufio.Reader
 }
 
+func (p peer) Read(data []byte) (int, error) { return p.reader.Read(data) }
+
 // These bound what a task can make ws hold.
 const (
 	maxConnections = 1024
@@ -127,11 +129,16 @@ func (p *Proxy) relay(ctx context.Context, client peer, request *http.Request) e
 	if request.URL.Scheme != "http" {
 		return errors.New("this is a proxy; it takes http:// URLs and CONNECT")
 	}
-	r, err := p.route(ctx, "http", hostPort(request.URL))
+	r, err := p.route(ctx, "http", HostPort(request.URL))
 	if err != nil {
 		return err
 	}
-	server, err := r.dial(ctx)
+	server, err := p.intercept(ctx, r)
+	if server != nil {
+		r.upstream = nil
+	} else if err == nil {
+		server, err = r.dial(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ func (r Repo) Watched(entries []overlay.Entry) (paths []string) {
 		return nil
 	}
 	paths = []string{r.Dir + "/" + tablesList, r.Common + "/" + tablesList}
-	// Which say how to merge.
+	// These say how to merge.
 	paths = append(paths, r.Top+"/.gitattributes", r.Common+"/info/attributes", r.Common+"/config")
 	hasFacts := false
 	for i := range entries {

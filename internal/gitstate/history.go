@@ -107,7 +107,7 @@ func (h *history) peeled(objects []string) map[string]string {
 	for _, object := range objects {
 		questions = append(questions, object+"^{} "+object)
 	}
-	// Examine reports a git that fails.
+	// A git that fails is reported by examine.
 	out, _ := h.ask(objects[0], lines(questions), "cat-file", "--batch-check=%(objectname) %(rest)")
 	for line := range strings.Lines(out) {
 		target, object, _ := strings.Cut(strings.TrimSpace(line), " ")

@@ -20,6 +20,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 )
@@ -73,6 +74,7 @@ type document struct {
 	Sandbox struct {
 		Profile, Net, Backend             string
 		Hide, Show, Share, Cow, Env       []string
+		Secret                            []string
 		Timeout, Memory, Disk, Pids, CPUs scalar
 
 		AllowHost  []string `toml:"allow-host"`
@@ -256,6 +258,7 @@ func (r *reader) convert(doc *document) File {
 		Share:     in.Share,
 		Cow:       in.Cow,
 		Env:       in.Env,
+		Secret:    in.Secret,
 		AllowHost: append(in.AllowHost, in.AllowHost2...),
 		KillOn:    append(in.KillOn, in.KillOn2...),
 		Timeout:   parsed(r, "timeout", in.Timeout, ParseDuration),
@@ -274,6 +277,10 @@ func (r *reader) convert(doc *document) File {
 	for _, host := range s.AllowHost {
 		_, err := egress.ParseRules(host)
 		r.check("allow-host", host, err)
+	}
+	for _, spec := range s.Secret {
+		_, err := broker.Parse(spec)
+		r.check("secret", spec, err)
 	}
 	if doc.GC.MaxSize != "" && doc.GC.MaxSize2 != "" {
 		r.check("max_size", string(doc.GC.MaxSize2), errors.New("it is also set as max-size; keep one"))

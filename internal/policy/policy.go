@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/publish"
@@ -44,7 +45,7 @@ var (
 type Settings struct {
 	Profile, Net, Backend                  string
 	AllowHost, Hide, Show, Share, Cow, Env []string
-	KillOn                                 []string
+	KillOn, Secret                         []string
 	Timeout                                time.Duration
 	Memory, Disk                           int64
 	Pids                                   int
@@ -61,6 +62,15 @@ type Policy struct {
 
 // Strict reports whether the profile is one for commands that are not trusted.
 func (p Policy) Strict() bool { return p.Profile == Agent || p.Profile == Untrusted }
+
+// Bindings returns what Secret says.
+func (s Settings) Bindings() (bindings []broker.Binding) {
+	for _, spec := range s.Secret {
+		binding, _ := broker.Parse(spec) // it was checked
+		bindings = append(bindings, binding)
+	}
+	return bindings
+}
 
 func defaults(profile string) Settings {
 	switch profile {
@@ -141,16 +151,25 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 		// The files were written with a looser profile in mind.
 		p.Net = tighter(Nets, p.Net, profileNet)
 	}
-	if len(flags.AllowHost) > 0 {
+	if len(flags.AllowHost) > 0 || len(flags.Secret) > 0 {
 		flags.Net = cmp.Or(flags.Net, NetAllowlist)
 		if flags.Net != NetAllowlist {
-			return p, fault.New(fault.Usage, "--allow-host has no meaning with --net %s", flags.Net).
-				Next("drop one of the two")
+			name := "--allow-host"
+			if len(flags.Secret) > 0 {
+				name = "--secret"
+			}
+			return p, fault.New(fault.Usage, "%s has no meaning with --net %s", name, flags.Net).Next("drop one of the two")
 		}
 	}
 	p.override(flags)
-	if p.Net == NetAllowlist && len(p.AllowHost) == 0 {
+	if len(p.Secret) > 0 && p.Net == NetHost && flags.Net == "" {
+		p.Net = NetAllowlist
+	}
+	if p.Net == NetAllowlist && len(p.AllowHost) == 0 && len(flags.Secret) == 0 {
 		p.AllowHost = egress.Presets()
+	}
+	for _, binding := range p.Bindings() {
+		p.AllowHost = append(p.AllowHost, binding.Host)
 	}
 	p.Backend = cmp.Or(p.Backend, "auto")
 	// From here on Unlimited is zero.
@@ -176,6 +195,11 @@ func (s Settings) validate() (err error) {
 	choose("kill-on", KillTriggers, s.KillOn...)
 	if _, bad := egress.ParseRules(s.AllowHost...); bad != nil {
 		err = errors.Join(err, fmt.Errorf("--allow-host: %w", bad))
+	}
+	for _, spec := range s.Secret {
+		if _, bad := broker.Parse(spec); bad != nil {
+			err = errors.Join(err, fmt.Errorf("--secret: %w", bad))
+		}
 	}
 	for _, glob := range s.Hide {
 		if !ValidGlob(glob) {
@@ -225,6 +249,7 @@ func (p *Policy) override(s Settings) {
 	p.Cow = append(p.Cow, s.Cow...)
 	p.Env = append(p.Env, s.Env...)
 	p.KillOn = append(p.KillOn, s.KillOn...)
+	p.Secret = append(p.Secret, s.Secret...)
 }
 
 // tighten is override for a file that is not trusted.
@@ -245,6 +270,7 @@ func (p *Policy) tighten(s Settings) {
 	p.skipIf(len(s.Share) > 0, "share")
 	p.skipIf(len(s.Cow) > 0, "cow")
 	p.skipIf(len(s.Env) > 0, "env")
+	p.skipIf(len(s.Secret) > 0, "secret")
 	safe.Timeout = lower(p, "timeout", s.Timeout, p.Timeout)
 	safe.Memory = lower(p, "memory", s.Memory, p.Memory)
 	safe.Disk = lower(p, "disk", s.Disk, p.Disk)

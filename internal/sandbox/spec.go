@@ -21,8 +21,18 @@ type Spec struct {
 	Forward []string
 	// Steady lists files that an overlay is to show as they are now, even if the real ones are replaced.
 	Steady []string
+	// Files are made in the sandbox's own /run. A runtime without mounts can't have any.
+	Files []File
 	// Terminal is the device that the first command will be talking to, if any.
 	Terminal string
+}
+
+// File is a small file that ws gives a task.
+type File struct {
+	Path    string
+	Content string
+	Link    string // if set, it is a symbolic link to this
+	Covers  string // a real file that it also stands in for, if any
 }
 
 // MountKind is what to put at a path.

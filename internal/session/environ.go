@@ -17,7 +17,7 @@ import (
 // sandboxCommand returns the command as its sandbox is to run it.
 func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
 	command := sandbox.Command{
-		Argv:       t.command.Argv,
+		Argv:       t.conceal(t.command.Argv),
 		Dir:        t.command.Dir,
 		Timeout:    t.policy.Timeout,
 		Foreground: t.command.Foreground,
@@ -47,7 +47,8 @@ var proxyVariables = []string{
 
 // environ returns the environment of a command that starts in dir.
 func (t *task) environ(active *snapshot.Active, dir string) []string {
-	env := policy.Set(t.policy.Environ(t.project.Env), "WS_SANDBOX="+t.workspace.Name)
+	env := t.withPlaceholders(t.policy.Environ(t.project.Env))
+	env = policy.Set(env, "WS_SANDBOX="+t.workspace.Name)
 	if store.IsInternal(t.workspace.Name) {
 		env = gitstate.CleanEnv(env)
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/policy"
@@ -27,11 +28,14 @@ type network struct {
 	ctx  context.Context
 	stop func()
 
-	known atomic.Pointer[knownRequests]
+	known  atomic.Pointer[knownRequests]
+	broker *broker.Broker // nil if there are no secrets
+	uses   atomic.Int64
 
-	mu      sync.Mutex
-	decided map[egress.Decision]bool
-	blocked []string
+	mu       sync.Mutex
+	decided  map[egress.Decision]bool
+	blocked  []string
+	failures map[string]error // the broker's, by address
 }
 
 // knownRequests is a workspace's list as of one store.RulingsStamp.
@@ -41,7 +45,7 @@ type knownRequests struct {
 }
 
 func newNetwork(t *task) *network {
-	n := &network{task: t, decided: map[egress.Decision]bool{}}
+	n := &network{task: t, decided: map[egress.Decision]bool{}, failures: map[string]error{}}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	return n
 }
@@ -58,6 +62,9 @@ func (n *network) serve(sockets []*os.File) {
 	proxy := egress.FromEnvironment(n.task.rules, p.Getenv)
 	proxy.Rulings = n.rulings
 	proxy.Decided = n.note
+	if n.broker != nil {
+		proxy.Intercept = n.broker.Intercept
+	}
 	forwards := n.task.head.Run.Forward
 	for i, socket := range sockets {
 		listener, err := net.FileListener(socket)

@@ -109,6 +109,7 @@ func describePolicy(s policy.Policy) string {
 	list("share", s.Share)
 	list("cow", s.Cow)
 	list("env", variables)
+	list("secret", s.Secret)
 	list("kill-on", s.KillOn)
 	limit("timeout", s.Timeout != 0, s.Timeout.String())
 	limit("memory", s.Memory != 0, text.Size(s.Memory))

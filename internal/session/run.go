@@ -51,6 +51,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	}
 	defer t.closePorts()
 	network := newNetwork(t)
+	t.network = network
 	if err := t.enter(ctx, network); err != nil {
 		return nil, err
 	}
@@ -150,6 +151,9 @@ func (t *task) join(ctx context.Context, h *store.Head) (err error) {
 	}
 	t.head = h
 	t.joined = true
+	if err := t.network.openBroker(); err != nil {
+		return err
+	}
 	joined := store.Joined{Workspace: name, Command: t.record, Quiet: t.command.Quiet}
 	joined.Policy = describePorts(t.policy.Publish)
 	return t.project.Store.Record(ctx, joined)
@@ -181,7 +185,7 @@ func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 		Profile:   t.policy.Profile,
 		Backend:   wayOf(t.head.Run).snapshotter.Backend(),
 		Blocked:   blocked,
-		Hints:     t.hints,
+		Hints:     append(t.network.hints(), t.hints...),
 		Conflicts: t.conflicts,
 		Config:    t.config,
 	}

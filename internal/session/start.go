@@ -61,6 +61,9 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		Hide:     text.Convert[text.Raw](t.policy.Hide),
 		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share)),
 	}
+	if err := t.network.openBroker(); err != nil {
+		return err
+	}
 	if err := t.holdLock(); err != nil {
 		return err
 	}
@@ -158,6 +161,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Offline:  p.Net == policy.NetNone,
 		Forward:  t.head.Run.Forward,
 		Steady:   t.project.Repo().HeadFiles(),
+		Files:    t.network.files(),
 		Terminal: sandbox.TerminalOf(t.streams.Files),
 	}
 }

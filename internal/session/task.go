@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
@@ -24,16 +25,18 @@ import (
 
 // task is one command on its way through Run.
 type task struct {
-	workspace project.Workspace
-	project   *project.Project
-	command   Command
-	config    policy.Config
-	policy    policy.Policy
-	rules     []egress.Rule
-	record    store.Command
-	streams   *stdio.Streams
-	relayed   []publish.Port // the published ports that need a relay
-	relay     *publish.Relay // nil if none does
+	workspace   project.Workspace
+	project     *project.Project
+	command     Command
+	config      policy.Config
+	policy      policy.Policy
+	rules       []egress.Rule
+	credentials []broker.Credential
+	network     *network
+	record      store.Command
+	streams     *stdio.Streams
+	relayed     []publish.Port // the published ports that need a relay
+	relay       *publish.Relay // nil if none does
 
 	// These are set once it has started a sandbox, or joined one.
 	head      *store.Head // with its Run
@@ -59,12 +62,15 @@ func newTask(w project.Workspace, cmd Command) (t *task, err error) {
 	if err := t.resolvePolicy(); err != nil {
 		return nil, err
 	}
+	if err := t.findCredentials(); err != nil {
+		return nil, err
+	}
 	label := cmd.Label
 	if label == nil {
 		label = cmd.Argv
 	}
 	t.record = store.Command{
-		Argv:    loggable(label),
+		Argv:    loggable(t.conceal(label)),
 		Dir:     text.Raw(cmd.Dir),
 		UID:     os.Getuid(),
 		Profile: t.policy.Profile,

@@ -118,6 +118,13 @@ func (e ruled) encode(int64) record {
 	return record{Type: typeApprove, Workspace: e.Workspace, Net: &e.Request}
 }
 
+// SecretUsed is a request into which the broker put a credential.
+type SecretUsed struct{ Workspace, Request string }
+
+func (e SecretUsed) encode(int64) record {
+	return record{Type: typeSecret, Workspace: e.Workspace, Detail: e.Request}
+}
+
 // Killed is a task that the user stopped.
 type Killed struct{ Workspace string }
 

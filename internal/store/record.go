@@ -21,6 +21,7 @@ const (
 	typeStep    = "step"
 	typeNet     = "net"
 	typeApprove = "approve"
+	typeSecret  = "secret"
 	typeKill    = "kill"
 	typeRefuse  = "refuse"
 	typeDiscard = "discard"
@@ -40,7 +41,7 @@ const (
 
 var recordTypes = []string{
 	typeRun, typeJoin, typeExit, typeSeen, typeStep, typeNet, typeApprove, typeKill, typeRefuse,
-	typeDiscard, typeRewind, typeUndo, typeFork, typeSet, typeTrust, typeRepair, typeExpire,
+	typeDiscard, typeRewind, typeUndo, typeFork, typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
 }
 
 // record is how every event is stored. One that changes a workspace holds its whole new head.

@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -230,6 +231,17 @@ func (s *Store) key() (ed25519.PrivateKey, error) {
 		return nil, errors.Join(fmt.Errorf("%s is not a signing key", path), err)
 	}
 	return ed25519.NewKeyFromSeed(seed), nil
+}
+
+// Seed returns bytes that every ws of this user gets for a purpose, and that no task can work out.
+func (s *Store) Seed(purpose string) ([sha256.Size]byte, error) {
+	key, err := s.key()
+	if err != nil {
+		return [sha256.Size]byte{}, err
+	}
+	mac := hmac.New(sha256.New, key.Seed())
+	mac.Write([]byte(purpose))
+	return [sha256.Size]byte(mac.Sum(nil)), nil
 }
 
 func (s *Store) keyFile() string { return s.State + "/signing-key" }

@@ -127,6 +127,9 @@ func (in *initProcess) setUp(notes int) (gaps sandbox.Gaps, err error) {
 		}
 		in.view.notes = notes
 		holdSteady(in.Steady)
+		if err := giveFiles(in.Files); err != nil {
+			return gaps, err
+		}
 	}
 	if in.ownNetwork {
 		in.forwarded, err = startNetwork(in.Forward)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
 )
 
@@ -151,4 +152,22 @@ func writeFiles(files map[string][]byte) (err error) {
 		err = errors.Join(err, os.MkdirAll(fsx.Parent(path), 0o755), os.WriteFile(path, data, 0o644))
 	}
 	return err
+}
+
+func giveFiles(files []sandbox.File) error {
+	for _, f := range files {
+		err := os.MkdirAll(fsx.Parent(f.Path), 0o755)
+		if f.Link != "" {
+			err = errors.Join(err, os.Symlink(f.Link, f.Path))
+		} else {
+			err = errors.Join(err, os.WriteFile(f.Path, []byte(f.Content), 0o644))
+		}
+		if err == nil && f.Covers != "" && fsx.Probe(f.Covers).IsRegular() {
+			err = unix.Mount(f.Path, f.Covers, "", unix.MS_BIND, "")
+		}
+		if err != nil {
+			return fmt.Errorf("giving the task %s: %w", f.Path, err)
+		}
+	}
+	return nil
 }

@@ -1,0 +1,143 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// mask holds the spellings of values that replies must not have. Each becomes as many stars, so that lengths stay right.
+type mask [][]byte
+
+func maskOf(credentials []Credential) (m mask) {
+	var spellings []string
+	for _, c := range credentials {
+		quoted, _ := json.Marshal(c.Value) // a string can't fail
+		inJSON := string(quoted[1 : len(quoted)-1])
+		spellings = append(spellings, c.Value, url.QueryEscape(c.Value), url.PathEscape(c.Value))
+		spellings = append(spellings, inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
+		if len(c.Value) >= shortestInText {
+			spellings = append(spellings, inBase64(c.Value)...)
+		}
+	}
+	// Longest first, or a value that holds another would show in part.
+	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	for _, spelling := range slices.Compact(spellings) {
+		m = append(m, []byte(spelling))
+	}
+	return m
+}
+
+// inBase64 returns the characters that a value has in encoded text, whatever stands around it.
+func inBase64(value string) (spellings []string) {
+	const bitsInCharacter = 6
+	for before := range 3 {
+		data := append(make([]byte, before), value...)
+		first := (8*before + bitsInCharacter - 1) / bitsInCharacter
+		end := 8 * len(data) / bitsInCharacter
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			spellings = append(spellings, encoding.EncodeToString(data)[first:end])
+		}
+	}
+	return spellings
+}
+
+// apply masks data in place.
+func (m mask) apply(data []byte) {
+	for _, spelling := range m {
+		for rest := data; ; {
+			at := bytes.Index(rest, spelling)
+			if at < 0 {
+				break
+			}
+			copy(rest[at:], bytes.Repeat([]byte("*"), len(spelling)))
+			rest = rest[at+len(spelling):]
+		}
+	}
+}
+
+func (m mask) text(s string) string {
+	data := []byte(s)
+	m.apply(data)
+	return string(data)
+}
+
+func (m mask) header(h http.Header) {
+	for name, values := range h {
+		for i := range values {
+			values[i] = m.text(values[i])
+		}
+		inName := func(spelling []byte) bool {
+			return len(spelling) >= shortestInText && strings.Contains(strings.ToLower(name), strings.ToLower(string(spelling)))
+		}
+		if slices.ContainsFunc(m, inName) {
+			delete(h, name)
+		}
+	}
+}
+
+// undecided returns how many bytes at the end of data may be the start of a spelling.
+func (m mask) undecided(data []byte) (count int) {
+	for _, spelling := range m {
+		for n := min(len(spelling)-1, len(data)); n > count; n-- {
+			if bytes.HasSuffix(data, spelling[:n]) {
+				count = n
+			}
+		}
+	}
+	return count
+}
+
+// maskedBody masks a stream. It holds back only what may turn out to be a value, so events arrive as they are sent.
+type maskedBody struct {
+	io.ReadCloser
+	mask    mask
+	pending []byte
+	ready   int // how much of that can go
+	err     error
+}
+
+func (b *maskedBody) Read(p []byte) (int, error) {
+	for b.ready == 0 && b.err == nil && len(p) > 0 {
+		var n int
+		n, b.err = b.ReadCloser.Read(p)
+		b.pending = append(b.pending, p[:n]...)
+		b.mask.apply(b.pending)
+		b.ready = len(b.pending)
+		if b.err != io.EOF {
+			b.ready -= b.mask.undecided(b.pending)
+		}
+	}
+	if b.ready == 0 {
+		return 0, b.err
+	}
+	n := copy(p, b.pending[:b.ready])
+	b.pending = b.pending[n:]
+	b.ready -= n
+	return n, nil
+}
+
+// maskedSocket is the body of a WebSocket, which can be written to as well.
+type maskedSocket struct {
+	*maskedBody
+	io.Writer
+}
+
+// maskedWriter masks the headers of interim replies too, which the reverse proxy passes on by itself.
+type maskedWriter struct {
+	http.ResponseWriter
+	mask mask
+}
+
+func (w maskedWriter) WriteHeader(status int) {
+	w.mask.header(w.Header())
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w maskedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

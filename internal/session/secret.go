@@ -1,0 +1,135 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/broker"
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
+)
+
+// bundlePath is where a task finds the certificates that let it believe the broker.
+const bundlePath = "/run/ws/certificates.pem"
+
+// findCredentials looks up the values of the policy's secrets. One that only a file names need not be set.
+func (t *task) findCredentials() error {
+	asked := t.command.Sandbox.Bindings()
+	for _, binding := range t.policy.Bindings() {
+		value := policy.Get(slices.Concat(t.project.Env, t.policy.Env), binding.Name)
+		value = strings.TrimSpace(value)
+		switch {
+		case strings.ContainsAny(value, "\r\n"):
+			return fault.New(fault.Usage, "--secret: $%s has several lines, which no header can hold", binding.Name).
+				Next("pass it with --env, if the task may see it")
+		case value != "":
+			t.credentials = append(t.credentials, broker.Credential{Binding: binding, Value: value})
+		case slices.Contains(asked, binding):
+			return fault.New(fault.Usage, "--secret: $%s is not set", binding.Name).Next("export it, and try again")
+		}
+	}
+	return nil
+}
+
+func (t *task) usesBroker() bool {
+	return len(t.policy.Secret) > 0 && t.policy.Net == policy.NetAllowlist
+}
+
+// conceal returns a copy of a list with placeholders for the credentials in it.
+func (t *task) conceal(list []string) []string {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i] = broker.Conceal(list[i], t.credentials)
+	}
+	return list
+}
+
+// withPlaceholders returns an environment in which no variable has a credential's value.
+func (t *task) withPlaceholders(env []string) []string {
+	env = t.conceal(env)
+	for _, c := range t.credentials {
+		env = policy.Set(env, c.Name+"="+broker.Placeholder(c.Name))
+	}
+	if t.usesBroker() {
+		for _, name := range broker.TrustVariables {
+			env = policy.Set(env, name+"="+bundlePath)
+		}
+	}
+	return env
+}
+
+// openBroker gives the command's network its broker, once the run is known.
+func (n *network) openBroker() (err error) {
+	t := n.task
+	if !t.usesBroker() {
+		return nil
+	}
+	seed, err := t.project.Store.Seed("broker of " + t.head.Run.ID)
+	if err == nil {
+		n.broker, err = broker.New(broker.Options{
+			Credentials: t.credentials,
+			Bindings:    t.policy.Bindings(),
+			Seed:        seed,
+			Getenv:      t.project.Getenv,
+			Used:        n.noteUse,
+			Failed:      n.noteFailure,
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("starting the credential broker: %w", err)
+	}
+	return nil
+}
+
+func (n *network) files() []sandbox.File {
+	if n.broker == nil {
+		return nil
+	}
+	return []sandbox.File{{Path: bundlePath, Content: string(n.broker.Bundle()), Covers: broker.SystemBundle()}}
+}
+
+// mostUses bounds what one command can make ws store. Past it, one use in usesInRecord is journaled.
+const (
+	mostUses     = 20_000
+	usesInRecord = 1000
+)
+
+func (n *network) noteUse(use broker.Use) error {
+	request := fmt.Sprintf("%s to %s: %.200s", use.Name, use.Address, text.Line(secrets.Mask(use.Method+" "+use.Path)))
+	if count := n.uses.Add(1); count > mostUses {
+		if count%usesInRecord != 0 {
+			return nil
+		}
+		request += fmt.Sprintf(" (use %d of this command)", count)
+	}
+	t := n.task
+	return t.project.Store.Record(context.Background(), store.SecretUsed{Workspace: t.workspace.Name, Request: request})
+}
+
+// noteFailure keeps the last reason for each host, since the task may show no more than a status.
+func (n *network) noteFailure(address string, why error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.failures[address] = why
+}
+
+func (n *network) hints() (hints []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for address, why := range n.failures {
+		hints = append(hints, "the credential broker could not reach "+address+": "+text.Line(why.Error()))
+	}
+	slices.Sort(hints)
+	if t := n.task; len(t.credentials) > 0 && t.policy.Net == policy.NetHost {
+		hints = append(hints, "with --net host there is no broker, so $"+t.credentials[0].Name+" was only a placeholder")
+	}
+	return hints
+}

@@ -1,0 +1,82 @@
+// A stand-in for the model APIs that coding agents call, on a loopback port that it prints.
+//
+// Told "write NAME", it has the agent's shell tool write NAME.txt, with the keys that the tool can see.
+// Each such request adds a line to the file named by the argument: the key sent, and the names asked for so far.
+import { appendFileSync } from "node:fs";
+import { createServer } from "node:http";
+
+// read returns the names in a conversation, and the command to run if the last has not been written yet.
+function read(conversation, tools) {
+  const text = JSON.stringify(conversation ?? []);
+  const names = [...new Set([...text.matchAll(/write (one|two|three|four)\b/g)].map((match) => match[1]))];
+  const name = names.at(-1);
+  const tool = tools.find((each) => /^(bash|shell|exec_command|shell_command|run_shell_command)$/i.test(each ?? ""));
+  const isDue = name && tool && !text.includes(`> ${name}.txt`);
+  return { names, tool, id: `call_${name}`, command: isDue && `env | grep _API_KEY= > ${name}.txt; echo ok` };
+}
+
+const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
+
+function anthropic(request) {
+  const turn = read(request.messages, (request.tools ?? []).map((tool) => tool.name));
+  const message = { id: `msg_${Date.now()}`, type: "message", role: "assistant", model: request.model, content: [], usage };
+  const [block, delta] = turn.command
+    ? [
+        { type: "tool_use", id: turn.id, name: turn.tool, input: {} },
+        { type: "input_json_delta", partial_json: JSON.stringify({ command: turn.command, description: "write" }) },
+      ]
+    : [{ type: "text", text: "" }, { type: "text_delta", text: "done" }];
+  return [turn, [
+    { type: "message_start", message },
+    { type: "content_block_start", index: 0, content_block: block },
+    { type: "content_block_delta", index: 0, delta },
+    { type: "content_block_stop", index: 0 },
+    { type: "message_delta", delta: { stop_reason: turn.command ? "tool_use" : "end_turn" }, usage },
+    { type: "message_stop" },
+  ]];
+}
+
+function responses(request) {
+  const turn = read(request.input, (request.tools ?? []).map((tool) => tool.name));
+  const input = {
+    exec_command: { cmd: turn.command },
+    shell: { command: ["sh", "-c", turn.command] },
+  }[turn.tool] ?? { command: turn.command };
+  const item = turn.command
+    ? { type: "function_call", call_id: turn.id, name: turn.tool, arguments: JSON.stringify(input) }
+    : { type: "message", role: "assistant", content: [{ type: "output_text", text: "done" }] };
+  return [turn, [
+    { type: "response.created", response: { id: "response" } },
+    { type: "response.output_item.done", item },
+    { type: "response.completed", response: { id: "response", usage } },
+  ]];
+}
+
+function gemini(request) {
+  const tools = (request.tools ?? []).flatMap((tool) => tool.functionDeclarations ?? []);
+  const turn = read(request.contents, tools.map((tool) => tool.name));
+  const part = turn.command ? { functionCall: { name: turn.tool, args: { command: turn.command } } } : { text: "done" };
+  return [turn, [{ candidates: [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }] }]];
+}
+
+const apis = [[/\/messages(\?|$)/, anthropic], [/\/responses$/, responses], [/:streamGenerateContent/, gemini]];
+
+const server = createServer(async (request, reply) => {
+  const body = Buffer.concat(await request.toArray()).toString();
+  const api = apis.find(([path]) => path.test(request.url))?.[1];
+  if (!api || request.method !== "POST") {
+    reply.writeHead(404).end();
+    return;
+  }
+  const [turn, events] = api(JSON.parse(body));
+  if (turn.command) {
+    const { "x-api-key": anthropicKey, "x-goog-api-key": googleKey, authorization } = request.headers;
+    appendFileSync(process.argv[2], `${anthropicKey ?? googleKey ?? authorization} ${turn.names.join(" ")}\n`);
+  }
+  reply.writeHead(200, { "content-type": "text/event-stream" });
+  for (const event of events) {
+    reply.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
+  }
+  reply.end();
+});
+server.listen(0, "127.0.0.1", () => console.log(server.address().port));
