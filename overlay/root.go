@@ -43,13 +43,16 @@ type found struct {
 // passes reports whether a directory may be there only to lead to something
 // that is not this root's to report.
 func (s *Scanner) passes(dir string) bool {
-	return fsx.HoldsAny(dir, s.Scratch) ||
+	return fsx.HoldsAny(dir, s.Scratch) || fsx.HoldsAny(dir, s.Private) ||
 		slices.ContainsFunc(s.Roots, func(r Root) bool { return fsx.Beneath(r.Path, dir) })
 }
 
 func (s *Scanner) skips(root Root, path string) bool {
-	return slices.Contains(s.Scratch, path) ||
-		slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
+	return s.isScratch(path) || slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
+}
+
+func (s *Scanner) isScratch(path string) bool {
+	return slices.Contains(s.Scratch, path) || fsx.MatchesAny(path, s.Private)
 }
 
 // walk lists an upper directory, which is now at dir+rel.
@@ -120,7 +123,7 @@ func xattr(path string, mode fsx.Mode, name string) []byte {
 // files, and leaves the caches behind for the next run. It can be repeated.
 func (s *Scanner) collect(from, path, files string) error {
 	st, err := fsx.Disk.Lstat(from)
-	if err != nil || !st.Exists() || slices.Contains(s.Scratch, path) {
+	if err != nil || !st.Exists() || s.isScratch(path) {
 		return err
 	}
 	to := files + path
@@ -184,3 +187,6 @@ func Resemble(dir, like string, mode Mode) error {
 	}
 	return fsx.Disk.Chmod(dir, mode)
 }
+
+// IsOpaque reports whether a directory of an upper one hides all that is under it.
+func IsOpaque(dir string) bool { return string(xattr(dir, fsx.Probe(dir).Mode, xattrOpaque)) == "y" }

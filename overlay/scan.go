@@ -16,6 +16,7 @@ type Scanner struct {
 	Stack   Stack    // what the run started from
 	Roots   []Root   // parents first
 	Scratch []string // paths in the roots whose changes don't count
+	Private []string // likewise; the last part of each may be a pattern
 	Hidden  []string // real paths that the task could not see
 	// Start is an instant before the task could see any file: one with an older
 	// ctime is as the task found it.
@@ -307,7 +308,7 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 			continue
 		}
 		err := fsx.Walk(top, func(path string, _ fsx.Stat) bool {
-			visible := s.showsReal(path) && !slices.Contains(s.Scratch, path)
+			visible := s.showsReal(path) && !s.isScratch(path)
 			if visible && Find(s.prior, path) == nil {
 				covered[path] = true
 			}

@@ -27,7 +27,7 @@ var autoRuns = []struct {
 		.claude/settings.json .claude/settings.local.json .claude/hooks/ .cursor/mcp.json .cursor/hooks.json
 		.vscode/mcp.json .codex/config.toml .codex/hooks.json .gemini/settings.json .gemini/extensions/
 		opencode.json opencode.jsonc .opencode/plugin/ .opencode/plugins/ .opencode/tool/ .opencode/tools/
-		.pi/settings.json .pi/extensions/`)},
+		.opencode/package.json .gemini/.env .pi/settings.json .pi/extensions/`)},
 	{"a package manager runs this when installing", strings.Fields(`setup.py build.rs binding.gyp
 		.pnpmfile.cjs .yarnrc.yml .npmrc .cargo/config.toml`)},
 	{"a git hook manager runs this", strings.Fields(".pre-commit-config.yaml lefthook.yml .lefthook.yml .husky/")},

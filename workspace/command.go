@@ -59,6 +59,8 @@ type Sandbox struct {
 	Disk      int64
 	Pids      int
 	CPUs      float64
+	// Agent names the preset whose hosts, keys and files the sandbox is to have. See Project.Agent.
+	Agent string
 	// AtLeast is the loosest profile that configuration files may choose.
 	AtLeast string
 }

@@ -10,12 +10,14 @@ import (
 	"github.com/ws/ws/internal/mount"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/session"
 )
 
 // Init must be called first thing in main, or TestMain. In a process that this
 // package started as a helper, it does the helper's work and never returns.
 func Init() {
 	fsx.ServeUnlock()
+	session.ServeTurn()
 	initialised = true
 	mount.Serve()
 	project.ServeCollector(func(p *project.Project) {

@@ -50,7 +50,8 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		tryCommand(), shellCommand(), statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
+		tryCommand(), shellCommand(), agentCommand(),
+		statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
 		syncCommand(), showCommand(), listCommand(), logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
 		mountCommand(), unmountCommand(),

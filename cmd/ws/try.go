@@ -44,10 +44,11 @@ func tryCommand() command {
 }
 
 func tryAction(c *call) error {
+	argv := c.args
 	if c.flags.IsSet("c") {
-		return c.try(append([]string{"/bin/sh", "-c", c.flags.String("c")}, c.args...))
+		argv = append([]string{"/bin/sh", "-c", c.flags.String("c")}, c.args...)
 	}
-	return c.try(c.args)
+	return c.try(workspace.Command{Argv: argv})
 }
 
 func shellCommand() command {
@@ -65,10 +66,11 @@ func shellAction(c *call) error {
 	if isTerminal(os.Stdin) && !c.flags.Bool("quiet") {
 		c.say("nothing that you do in this shell is real until you exit it and run ws apply")
 	}
-	return c.try([]string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")})
+	return c.try(workspace.Command{Argv: []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}})
 }
 
-func (c *call) try(argv []string) error {
+// try runs a command in the foreground, with what the flags add to it.
+func (c *call) try(cmd workspace.Command) error {
 	box, err := c.sandbox()
 	if err := cmp.Or(err, c.exclusive("apply", "discard")); err != nil {
 		return err
@@ -89,9 +91,11 @@ func (c *call) try(argv []string) error {
 		}
 		defer report.Close()
 	}
-	ctx := context.Background()
-	result, err := w.Run(ctx, workspace.Command{
-		Argv:       argv,
+	box.Agent = cmd.Sandbox.Agent
+	result, err := w.Run(context.Background(), workspace.Command{
+		Argv:       cmd.Argv,
+		Label:      cmd.Label,
+		Quiet:      cmd.Quiet,
 		Stdin:      os.Stdin,
 		Stdout:     os.Stdout,
 		Stderr:     os.Stderr,
@@ -165,7 +169,11 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 	if conflicts := result.ExplainConflicts(); conflicts != "" {
 		c.say("%s; ws status%s says why", conflicts, nameFlag(w.Name()))
 	}
-	c.say("step %d in workspace %q: %s", result.Step, w.Name(), cmp.Or(result.Changes.Summary(true), "no changes"))
+	if result.Step == 0 {
+		c.say("no changes in workspace %q", w.Name())
+	} else {
+		c.say("step %d in workspace %q: %s", result.Step, w.Name(), cmp.Or(result.Changes.Summary(true), "no changes"))
+	}
 	const most = 8
 	for i, f := range result.Changes.Findings {
 		if i == most {

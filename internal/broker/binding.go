@@ -70,7 +70,9 @@ func Placeholder(name string) string {
 const placeholderPrefix = "ws-placeholder-"
 
 // IsPlaceholder reports whether a value is one.
-func IsPlaceholder(value string) bool { return strings.HasPrefix(value, placeholderPrefix) }
+func IsPlaceholder(value string) bool {
+	return strings.HasPrefix(value, placeholderPrefix) && len(value) == len(Placeholder(""))
+}
 
 // Credential is a binding with its value.
 type Credential struct {

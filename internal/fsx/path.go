@@ -3,6 +3,7 @@
 package fsx
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -45,4 +46,15 @@ func Compare(a, b string) int {
 		}
 	}
 	return len(a) - len(b)
+}
+
+// MatchesAny reports whether path is one of some paths whose last parts are patterns.
+func MatchesAny(path string, patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		if Parent(pattern) != Parent(path) {
+			return false
+		}
+		matched, _ := filepath.Match(Base(pattern), Base(path)) // a bad pattern matches itself
+		return matched || pattern == path
+	})
 }

@@ -115,6 +115,7 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 	var facts []overlay.Entry
 	for dir, members := range dirs {
 		markRefreshedIndex(dir, entries, prior)
+		markAgentsNote(dir, entries)
 		names := looseRefs(dir, entries, members)
 		switch {
 		case overlay.Find(entries, dir+"/"+tablesList) != nil:
@@ -187,6 +188,13 @@ func markRefreshedIndex(dir string, entries, prior []overlay.Entry) {
 	before, beforeErr := read(e.Before)
 	after, afterErr := read(e.After)
 	if beforeErr == nil && afterErr == nil && len(Differences(before, after)) == 0 {
+		e.Flags |= overlay.Inert
+	}
+}
+
+// markAgentsNote sets Inert on the file in which opencode remembers the repository's first commit.
+func markAgentsNote(dir string, entries []overlay.Entry) {
+	if e := overlay.Find(entries, dir+"/opencode"); e != nil && !e.Before.Mode.Exists() && e.After.Mode.IsRegular() {
 		e.Flags |= overlay.Inert
 	}
 }

@@ -35,7 +35,7 @@ func ToolCaches(home string) []string { return under(home, toolCaches) }
 
 // NeverCached returns the paths that are no cached content, though some lie in a tool cache.
 func NeverCached(home string) []string {
-	return slices.Concat(under(home, tracesInCaches), under(home, credentialStores))
+	return slices.Concat(under(home, tracesInCaches), []string{home + "/.cache/huggingface/token"})
 }
 
 // LinkedCaches returns, for each of Caches that the user's own symbolic links put elsewhere, where that is.

@@ -20,6 +20,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
@@ -33,6 +34,7 @@ type File struct {
 	Checks  []Check
 	Protect []string
 	Block   []string
+	Agents  map[string]agent.Preset
 
 	KeepUndo, KeepAudit time.Duration
 	MaxUndo             int64
@@ -82,6 +84,7 @@ type document struct {
 		KillOn     []string `toml:"kill_on"`
 		KillOn2    []string `toml:"kill-on"`
 	}
+	Agent  map[string]agent.Preset
 	Check  []Check
 	Review struct{ Protect, Block []string }
 	GC     struct {
@@ -285,12 +288,16 @@ func (r *reader) convert(doc *document) File {
 	if doc.GC.MaxSize != "" && doc.GC.MaxSize2 != "" {
 		r.check("max_size", string(doc.GC.MaxSize2), errors.New("it is also set as max-size; keep one"))
 	}
+	for name, preset := range doc.Agent {
+		r.checkAgent(name, preset)
+	}
 	for i := range doc.Check {
 		r.convertCheck(&doc.Check[i], i)
 	}
 	return File{
 		Sandbox:   s,
 		Checks:    doc.Check,
+		Agents:    doc.Agent,
 		Protect:   doc.Review.Protect,
 		Block:     doc.Review.Block,
 		KeepUndo:  parsed(r, "keep", doc.GC.Keep, ParseDuration),

@@ -3,8 +3,7 @@
 package policy
 
 import (
-	"errors"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,18 +11,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/survey"
 )
-
-// credentialStores are hidden in home under every profile but trusted.
-const credentialStores = `.ssh .gnupg .aws .azure .kube .oci .netrc .git-credentials .pypirc .pgpass .my.cnf
-	.vault-token .password-store .pki .mozilla .thunderbird .docker/config.json .cargo/credentials
-	.cargo/credentials.toml .gem/credentials .terraform.d/credentials.tfrc.json .m2/settings-security.xml
-	.config/gcloud .config/gh .config/glab-cli .config/hub .config/op .config/rclone .config/sops .config/doctl
-	.config/git/credentials .config/google-chrome .config/chromium .config/BraveSoftware
-	.config/containers/auth.json .local/share/keyrings .local/share/kwalletd .cache/huggingface/token`
-
-// mixedStores hold settings, and are hidden only if they also hold a credential.
-const mixedStores = ".npmrc .yarnrc.yml .m2/settings.xml .gradle/gradle.properties"
 
 func under(dir, list string) []string {
 	paths := strings.Fields(list)
@@ -42,29 +31,6 @@ var projectSecrets = Globs{
 // packageDirs hold no secrets of the project's: keys in installed packages are test data and public certificates.
 var packageDirs = []string{"node_modules", "site-packages", ".git"}
 
-// Stores returns the credential stores in home that the profile hides.
-func (p Policy) Stores(home string) (paths []string) {
-	if p.Profile == Trusted || home == "" {
-		return nil
-	}
-	for _, path := range under(home, credentialStores) {
-		paths = appendExisting(paths, path)
-	}
-	for _, path := range under(home, mixedStores) {
-		if holdsCredential(path) {
-			paths = appendExisting(paths, path)
-		}
-	}
-	return paths
-}
-
-func holdsCredential(path string) bool {
-	data, _ := os.ReadFile(path)
-	content := strings.ToLower(string(data))
-	words := []string{"_auth", "authtoken", "authident", "password"}
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(content, word) })
-}
-
 // appendExisting adds what path leads to. Hiding a link would leave its target in sight.
 func appendExisting(paths []string, path string) []string {
 	if _, err := os.Lstat(path); err != nil {
@@ -77,8 +43,8 @@ func appendExisting(paths []string, path string) []string {
 }
 
 // Hidden returns the existing paths, other than Stores, that the task must not see.
-// tracked says whether git tracks a path.
-func (p Policy) Hidden(project string, tracked func(path string) bool) (paths []string) {
+// tracked says whether git tracks a path, and memo is a file that spares the next call most of the search.
+func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (paths []string) {
 	var relative Globs
 	for _, glob := range p.Hide {
 		if !filepath.IsAbs(glob) {
@@ -93,33 +59,38 @@ func (p Policy) Hidden(project string, tracked func(path string) bool) (paths []
 	if len(relative) == 0 && !p.Strict() {
 		return paths
 	}
-	var walk func(dir string, secrets bool)
-	walk = func(dir string, secrets bool) {
-		entries, err := os.ReadDir(dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			// Nothing says what is in it, and the task could change its mode and look.
-			paths = append(paths, dir)
-			return
+	search := survey.Search{Root: project, Memo: memo, Key: fmt.Sprintf("%q %v %q", relative, p.Strict(), projectSecrets)}
+	search.Judge = func(path string, isDir bool) survey.Verdict {
+		rel := path[len(project)+1:]
+		mayBeSecret := p.Strict() && !inPackage(rel)
+		switch {
+		case relative.covers(rel, isDir), !isDir && mayBeSecret && looksSecret(fsx.Base(path)):
+			return survey.Report
+		case isDir && (mayBeSecret || len(relative) > 0):
+			return survey.Enter
 		}
-		for _, entry := range entries {
-			name := entry.Name()
-			path := dir + "/" + name
-			rel := path[len(project)+1:]
-			switch {
-			case relative.Match(rel) || (entry.IsDir() && relative.Match(rel+"/\x00")):
-				paths = append(paths, path)
-			case entry.IsDir():
-				secrets := secrets && !slices.Contains(packageDirs, name)
-				if secrets || len(relative) > 0 {
-					walk(path, secrets)
-				}
-			case secrets && looksSecret(name) && !tracked(path):
-				paths = appendExisting(paths, path)
-			}
+		return survey.Pass
+	}
+	// Nothing says what is in a directory that can't be listed, and the task could change its mode and look.
+	found, unlisted := search.Run()
+	paths = append(paths, unlisted...)
+	for _, path := range found {
+		if relative.covers(path[len(project)+1:], fsx.Probe(path).IsDir()) {
+			paths = append(paths, path)
+		} else if !tracked(path) {
+			paths = appendExisting(paths, path)
 		}
 	}
-	walk(project, p.Strict())
 	return paths
+}
+
+// covers reports whether the patterns match a path, or all that may be in it.
+func (g Globs) covers(rel string, isDir bool) bool {
+	return len(g) > 0 && (g.Match(rel) || isDir && g.Match(rel+"/\x00"))
+}
+
+func inPackage(rel string) bool {
+	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool { return slices.Contains(packageDirs, name) })
 }
 
 func looksSecret(name string) bool {
@@ -166,8 +137,7 @@ func (p Policy) Hides(project, path string, tracked func(path string) bool) bool
 	if !p.Strict() || !fsx.Beneath(path, project) || !looksSecret(fsx.Base(path)) || fsx.Probe(path).IsDir() {
 		return false
 	}
-	isPackage := func(name string) bool { return slices.Contains(packageDirs, name) }
-	return !slices.ContainsFunc(strings.Split(path[len(project):], "/"), isPackage) && !tracked(path)
+	return !inPackage(path[len(project):]) && !tracked(path)
 }
 
 func hiddenBy(glob, project, path string, isDir bool) bool {
@@ -178,6 +148,5 @@ func hiddenBy(glob, project, path string, isDir bool) bool {
 	if !fsx.Beneath(path, project) {
 		return false
 	}
-	rel := path[len(project)+1:]
-	return Globs{glob}.Match(rel) || isDir && Globs{glob}.Match(rel+"/\x00")
+	return Globs{glob}.covers(path[len(project)+1:], isDir)
 }

@@ -31,10 +31,26 @@ func knownKeys(keys map[string]bool, prefix string, table reflect.Type) {
 		if inner.Kind() == reflect.Slice {
 			inner = inner.Elem()
 		}
+		if inner.Kind() == reflect.Map {
+			name += "." + anyName
+			keys[prefix+name] = true
+			inner = inner.Elem()
+		}
 		if inner.Kind() == reflect.Struct {
 			knownKeys(keys, prefix+name+".", inner)
 		}
 	}
+}
+
+// anyName stands for the name of an agent's table.
+const anyName = "*"
+
+func withAnyName(path string) string {
+	parts := strings.Split(path, ".")
+	if parts[0] == "agent" && len(parts) > 1 {
+		parts[1] = anyName
+	}
+	return strings.Join(parts, ".")
 }
 
 // keyFinder looks through a document for a key or value that would have no effect.
@@ -90,7 +106,7 @@ func (f *keyFinder) checkKey(prefix string, node *unstable.Node) string {
 	folded := strings.ToLower(path)
 	earlier, seen := f.spellings[folded]
 	switch {
-	case !f.known[folded]:
+	case !f.known[withAnyName(folded)]:
 		f.fail(place, "unknown key %.100q", path)
 	case seen && earlier != path: // the decoder ignores case, and would keep only the last
 		f.fail(place, "%q is the same key as %q above; spell them alike", path, earlier)

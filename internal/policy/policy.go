@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
@@ -43,7 +44,7 @@ var (
 
 // Settings are the sandbox flags. A zero field is not set.
 type Settings struct {
-	Profile, Net, Backend                  string
+	Profile, Net, Backend, Agent           string
 	AllowHost, Hide, Show, Share, Cow, Env []string
 	KillOn, Secret                         []string
 	Timeout                                time.Duration
@@ -58,6 +59,9 @@ type Policy struct {
 	Skipped []string // the project's keys that wait for ws trust
 	// Publish is no setting: no file can ask for it, and commands that share a sandbox each have their own.
 	Publish []publish.Port
+	Preset  agent.Preset // of Settings.Agent
+	// OtherAgents are the presets in the user's file, whose logins are hidden too.
+	OtherAgents map[string]agent.Preset
 }
 
 // Strict reports whether the profile is one for commands that are not trusted.
@@ -103,6 +107,7 @@ type Config struct {
 	User, Project File
 	Trusted       bool // the project's file, as it is now
 	Home, Root    string
+	Getenv        func(string) string
 }
 
 // Request is what one run asks for.
@@ -132,6 +137,9 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 			s.Profile = r.Assess()
 		}
 	}
+	if flags.Agent != "" {
+		flags.Profile = cmp.Or(flags.Profile, Agent)
+	}
 	profile := cmp.Or(user.Profile, Standard)
 	wanted := cmp.Or(project.Profile, profile)
 	if c.Trusted || tighter(Profiles, profile, wanted) == wanted {
@@ -141,6 +149,7 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 	}
 	p.Settings = defaults(cmp.Or(flags.Profile, tighter(Profiles, profile, r.Floor)))
 	profileNet := p.Net
+	p.OtherAgents = c.User.Agents
 	p.override(user)
 	if c.Trusted {
 		p.override(project)
@@ -150,6 +159,11 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 	if p.Profile != profile && p.Strict() {
 		// The files were written with a looser profile in mind.
 		p.Net = tighter(Nets, p.Net, profileNet)
+	}
+	if flags.Agent != "" {
+		if err := c.addAgent(&p, flags.Agent); err != nil {
+			return p, err
+		}
 	}
 	if len(flags.AllowHost) > 0 || len(flags.Secret) > 0 {
 		flags.Net = cmp.Or(flags.Net, NetAllowlist)

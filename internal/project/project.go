@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
@@ -173,7 +174,7 @@ func (p *Project) OwnDirs() []string {
 
 // Config reads the user's file and the real project's. A workspace's is never read.
 func (p *Project) Config() (c policy.Config, err error) {
-	c = policy.Config{Home: p.Home, Root: p.Root}
+	c = policy.Config{Home: p.Home, Root: p.Root, Getenv: p.Getenv}
 	dir := p.Getenv("XDG_CONFIG_HOME")
 	if !filepath.IsAbs(dir) {
 		dir = p.Home + "/.config"
@@ -183,6 +184,10 @@ func (p *Project) Config() (c policy.Config, err error) {
 		return c, err
 	}
 	c.Project, err = policy.Load(p.ConfigFile())
+	if len(c.Project.Agents) > 0 {
+		return c, fault.New(fault.Usage, "%s has an [agent] table, which only your own file may have", p.ConfigFile()).
+			Next("move it to %s", text.Path(dir+"/ws/config.toml"))
+	}
 	c.Trusted = c.Project.Hash != "" && c.Project.Hash == p.Store.TrustedHash()
 	return c, err
 }
@@ -205,3 +210,6 @@ func (p *Project) Trust(ctx context.Context, trusted bool) error {
 	}
 	return p.Store.Trust(ctx, c.Project.Hash)
 }
+
+// User returns whose files an agent's preset, and the list of credential stores, are about.
+func (p *Project) User() agent.User { return agent.User{Home: p.Home, Getenv: p.Getenv} }

@@ -60,7 +60,9 @@ type Mount struct {
 	Real    RealUse
 	Hide    []string // paths to remove from the real directory
 	HideAll []string // paths to remove from the layers too
-	Points  []string // real paths that later mounts need to exist
+	// StandIns are what to show at some of the paths that are hidden or covered.
+	StandIns []File
+	Points   []string // real paths that later mounts need to exist
 }
 
 // RealUse is how an overlay shows the real directory.

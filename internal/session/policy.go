@@ -85,6 +85,9 @@ func (t *task) settingsHash() string {
 // describePolicy is for the audit trail. It has the names of variables, never their values.
 func describePolicy(s policy.Policy) string {
 	parts := []string{"net=" + s.Net}
+	if s.Agent != "" {
+		parts = append(parts, "agent="+s.Agent)
+	}
 	if len(s.Publish) > 0 {
 		parts = append(parts, describePorts(s.Publish))
 	}

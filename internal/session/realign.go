@@ -71,6 +71,7 @@ func (r *liveRun) touchesGit(paths []string) bool {
 // laterOf tells what a run's policy hides of the files that are there now.
 func laterOf(p *project.Project, run *store.Run) view.Later {
 	settings := policy.Settings{Profile: run.Profile, Hide: text.Convert[string](run.Hide), Show: text.Convert[string](run.Show)}
+	settings.Share = settings.Show // a run's record has them in one list
 	return view.AsOfNow(p, policy.Policy{Settings: settings})
 }
 

@@ -50,6 +50,11 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	defer t.closePorts()
+	release, err := t.shareConversations()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	network := newNetwork(t)
 	t.network = network
 	if err := t.enter(ctx, network); err != nil {

@@ -60,6 +60,11 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		Quiet:    t.command.Quiet,
 		Hide:     text.Convert[text.Raw](t.policy.Hide),
 		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share)),
+		Agent:    t.agentFiles(),
+	}
+	t.files, err = t.prepareAgent(t.head.Run.Agent)
+	if err != nil {
+		return err
 	}
 	if err := t.network.openBroker(); err != nil {
 		return err
@@ -67,7 +72,14 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if err := t.holdLock(); err != nil {
 		return err
 	}
-	err = t.setUp(snapshot.Request{Workspace: t.workspace, Stack: t.head.Mounted(), View: v, MountPoints: snapshot.MountPoints()})
+	err = t.setUp(snapshot.Request{
+		Workspace:   t.workspace,
+		Stack:       t.head.Mounted(),
+		View:        v,
+		StandIns:    v.StandIns(t.credentials),
+		Agent:       t.head.Run.Agent,
+		MountPoints: snapshot.MountPoints(),
+	})
 	if err == nil {
 		err = p.Store.Record(ctx, store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
 	}
@@ -161,7 +173,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Offline:  p.Net == policy.NetNone,
 		Forward:  t.head.Run.Forward,
 		Steady:   t.project.Repo().HeadFiles(),
-		Files:    t.network.files(),
+		Files:    append(t.network.files(), t.files...),
 		Terminal: sandbox.TerminalOf(t.streams.Files),
 	}
 }

@@ -43,6 +43,7 @@ type task struct {
 	box       sandbox.Sandbox
 	lock      *fsx.Lock // the workspace's live lock
 	joined    bool
+	files     []sandbox.File // its agent's
 	hints     []string
 	conflicts []string // the paths that the catch-up left as the workspace has them
 

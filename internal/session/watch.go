@@ -45,6 +45,9 @@ func (t *task) watch(active *snapshot.Active, base *baseline) *helpers {
 	if slices.Contains(t.policy.KillOn, policy.KillOnPath) {
 		h.start(t.guardPaths)
 	}
+	if len(t.head.Run.Agent.Logins) > 0 {
+		h.start(t.keepLoginsAlike)
+	}
 	return h
 }
 

@@ -40,6 +40,7 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overl
 	p := w.Project
 	s := &overlay.Scanner{Store: p.Store.Layers, Stack: stack, Start: run.Start, Hidden: text.Convert[string](run.Hidden)}
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
+	s.Private = text.Convert[string](slices.Concat(run.Agent.Private, run.Agent.Logins))
 	if run.Home != "" {
 		caches := slices.DeleteFunc(cachePaths(string(run.Home), p.Root), func(path string) bool { return path == p.Root })
 		s.Scratch = append(s.Scratch, caches...)
@@ -126,6 +127,9 @@ func (a *Active) Bases() (all, fresh []overlay.Entry, _ error) {
 // Commit seals the changes of a run that is not live, and returns their layer, which is zero if there
 // are none, and its entries. torn means that the machine has gone down since they were written.
 func (a *Active) Commit(torn bool) (overlay.Layer, []overlay.Entry, error) {
+	if err := a.putAgentFilesAway(); err != nil {
+		return overlay.Layer{}, nil, err
+	}
 	a.loadLooks()
 	a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
 	return a.scanner.Seal(a.run.ID, a.amending(torn))

@@ -49,7 +49,9 @@ func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (overlay.Layer,
 	if !ended {
 		scan.Listing.Distrust(openForWriting(scan.Files()))
 	}
-	a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
+	if ended || a.scanner.Baseline == nil { // only a task's own ws has one, and the task has its terminal
+		a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
+	}
 	return a.scanner.Checkpoint(scan, overlay.NewID(), ended, a.amending(torn))
 }
 
@@ -80,6 +82,9 @@ func (a *Active) KeepListing(listing overlay.Listing) (string, error) {
 
 // Drain empties the view of a live run that has ended, apart from its caches.
 func (a *Active) Drain() error {
+	if err := a.putAgentFilesAway(); err != nil {
+		return err
+	}
 	return a.scanner.Drain(a.workspace.Live().Path(store.OneRun.Named("drained")))
 }
 

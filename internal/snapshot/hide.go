@@ -33,9 +33,10 @@ func (l *layout) hide() error {
 		m := l.around(path)
 		showsRealFiles := !l.request.CanMount || m.Kind == sandbox.ReadOnly || m.Source == m.Path
 		if showsRealFiles {
-			covers = append(covers, sandbox.Mount{Kind: sandbox.Cover, Path: path})
+			covers = append(covers, sandbox.Mount{Kind: sandbox.Cover, Path: path, StandIns: l.standInFor(path)})
 		} else if m.Kind == sandbox.Overlay {
 			m.Hide = append(m.Hide, path)
+			m.StandIns = append(m.StandIns, l.standInFor(path)...)
 		}
 	}
 	for _, m := range l.mounts {
@@ -49,6 +50,15 @@ func (l *layout) hide() error {
 	}
 	l.mounts = append(l.mounts, covers...)
 	l.sortMounts()
+	return nil
+}
+
+func (l *layout) standInFor(path string) []sandbox.File {
+	for _, standIn := range l.request.StandIns {
+		if standIn.Path == path {
+			return []sandbox.File{{Path: path, Content: standIn.Content}}
+		}
+	}
 	return nil
 }
 

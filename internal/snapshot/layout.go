@@ -48,6 +48,9 @@ func (l *layout) build() (_ Prepared, err error) {
 	for _, path := range l.shared {
 		l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.Bind, Path: path, Source: path})
 	}
+	if err := l.keepPrivateInShared(); err != nil {
+		return Prepared{}, err
+	}
 	slices.SortFunc(l.roots, func(a, b store.Root) int { return fsx.Compare(string(a.Path), string(b.Path)) })
 	for _, step := range []func() error{l.prepareOverlays, l.addPlainDirs, l.hide} {
 		if err := step(); err != nil {
@@ -187,6 +190,9 @@ func (l *layout) prepareOverlays() error {
 		if !slices.Contains(scanner.Scratch, m.Path) {
 			m.Lowers = s.Layers.Lowers(l.request.Stack, m.Path)
 			mode = scanner.RootMode(m.Path)
+		}
+		if private := PrivateLayer(l.live(), l.request.Agent.Name) + m.Path; l.request.Agent.Name != "" && fsx.Probe(private).IsDir() {
+			m.Lowers = slices.Insert(m.Lowers, 0, private)
 		}
 		m.Restack = len(m.Lowers) > 0 && fsx.Within(s.State, m.Path)
 		l.rootAt(m.Path).Mode = mode

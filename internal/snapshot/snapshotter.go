@@ -7,6 +7,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
@@ -32,6 +33,8 @@ type Request struct {
 	Workspace project.Workspace
 	Stack     overlay.Stack
 	View      view.View
+	StandIns  []policy.StandIn
+	Agent     store.AgentFiles
 	// CanMount is the runtime's Mounts.
 	CanMount bool
 	// MountPoints is the host's, from the function of that name.

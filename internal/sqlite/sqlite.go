@@ -11,9 +11,11 @@ package sqlite
 
 import (
 	"io"
+	"os"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
 )
 
 // What each file's name adds to the database's.
@@ -90,4 +92,22 @@ func Is(path string, pending func(path string) fsx.Source) bool {
 		}
 	}
 	return false
+}
+
+// Empty returns a database that has no tables, and is in WAL mode.
+func Empty() []byte {
+	page := make([]byte, 4096)
+	// The page size, the versions that mean WAL, and the three fixed fractions.
+	copy(page, magic[Main]+"\x10\x00\x02\x02\x00\x40\x20\x20")
+	// The schema: a leaf with no cells, whose content starts at the page's end.
+	copy(page[100:], "\x0d\x00\x00\x00\x00\x10\x00")
+	return page
+}
+
+// Hold takes the lock that every open connection has, for as long as the file is open.
+// No other connection is then the last, so none deletes the log or its index.
+func Hold(database *os.File) error {
+	const sharedFirst, sharedSize = 0x40000002, 510
+	lock := unix.Flock_t{Type: unix.F_RDLCK, Start: sharedFirst, Len: sharedSize}
+	return unix.FcntlFlock(database.Fd(), unix.F_SETLKW, &lock)
 }

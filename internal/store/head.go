@@ -131,8 +131,9 @@ type Run struct {
 	Ended     bool       `json:"ended,omitempty"` // the first command has, in good order
 	Quiet     bool       `json:"quiet,omitempty"`
 	// Hide and Show are the policy's, for files that appear later.
-	Hide []text.Raw `json:"hide,omitempty"`
-	Show []text.Raw `json:"show,omitempty"`
+	Hide  []text.Raw `json:"hide,omitempty"`
+	Show  []text.Raw `json:"show,omitempty"`
+	Agent AgentFiles `json:"agent,omitzero"`
 
 	// The rest is set once the run is live: it has had a checkpoint, or its view has been written to.
 
@@ -143,6 +144,14 @@ type Run struct {
 	Shown  overlay.Stack `json:"shown,omitempty"`
 	// Drained means that it has ended, and that layers have all that it wrote.
 	Drained bool `json:"drained,omitempty"`
+}
+
+// AgentFiles are those of a coding agent that are no changes of its run. Package agent explains them.
+type AgentFiles struct {
+	Name    string     `json:"name"`
+	Private []text.Raw `json:"private,omitempty"`
+	Logins  []text.Raw `json:"logins,omitempty"`
+	Runs    []string   `json:"runs,omitempty"`
 }
 
 // IsLive reports whether the run is.

@@ -13,6 +13,7 @@ import (
 //	lock   held while a command may write, and until its changes are sealed
 //	memo   what the last catch-up was made from
 //	keep/  upper directories; between runs they hold only caches
+//	agents/  the private files of each coding agent, as a layer
 //	tmp/   the upper directory of /tmp
 //	run/   the present run's control socket, work directories, copies and bases
 type Live struct {
@@ -27,8 +28,9 @@ func (s *Store) Live(workspace string) Live { return Live{s, s.dir + "/live/" + 
 type Place string
 
 const (
-	Keep   Place = "keep" // as long as the workspace's name is used
-	Tmp    Place = "tmp"  // until the workspace closes
+	Keep   Place = "keep"   // as long as the workspace's name is used
+	Agents Place = "agents" // likewise
+	Tmp    Place = "tmp"    // until the workspace closes
 	OneRun Place = "run"
 )
 

@@ -260,3 +260,6 @@ func (s *Store) makeKey() error {
 	}
 	return fsx.Sync(fsx.Disk, s.State)
 }
+
+// Surveys is the directory in which searches of the project keep what they have seen.
+func (s *Store) Surveys() string { return s.dir + "/surveys" }

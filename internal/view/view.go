@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
@@ -38,6 +39,7 @@ type View struct {
 	project *project.Project
 	policy  policy.Policy
 	hidden  []string // without holes for what is shown
+	named   []string // those of them that are hidden wholly, whatever they hold
 }
 
 // Of returns the view that a policy gives. cow is the workspace's added directories.
@@ -45,7 +47,8 @@ func Of(p *project.Project, pol policy.Policy, cow []string) View {
 	v := View{Own: p.OwnDirs(), Cow: cow, Blank: pol.Profile == policy.Untrusted, project: p, policy: pol}
 	v.Home = existing(p.Home)
 	v.Tmp = existing(project.Resolve("/tmp"))
-	v.hidden = slices.Concat(pol.Stores(p.Home), pol.Hidden(p.Root, trackedBy(p.Repo())))
+	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
+	v.hidden = slices.Concat(pol.Stores(p.User()), v.named)
 	v.Hints = v.hints()
 	return v
 }
@@ -84,6 +87,16 @@ func (v View) hints() (hints []string) {
 		hints = append(hints, "it had no network; --allow-host HOST or --net host gives it one")
 	}
 	return hints
+}
+
+// StandIns returns what to show in place of those hidden files that also hold settings.
+func (v View) StandIns(brokered []broker.Credential) []policy.StandIn {
+	if v.Blank {
+		return nil
+	}
+	return slices.DeleteFunc(policy.StandIns(v.project.User(), brokered), func(s policy.StandIn) bool {
+		return !slices.Contains(v.hidden, s.Path) || fsx.WithinAny(s.Path, v.named)
+	})
 }
 
 // HasHoles reports whether the user has asked to see something that would be hidden.
@@ -134,10 +147,7 @@ func (v View) agentSockets() (sockets []string) {
 // Hidden returns the paths to take out of the task's sight, the state among them.
 // shared is what Shared returned, and also is more to hide.
 func (v View) Hidden(shared, also []string) []string {
-	shown := slices.Concat(shared, v.Own, v.Cow)
-	for _, path := range v.policy.Show {
-		shown = append(shown, project.Resolve(path))
-	}
+	shown := slices.Concat(shared, v.Own, v.Cow, resolved(v.policy.Show))
 	return append(policy.Except(slices.Concat(v.hidden, also), shown), v.project.Store.State)
 }
 
@@ -147,4 +157,11 @@ func (v View) Concealed() func(path string) bool {
 	return func(path string) bool {
 		return fsx.WithinAny(path, hidden) || v.Blank && !fsx.WithinAny(path, v.Own)
 	}
+}
+
+func resolved(paths []string) (real []string) {
+	for _, path := range paths {
+		real = append(real, project.Resolve(path))
+	}
+	return real
 }

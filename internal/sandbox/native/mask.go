@@ -83,6 +83,13 @@ func (k mask) hide(paths []string) error {
 }
 
 func (k mask) standIn(m sandbox.Mount) error {
+	for _, file := range m.StandIns {
+		rel := file.Path[len(k.root):]
+		if err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, []byte(file.Content), 0o600)); err != nil {
+			return err
+		}
+		k.resemble(rel)
+	}
 	if m.Real == sandbox.Whole {
 		return k.hide(m.Hide)
 	}

@@ -106,6 +106,11 @@ func (v *view) mountOne(m sandbox.Mount, lowers []int) error {
 		if !fsx.Probe(m.Path).Exists() {
 			return nil
 		}
+		if len(m.StandIns) > 0 {
+			v.masks++
+			file := sandbox.File{Path: fmt.Sprint("/run/ws/stand-in-", v.masks), Content: m.StandIns[0].Content, Covers: m.Path}
+			return giveFiles([]sandbox.File{file})
+		}
 		return v.cover(m.Path)
 	case sandbox.ReadOnly:
 		return v.bind(m.Path, m.Path)

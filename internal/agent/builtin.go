@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"slices"
+	"strings"
+)
+
+func builtIn() map[string]Preset {
+	return map[string]Preset{"claude": claude(), "codex": codex(), "gemini": gemini(), "opencode": opencode(), "pi": pi()}
+}
+
+// in returns the paths of some names in a directory.
+func in(dir, names string) []string {
+	paths := strings.Fields(names)
+	for i := range paths {
+		paths[i] = dir + "/" + paths[i]
+	}
+	return paths
+}
+
+// hook is a list that runs TurnProgram, as the settings of Claude Code and Gemini CLI write one.
+func hook(moment string) string {
+	return `[{"hooks":[{"type":"command","command":"` + TurnProgram + " " + moment + `"}]}]`
+}
+
+const (
+	anthropicHost = "${ANTHROPIC_BASE_URL:-api.anthropic.com}"
+	openAIHost    = "${OPENAI_BASE_URL:-api.openai.com}"
+	geminiHost    = "${GOOGLE_GEMINI_BASE_URL:-generativelanguage.googleapis.com}"
+)
+
+func claude() Preset {
+	const dir = "${CLAUDE_CONFIG_DIR:-~/.claude}"
+	const settings = "/run/ws/claude-settings.json"
+	return Preset{
+		Package:   "@anthropic-ai/claude-code",
+		Command:   []string{"claude", "--settings", settings},
+		AllowHost: []string{anthropicHost, "api.anthropic.com", "platform.claude.com", "claude.ai"},
+		Secret: []string{
+			"ANTHROPIC_API_KEY@" + anthropicHost, "ANTHROPIC_AUTH_TOKEN@" + anthropicHost, "CLAUDE_CODE_OAUTH_TOKEN@" + anthropicHost,
+		},
+		Env: []string{
+			"DISABLE_AUTOUPDATER=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1",
+			"CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1",
+		},
+		Conversations: in(dir, "projects"),
+		Login:         in(dir, ".credentials.json"),
+		Private: append(in(dir, `backups cache debug downloads file-history history.jsonl* ide image-cache paste-cache
+			plans rm-guard session-env sessions shell-snapshots statsig stats-cache.json tasks telemetry todos
+			plugins/store mcp-needs-auth-cache.json .last-* *.lock .credentials.json.*`),
+			"${CLAUDE_CONFIG_DIR:-~}/.claude.json*", "~/.local/state/claude"),
+		Files: []File{{settings,
+			`{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable",` +
+				`"hooks":{"UserPromptSubmit":` + hook(begins) + `,"Stop":` + hook(ends) + `}}`}},
+		Note: "Claude Code's own sandbox is off, since it can't start inside this one",
+	}
+}
+
+func codex() Preset {
+	const dir = "${CODEX_HOME:-~/.codex}"
+	return Preset{
+		Package: "@openai/codex",
+		Command: []string{
+			"codex", "-c", `notify=["` + TurnProgram + `","` + ends + `"]`, "-c", `sandbox_mode="danger-full-access"`,
+			"-c", "features.daemon_auto_start=false", "-c", "check_for_update_on_startup=false", "-c", "analytics.enabled=false",
+		},
+		AllowHost:     []string{openAIHost, "api.openai.com", "auth.openai.com", "chatgpt.com"},
+		Secret:        []string{"OPENAI_API_KEY@" + openAIHost, "CODEX_API_KEY@" + openAIHost},
+		Conversations: in(dir, "sessions archived_sessions"),
+		Login:         in(dir, "auth.json .credentials.json"),
+		Private: in(dir, `*.sqlite* .*_migration .tmp tmp app-server-* cache daemon.pid history.jsonl installation_id log
+			models_cache.json packages session_index.jsonl* shell_snapshots skills/.system thread-writer-locks version.json
+			slash_command_usage.* tui-*`),
+		Note: "Codex's own sandbox is off, since it can't start inside this one",
+	}
+}
+
+func gemini() Preset {
+	const dir = "${GEMINI_CLI_HOME:-~}/.gemini"
+	// It takes hooks from no flag, and from no file outside home unless root owns that.
+	const extension = dir + "/extensions/ws-turns"
+	return Preset{
+		Package: "@google/gemini-cli",
+		Command: []string{"gemini"},
+		AllowHost: []string{
+			geminiHost, "cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com", "aiplatform.googleapis.com",
+		},
+		Secret:        []string{"GEMINI_API_KEY@" + geminiHost, "GOOGLE_API_KEY@" + geminiHost, "GOOGLE_API_KEY@aiplatform.googleapis.com"},
+		Env:           []string{"GEMINI_SANDBOX=false"},
+		Conversations: in(dir, "tmp"),
+		Login:         in(dir, "oauth_creds.json google_accounts.json gemini-credentials.json mcp-oauth-tokens.json"),
+		Private:       append(in(dir, "history installation_id projects.json* state.json* tmp/bin"), extension),
+		Files: []File{
+			{extension + "/gemini-extension.json", `{"name":"ws-turns","version":"1.0.0"}`},
+			{extension + "/hooks/hooks.json", `{"hooks":{"BeforeAgent":` + hook(begins) + `,"AfterAgent":` + hook(ends) + `}}`},
+		},
+	}
+}
+
+// providerKeys are those that agents for many providers read.
+var providerKeys = []string{
+	"ANTHROPIC_API_KEY@" + anthropicHost, "OPENAI_API_KEY@" + openAIHost, "GEMINI_API_KEY@" + geminiHost,
+	"GOOGLE_GENERATIVE_AI_API_KEY@" + geminiHost, "OPENROUTER_API_KEY@openrouter.ai", "OPENCODE_API_KEY@opencode.ai",
+	"DEEPSEEK_API_KEY@api.deepseek.com", "GROQ_API_KEY@api.groq.com", "MISTRAL_API_KEY@api.mistral.ai", "XAI_API_KEY@api.x.ai",
+}
+
+// providerLogins are the hosts that their subscriptions need, beside those of the keys.
+var providerLogins = []string{"platform.claude.com", "auth.openai.com", "chatgpt.com", "*.githubcopilot.com"}
+
+// turnScript starts a plugin, and gives it a function that calls TurnProgram.
+const turnScript = `import { spawnSync } from "node:child_process";
+const turn = (moment, prompt) => void spawnSync("` + TurnProgram + `", [moment], { input: JSON.stringify({ prompt }) });
+`
+
+func opencode() Preset {
+	const data = "${XDG_DATA_HOME:-~/.local/share}/opencode"
+	const plugin = "/run/ws/opencode-turns.js"
+	return Preset{
+		Package:   "opencode-ai",
+		Command:   []string{"opencode"},
+		AllowHost: append([]string{"models.opencode.ai", "models.dev"}, providerLogins...),
+		Secret:    providerKeys,
+		Env:       []string{`OPENCODE_CONFIG_CONTENT={"plugin":["file://` + plugin + `"]}`, "OPENCODE_DISABLE_AUTOUPDATE=1"},
+		Databases: in(data, "opencode.db"),
+		Login:     in(data, "auth.json mcp-auth.json"),
+		Runs:      []string{"wellknown"}, // such a login names a server whose configuration is loaded
+		Private: slices.Concat(
+			in(data, "bin log repos snapshot storage tool-output"),
+			in("${XDG_CONFIG_HOME:-~/.config}/opencode", ".gitignore bun.lock node_modules package.json package-lock.json"),
+			[]string{"${XDG_STATE_HOME:-~/.local/state}/opencode", "${XDG_DATA_HOME:-~/.local/share}/opentui"},
+		),
+		Files: []File{{plugin, turnScript + `export const turns = async () => ({
+  "chat.message": async (_, { parts }) => turn("` + begins + `", parts.find((part) => part.text)?.text),
+  event: async ({ event }) => event.type === "session.idle" && turn("` + ends + `"),
+});
+`}},
+	}
+}
+
+func pi() Preset {
+	const dir = "${PI_CODING_AGENT_DIR:-~/.pi/agent}"
+	const extension = "/run/ws/pi-turns.js"
+	return Preset{
+		Package:       "@mariozechner/pi-coding-agent",
+		Command:       []string{"pi", "-e", extension},
+		AllowHost:     providerLogins,
+		Secret:        providerKeys,
+		Env:           []string{"PI_SKIP_VERSION_CHECK=1", "PI_TELEMETRY=0"},
+		Conversations: append(in(dir, "sessions"), "${PI_CODING_AGENT_SESSION_DIR}"),
+		Login:         in(dir, "auth.json"),
+		Runs:          []string{"!"}, // such a key is a shell command
+		Private:       in(dir, "bin *.lock pi-debug.log"),
+		Files: []File{{extension, turnScript + `export default function (pi) {
+  pi.on("before_agent_start", (event) => turn("` + begins + `", event.prompt));
+  pi.on("agent_end", () => turn("` + ends + `"));
+}
+`}},
+	}
+}

@@ -1,0 +1,56 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// ErrUnfinished means that a login is not whole, as while it is being written.
+var ErrUnfinished = errors.New("it is not whole")
+
+// CheckLogin says why a new version of a login must not become real, if it must not. runs is a Preset's Runs.
+func CheckLogin(path string, old, new []byte, runs []string) error {
+	isJSON := json.Valid(old) || len(runs) > 0 || strings.HasSuffix(path, ".json") && bytes.HasPrefix(new, []byte("{"))
+	if len(new) == 0 || isJSON && !json.Valid(new) {
+		return ErrUnfinished
+	}
+	known := stringsIn(old)
+	for _, value := range stringsIn(new) {
+		isProgram := slices.ContainsFunc(runs, func(prefix string) bool { return strings.HasPrefix(value, prefix) })
+		if isProgram && (!slices.Contains(known, value) || !hadIt(old, new, value)) {
+			return errors.New("it has an entry that would run a program outside the sandbox")
+		}
+	}
+	return nil
+}
+
+// hadIt reports whether each top-level entry of a login that has a value was there already, under the same name.
+func hadIt(old, new []byte, value string) bool {
+	var before, after map[string]json.RawMessage
+	if json.Unmarshal(old, &before) != nil || json.Unmarshal(new, &after) != nil {
+		return false
+	}
+	for name, entry := range after {
+		if slices.Contains(stringsIn(entry), value) && !slices.Contains(stringsIn(before[name]), value) {
+			return false
+		}
+	}
+	return true
+}
+
+func stringsIn(document []byte) (values []string) {
+	decoder := json.NewDecoder(bytes.NewReader(document))
+	decoder.UseNumber() // or a number that is too large would end the reading
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return values
+		}
+		if value, isString := token.(string); isString {
+			values = append(values, value)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package agent
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Preset says how to run one agent. In its hosts and paths, ${NAME:-DEFAULT} is a variable of the user's and ~ is home.
+type Preset struct {
+	Command   []string `toml:"command"`    // the user's arguments follow
+	AllowHost []string `toml:"allow-host"` // each may be a URL
+	Secret    []string `toml:"secret"`     // as for --secret; one that is not set is left out
+	Env       []string `toml:"env"`
+
+	Conversations []string `toml:"conversations"` // directories
+	Databases     []string `toml:"databases"`     // SQLite files that hold conversations
+	Login         []string `toml:"login"`         // files
+	Private       []string `toml:"private"`       // the last part of each may be a pattern
+
+	// Runs has prefixes of the strings by which a login would run a program.
+	Runs    []string `toml:"-"`
+	Files   []File   `toml:"-"`
+	Note    string   `toml:"-"` // what the user should hear at each start
+	Package string   `toml:"-"` // on npm
+}
+
+// File is one that ws gives the agent. It is in /run/ws, or in a private directory.
+type File struct{ Path, Content string }
+
+// With returns the preset as the user's table changes it: a command replaces its own, and lists add to its own.
+func (p Preset) With(user Preset) Preset {
+	if len(user.Command) > 0 {
+		p.Command = user.Command
+	}
+	p.AllowHost = slices.Concat(p.AllowHost, user.AllowHost)
+	p.Secret = slices.Concat(p.Secret, user.Secret)
+	p.Env = slices.Concat(p.Env, user.Env)
+	p.Conversations = slices.Concat(p.Conversations, user.Conversations)
+	p.Databases = slices.Concat(p.Databases, user.Databases)
+	p.Login = slices.Concat(p.Login, user.Login)
+	p.Private = slices.Concat(p.Private, user.Private)
+	return p
+}
+
+// All returns the built-in presets with the user's, by name.
+func All(users map[string]Preset) map[string]Preset {
+	all := builtIn()
+	for name, user := range users {
+		preset, known := all[name]
+		if !known {
+			preset.Command = []string{name}
+		}
+		all[name] = preset.With(user)
+	}
+	return all
+}
+
+// Names returns those of All, sorted.
+func Names(users map[string]Preset) []string { return slices.Sorted(maps.Keys(All(users))) }
+
+// User is whose variables and home a preset is read with.
+type User struct {
+	Home   string
+	Getenv func(string) string
+}
+
+// Expand fills in the variables in text.
+func (u User) Expand(text string) string {
+	return os.Expand(text, func(inside string) string {
+		name, fallback, _ := strings.Cut(inside, ":-")
+		return cmp.Or(u.Getenv(name), fallback)
+	})
+}
+
+// Paths expands a list, and leaves out what is then no absolute path.
+func (u User) Paths(list ...string) (paths []string) {
+	for _, path := range list {
+		path = u.Expand(path)
+		if rest, inHome := strings.CutPrefix(path, "~/"); inHome && u.Home != "" {
+			path = u.Home + "/" + rest
+		}
+		if filepath.IsAbs(path) {
+			paths = append(paths, filepath.Clean(path))
+		}
+	}
+	return paths
+}
+
+// Everywhere is Paths that also has the places where they would be if no variable were set.
+func (u User) Everywhere(list ...string) []string {
+	plain := User{Home: u.Home, Getenv: func(string) string { return "" }}
+	paths := slices.Concat(u.Paths(list...), plain.Paths(list...))
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// Logins returns the files of every agent that hold credentials.
+func (u User) Logins(users map[string]Preset) (paths []string) {
+	for _, preset := range All(users) {
+		paths = append(paths, u.Credentials(preset)...)
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// Credentials returns those of one agent. Its databases count, since they can hold its accounts.
+func (u User) Credentials(p Preset) []string {
+	paths := u.Everywhere(p.Login...)
+	for _, database := range u.Everywhere(p.Databases...) {
+		paths = append(paths, database, database+"-wal")
+	}
+	return paths
+}

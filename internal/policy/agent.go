@@ -1,0 +1,94 @@
+//go:build unix
+
+package policy
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/agent"
+	"github.com/ws/ws/internal/broker"
+	"github.com/ws/ws/internal/egress"
+	"github.com/ws/ws/internal/fault"
+)
+
+// Agents returns the presets. Only the user's own file can add to them.
+func (c Config) Agents() map[string]agent.Preset { return agent.All(c.User.Agents) }
+
+// Preset returns one of them.
+func (c Config) Preset(name string) (agent.Preset, error) {
+	preset, known := c.Agents()[name]
+	if !known {
+		return preset, fault.New(fault.Usage, "there is no agent %q", name).
+			Next("name one of %s, or add [agent.NAME] to your configuration", strings.Join(agent.Names(c.User.Agents), ", "))
+	}
+	return preset, nil
+}
+
+// forAgent returns what a preset adds to the settings.
+func forAgent(preset agent.Preset, user agent.User) (Settings, error) {
+	s := Settings{Env: preset.Env, Timeout: Unlimited, Show: user.Credentials(preset)}
+	for _, place := range preset.AllowHost {
+		s.AllowHost = append(s.AllowHost, broker.HostOf(user.Expand(place)))
+	}
+	for _, spec := range preset.Secret {
+		spec = user.Expand(spec)
+		binding, err := broker.Parse(spec)
+		if err != nil {
+			return s, err
+		}
+		// The key may be in its login instead.
+		s.AllowHost = append(s.AllowHost, binding.Host)
+		if user.Getenv(binding.Name) != "" {
+			s.Secret = append(s.Secret, binding.Name+"@"+binding.Host) // a URL can hold a password
+		}
+	}
+	slices.Sort(s.AllowHost)
+	s.AllowHost = slices.Compact(s.AllowHost)
+	return s, s.validate()
+}
+
+func (c Config) addAgent(p *Policy, name string) (err error) {
+	p.Preset, err = c.Preset(name)
+	if err != nil {
+		return err
+	}
+	settings, err := forAgent(p.Preset, c.user())
+	if err != nil {
+		return fault.New(fault.Usage, "agent %s: %w", name, err).Next("correct its preset, or the variable that names its host")
+	}
+	p.override(settings)
+	p.Agent = name
+	return nil
+}
+
+func (c Config) user() agent.User { return agent.User{Home: c.Home, Getenv: c.Getenv} }
+
+func (r *reader) checkAgent(name string, preset agent.Preset) {
+	if !regexp.MustCompile(`^\w[\w-]*$`).MatchString(name) {
+		r.check("agent", name, errors.New("a name has letters, digits, dashes and underscores"))
+	}
+	// Variables are known only when it runs.
+	isFixed := func(text string) bool { return !strings.Contains(text, "$") }
+	for _, place := range preset.AllowHost {
+		if _, err := egress.ParseRules(broker.HostOf(place)); isFixed(place) {
+			r.check("allow-host", place, err)
+		}
+	}
+	for _, spec := range preset.Secret {
+		if _, err := broker.Parse(spec); isFixed(spec) {
+			r.check("secret", spec, err)
+		}
+	}
+	for key, paths := range map[string][]string{
+		"conversations": preset.Conversations, "databases": preset.Databases, "login": preset.Login, "private": preset.Private,
+	} {
+		for _, path := range paths {
+			if !strings.HasPrefix(path, "~/") && !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "$") {
+				r.check(key, path, errors.New("a path here starts with ~/, / or a variable"))
+			}
+		}
+	}
+}

@@ -1,0 +1,129 @@
+//go:build unix
+
+package policy
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ws/ws/internal/agent"
+	"github.com/ws/ws/internal/broker"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/secrets"
+)
+
+// credentialStores are hidden under every profile but trusted, both in their usual places and where variables put them.
+var credentialStores = sync.OnceValue(func() []string {
+	return slices.Concat(
+		under("~", `.ssh .oci .git-credentials .pypirc .my.cnf .vault-token .pki .mozilla .thunderbird .aws .kube
+			.gem/credentials .terraform.d/credentials.tfrc.json .m2/settings-security.xml`),
+		under("${XDG_CONFIG_HOME:-~/.config}", `gcloud gh glab-cli hub op rclone sops doctl git/credentials
+			google-chrome chromium BraveSoftware containers/auth.json github-copilot`),
+		under("${XDG_DATA_HOME:-~/.local/share}", "keyrings kwalletd"),
+		under("${CARGO_HOME:-~/.cargo}", "credentials credentials.toml"),
+		strings.Fields(`${GNUPGHOME:-~/.gnupg} ${AZURE_CONFIG_DIR:-~/.azure} ${NETRC:-~/.netrc} ${PGPASSFILE:-~/.pgpass}
+			${PASSWORD_STORE_DIR:-~/.password-store} ${DOCKER_CONFIG:-~/.docker}/config.json ${GH_CONFIG_DIR} ${CLOUDSDK_CONFIG}
+			${AWS_SHARED_CREDENTIALS_FILE} ${XDG_CACHE_HOME:-~/.cache}/huggingface/token ${GEMINI_CLI_HOME:-~}/.gemini/.env`),
+	)
+})
+
+// mixedStores hold settings, and maybe credentials.
+const mixedStores = `${NPM_CONFIG_USERCONFIG:-~/.npmrc} ~/.yarnrc.yml ~/.m2/settings.xml ${PIP_CONFIG_FILE} ~/.pip/pip.conf
+	${XDG_CONFIG_HOME:-~/.config}/pip/pip.conf ${GRADLE_USER_HOME:-~/.gradle}/gradle.properties`
+
+// Stores returns the credential stores that the profile hides. It has the mixed ones that hold a credential.
+func (p Policy) Stores(user agent.User) (paths []string) {
+	if p.Profile == Trusted {
+		return nil
+	}
+	for _, path := range user.Everywhere(credentialStores()...) {
+		if !fsx.Within(user.Home, path) { // a variable can name anything
+			paths = appendExisting(paths, path)
+		}
+	}
+	for _, login := range user.Logins(p.OtherAgents) {
+		// Whoever shares an agent's directory means to run that agent.
+		sharesDir := func(dir string) bool { return fsx.Beneath(login, dir) && !isCommonDir(user.Home, dir) }
+		if !slices.ContainsFunc(p.Share, sharesDir) {
+			paths = appendExisting(paths, login)
+		}
+	}
+	for _, standIn := range StandIns(user, nil) {
+		paths = append(paths, standIn.Path)
+	}
+	return paths
+}
+
+func isCommonDir(home, dir string) bool {
+	return fsx.HoldsAny(dir, []string{home + "/.local/share/x", home + "/.config/x"})
+}
+
+// StandIn is what a task gets in place of a file that mixes settings with credentials.
+type StandIn struct{ Path, Content string }
+
+// StandIns returns one for each such file that holds a credential. Those that are brokered become placeholders.
+func StandIns(user agent.User, brokered []broker.Credential) (standIns []StandIn) {
+	for _, path := range user.Everywhere(strings.Fields(mixedStores)...) {
+		for _, resolved := range appendExisting(nil, path) {
+			if !fsx.Probe(resolved).IsRegular() {
+				continue
+			}
+			data, _ := fsx.ReadFile(fsx.Disk, resolved) // then the task can't read it either
+			shown := withoutCredentials(broker.Conceal(string(data), brokered))
+			if shown != string(data) {
+				standIns = append(standIns, StandIn{resolved, shown})
+			}
+		}
+	}
+	return standIns
+}
+
+// credentialWords are in the names of the settings that hold one.
+const credentialWords = `_auth|token|authident|password|passphrase|secret|api[_.-]?key|private[_.-]?key`
+
+var credentialPatterns = sync.OnceValue(func() (patterns struct{ setting, element, url *regexp.Regexp }) {
+	// A value can go on in lines that are indented further, or after a backslash.
+	patterns.setting = regexp.MustCompile(`(?i)^([ \t]*)(?:[^=]*(?:` + credentialWords + `)[\w.-]*"?[ \t]*[=:]|key[ \t]*=)(.*)`)
+	patterns.element = regexp.MustCompile(`(?is)(<(?:password|passphrase|value)>).*?(</(?:password|passphrase|value)>)`)
+	patterns.url = regexp.MustCompile(`(://)([^/\s]+)@`)
+	return patterns
+})
+
+// withoutCredentials drops the settings that hold one, and the logins in URLs.
+func withoutCredentials(content string) string {
+	patterns := credentialPatterns()
+	content = patterns.element.ReplaceAllString(content, "$1$2")
+	content = patterns.url.ReplaceAllStringFunc(content, func(login string) string {
+		if isReference(login[strings.LastIndexAny(login, ":/")+1 : len(login)-1]) {
+			return login
+		}
+		return "://"
+	})
+	var kept strings.Builder
+	dropped := "" // the line before, if that was
+	indent := 0   // of the setting that it belongs to
+	for line := range strings.Lines(content) {
+		depth := len(line) - len(strings.TrimLeft(line, " \t"))
+		if dropped != "" && (depth > indent || strings.HasSuffix(strings.TrimSpace(dropped), `\`)) {
+			dropped = line
+			continue
+		}
+		dropped = ""
+		if match := patterns.setting.FindStringSubmatch(line); match != nil && !isReference(match[2]) {
+			dropped = line
+			indent = depth
+			continue
+		}
+		kept.WriteString(line)
+	}
+	return secrets.Mask(kept.String())
+}
+
+// isReference reports whether a value only names a credential.
+func isReference(value string) bool {
+	value = strings.Trim(value, " \t\r\"'")
+	isVariable := strings.HasPrefix(value, "${") && strings.Index(value, "}") == len(value)-1 && !strings.Contains(value, "-")
+	return isVariable || broker.IsPlaceholder(value)
+}

@@ -1,0 +1,156 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/agent"
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/sqlite"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/text"
+)
+
+// agentPaths returns the real places of some paths in the command's preset.
+func (t *task) agentPaths(list ...string) []string {
+	paths := t.project.User().Paths(list...)
+	for i := range paths {
+		paths[i] = project.Resolve(paths[i])
+	}
+	return paths
+}
+
+// shareConversations makes their directories and databases if need be, and has the policy pass them through.
+func (t *task) shareConversations() (release func(), err error) {
+	var held []*os.File
+	release = func() {
+		for _, file := range held {
+			file.Close()
+		}
+	}
+	for _, dir := range t.agentPaths(t.policy.Preset.Conversations...) {
+		err = errors.Join(err, os.MkdirAll(dir, 0o700))
+		t.policy.Share = append(t.policy.Share, dir)
+	}
+	for _, database := range t.agentPaths(t.policy.Preset.Databases...) {
+		file, failure := holdDatabase(database)
+		held = append(held, file)
+		err = errors.Join(err, failure)
+		t.policy.Share = append(t.policy.Share, database, database+sqlite.Log, database+sqlite.Index)
+	}
+	if err != nil {
+		release()
+		return nil, fault.New(fault.Failed, "the conversations of %s have no place: %w", t.policy.Agent, err)
+	}
+	if t.policy.Agent != "" {
+		t.record.Started = time.Now().UTC() // or making those would pass for a change during the run
+	}
+	return release, nil
+}
+
+// holdDatabase makes sure that all the files of a database exist, and stay: each is a mount of its own.
+func holdDatabase(path string) (*os.File, error) {
+	if err := errors.Join(os.MkdirAll(fsx.Parent(path), 0o700), createOnce(path, sqlite.Empty())); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := sqlite.Hold(file); err != nil {
+		return file, err
+	}
+	return file, errors.Join(createOnce(path+sqlite.Log, nil), createOnce(path+sqlite.Index, nil))
+}
+
+func createOnce(path string, content []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}
+
+// agentFiles returns the part of a run's record that is about its agent; zero if it has none.
+func (t *task) agentFiles() store.AgentFiles {
+	preset := t.policy.Preset
+	if t.policy.Agent == "" {
+		return store.AgentFiles{}
+	}
+	logins := t.agentPaths(preset.Login...)
+	private := t.agentPaths(preset.Private...)
+	for _, login := range logins {
+		private = append(private, login+".*") // its lock, and its next version
+	}
+	// What is in the project is always the user's to review.
+	inProject := func(path string) bool { return fsx.Within(path, t.project.Root) && t.project.Root != t.project.Home }
+	return store.AgentFiles{
+		Name:    t.policy.Agent,
+		Private: text.Convert[text.Raw](slices.DeleteFunc(private, inProject)),
+		Logins:  text.Convert[text.Raw](slices.DeleteFunc(logins, inProject)),
+		Runs:    preset.Runs,
+	}
+}
+
+// prepareAgent puts the preset's files among the agent's private ones, and returns those that belong in /run.
+func (t *task) prepareAgent(files store.AgentFiles) (inRun []sandbox.File, _ error) {
+	if files.Name == "" {
+		return nil, nil
+	}
+	program, err := os.Executable()
+	inRun = []sandbox.File{{Path: agent.TurnProgram, Link: program}}
+	for _, file := range t.policy.Preset.Files {
+		for _, path := range t.agentPaths(file.Path) {
+			if fsx.Beneath(path, "/run/ws") {
+				inRun = append(inRun, sandbox.File{Path: path, Content: file.Content})
+				continue
+			}
+			at := snapshot.PrivateLayer(t.workspace.Live(), files.Name) + path
+			err = errors.Join(err, fsx.RemoveAll(fsx.Disk, at), fsx.MkdirAll(fsx.Disk, fsx.Parent(at)))
+			err = errors.Join(err, fsx.WriteFile(fsx.Disk, at, []byte(file.Content), false))
+		}
+	}
+	if err := errors.Join(err, snapshot.RenewPrivate(t.workspace.Live(), files)); err != nil {
+		return nil, fmt.Errorf("the private files of %s: %w", files.Name, err)
+	}
+	return inRun, nil
+}
+
+// keepLoginsAlike copies each login whichever way it has changed, so that a token which one side renews works for the other.
+func (t *task) keepLoginsAlike(ctx context.Context) {
+	active := snapshot.Open(t.workspace, t.head)
+	logins := text.Convert[string](t.head.Run.Agent.Logins)
+	seen := fsx.ProbeAll(logins)
+	repeat(ctx, time.Second, time.Second, 0, func() {
+		for i, login := range logins {
+			_ = active.HandBack(login) // the run's end tries again, and says why not
+			now := fsx.Probe(login)
+			if now.Ctime == seen[i].Ctime || !now.IsRegular() {
+				continue
+			}
+			view, err := OpenView(t.workspace, t.head)
+			if err != nil {
+				return // it is ending
+			}
+			if active.HandIn(view, login) == nil {
+				seen[i] = now
+			}
+			view.Close()
+		}
+	})
+}

@@ -1,0 +1,150 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sqlite"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
+)
+
+// An agent's private files are no changes, and only that agent is to see them again. So when its
+// run ends they leave the upper directory for a layer of their own, which its next run has on top.
+
+// PrivateLayer returns the top of that layer. It need not exist.
+func PrivateLayer(live store.Live, agent string) string { return live.Path(store.Agents.Named(agent)) }
+
+// RenewPrivate readies the layer for a run. A file that the agent has since changed outside gives way to the
+// real one, and the directories that only lead to private files look as the real ones do.
+func RenewPrivate(live store.Live, agent store.AgentFiles) error {
+	top := PrivateLayer(live, agent.Name)
+	if !fsx.Probe(top).Exists() {
+		return nil
+	}
+	private := text.Convert[string](agent.Private)
+	var failure error
+	err := fsx.Walk(top, func(at string, st fsx.Stat) bool {
+		path := at[len(top):]
+		real := fsx.Probe(path)
+		switch {
+		case st.IsDir() && fsx.HoldsAny(path, private):
+			if real.IsDir() {
+				failure = errors.Join(failure, fsx.Disk.Chmod(at, real.Mode|0o700))
+			}
+			return true
+		case !fsx.MatchesAny(path, private), !st.IsDir() && isOutdated(path, at):
+			failure = errors.Join(failure, fsx.RemoveAll(fsx.Disk, at))
+		}
+		return false
+	})
+	return errors.Join(err, failure)
+}
+
+// isOutdated reports whether the real file is newer than a private one. The files of a database go together.
+func isOutdated(path, private string) bool {
+	var real, own int64
+	for _, suffix := range sqlite.Suffixes {
+		real = max(real, fsx.Probe(databaseOf(path)+suffix).Mtime)
+		own = max(own, fsx.Probe(databaseOf(private)+suffix).Mtime)
+	}
+	return real > own
+}
+
+func databaseOf(path string) string {
+	for _, suffix := range sqlite.Suffixes {
+		path = strings.TrimSuffix(path, suffix)
+	}
+	return path
+}
+
+// keepPrivateInShared lays a directory of the workspace's over each private one that is inside a shared one.
+func (l *layout) keepPrivateInShared() error {
+	for _, path := range text.Convert[string](l.request.Agent.Private) {
+		if !slices.ContainsFunc(l.shared, func(dir string) bool { return fsx.Beneath(path, dir) }) {
+			continue
+		}
+		own := PrivateLayer(l.live(), l.request.Agent.Name+"."+upperName(path, false))
+		if err := errors.Join(fsx.MkdirAll(fsx.Disk, own), fsx.MkdirAll(fsx.Disk, path)); err != nil {
+			return err
+		}
+		l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.Bind, Path: path, Source: own})
+	}
+	return nil
+}
+
+// putAgentFilesAway hands back the logins of a run that has ended, and moves its private files. It can be repeated.
+func (a *Active) putAgentFilesAway() error {
+	agent := a.run.Agent
+	if agent.Name == "" {
+		return nil
+	}
+	for _, login := range text.Convert[string](agent.Logins) {
+		if err := a.HandBack(login); err != nil {
+			a.workspace.Project.Notify(err.Error())
+		}
+	}
+	for _, root := range a.scanner.Roots {
+		if root.Copied || !fsx.HoldsAny(root.Path, a.scanner.Private) {
+			continue
+		}
+		if err := a.putAway(root.Upper, root.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// putAway empties a directory of an upper one of what is private.
+func (a *Active) putAway(upper, dir string) error {
+	children, err := fsx.List(upper)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, child := range children {
+		from, path := upper+"/"+child.Name, dir+"/"+child.Name
+		switch {
+		case slices.Contains(a.run.Agent.Logins, text.Raw(path)):
+			err = fsx.RemoveAll(fsx.Disk, from)
+		case fsx.MatchesAny(path, a.scanner.Private):
+			to := PrivateLayer(a.workspace.Live(), a.run.Agent.Name) + path
+			err = errors.Join(fsx.MkdirAll(fsx.Disk, fsx.Parent(to)), mergeInto(to, from))
+		case child.IsDir() && fsx.HoldsAny(path, a.scanner.Private):
+			err = a.putAway(from, path)
+			if !overlay.IsOpaque(from) {
+				_ = fsx.Disk.Remove(from) // it stays if it holds changes
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// mergeInto moves an entry of an upper directory into a lower layer, so that a view shows the same.
+func mergeInto(to, from string) error {
+	st := fsx.Probe(from)
+	if st.IsDir() {
+		// A directory must be writable to give up entries, or to change parent.
+		if err := fsx.Disk.Chmod(from, st.Mode|0o700); err != nil {
+			return err
+		}
+	}
+	if !st.IsDir() || !fsx.Probe(to).IsDir() || overlay.IsOpaque(from) {
+		return errors.Join(fsx.RemoveAll(fsx.Disk, to), fsx.Disk.Rename(from, to, 0))
+	}
+	names, err := fsx.Disk.ReadDir(from)
+	err = errors.Join(err, fsx.Disk.Chmod(to, st.Mode|0o700))
+	for _, name := range names {
+		err = errors.Join(err, mergeInto(to+"/"+name, from+"/"+name))
+	}
+	return errors.Join(err, fsx.Disk.Remove(from))
+}
