@@ -43,13 +43,8 @@ func TestCheckpointsBoundWhatOpeningReads(t *testing.T) {
 	if st, _ := fs.Lstat(first + zipped); st.Size > segmentSize/4 {
 		t.Errorf("a closed segment takes %d bytes", st.Size)
 	}
-	if report, err := verify(
-		fs,
-		dir,
-		public,
-		c.Head(),
-	); err != nil || report.Signatures != 2 ||
-		report.Records != int(c.Head().Seq) {
+	report, err := verify(fs, dir, public, c.Head())
+	if err != nil || report.Signatures != 2 || report.Records != int(c.Head().Seq) {
 		t.Errorf("verifying gave %+v: %v", report, err)
 	}
 }
@@ -173,10 +168,8 @@ func TestFailureDuringRotationAndExpiry(t *testing.T) {
 			if fs.Before = nil; !hit() {
 				break
 			}
-			if err := errors.Join(
-				sound(fs.PowerCut(uint64(fault.At)), safe, c.count+1),
-				sound(fs, c.count, c.count+1),
-			); err != nil {
+			err := errors.Join(sound(fs.PowerCut(uint64(fault.At)), safe, c.count+1), sound(fs, c.count, c.count+1))
+			if err != nil {
 				t.Fatalf("%+v: %v", fault, err)
 			}
 		}

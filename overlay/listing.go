@@ -215,3 +215,18 @@ func (s *Scanner) markPassages(upper []found) []found {
 func (l Listing) HasFile(test func(path string) bool) bool {
 	return slices.ContainsFunc(l, func(row listed) bool { return row.mode.IsRegular() && test(row.path) })
 }
+
+// Outside returns the paths of what is no directory, and in none of some directories.
+func (l Listing) Outside(dirs []string) (paths []string) {
+	for len(l) > 0 {
+		if at := slices.IndexFunc(dirs, func(dir string) bool { return fsx.Within(l[0].path, dir) }); at >= 0 {
+			l = l[l.search(dirs[at])+len(l.within(dirs[at])):]
+			continue
+		}
+		if !l[0].mode.IsDir() {
+			paths = append(paths, l[0].path)
+		}
+		l = l[1:]
+	}
+	return paths
+}

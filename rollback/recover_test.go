@@ -79,11 +79,8 @@ func TestRescueSurvivesCrashes(t *testing.T) {
 					return err
 				}
 				must(t, p.collect(fs))
-				if got := readTree(
-					fs,
-					project,
-				); !holds(fs, undoDir, "old") || got["/replaced"] != file("mine") ||
-					got["/d/deleted"] != file("gone") {
+				got := readTree(fs, project)
+				if !holds(fs, undoDir, "old") || got["/replaced"] != file("mine") || got["/d/deleted"] != file("gone") {
 					return fmt.Errorf("the project has %v and the state %v", got, readTree(fs, undoDir))
 				}
 				return nil

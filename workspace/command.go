@@ -36,6 +36,8 @@ type Command struct {
 	Label []string
 	// MaxTime stops the command sooner than the sandbox's timeout would.
 	MaxTime time.Duration
+	// Lasting is for a server: it has no time limit unless Sandbox or the configuration sets one.
+	Lasting bool
 	// Ready, if set, is called when the sandbox is up and the command is about to start.
 	Ready func()
 }

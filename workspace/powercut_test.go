@@ -125,11 +125,8 @@ func TestPowerCut(t *testing.T) {
 			_, err := f.Project().AuditHead(background)
 			f.must(err)
 			d.cutPower()
-			if _, err := f.Apply(
-				background,
-				workspace.ApplyOptions{},
-			); err == nil ||
-				!strings.Contains(workspace.Explain(err).Hint, "power cut") {
+			_, err = f.Apply(background, workspace.ApplyOptions{})
+			if err == nil || !strings.Contains(workspace.Explain(err).Hint, "power cut") {
 				t.Errorf("applying a torn step: %v", err)
 			}
 			if _, err := f.Run(background, workspace.Command{Argv: []string{"touch", "torn"}}); err == nil {

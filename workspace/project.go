@@ -91,6 +91,7 @@ func (p *Project) Trust(ctx context.Context, trusted bool) (string, error) {
 type Workspace struct {
 	project *Project
 	inner   project.Workspace
+	keeper  *session.Keeper // nil unless it is from Warm
 }
 
 // Workspace returns the workspace of that name; "" is $WS_WORKSPACE, or else "default".
@@ -99,7 +100,7 @@ func (p *Project) Workspace(name string) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Workspace{p, inner}, nil
+	return &Workspace{project: p, inner: inner}, nil
 }
 
 // Name returns the workspace's name.

@@ -5,6 +5,7 @@ package workspace
 import (
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/pending"
@@ -83,7 +84,7 @@ type Info struct {
 // Names returns the names of the project's workspaces. It is cheaper than List.
 func (p *Project) Names(ctx context.Context) ([]string, error) {
 	state, err := p.inner.Store.Current(ctx)
-	return state.Names(), err
+	return slices.DeleteFunc(state.Names(), func(name string) bool { return state.Head(name).IsOnlyWarm() }), err
 }
 
 // List describes the project's workspaces.

@@ -30,8 +30,10 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 		Quiet:      cmd.Quiet,
 		NoFollow:   cmd.NoFollow,
 		Label:      cmd.Label,
+		Lasting:    cmd.Lasting,
 		MaxTime:    cmd.MaxTime,
 		Ready:      cmd.Ready,
+		Keeper:     w.keeper,
 	})
 	if ran == nil {
 		return nil, err

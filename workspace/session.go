@@ -18,6 +18,16 @@ func (w *Workspace) Live() *Workspace {
 	return &live
 }
 
+// Warm returns the same workspace, for a program that runs many commands in it. Run then keeps the sandbox for the
+// next command, which starts several times sooner and sees all that it would in a new one. A sandbox that is
+// kept is no running task, and gives way to any other use of the workspace. release ends it.
+// Only the agent and untrusted profiles, on the overlay backend, have one kept.
+func (w *Workspace) Warm() (warm *Workspace, release func()) {
+	copied := *w
+	copied.keeper = session.NewKeeper(w.inner)
+	return &copied, copied.keeper.Close
+}
+
 // Checkpointed is what a Checkpoint did.
 type Checkpointed struct {
 	Workspace string `json:"workspace"`

@@ -30,11 +30,8 @@ func TestParallelAttemptsAreIsolatedAndMerge(t *testing.T) {
 			}
 			var out strings.Builder
 			script := fmt.Sprintf("sed -i %ds/$/-x/ f; grep -c x f; cat shared", 10*(i+1))
-			if _, err = forks[i].Run(
-				background,
-				workspace.Command{Argv: []string{"sh", "-c", script}, Stdout: &out},
-			); err == nil &&
-				out.String() != "1\nshared\n" {
+			_, err = forks[i].Run(background, workspace.Command{Argv: []string{"sh", "-c", script}, Stdout: &out})
+			if err == nil && out.String() != "1\nshared\n" {
 				err = fmt.Errorf("attempt %d saw %q", i, &out)
 			}
 			return err

@@ -3,18 +3,17 @@
 package main
 
 import (
-	"io"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
 func serve(ts *testscript.TestScript, _ bool, args []string) {
-	server := httptest.NewServer(
-		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello\n") }),
-	)
+	server := httptest.NewServer(http.HandlerFunc(greet))
 	ts.Defer(server.Close)
 	ts.Setenv(args[0], server.Listener.Addr().String())
 }
@@ -24,10 +23,9 @@ func listen(ts *testscript.TestScript, _ bool, args []string) {
 	listener, err := net.Listen("unix", args[0])
 	ts.Check(err)
 	ts.Defer(func() { listener.Close() })
-	go func() {
-		_ = http.Serve(
-			listener,
-			http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello\n") }),
-		)
-	}()
+	go func() { _ = http.Serve(listener, http.HandlerFunc(greet)) }()
+}
+
+func greet(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprintln(w, strings.TrimSpace("hello "+r.Header.Get("Authorization")))
 }

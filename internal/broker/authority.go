@@ -23,7 +23,8 @@ type authority struct {
 
 // newAuthority makes the same one from the same seed, so that the commands of one sandbox can serve each other.
 func newAuthority(seed [sha256.Size]byte, bindings []Binding) (*authority, error) {
-	seed[0] &= 0x7f // below the order of the curve
+	// A key is above zero, and below the order of the curve.
+	seed[0] = seed[0]&0x7f | 1
 	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), seed[:])
 	if err != nil {
 		return nil, err

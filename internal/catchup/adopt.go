@@ -20,6 +20,17 @@ func Adopt(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.En
 	return layers.Cover(stack, withDirectories(shown, adoptedBy(step, shown)))
 }
 
+// Pending returns what a stack would hold if a step that is still under way were sealed now.
+func Pending(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.Entry) ([]overlay.Entry, error) {
+	earlier, err := layers.Fold(stack)
+	if err != nil {
+		return nil, err
+	}
+	shown, err := layers.Fold(catchUp)
+	adopted := withDirectories(shown, adoptedBy(step, shown))
+	return overlay.Compose(overlay.Compose(earlier, adopted), step), err
+}
+
 // adoptedBy tells which of a catch-up's entries a step has built on.
 func adoptedBy(step, shown []overlay.Entry) []bool {
 	// A workspace's own line starts from all that the task saw.

@@ -55,12 +55,8 @@ func TestWhatIsAllowed(t *testing.T) {
 			}
 			return addresses, nil
 		}
-		if _, err := p.route(
-			t.Context(),
-			"https",
-			c.address,
-		); (err == nil) != c.allowed || len(decisions) != 1 ||
-			(decisions[0].Refused == "") != c.allowed {
+		_, err = p.route(t.Context(), "https", c.address)
+		if (err == nil) != c.allowed || len(decisions) != 1 || (decisions[0].Refused == "") != c.allowed {
 			t.Errorf("%v: got %v and %v", c, err, decisions)
 		}
 	}
@@ -154,11 +150,12 @@ func TestGoesThroughAnUpstreamProxy(t *testing.T) {
 
 func TestMirrorsComeFromTheUsersSettings(t *testing.T) {
 	home := t.TempDir()
-	if err := os.WriteFile(
+	err := os.WriteFile(
 		home+"/.npmrc",
 		[]byte("; registry=https://old.test/\n@corp:registry=https://npm.test:8443/x\ninit-url=https://blog.test\n"),
 		0o600,
-	); err != nil {
+	)
+	if err != nil {
 		t.Fatal(err)
 	}
 	got := Mirrors(

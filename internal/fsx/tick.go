@@ -22,3 +22,10 @@ func WaitForTick(instant int64) {
 		_ = unix.Nanosleep(&pause, nil) // a signal only shortens it
 	}
 }
+
+// FileClock returns a time that no later change of a file comes before.
+func FileClock() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // every kernel has it
+	return now.Nano()
+}

@@ -57,9 +57,14 @@ func (st start) adopted(touched delta, steps []delta) delta {
 	adopt := func(path string) {
 		adopted[path] = change{from: st.real[path], to: st.view[path], raced: st.pending[path].raced}
 	}
-	for path := range st.pending {
+	isCovered := func(path string) bool {
+		return slices.ContainsFunc(used, func(other string) bool { return within(path, other) && st.view[other].kind != "d" })
+	}
+	for path, c := range st.pending {
 		if isUsed(path) && !st.kept(path) {
 			adopt(path)
+		} else if isCovered(path) && c.to == (node{}) && st.real[path] == (node{}) {
+			adopted[path] = change{from: c.from, raced: true, agreed: true}
 		}
 	}
 	moves := merge{theirs: st.pending, mine: st.real, result: st.view, conflicts: st.conflicts}.moves()

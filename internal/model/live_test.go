@@ -30,6 +30,7 @@ func (s *scenario) liveTask() {
 		pick(s, []func(){s.userEdits, s.userEdits, s.apply, s.apply, s.discard, s.rewind, s.sync, s.undo})()
 		s.operations++
 		s.wantReal("that")
+		s.noteApplied()
 		s.checkReview(name)
 	}
 	conflicts := task.awaitView()

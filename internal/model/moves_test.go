@@ -100,8 +100,8 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		return
 	}
 	s.real = s.list(s.dir)
-	if differences := compare(view, s.real); view != nil && len(differences) > 0 {
-		s.fail("from what a task saw to what the apply gave:%v", differences)
+	if differences := s.unexcused(name, compare(s.real, view), before); view != nil && len(differences) > 0 {
+		s.fail("from what the apply gave to what a task saw:%v", differences)
 	}
 	applied := compare(before, s.real)
 	for path := range since {
@@ -220,13 +220,22 @@ func (s *scenario) syncIn(name string) {
 	s.must(err)
 	planned, pending := s.planned(status.Review), was.pending()
 	rebased := delta{}
+	renamed := map[string]string{}
+	for _, mv := range (merge{theirs: pending, mine: s.real, result: planned}).moves() {
+		if mv.byTask && slices.Contains(done.Merged, mv.to) {
+			rebased[mv.from] = change{from: s.real[mv.from], loose: pending[mv.from].loose}
+			renamed[mv.to] = mv.from
+		}
+	}
 	for _, path := range slices.Concat(done.Merged, done.Marked) {
 		c, mine, merged := pending[path], s.real[path], planned[path]
 		if c.to.hasMarkers() {
 			continue // from an earlier sync
 		}
 		loose := c.loose || s.parted(pending)
-		if !loose {
+		if old := renamed[path]; !loose && old != "" {
+			s.checkSynced(path, change{from: pending[old].from, to: c.to}, s.real[old], merged)
+		} else if !loose {
 			s.checkSynced(path, c, mine, merged)
 		}
 		rebased[path] = change{from: mine, to: merged, loose: loose}

@@ -156,16 +156,20 @@ func (s *scenario) step(move func()) {
 	s.operations++
 	move()
 	s.wantReal("that")
-	for _, n := range s.real {
-		for _, line := range n.lines() {
-			delete(s.unapplied, line)
-		}
-	}
+	s.noteApplied()
 	for _, name := range s.names() {
 		s.checkReview(name)
 		s.checkView(name)
 	}
 	s.checkRepository()
+}
+
+func (s *scenario) noteApplied() {
+	for _, n := range s.real {
+		for _, line := range n.lines() {
+			delete(s.unapplied, line)
+		}
+	}
 }
 
 func pick[T any](s *scenario, choices []T) T { return choices[s.random.IntN(len(choices))] }

@@ -276,7 +276,7 @@ func (m merge) excusesTask(path string, c change) bool {
 	// Both changed a directory's mode in one run, or the user removed it.
 	onlyMode := c.from.kind == "d" && c.to.kind == "d"
 	// Both deleted it in one run, or made it the same directory, after which the path is the user's again.
-	settled := (c.to == node{} || c.agreed && c.to.kind == "d") && m.mine[path] != c.from
+	settled := c.to == node{} && (c.agreed || m.mine[path] != c.from) || c.agreed && c.to.kind == "d"
 	// An undo leaves a directory in which the user has put something.
 	filled := m.undo && c.from.kind == "d" && c.to == node{} && slices.ContainsFunc(paths(m.result), func(other string) bool {
 		return other != path && within(other, path)

@@ -85,10 +85,23 @@ func (s *scenario) viewDifferences(name string, status *workspace.Status, view t
 	if s.staysApart(name, view) {
 		return nil
 	}
-	differences := compare(s.planned(status.Review), view)
+	differences := s.unexcused(name, compare(s.planned(status.Review), view), s.real)
 	inGit := slices.ContainsFunc(conflicts, func(path string) bool { return within(path, ".git") })
 	maps.DeleteFunc(differences, func(path string, _ change) bool {
 		return isFact(path) || inGit || merge{conflicts: conflicts}.contested(path)
+	})
+	return differences
+}
+
+// unexcused takes differences from an apply's result to a view. It leaves out the user's uncommitted
+// edits that a workspace on its own line lacks, in a file that it has changed and the apply leaves alone.
+func (s *scenario) unexcused(name string, differences delta, real tree) delta {
+	pending := s.spaces[name].pending()
+	position, ownLine := pending[positionFact]
+	parted := ownLine && (position.loose || position.from != real[positionFact])
+	maps.DeleteFunc(differences, func(path string, c change) bool {
+		_, changed := pending[path]
+		return parted && changed && c.from == real[path] && !isFact(path)
 	})
 	return differences
 }

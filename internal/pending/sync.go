@@ -102,6 +102,9 @@ func rebase(r *review.Review, entries []overlay.Entry, hidden func(string) bool,
 			if c.Merged && fit(e) {
 				rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
 				done.Merged = append(done.Merged, name)
+			} else if fit(e) && c.Old.Mode.IsRegular() && !c.New.Mode.Exists() && !e.Before.Same(c.Old) {
+				// The user's edits have gone to the file's new name, and must not be taken there twice.
+				rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, Flags: overlay.Rebased})
 			}
 		case c.HasMarkers():
 			done.Marked = append(done.Marked, name)

@@ -42,13 +42,10 @@ func appendExisting(paths []string, path string) []string {
 	return paths
 }
 
-// Hidden returns the existing paths, other than Stores, that the task must not see.
-// tracked says whether git tracks a path, and memo is a file that spares the next call most of the search.
-func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (paths []string) {
-	var relative Globs
+// HiddenByPath returns the existing paths that the absolute patterns in Hide match.
+func (p Policy) HiddenByPath() (paths []string) {
 	for _, glob := range p.Hide {
 		if !filepath.IsAbs(glob) {
-			relative = append(relative, glob)
 			continue
 		}
 		matches, _ := doublestar.FilepathGlob(glob) // the pattern was checked
@@ -56,6 +53,14 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 			paths = appendExisting(paths, path)
 		}
 	}
+	return paths
+}
+
+// Hidden returns the existing paths, other than Stores, that the task must not see.
+// tracked says whether git tracks a path, and memo is a file that spares the next call most of the search.
+func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (paths []string) {
+	paths = p.HiddenByPath()
+	relative := Globs(slices.DeleteFunc(slices.Clone(p.Hide), filepath.IsAbs))
 	if len(relative) == 0 && !p.Strict() {
 		return paths
 	}

@@ -116,6 +116,8 @@ type Request struct {
 	Dir   string // what relative paths in Flags start from
 	// Floor is the loosest profile that configuration may choose.
 	Floor string
+	// Lasting drops the time limit that a profile has by itself.
+	Lasting bool
 	// Assess returns the profile that Auto stands for.
 	Assess func() string
 }
@@ -149,6 +151,9 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 	}
 	p.Settings = defaults(cmp.Or(flags.Profile, tighter(Profiles, profile, r.Floor)))
 	profileNet := p.Net
+	if r.Lasting {
+		p.Timeout = 0
+	}
 	p.OtherAgents = c.User.Agents
 	p.override(user)
 	if c.Trusted {

@@ -85,7 +85,7 @@ const credentialWords = `_auth|token|authident|password|passphrase|secret|api[_.
 
 var credentialPatterns = sync.OnceValue(func() (patterns struct{ setting, element, url *regexp.Regexp }) {
 	// A value can go on in lines that are indented further, or after a backslash.
-	patterns.setting = regexp.MustCompile(`(?i)^([ \t]*)(?:[^=]*(?:` + credentialWords + `)[\w.-]*"?[ \t]*[=:]|key[ \t]*=)(.*)`)
+	patterns.setting = regexp.MustCompile(`(?i)^[ \t;#]*(?://[^=]*:)?"?([\w.-]*(?:` + credentialWords + `)[\w.-]*|key)"?[ \t]*[=:](.*)`)
 	patterns.element = regexp.MustCompile(`(?is)(<(?:password|passphrase|value)>).*?(</(?:password|passphrase|value)>)`)
 	patterns.url = regexp.MustCompile(`(://)([^/\s]+)@`)
 	return patterns
@@ -111,7 +111,9 @@ func withoutCredentials(content string) string {
 			continue
 		}
 		dropped = ""
-		if match := patterns.setting.FindStringSubmatch(line); match != nil && !isReference(match[2]) {
+		match := patterns.setting.FindStringSubmatch(line)
+		isOtherwiseWritten := match == nil && strings.Contains(strings.ToLower(line), "authtoken") // as in one line of YAML
+		if isOtherwiseWritten || match != nil && !isReference(match[2]) {
 			dropped = line
 			indent = depth
 			continue

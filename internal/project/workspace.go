@@ -16,6 +16,8 @@ type Workspace struct {
 	Name    string
 	// WhileRunning lets operations go ahead though a task is running, as --live does.
 	WhileRunning bool
+	// KeepWarm is the ID of a warm run that is not to be ended for having no command.
+	KeepWarm string
 }
 
 // Workspace checks a name that the user gave; "" is $WS_WORKSPACE, or else "default".

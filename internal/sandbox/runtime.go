@@ -52,8 +52,12 @@ type Sandbox interface {
 	Pause() (resume func(), err error)
 	// Overlay opens the top directory of the overlay at a path. What is written beneath it wakes the commands' watchers.
 	Overlay(path string) (*os.File, error)
-	// Refresh has the overlays forget what they remember of the real files.
-	Refresh() error
+	// Refresh has the overlays forget what they remember of the real files, apart from those at some paths.
+	Refresh(except ...string) error
+	// Retire ends a sandbox that has Spec.Warm and no command. It returns at once.
+	Retire() error
+	// Exceeded names a limit that the kernel has enforced since the launch, if this client made that.
+	Exceeded() string
 	// Terminate sends every process SIGTERM, continues those that are stopped, and kills what is
 	// left after grace. It returns as soon as none is left. If ctx ends, only the waiting does.
 	Terminate(ctx context.Context, reason string, grace time.Duration) error

@@ -21,6 +21,9 @@ type Spec struct {
 	Forward []string
 	// Steady lists files that an overlay is to show as they are now, even if the real ones are replaced.
 	Steady []string
+	// Warm means that the first client runs no command, and only keeps the sandbox for those that join.
+	// Whenever the last of them ends, so do all processes.
+	Warm bool
 	// Files are made in the sandbox's own /run. A runtime without mounts can't have any.
 	Files []File
 	// Terminal is the device that the first command will be talking to, if any.
@@ -112,6 +115,7 @@ type Result struct {
 	Stopped  string // the limit or other reason for which ws ended it
 	Problem  string // why it could not be started
 	Last     bool   // no other command is left, and the view is gone
+	Idle     bool   // no other command is left, and the sandbox is kept warm
 	Usage    Usage
 }
 

@@ -26,9 +26,11 @@ type Command struct {
 	NoFollow       bool
 	Label          []string
 	MaxTime        time.Duration
+	Lasting        bool
 	Ready          func()
 	// AnySandbox joins a running sandbox whatever its settings are.
 	AnySandbox bool
+	Keeper     *Keeper // nil for none
 }
 
 // Overrides are what a command asks of its sandbox, over the configuration.

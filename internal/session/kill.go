@@ -27,7 +27,7 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 	state, err := p.Store.Current(ctx)
 	for _, name := range state.Names() {
 		run := state.Head(name).Run
-		if run == nil {
+		if run == nil || isIdle(project.Workspace{Project: p, Name: name}, state.Head(name)) {
 			continue
 		}
 		box, err := attach(project.Workspace{Project: p, Name: name}, run)

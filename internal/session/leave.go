@@ -18,12 +18,22 @@ func (t *task) leaveOthers(ctx context.Context, result *Result, base *baseline) 
 		return s.UpdatePatiently(ctx, t.recordExit) // checks that run side by side have their changes dropped
 	}
 	step := 0
+	head, listing := t.head, overlay.Listing(nil)
+	if keeper := t.command.Keeper; keeper != nil {
+		defer func() { keeper.noteStep(head, listing) }()
+	}
 	err := settled(ctx, t.workspace, func(now standing) error {
 		if now.running == nil || now.head.Run.ID != t.head.Run.ID {
 			return nil // the others have ended too, and the last has sealed all
 		}
-		return paused(ctx, t.workspace, now, base, func(r *liveRun) (err error) {
-			step, err = r.checkpoint(ctx, t.record, !t.command.Quiet)
+		return paused(ctx, t.workspace, now, base, func(r *liveRun) error {
+			scan, err := r.scanned()
+			if err == nil {
+				step, err = r.checkpoint(ctx, t.record, !t.command.Quiet)
+			}
+			if err == nil {
+				head, listing = r.head, scan.Listing
+			}
 			return err
 		})
 	})

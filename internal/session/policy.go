@@ -25,10 +25,11 @@ func (t *task) resolvePolicy() (err error) {
 		return err
 	}
 	t.policy, err = t.config.Resolve(policy.Request{
-		Flags:  t.command.Sandbox.Settings,
-		Dir:    p.Dir,
-		Floor:  t.command.Sandbox.AtLeast,
-		Assess: t.assessedProfile,
+		Flags:   t.command.Sandbox.Settings,
+		Dir:     p.Dir,
+		Lasting: t.command.Lasting,
+		Floor:   t.command.Sandbox.AtLeast,
+		Assess:  t.assessedProfile,
 	})
 	if err != nil {
 		return err

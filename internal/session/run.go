@@ -57,6 +57,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	defer release()
 	network := newNetwork(t)
 	t.network = network
+	defer func() { t.busy.Close() }()
 	if err := t.enter(ctx, network); err != nil {
 		return nil, err
 	}
@@ -83,20 +84,31 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		t.letGo()
 		return nil, err
 	}
+	if t.command.Keeper != nil {
+		t.command.Keeper.explain(t.head.Run.ID, &ended)
+	}
 	result := t.describe(ended, blocked)
+	if !ended.Last {
+		t.letGo()
+		return result, t.leaveOthers(context.WithoutCancel(ctx), result, base)
+	}
 	// However the command was stopped, what it did must be kept.
 	return result, t.leave(context.WithoutCancel(ctx), result, active, base)
 }
 
 // enter starts the workspace's sandbox, or joins it.
 func (t *task) enter(ctx context.Context, n *network) error {
+	stamp := n.stamp()
+	know := func(s standing) { n.know(stamp, s.state.Requests(t.workspace.Name)) }
+	if t.command.Keeper != nil {
+		return t.command.Keeper.enter(ctx, t, know)
+	}
 	t.early = launchEarly(ways[0].runtime, t.launchOptions(ways[0]))
 	defer t.early.drop()
-	stamp := n.stamp()
 	return settled(ctx, t.workspace, func(s standing) (err error) {
-		n.know(stamp, s.state.Requests(t.workspace.Name))
+		know(s)
 		if s.running != nil {
-			err = t.join(ctx, s.head)
+			err = t.join(ctx, s.head, 0)
 		} else {
 			err = t.start(ctx, s)
 		}
@@ -131,14 +143,19 @@ func (t *task) holdLock() (err error) {
 	return t.lock.Share()
 }
 
-func (t *task) join(ctx context.Context, h *store.Head) (err error) {
+func (t *task) checkJoinable(h *store.Head) error {
 	name := t.workspace.Name
 	if h.Run.Settings != t.settingsHash() && !t.command.AnySandbox {
 		return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
 			text.Command(h.Run.Args()...), name, h.Run.Profile).
 			Next("give the same flags to join it, wait for it, or use another workspace with -w")
 	}
-	if err := t.checkPublishable(wayOf(h.Run)); err != nil {
+	return t.checkPublishable(wayOf(h.Run))
+}
+
+// join has the command in the sandbox of a head's run. start is that of store.Joined.
+func (t *task) join(ctx context.Context, h *store.Head, start int64) (err error) {
+	if err := t.checkJoinable(h); err != nil {
 		return err
 	}
 	t.box, err = attach(t.workspace, h.Run)
@@ -154,12 +171,19 @@ func (t *task) join(ctx context.Context, h *store.Head) (err error) {
 	if err := t.holdLock(); err != nil {
 		return err
 	}
+	if h.Run.Warm && t.busy == nil {
+		t.busy, err = markBusy(t.workspace)
+	}
+	if err != nil {
+		return err
+	}
+	h.Run.Start = max(h.Run.Start, start)
 	t.head = h
 	t.joined = true
 	if err := t.network.openBroker(); err != nil {
 		return err
 	}
-	joined := store.Joined{Workspace: name, Command: t.record, Quiet: t.command.Quiet}
+	joined := store.Joined{Workspace: t.workspace.Name, Command: t.record, Quiet: t.command.Quiet, Start: start}
 	joined.Policy = describePorts(t.policy.Publish)
 	return t.project.Store.Record(ctx, joined)
 }
@@ -186,7 +210,7 @@ func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 		Problem:   ended.Problem,
 		Usage:     store.Usage(ended.Usage),
 		Step:      t.head.Step + 1,
-		Shared:    !ended.Last,
+		Shared:    !ended.Last && !ended.Idle,
 		Profile:   t.policy.Profile,
 		Backend:   wayOf(t.head.Run).snapshotter.Backend(),
 		Blocked:   blocked,

@@ -15,12 +15,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// leave makes a step of what has changed, now that the command has ended.
+// leave makes a step of what has changed, now that the last command has ended.
 func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Active, base *baseline) error {
-	if result.Shared {
-		t.letGo()
-		return t.leaveOthers(ctx, result, base)
-	}
 	t.tidying.Go(t.box.Wait) // the kernel takes the mounts down while we seal
 	var err error
 	if t.workspace.Live().Has(store.Touched) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
@@ -25,6 +26,7 @@ import (
 //	no             held        -          starting, or tidying up after its step
 //	no             free        -          left with a run's directory by a crash
 //	yes            held        answers    running
+//	yes, warm      held        answers    idle, if it has no command: at rest to readers, and ended by others
 //	yes            held        gone       being sealed
 //	yes            free        -          dead: its ws was killed
 //
@@ -103,7 +105,11 @@ func settle(ctx context.Context, w project.Workspace) (standing, error) {
 	}
 	defer lock.Release()
 	if !lock.Try() {
-		return s.attached(w)
+		s, err := s.attached(w)
+		if err == nil && s.head.Run.ID != w.KeepWarm && isIdle(w, s.head) {
+			return standing{}, s.retire()
+		}
+		return s, err
 	}
 	if err := clearUp(ctx, w); err != nil {
 		return s, err
@@ -221,8 +227,18 @@ func observe(ctx context.Context, w project.Workspace) (standing, error) {
 	if err != nil || !s.head.HasRun() && (!live.HasRun() || live.InUse()) {
 		return s, err
 	}
-	if live.InUse() {
+	inUse := live.InUse()
+	if inUse && !isIdle(w, s.head) {
 		return s.attached(w)
+	}
+	if inUse {
+		if rest := asAtRest(w, s.head); rest != nil {
+			s.head = rest
+			if rest.Step == 0 && len(rest.Stack) == 0 {
+				s.head = nil
+			}
+			return s, nil
+		}
 	}
 	err = w.Project.Store.Turn(ctx, w.Name, func() (err error) {
 		s, err = settle(ctx, w)
@@ -233,8 +249,13 @@ func observe(ctx context.Context, w project.Workspace) (standing, error) {
 
 // Entries returns a workspace's changes, with those of a task that is still running.
 func Entries(w project.Workspace, h *store.Head) ([]overlay.Entry, error) {
-	if h.HasRun() {
-		return snapshot.Open(w, h).Changes()
+	layers := w.Project.Store.Layers
+	if !h.HasRun() {
+		return layers.Fold(h.Layers())
 	}
-	return w.Project.Store.Layers.Fold(h.Layers())
+	own, err := snapshot.Open(w, h).Changes()
+	if err != nil {
+		return nil, err
+	}
+	return catchup.Pending(layers, h.Stack, h.CatchUp, own)
 }

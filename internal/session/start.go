@@ -57,7 +57,6 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		Home:     text.Raw(p.Home),
 		Settings: t.settingsHash(),
 		Forward:  egress.Forwards(t.rules),
-		Quiet:    t.command.Quiet,
 		Hide:     text.Convert[text.Raw](t.policy.Hide),
 		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share)),
 		Agent:    t.agentFiles(),
@@ -135,6 +134,8 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if err := live.BeginRun(); err != nil {
 		return none, err
 	}
+	run.Warm = t.wantsWarm && w.isolation == store.Overlaid
+	run.Quiet = t.command.Quiet || run.Warm
 	prepared, err := w.snapshotter.Prepare(request)
 	if err != nil {
 		return none, err
@@ -170,6 +171,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Limits:   sandbox.Limits{Memory: p.Memory, Disk: p.Disk, Tasks: p.Pids, CPUs: p.CPUs},
 		Meter:    []string{t.workspace.Live().Dir()},
 		Strict:   p.Strict(),
+		Warm:     t.head.Run.Warm,
 		Offline:  p.Net == policy.NetNone,
 		Forward:  t.head.Run.Forward,
 		Steady:   t.project.Repo().HeadFiles(),

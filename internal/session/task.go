@@ -43,6 +43,8 @@ type task struct {
 	box       sandbox.Sandbox
 	lock      *fsx.Lock // the workspace's live lock
 	joined    bool
+	wantsWarm bool
+	busy      *os.File       // see markBusy
 	files     []sandbox.File // its agent's
 	hints     []string
 	conflicts []string // the paths that the catch-up left as the workspace has them

@@ -95,20 +95,20 @@ func (a *Active) UseBaseline(lookup func(path string) (overlay.Version, bool)) {
 // Untouched returns a test of whether a real file has not changed since then. It is for one pass.
 func (a *Active) Untouched() func(path string, st fsx.Stat) bool { return a.scanner.Untouched() }
 
-// Changes returns the workspace's entries with those of the run so far.
+// Changes returns the entries of the run since its last checkpoint.
 func (a *Active) Changes() ([]overlay.Entry, error) {
-	earlier, err := a.scanner.Store.Fold(a.stack)
-	if err != nil || a.run.Drained {
-		return earlier, err
+	if a.run.Drained {
+		return nil, nil
 	}
 	if err := a.load(); err != nil {
 		return nil, err
 	}
 	own, err := a.scanner.Look()
-	if err != nil {
+	if err != nil || len(own) == 0 {
 		return nil, err
 	}
-	return overlay.Compose(earlier, a.annotate(own, earlier)), nil
+	earlier, err := a.scanner.Store.Fold(a.stack)
+	return a.annotate(own, earlier), err
 }
 
 func (a *Active) annotate(entries, earlier []overlay.Entry) []overlay.Entry {

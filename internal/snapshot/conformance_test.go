@@ -180,7 +180,7 @@ func TestChangesCanBeReadBeforeTheyAreSealed(t *testing.T) {
 		h := r.sh("echo second >> file")
 		entries, err := Open(r.Workspace, h).Changes()
 		r.Must(err)
-		if got := r.changed(entries); !slices.Equal(got, []string{"file", "first"}) {
+		if got := r.changed(entries); !slices.Equal(got, []string{"file"}) {
 			t.Errorf("the changes are %q", got)
 		}
 		if got := r.commit(h); !slices.Equal(got, []string{"file"}) {

@@ -115,7 +115,7 @@ func (a *Active) putAway(upper, dir string) error {
 			err = fsx.RemoveAll(fsx.Disk, from)
 		case fsx.MatchesAny(path, a.scanner.Private):
 			to := PrivateLayer(a.workspace.Live(), a.run.Agent.Name) + path
-			err = errors.Join(fsx.MkdirAll(fsx.Disk, fsx.Parent(to)), mergeInto(to, from))
+			err = errors.Join(fsx.MkdirAll(fsx.Disk, fsx.Parent(to)), mergeInto(to, from, path))
 		case child.IsDir() && fsx.HoldsAny(path, a.scanner.Private):
 			err = a.putAway(from, path)
 			if !overlay.IsOpaque(from) {
@@ -130,8 +130,12 @@ func (a *Active) putAway(upper, dir string) error {
 }
 
 // mergeInto moves an entry of an upper directory into a lower layer, so that a view shows the same.
-func mergeInto(to, from string) error {
+func mergeInto(to, from, real string) error {
 	st := fsx.Probe(from)
+	if st.IsWhiteout() && !fsx.Probe(real).Exists() {
+		// With nothing under it, an overlay would list it.
+		return errors.Join(fsx.RemoveAll(fsx.Disk, to), fsx.Disk.Remove(from))
+	}
 	if st.IsDir() {
 		// A directory must be writable to give up entries, or to change parent.
 		if err := fsx.Disk.Chmod(from, st.Mode|0o700); err != nil {
@@ -144,7 +148,7 @@ func mergeInto(to, from string) error {
 	names, err := fsx.Disk.ReadDir(from)
 	err = errors.Join(err, fsx.Disk.Chmod(to, st.Mode|0o700))
 	for _, name := range names {
-		err = errors.Join(err, mergeInto(to+"/"+name, from+"/"+name))
+		err = errors.Join(err, mergeInto(to+"/"+name, from+"/"+name, real+"/"+name))
 	}
 	return errors.Join(err, fsx.Disk.Remove(from))
 }

@@ -99,6 +99,11 @@ func (h *Head) LastStep() int {
 	return h.Step
 }
 
+// IsOnlyWarm reports whether the workspace is there for nothing but a sandbox that is kept.
+func (h *Head) IsOnlyWarm() bool {
+	return h.HasRun() && h.Run.Warm && h.Run.Quiet && h.Step == 0 && len(h.Stack) == 0
+}
+
 // HasRun reports whether a run has started and is not sealed yet.
 func (h *Head) HasRun() bool { return h != nil && h.Run != nil }
 
@@ -130,6 +135,8 @@ type Run struct {
 	Forward   []string   `json:"forward,omitempty"`
 	Ended     bool       `json:"ended,omitempty"` // the first command has, in good order
 	Quiet     bool       `json:"quiet,omitempty"`
+	// Warm means that its sandbox stays between commands. It is then no running task, and any ws may end it.
+	Warm bool `json:"warm,omitempty"`
 	// Hide and Show are the policy's, for files that appear later.
 	Hide  []text.Raw `json:"hide,omitempty"`
 	Show  []text.Raw `json:"show,omitempty"`

@@ -54,6 +54,7 @@ type record struct {
 	Step    *stepData `json:"step,omitempty"`
 	Command *Command  `json:"command,omitempty"`
 	Quiet   bool      `json:"quiet,omitempty"`
+	Start   int64     `json:"start,omitempty"`
 	Net     *Request  `json:"net,omitempty"`
 
 	Undo    *undoData `json:"undo,omitempty"`    // how to take this back

@@ -78,6 +78,12 @@ func (s *snapshot) fold(entry journal.Record, r record) {
 
 // noteCommand follows the command that the run's step will be named after.
 func (run *Run) noteCommand(r record) {
+	if r.Start != 0 {
+		run.Command = *r.Command
+		run.Start = r.Start
+		run.Ended = false
+		run.Quiet = r.Quiet
+	}
 	if r.Type == typeJoin && run.Quiet && !r.Quiet {
 		run.Command = *r.Command // the step is the joiner's
 		run.Quiet = false

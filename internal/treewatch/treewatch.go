@@ -113,14 +113,29 @@ func (w *Watcher) listen(ctx context.Context) (err error) {
 // slack allows for the clock of files, which lags.
 const slack = 20 * time.Millisecond
 
-func (w *Watcher) handle(ctx context.Context, batch []byte) error {
+// event is one of inotify's.
+type event struct {
+	watch int32
+	mask  uint32
+	name  string
+}
+
+func parseEvents(batch []byte) (events []event) {
 	for len(batch) >= unix.SizeofInotifyEvent {
-		watch := int32(binary.NativeEndian.Uint32(batch))
-		mask := binary.NativeEndian.Uint32(batch[4:])
 		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(batch[12:])
-		name := strings.TrimRight(string(batch[unix.SizeofInotifyEvent:end]), "\x00")
+		events = append(events, event{
+			watch: int32(binary.NativeEndian.Uint32(batch)),
+			mask:  binary.NativeEndian.Uint32(batch[4:]),
+			name:  strings.TrimRight(string(batch[unix.SizeofInotifyEvent:end]), "\x00"),
+		})
 		batch = batch[end:]
-		if err := w.handleOne(ctx, watch, mask, name); err != nil {
+	}
+	return events
+}
+
+func (w *Watcher) handle(ctx context.Context, batch []byte) error {
+	for _, e := range parseEvents(batch) {
+		if err := w.handleOne(ctx, e.watch, e.mask, e.name); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@
 package view
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -164,4 +165,10 @@ func resolved(paths []string) (real []string) {
 		real = append(real, project.Resolve(path))
 	}
 	return real
+}
+
+// Surroundings returns a text that differs whenever what a policy hides outside the project does.
+func Surroundings(p *project.Project, pol policy.Policy) string {
+	user := p.User()
+	return fmt.Sprintf("%q", [][]string{pol.Stores(user), pol.HiddenByPath(), p.OwnDirs()}) + fmt.Sprint(policy.StandIns(user, nil))
 }

@@ -28,17 +28,19 @@ type runInput struct {
 }
 
 type runOutput struct {
-	Stdout    string                `json:"stdout"`
-	Stderr    string                `json:"stderr"`
-	ExitCode  *int                  `json:"exit_code" jsonschema:"null while it is running"`
-	Truncated bool                  `json:"truncated" jsonschema:"the middle of the output was left out"`
-	Step      int                   `json:"step" jsonschema:"the step that holds this command's changes"`
-	Changes   []review.ReportChange `json:"changes" jsonschema:"what changed while it ran"`
-	Omitted   int                   `json:"changes_omitted,omitempty"`
-	Findings  []review.Finding      `json:"findings,omitempty"`
-	ID        int                   `json:"id,omitempty" jsonschema:"of a background command, for the output and kill tools"`
-	Running   bool                  `json:"running,omitempty"`
-	Notes     []string              `json:"notes,omitempty" jsonschema:"what the sandbox refused, and what to ask the user for"`
+	Stdout     string                `json:"stdout"`
+	Stderr     string                `json:"stderr"`
+	ExitCode   *int                  `json:"exit_code" jsonschema:"null while it is running"`
+	Truncated  bool                  `json:"truncated" jsonschema:"the middle of the output was left out"`
+	StdoutFile string                `json:"stdout_file,omitempty" jsonschema:"has all of stdout, if that was cut"`
+	StderrFile string                `json:"stderr_file,omitempty" jsonschema:"has all of stderr, if that was cut"`
+	Step       int                   `json:"step" jsonschema:"the step that holds this command's changes"`
+	Changes    []review.ReportChange `json:"changes" jsonschema:"what changed while it ran"`
+	Omitted    int                   `json:"changes_omitted,omitempty"`
+	Findings   []review.Finding      `json:"findings,omitempty"`
+	ID         int                   `json:"id,omitempty" jsonschema:"of a background command, for the output and kill tools"`
+	Running    bool                  `json:"running,omitempty"`
+	Notes      []string              `json:"notes,omitempty" jsonschema:"what the sandbox refused, and what to ask the user for"`
 
 	summary string
 }
@@ -89,7 +91,7 @@ func (s *server) output(ctx context.Context, c call, in outputInput) (runOutput,
 	ctx, cancel := context.WithTimeout(ctx, seconds(in.WaitSeconds))
 	defer cancel()
 	j.wait(ctx, c.request)
-	return j.report(in.ID)
+	return s.report(context.WithoutCancel(ctx), j, in.ID)
 }
 
 func (s *server) kill(ctx context.Context, c call, in killInput) (killOutput, error) {
@@ -134,10 +136,10 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	}
 	running, cancel := context.WithCancel(parent)
 	j := &job{
-		workspace: c.Name(),
+		workspace: c.Workspace,
 		script:    in.Command,
-		stdout:    newOutput(mainBudget),
-		stderr:    newOutput(errorBudget),
+		stdout:    newRecordedOutput(mainBudget),
+		stderr:    newRecordedOutput(errorBudget),
 		cancel:    cancel,
 		done:      make(chan struct{}),
 	}
@@ -171,6 +173,7 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	cmd.Stdout = j.stdout
 	cmd.Stderr = j.stderr
 	cmd.Sandbox = s.Sandbox
+	cmd.Lasting = in.Background
 	cmd.Ready = func() { close(ready) }
 	s.running.Go(func() {
 		defer close(j.done)
@@ -185,7 +188,7 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	} else {
 		j.wait(context.WithoutCancel(ctx), c.request) // cancelling ends the command, and so this
 	}
-	return j.report(id)
+	return s.report(ctx, j, id)
 }
 
 // keep gives a job an id, or returns 0 if too many are running.
@@ -242,7 +245,7 @@ func (s *server) besideOwnJobs(c call) *workspace.Workspace {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, j := range s.jobs {
-		if j.workspace == c.Name() && !j.ended() {
+		if j.workspace.Name() == c.Name() && !j.ended() {
 			return c.Live()
 		}
 	}

@@ -3,6 +3,7 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -18,7 +19,7 @@ import (
 
 // job is a command, running or ended.
 type job struct {
-	workspace      string
+	workspace      *workspace.Workspace
 	script         string
 	input          *os.File // nil unless it takes input from the output tool
 	stdout, stderr *output
@@ -73,12 +74,10 @@ func (j *job) wait(ctx context.Context, request *sdk.CallToolRequest) {
 	}
 }
 
-func (j *job) report(id int) (runOutput, error) {
+func (s *server) report(ctx context.Context, j *job, id int) (runOutput, error) {
 	out := runOutput{ID: id, Running: !j.ended(), Changes: []review.ReportChange{}}
-	var stdoutCut, stderrCut bool
-	out.Stdout, stdoutCut = j.stdout.take(!out.Running)
-	out.Stderr, stderrCut = j.stderr.take(!out.Running)
-	out.Truncated = stdoutCut || stderrCut
+	out.Stdout, out.StdoutFile = s.collect(ctx, j, j.stdout, &out)
+	out.Stderr, out.StderrFile = s.collect(ctx, j, j.stderr, &out)
 	if out.Running {
 		return out, nil
 	}
@@ -104,9 +103,32 @@ func (j *job) report(id int) (runOutput, error) {
 	if len(r.Blocked) > 0 {
 		out.Notes = append(out.Notes, fmt.Sprintf(
 			"The sandbox blocked %s. You can't change that. If you need it, ask the user to run: ws approve -w %s %s",
-			text.Some(r.Blocked, 10), j.workspace, r.Blocked[0]))
+			text.Some(r.Blocked, 10), j.workspace.Name(), r.Blocked[0]))
 	}
 	return out, nil
+}
+
+// collect returns what is new in one of a job's streams. If that is cut, all of it goes into a file in the workspace's /tmp.
+func (s *server) collect(ctx context.Context, j *job, stream *output, out *runOutput) (kept, file string) {
+	kept, whole := stream.takeWhole(!out.Running)
+	if whole == nil {
+		return kept, ""
+	}
+	out.Truncated = true
+	const script = `file=$(mktemp "${TMPDIR:-/tmp}/ws-output-XXXXXX") && cat > "$file" && printf %s "$file"`
+	var name strings.Builder
+	cmd := workspace.Command{Stdin: bytes.NewReader(whole), Stdout: &name, Quiet: true}
+	_, err := s.runScript(ctx, call{Workspace: j.workspace}, "output", script, nil, cmd)
+	switch {
+	case err != nil:
+		out.Notes = append(out.Notes, "The output was cut, and could not be kept: "+err.Error())
+		return kept, ""
+	case len(whole) == longestRecord:
+		out.Notes = append(out.Notes, "The first "+text.Size(longestRecord)+" of the output that was cut are in "+name.String())
+	default:
+		out.Notes = append(out.Notes, "All of the output that was cut is in "+name.String())
+	}
+	return kept, name.String()
 }
 
 // leavesProcess guesses whether a script starts something with & and does not wait for it.

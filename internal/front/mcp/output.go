@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
@@ -32,9 +33,27 @@ type output struct {
 	shown   string // the start of pending, masked, if that has been passed on already
 	kept    *text.Excerpt
 	budget  int
+	records bool
+	whole   []byte // if it does, all since the last take, up to longestRecord
 }
 
 func newOutput(budget int) *output { return &output{kept: text.NewExcerpt(budget), budget: budget} }
+
+func newRecordedOutput(budget int) *output {
+	o := newOutput(budget)
+	o.records = true
+	return o
+}
+
+// longestRecord is the most that read_file takes.
+const longestRecord = overlay.MaxText
+
+func (o *output) keep(masked string) {
+	_, _ = o.kept.Write([]byte(masked))
+	if o.records {
+		o.whole = append(o.whole, masked[:min(len(masked), longestRecord-len(o.whole))]...)
+	}
+}
 
 const (
 	longestSecret = 16 << 10
@@ -72,7 +91,7 @@ func (o *output) pass(n int) {
 		o.shown = rest
 		return
 	}
-	_, _ = o.kept.Write([]byte(strings.TrimPrefix(masked, o.shown)))
+	o.keep(strings.TrimPrefix(masked, o.shown))
 	o.shown = ""
 }
 
@@ -90,7 +109,7 @@ func (o *output) passUnfinished() {
 		line = line[:lastWord]
 	}
 	if masked := secrets.Mask(line); !strings.HasPrefix(o.shown, masked) {
-		_, _ = o.kept.Write([]byte(strings.TrimPrefix(masked, o.shown)))
+		o.keep(strings.TrimPrefix(masked, o.shown))
 		o.shown = masked
 	}
 }
@@ -99,6 +118,22 @@ func (o *output) passUnfinished() {
 func (o *output) take(ended bool) (kept string, truncated bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.excerpt(ended)
+}
+
+// takeWhole is take for a recorded output. whole is nil unless something was left out.
+func (o *output) takeWhole(ended bool) (kept string, whole []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	kept, truncated := o.excerpt(ended)
+	if truncated {
+		whole = o.whole
+	}
+	o.whole = nil
+	return kept, whole
+}
+
+func (o *output) excerpt(ended bool) (kept string, truncated bool) {
 	if ended {
 		o.pass(len(o.pending))
 	} else {

@@ -33,6 +33,7 @@ type server struct {
 	mu      sync.Mutex
 	jobs    map[int]*job
 	running sync.WaitGroup
+	warm    []warmWorkspace // the latest used last
 }
 
 // formatVersion is that of the results' JSON.
@@ -60,6 +61,7 @@ func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.
 	ended := life.Err() != nil
 	end()
 	s.running.Wait()
+	s.keepWarm(0)
 	if ended {
 		return nil
 	}
@@ -111,7 +113,7 @@ func addTool[In interface{ target() string }, Out any](
 			return nil, out, forModel(err)
 		}
 		isNew := w.Name() != s.fallback.Name() && !exists(ctx, w)
-		out, err = handle(ctx, call{w, request}, in)
+		out, err = handle(ctx, call{s.warmed(w), request}, in)
 		if err != nil {
 			return nil, out, forModel(err)
 		}

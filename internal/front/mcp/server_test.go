@@ -72,11 +72,8 @@ func (c *client) want(tool, arguments string, parts ...string) string {
 	data, err := json.Marshal(result)
 	must(c.t, err)
 	for _, part := range parts {
-		if part, unwanted := strings.CutPrefix(
-			part,
-			"!",
-		); strings.Contains(string(data), part) == unwanted ||
-			len(data) > 100_000 {
+		part, unwanted := strings.CutPrefix(part, "!")
+		if strings.Contains(string(data), part) == unwanted || len(data) > 100_000 {
 			c.t.Fatalf("%s %s: about %q, in %d bytes: %.1500s", tool, arguments, part, len(data), data)
 		}
 	}
@@ -151,10 +148,8 @@ func TestOutputIsBoundedAndMasked(t *testing.T) {
 			for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
 				_, _ = out.Write([]byte(rest[:min(size, len(rest))]))
 			}
-			if got, _ := out.take(
-				true,
-			); strings.Contains(got, madeUpToken[8:]) || strings.Contains(got, "Q2xh") ||
-				!strings.Contains(got, "token] b") {
+			got, _ := out.take(true)
+			if strings.Contains(got, madeUpToken[8:]) || strings.Contains(got, "Q2xh") || !strings.Contains(got, "token] b") {
 				t.Errorf("written %d bytes at a time: %.300q", size, got)
 			}
 		}

@@ -124,7 +124,7 @@ func (*bufferCloser) Close() error { return nil }
 
 func TestBadLinesAreAnsweredAndLeftOut(t *testing.T) {
 	const good = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
-	input := "not json\n\n" + good + "\r\n[]\n7\n" + strings.Repeat("x", 17<<20) + "\n" + good
+	input := "not json\n\n" + good + "\r\n[]\n7\n[" + good + "]\n" + strings.Repeat("x", 17<<20) + "\n" + good
 	var answers bufferCloser
 	stream := &requests{
 		lines:   bufio.NewReader(strings.NewReader(input)),
@@ -135,7 +135,7 @@ func TestBadLinesAreAnsweredAndLeftOut(t *testing.T) {
 	if string(passed) != good+"\n"+good+"\n" || err != nil {
 		t.Errorf("passed on %.200q, %v", passed, err)
 	}
-	if got := answers.String(); strings.Count(got, "-32700") != 2 || strings.Count(got, "-32600") != 2 {
+	if got := answers.String(); strings.Count(got, "-32700") != 2 || strings.Count(got, "-32600") != 3 {
 		t.Errorf("answered %s", got)
 	}
 }

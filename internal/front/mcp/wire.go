@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -21,6 +22,7 @@ type requests struct {
 	replies *replies
 	end     func() // stops commands as soon as the client is gone, rather than when they finish
 	unread  []byte
+	version string // of the protocol, as the client asked for it
 }
 
 func (r *requests) Read(p []byte) (int, error) {
@@ -35,6 +37,8 @@ func (r *requests) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+var versionsWithBatches = []string{"2024-11-05", "2025-03-26"}
+
 // next reads one line, and either answers it or leaves it for Read.
 func (r *requests) next() error {
 	line, tooLong, err := r.readLine()
@@ -47,6 +51,14 @@ func (r *requests) next() error {
 		return r.replies.refuse(jsonrpc.CodeParseError, "the line is not JSON; send each message on one line")
 	case !isMessage(line):
 		return r.replies.refuse(jsonrpc.CodeInvalidRequest, "the line is not a JSON-RPC 2.0 message")
+	case line[0] == '[' && !slices.Contains(versionsWithBatches, r.version):
+		return r.replies.refuse(jsonrpc.CodeInvalidRequest, "this version of the protocol has no batches")
+	case r.version == "":
+		var first struct {
+			Params struct{ ProtocolVersion string }
+		}
+		_ = json.Unmarshal(line, &first) // the SDK refuses a bad one
+		r.version = first.Params.ProtocolVersion
 	}
 	r.unread = append(line, '\n')
 	return nil

@@ -48,6 +48,7 @@ type initProcess struct {
 	sync.Mutex
 	clients  int
 	ending   bool
+	keeper   *wire          // the client that keeps it warm, if one does
 	commands map[int]*child // by pid
 	killedBy string
 	graces   int // the calls of terminate that are under way
@@ -80,6 +81,9 @@ func (in *initProcess) run() {
 	in.Spec = spec
 	in.listener = listener
 	in.clients = 1
+	if spec.Warm {
+		in.keeper = first
+	}
 	outcome := reply{Event: ready}
 	outcome.Gaps, err = in.setUp(notes)
 	if err != nil {
@@ -222,7 +226,9 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case asked.Overlay != "":
 			in.view.sendOverlay(client, asked.Overlay)
 		case asked.Refresh:
-			answer(client, in.view.refresh())
+			answer(client, in.view.refresh(asked.Except))
+		case asked.Retire:
+			in.retire()
 		case asked.Query:
 			_ = send(client, reply{Result: sandbox.Result{Usage: in.measure(true)}})
 		}
@@ -234,16 +240,20 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 	in.running.Lock()
 	in.Lock()
 	in.clients--
+	if client == in.keeper {
+		in.keeper = nil
+	}
 	result.Last = in.clients == 0
-	in.ending = result.Last
+	result.Idle = in.clients == 1 && in.keeper != nil
+	in.ending = in.ending || result.Last
 	in.Unlock()
+	if result.Idle {
+		in.startAfresh()
+	}
 	in.running.Unlock()
 	if result.Last {
 		// Only when nothing can write any more may the changes be sealed.
-		for pause := 50 * time.Microsecond; hasChildren(); pause = min(2*pause, 20*time.Millisecond) {
-			in.killAll("")
-			time.Sleep(pause)
-		}
+		in.endProcesses()
 		if in.view != nil {
 			in.view.stopLifting()
 		}
@@ -251,6 +261,34 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 	_ = send(client, reply{Event: exited, Result: result}) // it may be gone
 	if result.Last {
 		unix.Exit(0) // os.Exit would first run the hooks of coverage and the race detector, which take a second
+	}
+}
+
+func (in *initProcess) endProcesses() {
+	for pause := 50 * time.Microsecond; hasChildren(); pause = min(2*pause, 20*time.Millisecond) {
+		in.killAll("")
+		time.Sleep(pause)
+	}
+}
+
+// startAfresh leaves a warm sandbox as the next command would find a new one.
+func (in *initProcess) startAfresh() {
+	in.endProcesses()
+	in.Lock()
+	defer in.Unlock()
+	in.killedBy = ""
+	in.peak = sandbox.Usage{}
+}
+
+// retire lets go in the keeper's stead, which may be suspended.
+func (in *initProcess) retire() {
+	in.Lock()
+	keeper := in.keeper
+	isIdle := keeper != nil && in.clients == 1
+	in.ending = in.ending || isIdle
+	in.Unlock()
+	if isIdle {
+		_ = unix.Shutdown(keeper.fd, unix.SHUT_RD) // serve then takes it for gone
 	}
 }
 

@@ -199,6 +199,12 @@ func (s *client) suspended() bool {
 // Kill ends every process in the sandbox.
 func (s *client) Kill(reason string) error { return send(s.wire, request{Kill: reason}) }
 
+// Retire ends a warm sandbox, unless it has a command.
+func (s *client) Retire() error { return send(s.wire, request{Retire: true}) }
+
+// Exceeded names a limit that the sandbox's cgroup has enforced.
+func (s *client) Exceeded() string { return s.cgroup.exceeded() }
+
 // Close lets go of the sandbox. If nobody else holds it, that ends it.
 func (s *client) Close() {
 	s.release()

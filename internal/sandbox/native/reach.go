@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
@@ -24,8 +25,8 @@ func (s *client) Overlay(path string) (*os.File, error) {
 }
 
 // Refresh has the overlays forget what they remember of the real files.
-func (s *client) Refresh() error {
-	answer, err := s.ask(request{Refresh: true})
+func (s *client) Refresh(except ...string) error {
+	answer, err := s.ask(request{Refresh: true, Except: except})
 	if err == nil && answer.Failure != "" {
 		return errors.New(answer.Failure)
 	}
@@ -51,18 +52,29 @@ func (v *view) sendOverlay(client *wire, path string) {
 }
 
 // refresh reconfigures each overlay with no change, on which the kernel drops the names that nothing is using.
-func (v *view) refresh() error {
+func (v *view) refresh(except []string) error {
 	for _, m := range v.mountedOverlays() {
-		picked, err := unix.Fspick(m.root, "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
-		if err == nil {
-			err = unix.FsconfigReconfigure(picked)
-			unix.Close(picked)
+		if slices.Contains(except, m.path) {
+			continue
+		}
+		err := reconfigure(m.root)
+		if err == nil && m.restacked {
+			err = reconfigure(m.lowers[len(m.lowers)-1])
 		}
 		if err != nil {
 			return fmt.Errorf("refreshing the overlay on %s: %w", m.path, err)
 		}
 	}
 	return nil
+}
+
+func reconfigure(mount int) error {
+	picked, err := unix.Fspick(mount, "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(picked)
+	return unix.FsconfigReconfigure(picked)
 }
 
 // holdSteady opens files for good. An overlay never looks again for one that is open.

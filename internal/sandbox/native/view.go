@@ -35,6 +35,7 @@ type mounted struct {
 	root, upper int
 	upperPath   string // outside the sandbox
 	lowers      []int
+	restacked   bool // the last of those is an overlay too
 }
 
 func buildView(mounts []sandbox.Mount, terminal string) (*view, error) {
@@ -139,6 +140,7 @@ func (v *view) mountOverlay(m sandbox.Mount, lowers []int) error {
 	v.writable = append(v.writable, m.Path)
 	v.overlays = append(v.overlays, mounted{
 		path: m.Path, root: root, upper: v.handles[m.Source], upperPath: m.Source, lowers: lowers,
+		restacked: m.Restack && m.Real == sandbox.Whole,
 	})
 	// The kernel makes these with mode 000, on which the user's rm -rf would fail.
 	for _, name := range []string{"work", "work/incompat", "work/incompat/volatile", "work/incompat/volatile/dirty"} {

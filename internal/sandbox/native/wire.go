@@ -35,6 +35,8 @@ type request struct {
 	Pause, Resume bool
 	Overlay       string // open the one at this path
 	Refresh       bool
+	Except        []string // from that
+	Retire        bool
 	Terminal      *terminalNote // of this client's command
 }
 

@@ -1,0 +1,285 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/treewatch"
+	"github.com/ws/ws/internal/view"
+	"github.com/ws/ws/overlay"
+)
+
+// Keeper keeps a workspace's sandbox between commands. They then start at once, and find the kernel's caches warm.
+//
+// It is only a cache. A sandbox is used again only if a new one would show the same, and so is ended when:
+//
+//	any file in the project has changed     a tripwire tells, before each command
+//	a file outside has, that is pending     its ctime tells; the other overlays are refreshed each time
+//	the settings or what is hidden differ   they are worked out each time
+//	a limit was passed, or a step failed
+//	any other ws has a use for the workspace
+type Keeper struct {
+	workspace project.Workspace
+
+	mu       sync.Mutex
+	tripwire *treewatch.Tripwire
+	roots    []string // that it is on, each with its inode
+	refused  bool     // there can be none
+	closed   bool
+	kept     *kept // nil if there is no sandbox
+	timer    *time.Timer
+}
+
+// kept is a warm sandbox, and what its view was made from.
+type kept struct {
+	box          sandbox.Sandbox
+	run          string
+	began        int64
+	settings     string
+	surroundings string
+	listing      string          // as of the last command's step
+	outside      map[string]bool // the files outside the project that it has its own of, and whether there were real ones
+	stale        bool
+}
+
+// longestIdle is how long a sandbox and its watches are kept for nothing. Its mounts keep their filesystems busy.
+const longestIdle = 5 * time.Minute
+
+// NewKeeper returns one that has started nothing yet.
+func NewKeeper(w project.Workspace) *Keeper {
+	k := &Keeper{workspace: w}
+	k.timer = time.AfterFunc(longestIdle, k.rest)
+	return k
+}
+
+// Close lets go of the sandbox. Commands that are running go on.
+func (k *Keeper) Close() {
+	k.mu.Lock()
+	k.closed = true
+	k.mu.Unlock()
+	k.timer.Stop()
+	k.rest()
+}
+
+func (k *Keeper) rest() {
+	k.mu.Lock()
+	had := k.kept != nil
+	k.letGo()
+	k.dropTripwire()
+	k.refused = false
+	k.mu.Unlock()
+	if had {
+		ctx, cancel := context.WithTimeout(context.Background(), killPatience)
+		defer cancel()
+		_ = settled(ctx, k.workspace, func(standing) error { return nil }) // or else the next command tidies up
+	}
+}
+
+func (k *Keeper) letGo() {
+	if k.kept != nil {
+		k.kept.box.Close()
+		k.kept = nil
+	}
+}
+
+func (k *Keeper) dropTripwire() {
+	if k.tripwire != nil {
+		go k.tripwire.Close() // the kernel takes milliseconds over that
+		k.tripwire = nil
+	}
+}
+
+// enter is task.enter for a command of the keeper's.
+func (k *Keeper) enter(ctx context.Context, t *task, know func(standing)) error {
+	w := t.workspace
+	k.mu.Lock()
+	if k.kept != nil {
+		w.KeepWarm = k.kept.run
+	}
+	k.mu.Unlock()
+	return settled(ctx, w, func(s standing) error {
+		know(s)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.timer.Reset(longestIdle)
+		err := k.place(ctx, t, s)
+		if err != nil {
+			t.letGo()
+		}
+		return err
+	})
+}
+
+// place has the workspace's turn.
+func (k *Keeper) place(ctx context.Context, t *task, s standing) error {
+	changed := k.changes()
+	surroundings := view.Surroundings(t.project, t.policy)
+	if k.kept != nil && (len(changed) > 0 || !k.kept.serves(t.settingsHash(), surroundings)) {
+		k.kept.stale = true
+	}
+	switch {
+	case s.running == nil:
+		return k.start(ctx, t, s, surroundings)
+	case !isIdle(t.workspace, s.head):
+		return joinRefreshed(ctx, t, s, changed)
+	case k.kept != nil && !k.kept.stale && k.kept.isAsLeft(s.head.Run):
+		return k.reuse(ctx, t, s)
+	}
+	_ = s.running.Retire() // it may be ending already
+	return errBusy
+}
+
+// isAsLeft reports whether no other ws has worked in a run since the keeper's last command.
+func (c *kept) isAsLeft(run *store.Run) bool {
+	return c.run == run.ID && c.listing == run.Listing && !run.Behind
+}
+
+// changes returns what the user has changed in the project since the last call. If it can't tell, that is all of it.
+func (k *Keeper) changes() []string {
+	p := k.workspace.Project
+	dirs := p.OwnDirs()
+	var roots []string
+	for _, dir := range dirs {
+		roots = append(roots, fmt.Sprint(dir, fsx.Probe(dir).Ino))
+	}
+	if k.tripwire != nil && slices.Equal(roots, k.roots) {
+		paths, err := k.tripwire.Tripped()
+		if err == nil {
+			return slices.DeleteFunc(paths, gitstate.IsLock)
+		}
+	}
+	k.dropTripwire()
+	if k.refused || k.closed {
+		return dirs
+	}
+	var err error
+	k.roots = roots
+	k.tripwire, err = treewatch.NewTripwire(dirs, func(dir string) bool {
+		return dir == p.Store.State || strings.HasSuffix(dir, "/fsmonitor--daemon")
+	})
+	if err != nil {
+		k.refused = true
+		p.Notify("each command gets a new sandbox, which is slower: " + err.Error())
+	}
+	return dirs
+}
+
+// serves reports whether, the project aside, a new sandbox would be the same.
+func (c *kept) serves(settings, surroundings string) bool {
+	for path, existed := range c.outside {
+		if real := fsx.Probe(path); real.Exists() != existed || real.Ctime >= c.began {
+			return false
+		}
+	}
+	return c.settings == settings && c.surroundings == surroundings
+}
+
+// start starts a sandbox, which is kept if it can be, and has the command in it.
+func (k *Keeper) start(ctx context.Context, t *task, s standing, surroundings string) error {
+	k.letGo()
+	began := fsx.FileClock()
+	t.early = &earlyLaunch{}
+	// Under other profiles, only the sockets that are there at the start are covered.
+	t.wantsWarm = k.tripwire != nil && t.policy.Strict() && t.policy.Agent == "" && !t.command.Foreground
+	if err := t.start(ctx, s); err != nil || !t.head.Run.Warm {
+		return err
+	}
+	k.kept = &kept{
+		box:          t.box,
+		run:          t.head.Run.ID,
+		began:        began,
+		settings:     t.settingsHash(),
+		surroundings: surroundings,
+		outside:      map[string]bool{},
+		stale:        len(t.conflicts) > 0, // only a catch-up can tell when they are gone
+	}
+	t.box = nil
+	t.letGo()
+	if slices.ContainsFunc(t.head.Mounted(), func(l overlay.Layer) bool { return l.Outside }) {
+		entries, err := t.project.Store.Layers.Fold(t.head.Mounted())
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if !e.After.Mode.IsDir() && !fsx.WithinAny(e.Path, t.project.OwnDirs()) {
+				k.kept.outside[e.Path] = fsx.Probe(e.Path).Exists()
+			}
+		}
+	}
+	now, err := read(ctx, t.workspace)
+	if err != nil {
+		return err
+	}
+	return t.join(ctx, now.head, 0)
+}
+
+func (k *Keeper) reuse(ctx context.Context, t *task, s standing) error {
+	start := max(s.head.Run.Start, fsx.FileClock())
+	if err := s.running.Refresh(t.project.OwnDirs()...); err != nil {
+		return errBusy // it is ending
+	}
+	return t.join(ctx, s.head, start)
+}
+
+// joinRefreshed joins a running task, which first gets the user's changes. It would have them within a second anyway.
+func joinRefreshed(ctx context.Context, t *task, s standing, changed []string) error {
+	if err := t.checkJoinable(s.head); err != nil {
+		return err
+	}
+	if len(changed) == 0 {
+		_ = s.running.Refresh(t.project.OwnDirs()...) // joining finds out if it is ending
+		return t.join(ctx, s.head, 0)
+	}
+	err := paused(ctx, t.workspace, s, nil, func(r *liveRun) error {
+		_, err := r.takeIn(ctx, changed)
+		s.head = r.head
+		return err
+	})
+	if err == errBusy {
+		return err
+	}
+	if err != nil {
+		t.project.Notify("your changes have not reached the running task yet: " + err.Error())
+	}
+	return t.join(ctx, s.head, 0)
+}
+
+// noteStep is told how a command's step went, and what the view then held; nil if that is not known.
+func (k *Keeper) noteStep(h *store.Head, listing overlay.Listing) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.kept == nil || k.kept.run != h.Run.ID {
+		return
+	}
+	k.kept.listing = h.Run.Listing
+	k.kept.stale = k.kept.stale || listing == nil
+	for _, path := range listing.Outside(k.workspace.Project.OwnDirs()) {
+		if _, known := k.kept.outside[path]; !known {
+			k.kept.outside[path] = fsx.Probe(path).Exists()
+		}
+	}
+}
+
+// explain gives a command that has failed the limit that the kernel enforced, if it did. Limits start anew after one is passed.
+func (k *Keeper) explain(run string, ended *sandbox.Result) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.kept == nil || k.kept.run != run || ended.ExitCode == 0 {
+		return
+	}
+	if ended.Stopped == "" {
+		ended.Stopped = k.kept.box.Exceeded()
+	}
+	k.kept.stale = k.kept.stale || ended.Stopped != ""
+}
