@@ -25,6 +25,16 @@ func (s *scenario) parted(pending delta) bool {
 	return ownLine && (position.loose || position.from != s.real[positionFact])
 }
 
+// noteParting reports whether a workspace has ever been parted from the user's line.
+func (s *scenario) noteParting(name string, conflicts []string) bool {
+	now, exists := s.spaces[name]
+	now.hasParted = now.hasParted || s.parted(now.pending()) || slices.Contains(conflicts, ".git/HEAD")
+	if exists {
+		s.spaces[name] = now
+	}
+	return now.hasParted
+}
+
 // begin returns the task's first view.
 func (task *session) begin(name string) tree {
 	pending := task.spaces[name].pending()

@@ -60,7 +60,7 @@ func (s *scenario) checkReview(name string) {
 	status, err := s.workspace(name).Review(s.t.Context(), workspace.ReviewOptions{})
 	s.must(err)
 	pending := s.spaces[name].pending()
-	parted := s.parted(pending)
+	parted := s.noteParting(name, conflictsIn(status.Review))
 	maps.DeleteFunc(pending, func(path string, _ change) bool { return isFact(path) })
 	m := merge{
 		theirs:    pending,
@@ -189,7 +189,7 @@ func (s *scenario) checkGitMerge(m merge, outcome *workspace.Outcome) {
 		isCommit := strings.HasPrefix(path, gitFacts+"refs/") || path == headFact && !strings.HasPrefix(mine.content, "ref:")
 		if isCommit && mine != m.result[path] && mine != c.from && !c.loose && !s.containsBoth(m.result[path], mine, c.to) &&
 			len(c.to.content+c.from.content) > 0 {
-			s.checkOverridden(strings.TrimPrefix(path, gitFacts), mine.content, outcome)
+			s.checkOverridden(strings.TrimPrefix(path, gitFacts), mine.content, outcome, m.parted)
 		}
 	}
 	if len(outcome.Indexes()) > 0 {
@@ -201,7 +201,10 @@ func (s *scenario) checkGitMerge(m merge, outcome *workspace.Outcome) {
 }
 
 // checkOverridden wants a commit that the user had on a ref to be named, and kept by a log.
-func (s *scenario) checkOverridden(ref, commit string, outcome *workspace.Outcome) {
+func (s *scenario) checkOverridden(ref, commit string, outcome *workspace.Outcome, parted bool) {
+	if out, _ := s.shell(s.dir, "git rev-list --all"); parted && strings.Contains(out, commit) {
+		return // the task may have found it there, and another ref has it
+	}
 	if !slices.ContainsFunc(outcome.Dropped(), func(d review.Dropped) bool { return d.Ref == ref && d.Was == commit }) {
 		s.fail("%s was moved from the user's %s without a word", ref, commit)
 	}

@@ -16,7 +16,8 @@
 //
 // Every line that anyone writes is unique, so a file is a set of lines, and a
 // change is kept if the lines that it added are there and those it removed are not.
-// Refs, stashes and index entries are listed as if they were files.
+// Once both sides have moved HEAD, the model can't tell a file's base, and wants only that no line is gone
+// which no commit has. Refs, stashes and index entries are listed as if they were files.
 //
 // A failure prints the seed and the operations. To run one seed, or many:
 //

@@ -94,7 +94,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 
 	s.tell("ws apply -w %s --expect --prefer=%s %s", name, prefer, path)
 	before := s.real
-	parted := s.parted(was.pending())
+	parted := s.noteParting(name, conflicts)
 	outcome, err := w.Apply(ctx, options)
 	if s.refused(err, outcome, path, stale || len(conflicts) > 0) {
 		return
@@ -177,7 +177,7 @@ func (s *scenario) rewind() {
 	step := s.random.IntN(len(was.steps) + 1)
 	s.tell("ws rewind -w %s %d", name, step)
 	s.must(s.workspace(name).Rewind(s.t.Context(), step))
-	now := space{steps: was.steps[:step]}
+	now := space{steps: was.steps[:step], hasParted: was.hasParted}
 	if step > 0 {
 		now.layers = was.steps[step-1]
 	}
@@ -299,6 +299,7 @@ func (s *scenario) restored(op operation, name string) space {
 		now.steps = op.was.steps
 	}
 	now.layers = slices.Concat(op.was.layers, later)
+	now.hasParted = now.hasParted || op.was.hasParted
 	// What was undone is pending again, whichever base the later steps have been given.
 	pending, first := now.pending(), delta{}
 	since := space{layers: later}

@@ -17,6 +17,8 @@ type layer struct {
 type space struct {
 	layers []*layer
 	steps  [][]*layer // the layers after each step
+	// hasParted means that both sides have moved HEAD at some time. The bases of its files then depend on commits.
+	hasParted bool
 }
 
 func (s space) with(l *layer) space {
