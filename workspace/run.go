@@ -9,7 +9,7 @@ import (
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/publish"
-	"github.com/ws/ws/internal/sandbox/native"
+	"github.com/ws/ws/internal/sandbox/native/boot"
 	"github.com/ws/ws/internal/session"
 )
 
@@ -75,7 +75,7 @@ func (s *Sandbox) overrides() *session.Overrides {
 
 // Anticipate starts booting the sandbox that a command line most often needs, for the
 // next Run to use. It is for a program that will run one Foreground command at once.
-func Anticipate() { native.Anticipate() }
+func Anticipate() { boot.Anticipate() }
 
 // Task is a running sandbox.
 type Task struct {

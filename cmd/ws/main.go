@@ -8,15 +8,13 @@ import (
 	"slices"
 
 	"github.com/ws/ws/workspace"
+	_ "github.com/ws/ws/workspace/early"
 	"github.com/urfave/cli/v2"
 )
 
 func main() {
 	workspace.Init()
 	tuneCollector()
-	if len(os.Args) > 1 && os.Args[1] == "try" {
-		workspace.Anticipate()
-	}
 	os.Exit(run(os.Args[1:]))
 }
 

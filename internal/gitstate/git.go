@@ -91,6 +91,10 @@ func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Run returns git's output, or an error with its message.
 func (g Git) Run(ctx context.Context, input []byte, args ...string) (string, error) {
+	return g.remembered(ctx, input, args, func() (string, error) { return g.run(ctx, input, args) })
+}
+
+func (g Git) run(ctx context.Context, input []byte, args []string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := g.Command(ctx, args...)
 	cmd.Stderr = &stderr

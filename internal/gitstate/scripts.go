@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 )
@@ -48,7 +49,7 @@ func scriptsOf(s configured, top, home string) (scripts []script) {
 	}
 	// An expansion becomes a lone $, so that its own words are not taken for the command's.
 	command := strings.NewReplacer("$HOME/", "~/", "${HOME}/", "~/").Replace(strings.TrimPrefix(s.value, "!"))
-	command = regexp.MustCompile("\\$\\([^)]*\\)|\\$\\{[^}]*\\}|\\$\\w+|`[^`]*`").ReplaceAllString(command, "$")
+	command = expansions().ReplaceAllString(command, "$")
 	wanders := strings.Contains(command, "cd ")
 	for _, word := range runWords(command, strings.HasPrefix(s.key, "hook.")) {
 		if rest, found := strings.CutPrefix(word, "~/"); found {
@@ -66,7 +67,7 @@ func scriptsOf(s configured, top, home string) (scripts []script) {
 // runWords picks from a shell command the words that may name code.
 func runWords(command string, all bool) (words []string) {
 	const operators = ";&|()\n"
-	tokens := regexp.MustCompile(`(?:"[^"]*"|'[^']*'|[^\s;&|()<>"'])+|[;&|()\n]`).FindAllString(command, -1)
+	tokens := shellTokens().FindAllString(command, -1)
 	first := true
 	operand := false
 	module := false
@@ -104,3 +105,13 @@ func (t *Trusted) Runs(path string) (setting string) {
 	}
 	return ""
 }
+
+// These are compiled when first needed, since every command would pay for it at its start.
+var (
+	expansions = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile("\\$\\([^)]*\\)|\\$\\{[^}]*\\}|\\$\\w+|`[^`]*`")
+	})
+	shellTokens = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:"[^"]*"|'[^']*'|[^\s;&|()<>"'])+|[;&|()\n]`)
+	})
+)

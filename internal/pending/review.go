@@ -12,6 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
@@ -56,6 +57,7 @@ func applyRules(c policy.Config) review.Rules {
 
 // OfRun returns the changes of a command's own step, with their findings.
 func OfRun(ctx context.Context, p *project.Project, result *session.Result) *review.Review {
+	ctx = gitstate.WithAnswers(ctx, result.Answers)
 	r := review.Recorded(result.Sealed, ReviewOptions(p, nil))
 	r.Classify(ctx)
 	r.Inspect(ctx, applyRules(result.Config))

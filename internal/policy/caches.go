@@ -42,7 +42,12 @@ func NeverCached(home string) []string {
 // It passes over a place whose changes must count, or that is more than a cache.
 func LinkedCaches(home, project string) map[string]string {
 	places := map[string]string{}
+	present, listErr := fsx.Disk.ReadDir(home)
 	for _, cache := range Caches(home) {
+		first, _, _ := strings.Cut(cache[len(home)+1:], "/")
+		if _, found := slices.BinarySearch(present, first); !found && listErr == nil {
+			continue
+		}
 		place := followLinks(home, cache)
 		tooWide := fsx.Within(home, place) || place == "/tmp" || place == "/var/tmp"
 		isSystem := fsx.WithinAny(place, []string{"/proc", "/sys"}) || fsx.Parent(place) == "/dev"

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"sync"
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
@@ -42,7 +43,8 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 	if result, holds := catchup.Last(request); hopeful && holds != nil {
 		h.CatchUp = result.CatchUp
 		t.conflicts = result.Conflicts
-		t.catchUpHolds = holds
+		t.catchUpHolds = sync.OnceValue(holds)
+		go t.catchUpHolds()
 		return nil
 	}
 	return s.Pin(ctx, func() error {

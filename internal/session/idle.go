@@ -34,6 +34,15 @@ func isIdle(w project.Workspace, h *store.Head) bool {
 		return os.IsNotExist(err)
 	}
 	defer file.Close()
+	return hasNoOtherLock(file)
+}
+
+// isOnlyCommand reports whether the command that has busy is the only one in its warm run.
+func isOnlyCommand(busy *os.File) bool {
+	return busy != nil && hasNoOtherLock(busy)
+}
+
+func hasNoOtherLock(file *os.File) bool {
 	holder := unix.Flock_t{Type: unix.F_WRLCK}
 	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &holder) == nil && holder.Type == unix.F_UNLCK
 }

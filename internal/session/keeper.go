@@ -50,6 +50,8 @@ type kept struct {
 	surroundings string
 	listing      string          // as of the last command's step
 	outside      map[string]bool // the files outside the project that it has its own of, and whether there were real ones
+	latest       int64           // the last change in that listing
+	answers      gitstate.Answers
 	stale        bool
 }
 
@@ -225,6 +227,8 @@ func (k *Keeper) start(ctx context.Context, t *task, s standing, surroundings st
 }
 
 func (k *Keeper) reuse(ctx context.Context, t *task, s standing) error {
+	t.answers = &k.kept.answers
+	fsx.WaitForTick(k.kept.latest) // makeOwnStep has left that to us, and mostly it is past
 	start := max(s.head.Run.Start, fsx.FileClock())
 	if err := s.running.Refresh(t.project.OwnDirs()...); err != nil {
 		return errBusy // it is ending
@@ -255,14 +259,18 @@ func joinRefreshed(ctx context.Context, t *task, s standing, changed []string) e
 	return t.join(ctx, s.head, 0)
 }
 
-// noteStep is told how a command's step went, and what the view then held; nil if that is not known.
+// noteStep is told how a command's step went, and what the view then held; nil if that is not known. k may be nil.
 func (k *Keeper) noteStep(h *store.Head, listing overlay.Listing) {
+	if k == nil {
+		return
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.kept == nil || k.kept.run != h.Run.ID {
 		return
 	}
 	k.kept.listing = h.Run.Listing
+	k.kept.latest = listing.Latest()
 	k.kept.stale = k.kept.stale || listing == nil
 	for _, path := range listing.Outside(k.workspace.Project.OwnDirs()) {
 		if _, known := k.kept.outside[path]; !known {

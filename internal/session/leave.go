@@ -11,42 +11,62 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// leaveOthers makes the step of a command that has ended while others go on in its sandbox.
+// leaveOthers makes the step of a command that has ended while others go on in its sandbox, or that leaves it warm.
 func (t *task) leaveOthers(ctx context.Context, result *Result, base *baseline) error {
 	s := t.project.Store
 	if store.IsInternal(t.workspace.Name) {
 		return s.UpdatePatiently(ctx, t.recordExit) // checks that run side by side have their changes dropped
 	}
-	step := 0
-	head, listing := t.head, overlay.Listing(nil)
-	if keeper := t.command.Keeper; keeper != nil {
-		defer func() { keeper.noteStep(head, listing) }()
-	}
 	err := settled(ctx, t.workspace, func(now standing) error {
 		if now.running == nil || now.head.Run.ID != t.head.Run.ID {
-			return nil // the others have ended too, and the last has sealed all
+			return t.conclude(ctx, result, 0) // the others have ended too, and the last has sealed all
 		}
-		return paused(ctx, t.workspace, now, base, func(r *liveRun) error {
-			scan, err := r.scanned()
-			if err == nil {
-				step, err = r.checkpoint(ctx, t.record, !t.command.Quiet)
-			}
-			if err == nil {
-				head, listing = r.head, scan.Listing
-			}
-			return err
-		})
+		return paused(ctx, t.workspace, now, base, func(r *liveRun) error { return t.makeOwnStep(ctx, r, result) })
 	})
-	if err != nil {
-		t.project.Notify("the command's changes will be in a later step: " + err.Error())
-		return s.UpdatePatiently(ctx, t.recordExit)
+	if err == nil {
+		return nil
 	}
-	if step == 0 {
-		if err := s.UpdatePatiently(ctx, t.recordExit); err != nil {
+	t.command.Keeper.noteStep(t.head, nil)
+	t.project.Notify("the command's changes will be in a later step: " + err.Error())
+	return s.UpdatePatiently(ctx, t.recordExit)
+}
+
+func (t *task) makeOwnStep(ctx context.Context, r *liveRun, result *Result) error {
+	isFirstStep := r.head.Tip == t.head.Tip && r.head.Since == t.head.Since
+	scan, err := r.scanned()
+	if err != nil {
+		return err
+	}
+	step, err := r.checkpoint(ctx, t.record, !t.command.Quiet)
+	if err != nil {
+		return err
+	}
+	if isFirstStep && step != 0 {
+		result.Step = step
+		result.Sealed, err = t.project.Store.Layers.Fold(r.made)
+	} else {
+		err = t.conclude(ctx, result, step)
+	}
+	if err != nil {
+		return err
+	}
+	t.command.Keeper.noteStep(r.head, scan.Listing)
+	if t.command.Keeper != nil && isOnlyCommand(t.busy) {
+		// Nothing writes to an idle view until its keeper has a command for it, and the keeper waits for the clock.
+		r.latest = 0
+		t.busy.Close()
+	}
+	return nil
+}
+
+// conclude completes the journal and the result. own is the step that the command's end made, or 0.
+func (t *task) conclude(ctx context.Context, result *Result, own int) error {
+	if own == 0 {
+		if err := t.project.Store.UpdatePatiently(ctx, t.recordExit); err != nil {
 			return err
 		}
 	}
-	return t.sumUp(ctx, result, step)
+	return t.sumUp(ctx, result, own)
 }
 
 // sealTouched is seal for a run that may have become live. Its record is no longer the one that the task has.

@@ -51,6 +51,7 @@ type liveRun struct {
 	active  *snapshot.Active
 	scan    *overlay.Scan // nil until the view has been scanned as of head
 	unshown []string      // the paths that the last realign could not write
+	made    overlay.Stack // the layers of the checkpoints that it has made
 	latest  int64         // the task must not go on within this tick of the file clock
 }
 
@@ -163,6 +164,7 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 	}
 	if layer.ID != "" {
 		sealed.DropLooks()
+		r.made = append(r.made, layer)
 	}
 	return step, nil
 }

@@ -217,6 +217,7 @@ func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 		Hints:     append(t.network.hints(), t.hints...),
 		Conflicts: t.conflicts,
 		Config:    t.config,
+		Answers:   t.answers,
 	}
 	if len(blocked) > 0 && slices.Contains(t.policy.KillOn, policy.KillOnHost) {
 		// It may have failed by itself before the signal arrived.

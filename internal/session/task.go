@@ -13,6 +13,7 @@ import (
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/publish"
@@ -46,6 +47,7 @@ type task struct {
 	wantsWarm bool
 	busy      *os.File       // see markBusy
 	files     []sandbox.File // its agent's
+	answers   *gitstate.Answers
 	hints     []string
 	conflicts []string // the paths that the catch-up left as the workspace has them
 

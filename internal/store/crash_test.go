@@ -37,10 +37,10 @@ const (
 )
 
 func (l life) on(disk *crashfs.FS) *Store {
-	s := *l.real
+	s := At(l.real.State, l.real.Project, l.real.notify)
 	s.fs = disk
 	s.Layers.Manifests = disk
-	return &s
+	return s
 }
 
 func (l life) file(n int) string { return fmt.Sprintf("%s/%02d", l.real.Project, n) }

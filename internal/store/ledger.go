@@ -27,10 +27,9 @@ type Ledger struct {
 
 func (s *Store) journalDir() string { return s.dir + "/journal" }
 
-func (s *Store) openLedger() (l *Ledger, err error) {
-	l = &Ledger{Reader: Reader{store: s}}
-	l.log, err = journal.Open(s.fs, s.journalDir(), l.observe)
-	return l, err
+func (s *Store) openLedger() (*Ledger, error) {
+	l := &Ledger{Reader: Reader{store: s}}
+	return l, l.open(true)
 }
 
 // Read calls look with the project's lock shared. It creates no state.
@@ -38,16 +37,15 @@ func (s *Store) Read(ctx context.Context, look func(*Reader) error) error {
 	if !s.Known() {
 		return look(&Reader{store: s})
 	}
-	err := s.holding(ctx, projectLock(fsx.Shared), func() (err error) {
+	err := s.holding(ctx, projectLock(fsx.Shared), func() error {
 		if !s.furnished() {
 			return journal.ErrNeedsWriter
 		}
 		r := &Reader{store: s}
-		r.log, err = journal.OpenReadOnly(s.fs, s.journalDir(), r.observe)
-		if err != nil {
+		if err := r.open(false); err != nil {
 			return err
 		}
-		defer r.log.Close()
+		defer r.close()
 		if r.interrupted() {
 			return journal.ErrNeedsWriter
 		}
@@ -97,7 +95,7 @@ func (s *Store) update(ctx context.Context, lock request, change func(*Ledger) e
 		if err != nil {
 			return err
 		}
-		defer l.log.Close()
+		defer l.close()
 		err = l.run(change)
 		notices = l.notices
 		return err

@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,6 +34,7 @@ type Store struct {
 	dir    string
 	fs     fsx.FS // of all but the locks and the key; tests crash it
 	notify func(message string)
+	known  atomic.Pointer[known]
 }
 
 // At returns the store of a project. It creates nothing. notify gets what the user should hear of.

@@ -170,6 +170,7 @@ func TestATornTailNeedsNoRepairAndKeepsItsFiles(t *testing.T) {
 	must(t, err)
 	clear(slices.Collect(bytes.Lines(data))[1][20:100])
 	must(t, os.WriteFile(segment, data, 0o600))
+	s.known.Store(nil) // no process outlives a power cut
 
 	state := current(t, s)
 	if got := state.Head("a").Stack; !slices.Equal(got, overlay.Stack{first}) {

@@ -25,21 +25,21 @@ func TestMain(m *testing.M) {
 const madeUpToken = "ghp_" + "k3Jq8Zr1Vb6Nw0Xy5Tc9Lm2Hd7Pf4Gs8Ae1U"
 
 type client struct {
-	t        *testing.T
+	t        testing.TB
 	session  *sdk.ClientSession
 	w        *workspace.Workspace
 	progress chan struct{}
 	ended    chan error
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func connect(t *testing.T, o Options) *client {
+func connect(t testing.TB, o Options) *client {
 	home := testenv.Dir(t, "")
 	must(t, os.Mkdir(home+"/project", 0o755))
 	must(t, os.WriteFile(home+"/project/.env", []byte("private-text\n"), 0o644))

@@ -10,8 +10,10 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/workspace"
 )
 
@@ -76,6 +78,7 @@ func TestFilesInHomeFollowTheUserToo(t *testing.T) {
 	c.user("cd ..; seq 9 | tee touched pending later")
 	c.stdout("touch ~/touched; echo task >> ~/pending")
 	c.user("cd ..; sed -i 1s/1/mine/ later")
+	fsx.WaitForTick(time.Now().UnixNano()) // within one tick, the save may have come after the call's start
 	c.stdout("echo task >> ~/later")
 	c.user("cd ..; sed -i 1s/1/mine/ touched")
 	c.sees("head -1 ~/touched", "mine")
@@ -137,5 +140,25 @@ func TestCallsLeaveNothingBehind(t *testing.T) {
 	const ending = 15 // what the last calls may still be closing
 	if laterDescriptors > descriptors+ending || laterGoroutines > goroutines+ending {
 		t.Errorf("%d descriptors became %d, and %d goroutines %d", descriptors, laterDescriptors, goroutines, laterGoroutines)
+	}
+}
+
+func TestSummariesFollowGitsSettings(t *testing.T) {
+	c := connect(t, Options{})
+	c.user("git init -q")
+	const edit = `{"command": "mkdir -p hooks; echo x >> log; echo x >> hooks/pre-push"}`
+	for range 3 {
+		c.want("run", edit, `"path":"log"`, `!"ignored"`, `!git-exec`)
+	}
+	c.user("mkdir -p ../.config/git; echo log > ../.config/git/ignore")
+	c.want("run", edit, `"scope":"ignored"`)
+	c.user("git config core.hooksPath hooks")
+	c.want("run", edit, `git-exec`)
+}
+
+func TestQuickEditsOfOneSizeAreEachAStep(t *testing.T) {
+	c := connect(t, Options{})
+	for n := range 100 {
+		c.want("run", fmt.Sprintf(`{"command": "echo %d 1<> f"}`, n%10), `"path":"f"`)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ws/ws/internal/sandbox/native/boot"
 	"golang.org/x/sys/unix"
 )
 
@@ -29,7 +30,7 @@ func IsTask(pid int) bool {
 		}
 		at = parent
 		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", at))
-		if strings.HasPrefix(string(name), initName+"\x00") {
+		if strings.HasPrefix(string(name), boot.Name+"\x00") {
 			return true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/native/boot"
 	"golang.org/x/sys/unix"
 )
 
@@ -17,7 +18,7 @@ import (
 // other packages have been initialised: that saves time, and keeps the program
 // around us from doing anything inside the sandbox.
 func init() {
-	if len(os.Args) > 0 && os.Args[0] == initName {
+	if len(os.Args) > 0 && os.Args[0] == boot.Name {
 		in := &initProcess{
 			namespaces: os.Getpid() == 1,
 			ownNetwork: len(os.Args) > 1,

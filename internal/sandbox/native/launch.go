@@ -7,21 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
-	"strings"
-	"sync"
-	"sync/atomic"
-	"syscall"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/native/boot"
 	"golang.org/x/sys/unix"
 )
-
-const initName = "ws-init"
-
-// boot is what init must know from its start.
-type boot struct{ Namespaces, OwnNetwork, Foreground bool }
 
 // client is the sandbox.Sandbox of both runtimes.
 type client struct {
@@ -34,79 +25,12 @@ type client struct {
 	signals chan os.Signal
 }
 
-var (
-	usual       = boot{Namespaces: true, Foreground: true}
-	anticipated atomic.Pointer[func() (*client, error)]
-)
-
-// Anticipate starts the init that a command line most often needs, for the next
-// Launch to use. Init's boot is the longest part of a run. An unused one exits.
-func Anticipate() {
-	start := sync.OnceValues(func() (*client, error) { return launch(usual) })
-	anticipated.Store(&start)
-	go start()
-}
-
-// launchOrTake starts init, unless the anticipated one will do.
-func launchOrTake(o boot) (*client, error) {
-	if start := anticipated.Swap(nil); start != nil {
-		s, err := (*start)()
-		if o == usual {
-			return s, err
-		}
-		if err == nil {
-			s.Close()
-		}
-	}
-	return launch(o)
-}
-
-func launch(o boot) (*client, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+func launch(o boot.Options) (*client, error) {
+	started, err := boot.Start(o)
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(pair[1])
-	attr := &syscall.SysProcAttr{Setsid: !o.Foreground}
-	argv := []string{initName}
-	if o.Namespaces {
-		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
-		attr.UidMappings = identity("uid", os.Geteuid())
-		attr.GidMappings = identity("gid", os.Getegid())
-		attr.AmbientCaps = []uintptr{
-			unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER,
-			unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD, unix.CAP_SETPCAP,
-			unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_PTRACE, unix.CAP_KILL,
-		}
-		if o.OwnNetwork {
-			attr.Cloneflags |= unix.CLONE_NEWNET
-			argv = append(argv, "net")
-		}
-	}
-	// Init gets the socket and nothing else: it must not keep the caller's streams open.
-	process := &syscall.ProcAttr{Files: []uintptr{uintptr(pair[1])}, Env: []string{"GOGC=400"}, Sys: attr}
-	pid, err := syscall.ForkExec("/proc/self/exe", argv, process)
-	if err != nil {
-		unix.Close(pair[0])
-		return nil, err
-	}
-	return &client{wire: newWire(pair[0]), pid: pid, foreground: o.Foreground, namespaces: o.Namespaces}, nil
-}
-
-// identity maps the caller's id to itself; for root, every id that it has.
-func identity(kind string, own int) (mapping []syscall.SysProcIDMap) {
-	if os.Geteuid() == 0 {
-		data, _ := os.ReadFile("/proc/self/" + kind + "_map")
-		for fields := strings.Fields(string(data)); len(fields) >= 3; fields = fields[3:] {
-			first, _ := strconv.Atoi(fields[0])
-			size, _ := strconv.Atoi(fields[2])
-			mapping = append(mapping, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
-		}
-	}
-	if len(mapping) == 0 {
-		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
-	}
-	return mapping
+	return &client{wire: newWire(started.Socket), pid: started.Pid, foreground: o.Foreground, namespaces: o.Namespaces}, nil
 }
 
 // Setup builds the sandbox. Others can Join it at the socket path control. Init

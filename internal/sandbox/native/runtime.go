@@ -4,6 +4,7 @@ package native
 
 import (
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/native/boot"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,7 +19,7 @@ func (Namespaces) Mounts() bool   { return true }
 func (LandlockOnly) Mounts() bool { return false }
 
 func (Namespaces) Launch(o sandbox.Options) (sandbox.Sandbox, error) {
-	box, err := launchOrTake(boot{Namespaces: true, OwnNetwork: o.OwnNetwork, Foreground: o.Foreground})
+	box, err := launch(boot.Options{Namespaces: true, OwnNetwork: o.OwnNetwork, Foreground: o.Foreground})
 	if err != nil {
 		return nil, &sandbox.MountError{Cause: "the kernel refused a user namespace: " + err.Error()}
 	}
@@ -26,7 +27,7 @@ func (Namespaces) Launch(o sandbox.Options) (sandbox.Sandbox, error) {
 }
 
 func (LandlockOnly) Launch(o sandbox.Options) (sandbox.Sandbox, error) {
-	box, err := launchOrTake(boot{Foreground: o.Foreground})
+	box, err := launch(boot.Options{Foreground: o.Foreground})
 	if err != nil {
 		return nil, err
 	}
