@@ -3,30 +3,11 @@
 // JSON nor be obeyed by a terminal.
 package text
 
-import (
-	"encoding/base64"
-	"strings"
-	"unicode/utf8"
-)
+import released "github.com/ws/ws/internal/text"
 
 // Raw is a string that survives JSON whatever its bytes. Valid UTF-8 is stored
 // as it is; anything else as a NUL followed by base64.
-type Raw string
-
-func (r Raw) MarshalText() ([]byte, error) {
-	if utf8.ValidString(string(r)) && !strings.HasPrefix(string(r), "\x00") {
-		return []byte(r), nil
-	}
-	return base64.StdEncoding.AppendEncode([]byte{0}, []byte(r)), nil
-}
-
-func (r *Raw) UnmarshalText(data []byte) (err error) {
-	if len(data) > 0 && data[0] == 0 {
-		data, err = base64.StdEncoding.AppendDecode(nil, data[1:])
-	}
-	*r = Raw(data)
-	return err
-}
+type Raw = released.Raw
 
 // Convert changes the element type of a list of strings. The result is never nil.
 func Convert[To, From ~string](list []From) []To {
