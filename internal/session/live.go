@@ -203,7 +203,7 @@ func (r *liveRun) act(ctx context.Context, do func(*store.Head) error) error {
 	s, err := read(ctx, w)
 	if err == nil {
 		r.use(s.head)
-		err = r.realign(ctx, nil)
+		err = r.realign(ctx, r.newObjects())
 	}
 	if err != nil {
 		// What was done stands, and the exit status says so.

@@ -52,6 +52,22 @@ func (r *liveRun) realign(ctx context.Context, real []string) error {
 	return r.show(ctx, next, showing, scan)
 }
 
+// newObjects returns where the user's git has stored objects during a run on a copy. The
+// follower may not have passed them on yet, and the refs that a catch-up brings need them.
+func (r *liveRun) newObjects() (dirs []string) {
+	repo := r.workspace.Project.Repo()
+	if r.head.Run.Isolation == store.Overlaid || repo.Top == "" {
+		return nil
+	}
+	names, _ := fsx.Disk.ReadDir(repo.Common + "/objects") // then there are none
+	for _, name := range names {
+		if dir := repo.Common + "/objects/" + name; fsx.Probe(dir).Ctime >= r.head.Run.Start {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
 // checkpointForMerge returns a scan in which the task has changed nothing.
 func (r *liveRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) {
 	command := store.OwnCommand("checkpoint")
