@@ -36,6 +36,11 @@ func (s *Scanner) Copy(root Root) (err error) {
 	if err != nil {
 		return err
 	}
+	for path, content := range s.StandIns {
+		if e := Find(view, path); e != nil && e.After.Mode.IsRegular() {
+			e.After = WithData(e.After.Mode, []byte(content))
+		}
+	}
 	at := func(e *Entry) string { return root.Upper + e.Path[len(root.Path):] }
 	for i := range view {
 		if view[i].After.Mode.IsDir() {
@@ -125,7 +130,7 @@ func copyLeaf(at string, v Version) (err error) {
 			return err
 		}
 	}
-	if !v.Mode.IsRegular() {
+	if !v.Mode.IsRegular() || v.Source.Data != nil {
 		return write(at, v)
 	}
 	source, err := fsx.Disk.Open(v.Source.File(), unix.O_RDONLY)
@@ -208,6 +213,10 @@ func (s *Scanner) compareCopy(root Root) ([]found, error) {
 			listing = listing[1:]
 		}
 		rewritten := !st.IsDir() && (was.Ino != st.Ino || was.Ctime != st.Ctime)
+		if s.isStandIn(root, rel) {
+			add(rel, was.Mode, st, false)
+			return
+		}
 		// An overlay would have copied up a database in order to write its log.
 		add(rel, was.Mode, st, was.Mode != st.Mode || rewritten || hasLog(st, root.Upper, rel))
 	})
@@ -215,6 +224,19 @@ func (s *Scanner) compareCopy(root Root) ([]found, error) {
 		add(gone.Rel, gone.Mode, fsx.Stat{}, true)
 	}
 	return changes.list, err
+}
+
+// isStandIn reports whether a file of a copy has the content that stands in for its own. That must never become real.
+func (s *Scanner) isStandIn(root Root, rel string) bool {
+	if len(s.StandIns) == 0 {
+		return false
+	}
+	content, listed := s.StandIns[root.Path+rel]
+	if !listed || fsx.Probe(root.Upper+rel).Size != int64(len(content)) {
+		return false
+	}
+	data, _ := fsx.ReadFile(fsx.Disk, root.Upper+rel) // then it is something else
+	return string(data) == content
 }
 
 // inScratch reports whether path is within one of the scratch paths beneath root.

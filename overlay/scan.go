@@ -18,6 +18,8 @@ type Scanner struct {
 	Scratch []string // paths in the roots whose changes don't count
 	Private []string // likewise; the last part of each may be a pattern
 	Hidden  []string // real paths that the task could not see
+	// StandIns has, by path, what a copy holds in place of some files.
+	StandIns map[string]string
 	// Start is an instant before the task could see any file: one with an older
 	// ctime is as the task found it.
 	Start int64

@@ -54,6 +54,17 @@ func (r *Review) Digest() string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
+// DigestOf covers some changes, by their paths and content alone.
+func DigestOf(changes ...*Change) string {
+	hash := sha256.New()
+	for _, c := range changes {
+		fmt.Fprintf(hash, "%q %t", c.Path, c.Conflict != "")
+		digestVersion(hash, c.Before())
+		digestVersion(hash, c.New)
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
 func digestVersion(hash io.Writer, v overlay.Version) {
 	fmt.Fprintf(hash, " %o %x %q", v.Mode, v.Hash[:], v.Link)
 }

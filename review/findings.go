@@ -151,8 +151,8 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if c.Scope == Outside {
 		return found
 	}
-	if c.New.Mode.IsLink() && !fsx.Within(r.follow(c), r.Root) {
-		add("link-escape", 0, "it leads out of the project, to "+text.Path(r.follow(c)))
+	if c.New.Mode.IsLink() && !fsx.Within(r.follow(c.Path), r.Root) {
+		add("link-escape", 0, "it leads out of the project, to "+text.Path(r.follow(c.Path)))
 	}
 	inspectContent(c, rules, add)
 	return found
@@ -174,7 +174,7 @@ func inspectContent(c *Change, rules Rules, add func(rule string, line int, mess
 	if rules.OnlyBlocking && !contentBlocks {
 		return
 	}
-	data, isText, err := c.New.Text()
+	content, isText, err := searchable(c.New)
 	if c.New.Size > overlay.MaxText && slices.Contains(rules.Blocking, "secret") {
 		err = inspectLarge(c, add)
 	}
@@ -184,7 +184,7 @@ func inspectContent(c *Change, rules Rules, add func(rule string, line int, mess
 		add(Unchecked, 0, "it changed while it was being searched, or can't be read: "+err.Error())
 	}
 	if isText && c.New.Mode.IsRegular() {
-		inspectText(c, string(data), add)
+		inspectText(c, content, add)
 	}
 }
 
@@ -205,9 +205,9 @@ type newLines struct {
 // at returns the line around an offset, and if it is new its number.
 func (n *newLines) at(offset int) (line string, number int, isNew bool) {
 	if n.old == nil {
-		data, _, _ := n.change.Before().Text()
+		content, _, _ := searchable(n.change.Before())
 		n.old = map[string]bool{}
-		for line := range strings.Lines(string(data)) {
+		for line := range strings.Lines(content) {
 			n.old[strings.TrimRight(line, "\r\n")] = true
 		}
 	}
@@ -270,10 +270,10 @@ func partOfWriting(before string, r rune) bool {
 	return isJoinerOrMark && previous > 0x58f && !text.Invisible(previous)
 }
 
-// follow returns where a link would lead after the apply, through other links too.
-func (r *Review) follow(c *Change) string {
-	at := fsx.Parent(c.Path)
-	rest := []string{fsx.Base(c.Path)}
+// follow returns where a path would lead after the apply, through any links.
+func (r *Review) follow(path string) string {
+	at := "/"
+	rest := strings.Split(path, "/")
 	for hops := 0; len(rest) > 0 && hops < 40; {
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]

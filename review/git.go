@@ -15,13 +15,14 @@ import (
 	"github.com/ws/ws/text"
 )
 
-const (
-	shownCommits = 20
-	shownRefs    = 40
-)
+const shownRefs = 40
 
 // GitSummary describes the git scope in git's terms: refs, commits and staged paths.
 func (r *Review) GitSummary(ctx context.Context) (lines []string) {
+	return r.gitSummary(ctx, withoutFiles)
+}
+
+func (r *Review) gitSummary(ctx context.Context, files bool) (lines []string) {
 	var others []string
 	for _, c := range r.in(Git) {
 		switch dir, rel := r.split(c.Path); {
@@ -44,7 +45,7 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 			others = append(others, "M "+text.Path(r.Name(e.Path)))
 		}
 	}
-	lines = append(lines, r.refLines(ctx)...)
+	lines = append(lines, r.refLines(ctx, files)...)
 	for _, dir := range slices.Sorted(maps.Keys(r.git.Staged)) {
 		names := slices.Clone(r.git.Staged[dir])
 		for i := range names {
@@ -59,12 +60,12 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 }
 
 // refLines describes the first refs that move, with their commits, and counts the rest.
-func (r *Review) refLines(ctx context.Context) (lines []string) {
+func (r *Review) refLines(ctx context.Context, files bool) (lines []string) {
 	deleted := 0
 	for i, ref := range r.git.Refs {
 		if i < shownRefs {
 			lines = append(lines, r.gitPrefix(ref.Dir)+describeRef(ref))
-			lines = append(lines, r.commits(ctx, ref)...)
+			lines = append(lines, r.commitLines(ctx, ref, files)...)
 		} else if ref.New == "" {
 			deleted++
 		}
@@ -100,34 +101,6 @@ func describeRef(ref gitstate.RefChange) string {
 	}
 }
 
-func (r *Review) commits(ctx context.Context, ref gitstate.RefChange) (lines []string) {
-	holdsWork := ref.Name == "HEAD" || strings.HasPrefix(ref.Name, "refs/heads/") || ref.Name == "refs/stash"
-	if !gitstate.IsObjectName(ref.New) || r.layers == nil || !holdsWork {
-		return nil
-	}
-	dir := ref.Dir
-	if dir == r.repo.Dir {
-		dir = r.repo.Common
-	}
-	list := func(mark, from, to string) {
-		commits, err := r.repo.Commits(ctx, dir, r.layers(dir), from, to, shownCommits+1)
-		if err != nil {
-			lines = append(lines, "    its commits can't be read: "+text.Line(err.Error()))
-		}
-		for i, commit := range commits {
-			if i == shownCommits {
-				commit = "and more"
-			}
-			lines = append(lines, "    "+mark+text.Line(commit))
-		}
-	}
-	list("+ ", ref.Old, ref.New)
-	if gitstate.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
-		list("- ", ref.New, ref.Old) // what a reset or rebase leaves behind
-	}
-	return lines
-}
-
 // worthShowing reports whether a file in a git directory is one that people edit.
 func (r *Review) worthShowing(c *Change) bool {
 	dir, rel := r.split(c.Path)
@@ -153,7 +126,7 @@ func (r *Review) GitDetails(ctx context.Context) []string {
 			r.file(&printer{&diffs, Style{Context: 3}}, c)
 		}
 	}
-	return append(r.GitSummary(ctx), strings.Split(diffs.String(), "\n")...)
+	return append(r.gitSummary(ctx, withFiles), strings.Split(diffs.String(), "\n")...)
 }
 
 // GitDirs returns the git directories that change.

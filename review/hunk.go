@@ -19,7 +19,8 @@ type Diff struct {
 	Binary         bool
 	Unavailable    string // why the content can't be shown, if it can't
 
-	old, new []string
+	old, new  []string
+	onlySpace bool // that is all that differs, and it is ignored
 }
 
 // Hunk is a run of nearby edits, with their context.
@@ -48,9 +49,9 @@ func (c *Change) Before() overlay.Version {
 }
 
 // Diff compares the content, with the given number of lines of context.
-func (c *Change) Diff(context int) *Diff { return compare(c.Before(), c.New, context) }
+func (c *Change) Diff(context int) *Diff { return compare(c.Before(), c.New, Style{Context: context}) }
 
-func compare(old, new overlay.Version, context int) *Diff {
+func compare(old, new overlay.Version, style Style) *Diff {
 	d := &Diff{}
 	if old.SameContent(new) {
 		return d
@@ -58,6 +59,8 @@ func compare(old, new overlay.Version, context int) *Diff {
 	before, oldIsText, oldErr := old.Text()
 	after, newIsText, newErr := new.Text()
 	switch {
+	case newErr != nil && !new.Source.Kept():
+		d.Unavailable = "there is too much to read at once"
 	case errors.Is(newErr, overlay.ErrDamaged):
 		d.Unavailable = "the workspace's copy is damaged"
 	case errors.Is(oldErr, overlay.ErrDamaged):
@@ -69,9 +72,36 @@ func compare(old, new overlay.Version, context int) *Diff {
 	default:
 		d.old = diff.Split(before)
 		d.new = diff.Split(after)
-		d.group(diff.Edits(d.old, d.new), context)
+		d.findHunks(style)
 	}
 	return d
+}
+
+func (d *Diff) findHunks(style Style) {
+	if !style.IgnoreSpace {
+		d.group(diff.Edits(d.old, d.new), style.Context)
+		return
+	}
+	d.group(diff.EditsIgnoringSpace(d.old, d.new), style.Context)
+	d.onlySpace = len(d.Hunks) == 0 && len(d.old) > 0
+}
+
+// IgnoringSpace returns a Diff for reading, with only hunk i, in which changes of whitespace are none.
+func (d *Diff) IgnoringSpace(i int) *Diff {
+	span := d.Hunks[i].span
+	edits := diff.EditsIgnoringSpace(d.old[span.A0:span.A1], d.new[span.B0:span.B1])
+	for k, e := range edits {
+		edits[k] = diff.Edit{A0: span.A0 + e.A0, A1: span.A0 + e.A1, B0: span.B0 + e.B0, B1: span.B0 + e.B1}
+	}
+	return &Diff{Hunks: []Hunk{{edits, span}}, old: d.old, new: d.new}
+}
+
+// Starts returns the old lines at which the edits of hunk i start. They stay the same however hunks are cut.
+func (d *Diff) Starts(i int) (lines []int) {
+	for _, e := range d.Hunks[i].edits {
+		lines = append(lines, e.A0)
+	}
+	return lines
 }
 
 func (d *Diff) group(edits []diff.Edit, context int) {
@@ -125,7 +155,7 @@ func (d *Diff) Lines(i int, words bool) []Line {
 	b := h.span.B0
 	contextTo := func(end int) {
 		for a < end {
-			lines = append(lines, Line{Mark: ' ', Text: d.old[a], Old: a + 1, New: b + 1})
+			lines = append(lines, Line{Mark: ' ', Text: d.new[b], Old: a + 1, New: b + 1})
 			a++
 			b++
 		}

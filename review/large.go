@@ -16,7 +16,8 @@ import (
 // windows is a writer that passes on text of any size, a few MiB of whole lines at a time.
 type windows struct {
 	buffer []byte
-	lines  int // in the windows so far
+	isWide bool // it is UTF-16
+	lines  int  // in the windows so far
 	visit  func(window string, linesBefore int)
 }
 
@@ -26,9 +27,16 @@ var errBinary = errors.New("it is not text")
 
 func (w *windows) Write(p []byte) (int, error) {
 	if len(w.buffer) == 0 && w.lines == 0 && !overlay.IsText(p) {
-		return 0, errBinary
+		if utf16Order(p) == nil {
+			return 0, errBinary
+		}
+		w.isWide = true
 	}
-	w.buffer = append(w.buffer, p...)
+	if w.isWide {
+		w.buffer = append(w.buffer, bytes.ReplaceAll(p, []byte{0}, nil)...) // credentials are ASCII
+	} else {
+		w.buffer = append(w.buffer, p...)
+	}
 	if len(w.buffer) >= windowSize {
 		end := bytes.LastIndexAny(w.buffer, "\n ,") + 1 // no token holds one of these
 		w.flush(cmp.Or(end, len(w.buffer)))

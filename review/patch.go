@@ -4,137 +4,138 @@ package review
 
 import (
 	"bufio"
+	"bytes"
 	"compress/zlib"
-	"crypto/sha1"
-	"crypto/sha256"
+	"context"
+	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"os"
+	"slices"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
 
-// gitMode is a mode as git records it; 0 for what git doesn't track.
-func gitMode(m fsx.Mode) fsx.Mode {
-	switch {
-	case m.IsLink():
-		return fsx.Link
-	case m.IsRegular() && m&0o100 != 0:
-		return fsx.Regular | 0o755
-	case m.IsRegular():
-		return fsx.Regular | 0o644
-	}
-	return 0
+// PatchOptions adjust WriteGitPatch.
+type PatchOptions struct {
+	Context int // in lines
+	// Relative has paths start at the project, and not at the top of its repository.
+	Relative bool
 }
 
-// filePatch is one "diff --git" section.
-type filePatch struct {
-	from, to   string
-	old, new   overlay.Version
-	similarity int
-}
-
-// sections returns none for what git can't express, and two for a change of type.
-func (r *Review) sections(c *Change) []filePatch {
-	name := strings.TrimPrefix(r.Name(c.Path), "/")
-	p := filePatch{name, name, c.Before(), c.New, c.Similarity}
-	if c.From != nil {
-		p.from = r.Name(c.From.Path)
-	}
-	for _, v := range []*overlay.Version{&p.old, &p.new} {
-		if gitMode(v.Mode) == 0 {
-			*v = overlay.Version{}
+// WriteGitPatch writes the project and ignored scopes as git diff --binary would. Where attributes
+// convert a file the patch is of its blobs, for which the real repository's filters are run.
+// Like any git patch it has no empty directories, special files, or permissions beyond the executable bit.
+func (r *Review) WriteGitPatch(ctx context.Context, w io.Writer, o PatchOptions) error {
+	patches := r.allSections()
+	if r.repo.Top != "" {
+		scratch, err := os.MkdirTemp("", "ws-patch-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(scratch)
+		prefix := (r.Root + "/")[len(r.repo.Top)+1:]
+		if err := r.convert(ctx, patches, prefix, scratch); err != nil {
+			return err
+		}
+		for i := 0; i < len(patches) && !o.Relative; i++ {
+			patches[i].from = prefix + patches[i].from
+			patches[i].to = prefix + patches[i].to
 		}
 	}
-	switch old, new := gitMode(p.old.Mode), gitMode(p.new.Mode); {
-	case old == new && p.old.SameContent(p.new) && p.from == p.to:
-		return nil
-	case old != 0 && new != 0 && old.Type() != new.Type():
-		return []filePatch{{from: name, to: name, old: p.old}, {from: name, to: name, new: p.new}}
-	}
-	return []filePatch{p}
+	return writePatches(w, patches, r.repo.Naming(ctx), o.Context)
 }
 
-func (p filePatch) header() []string {
-	lines := []string{"diff --git " + text.Path("a/"+p.from) + " " + text.Path("b/"+p.to)}
-	switch old, new := gitMode(p.old.Mode), gitMode(p.new.Mode); {
-	case old == 0:
-		lines = append(lines, fmt.Sprintf("new file mode %o", new))
-	case new == 0:
-		lines = append(lines, fmt.Sprintf("deleted file mode %o", old))
-	case old != new:
-		lines = append(lines, fmt.Sprintf("old mode %o", old), fmt.Sprintf("new mode %o", new))
-	}
-	if p.from != p.to {
-		lines = append(lines,
-			fmt.Sprintf("similarity index %d%%", p.similarity),
-			"rename from "+text.Path(p.from),
-			"rename to "+text.Path(p.to),
-		)
-	}
-	return lines
+// WritePatch is WriteGitPatch of the content as it is, with paths that start at the project.
+func (r *Review) WritePatch(w io.Writer, lines int) error {
+	return writePatches(w, r.allSections(), r.repo.Naming(context.Background()), lines)
 }
 
-func (p filePatch) names() []string {
-	side := func(name string, v overlay.Version) string {
-		if !v.Mode.Exists() {
-			return "/dev/null"
+func (r *Review) allSections() (patches []filePatch) {
+	for _, c := range r.in(Project, Ignored) {
+		patches = append(patches, r.sections(c)...)
+	}
+	return patches
+}
+
+// convert puts blobs in the place of working files. prefix makes their names those in the repository.
+func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scratch string) error {
+	var names []string
+	for _, p := range patches {
+		names = append(names, prefix+p.from, prefix+p.to)
+	}
+	conversions, err := r.repo.Conversions(ctx, slices.Compact(names))
+	if err != nil {
+		return fmt.Errorf("ws can't tell which files git converts: %w", err)
+	}
+	isStaged := r.repo.StagedAsItIs(ctx)
+	return fsx.Parallel(len(patches), func(i int) (err error) {
+		p := &patches[i]
+		from, to := prefix+p.from, prefix+p.to
+		if conversions[from] == gitstate.LineEndings && hasCRLF(p.old) && isStaged(from, p.old) {
+			return nil // git leaves such endings alone once they are committed
 		}
-		if strings.Contains(name, " ") {
-			return text.Path(name) + "\t"
+		p.old, err = r.repo.Blob(ctx, from, conversions[from], p.old, scratch)
+		if err == nil {
+			p.new, err = r.repo.Blob(ctx, to, conversions[to], p.new, scratch)
 		}
-		return text.Path(name)
-	}
-	return []string{"--- " + side("a/"+p.from, p.old), "+++ " + side("b/"+p.to, p.new)}
+		return err
+	})
 }
 
-// WritePatch writes the project and ignored scopes as a patch for git apply.
-// Like any git patch it has no empty directories, special files, or permissions
-// beyond the executable bit.
-func (r *Review) WritePatch(w io.Writer, context int) error {
+func hasCRLF(v overlay.Version) bool {
+	data, _, _ := v.Text()
+	return bytes.Contains(data, []byte("\r\n"))
+}
+
+func writePatches(w io.Writer, patches []filePatch, naming gitstate.Naming, lines int) error {
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	out := &printer{buffer: buffered}
-	for _, c := range r.in(Project, Ignored) {
-		for _, p := range r.sections(c) {
-			d := compare(p.old, p.new, context)
-			if d.Unavailable != "" {
-				return fmt.Errorf("%s: %s", text.Path(p.to), d.Unavailable)
-			}
-			out.lines(plain, p.header()...)
-			if d.Binary {
-				if err := r.writeBinary(out, p); err != nil {
-					return fmt.Errorf("%s: %w", text.Path(p.to), err)
-				}
-			} else if len(d.Hunks) > 0 {
-				out.lines(plain, p.names()...)
-				out.hunks(d)
-			}
+	for _, p := range patches {
+		if err := p.write(out, naming, lines); err != nil {
+			return fmt.Errorf("%s: %w", text.Path(p.to), err)
 		}
 	}
 	return buffered.Flush()
 }
 
-func (r *Review) writeBinary(out *printer, p filePatch) error {
-	newHash := sha1.New
-	config, _ := fsx.ReadFile(fsx.Disk, r.repo.Common+"/config")
-	if strings.Contains(string(config), "objectformat = sha256") {
-		newHash = sha256.New
+func (p filePatch) write(out *printer, naming gitstate.Naming, lines int) error {
+	d := compare(p.old, p.new, Style{Context: lines})
+	if d.Unavailable != "" {
+		return errors.New(d.Unavailable)
 	}
-	var names [2][]byte
-	for i, v := range []overlay.Version{p.old, p.new} {
-		hash := newHash()
-		fmt.Fprintf(hash, "blob %d\x00", v.Size)
-		if _, err := v.WriteTo(hash); err != nil {
-			return err
-		}
-		names[i] = hash.Sum(nil)
-		if !v.Mode.Exists() {
-			clear(names[i])
-		}
+	if p.isNoChange() {
+		return nil // as blobs, they are the same
 	}
-	fmt.Fprintf(out, "index %x..%x\nGIT binary patch\n", names[0], names[1])
+	out.lines(plain, p.header()...)
+	if p.old.SameContent(p.new) {
+		return nil
+	}
+	old, oldErr := naming.Blob(p.old)
+	new, newErr := naming.Blob(p.new)
+	if err := errors.Join(oldErr, newErr); err != nil {
+		return err
+	}
+	mode := ""
+	if gitMode(p.old.Mode) == gitMode(p.new.Mode) {
+		mode = fmt.Sprintf(" %o", gitMode(p.new.Mode))
+	}
+	if d.Binary {
+		fmt.Fprintf(out, "index %s..%s%s\nGIT binary patch\n", old, new, mode)
+		return p.writeBinary(out)
+	}
+	fmt.Fprintf(out, "index %s..%s%s\n", old[:naming.Short], new[:naming.Short], mode)
+	if len(d.Hunks) > 0 {
+		out.lines(plain, p.names()...)
+		out.hunks(d)
+	}
+	return nil
+}
+
+func (p filePatch) writeBinary(out *printer) error {
 	for _, v := range []overlay.Version{p.new, p.old} { // the second makes it reversible
 		fmt.Fprintf(out, "literal %d\n", v.Size)
 		lines := &base85Lines{out: out}

@@ -19,8 +19,12 @@ type Style struct {
 	Fold bool
 	// Mask replaces credentials in content.
 	Mask bool
-	// Ignored and Outside show those scopes as diffs.
+	// Ignored and Outside show those scopes as diffs; the first also unfolds what only the task ignores.
 	Ignored, Outside bool
+	// Commits shows the diff of each new commit too.
+	Commits bool
+	// Words and IgnoreSpace are as git diff's --word-diff and --ignore-all-space.
+	Words, IgnoreSpace bool
 }
 
 const (
@@ -75,6 +79,10 @@ func (p *printer) hunks(d *Diff) {
 func (p *printer) hunk(d *Diff, i int) {
 	ranges, function := d.Header(i)
 	p.WriteString(strings.TrimSuffix(p.paint(cyan, ranges)+" "+p.safe(function), " ") + "\n")
+	if p.Words {
+		p.wordLines(d.WordLines(i))
+		return
+	}
 	for _, line := range d.Lines(i, p.Color) {
 		color := plain
 		if p.Color && line.Mark == '+' {

@@ -28,6 +28,7 @@ type ReportChange struct {
 	Reason     string `json:"reason,omitempty"` // for the conflict
 	Merged     bool   `json:"merged,omitempty"`
 	Steps      []int  `json:"steps,omitempty"`
+	Folded     bool   `json:"folded,omitempty"` // it is in a new directory that only the task ignores
 }
 
 // Report returns the listed changes and the findings.
@@ -48,6 +49,7 @@ func (r *Review) Report() Report {
 			Reason:   c.Conflict,
 			Merged:   c.Merged && c.Conflict == "",
 			Steps:    c.Steps,
+			Folded:   c.Folded(),
 		}
 		item.Path, item.PathBase64 = name(c.Path)
 		if c.From != nil {

@@ -50,6 +50,7 @@ type Change struct {
 
 	real    fsx.Stat
 	group   string // the ignored directory that it is counted under
+	folded  string // the new directory that it is in, if only the task ignores that
 	implied bool   // by other changes, and so not listed
 	damaged bool
 }

@@ -3,161 +3,61 @@
 package review
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"sort"
 	"strings"
 
 	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sarif"
 	"github.com/ws/ws/secrets"
 )
 
-// sarifRun is the part of a SARIF 2.1.0 run that says what was found where.
-type sarifRun struct {
-	Tool struct {
-		Driver struct {
-			Rules []struct {
-				ID                   string
-				DefaultConfiguration struct{ Level string }
-			}
-		}
-	}
-	OriginalURIBaseIDs map[string]sarifArtifact
-	Invocations        []struct {
-		ExecutionSuccessful                                        *bool
-		ToolConfigurationNotifications, ToolExecutionNotifications sarifResults
-	}
-	Results *sarifResults // nil if the tool did not get as far as looking
+// Scanner is one run of a program that prints a SARIF log.
+type Scanner struct {
+	Rule      string // of its findings
+	Dir       string // where it ran
+	BlockFrom string // the lowest level that blocks; default "error"
+	// ExitCode may be a failure because there are results. One that fails without any, or is killed, has not run.
+	ExitCode int
+	// Root is where it found the project, if that was at another path.
+	Root string
 }
 
-// maxResults is the most results that one SARIF log may hold.
-const maxResults = 100_000
-
-var errTooManyResults = fmt.Errorf(
-	"its SARIF log has over %d results, which is ws's limit; have it scan only the changed files", maxResults)
-
-// sarifResults is a list that stops decoding at the limit.
-type sarifResults []sarifResult
-
-func (results *sarifResults) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	first, err := decoder.Token()
-	if err != nil || first == nil {
-		return err
-	}
-	if first != json.Delim('[') {
-		return errors.New("its results are not a list")
-	}
-	for decoder.More() {
-		if len(*results) == maxResults {
-			return errTooManyResults
-		}
-		var result sarifResult
-		if err := decoder.Decode(&result); err != nil {
-			return err
-		}
-		*results = append(*results, result)
-	}
-	return nil
-}
-
-type sarifResult struct {
-	RuleID, Level, Kind string
-	RuleIndex           *int
-	Message             struct{ Text string }
-	Suppressions        []struct{ Status string }
-	Locations           []struct {
-		PhysicalLocation struct {
-			ArtifactLocation sarifArtifact
-			Region           struct{ StartLine, EndLine int }
-		}
-	}
-}
-
-type sarifArtifact struct{ URI, URIBaseID string }
-
-// FromSARIF returns a scanner's results that fall on changed lines, or are about
-// no file, as findings of rule. dir is where it ran. Results of level blockFrom
-// and above are blocking; the default is "error".
+// FromSARIF is FromScanner for one that succeeded.
 func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) ([]Finding, error) {
-	return r.FromScanner(data, 0, rule, dir, blockFrom)
+	return r.FromScanner(data, Scanner{Rule: rule, Dir: dir, BlockFrom: blockFrom})
 }
 
-// FromScanner is FromSARIF for a scanner whose exit status is known. Many fail
-// whenever they have results; one that fails without any, or is killed, has not run.
-func (r *Review) FromScanner(data []byte, exitCode int, rule, dir, blockFrom string) (findings []Finding, _ error) {
-	var log struct{ Runs []sarifRun }
-	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &log)
-	if errors.Is(err, errTooManyResults) {
-		return nil, errTooManyResults
+// FromScanner returns a log's results as findings. It leaves out only those that are known to be on unchanged lines.
+func (r *Review) FromScanner(data []byte, s Scanner) (findings []Finding, _ error) {
+	log, err := sarif.Read(data)
+	if err != nil {
+		return nil, errors.New(secrets.Mask(err.Error()))
 	}
-	if err != nil || log.Runs == nil {
-		return nil, fmt.Errorf("its standard output is not a SARIF log: %w", cmp.Or(err, errors.New("it has no runs")))
+	const killed = 128
+	if s.ExitCode != 0 && log.Total == 0 || s.ExitCode > killed {
+		return nil, fmt.Errorf("it exited with %d, which its results don't explain", s.ExitCode)
 	}
-	changed := changedLines{}
-	total := 0
-	for _, run := range log.Runs {
-		if reasons, failed := r.sarifFailure(&run, dir); failed {
-			return nil, errors.New("its SARIF log says that the scan failed" + reasons)
+	placing := placer{review: r, scanner: s, paths: map[string]string{}, lines: changedLines{}}
+	for _, result := range log.Results {
+		f := Finding{
+			Rule:      s.Rule,
+			Message:   secrets.Mask(strings.TrimSpace(result.Level+" "+result.Rule) + ": " + result.Message),
+			Blocking:  levelRank(result.Level) >= levelRank(cmp.Or(s.BlockFrom, "error")),
+			FromCheck: true,
 		}
-		if run.Results == nil {
-			return nil, errors.New("its SARIF log has a run without results, which means that the scan did not start")
-		}
-		total += len(*run.Results)
-		if total > maxResults {
-			return nil, errTooManyResults
-		}
-		rules := run.Tool.Driver.Rules
-		levels := map[string]string{}
-		for _, known := range rules {
-			levels[known.ID] = known.DefaultConfiguration.Level
-		}
-		for _, result := range *run.Results {
-			if !result.counts() {
-				continue
-			}
-			if at := result.RuleIndex; result.RuleID == "" && at != nil && *at >= 0 && *at < len(rules) {
-				result.RuleID = rules[*at].ID
-			}
-			level := cmp.Or(result.Level, levels[result.RuleID], "warning")
-			title := strings.TrimSpace(level + " " + result.RuleID)
-			oneLine := strings.Join(strings.Fields(result.Message.Text), " ")
-			f := Finding{
-				Rule:      rule,
-				Message:   secrets.Mask(title + ": " + oneLine),
-				Blocking:  levelRank(level) >= levelRank(cmp.Or(blockFrom, "error")),
-				FromCheck: true,
-			}
-			if path, first, last := run.locate(result, dir); path != "" {
-				c := r.find(path)
-				if c == nil || !changed.touch(c, first, last) {
-					continue
-				}
-				f.Path = r.Name(c.Path)
-				f.Line = first
-			}
+		isShown := func(place sarif.Place) bool { return placing.place(&f, place) }
+		if len(result.Places) == 0 || slices.ContainsFunc(result.Places, isShown) {
 			findings = append(findings, f)
 		}
 	}
-	const killed = 128
-	if exitCode != 0 && total == 0 || exitCode > killed {
-		return nil, fmt.Errorf("it exited with %d, which its results don't explain", exitCode)
-	}
 	return findings, nil
-}
-
-// counts reports whether a result is a failure that nobody has suppressed.
-func (result *sarifResult) counts() bool {
-	isFailure := result.Kind == "" || result.Kind == "fail"
-	suppressed := len(result.Suppressions) > 0 && result.Suppressions[0].Status != "rejected"
-	return isFailure && !suppressed
 }
 
 // levelRank orders levels by severity; an unknown one is below all.
@@ -165,59 +65,51 @@ func levelRank(level string) int {
 	return slices.Index([]string{"note", "warning", "error", "never"}, level)
 }
 
-// sarifFailure reports whether a run says that it failed, and its reasons, each after a newline.
-// An error among its notifications says so too (SARIF 2.1.0, 3.20.21).
-func (r *Review) sarifFailure(run *sarifRun, dir string) (reasons string, failed bool) {
-	const mostReasons = 20
-	for _, call := range run.Invocations {
-		notes := slices.Concat(call.ToolConfigurationNotifications, call.ToolExecutionNotifications)
-		if call.ExecutionSuccessful == nil || *call.ExecutionSuccessful {
-			notes = slices.DeleteFunc(notes, func(note sarifResult) bool { return note.Level != "error" })
-			if len(notes) == 0 {
-				continue
-			}
-		}
-		for _, note := range notes[:min(len(notes), mostReasons)] {
-			reasons += "\n"
-			if path, line, _ := run.locate(note, dir); path != "" {
-				reasons += fmt.Sprintf("%s:%d: ", r.Name(path), line)
-			}
-			reasons += secrets.Mask(note.Message.Text)
-		}
-		return reasons, true
-	}
-	return "", false
+// placer finds the files that a scanner names.
+type placer struct {
+	review  *Review
+	scanner Scanner
+	paths   map[string]string // by the scanner's name; "" if it is none of the project's files
+	lines   changedLines
 }
 
-// locate returns the file and lines that a result is about; "" if it names no
-// file, as when the code did not compile.
-func (run *sarifRun) locate(result sarifResult, dir string) (path string, first, last int) {
-	if len(result.Locations) == 0 {
-		return "", 0, 0
+// place puts a finding at a place, unless that is known to be unchanged.
+func (p placer) place(f *Finding, at sarif.Place) (isShown bool) {
+	path, known := p.paths[at.Path]
+	if !known {
+		path = p.find(at.Path)
+		p.paths[at.Path] = path
 	}
-	const mostBases = 16 // they may form a loop
-	at := result.Locations[0].PhysicalLocation
-	artifact := at.ArtifactLocation
-	path = uriPath(artifact.URI)
-	if filepath.Clean(path) == "." {
-		return "", 0, 0
+	c := p.review.find(path)
+	switch {
+	case path == "":
+		f.Path = at.Path
+		f.Message += " (ws can't find this file in the project)"
+	case c != nil && p.lines.touch(c, at.First, at.Last):
+		f.Path = p.review.Name(path)
+	default:
+		return false
 	}
-	for n := 0; n < min(len(run.OriginalURIBaseIDs), mostBases) && !filepath.IsAbs(path); n++ { // a base may have a base
-		artifact = run.OriginalURIBaseIDs[artifact.URIBaseID]
-		path = filepath.Join(uriPath(artifact.URI), path)
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
-	}
-	return filepath.Clean(path), at.Region.StartLine, max(at.Region.StartLine, at.Region.EndLine)
+	f.Line = at.First
+	return true
 }
 
-func uriPath(uri string) string {
-	path := strings.TrimPrefix(strings.TrimPrefix(uri, "file:"), "//")
-	if decoded, err := url.PathUnescape(path); err == nil {
-		return decoded
+func (p placer) find(name string) string {
+	r := p.review
+	if copy := p.scanner.Root; copy != "" && fsx.Within(name, copy) {
+		name = r.Root + name[len(copy):]
 	}
-	return path
+	candidates := []string{name}
+	if !filepath.IsAbs(name) {
+		candidates = []string{filepath.Join(p.scanner.Dir, name), filepath.Join(r.Root, name), filepath.Join(r.repo.Top, name)}
+	}
+	for _, path := range candidates {
+		path = r.follow(path)
+		if r.find(path) != nil || fsx.Beneath(path, cmp.Or(r.repo.Top, r.Root)) && fsx.Probe(path).IsRegular() {
+			return path
+		}
+	}
+	return ""
 }
 
 // changedLines remembers, for each change, the edits that write lines.

@@ -25,12 +25,13 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 		out.WriteString("\n")
 	}
 	for _, scope := range []Scope{Project, Ignored, Git, Outside} {
-		changes := r.in(scope)
+		changes := r.shown(style, scope)
 		switch {
 		case scope == Git:
-			out.lines(bold, r.GitSummary(ctx)...)
+			out.lines(bold, r.gitSummary(ctx, withFiles)...)
 			changes = slices.DeleteFunc(changes, func(c *Change) bool { return !r.worthShowing(c) })
 		case scope == Ignored && !style.Ignored:
+			out.lines(bold, r.foldedLines()...)
 			out.lines(bold, r.ignoredLines()...)
 			continue
 		case scope == Outside && len(changes) > 0:
@@ -44,6 +45,11 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 			out.lines(yellow, r.unlistedModes(scope)...)
 		}
 		if err := r.writeFiles(buffered, changes, style); err != nil {
+			return err
+		}
+	}
+	if style.Commits {
+		if err := r.writeCommits(ctx, buffered, style); err != nil {
 			return err
 		}
 	}
@@ -70,7 +76,11 @@ func (r *Review) writeFiles(out *bufio.Writer, changes []*Change, style Style) e
 
 // alerts prints findings and conflicts, and reports whether there were any.
 func (r *Review) alerts(out *printer) bool {
-	for _, f := range r.Findings {
+	findings := r.Findings
+	if !out.Ignored {
+		findings = r.BriefFindings()
+	}
+	for _, f := range findings {
 		color := yellow
 		if f.Blocking {
 			color = red
@@ -127,7 +137,7 @@ func usualMode(m fsx.Mode) bool {
 // unlistedModes names the new directories that only their files would show, if their modes are unusual.
 func (r *Review) unlistedModes(scope Scope) (lines []string) {
 	for _, c := range r.Changes {
-		if c.Scope == scope && c.implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
+		if c.Scope == scope && c.folded == "" && c.implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
 			lines = append(lines, fmt.Sprintf("# %s: mode %04o", r.Label(c), c.New.Mode.Perm()))
 		}
 	}
@@ -155,6 +165,8 @@ func (d *Diff) Describe(c *Change) string {
 	switch old, new := c.Before(), c.New; {
 	case d.Unavailable != "":
 		return "Not shown: " + d.Unavailable
+	case d.onlySpace:
+		return "Only whitespace changes"
 	case !d.Binary:
 		return ""
 	case !old.Mode.Exists():
@@ -175,7 +187,7 @@ func (r *Review) file(out *printer, c *Change) {
 			p.old = masked(p.old)
 			p.new = masked(p.new)
 		}
-		d := compare(p.old, p.new, out.Context)
+		d := compare(p.old, p.new, out.Style)
 		out.lines(bold, p.header()...)
 		switch {
 		case d.Describe(c) != "":
@@ -304,7 +316,7 @@ func (r *Review) WriteStatus(ctx context.Context, w io.Writer, style Style) erro
 	out := &printer{buffered, style}
 	r.alerts(out)
 	// As in git status, a large new directory is one line.
-	for changes := r.in(Project); len(changes) > 0; {
+	for changes := r.shown(style, Project); len(changes) > 0; {
 		top := r.newDirAround(changes[0].Path)
 		n := 1
 		for top != "" && n < len(changes) && fsx.Beneath(changes[n].Path, top) {
@@ -329,6 +341,9 @@ func (r *Review) newDirAround(path string) (top string) {
 }
 
 func (r *Review) otherScopes(ctx context.Context, out *printer) {
+	if !out.Ignored {
+		out.lines(plain, r.foldedLines()...)
+	}
 	out.lines(plain, r.ignoredLines()...)
 	out.lines(plain, r.GitSummary(ctx)...)
 	if outside := r.in(Outside); len(outside) > 0 {

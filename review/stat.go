@@ -18,10 +18,10 @@ type lineCount struct {
 	added, removed, binary int
 }
 
-func countLines(changes []*Change) (each []lineCount, total lineCount) {
+func countLines(changes []*Change, ignoreSpace bool) (each []lineCount, total lineCount) {
 	each = make([]lineCount, len(changes))
 	_ = fsx.Parallel(len(changes), func(i int) error {
-		d := changes[i].Diff(0)
+		d := compare(changes[i].Before(), changes[i].New, Style{IgnoreSpace: ignoreSpace})
 		each[i] = lineCount{added: d.Added, removed: d.Removed}
 		if d.Binary {
 			each[i].binary = 1
@@ -36,9 +36,9 @@ func countLines(changes []*Change) (each []lineCount, total lineCount) {
 	return each, total
 }
 
-// Lines counts the lines added and removed in the project scope.
+// Lines counts the lines added and removed in the project scope, folded directories aside.
 func (r *Review) Lines() (added, removed int) {
-	_, total := countLines(r.in(Project))
+	_, total := countLines(r.shown(Style{}, Project), false)
 	return total.added, total.removed
 }
 
@@ -46,8 +46,8 @@ func (r *Review) Lines() (added, removed int) {
 // reads them to count those too.
 func (r *Review) Summary(lines bool) string {
 	var parts []string
-	if changes := r.in(Project); len(changes) > 0 && lines {
-		_, total := countLines(changes)
+	if changes := r.shown(Style{}, Project); len(changes) > 0 && lines {
+		_, total := countLines(changes, false)
 		note := deletions(changes)
 		if total.binary > 0 {
 			note += fmt.Sprintf(", %d binary", total.binary)
@@ -56,6 +56,15 @@ func (r *Review) Summary(lines bool) string {
 		parts = append(parts, fmt.Sprintf("%s changed (+%d -%d%s)", files, total.added, total.removed, note))
 	} else if len(changes) > 0 {
 		parts = append(parts, text.Count(len(changes), "file"))
+	}
+	if groups := r.FoldedGroups(); len(groups) > 0 {
+		var labels []string
+		files := 0
+		for _, g := range groups {
+			labels = append(labels, g.Label)
+			files += len(g.Changes)
+		}
+		parts = append(parts, fmt.Sprintf("%s (%s that the task ignores)", text.Some(labels, 3), text.Count(files, "new file")))
 	}
 	ignored := func(label string, changes []*Change) {
 		parts = append(parts, fmt.Sprintf("%s (%s%s)", label, text.Count(len(changes), "ignored file"), deletions(changes)))
@@ -98,8 +107,8 @@ func (r *Review) WriteStat(ctx context.Context, w io.Writer, style Style) error 
 	buffered := bufio.NewWriter(w)
 	out := &printer{buffered, style}
 	r.alerts(out)
-	changes := r.in(style.scopes()...)
-	each, total := countLines(changes)
+	changes := r.shown(style, style.scopes()...)
+	each, total := countLines(changes, style.IgnoreSpace)
 	const barWidth = 30
 	width := 0
 	largest := barWidth

@@ -156,5 +156,16 @@ func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 // tip: the task's own commits, and one more for what it left uncommitted. The
 // working tree, the index, HEAD and the workspace stay as they are.
 func (w *Workspace) Export(ctx context.Context, branch string) (commit string, err error) {
-	return pending.Export(ctx, w.inner, branch)
+	return w.ExportWith(ctx, ExportOptions{Branch: branch})
+}
+
+// ExportOptions adjust an export.
+type ExportOptions struct {
+	Branch  string
+	Message string // of the commit for what the task left uncommitted; default a list of the steps
+}
+
+// ExportWith is Export with more options.
+func (w *Workspace) ExportWith(ctx context.Context, o ExportOptions) (commit string, err error) {
+	return pending.Export(ctx, w.inner, pending.ExportOptions(o))
 }

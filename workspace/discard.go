@@ -15,6 +15,10 @@ type DiscardOptions struct {
 	// Purge frees the space at once, with that of the workspace's rewinds and
 	// earlier discards. None of them can be undone afterwards.
 	Purge bool
+	// Keep has, by absolute path, the content to which edited files are cut down, as review.Diff.Keep gives it.
+	Keep map[string][]byte
+	// Expect is the digest that a review of everything must still have.
+	Expect string
 }
 
 // Discarded is what a Discard did.

@@ -26,6 +26,16 @@ type ReviewOptions struct {
 	NoIgnored bool
 }
 
+func (o ReviewOptions) query() pending.Query {
+	return pending.Query{
+		Paths:     o.Paths,
+		NoIgnored: o.NoIgnored,
+		Step:      o.Step,
+		Attribute: o.Attribute,
+		Conceal:   o.Conceal.overrides(),
+	}
+}
+
 // Status is a workspace's pending changes.
 type Status struct {
 	*review.Review
@@ -45,14 +55,7 @@ type Base struct {
 // Review returns what Apply would do to the project as it is now. It works
 // during a run too. A workspace that does not exist has no changes.
 func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error) {
-	query := pending.Query{
-		Paths:     o.Paths,
-		NoIgnored: o.NoIgnored,
-		Step:      o.Step,
-		Attribute: o.Attribute,
-		Conceal:   o.Conceal.overrides(),
-	}
-	status, err := pending.Review(ctx, w.inner, query)
+	status, err := pending.Review(ctx, w.inner, o.query())
 	if err != nil {
 		return nil, err
 	}
@@ -79,6 +82,8 @@ type Info struct {
 	Findings  int       `json:"findings"`
 	Bytes     int64     `json:"bytes"`             // of its changed files, without caches
 	Problem   string    `json:"problem,omitempty"` // why its changes can't be read
+	// SameAs is the first workspace in the list that changes the project's files in the same way.
+	SameAs string `json:"same_as,omitempty"`
 }
 
 // Names returns the names of the project's workspaces. It is cheaper than List.

@@ -79,23 +79,22 @@ func applyAction(c *call, w *workspace.Workspace) error {
 		o.Expect = status.Digest()
 		return c.apply(w, o) // there is nothing to ask about
 	}
-	return c.choose(w, status, style, o, tui.Ask)
-}
-
-// choose lets the user pick among the changes, and applies exactly what they saw and picked.
-func (c *call) choose(w *workspace.Workspace, status *workspace.Status, style review.Style, o workspace.ApplyOptions,
-	pick func(*review.Review, review.Style) (*tui.Choice, error)) error {
-	choice, err := pick(status.Review, style)
+	choice, err := tui.Ask(status.Review, style)
 	if err != nil {
 		return err
 	}
+	return c.applyChoice(w, choice, o)
+}
+
+// applyChoice applies exactly what the user saw and picked.
+func (c *call) applyChoice(w *workspace.Workspace, choice *tui.Choice, o workspace.ApplyOptions) error {
 	if choice == nil {
 		c.say("nothing was applied")
 		return nil
 	}
 	o.Skip = choice.Skip
 	o.Partial = choice.Partial
-	o.Expect = status.Digest()
+	o.Expect = choice.Digest
 	return c.apply(w, o)
 }
 

@@ -20,6 +20,7 @@ func (c *call) parse(all []command, args []string) ([]string, error) {
 		switch {
 		case arg == "--":
 			rest = append(rest, args[1:]...)
+			c.afterDashes = len(args) - 1
 			args = args[:1] // ends the loop
 		case len(arg) > 1 && arg[0] == '-':
 			name, _, joined := strings.Cut(strings.TrimLeft(arg, "-"), "=")
@@ -121,8 +122,6 @@ func suggest(typed string, known []string, prefix string) string {
 		}
 	}
 	switch prefix + typed {
-	case "diff":
-		return "; did you mean review?"
 	case "run", "exec":
 		return "; did you mean try?"
 	}

@@ -20,8 +20,10 @@ type call struct {
 	command command
 	flags   *cli.Context
 	args    []string
-	json    bool
-	meter   meter
+	// afterDashes is how many of args came after --.
+	afterDashes int
+	json        bool
+	meter       meter
 	// changing means that a report which can't be written is no failure.
 	changing bool
 	// details go into the JSON of a failure, beside the error.

@@ -3,8 +3,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
@@ -21,6 +23,7 @@ func discardCommand() command {
 			dryRunFlag(),
 			liveFlag(),
 			excludeFlag(),
+			switchFlag("patch", "ask about each hunk", "p"),
 			switchFlag("purge",
 				"free the space at once, with that of its rewinds and earlier discards; this can't be undone"),
 		},
@@ -30,6 +33,12 @@ func discardCommand() command {
 
 func discardAction(c *call, w *workspace.Workspace) error {
 	o := workspace.DiscardOptions{Paths: c.paths(), DryRun: c.flags.Bool("dry-run"), Purge: c.flags.Bool("purge")}
+	if c.flags.Bool("patch") {
+		chosen, err := c.chooseToDiscard(w, &o)
+		if err != nil || !chosen {
+			return err
+		}
+	}
 	done, err := w.Discard(context.Background(), o)
 	if err != nil {
 		return err
@@ -37,12 +46,42 @@ func discardAction(c *call, w *workspace.Workspace) error {
 	return c.report(func() { c.sayDiscarded(w, o, done) }, done)
 }
 
+// chooseToDiscard narrows the options down to the hunks that the user picks, and reports whether there are any.
+func (c *call) chooseToDiscard(w *workspace.Workspace, o *workspace.DiscardOptions) (bool, error) {
+	ctx := context.Background()
+	style, err := c.style()
+	if err := cmp.Or(err, c.exclusive("patch", "json"), c.exclusive("patch", "purge")); err != nil {
+		return false, err
+	}
+	style.Outside = true
+	// The digest is that of everything, and is taken first so that it can't be newer than what is shown.
+	all, err := w.Review(ctx, workspace.ReviewOptions{})
+	shown := all
+	if err == nil && len(o.Paths) > 0 {
+		shown, err = w.Review(ctx, workspace.ReviewOptions{Paths: o.Paths})
+	}
+	if err != nil {
+		return false, err
+	}
+	choice, err := tui.AskToDiscard(shown.Review, style)
+	if err != nil || choice == nil {
+		c.say("nothing was discarded")
+		return false, err
+	}
+	o.Paths = choice.Skip
+	o.Keep = choice.Partial
+	o.Expect = all.Digest()
+	return true, nil
+}
+
 func (c *call) sayDiscarded(w *workspace.Workspace, o workspace.DiscardOptions, done workspace.Discarded) {
 	what := "workspace \"" + w.Name() + "\""
 	if done.Pending > 0 {
 		named := workspace.NamedPaths(o.Paths)
 		dropped := text.Count(len(named), "path")
-		if len(named) == 0 {
+		if c.flags.Bool("patch") {
+			dropped = "what you chose"
+		} else if len(named) == 0 {
 			dropped = "all that is not excluded"
 		}
 		what = dropped + ", leaving " + text.Count(done.Pending, "change") + " in " + what

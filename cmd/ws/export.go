@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
@@ -14,8 +15,12 @@ func exportCommand() command {
 		name:    "export",
 		changes: true,
 		summary: "put the workspace on a new git branch",
-		flags:   []cli.Flag{valueFlag("branch", "the `NAME` of the new branch", "b"), liveFlag()},
-		details: "The branch has the task's commits, and one more for what it left uncommitted.\n" +
+		flags: []cli.Flag{
+			valueFlag("branch", "the `NAME` of the new branch", "b"),
+			valueFlag("message", "the `MESSAGE` of the commit (default: a list of the steps)", "m"),
+			liveFlag(),
+		},
+		details: "The branch has the task's commits, and one more for the lines that it left uncommitted, without yours.\n" +
 			"The working tree, the index and HEAD stay as they are.",
 		action: inWorkspace(exportAction),
 	}
@@ -23,7 +28,11 @@ func exportCommand() command {
 
 func exportAction(c *call, w *workspace.Workspace) error {
 	branch := c.flags.String("branch")
-	commit, err := w.Export(context.Background(), branch)
+	message := c.flags.String("message")
+	if c.flags.IsSet("message") && strings.TrimSpace(message) == "" {
+		return c.usage("the message is empty")
+	}
+	commit, err := w.ExportWith(context.Background(), workspace.ExportOptions{Branch: branch, Message: message})
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/ws/ws/text"
@@ -57,7 +58,7 @@ func (c *call) printWorkspaces(list []workspace.Info) {
 		return
 	}
 	rows := [][]string{
-		{"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS", "CONFLICTS", "SIZE", "UPDATED", "PROJECT"},
+		{"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS", "CONFLICTS", "SIZE", "UPDATED", "SAME AS", "PROJECT"},
 	}
 	for _, w := range list {
 		exit := strconv.Itoa(w.ExitCode)
@@ -74,6 +75,7 @@ func (c *call) printWorkspaces(list []workspace.Info) {
 			strconv.Itoa(w.Conflicts),
 			text.Size(w.Bytes),
 			ago(w.Updated),
+			w.SameAs,
 			text.Path(w.Project),
 		})
 		if w.Problem != "" {
@@ -81,9 +83,17 @@ func (c *call) printWorkspaces(list []workspace.Info) {
 		}
 	}
 	if !c.flags.Bool("all") {
-		for i, row := range rows {
-			rows[i] = row[:len(row)-1] // the project goes without saying
-		}
+		dropColumn(rows, "PROJECT")
+	}
+	if !slices.ContainsFunc(list, func(w workspace.Info) bool { return w.SameAs != "" }) {
+		dropColumn(rows, "SAME AS")
 	}
 	table(os.Stdout, rows)
+}
+
+func dropColumn(rows [][]string, heading string) {
+	at := slices.Index(rows[0], heading)
+	for i := range rows {
+		rows[i] = slices.Delete(rows[i], at, at+1)
+	}
 }

@@ -50,7 +50,8 @@ func commands() []command {
 	return []command{
 		tryCommand(), shellCommand(), agentCommand(),
 		statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
-		syncCommand(), showCommand(), listCommand(), logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
+		syncCommand(), showCommand(), diffCommand(), listCommand(),
+		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
 		mountCommand(), unmountCommand(),
 		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(), gcCommand(), completionCommand(), versionCommand(),

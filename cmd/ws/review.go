@@ -6,14 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"os/signal"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/review"
@@ -22,11 +18,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-const (
-	largestNumber = 1 << 30 // that a flag takes
-	// From this status up, the shell could not run a command, or a signal ended it.
-	shellCannotRun = 126
-)
+const largestNumber = 1 << 30 // that a flag takes
 
 func colorFlag() cli.Flag {
 	return valueFlag("color", "colour `WHEN`: --color=always, never or auto")
@@ -38,24 +30,59 @@ func reviewCommand() command {
 		args:    "[PATH…]",
 		summary: "show what apply would do to the project as it is now",
 		most:    anyNumber,
-		flags: []cli.Flag{
-			switchFlag("stat", "count the changed lines of each file"),
-			switchFlag("name-status", "list each file with a letter for its change"),
-			switchFlag("z", "with --name-status, end fields with NUL and quote nothing"),
-			switchFlag("patch", "print only a patch of the project and ignored files, for git apply"),
+		flags: append([]cli.Flag{
 			switchFlag("interactive", "choose files and hunks in a terminal UI, then apply them", "i"),
-			valueFlag("tool", "open each file's two versions with the shell command `CMD`"),
-			valueFlag("unified", "show `N` lines of context (default: 3)", "U"),
 			valueFlag("step", "show only what step `N` did"),
-			switchFlag("ignored", "expand the ignored files"),
-			noIgnoredFlag(),
-			excludeFlag(),
-			switchFlag("outside", "expand the changes outside the project"),
-			colorFlag(),
-			switchFlag("no-pager", "don't use $PAGER"),
-		},
+		}, showingFlags()...),
 		action: inWorkspace((*call).review),
 	}
+}
+
+// showingFlags are those of the commands that print changes.
+func showingFlags() []cli.Flag {
+	return []cli.Flag{
+		switchFlag("stat", "count the changed lines of each file"),
+		switchFlag("name-status", "list each file with a letter for its change"),
+		switchFlag("z", "with --name-status, end fields with NUL and quote nothing"),
+		switchFlag("patch", "print only a patch of the project and ignored files, for git apply"),
+		switchFlag("relative", "with --patch, start paths at the project and not at the top of its repository"),
+		valueFlag("tool", "open each file's two versions with the shell command `CMD`"),
+		switchFlag("dir-diff", "with --tool, open two directories that hold all the changed files"),
+		valueFlag("unified", "show `N` lines of context (default: 3)", "U"),
+		switchFlag("word-diff", "show changes by word, as [-removed-]{+added+}"),
+		switchFlag("ignore-all-space", "don't show changes of whitespace"),
+		switchFlag("commits", "show the diff of each new commit too"),
+		switchFlag("ignored", "expand the ignored files"),
+		noIgnoredFlag(),
+		excludeFlag(),
+		switchFlag("outside", "expand the changes outside the project"),
+		colorFlag(),
+		switchFlag("no-pager", "don't use $PAGER"),
+	}
+}
+
+// checkShowingFlags refuses those that would have no effect together.
+func (c *call) checkShowingFlags() error {
+	for _, pair := range [][2]string{{"z", "name-status"}, {"relative", "patch"}, {"dir-diff", "tool"}} {
+		if c.flags.IsSet(pair[0]) && !c.flags.IsSet(pair[1]) {
+			return c.usage("%s needs --%s", dashed(pair[0]), pair[1])
+		}
+	}
+	return cmp.Or(
+		c.exclusive("stat", "name-status", "patch", "interactive", "tool", "json"),
+		c.exclusive("stat", "name-status", "patch", "interactive", "tool", "commits"),
+		c.exclusive("stat", "name-status", "patch", "tool", "word-diff"),
+		c.exclusive("name-status", "patch", "tool", "ignore-all-space"),
+		c.exclusive("interactive", "step"),
+		c.exclusive("ignored", "no-ignored"),
+	)
+}
+
+func dashed(flag string) string {
+	if len(flag) == 1 {
+		return "-" + flag
+	}
+	return "--" + flag
 }
 
 func (c *call) number(flag string, least, fallback int) (int, error) {
@@ -71,9 +98,12 @@ func (c *call) number(flag string, least, fallback int) (int, error) {
 
 func (c *call) style() (style review.Style, err error) {
 	style = review.Style{
-		Terminal: isTerminal(os.Stdout),
-		Ignored:  c.flags.Bool("ignored"),
-		Outside:  c.flags.Bool("outside"),
+		Terminal:    isTerminal(os.Stdout),
+		Ignored:     c.flags.Bool("ignored"),
+		Outside:     c.flags.Bool("outside"),
+		Commits:     c.flags.Bool("commits"),
+		Words:       c.flags.Bool("word-diff"),
+		IgnoreSpace: c.flags.Bool("ignore-all-space"),
 	}
 	style.Fold = style.Terminal && !namesPaths(c.args)
 	switch when := c.flags.String("color"); when {
@@ -89,87 +119,68 @@ func (c *call) style() (style review.Style, err error) {
 }
 
 func (c *call) review(w *workspace.Workspace) error {
-	ctx := context.Background()
 	f := c.flags
 	style, styleErr := c.style()
 	step, stepErr := c.number("step", 1, 0)
-	formatErr := c.exclusive("stat", "name-status", "patch", "interactive", "tool", "json")
-	clashErr := cmp.Or(c.exclusive("interactive", "step"), c.exclusive("ignored", "no-ignored"))
-	if err := cmp.Or(styleErr, stepErr, formatErr, clashErr); err != nil {
+	if err := cmp.Or(styleErr, stepErr, c.checkShowingFlags()); err != nil {
 		return err
-	}
-	if f.Bool("z") && !f.Bool("name-status") {
-		return c.usage("-z needs --name-status")
 	}
 	terse := f.Bool("stat") || f.Bool("name-status") || f.Bool("patch")
 	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: f.Bool("no-ignored"), Step: step, Attribute: !terse}
-	status, err := w.Review(ctx, o)
+	status, err := w.Review(context.Background(), o)
 	c.meter.clear()
 	switch {
 	case err != nil:
 		return err
 	case c.json:
-		var diff strings.Builder
-		plain := review.Style{Context: style.Context, Ignored: style.Ignored, Outside: style.Outside}
-		err := status.WriteDiff(ctx, &diff, plain)
-		return cmp.Or(err, c.report(nil, status.Report(), object{"diff": diff.String()}))
+		return c.reportChanges(status.Review, style, status.Report())
 	case len(status.Changes) == 0:
 		c.say("no changes in workspace %q", w.Name())
 		return nil
 	case f.Bool("interactive"):
-		applying := workspace.ApplyOptions{Paths: o.Paths, NoIgnored: o.NoIgnored, Outside: style.Outside}
-		return c.choose(w, status, style, applying, tui.Browse)
-	case f.IsSet("tool"):
-		return tui.OpenInTool(status.Review, style, f.String("tool"))
+		choice, err := tui.Browse(w, o, status.Review, style)
+		if err != nil {
+			return err
+		}
+		return c.applyChoice(w, choice, workspace.ApplyOptions{Paths: o.Paths, NoIgnored: o.NoIgnored, Outside: style.Outside})
 	case f.Bool("patch") && len(status.Conflicts()) > 0:
 		return workspace.NewError(workspace.ErrConflict, errors.New("there is no patch while there are conflicts"),
 			"ws status"+nameFlag(w.Name())+" names them")
 	}
+	return c.showChanges(status.Review, style)
+}
+
+// reportChanges prints a report as JSON, with the diff.
+func (c *call) reportChanges(r *review.Review, style review.Style, report any) error {
+	var diff strings.Builder
+	style.Terminal = false
+	style.Color = false
+	style.Fold = false
+	err := r.WriteDiff(context.Background(), &diff, style)
+	return cmp.Or(err, c.report(nil, report, object{"diff": diff.String()}))
+}
+
+func (c *call) showChanges(r *review.Review, style review.Style) error {
+	ctx := context.Background()
+	f := c.flags
+	switch {
+	case f.Bool("dir-diff"):
+		return tui.OpenDirsInTool(r, style, f.String("tool"))
+	case f.IsSet("tool"):
+		return tui.OpenInTool(r, style, f.String("tool"))
+	}
+	patch := review.PatchOptions{Context: style.Context, Relative: f.Bool("relative")}
 	return c.paged(func(out io.Writer) error {
 		switch {
 		case f.Bool("patch") && style.Terminal:
-			return status.WritePatch(text.Escaping{Writer: out}, style.Context)
+			return r.WriteGitPatch(ctx, text.Escaping{Writer: out}, patch)
 		case f.Bool("patch"):
-			return status.WritePatch(out, style.Context)
+			return r.WriteGitPatch(ctx, out, patch)
 		case f.Bool("stat"):
-			return status.WriteStat(ctx, out, style)
+			return r.WriteStat(ctx, out, style)
 		case f.Bool("name-status"):
-			return status.WriteNames(out, style, f.Bool("z") && !style.Terminal)
+			return r.WriteNames(out, style, f.Bool("z") && !style.Terminal)
 		}
-		return status.WriteDiff(ctx, out, style)
+		return r.WriteDiff(ctx, out, style)
 	})
-}
-
-// paged sends output through the user's pager, if it is going to a terminal.
-func (c *call) paged(write func(io.Writer) error) error {
-	pager, set := os.LookupEnv("PAGER")
-	if _, err := exec.LookPath("less"); !set && err == nil {
-		pager = "less"
-	}
-	if pager == "" || c.flags.Bool("no-pager") || !isTerminal(os.Stdout) {
-		return write(os.Stdout)
-	}
-	cmd := exec.Command("/bin/sh", "-c", pager)
-	cmd.Stdout = os.Stdout
-	cmd.Stderr = os.Stderr
-	cmd.Env = append([]string{"LESS=FRX", "LV=-c"}, os.Environ()...)
-	in, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return write(os.Stdout)
-	}
-	signal.Ignore(os.Interrupt) // it is the pager's
-	err = write(in)
-	in.Close()
-	failed := cmd.Wait()
-	if failed != nil && cmd.ProcessState.ExitCode() >= shellCannotRun {
-		return workspace.NewError(workspace.ErrFailed, fmt.Errorf("the pager %q failed: %w", pager, failed),
-			"set PAGER, or use --no-pager")
-	}
-	if errors.Is(err, syscall.EPIPE) {
-		return nil
-	}
-	return err
 }

@@ -19,6 +19,7 @@ import (
 // terminal is an interactive shell on a real pseudo-terminal.
 type terminal struct {
 	t      *testing.T
+	home   string
 	master *os.File
 	output chan string
 	unread string
@@ -48,7 +49,7 @@ func newTerminal(t *testing.T, env ...string) *terminal {
 	if err != nil {
 		t.Fatal(err)
 	}
-	term := &terminal{t: t, master: master, output: make(chan string, 1000)}
+	term := &terminal{t: t, home: home, master: master, output: make(chan string, 1000)}
 	go func() {
 		defer close(term.output)
 		for buffer := make([]byte, 4096); ; {
@@ -133,7 +134,7 @@ func TestChoosingHunksInTheTerminalUI(t *testing.T) {
 		"step 1.*outer> ",
 	)
 	screen := term.ask("ws review -i\n", "help")
-	screen += term.ask("?", "Press") + term.ask(" /^\r", "not") + term.ask("/]0\r", `\^\[\]0;t\^G`)
+	screen += term.ask("?", "press") + term.ask(" /^\r", "not") + term.ask("/]0\r", `\^\[\]0;t\^G`)
 	// Drop new/n, then the second hunk of d/f.
 	screen += term.ask(" gj]] a", "Apply")
 	if regexp.MustCompile(`\x1b\[[0-9;]*3[0-8][;m]`).MatchString(screen) || strings.Contains(screen, "\x1b]0;t") {
@@ -141,6 +142,31 @@ func TestChoosingHunksInTheTerminalUI(t *testing.T) {
 	}
 	term.ask("y", "applied 2 files.*outer> ")
 	term.ask("grep -c x d/f g; ls; ws review --no-pager --name-status\n", `d/f:1\s+g:2\s+d\s+g\s+M\td/f\s+A\tnew/n`)
+}
+
+func TestAReviewKeepsItsPlace(t *testing.T) {
+	term := newTerminal(t, "NO_COLOR=1")
+	term.ask(`seq 50 | tee a b c > d; ws try sed -i '1s/$/x/;3s/$/x/;50s/$/x/' a b c d`+"\n", "step 1.*outer> ")
+	term.ask("ws review -i\n", "4 of 4 changes kept, 0 viewed.*help")
+	// In a, drop the edit of line 3 alone. Drop b and c, and have seen all three.
+	term.ask("]S] \tv v vq", "nothing was applied.*outer> ")
+	term.ask("ws try sh -c 'echo more >> c'\n", "step 2.*outer> ")
+	term.ask("ws review -i\n", "3 of 4 changes kept, 2 viewed.*c: modified")
+	term.ask(">", "sed")
+	term.ask(" ", "reading")
+
+	// What changes while it is open is shown before anything is applied.
+	term.ask("0q", "outer> ")
+	term.ask("mkfifo ~/go; (read < ~/go; sed -i 25s/.*/late/ d; echo > ~/go) & ws review -i\n", "help")
+	if err := os.WriteFile(term.home+"/go", []byte("\n"), 0); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.ReadFile(term.home + "/go"); err != nil {
+		t.Fatal(err)
+	}
+	term.ask(" ay", "again")
+	term.ask("ay", "applied 2 files.*outer> ")
+	term.ask("grep x a b c | xargs\n", "a:1x a:50x\\s")
 }
 
 // newMessyTerminal has a script, ui, that takes the terminal over as a full-screen program

@@ -175,9 +175,10 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 		c.say("step %d in workspace %q: %s", result.Step, w.Name(), cmp.Or(result.Changes.Summary(true), "no changes"))
 	}
 	const most = 8
-	for i, f := range result.Changes.Findings {
+	findings := result.Changes.BriefFindings()
+	for i, f := range findings {
 		if i == most {
-			c.say("and %d more findings", len(result.Changes.Findings)-most)
+			c.say("and %d more findings", len(findings)-most)
 			break
 		}
 		c.say("%s", f)

@@ -1,6 +1,9 @@
 package diff
 
-import "unicode"
+import (
+	"strings"
+	"unicode"
+)
 
 // Span is a range of bytes in a line.
 type Span struct{ Start, End int }
@@ -40,4 +43,59 @@ func words(line string) (parts []string, offsets []int) {
 		parts = append(parts, line[offsets[k]:offsets[k+1]])
 	}
 	return parts, offsets
+}
+
+// Piece is some text that two versions share, or that only one of them has.
+type Piece struct {
+	Mark byte // ' ', '-' or '+'
+	Text string
+}
+
+// ByWord returns the new text with the changes in it, as git diff --word-diff does: a word is all between two spaces.
+func ByWord(old, new string) (pieces []Piece) {
+	a, aAt := fields(old)
+	b, bAt := fields(new)
+	done := 0
+	for _, e := range Edits(a, b) {
+		at := done
+		if e.B0 < e.B1 {
+			at = bAt[e.B0].Start
+		} else if e.B0 > 0 {
+			at = bAt[e.B0-1].End
+		}
+		pieces = append(pieces, Piece{' ', new[done:at]})
+		done = at
+		if e.A0 < e.A1 {
+			pieces = append(pieces, Piece{'-', old[aAt[e.A0].Start:aAt[e.A1-1].End]})
+		}
+		if e.B0 < e.B1 {
+			done = bAt[e.B1-1].End
+			pieces = append(pieces, Piece{'+', new[at:done]})
+		}
+	}
+	return append(pieces, Piece{' ', new[done:]})
+}
+
+func isSpace(r rune) bool { return r == ' ' || r >= '\t' && r <= '\r' }
+
+func fields(text string) (words []string, spans []Span) {
+	at := 0
+	for word := range strings.FieldsFuncSeq(text, isSpace) {
+		at += strings.Index(text[at:], word)
+		words = append(words, word)
+		spans = append(spans, Span{at, at + len(word)})
+		at += len(word)
+	}
+	return words, spans
+}
+
+// EditsIgnoringSpace is Edits for which lines are the same if they differ only in whitespace.
+func EditsIgnoringSpace(a, b []string) []Edit { return Edits(withoutSpace(a), withoutSpace(b)) }
+
+func withoutSpace(lines []string) []string {
+	bare := make([]string, len(lines))
+	for i, line := range lines {
+		bare[i] = strings.Join(strings.FieldsFunc(line, isSpace), "") + "\n"
+	}
+	return bare
 }

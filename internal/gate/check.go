@@ -123,7 +123,7 @@ func (t *throwaway) call(ctx context.Context, c *checkRun, files []string) error
 	passed := ran.ExitCode == 0
 	if check.Format == "sarif" {
 		// Scanners exit with 1 for results on any line. Only those on changed lines count.
-		findings, err := report.findings(t.changes, ran.ExitCode, check, c.dir)
+		findings, err := report.findings(t.changes, ran, check, c.dir)
 		c.result.Findings = append(c.result.Findings, findings...)
 		passed = err == nil && ran.Stopped == ""
 		if err != nil {

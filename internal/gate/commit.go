@@ -56,16 +56,22 @@ type gate struct {
 	options Options
 	project *project.Project
 	suite   suite
+	base    string // for CI, the commit or tree that the index is compared with
 	commit  *gitstate.Commit
 	changes *review.Review
 
-	box   *throwaway
-	fixes []overlay.Entry // from the staged content to the fixed
+	box        *throwaway
+	fixes      []overlay.Entry // from the staged files to the fixed ones, as they are checked out
+	fixedBlobs []overlay.Entry // the same, as they are committed
 }
 
 // Commit runs the checks on exactly what is being committed. If all pass, fixers'
 // edits go into the index and are merged into the working files.
 func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error) {
+	p, err := p.AsGitNames(ctx)
+	if err != nil {
+		return nil, err
+	}
 	config, err := p.Config()
 	if err != nil {
 		return nil, err
@@ -83,7 +89,7 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 		return nil, err
 	}
 	var results []pending.CheckResult
-	if g.suite.size()+len(o.Argv) > 0 {
+	if g.hasChecks() {
 		g.box, err = newThrowaway(ctx, p, g.commit.View, g.changes)
 		if err != nil {
 			return nil, err
@@ -103,6 +109,8 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 	return verdict, g.applyFixes(ctx)
 }
 
+func (g *gate) hasChecks() bool { return g.suite.size()+len(g.options.Argv) > 0 }
+
 // read finds out what is being committed.
 func (g *gate) read(ctx context.Context, scratch string) error {
 	p := g.project
@@ -114,11 +122,20 @@ func (g *gate) read(ctx context.Context, scratch string) error {
 	if !filepath.IsAbs(index) {
 		index = filepath.Join(repo.Top, index)
 	}
-	if err := checkFrom(ctx, repo, g.options.From); err != nil {
+	g.base, err = findBase(ctx, repo, g.options)
+	if err != nil {
 		return err
 	}
-	judged := gitstate.Range{All: g.options.All, From: g.options.From}
-	g.commit, err = repo.ReadCommit(ctx, project.Resolve(index), scratch, judged)
+	g.commit, err = repo.ReadCommit(ctx, gitstate.Reading{
+		Index:     project.Resolve(index),
+		Scratch:   scratch,
+		Base:      g.base,
+		View:      g.hasChecks(),
+		Untracked: p.Home != "" && fsx.Within(p.Home, repo.Top), // checks need the tools and settings that are there
+	})
+	if errors.Is(err, gitstate.ErrNotFetched) {
+		return fault.New(fault.Failed, "%w", err).Next("let git reach the remote, or clone without --filter")
+	}
 	if errors.Is(err, gitstate.ErrUnmerged) {
 		return fault.New(fault.Conflict, "%w", err).Next("resolve them and git add them first")
 	}
@@ -127,23 +144,6 @@ func (g *gate) read(ctx context.Context, scratch string) error {
 	}
 	g.commit.Changes = slices.DeleteFunc(g.commit.Changes, func(e overlay.Entry) bool { return !fsx.Within(e.Path, p.Root) })
 	g.changes = g.describe(g.commit.Changes)
-	return nil
-}
-
-func checkFrom(ctx context.Context, repo gitstate.Repo, from string) error {
-	if from == "" {
-		return nil
-	}
-	_, err := repo.Git().Line(ctx, "rev-parse", "--verify", "--end-of-options", from+"^{commit}")
-	if err != nil {
-		return fault.New(fault.Usage, "--from: %q is not a commit here", from).
-			Next("fetch it first; a shallow clone needs more depth")
-	}
-	_, err = repo.Git().Line(ctx, "merge-base", "--end-of-options", from, "HEAD")
-	if err != nil {
-		return fault.New(fault.Usage, "--from: %q and HEAD have no commit in common", from).
-			Next("if the clone is shallow: git fetch --unshallow")
-	}
 	return nil
 }
 
@@ -158,6 +158,9 @@ func (g *gate) name(path string) string { return path[len(g.commit.Top)+1:] }
 
 // run runs the user's command if there is one, and otherwise the configured checks.
 func (g *gate) run(ctx context.Context) (results []pending.CheckResult, _ error) {
+	if err := g.showAsStaged(ctx); err != nil {
+		return nil, err
+	}
 	if len(g.options.Argv) > 0 {
 		result, err := g.runCommand(ctx)
 		return []pending.CheckResult{result}, err
@@ -209,7 +212,7 @@ func (g *gate) judge(ctx context.Context, results []pending.CheckResult) *Verdic
 		v.Fixed = append(v.Fixed, g.changes.Name(fix.Path))
 	}
 	if len(g.fixes) > 0 {
-		v.Review = g.describe(overlay.Compose(g.commit.Changes, g.fixes))
+		v.Review = g.describe(overlay.Compose(g.commit.Changes, g.fixedBlobs))
 	}
 	v.Inspect(ctx, review.Rules{Blocking: []string{"secret"}, Commit: true})
 	v.AddChecks(results)

@@ -21,8 +21,7 @@ import (
 func (g *gate) runFixer(
 	ctx context.Context,
 	box session.Overrides,
-	once func() (pending.CheckResult,
-		error),
+	once func() (pending.CheckResult, error),
 ) (result pending.CheckResult, err error) {
 	began := time.Now()
 	for range 2 {
@@ -56,7 +55,10 @@ func (g *gate) updateFixes(ctx context.Context) (changed []string, _ error) {
 		return nil, err
 	}
 	earlier := g.fixes
-	g.fixes, err = g.editsIn(entries)
+	edits, err := g.editsIn(entries)
+	if err == nil {
+		err = g.takeAsFixes(ctx, edits)
+	}
 	for _, fix := range g.fixes {
 		old := overlay.Find(earlier, fix.Path)
 		if old == nil || !old.After.SameContent(fix.After) {
@@ -64,6 +66,25 @@ func (g *gate) updateFixes(ctx context.Context) (changed []string, _ error) {
 		}
 	}
 	return changed, err
+}
+
+// takeAsFixes keeps the edits that change a blob. One of line endings, say, may not.
+func (g *gate) takeAsFixes(ctx context.Context, edits []overlay.Entry) error {
+	g.fixes = nil
+	g.fixedBlobs = nil
+	for _, edit := range edits {
+		staged := overlay.Find(g.commit.Changes, edit.Path).After
+		fixed, err := g.commit.Fixed(ctx, g.name(edit.Path), edit.After)
+		if err != nil {
+			return err
+		}
+		fixed.Mode = staged.Mode
+		if !fixed.SameContent(staged) {
+			g.fixes = append(g.fixes, edit)
+			g.fixedBlobs = append(g.fixedBlobs, overlay.Entry{Path: edit.Path, Before: staged, After: fixed})
+		}
+	}
+	return nil
 }
 
 // stageInSandbox has git show fixes to whatever runs next. If git fails, they only look unstaged.
@@ -80,7 +101,7 @@ func (g *gate) stageInSandbox(ctx context.Context, box session.Overrides, names 
 // editsIn returns what has happened in the sandbox to the content of staged files.
 func (g *gate) editsIn(entries []overlay.Entry) (edits []overlay.Entry, _ error) {
 	for _, change := range g.commit.Changes {
-		staged := change.After
+		staged := g.commit.Shown(change)
 		e := overlay.Find(entries, change.Path)
 		if e == nil || !staged.Mode.IsRegular() || !e.After.Mode.IsRegular() || e.After.SameContent(staged) {
 			continue
@@ -94,6 +115,7 @@ func (g *gate) editsIn(entries []overlay.Entry) (edits []overlay.Entry, _ error)
 					text.Path(g.name(e.Path))).Next("commit again")
 			}
 			edit.Before = e.Before
+			edit.After.Mode = e.Before.Mode
 		}
 		edits = append(edits, edit)
 	}
@@ -111,16 +133,17 @@ func (g *gate) keepStagedEdits(ctx context.Context) error {
 		return err
 	}
 	restaged := g.restagedIn(entries)
+	var kept []overlay.Entry
 	for _, edit := range edits {
 		if slices.Contains(restaged, g.name(edit.Path)) {
-			g.fixes = append(g.fixes, edit)
+			kept = append(kept, edit)
 		}
 	}
-	if dropped := len(edits) - len(g.fixes); dropped > 0 {
+	if dropped := len(edits) - len(kept); dropped > 0 {
 		g.project.Notify("the command edited " + text.Count(dropped, "staged file") +
 			" without staging the result, which is dropped; ws gate --fix keeps such edits")
 	}
-	return nil
+	return g.takeAsFixes(ctx, kept)
 }
 
 // restagedIn returns the names that were staged anew in the sandbox; none if its index can't be read.

@@ -83,6 +83,10 @@ func isForAllRepositories(ctx context.Context, repo gitstate.Repo, path string) 
 // InstallHook makes git run the gate before each commit, and returns the hook's
 // path. A hook that is there already runs after the gate.
 func InstallHook(ctx context.Context, p *project.Project) (string, error) {
+	p, err := p.AsGitNames(ctx)
+	if err != nil {
+		return "", err
+	}
 	path, husky, err := hookPath(ctx, p)
 	if err != nil {
 		return "", err
@@ -118,6 +122,10 @@ func InstallHook(ctx context.Context, p *project.Project) (string, error) {
 // UninstallHook leaves the hook as it was before InstallHook, and returns its
 // path; "" if the gate was not installed.
 func UninstallHook(ctx context.Context, p *project.Project) (string, error) {
+	p, err := p.AsGitNames(ctx)
+	if err != nil {
+		return "", err
+	}
 	path, _, err := hookPath(ctx, p)
 	if err != nil {
 		return "", err

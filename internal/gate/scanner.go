@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
 )
@@ -31,10 +32,16 @@ func (r *scannerReport) Write(p []byte) (int, error) {
 }
 
 // findings returns the results that are on changed lines.
-func (r *scannerReport) findings(changes *review.Review, exitCode int, check policy.Check, dir string) ([]review.Finding, error) {
+func (r *scannerReport) findings(changes *review.Review, ran *session.Result, check policy.Check, dir string) ([]review.Finding, error) {
 	if r.overflow {
 		return nil, fmt.Errorf("its SARIF log is over %s, which is ws's limit; have it scan only the changed files",
 			text.Size(maxReport))
 	}
-	return changes.FromScanner(r.buffer.Bytes(), exitCode, check.Name, dir, check.Severity)
+	return changes.FromScanner(r.buffer.Bytes(), review.Scanner{
+		Rule:      check.Name,
+		Dir:       dir,
+		BlockFrom: check.Severity,
+		ExitCode:  ran.ExitCode,
+		Root:      ran.Root,
+	})
 }

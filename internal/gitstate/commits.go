@@ -5,11 +5,13 @@ package gitstate
 import (
 	"context"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
 )
 
 // IsObjectName reports whether a ref's value names an object rather than another ref.
@@ -17,20 +19,39 @@ func IsObjectName(value string) bool {
 	return (len(value) == 40 || len(value) == 64) && strings.Trim(value, "0123456789abcdef") == ""
 }
 
-// Commits lists, newest first, up to limit commits that to has and from lacks;
-// with no from, those that no real ref of dir has. layers are the workspace's
-// copies of dir. Git runs in an empty repository that borrows their objects.
-func (r Repo) Commits(ctx context.Context, dir string, layers []string, from, to string, limit int) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // an object may be a FIFO
+// Borrowed is the objects of a repository together with a workspace's. Git reads them in
+// an empty repository, with no configuration, so nothing that a task wrote makes it run a program.
+type Borrowed struct {
+	Repo   Repo
+	Dir    string   // the real git directory, which need not exist
+	Layers []string // the workspace's copies of it
+}
+
+// Logged is a commit.
+type Logged struct {
+	Name, Short, Subject, Body string
+	files                      []rawChange // against its first parent
+}
+
+// Files returns what it changes, each as a letter and a name.
+func (l Logged) Files() (files [][2]string) {
+	for _, change := range l.files {
+		files = append(files, [2]string{change.status, change.name})
+	}
+	return files
+}
+
+func (b Borrowed) use(ctx context.Context, like string, limit time.Duration, do func(context.Context, Git) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit) // an object may be a FIFO
 	defer cancel()
-	scratch, err := newScratch(len(to) / 2)
+	scratch, err := newScratch(len(like) / 2)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer os.RemoveAll(scratch)
 	var stores []string
 	var shallow []byte
-	for _, at := range append(layers, r.storeOf(dir)) {
+	for _, at := range append(slices.Clip(b.Layers), b.Repo.storeOf(b.Dir)) {
 		if fsx.Probe(at + "/objects").IsDir() {
 			stores = append(stores, at+"/objects")
 		}
@@ -39,15 +60,68 @@ func (r Repo) Commits(ctx context.Context, dir string, layers []string, from, to
 		}
 	}
 	if err := os.WriteFile(scratch+"/shallow", shallow, 0o600); err != nil {
+		return err
+	}
+	unconfigured := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0"}
+	return do(ctx, b.Repo.gitIn(scratch, append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", borrowing(stores...))...))
+}
+
+// Commits lists, newest first, up to limit commits that to has and from lacks; with no from, those that no real ref has.
+func (b Borrowed) Commits(ctx context.Context, from, to string, limit int, withFiles bool) (commits []Logged, _ error) {
+	err := b.use(ctx, to, 10*time.Second, func(ctx context.Context, git Git) error {
+		known := "^" + from + "\n"
+		if !IsObjectName(from) {
+			// If there is no real repository yet, all commits are new.
+			known, _ = b.Repo.gitIn(git.dir, "GIT_DIR="+b.Dir).Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+		}
+		args := []string{"log", "--format=%H%x00%h%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
+		if withFiles {
+			args = slices.Concat(args, rawFormat, []string{"--root", "--diff-merges=first-parent"})
+		}
+		out, err := git.Run(ctx, []byte(to+"\n"+known), append(args, "--stdin")...)
+		commits = parseLog(strings.Split(out, "\x00"))
+		return err
+	})
+	return commits, err
+}
+
+func parseLog(items []string) (commits []Logged) {
+	const perCommit = 4
+	for len(items) >= perCommit {
+		commit := Logged{Name: items[0], Short: items[1], Subject: items[2], Body: items[3]}
+		for items = items[perCommit:]; len(items) >= 2; items = items[2:] {
+			change, isChange := parseRaw(items[0], items[1])
+			if !isChange {
+				break
+			}
+			commit.files = append(commit.files, change)
+		}
+		commits = append(commits, commit)
+	}
+	return commits
+}
+
+// Changes returns the files of a commit that was listed with them, beneath top. A submodule is a file that names its commit.
+func (b Borrowed) Changes(ctx context.Context, commit Logged, top string) (entries []overlay.Entry, _ error) {
+	err := b.use(ctx, commit.Name, time.Minute, func(ctx context.Context, git Git) (err error) {
+		entries, err = git.sides(ctx, top, commit.files, "")
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	known := "^" + from + "\n"
-	if !IsObjectName(from) {
-		// If there is no real repository yet, all commits are new.
-		known, _ = r.gitIn(scratch, "GIT_DIR="+dir).Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+	describe := func(v *overlay.Version, side blobName) {
+		if side.mode == submoduleMode {
+			*v = overlay.WithData(0o644, []byte("Subproject commit "+side.object+"\n"))
+		}
 	}
-	git := r.gitIn(scratch, "GIT_DIR="+scratch, "LC_ALL=C", borrowing(stores...))
-	return git.log(ctx, to+"\n"+known, "-n", strconv.Itoa(limit))
+	for _, change := range commit.files {
+		if e := overlay.Find(entries, top+"/"+change.name); e != nil {
+			describe(&e.Before, change.old)
+			describe(&e.After, change.new)
+		}
+	}
+	return entries, nil
 }
 
 // log lists the commits that revisions, one a line, stand for: each as its short name and subject.

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +22,7 @@ var localVariables = []string{
 	"GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_CONFIG", "GIT_CONFIG_PARAMETERS", "GIT_IMPLICIT_WORK_TREE",
 	"GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE", "GIT_INTERNAL_SUPER_PREFIX",
 	"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+	namedDir, namedTop,
 }
 
 // CleanEnv returns env without the variables that git gives its hooks.
@@ -38,7 +40,12 @@ type Git struct {
 }
 
 // Git runs git in the repository's working tree, with extra environment settings.
-func (r Repo) Git(env ...string) Git { return r.gitIn(r.Top, env...) }
+func (r Repo) Git(env ...string) Git {
+	if r.IsNamed() {
+		env = append([]string{"GIT_DIR=" + r.Dir, "GIT_WORK_TREE=" + r.Top}, env...)
+	}
+	return r.gitIn(r.Top, env...)
+}
 
 // gitIn runs git in dir. It takes no optional locks, and starts no fetch.
 func (r Repo) gitIn(dir string, env ...string) Git {
@@ -50,8 +57,10 @@ func (r Repo) gitIn(dir string, env ...string) Git {
 	return Git{dir, slices.Concat(CleanEnv(own), quiet, env)}
 }
 
-func (g Git) getenv(name string) (value string) {
-	for _, setting := range g.env {
+func (g Git) getenv(name string) string { return lookup(g.env, name) }
+
+func lookup(env []string, name string) (value string) {
+	for _, setting := range env {
 		if rest, found := strings.CutPrefix(setting, name+"="); found {
 			value = rest
 		}
@@ -95,12 +104,17 @@ func (g Git) Run(ctx context.Context, input []byte, args ...string) (string, err
 }
 
 func (g Git) run(ctx context.Context, input []byte, args []string) (string, error) {
+	if input == nil {
+		return g.feed(ctx, nil, args)
+	}
+	return g.feed(ctx, bytes.NewReader(input), args)
+}
+
+func (g Git) feed(ctx context.Context, input io.Reader, args []string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := g.Command(ctx, args...)
 	cmd.Stderr = &stderr
-	if input != nil {
-		cmd.Stdin = bytes.NewReader(input)
-	}
+	cmd.Stdin = input
 	if cmd.Err != nil {
 		return "", cmd.Err
 	}

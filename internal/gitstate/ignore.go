@@ -89,19 +89,8 @@ func (r Repo) markIgnored(ctx context.Context, candidates []Candidate, members [
 		if len(names) == 0 {
 			return
 		}
-		// With the index, git takes time proportional to it for every path.
-		out, _ := r.Git("GIT_FLUSH=0").Run(ctx, Joined(names), "check-ignore", "--no-index", "-v", "-z", "--stdin")
-		for match := range slices.Chunk(strings.Split(out, "\x00"), 4) {
-			if len(match) < 4 {
-				break
-			}
-			// Asked about "dir/", git also matches "dir/*", which is about the entries and not the directory.
-			pattern := match[2]
-			name := match[3]
-			aboutEntries := strings.HasSuffix(name, "/") && strings.HasSuffix(pattern, "*")
-			if !strings.HasPrefix(pattern, "!") && !aboutEntries {
-				matched[r.Top+strings.TrimSuffix(name[1:], "/")] = true
-			}
+		for _, name := range r.Git("GIT_FLUSH=0").ignored(ctx, names) {
+			matched[r.Top+name] = true
 		}
 	}
 	if len(members) < 1000 {
@@ -119,6 +108,25 @@ func (r Repo) markIgnored(ctx context.Context, candidates []Candidate, members [
 			tops[i] = outermost(path)
 		}
 	}
+}
+
+// ignored returns those of some names that git ignores, each as /NAME. They are given as ./NAME, or ./NAME/ for a missing directory.
+func (g Git) ignored(ctx context.Context, names []string) (matched []string) {
+	// With the index, git takes time proportional to it for every path.
+	out, _ := g.Run(ctx, Joined(names), "check-ignore", "--no-index", "-v", "-z", "--stdin")
+	for match := range slices.Chunk(strings.Split(out, "\x00"), 4) {
+		if len(match) < 4 {
+			break
+		}
+		// Asked about "dir/", git also matches "dir/*", which is about the entries and not the directory.
+		pattern := match[2]
+		name := match[3]
+		aboutEntries := strings.HasSuffix(name, "/") && strings.HasSuffix(pattern, "*")
+		if !strings.HasPrefix(pattern, "!") && !aboutEntries {
+			matched = append(matched, strings.TrimSuffix(name[1:], "/"))
+		}
+	}
+	return matched
 }
 
 // IgnoredDirs returns the real directories that are ignored whole. If git can't say, there are none.

@@ -41,6 +41,7 @@ const (
 	flagExtended = 0x4000
 	flagsKept    = 0xb000
 	nameMask     = 0x0fff
+	stageMask    = 0x3000
 	assumeValid  = 0x8000
 	skipWorktree = 0x4000
 	intentToAdd  = 0x2000
@@ -145,9 +146,10 @@ func (r Repo) ParseIndex(data []byte) (Index, error) {
 	return parseIndex(data, func(name string) ([]byte, error) { return fsx.ReadFile(fsx.Disk, r.Dir+"/"+name) })
 }
 
+func (e IndexEntry) isUnmerged() bool { return e.flags&stageMask != 0 }
+
 func compareEntries(a, b IndexEntry) int {
-	const stage = 0x3000
-	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.flags&stage, b.flags&stage))
+	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.flags&stageMask, b.flags&stageMask))
 }
 
 func (x Index) sort() { slices.SortStableFunc(x.Entries, compareEntries) }

@@ -150,3 +150,12 @@ func (r Repo) HeadFiles() []string {
 	}
 	return files
 }
+
+// WorkspaceAnchor returns the commit from which a workspace's own line starts; "" if that is before the first.
+func (r Repo) WorkspaceAnchor(entries []overlay.Entry) (commit string, onOwnLine bool) {
+	if e := changed(entries, r.Dir+factMark+positionFact); e != nil {
+		return parsePosition(e.Before).Commit, true
+	}
+	_, moved := r.WorkspaceHead(entries) // format 1 may lack the position
+	return "", moved
+}

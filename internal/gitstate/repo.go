@@ -23,6 +23,9 @@ type Repo struct {
 func (r Repo) At(top string) Repo {
 	none := Repo{env: r.env}
 	dir := top + "/.git"
+	if lookup(r.env, namedTop) == top {
+		dir = lookup(r.env, namedDir)
+	}
 	st := fsx.Probe(dir)
 	if !st.Exists() {
 		return none
@@ -111,7 +114,7 @@ func Around(dir, ceiling string, env []string) Repo {
 			return none
 		}
 		dir = fsx.Parent(dir)
-		if dir == ceiling || dir == "/" {
+		if dir == ceiling && lookup(env, namedTop) != dir || dir == "/" {
 			return none
 		}
 	}

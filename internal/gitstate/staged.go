@@ -3,16 +3,11 @@
 package gitstate
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"io"
-	"maps"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
@@ -20,102 +15,63 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Commit is what is about to be committed.
+// Commit is what is about to be committed. Each of its files has three forms, which attributes can make differ:
+// the blob, which is judged; what a checkout would write, which checks see; and the working file, which fixes go into.
 type Commit struct {
 	Repo
 	IndexPath string // not always the repository's own: git commit -a and PATH use another
 	IndexFile overlay.Version
 	Index     Index
 
-	// View turns the working tree into the committed tree, ignored files aside.
-	View []overlay.Entry
-	// Changes lead from the parent commit to the committed tree.
+	// Changes lead from the blobs of the parent commit to the staged ones. An LFS pointer stands for its file.
 	Changes []overlay.Entry
+	// View turns the working tree into a checkout of the index, ignored files aside.
+	View []overlay.Entry
+
+	git         Git
+	scratch     string
+	staged      []rawChange
+	conversions map[string]Conversion
+	same        map[string]overlay.Version // converted files whose working copies are as a checkout would write them
 }
 
 // ErrUnmerged means that the index has conflicts.
 var ErrUnmerged = errors.New("the index has unmerged paths")
 
-// Range says what a commit is compared with.
-type Range struct {
-	All  bool   // nothing: every file is a change
-	From string // the merge base with this; default HEAD
+// Reading says how to read a commit.
+type Reading struct {
+	Index   string // its path
+	Scratch string // a directory for content that is in no working file
+	Base    string // the commit or tree that it is compared with; default HEAD
+	// View asks for Commit.View. With Untracked, that leaves untracked files where they are.
+	View, Untracked bool
 }
 
-// rawChange is a line of git diff --raw.
-type rawChange struct {
-	name, status, oldObject string
-	oldMode                 fsx.Mode
-}
-
-func (g Git) raw(ctx context.Context, args ...string) (changes []rawChange, _ error) {
-	args = slices.Insert(args, 1, "--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules")
-	items, err := g.List(ctx, args...)
-	for pair := range slices.Chunk(items, 2) {
-		if fields := strings.Fields(pair[0]); len(fields) == 5 && len(pair) == 2 {
-			mode, _ := strconv.ParseUint(fields[0][1:], 8, 32)
-			changes = append(changes, rawChange{pair[1], fields[4], fields[2], fsx.Mode(mode)})
-		}
-	}
-	return changes, err
-}
-
-// ReadCommit compares the index at indexPath with the working tree and with the
-// past. Staged content that the working tree lacks is written beneath scratch.
-func (r Repo) ReadCommit(ctx context.Context, indexPath, scratch string, span Range) (c *Commit, err error) {
-	c = &Commit{Repo: r, IndexPath: indexPath}
-	git := r.Git("GIT_INDEX_FILE=" + indexPath)
-	var unstaged, staged []rawChange
-	var untracked []string
+// ReadCommit compares an index with the past, and with the working tree.
+func (r Repo) ReadCommit(ctx context.Context, how Reading) (*Commit, error) {
+	c := &Commit{Repo: r, IndexPath: how.Index, git: r.fetchingGit("GIT_INDEX_FILE=" + how.Index), scratch: how.Scratch}
+	var working workingTree
 	var group errgroup.Group
-	group.Go(func() (err error) {
-		unstaged, err = git.raw(ctx, "diff-files")
-		return err
-	})
-	group.Go(func() (err error) {
-		untracked, err = git.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-		return err
-	})
-	group.Go(func() (err error) {
-		if span.From != "" {
-			staged, err = git.raw(ctx, "diff", "--cached", "--merge-base", "--end-of-options", span.From, "--")
-		} else if !span.All {
-			staged, err = git.raw(ctx, "diff", "--cached")
-		}
-		return err
-	})
-	if err := errors.Join(c.readIndex(), group.Wait()); err != nil {
+	group.Go(c.readIndex)
+	group.Go(func() error { return c.readStaged(ctx, how) })
+	if how.View {
+		working.read(ctx, &group, c.git, how)
+	}
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	var differing []string
-	for _, change := range unstaged {
-		switch change.status {
-		case "U":
-			return nil, ErrUnmerged
-		case "A": // only intended
-			untracked = append(untracked, change.name)
-		default:
-			differing = append(differing, change.name)
-		}
+	if slices.ContainsFunc(c.Index.Entries, IndexEntry.isUnmerged) {
+		return nil, ErrUnmerged
 	}
-	for _, e := range c.Index.Entries {
-		present := func() bool { return fsx.Probe(r.Top + "/" + e.Name).Exists() }
-		if e.Assumed() && present() {
-			differing = append(differing, e.Name)
-		}
-		if span.All && (!e.Assumed() || present()) {
-			staged = append(staged, rawChange{name: e.Name})
-		}
+	for i := range c.Changes {
+		e := &c.Changes[i]
+		e.Before = c.published(e.Before)
+		e.After = c.published(e.After)
 	}
-	for _, change := range staged {
-		if found := c.Index.Lookup(change.name); len(found) == 1 && found[0].Assumed() {
-			differing = append(differing, change.name) // staged outside a sparse checkout
-		}
+	if !how.View {
+		return c, nil
 	}
-	if err := c.buildView(ctx, git, scratch, differing, untracked); err != nil {
-		return nil, err
-	}
-	return c, c.describe(ctx, git, staged)
+	return c, c.buildView(ctx, working)
 }
 
 func (c *Commit) readIndex() error {
@@ -133,6 +89,51 @@ func (c *Commit) readIndex() error {
 	return err
 }
 
+func (c *Commit) readStaged(ctx context.Context, how Reading) (err error) {
+	compared := []string{"--cached", "--ita-invisible-in-index", "--no-relative"}
+	if how.Base != "" {
+		compared = append(compared, how.Base, "--")
+	}
+	c.staged, err = c.git.raw(ctx, append([]string{"diff"}, compared...)...)
+	if err != nil {
+		return err
+	}
+	if c.isPartial() {
+		// This fetches the blobs all at once. Reading them would ask for each by itself.
+		args := append([]string{"diff", "--shortstat", "--no-renames", "--no-ext-diff", "--no-textconv"}, compared...)
+		if _, err := c.git.Run(ctx, nil, args...); err != nil {
+			return errors.Join(ErrNotFetched, err)
+		}
+	}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		c.Changes, err = c.git.sides(ctx, c.Top, c.staged, c.scratch)
+		return err
+	})
+	if how.View {
+		group.Go(func() (err error) {
+			c.conversions, err = c.git.conversions(ctx, namesOf(c.staged), "--cached")
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func namesOf(changes []rawChange) (names []string) {
+	for _, change := range changes {
+		names = append(names, change.name)
+	}
+	return names
+}
+
+// ErrNotFetched means that a partial clone lacks blobs, and can't get them.
+var ErrNotFetched = errors.New("this partial clone lacks files that are needed")
+
+func (r Repo) isPartial() bool {
+	names, _ := fsx.Disk.ReadDir(r.Common + "/objects/pack") // without packs it is not
+	return slices.ContainsFunc(names, func(name string) bool { return filepath.Ext(name) == ".promisor" })
+}
+
 // committed reports whether the commit has a file or link at name.
 func (c *Commit) committed(name string) bool {
 	found := c.Index.Lookup(name)
@@ -143,163 +144,44 @@ func (c *Commit) committed(name string) bool {
 	return mode.IsRegular() || mode.IsLink()
 }
 
-func (c *Commit) buildView(ctx context.Context, git Git, scratch string, differing, untracked []string) error {
-	view := map[string]overlay.Version{}
-	for _, name := range untracked {
-		view[c.Top+"/"+strings.TrimSuffix(name, "/")] = overlay.Version{}
-	}
-	slices.Sort(differing)
-	differing = slices.DeleteFunc(slices.Compact(differing), func(name string) bool { return !c.committed(name) })
-	if len(differing) > 0 {
-		// Git writes them, so line endings and filters are as in a checkout.
-		_, err := git.Run(ctx, Joined(differing),
-			"checkout-index", "-z", "--stdin", "--force", "--ignore-skip-worktree-bits", "--prefix="+scratch+"/")
-		if err != nil {
-			return err
-		}
-	}
-	for _, name := range differing {
-		path := c.Top + "/" + name
-		v, err := overlay.Describe(fsx.Source{Dir: scratch, Rel: "/" + name}, fsx.Probe(scratch+"/"+name))
-		if err != nil {
-			return err
-		}
-		view[path] = v
-		for dir := fsx.Parent(path); dir != c.Top && !fsx.Probe(dir).IsDir(); dir = fsx.Parent(dir) {
-			view[dir] = overlay.Version{Mode: fsx.Dir | 0o755}
-		}
-	}
-	c.dropEmptied(view, untracked)
-	if own := c.Dir + "/index"; c.IndexPath != own {
-		view[own] = c.IndexFile
-		view[own+".lock"] = overlay.Version{}
-	}
-	for path, v := range view {
-		c.View = append(c.View, overlay.Entry{Path: path, Before: overlay.Version{Unknown: true}, After: v})
-	}
-	overlay.Sort(c.View)
-	return nil
+// Fixed returns the blob of a staged file that has been edited in a checkout, as Changes would have it.
+func (c *Commit) Fixed(ctx context.Context, name string, edited overlay.Version) (overlay.Version, error) {
+	blob, err := c.Blob(ctx, name, c.conversions[name], edited, c.scratch)
+	return c.published(blob), err
 }
 
-// dropEmptied takes out the directories that held nothing but untracked files.
-func (c *Commit) dropEmptied(view map[string]overlay.Version, untracked []string) {
-	dirs := map[string]bool{}
-	for _, name := range untracked {
-		path := c.Top + "/" + strings.TrimSuffix(name, "/")
-		for dir := fsx.Parent(path); dir != c.Top && !dirs[dir]; dir = fsx.Parent(dir) {
-			dirs[dir] = true
+// IsEmptyWith reports whether, with other objects at some names, there would be nothing to commit.
+func (c *Commit) IsEmptyWith(ctx context.Context, objects map[string]string) bool {
+	for _, change := range c.staged {
+		if change.old != (blobName{hex.EncodeToString([]byte(objects[change.name])), change.new.mode}) {
+			return false
 		}
 	}
-	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(dirs))) {
-		names, err := fsx.Disk.ReadDir(dir)
-		_, inView := view[dir]
-		if err != nil || inView || c.Index.Holds(dir[len(c.Top)+1:]) {
-			continue
-		}
-		stays := func(name string) bool {
-			v, inView := view[dir+"/"+name]
-			return !inView || v.Mode.Exists()
-		}
-		if !slices.ContainsFunc(names, stays) {
-			view[dir] = overlay.Version{}
-		}
+	if _, err := c.git.Line(ctx, "rev-parse", "-q", "--verify", "MERGE_HEAD"); err == nil {
+		return false // a merge is worth committing even so
 	}
+	withSubmodules, err := c.git.List(ctx, "diff", "--cached", "--name-only", "-z", "--no-renames", "--ignore-submodules=none")
+	return err == nil && len(withSubmodules) == len(c.staged)
 }
 
-func (c *Commit) describe(ctx context.Context, git Git, staged []rawChange) error {
-	old, err := git.blobs(ctx, staged)
+// EmptyTree returns its name.
+func (r Repo) EmptyTree(ctx context.Context) (string, error) {
+	return r.Git().Line(ctx, "hash-object", "-t", "tree", "--stdin")
+}
+
+// MergeBase returns the commit at which HEAD and another parted. After criss-cross merges there are several,
+// and it returns the tree of their merge, as git merge would use it; or if they conflict, the latest.
+func (r Repo) MergeBase(ctx context.Context, other string) (string, error) {
+	git := r.fetchingGit()
+	out, err := git.Line(ctx, "merge-base", "--all", "--end-of-options", other, "HEAD")
 	if err != nil {
-		return err
+		return "", err
 	}
-	c.Changes = make([]overlay.Entry, len(staged))
-	err = fsx.Parallel(len(staged), func(i int) (err error) {
-		e := &c.Changes[i]
-		e.Path = c.Top + "/" + staged[i].name
-		e.Before = old[i]
-		if !c.committed(staged[i].name) {
-			return nil
-		}
-		if inView := overlay.Find(c.View, e.Path); inView != nil {
-			e.After = inView.After
-		} else {
-			e.After, _, err = overlay.Real(e.Path, overlay.Version{})
-		}
-		// A staged file is a change, even where filters or the umask hide it.
-		e.Before.Unknown = e.Before.Same(e.After)
-		return err
-	})
-	overlay.Sort(c.Changes)
-	return err
-}
-
-// blobs reads the old side of each change.
-func (g Git) blobs(ctx context.Context, changes []rawChange) ([]overlay.Version, error) {
-	versions := make([]overlay.Version, len(changes))
-	var wanted []int
-	var names bytes.Buffer
-	for i, change := range changes {
-		if change.oldMode.IsRegular() || change.oldMode.IsLink() {
-			wanted = append(wanted, i)
-			names.WriteString(change.oldObject + "\n")
+	bases := strings.Fields(out)
+	if len(bases) > 1 {
+		if tree, err := git.Line(ctx, "merge-tree", "--write-tree", bases[0], bases[1]); err == nil {
+			return tree, nil
 		}
 	}
-	if len(wanted) == 0 {
-		return versions, nil
-	}
-	cmd := g.Command(ctx, "cat-file", "--batch")
-	cmd.Stdin = &names
-	pipe, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return nil, err
-	}
-	out := bufio.NewReader(pipe)
-	for _, i := range wanted {
-		var object, kind string
-		var size int64
-		header, _ := out.ReadString('\n')
-		if n, _ := fmt.Sscan(header, &object, &kind, &size); n < 3 {
-			continue // missing, in a partial clone
-		}
-		var data bytes.Buffer
-		_, _ = io.CopyN(&data, out, min(size, overlay.MaxText)) // Wait reports a git that died
-		_, _ = out.Discard(int(size) - data.Len() + 1)
-		versions[i] = blobVersion(changes[i].oldMode, size, data.Bytes())
-	}
-	return versions, cmd.Wait()
-}
-
-// blobVersion describes a blob of the given size, of which data is at most the first overlay.MaxText bytes.
-func blobVersion(mode fsx.Mode, size int64, data []byte) overlay.Version {
-	switch {
-	case mode.IsLink():
-		return overlay.Version{Mode: fsx.Link | 0o777, Link: string(data)}
-	case size > overlay.MaxText:
-		return overlay.Version{Mode: mode, Size: size}
-	}
-	return overlay.WithData(mode, data)
-}
-
-// Store writes content to the repository as the file name would be, and returns the raw object name.
-func (r Repo) Store(ctx context.Context, name string, v overlay.Version) (string, error) {
-	args := []string{"hash-object", "-w", "--stdin", "--path=" + name}
-	if v.Mode.IsLink() {
-		args[3] = "--no-filters"
-	}
-	content, writer := io.Pipe()
-	go func() {
-		_, err := v.WriteTo(writer)
-		writer.CloseWithError(err)
-	}()
-	defer content.Close()
-	cmd := r.Git().Command(ctx, args...)
-	cmd.Stdin = content
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("storing %s in git: %w", name, err)
-	}
-	object, err := hex.DecodeString(strings.TrimSpace(string(out)))
-	return string(object), err
+	return bases[0], nil
 }

@@ -5,6 +5,8 @@ package pending
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/fault"
@@ -12,6 +14,8 @@ import (
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // DiscardOptions adjust a Discard. workspace.DiscardOptions explains the fields.
@@ -19,7 +23,11 @@ type DiscardOptions struct {
 	Paths  []string
 	DryRun bool
 	Purge  bool
+	Keep   map[string][]byte
+	Expect string
 }
+
+func (o DiscardOptions) isPartial() bool { return len(o.Paths)+len(o.Keep) > 0 }
 
 // Discarded is what a Discard did.
 type Discarded struct {
@@ -33,7 +41,7 @@ type Discarded struct {
 // Discard drops pending changes. Dropping all of them reads none.
 func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done Discarded, _ error) {
 	done.Workspace = w.Name
-	if o.Purge && len(o.Paths) > 0 {
+	if o.Purge && o.isPartial() {
 		return done, fault.New(fault.Usage, "--purge takes no paths: earlier steps still hold those files").
 			Next("discard them without it, or purge the whole workspace")
 	}
@@ -70,7 +78,10 @@ func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done D
 // plan fills in done, and returns the event that makes it so.
 func (done *Discarded) plan(ctx context.Context, w project.Workspace, h *store.Head, o DiscardOptions) (store.Discarded, error) {
 	e := store.Discarded{Workspace: w.Name}
-	if len(o.Paths) > 0 {
+	if err := checkExpected(ctx, w, h, o.Expect); err != nil {
+		return e, err
+	}
+	if o.isPartial() {
 		var err error
 		e.Rest, err = done.dropPaths(ctx, w, h, o)
 		if err != nil {
@@ -111,11 +122,14 @@ func (done *Discarded) dropPaths(
 	if err != nil {
 		return nil, err
 	}
-	entries, err = asShown(ctx, w, h, entries, o.Paths)
+	entries, err = asShown(ctx, w, h, entries, slices.AppendSeq(slices.Clone(o.Paths), maps.Keys(o.Keep)))
 	if err != nil {
 		return nil, err
 	}
-	rest, err := without(w, entries, o.Paths)
+	rest, err := keepParts(ctx, w, h, entries, o.Keep)
+	if err == nil && len(o.Paths) > 0 {
+		rest, err = without(w, rest, o.Paths)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -128,6 +142,53 @@ func (done *Discarded) dropPaths(
 		return nil, err
 	}
 	return remainder(w, h, rest)
+}
+
+func checkExpected(ctx context.Context, w project.Workspace, h *store.Head, digest string) error {
+	if digest == "" {
+		return nil
+	}
+	entries, err := w.Project.Store.Layers.Fold(h.Layers())
+	if err != nil {
+		return err
+	}
+	r, err := reading{workspace: w, head: h}.compare(ctx, Query{}, entries, review.Neither)
+	if err == nil && r.Digest() != digest {
+		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed; nothing was discarded").
+			Next("look again with: ws review%s", w.Flag())
+	}
+	return err
+}
+
+// keepParts returns entries in which some files are to have other content. That has the user's edits, so it starts from theirs.
+func keepParts(
+	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, keep map[string][]byte,
+) ([]overlay.Entry, error) {
+	if len(keep) == 0 {
+		return entries, nil
+	}
+	r, err := reading{workspace: w, head: h}.compare(ctx, Query{}, entries, review.Neither)
+	if err != nil {
+		return nil, err
+	}
+	var parts []overlay.Entry
+	for _, c := range r.Changes {
+		content, isKept := keep[c.Path]
+		if !isKept || !c.Divisible() {
+			continue
+		}
+		real, err := c.Old.Read()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", text.Path(r.Name(c.Path)), err)
+		}
+		before, after := overlay.WithData(c.Old.Mode, real), overlay.WithData(c.New.Mode, content)
+		parts = append(parts, overlay.Entry{Path: c.Path, Before: before, After: after, Flags: overlay.Rebased})
+	}
+	if len(parts) < len(keep) {
+		return nil, fault.New(fault.Conflict, "a file that was to be kept in part is not one that the task has edited").
+			Next("look again with: ws review%s", w.Flag())
+	}
+	return overlay.Compose(entries, parts), nil
 }
 
 // without returns entries, less the given paths.

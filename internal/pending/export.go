@@ -3,9 +3,9 @@
 package pending
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fault"
@@ -19,14 +19,20 @@ import (
 	"github.com/ws/ws/text"
 )
 
+// ExportOptions adjust an Export. workspace.ExportOptions explains the fields.
+type ExportOptions struct {
+	Branch  string
+	Message string
+}
+
 // Export puts the workspace on a new git branch, and returns the commit at its
 // tip: the task's own commits, and one more for what it left uncommitted.
-func Export(ctx context.Context, w project.Workspace, branch string) (commit string, _ error) {
+func Export(ctx context.Context, w project.Workspace, o ExportOptions) (commit string, _ error) {
 	repo, err := w.Project.NeedRepo()
 	if err != nil {
 		return "", err
 	}
-	if err := checkNewBranch(ctx, repo, branch); err != nil {
+	if err := checkNewBranch(ctx, repo, o.Branch); err != nil {
 		return "", err
 	}
 	scratch, removeScratch, err := w.Project.Store.Scratch(ctx)
@@ -34,7 +40,7 @@ func Export(ctx context.Context, w project.Workspace, branch string) (commit str
 		return "", err
 	}
 	defer removeScratch()
-	x := &export{workspace: w, repo: repo, git: repo.Git("GIT_INDEX_FILE=" + scratch + "/index")}
+	x := &export{workspace: w, options: o, repo: repo, scratch: scratch, git: repo.Git("GIT_INDEX_FILE=" + scratch + "/index")}
 	err = session.AtRest(ctx, w, func(h *store.Head) (err error) {
 		if h == nil {
 			return w.Missing()
@@ -43,7 +49,7 @@ func Export(ctx context.Context, w project.Workspace, branch string) (commit str
 		if err != nil {
 			return err
 		}
-		if err := x.importObjects(ctx, branch); err != nil {
+		if err := x.importObjects(ctx, o.Branch); err != nil {
 			return err
 		}
 		commit, err = x.commitRest(ctx, h)
@@ -52,7 +58,7 @@ func Export(ctx context.Context, w project.Workspace, branch string) (commit str
 	if err != nil {
 		return "", err
 	}
-	_, err = repo.Git().Line(ctx, "update-ref", "-m", "ws export", "refs/heads/"+branch, commit, "")
+	_, err = repo.Git().Line(ctx, "update-ref", "-m", "ws export", "refs/heads/"+o.Branch, commit, "")
 	return commit, err
 }
 
@@ -75,9 +81,12 @@ func checkNewBranch(ctx context.Context, repo gitstate.Repo, branch string) erro
 // export is one Export.
 type export struct {
 	workspace project.Workspace
+	options   ExportOptions
 	repo      gitstate.Repo
+	scratch   string
 	git       gitstate.Git // with an index of its own
 	entries   []overlay.Entry
+	staged    gitstate.Index // the workspace's
 }
 
 func (x *export) importObjects(ctx context.Context, branch string) error {
@@ -98,14 +107,14 @@ func (x *export) importObjects(ctx context.Context, branch string) error {
 	})
 }
 
-// commitRest commits the workspace's files on top of the workspace's HEAD.
+// commitRest commits the task's lines on top of the workspace's HEAD.
 func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) {
-	head, taskMovedHead := x.repo.WorkspaceHead(x.entries)
+	head, _ := x.repo.WorkspaceHead(x.entries)
 	parent, err := x.readParent(ctx, head)
 	if err != nil {
 		return "", err
 	}
-	files, err := x.files(ctx, taskMovedHead)
+	files, err := x.files(ctx, h, parent)
 	if err != nil {
 		return "", err
 	}
@@ -113,15 +122,34 @@ func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	args := []string{"commit-tree", tree, "-m", x.message(ctx, h)}
 	if parent == "" {
-		return x.git.Line(ctx, args...)
+		return x.commit(ctx, h, tree)
 	}
 	parentTree, err := x.git.Line(ctx, "rev-parse", "--verify", parent+"^{tree}")
-	if err != nil || parentTree == tree {
-		return parent, err
+	if err == nil && parentTree != tree {
+		return x.commit(ctx, h, tree, "-p", parent)
 	}
-	return x.git.Line(ctx, append(args, "-p", parent)...)
+	if err == nil && x.options.Message != "" {
+		x.workspace.Project.Notify("the task left nothing uncommitted, so no commit has that message")
+	}
+	return parent, err
+}
+
+func (x *export) commit(ctx context.Context, h *store.Head, tree string, args ...string) (string, error) {
+	// Unlike git commit, git commit-tree doesn't go by this setting.
+	signs, err := x.git.Line(ctx, "config", "--type=bool", "--default=false", "commit.gpgSign")
+	if err != nil {
+		return "", err
+	}
+	if signs == "true" {
+		args = append(args, "-S")
+	}
+	message := strings.TrimSpace(cmp.Or(x.options.Message, x.message(ctx, h))) + "\n"
+	commit, err := x.git.Run(ctx, []byte(message), append([]string{"commit-tree", tree}, args...)...)
+	if err != nil {
+		return "", fault.New(fault.Failed, "no branch was made: %w", err).Next("export again once git commit works here")
+	}
+	return strings.TrimSpace(commit), nil
 }
 
 // readParent fills the index from the commit that head names, and returns that; "" before the first commit.
@@ -140,26 +168,23 @@ func (x *export) readParent(ctx context.Context, head string) (string, error) {
 	return parent, err
 }
 
+// writeTree puts blobs into the index, and returns its tree.
 func (x *export) writeTree(ctx context.Context, files []overlay.Entry) (string, error) {
-	// A deletion is mode 0 with any object name of the right length.
-	anyObject, err := x.git.Line(ctx, "hash-object", "--stdin")
+	blobs := make([]overlay.Version, len(files))
+	for i := range files {
+		blobs[i] = files[i].After
+	}
+	objects, err := x.repo.StoreBlobs(ctx, blobs, x.scratch)
 	if err != nil {
 		return "", err
 	}
 	lines := make([]string, len(files))
-	err = fsx.Parallel(len(files), func(i int) error {
-		file := files[i].After
-		name := x.name(files[i].Path)
-		if !file.Mode.IsRegular() && !file.Mode.IsLink() {
-			lines[i] = "0 " + anyObject + "\t" + name
-			return nil
+	for i, file := range files {
+		mode := file.After.Mode
+		if !mode.IsRegular() && !mode.IsLink() {
+			mode = 0 // which deletes it
 		}
-		object, err := x.repo.Store(ctx, name, file)
-		lines[i] = fmt.Sprintf("%o %x\t%s", file.Mode, object, name)
-		return err
-	})
-	if err != nil {
-		return "", err
+		lines[i] = fmt.Sprintf("%o %s\t%s", mode, objects[i], x.name(file.Path))
 	}
 	_, err = x.git.Run(ctx, gitstate.Joined(lines), "update-index", "--add", "--replace", "-z", "--index-info")
 	if err != nil {
@@ -179,70 +204,4 @@ func (x *export) message(ctx context.Context, h *store.Head) string {
 		}
 	}
 	return message
-}
-
-// files returns what to commit. On the task's own commit that is the task's
-// files; on the user's, they are merged with the user's edits where they can be.
-func (x *export) files(ctx context.Context, onTaskCommit bool) (files []overlay.Entry, _ error) {
-	p := x.workspace.Project
-	entries := slices.Clone(x.entries)
-	for i := range entries {
-		e := &entries[i]
-		if onTaskCommit && e.Unchanged() && e.After.Mode.IsRegular() {
-			e.Before.Unknown = true // it may differ from that commit
-		}
-	}
-	merged, err := x.merged(ctx, entries)
-	if err != nil {
-		return nil, err
-	}
-	recorded := review.Recorded(entries, ReviewOptions(p, nil))
-	recorded.Classify(ctx)
-	staged, _ := x.repo.WorkspaceIndex(entries) // it only adds what was staged with git add --force
-	leftOut := 0
-	for _, c := range recorded.Changes {
-		forced := c.Scope == review.Ignored && len(staged.Lookup(x.name(c.Path))) > 0
-		if c.Scope != review.Project && !forced || c.IsDir() || c.Path == x.repo.Top+"/.git" {
-			continue
-		}
-		if x.inOtherRepository(c.Path) {
-			leftOut++
-			continue
-		}
-		file := overlay.Entry{Path: c.Path, After: c.New}
-		if with := overlay.Find(merged, c.Path); with != nil && !onTaskCommit {
-			file.After = with.After
-		}
-		files = append(files, file)
-	}
-	if leftOut > 0 {
-		p.Notify("left out " + text.Count(leftOut, "changed file") + " in submodules or other repositories")
-	}
-	return files, nil
-}
-
-// merged returns the entries that can be merged with the user's edits, as they then are.
-func (x *export) merged(ctx context.Context, entries []overlay.Entry) ([]overlay.Entry, error) {
-	r, err := review.PlanContext(ctx, entries, ReviewOptions(x.workspace.Project, nil))
-	if err != nil {
-		return nil, err
-	}
-	conflicts := map[string]bool{}
-	for _, c := range r.Conflicts() {
-		if c.HasMarkers() {
-			return nil, fault.New(fault.Conflict, "%s still has the conflict markers that ws sync wrote", text.Path(r.Name(c.Path))).
-				Next("edit them away in the workspace, or go back to before the sync with: ws rewind%s STEP", x.workspace.Flag())
-		}
-		conflicts[c.Path] = true
-	}
-	return slices.DeleteFunc(r.Entries(), func(e overlay.Entry) bool { return conflicts[e.Path] }), nil
-}
-
-func (x *export) inOtherRepository(path string) bool {
-	for dir := fsx.Parent(path); fsx.Beneath(dir, x.workspace.Project.Root); dir = fsx.Parent(dir) {
-		if fsx.Probe(dir+"/.git").Exists() || overlay.Find(x.entries, dir+"/.git") != nil {
-			return true
-		}
-	}
-	return false
 }

@@ -5,11 +5,13 @@ package pending
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/review"
 )
 
 // Info sums up a workspace. workspace.Info explains the fields.
@@ -27,6 +29,7 @@ type Info struct {
 	Findings  int
 	Bytes     int64
 	Problem   string
+	SameAs    string
 }
 
 // List describes a project's workspaces. It reads the journal again only for those that have a run.
@@ -36,6 +39,7 @@ func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
 		return nil, err
 	}
 	config, configErr := p.Config()
+	holders := map[string]string{} // the first workspace with each change
 	for _, name := range state.Names() {
 		r := reading{workspace: project.Workspace{Project: p, Name: name}, head: state.Head(name)}
 		err := r.refresh(ctx)
@@ -45,7 +49,7 @@ func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
 		info := r.outline()
 		err = cmp.Or(err, configErr)
 		if err == nil {
-			err = r.measure(ctx, config, &info)
+			err = r.measure(ctx, config, &info, holders)
 		}
 		if err != nil {
 			info.Problem = err.Error()
@@ -84,7 +88,7 @@ func (r reading) outline() Info {
 	return info
 }
 
-func (r reading) measure(ctx context.Context, config policy.Config, info *Info) error {
+func (r reading) measure(ctx context.Context, config policy.Config, info *Info, holders map[string]string) error {
 	status, err := r.review(ctx, config, Query{})
 	if err != nil {
 		return err
@@ -93,5 +97,12 @@ func (r reading) measure(ctx context.Context, config policy.Config, info *Info) 
 	info.Conflicts = len(status.Conflicts())
 	info.Findings = len(status.Findings)
 	info.Added, info.Removed = status.Lines()
+	// Attempts that agree still differ in their builds, and in the times of their commits.
+	files := slices.DeleteFunc(status.Listed(), func(c *review.Change) bool { return c.Scope != review.Project || c.Folded() })
+	if len(files) > 0 {
+		digest := review.DigestOf(files...)
+		info.SameAs = holders[digest]
+		holders[digest] = cmp.Or(holders[digest], info.Name)
+	}
 	return nil
 }

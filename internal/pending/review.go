@@ -13,6 +13,7 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
@@ -60,6 +61,10 @@ func OfRun(ctx context.Context, p *project.Project, result *session.Result) *rev
 	ctx = gitstate.WithAnswers(ctx, result.Answers)
 	r := review.Recorded(result.Sealed, ReviewOptions(p, nil))
 	r.Classify(ctx)
+	if r.HasNewDirectories() {
+		earlier, _ := p.Store.Layers.Fold(result.Stack) // without them, less is folded
+		r.FoldIgnored(ctx, overlay.Compose(earlier, result.Sealed), nil)
+	}
 	r.Inspect(ctx, applyRules(result.Config))
 	return r
 }
@@ -87,15 +92,18 @@ type reading struct {
 func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *Status, err error) {
 	w := r.workspace
 	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running, Base: r.base()}
-	if q.Step == 0 {
-		status.Review, err = r.compare(ctx, q)
-	} else {
+	entries, err := session.Entries(w, r.head)
+	switch {
+	case q.Step != 0: // an earlier step can be read even if a later one is damaged
 		status.Review, err = r.recall(ctx, q)
+	case err == nil:
+		status.Review, err = r.compare(ctx, q, entries, review.Neither)
 	}
 	if err != nil {
 		return nil, err
 	}
 	status.Classify(ctx)
+	status.FoldIgnored(ctx, entries, namedIn(w, q))
 	status.Inspect(ctx, applyRules(config))
 	if q.Attribute && q.Step == 0 && status.Step > 1 {
 		if err := r.attribute(ctx, status.Changes); err != nil {
@@ -131,12 +139,18 @@ func (r reading) base() *Base {
 	}
 }
 
-// compare plans the pending changes against the real project.
-func (r reading) compare(ctx context.Context, q Query) (*review.Review, error) {
-	entries, err := session.Entries(r.workspace, r.head)
-	if err == nil {
-		entries, err = asShown(ctx, r.workspace, r.head, entries, q.Paths)
+// namedIn returns the paths that a query asks for by name.
+func namedIn(w project.Workspace, q Query) (paths []string) {
+	named, _, _ := pathspec.Split(q.Paths) // its filter has refused any that are wrong
+	for _, name := range named {
+		paths = append(paths, w.Project.Locate(name))
 	}
+	return paths
+}
+
+// compare plans the pending changes against the real project.
+func (r reading) compare(ctx context.Context, q Query, entries []overlay.Entry, prefer review.Side) (*review.Review, error) {
+	entries, err := asShown(ctx, r.workspace, r.head, entries, q.Paths)
 	if err != nil {
 		return nil, err
 	}
@@ -146,6 +160,7 @@ func (r reading) compare(ctx context.Context, q Query) (*review.Review, error) {
 	}
 	options := r.options(r.head.Layers())
 	options.LeftOut = f.leavesOut
+	options.Prefer = func(string) review.Side { return prefer }
 	return review.PlanContext(ctx, f.chosen(), options)
 }
 

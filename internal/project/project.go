@@ -151,6 +151,26 @@ func (p *Project) Getenv(name string) string { return policy.Get(p.Env, name) }
 // Repo returns the repository that the project is in, as it is now.
 func (p *Project) Repo() gitstate.Repo { return gitstate.Around(p.Root, p.Home, p.Env) }
 
+// AsGitNames returns the project in the repository that GIT_DIR and GIT_WORK_TREE name, if they do.
+func (p *Project) AsGitNames(ctx context.Context) (*Project, error) {
+	env, top, err := p.Repo().Named(ctx, p.Dir)
+	if err != nil {
+		return nil, fault.New(fault.Usage, "GIT_DIR and GIT_WORK_TREE name no working tree: %w", err).
+			Next("correct them, or unset them")
+	}
+	if top == "" {
+		return p, nil
+	}
+	root := top
+	isOwnProject := p.options.Project != "" || fsx.Probe(p.ConfigFile()).Exists()
+	if isOwnProject && fsx.Beneath(p.Root, top) {
+		root = p.Root
+	}
+	named := p.at(root)
+	named.Env = env
+	return named, nil
+}
+
 // NeedRepo is Repo for work that can't do without one.
 func (p *Project) NeedRepo() (gitstate.Repo, error) {
 	repo := p.Repo()

@@ -55,6 +55,8 @@ type Result struct {
 	Hints     []string
 	Conflicts []string
 
+	Root    string            // where the command found the project
+	Stack   overlay.Stack     // the workspace's layers when it began
 	Sealed  []overlay.Entry   // the changes of the steps that were made while it ran
 	Config  policy.Config     // as it was when the command began
 	Answers *gitstate.Answers // nil unless the project is known to be as an earlier command found it

@@ -18,13 +18,10 @@ import (
 func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
 	command := sandbox.Command{
 		Argv:       t.conceal(t.command.Argv),
-		Dir:        t.command.Dir,
+		Dir:        t.asSeen(active, t.command.Dir),
 		Timeout:    t.policy.Timeout,
 		Foreground: t.command.Foreground,
 		Published:  t.relayed,
-	}
-	if !wayOf(t.head.Run).runtime.Mounts() {
-		command.Dir = active.Unmounted(command.Dir)
 	}
 	command.Env = t.environ(active, command.Dir)
 	command.Socket = t.socketPath()
@@ -37,6 +34,14 @@ func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
 		command.Proxy = proxyVariables
 	}
 	return command
+}
+
+// asSeen returns where the command finds a real path.
+func (t *task) asSeen(active *snapshot.Active, path string) string {
+	if wayOf(t.head.Run).runtime.Mounts() {
+		return path
+	}
+	return active.Unmounted(path)
 }
 
 var proxyVariables = []string{

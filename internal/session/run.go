@@ -88,6 +88,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		t.command.Keeper.explain(t.head.Run.ID, &ended)
 	}
 	result := t.describe(ended, blocked)
+	result.Root = t.asSeen(active, t.project.Root)
 	if !ended.Last {
 		t.letGo()
 		return result, t.leaveOthers(context.WithoutCancel(ctx), result, base)
@@ -217,6 +218,7 @@ func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 		Hints:     append(t.network.hints(), t.hints...),
 		Conflicts: t.conflicts,
 		Config:    t.config,
+		Stack:     t.head.Layers(),
 		Answers:   t.answers,
 	}
 	if len(blocked) > 0 && slices.Contains(t.policy.KillOn, policy.KillOnHost) {

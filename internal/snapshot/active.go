@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
@@ -52,7 +53,18 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overl
 			s.Scratch = append(s.Scratch, path)
 		}
 	}
+	if run.Isolation == store.NoNamespaces {
+		s.StandIns = pointersToCopies(p.Repo(), s.Roots)
+	}
 	return s
+}
+
+// pointersToCopies has the .git file of a linked worktree name the copy of its git directory.
+func pointersToCopies(repo gitstate.Repo, roots []overlay.Root) map[string]string {
+	if repo.Top == "" || repo.Dir == repo.Top+"/.git" {
+		return nil
+	}
+	return map[string]string{repo.Top + "/.git": "gitdir: " + unmounted(roots, repo.Dir) + "\n"}
 }
 
 // Fill copies the roots that are copies. It returns the instant after which the task's first write must come.
@@ -73,8 +85,10 @@ func (a *Active) Fill() (quietUntil int64, _ error) {
 }
 
 // Unmounted returns where a task that has no mounts finds a real path.
-func (a *Active) Unmounted(path string) string {
-	for _, root := range a.scanner.Roots {
+func (a *Active) Unmounted(path string) string { return unmounted(a.scanner.Roots, path) }
+
+func unmounted(roots []overlay.Root, path string) string {
+	for _, root := range roots {
 		if fsx.Within(path, root.Path) {
 			return root.Upper + path[len(root.Path):]
 		}

@@ -12,6 +12,7 @@ import (
 //
 //	lock   held while a command may write, and until its changes are sealed
 //	memo   what the last catch-up was made from
+//	marks  what the user has viewed and chosen in a review
 //	keep/  upper directories; between runs they hold only caches
 //	agents/  the private files of each coding agent, as a layer
 //	tmp/   the upper directory of /tmp
@@ -48,6 +49,9 @@ func (l Live) Control() string { return l.Path(OneRun.Named("control")) }
 
 // Memo is the file in which a catch-up notes what it was made from.
 func (l Live) Memo() string { return l.dir + "/memo" }
+
+// Marks is the file in which a review keeps its place.
+func (l Live) Marks() string { return l.dir + "/marks" }
 
 // Note is a file of the present run that says something by being there.
 type Note string

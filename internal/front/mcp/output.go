@@ -75,13 +75,22 @@ func (o *output) Write(p []byte) (int, error) {
 			}
 		}
 	}
-	key := bytes.LastIndex(o.pending[:cut], []byte("-----BEGIN"))
+	key := lastKeyStart(o.pending[:cut])
 	nearKey := key >= 0 && cut-key < longestSecret
-	if nearKey && !bytes.Contains(o.pending[key:cut], []byte("-----END")) {
+	if nearKey && !hasKeyEnd(o.pending[key:cut]) {
 		cut = key
 	}
 	o.pass(cut)
 	return len(p), nil
+}
+
+// lastKeyStart knows the header of PEM, and that of SSH2. It is -1 if there is none.
+func lastKeyStart(data []byte) int {
+	return max(bytes.LastIndex(data, []byte("-----BEGIN")), bytes.LastIndex(data, []byte("---- BEGIN")))
+}
+
+func hasKeyEnd(data []byte) bool {
+	return bytes.Contains(data, []byte("-----END")) || bytes.Contains(data, []byte("---- END"))
 }
 
 func (o *output) pass(n int) {
@@ -101,7 +110,7 @@ const shortestHeldWord = 12
 // passUnfinished passes on a line such as a prompt. It stays pending, since it may mark what follows it as a credential.
 func (o *output) passUnfinished() {
 	line := string(o.pending)
-	if strings.Contains(line, "-----BEGIN") {
+	if lastKeyStart(o.pending) >= 0 {
 		return
 	}
 	lastWord := strings.LastIndexAny(line, " \t\r") + 1

@@ -89,14 +89,15 @@ func wholeLines(s string) string {
 func summarize(r *review.Review) string {
 	report := r.Report()
 	report.Changes = slices.DeleteFunc(report.Changes, func(c review.ReportChange) bool {
-		return c.Scope == review.Ignored && !c.Conflict
+		return c.Scope == review.Ignored && !c.Conflict || c.Folded
 	})
+	report.Findings = append([]review.Finding{}, r.BriefFindings()...)
 	report, omitted := bounded(report)
 	var out strings.Builder
 	for _, c := range report.Changes {
 		out.WriteString(changeLine(c))
 	}
-	groups := r.IgnoredGroups()
+	groups := append(r.FoldedGroups(), r.IgnoredGroups()...)
 	omitted += max(len(groups)-maxListed, 0)
 	for _, group := range groups[:min(len(groups), maxListed)] {
 		fmt.Fprintf(&out, "ignored: %s (%s)\n", group.Label, group.Tally())

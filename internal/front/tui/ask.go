@@ -13,27 +13,53 @@ import (
 	"github.com/ws/ws/text"
 )
 
-const askHelp = `y - apply this
+const askHelp = `y - %[1]s this
 n - leave this pending
-a - apply this and the rest of the file
+a - %[1]s this and the rest of the file
 d - leave this and the rest of the file pending
 s - split this hunk into smaller ones
-q - leave everything else pending, and apply what was chosen
+q - leave everything else pending, and %[1]s what was chosen
 `
 
 // maxNotes is how many lines may stand above a question.
 const maxNotes = 40
 
-// Ask goes through the changes hunk by hunk on standard input and output, as git add -p does.
+// Ask goes through the changes hunk by hunk on standard input and output, as git add -p does. It returns nil if none is wanted.
 func Ask(r *review.Review, style review.Style) (*Choice, error) {
 	return ask(r, style, os.Stdin, os.Stdout)
 }
 
 func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Choice, error) {
 	items := itemsOf(r, style)
-	answers := bufio.NewScanner(in)
+	p := prompt{verb: "Apply", yesKeeps: true, style: style, answers: bufio.NewScanner(in), out: out}
+	p.askAll(r, items)
+	return choiceOf(r, items), p.answers.Err()
+}
+
+// AskToDiscard is Ask for what is to go. The Choice's Skip is that, and its Partial what stays. It is nil if nothing goes.
+func AskToDiscard(r *review.Review, style review.Style) (*Choice, error) {
+	items := itemsOf(r, style)
+	p := prompt{verb: "Discard", style: style, answers: bufio.NewScanner(os.Stdin), out: os.Stdout}
+	p.askAll(r, items)
+	choice := dropsOf(r, items)
+	if len(choice.Skip)+len(choice.Partial) == 0 {
+		choice = nil
+	}
+	return choice, p.answers.Err()
+}
+
+// prompt is one round of questions.
+type prompt struct {
+	verb     string
+	yesKeeps bool
+	style    review.Style
+	answers  *bufio.Scanner
+	out      io.Writer
+}
+
+func (p prompt) askAll(r *review.Review, items []*item) {
 	for _, it := range items {
-		it.set(false)
+		it.set(!p.yesKeeps) // what is not asked about gets a no
 	}
 	for _, it := range items {
 		title := text.Line(it.name)
@@ -42,42 +68,31 @@ func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Ch
 		}
 		notes := it.notes(r)
 		heading := append([]string{title}, notes[:min(len(notes), maxNotes)]...)
-		fmt.Fprintln(out, text.Lines(strings.Join(heading, "\n  ")))
-		if !askAbout(it, style, answers, out) {
+		fmt.Fprintln(p.out, text.Lines(strings.Join(heading, "\n  ")))
+		if !p.askAbout(it) {
 			break
 		}
 	}
-	return choiceOf(items), answers.Err()
 }
 
 // askAbout returns false if the user wants to stop.
-func askAbout(it *item, style review.Style, answers *bufio.Scanner, out io.Writer) bool {
+func (p prompt) askAbout(it *item) bool {
 	d := it.load()
+	whole := !it.hasChoosableHunks()
 	rest := "" // the answer for the rest of the file, once there is one
 	for hunk := 0; hunk < len(d.Hunks) || hunk == 0; hunk++ {
-		whole := !it.hasChoosableHunks()
 		for i := range d.Hunks {
 			if rest == "" && (whole || i == hunk) {
-				fmt.Fprint(out, d.Hunk(i, style))
+				fmt.Fprint(p.out, d.Hunk(i, p.style))
 			}
 		}
 		answer := rest
-		for len(answer) != 1 || !strings.Contains("ynadsq", answer) {
-			if answer != "" {
-				fmt.Fprint(out, askHelp)
-			}
-			if whole {
-				fmt.Fprint(out, "Apply this change [y,n,q,?]? ")
-			} else {
-				fmt.Fprintf(out, "(%d/%d) Apply this hunk [y,n,a,d,s,q,?]? ", hunk+1, len(d.Hunks))
-			}
-			if !answers.Scan() {
-				fmt.Fprintln(out)
-				return false
-			}
-			answer = strings.ToLower(strings.TrimSpace(answers.Text()))
+		if answer == "" && whole {
+			answer = p.read(p.verb + " this change [y,n,q,?]? ")
+		} else if answer == "" {
+			answer = p.read(fmt.Sprintf("(%d/%d) %s this hunk [y,n,a,d,s,q,?]? ", hunk+1, len(d.Hunks), p.verb))
 		}
-		keep := answer == "y" || answer == "a"
+		keep := (answer == "y" || answer == "a") == p.yesKeeps
 		switch {
 		case answer == "q":
 			return false
@@ -99,15 +114,20 @@ func askAbout(it *item, style review.Style, answers *bufio.Scanner, out io.Write
 	return true
 }
 
-// split cuts a hunk at its unchanged lines. The pieces are kept or dropped as it was.
-func (it *item) split(hunk int) {
-	before := it.without
-	added := it.diff.Split(hunk)
-	it.without = map[int]bool{}
-	for i := range it.diff.Hunks {
-		origin := min(i, max(hunk, i-added)) // its number before the split
-		if before[origin] {
-			it.without[i] = true
+// read asks until it gets one of the letters. The end of the input is q.
+func (p prompt) read(question string) string {
+	for {
+		fmt.Fprint(p.out, question)
+		if !p.answers.Scan() {
+			fmt.Fprintln(p.out)
+			return "q"
+		}
+		answer := strings.ToLower(strings.TrimSpace(p.answers.Text()))
+		if len(answer) == 1 && strings.Contains("ynadsq", answer) {
+			return answer
+		}
+		if answer != "" {
+			fmt.Fprintf(p.out, askHelp, strings.ToLower(p.verb))
 		}
 	}
 }

@@ -3,6 +3,7 @@
 package tui
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -17,7 +18,8 @@ type row struct {
 	hunk     int
 	note     string
 	header   bool
-	old, new review.Line // in one column, only new is set
+	old, new review.Line    // in one column, only new is set
+	words    []review.Piece // in place of those
 }
 
 const (
@@ -53,29 +55,52 @@ func (b *browser) layOut() {
 	for _, note := range it.notes(b.review) {
 		b.rows = append(b.rows, row{note: note + " "})
 	}
-	for i := range it.load().Hunks {
-		ranges, function := it.diff.Header(i)
-		b.rows = append(b.rows, row{hunk: i, header: true, note: ranges + " " + function})
-		unpaired := len(b.rows) // the first removed line that has no added one beside it
-		for _, line := range it.diff.Lines(i, true) {
-			switch {
-			case !b.twoColumns():
-				b.rows = append(b.rows, row{hunk: i, new: line})
-			case line.Mark == ' ':
-				b.rows = append(b.rows, row{hunk: i, old: line, new: line})
-				unpaired = len(b.rows)
-			case line.Mark == '-':
-				b.rows = append(b.rows, row{hunk: i, old: line})
-			default:
-				if unpaired == len(b.rows) {
-					b.rows = append(b.rows, row{hunk: i})
-				}
-				b.rows[unpaired].new = line
-				unpaired++
-			}
-		}
+	for hunk := range it.load().Hunks {
+		b.layOutHunk(it.diff, hunk)
 	}
 	b.top = min(b.top, len(b.rows)-1)
+}
+
+// layOutHunk keeps the hunk as it is whatever the style, so that a choice means the same in each.
+func (b *browser) layOutHunk(d *review.Diff, hunk int) {
+	ranges, function := d.Header(hunk)
+	b.rows = append(b.rows, row{hunk: hunk, header: true, note: ranges + " " + function})
+	at := hunk
+	if b.style.IgnoreSpace {
+		d = d.IgnoringSpace(hunk)
+		at = 0
+	}
+	switch {
+	case len(d.Starts(at)) == 0:
+		b.rows = append(b.rows, row{hunk: hunk, note: "only whitespace changes"})
+	case b.style.Words:
+		for _, words := range d.WordLines(at) {
+			b.rows = append(b.rows, row{hunk: hunk, words: words})
+		}
+	default:
+		b.layOutLines(d.Lines(at, true), hunk)
+	}
+}
+
+func (b *browser) layOutLines(lines []review.Line, hunk int) {
+	unpaired := len(b.rows) // the first removed line that has no added one beside it
+	for _, line := range lines {
+		switch {
+		case !b.twoColumns():
+			b.rows = append(b.rows, row{hunk: hunk, new: line})
+		case line.Mark == ' ':
+			b.rows = append(b.rows, row{hunk: hunk, old: line, new: line})
+			unpaired = len(b.rows)
+		case line.Mark == '-':
+			b.rows = append(b.rows, row{hunk: hunk, old: line})
+		default:
+			if unpaired == len(b.rows) {
+				b.rows = append(b.rows, row{hunk: hunk})
+			}
+			b.rows[unpaired].new = line
+			unpaired++
+		}
+	}
 }
 
 func box(items []*item) string {
@@ -99,7 +124,7 @@ func box(items []*item) string {
 }
 
 func (b *browser) tint(color tcell.Color) tcell.Style {
-	if !b.color {
+	if !b.style.Color {
 		return tcell.StyleDefault
 	}
 	return tcell.StyleDefault.Foreground(color)
@@ -147,17 +172,9 @@ func (b *browser) draw() {
 		}
 		return
 	}
-	kept := 0
-	for _, it := range b.items {
-		if !it.dropped {
-			kept++
-		}
-	}
 	title := b.pen(0, width, 0)
 	reverse := tcell.StyleDefault.Reverse(true)
-	changes := text.Count(len(b.items), "change")
-	findings := text.Count(len(b.review.Findings), "finding")
-	title.write(fmt.Sprintf(" ws review: %d of %s kept, %s", kept, changes, findings), reverse)
+	title.write(" ws review: "+b.heading(), reverse)
 	title.fill(reverse)
 	lastRow := height - barRows - 1
 	b.treeTop = min(max(b.treeTop, b.cursor-lastRow), b.cursor)
@@ -170,16 +187,43 @@ func (b *browser) draw() {
 			b.drawRow(b.rows[at], y, width)
 		}
 	}
-	footer := "space keep/drop  tab tree/diff  ] next hunk  / search  a apply  q quit  ? help"
+	footer := "space keep/drop  v viewed  ] next hunk  > steps  a apply  q quit  ? help"
 	switch {
 	case b.confirming:
-		footer = fmt.Sprintf("Apply %s and leave the rest pending? (y/n)", text.Count(kept, "change"))
+		footer = fmt.Sprintf("Apply %s and leave the rest pending? (y/n)", text.Count(b.count(isKept), "change"))
 	case b.typing:
 		footer = "/" + b.query
 	case b.message != "":
 		footer = b.message
+	case !b.canChoose():
+		footer = "] next hunk  > next step or commit  0 the whole change  q quit  ? help"
 	}
 	b.pen(0, width, height-1).write(footer, tcell.StyleDefault.Bold(true))
+}
+
+func isKept(it *item) bool   { return !it.dropped }
+func isViewed(it *item) bool { return it.viewed }
+
+func (b *browser) count(test func(*item) bool) (n int) {
+	for _, it := range b.items {
+		if test(it) {
+			n++
+		}
+	}
+	return n
+}
+
+func (b *browser) heading() string {
+	heading := text.Count(len(b.items), "change")
+	if b.canChoose() {
+		heading = fmt.Sprintf("%d of %s kept", b.count(isKept), heading)
+	}
+	heading += fmt.Sprintf(", %d viewed, %s", b.count(isViewed), text.Count(len(b.review.Findings), "finding"))
+	heading = cmp.Or(b.title, heading)
+	if b.style.IgnoreSpace {
+		return "whitespace is ignored; " + heading
+	}
+	return heading
 }
 
 func (b *browser) drawNode(at, y int) {
@@ -199,7 +243,15 @@ func (b *browser) drawNode(at, y int) {
 		style = style.Bold(true).Reverse(!b.inDiff)
 	}
 	p := b.pen(0, b.treeWidth(), y)
-	p.write(cursor+box(n.items)+strings.Repeat(" ", 1+min(n.depth, deepestIndent))+label, style)
+	marks := " "
+	if allViewed(n.items) {
+		marks = "✓"
+		style = style.Dim(true)
+	}
+	if b.canChoose() {
+		marks = box(n.items) + marks
+	}
+	p.write(cursor+marks+strings.Repeat(" ", min(n.depth, deepestIndent))+label, style)
 	p.fill(style)
 }
 
@@ -214,7 +266,9 @@ func (b *browser) drawRow(r row, y, width int) {
 			cursor = ">"
 		}
 		mark := "[ ] "
-		if kept {
+		if !b.canChoose() {
+			mark = ""
+		} else if kept {
 			mark = "[x] "
 		}
 		b.pen(from, width, y).write(cursor+mark+r.note, b.tint(tcell.ColorTeal).Reverse(here))
@@ -222,6 +276,8 @@ func (b *browser) drawRow(r row, y, width int) {
 		p := b.pen(from+1, width, y)
 		p.x -= b.left
 		p.write(r.note, b.tint(tcell.ColorOlive).Bold(true))
+	case r.words != nil:
+		b.drawWords(b.pen(from+1, width, y), r.words, kept)
 	case b.twoColumns():
 		middle := (from + width) / 2
 		b.drawLine(b.pen(from, middle, y), r.old, r.old.Old, kept)
@@ -237,14 +293,7 @@ func (b *browser) drawLine(p *pen, line review.Line, number int, kept bool) {
 	if line.Mark == 0 {
 		return
 	}
-	color := tcell.ColorDefault
-	switch line.Mark {
-	case '+':
-		color = tcell.ColorGreen
-	case '-':
-		color = tcell.ColorMaroon
-	}
-	style := b.tint(color).Dim(!kept)
+	style := b.tint(colorOf(line.Mark)).Dim(!kept)
 	p.write(fmt.Sprintf("%4d ", number), tcell.StyleDefault.Dim(true))
 	p.write(string(line.Mark), style)
 	p.from = p.x // the number and the mark don't scroll
@@ -253,4 +302,21 @@ func (b *browser) drawLine(p *pen, line review.Line, number int, kept bool) {
 	for i, piece := range line.Pieces() {
 		p.write(piece, style.Reverse(i%2 == 1).Underline(found))
 	}
+}
+
+func (b *browser) drawWords(p *pen, words []review.Piece, kept bool) {
+	p.x -= b.left
+	for _, piece := range words {
+		p.write(review.Bracketed(piece), b.tint(colorOf(piece.Mark)).Dim(!kept))
+	}
+}
+
+func colorOf(mark byte) tcell.Color {
+	switch mark {
+	case '+':
+		return tcell.ColorGreen
+	case '-':
+		return tcell.ColorMaroon
+	}
+	return tcell.ColorDefault
 }

@@ -4,7 +4,11 @@ package tui
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
@@ -14,6 +18,7 @@ import (
 type Choice struct {
 	Skip    []string          // paths to leave pending
 	Partial map[string][]byte // content with only the kept hunks
+	Digest  string            // of the review that they chose from
 }
 
 // item is something to keep or drop: a file, or changes that only go together.
@@ -26,6 +31,8 @@ type item struct {
 	without map[int]bool    // or these hunks
 	diff    *review.Diff    // loaded when first needed
 	context int
+	viewed  bool
+	key     func() string // for its mark; it differs once the item does
 }
 
 func itemsOf(r *review.Review, style review.Style) (items []*item) {
@@ -37,35 +44,44 @@ func itemsOf(r *review.Review, style review.Style) (items []*item) {
 			items = append(items, fileItem(r, c, style))
 		}
 	}
-	for _, g := range r.IgnoredGroups() {
-		if style.Ignored {
-			break
+	if !style.Ignored {
+		for _, g := range r.FoldedGroups() {
+			items = append(items, groupItem(r, g, " (new, ignored only by the task)"))
 		}
-		about := func() []string {
-			lines := []string{g.Tally(), ""}
-			for _, c := range g.Changes {
-				lines = append(lines, c.Letter()+" "+r.Label(c))
-			}
-			return lines
+		for _, g := range r.IgnoredGroups() {
+			items = append(items, groupItem(r, g, " (ignored)"))
 		}
-		it := &item{name: g.Label + " (ignored)", about: about}
-		for _, c := range g.Changes {
-			it.paths = append(it.paths, c.Path)
-		}
-		items = append(items, it)
 	}
 	if hasGit {
-		about := func() []string { return r.GitDetails(context.Background()) }
-		items = append(items, &item{name: "git state", paths: r.GitDirs(), about: about})
+		about := sync.OnceValue(func() []string { return r.GitDetails(context.Background()) })
+		// Git's files change with every git status, and mean the same.
+		key := func() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(about(), "\n")))) }
+		items = append(items, &item{name: "git state", paths: r.GitDirs(), about: about, key: key})
 	}
 	return items
+}
+
+func groupItem(r *review.Review, g review.Group, kind string) *item {
+	about := func() []string {
+		lines := []string{g.Tally(), ""}
+		for _, c := range g.Changes {
+			lines = append(lines, c.Letter()+" "+r.Label(c))
+		}
+		return lines
+	}
+	key := sync.OnceValue(func() string { return review.DigestOf(g.Changes...) })
+	it := &item{name: g.Label + kind, about: about, key: key}
+	for _, c := range g.Changes {
+		it.paths = append(it.paths, c.Path)
+	}
+	return it
 }
 
 // standsAlone reports whether a change gets an item of its own.
 func standsAlone(c *review.Change, style review.Style) bool {
 	switch c.Scope {
 	case review.Project:
-		return true
+		return style.Ignored || !c.Folded()
 	case review.Ignored:
 		return style.Ignored
 	case review.Outside:
@@ -81,6 +97,7 @@ func fileItem(r *review.Review, c *review.Change, style review.Style) *item {
 		paths:   []string{c.Path},
 		without: map[int]bool{},
 		context: style.Context,
+		key:     sync.OnceValue(func() string { return review.DigestOf(c) }),
 		dropped: c.Conflict != "",
 	}
 	if c.From != nil {
@@ -161,11 +178,15 @@ func (it *item) notes(r *review.Review) (lines []string) {
 }
 
 // choiceOf returns nil if nothing is kept.
-func choiceOf(items []*item) *Choice {
+func choiceOf(r *review.Review, items []*item) *Choice {
 	if !slices.ContainsFunc(items, func(it *item) bool { return !it.dropped }) {
 		return nil
 	}
-	choice := &Choice{Partial: map[string][]byte{}}
+	return dropsOf(r, items)
+}
+
+func dropsOf(r *review.Review, items []*item) *Choice {
+	choice := &Choice{Partial: map[string][]byte{}, Digest: r.Digest()}
 	for _, it := range items {
 		if it.dropped {
 			choice.Skip = append(choice.Skip, it.paths...)
@@ -174,4 +195,17 @@ func choiceOf(items []*item) *Choice {
 		}
 	}
 	return choice
+}
+
+// split cuts a hunk at its unchanged lines. The pieces are kept or dropped as it was.
+func (it *item) split(hunk int) {
+	before := it.without
+	added := it.diff.Split(hunk)
+	it.without = map[int]bool{}
+	for i := range it.diff.Hunks {
+		origin := min(i, max(hunk, i-added)) // its number before the split
+		if before[origin] {
+			it.without[i] = true
+		}
+	}
 }

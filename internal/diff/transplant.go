@@ -1,0 +1,73 @@
+package diff
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Transplant makes the edits from base to edited in onto instead, which base itself is an edit of. Unlike
+// in a merge, edits that only touch don't collide. Where both changed a line, edited's counts, and that is an overlap.
+func Transplant(base, edited, onto []byte) (result []byte, overlaps int) {
+	original := Split(base)
+	theirs := replacements(original, Split(edited))
+	others := replacements(original, Split(onto))
+	removed := make([]bool, len(original)+1)
+	for _, r := range theirs {
+		for line := r.from; line < r.to; line++ {
+			removed[line] = true
+		}
+	}
+	others = slices.DeleteFunc(others, func(r replacement) bool {
+		overlapping := slices.Contains(removed[r.from:r.to], true)
+		at, found := slices.BinarySearchFunc(theirs, r, compareReplacements)
+		isSame := found && slices.Equal(theirs[at].lines, r.lines)
+		if overlapping && !isSame {
+			overlaps++
+		}
+		return isSame || overlapping && !slices.Contains(removed[r.from:r.to], false)
+	})
+	all := slices.Concat(others, theirs)
+	slices.SortStableFunc(all, compareReplacements)
+	var out []string
+	done := 0
+	for _, r := range all {
+		out = append(out, original[done:max(done, r.from)]...)
+		out = append(out, r.lines...)
+		done = max(done, r.to)
+	}
+	return joinWhole(append(out, original[done:]...)), overlaps
+}
+
+// replacement puts lines in the place of the original's [from, to).
+type replacement struct {
+	from, to int
+	lines    []string
+}
+
+func compareReplacements(a, b replacement) int { return cmp.Or(a.from-b.from, a.to-b.to) }
+
+// replacements takes as many new lines as old ones for each line's own, so that neighbours stay apart.
+func replacements(original, lines []string) (all []replacement) {
+	for _, e := range Edits(original, lines) {
+		if e.A1-e.A0 != e.B1-e.B0 {
+			all = append(all, replacement{e.A0, e.A1, lines[e.B0:e.B1]})
+			continue
+		}
+		for n := range e.A1 - e.A0 {
+			all = append(all, replacement{e.A0 + n, e.A0 + n + 1, lines[e.B0+n : e.B0+n+1]})
+		}
+	}
+	return all
+}
+
+// joinWhole ends a line that was once the last, so that it doesn't run into the next.
+func joinWhole(lines []string) (joined []byte) {
+	for i, line := range lines {
+		joined = append(joined, line...)
+		if i < len(lines)-1 && !strings.HasSuffix(line, "\n") {
+			joined = append(joined, '\n')
+		}
+	}
+	return joined
+}

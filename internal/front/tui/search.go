@@ -1,0 +1,93 @@
+//go:build linux
+
+package tui
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gdamore/tcell/v2"
+	"github.com/ws/ws/review"
+)
+
+func (b *browser) edit(event *tcell.EventKey) {
+	switch event.Key() {
+	case tcell.KeyRune:
+		b.query += string(event.Rune())
+	case tcell.KeyBackspace, tcell.KeyBackspace2:
+		runes := []rune(b.query)
+		b.query = string(runes[:max(len(runes)-1, 0)])
+	case tcell.KeyEnter:
+		b.typing = false
+		b.search(forward, true)
+	case tcell.KeyEscape:
+		b.typing = false
+		b.query = ""
+	}
+}
+
+// search goes to the next hunk or name that holds the query. A fresh one may stay in the current hunk.
+func (b *browser) search(direction int, fresh bool) {
+	query := strings.ToLower(b.query)
+	if query == "" {
+		return
+	}
+	hunk := -1
+	if n := b.current(); n.leaf {
+		from := b.hunk
+		if !fresh {
+			from += direction
+		}
+		hunk = n.items[0].findHunk(query, from, direction)
+	}
+	if hunk < 0 {
+		found := b.seek(direction, func(it *item) bool {
+			hunk = it.firstMatch(query, direction)
+			return hunk >= 0
+		})
+		if !found {
+			return
+		}
+	}
+	b.showMatch(hunk, query)
+}
+
+// showMatch scrolls to a hunk, and further if the query would be below the pane.
+func (b *browser) showMatch(hunk int, query string) {
+	const rowsAbove = 2
+	b.hunk = hunk
+	b.showHunk()
+	at := slices.IndexFunc(b.rows[b.top:], func(r row) bool {
+		return r.hunk == hunk && holds(r.old.Text+r.new.Text, query)
+	})
+	if at >= b.paneHeight() {
+		b.top += at - rowsAbove
+	}
+}
+
+// firstMatch returns the hunk where a search that enters the item stops, or -1.
+func (it *item) firstMatch(query string, direction int) int {
+	if holds(it.name, query) {
+		return 0
+	}
+	from := 0
+	if direction == backward {
+		from = max(len(it.load().Hunks)-1, 0)
+	}
+	return it.findHunk(query, from, direction)
+}
+
+// findHunk returns the nearest hunk that holds the query, or -1.
+func (it *item) findHunk(query string, from, direction int) int {
+	d := it.load()
+	matches := func(l review.Line) bool { return holds(l.Text, query) }
+	for hunk := from; hunk >= 0 && hunk < len(d.Hunks); hunk += direction {
+		if slices.ContainsFunc(d.Lines(hunk, false), matches) {
+			return hunk
+		}
+	}
+	return -1
+}
+
+// holds looks for a query, which is in lower case, whatever the case of s.
+func holds(s, query string) bool { return strings.Contains(strings.ToLower(s), query) }

@@ -1,0 +1,120 @@
+//go:build linux
+
+package tui
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
+)
+
+// sheet is one set of changes, as a tree: all that are pending, or those of a step or a commit.
+type sheet struct {
+	title   string // "" for the whole change
+	review  *review.Review
+	items   []*item
+	nodes   []node
+	flagged map[string]bool // names with findings
+}
+
+// node is a row of the file tree: a directory or an item.
+type node struct {
+	label string
+	depth int
+	items []*item // those beneath a directory, or the one
+	leaf  bool
+}
+
+func newSheet(title string, r *review.Review, items []*item) *sheet {
+	s := &sheet{title: title, review: r, items: items, nodes: treeOf(items), flagged: map[string]bool{}}
+	for _, f := range r.Findings {
+		s.flagged[f.Path] = true
+	}
+	return s
+}
+
+func treeOf(items []*item) (nodes []node) {
+	var open []int // the directories around the last item
+	for _, it := range items {
+		parts := []string{it.name}
+		if it.change != nil {
+			parts = strings.Split(it.name, "/")
+		}
+		dirs := parts[:len(parts)-1]
+		depth := 0
+		for depth < min(len(open), len(dirs)) && nodes[open[depth]].label == dirs[depth]+"/" {
+			depth++
+		}
+		open = open[:depth]
+		for ; depth < len(dirs); depth++ {
+			open = append(open, len(nodes))
+			nodes = append(nodes, node{label: dirs[depth] + "/", depth: depth})
+		}
+		for _, at := range open {
+			nodes[at].items = append(nodes[at].items, it)
+		}
+		nodes = append(nodes, node{label: parts[depth], depth: depth, items: []*item{it}, leaf: true})
+	}
+	return nodes
+}
+
+// stop is a step or a commit.
+type stop struct {
+	title string
+	about string // its command or message
+	load  func(context.Context) (*review.Review, error)
+}
+
+// findStops lists the steps that changed something, and then the commits.
+func (b *browser) findStops(ctx context.Context) ([]stop, error) {
+	stops, err := b.source.steps(ctx)
+	if err != nil {
+		return nil, err
+	}
+	whole := b.whole.review
+	commits, err := whole.Commits(ctx)
+	for _, c := range commits {
+		load := func(ctx context.Context) (*review.Review, error) { return whole.OfCommit(ctx, c) }
+		stops = append(stops, stop{fmt.Sprintf("commit %.7s: %s", c.Name, c.Subject), c.Subject + "\n\n" + c.Body, load})
+	}
+	return stops, err
+}
+
+// turn goes to the next or the previous stop. After the last comes the whole change again.
+func (b *browser) turn(direction int) {
+	ctx := context.Background()
+	if b.stops == nil {
+		var err error
+		b.stops, err = b.findStops(ctx)
+		b.complain(err)
+	}
+	if len(b.stops) == 0 {
+		b.message = cmp.Or(b.message, "there are no steps or commits")
+		return
+	}
+	places := len(b.stops) + 1
+	b.stop = (b.stop + direction + places) % places
+	if b.stop == 0 {
+		b.open(b.whole)
+		return
+	}
+	at := b.stops[b.stop-1]
+	r, err := at.load(ctx)
+	if err != nil {
+		r = review.New(review.Options{Root: b.whole.review.Root})
+		b.complain(err)
+	}
+	about := &item{name: "(about)", about: func() []string { return strings.Split(at.about, "\n") }}
+	items := itemsOf(r, b.style)
+	b.open(newSheet(fmt.Sprintf("%d/%d, %s", b.stop, len(b.stops), at.title), r, append(items, about)))
+}
+
+func (b *browser) complain(err error) {
+	if err != nil {
+		b.message = text.Line(err.Error())
+	}
+}

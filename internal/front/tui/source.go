@@ -1,0 +1,123 @@
+//go:build linux
+
+package tui
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
+	"github.com/ws/ws/workspace"
+)
+
+// source is the workspace that a browser shows, and that keeps the user's marks. A nil one has and keeps nothing.
+type source struct {
+	workspace *workspace.Workspace
+	options   workspace.ReviewOptions
+	marks     map[string]workspace.Mark // also those of items that are not shown
+}
+
+func (s *source) steps(ctx context.Context) (stops []stop, _ error) {
+	if s == nil {
+		return nil, nil
+	}
+	steps, err := s.workspace.Log(ctx)
+	for _, step := range steps {
+		if step.Changed == 0 {
+			continue
+		}
+		o := s.options
+		o.Step = step.Step
+		load := func(ctx context.Context) (*review.Review, error) {
+			status, err := s.workspace.Review(ctx, o)
+			if err != nil {
+				return nil, err
+			}
+			return status.Review, nil
+		}
+		what := cmp.Or(step.Label, text.Command(step.Argv...))
+		stops = append(stops, stop{fmt.Sprintf("step %d: %s", step.Step, what), what, load})
+	}
+	return stops, err
+}
+
+// restore gives items the marks that they had.
+func (s *source) restore(items []*item) {
+	if s == nil || len(s.marks) == 0 {
+		return
+	}
+	for _, it := range items {
+		mark := s.marks[it.key()]
+		it.viewed = mark.Viewed
+		it.dropped = it.dropped || mark.Dropped
+		if len(mark.Without) > 0 && it.hasChoosableHunks() {
+			it.dropEdits(mark.Without)
+		}
+	}
+}
+
+// keep stores the marks of some items.
+func (s *source) keep(items []*item) error {
+	if s == nil {
+		return nil
+	}
+	for _, it := range items {
+		mark := workspace.Mark{Viewed: it.viewed, Dropped: it.dropped}
+		for hunk := range it.without {
+			mark.Without = append(mark.Without, it.diff.Starts(hunk)...)
+		}
+		s.marks[it.key()] = mark
+	}
+	return s.workspace.KeepMarks(context.Background(), s.marks)
+}
+
+// dropEdits drops those that start at some lines, and cuts hunks as they were cut then.
+func (it *item) dropEdits(starts []int) {
+	isDropped := func(start int) bool { return slices.Contains(starts, start) }
+	for hunk := 0; hunk < len(it.diff.Hunks); hunk++ {
+		own := it.diff.Starts(hunk)
+		kept := slices.DeleteFunc(slices.Clone(own), isDropped)
+		if len(kept) == 0 {
+			it.without[hunk] = true
+		} else if len(kept) < len(own) {
+			it.split(hunk)
+			hunk--
+		}
+	}
+}
+
+// refresh reads the review again, and reports whether it is still the one that was shown.
+func (b *browser) refresh() (isSame bool) {
+	status, err := b.source.workspace.Review(context.Background(), b.source.options)
+	if err != nil {
+		b.complain(err)
+		return false
+	}
+	if status.Digest() == b.whole.review.Digest() {
+		return true
+	}
+	items := itemsOf(status.Review, b.style)
+	if len(items) == 0 {
+		b.message = "nothing is pending any more; q leaves"
+		return false
+	}
+	known := map[string]bool{}
+	for _, it := range b.whole.items {
+		known[it.key()] = true
+	}
+	fresh := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return known[it.key()] })
+	b.source.restore(items)
+	b.whole = newSheet("", status.Review, items)
+	b.stops = nil
+	b.stop = 0
+	b.open(b.whole)
+	b.message = "the changes have moved on, and nothing was applied"
+	if len(fresh) > 0 {
+		b.seek(forward, func(it *item) bool { return it == fresh[0] })
+		b.message = fmt.Sprintf("look again at %s, starting with this; nothing was applied", text.Count(len(fresh), "new change"))
+	}
+	return false
+}

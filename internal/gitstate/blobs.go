@@ -1,0 +1,258 @@
+//go:build unix
+
+package gitstate
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// blobName is an entry of a tree or an index. Its mode is 0 if there is none.
+type blobName struct {
+	object string // in hex
+	mode   fsx.Mode
+}
+
+func (b blobName) isBlob() bool { return b.mode.IsRegular() || b.mode.IsLink() }
+
+// rawChange is a line of git diff --raw.
+type rawChange struct {
+	name, status string
+	old, new     blobName
+}
+
+var rawFormat = []string{"--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff"}
+
+// raw runs one of git's diffs, and leaves submodules out.
+func (g Git) raw(ctx context.Context, args ...string) (changes []rawChange, _ error) {
+	items, err := g.List(ctx, slices.Concat(args[:1], rawFormat, []string{"--ignore-submodules"}, args[1:])...)
+	for pair := range slices.Chunk(items, 2) {
+		if change, ok := parseRaw(pair[0], pair[len(pair)-1]); ok {
+			changes = append(changes, change)
+		}
+	}
+	return changes, err
+}
+
+// parseRaw reads ":MODE MODE OBJECT OBJECT STATUS".
+func parseRaw(line, name string) (_ rawChange, ok bool) {
+	fields := strings.Fields(line)
+	if len(fields) != 5 || !strings.HasPrefix(fields[0], ":") {
+		return rawChange{}, false
+	}
+	mode := func(octal string) fsx.Mode {
+		number, _ := strconv.ParseUint(octal, 8, 32)
+		return fsx.Mode(number)
+	}
+	return rawChange{name, fields[4], blobName{fields[2], mode(fields[0][1:])}, blobName{fields[3], mode(fields[1])}}, true
+}
+
+// blobMemory is how much of the blobs that one call reads stays in memory.
+const blobMemory = 64 << 20
+
+// blobs reads the content of some entries. What doesn't fit in memory goes into files
+// in the directory scratch; if that is "", it is described and can't be read.
+func (g Git) blobs(ctx context.Context, names []blobName, scratch string) ([]overlay.Version, error) {
+	versions := make([]overlay.Version, len(names))
+	var input, stderr bytes.Buffer
+	for _, name := range names {
+		if name.isBlob() {
+			input.WriteString(name.object + "\n")
+		}
+	}
+	if input.Len() == 0 {
+		return versions, nil
+	}
+	cmd := g.Command(ctx, "cat-file", "--batch", "--buffer")
+	cmd.Stdin = &input
+	cmd.Stderr = &stderr
+	pipe, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	reader := blobReader{from: bufio.NewReader(pipe), scratch: scratch, room: blobMemory}
+	for i := 0; i < len(names) && err == nil; i++ {
+		if names[i].isBlob() {
+			versions[i], err = reader.next(names[i])
+		}
+	}
+	pipe.Close()
+	if err := errors.Join(err, cmd.Wait()); err != nil {
+		return nil, fmt.Errorf("git cat-file: %s (%w)", bytes.TrimSpace(stderr.Bytes()), err)
+	}
+	return versions, nil
+}
+
+// blobReader reads the output of git cat-file --batch.
+type blobReader struct {
+	from    *bufio.Reader
+	scratch string
+	room    int64
+}
+
+func (r *blobReader) next(name blobName) (v overlay.Version, err error) {
+	var object, kind string
+	var size int64
+	header, _ := r.from.ReadString('\n')
+	if n, _ := fmt.Sscan(header, &object, &kind, &size); n < 3 {
+		return v, fmt.Errorf("the object %s is missing", name.object)
+	}
+	switch {
+	case size <= overlay.MaxText && (size <= r.room || name.mode.IsLink()):
+		r.room -= size
+		data := make([]byte, size)
+		_, err = io.ReadFull(r.from, data)
+		v = blobVersion(name.mode, size, data)
+	case r.scratch == "":
+		_, err = io.CopyN(io.Discard, r.from, size)
+		v = overlay.Version{Mode: name.mode, Size: size, Hash: fsx.HashBytes([]byte(object))}
+	default:
+		v, err = r.spill(size)
+		v.Mode = name.mode
+	}
+	if err == nil {
+		_, err = r.from.Discard(len("\n"))
+	}
+	return v, err
+}
+
+func (r *blobReader) spill(size int64) (none overlay.Version, _ error) {
+	file, err := os.CreateTemp(r.scratch, "blob-")
+	if err != nil {
+		return none, err
+	}
+	defer file.Close()
+	if _, err := io.CopyN(file, r.from, size); err != nil {
+		return none, err
+	}
+	return overlay.Describe(fsx.Source{Rel: file.Name()}, fsx.Probe(file.Name()))
+}
+
+// blobVersion describes a blob of the given size, of which data is at most the first overlay.MaxText bytes.
+func blobVersion(mode fsx.Mode, size int64, data []byte) overlay.Version {
+	switch {
+	case mode.IsLink():
+		return overlay.Version{Mode: fsx.Link | 0o777, Link: string(data)}
+	case size > overlay.MaxText:
+		return overlay.Version{Mode: mode, Size: size}
+	}
+	return overlay.WithData(mode, data)
+}
+
+// sides reads the old and the new content of changes.
+func (g Git) sides(ctx context.Context, top string, changes []rawChange, scratch string) ([]overlay.Entry, error) {
+	var names []blobName
+	for _, change := range changes {
+		names = append(names, change.old, change.new)
+	}
+	versions, err := g.blobs(ctx, names, scratch)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]overlay.Entry, len(changes))
+	for i, change := range changes {
+		entries[i] = overlay.Entry{Path: top + "/" + change.name, Before: versions[2*i], After: versions[2*i+1]}
+	}
+	overlay.Sort(entries)
+	return entries, nil
+}
+
+// Files returns the blobs that a commit has at some names. scratch is a directory for large ones.
+func (r Repo) Files(ctx context.Context, commit string, names []string, scratch string) (map[string]overlay.Version, error) {
+	files := map[string]overlay.Version{}
+	if commit == "" {
+		return files, nil
+	}
+	git := r.fetchingGit()
+	listed, err := git.List(ctx, "ls-tree", "-r", "-z", "--full-tree", commit)
+	if err != nil {
+		return nil, err
+	}
+	inTree := map[string]string{}
+	for _, line := range listed {
+		entry, name, _ := strings.Cut(line, "\t")
+		inTree[name] = entry
+	}
+	wanted := make([]blobName, len(names))
+	for i, name := range names {
+		var kind string
+		_, _ = fmt.Sscanf(inTree[name], "%o %s %s", &wanted[i].mode, &kind, &wanted[i].object) // or it has none
+	}
+	versions, err := git.blobs(ctx, wanted, scratch)
+	for i, v := range versions {
+		files[names[i]] = v
+	}
+	return files, err
+}
+
+// fetchingGit is Git that gets what a partial clone lacks, as the user's own would.
+func (r Repo) fetchingGit(env ...string) Git { return r.Git(append(env, "GIT_NO_LAZY_FETCH=0")...) }
+
+// published returns what others can read of a blob: for an LFS pointer the file itself, if that is here.
+func (r Repo) published(blob overlay.Version) overlay.Version {
+	const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:"
+	rest, isPointer := bytes.CutPrefix(blob.Source.Data, []byte(pointer))
+	name, _, _ := strings.Cut(string(rest[:min(len(rest), 2*sha256.Size+1)]), "\n")
+	if !isPointer || !IsObjectName(name) {
+		return blob
+	}
+	path := r.Common + "/lfs/objects/" + name[:2] + "/" + name[2:4] + "/" + name
+	v, _, err := overlay.Real(path, overlay.Version{})
+	if err != nil || !v.Mode.IsRegular() {
+		return blob
+	}
+	v.Mode = blob.Mode
+	return v
+}
+
+// Naming is how a repository names its objects.
+type Naming struct {
+	sha256 bool
+	Short  int // the digits of an abbreviated name
+}
+
+// Naming is that of a new repository if there is none, or git can't say.
+func (r Repo) Naming(ctx context.Context) Naming {
+	n := Naming{Short: 7}
+	if r.Top == "" {
+		return n
+	}
+	out, _ := r.Git().Run(ctx, nil, "rev-parse", "--show-object-format", "--short", "HEAD") // HEAD may be unborn
+	words := strings.Fields(out)
+	n.sha256 = len(words) > 0 && words[0] == "sha256"
+	if len(words) > 1 && words[1] != "HEAD" {
+		n.Short = len(words[1])
+	}
+	return n
+}
+
+// Blob returns the name of some content; zeros for none.
+func (n Naming) Blob(v overlay.Version) (string, error) {
+	hash := sha1.New()
+	if n.sha256 {
+		hash = sha256.New()
+	}
+	if !v.Mode.Exists() {
+		return strings.Repeat("00", hash.Size()), nil
+	}
+	fmt.Fprintf(hash, "blob %d\x00", max(v.Size, int64(len(v.Link))))
+	_, err := v.WriteTo(hash)
+	return hex.EncodeToString(hash.Sum(nil)), err
+}

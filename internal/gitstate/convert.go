@@ -1,0 +1,154 @@
+//go:build unix
+
+package gitstate
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// Conversion is how a working file can differ from its blob.
+type Conversion int
+
+const (
+	AsItIs      Conversion = iota
+	LineEndings            // in nothing else
+	Rewritten              // by a filter, an encoding or ident
+)
+
+// Conversions returns those that attributes and settings give some names.
+func (r Repo) Conversions(ctx context.Context, names []string) (map[string]Conversion, error) {
+	return r.Git().conversions(ctx, names)
+}
+
+func (g Git) conversions(ctx context.Context, names []string, options ...string) (map[string]Conversion, error) {
+	found := map[string]Conversion{}
+	if len(names) == 0 {
+		return found, nil
+	}
+	autocrlf, err := g.Line(ctx, "config", "--type=bool-or-str", "--default=false", "core.autocrlf")
+	if err != nil {
+		return nil, err
+	}
+	attributes := []string{"text", "crlf", "eol", "filter", "working-tree-encoding", "ident"}
+	args := slices.Concat([]string{"check-attr", "-z", "--stdin"}, options, attributes)
+	out, err := g.Run(ctx, Joined(names), args...)
+	perFile := 3 * len(attributes) // the file, the attribute and its value
+	for fields := range slices.Chunk(strings.Split(out, "\x00"), perFile) {
+		if len(fields) < perFile {
+			break
+		}
+		values := map[string]string{}
+		for row := range slices.Chunk(fields, 3) {
+			values[row[1]] = row[2]
+		}
+		found[fields[0]] = conversionOf(values, !isFalse(autocrlf))
+	}
+	return found, err
+}
+
+func conversionOf(values map[string]string, autocrlf bool) Conversion {
+	has := func(name string) bool { return values[name] != "unspecified" && values[name] != "unset" }
+	switch {
+	case has("filter") || has("working-tree-encoding") || has("ident"):
+		return Rewritten
+	case values["text"] == "unset":
+		return AsItIs
+	case has("text") || has("crlf") || has("eol") || autocrlf:
+		return LineEndings
+	}
+	return AsItIs
+}
+
+// Blob returns a working file as git add would store it under a name. It adds no object to the
+// repository, though a filter may keep what it likes. scratch is a directory for the result.
+func (r Repo) Blob(ctx context.Context, name string, how Conversion, v overlay.Version, scratch string) (overlay.Version, error) {
+	if how == AsItIs || !v.Mode.IsRegular() || how == LineEndings && lacksReturns(v) {
+		return v, nil
+	}
+	git := r.Git("GIT_OBJECT_DIRECTORY=" + scratch)
+	object, err := git.store(ctx, name, v)
+	if err != nil {
+		return v, err
+	}
+	blobs, err := git.blobs(ctx, []blobName{{object, v.Mode}}, scratch)
+	if err != nil {
+		return v, err
+	}
+	return blobs[0], nil
+}
+
+func lacksReturns(v overlay.Version) bool {
+	data, isText, _ := v.Text()
+	return isText && !bytes.ContainsRune(data, '\r')
+}
+
+// Store writes content to the repository as the file name would be, and returns the raw object name.
+func (r Repo) Store(ctx context.Context, name string, v overlay.Version) (string, error) {
+	object, err := r.Git().store(ctx, name, v)
+	raw, _ := hex.DecodeString(object) // git wrote it
+	return string(raw), err
+}
+
+func (g Git) store(ctx context.Context, name string, v overlay.Version) (object string, _ error) {
+	// Git would refuse a file with mixed line endings only to keep them from being added.
+	args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", "--path=" + name}
+	if v.Mode.IsLink() {
+		args[len(args)-1] = "--no-filters"
+	}
+	content, writer := io.Pipe()
+	go func() {
+		_, err := v.WriteTo(writer)
+		writer.CloseWithError(err)
+	}()
+	defer content.Close()
+	out, err := g.feed(ctx, content, args)
+	if err != nil {
+		return "", fmt.Errorf("converting %s: %w", name, err)
+	}
+	return strings.TrimSpace(out), nil
+}
+
+// StoreBlobs writes content to the repository as it is, and returns the objects' names. scratch is a directory.
+func (r Repo) StoreBlobs(ctx context.Context, blobs []overlay.Version, scratch string) ([]string, error) {
+	files := make([]string, len(blobs))
+	err := fsx.Parallel(len(blobs), func(i int) error {
+		files[i] = "blob-" + strconv.Itoa(i)
+		file, err := os.Create(scratch + "/" + files[i])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = blobs[i].WriteTo(file)
+		return err
+	})
+	if err != nil || len(blobs) == 0 {
+		return nil, err
+	}
+	git := r.gitIn(scratch, "GIT_DIR="+r.Dir, "GIT_WORK_TREE="+scratch)
+	out, err := git.Run(ctx, []byte(strings.Join(files, "\n")), "hash-object", "-w", "--no-filters", "--stdin-paths")
+	return strings.Fields(out), err
+}
+
+// StagedAsItIs returns a test for whether the index has some content, unconverted, at a name. It reads nothing until it is asked.
+func (r Repo) StagedAsItIs(ctx context.Context) func(name string, v overlay.Version) bool {
+	index := sync.OnceValues(r.Index)
+	naming := sync.OnceValue(func() Naming { return r.Naming(ctx) })
+	return func(name string, v overlay.Version) bool {
+		staged, _ := index() // then it has nothing
+		object, _ := naming().Blob(v)
+		found := staged.Lookup(name)
+		return len(found) == 1 && hex.EncodeToString([]byte(found[0].Object)) == object
+	}
+}

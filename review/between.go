@@ -1,0 +1,77 @@
+//go:build unix
+
+package review
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+)
+
+// Between returns the changes from what applying one plan would give to what applying another would. It is only for reading.
+func Between(from, to *Review) *Review {
+	r := &Review{Root: to.Root, repo: to.repo, progress: to.progress}
+	if from.layers != nil && to.layers != nil {
+		r.layers = func(dir string) []string { return slices.Concat(to.layers(dir), from.layers(dir)) }
+	}
+	byPath := map[string]*Change{}
+	for _, c := range from.Changes {
+		byPath[c.Path] = &Change{Path: c.Path, Old: c.New, New: c.Before()}
+	}
+	for _, c := range to.Changes {
+		if byPath[c.Path] == nil {
+			byPath[c.Path] = &Change{Path: c.Path, Old: c.Before()}
+		}
+		byPath[c.Path].New = c.New
+	}
+	r.git = &gitstate.Resolution{Refs: refsBetween(from.git.Refs, to.git.Refs), Staged: map[string][]string{}}
+	for _, path := range slices.SortedFunc(maps.Keys(byPath), fsx.Compare) {
+		if c := byPath[path]; !c.Old.Same(c.New) && !r.isIncidental(c, from, to) {
+			r.Changes = append(r.Changes, c)
+		}
+	}
+	return r
+}
+
+// isIncidental reports whether a file of git's can differ and mean the same. It notes what an index stages.
+func (r *Review) isIncidental(c *Change, from, to *Review) bool {
+	dir, rel := r.split(c.Path)
+	if rel != "index" {
+		return from.git.IsTable(c.Path) || to.git.IsTable(c.Path)
+	}
+	oldData, oldErr := c.Old.Read()
+	newData, newErr := c.New.Read()
+	old, _ := r.repo.ParseIndex(oldData) // one that is missing stages nothing
+	new, _ := r.repo.ParseIndex(newData)
+	names := gitstate.Differences(old, new)
+	if len(names) > 0 {
+		r.git.Staged[dir] = names
+	}
+	return len(names) == 0 && cmp.Or(oldErr, newErr) == nil
+}
+
+func refsBetween(from, to []gitstate.RefChange) []gitstate.RefChange {
+	refs := map[[2]string]gitstate.RefChange{}
+	for _, ref := range from {
+		ref.Old, ref.New = ref.New, ref.Old
+		refs[[2]string{ref.Dir, ref.Name}] = ref
+	}
+	for _, ref := range to {
+		if earlier, found := refs[[2]string{ref.Dir, ref.Name}]; found {
+			ref.Old = earlier.Old
+		}
+		refs[[2]string{ref.Dir, ref.Name}] = ref
+	}
+	moved := slices.DeleteFunc(slices.Collect(maps.Values(refs)), func(ref gitstate.RefChange) bool { return ref.Old == ref.New })
+	slices.SortFunc(moved, func(a, b gitstate.RefChange) int {
+		return cmp.Or(strings.Compare(a.Dir, b.Dir), strings.Compare(a.Name, b.Name))
+	})
+	return moved
+}
+
+// IsEmpty reports whether nothing changes. A ref can, with no file to show for it.
+func (r *Review) IsEmpty() bool { return len(r.Changes) == 0 && len(r.git.Refs) == 0 }
