@@ -3,10 +3,8 @@
 package secrets
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Allow, anywhere on a line, says that its credential is meant to be there.
@@ -17,53 +15,6 @@ type Match struct {
 	Kind       string
 	Start, End int
 }
-
-type format struct {
-	kind    string
-	hints   []string // one of these is in every match, and is cheap to look for
-	pattern func() *regexp.Regexp
-}
-
-func lazy(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
-const privateKey = "private key"
-
-// The first group of each pattern is the secret part.
-var formats = sync.OnceValue(func() []format {
-	token := func(kind, pattern string, hints ...string) format {
-		return format{kind, hints, lazy(`\b(` + pattern + `)`)}
-	}
-	return []format{
-		token("GitHub token", `gh[pousr]_[A-Za-z0-9]{36,255}|github_pat_\w{60,255}`,
-			"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
-		token("GitLab token", `gl(?:pat|rt|dt)-[\w-]{20,}`, "glpat-", "glrt-", "gldt-"),
-		token("AWS access key", `(?:AKIA|ASIA)[A-Z2-7]{16}\b`, "AKIA", "ASIA"),
-		{"AWS secret key", []string{"secret_access_key", "SECRET_ACCESS_KEY"},
-			lazy(`(?i)secret_access_key["']?\s*[=:]\s*["']?([A-Za-z0-9/+]{40})\b`)},
-		token("Google API key", `AIza[\w-]{35}`, "AIza"),
-		token("Slack token", `xox[abprs]-[0-9]{6,}-[\w-]{10,}`, "xox"),
-		{"Slack webhook", []string{"hooks.slack.com"}, lazy(`hooks\.slack\.com/services/(T\w+/B\w+/\w{20,})`)},
-		token("Stripe key", `[sr]k_live_[A-Za-z0-9]{20,}`, "k_live_"),
-		token("npm token", `npm_[A-Za-z0-9]{36}\b`, "npm_"),
-		token("PyPI token", `pypi-AgE[\w-]{50,}`, "pypi-AgE"),
-		token("Anthropic key", `sk-ant-[\w-]{40,}`, "sk-ant-"),
-		token("OpenAI key", `sk-(?:proj|svcacct|admin)-[\w-]{40,}|sk-\w{20}T3BlbkFJ\w{20}`,
-			"sk-proj-", "sk-svcacct-", "sk-admin-", "T3BlbkFJ"),
-		token("Hugging Face token", `hf_[A-Za-z]{34}\b`, "hf_"),
-		token("SendGrid key", `SG\.[\w-]{22}\.[\w-]{43}`, "SG."),
-		token("DigitalOcean token", `do[opr]_v1_[a-f0-9]{64}`, "_v1_"),
-		token("age key", `AGE-SECRET-KEY-1[0-9A-Z]{58}`, "AGE-SECRET-KEY-1"),
-		{"Azure storage key", []string{"AccountKey="}, lazy(`AccountKey=([A-Za-z0-9+/]{86}==)`)},
-		// A header alone is only talk about keys. A body must follow, on the next
-		// lines or, in a string literal, after \n.
-		{privateKey, []string{"PRIVATE KEY"},
-			lazy(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----` +
-				`(?:\s|\\[rn]|[\w-]+: .*)*` +
-				`([A-Za-z0-9+/]{40,}(?:(?:\s|\\[rn])*[A-Za-z0-9+/=]+)*)`)},
-	}
-})
 
 // Find returns the credentials in text, in order.
 func Find(text string) (matches []Match) {
@@ -78,13 +29,9 @@ func Find(text string) (matches []Match) {
 			}
 		}
 	}
-	slices.SortFunc(matches, func(a, b Match) int { return a.Start - b.Start })
-	return matches
-}
-
-func placeholder(token string) bool {
-	tail := token[len(token)-12:]
-	return strings.Contains(token, "EXAMPLE") || strings.Count(tail, tail[:1]) == len(tail)
+	slices.SortStableFunc(matches, func(a, b Match) int { return a.Start - b.Start })
+	// An Azure storage key can be known both by its name and by its signature.
+	return slices.Compact(matches)
 }
 
 // MaskPrefix starts each mask.
