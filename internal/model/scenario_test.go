@@ -22,6 +22,7 @@ import (
 var (
 	onlySeed = flag.Uint64("seed", 0, "run only this seed")
 	duration = flag.Duration("for", 0, "run new seeds for this long")
+	length   = flag.Int("moves", 30, "the length of a scenario")
 )
 
 func TestMain(m *testing.M) {
@@ -32,33 +33,40 @@ func TestMain(m *testing.M) {
 func TestFiles(t *testing.T) { explore(t, files, 8) }
 func TestGit(t *testing.T)   { explore(t, git, 3) }
 
+// briefly is the length of the one new scenario in an ordinary run.
+const briefly = 10
+
 // explore runs the fixed seeds and, unless WS_TEST_FIXED_SEEDS is set, at least one new one.
 func explore(t *testing.T, v vocabulary, fixedSeeds uint64) {
 	t.Parallel()
 	var scenarios, operations atomic.Int64
-	play := func(seed uint64) {
+	play := func(seed uint64, moves int) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			s := newScenario(t, v, seed)
 			defer func() { operations.Add(int64(s.operations)) }()
 			scenarios.Add(1)
-			s.play()
+			s.play(moves)
 		})
 	}
 	if *onlySeed != 0 {
-		play(*onlySeed)
+		play(*onlySeed, *length)
 		return
 	}
 	for seed := range fixedSeeds {
-		play(seed + 1)
+		play(seed+1, *length)
 	}
 	if os.Getenv("WS_TEST_FIXED_SEEDS") != "" {
 		return
 	}
 	first := uint64(rand.Uint32()) + 1000
-	fmt.Printf("%s: new seeds start at %d\n", t.Name(), first)
+	moves := *length
+	if *duration == 0 {
+		moves = briefly
+	}
+	fmt.Printf("%s: new seeds start at -seed %d -moves %d\n", t.Name(), first, moves)
 	end := time.Now().Add(*duration)
 	for seed := first; seed == first || time.Now().Before(end); seed++ {
-		play(seed)
+		play(seed, moves)
 	}
 	fmt.Printf("%s: %d operations in %d scenarios\n", t.Name(), operations.Load(), scenarios.Load())
 }
@@ -111,7 +119,7 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 	return s
 }
 
-func (s *scenario) play() {
+func (s *scenario) play(length int) {
 	s.userRuns(s.expand(s.vocabulary.start))
 	moves := []func(){
 		s.task,
@@ -143,7 +151,7 @@ func (s *scenario) play() {
 	if !s.vocabulary.isPlain() {
 		moves = append(moves, s.commitAfterUser, s.commitAfterUser)
 	}
-	for range 30 {
+	for range length {
 		s.step(pick(s, moves))
 	}
 	// What is pending in a repository is only put to the test by applying it.

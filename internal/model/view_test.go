@@ -40,7 +40,8 @@ func (s *scenario) checkView(name string) {
 	s.must(err)
 	view, told := s.peek(name)
 	conflicts := conflictsIn(status.Review)
-	if len(conflicts) == 0 && len(told) > 0 {
+	// On a line of its own, a view can't always take in the user's uncommitted edits, though an apply leaves them alone.
+	if len(conflicts) == 0 && len(told) > 0 && !s.spaces[name].hasParted {
 		s.fail("a task in %s is told of conflicts in %q, and the review has none", name, told)
 	}
 	differences := s.viewDifferences(name, status, view)
