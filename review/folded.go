@@ -5,6 +5,7 @@ package review
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,10 +34,9 @@ func (r *Review) FoldIgnored(ctx context.Context, pending []overlay.Entry, excep
 		return
 	}
 	ignored := r.repo.IgnoredWith(ctx, r.Root, rules, r.newDirectories())
-	for _, name := range r.git.Staged[r.repo.Dir] {
-		for path := r.repo.Top + "/" + name; path != "/"; path = fsx.Parent(path) {
-			delete(ignored, path)
-		}
+	if len(ignored) > 0 && r.repo.Top != "" && overlay.Find(pending, r.repo.Dir+"/index") != nil {
+		staged, err := r.repo.WorkspaceIndex(pending)
+		maps.DeleteFunc(ignored, func(dir string, _ bool) bool { return err != nil || staged.Holds(dir[len(r.repo.Top)+1:]) })
 	}
 	for _, c := range r.Changes {
 		if c.Scope != Project || c.From != nil || c.Conflict != "" {

@@ -4,7 +4,6 @@ package review
 
 import (
 	"bufio"
-	"bytes"
 	"compress/zlib"
 	"context"
 	"errors"
@@ -75,7 +74,7 @@ func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scrat
 	return fsx.Parallel(len(patches), func(i int) (err error) {
 		p := &patches[i]
 		from, to := prefix+p.from, prefix+p.to
-		if conversions[from] == gitstate.LineEndings && hasCRLF(p.old) && isStaged(from, p.old) {
+		if conversions[from].Over(p.old) != conversions[from] && isStaged(from, p.old) {
 			return nil // git leaves such endings alone once they are committed
 		}
 		p.old, err = r.repo.Blob(ctx, from, conversions[from], p.old, scratch)
@@ -84,11 +83,6 @@ func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scrat
 		}
 		return err
 	})
-}
-
-func hasCRLF(v overlay.Version) bool {
-	data, _, _ := v.Text()
-	return bytes.Contains(data, []byte("\r\n"))
 }
 
 func writePatches(w io.Writer, patches []filePatch, naming gitstate.Naming, lines int) error {

@@ -60,9 +60,14 @@ func (r *Review) FromScanner(data []byte, s Scanner) (findings []Finding, _ erro
 	return findings, nil
 }
 
-// levelRank orders levels by severity; an unknown one is below all.
+// levelRank orders levels by severity. One that SARIF doesn't have must not pass for harmless.
 func levelRank(level string) int {
-	return slices.Index([]string{"note", "warning", "error", "never"}, level)
+	levels := []string{"none", "note", "warning", "error", "never"}
+	level = strings.ToLower(level)
+	if !slices.Contains(levels, level) {
+		level = "error"
+	}
+	return slices.Index(levels, level)
 }
 
 // placer finds the files that a scanner names.

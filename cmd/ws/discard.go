@@ -68,8 +68,8 @@ func (c *call) chooseToDiscard(w *workspace.Workspace, o *workspace.DiscardOptio
 		c.say("nothing was discarded")
 		return false, err
 	}
-	o.Paths = choice.Skip
-	o.Keep = choice.Partial
+	o.Paths = choice.Paths
+	o.Keep = choice.Keep
 	o.Expect = all.Digest()
 	return true, nil
 }

@@ -163,6 +163,9 @@ func (c *call) reportChanges(r *review.Review, style review.Style, report any) e
 func (c *call) showChanges(r *review.Review, style review.Style) error {
 	ctx := context.Background()
 	f := c.flags
+	if f.IsSet("tool") {
+		c.sayWhatNoToolShows(r, style)
+	}
 	switch {
 	case f.Bool("dir-diff"):
 		return tui.OpenDirsInTool(r, style, f.String("tool"))
@@ -183,4 +186,16 @@ func (c *call) showChanges(r *review.Review, style review.Style) error {
 		}
 		return r.WriteDiff(ctx, out, style)
 	})
+}
+
+func (c *call) sayWhatNoToolShows(r *review.Review, style review.Style) {
+	for _, finding := range r.BriefFindings() {
+		c.say("%s", finding)
+	}
+	if style.Ignored {
+		return
+	}
+	for _, g := range append(r.FoldedGroups(), r.IgnoredGroups()...) {
+		c.say("not opened without --ignored: %s (%s)", g.Label, g.Tally())
+	}
 }

@@ -35,6 +35,7 @@ type File struct{ Path, Content string }
 func (p Preset) With(user Preset) Preset {
 	if len(user.Command) > 0 {
 		p.Command = user.Command
+		p.Note = "" // it is about the flags that this replaces
 	}
 	p.AllowHost = slices.Concat(p.AllowHost, user.AllowHost)
 	p.Secret = slices.Concat(p.Secret, user.Secret)

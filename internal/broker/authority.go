@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// authority signs the certificates that tasks see. It can vouch for the brokered hosts and no others.
+// authority signs the certificates that tasks see. It can vouch only for the brokered hosts and names beneath them.
 type authority struct {
 	key         *ecdsa.PrivateKey
 	certificate *x509.Certificate

@@ -153,6 +153,14 @@ func (g *gate) describe(entries []overlay.Entry) *review.Review {
 	return r
 }
 
+// asFixed returns the commit's changes with the fixes so far.
+func (g *gate) asFixed() *review.Review {
+	if len(g.fixes) == 0 {
+		return g.changes
+	}
+	return g.describe(overlay.Compose(g.commit.Changes, g.fixedBlobs))
+}
+
 // name returns a path as the index has it.
 func (g *gate) name(path string) string { return path[len(g.commit.Top)+1:] }
 
@@ -207,12 +215,9 @@ func (g *gate) callCommand(ctx context.Context) (pending.CheckResult, error) {
 
 // judge looks for findings in the commit as fixed.
 func (g *gate) judge(ctx context.Context, results []pending.CheckResult) *Verdict {
-	v := &Verdict{Outcome: pending.Outcome{Review: g.changes}, Fixed: []string{}}
+	v := &Verdict{Outcome: pending.Outcome{Review: g.asFixed()}, Fixed: []string{}}
 	for _, fix := range g.fixes {
 		v.Fixed = append(v.Fixed, g.changes.Name(fix.Path))
-	}
-	if len(g.fixes) > 0 {
-		v.Review = g.describe(overlay.Compose(g.commit.Changes, g.fixedBlobs))
 	}
 	v.Inspect(ctx, review.Rules{Blocking: []string{"secret"}, Commit: true})
 	v.AddChecks(results)

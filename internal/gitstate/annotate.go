@@ -212,6 +212,13 @@ func movedRefs(
 	}
 	was := parsePacked(before)
 	is := parsePacked(after)
+	if unknown && packedAfter.Mode.IsRegular() {
+		// The task may have deleted any that it lacks. That must be a conflict, and not nothing.
+		real, _ := fsx.ReadFile(fsx.Disk, dir+"/packed-refs")
+		for name := range parsePacked(real) {
+			names[name] = names[name] || is[name] == ""
+		}
+	}
 	for _, packed := range []map[string]string{was, is} {
 		for name := range packed {
 			names[name] = names[name] || was[name] != is[name]

@@ -64,6 +64,9 @@ func parseRaw(line, name string) (_ rawChange, ok bool) {
 // blobMemory is how much of the blobs that one call reads stays in memory.
 const blobMemory = 64 << 20
 
+// largestPointer is LFS's own limit. Blobs that may be one stay in memory regardless.
+const largestPointer = 1024
+
 // blobs reads the content of some entries. What doesn't fit in memory goes into files
 // in the directory scratch; if that is "", it is described and can't be read.
 func (g Git) blobs(ctx context.Context, names []blobName, scratch string) ([]overlay.Version, error) {
@@ -115,7 +118,7 @@ func (r *blobReader) next(name blobName) (v overlay.Version, err error) {
 		return v, fmt.Errorf("the object %s is missing", name.object)
 	}
 	switch {
-	case size <= overlay.MaxText && (size <= r.room || name.mode.IsLink()):
+	case size <= overlay.MaxText && (size <= max(r.room, largestPointer) || name.mode.IsLink()):
 		r.room -= size
 		data := make([]byte, size)
 		_, err = io.ReadFull(r.from, data)
@@ -205,18 +208,22 @@ func (r Repo) Files(ctx context.Context, commit string, names []string, scratch 
 // fetchingGit is Git that gets what a partial clone lacks, as the user's own would.
 func (r Repo) fetchingGit(env ...string) Git { return r.Git(append(env, "GIT_NO_LAZY_FETCH=0")...) }
 
-// published returns what others can read of a blob: for an LFS pointer the file itself, if that is here.
-func (r Repo) published(blob overlay.Version) overlay.Version {
+// published returns what others can read of a blob: for an LFS pointer the file itself, if that
+// is in the usual store or at the path checkedOut.
+func (r Repo) published(blob overlay.Version, checkedOut string) overlay.Version {
 	const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:"
 	rest, isPointer := bytes.CutPrefix(blob.Source.Data, []byte(pointer))
 	name, _, _ := strings.Cut(string(rest[:min(len(rest), 2*sha256.Size+1)]), "\n")
 	if !isPointer || !IsObjectName(name) {
 		return blob
 	}
-	path := r.Common + "/lfs/objects/" + name[:2] + "/" + name[2:4] + "/" + name
-	v, _, err := overlay.Real(path, overlay.Version{})
+	v, _, err := overlay.Real(r.Common+"/lfs/objects/"+name[:2]+"/"+name[2:4]+"/"+name, overlay.Version{})
 	if err != nil || !v.Mode.IsRegular() {
-		return blob
+		v, _, _ = overlay.Real(checkedOut, overlay.Version{})
+		hash := sha256.New()
+		if _, err := v.WriteTo(hash); err != nil || hex.EncodeToString(hash.Sum(nil)) != name {
+			return blob
+		}
 	}
 	v.Mode = blob.Mode
 	return v

@@ -133,7 +133,7 @@ func (c *Commit) doubtful() (names []string) {
 		}
 		return nil
 	})
-	return append(names, inDoubt...) // no file has the name ""
+	return append(names, slices.DeleteFunc(inDoubt, func(name string) bool { return name == "" })...)
 }
 
 // addIndex has git find the commit's index, in which some files are not the ones that it describes.

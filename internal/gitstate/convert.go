@@ -24,6 +24,7 @@ type Conversion int
 const (
 	AsItIs      Conversion = iota
 	LineEndings            // in nothing else
+	IfText                 // in those, unless it looks binary or was committed with CRLF
 	Rewritten              // by a filter, an encoding or ident
 )
 
@@ -65,20 +66,47 @@ func conversionOf(values map[string]string, autocrlf bool) Conversion {
 		return Rewritten
 	case values["text"] == "unset":
 		return AsItIs
-	case has("text") || has("crlf") || has("eol") || autocrlf:
+	case values["text"] == "auto":
+		return IfText
+	case has("text") || has("crlf") || has("eol"):
 		return LineEndings
+	case autocrlf:
+		return IfText
 	}
 	return AsItIs
+}
+
+// Over returns how git add would convert a file whose blob is in the index. git hash-object doesn't look at that.
+func (how Conversion) Over(blob overlay.Version) Conversion {
+	if how != IfText {
+		return how
+	}
+	if data, _, _ := blob.Text(); bytes.Contains(data, []byte("\r\n")) {
+		return AsItIs
+	}
+	return how
+}
+
+// leaves reports whether some content is sure to be stored as it is. That spares starting git.
+func (how Conversion) leaves(v overlay.Version) bool {
+	if how == AsItIs || !v.Mode.IsRegular() {
+		return true
+	}
+	if how == Rewritten || v.Size > overlay.MaxText {
+		return false
+	}
+	data, isText, err := v.Text()
+	return err == nil && (!bytes.ContainsRune(data, '\r') || how == IfText && !isText)
 }
 
 // Blob returns a working file as git add would store it under a name. It adds no object to the
 // repository, though a filter may keep what it likes. scratch is a directory for the result.
 func (r Repo) Blob(ctx context.Context, name string, how Conversion, v overlay.Version, scratch string) (overlay.Version, error) {
-	if how == AsItIs || !v.Mode.IsRegular() || how == LineEndings && lacksReturns(v) {
+	if how.leaves(v) {
 		return v, nil
 	}
 	git := r.Git("GIT_OBJECT_DIRECTORY=" + scratch)
-	object, err := git.store(ctx, name, v)
+	object, err := git.store(ctx, name, how, v)
 	if err != nil {
 		return v, err
 	}
@@ -89,22 +117,10 @@ func (r Repo) Blob(ctx context.Context, name string, how Conversion, v overlay.V
 	return blobs[0], nil
 }
 
-func lacksReturns(v overlay.Version) bool {
-	data, isText, _ := v.Text()
-	return isText && !bytes.ContainsRune(data, '\r')
-}
-
-// Store writes content to the repository as the file name would be, and returns the raw object name.
-func (r Repo) Store(ctx context.Context, name string, v overlay.Version) (string, error) {
-	object, err := r.Git().store(ctx, name, v)
-	raw, _ := hex.DecodeString(object) // git wrote it
-	return string(raw), err
-}
-
-func (g Git) store(ctx context.Context, name string, v overlay.Version) (object string, _ error) {
+func (g Git) store(ctx context.Context, name string, how Conversion, v overlay.Version) (object string, _ error) {
 	// Git would refuse a file with mixed line endings only to keep them from being added.
 	args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", "--path=" + name}
-	if v.Mode.IsLink() {
+	if how == AsItIs {
 		args[len(args)-1] = "--no-filters"
 	}
 	content, writer := io.Pipe()

@@ -65,8 +65,8 @@ func (r Repo) ReadCommit(ctx context.Context, how Reading) (*Commit, error) {
 	}
 	for i := range c.Changes {
 		e := &c.Changes[i]
-		e.Before = c.published(e.Before)
-		e.After = c.published(e.After)
+		e.Before = c.published(e.Before, e.Path)
+		e.After = c.published(e.After, e.Path)
 	}
 	if !how.View {
 		return c, nil
@@ -146,8 +146,19 @@ func (c *Commit) committed(name string) bool {
 
 // Fixed returns the blob of a staged file that has been edited in a checkout, as Changes would have it.
 func (c *Commit) Fixed(ctx context.Context, name string, edited overlay.Version) (overlay.Version, error) {
-	blob, err := c.Blob(ctx, name, c.conversions[name], edited, c.scratch)
-	return c.published(blob), err
+	blob, err := c.Blob(ctx, name, c.conversion(name), edited, c.scratch)
+	return c.published(blob, edited.Source.File()), err
+}
+
+// Store writes such a file to the repository as git add would, and returns the raw object name.
+func (c *Commit) Store(ctx context.Context, name string, edited overlay.Version) (string, error) {
+	object, err := c.Git().store(ctx, name, c.conversion(name), edited)
+	raw, _ := hex.DecodeString(object) // git wrote it
+	return string(raw), err
+}
+
+func (c *Commit) conversion(name string) Conversion {
+	return c.conversions[name].Over(overlay.Find(c.Changes, c.Top+"/"+name).After)
 }
 
 // IsEmptyWith reports whether, with other objects at some names, there would be nothing to commit.
@@ -170,7 +181,7 @@ func (r Repo) EmptyTree(ctx context.Context) (string, error) {
 }
 
 // MergeBase returns the commit at which HEAD and another parted. After criss-cross merges there are several,
-// and it returns the tree of their merge, as git merge would use it; or if they conflict, the latest.
+// and it returns the tree that merging the latest two gives; or if they conflict, the latest.
 func (r Repo) MergeBase(ctx context.Context, other string) (string, error) {
 	git := r.fetchingGit()
 	out, err := git.Line(ctx, "merge-base", "--all", "--end-of-options", other, "HEAD")

@@ -30,6 +30,9 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 	var names []string
 	for _, c := range changes {
 		names = append(names, x.name(c.Path))
+		if fsx.Base(c.Path) == ".gitattributes" {
+			x.workspace.Project.Notify("files are stored by your attributes, and not yet by the task's " + text.Path(x.name(c.Path)))
+		}
 	}
 	t := transplant{export: x, made: make([]overlay.Entry, len(changes)), caveats: make([]string, len(changes))}
 	var parentErr, anchorErr, conversionErr error
@@ -77,17 +80,19 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 	return x.followCommittedRenames(ctx, entries, options)
 }
 
-// followCommittedRenames leaves a file under its old name if HEAD still has that.
+// followCommittedRenames also keeps an edit under its old name, if HEAD still has that.
 func (x *export) followCommittedRenames(ctx context.Context, entries []overlay.Entry, o review.Options) ([]overlay.Entry, error) {
 	renamed, err := review.UnderNewNames(ctx, entries, o)
-	if err != nil || len(renamed) == len(entries) {
-		return entries, err
+	if err != nil {
+		return nil, err
 	}
 	for _, e := range entries {
-		if e.After.Mode.IsRegular() && !overlay.Find(renamed, e.Path).After.Mode.Exists() {
-			if _, err := x.git.Line(ctx, "rev-parse", "-q", "--verify", "HEAD:"+x.name(e.Path)); err == nil {
-				return entries, nil
-			}
+		moved := overlay.Find(renamed, e.Path)
+		if !e.After.Mode.IsRegular() || moved.After.Mode.Exists() {
+			continue
+		}
+		if _, err := x.git.Line(ctx, "rev-parse", "-q", "--verify", "HEAD:"+x.name(e.Path)); err == nil {
+			*moved = e
 		}
 	}
 	return renamed, nil
@@ -159,7 +164,14 @@ const (
 	overlapped    = "the task's lines count where you changed the same ones"
 )
 
-// blobOf returns what to commit for a change.
+// blobOf returns what to commit for a change. The first of these that fits counts:
+//
+//	the task has committed the file, or it is gone or a link   the task's version
+//	the task has only touched it                               the committed one
+//	what the task found is not known                           the task's version, with a caveat
+//	the task made it                                           the task's version
+//	it is in no commit                                         nothing, unless the task has renamed or added it
+//	otherwise                                                  the committed one, with the task's edit
 func (t transplant) blobOf(ctx context.Context, c *review.Change) (_ overlay.Version, caveat string, _ error) {
 	name := t.name(c.Path)
 	oldName := name
@@ -167,7 +179,7 @@ func (t transplant) blobOf(ctx context.Context, c *review.Change) (_ overlay.Ver
 		oldName = t.name(c.From.Path)
 	}
 	committed := t.inParent[oldName]
-	edited, err := t.repo.Blob(ctx, name, t.conversions[name], c.New, t.scratch)
+	edited, err := t.repo.Blob(ctx, name, t.conversions[name].Over(committed), c.New, t.scratch)
 	found := c.Before()
 	taskCommitted := !committed.Same(t.inAnchor[oldName])
 	switch {
@@ -187,7 +199,7 @@ func (t transplant) blobOf(ctx context.Context, c *review.Change) (_ overlay.Ver
 	if edited.Mode&0o100 == found.Mode&0o100 && committed.Mode.IsRegular() {
 		edited.Mode = committed.Mode
 	}
-	found, err = t.repo.Blob(ctx, oldName, t.conversions[oldName], found, t.scratch)
+	found, err = t.repo.Blob(ctx, oldName, t.conversions[oldName].Over(committed), found, t.scratch)
 	if err != nil {
 		return edited, takenWhole, nil // what it started from was not kept
 	}

@@ -125,7 +125,7 @@ func (k *Keeper) enter(ctx context.Context, t *task, know func(standing)) error 
 
 // place has the workspace's turn.
 func (k *Keeper) place(ctx context.Context, t *task, s standing) error {
-	changed := k.changes()
+	changed := k.takeChanges()
 	surroundings := view.Surroundings(t.project, t.policy)
 	if k.kept != nil && (len(changed) > 0 || !k.kept.serves(t.settingsHash(), surroundings)) {
 		k.kept.stale = true
@@ -147,8 +147,9 @@ func (c *kept) isAsLeft(run *store.Run) bool {
 	return c.run == run.ID && c.listing == run.Listing && !run.Behind
 }
 
-// changes returns what the user has changed in the project since the last call. If it can't tell, that is all of it.
-func (k *Keeper) changes() []string {
+// takeChanges returns what the user has changed in the project since the last call.
+// If it can't tell, that is all of it, and it sets a new tripwire.
+func (k *Keeper) takeChanges() []string {
 	p := k.workspace.Project
 	dirs := p.OwnDirs()
 	var roots []string
@@ -206,7 +207,7 @@ func (k *Keeper) start(ctx context.Context, t *task, s standing, surroundings st
 		outside:      map[string]bool{},
 		stale:        len(t.conflicts) > 0, // only a catch-up can tell when they are gone
 	}
-	t.box = nil
+	t.box = nil // the keeper is the sandbox's first client, and its commands all join
 	t.letGo()
 	if slices.ContainsFunc(t.head.Mounted(), func(l overlay.Layer) bool { return l.Outside }) {
 		entries, err := t.project.Store.Layers.Fold(t.head.Mounted())
@@ -269,6 +270,7 @@ func (k *Keeper) noteStep(h *store.Head, listing overlay.Listing) {
 	if k.kept == nil || k.kept.run != h.Run.ID {
 		return
 	}
+	k.timer.Reset(longestIdle)
 	k.kept.listing = h.Run.Listing
 	k.kept.latest = listing.Latest()
 	k.kept.stale = k.kept.stale || listing == nil

@@ -52,7 +52,7 @@ func (t *task) makeOwnStep(ctx context.Context, r *liveRun, result *Result) erro
 	}
 	t.command.Keeper.noteStep(r.head, scan.Listing)
 	if t.command.Keeper != nil && isOnlyCommand(t.busy) {
-		// Nothing writes to an idle view until its keeper has a command for it, and the keeper waits for the clock.
+		// Nothing writes to an idle view until its keeper has a command for it, and Keeper.reuse waits for the clock.
 		r.latest = 0
 		t.busy.Close()
 	}

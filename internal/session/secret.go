@@ -54,7 +54,12 @@ func (t *task) conceal(list []string) []string {
 
 // withPlaceholders returns an environment in which no variable has a credential's value.
 func (t *task) withPlaceholders(env []string) []string {
-	env = t.conceal(env)
+	env = slices.Clone(env)
+	for i, setting := range env {
+		if name, value, isSetting := strings.Cut(setting, "="); isSetting {
+			env[i] = name + "=" + broker.Conceal(value, t.credentials)
+		}
+	}
 	for _, c := range t.credentials {
 		env = policy.Set(env, c.Name+"="+broker.Placeholder(c.Name))
 	}

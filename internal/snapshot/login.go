@@ -12,6 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 	"golang.org/x/sys/unix"
 )
@@ -31,10 +32,16 @@ func (a *Active) written(path string) string {
 	return ""
 }
 
-// HandBack makes the task's version of a login real, if it is newer.
+// HandBack makes the task's version of a login real, if it is newer and the user has not signed out since.
 func (a *Active) HandBack(login string) error {
 	own, real := fsx.Probe(a.written(login)), fsx.Probe(login)
-	if !own.IsRegular() || own.Mtime < real.Mtime || own.Size > largestLogin {
+	live := a.workspace.Live()
+	wasReal := store.Note("had-" + upperName(login, false))
+	if real.Exists() && !live.Has(wasReal) {
+		_ = live.Leave(wasReal) // the next call tries again
+	}
+	signedOut := !real.Exists() && live.Has(wasReal)
+	if !own.IsRegular() || own.Mtime < real.Mtime || own.Size > largestLogin || signedOut {
 		return nil
 	}
 	data, err := fsx.ReadFile(fsx.Disk, a.written(login))

@@ -98,6 +98,8 @@ func addTool[In interface{ target() string }, Out any](
 	open := e == reaches
 	annotations := &sdk.ToolAnnotations{ReadOnlyHint: e == reads, DestructiveHint: &destructive, OpenWorldHint: &open}
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: annotations}
+	tool.InputSchema = schemaOf[In]()
+	tool.OutputSchema = schemaOf[Out]()
 	handler := func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()

@@ -36,16 +36,22 @@ func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Ch
 	return choiceOf(r, items), p.answers.Err()
 }
 
-// AskToDiscard is Ask for what is to go. The Choice's Skip is that, and its Partial what stays. It is nil if nothing goes.
-func AskToDiscard(r *review.Review, style review.Style) (*Choice, error) {
+// Discards is what the user wants rid of.
+type Discards struct {
+	Paths []string
+	Keep  map[string][]byte // the content that is left of files of which only some hunks go
+}
+
+// AskToDiscard is Ask for what is to go. It returns nil if nothing is.
+func AskToDiscard(r *review.Review, style review.Style) (*Discards, error) {
 	items := itemsOf(r, style)
 	p := prompt{verb: "Discard", style: style, answers: bufio.NewScanner(os.Stdin), out: os.Stdout}
 	p.askAll(r, items)
-	choice := dropsOf(r, items)
-	if len(choice.Skip)+len(choice.Partial) == 0 {
-		choice = nil
+	dropped := dropsOf(r, items)
+	if len(dropped.Skip)+len(dropped.Partial) == 0 {
+		return nil, p.answers.Err()
 	}
-	return choice, p.answers.Err()
+	return &Discards{dropped.Skip, dropped.Partial}, p.answers.Err()
 }
 
 // prompt is one round of questions.
