@@ -25,11 +25,12 @@ const (
 	withoutFiles = false
 )
 
-// holdsWork reports whether a ref moves to a commit, and is one on which people make those.
+// holdsWork reports whether a ref moves to a commit that may be the task's own. A fetch brings others'.
 func (r *Review) holdsWork(ref gitstate.RefChange) bool {
-	isForWork := ref.Name == "HEAD" || strings.HasPrefix(ref.Name, "refs/heads/") || ref.Name == "refs/stash"
-	return isForWork && gitstate.IsObjectName(ref.New) && r.layers != nil
+	return !isRemote(ref) && gitstate.IsObjectName(ref.New) && r.layers != nil
 }
+
+func isRemote(ref gitstate.RefChange) bool { return strings.HasPrefix(ref.Name, "refs/remotes/") }
 
 func (r *Review) objectsOf(ref gitstate.RefChange) gitstate.Borrowed {
 	dir := ref.Dir
@@ -41,7 +42,8 @@ func (r *Review) objectsOf(ref gitstate.RefChange) gitstate.Borrowed {
 
 // commitLines lists the commits that a ref gains and loses.
 func (r *Review) commitLines(ctx context.Context, ref gitstate.RefChange, files bool) (lines []string) {
-	if !r.holdsWork(ref) {
+	mayBeFetched := strings.HasPrefix(ref.Name, "refs/tags/") && slices.ContainsFunc(r.git.Refs, isRemote)
+	if !r.holdsWork(ref) || mayBeFetched {
 		return nil
 	}
 	list := func(mark, from, to string, files bool) {
@@ -75,7 +77,7 @@ func fileLines(files [][2]string) (lines []string) {
 	return lines
 }
 
-// Commit is one that applying would add to a branch, a detached HEAD or the stash.
+// Commit is one that applying would add to any ref but a remote-tracking one.
 type Commit struct {
 	Name, Subject, Body string
 	Ref                 string

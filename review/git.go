@@ -129,6 +129,11 @@ func (r *Review) GitDetails(ctx context.Context) []string {
 	return append(r.gitSummary(ctx, withFiles), strings.Split(diffs.String(), "\n")...)
 }
 
+// IsStaged reports whether git's index changes for a file too, as it does for one that is committed.
+func (r *Review) IsStaged(c *Change) bool {
+	return r.repo.Top != "" && slices.Contains(r.git.Staged[r.repo.Dir], strings.TrimPrefix(c.Path, r.repo.Top+"/"))
+}
+
 // GitDirs returns the git directories that change.
 func (r *Review) GitDirs() (dirs []string) {
 	for _, c := range r.Changes {

@@ -40,9 +40,14 @@ func (r *Review) WriteGitPatch(ctx context.Context, w io.Writer, o PatchOptions)
 		if err := r.convert(ctx, patches, prefix, scratch); err != nil {
 			return err
 		}
-		for i := 0; i < len(patches) && !o.Relative; i++ {
+		if o.Relative {
+			prefix = ""
+		}
+		quotes, _ := r.repo.Git().Line(ctx, "config", "--type=bool", "core.quotePath") // it fails if that is not set
+		for i := range patches {
 			patches[i].from = prefix + patches[i].from
 			patches[i].to = prefix + patches[i].to
+			patches[i].isASCII = quotes != "false"
 		}
 	}
 	return writePatches(w, patches, r.repo.Naming(ctx), o.Context)

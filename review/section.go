@@ -5,6 +5,7 @@ package review
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
@@ -29,12 +30,13 @@ type filePatch struct {
 	from, to   string
 	old, new   overlay.Version
 	similarity int
+	isASCII    bool // other bytes in names are escaped
 }
 
 // sections returns none for what git can't express, and two for a change of type.
 func (r *Review) sections(c *Change) []filePatch {
 	name := strings.TrimPrefix(r.Name(c.Path), "/")
-	p := filePatch{name, name, c.Before(), c.New, c.Similarity}
+	p := filePatch{from: name, to: name, old: c.Before(), new: c.New, similarity: c.Similarity}
 	if c.From != nil {
 		p.from = r.Name(c.From.Path)
 	}
@@ -57,7 +59,7 @@ func (p filePatch) isNoChange() bool {
 }
 
 func (p filePatch) header() []string {
-	lines := []string{"diff --git " + text.Path("a/"+p.from) + " " + text.Path("b/"+p.to)}
+	lines := []string{"diff --git " + p.quote("a/"+p.from) + " " + p.quote("b/"+p.to)}
 	switch old, new := gitMode(p.old.Mode), gitMode(p.new.Mode); {
 	case old == 0:
 		lines = append(lines, fmt.Sprintf("new file mode %o", new))
@@ -69,8 +71,8 @@ func (p filePatch) header() []string {
 	if p.from != p.to {
 		lines = append(lines,
 			fmt.Sprintf("similarity index %d%%", p.similarity),
-			"rename from "+text.Path(p.from),
-			"rename to "+text.Path(p.to),
+			"rename from "+p.quote(p.from),
+			"rename to "+p.quote(p.to),
 		)
 	}
 	return lines
@@ -82,9 +84,28 @@ func (p filePatch) names() []string {
 			return "/dev/null"
 		}
 		if strings.Contains(name, " ") {
-			return text.Path(name) + "\t"
+			return p.quote(name) + "\t"
 		}
-		return text.Path(name)
+		return p.quote(name)
 	}
 	return []string{"--- " + side("a/"+p.from, p.old), "+++ " + side("b/"+p.to, p.new)}
+}
+
+func (p filePatch) quote(name string) string {
+	quoted := text.Path(name)
+	if !p.isASCII || !strings.ContainsFunc(quoted, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return quoted
+	}
+	if quoted != name {
+		quoted = quoted[1 : len(quoted)-1]
+	}
+	var escaped []byte
+	for _, b := range []byte(quoted) {
+		if b >= utf8.RuneSelf {
+			escaped = fmt.Appendf(escaped, `\%03o`, b)
+		} else {
+			escaped = append(escaped, b)
+		}
+	}
+	return `"` + string(escaped) + `"`
 }

@@ -10,6 +10,7 @@ import (
 
 // Mark is what the user has made of a change, or of several that go together:
 //
+//	Name      what they know it by
 //	Viewed    they have read it
 //	Dropped   they don't want it applied
 //	Without   or only not the edits at these review.Diff.Starts

@@ -138,6 +138,7 @@ func (c *call) review(w *workspace.Workspace) error {
 		c.say("no changes in workspace %q", w.Name())
 		return nil
 	case f.Bool("interactive"):
+		c.meter.enabled = false // it would write over the screen
 		choice, err := tui.Browse(w, o, status.Review, style)
 		if err != nil {
 			return err

@@ -151,7 +151,7 @@ func TestAReviewKeepsItsPlace(t *testing.T) {
 	// In a, drop the edit of line 3 alone. Drop b and c, and have seen all three.
 	term.ask("]S] \tv v vq", "nothing was applied.*outer> ")
 	term.ask("ws try sh -c 'echo more >> c'\n", "step 2.*outer> ")
-	term.ask("ws review -i\n", "3 of 4 changes kept, 2 viewed.*c: modified")
+	term.ask("ws review -i\n", "3 of 4 changes kept, 2 viewed.*c: modified.*kept again: c")
 	term.ask(">", "sed")
 	term.ask(" ", "reading")
 
@@ -167,6 +167,7 @@ func TestAReviewKeepsItsPlace(t *testing.T) {
 	term.ask(" ay", "again")
 	term.ask("ay", "applied 2 files.*outer> ")
 	term.ask("grep x a b c | xargs\n", "a:1x a:50x\\s")
+	term.ask("ws review -i\n", "0 of 3 changes kept")
 }
 
 // newMessyTerminal has a script, ui, that takes the terminal over as a full-screen program

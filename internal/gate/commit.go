@@ -90,7 +90,7 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 	}
 	var results []pending.CheckResult
 	if g.hasChecks() {
-		g.box, err = newThrowaway(ctx, p, g.commit.View, g.changes)
+		g.box, err = newThrowaway(ctx, p, g.commit.View, g.asChecked())
 		if err != nil {
 			return nil, err
 		}
@@ -159,6 +159,27 @@ func (g *gate) asFixed() *review.Review {
 		return g.changes
 	}
 	return g.describe(overlay.Compose(g.commit.Changes, g.fixedBlobs))
+}
+
+// asChecked is asFixed in which lines have the numbers that a check sees, should a filter add some.
+func (g *gate) asChecked() *review.Review {
+	var renumbered []overlay.Entry
+	for _, change := range g.commit.Changes {
+		if !g.commit.IsRewritten(g.name(change.Path)) {
+			continue
+		}
+		shown := g.commit.Shown(change)
+		if fix := overlay.Find(g.fixes, change.Path); fix != nil {
+			shown = fix.After
+		}
+		if _, isText, _ := shown.Text(); isText {
+			renumbered = append(renumbered, overlay.Entry{Path: change.Path, After: shown})
+		}
+	}
+	if len(renumbered) == 0 {
+		return g.asFixed()
+	}
+	return g.describe(overlay.Compose(overlay.Compose(g.commit.Changes, g.fixedBlobs), renumbered))
 }
 
 // name returns a path as the index has it.

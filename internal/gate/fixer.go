@@ -59,7 +59,7 @@ func (g *gate) updateFixes(ctx context.Context) (changed []string, _ error) {
 	if err == nil {
 		err = g.takeAsFixes(ctx, edits)
 	}
-	g.box.changes = g.asFixed() // a scanner's line numbers are those of the fixed files
+	g.box.changes = g.asChecked() // a scanner's line numbers are those of the fixed files
 	for _, fix := range g.fixes {
 		old := overlay.Find(earlier, fix.Path)
 		if old == nil || !old.After.SameContent(fix.After) {

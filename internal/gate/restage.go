@@ -4,8 +4,10 @@ package gate
 
 import (
 	"context"
+	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
@@ -41,9 +43,31 @@ func (g *gate) applyFixes(ctx context.Context) error {
 	})
 }
 
+// workingFixes restates the fixes of files that differ from a checkout only by what a filter or ident does.
+// A merge would take those lines for edits, which the user could never stage.
+func (g *gate) workingFixes() []overlay.Entry {
+	fixes := slices.Clone(g.fixes)
+	for i, fix := range fixes {
+		name := g.name(fix.Path)
+		if !g.commit.IsRewritten(name) || g.commit.IsEdited(name) {
+			continue
+		}
+		working, _, _ := overlay.Real(fix.Path, overlay.Version{}) // the merge says what is wrong with it
+		base, baseIsText, _ := fix.Before.Text()
+		fixed, fixedIsText, _ := fix.After.Text()
+		onto, ontoIsText, _ := working.Text()
+		lines, overlaps := diff.Transplant(base, fixed, onto)
+		if working.Mode.IsRegular() && baseIsText && fixedIsText && ontoIsText && overlaps == 0 {
+			fixes[i].Before = overlay.WithData(working.Mode, onto)
+			fixes[i].After = overlay.WithData(working.Mode, lines)
+		}
+	}
+	return fixes
+}
+
 // planFixes merges the fixes with the working files.
 func (g *gate) planFixes(ctx context.Context) (*review.Review, error) {
-	r, err := review.PlanContext(ctx, g.fixes, pending.ReviewOptions(g.project, nil))
+	r, err := review.PlanContext(ctx, g.workingFixes(), pending.ReviewOptions(g.project, nil))
 	if err != nil {
 		return nil, err
 	}

@@ -44,21 +44,30 @@ func (c *Commit) Shown(change overlay.Entry) overlay.Version {
 	return change.After
 }
 
+// IsEdited reports whether git says that a file has unstaged edits.
+func (c *Commit) IsEdited(name string) bool {
+	_, found := slices.BinarySearch(c.edited, name)
+	return found
+}
+
+// IsRewritten reports whether more than line endings can differ between a staged file's forms.
+func (c *Commit) IsRewritten(name string) bool { return c.conversions[name] == Rewritten }
+
 func (c *Commit) buildView(ctx context.Context, working workingTree) error {
 	view := map[string]overlay.Version{}
 	untracked := working.untracked
-	var edited []string
 	for _, change := range working.unstaged {
 		if change.status == "A" { // only intended
 			untracked = append(untracked, change.name)
 		} else {
-			edited = append(edited, change.name)
+			c.edited = append(c.edited, change.name)
 		}
 	}
 	for _, name := range untracked {
 		view[c.Top+"/"+strings.TrimSuffix(name, "/")] = overlay.Version{}
 	}
-	rewritten, err := c.addCheckout(ctx, view, edited)
+	slices.Sort(c.edited)
+	rewritten, err := c.addCheckout(ctx, view)
 	if err != nil {
 		return err
 	}
@@ -79,8 +88,8 @@ func (c *Commit) buildView(ctx context.Context, working workingTree) error {
 }
 
 // addCheckout puts in the view the files that a checkout would write otherwise than they are. It returns their names.
-func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Version, edited []string) (added []string, _ error) {
-	names := slices.Concat(edited, c.doubtful())
+func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Version) (added []string, _ error) {
+	names := slices.Concat(c.edited, c.doubtful())
 	slices.Sort(names)
 	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !c.committed(name) })
 	if len(names) == 0 {
@@ -91,7 +100,6 @@ func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Versio
 	if _, err := c.git.Run(ctx, Joined(names), args...); err != nil {
 		return nil, err
 	}
-	slices.Sort(edited)
 	c.same = map[string]overlay.Version{}
 	for _, name := range names {
 		path := c.Top + "/" + name
@@ -99,7 +107,7 @@ func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Versio
 		if err != nil {
 			return nil, err
 		}
-		if _, isEdited := slices.BinarySearch(edited, name); !isEdited && hasContent(path, v) {
+		if !c.IsEdited(name) && hasContent(path, v) {
 			c.same[path] = v // the working file keeps its times, by which tools know what they have cached
 			continue
 		}
@@ -141,9 +149,11 @@ func (c *Commit) addIndex(view map[string]overlay.Version, rewritten []string) {
 	// Git takes a file of another size for edited without reading it.
 	resized := map[string]string{}
 	for _, name := range rewritten {
-		e := c.Index.Lookup(name)[0]
-		if v := view[c.Top+"/"+name]; v.Mode.IsRegular() && e.Size() != v.Size && e.Size() != 0 {
-			resized[name] = e.Object
+		v := view[c.Top+"/"+name]
+		for _, e := range c.Index.Lookup(name) {
+			if v.Mode.IsRegular() && e.Size() != v.Size && e.Size() != 0 {
+				resized[name] = e.Object
+			}
 		}
 	}
 	own := c.Dir + "/index"

@@ -32,6 +32,7 @@ type Commit struct {
 	scratch     string
 	staged      []rawChange
 	conversions map[string]Conversion
+	edited      []string                   // sorted; the files with unstaged edits
 	same        map[string]overlay.Version // converted files whose working copies are as a checkout would write them
 }
 
@@ -49,7 +50,8 @@ type Reading struct {
 
 // ReadCommit compares an index with the past, and with the working tree.
 func (r Repo) ReadCommit(ctx context.Context, how Reading) (*Commit, error) {
-	c := &Commit{Repo: r, IndexPath: how.Index, git: r.fetchingGit("GIT_INDEX_FILE=" + how.Index), scratch: how.Scratch}
+	git := r.fetchingGit("GIT_INDEX_FILE="+how.Index, "GIT_NO_REPLACE_OBJECTS=1")
+	c := &Commit{Repo: r, IndexPath: how.Index, git: git, scratch: how.Scratch}
 	var working workingTree
 	var group errgroup.Group
 	group.Go(c.readIndex)
@@ -136,6 +138,9 @@ func (r Repo) isPartial() bool {
 
 // committed reports whether the commit has a file or link at name.
 func (c *Commit) committed(name string) bool {
+	if change := overlay.Find(c.Changes, c.Top+"/"+name); change != nil {
+		return change.After.Mode.Exists() // a sparse index may have only its directory
+	}
 	found := c.Index.Lookup(name)
 	if len(found) != 1 || found[0].extended&intentToAdd != 0 {
 		return false

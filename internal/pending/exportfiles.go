@@ -5,6 +5,7 @@ package pending
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/diff"
@@ -105,6 +106,7 @@ func (x *export) committable(ctx context.Context, entries []overlay.Entry) []*re
 	recorded.Classify(ctx)
 	x.staged, _ = x.repo.WorkspaceIndex(entries) // it only adds files
 	ignored := x.ignoredByWorkspace(ctx, recorded)
+	x.tellIgnored(recorded, ignored)
 	leftOut := 0
 	changes := slices.DeleteFunc(recorded.Changes, func(c *review.Change) bool {
 		if c.Scope != review.Project && c.Scope != review.Ignored || c.IsDir() || c.Path == x.repo.Top+"/.git" {
@@ -124,6 +126,18 @@ func (x *export) committable(ctx context.Context, entries []overlay.Entry) []*re
 		p.Notify("left out " + text.Count(leftOut, "changed file") + " in submodules or other repositories")
 	}
 	return changes
+}
+
+func (x *export) tellIgnored(r *review.Review, ignored map[string]bool) {
+	var names []string
+	for _, path := range slices.Sorted(maps.Keys(ignored)) {
+		if len(x.staged.Lookup(x.name(path))) == 0 {
+			names = append(names, text.Path(r.Name(path)))
+		}
+	}
+	if len(names) > 0 {
+		x.workspace.Project.Notify("left out, as the workspace's .gitignore says: " + text.Some(names, 3))
+	}
 }
 
 func (x *export) ignoredByWorkspace(ctx context.Context, r *review.Review) map[string]bool {

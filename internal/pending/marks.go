@@ -10,14 +10,16 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/text"
 	"github.com/ws/ws/overlay"
 )
 
 // Mark is what the user has made of one item of a review. workspace.Mark, its alias, explains the fields.
 type Mark struct {
-	Viewed  bool  `json:"viewed,omitempty"`
-	Dropped bool  `json:"dropped,omitempty"`
-	Without []int `json:"without,omitempty"`
+	Name    text.Raw `json:"name"`
+	Viewed  bool     `json:"viewed,omitempty"`
+	Dropped bool     `json:"dropped,omitempty"`
+	Without []int    `json:"without,omitempty"`
 }
 
 type storedMarks struct {

@@ -105,6 +105,8 @@ func (s *server) runScript(
 
 var catFile = `[ -f "$1" ] || { echo "$1: no such file" >&2; exit 1; }; exec head -c ` + strconv.Itoa(overlay.MaxText+1) + ` "$1"`
 
+var catIfFile = `[ -f "$1" ] || exit 0; ` + catFile
+
 const (
 	listDirectory = `[ ! -d "$1" ] || exec ls -Ap "$1/"; `
 	largestImage  = 3 << 20 // more is refused by the models' own APIs, once it is in base64
@@ -121,10 +123,13 @@ func (s *server) load(ctx context.Context, c call, tool, path, script string) ([
 }
 
 func (s *server) readFile(ctx context.Context, c call, in readInput) (result readOutput, _ error) {
+	key := keyOf(c, in.Path)
+	saved := key.lastSaved()
 	content, err := s.load(ctx, c, "read_file", in.Path, listDirectory+catFile)
 	if err != nil {
 		return result, err
 	}
+	s.noteReading(key, saved, content)
 	if !overlay.IsText(content) {
 		return asImage(content)
 	}
@@ -163,7 +168,7 @@ func (s *server) write(ctx context.Context, c call, tool, path, content string) 
 
 func (s *server) writeFile(ctx context.Context, c call, in writeInput) (writeOutput, error) {
 	if strings.Contains(in.Content, secrets.MaskPrefix) {
-		old, err := s.load(ctx, c, "write_file", in.Path, `[ -f "$1" ] || exit 0; `+catFile)
+		old, err := s.load(ctx, c, "write_file", in.Path, catIfFile)
 		if err == nil {
 			err = keepsCredentials(string(old), in.Content)
 		}
@@ -171,5 +176,14 @@ func (s *server) writeFile(ctx context.Context, c call, in writeInput) (writeOut
 			return writeOutput{}, err
 		}
 	}
-	return s.write(ctx, c, "write_file", in.Path, in.Content)
+	key := keyOf(c, in.Path)
+	saved := key.lastSaved()
+	if err := s.checkNotSavedSince(ctx, c, in.Path); err != nil {
+		return writeOutput{}, err
+	}
+	out, err := s.write(ctx, c, "write_file", in.Path, in.Content)
+	if err == nil {
+		s.noteReading(key, saved, []byte(in.Content))
+	}
+	return out, err
 }

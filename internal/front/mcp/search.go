@@ -16,7 +16,7 @@ type grepInput struct {
 
 type globInput struct {
 	Target
-	Pattern string `json:"pattern" jsonschema:"relative to the project's root; ** stands for any directories, as in **/*.go"`
+	Pattern string `json:"pattern" jsonschema:"relative to the project's root; ** stands for any directories, as in **/*.go; no {a,b}"`
 }
 
 type searchOutput struct {
@@ -40,8 +40,8 @@ const (
 )
 
 func (s *server) addSearchTools() {
-	addTool(s, "grep", reads, "Find lines in the project's text files, as path:number:line. Ignored files are skipped.", s.grep)
-	addTool(s, "glob", reads, "List the project's files whose paths match a pattern. Ignored files are skipped.", s.glob)
+	addTool(s, "grep", reads, "Find lines in the project's text files, as path:number:line. Ignored files and submodules are skipped.", s.grep)
+	addTool(s, "glob", reads, "List the project's files whose paths match a pattern. Ignored files and submodules are skipped.", s.glob)
 }
 
 func (s *server) grep(ctx context.Context, c call, in grepInput) (searchOutput, error) {

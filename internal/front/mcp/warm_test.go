@@ -162,3 +162,14 @@ func TestQuickEditsOfOneSizeAreEachAStep(t *testing.T) {
 		c.want("run", fmt.Sprintf(`{"command": "echo %d 1<> f"}`, n%10), `"path":"f"`)
 	}
 }
+
+func TestAWriteDoesNotTakeBackASave(t *testing.T) {
+	c := connect(t, Options{})
+	c.user("echo old > f; touch -d yesterday f")
+	c.want("read_file", `{"path": "f"}`, "old")
+	c.user("echo mine >> f")
+	c.want("write_file", `{"path": "./f", "content": "new"}`, "has saved this file")
+	c.want("read_file", `{"path": "f"}`, "mine")
+	c.stdout("echo own >> f")
+	c.want("write_file", `{"path": "f", "content": "new"}`, `"step":2`)
+}

@@ -78,9 +78,13 @@ func browse(r *review.Review, style review.Style, from *source) (_ *Choice, err 
 			"set TERM, or use ws apply -p")
 	}
 	defer b.screen.Fini()
-	b.source.restore(b.whole.items)
+	b.message = b.source.restore(b.whole.items)
 	b.open(b.whole)
-	return b.interact(), nil
+	choice := b.interact()
+	if choice != nil {
+		err = b.source.keepRest(b.whole.items, choice)
+	}
+	return choice, err
 }
 
 // interact handles events until the user applies or leaves.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
@@ -44,19 +45,45 @@ func (s *source) steps(ctx context.Context) (stops []stop, _ error) {
 	return stops, err
 }
 
-// restore gives items the marks that they had.
-func (s *source) restore(items []*item) {
+// restore gives items the marks that they had. It returns what to say if some have lost a choice.
+func (s *source) restore(items []*item) (message string) {
 	if s == nil || len(s.marks) == 0 {
-		return
+		return ""
 	}
+	unmarked := map[text.Raw]bool{}
 	for _, it := range items {
-		mark := s.marks[it.key()]
+		mark, found := s.marks[it.key()]
+		unmarked[text.Raw(it.name)] = !found
 		it.viewed = mark.Viewed
 		it.dropped = it.dropped || mark.Dropped
 		if len(mark.Without) > 0 && it.hasChoosableHunks() {
 			it.dropEdits(mark.Without)
 		}
 	}
+	var lost []string
+	for key, mark := range s.marks {
+		if unmarked[mark.Name] && (mark.Dropped || len(mark.Without) > 0) {
+			lost = append(lost, text.Path(string(mark.Name)))
+			delete(s.marks, key)
+		}
+	}
+	if len(lost) == 0 {
+		return ""
+	}
+	_ = s.keep(nil) // or they hear of it again
+	slices.Sort(lost)
+	return "changed since you chose, and so kept again: " + text.Some(slices.Compact(lost), 3)
+}
+
+// keepRest has the hunks that a choice leaves pending stay dropped once it is applied.
+func (s *source) keepRest(items []*item, choice *Choice) error {
+	for _, it := range items {
+		if c := it.change; c != nil && choice.Partial[c.Path] != nil {
+			rest := &review.Change{Path: c.Path, Old: overlay.WithData(c.New.Mode, choice.Partial[c.Path]), New: c.New}
+			s.marks[review.DigestOf(rest)] = workspace.Mark{Name: text.Raw(it.name), Viewed: it.viewed, Dropped: true}
+		}
+	}
+	return s.workspace.KeepMarks(context.Background(), s.marks)
 }
 
 // keep stores the marks of some items.
@@ -65,7 +92,7 @@ func (s *source) keep(items []*item) error {
 		return nil
 	}
 	for _, it := range items {
-		mark := workspace.Mark{Viewed: it.viewed, Dropped: it.dropped}
+		mark := workspace.Mark{Name: text.Raw(it.name), Viewed: it.viewed, Dropped: it.dropped}
 		for hunk := range it.without {
 			mark.Without = append(mark.Without, it.diff.Starts(hunk)...)
 		}
@@ -109,7 +136,7 @@ func (b *browser) refresh() (isSame bool) {
 		known[it.key()] = true
 	}
 	fresh := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return known[it.key()] })
-	b.source.restore(items)
+	lost := b.source.restore(items)
 	b.whole = newSheet("", status.Review, items)
 	b.stops = nil
 	b.stop = 0
@@ -118,6 +145,9 @@ func (b *browser) refresh() (isSame bool) {
 	if len(fresh) > 0 {
 		b.seek(forward, func(it *item) bool { return it == fresh[0] })
 		b.message = fmt.Sprintf("look again at %s, starting with this; nothing was applied", text.Count(len(fresh), "new change"))
+	}
+	if lost != "" {
+		b.message = "nothing was applied; " + lost
 	}
 	return false
 }
