@@ -27,9 +27,9 @@ type Rule struct {
 }
 
 var presets = map[string]string{
-	"@npm":    "registry.npmjs.org registry.yarnpkg.com",
+	"@npm":    "registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com nodejs.org", // the last two for corepack and node-gyp
 	"@pypi":   "pypi.org files.pythonhosted.org",
-	"@go":     "proxy.golang.org sum.golang.org",
+	"@go":     "proxy.golang.org sum.golang.org storage.googleapis.com", // large modules are redirected to the last
 	"@crates": "crates.io index.crates.io static.crates.io",
 	"@debian": "deb.debian.org security.debian.org",
 	"@code-hosts": "github.com api.github.com codeload.github.com *.githubusercontent.com " +

@@ -3,15 +3,14 @@ package egress
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
-	"net/netip"
-	"strconv"
+	"strings"
+	"time"
 )
 
 // peer is a connection and what has been read ahead from it.
@@ -27,6 +26,8 @@ const (
 	maxConnections = 1024
 	maxHeader      = 64 << 10
 )
+
+const acceptPause = 20 * time.Millisecond
 
 // Serve answers proxy clients until ctx ends.
 func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
@@ -58,8 +59,13 @@ func accept(ctx context.Context, listener net.Listener, serve func(net.Conn)) {
 	for {
 		slots <- struct{}{}
 		conn, err := listener.Accept()
-		if err != nil {
+		if errors.Is(err, net.ErrClosed) {
 			return
+		}
+		if err != nil { // such as a lack of descriptors, which passes
+			<-slots
+			time.Sleep(acceptPause)
+			continue
 		}
 		go func() {
 			defer context.AfterFunc(ctx, func() { conn.Close() })()
@@ -144,9 +150,8 @@ func (p *Proxy) relay(ctx context.Context, client peer, request *http.Request) e
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
-	for _, name := range []string{"Proxy-Authorization", "Proxy-Connection", "Connection", "Keep-Alive", "Upgrade"} {
-		request.Header.Del(name)
-	}
+	dropHopHeaders(request.Header)
+	isOld := !request.ProtoAtLeast(1, 1)
 	request.Close = true
 	write := request.Write
 	if r.viaHTTP() {
@@ -161,6 +166,14 @@ func (p *Proxy) relay(ctx context.Context, client peer, request *http.Request) e
 			return err
 		}
 		final := response.StatusCode >= http.StatusOK
+		if isOld && !final {
+			continue // HTTP/1.0 has no interim replies
+		}
+		if isOld {
+			response.ProtoMinor = 0
+			response.TransferEncoding = nil // closing the connection ends the body
+		}
+		dropHopHeaders(response.Header)
 		response.Close = final
 		err = response.Write(client)
 		if err != nil || final {
@@ -169,68 +182,14 @@ func (p *Proxy) relay(ctx context.Context, client peer, request *http.Request) e
 	}
 }
 
-// The numbers of RFC 1928.
-const (
-	socksVersion          = 5
-	socksNoAuthentication = 0
-	socksConnect          = 1
-
-	socksIPv4 = 1
-	socksName = 3
-	socksIPv6 = 4
-
-	socksSucceeded   = 0
-	socksNotAllowed  = 2
-	socksUnreachable = 4
-	socksUnsupported = 7
-)
-
-// serveSOCKS speaks the part of RFC 1928 that is CONNECT without authentication.
-func (p *Proxy) serveSOCKS(ctx context.Context, client peer) {
-	answer := func(code byte) {
-		_, _ = client.Write([]byte{socksVersion, code, 0, socksIPv4, 0, 0, 0, 0, 0, 0})
-	}
-	address, ok := readSOCKSRequest(client)
-	if !ok {
-		answer(socksUnsupported)
-		return
-	}
-	server, err := p.tunnel(ctx, address)
-	switch {
-	case isRefusal(err):
-		answer(socksNotAllowed)
-	case err != nil:
-		answer(socksUnreachable)
-	default:
-		answer(socksSucceeded)
-		splice(ctx, client, server)
-	}
-}
-
-// readSOCKSRequest answers the client's greeting, and returns where it asks to connect.
-func readSOCKSRequest(client peer) (address string, ok bool) {
-	var failed error
-	read := func(n int) []byte {
-		data := make([]byte, n)
-		if failed == nil {
-			_, failed = io.ReadFull(client.reader, data)
+// dropHopHeaders takes out those that are only for one connection (RFC 9110, 7.6.1).
+func dropHopHeaders(header http.Header) {
+	for _, list := range header.Values("Connection") {
+		for name := range strings.SplitSeq(list, ",") {
+			header.Del(strings.TrimSpace(name))
 		}
-		return data
 	}
-	greeting := read(2) // version, number of methods
-	read(int(greeting[1]))
-	_, _ = client.Write([]byte{socksVersion, socksNoAuthentication})
-	head := read(4) // version, command, reserved, kind of address
-	var host string
-	switch head[3] {
-	case socksIPv4:
-		host = netip.AddrFrom4([4]byte(read(4))).String()
-	case socksName:
-		length := read(1)[0]
-		host = string(read(int(length)))
-	case socksIPv6:
-		host = netip.AddrFrom16([16]byte(read(16))).String()
+	for _, name := range []string{"Proxy-Authorization", "Proxy-Connection", "Connection", "Keep-Alive", "TE", "Upgrade"} {
+		header.Del(name)
 	}
-	port := binary.BigEndian.Uint16(read(2))
-	return net.JoinHostPort(host, strconv.Itoa(int(port))), failed == nil && head[1] == socksConnect
 }

@@ -47,7 +47,9 @@ func (t *task) asSeen(active *snapshot.Active, path string) string {
 var proxyVariables = []string{
 	"http_proxy=http://" + sandbox.ProxyAddress, "HTTP_PROXY=http://" + sandbox.ProxyAddress,
 	"https_proxy=http://" + sandbox.ProxyAddress, "HTTPS_PROXY=http://" + sandbox.ProxyAddress,
-	"all_proxy=socks5h://" + sandbox.ProxyAddress, "ALL_PROXY=socks5h://" + sandbox.ProxyAddress,
+	// The proxy speaks SOCKS too, but httpx refuses to start if a variable says so.
+	"all_proxy=http://" + sandbox.ProxyAddress, "ALL_PROXY=http://" + sandbox.ProxyAddress,
+	"YARN_HTTP_PROXY=http://" + sandbox.ProxyAddress, "YARN_HTTPS_PROXY=http://" + sandbox.ProxyAddress,
 }
 
 // environ returns the environment of a command that starts in dir.
