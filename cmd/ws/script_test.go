@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -32,6 +33,9 @@ func TestMain(m *testing.M) {
 
 // wayVariable has the scripts run as on a machine that can do less.
 const wayVariable = "WS_TEST_WAY"
+
+// scriptsVariable names another directory of testdata to run. Those in guest need the machine that scripts/test-guest builds.
+const scriptsVariable = "WS_TEST_SCRIPTS"
 
 func way() store.Isolation {
 	switch name := os.Getenv(wayVariable); name {
@@ -83,7 +87,7 @@ func TestScript(t *testing.T) {
 		t.Fatal(err)
 	}
 	testscript.Run(t, testscript.Params{
-		Dir: testdata + "/script",
+		Dir: testdata + "/" + cmp.Or(os.Getenv(scriptsVariable), "script"),
 		Setup: func(env *testscript.Env) error {
 			home := env.WorkDir + "/home"
 			env.Cd = home + "/project"
