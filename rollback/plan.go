@@ -142,7 +142,8 @@ func treeMark(fs fsx.FS, root, rel string, volume fsx.Volume) (uint64, error) {
 	if err != nil || !st.IsDir() {
 		return mark(rel, st), err
 	}
-	if st.Volume != volume {
+	// A btrfs subvolume is another device on the same mount, and moves like any directory.
+	if st.Volume.Mount != volume.Mount {
 		return 0, fmt.Errorf("%s is a mount point, which ws will not move; unmount it first", root+rel)
 	}
 	names, err := fs.ReadDir(root + rel)

@@ -21,8 +21,9 @@ type staged struct {
 	op     *Op
 	at     string
 	rel    string
-	swap   *swap // nil for a backup, which is never swapped in
-	gid    int   // the group that a setgid parent hands down, or -1
+	swap   *swap  // nil for a backup, which is never swapped in
+	gid    int    // the group that a setgid parent hands down, or -1
+	label  []byte // SELinux's, of the real directory that it goes into
 	backup bool
 }
 
@@ -91,6 +92,7 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 			set[e.at] = true
 		}
 	}
+	labelOf := t.labels()
 	place := func(g group, s *swap) {
 		top := g.ops[0].Path
 		stage := t.stages[t.volume(top)]
@@ -111,7 +113,7 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 			op := &g.ops[i]
 			rel := op.Path[len(top):]
 			if op.New.Mode.Exists() {
-				add(staged{op: op, at: s.Slot + rel, rel: rel, swap: s, gid: gid})
+				add(staged{op: op, at: s.Slot + rel, rel: rel, swap: s, gid: gid, label: labelOf(fsx.Parent(top))})
 			}
 			// What is displaced on another filesystem can't be renamed into the
 			// state, and copying it after the commit could fail.
@@ -138,6 +140,25 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 		set[fsx.Parent(fsx.Parent(dir))] = true
 	}
 	return entries, nil
+}
+
+const selinuxLabel = "security.selinux"
+
+// labels returns a function that gives a directory's label; nil if it has none.
+func (t *Transaction) labels() func(dir string) []byte {
+	known := map[string][]byte{}
+	return func(dir string) []byte {
+		label, seen := known[dir]
+		if seen {
+			return label
+		}
+		if file, err := t.fs.Open(dir, unix.O_RDONLY); err == nil {
+			label = file.Xattrs()[selinuxLabel]
+			file.Close()
+		}
+		known[dir] = label
+		return label
+	}
 }
 
 func (e staged) content() Content {
@@ -176,6 +197,11 @@ func (t *Transaction) create(e staged) (err error) {
 		if err := t.inherit(e.op, &attrs); err != nil {
 			return err
 		}
+	}
+	// It would otherwise keep the label of the state directory, where it is made.
+	if e.label != nil && attrs.Xattrs[selinuxLabel] == nil && !c.Mode.IsLink() {
+		attrs.Xattrs = maps.Collect(maps.All(attrs.Xattrs))
+		attrs.Xattrs[selinuxLabel] = e.label
 	}
 	if err := file.SetAttrs(attrs); err != nil || e.backup {
 		return err
@@ -267,11 +293,8 @@ func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
 	if len(kept) == 0 {
 		return nil
 	}
-	const (
-		label = "security.selinux"
-		acl   = "system.posix_acl_access"
-	)
-	place := map[string][]byte{label: kept[label], acl: kept[acl]}
+	const acl = "system.posix_acl_access"
+	place := map[string][]byte{selinuxLabel: kept[selinuxLabel], acl: kept[acl]}
 	maps.DeleteFunc(place, func(_ string, value []byte) bool { return value == nil })
 	maps.Copy(fsx.Portable(kept), attrs.Xattrs)
 	maps.Copy(kept, place)

@@ -48,8 +48,21 @@ type Collected struct {
 // deletes whatever nothing refers to. Pending work stays, and so does the latest
 // undo, unless the project is no longer there.
 func (p *Project) GC(ctx context.Context) (Collected, error) {
-	done, err := pending.Collect(ctx, p.inner)
+	done, err := pending.Collect(ctx, p.inner, 0)
 	return Collected(done), err
+}
+
+// Copies are those of the project that the copy backend keeps, so that the next run starts sooner. GC frees them.
+type Copies struct {
+	Project string `json:"project"`
+	Count   int    `json:"count"`
+	Bytes   int64  `json:"bytes"`
+}
+
+// Copies measures them.
+func (p *Project) Copies() Copies {
+	count, bytes := p.inner.Store.Copies()
+	return Copies{p.Root(), count, bytes}
 }
 
 // Forget deletes all that is kept of a project which is no longer there: its pending

@@ -21,7 +21,7 @@ func Init() {
 	initialised = true
 	mount.Serve()
 	project.ServeCollector(func(p *project.Project) {
-		_, _ = pending.Collect(context.Background(), p) // nobody is listening, so errors wait for ws gc
+		_, _ = pending.Collect(context.Background(), p, pending.SpareCopies) // nobody is listening, so errors wait for ws gc
 	})
 }
 

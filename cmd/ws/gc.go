@@ -15,7 +15,7 @@ func gcCommand() command {
 	return command{
 		name:    "gc",
 		changes: true,
-		summary: "free old undo data and discarded workspaces",
+		summary: "free old undo data, discarded workspaces and kept copies",
 		details: "It also runs by itself, at most once an hour. Pending work stays, and so does the\n" +
 			"latest undo of a project that is still there.",
 		flags: []cli.Flag{

@@ -49,7 +49,22 @@ func listAction(c *call, p *workspace.Project) error {
 	if err != nil {
 		return err
 	}
-	return c.report(func() { c.printWorkspaces(list) }, object{"workspaces": list})
+	copies, err := each(c, p, keptCopies)
+	human := func() {
+		c.printWorkspaces(list)
+		for _, kept := range copies {
+			fmt.Printf("copies of %s: %d kept by the copy backend, in %s; ws gc frees that\n",
+				text.Path(kept.Project), kept.Count, text.Size(kept.Bytes))
+		}
+	}
+	return c.unless(err, human, object{"workspaces": list, "copies": copies})
+}
+
+func keptCopies(p *workspace.Project, _ context.Context) ([]workspace.Copies, error) {
+	if kept := p.Copies(); kept.Count > 0 {
+		return []workspace.Copies{kept}, nil
+	}
+	return []workspace.Copies{}, nil
 }
 
 func (c *call) printWorkspaces(list []workspace.Info) {

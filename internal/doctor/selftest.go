@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	allowNamespaces = "allow unprivileged user namespaces; " +
-		"on Ubuntu 24.04, install the AppArmor profile that comes with ws (docs/recipes.md)"
 	pleaseReport = "do not run untrusted commands here, and please report this"
 	realContent  = "real"
 )
@@ -87,7 +85,7 @@ func (t *selfTest) untouched(name string) bool {
 
 func (t *selfTest) run(ctx context.Context) {
 	first := t.try(ctx, policy.Settings{}, "echo task > old/file; echo task > left")
-	t.report.add(topic{name: "sandbox", good: "commands run", remedy: allowNamespaces}, first.err)
+	t.report.add(topic{name: "sandbox", good: "commands run", remedy: allowNamespaces("")}, first.err)
 	if first.err != nil {
 		return
 	}
@@ -101,7 +99,7 @@ func (t *selfTest) run(ctx context.Context) {
 }
 
 func (t *selfTest) reportBackend(backend string) {
-	remedy := allowNamespaces
+	remedy := allowNamespaces("")
 	if len(t.notices) > 0 && strings.Contains(t.notices[len(t.notices)-1], "state directory") {
 		remedy = "set WS_HOME to a directory on ext4, XFS or btrfs"
 	}

@@ -4,6 +4,8 @@ package pending
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
@@ -11,21 +13,28 @@ import (
 	"github.com/ws/ws/internal/store"
 )
 
+// SpareCopies is how long the collector leaves a kept copy of the project unused.
+const SpareCopies = 7 * 24 * time.Hour
+
 // Collect drops what is past the configured retention, and deletes whatever nothing refers to.
-func Collect(ctx context.Context, p *project.Project) (store.Collected, error) {
+// Kept copies of the project go if they have been unused for spare.
+func Collect(ctx context.Context, p *project.Project, spare time.Duration) (store.Collected, error) {
 	config, err := p.Config()
 	if err != nil {
 		return store.Collected{}, err
 	}
 	sealDeadRuns(ctx, p)
-	return p.Store.Collect(ctx, retention(config))
+	copiesErr := p.Store.TrashCopies(spare)
+	done, err := p.Store.Collect(ctx, retention(config))
+	return done, errors.Join(err, copiesErr)
 }
 
 // sweep is Collect without expiring anything.
 func sweep(ctx context.Context, p *project.Project) error {
 	config, _ := p.Config() // a mistake in it must not keep the user from freeing space
 	sealDeadRuns(ctx, p)
-	return p.Store.Sweep(ctx, retention(config))
+	copiesErr := p.Store.TrashCopies(0) // they have what was purged
+	return errors.Join(p.Store.Sweep(ctx, retention(config)), copiesErr)
 }
 
 func retention(c policy.Config) store.Retention {

@@ -177,7 +177,7 @@ func TestACollectionNeverTakesALayerThatIsBeingBuilt(t *testing.T) {
 	var collector sync.WaitGroup
 	collector.Go(func() {
 		for ctx.Err() == nil {
-			_, _ = Collect(ctx, f.Project) // it ends by being cancelled
+			_, _ = Collect(ctx, f.Project, 0) // it ends by being cancelled
 		}
 	})
 	defer collector.Wait()

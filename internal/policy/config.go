@@ -162,8 +162,17 @@ type reader struct {
 }
 
 func (r *reader) failAt(line int, message string) error {
-	return fault.New(fault.Usage, "%s:%d: %s", r.path, line, message).
+	return fault.New(fault.Usage, "%s:%d: %s", r.path, line, shortened(message)).
 		Next("correct that line; docs/configuration.md lists the keys")
+}
+
+// shortened keeps the start of a message, which names the key, and its end, which says what is wrong.
+func shortened(message string) string {
+	const kept = 250
+	if len(message) <= 2*kept {
+		return message
+	}
+	return strings.ToValidUTF8(message[:kept]+"…"+message[len(message)-kept:], "")
 }
 
 func (r *reader) explain(err error) error {

@@ -25,10 +25,51 @@ func (p Policy) Environ(env []string) []string {
 		case p.Profile == Untrusted:
 			return !slices.Contains(basicVariables, name) && !strings.HasPrefix(name, "LC_")
 		}
-		return p.Profile == Agent && secrets.SensitiveVariable(name, value)
+		return p.Profile == Agent && secrets.SensitiveVariable(name, value) && !strings.HasPrefix(name, gitSetting)
 	})
+	if p.Profile == Agent {
+		kept = p.withoutGitSecrets(kept)
+	}
+	kept = withoutJobServer(kept)
 	added := slices.DeleteFunc(slices.Clone(p.Env), func(setting string) bool { return !strings.Contains(setting, "=") })
 	return Set(kept, added...)
+}
+
+// gitSetting starts the variables that give git settings: COUNT, and a KEY_n and a VALUE_n for each.
+const gitSetting = "GIT_CONFIG_"
+
+// withoutGitSecrets puts a setting that means nothing in the place of each that holds a credential. With a gap, git would not start.
+func (p Policy) withoutGitSecrets(env []string) []string {
+	for _, setting := range slices.Clone(env) {
+		name, key, _ := strings.Cut(setting, "=")
+		number, isKey := strings.CutPrefix(name, gitSetting+"KEY_")
+		valueName := gitSetting + "VALUE_" + number
+		if !isKey && strings.HasPrefix(name, gitSetting+"PARAMETERS") && holdsGitSecret(key) && !slices.Contains(p.Env, name) {
+			env = Set(env, name+"=")
+		}
+		if isKey && holdsGitSecret(key+" "+Get(env, valueName)) && !slices.Contains(p.Env, valueName) {
+			env = Set(env, name+"=ws.withheld", valueName+"=")
+		}
+	}
+	return env
+}
+
+func holdsGitSecret(setting string) bool {
+	lower := strings.ToLower(setting)
+	signs := []string{"extraheader", "password", "token", "secret"}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) }) ||
+		secrets.SensitiveVariable("", setting)
+}
+
+// withoutJobServer takes out of make's flags the descriptors and the pipe that don't reach a task. It then counts its jobs itself.
+func withoutJobServer(env []string) []string {
+	for _, name := range []string{"MAKEFLAGS", "MFLAGS", "CARGO_MAKEFLAGS"} {
+		if flags := Get(env, name); strings.Contains(flags, "--jobserver-") {
+			words := slices.DeleteFunc(strings.Split(flags, " "), func(word string) bool { return strings.HasPrefix(word, "--jobserver-") })
+			env = Set(env, name+"="+strings.Join(words, " "))
+		}
+	}
+	return env
 }
 
 // Set returns env with each NAME=VALUE in place of any earlier value.

@@ -21,6 +21,12 @@ func unlimited(s string) bool {
 // quantity splits "1.5 GiB" into a positive number and a lower-case unit.
 func quantity(s string) (float64, string, bool) {
 	s = strings.ToLower(strings.TrimSpace(s))
+	s = strings.TrimPrefix(s, "+")
+	// TOML has these ways to write a whole number too.
+	if slices.Contains([]string{"0x", "0o", "0b"}, s[:min(len(s), 2)]) && len(s) > 2 {
+		n, err := strconv.ParseInt(s, 0, 64)
+		return float64(n), "", err == nil && n > 0
+	}
 	unit := strings.TrimLeft(s, "0123456789._")
 	n, err := strconv.ParseFloat(strings.ReplaceAll(s[:len(s)-len(unit)], "_", ""), 64)
 	return n, strings.TrimSpace(unit), err == nil && n > 0

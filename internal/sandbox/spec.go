@@ -26,6 +26,12 @@ type Spec struct {
 	Warm bool
 	// Files are made in the sandbox's own /run. A runtime without mounts can't have any.
 	Files []File
+	// Searched lists the directories of the first command's PATH, which must not go with the host's /run.
+	Searched []string
+	// Outputs are the files that the first command's streams write to. A runtime without mounts lets it open those again.
+	Outputs []string
+	// Kept lists directories that must stay as they are, even if they are where any program can write.
+	Kept []string
 	// Terminal is the device that the first command will be talking to, if any.
 	Terminal string
 }
@@ -54,6 +60,8 @@ type Mount struct {
 	Kind   MountKind
 	Path   string
 	Source string // for an Overlay, the upper directory
+	// Optional means that it is left out if the real path has just been deleted, as those in /tmp often are.
+	Optional bool
 
 	Work   string
 	Lowers []string // newest first; the real directory goes beneath them
@@ -137,7 +145,8 @@ const (
 
 // Gaps are what a sandbox could not do on this kernel.
 type Gaps struct {
-	AbstractSockets bool // the host's abstract sockets can be reached
-	NamedSockets    bool // so can its named ones
-	Rename          bool // renaming an existing directory gives EXDEV
+	AbstractSockets bool   // the host's abstract sockets can be reached
+	NamedSockets    bool   // so can its named ones
+	Cgroup          string // why the kernel does not hold it to its limits, if it should have
+	Rename          bool   // renaming an existing directory gives EXDEV
 }

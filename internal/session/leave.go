@@ -90,6 +90,7 @@ func (t *task) sealTouched(ctx context.Context, result *Result, active *snapshot
 		if err != nil {
 			return err
 		}
+		t.workspace.Live().KeepCopies(now.head.Run)
 		return errors.Join(t.workspace.Live().TrashRun(), t.sumUp(ctx, result, step))
 	})
 }

@@ -215,11 +215,14 @@ func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 		Profile:   t.policy.Profile,
 		Backend:   wayOf(t.head.Run).snapshotter.Backend(),
 		Blocked:   blocked,
-		Hints:     append(t.network.hints(), t.hints...),
+		Hints:     t.network.hints(),
 		Conflicts: t.conflicts,
 		Config:    t.config,
 		Stack:     t.head.Layers(),
 		Answers:   t.answers,
+	}
+	if ended.ExitCode != 0 && t.view != nil {
+		result.Hints = append(result.Hints, t.view.Hints(t.command.Argv, t.command.Dir)...)
 	}
 	if len(blocked) > 0 && slices.Contains(t.policy.KillOn, policy.KillOnHost) {
 		// It may have failed by itself before the signal arrived.

@@ -51,10 +51,11 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 		return err
 	}
 	result.Sealed = sealed.entries
-	if run.Isolation == store.Overlaid {
-		return t.workspace.Live().RetireRun(run.ID)
+	t.workspace.Live().KeepCopies(run)
+	if slices.ContainsFunc(run.Roots, t.workspace.Live().HasCopy) {
+		return t.workspace.Live().DeleteRun() // one too many must not lie around
 	}
-	return t.workspace.Live().DeleteRun() // a whole copy must not lie around
+	return t.workspace.Live().RetireRun(run.ID)
 }
 
 func (t *task) recordStep(l *store.Ledger, sealed sealedRun, result *Result) error {

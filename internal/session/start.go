@@ -46,7 +46,7 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	}
 	t.noteConfinement()
 	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
-	t.hints = v.Hints
+	t.view = &v
 	if err := t.catchUp(ctx, s.head, v, hopeful); err != nil {
 		return err
 	}
@@ -175,7 +175,10 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Offline:  p.Net == policy.NetNone,
 		Forward:  t.head.Run.Forward,
 		Steady:   t.project.Repo().HeadFiles(),
-		Files:    append(t.network.files(), t.files...),
+		Files:    slices.Concat(t.network.files(), t.files, t.hostFiles()),
+		Searched: t.searched(),
+		Outputs:  outputsOf(t.streams.Files),
+		Kept:     append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
 		Terminal: sandbox.TerminalOf(t.streams.Files),
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/stdio"
 	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
 )
@@ -48,8 +49,8 @@ type task struct {
 	busy      *os.File       // see markBusy
 	files     []sandbox.File // its agent's
 	answers   *gitstate.Answers
-	hints     []string
-	conflicts []string // the paths that the catch-up left as the workspace has them
+	view      *view.View // nil if it has joined
+	conflicts []string   // the paths that the catch-up left as the workspace has them
 
 	catchUpHolds func() bool // nil unless that has yet to be checked
 

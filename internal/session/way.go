@@ -29,7 +29,7 @@ var ways = []way{
 	{store.Copied, snapshot.Copytree{}, native.Namespaces{}, ""},
 	{store.NoOverlays, snapshot.Copytree{NoOverlays: true}, native.Namespaces{}, "; home is read-only"},
 	{store.NoNamespaces, snapshot.Copytree{NoOverlays: true}, native.LandlockOnly{},
-		"; the task runs at another path, home is read-only, other processes are visible, " +
+		"; the task runs at another path, home is read-only, other processes are visible, /dev/shm is the host's, " +
 			"and modes, times and attributes of real files are not protected"},
 }
 
@@ -114,7 +114,10 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 	if err := t.checkPublishable(w); err != nil {
 		return err
 	}
-	if why != "" {
+	if gaps.Cgroup != "" {
+		t.project.Notify(gaps.Cgroup + "; only ws's watchdog enforces the limits of this run")
+	}
+	if why != "" && t.workspace.Live().IsNews(why+w.weakness) {
 		t.project.Notify("using the copy backend: " + why + w.weakness)
 	}
 	return nil

@@ -72,10 +72,11 @@ func (a *Active) Fill() (quietUntil int64, _ error) {
 	quietUntil = a.run.Start
 	a.scanner.Progress = a.workspace.Project.Progress("copying the project")
 	defer func() { a.scanner.Progress = nil }()
-	for _, root := range a.scanner.Roots {
+	for i, root := range a.scanner.Roots {
 		if !root.Copied {
 			continue
 		}
+		a.workspace.Live().TakeCopy(a.run.Roots[i])
 		if err := a.scanner.Copy(root); err != nil {
 			return 0, err
 		}

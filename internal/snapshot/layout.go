@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -108,7 +109,7 @@ func (l *layout) add(dir string, root store.Root) {
 	}
 	root.Path = text.Raw(dir)
 	root.Upper = text.Raw(l.upperFor(root))
-	mount := sandbox.Mount{Kind: sandbox.Overlay, Path: dir, Source: l.live().Path(string(root.Upper))}
+	mount := sandbox.Mount{Kind: sandbox.Overlay, Path: dir, Source: l.live().Path(string(root.Upper)), Optional: root.Scratch}
 	switch {
 	case root.Copied:
 		mount.Kind = sandbox.Bind
@@ -162,7 +163,7 @@ func (l *layout) split(parent store.Root) {
 		}
 		mirrored := !child.IsDir() && child.Size <= sandbox.MirrorLimit
 		if !mirrored && path != p.Root && path != p.Home {
-			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path})
+			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Optional: true})
 		}
 	}
 }
@@ -186,7 +187,7 @@ func (l *layout) prepareOverlays() error {
 		if err := errors.Join(fsx.MkdirAll(fsx.Disk, m.Source), fsx.MkdirAll(fsx.Disk, m.Work)); err != nil {
 			return err
 		}
-		mode := fsx.Probe(m.Path).Mode
+		mode := cmp.Or(fsx.Probe(m.Path).Mode, fsx.Dir|0o700) // see Mount.Optional
 		if !slices.Contains(scanner.Scratch, m.Path) {
 			m.Lowers = s.Layers.Lowers(l.request.Stack, m.Path)
 			mode = scanner.RootMode(m.Path)
@@ -200,8 +201,25 @@ func (l *layout) prepareOverlays() error {
 		if err := overlay.Resemble(m.Source, m.Path, mode); err != nil {
 			return err
 		}
+		if slices.Contains(l.request.View.Own, m.Path) {
+			handDownACL(m.Path, m.Source)
+		}
 	}
 	return nil
+}
+
+// handDownACL has what is made at the top of an overlay inherit as it would in the real directory.
+func handDownACL(real, upper string) {
+	const name = "system.posix_acl_default"
+	size, err := unix.Getxattr(real, name, nil)
+	if err != nil {
+		_ = unix.Removexattr(upper, name) // it may have had one in an earlier run
+		return
+	}
+	acl := make([]byte, size)
+	if size, err = unix.Getxattr(real, name, acl); err == nil {
+		_ = unix.Setxattr(upper, name, acl[:size], 0) // the state's filesystem may have none
+	}
 }
 
 // Where a task without a writable home finds its plain directories, if it has mounts.

@@ -83,7 +83,7 @@ func (Overlayfs) Prepare(r Request) (Prepared, error) {
 	return l.build()
 }
 
-// Copytree copies the project for each run.
+// Copytree gives each run a copy of the project, which is kept for the next.
 type Copytree struct {
 	// NoOverlays is for where none can work. Home is then read-only.
 	NoOverlays bool

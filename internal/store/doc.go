@@ -10,6 +10,7 @@
 //	  undo/ID/     what one transaction displaced, and how to put it back
 //	  live/NAME/   a workspace's caches, /tmp and present run; see Live
 //	  mounts/NAME  where a workspace is mounted (package mount)
+//	  copies/      of the project, kept from runs on the copy backend
 //	  surveys/     where the files to hide were last found (package survey)
 //	  turns/NAME   see below
 //	  trash/

@@ -12,6 +12,7 @@ import (
 //
 //	lock   held while a command may write, and until its changes are sealed
 //	memo   what the last catch-up was made from
+//	warned how its runs were last said to be weaker
 //	marks  what the user has viewed and chosen in a review
 //	keep/  upper directories; between runs they hold only caches
 //	agents/  the private files of each coding agent, as a layer
@@ -52,6 +53,16 @@ func (l Live) Memo() string { return l.dir + "/memo" }
 
 // Marks is the file in which a review keeps its place.
 func (l Live) Marks() string { return l.dir + "/marks" }
+
+// IsNews reports whether a warning is another than the one that the workspace was last given.
+func (l Live) IsNews(warning string) bool {
+	last, _ := fsx.ReadFile(l.store.fs, l.dir+"/warned")
+	if string(last) == warning {
+		return false
+	}
+	_ = fsx.WriteFile(l.store.fs, l.dir+"/warned", []byte(warning), false) // or it is given again
+	return true
+}
 
 // Note is a file of the present run that says something by being there.
 type Note string

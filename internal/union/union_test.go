@@ -101,7 +101,7 @@ func TestOneSaveIsOneStep(t *testing.T) {
 	f := newFixture(t, "echo old > a")
 	f.Must(f.write("a.tmp", "new\n"))
 	f.Must(f.tree.Rename(f.root+"/a.tmp", f.root+"/a", false))
-	_, err := pending.Collect(t.Context(), f.Project)
+	_, err := pending.Collect(t.Context(), f.Project, 0)
 	f.Must(err)
 	entries, err := f.Project.Store.Layers.Fold(f.head().Stack)
 	f.Must(err)
@@ -132,7 +132,7 @@ func TestASaveBuildsOnTheMergeThatWasShown(t *testing.T) {
 	f.Sh("sed -i s/1/one/ a")
 	f.tree.expires = time.Time{}
 	f.Must(f.write("a", strings.Replace(f.read("a"), "one", "ONE", 1)))
-	_, err := pending.Collect(t.Context(), f.Project)
+	_, err := pending.Collect(t.Context(), f.Project, 0)
 	f.Must(err)
 	f.Sh("sed -i s/5/five/ a")
 	f.tree.expires = time.Time{}

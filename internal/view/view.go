@@ -34,8 +34,6 @@ type View struct {
 
 	// Blank means that the task is to see nothing of the real home and /tmp.
 	Blank bool
-	// Hints name what is withheld, with the flag that would give it.
-	Hints []string
 
 	project *project.Project
 	policy  policy.Policy
@@ -50,7 +48,6 @@ func Of(p *project.Project, pol policy.Policy, cow []string) View {
 	v.Tmp = existing(project.Resolve("/tmp"))
 	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
 	v.hidden = slices.Concat(pol.Stores(p.User()), v.named)
-	v.Hints = v.hints()
 	return v
 }
 
@@ -70,24 +67,6 @@ func trackedBy(repo gitstate.Repo) func(path string) bool {
 	return func(path string) bool {
 		return repo.Top != "" && len(index().Lookup(path[len(repo.Top)+1:])) > 0
 	}
-}
-
-func (v View) hints() (hints []string) {
-	var names []string
-	for _, path := range v.hidden {
-		if !slices.Contains(v.policy.Show, path) {
-			names = append(names, v.project.Abbreviate(path))
-		}
-	}
-	if v.Blank {
-		hints = append(hints, "home and /tmp were empty; --show PATH brings in part of them")
-	} else if len(names) > 0 {
-		hints = append(hints, "hidden from the task: "+text.Some(names, 4)+"; --show PATH reveals one")
-	}
-	if v.policy.Net == policy.NetNone {
-		hints = append(hints, "it had no network; --allow-host HOST or --net host gives it one")
-	}
-	return hints
 }
 
 // StandIns returns what to show in place of those hidden files that also hold settings.

@@ -3,11 +3,9 @@
 package native
 
 import (
-	"context"
 	"crypto/rand"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -22,9 +20,10 @@ import (
 // cgroup is where the kernel holds a sandbox to its limits. The watchdog covers
 // whichever controllers it lacks. A nil cgroup has none.
 type cgroup struct {
-	dirs map[string]string // by controller
-	own  []string          // the directories to remove afterwards
-	kind string
+	dirs    map[string]string // by controller
+	own     []string          // the directories to remove afterwards
+	kind    string
+	problem string // why there is none, if there should have been
 }
 
 // initMemory is allowed on top of a limit, for init itself.
@@ -98,38 +97,77 @@ func newCgroup(pid int, limits sandbox.Limits) *cgroup {
 	c := &cgroup{dirs: map[string]string{}}
 	parents := memberships(pid)
 	name := "ws-" + rand.Text()[:10]
+	var unified []string
 	for controller := range wanted {
-		parent, v1 := parents[controller]
-		if !v1 {
-			parent = parents[""]
-			enabled, _ := os.ReadFile(parent + "/cgroup.subtree_control")
-			if !slices.Contains(strings.Fields(string(enabled)), controller) {
-				continue
+		if parent, v1 := parents[controller]; v1 {
+			c.enter(parent+"/"+name, pid, controller, wanted[controller], "cgroup v1")
+		} else {
+			unified = append(unified, controller)
+		}
+	}
+	if len(unified) > 0 && parents[""] != "" {
+		parent := delegated(parents[""], unified)
+		for _, controller := range unified {
+			if slices.Contains(readWords(parent+"/cgroup.subtree_control"), controller) {
+				c.enter(parent+"/"+name, pid, controller, settings(limits, true)[controller], "cgroup v2")
 			}
 		}
-		dir := parent + "/" + name
-		if err := unix.Mkdir(dir, 0o755); err == nil {
-			c.own = append(c.own, dir)
-			sweep(parent)
-		}
-		files := settings(limits, !v1)[controller]
-		if !writeControl(dir, files[0]) {
-			continue
-		}
-		if !writeControl(dir, control{"cgroup.procs", strconv.Itoa(pid)}) {
-			continue
-		}
-		c.dirs[controller] = dir
-		c.kind = "cgroup v2"
-		if v1 {
-			c.kind = "cgroup v1"
-		}
-		writeControl(dir, files[len(files)-1]) // swap may not be accounted
 	}
 	if len(c.dirs) == 0 {
-		c.askSystemd(pid, name+".scope", limits)
+		c.problem = c.askSystemd(pid, name+".scope", limits)
 	}
 	return c
+}
+
+// enter has one controller hold a process, if it can.
+func (c *cgroup) enter(dir string, pid int, controller string, files []control, kind string) {
+	if err := unix.Mkdir(dir, 0o755); err == nil {
+		c.own = append(c.own, dir)
+		sweep(filepath.Dir(dir))
+	}
+	if !writeControl(dir, files[0]) || !writeControl(dir, control{"cgroup.procs", strconv.Itoa(pid)}) {
+		return
+	}
+	c.dirs[controller] = dir
+	c.kind = kind
+	writeControl(dir, files[len(files)-1]) // swap may not be accounted
+}
+
+// ownLeaf is the cgroup to which ws moves itself.
+const ownLeaf = "ws.itself"
+
+// delegated returns the v2 cgroup beneath which to make one, with some controllers turned on if they can be.
+// That takes a cgroup with no process of its own. So if it holds only ws and its children, they first move down.
+func delegated(own string, controllers []string) string {
+	if filepath.Base(own) == ownLeaf {
+		own = filepath.Dir(own)
+	}
+	members := readWords(own + "/cgroup.procs")
+	isOthers := func(member string) bool {
+		pid, _ := strconv.Atoi(member)
+		return pid != os.Getpid() && !isDescendant(pid)
+	}
+	if slices.ContainsFunc(members, isOthers) || unix.Access(own+"/cgroup.subtree_control", unix.W_OK) != nil {
+		return own
+	}
+	offered := readWords(own + "/cgroup.controllers")
+	controllers = slices.DeleteFunc(slices.Clone(controllers), func(name string) bool { return !slices.Contains(offered, name) })
+	if len(controllers) == 0 {
+		return own
+	}
+	_ = unix.Mkdir(own+"/"+ownLeaf, 0o755) // if it is not there, nothing moves
+	for _, member := range members {
+		writeControl(own+"/"+ownLeaf, control{"cgroup.procs", member})
+	}
+	if len(readWords(own+"/cgroup.procs")) == 0 {
+		writeControl(own, control{"cgroup.subtree_control", "+" + strings.Join(controllers, " +")})
+	}
+	return own
+}
+
+func readWords(path string) []string {
+	data, _ := os.ReadFile(path) // then it has none
+	return strings.Fields(string(data))
 }
 
 func writeControl(dir string, setting control) bool {
@@ -151,73 +189,53 @@ func sweep(parent string) {
 	}
 }
 
-// askSystemd goes through busctl: a D-Bus client of our own would slow every start.
-func (c *cgroup) askSystemd(pid int, unit string, l sandbox.Limits) {
-	if runtime := os.Getenv("XDG_RUNTIME_DIR"); runtime == "" || unix.Access(runtime+"/systemd", unix.F_OK) != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	if err := exec.CommandContext(ctx, "busctl", scopeRequest(pid, unit, l)...).Run(); err != nil {
-		return
-	}
-	for ctx.Err() == nil {
-		if dir := memberships(pid)[""]; filepath.Base(dir) == unit {
-			c.adoptScope(dir, l)
-			return
-		}
-		time.Sleep(2 * time.Millisecond)
-	}
-}
-
-// scopeRequest returns the arguments with which busctl moves pid to a new scope.
-func scopeRequest(pid int, unit string, l sandbox.Limits) []string {
-	properties := [][]string{{"PIDs", "au", "1", strconv.Itoa(pid)}, {"CollectMode", "s", "inactive-or-failed"}}
-	limit := func(name string, value, slack int64) {
-		if value > 0 {
-			properties = append(properties, []string{name, "t", fmt.Sprint(value + slack)})
-		}
-	}
-	limit("MemoryMax", l.Memory, initMemory)
-	limit("TasksMax", int64(l.Tasks), taskSlack)
-	limit("CPUQuotaPerSecUSec", int64(l.CPUs*1e6), 0)
-	args := []string{
-		"--user", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", strconv.Itoa(len(properties)),
-	}
-	args = append(args, slices.Concat(properties...)...)
-	return append(args, "0") // no auxiliary units
-}
-
-// adoptScope notes the controllers that systemd has delegated to the scope in dir.
-func (c *cgroup) adoptScope(dir string, l sandbox.Limits) {
-	for controller, files := range settings(l, true) {
-		if unix.Access(dir+"/"+files[0].file, unix.F_OK) == nil {
-			c.dirs[controller] = dir
-			c.kind = "a systemd scope"
-			writeControl(dir, files[len(files)-1])
-		}
-	}
-}
-
 func (c *cgroup) has(controller string) bool { return c != nil && c.dirs[controller] != "" }
 
-// exceeded names the limit that the kernel enforced, if it did.
-func (c *cgroup) exceeded() string {
-	count := func(controller, file, key string) int64 {
-		if !c.has(controller) {
-			return 0
+// counters opens the files in which the kernel counts what it has enforced, for init to read. It
+// is there when any command ends, and a scope may be gone before its client gets to look.
+func (c *cgroup) counters() (fds []int) {
+	for controller, names := range map[string][]string{"memory": {"memory.events", "memory.oom_control"}, "pids": {"pids.events"}} {
+		for i := 0; i < len(names) && c.has(controller); i++ {
+			if fd, err := unix.Open(c.dirs[controller]+"/"+names[i], unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+				fds = append(fds, fd)
+			}
 		}
-		data, _ := os.ReadFile(c.dirs[controller] + "/" + file)
-		return valueAfter(string(data), key)
 	}
+	return fds
+}
+
+// enforced is how often the kernel has stepped in.
+type enforced struct{ kills, refusals int64 }
+
+func readCounters(fds []int) (count enforced) {
+	for _, fd := range fds {
+		buffer := make([]byte, 512)
+		n, _ := unix.Pread(fd, buffer, 0)
+		if text := string(buffer[:max(n, 0)]); strings.Contains(text, "oom") {
+			count.kills += valueAfter(text, "oom_kill ")
+		} else {
+			count.refusals += valueAfter(text, "max ")
+		}
+	}
+	return count
+}
+
+// since names the limit that the kernel has enforced after an earlier count, if it has.
+func (now enforced) since(earlier enforced) string {
 	switch {
-	case count("memory", "memory.events", "oom_kill ")+count("memory", "memory.oom_control", "oom_kill ") > 0:
+	case now.kills > earlier.kills:
 		return sandbox.StopMemory
-	case count("pids", "pids.events", "max ") > 0:
+	case now.refusals > earlier.refusals:
 		return sandbox.StopTasks
 	}
 	return ""
+}
+
+// exceeded names the limit that the kernel enforced, if it did.
+func (c *cgroup) exceeded() string {
+	fds := c.counters()
+	defer closeAll(fds)
+	return readCounters(fds).since(enforced{})
 }
 
 func (c *cgroup) remove() {

@@ -3,6 +3,8 @@
 package native
 
 import (
+	"cmp"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -34,7 +36,8 @@ type child struct {
 	ownSession bool
 	foreground bool
 	stoppedBy  string
-	socket     string // the path of its own, if it has one
+	enforced   enforced // when it started
+	socket     string   // the path of its own, if it has one
 	done       atomic.Bool
 	afterwards func()
 	terminal   terminalRescue
@@ -48,6 +51,7 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 		foreground: cmd.Foreground,
 		ownSession: !cmd.Foreground || client.fd != 0,
 		left:       make(chan struct{}),
+		enforced:   readCounters(in.counters),
 	}
 	fail := func(code int, problem string) *child {
 		c.done.Store(true)
@@ -99,6 +103,10 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 		return fail(failure.code, failure.problem)
 	}
 	closeAll(stdio)
+	if in.Limits.Memory > 0 {
+		// Or the kernel may pick init, whose memory is more than any one of many small processes.
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", c.pid), []byte("1000"), 0)
+	}
 	select {
 	case in.born <- struct{}{}:
 	default:
@@ -160,7 +168,7 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 	result.Stopped = c.stoppedBy
 	result.Usage = in.peak
 	if result.Stopped == "" && result.ExitCode != 0 {
-		result.Stopped = in.killedBy
+		result.Stopped = cmp.Or(in.killedBy, readCounters(in.counters).since(c.enforced))
 	}
 	in.Unlock()
 	if result.Stopped == sandbox.StopTimeout {

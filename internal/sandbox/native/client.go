@@ -63,9 +63,6 @@ func (s *client) Run(
 		case answer.Event == suspended:
 			terminal.suspend(signals)
 		case answer.Event == exited:
-			if answer.Result.Stopped == "" && answer.Result.ExitCode != 0 {
-				answer.Result.Stopped = s.cgroup.exceeded()
-			}
 			terminal.result = &answer.Result
 			return answer.Result, nil
 		}

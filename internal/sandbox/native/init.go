@@ -37,6 +37,7 @@ type initProcess struct {
 	spawner   *spawner
 	forwarded []int
 	listener  int
+	counters  []int // see cgroup.counters; set before any command starts
 	born      chan struct{}
 	signals   groupSignals
 	published sync.Map // the ports of each client
@@ -126,7 +127,7 @@ func (in *initProcess) setUp(notes int) (gaps sandbox.Gaps, err error) {
 	filtered := make(chan error, 1)
 	go func() { filtered <- in.spawner.filter() }()
 	if in.namespaces {
-		in.view, err = buildView(in.Mounts, in.Terminal)
+		in.view, err = buildView(in.Spec)
 		if err != nil {
 			return gaps, err
 		}
@@ -228,6 +229,8 @@ func (in *initProcess) serve(client *wire, holding bool) {
 			in.view.sendOverlay(client, asked.Overlay)
 		case asked.Refresh:
 			answer(client, in.view.refresh(asked.Except))
+		case asked.Counters:
+			in.counters = fds
 		case asked.Retire:
 			in.retire()
 		case asked.Query:

@@ -19,11 +19,14 @@ import (
 const (
 	accessConnect = 1 << 16 // to a named Unix socket
 	accessRead    = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+	accessWrite   = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	accessFirst   = 1<<13 - 1 // all that the first version knew
 	accessOfFiles = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE |
 		unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | accessConnect
 	scopes = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
 )
+
+const sharedMemory = "/dev/shm"
 
 // ErrNoLandlock means that nothing could protect the real files.
 var ErrNoLandlock = errors.New(
@@ -131,6 +134,13 @@ func (in *initProcess) grantHost(rules int, all uint64) {
 	around("")
 	grant(rules, "/", unix.LANDLOCK_ACCESS_FS_READ_DIR)
 	for _, name := range append([]string{"ptmx", "pts"}, devices...) {
-		grant(rules, "/dev/"+name, unix.LANDLOCK_ACCESS_FS_WRITE_FILE|unix.LANDLOCK_ACCESS_FS_TRUNCATE)
+		grant(rules, "/dev/"+name, accessWrite)
+	}
+	for _, path := range in.Outputs {
+		grant(rules, path, accessWrite)
+	}
+	// Semaphores can be nowhere else. Programs make plain files there, and no sockets.
+	if !slices.ContainsFunc(in.Kept, func(dir string) bool { return fsx.Within(dir, sharedMemory) }) {
+		grant(rules, sharedMemory, accessWrite|unix.LANDLOCK_ACCESS_FS_MAKE_REG|unix.LANDLOCK_ACCESS_FS_REMOVE_FILE)
 	}
 }

@@ -59,7 +59,14 @@ func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile fu
 		s.catch(false)
 	}
 	meanwhile()
-	return s.awaitReady(spec.Limits.CPUs)
+	gaps, err := s.awaitReady(spec.Limits.CPUs)
+	if err != nil || s.cgroup == nil {
+		return gaps, err
+	}
+	gaps.Cgroup = s.cgroup.problem
+	counters := s.cgroup.counters()
+	defer closeAll(counters)
+	return gaps, send(s.wire, request{Counters: true}, counters...)
 }
 
 // awaitReady returns init's answer to Setup.

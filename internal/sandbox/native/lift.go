@@ -3,15 +3,10 @@
 package native
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
@@ -22,73 +17,10 @@ import (
 // upper layer, with the same content. The call then goes on unchanged: whether
 // it is allowed, and what it does, is still up to the kernel.
 
-// notification is struct seccomp_notif.
-type notification struct {
-	id         uint64
-	pid, flags uint32
-	number     int32
-	arch       uint32
-	address    uint64
-	args       [6]uint64
-}
-
-// verdict is struct seccomp_notif_resp.
-type verdict struct {
-	id    uint64
-	value int64
-	errno int32
-	flags uint32
-}
-
-func (v *view) serveRenames(listener int) {
-	runtime.LockOSThread()
-	// Where the kernel has it, this hands the CPU straight over and back.
-	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	for {
-		var n notification
-		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV,
-			uintptr(unsafe.Pointer(&n)))
-		if errno != 0 {
-			continue // the caller was interrupted or has died
-		}
-		if n.number == unix.SYS_RENAMEAT || n.number == unix.SYS_RENAMEAT2 {
-			v.prepareRename(int(n.pid), int32(n.args[0]), n.args[1])
-		} else {
-			v.prepareRename(int(n.pid), unix.AT_FDCWD, n.args[0]) // rename(2) takes no directory
-		}
-		if n.number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0 {
-			v.prepareRename(int(n.pid), int32(n.args[2]), n.args[3])
-		}
-		answer := verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND,
-			uintptr(unsafe.Pointer(&answer)))
-	}
-}
-
 // prepareRename lifts what a process is about to rename, if it needs it. On any
 // failure the rename just fails as it would have.
 func (v *view) prepareRename(pid int, dirfd int32, address uint64) {
-	var buffer [unix.PathMax]byte
-	name := readName(pid, address, &buffer)
-	if len(name) == 0 {
-		return
-	}
-	from := fmt.Sprintf("/proc/%d/fd/%d/", pid, dirfd)
-	if name[0] == '/' {
-		from = ""
-	} else if dirfd == unix.AT_FDCWD {
-		from = fmt.Sprintf("/proc/%d/cwd/", pid)
-	}
-	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
-	dir, err := unix.Open(from+strings.TrimRight(string(name), "/"), flags, 0)
-	if err != nil {
-		return
-	}
-	path, err := os.Readlink(fsx.FdPath(dir))
-	unix.Close(dir)
-	if err != nil {
-		return
-	}
+	path := resolveArgument(pid, dirfd, address, unix.O_DIRECTORY)
 	// Only the name is taken from the caller. It is looked up again from the
 	// overlay's root, so nothing outside an overlay can be touched.
 	for _, m := range slices.Backward(v.overlays) {
@@ -101,24 +33,6 @@ func (v *view) prepareRename(pid int, dirfd int32, address uint64) {
 			return
 		}
 	}
-}
-
-// readName reads a C string from another process into buffer. It returns nil if it can't read it whole.
-func readName(pid int, address uint64, buffer *[unix.PathMax]byte) []byte {
-	// In two parts, since the name may end just before a page that isn't mapped.
-	const page = 4096
-	first := min(len(buffer), page-int(address%page))
-	local := []unix.Iovec{{Base: &buffer[0], Len: unix.PathMax}}
-	remote := []unix.RemoteIovec{
-		{Base: uintptr(address), Len: first},
-		{Base: uintptr(address) + uintptr(first), Len: len(buffer) - first},
-	}
-	n, _ := unix.ProcessVMReadv(pid, local, remote, 0)
-	name, _, whole := bytes.Cut(buffer[:max(n, 0)], []byte{0})
-	if !whole {
-		return nil
-	}
-	return name
 }
 
 func openBeneath(dir int, rel string) (int, error) {

@@ -11,7 +11,7 @@ import (
 // abi is one system call numbering that the machine accepts.
 type abi struct {
 	arch                       uint32
-	denied, renames            []uint32
+	denied, renames, links     []uint32
 	ioctl, socket, setAffinity uint32
 	ioUring                    uint32
 	socketCall                 uint32 // a multiplexer whose arguments a filter can't see; 0 if none
@@ -29,13 +29,14 @@ var native = abi{
 		unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_REBOOT,
 	},
 	renames:     nativeRenames,
+	links:       []uint32{nativeLink},
 	ioctl:       unix.SYS_IOCTL,
 	socket:      unix.SYS_SOCKET,
 	setAffinity: unix.SYS_SCHED_SETAFFINITY,
 	ioUring:     unix.SYS_IO_URING_SETUP,
 }
 
-type filterOptions struct{ liftRenames, offline, pinned bool }
+type filterOptions struct{ liftRenames, offline, strict, pinned bool }
 
 // Offsets in struct seccomp_data; an argument's is that of its low half.
 const (
@@ -87,12 +88,15 @@ func (a abi) filter(o filterOptions) program {
 	p = p.when(unix.BPF_JEQ, a.socket, sockets)
 	if a.socketCall != 0 && o.offline {
 		p = p.on(refuse, a.socketCall)
+	} else if a.socketCall != 0 && o.strict {
+		const makesSocket = 1 // of any family, for all that a filter can tell
+		p = p.when(unix.BPF_JEQ, a.socketCall, program{}.load(dataArg0).on(refuse, makesSocket).answer(allow))
 	}
 	if o.pinned {
 		p = p.on(refuse, a.setAffinity)
 	}
 	if o.liftRenames {
-		p = p.on(unix.SECCOMP_RET_USER_NOTIF, a.renames...)
+		p = p.on(unix.SECCOMP_RET_USER_NOTIF, a.renames...).on(unix.SECCOMP_RET_USER_NOTIF, a.links...)
 	}
 	return p.answer(allow)
 }

@@ -8,6 +8,9 @@ const nativeArch = unix.AUDIT_ARCH_X86_64
 
 var nativeRenames = []uint32{unix.SYS_RENAME, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}
 
+// nativeLink is the call that the C library's link makes.
+const nativeLink = unix.SYS_LINK
+
 // System call numbers of i386, which package unix has only when built for it.
 const (
 	i386Acct             = 51

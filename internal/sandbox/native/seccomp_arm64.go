@@ -13,3 +13,6 @@ var foreign []abi
 
 // forkingCalls are those in which a parent can wait for its child to start a program.
 var forkingCalls = []int{unix.SYS_CLONE, unix.SYS_CLONE3}
+
+// nativeLink is the call that the C library's link makes.
+const nativeLink = unix.SYS_LINKAT

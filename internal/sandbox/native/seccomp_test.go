@@ -154,3 +154,15 @@ func TestOfflineRefusesTheSocketMultiplexer(t *testing.T) {
 		}
 	}
 }
+
+func TestStrictProfilesMakeNoSocketThroughTheMultiplexer(t *testing.T) {
+	const socketCall, socket, connect = 102, 1, 3
+	strict := filterOptions{strict: true}
+	for _, a := range foreign {
+		making := call{options: strict, arg0: socket}.evaluate(t, a, socketCall)
+		using := call{options: strict, arg0: connect}.evaluate(t, a, socketCall)
+		if making != unix.EPERM || using != 0 {
+			t.Errorf("making one gives %v, and using one %v", making, using)
+		}
+	}
+}

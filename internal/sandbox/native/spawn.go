@@ -63,6 +63,7 @@ func (s *spawner) filter() (err error) {
 		s.listener, err = installFilter(filterOptions{
 			liftRenames: in.hasOverlays(),
 			offline:     in.Offline && !in.ownNetwork,
+			strict:      in.Strict,
 			pinned:      in.Limits.CPUs > 0,
 		})
 	})
@@ -84,7 +85,7 @@ func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
 	}
 	gaps.Rename = s.in.hasOverlays() && s.listener < 0
 	if s.listener >= 0 {
-		go s.in.view.serveRenames(s.listener)
+		go s.in.view.serveNotifications(s.listener)
 	}
 	if tasks := s.in.Limits.Tasks; tasks > 0 && s.in.namespaces {
 		// A backstop for a fork bomb that outruns the watchdog. The count is per user namespace.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
@@ -20,22 +21,19 @@ var devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
 //go:embed proxy.cjs
 var nodeProxyScript []byte
 
-const sshIncludes = "/etc/ssh/ssh_config.d"
-
 // system is what the fresh /dev and /run carry over from the host's.
 type system struct {
 	terminal string
 	files    map[string][]byte
 	links    map[string]string
-	ssh      map[string][]byte
+	programs []string // directories
 }
 
-func (v *view) holdSystem(terminal string) system {
+func (v *view) holdSystem(terminal string, searched []string) system {
 	s := system{
 		terminal: terminal,
 		files:    map[string][]byte{},
 		links:    map[string]string{},
-		ssh:      map[string][]byte{},
 	}
 	for _, name := range devices {
 		v.hold("/dev/" + name)
@@ -56,15 +54,35 @@ func (v *view) holdSystem(terminal string) system {
 			s.links[path] = target
 		}
 	}
-	// Root's files look like nobody's in here, and ssh refuses to include those.
-	if os.Geteuid() != 0 {
-		entries, _ := os.ReadDir(sshIncludes)
-		for _, entry := range entries {
-			path := sshIncludes + "/" + entry.Name()
-			s.ssh[path], _ = os.ReadFile(path)
-		}
+	for _, dir := range searched {
+		v.carryOver(&s, dir)
 	}
 	return s
+}
+
+// carryOver keeps a directory of PATH that is in /run or /dev/shm, or that is reached by a link there.
+func (v *view) carryOver(s *system, dir string) {
+	if !filepath.IsAbs(dir) || !fsx.WithinAny(fsx.Parent(dir), []string{"/run", "/dev/shm"}) {
+		return
+	}
+	for end := len("/run/"); end <= len(dir); end++ {
+		if end < len(dir) && dir[end] != '/' || !fsx.Probe(dir[:end]).IsLink() {
+			continue
+		}
+		target, err := filepath.EvalSymlinks(dir[:end])
+		if err == nil {
+			s.links[dir[:end]] = target
+			v.carryOver(s, target+dir[end:])
+		}
+		return
+	}
+	// A socket would be a way out, even on a read-only mount.
+	children, err := fsx.List(dir)
+	mayHoldSocket := func(c fsx.Child) bool { return !c.IsRegular() && !c.IsLink() }
+	if err == nil && len(children) > 0 && !slices.ContainsFunc(children, mayHoldSocket) && !slices.Contains(s.programs, dir) {
+		v.hold(dir)
+		s.programs = append(s.programs, dir)
+	}
 }
 
 const plainMount = unix.MS_NOSUID | unix.MS_NODEV
@@ -83,10 +101,10 @@ func (v *view) mountSystem(s system) error {
 	s.links["/dev/stdout"] = "fd/1"
 	s.links["/dev/stderr"] = "fd/2"
 	for path, target := range s.links {
-		err = errors.Join(err, unix.Symlink(target, path))
+		err = errors.Join(err, os.MkdirAll(fsx.Parent(path), 0o755), unix.Symlink(target, path))
 	}
-	if len(s.ssh) > 0 {
-		err = errors.Join(err, mount("tmpfs", sshIncludes, "tmpfs", plainMount, "mode=755"), writeFiles(s.ssh))
+	for _, dir := range s.programs {
+		err = errors.Join(err, v.bind(dir, dir))
 	}
 	if os.Geteuid() == 0 {
 		err = errors.Join(err, bindKernelControls())

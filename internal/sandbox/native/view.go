@@ -38,7 +38,8 @@ type mounted struct {
 	restacked   bool // the last of those is an overlay too
 }
 
-func buildView(mounts []sandbox.Mount, terminal string) (*view, error) {
+func buildView(spec sandbox.Spec) (*view, error) {
+	mounts := spec.Mounts
 	v := &view{handles: map[string]int{}}
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, err
@@ -48,7 +49,7 @@ func buildView(mounts []sandbox.Mount, terminal string) (*view, error) {
 			v.hold(path)
 		}
 	}
-	system := v.holdSystem(terminal)
+	system := v.holdSystem(spec.Terminal, spec.Searched)
 	// Masks are made in a tmpfs that the new /dev then covers.
 	if err := mount("tmpfs", "/dev", "tmpfs", 0, "mode=700"); err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func buildView(mounts []sandbox.Mount, terminal string) (*view, error) {
 			continue
 		}
 		layers, err := v.lowers(m)
-		if err != nil {
+		if err != nil && !v.canDoWithout(m) {
 			cause := fmt.Sprintf("preparing the overlay on %s: %v", m.Path, err)
 			return nil, &sandbox.MountError{Path: m.Path, Cause: cause}
 		}
@@ -69,11 +70,17 @@ func buildView(mounts []sandbox.Mount, terminal string) (*view, error) {
 		return nil, err
 	}
 	for i, m := range mounts {
-		if err := v.mountOne(m, lowers[i]); err != nil {
+		if err := v.mountOne(m, lowers[i]); err != nil && !v.canDoWithout(m) {
 			return nil, err
 		}
 	}
 	return v, v.freeze()
+}
+
+func (v *view) canDoWithout(m sandbox.Mount) bool {
+	var st unix.Stat_t
+	isGone := unix.Stat(v.held(m.Path), &st) != nil || st.Nlink == 0
+	return m.Optional && isGone
 }
 
 func (v *view) hold(path string) {

@@ -37,6 +37,7 @@ type request struct {
 	Refresh       bool
 	Except        []string // from that
 	Retire        bool
+	Counters      bool          // the descriptors are those of cgroup.counters
 	Terminal      *terminalNote // of this client's command
 }
 

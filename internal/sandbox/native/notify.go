@@ -1,0 +1,131 @@
+//go:build linux
+
+package native
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// The calls that would give an overlay away are reported to init. Nothing that protects the host depends on its answers.
+
+// notification is struct seccomp_notif.
+type notification struct {
+	id         uint64
+	pid, flags uint32
+	number     int32
+	arch       uint32
+	address    uint64
+	args       [6]uint64
+}
+
+// verdict is struct seccomp_notif_resp.
+type verdict struct {
+	id    uint64
+	value int64
+	errno int32
+	flags uint32
+}
+
+func (v *view) serveNotifications(listener int) {
+	runtime.LockOSThread()
+	// Where the kernel has it, this hands the CPU straight over and back.
+	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	for {
+		var n notification
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV,
+			uintptr(unsafe.Pointer(&n)))
+		if errno != 0 {
+			continue // the caller was interrupted or has died
+		}
+		answer := v.judge(n)
+		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND,
+			uintptr(unsafe.Pointer(&answer)))
+	}
+}
+
+func (v *view) judge(n notification) verdict {
+	pid := int(n.pid)
+	dirfd, source := int32(unix.AT_FDCWD), n.args[0]
+	if n.number == unix.SYS_RENAMEAT || n.number == unix.SYS_RENAMEAT2 || n.number == unix.SYS_LINKAT {
+		dirfd, source = int32(n.args[0]), n.args[1]
+	}
+	if n.number != nativeLink {
+		v.prepareRename(pid, dirfd, source)
+	} else if v.isClonedObject(pid, dirfd, source) {
+		return verdict{id: n.id, errno: -int32(unix.EXDEV)}
+	}
+	if n.number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0 {
+		v.prepareRename(pid, int32(n.args[2]), n.args[3])
+	}
+	return verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+}
+
+// isClonedObject reports whether git is linking to an object in a lower layer, as a local clone does. That would
+// copy it up and change its inode, which git takes for an attack. Told that it is on another device, git copies it.
+func (v *view) isClonedObject(pid int, dirfd int32, address uint64) bool {
+	var buffer [unix.PathMax]byte
+	name := readName(pid, address, &buffer)
+	if !bytes.Contains(name, []byte("objects/")) || bytes.Contains(name, []byte("/tmp_obj_")) {
+		return false
+	}
+	if program, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); string(program) != "git\n" {
+		return false
+	}
+	path := resolveArgument(pid, dirfd, address, 0)
+	for _, m := range slices.Backward(v.overlays) {
+		if fsx.Beneath(path, m.path) {
+			var st unix.Stat_t
+			return unix.Fstatat(m.upper, "."+path[len(m.path):], &st, unix.AT_SYMLINK_NOFOLLOW) != nil
+		}
+	}
+	return false
+}
+
+// resolveArgument returns the path that a process means by an argument of a call; "" if it leads nowhere.
+func resolveArgument(pid int, dirfd int32, address uint64, flags int) string {
+	var buffer [unix.PathMax]byte
+	name := readName(pid, address, &buffer)
+	if len(name) == 0 {
+		return ""
+	}
+	from := fmt.Sprintf("/proc/%d/fd/%d/", pid, dirfd)
+	if name[0] == '/' {
+		from = ""
+	} else if dirfd == unix.AT_FDCWD {
+		from = fmt.Sprintf("/proc/%d/cwd/", pid)
+	}
+	fd, err := unix.Open(from+strings.TrimRight(string(name), "/"), flags|unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	path, _ := os.Readlink(fsx.FdPath(fd))
+	return path
+}
+
+// readName reads a C string from another process into buffer. It returns nil if it can't read it whole.
+func readName(pid int, address uint64, buffer *[unix.PathMax]byte) []byte {
+	// In two parts, since the name may end just before a page that isn't mapped.
+	const page = 4096
+	first := min(len(buffer), page-int(address%page))
+	local := []unix.Iovec{{Base: &buffer[0], Len: unix.PathMax}}
+	remote := []unix.RemoteIovec{
+		{Base: uintptr(address), Len: first},
+		{Base: uintptr(address) + uintptr(first), Len: len(buffer) - first},
+	}
+	n, _ := unix.ProcessVMReadv(pid, local, remote, 0)
+	name, _, whole := bytes.Cut(buffer[:max(n, 0)], []byte{0})
+	if !whole {
+		return nil
+	}
+	return name
+}
