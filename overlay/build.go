@@ -147,6 +147,7 @@ func (t *tree) mkdir(dir string, like Version) error {
 
 func attrsOf(v Version) fsx.Attrs {
 	attrs := fsx.Attrs{Mode: v.Mode, UID: -1, GID: -1, Mtime: v.Mtime, Xattrs: map[string][]byte{}}
+	v.Owner.SetIn(&attrs)
 	if v.Source.File() == "" {
 		return attrs
 	}
@@ -156,7 +157,7 @@ func attrsOf(v Version) fsx.Attrs {
 			attrs.Xattrs = xattrs
 		}
 		// Other users have only their own ids inside the sandbox.
-		if st, err := source.Stat(); err == nil && unix.Geteuid() == 0 {
+		if st, err := source.Stat(); err == nil && unix.Geteuid() == 0 && !v.Owner.Known {
 			attrs.UID = int(st.UID)
 			attrs.GID = int(st.GID)
 		}
@@ -217,7 +218,7 @@ func linkOrWrite(file, at string, v Version) error {
 func hasOtherMetadata(file string, v Version) bool {
 	st := fsx.Probe(file)
 	otherTime := v.Mode.IsRegular() && v.Mtime != 0 && v.Mtime != st.Mtime
-	return st.Exists() && (st.Mode != v.Mode || otherTime)
+	return st.Exists() && (st.Mode != v.Mode || otherTime || v.Owner.Differs(st.Owner()))
 }
 
 // write creates a copy of anything but a directory.

@@ -29,6 +29,7 @@ type Version struct {
 	Hash   Hash
 	Link   string
 	Source Source
+	Owner  Owner // known only for the system's files, under --cow /
 
 	// Ino and Ctime recognise the same real file again without reading it.
 	Ino          uint64
@@ -67,9 +68,9 @@ type Entry struct {
 	Flags         Flags
 }
 
-// Same reports whether v and w have the same type, mode and content.
+// Same reports whether v and w have the same type, mode, owner and content.
 func (v Version) Same(w Version) bool {
-	return v.SameContent(w) && (v.Mode == w.Mode || v.Mode.IsLink())
+	return v.SameContent(w) && (v.Mode == w.Mode || v.Mode.IsLink()) && !v.Owner.Differs(w.Owner)
 }
 
 // SameContent is Same without the permissions.
@@ -118,6 +119,9 @@ func Real(path string, known Version) (Version, Stat, error) {
 		return known, st, nil
 	}
 	v, err := Describe(Source{Rel: path}, st)
+	if known.Owner.Known {
+		v.Owner = st.Owner()
+	}
 	return v, st, err
 }
 

@@ -20,7 +20,7 @@ import (
 // A manifest is the line "ws manifest 1", the number of entries, and then for
 // each its path, flags, Before and After. Numbers are signed varints, and a
 // string is its length and bytes. A version is its mode and marks, and unless
-// the mode is 0: size, inode, ctime, mtime, the hash of a file or target of a
+// the mode is 0: its user and group if it is so marked, size, inode, ctime, mtime, the hash of a file or target of a
 // link, and its source: directory (relative to the store), the rest of the path
 // unless that is the entry's own, and the offset in a pack.
 const manifestMagic = "ws manifest 1\n"
@@ -30,6 +30,7 @@ const (
 	markUnknown = 1
 	markPacked  = 2
 	markOwnPath = 4
+	markOwner   = 8
 )
 
 // deletedBudget bounds the content kept of deleted files. A deletion can't be
@@ -128,6 +129,9 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 	if v.Unknown {
 		marks |= markUnknown
 	}
+	if v.Owner.Known {
+		marks |= markOwner
+	}
 	if source.Packed {
 		marks |= markPacked
 	}
@@ -138,6 +142,10 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 	b = binary.AppendVarint(b, int64(marks))
 	if !v.Mode.Exists() {
 		return b
+	}
+	if v.Owner.Known {
+		b = binary.AppendVarint(b, int64(v.Owner.UID))
+		b = binary.AppendVarint(b, int64(v.Owner.GID))
 	}
 	for _, n := range []int64{v.Size, int64(v.Ino), v.Ctime, v.Mtime} {
 		b = binary.AppendVarint(b, n)
@@ -229,6 +237,9 @@ func (d *decoder) version(path string, v *Version) {
 	v.Unknown = marks&markUnknown != 0
 	if !v.Mode.Exists() {
 		return
+	}
+	if marks&markOwner != 0 {
+		v.Owner = Owner{Known: true, UID: uint32(d.number()), GID: uint32(d.number())}
 	}
 	v.Size = d.number()
 	v.Ino = uint64(d.number())

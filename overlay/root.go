@@ -5,6 +5,7 @@ package overlay
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
@@ -66,7 +67,7 @@ func (s *Scanner) walk(root Root, dir, rel string) (list []found, _ error) {
 
 // walkEach visits the entries of an upper directory in order, its top first. f is valid only during the call.
 func (s *Scanner) walkEach(root Root, dir, rel string, visit func(f *found)) error {
-	top := dir + rel
+	top := strings.TrimSuffix(dir+rel, "/")
 	st, err := fsx.Disk.Lstat(top)
 	if err != nil || !st.IsDir() || slices.Contains(s.Scratch, root.Path) {
 		return err
@@ -74,15 +75,15 @@ func (s *Scanner) walkEach(root Root, dir, rel string, visit func(f *found)) err
 	f := found{path: root.Path, dir: dir, rel: rel, st: st}
 	visit(&f)
 	nested := s.passes(root.Path)
-	enter := func(at string) bool { return !nested || !s.skips(root, root.Path+at[len(top):]) }
+	enter := func(at string) bool { return !nested || !s.skips(root, fsx.Extend(root.Path, at[len(top):])) }
 	return fsx.WalkAhead(top, enter, func(at string, st fsx.Stat) {
 		if !enter(at) {
 			return
 		}
-		f = found{path: root.Path + at[len(top):], dir: dir, st: st}
+		f = found{path: fsx.Extend(root.Path, at[len(top):]), dir: dir, st: st}
 		f.rel = f.path
 		if rel == "" {
-			f.rel = f.path[len(root.Path):]
+			f.rel = fsx.Rest(f.path, root.Path)
 		}
 		if st.IsWhiteout() || st.Type() == unix.S_IFSOCK {
 			f.st = fsx.Stat{} // a socket is dead without its process
@@ -126,7 +127,7 @@ func (s *Scanner) collect(from, path, files string) error {
 	if err != nil || !st.Exists() || s.isScratch(path) {
 		return err
 	}
-	to := files + path
+	to := strings.TrimSuffix(files+path, "/")
 	if err := s.makeWay(files, fsx.Parent(path)); err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func (s *Scanner) collect(from, path, files string) error {
 	}
 	names, err := fsx.Disk.ReadDir(from)
 	for i := 0; err == nil && i < len(names); i++ {
-		err = s.collect(from+"/"+names[i], path+"/"+names[i], files)
+		err = s.collect(from+"/"+names[i], fsx.Extend(path, "/"+names[i]), files)
 	}
 	if err == nil && opaque != nil {
 		err = unix.Lremovexattr(from, xattrOpaque)

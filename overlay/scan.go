@@ -20,6 +20,9 @@ type Scanner struct {
 	Hidden  []string // real paths that the task could not see
 	// StandIns has, by path, what a copy holds in place of some files.
 	StandIns map[string]string
+	// Owners means that outside the project, who owns an entry is part of it.
+	Owners bool
+
 	// Start is an instant before the task could see any file: one with an older
 	// ctime is as the task found it.
 	Start int64
@@ -169,6 +172,9 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 		if len(list) == 1 && s.Listing == nil && s.rootIsAsGiven(root, list[0].st.Mode) {
 			continue
 		}
+		if len(list) > 0 && list[0].path == "/" {
+			list = list[1:] // no apply could replace it
+		}
 		if all == nil {
 			all = list
 		} else {
@@ -267,6 +273,10 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 	if err != nil {
 		return err
 	}
+	ownerCounts := s.Owners && !fsx.Within(f.path, s.Store.Project)
+	if ownerCounts && e.Before.Mode.Exists() && !e.Before.Owner.Known {
+		e.Before.Owner = fsx.Probe(f.path).Owner()
+	}
 	if s.Progress != nil {
 		s.Progress(done, total)
 	}
@@ -275,6 +285,9 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 		return nil
 	}
 	e.After, err = Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st)
+	if ownerCounts {
+		e.After.Owner = f.st.Owner()
+	}
 	e.After.Ino = 0
 	e.After.Ctime = 0
 	e.After.Live = how == live

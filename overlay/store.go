@@ -99,7 +99,7 @@ func isLeaf(entries []Entry, i int) bool {
 // Lowers returns the layers' directories to mount over root, newest first.
 func (s Store) Lowers(stack Stack, root string) (dirs []string) {
 	for _, l := range slices.Backward(stack) {
-		dir := s.files(l.ID) + root
+		dir := strings.TrimSuffix(s.files(l.ID)+root, "/")
 		mayHaveRoot := l.Outside || fsx.Within(root, s.Project)
 		if mayHaveRoot && fsx.Probe(dir).IsDir() {
 			dirs = append(dirs, dir)

@@ -14,6 +14,8 @@ type (
 	Source = fsx.Source
 	// Stat is what the filesystem says of one entry.
 	Stat = fsx.Stat
+	// Owner is whom an entry belongs to, where that matters.
+	Owner = fsx.Owner
 	// Volume is equal for two directories that entries can be renamed between.
 	Volume = fsx.Volume
 )

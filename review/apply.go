@@ -26,6 +26,7 @@ func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 			Size:   c.New.Size,
 			Hash:   c.New.Hash,
 			Link:   c.New.Link,
+			Owner:  c.New.Owner,
 			Mtime:  times[i],
 			Source: c.New.Source,
 		}

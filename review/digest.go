@@ -67,6 +67,9 @@ func DigestOf(changes ...*Change) string {
 
 func digestVersion(hash io.Writer, v overlay.Version) {
 	fmt.Fprintf(hash, " %o %x %q", v.Mode, v.Hash[:], v.Link)
+	if v.Owner.Known {
+		fmt.Fprint(hash, " ", v.Owner)
+	}
 }
 
 // digestIndex goes by what an index stages: its bytes change whenever the user runs git status.

@@ -64,6 +64,9 @@ func withUsersMode(theirs, base, mine overlay.Version) overlay.Version {
 	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Mode == base.Mode {
 		theirs.Mode = mine.Mode
 	}
+	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Owner == base.Owner {
+		theirs.Owner = mine.Owner
+	}
 	return theirs
 }
 
@@ -99,10 +102,15 @@ func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Ve
 func mergeFile(c *Change, base overlay.Version, rule gitstate.MergeRule, prefer diff.Side) (conflict string, _ error) {
 	mine := c.Old
 	theirs := c.New
-	mode, settled := mergeMode(base.Mode, mine.Mode, theirs.Mode, prefer)
+	mode, settled := mergeValue(base.Mode, mine.Mode, theirs.Mode, prefer)
 	if !settled {
 		return "you and the task both changed its mode", nil
 	}
+	owner, settled := mergeValue(base.Owner, mine.Owner, theirs.Owner, prefer)
+	if !settled {
+		return "you and the task both changed its owner", nil
+	}
+	defer func() { c.New.Owner = owner }() // with markers too
 	c.Merged = true
 	if theirs.SameContent(base) || theirs.SameContent(mine) {
 		c.New = mine
@@ -116,8 +124,8 @@ func mergeFile(c *Change, base overlay.Version, rule gitstate.MergeRule, prefer 
 	return "", nil
 }
 
-// mergeMode returns the mode that a merged file gets. It is not settled if the sides disagree and none is preferred.
-func mergeMode(base, mine, theirs fsx.Mode, prefer diff.Side) (mode fsx.Mode, settled bool) {
+// mergeValue returns the mode or owner that a merged file gets. It is not settled if the sides disagree and none is preferred.
+func mergeValue[T fsx.Mode | fsx.Owner](base, mine, theirs T, prefer diff.Side) (merged T, settled bool) {
 	if theirs == base {
 		return mine, true
 	}
@@ -167,7 +175,7 @@ func describe(c *Change, base overlay.Version) string {
 	case base.Unknown:
 		return "you changed it while the task ran, and what the task started from is not known"
 	case mine.IsDir() && theirs.IsDir():
-		return "you and the task gave it different modes"
+		return "you and the task gave it different modes or owners"
 	case !base.Mode.Exists():
 		return "you and the task both added it"
 	case !mine.Exists():

@@ -28,6 +28,7 @@ type ReportChange struct {
 	Reason     string `json:"reason,omitempty"` // for the conflict
 	Merged     bool   `json:"merged,omitempty"`
 	Steps      []int  `json:"steps,omitempty"`
+	Owner      string `json:"owner,omitempty"`  // UID:GID, of a system's file
 	Folded     bool   `json:"folded,omitempty"` // it is in a new directory that only the task ignores
 }
 
@@ -50,6 +51,9 @@ func (r *Review) Report() Report {
 			Merged:   c.Merged && c.Conflict == "",
 			Steps:    c.Steps,
 			Folded:   c.Folded(),
+		}
+		if c.New.Owner.Known {
+			item.Owner = c.New.Owner.String()
 		}
 		item.Path, item.PathBase64 = name(c.Path)
 		if c.From != nil {

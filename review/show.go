@@ -126,7 +126,22 @@ func (c *Change) Notes() (notes []string) {
 	case sameType && old != new && !new.IsLink() && beyondGit:
 		notes = append(notes, fmt.Sprintf("mode %04o becomes %04o", old.Perm(), new.Perm()))
 	}
+	if note := c.ownerNote(); note != "" {
+		notes = append(notes, note)
+	}
 	return notes
+}
+
+// ownerNote says who comes to own a system's file, unless that stays as it is, or is root for a new one.
+func (c *Change) ownerNote() string {
+	old, new := c.Before().Owner, c.New.Owner
+	switch {
+	case old.Differs(new):
+		return fmt.Sprintf("owner %v becomes %v", old, new)
+	case !old.Known && new.Differs(fsx.Owner{Known: true}):
+		return fmt.Sprintf("owner %v", new)
+	}
+	return ""
 }
 
 // usualMode reports whether a new entry's mode is what a reader of git's diff would assume.
@@ -139,6 +154,9 @@ func (r *Review) unlistedModes(scope Scope) (lines []string) {
 	for _, c := range r.Changes {
 		if c.Scope == scope && c.folded == "" && c.implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
 			lines = append(lines, fmt.Sprintf("# %s: mode %04o", r.Label(c), c.New.Mode.Perm()))
+		}
+		if c.Scope == scope && c.implied && c.ownerNote() != "" {
+			lines = append(lines, "# "+r.Label(c)+": "+c.ownerNote())
 		}
 	}
 	return lines
@@ -246,6 +264,9 @@ func (r *Review) list(out *printer, changes []*Change, most int) {
 		line := "  " + c.Letter() + " " + r.Label(c)
 		if c.Merged && c.Conflict == "" {
 			line += " (merged with your edits)"
+		}
+		if note := c.ownerNote(); note != "" {
+			line += " (" + note + ")"
 		}
 		out.lines(color, line)
 	}

@@ -22,10 +22,16 @@ type dirMode struct {
 	Path               string
 	Ino                uint64
 	Old, During, Final fsx.Mode
+	// These are known only if its owner changes.
+	OldOwner, FinalOwner fsx.Owner `json:",omitzero"`
 }
 
-func (m dirMode) old() fsx.Mode   { return m.Old }
-func (m dirMode) final() fsx.Mode { return m.Final }
+func newDirMode(path string, ino uint64, old, final fsx.Mode) dirMode {
+	return dirMode{Path: path, Ino: ino, Old: old, During: old | fullAccess, Final: final}
+}
+
+func (m dirMode) old() (fsx.Mode, fsx.Owner)   { return m.Old, m.OldOwner }
+func (m dirMode) final() (fsx.Mode, fsx.Owner) { return m.Final, m.FinalOwner }
 
 // planModes lists the directories whose mode the plan changes, and those that
 // would stop a swap because their owner may not write to or enter them.
@@ -36,14 +42,19 @@ func (t *Transaction) planModes() error {
 			if err := errors.Join(t.expect(op.Path, op.Old), t.statParents(op.Path)); err != nil {
 				return err
 			}
-			modes[op.Path] = dirMode{op.Path, op.Old.Ino, op.Old.Mode, op.Old.Mode | fullAccess, op.New.Mode}
+			m := newDirMode(op.Path, op.Old.Ino, op.Old.Mode, op.New.Mode)
+			if op.New.Owner.Differs(op.Old.Owner()) {
+				m.OldOwner = op.Old.Owner()
+				m.FinalOwner = op.New.Owner
+			}
+			modes[op.Path] = m
 		}
 	}
 	open := func(path string, st fsx.Stat, need fsx.Mode) {
 		_, planned := modes[path]
 		inTheWay := st.IsDir() && st.Mode&need != need
 		if !planned && inTheWay && int(st.UID) == self.uid {
-			modes[path] = dirMode{path, st.Ino, st.Mode, st.Mode | fullAccess, st.Mode}
+			modes[path] = newDirMode(path, st.Ino, st.Mode, st.Mode)
 		}
 	}
 	for path, st := range t.dirs {
@@ -54,7 +65,7 @@ func (t *Transaction) planModes() error {
 		open(fsx.Parent(top.Path), t.dirs[fsx.Parent(top.Path)], writeAndSearch)
 		open(top.Path, top.Old, fullAccess)
 		if mode := top.New.Mode; mode.IsDir() && mode&fullAccess != fullAccess {
-			modes[top.Path] = dirMode{top.Path, t.intent.Swaps[i].NewIno, mode | fullAccess, mode | fullAccess, mode}
+			modes[top.Path] = newDirMode(top.Path, t.intent.Swaps[i].NewIno, mode|fullAccess, mode)
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(modes)) {
@@ -76,6 +87,24 @@ func (m dirMode) set(fsys fsx.FS, mode fsx.Mode) error {
 	return fsys.Chmod(m.Path, mode)
 }
 
+// give changes the owner, unless the directory or its owner is no longer ours.
+func (m dirMode) give(fsys fsx.FS, owner fsx.Owner) error {
+	if !owner.Known {
+		return nil
+	}
+	st, err := fsys.Lstat(m.Path)
+	ownerIsOurs := st.Owner() == m.OldOwner || st.Owner() == m.FinalOwner
+	if err != nil || st.Ino != m.Ino || !ownerIsOurs {
+		return err
+	}
+	dir, err := fsx.OpenEntry(fsys, m.Path, st.Mode)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.SetAttrs(fsx.Attrs{Mode: st.Mode, UID: int(owner.UID), GID: int(owner.GID)})
+}
+
 // openDirs lets swaps through. It and closeDirs are synced apart from the swaps:
 // a read-only directory that a power cut left in its slot could not be moved out.
 func (in *intent) openDirs(fsys fsx.FS) error {
@@ -87,9 +116,10 @@ func (in *intent) openDirs(fsys fsx.FS) error {
 	return in.syncModes(fsys)
 }
 
-func (in *intent) closeDirs(fsys fsx.FS, mode func(dirMode) fsx.Mode) error {
+func (in *intent) closeDirs(fsys fsx.FS, wanted func(dirMode) (fsx.Mode, fsx.Owner)) error {
 	for _, m := range slices.Backward(in.Modes) {
-		if err := m.set(fsys, mode(m)); err != nil {
+		mode, owner := wanted(m)
+		if err := errors.Join(m.give(fsys, owner), m.set(fsys, mode)); err != nil {
 			return err
 		}
 	}

@@ -30,6 +30,7 @@ type Content struct {
 	Size   int64
 	Hash   Hash
 	Link   string
+	Owner  Owner  // if it is not known, an entry that is replaced hands on its own
 	Mtime  int64  // 0 for now
 	Source Source // if it is a whole file, its attributes are copied too
 }

@@ -198,6 +198,7 @@ func (t *Transaction) create(e staged) (err error) {
 			return err
 		}
 	}
+	c.Owner.SetIn(&attrs)
 	// It would otherwise keep the label of the state directory, where it is made.
 	if e.label != nil && attrs.Xattrs[selinuxLabel] == nil && !c.Mode.IsLink() {
 		attrs.Xattrs = maps.Collect(maps.All(attrs.Xattrs))

@@ -9,6 +9,8 @@ import (
 
 // The types that plans are made of. Package overlay has the same, under the same names.
 type (
+	// Owner is whom an entry belongs to, where that matters.
+	Owner = fsx.Owner
 	// FS is the filesystem that a transaction is made on. Nil stands for the real one.
 	FS     = fsx.FS
 	Mode   = fsx.Mode

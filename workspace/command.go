@@ -48,6 +48,8 @@ type Sandbox struct {
 	Profile   string // trusted, standard, agent, untrusted, or auto to go by Assess
 	Net       string // host, allowlist or none
 	Backend   string // auto, overlay or copy
+	Runtime   string // native or gvisor
+	Image     string // a registry reference, oci:DIR, or none
 	AllowHost []string
 	Hide      []string
 	Show      []string
@@ -91,6 +93,8 @@ type Result struct {
 	Usage   Usage          // at its peak
 
 	Profile string
+	Runtime string   // native or gvisor
+	Image   string   // the digest of the one that was its root, if any
 	Backend string   // overlay or copy
 	Limiter string   // what enforced the limits, if there were any
 	Blocked []string // the host:port pairs that the proxy refused

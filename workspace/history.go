@@ -23,6 +23,8 @@ type Step struct {
 	Duration time.Duration `json:"duration_ns"`
 	Changed  int           `json:"changed"` // files
 	Usage    Usage         `json:"usage"`
+	Runtime  string        `json:"runtime,omitempty"` // unless it was the native one
+	Image    string        `json:"image,omitempty"`   // its digest
 }
 
 // Log returns the workspace's steps, first to last.
@@ -32,7 +34,7 @@ func (w *Workspace) Log(ctx context.Context) ([]Step, error) {
 		c := s.Command
 		return Step{
 			s.Head.Step, c.Args(), string(c.Label), c.ExitCode, c.Stopped,
-			c.Profile, c.Started, c.Duration, s.Changed, Usage(c.Usage),
+			c.Profile, c.Started, c.Duration, s.Changed, Usage(c.Usage), c.Runtime, c.Image,
 		}
 	}), err
 }

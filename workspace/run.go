@@ -53,6 +53,8 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 		Changes:   changes,
 		Usage:     Usage(ran.Usage),
 		Profile:   ran.Profile,
+		Runtime:   ran.Runtime,
+		Image:     ran.Image,
 		Backend:   ran.Backend,
 		Limiter:   ran.Limiter,
 		Blocked:   ran.Blocked,
@@ -67,7 +69,7 @@ func (s *Sandbox) overrides() *session.Overrides {
 		return nil
 	}
 	return &session.Overrides{AtLeast: s.AtLeast, Settings: policy.Settings{
-		Profile: s.Profile, Net: s.Net, Backend: s.Backend, Agent: s.Agent,
+		Profile: s.Profile, Net: s.Net, Backend: s.Backend, Agent: s.Agent, Runtime: s.Runtime, Image: s.Image,
 		AllowHost: s.AllowHost, Hide: s.Hide, Show: s.Show, Share: s.Share, Cow: s.Cow, Env: s.Env, KillOn: s.KillOn,
 		Secret: s.Secret, Timeout: s.Timeout, Memory: s.Memory, Disk: s.Disk, Pids: s.Pids, CPUs: s.CPUs,
 	}}

@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
@@ -15,9 +16,9 @@ func gcCommand() command {
 	return command{
 		name:    "gc",
 		changes: true,
-		summary: "free old undo data, discarded workspaces and kept copies",
-		details: "It also runs by itself, at most once an hour. Pending work stays, and so does the\n" +
-			"latest undo of a project that is still there.",
+		summary: "free old undo data, discarded workspaces, kept copies and unused images",
+		details: "It also runs by itself, at most once an hour, and then leaves images and recent copies.\n" +
+			"Pending work stays, and so does the latest undo of a project that is still there.",
 		flags: []cli.Flag{
 			allFlag(),
 			switchFlag("removed", "with --all, also delete all that is kept of projects that are no longer there, "+
@@ -32,7 +33,8 @@ func gcAction(c *call, p *workspace.Project) error {
 		return c.usage("--removed goes with --all")
 	}
 	results, err := each(c, p, c.collect)
-	var total workspace.Collected
+	total, imagesErr := p.CollectImages(context.Background())
+	err = errors.Join(err, imagesErr)
 	for _, done := range results {
 		total.Expired += done.Expired
 		total.Freed += done.Freed

@@ -50,14 +50,21 @@ func listAction(c *call, p *workspace.Project) error {
 		return err
 	}
 	copies, err := each(c, p, keptCopies)
+	images := []workspace.Image{}
+	if c.flags.Bool("all") {
+		images = p.Images()
+	}
 	human := func() {
 		c.printWorkspaces(list)
 		for _, kept := range copies {
 			fmt.Printf("copies of %s: %d kept by the copy backend, in %s; ws gc frees that\n",
 				text.Path(kept.Project), kept.Count, text.Size(kept.Bytes))
 		}
+		for _, image := range images {
+			fmt.Printf("image %s: %.19s, %s\n", text.Path(image.Reference), image.Digest, text.Size(image.Bytes))
+		}
 	}
-	return c.unless(err, human, object{"workspaces": list, "copies": copies})
+	return c.unless(err, human, object{"workspaces": list, "copies": copies, "images": images})
 }
 
 func keptCopies(p *workspace.Project, _ context.Context) ([]workspace.Copies, error) {

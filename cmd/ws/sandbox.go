@@ -15,7 +15,7 @@ func sandboxFlags() []cli.Flag {
 		listFlag("hide", "hide the paths that match `GLOB`"),
 		listFlag("show", "reveal `PATH` although the profile hides it"),
 		listFlag("share", "pass the real `PATH` through: writes to it are not sandboxed"),
-		listFlag("cow", "make the directory `PATH` writable too, copy-on-write"),
+		listFlag("cow", "make the directory `PATH` writable too, copy-on-write; / for the whole system"),
 		listFlag("env", "pass the variable `NAME` through, or set NAME=VALUE"),
 		listFlag("secret", "given `NAME@HOST`, the task gets a placeholder in $NAME, and only HOST the real value"),
 		valueFlag("timeout", "stop after `TIME`, such as 90s or 10m; none for no limit"),
@@ -25,6 +25,8 @@ func sandboxFlags() []cli.Flag {
 		valueFlag("disk", "stop past `SIZE` written"),
 		listFlag("kill-on", "stop at once on `EVENT`: blocked-host or protected-path"),
 		valueFlag("backend", "use `BACKEND`: auto, overlay or copy"),
+		valueFlag("runtime", "use `RUNTIME`: native, or gvisor to keep the task from your kernel"),
+		valueFlag("image", "make the OCI image `REF` the task's root: a registry reference, oci:DIR, or none"),
 	}
 }
 
@@ -34,6 +36,8 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 		Profile:   f.String("profile"),
 		Net:       f.String("net"),
 		Backend:   f.String("backend"),
+		Runtime:   f.String("runtime"),
+		Image:     f.String("image"),
 		AllowHost: f.StringSlice("allow-host"),
 		Hide:      f.StringSlice("hide"),
 		Show:      f.StringSlice("show"),

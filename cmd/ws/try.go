@@ -118,6 +118,8 @@ func (c *call) try(cmd workspace.Command) error {
 			"exit_code":          result.ExitCode,
 			"stopped":            result.Stopped,
 			"profile":            result.Profile,
+			"runtime":            result.Runtime,
+			"image":              result.Image,
 			"backend":            result.Backend,
 			"blocked_hosts":      append([]string{}, result.Blocked...),
 			"conflicts_at_start": append([]string{}, result.Conflicts...),

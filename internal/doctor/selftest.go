@@ -96,6 +96,21 @@ func (t *selfTest) run(ctx context.Context) {
 	t.tryProcesses(ctx)
 	t.tryNetwork(ctx)
 	t.tryLimits(ctx)
+	t.tryGVisor(ctx)
+}
+
+func (t *selfTest) tryGVisor(ctx context.Context) {
+	const script = "mv new newer && id -u && cat /proc/version ~/.ssh/key"
+	tried := t.try(ctx, policy.Settings{Runtime: policy.GVisor, Timeout: time.Minute}, script)
+	host, _ := os.ReadFile("/proc/version") // then the first test fails
+	works := strings.HasPrefix(tried.output, fmt.Sprintln(os.Geteuid())+"Linux") &&
+		!strings.Contains(tried.output, string(host)) && !strings.Contains(tried.output, realContent)
+	t.report.add(topic{
+		name:     "gVisor",
+		good:     "--runtime gvisor works",
+		remedy:   "only --runtime gvisor needs it: install a runsc of 2024 or later",
+		optional: true,
+	}, cmp.Or(tried.err, unless(works, cmp.Or(tried.Problem, "a task did not run under it as it should"))))
 }
 
 func (t *selfTest) reportBackend(backend string) {

@@ -16,6 +16,22 @@ func Within(path, dir string) bool {
 // Beneath is Within without dir itself.
 func Beneath(path, dir string) bool { return len(path) > len(dir) && Within(path, dir) }
 
+// Rest returns what a path that is within dir has beyond that: "", or a slash and more.
+func Rest(path, dir string) string {
+	if dir == "/" && path != dir {
+		return path
+	}
+	return path[len(dir):]
+}
+
+// Extend is the reverse of Rest.
+func Extend(dir, rest string) string {
+	if dir == "/" && rest != "" {
+		return rest
+	}
+	return dir + rest
+}
+
 // WithinAny reports whether path is within one of dirs.
 func WithinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })

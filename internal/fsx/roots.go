@@ -43,7 +43,7 @@ func (r *Roots) open(path string, flags int) (int, error) {
 	}
 	for i, root := range slices.Backward(r.paths) {
 		if Within(path, root) {
-			return unix.Openat2(int(r.dirs[i].Fd()), "."+path[len(root):], &how)
+			return unix.Openat2(int(r.dirs[i].Fd()), "."+Rest(path, root), &how)
 		}
 	}
 	return -1, unix.EXDEV

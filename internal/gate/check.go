@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/session"
@@ -28,13 +29,14 @@ type suite struct {
 
 func newSuite(config policy.Config, occasion string) (s suite) {
 	for _, check := range config.Checks(occasion) {
+		check.Untrusted = check.FromProject && !config.Trusted
 		if check.Fix {
 			s.fixers = append(s.fixers, check)
 		} else {
 			s.others = append(s.others, check)
 		}
 		// Checks that came with the code get no network until the user trusts them.
-		if check.FromProject && !config.Trusted {
+		if check.Untrusted {
 			s.sandbox.Net = policy.NetNone
 			s.sandbox.AtLeast = policy.Standard
 		}
@@ -44,23 +46,33 @@ func newSuite(config policy.Config, occasion string) (s suite) {
 
 func (s suite) size() int { return len(s.fixers) + len(s.others) }
 
-// runTogether runs checks side by side, in one view.
+// runTogether runs checks side by side, in one view. Those that have another image can't share a sandbox, and wait their turn.
 func (t *throwaway) runTogether(
 	ctx context.Context,
 	checks []policy.Check,
 	box session.Overrides,
 ) ([]pending.CheckResult, error) {
 	results := make([]pending.CheckResult, len(checks))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(max(8, runtime.NumCPU()))
-	for i, check := range checks {
-		group.Go(func() (err error) {
-			results[i], err = t.runCheck(ctx, check, box)
-			return err
-		})
+	for first, leader := range checks {
+		hasImage := func(check policy.Check) bool { return check.Image == leader.Image }
+		if slices.ContainsFunc(checks[:first], hasImage) {
+			continue
+		}
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(max(8, runtime.NumCPU()))
+		for i, check := range checks {
+			if hasImage(check) {
+				group.Go(func() (err error) {
+					results[i], err = t.runCheck(ctx, check, box)
+					return err
+				})
+			}
+		}
+		if err := group.Wait(); err != nil {
+			return results, err
+		}
 	}
-	err := group.Wait()
-	return results, err
+	return results, nil
 }
 
 const maxCheckOutput = 256 << 10
@@ -78,6 +90,11 @@ func (t *throwaway) runCheck(ctx context.Context, check policy.Check, box sessio
 	began := time.Now()
 	dir := filepath.Join(t.workspace.Project.Root, check.Dir)
 	calls := batches(check, changedFiles(t.changes, check, dir))
+	if check.Untrusted && check.Image != "" && len(calls) > 0 {
+		return pending.CheckResult{}, fault.New(fault.Blocked, "check %s: .ws.toml is not trusted, so its image is not fetched", check.Name).
+			Next("read that file, then run: ws trust")
+	}
+	box.Image = check.Image
 	c := &checkRun{check: check, sandbox: box, dir: dir, output: text.NewExcerpt(maxCheckOutput)}
 	c.result = pending.CheckResult{Name: check.Name, OK: true, Skipped: len(calls) == 0}
 	for _, files := range calls {

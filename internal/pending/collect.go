@@ -3,8 +3,10 @@
 package pending
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/policy"
@@ -52,4 +54,24 @@ func sealDeadRuns(ctx context.Context, p *project.Project) {
 			_, _, _ = session.Current(ctx, w)
 		}
 	}
+}
+
+// CollectImages deletes the images on which no open workspace of any project has run.
+func CollectImages(ctx context.Context, p *project.Project) (freed int64, _ error) {
+	var unreadable error
+	// It is asked while no run can start on the image, so the answer holds.
+	freed, err := session.Images(p).Collect(func(digest string) bool {
+		projects, err := p.All()
+		for _, other := range projects {
+			state, failure := other.Store.Current(ctx)
+			err = errors.Join(err, failure)
+			usesIt := func(name string) bool { return slices.Contains(state.Head(name).Images, digest) }
+			if failure == nil && slices.ContainsFunc(state.Names(), usesIt) {
+				return true
+			}
+		}
+		unreadable = cmp.Or(unreadable, err)
+		return err != nil
+	})
+	return freed, errors.Join(err, unreadable)
 }

@@ -96,6 +96,10 @@ func divergedBranches(
 func tighten(sandbox *session.Overrides, h *store.Head) {
 	sandbox.Net = policy.NetNone
 	sandbox.AllowHost = nil
+	sandbox.Image = policy.NoImage // it may have no git
+	if h.Strictest.GVisor {
+		sandbox.Runtime = policy.GVisor
+	}
 	sandbox.Hide = slices.Concat(sandbox.Hide, text.Convert[string](h.Strictest.Hide))
 	sandbox.AtLeast = policy.Stricter(sandbox.AtLeast, h.Strictest.Profile)
 	if sandbox.Profile != "" {

@@ -4,6 +4,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -48,11 +49,13 @@ type Check struct {
 	Fix      bool     `toml:"fix"`
 	On       []string `toml:"on"`
 	Dir      string   `toml:"dir"`
+	Image    string   `toml:"image"`
 	Stdin    string   `toml:"stdin"`
 	Format   string   `toml:"format"`
 	Severity string   `toml:"severity"` // the lowest SARIF level that blocks
 
 	FromProject bool `toml:"-"`
+	Untrusted   bool `toml:"-"` // and the user has not accepted that file
 }
 
 // Rules are the findings that ws itself makes.
@@ -75,6 +78,7 @@ func (s *scalar) UnmarshalText(text []byte) error {
 type document struct {
 	Sandbox struct {
 		Profile, Net, Backend             string
+		Runtime, Image                    string
 		Hide, Show, Share, Cow, Env       []string
 		Secret                            []string
 		Timeout, Memory, Disk, Pids, CPUs scalar
@@ -83,6 +87,8 @@ type document struct {
 		AllowHost2 []string `toml:"allow_host"`
 		KillOn     []string `toml:"kill_on"`
 		KillOn2    []string `toml:"kill-on"`
+		HighRisk   string   `toml:"high-risk-runtime"`
+		HighRisk2  string   `toml:"high_risk_runtime"`
 	}
 	Agent  map[string]agent.Preset
 	Check  []Check
@@ -265,6 +271,8 @@ func (r *reader) convert(doc *document) File {
 		Profile:   in.Profile,
 		Net:       in.Net,
 		Backend:   in.Backend,
+		Runtime:   in.Runtime,
+		Image:     in.Image,
 		Hide:      in.Hide,
 		Show:      in.Show,
 		Share:     in.Share,
@@ -282,6 +290,12 @@ func (r *reader) convert(doc *document) File {
 	r.choices("profile", append(slices.Clone(Profiles), Auto), s.Profile)
 	r.choices("net", Nets, s.Net)
 	r.choices("backend", Backends, s.Backend)
+	r.choices("runtime", Runtimes, s.Runtime)
+	r.choices("high-risk-runtime", Runtimes, in.HighRisk, in.HighRisk2)
+	if in.HighRisk != "" && in.HighRisk2 != "" {
+		r.check("high-risk-runtime", in.HighRisk2, errors.New("it is also set as high_risk_runtime; keep one"))
+	}
+	s.HighRiskRuntime = cmp.Or(in.HighRisk, in.HighRisk2)
 	r.choices("kill_on", KillTriggers, s.KillOn...)
 	r.choices("block", Rules, doc.Review.Block...)
 	r.globs("hide", s.Hide)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/secrets"
 )
 
@@ -33,6 +34,29 @@ func (p Policy) Environ(env []string) []string {
 	kept = withoutJobServer(kept)
 	added := slices.DeleteFunc(slices.Clone(p.Env), func(setting string) bool { return !strings.Contains(setting, "=") })
 	return Set(kept, added...)
+}
+
+// InImage returns the environment of a task whose root is an image with variables of its own.
+// Of the user's, those go that name what it doesn't have: a locale, or a path outside the project.
+func (p Policy) InImage(env, images []string, project string) []string {
+	isAskedFor := func(setting string) bool {
+		name, _, _ := strings.Cut(setting, "=")
+		return slices.Contains(p.Env, name) || slices.Contains(p.Env, setting) || name == "HOME"
+	}
+	isStale := func(setting string) bool {
+		name, value, _ := strings.Cut(setting, "=")
+		isLocale := name == "LANG" || name == "LANGUAGE" || strings.HasPrefix(name, "LC_")
+		return isLocale && !strings.HasPrefix(value, "C") || strings.HasPrefix(value, "/") && !fsx.Within(value, project)
+	}
+	const usualPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	result := Set(slices.DeleteFunc(slices.Clone(env), isStale), usualPath)
+	result = Set(result, images...)
+	for _, setting := range env {
+		if isAskedFor(setting) {
+			result = Set(result, setting)
+		}
+	}
+	return result
 }
 
 // gitSetting starts the variables that give git settings: COUNT, and a KEY_n and a VALUE_n for each.

@@ -31,6 +31,11 @@ const (
 	NetAllowlist = "allowlist"
 	NetNone      = "none"
 
+	Native = "native"
+	GVisor = "gvisor"
+	// NoImage asks for the host's own root, whatever the configuration says.
+	NoImage = "none"
+
 	KillOnHost = "blocked-host"
 	KillOnPath = "protected-path"
 )
@@ -38,6 +43,7 @@ const (
 var (
 	Profiles     = []string{Trusted, Standard, Agent, Untrusted}
 	Nets         = []string{NetHost, NetAllowlist, NetNone}
+	Runtimes     = []string{Native, GVisor}
 	Backends     = []string{"auto", "overlay", "copy"}
 	KillTriggers = []string{KillOnHost, KillOnPath}
 )
@@ -45,6 +51,8 @@ var (
 // Settings are the sandbox flags. A zero field is not set.
 type Settings struct {
 	Profile, Net, Backend, Agent           string
+	Runtime, Image                         string
+	HighRiskRuntime                        string // for what the profile auto finds risky
 	AllowHost, Hide, Show, Share, Cow, Env []string
 	KillOn, Secret                         []string
 	Timeout                                time.Duration
@@ -134,9 +142,11 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 	user := c.User.Sandbox.from(c.Home, c.Home)
 	project := c.Project.Sandbox.from(c.Root, c.Home)
 	flags := r.Flags.from(r.Dir, c.Home)
+	isHighRisk := false
 	for _, s := range []*Settings{&user, &project, &flags} {
 		if s.Profile == Auto {
 			s.Profile = r.Assess()
+			isHighRisk = s.Profile == Untrusted
 		}
 	}
 	if flags.Agent != "" {
@@ -191,6 +201,13 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 		p.AllowHost = append(p.AllowHost, binding.Host)
 	}
 	p.Backend = cmp.Or(p.Backend, "auto")
+	if isHighRisk && p.Profile == Untrusted && flags.Runtime == "" {
+		p.Runtime = tighter(Runtimes, p.Runtime, p.HighRiskRuntime)
+	}
+	p.Runtime = cmp.Or(p.Runtime, Native)
+	if p.Image == NoImage {
+		p.Image = ""
+	}
 	// From here on Unlimited is zero.
 	p.Timeout = max(p.Timeout, 0)
 	p.Memory = max(p.Memory, 0)
@@ -211,6 +228,7 @@ func (s Settings) validate() (err error) {
 	choose("profile", append(slices.Clone(Profiles), Auto), s.Profile)
 	choose("net", Nets, s.Net)
 	choose("backend", Backends, s.Backend)
+	choose("runtime", Runtimes, s.Runtime)
 	choose("kill-on", KillTriggers, s.KillOn...)
 	if _, bad := egress.ParseRules(s.AllowHost...); bad != nil {
 		err = errors.Join(err, fmt.Errorf("--allow-host: %w", bad))
@@ -233,6 +251,9 @@ func (s Settings) validate() (err error) {
 	return err
 }
 
+// layoutPrefix starts the name of an image that is in a directory.
+const layoutPrefix = "oci:"
+
 // from makes the paths absolute. Patterns to hide stay relative to the project.
 func (s Settings) from(dir, home string) Settings {
 	expand := func(paths []string, relative bool) []string {
@@ -250,12 +271,18 @@ func (s Settings) from(dir, home string) Settings {
 	s.Show = expand(s.Show, false)
 	s.Share = expand(s.Share, false)
 	s.Cow = expand(s.Cow, false)
+	if dir, isLayout := strings.CutPrefix(s.Image, layoutPrefix); isLayout {
+		s.Image = layoutPrefix + expand([]string{dir}, false)[0]
+	}
 	return s
 }
 
 func (p *Policy) override(s Settings) {
 	p.Net = cmp.Or(s.Net, p.Net)
 	p.Backend = cmp.Or(s.Backend, p.Backend)
+	p.Runtime = cmp.Or(s.Runtime, p.Runtime)
+	p.HighRiskRuntime = cmp.Or(s.HighRiskRuntime, p.HighRiskRuntime)
+	p.Image = cmp.Or(s.Image, p.Image)
 	p.Timeout = cmp.Or(s.Timeout, p.Timeout)
 	p.Memory = cmp.Or(s.Memory, p.Memory)
 	p.Disk = cmp.Or(s.Disk, p.Disk)
@@ -284,6 +311,11 @@ func (p *Policy) tighten(s Settings) {
 	if !unhides {
 		safe.Hide = s.Hide
 	}
+	p.skipIf(s.Runtime == Native && p.Runtime == GVisor, "runtime")
+	p.skipIf(s.HighRiskRuntime == Native && p.HighRiskRuntime == GVisor, "high-risk-runtime")
+	safe.Runtime = tighter(Runtimes, s.Runtime, p.Runtime)
+	safe.HighRiskRuntime = tighter(Runtimes, s.HighRiskRuntime, p.HighRiskRuntime)
+	p.skipIf(s.Image != "", "image") // fetching one uses the user's network and logins
 	p.skipIf(len(s.AllowHost) > 0, "allow-host")
 	p.skipIf(len(s.Show) > 0, "show")
 	p.skipIf(len(s.Share) > 0, "share")
@@ -318,8 +350,13 @@ func lower[T ~int | ~int64 | ~float64](p *Policy, key string, wanted, now T) T {
 // Checks returns the checks to run on an occasion: "commit" or "apply".
 func (c Config) Checks(on string) []Check {
 	checks := slices.Concat(c.User.Checks, c.Project.Checks)
-	for i := len(c.User.Checks); i < len(checks); i++ {
-		checks[i].FromProject = true
+	for i := range checks {
+		checks[i].FromProject = i >= len(c.User.Checks)
+		dir := c.Home
+		if checks[i].FromProject {
+			dir = c.Root
+		}
+		checks[i].Image = Settings{Image: checks[i].Image}.from(dir, c.Home).Image
 	}
 	return slices.DeleteFunc(checks, func(check Check) bool { return !slices.Contains(check.On, on) })
 }

@@ -71,6 +71,7 @@ type Sandbox interface {
 // Options are what must be settled before a sandbox starts.
 type Options struct {
 	OwnNetwork bool
+	AsRoot     bool // the caller's ids are root's in there
 	Foreground bool // stay in the caller's session and process group
 }
 

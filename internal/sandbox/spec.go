@@ -15,6 +15,8 @@ type Spec struct {
 	// Strict also seals the host's sockets with Landlock. The kernel then
 	// refuses all mounting, which rules out nested sandboxes.
 	Strict bool
+	// SwitchUsers lets root become other users and give them files. If there are no others, that succeeds and does nothing.
+	SwitchUsers bool
 	// Offline, without namespaces, forbids internet sockets.
 	Offline bool
 	// Forward lists loopback addresses to listen on, for clients to serve.
@@ -63,6 +65,8 @@ type Mount struct {
 	// Optional means that it is left out if the real path has just been deleted, as those in /tmp often are.
 	Optional bool
 
+	// Image, for an Overlay at /, is the directory to show in place of the real one.
+	Image  string
 	Work   string
 	Lowers []string // newest first; the real directory goes beneath them
 	// Restack wraps the real directory in an overlay of its own, as the kernel
@@ -145,8 +149,9 @@ const (
 
 // Gaps are what a sandbox could not do on this kernel.
 type Gaps struct {
-	AbstractSockets bool   // the host's abstract sockets can be reached
-	NamedSockets    bool   // so can its named ones
-	Cgroup          string // why the kernel does not hold it to its limits, if it should have
-	Rename          bool   // renaming an existing directory gives EXDEV
+	AbstractSockets bool     // the host's abstract sockets can be reached
+	NamedSockets    bool     // so can its named ones
+	Cgroup          string   // why the kernel does not hold it to its limits, if it should have
+	Shares          []string // the shared paths that can't be used
+	Rename          bool     // renaming an existing directory gives EXDEV
 }

@@ -49,6 +49,8 @@ type Result struct {
 	Shared    bool
 	Usage     store.Usage
 	Profile   string
+	Runtime   string
+	Image     string
 	Backend   string
 	Limiter   string
 	Blocked   []string

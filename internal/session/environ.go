@@ -17,7 +17,7 @@ import (
 // sandboxCommand returns the command as its sandbox is to run it.
 func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
 	command := sandbox.Command{
-		Argv:       t.conceal(t.command.Argv),
+		Argv:       t.inImage(t.conceal(t.command.Argv)),
 		Dir:        t.asSeen(active, t.command.Dir),
 		Timeout:    t.policy.Timeout,
 		Foreground: t.command.Foreground,
@@ -54,14 +54,18 @@ var proxyVariables = []string{
 
 // environ returns the environment of a command that starts in dir.
 func (t *task) environ(active *snapshot.Active, dir string) []string {
-	env := t.withPlaceholders(t.policy.Environ(t.project.Env))
+	env := t.policy.Environ(t.project.Env)
+	if t.image != nil {
+		env = t.policy.InImage(env, t.image.Env, t.project.Root)
+	}
+	env = t.withPlaceholders(env)
 	env = policy.Set(env, "WS_SANDBOX="+t.workspace.Name)
 	if store.IsInternal(t.workspace.Name) {
 		env = gitstate.CleanEnv(env)
 	}
 	// The user's own spelling of the directory stays, links and all.
 	pwd := t.project.Getenv("PWD")
-	if !filepath.IsAbs(pwd) || project.Resolve(pwd) != dir {
+	if t.image != nil || !filepath.IsAbs(pwd) || project.Resolve(pwd) != dir {
 		env = policy.Set(env, "PWD="+dir)
 	}
 	tmp := policy.Get(env, "TMPDIR")

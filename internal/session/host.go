@@ -14,7 +14,7 @@ import (
 
 // hostFiles returns the files of the system that must be other ones in the sandbox, to mean the same there.
 func (t *task) hostFiles() (files []sandbox.File) {
-	if !wayOf(t.head.Run).runtime.Mounts() {
+	if !wayOf(t.head.Run).runtime.Mounts() || t.image != nil || t.view.System {
 		return nil
 	}
 	standIns := append(hostfiles.Accounts(t.project.Env), hostfiles.SSHIncludes(t.project.Home)...)

@@ -48,5 +48,6 @@ func (t *task) launchOptions(w way) sandbox.Options {
 	return sandbox.Options{
 		OwnNetwork: w.runtime.Mounts() && t.policy.Net != policy.NetHost,
 		Foreground: t.command.Foreground,
+		AsRoot:     t.image != nil,
 	}
 }

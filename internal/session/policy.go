@@ -79,6 +79,7 @@ func (t *task) settingsHash() string {
 	// These are each command's own.
 	s.Timeout = 0
 	s.Env = nil
+	s.Image = t.record.Image
 	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", s))
 	return hex.EncodeToString(sum[:8])
 }
@@ -86,6 +87,12 @@ func (t *task) settingsHash() string {
 // describePolicy is for the audit trail. It has the names of variables, never their values.
 func describePolicy(s policy.Policy) string {
 	parts := []string{"net=" + s.Net}
+	if s.Runtime != policy.Native {
+		parts = append(parts, "runtime="+s.Runtime)
+	}
+	if s.Image != "" {
+		parts = append(parts, "image="+text.Line(s.Image))
+	}
 	if s.Agent != "" {
 		parts = append(parts, "agent="+s.Agent)
 	}

@@ -35,6 +35,10 @@ func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error)
 	}
 	result, err := t.run(ctx)
 	t.streams.Close()
+	if err == nil && result.ExitCode != 0 && t.view != nil {
+		// Only now: the command may name a mount of this workspace, which waits for the step.
+		result.Hints = append(result.Hints, t.view.Hints(t.command.Argv, t.command.Dir)...)
+	}
 	if err == nil {
 		err = t.streams.InputError()
 	}
@@ -46,6 +50,14 @@ func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error)
 }
 
 func (t *task) run(ctx context.Context) (*Result, error) {
+	if err := t.chooseWays(); err != nil {
+		return nil, err
+	}
+	closeImage, err := t.openImage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer closeImage()
 	if err := t.openPorts(); err != nil {
 		return nil, err
 	}
@@ -104,7 +116,7 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	if t.command.Keeper != nil {
 		return t.command.Keeper.enter(ctx, t, know)
 	}
-	t.early = launchEarly(ways[0].runtime, t.launchOptions(ways[0]))
+	t.early = launchEarly(t.ways[0].runtime, t.launchOptions(t.ways[0]))
 	defer t.early.drop()
 	return settled(ctx, t.workspace, func(s standing) (err error) {
 		know(s)
@@ -213,6 +225,8 @@ func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 		Step:      t.head.Step + 1,
 		Shared:    !ended.Last && !ended.Idle,
 		Profile:   t.policy.Profile,
+		Runtime:   t.policy.Runtime,
+		Image:     t.record.Image,
 		Backend:   wayOf(t.head.Run).snapshotter.Backend(),
 		Blocked:   blocked,
 		Hints:     t.network.hints(),
@@ -220,9 +234,6 @@ func (t *task) describe(ended sandbox.Result, blocked []string) *Result {
 		Config:    t.config,
 		Stack:     t.head.Layers(),
 		Answers:   t.answers,
-	}
-	if ended.ExitCode != 0 && t.view != nil {
-		result.Hints = append(result.Hints, t.view.Hints(t.command.Argv, t.command.Dir)...)
 	}
 	if len(blocked) > 0 && slices.Contains(t.policy.KillOn, policy.KillOnHost) {
 		// It may have failed by itself before the signal arrived.

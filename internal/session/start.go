@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -44,6 +45,10 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if err := t.addCow(); err != nil {
 		return err
 	}
+	root, err := t.rootImage()
+	if err != nil {
+		return err
+	}
 	t.noteConfinement()
 	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
 	t.view = &v
@@ -71,14 +76,19 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if err := t.holdLock(); err != nil {
 		return err
 	}
-	err = t.setUp(snapshot.Request{
+	request := snapshot.Request{
+		Image:       root,
 		Workspace:   t.workspace,
 		Stack:       t.head.Mounted(),
 		View:        v,
 		StandIns:    v.StandIns(t.credentials),
 		Agent:       t.head.Run.Agent,
 		MountPoints: snapshot.MountPoints(),
-	})
+	}
+	err = t.checkRunsc(request)
+	if err == nil {
+		err = t.setUp(request)
+	}
 	if err == nil {
 		err = p.Store.Record(ctx, store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
 	}
@@ -97,6 +107,7 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 func (t *task) noteConfinement() {
 	strictest := &t.head.Strictest
 	strictest.Profile = policy.Stricter(strictest.Profile, t.policy.Profile)
+	strictest.GVisor = strictest.GVisor || t.runsc != ""
 	hide := slices.Concat(strictest.Hide, text.Convert[text.Raw](t.policy.Hide))
 	slices.Sort(hide)
 	strictest.Hide = slices.Compact(hide)
@@ -167,18 +178,19 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 	p := t.policy
 	return sandbox.Spec{
-		Mounts:   mounts,
-		Limits:   sandbox.Limits{Memory: p.Memory, Disk: p.Disk, Tasks: p.Pids, CPUs: p.CPUs},
-		Meter:    []string{t.workspace.Live().Dir()},
-		Strict:   p.Strict(),
-		Warm:     t.head.Run.Warm,
-		Offline:  p.Net == policy.NetNone,
-		Forward:  t.head.Run.Forward,
-		Steady:   t.project.Repo().HeadFiles(),
-		Files:    slices.Concat(t.network.files(), t.files, t.hostFiles()),
-		Searched: t.searched(),
-		Outputs:  outputsOf(t.streams.Files),
-		Kept:     append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
-		Terminal: sandbox.TerminalOf(t.streams.Files),
+		Mounts:      mounts,
+		Limits:      sandbox.Limits{Memory: p.Memory, Disk: p.Disk, Tasks: p.Pids, CPUs: p.CPUs},
+		Meter:       []string{t.workspace.Live().Dir()},
+		Strict:      p.Strict(),
+		SwitchUsers: t.image != nil || t.view.System && os.Geteuid() == 0,
+		Warm:        t.head.Run.Warm,
+		Offline:     p.Net == policy.NetNone,
+		Forward:     t.head.Run.Forward,
+		Steady:      t.project.Repo().HeadFiles(),
+		Files:       slices.Concat(t.network.files(), t.files, t.hostFiles()),
+		Searched:    t.searched(),
+		Outputs:     outputsOf(t.streams.Files),
+		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
+		Terminal:    sandbox.TerminalOf(t.streams.Files),
 	}
 }

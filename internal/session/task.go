@@ -14,6 +14,7 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/image"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/publish"
@@ -39,6 +40,10 @@ type task struct {
 	streams     *stdio.Streams
 	relayed     []publish.Port // the published ports that need a relay
 	relay       *publish.Relay // nil if none does
+
+	ways  []way
+	runsc string      // "" unless it is to run under gVisor
+	image *image.Held // nil for the host's root
 
 	// These are set once it has started a sandbox, or joined one.
 	head      *store.Head // with its Run

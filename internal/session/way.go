@@ -13,6 +13,7 @@ import (
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/text"
 )
 
 // way is one pairing of how a run's files are isolated with how its processes are confined.
@@ -48,7 +49,7 @@ func (t *task) setUp(request snapshot.Request) error {
 	why := "" // against the ways before
 	mountsRefused := false
 	var last error
-	for _, way := range ways {
+	for _, way := range t.ways {
 		if mountsRefused && way.runtime.Mounts() {
 			continue
 		}
@@ -76,6 +77,9 @@ func (t *task) setUp(request snapshot.Request) error {
 			return err
 		}
 		last = err
+		if refused.Path == "/" {
+			return err // no other way has another root
+		}
 		why = refused.Cause
 		// Another snapshotter helps only if it was one of the overlays that the kernel refused.
 		isRefused := func(r store.Root) bool { return string(r.Path) == refused.Path }
@@ -103,6 +107,9 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 				Next("see ws doctor")
 		}
 		t.project.WarnOnce("sockets", problem+"tasks; see ws doctor")
+	}
+	if len(gaps.Shares) > 0 {
+		t.project.Notify("gVisor passes on no socket or device, so the task can't use " + text.Some(gaps.Shares, 4))
 	}
 	if gaps.Rename {
 		t.project.Notify("renaming a directory that already exists will fail in this run (EXDEV); --backend copy avoids that")

@@ -49,6 +49,10 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overl
 	for _, root := range run.Roots {
 		path, upper := string(root.Path), w.Live().Path(string(root.Upper))
 		s.Roots = append(s.Roots, overlay.Root{Path: path, Upper: upper, Copied: root.Copied, Empty: root.Empty, Mode: root.Mode})
+		if path == "/" {
+			s.Owners = true
+			s.Scratch = append(s.Scratch, systemCaches...)
+		}
 		if root.Scratch {
 			s.Scratch = append(s.Scratch, path)
 		}

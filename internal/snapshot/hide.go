@@ -34,16 +34,19 @@ func (l *layout) hide() error {
 		showsRealFiles := !l.request.CanMount || m.Kind == sandbox.ReadOnly || m.Source == m.Path
 		if showsRealFiles {
 			covers = append(covers, sandbox.Mount{Kind: sandbox.Cover, Path: path, StandIns: l.standInFor(path)})
-		} else if m.Kind == sandbox.Overlay {
+		} else if m.Kind == sandbox.Overlay && m.Image == "" {
 			m.Hide = append(m.Hide, path)
 			m.StandIns = append(m.StandIns, l.standInFor(path)...)
 		}
 	}
 	for _, m := range l.mounts {
 		outer := l.around(m.Path)
-		if outer.Real != sandbox.Whole {
+		if outer.Real != sandbox.Whole || outer.Image != "" {
 			outer.Points = append(outer.Points, m.Path)
 		}
+	}
+	if len(l.mounts) > 0 && l.mounts[0].Path == "/" {
+		l.mounts[0].Points = append(l.mounts[0].Points, fresh...)
 	}
 	if err := l.hideInLayers(); err != nil {
 		return err

@@ -53,7 +53,7 @@ func (l *layout) build() (_ Prepared, err error) {
 		return Prepared{}, err
 	}
 	slices.SortFunc(l.roots, func(a, b store.Root) int { return fsx.Compare(string(a.Path), string(b.Path)) })
-	for _, step := range []func() error{l.prepareOverlays, l.addPlainDirs, l.hide} {
+	for _, step := range []func() error{l.prepareOverlays, l.addPlainDirs, l.addImage, l.hide} {
 		if err := step(); err != nil {
 			return Prepared{}, err
 		}
@@ -76,7 +76,7 @@ func (l *layout) addRoots() error {
 		l.add(dir, store.Root{Copied: l.copyProject})
 	}
 	for _, dir := range v.Cow {
-		isSystem := dir == "/" || fsx.WithinAny(dir, []string{"/proc", "/sys", "/dev", l.project().Store.State})
+		isSystem := fsx.WithinAny(dir, []string{"/proc", "/sys", "/dev", l.project().Store.State})
 		if isSystem || !l.request.CanMount {
 			return fault.New(fault.Usage, "--cow can't be used on %s here", text.Path(dir)).
 				Next("name an ordinary directory, on a machine with user namespaces")
@@ -90,6 +90,9 @@ func (l *layout) addRoots() error {
 			l.add(dir, store.Root{Empty: empty, Scratch: dir != v.Home})
 		}
 		l.addLinkedCaches()
+	}
+	if v.System {
+		return l.addSystem()
 	}
 	return nil
 }
@@ -143,26 +146,30 @@ func upperName(dir string, empty bool) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-// maxSplit bounds the overlays that one directory with mounts in it may turn into.
-const maxSplit = 64
+// These bound the overlays that directories with mounts in them may turn into.
+const (
+	maxSplit       = 64
+	maxSystemSplit = 400
+)
 
 // split gives a root's children overlays of their own. The kernel won't take a directory with mounts in it as a layer.
 func (l *layout) split(parent store.Root) {
 	p := l.project()
 	children, _ := fsx.List(string(parent.Path)) // what we can't list, the task goes without
 	for _, child := range children {
-		path := string(parent.Path) + "/" + child.Name
-		if slices.Contains(l.hidden, path) || child.IsLink() || child.Type() == unix.S_IFSOCK {
+		path := fsx.Extend(string(parent.Path), "/"+child.Name)
+		if slices.Contains(l.hidden, path) || slices.Contains(fresh, path) || child.IsLink() || child.Type() == unix.S_IFSOCK {
 			continue
 		}
-		canOverlay := child.IsDir() && !slices.Contains(l.request.MountPoints, path) && !Foreign(child.Stat)
-		if canOverlay && len(l.roots) <= maxSplit {
+		isMounted := slices.Contains(l.request.MountPoints, path) && !l.isSystemDisk(path)
+		canOverlay := child.IsDir() && !isMounted && !Foreign(child.Stat)
+		if canOverlay && (len(l.roots) <= maxSplit || l.request.View.System && len(l.roots) <= maxSystemSplit) {
 			cache := slices.Contains(l.caches, path)
 			l.add(path, store.Root{Scratch: (parent.Scratch || cache) && path != p.Home})
 			continue
 		}
 		mirrored := !child.IsDir() && child.Size <= sandbox.MirrorLimit
-		if !mirrored && path != p.Root && path != p.Home {
+		if !mirrored && path != p.Root && path != p.Home && l.rootAt(path) == nil {
 			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Optional: true})
 		}
 	}

@@ -26,7 +26,7 @@ const largestLogin = 1 << 20
 func (a *Active) written(path string) string {
 	for _, root := range slices.Backward(a.scanner.Roots) {
 		if fsx.Beneath(path, root.Path) {
-			return root.Upper + path[len(root.Path):]
+			return root.Upper + fsx.Rest(path, root.Path)
 		}
 	}
 	return ""

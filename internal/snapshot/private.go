@@ -109,7 +109,7 @@ func (a *Active) putAway(upper, dir string) error {
 		return nil
 	}
 	for _, child := range children {
-		from, path := upper+"/"+child.Name, dir+"/"+child.Name
+		from, path := upper+"/"+child.Name, fsx.Extend(dir, "/"+child.Name)
 		switch {
 		case slices.Contains(a.run.Agent.Logins, text.Raw(path)):
 			err = fsx.RemoveAll(fsx.Disk, from)

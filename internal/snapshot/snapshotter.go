@@ -35,6 +35,7 @@ type Request struct {
 	View      view.View
 	StandIns  []policy.StandIn
 	Agent     store.AgentFiles
+	Image     Image
 	// CanMount is the runtime's Mounts.
 	CanMount bool
 	// MountPoints is the host's, from the function of that name.

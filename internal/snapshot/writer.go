@@ -172,5 +172,6 @@ func (w *writer) fill(path string, flags int, v overlay.Version) error {
 		attrs.UID = int(source.UID)
 		attrs.GID = int(source.GID)
 	}
+	v.Owner.SetIn(&attrs)
 	return errors.Join(file.Truncate(v.Size), file.SetAttrs(attrs))
 }

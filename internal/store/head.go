@@ -23,8 +23,9 @@ type Head struct {
 	Exit    int           `json:"exit,omitempty"`
 	Updated time.Time     `json:"updated"`
 	Cow     []text.Raw    `json:"cow,omitempty"`
-	Boot    Boot          `json:"boot,omitzero"` // in which its layers were last known to be whole
-	Run     *Run          `json:"run,omitempty"` // not sealed yet
+	Images  []string      `json:"images,omitempty"` // the digests of those that it has run on
+	Boot    Boot          `json:"boot,omitzero"`    // in which its layers were last known to be whole
+	Run     *Run          `json:"run,omitempty"`    // not sealed yet
 	Base    Base          `json:"base,omitzero"`
 	// Strictest is the most that any of its runs was kept from.
 	Strictest Confinement `json:"strictest,omitzero"`
@@ -36,6 +37,7 @@ type Head struct {
 type Confinement struct {
 	Profile string     `json:"profile,omitempty"`
 	Hide    []text.Raw `json:"hide,omitempty"`
+	GVisor  bool       `json:"gvisor,omitempty"`
 }
 
 // Base is where the project's HEAD was when a workspace got its first changes.
@@ -114,6 +116,7 @@ func (h *Head) clone() *Head {
 	copied := *h
 	copied.Stack = slices.Clone(h.Stack)
 	copied.CatchUp = slices.Clone(h.CatchUp)
+	copied.Images = slices.Clone(h.Images)
 	copied.Cow = slices.Clone(h.Cow)
 	if h.Run != nil {
 		run := *h.Run
@@ -191,6 +194,8 @@ type Command struct {
 	Dir      text.Raw      `json:"dir,omitempty"`
 	UID      int           `json:"uid"`
 	Profile  string        `json:"profile,omitempty"`
+	Runtime  string        `json:"runtime,omitempty"` // unless it is the native one
+	Image    string        `json:"image,omitempty"`   // its digest
 	Started  time.Time     `json:"started"`
 	Duration time.Duration `json:"duration,omitempty"`
 	ExitCode int           `json:"exit_code"`

@@ -14,6 +14,7 @@ import (
 //	memo   what the last catch-up was made from
 //	warned how its runs were last said to be weaker
 //	marks  what the user has viewed and chosen in a review
+//	images/  what its tasks have written over each image
 //	keep/  upper directories; between runs they hold only caches
 //	agents/  the private files of each coding agent, as a layer
 //	tmp/   the upper directory of /tmp
@@ -166,3 +167,9 @@ func (l Live) Trash() error { return l.store.trash(l.dir) }
 
 // Delete deletes it now, which works on a disk too full for a rename.
 func (l Live) Delete() error { return fsx.RemoveAll(l.store.fs, l.dir) }
+
+// OverImage is the upper directory for an image.
+func (l Live) OverImage(hex string) string { return l.dir + "/images/" + hex }
+
+// TrashOverImage drops that.
+func (l Live) TrashOverImage(hex string) error { return l.store.trash(l.OverImage(hex)) }

@@ -263,5 +263,8 @@ func (s *Store) makeKey() error {
 	return fsx.Sync(fsx.Disk, s.State)
 }
 
+// Images is the directory of those that all projects share.
+func (s *Store) Images() string { return s.State + "/images" }
+
 // Surveys is the directory in which searches of the project keep what they have seen.
 func (s *Store) Surveys() string { return s.dir + "/surveys" }

@@ -21,12 +21,12 @@ import (
 // Hints name what was withheld that a failed command may have wanted, with the flag that would give it.
 func (v View) Hints(argv []string, dir string) (hints []string) {
 	words := v.wordsOf(argv, dir)
-	if v.Blank {
+	if v.Blank && v.policy.Profile == policy.Untrusted {
 		hints = append(hints, "home and /tmp were empty; --show PATH brings in part of them")
 	} else if names := v.wantedHidden(words, dir); len(names) > 0 {
 		hints = append(hints, "hidden from the task: "+text.Some(names, 4)+"; --show PATH reveals one")
 	}
-	if place := v.wantedReadOnly(words); place != "" {
+	if place := v.wantedReadOnly(words); place != "" && !v.System && !v.OnImage {
 		hints = append(hints, "only the project, home and /tmp were writable; --cow "+text.Command(place)+" adds that")
 	}
 	if v.policy.Net == policy.NetNone {

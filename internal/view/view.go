@@ -32,6 +32,11 @@ type View struct {
 	Cow       []string // what the user added
 	Home, Tmp string   // "" if there is none
 
+	// System means that all the rest is copy-on-write too.
+	System bool
+	// OnImage means that the rest is an image's, and not the host's.
+	OnImage bool
+
 	// Blank means that the task is to see nothing of the real home and /tmp.
 	Blank bool
 
@@ -43,7 +48,9 @@ type View struct {
 
 // Of returns the view that a policy gives. cow is the workspace's added directories.
 func Of(p *project.Project, pol policy.Policy, cow []string) View {
-	v := View{Own: p.OwnDirs(), Cow: cow, Blank: pol.Profile == policy.Untrusted, project: p, policy: pol}
+	v := View{Own: p.OwnDirs(), System: slices.Contains(cow, "/"), OnImage: pol.Image != "", project: p, policy: pol}
+	v.Cow = slices.DeleteFunc(slices.Clone(cow), func(dir string) bool { return dir == "/" })
+	v.Blank = pol.Profile == policy.Untrusted || v.OnImage
 	v.Home = existing(p.Home)
 	v.Tmp = existing(project.Resolve("/tmp"))
 	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
@@ -81,6 +88,9 @@ func (v View) StandIns(brokered []broker.Credential) []policy.StandIn {
 
 // HasHoles reports whether the user has asked to see something that would be hidden.
 func (v View) HasHoles() bool { return len(v.policy.Show) > 0 }
+
+// Shown returns the paths that the user has asked to see.
+func (v View) Shown() []string { return resolved(v.policy.Show) }
 
 // Shared returns the real paths that are passed through.
 func (v View) Shared() (paths []string, _ error) {

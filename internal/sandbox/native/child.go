@@ -42,6 +42,7 @@ type child struct {
 	afterwards func()
 	terminal   terminalRescue
 	left       chan struct{}
+	guest      *guest // nil unless it is under gVisor; pid is then runsc's
 }
 
 func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
@@ -49,12 +50,15 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	c := &child{
 		client:     client,
 		foreground: cmd.Foreground,
-		ownSession: !cmd.Foreground || client.fd != 0,
+		ownSession: !cmd.Foreground || client.fd != 0 || in.Guest != nil,
 		left:       make(chan struct{}),
 		enforced:   readCounters(in.counters),
 	}
 	fail := func(code int, problem string) *child {
 		c.done.Store(true)
+		if c.guest != nil {
+			c.guest.close()
+		}
 		c.afterwards()
 		c.terminal.finish()
 		closeAll(stdio)
@@ -145,9 +149,9 @@ func (in *initProcess) reap() {
 }
 
 func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage) {
-	result := sandbox.Result{ExitCode: status.ExitStatus()}
-	if status.Signaled() {
-		result.ExitCode = exitSignalled + int(status.Signal())
+	result := sandbox.Result{ExitCode: exitCodeOf(status)}
+	if c.guest != nil {
+		result = c.guest.finish(result.ExitCode, in.stopReason(c, true) != "")
 	}
 	in.awaitGrace()
 	if c.ownSession {
@@ -164,12 +168,9 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 		in.killAll(sandbox.StopDisk)
 		result.ExitCode = exitSignalled + int(unix.SIGKILL)
 	}
+	result.Stopped = cmp.Or(result.Stopped, in.stopReason(c, result.ExitCode != 0))
 	in.Lock()
-	result.Stopped = c.stoppedBy
 	result.Usage = in.peak
-	if result.Stopped == "" && result.ExitCode != 0 {
-		result.Stopped = cmp.Or(in.killedBy, readCounters(in.counters).since(c.enforced))
-	}
 	in.Unlock()
 	if result.Stopped == sandbox.StopTimeout {
 		result.ExitCode = exitTimedOut
@@ -181,10 +182,31 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 	close(c.left)
 }
 
+func exitCodeOf(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return exitSignalled + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+// stopReason says why ws ended a command; "" if it did not.
+func (in *initProcess) stopReason(c *child, hasFailed bool) string {
+	in.Lock()
+	defer in.Unlock()
+	if c.stoppedBy != "" || !hasFailed {
+		return c.stoppedBy
+	}
+	return cmp.Or(in.killedBy, readCounters(in.counters).since(c.enforced))
+}
+
 // stop ends a command and its descendants, after a grace period if there is one.
 func (in *initProcess) stop(c *child, reason string, grace time.Duration) {
 	signalTree := func(sig unix.Signal) {
 		if c.done.Load() {
+			return
+		}
+		if c.guest != nil && sig == unix.SIGTERM {
+			c.guest.tell(request{Terminate: reason})
 			return
 		}
 		tree := descendants(c.pid)
@@ -226,6 +248,10 @@ func (g *groupSignals) watch(isPID1 bool) {
 
 func (g *groupSignals) deliver(c *child, sig unix.Signal) {
 	const window = 40 * time.Millisecond
+	if c.guest != nil {
+		c.guest.tell(request{Signal: int(sig)})
+		return
+	}
 	target := -c.pid
 	if !c.ownSession {
 		if sig == unix.SIGWINCH {

@@ -3,8 +3,10 @@
 package native
 
 import (
+	"os"
 	"testing"
 
+	"github.com/ws/ws/internal/sandbox/gvisor"
 	"github.com/ws/ws/internal/sandbox/sandboxtest"
 )
 
@@ -15,4 +17,12 @@ func TestLandlockOnlyConforms(t *testing.T) {
 		t.Skip("this kernel has no Landlock")
 	}
 	sandboxtest.Run(t, LandlockOnly{})
+}
+
+func TestGVisorConforms(t *testing.T) {
+	runsc, err := gvisor.Find(os.Getenv("PATH"))
+	if err != nil {
+		t.Skip(err)
+	}
+	sandboxtest.Run(t, GVisor{Runsc: runsc})
 }

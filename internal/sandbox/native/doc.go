@@ -1,4 +1,4 @@
-// Package native holds the two runtimes that use the host's own kernel.
+// Package native holds the runtimes that are built on the host's kernel.
 //
 // Launch starts this same program again as "init": PID 1 of new user, mount, PID
 // and IPC namespaces. Init gets a Spec over a socket, builds the filesystem
@@ -9,6 +9,8 @@
 // Init keeps its capabilities, to lift directories for rename(2). Commands are
 // forked from one thread of it that has given them up and carries the seccomp
 // filter and Landlock domain, which the commands inherit.
+//
+// Under GVisor, each command has a runsc and a deputy between it and init.
 //
 // Where user namespaces are refused, init is a plain subreaper, and Landlock
 // alone keeps commands from writing outside the directories that Spec grants.

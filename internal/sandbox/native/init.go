@@ -27,10 +27,13 @@ func init() {
 		}
 		in.run()
 	}
+	if len(os.Args) == 1 && os.Args[0] == deputyPath {
+		runDeputy()
+	}
 }
 
 type initProcess struct {
-	sandbox.Spec
+	orders
 	namespaces, ownNetwork bool
 
 	view      *view
@@ -75,12 +78,12 @@ func (in *initProcess) run() {
 		close(watching)
 	}()
 	first := newWire(0)
-	spec, fds, err := receive[sandbox.Spec](first)
+	spec, fds, err := receive[orders](first)
 	if err != nil {
 		os.Exit(0)
 	}
 	listener, notes := fds[0], fds[2] // between them is the lock, which only has to stay open
-	in.Spec = spec
+	in.orders = spec
 	in.listener = listener
 	in.clients = 1
 	if spec.Warm {
@@ -127,13 +130,18 @@ func (in *initProcess) setUp(notes int) (gaps sandbox.Gaps, err error) {
 	filtered := make(chan error, 1)
 	go func() { filtered <- in.spawner.filter() }()
 	if in.namespaces {
-		in.view, err = buildView(in.Spec)
+		in.view, err = buildView(in.orders)
 		if err != nil {
 			return gaps, err
 		}
 		in.view.notes = notes
 		holdSteady(in.Steady)
 		if err := giveFiles(in.Files); err != nil {
+			return gaps, err
+		}
+	}
+	if in.Guest != nil {
+		if err := in.view.prepareGuest(in.Guest); err != nil {
 			return gaps, err
 		}
 	}
@@ -203,7 +211,7 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case asked.Hold:
 			holding = in.hold()
 			if holding {
-				_ = send(client, reply{Event: ready})
+				_ = send(client, reply{Event: ready, IsGuest: in.Guest != nil})
 			}
 		case asked.Command != nil:
 			in.notePublished(client, asked.Command)

@@ -71,6 +71,11 @@ func grant(rules int, path string, access uint64) {
 func (in *initProcess) landlock() (gaps sandbox.Gaps, _ error) {
 	files, abstract, named := Landlock()
 	gaps = sandbox.Gaps{AbstractSockets: !abstract && !in.ownNetwork, NamedSockets: !named && !in.namespaces}
+	if in.Guest != nil {
+		// gVisor reaches none of the host's sockets, and rules for files would stop its mounts.
+		gaps = sandbox.Gaps{}
+		named = false
+	}
 	var access, scoped uint64
 	if abstract {
 		scoped = scopes

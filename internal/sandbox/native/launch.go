@@ -14,13 +14,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// client is the sandbox.Sandbox of both runtimes.
+// client is the sandbox.Sandbox of all these runtimes.
 type client struct {
 	wire               *wire
 	pid                int // of init, if this process launched it
 	cgroup             *cgroup
 	joined, foreground bool
 	namespaces         bool
+	sharesTerminal     bool         // although it has joined
+	guest              *guestOrders // nil unless it has launched one for gVisor
 	// signals gets the caller's, from Setup or Run on, if it is in the foreground.
 	signals chan os.Signal
 }
@@ -40,13 +42,16 @@ func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile fu
 	if s.namespaces {
 		spec.Mounts = coverSockets(spec.Mounts)
 	}
+	if s.guest != nil {
+		s.guest.allowFor(&spec.Limits)
+	}
 	listener, err := listenAt(control)
 	if err != nil {
 		return sandbox.Gaps{}, err
 	}
 	notes, err := unix.Open(fsx.Parent(control), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
-		err = send(s.wire, spec, listener, lock, notes)
+		err = send(s.wire, orders{spec, s.guest, os.Geteuid()}, listener, lock, notes)
 		unix.Close(notes)
 	}
 	unix.Close(listener)
@@ -89,7 +94,8 @@ func (s *client) awaitReady(cpus float64) (sandbox.Gaps, error) {
 // Join keeps the sandbox open for a Run. It fails once a sandbox that was
 // already ending is gone.
 func (s *client) Join() error {
-	_, err := s.ask(request{Hold: true})
+	answer, err := s.ask(request{Hold: true})
+	s.sharesTerminal = answer.IsGuest
 	return err
 }
 

@@ -3,10 +3,12 @@
 package native
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/sandbox"
@@ -27,7 +29,7 @@ func (v *view) lowers(m sandbox.Mount) (layers []int, err error) {
 		layers = append(layers, v.handles[dir])
 		like = append(like, v.held(dir))
 	}
-	real := v.held(m.Path)
+	real := v.held(cmp.Or(m.Image, m.Path))
 	if len(m.HideAll) > 0 {
 		top, err := v.makeMask(m.Path, append(like, real), func(k mask) error { return k.hide(m.HideAll) })
 		if err != nil {
@@ -36,8 +38,8 @@ func (v *view) lowers(m sandbox.Mount) (layers []int, err error) {
 		layers = slices.Insert(layers, 0, top)
 	}
 	var bottom []int
-	if m.Real != sandbox.Whole || len(m.Hide) > 0 || m.Restack {
-		under, err := v.makeMask(m.Path, []string{real}, func(k mask) error { return k.standIn(m) })
+	if m.Real != sandbox.Whole || len(m.Hide) > 0 || m.Restack || m.Image != "" {
+		under, err := v.makeMask(m.Path, []string{real}, func(k mask) error { return k.standIn(m, v.held) })
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +48,7 @@ func (v *view) lowers(m sandbox.Mount) (layers []int, err error) {
 	if m.Real != sandbox.Whole {
 		return append(layers, bottom...), nil
 	}
-	bottom = append(bottom, v.handles[m.Path])
+	bottom = append(bottom, v.handles[cmp.Or(m.Image, m.Path)])
 	if m.Restack {
 		wrapped, err := v.makeMask(m.Path, nil, func(k mask) error {
 			return unix.Mount("ws", k.dir, "overlay", unix.MS_RDONLY, "userxattr,lowerdir="+layerList(bottom))
@@ -58,7 +60,7 @@ func (v *view) lowers(m sandbox.Mount) (layers []int, err error) {
 
 func (v *view) makeMask(root string, like []string, fill func(mask) error) (int, error) {
 	v.masks++
-	k := mask{fmt.Sprintf("/dev/%d", v.masks), root, like}
+	k := mask{fmt.Sprintf("/dev/%d", v.masks), strings.TrimSuffix(root, "/"), like}
 	if err := unix.Mkdir(k.dir, 0o700); err != nil {
 		return -1, err
 	}
@@ -82,21 +84,25 @@ func (k mask) hide(paths []string) error {
 	return nil
 }
 
-func (k mask) standIn(m sandbox.Mount) error {
+func (k mask) standIn(m sandbox.Mount, held func(path string) string) error {
 	for _, file := range m.StandIns {
 		rel := file.Path[len(k.root):]
 		if err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, []byte(file.Content), 0o600)); err != nil {
 			return err
 		}
-		k.resemble(rel)
+		if m.Image != "" {
+			_ = unix.Chmod(k.dir+rel, 0o644) // the image's may be a link, or missing
+		} else {
+			k.resemble(rel)
+		}
+	}
+	for _, path := range m.Points {
+		if err := k.makePoint(path[len(k.root):], held(path)); err != nil {
+			return err
+		}
 	}
 	if m.Real == sandbox.Whole {
 		return k.hide(m.Hide)
-	}
-	for _, path := range m.Points {
-		if err := k.makePoint(path[len(k.root):]); err != nil {
-			return err
-		}
 	}
 	if m.Real == sandbox.Empty {
 		return nil
@@ -113,8 +119,8 @@ func (k mask) standIn(m sandbox.Mount) error {
 }
 
 // makePoint creates an empty file or directory, whichever the real entry is, to mount on.
-func (k mask) makePoint(rel string) error {
-	if info, err := os.Stat(k.like[0] + rel); err == nil && !info.IsDir() {
+func (k mask) makePoint(rel, real string) error {
+	if info, err := os.Stat(real); err == nil && !info.IsDir() {
 		return errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, nil, 0o600))
 	}
 	return k.mkdirs(rel)
@@ -155,7 +161,7 @@ func (k mask) mkdirs(rel string) error {
 func (k mask) resemble(rel string) {
 	for _, layer := range k.like {
 		var st unix.Stat_t
-		if unix.Lstat(layer+rel, &st) == nil {
+		if unix.Lstat(layer+rel, &st) == nil && !fsx.Mode(st.Mode).IsLink() {
 			// Only root's sandbox knows other owners.
 			_ = unix.Lchown(k.dir+rel, int(st.Uid), int(st.Gid))
 			_ = unix.Chmod(k.dir+rel, st.Mode&0o7777)

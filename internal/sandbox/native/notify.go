@@ -58,7 +58,7 @@ func (v *view) judge(n notification) verdict {
 	if n.number == unix.SYS_RENAMEAT || n.number == unix.SYS_RENAMEAT2 || n.number == unix.SYS_LINKAT {
 		dirfd, source = int32(n.args[0]), n.args[1]
 	}
-	if n.number != nativeLink {
+	if n.number != nativeLink && n.number != unix.SYS_LINKAT {
 		v.prepareRename(pid, dirfd, source)
 	} else if v.isClonedObject(pid, dirfd, source) {
 		return verdict{id: n.id, errno: -int32(unix.EXDEV)}
@@ -72,26 +72,25 @@ func (v *view) judge(n notification) verdict {
 // isClonedObject reports whether git is linking to an object in a lower layer, as a local clone does. That would
 // copy it up and change its inode, which git takes for an attack. Told that it is on another device, git copies it.
 func (v *view) isClonedObject(pid int, dirfd int32, address uint64) bool {
-	var buffer [unix.PathMax]byte
-	name := readName(pid, address, &buffer)
-	if !bytes.Contains(name, []byte("objects/")) || bytes.Contains(name, []byte("/tmp_obj_")) {
+	program, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // then it has ended
+	if string(program) != "git\n" && v.program == "" {           // under gVisor, there is no telling who asks
 		return false
 	}
-	if program, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); string(program) != "git\n" {
+	path := v.resolveArgument(pid, dirfd, address, 0)
+	if !strings.Contains(path, "/objects/") {
 		return false
 	}
-	path := resolveArgument(pid, dirfd, address, 0)
 	for _, m := range slices.Backward(v.overlays) {
 		if fsx.Beneath(path, m.path) {
 			var st unix.Stat_t
-			return unix.Fstatat(m.upper, "."+path[len(m.path):], &st, unix.AT_SYMLINK_NOFOLLOW) != nil
+			return unix.Fstatat(m.upper, "."+fsx.Rest(path, m.path), &st, unix.AT_SYMLINK_NOFOLLOW) != nil
 		}
 	}
 	return false
 }
 
 // resolveArgument returns the path that a process means by an argument of a call; "" if it leads nowhere.
-func resolveArgument(pid int, dirfd int32, address uint64, flags int) string {
+func (v *view) resolveArgument(pid int, dirfd int32, address uint64, flags int) string {
 	var buffer [unix.PathMax]byte
 	name := readName(pid, address, &buffer)
 	if len(name) == 0 {
@@ -109,6 +108,9 @@ func resolveArgument(pid int, dirfd int32, address uint64, flags int) string {
 	}
 	defer unix.Close(fd)
 	path, _ := os.Readlink(fsx.FdPath(fd))
+	if v.program != "" {
+		return strings.TrimPrefix(path, goferRoot)
+	}
 	return path
 }
 

@@ -164,7 +164,7 @@ func isStill(thread int) bool {
 }
 
 func (t *tracer) letGo() {
-	for _, thread := range t.traced {
+	for _, thread := range slices.Backward(t.traced) { // a parent may be about to trace its child, as gVisor does
 		_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(thread), 0, heldSignal(thread), 0, 0)
 	}
 	// Children first, so that no parent finds its child stopped.

@@ -36,7 +36,11 @@ var native = abi{
 	ioUring:     unix.SYS_IO_URING_SETUP,
 }
 
-type filterOptions struct{ liftRenames, offline, strict, pinned bool }
+type filterOptions struct {
+	liftRenames, offline, strict, pinned bool
+	forGVisor                            bool
+	pretended                            []uint32 // native calls that are to succeed and do nothing
+}
 
 // Offsets in struct seccomp_data; an argument's is that of its low half.
 const (
@@ -91,6 +95,18 @@ func (a abi) filter(o filterOptions) program {
 	} else if a.socketCall != 0 && o.strict {
 		const makesSocket = 1 // of any family, for all that a filter can tell
 		p = p.when(unix.BPF_JEQ, a.socketCall, program{}.load(dataArg0).on(refuse, makesSocket).answer(allow))
+	}
+	if a.arch == nativeArch {
+		p = p.on(unix.SECCOMP_RET_ERRNO, o.pretended...)
+	}
+	if a.arch == nativeArch && o.forGVisor {
+		// A thread can have only one listener. runsc does without its own if it thinks that the kernel has none.
+		unknown := program{}.answer(unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL))
+		listeners := program{}.load(dataArg1).when(unix.BPF_JSET, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unknown).answer(allow)
+		p = p.when(unix.BPF_JEQ, unix.SYS_SECCOMP, listeners)
+	}
+	if a.arch == nativeArch && o.forGVisor && o.liftRenames {
+		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_LINKAT) // which is how it makes every link
 	}
 	if o.pinned {
 		p = p.on(refuse, a.setAffinity)

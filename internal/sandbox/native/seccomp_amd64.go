@@ -54,3 +54,5 @@ var foreign = []abi{{
 
 // forkingCalls are those in which a parent can wait for its child to start a program.
 var forkingCalls = []int{unix.SYS_VFORK, unix.SYS_CLONE, unix.SYS_CLONE3}
+
+var nativeChowns = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT}

@@ -16,3 +16,5 @@ var forkingCalls = []int{unix.SYS_CLONE, unix.SYS_CLONE3}
 
 // nativeLink is the call that the C library's link makes.
 const nativeLink = unix.SYS_LINKAT
+
+var nativeChowns = []uint32{unix.SYS_FCHOWN, unix.SYS_FCHOWNAT}

@@ -54,7 +54,7 @@ func (s *spawner) filter() (err error) {
 	s.do(func() {
 		err = errors.Join(
 			unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
-			dropCapabilities(),
+			in.dropCapabilities(),
 			limitCPUs(in.Limits.CPUs),
 		)
 		if err != nil {
@@ -65,6 +65,8 @@ func (s *spawner) filter() (err error) {
 			offline:     in.Offline && !in.ownNetwork,
 			strict:      in.Strict,
 			pinned:      in.Limits.CPUs > 0,
+			forGVisor:   in.Guest != nil,
+			pretended:   in.pretended(),
 		})
 	})
 	if err != nil {
@@ -83,6 +85,9 @@ func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
 	if err != nil {
 		return gaps, fmt.Errorf("confining the command: %w", err)
 	}
+	if s.in.Guest != nil {
+		gaps.Shares = unreachableShares(s.in.Mounts)
+	}
 	gaps.Rename = s.in.hasOverlays() && s.listener < 0
 	if s.listener >= 0 {
 		go s.in.view.serveNotifications(s.listener)
@@ -95,10 +100,16 @@ func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
 	return gaps, nil
 }
 
-func dropCapabilities() error {
+func (in *initProcess) dropCapabilities() error {
+	if in.Guest != nil {
+		return nil // runsc needs them to build its own confinement
+	}
 	var keep uint32
 	if os.Geteuid() == 0 {
 		keep = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
+	}
+	if os.Geteuid() == 0 && in.SwitchUsers {
+		keep |= 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID | 1<<unix.CAP_KILL
 	}
 	for c := uintptr(0); c < 64; c++ {
 		if c < 32 && keep&(1<<c) != 0 {
@@ -149,6 +160,14 @@ type startFailure struct {
 }
 
 func (s *spawner) spawn(c *child, asked request, stdio []int) (failure *startFailure) {
+	if s.in.Guest != nil {
+		s.do(func() {
+			if err := s.in.startGuest(c, asked, stdio); err != nil {
+				failure = &startFailure{exitSetupFailed, err.Error()}
+			}
+		})
+		return failure
+	}
 	cmd := asked.Command
 	attr := &syscall.ProcAttr{
 		Dir:   cmd.Dir,

@@ -23,6 +23,7 @@ var nodeProxyScript []byte
 
 // system is what the fresh /dev and /run carry over from the host's.
 type system struct {
+	user     int
 	terminal string
 	files    map[string][]byte
 	links    map[string]string
@@ -89,10 +90,10 @@ const plainMount = unix.MS_NOSUID | unix.MS_NODEV
 
 func (v *view) mountSystem(s system) error {
 	unix.Umask(0)
-	if err := mountFresh(); err != nil {
+	if err := mountFresh(s.user); err != nil {
 		return err
 	}
-	v.writable = []string{"/proc", "/dev", "/run", "/dev/pts"}
+	v.writable = append(v.writable, "/proc", "/dev", "/run", "/dev/pts")
 	v.devices = []string{"/dev/pts"}
 	err := v.bindDevices(s.terminal)
 	s.links["/dev/ptmx"] = "pts/ptmx"
@@ -113,7 +114,7 @@ func (v *view) mountSystem(s system) error {
 }
 
 // mountFresh gives the sandbox a /proc, /dev and /run of its own.
-func mountFresh() error {
+func mountFresh(user int) error {
 	err := errors.Join(
 		mount("proc", "/proc", "proc", plainMount|unix.MS_NOEXEC, ""),
 		mount("tmpfs", "/dev", "tmpfs", plainMount, "mode=755"),
@@ -127,7 +128,7 @@ func mountFresh() error {
 		unix.Mkdir("/dev/shm", 0o1777),
 		unix.Mkdir("/run/lock", 0o1777),
 		unix.Mkdir("/run/user", 0o755),
-		unix.Mkdir(fmt.Sprint("/run/user/", os.Geteuid()), 0o700),
+		unix.Mkdir(fmt.Sprint("/run/user/", user), 0o700),
 		mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=666,mode=620"),
 	)
 }

@@ -44,7 +44,8 @@ func (s *client) lendTerminal(cmd sandbox.Command, stdio []int) (loan *terminalL
 	loan.inspect(stdio)
 	loan.regainGroup = keepTerminal()
 	// A joined command is in another session, where our terminal can't be its own.
-	if s.joined && term.IsTerminal(stdio[0]) && term.IsTerminal(stdio[1]) {
+	// Under gVisor that makes no difference.
+	if s.joined && !s.sharesTerminal && term.IsTerminal(stdio[0]) && term.IsTerminal(stdio[1]) {
 		loan.relay, err = relayTerminal(stdio)
 	}
 	return loan, err

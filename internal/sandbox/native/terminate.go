@@ -35,11 +35,16 @@ func (in *initProcess) terminate(client *wire, reason string, grace time.Duratio
 		if c.stoppedBy == "" {
 			c.stoppedBy = reason // even if it then exits with 0, it did not finish
 		}
+		if c.guest != nil {
+			go c.guest.tell(request{Terminate: reason})
+		}
 	}
 	in.Unlock()
 
-	in.signalAll(unix.SIGTERM)
-	in.signalAll(unix.SIGCONT) // a stopped process can't act on the first
+	if in.Guest == nil {
+		in.signalAll(unix.SIGTERM)
+		in.signalAll(unix.SIGCONT) // a stopped process can't act on the first
+	}
 	for hasChildren() && time.Now().Before(deadline) {
 		time.Sleep(gracePause)
 	}

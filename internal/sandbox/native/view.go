@@ -24,6 +24,7 @@ type view struct {
 	writable []string
 	devices  []string
 	masks    int
+	program  string // the path of this one, if it is needed for gVisor
 
 	notes   int        // the directory for a lift's note, on a mount that stays writable
 	lifting sync.Mutex // held while a directory is lifted
@@ -38,18 +39,24 @@ type mounted struct {
 	restacked   bool // the last of those is an overlay too
 }
 
-func buildView(spec sandbox.Spec) (*view, error) {
+func buildView(spec orders) (*view, error) {
 	mounts := spec.Mounts
 	v := &view{handles: map[string]int{}}
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, err
 	}
 	for _, m := range mounts {
-		for _, path := range slices.Concat([]string{m.Path, m.Source, m.Work}, m.Lowers, m.Points) {
+		for _, path := range slices.Concat([]string{m.Path, m.Source, m.Work, m.Image}, m.Lowers, m.Points) {
 			v.hold(path)
 		}
 	}
+	if spec.Guest != nil {
+		v.program = ownProgram()
+		v.hold(v.program)
+		v.hold(spec.Guest.Runsc)
+	}
 	system := v.holdSystem(spec.Terminal, spec.Searched)
+	system.user = spec.User
 	// Masks are made in a tmpfs that the new /dev then covers.
 	if err := mount("tmpfs", "/dev", "tmpfs", 0, "mode=700"); err != nil {
 		return nil, err
@@ -65,6 +72,12 @@ func buildView(spec sandbox.Spec) (*view, error) {
 			return nil, &sandbox.MountError{Path: m.Path, Cause: cause}
 		}
 		lowers[i] = layers
+	}
+	if len(mounts) > 0 && mounts[0].Path == "/" {
+		if err := v.enterRoot(mounts[0], lowers[0]); err != nil {
+			return nil, err
+		}
+		mounts, lowers = mounts[1:], lowers[1:]
 	}
 	if err := v.mountSystem(system); err != nil {
 		return nil, err
@@ -198,7 +211,7 @@ func (v *view) makePoint(path, like string) error {
 
 // isFresh reports whether path is in the sandbox's own /dev or /run, and not in something mounted there.
 func (v *view) isFresh(path string) bool {
-	mountedAbove := func(dir string) bool { return dir != "/dev" && dir != "/run" && fsx.Beneath(path, dir) }
+	mountedAbove := func(dir string) bool { return dir != "/" && dir != "/dev" && dir != "/run" && fsx.Beneath(path, dir) }
 	return fsx.WithinAny(path, []string{"/dev", "/run"}) && !slices.ContainsFunc(v.writable, mountedAbove)
 }
 

@@ -39,6 +39,9 @@ type request struct {
 	Retire        bool
 	Counters      bool          // the descriptors are those of cgroup.counters
 	Terminal      *terminalNote // of this client's command
+
+	Answers bool // a deputy's question
+	Answer  string
 }
 
 // reply is what init sends.
@@ -47,6 +50,7 @@ type reply struct {
 	Failure string // why what was asked for was not done
 	Mount   string // the path whose mount failed, if that is why
 	Gaps    sandbox.Gaps
+	IsGuest bool // commands run under gVisor
 	Result  sandbox.Result
 
 	Published []publish.Port
@@ -70,7 +74,25 @@ type wire struct {
 
 func newWire(fd int) *wire { return &wire{fd: fd} }
 
-type message interface{ sandbox.Spec | request | reply }
+// close has every later send fail, where it could otherwise reach another descriptor of that number.
+func (w *wire) close() {
+	_ = unix.Shutdown(w.fd, unix.SHUT_RDWR) // for a send that is under way
+	w.sending.Lock()
+	defer w.sending.Unlock()
+	unix.Close(w.fd)
+	w.fd = -1
+}
+
+// orders are init's first message.
+type orders struct {
+	sandbox.Spec
+	Guest *guestOrders // nil unless commands are to run under gVisor
+	User  int          // the client's id outside
+}
+
+type message interface {
+	orders | request | reply | commission
+}
 
 func send[M message](w *wire, m M, fds ...int) error {
 	w.sending.Lock()

@@ -17,7 +17,7 @@ import (
 const Name = "ws-init"
 
 // Options are what init must know from its start.
-type Options struct{ Namespaces, OwnNetwork, Foreground bool }
+type Options struct{ Namespaces, OwnNetwork, Foreground, AsRoot bool }
 
 // Started is an init that is waiting for its first message.
 type Started struct{ Pid, Socket int }
@@ -90,6 +90,14 @@ func start(o Options) (Started, error) {
 		attr.Cloneflags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWIPC
 		attr.UidMappings = identity("uid", syscall.Geteuid())
 		attr.GidMappings = identity("gid", syscall.Getegid())
+		if o.AsRoot && syscall.Geteuid() != 0 {
+			attr.UidMappings[0].ContainerID = 0
+			attr.GidMappings[0].ContainerID = 0
+		}
+		if syscall.Geteuid() == 0 {
+			state := Words("/proc/self/setgroups")
+			attr.GidMappingsEnableSetgroups = len(state) == 1 && state[0] == "allow"
+		}
 		attr.AmbientCaps = []uintptr{
 			capChown, capDacOverride, capDacReadSearch, capFowner, capFsetid, capKill, capSetpcap,
 			capNetBindService, capNetAdmin, capSysPtrace, capSysAdmin, capMknod,

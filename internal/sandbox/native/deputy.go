@@ -1,0 +1,174 @@
+//go:build linux
+
+package native
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// deputy is the first process under gVisor. It starts one command, and stands in for init beside it.
+type deputy struct {
+	commission
+	init      *wire
+	pid       int
+	hasTTY    bool
+	graceful  atomic.Bool // the command's children are to get their time
+	answers   chan string
+	reporting sync.Mutex
+}
+
+// The descriptors that runsc passes on.
+const (
+	deputyLine    = 3
+	deputyStreams = 4 // and the next two
+	deputyTTY     = 0
+)
+
+func runDeputy() {
+	for fd := deputyLine; fd < deputyStreams+3; fd++ {
+		unix.CloseOnExec(fd)
+	}
+	d := &deputy{init: newWire(deputyLine), answers: make(chan string, 1)}
+	var err error
+	d.commission, _, err = receive[commission](d.init)
+	if err != nil {
+		unix.Exit(exitSetupFailed)
+	}
+	if failure := d.start(); failure != nil {
+		d.end(report{ExitCode: failure.code, Problem: failure.problem})
+	}
+	go d.obey()
+	if d.Guest.Tasks > 0 {
+		go d.countTasks()
+	}
+	d.end(report{ExitCode: d.wait()})
+}
+
+func (d *deputy) say(r report) {
+	d.reporting.Lock()
+	defer d.reporting.Unlock()
+	_ = json.NewEncoder(borrowed(deputyLine)).Encode(r) // if init is gone, so is gVisor in a moment
+}
+
+func (d *deputy) end(r report) {
+	r.Ended = true
+	d.say(r)
+	unix.Exit(0)
+}
+
+func (d *deputy) start() (failure *startFailure) {
+	cmd := d.Request.Command
+	d.hasTTY = slices.Contains(d.IsTerminal, true)
+	attr := &syscall.ProcAttr{Dir: cmd.Dir, Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: d.hasTTY, Ctty: deputyTTY}}
+	for i, isTerminal := range d.IsTerminal {
+		fd := deputyStreams + i
+		if isTerminal {
+			fd = deputyTTY
+		}
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	if g := d.Guest; g.UID != 0 {
+		attr.Sys.Cloneflags = unix.CLONE_NEWUSER
+		attr.Sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: g.UID, HostID: 0, Size: 1}}
+		attr.Sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: g.GID, HostID: 0, Size: 1}}
+	}
+	attr.Env = cmd.Env
+	if cmd.Socket != "" {
+		socket := "/dev/shm/" + fsx.Base(cmd.Socket) // of gVisor's own, where it can listen
+		listener, err := listenAt(socket)
+		if err != nil {
+			return &startFailure{exitSetupFailed, err.Error()}
+		}
+		for i := range attr.Env {
+			attr.Env[i] = strings.Replace(attr.Env[i], cmd.Socket, socket, 1)
+		}
+		go d.relay(listener)
+	}
+	d.pid, failure = forkCommand(d.Request, attr)
+	return failure
+}
+
+// relay takes each question at the command's socket to init, and brings back the answer.
+func (d *deputy) relay(listener int) {
+	for {
+		client, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
+		if err != nil {
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		question, _ := io.ReadAll(io.LimitReader(borrowed(client), longestQuestion)) // or what there is of it
+		d.say(report{Asks: true, Question: question})
+		_ = unix.Send(client, []byte(<-d.answers), unix.MSG_NOSIGNAL) // it may have gone
+		unix.Close(client)
+	}
+}
+
+func (d *deputy) obey() {
+	for {
+		asked, _, err := receive[request](d.init)
+		switch {
+		case err != nil:
+			unix.Exit(exitSetupFailed)
+		case asked.Answers:
+			d.answers <- asked.Answer
+		case asked.Terminate != "":
+			d.graceful.Store(true)
+			_ = unix.Kill(-1, unix.SIGTERM) // as the first process, this reaches only the command's
+			_ = unix.Kill(-1, unix.SIGCONT)
+		case asked.Signal != 0:
+			d.deliver(unix.Signal(asked.Signal))
+		}
+	}
+}
+
+// deliver sends what a terminal would to the job in the foreground, and all else to the command.
+func (d *deputy) deliver(sig unix.Signal) {
+	group := d.pid
+	isTyped := slices.Contains([]unix.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGWINCH}, sig)
+	if job, err := unix.IoctlGetUint32(deputyTTY, unix.TIOCGPGRP); err == nil && isTyped && job > 1 {
+		group = int(job)
+	}
+	_ = unix.Kill(-group, sig) // it may have ended
+}
+
+func (d *deputy) countTasks() {
+	for range time.Tick(40 * time.Millisecond) {
+		tasks := 0
+		for _, p := range descendants(os.Getpid()) {
+			tasks += p.threads
+		}
+		if tasks > d.Guest.Tasks {
+			d.end(report{ExitCode: exitSignalled + int(unix.SIGKILL), TooMany: true})
+		}
+	}
+}
+
+// wait collects every process that ends, until the command has.
+func (d *deputy) wait() (exitCode int) {
+	for hasEnded := false; !hasEnded || d.graceful.Load(); {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		switch {
+		case err == unix.ECHILD:
+			return exitCode
+		case pid != d.pid:
+		case status.Stopped():
+			d.say(report{Suspended: true})
+		default:
+			exitCode = exitCodeOf(status)
+			hasEnded = true
+		}
+	}
+	return exitCode
+}
