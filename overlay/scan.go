@@ -129,6 +129,9 @@ func (s *Scanner) collectRoots(files string) error {
 
 // idle reports whether the task left an upper directory as it got it, caches aside.
 func (s *Scanner) idle(root Root) (bool, error) {
+	if s.wasGivenAway(root, fsx.Probe(root.Upper)) {
+		return false, nil
+	}
 	if s.passes(root.Path) || slices.Contains(s.Scratch, root.Path) {
 		list, err := s.walk(root, root.Upper, "")
 		return len(list) == 0 || len(list) == 1 && list[0].st.Mode == s.RootMode(root.Path), err
@@ -148,10 +151,21 @@ func (s *Scanner) RootMode(root string) Mode {
 			return known.Mode
 		}
 	}
+	return fsx.Probe(s.topmost(root)).Mode
+}
+
+// topmost returns the directory from which a root has its looks in the view of the stack.
+func (s *Scanner) topmost(root string) string {
 	if lowers := s.Store.Lowers(s.Stack, root); len(lowers) > 0 {
-		return fsx.Probe(lowers[0]).Mode
+		return lowers[0]
 	}
-	return fsx.Probe(root).Mode
+	return root
+}
+
+// wasGivenAway reports whether the task has changed the owner of a root, and that counts.
+func (s *Scanner) wasGivenAway(root Root, now fsx.Stat) bool {
+	counts := s.Owners && !fsx.Within(root.Path, s.Store.Project) && !s.isScratch(root.Path)
+	return counts && now.Owner().Differs(fsx.Probe(s.topmost(root.Path)).Owner())
 }
 
 // findAll lists every root: where the task writes, or else among a layer's files.
@@ -169,7 +183,7 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(list) == 1 && s.Listing == nil && s.rootIsAsGiven(root, list[0].st.Mode) {
+		if len(list) == 1 && s.Listing == nil && s.rootIsAsGiven(root, list[0].st.Mode) && !s.wasGivenAway(root, list[0].st) {
 			continue
 		}
 		if len(list) > 0 && list[0].path == "/" {

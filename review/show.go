@@ -38,6 +38,7 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 			out.lines(bold, "outside the project, applied only with --outside:")
 			if !style.Outside {
 				r.list(out, changes, 40)
+				out.lines(yellow, r.unlistedOwners()...)
 				continue
 			}
 		}
@@ -155,7 +156,17 @@ func (r *Review) unlistedModes(scope Scope) (lines []string) {
 		if c.Scope == scope && c.folded == "" && c.implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
 			lines = append(lines, fmt.Sprintf("# %s: mode %04o", r.Label(c), c.New.Mode.Perm()))
 		}
-		if c.Scope == scope && c.implied && c.ownerNote() != "" {
+	}
+	if scope == Outside {
+		lines = append(lines, r.unlistedOwners()...)
+	}
+	return lines
+}
+
+// unlistedOwners is unlistedModes for the owners of the system's new directories.
+func (r *Review) unlistedOwners() (lines []string) {
+	for _, c := range r.Changes {
+		if c.implied && c.ownerNote() != "" {
 			lines = append(lines, "# "+r.Label(c)+": "+c.ownerNote())
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/mount"
+	"github.com/ws/ws/internal/sandbox/gvisor"
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -28,7 +29,7 @@ import (
 func TestMain(m *testing.M) {
 	workspace.Init()
 	session.PretendNoBetterThan(way())
-	testscript.Main(m, map[string]func(){"ws": main, "echo-server": echoServer})
+	testscript.Main(m, map[string]func(){"ws": main, "echo-server": echoServer, "make-image": makeImage})
 }
 
 // wayVariable has the scripts run as on a machine that can do less.
@@ -80,6 +81,9 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	[namespaces]   the task has namespaces, and so finds the project at its real path
 //	[ref-files]    new repositories keep their refs in files
 //	[sha1]         and name their objects with SHA-1
+//	[gvisor]       every task runs under gVisor
+//	[static]       ws is a static program
+//	[debian]       $DEBIAN_ROOT is a tar archive of a Debian system
 //	[fuse]         this user can mount; a mount ends by itself when the script's state is deleted
 func TestScript(t *testing.T) {
 	testdata, err := filepath.Abs("../../testdata")
@@ -99,6 +103,10 @@ func TestScript(t *testing.T) {
 			for _, setting := range testenv.GitFormats() {
 				name, value, _ := strings.Cut(setting, "=")
 				env.Setenv(name, value)
+			}
+			env.Setenv("DEBIAN_ROOT", os.Getenv(debianVariable))
+			if err := configureRuntime(home); err != nil {
+				return err
 			}
 			env.Values[scriptKey{}] = &script{env: env, trees: map[string]string{}}
 			env.Defer(func() { _ = fsx.RemoveAll(fsx.Disk, home) })
@@ -122,6 +130,12 @@ func TestScript(t *testing.T) {
 				return os.Getenv("GIT_DEFAULT_REF_FORMAT") != "reftable", nil
 			case "sha1":
 				return os.Getenv("GIT_DEFAULT_HASH") != "sha256", nil
+			case "debian":
+				return os.Getenv(debianVariable) != "", nil
+			case "static":
+				return gvisor.IsStatic("/proc/self/exe"), nil
+			case "gvisor":
+				return os.Getenv(runtimeVariable) == "gvisor", nil
 			case "fuse":
 				return mount.Check() == nil, nil
 			case "landlock": // CI must not pass for want of it

@@ -30,6 +30,9 @@ func newTerminal(t *testing.T, env ...string) *terminal {
 	if err := os.Mkdir(home+"/project", 0o755); err != nil {
 		t.Fatal(err)
 	}
+	if err := configureRuntime(home); err != nil {
+		t.Fatal(err)
+	}
 	// Tests that were started in the background ignore these, and so would the shell. A handler is not inherited.
 	for _, ignorable := range []os.Signal{unix.SIGINT, unix.SIGQUIT} {
 		if signal.Ignored(ignorable) {

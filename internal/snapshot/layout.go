@@ -205,7 +205,11 @@ func (l *layout) prepareOverlays() error {
 		m.Restack = len(m.Lowers) > 0 && fsx.Within(s.State, m.Path)
 		l.rootAt(m.Path).Mode = mode
 		// The overlay's root takes its looks from the upper directory.
-		if err := overlay.Resemble(m.Source, m.Path, mode); err != nil {
+		like := m.Path
+		if scanner.Owners && len(m.Lowers) > 0 {
+			like = m.Lowers[0]
+		}
+		if err := overlay.Resemble(m.Source, like, mode); err != nil {
 			return err
 		}
 		if slices.Contains(l.request.View.Own, m.Path) {
