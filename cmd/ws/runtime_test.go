@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	runtimeVariable = "WS_TEST_RUNTIME" // has the tasks of a test use that runtime
+	runtimeVariable = "WS_TEST_RUNTIME" // has the tasks of a script use that runtime
 	debianVariable  = "WS_TEST_DEBIAN"  // names what mmdebstrap has made
 )
 

@@ -30,9 +30,6 @@ func newTerminal(t *testing.T, env ...string) *terminal {
 	if err := os.Mkdir(home+"/project", 0o755); err != nil {
 		t.Fatal(err)
 	}
-	if err := configureRuntime(home); err != nil {
-		t.Fatal(err)
-	}
 	// Tests that were started in the background ignore these, and so would the shell. A handler is not inherited.
 	for _, ignorable := range []os.Signal{unix.SIGINT, unix.SIGQUIT} {
 		if signal.Ignored(ignorable) {
@@ -270,4 +267,24 @@ func TestKillingAShellsJobRestoresTheTerminal(t *testing.T) {
 	if !strings.HasSuffix(seen, "same") || !strings.Contains(seen, leaveAlternateScreen) {
 		t.Errorf("the terminal was not restored: %q", seen)
 	}
+}
+
+func TestATerminalUnderGVisor(t *testing.T) {
+	if _, err := exec.LookPath("runsc"); err != nil {
+		t.Skip(err)
+	}
+	term := newTerminal(t)
+	term.ask(`alias try='ws try -q --runtime gvisor'`+"\n", "outer> ")
+	term.ask(`for n in 1 2 3 4 5 6; do try sh -c 'printf $((6*7))' < /dev/null; done; echo`+"\n", "(42){6}")
+	term.ask(`try bash -c 'trap "exit 9" INT; stty size < /dev/tty; while :; do read -t 0.05 l && echo "[$l]"; done' | cat`+"\n", "24 80")
+	term.ask("\x1a", "Stopped.*outer> ")
+	term.ask("fg\n", "while")
+	term.ask("back\n", `\[back\]`)
+	term.ask("\x03", "outer> ")
+
+	term.ask(`PS1=inner\>\  try bash --norc --noediting`+"\n", "\ninner> ")
+	term.ask("sh -c 'echo $((8*8)); exec sleep 600'\n", "64")
+	term.ask("\x03", "inner> ")
+	term.ask("exit 4\n", "outer> ")
+	term.ask("echo status $?\n", "status 4")
 }

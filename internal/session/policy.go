@@ -87,17 +87,17 @@ func (t *task) settingsHash() string {
 // describePolicy is for the audit trail. It has the names of variables, never their values.
 func describePolicy(s policy.Policy) string {
 	parts := []string{"net=" + s.Net}
-	if s.Runtime != policy.Native {
-		parts = append(parts, "runtime="+s.Runtime)
-	}
-	if s.Image != "" {
-		parts = append(parts, "image="+text.Line(s.Image))
-	}
 	if s.Agent != "" {
 		parts = append(parts, "agent="+s.Agent)
 	}
 	if len(s.Publish) > 0 {
 		parts = append(parts, describePorts(s.Publish))
+	}
+	if s.Runtime != policy.Native {
+		parts = append(parts, "runtime="+s.Runtime)
+	}
+	if s.Image != "" {
+		parts = append(parts, "image="+text.Line(s.Image))
 	}
 	list := func(key string, values []string) {
 		if len(values) > 0 {

@@ -120,6 +120,10 @@ func (t *task) addCow() error {
 		if err != nil {
 			return fmt.Errorf("--cow: %w", err)
 		}
+		if dir == "/" && os.Geteuid() != 0 {
+			return fault.New(fault.Usage, "--cow / is for root: an overlay can't copy another user's files").
+				Next("use sudo, or name a directory of your own")
+		}
 		if !slices.Contains(t.head.Cow, text.Raw(dir)) {
 			t.head.Cow = append(t.head.Cow, text.Raw(dir))
 		}
@@ -182,7 +186,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Limits:      sandbox.Limits{Memory: p.Memory, Disk: p.Disk, Tasks: p.Pids, CPUs: p.CPUs},
 		Meter:       []string{t.workspace.Live().Dir()},
 		Strict:      p.Strict(),
-		SwitchUsers: t.image != nil || t.view.System && os.Geteuid() == 0,
+		SwitchUsers: t.image != nil || t.view.System,
 		Warm:        t.head.Run.Warm,
 		Offline:     p.Net == policy.NetNone,
 		Forward:     t.head.Run.Forward,

@@ -48,7 +48,7 @@ type Container struct {
 	Bundle   string   // an empty directory, out of the task's reach
 	Root     string   // what is to be the task's
 	Argv     []string // of its first process
-	Terminal bool     // runsc's input is one
+	Terminal bool     // runsc's streams are one
 	Passed   int      // how many descriptors, from 3 on, the first process is to get
 	// Capabilities are those of the first process, which is root.
 	Capabilities []string
@@ -83,6 +83,7 @@ func (c Container) Prepare() ([]string, error) {
 		"--network=host",       // the sandbox's, which is where the proxy is
 		"--overlay2=none",      // or writes would stay in gVisor's memory, and be lost
 		"--file-access=shared", // ws writes to the view too
+		"--dcache=0",           // an overlay never looks again for a file that is kept open
 		"run", "--bundle=" + c.Bundle,
 	}
 	for fd := 3; fd < 3+c.Passed; fd++ {
@@ -103,7 +104,8 @@ func (c Container) Log() string { return c.Bundle + "/log" }
 func (c Container) Failure(status int) string {
 	data, _ := os.ReadFile(c.Log()) // then it said nothing
 	log := strings.TrimSpace(string(data))
-	if strings.Contains(log, "flag provided but not defined") {
+	const usageStatus = 2
+	if strings.Contains(log, "flag provided but not defined") || log == "" && status == usageStatus {
 		return "this runsc is too old; " + howToGet
 	}
 	lines := strings.Split(log, "\n")

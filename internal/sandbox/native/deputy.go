@@ -63,6 +63,7 @@ func (d *deputy) say(r report) {
 
 func (d *deputy) end(r report) {
 	r.Ended = true
+	r.Offset, _ = unix.Seek(deputyStreams, 0, io.SeekCurrent) // only a file has one
 	d.say(r)
 	unix.Exit(0)
 }
@@ -78,11 +79,15 @@ func (d *deputy) start() (failure *startFailure) {
 		}
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
+	if d.hasTTY {
+		attr.Files = lendAsDevTTY(attr.Files)
+	}
 	if g := d.Guest; g.UID != 0 {
 		attr.Sys.Cloneflags = unix.CLONE_NEWUSER
 		attr.Sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: g.UID, HostID: 0, Size: 1}}
 		attr.Sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: g.GID, HostID: 0, Size: 1}}
 	}
+	_, _ = unix.Seek(deputyStreams, d.Offset, io.SeekStart) // if it is a file
 	attr.Env = cmd.Env
 	if cmd.Socket != "" {
 		socket := "/dev/shm/" + fsx.Base(cmd.Socket) // of gVisor's own, where it can listen
@@ -97,6 +102,22 @@ func (d *deputy) start() (failure *startFailure) {
 	}
 	d.pid, failure = forkCommand(d.Request, attr)
 	return failure
+}
+
+// lendAsDevTTY is for a runsc whose /dev/tty doesn't work. It makes that a link to one more descriptor of the terminal.
+func lendAsDevTTY(files []uintptr) []uintptr {
+	const spare, closed = 250, ^uintptr(0)
+	if fd, err := openTerminal(); err == nil {
+		unix.Close(fd)
+		return files
+	}
+	if unix.Unlink("/dev/tty") != nil || unix.Symlink(fsx.FdPath(spare), "/dev/tty") != nil {
+		return files
+	}
+	for len(files) < spare {
+		files = append(files, closed)
+	}
+	return append(files, deputyTTY)
 }
 
 // relay takes each question at the command's socket to init, and brings back the answer.

@@ -26,6 +26,7 @@ type guest struct {
 	heardAll  chan struct{}
 	last      *report // nil unless the deputy has said how the command ended
 	copying   sync.WaitGroup
+	input     int // the command's, if it is a file; otherwise -1
 }
 
 // commission is the first message to a deputy. The rest are requests.
@@ -33,6 +34,7 @@ type commission struct {
 	Request    request
 	Guest      guestOrders
 	IsTerminal []bool // by stream
+	Offset     int64  // in the input, if that is a file: gVisor keeps its own
 }
 
 // report is what a deputy says, as a line of JSON. It is on the task's side, so nothing in it is trusted.
@@ -43,13 +45,14 @@ type report struct {
 	Ended     bool
 	ExitCode  int
 	Problem   string
+	Offset    int64
 	TooMany   bool // it passed its limit on tasks
 }
 
 const longestQuestion = 8 << 10
 
 func newGuest(line int, socket string) *guest {
-	return &guest{deputy: newWire(line), socket: socket, heardAll: make(chan struct{})}
+	return &guest{deputy: newWire(line), socket: socket, input: -1, heardAll: make(chan struct{})}
 }
 
 // tell does nothing once the deputy is gone.
@@ -103,12 +106,16 @@ func (g *guest) finish(status int, wasStopped bool) (result sandbox.Result) {
 	if g.last != nil && g.last.TooMany {
 		result.Stopped = sandbox.StopTasks
 	}
+	if g.last != nil {
+		_, _ = unix.Seek(g.input, g.last.Offset, io.SeekStart) // for whoever reads on, if it is a file
+	}
 	g.close()
 	return result
 }
 
 func (g *guest) close() {
 	g.deputy.close()
+	unix.Close(g.input)
 	if g.container.Bundle != "" {
 		_ = os.RemoveAll(g.container.Bundle) // it goes with the sandbox anyway
 	}
@@ -170,6 +177,10 @@ func (g *guest) lend(fd int, isInput, isTerminal bool) (int, error) {
 	shared, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil || isTerminal {
 		return shared, err
+	}
+	if isInput && fsx.Mode(st.Mode).IsRegular() {
+		g.input = shared
+		return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	}
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {

@@ -5,6 +5,7 @@ package native
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"syscall"
@@ -159,6 +160,11 @@ func (in *initProcess) startGuest(c *child, asked request, stdio []int) error {
 	}
 	defer log.Close()
 	files := []uintptr{uintptr(streams.input), log.Fd(), log.Fd(), uintptr(pair[1])}
+	if g.container.Terminal {
+		// runsc takes any one of the three for the terminal.
+		files[1] = files[0]
+		files[2] = files[0]
+	}
 	for _, fd := range streams.passed {
 		files = append(files, uintptr(fd))
 	}
@@ -168,9 +174,10 @@ func (in *initProcess) startGuest(c *child, asked request, stdio []int) error {
 	if err != nil {
 		return fmt.Errorf("starting runsc: %w", err)
 	}
+	offset, _ := unix.Seek(g.input, 0, io.SeekCurrent) // only a file has one
 	go func() {
 		// If that fails, runsc has ended, and its log says why.
-		_ = send(g.deputy, commission{Request: asked, Guest: *in.Guest, IsTerminal: streams.isTerminal[:]})
+		_ = send(g.deputy, commission{Request: asked, Guest: *in.Guest, IsTerminal: streams.isTerminal[:], Offset: offset})
 		g.listen(in, c)
 	}()
 	return nil
