@@ -93,7 +93,7 @@ func describePolicy(s policy.Policy) string {
 	if len(s.Publish) > 0 {
 		parts = append(parts, describePorts(s.Publish))
 	}
-	if s.Runtime != policy.Native {
+	if s.Runtime == policy.GVisor {
 		parts = append(parts, "runtime="+s.Runtime)
 	}
 	if s.Image != "" {
