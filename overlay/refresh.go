@@ -49,7 +49,7 @@ func (s *Scanner) refresh(root Root) error {
 	var presentErr error
 	var listing sync.WaitGroup
 	listing.Go(func() { present, presentErr = survey(root) })
-	view, err := s.view(root)
+	view, err := s.View(root)
 	listing.Wait()
 	if err := errors.Join(err, presentErr); err != nil {
 		return err
@@ -225,8 +225,8 @@ func resetAttrs(dir string, attrs fsx.Attrs) error {
 	return setAttrs(dir, attrs)
 }
 
-// view lists what the task is to see in root, as After versions.
-func (s *Scanner) view(root Root) ([]Entry, error) {
+// View lists what the task is to see in root, as After versions.
+func (s *Scanner) View(root Root) ([]Entry, error) {
 	if err := s.loadPrior(); err != nil {
 		return nil, err
 	}

@@ -45,7 +45,8 @@ func (w *Workspace) Rewind(ctx context.Context, step int) error {
 	return pending.Rewind(ctx, w.inner, step)
 }
 
-// Fork copies the workspace, to a new name. If a task is running it makes a checkpoint first. No file is copied.
+// Fork copies the workspace, to a new name. If a task is running it makes a checkpoint first.
+// Only its tool caches, and what it has written over images, are really copied.
 func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
 	if name == "" {
 		return nil, fault.New(fault.Usage, "the new workspace needs a name").Next("give one, as in: ws fork attempt-2")

@@ -15,6 +15,8 @@ var tiers = []string{
 	"internal/front/mcp",
 	"internal/front/tui",
 	"workspace",
+	"internal/cluster",
+	"internal/handoff",
 	"internal/doctor",
 	"internal/gate",
 	"internal/mount",

@@ -5,6 +5,7 @@ package workspace
 import (
 	"context"
 
+	"github.com/ws/ws/internal/cluster"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/mount"
@@ -18,6 +19,7 @@ import (
 func Init() {
 	fsx.ServeUnlock()
 	session.ServeTurn()
+	cluster.Serve()
 	initialised = true
 	mount.Serve()
 	project.ServeCollector(func(p *project.Project) {

@@ -12,15 +12,16 @@ import (
 // StatusReport is a Status for encoding as JSON.
 type StatusReport struct {
 	review.Report
-	Workspace string `json:"workspace"`
-	Step      int    `json:"step"`
-	Running   bool   `json:"running"`
-	Base      *Base  `json:"base"`
+	Workspace string  `json:"workspace"`
+	Step      int     `json:"step"`
+	Running   bool    `json:"running"`
+	Base      *Base   `json:"base"`
+	Origin    *Origin `json:"origin,omitempty"`
 }
 
 // Report returns the status as ws status --json prints it.
 func (s *Status) Report() StatusReport {
-	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base}
+	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base, s.Origin}
 }
 
 // OutcomeReport is an Outcome for encoding as JSON.

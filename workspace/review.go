@@ -42,7 +42,8 @@ type Status struct {
 	Workspace string
 	Step      int // the latest; 0 if the workspace does not exist
 	Running   bool
-	Base      *Base // nil outside a repository, and if the workspace does not exist
+	Base      *Base   // nil outside a repository, and if the workspace does not exist
+	Origin    *Origin // nil unless it was pulled
 }
 
 // Base is where the project's HEAD was when a workspace got its first changes.
@@ -59,7 +60,7 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 	if err != nil {
 		return nil, err
 	}
-	return &Status{status.Review, status.Workspace, status.Step, status.Running, (*Base)(status.Base)}, nil
+	return &Status{status.Review, status.Workspace, status.Step, status.Running, (*Base)(status.Base), originOf(status.Origin)}, nil
 }
 
 // Show writes the workspace's version of a file: the task's if it changed it, or else the real one.

@@ -18,23 +18,7 @@ import (
 // view, and the end of each makes a step. Cancelling ctx stops the command, and keeps its changes.
 // If a stream fails and the exit status doesn't show it, there is both a Result and an error.
 func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
-	ran, err := session.Run(ctx, w.inner, session.Command{
-		Argv:       cmd.Argv,
-		Dir:        cmd.Dir,
-		Stdin:      cmd.Stdin,
-		Stdout:     cmd.Stdout,
-		Stderr:     cmd.Stderr,
-		Sandbox:    *cmd.Sandbox.overrides(),
-		Publish:    convert(cmd.Publish, func(p Port) publish.Port { return publish.Port(p) }),
-		Foreground: cmd.Foreground,
-		Quiet:      cmd.Quiet,
-		NoFollow:   cmd.NoFollow,
-		Label:      cmd.Label,
-		Lasting:    cmd.Lasting,
-		MaxTime:    cmd.MaxTime,
-		Ready:      cmd.Ready,
-		Keeper:     w.keeper,
-	})
+	ran, err := session.Run(ctx, w.inner, w.command(cmd))
 	if ran == nil {
 		return nil, err
 	}
@@ -61,6 +45,26 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 		Hints:     ran.Hints,
 		Conflicts: convert(ran.Conflicts, changes.Name),
 	}, err
+}
+
+func (w *Workspace) command(cmd Command) session.Command {
+	return session.Command{
+		Argv:       cmd.Argv,
+		Dir:        cmd.Dir,
+		Stdin:      cmd.Stdin,
+		Stdout:     cmd.Stdout,
+		Stderr:     cmd.Stderr,
+		Sandbox:    *cmd.Sandbox.overrides(),
+		Publish:    convert(cmd.Publish, func(p Port) publish.Port { return publish.Port(p) }),
+		Foreground: cmd.Foreground,
+		Quiet:      cmd.Quiet,
+		NoFollow:   cmd.NoFollow,
+		Label:      cmd.Label,
+		Lasting:    cmd.Lasting,
+		MaxTime:    cmd.MaxTime,
+		Ready:      cmd.Ready,
+		Keeper:     w.keeper,
+	}
 }
 
 // overrides returns nil for nil.

@@ -38,6 +38,8 @@ func (c *call) parse(all []command, args []string) ([]string, error) {
 				flags = append(flags, arg[:2], arg[2:])
 			case arg == "--color":
 				flags = append(flags, "--color=always")
+			case arg == "--kube" && c.command.name == "try":
+				flags = append(flags, "--kube=")
 			case arg == "--version" && c.command.name == "":
 				c.command = versionCommand()
 			case !exists && name != "h" && name != "help":
@@ -91,11 +93,11 @@ func (c *call) guessCommand(all []command, args []string) {
 	}
 }
 
-// lookup treats --color as git does: its value must be joined to it.
+// lookup treats --color as git does, and --kube too: a value must be joined to it.
 func lookup(flags []cli.Flag, name string) (exists, valued bool) {
 	for _, flag := range flags {
 		if slices.Contains(flag.Names(), name) {
-			return true, flag.(cli.DocGenerationFlag).TakesValue() && name != "color"
+			return true, flag.(cli.DocGenerationFlag).TakesValue() && name != "color" && name != "kube"
 		}
 	}
 	return false, false

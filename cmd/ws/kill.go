@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -16,8 +17,10 @@ func killCommand() command {
 		name:    "kill",
 		changes: true,
 		summary: "stop every process in the workspace, keeping its changes",
-		flags:   []cli.Flag{valueFlag("grace", "send SIGTERM first, and SIGKILL only after `TIME`, such as 10s")},
-		action:  inWorkspace(killAction),
+		details: "It also deletes a Job on Kubernetes that the workspace is the parent or an attempt of.\n" +
+			"The attempts that have ended are collected first, and the changes of the others are lost.",
+		flags:  []cli.Flag{valueFlag("grace", "send SIGTERM first, and SIGKILL only after `TIME`, such as 10s")},
+		action: inWorkspace(killAction),
 	}
 }
 
@@ -30,7 +33,14 @@ func killAction(c *call, w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	return c.report(func() {
+	jobs, err := w.Project().Jobs(context.Background())
+	for _, job := range jobs {
+		if job.Involves(w.Name()) {
+			err = errors.Join(err, job.Kill(context.Background()))
+			killed = true
+		}
+	}
+	return c.unless(err, func() {
 		if killed {
 			c.say("stopped the task in workspace %q", w.Name())
 		} else {

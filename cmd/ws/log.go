@@ -11,17 +11,22 @@ import (
 
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func logCommand() command {
 	return command{
 		name:    "log",
 		summary: "list the workspace's steps",
+		flags:   []cli.Flag{switchFlag("output", "instead, show what the workspace's attempt printed")},
 		action:  inWorkspace(logAction),
 	}
 }
 
 func logAction(c *call, w *workspace.Workspace) error {
+	if c.flags.Bool("output") {
+		return c.showOutput(w)
+	}
 	steps, err := w.Log(context.Background())
 	if err != nil {
 		return err
@@ -52,4 +57,16 @@ func describeStep(s workspace.Step) string {
 		return "checkpoint: " + text.Line(s.Label)
 	}
 	return text.Command(s.Argv...)
+}
+
+func (c *call) showOutput(w *workspace.Workspace) error {
+	var output strings.Builder
+	err := w.Output(context.Background(), &output)
+	return c.unless(err, func() {
+		if isTerminal(os.Stdout) {
+			fmt.Print(text.Lines(output.String()))
+		} else {
+			fmt.Print(output.String())
+		}
+	}, object{"workspace": w.Name(), "output": output.String()})
 }

@@ -53,7 +53,7 @@ func commands() []command {
 		syncCommand(), showCommand(), diffCommand(), listCommand(),
 		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
-		mountCommand(), unmountCommand(),
+		pushCommand(), pullCommand(), mountCommand(), unmountCommand(),
 		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(), gcCommand(), completionCommand(), versionCommand(),
 	}
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -18,7 +19,7 @@ const clearScreen = "\x1b[H\x1b[2J"
 func psCommand() command {
 	return command{
 		name:    "ps",
-		summary: "list running tasks, what they use, and their published ports",
+		summary: "list running tasks, what they use and their published ports; and Jobs on Kubernetes",
 		flags:   []cli.Flag{allFlag(), switchFlag("watch", "refresh every second, until Ctrl-C")},
 		action:  inProject(psAction),
 	}
@@ -28,13 +29,14 @@ func psAction(c *call, p *workspace.Project) error {
 	watch := c.flags.Bool("watch")
 	for {
 		tasks, err := each(c, p, (*workspace.Project).Tasks)
-		if err != nil {
+		jobs, jobsErr := each(c, p, (*workspace.Project).Jobs)
+		if err := cmp.Or(err, jobsErr); err != nil {
 			return err
 		}
 		if watch && isTerminal(os.Stdout) && !c.json {
 			fmt.Print(clearScreen)
 		}
-		err = c.report(func() { c.printTasks(tasks) }, object{"tasks": tasks})
+		err = c.report(func() { c.printTasks(tasks, jobs) }, object{"tasks": tasks, "jobs": jobs})
 		if err != nil || !watch {
 			return err
 		}
@@ -42,9 +44,15 @@ func psAction(c *call, p *workspace.Project) error {
 	}
 }
 
-func (c *call) printTasks(tasks []workspace.Task) {
-	if len(tasks) == 0 {
+func (c *call) printTasks(tasks []workspace.Task, jobs []*workspace.Job) {
+	for _, j := range jobs {
+		fmt.Printf("%s: %s in the Job %s (context %s, namespace %s), since %s: %.100s\n", j.Workspace, text.Count(len(j.Attempts), "attempt"),
+			j.Name, text.Path(j.Context), text.Path(j.Namespace), ago(j.Started), text.Command(j.Argv...))
+	}
+	if len(tasks)+len(jobs) == 0 {
 		c.say("no task is running")
+	}
+	if len(tasks) == 0 {
 		return
 	}
 	rows := [][]string{{"WORKSPACE", "PROFILE", "TIME", "CPU", "MEMORY", "TASKS", "WRITTEN", "PORTS", "COMMAND"}}

@@ -48,6 +48,9 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	if status.Base != nil {
 		fmt.Println(describeBase(*status.Base))
 	}
+	if status.Origin != nil {
+		fmt.Println(describeOrigin(*status.Origin))
+	}
 	return status.WriteStatus(ctx, os.Stdout, style)
 }
 

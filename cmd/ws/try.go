@@ -37,8 +37,8 @@ func tryCommand() command {
 		wraps:   true,
 		owns:    true,
 		details: "Everything from CMD on belongs to the command. The exit status is the command's,\n" +
-			"or 124 for a timeout, or 125 if ws itself failed.",
-		flags:  append([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags()...),
+			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\nif any attempt succeeded, and otherwise 1.",
+		flags:  slices.Concat([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags(), attemptFlags()),
 		action: tryAction,
 	}
 }
@@ -47,6 +47,12 @@ func tryAction(c *call) error {
 	argv := c.args
 	if c.flags.IsSet("c") {
 		argv = append([]string{"/bin/sh", "-c", c.flags.String("c")}, c.args...)
+	}
+	if err := c.checkAttemptFlags(); err != nil {
+		return err
+	}
+	if c.flags.IsSet("attempts") || c.flags.IsSet("kube") {
+		return c.tryMany(argv)
 	}
 	return c.try(workspace.Command{Argv: argv})
 }

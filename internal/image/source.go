@@ -59,6 +59,22 @@ func find(ctx context.Context, reference string) (*source, error) {
 	return s, nil
 }
 
+// Find returns an image as it is stored, for building another on it. done is to be called after the last use.
+func Find(ctx context.Context, reference string) (_ v1.Image, done func(), _ error) {
+	s, err := find(ctx, reference)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the image %s: %w", text.Path(reference), err)
+	}
+	if _, _, err := s.describe(); err != nil {
+		defer s.close()
+		return nil, nil, fmt.Errorf("the image %s: %w", text.Path(reference), s.explain(err))
+	}
+	if s.visit != nil {
+		s.visit.Rest()
+	}
+	return s.image, s.close, nil
+}
+
 func (s *source) close() {
 	if s.visit != nil {
 		s.visit.Close()

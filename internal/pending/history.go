@@ -4,11 +4,13 @@ package pending
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/text"
 )
@@ -62,13 +64,26 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 	}
 	s := from.Project.Store
 	return s.Turn(ctx, to.Name, func() error {
-		return s.Update(ctx, func(l *store.Ledger) error {
+		var copied *store.Head
+		err := s.Update(ctx, func(l *store.Ledger) error {
 			if l.Head(to.Name) != nil {
-				return fault.New(fault.Usage, "there is already a workspace %q", to.Name).
-					Next("choose another name, or: ws discard -w %s", to.Name)
+				return NameTaken(to.Name)
 			}
 			h := l.Head(from.Name) // nil makes a copy of no changes
-			return l.Record(store.Forked{Workspace: to.Name, From: from.Name, Head: h.With(h.Layers())})
+			copied = h.With(h.Layers())
+			return l.Record(store.Forked{Workspace: to.Name, From: from.Name, Head: copied})
 		})
+		if err != nil {
+			return err
+		}
+		if err := snapshot.Inherit(from, to, copied.Images); err != nil {
+			from.Project.Notify(fmt.Sprintf("workspace %q starts without some of the caches of %q: %v", to.Name, from.Name, err))
+		}
+		return nil
 	})
+}
+
+// NameTaken is the error for a new workspace that would replace one.
+func NameTaken(name string) error {
+	return fault.New(fault.Usage, "there is already a workspace %q", name).Next("choose another name, or: ws discard -w %s", name)
 }

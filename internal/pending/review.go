@@ -39,6 +39,7 @@ type Status struct {
 	Step      int
 	Running   bool
 	Base      *Base
+	Origin    *store.Origin
 }
 
 // ReviewOptions returns those for comparing entries with a project. Commits are looked up in stack too.
@@ -92,6 +93,9 @@ type reading struct {
 func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *Status, err error) {
 	w := r.workspace
 	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running, Base: r.base()}
+	if r.head != nil {
+		status.Origin = r.head.Origin
+	}
 	entries, err := session.Entries(w, r.head)
 	switch {
 	case q.Step != 0: // an earlier step can be read even if a later one is damaged

@@ -36,6 +36,7 @@ type File struct {
 	Protect []string
 	Block   []string
 	Agents  map[string]agent.Preset
+	Kube    Kube
 
 	KeepUndo, KeepAudit time.Duration
 	MaxUndo             int64
@@ -92,6 +93,7 @@ type document struct {
 	}
 	Agent  map[string]agent.Preset
 	Check  []Check
+	Kube   Kube
 	Review struct{ Protect, Block []string }
 	GC     struct {
 		Keep     scalar
@@ -321,6 +323,7 @@ func (r *reader) convert(doc *document) File {
 		Sandbox:   s,
 		Checks:    doc.Check,
 		Agents:    doc.Agent,
+		Kube:      r.convertKube(doc.Kube),
 		Protect:   doc.Review.Protect,
 		Block:     doc.Review.Block,
 		KeepUndo:  parsed(r, "keep", doc.GC.Keep, ParseDuration),

@@ -68,17 +68,18 @@ func (p Policy) withoutGitSecrets(env []string) []string {
 		name, key, _ := strings.Cut(setting, "=")
 		number, isKey := strings.CutPrefix(name, gitSetting+"KEY_")
 		valueName := gitSetting + "VALUE_" + number
-		if !isKey && strings.HasPrefix(name, gitSetting+"PARAMETERS") && holdsGitSecret(key) && !slices.Contains(p.Env, name) {
+		if !isKey && strings.HasPrefix(name, gitSetting+"PARAMETERS") && HoldsGitSecret(key) && !slices.Contains(p.Env, name) {
 			env = Set(env, name+"=")
 		}
-		if isKey && holdsGitSecret(key+" "+Get(env, valueName)) && !slices.Contains(p.Env, valueName) {
+		if isKey && HoldsGitSecret(key+" "+Get(env, valueName)) && !slices.Contains(p.Env, valueName) {
 			env = Set(env, name+"=ws.withheld", valueName+"=")
 		}
 	}
 	return env
 }
 
-func holdsGitSecret(setting string) bool {
+// HoldsGitSecret reports whether a setting of git's may be a credential.
+func HoldsGitSecret(setting string) bool {
 	lower := strings.ToLower(setting)
 	signs := []string{"extraheader", "password", "token", "secret"}
 	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) }) ||

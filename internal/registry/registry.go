@@ -22,6 +22,9 @@ import (
 // Patience is how long a registry may neither send nor take a byte.
 var Patience = 15 * time.Second
 
+// ErrMissing means that a registry has nothing of that name.
+var ErrMissing = errors.New("does not have it")
+
 // Platform is this machine's.
 func Platform() v1.Platform { return v1.Platform{OS: "linux", Architecture: runtime.GOARCH} }
 
@@ -63,6 +66,9 @@ func Begin(ctx context.Context, repository name.Repository) *Visit {
 // Busy says that the silence is ours, as while what has arrived is being written.
 func (v *Visit) Busy() { v.silence.Reset(Patience) }
 
+// Rest says that nothing is awaited until the next exchange.
+func (v *Visit) Rest() { v.silence.Stop() }
+
 // Close ends the visit.
 func (v *Visit) Close() {
 	v.silence.Stop()
@@ -96,7 +102,7 @@ func (v *Visit) Explain(err error) error {
 		return fault.New(fault.Failed, "%s wants a login, or another one: %.300w", v.host, err).
 			Next("check the name, and run: docker login %s", v.host)
 	case refusal != nil && refusal.StatusCode == http.StatusNotFound:
-		return fault.New(fault.Failed, "%s does not have it: %.300w", v.host, err).Next("check the name and the tag")
+		return fault.New(fault.Failed, "%s %w: %.300w", v.host, ErrMissing, err).Next("check the name and the tag")
 	case refusal != nil || isNetwork:
 		return fault.New(fault.Failed, "%.600w", err).Next("check the network and the registry, then try again")
 	}

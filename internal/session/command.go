@@ -32,6 +32,7 @@ type Command struct {
 	// AnySandbox joins a running sandbox whatever its settings are.
 	AnySandbox bool
 	Keeper     *Keeper // nil for none
+	Output     string  // the name under which the caller keeps that
 }
 
 // Overrides are what a command asks of its sandbox, over the configuration.

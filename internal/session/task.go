@@ -86,6 +86,7 @@ func newTask(w project.Workspace, cmd Command) (t *task, err error) {
 		UID:     os.Getuid(),
 		Profile: t.policy.Profile,
 		Started: time.Now().UTC(),
+		Output:  cmd.Output,
 	}
 	return t, nil
 }

@@ -11,6 +11,7 @@
 //	  live/NAME/   a workspace's caches, /tmp and present run; see Live
 //	  mounts/NAME  where a workspace is mounted (package mount)
 //	  copies/      of the project, kept from runs on the copy backend
+//	  jobs/        runs on a cluster that are not collected yet (package cluster)
 //	  surveys/     where the files to hide were last found (package survey)
 //	  turns/NAME   see below
 //	  trash/

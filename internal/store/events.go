@@ -5,6 +5,7 @@ package store
 import (
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // Event is something that happens to a project's state. The types in this file are all
@@ -179,6 +180,32 @@ type Forked struct {
 func (e Forked) encode(number int64) record {
 	r := about(typeFork, e.Workspace, e.Head, number)
 	r.Detail = "from " + e.From
+	return r
+}
+
+// Pulled is a workspace that was made of an artifact.
+type Pulled struct {
+	Workspace string
+	Head      *Head // with its Origin
+}
+
+func (e Pulled) encode(number int64) record {
+	r := about(typePull, e.Workspace, e.Head, number)
+	r.Detail = "from " + text.Path(string(e.Head.Origin.From)) + ", " + e.Head.Origin.Digest
+	return r
+}
+
+// Pushed is a workspace, or a snapshot of its view, that has left the machine.
+type Pushed struct {
+	Workspace, To, Digest string
+	WithSecrets           bool
+}
+
+func (e Pushed) encode(int64) record {
+	r := record{Type: typePush, Workspace: e.Workspace, Detail: "to " + text.Path(e.To) + ", " + e.Digest}
+	if e.WithSecrets {
+		r.Detail += "; allowed: secret"
+	}
 	return r
 }
 

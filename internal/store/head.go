@@ -27,10 +27,20 @@ type Head struct {
 	Boot    Boot          `json:"boot,omitzero"`    // in which its layers were last known to be whole
 	Run     *Run          `json:"run,omitempty"`    // not sealed yet
 	Base    Base          `json:"base,omitzero"`
+	Origin  *Origin       `json:"origin,omitempty"` // nil unless it was pulled
 	// Strictest is the most that any of its runs was kept from.
 	Strictest Confinement `json:"strictest,omitzero"`
 	// CatchUp is the layer that the latest run had on top of the stack, if any. It is none of the workspace's changes.
 	CatchUp overlay.Stack `json:"catch_up,omitempty"`
+}
+
+// Origin is the artifact that a workspace was made of.
+type Origin struct {
+	From   text.Raw `json:"from"`
+	Digest string   `json:"digest"`
+	By     string   `json:"by"`
+	Key    string   `json:"key,omitempty"`
+	Signed bool     `json:"signed,omitempty"` // that key's signature holds
 }
 
 // Confinement is a profile, and what was hidden beyond that.
@@ -201,6 +211,8 @@ type Command struct {
 	ExitCode int           `json:"exit_code"`
 	Stopped  string        `json:"stopped,omitempty"`
 	Usage    Usage         `json:"usage,omitzero"`
+	Job      string        `json:"job,omitempty"`    // on a cluster
+	Output   string        `json:"output,omitempty"` // for Live.Output, if that was kept
 }
 
 // OwnCommand describes a step that ws makes by itself.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
 )
 
 // Live is where a workspace keeps what is not a layer:
@@ -14,6 +15,7 @@ import (
 //	memo   what the last catch-up was made from
 //	warned how its runs were last said to be weaker
 //	marks  what the user has viewed and chosen in a review
+//	output/  what those of its commands printed that had no terminal to print to
 //	images/  what its tasks have written over each image
 //	keep/  upper directories; between runs they hold only caches
 //	agents/  the private files of each coding agent, as a layer
@@ -173,3 +175,15 @@ func (l Live) OverImage(hex string) string { return l.dir + "/images/" + hex }
 
 // TrashOverImage drops that.
 func (l Live) TrashOverImage(hex string) error { return l.store.trash(l.OverImage(hex)) }
+
+// Output is the file for what a command printed.
+func (l Live) Output(name string) string { return l.dir + "/output/" + name }
+
+// KeepOutput makes such a file, and returns its name.
+func (l Live) KeepOutput(start []byte) (name string, _ error) {
+	name = overlay.NewID()
+	if err := fsx.MkdirAll(l.store.fs, fsx.Parent(l.Output(name))); err != nil {
+		return "", err
+	}
+	return name, fsx.WriteFile(l.store.fs, l.Output(name), start, false)
+}

@@ -28,6 +28,8 @@ const (
 	typeRewind  = "rewind"
 	typeUndo    = "undo"
 	typeFork    = "fork"
+	typePull    = "pull"
+	typePush    = "push"
 	typeSet     = "set"
 	typeTrust   = "trust"
 	typeRepair  = "repair"
@@ -41,7 +43,7 @@ const (
 
 var recordTypes = []string{
 	typeRun, typeJoin, typeExit, typeSeen, typeStep, typeNet, typeApprove, typeKill, typeRefuse,
-	typeDiscard, typeRewind, typeUndo, typeFork, typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
+	typeDiscard, typeRewind, typeUndo, typeFork, typePull, typePush, typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
 }
 
 // record is how every event is stored. One that changes a workspace holds its whole new head.

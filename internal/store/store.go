@@ -266,5 +266,8 @@ func (s *Store) makeKey() error {
 // Images is the directory of those that all projects share.
 func (s *Store) Images() string { return s.State + "/images" }
 
+// Jobs is the directory of what is known of the project's runs on clusters.
+func (s *Store) Jobs() string { return s.dir + "/jobs" }
+
 // Surveys is the directory in which searches of the project keep what they have seen.
 func (s *Store) Surveys() string { return s.dir + "/surveys" }

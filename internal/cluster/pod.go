@@ -1,0 +1,145 @@
+//go:build linux
+
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/ws/ws/internal/artifact"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/handoff"
+	"github.com/ws/ws/internal/kube"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/registry"
+	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
+)
+
+// A pod gets no user namespace, and is itself the sandbox. So the task works on a copy
+// of the snapshot, as on the copy backend, and its step is how the two differ.
+
+// Places in a pod.
+const (
+	podBase    = "/.ws/project"
+	podHome    = "/.ws/home"
+	ordersFile = "/.ws/orders.json"
+	resultFile = kube.OutDir + "/result.ws"
+	lastWords  = "/dev/termination-log" // which Kubernetes puts in the pod's status
+)
+
+// orders are what a pod is to do. They are in its image, as JSON.
+type orders struct {
+	Argv, Env []text.Raw
+	Root, Dir text.Raw
+	Workspace string
+	Timeout   time.Duration
+	Tasks     int
+}
+
+// Serve is the whole of a process that is one of a pod's containers. In any other, it returns at once.
+func Serve() {
+	if len(os.Args) < 2 || os.Args[0] != kube.Program || os.Getpid() != 1 {
+		return
+	}
+	index, err := strconv.Atoi(os.Getenv("JOB_COMPLETION_INDEX"))
+	if err == nil && os.Args[1] == kube.TaskContainer {
+		err = attemptInPod(context.Background(), index)
+	} else if err == nil {
+		err = pushFromPod(context.Background(), resultTag(os.Args[len(os.Args)-1], index))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "ws:", err)
+		_ = os.WriteFile(lastWords, []byte(err.Error()), 0o666) // or the end of the log stands in
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func attemptInPod(ctx context.Context, index int) error {
+	var o orders
+	data, err := os.ReadFile(ordersFile)
+	if err == nil {
+		err = json.Unmarshal(data, &o)
+	}
+	if err != nil {
+		return err
+	}
+	root := overlay.Root{Path: podBase, Upper: string(o.Root), Copied: true}
+	scanner := &overlay.Scanner{Store: overlay.Store{Dir: podHome + "/.none", Project: podBase}, Roots: []overlay.Root{root}}
+	if err := scanner.Copy(root); err != nil {
+		return err
+	}
+	scanner.Start = time.Now().UnixNano()
+	fsx.WaitForTick(scanner.Start)
+
+	output := text.NewExcerpt(2 << 20)
+	said := io.MultiWriter(output, os.Stdout)
+	step, err := o.run(index+1, said)
+	if err != nil {
+		return err
+	}
+	entries, err := scanner.Look()
+	if err != nil {
+		return err
+	}
+	return packResult(ctx, scanner, entries, step, func(notices []string) []byte {
+		for _, notice := range notices {
+			fmt.Fprintln(said, "ws:", notice)
+		}
+		kept, _ := output.Take()
+		return []byte(kept)
+	})
+}
+
+func packResult(ctx context.Context, scanner *overlay.Scanner, entries []overlay.Entry, step artifact.Step, output func([]string) []byte) error {
+	env := policy.Set(os.Environ(), "HOME=/nonexistent", "TMPDIR="+kube.OutDir)
+	repo := gitstate.Around(podBase, fsx.Parent(podBase), env)
+	scratch, err := os.MkdirTemp(kube.OutDir, "")
+	if err != nil {
+		return err
+	}
+	d := &handoff.Departure{
+		Builder: &artifact.Builder{Dir: scratch},
+		Options: review.Options{Root: podBase, Home: fsx.Parent(podBase), Env: env},
+		Base:    session.BaseOf(repo).Commit,
+		Hidden:  func(string) bool { return false },
+		Output:  output,
+	}
+	step.Blob, err = d.Step(ctx, repo.Annotate(entries, nil, scanner.AtStart))
+	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
+		return err
+	}
+	// The commits that it rests on may be the workspace's own, so it names none as needed.
+	result, err := d.Builder.Finish(artifact.Summary{Commit: d.Base, Steps: []artifact.Step{step}}, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(result.WriteFile(resultFile), os.RemoveAll(scratch))
+}
+
+// pushFromPod reads the result as it would any artifact: the task could have written it.
+func pushFromPod(ctx context.Context, place string) error {
+	reference, err := registry.Parse(place)
+	if err != nil {
+		return err
+	}
+	result, err := artifact.OpenFile(resultFile)
+	if err != nil {
+		return err
+	}
+	if _, err := result.Push(ctx, reference); err != nil {
+		return err
+	}
+	return os.WriteFile(lastWords, []byte(result.Digest), 0o666)
+}

@@ -1,0 +1,199 @@
+//go:build linux
+
+package handoff
+
+import (
+	"context"
+	"crypto/ed25519"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/artifact"
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/pending"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/registry"
+	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/text"
+)
+
+// PushOptions adjust a Push. workspace.PushOptions explains the fields.
+type PushOptions struct {
+	Ignored      bool
+	AllowSecrets bool
+}
+
+// Pushed is what a Push did. workspace.Pushed explains the fields.
+type Pushed struct {
+	Workspace string
+	Digest    string
+	Key       string
+	Steps     int
+	Sent      int64
+	Findings  []review.Finding
+}
+
+// Push writes a workspace to a file or a registry.
+func Push(ctx context.Context, w project.Workspace, place string, o PushOptions) (done Pushed, _ error) {
+	p := w.Project
+	send, err := sender(p, place)
+	if err != nil {
+		return done, err
+	}
+	if !p.Store.Known() {
+		return done, w.Missing()
+	}
+	scratch, removeScratch, err := p.Store.Scratch(ctx)
+	if err != nil {
+		return done, err
+	}
+	defer removeScratch()
+	d := &Departure{Builder: &artifact.Builder{Dir: scratch}, Options: pending.ReviewOptions(p, nil), Ignored: o.Ignored}
+	d.Options.Progress = p.Progress("packing the workspace")
+	var summary artifact.Summary
+	err = session.AtRest(ctx, w, func(h *store.Head) (err error) {
+		if h == nil {
+			return w.Missing()
+		}
+		done.Steps = h.Step
+		summary, err = d.pack(ctx, w, h)
+		return err
+	})
+	if err != nil {
+		return done, err
+	}
+	done.Workspace = w.Name
+	done.Findings = append([]review.Finding{}, d.Secrets...)
+	if err := d.CheckSecrets(); err != nil && !o.AllowSecrets {
+		return done, err
+	}
+	for _, notice := range d.Left.Notices() {
+		p.Notify(notice)
+	}
+	seed, err := p.Store.Seed("signing artifacts")
+	if err != nil {
+		return done, err
+	}
+	built, err := d.Builder.Finish(summary, ed25519.NewKeyFromSeed(seed[:]))
+	if err != nil {
+		return done, err
+	}
+	done.Digest = built.Digest
+	done.Key, _ = built.Signer()
+	done.Sent, err = send(ctx, built)
+	if err != nil {
+		return done, err
+	}
+	return done, p.Store.Record(ctx, store.Pushed{Workspace: w.Name, To: place, Digest: built.Digest, WithSecrets: len(d.Secrets) > 0})
+}
+
+// CheckSecrets fails if any step holds a credential.
+func (d *Departure) CheckSecrets() error {
+	if len(d.Secrets) == 0 {
+		return nil
+	}
+	var found []string
+	for _, f := range d.Secrets {
+		found = append(found, f.String())
+	}
+	return fault.New(fault.Blocked, "nothing was pushed: %s", text.Some(slices.Compact(found), 5)).
+		Next("every step is carried, so rewind to before that; or if it may leave, use --allow secret")
+}
+
+// sender checks a place, before any work is done for it.
+func sender(p *project.Project, place string) (send func(context.Context, *artifact.Artifact) (int64, error), _ error) {
+	if artifact.IsFile(place) {
+		path := p.Absolute(place)
+		return func(_ context.Context, a *artifact.Artifact) (int64, error) {
+			err := a.WriteFile(path)
+			return fsx.Probe(project.Resolve(path)).Size, err
+		}, artifact.CheckReplaceable(path)
+	}
+	if err := checkNamesRegistry(place); err != nil {
+		return nil, err
+	}
+	reference, err := registry.Parse(place)
+	return func(ctx context.Context, a *artifact.Artifact) (int64, error) { return a.Push(ctx, reference) }, err
+}
+
+// checkNamesRegistry keeps what was meant for a file from going to Docker Hub.
+func checkNamesRegistry(place string) error {
+	host, _, hasPath := strings.Cut(place, "/")
+	if hasPath && (strings.ContainsAny(host, ".:") || host == "localhost") {
+		return nil
+	}
+	return fault.New(fault.Usage, "%s names no registry", text.Path(place)).
+		Next("write HOST/NAME:TAG, or for a file %s", text.Path("./"+place))
+}
+
+// pack makes the blob of each step.
+func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head) (s artifact.Summary, _ error) {
+	p := w.Project
+	hide := policy.Settings{Hide: text.Convert[string](h.Strictest.Hide), Profile: policy.Agent, Image: policy.NoImage}
+	hidden, err := session.Concealed(w, session.Overrides{Settings: hide})
+	if err != nil {
+		return s, err
+	}
+	d.Hidden = hidden
+	d.Base = h.Base.Commit
+	steps, err := p.Store.Steps(ctx, h)
+	if err != nil {
+		return s, err
+	}
+	var last overlay.Stack
+	for _, step := range append(steps, store.Step{Head: h}) {
+		carried := stepOf(step.Command)
+		carried.Unnumbered = step.Head == h
+		if !slices.Equal(step.Head.Stack, last) {
+			last = step.Head.Stack
+			state, err := p.Store.Layers.Fold(last)
+			if err == nil {
+				carried.Blob, err = d.Step(ctx, state)
+			}
+			if err != nil {
+				return s, err
+			}
+		}
+		if !carried.Unnumbered || carried.Blob != "" {
+			s.Steps = append(s.Steps, carried)
+		}
+	}
+	s.Workspace = w.Name
+	s.By = whoPushes(ctx, p)
+	s.Prefix = prefixOf(p)
+	s.Branch = h.Base.Branch
+	s.Commit = h.Base.Commit
+	s.Needs = d.Needs
+	return s, nil
+}
+
+func stepOf(c store.Command) artifact.Step {
+	return artifact.Step{
+		Argv: c.Argv, Label: text.Raw(secrets.Mask(string(c.Label))), Profile: c.Profile, Image: c.Image,
+		Started: c.Started, Duration: c.Duration, ExitCode: c.ExitCode, Stopped: c.Stopped,
+	}
+}
+
+// prefixOf returns a project's place in its repository; "" for the top, or if it has none.
+func prefixOf(p *project.Project) text.Raw {
+	if top := p.Repo().Top; top != "" {
+		return text.Raw(strings.TrimPrefix(fsx.Rest(p.Root, top), "/"))
+	}
+	return ""
+}
+
+func whoPushes(ctx context.Context, p *project.Project) string {
+	ident, err := p.Repo().Git().Line(ctx, "var", "GIT_AUTHOR_IDENT")
+	if end := strings.IndexByte(ident, '>'); err == nil && end >= 0 {
+		return ident[:end+1]
+	}
+	host, _ := os.Hostname() // then it has none
+	return p.Getenv("USER") + "@" + host
+}
