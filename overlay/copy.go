@@ -4,8 +4,10 @@ package overlay
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/gob"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
@@ -25,29 +27,57 @@ type copied struct {
 // listingOf is the file that has that list.
 func listingOf(root Root) string { return root.Upper + ".list" }
 
-func readListing(root Root) (listing []copied, _ error) {
-	data, err := fsx.ReadFile(fsx.Disk, listingOf(root))
+// leftIn is the file that has the rows which differ from those, as sealing found them. It spares the next run a walk.
+func leftIn(root Root) string { return root.Upper + ".left" }
+
+// A file of rows has this line, and then each row's name and numbers as in a manifest. Format 1 had them in gob.
+const rowsMagic = "ws copy 1\n"
+
+func readRows(file string) (rows []copied, _ error) {
+	data, err := fsx.ReadFile(fsx.Disk, file)
 	if vanished(err) {
 		return nil, nil
 	}
-	if err == nil {
-		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&listing)
+	if rest, isCurrent := bytes.CutPrefix(data, []byte(rowsMagic)); isCurrent {
+		rows, err = decodeRows(rest)
+	} else if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&rows)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w (%v)", listingOf(root), ErrDamaged, err)
+		return nil, fmt.Errorf("%s: %w (%v)", file, ErrDamaged, err)
 	}
-	return listing, nil
+	return rows, nil
 }
 
-func writeListing(root Root, listing []copied) error {
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(listing); err != nil {
+func decodeRows(data []byte) ([]copied, error) {
+	d := decoder{data: data}
+	count := d.number()
+	if count < 0 || count > int64(len(data)) {
+		return nil, io.ErrUnexpectedEOF
+	}
+	rows := make([]copied, count)
+	for i := range rows {
+		rows[i] = copied{d.string(), fsx.Mode(d.number()), uint64(d.number()), d.number(), origin{d.number(), d.number(), d.number()}}
+	}
+	if d.broken {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return rows, nil
+}
+
+func writeRows(file string, rows []copied) error {
+	data := append(make([]byte, 0, 96*len(rows)), rowsMagic...)
+	data = binary.AppendVarint(data, int64(len(rows)))
+	for _, row := range rows {
+		data = appendString(data, row.Rel)
+		for _, n := range []int64{int64(row.Mode), int64(row.Ino), row.Ctime, row.From.A, row.From.B, row.From.Time} {
+			data = binary.AppendVarint(data, n)
+		}
+	}
+	if err := fsx.WriteFile(fsx.Disk, file+".new", data, false); err != nil {
 		return err
 	}
-	if err := fsx.WriteFile(fsx.Disk, root.Upper+".new", data.Bytes(), false); err != nil {
-		return err
-	}
-	return fsx.Disk.Rename(root.Upper+".new", listingOf(root), 0)
+	return fsx.Disk.Rename(file+".new", file, 0)
 }
 
 func walkCopy(root Root, visit func(rel string, st fsx.Stat)) error {
@@ -69,17 +99,20 @@ func (s *Scanner) copiedIn(root Root) (listing []copied, _ error) {
 		}
 		return listing, nil
 	}
-	return readListing(root)
+	return readRows(listingOf(root))
 }
 
-// compareCopy lists what an upper directory would hold after the same task.
-func (s *Scanner) compareCopy(root Root) ([]found, error) {
+// compareCopy lists what an upper directory would hold after the same task. isOver means that it can write no more.
+func (s *Scanner) compareCopy(root Root, isOver bool) ([]found, error) {
 	listing, err := s.copiedIn(root)
 	if err != nil || listing == nil {
 		return nil, err
 	}
 	var changes ancestry
 	add := func(rel string, was fsx.Mode, st fsx.Stat, changed bool) {
+		if !changed && !st.IsDir() && s.walked == nil {
+			return // as most are
+		}
 		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st, inCopy: true, was: was}
 		if st.Exists() {
 			s.noteWalked(&f)
@@ -88,11 +121,11 @@ func (s *Scanner) compareCopy(root Root) ([]found, error) {
 			changes.add(f, changed)
 		}
 	}
-	err = walkCopy(root, func(rel string, st fsx.Stat) {
+	left, err := differences(root, listing, func(rel string, st fsx.Stat) {
 		if st.Type() == unix.S_IFSOCK {
 			return // it is dead without its process
 		}
-		for ; len(listing) > 0 && fsx.Compare(listing[0].Rel, rel) < 0; listing = listing[1:] {
+		for ; len(listing) > 0 && listing[0].Rel != rel && fsx.Compare(listing[0].Rel, rel) < 0; listing = listing[1:] {
 			add(listing[0].Rel, listing[0].Mode, fsx.Stat{}, true)
 		}
 		var was copied
@@ -110,6 +143,9 @@ func (s *Scanner) compareCopy(root Root) ([]found, error) {
 	})
 	for _, gone := range listing {
 		add(gone.Rel, gone.Mode, fsx.Stat{}, true)
+	}
+	if err == nil && isOver && s.Listing == nil {
+		_ = writeRows(leftIn(root), left) // or the next run walks
 	}
 	return changes.list, err
 }

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync"
 
 	continuity "github.com/containerd/continuity/fs"
 	"github.com/ws/ws/internal/fsx"
@@ -38,102 +37,175 @@ func (s *Scanner) Copy(root Root) error {
 // refreshing is one copy on its way to a view.
 type refreshing struct {
 	root    Root
+	now     int64
+	present []copied        // what the copy holds, from the entry that is to be compared next
 	listing []copied        // one row for each entry of the view
-	missing []int           // the places in it of those that must be copied
+	extra   []string        // the entries of the copy that must go
+	missing []wanted        // those that must be copied
+	dirs    []wanted        // every directory
 	touched map[string]bool // the directories whose attributes must be set
 }
 
+// wanted is a version, and its place in the listing.
+type wanted struct {
+	row int
+	Version
+}
+
 func (s *Scanner) refresh(root Root) error {
-	began := fsx.FileClock()
-	var present []copied
-	var presentErr error
-	var listing sync.WaitGroup
-	listing.Go(func() { present, presentErr = survey(root) })
-	view, err := s.View(root)
-	listing.Wait()
-	if err := errors.Join(err, presentErr); err != nil {
+	r := &refreshing{root: root, now: fsx.FileClock(), touched: map[string]bool{}}
+	var err error
+	r.present, err = survey(root)
+	if err != nil {
 		return err
 	}
-	r := &refreshing{root: root, touched: map[string]bool{}}
-	extra := r.compare(view, present, began)
-	if len(extra)+len(r.missing)+len(r.touched) == 0 {
+	r.listing = make([]copied, 0, len(r.present)+len(r.present)/8)
+	settled := s.settledObjects(r)
+	err = s.eachInView(root, settled, func(path string, v *Version) {
+		r.compare(path[len(root.Path):], v)
+		if count, isSettled := settled[path]; isSettled {
+			r.listing = append(r.listing, r.present[:count]...)
+			r.present = r.present[count:]
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, row := range r.present {
+		r.extra = append(r.extra, row.Rel)
+	}
+	if len(r.extra)+len(r.missing)+len(r.touched) == 0 {
 		return nil
 	}
 	if err := fsx.RemoveAll(fsx.Disk, listingOf(root)); err != nil {
 		return err
 	}
-	if err := r.clear(extra); err != nil {
+	if err := r.clear(); err != nil {
 		return err
 	}
-	if err := r.fill(view, s.Progress); err != nil {
+	if err := r.fill(s.Progress); err != nil {
 		return err
 	}
-	return writeListing(root, slices.DeleteFunc(r.listing, func(row copied) bool { return !row.Mode.Exists() }))
+	return writeRows(listingOf(root), slices.DeleteFunc(r.listing, func(row copied) bool { return !row.Mode.Exists() }))
+}
+
+// settledObjects returns the directories of git's loose objects that need no second look, with the number of files
+// in each. An object never changes, so it is enough that none has come or gone on either side.
+func (s *Scanner) settledObjects(r *refreshing) map[string]int {
+	const objects = "/.git/objects"
+	settled := map[string]int{}
+	if s.loadPrior() != nil || fsx.HoldsAny(r.root.Path+objects, s.Hidden) {
+		return nil
+	}
+	for i, row := range r.present {
+		if len(row.Rel) != len(objects+"/00") || !fsx.Beneath(row.Rel, objects) || !row.Mode.IsDir() {
+			continue
+		}
+		path := r.root.Path + row.Rel
+		count := 0
+		isWhole := Find(s.prior, path) == nil && len(Beneath(s.prior, path)) == 0
+		for ; i+1+count < len(r.present) && fsx.Beneath(r.present[i+1+count].Rel, row.Rel); count++ {
+			isWhole = isWhole && r.present[i+1+count].From != origin{}
+		}
+		st := fsx.Probe(path)
+		real := originOf(&Version{Mode: st.Mode, Size: st.Size, Ino: st.Ino, Ctime: st.Ctime}, r.now)
+		if isWhole && st.IsDir() && row.From == real && real != (origin{}) {
+			settled[path] = count
+		}
+	}
+	return settled
 }
 
 // survey returns what a copy holds. What is no longer as it was copied has no origin.
 func survey(root Root) (present []copied, _ error) {
-	listed, _ := readListing(root) // then nothing has one
-	present = make([]copied, 0, len(listed))
-	err := walkCopy(root, func(rel string, st fsx.Stat) {
-		for len(listed) > 0 && listed[0].Rel != rel && fsx.Compare(listed[0].Rel, rel) < 0 {
+	listed, _ := readRows(listingOf(root)) // then nothing has one
+	left, err := readRows(leftIn(root))
+	isKnown := err == nil && listed != nil && fsx.Probe(leftIn(root)).Exists()
+	if err := fsx.RemoveAll(fsx.Disk, leftIn(root)); err != nil {
+		return nil, err
+	}
+	if !isKnown {
+		left, err = differences(root, listed, func(string, fsx.Stat) {})
+	}
+	present = make([]copied, 0, len(listed)+len(left))
+	for _, row := range left {
+		at, found := slices.BinarySearchFunc(listed, row.Rel, func(c copied, rel string) int { return fsx.Compare(c.Rel, rel) })
+		present = append(present, listed[:at]...)
+		listed = listed[at:]
+		if found {
 			listed = listed[1:]
 		}
-		row := copied{Rel: rel, Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime}
-		if len(listed) > 0 && listed[0] == (copied{rel, st.Mode, st.Ino, st.Ctime, listed[0].From}) {
-			row = listed[0]
+		if row.Mode.Exists() {
+			present = append(present, row)
 		}
-		present = append(present, row)
+	}
+	return append(present, listed...), err
+}
+
+// differences walks a copy, and returns the rows that are not as they are listed. One that is gone has no mode.
+func differences(root Root, listed []copied, visit func(rel string, st fsx.Stat)) (rows []copied, _ error) {
+	err := walkCopy(root, func(rel string, st fsx.Stat) {
+		visit(rel, st)
+		for ; len(listed) > 0 && listed[0].Rel != rel && fsx.Compare(listed[0].Rel, rel) < 0; listed = listed[1:] {
+			rows = append(rows, copied{Rel: listed[0].Rel})
+		}
+		var was copied
+		if len(listed) > 0 && listed[0].Rel == rel {
+			was = listed[0]
+			listed = listed[1:]
+		}
+		if was.Mode != st.Mode || was.Ino != st.Ino || was.Ctime != st.Ctime {
+			rows = append(rows, copied{Rel: rel, Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime})
+		}
 	})
-	return present, err
+	for _, gone := range listed {
+		rows = append(rows, copied{Rel: gone.Rel})
+	}
+	return rows, err
 }
 
 // originOf goes by content for a layer's file. A real one that changed in the present tick could change again unseen.
-func originOf(v Version, now int64) origin {
+func originOf(v *Version, now int64) origin {
 	isReal := v.Source.Dir == "" && v.Source.Data == nil && v.Ino != 0
 	switch {
 	case isReal && changedSince(fsx.Stat{Ctime: v.Ctime}, now):
 		return origin{}
 	case isReal:
 		return origin{int64(v.Ino), v.Size, v.Ctime}
-	case v.Mode.IsLink():
-		v.Hash = fsx.HashBytes([]byte(v.Link))
 	}
-	return origin{int64(binary.BigEndian.Uint64(v.Hash[:])), int64(binary.BigEndian.Uint64(v.Hash[8:])) | 1, v.Mtime}
+	hash := v.Hash
+	if v.Mode.IsLink() {
+		hash = fsx.HashBytes([]byte(v.Link))
+	}
+	return origin{int64(binary.BigEndian.Uint64(hash[:])), int64(binary.BigEndian.Uint64(hash[8:])) | 1, v.Mtime}
 }
 
-// compare works out what is to be done, and returns the entries of the copy that must go.
-func (r *refreshing) compare(view []Entry, present []copied, now int64) (extra []string) {
-	r.listing = make([]copied, len(view))
-	for i := range view {
-		v := view[i].After
-		rel := view[i].Path[len(r.root.Path):]
-		for ; len(present) > 0 && present[0].Rel != rel && fsx.Compare(present[0].Rel, rel) < 0; present = present[1:] {
-			extra = append(extra, present[0].Rel)
-		}
-		var had copied
-		if len(present) > 0 && present[0].Rel == rel {
-			had = present[0]
-			present = present[1:]
-		}
-		from := originOf(v, now)
-		r.listing[i] = copied{Rel: rel, From: from}
-		switch {
-		case had.From == from && from != origin{} && (had.Mode == v.Mode || v.Mode.IsLink() && had.Mode.IsLink()):
-			r.listing[i] = had
-		case had.Mode.IsDir() && v.Mode.IsDir():
-			r.touched[rel] = true
-		case had.Mode.Exists():
-			extra = append(extra, rel)
-			r.missing = append(r.missing, i)
-		default:
-			r.missing = append(r.missing, i)
-		}
+// compare works out what is to be done for the next entry of the view.
+func (r *refreshing) compare(rel string, v *Version) {
+	for ; len(r.present) > 0 && r.present[0].Rel != rel && fsx.Compare(r.present[0].Rel, rel) < 0; r.present = r.present[1:] {
+		r.extra = append(r.extra, r.present[0].Rel)
 	}
-	for _, row := range present {
-		extra = append(extra, row.Rel)
+	var had copied
+	if len(r.present) > 0 && r.present[0].Rel == rel {
+		had = r.present[0]
+		r.present = r.present[1:]
 	}
-	return extra
+	row := copied{Rel: rel, From: originOf(v, r.now)}
+	switch {
+	case had.From == row.From && row.From != origin{} && (had.Mode == v.Mode || v.Mode.IsLink() && had.Mode.IsLink()):
+		row = had
+	case had.Mode.IsDir() && v.Mode.IsDir():
+		r.touched[rel] = true
+	case had.Mode.Exists():
+		r.extra = append(r.extra, rel)
+		fallthrough
+	default:
+		r.missing = append(r.missing, wanted{len(r.listing), *v})
+	}
+	if v.Mode.IsDir() {
+		r.dirs = append(r.dirs, wanted{len(r.listing), *v})
+	}
+	r.listing = append(r.listing, row)
 }
 
 // open lets entries be made and removed in the directory of one.
@@ -149,9 +221,9 @@ func (r *refreshing) open(rel string) error {
 	return nil
 }
 
-func (r *refreshing) clear(extra []string) error {
+func (r *refreshing) clear() error {
 	gone := "\x00"
-	for _, rel := range extra {
+	for _, rel := range r.extra {
 		if fsx.Beneath(rel, gone) {
 			continue
 		}
@@ -163,18 +235,18 @@ func (r *refreshing) clear(extra []string) error {
 	return nil
 }
 
-func (r *refreshing) fill(view []Entry, progress func(done, total int)) error {
-	at := func(i int) string { return r.root.Upper + r.listing[i].Rel }
+func (r *refreshing) fill(progress func(done, total int)) error {
+	at := func(w wanted) string { return r.root.Upper + r.listing[w.row].Rel }
 	opened := ""
-	for _, i := range r.missing {
+	for _, w := range r.missing {
 		var err error
-		if dir := fsx.Parent(at(i)); dir != opened {
+		if dir := fsx.Parent(at(w)); dir != opened {
 			opened = dir
-			err = r.open(r.listing[i].Rel)
+			err = r.open(r.listing[w.row].Rel)
 		}
-		if err == nil && view[i].After.Mode.IsDir() {
-			r.touched[r.listing[i].Rel] = true
-			err = fsx.MkdirAll(fsx.Disk, at(i))
+		if err == nil && w.Mode.IsDir() {
+			r.touched[r.listing[w.row].Rel] = true
+			err = fsx.MkdirAll(fsx.Disk, at(w))
 		}
 		if err != nil {
 			return err
@@ -184,19 +256,19 @@ func (r *refreshing) fill(view []Entry, progress func(done, total int)) error {
 		if progress != nil {
 			progress(n, len(r.missing))
 		}
-		i := r.missing[n]
-		if view[i].After.Mode.IsDir() {
+		w := r.missing[n]
+		if w.Mode.IsDir() {
 			return nil
 		}
 		// What the user can't read, or has just deleted, the task goes without.
-		if err := copyLeaf(at(i), view[i].After); err != nil && !vanished(err) && !errors.Is(err, fs.ErrPermission) {
+		if err := copyLeaf(at(w), w.Version); err != nil && !vanished(err) && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
-		return r.note(i)
+		return r.note(w.row)
 	})
-	for i := len(view) - 1; err == nil && i >= 0; i-- {
-		if view[i].After.Mode.IsDir() && r.touched[r.listing[i].Rel] {
-			err = errors.Join(resetAttrs(at(i), attrsOf(view[i].After)), r.note(i))
+	for _, w := range slices.Backward(r.dirs) {
+		if err == nil && r.touched[r.listing[w.row].Rel] {
+			err = errors.Join(resetAttrs(at(w), attrsOf(w.Version)), r.note(w.row))
 		}
 	}
 	return err
@@ -223,62 +295,6 @@ func resetAttrs(dir string, attrs fsx.Attrs) error {
 		file.Close()
 	}
 	return setAttrs(dir, attrs)
-}
-
-// View lists what the task is to see in root, as After versions.
-func (s *Scanner) View(root Root) ([]Entry, error) {
-	if err := s.loadPrior(); err != nil {
-		return nil, err
-	}
-	real, err := s.realView(root)
-	if err != nil {
-		return nil, err
-	}
-	layers := slices.DeleteFunc(slices.Clone(s.prior), func(e Entry) bool {
-		if !fsx.Within(e.Path, root.Path) || e.Flags&Virtual != 0 {
-			return true
-		}
-		return s.Hides(e.Path) && e.Flags&Hidden == 0 && !e.After.Mode.IsDir()
-	})
-	dirs := map[string]bool{fsx.Parent(root.Path): true}
-	view := slices.DeleteFunc(Compose(real, layers), func(e Entry) bool {
-		shown := e.After.Mode.Exists() && dirs[fsx.Parent(e.Path)]
-		if shown && e.After.Mode.IsDir() {
-			dirs[e.Path] = true
-		}
-		return !shown
-	})
-	for path, content := range s.StandIns {
-		if e := Find(view, path); e != nil && e.After.Mode.IsRegular() {
-			e.After = WithData(e.After.Mode, []byte(content))
-		}
-	}
-	return view, nil
-}
-
-func (s *Scanner) realView(root Root) (real []Entry, _ error) {
-	left := slices.DeleteFunc(slices.Concat(s.Hidden, s.Scratch), func(path string) bool { return !fsx.Beneath(path, root.Path) })
-	// What is beneath an entry of the layers that is no plain directory doesn't show.
-	enters := func(dir string) bool {
-		e := Find(s.prior, dir)
-		return !slices.Contains(left, dir) && (e == nil || e.Flags&Opaque == 0 && e.After.Mode.IsDir())
-	}
-	add := func(path string, st fsx.Stat) {
-		canCopy := st.IsDir() || st.IsRegular() || st.IsLink() || st.Type() == unix.S_IFIFO
-		if canCopy && !slices.Contains(left, path) {
-			v := Version{Mode: st.Mode, Size: st.Size, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: fsx.Source{Rel: path}}
-			real = append(real, Entry{Path: path, After: v})
-		}
-	}
-	add(root.Path, fsx.Probe(root.Path))
-	if !enters(root.Path) || !s.showsReal(root.Path) {
-		return real, nil
-	}
-	err := fsx.WalkAhead(root.Path, enters, add)
-	if errors.Is(err, fs.ErrPermission) {
-		err = nil
-	}
-	return real, err
 }
 
 func copyLeaf(at string, v Version) (err error) {

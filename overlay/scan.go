@@ -174,7 +174,7 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 		var list []found
 		switch {
 		case root.Copied:
-			list, err = s.compareCopy(root)
+			list, err = s.compareCopy(root, files != "")
 		case files == "":
 			list, err = s.compareUpper(root)
 		default:

@@ -1,0 +1,86 @@
+//go:build unix
+
+package overlay
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// View lists what a task is to see in root, as After versions.
+func (s *Scanner) View(root Root) (view []Entry, err error) {
+	err = s.eachInView(root, nil, func(path string, v *Version) { view = append(view, Entry{Path: path, After: *v}) })
+	return view, err
+}
+
+// eachInView visits that in order, less the real entries in some directories. v is valid only during the call.
+func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path string, v *Version)) error {
+	if err := s.loadPrior(); err != nil {
+		return err
+	}
+	layers := slices.DeleteFunc(slices.Clone(s.prior), func(e Entry) bool {
+		if !fsx.Within(e.Path, root.Path) || e.Flags&Virtual != 0 {
+			return true
+		}
+		return s.Hides(e.Path) && e.Flags&Hidden == 0 && !e.After.Mode.IsDir()
+	})
+	dirs := map[string]bool{fsx.Parent(root.Path): true}
+	show := func(path string, v *Version) {
+		if !v.Mode.Exists() || !dirs[fsx.Parent(path)] {
+			return
+		}
+		if content, isStandIn := s.StandIns[path]; isStandIn && v.Mode.IsRegular() {
+			*v = WithData(v.Mode, []byte(content))
+		}
+		if v.Mode.IsDir() {
+			dirs[path] = true
+		}
+		visit(path, v)
+	}
+	var real Version
+	err := s.eachReal(root, skipped, func(path string, st fsx.Stat) {
+		isCovered := false
+		for ; len(layers) > 0 && fsx.Compare(layers[0].Path, path) <= 0; layers = layers[1:] {
+			isCovered = layers[0].Path == path
+			show(layers[0].Path, &layers[0].After)
+		}
+		if !isCovered {
+			real = Version{Mode: st.Mode, Size: st.Size, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: fsx.Source{Rel: path}}
+			show(path, &real)
+		}
+	})
+	for i := range layers {
+		show(layers[i].Path, &layers[i].After)
+	}
+	return err
+}
+
+// eachReal visits the real entries that can be copied, and are not hidden.
+func (s *Scanner) eachReal(root Root, skipped map[string]int, visit func(path string, st fsx.Stat)) error {
+	left := slices.DeleteFunc(slices.Concat(s.Hidden, s.Scratch), func(path string) bool { return !fsx.Beneath(path, root.Path) })
+	// What is beneath an entry of the layers that is no plain directory doesn't show.
+	enters := func(dir string) bool {
+		e := Find(s.prior, dir)
+		_, isSkipped := skipped[dir]
+		return !isSkipped && !slices.Contains(left, dir) && (e == nil || e.Flags&Opaque == 0 && e.After.Mode.IsDir())
+	}
+	add := func(path string, st fsx.Stat) {
+		canCopy := st.IsDir() || st.IsRegular() || st.IsLink() || st.Type() == unix.S_IFIFO
+		if canCopy && !slices.Contains(left, path) {
+			visit(path, st)
+		}
+	}
+	add(root.Path, fsx.Probe(root.Path))
+	if !enters(root.Path) || !s.showsReal(root.Path) {
+		return nil
+	}
+	err := fsx.WalkAhead(root.Path, enters, add)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	return err
+}
