@@ -21,6 +21,8 @@ var (
 	files = flag.Int("files", 10_000, "how many files the projects have")
 	runs  = flag.Int("runs", 3, "how many times to time each side")
 	tree  = flag.String("tree", "", "for the part tree, a real source `directory` to copy instead of made-up files")
+
+	rootArchive = flag.String("root", "", "for the part image, the absolute path of a root filesystem's tar `archive`")
 )
 
 func main() {

@@ -23,6 +23,10 @@ var parts = []struct {
 	{"build", build},
 	{"gate", gate},
 	{"large", large},
+	{"image", onImage},
+	{"gvisor", underGVisor},
+	{"handoff", handoff},
+	{"attempts", attempts},
 }
 
 func start(w *world) {
@@ -132,11 +136,16 @@ func wholeTree(w *world) {
 	})
 }
 
-func build(w *world) {
-	const make = "make -sB -j2 CFLAGS=-O2 $(seq -f p%g.o 24)"
+// writeProgram writes p1.c to p24.c.
+func (w *world) writeProgram() {
 	w.sh(`for file in $(seq 24); do echo '#include <stdio.h>' > p$file.c
 		seq 40 | sed 's/.*/int f&(int x) { while (x > &) x = x % 2 ? 3 * x + 1 : x \/ 2; ` +
 		`return printf("%d", x); }/' >> p$file.c; done`)
+}
+
+func build(w *world) {
+	const make = "make -sB -j2 CFLAGS=-O2 $(seq -f p%g.o 24)"
+	w.writeProgram()
 	w.compare(contest{
 		work:     "a C build",
 		ours:     "ws try " + make,
@@ -168,5 +177,13 @@ func large(w *world) {
 		baseline: "writing it and sync",
 		theirs:   "yes | head -c 5G > ../big; sync -f .",
 		after:    "rm -rf big ../big ~/.local",
+	})
+	w.sh("mkdir ../other; ws try sh -c 'head -c 5G /dev/urandom > big'")
+	w.compare(contest{
+		work:     "`push` and `pull` of a 5 GiB file",
+		ours:     "ws push ../big.ws; cd ../other; ws pull ../big.ws",
+		baseline: "copying it twice, and sync",
+		theirs:   "cp ../big.ws ../first; sync ../first; cp ../first ../second",
+		after:    "rm ../big.ws ../first ../second; cd ../other; ws discard --purge; ws gc",
 	})
 }

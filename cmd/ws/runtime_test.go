@@ -3,9 +3,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"runtime"
 	"strings"
@@ -35,13 +35,9 @@ func configureRuntime(home string) error {
 }
 
 // makeImage is the program "make-image DEST TAR…". DEST is oci:DIR, or a reference in a registry.
+// Its entrypoint is $ENTRYPOINT, or else one that fails.
 func makeImage() {
-	must := func(err error) {
-		if err != nil {
-			log.Fatal(err)
-		}
-	}
-	config := v1.Config{Env: []string{"PATH=/usr/sbin:/usr/bin:/bin", "FROM=image"}, Entrypoint: []string{"false"}}
+	config := v1.Config{Env: []string{"PATH=/usr/sbin:/usr/bin:/bin", "FROM=image"}, Entrypoint: strings.Fields(cmp.Or(os.Getenv("ENTRYPOINT"), "false"))}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Config: config})
 	must(err)
 	for _, path := range os.Args[2:] {

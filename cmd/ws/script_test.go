@@ -29,7 +29,7 @@ import (
 func TestMain(m *testing.M) {
 	workspace.Init()
 	session.PretendNoBetterThan(way())
-	testscript.Main(m, map[string]func(){"ws": main, "echo-server": echoServer, "make-image": makeImage})
+	testscript.Main(m, map[string]func(){"ws": main, "echo-server": echoServer, "make-image": makeImage, "stand-in-node": standInNode})
 }
 
 // wayVariable has the scripts run as on a machine that can do less.

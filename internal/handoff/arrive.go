@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fault"
@@ -86,7 +87,7 @@ func checkFits(ctx context.Context, p *project.Project, s artifact.Summary) erro
 	}
 	began := ""
 	if s.Branch != "" {
-		began = "; it began on " + text.Path(string(s.Branch))
+		began = "; it began on " + text.Path(strings.TrimPrefix(string(s.Branch), "refs/heads/"))
 	}
 	return fault.New(fault.Failed, "this clone lacks the commit %s, which the workspace builds on%.200s", text.Some(missing, 3), began).
 		Next("fetch that, as with: git fetch origin %s", missing[0])

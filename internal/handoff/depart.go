@@ -17,10 +17,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/secrets"
@@ -105,6 +107,7 @@ func (d *Departure) name(path string) string {
 func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []overlay.Entry) {
 	d.Left = LeftOut{}
 	r := review.Recorded(state, d.Options)
+	isTracked := d.trackedIn(state)
 	ignored := map[string]bool{}
 	if !d.Ignored {
 		ignored = d.findIgnored(ctx, r, state)
@@ -122,7 +125,9 @@ func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []
 			list = &d.Left.Outside
 		case e.Flags&overlay.Hidden != 0 || d.Hidden(e.Path):
 			list = &d.Left.Hidden
-		case ignored[e.Path]:
+		case !c.IsDir() && policy.IsPrivateName(d.name(e.Path)) && !isTracked(e.Path): // the task may have made it
+			list = &d.Left.Hidden
+		case ignored[e.Path] && !isTracked(e.Path):
 			list = &d.Left.Ignored
 		case !artifact.IsPlainPath(d.name(e.Path)) || !isOrdinary(e.Before.Mode) || !isOrdinary(e.After.Mode):
 			list = &d.Left.Other
@@ -139,7 +144,7 @@ func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []
 
 func isOrdinary(m fsx.Mode) bool { return !m.Exists() || m.IsRegular() || m.IsDir() || m.IsLink() }
 
-// findIgnored goes by the user's rules and by the workspace's. What the task has staged is not ignored.
+// findIgnored goes by the user's rules and by the workspace's.
 func (d *Departure) findIgnored(ctx context.Context, r *review.Review, state []overlay.Entry) map[string]bool {
 	var candidates []gitstate.Candidate
 	for _, c := range r.Changes {
@@ -156,14 +161,22 @@ func (d *Departure) findIgnored(ctx context.Context, r *review.Review, state []o
 			ignored[candidates[i].Path] = true
 		}
 	}
-	if len(ignored) > 0 && d.repo.Top != "" {
-		staged, _ := d.repo.WorkspaceIndex(state) // it only adds files
-		maps.DeleteFunc(ignored, func(path string, _ bool) bool {
-			name := path[len(d.repo.Top)+1:]
-			return len(staged.Lookup(name)) > 0 || staged.Holds(name)
-		})
-	}
 	return ignored
+}
+
+// trackedIn returns a test for the paths that the workspace's index has. It reads that only if it is asked.
+func (d *Departure) trackedIn(state []overlay.Entry) func(path string) bool {
+	index := sync.OnceValue(func() gitstate.Index {
+		staged, _ := d.repo.WorkspaceIndex(state) // then nothing counts as tracked, and less is carried
+		return staged
+	})
+	return func(path string) bool {
+		if d.repo.Top == "" {
+			return false
+		}
+		name := path[len(d.repo.Top)+1:]
+		return len(index().Lookup(name)) > 0 || index().Holds(name)
+	}
 }
 
 func (d *Departure) writeFiles(ctx context.Context, w artifact.Writer, files []overlay.Entry) error {

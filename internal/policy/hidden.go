@@ -98,6 +98,9 @@ func inPackage(rel string) bool {
 	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool { return slices.Contains(packageDirs, name) })
 }
 
+// IsPrivateName reports whether strict profiles would hide an untracked file at a path in the project.
+func IsPrivateName(rel string) bool { return !inPackage(rel) && looksSecret(fsx.Base("/"+rel)) }
+
 func looksSecret(name string) bool {
 	return slices.ContainsFunc(projectSecrets, func(glob string) bool {
 		matched, _ := filepath.Match(glob, name)
