@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,7 +43,7 @@ func markdown() string {
 	}
 	page.WriteString("\n## Common flags\n")
 	flags(command{}.allFlags())
-	page.WriteString("\n## Sandbox flags\n\nFor `try`, `shell` and `mcp`.\n")
+	page.WriteString("\n## Sandbox flags\n\nFor `try`, `shell`, `agent` and `mcp`.\n")
 	flags(sandboxFlags())
 	for _, c := range commands() {
 		fmt.Fprintf(
@@ -57,10 +58,11 @@ func markdown() string {
 }
 
 func ownFlags(c command) []cli.Flag {
-	if sandboxed, _ := lookup(c.flags, "profile"); sandboxed {
-		return c.flags[:len(c.flags)-len(sandboxFlags())]
-	}
-	return c.flags
+	sandboxed, _ := lookup(c.flags, "profile")
+	return slices.DeleteFunc(slices.Clone(c.flags), func(f cli.Flag) bool {
+		isShared, _ := lookup(sandboxFlags(), f.Names()[0])
+		return sandboxed && isShared
+	})
 }
 
 func manual() string {

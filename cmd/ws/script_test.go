@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -90,6 +91,7 @@ func TestScript(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	syscall.Umask(0o022) // the scripts name modes, and many systems give users 002
 	testscript.Run(t, testscript.Params{
 		Dir: testdata + "/" + cmp.Or(os.Getenv(scriptsVariable), "script"),
 		Setup: func(env *testscript.Env) error {

@@ -37,7 +37,7 @@ func tryCommand() command {
 		wraps:   true,
 		owns:    true,
 		details: "Everything from CMD on belongs to the command. The exit status is the command's,\n" +
-			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\nif any attempt succeeded, and otherwise 1.",
+			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\nif any attempt succeeded, 130 after Ctrl-C, and otherwise 1.",
 		flags:  slices.Concat([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags(), attemptFlags()),
 		action: tryAction,
 	}

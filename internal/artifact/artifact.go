@@ -39,8 +39,9 @@ const (
 const (
 	mostSteps       = 10_000
 	mostRecords     = 2_000_000
-	largestContent  = 64 << 30 // of all its steps together
-	largestDocument = 16 << 20 // the manifest, or the summary
+	largestContent  = 64 << 30  // of all its steps together
+	largestDocument = 16 << 20  // the manifest, or the summary
+	largestRecords  = 512 << 20 // their lines together, which are kept in memory
 	longestRecord   = 64 << 10
 )
 
@@ -52,7 +53,8 @@ type Summary struct {
 	Prefix    text.Raw `json:"prefix,omitempty"` // the project's place in its repository
 	Branch    text.Raw `json:"branch,omitempty"` // on which it began
 	Commit    string   `json:"commit,omitempty"`
-	Needs     []string `json:"needs,omitempty"` // the commits that its own rest on
+	Latest    string   `json:"latest,omitempty"` // the commit that the project was on when it was pushed
+	Needs     []string `json:"needs,omitempty"`  // the commits that its own rest on
 	Steps     []Step   `json:"steps"`
 }
 
@@ -80,6 +82,7 @@ type Artifact struct {
 	blobs    blobs
 	records  int
 	content  int64
+	lines    int // the bytes of its records
 }
 
 // blobs is where an artifact is kept.

@@ -167,7 +167,11 @@ func (a *Artifact) decode(plain io.Reader, visit func(Record, io.Reader) error) 
 			content.N += min(size, largestContent+1)
 		}
 		a.records++
-		a.content += content.N + int64(len(line))
+		a.content += content.N
+		a.lines += len(line)
+		if a.lines > largestRecords {
+			return Refuse("its records take more than %s", text.Size(largestRecords))
+		}
 		if a.records > mostRecords || a.content > largestContent {
 			return Refuse("it holds more than %d records or %s", mostRecords, text.Size(largestContent))
 		}

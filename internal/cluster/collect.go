@@ -85,6 +85,10 @@ func (r *Record) look(ctx context.Context, giveUp string) error {
 		return err
 	}
 	giveUp = cmp.Or(giveUp, r.whyStalled(ctx, all))
+	isRunning := func(p kube.Progress) bool { return p.Stage == kube.Running }
+	if r.lastBusy.IsZero() || slices.ContainsFunc(all, isRunning) {
+		r.lastBusy = time.Now()
+	}
 	before := r.Progress()
 	for i, now := range all {
 		if r.Attempts[i].State != pending.Ended {
@@ -130,14 +134,28 @@ func (r *Record) whyStalled(ctx context.Context, all []kube.Progress) string {
 	return "the cluster made no pod for it: " + cmp.Or(r.Cluster.WhyNoPods(ctx, r.Name), "it gives no reason")
 }
 
+// isHopeless reports whether a pod has waited long enough. While others run, it may only be waiting its turn.
+func (r *Record) isHopeless(a *attempt, now kube.Progress) bool {
+	if now.Stage != kube.Stuck {
+		a.stuckSince = time.Time{}
+		return now.Stage == kube.Unplaced && r.isOutOfPatience(now.Since) && r.isOutOfPatience(r.lastBusy)
+	}
+	if a.stuckSince.IsZero() {
+		a.stuckSince = time.Now()
+	}
+	return time.Since(a.stuckSince) > pullPatience || r.isOutOfPatience(a.stuckSince)
+}
+
 func (r *Record) advance(ctx context.Context, i int, now kube.Progress, giveUp string) error {
 	a := &r.Attempts[i]
-	isHopeless := now.Stage == kube.Stuck && time.Since(now.Since) > pullPatience ||
-		(now.Stage == kube.Stuck || now.Stage == kube.Unplaced) && r.isOutOfPatience(now.Since)
 	switch {
 	case now.Stage == kube.Over:
-		return r.fetch(ctx, i, now)
-	case isHopeless:
+		err := r.fetch(ctx, i, now)
+		if err != nil && giveUp != "" {
+			return r.end(ctx, i, nil, fmt.Sprintf("its result, %s, could not be collected: %v", resultTag(r.Results+":"+r.Name, i), err))
+		}
+		return err
+	case r.isHopeless(a, now):
 		return errors.Join(r.end(ctx, i, nil, now.Why), r.Cluster.DeletePod(ctx, now.Pod))
 	case giveUp != "":
 		return r.end(ctx, i, nil, giveUp)
@@ -207,7 +225,7 @@ func (r *Record) end(ctx context.Context, i int, result *artifact.Artifact, why 
 		}
 		return r.project.Store.Record(ctx, store.Stepped{Workspace: w.Name, Head: h.With(h.Stack), Command: command})
 	})
-	if err == nil || errors.Is(err, fault.Running) {
+	if err == nil || errors.Is(err, fault.Running) { // a task there is changing it, so the result no longer fits
 		a.Attempt = ended
 		return nil
 	}

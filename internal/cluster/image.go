@@ -203,6 +203,7 @@ func (s *submission) writeOrders(archive *tar.Writer) error {
 	data, err := json.Marshal(orders{
 		Argv: text.Convert[text.Raw](s.command.Argv), Env: text.Convert[text.Raw](s.env),
 		Root: text.Raw(root), Dir: text.Raw(dir), Workspace: s.workspace.Name, Timeout: policy.Timeout, Tasks: policy.Pids,
+		Secrets: s.settings.Secrets,
 	})
 	err = errors.Join(err, putData(archive, ordersFile, data), putDir(archive, podHome, kube.User, 0o700))
 	for end := 1; end < len(fsx.Parent(root)); end++ {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/artifact"
@@ -23,6 +24,7 @@ import (
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
 )
 
@@ -45,6 +47,7 @@ type orders struct {
 	Workspace string
 	Timeout   time.Duration
 	Tasks     int
+	Secrets   []string // each VARIABLE=SECRET/KEY
 }
 
 // Serve is the whole of a process that is one of a pod's containers. In any other, it returns at once.
@@ -98,8 +101,19 @@ func attemptInPod(ctx context.Context, index int) error {
 			fmt.Fprintln(said, "ws:", notice)
 		}
 		kept, _ := output.Take()
-		return []byte(kept)
+		return []byte(o.masked(kept))
 	})
+}
+
+// masked takes credentials out of what is to be stored in the registry.
+func (o orders) masked(output string) string {
+	for _, secret := range o.Secrets {
+		variable, _, _ := strings.Cut(secret, "=")
+		if value := strings.TrimSpace(os.Getenv(variable)); value != "" {
+			output = strings.ReplaceAll(output, value, secrets.MaskPrefix+variable+"]")
+		}
+	}
+	return secrets.Mask(output)
 }
 
 func packResult(ctx context.Context, scanner *overlay.Scanner, entries []overlay.Entry, step artifact.Step, output func([]string) []byte) error {
@@ -113,7 +127,6 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, entries []overlay
 		Builder: &artifact.Builder{Dir: scratch},
 		Options: review.Options{Root: podBase, Home: fsx.Parent(podBase), Env: env},
 		Base:    session.BaseOf(repo).Commit,
-		Hidden:  func(string) bool { return false },
 		Output:  output,
 	}
 	step.Blob, err = d.Step(ctx, repo.Annotate(entries, nil, scanner.AtStart))

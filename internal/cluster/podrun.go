@@ -60,29 +60,32 @@ func (o orders) run(number int, output io.Writer) (step artifact.Step, _ error) 
 
 // supervise holds the command to the limits that Kubernetes has no field for, or would enforce by losing its changes.
 func (o orders) supervise(command int) (exitCode int, stopped string) {
+	defer endAll()
 	began := time.Now()
-	for hasEnded := false; ; {
+	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil) // there is a child for as long as the command runs
 		switch {
-		case errors.Is(err, unix.ECHILD) && stopped == sandbox.StopTimeout:
-			return exitTimedOut, stopped
-		case errors.Is(err, unix.ECHILD):
-			return exitCode, stopped
 		case pid == command && status.Signaled():
-			exitCode, hasEnded = exitSignalled+int(status.Signal()), true
+			return exitSignalled + int(status.Signal()), ""
 		case pid == command:
-			exitCode, hasEnded = status.ExitStatus(), true
-		case pid > 0:
-		case hasEnded || stopped != "":
-			_ = unix.Kill(-1, unix.SIGKILL) // from the first process, this reaches only the container's
-			time.Sleep(time.Millisecond)
+			return status.ExitStatus(), ""
 		case o.Timeout > 0 && time.Since(began) > o.Timeout:
-			stopped = sandbox.StopTimeout
+			return exitTimedOut, sandbox.StopTimeout
 		case o.Tasks > 0 && countTasks() > o.Tasks:
-			stopped = sandbox.StopTasks
-		default:
+			return exitSignalled + int(unix.SIGKILL), sandbox.StopTasks
+		case pid <= 0: // otherwise an orphan has ended, and more may have
 			time.Sleep(40 * time.Millisecond)
+		}
+	}
+}
+
+// endAll returns when no other process is left in the container.
+func endAll() {
+	for {
+		_ = unix.Kill(-1, unix.SIGKILL) // from the first process, this reaches only the container's
+		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+			return
 		}
 	}
 }

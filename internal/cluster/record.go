@@ -36,12 +36,15 @@ type Record struct {
 	Tip   int64         `json:"tip"`
 	Stack overlay.Stack `json:"stack"`
 
-	project *project.Project
+	project  *project.Project
+	lastBusy time.Time // when this process last saw a pod running, or else first looked
 }
 
 type attempt struct {
 	pending.Attempt
 	Since int64 // its workspace's
+
+	stuckSince time.Time // when this process first saw that its pod can't start
 }
 
 // Progress returns how the attempts were going at the last look.

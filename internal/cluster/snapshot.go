@@ -99,7 +99,7 @@ func (s *submission) changesSince(last memory, view []overlay.Entry, size int64)
 		if overlay.Find(view, path) != nil {
 			continue
 		}
-		if fsx.WithinAny(path, s.plan.Hidden) {
+		if s.withheld(path, false) {
 			return nil, false
 		}
 		if parent := overlay.Find(view, fsx.Parent(path)); parent != nil && parent.After.Mode.IsDir() {
@@ -124,29 +124,44 @@ func (s *submission) registryHas(ctx context.Context, l layer) bool {
 func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entry, error) {
 	p := s.workspace.Project
 	repo := p.Repo()
-	hidden := s.plan.Hidden
+	state, err := p.Store.Layers.Fold(head.Mounted())
+	if err != nil {
+		return nil, err
+	}
+	leaving := s.plan.Leaving(head)
+	s.withheld = leaving.Withheld(repo.TrackedIn(state))
+	hidden := leaving.Hidden(nil, nil)
 	if repo.Top != "" && (repo.Top != p.Root || repo.Dir != p.Root+"/.git") {
 		p.Notify("the repository is not all inside the project, so the pods get its files without git")
-		hidden = append(slices.Clip(hidden), p.Root+"/.git")
+		hidden = append(hidden, p.Root+"/.git")
 	}
 	scanner := &overlay.Scanner{Store: p.Store.Layers, Stack: head.Mounted(), Hidden: hidden, Scratch: []string{p.Store.State}}
 	view, err := scanner.View(overlay.Root{Path: p.Root})
 	view = slices.DeleteFunc(view, func(e overlay.Entry) bool {
-		mode := e.After.Mode
-		isPrivate := fsx.WithinAny(e.Path, hidden) || strings.Contains(e.Path, "/.git/") && fsx.Base(e.Path) == "FETCH_HEAD"
-		// A layer gives such a name a meaning of its own.
-		return isPrivate || strings.Contains(e.Path[len(p.Root):], "/.wh.") || !mode.IsDir() && !mode.IsRegular() && !mode.IsLink()
+		rest, mode := fsx.Rest(e.Path, p.Root), e.After.Mode
+		mayHoldLogin := isGitFile(rest, "FETCH_HEAD")
+		return fsx.WithinAny(e.Path, hidden) || s.withheld(e.Path, mode.IsDir()) || mayHoldLogin || !canBeInLayer(rest, mode)
 	})
 	for i := 0; err == nil && i < len(view); i++ {
 		e := &view[i]
-		isConfig := strings.Contains(e.Path, "/.git/") && strings.HasPrefix(fsx.Base(e.Path), "config") && e.After.Mode.IsRegular()
-		if isConfig && !strings.Contains(e.Path, "/refs/") {
+		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {
 			e.After, err = s.withoutLogins(ctx, e.After)
 		} else if e.After.Mode.IsLink() && e.After.Link == "" {
 			e.After.Link, err = fsx.Readlink(e.Path)
 		}
 	}
 	return view, err
+}
+
+// isGitFile reports whether a path is in a git directory, is no ref, and has a name that starts so.
+func isGitFile(path, start string) bool {
+	_, inside, isInGit := strings.Cut(path, "/.git/")
+	return isInGit && strings.HasPrefix(fsx.Base(path), start) && !strings.Contains("/"+inside, "/refs/")
+}
+
+// canBeInLayer leaves out special files, and the names that a layer takes for deletions.
+func canBeInLayer(path string, mode fsx.Mode) bool {
+	return !strings.Contains(path, "/.wh.") && (mode.IsDir() || mode.IsRegular() || mode.IsLink())
 }
 
 // withoutLogins returns git's configuration less any line that may hold one, and with who the user is.

@@ -52,6 +52,7 @@ type submission struct {
 	forks      []project.Workspace
 	job        kube.Job
 	env        []string
+	withheld   func(path string, isDir bool) bool
 }
 
 func prepare(ctx context.Context, w project.Workspace, cmd session.Command, o Options) (s *submission, err error) {

@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -61,6 +62,8 @@ func From(err error) *Error {
 		found.Hint = "make that path writable for your user, then try again"
 	case errors.Is(err, syscall.EIO):
 		found.Hint = "the disk reported an error; check it, then run ws status"
+	case errors.Is(err, context.Canceled):
+		found.Hint = "it was interrupted; run it again when you are ready"
 	case found.Code == Failed:
 		found.Hint = "ws doctor checks this machine and project"
 	}

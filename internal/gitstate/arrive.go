@@ -172,9 +172,9 @@ func (a *Arrival) index(ctx context.Context, commit string, staged []Move) (e ov
 	stage := func(values func(Move) []string) (overlay.Version, error) {
 		var lines []string
 		for _, m := range staged {
-			object := strings.Fields(slices.Concat(m.From, m.To, []string{"0 0"})[0])[1]
-			if len(object) > 1 {
-				lines = append(lines, "0 "+object+" 0\t"+m.Name) // which removes it
+			// Mode 0 removes a path. Git wants an object's name with that, and any will do.
+			if all := slices.Concat(m.From, m.To); len(all) > 0 {
+				lines = append(lines, "0 "+strings.Fields(all[0])[1]+" 0\t"+m.Name)
 			}
 			for _, value := range values(m) {
 				lines = append(lines, value+"\t"+m.Name)

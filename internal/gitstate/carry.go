@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
@@ -205,13 +206,13 @@ func (p *Packer) Write(ctx context.Context, to io.Writer) error {
 	return nil
 }
 
-// EachText visits the new blobs that are text, and the new commits and tags.
-func (p *Packer) EachText(ctx context.Context, visit func(object, name, content string)) error {
+// Each visits the new objects, with as much of each as can be text. It passes over trees.
+func (p *Packer) Each(ctx context.Context, visit func(object, name string, content []byte)) error {
 	listed, err := p.preview.plain.run(ctx, p.revs, []string{"rev-list", "--objects", "--stdin"})
 	if err != nil {
 		return err
 	}
-	cmd := p.preview.plain.Command(ctx, "cat-file", "--batch=%(objectname) %(objectsize) %(rest)", "--buffer")
+	cmd := p.preview.plain.Command(ctx, "cat-file", "--batch=%(objectname) %(objectsize) %(objecttype) %(rest)", "--buffer")
 	cmd.Stdin = strings.NewReader(listed)
 	pipe, err := cmd.StdoutPipe()
 	if err := cmp.Or(err, cmd.Start()); err != nil {
@@ -220,16 +221,16 @@ func (p *Packer) EachText(ctx context.Context, visit func(object, name, content 
 	objects := bufio.NewReader(pipe)
 	for {
 		header, err := objects.ReadString('\n')
-		fields := strings.SplitN(strings.TrimSuffix(header, "\n"), " ", 3)
-		if err != nil || len(fields) < 3 {
+		fields := strings.SplitN(strings.TrimSuffix(header, "\n"), " ", 4)
+		if err != nil || len(fields) < 4 {
 			_, _ = io.Copy(io.Discard, objects) // so that git can end
 			return errors.Join(cmd.Wait(), unlessAtEnd(header))
 		}
 		size, _ := strconv.ParseInt(fields[1], 10, 64) // git wrote it
 		content, _ := io.ReadAll(io.LimitReader(objects, min(size, overlay.MaxText)))
 		_, _ = io.CopyN(io.Discard, objects, size-int64(len(content))+1) // if git has failed, the next header says so
-		if overlay.IsText(content) {
-			visit(fields[0], fields[2], string(content))
+		if fields[2] != "tree" {
+			visit(fields[0], fields[3], content)
 		}
 	}
 }
@@ -241,8 +242,26 @@ func unlessAtEnd(header string) error {
 	return fmt.Errorf("git cat-file: %s", strings.TrimSpace(header))
 }
 
-// Mentions reports whether a file of some commits holds a text.
-func (p *Packer) Mentions(ctx context.Context, commits []string, wanted string) bool {
-	_, err := p.preview.plain.run(ctx, []byte(wanted), append([]string{"grep", "-qF", "-f", "-"}, commits...))
-	return len(commits) > 0 && err == nil
+// Mentions reports whether one file of some commits holds every line of a text.
+func (r Repo) Mentions(ctx context.Context, commits []string, wanted string) bool {
+	if len(commits) == 0 {
+		return false
+	}
+	_, err := r.Git().run(ctx, []byte(wanted), slices.Concat([]string{"grep", "-qF", "--all-match", "-f", "-"}, commits, []string{"--", ":/"}))
+	return err == nil
+}
+
+// TrackedIn returns a test for the paths that a workspace's index has. It reads that only if it is asked.
+func (r Repo) TrackedIn(entries []overlay.Entry) func(path string) bool {
+	index := sync.OnceValue(func() Index {
+		staged, _ := r.WorkspaceIndex(entries) // then nothing counts as tracked, and less is carried
+		return staged
+	})
+	return func(path string) bool {
+		if r.Top == "" || !fsx.Beneath(path, r.Top) {
+			return false
+		}
+		name := path[len(r.Top)+1:]
+		return len(index().Lookup(name)) > 0 || index().Holds(name)
+	}
 }

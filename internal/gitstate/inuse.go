@@ -50,6 +50,16 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 	if head != nil && branchOf(value(head.After)) != current {
 		why[current] = "you have checked it out since"
 	}
+	left := func(branch string) {
+		why[branch] = "you have switched away from it, or not yet to it, so its commits and their files would part; git switch to it first"
+		why[current] = "you have checked it out since"
+	}
+	if l := m.line; l != nil && dir == m.repo.Dir && l.began.Branch != "" {
+		if l.began.Branch != current {
+			left(l.began.Branch)
+		}
+		return
+	}
 	if !m.stores.at(dir).has("logs/HEAD") || !fsx.Probe(dir+"/index").Exists() {
 		return
 	}
@@ -58,10 +68,8 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 		why[current] = "you have it checked out, and the task did not"
 		return
 	}
-	if left := switchedFrom(m.stores.at(dir), *log); left != "" && "refs/heads/"+left != current {
-		why["refs/heads/"+left] = "you have switched away from it, " +
-			"so its commits and their files would part; git switch back first"
-		why[current] = "you have checked it out since"
+	if from := switchedFrom(m.stores.at(dir), *log); from != "" && "refs/heads/"+from != current {
+		left("refs/heads/" + from)
 	}
 }
 

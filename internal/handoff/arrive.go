@@ -135,30 +135,44 @@ func (a *arrival) checkTree(state []overlay.Entry) error {
 
 func (a *arrival) take(ctx context.Context, r artifact.Record, content io.Reader) (err error) {
 	path := a.project.Root + "/" + string(r.Name)
-	move := gitstate.Move{Name: string(r.Name), From: text.Convert[string](r.From), To: text.Convert[string](r.To)}
-	switch {
-	case r.Kind == artifact.File:
+	switch r.Kind {
+	case artifact.File:
 		return a.takeFile(path, r, content)
-	case r.Kind == artifact.Drop:
+	case artifact.Drop:
 		delete(a.files, path)
-	case r.Kind == artifact.Output && r.Size <= largestOutput:
+		return nil
+	case artifact.Output:
+		if r.Size > largestOutput {
+			return artifact.Refuse("it has more than %s of output", text.Size(largestOutput))
+		}
 		a.output, err = io.ReadAll(content)
-	case a.git.Repo.Top == "":
-		_, err = a.project.NeedRepo()
-	case r.Kind == artifact.Pack:
+		return err
+	}
+	return a.takeGit(ctx, r, content)
+}
+
+func (a *arrival) takeGit(ctx context.Context, r artifact.Record, content io.Reader) error {
+	if a.git.Repo.Top == "" {
+		_, err := a.project.NeedRepo()
+		return err
+	}
+	if a.carried == nil && r.Kind != artifact.Pack && r.Kind != artifact.Git {
+		return artifact.Refuse("a record is out of place")
+	}
+	move := gitstate.Move{Name: string(r.Name), From: text.Convert[string](r.From), To: text.Convert[string](r.To)}
+	switch r.Kind {
+	case artifact.Pack:
 		return refusing(a.git.AddPack(ctx, content))
-	case r.Kind == artifact.Git:
+	case artifact.Git:
 		a.carried = &gitstate.Carried{}
-	case a.carried == nil || r.Kind == artifact.Output:
-		return artifact.Refuse("a record is out of place, or too large")
-	case r.Kind == artifact.Head:
+	case artifact.Head:
 		a.carried.Head = move
-	case r.Kind == artifact.Ref:
+	case artifact.Ref:
 		a.carried.Refs = append(a.carried.Refs, move)
-	case r.Kind == artifact.Staged:
+	case artifact.Staged:
 		a.carried.Staged = append(a.carried.Staged, move)
 	}
-	return err
+	return nil
 }
 
 func (a *arrival) takeFile(path string, r artifact.Record, content io.Reader) (err error) {

@@ -12,20 +12,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
 )
 
@@ -35,7 +30,8 @@ type Departure struct {
 	Options review.Options
 	Base    string // the commit on which it began
 	Ignored bool   // carry what git ignores too
-	Hidden  func(path string) bool
+	// Withheld, if set, returns a test for the paths that must stay, given one for those that git tracks.
+	Withheld func(tracked func(path string) bool) func(path string, isDir bool) bool
 	// Output, if set, returns what the command printed, with some notices after that.
 	Output func(notices []string) []byte
 
@@ -44,10 +40,12 @@ type Departure struct {
 	Secrets []review.Finding
 	Left    LeftOut // of the latest state
 
-	repo  gitstate.Repo
-	files []overlay.Entry // as they were last carried
-	git   gitstate.Carried
-	sent  []string // git's objects
+	repo        gitstate.Repo
+	withheld    func(path string, isDir bool) bool // in the present state
+	files       []overlay.Entry                    // as they were last carried
+	git         gitstate.Carried
+	everWritten []string // the paths whose new content some step has
+	sent        []string // git's objects
 }
 
 // LeftOut names the changes that are not carried, by why.
@@ -103,43 +101,48 @@ func (d *Departure) name(path string) string {
 	return strings.TrimPrefix(fsx.Rest(path, d.Options.Root), "/")
 }
 
-// choose returns the entries that are to be carried as files.
+// choose returns the entries that are to be carried as files, and notes those that are left out.
 func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []overlay.Entry) {
 	d.Left = LeftOut{}
+	isTracked := d.repo.TrackedIn(state)
+	d.withheld = func(string, bool) bool { return false }
+	if d.Withheld != nil {
+		d.withheld = d.Withheld(isTracked)
+	}
 	r := review.Recorded(state, d.Options)
-	isTracked := d.trackedIn(state)
 	ignored := map[string]bool{}
 	if !d.Ignored {
 		ignored = d.findIgnored(ctx, r, state)
 	}
 	for _, c := range r.Changes {
 		e := *overlay.Find(state, c.Path)
-		var list *[]string
-		switch {
-		case fsx.WithinAny(e.Path, []string{d.repo.Dir, d.repo.Common}) && d.repo.Top != "":
-			if fsx.Base(e.Path) != "config" && fsx.Base(fsx.Parent(e.Path)) != "hooks" && !fsx.Beneath(e.Path, d.repo.Common+"/modules") {
-				continue // what it means is carried
+		leave := func(list *[]string) {
+			if !c.IsDir() {
+				*list = append(*list, text.Path(r.Name(e.Path)))
 			}
-			list = &d.Left.Other
+		}
+		switch {
+		case d.repo.Top != "" && fsx.WithinAny(e.Path, []string{d.repo.Dir, d.repo.Common}):
+			if d.isOnlyOfThisClone(e.Path) { // of the rest, the meaning is carried
+				leave(&d.Left.Other)
+			}
 		case !fsx.Within(e.Path, d.Options.Root):
-			list = &d.Left.Outside
-		case e.Flags&overlay.Hidden != 0 || d.Hidden(e.Path):
-			list = &d.Left.Hidden
-		case !c.IsDir() && policy.IsPrivateName(d.name(e.Path)) && !isTracked(e.Path): // the task may have made it
-			list = &d.Left.Hidden
+			leave(&d.Left.Outside)
+		case e.Flags&overlay.Hidden != 0 || d.withheld(e.Path, c.IsDir()):
+			leave(&d.Left.Hidden)
 		case ignored[e.Path] && !isTracked(e.Path):
-			list = &d.Left.Ignored
+			leave(&d.Left.Ignored)
 		case !artifact.IsPlainPath(d.name(e.Path)) || !isOrdinary(e.Before.Mode) || !isOrdinary(e.After.Mode):
-			list = &d.Left.Other
+			leave(&d.Left.Other)
 		default:
 			files = append(files, e)
-			continue
-		}
-		if !c.IsDir() {
-			*list = append(*list, text.Path(r.Name(e.Path)))
 		}
 	}
 	return files
+}
+
+func (d *Departure) isOnlyOfThisClone(gitFile string) bool {
+	return fsx.Base(gitFile) == "config" || fsx.Base(fsx.Parent(gitFile)) == "hooks" || fsx.Beneath(gitFile, d.repo.Common+"/modules")
 }
 
 func isOrdinary(m fsx.Mode) bool { return !m.Exists() || m.IsRegular() || m.IsDir() || m.IsLink() }
@@ -164,21 +167,6 @@ func (d *Departure) findIgnored(ctx context.Context, r *review.Review, state []o
 	return ignored
 }
 
-// trackedIn returns a test for the paths that the workspace's index has. It reads that only if it is asked.
-func (d *Departure) trackedIn(state []overlay.Entry) func(path string) bool {
-	index := sync.OnceValue(func() gitstate.Index {
-		staged, _ := d.repo.WorkspaceIndex(state) // then nothing counts as tracked, and less is carried
-		return staged
-	})
-	return func(path string) bool {
-		if d.repo.Top == "" {
-			return false
-		}
-		name := path[len(d.repo.Top)+1:]
-		return len(index().Lookup(name)) > 0 || index().Holds(name)
-	}
-}
-
 func (d *Departure) writeFiles(ctx context.Context, w artifact.Writer, files []overlay.Entry) error {
 	for _, was := range d.files {
 		if overlay.Find(files, was.Path) == nil {
@@ -197,10 +185,13 @@ func (d *Departure) writeFiles(ctx context.Context, w artifact.Writer, files []o
 		if d.Options.Progress != nil {
 			d.Options.Progress(i, len(files))
 		}
-		if err := cmp.Or(ctx.Err(), d.writeFile(w, e, sameBase)); err != nil {
+		if err := cmp.Or(ctx.Err(), d.writeFile(ctx, w, e, sameBase)); err != nil {
 			return fmt.Errorf("%s: %w", text.Path(d.name(e.Path)), err)
 		}
 		written = append(written, e)
+		if e.After.Mode.IsRegular() {
+			d.everWritten = append(d.everWritten, e.Path)
+		}
 	}
 	r := review.Recorded(written, d.Options)
 	r.Inspect(ctx, review.Rules{Commit: true, Blocking: []string{"secret"}})
@@ -212,6 +203,17 @@ func (d *Departure) writeFiles(ctx context.Context, w artifact.Writer, files []o
 	return nil
 }
 
+// takenBack names the files that a step has and the latest state lacks, as after a discard.
+func (d *Departure) takenBack() (names []string) {
+	slices.Sort(d.everWritten)
+	for _, path := range slices.Compact(d.everWritten) {
+		if overlay.Find(d.files, path) == nil {
+			names = append(names, text.Path(d.name(path)))
+		}
+	}
+	return names
+}
+
 func describe(v overlay.Version) *artifact.Version {
 	if v.Unknown {
 		return &artifact.Version{Unknown: true}
@@ -219,7 +221,7 @@ func describe(v overlay.Version) *artifact.Version {
 	return &artifact.Version{Mode: v.Mode, Size: v.Size, Link: text.Raw(v.Link)}
 }
 
-func (d *Departure) writeFile(w artifact.Writer, e overlay.Entry, sameBase bool) error {
+func (d *Departure) writeFile(ctx context.Context, w artifact.Writer, e overlay.Entry, sameBase bool) error {
 	if e.Flags&overlay.Torn != 0 {
 		return overlay.ErrDamaged
 	}
@@ -234,7 +236,7 @@ func (d *Departure) writeFile(w artifact.Writer, e overlay.Entry, sameBase bool)
 	if !sameBase && r.Base.Mode.IsRegular() {
 		// Only text that is still there can be merged. Of all else, it is enough to know it again.
 		content, isText, _ := e.Before.Text()
-		if isText && e.After.Mode.IsRegular() {
+		if isText && e.After.Mode.IsRegular() && d.mayCarryBase(ctx, e, string(content)) {
 			base = content
 		} else {
 			r.Base.Hash = e.Before.Hash[:]
@@ -252,92 +254,4 @@ func (d *Departure) writeFile(w artifact.Writer, e overlay.Entry, sameBase bool)
 	content, err := e.After.Read()
 	_, writeErr := w.Write(content)
 	return errors.Join(err, writeErr)
-}
-
-func writeGit(w artifact.Writer, git gitstate.Carried) error {
-	err := w.Add(artifact.Record{Kind: artifact.Git})
-	add := func(kind artifact.Kind, moves ...gitstate.Move) {
-		for _, m := range moves {
-			r := artifact.Record{Kind: kind, Name: text.Raw(m.Name), From: text.Convert[text.Raw](m.From), To: text.Convert[text.Raw](m.To)}
-			err = cmp.Or(err, w.Add(r))
-		}
-	}
-	if git.Head.To != nil {
-		add(artifact.Head, git.Head)
-	}
-	add(artifact.Ref, git.Refs...)
-	add(artifact.Staged, git.Staged...)
-	return err
-}
-
-// writePack writes the objects that neither an earlier step has, nor any clone with the commits in Needs.
-func (d *Departure) writePack(ctx context.Context, w artifact.Writer, state []overlay.Entry, git gitstate.Carried) error {
-	tips, starts := git.Objects()
-	anchor, onOwnLine := d.repo.WorkspaceAnchor(state)
-	if !onOwnLine {
-		anchor = d.Base
-	}
-	if anchor != "" {
-		starts = append(starts, anchor)
-		d.need(anchor)
-	}
-	if len(tips) == 0 {
-		return nil
-	}
-	packer, err := d.repo.NewPacker(ctx, state, tips, slices.Concat(starts, d.Needs, d.sent))
-	if err != nil {
-		return err
-	}
-	defer packer.Close()
-	boundary, err := packer.Boundary(ctx)
-	if err != nil {
-		return err
-	}
-	// The workspace's own commits are not in the real repository, and an earlier step has them.
-	own, err := d.repo.Missing(ctx, boundary)
-	if err != nil {
-		return err
-	}
-	for _, commit := range boundary {
-		if !slices.Contains(own, commit) {
-			d.need(commit)
-		}
-	}
-	if err := d.inspectObjects(ctx, packer); err != nil {
-		return err
-	}
-	d.sent = append(d.sent, tips...)
-	pack, err := os.Create(d.Builder.Dir + "/pack")
-	if err != nil {
-		return err
-	}
-	defer pack.Close()
-	if err := packer.Write(ctx, pack); err != nil {
-		return err
-	}
-	size, err := pack.Seek(0, io.SeekCurrent)
-	if err := cmp.Or(err, w.Add(artifact.Record{Kind: artifact.Pack, Size: size})); err != nil {
-		return err
-	}
-	_, err = io.Copy(w, io.NewSectionReader(pack, 0, size))
-	return err
-}
-
-func (d *Departure) need(commit string) {
-	if !slices.Contains(d.Needs, commit) && !slices.Contains(d.sent, commit) {
-		d.Needs = append(d.Needs, commit)
-	}
-}
-
-// inspectObjects finds the credentials that are only in a commit or the index, and no longer in a file.
-func (d *Departure) inspectObjects(ctx context.Context, packer *gitstate.Packer) error {
-	return packer.EachText(ctx, func(object, name, content string) {
-		for _, match := range secrets.Find(content) {
-			if !packer.Mentions(ctx, d.Needs, content[match.Start:match.End]) {
-				message := fmt.Sprintf("%s, in git's object %.10s", match.Kind, object)
-				d.Secrets = append(d.Secrets, review.Finding{Rule: "secret", Path: name, Message: message, Blocking: true})
-				return
-			}
-		}
-	})
 }

@@ -6,11 +6,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/ws/ws/internal/artifact"
-	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/registry"
@@ -64,6 +63,9 @@ func Pull(ctx context.Context, p *project.Project, place, name string) (w projec
 		}
 		return err
 	})
+	if err == nil {
+		noteDifferences(ctx, p, from.Summary)
+	}
 	return w, h, err
 }
 
@@ -82,12 +84,20 @@ type arrived struct {
 	entries []overlay.Entry
 }
 
+// Each step costs as much as all the paths that are changed by then, and more if it drops any. These bound the sums.
+const (
+	mostCompared  = 100_000_000
+	mostRewritten = 4_000_000
+)
+
 // layers builds those of every step.
 func (a *arrival) layers(ctx context.Context) (steps []arrived, _ error) {
 	layers := a.project.Store.Layers
 	progress := a.project.Progress("unpacking the steps")
 	var stack overlay.Stack
 	var last []overlay.Entry
+	var compared, rewritten int
+	here := fitter{root: a.project.Root, modes: map[string]fsx.Mode{}}
 	for i, step := range a.from.Summary.Steps {
 		if progress != nil {
 			progress(i, len(a.from.Summary.Steps))
@@ -100,7 +110,15 @@ func (a *arrival) layers(ctx context.Context) (steps []arrived, _ error) {
 		if err != nil {
 			return nil, err
 		}
+		state = here.fit(state)
 		own, drops := difference(last, state)
+		compared += len(state)
+		if drops {
+			rewritten += len(state)
+		}
+		if compared > mostCompared || rewritten > mostRewritten {
+			return nil, artifact.Refuse("it has too many steps for the number of paths that it changes")
+		}
 		next := arrived{Step: step, entries: own}
 		next.stack, next.layer, err = cover(layers, stack, own)
 		if err == nil && drops {
@@ -150,14 +168,14 @@ func difference(last, next []overlay.Entry) (own []overlay.Entry, drops bool) {
 }
 
 func commandOf(s artifact.Step) store.Command {
-	budget := 8 << 10
+	room := 9 << 10 // for the arguments, as a record of the journal has
 	c := store.Command{
 		Label: text.Raw(clipped(string(s.Label))), Profile: clipped(s.Profile), Image: clipped(s.Image), UID: -1,
 		Started: s.Started, Duration: s.Duration, ExitCode: s.ExitCode, Stopped: clipped(s.Stopped),
 	}
 	for _, arg := range s.Argv {
-		budget -= len(arg) + 1
-		if budget < -1<<10 {
+		room -= len(arg) + 1
+		if room < 0 {
 			break
 		}
 		c.Argv = append(c.Argv, arg)
@@ -192,58 +210,4 @@ func (a *arrival) record(ctx context.Context, w project.Workspace, origin store.
 			return l.Record(store.Set{Workspace: interim})
 		})
 	})
-}
-
-// Continue makes an artifact's only step the next of a workspace, over whose view that was run. The caller
-// has its turn. It returns the command with how that ended.
-func Continue(ctx context.Context, w project.Workspace, h *store.Head, from *artifact.Artifact, command store.Command) (store.Command, error) {
-	if len(from.Summary.Steps) != 1 {
-		return command, artifact.Refuse("it has %d steps, and not one", len(from.Summary.Steps))
-	}
-	s, step := w.Project.Store, from.Summary.Steps[0]
-	command.Duration = step.Duration
-	command.ExitCode = step.ExitCode
-	command.Stopped = clipped(step.Stopped)
-	err := arrive(ctx, w.Project, from, func(a *arrival) error {
-		shown, err := s.Layers.Fold(h.Mounted())
-		if index := overlay.Find(shown, a.git.Repo.Dir+"/index"); index != nil {
-			a.git.Index, err = index.After.Read()
-		}
-		if err != nil {
-			return err
-		}
-		if err := a.git.Borrow(shown); err != nil {
-			return err
-		}
-		defer a.git.Close()
-		entries, err := a.step(ctx, step)
-		if err != nil {
-			return err
-		}
-		below, err := catchup.Adopt(s.Layers, h.Stack, h.CatchUp, entries)
-		if err != nil {
-			return err
-		}
-		earlier, err := s.Layers.Fold(below)
-		if err != nil {
-			return err
-		}
-		if err := a.checkTree(overlay.Compose(earlier, entries)); err != nil {
-			return err
-		}
-		hasLine := slices.ContainsFunc(earlier, func(e overlay.Entry) bool { return gitstate.IsPosition(e) && !e.Unchanged() })
-		if at := slices.IndexFunc(entries, gitstate.IsPosition); at >= 0 && !hasLine {
-			entries[at].Flags |= overlay.Rebased
-		}
-		stack, layer, err := cover(s.Layers, below, entries)
-		if err != nil {
-			return err
-		}
-		command.Output, err = w.Live().KeepOutput(a.output)
-		if err != nil {
-			return err
-		}
-		return s.Record(ctx, store.Stepped{Workspace: w.Name, Head: h.With(stack), Command: command, Layer: layer, Entries: entries})
-	})
-	return command, err
 }

@@ -77,6 +77,9 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	for _, notice := range d.Left.Notices() {
 		p.Notify(notice)
 	}
+	if names := d.takenBack(); len(names) > 0 {
+		p.Notify("no longer changed, but still in an earlier step: " + text.Some(names, 3))
+	}
 	seed, err := p.Store.Seed("signing artifacts")
 	if err != nil {
 		return done, err
@@ -92,19 +95,6 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 		return done, err
 	}
 	return done, p.Store.Record(ctx, store.Pushed{Workspace: w.Name, To: place, Digest: built.Digest, WithSecrets: len(d.Secrets) > 0})
-}
-
-// CheckSecrets fails if any step holds a credential.
-func (d *Departure) CheckSecrets() error {
-	if len(d.Secrets) == 0 {
-		return nil
-	}
-	var found []string
-	for _, f := range d.Secrets {
-		found = append(found, f.String())
-	}
-	return fault.New(fault.Blocked, "nothing was pushed: %s", text.Some(slices.Compact(found), 5)).
-		Next("every step is carried, so rewind to before that; or if it may leave, use --allow secret")
 }
 
 // sender checks a place, before any work is done for it.
@@ -136,34 +126,46 @@ func checkNamesRegistry(place string) error {
 // pack makes the blob of each step.
 func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head) (s artifact.Summary, _ error) {
 	p := w.Project
-	hide := policy.Settings{Hide: text.Convert[string](h.Strictest.Hide), Profile: policy.Agent, Image: policy.NoImage}
-	hidden, err := session.Concealed(w, session.Overrides{Settings: hide})
+	// No command is run: the plan only says what one would have hidden.
+	settings := policy.Settings{Profile: policy.Agent, Image: policy.NoImage}
+	plan, err := session.NewPlan(w, session.Command{Argv: []string{"true"}, Sandbox: session.Overrides{Settings: settings}})
 	if err != nil {
 		return s, err
 	}
-	d.Hidden = hidden
+	d.Withheld = plan.Leaving(h).Withheld
 	d.Base = h.Base.Commit
 	steps, err := p.Store.Steps(ctx, h)
 	if err != nil {
 		return s, err
 	}
 	var last overlay.Stack
-	for _, step := range append(steps, store.Step{Head: h}) {
+	blobUpTo := func(stack overlay.Stack) (string, error) {
+		if slices.Equal(stack, last) {
+			return "", nil
+		}
+		last = stack
+		state, err := p.Store.Layers.Fold(stack)
+		if err == nil {
+			state, err = p.Repo().WithTakenIn(ctx, state)
+		}
+		if err != nil {
+			return "", err
+		}
+		return d.Step(ctx, state)
+	}
+	for _, step := range steps {
 		carried := stepOf(step.Command)
-		carried.Unnumbered = step.Head == h
-		if !slices.Equal(step.Head.Stack, last) {
-			last = step.Head.Stack
-			state, err := p.Store.Layers.Fold(last)
-			if err == nil {
-				carried.Blob, err = d.Step(ctx, state)
-			}
-			if err != nil {
-				return s, err
-			}
+		if carried.Blob, err = blobUpTo(step.Head.Stack); err != nil {
+			return s, err
 		}
-		if !carried.Unnumbered || carried.Blob != "" {
-			s.Steps = append(s.Steps, carried)
-		}
+		s.Steps = append(s.Steps, carried)
+	}
+	since, err := blobUpTo(h.Stack)
+	if err != nil {
+		return s, err
+	}
+	if since != "" {
+		s.Steps = append(s.Steps, artifact.Step{Unnumbered: true, Blob: since})
 	}
 	s.Workspace = w.Name
 	s.By = whoPushes(ctx, p)
@@ -171,6 +173,7 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 	s.Branch = h.Base.Branch
 	s.Commit = h.Base.Commit
 	s.Needs = d.Needs
+	s.Latest = session.BaseOf(p.Repo()).Commit
 	return s, nil
 }
 

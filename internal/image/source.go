@@ -171,7 +171,7 @@ func (s *source) describe() (*v1.Manifest, *v1.ConfigFile, error) {
 		return nil, nil, err
 	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(raw))
-	if err != nil || !manifest.Config.MediaType.IsConfig() || manifest.Config.Size > largestConfig {
+	if err != nil || !manifest.Config.MediaType.IsConfig() || manifest.Config.Size < 0 || manifest.Config.Size > largestConfig {
 		return nil, nil, refuse("it is not a container image")
 	}
 	raw, err = s.image.RawConfigFile()

@@ -66,7 +66,7 @@ func (t *tree) add(layer io.Reader) error {
 			return err
 		}
 		t.entries++
-		t.bytes += min(header.Size, largestImage+1)
+		t.bytes += min(max(header.Size, 0), largestImage+1) // that of a directory can be anything
 		if t.bytes > largestImage || t.entries > mostEntries {
 			return refuse("unpacked, it has more than %s or %d entries", text.Size(largestImage), mostEntries)
 		}

@@ -78,7 +78,7 @@ func RunAttempts(ctx context.Context, w project.Workspace, cmd session.Command, 
 	from := w
 	for i, fork := range forks {
 		if err := Fork(ctx, from, fork); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%s could be made, and stay: %w", text.Count(i, "fork"), err)
 		}
 		from = forks[0]
 		attempts[i] = Attempt{Workspace: fork.Name, State: Waiting}

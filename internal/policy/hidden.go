@@ -98,8 +98,16 @@ func inPackage(rel string) bool {
 	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool { return slices.Contains(packageDirs, name) })
 }
 
-// IsPrivateName reports whether strict profiles would hide an untracked file at a path in the project.
-func IsPrivateName(rel string) bool { return !inPackage(rel) && looksSecret(fsx.Base("/"+rel)) }
+// HidesByName reports whether Hidden would name a path in the project, if that were there.
+func (p Policy) HidesByName(project, path string, isDir bool, tracked func(path string) bool) bool {
+	rel := strings.TrimPrefix(fsx.Rest(path, project), "/")
+	for _, glob := range p.Hide {
+		if filepath.IsAbs(glob) && doublestar.MatchUnvalidated(glob+"/**", path) || !filepath.IsAbs(glob) && (Globs{glob}).covers(rel, isDir) {
+			return true
+		}
+	}
+	return !isDir && p.Strict() && looksSecret(fsx.Base(path)) && !inPackage(rel) && !tracked(path)
+}
 
 func looksSecret(name string) bool {
 	return slices.ContainsFunc(projectSecrets, func(glob string) bool {

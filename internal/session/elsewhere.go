@@ -4,11 +4,13 @@ package session
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/view"
+	"github.com/ws/ws/text"
 )
 
 // Check fails if a command could not start in any workspace of the project. It fetches the command's image.
@@ -32,9 +34,7 @@ type Plan struct {
 	Config policy.Config
 	Policy policy.Policy
 	Record store.Command
-	Hidden []string // the real paths that it must not see
 	task   *task
-	view   view.View
 }
 
 // NewPlan works out a command's policy, and changes nothing.
@@ -43,11 +43,16 @@ func NewPlan(w project.Workspace, cmd Command) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Whatever the profile, the keys and .env files that git doesn't track stay on this machine.
-	leaving := t.policy
+	return &Plan{Config: t.config, Policy: t.policy, Record: t.record, task: t}, nil
+}
+
+// Leaving returns what another machine may see of a workspace. Whatever the profile, that lacks the
+// keys and .env files that git doesn't track, and all that any of its runs has had hidden.
+func (p *Plan) Leaving(h *store.Head) view.View {
+	leaving := p.Policy
 	leaving.Profile = policy.Stricter(leaving.Profile, policy.Agent)
-	v := view.Of(w.Project, leaving, nil)
-	return &Plan{Config: t.config, Policy: t.policy, Record: t.record, Hidden: v.Hidden(nil, nil), task: t, view: v}, nil
+	leaving.Hide = slices.Concat(leaving.Hide, text.Convert[string](h.Strictest.Hide))
+	return view.Of(p.task.workspace.Project, leaving, nil)
 }
 
 // CaughtUp calls do with the head that a run would start from, while no layer is collected.
@@ -56,7 +61,7 @@ func (p *Plan) CaughtUp(ctx context.Context, do func(*store.Head) error) error {
 	return AtRest(ctx, t.workspace, func(last *store.Head) error {
 		t.head = last.With(last.Layers())
 		t.noteConfinement()
-		if err := t.catchUp(ctx, last, p.view, false); err != nil {
+		if err := t.catchUp(ctx, last, p.Leaving(t.head), false); err != nil {
 			return err
 		}
 		return do(t.head)

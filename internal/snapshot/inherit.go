@@ -4,13 +4,14 @@ package snapshot
 
 import (
 	"errors"
+	"io/fs"
 	"slices"
 
-	continuity "github.com/containerd/continuity/fs"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/image"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 // Inherit gives a new workspace copies of another's tool caches, and of what that has written over some images.
@@ -37,7 +38,7 @@ func copyInto(source, target string) error {
 	if err := errors.Join(fsx.RemoveAll(fsx.Disk, target), makeLike(fsx.Parent(source), fsx.Parent(target))); err != nil {
 		return err
 	}
-	if err := continuity.CopyDir(target, source, continuity.WithAllowXAttrErrors()); err != nil {
+	if err := copyTree(source, target); err != nil {
 		return errors.Join(err, fsx.RemoveAll(fsx.Disk, target))
 	}
 	return nil
@@ -52,4 +53,64 @@ func makeLike(source, target string) error {
 		return err
 	}
 	return overlay.Resemble(target, source, fsx.Probe(source).Mode)
+}
+
+// copyTree follows no link, since a running task may be swapping what it copies. What has gone meanwhile is passed over.
+func copyTree(source, target string) error {
+	st := fsx.Probe(source)
+	if !st.IsDir() && !st.IsRegular() && !st.IsLink() && !st.IsWhiteout() {
+		return nil
+	}
+	from, err := fsx.OpenEntry(fsx.Disk, source, st.Mode)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer from.Close()
+	if st.IsRegular() {
+		err = copyContent(from, target, st.Size)
+	} else {
+		err = copyOther(source, target, st)
+	}
+	if err != nil || st.IsWhiteout() {
+		return err
+	}
+	made, err := fsx.OpenEntry(fsx.Disk, target, st.Mode)
+	if err != nil {
+		return err
+	}
+	defer made.Close()
+	return made.SetAttrs(fsx.Attrs{Mode: st.Mode, UID: int(st.UID), GID: int(st.GID), Mtime: st.Mtime, Xattrs: from.Xattrs()})
+}
+
+func copyContent(from fsx.File, target string, size int64) error {
+	to, err := fsx.Disk.Open(target, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	if unix.IoctlFileClone(fsx.Descriptor(to), fsx.Descriptor(from)) == nil {
+		return nil
+	}
+	_, err = fsx.Stream(to, from, size)
+	return err
+}
+
+// copyOther copies a link, a whiteout, or a directory with all that is in it.
+func copyOther(source, target string, st fsx.Stat) (err error) {
+	var link string
+	var names []string
+	if st.IsLink() {
+		link, err = fsx.Readlink(source)
+	} else if st.IsDir() {
+		names, err = fsx.Disk.ReadDir(source)
+	}
+	if err == nil {
+		err = fsx.Disk.Make(target, st.Mode, link, 0)
+	}
+	for i := 0; err == nil && i < len(names); i++ {
+		err = copyTree(source+"/"+names[i], target+"/"+names[i])
+	}
+	return err
 }

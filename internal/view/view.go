@@ -149,6 +149,15 @@ func (v View) Concealed() func(path string) bool {
 	}
 }
 
+// Withheld returns a test for the project's paths that must not leave this machine: those that are
+// concealed, and those that would be if they were real. tracked goes by the workspace's index.
+func (v View) Withheld(tracked func(path string) bool) func(path string, isDir bool) bool {
+	concealed, shown := v.Concealed(), v.Shown()
+	return func(path string, isDir bool) bool {
+		return concealed(path) || !fsx.WithinAny(path, shown) && v.policy.HidesByName(v.project.Root, path, isDir, tracked)
+	}
+}
+
 func resolved(paths []string) (real []string) {
 	for _, path := range paths {
 		real = append(real, project.Resolve(path))

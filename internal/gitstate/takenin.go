@@ -1,0 +1,97 @@
+//go:build unix
+
+package gitstate
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// A task that runs git commit -a takes in the user's uncommitted edits. Here those are no changes of the
+// workspace's, since the real files have them. Another clone's files don't, and would differ from the commit.
+
+// WithTakenIn returns sorted entries in which whatever the task has staged or committed is a change to the files too.
+func (r Repo) WithTakenIn(ctx context.Context, entries []overlay.Entry) ([]overlay.Entry, error) {
+	index := changed(entries, r.Dir+"/index")
+	position := changed(entries, r.Dir+factMark+positionFact)
+	if r.Top == "" || index == nil {
+		return entries, nil
+	}
+	read := indexReader(r.Dir, entries)
+	base, beforeErr := read(index.Before)
+	staged, afterErr := read(index.After)
+	if beforeErr != nil || afterErr != nil {
+		return entries, nil // Carry says so
+	}
+	h := r.newJob(ctx, entries, Options{}).history(r.Common)
+	defer h.close()
+	var restated []overlay.Entry
+	if position != nil {
+		// What the user had staged is in the commits, and not in another clone's index.
+		committed, err := h.compare(parsePosition(position.Before).Commit, parsePosition(position.After).Commit)
+		if err != nil {
+			return nil, err
+		}
+		base = base.replacing(committed.from, committed.names)
+		before := overlay.WithData(index.After.Mode, base.encode())
+		restated = append(restated, overlay.Entry{Path: index.Path, Before: before, After: index.After, Flags: overlay.Rebased})
+	}
+	files, err := r.takenInFiles(ctx, h, entries, base, staged)
+	restated = append(restated, files...)
+	overlay.Sort(restated)
+	return overlay.Compose(entries, restated), err
+}
+
+// takenInFiles returns the files whose entry is missing, or starts from something else than the base index has.
+func (r Repo) takenInFiles(ctx context.Context, h *history, entries []overlay.Entry, base, staged Index) (files []overlay.Entry, _ error) {
+	naming := r.Naming(ctx)
+	wanted := Index{hashSize: base.hashSize}
+	for _, name := range Differences(base, staged) {
+		from, to := base.Lookup(name), staged.Lookup(name)
+		if len(from) > 0 && !isPlainFile(from) || len(to) > 0 && !isPlainFile(to) {
+			continue
+		}
+		e := overlay.Entry{Path: r.Top + "/" + name, Flags: overlay.Rebased}
+		var err error
+		switch own := changed(entries, e.Path); {
+		case own != nil && !startsElsewhere(naming, own.Before, from):
+			continue
+		case own != nil:
+			e.After = own.After
+			e.Flags |= own.Flags
+		case len(to) > 0:
+			e.After, err = h.blob(to[0])
+		case fsx.Probe(e.Path).Exists():
+			continue // as after git rm --cached
+		}
+		if err == nil { // or it is too large, and only the commit has it
+			files = append(files, e)
+			wanted.Entries = append(wanted.Entries, plainFiles(from)...)
+		}
+	}
+	committed, err := h.checkOut(r, wanted)
+	for i := range files {
+		e := &files[i]
+		e.Before = withRealMode(committed[e.Path[len(r.Top)+1:]], e.After)
+	}
+	return slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.Before.Same(e.After) && changed(entries, e.Path) == nil }), err
+}
+
+// startsElsewhere reports whether a base is known not to be what an index has. Of binary files it can't tell.
+func startsElsewhere(naming Naming, base overlay.Version, staged []IndexEntry) bool {
+	if base.Unknown || base.Mode.Exists() && !base.Mode.IsRegular() {
+		return false
+	}
+	if len(staged) == 0 || !base.Mode.Exists() {
+		return base.Mode.Exists() != (len(staged) > 0)
+	}
+	if _, isText, _ := base.Text(); !isText {
+		return false
+	}
+	object, err := naming.Blob(base)
+	return err == nil && object != hex.EncodeToString([]byte(staged[0].Object))
+}
