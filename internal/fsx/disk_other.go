@@ -35,6 +35,7 @@ func Readlink(string) (string, error) { return "", errors.ErrUnsupported }
 func HardLink(string, string) error   { return errors.ErrUnsupported }
 func PathOf(File) string              { return "" }
 
+func FileClock() int64      { return 0 }
 func MountID(string) uint64 { return 0 }
 func Private(string)        {}
 
