@@ -199,6 +199,7 @@ func (b *board) show(attempts []workspace.Attempt) {
 	if !b.enabled || err != nil {
 		return
 	}
+	width, height = cmp.Or(width, 80), cmp.Or(height, 24) // a serial console has no size
 	counts := map[string]int{}
 	var rows [][]string
 	for _, a := range attempts {
