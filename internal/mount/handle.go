@@ -101,6 +101,14 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 	if tree.WouldGuard(path, mode) {
 		return nil, syscall.EROFS
 	}
+	// The kernel remembers a directory for a moment after it has gone. This error has it look again.
+	dir, err := tree.Stat(fsx.Parent(path))
+	if err != nil {
+		return nil, err
+	}
+	if !dir.IsDir() {
+		return nil, syscall.ESTALE
+	}
 	d, err := n.fs.newDraft(mode, time.Now().UnixNano())
 	if err != nil {
 		return nil, err
