@@ -16,7 +16,7 @@ import (
 
 // writeImage makes an OCI layout of a root filesystem.
 func writeImage(dir, archive string) error {
-	layer, err := tarball.LayerFromFile(archive, tarball.WithCompressedCaching)
+	layer, err := tarball.LayerFromFile(archive)
 	if err != nil {
 		return err
 	}
