@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -18,7 +19,7 @@ import (
 // call is one invocation.
 type call struct {
 	command command
-	flags   *cli.Context
+	flags   parsedFlags
 	args    []string
 	// afterDashes is how many of args came after --.
 	afterDashes int
@@ -28,6 +29,15 @@ type call struct {
 	changing bool
 	// details go into the JSON of a failure, beside the error.
 	details []any
+}
+
+// parsedFlags is the flags of a call.
+type parsedFlags struct{ *cli.Context }
+
+// IsSet asks the library only about flags that were given. For each of the
+// others it would run a regular expression over every name, which slows a run's start.
+func (f parsedFlags) IsSet(name string) bool {
+	return slices.Contains(f.FlagNames(), name) && f.Context.IsSet(name)
 }
 
 func (c *call) usage(format string, args ...any) error {

@@ -113,7 +113,7 @@ func newApp(all []command, c *call) *cli.App {
 }
 
 func (c *call) perform(cmd command, flags *cli.Context) error {
-	c.flags = flags
+	c.flags = parsedFlags{flags}
 	c.args = flags.Args().Slice()
 	if cmd.most != anyNumber && len(c.args) > cmd.most {
 		return c.usage("unexpected argument %q", c.args[cmd.most])

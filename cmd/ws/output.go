@@ -86,7 +86,7 @@ func (c *call) conclude(err error, human func(), parts ...any) error {
 
 func (c *call) fail(problem workspace.Problem) {
 	data := encode(append(c.details, object{"error": problem})...)
-	if c.flags != nil && c.flags.String("report") != "" {
+	if c.flags.Context != nil && c.flags.String("report") != "" {
 		_ = os.WriteFile(c.flags.String("report"), data, 0o666) // the message below says what matters
 	}
 	if c.json && !c.command.owns {
