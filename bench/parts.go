@@ -22,6 +22,7 @@ var parts = []struct {
 	{"tree", wholeTree},
 	{"build", build},
 	{"gate", gate},
+	{"copy", onCopy},
 	{"large", large},
 	{"image", onImage},
 	{"gvisor", underGVisor},
@@ -166,6 +167,19 @@ func gate(w *world) {
 		ours:     "ws gate",
 		baseline: "pre-commit",
 		theirs:   "pre-commit run",
+	})
+}
+
+func onCopy(w *world) {
+	const ours = "ws try --backend copy sh -c 'echo x >> log'"
+	w.populate()
+	w.sh("git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; " + ours + "; sleep 1; " + ours + "; sync -f .")
+	w.compare(contest{
+		work:     "a later run on the copy backend",
+		ours:     ours,
+		repeat:   5,
+		baseline: "`git status`",
+		theirs:   "git status -s",
 	})
 }
 
