@@ -84,8 +84,20 @@ func (t *Transaction) Commit(ctx context.Context, log *journal.Log) error {
 		return t.Abort(log, err)
 	}
 	t.pending.Committed = true
-	_, _ = Recover(t.fs, log, fsx.Parent(t.plan.Dir), t.pending) // it only tidies, and the next Recover tidies again
+	_ = t.tidy(log) // or else the next Recover does
 	return nil
+}
+
+// tidy is Recover for a transaction that has just been committed. It spares reading the intent back, which can be large.
+func (t *Transaction) tidy(log *journal.Log) error {
+	r := &recovery{Pending: t.pending, fs: t.fs, log: log, dir: t.plan.Dir}
+	if err := r.checkMounted(t.intent.Mounts); err != nil {
+		return err
+	}
+	if err := r.settle(t.intent); err != nil {
+		return err
+	}
+	return r.end()
 }
 
 // Abort takes back a transaction that was not committed, and returns the error to report for its cause.

@@ -30,7 +30,7 @@ func afterNextCollection() {
 	runtime.AddCleanup(garbage, func(struct{}) {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		metrics.Read(live)
-		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*3/2))
+		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*5/4))
 		afterNextCollection()
 	}, struct{}{})
 }
