@@ -93,11 +93,12 @@ func (r Repo) Resolve(ctx context.Context, entries []overlay.Entry, o Options) (
 		return j.mergeChecked(entries)
 	}
 	entries = overlay.Compose(entries, j.line.advanced)
-	if o.View || j.switchesHead(entries) {
+	carrier := j.switchingRef(entries)
+	if o.View || carrier.Name != "" {
 		j.planSwitch(j.line, entries)
 	}
 	merged, res, err := j.mergeChecked(overlay.Compose(entries, j.line.switched))
-	if err == nil && len(j.line.switched) > 0 && !o.View && !res.moves(r.Dir, "HEAD") {
+	if err == nil && len(j.line.switched) > 0 && !o.View && !res.moves(carrier.Dir, carrier.Name) {
 		j.line.switched = nil // HEAD stays after all, and so must the files
 		j.line.names = nil
 		merged, res, err = j.mergeChecked(entries)
@@ -130,8 +131,21 @@ func (j *job) close() {
 	}
 }
 
-func (j *job) switchesHead(entries []overlay.Entry) bool {
-	return changed(entries, j.repo.Dir+"/HEAD") != nil && j.line.at.head() != j.line.real.head()
+// switchingRef names the ref whose move takes the user to the task's commit, if the task switched. That is
+// HEAD, unless the user has gone to the same branch and has it where the task found it.
+func (j *job) switchingRef(entries []overlay.Entry) RefChange {
+	l := j.line
+	if changed(entries, j.repo.Dir+"/HEAD") == nil {
+		return RefChange{}
+	}
+	if l.at.head() != l.real.head() {
+		return RefChange{Dir: j.repo.Dir, Name: "HEAD"}
+	}
+	move := changed(entries, j.repo.Common+factMark+l.at.Branch)
+	if move != nil && value(move.Before) == l.real.Commit {
+		return RefChange{Dir: j.repo.Common, Name: l.at.Branch}
+	}
+	return RefChange{}
 }
 
 func (res *Resolution) moves(dir, name string) bool {
