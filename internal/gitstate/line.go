@@ -47,6 +47,10 @@ func (j *job) findLine(entries []overlay.Entry) *line {
 		return nil
 	}
 	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
+	if branch := changed(entries, r.Common+factMark+l.began.Branch); branch != nil && l.began.Commit == "" {
+		// A branch that the task had deleted before the user went to it only seemed new. The files were its commit's.
+		l.began.Commit = value(branch.Before)
+	}
 	l.real, l.broken = j.stores.position(r)
 	if l.broken == nil && l.real != l.began {
 		l.broken = j.advance(l, entries)

@@ -219,6 +219,7 @@ func (s *scenario) syncIn(name string) {
 	status, err := w.Review(s.t.Context(), workspace.ReviewOptions{})
 	s.must(err)
 	planned, pending := s.planned(status.Review), was.pending()
+	after, _ := s.peek(name)
 	rebased := delta{}
 	renamed := map[string]string{}
 	for _, mv := range (merge{theirs: pending, mine: s.real, result: planned}).moves() {
@@ -229,10 +230,10 @@ func (s *scenario) syncIn(name string) {
 	}
 	for _, path := range slices.Concat(done.Merged, done.Marked) {
 		c, mine, merged := pending[path], s.real[path], planned[path]
-		if c.to.hasMarkers() {
-			continue // from an earlier sync
+		if c.to.hasMarkers() && after[path] == c.to {
+			continue // from an earlier sync, and nothing new collides
 		}
-		loose := c.loose || s.parted(pending)
+		loose := c.loose || s.parted(pending) || c.to.hasMarkers()
 		if old := renamed[path]; !loose && old != "" {
 			s.checkSynced(path, change{from: pending[old].from, to: c.to}, s.real[old], merged)
 		} else if !loose {
