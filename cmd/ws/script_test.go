@@ -80,6 +80,7 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	[overlay]      the project is an overlay, and not a copy
 //	[cow-home]     home and /tmp are copy-on-write
 //	[namespaces]   the task has namespaces, and so finds the project at its real path
+//	[ref-migrate]  git can change how a repository stores its refs and their logs
 //	[ref-files]    new repositories keep their refs in files
 //	[sha1]         and name their objects with SHA-1
 //	[gvisor]       every task runs under gVisor
@@ -128,6 +129,8 @@ func TestScript(t *testing.T) {
 				return way() < store.NoNamespaces, nil
 			case "reftable":
 				return exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() == nil, nil
+			case "ref-migrate":
+				return testenv.GitConvertsLogs(t), nil
 			case "ref-files":
 				return os.Getenv("GIT_DEFAULT_REF_FORMAT") != "reftable", nil
 			case "sha1":

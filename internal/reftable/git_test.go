@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/ws/ws/internal/testenv"
 )
 
 // repo is a real repository that keeps its refs in a stack.
@@ -22,12 +24,13 @@ type repo struct {
 }
 
 func withEachHash(t *testing.T, test func(*repo)) {
+	if !testenv.GitConvertsLogs(t) {
+		t.Skip("needs git 2.48 or later")
+	}
 	for _, hash := range []string{"sha1", "sha256"} {
 		t.Run(hash, func(t *testing.T) {
 			r := &repo{t: t, dir: t.TempDir(), date: "1700000000 -0330"}
-			if err := r.command("init", "--ref-format=reftable", "--object-format="+hash, "-b", "main").Run(); err != nil {
-				t.Skip("this git has no reftable support")
-			}
+			r.git("init", "--ref-format=reftable", "--object-format="+hash, "-b", "main")
 			for at := range 3 {
 				r.git("commit", "--allow-empty", "-m", fmt.Sprint("commit ", at))
 				r.commits = append(r.commits, r.git("rev-parse", "HEAD"))
