@@ -94,10 +94,7 @@ func (t *Transaction) tidy(log *journal.Log) error {
 	if err := r.checkMounted(t.intent.Mounts); err != nil {
 		return err
 	}
-	if err := r.settle(t.intent); err != nil {
-		return err
-	}
-	return r.end()
+	return r.conclude(t.intent)
 }
 
 // Abort takes back a transaction that was not committed, and returns the error to report for its cause.

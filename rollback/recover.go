@@ -46,11 +46,16 @@ func Recover(fsys FS, log *journal.Log, parent string, pending Pending) (Recover
 	if err != nil && !errors.Is(err, errIntentLost) {
 		return Recovery{}, err
 	}
-	err = r.settle(in)
-	if err == nil {
-		err = r.end()
-	}
+	err = r.conclude(in)
 	return r.Recovery, err
+}
+
+// conclude settles the swaps, and ends the transaction.
+func (r *recovery) conclude(in intent) error {
+	if err := r.settle(in); err != nil {
+		return err
+	}
+	return r.end()
 }
 
 // load returns the list of swaps, which is empty if none can have been made.

@@ -23,7 +23,7 @@ func tuneCollector() {
 	afterNextCollection()
 }
 
-// afterNextCollection keeps the limit well above the memory that is in use. A
+// afterNextCollection keeps the limit a quarter above the memory that is in use. A
 // fixed one would have the collector run without pause once the work outgrew it.
 func afterNextCollection() {
 	garbage := new([64]byte)

@@ -23,7 +23,11 @@ func describe(f cli.Flag) (spelling, meaning string) {
 	}
 	meaning = f.(cli.DocGenerationFlag).GetUsage()
 	if parts := strings.Split(meaning, "`"); len(parts) == 3 {
-		names[len(names)-1] += map[bool]string{true: "=", false: " "}[names[0] == "--color"] + parts[1]
+		separator := " "
+		if names[0] == "--color" {
+			separator = "="
+		}
+		names[len(names)-1] += separator + parts[1]
 	}
 	return strings.Join(names, ", "), strings.ReplaceAll(meaning, "`", "")
 }

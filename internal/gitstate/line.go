@@ -47,7 +47,8 @@ func (j *job) findLine(entries []overlay.Entry) *line {
 		return nil
 	}
 	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
-	if branch := changed(entries, r.Common+factMark+l.began.Branch); branch != nil && l.began.Commit == "" {
+	branch := changed(entries, r.Common+factMark+l.began.Branch)
+	if branch != nil && l.began.Commit == "" {
 		// A branch that the task had deleted before the user went to it only seemed new. The files were its commit's.
 		l.began.Commit = value(branch.Before)
 	}

@@ -54,7 +54,8 @@ func (a *arrival) buildOn(h *store.Head) error {
 		return err
 	}
 	if index := overlay.Find(shown, a.git.Repo.Dir+"/index"); index != nil {
-		if a.git.Index, err = index.After.Read(); err != nil {
+		a.git.Index, err = index.After.Read()
+		if err != nil {
 			return err
 		}
 	}

@@ -155,7 +155,8 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 	}
 	for _, step := range steps {
 		carried := stepOf(step.Command)
-		if carried.Blob, err = blobUpTo(step.Head.Stack); err != nil {
+		carried.Blob, err = blobUpTo(step.Head.Stack)
+		if err != nil {
 			return s, err
 		}
 		s.Steps = append(s.Steps, carried)

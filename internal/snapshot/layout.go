@@ -228,7 +228,8 @@ func handDownACL(real, upper string) {
 		return
 	}
 	acl := make([]byte, size)
-	if size, err = unix.Getxattr(real, name, acl); err == nil {
+	size, err = unix.Getxattr(real, name, acl)
+	if err == nil {
 		_ = unix.Setxattr(upper, name, acl[:size], 0) // the state's filesystem may have none
 	}
 }
