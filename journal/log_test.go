@@ -192,7 +192,8 @@ func TestZerosThatWereNeverSyncedAreATornTail(t *testing.T) {
 		t.Errorf("read %d ticks, and saved %q: %v", c.count, saved, err)
 	}
 	must(t, c.Append("tick", c.tick(0)))
-	if c = reopen(t, fs); c.count != 2 || c.TornCopy() != "" {
+	c = reopen(t, fs)
+	if c.count != 2 || c.TornCopy() != "" {
 		t.Errorf("afterwards, read %d ticks and saved %q", c.count, c.TornCopy())
 	}
 }
@@ -242,7 +243,8 @@ func TestFailedCommit(t *testing.T) {
 			c := reopen(t, fs)
 			hit := fs.Inject(fault)
 			err := c.Commit("tick", c.tick(0))
-			if fs.Before = nil; !hit() {
+			fs.Before = nil
+			if !hit() {
 				break
 			}
 			for seed := range uint64(10) {
@@ -303,7 +305,8 @@ func FuzzOpen(f *testing.F) {
 		}
 		// A repair shows only the first damage; each round must get further.
 		for round := 0; damaged(err) && round <= bytes.Count(data, []byte("\n")); round++ {
-			if _, err = repair(fs, dir); err == nil {
+			_, err = repair(fs, dir)
+			if err == nil {
 				log, err = Open(fs, dir, accept)
 			}
 		}

@@ -144,7 +144,8 @@ func TestCrashDuringRotationAndExpiry(t *testing.T) {
 		// The next process starts from what a kill left unsynced.
 		var err error
 		for j, again := range crash.FS.Crashes(func() {
-			if err = reopen(t, crash.FS).Expire(time.Now().Add(time.Hour), 99); err == nil {
+			err = reopen(t, crash.FS).Expire(time.Now().Add(time.Hour), 99)
+			if err == nil {
 				err = sound(crash.FS, safe[i], c.count)
 			}
 		}) {
@@ -165,7 +166,8 @@ func TestFailureDuringRotationAndExpiry(t *testing.T) {
 			c := reopen(t, fs)
 			hit, safe := fs.Inject(fault), c.count
 			upkeep(c, func() { safe = c.count })
-			if fs.Before = nil; !hit() {
+			fs.Before = nil
+			if !hit() {
 				break
 			}
 			err := errors.Join(sound(fs.PowerCut(uint64(fault.At)), safe, c.count+1), sound(fs, c.count, c.count+1))

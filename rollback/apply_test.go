@@ -52,7 +52,8 @@ func TestSaveDuringApply(t *testing.T) {
 				if _, changed := errors.AsType[*ChangedError](err); changed {
 					err, want = nil, m.from
 				}
-				if saved = fs.Before == nil; saved {
+				saved = fs.Before == nil
+				if saved {
 					if err := errors.Join(err, differs(readTree(fs, project), want.with(tree{path: file("mine")}))); err != nil {
 						t.Fatalf("%s, %s saved at operation %d: %v", where.name, path, at, err)
 					}
@@ -101,7 +102,8 @@ func TestRefusals(t *testing.T) {
 func TestNoteMustBeJSON(t *testing.T) {
 	m := newChange(t, files, oneVolume)
 	plan := m.plan(m.fs)
-	if plan.Note = []byte("{"); m.apply(m.fs, plan) == nil {
+	plan.Note = []byte("{")
+	if m.apply(m.fs, plan) == nil {
 		t.Error("the change was committed without its note")
 	}
 }

@@ -28,7 +28,8 @@ func TestFailEveryOperation(t *testing.T) {
 				fs := m.fs.Clone()
 				hit := fs.Inject(fault)
 				failure := m.apply(fs, plan)
-				if fs.Before = nil; !hit() {
+				fs.Before = nil
+				if !hit() {
 					break
 				}
 				if err := s.afterFailure(fs, fault, failure); err != nil {
@@ -76,7 +77,8 @@ func TestFailEveryOperationOfRecovery(t *testing.T) {
 				fs := killed.Clone()
 				hit := fs.Inject(fault)
 				_, failure := m.start(fs)
-				if fs.Before = nil; !hit() {
+				fs.Before = nil
+				if !hit() {
 					break
 				}
 				if failure == nil {

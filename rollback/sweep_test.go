@@ -99,7 +99,8 @@ func (s *sweep) aftermaths(fs *crashfs.FS, cuts int, visit func(*crashfs.FS) err
 // recovered checks that the next process leaves the tree that the journal says, and nothing else.
 func (s *sweep) recovered(fs *crashfs.FS, want outcome) (p *process, got outcome, err error) {
 	s.states++
-	if p, err = s.start(fs); err != nil {
+	p, err = s.start(fs)
+	if err != nil {
 		return nil, got, fmt.Errorf("recovery: %w", err)
 	}
 	whole, got := s.from, notApplied

@@ -141,7 +141,8 @@ type change struct {
 
 func newChange(t testing.TB, s scenario, where setting) change {
 	fs := crashfs.New()
-	if fs.NoRenameFlags = where.noRenameFlags; where.otherVolume {
+	fs.NoRenameFlags = where.noRenameFlags
+	if where.otherVolume {
 		must(t, fs.Mount("/home"))
 	}
 	m := layOutChange(t, fs, "", s)

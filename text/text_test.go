@@ -84,7 +84,8 @@ func TestAnExcerptKeepsBothEnds(t *testing.T) {
 		t.Errorf("got %q", kept)
 	}
 	io.WriteString(excerpt, "short")
-	if kept, cut = excerpt.Take(); cut || kept != "short" {
+	kept, cut = excerpt.Take()
+	if cut || kept != "short" {
 		t.Errorf("then got %q", kept)
 	}
 }

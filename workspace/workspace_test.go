@@ -25,7 +25,8 @@ func TestParallelAttemptsAreIsolatedAndMerge(t *testing.T) {
 	forks := make([]*workspace.Workspace, attempts)
 	for i := range forks {
 		group.Go(func() (err error) {
-			if forks[i], err = f.Fork(background, fmt.Sprint("attempt-", i)); err != nil {
+			forks[i], err = f.Fork(background, fmt.Sprint("attempt-", i))
+			if err != nil {
 				return err
 			}
 			var out strings.Builder

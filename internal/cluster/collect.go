@@ -33,7 +33,10 @@ const (
 
 // Collect waits for every attempt, and then deletes the Job. changed is called after each look.
 func (r *Record) Collect(ctx context.Context, changed func([]pending.Attempt)) error {
-	for failures := 0; ; {
+	failures := 0
+	// Each look lists every pod, so there are fewer of them for a large Job.
+	pause := time.Second + time.Duration(len(r.Attempts))*10*time.Millisecond
+	for {
 		err := r.holding(ctx, func() error { return r.look(ctx, "") })
 		changed(r.Progress())
 		if err == nil && r.isOver() {
@@ -49,7 +52,7 @@ func (r *Record) Collect(ctx context.Context, changed func([]pending.Attempt)) e
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(time.Second + time.Duration(len(r.Attempts))*10*time.Millisecond): // each look lists every pod
+		case <-time.After(pause):
 		}
 	}
 }
@@ -69,13 +72,14 @@ func (r *Record) isOver() bool {
 
 // look brings the record up to date. Unless giveUp is "", that is why all that has not ended does.
 func (r *Record) look(ctx context.Context, giveUp string) error {
-	if err := r.load(); errors.Is(err, fs.ErrNotExist) {
+	err := r.load()
+	if errors.Is(err, fs.ErrNotExist) {
 		return errors.Join(r.recall(ctx), r.remove()) // another ws has finished with it
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	all := make([]kube.Progress, len(r.Attempts))
-	var err error
 	if r.MayExist {
 		all, err = r.Cluster.Look(ctx, r.Name, len(r.Attempts))
 	} else {
@@ -110,15 +114,20 @@ func (r *Record) look(ctx context.Context, giveUp string) error {
 // recall takes how the attempts ended from their workspaces.
 func (r *Record) recall(ctx context.Context) error {
 	state, err := r.project.Store.Current(ctx)
-	for i := 0; err == nil && i < len(r.Attempts); i++ {
-		if a := &r.Attempts[i]; a.State != pending.Ended {
-			a.Attempt = pending.Attempt{Workspace: a.Workspace, State: pending.Ended, ExitCode: ownFailure}
-			if h := state.Head(a.Workspace); h != nil {
-				a.ExitCode = h.Exit
-			}
+	if err != nil {
+		return err
+	}
+	for i := range r.Attempts {
+		a := &r.Attempts[i]
+		if a.State == pending.Ended {
+			continue
+		}
+		a.Attempt = pending.Attempt{Workspace: a.Workspace, State: pending.Ended, ExitCode: ownFailure}
+		if h := state.Head(a.Workspace); h != nil {
+			a.ExitCode = h.Exit
 		}
 	}
-	return err
+	return nil
 }
 
 func (r *Record) isOutOfPatience(since time.Time) bool {
@@ -152,7 +161,7 @@ func (r *Record) advance(ctx context.Context, i int, now kube.Progress, giveUp s
 	case now.Stage == kube.Over:
 		err := r.fetch(ctx, i, now)
 		if err != nil && giveUp != "" {
-			return r.end(ctx, i, nil, fmt.Sprintf("its result, %s, could not be collected: %v", resultTag(r.Results+":"+r.Name, i), err))
+			return r.end(ctx, i, nil, fmt.Sprintf("its result, %s, could not be collected: %v", r.tagOf(i), err))
 		}
 		return err
 	case r.isHopeless(a, now):
@@ -169,9 +178,11 @@ func (r *Record) advance(ctx context.Context, i int, now kube.Progress, giveUp s
 // resultTag is where the pod with an index pushes to.
 func resultTag(prefix string, index int) string { return fmt.Sprint(prefix, "-", index+1) }
 
+func (r *Record) tagOf(index int) string { return resultTag(r.Results+":"+r.Name, index) }
+
 // fetch goes by the digest that the pod gave. Once that is gone, there is only the tag.
 func (r *Record) fetch(ctx context.Context, i int, now kube.Progress) error {
-	place := resultTag(r.Results+":"+r.Name, i)
+	place := r.tagOf(i)
 	if now.Digest != "" {
 		place = r.Results + "@" + now.Digest
 	} else if now.Pod != "" {
@@ -196,7 +207,12 @@ func (r *Record) fetch(ctx context.Context, i int, now kube.Progress) error {
 func (r *Record) end(ctx context.Context, i int, result *artifact.Artifact, why string) error {
 	a := &r.Attempts[i]
 	w := project.Workspace{Project: r.project, Name: a.Workspace}
-	ended := pending.Attempt{Workspace: w.Name, State: pending.Ended, ExitCode: ownFailure, Problem: fmt.Sprintf("%.1000s", text.Line(why))}
+	ended := pending.Attempt{
+		Workspace: w.Name,
+		State:     pending.Ended,
+		ExitCode:  ownFailure,
+		Problem:   fmt.Sprintf("%.1000s", text.Line(why)),
+	}
 	err := session.AtRest(ctx, w, func(h *store.Head) error {
 		steps, err := r.project.Store.StepsAfter(ctx, h, r.Tip, 0)
 		switch {

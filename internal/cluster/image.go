@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"os"
 	"strings"
@@ -74,8 +75,8 @@ func (s *submission) pushImage(ctx context.Context, head *store.Head) (digest st
 		return "", 0, err
 	}
 	shot.remember()
-	hash, err := built.Digest()
-	return hash.String(), shot.size, err
+	pushed, err := built.Digest()
+	return pushed.String(), shot.size, err
 }
 
 func (s *submission) send(ctx context.Context, built v1.Image) error {
@@ -90,7 +91,9 @@ func (s *submission) send(ctx context.Context, built v1.Image) error {
 			}
 		}
 	}()
-	return visit.Explain(remote.Write(s.repository.Tag(s.job.Name), built, append(visit.Options(), remote.WithProgress(updates))...))
+	options := append(visit.Options(), remote.WithProgress(updates))
+	err := remote.Write(s.repository.Tag(s.job.Name), built, options...)
+	return visit.Explain(err)
 }
 
 // layerMaker writes layers into a directory. The same entries give the same layer.
@@ -129,8 +132,11 @@ func (m layerMaker) make(fill func(*tar.Writer) error) (layer, error) {
 		return layer{}, err
 	}
 	size, err := file.Seek(0, io.SeekCurrent)
-	named := func(sum []byte) v1.Hash { return v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sum)} }
-	return layer{Packed: named(packed.Sum(nil)), Plain: named(plain.Sum(nil)), Bytes: size, kind: m.kind, file: file.Name()}, err
+	return layer{Packed: digestOf(packed), Plain: digestOf(plain), Bytes: size, kind: m.kind, file: file.Name()}, err
+}
+
+func digestOf(sum hash.Hash) v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sum.Sum(nil))}
 }
 
 // put writes one entry. content is nil for all but a file, and must have its size.
@@ -181,7 +187,13 @@ func (s *submission) writeProgram(archive *tar.Writer) error {
 
 // authorities returns the certificates that the user trusts, since the image may have none to push with.
 func authorities(p *project.Project) []byte {
-	for _, path := range []string{p.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+	bundles := []string{
+		p.Getenv("SSL_CERT_FILE"),
+		"/etc/ssl/certs/ca-certificates.crt",
+		"/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/cert.pem",
+	}
+	for _, path := range bundles {
 		if data, err := os.ReadFile(path); err == nil && !bytes.Contains(data, []byte("PRIVATE KEY")) {
 			return data
 		}
@@ -190,7 +202,7 @@ func authorities(p *project.Project) []byte {
 }
 
 func (s *submission) writeOrders(archive *tar.Writer) error {
-	p, policy := s.workspace.Project, s.plan.Policy
+	p := s.workspace.Project
 	// The task needs to write beside the project, and must not be given the system's own directories.
 	root := p.Root
 	if strings.Count(root, "/") < 2 || fsx.WithinAny(root, []string{"/proc", "/sys", "/dev", "/.ws"}) {
@@ -201,17 +213,35 @@ func (s *submission) writeOrders(archive *tar.Writer) error {
 		dir += fsx.Rest(started, p.Root)
 	}
 	data, err := json.Marshal(orders{
-		Argv: text.Convert[text.Raw](s.command.Argv), Env: text.Convert[text.Raw](s.env),
-		Root: text.Raw(root), Dir: text.Raw(dir), Workspace: s.workspace.Name, Timeout: policy.Timeout, Tasks: policy.Pids,
-		Secrets: s.settings.Secrets,
+		Argv:      text.Convert[text.Raw](s.command.Argv),
+		Env:       text.Convert[text.Raw](s.env),
+		Root:      text.Raw(root),
+		Dir:       text.Raw(dir),
+		Workspace: s.workspace.Name,
+		Timeout:   s.plan.Policy.Timeout,
+		Tasks:     s.plan.Policy.Pids,
+		Secrets:   s.settings.Secrets,
 	})
-	err = errors.Join(err, putData(archive, ordersFile, data), putDir(archive, podHome, kube.User, 0o700))
-	for end := 1; end < len(fsx.Parent(root)); end++ {
-		if root[end] == '/' {
-			err = errors.Join(err, putDir(archive, root[:end], 0, modeOnTheWay(root[:end])))
+	if err != nil {
+		return err
+	}
+	return errors.Join(putData(archive, ordersFile, data), putTaskDirs(archive, fsx.Parent(root)))
+}
+
+// putTaskDirs writes the directories that the task can write in, and those that lead to the project's parent.
+func putTaskDirs(archive *tar.Writer, parent string) error {
+	err := putDir(archive, podHome, kube.User, 0o700)
+	for end := 1; end < len(parent); end++ {
+		if parent[end] == '/' {
+			above := parent[:end]
+			err = errors.Join(err, putDir(archive, above, 0, modeOnTheWay(above)))
 		}
 	}
-	return errors.Join(err, putDir(archive, "/tmp", 0, 0o1777), putDir(archive, fsx.Parent(root), kube.User, modeOnTheWay(fsx.Parent(root))))
+	return errors.Join(
+		err,
+		putDir(archive, "/tmp", 0, 0o1777),
+		putDir(archive, parent, kube.User, modeOnTheWay(parent)),
+	)
 }
 
 func modeOnTheWay(dir string) fsx.Mode {

@@ -79,7 +79,8 @@ func attemptInPod(ctx context.Context, index int) error {
 		return err
 	}
 	root := overlay.Root{Path: podBase, Upper: string(o.Root), Copied: true}
-	scanner := &overlay.Scanner{Store: overlay.Store{Dir: podHome + "/.none", Project: podBase}, Roots: []overlay.Root{root}}
+	noLayers := overlay.Store{Dir: podHome + "/.none", Project: podBase}
+	scanner := &overlay.Scanner{Store: noLayers, Roots: []overlay.Root{root}}
 	if err := scanner.Copy(root); err != nil {
 		return err
 	}
@@ -92,11 +93,7 @@ func attemptInPod(ctx context.Context, index int) error {
 	if err != nil {
 		return err
 	}
-	entries, err := scanner.Look()
-	if err != nil {
-		return err
-	}
-	return packResult(ctx, scanner, entries, step, func(notices []string) []byte {
+	return packResult(ctx, scanner, step, func(notices []string) []byte {
 		for _, notice := range notices {
 			fmt.Fprintln(said, "ws:", notice)
 		}
@@ -116,7 +113,12 @@ func (o orders) masked(output string) string {
 	return secrets.Mask(output)
 }
 
-func packResult(ctx context.Context, scanner *overlay.Scanner, entries []overlay.Entry, step artifact.Step, output func([]string) []byte) error {
+// packResult writes what the task has changed to resultFile. output is as in handoff.Departure.
+func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Step, output func([]string) []byte) error {
+	entries, err := scanner.Look()
+	if err != nil {
+		return err
+	}
 	env := policy.Set(os.Environ(), "HOME=/nonexistent", "TMPDIR="+kube.OutDir)
 	repo := gitstate.Around(podBase, fsx.Parent(podBase), env)
 	scratch, err := os.MkdirTemp(kube.OutDir, "")

@@ -58,7 +58,8 @@ func (r *Record) Progress() []pending.Attempt {
 
 // Involves reports whether a workspace is one of its attempts, or their parent.
 func (r *Record) Involves(workspace string) bool {
-	return workspace == r.Workspace || slices.ContainsFunc(r.Attempts, func(a attempt) bool { return a.Workspace == workspace })
+	isIt := func(a attempt) bool { return a.Workspace == workspace }
+	return workspace == r.Workspace || slices.ContainsFunc(r.Attempts, isIt)
 }
 
 // isAsForked reports whether an attempt's workspace still is what its pod saw.
@@ -73,10 +74,10 @@ func Records(p *project.Project) (all []*Record, err error) {
 	names, _ := fsx.Disk.ReadDir(p.Store.Jobs()) // then it has none
 	for _, name := range names {
 		job, isRecord := strings.CutSuffix(name, ".job")
-		r := &Record{Name: job, project: p}
 		if !isRecord {
 			continue
 		}
+		r := &Record{Name: job, project: p}
 		if failure := r.load(); failure == nil {
 			all = append(all, r)
 		} else if !errors.Is(failure, fs.ErrNotExist) {

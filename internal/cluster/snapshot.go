@@ -138,19 +138,26 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	scanner := &overlay.Scanner{Store: p.Store.Layers, Stack: head.Mounted(), Hidden: hidden, Scratch: []string{p.Store.State}}
 	view, err := scanner.View(overlay.Root{Path: p.Root})
 	view = slices.DeleteFunc(view, func(e overlay.Entry) bool {
-		rest, mode := fsx.Rest(e.Path, p.Root), e.After.Mode
+		rest := fsx.Rest(e.Path, p.Root)
+		isHidden := fsx.WithinAny(e.Path, hidden) || s.withheld(e.Path, e.After.Mode.IsDir())
 		mayHoldLogin := isGitFile(rest, "FETCH_HEAD")
-		return fsx.WithinAny(e.Path, hidden) || s.withheld(e.Path, mode.IsDir()) || mayHoldLogin || !canBeInLayer(rest, mode)
+		return isHidden || mayHoldLogin || !canBeInLayer(rest, e.After.Mode)
 	})
-	for i := 0; err == nil && i < len(view); i++ {
+	if err != nil {
+		return nil, err
+	}
+	for i := range view {
 		e := &view[i]
 		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {
 			e.After, err = s.withoutLogins(ctx, e.After)
 		} else if e.After.Mode.IsLink() && e.After.Link == "" {
 			e.After.Link, err = fsx.Readlink(e.Path)
 		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	return view, err
+	return view, nil
 }
 
 // isGitFile reports whether a path is in a git directory, is no ref, and has a name that starts so.
@@ -176,9 +183,10 @@ func (s *submission) withoutLogins(ctx context.Context, config overlay.Version) 
 			kept.WriteString("[withheld]\n")
 		}
 	}
+	quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ")
 	for _, key := range []string{"name", "email"} {
 		if value, err := s.workspace.Project.Repo().Git().Line(ctx, "config", "user."+key); err == nil {
-			fmt.Fprintf(&kept, "\n[user]\n%s = \"%s\"\n", key, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(value))
+			fmt.Fprintf(&kept, "\n[user]\n%s = \"%s\"\n", key, quoted.Replace(value))
 		}
 	}
 	return overlay.WithData(config.Mode, kept.Bytes()), err
@@ -191,7 +199,8 @@ func (s *submission) write(ctx context.Context, archive *tar.Writer, entries []o
 		if progress != nil {
 			progress(i, len(entries))
 		}
-		at, v := podBase+fsx.Rest(e.Path, p.Root), e.After
+		at := podBase + fsx.Rest(e.Path, p.Root)
+		v := e.After
 		var err error
 		switch {
 		case !v.Mode.Exists():

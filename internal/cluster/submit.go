@@ -14,14 +14,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
-	"net/netip"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/kube"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
@@ -30,7 +24,6 @@ import (
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
 )
 
@@ -58,7 +51,7 @@ type submission struct {
 func prepare(ctx context.Context, w project.Workspace, cmd session.Command, o Options) (s *submission, err error) {
 	s = &submission{workspace: w, command: cmd}
 	if len(cmd.Sandbox.Secret) > 0 {
-		return nil, refuse("--secret has no broker there", "name a Kubernetes Secret in the key kube.secrets")
+		return nil, refuse("--secret has no broker there", useKubeSecret)
 	}
 	s.plan, err = session.NewPlan(w, cmd)
 	if err != nil {
@@ -85,85 +78,25 @@ func prepare(ctx context.Context, w project.Workspace, cmd session.Command, o Op
 		Name:     "ws-" + overlay.NewID(),
 		Command:  text.Command(s.plan.Record.Args()...),
 		Results:  s.repository.Name(),
-		Attempts: o.Attempts, Jobs: min(cmp.Or(o.Jobs, o.Attempts), o.Attempts),
-		Timeout: p.Timeout, Patience: s.settings.Patience, Memory: p.Memory, Disk: p.Disk, CPUs: p.CPUs,
-		RuntimeClass: s.settings.RuntimeClass, NodeSelector: s.settings.NodeSelector, Login: s.settings.Login, Secrets: s.settings.Secrets,
+		Attempts: o.Attempts,
+		Jobs:     min(cmp.Or(o.Jobs, o.Attempts), o.Attempts),
+
+		Timeout: p.Timeout,
+		Memory:  p.Memory,
+		Disk:    p.Disk,
+		CPUs:    p.CPUs,
+
+		Patience:     s.settings.Patience,
+		RuntimeClass: s.settings.RuntimeClass,
+		NodeSelector: s.settings.NodeSelector,
+		Login:        s.settings.Login,
+		Secrets:      s.settings.Secrets,
 	}
 	s.job.Image = s.repository.Tag(s.job.Name).Name()
 	if p.Net == policy.NetNone {
 		err = s.confineToRegistry(ctx)
 	}
 	return s, err
-}
-
-func refuse(why, next string) error {
-	return fault.New(fault.Usage, "--kube: %s", why).Next("%s", next)
-}
-
-// checkPolicy refuses whatever a pod would not be held to.
-func (s *submission) checkPolicy() error {
-	p := s.plan.Policy
-	switch {
-	case p.Image == "":
-		return refuse("it needs an image to run on", "name one that has the command's tools, with --image")
-	case len(p.Secret) > 0:
-		return refuse("sandbox.secret has no broker there", "name a Kubernetes Secret in the key kube.secrets")
-	case p.Net == policy.NetAllowlist:
-		return refuse("a NetworkPolicy can't allow hosts by name, as this profile or --allow-host does", "choose --net none or --net host")
-	case p.Runtime == policy.GVisor && s.settings.RuntimeClass == "":
-		return refuse("the gvisor runtime is the cluster's to give", "name its RuntimeClass in the key kube.runtime-class")
-	case len(p.KillOn) > 0:
-		return refuse("nothing there watches for kill-on", "leave that out")
-	case len(s.command.Sandbox.Share)+len(s.command.Sandbox.Cow) > 0 || s.command.Sandbox.Backend != "" || len(s.command.Publish) > 0:
-		return refuse("--share, --cow, --backend and --publish are about this machine", "leave them out")
-	}
-	return nil
-}
-
-// chooseVariables takes those that --env names. They and the command go into the image, so they must hold no credential.
-func (s *submission) chooseVariables() error {
-	holdsSecret := func(value string) bool { return len(secrets.Find(value)) > 0 }
-	for _, setting := range s.plan.Policy.Env {
-		variable, value, isGiven := strings.Cut(setting, "=")
-		if !isGiven {
-			value = s.workspace.Project.Getenv(variable)
-		}
-		if secrets.SensitiveVariable(variable, value) || holdsSecret(value) {
-			return refuse("the value of "+text.Line(variable)+" would be stored in the registry", "name a Kubernetes Secret in the key kube.secrets")
-		}
-		s.env = policy.Set(s.env, variable+"="+value)
-	}
-	if slices.ContainsFunc(s.command.Argv, holdsSecret) {
-		return refuse("the command holds a credential, and would be stored in the registry", "name a Kubernetes Secret in the key kube.secrets")
-	}
-	return nil
-}
-
-// confineToRegistry is as near to no network as a pod can come, since it must push its result.
-func (s *submission) confineToRegistry(ctx context.Context) error {
-	for _, network := range s.settings.RegistryCIDRs {
-		s.job.Egress = append(s.job.Egress, kube.Destination{CIDR: network})
-	}
-	if s.job.Egress != nil {
-		return nil
-	}
-	host, port, err := net.SplitHostPort(s.repository.RegistryStr())
-	if err != nil {
-		host, port = s.repository.RegistryStr(), "443"
-	}
-	number, _ := strconv.Atoi(port) // the name was checked
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if err != nil {
-		return refuse("a NetworkPolicy needs the registry's address: "+err.Error(), "list its networks in the key kube.registry-cidrs")
-	}
-	for _, address := range addresses {
-		address = address.Unmap()
-		s.job.Egress = append(s.job.Egress, kube.Destination{CIDR: netip.PrefixFrom(address, address.BitLen()).String(), Port: number})
-		if address.String() != host {
-			s.job.Aliases = append(s.job.Aliases, kube.HostAlias{IP: address.String(), Hostnames: []string{host}})
-		}
-	}
-	return nil
 }
 
 // Manifests returns what Submit would make, and changes nothing.
@@ -187,9 +120,13 @@ func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Opt
 		return nil, refuse("ws goes into the image, so it must be a static program", "build it with CGO_ENABLED=0")
 	}
 	r := &Record{
-		Name: s.job.Name, Workspace: w.Name, Results: s.job.Results, Command: s.plan.Record, Patience: s.settings.Patience,
-		Cluster: kube.Cluster{Context: o.Context, Namespace: s.settings.Namespace, Env: p.Env},
-		project: p,
+		Name:      s.job.Name,
+		Workspace: w.Name,
+		Results:   s.job.Results,
+		Command:   s.plan.Record,
+		Patience:  s.settings.Patience,
+		Cluster:   kube.Cluster{Context: o.Context, Namespace: s.settings.Namespace, Env: p.Env},
+		project:   p,
 	}
 	if err := r.Cluster.Pin(ctx); err != nil {
 		return nil, err
@@ -223,7 +160,8 @@ func (s *submission) fork(ctx context.Context, r *Record) (head *store.Head, err
 				if err := l.Record(store.Forked{Workspace: fork.Name, From: s.workspace.Name, Head: h}); err != nil {
 					return err
 				}
-				r.Attempts = append(r.Attempts, attempt{Attempt: pending.Attempt{Workspace: fork.Name, State: pending.Waiting}, Since: l.Head(fork.Name).Since})
+				waiting := pending.Attempt{Workspace: fork.Name, State: pending.Waiting}
+				r.Attempts = append(r.Attempts, attempt{Attempt: waiting, Since: l.Head(fork.Name).Since})
 			}
 			r.Tip = h.Tip
 			r.Stack = h.Stack

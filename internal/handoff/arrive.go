@@ -176,8 +176,7 @@ func (a *arrival) takeGit(ctx context.Context, r artifact.Record, content io.Rea
 }
 
 func (a *arrival) takeFile(path string, r artifact.Record, content io.Reader) (err error) {
-	repo := a.git.Repo
-	isOurs := fsx.Within(path, a.project.Store.State) || repo.Top != "" && fsx.WithinAny(path, []string{repo.Dir, repo.Common})
+	isOurs := fsx.Within(path, a.project.Store.State) || isInGitDir(a.git.Repo, path)
 	e, known := a.files[path]
 	if isOurs || !known && r.Base == nil {
 		return artifact.Refuse("%s has no base, or is not the project's", text.Path(string(r.Name)))

@@ -21,7 +21,7 @@ func Continue(ctx context.Context, w project.Workspace, h *store.Head, from *art
 	if len(from.Summary.Steps) != 1 {
 		return command, artifact.Refuse("it has %d steps, and not one", len(from.Summary.Steps))
 	}
-	s, step := w.Project.Store, from.Summary.Steps[0]
+	step := from.Summary.Steps[0]
 	command.Duration = step.Duration
 	command.ExitCode = step.ExitCode
 	command.Stopped = clipped(step.Stopped)
@@ -42,7 +42,8 @@ func Continue(ctx context.Context, w project.Workspace, h *store.Head, from *art
 		if err != nil {
 			return err
 		}
-		return s.Record(ctx, store.Stepped{Workspace: w.Name, Head: h.With(stack), Command: command, Layer: layer, Entries: entries})
+		stepped := store.Stepped{Workspace: w.Name, Head: h.With(stack), Command: command, Layer: layer, Entries: entries}
+		return w.Project.Store.Record(ctx, stepped)
 	})
 	return command, err
 }

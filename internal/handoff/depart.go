@@ -122,7 +122,7 @@ func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []
 			}
 		}
 		switch {
-		case d.repo.Top != "" && fsx.WithinAny(e.Path, []string{d.repo.Dir, d.repo.Common}):
+		case isInGitDir(d.repo, e.Path):
 			if d.isOnlyOfThisClone(e.Path) { // of the rest, the meaning is carried
 				leave(&d.Left.Other)
 			}
@@ -141,8 +141,14 @@ func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []
 	return files
 }
 
+func isInGitDir(repo gitstate.Repo, path string) bool {
+	return repo.Top != "" && fsx.WithinAny(path, []string{repo.Dir, repo.Common})
+}
+
 func (d *Departure) isOnlyOfThisClone(gitFile string) bool {
-	return fsx.Base(gitFile) == "config" || fsx.Base(fsx.Parent(gitFile)) == "hooks" || fsx.Beneath(gitFile, d.repo.Common+"/modules")
+	isHook := fsx.Base(fsx.Parent(gitFile)) == "hooks"
+	isOfSubmodule := fsx.Beneath(gitFile, d.repo.Common+"/modules")
+	return fsx.Base(gitFile) == "config" || isHook || isOfSubmodule
 }
 
 func isOrdinary(m fsx.Mode) bool { return !m.Exists() || m.IsRegular() || m.IsDir() || m.IsLink() }

@@ -33,6 +33,7 @@ func (f fitter) realMode(path string) fsx.Mode {
 // fit returns a sorted state as it would have been made here.
 func (f fitter) fit(state []overlay.Entry) []overlay.Entry {
 	parents := map[string]overlay.Entry{}
+	isLacking := func(dir string) bool { return !f.realMode(dir).Exists() && overlay.Find(state, dir) == nil }
 	for i, e := range state {
 		if !fsx.Beneath(e.Path, f.root) || !artifact.IsPlainPath(e.Path[len(f.root)+1:]) {
 			continue // it is git's
@@ -40,7 +41,7 @@ func (f fitter) fit(state []overlay.Entry) []overlay.Entry {
 		state[i] = f.withThisUmask(e)
 		// The sender may have a directory that git doesn't track.
 		isNew := !e.Before.Mode.Exists() && e.After.Mode.Exists()
-		for dir := fsx.Parent(e.Path); isNew && !f.realMode(dir).Exists() && overlay.Find(state, dir) == nil; dir = fsx.Parent(dir) {
+		for dir := fsx.Parent(e.Path); isNew && isLacking(dir); dir = fsx.Parent(dir) {
 			parents[dir] = overlay.Entry{Path: dir, After: overlay.Version{Mode: f.realMode(f.root)}}
 		}
 	}

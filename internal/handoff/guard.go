@@ -40,7 +40,8 @@ func (d *Departure) found(name, message string) {
 // unshared returns the credentials in a text that are neither marked as meant, nor in any of some commits.
 func (d *Departure) unshared(ctx context.Context, content string, commits []string) []secrets.Match {
 	return slices.DeleteFunc(secrets.Find(content), func(m secrets.Match) bool {
-		line, _, _ := strings.Cut(content[strings.LastIndexByte(content[:m.Start], '\n')+1:], "\n")
+		lineStart := strings.LastIndexByte(content[:m.Start], '\n') + 1
+		line, _, _ := strings.Cut(content[lineStart:], "\n")
 		return strings.Contains(line, secrets.Allow) || d.repo.Mentions(ctx, commits, content[m.Start:m.End])
 	})
 }
@@ -75,7 +76,8 @@ func (d *Departure) inspectObjects(ctx context.Context, packer *gitstate.Packer,
 	})
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if path := d.repo.Top + "/" + name; name != "" && fsx.Beneath(path, d.Options.Root) && d.withheld(path, false) {
+		path := d.repo.Top + "/" + name
+		if name != "" && fsx.Beneath(path, d.Options.Root) && d.withheld(path, false) {
 			d.found(name, "it is hidden, but the task has staged or committed it")
 		}
 	}

@@ -185,9 +185,11 @@ func commandOf(s artifact.Step) store.Command {
 
 // record gives the steps to a workspace of ws's own, and then that its name. So a crash leaves all of it or none.
 func (a *arrival) record(ctx context.Context, w project.Workspace, origin store.Origin, steps []arrived) (h *store.Head, _ error) {
-	s, summary := a.project.Store, a.from.Summary
+	s := a.project.Store
 	interim := ".pull-" + overlay.NewID()
-	h = &store.Head{Boot: s.Boot(), Origin: &origin, Base: store.Base{Branch: text.Raw(clipped(string(summary.Branch))), Commit: summary.Commit}}
+	branch := clipped(string(a.from.Summary.Branch))
+	base := store.Base{Branch: text.Raw(branch), Commit: a.from.Summary.Commit}
+	h = &store.Head{Boot: s.Boot(), Origin: &origin, Base: base}
 	return h, s.Turn(ctx, w.Name, func() error {
 		return s.Update(ctx, func(l *store.Ledger) error {
 			if l.Head(w.Name) != nil {

@@ -128,7 +128,8 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 	p := w.Project
 	// No command is run: the plan only says what one would have hidden.
 	settings := policy.Settings{Profile: policy.Agent, Image: policy.NoImage}
-	plan, err := session.NewPlan(w, session.Command{Argv: []string{"true"}, Sandbox: session.Overrides{Settings: settings}})
+	command := session.Command{Argv: []string{"true"}, Sandbox: session.Overrides{Settings: settings}}
+	plan, err := session.NewPlan(w, command)
 	if err != nil {
 		return s, err
 	}

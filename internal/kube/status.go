@@ -122,7 +122,9 @@ func (pod item) progress() Progress {
 		}
 	}
 	for _, c := range slices.Concat(s.InitContainerStatuses, s.ContainerStatuses) {
-		switch waiting, ended := c.State.Waiting, c.State.Terminated; {
+		waiting := c.State.Waiting
+		ended := c.State.Terminated
+		switch {
 		case waiting != nil && slices.Contains(hopeless, waiting.Reason):
 			p.Stage = Stuck
 			p.Why = fmt.Sprintf("its pod can't start (%s): %s", waiting.Reason, waiting.Message)

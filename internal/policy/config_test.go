@@ -129,10 +129,12 @@ func TestAProjectOnlyTightensUntilTrusted(t *testing.T) {
 		t.Errorf("untrusted: %+v, %v", p, err)
 	}
 	c.Trusted = true
-	if p, err = c.Resolve(Request{}); err != nil || p.Profile != Trusted || p.Net != NetHost || len(p.Share) != 1 {
+	p, err = c.Resolve(Request{})
+	if err != nil || p.Profile != Trusted || p.Net != NetHost || len(p.Share) != 1 {
 		t.Errorf("trusted: %+v, %v", p, err)
 	}
-	if p, err = c.Resolve(Request{Floor: Agent}); err != nil || p.Profile != Agent || p.Net != NetAllowlist {
+	p, err = c.Resolve(Request{Floor: Agent})
+	if err != nil || p.Profile != Agent || p.Net != NetAllowlist {
 		t.Errorf("with a floor: %+v, %v", p, err)
 	}
 }
