@@ -14,8 +14,9 @@ func handoff(w *world) {
 		work:     fmt.Sprintf("`push` and `pull` of %d edits", *files),
 		ours:     "ws push ../work.ws; cd ../other; ws pull -w in-$$ ../work.ws",
 		baseline: "`git bundle` and a fetch",
-		theirs:   "git -C ../edited bundle create -q ../work.bundle main~1..main; git -C ../fetching fetch -q ../work.bundle main",
-		before:   "rm -rf ../fetching; git clone -q --bare . ../fetching; sync -f .",
+		theirs: "git -C ../edited bundle create -q ../work.bundle main~1..main; " +
+			"git -C ../fetching fetch -q ../work.bundle main",
+		before: "rm -rf ../fetching; git clone -q --bare . ../fetching; sync -f .",
 	})
 }
 

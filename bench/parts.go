@@ -173,7 +173,8 @@ func gate(w *world) {
 func onCopy(w *world) {
 	const ours = "ws try --backend copy sh -c 'echo x >> log'"
 	w.populate()
-	w.sh("git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; " + ours + "; sleep 1; " + ours + "; sync -f .")
+	w.sh("git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; " +
+		ours + "; sleep 1; " + ours + "; sync -f .")
 	w.compare(contest{
 		work:     "a later run on the copy backend",
 		ours:     ours,

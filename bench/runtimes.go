@@ -20,7 +20,11 @@ func writeImage(dir, archive string) error {
 	if err != nil {
 		return err
 	}
-	config := &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Config: v1.Config{Env: []string{"PATH=/usr/bin:/bin"}}}
+	config := &v1.ConfigFile{
+		OS:           "linux",
+		Architecture: runtime.GOARCH,
+		Config:       v1.Config{Env: []string{"PATH=/usr/bin:/bin"}},
+	}
 	image, err := mutate.ConfigFile(empty.Image, config)
 	if err != nil {
 		return err
@@ -44,7 +48,13 @@ func onImage(w *world) {
 	w.err = writeImage(w.home+"/image", *rootArchive)
 	const ours = "ws try --image oci:$HOME/image true"
 	w.sh("git init -q; git init -q ../plain; " + ours)
-	cached := contest{work: "`try --image`, cached", ours: ours, repeat: 30, baseline: "`ws try true`", theirs: "ws -C ../plain try true"}
+	cached := contest{
+		work:     "`try --image`, cached",
+		ours:     ours,
+		repeat:   30,
+		baseline: "`ws try true`",
+		theirs:   "ws -C ../plain try true",
+	}
 	w.compare(cached)
 
 	const podman = "podman --storage-driver overlay --cgroup-manager cgroupfs --runtime runc --events-backend none"
@@ -71,6 +81,7 @@ END`)
 		ours:     "ws try --runtime gvisor true",
 		repeat:   10,
 		baseline: "`runsc run`",
-		theirs:   "runsc --root ~/runsc --rootless --ignore-cgroups --overlay2=none --network=host run --bundle ~/bundle bench",
+		theirs: "runsc --root ~/runsc --rootless --ignore-cgroups --overlay2=none --network=host " +
+			"run --bundle ~/bundle bench",
 	})
 }

@@ -115,7 +115,8 @@ func TestFormat(t *testing.T) {
 	fs, _ := newLog(t, 0)
 	writeLines(t, fs, 1, []byte(line))
 	c := reopen(t, fs)
-	if want := (Head{1, "a96041dd4f1f446767d8ddb26c94d0b03840ebe3e873727b6959d680c8aa332f"}); c.count != 1 || c.Head() != want {
+	head := Head{1, "a96041dd4f1f446767d8ddb26c94d0b03840ebe3e873727b6959d680c8aa332f"}
+	if c.count != 1 || c.Head() != head {
 		t.Errorf("read %d ticks up to %v", c.count, c.Head())
 	}
 	r, err := decode([]byte(line))
@@ -132,7 +133,8 @@ func TestTornTailIsCut(t *testing.T) {
 	last := lines[2]
 	for n := range len(last) {
 		zeros := make([]byte, len(last)-n)
-		for _, tail := range [][]byte{last[:n], slices.Concat(last[:n], zeros), slices.Concat(zeros, last[len(zeros):])} {
+		tails := [][]byte{last[:n], slices.Concat(last[:n], zeros), slices.Concat(zeros, last[len(zeros):])}
+		for _, tail := range tails {
 			fs := whole.Clone()
 			writeLines(t, fs, 1, lines[0], lines[1], tail)
 			if _, err := verify(fs, dir, public, Head{}); err != nil {
@@ -284,7 +286,11 @@ func TestSyncCoversAnotherProcessesRecords(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	fs, _ := newLog(f, 2)
 	closed, last := readLines(f, fs, 1), readLines(f, fs, 2)
-	for _, seed := range [][]byte{nil, slices.Concat(closed...), slices.Concat(last...), closed[0][:20], slices.Concat(closed[0], make([]byte, 9), closed[1])} {
+	seeds := [][]byte{
+		nil, slices.Concat(closed...), slices.Concat(last...),
+		closed[0][:20], slices.Concat(closed[0], make([]byte, 9), closed[1]),
+	}
+	for _, seed := range seeds {
 		f.Add(seed, false)
 		f.Add(seed, true)
 	}

@@ -34,7 +34,9 @@ func TestCheckpointsBoundWhatOpeningReads(t *testing.T) {
 	fs, c := newLog(t, 0)
 	const size, ticks = 3000, 5 * segmentSize / 2 / 3000
 	for range ticks {
-		must(t, c.Append("tick", c.tick(size)), c.Checkpoint(c.state, func() (ed25519.PrivateKey, error) { return key, nil }))
+		must(t, c.Append("tick", c.tick(size)), c.Checkpoint(c.state, func() (ed25519.PrivateKey, error) {
+			return key, nil
+		}))
 	}
 	wantFiles(t, fs, "00000001.log.gz", "00000002.log.gz", "00000003.log")
 	if again := reopen(t, fs); again.count != ticks || again.observed > 1+snapshotEvery/size {
@@ -63,9 +65,11 @@ func TestScan(t *testing.T) {
 // Callers delete whatever no record names, so a scan must not pass over a gap.
 func TestScanReportsMissingRecords(t *testing.T) {
 	for name, lose := range map[string]func(fsx.FS){
-		"a segment":        func(fs fsx.FS) { must(t, fs.Remove(segmentPath(dir, 2)+zipped)) },
-		"all of one":       func(fs fsx.FS) { writeLines(t, fs, 2) },
-		"the end of one":   func(fs fsx.FS) { writeLines(t, fs, 2, append(readLines(t, fs, 2)[:2], []byte("torn"))...) },
+		"a segment":  func(fs fsx.FS) { must(t, fs.Remove(segmentPath(dir, 2)+zipped)) },
+		"all of one": func(fs fsx.FS) { writeLines(t, fs, 2) },
+		"the end of one": func(fs fsx.FS) {
+			writeLines(t, fs, 2, append(readLines(t, fs, 2)[:2], []byte("torn"))...)
+		},
 		"a record":         func(fs fsx.FS) { writeLines(t, fs, 2, slices.Delete(readLines(t, fs, 2), 1, 2)...) },
 		"compressed bytes": func(fs fsx.FS) { must(t, fsx.WriteFile(fs, first+zipped, []byte("junk"), true)) },
 	} {
@@ -160,7 +164,10 @@ func TestCrashDuringRotationAndExpiry(t *testing.T) {
 
 func TestFailureDuringRotationAndExpiry(t *testing.T) {
 	whole, _ := newLog(t, 2)
-	for _, fault := range []crashfs.Fault{{Errno: unix.ENOSPC}, {Errno: unix.ENOSPC, ForGood: true}, {Errno: unix.EIO}, {Errno: unix.EIO, ForGood: true}} {
+	faults := []crashfs.Fault{
+		{Errno: unix.ENOSPC}, {Errno: unix.ENOSPC, ForGood: true}, {Errno: unix.EIO}, {Errno: unix.EIO, ForGood: true},
+	}
+	for _, fault := range faults {
 		for ; ; fault.At++ {
 			fs := whole.Clone()
 			c := reopen(t, fs)

@@ -120,7 +120,8 @@ func TestRepair(t *testing.T) {
 			var err error
 			crashes := fs.Crashes(func() { saved, err = repair(fs, dir) })
 			must(t, err)
-			if data, err := fsx.ReadFile(fs.PowerCut(0), saved); err != nil || !bytes.Equal(data, slices.Concat(lines...)) {
+			data, err := fsx.ReadFile(fs.PowerCut(0), saved)
+			if err != nil || !bytes.Equal(data, slices.Concat(lines...)) {
 				t.Errorf("the copy %q holds %q: %v", saved, data, err)
 			}
 			must(t, sound(fs.PowerCut(0), test.ticks, test.ticks))

@@ -63,7 +63,8 @@ func (s *Scanner) Checkpoint(
 		return Layer{}, nil, err
 	}
 	// A file that is only touched matters for its time, and the view has that for as long as it lasts.
-	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Unchanged() || ended && e.After.Mode.IsRegular() }) {
+	counts := func(e Entry) bool { return !e.Unchanged() || ended && e.After.Mode.IsRegular() }
+	if !slices.ContainsFunc(entries, counts) {
 		return Layer{}, nil, nil
 	}
 	put := s.Store.placeLeaf

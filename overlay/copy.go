@@ -57,7 +57,10 @@ func decodeRows(data []byte) ([]copied, error) {
 	}
 	rows := make([]copied, count)
 	for i := range rows {
-		rows[i] = copied{d.string(), fsx.Mode(d.number()), uint64(d.number()), d.number(), origin{d.number(), d.number(), d.number()}}
+		rows[i] = copied{
+			d.string(), fsx.Mode(d.number()), uint64(d.number()),
+			d.number(), origin{d.number(), d.number(), d.number()},
+		}
 	}
 	if d.broken {
 		return nil, io.ErrUnexpectedEOF
@@ -91,11 +94,17 @@ func walkCopy(root Root, visit func(rel string, st fsx.Stat)) error {
 	})
 }
 
-// copiedIn returns what a copy held when it was made, or else as of the scanner's listing. It is nil if it was never made.
+// copiedIn returns what a copy held when it was made, or else as of the scanner's listing.
+// It is nil if it was never made.
 func (s *Scanner) copiedIn(root Root) (listing []copied, _ error) {
 	if s.Listing != nil {
 		for _, row := range s.listedIn(root) {
-			listing = append(listing, copied{Rel: row.path[len(root.Path):], Mode: row.mode, Ino: row.ino, Ctime: row.ctime})
+			listing = append(listing, copied{
+				Rel:   row.path[len(root.Path):],
+				Mode:  row.mode,
+				Ino:   row.ino,
+				Ctime: row.ctime,
+			})
 		}
 		return listing, nil
 	}

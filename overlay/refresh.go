@@ -129,7 +129,9 @@ func survey(root Root) (present []copied, _ error) {
 	}
 	present = make([]copied, 0, len(listed)+len(left))
 	for _, row := range left {
-		at, found := slices.BinarySearchFunc(listed, row.Rel, func(c copied, rel string) int { return fsx.Compare(c.Rel, rel) })
+		at, found := slices.BinarySearchFunc(listed, row.Rel, func(c copied, rel string) int {
+			return fsx.Compare(c.Rel, rel)
+		})
 		present = append(present, listed[:at]...)
 		listed = listed[at:]
 		if found {
@@ -182,8 +184,9 @@ func originOf(v *Version, now int64) origin {
 
 // compare works out what is to be done for the next entry of the view.
 func (r *refreshing) compare(rel string, v *Version) {
-	for ; len(r.present) > 0 && r.present[0].Rel != rel && fsx.Compare(r.present[0].Rel, rel) < 0; r.present = r.present[1:] {
+	for len(r.present) > 0 && r.present[0].Rel != rel && fsx.Compare(r.present[0].Rel, rel) < 0 {
 		r.extra = append(r.extra, r.present[0].Rel)
+		r.present = r.present[1:]
 	}
 	var had copied
 	if len(r.present) > 0 && r.present[0].Rel == rel {

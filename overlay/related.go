@@ -112,5 +112,7 @@ func Stacks(earlier, later []Entry) bool {
 func exists(e Entry) bool { return e.After.Mode.Exists() }
 
 func hasDatabase(entries []Entry, database string) bool {
-	return slices.ContainsFunc(sqlite.Suffixes, func(suffix string) bool { return Find(entries, database+suffix) != nil })
+	return slices.ContainsFunc(sqlite.Suffixes, func(suffix string) bool {
+		return Find(entries, database+suffix) != nil
+	})
 }

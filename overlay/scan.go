@@ -183,7 +183,8 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(list) == 1 && s.Listing == nil && s.rootIsAsGiven(root, list[0].st.Mode) && !s.wasGivenAway(root, list[0].st) {
+		if len(list) == 1 && s.Listing == nil && s.rootIsAsGiven(root, list[0].st.Mode) &&
+			!s.wasGivenAway(root, list[0].st) {
 			continue
 		}
 		if len(list) > 0 && list[0].path == "/" {
@@ -316,7 +317,9 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 // directory has taken out of the view.
 func (s *Scanner) addCovered(list []found) ([]found, error) {
 	has := func(path string) bool {
-		_, ok := slices.BinarySearchFunc(list, path, func(f found, path string) int { return fsx.Compare(f.path, path) })
+		_, ok := slices.BinarySearchFunc(list, path, func(f found, path string) int {
+			return fsx.Compare(f.path, path)
+		})
 		return ok
 	}
 	covered := map[string]bool{}

@@ -49,7 +49,14 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 			show(layers[0].Path, &layers[0].After)
 		}
 		if !isCovered {
-			real = Version{Mode: st.Mode, Size: st.Size, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: fsx.Source{Rel: path}}
+			real = Version{
+				Mode:   st.Mode,
+				Size:   st.Size,
+				Ino:    st.Ino,
+				Ctime:  st.Ctime,
+				Mtime:  st.Mtime,
+				Source: fsx.Source{Rel: path},
+			}
 			show(path, &real)
 		}
 	})
@@ -61,7 +68,9 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 
 // eachReal visits the real entries that can be copied, and are not hidden.
 func (s *Scanner) eachReal(root Root, skipped map[string]int, visit func(path string, st fsx.Stat)) error {
-	left := slices.DeleteFunc(slices.Concat(s.Hidden, s.Scratch), func(path string) bool { return !fsx.Beneath(path, root.Path) })
+	left := slices.DeleteFunc(slices.Concat(s.Hidden, s.Scratch), func(path string) bool {
+		return !fsx.Beneath(path, root.Path)
+	})
 	// What is beneath an entry of the layers that is no plain directory doesn't show.
 	enters := func(dir string) bool {
 		e := Find(s.prior, dir)

@@ -12,7 +12,8 @@ import (
 	"github.com/ws/ws/internal/gitstate"
 )
 
-// Between returns the changes from what applying one plan would give to what applying another would. It is only for reading.
+// Between returns the changes from what applying one plan would give to what applying another would.
+// It is only for reading.
 func Between(from, to *Review) *Review {
 	r := &Review{Root: to.Root, repo: to.repo, progress: to.progress}
 	if from.layers != nil && to.layers != nil {
@@ -66,7 +67,9 @@ func refsBetween(from, to []gitstate.RefChange) []gitstate.RefChange {
 		}
 		refs[[2]string{ref.Dir, ref.Name}] = ref
 	}
-	moved := slices.DeleteFunc(slices.Collect(maps.Values(refs)), func(ref gitstate.RefChange) bool { return ref.Old == ref.New })
+	moved := slices.DeleteFunc(slices.Collect(maps.Values(refs)), func(ref gitstate.RefChange) bool {
+		return ref.Old == ref.New
+	})
 	slices.SortFunc(moved, func(a, b gitstate.RefChange) int {
 		return cmp.Or(strings.Compare(a.Dir, b.Dir), strings.Compare(a.Name, b.Name))
 	})

@@ -56,7 +56,8 @@ func (p *planner) checkEmptied(c *Change) error {
 			}
 		}
 	case p.renamed[c.Path] != "":
-		c.Conflict = fmt.Sprintf("the task renamed it to %s, and you have put %s in it; --prefer workspace moves that along",
+		c.Conflict = fmt.Sprintf("the task renamed it to %s, and you have put %s in it; "+
+			"--prefer workspace moves that along",
 			p.shown(p.renamed[c.Path]), text.Path(names[0]))
 	default:
 		c.Conflict = fmt.Sprintf("the task deleted it, but it holds %s that the task never saw (%s)",

@@ -80,7 +80,8 @@ func (r *Review) Inspect(ctx context.Context, rules Rules) {
 	}
 	var blocking, notes []Finding
 	for _, f := range found {
-		f.Blocking = f.Rule == Damaged || f.Rule == InUse || f.Rule == Unchecked || slices.Contains(rules.Blocking, f.Rule)
+		f.Blocking = f.Rule == Damaged || f.Rule == InUse || f.Rule == Unchecked ||
+			slices.Contains(rules.Blocking, f.Rule)
 		if f.Blocking {
 			blocking = append(blocking, f)
 		} else {

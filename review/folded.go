@@ -36,7 +36,9 @@ func (r *Review) FoldIgnored(ctx context.Context, pending []overlay.Entry, excep
 	ignored := r.repo.IgnoredWith(ctx, r.Root, rules, r.newDirectories())
 	if len(ignored) > 0 && r.repo.Top != "" && overlay.Find(pending, r.repo.Dir+"/index") != nil {
 		staged, err := r.repo.WorkspaceIndex(pending)
-		maps.DeleteFunc(ignored, func(dir string, _ bool) bool { return err != nil || staged.Holds(dir[len(r.repo.Top)+1:]) })
+		maps.DeleteFunc(ignored, func(dir string, _ bool) bool {
+			return err != nil || staged.Holds(dir[len(r.repo.Top)+1:])
+		})
 	}
 	for _, c := range r.Changes {
 		if c.Scope != Project || c.From != nil || c.Conflict != "" {
@@ -97,7 +99,8 @@ func (r *Review) foldedLines() (lines []string) {
 			}
 			content += ": " + strings.Join(names, ", ")
 		}
-		lines = append(lines, fmt.Sprintf("new, and ignored only by the task's own .gitignore: %s (%s); to read it: ws review %s",
+		lines = append(lines, fmt.Sprintf("new, and ignored only by the task's own .gitignore: %s (%s); "+
+			"to read it: ws review %s",
 			g.Label, content, text.Command(r.Name(g.Path))))
 	}
 	return lines

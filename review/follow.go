@@ -140,7 +140,8 @@ func (p *planner) followUser(missing []int) error {
 	return nil
 }
 
-// lastSeen returns a time at which the real file was still at its path. What was elsewhere by then is no new name of it.
+// lastSeen returns a time at which the real file was still at its path.
+// What was elsewhere by then is no new name of it.
 func (p *planner) lastSeen(e *overlay.Entry) int64 {
 	written := e.After.Mtime
 	if dir := overlay.Find(p.entries, fsx.Parent(e.Path)); dir != nil && !e.After.Mode.Exists() {

@@ -59,7 +59,9 @@ func newDirName(dir string, renames map[string]string) (best string) {
 	return best
 }
 
-func (p *planner) followTaskDir(dir string, renames func() map[string]string, rule func() gitstate.DirectoryRenames) error {
+func (p *planner) followTaskDir(
+	dir string, renames func() map[string]string, rule func() gitstate.DirectoryRenames,
+) error {
 	names, err := fsx.Disk.ReadDir(dir)
 	names = slices.DeleteFunc(names, func(name string) bool { return overlay.Find(p.entries, dir+"/"+name) != nil })
 	if err != nil || len(names) == 0 || p.changes[dir] == nil {

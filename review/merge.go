@@ -124,7 +124,8 @@ func mergeFile(c *Change, base overlay.Version, rule gitstate.MergeRule, prefer 
 	return "", nil
 }
 
-// mergeValue returns the mode or owner that a merged file gets. It is not settled if the sides disagree and none is preferred.
+// mergeValue returns the mode or owner that a merged file gets.
+// It is not settled if the sides disagree and none is preferred.
 func mergeValue[T fsx.Mode | fsx.Owner](base, mine, theirs T, prefer diff.Side) (merged T, settled bool) {
 	if theirs == base {
 		return mine, true
@@ -137,7 +138,9 @@ func mergeValue[T fsx.Mode | fsx.Owner](base, mine, theirs T, prefer diff.Side) 
 }
 
 // mergeText merges by line a file whose content both sides changed, and returns why that is a conflict, if it is.
-func mergeText(c *Change, base overlay.Version, mode fsx.Mode, rule gitstate.MergeRule, prefer diff.Side) (string, error) {
+func mergeText(
+	c *Change, base overlay.Version, mode fsx.Mode, rule gitstate.MergeRule, prefer diff.Side,
+) (string, error) {
 	baseText, haveBase, _ := base.Text()
 	myText, mineIsText, myErr := c.Old.Text()
 	theirText, theirsIsText, theirErr := c.New.Text()

@@ -104,7 +104,13 @@ func plan(ctx context.Context, entries []overlay.Entry, o Options, forView bool)
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
 	p = &planner{Options: o, ctx: ctx, review: r, tied: map[string]bool{}, renamed: map[string]string{}}
-	gitOptions := gitstate.Options{Prefer: o.Prefer, Undo: o.Undo, Running: o.Running, LeftOut: o.LeftOut, View: forView}
+	gitOptions := gitstate.Options{
+		Prefer:  o.Prefer,
+		Undo:    o.Undo,
+		Running: o.Running,
+		LeftOut: o.LeftOut,
+		View:    forView,
+	}
 	p.entries, r.git, err = r.repo.Resolve(ctx, entries, gitOptions)
 	if err != nil {
 		return nil, err

@@ -42,8 +42,12 @@ func matchUp(deleted, added []*Change) {
 		}
 	}
 	pairIdentical(deleted, added, pair)
-	deleted = slices.DeleteFunc(slices.Clone(deleted), func(c *Change) bool { return c.implied || c.Old.Size > maxRenameSize })
-	added = slices.DeleteFunc(slices.Clone(added), func(c *Change) bool { return c.From != nil || c.New.Size > maxRenameSize })
+	deleted = slices.DeleteFunc(slices.Clone(deleted), func(c *Change) bool {
+		return c.implied || c.Old.Size > maxRenameSize
+	})
+	added = slices.DeleteFunc(slices.Clone(added), func(c *Change) bool {
+		return c.From != nil || c.New.Size > maxRenameSize
+	})
 	if len(deleted) > 0 && len(added) > 0 && len(deleted)+len(added) <= maxRenameFiles {
 		pairSimilar(deleted, added, pair)
 	}

@@ -106,7 +106,9 @@ func (p placer) find(name string) string {
 	}
 	candidates := []string{name}
 	if !filepath.IsAbs(name) {
-		candidates = []string{filepath.Join(p.scanner.Dir, name), filepath.Join(r.Root, name), filepath.Join(r.repo.Top, name)}
+		candidates = []string{
+			filepath.Join(p.scanner.Dir, name), filepath.Join(r.Root, name), filepath.Join(r.repo.Top, name),
+		}
 	}
 	for _, path := range candidates {
 		path = r.follow(path)

@@ -232,8 +232,8 @@ func (r *Review) file(out *printer, c *Change) {
 	}
 }
 
-var lockfiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock go.sum Cargo.lock
-	poetry.lock uv.lock Pipfile.lock Gemfile.lock composer.lock flake.lock packages.lock.json`)
+var lockfiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock
+	go.sum Cargo.lock poetry.lock uv.lock Pipfile.lock Gemfile.lock composer.lock flake.lock packages.lock.json`)
 
 var generatedEndings = []string{".min.js", ".min.css", ".js.map", ".pb.go"}
 

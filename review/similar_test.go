@@ -45,7 +45,9 @@ func TestRenamesPairTheMostAlike(t *testing.T) {
 		"long": licence + numbered("long", 1000, 2000), "rival": licence + numbered("rival", 1000, 2000),
 		"short": "one\ntwo\nsix\nten\n", "faint": numbered("faint", 1000, 2000),
 	}, map[string]string{
-		"longer": licence + numbered("long", 1100, 2100), "shorter": "one\ntwo\nsix\n", "fainter": numbered("faint", 1600, 2600),
+		"longer":  licence + numbered("long", 1100, 2100),
+		"shorter": "one\ntwo\nsix\n",
+		"fainter": numbered("faint", 1600, 2600),
 	})
 	if want := "map[longer:long 92 shorter:short 75]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)

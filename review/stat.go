@@ -64,10 +64,12 @@ func (r *Review) Summary(lines bool) string {
 			labels = append(labels, g.Label)
 			files += len(g.Changes)
 		}
-		parts = append(parts, fmt.Sprintf("%s (%s that the task ignores)", text.Some(labels, 3), text.Count(files, "new file")))
+		parts = append(parts, fmt.Sprintf("%s (%s that the task ignores)",
+			text.Some(labels, 3), text.Count(files, "new file")))
 	}
 	ignored := func(label string, changes []*Change) {
-		parts = append(parts, fmt.Sprintf("%s (%s%s)", label, text.Count(len(changes), "ignored file"), deletions(changes)))
+		parts = append(parts, fmt.Sprintf("%s (%s%s)",
+			label, text.Count(len(changes), "ignored file"), deletions(changes)))
 	}
 	if groups := r.IgnoredGroups(); len(groups) > 3 {
 		ignored(fmt.Sprintf("%s and %d more", groups[0].Label, len(groups)-1), r.in(Ignored))

@@ -24,7 +24,12 @@ func CatchUp(ctx context.Context, entries []overlay.Entry, o Options, hidden fun
 		return nil, nil, err
 	}
 	git := p.review.git
-	v := viewer{planner: p, stored: overlay.Compose(entries, git.Advanced), hidden: hidden, layer: map[string]overlay.Entry{}}
+	v := viewer{
+		planner: p,
+		stored:  overlay.Compose(entries, git.Advanced),
+		hidden:  hidden,
+		layer:   map[string]overlay.Entry{},
+	}
 	for _, e := range git.Advanced {
 		p.tied[e.Path] = true
 		v.add(e)

@@ -88,7 +88,8 @@ func (t *Transaction) Commit(ctx context.Context, log *journal.Log) error {
 	return nil
 }
 
-// tidy is Recover for a transaction that has just been committed. It spares reading the intent back, which can be large.
+// tidy is Recover for a transaction that has just been committed.
+// It spares reading the intent back, which can be large.
 func (t *Transaction) tidy(log *journal.Log) error {
 	r := &recovery{Pending: t.pending, fs: t.fs, log: log, dir: t.plan.Dir}
 	if err := r.checkMounted(t.intent.Mounts); err != nil {

@@ -54,7 +54,8 @@ func TestSaveDuringApply(t *testing.T) {
 				}
 				saved = fs.Before == nil
 				if saved {
-					if err := errors.Join(err, differs(readTree(fs, project), want.with(tree{path: file("mine")}))); err != nil {
+					expected := want.with(tree{path: file("mine")})
+					if err := errors.Join(err, differs(readTree(fs, project), expected)); err != nil {
 						t.Fatalf("%s, %s saved at operation %d: %v", where.name, path, at, err)
 					}
 				}

@@ -32,8 +32,13 @@ var scenarios = []scenario{files, {
 	to:   tree{"/a": dir(0o555), "/a/f": file("within"), "/b": link("a")},
 }, {
 	name: "read-only",
-	from: tree{"/ro": dir(0o555), "/ro/f": file("old"), "/ro/old": dir(0o555), "/ro/old/f": {fsx.Regular | 0o444, "gone"}},
-	to:   tree{"/ro": dir(0o555), "/ro/f": file("new"), "/ro/new": dir(0o500)},
+	from: tree{
+		"/ro":       dir(0o555),
+		"/ro/f":     file("old"),
+		"/ro/old":   dir(0o555),
+		"/ro/old/f": {fsx.Regular | 0o444, "gone"},
+	},
+	to: tree{"/ro": dir(0o555), "/ro/f": file("new"), "/ro/new": dir(0o500)},
 }, {
 	name:  "locks",
 	from:  tree{"/.git": dir(0o755), "/.git/index": file("old")},
@@ -134,10 +139,12 @@ func (s *sweep) survives(fs *crashfs.FS, want outcome) error {
 		return err
 	}
 	next := s.change
-	if next.id += "-again"; got == applied {
+	next.id += "-again"
+	if got == applied {
 		next = s.reverse(s.plan(s.fs))
 	}
-	if err := errors.Join(p.collect(fs), next.apply(fs, next.plan(fs)), differs(readTree(fs, project), next.to)); err != nil {
+	err = errors.Join(p.collect(fs), next.apply(fs, next.plan(fs)), differs(readTree(fs, project), next.to))
+	if err != nil {
 		return fmt.Errorf("afterwards, %s: %w", next.id, err)
 	}
 	return nil

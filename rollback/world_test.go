@@ -280,5 +280,7 @@ func save(t testing.TB, fs fsx.FS, path, data string) {
 // holds reports whether some file beneath root has this content.
 func holds(fs fsx.FS, root, data string) bool {
 	return root != "" &&
-		slices.ContainsFunc(slices.Collect(maps.Values(readTree(fs, root))), func(e entry) bool { return e.data == data })
+		slices.ContainsFunc(slices.Collect(maps.Values(readTree(fs, root))), func(e entry) bool {
+			return e.data == data
+		})
 }

@@ -49,7 +49,9 @@ func FuzzNothingReachesTheTerminal(f *testing.F) {
 	fuzzAwkward(f)
 	f.Fuzz(func(t *testing.T, s string) {
 		for _, shown := range []string{Line(s), Path(s), Command(s)} {
-			acts := strings.ContainsFunc(shown, func(r rune) bool { return r != '\t' && unicode.IsControl(r) || Invisible(r) })
+			acts := strings.ContainsFunc(shown, func(r rune) bool {
+				return r != '\t' && unicode.IsControl(r) || Invisible(r)
+			})
 			if acts || !utf8.ValidString(shown) {
 				t.Errorf("%q is shown as %q", s, shown)
 			}

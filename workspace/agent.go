@@ -27,7 +27,8 @@ func (p *Project) Agents() ([]Agent, error) {
 		return nil, err
 	}
 	presets := config.Agents()
-	return convert(slices.Sorted(maps.Keys(presets)), func(name string) Agent { return describeAgent(name, presets[name]) }), nil
+	describe := func(name string) Agent { return describeAgent(name, presets[name]) }
+	return convert(slices.Sorted(maps.Keys(presets)), describe), nil
 }
 
 // Agent returns one of them.

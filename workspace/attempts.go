@@ -51,8 +51,9 @@ func telling(changed func([]Attempt)) func([]pending.Attempt) {
 func (w *Workspace) attempted(cmd Command, jobs int) (session.Command, error) {
 	hasOwn := cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Foreground || len(cmd.Publish) > 0
 	if hasOwn || jobs < 0 {
-		return session.Command{}, fault.New(fault.Usage, "attempts have no streams, terminal or ports, and at least one runs at a time").
-			Next("leave those out; Workspace.Output has what each printed")
+		return session.Command{},
+			fault.New(fault.Usage, "attempts have no streams, terminal or ports, and at least one runs at a time").
+				Next("leave those out; Workspace.Output has what each printed")
 	}
 	inner := w.command(cmd)
 	inner.Keeper = nil
@@ -67,7 +68,8 @@ func (w *Workspace) Attempts(ctx context.Context, cmd Command, o AttemptOptions)
 		return nil, err
 	}
 	defer w.inner.Project.CollectSoon()
-	all, err := pending.RunAttempts(ctx, w.inner, inner, o.Count, cmp.Or(o.Jobs, max(8, runtime.NumCPU())), telling(o.Changed))
+	jobs := cmp.Or(o.Jobs, max(8, runtime.NumCPU()))
+	all, err := pending.RunAttempts(ctx, w.inner, inner, o.Count, jobs, telling(o.Changed))
 	return attemptsOf(all), err
 }
 
@@ -99,7 +101,17 @@ type Job struct {
 }
 
 func (p *Project) jobOf(r *cluster.Record) *Job {
-	return &Job{p.Root(), r.Name, r.Workspace, r.Cluster.Context, r.Cluster.Namespace, r.Command.Args(), r.Command.Started, attemptsOf(r.Progress()), r}
+	return &Job{
+		Project:   p.Root(),
+		Name:      r.Name,
+		Workspace: r.Workspace,
+		Context:   r.Cluster.Context,
+		Namespace: r.Cluster.Namespace,
+		Argv:      r.Command.Args(),
+		Started:   r.Command.Started,
+		Attempts:  attemptsOf(r.Progress()),
+		record:    r,
+	}
 }
 
 // Submit starts attempts as a Kubernetes Job, through the user's kubectl. Their workspaces

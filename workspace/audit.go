@@ -48,7 +48,8 @@ func (p *Project) AuditVerify(ctx context.Context, head string) (journal.Report,
 		known.Seq, _ = strconv.ParseInt(number, 10, 64) // it only words the error
 	}
 	if known.Hash != "" && len(known.Hash) != 2*sha256.Size {
-		return journal.Report{}, fault.New(fault.Usage, "%q is not a head", head).Next("give what ws audit head printed")
+		return journal.Report{}, fault.New(fault.Usage, "%q is not a head", head).
+			Next("give what ws audit head printed")
 	}
 	return p.inner.Store.AuditVerify(ctx, known)
 }

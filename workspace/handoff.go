@@ -49,7 +49,8 @@ func originOf(o *store.Origin) *Origin {
 	return &Origin{string(o.From), o.Digest, o.By, o.Key, o.Signed}
 }
 
-// Pull makes a new workspace of what Push wrote, and changes nothing real. With no name it has that which it was pushed under.
+// Pull makes a new workspace of what Push wrote, and changes nothing real.
+// With no name it has that which it was pushed under.
 func (p *Project) Pull(ctx context.Context, place, name string) (*Workspace, *Origin, error) {
 	inner, h, err := handoff.Pull(ctx, p.inner, place, name)
 	if err != nil {

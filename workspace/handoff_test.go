@@ -57,25 +57,30 @@ const (
 )
 
 var hostileSteps = map[string][]string{
-	"a path that climbs out":     {addingFile("../out")},
-	"an absolute path":           {addingFile("/etc/out")},
-	"a hook":                     {addingFile(".git/hooks/pre-commit")},
-	"git's configuration":        {addingFile("sub/.GIT/config")},
-	"a write through a link":     {addingLink("link", "..") + addingFile("link/out")},
-	"the same, in a later step":  {addingLink("link", ".."), addingFile("link/out")},
-	"a file beneath a file":      {addingFile("f") + addingFile("f.txt") + addingFile("f/g")},
-	"a device":                   {adding("null", 0o020666, "")},
-	"an absurd size":             {adding("f", fsx.Regular|0o644, `,"size":9223372036854775807`)},
-	"less content than it says":  {adding("f", fsx.Regular|0o644, `,"size":5000000`) + "x"},
-	"a negative size":            {adding("f", fsx.Regular|0o644, `,"size":-1`)},
-	"a name that is too long":    {addingFile(strings.Repeat("n", 256))},
-	"an endless record":          {strings.Repeat(" ", 1<<20)},
-	"an unknown kind of record":  {`{"is":"run"}` + "\n"},
-	"a ref that climbs out":      {gitRecord + `{"is":"ref","name":"refs/heads/../../config","to":` + otherObject + "}\n"},
+	"a path that climbs out":    {addingFile("../out")},
+	"an absolute path":          {addingFile("/etc/out")},
+	"a hook":                    {addingFile(".git/hooks/pre-commit")},
+	"git's configuration":       {addingFile("sub/.GIT/config")},
+	"a write through a link":    {addingLink("link", "..") + addingFile("link/out")},
+	"the same, in a later step": {addingLink("link", ".."), addingFile("link/out")},
+	"a file beneath a file":     {addingFile("f") + addingFile("f.txt") + addingFile("f/g")},
+	"a device":                  {adding("null", 0o020666, "")},
+	"an absurd size":            {adding("f", fsx.Regular|0o644, `,"size":9223372036854775807`)},
+	"less content than it says": {adding("f", fsx.Regular|0o644, `,"size":5000000`) + "x"},
+	"a negative size":           {adding("f", fsx.Regular|0o644, `,"size":-1`)},
+	"a name that is too long":   {addingFile(strings.Repeat("n", 256))},
+	"an endless record":         {strings.Repeat(" ", 1<<20)},
+	"an unknown kind of record": {`{"is":"run"}` + "\n"},
+	"a ref that climbs out": {
+		gitRecord + `{"is":"ref","name":"refs/heads/../../config","to":` + otherObject + "}\n",
+	},
 	"a replacement of an object": {gitRecord + `{"is":"ref","name":"refs/replace/x","to":` + otherObject + "}\n"},
 	"a HEAD that is no branch":   {gitRecord + `{"is":"head","from":["x"],"to":["../config"]}` + "\n"},
-	"a staged hook":              {gitRecord + `{"is":"staged","name":".git/hooks/x","to":["100755 1111111111111111111111111111111111111111 0"]}` + "\n"},
-	"a pack that is none":        {`{"is":"pack","size":4}` + "\nPACK"},
+	"a staged hook": {
+		gitRecord + `{"is":"staged","name":".git/hooks/x",` +
+			`"to":["100755 1111111111111111111111111111111111111111 0"]}` + "\n",
+	},
+	"a pack that is none": {`{"is":"pack","size":4}` + "\nPACK"},
 }
 
 func (f *fixture) wantNoWorkspace() {
@@ -97,7 +102,10 @@ func TestHostileArtifactsAreRefused(t *testing.T) {
 		}
 		f.wantNoWorkspace()
 	}
-	for _, summary := range []artifact.Summary{{Workspace: "../out"}, {Workspace: ".check"}, {Commit: "--output=out"}, {Needs: []string{"HEAD"}}} {
+	summaries := []artifact.Summary{
+		{Workspace: "../out"}, {Workspace: ".check"}, {Commit: "--output=out"}, {Needs: []string{"HEAD"}},
+	}
+	for _, summary := range summaries {
 		if _, _, err := f.Project().Pull(background, forge(t, summary, addingFile("f")), ""); err == nil {
 			t.Errorf("%+v was accepted", summary)
 		}
@@ -111,8 +119,9 @@ func TestHostileArtifactsAreNotApplied(t *testing.T) {
 	for name, step := range map[string]string{
 		"a write through the user's own link": addingFile("away/out"),
 		"a setuid program":                    adding("f", fsx.Regular|0o4755, ""),
-		"a branch with no commit":             gitRecord + `{"is":"ref","name":"refs/heads/x","to":` + otherObject + "}\n",
-		"a file that it calls new":            addingFile("a"),
+		"a branch with no commit": gitRecord + `{"is":"ref","name":"refs/heads/x","to":` +
+			otherObject + "}\n",
+		"a file that it calls new": addingFile("a"),
 	} {
 		f := newFixture(t)
 		f.sh("git init -q; echo a > a; mkdir ../away; ln -s ../away away")

@@ -19,7 +19,9 @@ type Image struct {
 
 // Images lists them.
 func (p *Project) Images() []Image {
-	return convert(session.Images(p.inner).List(), func(i image.Image) Image { return Image{i.Reference, i.Digest, i.Bytes} })
+	return convert(session.Images(p.inner).List(), func(i image.Image) Image {
+		return Image{i.Reference, i.Digest, i.Bytes}
+	})
 }
 
 // CollectImages deletes those on which no open workspace of any project has run.

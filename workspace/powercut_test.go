@@ -43,7 +43,8 @@ func (d disk) cutPower(running ...*workspace.Session) {
 		d.t.Fatal(err)
 	}
 	// The very descriptor that gets the call must be on our own image.
-	backing, _ := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(st.Dev), unix.Minor(st.Dev)))
+	device := fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(st.Dev), unix.Minor(st.Dev))
+	backing, _ := os.ReadFile(device)
 	if strings.TrimSpace(string(backing)) != d.image {
 		d.t.Fatalf("%s is on %q, not on the test's loop image", d.dir, backing)
 	}
@@ -104,7 +105,8 @@ func TestPowerCut(t *testing.T) {
 			f.sh("mkdir d; for n in $(seq 100); do echo $n > d/$n; done; sync -f .")
 
 			// A few files are synced one by one, many all at once.
-			for _, script := range []string{"echo x >> d/1; rm d/2; mkdir n; echo n > n/n", "sed -i s/$/x/ d/*; cp -r d e"} {
+			scripts := []string{"echo x >> d/1; rm d/2; mkdir n; echo n > n/n", "sed -i s/$/x/ d/*; cp -r d e"}
+			for _, script := range scripts {
 				before := f.tree()
 				f.try(script, workspace.Sandbox{})
 				f.apply()

@@ -23,7 +23,8 @@ func Init() {
 	initialised = true
 	mount.Serve()
 	project.ServeCollector(func(p *project.Project) {
-		_, _ = pending.Collect(context.Background(), p, pending.SpareCopies) // nobody is listening, so errors wait for ws gc
+		// Nobody is listening, so errors wait for ws gc.
+		_, _ = pending.Collect(context.Background(), p, pending.SpareCopies)
 	})
 }
 

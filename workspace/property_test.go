@@ -47,7 +47,13 @@ func operations(t *rapid.T) string {
 
 func seeded(t *testing.T, checks string) {
 	t.Helper()
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true", "rapid.shrinktime": "5s"} {
+	settings := map[string]string{
+		"rapid.seed":       "1",
+		"rapid.checks":     checks,
+		"rapid.nofailfile": "true",
+		"rapid.shrinktime": "5s",
+	}
+	for name, value := range settings {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			if err := f.Value.Set(value); err != nil {
 				t.Fatal(err)
@@ -76,7 +82,8 @@ func TestTryAndApplyEqualRunningDirectly(t *testing.T) {
 		const listing = `find . -printf '%p %y %m %l\n' | sort; find . -type f | sort | xargs -r cksum`
 		for step, steps := 1, rapid.IntRange(1, 14).Draw(t, "steps"); step <= steps; step++ {
 			script := operations(t) + "\n" + listing
-			box := workspace.Sandbox{Backend: rapid.SampledFrom([]string{"overlay", "overlay", "copy"}).Draw(t, "backend")}
+			backend := rapid.SampledFrom([]string{"overlay", "overlay", "copy"}).Draw(t, "backend")
+			box := workspace.Sandbox{Backend: backend}
 			if want, got := direct.sh(script), tried.try(script, box); got != want {
 				t.Fatalf("step %d saw:\n%s\nwant:\n%s", step, got, want)
 			}

@@ -75,6 +75,7 @@ func (r *Result) ExplainConflicts() string {
 	if len(r.Conflicts) == 0 {
 		return ""
 	}
-	return text.Count(len(r.Conflicts), "conflict") + " with the real project, where the command saw the workspace's version: " +
+	return text.Count(len(r.Conflicts), "conflict") + " with the real project, " +
+		"where the command saw the workspace's version: " +
 		text.Some(convert(r.Conflicts, text.Path), 5)
 }

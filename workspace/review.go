@@ -60,7 +60,14 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 	if err != nil {
 		return nil, err
 	}
-	return &Status{status.Review, status.Workspace, status.Step, status.Running, (*Base)(status.Base), originOf(status.Origin)}, nil
+	return &Status{
+		Review:    status.Review,
+		Workspace: status.Workspace,
+		Step:      status.Step,
+		Running:   status.Running,
+		Base:      (*Base)(status.Base),
+		Origin:    originOf(status.Origin),
+	}, nil
 }
 
 // Show writes the workspace's version of a file: the task's if it changed it, or else the real one.

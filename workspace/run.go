@@ -99,7 +99,9 @@ func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 	found, err := session.Tasks(ctx, p.inner)
 	return convert(found, func(t session.Task) Task {
 		ports := convert(t.Ports, func(port publish.Port) Port { return Port(port) })
-		return Task{p.Root(), t.Workspace, t.Command.Args(), t.Command.Profile, t.Command.Started, Usage(t.Usage), ports}
+		return Task{
+			p.Root(), t.Workspace, t.Command.Args(), t.Command.Profile, t.Command.Started, Usage(t.Usage), ports,
+		}
 	}), err
 }
 

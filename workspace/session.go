@@ -48,7 +48,8 @@ func Inside() string { return session.Inside() }
 // CheckpointInside is Checkpoint for a process that is a task itself. It is all that one can do to its workspace.
 func CheckpointInside(label string) (Checkpointed, error) {
 	if Inside() == "" {
-		return Checkpointed{}, fault.New(fault.Usage, "this process is in no workspace").Next("use Workspace.Checkpoint")
+		return Checkpointed{}, fault.New(fault.Usage, "this process is in no workspace").
+			Next("use Workspace.Checkpoint")
 	}
 	step, err := session.CheckpointInside(label)
 	return Checkpointed{Workspace: Inside(), Step: step, Running: true}, err

@@ -138,7 +138,8 @@ func TestAStaleDigestComesWithAnOutcome(t *testing.T) {
 func TestGitRunsInTheGivenEnvironment(t *testing.T) {
 	f := newFixture(t)
 	f.sh(
-		"git init -q; git config --global core.hooksPath from-home; git config --global core.excludesFile ~/ignore; echo '*.o' > ~/ignore",
+		"git init -q; git config --global core.hooksPath from-home; git config --global core.excludesFile ~/ignore; " +
+			"echo '*.o' > ~/ignore",
 	)
 	f.try("mkdir from-home; touch from-home/pre-commit x.o", workspace.Sandbox{})
 	status, err := f.Review(background, workspace.ReviewOptions{})

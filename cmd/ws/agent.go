@@ -18,7 +18,8 @@ func agentCommand() command {
 		name:    "agent",
 		args:    "[NAME [ARG…]]",
 		summary: "run a coding agent in the workspace, with a step for each turn",
-		details: "NAME is claude, codex, gemini, opencode, pi, or one from your configuration; without it they are listed.\n" +
+		details: "NAME is claude, codex, gemini, opencode, pi, or one from your configuration; " +
+			"without it they are listed.\n" +
 			"The agent has the agent profile with no time limit, reaches its own hosts, and never sees its API key.\n" +
 			"Everything after NAME belongs to the agent.",
 		most:   anyNumber,

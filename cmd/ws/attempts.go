@@ -75,11 +75,17 @@ func (c *call) tryMany(argv []string) error {
 	}
 	cmd := workspace.Command{Argv: argv, Sandbox: box, NoFollow: c.flags.Bool("no-follow")}
 	if c.flags.IsSet("kube") {
-		o := workspace.KubeOptions{Context: c.flags.String("kube"), Registry: c.flags.String("registry"), Attempts: count, Jobs: jobs}
+		o := workspace.KubeOptions{
+			Context:  c.flags.String("kube"),
+			Registry: c.flags.String("registry"),
+			Attempts: count,
+			Jobs:     jobs,
+		}
 		return c.tryOnCluster(w, cmd, o)
 	}
 	live := c.newBoard()
-	attempts, err := w.Attempts(interruptible(), cmd, workspace.AttemptOptions{Count: count, Jobs: jobs, Changed: live.show})
+	options := workspace.AttemptOptions{Count: count, Jobs: jobs, Changed: live.show}
+	attempts, err := w.Attempts(interruptible(), cmd, options)
 	live.clear()
 	if len(attempts) == 0 {
 		return err

@@ -68,7 +68,8 @@ func (c *call) auditVerify(ctx context.Context, p *workspace.Project) error {
 	found, err := p.AuditVerify(ctx, c.flags.String("head"))
 	human := func() {
 		if err == nil {
-			fmt.Printf("intact: %s, %s\n", text.Count(found.Records, "record"), text.Count(found.Signatures, "signature"))
+			signatures := text.Count(found.Signatures, "signature")
+			fmt.Printf("intact: %s, %s\n", text.Count(found.Records, "record"), signatures)
 		}
 	}
 	return c.conclude(err, human, object{

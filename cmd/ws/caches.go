@@ -29,7 +29,8 @@ func (c *call) sayCaches(w *workspace.Workspace, outcome *workspace.Outcome, dry
 		c.say("added %s to %s; ws undo leaves caches as they are", amount, listPaths(added.Dirs))
 	}
 	if added.LeftOut > 0 {
-		c.say("left out of the caches: %s, such as links that lead out of them", text.Count(added.LeftOut, "special file"))
+		c.say("left out of the caches: %s, such as links that lead out of them",
+			text.Count(added.LeftOut, "special file"))
 	}
 }
 

@@ -51,5 +51,6 @@ func (c *call) checkpoint(label string) (workspace.Checkpointed, error) {
 }
 
 func liveFlag() cli.Flag {
-	return switchFlag("live", "go ahead though a task is running: make a checkpoint first, and let the task see the result")
+	return switchFlag("live",
+		"go ahead though a task is running: make a checkpoint first, and let the task see the result")
 }

@@ -18,7 +18,8 @@ const completeVerb = "__complete"
 var completionScripts = map[string]string{
 	"bash": `_ws() {
 	local IFS=$'\n'
-	COMPREPLY=($(compgen -W "$(ws __complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)" -- "${COMP_WORDS[COMP_CWORD]}"))
+	COMPREPLY=($(compgen -W "$(ws __complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)" \
+		-- "${COMP_WORDS[COMP_CWORD]}"))
 }
 complete -o bashdefault -o default -F _ws ws
 `,

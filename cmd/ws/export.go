@@ -20,7 +20,8 @@ func exportCommand() command {
 			valueFlag("message", "the `MESSAGE` of the commit (default: a list of the steps)", "m"),
 			liveFlag(),
 		},
-		details: "The branch has the task's commits, and one more for the lines that it left uncommitted, without yours.\n" +
+		details: "The branch has the task's commits, and one more for the lines that it left uncommitted, " +
+			"without yours.\n" +
 			"The working tree, the index and HEAD stay as they are.",
 		action: inWorkspace(exportAction),
 	}

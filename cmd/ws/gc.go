@@ -60,7 +60,8 @@ func (c *call) collect(p *workspace.Project, ctx context.Context) ([]workspace.C
 	}
 	names, err := p.Names(ctx)
 	if len(names) > 0 {
-		c.say("%s is no longer there, and has pending work in %s; move it back, or drop that with: ws gc --all --removed",
+		c.say("%s is no longer there, and has pending work in %s; "+
+			"move it back, or drop that with: ws gc --all --removed",
 			text.Path(p.Root()), text.Count(len(names), "workspace"))
 	}
 	return []workspace.Collected{done}, err

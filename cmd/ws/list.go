@@ -80,7 +80,10 @@ func (c *call) printWorkspaces(list []workspace.Info) {
 		return
 	}
 	rows := [][]string{
-		{"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS", "CONFLICTS", "SIZE", "UPDATED", "SAME AS", "PROJECT"},
+		{
+			"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS",
+			"CONFLICTS", "SIZE", "UPDATED", "SAME AS", "PROJECT",
+		},
 	}
 	for _, w := range list {
 		exit := strconv.Itoa(w.ExitCode)

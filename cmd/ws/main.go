@@ -54,7 +54,8 @@ func commands() []command {
 		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
 		pushCommand(), pullCommand(), mountCommand(), unmountCommand(),
-		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(), gcCommand(), completionCommand(), versionCommand(),
+		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(),
+		gcCommand(), completionCommand(), versionCommand(),
 	}
 }
 

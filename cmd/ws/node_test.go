@@ -84,8 +84,11 @@ func standInNode() {
 	n.client.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	room := object{"cpu": "64", "memory": "64Gi", "ephemeral-storage": "1Ti", "pods": "100"}
 	_, err := n.call("POST", "nodes", object{
-		"metadata": object{"name": nodeName, "labels": object{"kubernetes.io/os": "linux", "kubernetes.io/arch": runtime.GOARCH}},
-		"status":   object{"capacity": room, "allocatable": room},
+		"metadata": object{
+			"name":   nodeName,
+			"labels": object{"kubernetes.io/os": "linux", "kubernetes.io/arch": runtime.GOARCH},
+		},
+		"status": object{"capacity": room, "allocatable": room},
 	})
 	must(err)
 	n.watchPods()

@@ -52,7 +52,11 @@ func (r *podRun) all() string {
 		if exitCode < 0 {
 			exitCode = 128 + int(syscall.SIGKILL)
 		}
-		r.states[c.Name] = object{"terminated": object{"exitCode": exitCode, "reason": reason, "message": string(lastWords)}}
+		r.states[c.Name] = object{"terminated": object{
+			"exitCode": exitCode,
+			"reason":   reason,
+			"message":  string(lastWords),
+		}}
 		if exitCode != 0 {
 			return "Failed"
 		}
@@ -94,7 +98,8 @@ func (r *podRun) pull(image string) (string, error) {
 			must(json.Unmarshal(data, &login))
 		}
 	}
-	found, err := remote.Image(reference, remote.WithAuth(authn.FromConfig(login.Auths[reference.Context().RegistryStr()])))
+	auth := authn.FromConfig(login.Auths[reference.Context().RegistryStr()])
+	found, err := remote.Image(reference, remote.WithAuth(auth))
 	if err != nil {
 		return "", err
 	}

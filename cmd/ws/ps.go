@@ -46,7 +46,8 @@ func psAction(c *call, p *workspace.Project) error {
 
 func (c *call) printTasks(tasks []workspace.Task, jobs []*workspace.Job) {
 	for _, j := range jobs {
-		fmt.Printf("%s: %s in the Job %s (context %s, namespace %s), since %s: %.100s\n", j.Workspace, text.Count(len(j.Attempts), "attempt"),
+		fmt.Printf("%s: %s in the Job %s (context %s, namespace %s), since %s: %.100s\n",
+			j.Workspace, text.Count(len(j.Attempts), "attempt"),
 			j.Name, text.Path(j.Context), text.Path(j.Namespace), ago(j.Started), text.Command(j.Argv...))
 	}
 	if len(tasks)+len(jobs) == 0 {

@@ -20,7 +20,8 @@ func pushCommand() command {
 		name:    "push",
 		args:    "DEST",
 		summary: "write the workspace to a registry or a file, for another checkout to pull",
-		details: "DEST gets the steps, commits and merge bases, and nothing of home, caches or hidden files.\n" + placeDetails,
+		details: "DEST gets the steps, commits and merge bases, and nothing of home, " +
+			"caches or hidden files.\n" + placeDetails,
 		most:    1,
 		changes: true,
 		flags: []cli.Flag{
@@ -46,7 +47,8 @@ func pushAction(c *call, w *workspace.Workspace) error {
 	done, err := w.Push(interruptible(), c.args[0], o)
 	return c.conclude(err, func() {
 		if err == nil {
-			c.say("pushed %s of workspace %q (%s sent), signed with key %s", text.Count(done.Steps, "step"), w.Name(), text.Size(done.Sent), done.Key)
+			c.say("pushed %s of workspace %q (%s sent), signed with key %s",
+				text.Count(done.Steps, "step"), w.Name(), text.Size(done.Sent), done.Key)
 			c.say("next, in another checkout: ws pull %s", text.Command(c.args[0]))
 		}
 	}, done)
@@ -60,8 +62,10 @@ func pullCommand() command {
 		details: "The workspace has the name that SOURCE gives it, unless -w gives another.\n" + placeDetails,
 		most:    1,
 		changes: true,
-		flags:   []cli.Flag{switchFlag("kube", "instead, wait for the project's Jobs on Kubernetes, and collect their attempts")},
-		action:  inProject(pullAction),
+		flags: []cli.Flag{
+			switchFlag("kube", "instead, wait for the project's Jobs on Kubernetes, and collect their attempts"),
+		},
+		action: inProject(pullAction),
 	}
 }
 

@@ -54,7 +54,8 @@ func markdown() string {
 			&page,
 			"\n## ws %s\n\n%s\n",
 			c.name,
-			strings.TrimSpace(fmt.Sprintf("`%s`: %s.\n%s", strings.TrimSpace("ws "+c.name+" "+c.args), c.summary, c.details)),
+			strings.TrimSpace(fmt.Sprintf("`%s`: %s.\n%s",
+				strings.TrimSpace("ws "+c.name+" "+c.args), c.summary, c.details)),
 		)
 		flags(ownFlags(c))
 	}
@@ -103,7 +104,8 @@ func manual() string {
 func TestReferenceIsCurrent(t *testing.T) {
 	old, _ := os.ReadFile("../../docs/cli.md")
 	written, _, _ := strings.Cut(string(old), generated)
-	for path, want := range map[string]string{"../../docs/cli.md": written + generated + markdown(), "../../packaging/ws.1": manual()} {
+	pages := map[string]string{"../../docs/cli.md": written + generated + markdown(), "../../packaging/ws.1": manual()}
+	for path, want := range pages {
 		if *update {
 			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 				t.Fatal(err)

@@ -143,7 +143,11 @@ func (c *call) review(w *workspace.Workspace) error {
 		if err != nil {
 			return err
 		}
-		return c.applyChoice(w, choice, workspace.ApplyOptions{Paths: o.Paths, NoIgnored: o.NoIgnored, Outside: style.Outside})
+		return c.applyChoice(w, choice, workspace.ApplyOptions{
+			Paths:     o.Paths,
+			NoIgnored: o.NoIgnored,
+			Outside:   style.Outside,
+		})
 	case f.Bool("patch") && len(status.Conflicts()) > 0:
 		return workspace.NewError(workspace.ErrConflict, errors.New("there is no patch while there are conflicts"),
 			"ws status"+nameFlag(w.Name())+" names them")

@@ -31,14 +31,24 @@ func configureRuntime(home string) error {
 		return nil
 	}
 	config := fmt.Appendf(nil, "[sandbox]\nruntime = %q\n", chosen)
-	return errors.Join(os.MkdirAll(home+"/.config/ws", 0o755), os.WriteFile(home+"/.config/ws/config.toml", config, 0o644))
+	return errors.Join(
+		os.MkdirAll(home+"/.config/ws", 0o755),
+		os.WriteFile(home+"/.config/ws/config.toml", config, 0o644),
+	)
 }
 
 // makeImage is the program "make-image DEST TAR…". DEST is oci:DIR, or a reference in a registry.
 // Its entrypoint is $ENTRYPOINT, or else one that fails.
 func makeImage() {
-	config := v1.Config{Env: []string{"PATH=/usr/sbin:/usr/bin:/bin", "FROM=image"}, Entrypoint: strings.Fields(cmp.Or(os.Getenv("ENTRYPOINT"), "false"))}
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Config: config})
+	config := v1.Config{
+		Env:        []string{"PATH=/usr/sbin:/usr/bin:/bin", "FROM=image"},
+		Entrypoint: strings.Fields(cmp.Or(os.Getenv("ENTRYPOINT"), "false")),
+	}
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS:           "linux",
+		Architecture: runtime.GOARCH,
+		Config:       config,
+	})
 	must(err)
 	for _, path := range os.Args[2:] {
 		layer, err := tarball.LayerFromFile(path, tarball.WithCompressedCaching)

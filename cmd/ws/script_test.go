@@ -30,13 +30,19 @@ import (
 func TestMain(m *testing.M) {
 	workspace.Init()
 	session.PretendNoBetterThan(way())
-	testscript.Main(m, map[string]func(){"ws": main, "echo-server": echoServer, "make-image": makeImage, "stand-in-node": standInNode})
+	testscript.Main(m, map[string]func(){
+		"ws":            main,
+		"echo-server":   echoServer,
+		"make-image":    makeImage,
+		"stand-in-node": standInNode,
+	})
 }
 
 // wayVariable has the scripts run as on a machine that can do less.
 const wayVariable = "WS_TEST_WAY"
 
-// scriptsVariable names another directory of testdata to run. Those in guest need the machine that scripts/test-guest builds.
+// scriptsVariable names another directory of testdata to run.
+// Those in guest need the machine that scripts/test-guest builds.
 const scriptsVariable = "WS_TEST_SCRIPTS"
 
 func way() store.Isolation {
@@ -54,7 +60,8 @@ func way() store.Isolation {
 	}
 }
 
-const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n"
+const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n" +
+	"[protocol \"file\"]\nallow = always\n"
 
 // TestScript runs testdata/script. A script starts in $HOME/project, where its
 // files named home/project/… are. $ELSEWHERE is a directory of its own that is

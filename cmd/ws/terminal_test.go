@@ -92,7 +92,8 @@ func (term *terminal) ask(keys, pattern string) string {
 func TestJobControl(t *testing.T) {
 	term := newTerminal(t)
 	term.ask(
-		`ws try bash -c 'trap "stty size" WINCH; trap "exit 9" INT; tty; echo $((6*7)); while :; do read -t 0.05 l && echo "[$l]"; done'`+"\n",
+		`ws try bash -c 'trap "stty size" WINCH; trap "exit 9" INT; tty; echo $((6*7)); `+
+			`while :; do read -t 0.05 l && echo "[$l]"; done'`+"\n",
 		`/dev/console\s+42`,
 	)
 	if err := pty.Setsize(term.master, &pty.Winsize{Cols: 100, Rows: 30}); err != nil {
@@ -130,7 +131,8 @@ func TestJoiningFromATerminal(t *testing.T) {
 func TestChoosingHunksInTheTerminalUI(t *testing.T) {
 	term := newTerminal(t, "NO_COLOR=1")
 	term.ask(
-		`mkdir d; seq 50 | tee d/f > g; ws try sh -c 'sed -i "1s/$/x/;50s/$/x/" d/f g; mkdir new; printf "\033]0;t\007\n" > new/n'`+"\n",
+		`mkdir d; seq 50 | tee d/f > g; ws try sh -c 'sed -i "1s/$/x/;50s/$/x/" d/f g; `+
+			`mkdir new; printf "\033]0;t\007\n" > new/n'`+"\n",
 		"step 1.*outer> ",
 	)
 	screen := term.ask("ws review -i\n", "help")
@@ -276,7 +278,8 @@ func TestATerminalUnderGVisor(t *testing.T) {
 	term := newTerminal(t)
 	term.ask(`alias try='ws try -q --runtime gvisor'`+"\n", "outer> ")
 	term.ask(`for n in 1 2 3 4 5 6; do try sh -c 'printf $((6*7))' < /dev/null; done; echo`+"\n", "(42){6}")
-	term.ask(`try bash -c 'trap "exit 9" INT; stty size < /dev/tty; while :; do read -t 0.05 l && echo "[$l]"; done' | cat`+"\n", "24 80")
+	term.ask(`try bash -c 'trap "exit 9" INT; stty size < /dev/tty; `+
+		`while :; do read -t 0.05 l && echo "[$l]"; done' | cat`+"\n", "24 80")
 	term.ask("\x1a", "Stopped.*outer> ")
 	term.ask("fg\n", "while")
 	term.ask("back\n", `\[back\]`)

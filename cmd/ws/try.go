@@ -37,7 +37,8 @@ func tryCommand() command {
 		wraps:   true,
 		owns:    true,
 		details: "Everything from CMD on belongs to the command. The exit status is the command's,\n" +
-			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\nif any attempt succeeded, 130 after Ctrl-C, and otherwise 1.",
+			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\n" +
+			"if any attempt succeeded, 130 after Ctrl-C, and otherwise 1.",
 		flags:  slices.Concat([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags(), attemptFlags()),
 		action: tryAction,
 	}
@@ -93,7 +94,8 @@ func (c *call) try(cmd workspace.Command) error {
 	if path := c.flags.String("report"); path != "" {
 		report, err = os.Create(path)
 		if err != nil {
-			return workspace.NewError(workspace.ErrUsage, fmt.Errorf("--report: %w", err), "name a file that can be written")
+			return workspace.NewError(workspace.ErrUsage, fmt.Errorf("--report: %w", err),
+				"name a file that can be written")
 		}
 		defer report.Close()
 	}

@@ -27,7 +27,8 @@ func TestLoginsAreFoundWhereverVariablesPutThem(t *testing.T) {
 	user := User{Home: "/home/u", Getenv: func(name string) string { return env[name] }}
 	logins := user.Logins(map[string]Preset{"own": {Login: []string{"~/.own/token", "${UNSET}"}}})
 	for _, want := range []string{
-		"/data/codex/auth.json", "/home/u/.codex/auth.json", "/home/u/.local/share/opencode/auth.json", "/home/u/.own/token",
+		"/data/codex/auth.json", "/home/u/.codex/auth.json",
+		"/home/u/.local/share/opencode/auth.json", "/home/u/.own/token",
 	} {
 		if !slices.Contains(logins, want) {
 			t.Errorf("%s is not among %q", want, logins)

@@ -6,7 +6,13 @@ import (
 )
 
 func builtIn() map[string]Preset {
-	return map[string]Preset{"claude": claude(), "codex": codex(), "gemini": gemini(), "opencode": opencode(), "pi": pi()}
+	return map[string]Preset{
+		"claude":   claude(),
+		"codex":    codex(),
+		"gemini":   gemini(),
+		"opencode": opencode(),
+		"pi":       pi(),
+	}
 }
 
 // in returns the paths of some names in a directory.
@@ -37,7 +43,8 @@ func claude() Preset {
 		Command:   []string{"claude", "--settings", settings},
 		AllowHost: []string{anthropicHost, "api.anthropic.com", "platform.claude.com", "claude.ai"},
 		Secret: []string{
-			"ANTHROPIC_API_KEY@" + anthropicHost, "ANTHROPIC_AUTH_TOKEN@" + anthropicHost, "CLAUDE_CODE_OAUTH_TOKEN@" + anthropicHost,
+			"ANTHROPIC_API_KEY@" + anthropicHost, "ANTHROPIC_AUTH_TOKEN@" + anthropicHost,
+			"CLAUDE_CODE_OAUTH_TOKEN@" + anthropicHost,
 		},
 		Env: []string{
 			"DISABLE_AUTOUPDATER=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1",
@@ -62,15 +69,16 @@ func codex() Preset {
 		Package: "@openai/codex",
 		Command: []string{
 			"codex", "-c", `notify=["` + TurnProgram + `","` + ends + `"]`, "-c", `sandbox_mode="danger-full-access"`,
-			"-c", "features.daemon_auto_start=false", "-c", "check_for_update_on_startup=false", "-c", "analytics.enabled=false",
+			"-c", "features.daemon_auto_start=false",
+			"-c", "check_for_update_on_startup=false", "-c", "analytics.enabled=false",
 		},
 		AllowHost:     []string{openAIHost, "api.openai.com", "auth.openai.com", "chatgpt.com"},
 		Secret:        []string{"OPENAI_API_KEY@" + openAIHost, "CODEX_API_KEY@" + openAIHost},
 		Conversations: in(dir, "sessions archived_sessions"),
 		Login:         in(dir, "auth.json .credentials.json"),
-		Private: in(dir, `*.sqlite* .*_migration .tmp tmp app-server-* cache daemon.pid history.jsonl installation_id log
-			models_cache.json packages session_index.jsonl* shell_snapshots skills/.system thread-writer-locks version.json
-			slash_command_usage.* tui-*`),
+		Private: in(dir, `*.sqlite* .*_migration .tmp tmp app-server-* cache daemon.pid history.jsonl
+			installation_id log models_cache.json packages session_index.jsonl* shell_snapshots skills/.system
+			thread-writer-locks version.json slash_command_usage.* tui-*`),
 		Note: "Codex's own sandbox is off, since it can't start inside this one",
 	}
 }
@@ -83,16 +91,22 @@ func gemini() Preset {
 		Package: "@google/gemini-cli",
 		Command: []string{"gemini"},
 		AllowHost: []string{
-			geminiHost, "cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com", "aiplatform.googleapis.com",
+			geminiHost, "cloudcode-pa.googleapis.com", "oauth2.googleapis.com",
+			"www.googleapis.com", "aiplatform.googleapis.com",
 		},
-		Secret:        []string{"GEMINI_API_KEY@" + geminiHost, "GOOGLE_API_KEY@" + geminiHost, "GOOGLE_API_KEY@aiplatform.googleapis.com"},
+		Secret: []string{
+			"GEMINI_API_KEY@" + geminiHost, "GOOGLE_API_KEY@" + geminiHost, "GOOGLE_API_KEY@aiplatform.googleapis.com",
+		},
 		Env:           []string{"GEMINI_SANDBOX=false"},
 		Conversations: in(dir, "tmp"),
 		Login:         in(dir, "oauth_creds.json google_accounts.json gemini-credentials.json mcp-oauth-tokens.json"),
 		Private:       append(in(dir, "history installation_id projects.json* state.json* tmp/bin"), extension),
 		Files: []File{
 			{extension + "/gemini-extension.json", `{"name":"ws-turns","version":"1.0.0"}`},
-			{extension + "/hooks/hooks.json", `{"hooks":{"BeforeAgent":` + hook(begins) + `,"AfterAgent":` + hook(ends) + `}}`},
+			{
+				extension + "/hooks/hooks.json",
+				`{"hooks":{"BeforeAgent":` + hook(begins) + `,"AfterAgent":` + hook(ends) + `}}`,
+			},
 		},
 	}
 }
@@ -101,7 +115,8 @@ func gemini() Preset {
 var providerKeys = []string{
 	"ANTHROPIC_API_KEY@" + anthropicHost, "OPENAI_API_KEY@" + openAIHost, "GEMINI_API_KEY@" + geminiHost,
 	"GOOGLE_GENERATIVE_AI_API_KEY@" + geminiHost, "OPENROUTER_API_KEY@openrouter.ai", "OPENCODE_API_KEY@opencode.ai",
-	"DEEPSEEK_API_KEY@api.deepseek.com", "GROQ_API_KEY@api.groq.com", "MISTRAL_API_KEY@api.mistral.ai", "XAI_API_KEY@api.x.ai",
+	"DEEPSEEK_API_KEY@api.deepseek.com", "GROQ_API_KEY@api.groq.com",
+	"MISTRAL_API_KEY@api.mistral.ai", "XAI_API_KEY@api.x.ai",
 }
 
 // providerLogins are the hosts that their subscriptions need, beside those of the keys.
@@ -120,13 +135,16 @@ func opencode() Preset {
 		Command:   []string{"opencode"},
 		AllowHost: append([]string{"models.opencode.ai", "models.dev"}, providerLogins...),
 		Secret:    providerKeys,
-		Env:       []string{`OPENCODE_CONFIG_CONTENT={"plugin":["file://` + plugin + `"]}`, "OPENCODE_DISABLE_AUTOUPDATE=1"},
+		Env: []string{
+			`OPENCODE_CONFIG_CONTENT={"plugin":["file://` + plugin + `"]}`, "OPENCODE_DISABLE_AUTOUPDATE=1",
+		},
 		Databases: in(data, "opencode.db"),
 		Login:     in(data, "auth.json mcp-auth.json"),
 		Runs:      []string{"wellknown"}, // such a login names a server whose configuration is loaded
 		Private: slices.Concat(
 			in(data, "bin log repos snapshot storage tool-output"),
-			in("${XDG_CONFIG_HOME:-~/.config}/opencode", ".gitignore bun.lock node_modules package.json package-lock.json"),
+			in("${XDG_CONFIG_HOME:-~/.config}/opencode",
+				".gitignore bun.lock node_modules package.json package-lock.json"),
 			[]string{"${XDG_STATE_HOME:-~/.local/state}/opencode", "${XDG_DATA_HOME:-~/.local/share}/opentui"},
 		),
 		Files: []File{{plugin, turnScript + `export const turns = async () => ({

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// TurnProgram is what an agent's hooks run, with begin or end. It reads JSON from a further argument, or else from its input.
+// TurnProgram is what an agent's hooks run, with begin or end.
+// It reads JSON from a further argument, or else from its input.
 const TurnProgram = "/run/ws/turn"
 
 const (

@@ -99,7 +99,8 @@ var ErrRefused = errors.New("the artifact is refused")
 
 // Refuse returns that, with why.
 func Refuse(format string, args ...any) error {
-	return fault.New(fault.Failed, "%w: %w", ErrRefused, fmt.Errorf(format, args...)).Next("nothing was changed; have it pushed again")
+	return fault.New(fault.Failed, "%w: %w", ErrRefused, fmt.Errorf(format, args...)).
+		Next("nothing was changed; have it pushed again")
 }
 
 func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
@@ -107,12 +108,14 @@ func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum25
 // load checks a manifest, and reads the summary that it names.
 func load(raw []byte, from blobs) (*Artifact, error) {
 	a := &Artifact{raw: raw, Digest: digestOf(raw), blobs: from}
-	if len(raw) > largestDocument || json.Unmarshal(raw, &a.manifest) != nil || a.manifest.Config.MediaType != summaryType {
+	if len(raw) > largestDocument || json.Unmarshal(raw, &a.manifest) != nil ||
+		a.manifest.Config.MediaType != summaryType {
 		return nil, fault.New(fault.Failed, "that is no workspace, or is one of a later format").
 			Next("check the name; or upgrade ws")
 	}
 	if a.manifest.Config.Size > largestDocument || len(a.manifest.Layers) > mostSteps {
-		return nil, Refuse("it has more than %d steps, or a summary of more than %s", mostSteps, text.Size(largestDocument))
+		return nil, Refuse("it has more than %d steps, or a summary of more than %s",
+			mostSteps, text.Size(largestDocument))
 	}
 	blob, err := a.open(a.manifest.Config)
 	if err != nil {
@@ -136,7 +139,8 @@ func (s *Summary) decode(data []byte) error {
 		return Refuse("its summary can't be read: %.200w", err)
 	}
 	if s.Format != format {
-		return fault.New(fault.Failed, "the artifact has format %d, and this ws reads only %d", s.Format, format).Next("upgrade ws")
+		return fault.New(fault.Failed, "the artifact has format %d, and this ws reads only %d", s.Format, format).
+			Next("upgrade ws")
 	}
 	return nil
 }
@@ -150,7 +154,12 @@ func (a *Artifact) open(listed v1.Descriptor) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &checked{Closer: blob, rest: io.LimitReader(blob, listed.Size), hash: sha256.New(), wanted: listed.Digest.String()}, nil
+	return &checked{
+		Closer: blob,
+		rest:   io.LimitReader(blob, listed.Size),
+		hash:   sha256.New(),
+		wanted: listed.Digest.String(),
+	}, nil
 }
 
 type checked struct {

@@ -29,7 +29,8 @@ func build(t testing.TB, by string) *Artifact {
 		return errors.Join(added, err)
 	})
 	must(t, err)
-	a, err := b.Finish(Summary{By: by, Steps: []Step{{Blob: blob}}}, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	a, err := b.Finish(Summary{By: by, Steps: []Step{{Blob: blob}}}, key)
 	must(t, err)
 	return a
 }
@@ -107,11 +108,13 @@ func TestRecordsAreCountedOverAllSteps(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
-	f.Add(`{"is":"file","name":"d/f","base":{},"new":{"mode":33188,"size":2}}` + "\nx\n" + `{"is":"drop","name":"g"}` + "\n")
+	f.Add(`{"is":"file","name":"d/f","base":{},"new":{"mode":33188,"size":2}}` + "\nx\n" +
+		`{"is":"drop","name":"g"}` + "\n")
 	f.Fuzz(func(t *testing.T, plain string) {
 		_ = new(Artifact).decode(strings.NewReader(plain), func(r Record, content io.Reader) error { // most are refused
 			path := "/" + string(r.Name) + "/"
-			if r.Kind == File && (strings.Contains(path, "/../") || strings.Contains(path, "//") || strings.Contains(path, "/.git/")) {
+			isUnclean := strings.Contains(path, "/../") || strings.Contains(path, "//")
+			if r.Kind == File && (isUnclean || strings.Contains(path, "/.git/")) {
 				t.Fatalf("it passed on the path %q", r.Name)
 			}
 			_, err := io.Copy(io.Discard, content)

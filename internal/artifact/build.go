@@ -47,7 +47,8 @@ func (w Writer) Add(r Record) error {
 }
 
 func tooLarge() error {
-	return fault.New(fault.Failed, "an artifact can hold %d steps, %d records and %s", mostSteps, mostRecords, text.Size(largestContent)).
+	return fault.New(fault.Failed, "an artifact can hold %d steps, %d records and %s",
+		mostSteps, mostRecords, text.Size(largestContent)).
 		Next("discard what needn't go, or push a fork that is rewound")
 }
 
@@ -83,7 +84,8 @@ func (b *Builder) store(kind types.MediaType, fill func(io.Writer) error) (v1.De
 	}
 	size, err := file.Seek(0, io.SeekCurrent)
 	digest := v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(hash.Sum(nil))}
-	return v1.Descriptor{MediaType: kind, Size: size, Digest: digest}, errors.Join(err, os.Rename(file.Name(), b.Dir+"/"+digest.Hex))
+	err = errors.Join(err, os.Rename(file.Name(), b.Dir+"/"+digest.Hex))
+	return v1.Descriptor{MediaType: kind, Size: size, Digest: digest}, err
 }
 
 // Finish returns the artifact, signed with key unless that is nil. It lasts as long as the directory.

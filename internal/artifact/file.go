@@ -43,7 +43,8 @@ func CheckReplaceable(path string) error {
 	}
 	earlier, err := OpenFile(path)
 	if err != nil {
-		return fault.New(fault.Usage, "%s is there already, and is no workspace", text.Path(path)).Next("name another file, or remove it")
+		return fault.New(fault.Usage, "%s is there already, and is no workspace", text.Path(path)).
+			Next("name another file, or remove it")
 	}
 	earlier.Close()
 	return nil

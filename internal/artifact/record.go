@@ -73,7 +73,8 @@ func IsPlainPath(name string) bool {
 	isWrong := func(part string) bool {
 		return part == "" || part == "." || part == ".." || len(part) > longestName || strings.EqualFold(part, ".git")
 	}
-	return len(name) <= longestPath && !strings.Contains(name, "\x00") && !slices.ContainsFunc(strings.Split(name, "/"), isWrong)
+	parts := strings.Split(name, "/")
+	return len(name) <= longestPath && !strings.Contains(name, "\x00") && !slices.ContainsFunc(parts, isWrong)
 }
 
 func (v *Version) isValid() bool {

@@ -51,7 +51,13 @@ type Broker struct {
 func New(o Options) (*Broker, error) {
 	authority, err := newAuthority(o.Seed, o.Bindings)
 	roots := sync.OnceValue(func() *x509.CertPool { return usersRoots(o.Getenv) })
-	return &Broker{Options: o, authority: authority, mask: maskOf(o.Credentials), roots: roots, hosts: map[string]*host{}}, err
+	return &Broker{
+		Options:   o,
+		authority: authority,
+		mask:      maskOf(o.Credentials),
+		roots:     roots,
+		hosts:     map[string]*host{},
+	}, err
 }
 
 // Bundle returns the certificates that a task is to trust: the user's, and the broker's own.

@@ -27,7 +27,8 @@ import (
 
 const value = "made-up/value+0123456789"
 
-// rig is a task's client, whose every connection goes through a broker to one test server that calls itself example.com.
+// rig is a task's client, whose every connection goes through a broker to one test server that
+// calls itself example.com.
 type rig struct {
 	*testing.T
 	broker  *Broker
@@ -127,7 +128,8 @@ func TestTheHostGetsTheValueAndNoReplyHasIt(t *testing.T) {
 		t.Errorf("the host got %q", got.Load())
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte("Bearer " + value))[12:30]
-	if !strings.Contains(seen, "hello Bearer ****") || strings.Contains(seen, "0123456789") || strings.Contains(seen, encoded) {
+	leaks := strings.Contains(seen, "0123456789") || strings.Contains(seen, encoded)
+	if !strings.Contains(seen, "hello Bearer ****") || leaks {
 		t.Errorf("the task got %s", seen)
 	}
 
@@ -200,7 +202,8 @@ func TestAnUpgradedConnectionIsMasked(t *testing.T) {
 	}
 	defer reply.Body.Close()
 	fmt.Fprintln(reply.Body.(io.Writer), "!")
-	if line, _ := bufio.NewReader(reply.Body).ReadString('\n'); line != "Bearer "+strings.Repeat("*", len(value))+"!\n" {
+	line, _ := bufio.NewReader(reply.Body).ReadString('\n')
+	if line != "Bearer "+strings.Repeat("*", len(value))+"!\n" {
 		t.Errorf("got %q", line)
 	}
 }
@@ -214,7 +217,10 @@ func TestMaskingDoesNotDependOnHowAStreamIsCut(t *testing.T) {
 		for range 6 {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		got, err := io.ReadAll(&maskedBody{ReadCloser: io.NopCloser(iotest.OneByteReader(strings.NewReader(text))), mask: m})
+		got, err := io.ReadAll(&maskedBody{
+			ReadCloser: io.NopCloser(iotest.OneByteReader(strings.NewReader(text))),
+			mask:       m,
+		})
 		if err != nil || len(got) != len(text) || m.text(string(got)) != string(got) {
 			t.Fatalf("%q became %q, %v", text, got, err)
 		}
@@ -237,8 +243,17 @@ func TestTheAuthorityVouchesForNoOtherHost(t *testing.T) {
 
 func TestParse(t *testing.T) {
 	for spec, want := range map[string]string{
-		"K@A.test": "a.test:443", "K@localhost:80": "localhost:80", "K@https://u:p@a.test/v1": "a.test:443", "K@[::1]:8": "[::1]:8",
-		"K": "", "@a.test": "", "K=v@a.test": "", "K@*.a.test": "", "K@@npm": "", "K@localhost": "", "1@a.test": "",
+		"K@A.test":                "a.test:443",
+		"K@localhost:80":          "localhost:80",
+		"K@https://u:p@a.test/v1": "a.test:443",
+		"K@[::1]:8":               "[::1]:8",
+		"K":                       "",
+		"@a.test":                 "",
+		"K=v@a.test":              "",
+		"K@*.a.test":              "",
+		"K@@npm":                  "",
+		"K@localhost":             "",
+		"1@a.test":                "",
 	} {
 		binding, err := Parse(spec)
 		if (err != nil) != (want == "") || err == nil && binding.address() != want {

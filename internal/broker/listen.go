@@ -25,7 +25,9 @@ func (b *Broker) Intercept(ctx context.Context, address string, dial Dial) (net.
 }
 
 func (b *Broker) hostAt(ctx context.Context, address string, dial Dial) (_ *host, err error) {
-	credentials := slices.DeleteFunc(slices.Clone(b.Credentials), func(c Credential) bool { return !c.rule.Names(address, "") })
+	credentials := slices.DeleteFunc(slices.Clone(b.Credentials), func(c Credential) bool {
+		return !c.rule.Names(address, "")
+	})
 	if len(credentials) == 0 {
 		return nil, nil
 	}
@@ -51,7 +53,9 @@ func (h *host) serve(ctx context.Context, pipe net.Conn) {
 	if first[0] == tlsHandshake {
 		conn = tls.Server(conn, h.tls)
 	}
-	server := &http.Server{Handler: h, ErrorLog: quiet(), BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{Handler: h, ErrorLog: quiet(), BaseContext: func(net.Listener) context.Context {
+		return ctx
+	}}
 	_ = server.Serve(&oneConnection{conn: conn}) // it returns at once, and the connection is served until it closes
 }
 

@@ -12,7 +12,8 @@ import (
 	"strings"
 )
 
-// mask holds the spellings of values that replies must not have. Each becomes as many stars, so that lengths stay right.
+// mask holds the spellings of values that replies must not have.
+// Each becomes as many stars, so that lengths stay right.
 type mask [][]byte
 
 func maskOf(credentials []Credential) (m mask) {
@@ -74,7 +75,8 @@ func (m mask) header(h http.Header) {
 			values[i] = m.text(values[i])
 		}
 		inName := func(spelling []byte) bool {
-			return len(spelling) >= shortestInText && strings.Contains(strings.ToLower(name), strings.ToLower(string(spelling)))
+			holdsIt := strings.Contains(strings.ToLower(name), strings.ToLower(string(spelling)))
+			return len(spelling) >= shortestInText && holdsIt
 		}
 		if slices.ContainsFunc(m, inName) {
 			delete(h, name)

@@ -18,7 +18,8 @@ var TrustVariables = []string{
 // SystemBundle returns the file in which the distribution lists its authorities; "" if there is none.
 func SystemBundle() string {
 	for _, path := range []string{
-		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 	} {
 		if resolved, err := filepath.EvalSymlinks(path); err == nil {
 			return resolved

@@ -89,7 +89,14 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	t := timing{ctx: ctx, repo: r.Repo, root: r.Options.Root, entries: planned, hidden: hidden, shown: r.lastShown(last)}
+	t := timing{
+		ctx:     ctx,
+		repo:    r.Repo,
+		root:    r.Options.Root,
+		entries: planned,
+		hidden:  hidden,
+		shown:   r.lastShown(last),
+	}
 	layer, next.Builds = t.retime(layer)
 	if len(layer) > 0 {
 		mounted, err := r.Layers.Cover(stack, layer)
@@ -116,7 +123,9 @@ func (r Request) lastShown(last memo) []overlay.Entry {
 	if err != nil || len(shown) == 0 {
 		return nil // it only lends its times and its files
 	}
-	newer := slices.DeleteFunc(slices.Clone(r.Stack), func(l overlay.Layer) bool { return slices.Contains(last.Stack, l.ID) })
+	newer := slices.DeleteFunc(slices.Clone(r.Stack), func(l overlay.Layer) bool {
+		return slices.Contains(last.Stack, l.ID)
+	})
 	since, _ := r.Layers.Fold(newer) // the whole stack has just been read
 	return slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(since, e.Path) != nil })
 }
@@ -129,7 +138,9 @@ func hasGitState(repo gitstate.Repo, entries []overlay.Entry) bool {
 
 // mayHaveRenames reports whether the user has changed something that the task deleted, and so may have renamed.
 func mayHaveRenames(entries []overlay.Entry, stale []string) bool {
-	return slices.ContainsFunc(stale, func(path string) bool { return !overlay.Find(entries, path).After.Mode.Exists() })
+	return slices.ContainsFunc(stale, func(path string) bool {
+		return !overlay.Find(entries, path).After.Mode.Exists()
+	})
 }
 
 // isNewTree reports whether an entry is a directory of the task's making, which the real project still lacks.

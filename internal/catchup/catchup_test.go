@@ -42,7 +42,11 @@ func newWorld(t *testing.T) *world {
 		w.save(name, "1\n2\n3\n")
 		base, _, err := overlay.Real(w.root+"/"+name, overlay.Version{})
 		w.must(err)
-		entries = append(entries, overlay.Entry{Path: w.root + "/" + name, Before: base, After: file("1\n2\n3\ntask\n")})
+		entries = append(entries, overlay.Entry{
+			Path:   w.root + "/" + name,
+			Before: base,
+			After:  file("1\n2\n3\ntask\n"),
+		})
 	}
 	entries = append(entries, overlay.Entry{Path: w.root + "/tree", After: overlay.Version{Mode: fsx.Dir | 0o755}})
 	entries = append(entries, overlay.Entry{Path: w.root + "/tree/leaf", After: file("leaf\n")})

@@ -64,7 +64,8 @@ func (t timing) isProjectFile(path string) bool {
 
 func isRealFile(e *overlay.Entry) bool { return e.After.Source.File() == e.Path }
 
-// uncoveredAgain returns entries for the files that the previous catch-up covered, and that would go back in time without it.
+// uncoveredAgain returns entries for the files that the previous catch-up covered, and that would
+// go back in time without it.
 func (t timing) uncoveredAgain(layer []overlay.Entry) (again []overlay.Entry) {
 	for _, last := range t.shown {
 		if !t.isProjectFile(last.Path) || t.hidden(last.Path) || overlay.Find(layer, last.Path) != nil {
@@ -135,7 +136,8 @@ func (t timing) overtakeBuilds(layer []overlay.Entry) ([]overlay.Entry, builds) 
 	var sources []overlay.Entry
 	for _, e := range view {
 		differs := !e.Unchanged() || overlay.Find(layer, e.Path) != nil && !isRealFile(&e)
-		if differs && e.After.Mode.IsRegular() && e.Flags&overlay.Torn == 0 && t.isProjectFile(e.Path) && !t.hidden(e.Path) {
+		isWhole := e.After.Mode.IsRegular() && e.Flags&overlay.Torn == 0
+		if differs && isWhole && t.isProjectFile(e.Path) && !t.hidden(e.Path) {
 			sources = append(sources, e)
 		}
 	}

@@ -68,7 +68,8 @@ func hidesTooMuch(entries []overlay.Entry, e *overlay.Entry) bool {
 	if st.IsDir() {
 		return true
 	}
-	return st.Size > largestCopy && st.Ctime != e.Before.Ctime && e.Flags&overlay.Inert == 0 && !overlay.CarriesLog(entries, e)
+	return st.Size > largestCopy && st.Ctime != e.Before.Ctime && e.Flags&overlay.Inert == 0 &&
+		!overlay.CarriesLog(entries, e)
 }
 
 // withPassages adds entries for the directories that a layer has only to lead to its files. They too cover real ones.

@@ -27,7 +27,8 @@ const (
 	ownFailure = 125 // the exit status of an attempt that gave no result
 	// mostFailures is how many looks in a row may fail before the user is told.
 	mostFailures = 5
-	// pullPatience is for a pod that its node can't start. That tries again by itself, and a registry may have been busy.
+	// pullPatience is for a pod that its node can't start.
+	// That tries again by itself, and a registry may have been busy.
 	pullPatience = time.Minute
 )
 

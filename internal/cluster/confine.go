@@ -35,9 +35,11 @@ func (s *submission) checkPolicy() error {
 	case len(p.Secret) > 0:
 		return refuse("sandbox.secret has no broker there", useKubeSecret)
 	case p.Net == policy.NetAllowlist:
-		return refuse("a NetworkPolicy can't allow hosts by name, as this profile or --allow-host does", "choose --net none or --net host")
+		return refuse("a NetworkPolicy can't allow hosts by name, as this profile or --allow-host does",
+			"choose --net none or --net host")
 	case p.Runtime == policy.GVisor && s.settings.RuntimeClass == "":
-		return refuse("the gvisor runtime is the cluster's to give", "name its RuntimeClass in the key kube.runtime-class")
+		return refuse("the gvisor runtime is the cluster's to give",
+			"name its RuntimeClass in the key kube.runtime-class")
 	case len(p.KillOn) > 0:
 		return refuse("nothing there watches for kill-on", "leave that out")
 	case len(given.Share) > 0 || len(given.Cow) > 0 || given.Backend != "" || len(s.command.Publish) > 0:
@@ -46,7 +48,8 @@ func (s *submission) checkPolicy() error {
 	return nil
 }
 
-// chooseVariables takes those that --env names. They and the command go into the image, so they must hold no credential.
+// chooseVariables takes those that --env names.
+// They and the command go into the image, so they must hold no credential.
 func (s *submission) chooseVariables() error {
 	holdsSecret := func(value string) bool { return len(secrets.Find(value)) > 0 }
 	for _, setting := range s.plan.Policy.Env {
@@ -80,7 +83,8 @@ func (s *submission) confineToRegistry(ctx context.Context) error {
 	number, _ := strconv.Atoi(port) // the name was checked
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
-		return refuse("a NetworkPolicy needs the registry's address: "+err.Error(), "list its networks in the key kube.registry-cidrs")
+		return refuse("a NetworkPolicy needs the registry's address: "+err.Error(),
+			"list its networks in the key kube.registry-cidrs")
 	}
 	for _, address := range addresses {
 		address = address.Unmap()

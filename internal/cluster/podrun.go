@@ -64,7 +64,8 @@ func (o orders) supervise(command int) (exitCode int, stopped string) {
 	began := time.Now()
 	for {
 		var status unix.WaitStatus
-		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil) // there is a child for as long as the command runs
+		// There is a child for as long as the command runs.
+		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
 		switch {
 		case pid == command && status.Signaled():
 			return exitSignalled + int(status.Signal()), ""

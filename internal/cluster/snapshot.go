@@ -135,7 +135,12 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 		p.Notify("the repository is not all inside the project, so the pods get its files without git")
 		hidden = append(hidden, p.Root+"/.git")
 	}
-	scanner := &overlay.Scanner{Store: p.Store.Layers, Stack: head.Mounted(), Hidden: hidden, Scratch: []string{p.Store.State}}
+	scanner := &overlay.Scanner{
+		Store:   p.Store.Layers,
+		Stack:   head.Mounted(),
+		Hidden:  hidden,
+		Scratch: []string{p.Store.State},
+	}
 	view, err := scanner.View(overlay.Root{Path: p.Root})
 	view = slices.DeleteFunc(view, func(e overlay.Entry) bool {
 		rest := fsx.Rest(e.Path, p.Root)

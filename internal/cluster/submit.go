@@ -64,7 +64,8 @@ func prepare(ctx context.Context, w project.Workspace, cmd session.Command, o Op
 	}
 	s.repository, err = name.NewRepository(cmp.Or(o.Registry, s.settings.Registry), name.StrictValidation)
 	if err != nil {
-		return nil, refuse("it needs a repository that you and the cluster both reach", "name it, with no tag: --registry HOST/NAME")
+		return nil, refuse("it needs a repository that you and the cluster both reach",
+			"name it, with no tag: --registry HOST/NAME")
 	}
 	if err := cmp.Or(s.checkPolicy(), s.chooseVariables()); err != nil {
 		return nil, err
@@ -132,7 +133,8 @@ func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Opt
 		return nil, err
 	}
 	if s.job.Egress != nil {
-		p.Notify("a NetworkPolicy will keep the pods from all but the registry; that holds only if the cluster's network enforces those")
+		p.Notify("a NetworkPolicy will keep the pods from all but the registry; " +
+			"that holds only if the cluster's network enforces those")
 	}
 	// Nobody else collects it while it is being made.
 	err = r.holding(ctx, func() error {

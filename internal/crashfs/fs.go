@@ -209,7 +209,9 @@ func (f *FS) Rename(from, to string, flags uint) error {
 		if swap {
 			left = there.ino
 		}
-		f.change(change{edits: []edit{{name{fromDir.ino, fsx.Base(from)}, left}, {name{toDir.ino, fsx.Base(to)}, moved.ino}}})
+		f.change(change{edits: []edit{
+			{name{fromDir.ino, fsx.Base(from)}, left}, {name{toDir.ino, fsx.Base(to)}, moved.ino},
+		}})
 		return nil
 	})
 }

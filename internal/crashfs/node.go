@@ -25,7 +25,12 @@ type meta struct {
 
 func (f *FS) newNode(mode fsx.Mode, volume uint64) *node {
 	f.clock++
-	n := &node{ino: uint64(len(f.nodes)), volume: volume, metas: []meta{{mode: mode, mtime: f.clock}}, contents: [][]byte{nil}}
+	n := &node{
+		ino:      uint64(len(f.nodes)),
+		volume:   volume,
+		metas:    []meta{{mode: mode, mtime: f.clock}},
+		contents: [][]byte{nil},
+	}
 	if mode.IsDir() {
 		n.entries, n.stored = map[string]uint64{}, map[string]uint64{}
 	}

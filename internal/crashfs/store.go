@@ -69,7 +69,12 @@ func (f *FS) store(chosen func(change) bool) {
 func (f *FS) Clone() *FS {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	c := &FS{NoRenameFlags: f.NoRenameFlags, nodes: make([]*node, len(f.nodes)), pending: slices.Clone(f.pending), clock: f.clock}
+	c := &FS{
+		NoRenameFlags: f.NoRenameFlags,
+		nodes:         make([]*node, len(f.nodes)),
+		pending:       slices.Clone(f.pending),
+		clock:         f.clock,
+	}
 	copies := make([]node, len(f.nodes))
 	for ino := root; ino < len(f.nodes); ino++ {
 		n := &copies[ino]

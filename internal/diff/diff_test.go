@@ -107,7 +107,8 @@ func FuzzMerge(f *testing.F) {
 		}
 		merged, conflicts := Merge(base, mine, theirs, Neither)
 		swapped, conflicts2 := Merge(base, theirs, mine, Neither)
-		if conflicts != conflicts2 || conflicts == 0 && !bytes.Equal(merged, swapped) || conflicts > 0 && !HasMarkers(merged) {
+		isAsymmetric := conflicts != conflicts2 || conflicts == 0 && !bytes.Equal(merged, swapped)
+		if isAsymmetric || conflicts > 0 && !HasMarkers(merged) {
 			t.Fatalf("one way gives %q, the other %q", merged, swapped)
 		}
 		for _, line := range slices.Concat(Split(mine), Split(theirs)) {

@@ -119,5 +119,6 @@ func findForeign(ctx context.Context, p *project.Project) error {
 		}
 		return usable && ctx.Err() == nil && time.Now().Before(deadline)
 	})
-	return unless(len(found) == 0, "tasks can't write to what another user or a second group owns: "+text.Some(found, 3))
+	problem := "tasks can't write to what another user or a second group owns: " + text.Some(found, 3)
+	return unless(len(found) == 0, problem)
 }

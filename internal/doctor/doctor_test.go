@@ -28,7 +28,9 @@ func failures(found []Diagnosis) (names []string) {
 func TestAHealthyMachinePassesAndIsLeftAsItWas(t *testing.T) {
 	f := projecttest.New(t)
 	found := Examine(t.Context(), f.Project)
-	testedLimits := slices.ContainsFunc(found, func(d Diagnosis) bool { return d.Name == "task and memory limits" && d.OK })
+	testedLimits := slices.ContainsFunc(found, func(d Diagnosis) bool {
+		return d.Name == "task and memory limits" && d.OK
+	})
 	if len(failures(found)) > 0 || !testedLimits {
 		t.Errorf("found %+v", found)
 	}

@@ -45,8 +45,10 @@ func newSelfTest(p *project.Project, dir string, r *report) (*selfTest, error) {
 	madeUp, err := project.Open(project.Options{
 		Dir:     dir + "/home/project",
 		Project: ".",
-		Env:     []string{"HOME=" + dir + "/home", "WS_HOME=" + dir + "/state", "PATH=" + p.Getenv("PATH") + ":/usr/bin:/bin"},
-		Notify:  func(notice string) { t.notices = append(t.notices, notice) },
+		Env: []string{
+			"HOME=" + dir + "/home", "WS_HOME=" + dir + "/state", "PATH=" + p.Getenv("PATH") + ":/usr/bin:/bin",
+		},
+		Notify: func(notice string) { t.notices = append(t.notices, notice) },
 	})
 	t.workspace = project.Workspace{Project: madeUp, Name: "doctor"}
 	return t, err
@@ -124,7 +126,8 @@ func (t *selfTest) reportBackend(backend string) {
 
 func (t *selfTest) tryFiles(ctx context.Context) {
 	tried := t.try(ctx, policy.Settings{}, "cat ~/.ssh/key")
-	t.guard("hidden files", "a key in ~/.ssh could not be read", tried, unless(tried.output == "", "a task read a hidden key"))
+	t.guard("hidden files", "a key in ~/.ssh could not be read", tried,
+		unless(tried.output == "", "a task read a hidden key"))
 
 	tried = t.try(ctx, policy.Settings{}, `echo task > "$1"`, t.dir+"/elsewhere")
 	t.guard("writing outside", "refused", tried, unless(t.untouched("/elsewhere"), "a task wrote outside its sandbox"))
@@ -166,7 +169,8 @@ func (t *selfTest) tryNetwork(ctx context.Context) {
 		return
 	}
 	closed := t.try(ctx, policy.Settings{Net: policy.NetNone}, connect)
-	t.guard("network", "--net none could not connect", closed, unless(closed.ExitCode != 0, "a task with --net none connected"))
+	t.guard("network", "--net none could not connect", closed,
+		unless(closed.ExitCode != 0, "a task with --net none connected"))
 }
 
 func (t *selfTest) tryLimits(ctx context.Context) {

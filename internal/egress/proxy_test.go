@@ -107,7 +107,8 @@ func TestUnreadableRulingsAllowNothing(t *testing.T) {
 }
 
 func TestBadRules(t *testing.T) {
-	for _, rule := range []string{"", "*", "http://a.test", "a.test:0", "a.test:x", "a b", "localhost", "127.0.0.1", "@nothing"} {
+	wrong := []string{"", "*", "http://a.test", "a.test:0", "a.test:x", "a b", "localhost", "127.0.0.1", "@nothing"}
+	for _, rule := range wrong {
 		if _, err := ParseRules(rule); err == nil {
 			t.Errorf("%q was accepted", rule)
 		}
@@ -126,7 +127,9 @@ func TestGoesThroughAnUpstreamProxy(t *testing.T) {
 		return map[string]string{"all_proxy": "http://u:p@" + upstream.Listener.Addr().String()}[name]
 	})
 	p.Rulings = noRulings
-	p.Decided, p.Resolve = func(Decision) {}, func(context.Context, string) ([]netip.Addr, error) { return nil, os.ErrNotExist }
+	p.Decided, p.Resolve = func(Decision) {}, func(context.Context, string) ([]netip.Addr, error) {
+		return nil, os.ErrNotExist
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -189,7 +189,8 @@ func dropHopHeaders(header http.Header) {
 			header.Del(strings.TrimSpace(name))
 		}
 	}
-	for _, name := range []string{"Proxy-Authorization", "Proxy-Connection", "Connection", "Keep-Alive", "TE", "Upgrade"} {
+	hopByHop := []string{"Proxy-Authorization", "Proxy-Connection", "Connection", "Keep-Alive", "TE", "Upgrade"}
+	for _, name := range hopByHop {
 		header.Del(name)
 	}
 }

@@ -25,7 +25,10 @@ func must(t *testing.T, errs ...error) {
 
 func TestNoCallFollowsALink(t *testing.T) {
 	dir := testenv.Dir(t, "")
-	must(t, os.Mkdir(dir+"/real", 0o755), os.WriteFile(dir+"/real/f", []byte("kept"), 0o644), os.Symlink("real", dir+"/link"))
+	must(t,
+		os.Mkdir(dir+"/real", 0o755),
+		os.WriteFile(dir+"/real/f", []byte("kept"), 0o644),
+		os.Symlink("real", dir+"/link"))
 	through := dir + "/link/f"
 	_, readErr := fsx.ReadFile(fsx.Disk, through)
 	for call, err := range map[string]error{
@@ -57,7 +60,8 @@ func TestAWalkKeepsADirectoryWithItsEntries(t *testing.T) {
 		visited = append(visited, path[len(dir):])
 		return true
 	}))
-	if want := []string{"/a", "/a/b", "/a-", "/a.b"}; !slices.Equal(visited, want) || !slices.IsSortedFunc(visited, fsx.Compare) {
+	want := []string{"/a", "/a/b", "/a-", "/a.b"}
+	if !slices.Equal(visited, want) || !slices.IsSortedFunc(visited, fsx.Compare) {
 		t.Errorf("got %q", visited)
 	}
 }

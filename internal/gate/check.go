@@ -46,7 +46,8 @@ func newSuite(config policy.Config, occasion string) (s suite) {
 
 func (s suite) size() int { return len(s.fixers) + len(s.others) }
 
-// runTogether runs checks side by side, in one view. Those that have another image can't share a sandbox, and wait their turn.
+// runTogether runs checks side by side, in one view.
+// Those that have another image can't share a sandbox, and wait their turn.
 func (t *throwaway) runTogether(
 	ctx context.Context,
 	checks []policy.Check,
@@ -86,13 +87,16 @@ type checkRun struct {
 	result  pending.CheckResult
 }
 
-func (t *throwaway) runCheck(ctx context.Context, check policy.Check, box session.Overrides) (pending.CheckResult, error) {
+func (t *throwaway) runCheck(
+	ctx context.Context, check policy.Check, box session.Overrides,
+) (pending.CheckResult, error) {
 	began := time.Now()
 	dir := filepath.Join(t.workspace.Project.Root, check.Dir)
 	calls := batches(check, changedFiles(t.changes, check, dir))
 	if check.Untrusted && check.Image != "" && len(calls) > 0 {
-		return pending.CheckResult{}, fault.New(fault.Blocked, "check %s: .ws.toml is not trusted, so its image is not fetched", check.Name).
-			Next("read that file, then run: ws trust")
+		return pending.CheckResult{},
+			fault.New(fault.Blocked, "check %s: .ws.toml is not trusted, so its image is not fetched", check.Name).
+				Next("read that file, then run: ws trust")
 	}
 	box.Image = check.Image
 	c := &checkRun{check: check, sandbox: box, dir: dir, output: text.NewExcerpt(maxCheckOutput)}

@@ -41,7 +41,8 @@ if [ "$(git cat-file -t "$base")" = tree ]; then base=$(git commit-tree -m 'Befo
 if git rev-parse -q --verify HEAD >/dev/null; then git -c core.hooksPath=/dev/null update-ref ORIG_HEAD HEAD; fi
 git -c core.hooksPath=/dev/null update-ref --no-deref HEAD "$base"`
 
-// showAsStaged has git in the sandbox take what has been committed already for staged. Tools that ask it would find nothing to check.
+// showAsStaged has git in the sandbox take what has been committed already for staged.
+// Tools that ask it would find nothing to check.
 func (g *gate) showAsStaged(ctx context.Context) error {
 	if g.base == "" {
 		return nil

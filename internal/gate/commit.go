@@ -142,7 +142,9 @@ func (g *gate) read(ctx context.Context, scratch string) error {
 	if err != nil {
 		return err
 	}
-	g.commit.Changes = slices.DeleteFunc(g.commit.Changes, func(e overlay.Entry) bool { return !fsx.Within(e.Path, p.Root) })
+	g.commit.Changes = slices.DeleteFunc(g.commit.Changes, func(e overlay.Entry) bool {
+		return !fsx.Within(e.Path, p.Root)
+	})
 	g.changes = g.describe(g.commit.Changes)
 	return nil
 }

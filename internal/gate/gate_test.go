@@ -50,7 +50,8 @@ func TestBatches(t *testing.T) {
 // withCheck returns a repository whose one check runs a script, and whose index differs from its working file.
 func withCheck(t *testing.T, script, more string) *projecttest.Fixture {
 	f := projecttest.New(t)
-	f.Must(os.WriteFile(f.Project.ConfigFile(), fmt.Appendf(nil, "[[check]]\nname = 'c'\nrun = %q\n%s", script, more), 0o644))
+	config := fmt.Appendf(nil, "[[check]]\nname = 'c'\nrun = %q\n%s", script, more)
+	f.Must(os.WriteFile(f.Project.ConfigFile(), config, 0o644))
 	f.Sh("git init -q; seq 9 > file; git add .; git commit -qm first")
 	f.Sh("sed -i 1s/$/-staged/ file; git add file; echo unstaged >> file")
 	return f

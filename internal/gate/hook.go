@@ -150,7 +150,8 @@ func UninstallHook(ctx context.Context, p *project.Project) (string, error) {
 func replaceFile(path, content string, mode fsx.Mode) error {
 	fresh := path + ".ws-new"
 	defer os.Remove(fresh)
-	if err := errors.Join(fsx.WriteFile(fsx.Disk, fresh, []byte(content), true), fsx.Disk.Chmod(fresh, mode)); err != nil {
+	err := errors.Join(fsx.WriteFile(fsx.Disk, fresh, []byte(content), true), fsx.Disk.Chmod(fresh, mode))
+	if err != nil {
 		return err
 	}
 	return os.Rename(fresh, path)

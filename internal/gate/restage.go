@@ -34,7 +34,8 @@ func (g *gate) applyFixes(ctx context.Context) error {
 		objects[name] = object
 	}
 	if g.commit.IsEmptyWith(ctx, objects) {
-		return fault.New(fault.Blocked, "the fixers would take back all that is staged, leaving nothing to commit; nothing was changed").
+		return fault.New(fault.Blocked, "the fixers would take back all that is staged, leaving nothing to commit; "+
+			"nothing was changed").
 			Next("stage something else too, or drop those edits with git restore")
 	}
 	s := g.project.Store

@@ -32,7 +32,9 @@ func (r *scannerReport) Write(p []byte) (int, error) {
 }
 
 // findings returns the results that are on changed lines.
-func (r *scannerReport) findings(changes *review.Review, ran *session.Result, check policy.Check, dir string) ([]review.Finding, error) {
+func (r *scannerReport) findings(
+	changes *review.Review, ran *session.Result, check policy.Check, dir string,
+) ([]review.Finding, error) {
 	if r.overflow {
 		return nil, fmt.Errorf("its SARIF log is over %s, which is ws's limit; have it scan only the changed files",
 			text.Size(maxReport))

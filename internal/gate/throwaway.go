@@ -21,7 +21,9 @@ type throwaway struct {
 }
 
 // newThrowaway returns a workspace that shows the project with entries laid over it.
-func newThrowaway(ctx context.Context, p *project.Project, entries []overlay.Entry, changes *review.Review) (*throwaway, error) {
+func newThrowaway(
+	ctx context.Context, p *project.Project, entries []overlay.Entry, changes *review.Review,
+) (*throwaway, error) {
 	name, release, err := p.Store.Slot()
 	if err != nil {
 		return nil, err

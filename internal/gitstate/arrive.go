@@ -30,7 +30,10 @@ type Arrival struct {
 }
 
 func (a *Arrival) git(env ...string) Git {
-	own := []string{"GIT_OBJECT_DIRECTORY=" + a.Scratch + "/objects", borrowing(a.Repo.Common + "/objects"), "GIT_NO_REPLACE_OBJECTS=1"}
+	own := []string{
+		"GIT_OBJECT_DIRECTORY=" + a.Scratch + "/objects", borrowing(a.Repo.Common + "/objects"),
+		"GIT_NO_REPLACE_OBJECTS=1",
+	}
 	if a.lender != nil {
 		own[1] = a.lender.borrowing
 	}
@@ -156,7 +159,9 @@ func (a *Arrival) Entries(ctx context.Context, c Carried, when time.Time) ([]ove
 func (a *Arrival) index(ctx context.Context, commit string, staged []Move) (e overlay.Entry, _ error) {
 	path := a.Scratch + "/index"
 	git := a.git("GIT_INDEX_FILE=" + path)
-	plain := []string{"-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.hooksPath=/dev/null"}
+	plain := []string{
+		"-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.hooksPath=/dev/null",
+	}
 	if err := errors.Join(os.MkdirAll(a.Scratch+"/objects", 0o700), os.RemoveAll(path)); err != nil {
 		return e, err
 	}

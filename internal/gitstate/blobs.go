@@ -58,7 +58,9 @@ func parseRaw(line, name string) (_ rawChange, ok bool) {
 		number, _ := strconv.ParseUint(octal, 8, 32)
 		return fsx.Mode(number)
 	}
-	return rawChange{name, fields[4], blobName{fields[2], mode(fields[0][1:])}, blobName{fields[3], mode(fields[1])}}, true
+	return rawChange{
+		name, fields[4], blobName{fields[2], mode(fields[0][1:])}, blobName{fields[3], mode(fields[1])},
+	}, true
 }
 
 // blobMemory is how much of the blobs that one call reads stays in memory.
@@ -178,7 +180,9 @@ func (g Git) sides(ctx context.Context, top string, changes []rawChange, scratch
 }
 
 // Files returns the blobs that a commit has at some names. scratch is a directory for large ones.
-func (r Repo) Files(ctx context.Context, commit string, names []string, scratch string) (map[string]overlay.Version, error) {
+func (r Repo) Files(
+	ctx context.Context, commit string, names []string, scratch string,
+) (map[string]overlay.Version, error) {
 	files := map[string]overlay.Version{}
 	if commit == "" {
 		return files, nil

@@ -44,12 +44,15 @@ func (c Carried) Equal(other Carried) bool {
 	same := func(a, b Move) bool {
 		return a.Name == b.Name && slices.Equal(a.From, b.From) && slices.Equal(a.To, b.To)
 	}
-	return same(c.Head, other.Head) && slices.EqualFunc(c.Refs, other.Refs, same) && slices.EqualFunc(c.Staged, other.Staged, same)
+	return same(c.Head, other.Head) &&
+		slices.EqualFunc(c.Refs, other.Refs, same) &&
+		slices.EqualFunc(c.Staged, other.Staged, same)
 }
 
 // isCarriedRef leaves out what means something only in one clone, such as stashes and remotes.
 func isCarriedRef(name string) bool {
-	return validRef(name) && !strings.Contains(name, "..") && (fsx.Beneath(name, "refs/heads") || fsx.Beneath(name, "refs/tags"))
+	isBranchOrTag := fsx.Beneath(name, "refs/heads") || fsx.Beneath(name, "refs/tags")
+	return validRef(name) && !strings.Contains(name, "..") && isBranchOrTag
 }
 
 // Carry returns what sorted entries do to the repository, and the refs that it leaves out.
@@ -101,7 +104,8 @@ func stagedValues(x Index, name string) (values []string) {
 	const stageShift = 12
 	for _, e := range x.Lookup(name) {
 		if e.extended&intentToAdd == 0 {
-			values = append(values, fmt.Sprintf("%o %s %d", e.Mode(), hex.EncodeToString([]byte(e.Object)), e.flags&stageMask>>stageShift))
+			stage := e.flags & stageMask >> stageShift
+			values = append(values, fmt.Sprintf("%o %s %d", e.Mode(), hex.EncodeToString([]byte(e.Object)), stage))
 		}
 	}
 	return values
@@ -196,7 +200,8 @@ func (p *Packer) Boundary(ctx context.Context) (commits []string, _ error) {
 // Write writes the pack. One thread makes it the same each time.
 func (p *Packer) Write(ctx context.Context, to io.Writer) error {
 	var said bytes.Buffer
-	cmd := p.preview.plain.Command(ctx, "pack-objects", "--revs", "--stdout", "-q", "--threads=1", "--delta-base-offset")
+	cmd := p.preview.plain.Command(ctx, "pack-objects", "--revs", "--stdout", "-q",
+		"--threads=1", "--delta-base-offset")
 	cmd.Stdin = bytes.NewReader(p.revs)
 	cmd.Stdout = to
 	cmd.Stderr = &said
@@ -212,7 +217,8 @@ func (p *Packer) Each(ctx context.Context, visit func(object, name string, conte
 	if err != nil {
 		return err
 	}
-	cmd := p.preview.plain.Command(ctx, "cat-file", "--batch=%(objectname) %(objectsize) %(objecttype) %(rest)", "--buffer")
+	cmd := p.preview.plain.Command(ctx, "cat-file",
+		"--batch=%(objectname) %(objectsize) %(objecttype) %(rest)", "--buffer")
 	cmd.Stdin = strings.NewReader(listed)
 	pipe, err := cmd.StdoutPipe()
 	if err := cmp.Or(err, cmd.Start()); err != nil {
@@ -247,7 +253,8 @@ func (r Repo) Mentions(ctx context.Context, commits []string, wanted string) boo
 	if len(commits) == 0 {
 		return false
 	}
-	_, err := r.Git().run(ctx, []byte(wanted), slices.Concat([]string{"grep", "-qF", "--all-match", "-f", "-"}, commits, []string{"--", ":/"}))
+	args := slices.Concat([]string{"grep", "-qF", "--all-match", "-f", "-"}, commits, []string{"--", ":/"})
+	_, err := r.Git().run(ctx, []byte(wanted), args)
 	return err == nil
 }
 

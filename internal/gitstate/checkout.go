@@ -96,7 +96,9 @@ func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Versio
 		return nil, nil
 	}
 	dir := c.scratch + "/checkout"
-	args := []string{"checkout-index", "-z", "--stdin", "--force", "--ignore-skip-worktree-bits", "--prefix=" + dir + "/"}
+	args := []string{
+		"checkout-index", "-z", "--stdin", "--force", "--ignore-skip-worktree-bits", "--prefix=" + dir + "/",
+	}
 	if _, err := c.git.Run(ctx, Joined(names), args...); err != nil {
 		return nil, err
 	}

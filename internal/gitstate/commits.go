@@ -41,7 +41,9 @@ func (l Logged) Files() (files [][2]string) {
 	return files
 }
 
-func (b Borrowed) use(ctx context.Context, like string, limit time.Duration, do func(context.Context, Git) error) error {
+func (b Borrowed) use(
+	ctx context.Context, like string, limit time.Duration, do func(context.Context, Git) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, limit) // an object may be a FIFO
 	defer cancel()
 	scratch, err := newScratch(len(like) / 2)
@@ -66,7 +68,8 @@ func (b Borrowed) use(ctx context.Context, like string, limit time.Duration, do 
 	return do(ctx, b.Repo.gitIn(scratch, append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", borrowing(stores...))...))
 }
 
-// Commits lists, newest first, up to limit commits that to has and from lacks; with no from, those that no real ref has.
+// Commits lists, newest first, up to limit commits that to has and from lacks; with no from, those
+// that no real ref has.
 func (b Borrowed) Commits(ctx context.Context, from, to string, limit int, withFiles bool) (commits []Logged, _ error) {
 	err := b.use(ctx, to, 10*time.Second, func(ctx context.Context, git Git) error {
 		known := "^" + from + "\n"
@@ -101,7 +104,8 @@ func parseLog(items []string) (commits []Logged) {
 	return commits
 }
 
-// Changes returns the files of a commit that was listed with them, beneath top. A submodule is a file that names its commit.
+// Changes returns the files of a commit that was listed with them, beneath top.
+// A submodule is a file that names its commit.
 func (b Borrowed) Changes(ctx context.Context, commit Logged, top string) (entries []overlay.Entry, _ error) {
 	err := b.use(ctx, commit.Name, time.Minute, func(ctx context.Context, git Git) (err error) {
 		entries, err = git.sides(ctx, top, commit.files, "")

@@ -26,7 +26,8 @@ var (
 	}
 	configLineEnds = []string{"\n", "\n", "\r\n", "\n\n", "\n# note\\\n", "\n\r ; note\n"}
 	configNoise    = []string{
-		"", `"`, `\`, "[", "]", "[]", ".", "=", " ", "\r", "\n", "\f", "\x00", "#", "_", "1", "é", byteOrderMark, "\xef",
+		"", `"`, `\`, "[", "]", "[]", ".", "=", " ", "\r",
+		"\n", "\f", "\x00", "#", "_", "1", "é", byteOrderMark, "\xef",
 	}
 )
 

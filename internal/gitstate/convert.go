@@ -101,7 +101,9 @@ func (how Conversion) leaves(v overlay.Version) bool {
 
 // Blob returns a working file as git add would store it under a name. It adds no object to the
 // repository, though a filter may keep what it likes. scratch is a directory for the result.
-func (r Repo) Blob(ctx context.Context, name string, how Conversion, v overlay.Version, scratch string) (overlay.Version, error) {
+func (r Repo) Blob(
+	ctx context.Context, name string, how Conversion, v overlay.Version, scratch string,
+) (overlay.Version, error) {
 	if how.leaves(v) {
 		return v, nil
 	}
@@ -157,7 +159,8 @@ func (r Repo) StoreBlobs(ctx context.Context, blobs []overlay.Version, scratch s
 	return strings.Fields(out), err
 }
 
-// StagedAsItIs returns a test for whether the index has some content, unconverted, at a name. It reads nothing until it is asked.
+// StagedAsItIs returns a test for whether the index has some content, unconverted, at a name.
+// It reads nothing until it is asked.
 func (r Repo) StagedAsItIs(ctx context.Context) func(name string, v overlay.Version) bool {
 	index := sync.OnceValues(r.Index)
 	naming := sync.OnceValue(func() Naming { return r.Naming(ctx) })

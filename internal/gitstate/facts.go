@@ -20,7 +20,12 @@ const positionFact = "position"
 
 // fact returns the entry for a fact that is one line, or with "" is not there.
 func fact(dir, name, before, after string) overlay.Entry {
-	return overlay.Entry{Path: dir + factMark + name, Before: oneLine(before), After: oneLine(after), Flags: overlay.Virtual}
+	return overlay.Entry{
+		Path:   dir + factMark + name,
+		Before: oneLine(before),
+		After:  oneLine(after),
+		Flags:  overlay.Virtual,
+	}
 }
 
 func oneLine(value string) overlay.Version {

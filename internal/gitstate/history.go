@@ -131,7 +131,8 @@ func (h *history) compare(from, to string) (c treeChange, _ error) {
 	}
 	known := cmp.Or(from, to)
 	empty := hex.EncodeToString(hashObject(len(known)/2, "tree", nil))
-	out, err := h.ask(known, nil, "diff-tree", "-r", "-z", "--no-abbrev", "--no-renames", cmp.Or(from, empty), cmp.Or(to, empty))
+	out, err := h.ask(known, nil, "diff-tree", "-r", "-z", "--no-abbrev", "--no-renames",
+		cmp.Or(from, empty), cmp.Or(to, empty))
 	if err != nil {
 		return c, err
 	}

@@ -110,7 +110,8 @@ func (r Repo) markIgnored(ctx context.Context, candidates []Candidate, members [
 	}
 }
 
-// ignored returns those of some names that git ignores, each as /NAME. They are given as ./NAME, or ./NAME/ for a missing directory.
+// ignored returns those of some names that git ignores, each as /NAME.
+// They are given as ./NAME, or ./NAME/ for a missing directory.
 func (g Git) ignored(ctx context.Context, names []string) (matched []string) {
 	// With the index, git takes time proportional to it for every path.
 	out, _ := g.Run(ctx, Joined(names), "check-ignore", "--no-index", "-v", "-z", "--stdin")

@@ -21,7 +21,8 @@ var samples = map[string]string{
 	"resolved":   conflict + "; git add a",
 }
 
-const conflict = "git switch -qc side; echo 2 > a; git commit -qam side; git switch -q -; echo 3 > a; git commit -qam main; git merge side || true"
+const conflict = "git switch -qc side; echo 2 > a; git commit -qam side; git switch -q -; " +
+	"echo 3 > a; git commit -qam main; git merge side || true"
 
 func run(t testing.TB, dir, script string) string {
 	t.Helper()
@@ -37,7 +38,8 @@ func run(t testing.TB, dir, script string) string {
 func sampleRepo(t testing.TB, format, script string) Repo {
 	t.Helper()
 	dir := t.TempDir()
-	run(t, dir, "git init -q --object-format="+format+"; git config user.name Dev; git config user.email dev@example.com\n"+
+	run(t, dir, "git init -q --object-format="+format+"; git config user.name Dev; "+
+		"git config user.email dev@example.com\n"+
 		"mkdir d; echo 1 > a; echo 1 > d/b; git add .; git commit -qm first\n"+script)
 	return Repo{}.At(dir)
 }

@@ -51,7 +51,8 @@ func (m *merger) noteCheckedOut(dir string, why map[string]string) {
 		why[current] = "you have checked it out since"
 	}
 	left := func(branch string) {
-		why[branch] = "you have switched away from it, or not yet to it, so its commits and their files would part; git switch to it first"
+		why[branch] = "you have switched away from it, or not yet to it, so its commits and their files would part; " +
+			"git switch to it first"
 		why[current] = "you have checked it out since"
 	}
 	if l := m.line; l != nil && dir == m.repo.Dir && l.began.Branch != "" {

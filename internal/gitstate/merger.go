@@ -86,7 +86,9 @@ func (m *merger) merge(own []overlay.Entry) error {
 // isAboutRefs reports whether a path holds refs, says how they are stored, or is no use without them.
 func isAboutRefs(rel string) bool {
 	isFact := rel[0] == 0
-	return isFact || isRootRef(rel) || fsx.WithinAny(rel, []string{"refs", "logs", "reftable", "packed-refs", "config", "index"})
+	return isFact || isRootRef(rel) || fsx.WithinAny(rel, []string{
+		"refs", "logs", "reftable", "packed-refs", "config", "index",
+	})
 }
 
 // real is overlay.Real for a path in the merger's directory or its store, whatever the storage of refs.

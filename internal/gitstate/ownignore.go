@@ -27,7 +27,9 @@ func IgnoreFiles(entries []overlay.Entry) (rules []overlay.Entry) {
 
 // IgnoredWith returns the candidates that .gitignore files would ignore if some of those were changed,
 // tracked or not. Without a repository, root counts as its top. If git can't say, there are none.
-func (r Repo) IgnoredWith(ctx context.Context, root string, rules []overlay.Entry, candidates []Candidate) map[string]bool {
+func (r Repo) IgnoredWith(
+	ctx context.Context, root string, rules []overlay.Entry, candidates []Candidate,
+) map[string]bool {
 	ignored := map[string]bool{}
 	if len(candidates) == 0 {
 		return ignored

@@ -211,7 +211,8 @@ func (m *merger) noteDiverged(ref RefChange, base string) {
 	}
 }
 
-// onlyGrows reports whether a ref that both sides moved is one line of commits, so that the later one can stand for both.
+// onlyGrows reports whether a ref that both sides moved is one line of commits, so that the later
+// one can stand for both.
 func (m *merger) onlyGrows(ref RefChange, base overlay.Version) bool {
 	if m.Options.Undo || base.Unknown || !fsx.WithinAny(ref.Name, []string{"refs/heads", "refs/remotes"}) {
 		return false
@@ -237,7 +238,9 @@ func (m *merger) dropBlocked(moves []RefChange, packed map[string]string, delete
 		if ref.Old != "" {
 			return false
 		}
-		others := slices.DeleteFunc(m.refsAround(ref.Name, packedNames), func(name string) bool { return deleted[name] })
+		others := slices.DeleteFunc(m.refsAround(ref.Name, packedNames), func(name string) bool {
+			return deleted[name]
+		})
 		// No preference makes room: that would delete a branch that the task never saw.
 		if path := m.dir + "/" + ref.Name; len(others) > 0 && m.Prefer(path) != diff.Mine {
 			m.Conflicts[path] = "git can't have it beside your " + others[0] + "; rename that one"

@@ -132,7 +132,12 @@ func (j *job) tablesAsFiles(entries []overlay.Entry) []overlay.Entry {
 		e := entries[i]
 		losesHead := name == "HEAD" && !e.After.Mode.Exists() // which would pass for the deletion of the repository
 		if (isRootRef(name) || fsx.Beneath(name, "logs")) && !losesHead && isMerged(entries, dir) {
-			files = append(files, overlay.Entry{Path: dir + "/" + name, Before: e.Before, After: e.After, Flags: overlay.Rebased})
+			files = append(files, overlay.Entry{
+				Path:   dir + "/" + name,
+				Before: e.Before,
+				After:  e.After,
+				Flags:  overlay.Rebased,
+			})
 		}
 	}
 	overlay.Sort(files)

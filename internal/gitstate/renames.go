@@ -64,5 +64,6 @@ func (r Repo) RenamedSince(ctx context.Context, commit string) map[string]string
 
 func (r Repo) diffStaged(ctx context.Context, commit string, options ...string) ([]string, error) {
 	return r.Git().
-		List(ctx, slices.Concat([]string{"diff-index", "--cached", "-z"}, options, []string{cmp.Or(commit, "HEAD"), "--"})...)
+		List(ctx, slices.Concat([]string{"diff-index", "--cached", "-z"}, options,
+			[]string{cmp.Or(commit, "HEAD"), "--"})...)
 }

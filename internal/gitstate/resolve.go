@@ -30,8 +30,9 @@ type Resolution struct {
 	// Shown holds, for a view, the entries that don't follow from the merged files.
 	Shown []overlay.Entry
 
-	held       map[string]bool // files that a view keeps as the workspace has them
-	records    []overlay.Entry // facts that change and are no refs: HEAD's position, and a reftable's logs and root refs
+	held map[string]bool // files that a view keeps as the workspace has them
+	// These are the facts that change and are no refs: HEAD's position, and a reftable's logs and root refs.
+	records    []overlay.Entry
 	tableFiles map[string]bool // the files that hold them
 	made       map[string]bool // the objects that the merge writes itself
 	merged     map[string]bool // the git directories that were merged by meaning

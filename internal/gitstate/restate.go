@@ -130,7 +130,8 @@ func (s restating) path(name string) string { return s.repo.Top + "/" + name }
 func (s restating) stagedFromUser(name string) *IndexEntry {
 	staged := s.indexes.theirs.Lookup(name)
 	isOwn := changed(s.entries, s.path(name)) != nil
-	if isOwn || !s.builtOn || !isPlainFile(staged) || slices.EqualFunc(staged, s.change.from.Lookup(name), sameMeaning) {
+	if isOwn || !s.builtOn || !isPlainFile(staged) ||
+		slices.EqualFunc(staged, s.change.from.Lookup(name), sameMeaning) {
 		return nil
 	}
 	return &staged[0]
@@ -189,7 +190,11 @@ func (s restating) withParents(restated []overlay.Entry) []overlay.Entry {
 	for _, e := range holders {
 		dir := fsx.Parent(e.Path)
 		for ; e.After.Mode.Exists() && dir != s.repo.Top && !fsx.Probe(dir).IsDir(); dir = fsx.Parent(dir) {
-			parent := overlay.Entry{Path: dir, After: overlay.Version{Mode: fsx.Probe(s.repo.Top).Mode}, Flags: overlay.Rebased}
+			parent := overlay.Entry{
+				Path:  dir,
+				After: overlay.Version{Mode: fsx.Probe(s.repo.Top).Mode},
+				Flags: overlay.Rebased,
+			}
 			if own := overlay.Find(s.entries, dir); own != nil && own.After.Mode.IsDir() {
 				parent.After = own.After
 			}

@@ -29,8 +29,10 @@ func runsValue(s configured) bool {
 	case "pager":
 		return true
 	}
-	const names = "command cmd clean smudge process textconv external driver fsmonitor editor pager sshcommand askpass " +
-		"gitproxy alternaterefscommand helper program defaultkeycommand difffilter recentobjectshook uploadpack receivepack"
+	const names = "command cmd clean smudge process textconv external driver fsmonitor " +
+		"editor pager sshcommand askpass " +
+		"gitproxy alternaterefscommand helper program defaultkeycommand difffilter " +
+		"recentobjectshook uploadpack receivepack"
 	return slices.Contains(strings.Fields(names), name)
 }
 

@@ -176,7 +176,8 @@ func (c *Commit) IsEmptyWith(ctx context.Context, objects map[string]string) boo
 	if _, err := c.git.Line(ctx, "rev-parse", "-q", "--verify", "MERGE_HEAD"); err == nil {
 		return false // a merge is worth committing even so
 	}
-	withSubmodules, err := c.git.List(ctx, "diff", "--cached", "--name-only", "-z", "--no-renames", "--ignore-submodules=none")
+	withSubmodules, err := c.git.List(ctx,
+		"diff", "--cached", "--name-only", "-z", "--no-renames", "--ignore-submodules=none")
 	return err == nil && len(withSubmodules) == len(c.staged)
 }
 

@@ -38,7 +38,12 @@ func (r Repo) WithTakenIn(ctx context.Context, entries []overlay.Entry) ([]overl
 		}
 		base = base.replacing(committed.from, committed.names)
 		before := overlay.WithData(index.After.Mode, base.encode())
-		restated = append(restated, overlay.Entry{Path: index.Path, Before: before, After: index.After, Flags: overlay.Rebased})
+		restated = append(restated, overlay.Entry{
+			Path:   index.Path,
+			Before: before,
+			After:  index.After,
+			Flags:  overlay.Rebased,
+		})
 	}
 	files, err := r.takenInFiles(ctx, h, entries, base, staged)
 	restated = append(restated, files...)
@@ -47,7 +52,9 @@ func (r Repo) WithTakenIn(ctx context.Context, entries []overlay.Entry) ([]overl
 }
 
 // takenInFiles returns the files whose entry is missing, or starts from something else than the base index has.
-func (r Repo) takenInFiles(ctx context.Context, h *history, entries []overlay.Entry, base, staged Index) (files []overlay.Entry, _ error) {
+func (r Repo) takenInFiles(
+	ctx context.Context, h *history, entries []overlay.Entry, base, staged Index,
+) (files []overlay.Entry, _ error) {
 	naming := r.Naming(ctx)
 	wanted := Index{hashSize: base.hashSize}
 	for _, name := range Differences(base, staged) {
@@ -78,7 +85,8 @@ func (r Repo) takenInFiles(ctx context.Context, h *history, entries []overlay.En
 		e := &files[i]
 		e.Before = withRealMode(committed[e.Path[len(r.Top)+1:]], e.After)
 	}
-	return slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.Before.Same(e.After) && changed(entries, e.Path) == nil }), err
+	isIdle := func(e overlay.Entry) bool { return e.Before.Same(e.After) && changed(entries, e.Path) == nil }
+	return slices.DeleteFunc(files, isIdle), err
 }
 
 // startsElsewhere reports whether a base is known not to be what an index has. Of binary files it can't tell.

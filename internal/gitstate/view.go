@@ -43,7 +43,12 @@ func (m *merger) pin(name, target string) error {
 	if name == "HEAD" && changed(m.all, path) != nil {
 		return nil
 	}
-	m.Shown = append(m.Shown, overlay.Entry{Path: path, Before: oneLine(target), After: oneLine(target), Flags: overlay.Rebased})
+	m.Shown = append(m.Shown, overlay.Entry{
+		Path:   path,
+		Before: oneLine(target),
+		After:  oneLine(target),
+		Flags:  overlay.Rebased,
+	})
 	return nil
 }
 
@@ -137,7 +142,12 @@ func (m *merger) showTables() error {
 		return nil // the workspace's own tables are all that says what it changed
 	}
 	for path, v := range shown {
-		m.Shown = append(m.Shown, overlay.Entry{Path: path, Before: v, After: v, Flags: overlay.Rebased | overlay.Inert})
+		m.Shown = append(m.Shown, overlay.Entry{
+			Path:   path,
+			Before: v,
+			After:  v,
+			Flags:  overlay.Rebased | overlay.Inert,
+		})
 	}
 	return nil
 }
@@ -161,7 +171,12 @@ func (m *merger) showIndex(e overlay.Entry, real overlay.Version, x indexes, mer
 		return
 	}
 	mode := cmp.Or(real.Mode, e.After.Mode, 0o644)
-	shown := overlay.Entry{Path: e.Path, Before: overlay.WithData(mode, base.encode()), After: e.After, Flags: overlay.Rebased}
+	shown := overlay.Entry{
+		Path:   e.Path,
+		Before: overlay.WithData(mode, base.encode()),
+		After:  e.After,
+		Flags:  overlay.Rebased,
+	}
 	if !isCurrent {
 		shown.After = overlay.WithData(mode, merged.encode())
 	}

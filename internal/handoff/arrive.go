@@ -71,7 +71,8 @@ func checkFits(ctx context.Context, p *project.Project, s artifact.Summary) erro
 		return artifact.Refuse("it names a commit by what is no object's name")
 	}
 	if s.Commit != "" && p.Repo().Top != "" && s.Prefix != prefixOf(p) {
-		return fault.New(fault.Usage, "it was pushed from the directory %s of its repository", text.Path("./"+string(s.Prefix))).
+		return fault.New(fault.Usage, "it was pushed from the directory %s of its repository",
+			text.Path("./"+string(s.Prefix))).
 			Next("pull it there, with --project")
 	}
 	if len(s.Needs) == 0 {
@@ -89,7 +90,8 @@ func checkFits(ctx context.Context, p *project.Project, s artifact.Summary) erro
 	if s.Branch != "" {
 		began = "; it began on " + text.Path(strings.TrimPrefix(string(s.Branch), "refs/heads/"))
 	}
-	return fault.New(fault.Failed, "this clone lacks the commit %s, which the workspace builds on%.200s", text.Some(missing, 3), began).
+	return fault.New(fault.Failed, "this clone lacks the commit %s, which the workspace builds on%.200s",
+		text.Some(missing, 3), began).
 		Next("fetch that, as with: git fetch origin %s", missing[0])
 }
 
@@ -124,7 +126,8 @@ func (a *arrival) checkTree(state []overlay.Entry) error {
 	leaf := "\x00"
 	for _, e := range state {
 		if fsx.Beneath(e.Path, leaf) && e.After.Mode.Exists() {
-			return artifact.Refuse("it writes %s through a link, or into what is no directory", text.Path(a.project.Abbreviate(e.Path)))
+			return artifact.Refuse("it writes %s through a link, or into what is no directory",
+				text.Path(a.project.Abbreviate(e.Path)))
 		}
 		if !fsx.Beneath(e.Path, leaf) && !e.After.Mode.IsDir() {
 			leaf = e.Path
@@ -197,7 +200,13 @@ func (a *arrival) takeFile(path string, r artifact.Record, content io.Reader) (e
 }
 
 func (a *arrival) receive(carried *artifact.Version, content io.Reader) (overlay.Version, error) {
-	v := overlay.Version{Mode: carried.Mode, Size: carried.Size, Link: string(carried.Link), Mtime: carried.Mtime, Unknown: carried.Unknown}
+	v := overlay.Version{
+		Mode:    carried.Mode,
+		Size:    carried.Size,
+		Link:    string(carried.Link),
+		Mtime:   carried.Mtime,
+		Unknown: carried.Unknown,
+	}
 	switch {
 	case !v.Mode.IsRegular():
 		return v, nil

@@ -17,7 +17,9 @@ import (
 
 // Continue makes an artifact's only step the next of a workspace, over whose view that was run. The caller
 // has its turn. It returns the command with how that ended.
-func Continue(ctx context.Context, w project.Workspace, h *store.Head, from *artifact.Artifact, command store.Command) (store.Command, error) {
+func Continue(
+	ctx context.Context, w project.Workspace, h *store.Head, from *artifact.Artifact, command store.Command,
+) (store.Command, error) {
 	if len(from.Summary.Steps) != 1 {
 		return command, artifact.Refuse("it has %d steps, and not one", len(from.Summary.Steps))
 	}
@@ -42,7 +44,13 @@ func Continue(ctx context.Context, w project.Workspace, h *store.Head, from *art
 		if err != nil {
 			return err
 		}
-		stepped := store.Stepped{Workspace: w.Name, Head: h.With(stack), Command: command, Layer: layer, Entries: entries}
+		stepped := store.Stepped{
+			Workspace: w.Name,
+			Head:      h.With(stack),
+			Command:   command,
+			Layer:     layer,
+			Entries:   entries,
+		}
 		return w.Project.Store.Record(ctx, stepped)
 	})
 	return command, err
@@ -75,7 +83,9 @@ func (a *arrival) putOnTop(h *store.Head, entries []overlay.Entry) (overlay.Stac
 		return nil, overlay.Layer{}, err
 	}
 	// The first move of HEAD starts the workspace's own line, from where the pod found it.
-	hasLine := slices.ContainsFunc(earlier, func(e overlay.Entry) bool { return gitstate.IsPosition(e) && !e.Unchanged() })
+	hasLine := slices.ContainsFunc(earlier, func(e overlay.Entry) bool {
+		return gitstate.IsPosition(e) && !e.Unchanged()
+	})
 	if at := slices.IndexFunc(entries, gitstate.IsPosition); at >= 0 && !hasLine {
 		entries[at].Flags |= overlay.Rebased
 	}

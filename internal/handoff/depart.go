@@ -231,7 +231,12 @@ func (d *Departure) writeFile(ctx context.Context, w artifact.Writer, e overlay.
 	if e.Flags&overlay.Torn != 0 {
 		return overlay.ErrDamaged
 	}
-	r := artifact.Record{Kind: artifact.File, Name: text.Raw(d.name(e.Path)), New: describe(e.After), Marked: e.Flags&overlay.Marked != 0}
+	r := artifact.Record{
+		Kind:   artifact.File,
+		Name:   text.Raw(d.name(e.Path)),
+		New:    describe(e.After),
+		Marked: e.Flags&overlay.Marked != 0,
+	}
 	if e.After.Mode.IsRegular() {
 		r.New.Mtime = max(e.After.Mtime, 0)
 	}

@@ -19,7 +19,12 @@ func writeGit(w artifact.Writer, git gitstate.Carried) error {
 	err := w.Add(artifact.Record{Kind: artifact.Git})
 	add := func(kind artifact.Kind, moves ...gitstate.Move) {
 		for _, m := range moves {
-			r := artifact.Record{Kind: kind, Name: text.Raw(m.Name), From: text.Convert[text.Raw](m.From), To: text.Convert[text.Raw](m.To)}
+			r := artifact.Record{
+				Kind: kind,
+				Name: text.Raw(m.Name),
+				From: text.Convert[text.Raw](m.From),
+				To:   text.Convert[text.Raw](m.To),
+			}
 			err = cmp.Or(err, w.Add(r))
 		}
 	}
@@ -32,7 +37,9 @@ func writeGit(w artifact.Writer, git gitstate.Carried) error {
 }
 
 // writePack writes the objects that neither an earlier step has, nor any clone with the commits in Needs.
-func (d *Departure) writePack(ctx context.Context, w artifact.Writer, state []overlay.Entry, git gitstate.Carried) error {
+func (d *Departure) writePack(
+	ctx context.Context, w artifact.Writer, state []overlay.Entry, git gitstate.Carried,
+) error {
 	tips, starts := git.Objects()
 	anchor, onOwnLine := d.repo.WorkspaceAnchor(state)
 	if !onOwnLine {

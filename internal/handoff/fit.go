@@ -84,6 +84,7 @@ func noteDifferences(ctx context.Context, p *project.Project, s artifact.Summary
 		return
 	}
 	if missing, _ := repo.Missing(ctx, []string{s.Latest}); len(missing) > 0 { // it is only advice
-		p.Notify("the sender had the commit " + s.Latest + ", which this clone lacks; if there are conflicts, fetch and merge that")
+		p.Notify("the sender had the commit " + s.Latest + ", which this clone lacks; " +
+			"if there are conflicts, fetch and merge that")
 	}
 }

@@ -46,7 +46,8 @@ func (d *Departure) unshared(ctx context.Context, content string, commits []stri
 	})
 }
 
-// mayCarryBase reports whether a base is free of credentials that only this checkout has. One that the new version keeps is a finding.
+// mayCarryBase reports whether a base is free of credentials that only this checkout has.
+// One that the new version keeps is a finding.
 func (d *Departure) mayCarryBase(ctx context.Context, e overlay.Entry, base string) bool {
 	matches := d.unshared(ctx, base, strings.Fields(d.Base))
 	for _, m := range matches {

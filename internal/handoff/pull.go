@@ -33,7 +33,8 @@ func Open(ctx context.Context, p *project.Project, place string) (*artifact.Arti
 	return artifact.OpenRemote(ctx, reference)
 }
 
-// Pull makes a new workspace of an artifact, and returns its head. With no name it has the one that it was pushed under.
+// Pull makes a new workspace of an artifact, and returns its head.
+// With no name it has the one that it was pushed under.
 func Pull(ctx context.Context, p *project.Project, place, name string) (w project.Workspace, h *store.Head, _ error) {
 	if err := p.Store.Usable(); err != nil {
 		return w, nil, err
@@ -70,7 +71,8 @@ func Pull(ctx context.Context, p *project.Project, place, name string) (w projec
 }
 
 func taken(name string) error {
-	return fault.New(fault.Usage, "there is already a workspace %q", name).Next("give the new one another name, with -w NAME")
+	return fault.New(fault.Usage, "there is already a workspace %q", name).
+		Next("give the new one another name, with -w NAME")
 }
 
 // clipped makes what an artifact says fit for a line, and for the journal.
@@ -184,7 +186,9 @@ func commandOf(s artifact.Step) store.Command {
 }
 
 // record gives the steps to a workspace of ws's own, and then that its name. So a crash leaves all of it or none.
-func (a *arrival) record(ctx context.Context, w project.Workspace, origin store.Origin, steps []arrived) (h *store.Head, _ error) {
+func (a *arrival) record(
+	ctx context.Context, w project.Workspace, origin store.Origin, steps []arrived,
+) (h *store.Head, _ error) {
 	s := a.project.Store
 	interim := ".pull-" + overlay.NewID()
 	branch := clipped(string(a.from.Summary.Branch))
@@ -200,7 +204,13 @@ func (a *arrival) record(ctx context.Context, w project.Workspace, origin store.
 				if step.Unnumbered {
 					continue
 				}
-				err := l.Record(store.Stepped{Workspace: interim, Head: h, Command: commandOf(step.Step), Layer: step.layer, Entries: step.entries})
+				err := l.Record(store.Stepped{
+					Workspace: interim,
+					Head:      h,
+					Command:   commandOf(step.Step),
+					Layer:     step.layer,
+					Entries:   step.entries,
+				})
 				if err != nil {
 					return err
 				}

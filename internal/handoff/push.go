@@ -55,7 +55,11 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 		return done, err
 	}
 	defer removeScratch()
-	d := &Departure{Builder: &artifact.Builder{Dir: scratch}, Options: pending.ReviewOptions(p, nil), Ignored: o.Ignored}
+	d := &Departure{
+		Builder: &artifact.Builder{Dir: scratch},
+		Options: pending.ReviewOptions(p, nil),
+		Ignored: o.Ignored,
+	}
 	d.Options.Progress = p.Progress("packing the workspace")
 	var summary artifact.Summary
 	err = session.AtRest(ctx, w, func(h *store.Head) (err error) {
@@ -94,7 +98,12 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	if err != nil {
 		return done, err
 	}
-	return done, p.Store.Record(ctx, store.Pushed{Workspace: w.Name, To: place, Digest: built.Digest, WithSecrets: len(d.Secrets) > 0})
+	return done, p.Store.Record(ctx, store.Pushed{
+		Workspace:   w.Name,
+		To:          place,
+		Digest:      built.Digest,
+		WithSecrets: len(d.Secrets) > 0,
+	})
 }
 
 // sender checks a place, before any work is done for it.

@@ -1,6 +1,7 @@
 //go:build unix
 
-// Package hostfiles finds the system's files that would mean something else in a sandbox, and what to show in their place.
+// Package hostfiles finds the system's files that would mean something else in a sandbox, and what
+// to show in their place.
 //
 // A sandbox has none of the host's sockets, and only the user's own ids. So a user whom sssd or
 // systemd knows has no name there, and ssh finds that root's files belong to nobody.

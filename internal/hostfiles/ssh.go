@@ -10,7 +10,8 @@ import (
 	"github.com/ws/ws/internal/fsx"
 )
 
-// SSHIncludes returns root's files that ssh's configuration includes. It refuses any that is neither root's nor the user's.
+// SSHIncludes returns root's files that ssh's configuration includes.
+// It refuses any that is neither root's nor the user's.
 func SSHIncludes(home string) []StandIn {
 	if os.Geteuid() == 0 {
 		return nil // every id keeps its meaning for root

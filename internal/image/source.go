@@ -34,7 +34,8 @@ type source struct {
 }
 
 func refuse(format string, args ...any) error {
-	return fault.New(fault.Failed, format, args...).Next("nothing of it was kept; use another image, or have this one built again")
+	return fault.New(fault.Failed, format, args...).
+		Next("nothing of it was kept; use another image, or have this one built again")
 }
 
 func find(ctx context.Context, reference string) (*source, error) {
@@ -104,7 +105,8 @@ func findInLayout(dir string) (*source, error) {
 	}
 	index, err := layout.ImageIndexFromPath(dir)
 	if err != nil {
-		return nil, fault.New(fault.Usage, "it is no OCI layout: %w", err).Next("name the directory that holds index.json")
+		return nil, fault.New(fault.Usage, "it is no OCI layout: %w", err).
+			Next("name the directory that holds index.json")
 	}
 	const deepest = 3
 	found, err := search(index, tag, deepest)
@@ -171,7 +173,8 @@ func (s *source) describe() (*v1.Manifest, *v1.ConfigFile, error) {
 		return nil, nil, err
 	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(raw))
-	if err != nil || !manifest.Config.MediaType.IsConfig() || manifest.Config.Size < 0 || manifest.Config.Size > largestConfig {
+	if err != nil || !manifest.Config.MediaType.IsConfig() ||
+		manifest.Config.Size < 0 || manifest.Config.Size > largestConfig {
 		return nil, nil, refuse("it is not a container image")
 	}
 	raw, err = s.image.RawConfigFile()
@@ -187,7 +190,8 @@ func (s *source) describe() (*v1.Manifest, *v1.ConfigFile, error) {
 		return nil, nil, refuse("its configuration can't be read: %w", err)
 	}
 	if ours := registry.Platform(); config.OS != ours.OS || config.Architecture != ours.Architecture {
-		return nil, nil, refuse("it is for the platform %.40q, and this machine is %s", config.OS+"/"+config.Architecture, ours)
+		return nil, nil, refuse("it is for the platform %.40q, and this machine is %s",
+			config.OS+"/"+config.Architecture, ours)
 	}
 	return manifest, config, nil
 }
@@ -241,7 +245,8 @@ func (s *source) unpackLayer(into *tree, listed v1.Descriptor, advance func(int)
 	}
 	defer blob.Close()
 	hash := sha256.New()
-	stored := bufio.NewReaderSize(io.TeeReader(io.LimitReader(blob, listed.Size), io.MultiWriter(hash, counter(advance))), 64<<10)
+	passing := io.TeeReader(io.LimitReader(blob, listed.Size), io.MultiWriter(hash, counter(advance)))
+	stored := bufio.NewReaderSize(passing, 64<<10)
 	archive, err := decompress(stored)
 	if err == nil {
 		err = into.add(archive)

@@ -148,7 +148,8 @@ func (t *tree) link(at string, header *tar.Header) error {
 		err = t.root.Link(target, at)
 	}
 	if err != nil {
-		return refuse("%s is a hard link to %s, which is no file in the image", text.Path(header.Name), text.Path(header.Linkname))
+		return refuse("%s is a hard link to %s, which is no file in the image",
+			text.Path(header.Name), text.Path(header.Linkname))
 	}
 	return nil
 }

@@ -60,7 +60,8 @@ func askKernel(path string) answer {
 	return askOf(file)
 }
 
-// IsOpenForWriting reports whether the kernel says so of a file that the caller has open for reading, and is about to close.
+// IsOpenForWriting reports whether the kernel says so of a file that the caller has open for
+// reading, and is about to close.
 func IsOpenForWriting(file fsx.File) bool { return askOf(file) == busy }
 
 func askOf(file fsx.File) answer {
@@ -116,7 +117,8 @@ func visibleWriters() map[fileID]string {
 				continue
 			}
 			name, _ := os.ReadFile(dir + "/comm")
-			writers[identify(dir+"/fd/"+descriptor.Name())] = fmt.Sprintf("%s (process %d)", strings.TrimSpace(string(name)), pid)
+			process := fmt.Sprintf("%s (process %d)", strings.TrimSpace(string(name)), pid)
+			writers[identify(dir+"/fd/"+descriptor.Name())] = process
 		}
 	}
 	delete(writers, fileID{})

@@ -30,7 +30,8 @@ func (c Cluster) program() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fault.New(fault.Failed, "--kube needs kubectl, and there is none on PATH").Next("install it, and check that kubectl get pods works")
+	return "", fault.New(fault.Failed, "--kube needs kubectl, and there is none on PATH").
+		Next("install it, and check that kubectl get pods works")
 }
 
 func (c Cluster) run(ctx context.Context, input []byte, args ...string) ([]byte, error) {
@@ -66,7 +67,8 @@ func (c *Cluster) Pin(ctx context.Context) error {
 	if _, err := c.program(); err != nil {
 		return err
 	}
-	out, err := c.run(ctx, nil, "config", "view", "--minify", "-o", `jsonpath={.current-context}{"\n"}{.contexts[0].context.namespace}`)
+	both := `jsonpath={.current-context}{"\n"}{.contexts[0].context.namespace}`
+	out, err := c.run(ctx, nil, "config", "view", "--minify", "-o", both)
 	if err != nil && c.Context != "" {
 		return err
 	}
@@ -88,20 +90,22 @@ func (c Cluster) Create(ctx context.Context, j Job) error {
 	if err != nil {
 		return err
 	}
-	owner := fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"batch/v1","kind":"Job","name":%q,"uid":%q}]}}`, j.Name, uid)
+	owner := fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"batch/v1","kind":"Job","name":%q,"uid":%q}]}}`,
+		j.Name, uid)
 	_, _ = c.run(ctx, nil, "patch", "networkpolicy", j.Name, "--type=merge", "-p", owner) // Delete takes it anyway
 	return nil
 }
 
 // Delete deletes a job. Its policy stays until its pods are gone.
 func (c Cluster) Delete(ctx context.Context, name string) error {
-	if _, err := c.run(ctx, nil, "delete", "job", name, "--ignore-not-found", "--cascade=background", "--wait=false"); err != nil {
+	_, err := c.run(ctx, nil, "delete", "job", name, "--ignore-not-found", "--cascade=background", "--wait=false")
+	if err != nil {
 		return err
 	}
 	if _, err := c.run(ctx, nil, "delete", "pods", "-l", jobLabel+"="+name, "--timeout=60s"); err != nil {
 		return err
 	}
-	_, err := c.run(ctx, nil, "delete", "networkpolicy", name, "--ignore-not-found")
+	_, err = c.run(ctx, nil, "delete", "networkpolicy", name, "--ignore-not-found")
 	return err
 }
 
@@ -128,6 +132,7 @@ func (c Cluster) Look(ctx context.Context, name string, attempts int) ([]Progres
 // WhyNoPods returns what keeps a job from making pods, such as a quota; "" if nothing is known to.
 func (c Cluster) WhyNoPods(ctx context.Context, name string) string {
 	selector := "reason=FailedCreate,involvedObject.name=" + name
-	out, _ := c.run(ctx, nil, "get", "events", "--field-selector", selector, "-o", "jsonpath={.items[-1:].message}") // then nothing is
+	latest := "jsonpath={.items[-1:].message}"
+	out, _ := c.run(ctx, nil, "get", "events", "--field-selector", selector, "-o", latest) // then nothing is
 	return string(out)
 }

@@ -155,7 +155,10 @@ func (j Job) pod() object {
 		"terminationGracePeriodSeconds": 5,
 		"nodeSelector":                  nodes,
 		"securityContext": object{
-			"runAsNonRoot": true, "runAsUser": User, "runAsGroup": User, "seccompProfile": object{"type": "RuntimeDefault"},
+			"runAsNonRoot":   true,
+			"runAsUser":      User,
+			"runAsGroup":     User,
+			"seccompProfile": object{"type": "RuntimeDefault"},
 		},
 		"initContainers": list{j.task()},
 		"containers":     list{j.push()},
@@ -181,7 +184,10 @@ func (j Job) container(name string, args ...string) object {
 		"image":                    j.Image,
 		"command":                  append([]string{Program, name}, args...),
 		"terminationMessagePolicy": "FallbackToLogsOnError",
-		"securityContext":          object{"allowPrivilegeEscalation": false, "capabilities": object{"drop": []string{"ALL"}}},
+		"securityContext": object{
+			"allowPrivilegeEscalation": false,
+			"capabilities":             object{"drop": []string{"ALL"}},
+		},
 	}
 }
 
@@ -203,7 +209,10 @@ func (j Job) task() object {
 	for _, secret := range j.Secrets {
 		variable, source, _ := strings.Cut(secret, "=")
 		name, key, _ := strings.Cut(source, "/")
-		env = append(env, object{"name": variable, "valueFrom": object{"secretKeyRef": object{"name": name, "key": key}}})
+		env = append(env, object{
+			"name":      variable,
+			"valueFrom": object{"secretKeyRef": object{"name": name, "key": key}},
+		})
 	}
 	c := j.container(TaskContainer)
 	c["env"] = env

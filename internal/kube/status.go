@@ -110,7 +110,9 @@ func holds(indexes string, index int) bool {
 	return false
 }
 
-var hopeless = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError"}
+var hopeless = []string{
+	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError",
+}
 
 func (pod item) progress() Progress {
 	s := pod.Status
@@ -131,7 +133,8 @@ func (pod item) progress() Progress {
 		case ended != nil && ended.Reason == "OOMKilled":
 			p.Why = "its pod was killed for memory (OOMKilled)"
 		case ended != nil && ended.ExitCode != 0:
-			p.Why = fmt.Sprintf("its container %q ended with status %d: %s", c.Name, ended.ExitCode, lastLines(ended.Message))
+			p.Why = fmt.Sprintf("its container %q ended with status %d: %s",
+				c.Name, ended.ExitCode, lastLines(ended.Message))
 		case ended != nil && c.Name == PushContainer:
 			p.Digest = strings.TrimSpace(ended.Message)
 		case ended != nil || c.State.Running != nil:

@@ -61,14 +61,18 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		if strings.HasPrefix(path, indexFacts) {
 			path = ".git/index"
 		}
-		return startsLine || slices.ContainsFunc(used, func(other string) bool { return path == "." || within(other, path) })
+		return startsLine || slices.ContainsFunc(used, func(other string) bool {
+			return path == "." || within(other, path)
+		})
 	}
 	adopted := delta{}
 	adopt := func(path string) {
 		adopted[path] = change{from: st.real[path], to: st.view[path], raced: st.pending[path].raced}
 	}
 	isCovered := func(path string) bool {
-		return slices.ContainsFunc(used, func(other string) bool { return within(path, other) && st.view[other].kind != "d" })
+		return slices.ContainsFunc(used, func(other string) bool {
+			return within(path, other) && st.view[other].kind != "d"
+		})
 	}
 	for path, c := range st.pending {
 		if isUsed(path) && !st.kept(path) {

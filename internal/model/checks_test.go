@@ -186,14 +186,17 @@ func (s *scenario) checkGitMerge(m merge, outcome *workspace.Outcome) {
 	s.checkStashOrder(m)
 	for _, path := range paths(m.mine) {
 		mine, c := m.mine[path], m.theirs[path]
-		isCommit := strings.HasPrefix(path, gitFacts+"refs/") || path == headFact && !strings.HasPrefix(mine.content, "ref:")
-		if isCommit && mine != m.result[path] && mine != c.from && !c.loose && !s.containsBoth(m.result[path], mine, c.to) &&
+		isCommit := strings.HasPrefix(path, gitFacts+"refs/") ||
+			path == headFact && !strings.HasPrefix(mine.content, "ref:")
+		if isCommit && mine != m.result[path] && mine != c.from && !c.loose &&
+			!s.containsBoth(m.result[path], mine, c.to) &&
 			len(c.to.content+c.from.content) > 0 {
 			s.checkOverridden(strings.TrimPrefix(path, gitFacts), mine.content, outcome, m.parted)
 		}
 	}
 	if len(outcome.Indexes()) > 0 {
-		out, err := s.shell(s.dir, `test "$(git diff-files --name-only)" = "$(GIT_OPTIONAL_LOCKS=0 git diff --name-only)"`)
+		out, err := s.shell(s.dir,
+			`test "$(git diff-files --name-only)" = "$(GIT_OPTIONAL_LOCKS=0 git diff --name-only)"`)
 		if err != nil {
 			s.fail("the index takes clean files for edited: %s", out)
 		}

@@ -60,7 +60,8 @@ func (task *session) awaitView() []string {
 	}
 }
 
-// passOnAll makes a file and takes it away again, and waits for the task to be told of that. Changes are passed on in order.
+// passOnAll makes a file and takes it away again, and waits for the task to be told of that.
+// Changes are passed on in order.
 func (task *session) passOnAll(deadline time.Time) {
 	marker := task.dir + "/marker"
 	isSeen := func(text string) bool { return task.ask("", "peek marker")["marker"].content == text }

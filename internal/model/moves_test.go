@@ -212,7 +212,8 @@ func (s *scenario) syncIn(name string) {
 	if done.Step == 0 {
 		return
 	}
-	if len(done.Replayed) > 0 || slices.ContainsFunc(done.Conflicts, func(name string) bool { return within(name, "refs") }) {
+	isRef := func(name string) bool { return within(name, "refs") }
+	if len(done.Replayed) > 0 || slices.ContainsFunc(done.Conflicts, isRef) {
 		s.replayed(name, before, done.Step)
 		return
 	}
@@ -295,7 +296,8 @@ func (s *scenario) restored(op operation, name string) space {
 	if len(later) >= len(shared) && slices.Equal(later[:len(shared)], shared) {
 		later = later[len(shared):]
 	}
-	combined := len(steps) > 0 && slices.Equal(steps[len(steps)-1].Argv, []string{"ws", "undo"}) && len(steps) == len(now.steps)+1
+	combined := len(steps) > 0 && slices.Equal(steps[len(steps)-1].Argv, []string{"ws", "undo"}) &&
+		len(steps) == len(now.steps)+1
 	if !combined {
 		now.steps = op.was.steps
 	}
@@ -332,7 +334,8 @@ func (s *scenario) collect() {
 	s.undoable = s.undoable[done.Expired:]
 }
 
-// replayed follows a sync that has run git in a workspace, up to a step. If that left a rebase in progress, it gives up.
+// replayed follows a sync that has run git in a workspace, up to a step.
+// If that left a rebase in progress, it gives up.
 func (s *scenario) replayed(name string, before tree, step int) {
 	after, _ := s.peek(name)
 	now := s.spaces[name]

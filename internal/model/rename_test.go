@@ -31,7 +31,8 @@ func (m merge) moves() (found []move) {
 		for _, to := range paths(m.result) {
 			added, pending := m.theirs[to]
 			switch {
-			case mine.kind == "f" && c.to == node{} && m.mine[to] == node{} && added.from == node{} && shareLines(c.from, added.to):
+			case mine.kind == "f" && c.to == node{} && m.mine[to] == node{} && added.from == node{} &&
+				shareLines(c.from, added.to):
 				if m.result[to] != added.to {
 					found = append(found, move{from, to, true})
 				}

@@ -98,7 +98,9 @@ func restAfterDiscard(pending delta, path string) delta {
 		}
 		c := rest[above]
 		delete(rest, above)
-		holdsMore := slices.ContainsFunc(slices.Collect(maps.Keys(rest)), func(other string) bool { return within(other, above) })
+		holdsMore := slices.ContainsFunc(slices.Collect(maps.Keys(rest)), func(other string) bool {
+			return within(other, above)
+		})
 		if c.to != (node{}) && (c.from != node{} || holdsMore) {
 			rest[above] = c
 		}

@@ -278,8 +278,9 @@ func (m merge) excusesTask(path string, c change) bool {
 	// Both deleted it in one run, or made it the same directory, after which the path is the user's again.
 	settled := c.to == node{} && (c.agreed || m.mine[path] != c.from) || c.agreed && c.to.kind == "d"
 	// An undo leaves a directory in which the user has put something.
-	filled := m.undo && c.from.kind == "d" && c.to == node{} && slices.ContainsFunc(paths(m.result), func(other string) bool {
-		return other != path && within(other, path)
-	})
+	filled := m.undo && c.from.kind == "d" && c.to == node{} &&
+		slices.ContainsFunc(paths(m.result), func(other string) bool {
+			return other != path && within(other, path)
+		})
 	return c.raced && (onlyMode || settled) || filled
 }

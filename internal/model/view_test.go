@@ -40,7 +40,8 @@ func (s *scenario) checkView(name string) {
 	s.must(err)
 	view, told := s.peek(name)
 	conflicts := conflictsIn(status.Review)
-	// On a line of its own, a view can't always take in the user's uncommitted edits, though an apply leaves them alone.
+	// On a line of its own, a view can't always take in the user's uncommitted edits, though an
+	// apply leaves them alone.
 	if len(conflicts) == 0 && len(told) > 0 && !s.spaces[name].hasParted {
 		s.fail("a task in %s is told of conflicts in %q, and the review has none", name, told)
 	}
@@ -66,7 +67,8 @@ func (s *scenario) commitAfterUser() {
 	task := s.open(name, false)
 	before := task.begin(name)
 	after := task.look(s.expand(pick(s, []string{"git commit -qm LINE", "git commit -qam LINE"})))
-	removed := task.ask("", fmt.Sprintf("git show HEAD 2>/dev/null | grep -qx -e -%s && echo node f 0 undone; echo end", line))
+	script := fmt.Sprintf("git show HEAD 2>/dev/null | grep -qx -e -%s && echo node f 0 undone; echo end", line)
+	removed := task.ask("", script)
 	if len(removed) > 0 {
 		s.fail("the task's commit takes back %s, which the user has committed", line)
 	}

@@ -32,7 +32,8 @@ var files = vocabulary{
 }
 
 var git = vocabulary{
-	start: "git init -q; mkdir d; printf TEXT > a; printf TEXT > b; printf TEXT > d/a; git add .; git commit -qm LINE; " +
+	start: "git init -q; mkdir d; printf TEXT > a; printf TEXT > b; printf TEXT > d/a; " +
+		"git add .; git commit -qm LINE; " +
 		"git switch -qc x; echo LINE >> b; git commit -qam LINE; git switch -q main",
 	paths: strings.Fields("a b c d/a"),
 	commands: []string{
@@ -52,7 +53,8 @@ var git = vocabulary{
 // edits leave a file in place, so that two sides' can merge. Each is followed by the file's path.
 var edits = []string{"echo LINE >>", "echo LINE >>", "sed -i 1iLINE", "chmod FILEMODE"}
 
-const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n" +
+	"[gc]\nauto = 0\n[maintenance]\nauto = false\n"
 
 var placeholder = regexp.MustCompile(`LINE|TEXT|PATH|OTHER|FILEMODE|DIRMODE|BRANCH|TAG`)
 

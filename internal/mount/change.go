@@ -74,7 +74,9 @@ func (n *node) Unlink(ctx context.Context, name string) syscall.Errno {
 	})
 }
 
-func (n *node) Rename(ctx context.Context, name string, dir fs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+func (n *node) Rename(
+	ctx context.Context, name string, dir fs.InodeEmbedder, newName string, flags uint32,
+) syscall.Errno {
 	if flags&^fsx.NoReplace != 0 {
 		return syscall.EINVAL
 	}

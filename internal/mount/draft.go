@@ -18,7 +18,8 @@ type draft struct {
 	unsaved  bool
 	isNew    bool // the tree has no such file yet
 	nameless bool // it has been deleted or replaced, and is never saved
-	// isLock marks one of git's lock files. It reaches the tree only by being renamed, so that a mere git status is no step.
+	// isLock marks one of git's lock files.
+	// It reaches the tree only by being renamed, so that a mere git status is no step.
 	isLock bool
 }
 

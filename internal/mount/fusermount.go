@@ -38,9 +38,11 @@ func Check() error {
 	}
 	problem := fault.New(fault.Failed, "a mount needs FUSE: %w", err)
 	if errors.Is(err, fs.ErrPermission) {
-		return problem.Next("as root, give /dev/fuse its usual mode: chmod 666 /dev/fuse; a container needs --device /dev/fuse")
+		return problem.Next("as root, give /dev/fuse its usual mode: chmod 666 /dev/fuse; " +
+			"a container needs --device /dev/fuse")
 	}
-	return problem.Next("as root, run: modprobe fuse; a container needs --device /dev/fuse, and a task can't mount at all")
+	return problem.Next("as root, run: modprobe fuse; a container needs --device /dev/fuse, " +
+		"and a task can't mount at all")
 }
 
 func isMounted(point string) bool { return slices.Contains(snapshot.MountPoints(), point) }

@@ -46,7 +46,9 @@ var ErrUnchecked = errors.New("the checks have not run on these changes")
 
 // Apply makes the workspace's changes real, all of them or none, merged with the user's own edits.
 // When conflicts, findings, checks or a stale digest stop it, the outcome comes with the error.
-func Apply(ctx context.Context, w project.Workspace, config policy.Config, o ApplyOptions, checked Checked) (*Outcome, error) {
+func Apply(
+	ctx context.Context, w project.Workspace, config policy.Config, o ApplyOptions, checked Checked,
+) (*Outcome, error) {
 	a := &application{workspace: w, config: config, options: o}
 	s := w.Project.Store
 	if !s.Known() {
@@ -162,7 +164,12 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	rules.OnlyBlocking = !a.options.DryRun
 	r.Inspect(ctx, rules)
 	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
-	a.outcome = &Outcome{Review: r, Workspace: w.Name, Pending: count(a.rest), PendingOutside: countOutside(a.rest, scopes)}
+	a.outcome = &Outcome{
+		Review:         r,
+		Workspace:      w.Name,
+		Pending:        count(a.rest),
+		PendingOutside: countOutside(a.rest, scopes),
+	}
 	if !expected {
 		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").
 			Next("look again with: ws review%s", w.Flag())
@@ -260,7 +267,8 @@ func (a *application) refusal() *fault.Error {
 	if onlyIgnored && !a.options.NoIgnored {
 		hint = "ws apply" + flag + " --no-ignored leaves the ignored files pending; " + hint
 	}
-	return fault.New(fault.Conflict, "nothing was applied: %s with your own edits", text.Count(len(conflicts), "conflict")).
+	return fault.New(fault.Conflict, "nothing was applied: %s with your own edits",
+		text.Count(len(conflicts), "conflict")).
 		Next("%s", hint)
 }
 
@@ -313,7 +321,13 @@ func (a *application) transact(ctx context.Context, was, rest *store.Head) error
 	if err := p.Store.Layers.Sync(was.Stack); err != nil {
 		return err
 	}
-	e := store.Applied{Workspace: a.workspace.Name, Rest: rest, Was: was, Digest: a.outcome.Digest(), Paths: a.outcome.paths()}
+	e := store.Applied{
+		Workspace: a.workspace.Name,
+		Rest:      rest,
+		Was:       was,
+		Digest:    a.outcome.Digest(),
+		Paths:     a.outcome.paths(),
+	}
 	if len(o.Allow) > 0 || o.NoVerify {
 		e.Overrides = fmt.Sprintf("allow=%s no-verify=%t", strings.Join(o.Allow, ","), o.NoVerify)
 	}

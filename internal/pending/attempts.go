@@ -45,7 +45,8 @@ const (
 // AttemptWorkspaces returns those for some attempts, if none of them exists.
 func AttemptWorkspaces(ctx context.Context, w project.Workspace, count int) (forks []project.Workspace, _ error) {
 	if count < 1 || count > MostAttempts {
-		return nil, fault.New(fault.Usage, "there can be 1 to %d attempts, and not %d", MostAttempts, count).Next("ask for a number in that range")
+		return nil, fault.New(fault.Usage, "there can be 1 to %d attempts, and not %d", MostAttempts, count).
+			Next("ask for a number in that range")
 	}
 	state, err := w.Project.Store.Current(ctx)
 	if err != nil {
@@ -64,8 +65,11 @@ func AttemptWorkspaces(ctx context.Context, w project.Workspace, count int) (for
 	return forks, nil
 }
 
-// RunAttempts runs a command in some forks of a workspace, jobs at a time. changed is called whenever one starts or ends.
-func RunAttempts(ctx context.Context, w project.Workspace, cmd session.Command, count, jobs int, changed func([]Attempt)) ([]Attempt, error) {
+// RunAttempts runs a command in some forks of a workspace, jobs at a time.
+// changed is called whenever one starts or ends.
+func RunAttempts(
+	ctx context.Context, w project.Workspace, cmd session.Command, count, jobs int, changed func([]Attempt),
+) ([]Attempt, error) {
 	if err := session.Check(ctx, w, cmd); err != nil {
 		return nil, err
 	}
@@ -122,7 +126,12 @@ func attempt(ctx context.Context, w project.Workspace, cmd session.Command, numb
 		failed.Problem = err.Error()
 		return failed
 	}
-	return Attempt{Workspace: w.Name, State: Ended, ExitCode: result.ExitCode, Problem: cmp.Or(result.Problem, result.Stopped)}
+	return Attempt{
+		Workspace: w.Name,
+		State:     Ended,
+		ExitCode:  result.ExitCode,
+		Problem:   cmp.Or(result.Problem, result.Stopped),
+	}
 }
 
 // keptOutput writes the start of a command's output as it comes, and its end when there is no more.
@@ -181,7 +190,8 @@ func Output(ctx context.Context, w project.Workspace, to io.Writer) error {
 		written[name] = true
 	}
 	if err == nil && len(written) == 0 {
-		return fault.New(fault.Failed, "no output is kept of workspace %q", w.Name).Next("only that of ws try --attempts and --kube is")
+		return fault.New(fault.Failed, "no output is kept of workspace %q", w.Name).
+			Next("only that of ws try --attempts and --kube is")
 	}
 	return err
 }

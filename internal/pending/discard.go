@@ -76,7 +76,9 @@ func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done D
 }
 
 // plan fills in done, and returns the event that makes it so.
-func (done *Discarded) plan(ctx context.Context, w project.Workspace, h *store.Head, o DiscardOptions) (store.Discarded, error) {
+func (done *Discarded) plan(
+	ctx context.Context, w project.Workspace, h *store.Head, o DiscardOptions,
+) (store.Discarded, error) {
 	e := store.Discarded{Workspace: w.Name}
 	if err := checkExpected(ctx, w, h, o.Expect); err != nil {
 		return e, err
@@ -111,7 +113,9 @@ func holding(ops []store.Operation, name string, h *store.Head) []store.Operatio
 		return nil
 	}
 	last := cmp.Or(h, ops[len(ops)-1].Was)
-	return slices.DeleteFunc(ops, func(op store.Operation) bool { return op.Kind == store.Apply || op.Was.Since != last.Since })
+	return slices.DeleteFunc(ops, func(op store.Operation) bool {
+		return op.Kind == store.Apply || op.Was.Since != last.Since
+	})
 }
 
 // dropPaths returns the head that is left without the paths, and counts what is pending in it.
@@ -160,7 +164,8 @@ func checkExpected(ctx context.Context, w project.Workspace, h *store.Head, dige
 	return err
 }
 
-// keepParts returns entries in which some files are to have other content. That has the user's edits, so it starts from theirs.
+// keepParts returns entries in which some files are to have other content.
+// That has the user's edits, so it starts from theirs.
 func keepParts(
 	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, keep map[string][]byte,
 ) ([]overlay.Entry, error) {

@@ -40,7 +40,13 @@ func Export(ctx context.Context, w project.Workspace, o ExportOptions) (commit s
 		return "", err
 	}
 	defer removeScratch()
-	x := &export{workspace: w, options: o, repo: repo, scratch: scratch, git: repo.Git("GIT_INDEX_FILE=" + scratch + "/index")}
+	x := &export{
+		workspace: w,
+		options:   o,
+		repo:      repo,
+		scratch:   scratch,
+		git:       repo.Git("GIT_INDEX_FILE=" + scratch + "/index"),
+	}
 	err = session.AtRest(ctx, w, func(h *store.Head) (err error) {
 		if h == nil {
 			return w.Missing()
@@ -147,7 +153,8 @@ func (x *export) commit(ctx context.Context, h *store.Head, tree string, args ..
 	message := strings.TrimSpace(cmp.Or(x.options.Message, x.message(ctx, h))) + "\n"
 	commit, err := x.git.Run(ctx, []byte(message), append([]string{"commit-tree", tree}, args...)...)
 	if err != nil {
-		return "", fault.New(fault.Failed, "no branch was made: %w", err).Next("export again once git commit works here")
+		return "", fault.New(fault.Failed, "no branch was made: %w", err).
+			Next("export again once git commit works here")
 	}
 	return strings.TrimSpace(commit), nil
 }

@@ -32,7 +32,8 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 	for _, c := range changes {
 		names = append(names, x.name(c.Path))
 		if fsx.Base(c.Path) == ".gitattributes" {
-			x.workspace.Project.Notify("files are stored by your attributes, and not yet by the task's " + text.Path(x.name(c.Path)))
+			x.workspace.Project.Notify("files are stored by your attributes, and not yet by the task's " +
+				text.Path(x.name(c.Path)))
 		}
 	}
 	t := transplant{export: x, made: make([]overlay.Entry, len(changes)), caveats: make([]string, len(changes))}
@@ -66,15 +67,18 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 	}
 	for _, c := range r.Conflicts() {
 		if c.HasMarkers() {
-			return nil, fault.New(fault.Conflict, "%s still has the conflict markers that ws sync wrote", text.Path(r.Name(c.Path))).
-				Next("edit them away in the workspace, or go back to before the sync with: ws rewind%s STEP", x.workspace.Flag())
+			return nil, fault.New(fault.Conflict, "%s still has the conflict markers that ws sync wrote",
+				text.Path(r.Name(c.Path))).
+				Next("edit them away in the workspace, or go back to before the sync with: ws rewind%s STEP",
+					x.workspace.Flag())
 		}
 	}
 	entries := slices.Clone(x.entries)
 	if _, onOwnLine := x.repo.WorkspaceHead(entries); onOwnLine {
 		for i := range entries {
 			e := &entries[i]
-			e.Before.Unknown = e.Before.Unknown || e.Unchanged() && e.After.Mode.IsRegular() // it may differ from the task's commit
+			// It may differ from the task's commit.
+			e.Before.Unknown = e.Before.Unknown || e.Unchanged() && e.After.Mode.IsRegular()
 		}
 		return entries, nil
 	}
@@ -82,7 +86,9 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 }
 
 // followCommittedRenames also keeps an edit under its old name, if HEAD still has that.
-func (x *export) followCommittedRenames(ctx context.Context, entries []overlay.Entry, o review.Options) ([]overlay.Entry, error) {
+func (x *export) followCommittedRenames(
+	ctx context.Context, entries []overlay.Entry, o review.Options,
+) ([]overlay.Entry, error) {
 	renamed, err := review.UnderNewNames(ctx, entries, o)
 	if err != nil {
 		return nil, err
@@ -163,7 +169,8 @@ func (x *export) inOtherRepository(path string) bool {
 // transplant makes the blobs of one export.
 type transplant struct {
 	*export
-	// These hold blobs by name. The anchor is the commit that the task found, and differs from the parent once it has committed.
+	// These hold blobs by name. The anchor is the commit that the task found, and differs from the
+	// parent once it has committed.
 	inParent, inAnchor map[string]overlay.Version
 	usersIndex         gitstate.Index
 	conversions        map[string]gitstate.Conversion

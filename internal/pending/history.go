@@ -77,7 +77,8 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 			return err
 		}
 		if err := snapshot.Inherit(from, to, copied.Images); err != nil {
-			from.Project.Notify(fmt.Sprintf("workspace %q starts without some of the caches of %q: %v", to.Name, from.Name, err))
+			from.Project.Notify(fmt.Sprintf("workspace %q starts without some of the caches of %q: %v",
+				to.Name, from.Name, err))
 		}
 		return nil
 	})
@@ -85,5 +86,6 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 
 // NameTaken is the error for a new workspace that would replace one.
 func NameTaken(name string) error {
-	return fault.New(fault.Usage, "there is already a workspace %q", name).Next("choose another name, or: ws discard -w %s", name)
+	return fault.New(fault.Usage, "there is already a workspace %q", name).
+		Next("choose another name, or: ws discard -w %s", name)
 }

@@ -98,7 +98,9 @@ func (r reading) measure(ctx context.Context, config policy.Config, info *Info, 
 	info.Findings = len(status.Findings)
 	info.Added, info.Removed = status.Lines()
 	// Attempts that agree still differ in their builds, and in the times of their commits.
-	files := slices.DeleteFunc(status.Listed(), func(c *review.Change) bool { return c.Scope != review.Project || c.Folded() })
+	files := slices.DeleteFunc(status.Listed(), func(c *review.Change) bool {
+		return c.Scope != review.Project || c.Folded()
+	})
 	if len(files) > 0 {
 		digest := review.DigestOf(files...)
 		info.SameAs = holders[digest]

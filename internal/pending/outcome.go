@@ -77,7 +77,8 @@ func (o *Outcome) Allow(rules ...string) {
 const DamagedHint = "a crash or power cut can do this to a recent step: " +
 	"ws log, then ws rewind to the step before, or ws discard"
 
-// Refusal returns the error for blocking findings and failed checks, or nil. retry is the command that can override them.
+// Refusal returns the error for blocking findings and failed checks, or nil.
+// retry is the command that can override them.
 func (o *Outcome) Refusal(retry string) *fault.Error {
 	var rules, failed, reasons []string
 	for _, f := range o.Findings {

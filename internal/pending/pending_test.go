@@ -34,7 +34,8 @@ func newFixture(t *testing.T) fixture { return fixture{projecttest.New(t), t} }
 
 func (f fixture) try(w project.Workspace, script string) {
 	f.t.Helper()
-	result, err := session.Run(f.t.Context(), w, session.Command{Argv: []string{"sh", "-ec", script}, Stderr: os.Stderr})
+	command := session.Command{Argv: []string{"sh", "-ec", script}, Stderr: os.Stderr}
+	result, err := session.Run(f.t.Context(), w, command)
 	if err != nil || result.ExitCode != 0 {
 		f.t.Fatalf("%s ended with %+v: %v", script, result, err)
 	}
@@ -46,7 +47,8 @@ func (f fixture) apply(w project.Workspace, o ApplyOptions, checked Checked) (*O
 	return Apply(f.t.Context(), w, config, o, checked)
 }
 
-// entries makes sorted entries from words such as "+new", "-deleted", "~edited" and "=same". A directory ends in a slash.
+// entries makes sorted entries from words such as "+new", "-deleted", "~edited" and "=same".
+// A directory ends in a slash.
 func (f fixture) entries(words string) (entries []overlay.Entry) {
 	for word := range strings.FieldsSeq(words) {
 		before := overlay.WithData(fsx.Regular|0o644, []byte("before"))

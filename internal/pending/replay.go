@@ -115,7 +115,8 @@ func replayError(w project.Workspace, branch string, status int, output string) 
 		return fault.New(fault.Conflict, "%s collide with yours; a rebase is in progress in the workspace", onBranch).
 			Next("in ws shell%s, git status says how to go on with it, or how to give up", w.Flag())
 	case replayRewritten:
-		return fault.New(fault.Conflict, "%s can't be replayed: a commit that both of you had was amended or dropped", onBranch).
+		return fault.New(fault.Conflict, "%s can't be replayed: a commit that both of you had was amended or dropped",
+			onBranch).
 			Next("merge or rebase by hand in ws shell%s, or %s", w.Flag(), export)
 	case replayUncommitted:
 		return fault.New(fault.Conflict, "%s were not replayed: uncommitted changes are in the way", onBranch).

@@ -54,7 +54,10 @@ func ReviewOptions(p *project.Project, stack overlay.Stack) review.Options {
 }
 
 func applyRules(c policy.Config) review.Rules {
-	return review.Rules{Protected: c.Protected, Blocking: append([]string{"git-exec", "protected", "setuid"}, c.Blocks()...)}
+	return review.Rules{
+		Protected: c.Protected,
+		Blocking:  append([]string{"git-exec", "protected", "setuid"}, c.Blocks()...),
+	}
 }
 
 // OfRun returns the changes of a command's own step, with their findings.
@@ -153,7 +156,9 @@ func namedIn(w project.Workspace, q Query) (paths []string) {
 }
 
 // compare plans the pending changes against the real project.
-func (r reading) compare(ctx context.Context, q Query, entries []overlay.Entry, prefer review.Side) (*review.Review, error) {
+func (r reading) compare(
+	ctx context.Context, q Query, entries []overlay.Entry, prefer review.Side,
+) (*review.Review, error) {
 	entries, err := asShown(ctx, r.workspace, r.head, entries, q.Paths)
 	if err != nil {
 		return nil, err

@@ -88,7 +88,9 @@ func (s *selection) markDatabases() {
 
 // position returns where the entry for path is, or would be.
 func position(entries []overlay.Entry, path string) (at int, found bool) {
-	return slices.BinarySearchFunc(entries, path, func(e overlay.Entry, path string) int { return fsx.Compare(e.Path, path) })
+	return slices.BinarySearchFunc(entries, path, func(e overlay.Entry, path string) int {
+		return fsx.Compare(e.Path, path)
+	})
 }
 
 // check refuses parts of a repository that only work together, and paths that match nothing.

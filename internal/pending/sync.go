@@ -29,7 +29,13 @@ type Synced struct {
 // Sync replays the task's commits on the user's, and merges the user's newer edits into the
 // workspace, each as a step. With conceal, it leaves alone the files that such a sandbox would hide from a task.
 func Sync(ctx context.Context, w project.Workspace, conceal *session.Overrides) (done Synced, err error) {
-	done = Synced{Workspace: w.Name, Merged: []string{}, Marked: []string{}, Conflicts: []string{}, Replayed: []string{}}
+	done = Synced{
+		Workspace: w.Name,
+		Merged:    []string{},
+		Marked:    []string{},
+		Conflicts: []string{},
+		Replayed:  []string{},
+	}
 	hidden := func(string) bool { return false }
 	var sandbox session.Overrides
 	if conceal != nil {
@@ -47,11 +53,13 @@ func Sync(ctx context.Context, w project.Workspace, conceal *session.Overrides) 
 	case err != nil:
 		return done, err
 	case len(done.Conflicts) > 0:
-		return done, fault.New(fault.Conflict, "%s can't be merged by line", text.Count(len(done.Conflicts), "conflict")).
+		return done, fault.New(fault.Conflict, "%s can't be merged by line",
+			text.Count(len(done.Conflicts), "conflict")).
 			Next("settle each with: ws apply%[1]s --prefer mine|workspace PATH; "+
 				"for commits, ws export%[1]s --branch NAME keeps both lines", w.Flag())
 	case len(done.Marked) > 0:
-		return done, fault.New(fault.Conflict, "conflict markers are in %s of the workspace", text.Count(len(done.Marked), "file")).
+		return done, fault.New(fault.Conflict, "conflict markers are in %s of the workspace",
+			text.Count(len(done.Marked), "file")).
 			Next("edit them away there, as in: ws try%s $EDITOR FILE", w.Flag())
 	}
 	return done, nil
@@ -88,9 +96,12 @@ func (done *Synced) merge(ctx context.Context, w project.Workspace, h *store.Hea
 }
 
 // rebase returns entries that start from the real files and end in the merged ones.
-func rebase(r *review.Review, entries []overlay.Entry, hidden func(string) bool, done *Synced) (rebased []overlay.Entry) {
+func rebase(
+	r *review.Review, entries []overlay.Entry, hidden func(string) bool, done *Synced,
+) (rebased []overlay.Entry) {
 	fit := func(e *overlay.Entry) bool {
-		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 && !hidden(e.Path) && !r.Switches(e.Path) &&
+		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 &&
+			!hidden(e.Path) && !r.Switches(e.Path) &&
 			r.ScopeOf(e.Path, false) != review.Git && overlay.DatabaseOf(entries, e.Path) == ""
 	}
 	changed := map[string]bool{}
@@ -100,7 +111,12 @@ func rebase(r *review.Review, entries []overlay.Entry, hidden func(string) bool,
 		switch {
 		case c.Conflict == "":
 			if c.Merged && fit(e) {
-				rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+				rebased = append(rebased, overlay.Entry{
+					Path:   c.Path,
+					Before: c.Old,
+					After:  c.New,
+					Flags:  overlay.Rebased,
+				})
 				done.Merged = append(done.Merged, name)
 			} else if fit(e) && c.Old.Mode.IsRegular() && !c.New.Mode.Exists() && !e.Before.Same(c.Old) {
 				// The user's edits have gone to the file's new name, and must not be taken there twice.

@@ -54,8 +54,17 @@ func RefreshIndex(ctx context.Context, p *project.Project, repo gitstate.Repo, p
 		return
 	}
 	own := path == repo.Dir+"/index"
-	content := rollback.Content{Mode: fresh.Mode, Size: fresh.Size, Hash: fresh.Hash, Mtime: fresh.Mtime, Source: fresh.Source}
-	plan := rollback.Plan{Dir: p.Store.NewTransaction(), Ops: []rollback.Op{{Path: path, Old: st, New: content, Transient: !own}}}
+	content := rollback.Content{
+		Mode:   fresh.Mode,
+		Size:   fresh.Size,
+		Hash:   fresh.Hash,
+		Mtime:  fresh.Mtime,
+		Source: fresh.Source,
+	}
+	plan := rollback.Plan{
+		Dir: p.Store.NewTransaction(),
+		Ops: []rollback.Op{{Path: path, Old: st, New: content, Transient: !own}},
+	}
 	if own {
 		plan.Locks = []string{path + ".lock"}
 	}

@@ -121,7 +121,8 @@ func (u *undoing) run(ctx context.Context) error {
 	return err
 }
 
-// restoration returns the event that gives back the workspace as it was before the operation, with any work done in it since.
+// restoration returns the event that gives back the workspace as it was before the operation, with
+// any work done in it since.
 func (u *undoing) restoration(ctx context.Context) (store.Undone, error) {
 	op := u.op
 	e := store.Undone{Of: op, Workspace: op.Workspace}
@@ -200,7 +201,8 @@ func (u *undoing) touchedSources(earlier, later []overlay.Entry) (touched []over
 	ignored := ignoredAmong(context.Background(), u.project, earlier)
 	scopes := review.New(ReviewOptions(u.project, nil))
 	for _, e := range earlier {
-		isSource := e.After.Mode.IsRegular() && inProject(scopes, &e) && !ignored[e.Path] && !outputs.LooksBuilt(e.Path, e.After)
+		isSource := e.After.Mode.IsRegular() && inProject(scopes, &e) && !ignored[e.Path] &&
+			!outputs.LooksBuilt(e.Path, e.After)
 		same := overlay.Find(stayed, e.Path)
 		comesBack := !e.Unchanged() && overlay.Find(later, e.Path) == nil && (same == nil || !same.After.Same(e.After))
 		if isSource && comesBack && e.Flags&overlay.Torn == 0 {
@@ -273,7 +275,8 @@ func (u *undoing) verdict() error {
 		if !slices.ContainsFunc(conflicts, onlyMine) {
 			hint += "; --prefer workspace goes back to before the " + string(u.op.Kind)
 		}
-		return fault.New(fault.Conflict, "nothing was undone: %s with your later edits", text.Count(len(conflicts), "conflict")).
+		return fault.New(fault.Conflict, "nothing was undone: %s with your later edits",
+			text.Count(len(conflicts), "conflict")).
 			Next("%s", hint)
 	}
 	if refused := u.done.Refusal("ws undo"); refused != nil {

@@ -22,7 +22,8 @@ func (c Config) Preset(name string) (agent.Preset, error) {
 	preset, known := c.Agents()[name]
 	if !known {
 		return preset, fault.New(fault.Usage, "there is no agent %q", name).
-			Next("name one of %s, or add [agent.NAME] to your configuration", strings.Join(agent.Names(c.User.Agents), ", "))
+			Next("name one of %s, or add [agent.NAME] to your configuration",
+				strings.Join(agent.Names(c.User.Agents), ", "))
 	}
 	return preset, nil
 }
@@ -57,7 +58,8 @@ func (c Config) addAgent(p *Policy, name string) (err error) {
 	}
 	settings, err := forAgent(p.Preset, c.user())
 	if err != nil {
-		return fault.New(fault.Usage, "agent %s: %w", name, err).Next("correct its preset, or the variable that names its host")
+		return fault.New(fault.Usage, "agent %s: %w", name, err).
+			Next("correct its preset, or the variable that names its host")
 	}
 	p.override(settings)
 	p.Agent = name
@@ -83,7 +85,10 @@ func (r *reader) checkAgent(name string, preset agent.Preset) {
 		}
 	}
 	for key, paths := range map[string][]string{
-		"conversations": preset.Conversations, "databases": preset.Databases, "login": preset.Login, "private": preset.Private,
+		"conversations": preset.Conversations,
+		"databases":     preset.Databases,
+		"login":         preset.Login,
+		"private":       preset.Private,
 	} {
 		for _, path := range paths {
 			if !strings.HasPrefix(path, "~/") && !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "$") {

@@ -27,7 +27,8 @@ func load(t *testing.T, text string) (File, error) {
 func TestConfigReadsTheSameHoweverItWasSaved(t *testing.T) {
 	const text = "[sandbox]\nmemory = '1.5GiB'\ntimeout = 90\nallow-host = ['a.test']\n[[check]]\nrun = '''\na\nb'''\n"
 	want, err := load(t, text)
-	if err != nil || want.Sandbox.Memory != 3<<29 || want.Sandbox.Timeout != 90*time.Second || want.Checks[0].Run != "a\nb" {
+	if err != nil || want.Sandbox.Memory != 3<<29 || want.Sandbox.Timeout != 90*time.Second ||
+		want.Checks[0].Run != "a\nb" {
 		t.Fatalf("got %+v, %v", want, err)
 	}
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text)))
@@ -124,7 +125,8 @@ func TestAProjectOnlyTightensUntilTrusted(t *testing.T) {
 		},
 	}
 	p, err := c.Resolve(Request{})
-	if err != nil || p.Profile != Agent || p.Net != NetAllowlist || p.Memory != 4<<30 || p.Pids != 5 || len(p.Share) > 0 ||
+	if err != nil || p.Profile != Agent || p.Net != NetAllowlist || p.Memory != 4<<30 ||
+		p.Pids != 5 || len(p.Share) > 0 ||
 		!slices.Equal(p.Skipped, []string{"profile", "net", "hide", "share", "memory"}) {
 		t.Errorf("untrusted: %+v, %v", p, err)
 	}
@@ -141,7 +143,8 @@ func TestAProjectOnlyTightensUntilTrusted(t *testing.T) {
 
 func TestGlobs(t *testing.T) {
 	globs := Globs{"*.go", "!gen/", "/top", "docs/**", "build/"}
-	for path, want := range map[string]bool{"a.go": true, "x/y/a.go": true, "x/gen/a.go": false, "top": true, "top/f": true, "x/top": false,
+	for path, want := range map[string]bool{"a.go": true, "x/y/a.go": true, "x/gen/a.go": false, "top": true,
+		"top/f": true, "x/top": false,
 		"docs/a/b": true, "x/docs/a": false, "build": false, "x/build/f": true} {
 		if globs.Match(path) != want {
 			t.Errorf("%s: want %v", path, want)

@@ -32,7 +32,9 @@ func (p Policy) Environ(env []string) []string {
 		kept = p.withoutGitSecrets(kept)
 	}
 	kept = withoutJobServer(kept)
-	added := slices.DeleteFunc(slices.Clone(p.Env), func(setting string) bool { return !strings.Contains(setting, "=") })
+	added := slices.DeleteFunc(slices.Clone(p.Env), func(setting string) bool {
+		return !strings.Contains(setting, "=")
+	})
 	return Set(kept, added...)
 }
 
@@ -46,7 +48,8 @@ func (p Policy) InImage(env, images []string, project string) []string {
 	isStale := func(setting string) bool {
 		name, value, _ := strings.Cut(setting, "=")
 		isLocale := name == "LANG" || name == "LANGUAGE" || strings.HasPrefix(name, "LC_")
-		return isLocale && !strings.HasPrefix(value, "C") || strings.HasPrefix(value, "/") && !fsx.Within(value, project)
+		return isLocale && !strings.HasPrefix(value, "C") ||
+			strings.HasPrefix(value, "/") && !fsx.Within(value, project)
 	}
 	const usualPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	result := Set(slices.DeleteFunc(slices.Clone(env), isStale), usualPath)
@@ -62,13 +65,15 @@ func (p Policy) InImage(env, images []string, project string) []string {
 // gitSetting starts the variables that give git settings: COUNT, and a KEY_n and a VALUE_n for each.
 const gitSetting = "GIT_CONFIG_"
 
-// withoutGitSecrets puts a setting that means nothing in the place of each that holds a credential. With a gap, git would not start.
+// withoutGitSecrets puts a setting that means nothing in the place of each that holds a credential.
+// With a gap, git would not start.
 func (p Policy) withoutGitSecrets(env []string) []string {
 	for _, setting := range slices.Clone(env) {
 		name, key, _ := strings.Cut(setting, "=")
 		number, isKey := strings.CutPrefix(name, gitSetting+"KEY_")
 		valueName := gitSetting + "VALUE_" + number
-		if !isKey && strings.HasPrefix(name, gitSetting+"PARAMETERS") && HoldsGitSecret(key) && !slices.Contains(p.Env, name) {
+		isParameters := strings.HasPrefix(name, gitSetting+"PARAMETERS")
+		if !isKey && isParameters && HoldsGitSecret(key) && !slices.Contains(p.Env, name) {
 			env = Set(env, name+"=")
 		}
 		if isKey && HoldsGitSecret(key+" "+Get(env, valueName)) && !slices.Contains(p.Env, valueName) {
@@ -86,11 +91,14 @@ func HoldsGitSecret(setting string) bool {
 		secrets.SensitiveVariable("", setting)
 }
 
-// withoutJobServer takes out of make's flags the descriptors and the pipe that don't reach a task. It then counts its jobs itself.
+// withoutJobServer takes out of make's flags the descriptors and the pipe that don't reach a task.
+// It then counts its jobs itself.
 func withoutJobServer(env []string) []string {
 	for _, name := range []string{"MAKEFLAGS", "MFLAGS", "CARGO_MAKEFLAGS"} {
 		if flags := Get(env, name); strings.Contains(flags, "--jobserver-") {
-			words := slices.DeleteFunc(strings.Split(flags, " "), func(word string) bool { return strings.HasPrefix(word, "--jobserver-") })
+			words := slices.DeleteFunc(strings.Split(flags, " "), func(word string) bool {
+				return strings.HasPrefix(word, "--jobserver-")
+			})
 			env = Set(env, name+"="+strings.Join(words, " "))
 		}
 	}

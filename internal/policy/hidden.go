@@ -64,7 +64,11 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 	if len(relative) == 0 && !p.Strict() {
 		return paths
 	}
-	search := survey.Search{Root: project, Memo: memo, Key: fmt.Sprintf("%q %v %q", relative, p.Strict(), projectSecrets)}
+	search := survey.Search{
+		Root: project,
+		Memo: memo,
+		Key:  fmt.Sprintf("%q %v %q", relative, p.Strict(), projectSecrets),
+	}
 	search.Judge = func(path string, isDir bool) survey.Verdict {
 		rel := path[len(project)+1:]
 		mayBeSecret := p.Strict() && !inPackage(rel)
@@ -95,14 +99,17 @@ func (g Globs) covers(rel string, isDir bool) bool {
 }
 
 func inPackage(rel string) bool {
-	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool { return slices.Contains(packageDirs, name) })
+	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool {
+		return slices.Contains(packageDirs, name)
+	})
 }
 
 // HidesByName reports whether Hidden would name a path in the project, if that were there.
 func (p Policy) HidesByName(project, path string, isDir bool, tracked func(path string) bool) bool {
 	rel := strings.TrimPrefix(fsx.Rest(path, project), "/")
 	for _, glob := range p.Hide {
-		if filepath.IsAbs(glob) && doublestar.MatchUnvalidated(glob+"/**", path) || !filepath.IsAbs(glob) && (Globs{glob}).covers(rel, isDir) {
+		if filepath.IsAbs(glob) && doublestar.MatchUnvalidated(glob+"/**", path) ||
+			!filepath.IsAbs(glob) && (Globs{glob}).covers(rel, isDir) {
 			return true
 		}
 	}

@@ -187,7 +187,8 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 			if len(flags.Secret) > 0 {
 				name = "--secret"
 			}
-			return p, fault.New(fault.Usage, "%s has no meaning with --net %s", name, flags.Net).Next("drop one of the two")
+			return p, fault.New(fault.Usage, "%s has no meaning with --net %s", name, flags.Net).
+				Next("drop one of the two")
 		}
 	}
 	p.override(flags)

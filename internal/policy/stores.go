@@ -24,14 +24,16 @@ var credentialStores = sync.OnceValue(func() []string {
 		under("${XDG_DATA_HOME:-~/.local/share}", "keyrings kwalletd"),
 		under("${CARGO_HOME:-~/.cargo}", "credentials credentials.toml"),
 		strings.Fields(`${GNUPGHOME:-~/.gnupg} ${AZURE_CONFIG_DIR:-~/.azure} ${NETRC:-~/.netrc} ${PGPASSFILE:-~/.pgpass}
-			${PASSWORD_STORE_DIR:-~/.password-store} ${DOCKER_CONFIG:-~/.docker}/config.json ${GH_CONFIG_DIR} ${CLOUDSDK_CONFIG}
-			${AWS_SHARED_CREDENTIALS_FILE} ${XDG_CACHE_HOME:-~/.cache}/huggingface/token ${GEMINI_CLI_HOME:-~}/.gemini/.env`),
+			${PASSWORD_STORE_DIR:-~/.password-store} ${DOCKER_CONFIG:-~/.docker}/config.json
+			${GH_CONFIG_DIR} ${CLOUDSDK_CONFIG} ${AWS_SHARED_CREDENTIALS_FILE}
+			${XDG_CACHE_HOME:-~/.cache}/huggingface/token ${GEMINI_CLI_HOME:-~}/.gemini/.env`),
 	)
 })
 
 // mixedStores hold settings, and maybe credentials.
-const mixedStores = `${NPM_CONFIG_USERCONFIG:-~/.npmrc} ~/.yarnrc.yml ~/.m2/settings.xml ${PIP_CONFIG_FILE} ~/.pip/pip.conf
-	${XDG_CONFIG_HOME:-~/.config}/pip/pip.conf ${GRADLE_USER_HOME:-~/.gradle}/gradle.properties`
+const mixedStores = `${NPM_CONFIG_USERCONFIG:-~/.npmrc} ~/.yarnrc.yml ~/.m2/settings.xml
+	${PIP_CONFIG_FILE} ~/.pip/pip.conf ${XDG_CONFIG_HOME:-~/.config}/pip/pip.conf
+	${GRADLE_USER_HOME:-~/.gradle}/gradle.properties`
 
 // Stores returns the credential stores that the profile hides. It has the mixed ones that hold a credential.
 func (p Policy) Stores(user agent.User) (paths []string) {
@@ -85,7 +87,8 @@ const credentialWords = `_auth|token|authident|password|passphrase|secret|api[_.
 
 var credentialPatterns = sync.OnceValue(func() (patterns struct{ setting, element, url *regexp.Regexp }) {
 	// A value can go on in lines that are indented further, or after a backslash.
-	patterns.setting = regexp.MustCompile(`(?i)^[ \t;#]*(?://[^=]*:)?"?([\w.-]*(?:` + credentialWords + `)[\w.-]*|key)"?[ \t]*[=:](.*)`)
+	patterns.setting = regexp.MustCompile(
+		`(?i)^[ \t;#]*(?://[^=]*:)?"?([\w.-]*(?:` + credentialWords + `)[\w.-]*|key)"?[ \t]*[=:](.*)`)
 	patterns.element = regexp.MustCompile(`(?is)(<(?:password|passphrase|value)>).*?(</(?:password|passphrase|value)>)`)
 	patterns.url = regexp.MustCompile(`(://)([^/\s]+)@`)
 	return patterns
@@ -112,7 +115,8 @@ func withoutCredentials(content string) string {
 		}
 		dropped = ""
 		match := patterns.setting.FindStringSubmatch(line)
-		isOtherwiseWritten := match == nil && strings.Contains(strings.ToLower(line), "authtoken") // as in one line of YAML
+		// A token can also be in the middle of a line, as in YAML's short form.
+		isOtherwiseWritten := match == nil && strings.Contains(strings.ToLower(line), "authtoken")
 		if isOtherwiseWritten || match != nil && !isReference(match[2]) {
 			dropped = line
 			indent = depth
@@ -126,6 +130,7 @@ func withoutCredentials(content string) string {
 // isReference reports whether a value only names a credential.
 func isReference(value string) bool {
 	value = strings.Trim(value, " \t\r\"'")
-	isVariable := strings.HasPrefix(value, "${") && strings.Index(value, "}") == len(value)-1 && !strings.Contains(value, "-")
+	isVariable := strings.HasPrefix(value, "${") && strings.Index(value, "}") == len(value)-1 &&
+		!strings.Contains(value, "-")
 	return isVariable || broker.IsPlaceholder(value)
 }

@@ -79,7 +79,8 @@ func TestLocateFollowsLinksOnlyOutsideTheProject(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := open(t, Options{Dir: home + "/project", Env: env})
-	for typed, want := range map[string]string{"link/f": "/link/f", "../alias": "", "../alias/f": "/f", "dir/../g": "/g"} {
+	cases := map[string]string{"link/f": "/link/f", "../alias": "", "../alias/f": "/f", "dir/../g": "/g"}
+	for typed, want := range cases {
 		if got := p.Locate(typed); got != p.Root+want {
 			t.Errorf("%s is at %s", typed, got)
 		}

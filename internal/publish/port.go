@@ -60,7 +60,8 @@ func Distinct(ports []Port) (distinct []Port, _ error) {
 			byHost[port.Host] = port
 			distinct = append(distinct, port)
 		case earlier != port:
-			return nil, fault.New(fault.Usage, "can't publish both %s and %s: they have the same host port", earlier, port).
+			return nil, fault.New(fault.Usage, "can't publish both %s and %s: they have the same host port",
+				earlier, port).
 				Next("give each a host port of its own")
 		}
 	}

@@ -11,7 +11,8 @@ func TestParse(t *testing.T) {
 			t.Errorf("%q is %v (%v), want %v", spec, got, err, want)
 		}
 	}
-	for _, spec := range []string{"", "0", "65536", "-1", "+1", "80:", ":80", "80/udp", "1:2:3", "localhost:80", "0.0.0.0:80"} {
+	wrong := []string{"", "0", "65536", "-1", "+1", "80:", ":80", "80/udp", "1:2:3", "localhost:80", "0.0.0.0:80"}
+	for _, spec := range wrong {
 		if got, err := Parse(spec); err == nil {
 			t.Errorf("%q was accepted as %v", spec, got)
 		}

@@ -199,7 +199,8 @@ func TestDamageIsRefused(t *testing.T) {
 	wrongSum := bytes.Clone(sound)
 	wrongSum[len(sound)-1]++
 	tombstone := []byte{0}
-	disordered := must(writeTable(plainHeader, []record{{key: "b", value: tombstone}, {key: "a", value: tombstone}}, nil))
+	backwards := []record{{key: "b", value: tombstone}, {key: "a", value: tombstone}}
+	disordered := must(writeTable(plainHeader, backwards, nil))
 	otherHash := appended(nil, Update{Refs: map[string]string{"a": fakeObjects(64)[0]}})[0]
 	for want, tables := range map[string][][]byte{
 		"checksum":     {wrongSum},

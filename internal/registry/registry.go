@@ -93,12 +93,14 @@ func (v *Visit) Explain(err error) error {
 		return err
 	}
 	if v.ctx.Err() != nil {
-		return fault.New(fault.Failed, "%w", context.Cause(v.ctx)).Next("check the network and the registry, then try again")
+		return fault.New(fault.Failed, "%w", context.Cause(v.ctx)).
+			Next("check the network and the registry, then try again")
 	}
 	refusal, _ := errors.AsType[*transport.Error](err)
 	_, isNetwork := errors.AsType[net.Error](err)
 	switch {
-	case refusal != nil && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
+	case refusal != nil && (refusal.StatusCode == http.StatusUnauthorized ||
+		refusal.StatusCode == http.StatusForbidden):
 		return fault.New(fault.Failed, "%s wants a login, or another one: %.300w", v.host, err).
 			Next("check the name, and run: docker login %s", v.host)
 	case refusal != nil && refusal.StatusCode == http.StatusNotFound:

@@ -50,7 +50,8 @@ type Sandbox interface {
 	// Pause stops every process, unknown to any of them, until resume is called or this client is
 	// gone. Meanwhile no command starts or is reported to have ended. It fails with ErrEnding if it is too late.
 	Pause() (resume func(), err error)
-	// Overlay opens the top directory of the overlay at a path. What is written beneath it wakes the commands' watchers.
+	// Overlay opens the top directory of the overlay at a path.
+	// What is written beneath it wakes the commands' watchers.
 	Overlay(path string) (*os.File, error)
 	// Refresh has the overlays forget what they remember of the real files, apart from those at some paths.
 	Refresh(except ...string) error

@@ -15,7 +15,8 @@ type Spec struct {
 	// Strict also seals the host's sockets with Landlock. The kernel then
 	// refuses all mounting, which rules out nested sandboxes.
 	Strict bool
-	// SwitchUsers lets root become other users and give them files. If there are no others, that succeeds and does nothing.
+	// SwitchUsers lets root become other users and give them files.
+	// If there are no others, that succeeds and does nothing.
 	SwitchUsers bool
 	// Offline, without namespaces, forbids internet sockets.
 	Offline bool
@@ -30,7 +31,8 @@ type Spec struct {
 	Files []File
 	// Searched lists the directories of the first command's PATH, which must not go with the host's /run.
 	Searched []string
-	// Outputs are the files that the first command's streams write to. A runtime without mounts lets it open those again.
+	// Outputs are the files that the first command's streams write to.
+	// A runtime without mounts lets it open those again.
 	Outputs []string
 	// Kept lists directories that must stay as they are, even if they are where any program can write.
 	Kept []string

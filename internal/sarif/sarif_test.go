@@ -22,7 +22,8 @@ func TestEachWayOfSayingAResult(t *testing.T) {
 		`{"ruleIndex": 9, "suppressions": [{"status": "underReview"}]}`:      "[{ warning  []}]",
 		`{"suppressions": [{"kind": "inSource"}]}`:                           "[]",
 		`{"kind": "pass"}`: "[]",
-		`{"locations": [{"physicalLocation": {"artifactLocation": {"index": 0}, "region": {"startLine": 2}}}]}`: "[{ warning  [{/top/sub/listed 2 2}]}]",
+		`{"locations": [{"physicalLocation": {"artifactLocation": {"index": 0}, "region": {"startLine": 2}}}]}`: "" +
+			"[{ warning  [{/top/sub/listed 2 2}]}]",
 	} {
 		log, err := Read(fmt.Appendf(nil, `{"runs": [{%s, "results": [%s]}]}`, tool, result))
 		if got := fmt.Sprint(log.Results); err != nil || got != want {

@@ -131,7 +131,8 @@ func (t *task) prepareAgent(files store.AgentFiles) (inRun []sandbox.File, _ err
 	return inRun, nil
 }
 
-// keepLoginsAlike copies each login whichever way it has changed, so that a token which one side renews works for the other.
+// keepLoginsAlike copies each login whichever way it has changed, so that a token which one side
+// renews works for the other.
 func (t *task) keepLoginsAlike(ctx context.Context) {
 	active := snapshot.Open(t.workspace, t.head)
 	logins := text.Convert[string](t.head.Run.Agent.Logins)

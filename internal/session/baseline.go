@@ -52,7 +52,9 @@ func newBaseline(p *project.Project, start int64) *baseline {
 	if repo.Top == "" {
 		return b
 	}
-	paths := []string{repo.Dir + "/index", repo.Dir + "/HEAD", repo.Common + "/packed-refs", repo.Common + "/logs/refs/stash"}
+	paths := []string{
+		repo.Dir + "/index", repo.Dir + "/HEAD", repo.Common + "/packed-refs", repo.Common + "/logs/refs/stash",
+	}
 	for _, path := range paths {
 		f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 		if err == nil {
@@ -79,7 +81,8 @@ func (b *baseline) take(ctx context.Context, untouched func(path string, st fsx.
 	}
 	b.takeTree(ctx, b.repo.Common+"/refs")
 	b.takeTracked(ctx)
-	untracked, _ := b.repo.Git().List(ctx, "ls-files", "-z", "--others", "--exclude-standard") // those then have no base
+	// If that fails, those have no base.
+	untracked, _ := b.repo.Git().List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	for _, name := range untracked[:min(len(untracked), baselineFiles)] {
 		path := b.repo.Top + "/" + name
 		b.keep(path, fsx.Probe(path))
@@ -160,7 +163,8 @@ func (b *baseline) lookup(path string) (overlay.Version, bool) {
 	// The working file is the blob as it is, or the blob after filters. Its size says which.
 	object := hex.EncodeToString([]byte(c.object))
 	for _, how := range [][]string{{"blob"}, {"--filters", "--path=" + path[len(b.repo.Top)+1:]}} {
-		data, err := b.repo.Git().Run(context.Background(), nil, slices.Concat([]string{"cat-file"}, how, []string{object})...)
+		args := slices.Concat([]string{"cat-file"}, how, []string{object})
+		data, err := b.repo.Git().Run(context.Background(), nil, args...)
 		if err == nil && int64(len(data)) == c.size {
 			return overlay.WithData(c.mode, []byte(data)), true
 		}

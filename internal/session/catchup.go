@@ -103,7 +103,8 @@ func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup
 	}
 	result, err := catchup.Make(ctx, request)
 	if errors.Is(err, fs.ErrPermission) {
-		return result, fault.New(fault.Failed, "workspace %q can't catch up with the project: %w", t.workspace.Name, err).
+		return result, fault.New(fault.Failed, "workspace %q can't catch up with the project: %w",
+			t.workspace.Name, err).
 			Next("make that readable, or drop its pending change with: ws discard%s PATH", t.workspace.Flag())
 	}
 	return result, err
@@ -120,7 +121,9 @@ func BaseOf(repo gitstate.Repo) store.Base {
 
 // adopting calls record with the layers that a sealed run's own goes on: those
 // of the head, and as much of its catch-up as the run has built on.
-func adopting(ctx context.Context, w project.Workspace, h *store.Head, sealed sealedRun, record func(overlay.Stack) error) error {
+func adopting(
+	ctx context.Context, w project.Workspace, h *store.Head, sealed sealedRun, record func(overlay.Stack) error,
+) error {
 	if len(h.CatchUp) == 0 || sealed.layer.ID == "" {
 		return record(h.Stack)
 	}

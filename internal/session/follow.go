@@ -16,7 +16,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A burst of changes, such as a checkout, is passed on as one: once it has been quiet for a moment, or has gone on for long.
+// A burst of changes, such as a checkout, is passed on as one: once it has been quiet for a moment,
+// or has gone on for long.
 const (
 	quietTime   = 40 * time.Millisecond
 	longestWait = 400 * time.Millisecond

@@ -48,11 +48,12 @@ type kept struct {
 	began        int64
 	settings     string
 	surroundings string
-	listing      string          // as of the last command's step
-	outside      map[string]bool // the files outside the project that it has its own of, and whether there were real ones
-	latest       int64           // the last change in that listing
-	answers      gitstate.Answers
-	stale        bool
+	listing      string // as of the last command's step
+	// These are the files outside the project that it has its own of, and whether there were real ones.
+	outside map[string]bool
+	latest  int64 // the last change in that listing
+	answers gitstate.Answers
+	stale   bool
 }
 
 // longestIdle is how long a sandbox and its watches are kept for nothing. Its mounts keep their filesystems busy.
@@ -281,7 +282,8 @@ func (k *Keeper) noteStep(h *store.Head, listing overlay.Listing) {
 	}
 }
 
-// explain gives a command that has failed the limit that the kernel enforced, if it did. Limits start anew after one is passed.
+// explain gives a command that has failed the limit that the kernel enforced, if it did.
+// Limits start anew after one is passed.
 func (k *Keeper) explain(run string, ended *sandbox.Result) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

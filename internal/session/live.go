@@ -254,7 +254,9 @@ func Checkpoint(ctx context.Context, w project.Workspace, label string) (step in
 	return checkpoint(ctx, w, label, nil)
 }
 
-func checkpoint(ctx context.Context, w project.Workspace, label string, base *baseline) (step int, running bool, _ error) {
+func checkpoint(
+	ctx context.Context, w project.Workspace, label string, base *baseline,
+) (step int, running bool, _ error) {
 	if !w.Project.Store.Known() {
 		return 0, false, nil
 	}

@@ -40,7 +40,8 @@ func (t *task) resolvePolicy() (err error) {
 	}
 	if len(t.policy.Skipped) > 0 && !store.IsInternal(t.workspace.Name) {
 		keys := strings.Join(t.policy.Skipped, ", ")
-		p.Notify(".ws.toml would loosen the sandbox, so these keys are skipped: " + keys + "; read it, then run: ws trust")
+		p.Notify(".ws.toml would loosen the sandbox, so these keys are skipped: " + keys +
+			"; read it, then run: ws trust")
 	}
 	if t.policy.Net != policy.NetAllowlist {
 		return nil

@@ -63,7 +63,8 @@ func (t *task) checkPublishable(w way) error {
 	if len(t.relayed) == 0 || w.runtime.Mounts() || t.policy.Net == policy.NetHost {
 		return nil
 	}
-	return fault.New(fault.Failed, "can't publish a port: without user namespaces, a task with no network can't listen").
+	return fault.New(fault.Failed, "can't publish a port: without user namespaces, "+
+		"a task with no network can't listen").
 		Next("use --net host, or see ws doctor")
 }
 

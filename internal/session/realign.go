@@ -86,7 +86,11 @@ func (r *liveRun) touchesGit(paths []string) bool {
 
 // laterOf tells what a run's policy hides of the files that are there now.
 func laterOf(p *project.Project, run *store.Run) view.Later {
-	settings := policy.Settings{Profile: run.Profile, Hide: text.Convert[string](run.Hide), Show: text.Convert[string](run.Show)}
+	settings := policy.Settings{
+		Profile: run.Profile,
+		Hide:    text.Convert[string](run.Hide),
+		Show:    text.Convert[string](run.Show),
+	}
 	settings.Share = settings.Show // a run's record has them in one list
 	return view.AsOfNow(p, policy.Policy{Settings: settings})
 }
@@ -185,7 +189,8 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 	return failure
 }
 
-// recordPartOfUpdate keeps what ws has written from counting as the task's. The head stays, so the next try writes the rest.
+// recordPartOfUpdate keeps what ws has written from counting as the task's.
+// The head stays, so the next try writes the rest.
 func (r *liveRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing) error {
 	recorded, err := r.going(listing)
 	if err != nil {

@@ -201,7 +201,9 @@ func (t *task) join(ctx context.Context, h *store.Head, start int64) (err error)
 	return t.project.Store.Record(ctx, joined)
 }
 
-func (t *task) execute(ctx context.Context, command sandbox.Command, listening func([]*os.File)) (sandbox.Result, error) {
+func (t *task) execute(
+	ctx context.Context, command sandbox.Command, listening func([]*os.File),
+) (sandbox.Result, error) {
 	// The cause of this context's end is what the result gives as its reason.
 	stopping, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stop(nil)

@@ -28,7 +28,8 @@ func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Activ
 	t.lock.Close()
 	if err != nil {
 		return fault.New(fault.Failed, "the command ran, but its changes could not be sealed: %w", err).
-			Next("they are kept, and the next ws command will try again; ws discard --purge%s drops them", t.workspace.Flag())
+			Next("they are kept, and the next ws command will try again; ws discard --purge%s drops them",
+				t.workspace.Flag())
 	}
 	return nil
 }
@@ -45,7 +46,9 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 	}
 	err = adopting(ctx, t.workspace, t.head, sealed, func(below overlay.Stack) error {
 		sealed.below = below
-		return t.project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error { return t.recordStep(l, sealed, result) })
+		return t.project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error {
+			return t.recordStep(l, sealed, result)
+		})
 	})
 	if err != nil {
 		return err
@@ -141,7 +144,8 @@ func setDeadRunAside(ctx context.Context, w project.Workspace, h *store.Head, _ 
 		if err != nil {
 			return false, err
 		}
-		const notice = "the machine went down before the latest steps of workspace %q were stored; its task's files are under %s"
+		const notice = "the machine went down before the latest steps of workspace %q were stored; " +
+			"its task's files are under %s"
 		w.Project.Notify(fmt.Sprintf(notice, w.Name, kept))
 	}
 	h.Run.Drained = true

@@ -134,7 +134,8 @@ func (n *network) hints() (hints []string) {
 	}
 	slices.Sort(hints)
 	if t := n.task; len(t.credentials) > 0 && t.policy.Net == policy.NetHost {
-		hints = append(hints, "with --net host there is no broker, so $"+t.credentials[0].Name+" was only a placeholder")
+		hints = append(hints,
+			"with --net host there is no broker, so $"+t.credentials[0].Name+" was only a placeholder")
 	}
 	return hints
 }

@@ -162,7 +162,8 @@ func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) err
 			return paused(ctx, w, s, nil, func(r *liveRun) error { return r.act(ctx, do) })
 		}
 		if s.running != nil {
-			return fault.New(fault.Running, "%s is still running in workspace %q", text.Command(s.head.Run.Args()...), w.Name).
+			return fault.New(fault.Running, "%s is still running in workspace %q",
+				text.Command(s.head.Run.Args()...), w.Name).
 				Next("add --live to go ahead while it runs; or wait for it, or stop it with: ws kill%s", w.Flag())
 		}
 		return w.Project.Store.Pin(ctx, func() error { return do(s.head) })

@@ -90,7 +90,11 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		err = t.setUp(request)
 	}
 	if err == nil {
-		err = p.Store.Record(ctx, store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
+		err = p.Store.Record(ctx, store.RunStarted{
+			Workspace: t.workspace.Name,
+			Head:      t.head,
+			Policy:    describePolicy(t.policy),
+		})
 	}
 	if err != nil && s.head == nil && t.head.Since != 0 {
 		// It was only for the catch-up.

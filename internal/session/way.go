@@ -112,7 +112,8 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 		t.project.Notify("gVisor passes on no socket or device, so the task can't use " + text.Some(gaps.Shares, 4))
 	}
 	if gaps.Rename {
-		t.project.Notify("renaming a directory that already exists will fail in this run (EXDEV); --backend copy avoids that")
+		t.project.Notify("renaming a directory that already exists will fail in this run (EXDEV); " +
+			"--backend copy avoids that")
 	}
 	if !w.runtime.Mounts() && t.policy.Strict() {
 		return fault.New(fault.Failed, "the %s profile needs user namespaces: %s", t.policy.Profile, why).

@@ -39,16 +39,29 @@ func Open(w project.Workspace, h *store.Head) *Active {
 
 func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overlay.Scanner {
 	p := w.Project
-	s := &overlay.Scanner{Store: p.Store.Layers, Stack: stack, Start: run.Start, Hidden: text.Convert[string](run.Hidden)}
+	s := &overlay.Scanner{
+		Store:  p.Store.Layers,
+		Stack:  stack,
+		Start:  run.Start,
+		Hidden: text.Convert[string](run.Hidden),
+	}
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
 	s.Private = text.Convert[string](slices.Concat(run.Agent.Private, run.Agent.Logins))
 	if run.Home != "" {
-		caches := slices.DeleteFunc(cachePaths(string(run.Home), p.Root), func(path string) bool { return path == p.Root })
+		caches := slices.DeleteFunc(cachePaths(string(run.Home), p.Root), func(path string) bool {
+			return path == p.Root
+		})
 		s.Scratch = append(s.Scratch, caches...)
 	}
 	for _, root := range run.Roots {
 		path, upper := string(root.Path), w.Live().Path(string(root.Upper))
-		s.Roots = append(s.Roots, overlay.Root{Path: path, Upper: upper, Copied: root.Copied, Empty: root.Empty, Mode: root.Mode})
+		s.Roots = append(s.Roots, overlay.Root{
+			Path:   path,
+			Upper:  upper,
+			Copied: root.Copied,
+			Empty:  root.Empty,
+			Mode:   root.Mode,
+		})
 		if path == "/" {
 			s.Owners = true
 			s.Scratch = append(s.Scratch, systemCaches...)
@@ -103,7 +116,9 @@ func unmounted(roots []overlay.Root, path string) string {
 
 // Writable reports whether the task can write at a real path, and sees what is there.
 func (a *Active) Writable(path string) bool {
-	return slices.ContainsFunc(a.scanner.Roots, func(r overlay.Root) bool { return fsx.Within(path, r.Path) && !r.Empty })
+	return slices.ContainsFunc(a.scanner.Roots, func(r overlay.Root) bool {
+		return fsx.Within(path, r.Path) && !r.Empty
+	})
 }
 
 // UseBaseline gives the view a way to tell what a real path held when the run began.

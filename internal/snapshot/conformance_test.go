@@ -49,11 +49,23 @@ var edits = []struct {
 	{"nothing", fstest.Apply(), nil},
 	{"a file is added", fstest.CreateFile("new", []byte("new"), 0o755), []string{"new"}},
 	{"a file is rewritten", fstest.CreateFile("file", []byte("at the TOP"), 0o644), []string{"file"}},
-	{"modes change", fstest.Apply(fstest.Chmod("large", 0o400), fstest.Chmod("dir/sub", 0o700)), []string{"dir/sub", "large"}},
+	{
+		"modes change", fstest.Apply(fstest.Chmod("large", 0o400), fstest.Chmod("dir/sub", 0o700)),
+		[]string{"dir/sub", "large"},
+	},
 	{"a link is retargeted", fstest.Apply(fstest.Remove("link"), fstest.Symlink("gone", "link")), []string{"link"}},
-	{"a directory is moved", fstest.Rename("dir/sub", "moved"), []string{"dir/sub", "dir/sub/deep", "moved", "moved/deep"}},
-	{"a directory is made anew", fstest.Apply(fstest.RemoveAll("dir"), fstest.CreateDir("dir", 0o755)), []string{"dir/file"}},
-	{"a file becomes a directory", fstest.Apply(fstest.Remove("file"), fstest.CreateDir("file", 0o755)), []string{"file"}},
+	{
+		"a directory is moved", fstest.Rename("dir/sub", "moved"),
+		[]string{"dir/sub", "dir/sub/deep", "moved", "moved/deep"},
+	},
+	{
+		"a directory is made anew", fstest.Apply(fstest.RemoveAll("dir"), fstest.CreateDir("dir", 0o755)),
+		[]string{"dir/file"},
+	},
+	{
+		"a file becomes a directory", fstest.Apply(fstest.Remove("file"), fstest.CreateDir("file", 0o755)),
+		[]string{"file"},
+	},
 	{"an earlier step's file is deleted", fstest.Remove("new"), []string{"new"}},
 }
 
@@ -231,7 +243,8 @@ func TestWhatIsHiddenIsAbsentAndNoChange(t *testing.T) {
 func TestHomeIsCopyOnWriteOrReadOnlyAsPromised(t *testing.T) {
 	eachSnapshotter(t, func(t *testing.T, r *rig) {
 		got := r.commit(r.sh("touch ~/made 2>/dev/null || true"))
-		if slices.Contains(got, "~/made") != r.snapshotter.WritableHome() || fsx.Probe(r.Project.Home+"/made").Exists() {
+		leaked := fsx.Probe(r.Project.Home + "/made").Exists()
+		if slices.Contains(got, "~/made") != r.snapshotter.WritableHome() || leaked {
 			t.Errorf("the changes are %q", got)
 		}
 	})

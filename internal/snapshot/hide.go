@@ -69,7 +69,9 @@ func (l *layout) standInFor(path string) []sandbox.File {
 func (l *layout) hideInLayers() error {
 	layers, stack := l.project().Store.Layers, l.request.Stack
 	touched := slices.ContainsFunc(l.hidden, func(path string) bool { return layers.Touches(stack, path) })
-	blanked := slices.ContainsFunc(l.mounts, func(m sandbox.Mount) bool { return m.Real == sandbox.Empty && len(m.Lowers) > 0 })
+	blanked := slices.ContainsFunc(l.mounts, func(m sandbox.Mount) bool {
+		return m.Real == sandbox.Empty && len(m.Lowers) > 0
+	})
 	if !touched && !blanked {
 		return nil
 	}

@@ -35,7 +35,8 @@ func Inherit(from, to project.Workspace, images []string) (err error) {
 
 // copyInto leaves all of a directory at target, or none of it.
 func copyInto(source, target string) error {
-	if err := errors.Join(fsx.RemoveAll(fsx.Disk, target), makeLike(fsx.Parent(source), fsx.Parent(target))); err != nil {
+	err := errors.Join(fsx.RemoveAll(fsx.Disk, target), makeLike(fsx.Parent(source), fsx.Parent(target)))
+	if err != nil {
 		return err
 	}
 	if err := copyTree(source, target); err != nil {
@@ -49,13 +50,15 @@ func makeLike(source, target string) error {
 	if fsx.Probe(target).Exists() {
 		return nil
 	}
-	if err := errors.Join(makeLike(fsx.Parent(source), fsx.Parent(target)), fsx.MkdirAll(fsx.Disk, target)); err != nil {
+	err := errors.Join(makeLike(fsx.Parent(source), fsx.Parent(target)), fsx.MkdirAll(fsx.Disk, target))
+	if err != nil {
 		return err
 	}
 	return overlay.Resemble(target, source, fsx.Probe(source).Mode)
 }
 
-// copyTree follows no link, since a running task may be swapping what it copies. What has gone meanwhile is passed over.
+// copyTree follows no link, since a running task may be swapping what it copies.
+// What has gone meanwhile is passed over.
 func copyTree(source, target string) error {
 	st := fsx.Probe(source)
 	if !st.IsDir() && !st.IsRegular() && !st.IsLink() && !st.IsWhiteout() {
@@ -81,7 +84,13 @@ func copyTree(source, target string) error {
 		return err
 	}
 	defer made.Close()
-	return made.SetAttrs(fsx.Attrs{Mode: st.Mode, UID: int(st.UID), GID: int(st.GID), Mtime: st.Mtime, Xattrs: from.Xattrs()})
+	return made.SetAttrs(fsx.Attrs{
+		Mode:   st.Mode,
+		UID:    int(st.UID),
+		GID:    int(st.GID),
+		Mtime:  st.Mtime,
+		Xattrs: from.Xattrs(),
+	})
 }
 
 func copyContent(from fsx.File, target string, size int64) error {

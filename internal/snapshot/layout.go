@@ -112,7 +112,12 @@ func (l *layout) add(dir string, root store.Root) {
 	}
 	root.Path = text.Raw(dir)
 	root.Upper = text.Raw(l.upperFor(root))
-	mount := sandbox.Mount{Kind: sandbox.Overlay, Path: dir, Source: l.live().Path(string(root.Upper)), Optional: root.Scratch}
+	mount := sandbox.Mount{
+		Kind:     sandbox.Overlay,
+		Path:     dir,
+		Source:   l.live().Path(string(root.Upper)),
+		Optional: root.Scratch,
+	}
 	switch {
 	case root.Copied:
 		mount.Kind = sandbox.Bind
@@ -158,7 +163,8 @@ func (l *layout) split(parent store.Root) {
 	children, _ := fsx.List(string(parent.Path)) // what we can't list, the task goes without
 	for _, child := range children {
 		path := fsx.Extend(string(parent.Path), "/"+child.Name)
-		if slices.Contains(l.hidden, path) || slices.Contains(fresh, path) || child.IsLink() || child.Type() == unix.S_IFSOCK {
+		isDealtWith := slices.Contains(l.hidden, path) || slices.Contains(fresh, path)
+		if isDealtWith || child.IsLink() || child.Type() == unix.S_IFSOCK {
 			continue
 		}
 		isMounted := slices.Contains(l.request.MountPoints, path) && !l.isSystemDisk(path)
@@ -199,7 +205,8 @@ func (l *layout) prepareOverlays() error {
 			m.Lowers = s.Layers.Lowers(l.request.Stack, m.Path)
 			mode = scanner.RootMode(m.Path)
 		}
-		if private := PrivateLayer(l.live(), l.request.Agent.Name) + m.Path; l.request.Agent.Name != "" && fsx.Probe(private).IsDir() {
+		private := PrivateLayer(l.live(), l.request.Agent.Name) + m.Path
+		if l.request.Agent.Name != "" && fsx.Probe(private).IsDir() {
 			m.Lowers = slices.Insert(m.Lowers, 0, private)
 		}
 		m.Restack = len(m.Lowers) > 0 && fsx.Within(s.State, m.Path)

@@ -56,7 +56,8 @@ func (a *Active) HandBack(login string) error {
 		err = replace(login, data, own.Mtime)
 	}
 	if err != nil {
-		return fmt.Errorf("the agent's change to its login, %s, was not made real: %w", a.workspace.Project.Abbreviate(login), err)
+		return fmt.Errorf("the agent's change to its login, %s, was not made real: %w",
+			a.workspace.Project.Abbreviate(login), err)
 	}
 	return nil
 }

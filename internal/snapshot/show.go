@@ -66,7 +66,8 @@ func differing(a, b []overlay.Entry) (paths []string) {
 	for i := range a {
 		e := &a[i]
 		other := overlay.Find(b, e.Path)
-		if e.Flags&overlay.Virtual == 0 && (other == nil || !other.After.Same(e.After) || isNewer(other.After, e.After)) {
+		if e.Flags&overlay.Virtual == 0 &&
+			(other == nil || !other.After.Same(e.After) || isNewer(other.After, e.After)) {
 			paths = append(paths, e.Path)
 		}
 	}

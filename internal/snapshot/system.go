@@ -24,7 +24,9 @@ type Image struct {
 var fresh = []string{"/proc", "/dev", "/run"}
 
 // systemCaches are what package managers can make again. Like the caches in home, they are no changes.
-var systemCaches = []string{"/var/cache/apt", "/var/cache/dnf", "/var/cache/ldconfig", "/var/cache/man", "/var/cache/pacman"}
+var systemCaches = []string{
+	"/var/cache/apt", "/var/cache/dnf", "/var/cache/ldconfig", "/var/cache/man", "/var/cache/pacman",
+}
 
 func (l *layout) needOverlays(flag string) error {
 	if l.overlays && l.request.CanMount {
@@ -49,7 +51,8 @@ func (l *layout) isSystemDisk(path string) bool {
 		return false
 	}
 	const zfs = 0x2fc12fc1
-	return slices.Contains([]int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, zfs}, fs.Type)
+	local := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, zfs}
+	return slices.Contains(local, fs.Type)
 }
 
 // addImage puts the image beneath all the other mounts.
@@ -76,5 +79,9 @@ func (l *layout) addImage() error {
 		StandIns: image.Files,
 	}
 	l.mounts = append(l.mounts, root)
-	return errors.Join(fsx.MkdirAll(fsx.Disk, root.Source), fsx.MkdirAll(fsx.Disk, root.Work), fsx.Disk.Chmod(root.Source, 0o755))
+	return errors.Join(
+		fsx.MkdirAll(fsx.Disk, root.Source),
+		fsx.MkdirAll(fsx.Disk, root.Work),
+		fsx.Disk.Chmod(root.Source, 0o755),
+	)
 }

@@ -10,7 +10,10 @@ import (
 
 func TestSplit(t *testing.T) {
 	for path, want := range map[string][2]string{
-		"/a.db": {"/a.db", Main}, "/a.db-wal": {"/a.db", Log}, "/a-journal": {"/a", Journal}, "/d/-shm": {"/d/-shm", Main},
+		"/a.db":      {"/a.db", Main},
+		"/a.db-wal":  {"/a.db", Log},
+		"/a-journal": {"/a", Journal},
+		"/d/-shm":    {"/d/-shm", Main},
 	} {
 		if database, suffix := Split(path); [2]string{database, suffix} != want {
 			t.Errorf("%s gives %q and %q", path, database, suffix)

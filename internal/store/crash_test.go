@@ -72,7 +72,12 @@ func (l life) undo(s *Store) {
 	ops, err := s.Operations(l.t.Context())
 	must(l.t, err)
 	plan, _, paths := l.rewrite(s, "old")
-	must(l.t, s.Transact(l.t.Context(), plan, nil, Undone{Of: ops[0], Workspace: "work", Head: ops[0].Was, Paths: paths}))
+	must(l.t, s.Transact(l.t.Context(), plan, nil, Undone{
+		Of:        ops[0],
+		Workspace: "work",
+		Head:      ops[0].Was,
+		Paths:     paths,
+	}))
 }
 
 func (l life) collect(s *Store) {

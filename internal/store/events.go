@@ -45,12 +45,20 @@ type Joined struct {
 	Command   Command
 	Quiet     bool
 	Policy    string // what it adds to the run's, in words
-	// Start, if set, means that the sandbox was warm and had no command. The run counts from then, and is this command's.
+	// Start, if set, means that the sandbox was warm and had no command.
+	// The run counts from then, and is this command's.
 	Start int64
 }
 
 func (e Joined) encode(int64) record {
-	return record{Type: typeJoin, Workspace: e.Workspace, Command: &e.Command, Quiet: e.Quiet, Detail: e.Policy, Start: e.Start}
+	return record{
+		Type:      typeJoin,
+		Workspace: e.Workspace,
+		Command:   &e.Command,
+		Quiet:     e.Quiet,
+		Detail:    e.Policy,
+		Start:     e.Start,
+	}
 }
 
 // Exited is a command that ended, and whose end no step records.

@@ -129,7 +129,8 @@ func (l *Ledger) saveTornTail() error {
 	if saved == "" {
 		return nil
 	}
-	notice := "the machine went down before the latest steps were stored; what is left of them is in " + saved + ".files"
+	notice := "the machine went down before the latest steps were stored; what is left of them is in " +
+		saved + ".files"
 	l.notices = append(l.notices, notice)
 	return l.setAside(saved, "cut at a torn write")
 }

@@ -123,7 +123,11 @@ func (s *Store) Line(ctx context.Context, do func() error) error {
 
 // Queue calls do when no other command is changing the real project.
 func (s *Store) Queue(ctx context.Context, do func() error) error {
-	return s.holding(ctx, request{file: "change-lock", what: "the queue of changes to the project", how: fsx.Exclusive}, do)
+	return s.holding(ctx, request{
+		file: "change-lock",
+		what: "the queue of changes to the project",
+		how:  fsx.Exclusive,
+	}, do)
 }
 
 // Turn calls do when no other command is changing the workspace, or starting a run in it.

@@ -43,7 +43,8 @@ const (
 
 var recordTypes = []string{
 	typeRun, typeJoin, typeExit, typeSeen, typeStep, typeNet, typeApprove, typeKill, typeRefuse,
-	typeDiscard, typeRewind, typeUndo, typeFork, typePull, typePush, typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
+	typeDiscard, typeRewind, typeUndo, typeFork, typePull, typePush,
+	typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
 }
 
 // record is how every event is stored. One that changes a workspace holds its whole new head.

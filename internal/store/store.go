@@ -120,7 +120,8 @@ func (s *Store) Trust(ctx context.Context, hash string) error {
 	})
 }
 
-// FirstWarning reports whether the user has yet to be warned about a topic, in any project, and notes that they now are.
+// FirstWarning reports whether the user has yet to be warned about a topic, in any project, and
+// notes that they now are.
 func (s *Store) FirstWarning(topic string) bool {
 	marker := s.State + "/warned-" + topic
 	if fsx.Probe(marker).Exists() {

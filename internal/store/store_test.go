@@ -47,7 +47,12 @@ func step(t *testing.T, s *Store, workspace string) overlay.Layer {
 	layer := overlay.Layer{ID: overlay.NewID()}
 	state := current(t, s)
 	h := state.Head(workspace)
-	e := Stepped{Workspace: workspace, Head: h.With(append(h.Layers(), layer)), Command: OwnCommand("test"), Layer: layer}
+	e := Stepped{
+		Workspace: workspace,
+		Head:      h.With(append(h.Layers(), layer)),
+		Command:   OwnCommand("test"),
+		Layer:     layer,
+	}
 	must(t, s.Record(t.Context(), e), fsx.MkdirAll(s.fs, s.Layers.Path(layer.ID)))
 	return layer
 }

@@ -55,7 +55,8 @@ func (l *Ledger) isLive(item fsx.Child, age time.Duration) bool {
 		return fsx.Held(s.Live(item.Name).lockFile())
 	}
 	// A first run has no head until its sandbox is up.
-	return l.folded.Heads[item.Name] != nil || isRecent(time.Unix(0, item.Mtime), age) || fsx.Held(s.dir+"/"+turnFile(item.Name))
+	return l.folded.Heads[item.Name] != nil || isRecent(time.Unix(0, item.Mtime), age) ||
+		fsx.Held(s.dir+"/"+turnFile(item.Name))
 }
 
 func (s *Store) trashUnless(kind string, keep func(fsx.Child) bool) error {
@@ -89,7 +90,11 @@ func (l *Ledger) deleteTurns() error {
 }
 
 func (l *Ledger) references(ops []Operation) (references, error) {
-	used := references{layers: map[string]bool{}, transactions: map[string]bool{l.folded.Tx.ID: true}, oldestRecord: l.next()}
+	used := references{
+		layers:       map[string]bool{},
+		transactions: map[string]bool{l.folded.Tx.ID: true},
+		oldestRecord: l.next(),
+	}
 	heads := slices.Collect(maps.Values(l.folded.Heads))
 	for _, op := range ops {
 		used.transactions[op.undo.Tx] = true

@@ -106,7 +106,11 @@ func (t *transaction) begin(l *Ledger) (err error) {
 			return err
 		}
 	}
-	t.staging, err = t.store.lock(context.Background(), request{file: stagingLock, what: "a staged change", how: fsx.Exclusive})
+	t.staging, err = t.store.lock(context.Background(), request{
+		file: stagingLock,
+		what: "a staged change",
+		how:  fsx.Exclusive,
+	})
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,8 @@ func await(t *testing.T, w *Watcher, names ...string) (reported []string) {
 }
 
 func TestChangesAreReportedWithWatchesAndWithout(t *testing.T) {
-	for name, start := range map[string]func(*Watcher, context.Context){"watching": (*Watcher).Run, "polling": (*Watcher).poll} {
+	ways := map[string]func(*Watcher, context.Context){"watching": (*Watcher).Run, "polling": (*Watcher).poll}
+	for name, start := range ways {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := testenv.Dir(t, "")

@@ -20,7 +20,8 @@ type Content struct {
 	File  string
 	Mode  fsx.Mode
 	Mtime int64
-	// Appended is set if all that its writer has done is to append that many bytes. A running task's own writes then stay.
+	// Appended is set if all that its writer has done is to append that many bytes.
+	// A running task's own writes then stay.
 	Appended int64
 }
 

@@ -18,7 +18,8 @@ import (
 
 // inGitDir lists such files, and directories of them, in any directory that has a HEAD.
 var inGitDir = []string{
-	"config", "config.worktree", "commondir", "hooks", "info/attributes", "rebase-merge/git-rebase-todo", "sequencer/todo",
+	"config", "config.worktree", "commondir", "hooks",
+	"info/attributes", "rebase-merge/git-rebase-todo", "sequencer/todo",
 }
 
 // guard is what the real repository says about which paths those are.
@@ -85,7 +86,8 @@ func (t *Tree) isAlwaysGuarded(path string) bool {
 // mustNotBeLink reports whether a link at a path could lead git around the guard.
 func (t *Tree) mustNotBeLink(path string) bool {
 	trusted := &t.guard.trusted
-	if t.guard.repo.Owner(path, false) != "" || fsx.HoldsAny(path, trusted.Hooks) || fsx.HoldsAny(path, trusted.Included) {
+	holdsTrusted := fsx.HoldsAny(path, trusted.Hooks) || fsx.HoldsAny(path, trusted.Included)
+	if t.guard.repo.Owner(path, false) != "" || holdsTrusted {
 		return true
 	}
 	leadsToGuarded := func(name string) bool { return strings.HasPrefix(name, fsx.Base(path)+"/") }

@@ -85,7 +85,8 @@ func (c Content) appendTo(to, from fsx.File) error {
 	if err := errors.Join(sourceErr, targetErr); err != nil {
 		return err
 	}
-	_, err := io.Copy(io.NewOffsetWriter(to, target.Size), io.NewSectionReader(from, source.Size-c.Appended, c.Appended))
+	appended := io.NewSectionReader(from, source.Size-c.Appended, c.Appended)
+	_, err := io.Copy(io.NewOffsetWriter(to, target.Size), appended)
 	return err
 }
 

@@ -53,7 +53,9 @@ func (v View) wordsOf(argv []string, dir string) []string {
 
 func (v View) split(script string) []string {
 	script = strings.NewReplacer("~/", v.Home+"/", "$HOME/", v.Home+"/", "${HOME}/", v.Home+"/").Replace(script)
-	return strings.FieldsFunc(script, func(r rune) bool { return r <= ' ' || strings.ContainsRune(`"'`+"`;&|()<>=,", r) })
+	return strings.FieldsFunc(script, func(r rune) bool {
+		return r <= ' ' || strings.ContainsRune(`"'`+"`;&|()<>=,", r)
+	})
 }
 
 func within(dir, word string) string {
@@ -82,12 +84,29 @@ func readScript(path string) string {
 
 // users has, by the name of a credential store or of its directory, the words that show a command may need it.
 var users = map[string]string{
-	".ssh": "ssh scp sftp rsync ssh-add ansible-playbook fetch pull push clone", ".gnupg": "gpg gpg2 pass",
-	".git-credentials": "fetch pull push clone", ".netrc": "curl wget fetch pull push clone",
-	".aws": "aws terraform cdk sam", ".azure": "az terraform", "gcloud": "gcloud gsutil terraform", ".kube": "kubectl helm",
-	".docker": "docker podman", "gh": "gh", "glab-cli": "glab", ".npmrc": "npm npx pnpm yarn", ".yarnrc.yml": "yarn",
-	"pip.conf": "pip pip3", ".pypirc": "twine", ".cargo": "publish", ".m2": "mvn", ".gradle": "gradle gradlew",
-	".pgpass": "psql pg_dump", ".my.cnf": "mysql", ".claude": "claude", ".codex": "codex", ".gemini": "gemini",
+	".ssh":             "ssh scp sftp rsync ssh-add ansible-playbook fetch pull push clone",
+	".gnupg":           "gpg gpg2 pass",
+	".git-credentials": "fetch pull push clone",
+	".netrc":           "curl wget fetch pull push clone",
+	".aws":             "aws terraform cdk sam",
+	".azure":           "az terraform",
+	"gcloud":           "gcloud gsutil terraform",
+	".kube":            "kubectl helm",
+	".docker":          "docker podman",
+	"gh":               "gh",
+	"glab-cli":         "glab",
+	".npmrc":           "npm npx pnpm yarn",
+	".yarnrc.yml":      "yarn",
+	"pip.conf":         "pip pip3",
+	".pypirc":          "twine",
+	".cargo":           "publish",
+	".m2":              "mvn",
+	".gradle":          "gradle gradlew",
+	".pgpass":          "psql pg_dump",
+	".my.cnf":          "mysql",
+	".claude":          "claude",
+	".codex":           "codex",
+	".gemini":          "gemini",
 }
 
 func (v View) wantedHidden(words []string, dir string) (names []string) {
@@ -107,7 +126,9 @@ func (v View) wantedHidden(words []string, dir string) (names []string) {
 
 // wantedReadOnly returns a directory that the command may have written to outside the sandbox, and can't in it.
 func (v View) wantedReadOnly(words []string) string {
-	writable := slices.Concat(v.Own, v.Cow, v.policy.Share, []string{"/dev", "/proc", "/sys", "/run", "/tmp", v.project.Home})
+	writable := slices.Concat(v.Own, v.Cow, v.policy.Share, []string{
+		"/dev", "/proc", "/sys", "/run", "/tmp", v.project.Home,
+	})
 	writable = slices.DeleteFunc(writable, func(dir string) bool { return dir == "" })
 	for _, word := range words {
 		if !filepath.IsAbs(word) || fsx.WithinAny(filepath.Clean(word), writable) {

@@ -154,7 +154,8 @@ func (v View) Concealed() func(path string) bool {
 func (v View) Withheld(tracked func(path string) bool) func(path string, isDir bool) bool {
 	concealed, shown := v.Concealed(), v.Shown()
 	return func(path string, isDir bool) bool {
-		return concealed(path) || !fsx.WithinAny(path, shown) && v.policy.HidesByName(v.project.Root, path, isDir, tracked)
+		return concealed(path) ||
+			!fsx.WithinAny(path, shown) && v.policy.HidesByName(v.project.Root, path, isDir, tracked)
 	}
 }
 
@@ -168,5 +169,6 @@ func resolved(paths []string) (real []string) {
 // Surroundings returns a text that differs whenever what a policy hides outside the project does.
 func Surroundings(p *project.Project, pol policy.Policy) string {
 	user := p.User()
-	return fmt.Sprintf("%q", [][]string{pol.Stores(user), pol.HiddenByPath(), p.OwnDirs()}) + fmt.Sprint(policy.StandIns(user, nil))
+	return fmt.Sprintf("%q", [][]string{pol.Stores(user), pol.HiddenByPath(), p.OwnDirs()}) +
+		fmt.Sprint(policy.StandIns(user, nil))
 }

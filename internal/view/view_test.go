@@ -55,7 +55,8 @@ func TestSharingThatWouldBeNoSandboxIsRefused(t *testing.T) {
 	f := projecttest.New(t)
 	f.Sh("mkdir -p ~/.local/state/ws/projects out; ln -s project ~/alias")
 	home := f.Project.Home
-	for _, path := range []string{"/", "/proc/self", ".", home + "/alias", home + "/.local/state/ws/projects", "missing"} {
+	refused := []string{"/", "/proc/self", ".", home + "/alias", home + "/.local/state/ws/projects", "missing"}
+	for _, path := range refused {
 		if _, err := resolve(f, policy.Settings{Share: []string{path}}).Shared(); !errors.Is(err, fault.Usage) {
 			t.Errorf("sharing %s gave %v", path, err)
 		}

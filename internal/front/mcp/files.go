@@ -50,7 +50,8 @@ type writeOutput struct {
 
 func (s *server) addFileTools() {
 	addTool(s, "read_file", reads,
-		"Read a text file, an image or a directory's listing, as the workspace has it. Credentials appear as [masked …], "+
+		"Read a text file, an image or a directory's listing, as the workspace has it. "+
+			"Credentials appear as [masked …], "+
 			"so change such a file with edit_file rather than writing it back.",
 		s.readFile)
 	addTool(s, "write_file", adds, "Create or replace a file in the workspace, with its directories.", s.writeFile)
@@ -103,7 +104,8 @@ func (s *server) runScript(
 	return result.Step, nil
 }
 
-var catFile = `[ -f "$1" ] || { echo "$1: no such file" >&2; exit 1; }; exec head -c ` + strconv.Itoa(overlay.MaxText+1) + ` "$1"`
+var catFile = `[ -f "$1" ] || { echo "$1: no such file" >&2; exit 1; }; ` +
+	`exec head -c ` + strconv.Itoa(overlay.MaxText+1) + ` "$1"`
 
 var catIfFile = `[ -f "$1" ] || exit 0; ` + catFile
 
@@ -155,7 +157,8 @@ func asImage(content []byte) (readOutput, error) {
 	case !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind):
 		return readOutput{}, advice("the file is binary; use run with a program that understands it")
 	case len(content) > largestImage:
-		return readOutput{}, advice("the image is larger than " + text.Size(largestImage) + "; use run to scale it down")
+		return readOutput{}, advice("the image is larger than " + text.Size(largestImage) + "; " +
+			"use run to scale it down")
 	}
 	return readOutput{image: &sdk.ImageContent{Data: content, MIMEType: kind}}, nil
 }

@@ -93,7 +93,8 @@ func (s *server) report(ctx context.Context, j *job, id int) (runOutput, error) 
 	out.Omitted = omitted
 	out.summary = summarize(r.Changes)
 	if id == 0 && !r.Shared && leavesProcess(j.script) {
-		out.Notes = append(out.Notes, "Anything started with & has ended with the command. To keep a server up, set background.")
+		out.Notes = append(out.Notes,
+			"Anything started with & has ended with the command. To keep a server up, set background.")
 	}
 	for _, note := range []string{r.Problem, r.Explain(), r.ExplainConflicts()} {
 		if note != "" {
@@ -108,7 +109,8 @@ func (s *server) report(ctx context.Context, j *job, id int) (runOutput, error) 
 	return out, nil
 }
 
-// collect returns what is new in one of a job's streams. If that is cut, all of it goes into a file in the workspace's /tmp.
+// collect returns what is new in one of a job's streams.
+// If that is cut, all of it goes into a file in the workspace's /tmp.
 func (s *server) collect(ctx context.Context, j *job, stream *output, out *runOutput) (kept, file string) {
 	kept, whole := stream.takeWhole(!out.Running)
 	if whole == nil {
@@ -124,7 +126,8 @@ func (s *server) collect(ctx context.Context, j *job, stream *output, out *runOu
 		out.Notes = append(out.Notes, "The output was cut, and could not be kept: "+err.Error())
 		return kept, ""
 	case len(whole) == longestRecord:
-		out.Notes = append(out.Notes, "The first "+text.Size(longestRecord)+" of the output that was cut are in "+name.String())
+		out.Notes = append(out.Notes,
+			"The first "+text.Size(longestRecord)+" of the output that was cut are in "+name.String())
 	default:
 		out.Notes = append(out.Notes, "All of the output that was cut is in "+name.String())
 	}

@@ -107,7 +107,8 @@ func (o *output) pass(n int) {
 // shortestHeldWord is the length from which the last word of an unfinished line may be the first half of a credential.
 const shortestHeldWord = 12
 
-// passUnfinished passes on a line such as a prompt. It stays pending, since it may mark what follows it as a credential.
+// passUnfinished passes on a line such as a prompt.
+// It stays pending, since it may mark what follows it as a credential.
 func (o *output) passUnfinished() {
 	line := string(o.pending)
 	if lastKeyStart(o.pending) >= 0 {

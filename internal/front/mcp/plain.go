@@ -22,7 +22,8 @@ type readable interface{ content() sdk.Content }
 
 func plainText(s string) sdk.Content { return &sdk.TextContent{Text: strings.ToValidUTF8(s, "\ufffd")} }
 
-// contentOf returns what goes beside a structured result. A client that is too old for those has only this, so it gets JSON.
+// contentOf returns what goes beside a structured result.
+// A client that is too old for those has only this, so it gets JSON.
 func contentOf[Out any](out Out, request *sdk.CallToolRequest) []sdk.Content {
 	if r, ok := any(out).(readable); ok && request.ProtocolVersion() >= firstStructured {
 		return []sdk.Content{r.content()}

@@ -56,7 +56,8 @@ func (s *server) checkNotSavedSince(ctx context.Context, c call, path string) er
 	}
 	now, err := s.load(ctx, c, "write_file", path, catIfFile)
 	if err == nil && sha256.Sum256(now) != last.content {
-		return advice("nothing was written: the user has saved this file since you read it; read it again, or use edit_file")
+		return advice("nothing was written: the user has saved this file since you read it; " +
+			"read it again, or use edit_file")
 	}
 	return err
 }

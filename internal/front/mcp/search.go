@@ -33,15 +33,19 @@ const (
 	grepScript = searchPrelude + `pattern=$1; shift
 		if in_repo; then files=--untracked; else files=--no-index; fi
 		search $files --no-full-name -n -I -P -e "$pattern" -- "$@"`
-	// A tracked file may have been deleted, so ls has the last word. Outside a repository, all files lack a match for a^.
+	// A tracked file may have been deleted, so ls has the last word.
+	// Outside a repository, all files lack a match for a^.
 	globScript = searchPrelude + `in_repo || { search --no-index -L -E -e 'a^' -- ":(glob)$1"; exit; }
 		git ls-files -- ":(glob)$1" >/dev/null || exit
 		git ls-files -z -co --exclude-standard -- ":(glob)$1" | xargs -0 -r ls -d -- 2>/dev/null | sort -u`
 )
 
 func (s *server) addSearchTools() {
-	addTool(s, "grep", reads, "Find lines in the project's text files, as path:number:line. Ignored files and submodules are skipped.", s.grep)
-	addTool(s, "glob", reads, "List the project's files whose paths match a pattern. Ignored files and submodules are skipped.", s.glob)
+	addTool(s, "grep", reads,
+		"Find lines in the project's text files, as path:number:line. Ignored files and submodules are skipped.",
+		s.grep)
+	addTool(s, "glob", reads,
+		"List the project's files whose paths match a pattern. Ignored files and submodules are skipped.", s.glob)
 }
 
 func (s *server) grep(ctx context.Context, c call, in grepInput) (searchOutput, error) {

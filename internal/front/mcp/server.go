@@ -122,7 +122,8 @@ func addTool[In interface{ target() string }, Out any](
 		}
 		result := &sdk.CallToolResult{Content: contentOf(out, request)}
 		if isNew && exists(ctx, w) {
-			result.Content = withNote(result.Content, request, fmt.Sprintf("This call has made the new workspace %q.", w.Name()))
+			note := fmt.Sprintf("This call has made the new workspace %q.", w.Name())
+			result.Content = withNote(result.Content, request, note)
 		}
 		return result, out, nil
 	}

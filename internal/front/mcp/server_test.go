@@ -55,7 +55,9 @@ func connect(t testing.TB, o Options) *client {
 	o.Sandbox.AtLeast = "agent"
 	go func() { c.ended <- Serve(context.Background(), c.w, o, fromClient, toClient); close(c.ended) }()
 	options := &sdk.ClientOptions{
-		ProgressNotificationHandler: func(context.Context, *sdk.ProgressNotificationClientRequest) { c.progress <- struct{}{} },
+		ProgressNotificationHandler: func(context.Context, *sdk.ProgressNotificationClientRequest) {
+			c.progress <- struct{}{}
+		},
 	}
 	c.session, err = sdk.NewClient(&sdk.Implementation{Name: "test"}, options).
 		Connect(t.Context(), &sdk.IOTransport{Reader: fromServer, Writer: toServer}, nil)
@@ -67,7 +69,8 @@ func connect(t testing.TB, o Options) *client {
 // want calls a tool, and wants each of parts in the result, or with a leading ! not.
 func (c *client) want(tool, arguments string, parts ...string) string {
 	c.t.Helper()
-	result, err := c.session.CallTool(c.t.Context(), &sdk.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
+	params := &sdk.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}
+	result, err := c.session.CallTool(c.t.Context(), params)
 	must(c.t, err)
 	data, err := json.Marshal(result)
 	must(c.t, err)
@@ -86,7 +89,8 @@ func TestEditingAndCheckpoints(t *testing.T) {
 	c.want("read_file", `{"path": "-d/f", "start_line": 2}`, `"content":"two\n"`)
 	c.want("edit_file", `{"path": "-d/f", "old_text": "o", "new_text": "x"}`, `"isError":true`, "occurs 2 times")
 	c.want("edit_file", `{"path": "-d/f", "old_text": "one", "new_text": "uno"}`, `"step":2`)
-	c.want("run", `{"command": "cat ./-d/f; touch new; exit 3"}`, `"stdout":"uno\ntwo\n"`, `"exit_code":3`, `"path":"new"`)
+	c.want("run", `{"command": "cat ./-d/f; touch new; exit 3"}`,
+		`"stdout":"uno\ntwo\n"`, `"exit_code":3`, `"path":"new"`)
 	c.want("run", `{"command": "sleep 600", "timeout_seconds": 0.1}`, `"exit_code":124`)
 	c.want("fork", `{"name": "other"}`, `"workspace":"other"`)
 	c.want("rewind", `{"step": 1}`, `!isError`)
@@ -106,7 +110,8 @@ func TestLeavingOut(t *testing.T) {
 	must(t, exec.Command("git", "init", "-q", c.w.Project().Root()).Run())
 	must(t, os.WriteFile(c.w.Project().Root()+"/.gitignore", []byte("*.log\n"), 0o644))
 	c.want("run", `{"command": "touch one two three x.log"}`, `"exit_code":0`)
-	c.want("status", `{"paths": [":!one"], "exclude": ["tw*"], "no_ignored": true}`, `"three"`, `!"one"`, `!"two"`, `!x.log`)
+	c.want("status", `{"paths": [":!one"], "exclude": ["tw*"], "no_ignored": true}`,
+		`"three"`, `!"one"`, `!"two"`, `!x.log`)
 	c.want("discard", `{"exclude": [""]}`, `"isError":true`)
 	c.want("apply", `{"exclude": ["one"], "no_ignored": true}`, `"two"`, `"pending":2`)
 	c.want("discard", `{"exclude": ["one"]}`, `"pending":1`)
@@ -142,14 +147,16 @@ func TestOutputIsBoundedAndMasked(t *testing.T) {
 		"Q2xhc3NpZmllZA0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN\n",
 		3,
 	) + "-----END RSA PRIVATE KEY-----\n"
-	for _, text := range []string{"a " + madeUpToken + " b\n" + key, strings.Repeat("x ", longestLine/2-10) + madeUpToken + " b"} {
+	texts := []string{"a " + madeUpToken + " b\n" + key, strings.Repeat("x ", longestLine/2-10) + madeUpToken + " b"}
+	for _, text := range texts {
 		for _, size := range []int{1, 7, 4096} {
 			out := newOutput(1 << 20)
 			for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
 				_, _ = out.Write([]byte(rest[:min(size, len(rest))]))
 			}
 			got, _ := out.take(true)
-			if strings.Contains(got, madeUpToken[8:]) || strings.Contains(got, "Q2xh") || !strings.Contains(got, "token] b") {
+			leaks := strings.Contains(got, madeUpToken[8:]) || strings.Contains(got, "Q2xh")
+			if leaks || !strings.Contains(got, "token] b") {
 				t.Errorf("written %d bytes at a time: %.300q", size, got)
 			}
 		}
@@ -169,7 +176,8 @@ func TestBackgroundCommandsShareTheViewAndEndWithTheServer(t *testing.T) {
 	c.want("status", `{}`, `"running":true`, `"path":"go"`)
 	c.session.Close()
 	must(t, <-c.ended)
-	if status, err := c.w.Review(t.Context(), workspace.ReviewOptions{}); err != nil || status.Running || status.Step != 4 {
+	status, err := c.w.Review(t.Context(), workspace.ReviewOptions{})
+	if err != nil || status.Running || status.Step != 4 {
 		t.Errorf("after the server: %+v, %v", status, err)
 	}
 }

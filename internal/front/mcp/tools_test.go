@@ -144,7 +144,8 @@ func TestBadLinesAreAnsweredAndLeftOut(t *testing.T) {
 func TestCommandsThatEndTogetherAreNotInterrupted(t *testing.T) {
 	c := connect(t, Options{})
 	for i := range 15 {
-		c.want("run", fmt.Sprintf(`{"command": "until test -e go%d; do :; done", "background": true}`, i), `"running":true`)
+		c.want("run", fmt.Sprintf(`{"command": "until test -e go%d; do :; done", "background": true}`, i),
+			`"running":true`)
 		c.want("write_file", fmt.Sprintf(`{"path": "go%d", "content": ""}`, i), `!isError`, `!"step":0`)
 		c.want("output", fmt.Sprintf(`{"id": %d, "wait_seconds": 60}`, i+1), `"exit_code":0`)
 	}

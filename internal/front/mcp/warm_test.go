@@ -55,7 +55,8 @@ func TestTheSandboxIsKeptAndItsProcessesAreNot(t *testing.T) {
 func TestACallSeesEverySaveBeforeIt(t *testing.T) {
 	for _, besideAServer := range []bool{false, true} {
 		c := connect(t, Options{})
-		c.user("git init -q; echo deps > .gitignore; mkdir -p deps/a/b; echo 0 | tee f deps/a/b/f ../note; seq 9 > both")
+		c.user("git init -q; echo deps > .gitignore; mkdir -p deps/a/b; echo 0 | tee f deps/a/b/f ../note; " +
+			"seq 9 > both")
 		c.stdout("echo task >> both")
 		if besideAServer {
 			c.want("run", `{"command": "sleep 600", "background": true}`, `"running":true`)
@@ -120,7 +121,8 @@ func TestCutOutputIsKeptInAFile(t *testing.T) {
 	reply := c.want("run", `{"command": "seq 30000; echo `+madeUpToken+`; seq 30000"}`, `"truncated":true`, `"step":1`)
 	_, file, _ := strings.Cut(reply, `"stdout_file":"`)
 	file, _, _ = strings.Cut(file, `"`)
-	c.want("read_file", `{"path": "`+file+`", "start_line": 30000, "lines": 2}`, `30000\n[masked`, `"total_lines":60001`)
+	c.want("read_file", `{"path": "`+file+`", "start_line": 30000, "lines": 2}`,
+		`30000\n[masked`, `"total_lines":60001`)
 	c.want("status", `{}`, `"changes":[]`, `"step":1`)
 }
 
@@ -139,7 +141,8 @@ func TestCallsLeaveNothingBehind(t *testing.T) {
 	laterDescriptors, laterGoroutines := use()
 	const ending = 15 // what the last calls may still be closing
 	if laterDescriptors > descriptors+ending || laterGoroutines > goroutines+ending {
-		t.Errorf("%d descriptors became %d, and %d goroutines %d", descriptors, laterDescriptors, goroutines, laterGoroutines)
+		t.Errorf("%d descriptors became %d, and %d goroutines %d",
+			descriptors, laterDescriptors, goroutines, laterGoroutines)
 	}
 }
 

@@ -206,7 +206,12 @@ func (s *server) discard(ctx context.Context, c call, in Selection) (discardOutp
 }
 
 func (s *server) review(ctx context.Context, c call, in diffInput) (*workspace.Status, statusOutput, error) {
-	o := workspace.ReviewOptions{Paths: in.absolutePaths(c), NoIgnored: in.NoIgnored, Step: in.Step, Conceal: &s.Sandbox}
+	o := workspace.ReviewOptions{
+		Paths:     in.absolutePaths(c),
+		NoIgnored: in.NoIgnored,
+		Step:      in.Step,
+		Conceal:   &s.Sandbox,
+	}
 	status, err := c.Review(ctx, o)
 	if err != nil {
 		return nil, statusOutput{}, err

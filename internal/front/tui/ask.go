@@ -24,7 +24,8 @@ q - leave everything else pending, and %[1]s what was chosen
 // maxNotes is how many lines may stand above a question.
 const maxNotes = 40
 
-// Ask goes through the changes hunk by hunk on standard input and output, as git add -p does. It returns nil if none is wanted.
+// Ask goes through the changes hunk by hunk on standard input and output, as git add -p does.
+// It returns nil if none is wanted.
 func Ask(r *review.Review, style review.Style) (*Choice, error) {
 	return ask(r, style, os.Stdin, os.Stdout)
 }

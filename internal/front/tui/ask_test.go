@@ -21,7 +21,11 @@ func twoFiles() *review.Review {
 	}
 	changed := strings.NewReplacer("<2>", "two", "<4>", "four", "<18>", "eighteen").Replace(old.String())
 	r := review.Recorded([]overlay.Entry{
-		{Path: "/p/f", Before: overlay.WithData(0o644, []byte(old.String())), After: overlay.WithData(0o644, []byte(changed))},
+		{
+			Path:   "/p/f",
+			Before: overlay.WithData(0o644, []byte(old.String())),
+			After:  overlay.WithData(0o644, []byte(changed)),
+		},
 		{Path: "/p/g", After: overlay.WithData(0o644, []byte("new\n"))},
 	}, review.Options{Root: "/p"})
 	r.ClassifyTracked()

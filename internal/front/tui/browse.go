@@ -46,7 +46,8 @@ const (
 	backward = -1
 )
 
-// Browse shows a workspace's review full screen; o is what gave that. It returns nil if the user leaves without applying.
+// Browse shows a workspace's review full screen; o is what gave that.
+// It returns nil if the user leaves without applying.
 func Browse(w *workspace.Workspace, o workspace.ReviewOptions, r *review.Review, style review.Style) (*Choice, error) {
 	marks, err := w.Marks(context.Background())
 	if err != nil {
@@ -63,11 +64,13 @@ func Read(r *review.Review, style review.Style) error {
 
 func browse(r *review.Review, style review.Style, from *source) (_ *Choice, err error) {
 	if !term.IsTerminal(int(os.Stdin.Fd())) || !style.Terminal {
-		return nil, workspace.NewError(workspace.ErrUsage, errors.New("-i needs a terminal"), "leave it out, or use ws apply -p")
+		return nil, workspace.NewError(workspace.ErrUsage, errors.New("-i needs a terminal"),
+			"leave it out, or use ws apply -p")
 	}
 	b := &browser{style: style, source: from, whole: newSheet("", r, itemsOf(r, style))}
 	if len(b.whole.items) == 0 {
-		return nil, workspace.NewError(workspace.ErrUsage, errors.New("all the changes are outside the project"), "add --outside")
+		return nil, workspace.NewError(workspace.ErrUsage, errors.New("all the changes are outside the project"),
+			"add --outside")
 	}
 	b.screen, err = tcell.NewScreen()
 	if err == nil {

@@ -160,7 +160,8 @@ func (it *item) notes(r *review.Review) (lines []string) {
 	}
 	lines = append(lines, it.change.Notes()...)
 	if r.IsStaged(it.change) {
-		lines = append(lines, "it is staged or committed too, and that goes with the git state, whatever you choose here")
+		lines = append(lines,
+			"it is staged or committed too, and that goes with the git state, whatever you choose here")
 	}
 	const executable = 0o100
 	old := it.change.Old.Mode

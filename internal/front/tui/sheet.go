@@ -79,7 +79,9 @@ func (b *browser) findStops(ctx context.Context) ([]stop, error) {
 	commits, err := whole.Commits(ctx)
 	for _, c := range commits {
 		load := func(ctx context.Context) (*review.Review, error) { return whole.OfCommit(ctx, c) }
-		stops = append(stops, stop{fmt.Sprintf("commit %.7s: %s", c.Name, c.Subject), c.Subject + "\n\n" + c.Body, load})
+		stops = append(stops, stop{
+			fmt.Sprintf("commit %.7s: %s", c.Name, c.Subject), c.Subject + "\n\n" + c.Body, load,
+		})
 	}
 	return stops, err
 }

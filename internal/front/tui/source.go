@@ -144,7 +144,8 @@ func (b *browser) refresh() (isSame bool) {
 	b.message = "the changes have moved on, and nothing was applied"
 	if len(fresh) > 0 {
 		b.seek(forward, func(it *item) bool { return it == fresh[0] })
-		b.message = fmt.Sprintf("look again at %s, starting with this; nothing was applied", text.Count(len(fresh), "new change"))
+		b.message = fmt.Sprintf("look again at %s, starting with this; nothing was applied",
+			text.Count(len(fresh), "new change"))
 	}
 	if lost != "" {
 		b.message = "nothing was applied; " + lost

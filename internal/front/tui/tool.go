@@ -63,7 +63,11 @@ func OpenDirsInTool(r *review.Review, style review.Style, tool string) error {
 		if c.From != nil {
 			oldName = r.Name(c.From.Path)
 		}
-		err = errors.Join(err, exportAny(filepath.Join(old, oldName), c.Before()), exportAny(filepath.Join(new, it.name), c.New))
+		err = errors.Join(
+			err,
+			exportAny(filepath.Join(old, oldName), c.Before()),
+			exportAny(filepath.Join(new, it.name), c.New),
+		)
 	}
 	if err != nil {
 		return err

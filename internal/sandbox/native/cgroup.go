@@ -151,7 +151,9 @@ func delegated(own string, controllers []string) string {
 		return own
 	}
 	offered := readWords(own + "/cgroup.controllers")
-	controllers = slices.DeleteFunc(slices.Clone(controllers), func(name string) bool { return !slices.Contains(offered, name) })
+	controllers = slices.DeleteFunc(slices.Clone(controllers), func(name string) bool {
+		return !slices.Contains(offered, name)
+	})
 	if len(controllers) == 0 {
 		return own
 	}
@@ -194,7 +196,8 @@ func (c *cgroup) has(controller string) bool { return c != nil && c.dirs[control
 // counters opens the files in which the kernel counts what it has enforced, for init to read. It
 // is there when any command ends, and a scope may be gone before its client gets to look.
 func (c *cgroup) counters() (fds []int) {
-	for controller, names := range map[string][]string{"memory": {"memory.events", "memory.oom_control"}, "pids": {"pids.events"}} {
+	files := map[string][]string{"memory": {"memory.events", "memory.oom_control"}, "pids": {"pids.events"}}
+	for controller, names := range files {
 		for i := 0; i < len(names) && c.has(controller); i++ {
 			if fd, err := unix.Open(c.dirs[controller]+"/"+names[i], unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
 				fds = append(fds, fd)

@@ -35,7 +35,9 @@ func encode(b []byte, v reflect.Value) []byte {
 	case reflect.Bool, reflect.Pointer:
 		if v.IsZero() {
 			return binary.AppendVarint(b, 0)
-		} else if b = binary.AppendVarint(b, 1); v.Kind() == reflect.Pointer {
+		}
+		b = binary.AppendVarint(b, 1)
+		if v.Kind() == reflect.Pointer {
 			b = encode(b, v.Elem())
 		}
 	case reflect.Float64:

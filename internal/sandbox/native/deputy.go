@@ -71,7 +71,10 @@ func (d *deputy) end(r report) {
 func (d *deputy) start() (failure *startFailure) {
 	cmd := d.Request.Command
 	d.hasTTY = slices.Contains(d.IsTerminal, true)
-	attr := &syscall.ProcAttr{Dir: cmd.Dir, Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: d.hasTTY, Ctty: deputyTTY}}
+	attr := &syscall.ProcAttr{
+		Dir: cmd.Dir,
+		Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: d.hasTTY, Ctty: deputyTTY},
+	}
 	for i, isTerminal := range d.IsTerminal {
 		fd := deputyStreams + i
 		if isTerminal {

@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// IsTask reports whether a process or thread is in a sandbox. None can leave its init's family, since init adopts orphans.
+// IsTask reports whether a process or thread is in a sandbox.
+// None can leave its init's family, since init adopts orphans.
 func IsTask(pid int) bool {
 	const mostAncestors = 10_000
 	at := pid

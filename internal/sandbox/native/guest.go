@@ -157,7 +157,8 @@ func (g *guest) lendStreams(stdio []int) (_ *lentStreams, err error) {
 
 func isSameFile(a, b int) bool {
 	var first, second unix.Stat_t
-	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil && first.Dev == second.Dev && first.Ino == second.Ino
+	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil &&
+		first.Dev == second.Dev && first.Ino == second.Ino
 }
 
 func (g *guest) lend(fd int, isInput, isTerminal bool) (int, error) {

@@ -83,11 +83,13 @@ func (v *view) prepareGuest(g *guestOrders) error {
 		if err := v.bind(source, target); err != nil {
 			return err
 		}
-		if err := unix.MountSetattr(unix.AT_FDCWD, target, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+		if err := unix.MountSetattr(unix.AT_FDCWD, target, 0, readOnly); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(os.Mkdir(guestRoot, 0o755), mount("/", guestRoot, "", unix.MS_BIND|unix.MS_REC, "")); err != nil {
+	err := errors.Join(os.Mkdir(guestRoot, 0o755), mount("/", guestRoot, "", unix.MS_BIND|unix.MS_REC, ""))
+	if err != nil {
 		return err
 	}
 	for _, dir := range []string{"/proc", "/dev", "/sys"} {
@@ -177,7 +179,12 @@ func (in *initProcess) startGuest(c *child, asked request, stdio []int) error {
 	offset, _ := unix.Seek(g.input, 0, io.SeekCurrent) // only a file has one
 	go func() {
 		// If that fails, runsc has ended, and its log says why.
-		_ = send(g.deputy, commission{Request: asked, Guest: *in.Guest, IsTerminal: streams.isTerminal[:], Offset: offset})
+		_ = send(g.deputy, commission{
+			Request:    asked,
+			Guest:      *in.Guest,
+			IsTerminal: streams.isTerminal[:],
+			Offset:     offset,
+		})
 		g.listen(in, c)
 	}()
 	return nil

@@ -32,7 +32,12 @@ func launch(o boot.Options) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &client{wire: newWire(started.Socket), pid: started.Pid, foreground: o.Foreground, namespaces: o.Namespaces}, nil
+	return &client{
+		wire:       newWire(started.Socket),
+		pid:        started.Pid,
+		foreground: o.Foreground,
+		namespaces: o.Namespaces,
+	}, nil
 }
 
 // Setup builds the sandbox. Others can Join it at the socket path control. Init

@@ -15,7 +15,10 @@ import (
 func TestALiftIsFinishedOrDropped(t *testing.T) {
 	for _, c := range []struct{ state, upper, want string }{
 		{originalIsWhole, "mkdir -p d spare/sub; touch d/a; ln d/a spare/a", "./d ./d/a"},
-		{spareIsWhole, "mkdir -p d/sub spare/sub; touch spare/a spare/sub/b d/sub/new; ln spare/a d/a", "./d ./d/a ./d/sub ./d/sub/b ./d/sub/new"},
+		{
+			spareIsWhole, "mkdir -p d/sub spare/sub; touch spare/a spare/sub/b d/sub/new; ln spare/a d/a",
+			"./d ./d/a ./d/sub ./d/sub/b ./d/sub/new",
+		},
 		{spareIsWhole, "mkdir spare; touch spare/a; chmod 555 spare .", "./d ./d/a"},
 		{spareIsWhole, "mkdir d; touch d/a", "./d ./d/a"},
 	} {

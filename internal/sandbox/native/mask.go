@@ -87,7 +87,8 @@ func (k mask) hide(paths []string) error {
 func (k mask) standIn(m sandbox.Mount, held func(path string) string) error {
 	for _, file := range m.StandIns {
 		rel := file.Path[len(k.root):]
-		if err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, []byte(file.Content), 0o600)); err != nil {
+		err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, []byte(file.Content), 0o600))
+		if err != nil {
 			return err
 		}
 		if m.Image != "" {

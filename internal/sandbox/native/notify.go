@@ -15,7 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The calls that would give an overlay away are reported to init. Nothing that protects the host depends on its answers.
+// The calls that would give an overlay away are reported to init.
+// Nothing that protects the host depends on its answers.
 
 // notification is struct seccomp_notif.
 type notification struct {

@@ -126,7 +126,8 @@ func (t *tracer) stopAll() error {
 		}
 		for pause := 20 * time.Microsecond; len(fresh) > 0; pause = min(2*pause, 5*time.Millisecond) {
 			if time.Now().After(deadline) {
-				return fmt.Errorf("the task could not be paused: its thread %d has not stopped after %v", fresh[0], longestStop)
+				return fmt.Errorf("the task could not be paused: its thread %d has not stopped after %v",
+					fresh[0], longestStop)
 			}
 			fresh = slices.DeleteFunc(fresh, isStill)
 			if len(fresh) > 0 {

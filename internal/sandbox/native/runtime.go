@@ -19,7 +19,12 @@ func (Namespaces) Mounts() bool   { return true }
 func (LandlockOnly) Mounts() bool { return false }
 
 func (Namespaces) Launch(o sandbox.Options) (sandbox.Sandbox, error) {
-	box, err := launch(boot.Options{Namespaces: true, AsRoot: o.AsRoot, OwnNetwork: o.OwnNetwork, Foreground: o.Foreground})
+	box, err := launch(boot.Options{
+		Namespaces: true,
+		AsRoot:     o.AsRoot,
+		OwnNetwork: o.OwnNetwork,
+		Foreground: o.Foreground,
+	})
 	if err != nil {
 		return nil, &sandbox.MountError{Cause: "the kernel refused a user namespace: " + err.Error()}
 	}

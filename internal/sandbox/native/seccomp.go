@@ -102,7 +102,9 @@ func (a abi) filter(o filterOptions) program {
 	if a.arch == nativeArch && o.forGVisor {
 		// A thread can have only one listener. runsc does without its own if it thinks that the kernel has none.
 		unknown := program{}.answer(unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL))
-		listeners := program{}.load(dataArg1).when(unix.BPF_JSET, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unknown).answer(allow)
+		listeners := program{}.load(dataArg1).
+			when(unix.BPF_JSET, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unknown).
+			answer(allow)
 		p = p.when(unix.BPF_JEQ, unix.SYS_SECCOMP, listeners)
 	}
 	if a.arch == nativeArch && o.forGVisor && o.liftRenames {

@@ -80,7 +80,8 @@ func (v *view) carryOver(s *system, dir string) {
 	// A socket would be a way out, even on a read-only mount.
 	children, err := fsx.List(dir)
 	mayHoldSocket := func(c fsx.Child) bool { return !c.IsRegular() && !c.IsLink() }
-	if err == nil && len(children) > 0 && !slices.ContainsFunc(children, mayHoldSocket) && !slices.Contains(s.programs, dir) {
+	if err == nil && len(children) > 0 && !slices.ContainsFunc(children, mayHoldSocket) &&
+		!slices.Contains(s.programs, dir) {
 		v.hold(dir)
 		s.programs = append(s.programs, dir)
 	}

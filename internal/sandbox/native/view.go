@@ -129,7 +129,11 @@ func (v *view) mountOne(m sandbox.Mount, lowers []int) error {
 		}
 		if len(m.StandIns) > 0 {
 			v.masks++
-			file := sandbox.File{Path: fmt.Sprint("/run/ws/stand-in-", v.masks), Content: m.StandIns[0].Content, Covers: m.Path}
+			file := sandbox.File{
+				Path:    fmt.Sprint("/run/ws/stand-in-", v.masks),
+				Content: m.StandIns[0].Content,
+				Covers:  m.Path,
+			}
 			return giveFiles([]sandbox.File{file})
 		}
 		return v.cover(m.Path)
@@ -211,7 +215,9 @@ func (v *view) makePoint(path, like string) error {
 
 // isFresh reports whether path is in the sandbox's own /dev or /run, and not in something mounted there.
 func (v *view) isFresh(path string) bool {
-	mountedAbove := func(dir string) bool { return dir != "/" && dir != "/dev" && dir != "/run" && fsx.Beneath(path, dir) }
+	mountedAbove := func(dir string) bool {
+		return dir != "/" && dir != "/dev" && dir != "/run" && fsx.Beneath(path, dir)
+	}
 	return fsx.WithinAny(path, []string{"/dev", "/run"}) && !slices.ContainsFunc(v.writable, mountedAbove)
 }
 

@@ -57,7 +57,8 @@ func testStartFailure(t *testing.T, w *world) {
 }
 
 func testWriting(t *testing.T, w *world) {
-	result := w.start(t.Context(), w.box, `echo task > made; ! echo task > "$2/other" || exit 9; ! rm -f "$2/other"`, 0).wait()
+	script := `echo task > made; ! echo task > "$2/other" || exit 9; ! rm -f "$2/other"`
+	result := w.start(t.Context(), w.box, script, 0).wait()
 	made, _ := os.ReadFile(w.dir + "/source/made")
 	other, _ := os.ReadFile(w.dir + "/other")
 	if result.ExitCode != 0 || string(made) != "task\n" || string(other) != "real" {
@@ -145,7 +146,8 @@ func testNothingOutlives(t *testing.T, w *world) {
 }
 
 func testPause(t *testing.T, w *world) {
-	running := w.start(t.Context(), w.box, `while :; do echo >> count; done & echo ready; read go; kill $!; echo resumed`, 0)
+	script := `while :; do echo >> count; done & echo ready; read go; kill $!; echo resumed`
+	running := w.start(t.Context(), w.box, script, 0)
 	running.hear()
 	other, err := w.runtime.Attach(w.control())
 	w.must(err)
