@@ -27,7 +27,7 @@ type Rule struct {
 }
 
 var presets = map[string]string{
-	// The last two are for corepack and node-gyp.
+	// The last two hosts of @npm are for corepack and node-gyp.
 	"@npm":    "registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com nodejs.org",
 	"@pypi":   "pypi.org files.pythonhosted.org",
 	"@go":     "proxy.golang.org sum.golang.org storage.googleapis.com", // large modules are redirected to the last

@@ -11,5 +11,6 @@
 // ws, and whoever comes next seals it. settle.go has all the cases.
 //
 // How files are isolated and how processes are confined is up to a snapshot.Snapshotter
-// and a sandbox.Runtime. way.go lists the pairs, and is where a new one is added.
+// and a sandbox.Runtime. way.go lists the pairs that are tried in turn, and runtime.go
+// swaps in the runtime that a command asks for by name.
 package session

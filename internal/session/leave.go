@@ -104,8 +104,9 @@ func (t *task) stepsSinceStart(ctx context.Context) ([]store.Step, error) {
 	return t.project.Store.StepsAfter(ctx, s.head, t.head.Tip, t.head.Since)
 }
 
-// sumUp gives a result the changes of all the steps that can hold the command's. own is the one that its end made, or
-// 0. If that has no changes, since a checkpoint came first, the result names the latest step that has.
+// sumUp gives a result the changes of all the steps that can hold the command's.
+// own is the one that its end made, or 0. If that has no changes, since a checkpoint came
+// first, the result names the latest step that has.
 func (t *task) sumUp(ctx context.Context, result *Result, own int) error {
 	steps, err := t.stepsSinceStart(ctx)
 	if err != nil {

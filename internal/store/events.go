@@ -9,8 +9,11 @@ import (
 )
 
 // Event is something that happens to a project's state. The types in this file are all
-// that there are. A new one also needs a name in record.go, a case in the fold if it
-// changes more than a head, and its wording in audit.go.
+// that there are. A new one also needs:
+//   - in record.go, a constant and its place in recordTypes
+//   - a case in the fold, in state.go, if it changes more than a head
+//   - its wording in audit.go
+//   - a new format if it changes the state, since an older ws skips a type that it doesn't know
 type Event interface {
 	// encode returns the event as it is stored. number is that of its record.
 	encode(number int64) record

@@ -177,7 +177,7 @@ type AgentFiles struct {
 // IsLive reports whether the run is.
 func (run *Run) IsLive() bool { return run != nil && run.Listing != "" }
 
-// Isolation names the snapshotter and runtime that a run has.
+// Isolation names the snapshotter that a run has, and whether it has namespaces. gVisor runs within one of these.
 type Isolation int
 
 const (
