@@ -77,7 +77,7 @@ const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultB
 //	snapshot NAME              remember the current directory's tree, .git aside
 //	unchanged NAME             want the tree to be as it was remembered
 //	serve NAME                 start an HTTP server that answers "hello" and any Authorization; $NAME is its address
-//	registry KEY               serve https://registry.ws.test to those who have KEY, through $HTTPS_PROXY
+//	registry KEY               serve https://registry.ws.test to those who have KEY, through $https_proxy
 //	listen PATH                listen on a Unix socket
 //	port NAME…                 set each $NAME to a free TCP port
 //	echoes ADDRESS             want an echo-server to answer there; ! echoes wants the port closed
