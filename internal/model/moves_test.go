@@ -91,6 +91,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		s.tell("ws review -w %s", name)
 		since = s.userRuns(s.script())
 	}
+	overruled := s.overruled(w, stale, prefer)
 
 	s.tell("ws apply -w %s --expect --prefer=%s %s", name, prefer, path)
 	before := s.real
@@ -110,7 +111,8 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		}
 	}
 	taken, rest := splitForApply(pending, path)
-	m := merge{theirs: taken, mine: before, result: s.real, conflicts: conflicts, prefer: prefer, parted: parted}
+	m := merge{theirs: taken, mine: before, result: s.real, prefer: prefer, parted: parted}
+	m.conflicts = slices.Concat(conflicts, overruled)
 	s.checkMerge(m, "the apply")
 	s.checkGitMerge(m, outcome)
 	if len(conflicts) == 0 && !stale {
@@ -122,6 +124,17 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 	} else if len(applied) > 0 {
 		s.fail("the apply can't be undone")
 	}
+}
+
+// overruled returns the conflicts that --prefer mine will settle after a stale review. One may be
+// new, as when both had deleted a file and the user has put something there again.
+func (s *scenario) overruled(w *workspace.Workspace, stale bool, prefer string) []string {
+	if !stale || prefer != "mine" {
+		return nil
+	}
+	now, err := w.Review(s.t.Context(), workspace.ReviewOptions{})
+	s.must(err)
+	return conflictsIn(now.Review)
 }
 
 // refused reports whether an apply did nothing, and fails if it had no reason to.
