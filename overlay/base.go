@@ -175,11 +175,25 @@ func (s *Scanner) AtStart(path string) Version {
 	return v
 }
 
+// dirInode returns which directory was at a real path at the start; 0 if that is not known.
+func (s *Scanner) dirInode(path string) uint64 {
+	if s.Baseline != nil {
+		if v, ok := s.Baseline(path); ok && v.Mode.IsDir() {
+			return v.Ino
+		}
+	}
+	if s.DirInode != nil {
+		return s.DirInode(path)
+	}
+	return 0
+}
+
 // history judges from timestamps what happened to real files since start.
 type history struct {
-	start int64
-	roots []Root
-	dirs  sync.Map // path → fsx.Stat
+	start    int64
+	roots    []Root
+	dirInode func(path string) uint64
+	dirs     sync.Map // path → fsx.Stat
 }
 
 func (h *history) dir(path string) fsx.Stat {
@@ -194,7 +208,7 @@ func (h *history) dir(path string) fsx.Stat {
 // Untouched returns a test of whether a real file has provably been at its path,
 // unchanged, since the start. It remembers directories, so it is for one pass.
 func (s *Scanner) Untouched() func(path string, st Stat) bool {
-	h := &history{start: s.Start, roots: s.Roots}
+	h := &history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
 	return func(path string, st fsx.Stat) bool {
 		untouched, doubt := h.untouched(path, st)
 		return untouched && !doubt
@@ -228,10 +242,15 @@ func (h *history) untouched(path string, st fsx.Stat) (untouched, doubt bool) {
 			if d.Ctime != d.Mtime || d.Btime >= h.start {
 				return false, false
 			}
-			doubt = doubt || h.isInner(dir)
+			doubt = doubt || h.isInner(dir) && !h.wasThere(dir, d)
 		}
 	}
 	return true, doubt
+}
+
+// wasThere reports whether a directory is known to be the one that was at its path at the start.
+func (h *history) wasThere(dir string, st fsx.Stat) bool {
+	return st.Ino != 0 && h.dirInode(dir) == st.Ino
 }
 
 // isInner reports whether dir is beneath a root, and neither is nor holds one.

@@ -32,6 +32,8 @@ type Scanner struct {
 	Seen []Entry
 	// Baseline, if set, tells what a real path held at Start, if it knows.
 	Baseline func(path string) (Version, bool)
+	// DirInode, if set, is asked which directory was at a real path at Start when Baseline can't say. 0 is no answer.
+	DirInode func(path string) uint64
 	Progress func(done, total int)
 
 	prior   []Entry // the fold of Stack
@@ -250,7 +252,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 	if err := s.loadPrior(); err != nil {
 		return nil, err
 	}
-	s.history = history{start: s.Start, roots: s.Roots}
+	s.history = history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
 	list, err = s.addCovered(list)
 	if err != nil {
 		return nil, err

@@ -5,9 +5,11 @@ package session
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
@@ -26,11 +28,15 @@ type baseline struct {
 	start   int64
 	// pinned holds git's own files open. Git replaces them, so these keep the old content.
 	pinned map[string]*os.File
-	clean  map[string]cleanFile
-	kept   map[string]overlay.Version
+	absent map[string]bool // those of them that did not exist, such as a packed branch's
 	budget int64
 
 	untouched func(path string, st fsx.Stat) bool
+
+	// A task can ask for a checkpoint while these are still being taken.
+	taking sync.Mutex
+	clean  map[string]cleanFile
+	kept   map[string]overlay.Version
 }
 
 type cleanFile struct {
@@ -46,19 +52,32 @@ const (
 	baselineFiles = 4000
 )
 
-func newBaseline(p *project.Project, start int64) *baseline {
+// newBaseline pins at once what says where HEAD is. The user may commit before there is time to take the rest.
+func newBaseline(p *project.Project, start int64, untouched func(path string, st fsx.Stat) bool) *baseline {
 	repo := p.Repo()
-	b := &baseline{project: p, repo: repo, start: start, pinned: map[string]*os.File{}, budget: baselineBytes}
+	b := &baseline{
+		project:   p,
+		repo:      repo,
+		start:     start,
+		pinned:    map[string]*os.File{},
+		absent:    map[string]bool{},
+		budget:    baselineBytes,
+		untouched: untouched,
+		clean:     map[string]cleanFile{},
+		kept:      map[string]overlay.Version{},
+	}
 	if repo.Top == "" {
 		return b
 	}
-	paths := []string{
-		repo.Dir + "/index", repo.Dir + "/HEAD", repo.Common + "/packed-refs", repo.Common + "/logs/refs/stash",
+	for _, dir := range slices.Compact([]string{repo.Dir, repo.Common}) {
+		b.keep(dir, fsx.Probe(dir))
 	}
-	for _, path := range paths {
+	for _, path := range append(repo.HeadFiles(), repo.Common+"/logs/refs/stash") {
 		f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 		if err == nil {
 			b.pinned[path] = f
+		} else if errors.Is(err, os.ErrNotExist) {
+			b.absent[path] = untouched(path, fsx.Stat{})
 		}
 	}
 	return b
@@ -73,8 +92,6 @@ func (b *baseline) close() {
 // take looks at the project. Each file counts only if it is still as it was at the start.
 func (b *baseline) take(ctx context.Context, untouched func(path string, st fsx.Stat) bool) {
 	b.untouched = untouched
-	b.clean = map[string]cleanFile{}
-	b.kept = map[string]overlay.Version{}
 	if b.repo.Top == "" {
 		b.takeTree(ctx, b.project.Root)
 		return
@@ -116,7 +133,9 @@ func (b *baseline) takeTracked(ctx context.Context) {
 		}
 		st := fsx.Probe(path)
 		if st.IsRegular() && e.Describes(st, indexWritten) && b.untouched(path, st) {
+			b.taking.Lock()
 			b.clean[path] = cleanFile{st.Mode, st.Ino, st.Size, st.Ctime, e.Object}
+			b.taking.Unlock()
 		} else {
 			b.keep(path, st)
 		}
@@ -125,7 +144,7 @@ func (b *baseline) takeTracked(ctx context.Context) {
 
 func (b *baseline) keep(path string, st fsx.Stat) {
 	if st.IsDir() && b.untouched(path, st) {
-		b.kept[path] = overlay.Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}
+		b.put(path, overlay.Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime})
 	}
 	if !st.IsRegular() || st.Size > min(b.budget, overlay.MaxText) || !b.untouched(path, st) {
 		return
@@ -138,11 +157,33 @@ func (b *baseline) keep(path string, st fsx.Stat) {
 	v.Ino = st.Ino
 	v.Ctime = st.Ctime
 	v.Mtime = st.Mtime
-	b.kept[path] = v
+	b.put(path, v)
 	b.budget -= st.Size
 }
 
+func (b *baseline) put(path string, v overlay.Version) {
+	b.taking.Lock()
+	defer b.taking.Unlock()
+	b.kept[path] = v
+}
+
+// directories returns the inodes of those that it has taken, by path.
+func (b *baseline) directories() map[string]uint64 {
+	b.taking.Lock()
+	defer b.taking.Unlock()
+	inodes := map[string]uint64{}
+	for path, v := range b.kept {
+		if v.Mode.IsDir() {
+			inodes[path] = v.Ino
+		}
+	}
+	return inodes
+}
+
 func (b *baseline) lookup(path string) (overlay.Version, bool) {
+	if b.absent[path] {
+		return overlay.Version{}, true
+	}
 	if f := b.pinned[path]; f != nil {
 		info, err := f.Stat()
 		if err != nil || info.ModTime().UnixNano() >= b.start {
@@ -151,10 +192,12 @@ func (b *baseline) lookup(path string) (overlay.Version, bool) {
 		data, err := io.ReadAll(io.NewSectionReader(f, 0, info.Size()))
 		return overlay.WithData(fsx.Mode(info.Mode().Perm()), data), err == nil
 	}
+	b.taking.Lock()
 	c, wasClean := b.clean[path]
+	kept, wasKept := b.kept[path]
+	b.taking.Unlock()
 	if !wasClean || c.size > overlay.MaxText {
-		v, ok := b.kept[path]
-		return v, ok
+		return kept, wasKept
 	}
 	v, st, err := overlay.Real(path, overlay.Version{})
 	if err == nil && st.Ino == c.ino && fsx.Probe(path).Ctime == c.ctime {

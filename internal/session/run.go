@@ -74,7 +74,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	active := snapshot.Open(t.workspace, t.head)
-	base := newBaseline(t.project, t.head.Run.Start)
+	base := newBaseline(t.project, t.head.Run.Start, active.Untouched())
 	defer base.close()
 	active.UseBaseline(base.lookup)
 

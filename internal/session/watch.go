@@ -73,6 +73,7 @@ func (t *task) watchBases(ctx context.Context, h *helpers, active *snapshot.Acti
 		return
 	}
 	base.take(ctx, active.Untouched())
+	_ = active.KeepDirectories(base.directories()) // without them there are more conflicts, no more
 	if !store.IsInternal(t.workspace.Name) && !t.command.NoFollow && ctx.Err() == nil {
 		h.start(func(ctx context.Context) { t.follow(ctx, base) })
 	}

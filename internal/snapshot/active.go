@@ -45,6 +45,7 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overl
 		Start:  run.Start,
 		Hidden: text.Convert[string](run.Hidden),
 	}
+	s.DirInode = dirInodes(w.Live(), run.Start)
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
 	s.Private = text.Convert[string](slices.Concat(run.Agent.Private, run.Agent.Logins))
 	if run.Home != "" {

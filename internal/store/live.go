@@ -89,6 +89,9 @@ func (l Live) note(n Note) string { return l.Path(OneRun.Named(string(n))) }
 // Looks is the directory for the bases that are recorded while a task runs.
 func (l Live) Looks() string { return l.Path(OneRun.Named("seen")) }
 
+// Directories is the file that says which directories the project had when the run began.
+func (l Live) Directories() string { return l.Path(OneRun.Named("directories")) }
+
 func (l Live) run() string      { return l.Path(string(OneRun)) }
 func (l Live) lockFile() string { return l.dir + "/lock" }
 
