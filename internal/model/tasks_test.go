@@ -153,6 +153,10 @@ func (s *scenario) racingTask() {
 			c.raced = edits.touches(path)
 			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c
+			_, wasPending := task.start.pending[path]
+			if c.agreed && c.from.kind == "d" && c.to.kind == "d" && !wasPending {
+				delete(changes, path) // both gave it the same mode, which is no change of the task's
+			}
 		}
 	}
 	task.close(name, first, second)

@@ -219,7 +219,7 @@ func (m merge) check() error {
 		if !pending {
 			c = change{from: mine, to: mine}
 		}
-		if c.to.hasMarkers() && c.to != c.from && m.prefer != "" {
+		if c.to.hasMarkers() && !c.from.hasMarkers() && m.prefer != "" {
 			c.to = settled(c, m.prefer, result)
 		}
 		contested := m.contested(path)
