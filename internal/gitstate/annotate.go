@@ -116,6 +116,7 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 	for dir, members := range dirs {
 		markRefreshedIndex(dir, entries, prior)
 		markAgentsNote(dir, entries)
+		s.doubtPackedAway(dir, members)
 		names := looseRefs(dir, entries, members)
 		switch {
 		case overlay.Find(entries, dir+"/"+tablesList) != nil:
@@ -162,6 +163,31 @@ func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 		}
 	}
 	return moves
+}
+
+// doubtPackedAway takes the base from a ref that the task deleted, and the user's git then packed.
+// Its file would pass for one that both had deleted.
+func (s step) doubtPackedAway(dir string, members []int) {
+	var gone []*overlay.Entry
+	for _, i := range members {
+		e := &s.entries[i]
+		if !e.Before.Mode.Exists() && !e.After.Mode.Exists() && validRef(e.Path[len(dir)+1:]) {
+			gone = append(gone, e)
+		}
+	}
+	if len(gone) == 0 {
+		return
+	}
+	usersFile, _ := fsx.ReadFile(fsx.Disk, dir+"/packed-refs") // either may be missing
+	tasksFile, _ := s.after(dir + "/packed-refs").Read()
+	users := parsePacked(usersFile)
+	tasks := parsePacked(tasksFile)
+	for _, e := range gone {
+		name := e.Path[len(dir)+1:]
+		if users[name] != "" && tasks[name] == "" {
+			e.Before = overlay.Version{Unknown: true}
+		}
+	}
 }
 
 // looseRefs returns the names of the refs in dir that have a file among entries. members index into entries.

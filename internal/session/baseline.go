@@ -72,7 +72,9 @@ func newBaseline(p *project.Project, start int64, untouched func(path string, st
 	for _, dir := range slices.Compact([]string{repo.Dir, repo.Common}) {
 		b.keep(dir, fsx.Probe(dir))
 	}
-	for _, path := range append(repo.HeadFiles(), repo.Common+"/logs/refs/stash") {
+	stashes := repo.Common + "/logs/refs/stash"
+	b.keep(stashes, fsx.Probe(stashes)) // git appends to this one, so pinning would not do
+	for _, path := range repo.HeadFiles() {
 		f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 		if err == nil {
 			b.pinned[path] = f
