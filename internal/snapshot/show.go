@@ -55,10 +55,35 @@ func (a *Active) Plan(u Update) (*Showing, error) {
 	if err == nil && !slices.Equal(u.To, a.scanner.Stack) {
 		s.to, err = a.scanner.Store.Fold(u.To)
 	}
-	s.paths = slices.Concat(u.Real, differing(s.from, s.to), differing(s.to, s.from))
+	opened := uncovered(s.from, s.to)
+	for _, dir := range opened {
+		s.changed[dir] = true // so that the names in it are compared
+	}
+	s.paths = slices.Concat(u.Real, opened, differing(s.from, s.to), differing(s.to, s.from))
 	slices.SortFunc(s.paths, fsx.Compare)
 	s.paths = slices.Compact(s.paths)
 	return s, err
+}
+
+// uncovered returns the directories that hid the real ones' files, and no longer do.
+func uncovered(from, to []overlay.Entry) (dirs []string) {
+	top := "\x00"
+	for i := range from {
+		e := &from[i]
+		if !e.After.Mode.IsDir() {
+			continue
+		}
+		if e.Flags&overlay.Opaque != 0 && !fsx.Beneath(e.Path, top) {
+			now := overlay.Find(to, e.Path)
+			if now == nil || now.Flags&overlay.Opaque == 0 {
+				top = e.Path
+			}
+		}
+		if fsx.Within(e.Path, top) && fsx.Probe(e.Path).IsDir() {
+			dirs = append(dirs, e.Path)
+		}
+	}
+	return dirs
 }
 
 // differing returns the paths of the files in a that b lacks, or has in another version or with a later time.
