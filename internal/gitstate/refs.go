@@ -66,12 +66,17 @@ func readLine(path string) string {
 // mergeStash merges the stash's log, and has the ref follow it.
 func (m *merger) mergeStash() error {
 	log := overlay.Find(m.logs, m.dir+"/logs/"+stashRef)
+	ref := m.dir + factMark + stashRef
 	if log == nil {
+		// Git can't move a stash without its log. The ref then only has an older base than the log has.
+		hasLog := m.stores.at(m.dir).has("logs/" + stashRef)
+		m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool {
+			return e.Path == ref && (hasLog || e.Before.Mode.Exists())
+		})
 		return nil
 	}
 	err := m.reflog(*log)
 	_, changed := m.out[log.Path]
-	ref := m.dir + factMark + stashRef
 	m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool { return e.Path == ref })
 	if changed {
 		m.refs = append(m.refs, overlay.Entry{Path: ref})
