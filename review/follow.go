@@ -219,6 +219,11 @@ func (p *planner) carry(e *overlay.Entry, target string) error {
 		}
 		return nil
 	}
+	if p.isInDeletedDir(target) {
+		// A view could not show it there, and a task that went on from that view would lose the edit.
+		p.explain(e.Path, "you renamed it to "+p.shown(target)+", and the task deleted that directory")
+		return nil
+	}
 	conflict, err := mergeFile(c, e.Before, p.rules[e.Path], diff.Neither)
 	if err != nil {
 		return err
@@ -233,6 +238,17 @@ func (p *planner) carry(e *overlay.Entry, target string) error {
 	}
 	p.noteMove(e.Path, target)
 	return nil
+}
+
+// isInDeletedDir reports whether the task has deleted or replaced a directory above a path.
+func (p *planner) isInDeletedDir(path string) bool {
+	for dir := fsx.Parent(path); fsx.Beneath(dir, p.Root); dir = fsx.Parent(dir) {
+		e := overlay.Find(p.entries, dir)
+		if e != nil && e.Before.Mode.IsDir() && !e.After.Mode.IsDir() {
+			return true
+		}
+	}
+	return false
 }
 
 // UnderNewNames returns entries in which the files that the user has renamed have the names that a review shows.
