@@ -66,6 +66,7 @@ func fixtureIn(t failer, home string) *fixture {
 	t.Helper()
 	f := &fixture{t: t, dir: home + "/project", env: []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}}
 	f.must(os.MkdirAll(f.dir, 0o755))
+	f.must(os.WriteFile(home+"/.gitconfig", []byte(testenv.GitConfig), 0o644))
 	project, err := workspace.Open(workspace.Options{Dir: f.dir, Project: ".", Env: f.env, Notify: f.notices.add})
 	f.must(err)
 	f.Workspace, err = project.Workspace("")

@@ -51,7 +51,7 @@ func (f *fixture) killDuring(operation string, percent int) {
 
 func TestAKilledApplyOrUndoIsTakenBack(t *testing.T) {
 	f := newFixture(t)
-	const commit = "git add -A; git -c user.name=Dev -c user.email=dev@example.com commit -qm commit"
+	const commit = "git add -A; git commit -qm commit"
 	f.sh("git init -q; for n in $(seq 60); do echo old > $n; done;" + commit)
 	f.try("for n in $(seq 20 80); do echo new > $n; done; rm 1 2 3;"+commit, workspace.Sandbox{})
 	state := func() string { return f.tree() + f.sh("git rev-parse HEAD; git ls-files -s; find .git -name '*.lock'") }

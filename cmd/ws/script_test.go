@@ -60,8 +60,7 @@ func way() store.Isolation {
 	}
 }
 
-const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n" +
-	"[protocol \"file\"]\nallow = always\n"
+const gitConfig = testenv.GitConfig + "[protocol \"file\"]\nallow = always\n"
 
 // TestScript runs testdata/script. A script starts in $HOME/project, where its
 // files named home/project/… are. $ELSEWHERE is a directory of its own that is

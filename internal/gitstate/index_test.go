@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"reflect"
 	"testing"
+
+	"github.com/ws/ws/internal/testenv"
 )
 
 // samples are scripts that leave an index of each kind.
@@ -38,8 +40,7 @@ func run(t testing.TB, dir, script string) string {
 func sampleRepo(t testing.TB, format, script string) Repo {
 	t.Helper()
 	dir := t.TempDir()
-	run(t, dir, "git init -q --object-format="+format+"; git config user.name Dev; "+
-		"git config user.email dev@example.com\n"+
+	run(t, dir, "git init -q --object-format="+format+"; echo '"+testenv.GitConfig+"' >> .git/config\n"+
 		"mkdir d; echo 1 > a; echo 1 > d/b; git add .; git commit -qm first\n"+script)
 	return Repo{}.At(dir)
 }

@@ -112,7 +112,7 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 	s.env = []string{"HOME=" + s.home, "PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
 	s.env = append(s.env, testenv.GitFormats()...)
 	s.must(os.Mkdir(s.dir, 0o755))
-	s.must(os.WriteFile(s.home+"/.gitconfig", []byte(gitConfig), 0o644))
+	s.must(os.WriteFile(s.home+"/.gitconfig", []byte(testenv.GitConfig), 0o644))
 	project, err := workspace.Open(workspace.Options{Dir: s.dir, Project: ".", Env: s.env})
 	s.must(err)
 	s.project = project

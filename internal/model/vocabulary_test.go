@@ -53,9 +53,6 @@ var git = vocabulary{
 // edits leave a file in place, so that two sides' can merge. Each is followed by the file's path.
 var edits = []string{"echo LINE >>", "echo LINE >>", "sed -i 1iLINE", "chmod FILEMODE"}
 
-const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n" +
-	"[gc]\nauto = 0\n[maintenance]\nauto = false\n"
-
 var placeholder = regexp.MustCompile(`LINE|TEXT|PATH|OTHER|FILEMODE|DIRMODE|BRANCH|TAG`)
 
 func (s *scenario) uniqueLine() string {

@@ -6,6 +6,11 @@ import (
 	"testing"
 )
 
+// GitConfig is the ~/.gitconfig of a test. It turns off git's own upkeep, which recent versions leave
+// running in the background after a commit or a fetch: its files would come and go under the test's next line.
+const GitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n" +
+	"[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+
 // GitFormats returns the settings of this process's environment that choose the formats
 // of new repositories. A test passes them on, so that it can be run with each.
 func GitFormats() (env []string) {
@@ -20,7 +25,7 @@ func GitFormats() (env []string) {
 // GitConvertsLogs reports whether git can convert a reftable that has reflogs to files, as it can from 2.48 on.
 func GitConvertsLogs(t testing.TB) bool {
 	const script = `git init --ref-format=reftable
-		git -c user.name=A -c user.email=a@example.com commit --allow-empty -m first
+		git -c maintenance.auto=false -c user.name=A -c user.email=a@example.com commit --allow-empty -m first
 		git refs migrate --ref-format=files`
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = t.TempDir()

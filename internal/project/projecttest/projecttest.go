@@ -29,8 +29,7 @@ func New(t testing.TB) *Fixture {
 	f := &Fixture{t: t}
 	home := testenv.Dir(t, "")
 	f.Must(os.Mkdir(home+"/project", 0o755))
-	const gitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n"
-	f.Must(os.WriteFile(home+"/.gitconfig", []byte(gitConfig), 0o644))
+	f.Must(os.WriteFile(home+"/.gitconfig", []byte(testenv.GitConfig), 0o644))
 	p, err := project.Open(project.Options{
 		Dir:         home + "/project",
 		Project:     ".",
