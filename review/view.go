@@ -30,6 +30,9 @@ func CatchUp(ctx context.Context, entries []overlay.Entry, o Options, hidden fun
 		hidden:  hidden,
 		layer:   map[string]overlay.Entry{},
 	}
+	for _, path := range git.Tied {
+		p.tied[path] = true
+	}
 	for _, e := range git.Advanced {
 		p.tied[e.Path] = true
 		v.add(e)

@@ -142,7 +142,7 @@ func (a *Arrival) Entries(ctx context.Context, c Carried, when time.Time) ([]ove
 	if c.Head.To != nil {
 		from, to := positionOf(c.Head.From[0]), positionOf(c.Head.To[0])
 		start = from.Commit
-		entries = append(entries, fact(r.Dir, positionFact, from.String(), to.String()))
+		entries = append(entries, r.lineFact(from, to))
 		logged(r.Dir, "HEAD", from.Commit, to.Commit)
 		if from.head() != to.head() {
 			file(r.Dir, "HEAD", from.head(), to.head())

@@ -65,7 +65,7 @@ func (r Repo) Carry(entries []overlay.Entry) (c Carried, left []string, _ error)
 		position = r.loggedPosition(entries)
 	}
 	if position != nil {
-		c.Head = Move{From: []string{value(position.Before)}, To: []string{value(position.After)}}
+		c.Head = Move{From: []string{parsePosition(position.Before).String()}, To: []string{value(position.After)}}
 	}
 	for _, e := range overlay.Beneath(entries, r.Common+factMark+"refs") {
 		_, name := factName(e)

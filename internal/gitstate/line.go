@@ -24,7 +24,7 @@ import (
 type line struct {
 	began, at Position // the anchor, and where the workspace is
 	real      Position
-	rejoined  bool  // it is on the user's branch with no commits of its own, so it follows that again
+	rejoined  bool  // its HEAD is the user's and has no commits of its own, so it follows that again
 	broken    error // why the commits can't be compared
 
 	advanced []overlay.Entry
@@ -65,10 +65,10 @@ func (j *job) advance(l *line, entries []overlay.Entry) error {
 		return err
 	}
 	l.advanced, _, err = j.restate(entries, l, anchor)
-	if err != nil {
+	if err != nil && !l.rejoined { // with no line to keep, the entries can be merged as they are
 		return err
 	}
-	position := fact(j.repo.Dir, positionFact, Position{l.began.Branch, anchor}.String(), l.at.String())
+	position := j.repo.lineFact(Position{l.began.Branch, anchor}, l.at)
 	if l.rejoined {
 		position = fact(j.repo.Dir, positionFact, l.real.String(), l.real.String())
 	}
@@ -80,6 +80,15 @@ func (j *job) advance(l *line, entries []overlay.Entry) error {
 	return nil
 }
 
+// tiedToPosition returns the paths of the other entries that an advance gives new bases. A workspace that
+// has rejoined the user would otherwise still take HEAD or its branch there, without the files.
+func (l *line) tiedToPosition(r Repo) []string {
+	if !l.rejoined {
+		return nil
+	}
+	return []string{r.Dir + "/HEAD", r.Dir + factMark + "HEAD", r.Common + factMark + l.at.Branch}
+}
+
 // anchorOf returns the commit that the workspace's own changes start from by now.
 func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
 	h := j.history(j.repo.Common)
@@ -87,7 +96,7 @@ func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
 	if move != nil && move.Before.Unknown {
 		return l.began.Commit, nil // it may have the user's commits and not their changes
 	}
-	if l.at.Branch != "" && l.at.Branch == l.real.Branch {
+	if l.at.head() == l.real.head() {
 		l.rejoined = move == nil || h.supersedes(l.real.Commit, l.at.Commit, value(move.Before))
 	}
 	if l.rejoined || l.at.Commit == l.real.Commit {

@@ -20,8 +20,17 @@ type Position struct {
 // String is how a position is stored.
 func (p Position) String() string { return p.Branch + "@" + p.Commit }
 
+// anchorMark follows a stored anchor that need not be where HEAD ever was.
+const anchorMark = "+"
+
+// lineFact returns the position of a workspace with such an anchor. Should the workspace be at that very
+// commit, now or later, the mark keeps the fact a change, and so the workspace on its line.
+func (r Repo) lineFact(anchor, at Position) overlay.Entry {
+	return fact(r.Dir, positionFact, anchor.String()+anchorMark, at.String())
+}
+
 func parsePosition(v overlay.Version) Position {
-	stored := value(v)
+	stored := strings.TrimSuffix(value(v), anchorMark)
 	at := strings.LastIndexByte(stored, '@')
 	if at < 0 {
 		return Position{}

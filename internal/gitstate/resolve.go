@@ -27,6 +27,8 @@ type Resolution struct {
 
 	// Advanced and Switched restate entries for a workspace on its own line. Resolve has used them.
 	Advanced, Switched []overlay.Entry
+	// Tied are the paths whose entries in a view must not be stored without Advanced, nor that without them.
+	Tied []string
 	// Shown holds, for a view, the entries that don't follow from the merged files.
 	Shown []overlay.Entry
 
@@ -109,6 +111,7 @@ func (r Repo) Resolve(ctx context.Context, entries []overlay.Entry, o Options) (
 	}
 	res.Advanced = j.line.advanced
 	res.Switched = j.line.switched
+	res.Tied = j.line.tiedToPosition(r)
 	return merged, res, nil
 }
 
@@ -132,18 +135,22 @@ func (j *job) close() {
 	}
 }
 
-// switchingRef names the ref whose move takes the user to the task's commit, if the task switched. That is
-// HEAD, unless the user has gone to the same branch and has it where the task found it.
+// switchingRef names the ref whose move takes the user to the task's commit, if one does. That is HEAD
+// if the task switched, and the branch if the user is on the same one and has no commits of their own on it.
 func (j *job) switchingRef(entries []overlay.Entry) RefChange {
 	l := j.line
-	if changed(entries, j.repo.Dir+"/HEAD") == nil {
-		return RefChange{}
-	}
 	if l.at.head() != l.real.head() {
+		if changed(entries, j.repo.Dir+"/HEAD") == nil {
+			return RefChange{}
+		}
 		return RefChange{Dir: j.repo.Dir, Name: "HEAD"}
 	}
 	move := changed(entries, j.repo.Common+factMark+l.at.Branch)
-	if move != nil && value(move.Before) == l.real.Commit {
+	if move == nil || move.Before.Unknown || l.real.Commit == l.began.Commit {
+		return RefChange{}
+	}
+	found := value(move.Before)
+	if found == l.real.Commit || j.history(j.repo.Common).overtakes(l.at.Commit, l.real.Commit, found) {
 		return RefChange{Dir: j.repo.Common, Name: l.at.Branch}
 	}
 	return RefChange{}
