@@ -97,12 +97,13 @@ func TestQuantities(t *testing.T) {
 		Count(1, "entry"),
 		Count(2, "entry"),
 		Count(0, "file"),
+		Count(4, "day"),
 		Size(1023),
 		Size(1536),
 		Size(5 << 30),
 		Some([]string{"a", "b", "c"}, 2),
 	}
-	want := []string{"1 entry", "2 entries", "0 files", "1023 B", "1.5 KiB", "5 GiB", "a, b and 1 more"}
+	want := []string{"1 entry", "2 entries", "0 files", "4 days", "1023 B", "1.5 KiB", "5 GiB", "a, b and 1 more"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

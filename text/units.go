@@ -8,10 +8,11 @@ import (
 // Count gives "1 file" or "2 files".
 func Count(n int, noun string) string {
 	stem, endsInY := strings.CutSuffix(noun, "y")
+	afterVowel := strings.TrimRight(stem, "aeiou") != stem
 	switch {
 	case n == 1:
 		return "1 " + noun
-	case endsInY:
+	case endsInY && !afterVowel:
 		return fmt.Sprintf("%d %sies", n, stem)
 	}
 	return fmt.Sprintf("%d %ss", n, noun)

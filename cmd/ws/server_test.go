@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net"
 	"os"
 	"strconv"
@@ -34,13 +35,22 @@ func echoServer() {
 	}
 }
 
+// freePort keeps below the ports that the kernel hands out, so that no other test is given one before it is used.
 func freePort(ts *testscript.TestScript, _ bool, names []string) {
-	for _, name := range names {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		ts.Check(err)
+	for range 1000 {
+		port := strconv.Itoa(20_000 + rand.IntN(12_000))
+		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+		if err != nil {
+			continue
+		}
 		defer listener.Close() // held until then, so that they all differ
-		ts.Setenv(name, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+		ts.Setenv(names[0], port)
+		names = names[1:]
+		if len(names) == 0 {
+			return
+		}
 	}
+	ts.Fatalf("no port is free")
 }
 
 func echoes(ts *testscript.TestScript, negated bool, args []string) {

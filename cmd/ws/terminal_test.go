@@ -89,11 +89,14 @@ func (term *terminal) ask(keys, pattern string) string {
 	}
 }
 
+// echoLines is a loop that keeps running its traps. A read that times out may have part of a line.
+const echoLines = `while :; do read -t 0.05 part && { echo "[$line$part]"; line= part=; }; line=$line$part; done`
+
 func TestJobControl(t *testing.T) {
 	term := newTerminal(t)
 	term.ask(
 		`ws try bash -c 'trap "stty size" WINCH; trap "exit 9" INT; tty; echo $((6*7)); `+
-			`while :; do read -t 0.05 l && echo "[$l]"; done'`+"\n",
+			echoLines+"'\n",
 		`/dev/console\s+42`,
 	)
 	if err := pty.Setsize(term.master, &pty.Winsize{Cols: 100, Rows: 30}); err != nil {
@@ -122,7 +125,7 @@ func TestJobControl(t *testing.T) {
 
 func TestJoiningFromATerminal(t *testing.T) {
 	term := newTerminal(t)
-	term.ask(`ws try sh -c 'echo $((6*7)); exec sleep 600' < /dev/null &`+"\n", "42")
+	term.ask(`ws try sh -c 'echo up$((6*7)); exec sleep 600' < /dev/null &`+"\n", "up42")
 	term.ask(`ws try sh -c 'trap "exit 9" INT; stty size < /dev/tty; read l'`+"\n", "24 80")
 	term.ask("\x03", "outer> ")
 	term.ask("echo status $?; ws kill\n", "status 9.*stopped the task")
@@ -241,11 +244,11 @@ func TestAPagerKeepsItsModes(t *testing.T) {
 
 func TestABackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 	term := newMessyTerminal(t)
-	const task = `ws try -q sh -c 'echo $((7*7)); exec sleep 600'`
-	seen := term.ask(task+"\n", "49")
+	const task = `ws try -q sh -c 'echo up$((7*7)); exec sleep 600'` // a bare number could be a job's process
+	seen := term.ask(task+"\n", "up49")
 	seen += term.ask("\x1a", "Stopped.*outer> ")
 	seen += term.ask("bg\n", "outer> ")
-	seen += term.ask(task+" &\n", "49\r") // it joins, and is not stopped for wanting the terminal
+	seen += term.ask(task+" &\n", "up49") // it joins, and is not stopped for wanting the terminal
 	seen += term.ask("stty -echo; ws kill; wait"+sayModes+"\n", "modes=(same|changed)")
 	if !strings.HasSuffix(seen, "changed") || strings.Contains(seen, leaveAlternateScreen) {
 		t.Errorf("a background job touched the terminal: %q", seen)
@@ -254,7 +257,7 @@ func TestABackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 
 func TestAJoinedCommandCanBeSuspended(t *testing.T) {
 	term := newMessyTerminal(t)
-	term.ask(`ws try sh -c 'echo $((7*7)); exec sleep 600' < /dev/null &`+"\n", "49\r")
+	term.ask(`ws try sh -c 'echo up$((7*7)); exec sleep 600' < /dev/null &`+"\n", "up49")
 	term.ask(`ws try sh -c 'kill -STOP $$; trap "exit 9" INT; echo $((8*8)); read l'`+"\n", "Stopped.*outer> ")
 	term.ask("fg\n", "64\r")
 	term.ask("\x03", "outer> ")
@@ -279,7 +282,7 @@ func TestATerminalUnderGVisor(t *testing.T) {
 	term.ask(`alias try='ws try -q --runtime gvisor'`+"\n", "outer> ")
 	term.ask(`for n in 1 2 3 4 5 6; do try sh -c 'printf $((6*7))' < /dev/null; done; echo`+"\n", "(42){6}")
 	term.ask(`try bash -c 'trap "exit 9" INT; stty size < /dev/tty; `+
-		`while :; do read -t 0.05 l && echo "[$l]"; done' | cat`+"\n", "24 80")
+		echoLines+"' | cat\n", "24 80")
 	term.ask("\x1a", "Stopped.*outer> ")
 	term.ask("fg\n", "while")
 	term.ask("back\n", `\[back\]`)

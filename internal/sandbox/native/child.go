@@ -235,7 +235,7 @@ type groupSignals struct{ last sync.Map }
 func (g *groupSignals) watch(isPID1 bool) {
 	received := make(chan os.Signal, 16)
 	notify(received, endingSignals...)
-	notify(received, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP)
+	notify(received, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT)
 	if !isPID1 {
 		notify(received, unix.SIGTTIN, unix.SIGTTOU)
 	}
