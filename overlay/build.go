@@ -46,12 +46,12 @@ func (s Store) Cover(below Stack, entries []Entry) (Stack, error) {
 	return append(slices.Clip(below), layer), nil
 }
 
-// essential returns the entries that change something, and the directories around them.
+// essential returns the entries that change something or state a fact, and the directories around them.
 func essential(entries []Entry) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		leadsToKept := e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
-		if !e.Unchanged() || leadsToKept || CarriesLog(entries, e) {
+		if !e.Unchanged() || e.Flags&Virtual != 0 || leadsToKept || CarriesLog(entries, e) {
 			kept = append(kept, *e)
 		}
 	}

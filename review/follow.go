@@ -221,7 +221,11 @@ func (p *planner) carry(e *overlay.Entry, target string) error {
 	}
 	if p.isInDeletedDir(target) {
 		// A view could not show it there, and a task that went on from that view would lose the edit.
-		p.explain(e.Path, "you renamed it to "+p.shown(target)+", and the task deleted that directory")
+		removal := "the task deleted that directory"
+		if p.Undo {
+			removal = "the undo removes that directory"
+		}
+		p.explain(e.Path, "you renamed it to "+p.shown(target)+", and "+removal)
 		return nil
 	}
 	conflict, err := mergeFile(c, e.Before, p.rules[e.Path], diff.Neither)

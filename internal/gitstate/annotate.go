@@ -136,7 +136,7 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 	return entries
 }
 
-// doubtGlimpses takes the base from a branch that the task moved from a commit which its view
+// doubtGlimpses marks as unknown the base of a branch that the task moved from a commit which its view
 // did not begin with. The user's commit showed through, and the task's index may be older than that.
 func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 	for i := range moves {
@@ -165,7 +165,7 @@ func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 	return moves
 }
 
-// doubtPackedAway takes the base from a ref that the task deleted, and the user's git then packed.
+// doubtPackedAway marks as unknown the base of a ref that the task deleted, and the user's git then packed.
 // Its file would pass for one that both had deleted.
 func (s step) doubtPackedAway(dir string, members []int) {
 	var gone []*overlay.Entry

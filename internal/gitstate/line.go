@@ -24,7 +24,7 @@ import (
 type line struct {
 	began, at Position // the anchor, and where the workspace is
 	real      Position
-	rejoined  bool  // its HEAD is the user's and has no commits of its own, so it follows that again
+	rejoined  bool  // it is on the user's branch with no commits of its own, so it follows that again
 	broken    error // why the commits can't be compared
 
 	advanced []overlay.Entry
@@ -36,8 +36,11 @@ type line struct {
 // findLine returns the workspace's line; nil if it has none.
 func (j *job) findLine(entries []overlay.Entry) *line {
 	r := j.repo
-	if r.Top == "" || j.Undo {
+	if r.Top == "" {
 		return nil
+	}
+	if j.Undo {
+		return j.lineBack(entries)
 	}
 	position := overlay.Find(entries, r.Dir+factMark+positionFact)
 	if position == nil {
@@ -59,15 +62,34 @@ func (j *job) findLine(entries []overlay.Entry) *line {
 	return l
 }
 
+// lineBack returns the line for undoing a switch, if the user has since committed on the branch
+// that it led to. Those commits stay on that branch, and so their changes must leave the files.
+func (j *job) lineBack(entries []overlay.Entry) *line {
+	r := j.repo
+	position := changed(entries, r.Dir+factMark+positionFact)
+	if position == nil {
+		return nil
+	}
+	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
+	l.real, l.broken = j.stores.position(r)
+	isOnBranch := l.real.Branch != "" && l.real.Branch == l.began.Branch
+	if !isOnBranch || l.real == l.began || changed(entries, r.Common+factMark+l.real.Branch) != nil {
+		return nil
+	}
+	return l
+}
+
 func (j *job) advance(l *line, entries []overlay.Entry) error {
 	anchor, err := j.anchorOf(l, entries)
 	if err != nil {
 		return err
 	}
 	l.advanced, _, err = j.restate(entries, l, anchor)
-	if err != nil && !l.rejoined { // with no line to keep, the entries can be merged as they are
+	if err != nil && !l.rejoined && l.at != l.real {
 		return err
 	}
+	// The anchor may have been pruned. Where the user's HEAD is the workspace's, the entries can be merged without it.
+	l.rejoined = l.rejoined || err != nil
 	position := j.repo.lineFact(Position{l.began.Branch, anchor}, l.at)
 	if l.rejoined {
 		position = fact(j.repo.Dir, positionFact, l.real.String(), l.real.String())
@@ -80,8 +102,8 @@ func (j *job) advance(l *line, entries []overlay.Entry) error {
 	return nil
 }
 
-// tiedToPosition returns the paths of the other entries that an advance gives new bases. A workspace that
-// has rejoined the user would otherwise still take HEAD or its branch there, without the files.
+// tiedToPosition returns the paths of HEAD and its branch, once the workspace has rejoined. They must be
+// adopted with the advance, or a later apply would move them without the files.
 func (l *line) tiedToPosition(r Repo) []string {
 	if !l.rejoined {
 		return nil
@@ -96,10 +118,12 @@ func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
 	if move != nil && move.Before.Unknown {
 		return l.began.Commit, nil // it may have the user's commits and not their changes
 	}
-	if l.at.head() == l.real.head() {
+	cameBack := move == nil && changed(entries, j.repo.Dir+"/HEAD") == nil
+	// A user who is at the workspace's very commit may only be looking, so that alone ends no line.
+	if l.at.Branch != "" && l.at.Branch == l.real.Branch && (cameBack || l.at.Commit != l.real.Commit) {
 		l.rejoined = move == nil || h.supersedes(l.real.Commit, l.at.Commit, value(move.Before))
 	}
-	if l.rejoined || l.at.Commit == l.real.Commit {
+	if l.rejoined || cameBack || l.at.Commit == l.real.Commit {
 		return l.at.Commit, nil // as after git switch main
 	}
 	if h.overtakes(l.at.Commit, l.real.Commit, l.began.Commit) {

@@ -20,11 +20,11 @@ type Position struct {
 // String is how a position is stored.
 func (p Position) String() string { return p.Branch + "@" + p.Commit }
 
-// anchorMark follows a stored anchor that need not be where HEAD ever was.
+// anchorMark ends the Before of a position that was worked out, so that it differs
+// from After even at the same commit. A fact that is no change would end the line.
 const anchorMark = "+"
 
-// lineFact returns the position of a workspace with such an anchor. Should the workspace be at that very
-// commit, now or later, the mark keeps the fact a change, and so the workspace on its line.
+// lineFact returns the position of a workspace that stays on its own line.
 func (r Repo) lineFact(anchor, at Position) overlay.Entry {
 	return fact(r.Dir, positionFact, anchor.String()+anchorMark, at.String())
 }

@@ -68,12 +68,14 @@ func (m *merger) mergeStash() error {
 	log := overlay.Find(m.logs, m.dir+"/logs/"+stashRef)
 	ref := m.dir + factMark + stashRef
 	if log == nil {
-		// Git can't move a stash without its log. The ref then only has an older base than the log has.
+		// The log decides the stash. The task has left that alone, so an entry for the ref is
+		// stale, unless the stash has no log and is as the task found it.
 		hasLog := m.stores.at(m.dir).has("logs/" + stashRef)
+		real, _, err := m.stores.at(m.dir).ref(stashRef)
 		m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool {
-			return e.Path == ref && (hasLog || e.Before.Mode.Exists())
+			return e.Path == ref && (hasLog || e.Before.Mode.Exists() && value(e.Before) != real)
 		})
-		return nil
+		return err
 	}
 	err := m.reflog(*log)
 	_, changed := m.out[log.Path]

@@ -27,7 +27,7 @@ type Resolution struct {
 
 	// Advanced and Switched restate entries for a workspace on its own line. Resolve has used them.
 	Advanced, Switched []overlay.Entry
-	// Tied are the paths whose entries in a view must not be stored without Advanced, nor that without them.
+	// Tied lists the paths whose entries in a catch-up are adopted together with Advanced, or not at all.
 	Tied []string
 	// Shown holds, for a view, the entries that don't follow from the merged files.
 	Shown []overlay.Entry

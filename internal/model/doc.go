@@ -19,6 +19,8 @@
 // Once both sides have moved HEAD, the model can't tell a file's base, and wants only that no line is gone
 // which no commit has. Refs, stashes and index entries are listed as if they were files.
 //
+// TestClean needs no model. Both sides commit all that they do, so git status must never have anything to say.
+//
 // A failure prints the seed and the operations. To run one seed, or many:
 //
 //	go test ./internal/model -seed 7

@@ -30,14 +30,15 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestFiles(t *testing.T) { explore(t, files, 8) }
-func TestGit(t *testing.T)   { explore(t, git, 3) }
+func TestFiles(t *testing.T) { explore(t, files, 8, (*scenario).play) }
+func TestGit(t *testing.T)   { explore(t, git, 3, (*scenario).play) }
+func TestClean(t *testing.T) { explore(t, clean, 3, (*scenario).playClean) }
 
 // briefly is the length of the one new scenario in an ordinary run.
 const briefly = 10
 
 // explore runs the fixed seeds and, unless WS_TEST_FIXED_SEEDS is set, at least one new one.
-func explore(t *testing.T, v vocabulary, fixedSeeds uint64) {
+func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scenario, int)) {
 	t.Parallel()
 	var scenarios, operations atomic.Int64
 	play := func(seed uint64, moves int) {
@@ -45,7 +46,7 @@ func explore(t *testing.T, v vocabulary, fixedSeeds uint64) {
 			s := newScenario(t, v, seed)
 			defer func() { operations.Add(int64(s.operations)) }()
 			scenarios.Add(1)
-			s.play(moves)
+			playMoves(s, moves)
 		})
 	}
 	if *onlySeed != 0 {

@@ -169,7 +169,7 @@ func (b *baseline) put(path string, v overlay.Version) {
 	b.kept[path] = v
 }
 
-// directories returns the inodes of those that it has taken, by path.
+// directories returns the inodes of the directories taken so far, by path.
 func (b *baseline) directories() map[string]uint64 {
 	b.taking.Lock()
 	defer b.taking.Unlock()

@@ -32,7 +32,7 @@ type Showing struct {
 
 	active   *Active
 	from, to []overlay.Entry
-	changed  map[string]bool // Real
+	changed  map[string]bool // Real, and the uncovered directories
 	paths    []string        // sorted; where the view may differ from what it is to show
 
 	writer

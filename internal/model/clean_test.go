@@ -1,0 +1,135 @@
+//go:build linux
+
+package model
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/ws/ws/workspace"
+)
+
+// clean is a vocabulary in which every command leaves a clean working tree clean. Then nothing
+// that ws does may make one dirty, on either side: HEAD, the index and the files move together or not at all.
+var clean = vocabulary{
+	start: git.start,
+	paths: git.paths,
+	commands: []string{
+		"echo LINE >> PATH; git add -A; git commit -qm LINE", "git rm -q PATH; git commit -qm LINE",
+		"mkdir -p d; touch d/LINE; git add -A; git commit -qm LINE", "touch LINE; git add -A; git commit -qm LINE",
+		"git commit -q --allow-empty --amend -m LINE", "git reset -q --hard HEAD~", "git reset -q --hard BRANCH",
+		"git switch -q BRANCH", "git switch -q BRANCH", "git switch -q -", "git switch -qc BRANCH",
+		"git switch -q --detach BRANCH", "git branch -f BRANCH", "git branch -qD y",
+		"git merge -qm LINE BRANCH || git merge --abort", "git rebase -q BRANCH || git rebase --abort",
+		"git read-tree HEAD; git status", "git gc -q",
+	},
+}
+
+// playClean plays a scenario in that vocabulary. It needs no model, so the user can also take the task's commits.
+func (s *scenario) playClean(length int) {
+	s.userRuns(s.expand(s.vocabulary.start))
+	moves := []func(){
+		func() { s.userRuns(s.command()) },
+		func() { s.userRuns(s.command()) },
+		func() { s.taskRuns(s.command()) },
+		func() { s.taskRuns(s.command()) },
+		func() { s.taskRuns(s.command()) },
+		s.bothSwitch,
+		s.userTakesCommits,
+		s.applyAll,
+		s.undoLatest,
+		s.syncOrDiscard,
+	}
+	for range length {
+		s.operations++
+		pick(s, moves)()
+		s.wantClean()
+	}
+	s.applyAll()
+	s.wantClean()
+}
+
+func (s *scenario) command() string { return s.expand(pick(s, s.vocabulary.commands)) }
+
+func (s *scenario) taskRuns(script string) {
+	backend := pick(s, s.backends)
+	s.tell("ws try --backend %s: %s", backend, script)
+	_, err := s.workspace("").Run(s.t.Context(), workspace.Command{
+		Argv:    []string{"sh", "-c", quietly(script)},
+		Sandbox: workspace.Sandbox{Backend: backend},
+	})
+	s.must(err)
+}
+
+func (s *scenario) bothSwitch() {
+	script := s.expand(pick(s, []string{"git switch -q BRANCH", "git switch -q --detach BRANCH"}))
+	s.taskRuns(script)
+	s.userRuns(script)
+}
+
+func (s *scenario) userTakesCommits() {
+	branch := s.uniqueLine()
+	s.tell("ws export --branch %s", branch)
+	_, err := s.workspace("").Export(s.t.Context(), branch)
+	s.mayRefuse(err)
+	ways := []string{"git switch -q ", "git switch -q --detach ", "git merge -q --ff-only ", "git reset -q --hard "}
+	s.userRuns(pick(s, ways) + branch + pick(s, []string{"", "", "~"}))
+}
+
+func (s *scenario) applyAll() {
+	s.tell("ws apply")
+	_, err := s.workspace("").Apply(s.t.Context(), workspace.ApplyOptions{})
+	s.mayRefuse(err)
+	if err != nil && s.random.IntN(2) == 0 {
+		s.discardAll()
+	}
+}
+
+func (s *scenario) discardAll() {
+	s.tell("ws discard")
+	_, err := s.workspace("").Discard(s.t.Context(), workspace.DiscardOptions{})
+	s.must(err)
+}
+
+func (s *scenario) undoLatest() {
+	s.tell("ws undo")
+	_, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{})
+	s.mayRefuse(err)
+}
+
+func (s *scenario) syncOrDiscard() {
+	s.tell("ws sync")
+	_, err := s.workspace("").Sync(s.t.Context(), nil)
+	s.mayRefuse(err)
+	if err != nil {
+		s.discardAll() // it holds markers, or half a rebase
+	}
+}
+
+func (s *scenario) mayRefuse(err error) {
+	if errors.Is(err, workspace.ErrConflict) || errors.Is(err, workspace.ErrUsage) {
+		s.tell("  refused: %v", err)
+		return
+	}
+	s.must(err)
+}
+
+func (s *scenario) wantClean() {
+	const status = "git --no-optional-locks status --porcelain"
+	real, err := s.shell(s.dir, status)
+	if err != nil || real != "" {
+		s.fail("the project is dirty:\n%s", real)
+	}
+	var view strings.Builder
+	_, err = s.workspace("").Run(s.t.Context(), workspace.Command{
+		Argv:    strings.Fields(status),
+		Stdout:  &view,
+		Stderr:  &view,
+		Quiet:   true,
+		Sandbox: workspace.Sandbox{Backend: pick(s, s.backends)},
+	})
+	s.must(err)
+	if view.Len() > 0 {
+		s.fail("a task finds the project dirty:\n%s", view.String())
+	}
+}
