@@ -97,6 +97,8 @@ func (v viewer) addMerged() error {
 				return err
 			}
 			c = &Change{Old: real, New: real}
+			// If a task stages the user's version, the stored one must not pass for the task's putting it back.
+			v.tied[e.Path] = v.tied[e.Path] || e.Unchanged() && v.review.ScopeOf(e.Path, false) == Project
 		}
 		isCurrent := c.Old.Same(e.Before) && c.New.Same(e.After)
 		if !isCurrent && canBeShown(c.New) && !v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {

@@ -40,7 +40,7 @@ func adoptedBy(step, shown []overlay.Entry) []bool {
 		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil
 	}
 	addCovered(shown, adopted)
-	addTied(shown, adopted)
+	addTied(shown, adopted, gitstate.Stages(step))
 	return adopted
 }
 
@@ -76,9 +76,9 @@ func addCovered(shown []overlay.Entry, adopted []bool) {
 	}
 }
 
-// addTied adopts all the tied entries, if it has any.
-func addTied(shown []overlay.Entry, adopted []bool) {
-	hasTied := false
+// addTied adopts all the tied entries, if it has any or the step may have staged them.
+func addTied(shown []overlay.Entry, adopted []bool, stages bool) {
+	hasTied := stages
 	for i := range shown {
 		hasTied = hasTied || adopted[i] && shown[i].Flags&overlay.Tied != 0
 	}

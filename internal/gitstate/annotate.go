@@ -130,6 +130,8 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 		facts = append(facts, s.positionFacts(r)...)
 	}
 	if len(facts) > 0 {
+		overlay.Sort(facts)
+		s.takeInUsersMoves(r, facts)
 		entries = append(entries, facts...)
 		overlay.Sort(entries)
 	}

@@ -19,6 +19,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
+// pullMessage is what the logs say of a ref that arrives.
+const pullMessage = "ws pull"
+
 // Arrival makes a workspace's entries of what was carried from another clone. None of that is trusted.
 type Arrival struct {
 	Repo    Repo
@@ -126,7 +129,8 @@ func (a *Arrival) Entries(ctx context.Context, c Carried, when time.Time) ([]ove
 			from = strings.Repeat("0", len(to))
 		}
 		if to != "" && !strings.HasPrefix(name, "refs/tags/") {
-			file(dir, "logs/"+name, "", fmt.Sprintf("%s %s ws <ws> %d +0000\tws pull", from, to, max(when.Unix(), 1)))
+			line := fmt.Sprintf("%s %s ws <ws> %d +0000\t%s", from, to, max(when.Unix(), 1), pullMessage)
+			file(dir, "logs/"+name, "", line)
 		}
 	}
 	for _, ref := range c.Refs {

@@ -62,8 +62,8 @@ func (j *job) findLine(entries []overlay.Entry) *line {
 	return l
 }
 
-// lineBack returns the line for undoing a switch, if the user has since committed on the branch
-// that it led to. Those commits stay on that branch, and so their changes must leave the files.
+// lineBack returns the line for undoing a switch, where the user has moved HEAD since. Their commits
+// on the branch that it led to stay there, and so those changes must leave the files.
 func (j *job) lineBack(entries []overlay.Entry) *line {
 	r := j.repo
 	position := changed(entries, r.Dir+factMark+positionFact)
@@ -72,6 +72,12 @@ func (j *job) lineBack(entries []overlay.Entry) *line {
 	}
 	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
 	l.real, l.broken = j.stores.position(r)
+	if l.broken == nil && l.real.head() == l.at.head() {
+		// The user has switched back, which has put the files in order. They may have merged the branch, too.
+		l.rejoined = true
+		l.advanced, _, _ = j.restate(entries, l, l.at.Commit) // with an error, they are merged as they are
+		return l
+	}
 	isOnBranch := l.real.Branch != "" && l.real.Branch == l.began.Branch
 	if !isOnBranch || l.real == l.began || changed(entries, r.Common+factMark+l.real.Branch) != nil {
 		return nil
@@ -118,12 +124,12 @@ func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
 	if move != nil && move.Before.Unknown {
 		return l.began.Commit, nil // it may have the user's commits and not their changes
 	}
-	cameBack := move == nil && changed(entries, j.repo.Dir+"/HEAD") == nil
-	// A user who is at the workspace's very commit may only be looking, so that alone ends no line.
-	if l.at.Branch != "" && l.at.Branch == l.real.Branch && (cameBack || l.at.Commit != l.real.Commit) {
-		l.rejoined = move == nil || h.supersedes(l.real.Commit, l.at.Commit, value(move.Before))
-	}
-	if l.rejoined || cameBack || l.at.Commit == l.real.Commit {
+	isDelivered := move == nil || j.isDelivered(l.at, entries, move.Before)
+	keepsHead := changed(entries, j.repo.Dir+"/HEAD") == nil
+	// A user who is at the workspace's very commit may only be looking, so that ends no line with anything on it.
+	isLooking := l.at.Commit == l.real.Commit && (move != nil || !keepsHead)
+	l.rejoined = l.at.Branch != "" && l.at.Branch == l.real.Branch && isDelivered && !isLooking
+	if l.rejoined || keepsHead && isDelivered || l.at.Commit == l.real.Commit {
 		return l.at.Commit, nil // as after git switch main
 	}
 	if h.overtakes(l.at.Commit, l.real.Commit, l.began.Commit) {
@@ -136,15 +142,15 @@ func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
 	return common, nil // the user has committed again since its rebase
 }
 
-// overtakes reports whether the task has taken in what the user did to a ref that both moved from base.
-// If the user went back, that is so only if the task has left base behind too.
-func (h *history) overtakes(theirs, mine, base string) bool {
-	return h.contains(theirs, mine) && (!h.contains(base, mine) || !h.contains(theirs, base))
-}
-
-// supersedes reports whether the user's ref has all the commits that the task added to it.
-func (h *history) supersedes(mine, theirs, base string) bool {
-	return h.contains(mine, theirs) && !h.contains(base, theirs)
+// isDelivered reports whether the real branch has all the commits that the task has put on it since base.
+func (j *job) isDelivered(at Position, entries []overlay.Entry, base overlay.Version) bool {
+	store := j.repo.Common
+	mine, _, _ := j.stores.at(store).ref(at.Branch) // the merge reports one that can't be read
+	if mine == at.Commit {
+		return true
+	}
+	ref := RefChange{store, at.Branch, mine, at.Commit}
+	return j.history(store).supersedes(mine, at.Commit, value(base)) && j.forkOf(entries, ref, base) != ""
 }
 
 // planSwitch works out what checking out the workspace's HEAD does to the files of the user's.

@@ -170,7 +170,7 @@ func (m *merger) mayMove(ref RefChange, base overlay.Version, inUse string) bool
 			return false
 		}
 		why = describeRace(ref, base)
-		m.noteDiverged(ref, value(base))
+		m.noteDiverged(ref, base)
 	}
 	switch {
 	case !m.require(ref.New):
@@ -211,10 +211,13 @@ func (m *merger) yieldsToUser(ref RefChange, base overlay.Version) bool {
 	return m.onlyGrows(ref, base) && m.history(m.store).supersedes(ref.Old, ref.New, value(base))
 }
 
-func (m *merger) noteDiverged(ref RefChange, base string) {
-	allCommits := IsObjectName(base) && IsObjectName(ref.Old) && IsObjectName(ref.New)
-	if m.dir == m.repo.Common && fsx.Beneath(ref.Name, "refs/heads") && allCommits {
-		m.Diverged = append(m.Diverged, Diverged{ref.Name, base, ref.Old})
+func (m *merger) noteDiverged(ref RefChange, base overlay.Version) {
+	if m.dir != m.repo.Common || !fsx.Beneath(ref.Name, "refs/heads") {
+		return
+	}
+	fork := m.forkOf(m.all, ref, base)
+	if IsObjectName(fork) && IsObjectName(ref.Old) && IsObjectName(ref.New) {
+		m.Diverged = append(m.Diverged, Diverged{ref.Name, fork, ref.Old})
 	}
 }
 
@@ -224,18 +227,7 @@ func (m *merger) onlyGrows(ref RefChange, base overlay.Version) bool {
 	if m.Options.Undo || base.Unknown || !fsx.WithinAny(ref.Name, []string{"refs/heads", "refs/remotes"}) {
 		return false
 	}
-	if base.Mode.Exists() || fsx.Beneath(ref.Name, "refs/remotes") {
-		return true
-	}
-	// Two new branches may share a name by chance, but not if the user's is at a commit that the task made on its own.
-	log := overlay.Find(m.logs, m.dir+"/logs/"+ref.Name)
-	if log == nil {
-		return false
-	}
-	lines, _, _ := readLog(log.After) // reflog reports what can't be read
-	return slices.ContainsFunc(lines, func(line string) bool {
-		return strings.HasPrefix(logKey(line), ref.Old+" ") && strings.Contains(line, "\tcommit")
-	})
+	return fsx.Beneath(ref.Name, "refs/remotes") || m.forkOf(m.all, ref, base) != ""
 }
 
 // dropBlocked takes out the new refs that can't exist beside one of the user's, and notes in stay which those are.

@@ -4,6 +4,8 @@ package gitstate
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"maps"
 	"slices"
@@ -130,7 +132,7 @@ func (s restating) path(name string) string { return s.repo.Top + "/" + name }
 func (s restating) stagedFromUser(name string) *IndexEntry {
 	staged := s.indexes.theirs.Lookup(name)
 	isOwn := changed(s.entries, s.path(name)) != nil
-	if isOwn || !s.builtOn || !isPlainFile(staged) ||
+	if isOwn || s.isPutBack(name) || !s.builtOn || !isPlainFile(staged) ||
 		slices.EqualFunc(staged, s.change.from.Lookup(name), sameMeaning) {
 		return nil
 	}
@@ -149,7 +151,24 @@ func (s restating) leavesAlone(name string) bool {
 	if changed(s.entries, s.path(name)) != nil {
 		return false
 	}
-	return len(staged) > 1 || slices.EqualFunc(committed, staged, sameMeaning)
+	return len(staged) > 1 || slices.EqualFunc(committed, staged, sameMeaning) && !s.isPutBack(name)
+}
+
+func (s restating) isPutBack(name string) bool {
+	return isPutBack(overlay.Find(s.entries, s.path(name)), s.change.from.Lookup(name), s.indexes.theirs.Lookup(name))
+}
+
+// isPutBack reports whether a task has staged a change to a file, and has then made the
+// file what it was before. Its entry, own, says no change, yet that is work of its own.
+func isPutBack(own *overlay.Entry, before, staged []IndexEntry) bool {
+	if own == nil || !own.Unchanged() || slices.EqualFunc(before, staged, sameMeaning) {
+		return false
+	}
+	if len(before) != 1 || !own.After.Mode.Exists() {
+		return len(before) == 0 && !own.After.Mode.Exists()
+	}
+	object, err := Naming{sha256: len(before[0].Object) == sha256.Size}.Blob(own.After)
+	return err == nil && object == hex.EncodeToString([]byte(before[0].Object))
 }
 
 // isCheckedOut reports whether the real file is provably the commit's, so that git need not write that out.

@@ -70,6 +70,8 @@ func (r Repo) takenInFiles(
 		case own != nil:
 			e.After = own.After
 			e.Flags |= own.Flags
+		case isPutBack(overlay.Find(entries, e.Path), from, to):
+			continue
 		case len(to) > 0:
 			e.After, err = h.blob(to[0])
 		case fsx.Probe(e.Path).Exists():

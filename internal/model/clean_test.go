@@ -4,6 +4,7 @@ package model
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/workspace"
@@ -121,7 +122,7 @@ func (s *scenario) wantClean() {
 		s.fail("the project is dirty:\n%s", real)
 	}
 	var view strings.Builder
-	_, err = s.workspace("").Run(s.t.Context(), workspace.Command{
+	result, err := s.workspace("").Run(s.t.Context(), workspace.Command{
 		Argv:    strings.Fields(status),
 		Stdout:  &view,
 		Stderr:  &view,
@@ -129,7 +130,13 @@ func (s *scenario) wantClean() {
 		Sandbox: workspace.Sandbox{Backend: pick(s, s.backends)},
 	})
 	s.must(err)
-	if view.Len() > 0 {
+	if view.Len() == 0 {
+		return
+	}
+	// A branch that the user has checked out, and that a task moved from elsewhere, is at odds with the files.
+	branch, _ := s.shell(s.dir, "git symbolic-ref -q HEAD") // none if HEAD is detached
+	if !slices.Contains(result.Conflicts, ".git/"+strings.TrimSpace(branch)) {
 		s.fail("a task finds the project dirty:\n%s", view.String())
 	}
+	s.discardAll()
 }

@@ -23,6 +23,7 @@ import (
 
 // files returns the blobs to commit on top of parent, as After versions.
 func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]overlay.Entry, error) {
+	x.staged, _ = x.repo.WorkspaceIndex(x.entries) // it only adds files
 	entries, err := x.settledEntries(ctx, h)
 	if err != nil {
 		return nil, err
@@ -77,8 +78,10 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 	if _, onOwnLine := x.repo.WorkspaceHead(entries); onOwnLine {
 		for i := range entries {
 			e := &entries[i]
+			isDeleted := !e.After.Mode.Exists() && fsx.Beneath(e.Path, x.repo.Top) &&
+				len(x.staged.Lookup(x.name(e.Path))) > 0
 			// It may differ from the task's commit.
-			e.Before.Unknown = e.Before.Unknown || e.Unchanged() && e.After.Mode.IsRegular()
+			e.Before.Unknown = e.Before.Unknown || e.Unchanged() && (e.After.Mode.IsRegular() || isDeleted)
 		}
 		return entries, nil
 	}
@@ -110,7 +113,6 @@ func (x *export) committable(ctx context.Context, entries []overlay.Entry) []*re
 	p := x.workspace.Project
 	recorded := review.Recorded(entries, ReviewOptions(p, nil))
 	recorded.Classify(ctx)
-	x.staged, _ = x.repo.WorkspaceIndex(entries) // it only adds files
 	ignored := x.ignoredByWorkspace(ctx, recorded)
 	x.tellIgnored(recorded, ignored)
 	leftOut := 0
@@ -187,12 +189,13 @@ const (
 
 // blobOf returns what to commit for a change. The first of these that fits counts:
 //
-//	the task has committed the file, or it is gone or a link   the task's version
-//	the task has only touched it                               the committed one
-//	what the task found is not known                           the task's version, with a caveat
-//	the task made it                                           the task's version
-//	it is in no commit                                         nothing, unless the task has renamed or added it
-//	otherwise                                                  the committed one, with the task's edit
+//	the task has committed the file    the task's version
+//	the task has only touched it       the committed one
+//	it is gone, or a link              the task's version
+//	what the task found is not known   the task's version, with a caveat
+//	the task made it                   the task's version
+//	it is in no commit                 nothing, unless the task has renamed or added it
+//	otherwise                          the committed one, with the task's edit
 func (t transplant) blobOf(ctx context.Context, c *review.Change) (_ overlay.Version, caveat string, _ error) {
 	name := t.name(c.Path)
 	oldName := name
@@ -204,10 +207,12 @@ func (t transplant) blobOf(ctx context.Context, c *review.Change) (_ overlay.Ver
 	found := c.Before()
 	taskCommitted := !committed.Same(t.inAnchor[oldName])
 	switch {
-	case err != nil || taskCommitted || !edited.Mode.IsRegular():
+	case err != nil || taskCommitted:
 		return edited, "", err
 	case t.isUnchanged(c.Path):
 		return committed, "", nil // it was only touched
+	case !edited.Mode.IsRegular():
+		return edited, "", nil
 	case found.Unknown:
 		return edited, takenWhole, nil
 	case !found.Mode.IsRegular():

@@ -41,7 +41,7 @@ type Store struct {
 func At(state, project string, notify func(message string)) *Store {
 	sum := sha256.Sum256([]byte(project))
 	dir := state + "/projects/" + hex.EncodeToString(sum[:8])
-	layers := overlay.Store{Dir: dir, Project: project, KeepBinary: gitstate.IsIndex}
+	layers := overlay.Store{Dir: dir, Project: project, KeepBinary: gitstate.NeedsBase}
 	return &Store{State: state, Project: project, Layers: layers, dir: dir, fs: fsx.Disk, notify: notify}
 }
 
