@@ -56,7 +56,9 @@ func (j *job) findLine(entries []overlay.Entry) *line {
 		l.began.Commit = value(branch.Before)
 	}
 	l.real, l.broken = j.stores.position(r)
-	if l.broken == nil && l.real != l.began {
+	// If the task has moved neither HEAD nor its branch, the commit that it is at was the user's.
+	cameBack := changed(entries, r.Dir+"/HEAD") == nil && branch == nil
+	if l.broken == nil && (l.real != l.began || cameBack) {
 		l.broken = j.advance(l, entries)
 	}
 	return l

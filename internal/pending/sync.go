@@ -139,7 +139,7 @@ func rebase(
 	}
 	// Where the real file has all that the task did and more, the workspace takes that.
 	for _, e := range entries {
-		if changed[e.Path] || e.Unchanged() || !e.After.Mode.IsRegular() || !fit(&e) {
+		if changed[e.Path] || e.Unchanged() || !e.After.Mode.IsRegular() || !fit(&e) || r.Advances(e.Path) {
 			continue
 		}
 		now, _, err := overlay.Real(e.Path, e.Before)
