@@ -29,7 +29,8 @@ func (r Repo) Watched(entries []overlay.Entry) (paths []string) {
 		case entries[i].Path == r.Dir+"/logs/HEAD": // which may stand in for the position
 			paths = append(paths, r.Dir+"/HEAD", r.Dir+"/index")
 		case name != "":
-			paths = append(paths, dir+"/"+name, dir+"/packed-refs", dir+"/"+tablesList)
+			// To move a branch is a conflict once HEAD is on it.
+			paths = append(paths, dir+"/"+name, dir+"/packed-refs", dir+"/"+tablesList, dir+"/HEAD")
 		}
 	}
 	if hasFacts {

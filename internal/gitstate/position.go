@@ -167,6 +167,20 @@ func (r Repo) HeadFiles() []string {
 	return files
 }
 
+// LeftBranch returns the branch that a workspace has committed on without switching, if the user has left it; or "".
+func (r Repo) LeftBranch(entries []overlay.Entry) string {
+	position := changed(entries, r.Dir+factMark+positionFact)
+	if position == nil || changed(entries, r.Dir+"/HEAD") != nil || changed(entries, r.Dir+factMark+"HEAD") != nil {
+		return ""
+	}
+	at := parsePosition(position.After)
+	real, err := r.Position()
+	if err != nil || real.Branch == at.Branch {
+		return ""
+	}
+	return at.Branch
+}
+
 // WorkspaceAnchor returns the commit from which a workspace's own line starts; "" if that is before the first.
 func (r Repo) WorkspaceAnchor(entries []overlay.Entry) (commit string, onOwnLine bool) {
 	if e := changed(entries, r.Dir+factMark+positionFact); e != nil {

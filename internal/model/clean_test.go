@@ -26,8 +26,14 @@ var clean = vocabulary{
 	},
 }
 
-// playClean plays a scenario in that vocabulary. It needs no model, so the user can also take the task's commits.
-func (s *scenario) playClean(length int) {
+// cleanScenario plays that vocabulary. It needs no model, so the user can also take the task's commits.
+type cleanScenario struct {
+	*scenario
+	name string // the workspace of the present move
+}
+
+func playClean(base *scenario, length int) {
+	s := &cleanScenario{scenario: base}
 	s.userRuns(s.expand(s.vocabulary.start))
 	moves := []func(){
 		func() { s.userRuns(s.command()) },
@@ -35,79 +41,96 @@ func (s *scenario) playClean(length int) {
 		func() { s.taskRuns(s.command()) },
 		func() { s.taskRuns(s.command()) },
 		func() { s.taskRuns(s.command()) },
+		func() { s.taskRuns(s.command() + "; " + s.command()) },
 		s.bothSwitch,
 		s.userTakesCommits,
 		s.applyAll,
 		s.undoLatest,
 		s.syncOrDiscard,
+		s.forkAnew,
 	}
 	for range length {
 		s.operations++
-		pick(s, moves)()
+		s.name = pick(s.scenario, []string{"default", "default", "default", "fork"})
+		pick(s.scenario, moves)()
 		s.wantClean()
 	}
-	s.applyAll()
-	s.wantClean()
+	for _, s.name = range []string{"default", "fork"} {
+		s.applyAll()
+		s.wantClean()
+	}
 }
 
-func (s *scenario) command() string { return s.expand(pick(s, s.vocabulary.commands)) }
+func (s *cleanScenario) forkAnew() {
+	s.name = "fork"
+	s.discardAll()
+	s.tell("ws fork -w default fork")
+	_, err := s.workspace("default").Fork(s.t.Context(), "fork")
+	s.mayRefuse(err)
+}
 
-func (s *scenario) taskRuns(script string) {
-	backend := pick(s, s.backends)
-	s.tell("ws try --backend %s: %s", backend, script)
-	_, err := s.workspace("").Run(s.t.Context(), workspace.Command{
+func (s *cleanScenario) command() string { return s.expand(pick(s.scenario, s.vocabulary.commands)) }
+
+func (s *cleanScenario) taskRuns(script string) {
+	backend := pick(s.scenario, s.backends)
+	s.tell("ws try -w %s --backend %s: %s", s.name, backend, script)
+	_, err := s.workspace(s.name).Run(s.t.Context(), workspace.Command{
 		Argv:    []string{"sh", "-c", quietly(script)},
 		Sandbox: workspace.Sandbox{Backend: backend},
 	})
 	s.must(err)
 }
 
-func (s *scenario) bothSwitch() {
-	script := s.expand(pick(s, []string{"git switch -q BRANCH", "git switch -q --detach BRANCH"}))
+func (s *cleanScenario) bothSwitch() {
+	script := s.expand(pick(s.scenario, []string{"git switch -q BRANCH", "git switch -q --detach BRANCH"}))
 	s.taskRuns(script)
 	s.userRuns(script)
 }
 
-func (s *scenario) userTakesCommits() {
+func (s *cleanScenario) userTakesCommits() {
 	branch := s.uniqueLine()
-	s.tell("ws export --branch %s", branch)
-	_, err := s.workspace("").Export(s.t.Context(), branch)
+	s.tell("ws export -w %s --branch %s", s.name, branch)
+	_, err := s.workspace(s.name).Export(s.t.Context(), branch)
 	s.mayRefuse(err)
 	ways := []string{"git switch -q ", "git switch -q --detach ", "git merge -q --ff-only ", "git reset -q --hard "}
-	s.userRuns(pick(s, ways) + branch + pick(s, []string{"", "", "~"}))
+	s.userRuns(pick(s.scenario, ways) + branch + pick(s.scenario, []string{"", "", "~"}))
 }
 
-func (s *scenario) applyAll() {
-	s.tell("ws apply")
-	_, err := s.workspace("").Apply(s.t.Context(), workspace.ApplyOptions{})
+func (s *cleanScenario) applyAll() {
+	s.tell("ws apply -w %s", s.name)
+	_, err := s.workspace(s.name).Apply(s.t.Context(), workspace.ApplyOptions{})
 	s.mayRefuse(err)
 	if err != nil && s.random.IntN(2) == 0 {
 		s.discardAll()
 	}
 }
 
-func (s *scenario) discardAll() {
-	s.tell("ws discard")
-	_, err := s.workspace("").Discard(s.t.Context(), workspace.DiscardOptions{})
+func (s *cleanScenario) discardAll() {
+	s.tell("ws discard -w %s", s.name)
+	_, err := s.workspace(s.name).Discard(s.t.Context(), workspace.DiscardOptions{})
 	s.must(err)
 }
 
-func (s *scenario) undoLatest() {
+func (s *cleanScenario) undoLatest() {
 	s.tell("ws undo")
-	_, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{})
+	undone, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{})
 	s.mayRefuse(err)
+	if err == nil && undone.Operation == "discard" {
+		s.name = undone.Workspace
+		s.discardAll() // it may have gone for being dirty
+	}
 }
 
-func (s *scenario) syncOrDiscard() {
-	s.tell("ws sync")
-	_, err := s.workspace("").Sync(s.t.Context(), nil)
+func (s *cleanScenario) syncOrDiscard() {
+	s.tell("ws sync -w %s", s.name)
+	_, err := s.workspace(s.name).Sync(s.t.Context(), nil)
 	s.mayRefuse(err)
 	if err != nil {
 		s.discardAll() // it holds markers, or half a rebase
 	}
 }
 
-func (s *scenario) mayRefuse(err error) {
+func (s *cleanScenario) mayRefuse(err error) {
 	if errors.Is(err, workspace.ErrConflict) || errors.Is(err, workspace.ErrUsage) {
 		s.tell("  refused: %v", err)
 		return
@@ -115,19 +138,19 @@ func (s *scenario) mayRefuse(err error) {
 	s.must(err)
 }
 
-func (s *scenario) wantClean() {
+func (s *cleanScenario) wantClean() {
 	const status = "git --no-optional-locks status --porcelain"
 	real, err := s.shell(s.dir, status)
 	if err != nil || real != "" {
 		s.fail("the project is dirty:\n%s", real)
 	}
 	var view strings.Builder
-	result, err := s.workspace("").Run(s.t.Context(), workspace.Command{
+	result, err := s.workspace(s.name).Run(s.t.Context(), workspace.Command{
 		Argv:    strings.Fields(status),
 		Stdout:  &view,
 		Stderr:  &view,
 		Quiet:   true,
-		Sandbox: workspace.Sandbox{Backend: pick(s, s.backends)},
+		Sandbox: workspace.Sandbox{Backend: pick(s.scenario, s.backends)},
 	})
 	s.must(err)
 	if view.Len() == 0 {
@@ -136,7 +159,7 @@ func (s *scenario) wantClean() {
 	// A branch that the user has checked out, and that a task moved from elsewhere, is at odds with the files.
 	branch, _ := s.shell(s.dir, "git symbolic-ref -q HEAD") // none if HEAD is detached
 	if !slices.Contains(result.Conflicts, ".git/"+strings.TrimSpace(branch)) {
-		s.fail("a task finds the project dirty:\n%s", view.String())
+		s.fail("a task in %s finds the project dirty:\n%s", s.name, view.String())
 	}
 	s.discardAll()
 }

@@ -4,6 +4,8 @@ package pending
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
@@ -76,6 +78,16 @@ func (done *Synced) merge(ctx context.Context, w project.Workspace, h *store.Hea
 	r, err := review.PlanContext(ctx, entries, options)
 	if err != nil {
 		return err
+	}
+	repo := w.Project.Repo()
+	left := repo.LeftBranch(entries)
+	isLeft := func(c *review.Change) bool { return c.Path == repo.Common+"/"+left }
+	if left != "" && slices.ContainsFunc(r.Conflicts(), isLeft) {
+		// The real files are another branch's. Merged in, they would be in the way once the user is back.
+		done.Conflicts = append(done.Conflicts, r.Name(repo.Common+"/"+left))
+		branch := text.Path(strings.TrimPrefix(left, "refs/heads/"))
+		return fault.New(fault.Conflict, "nothing was merged: the task's commits are on %s, and you are not", branch).
+			Next("git switch to %s first, or keep both lines with: ws export%s --branch NAME", branch, w.Flag())
 	}
 	rebased := rebase(r, entries, hidden, done)
 	if len(rebased) == 0 {
