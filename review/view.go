@@ -97,13 +97,17 @@ func (v viewer) addMerged() error {
 				return err
 			}
 			c = &Change{Old: real, New: real}
-			// If a task stages the user's version, the stored one must not pass for the task's putting it back.
-			v.tied[e.Path] = v.tied[e.Path] || e.Unchanged() && v.review.ScopeOf(e.Path, false) == Project
 		}
 		isCurrent := c.Old.Same(e.Before) && c.New.Same(e.After)
-		if !isCurrent && canBeShown(c.New) && !v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
-			v.add(overlay.Entry{Path: e.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+		if isCurrent || !canBeShown(c.New) || v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
+			continue
 		}
+		shown := overlay.Entry{Path: e.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
+		if e.Unchanged() && shown.Unchanged() && !c.New.Mode.IsDir() && v.review.ScopeOf(e.Path, false) == Project {
+			// Once a task stages the user's version, the stale entry would pass for a file that it has put back.
+			shown.Flags |= overlay.Inert | overlay.Tied
+		}
+		v.add(shown)
 	}
 	for path, c := range v.changes {
 		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && canBeShown(c.New) && !c.Old.Same(c.New) {

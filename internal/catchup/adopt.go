@@ -76,7 +76,7 @@ func addCovered(shown []overlay.Entry, adopted []bool) {
 	}
 }
 
-// addTied adopts all the tied entries, if it has any or the step may have staged them.
+// addTied adopts all the tied entries, if one of them is adopted already or the step changed an index.
 func addTied(shown []overlay.Entry, adopted []bool, stages bool) {
 	hasTied := stages
 	for i := range shown {

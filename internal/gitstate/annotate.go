@@ -126,11 +126,11 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string)
 			facts = append(facts, s.doubtGlimpses(movedRefs(dir, names, file))...)
 		}
 	}
+	s.markTouches(r)
 	if dirs[r.Dir] != nil || dirs[r.Common] != nil {
 		facts = append(facts, s.positionFacts(r)...)
 	}
 	if len(facts) > 0 {
-		overlay.Sort(facts)
 		s.takeInUsersMoves(r, facts)
 		entries = append(entries, facts...)
 		overlay.Sort(entries)

@@ -4,7 +4,6 @@ package gitstate
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -50,8 +49,8 @@ func (j *job) forkOf(entries []overlay.Entry, ref RefChange, base overlay.Versio
 	return common
 }
 
-// takeInUsersMoves makes the user's commit the base of each branch that a step has put on top of it, as a
-// replay does. That commit is then never taken for the task's, even if the user goes on to amend or drop it.
+// takeInUsersMoves looks for branches that a step has rebased onto the user's commit. That commit
+// becomes the base of the move, so that a later replay leaves it out if the user has amended or dropped it.
 func (s step) takeInUsersMoves(r Repo, facts []overlay.Entry) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // a task's object may be a FIFO
 	defer cancel()
@@ -63,19 +62,19 @@ func (s step) takeInUsersMoves(r Repo, facts []overlay.Entry) {
 		if dir != r.Common || !fsx.Beneath(name, "refs/heads") || earlier == nil || move.Flags&overlay.Rebased != 0 {
 			continue
 		}
+		base := value(earlier.Before)
 		mine, _, err := refStores{}.at(dir).ref(name)
-		if err != nil || mine == "" || mine == value(earlier.Before) {
+		if err != nil || mine == "" || base == "" || mine == base {
 			continue
 		}
 		if j == nil {
-			all := overlay.Compose(s.prior, overlay.Compose(s.entries, slices.Clone(facts)))
-			j = r.newJob(ctx, all, Options{})
+			j = r.newJob(ctx, overlay.Compose(s.prior, s.entries), Options{})
 			defer j.close()
 		}
-		ref := RefChange{dir, name, mine, value(move.After)}
-		isRelated := j.forkOf(j.tablesAsFiles(j.entries), ref, earlier.Before) != ""
 		h := j.history(dir)
-		if isRelated && h.overtakes(ref.New, mine, value(earlier.Before)) && !h.contains(value(move.Before), mine) {
+		// If the user's line has commits of the task's, those must stay the task's too.
+		common, _ := h.mergeBase(mine, value(earlier.After))
+		if h.contains(base, common) && h.overtakes(value(move.After), mine, base) {
 			move.Before = oneLine(mine)
 			move.Flags |= overlay.Rebased
 		}

@@ -56,16 +56,17 @@ func (j *job) findLine(entries []overlay.Entry) *line {
 		l.began.Commit = value(branch.Before)
 	}
 	l.real, l.broken = j.stores.position(r)
-	// If the task has moved neither HEAD nor its branch, the commit that it is at was the user's.
-	cameBack := changed(entries, r.Dir+"/HEAD") == nil && branch == nil
-	if l.broken == nil && (l.real != l.began || cameBack) {
+	// The user may have come back to the anchor from commits that the task has taken in.
+	isFromAnchor := changed(entries, r.Dir+"/HEAD") != nil || branch != nil && value(branch.Before) == l.began.Commit
+	if l.broken == nil && (l.real != l.began || !isFromAnchor) {
 		l.broken = j.advance(l, entries)
 	}
 	return l
 }
 
-// lineBack returns the line for undoing a switch, where the user has moved HEAD since. Their commits
-// on the branch that it led to stay there, and so those changes must leave the files.
+// lineBack returns the line for undoing a switch after the user has moved HEAD. If they have committed on
+// the new branch, those commits stay there and their changes leave the files. If they have switched
+// back, the files stay as that left them.
 func (j *job) lineBack(entries []overlay.Entry) *line {
 	r := j.repo
 	position := changed(entries, r.Dir+factMark+positionFact)
@@ -128,18 +129,25 @@ func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
 	}
 	isDelivered := move == nil || j.isDelivered(l.at, entries, move.Before)
 	keepsHead := changed(entries, j.repo.Dir+"/HEAD") == nil
-	// A user who is at the workspace's very commit may only be looking, so that ends no line with anything on it.
+	// The user may have checked out its commit only to look, so the line stays if the task has moved anything.
 	isLooking := l.at.Commit == l.real.Commit && (move != nil || !keepsHead)
 	l.rejoined = l.at.Branch != "" && l.at.Branch == l.real.Branch && isDelivered && !isLooking
 	if l.rejoined || keepsHead && isDelivered || l.at.Commit == l.real.Commit {
 		return l.at.Commit, nil // as after git switch main
 	}
-	if h.overtakes(l.at.Commit, l.real.Commit, l.began.Commit) {
+	anchor := l.began.Commit
+	if move != nil && (keepsHead || l.at.Branch == l.real.Branch) {
+		base := value(move.Before)
+		if base != anchor && h.contains(l.at.Commit, base) && !h.contains(anchor, base) {
+			anchor = base // its commits were replayed on this one, which the user may have dropped since
+		}
+	}
+	if h.overtakes(l.at.Commit, l.real.Commit, anchor) {
 		return l.real.Commit, nil // as after git rebase main
 	}
 	common, err := h.mergeBase(l.at.Commit, l.real.Commit)
-	if common == "" || h.contains(l.began.Commit, common) {
-		return l.began.Commit, err // it has taken in nothing of the user's
+	if common == "" || h.contains(anchor, common) {
+		return anchor, err // it has taken in nothing more of the user's
 	}
 	return common, nil // the user has committed again since its rebase
 }

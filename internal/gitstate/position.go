@@ -146,13 +146,6 @@ func StartsLine(step []overlay.Entry) bool {
 	})
 }
 
-// Stages reports whether a step changed what some index stages.
-func Stages(step []overlay.Entry) bool {
-	return slices.ContainsFunc(step, func(e overlay.Entry) bool {
-		return IsIndex(e.Path) && strings.Contains(e.Path, "/.git/") && !e.Unchanged()
-	})
-}
-
 // HeadFiles returns the real files that say what is checked out. A task must see them all as of
 // one moment: with the user's new commit beside an old index, its own would take the user's back.
 func (r Repo) HeadFiles() []string {

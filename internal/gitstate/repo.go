@@ -168,7 +168,7 @@ func Bulk(rel string) bool {
 // IsIndex reports whether path may be an index, whose base must be kept though it is binary.
 func IsIndex(path string) bool { return fsx.Base(path) == "index" }
 
-// NeedsBase reports whether a binary file may be one whose old content it takes to tell what a task did.
+// NeedsBase reports whether a binary file's old content must be kept to tell what a task changed in it.
 func NeedsBase(path string) bool { return IsIndex(path) || fsx.Base(fsx.Parent(path)) == "reftable" }
 
 // IsLock reports whether path is a file that git holds while it changes another.

@@ -4,8 +4,6 @@ package gitstate
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"maps"
 	"slices"
@@ -156,19 +154,6 @@ func (s restating) leavesAlone(name string) bool {
 
 func (s restating) isPutBack(name string) bool {
 	return isPutBack(overlay.Find(s.entries, s.path(name)), s.change.from.Lookup(name), s.indexes.theirs.Lookup(name))
-}
-
-// isPutBack reports whether a task has staged a change to a file, and has then made the
-// file what it was before. Its entry, own, says no change, yet that is work of its own.
-func isPutBack(own *overlay.Entry, before, staged []IndexEntry) bool {
-	if own == nil || !own.Unchanged() || slices.EqualFunc(before, staged, sameMeaning) {
-		return false
-	}
-	if len(before) != 1 || !own.After.Mode.Exists() {
-		return len(before) == 0 && !own.After.Mode.Exists()
-	}
-	object, err := Naming{sha256: len(before[0].Object) == sha256.Size}.Blob(own.After)
-	return err == nil && object == hex.EncodeToString([]byte(before[0].Object))
 }
 
 // isCheckedOut reports whether the real file is provably the commit's, so that git need not write that out.
