@@ -168,7 +168,7 @@ func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 }
 
 // doubtPackedAway marks as unknown the base of a ref that the task deleted, and the user's git then packed.
-// Its file would pass for one that both had deleted.
+// Its file would pass for one that both had deleted. One that both have packed would pass for new.
 func (s step) doubtPackedAway(dir string, members []int) {
 	var gone []*overlay.Entry
 	for _, i := range members {
@@ -186,8 +186,12 @@ func (s step) doubtPackedAway(dir string, members []int) {
 	tasks := parsePacked(tasksFile)
 	for _, e := range gone {
 		name := e.Path[len(dir)+1:]
-		if users[name] != "" && tasks[name] == "" {
+		switch {
+		case users[name] == "":
+		case tasks[name] == "":
 			e.Before = overlay.Version{Unknown: true}
+		case tasks[name] == users[name]:
+			e.Before = oneLine(users[name])
 		}
 	}
 }

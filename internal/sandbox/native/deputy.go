@@ -148,10 +148,31 @@ func (d *deputy) obey() {
 			d.answers <- asked.Answer
 		case asked.Terminate != "":
 			d.graceful.Store(true)
-			_ = unix.Kill(-1, unix.SIGTERM) // as the first process, this reaches only the command's
-			_ = unix.Kill(-1, unix.SIGCONT)
+			terminateAll()
 		case asked.Signal != 0:
 			d.deliver(unix.Signal(asked.Signal))
+		}
+	}
+}
+
+// terminateAll sends SIGTERM to the command's processes, and wakes those that are stopped. Those come
+// first: gVisor hangs up on a whole process group if its leader ends while any member is stopped.
+func terminateAll() {
+	tree := descendants(os.Getpid())
+	if !slices.ContainsFunc(tree, func(p process) bool { return p.isStopped }) {
+		_ = unix.Kill(-1, unix.SIGTERM) // as the first process, this reaches only the command's
+		_ = unix.Kill(-1, unix.SIGCONT)
+		return
+	}
+	for _, p := range slices.Backward(tree) {
+		if p.isStopped {
+			_ = unix.Kill(p.pid, unix.SIGTERM) // any may have ended
+			_ = unix.Kill(p.pid, unix.SIGCONT)
+		}
+	}
+	for _, p := range tree {
+		if !p.isStopped {
+			_ = unix.Kill(p.pid, unix.SIGTERM)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 // process is what /proc/PID/stat says.
 type process struct {
 	pid, parent int
+	isStopped   bool
 	threads     int
 	resident    int64
 	cpu         time.Duration // its own and its finished children's
@@ -57,11 +58,12 @@ func readProcess(pid int) (process, bool) {
 	const tick = 10 * time.Millisecond
 	ticks := field(statUserTime) + field(statSystemTime) + field(statChildUserTime) + field(statChildSystemTime)
 	return process{
-		pid:      pid,
-		parent:   int(field(statParent)),
-		threads:  int(field(statThreads)),
-		resident: field(statResidentPages) * int64(os.Getpagesize()),
-		cpu:      time.Duration(ticks) * tick,
+		pid:       pid,
+		isStopped: fields[0] == "T",
+		parent:    int(field(statParent)),
+		threads:   int(field(statThreads)),
+		resident:  field(statResidentPages) * int64(os.Getpagesize()),
+		cpu:       time.Duration(ticks) * tick,
 	}, true
 }
 
