@@ -51,13 +51,14 @@ type initProcess struct {
 	signalled atomic.Bool // a pause has had to use SIGSTOP
 
 	sync.Mutex
-	clients  int
-	ending   bool
-	keeper   *wire          // the client that keeps it warm, if one does
-	commands map[int]*child // by pid
-	killedBy string
-	graces   int // the calls of terminate that are under way
-	peak     sandbox.Usage
+	clients   int
+	answering sync.WaitGroup // those that have left, and have yet to be told
+	ending    bool
+	keeper    *wire          // the client that keeps it warm, if one does
+	commands  map[int]*child // by pid
+	killedBy  string
+	graces    int // the calls of terminate that are under way
+	peak      sandbox.Usage
 
 	metering sync.Mutex
 	meter    meter
@@ -252,6 +253,7 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 	in.running.Lock()
 	in.Lock()
 	in.clients--
+	in.answering.Add(1)
 	if client == in.keeper {
 		in.keeper = nil
 	}
@@ -271,8 +273,10 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 		}
 	}
 	_ = send(client, reply{Event: exited, Result: result}) // it may be gone
+	in.answering.Done()
 	if result.Last {
-		unix.Exit(0) // os.Exit would first run the hooks of coverage and the race detector, which take a second
+		in.answering.Wait() // a client that got no answer would take itself for the last, and seal too
+		unix.Exit(0)        // os.Exit would first run the hooks of coverage and the race detector, which take a second
 	}
 }
 
