@@ -51,7 +51,10 @@ func playClean(base *scenario, length int) {
 	}
 	for range length {
 		s.operations++
-		s.name = pick(s.scenario, []string{"default", "default", "default", "fork"})
+		if name := pick(s.scenario, []string{"default", "default", "default", "fork"}); name != s.name {
+			s.name = name
+			s.wantClean() // the project has moved since this one was looked at
+		}
 		pick(s.scenario, moves)()
 		s.wantClean()
 	}
