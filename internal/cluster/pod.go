@@ -131,7 +131,7 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		Base:    session.BaseOf(repo).Commit,
 		Output:  output,
 	}
-	step.Blob, err = d.Step(ctx, repo.Annotate(entries, nil, scanner.AtStart))
+	step.Blob, err = d.Step(ctx, repo.Annotate(entries, nil, gitstate.Start{Version: scanner.AtStart}))
 	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
 		return err
 	}

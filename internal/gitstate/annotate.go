@@ -4,7 +4,6 @@ package gitstate
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -78,10 +77,26 @@ func indexReader(dir string, layers ...[]overlay.Entry) func(overlay.Version) (I
 	}
 }
 
+// Start tells of the real files that a step began with.
+type Start struct {
+	// Version returns what one held then.
+	Version func(path string) overlay.Version
+	// Untouched reports whether one is provably the same now. It is nil if the step could see no change.
+	Untouched func(path string, now fsx.Stat) bool
+}
+
 // step is one step's entries, with what it takes to know the files that it left alone.
 type step struct {
 	entries, prior []overlay.Entry
-	atStart        func(path string) overlay.Version
+	start          Start
+}
+
+// mayHaveSeenChange reports whether something that the user did at a path during the step could show through.
+func (s step) mayHaveSeenChange(path string) bool {
+	if s.start.Untouched == nil || overlay.Find(s.prior, path) != nil {
+		return false
+	}
+	return !s.start.Untouched(path, fsx.Probe(path))
 }
 
 // file returns what the task found at a path, and what it left there.
@@ -92,7 +107,7 @@ func (s step) file(path string) (before, after overlay.Version) {
 	if e := overlay.Find(s.prior, path); e != nil {
 		return e.After, e.After
 	}
-	v := s.atStart(path)
+	v := s.start.Version(path)
 	return v, v
 }
 
@@ -108,27 +123,23 @@ func (s step) after(path string) overlay.Version {
 
 // Annotate adds to a step's entries what they mean: a fact for each ref whose value
 // changed and for a HEAD that moved, and Inert on an index that was only refreshed. prior
-// holds the earlier steps, and atStart tells what a real file held when this one began.
-func (r Repo) Annotate(entries, prior []overlay.Entry, atStart func(path string) overlay.Version) []overlay.Entry {
-	s := step{entries, prior, atStart}
+// holds the earlier steps.
+func (r Repo) Annotate(entries, prior []overlay.Entry, start Start) []overlay.Entry {
+	s := step{entries, prior, start}
 	dirs := r.group(entries, prior)
 	var facts []overlay.Entry
 	for dir, members := range dirs {
 		markRefreshedIndex(dir, entries, prior)
 		markAgentsNote(dir, entries)
-		s.doubtPackedAway(dir, members)
-		names := looseRefs(dir, entries, members)
-		switch {
-		case overlay.Find(entries, dir+"/"+tablesList) != nil:
+		if overlay.Find(entries, dir+"/"+tablesList) != nil {
 			facts = append(facts, s.tableFacts(dir)...)
-		case len(names) > 0 || overlay.Find(entries, dir+"/packed-refs") != nil:
-			file := func(rel string) (before, after overlay.Version) { return s.file(dir + "/" + rel) }
-			facts = append(facts, s.doubtGlimpses(movedRefs(dir, names, file))...)
+		} else {
+			facts = append(facts, s.doubtGlimpses(s.movedRefs(dir, members))...)
 		}
 	}
 	s.markTouches(r)
 	if dirs[r.Dir] != nil || dirs[r.Common] != nil {
-		facts = append(facts, s.positionFacts(r)...)
+		facts = append(facts, s.positionFacts(r, facts)...)
 	}
 	if len(facts) > 0 {
 		s.takeInUsersMoves(r, facts)
@@ -167,49 +178,6 @@ func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 	return moves
 }
 
-// doubtPackedAway marks as unknown the base of a ref that the task deleted, and the user's git then packed.
-// Its file would pass for one that both had deleted. One that both have packed would pass for new.
-func (s step) doubtPackedAway(dir string, members []int) {
-	var gone []*overlay.Entry
-	for _, i := range members {
-		e := &s.entries[i]
-		if !e.Before.Mode.Exists() && !e.After.Mode.Exists() && validRef(e.Path[len(dir)+1:]) {
-			gone = append(gone, e)
-		}
-	}
-	if len(gone) == 0 {
-		return
-	}
-	usersFile, _ := fsx.ReadFile(fsx.Disk, dir+"/packed-refs") // either may be missing
-	tasksFile, _ := s.after(dir + "/packed-refs").Read()
-	users := parsePacked(usersFile)
-	tasks := parsePacked(tasksFile)
-	for _, e := range gone {
-		name := e.Path[len(dir)+1:]
-		switch {
-		case users[name] == "":
-		case tasks[name] == "":
-			e.Before = overlay.Version{Unknown: true}
-		case tasks[name] == users[name]:
-			e.Before = oneLine(users[name])
-		}
-	}
-}
-
-// looseRefs returns the names of the refs in dir that have a file among entries. members index into entries.
-func looseRefs(dir string, entries []overlay.Entry, members []int) map[string]bool {
-	names := map[string]bool{}
-	for _, i := range members {
-		e := &entries[i]
-		rel := e.Path[len(dir)+1:]
-		mayBeFile := e.Before.Mode.IsRegular() || e.After.Mode.IsRegular() || e.Before.Unknown
-		if validRef(rel) && mayBeFile {
-			names[rel] = true
-		}
-	}
-	return names
-}
-
 // markRefreshedIndex sets Inert on the index in dir if it stages what it did before.
 func markRefreshedIndex(dir string, entries, prior []overlay.Entry) {
 	e := overlay.Find(entries, dir+"/index")
@@ -229,55 +197,6 @@ func markAgentsNote(dir string, entries []overlay.Entry) {
 	if e := overlay.Find(entries, dir+"/opencode"); e != nil && !e.Before.Mode.Exists() && e.After.Mode.IsRegular() {
 		e.Flags |= overlay.Inert
 	}
-}
-
-// movedRefs compares the named refs, and all packed ones, before and after a step.
-func movedRefs(
-	dir string, names map[string]bool, file func(rel string) (before, after overlay.Version),
-) (moved []overlay.Entry) {
-	packedBefore, packedAfter := file("packed-refs")
-	before, err := packedBefore.Read()
-	unknown := packedBefore.Unknown || err != nil
-	after, err := packedAfter.Read()
-	if err != nil {
-		after = before
-	}
-	was := parsePacked(before)
-	is := parsePacked(after)
-	if unknown && packedAfter.Mode.IsRegular() {
-		// The task may have deleted any that it lacks. That must be a conflict, and not nothing.
-		real, _ := fsx.ReadFile(fsx.Disk, dir+"/packed-refs")
-		for name := range parsePacked(real) {
-			names[name] = names[name] || is[name] == ""
-		}
-	}
-	for _, packed := range []map[string]string{was, is} {
-		for name := range packed {
-			names[name] = names[name] || was[name] != is[name]
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if !names[name] {
-			continue
-		}
-		looseBefore, looseAfter := file(name)
-		old := was[name]
-		now := is[name]
-		if looseBefore.Mode.IsRegular() {
-			old = value(looseBefore)
-		}
-		if looseAfter.Mode.IsRegular() {
-			now = value(looseAfter)
-		}
-		e := fact(dir, name, old, now)
-		if looseBefore.Unknown || unknown && !looseBefore.Mode.IsRegular() {
-			e.Before = overlay.Version{Unknown: true}
-		}
-		if !e.Unchanged() && !looseAfter.Unknown {
-			moved = append(moved, e)
-		}
-	}
-	return moved
 }
 
 // WorkspaceIndex returns the index as a workspace has it.

@@ -72,12 +72,18 @@ func (all refStores) position(r Repo) (Position, error) {
 	})
 }
 
-// positionFacts returns the fact that a step has moved HEAD, if it has.
-func (s step) positionFacts(r Repo) []overlay.Entry {
+// positionFacts returns the fact that a step has moved HEAD, if it has. facts are its others.
+func (s step) positionFacts(r Repo, facts []overlay.Entry) []overlay.Entry {
 	before, beforeErr := snapshot(s.before).position(r)
 	after, afterErr := snapshot(s.after).position(r)
 	if beforeErr != nil || afterErr != nil || before == after {
 		return nil
+	}
+	move := slices.IndexFunc(facts, func(e overlay.Entry) bool { return e.Path == r.Common+factMark+after.Branch })
+	if move >= 0 {
+		after.Commit = value(facts[move].After)
+	} else if before.head() == after.head() {
+		return nil // the task has only packed a commit of the user's
 	}
 	e := fact(r.Dir, positionFact, before.String(), after.String())
 	if changed(s.prior, e.Path) == nil {

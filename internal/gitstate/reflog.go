@@ -12,7 +12,10 @@ import (
 
 // A line of a reflog is "OLD NEW who when\tmessage\n". Dropping a stash rewrites
 // the next line's OLD, so lines are known by the rest: their key.
-func logKey(line string) string { return line[strings.IndexByte(line, ' ')+1:] }
+func logKey(line string) string {
+	key := line[strings.IndexByte(line, ' ')+1:]
+	return strings.Replace(key, "\t\n", "\n", 1) // git gc gives a line without a message its tab
+}
 
 // readLog returns a reflog's lines, and how often each key is there.
 func readLog(v overlay.Version) (lines []string, keys map[string]int, _ error) {

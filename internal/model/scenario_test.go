@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 func TestFiles(t *testing.T) { explore(t, files, 8, (*scenario).play) }
 func TestGit(t *testing.T)   { explore(t, git, 3, (*scenario).play) }
 func TestClean(t *testing.T) { explore(t, clean, 3, playClean) }
+func TestRefs(t *testing.T)  { explore(t, git, 12, playRefs) }
 
 // briefly is the length of the one new scenario in an ordinary run.
 const briefly = 10

@@ -147,7 +147,8 @@ func (a *Active) Changes() ([]overlay.Entry, error) {
 }
 
 func (a *Active) annotate(entries, earlier []overlay.Entry) []overlay.Entry {
-	return a.workspace.Project.Repo().Annotate(entries, earlier, a.scanner.AtStart)
+	start := gitstate.Start{Version: a.scanner.AtStart, Untouched: a.scanner.Untouched()}
+	return a.workspace.Project.Repo().Annotate(entries, earlier, start)
 }
 
 // Bases returns the run's entries so far, without what the task wrote. fresh holds

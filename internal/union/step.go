@@ -8,6 +8,7 @@ import (
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -60,7 +61,7 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 		next = &step{parent: t.step.parent, base: t.step.base, timed: slices.Concat(t.step.timed, edit.timed)}
 		entries = overlay.Compose(t.step.entries, entries)
 	}
-	entries = next.worthKeeping(p.Repo().Annotate(entries, next.base.entries, next.baseVersion))
+	entries = next.worthKeeping(p.Repo().Annotate(entries, next.base.entries, gitstate.Start{Version: next.baseVersion}))
 	if len(entries) == 0 && !amends {
 		return nil
 	}
