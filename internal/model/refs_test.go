@@ -234,7 +234,8 @@ func (r racedRef) mayEndAs(result string, inConflict bool) bool {
 // isStatedLimit reports whether a wrong result is one that docs/guarantees.md names. In each, the files
 // that the run left are the same as after other moves, for which the result is right.
 func (s *refScenario) isStatedLimit(r racedRef, result string) bool {
-	hasLog := strings.HasPrefix(r.name, "refs/heads/") && !s.logsExpired
+	lostLog := s.logsExpired || r.user[0] == noCommit
+	hasLog := strings.HasPrefix(r.name, "refs/heads/") && !lostLog
 	switch {
 	case r.task == "":
 		cameBack := r.users() == r.start() && result == r.user[0]
