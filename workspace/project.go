@@ -36,7 +36,7 @@ type Options struct {
 	Project string   // the project itself, instead of looking for it
 	Env     []string // default os.Environ(); tasks and git get it, and HOME and WS_HOME are read from it
 	// NoCollector keeps this program from ever starting the background process that
-	// collects garbage about once an hour. Call GC instead.
+	// collects garbage, mostly once an hour. Call GC instead: each run leaves some.
 	NoCollector bool
 
 	// Notify gets things that the user should hear of, such as a recovery.

@@ -140,6 +140,9 @@ func run(args []string) int {
 	if err == nil {
 		if c.command.name != "" {
 			all = []command{c.command} // building the others would only cost time
+			if line[2] == "--" {
+				all[0].flags = nil // likewise: none was given
+			}
 		}
 		err = newApp(all, c).Run(line)
 	}

@@ -53,9 +53,10 @@ func (b *builds) note(found map[string]int64) {
 	}
 }
 
-func (b builds) haveChanged() bool {
+// haveChanged reports whether a file was written since the last look, apart from those known to be the same.
+func (b builds) haveChanged(isSame func(path string) bool) bool {
 	b.Since = max(b.Since, b.Newest+1)
-	return len(b.scan()) > 0
+	return len(b.scan(isSame)) > 0
 }
 
 // place is a directory that has yet to be looked at.
@@ -64,8 +65,8 @@ type place struct {
 	mtime int64
 }
 
-// scan returns the times of the real files that were written since, by path.
-func (b builds) scan() map[string]int64 {
+// scan returns the times of the real files that were written since, by path. skip may be nil.
+func (b builds) scan(skip func(path string) bool) map[string]int64 {
 	found := map[string]int64{}
 	seen := map[string]bool{}
 	var waiting []place
@@ -82,6 +83,9 @@ func (b builds) scan() map[string]int64 {
 		seen[dir] = true
 		paths := somePaths(dir)
 		examined += len(paths) + costOfListing
+		if skip != nil {
+			paths = slices.DeleteFunc(paths, skip)
+		}
 		for i, st := range fsx.ProbeAll(paths) {
 			if st.IsDir() {
 				waiting = append(waiting, place{paths[i], st.Mtime})

@@ -55,7 +55,16 @@ func readMemo(path string) (m memo) {
 // holds reports whether the real project is, for this workspace, as it was.
 func (m memo) holds() bool {
 	m.look()
-	return m.Digest == m.digest() && !m.Builds.haveChanged()
+	return m.Digest == m.digest() && !m.Builds.haveChanged(m.isWatchedFile)
+}
+
+// isWatchedFile reports whether the digest covers a regular file.
+// It may miss one, as only the paths of the entries are in order.
+func (m *memo) isWatchedFile(path string) bool {
+	at, found := slices.BinarySearchFunc(m.watched, path, func(watched, path string) int {
+		return fsx.Compare(watched[1:], path)
+	})
+	return found && m.stats[at].IsRegular()
 }
 
 // newMemo looks at the real files of entries. That must come before they are merged.
@@ -126,25 +135,30 @@ func (m *memo) look() {
 	for i, watched := range fresh {
 		paths[i] = watched[1:]
 	}
-	m.stats = slices.Grow(m.stats, len(paths))
-	for i, st := range fsx.ProbeAll(paths) {
+	stats := fsx.ProbeAll(paths)
+	for i, st := range stats {
 		if st.IsDir() && fresh[i][:1] == watchMode {
-			st = fsx.Stat{Mode: st.Mode, Ino: st.Ino}
+			stats[i] = fsx.Stat{Mode: st.Mode, Ino: st.Ino}
 		}
-		m.stats = append(m.stats, st)
+	}
+	if m.stats == nil {
+		m.stats = stats // every run does this, and fresh memory is slow
+	} else {
+		m.stats = append(m.stats, stats...)
 	}
 }
 
 func (m *memo) digest() string {
-	b := make([]byte, 0, 128*len(m.stats))
+	hash := sha256.New()
+	var b []byte
 	for i, st := range m.stats {
-		b = append(b, m.watched[i]...)
+		b = append(b[:0], m.watched[i]...)
 		for _, n := range []int64{int64(st.Mode), int64(st.Ino), st.Size, st.Mtime, st.Ctime} {
 			b = binary.LittleEndian.AppendUint64(b, uint64(n))
 		}
+		hash.Write(b)
 	}
-	sum := sha256.Sum256(b)
-	return hex.EncodeToString(sum[:])
+	return hex.EncodeToString(hash.Sum(nil))
 }
 
 // isRacy reports whether a file could change again and keep its times, since the clock has not moved on.

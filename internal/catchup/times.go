@@ -142,7 +142,7 @@ func (t timing) overtakeBuilds(layer []overlay.Entry) ([]overlay.Entry, builds) 
 		}
 	}
 	b := buildsAround(t.root, sources)
-	newer := b.scan()
+	newer := b.scan(nil)
 	b.note(newer)
 	maps.DeleteFunc(newer, func(path string, _ int64) bool { return overlay.Find(view, path) != nil })
 	if len(newer) == 0 {

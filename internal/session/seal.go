@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/project"
@@ -17,14 +18,15 @@ import (
 
 // leave makes a step of what has changed, now that the last command has ended.
 func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Active, base *baseline) error {
-	t.tidying.Go(t.box.Wait) // the kernel takes the mounts down while we seal
+	var unmounting sync.WaitGroup
+	unmounting.Go(t.box.Wait) // the kernel takes the mounts down while we seal
 	var err error
 	if t.workspace.Live().Has(store.Touched) {
 		err = t.sealTouched(ctx, result, active, base)
 	} else {
 		err = t.seal(ctx, result, active)
 	}
-	t.tidying.Wait()
+	unmounting.Wait()
 	t.lock.Close()
 	if err != nil {
 		return fault.New(fault.Failed, "the command ran, but its changes could not be sealed: %w", err).
@@ -54,11 +56,16 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 		return err
 	}
 	result.Sealed = sealed.entries
-	t.workspace.Live().KeepCopies(run)
-	if slices.ContainsFunc(run.Roots, t.workspace.Live().HasCopy) {
-		return t.workspace.Live().DeleteRun() // one too many must not lie around
+	live := t.workspace.Live()
+	live.KeepCopies(run)
+	if slices.ContainsFunc(run.Roots, live.HasCopy) {
+		return live.DeleteRun() // one too many must not lie around
 	}
-	return t.workspace.Live().RetireRun(run.ID)
+	// Removing the overlays' work directories would take a sixth of a short run's time.
+	if err := live.TrashRun(); err != nil {
+		return live.DeleteRun() // even a rename may need space
+	}
+	return nil
 }
 
 func (t *task) recordStep(l *store.Ledger, sealed sealedRun, result *Result) error {

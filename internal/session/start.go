@@ -172,7 +172,6 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	}
 	var outdated error
 	gaps, err := t.box.Setup(t.spec(prepared.Mounts), live.Control(), t.lock.Fd, func() {
-		t.tidying.Go(live.DeleteRetired)
 		store.WarmUp()
 		outdated = t.checkCatchUp()
 	})

@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ws/ws/internal/broker"
@@ -59,8 +58,7 @@ type task struct {
 
 	catchUpHolds func() bool // nil unless that has yet to be checked
 
-	early   *earlyLaunch
-	tidying sync.WaitGroup
+	early *earlyLaunch
 }
 
 func newTask(w project.Workspace, cmd Command) (t *task, err error) {

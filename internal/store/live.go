@@ -3,8 +3,6 @@
 package store
 
 import (
-	"strings"
-
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
@@ -127,24 +125,6 @@ func (l Live) DeleteRun() error { return fsx.RemoveAll(l.store.fs, l.run()) }
 
 // TrashRun leaves it to the next collection.
 func (l Live) TrashRun() error { return l.store.trash(l.run()) }
-
-const retiredPrefix = "retired-"
-
-// RetireRun leaves it to DeleteRetired. Removing an overlay's work directories takes
-// milliseconds, which the next run can spend while it waits for its sandbox.
-func (l Live) RetireRun(id string) error {
-	return l.store.fs.Rename(l.run(), l.dir+"/"+retiredPrefix+id, 0)
-}
-
-// DeleteRetired deletes the directories of earlier runs. What it misses, the next call gets.
-func (l Live) DeleteRetired() {
-	names, _ := l.store.fs.ReadDir(l.dir)
-	for _, name := range names {
-		if strings.HasPrefix(name, retiredPrefix) {
-			_ = fsx.RemoveAll(l.store.fs, l.dir+"/"+name)
-		}
-	}
-}
 
 // Uppers returns the upper directories that are kept between runs.
 func (l Live) Uppers() (dirs []string) {

@@ -131,16 +131,25 @@ func (s *Store) FirstWarning(topic string) bool {
 	return true
 }
 
-// CollectionDue reports whether an hour has passed since the last collection of all
-// projects. If so, it notes that the caller starts one.
+// CollectionDue reports whether an hour has passed since the last collection of all projects,
+// or a minute and the trash is full. If so, it notes that the caller starts one.
 func (s *Store) CollectionDue() bool {
 	stamp := s.State + "/collected"
 	last := fsx.Probe(stamp)
-	if time.Since(time.Unix(0, last.Mtime)) < time.Hour {
+	passed := time.Since(time.Unix(0, last.Mtime))
+	if passed < time.Minute || passed < time.Hour && !s.hasFullTrash() {
 		return false
 	}
 	err := fsx.WriteFile(fsx.Disk, stamp, []byte{'\n'}, false)
 	return err == nil && last.Exists()
+}
+
+// fullTrash is a number of items. Each run leaves one, of some 50 KiB.
+const fullTrash = 250
+
+func (s *Store) hasFullTrash() bool {
+	names, _ := s.fs.ReadDir(s.dir + "/trash") // there may be none
+	return len(names) >= fullTrash
 }
 
 // SelfTestDir returns a fresh name for a directory on the state's filesystem.
