@@ -166,7 +166,10 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if err != nil {
 		return none, err
 	}
-	quietUntil, err := snapshot.Open(t.workspace, t.head).Fill()
+	quietUntil := run.Start
+	if slices.ContainsFunc(run.Roots, func(r store.Root) bool { return r.Copied }) {
+		quietUntil, err = snapshot.Open(t.workspace, t.head).Fill()
+	}
 	if err != nil {
 		return none, err
 	}

@@ -27,17 +27,18 @@ type Active struct {
 
 // Open returns the view of the run in a head.
 func Open(w project.Workspace, h *store.Head) *Active {
+	caches := cachePaths(string(h.Run.Home), w.Project.Root)
 	return &Active{
 		workspace: w,
 		run:       h.Run,
-		scanner:   newScanner(w, h.Shown(), h.Run),
+		scanner:   newScanner(w, h.Shown(), h.Run, caches),
 		loaded:    map[string]bool{},
 		stack:     h.Mounted(),
 		opened:    time.Now().Add(-time.Second).UnixNano(),
 	}
 }
 
-func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overlay.Scanner {
+func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches []string) *overlay.Scanner {
 	p := w.Project
 	s := &overlay.Scanner{
 		Store:  p.Store.Layers,
@@ -48,11 +49,10 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run) *overl
 	s.DirInode = dirInodes(w.Live(), run.Start)
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
 	s.Private = text.Convert[string](slices.Concat(run.Agent.Private, run.Agent.Logins))
-	if run.Home != "" {
-		caches := slices.DeleteFunc(cachePaths(string(run.Home), p.Root), func(path string) bool {
-			return path == p.Root
-		})
-		s.Scratch = append(s.Scratch, caches...)
+	for _, cache := range caches {
+		if cache != p.Root {
+			s.Scratch = append(s.Scratch, cache)
+		}
 	}
 	for _, root := range run.Roots {
 		path, upper := string(root.Path), w.Live().Path(string(root.Upper))

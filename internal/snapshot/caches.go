@@ -15,6 +15,9 @@ import (
 
 // cachePaths returns the paths whose changes never count: those in home, and where links among them lead.
 func cachePaths(home, project string) []string {
+	if home == "" {
+		return nil
+	}
 	return slices.AppendSeq(policy.Caches(home), maps.Values(policy.LinkedCaches(home, project)))
 }
 

@@ -40,9 +40,7 @@ func (l *layout) build() (_ Prepared, err error) {
 	if err != nil {
 		return Prepared{}, err
 	}
-	if l.project().Home != "" {
-		l.caches = cachePaths(l.project().Home, l.project().Root)
-	}
+	l.caches = cachePaths(l.project().Home, l.project().Root)
 	if err := l.addRoots(); err != nil {
 		return Prepared{}, err
 	}
@@ -183,8 +181,8 @@ func (l *layout) split(parent store.Root) {
 
 // scanner answers questions about the view as far as it is laid out.
 func (l *layout) scanner() *overlay.Scanner {
-	run := &store.Run{Roots: l.roots, Hidden: text.Convert[text.Raw](l.hidden), Home: text.Raw(l.project().Home)}
-	return newScanner(l.request.Workspace, l.request.Stack, run)
+	run := &store.Run{Roots: l.roots, Hidden: text.Convert[text.Raw](l.hidden)}
+	return newScanner(l.request.Workspace, l.request.Stack, run, l.caches)
 }
 
 // prepareOverlays makes the directories of each overlay, and gives it its layers.

@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"os"
 
 	"github.com/moby/sys/mountinfo"
@@ -51,7 +52,9 @@ type Prepared struct {
 
 // MountPoints lists the host's mount points.
 func MountPoints() (points []string) {
-	mounts, _ := mountinfo.GetMounts(nil) // without the list, a mount that can't work fails by itself
+	// GetMounts would start a thread. Without the list, a mount that can't work fails by itself.
+	table, _ := os.ReadFile("/proc/self/mountinfo")
+	mounts, _ := mountinfo.GetMountsFromReader(bytes.NewReader(table), nil)
 	for _, m := range mounts {
 		points = append(points, m.Mountpoint)
 	}
