@@ -18,7 +18,7 @@ import (
 //	          user's commits have changed since the anchor goes back to the workspace's.
 //
 // Both restate entries against another commit. An advance may be stored. A switch never
-// is: applied without its HEAD, it would take back the user's commits.
+// is: applied without its HEAD, it would take back the user's commits. anchor.go has the advance.
 
 // line is a workspace's own.
 type line struct {
@@ -49,18 +49,22 @@ func (j *job) findLine(entries []overlay.Entry) *line {
 	if position == nil || position.Unchanged() || !isMerged(entries, r.Dir) {
 		return nil
 	}
-	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
-	branch := changed(entries, r.Common+factMark+l.began.Branch)
-	if branch != nil && l.began.Commit == "" {
+	l := j.newLine(position)
+	firstBranch := changed(entries, r.Common+factMark+l.began.Branch)
+	if firstBranch != nil && l.began.Commit == "" {
 		// A branch that the task had deleted before the user went to it only seemed new. The files were its commit's.
-		l.began.Commit = value(branch.Before)
+		l.began.Commit = value(firstBranch.Before)
 	}
-	l.real, l.broken = j.stores.position(r)
-	// The user may have come back to the anchor from commits that the task has taken in.
-	isFromAnchor := changed(entries, r.Dir+"/HEAD") != nil || branch != nil && value(branch.Before) == l.began.Commit
-	if l.broken == nil && (l.real != l.began || !isFromAnchor) {
+	if l.broken == nil && j.mayAdvance(l, entries) {
 		l.broken = j.advance(l, entries)
 	}
+	return l
+}
+
+// newLine returns the line that a position describes, beside the real HEAD.
+func (j *job) newLine(position *overlay.Entry) *line {
+	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
+	l.real, l.broken = j.stores.position(j.repo)
 	return l
 }
 
@@ -73,8 +77,7 @@ func (j *job) lineBack(entries []overlay.Entry) *line {
 	if position == nil {
 		return nil
 	}
-	l := &line{began: parsePosition(position.Before), at: parsePosition(position.After)}
-	l.real, l.broken = j.stores.position(r)
+	l := j.newLine(position)
 	if l.broken == nil && l.real.head() == l.at.head() {
 		// The user has switched back, which has put the files in order. They may have merged the branch, too.
 		l.rejoined = true
@@ -88,29 +91,6 @@ func (j *job) lineBack(entries []overlay.Entry) *line {
 	return l
 }
 
-func (j *job) advance(l *line, entries []overlay.Entry) error {
-	anchor, err := j.anchorOf(l, entries)
-	if err != nil {
-		return err
-	}
-	l.advanced, _, err = j.restate(entries, l, anchor)
-	if err != nil && !l.rejoined && l.at != l.real {
-		return err
-	}
-	// The anchor may have been pruned. Where the user's HEAD is the workspace's, the entries can be merged without it.
-	l.rejoined = l.rejoined || err != nil
-	position := j.repo.lineFact(Position{l.began.Branch, anchor}, l.at)
-	if l.rejoined {
-		position = fact(j.repo.Dir, positionFact, l.real.String(), l.real.String())
-	}
-	if l.rejoined || anchor != l.began.Commit {
-		position.Flags |= overlay.Rebased
-		l.advanced = overlay.Compose(l.advanced, []overlay.Entry{position})
-	}
-	l.began.Commit = anchor
-	return nil
-}
-
 // tiedToPosition returns the paths of HEAD and its branch, once the workspace has rejoined. They must be
 // adopted with the advance, or a later apply would move them without the files.
 func (l *line) tiedToPosition(r Repo) []string {
@@ -118,49 +98,6 @@ func (l *line) tiedToPosition(r Repo) []string {
 		return nil
 	}
 	return []string{r.Dir + "/HEAD", r.Dir + factMark + "HEAD", r.Common + factMark + l.at.Branch}
-}
-
-// anchorOf returns the commit that the workspace's own changes start from by now.
-func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
-	h := j.history(j.repo.Common)
-	move := changed(entries, j.repo.Common+factMark+l.at.Branch)
-	if move != nil && move.Before.Unknown {
-		return l.began.Commit, nil // it may have the user's commits and not their changes
-	}
-	isDelivered := move == nil || j.isDelivered(l.at, entries, move.Before)
-	keepsHead := changed(entries, j.repo.Dir+"/HEAD") == nil
-	// The user may have checked out its commit only to look, so the line stays if the task has moved anything.
-	isLooking := l.at.Commit == l.real.Commit && (move != nil || !keepsHead)
-	l.rejoined = l.at.Branch != "" && l.at.Branch == l.real.Branch && isDelivered && !isLooking
-	if l.rejoined || keepsHead && isDelivered || l.at.Commit == l.real.Commit {
-		return l.at.Commit, nil // as after git switch main
-	}
-	anchor := l.began.Commit
-	if move != nil && (keepsHead || l.at.Branch == l.real.Branch) {
-		base := value(move.Before)
-		if base != anchor && h.contains(l.at.Commit, base) && !h.contains(anchor, base) {
-			anchor = base // its commits were replayed on this one, which the user may have dropped since
-		}
-	}
-	if h.overtakes(l.at.Commit, l.real.Commit, anchor) {
-		return l.real.Commit, nil // as after git rebase main
-	}
-	common, err := h.mergeBase(l.at.Commit, l.real.Commit)
-	if common == "" || h.contains(anchor, common) {
-		return anchor, err // it has taken in nothing more of the user's
-	}
-	return common, nil // the user has committed again since its rebase
-}
-
-// isDelivered reports whether the real branch has all the commits that the task has put on it since base.
-func (j *job) isDelivered(at Position, entries []overlay.Entry, base overlay.Version) bool {
-	store := j.repo.Common
-	mine, _, _ := j.stores.at(store).ref(at.Branch) // the merge reports one that can't be read
-	if mine == at.Commit {
-		return true
-	}
-	ref := RefChange{store, at.Branch, mine, at.Commit}
-	return j.history(store).supersedes(mine, at.Commit, value(base)) && j.forkOf(entries, ref, base) != ""
 }
 
 // planSwitch works out what checking out the workspace's HEAD does to the files of the user's.

@@ -1,0 +1,105 @@
+//go:build unix
+
+package gitstate
+
+import "github.com/ws/ws/overlay"
+
+// Where a line's anchor belongs, the first of these that fits:
+//
+//	the base of the task's move is unknown           it stays
+//	the workspace has no commit that is its alone    the workspace's commit; on the user's branch, the line ends
+//	the task has built on the user's commit          that commit
+//	they share a commit that is past the anchor      the last such one
+//	otherwise                                        it stays
+
+// mayAdvance reports whether there can be commits of the user's for the task to have taken in.
+func (j *job) mayAdvance(l *line, entries []overlay.Entry) bool {
+	if l.real != l.began {
+		return true
+	}
+	if changed(entries, j.repo.Dir+"/HEAD") != nil {
+		return false
+	}
+	// The user may have come back to the anchor from such commits. Then the task's move starts from one of them.
+	move := changed(entries, j.repo.Common+factMark+l.began.Branch)
+	return move == nil || value(move.Before) != l.began.Commit
+}
+
+// advance restates the entries against the anchor that the line has by now.
+func (j *job) advance(l *line, entries []overlay.Entry) error {
+	anchor, err := j.anchorOf(l, entries)
+	if err != nil {
+		return err
+	}
+	l.advanced, _, err = j.restate(entries, l, anchor)
+	if err != nil && !l.rejoined && l.at != l.real {
+		return err
+	}
+	// The anchor may have been pruned. Where the user's HEAD is the workspace's, the entries can be merged without it.
+	l.rejoined = l.rejoined || err != nil
+	position := j.repo.lineFact(Position{l.began.Branch, anchor}, l.at)
+	if l.rejoined {
+		position = fact(j.repo.Dir, positionFact, l.real.String(), l.real.String())
+	}
+	if l.rejoined || anchor != l.began.Commit {
+		position.Flags |= overlay.Rebased
+		l.advanced = overlay.Compose(l.advanced, []overlay.Entry{position})
+	}
+	l.began.Commit = anchor
+	return nil
+}
+
+// anchorOf returns the commit that the workspace's own changes start from by now, and notes if it has rejoined.
+func (j *job) anchorOf(l *line, entries []overlay.Entry) (string, error) {
+	move := changed(entries, j.repo.Common+factMark+l.at.Branch)
+	if move != nil && move.Before.Unknown {
+		return l.began.Commit, nil // it may have the user's commits and not their changes
+	}
+	switched := changed(entries, j.repo.Dir+"/HEAD") != nil
+	onSameBranch := l.at.Branch != "" && l.at.Branch == l.real.Branch
+	if l.at.Commit == l.real.Commit {
+		// The user may have checked out this commit only to look, so the line stays if the task has moved anything.
+		l.rejoined = onSameBranch && move == nil && !switched
+		return l.at.Commit, nil
+	}
+	delivered := move == nil || j.isDelivered(l.at, entries, move.Before)
+	if delivered && (onSameBranch || !switched) {
+		l.rejoined = onSameBranch
+		return l.at.Commit, nil // as after git switch main
+	}
+	h := j.history(j.repo.Common)
+	anchor := l.began.Commit
+	if move != nil && (l.at.Branch == l.real.Branch || !switched) && h.wasReplayedOn(value(move.Before), l) {
+		anchor = value(move.Before)
+	}
+	return h.lastTakenIn(anchor, l)
+}
+
+// wasReplayedOn reports whether a line's commits now rest on base, which is past its anchor.
+// The user may have dropped that commit since.
+func (h *history) wasReplayedOn(base string, l *line) bool {
+	return base != l.began.Commit && h.contains(l.at.Commit, base) && !h.contains(l.began.Commit, base)
+}
+
+// lastTakenIn returns the last of the user's commits since anchor that a line has; anchor if there is none.
+func (h *history) lastTakenIn(anchor string, l *line) (string, error) {
+	if h.overtakes(l.at.Commit, l.real.Commit, anchor) {
+		return l.real.Commit, nil // as after git rebase main
+	}
+	common, err := h.mergeBase(l.at.Commit, l.real.Commit)
+	if common == "" || h.contains(anchor, common) {
+		return anchor, err
+	}
+	return common, nil // the user has committed again since its rebase
+}
+
+// isDelivered reports whether the real branch has all the commits that the task has put on it since base.
+func (j *job) isDelivered(at Position, entries []overlay.Entry, base overlay.Version) bool {
+	store := j.repo.Common
+	mine, _, _ := j.stores.at(store).ref(at.Branch) // the merge reports one that can't be read
+	if mine == at.Commit {
+		return true
+	}
+	ref := RefChange{store, at.Branch, mine, at.Commit}
+	return j.history(store).supersedes(mine, at.Commit, value(base)) && j.forkOf(entries, ref, base) != ""
+}
