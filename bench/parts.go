@@ -31,15 +31,24 @@ var parts = []struct {
 }
 
 func start(w *world) {
-	w.sh("git init -q; mkdir ../up ../work; ws try true")
-	w.compare(contest{
-		work:     "`try true`",
-		ours:     "ws try true",
-		repeat:   30,
-		baseline: "bubblewrap, one overlay",
-		theirs: `bwrap --ro-bind / / --dev /dev --proc /proc --unshare-pid ` +
-			`--overlay-src "$PWD" --overlay ~/up ~/work "$PWD" true`,
-	})
+	tryTrue := func(work string) {
+		w.sh("sync -f .; ws try true")
+		w.compare(contest{
+			work:     work,
+			ours:     "ws try true",
+			repeat:   30,
+			baseline: "bubblewrap, one overlay",
+			theirs: `bwrap --ro-bind / / --dev /dev --proc /proc --unshare-pid ` +
+				`--overlay-src "$PWD" --overlay ~/up ~/work "$PWD" true`,
+		})
+	}
+	w.populate()
+	w.sh("git init -q; mkdir ../up ../work; cp -a . ../source")
+	tryTrue("`try true`")
+	w.sh(`ws try sed -i '$s/$/x/' $(find * -type f | head -n 1000)`)
+	tryTrue("`try true`, 1,000 edits pending")
+	w.sh("ws discard; ws try sh -c 'mkdir node_modules; cp -a ../source/* node_modules'")
+	tryTrue("`try true`, a new `node_modules` pending")
 }
 
 func history(w *world) {
