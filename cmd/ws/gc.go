@@ -17,7 +17,7 @@ func gcCommand() command {
 		name:    "gc",
 		changes: true,
 		summary: "free old undo data, discarded workspaces, kept copies and unused images",
-		details: "It also runs by itself, at most once an hour, and then leaves images and recent copies.\n" +
+		details: "It also runs by itself, once an hour or after some 250 runs, and then leaves images and recent copies.\n" +
 			"Pending work stays, and so does the latest undo of a project that is still there.",
 		flags: []cli.Flag{
 			allFlag(),

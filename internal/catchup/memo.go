@@ -59,7 +59,7 @@ func (m memo) holds() bool {
 }
 
 // isWatchedFile reports whether the digest covers a regular file.
-// It may miss one, as only the paths of the entries are in order.
+// Only the paths of the entries are in order, so it may miss one. That costs a stat.
 func (m *memo) isWatchedFile(path string) bool {
 	at, found := slices.BinarySearchFunc(m.watched, path, func(watched, path string) int {
 		return fsx.Compare(watched[1:], path)

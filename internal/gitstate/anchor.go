@@ -4,13 +4,16 @@ package gitstate
 
 import "github.com/ws/ws/overlay"
 
-// Where a line's anchor belongs, the first of these that fits:
+// A line's anchor belongs at the first of these that fits:
 //
-//	the base of the task's move is unknown           it stays
-//	the workspace has no commit that is its alone    the workspace's commit; on the user's branch, the line ends
-//	the task has built on the user's commit          that commit
-//	they share a commit that is past the anchor      the last such one
-//	otherwise                                        it stays
+//	the base of the task's move is unknown               where it is
+//	the user has the workspace's commit checked out      that commit
+//	the task has added nothing to its branch that the    the workspace's commit; if the user is
+//	user's lacks, and has not switched away from them    on that branch, the line ends
+//	the task has built on the user's commit              that commit
+//	they share a commit that is past the anchor          the last such one
+//	a sync has replayed the task's on a later commit     that commit
+//	otherwise                                            where it is
 
 // mayAdvance reports whether there can be commits of the user's for the task to have taken in.
 func (j *job) mayAdvance(l *line, entries []overlay.Entry) bool {

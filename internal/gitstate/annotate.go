@@ -81,7 +81,7 @@ func indexReader(dir string, layers ...[]overlay.Entry) func(overlay.Version) (I
 type Start struct {
 	// Version returns what one held then.
 	Version func(path string) overlay.Version
-	// Untouched reports whether one is provably the same now. It is nil if the step could see no change.
+	// Untouched reports whether one is provably the same now. It is nil if they can't change, as in a pod.
 	Untouched func(path string, now fsx.Stat) bool
 }
 

@@ -76,14 +76,18 @@ func (all refStores) position(r Repo) (Position, error) {
 func (s step) positionFacts(r Repo, facts []overlay.Entry) []overlay.Entry {
 	before, beforeErr := snapshot(s.before).position(r)
 	after, afterErr := snapshot(s.after).position(r)
-	if beforeErr != nil || afterErr != nil || before == after {
+	if beforeErr != nil || afterErr != nil {
 		return nil
 	}
+	// The files may show a commit of the user's that the task has only packed. The branch's fact does not.
 	move := slices.IndexFunc(facts, func(e overlay.Entry) bool { return e.Path == r.Common+factMark+after.Branch })
 	if move >= 0 {
 		after.Commit = value(facts[move].After)
-	} else if before.head() == after.head() {
-		return nil // the task has only packed a commit of the user's
+	} else if before.Branch != "" && before.Branch == after.Branch {
+		after.Commit = before.Commit
+	}
+	if before == after {
+		return nil
 	}
 	e := fact(r.Dir, positionFact, before.String(), after.String())
 	if changed(s.prior, e.Path) == nil {

@@ -26,10 +26,11 @@ type packing struct {
 	step
 	dir string
 
-	found, left, real map[string]string // at the start, at the end of the step, and the user's now
-	foundUnknown      bool
-	rewritten         bool // by the task
-	raced             bool // the task may have seen a newer file than it began with
+	atStart, atEnd, usersNow map[string]string
+
+	startUnknown bool
+	rewritten    bool // by the task
+	fileRaced    bool // the task may have seen a newer file than it began with
 }
 
 // movedRefs returns a fact for each ref in dir that a step has moved. members index into its entries.
@@ -44,6 +45,9 @@ func (s step) movedRefs(dir string, members []int) (moves []overlay.Entry) {
 		base, target, moved := p.moveOf(name)
 		e := fact(dir, name, "", target)
 		e.Before = base
+		if base.Unknown && !s.wrote(dir+"/"+name) {
+			e.Flags |= overlay.Rebased // the value may be the user's, so an earlier step's base must not vouch for it
+		}
 		if moved && !e.Unchanged() {
 			moves = append(moves, e)
 		}
@@ -66,19 +70,26 @@ func (s step) writtenRefs(dir string, members []int) map[string]bool {
 	return names
 }
 
+// wrote reports whether the task has written a regular file at a path.
+func (s step) wrote(path string) bool {
+	e := overlay.Find(s.entries, path)
+	return e != nil && e.After.Mode.IsRegular()
+}
+
 func (s step) readPacking(dir string) *packing {
 	path := dir + "/packed-refs"
 	before, after := s.file(path)
-	found, foundErr := readKnown(before)
-	left, leftErr := readKnown(after)
-	real, _ := fsx.ReadFile(fsx.Disk, path) // it may be missing
-	p := &packing{step: s, dir: dir, found: parsePacked(found), real: parsePacked(real)}
-	p.foundUnknown = foundErr != nil
-	p.rewritten = overlay.Find(s.entries, path) != nil && leftErr == nil
-	p.raced = s.mayHaveSeenChange(path)
-	p.left = p.found
+	atStart, startErr := readKnown(before)
+	atEnd, endErr := readKnown(after)
+	usersNow, _ := fsx.ReadFile(fsx.Disk, path) // it may be missing; the merge reports any other error
+	isWritten := overlay.Find(s.entries, path) != nil
+	p := &packing{step: s, dir: dir, atStart: parsePacked(atStart), usersNow: parsePacked(usersNow)}
+	p.startUnknown = startErr != nil
+	p.rewritten = isWritten && endErr == nil
+	p.fileRaced = usersNow != nil && s.mayHaveSeenChange(path)
+	p.atEnd = p.atStart
 	if p.rewritten {
-		p.left = parsePacked(left)
+		p.atEnd = parsePacked(atEnd)
 	}
 	return p
 }
@@ -88,13 +99,13 @@ func (p *packing) addRepacked(names map[string]bool) {
 	if !p.rewritten {
 		return
 	}
-	found := p.found
-	if p.foundUnknown {
-		found = p.real // the task may have deleted any of these
+	found := p.atStart
+	if p.startUnknown {
+		found = p.usersNow // the task may have deleted any of these
 	}
-	for _, packed := range []map[string]string{found, p.left} {
+	for _, packed := range []map[string]string{found, p.atEnd} {
 		for name := range packed {
-			if found[name] != p.left[name] {
+			if found[name] != p.atEnd[name] {
 				names[name] = true
 			}
 		}
@@ -105,52 +116,71 @@ func (p *packing) addRepacked(names map[string]bool) {
 func (p *packing) moveOf(name string) (base overlay.Version, target string, moved bool) {
 	path := p.dir + "/" + name
 	base = p.baseOf(name)
+	target = p.atEnd[name]
 	loose := overlay.Find(p.entries, path)
-	if loose != nil && loose.After.Mode.IsRegular() {
+	looseRaced := p.mayHaveSeenChange(path)
+	switch {
+	case p.wrote(path):
 		return base, value(loose.After), true
-	}
-	if loose == nil && p.before(path).Mode.IsRegular() && !p.mayHaveSeenChange(path) {
+	case loose == nil && !p.rewritten:
+		return base, "", false // only its log was deleted
+	case loose == nil && p.before(path).Mode.IsRegular() && !looseRaced:
 		return base, "", false // the loose file still hides the packed line
-	}
-	target = p.left[name]
-	if loose == nil && !p.rewritten || target != "" && base.SameContent(oneLine(target)) {
-		return base, "", false
-	}
-	if !p.raced && !p.mayHaveSeenChange(path) {
+	case target != "" && base.SameContent(oneLine(target)):
+		return base, "", false // it was packed as it was
+	case !p.fileRaced && !looseRaced:
 		return base, target, true
 	}
-	return p.racedMoveOf(name, base, target)
+	return p.racedMoveOf(name)
 }
 
-// racedMoveOf is moveOf for a ref that the task left packed or deleted, where the user has been at work too.
-func (p *packing) racedMoveOf(name string, base overlay.Version, target string) (overlay.Version, string, bool) {
-	path := p.dir + "/" + name
+// racedMoveOf is moveOf for a ref that the task left packed or deleted, while the user was at work too.
+func (p *packing) racedMoveOf(name string) (base overlay.Version, target string, moved bool) {
 	unknown := overlay.Version{Unknown: true}
-	real := p.realValue(name)
-	isAsFound := real != "" && base.SameContent(oneLine(real))
-	if !isAsFound && !p.before(path).Mode.Exists() && p.wasLoose(name) {
-		base = unknown // the user has made that file, or has taken it away, during the run
+	base = p.racedBaseOf(name)
+	target = p.atEnd[name]
+	users := p.usersValue(name)
+	log := p.logOf(name)
+	// The task's git gc may have packed the user's value over what the task had done.
+	if log.isDeleted {
+		target = ""
+	} else if log.ownLine != "" && target == users {
+		target = loggedObjects(log.ownLine)[1]
 	}
-	loose := overlay.Find(p.entries, path)
-	logged, logTells := p.loggedMove(name)
-	if logged && target == real {
-		target = lastLogged(p.after(p.dir + "/logs/" + name)) // a second git gc has packed the user's over the task's
-	}
-	// A deletion without a base may be only that of an empty directory, in which the user then made the ref.
-	isOwn := logged || target == "" && loose != nil && !loose.Before.Unknown
+	isDeleted := log.isDeleted || target == "" && p.removedLoose(name)
+	isOwn := isDeleted || log.ownLine != ""
 	switch {
-	case target == real && (base.Unknown || !isOwn):
-		return base, "", false
-	case isOwn && target == "" && !base.Mode.Exists():
-		return unknown, "", true // the user's git has packed it since
+	case target == users && (base.Unknown || !isOwn):
+		return base, "", false // whoever did it, there is nothing to apply
+	case isDeleted && !base.Mode.Exists():
+		return unknown, "", true // it had a file, which the user's git has packed since
 	case isOwn:
 		return base, target, true
-	case logTells:
-		return base, "", false
-	case base.SameContent(oneLine(real)) && !p.isNewlyLoose(name):
+	case base.SameContent(oneLine(users)) && !p.isNewlyLoose(name):
 		return base, target, true // the user has left it alone, or only packed it
+	case log.explains(target):
+		return base, "", false
 	}
 	return unknown, target, true
+}
+
+// racedBaseOf is baseOf, but doubts that a ref had no file if the task has removed one.
+// The user may have made that, or taken it away, during the run.
+func (p *packing) racedBaseOf(name string) overlay.Version {
+	base := p.baseOf(name)
+	isStillThere := base.Mode.Exists() && value(base) == p.usersValue(name)
+	hadFile := p.before(p.dir + "/" + name).Mode.Exists()
+	if !isStillThere && !hadFile && p.mayHaveRemovedUsersFile(name) {
+		return overlay.Version{Unknown: true}
+	}
+	return base
+}
+
+// removedLoose reports whether the task has removed a ref's file. A removal without a base
+// may be only that of an empty directory, in which the user then made the ref.
+func (p *packing) removedLoose(name string) bool {
+	loose := overlay.Find(p.entries, p.dir+"/"+name)
+	return loose != nil && !loose.Before.Unknown
 }
 
 // baseOf returns the value that a ref had at the start.
@@ -161,15 +191,15 @@ func (p *packing) baseOf(name string) overlay.Version {
 		return overlay.Version{Unknown: true}
 	case loose.Mode.IsRegular():
 		return oneLine(value(loose))
-	case p.foundUnknown:
+	case p.startUnknown:
 		return overlay.Version{Unknown: true}
 	}
-	return oneLine(p.found[name])
+	return oneLine(p.atStart[name])
 }
 
-// wasLoose reports whether the task may have removed a file of the user's for a ref. A step
-// lists what was in a directory that it removed only if the user still has that.
-func (p *packing) wasLoose(name string) bool {
+// mayHaveRemovedUsersFile reports whether the task has removed a ref's file, or a directory above it,
+// where the user has changed something. A step omits the files in such a directory that the user has removed too.
+func (p *packing) mayHaveRemovedUsersFile(name string) bool {
 	path := p.dir + "/" + name
 	if !p.mayHaveSeenChange(path) {
 		return false
@@ -189,36 +219,53 @@ func (p *packing) isNewlyLoose(name string) bool {
 	return fsx.Probe(path).IsRegular() && p.mayHaveSeenChange(path)
 }
 
-func (p *packing) realValue(name string) string {
+func (p *packing) usersValue(name string) string {
 	if loose := readLine(p.dir + "/" + name); loose != "" {
 		return loose
 	}
-	return p.real[name]
+	return p.usersNow[name]
 }
 
-// loggedMove reports whether a ref's log shows that the task has moved or deleted it.
-// tells is false if there is no log to go by, as for a tag, or after git reflog expire.
-func (p *packing) loggedMove(name string) (moved, tells bool) {
+// racedLog is what the two sides' logs of one ref say. A tag has none, and git gc takes lines out.
+type racedLog struct {
+	ownLine   string   // the task's last, if that is surely not the user's
+	isDeleted bool     // by the task, as git does with the ref's
+	isKept    bool     // the user has one, and the task has not touched it
+	users     []string // the user's lines, from the start and from now
+}
+
+func (p *packing) logOf(name string) (log racedLog) {
 	path := p.dir + "/logs/" + name
-	log := overlay.Find(p.entries, path)
-	if log == nil {
-		return false, p.before(path).Mode.IsRegular() || fsx.Probe(path).IsRegular()
+	before, after := p.file(path)
+	real, _, _ := overlay.Real(path, before)
+	atStart, _, _ := readLog(before) // the merge reports one that can't be read
+	now, _, _ := readLog(real)
+	log.users = slices.Concat(atStart, now)
+	if overlay.Find(p.entries, path) == nil {
+		log.isKept = real.Mode.Exists()
+		return log
 	}
-	if !log.After.Mode.Exists() {
-		return true, true
+	headLog := overlay.Find(p.entries, p.dir+"/logs/HEAD")
+	allAreDeleted := headLog != nil && !headLog.After.Mode.Exists()
+	log.isDeleted = !after.Mode.Exists() && !allAreDeleted
+	tasks, _, _ := readLog(after)
+	// A log that the user has since deleted or cut short may have had any line.
+	isWhole := len(now) > 0 && len(linesOnlyIn(before, real)) == 0
+	if !isWhole || len(tasks) == 0 {
+		return log
 	}
-	lines, _, _ := readLog(log.After) // the merge reports one that can't be read
-	if len(lines) == 0 {
-		return false, false
+	last := tasks[len(tasks)-1]
+	isUsers := slices.ContainsFunc(log.users, func(line string) bool { return logKey(line) == logKey(last) })
+	if !isUsers && len(loggedObjects(last)) == 2 {
+		log.ownLine = last
 	}
-	real, _, _ := overlay.Real(path, log.Before)
-	_, atStart, _ := readLog(log.Before)
-	_, users, _ := readLog(real)
-	last := logKey(lines[len(lines)-1])
-	if atStart[last] > 0 || users[last] > 0 {
-		return false, true
+	return log
+}
+
+// explains reports whether the user's log accounts for the value that the task has left.
+func (log racedLog) explains(target string) bool {
+	if target == "" {
+		return log.isKept // git deletes the log with the ref
 	}
-	// A log that the user has since deleted or cut short may have had that line.
-	isWhole := real.Mode.Exists() && real.Size > 0 && len(linesOnlyIn(log.Before, real)) == 0
-	return isWhole, isWhole
+	return slices.ContainsFunc(log.users, func(line string) bool { return strings.HasPrefix(logKey(line), target) })
 }

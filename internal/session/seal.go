@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
@@ -60,6 +61,9 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 	live.KeepCopies(run)
 	if slices.ContainsFunc(run.Roots, live.HasCopy) {
 		return live.DeleteRun() // one too many must not lie around
+	}
+	if fsx.Probe(live.Looks()).Exists() {
+		return live.DeleteRun() // bases can be large, and the run was long
 	}
 	// Removing the overlays' work directories would take a sixth of a short run's time.
 	if err := live.TrashRun(); err != nil {
