@@ -81,10 +81,13 @@ func (s step) positionFacts(r Repo, facts []overlay.Entry) []overlay.Entry {
 	}
 	// The files may show a commit of the user's that the task has only packed. The branch's fact does not.
 	move := slices.IndexFunc(facts, func(e overlay.Entry) bool { return e.Path == r.Common+factMark+after.Branch })
-	if move >= 0 {
+	switch {
+	case move >= 0:
 		after.Commit = value(facts[move].After)
-	} else if before.Branch != "" && before.Branch == after.Branch {
+	case before.Branch != "" && before.Branch == after.Branch:
 		after.Commit = before.Commit
+	case after.Commit == "":
+		after.Commit = s.switchedTo(r, after.Branch) // the user may have deleted or packed it since
 	}
 	if before == after {
 		return nil
@@ -98,6 +101,29 @@ func (s step) positionFacts(r Repo, facts []overlay.Entry) []overlay.Entry {
 		index.Flags &^= overlay.Inert
 	}
 	return []overlay.Entry{e}
+}
+
+// switchedTo returns the commit that a branch had when a step last switched to it; "" if that
+// was not its last move. Git logs no switch to a branch without commits.
+func (s step) switchedTo(r Repo, branch string) string {
+	log := overlay.Find(s.entries, r.Dir+"/logs/HEAD")
+	if log == nil {
+		return ""
+	}
+	added := linesOnlyIn(log.After, log.Before)
+	if len(added) == 0 {
+		return ""
+	}
+	last := added[len(added)-1]
+	isSwitch := strings.Contains(last, "\tcheckout: moving from ")
+	if !isSwitch || !strings.HasSuffix(last, " to "+strings.TrimPrefix(branch, "refs/heads/")+"\n") {
+		return ""
+	}
+	commit, _, _ := strings.Cut(logKey(last), " ")
+	if !IsObjectName(commit) || isZero(commit) {
+		return ""
+	}
+	return commit
 }
 
 // loggedPosition stands in for the fact in a workspace that was sealed without, as in format 1.
