@@ -158,7 +158,7 @@ func (p *packing) racedMoveOf(name string) (base overlay.Version, target string,
 		return base, target, true
 	case base.SameContent(oneLine(users)) && !p.isNewlyLoose(name):
 		return base, target, true // the user has left it alone, or only packed it
-	case log.explains(target):
+	case log.explains(base, target):
 		return base, "", false
 	}
 	return unknown, target, true
@@ -263,9 +263,22 @@ func (p *packing) logOf(name string) (log racedLog) {
 }
 
 // explains reports whether the user's log accounts for the value that the task has left.
-func (log racedLog) explains(target string) bool {
+// A value from before the run does not: the task may have gone back to it.
+func (log racedLog) explains(base overlay.Version, target string) bool {
 	if target == "" {
 		return log.isKept // git deletes the log with the ref
 	}
-	return slices.ContainsFunc(log.users, func(line string) bool { return strings.HasPrefix(logKey(line), target) })
+	for _, line := range slices.Backward(log.users) {
+		from, rest, _ := strings.Cut(line, " ")
+		to, _, _ := strings.Cut(rest, " ")
+		switch {
+		case to == value(base):
+			return false // the other lines are older than the run
+		case to == target:
+			return true
+		case from == value(base):
+			return false // likewise, though git gc has taken out the line before
+		}
+	}
+	return false
 }

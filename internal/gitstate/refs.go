@@ -78,7 +78,12 @@ func (m *merger) mergeStash() error {
 		return err
 	}
 	err := m.reflog(*log)
-	_, changed := m.out[log.Path]
+	merged, changed := m.out[log.Path]
+	// After git reflog expire, the ref outlives its log. It is then all that keeps the last stash.
+	isExpired := lastLogged(log.After) == "" && overlay.Find(m.refs, ref) == nil
+	if isExpired && lastLogged(merged.After) == "" {
+		changed = false
+	}
 	m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool { return e.Path == ref })
 	if changed {
 		m.refs = append(m.refs, overlay.Entry{Path: ref})
