@@ -107,7 +107,7 @@ func plan(ctx context.Context, entries []overlay.Entry, o Options, forView bool)
 	gitOptions := gitstate.Options{
 		Prefer:  o.Prefer,
 		Undo:    o.Undo,
-		Running: o.Running,
+		Running: o.Running && slices.ContainsFunc(entries, isBeingWritten), // a checkpoint is of one instant
 		LeftOut: o.LeftOut,
 		View:    forView,
 	}
@@ -196,3 +196,5 @@ func (p *planner) sorted(earlier []*Change) []*Change {
 	}
 	return slices.SortedFunc(maps.Values(p.changes), func(a, b *Change) int { return fsx.Compare(a.Path, b.Path) })
 }
+
+func isBeingWritten(e overlay.Entry) bool { return e.After.Live }

@@ -77,6 +77,9 @@ func (m *merger) mergeStash() error {
 		})
 		return err
 	}
+	if log.Before.Unknown {
+		log.Before = m.stashBase(*log, overlay.Find(m.refs, ref))
+	}
 	err := m.reflog(*log)
 	merged, changed := m.out[log.Path]
 	// After git reflog expire, the ref outlives its log. It is then all that keeps the last stash.
@@ -89,6 +92,22 @@ func (m *merger) mergeStash() error {
 		m.refs = append(m.refs, overlay.Entry{Path: ref})
 	}
 	return err
+}
+
+// stashBase works out the log that the task found, from the stash that was then on top. The user can
+// only have added stashes above that one. move is the task's of the ref; nil if there is none.
+func (m *merger) stashBase(log overlay.Entry, move *overlay.Entry) overlay.Version {
+	top := lastLogged(log.After)
+	if move != nil {
+		top = value(move.Before)
+	}
+	real, _, _ := m.real(log.Path, overlay.Version{}) // reflog reports what can't be read
+	lines, _, _ := readLog(real)
+	at := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(logKey(line), top) })
+	if top == "" || at < 0 {
+		return log.Before
+	}
+	return holding(strings.Join(lines[:at+1], ""))
 }
 
 // holdPacked returns the file of packed refs, and keeps git from changing it, if any ref is to move.

@@ -82,7 +82,11 @@ func (task *session) close(name string, layers ...delta) {
 // touched returns what the task has written since it began, be it the same again.
 func (task *session) touched() delta {
 	touched := compare(task.start.stamps, task.ask("", "stamps"))
-	maps.DeleteFunc(touched, func(path string, _ change) bool { return task.start.real[path] != task.real[path] })
+	maps.DeleteFunc(touched, func(path string, _ change) bool {
+		// The user's edit gives a path a new stamp too, unless the workspace's own file covers it.
+		isCovered := task.start.pending[path].to.kind == "f" && task.live == nil
+		return task.start.real[path] != task.real[path] && !isCovered
+	})
 	return touched
 }
 

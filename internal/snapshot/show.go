@@ -71,6 +71,9 @@ func uncovered(from, to []overlay.Entry) (dirs []string) {
 	for i := range from {
 		e := &from[i]
 		if !e.After.Mode.IsDir() {
+			if now := overlay.Find(to, e.Path); now != nil && now.After.Mode.IsDir() && fsx.Probe(e.Path).IsDir() {
+				dirs = append(dirs, e.Path) // it was deleted or replaced, and is back
+			}
 			continue
 		}
 		if e.Flags&overlay.Opaque != 0 && !fsx.Beneath(e.Path, top) {
