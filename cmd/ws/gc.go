@@ -17,7 +17,8 @@ func gcCommand() command {
 		name:    "gc",
 		changes: true,
 		summary: "free old undo data, discarded workspaces, kept copies and unused images",
-		details: "It also runs by itself, once an hour or after some 250 runs, and then leaves images and recent copies.\n" +
+		details: "It also runs by itself, once an hour or after some 250 runs, " +
+			"and then leaves images and recent copies.\n" +
 			"Pending work stays, and so does the latest undo of a project that is still there.",
 		flags: []cli.Flag{
 			allFlag(),

@@ -61,7 +61,8 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 		next = &step{parent: t.step.parent, base: t.step.base, timed: slices.Concat(t.step.timed, edit.timed)}
 		entries = overlay.Compose(t.step.entries, entries)
 	}
-	entries = next.worthKeeping(p.Repo().Annotate(entries, next.base.entries, gitstate.Start{Version: next.baseVersion}))
+	start := gitstate.Start{Version: next.baseVersion}
+	entries = next.worthKeeping(p.Repo().Annotate(entries, next.base.entries, start))
 	if len(entries) == 0 && !amends {
 		return nil
 	}
