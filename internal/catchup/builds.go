@@ -4,7 +4,6 @@ package catchup
 
 import (
 	"cmp"
-	"math"
 	"os"
 	"slices"
 	"strings"
@@ -59,56 +58,86 @@ func (b builds) haveChanged(isSame func(path string) bool) bool {
 	return len(b.scan(isSame)) > 0
 }
 
-// place is a directory that has yet to be looked at.
+// scan returns the times of the real files that were written since, by path. skip may be nil.
+func (b builds) scan(skip func(path string) bool) map[string]int64 {
+	s := &sample{since: b.Since, skip: skip, found: map[string]int64{}, seen: map[string]bool{}}
+	for _, dir := range b.Dirs {
+		s.examine(string(dir))
+	}
+	for !s.isFull() && len(s.waiting)+len(s.undated) > 0 {
+		s.examine(s.takeNewest())
+	}
+	return s.found
+}
+
+// sample is one scan.
+type sample struct {
+	since int64
+	skip  func(path string) bool
+
+	found    map[string]int64
+	seen     map[string]bool
+	examined int
+	// The directories that have yet to be examined. Often none will be, so they get their times late.
+	undated []string
+	waiting []place
+}
+
 type place struct {
 	path  string
 	mtime int64
 }
 
-// scan returns the times of the real files that were written since, by path. skip may be nil.
-func (b builds) scan(skip func(path string) bool) map[string]int64 {
-	found := map[string]int64{}
-	seen := map[string]bool{}
-	var waiting []place
-	for _, dir := range slices.Backward(b.Dirs) {
-		waiting = append(waiting, place{string(dir), math.MaxInt64})
+func (s *sample) isFull() bool { return s.examined >= mostExamined }
+
+func (s *sample) examine(dir string) {
+	if s.seen[dir] || s.isFull() {
+		return
 	}
-	for examined := 0; examined < mostExamined && len(waiting) > 0; {
-		slices.SortStableFunc(waiting, func(a, b place) int { return cmp.Compare(a.mtime, b.mtime) })
-		dir := waiting[len(waiting)-1].path
-		waiting = waiting[:len(waiting)-1]
-		if seen[dir] {
-			continue
-		}
-		seen[dir] = true
-		paths := somePaths(dir)
-		examined += len(paths) + costOfListing
-		if skip != nil {
-			paths = slices.DeleteFunc(paths, skip)
-		}
-		for i, st := range fsx.ProbeAll(paths) {
-			if st.IsDir() {
-				waiting = append(waiting, place{paths[i], st.Mtime})
-			} else if st.IsRegular() && st.Mtime >= b.Since && st.Mtime <= time.Now().UnixNano() {
-				found[paths[i]] = st.Mtime
-			}
+	s.seen[dir] = true
+	files, dirs := somePaths(dir)
+	s.examined += len(files) + len(dirs) + costOfListing
+	s.undated = append(s.undated, dirs...)
+	if s.skip != nil {
+		files = slices.DeleteFunc(files, s.skip)
+	}
+	for i, st := range fsx.ProbeAll(files) {
+		if st.IsRegular() && st.Mtime >= s.since && st.Mtime <= time.Now().UnixNano() {
+			s.found[files[i]] = st.Mtime
 		}
 	}
-	return found
+}
+
+// takeNewest returns the directory that changed last, of those that have yet to be examined.
+func (s *sample) takeNewest() string {
+	for i, st := range fsx.ProbeAll(s.undated) {
+		s.waiting = append(s.waiting, place{s.undated[i], st.Mtime})
+	}
+	s.undated = nil
+	slices.SortStableFunc(s.waiting, func(a, b place) int { return cmp.Compare(a.mtime, b.mtime) })
+	newest := s.waiting[len(s.waiting)-1]
+	s.waiting = s.waiting[:len(s.waiting)-1]
+	return newest.path
 }
 
 // somePaths lists the start of a directory, without what is written all the time and is no build.
-func somePaths(dir string) (paths []string) {
+func somePaths(dir string) (files, dirs []string) {
 	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
 	defer file.Close()
-	names, _ := file.Readdirnames(mostPerDir)
-	for _, name := range names {
-		if name[0] != '.' && !strings.HasSuffix(name, ".log") && name != "node_modules" && name != "__pycache__" {
-			paths = append(paths, dir+"/"+name)
+	entries, _ := file.ReadDir(mostPerDir)
+	for _, entry := range entries {
+		name := entry.Name()
+		if name[0] == '.' || strings.HasSuffix(name, ".log") || name == "node_modules" || name == "__pycache__" {
+			continue
+		}
+		if entry.IsDir() {
+			dirs = append(dirs, dir+"/"+name)
+		} else {
+			files = append(files, dir+"/"+name)
 		}
 	}
-	return paths
+	return files, dirs
 }

@@ -3,24 +3,61 @@
 package fsx
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// WaitForTick returns once any file that changes gets a ctime after instant.
-// The clock that stamps files lags by up to a scheduler tick.
-func WaitForTick(instant int64) {
+// WaitForTick returns once any file that changes in the filesystems of dirs gets a ctime after instant.
+// The clock that stamps files lags by up to two scheduler ticks, and so this can take as long.
+// With no dirs it holds for all filesystems, and always waits for that clock.
+func WaitForTick(instant int64, dirs ...string) {
+	if FileClock() > instant {
+		return
+	}
+	canAdvance := len(dirs) > 0 && !slices.ContainsFunc(dirs, mayHaveOwnClock)
+	if canAdvance && advanceFileClock() > instant {
+		return
+	}
 	pause := unix.NsecToTimespec(100_000)
-	var now unix.Timespec
-	for unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) == nil {
-		lag := time.Duration(instant - now.Nano())
+	for {
+		lag := time.Duration(instant - FileClock())
 		clockWasSetBack := lag > time.Second
 		if lag < 0 || clockWasSetBack {
 			return
 		}
 		_ = unix.Nanosleep(&pause, nil) // a signal only shortens it
 	}
+}
+
+// advanceFileClock returns a time that no later change of a file comes before, and tries to make that now.
+//
+// Since Linux 6.13, a file that changes twice in a tick, and was looked at in between, gets the
+// exact time. No file is stamped earlier from then on. An older kernel gives the tick's time.
+func advanceFileClock() int64 {
+	fd, err := unix.MemfdCreate("clock", unix.MFD_CLOEXEC|unix.MFD_NOEXEC_SEAL)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(fd)
+	_, _ = StatAt(fd, "")      // the look
+	_ = unix.Fchmod(fd, 0o600) // the change; if either fails, the time is only older
+	st, _ := StatAt(fd, "")
+	return st.Ctime
+}
+
+// mayHaveOwnClock reports whether a filesystem might ignore advanceFileClock, as ZFS or a server would.
+func mayHaveOwnClock(dir string) bool {
+	var fs unix.Statfs_t
+	if unix.Statfs(dir, &fs) != nil {
+		return true
+	}
+	switch fs.Type {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC:
+		return false
+	}
+	return true
 }
 
 // FileClock returns a time that no later change of a file comes before.

@@ -230,7 +230,7 @@ func (k *Keeper) start(ctx context.Context, t *task, s standing, surroundings st
 
 func (k *Keeper) reuse(ctx context.Context, t *task, s standing) error {
 	t.answers = &k.kept.answers
-	fsx.WaitForTick(k.kept.latest) // makeOwnStep has left that to us, and mostly it is past
+	fsx.WaitForTick(k.kept.latest, t.workspace.Live().Dir()) // makeOwnStep has left that to us
 	start := max(s.head.Run.Start, fsx.FileClock())
 	if err := s.running.Refresh(t.project.OwnDirs()...); err != nil {
 		return errBusy // it is ending

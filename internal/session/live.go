@@ -71,7 +71,7 @@ func paused(ctx context.Context, w project.Workspace, s standing, base *baseline
 		defer resume()
 		r := &liveRun{workspace: w, box: s.running, baseline: base}
 		r.use(s.head)
-		defer func() { fsx.WaitForTick(r.latest) }()
+		defer func() { fsx.WaitForTick(r.latest, w.Live().Dir()) }()
 		return do(r)
 	})
 }
