@@ -9,6 +9,7 @@ import (
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/publish"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/native/boot"
 	"github.com/ws/ws/internal/session"
 )
@@ -98,7 +99,7 @@ type Task struct {
 func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 	found, err := session.Tasks(ctx, p.inner)
 	return convert(found, func(t session.Task) Task {
-		ports := convert(t.Ports, func(port publish.Port) Port { return Port(port) })
+		ports := convert(t.Ports, func(port sandbox.Port) Port { return Port(port) })
 		return Task{
 			p.Root(), t.Workspace, t.Command.Args(), t.Command.Profile, t.Command.Started, Usage(t.Usage), ports,
 		}

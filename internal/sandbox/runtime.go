@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 	"time"
 
-	"github.com/ws/ws/internal/publish"
 	"golang.org/x/term"
 )
 
@@ -40,9 +37,9 @@ type Sandbox interface {
 	Run(ctx context.Context, cmd Command, stdio [3]*os.File, listening func([]*os.File)) (Result, error)
 	// Dial connects to a TCP address in the sandbox's network, and fails if it has none.
 	// It can be called during Run, and many times at once.
-	Dial(ctx context.Context, address netip.AddrPort) (*net.TCPConn, error)
+	Dial(ctx context.Context, address Address) (socket *os.File, _ error)
 	// Published lists the Command.Published of every client that is still there.
-	Published() ([]publish.Port, error)
+	Published() ([]Port, error)
 	// Query returns what the sandbox is using now.
 	Query() (Usage, error)
 	// Kill ends every process in the sandbox.

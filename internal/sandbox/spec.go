@@ -1,10 +1,6 @@
 package sandbox
 
-import (
-	"time"
-
-	"github.com/ws/ws/internal/publish"
-)
+import "time"
 
 // Spec describes a sandbox.
 type Spec struct {
@@ -21,7 +17,7 @@ type Spec struct {
 	// Offline, without namespaces, forbids internet sockets.
 	Offline bool
 	// Forward lists loopback addresses to listen on, for clients to serve.
-	Forward []string
+	Forward []Address
 	// Steady lists files that an overlay is to show as they are now, even if the real ones are replaced.
 	Steady []string
 	// Warm means that the first client runs no command, and only keeps the sandbox for those that join.
@@ -117,8 +113,18 @@ type Command struct {
 	// Socket, if set, is a path in the sandbox at which to listen for the command's requests.
 	Socket string
 	// Published are the ports that the client relays to it, for other clients to list.
-	Published []publish.Port
+	Published []Port
 }
+
+// Address is a TCP address. It is no netip.AddrPort, since a sandbox would
+// start later if this package imported that one; see package native.
+type Address struct {
+	IP   string // 4 or 16 bytes
+	Port int
+}
+
+// Port leads from one on the host to one that a command listens on.
+type Port struct{ Host, Task int }
 
 // ProxyAddress is replaced in Command.Proxy.
 const ProxyAddress = "{proxy}"

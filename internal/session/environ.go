@@ -21,7 +21,9 @@ func (t *task) sandboxCommand(active *snapshot.Active) sandbox.Command {
 		Dir:        t.asSeen(active, t.command.Dir),
 		Timeout:    t.policy.Timeout,
 		Foreground: t.command.Foreground,
-		Published:  t.relayed,
+	}
+	for _, port := range t.relayed {
+		command.Published = append(command.Published, sandbox.Port(port))
 	}
 	command.Env = t.environ(active, command.Dir)
 	command.Socket = t.socketPath()

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/project"
-	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
 )
@@ -19,7 +18,7 @@ type Task struct {
 	Workspace string
 	Command   store.Command // its first
 	Usage     store.Usage
-	Ports     []publish.Port // of all its commands
+	Ports     []sandbox.Port // of all its commands
 }
 
 // Tasks lists what is running in a project.
@@ -35,7 +34,7 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 			continue // it has ended
 		}
 		usage, err := box.Query()
-		var ports []publish.Port
+		var ports []sandbox.Port
 		if err == nil {
 			ports, err = box.Published()
 		}

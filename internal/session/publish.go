@@ -3,7 +3,9 @@
 package session
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/publish"
+	"github.com/ws/ws/internal/sandbox"
 )
 
 // openPorts takes the host's ports that the command publishes.
@@ -45,11 +48,8 @@ func (t *task) checkPortsAreTheTasks() error {
 			const problem = "can't publish %s: the task has the host's network, where port %d is published too"
 			return fault.New(fault.Usage, problem, port, port.Task).Next("choose host ports that the task doesn't use")
 		}
-		isForwarded := func(address string) bool {
-			forwarded, err := netip.ParseAddrPort(address)
-			return err == nil && int(forwarded.Port()) == port.Task
-		}
-		if slices.ContainsFunc(egress.Forwards(t.rules), isForwarded) {
+		isForwarded := func(address sandbox.Address) bool { return address.Port == port.Task }
+		if slices.ContainsFunc(t.forwarded(), isForwarded) {
 			const problem = "can't publish %s: the allowlist makes the task's port %d lead to the host's"
 			return fault.New(fault.Usage, problem, port, port.Task).
 				Next("have the server listen on another port, or drop that --allow-host")
@@ -70,8 +70,34 @@ func (t *task) checkPublishable(w way) error {
 
 func (t *task) servePorts() {
 	if t.relay != nil {
-		t.relay.Serve(t.box.Dial)
+		t.relay.Serve(t.dial)
 	}
+}
+
+// dial connects to an address in the task's network.
+func (t *task) dial(ctx context.Context, address netip.AddrPort) (*net.TCPConn, error) {
+	socket, err := t.box.Dial(ctx, sandboxAddress(address))
+	if err != nil {
+		return nil, fmt.Errorf("connecting to %s in the sandbox: %w", address, err)
+	}
+	defer socket.Close()
+	conn, err := net.FileConn(socket)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
+}
+
+func sandboxAddress(address netip.AddrPort) sandbox.Address {
+	return sandbox.Address{IP: string(address.Addr().AsSlice()), Port: int(address.Port())}
+}
+
+// forwarded returns the host's addresses on which the sandbox listens in its own network.
+func (t *task) forwarded() (addresses []sandbox.Address) {
+	for _, address := range egress.Forwards(t.rules) {
+		addresses = append(addresses, sandboxAddress(netip.MustParseAddrPort(address)))
+	}
+	return addresses
 }
 
 // closePorts must come before the sandbox is let go, which the relay uses. It can be repeated.

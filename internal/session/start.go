@@ -181,8 +181,23 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if outdated != nil || err != nil {
 		return none, cmp.Or(outdated, err)
 	}
-	fsx.WaitForTick(quietUntil)
+	fsx.WaitForTick(quietUntil, timedDirs(live, run)...)
 	return gaps, nil
+}
+
+// timedDirs returns a directory of each filesystem whose times tell what has changed during a run.
+// A copy may be of any number, and then it returns none.
+func timedDirs(live store.Live, run *store.Run) []string {
+	dirs := []string{live.Dir()}
+	for _, root := range run.Roots {
+		if root.Copied {
+			return nil
+		}
+		if !root.Scratch {
+			dirs = append(dirs, string(root.Path))
+		}
+	}
+	return dirs
 }
 
 func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
@@ -195,7 +210,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		SwitchUsers: t.image != nil || t.view.System,
 		Warm:        t.head.Run.Warm,
 		Offline:     p.Net == policy.NetNone,
-		Forward:     t.head.Run.Forward,
+		Forward:     t.forwarded(),
 		Steady:      t.project.Repo().HeadFiles(),
 		Files:       slices.Concat(t.network.files(), t.files, t.hostFiles()),
 		Searched:    t.searched(),

@@ -82,12 +82,13 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 		c.socket = cmd.Socket
 	}
 	if len(cmd.Proxy) > 0 {
-		proxy, address, err := listen("127.0.0.1:0")
+		proxy, port, err := listen(anyLoopbackPort)
 		if err != nil {
 			return fail(exitSetupFailed, "starting the proxy: "+err.Error())
 		}
 		defer unix.Close(proxy)
 		listeners = append(listeners, proxy)
+		address := fmt.Sprint("127.0.0.1:", port)
 		for _, setting := range cmd.Proxy {
 			cmd.Env = append(cmd.Env, strings.ReplaceAll(setting, sandbox.ProxyAddress, address))
 		}

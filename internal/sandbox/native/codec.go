@@ -13,8 +13,8 @@ import (
 // get to know each type, on each side, which every run would pay for; see
 // docs/performance.md. JSON would spoil names that aren't UTF-8.
 
-// protocol starts each message. It must change when a message's fields do, since
-// a newer ws may meet an older one's sandbox.
+// protocol starts each message. It must change when the fields of a request or a reply
+// do, since a newer ws may meet an older one's sandbox.
 const protocol = 2
 
 var errProtocol = errors.New("the sandbox was started by another version of ws")

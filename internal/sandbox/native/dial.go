@@ -5,35 +5,27 @@ package native
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"net/netip"
 	"os"
 	"slices"
 
-	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
 )
 
 // Dial connects to an address in the sandbox's network. A socket belongs for good to the
 // network in which it was made, so init only makes it, and never waits for a server.
-func (s *client) Dial(ctx context.Context, address netip.AddrPort) (*net.TCPConn, error) {
+func (s *client) Dial(ctx context.Context, address sandbox.Address) (*os.File, error) {
 	family, remote := socketAddress(address)
 	fd, err := s.askForSocket(ctx, family)
 	if err != nil {
-		return nil, fmt.Errorf("connecting to %s in the sandbox: %w", address, err)
-	}
-	socket := os.NewFile(uintptr(fd), "socket")
-	defer socket.Close()
-	if err := connect(ctx, socket, remote); err != nil {
-		return nil, fmt.Errorf("connecting to %s in the sandbox: %w", address, err)
-	}
-	conn, err := net.FileConn(socket)
-	if err != nil {
 		return nil, err
 	}
-	return conn.(*net.TCPConn), nil
+	socket := os.NewFile(uintptr(fd), "socket")
+	if err := connect(ctx, socket, remote); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return socket, nil
 }
 
 // askForSocket has init answer on a line of its own, since Run may be reading the usual one.
@@ -111,7 +103,7 @@ func (in *initProcess) giveSocket(family int, line []int) {
 }
 
 // Published lists the ports of the commands whose clients are still there.
-func (s *client) Published() ([]publish.Port, error) {
+func (s *client) Published() ([]sandbox.Port, error) {
 	answer, err := s.ask(request{Published: true})
 	return answer.Published, err
 }
@@ -122,10 +114,10 @@ func (in *initProcess) notePublished(client *wire, cmd *sandbox.Command) {
 	}
 }
 
-func (in *initProcess) listPublished() (all []publish.Port) {
+func (in *initProcess) listPublished() (all []sandbox.Port) {
 	for _, ports := range in.published.Range {
-		all = append(all, ports.([]publish.Port)...)
+		all = append(all, ports.([]sandbox.Port)...)
 	}
-	slices.SortFunc(all, func(a, b publish.Port) int { return a.Host - b.Host })
+	slices.SortFunc(all, func(a, b sandbox.Port) int { return a.Host - b.Host })
 	return all
 }

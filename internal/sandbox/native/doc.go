@@ -10,6 +10,9 @@
 // forked from one thread of it that has given them up and carries the seccomp
 // filter and Landlock domain, which the commands inherit.
 //
+// Init takes over while packages are being initialised, and so pays for all that come before this
+// one. Importing net or net/netip would put it behind those that compile regular expressions.
+//
 // Under GVisor, each command has a runsc and a deputy between it and init.
 //
 // Where user namespaces are refused, init is a plain subreaper, and Landlock

@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"encoding/json"
 	"io"
-	"net"
 	"os"
 	"sync"
 
@@ -79,13 +78,14 @@ func (g *guest) listen(in *initProcess, c *child) {
 
 // ask passes on what the command wrote to its socket, since gVisor connects to none of the host's.
 func (g *guest) ask(question []byte) string {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: g.socket})
+	fd, err := atSocket(g.socket, unix.Connect)
 	if err != nil {
 		return ""
 	}
+	conn := os.NewFile(uintptr(fd), g.socket)
 	defer conn.Close()
 	_, _ = conn.Write(question) // then there is no answer
-	_ = conn.CloseWrite()
+	_ = unix.Shutdown(fd, unix.SHUT_WR)
 	answer, _ := io.ReadAll(io.LimitReader(conn, longestQuestion))
 	return string(answer)
 }

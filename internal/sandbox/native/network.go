@@ -4,7 +4,6 @@ package native
 
 import (
 	"fmt"
-	"net/netip"
 
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
@@ -12,7 +11,7 @@ import (
 
 // startNetwork brings up the loopback of an empty network namespace, and
 // listens on the addresses to forward.
-func startNetwork(forward []string) (listeners []int, _ error) {
+func startNetwork(forward []sandbox.Address) (listeners []int, _ error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -29,23 +28,22 @@ func startNetwork(forward []string) (listeners []int, _ error) {
 	for _, address := range forward {
 		listener, _, err := listen(address)
 		if err != nil {
-			return nil, fmt.Errorf("forwarding %s: %w", address, err)
+			return nil, fmt.Errorf("forwarding port %d: %w", address.Port, err)
 		}
 		listeners = append(listeners, listener)
 	}
 	return listeners, writeFiles(map[string][]byte{sandbox.NodeProxyScript: nodeProxyScript})
 }
 
-// listen returns a TCP socket and, for IPv4, the address that it got.
-func listen(address string) (fd int, bound string, _ error) {
-	at, err := netip.ParseAddrPort(address)
-	if err != nil {
-		return -1, "", err
-	}
-	family, local := socketAddress(at)
+// anyLoopbackPort is 127.0.0.1:0.
+var anyLoopbackPort = sandbox.Address{IP: "\x7f\x00\x00\x01"}
+
+// listen returns a TCP socket, and the port that it got.
+func listen(address sandbox.Address) (fd, port int, err error) {
+	family, local := socketAddress(address)
 	fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return -1, "", err
+		return -1, 0, err
 	}
 	err = unix.Bind(fd, local)
 	if err == nil {
@@ -56,17 +54,18 @@ func listen(address string) (fd int, bound string, _ error) {
 	}
 	if err != nil {
 		unix.Close(fd)
-		return -1, "", err
+		return -1, 0, err
 	}
 	if v4, ok := local.(*unix.SockaddrInet4); ok {
-		address = netip.AddrPortFrom(at.Addr(), uint16(v4.Port)).String()
+		return fd, v4.Port, nil
 	}
-	return fd, address, nil
+	return fd, local.(*unix.SockaddrInet6).Port, nil
 }
 
-func socketAddress(at netip.AddrPort) (family int, _ unix.Sockaddr) {
-	if at.Addr().Is4() {
-		return unix.AF_INET, &unix.SockaddrInet4{Port: int(at.Port()), Addr: at.Addr().As4()}
+func socketAddress(at sandbox.Address) (family int, _ unix.Sockaddr) {
+	ip := []byte(at.IP)
+	if len(ip) == 4 {
+		return unix.AF_INET, &unix.SockaddrInet4{Port: at.Port, Addr: [4]byte(ip)}
 	}
-	return unix.AF_INET6, &unix.SockaddrInet6{Port: int(at.Port()), Addr: at.Addr().As16()}
+	return unix.AF_INET6, &unix.SockaddrInet6{Port: at.Port, Addr: [16]byte(ip)}
 }

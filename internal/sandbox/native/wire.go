@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
 )
@@ -53,7 +52,7 @@ type reply struct {
 	IsGuest bool // commands run under gVisor
 	Result  sandbox.Result
 
-	Published []publish.Port
+	Published []sandbox.Port
 }
 
 type event int

@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/sandbox"
 )
 
 func testDial(t *testing.T, w *world) {
-	ports := []publish.Port{{Host: 8080, Task: 3000}}
+	ports := []sandbox.Port{{Host: 8080, Task: 3000}}
 	server := w.startServer(ports)
-	address := server.Addr().(*net.TCPAddr).AddrPort()
+	local := server.Addr().(*net.TCPAddr)
+	address := sandbox.Address{IP: string(local.IP.To4()), Port: local.Port}
 	listed, err := w.attach().Published()
 	if err != nil || !slices.Equal(listed, ports) {
 		t.Errorf("it lists the ports %v: %v", listed, err)
@@ -44,15 +44,15 @@ func testDial(t *testing.T, w *world) {
 
 	server.Close()
 	// The runtime may hold its copy of the listener a moment longer, so this asks for another address.
-	unused := net.TCPAddr{IP: net.IPv6loopback, Port: int(address.Port())}
-	if _, err := w.box.Dial(t.Context(), unused.AddrPort()); err == nil {
+	unused := sandbox.Address{IP: string(net.IPv6loopback), Port: address.Port}
+	if _, err := w.box.Dial(t.Context(), unused); err == nil {
 		t.Error("it connected to an address where nothing listens")
 	}
 }
 
 // startServer runs a command until the test ends. It returns the command's proxy
 // socket, which listens in the sandbox's network with no need for a server program.
-func (w *world) startServer(ports []publish.Port) *net.TCPListener {
+func (w *world) startServer(ports []sandbox.Port) *net.TCPListener {
 	command := sandbox.Command{
 		Argv:      []string{"sleep", "600"},
 		Dir:       w.work,
