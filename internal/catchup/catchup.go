@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
@@ -36,14 +37,33 @@ type Result struct {
 	Conflicts []string      // the paths that stay as the workspace has them
 }
 
-// Last returns the previous catch-up, if it was made for these layers. holds reports whether
-// the real project is still as it was then, and so is nil if there is none. It is the slow part.
-func Last(r Request) (_ Result, holds func() bool) {
-	last := readMemo(r.Memo)
-	if last.Key != r.key(r.Stack, r.Last) || last.Digest == "" {
-		return Result{}, nil
+// Previous is what a workspace's memo says of its last catch-up.
+type Previous struct {
+	memo memo
+	// Holds reports whether the real project is still as it was then. It is the slow part, and looks only once.
+	Holds func() bool
+}
+
+// Recall reads a memo. It needs no Request, so that Holds can run while that is being made.
+func Recall(ctx context.Context, memoFile string) Previous {
+	last := readMemo(memoFile)
+	holds := func() bool { return last.holds(ctx) }
+	return Previous{memo: last, Holds: sync.OnceValue(holds)}
+}
+
+// For returns the catch-up, if it was made for the layers of a request.
+func (p Previous) For(r Request) (_ Result, fits bool) {
+	if p.memo.Key != r.key(r.Stack, r.Last) || p.memo.Digest == "" {
+		return Result{}, false
 	}
-	return Result{Stack: r.Stack, CatchUp: r.Last, Conflicts: text.Convert[string](last.Conflicts)}, last.holds
+	return Result{Stack: r.Stack, CatchUp: r.Last, Conflicts: text.Convert[string](p.memo.Conflicts)}, true
+}
+
+// Last returns the previous catch-up, if that will still do.
+func Last(ctx context.Context, r Request) (_ Result, holds bool) {
+	previous := Recall(ctx, r.Memo)
+	result, fits := previous.For(r)
+	return result, fits && previous.Holds()
 }
 
 // Make catches up with the real project.

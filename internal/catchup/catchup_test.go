@@ -3,6 +3,7 @@
 package catchup
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -66,12 +67,12 @@ func newWorld(t *testing.T) *world {
 func file(content string) overlay.Version { return overlay.WithData(0o644, []byte(content)) }
 
 // catchUp makes catch-ups until the files are old enough for one to be relied on.
-func (w *world) catchUp() (holds func() bool) {
-	for deadline := time.Now().Add(time.Minute); holds == nil && time.Now().Before(deadline); {
+func (w *world) catchUp() (holds bool) {
+	for deadline := time.Now().Add(time.Minute); !holds && time.Now().Before(deadline); {
 		result, err := Make(w.Context(), w.request)
 		w.must(err)
 		w.request.Last = result.CatchUp
-		_, holds = Last(w.request)
+		_, holds = Last(w.Context(), w.request)
 	}
 	return holds
 }
@@ -87,14 +88,19 @@ func (w *world) content(stack overlay.Stack, name string) string {
 func TestTheLastCatchUpHoldsUntilAPendingFileChanges(t *testing.T) {
 	w := newWorld(t)
 	holds := w.catchUp()
-	if len(w.request.Last) > 0 || !holds() {
+	if len(w.request.Last) > 0 || !holds {
 		t.Errorf("with nothing changed, the catch-up is %v", w.request.Last)
 	}
 	if watched := strings.Join(readMemo(w.request.Memo).watched, " "); strings.Contains(watched, "leaf") {
 		t.Errorf("it looks inside a new tree: %s", watched)
 	}
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	if _, holds := Last(stopped, w.request); holds {
+		t.Error("it holds without a look")
+	}
 	w.save("a", "mine\n2\n3\n")
-	if _, holds := Last(w.request); holds() {
+	if _, holds := Last(w.Context(), w.request); holds {
 		t.Error("it holds after an edit")
 	}
 }

@@ -4,6 +4,7 @@ package catchup
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -52,9 +53,18 @@ func readMemo(path string) (m memo) {
 	return m
 }
 
-// holds reports whether the real project is, for this workspace, as it was.
-func (m memo) holds() bool {
-	m.look()
+// holds reports whether the real project is, for this workspace, as it was. If ctx ends, it gives up and says no.
+func (m memo) holds(ctx context.Context) bool {
+	const batchSize = 4000 // some ten milliseconds
+	if m.Digest == "" {
+		return false
+	}
+	for batch := range slices.Chunk(m.watched, batchSize) {
+		if ctx.Err() != nil {
+			return false
+		}
+		m.lookAt(batch)
+	}
 	return m.Digest == m.digest() && !m.Builds.haveChanged(m.isWatchedFile)
 }
 
@@ -129,8 +139,10 @@ func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
 }
 
 // look gets the metadata of the watched paths that have none yet.
-func (m *memo) look() {
-	fresh := m.watched[len(m.stats):]
+func (m *memo) look() { m.lookAt(m.watched[len(m.stats):]) }
+
+// lookAt does so for the first of those.
+func (m *memo) lookAt(fresh []string) {
 	paths := make([]string, len(fresh))
 	for i, watched := range fresh {
 		paths[i] = watched[1:]

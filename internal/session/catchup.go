@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"sync"
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
@@ -40,13 +39,16 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 	} else if err := s.Layers.Verify(h.Stack); err != nil {
 		return err // a task that built on a torn file would seal the damage in, with a hash that fits
 	}
-	if result, holds := catchup.Last(request); hopeful && holds != nil {
-		h.CatchUp = result.CatchUp
-		t.conflicts = result.Conflicts
-		t.catchUpHolds = sync.OnceValue(holds)
-		go t.catchUpHolds()
-		return nil
+	if hopeful {
+		previous := t.recalled.previous()
+		if result, fits := previous.For(request); fits {
+			h.CatchUp = result.CatchUp
+			t.conflicts = result.Conflicts
+			t.catchUpHolds = previous.Holds
+			return nil
+		}
 	}
+	t.recalled.stop()
 	return s.Pin(ctx, func() error {
 		result, err := t.viewLayers(ctx, request)
 		if err != nil {

@@ -105,8 +105,8 @@ func (r *liveRun) plan(ctx context.Context, real []string, later view.Later) (*s
 	if !mustWait && (len(next.Stack) > 0 || request.Repo.UsesTables()) {
 		request.Last = next.CatchUp
 		request.Hidden = func() func(string) bool { return hidden }
-		result, holds := catchup.Last(request)
-		if holds == nil || !holds() {
+		result, holds := catchup.Last(ctx, request)
+		if !holds {
 			var err error
 			result, err = catchup.Make(ctx, request)
 			if err != nil {

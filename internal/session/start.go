@@ -26,6 +26,7 @@ import (
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
 func (t *task) start(ctx context.Context, s standing) error {
+	defer t.recalled.stop()
 	// Mostly the project has not changed, and finding that out can overlap with mounting it.
 	err := t.startOnce(ctx, s, true)
 	if errors.Is(err, errOutdated) {
@@ -40,6 +41,9 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	started := t.record.Started
 	if s.state.Latest().After(started) {
 		started = time.Now() // we may have waited for an apply
+	}
+	if hopeful && !t.recalled.isGoodFor(started) {
+		t.recalled.begin(ctx, t.workspace)
 	}
 	t.head = s.head.With(s.head.Layers())
 	if err := t.addCow(); err != nil {

@@ -56,6 +56,7 @@ type task struct {
 	view      *view.View // nil if it has joined
 	conflicts []string   // the paths that the catch-up left as the workspace has them
 
+	recalled     recollection
 	catchUpHolds func() bool // nil unless that has yet to be checked
 
 	early *earlyLaunch

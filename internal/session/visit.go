@@ -53,8 +53,8 @@ func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo 
 	if len(h.Stack) == 0 && !request.Repo.UsesTables() {
 		return catchup.Result{}, nil
 	}
-	result, holds := catchup.Last(request)
-	if holds != nil && holds() {
+	result, holds := catchup.Last(ctx, request)
+	if holds {
 		return result, nil
 	}
 	// A step may adopt what is merged here, and so pass it on to tasks.
