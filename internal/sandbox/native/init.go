@@ -103,6 +103,9 @@ func (in *initProcess) run() {
 	}
 	<-watching
 	_ = send(first, outcome) // if the client is gone, serve finds out
+	for _, thread := range numbered("/proc/self/task") {
+		boot.EndBatch(thread)
+	}
 	go in.reap()
 	go in.accept()
 	if in.Limits != (sandbox.Limits{}) {

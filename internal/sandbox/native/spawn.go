@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/native/boot"
 	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
@@ -52,6 +53,7 @@ func (s *spawner) do(job func()) {
 func (s *spawner) filter() (err error) {
 	in := s.in
 	s.do(func() {
+		boot.EndBatch(0)
 		err = errors.Join(
 			unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
 			in.dropCapabilities(),

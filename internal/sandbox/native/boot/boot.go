@@ -109,7 +109,7 @@ func start(o Options) (Started, error) {
 	}
 	// Init gets the socket and nothing else: it must not keep the caller's streams open.
 	process := &syscall.ProcAttr{Files: []uintptr{uintptr(pair[1])}, Env: []string{"GOGC=400"}, Sys: attr}
-	pid, err := syscall.ForkExec("/proc/self/exe", argv, process)
+	pid, err := startAsBatch(argv, process)
 	if err != nil {
 		syscall.Close(pair[0])
 		return Started{}, err
