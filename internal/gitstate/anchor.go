@@ -6,14 +6,14 @@ import "github.com/ws/ws/overlay"
 
 // A line's anchor belongs at the first of these that fits:
 //
-//	the base of the task's move is unknown               where it is
-//	the user has the workspace's commit checked out      that commit
-//	the task has added nothing to its branch that the    the workspace's commit; if the user is
-//	user's lacks, and has not switched away from them    on that branch, the line ends
-//	the task has built on the user's commit              that commit
-//	they share a commit that is past the anchor          the last such one
-//	a sync has replayed the task's on a later commit     that commit
-//	otherwise                                            where it is
+//  1. The base of the task's move is unknown: the anchor stays.
+//  2. The user has the workspace's commit checked out: it is that commit.
+//  3. The task has added nothing to its branch that the user's lacks, and has not switched away
+//     from them: it is the workspace's commit. If the user is on that branch, the line ends.
+//  4. The task has built on the user's commit: it is that commit.
+//  5. They share commits that are past the anchor: it is the last of those.
+//  6. A sync has replayed the task's commits on a later one: it is that one.
+//  7. Otherwise it stays.
 
 // mayAdvance reports whether there can be commits of the user's for the task to have taken in.
 func (j *job) mayAdvance(l *line, entries []overlay.Entry) bool {

@@ -142,6 +142,11 @@ func (p *packing) racedMoveOf(name string) (base overlay.Version, target string,
 	users := p.usersValue(name)
 	log := p.logOf(name)
 	// The task's git gc may have packed the user's value over what the task had done.
+	// Under any other value the ref is alive, and has only lost its log.
+	isUsers := target == users || !base.Unknown && log.explains(base, target)
+	if target != "" && !isUsers {
+		log.isDeleted = false
+	}
 	if log.isDeleted {
 		target = ""
 	} else if log.ownLine != "" && target == users {
@@ -205,12 +210,17 @@ func (p *packing) mayHaveRemovedUsersFile(name string) bool {
 		return false
 	}
 	for ; fsx.Beneath(path, p.dir+"/refs"); path = fsx.Parent(path) {
-		e := overlay.Find(p.entries, path)
-		if e != nil && (!e.After.Mode.Exists() || e.Flags&overlay.Opaque != 0) {
+		if p.removed(path) {
 			return true
 		}
 	}
 	return false
+}
+
+// removed reports whether the task has removed a path, even if it is a directory that it has made again.
+func (s step) removed(path string) bool {
+	e := overlay.Find(s.entries, path)
+	return e != nil && (!e.After.Mode.Exists() || e.Flags&overlay.Opaque != 0)
 }
 
 // isNewlyLoose reports whether the user has written a ref's file during the run.
@@ -229,7 +239,7 @@ func (p *packing) usersValue(name string) string {
 // racedLog is what the two sides' logs of one ref say. A tag has none, and git gc takes lines out.
 type racedLog struct {
 	ownLine   string   // the task's last, if that is surely not the user's
-	isDeleted bool     // by the task, as git does with the ref's
+	isDeleted bool     // by the task; git deletes a log along with its ref
 	isKept    bool     // the user has one, and the task has not touched it
 	users     []string // the user's lines, from the start and from now
 }
@@ -245,8 +255,7 @@ func (p *packing) logOf(name string) (log racedLog) {
 		log.isKept = real.Mode.Exists()
 		return log
 	}
-	headLog := overlay.Find(p.entries, p.dir+"/logs/HEAD")
-	allAreDeleted := headLog != nil && !headLog.After.Mode.Exists()
+	allAreDeleted := p.removed(p.dir+"/logs") || p.removed(p.dir+"/logs/HEAD")
 	log.isDeleted = !after.Mode.Exists() && !allAreDeleted
 	tasks, _, _ := readLog(after)
 	// A log that the user has since deleted or cut short may have had any line.

@@ -15,8 +15,6 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-const stashRef = "refs/stash"
-
 // finish moves the refs, each only from the value that the task started with, and merges their logs.
 func (m *merger) finish() error {
 	if err := m.mergeStash(); err != nil {
@@ -61,53 +59,6 @@ func (m *merger) storedRefs(packed []byte) map[string]string {
 func readLine(path string) string {
 	v, _, _ := overlay.Real(path, overlay.Version{})
 	return value(v)
-}
-
-// mergeStash merges the stash's log, and has the ref follow it.
-func (m *merger) mergeStash() error {
-	log := overlay.Find(m.logs, m.dir+"/logs/"+stashRef)
-	ref := m.dir + factMark + stashRef
-	if log == nil {
-		// The log decides the stash. The task has left that alone, so an entry for the ref is
-		// stale, unless the stash has no log and is as the task found it.
-		hasLog := m.stores.at(m.dir).has("logs/" + stashRef)
-		real, _, err := m.stores.at(m.dir).ref(stashRef)
-		m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool {
-			return e.Path == ref && (hasLog || e.Before.Mode.Exists() && value(e.Before) != real)
-		})
-		return err
-	}
-	if log.Before.Unknown {
-		log.Before = m.stashBase(*log, overlay.Find(m.refs, ref))
-	}
-	err := m.reflog(*log)
-	merged, changed := m.out[log.Path]
-	// After git reflog expire, the ref outlives its log. It is then all that keeps the last stash.
-	isExpired := lastLogged(log.After) == "" && overlay.Find(m.refs, ref) == nil
-	if isExpired && lastLogged(merged.After) == "" {
-		changed = false
-	}
-	m.refs = slices.DeleteFunc(m.refs, func(e overlay.Entry) bool { return e.Path == ref })
-	if changed {
-		m.refs = append(m.refs, overlay.Entry{Path: ref})
-	}
-	return err
-}
-
-// stashBase works out the log that the task found, from the stash that was then on top. The user can
-// only have added stashes above that one. move is the task's of the ref; nil if there is none.
-func (m *merger) stashBase(log overlay.Entry, move *overlay.Entry) overlay.Version {
-	top := lastLogged(log.After)
-	if move != nil {
-		top = value(move.Before)
-	}
-	real, _, _ := m.real(log.Path, overlay.Version{}) // reflog reports what can't be read
-	lines, _, _ := readLog(real)
-	at := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(logKey(line), top) })
-	if top == "" || at < 0 {
-		return log.Before
-	}
-	return holding(strings.Join(lines[:at+1], ""))
 }
 
 // holdPacked returns the file of packed refs, and keeps git from changing it, if any ref is to move.
@@ -164,7 +115,7 @@ func (m *merger) chooseMoves(packed map[string]string) (moves []RefChange, stay 
 		if loose.Mode.IsRegular() {
 			ref.Old = value(loose)
 		}
-		if log, merged := m.out[m.dir+"/logs/"+stashRef]; merged && name == stashRef {
+		if log, merged := m.out[m.dir+"/logs/"+stashRef]; merged && name == stashRef && ref.New == "" {
 			ref.New = lastLogged(log.After) // the stash is its log, which has been merged
 			e.Before = oneLine(ref.Old)
 		}
