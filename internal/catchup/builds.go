@@ -78,11 +78,13 @@ type sample struct {
 	found    map[string]int64
 	seen     map[string]bool
 	examined int
-	// The directories that have yet to be examined. Often none will be, so they get their times late.
+	// The directories that have yet to be examined. Most scans are full
+	// before they get to these, so their times are only looked up when one must be chosen.
 	undated []string
 	waiting []place
 }
 
+// place is a directory, with the time of its last change.
 type place struct {
 	path  string
 	mtime int64

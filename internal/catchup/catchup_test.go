@@ -4,6 +4,7 @@ package catchup
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -101,6 +102,25 @@ func TestTheLastCatchUpHoldsUntilAPendingFileChanges(t *testing.T) {
 	}
 	w.save("a", "mine\n2\n3\n")
 	if _, holds := Last(w.Context(), w.request); holds {
+		t.Error("it holds after an edit")
+	}
+}
+
+func TestAMemoOfSeveralBatchesHoldsUntilItsLastFileChanges(t *testing.T) {
+	w := newWorld(t)
+	var m memo
+	for i := range 2*batchSize + 1 {
+		m.watched = append(m.watched, fmt.Sprint(watchAll, w.root, "/f", i))
+	}
+	w.save("f0", "")
+	m.look()
+	m.Digest = m.digest()
+	m.stats = nil
+	if !m.holds(t.Context()) {
+		t.Error("it does not hold, with nothing changed")
+	}
+	w.save(fmt.Sprint("f", 2*batchSize), "")
+	if m.holds(t.Context()) {
 		t.Error("it holds after an edit")
 	}
 }

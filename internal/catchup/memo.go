@@ -53,9 +53,11 @@ func readMemo(path string) (m memo) {
 	return m
 }
 
+// batchSize is how many paths a check looks at before it asks if it is still needed: some ten milliseconds' worth.
+const batchSize = 4000
+
 // holds reports whether the real project is, for this workspace, as it was. If ctx ends, it gives up and says no.
 func (m memo) holds(ctx context.Context) bool {
-	const batchSize = 4000 // some ten milliseconds
 	if m.Digest == "" {
 		return false
 	}
@@ -141,7 +143,7 @@ func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
 // look gets the metadata of the watched paths that have none yet.
 func (m *memo) look() { m.lookAt(m.watched[len(m.stats):]) }
 
-// lookAt does so for the first of those.
+// lookAt appends the metadata of fresh, which must be the next watched paths that have none.
 func (m *memo) lookAt(fresh []string) {
 	paths := make([]string, len(fresh))
 	for i, watched := range fresh {
@@ -175,7 +177,7 @@ func (m *memo) digest() string {
 
 // isRacy reports whether a file could change again and keep its times, since the clock has not moved on.
 func (m *memo) isRacy(st fsx.Stat) bool {
-	tick := 10 * time.Millisecond
+	tick := fsx.LongestClockLag
 	if st.Ctime%int64(time.Second) == 0 {
 		tick = 2 * time.Second // a filesystem that counts in seconds
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -75,6 +76,9 @@ type Stat struct {
 	Mtime, Ctime, Btime int64
 	Volume              Volume
 }
+
+// LongestClockLag is how far the clock that stamps files can be behind: two ticks of the slowest scheduler.
+const LongestClockLag = 20 * time.Millisecond
 
 // Volume is equal for two directories that rename(2) can move entries between.
 type Volume struct{ Mount, Device uint64 }

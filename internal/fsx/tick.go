@@ -9,15 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// WaitForTick returns once any file that changes in the filesystems of dirs gets a ctime after instant.
-// The clock that stamps files lags by up to two scheduler ticks, and so this can take as long.
-// With no dirs it holds for all filesystems, and always waits for that clock.
+// WaitForTick returns once any file that changes gets a ctime after instant. It needn't wait
+// if AdvanceFileClock works for dirs, and then that holds only for their filesystems.
 func WaitForTick(instant int64, dirs ...string) {
-	if FileClock() > instant {
-		return
-	}
-	canAdvance := len(dirs) > 0 && !slices.ContainsFunc(dirs, mayHaveOwnClock)
-	if canAdvance && advanceFileClock() > instant {
+	if FileClock() > instant || AdvanceFileClock(dirs...) > instant {
 		return
 	}
 	pause := unix.NsecToTimespec(100_000)
@@ -31,23 +26,27 @@ func WaitForTick(instant int64, dirs ...string) {
 	}
 }
 
-// advanceFileClock returns a time that no later change of a file comes before, and tries to make that now.
+// AdvanceFileClock is FileClock for the filesystems of dirs, but first tries to bring their clock up to now.
+// FileClock itself does not show that. With no dirs the filesystems are unknown, and it does not try.
 //
-// Since Linux 6.13, a file that changes twice in a tick, and was looked at in between, gets the
-// exact time. No file is stamped earlier from then on. An older kernel gives the tick's time.
-func advanceFileClock() int64 {
+// Since Linux 6.13, a file that changes twice in a tick, and was looked at in between,
+// gets the exact time. No file is stamped earlier from then on.
+func AdvanceFileClock(dirs ...string) int64 {
+	if len(dirs) == 0 || slices.ContainsFunc(dirs, mayHaveOwnClock) {
+		return FileClock()
+	}
 	fd, err := unix.MemfdCreate("clock", unix.MFD_CLOEXEC|unix.MFD_NOEXEC_SEAL)
 	if err != nil {
-		return 0
+		return FileClock()
 	}
 	defer unix.Close(fd)
 	_, _ = StatAt(fd, "")      // the look
 	_ = unix.Fchmod(fd, 0o600) // the change; if either fails, the time is only older
 	st, _ := StatAt(fd, "")
-	return st.Ctime
+	return max(st.Ctime, FileClock())
 }
 
-// mayHaveOwnClock reports whether a filesystem might ignore advanceFileClock, as ZFS or a server would.
+// mayHaveOwnClock reports whether a filesystem might ignore AdvanceFileClock, as ZFS or a server would.
 func mayHaveOwnClock(dir string) bool {
 	var fs unix.Statfs_t
 	if unix.Statfs(dir, &fs) != nil {

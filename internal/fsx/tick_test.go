@@ -10,7 +10,25 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/testenv"
+	"golang.org/x/sys/unix"
 )
+
+func TestTheFileClockAdvancesWhereTheKernelHasExactTimes(t *testing.T) {
+	var name unix.Utsname
+	var major, minor int
+	must(t, unix.Uname(&name))
+	_, err := fmt.Sscanf(string(name.Release[:]), "%d.%d", &major, &minor)
+	must(t, err)
+	hasExactTimes := major > 6 || major == 6 && minor >= 13
+	advanced := false
+	for range 20 { // a tick can come in between
+		instant := time.Now().UnixNano()
+		advanced = advanced || fsx.AdvanceFileClock("/dev/shm") > instant
+	}
+	if hasExactTimes && !advanced {
+		t.Error("every run would wait for a tick")
+	}
+}
 
 // A new file has never been looked at, and so gets the coarsest time that the kernel gives.
 func TestAChangeAfterTheTickIsLaterThanTheInstant(t *testing.T) {

@@ -119,7 +119,7 @@ type Command struct {
 // Address is a TCP address. It is no netip.AddrPort, since a sandbox would
 // start later if this package imported that one; see package native.
 type Address struct {
-	IP   string // 4 or 16 bytes
+	IP   string // raw bytes, 4 or 16; not text
 	Port int
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
@@ -30,6 +31,8 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 		h.Base = BaseOf(repo)
 	}
 	if len(h.Stack) == 0 && !repo.UsesTables() {
+		t.memoCheck.stop()
+		_ = fsx.Disk.Remove(t.workspace.Live().Memo()) // if an apply has left one, each run would check it for nothing
 		return nil
 	}
 	request := catchUpRequest(t.workspace, h, t.settingsHash())
@@ -40,7 +43,7 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 		return err // a task that built on a torn file would seal the damage in, with a hash that fits
 	}
 	if hopeful {
-		previous := t.recalled.previous()
+		previous := t.memoCheck.previous()
 		if result, fits := previous.For(request); fits {
 			h.CatchUp = result.CatchUp
 			t.conflicts = result.Conflicts
@@ -48,7 +51,7 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 			return nil
 		}
 	}
-	t.recalled.stop()
+	t.memoCheck.stop()
 	return s.Pin(ctx, func() error {
 		result, err := t.viewLayers(ctx, request)
 		if err != nil {

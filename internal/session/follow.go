@@ -77,9 +77,13 @@ func (f *follower) watchOptions(ctx context.Context) treewatch.Options {
 	for _, dir := range p.Repo().IgnoredDirs(ctx) {
 		ignored[dir] = true
 	}
+	since := f.head.Run.Start
+	if !f.joined {
+		since = min(since, f.unseenSince)
+	}
 	return treewatch.Options{
 		Roots: p.OwnDirs(),
-		Since: f.head.Run.Start,
+		Since: since,
 		// Installed packages can have more directories than the project. A change to them shows at their top.
 		Skip: func(dir string) bool {
 			return ignored[fsx.Parent(dir)] || dir == p.Store.State || strings.HasSuffix(dir, "/fsmonitor--daemon")

@@ -119,8 +119,8 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	t.early = launchEarly(t.ways[0].runtime, t.launchOptions(t.ways[0]))
 	defer t.early.drop()
 	if !t.workspace.Live().HasRun() {
-		t.recalled.begin(ctx, t.workspace)
-		defer t.recalled.stop()
+		t.memoCheck.begin(ctx, t.workspace)
+		defer t.memoCheck.stop()
 	}
 	return settled(ctx, t.workspace, func(s standing) (err error) {
 		know(s)

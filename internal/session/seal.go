@@ -63,7 +63,7 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 		return live.DeleteRun() // one too many must not lie around
 	}
 	if fsx.Probe(live.Looks()).Exists() {
-		return live.DeleteRun() // bases can be large, and the run was long
+		return live.DeleteRun() // only a long run stores bases, and they can be large
 	}
 	// Removing the overlays' work directories would take a sixth of a short run's time.
 	if err := live.TrashRun(); err != nil {

@@ -26,7 +26,7 @@ import (
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
 func (t *task) start(ctx context.Context, s standing) error {
-	defer t.recalled.stop()
+	defer t.memoCheck.stop()
 	// Mostly the project has not changed, and finding that out can overlap with mounting it.
 	err := t.startOnce(ctx, s, true)
 	if errors.Is(err, errOutdated) {
@@ -42,8 +42,9 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if s.state.Latest().After(started) {
 		started = time.Now() // we may have waited for an apply
 	}
-	if hopeful && !t.recalled.isGoodFor(started) {
-		t.recalled.begin(ctx, t.workspace)
+	if hopeful {
+		t.memoCheck.renew(ctx, t.workspace, started)
+		t.unseenSince = t.memoCheck.fileClock
 	}
 	t.head = s.head.With(s.head.Layers())
 	if err := t.addCow(); err != nil {
@@ -177,6 +178,8 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if err != nil {
 		return none, err
 	}
+	// From here on the sandbox sees real files, and any change to those must show in their times.
+	fsx.WaitForTick(quietUntil, timedDirs(live, run)...)
 	var outdated error
 	gaps, err := t.box.Setup(t.spec(prepared.Mounts), live.Control(), t.lock.Fd, func() {
 		store.WarmUp()
@@ -185,12 +188,11 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if outdated != nil || err != nil {
 		return none, cmp.Or(outdated, err)
 	}
-	fsx.WaitForTick(quietUntil, timedDirs(live, run)...)
 	return gaps, nil
 }
 
 // timedDirs returns a directory of each filesystem whose times tell what has changed during a run.
-// A copy may be of any number, and then it returns none.
+// A copied root may span several filesystems, so with one it returns nil, which stands for all.
 func timedDirs(live store.Live, run *store.Run) []string {
 	dirs := []string{live.Dir()}
 	for _, root := range run.Roots {

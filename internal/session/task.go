@@ -56,7 +56,8 @@ type task struct {
 	view      *view.View // nil if it has joined
 	conflicts []string   // the paths that the catch-up left as the workspace has them
 
-	recalled     recollection
+	memoCheck    memoCheck
+	unseenSince  int64       // a real file that has changed since the catch-up has no older ctime
 	catchUpHolds func() bool // nil unless that has yet to be checked
 
 	early *earlyLaunch

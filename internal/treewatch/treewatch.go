@@ -104,14 +104,12 @@ func (w *Watcher) listen(ctx context.Context) (err error) {
 			err = w.handle(ctx, buffer[:n])
 		}
 		if err == nil && n < len(buffer)/2 {
-			w.Since = max(w.Since, asked-int64(slack)) // the queue was emptied, so nothing older is missing
+			// The queue was emptied, so nothing older is missing.
+			w.Since = max(w.Since, asked-int64(fsx.LongestClockLag))
 		}
 	}
 	return err
 }
-
-// slack allows for the clock of files, which lags.
-const slack = 20 * time.Millisecond
 
 // event is one of inotify's.
 type event struct {
@@ -187,7 +185,7 @@ func (w *Watcher) sweep(ctx context.Context) error {
 			return err
 		}
 	}
-	w.Since = max(w.Since, began-int64(slack))
+	w.Since = max(w.Since, began-int64(fsx.LongestClockLag))
 	return nil
 }
 

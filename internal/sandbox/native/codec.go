@@ -14,7 +14,7 @@ import (
 // docs/performance.md. JSON would spoil names that aren't UTF-8.
 
 // protocol starts each message. It must change when the fields of a request or a reply
-// do, since a newer ws may meet an older one's sandbox.
+// do, since a newer ws may meet an older one's sandbox. Orders only go to an init of the same program.
 const protocol = 2
 
 var errProtocol = errors.New("the sandbox was started by another version of ws")

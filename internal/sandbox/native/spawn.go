@@ -53,7 +53,7 @@ func (s *spawner) do(job func()) {
 func (s *spawner) filter() (err error) {
 	in := s.in
 	s.do(func() {
-		boot.EndBatch(0)
+		boot.EndBatch(0) // commands inherit this thread's policy, so it is not left to the search for all threads
 		err = errors.Join(
 			unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
 			in.dropCapabilities(),

@@ -1,0 +1,52 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/ws/ws/internal/catchup"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
+)
+
+// memoCheck compares the memo of a workspace's previous catch-up with the real project, in the background.
+// That takes a stat for each pending file, so it begins before the journal says whether it is needed.
+// The zero value has not begun.
+type memoCheck struct {
+	began     time.Time
+	fileClock int64 // as it was then, which may be a little earlier
+	previous  func() catchup.Previous
+	cancel    func()
+}
+
+// begin starts the check, in place of any earlier one.
+func (c *memoCheck) begin(ctx context.Context, w project.Workspace) {
+	c.stop()
+	ctx, c.cancel = context.WithCancel(ctx)
+	previous := sync.OnceValue(func() catchup.Previous { return catchup.Recall(ctx, w.Live().Memo()) })
+	c.previous = previous
+	c.began = time.Now()
+	c.fileClock = fsx.AdvanceFileClock(w.Project.OwnDirs()...)
+	go func() { previous().Holds() }()
+}
+
+// renew begins again, unless the check will do for a run with this start. A check misses later
+// edits, and a run follows those only from its start, so the check must not be the older.
+// It must also be recent, since a run does not follow at once.
+func (c *memoCheck) renew(ctx context.Context, w project.Workspace, start time.Time) {
+	const recent = 100 * time.Millisecond // it takes longer only if the command has waited for its turn
+	if c.began.Before(start) || time.Since(c.began) > recent {
+		c.begin(ctx, w)
+	}
+}
+
+// stop ends a check that turns out not to be needed.
+func (c *memoCheck) stop() {
+	if c.cancel != nil {
+		c.cancel()
+	}
+	*c = memoCheck{}
+}
