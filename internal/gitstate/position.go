@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
 
@@ -180,20 +179,6 @@ func StartsLine(step []overlay.Entry) bool {
 		_, name := factName(e)
 		return name == positionFact && e.Flags&overlay.Rebased != 0
 	})
-}
-
-// HeadFiles returns the real files that say what is checked out. A task must see them all as of
-// one moment: with the user's new commit beside an old index, its own would take the user's back.
-func (r Repo) HeadFiles() []string {
-	if r.Top == "" {
-		return nil
-	}
-	files := []string{r.Dir + "/HEAD", r.Dir + "/index", r.Common + "/packed-refs"}
-	head, _ := fsx.ReadFile(fsx.Disk, files[0]) // without it, there is no branch
-	if branch := symbolicTarget(strings.TrimSpace(string(head))); branch != "" {
-		files = append(files, r.Common+"/"+branch)
-	}
-	return files
 }
 
 // LeftBranch returns the branch that a workspace has committed on without switching, if the user has left it; or "".

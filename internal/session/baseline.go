@@ -75,14 +75,26 @@ func newBaseline(p *project.Project, start int64, untouched func(path string, st
 	stashes := repo.Common + "/logs/refs/stash"
 	b.keep(stashes, fsx.Probe(stashes)) // git appends to this one, so pinning would not do
 	for _, path := range repo.HeadFiles() {
-		f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
-		if err == nil {
-			b.pinned[path] = f
-		} else if errors.Is(err, os.ErrNotExist) {
-			b.absent[path] = untouched(path, fsx.Stat{})
-		}
+		b.pin(path)
 	}
 	return b
+}
+
+func (b *baseline) pin(path string) {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if errors.Is(err, os.ErrNotExist) {
+		b.absent[path] = b.untouched(path, fsx.Stat{})
+	}
+	if err != nil {
+		return
+	}
+	// It was written under another name, so only its ctime tells when it came here.
+	st, err := fsx.StatAt(int(f.Fd()), "")
+	if err != nil || st.Ctime >= b.start {
+		f.Close()
+		return
+	}
+	b.pinned[path] = f
 }
 
 func (b *baseline) close() {

@@ -33,3 +33,20 @@ func TestABaselineCanBeReadWhileItIsTaken(t *testing.T) {
 		t.Errorf("got %q, known: %v, error: %v", content, known, err)
 	}
 }
+
+// An apply writes a branch under another name, possibly long before it renames that.
+func TestABranchThatWasPutInPlaceAfterTheStartHasNoBase(t *testing.T) {
+	f := projecttest.New(t)
+	f.Sh("git init -qb main; echo staged > .git/refs/heads/next")
+	start := time.Now().UnixNano()
+	fsx.WaitForTick(start)
+	f.Sh("mv .git/refs/heads/next .git/refs/heads/main")
+	base := newBaseline(f.Project, start, func(string, fsx.Stat) bool { return false })
+	defer base.close()
+	if _, known := base.lookup(f.Project.Root + "/.git/refs/heads/main"); known {
+		t.Error("the new branch passes for the one that the run began with")
+	}
+	if _, known := base.lookup(f.Project.Root + "/.git/HEAD"); !known {
+		t.Error("HEAD has not changed, and yet has no base")
+	}
+}

@@ -4,16 +4,15 @@ package session
 
 import (
 	"context"
+	"net"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/treewatch"
-	"github.com/ws/ws/overlay"
 )
 
 // A burst of changes, such as a checkout, is passed on as one: once it has been quiet for a moment,
@@ -30,13 +29,19 @@ type follower struct {
 	*task
 	base    *baseline
 	watcher *treewatch.Watcher
-	waiting []string        // changed paths that the view does not have yet
+	waiting usersChanges
+	hurries chan net.Conn
+	hurried net.Conn        // the ws that waits for the next passOn, if one does
 	stores  map[string]bool // the credential stores that are hidden by now
 	failure string          // the last one that the user was told of
 }
 
-// follow does that until ctx ends.
-func (t *task) follow(ctx context.Context, base *baseline) {
+// follow does that until ctx ends. It first calls takeBase, which fills base.
+func (t *task) follow(ctx context.Context, base *baseline, takeBase func()) {
+	due := time.After(firstLook)
+	if !sleep(ctx, shortestRun) {
+		return
+	}
 	lock, err := fsx.OpenLock(t.workspace.Live().Path(store.OneRun.Named("follower")))
 	if err != nil {
 		t.project.Notify("your changes will not reach the running task: " + err.Error())
@@ -48,16 +53,37 @@ func (t *task) follow(ctx context.Context, base *baseline) {
 			return
 		}
 	}
-	f := &follower{task: t, base: base, stores: map[string]bool{}}
+	f := &follower{task: t, base: base, stores: map[string]bool{}, hurries: make(chan net.Conn)}
+	defer f.answer()
+	var background sync.WaitGroup
+	defer background.Wait()
+	listener, err := listenOnSocket(t.workspace.Live().Follower())
+	if err == nil { // or else nobody can hurry it
+		background.Go(func() { acceptHurries(ctx, listener, f.hurries) })
+	}
+	select {
+	case <-ctx.Done():
+		return
+	case <-due:
+	case f.hurried = <-f.hurries:
+	}
+	takeBase()
 	for _, path := range t.head.Run.Hidden {
 		f.stores[string(path)] = true
 	}
 	f.watcher = treewatch.New(f.watchOptions(ctx))
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() { f.watcher.Run(ctx) })
+	f.waiting.headSince = f.watcher.Since
+	background.Go(func() { f.watcher.Run(ctx) })
 	for f.gather(ctx) {
 		f.passOn(ctx)
+	}
+}
+
+// answer lets the ws go on that has hurried the follower.
+func (f *follower) answer() {
+	if f.hurried != nil {
+		f.hurried.Close()
+		f.hurried = nil
 	}
 }
 
@@ -97,18 +123,31 @@ func (f *follower) watchOptions(ctx context.Context) treewatch.Options {
 
 // gather waits until there is something to pass on. It reports whether ctx is still alive.
 func (f *follower) gather(ctx context.Context) bool {
-	for {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-f.watcher.Stirred:
-			f.letSettle(ctx)
-		case <-time.After(recheck):
-			f.noticeStores()
+	for ctx.Err() == nil {
+		if f.hurried == nil {
+			f.wait(ctx)
 		}
-		if len(f.waiting) > 0 || f.workspace.Live().Has(store.Behind) {
-			return true
+		if f.hurried != nil {
+			f.watcher.Flush(ctx)
+			f.waiting.paths = append(f.waiting.paths, f.watcher.Take()...)
 		}
+		if len(f.waiting.paths) > 0 || f.workspace.Live().Has(store.Behind) {
+			break
+		}
+		f.answer()
+	}
+	return ctx.Err() == nil
+}
+
+// wait returns once anything has happened that may need passing on.
+func (f *follower) wait(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case f.hurried = <-f.hurries:
+	case <-f.watcher.Stirred:
+		f.letSettle(ctx)
+	case <-time.After(recheck):
+		f.noticeStores()
 	}
 }
 
@@ -117,10 +156,17 @@ func (f *follower) letSettle(ctx context.Context) {
 	later := laterOf(f.project, f.head.Run)
 	for began := time.Now(); time.Since(began) < longestWait; {
 		paths := f.watcher.Take()
-		f.waiting = append(f.waiting, paths...)
+		f.waiting.paths = append(f.waiting.paths, paths...)
 		gitIsBusy := fsx.Probe(f.base.repo.Dir + "/index.lock").Exists()
-		if len(paths) == 0 && !gitIsBusy || slices.ContainsFunc(paths, later.Hides) || !sleep(ctx, quietTime) {
+		if len(paths) == 0 && !gitIsBusy || slices.ContainsFunc(paths, later.Hides) {
 			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case f.hurried = <-f.hurries:
+			return
+		case <-time.After(quietTime):
 		}
 	}
 }
@@ -129,25 +175,23 @@ func (f *follower) noticeStores() {
 	for _, path := range laterOf(f.project, f.head.Run).Stores {
 		if !f.stores[path] {
 			f.stores[path] = true
-			f.waiting = append(f.waiting, path)
+			f.waiting.paths = append(f.waiting.paths, path)
 		}
 	}
 }
 
 // passOn realigns the view. What it can't pass on yet keeps waiting.
 func (f *follower) passOn(ctx context.Context) {
-	slices.SortFunc(f.waiting, fsx.Compare)
-	f.waiting = slices.Compact(f.waiting)
 	began := time.Now()
 	err := settled(ctx, f.workspace, func(s standing) error {
 		if s.running == nil || s.head.Run.ID != f.head.Run.ID {
 			return nil
 		}
-		return paused(ctx, f.workspace, s, f.base, func(r *liveRun) (err error) {
-			f.waiting, err = r.takeIn(context.WithoutCancel(ctx), f.waiting)
-			return err
+		return paused(ctx, f.workspace, s, f.base, func(r *liveRun) error {
+			return r.takeIn(context.WithoutCancel(ctx), &f.waiting)
 		})
 	})
+	f.answer()
 	if err != nil && ctx.Err() == nil && err.Error() != f.failure {
 		f.failure = err.Error()
 		f.project.Notify("your changes have not reached the running task yet: " + f.failure)
@@ -155,33 +199,3 @@ func (f *follower) passOn(ctx context.Context) {
 	// However busy the user's programs are, the task gets most of the time.
 	sleep(ctx, min(2*time.Since(began), longestWait))
 }
-
-// takeIn is realign for the user's changes. It returns those that must wait.
-func (r *liveRun) takeIn(ctx context.Context, real []string) (waiting []string, _ error) {
-	scan, err := r.scanned()
-	if err != nil {
-		return real, err
-	}
-	if r.touchesGit(real) && r.gitIsBusy(scan) {
-		// It has read the old index or ref, and would put that back.
-		isGit := func(path string) bool { return r.touchesGit([]string{path}) }
-		waiting = slices.DeleteFunc(slices.Clone(real), func(path string) bool { return !isGit(path) })
-		real = slices.DeleteFunc(real, isGit)
-		r.keepsGit = true
-	}
-	if len(real) > 0 || r.head.Run.Behind {
-		err = r.realign(ctx, real)
-	} else {
-		r.workspace.Live().Drop(store.Behind)
-	}
-	if len(r.unshown) > 0 {
-		real = r.unshown // writing the others again would wake the task's watchers again
-	}
-	if err != nil {
-		return append(waiting, real...), err
-	}
-	return waiting, nil
-}
-
-// gitIsBusy reports whether a git of the task's holds a lock.
-func (r *liveRun) gitIsBusy(scan overlay.Scan) bool { return scan.Listing.HasFile(gitstate.IsLock) }

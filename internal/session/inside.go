@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -105,15 +104,7 @@ func Inside() string {
 
 // CheckpointInside is Checkpoint for a process in the sandbox.
 func CheckpointInside(label string) (step int, _ error) {
-	path := os.Getenv(socketVariable)
-	dir, err := os.Open(fsx.Parent(path))
-	if err != nil {
-		return 0, unreachable(err)
-	}
-	defer dir.Close()
-	// Its path may be too long for an address.
-	address := &net.UnixAddr{Net: "unix", Name: fsx.FdPath(int(dir.Fd())) + "/" + fsx.Base(path)}
-	server, err := net.DialUnix("unix", nil, address)
+	server, err := dialSocket(os.Getenv(socketVariable))
 	if err != nil {
 		return 0, unreachable(err)
 	}

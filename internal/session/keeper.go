@@ -126,6 +126,7 @@ func (k *Keeper) enter(ctx context.Context, t *task, know func(standing)) error 
 
 // place has the workspace's turn.
 func (k *Keeper) place(ctx context.Context, t *task, s standing) error {
+	asked := fsx.FileClock()
 	changed := k.takeChanges()
 	surroundings := view.Surroundings(t.project, t.policy)
 	if k.kept != nil && (len(changed) > 0 || !k.kept.serves(t.settingsHash(), surroundings)) {
@@ -135,9 +136,9 @@ func (k *Keeper) place(ctx context.Context, t *task, s standing) error {
 	case s.running == nil:
 		return k.start(ctx, t, s, surroundings)
 	case !isIdle(t.workspace, s.head):
-		return joinRefreshed(ctx, t, s, changed)
+		return joinRefreshed(ctx, t, s, usersChanges{paths: changed, headSince: asked})
 	case k.kept != nil && !k.kept.stale && k.kept.isAsLeft(s.head.Run):
-		return k.reuse(ctx, t, s)
+		return k.reuse(ctx, t, s, asked)
 	}
 	_ = s.running.Retire() // it may be ending already
 	return errBusy
@@ -228,10 +229,11 @@ func (k *Keeper) start(ctx context.Context, t *task, s standing, surroundings st
 	return t.join(ctx, now.head, 0)
 }
 
-func (k *Keeper) reuse(ctx context.Context, t *task, s standing) error {
+// reuse has the command in the kept sandbox. The project has not changed before unchangedUntil.
+func (k *Keeper) reuse(ctx context.Context, t *task, s standing, unchangedUntil int64) error {
 	t.answers = &k.kept.answers
 	fsx.WaitForTick(k.kept.latest, t.workspace.Live().Dir()) // makeOwnStep has left that to us
-	start := max(s.head.Run.Start, fsx.FileClock())
+	start := max(s.head.Run.Start, unchangedUntil)
 	if err := s.running.Refresh(t.project.OwnDirs()...); err != nil {
 		return errBusy // it is ending
 	}
@@ -239,16 +241,16 @@ func (k *Keeper) reuse(ctx context.Context, t *task, s standing) error {
 }
 
 // joinRefreshed joins a running task, which first gets the user's changes. It would have them within a second anyway.
-func joinRefreshed(ctx context.Context, t *task, s standing, changed []string) error {
+func joinRefreshed(ctx context.Context, t *task, s standing, changed usersChanges) error {
 	if err := t.checkJoinable(s.head); err != nil {
 		return err
 	}
-	if len(changed) == 0 {
+	if len(changed.paths) == 0 {
 		_ = s.running.Refresh(t.project.OwnDirs()...) // joining finds out if it is ending
 		return t.join(ctx, s.head, 0)
 	}
 	err := paused(ctx, t.workspace, s, nil, func(r *liveRun) error {
-		_, err := r.takeIn(ctx, changed)
+		err := r.takeIn(ctx, &changed)
 		s.head = r.head
 		return err
 	})

@@ -251,6 +251,7 @@ const longestLabel = 1000
 // Checkpoint seals what a running task has changed so far, and returns the
 // new step's number. That is 0 if nothing has changed, or if no task is running.
 func Checkpoint(ctx context.Context, w project.Workspace, label string) (step int, running bool, _ error) {
+	hurryFollower(ctx, w)
 	return checkpoint(ctx, w, label, nil)
 }
 

@@ -33,12 +33,11 @@ func (c *memoCheck) begin(ctx context.Context, w project.Workspace) {
 	go func() { previous().Holds() }()
 }
 
-// renew begins again, unless the check will do for a run with this start. A check misses later
-// edits, and a run follows those only from its start, so the check must not be the older.
-// It must also be recent, since a run does not follow at once.
-func (c *memoCheck) renew(ctx context.Context, w project.Workspace, start time.Time) {
+// renew begins again, unless the check is recent, and later than the journal's last record.
+// A check misses later edits, and a run does not follow those at once.
+func (c *memoCheck) renew(ctx context.Context, w project.Workspace, lastRecord time.Time) {
 	const recent = 100 * time.Millisecond // it takes longer only if the command has waited for its turn
-	if c.began.Before(start) || time.Since(c.began) > recent {
+	if c.began.Before(lastRecord) || time.Since(c.began) > recent {
 		c.begin(ctx, w)
 	}
 }

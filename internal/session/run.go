@@ -111,6 +111,10 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 
 // enter starts the workspace's sandbox, or joins it.
 func (t *task) enter(ctx context.Context, n *network) error {
+	hasRun := t.workspace.Live().HasRun()
+	if hasRun {
+		hurryFollower(ctx, t.workspace)
+	}
 	stamp := n.stamp()
 	know := func(s standing) { n.know(stamp, s.state.Requests(t.workspace.Name)) }
 	if t.command.Keeper != nil {
@@ -118,7 +122,7 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	}
 	t.early = launchEarly(t.ways[0].runtime, t.launchOptions(t.ways[0]))
 	defer t.early.drop()
-	if !t.workspace.Live().HasRun() {
+	if !hasRun {
 		t.memoCheck.begin(ctx, t.workspace)
 		defer t.memoCheck.stop()
 	}

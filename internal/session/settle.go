@@ -157,6 +157,9 @@ func clearUp(ctx context.Context, w project.Workspace) error {
 // h is nil if there is no such workspace. If a task is running it fails with fault.Running, unless
 // w.WhileRunning says to pause that, make a checkpoint, and have it see what do has done.
 func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	if w.WhileRunning {
+		hurryFollower(ctx, w)
+	}
 	return settled(ctx, w, func(s standing) error {
 		if s.running != nil && w.WhileRunning {
 			return paused(ctx, w, s, nil, func(r *liveRun) error { return r.act(ctx, do) })

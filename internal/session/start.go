@@ -14,6 +14,7 @@ import (
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
@@ -25,8 +26,12 @@ import (
 )
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
+// It returns errBusy if the user's git got in the way, and is then to be called again.
 func (t *task) start(ctx context.Context, s standing) error {
 	defer t.memoCheck.stop()
+	t.memoCheck.renew(ctx, t.workspace, s.state.Latest()) // we may have waited for an apply
+	t.began = t.memoCheck.began
+	t.unseenSince = t.memoCheck.fileClock
 	// Mostly the project has not changed, and finding that out can overlap with mounting it.
 	err := t.startOnce(ctx, s, true)
 	if errors.Is(err, errOutdated) {
@@ -38,14 +43,6 @@ func (t *task) start(ctx context.Context, s standing) error {
 
 func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err error) {
 	p := t.project
-	started := t.record.Started
-	if s.state.Latest().After(started) {
-		started = time.Now() // we may have waited for an apply
-	}
-	if hopeful {
-		t.memoCheck.renew(ctx, t.workspace, started)
-		t.unseenSince = t.memoCheck.fileClock
-	}
 	t.head = s.head.With(s.head.Layers())
 	if err := t.addCow(); err != nil {
 		return err
@@ -63,7 +60,7 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	t.head.Run = &store.Run{
 		Command:  t.record,
 		ID:       overlay.NewID(),
-		Start:    started.UnixNano(),
+		Start:    t.began.UnixNano(),
 		Home:     text.Raw(p.Home),
 		Settings: t.settingsHash(),
 		Forward:  egress.Forwards(t.rules),
@@ -95,21 +92,50 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		err = t.setUp(request)
 	}
 	if err == nil {
-		err = p.Store.Record(ctx, store.RunStarted{
-			Workspace: t.workspace.Name,
-			Head:      t.head,
-			Policy:    describePolicy(t.policy),
-		})
+		err = p.Store.Update(ctx, t.recordStart)
 	}
-	if err != nil && s.head == nil && t.head.Since != 0 {
+	if err == nil {
+		return nil
+	}
+	if failure := t.takeBackStart(ctx, s); failure != nil {
+		return errors.Join(err, failure)
+	}
+	return err
+}
+
+// recordStart has the project's lock, so any apply that was under way has ended.
+func (t *task) recordStart(l *store.Ledger) error {
+	if t.head.Run.Isolation == store.Overlaid {
+		if err := t.checkSteady(); err != nil {
+			return err
+		}
+	}
+	return l.Record(store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
+}
+
+// checkSteady returns errBusy if the view may have the user's HEAD of one moment and their index of another.
+// If they go on committing, the run starts all the same: the times of git's files then make its commits a conflict.
+func (t *task) checkSteady() error {
+	if t.project.Repo().IsSteadySince(t.unseenSince) {
+		return nil
+	}
+	if t.unsteadyAt.IsZero() {
+		t.unsteadyAt = time.Now()
+	}
+	if time.Since(t.unsteadyAt) > gitstate.LongestCommit {
+		return nil
+	}
+	return errBusy
+}
+
+// takeBackStart leaves the workspace as a start that has failed found it.
+func (t *task) takeBackStart(ctx context.Context, s standing) (err error) {
+	if s.head == nil && t.head.Since != 0 {
 		// It was only for the catch-up.
-		err = errors.Join(err, p.Store.Record(ctx, store.Set{Workspace: t.workspace.Name}))
+		err = t.project.Store.Record(ctx, store.Set{Workspace: t.workspace.Name})
 	}
-	if err != nil {
-		t.dropBox()
-		return errors.Join(err, t.workspace.Live().DeleteRun())
-	}
-	return nil
+	t.dropBox()
+	return errors.Join(err, t.workspace.Live().DeleteRun())
 }
 
 // noteConfinement remembers how far this task is trusted, for when ws has to run something that it wrote.
@@ -151,7 +177,8 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 			Next("use --net none, or see ws doctor")
 	}
 	if w.isolation != store.Overlaid { // a copy costs too much to make on a hope
-		if err := t.checkCatchUp(); err != nil {
+		fsx.WaitForTick(run.Start)
+		if err := cmp.Or(t.checkCatchUp(), t.checkSteady()); err != nil {
 			return none, err
 		}
 	}

@@ -57,6 +57,8 @@ type task struct {
 	conflicts []string   // the paths that the catch-up left as the workspace has them
 
 	memoCheck    memoCheck
+	began        time.Time   // when it first looked at the project; this is its run's start
+	unsteadyAt   time.Time   // when the user's git first made it start again
 	unseenSince  int64       // a real file that has changed since the catch-up has no older ctime
 	catchUpHolds func() bool // nil unless that has yet to be checked
 

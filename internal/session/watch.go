@@ -17,8 +17,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// firstLook is how long a run must last before it is worth looking at.
-const firstLook = 250 * time.Millisecond
+const (
+	// firstLook is how long a run must last before it is worth looking at, unless another ws hurries that.
+	firstLook = 250 * time.Millisecond
+	// shortestRun is how long it must last before one can.
+	shortestRun = 5 * time.Millisecond
+)
 
 // helpers are what a command's ws does beside waiting for it.
 type helpers struct {
@@ -41,7 +45,14 @@ func (h *helpers) finish() {
 func (t *task) watch(active *snapshot.Active, base *baseline) *helpers {
 	h := &helpers{}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
-	h.start(func(ctx context.Context) { t.watchBases(ctx, h, active, base) })
+	takeBase := sync.OnceFunc(func() {
+		base.take(h.ctx, active.Untouched())
+		_ = active.KeepDirectories(base.directories()) // without them there are more conflicts, no more
+	})
+	h.start(func(ctx context.Context) { t.watchBases(ctx, active, takeBase) })
+	if !store.IsInternal(t.workspace.Name) && !t.command.NoFollow {
+		h.start(func(ctx context.Context) { t.follow(ctx, base, takeBase) })
+	}
 	if slices.Contains(t.policy.KillOn, policy.KillOnPath) {
 		h.start(t.guardPaths)
 	}
@@ -65,18 +76,14 @@ func repeat(ctx context.Context, first, shortest time.Duration, idle int, look f
 	}
 }
 
-func (t *task) watchBases(ctx context.Context, h *helpers, active *snapshot.Active, base *baseline) {
+func (t *task) watchBases(ctx context.Context, active *snapshot.Active, takeBase func()) {
 	if t.joined && store.IsInternal(t.workspace.Name) {
 		return // checks that run side by side have their changes dropped
 	}
 	if !sleep(ctx, firstLook) {
 		return
 	}
-	base.take(ctx, active.Untouched())
-	_ = active.KeepDirectories(base.directories()) // without them there are more conflicts, no more
-	if !store.IsInternal(t.workspace.Name) && !t.command.NoFollow && ctx.Err() == nil {
-		h.start(func(ctx context.Context) { t.follow(ctx, base) })
-	}
+	takeBase()
 	// A failure here can only turn a merge into a conflict. The scan at sealing is the one that counts.
 	repeat(ctx, 0, time.Second, 200, func() {
 		active = t.reopened(ctx, active)

@@ -18,7 +18,7 @@ import (
 //	keep/  upper directories; between runs they hold only caches
 //	agents/  the private files of each coding agent, as a layer
 //	tmp/   the upper directory of /tmp
-//	run/   the present run's control socket, work directories, copies and bases
+//	run/   the present run's sockets, work directories, copies and bases
 type Live struct {
 	store *Store
 	dir   string
@@ -48,6 +48,9 @@ func (l Live) Dir() string { return l.dir }
 
 // Control is the socket of the run's sandbox.
 func (l Live) Control() string { return l.Path(OneRun.Named("control")) }
+
+// Follower is the socket of the ws that passes the user's changes on to the run.
+func (l Live) Follower() string { return l.Path(OneRun.Named("hurry")) }
 
 // Memo is the file in which a catch-up notes what it was made from.
 func (l Live) Memo() string { return l.dir + "/memo" }

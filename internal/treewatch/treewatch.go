@@ -9,6 +9,7 @@
 package treewatch
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"maps"
@@ -38,9 +39,12 @@ type Watcher struct {
 	// Stirred has a value whenever there may be something to take.
 	Stirred chan struct{}
 
-	inotify *os.File // nil once it is polling
+	begun   chan struct{} // closed once the trees have been walked
+	looking sync.Mutex    // held while they are, or events are read; it guards Since too
+	inotify *os.File      // nil once it is polling
 	fd      int
 	dirs    map[int32]string // by watch
+	failure error            // why it can't go on listening
 
 	mu      sync.Mutex
 	changed map[string]bool
@@ -48,7 +52,13 @@ type Watcher struct {
 
 // New returns a Watcher that has yet to be Run.
 func New(o Options) *Watcher {
-	return &Watcher{Options: o, Stirred: make(chan struct{}, 1), dirs: map[int32]string{}, changed: map[string]bool{}}
+	return &Watcher{
+		Options: o,
+		Stirred: make(chan struct{}, 1),
+		begun:   make(chan struct{}),
+		dirs:    map[int32]string{},
+		changed: map[string]bool{},
+	}
 }
 
 // Take returns the paths that have changed since the last call, sorted.
@@ -72,43 +82,87 @@ func (w *Watcher) note(path string) {
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	err := w.listen(ctx)
+	err := w.setWatches(ctx)
+	close(w.begun)
+	if err == nil {
+		err = w.listen(ctx)
+	}
+	w.dropWatches()
 	if ctx.Err() == nil {
 		w.Polling(err)
 		w.poll(ctx)
 	}
 }
 
+// Flush returns once Take has all that changed before the call, or ctx has ended. Run must have been called.
+func (w *Watcher) Flush(ctx context.Context) {
+	<-w.begun
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	if w.inotify == nil {
+		_ = w.sweep(ctx) // without watches, only the end of ctx stops one
+		return
+	}
+	w.readEvents(ctx)
+}
+
 // A write is noticed when its file is closed, so that a log which grows is no change all the time.
 const events = unix.IN_CLOSE_WRITE | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE |
 	unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW | unix.IN_EXCL_UNLINK
 
-func (w *Watcher) listen(ctx context.Context) (err error) {
+func (w *Watcher) setWatches(ctx context.Context) (err error) {
 	w.fd, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	inotify := os.NewFile(uintptr(w.fd), "inotify")
-	w.inotify = inotify
-	defer func() {
+	w.inotify = os.NewFile(uintptr(w.fd), "inotify")
+	return w.sweep(ctx)
+}
+
+func (w *Watcher) dropWatches() {
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	if w.inotify != nil {
+		go w.inotify.Close() // the kernel takes milliseconds over that
 		w.inotify = nil
-		go inotify.Close() // the kernel takes milliseconds over that
-	}()
+	}
+}
+
+// listen reads events whenever there are some, until that fails or ctx ends.
+func (w *Watcher) listen(ctx context.Context) error {
+	inotify := w.inotify
 	defer context.AfterFunc(ctx, func() { _ = inotify.SetReadDeadline(time.Now()) })()
-	err = w.sweep(ctx)
-	for buffer := make([]byte, 64<<10); err == nil; {
+	raw, err := inotify.SyscallConn()
+	if err != nil {
+		return err
+	}
+	err = raw.Read(func(uintptr) (done bool) {
+		w.looking.Lock()
+		defer w.looking.Unlock()
+		w.readEvents(ctx)
+		return w.failure != nil
+	})
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	return cmp.Or(w.failure, err)
+}
+
+// readEvents empties the kernel's queue.
+func (w *Watcher) readEvents(ctx context.Context) {
+	var buffer [64 << 10]byte
+	for w.failure == nil {
 		asked := time.Now().UnixNano()
-		var n int
-		n, err = inotify.Read(buffer)
+		n, err := unix.Read(w.fd, buffer[:])
+		if err == unix.EAGAIN {
+			w.Since = max(w.Since, asked-int64(fsx.LongestClockLag)) // nothing older is missing
+			return
+		}
 		if err == nil {
 			err = w.handle(ctx, buffer[:n])
 		}
-		if err == nil && n < len(buffer)/2 {
-			// The queue was emptied, so nothing older is missing.
-			w.Since = max(w.Since, asked-int64(fsx.LongestClockLag))
-		}
+		w.failure = cmp.Or(err, ctx.Err())
 	}
-	return err
+	_ = w.inotify.SetReadDeadline(time.Now()) // listen may be waiting for the next event
 }
 
 // event is one of inotify's.
@@ -228,7 +282,7 @@ func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
 func (w *Watcher) poll(ctx context.Context) {
 	for {
 		began := time.Now()
-		_ = w.sweep(ctx) // without watches, only the end of ctx stops one
+		w.Flush(ctx)
 		select {
 		case <-ctx.Done():
 			return

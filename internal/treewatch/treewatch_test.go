@@ -4,6 +4,8 @@ package treewatch
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -42,8 +44,39 @@ func await(t *testing.T, w *Watcher, names ...string) (reported []string) {
 	}
 }
 
+var ways = map[string]func(*Watcher, context.Context){
+	"watching": (*Watcher).Run,
+	"polling": func(w *Watcher, ctx context.Context) {
+		close(w.begun)
+		w.poll(ctx)
+	},
+}
+
+func TestAfterAFlushNoChangeIsMissing(t *testing.T) {
+	for name, start := range ways {
+		t.Run(name, func(t *testing.T) {
+			dir := testenv.Dir(t, "")
+			w := New(Options{
+				Roots:   []string{dir},
+				Skip:    func(string) bool { return false },
+				Polling: func(why error) { t.Error(why) },
+			})
+			go start(w, t.Context())
+			for n := range 200 {
+				path := fmt.Sprintf("%s/%d/inner", dir, n)
+				if err := os.MkdirAll(path, 0o700); err != nil {
+					t.Fatal(err)
+				}
+				w.Flush(t.Context())
+				if changed := w.Take(); !slices.Contains(changed, path) {
+					t.Fatalf("want %s among %q", path, changed)
+				}
+			}
+		})
+	}
+}
+
 func TestChangesAreReportedWithWatchesAndWithout(t *testing.T) {
-	ways := map[string]func(*Watcher, context.Context){"watching": (*Watcher).Run, "polling": (*Watcher).poll}
 	for name, start := range ways {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

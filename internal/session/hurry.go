@@ -1,0 +1,55 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/ws/ws/internal/project"
+)
+
+// The follower takes its time over the user's changes. A ws that is about to join the run, or to make a
+// checkpoint of it, can't do without them: its command would see old files, and only the follower
+// knows what those held before. So it connects to the follower's socket, which is closed on it
+// once all changes so far have been passed on.
+
+// longestHurry bounds that wait. Without an answer, the changes arrive later, as they would have.
+const longestHurry = 2 * time.Second
+
+// hurryFollower returns once a running task has the user's changes, or at once if nobody follows them.
+// The caller must not have the workspace's turn.
+func hurryFollower(ctx context.Context, w project.Workspace) {
+	follower, err := dialSocket(w.Live().Follower())
+	if err != nil {
+		return
+	}
+	defer follower.Close()
+	for began := time.Now(); time.Since(began) < longestHurry && ctx.Err() == nil; {
+		_ = follower.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+		_, err := follower.Read(make([]byte, 1))
+		if !errors.Is(err, os.ErrDeadlineExceeded) || w.Live().SuspendedHolder() != 0 {
+			return
+		}
+	}
+}
+
+// acceptHurries hands over each ws that connects, until ctx ends.
+func acceptHurries(ctx context.Context, listener net.Listener, hurries chan<- net.Conn) {
+	defer listener.Close()
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		select {
+		case hurries <- client:
+		case <-ctx.Done():
+			client.Close()
+		}
+	}
+}
