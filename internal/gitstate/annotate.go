@@ -143,39 +143,11 @@ func (r Repo) Annotate(entries, prior []overlay.Entry, start Start) []overlay.En
 	}
 	if len(facts) > 0 {
 		s.takeInUsersMoves(r, facts)
+		s.doubtMixedCommits(r, facts)
 		entries = append(entries, facts...)
 		overlay.Sort(entries)
 	}
 	return entries
-}
-
-// doubtGlimpses marks as unknown the base of a branch that the task moved from a commit which its view
-// did not begin with. The user's commit showed through, and the task's index may be older than that.
-func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
-	for i := range moves {
-		dir, name := factName(moves[i])
-		log := overlay.Find(s.entries, dir+"/logs/"+name)
-		if log == nil || !fsx.Beneath(name, "refs/heads") || !moves[i].Before.Mode.Exists() {
-			continue
-		}
-		real, _, _ := overlay.Real(log.Path, log.Before) // then all lines count as the task's
-		_, usersLines, _ := readLog(real)
-		own := slices.DeleteFunc(
-			linesOnlyIn(log.After, log.Before),
-			func(line string) bool { return usersLines[logKey(line)] > 0 },
-		)
-		if len(own) == 0 {
-			continue
-		}
-		from := loggedObjects(own[0])[0]
-		startsThere := func(line string) bool { return strings.HasPrefix(logKey(line), from) }
-		wasUsers := slices.ContainsFunc(linesOnlyIn(real, log.Before), startsThere)
-		if from != value(moves[i].Before) && wasUsers {
-			moves[i].Before = overlay.Version{Unknown: true}
-			moves[i].Flags |= overlay.Rebased
-		}
-	}
-	return moves
 }
 
 // markRefreshedIndex sets Inert on the index in dir if it stages what it did before.

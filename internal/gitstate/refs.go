@@ -166,7 +166,8 @@ func (m *merger) mayMove(ref RefChange, base overlay.Version, inUse string) bool
 func describeRace(ref RefChange, base overlay.Version) string {
 	switch {
 	case base.Unknown:
-		return "you and the task both moved " + ref.Name + " during one run, so that its commit may take back yours"
+		return "you and the task both moved " + ref.Name + " during one run, or you switched branch under it, " +
+			"so that its commit may take back yours"
 	case ref.Old == "":
 		return "you deleted or renamed " + ref.Name + ", and the task moved it"
 	}
