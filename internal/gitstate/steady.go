@@ -28,10 +28,17 @@ func (r Repo) HeadFiles() []string {
 // It mostly follows at once, but a git that was killed leaves its lock for good.
 const LongestCommit = 2 * time.Second
 
-// IsSteadySince reports whether HEAD and the index belong together, and have not changed from an instant on.
+// IsSteadySince reports whether a look at HEAD and the index, from an instant until now, can't have met a commit.
+// An index that changes while HEAD stays, as when git status refreshes it, is no commit.
 func (r Repo) IsSteadySince(instant int64) bool {
-	// In this order, a commit that ends in between is seen by one or the other.
-	return !r.IsCommitting() && len(r.HeadChangesSince(instant)) == 0
+	if r.IsCommitting() { // first, so that a commit which ends meanwhile shows below
+		return false
+	}
+	moved := r.lastMove()
+	if moved < instant-int64(LongestCommit) {
+		return true
+	}
+	return moved < instant && lastChange(r.Dir+"/index") < instant
 }
 
 // IsCommitting reports whether HEAD has just been moved by someone who still holds the index's lock.
@@ -42,21 +49,28 @@ func (r Repo) IsCommitting() bool {
 	}
 	lock := fsx.Probe(r.Dir + "/index.lock")
 	recently := time.Now().Add(-LongestCommit).UnixNano()
-	return lock.Exists() && len(r.HeadChangesSince(max(lock.Mtime, recently))) > 0
+	return lock.Exists() && r.lastMove() >= max(lock.Mtime, recently)
 }
 
-// HeadChangesSince returns those of HeadFiles, and of the lists of reftables, that have changed from an instant on.
-func (r Repo) HeadChangesSince(instant int64) (paths []string) {
+// lastMove returns when the files that say where HEAD is were last changed; 0 without a repository.
+func (r Repo) lastMove() (instant int64) {
 	if r.Top == "" {
-		return nil
+		return 0
 	}
 	tables := slices.Compact([]string{r.Dir + "/" + tablesList, r.Common + "/" + tablesList})
 	for _, path := range slices.Concat(r.HeadFiles(), tables) {
-		changed := fsx.Probe(path).Ctime
-		isAhead := changed > time.Now().UnixNano() // as by a file server's clock; it would never be steady
-		if changed >= instant && !isAhead {
-			paths = append(paths, path)
+		if path != r.Dir+"/index" {
+			instant = max(instant, lastChange(path))
 		}
 	}
-	return paths
+	return instant
+}
+
+// lastChange returns a file's ctime, or 0 if that is in the future, as by a file server's clock.
+func lastChange(path string) int64 {
+	changed := fsx.Probe(path).Ctime
+	if changed > time.Now().UnixNano() {
+		return 0
+	}
+	return changed
 }

@@ -53,9 +53,6 @@ func (t *task) shareConversations() (release func(), err error) {
 		release()
 		return nil, fault.New(fault.Failed, "the conversations of %s have no place: %w", t.policy.Agent, err)
 	}
-	if t.policy.Agent != "" {
-		t.record.Started = time.Now().UTC() // or making those would pass for a change during the run
-	}
 	return release, nil
 }
 

@@ -88,7 +88,7 @@ func (b *baseline) pin(path string) {
 	if err != nil {
 		return
 	}
-	// It was written under another name, so only its ctime tells when it came here.
+	// These are renamed into place, so the mtime can be older than the change.
 	st, err := fsx.StatAt(int(f.Fd()), "")
 	if err != nil || st.Ctime >= b.start {
 		f.Close()

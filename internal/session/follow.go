@@ -22,6 +22,8 @@ const (
 	longestWait = 400 * time.Millisecond
 	// recheck is how often things that wake no watch are looked for.
 	recheck = 500 * time.Millisecond
+	// handOver is how often a command looks whether the follower's job has become free.
+	handOver = 100 * time.Millisecond
 )
 
 // follower passes the user's changes on to a running task. One command of a run has that job at a time.
@@ -29,38 +31,29 @@ type follower struct {
 	*task
 	base    *baseline
 	watcher *treewatch.Watcher
-	waiting usersChanges
+	waiting []string // changed paths that the view does not have yet
 	hurries chan net.Conn
 	hurried net.Conn        // the ws that waits for the next passOn, if one does
 	stores  map[string]bool // the credential stores that are hidden by now
 	failure string          // the last one that the user was told of
 }
 
-// follow does that until ctx ends. It first calls takeBase, which fills base.
+// follow passes the user's changes on until ctx ends. takeBase fills base, which that needs.
 func (t *task) follow(ctx context.Context, base *baseline, takeBase func()) {
 	due := time.After(firstLook)
-	if !sleep(ctx, shortestRun) {
-		return
-	}
-	lock, err := fsx.OpenLock(t.workspace.Live().Path(store.OneRun.Named("follower")))
-	if err != nil {
-		t.project.Notify("your changes will not reach the running task: " + err.Error())
+	lock := t.becomeFollower(ctx)
+	if lock == nil {
 		return
 	}
 	defer lock.Release()
-	for !lock.Try() {
-		if !sleep(ctx, recheck) {
-			return
-		}
-	}
 	f := &follower{task: t, base: base, stores: map[string]bool{}, hurries: make(chan net.Conn)}
+	for _, path := range t.head.Run.Hidden {
+		f.stores[string(path)] = true
+	}
 	defer f.answer()
 	var background sync.WaitGroup
 	defer background.Wait()
-	listener, err := listenOnSocket(t.workspace.Live().Follower())
-	if err == nil { // or else nobody can hurry it
-		background.Go(func() { acceptHurries(ctx, listener, f.hurries) })
-	}
+	background.Go(func() { acceptHurries(ctx, t.workspace, f.hurries) })
 	select {
 	case <-ctx.Done():
 		return
@@ -68,15 +61,37 @@ func (t *task) follow(ctx context.Context, base *baseline, takeBase func()) {
 	case f.hurried = <-f.hurries:
 	}
 	takeBase()
-	for _, path := range t.head.Run.Hidden {
-		f.stores[string(path)] = true
-	}
 	f.watcher = treewatch.New(f.watchOptions(ctx))
-	f.waiting.headSince = f.watcher.Since
 	background.Go(func() { f.watcher.Run(ctx) })
 	for f.gather(ctx) {
 		f.passOn(ctx)
 	}
+}
+
+// becomeFollower waits until no other command has that job, and returns the lock that says so; nil if it never gets it.
+func (t *task) becomeFollower(ctx context.Context) *fsx.Lock {
+	const delay = 5 * time.Millisecond // spares the shortest runs a lock and a socket
+	if !sleep(ctx, delay) {
+		return nil
+	}
+	lock, err := fsx.OpenLock(t.workspace.Live().Path(store.OneRun.Named("follower")))
+	if err != nil {
+		t.project.Notify("your changes will not reach the running task: " + err.Error())
+		return nil
+	}
+	for !lock.Try() {
+		if !sleep(ctx, handOver) {
+			lock.Close()
+			return nil
+		}
+	}
+	return lock
+}
+
+// latest returns all changes so far that the follower has not taken yet.
+func (f *follower) latest(ctx context.Context) []string {
+	f.watcher.Flush(ctx)
+	return f.watcher.Take()
 }
 
 // answer lets the ws go on that has hurried the follower.
@@ -128,10 +143,9 @@ func (f *follower) gather(ctx context.Context) bool {
 			f.wait(ctx)
 		}
 		if f.hurried != nil {
-			f.watcher.Flush(ctx)
-			f.waiting.paths = append(f.waiting.paths, f.watcher.Take()...)
+			f.waiting = append(f.waiting, f.latest(ctx)...)
 		}
-		if len(f.waiting.paths) > 0 || f.workspace.Live().Has(store.Behind) {
+		if len(f.waiting) > 0 || f.workspace.Live().Has(store.Behind) {
 			break
 		}
 		f.answer()
@@ -156,7 +170,7 @@ func (f *follower) letSettle(ctx context.Context) {
 	later := laterOf(f.project, f.head.Run)
 	for began := time.Now(); time.Since(began) < longestWait; {
 		paths := f.watcher.Take()
-		f.waiting.paths = append(f.waiting.paths, paths...)
+		f.waiting = append(f.waiting, paths...)
 		gitIsBusy := fsx.Probe(f.base.repo.Dir + "/index.lock").Exists()
 		if len(paths) == 0 && !gitIsBusy || slices.ContainsFunc(paths, later.Hides) {
 			return
@@ -175,7 +189,7 @@ func (f *follower) noticeStores() {
 	for _, path := range laterOf(f.project, f.head.Run).Stores {
 		if !f.stores[path] {
 			f.stores[path] = true
-			f.waiting.paths = append(f.waiting.paths, path)
+			f.waiting = append(f.waiting, path)
 		}
 	}
 }
@@ -187,8 +201,9 @@ func (f *follower) passOn(ctx context.Context) {
 		if s.running == nil || s.head.Run.ID != f.head.Run.ID {
 			return nil
 		}
-		return paused(ctx, f.workspace, s, f.base, func(r *liveRun) error {
-			return r.takeIn(context.WithoutCancel(ctx), &f.waiting)
+		return paused(ctx, f.workspace, s, f.base, func(r *liveRun) (err error) {
+			f.waiting, err = r.takeIn(context.WithoutCancel(ctx), f.waiting, func() []string { return f.latest(ctx) })
+			return err
 		})
 	})
 	f.answer()

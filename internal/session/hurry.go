@@ -15,15 +15,15 @@ import (
 // The follower takes its time over the user's changes. A ws that is about to join the run, or to make a
 // checkpoint of it, can't do without them: its command would see old files, and only the follower
 // knows what those held before. So it connects to the follower's socket, which is closed on it
-// once all changes so far have been passed on.
+// once all changes so far have been passed on, or found to have to wait.
 
 // longestHurry bounds that wait. Without an answer, the changes arrive later, as they would have.
 const longestHurry = 2 * time.Second
 
-// hurryFollower returns once a running task has the user's changes, or at once if nobody follows them.
+// hurryFollower returns once the follower has passed on what it can, or at once if there is none.
 // The caller must not have the workspace's turn.
 func hurryFollower(ctx context.Context, w project.Workspace) {
-	follower, err := dialSocket(w.Live().Follower())
+	follower, err := dialSocket(w.Live().HurrySocket())
 	if err != nil {
 		return
 	}
@@ -38,7 +38,11 @@ func hurryFollower(ctx context.Context, w project.Workspace) {
 }
 
 // acceptHurries hands over each ws that connects, until ctx ends.
-func acceptHurries(ctx context.Context, listener net.Listener, hurries chan<- net.Conn) {
+func acceptHurries(ctx context.Context, w project.Workspace, hurries chan<- net.Conn) {
+	listener, err := listenOnSocket(w.Live().HurrySocket())
+	if err != nil {
+		return // the changes arrive all the same, if later
+	}
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for {

@@ -136,7 +136,7 @@ func (k *Keeper) place(ctx context.Context, t *task, s standing) error {
 	case s.running == nil:
 		return k.start(ctx, t, s, surroundings)
 	case !isIdle(t.workspace, s.head):
-		return joinRefreshed(ctx, t, s, usersChanges{paths: changed, headSince: asked})
+		return k.joinRefreshed(ctx, t, s, changed)
 	case k.kept != nil && !k.kept.stale && k.kept.isAsLeft(s.head.Run):
 		return k.reuse(ctx, t, s, asked)
 	}
@@ -229,7 +229,7 @@ func (k *Keeper) start(ctx context.Context, t *task, s standing, surroundings st
 	return t.join(ctx, now.head, 0)
 }
 
-// reuse has the command in the kept sandbox. The project has not changed before unchangedUntil.
+// reuse has the command in the kept sandbox. The project is as that saw it, up to unchangedUntil.
 func (k *Keeper) reuse(ctx context.Context, t *task, s standing, unchangedUntil int64) error {
 	t.answers = &k.kept.answers
 	fsx.WaitForTick(k.kept.latest, t.workspace.Live().Dir()) // makeOwnStep has left that to us
@@ -241,16 +241,16 @@ func (k *Keeper) reuse(ctx context.Context, t *task, s standing, unchangedUntil 
 }
 
 // joinRefreshed joins a running task, which first gets the user's changes. It would have them within a second anyway.
-func joinRefreshed(ctx context.Context, t *task, s standing, changed usersChanges) error {
+func (k *Keeper) joinRefreshed(ctx context.Context, t *task, s standing, changed []string) error {
 	if err := t.checkJoinable(s.head); err != nil {
 		return err
 	}
-	if len(changed.paths) == 0 {
+	if len(changed) == 0 {
 		_ = s.running.Refresh(t.project.OwnDirs()...) // joining finds out if it is ending
 		return t.join(ctx, s.head, 0)
 	}
 	err := paused(ctx, t.workspace, s, nil, func(r *liveRun) error {
-		err := r.takeIn(ctx, &changed)
+		_, err := r.takeIn(ctx, changed, k.takeChanges)
 		s.head = r.head
 		return err
 	})

@@ -45,7 +45,7 @@ func (s standing) close() {
 	}
 }
 
-// errBusy means that a run is being sealed, and asking again will do.
+// errBusy means that asking again will do: a run is being sealed, or the user's commit got in the way of a start.
 var errBusy = errors.New("busy")
 
 // settled calls do with the workspace's turn. If do returns errBusy, it is called again later.

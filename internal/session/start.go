@@ -105,6 +105,7 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 
 // recordStart has the project's lock, so any apply that was under way has ended.
 func (t *task) recordStart(l *store.Ledger) error {
+	// A copy was checked before it was made, and costs too much to make again.
 	if t.head.Run.Isolation == store.Overlaid {
 		if err := t.checkSteady(); err != nil {
 			return err
@@ -119,10 +120,10 @@ func (t *task) checkSteady() error {
 	if t.project.Repo().IsSteadySince(t.unseenSince) {
 		return nil
 	}
-	if t.unsteadyAt.IsZero() {
-		t.unsteadyAt = time.Now()
+	if t.firstRestart.IsZero() {
+		t.firstRestart = time.Now()
 	}
-	if time.Since(t.unsteadyAt) > gitstate.LongestCommit {
+	if time.Since(t.firstRestart) > gitstate.LongestCommit {
 		return nil
 	}
 	return errBusy
@@ -134,6 +135,8 @@ func (t *task) takeBackStart(ctx context.Context, s standing) (err error) {
 		// It was only for the catch-up.
 		err = t.project.Store.Record(ctx, store.Set{Workspace: t.workspace.Name})
 	}
+	t.view = nil
+	t.conflicts = nil
 	t.dropBox()
 	return errors.Join(err, t.workspace.Live().DeleteRun())
 }

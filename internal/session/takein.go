@@ -13,16 +13,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// usersChanges is what a view has yet to be given.
-type usersChanges struct {
-	paths []string
-	// headSince is an instant from which on changes to HEAD and the index may be missing from paths.
-	headSince int64
-}
-
-// takeIn is realign for the user's changes. It leaves in c those that must wait.
-// The task does not go on with the user's HEAD of one moment and their index of another.
-func (r *liveRun) takeIn(ctx context.Context, c *usersChanges) (err error) {
+// takeIn is realign for the user's changes: those at some paths, and those that later returns, which
+// must be all that were made before it was called. It returns the paths that must wait.
+//
+// A commit's files, objects, index and branch must arrive together, or the task's next would take it back.
+// So if one is made meanwhile, there is another round before the task goes on.
+func (r *liveRun) takeIn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
 	const mostRounds = 5 // the task can't stay paused for all of a long rebase
 	p := r.workspace.Project
 	repo := p.Repo()
@@ -31,16 +27,15 @@ func (r *liveRun) takeIn(ctx context.Context, c *usersChanges) (err error) {
 		for repo.IsCommitting() && time.Now().Before(deadline) {
 			time.Sleep(time.Millisecond)
 		}
-		now := fsx.AdvanceFileClock(p.OwnDirs()...)
-		paths := slices.Concat(c.paths, repo.HeadChangesSince(c.headSince))
+		began := fsx.AdvanceFileClock(p.OwnDirs()...)
+		paths = append(paths, later()...)
 		slices.SortFunc(paths, fsx.Compare)
-		c.headSince = now
-		c.paths, err = r.takeInPaths(ctx, slices.Compact(paths))
-		if err != nil || repo.IsSteadySince(now) {
+		paths, err = r.takeInPaths(ctx, slices.Compact(paths))
+		if err != nil || repo.IsSteadySince(began) {
 			break
 		}
 	}
-	return err
+	return paths, err
 }
 
 // takeInPaths returns those that must wait.

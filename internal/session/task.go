@@ -58,11 +58,12 @@ type task struct {
 
 	memoCheck    memoCheck
 	began        time.Time   // when it first looked at the project; this is its run's start
-	unsteadyAt   time.Time   // when the user's git first made it start again
+	firstRestart time.Time   // when the user's git first made it start again
 	unseenSince  int64       // a real file that has changed since the catch-up has no older ctime
 	catchUpHolds func() bool // nil unless that has yet to be checked
 
 	early *earlyLaunch
+	told  []string // see notifyOnce
 }
 
 func newTask(w project.Workspace, cmd Command) (t *task, err error) {

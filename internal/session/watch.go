@@ -17,12 +17,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-const (
-	// firstLook is how long a run must last before it is worth looking at, unless another ws hurries that.
-	firstLook = 250 * time.Millisecond
-	// shortestRun is how long it must last before one can.
-	shortestRun = 5 * time.Millisecond
-)
+// firstLook is how long a run must last before it is worth looking at, unless another ws hurries that.
+const firstLook = 250 * time.Millisecond
 
 // helpers are what a command's ws does beside waiting for it.
 type helpers struct {

@@ -109,10 +109,10 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 		t.project.WarnOnce("sockets", problem+"tasks; see ws doctor")
 	}
 	if len(gaps.Shares) > 0 {
-		t.project.Notify("gVisor passes on no socket or device, so the task can't use " + text.Some(gaps.Shares, 4))
+		t.notifyOnce("gVisor passes on no socket or device, so the task can't use " + text.Some(gaps.Shares, 4))
 	}
 	if gaps.Rename {
-		t.project.Notify("renaming a directory that already exists will fail in this run (EXDEV); " +
+		t.notifyOnce("renaming a directory that already exists will fail in this run (EXDEV); " +
 			"--backend copy avoids that")
 	}
 	if !w.runtime.Mounts() && t.policy.Strict() {
@@ -123,12 +123,20 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 		return err
 	}
 	if gaps.Cgroup != "" {
-		t.project.Notify(gaps.Cgroup + "; only ws's watchdog enforces the limits of this run")
+		t.notifyOnce(gaps.Cgroup + "; only ws's watchdog enforces the limits of this run")
 	}
 	if why != "" && t.workspace.Live().IsNews(why+w.weakness) {
-		t.project.Notify("using the copy backend: " + why + w.weakness)
+		t.notifyOnce("using the copy backend: " + why + w.weakness)
 	}
 	return nil
+}
+
+// notifyOnce tells the user something about the sandbox, which may be built more than once.
+func (t *task) notifyOnce(message string) {
+	if !slices.Contains(t.told, message) {
+		t.told = append(t.told, message)
+		t.project.Notify(message)
+	}
 }
 
 // PretendNoBetterThan makes this process do without the ways before one. It lets

@@ -49,8 +49,8 @@ func (l Live) Dir() string { return l.dir }
 // Control is the socket of the run's sandbox.
 func (l Live) Control() string { return l.Path(OneRun.Named("control")) }
 
-// Follower is the socket of the ws that passes the user's changes on to the run.
-func (l Live) Follower() string { return l.Path(OneRun.Named("hurry")) }
+// HurrySocket is that of the ws which passes the user's changes on to the run.
+func (l Live) HurrySocket() string { return l.Path(OneRun.Named("hurry")) }
 
 // Memo is the file in which a catch-up notes what it was made from.
 func (l Live) Memo() string { return l.dir + "/memo" }

@@ -39,12 +39,12 @@ type Watcher struct {
 	// Stirred has a value whenever there may be something to take.
 	Stirred chan struct{}
 
-	begun   chan struct{} // closed once the trees have been walked
-	looking sync.Mutex    // held while they are, or events are read; it guards Since too
-	inotify *os.File      // nil once it is polling
+	begun   chan struct{} // closed after the first walk, until which only Run uses these
+	looking sync.Mutex    // held while walking or reading events; it guards Since too
+	inotify *os.File      // nil if there is none
 	fd      int
 	dirs    map[int32]string // by watch
-	failure error            // why it can't go on listening
+	failure error            // why it can't go on listening; from then on it only walks
 
 	mu      sync.Mutex
 	changed map[string]bool
@@ -83,11 +83,12 @@ func (w *Watcher) note(path string) {
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
 	err := w.setWatches(ctx)
+	w.failure = err
 	close(w.begun)
 	if err == nil {
 		err = w.listen(ctx)
 	}
-	w.dropWatches()
+	w.stopListening(err)
 	if ctx.Err() == nil {
 		w.Polling(err)
 		w.poll(ctx)
@@ -99,11 +100,12 @@ func (w *Watcher) Flush(ctx context.Context) {
 	<-w.begun
 	w.looking.Lock()
 	defer w.looking.Unlock()
-	if w.inotify == nil {
-		_ = w.sweep(ctx) // without watches, only the end of ctx stops one
-		return
+	if w.failure == nil {
+		w.readEvents(ctx)
 	}
-	w.readEvents(ctx)
+	if w.failure != nil {
+		_ = w.sweep(ctx) // without watches, only the end of ctx stops one
+	}
 }
 
 // A write is noticed when its file is closed, so that a log which grows is no change all the time.
@@ -119,9 +121,10 @@ func (w *Watcher) setWatches(ctx context.Context) (err error) {
 	return w.sweep(ctx)
 }
 
-func (w *Watcher) dropWatches() {
+func (w *Watcher) stopListening(why error) {
 	w.looking.Lock()
 	defer w.looking.Unlock()
+	w.failure = why
 	if w.inotify != nil {
 		go w.inotify.Close() // the kernel takes milliseconds over that
 		w.inotify = nil
@@ -248,7 +251,7 @@ func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
 	if ctx.Err() != nil || w.Skip(dir) {
 		return ctx.Err()
 	}
-	if w.inotify != nil {
+	if w.failure == nil {
 		watch, err := unix.InotifyAddWatch(w.fd, dir, events)
 		if err == unix.ENOSPC || err == unix.ENOMEM {
 			return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/testenv"
+	"golang.org/x/sys/unix"
 )
 
 func run(t *testing.T, dir, script string) {
@@ -47,6 +48,7 @@ func await(t *testing.T, w *Watcher, names ...string) (reported []string) {
 var ways = map[string]func(*Watcher, context.Context){
 	"watching": (*Watcher).Run,
 	"polling": func(w *Watcher, ctx context.Context) {
+		w.failure = unix.ENOSPC
 		close(w.begun)
 		w.poll(ctx)
 	},
