@@ -56,6 +56,9 @@ func (s *Scanner) before(f *found) (Version, error) {
 		return Version{Unknown: true}, nil
 	}
 	v, err := Describe(fsx.Source{Rel: f.path}, st)
+	if err == nil && st.IsRegular() && st.Size <= MaxText && s.Parsed != nil && s.Parsed(f.path) {
+		v.Source.Data, err = v.Read() // the user may replace the file at any moment
+	}
 	if err != nil || fsx.Probe(f.path).Ctime > st.Ctime {
 		return Version{Unknown: true}, nil
 	}

@@ -142,7 +142,10 @@ func (v Version) Read() ([]byte, error) {
 		}
 		return fsx.HashBytes(data), err
 	})
-	return data, err
+	if err != nil {
+		return nil, err // what was read may be a later version
+	}
+	return data, nil
 }
 
 // WriteTo streams what Read would return.

@@ -62,6 +62,9 @@ func (s *Scanner) refresh(root Root) error {
 	r.listing = make([]copied, 0, len(r.present)+len(r.present)/8)
 	settled := s.settledObjects(r)
 	err = s.eachInView(root, settled, func(path string, v *Version) {
+		if s.Fleeting != nil && v.Source.Dir == "" && v.Mode.IsRegular() && s.Fleeting(path) {
+			return
+		}
 		r.compare(path[len(root.Path):], v)
 		if count, isSettled := settled[path]; isSettled {
 			r.listing = append(r.listing, r.present[:count]...)

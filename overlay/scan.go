@@ -34,6 +34,10 @@ type Scanner struct {
 	Baseline func(path string) (Version, bool)
 	// DirInode, if set, is asked which directory was at a real path at Start when Baseline can't say. 0 is no answer.
 	DirInode func(path string) uint64
+	// Parsed, if set, tells the files whose bases are read again before they are stored. Those are held in memory.
+	Parsed func(path string) bool
+	// Fleeting, if set, tells the real files that a copy leaves out, since they would stay there for good.
+	Fleeting func(path string) bool
 	Progress func(done, total int)
 
 	prior   []Entry // the fold of Stack

@@ -137,6 +137,12 @@ func (r Repo) Owner(path string, isDir bool) string {
 	return ""
 }
 
+// IsState reports whether path is in a git directory, and is no object or pack.
+func (r Repo) IsState(path string) bool {
+	dir := r.Owner(path, false)
+	return dir != "" && !strings.Contains(path[len(dir):], "/objects/")
+}
+
 // Split returns the innermost git directory that holds path, a submodule's or
 // linked worktree's included, and the rest of the path. exists says whether a
 // file is there, for real or in the workspace.

@@ -5,6 +5,7 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"time"
@@ -31,9 +32,17 @@ func hurryFollower(ctx context.Context, w project.Workspace) {
 	for began := time.Now(); time.Since(began) < longestHurry && ctx.Err() == nil; {
 		_ = follower.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 		_, err := follower.Read(make([]byte, 1))
-		if !errors.Is(err, os.ErrDeadlineExceeded) || w.Live().SuspendedHolder() != 0 {
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
+		if pid := w.Live().SuspendedHolder(); pid != 0 {
+			const notice = "ws (process %d) is suspended, so the running task may lack your latest changes"
+			w.Project.Notify(fmt.Sprintf(notice, pid))
+			return
+		}
+	}
+	if ctx.Err() == nil {
+		w.Project.Notify("your latest changes have not reached the running task yet")
 	}
 }
 

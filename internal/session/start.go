@@ -97,6 +97,9 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if err == nil {
 		return nil
 	}
+	if err == errBusy {
+		t.workspace.Live().KeepCopies(t.head.Run) // the next try only has to refresh them
+	}
 	if failure := t.takeBackStart(ctx, s); failure != nil {
 		return errors.Join(err, failure)
 	}
@@ -105,11 +108,8 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 
 // recordStart has the project's lock, so any apply that was under way has ended.
 func (t *task) recordStart(l *store.Ledger) error {
-	// A copy was checked before it was made, and costs too much to make again.
-	if t.head.Run.Isolation == store.Overlaid {
-		if err := t.checkSteady(); err != nil {
-			return err
-		}
+	if err := t.checkSteady(); err != nil {
+		return err
 	}
 	return l.Record(store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
 }
@@ -180,8 +180,7 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 			Next("use --net none, or see ws doctor")
 	}
 	if w.isolation != store.Overlaid { // a copy costs too much to make on a hope
-		fsx.WaitForTick(run.Start)
-		if err := cmp.Or(t.checkCatchUp(), t.checkSteady()); err != nil {
+		if err := t.checkCatchUp(); err != nil {
 			return none, err
 		}
 	}

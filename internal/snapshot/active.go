@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
@@ -47,6 +48,9 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 		Hidden: text.Convert[string](run.Hidden),
 	}
 	s.DirInode = dirInodes(w.Live(), run.Start)
+	repo := sync.OnceValue(p.Repo)
+	s.Parsed = func(path string) bool { return repo().IsState(path) }
+	s.Fleeting = gitstate.IsLock
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
 	s.Private = text.Convert[string](slices.Concat(run.Agent.Private, run.Agent.Logins))
 	for _, cache := range caches {

@@ -230,6 +230,24 @@ func TestAKeptBaseOutlastsTheUsersEdit(t *testing.T) {
 	})
 }
 
+// Sealing works out the moves of refs from their bases, and the user can commit at any moment of that.
+func TestTheBaseOfAGitFileIsNotTheUsersNextVersion(t *testing.T) {
+	eachSnapshotter(t, func(t *testing.T, r *rig) {
+		r.Sh("mkdir .git; echo old | tee .git/ref > plain")
+		entries, err := Open(r.Workspace, r.sh("echo task | tee .git/ref > plain")).Changes()
+		r.Must(err)
+		r.Sh("echo new | tee .git/ref > plain")
+		base, err := overlay.Find(entries, r.Project.Root+"/.git/ref").Before.Read()
+		if string(base) != "old\n" {
+			t.Errorf("the base is %q: %v", base, err)
+		}
+		base, err = overlay.Find(entries, r.Project.Root+"/plain").Before.Read()
+		if base != nil || err == nil {
+			t.Errorf("a base that is gone reads as %q: %v", base, err)
+		}
+	})
+}
+
 func TestWhatIsHiddenIsAbsentAndNoChange(t *testing.T) {
 	eachSnapshotter(t, func(t *testing.T, r *rig) {
 		r.commit(r.sh("echo seen >> file"))
