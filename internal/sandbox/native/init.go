@@ -70,8 +70,6 @@ func (in *initProcess) run() {
 	null, _ := unix.Open("/dev/null", unix.O_RDWR, 0)
 	_ = unix.Dup3(null, 1, 0)
 	_ = unix.Dup3(null, 2, 0)
-	// The thread that forks commands has no capabilities, so only this keeps them out of our memory.
-	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	watching := make(chan struct{})
 	go func() {
@@ -83,6 +81,9 @@ func (in *initProcess) run() {
 	if err != nil {
 		os.Exit(0)
 	}
+	// The thread that forks commands has no capabilities, so only this keeps them out of our memory.
+	// Any earlier, it would keep our parent from mapping our ids.
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	listener, notes := fds[0], fds[2] // between them is the lock, which only has to stay open
 	in.orders = spec
 	in.listener = listener

@@ -8,7 +8,6 @@
 package boot
 
 import (
-	"strconv"
 	"sync/atomic"
 	"syscall"
 )
@@ -56,8 +55,7 @@ func Start(o Options) (Started, error) {
 		return p.started, p.err
 	}
 	if p.err == nil {
-		syscall.Close(p.started.Socket)
-		go func() { _, _ = syscall.Wait4(p.started.Pid, nil, 0, nil) }()
+		p.started.drop()
 	}
 	return start(o)
 }
@@ -86,17 +84,13 @@ func start(o Options) (Started, error) {
 	defer syscall.Close(pair[1])
 	attr := &syscall.SysProcAttr{Setsid: !o.Foreground}
 	argv := []string{Name}
+	mapsLater := o.Namespaces && !o.AsRoot && syscall.Geteuid() != 0
 	if o.Namespaces {
 		attr.Cloneflags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWIPC
-		attr.UidMappings = identity("uid", syscall.Geteuid())
-		attr.GidMappings = identity("gid", syscall.Getegid())
-		if o.AsRoot && syscall.Geteuid() != 0 {
-			attr.UidMappings[0].ContainerID = 0
-			attr.GidMappings[0].ContainerID = 0
-		}
-		if syscall.Geteuid() == 0 {
-			state := Words("/proc/self/setgroups")
-			attr.GidMappingsEnableSetgroups = len(state) == 1 && state[0] == "allow"
+		if mapsLater {
+			attr.Cloneflags |= syscall.CLONE_VM | syscall.CLONE_VFORK
+		} else {
+			mapAtFork(attr)
 		}
 		attr.AmbientCaps = []uintptr{
 			capChown, capDacOverride, capDacReadSearch, capFowner, capFsetid, capKill, capSetpcap,
@@ -114,22 +108,21 @@ func start(o Options) (Started, error) {
 		syscall.Close(pair[0])
 		return Started{}, err
 	}
-	return Started{Pid: pid, Socket: pair[0]}, nil
+	started := Started{Pid: pid, Socket: pair[0]}
+	if mapsLater {
+		err = mapOwnIDs(pid)
+	}
+	if err != nil {
+		started.drop()
+		return Started{}, err
+	}
+	return started, nil
 }
 
-// identity maps the caller's id to itself; for root, every id that it has.
-func identity(kind string, own int) (mapping []syscall.SysProcIDMap) {
-	if syscall.Geteuid() == 0 {
-		for fields := Words("/proc/self/" + kind + "_map"); len(fields) >= 3; fields = fields[3:] {
-			first, _ := strconv.Atoi(fields[0])
-			size, _ := strconv.Atoi(fields[2])
-			mapping = append(mapping, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
-		}
-	}
-	if len(mapping) == 0 {
-		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
-	}
-	return mapping
+// drop has an init exit that has had no message.
+func (s Started) drop() {
+	syscall.Close(s.Socket)
+	go func() { _, _ = syscall.Wait4(s.Pid, nil, 0, nil) }()
 }
 
 // Words returns the start of a file in /proc, split at spaces, newlines and NULs; nothing if it can't be read.
