@@ -4,6 +4,7 @@ package gitstate
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,20 +64,52 @@ func (s step) takeInUsersMoves(r Repo, facts []overlay.Entry) {
 			continue
 		}
 		base := value(earlier.Before)
-		mine, _, err := refStores{}.at(dir).ref(name)
-		if err != nil || mine == "" || base == "" || mine == base {
-			continue
-		}
-		if j == nil {
-			j = r.newJob(ctx, overlay.Compose(s.prior, s.entries), Options{})
-			defer j.close()
-		}
-		h := j.history(dir)
-		// If the user's line has commits of the task's, those must stay the task's too.
-		common, _ := h.mergeBase(mine, value(earlier.After))
-		if h.contains(base, common) && h.overtakes(value(move.After), mine, base) {
-			move.Before = oneLine(mine)
-			move.Flags |= overlay.Rebased
+		for _, mine := range s.usersValues(dir, name) {
+			if base == "" || mine == base {
+				continue
+			}
+			if j == nil {
+				j = r.newJob(ctx, overlay.Compose(s.prior, s.entries), Options{})
+				defer j.close()
+			}
+			h := j.history(dir)
+			isFurther := move.Flags&overlay.Rebased == 0 || h.contains(mine, value(move.Before))
+			// If the user's line has commits of the task's, those must stay the task's too.
+			common, _ := h.mergeBase(mine, value(earlier.After))
+			if isFurther && h.contains(base, common) && h.overtakes(value(move.After), mine, base) {
+				move.Before = oneLine(mine)
+				move.Flags |= overlay.Rebased
+			}
 		}
 	}
+}
+
+// usersValues returns where the user has a branch. If they have moved it during the step or
+// just before, it adds where they last had it, since the task may have built on that.
+func (s step) usersValues(dir, branch string) (commits []string) {
+	const mostLines = 8
+	store := refStores{}.at(dir)
+	mine, _, err := store.ref(branch)
+	if err != nil || mine == "" {
+		return nil
+	}
+	commits = []string{mine}
+	path := dir + "/" + branch
+	if store.tables != nil {
+		path = dir + "/" + tablesList
+	}
+	st := fsx.Probe(path)
+	isRecent := time.Since(time.Unix(0, st.Ctime)) < time.Minute // a sync reads the branch before its run starts
+	if s.start.Untouched == nil || s.start.Untouched(path, st) && !isRecent {
+		return commits
+	}
+	log, _, _ := store.file("logs/"+branch, overlay.Version{}) // without it, there is no telling
+	lines, _, _ := readLog(log)
+	for _, line := range lines[max(len(lines)-mostLines, 0):] {
+		commit, _, _ := strings.Cut(logKey(line), " ")
+		if IsObjectName(commit) && !isZero(commit) && !slices.Contains(commits, commit) {
+			commits = append(commits, commit)
+		}
+	}
+	return commits
 }

@@ -3,7 +3,9 @@
 package gitstate
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -18,7 +20,14 @@ type refStore struct {
 	dir    string
 	tables *tables // nil unless it is a reftable repository
 	list   fsx.Stat
-	err    error // from reading the tables
+	err    error               // from reading the tables
+	seen   map[string]seenFile // by their names in dir
+}
+
+// seenFile is a file that holds refs, as it was when it was first read.
+type seenFile struct {
+	version overlay.Version
+	stat    fsx.Stat
 }
 
 // refStores holds those that were opened, by directory, so that a merge sees one state of each.
@@ -32,7 +41,7 @@ func (all refStores) at(dir string) *refStore {
 }
 
 func openRefStore(dir string) *refStore {
-	s := &refStore{dir: dir}
+	s := &refStore{dir: dir, seen: map[string]seenFile{}}
 	real := snapshot(func(path string) overlay.Version {
 		data, err := fsx.ReadFile(fsx.Disk, path)
 		v := overlay.WithData(fsx.Probe(path).Mode, data)
@@ -77,6 +86,9 @@ func isRootRef(name string) bool {
 
 // file is overlay.Real for a path in the directory. A record has no Stat.
 func (s *refStore) file(rel string, known overlay.Version) (overlay.Version, fsx.Stat, error) {
+	if !s.inTables(rel) && (rel == "HEAD" || rel == "packed-refs" || isRef(rel)) {
+		return s.readOnce(rel)
+	}
 	if !s.inTables(rel) {
 		return overlay.Real(s.dir+"/"+rel, known)
 	}
@@ -89,6 +101,30 @@ func (s *refStore) file(rel string, known overlay.Version) (overlay.Version, fsx
 	}
 	logs, err := s.tables.logs()
 	return holding(logs[name]), fsx.Stat{}, err
+}
+
+// readOnce gives the same answer each time. If the user commits during a merge that has found
+// no conflict, their commit must not then be noted as the one that the task built on.
+func (s *refStore) readOnce(rel string) (overlay.Version, fsx.Stat, error) {
+	if seen, isSeen := s.seen[rel]; isSeen {
+		return seen.version, seen.stat, nil
+	}
+	path := s.dir + "/" + rel
+	v, st, err := overlay.Real(path, overlay.Version{})
+	if err == nil && v.Mode.IsRegular() {
+		v.Source.Data, err = v.Read()
+	}
+	if errors.Is(err, overlay.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return s.readOnce(rel) // git has just replaced or removed it
+	}
+	if err != nil {
+		return v, st, err
+	}
+	if !st.Exists() && fsx.Probe(s.dir+"/packed-refs") != s.seen["packed-refs"].stat {
+		delete(s.seen, "packed-refs") // git may have packed this ref since
+	}
+	s.seen[rel] = seenFile{v, st}
+	return v, st, nil
 }
 
 // has reports whether there is a file at rel.
@@ -111,14 +147,10 @@ func (s *refStore) ref(name string) (target string, written int64, _ error) {
 	if s.tables != nil {
 		return s.tables.refs[name], s.list.Mtime, s.err
 	}
-	loose, _, err := overlay.Real(s.dir+"/"+name, overlay.Version{})
+	loose, _, err := s.readOnce(name)
 	if err != nil || loose.Mode.IsRegular() {
 		return value(loose), loose.Mtime, err
 	}
-	st := fsx.Probe(s.dir + "/packed-refs")
-	if !st.Exists() {
-		return "", 0, nil
-	}
-	packed, err := fsx.ReadFile(fsx.Disk, s.dir+"/packed-refs")
-	return packedRef(packed, name), st.Mtime, err
+	packed, st, err := s.readOnce("packed-refs")
+	return packedRef(packed.Source.Data, name), st.Mtime, err
 }

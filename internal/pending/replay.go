@@ -28,6 +28,8 @@ const (
 	replayInProgress  = 3
 	replayRewritten   = 4
 	replayUncommitted = 5
+	replayLocked      = 6
+	replayStashed     = 7
 )
 
 // replay puts the task's commits on top of the user's, on each branch that both have moved.
@@ -41,9 +43,34 @@ func (done *Synced) replay(ctx context.Context, w project.Workspace, sandbox ses
 		if strings.HasPrefix(branch, "-") {
 			continue // git would take it for an option; it stays a conflict
 		}
+		result, output, err := replayBranch(ctx, w, sandbox, []string{branch, d.Base, d.Mine})
+		if err != nil {
+			return err
+		}
+		done.Step = max(done.Step, result.Step)
+		if result.ExitCode != 0 {
+			done.Conflicts = append(done.Conflicts, d.Branch)
+			return replayError(w, branch, result.ExitCode, output)
+		}
+		done.Replayed = append(done.Replayed, branch)
+	}
+	return nil
+}
+
+// replayBranch runs the script. The user's git may take a lock meanwhile, as an
+// editor's does all the time. That shows through to the script, so then it runs again.
+func replayBranch(
+	ctx context.Context, w project.Workspace, sandbox session.Overrides, args []string,
+) (result *session.Result, said string, err error) {
+	const mostRuns = 10
+	patience := "1" // the changes of a run that fails are dropped
+	if w.WhileRunning {
+		patience = "20" // they can't be, among a task's
+	}
+	for range mostRuns {
 		var output bytes.Buffer
-		result, err := session.Run(ctx, w, session.Command{
-			Argv:       []string{"/bin/sh", "-c", replayScript, "sh", branch, d.Base, d.Mine},
+		result, err = session.Run(ctx, w, session.Command{
+			Argv:       slices.Concat([]string{"/bin/sh", "-c", replayScript, "sh"}, args, []string{patience}),
 			Label:      []string{"ws", "sync"},
 			Dir:        w.Project.Root,
 			Stdout:     &output,
@@ -51,19 +78,21 @@ func (done *Synced) replay(ctx context.Context, w project.Workspace, sandbox ses
 			Sandbox:    sandbox,
 			Quiet:      true,
 			NoFollow:   true,
+			Still:      true,
 			AnySandbox: w.WhileRunning,
+			IsVoid:     func(status int) bool { return status != 0 && status != replayInProgress },
 		})
+		said = output.String()
 		if err != nil {
-			return err
+			return nil, said, err
 		}
-		done.Step = max(done.Step, result.Step)
-		if result.ExitCode != 0 {
-			done.Conflicts = append(done.Conflicts, d.Branch)
-			return replayError(w, branch, result.ExitCode, output.String())
+		wasDropped := result.ExitCode == replayStashed && result.Step == 0
+		if result.ExitCode != replayLocked && !wasDropped {
+			break
 		}
-		done.Replayed = append(done.Replayed, branch)
+		result.ExitCode = replayLocked
 	}
-	return nil
+	return result, said, nil
 }
 
 // divergedBranches returns those to replay, and tightens the sandbox for that.
@@ -121,6 +150,13 @@ func replayError(w project.Workspace, branch string, status int, output string) 
 	case replayUncommitted:
 		return fault.New(fault.Conflict, "%s were not replayed: uncommitted changes are in the way", onBranch).
 			Next("commit or stash them, yours in the project and the task's in ws shell%s, and sync again", w.Flag())
+	case replayLocked:
+		return fault.New(fault.Conflict, "%s were not replayed: another git keeps holding a lock", onBranch).
+			Next("let it finish and sync again; if no git is running, remove the .lock file from .git")
+	case replayStashed:
+		return fault.New(fault.Conflict, "%s were not replayed, and uncommitted changes could not be put back",
+			onBranch).
+			Next("they are in the workspace's stash: in ws shell%s, run git status, and git stash pop", w.Flag())
 	}
 	const mostOutput = 500
 	said := strings.TrimSpace(output[max(len(output)-mostOutput, 0):])

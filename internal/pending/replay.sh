@@ -3,10 +3,13 @@
 branch=$1
 base=$2 # where the workspace found the branch
 mine=$3 # where the user has it
+tries=$4 # how often to try to put things back
 
 in_progress=3 # commits collide, and git waits for that to be settled
 rewritten=4   # the task took back commits, which no replay can say
 uncommitted=5 # changes that are in no commit are in the way
+locked=6      # another git held a lock
+stashed=7     # it could not put the uncommitted changes back, and they are in the stash
 
 git() { command git -c core.hooksPath=/dev/null -c core.editor=true "$@"; }
 is_busy() {
@@ -15,6 +18,9 @@ is_busy() {
 	done
 	false
 }
+
+count_autostashes() { git stash list --format=%gs | grep -c '^autostash$'; }
+met_lock() { printf '%s\n' "$1" | grep -Eq '(/index|HEAD|/packed-refs|/tables\.list|/refs/[^ ]*)\.lock'; }
 
 is_busy && exit $in_progress
 tip=$(git rev-parse "refs/heads/$branch") || exit 1
@@ -38,39 +44,66 @@ fi
 
 was=$(git symbolic-ref -q HEAD || git rev-parse HEAD)
 was=${was#refs/heads/}
-git update-index -q --refresh
-saved=$(git stash create) || exit 1
-staged=$(git diff-index --cached --name-only HEAD)
-if [ "$was" != "$branch" ]; then
-	test -z "$saved" || exit $uncommitted
-	git checkout -q "$branch" -- || exit 1
-fi
 
+put_back() {
+	if is_busy; then
+		git rebase --abort || git merge --abort || git rebase --quit || return
+	fi
+	git checkout -qf -B "$branch" "$tip" -- || return
+	test -z "$saved" || git stash apply -q --index "$saved"
+}
 take_back() {
-	git rebase --abort 2>/dev/null || git merge --abort 2>/dev/null
-	git reset -q --hard "$tip" && git stash apply -q --index "$saved"
+	until put_back; do
+		tries=$((tries - 1))
+		if [ $tries = 0 ]; then
+			test -z "$saved" || git stash store -m 'ws sync' "$saved"
+			exit $stashed
+		fi
+		sleep 0.2
+	done
+	test "$was" = "$branch" || git checkout -q "$was" --
 	exit $uncommitted
 }
 
-stashes=$(git stash list | wc -l)
-if [ -n "$merges" ]; then
-	git merge -q --autostash --no-edit "$mine"
-else
-	git rebase -q --autostash --onto "$mine" "$base"
-fi
+replay() {
+	git update-index -q --refresh
+	saved=$(git stash create) || exit 1
+	staged=$(git diff-index --cached --name-only HEAD)
+	if [ "$was" != "$branch" ]; then
+		test -z "$saved" || exit $uncommitted
+		git checkout -q "$branch" -- || exit 1
+	fi
+
+	stashes=$(count_autostashes)
+	if [ -n "$merges" ]; then
+		said=$(git merge -q --autostash --no-edit "$mine" 2>&1)
+	else
+		said=$(git rebase -q --autostash --onto "$mine" "$base" 2>&1)
+	fi
+	status=$?
+	printf '%s\n' "$said"
+	if [ "$(count_autostashes)" -gt "$stashes" ]; then
+		git stash drop -q # it could not put them back, and $saved has the same
+		take_back
+	fi
+	met_lock "$said" && take_back
+	if is_busy; then
+		test -z "$staged" || take_back # git would put them back unstaged
+		exit $in_progress
+	fi
+	if [ $status = 0 ] && [ -n "$staged" ]; then
+		git diff-tree -p --binary "$tip" "$saved^2" | git apply --cached --3way || take_back
+	fi
+	if [ "$was" != "$branch" ]; then
+		git checkout -q "$was" -- || exit 1
+	fi
+	test $status = 0
+}
+
+said=$(replay 2>&1)
 status=$?
-if is_busy; then
-	test -z "$staged" || take_back # git would put them back unstaged
-	exit $in_progress
-fi
-if [ "$(git stash list | wc -l)" -gt "$stashes" ]; then
-	git stash drop -q # it could not put them back
-	take_back
-fi
-if [ $status = 0 ] && [ -n "$staged" ]; then
-	git diff-tree -p --binary "$tip" "$saved^2" | git apply --cached --3way 2>/dev/null || take_back
-fi
-if [ "$was" != "$branch" ]; then
-	git checkout -q "$was" -- || exit 1
-fi
-test $status = 0
+printf '%s\n' "$said"
+case $status in
+1 | "$uncommitted") met_lock "$said" && exit $locked ;;
+esac
+exit $status

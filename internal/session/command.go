@@ -31,8 +31,12 @@ type Command struct {
 	Ready          func()
 	// AnySandbox joins a running sandbox whatever its settings are.
 	AnySandbox bool
-	Keeper     *Keeper // nil for none
-	Output     string  // the name under which the caller keeps that
+	// Still keeps the user's changes out of the view while it runs, whoever would pass them on.
+	Still bool
+	// IsVoid, if set, tells the exit statuses after which its changes are dropped. They stay if the run was shared.
+	IsVoid func(status int) bool
+	Keeper *Keeper // nil for none
+	Output string  // the name under which the caller keeps that
 }
 
 // Overrides are what a command asks of its sandbox, over the configuration.

@@ -73,6 +73,14 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	if err := t.enter(ctx, network); err != nil {
 		return nil, err
 	}
+	if t.command.Still {
+		still, err := holdStill(t.workspace)
+		if err != nil {
+			t.letGo()
+			return nil, err
+		}
+		defer still.Release()
+	}
 	active := snapshot.Open(t.workspace, t.head)
 	base := newBaseline(t.project, t.head.Run.Start, active.Untouched())
 	defer base.close()

@@ -47,6 +47,9 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 	if err != nil {
 		return err
 	}
+	if isVoid := t.command.IsVoid; isVoid != nil && !t.joined && isVoid(result.ExitCode) {
+		sealed = sealedRun{} // no record names its layer, so that is collected
+	}
 	err = adopting(ctx, t.workspace, t.head, sealed, func(below overlay.Stack) error {
 		sealed.below = below
 		return t.project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error {
