@@ -20,7 +20,7 @@ type indexes struct {
 
 // index merges the staged paths, each by itself.
 func (m *merger) index(e overlay.Entry) error {
-	now, st, err := overlay.Real(e.Path, e.Before)
+	now, st, err := m.real(e.Path, e.Before)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ type refStore struct {
 	seen   map[string]seenFile // by their names in dir
 }
 
-// seenFile is a file that holds refs, as it was when it was first read.
+// seenFile is the index or a file that holds refs, as it was when it was first read.
 type seenFile struct {
 	version overlay.Version
 	stat    fsx.Stat
@@ -86,7 +86,7 @@ func isRootRef(name string) bool {
 
 // file is overlay.Real for a path in the directory. A record has no Stat.
 func (s *refStore) file(rel string, known overlay.Version) (overlay.Version, fsx.Stat, error) {
-	if !s.inTables(rel) && (rel == "HEAD" || rel == "packed-refs" || isRef(rel)) {
+	if !s.inTables(rel) && (rel == "HEAD" || rel == "packed-refs" || rel == "index" || isRef(rel)) {
 		return s.readOnce(rel)
 	}
 	if !s.inTables(rel) {

@@ -19,8 +19,15 @@ is_busy() {
 	false
 }
 
-count_autostashes() { git stash list --format=%gs | grep -c '^autostash$'; }
-met_lock() { printf '%s\n' "$1" | grep -Eq '(/index|HEAD|/packed-refs|/tables\.list|/refs/[^ ]*)\.lock'; }
+# Git leaves a stash of this name when it can't put the uncommitted changes back itself.
+autostashes() { git stash list --format='%gd %gs' | sed -n 's/ autostash$//p'; }
+has_left_stash() { test "$(autostashes | wc -l)" -gt "$stashes"; }
+
+# git stash create fails on a lock without a word, and git rebase only says that that has failed.
+export LANGUAGE=en
+met_lock() {
+	printf '%s\n' "$1" | grep -Eq '(/index|HEAD|/packed-refs|/tables\.list|/refs/[^ ]*)\.lock|Cannot autostash'
+}
 
 is_busy && exit $in_progress
 tip=$(git rev-parse "refs/heads/$branch") || exit 1
@@ -49,6 +56,9 @@ put_back() {
 	if is_busy; then
 		git rebase --abort || git merge --abort || git rebase --quit || return
 	fi
+	if has_left_stash; then
+		git stash drop -q "$(autostashes | head -n 1)" || return # $saved has the same
+	fi
 	git checkout -qf -B "$branch" "$tip" -- || return
 	test -z "$saved" || git stash apply -q --index "$saved"
 }
@@ -74,7 +84,7 @@ replay() {
 		git checkout -q "$branch" -- || exit 1
 	fi
 
-	stashes=$(count_autostashes)
+	stashes=$(autostashes | wc -l)
 	if [ -n "$merges" ]; then
 		said=$(git merge -q --autostash --no-edit "$mine" 2>&1)
 	else
@@ -82,11 +92,9 @@ replay() {
 	fi
 	status=$?
 	printf '%s\n' "$said"
-	if [ "$(count_autostashes)" -gt "$stashes" ]; then
-		git stash drop -q # it could not put them back, and $saved has the same
+	if has_left_stash || met_lock "$said"; then
 		take_back
 	fi
-	met_lock "$said" && take_back
 	if is_busy; then
 		test -z "$staged" || take_back # git would put them back unstaged
 		exit $in_progress
@@ -104,6 +112,7 @@ said=$(replay 2>&1)
 status=$?
 printf '%s\n' "$said"
 case $status in
-1 | "$uncommitted") met_lock "$said" && exit $locked ;;
+1) if [ -z "$said" ] || met_lock "$said"; then exit $locked; fi ;;
+"$uncommitted") if met_lock "$said"; then exit $locked; fi ;;
 esac
 exit $status
