@@ -64,7 +64,7 @@ func (s step) takeInUsersMoves(r Repo, facts []overlay.Entry) {
 			continue
 		}
 		base := value(earlier.Before)
-		for _, mine := range s.usersValues(dir, name) {
+		for _, mine := range s.usersValues(dir, name, facts) {
 			if base == "" || mine == base {
 				continue
 			}
@@ -84,31 +84,29 @@ func (s step) takeInUsersMoves(r Repo, facts []overlay.Entry) {
 	}
 }
 
-// usersValues returns where the user has a branch. If they have moved it during the step or
-// just before, it adds where they last had it, since the task may have built on that.
-func (s step) usersValues(dir, branch string) (commits []string) {
-	const mostLines = 8
-	store := refStores{}.at(dir)
-	mine, _, err := store.ref(branch)
+// syncAction starts the lines that ws sync leaves in a branch's log, and is followed by the commit that it builds on.
+const syncAction = "\tws sync on "
+
+// usersValues returns where the user has a branch, and where they had it when the step
+// replayed commits on it, if it did. They may have dropped that commit meanwhile.
+func (s step) usersValues(dir, branch string, facts []overlay.Entry) (commits []string) {
+	mine, _, err := refStores{}.at(dir).ref(branch)
 	if err != nil || mine == "" {
 		return nil
 	}
 	commits = []string{mine}
-	path := dir + "/" + branch
-	if store.tables != nil {
-		path = dir + "/" + tablesList
+	log := overlay.Find(s.entries, dir+"/logs/"+branch)
+	isLog := func(e overlay.Entry) bool { return e.Path == dir+factMark+"logs/"+branch }
+	if at := slices.IndexFunc(facts, isLog); at >= 0 {
+		log = &facts[at]
 	}
-	st := fsx.Probe(path)
-	isRecent := time.Since(time.Unix(0, st.Ctime)) < time.Minute // a sync reads the branch before its run starts
-	if s.start.Untouched == nil || s.start.Untouched(path, st) && !isRecent {
+	if log == nil {
 		return commits
 	}
-	log, _, _ := store.file("logs/"+branch, overlay.Version{}) // without it, there is no telling
-	lines, _, _ := readLog(log)
-	for _, line := range lines[max(len(lines)-mostLines, 0):] {
-		commit, _, _ := strings.Cut(logKey(line), " ")
-		if IsObjectName(commit) && !isZero(commit) && !slices.Contains(commits, commit) {
-			commits = append(commits, commit)
+	for _, line := range linesOnlyIn(log.After, log.Before) {
+		_, rest, _ := strings.Cut(line, syncAction)
+		if len(rest) > len(mine) && IsObjectName(rest[:len(mine)]) {
+			commits = append(commits, rest[:len(mine)])
 		}
 	}
 	return commits

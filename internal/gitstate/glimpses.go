@@ -53,7 +53,7 @@ func (s step) doubtGlimpses(moves []overlay.Entry) []overlay.Entry {
 // doubtMixedCommits doubts the task's branch if the user has switched to another, and
 // the task has committed files of that one, as git commit -a would.
 func (s step) doubtMixedCommits(r Repo, facts []overlay.Entry) {
-	if overlay.Find(s.entries, r.Dir+"/index") == nil {
+	if overlay.Find(s.entries, r.Dir+"/index") == nil || !s.mayHaveSwitched(r) {
 		return
 	}
 	began, beganErr := snapshot(s.before).position(r)
@@ -68,6 +68,21 @@ func (s step) doubtMixedCommits(r Repo, facts []overlay.Entry) {
 	}
 }
 
+// mayHaveSwitched reports whether the user may have done so during the run. That their HEAD
+// is not the task's says nothing: a workspace can have been on its own line all along.
+func (s step) mayHaveSwitched(r Repo) bool {
+	isTouched := func(path string) bool { return s.start.Untouched != nil && !s.start.Untouched(path, fsx.Probe(path)) }
+	if !r.UsesTables() {
+		return isTouched(r.Dir + "/HEAD")
+	}
+	if !isTouched(r.Dir + "/" + tablesList) {
+		return false
+	}
+	log, _, _ := refStores{}.at(r.Dir).file("logs/HEAD", overlay.Version{}) // without it, there is no telling
+	lines, _, _ := readLog(log)
+	return len(lines) > 0 && strings.Contains(lines[len(lines)-1], "\tcheckout: moving from ")
+}
+
 // hasStagedGlimpse reports whether the task may have staged a change of the user's that had not been passed on.
 func (s step) hasStagedGlimpse(r Repo) bool {
 	read := indexReader(r.Dir, s.entries, s.prior)
@@ -76,6 +91,7 @@ func (s step) hasStagedGlimpse(r Repo) bool {
 	if beforeErr != nil || afterErr != nil {
 		return false // the index is a conflict then
 	}
+	users, _ := r.Index() // likewise
 	naming := sync.OnceValue(func() Naming { return r.Naming(context.Background()) })
 	for _, name := range Differences(before, after) {
 		path := r.Top + "/" + name
@@ -86,7 +102,8 @@ func (s step) hasStagedGlimpse(r Repo) bool {
 		if own != nil && mayRestOnReal(*own) {
 			return true
 		}
-		if own == nil && !stages(naming(), after.Lookup(name), s.before(path)) {
+		isUsers := slices.EqualFunc(after.Lookup(name), users.Lookup(name), sameMeaning)
+		if own == nil && isUsers && !stages(naming(), after.Lookup(name), s.before(path)) {
 			return true
 		}
 	}

@@ -30,6 +30,7 @@ const (
 	replayUncommitted = 5
 	replayLocked      = 6
 	replayStashed     = 7
+	replayStopped     = 8
 )
 
 // replay puts the task's commits on top of the user's, on each branch that both have moved.
@@ -63,14 +64,15 @@ func replayBranch(
 	ctx context.Context, w project.Workspace, sandbox session.Overrides, args []string,
 ) (result *session.Result, said string, err error) {
 	const mostRuns = 10
-	patience := "1" // the changes of a run that fails are dropped
+	// A run that fails is dropped whole, so it needn't try hard to put things back. Beside a running task it can't be.
+	tries := "1"
 	if w.WhileRunning {
-		patience = "20" // they can't be, among a task's
+		tries = "20"
 	}
 	for range mostRuns {
 		var output bytes.Buffer
 		result, err = session.Run(ctx, w, session.Command{
-			Argv:       slices.Concat([]string{"/bin/sh", "-c", replayScript, "sh"}, args, []string{patience}),
+			Argv:       slices.Concat([]string{"/bin/sh", "-c", replayScript, "sh"}, args, []string{tries}),
 			Label:      []string{"ws", "sync"},
 			Dir:        w.Project.Root,
 			Stdout:     &output,
@@ -86,7 +88,9 @@ func replayBranch(
 		if err != nil {
 			return nil, said, err
 		}
-		wasDropped := result.ExitCode == replayStashed && result.Step == 0
+		// Beside a running task, each run that gets half-way is another chance to overwrite its edits.
+		gotHalfWay := result.ExitCode == replayStopped || result.ExitCode == replayStashed
+		wasDropped := gotHalfWay && !w.WhileRunning && result.Step == 0
 		if result.ExitCode != replayLocked && !wasDropped {
 			break
 		}
@@ -150,13 +154,12 @@ func replayError(w project.Workspace, branch string, status int, output string) 
 	case replayUncommitted:
 		return fault.New(fault.Conflict, "%s were not replayed: uncommitted changes are in the way", onBranch).
 			Next("commit or stash them, yours in the project and the task's in ws shell%s, and sync again", w.Flag())
-	case replayLocked:
+	case replayLocked, replayStopped:
 		return fault.New(fault.Conflict, "%s were not replayed: another git keeps holding a lock", onBranch).
 			Next("let it finish and sync again; if no git is running, remove the .lock file from .git")
 	case replayStashed:
-		return fault.New(fault.Conflict, "%s were not replayed, and uncommitted changes could not be put back",
-			onBranch).
-			Next("they are in the workspace's stash: in ws shell%s, run git status, and git stash pop", w.Flag())
+		return fault.New(fault.Conflict, "%s were not replayed, and git could not put things back", onBranch).
+			Next("see git status in ws shell%s; any uncommitted changes are in git stash list there", w.Flag())
 	}
 	const mostOutput = 500
 	said := strings.TrimSpace(output[max(len(output)-mostOutput, 0):])

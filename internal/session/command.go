@@ -31,7 +31,7 @@ type Command struct {
 	Ready          func()
 	// AnySandbox joins a running sandbox whatever its settings are.
 	AnySandbox bool
-	// Still keeps the user's changes out of the view while it runs, whoever would pass them on.
+	// Still means that no ws passes the user's changes on while it runs. They can show through an overlay.
 	Still bool
 	// IsVoid, if set, tells the exit statuses after which its changes are dropped. They stay if the run was shared.
 	IsVoid func(status int) bool
