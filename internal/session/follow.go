@@ -172,15 +172,8 @@ func (f *follower) letSettle(ctx context.Context) {
 		paths := f.watcher.Take()
 		f.waiting = append(f.waiting, paths...)
 		gitIsBusy := fsx.Probe(f.base.repo.Dir + "/index.lock").Exists()
-		if len(paths) == 0 && !gitIsBusy || slices.ContainsFunc(paths, later.Hides) {
+		if len(paths) == 0 && !gitIsBusy || slices.ContainsFunc(paths, later.Hides) || !f.rest(ctx, quietTime) {
 			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case f.hurried = <-f.hurries:
-			return
-		case <-time.After(quietTime):
 		}
 	}
 }
@@ -212,5 +205,17 @@ func (f *follower) passOn(ctx context.Context) {
 		f.project.Notify("your changes have not reached the running task yet: " + f.failure)
 	}
 	// However busy the user's programs are, the task gets most of the time.
-	sleep(ctx, min(2*time.Since(began), longestWait))
+	f.rest(ctx, min(2*time.Since(began), longestWait))
+}
+
+// rest reports whether all of the time has passed, and no ws has hurried the follower.
+func (f *follower) rest(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case f.hurried = <-f.hurries:
+		return false
+	case <-time.After(duration):
+		return true
+	}
 }
