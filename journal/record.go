@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	version       = 2
+	version       = 3
 	typeSignature = "signature"
 
 	// TypeSnapshot is the type of the records that Checkpoint writes.

@@ -3,6 +3,7 @@
 package overlay
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -26,16 +27,20 @@ func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
 
 // Cover is Build that keeps the entries which change nothing, even with no layer below.
 func (s Store) Cover(below Stack, entries []Entry) (Stack, error) {
+	return s.CoverAs(NewID(), below, entries)
+}
+
+// CoverAs is Cover with a given ID for the new layer. It replaces what an earlier call has left under that ID.
+func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
 	entries = slices.Clone(entries)
 	if len(entries) == 0 {
 		return below, nil
 	}
-	under, err := s.Fold(below)
-	if err != nil {
+	under, err := s.Files(below)
+	if err := cmp.Or(err, fsx.RemoveAll(fsx.Disk, s.Path(id))); err != nil {
 		return nil, err
 	}
-	id := NewID()
-	err = s.place(s.files(id), entries, under, s.placeLeaf)
+	err = newTree(s.files(id), under).place(entries, s.placeLeaf)
 	var layer Layer
 	if err == nil {
 		layer, err = s.finish(id, entries, under)
@@ -46,7 +51,24 @@ func (s Store) Cover(below Stack, entries []Entry) (Stack, error) {
 	return append(slices.Clip(below), layer), nil
 }
 
-// essential returns the entries that change something or state a fact, and the directories around them.
+// Lay returns a layer that holds the sorted entries, and is to lie beneath all others.
+// Unlike in Cover, a directory that is Opaque hides all that the real one will ever hold.
+func (s Store) Lay(entries []Entry) (Layer, error) {
+	id := NewID()
+	t := newTree(s.files(id), nil)
+	t.keepsOpaque = true
+	err := t.place(entries, s.placeLeaf)
+	var layer Layer
+	if err == nil {
+		layer, err = s.finish(id, entries, nil)
+	}
+	if err != nil {
+		return Layer{}, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Path(id)))
+	}
+	return layer, nil
+}
+
+// essential returns the entries that change something or are Virtual, and the directories around them.
 func essential(entries []Entry) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
@@ -65,11 +87,17 @@ type tree struct {
 	under []Entry
 	dirs  map[string]fsx.Attrs // made here, and waiting for their metadata
 	order []string
+
+	keepsOpaque bool // otherwise every deletion has an entry, and gets a whiteout of its own
+}
+
+func newTree(root string, under []Entry) *tree {
+	return &tree{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
 }
 
 // place puts the entries' After versions beneath root, and points them there. put does that for all but directories.
-func (s Store) place(root string, entries, under []Entry, put func(root string, e *Entry) error) error {
-	t := tree{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
+func (t *tree) place(entries []Entry, put func(root string, e *Entry) error) error {
+	root := t.root
 	if err := fsx.MkdirAll(fsx.Disk, root); err != nil {
 		return err
 	}
@@ -77,7 +105,9 @@ func (s Store) place(root string, entries, under []Entry, put func(root string, 
 	covered := "\x00"
 	for i := range entries {
 		e := &entries[i]
-		e.Flags &^= Opaque // every deletion gets a whiteout of its own
+		if !t.keepsOpaque {
+			e.Flags &^= Opaque
+		}
 		if e.Flags&Virtual != 0 || fsx.Beneath(e.Path, covered) {
 			continue
 		}
@@ -91,6 +121,9 @@ func (s Store) place(root string, entries, under []Entry, put func(root string, 
 		} else if err == nil {
 			err = t.mkdir(e.Path, e.After)
 			e.After.Source = fsx.Source{Dir: root, Rel: e.Path}
+		}
+		if err == nil && e.After.Mode.IsDir() && e.Flags&Opaque != 0 {
+			t.dirs[e.Path].Xattrs[xattrOpaque] = []byte("y")
 		}
 		if err != nil {
 			return err
@@ -172,8 +205,10 @@ func setAttrs(path string, attrs fsx.Attrs) error {
 	}
 	defer file.Close()
 	err = file.SetAttrs(attrs)
-	if _, marked := attrs.Xattrs[xattrOrigin]; marked && errors.Is(err, fs.ErrPermission) {
-		delete(attrs.Xattrs, xattrOrigin) // refused on overlayfs, where no layer is mounted anyway
+	if errors.Is(err, fs.ErrPermission) {
+		// These are refused on overlayfs, where no layer is mounted anyway.
+		delete(attrs.Xattrs, xattrOrigin)
+		delete(attrs.Xattrs, xattrOpaque)
 		return file.SetAttrs(attrs)
 	}
 	return err

@@ -52,13 +52,11 @@ func (scan Scan) Files() map[string]string {
 
 // Checkpoint is Seal for a scan, and leaves the roots as they are. The layer has copies
 // of their files, unless ended says that nothing will write to those again.
-func (s *Scanner) Checkpoint(
-	scan Scan,
-	id string,
-	ended bool,
-	amend func(entries, prior []Entry) []Entry,
-) (Layer, []Entry, error) {
+func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Layer, []Entry, error) {
 	entries, err := s.describe(scan.found, sealed)
+	if err == nil {
+		entries, err = amend(entries)
+	}
 	if err != nil {
 		return Layer{}, nil, err
 	}
@@ -72,9 +70,8 @@ func (s *Scanner) Checkpoint(
 		put = s.Store.placeCopy
 	}
 	var layer Layer
-	err = s.Store.place(s.Store.files(id), entries, s.prior, put)
+	err = newTree(s.Store.files(id), s.prior).place(entries, put)
 	if err == nil {
-		entries = amend(entries, s.prior)
 		layer, err = s.Store.finish(id, entries, s.prior)
 	}
 	if err != nil {

@@ -53,9 +53,10 @@ const (
 	Torn Flags = 8
 	// Hidden: the real path was hidden from the task.
 	Hidden Flags = 16
-	// Inert: the bytes differ but mean the same, as in a refreshed git index.
+	// Inert: the entry is no change, whatever its versions say.
 	Inert Flags = 32
-	// Virtual: the entry is a fact about files, such as a ref's value, and is not in fs.
+	// Virtual: the entry is the change of a part of git's state, such as a ref. It has the path and the content of
+	// the part's file in a repository that packs nothing. It is not in fs, since git may store the part otherwise.
 	Virtual Flags = 64
 	// Tied: the entry of a catch-up only makes sense with the others that have this flag.
 	Tied Flags = 128
@@ -261,3 +262,6 @@ func Compose(older, newer []Entry) []Entry {
 
 // Unchanged reports whether the path ends as it began.
 func (e *Entry) Unchanged() bool { return e.Flags&Inert != 0 || e.Before.Same(e.After) }
+
+// IsVirtual reports whether the entry has that flag.
+func (e *Entry) IsVirtual() bool { return e.Flags&Virtual != 0 }

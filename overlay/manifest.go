@@ -5,9 +5,11 @@ package overlay
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -17,13 +19,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A manifest is the line "ws manifest 1", the number of entries, and then for
+// A manifest is the line "ws manifest 2", the number of entries, and then for
 // each its path, flags, Before and After. Numbers are signed varints, and a
 // string is its length and bytes. A version is its mode and marks, and unless
 // the mode is 0: its user and group if it is so marked, size, inode, ctime, mtime, the hash of a file or target of a
 // link, and its source: directory (relative to the store), the rest of the path
 // unless that is the entry's own, and the offset in a pack.
-const manifestMagic = "ws manifest 1\n"
+const manifestMagic = "ws manifest 2\n"
+
+// oldMagic starts a manifest of format 1. That has the same fields, and other entries for git's state.
+const oldMagic = "ws manifest 1\n"
 
 // The marks of a version, as they are stored.
 const (
@@ -86,6 +91,12 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 	}
 	return fsx.Parallel(len(entries), func(i int) error {
 		e := &entries[i]
+		if e.IsVirtual() {
+			return errors.Join(
+				s.keepPart(&e.Before, fmt.Sprint(path, "-", 2*i), store),
+				s.keepPart(&e.After, fmt.Sprint(path, "-", 2*i+1), store),
+			)
+		}
 		if v := &e.After; v.Mode.IsRegular() && (v.Source.Data != nil || v.Source.Packed) {
 			data, err := v.Read()
 			if err == nil {
@@ -114,6 +125,26 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 		v.Source = fsx.Source{}
 		return nil
 	})
+}
+
+// keepPart gives a manifest its own copy of a version of git's state, since a frozen layer does not last.
+// Where it can, it links that as the file own: an index or a log can be large.
+func (s Store) keepPart(v *Version, own string, store func(*Version, []byte) error) error {
+	const worthLinking = 4096
+	if !v.Mode.IsRegular() {
+		return nil
+	}
+	_ = s.manifests().Remove(own) // a sealing that was interrupted may have made it
+	if v.Size > worthLinking && s.lasting(v.Source) && fsx.HardLink(v.Source.File(), own) == nil {
+		v.Source = fsx.Source{Dir: fsx.Parent(own), Rel: "/" + fsx.Base(own)}
+		return nil
+	}
+	data, err := v.Read()
+	if errors.Is(err, ErrDamaged) {
+		v.Source = fsx.Source{} // whoever needs the content reports that
+		return nil
+	}
+	return cmp.Or(err, store(v, data))
 }
 
 func appendString(b []byte, s string) []byte {
@@ -164,19 +195,29 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 
 // ReadManifest loads the entries stored in dir.
 func (s Store) ReadManifest(dir, hash string) ([]Entry, error) {
+	entries, isOld, err := s.readManifest(dir, hash)
+	if isOld {
+		entries = s.upgraded(entries)
+	}
+	return entries, err
+}
+
+// readManifest returns the entries as they are stored.
+func (s Store) readManifest(dir, hash string) (_ []Entry, isOld bool, _ error) {
 	data, err := fsx.ReadFile(s.manifests(), dir+"/manifest")
 	if err != nil && !vanished(err) {
-		return nil, err
+		return nil, false, err
 	}
 	sum := sha256.Sum256(data)
-	if hex.EncodeToString(sum[:]) != hash || !bytes.HasPrefix(data, []byte(manifestMagic)) {
-		return nil, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
+	isOld = bytes.HasPrefix(data, []byte(oldMagic))
+	if hex.EncodeToString(sum[:]) != hash || !isOld && !bytes.HasPrefix(data, []byte(manifestMagic)) {
+		return nil, false, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
 	}
 	entries, whole := decodeManifest(data[len(manifestMagic):], s.Dir)
 	if !whole {
-		return nil, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
+		return nil, false, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
 	}
-	return entries, nil
+	return entries, isOld, nil
 }
 
 // decodeManifest reads what follows a manifest's first line. root is the store's directory.

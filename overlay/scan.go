@@ -34,13 +34,13 @@ type Scanner struct {
 	Baseline func(path string) (Version, bool)
 	// DirInode, if set, is asked which directory was at a real path at Start when Baseline can't say. 0 is no answer.
 	DirInode func(path string) uint64
-	// Parsed, if set, tells the files whose bases are read again before they are stored. Those are held in memory.
+	// Parsed, if set, tells the real files whose bases are read again before they are stored. Those are held in memory.
 	Parsed func(path string) bool
 	// Fleeting, if set, tells the real files that a copy leaves out, since they would stay there for good.
 	Fleeting func(path string) bool
 	Progress func(done, total int)
 
-	prior   []Entry // the fold of Stack
+	prior   []Entry // the files of Stack
 	loaded  bool
 	history history
 	walked  Listing // nil unless a scan is making one
@@ -70,67 +70,6 @@ func (s *Scanner) Bases() (all, fresh []Entry, _ error) {
 		}
 	}
 	return all, fresh, err
-}
-
-// Seal moves the changes of a run that has ended into the layer id, and returns
-// that and its entries. amend may add to the entries before they are stored.
-// A run that changed nothing gives the zero Layer. An interrupted Seal can be repeated.
-func (s *Scanner) Seal(id string, amend func(entries, prior []Entry) []Entry) (Layer, []Entry, error) {
-	files := s.Store.files(id)
-	if err := s.collectRoots(files); err != nil {
-		return Layer{}, nil, err
-	}
-	list, err := s.findAll(files)
-	if err != nil {
-		return Layer{}, nil, err
-	}
-	entries, err := s.describe(list, sealed)
-	if err != nil {
-		return Layer{}, nil, err
-	}
-	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Unchanged() || e.After.Mode.IsRegular() }) {
-		return Layer{}, nil, fsx.RemoveAll(fsx.Disk, s.Store.Path(id))
-	}
-	if err := s.placeCopies(files, entries); err != nil {
-		return Layer{}, nil, err
-	}
-	entries = amend(entries, s.prior)
-	layer, err := s.Store.finish(id, entries, s.prior)
-	return layer, entries, err
-}
-
-// placeCopies puts the entries of the copied roots among a layer's files.
-func (s *Scanner) placeCopies(files string, entries []Entry) error {
-	for _, root := range s.Roots {
-		if root.Copied {
-			start := search(entries, root.Path)
-			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
-			if err := s.Store.place(files, entries[start:end], s.prior, s.Store.placeLeaf); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// collectRoots moves what is in the upper directories into a layer's files.
-func (s *Scanner) collectRoots(files string) error {
-	for _, root := range s.Roots {
-		if root.Copied {
-			continue
-		}
-		idle, err := s.idle(root)
-		if err != nil {
-			return err
-		}
-		if idle {
-			continue
-		}
-		if err := s.collect(root.Upper, root.Path, files); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // idle reports whether the task left an upper directory as it got it, caches aside.
@@ -243,7 +182,7 @@ const (
 
 func (s *Scanner) loadPrior() (err error) {
 	if !s.loaded {
-		s.prior, err = s.Store.Fold(s.Stack)
+		s.prior, err = s.Store.Files(s.Stack)
 		s.loaded = err == nil
 	}
 	return err
@@ -338,7 +277,7 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 		}
 		top = f.path
 		for _, e := range Beneath(s.prior, top) {
-			if e.After.Mode.Exists() && e.Flags&Virtual == 0 {
+			if e.After.Mode.Exists() {
 				covered[e.Path] = true
 			}
 		}

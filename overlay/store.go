@@ -11,6 +11,7 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/text"
+	"golang.org/x/sys/unix"
 )
 
 // Store holds the layers of one project.
@@ -21,6 +22,8 @@ type Store struct {
 	Project string
 	// KeepBinary says which binary files' bases are worth keeping.
 	KeepBinary func(path string) bool
+	// Upgrade converts the entries of manifests from before format 2. It may be nil.
+	Upgrade func(entries []Entry) []Entry
 	// Manifests is the filesystem that manifests are on; nil is the real one. The files
 	// of layers always are, since the kernel mounts them.
 	Manifests FS
@@ -60,16 +63,55 @@ func (s Store) files(id string) string { return s.Path(id) + "/fs" }
 func (s Store) Entries(l Layer) ([]Entry, error) { return s.ReadManifest(s.Path(l.ID), l.Manifest) }
 
 // Fold returns the combined effect of a stack, unchanged entries included.
-func (s Store) Fold(stack Stack) (all []Entry, _ error) {
+func (s Store) Fold(stack Stack) ([]Entry, error) {
+	var current, old []Entry
 	// From the top down: newer layers are mostly small, so the large one is copied once.
 	for _, l := range slices.Backward(stack) {
-		entries, err := s.Entries(l)
+		entries, isOld, err := s.readManifest(s.Path(l.ID), l.Manifest)
 		if err != nil {
 			return nil, err
 		}
-		all = Compose(entries, all)
+		if isOld {
+			old = Compose(entries, old) // old layers are all beneath the others, and only make sense together
+		} else {
+			current = Compose(entries, current)
+		}
+	}
+	return Compose(s.upgraded(old), current), nil
+}
+
+func (s Store) upgraded(old []Entry) []Entry {
+	if s.Upgrade == nil || len(old) == 0 {
+		return old
+	}
+	return s.Upgrade(old)
+}
+
+// Files is Fold for what a mount of the stack shows. It leaves out the Virtual entries.
+func (s Store) Files(stack Stack) (all []Entry, _ error) {
+	for _, l := range slices.Backward(stack) {
+		entries, _, err := s.readManifest(s.Path(l.ID), l.Manifest)
+		if err != nil {
+			return nil, err
+		}
+		all = Compose(slices.DeleteFunc(entries, func(e Entry) bool { return e.IsVirtual() }), all)
 	}
 	return all, nil
+}
+
+// IsOld reports whether a stack has a layer from before format 2 of manifests. Its fs may hold files of git's state.
+func (s Store) IsOld(stack Stack) bool {
+	if len(stack) == 0 {
+		return false
+	}
+	file, err := s.manifests().Open(s.Path(stack[0].ID)+"/manifest", unix.O_RDONLY)
+	if err != nil {
+		return false // whoever reads it reports that
+	}
+	defer file.Close()
+	first := make([]byte, len(oldMagic))
+	_, _ = file.ReadAt(first, 0) // likewise
+	return string(first) == oldMagic
 }
 
 // finish writes the manifest of a layer whose files are in place. below is the
@@ -150,6 +192,7 @@ func (s Store) flatten(stack Stack, stale bool, build func(Stack, []Entry) (Stac
 	if !stale && len(stack) <= maxDepth {
 		return stack, nil
 	}
+	stale = stale || s.IsOld(stack)
 	// Merge the top layers until the next is larger than all of them together,
 	// so that a file is linked again only when its layer at least doubles.
 	keep := len(stack)

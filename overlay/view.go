@@ -23,7 +23,7 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 		return err
 	}
 	layers := slices.DeleteFunc(slices.Clone(s.prior), func(e Entry) bool {
-		if !fsx.Within(e.Path, root.Path) || e.Flags&Virtual != 0 {
+		if !fsx.Within(e.Path, root.Path) {
 			return true
 		}
 		return s.Hides(e.Path) && e.Flags&Hidden == 0 && !e.After.Mode.IsDir()

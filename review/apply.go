@@ -41,7 +41,7 @@ func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	undo := slices.Grow(r.git.Undo(), len(r.Changes))
 	for i, kept := range plan.Kept() {
 		c := r.Changes[i]
-		if r.git.Derived(c.Path) {
+		if r.git.IsStorage(c.Path) || r.git.IsAdded(c.Path) {
 			continue
 		}
 		e := overlay.Entry{Path: c.Path, Before: c.New, After: c.Old}
@@ -75,9 +75,11 @@ func (r *Review) Indexes() (paths []string) {
 
 // Entries returns the changes as a layer that shows the project as applying would leave it.
 func (r *Review) Entries() []overlay.Entry {
-	entries := make([]overlay.Entry, len(r.Changes))
-	for i, c := range r.Changes {
-		entries[i] = overlay.Entry{Path: c.Path, Before: c.Old, After: c.New}
+	entries := make([]overlay.Entry, 0, len(r.Changes))
+	for _, c := range r.Changes {
+		if !r.git.IsStorage(c.Path) {
+			entries = append(entries, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New})
+		}
 	}
-	return entries
+	return overlay.Compose(entries, r.git.Parts)
 }

@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/index"
 )
 
 // Between returns the changes from what applying one plan would give to what applying another would.
@@ -29,7 +30,7 @@ func Between(from, to *Review) *Review {
 		}
 		byPath[c.Path].New = c.New
 	}
-	r.git = &gitstate.Resolution{Refs: refsBetween(from.git.Refs, to.git.Refs), Staged: map[string][]string{}}
+	r.git = &gitmerge.Resolution{Refs: refsBetween(from.git.Refs, to.git.Refs), Staged: map[string][]string{}}
 	for _, path := range slices.SortedFunc(maps.Keys(byPath), fsx.Compare) {
 		if c := byPath[path]; !c.Old.Same(c.New) && !r.isIncidental(c, from, to) {
 			r.Changes = append(r.Changes, c)
@@ -42,21 +43,21 @@ func Between(from, to *Review) *Review {
 func (r *Review) isIncidental(c *Change, from, to *Review) bool {
 	dir, rel := r.split(c.Path)
 	if rel != "index" {
-		return from.git.IsTable(c.Path) || to.git.IsTable(c.Path)
+		return fsx.Beneath(rel, "reftable") && (from.git.IsStorage(c.Path) || to.git.IsStorage(c.Path))
 	}
 	oldData, oldErr := c.Old.Read()
 	newData, newErr := c.New.Read()
 	old, _ := r.repo.ParseIndex(oldData) // one that is missing stages nothing
 	new, _ := r.repo.ParseIndex(newData)
-	names := gitstate.Differences(old, new)
+	names := index.Differences(old, new)
 	if len(names) > 0 {
 		r.git.Staged[dir] = names
 	}
 	return len(names) == 0 && cmp.Or(oldErr, newErr) == nil
 }
 
-func refsBetween(from, to []gitstate.RefChange) []gitstate.RefChange {
-	refs := map[[2]string]gitstate.RefChange{}
+func refsBetween(from, to []gitmerge.RefChange) []gitmerge.RefChange {
+	refs := map[[2]string]gitmerge.RefChange{}
 	for _, ref := range from {
 		ref.Old, ref.New = ref.New, ref.Old
 		refs[[2]string{ref.Dir, ref.Name}] = ref
@@ -67,10 +68,10 @@ func refsBetween(from, to []gitstate.RefChange) []gitstate.RefChange {
 		}
 		refs[[2]string{ref.Dir, ref.Name}] = ref
 	}
-	moved := slices.DeleteFunc(slices.Collect(maps.Values(refs)), func(ref gitstate.RefChange) bool {
+	moved := slices.DeleteFunc(slices.Collect(maps.Values(refs)), func(ref gitmerge.RefChange) bool {
 		return ref.Old == ref.New
 	})
-	slices.SortFunc(moved, func(a, b gitstate.RefChange) int {
+	slices.SortFunc(moved, func(a, b gitmerge.RefChange) int {
 		return cmp.Or(strings.Compare(a.Dir, b.Dir), strings.Compare(a.Name, b.Name))
 	})
 	return moved

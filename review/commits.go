@@ -11,7 +11,9 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
 )
@@ -26,22 +28,22 @@ const (
 )
 
 // holdsWork reports whether a ref moves to a commit that may be the task's own. A fetch brings others'.
-func (r *Review) holdsWork(ref gitstate.RefChange) bool {
-	return !isRemote(ref) && gitstate.IsObjectName(ref.New) && r.layers != nil
+func (r *Review) holdsWork(ref gitmerge.RefChange) bool {
+	return !isRemote(ref) && gitview.IsObjectName(ref.New) && r.layers != nil
 }
 
-func isRemote(ref gitstate.RefChange) bool { return strings.HasPrefix(ref.Name, "refs/remotes/") }
+func isRemote(ref gitmerge.RefChange) bool { return strings.HasPrefix(ref.Name, "refs/remotes/") }
 
-func (r *Review) objectsOf(ref gitstate.RefChange) gitstate.Borrowed {
+func (r *Review) objectsOf(ref gitmerge.RefChange) gitrepo.Borrowed {
 	dir := ref.Dir
 	if dir == r.repo.Dir {
 		dir = r.repo.Common
 	}
-	return gitstate.Borrowed{Repo: r.repo, Dir: dir, Layers: r.layers(dir)}
+	return gitrepo.Borrowed{Repo: r.repo, Dir: dir, Layers: r.layers(dir)}
 }
 
 // commitLines lists the commits that a ref gains and loses.
-func (r *Review) commitLines(ctx context.Context, ref gitstate.RefChange, files bool) (lines []string) {
+func (r *Review) commitLines(ctx context.Context, ref gitmerge.RefChange, files bool) (lines []string) {
 	mayBeFetched := strings.HasPrefix(ref.Name, "refs/tags/") && slices.ContainsFunc(r.git.Refs, isRemote)
 	if !r.holdsWork(ref) || mayBeFetched {
 		return nil
@@ -60,7 +62,7 @@ func (r *Review) commitLines(ctx context.Context, ref gitstate.RefChange, files 
 		}
 	}
 	list("+ ", ref.Old, ref.New, files)
-	if gitstate.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
+	if gitview.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
 		list("- ", ref.New, ref.Old, withoutFiles) // what a reset or rebase leaves behind
 	}
 	return lines
@@ -82,8 +84,8 @@ type Commit struct {
 	Name, Subject, Body string
 	Ref                 string
 
-	logged gitstate.Logged
-	on     gitstate.RefChange
+	logged gitrepo.Logged
+	on     gitmerge.RefChange
 }
 
 // Commits returns those, oldest first. If a ref gains over 1,000, it returns the latest with an error.
@@ -121,7 +123,7 @@ func (r *Review) OfCommit(ctx context.Context, c Commit) (*Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	own := &Review{Root: r.Root, repo: r.repo, git: &gitstate.Resolution{}}
+	own := &Review{Root: r.Root, repo: r.repo, git: &gitmerge.Resolution{}}
 	if fsx.Beneath(r.Root, top) {
 		own.Root = top // it can change files beside the project
 	}

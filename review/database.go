@@ -7,7 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/sqlite"
 	"github.com/ws/ws/overlay"
 )
@@ -144,7 +144,7 @@ func (p *planner) mergeDatabase(d database) {
 	case prefer == diff.Theirs && d.complete():
 		p.replace(d)
 	case prefer == diff.Theirs:
-		p.conflictAsOne(d, "you changed this SQLite database, and the other version is not whole"+gitstate.OnlyMine)
+		p.conflictAsOne(d, "you changed this SQLite database, and the other version is not whole"+gitview.OnlyMine)
 	default:
 		p.conflictAsOne(d, "you and the task both changed this SQLite database, whose files go together")
 	}

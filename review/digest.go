@@ -11,7 +11,7 @@ import (
 	"io/fs"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/overlay"
 )
 
@@ -20,33 +20,17 @@ import (
 func (r *Review) Digest() string {
 	hash := sha256.New()
 	for _, c := range r.Changes {
-		if r.git.IsTable(c.Path) {
-			continue
-		}
-		fmt.Fprintf(hash, "%q", c.Path)
 		if c.Conflict != "" {
-			fmt.Fprint(hash, " conflict")
+			fmt.Fprintf(hash, "%q conflict", c.Path)
 		}
-		dir, rel := r.split(c.Path)
-		switch {
-		case rel == "index" && r.git.Staged[dir] != nil:
-			r.digestIndex(hash, dir, c)
-		case r.git.Stamped(c.Path):
-			digestVersion(hash, c.Old)
-		default:
+		if !r.git.IsStorage(c.Path) {
+			fmt.Fprintf(hash, "%q", c.Path)
 			digestVersion(hash, c.Old)
 			digestVersion(hash, c.New)
 		}
 	}
-	for _, ref := range r.git.Refs { // a packed one's old value is in no change
-		fmt.Fprintf(hash, "%q", ref)
-	}
-	for _, e := range r.git.Records() {
-		fmt.Fprintf(hash, "%q", e.Path)
-		digestVersion(hash, e.Before)
-		if !r.git.Stamped(e.Path) {
-			digestVersion(hash, e.After)
-		}
+	for _, part := range r.git.Parts {
+		r.digestPart(hash, part)
 	}
 	for _, stake := range r.stakes {
 		fmt.Fprint(hash, stake)
@@ -72,13 +56,23 @@ func digestVersion(hash io.Writer, v overlay.Version) {
 	}
 }
 
-// digestIndex goes by what an index stages: its bytes change whenever the user runs git status.
-func (r *Review) digestIndex(hash io.Writer, dir string, c *Change) {
-	planned, _ := r.repo.ParseIndex(c.New.Source.Data) // the merge has just written it
-	for _, name := range r.git.Staged[dir] {
-		for _, index := range []gitstate.Index{r.git.Replaced[dir], planned} {
+// digestPart covers a change to git's state. An index counts by what it stages, since its bytes
+// change whenever the user runs git status.
+func (r *Review) digestPart(hash io.Writer, part overlay.Entry) {
+	fmt.Fprintf(hash, "%q", part.Path)
+	staged := r.git.Staged[fsx.Parent(part.Path)]
+	if fsx.Base(part.Path) != "index" || staged == nil {
+		digestVersion(hash, part.Before)
+		if !r.git.IsStamped(part.Path) {
+			digestVersion(hash, part.After)
+		}
+		return
+	}
+	for _, version := range []overlay.Version{part.Before, part.After} {
+		x, _ := gitmerge.IndexOf(version) // the merge has just read or written it
+		for _, name := range staged {
 			fmt.Fprintf(hash, "%q", name)
-			for _, e := range index.Lookup(name) {
+			for _, e := range x.Lookup(name) {
 				fmt.Fprintf(hash, "%o %x", e.Mode(), e.Object)
 			}
 		}

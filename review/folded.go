@@ -10,7 +10,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -29,13 +30,13 @@ func (r *Review) isInNewDirectory(c *Change) bool {
 // FoldIgnored folds the new directories of a classified Review that the workspace's
 // .gitignore files ignore. pending is all of its entries. Directories around the paths in except stay open.
 func (r *Review) FoldIgnored(ctx context.Context, pending []overlay.Entry, except []string) {
-	rules := gitstate.IgnoreFiles(pending)
+	rules := gitrepo.IgnoreFiles(pending)
 	if len(rules) == 0 {
 		return
 	}
 	ignored := r.repo.IgnoredWith(ctx, r.Root, rules, r.newDirectories())
 	if len(ignored) > 0 && r.repo.Top != "" && overlay.Find(pending, r.repo.Dir+"/index") != nil {
-		staged, err := r.repo.WorkspaceIndex(pending)
+		staged, err := gitmerge.WorkspaceIndex(r.repo, pending)
 		maps.DeleteFunc(ignored, func(dir string, _ bool) bool {
 			return err != nil || staged.Holds(dir[len(r.repo.Top)+1:])
 		})
@@ -55,13 +56,13 @@ func (r *Review) FoldIgnored(ctx context.Context, pending []overlay.Entry, excep
 	}
 }
 
-func (r *Review) newDirectories() (dirs []gitstate.Candidate) {
+func (r *Review) newDirectories() (dirs []gitrepo.Candidate) {
 	seen := map[string]bool{}
 	for _, c := range r.in(Project) {
 		for dir := fsx.Parent(c.Path); fsx.Beneath(dir, r.Root) && !seen[dir]; dir = fsx.Parent(dir) {
 			seen[dir] = true
 			if !fsx.Probe(dir).Exists() {
-				dirs = append(dirs, gitstate.Candidate{Path: dir, IsDir: true})
+				dirs = append(dirs, gitrepo.Candidate{Path: dir, IsDir: true})
 			}
 		}
 	}

@@ -268,7 +268,7 @@ func UnderNewNames(ctx context.Context, entries []overlay.Entry, o Options) ([]o
 	if len(missing) == 0 {
 		return entries, nil
 	}
-	p, err := plan(ctx, entries, o, false)
+	p, err := plan(ctx, entries, o, nil)
 	if err != nil {
 		return nil, err
 	}

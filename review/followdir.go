@@ -11,7 +11,7 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 )
 
@@ -22,7 +22,7 @@ func (p *planner) followDirectories() error {
 		return nil
 	}
 	renames := sync.OnceValue(p.taskRenames)
-	rule := sync.OnceValue(func() gitstate.DirectoryRenames { return p.review.repo.DirectoryRenames(p.ctx) })
+	rule := sync.OnceValue(func() gitrepo.DirectoryRenames { return p.review.repo.DirectoryRenames(p.ctx) })
 	for i := range p.entries {
 		e := &p.entries[i]
 		if !e.Before.Mode.IsDir() || e.Path == p.Root || !p.mayBeRenamed(e) {
@@ -60,7 +60,7 @@ func newDirName(dir string, renames map[string]string) (best string) {
 }
 
 func (p *planner) followTaskDir(
-	dir string, renames func() map[string]string, rule func() gitstate.DirectoryRenames,
+	dir string, renames func() map[string]string, rule func() gitrepo.DirectoryRenames,
 ) error {
 	names, err := fsx.Disk.ReadDir(dir)
 	names = slices.DeleteFunc(names, func(name string) bool { return overlay.Find(p.entries, dir+"/"+name) != nil })
@@ -71,10 +71,10 @@ func (p *planner) followTaskDir(
 	switch {
 	case target == "":
 		return nil
-	case rule() == gitstate.IgnoreRename:
+	case rule() == gitrepo.IgnoreRename:
 		p.keepDirs(dir)
 		return nil
-	case rule() == gitstate.ConflictOnRename && p.Prefer(dir) != diff.Theirs:
+	case rule() == gitrepo.ConflictOnRename && p.Prefer(dir) != diff.Theirs:
 		p.renamed[dir] = target
 		return nil
 	}
@@ -115,7 +115,7 @@ func (p *planner) moveReal(from, to string) error {
 	return err
 }
 
-func (p *planner) followUserDir(dir *overlay.Entry, rule func() gitstate.DirectoryRenames) error {
+func (p *planner) followUserDir(dir *overlay.Entry, rule func() gitrepo.DirectoryRenames) error {
 	var added []*Change
 	for _, e := range overlay.Beneath(p.entries, dir.Path) {
 		c := p.changes[e.Path]
@@ -130,7 +130,7 @@ func (p *planner) followUserDir(dir *overlay.Entry, rule func() gitstate.Directo
 	if target == "" {
 		return nil
 	}
-	if rule() != gitstate.FollowRename {
+	if rule() != gitrepo.FollowRename {
 		p.renamed[dir.Path] = target
 		return nil
 	}

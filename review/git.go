@@ -10,7 +10,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -33,16 +34,17 @@ func (r *Review) gitSummary(ctx context.Context, files bool) (lines []string) {
 		case rel == "HEAD" && c.Kind() == Deleted:
 			lines = append(lines, r.gitPrefix(dir)+"the repository is DELETED, with all its history")
 		case rel == "index" && r.git.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
-		case fsx.Within(rel, "reftable") && r.find(dir+"/config") == nil:
+		case fsx.Within(rel, "reftable"), rel == "logs/refs/stash":
 		case c.Kind() == Modified && c.Old.Mode != c.New.Mode:
 			others = append(others, fmt.Sprintf("M %s (mode %04o)", r.Label(c), c.New.Mode.Perm()))
-		case !strings.HasSuffix(rel, ".sample") && !r.git.Derived(c.Path):
+		case !strings.HasSuffix(rel, ".sample") && !r.git.IsNote(dir+"/"+rel):
 			others = append(others, c.Letter()+" "+r.Label(c))
 		}
 	}
-	for _, e := range r.git.Records() {
-		if strings.HasSuffix(e.Path, "/logs/refs/stash") {
-			others = append(others, "M "+text.Path(r.Name(e.Path)))
+	for _, part := range r.git.Parts {
+		if strings.HasSuffix(part.Path, "/logs/refs/stash") {
+			c := &Change{Path: part.Path, Old: part.Before, New: part.After}
+			others = append(others, c.Letter()+" "+r.Label(c))
 		}
 	}
 	lines = append(lines, r.refLines(ctx, files)...)
@@ -84,9 +86,9 @@ func (r *Review) gitPrefix(dir string) string {
 	return "git, in " + text.Path(r.Name(dir)) + ": "
 }
 
-func describeRef(ref gitstate.RefChange) string {
+func describeRef(ref gitmerge.RefChange) string {
 	short := func(value string) string {
-		if gitstate.IsObjectName(value) {
+		if gitview.IsObjectName(value) {
 			return value[:7]
 		}
 		return text.Line(strings.TrimPrefix(value, "ref: "))

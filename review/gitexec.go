@@ -11,13 +11,14 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/config"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/text"
 )
 
 // gitExec finds what would make the user's own git run a program of the task's choosing.
 func (r *Review) gitExec(ctx context.Context) (found []Finding) {
-	var trusted gitstate.Trusted
+	var trusted gitrepo.Trusted
 	for _, repo := range r.repositoriesAround() {
 		if err := trusted.Add(ctx, repo); err != nil {
 			message := "ws can't tell which files git runs as hooks: " + err.Error()
@@ -37,7 +38,7 @@ func (r *Review) gitExec(ctx context.Context) (found []Finding) {
 }
 
 // repositoriesAround returns the real repositories that changes lie in. Each may take hooks or settings from elsewhere.
-func (r *Review) repositoriesAround() (repos []gitstate.Repo) {
+func (r *Review) repositoriesAround() (repos []gitrepo.Repo) {
 	if len(r.Changes) > 0 && r.repo.Top != "" {
 		repos = append(r.repo.Configured(), r.repo)
 	}
@@ -60,7 +61,7 @@ func (r *Review) repositoriesAround() (repos []gitstate.Repo) {
 }
 
 // trustedRisk judges a file by what the real configuration makes of it.
-func trustedRisk(c *Change, trusted *gitstate.Trusted) string {
+func trustedRisk(c *Change, trusted *gitrepo.Trusted) string {
 	inHooks := fsx.WithinAny(c.Path, trusted.Hooks) && !strings.HasSuffix(c.Path, ".sample")
 	if inHooks || c.New.Mode.IsLink() && fsx.HoldsAny(c.Path, trusted.Hooks) {
 		return "git runs this as a hook"
@@ -85,7 +86,7 @@ func configRisk(c *Change, submodule bool) string {
 	if c.Conflict != "" {
 		after = diff.Settle(after, diff.Theirs) // judge the task's lines, not the markers
 	}
-	if risky := gitstate.RiskySettings(before, after, submodule); len(risky) > 0 {
+	if risky := config.RiskySettings(before, after, submodule); len(risky) > 0 {
 		return "this git configuration can run a program: " + text.Some(risky, 5)
 	}
 	return ""

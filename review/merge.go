@@ -7,7 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 )
 
@@ -101,7 +101,7 @@ func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Ve
 }
 
 // mergeFile merges mode and content, each by itself. After a conflict in text, New has markers.
-func mergeFile(c *Change, base overlay.Version, rule gitstate.MergeRule, prefer diff.Side) (conflict string, _ error) {
+func mergeFile(c *Change, base overlay.Version, rule gitrepo.MergeRule, prefer diff.Side) (conflict string, _ error) {
 	mine := c.Old
 	theirs := c.New
 	mode, settled := mergeValue(base.Mode, mine.Mode, theirs.Mode, prefer)
@@ -141,7 +141,7 @@ func mergeValue[T fsx.Mode | fsx.Owner](base, mine, theirs T, prefer diff.Side) 
 
 // mergeText merges by line a file whose content both sides changed, and returns why that is a conflict, if it is.
 func mergeText(
-	c *Change, base overlay.Version, mode fsx.Mode, rule gitstate.MergeRule, prefer diff.Side,
+	c *Change, base overlay.Version, mode fsx.Mode, rule gitrepo.MergeRule, prefer diff.Side,
 ) (string, error) {
 	baseText, haveBase, _ := base.Text()
 	myText, mineIsText, myErr := c.Old.Text()

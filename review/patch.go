@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -90,7 +90,7 @@ func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scrat
 	})
 }
 
-func writePatches(w io.Writer, patches []filePatch, naming gitstate.Naming, lines int) error {
+func writePatches(w io.Writer, patches []filePatch, naming gitrepo.Naming, lines int) error {
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	out := &printer{buffer: buffered}
 	for _, p := range patches {
@@ -101,7 +101,7 @@ func writePatches(w io.Writer, patches []filePatch, naming gitstate.Naming, line
 	return buffered.Flush()
 }
 
-func (p filePatch) write(out *printer, naming gitstate.Naming, lines int) error {
+func (p filePatch) write(out *printer, naming gitrepo.Naming, lines int) error {
 	d := compare(p.old, p.new, Style{Context: lines})
 	if d.Unavailable != "" {
 		return errors.New(d.Unavailable)

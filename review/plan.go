@@ -9,7 +9,8 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 )
 
@@ -39,8 +40,8 @@ type Options struct {
 func New(o Options) *Review {
 	return &Review{
 		Root:     o.Root,
-		repo:     gitstate.Around(o.Root, o.Home, o.Env),
-		git:      &gitstate.Resolution{},
+		repo:     gitrepo.Around(o.Root, o.Home, o.Env),
+		git:      &gitmerge.Resolution{},
 		layers:   o.Layers,
 		progress: o.Progress,
 	}
@@ -49,10 +50,10 @@ func New(o Options) *Review {
 // Recorded describes entries as they were made, whatever the real files are now.
 func Recorded(entries []overlay.Entry, o Options) *Review {
 	r := New(o)
-	r.git = gitstate.Recorded(entries)
+	r.git = gitmerge.Recorded(r.repo, entries)
 	for i := range entries {
 		e := &entries[i]
-		if e.Unchanged() && !gitstate.ListsChangedRefs(entries, e) || e.Flags&overlay.Virtual != 0 {
+		if e.Unchanged() {
 			continue
 		}
 		c := &Change{Path: e.Path, Old: e.Before, New: e.After}
@@ -71,10 +72,10 @@ type planner struct {
 	entries []overlay.Entry
 	real    []realFile // one for each entry that changes something
 	changes map[string]*Change
-	rules   map[string]gitstate.MergeRule // of the files that both sides changed
-	tied    map[string]bool               // the paths whose changes only make sense together
-	moves   [][2]string                   // the old and new paths of the renames that were followed
-	renamed map[string]string             // the new names of directories that one side has put something in
+	rules   map[string]gitrepo.MergeRule // of the files that both sides changed
+	tied    map[string]bool              // the paths whose changes only make sense together
+	moves   [][2]string                  // the old and new paths of the renames that were followed
+	renamed map[string]string            // the new names of directories that one side has put something in
 }
 
 // realFile is what is at a path now.
@@ -90,28 +91,28 @@ func Plan(entries []overlay.Entry, o Options) (*Review, error) {
 
 // PlanContext merges sorted entries with the real files.
 func PlanContext(ctx context.Context, entries []overlay.Entry, o Options) (r *Review, err error) {
-	p, err := plan(ctx, entries, o, false)
+	p, err := plan(ctx, entries, o, nil)
 	if err != nil {
 		return nil, err
 	}
 	return p.review, p.review.noteStakes()
 }
 
-// plan is the one merge: for a review, for an apply or undo, and with forView for a task to see.
-func plan(ctx context.Context, entries []overlay.Entry, o Options, forView bool) (p *planner, err error) {
+// plan is the one merge: for a review, for an apply or undo, and with a view for a task to see.
+func plan(ctx context.Context, entries []overlay.Entry, o Options, view *gitmerge.View) (p *planner, err error) {
 	r := New(o)
 	if o.Prefer == nil {
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
 	p = &planner{Options: o, ctx: ctx, review: r, tied: map[string]bool{}, renamed: map[string]string{}}
-	gitOptions := gitstate.Options{
+	gitOptions := gitmerge.Options{
 		Prefer:  o.Prefer,
 		Undo:    o.Undo,
 		Running: o.Running && slices.ContainsFunc(entries, isBeingWritten), // a checkpoint is of one instant
 		LeftOut: o.LeftOut,
-		View:    forView,
+		View:    view,
 	}
-	p.entries, r.git, err = r.repo.Resolve(ctx, entries, gitOptions)
+	p.entries, r.git, err = gitmerge.Resolve(ctx, r.repo, entries, gitOptions)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 )
 
@@ -83,8 +85,8 @@ type Review struct {
 	Changes  []*Change // sorted, every path that is written included
 	Findings []Finding // set by Inspect
 
-	repo     gitstate.Repo
-	git      *gitstate.Resolution
+	repo     gitrepo.Repo
+	git      *gitmerge.Resolution
 	layers   func(dir string) []string
 	progress func(done, total int)
 
@@ -155,20 +157,20 @@ func (r *Review) split(path string) (dir, rel string) {
 
 // Classify gives each change its scope, pairs renames, and decides what is listed.
 func (r *Review) Classify(ctx context.Context) {
-	var candidates []gitstate.Candidate
+	var candidates []gitrepo.Candidate
 	var asked []*Change
 	for i, c := range r.Changes {
 		holds := i+1 < len(r.Changes) && fsx.Beneath(r.Changes[i+1].Path, c.Path)
 		c.implied = c.IsDir() && holds && c.Kind() != Modified
 		c.Scope = r.ScopeOf(c.Path, c.Old.Mode.IsDir() || c.New.Mode.IsDir())
 		if c.Scope == Project && c.Path != r.Root {
-			candidates = append(candidates, gitstate.Candidate{Path: c.Path, IsDir: c.IsDir()})
+			candidates = append(candidates, gitrepo.Candidate{Path: c.Path, IsDir: c.IsDir()})
 			asked = append(asked, c)
 		} else if c.Scope == Git {
 			_, rel := r.split(c.Path)
 			dirComesOrGoes := c.IsDir() && c.Kind() != Modified
 			isPlainLog := fsx.Within(rel, "logs") && rel != "logs/refs/stash"
-			c.implied = dirComesOrGoes || gitstate.Bulk(rel) || isPlainLog
+			c.implied = dirComesOrGoes || gitdir.KindOf(rel) == gitdir.Object || isPlainLog
 		}
 	}
 	for i, top := range r.repo.Ignored(ctx, candidates) {

@@ -8,20 +8,27 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/overlay"
 )
 
-// CatchUp returns the entries which, laid over a workspace's, show a task what applying
-// would give, and the paths that stay the workspace's because they are in conflict.
-// Most are Rebased, from the real file to the merged one. Hidden paths are left alone.
-// Every run begins with this.
-func CatchUp(ctx context.Context, entries []overlay.Entry, o Options, hidden func(path string) bool) (
-	layer []overlay.Entry, conflicts []string, _ error,
-) {
-	p, err := plan(ctx, entries, o, true)
+// CaughtUp is what shows a task the result of applying a workspace.
+type CaughtUp struct {
+	// Layer goes over the workspace's entries. Most are Rebased, from the real file to the merged one.
+	Layer []overlay.Entry
+	// Git is the changes to the files that hold git's state in the view.
+	Git []overlay.Entry
+	// Conflicts are the paths that stay the workspace's.
+	Conflicts []string
+}
+
+// CatchUp merges entries with the real files, and with the frozen state of git. Hidden paths are left alone.
+func CatchUp(
+	ctx context.Context, entries []overlay.Entry, o Options, state gitmerge.View, hidden func(path string) bool,
+) (result CaughtUp, _ error) {
+	p, err := plan(ctx, entries, o, &state)
 	if err != nil {
-		return nil, nil, err
+		return result, err
 	}
 	git := p.review.git
 	v := viewer{
@@ -39,15 +46,17 @@ func CatchUp(ctx context.Context, entries []overlay.Entry, o Options, hidden fun
 	}
 	v.pinSwitched()
 	if err := v.addMerged(); err != nil {
-		return nil, nil, err
+		return result, err
 	}
-	for _, e := range git.Shown {
+	for _, e := range git.Restated {
 		v.add(e)
 	}
 	for _, c := range p.review.Conflicts() {
-		conflicts = append(conflicts, c.Path)
+		result.Conflicts = append(result.Conflicts, c.Path)
 	}
-	return v.tree(), conflicts, nil
+	result.Layer = v.tree()
+	result.Git = git.Storage
+	return result, nil
 }
 
 // viewer turns a merge into a layer.
@@ -71,7 +80,7 @@ func (v viewer) add(e overlay.Entry) {
 func (v viewer) pinSwitched() {
 	for _, e := range v.review.git.Switched {
 		own := overlay.Find(v.stored, e.Path)
-		if (own == nil || own.Unchanged()) && !v.review.git.Held(e.Path) {
+		if (own == nil || own.Unchanged()) && !e.IsVirtual() {
 			v.add(overlay.Entry{Path: e.Path, Before: e.After, After: e.After, Flags: overlay.Rebased})
 		}
 	}
@@ -111,8 +120,7 @@ func (v viewer) addMerged() error {
 	}
 	for path, c := range v.changes {
 		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && canBeShown(c.New) && !c.Old.Same(c.New) {
-			_, rel := v.review.split(path)
-			v.tied[path] = v.tied[path] || gitstate.Bulk(rel) // the index needs it
+			v.tied[path] = v.tied[path] || v.review.git.IsAdded(path) // the index needs it
 			v.add(overlay.Entry{Path: path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
 		}
 	}
@@ -126,11 +134,11 @@ func canBeShown(v overlay.Version) bool {
 // keeps reports whether a path stays as the workspace has it.
 func (v viewer) keeps(path string) bool {
 	git := v.review.git
-	if git.Held(path) || v.review.Switches(path) {
+	if git.IsHeld(path) || v.review.Switches(path) {
 		return true
 	}
-	if git.Derived(path) {
-		return false // where refs collide, the merge has the workspace's
+	if git.IsAdded(path) {
+		return false
 	}
 	for conflict := range git.Conflicts {
 		if fsx.Within(path, conflict) {

@@ -87,6 +87,7 @@ const gitConfig = testenv.GitConfig + "[protocol \"file\"]\nallow = always\n"
 //	[cow-home]     home and /tmp are copy-on-write
 //	[namespaces]   the task has namespaces, and so finds the project at its real path
 //	[ref-migrate]  git can change how a repository stores its refs and their logs
+//	[ref-directory] git can keep refs outside the git directory
 //	[ref-files]    new repositories keep their refs in files
 //	[sha1]         and name their objects with SHA-1
 //	[gvisor]       every task runs under gVisor
@@ -135,6 +136,8 @@ func TestScript(t *testing.T) {
 				return way() < store.NoNamespaces, nil
 			case "reftable":
 				return exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() == nil, nil
+			case "ref-directory":
+				return keepsRefsElsewhere(t), nil
 			case "ref-migrate":
 				return testenv.GitConvertsLogs(t), nil
 			case "ref-files":
@@ -260,4 +263,11 @@ func unchanged(ts *testscript.TestScript, negated bool, args []string) {
 	if want, got := scriptOf(ts).trees[args[0]], tree(ts); want == "" || (got != want) != negated {
 		ts.Fatalf("the tree is:\n%s\n%s was:\n%s", got, args[0], strings.TrimSpace(want))
 	}
+}
+
+func keepsRefsElsewhere(t *testing.T) bool {
+	refs := t.TempDir()
+	cmd := exec.Command("git", "init", "-q", t.TempDir())
+	cmd.Env = append(os.Environ(), "GIT_REFERENCE_BACKEND=files://"+refs)
+	return cmd.Run() == nil && fsx.Probe(refs+"/HEAD").Exists()
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/overlay"
 )
 
@@ -34,13 +34,13 @@ func Pending(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.
 // adoptedBy tells which of a catch-up's entries a step has built on.
 func adoptedBy(step, shown []overlay.Entry) []bool {
 	// A workspace's own line starts from all that the task saw.
-	all := gitstate.StartsLine(step)
+	all := gitmerge.StartsLine(step)
 	adopted := make([]bool, len(shown))
 	for i := range shown {
 		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil
 	}
 	addCovered(shown, adopted)
-	addTied(shown, adopted, gitstate.Stages(step))
+	addTied(shown, adopted, gitmerge.Stages(step))
 	return adopted
 }
 

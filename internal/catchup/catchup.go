@@ -10,7 +10,8 @@ import (
 	"sync"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
@@ -23,7 +24,13 @@ type Request struct {
 	Last   overlay.Stack // the previous catch-up, if its files can be relied on
 	Memo   string        // the file that says what that was made from
 
-	Repo    gitstate.Repo
+	// Git is the layers with git's state that a view of Stack last had, if their files can be relied on.
+	Git     gitdir.Stored
+	Freezer gitdir.Freezer
+	// KeepsGit means that those layers must stay, since a git may be at work on their files.
+	KeepsGit bool
+
+	Repo    gitrepo.Repo
 	Options review.Options
 	// Hidden returns a test for the paths that the task must not see. Settings differs whenever that does.
 	Hidden   func() func(path string) bool
@@ -34,6 +41,8 @@ type Request struct {
 type Result struct {
 	Stack     overlay.Stack // means the same as the request's, and usually is that
 	CatchUp   overlay.Stack // at most one layer, which goes on top
+	Git       gitdir.Stored
+	Frozen    gitdir.Frozen // zero under KeepsGit
 	Conflicts []string      // the paths that stay as the workspace has them
 }
 
@@ -51,12 +60,24 @@ func Recall(ctx context.Context, memoFile string) Previous {
 	return Previous{memo: last, Holds: sync.OnceValue(holds)}
 }
 
-// For returns the catch-up, if it was made for the layers of a request.
+// For returns the catch-up, if it was made for the layers of a request, and from git's state as that is now.
 func (p Previous) For(r Request) (_ Result, fits bool) {
-	if p.memo.Key != r.key(r.Stack, r.Last) || p.memo.Digest == "" {
+	result := Result{Stack: r.Stack, CatchUp: r.Last, Git: r.Git, Conflicts: text.Convert[string](p.memo.Conflicts)}
+	if p.memo.Key != r.key(result) || p.memo.Digest == "" {
 		return Result{}, false
 	}
-	return Result{Stack: r.Stack, CatchUp: r.Last, Conflicts: text.Convert[string](p.memo.Conflicts)}, true
+	if r.KeepsGit {
+		return result, true
+	}
+	result.Frozen, fits = r.StillFrozen()
+	return result, fits
+}
+
+// StillFrozen returns the frozen state of the request's layers, if that is still the user's.
+func (r Request) StillFrozen() (_ gitdir.Frozen, holds bool) {
+	r.Freezer.Others = r.Git.Others
+	frozen, holds := r.Freezer.Current()
+	return frozen, holds && frozen.Layer == r.Git.Frozen
 }
 
 // Last returns the previous catch-up, if that will still do.
@@ -78,8 +99,10 @@ func Make(ctx context.Context, r Request) (Result, error) {
 	}
 }
 
-func (r Request) key(stack, catchUp overlay.Stack) string {
-	return r.Settings + " " + strings.Join(layerIDs(stack), ",") + " " + strings.Join(layerIDs(catchUp), ",")
+// key differs whenever a result would be made from other layers. What git has written since does not count.
+func (r Request) key(result Result) string {
+	stack, catchUp := strings.Join(layerIDs(result.Stack), ","), strings.Join(layerIDs(result.CatchUp), ",")
+	return strings.Join([]string{r.Settings, stack, catchUp, result.Git.Frozen.ID}, " ")
 }
 
 func layerIDs(stack overlay.Stack) (ids []string) {
@@ -94,17 +117,21 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	result, err := r.freeze(ctx, entries)
+	if err != nil || len(stack) == 0 {
+		return result, err
+	}
+	result.Stack = stack
 	entries = r.withPassages(stack, entries)
 	next := newMemo(r.Repo, entries)
 	planned := entries
 	if !mayHaveRenames(entries, next.stale) {
 		planned = withoutNewTrees(r.Repo, entries)
 	}
-	result := Result{Stack: stack}
 	hidden := r.Hidden()
 	var layer []overlay.Entry
-	if len(next.stale) > 0 || r.Repo.UsesTables() || hasGitState(r.Repo, planned) {
-		layer, result.Conflicts, err = review.CatchUp(ctx, planned, r.Options, hidden)
+	if len(next.stale) > 0 || hasGitState(r.Repo, planned) {
+		layer, err = r.catchUp(ctx, planned, hidden, &result)
 	}
 	if err != nil {
 		return Result{}, err
@@ -125,7 +152,7 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 		}
 		result.CatchUp = mounted[len(stack):]
 	}
-	next.Key = r.key(stack, result.CatchUp)
+	next.Key = r.key(result)
 	next.Stack = layerIDs(stack)
 	next.CatchUp = layerIDs(result.CatchUp)
 	next.Conflicts = text.Convert[text.Raw](result.Conflicts)
@@ -150,9 +177,9 @@ func (r Request) lastShown(last memo) []overlay.Entry {
 	return slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(since, e.Path) != nil })
 }
 
-func hasGitState(repo gitstate.Repo, entries []overlay.Entry) bool {
+func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {
 	return slices.ContainsFunc(entries, func(e overlay.Entry) bool {
-		return e.Flags&overlay.Virtual != 0 || repo.Owner(e.Path, false) != ""
+		return e.IsVirtual() || repo.Owner(e.Path, false) != ""
 	})
 }
 
@@ -164,13 +191,13 @@ func mayHaveRenames(entries []overlay.Entry, stale []string) bool {
 }
 
 // isNewTree reports whether an entry is a directory of the task's making, which the real project still lacks.
-func isNewTree(repo gitstate.Repo, e *overlay.Entry) bool {
+func isNewTree(repo gitrepo.Repo, e *overlay.Entry) bool {
 	isNew := e.After.Mode.IsDir() && !e.Before.Mode.Exists() && !e.Before.Unknown
 	return isNew && repo.Owner(e.Path, true) == "" && !fsx.Probe(e.Path).Exists()
 }
 
 // withoutNewTrees leaves out what is beneath such directories. Nothing of the user's can be there.
-func withoutNewTrees(repo gitstate.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
+func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
 	for i := 0; i < len(entries); i++ {
 		kept = append(kept, entries[i])
 		if isNewTree(repo, &entries[i]) {

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -80,7 +82,7 @@ func (m *memo) isWatchedFile(path string) bool {
 }
 
 // newMemo looks at the real files of entries. That must come before they are merged.
-func newMemo(repo gitstate.Repo, entries []overlay.Entry) *memo {
+func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	m := &memo{began: time.Now().UnixNano()}
 	entries = withoutNewTrees(repo, entries)
 	var files []*overlay.Entry
@@ -90,8 +92,8 @@ func newMemo(repo gitstate.Repo, entries []overlay.Entry) *memo {
 			m.watch(e)
 		}
 	}
-	for _, path := range repo.Watched(entries) {
-		m.watched = append(m.watched, watchAll+path)
+	if repo.Top != "" { // these say how to merge
+		m.watched = append(m.watched, watchAll+repo.Top+"/.gitattributes", watchAll+repo.Common+"/info/attributes")
 	}
 	m.look()
 	for i, e := range files {
@@ -102,9 +104,8 @@ func newMemo(repo gitstate.Repo, entries []overlay.Entry) *memo {
 	return m
 }
 
-func isObject(repo gitstate.Repo, path string) bool {
-	dir := repo.Owner(path, false)
-	return dir != "" && fsx.Beneath(path, dir+"/objects")
+func isObject(repo gitrepo.Repo, path string) bool {
+	return repo.KindAt(path) == gitdir.Object
 }
 
 func (m *memo) watch(e *overlay.Entry) {
@@ -189,7 +190,7 @@ func (m *memo) write(path string) {
 		m.Digest = m.digest()
 	}
 	header, _ := json.Marshal(m) // it holds nothing that could fail
-	data := slices.Concat(header, []byte("\n"), gitstate.Joined(m.watched))
+	data := slices.Concat(header, []byte("\n"), gitcmd.Joined(m.watched))
 	if fsx.MkdirAll(fsx.Disk, fsx.Parent(path)) == nil {
 		_ = fsx.WriteFile(fsx.Disk, path, data, false) // without it, the next run merges again
 	}

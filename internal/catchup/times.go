@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/overlay"
 )
@@ -22,7 +22,7 @@ import (
 //   - a pending source is newer than what the user has built outside, from the real source.
 type timing struct {
 	ctx     context.Context
-	repo    gitstate.Repo
+	repo    gitrepo.Repo
 	root    string
 	entries []overlay.Entry // the workspace's
 	shown   []overlay.Entry // the previous catch-up's
@@ -110,7 +110,7 @@ func (t timing) ageMergedOutputs(merged []*overlay.Entry) {
 // outputsAmong tells which of some files a build has made.
 func (t timing) outputsAmong(paths []string) map[string]bool {
 	paths = slices.SortedFunc(slices.Values(paths), fsx.Compare)
-	candidates := make([]gitstate.Candidate, len(paths))
+	candidates := make([]gitrepo.Candidate, len(paths))
 	for i, path := range paths {
 		candidates[i].Path = path
 	}

@@ -3,7 +3,11 @@
 package catchup
 
 import (
+	"slices"
+
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/overlay"
 )
 
@@ -18,15 +22,18 @@ func (r Request) uncovered() (overlay.Stack, []overlay.Entry, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	// A file of git's state in the stack would cover the frozen one.
+	asParts, _ := gitmerge.WithParts(r.Repo, entries) // what can't be read stays a conflict
+	isSame := func(a, b overlay.Entry) bool { return a.Path == b.Path && a.Flags == b.Flags }
+	hides := r.Layers.IsOld(stack) || !slices.EqualFunc(entries, asParts, isSame)
 	var kept []overlay.Entry
-	hides := false
-	for i := range entries {
-		e := &entries[i]
-		if r.Repo.HidesInVain(entries, e) {
+	for i := range asParts {
+		e := &asParts[i]
+		if gitmerge.IsNeedless(r.Repo, entries, e) {
 			hides = true
 			continue
 		}
-		hides = hides || hidesNewFiles(entries, e) || hidesTooMuch(entries, e)
+		hides = hides || r.hidesGit(e) || hidesNewFiles(entries, e) || hidesTooMuch(entries, e)
 		kept = append(kept, *e)
 	}
 	if !hides {
@@ -41,6 +48,12 @@ func (r Request) uncovered() (overlay.Stack, []overlay.Entry, error) {
 	}
 	entries, err = r.Layers.Fold(stack)
 	return stack, entries, err
+}
+
+// hidesGit reports whether an entry is a directory that would hide the frozen state, or the user's later objects.
+func (r Request) hidesGit(e *overlay.Entry) bool {
+	isOpaque := e.Flags&overlay.Opaque != 0 && e.After.Mode.IsDir()
+	return isOpaque && r.Repo.Owner(e.Path, true) != "" && gitdir.IsReal(r.Repo.Owner(e.Path, true)+"/HEAD")
 }
 
 // hidesNewFiles reports whether the user has put something in a directory that the task removed and made again.
@@ -77,6 +90,9 @@ func (r Request) withPassages(stack overlay.Stack, entries []overlay.Entry) []ov
 	var passages []overlay.Entry
 	seen := map[string]bool{}
 	for i := range entries {
+		if entries[i].IsVirtual() {
+			continue
+		}
 		dir := fsx.Parent(entries[i].Path)
 		for ; !seen[dir] && fsx.Within(dir, r.Options.Root); dir = fsx.Parent(dir) {
 			seen[dir] = true

@@ -16,7 +16,9 @@ import (
 
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/handoff"
 	"github.com/ws/ws/internal/kube"
 	"github.com/ws/ws/internal/policy"
@@ -120,7 +122,7 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		return err
 	}
 	env := policy.Set(os.Environ(), "HOME=/nonexistent", "TMPDIR="+kube.OutDir)
-	repo := gitstate.Around(podBase, fsx.Parent(podBase), env)
+	repo := gitrepo.Around(podBase, fsx.Parent(podBase), env)
 	scratch, err := os.MkdirTemp(kube.OutDir, "")
 	if err != nil {
 		return err
@@ -128,10 +130,18 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 	d := &handoff.Departure{
 		Builder: &artifact.Builder{Dir: scratch},
 		Options: review.Options{Root: podBase, Home: fsx.Parent(podBase), Env: env},
-		Base:    session.BaseOf(repo).Commit,
+		Base:    session.BaseOf(repo.Head()).Commit,
 		Output:  output,
 	}
-	step.Blob, err = d.Step(ctx, repo.Annotate(entries, nil, gitstate.Start{Version: scanner.AtStart}))
+	// A pod has a repository of its own, which nobody else changes.
+	entries, _ = gitmerge.Seal(repo, gitmerge.Step{
+		Entries:    entries,
+		Found:      scanner.AtStart,
+		Pending:    func() []overlay.Entry { return nil },
+		Frozen:     func() gitdir.Layered { return nil },
+		HasChanged: func(string) bool { return false },
+	})
+	step.Blob, err = d.Step(ctx, entries)
 	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
 		return err
 	}

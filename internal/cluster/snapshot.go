@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/kube"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/registry"
@@ -124,12 +125,12 @@ func (s *submission) registryHas(ctx context.Context, l layer) bool {
 func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entry, error) {
 	p := s.workspace.Project
 	repo := p.Repo()
-	state, err := p.Store.Layers.Fold(head.Mounted())
+	state, err := p.Store.Layers.Fold(head.CaughtUp())
 	if err != nil {
 		return nil, err
 	}
 	leaving := s.plan.Leaving(head)
-	s.withheld = leaving.Withheld(repo.TrackedIn(state))
+	s.withheld = leaving.Withheld(gitmerge.TrackedIn(repo, state))
 	hidden := leaving.Hidden(nil, nil)
 	if repo.Top != "" && (repo.Top != p.Root || repo.Dir != p.Root+"/.git") {
 		p.Notify("the repository is not all inside the project, so the pods get its files without git")

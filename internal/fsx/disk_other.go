@@ -35,8 +35,9 @@ func Readlink(string) (string, error) { return "", errors.ErrUnsupported }
 func HardLink(string, string) error   { return errors.ErrUnsupported }
 func PathOf(File) string              { return "" }
 
-func FileClock() int64      { return 0 }
-func MountID(string) uint64 { return 0 }
-func Private(string)        {}
+func WaitForTick(int64, ...string) {}
+func FileClock() int64             { return 0 }
+func MountID(string) uint64        { return 0 }
+func Private(string)               {}
 
 func open(string, int) (int, error) { return -1, errors.ErrUnsupported }

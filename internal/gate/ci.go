@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/session"
 )
 
 // findBase returns what the index is compared with; "" for HEAD.
-func findBase(ctx context.Context, repo gitstate.Repo, o Options) (string, error) {
+func findBase(ctx context.Context, repo gitrepo.Repo, o Options) (string, error) {
 	if o.All {
 		return repo.EmptyTree(ctx)
 	}

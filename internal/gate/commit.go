@@ -13,7 +13,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/staged"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
@@ -57,7 +57,7 @@ type gate struct {
 	project *project.Project
 	suite   suite
 	base    string // for CI, the commit or tree that the index is compared with
-	commit  *gitstate.Commit
+	commit  *staged.Commit
 	changes *review.Review
 
 	box        *throwaway
@@ -126,17 +126,17 @@ func (g *gate) read(ctx context.Context, scratch string) error {
 	if err != nil {
 		return err
 	}
-	g.commit, err = repo.ReadCommit(ctx, gitstate.Reading{
+	g.commit, err = staged.Read(ctx, repo, staged.Reading{
 		Index:     project.Resolve(index),
 		Scratch:   scratch,
 		Base:      g.base,
 		View:      g.hasChecks(),
 		Untracked: p.Home != "" && fsx.Within(p.Home, repo.Top), // checks need the tools and settings that are there
 	})
-	if errors.Is(err, gitstate.ErrNotFetched) {
+	if errors.Is(err, staged.ErrNotFetched) {
 		return fault.New(fault.Failed, "%w", err).Next("let git reach the remote, or clone without --filter")
 	}
-	if errors.Is(err, gitstate.ErrUnmerged) {
+	if errors.Is(err, staged.ErrUnmerged) {
 		return fault.New(fault.Conflict, "%w", err).Next("resolve them and git add them first")
 	}
 	if err != nil {

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/overlay"
@@ -93,7 +94,7 @@ func (g *gate) stageInSandbox(ctx context.Context, box session.Overrides, names 
 	_, err := session.Run(ctx, g.box.workspace, session.Command{
 		Argv:    []string{"git", "update-index", "-z", "--stdin"},
 		Dir:     g.project.Root,
-		Stdin:   bytes.NewReader(gitstate.Joined(names)),
+		Stdin:   bytes.NewReader(gitcmd.Joined(names)),
 		Sandbox: box,
 	})
 	return err
@@ -157,9 +158,9 @@ func (g *gate) restagedIn(entries []overlay.Entry) []string {
 	if err != nil {
 		return nil
 	}
-	index, err := g.commit.ParseIndex(data)
+	restaged, err := g.commit.ParseIndex(data)
 	if err != nil {
 		return nil
 	}
-	return gitstate.Differences(g.commit.Index, index)
+	return index.Differences(g.commit.Index, restaged)
 }

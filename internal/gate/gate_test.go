@@ -75,7 +75,7 @@ func TestChecksSeeWhatIsStagedAndLeaveNothing(t *testing.T) {
 	if err != nil || len(verdict.Checks) != 1 || verdict.Checks[0].Skipped {
 		t.Fatalf("got %+v: %v", verdict, err)
 	}
-	f.Sh("test ! -e litter; test -z \"$(ls " + f.Project.Store.Layers.Dir + "/layers)\"")
+	f.Sh("test ! -e litter; ! find " + f.Project.Store.Layers.Dir + " -name litter -o -name file | grep .")
 }
 
 func TestAFixGoesIntoTheIndexAndTheWorkingFile(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
@@ -74,7 +74,7 @@ func hookPath(ctx context.Context, p *project.Project) (path string, husky bool,
 }
 
 // isForAllRepositories reports whether git runs the hook at path wherever the user commits.
-func isForAllRepositories(ctx context.Context, repo gitstate.Repo, path string) bool {
+func isForAllRepositories(ctx context.Context, repo gitrepo.Repo, path string) bool {
 	scope, _ := repo.Git().Line(ctx, "config", "--show-scope", "core.hooksPath") // it fails if that is not set
 	isShared := strings.HasPrefix(scope, "global") || strings.HasPrefix(scope, "system")
 	return isShared && !fsx.Within(path, repo.Top)

@@ -10,7 +10,7 @@ import (
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -129,18 +129,18 @@ func (g *gate) restage(path string, objects map[string]string) (op rollback.Op, 
 	if err != nil {
 		return op, undo, err
 	}
-	index, err := g.commit.ParseIndex(data)
+	current, err := g.commit.ParseIndex(data)
 	if err != nil {
 		return op, undo, err
 	}
-	for _, name := range gitstate.Differences(g.commit.Index, index) {
+	for _, name := range index.Differences(g.commit.Index, current) {
 		if objects[name] != "" {
 			return op, undo, fault.New(fault.Conflict, "%s was staged again while the gate ran", text.Path(name)).
 				Next("commit again")
 		}
 	}
 	own := g.commit.Dir + "/index"
-	fixed := overlay.WithData(st.Mode, index.Restaged(objects, st.Mtime))
+	fixed := overlay.WithData(st.Mode, current.Restaged(objects, st.Mtime))
 	content := rollback.Content{Mode: fixed.Mode, Size: fixed.Size, Hash: fixed.Hash, Source: fixed.Source}
 	op = rollback.Op{Path: path, Old: st, New: content, Transient: path != own}
 	undo = overlay.Entry{Path: own, Before: fixed, After: overlay.WithData(st.Mode, data)}

@@ -16,7 +16,8 @@ import (
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/carry"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
@@ -32,8 +33,8 @@ type arrival struct {
 	spooled int64
 	large   int
 
-	git     gitstate.Arrival
-	carried *gitstate.Carried // nil unless the present step has its own
+	git     carry.Arrival
+	carried *carry.Carried // nil unless the present step has its own
 	gitPart []overlay.Entry
 	files   map[string]overlay.Entry // the state, by path
 	output  []byte
@@ -55,7 +56,7 @@ func arrive(ctx context.Context, p *project.Project, from *artifact.Artifact, do
 	}
 	defer removeScratch()
 	a := &arrival{project: p, from: from, scratch: scratch, files: map[string]overlay.Entry{}}
-	a.git = gitstate.Arrival{Repo: p.Repo(), Scratch: scratch + "/git", Base: from.Summary.Commit}
+	a.git = carry.Arrival{Repo: p.Repo(), Scratch: scratch + "/git", Base: from.Summary.Commit}
 	a.spool, err = os.Create(scratch + "/spool")
 	if err != nil {
 		return err
@@ -66,7 +67,7 @@ func arrive(ctx context.Context, p *project.Project, from *artifact.Artifact, do
 
 // checkFits makes sure that the project has what the artifact builds on.
 func checkFits(ctx context.Context, p *project.Project, s artifact.Summary) error {
-	isWrong := func(name string) bool { return !gitstate.IsObjectName(name) }
+	isWrong := func(name string) bool { return !gitview.IsObjectName(name) }
 	if slices.ContainsFunc(s.Needs, isWrong) || s.Commit != "" && isWrong(s.Commit) {
 		return artifact.Refuse("it names a commit by what is no object's name")
 	}
@@ -82,7 +83,7 @@ func checkFits(ctx context.Context, p *project.Project, s artifact.Summary) erro
 	if err != nil {
 		return err
 	}
-	missing, err := repo.Missing(ctx, s.Needs)
+	missing, err := carry.Missing(ctx, repo, s.Needs)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
@@ -162,12 +163,12 @@ func (a *arrival) takeGit(ctx context.Context, r artifact.Record, content io.Rea
 	if a.carried == nil && r.Kind != artifact.Pack && r.Kind != artifact.Git {
 		return artifact.Refuse("a record is out of place")
 	}
-	move := gitstate.Move{Name: string(r.Name), From: text.Convert[string](r.From), To: text.Convert[string](r.To)}
+	move := carry.Move{Name: string(r.Name), From: text.Convert[string](r.From), To: text.Convert[string](r.To)}
 	switch r.Kind {
 	case artifact.Pack:
 		return refusing(a.git.AddPack(ctx, content))
 	case artifact.Git:
-		a.carried = &gitstate.Carried{}
+		a.carried = &carry.Carried{}
 	case artifact.Head:
 		a.carried.Head = move
 	case artifact.Ref:

@@ -5,11 +5,10 @@ package handoff
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/catchup"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -58,7 +57,7 @@ func Continue(
 
 // buildOn lets what arrives start from a workspace's index and objects.
 func (a *arrival) buildOn(h *store.Head) error {
-	shown, err := a.project.Store.Layers.Fold(h.Mounted())
+	shown, err := a.project.Store.Layers.Fold(h.CaughtUp())
 	if err != nil {
 		return err
 	}
@@ -83,11 +82,8 @@ func (a *arrival) putOnTop(h *store.Head, entries []overlay.Entry) (overlay.Stac
 		return nil, overlay.Layer{}, err
 	}
 	// The first move of HEAD starts the workspace's own line, from where the pod found it.
-	hasLine := slices.ContainsFunc(earlier, func(e overlay.Entry) bool {
-		return gitstate.IsPosition(e) && !e.Unchanged()
-	})
-	if at := slices.IndexFunc(entries, gitstate.IsPosition); at >= 0 && !hasLine {
-		entries[at].Flags |= overlay.Rebased
+	if head := gitmerge.MovedHead(a.git.Repo, entries); head != nil && gitmerge.MovedHead(a.git.Repo, earlier) == nil {
+		head.Flags |= overlay.Rebased
 	}
 	return cover(layers, below, entries)
 }

@@ -3,7 +3,7 @@
 // Package handoff takes a workspace to another checkout: it turns layers into an artifact, and back.
 //
 // What is carried of a step is how it changed the workspace's state: for each path in the
-// project a base and a new version, and for the repository a gitstate.Carried. That holds
+// project a base and a new version, and for the repository a carry.Carried. That holds
 // however the layers have been merged or restated since, and in any clone.
 package handoff
 
@@ -18,7 +18,9 @@ import (
 
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/carry"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
@@ -40,10 +42,10 @@ type Departure struct {
 	Secrets []review.Finding
 	Left    LeftOut // of the latest state
 
-	repo        gitstate.Repo
+	repo        gitrepo.Repo
 	withheld    func(path string, isDir bool) bool // in the present state
 	files       []overlay.Entry                    // as they were last carried
-	git         gitstate.Carried
+	git         carry.Carried
 	everWritten []string // the paths whose new content some step has
 	sent        []string // git's objects
 }
@@ -69,9 +71,9 @@ func (l LeftOut) Notices() (notices []string) {
 
 // Step returns the blob that leads from the last state to that of sorted entries.
 func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob string, _ error) {
-	d.repo = gitstate.Around(d.Options.Root, d.Options.Home, d.Options.Env)
+	d.repo = gitrepo.Around(d.Options.Root, d.Options.Home, d.Options.Env)
 	files := d.choose(ctx, state)
-	git, leftRefs, err := d.repo.Carry(state)
+	git, leftRefs, err := carry.Carry(d.repo, state)
 	if err != nil {
 		return "", err
 	}
@@ -104,7 +106,7 @@ func (d *Departure) name(path string) string {
 // choose returns the entries that are to be carried as files, and notes those that are left out.
 func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []overlay.Entry) {
 	d.Left = LeftOut{}
-	isTracked := d.repo.TrackedIn(state)
+	isTracked := gitmerge.TrackedIn(d.repo, state)
 	d.withheld = func(string, bool) bool { return false }
 	if d.Withheld != nil {
 		d.withheld = d.Withheld(isTracked)
@@ -141,8 +143,8 @@ func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []
 	return files
 }
 
-func isInGitDir(repo gitstate.Repo, path string) bool {
-	return repo.Top != "" && fsx.WithinAny(path, []string{repo.Dir, repo.Common})
+func isInGitDir(repo gitrepo.Repo, path string) bool {
+	return repo.Top != "" && fsx.WithinAny(path, repo.Dirs())
 }
 
 func (d *Departure) isOnlyOfThisClone(gitFile string) bool {
@@ -155,14 +157,14 @@ func isOrdinary(m fsx.Mode) bool { return !m.Exists() || m.IsRegular() || m.IsDi
 
 // findIgnored goes by the user's rules and by the workspace's.
 func (d *Departure) findIgnored(ctx context.Context, r *review.Review, state []overlay.Entry) map[string]bool {
-	var candidates []gitstate.Candidate
+	var candidates []gitrepo.Candidate
 	for _, c := range r.Changes {
 		if r.ScopeOf(c.Path, c.IsDir()) == review.Project && c.Path != r.Root {
-			candidates = append(candidates, gitstate.Candidate{Path: c.Path, IsDir: c.IsDir()})
+			candidates = append(candidates, gitrepo.Candidate{Path: c.Path, IsDir: c.IsDir()})
 		}
 	}
 	ignored := map[string]bool{}
-	if rules := gitstate.IgnoreFiles(state); len(rules) > 0 {
+	if rules := gitrepo.IgnoreFiles(state); len(rules) > 0 {
 		maps.Copy(ignored, d.repo.IgnoredWith(ctx, r.Root, rules, candidates))
 	}
 	for i, top := range d.repo.Ignored(ctx, candidates) {

@@ -10,14 +10,15 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/artifact"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/carry"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
 
-func writeGit(w artifact.Writer, git gitstate.Carried) error {
+func writeGit(w artifact.Writer, git carry.Carried) error {
 	err := w.Add(artifact.Record{Kind: artifact.Git})
-	add := func(kind artifact.Kind, moves ...gitstate.Move) {
+	add := func(kind artifact.Kind, moves ...carry.Move) {
 		for _, m := range moves {
 			r := artifact.Record{
 				Kind: kind,
@@ -38,12 +39,12 @@ func writeGit(w artifact.Writer, git gitstate.Carried) error {
 
 // writePack writes the objects that neither an earlier step has, nor any clone with the commits in Needs.
 func (d *Departure) writePack(
-	ctx context.Context, w artifact.Writer, state []overlay.Entry, git gitstate.Carried,
+	ctx context.Context, w artifact.Writer, state []overlay.Entry, git carry.Carried,
 ) error {
 	tips, starts := git.Objects()
-	anchor, onOwnLine := d.repo.WorkspaceAnchor(state)
-	if !onOwnLine {
-		anchor = d.Base
+	anchor := d.Base
+	if head := gitmerge.MovedHead(d.repo, state); head != nil {
+		anchor = gitmerge.HeadOf(head.Before).Commit
 	}
 	if anchor != "" {
 		starts = append(starts, anchor)
@@ -52,7 +53,7 @@ func (d *Departure) writePack(
 	if len(tips) == 0 {
 		return nil
 	}
-	packer, err := d.repo.NewPacker(ctx, state, tips, slices.Concat(starts, d.Needs, d.sent))
+	packer, err := carry.NewPacker(ctx, d.repo, state, tips, slices.Concat(starts, d.Needs, d.sent))
 	if err != nil {
 		return err
 	}
@@ -68,13 +69,13 @@ func (d *Departure) writePack(
 }
 
 // needBoundary adds the commits that a pack rests on to Needs.
-func (d *Departure) needBoundary(ctx context.Context, packer *gitstate.Packer) error {
+func (d *Departure) needBoundary(ctx context.Context, packer *carry.Packer) error {
 	boundary, err := packer.Boundary(ctx)
 	if err != nil {
 		return err
 	}
 	// The workspace's own commits are not in the real repository, and an earlier step has them.
-	own, err := d.repo.Missing(ctx, boundary)
+	own, err := carry.Missing(ctx, d.repo, boundary)
 	for _, commit := range boundary {
 		if !slices.Contains(own, commit) {
 			d.need(commit)
@@ -84,7 +85,7 @@ func (d *Departure) needBoundary(ctx context.Context, packer *gitstate.Packer) e
 }
 
 // copyPack goes through a file, since a record gives the size first.
-func (d *Departure) copyPack(ctx context.Context, w artifact.Writer, packer *gitstate.Packer) error {
+func (d *Departure) copyPack(ctx context.Context, w artifact.Writer, packer *carry.Packer) error {
 	pack, err := os.Create(d.Builder.Dir + "/pack")
 	if err != nil {
 		return err

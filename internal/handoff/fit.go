@@ -10,7 +10,8 @@ import (
 
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/carry"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/overlay"
 )
@@ -77,13 +78,13 @@ func noteDifferences(ctx context.Context, p *project.Project, s artifact.Summary
 		return
 	}
 	short := func(branch string) string { return clipped(strings.TrimPrefix(branch, "refs/heads/")) }
-	if here, err := repo.Position(); err == nil && s.Branch != "" && string(s.Branch) != here.Branch {
+	if s.Branch != "" && string(s.Branch) != repo.Head().Branch {
 		p.Notify("it began on the branch " + short(string(s.Branch)) + ", which you are not on")
 	}
-	if !gitstate.IsObjectName(s.Latest) {
+	if !gitview.IsObjectName(s.Latest) {
 		return
 	}
-	if missing, _ := repo.Missing(ctx, []string{s.Latest}); len(missing) > 0 { // it is only advice
+	if missing, _ := carry.Missing(ctx, repo, []string{s.Latest}); len(missing) > 0 { // it is only advice
 		p.Notify("the sender had the commit " + s.Latest + ", which this clone lacks; " +
 			"if there are conflicts, fetch and merge that")
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/carry"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/secrets"
@@ -42,7 +42,7 @@ func (d *Departure) unshared(ctx context.Context, content string, commits []stri
 	return slices.DeleteFunc(secrets.Find(content), func(m secrets.Match) bool {
 		lineStart := strings.LastIndexByte(content[:m.Start], '\n') + 1
 		line, _, _ := strings.Cut(content[lineStart:], "\n")
-		return strings.Contains(line, secrets.Allow) || d.repo.Mentions(ctx, commits, content[m.Start:m.End])
+		return strings.Contains(line, secrets.Allow) || carry.Mentions(ctx, d.repo, commits, content[m.Start:m.End])
 	})
 }
 
@@ -59,7 +59,7 @@ func (d *Departure) mayCarryBase(ctx context.Context, e overlay.Entry, base stri
 }
 
 // inspectObjects finds the hidden files and the credentials that are in a commit or the index.
-func (d *Departure) inspectObjects(ctx context.Context, packer *gitstate.Packer, git gitstate.Carried) error {
+func (d *Departure) inspectObjects(ctx context.Context, packer *carry.Packer, git carry.Carried) error {
 	var names []string
 	for _, staged := range git.Staged {
 		if len(staged.To) > 0 {

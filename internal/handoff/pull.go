@@ -10,7 +10,6 @@ import (
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/registry"
 	"github.com/ws/ws/internal/store"
@@ -161,7 +160,7 @@ func difference(last, next []overlay.Entry) (own []overlay.Entry, drops bool) {
 			continue
 		case sameBase:
 			e.Before = was.After
-		case was != nil || gitstate.IsPosition(e):
+		case was != nil || e.IsVirtual() && fsx.Base(e.Path) == "HEAD":
 			e.Flags |= overlay.Rebased
 		}
 		own = append(own, e)

@@ -12,6 +12,7 @@ import (
 	"github.com/ws/ws/internal/artifact"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
@@ -156,7 +157,7 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 		last = stack
 		state, err := p.Store.Layers.Fold(stack)
 		if err == nil {
-			state, err = p.Repo().WithTakenIn(ctx, state)
+			state, err = gitmerge.WithTakenIn(ctx, p.Repo(), state)
 		}
 		if err != nil {
 			return "", err
@@ -184,7 +185,7 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 	s.Branch = h.Base.Branch
 	s.Commit = h.Base.Commit
 	s.Needs = d.Needs
-	s.Latest = session.BaseOf(p.Repo()).Commit
+	s.Latest = session.BaseOf(p.Repo().Head()).Commit
 	return s, nil
 }
 

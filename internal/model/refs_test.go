@@ -26,7 +26,7 @@ type racedRef struct {
 	packed, loose string // how it is stored at first
 	task          string
 	user          [2]string
-	taskMovedLast bool
+	found         string // where it was in the view when the task moved it
 }
 
 func (r racedRef) start() string { return lastMove(noCommit, r.packed, r.loose) }
@@ -49,9 +49,8 @@ type refScenario struct {
 	commits map[string]string // by object, which of the above it is
 	task    *session          // nil while none is running
 
-	usersMoves, tasksPacks int // how many there have been
-	userPackedInRun        bool
-	logsExpired            bool
+	usersMoves int // how many there have been
+	movesSeen  int // how many of those the running task can see
 }
 
 func playRefs(base *scenario, length int) {
@@ -133,9 +132,7 @@ func (s *refScenario) needTask() {
 	}
 	s.task = s.open("default", false)
 	s.task.ask("", "echo end") // the run has begun
-	if s.random.IntN(3) == 0 {
-		s.task.ask("sleep 0.3", "echo end") // long enough for ws to note the refs
-	}
+	s.movesSeen = s.usersMoves
 }
 
 func (s *refScenario) endTask() {
@@ -156,13 +153,11 @@ func (s *refScenario) someEvents() []func() {
 	}
 	userPacks := func() {
 		script := s.somePacking()
-		s.userPackedInRun = s.userPackedInRun || s.task != nil
 		s.tell("user: %s", script)
 		s.user(script)
 	}
 	taskPacks := func() {
 		s.needTask()
-		s.tasksPacks++
 		s.task.ask(s.somePacking(), "echo end")
 	}
 	events := []func(){s.taskMoves, userMoves, userMoves, s.endTask}
@@ -177,7 +172,6 @@ func (s *refScenario) somePacking() string {
 	if s.random.IntN(4) > 0 {
 		return pick(s.scenario, []string{"git pack-refs --all", "git gc -q"})
 	}
-	s.logsExpired = true
 	return "git reflog expire --expire=now --all; git gc -q"
 }
 
@@ -190,7 +184,7 @@ func (s *refScenario) taskMoves() {
 		s.fail("the task's git failed: %s", failure)
 	}
 	for i := range s.refs {
-		s.refs[i].taskMovedLast = s.usersMoves == 2 || s.usersMoves == 1 && s.refs[i].user[1] == ""
+		s.refs[i].found = lastMove(s.refs[i].start(), s.refs[i].user[:s.movesSeen]...)
 	}
 }
 
@@ -209,39 +203,17 @@ func (s *refScenario) checkApply() {
 	for _, r := range s.refs {
 		result := lastMove(noCommit, results[r.name])
 		inConflict := slices.Contains(conflicts, ".git/"+r.name)
-		if !r.mayEndAs(result, inConflict) && !s.isStatedLimit(r, result) {
+		if want, wantsConflict := r.outcome(); result != want || inConflict != wantsConflict {
 			s.fail("%+v ends as %s; in conflict: %v", r, result, inConflict)
 		}
 	}
 	s.must(s.fsck())
 }
 
-// mayEndAs reports whether an apply that prefers the workspace may leave a ref at some commit.
-func (r racedRef) mayEndAs(result string, inConflict bool) bool {
-	switch {
-	case inConflict:
-		// The task may have packed a commit of the user's, which is then the workspace's side.
-		return result == r.task || r.user != [2]string{} && (r.task == "" || result == r.user[0])
-	case r.task == "":
-		return result == r.users()
-	case result == r.task:
-		return r.users() == r.task || r.users() == r.start() || r.taskMovedLast || r.users() == noCommit
+// outcome returns where an apply that prefers the workspace leaves the ref, and whether that takes the preference.
+func (r racedRef) outcome() (result string, isConflict bool) {
+	if r.task == "" || r.task == r.found {
+		return r.users(), false
 	}
-	bothDidIt := slices.Contains(r.user[:], r.task)
-	return bothDidIt && result == r.users()
-}
-
-// isStatedLimit reports whether a wrong result is one that docs/guarantees.md names. In each, the files
-// that the run left are the same as after other moves, for which the result is right.
-func (s *refScenario) isStatedLimit(r racedRef, result string) bool {
-	lostLog := s.logsExpired || r.user[0] == noCommit
-	hasLog := strings.HasPrefix(r.name, "refs/heads/") && !lostLog
-	switch {
-	case r.task == "":
-		cameBack := r.users() == r.start() && result == r.user[0]
-		return cameBack && s.userPackedInRun
-	case hasLog || result != r.users():
-		return false
-	}
-	return r.task == noCommit && s.userPackedInRun || s.tasksPacks > 1 && r.user != [2]string{}
+	return r.task, r.users() != r.found && r.users() != r.task
 }

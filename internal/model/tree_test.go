@@ -199,11 +199,28 @@ type merge struct {
 	excused func(path string) bool
 }
 
-// contested reports whether a conflict covers a path. One in the repository covers all its facts.
+// contested reports whether a conflict covers a path.
 func (m merge) contested(path string) bool {
 	return slices.ContainsFunc(m.conflicts, func(conflict string) bool {
-		return related(conflict, path) || isFact(path) && within(conflict, ".git")
+		return related(conflict, path) || isFact(path) && m.covers(conflict, path)
 	})
+}
+
+// covers reports whether a conflict at a path in the repository decides a fact.
+func (m merge) covers(conflict, fact string) bool {
+	switch part, _ := strings.CutPrefix(conflict, ".git/"); {
+	case part == conflict:
+		return false
+	case part == "index":
+		return strings.HasPrefix(fact, indexFacts)
+	case strings.HasSuffix(part, "refs/stash"):
+		return strings.HasPrefix(fact, stashFacts)
+	case part == "HEAD": // if the user's HEAD stays, so do its branch and the files that it has staged
+		isBranch := "ref: "+strings.TrimPrefix(fact, gitFacts) == m.mine[headFact].content
+		return fact == headFact || fact == positionFact || isBranch || strings.HasPrefix(fact, indexFacts)
+	default:
+		return fact == gitFacts+part || fact == positionFact
+	}
 }
 
 // check returns what is wrong with the merge's result.

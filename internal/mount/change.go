@@ -64,7 +64,7 @@ func (n *node) Unlink(ctx context.Context, name string) syscall.Errno {
 		if child != nil && len(child.unsavedNames()) > 0 {
 			return syscall.ENOTEMPTY
 		}
-		if !child.isOnlyDraft() && !isTable(path) {
+		if !child.isOnlyDraft() {
 			err = n.fs.tree.Remove(path)
 		}
 		if err == nil {
@@ -96,7 +96,7 @@ func (n *node) Rename(
 		}
 		moved := nodeOf(n.GetChild(name))
 		switch {
-		case moved.isOnlyDraft() && moved.draft.isLock && isAmongTables(to):
+		case moved.isOnlyDraft() && moved.draft.isLock && n.fs.tree.Layout().IsTable(to):
 			err = newDir.renameAmongTables(moved, to)
 		case moved.isOnlyDraft():
 			err = moved.saveAs(to, flags != 0)

@@ -12,7 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/union"
 )
 
@@ -122,7 +122,8 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 	} else {
 		d.unsaved = true
 		d.isNew = true
-		d.isLock = gitstate.IsLock(path) || isAmongTables(path) && fsx.Base(path) != "tables.list"
+		layout := n.fs.tree.Layout()
+		d.isLock = layout.KindAt(path) == gitdir.Fleeting || layout.IsTable(path) && fsx.Base(path) != "tables.list"
 	}
 	// It is persistent, so that a lock stays though the kernel forgets it.
 	n.fs.nodes++

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
@@ -84,11 +84,11 @@ func (s *selection) markIgnored(ctx context.Context) {
 // ignoredAmong returns the paths of those sorted entries that a review would give the scope Ignored.
 func ignoredAmong(ctx context.Context, p *project.Project, entries []overlay.Entry) map[string]bool {
 	scopes := review.New(ReviewOptions(p, nil))
-	var candidates []gitstate.Candidate
+	var candidates []gitrepo.Candidate
 	for i := range entries {
 		e := &entries[i]
 		if e.Path != p.Root && inProject(scopes, e) {
-			candidates = append(candidates, gitstate.Candidate{Path: e.Path, IsDir: !involvesFile(e)})
+			candidates = append(candidates, gitrepo.Candidate{Path: e.Path, IsDir: !involvesFile(e)})
 		}
 	}
 	ignored := map[string]bool{}

@@ -10,7 +10,12 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -68,7 +73,7 @@ func Export(ctx context.Context, w project.Workspace, o ExportOptions) (commit s
 	return commit, err
 }
 
-func checkNewBranch(ctx context.Context, repo gitstate.Repo, branch string) error {
+func checkNewBranch(ctx context.Context, repo gitrepo.Repo, branch string) error {
 	_, err := repo.Git().Line(ctx, "check-ref-format", "refs/heads/"+branch)
 	if err != nil || strings.HasPrefix(branch, "-") || branch == "HEAD" {
 		return fault.New(fault.Usage, "%q is not a branch name", branch).Next("name the new branch with --branch")
@@ -88,18 +93,18 @@ func checkNewBranch(ctx context.Context, repo gitstate.Repo, branch string) erro
 type export struct {
 	workspace project.Workspace
 	options   ExportOptions
-	repo      gitstate.Repo
+	repo      gitrepo.Repo
 	scratch   string
-	git       gitstate.Git // with an index of its own
+	git       gitcmd.Git // with an index of its own
 	entries   []overlay.Entry
-	staged    gitstate.Index // the workspace's
+	staged    index.Index // the workspace's
 }
 
 func (x *export) importObjects(ctx context.Context, branch string) error {
 	p, gitDir := x.workspace.Project, x.repo.Common
 	var objects []overlay.Entry
 	for _, e := range overlay.Beneath(x.entries, gitDir) {
-		if gitstate.Bulk(e.Path[len(gitDir)+1:]) {
+		if gitdir.KindOf(e.Path[len(gitDir)+1:]) == gitdir.Object {
 			objects = append(objects, e)
 		}
 	}
@@ -115,7 +120,11 @@ func (x *export) importObjects(ctx context.Context, branch string) error {
 
 // commitRest commits the task's lines on top of the workspace's HEAD.
 func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) {
-	head, _ := x.repo.WorkspaceHead(x.entries)
+	head := "HEAD"
+	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
+		at := gitmerge.HeadOf(moved.After)
+		head = cmp.Or(at.Commit, at.Branch)
+	}
 	parent, err := x.readParent(ctx, head)
 	if err != nil {
 		return "", err
@@ -162,13 +171,13 @@ func (x *export) commit(ctx context.Context, h *store.Head, tree string, args ..
 // readParent fills the index from the commit that head names, and returns that; "" before the first commit.
 func (x *export) readParent(ctx context.Context, head string) (string, error) {
 	parent, _ := x.git.Line(ctx, "rev-parse", "--verify", "--end-of-options", head+"^{commit}")
-	if parent == "" && gitstate.IsObjectName(head) {
+	if parent == "" && gitview.IsObjectName(head) {
 		return "", fmt.Errorf("the workspace's commit %s can't be read", head)
 	}
 	if parent == "" {
 		return "", nil
 	}
-	if err := x.repo.CheckWhole(ctx, parent); err != nil {
+	if err := gitmerge.CheckWhole(ctx, x.repo, parent); err != nil {
 		return "", err
 	}
 	_, err := x.git.Line(ctx, "read-tree", parent)
@@ -193,7 +202,7 @@ func (x *export) writeTree(ctx context.Context, files []overlay.Entry) (string, 
 		}
 		lines[i] = fmt.Sprintf("%o %s\t%s", mode, objects[i], x.name(file.Path))
 	}
-	_, err = x.git.Run(ctx, gitstate.Joined(lines), "update-index", "--add", "--replace", "-z", "--index-info")
+	_, err = x.git.Run(ctx, gitcmd.Joined(lines), "update-index", "--add", "--replace", "-z", "--index-info")
 	if err != nil {
 		return "", err
 	}

@@ -11,7 +11,9 @@ import (
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
@@ -23,7 +25,7 @@ import (
 
 // files returns the blobs to commit on top of parent, as After versions.
 func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]overlay.Entry, error) {
-	x.staged, _ = x.repo.WorkspaceIndex(x.entries) // it only adds files
+	x.staged, _ = gitmerge.WorkspaceIndex(x.repo, x.entries) // it only adds files
 	entries, err := x.settledEntries(ctx, h)
 	if err != nil {
 		return nil, err
@@ -42,8 +44,8 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 	t.inParent, parentErr = x.repo.Files(ctx, parent, names, x.scratch)
 	t.usersIndex, _ = x.repo.Index() // it only decides between two caveats
 	t.inAnchor = t.inParent
-	if anchor, onOwnLine := x.repo.WorkspaceAnchor(x.entries); onOwnLine {
-		t.inAnchor, anchorErr = x.repo.Files(ctx, anchor, names, x.scratch)
+	if head := gitmerge.MovedHead(x.repo, x.entries); head != nil {
+		t.inAnchor, anchorErr = x.repo.Files(ctx, gitmerge.HeadOf(head.Before).Commit, names, x.scratch)
 	}
 	t.conversions, conversionErr = x.repo.Conversions(ctx, names)
 	if err := errors.Join(parentErr, anchorErr, conversionErr); err != nil {
@@ -75,7 +77,7 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 		}
 	}
 	entries := slices.Clone(x.entries)
-	if _, onOwnLine := x.repo.WorkspaceHead(entries); onOwnLine {
+	if gitmerge.MovedHead(x.repo, entries) != nil {
 		for i := range entries {
 			e := &entries[i]
 			isDeleted := !e.After.Mode.Exists() && fsx.Beneath(e.Path, x.repo.Top) &&
@@ -149,11 +151,11 @@ func (x *export) tellIgnored(r *review.Review, ignored map[string]bool) {
 }
 
 func (x *export) ignoredByWorkspace(ctx context.Context, r *review.Review) map[string]bool {
-	rules := gitstate.IgnoreFiles(x.entries)
-	var files []gitstate.Candidate
+	rules := gitrepo.IgnoreFiles(x.entries)
+	var files []gitrepo.Candidate
 	for _, c := range r.Changes {
 		if len(rules) > 0 && c.Scope == review.Project && !c.IsDir() && c.New.Mode.Exists() {
-			files = append(files, gitstate.Candidate{Path: c.Path})
+			files = append(files, gitrepo.Candidate{Path: c.Path})
 		}
 	}
 	return x.repo.IgnoredWith(ctx, r.Root, rules, files)
@@ -174,8 +176,8 @@ type transplant struct {
 	// These hold blobs by name. The anchor is the commit that the task found, and differs from the
 	// parent once it has committed.
 	inParent, inAnchor map[string]overlay.Version
-	usersIndex         gitstate.Index
-	conversions        map[string]gitstate.Conversion
+	usersIndex         index.Index
+	conversions        map[string]gitrepo.Conversion
 
 	made    []overlay.Entry
 	caveats []string // one for each, or ""

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
@@ -134,4 +134,4 @@ func ParseSide(prefer string) (diff.Side, error) {
 }
 
 // onlyMine reports whether --prefer workspace can't settle a conflict.
-func onlyMine(c *review.Change) bool { return strings.HasSuffix(c.Conflict, gitstate.OnlyMine) }
+func onlyMine(c *review.Change) bool { return strings.HasSuffix(c.Conflict, gitview.OnlyMine) }

@@ -10,7 +10,8 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
@@ -28,9 +29,7 @@ const (
 	replayInProgress  = 3
 	replayRewritten   = 4
 	replayUncommitted = 5
-	replayLocked      = 6
 	replayStashed     = 7
-	replayStopped     = 8
 )
 
 // replay puts the task's commits on top of the user's, on each branch that both have moved.
@@ -58,45 +57,25 @@ func (done *Synced) replay(ctx context.Context, w project.Workspace, sandbox ses
 	return nil
 }
 
-// replayBranch runs the script. The user's git may take a lock meanwhile, as an
-// editor's does all the time. That shows through to the script, so then it runs again.
+// replayBranch runs the script. A run that fails is dropped whole.
 func replayBranch(
 	ctx context.Context, w project.Workspace, sandbox session.Overrides, args []string,
 ) (result *session.Result, said string, err error) {
-	const mostRuns = 10
-	// A run that fails is dropped whole, so it needn't try hard to put things back. Beside a running task it can't be.
-	tries := "1"
-	if w.WhileRunning {
-		tries = "20"
-	}
-	for range mostRuns {
-		var output bytes.Buffer
-		result, err = session.Run(ctx, w, session.Command{
-			Argv:       slices.Concat([]string{"/bin/sh", "-c", replayScript, "sh"}, args, []string{tries}),
-			Label:      []string{"ws", "sync"},
-			Dir:        w.Project.Root,
-			Stdout:     &output,
-			Stderr:     &output,
-			Sandbox:    sandbox,
-			Quiet:      true,
-			NoFollow:   true,
-			Still:      true,
-			AnySandbox: w.WhileRunning,
-			IsVoid:     func(status int) bool { return status != 0 && status != replayInProgress },
-		})
-		said = output.String()
-		if err != nil {
-			return nil, said, err
-		}
-		// Beside a running task, each run that gets half-way is another chance to overwrite its edits.
-		gotHalfWay := result.ExitCode == replayStopped || result.ExitCode == replayStashed
-		wasDropped := gotHalfWay && !w.WhileRunning && result.Step == 0
-		if result.ExitCode != replayLocked && !wasDropped {
-			break
-		}
-		result.ExitCode = replayLocked
-	}
-	return result, said, nil
+	var output bytes.Buffer
+	result, err = session.Run(ctx, w, session.Command{
+		Argv:       slices.Concat([]string{"/bin/sh", "-c", replayScript, "sh"}, args),
+		Label:      []string{"ws", "sync"},
+		Dir:        w.Project.Root,
+		Stdout:     &output,
+		Stderr:     &output,
+		Sandbox:    sandbox,
+		Quiet:      true,
+		NoFollow:   true,
+		Still:      true,
+		AnySandbox: w.WhileRunning,
+		IsVoid:     func(status int) bool { return status != 0 && status != replayInProgress },
+	})
+	return result, output.String(), err
 }
 
 // divergedBranches returns those to replay, and tightens the sandbox for that.
@@ -104,13 +83,13 @@ func divergedBranches(
 	ctx context.Context,
 	w project.Workspace,
 	sandbox *session.Overrides,
-) (diverged []gitstate.Diverged, _ error) {
+) (diverged []gitview.Diverged, _ error) {
 	err := session.AtRest(ctx, w, func(h *store.Head) error {
 		entries, err := w.Project.Store.Layers.Fold(h.Layers())
 		if err != nil {
 			return err
 		}
-		diverged, err = w.Project.Repo().Diverged(ctx, entries)
+		diverged, err = gitmerge.Diverged(ctx, w.Project.Repo(), entries)
 		if err != nil || len(diverged) == 0 {
 			return err
 		}
@@ -154,9 +133,6 @@ func replayError(w project.Workspace, branch string, status int, output string) 
 	case replayUncommitted:
 		return fault.New(fault.Conflict, "%s were not replayed: uncommitted changes are in the way", onBranch).
 			Next("commit or stash them, yours in the project and the task's in ws shell%s, and sync again", w.Flag())
-	case replayLocked, replayStopped:
-		return fault.New(fault.Conflict, "%s were not replayed: another git keeps holding a lock", onBranch).
-			Next("let it finish and sync again; if no git is running, remove the .lock file from .git")
 	case replayStashed:
 		return fault.New(fault.Conflict, "%s were not replayed, and git could not put things back", onBranch).
 			Next("see git status in ws shell%s; any uncommitted changes are in git stash list there", w.Flag())

@@ -3,14 +3,11 @@
 branch=$1
 base=$2 # where the workspace found the branch
 mine=$3 # where the user has it
-tries=$4 # how often to try to put things back
 
 in_progress=3 # commits collide, and git waits for that to be settled
 rewritten=4   # the task took back commits, which no replay can say
 uncommitted=5 # changes that are in no commit are in the way
-locked=6      # another git held a lock, so it has not begun
 stashed=7     # it could not put the uncommitted changes back, and they are in the stash
-stopped=8     # it met a lock half-way, and has put things back
 
 git() { command git -c core.hooksPath=/dev/null -c core.editor=true "$@"; }
 is_busy() {
@@ -24,16 +21,8 @@ is_busy() {
 autostashes() { git stash list --format='%gd %gs' | sed -n 's/ autostash$//p'; }
 has_left_stash() { test "$(autostashes | wc -l)" -gt "$stashes"; }
 
-export LANGUAGE=en # for met_lock
-met_lock() {
-	printf '%s\n' "$1" | grep -v 'ould not apply' | # those lines quote a commit's subject
-		grep -Eq "Unable to create '.*\.lock'|cannot lock ref"
-}
 checked_out() { git symbolic-ref -q HEAD || git rev-parse HEAD; }
 
-for file in index HEAD "refs/heads/$branch"; do
-	test -e "$(git rev-parse --git-path "$file.lock")" && exit $locked
-done
 is_busy && exit $in_progress
 tip=$(git rev-parse "refs/heads/$branch") || exit 1
 common=$(git merge-base "$mine" "$tip")
@@ -68,16 +57,10 @@ put_back() {
 	test -z "$saved" || git stash apply -q --index "$saved"
 }
 take_back() {
-	until put_back; do
-		edits=$(git diff-files -p --binary | cksum)
-		tries=$((tries - 1))
-		test $tries = 0 || sleep 0.2
-		# Another try would wipe out what a running task has written meanwhile.
-		if [ $tries = 0 ] || [ "$(git diff-files -p --binary | cksum)" != "$edits" ]; then
-			test -z "$saved" || git stash store -m 'ws sync' "$saved"
-			exit $stashed
-		fi
-	done
+	if ! put_back; then
+		test -z "$saved" || git stash store -m 'ws sync' "$saved"
+		exit $stashed
+	fi
 	test "$was" = "$branch" || git checkout -q "$was" -- || exit 1
 	exit $uncommitted
 }
@@ -92,15 +75,14 @@ replay() {
 	fi
 
 	stashes=$(autostashes | wc -l)
-	action="ws sync on $mine" # gitstate reads this from the branch's log
+	action="ws sync on $mine" # gitmerge reads this from the branch's log
 	if [ -n "$merges" ]; then
-		said=$(export GIT_REFLOG_ACTION="$action"; git merge -q --autostash --no-edit "$mine" 2>&1)
+		(export GIT_REFLOG_ACTION="$action"; git merge -q --autostash --no-edit "$mine")
 	else
-		said=$(export GIT_REFLOG_ACTION="$action"; git rebase -q --autostash --onto "$mine" "$base" 2>&1)
+		(export GIT_REFLOG_ACTION="$action"; git rebase -q --autostash --onto "$mine" "$base")
 	fi
 	status=$?
-	printf '%s\n' "$said"
-	if has_left_stash || met_lock "$said"; then
+	if has_left_stash; then
 		take_back
 	fi
 	if is_busy; then
@@ -116,15 +98,4 @@ replay() {
 	test $status = 0
 }
 
-said=$(replay 2>&1)
-status=$?
-printf '%s\n' "$said"
-test "$(checked_out)" = "$began" || exit $status # another run would not know where to go back to
-if [ $status = $uncommitted ] && met_lock "$said"; then
-	exit $stopped
-fi
-# On a lock, git stash create fails silently, and git rebase says only this.
-if [ $status = 1 ] && { [ -z "$said" ] || [ "$said" = "fatal: Cannot autostash" ] || met_lock "$said"; }; then
-	exit $locked
-fi
-exit $status
+replay

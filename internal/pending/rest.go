@@ -13,23 +13,15 @@ import (
 // count returns the number of changes among entries. A directory is not counted on top of changes beneath it.
 func count(entries []overlay.Entry) (changes int) {
 	next := "" // the nearest change that follows
-	hasFacts := false
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		if e.Unchanged() {
-			continue
-		}
-		if e.Flags&overlay.Virtual != 0 {
-			hasFacts = true
 			continue
 		}
 		if !fsx.Beneath(next, e.Path) {
 			changes++
 		}
 		next = e.Path
-	}
-	if hasFacts {
-		return max(changes, 1) // no file need change with a ref in a reftable
 	}
 	return changes
 }

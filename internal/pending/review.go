@@ -12,7 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
@@ -62,7 +62,7 @@ func applyRules(c policy.Config) review.Rules {
 
 // OfRun returns the changes of a command's own step, with their findings.
 func OfRun(ctx context.Context, p *project.Project, result *session.Result) *review.Review {
-	ctx = gitstate.WithAnswers(ctx, result.Answers)
+	ctx = gitcmd.WithAnswers(ctx, result.Answers)
 	r := review.Recorded(result.Sealed, ReviewOptions(p, nil))
 	r.Classify(ctx)
 	if r.HasNewDirectories() {
@@ -142,7 +142,7 @@ func (r reading) base() *Base {
 	return &Base{
 		Branch: strings.TrimPrefix(string(began.Branch), "refs/heads/"),
 		Commit: began.Commit,
-		Moved:  session.BaseOf(r.workspace.Project.Repo()) != began,
+		Moved:  session.BaseOf(r.workspace.Project.Repo().Head()) != began,
 	}
 }
 

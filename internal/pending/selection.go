@@ -56,10 +56,11 @@ func (s *selection) markMatches(pattern string) (changed bool) {
 		return false
 	}
 	dir := fsx.Parent(pattern[:wildcard+1])
+	repo := s.workspace.Project.Repo()
 	globs := policy.Globs{pattern[len(dir)+1:]}
 	for i := range s.entries {
 		e := &s.entries[i]
-		if fsx.Beneath(e.Path, dir) && !strings.Contains(e.Path, "/.git/") && globs.Match(e.Path[len(dir)+1:]) {
+		if fsx.Beneath(e.Path, dir) && repo.Owner(e.Path, false) == "" && globs.Match(e.Path[len(dir)+1:]) {
 			s.marks[i] = true
 			changed = changed || !e.Unchanged()
 		}

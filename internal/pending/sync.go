@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -80,7 +81,7 @@ func (done *Synced) merge(ctx context.Context, w project.Workspace, h *store.Hea
 		return err
 	}
 	repo := w.Project.Repo()
-	left := repo.LeftBranch(entries)
+	left := gitmerge.LeftBranch(repo, entries)
 	isLeft := func(c *review.Change) bool { return c.Path == repo.Common+"/"+left }
 	if left != "" && slices.ContainsFunc(r.Conflicts(), isLeft) {
 		// The real files are another branch's. Merged in, they would be in the way once the user is back.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -44,7 +44,7 @@ func refreshIndexes(ctx context.Context, p *project.Project, r *review.Review) {
 
 // RefreshIndex is a transaction of its own, since a file's times are known only once it
 // is in place. If it fails or is cut short, the user's next git status does the same.
-func RefreshIndex(ctx context.Context, p *project.Project, repo gitstate.Repo, path string) {
+func RefreshIndex(ctx context.Context, p *project.Project, repo gitrepo.Repo, path string) {
 	index, st, err := overlay.Real(path, overlay.Version{})
 	if err != nil || repo.Top == "" {
 		return

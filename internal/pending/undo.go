@@ -12,7 +12,6 @@ import (
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
@@ -228,7 +227,7 @@ func (u *undoing) plan(ctx context.Context) error {
 	options.Undo = true
 	options.Layers = nil // an undo brings no commits to show
 	options.Prefer = func(path string) diff.Side {
-		if u.op.Kind == store.Gate && gitstate.IsIndex(path) {
+		if u.op.Kind == store.Gate && fsx.Base(path) == "index" {
 			return diff.Mine // if the commit was then abandoned, git has dropped the fixed index itself
 		}
 		return u.options.Prefer

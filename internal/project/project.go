@@ -15,7 +15,7 @@ import (
 	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/text"
@@ -149,7 +149,7 @@ func (p *Project) search() string {
 func (p *Project) Getenv(name string) string { return policy.Get(p.Env, name) }
 
 // Repo returns the repository that the project is in, as it is now.
-func (p *Project) Repo() gitstate.Repo { return gitstate.Around(p.Root, p.Home, p.Env) }
+func (p *Project) Repo() gitrepo.Repo { return gitrepo.Around(p.Root, p.Home, p.Env) }
 
 // AsGitNames returns the project in the repository that GIT_DIR and GIT_WORK_TREE name, if they do.
 func (p *Project) AsGitNames(ctx context.Context) (*Project, error) {
@@ -172,7 +172,7 @@ func (p *Project) AsGitNames(ctx context.Context) (*Project, error) {
 }
 
 // NeedRepo is Repo for work that can't do without one.
-func (p *Project) NeedRepo() (gitstate.Repo, error) {
+func (p *Project) NeedRepo() (gitrepo.Repo, error) {
 	repo := p.Repo()
 	if repo.Top == "" {
 		return repo, fault.New(fault.Usage, "%s is not in a git repository", text.Path(p.Root)).Next("run this in one")
@@ -183,9 +183,8 @@ func (p *Project) NeedRepo() (gitstate.Repo, error) {
 // OwnDirs returns the project and, if they lie outside it, its git directories.
 func (p *Project) OwnDirs() []string {
 	dirs := []string{p.Root}
-	repo := p.Repo()
-	for _, dir := range []string{repo.Common, repo.Dir} {
-		if dir != "" && !fsx.WithinAny(dir, dirs) {
+	for _, dir := range p.Repo().Dirs() {
+		if !fsx.WithinAny(dir, dirs) {
 			dirs = append(dirs, dir)
 		}
 	}

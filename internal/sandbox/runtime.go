@@ -47,6 +47,8 @@ type Sandbox interface {
 	// Pause stops every process, unknown to any of them, until resume is called or this client is
 	// gone. Meanwhile no command starts or is reported to have ended. It fails with ErrEnding if it is too late.
 	Pause() (resume func(), err error)
+	// RunsGit reports whether any of the paused processes is a git at work.
+	RunsGit() (bool, error)
 	// Overlay opens the top directory of the overlay at a path.
 	// What is written beneath it wakes the commands' watchers.
 	Overlay(path string) (*os.File, error)

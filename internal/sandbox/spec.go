@@ -18,8 +18,6 @@ type Spec struct {
 	Offline bool
 	// Forward lists loopback addresses to listen on, for clients to serve.
 	Forward []Address
-	// Steady lists files that an overlay is to show as they are now, even if the real ones are replaced.
-	Steady []string
 	// Warm means that the first client runs no command, and only keeps the sandbox for those that join.
 	// Whenever the last of them ends, so do all processes.
 	Warm bool

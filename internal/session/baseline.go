@@ -5,17 +5,13 @@ package session
 import (
 	"context"
 	"encoding/hex"
-	"errors"
-	"io"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // baseline remembers what the project held when a run began, for the files that
@@ -24,12 +20,8 @@ import (
 // then removed, a merge from the blob would bring the line back.
 type baseline struct {
 	project *project.Project
-	repo    gitstate.Repo
-	start   int64
-	// pinned holds git's own files open. Git replaces them, so these keep the old content.
-	pinned map[string]*os.File
-	absent map[string]bool // those of them that did not exist, such as a packed branch's
-	budget int64
+	repo    gitrepo.Repo
+	budget  int64
 
 	untouched func(path string, st fsx.Stat) bool
 
@@ -52,54 +44,14 @@ const (
 	baselineFiles = 4000
 )
 
-// newBaseline pins at once what says where HEAD is. The user may commit before there is time to take the rest.
-func newBaseline(p *project.Project, start int64, untouched func(path string, st fsx.Stat) bool) *baseline {
-	repo := p.Repo()
-	b := &baseline{
-		project:   p,
-		repo:      repo,
-		start:     start,
-		pinned:    map[string]*os.File{},
-		absent:    map[string]bool{},
-		budget:    baselineBytes,
-		untouched: untouched,
-		clean:     map[string]cleanFile{},
-		kept:      map[string]overlay.Version{},
-	}
-	if repo.Top == "" {
-		return b
-	}
-	for _, dir := range slices.Compact([]string{repo.Dir, repo.Common}) {
-		b.keep(dir, fsx.Probe(dir))
-	}
-	stashes := repo.Common + "/logs/refs/stash"
-	b.keep(stashes, fsx.Probe(stashes)) // git appends to this one, so pinning would not do
-	for _, path := range repo.HeadFiles() {
-		b.pin(path)
-	}
-	return b
-}
-
-func (b *baseline) pin(path string) {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if errors.Is(err, os.ErrNotExist) {
-		b.absent[path] = b.untouched(path, fsx.Stat{})
-	}
-	if err != nil {
-		return
-	}
-	// These are renamed into place, so the mtime can be older than the change.
-	st, err := fsx.StatAt(int(f.Fd()), "")
-	if err != nil || st.Ctime >= b.start {
-		f.Close()
-		return
-	}
-	b.pinned[path] = f
-}
-
-func (b *baseline) close() {
-	for _, f := range b.pinned {
-		f.Close()
+// newBaseline returns one that knows nothing until it is taken.
+func newBaseline(p *project.Project) *baseline {
+	return &baseline{
+		project: p,
+		repo:    p.Repo(),
+		budget:  baselineBytes,
+		clean:   map[string]cleanFile{},
+		kept:    map[string]overlay.Version{},
 	}
 }
 
@@ -110,7 +62,6 @@ func (b *baseline) take(ctx context.Context, untouched func(path string, st fsx.
 		b.takeTree(ctx, b.project.Root)
 		return
 	}
-	b.takeTree(ctx, b.repo.Common+"/refs")
 	b.takeTracked(ctx)
 	// If that fails, those have no base.
 	untracked, _ := b.repo.Git().List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
@@ -195,17 +146,6 @@ func (b *baseline) directories() map[string]uint64 {
 }
 
 func (b *baseline) lookup(path string) (overlay.Version, bool) {
-	if b.absent[path] {
-		return overlay.Version{}, true
-	}
-	if f := b.pinned[path]; f != nil {
-		info, err := f.Stat()
-		if err != nil || info.ModTime().UnixNano() >= b.start {
-			return overlay.Version{}, false
-		}
-		data, err := io.ReadAll(io.NewSectionReader(f, 0, info.Size()))
-		return overlay.WithData(fsx.Mode(info.Mode().Perm()), data), err == nil
-	}
 	b.taking.Lock()
 	c, wasClean := b.clean[path]
 	kept, wasKept := b.kept[path]

@@ -11,7 +11,9 @@ import (
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/view"
@@ -25,31 +27,18 @@ import (
 // With hopeful it takes the previous catch-up, and leaves it to t.checkCatchUp to say if that will do.
 func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopeful bool) error {
 	s, h := t.project.Store, t.head
-	repo := t.project.Repo()
 	h.Boot = s.Boot()
-	if len(h.Stack) == 0 {
-		h.Base = BaseOf(repo)
-	}
-	if len(h.Stack) == 0 && !repo.UsesTables() {
-		t.memoCheck.stop()
-		_ = fsx.Disk.Remove(t.workspace.Live().Memo()) // if an apply has left one, each run would check it for nothing
-		return nil
-	}
 	request := catchUpRequest(t.workspace, h, t.settingsHash())
 	request.Hidden = v.Concealed
 	if last != nil && !last.Boot.Differs(h.Boot) {
 		request.Last = last.CatchUp
+		request.Git = last.Git
 	} else if err := s.Layers.Verify(h.Stack); err != nil {
 		return err // a task that built on a torn file would seal the damage in, with a hash that fits
 	}
-	if hopeful {
-		previous := t.memoCheck.previous()
-		if result, fits := previous.For(request); fits {
-			h.CatchUp = result.CatchUp
-			t.conflicts = result.Conflicts
-			t.catchUpHolds = previous.Holds
-			return nil
-		}
+	if result, fits := t.previousCatchUp(request, hopeful); fits {
+		t.useCatchUp(result)
+		return nil
 	}
 	t.memoCheck.stop()
 	return s.Pin(ctx, func() error {
@@ -57,10 +46,8 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 		if err != nil {
 			return err
 		}
-		h.Stack = result.Stack
-		h.CatchUp = result.CatchUp
-		t.conflicts = result.Conflicts
-		if slices.Equal(h.Stack, request.Stack) && slices.Equal(h.CatchUp, request.Last) {
+		t.useCatchUp(result)
+		if slices.Equal(h.Stack, request.Stack) && slices.Equal(h.CatchUp, request.Last) && h.Git.Same(request.Git) {
 			return nil
 		}
 		// The run's own record may be a long copy away, and collections can't wait for that.
@@ -72,6 +59,40 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 			return err
 		})
 	})
+}
+
+// previousCatchUp returns the layers that the last run had, if they will do or, with hopeful, may do.
+func (t *task) previousCatchUp(request catchup.Request, hopeful bool) (result catchup.Result, fits bool) {
+	if len(request.Stack) == 0 {
+		t.memoCheck.stop()
+		_ = fsx.Disk.Remove(request.Memo) // if an apply has left one, each run would check it for nothing
+		result.Git = request.Git
+		result.Frozen, fits = request.StillFrozen()
+		return result, fits
+	}
+	if !hopeful {
+		return result, false
+	}
+	previous := t.memoCheck.previous()
+	result, fits = previous.For(request)
+	if fits {
+		t.catchUpHolds = previous.Holds
+	}
+	return result, fits
+}
+
+func (t *task) useCatchUp(result catchup.Result) {
+	h := t.head
+	if len(h.Stack) == 0 {
+		h.Base = BaseOf(result.Frozen.Head)
+	}
+	h.Stack = result.Stack
+	h.CatchUp = result.CatchUp
+	h.Git = result.Git
+	t.conflicts = result.Conflicts
+	if operation := result.Frozen.Operation; operation != "" && !store.IsInternal(t.workspace.Name) {
+		t.notifyOnce("your " + operation + " is half done; the task sees its files as edits that are not staged")
+	}
 }
 
 // errOutdated means that the project has changed since the catch-up that a sandbox was set up with.
@@ -90,21 +111,37 @@ func (t *task) checkCatchUp() error {
 // catchUpRequest returns that for a head, short of its last catch-up and of what is hidden.
 func catchUpRequest(w project.Workspace, h *store.Head, settings string) catchup.Request {
 	p := w.Project
+	repo := p.Repo()
 	return catchup.Request{
 		Layers:   p.Store.Layers,
 		Stack:    h.Stack,
 		Memo:     w.Live().Memo(),
-		Repo:     p.Repo(),
+		Freezer:  freezerFor(w, repo),
+		Repo:     repo,
 		Options:  review.Options{Root: p.Root, Home: p.Home, Env: p.Env, Began: h.Base.Commit},
 		Settings: settings,
 	}
 }
 
+func freezerFor(w project.Workspace, repo gitrepo.Repo) gitdir.Freezer {
+	s := w.Project.Store
+	return gitdir.Freezer{
+		Layers:          s.Layers,
+		Cache:           s.FrozenDir(),
+		Boot:            s.Boot().ID,
+		Layout:          repo.Layout,
+		Env:             w.Project.Env,
+		KeepsOperations: store.IsInternal(w.Name),
+		AwaitApply: func(ctx context.Context) error {
+			_, err := s.Current(ctx) // an apply swaps its files under the lock that this takes
+			return err
+		},
+	}
+}
+
 func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup.Result, error) {
 	if store.IsInternal(t.workspace.Name) {
-		// A check is to see exactly what it judges.
-		stack, err := request.Layers.Tidy(request.Stack)
-		return catchup.Result{Stack: stack}, err
+		return catchup.AsItIs(ctx, request)
 	}
 	result, err := catchup.Make(ctx, request)
 	if errors.Is(err, fs.ErrPermission) {
@@ -115,13 +152,9 @@ func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup
 	return result, err
 }
 
-// BaseOf returns where a repository's HEAD is; zero if there is none, or that can't be told.
-func BaseOf(repo gitstate.Repo) store.Base {
-	if repo.Top == "" {
-		return store.Base{}
-	}
-	at, _ := repo.Position() // it is only shown, and helps to find renames
-	return store.Base{Branch: text.Raw(at.Branch), Commit: at.Commit}
+// BaseOf returns the base of a workspace that begins where a HEAD is.
+func BaseOf(head gitview.Head) store.Base {
+	return store.Base{Branch: text.Raw(head.Branch), Commit: head.Commit}
 }
 
 // adopting calls record with the layers that a sealed run's own goes on: those
@@ -129,12 +162,12 @@ func BaseOf(repo gitstate.Repo) store.Base {
 func adopting(
 	ctx context.Context, w project.Workspace, h *store.Head, sealed sealedRun, record func(overlay.Stack) error,
 ) error {
-	if len(h.CatchUp) == 0 || sealed.layer.ID == "" {
+	if len(h.CatchUp) == 0 || sealed.Layer.ID == "" {
 		return record(h.Stack)
 	}
 	s := w.Project.Store
 	return s.Pin(ctx, func() error {
-		stack, err := catchup.Adopt(s.Layers, h.Stack, h.CatchUp, sealed.entries)
+		stack, err := catchup.Adopt(s.Layers, h.Stack, h.CatchUp, sealed.Entries)
 		if err != nil {
 			return err
 		}

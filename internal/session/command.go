@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/publish"
 	"github.com/ws/ws/internal/store"
@@ -62,11 +62,11 @@ type Result struct {
 	Hints     []string
 	Conflicts []string
 
-	Root    string            // where the command found the project
-	Stack   overlay.Stack     // the workspace's layers when it began
-	Sealed  []overlay.Entry   // the changes of the steps that were made while it ran
-	Config  policy.Config     // as it was when the command began
-	Answers *gitstate.Answers // nil unless the project is known to be as an earlier command found it
+	Root    string          // where the command found the project
+	Stack   overlay.Stack   // the workspace's layers when it began
+	Sealed  []overlay.Entry // the changes of the steps that were made while it ran
+	Config  policy.Config   // as it was when the command began
+	Answers *gitcmd.Answers // nil unless the project is known to be as an earlier command found it
 }
 
 // killedStatus is the exit status of a command that ended by SIGKILL.

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
@@ -63,7 +63,7 @@ func (t *task) environ(active *snapshot.Active, dir string) []string {
 	env = t.withPlaceholders(env)
 	env = policy.Set(env, "WS_SANDBOX="+t.workspace.Name)
 	if store.IsInternal(t.workspace.Name) {
-		env = gitstate.CleanEnv(env)
+		env = gitcmd.CleanEnv(env)
 	}
 	// The user's own spelling of the directory stays, links and all.
 	pwd := t.project.Getenv("PWD")

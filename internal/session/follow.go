@@ -160,9 +160,17 @@ func (f *follower) wait(ctx context.Context) {
 	case f.hurried = <-f.hurries:
 	case <-f.watcher.Stirred:
 		f.letSettle(ctx)
-	case <-time.After(recheck):
+	case <-time.After(f.patience()):
 		f.noticeStores()
 	}
+}
+
+// patience returns how long to wait for a change before looking anyway.
+func (f *follower) patience() time.Duration {
+	if len(f.waiting) > 0 && !isHalfWay(f.base.repo) {
+		return handOver // the task's git may have finished
+	}
+	return recheck
 }
 
 // letSettle collects a burst. A file that must be hidden does not wait for the rest.
@@ -170,7 +178,7 @@ func (f *follower) letSettle(ctx context.Context) {
 	later := laterOf(f.project, f.head.Run)
 	for began := time.Now(); time.Since(began) < longestWait; {
 		paths := f.watcher.Take()
-		f.waiting = append(f.waiting, paths...)
+		f.waiting = append(f.waiting, slices.DeleteFunc(slices.Clone(paths), f.base.repo.IsLock)...)
 		gitIsBusy := fsx.Probe(f.base.repo.Dir + "/index.lock").Exists()
 		if len(paths) == 0 && !gitIsBusy || slices.ContainsFunc(paths, later.Hides) || !f.rest(ctx, quietTime) {
 			return

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
@@ -52,7 +52,7 @@ type kept struct {
 	// These are the files outside the project that it has its own of, and whether there were real ones.
 	outside map[string]bool
 	latest  int64 // the last change in that listing
-	answers gitstate.Answers
+	answers gitcmd.Answers
 	stale   bool
 }
 
@@ -161,7 +161,7 @@ func (k *Keeper) takeChanges() []string {
 	if k.tripwire != nil && slices.Equal(roots, k.roots) {
 		paths, err := k.tripwire.Tripped()
 		if err == nil {
-			return slices.DeleteFunc(paths, gitstate.IsLock)
+			return slices.DeleteFunc(paths, p.Repo().IsLock)
 		}
 	}
 	k.dropTripwire()
@@ -211,8 +211,8 @@ func (k *Keeper) start(ctx context.Context, t *task, s standing, surroundings st
 	}
 	t.box = nil // the keeper is the sandbox's first client, and its commands all join
 	t.letGo()
-	if slices.ContainsFunc(t.head.Mounted(), func(l overlay.Layer) bool { return l.Outside }) {
-		entries, err := t.project.Store.Layers.Fold(t.head.Mounted())
+	if slices.ContainsFunc(t.head.CaughtUp(), func(l overlay.Layer) bool { return l.Outside }) {
+		entries, err := t.project.Store.Layers.Files(t.head.CaughtUp())
 		if err != nil {
 			return err
 		}

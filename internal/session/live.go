@@ -45,7 +45,6 @@ type liveRun struct {
 	box       sandbox.Sandbox // nil if the run has ended
 	torn      bool            // and the machine has gone down since
 	baseline  *baseline       // nil in a process that has none
-	keepsGit  bool            // the task's git is busy, so the view must not catch up yet
 
 	head    *store.Head
 	active  *snapshot.Active
@@ -137,7 +136,7 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 	if len(scan.Changed()) == 0 && r.head.Run.IsLive() && !always && !ended {
 		return 0, nil
 	}
-	layer, entries, err := r.active.Checkpoint(scan, ended, r.torn)
+	made, err := r.active.Checkpoint(scan, ended, r.torn)
 	if err != nil {
 		return 0, err
 	}
@@ -146,8 +145,9 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 	if !ended {
 		next, err = r.going(scan.Listing)
 	}
-	if err == nil && layer.ID != "" {
-		err = r.stack(next, layer, entries)
+	layer, entries := made.Layer, made.Entries
+	if err == nil {
+		err = r.stack(next, made)
 	}
 	if err != nil {
 		return 0, err
@@ -169,11 +169,20 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 	return step, nil
 }
 
-// stack puts a checkpoint's layer on a head.
-func (r *liveRun) stack(h *store.Head, layer overlay.Layer, entries []overlay.Entry) (err error) {
+// stack puts a checkpoint's layers on a head.
+func (r *liveRun) stack(h *store.Head, made snapshot.Sealed) (err error) {
 	layers := r.workspace.Project.Store.Layers
+	layer, entries := made.Layer, made.Entries
+	if h.Run.Behind {
+		h.Run.Shown = slices.Concat(h.Run.Shown, made.Git.Layers()) // such a head has no git layers of its own
+	} else {
+		h.Git = made.Git
+	}
+	if layer.ID == "" {
+		return nil
+	}
 	if len(h.Stack) == 0 {
-		h.Base = BaseOf(r.workspace.Project.Repo())
+		h.Base = BaseOf(r.workspace.Project.Repo().Head())
 	}
 	if h.Run.Behind {
 		h.Run.Shown = append(slices.Clip(h.Run.Shown), layer)
@@ -203,7 +212,7 @@ func (r *liveRun) act(ctx context.Context, do func(*store.Head) error) error {
 	s, err := read(ctx, w)
 	if err == nil {
 		r.use(s.head)
-		err = r.realign(ctx, r.newObjects())
+		err = r.realign(ctx, nil, passesGit)
 	}
 	if err != nil {
 		// What was done stands, and the exit status says so.
@@ -237,6 +246,7 @@ func (r *liveRun) finish(ctx context.Context, command store.Command, quiet bool)
 	}
 	last := r.head.With(r.head.Stack)
 	last.CatchUp = r.head.CatchUp
+	last.Git = r.head.Git
 	if last.Step == 0 && len(last.Stack) == 0 {
 		last = nil
 	}

@@ -5,13 +5,13 @@ package session
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
@@ -22,8 +22,17 @@ import (
 	"github.com/ws/ws/text"
 )
 
+// gitPassing says what a realign does about the user's changes to git's state.
+type gitPassing int
+
+const (
+	passesGit gitPassing = iota // no git is at work in the view, and it gets the user's state as that is now
+	keepsGit                    // the user's state means what it did
+	holdsGit                    // the user's state has changed, and that must wait
+)
+
 // realign has the view show what applying the workspace would give now. real is the paths that the user has changed.
-func (r *liveRun) realign(ctx context.Context, real []string) error {
+func (r *liveRun) realign(ctx context.Context, real []string, git gitPassing) error {
 	if err := r.box.Refresh(); err != nil {
 		return err
 	}
@@ -32,18 +41,11 @@ func (r *liveRun) realign(ctx context.Context, real []string) error {
 	if err != nil {
 		return err
 	}
-	// A merge of git's state needs all of the task's, not only the files that it meets.
-	needsCheckpoint := r.touchesGit(real) && r.touchesGit(slices.Collect(maps.Keys(scan.Changed())))
-	var next *store.Head
-	var showing *snapshot.Showing
-	if !needsCheckpoint {
-		next, showing, err = r.plan(ctx, real, later)
-		needsCheckpoint = err == nil && showing.Meets(scan.Changed())
-	}
-	if needsCheckpoint {
+	next, showing, err := r.plan(ctx, real, later, git)
+	if err == nil && showing.Meets(scan.Changed()) {
 		scan, err = r.checkpointForMerge(ctx)
 		if err == nil {
-			next, showing, err = r.plan(ctx, real, later)
+			next, showing, err = r.plan(ctx, real, later, git)
 		}
 	}
 	if err != nil {
@@ -52,17 +54,17 @@ func (r *liveRun) realign(ctx context.Context, real []string) error {
 	return r.show(ctx, next, showing, scan)
 }
 
-// newObjects returns where the user's git has stored objects during a run on a copy. The
-// follower may not have passed them on yet, and the refs that a catch-up brings need them.
+// newObjects returns where the user's git has stored objects during the run. The refs that a catch-up brings need
+// those, and the follower may not have heard of them yet. A copy lacks them, and a task's git gc can hide them.
 func (r *liveRun) newObjects() (dirs []string) {
 	repo := r.workspace.Project.Repo()
-	if r.head.Run.Isolation == store.Overlaid || repo.Top == "" {
+	if repo.Top == "" {
 		return nil
 	}
-	names, _ := fsx.Disk.ReadDir(repo.Common + "/objects") // then there are none
-	for _, name := range names {
-		if dir := repo.Common + "/objects/" + name; fsx.Probe(dir).Ctime >= r.head.Run.Start {
-			dirs = append(dirs, dir)
+	children, _ := fsx.List(repo.Common + "/objects") // then there are none
+	for _, child := range children {
+		if child.Ctime >= r.head.Run.Start {
+			dirs = append(dirs, repo.Common+"/objects/"+child.Name)
 		}
 	}
 	return dirs
@@ -79,11 +81,6 @@ func (r *liveRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) 
 	return overlay.Scan{Listing: scan.Listing}, err
 }
 
-func (r *liveRun) touchesGit(paths []string) bool {
-	repo := r.workspace.Project.Repo()
-	return slices.ContainsFunc(paths, func(path string) bool { return repo.Owner(path, false) != "" })
-}
-
 // laterOf tells what a run's policy hides of the files that are there now.
 func laterOf(p *project.Project, run *store.Run) view.Later {
 	settings := policy.Settings{
@@ -96,14 +93,17 @@ func laterOf(p *project.Project, run *store.Run) view.Later {
 }
 
 // plan catches up, and returns the head that the view will then show.
-func (r *liveRun) plan(ctx context.Context, real []string, later view.Later) (*store.Head, *snapshot.Showing, error) {
+func (r *liveRun) plan(
+	ctx context.Context, real []string, later view.Later, git gitPassing,
+) (*store.Head, *snapshot.Showing, error) {
 	w := r.workspace
 	hidden := func(path string) bool { return r.active.Hides(path) || later.Hides(path) }
 	next := r.head.Going()
 	request := catchUpRequest(w, next, next.Run.Settings)
-	mustWait := r.keepsGit && !next.Run.Behind
-	if !mustWait && (len(next.Stack) > 0 || request.Repo.UsesTables()) {
+	if git != holdsGit { // or else the files of the user's checkout would be merged in as edits
 		request.Last = next.CatchUp
+		request.Git = next.Git
+		request.KeepsGit = git == keepsGit
 		request.Hidden = func() func(string) bool { return hidden }
 		result, holds := catchup.Last(ctx, request)
 		if !holds {
@@ -115,6 +115,10 @@ func (r *liveRun) plan(ctx context.Context, real []string, later view.Later) (*s
 		}
 		next.Stack = result.Stack
 		next.CatchUp = result.CatchUp
+		next.Git = result.Git
+	}
+	if git == passesGit {
+		real = slices.Concat(real, r.newObjects()) // only now: the frozen refs rest on what is there by now
 	}
 	for _, path := range real {
 		if !r.active.Hides(path) && later.Hides(path) && !fsx.WithinAny(path, text.Convert[string](next.Run.Hidden)) {
@@ -133,11 +137,11 @@ func (r *liveRun) plan(ctx context.Context, real []string, later view.Later) (*s
 const mostIgnoredWakes = 20
 
 // quietAmong tells the paths that no watcher is waiting for: git's objects, and what a build or an install has made.
-func quietAmong(ctx context.Context, repo gitstate.Repo, paths []string) func(path string) bool {
-	var candidates []gitstate.Candidate
+func quietAmong(ctx context.Context, repo gitrepo.Repo, paths []string) func(path string) bool {
+	var candidates []gitrepo.Candidate
 	for _, path := range paths {
 		if repo.Owner(path, false) == "" {
-			candidates = append(candidates, gitstate.Candidate{Path: path})
+			candidates = append(candidates, gitrepo.Candidate{Path: path})
 		}
 	}
 	ignored := map[string]string{}
@@ -147,8 +151,8 @@ func quietAmong(ctx context.Context, repo gitstate.Repo, paths []string) func(pa
 		}
 	}
 	return func(path string) bool {
-		if dir := repo.Owner(path, false); dir != "" {
-			return strings.Contains(path[len(dir):], "/objects/")
+		if repo.Owner(path, false) != "" {
+			return repo.KindAt(path) == gitdir.Object
 		}
 		top := ignored[path]
 		isSetting := top == path && strings.HasPrefix(fsx.Base(path), ".") && len(ignored) <= mostIgnoredWakes
@@ -178,6 +182,7 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 		}
 		recorded.Stack = next.Stack
 		recorded.CatchUp = next.CatchUp
+		recorded.Git = next.Git
 		recorded.Run.Hidden = next.Run.Hidden
 		recorded.Run.Behind = false
 		recorded.Run.Shown = nil

@@ -82,8 +82,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		defer still.Release()
 	}
 	active := snapshot.Open(t.workspace, t.head)
-	base := newBaseline(t.project, t.head.Run.Start, active.Untouched())
-	defer base.close()
+	base := newBaseline(t.project)
 	active.UseBaseline(base.lookup)
 
 	command := t.sandboxCommand(active)

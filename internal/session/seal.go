@@ -59,7 +59,7 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 	if err != nil {
 		return err
 	}
-	result.Sealed = sealed.entries
+	result.Sealed = sealed.Entries
 	live := t.workspace.Live()
 	live.KeepCopies(run)
 	if slices.ContainsFunc(run.Roots, live.HasCopy) {
@@ -128,7 +128,7 @@ func sealDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn b
 	if err != nil {
 		return false, err
 	}
-	return sealed.layer.ID != "", adopting(ctx, w, h, sealed, func(below overlay.Stack) error {
+	return sealed.Layer.ID != "", adopting(ctx, w, h, sealed, func(below overlay.Stack) error {
 		sealed.below = below
 		return w.Project.Store.Record(ctx, sealed.event(w.Name, h))
 	})
@@ -146,7 +146,7 @@ func finishDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn
 }
 
 func hasTornManifest(s *store.Store, h *store.Head) bool {
-	_, err := s.Layers.Fold(h.Shown())
+	_, err := s.Layers.Files(h.Shown())
 	return errors.Is(err, overlay.ErrDamaged)
 }
 
@@ -184,25 +184,25 @@ func (e unsealableError) Unwrap() error { return e.error }
 
 // sealedRun is the changes of a run, as a layer that no record names yet.
 type sealedRun struct {
-	layer   overlay.Layer // zero if there are none
-	entries []overlay.Entry
-	below   overlay.Stack // what it goes on
+	snapshot.Sealed
+	below overlay.Stack // what it goes on
 }
 
 func commit(w project.Workspace, run *store.Run, active *snapshot.Active, torn bool) (sealedRun, error) {
 	if err := wayOf(run).runtime.Mend(w.Live().Control()); err != nil {
 		return sealedRun{}, err
 	}
-	layer, entries, err := active.Commit(torn)
-	return sealedRun{layer: layer, entries: entries}, err
+	sealed, err := active.Commit(torn)
+	return sealedRun{Sealed: sealed}, err
 }
 
-func (s sealedRun) leavesNoStep(run *store.Run) bool { return run.Quiet && s.layer.ID == "" }
+func (s sealedRun) leavesNoStep(run *store.Run) bool { return run.Quiet && s.Layer.ID == "" }
 
 // event returns the one that ends the run in h.
 func (s sealedRun) event(workspace string, h *store.Head) store.Event {
 	next := h.With(s.below)
 	next.CatchUp = h.CatchUp // the next run may need no other
+	next.Git = s.Git
 	if s.leavesNoStep(h.Run) {
 		if h.Step == 0 && len(h.Stack) == 0 {
 			return store.Set{Workspace: workspace}
@@ -213,8 +213,8 @@ func (s sealedRun) event(workspace string, h *store.Head) store.Event {
 	if !h.Run.Ended {
 		command = interrupted(command)
 	}
-	if s.layer.ID != "" {
-		next.Stack = append(slices.Clip(s.below), s.layer)
+	if s.Layer.ID != "" {
+		next.Stack = append(slices.Clip(s.below), s.Layer)
 	}
-	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.layer, Entries: s.entries}
+	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.Layer, Entries: s.Entries}
 }

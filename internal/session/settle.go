@@ -45,7 +45,7 @@ func (s standing) close() {
 	}
 }
 
-// errBusy means that asking again will do: a run is being sealed, or the user's commit got in the way of a start.
+// errBusy means that asking again will do: a run is being sealed, or the task's git is at work.
 var errBusy = errors.New("busy")
 
 // settled calls do with the workspace's turn. If do returns errBusy, it is called again later.
@@ -160,9 +160,15 @@ func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) err
 	if w.WhileRunning {
 		hurryFollower(ctx, w)
 	}
+	began := time.Now()
 	return settled(ctx, w, func(s standing) error {
 		if s.running != nil && w.WhileRunning {
-			return paused(ctx, w, s, nil, func(r *liveRun) error { return r.act(ctx, do) })
+			return paused(ctx, w, s, nil, func(r *liveRun) error {
+				if err := r.awaitGit(began); err != nil {
+					return err
+				}
+				return r.act(ctx, do)
+			})
 		}
 		if s.running != nil {
 			return fault.New(fault.Running, "%s is still running in workspace %q",

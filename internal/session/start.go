@@ -14,7 +14,6 @@ import (
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
@@ -26,7 +25,6 @@ import (
 )
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
-// It returns errBusy if the user's git got in the way, and is then to be called again.
 func (t *task) start(ctx context.Context, s standing) error {
 	defer t.memoCheck.stop()
 	t.memoCheck.renew(ctx, t.workspace, s.state.Latest()) // we may have waited for an apply
@@ -82,6 +80,7 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		Image:       root,
 		Workspace:   t.workspace,
 		Stack:       t.head.Mounted(),
+		Git:         t.head.Git.Layers(),
 		View:        v,
 		StandIns:    v.StandIns(t.credentials),
 		Agent:       t.head.Run.Agent,
@@ -92,12 +91,12 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		err = t.setUp(request)
 	}
 	if err == nil {
-		err = p.Store.Update(ctx, t.recordStart)
+		err = p.Store.Update(ctx, func(l *store.Ledger) error { return t.recordStart(l, hopeful) })
 	}
 	if err == nil {
 		return nil
 	}
-	if err == errBusy {
+	if err == errOutdated {
 		t.workspace.Live().KeepCopies(t.head.Run) // the next try only has to refresh them
 	}
 	if failure := t.takeBackStart(ctx, s); failure != nil {
@@ -106,27 +105,18 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	return err
 }
 
-// recordStart has the project's lock, so any apply that was under way has ended.
-func (t *task) recordStart(l *store.Ledger) error {
-	if err := t.checkSteady(); err != nil {
-		return err
+// recordStart has the project's lock, so any apply that was under way has ended. If the run has waited for that,
+// or for a copy, the user's git may have moved on. That is worth one more try, and after it the follower's job.
+func (t *task) recordStart(l *store.Ledger, isFirstTry bool) error {
+	const aWhile = 50 * time.Millisecond
+	if isFirstTry && time.Since(t.began) > aWhile {
+		request := catchUpRequest(t.workspace, t.head, "")
+		request.Git = t.head.Git
+		if _, holds := request.StillFrozen(); !holds {
+			return errOutdated
+		}
 	}
 	return l.Record(store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
-}
-
-// checkSteady returns errBusy if the view may have the user's HEAD of one moment and their index of another.
-// If they go on committing, the run starts all the same: the times of git's files then make its commits a conflict.
-func (t *task) checkSteady() error {
-	if t.project.Repo().IsSteadySince(t.unseenSince) {
-		return nil
-	}
-	if t.firstRestart.IsZero() {
-		t.firstRestart = time.Now()
-	}
-	if time.Since(t.firstRestart) > gitstate.LongestCommit {
-		return nil
-	}
-	return errBusy
 }
 
 // takeBackStart leaves the workspace as a start that has failed found it.
@@ -246,7 +236,6 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Warm:        t.head.Run.Warm,
 		Offline:     p.Net == policy.NetNone,
 		Forward:     t.forwarded(),
-		Steady:      t.project.Repo().HeadFiles(),
 		Files:       slices.Concat(t.network.files(), t.files, t.hostFiles()),
 		Searched:    t.searched(),
 		Outputs:     outputsOf(t.streams.Files),

@@ -7,56 +7,51 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/overlay"
 )
 
 // takeIn is realign for the user's changes: those at some paths, and those that later returns, which
 // must be all that were made before it was called. It returns the paths that must wait.
 //
-// A commit's files, objects, index and branch must arrive together, or the task's next would take it back.
-// So if one is made meanwhile, there is another round before the task goes on.
+// A commit's files must arrive with its branch, or the task's next commit would take it back.
+// So if the user's git does anything during a round, there is another before the task goes on.
 func (r *liveRun) takeIn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
-	const mostRounds = 5 // the task can't stay paused for all of a long rebase
+	const mostRounds = 5 // the task can't stay paused for all of a long script
 	if fsx.Held(stillLock(r.workspace)) {
-		return paths, r.box.Refresh() // or else a lock that the user's git has let go of could stay in sight
+		return paths, nil
 	}
-	p := r.workspace.Project
-	repo := p.Repo()
-	deadline := time.Now().Add(gitstate.LongestCommit)
+	repo := r.workspace.Project.Repo()
+	isState := func(path string) bool { return repo.KindAt(path) == gitdir.State }
+	fresh := later()
 	for range mostRounds {
-		for repo.IsCommitting() && time.Now().Before(deadline) {
-			time.Sleep(time.Millisecond)
-		}
-		began := fsx.AdvanceFileClock(p.OwnDirs()...)
-		paths = append(paths, later()...)
+		paths = slices.DeleteFunc(append(paths, fresh...), repo.IsLock)
 		slices.SortFunc(paths, fsx.Compare)
 		paths, err = r.takeInPaths(ctx, slices.Compact(paths))
-		if err != nil || repo.IsSteadySince(began) {
+		fresh = later()
+		if err != nil || !slices.ContainsFunc(fresh, isState) {
 			break
 		}
 	}
-	return paths, err
+	return append(paths, fresh...), err
 }
 
 // takeInPaths returns those that must wait.
 func (r *liveRun) takeInPaths(ctx context.Context, real []string) (waiting []string, _ error) {
-	scan, err := r.scanned()
-	if err != nil {
+	git, err := r.judgeGit(ctx)
+	if err != nil || git == holdsGit && r.head.Run.Behind {
 		return real, err
 	}
-	if r.touchesGit(real) && r.gitIsBusy(scan) {
-		// It has read the old index or ref, and would put that back.
+	if git == holdsGit {
 		real, waiting = r.savesAmong(real)
-		r.keepsGit = true
+		waiting = append(waiting, r.workspace.Project.Repo().Dir+"/HEAD") // so that there is a next try
 	}
-	if len(real) > 0 || r.head.Run.Behind {
-		err = r.realign(ctx, real)
+	real = r.withoutFrozen(real)
+	if len(real) > 0 || git == passesGit {
+		err = r.realign(ctx, real, git)
 	} else {
 		r.workspace.Live().Drop(store.Behind)
 	}
@@ -73,11 +68,11 @@ func (r *liveRun) takeInPaths(ctx context.Context, real []string) (waiting []str
 // a checkout can't: beside the old HEAD they would pass for edits, and be committed.
 func (r *liveRun) savesAmong(paths []string) (saves, others []string) {
 	repo := r.workspace.Project.Repo()
-	index, _ := repo.Index() // then no file is git's
+	users, _ := repo.Index() // then no file is git's
 	later := laterOf(r.workspace.Project, r.head.Run)
 	for _, path := range paths {
 		st := fsx.Probe(path)
-		staged := index.Lookup(strings.TrimPrefix(path, repo.Top+"/"))
+		staged := users.Lookup(strings.TrimPrefix(path, repo.Top+"/"))
 		isAsStaged := len(staged) > 0 && staged[0].Describes(st, math.MaxInt64)
 		isSave := st.IsRegular() && !isAsStaged && repo.Owner(path, false) == ""
 		if isSave || later.Hides(path) {
@@ -103,6 +98,3 @@ func holdStill(w project.Workspace) (*fsx.Lock, error) {
 	}
 	return lock, nil
 }
-
-// gitIsBusy reports whether a git of the task's holds a lock.
-func (r *liveRun) gitIsBusy(scan overlay.Scan) bool { return scan.Listing.HasFile(gitstate.IsLock) }

@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/image"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
@@ -52,13 +52,12 @@ type task struct {
 	wantsWarm bool
 	busy      *os.File       // see markBusy
 	files     []sandbox.File // its agent's
-	answers   *gitstate.Answers
+	answers   *gitcmd.Answers
 	view      *view.View // nil if it has joined
 	conflicts []string   // the paths that the catch-up left as the workspace has them
 
 	memoCheck    memoCheck
 	began        time.Time   // when it first looked at the project; this is its run's start
-	firstRestart time.Time   // when the user's git first made it start again
 	unseenSince  int64       // a real file that has changed since the catch-up has no older ctime
 	catchUpHolds func() bool // nil unless that has yet to be checked
 

@@ -45,13 +45,14 @@ func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, file
 }
 
 // CatchUpAside returns the layers that a run of h would see, and records nothing. memo is a file of
-// the caller's own, and h.CatchUp what the last call returned, if that was for the same stack.
+// the caller's own, and h has what the last call returned, if that was for the same stack.
 func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo string) (catchup.Result, error) {
 	request := catchUpRequest(w, h, "aside")
 	request.Memo = memo
 	request.Last = h.CatchUp
-	if len(h.Stack) == 0 && !request.Repo.UsesTables() {
-		return catchup.Result{}, nil
+	request.Git = h.Git
+	if _, holds := request.StillFrozen(); holds && len(h.Stack) == 0 {
+		return catchup.Result{Git: h.Git}, nil
 	}
 	result, holds := catchup.Last(ctx, request)
 	if holds {

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
@@ -23,7 +24,8 @@ type Active struct {
 	scanner   *overlay.Scanner
 	loaded    map[string]bool // the stored looks that the scanner has
 	opened    int64           // a little before that happened
-	stack     overlay.Stack   // the workspace's, with its catch-up
+	pending   overlay.Stack   // the workspace's, with its catch-up
+	git       gitdir.Stored
 }
 
 // Open returns the view of the run in a head.
@@ -34,7 +36,8 @@ func Open(w project.Workspace, h *store.Head) *Active {
 		run:       h.Run,
 		scanner:   newScanner(w, h.Shown(), h.Run, caches),
 		loaded:    map[string]bool{},
-		stack:     h.Mounted(),
+		pending:   h.CaughtUp(),
+		git:       h.Git,
 		opened:    time.Now().Add(-time.Second).UnixNano(),
 	}
 }
@@ -49,8 +52,8 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 	}
 	s.DirInode = dirInodes(w.Live(), run.Start)
 	repo := sync.OnceValue(p.Repo)
-	s.Parsed = func(path string) bool { return repo().IsState(path) }
-	s.Fleeting = gitstate.IsLock
+	s.Parsed = func(path string) bool { return repo().KindAt(path) == gitdir.State }
+	s.Fleeting = func(path string) bool { return repo().IsLock(path) }
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
 	s.Private = text.Convert[string](slices.Concat(run.Agent.Private, run.Agent.Logins))
 	for _, cache := range caches {
@@ -82,7 +85,7 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 }
 
 // pointersToCopies has the .git file of a linked worktree name the copy of its git directory.
-func pointersToCopies(repo gitstate.Repo, roots []overlay.Root) map[string]string {
+func pointersToCopies(repo gitrepo.Repo, roots []overlay.Root) map[string]string {
 	if repo.Top == "" || repo.Dir == repo.Top+"/.git" {
 		return nil
 	}
@@ -99,12 +102,24 @@ func (a *Active) Fill() (quietUntil int64, _ error) {
 			continue
 		}
 		a.workspace.Live().TakeCopy(a.run.Roots[i])
-		if err := a.scanner.Copy(root); err != nil {
+		if err := a.copy(root); err != nil {
 			return 0, err
 		}
 		quietUntil = time.Now().UnixNano()
 	}
 	return quietUntil, nil
+}
+
+// copy makes one root. If the user's git gc packs objects meanwhile, the copy may have
+// missed both the loose files and their new pack, so it is made again.
+func (a *Active) copy(root overlay.Root) error {
+	packs := a.workspace.Project.Repo().Common + "/objects/pack"
+	for {
+		before := fsx.Probe(packs).Ctime
+		if err := a.scanner.Copy(root); err != nil || fsx.Probe(packs).Ctime == before || !fsx.Within(packs, root.Path) {
+			return err
+		}
+	}
 }
 
 // Unmounted returns where a task that has no mounts finds a real path.
@@ -146,13 +161,8 @@ func (a *Active) Changes() ([]overlay.Entry, error) {
 	if err != nil || len(own) == 0 {
 		return nil, err
 	}
-	earlier, err := a.scanner.Store.Fold(a.stack)
-	return a.annotate(own, earlier), err
-}
-
-func (a *Active) annotate(entries, earlier []overlay.Entry) []overlay.Entry {
-	start := gitstate.Start{Version: a.scanner.AtStart, Untouched: a.scanner.Untouched()}
-	return a.workspace.Project.Repo().Annotate(entries, earlier, start)
+	changes, _, err := a.part(own)
+	return changes, err
 }
 
 // Bases returns the run's entries so far, without what the task wrote. fresh holds
@@ -162,28 +172,6 @@ func (a *Active) Bases() (all, fresh []overlay.Entry, _ error) {
 		return nil, nil, err
 	}
 	return a.scanner.Bases()
-}
-
-// Commit seals the changes of a run that is not live, and returns their layer, which is zero if there
-// are none, and its entries. torn means that the machine has gone down since they were written.
-func (a *Active) Commit(torn bool) (overlay.Layer, []overlay.Entry, error) {
-	if err := a.putAgentFilesAway(); err != nil {
-		return overlay.Layer{}, nil, err
-	}
-	a.loadLooks()
-	a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
-	return a.scanner.Seal(a.run.ID, a.amending(torn))
-}
-
-func (a *Active) amending(torn bool) func(entries, earlier []overlay.Entry) []overlay.Entry {
-	return func(entries, earlier []overlay.Entry) []overlay.Entry {
-		for i := range entries {
-			if torn && entries[i].After.Mode.IsRegular() {
-				entries[i].Flags |= overlay.Torn
-			}
-		}
-		return a.annotate(entries, earlier)
-	}
 }
 
 // HasLeftovers reports whether any of a workspace's upper directories has more than caches in it.

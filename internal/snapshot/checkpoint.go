@@ -43,18 +43,6 @@ func (a *Active) Scan(torn bool) (overlay.Scan, error) {
 	return a.scanner.Scan()
 }
 
-// Checkpoint seals what a scan found, and returns its layer, which is zero if nothing has changed, and its entries.
-// ended means that nothing will write to the view again.
-func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (overlay.Layer, []overlay.Entry, error) {
-	if !ended {
-		scan.Listing.Distrust(openForWriting(scan.Files()))
-	}
-	if ended || a.scanner.Baseline == nil { // only a task's own ws has one, and the task has its terminal
-		a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
-	}
-	return a.scanner.Checkpoint(scan, overlay.NewID(), ended, a.amending(torn))
-}
-
 // openForWriting returns the paths of those files, given by path, that some process can write to without opening them.
 func openForWriting(files map[string]string) (paths []string) {
 	writers := inuse.Writers(slices.Collect(maps.Values(files)))

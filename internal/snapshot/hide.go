@@ -75,13 +75,20 @@ func (l *layout) hideInLayers() error {
 	if !touched && !blanked {
 		return nil
 	}
-	entries, err := layers.Fold(stack)
+	entries, err := layers.Files(stack)
 	if err != nil {
 		return err
 	}
 	scanner := l.scanner()
+	for _, path := range l.hidden {
+		// If no task has been in a hidden git directory, even the frozen directories in it must go.
+		if layers.Touches(l.request.Git, path) && !layers.Touches(stack[len(l.request.Git):], path) {
+			m := l.around(path)
+			m.HideAll = append(m.HideAll, path)
+		}
+	}
 	for _, e := range entries {
-		isTasksOwn := e.Flags&(overlay.Hidden|overlay.Virtual) != 0
+		isTasksOwn := e.Flags&overlay.Hidden != 0
 		if !isTasksOwn && !e.After.Mode.IsDir() && scanner.Hides(e.Path) {
 			m := l.around(e.Path)
 			m.HideAll = append(m.HideAll, e.Path)

@@ -9,7 +9,8 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 	"golang.org/x/sys/unix"
 )
@@ -31,6 +32,7 @@ type Showing struct {
 	Failed []string
 
 	active   *Active
+	repo     gitrepo.Repo
 	from, to []overlay.Entry
 	changed  map[string]bool // Real, and the uncovered directories
 	paths    []string        // sorted; where the view may differ from what it is to show
@@ -46,14 +48,15 @@ type Showing struct {
 // Plan works out at which paths an update may change the view.
 func (a *Active) Plan(u Update) (*Showing, error) {
 	s := &Showing{Update: u, active: a, changed: map[string]bool{}, done: map[string]bool{}, budget: 32 << 20}
+	s.repo = a.workspace.Project.Repo()
 	for _, path := range u.Real {
 		s.changed[path] = true
 	}
 	var err error
-	s.from, err = a.scanner.Store.Fold(a.scanner.Stack)
+	s.from, err = a.scanner.Store.Files(a.scanner.Stack)
 	s.to = s.from
 	if err == nil && !slices.Equal(u.To, a.scanner.Stack) {
-		s.to, err = a.scanner.Store.Fold(u.To)
+		s.to, err = a.scanner.Store.Files(u.To)
 	}
 	opened := uncovered(s.from, s.to)
 	for _, dir := range opened {
@@ -94,8 +97,7 @@ func differing(a, b []overlay.Entry) (paths []string) {
 	for i := range a {
 		e := &a[i]
 		other := overlay.Find(b, e.Path)
-		if e.Flags&overlay.Virtual == 0 &&
-			(other == nil || !other.After.Same(e.After) || isNewer(other.After, e.After)) {
+		if other == nil || !other.After.Same(e.After) || isNewer(other.After, e.After) {
 			paths = append(paths, e.Path)
 		}
 	}
@@ -185,7 +187,7 @@ func (s *Showing) leavesAlone(path string) bool {
 	for _, root := range slices.Backward(scanner.Roots) {
 		if fsx.Within(path, root.Path) {
 			isScratch := func(dir string) bool { return fsx.Within(dir, root.Path) && fsx.Within(path, dir) }
-			return s.unsealed[path] || gitstate.IsLock(path) || slices.ContainsFunc(scanner.Scratch, isScratch)
+			return s.unsealed[path] || s.repo.IsLock(path) || slices.ContainsFunc(scanner.Scratch, isScratch)
 		}
 	}
 	return true
@@ -221,7 +223,7 @@ func (s *Showing) hasLostReal(dir string) bool {
 
 // hidesCopy reports whether an entry is a version of a hidden file, from a step that could see that.
 func (s *Showing) hidesCopy(e *overlay.Entry) bool {
-	return e.Flags&overlay.Hidden == 0 && e.Before.Mode.IsRegular() && s.active.Hides(e.Path)
+	return e.Flags&overlay.Hidden == 0 && !e.After.Mode.IsDir() && s.active.Hides(e.Path)
 }
 
 func (s *Showing) showReal(path string) error {
@@ -229,6 +231,9 @@ func (s *Showing) showReal(path string) error {
 		return s.put(path, overlay.Version{}, false)
 	}
 	st := fsx.Probe(path)
+	if !st.Exists() && overlay.Find(s.from, path) == nil && s.repo.KindAt(path) == gitdir.Object {
+		return nil // the task's refs may still need an object that the user's git gc has removed
+	}
 	seen, err := s.roots.Lstat(path)
 	if err != nil {
 		return ignoreMounts(err)
@@ -261,11 +266,11 @@ func (s *Showing) showReal(path string) error {
 	return nil
 }
 
-// isCovered reports whether the workspace has deleted or replaced a directory above a path.
+// isCovered reports whether the layers hide a real directory above a path.
 func (s *Showing) isCovered(path string) bool {
 	for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
-		if e := overlay.Find(s.to, dir); e != nil {
-			return !e.After.Mode.IsDir()
+		if e := overlay.Find(s.to, dir); e != nil && (!e.After.Mode.IsDir() || e.Flags&overlay.Opaque != 0) {
+			return true
 		}
 	}
 	return false
@@ -308,7 +313,8 @@ func (s *Showing) put(path string, v overlay.Version, wake bool) error {
 	if !v.Mode.IsDir() && s.aboveUnsealed[path] {
 		return nil // the user has removed it since the plan was made, which brings another update
 	}
-	if v.Mode.IsRegular() && !s.Quiet(path) {
+	// An index keeps its time, by which git knows which entries to doubt.
+	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.KindAt(path) != gitdir.State {
 		v.Mtime = 0 // the present, so that a build notices
 	}
 	return ignoreMounts(s.write(path, v, wake))
@@ -325,7 +331,7 @@ func ignoreMounts(err error) error {
 // noteBase remembers that the view has the real file, which is no change of the task's.
 func (s *Showing) noteBase(path string, real overlay.Version) {
 	s.budget -= real.Size
-	if s.budget < 0 && !gitstate.IsIndex(path) {
+	if s.budget < 0 && s.repo.KindAt(path) != gitdir.State {
 		real.Source = fsx.Source{} // if both then change it, that is a conflict
 	}
 	s.bases = append(s.bases, overlay.Entry{Path: path, Before: real, After: overlay.Version{Mode: real.Mode}})

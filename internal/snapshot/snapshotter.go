@@ -33,6 +33,7 @@ type Snapshotter interface {
 type Request struct {
 	Workspace project.Workspace
 	Stack     overlay.Stack
+	Git       overlay.Stack // the first layers of that, which hold the state of git
 	View      view.View
 	StandIns  []policy.StandIn
 	Agent     store.AgentFiles

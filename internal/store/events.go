@@ -3,7 +3,6 @@
 package store
 
 import (
-	"github.com/ws/ws/internal/gitstate"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -107,8 +106,7 @@ func (e Stepped) encode(number int64) record {
 	r.Head.Exit = e.Command.ExitCode
 	for i := range e.Entries {
 		entry := &e.Entries[i]
-		changes := !entry.Unchanged() || gitstate.ListsChangedRefs(e.Entries, entry)
-		if changes && !entry.After.Mode.IsDir() && entry.Flags&overlay.Virtual == 0 {
+		if !entry.Unchanged() && !entry.After.Mode.IsDir() {
 			r.allPaths = append(r.allPaths, entry.Path)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -32,6 +33,8 @@ type Head struct {
 	Strictest Confinement `json:"strictest,omitzero"`
 	// CatchUp is the layer that the latest run had on top of the stack, if any. It is none of the workspace's changes.
 	CatchUp overlay.Stack `json:"catch_up,omitempty"`
+	// Git holds git's state as the latest run left it, and lies beneath the stack. It too is none of the changes.
+	Git gitdir.Stored `json:"git,omitzero"`
 }
 
 // Origin is the artifact that a workspace was made of.
@@ -56,7 +59,7 @@ type Base struct {
 	Commit string   `json:"commit,omitempty"`
 }
 
-// With returns a copy of h that has the given stack, and neither a run nor a catch-up.
+// With returns a copy of h that has the given stack, and neither a run nor any other part of a view.
 func (h *Head) With(stack overlay.Stack) *Head {
 	next := Head{}
 	if h != nil {
@@ -65,6 +68,7 @@ func (h *Head) With(stack overlay.Stack) *Head {
 	next.Stack = stack
 	next.Run = nil
 	next.CatchUp = nil
+	next.Git = gitdir.Stored{}
 	next.Updated = time.Now().UTC()
 	return &next
 }
@@ -78,7 +82,10 @@ func (h *Head) Layers() overlay.Stack {
 }
 
 // Mounted returns the layers that a run of it is to see.
-func (h *Head) Mounted() overlay.Stack { return slices.Concat(h.Stack, h.CatchUp) }
+func (h *Head) Mounted() overlay.Stack { return slices.Concat(h.Git.Layers(), h.Stack, h.CatchUp) }
+
+// CaughtUp returns the layers whose entries are the workspace's changes, as that run is to build on them.
+func (h *Head) CaughtUp() overlay.Stack { return slices.Concat(h.Stack, h.CatchUp) }
 
 // Shown returns the layers that the view of its run showed at the last checkpoint.
 func (h *Head) Shown() overlay.Stack {
@@ -174,7 +181,10 @@ type AgentFiles struct {
 	Runs    []string   `json:"runs,omitempty"`
 }
 
-// IsLive reports whether the run is.
+// GitLayer returns the ID for the layer of git's files that sealing the run makes.
+func (run *Run) GitLayer() string { return run.ID + "-git" }
+
+// IsLive reports whether the run has had a checkpoint, or ws has written to its view.
 func (run *Run) IsLive() bool { return run != nil && run.Listing != "" }
 
 // Isolation names the snapshotter that a run has, and whether it has namespaces. gVisor runs within one of these.

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/text"
 )
 
@@ -38,7 +38,7 @@ func (l *Ledger) storePaths(r *record) error {
 	}
 	var packed bytes.Buffer
 	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
-	_, _ = writer.Write(gitstate.Joined(names)) // a bytes.Buffer takes anything
+	_, _ = writer.Write(gitcmd.Joined(names)) // a bytes.Buffer takes anything
 	writer.Close()
 	dir := l.store.pathLists()
 	name := fmt.Sprintf("%d-%x", l.next(), sha256.Sum256(packed.Bytes()))

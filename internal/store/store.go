@@ -20,7 +20,8 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/legacy"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -41,8 +42,16 @@ type Store struct {
 func At(state, project string, notify func(message string)) *Store {
 	sum := sha256.Sum256([]byte(project))
 	dir := state + "/projects/" + hex.EncodeToString(sum[:8])
-	layers := overlay.Store{Dir: dir, Project: project, KeepBinary: gitstate.NeedsBase}
+	layers := overlay.Store{Dir: dir, Project: project, KeepBinary: mayBeOfGit}
+	layers.Upgrade = func(old []overlay.Entry) []overlay.Entry {
+		return legacy.Upgrade(gitrepo.Around(project, "", nil), old)
+	}
 	return &Store{State: state, Project: project, Layers: layers, dir: dir, fs: fsx.Disk, notify: notify}
+}
+
+// mayBeOfGit reports whether a binary file may be an index or a reftable. The merge needs the old content of those.
+func mayBeOfGit(path string) bool {
+	return fsx.Base(path) == "index" || fsx.Base(fsx.Parent(path)) == "reftable"
 }
 
 // probe returns the zero Stat for what is missing or can't be examined.

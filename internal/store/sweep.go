@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/journal"
 	"github.com/ws/ws/rollback"
 )
@@ -95,11 +96,15 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 		transactions: map[string]bool{l.folded.Tx.ID: true},
 		oldestRecord: l.next(),
 	}
+	for _, id := range l.store.frozenLayers() {
+		used.layers[id] = true
+	}
 	heads := slices.Collect(maps.Values(l.folded.Heads))
 	for _, op := range ops {
 		used.transactions[op.undo.Tx] = true
 		used.oldestRecord = min(used.oldestRecord, op.Number)
 		if op.Was != nil {
+			op.Was.Git = gitdir.Stored{} // an undo does not bring that back
 			heads = append(heads, op.Was)
 		}
 	}
@@ -113,7 +118,8 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 		for number := h.Tip; steps[number].Head != nil && !walked[number]; number = steps[number].parent {
 			walked[number] = true
 			step := steps[number]
-			step.Head.Run = nil // the run that it was a checkpoint of has its own head, if it still lasts
+			step.Head.Run = nil             // the run that it was a checkpoint of has its own head, if it still lasts
+			step.Head.Git = gitdir.Stored{} // a step has its own copy of what it needs of that
 			used.addLayers(step.Head)
 			used.layers[step.Layer.ID] = true
 		}
@@ -127,6 +133,7 @@ func (used references) addLayers(h *Head) {
 	}
 	if h.Run != nil {
 		used.layers[h.Run.ID] = true
+		used.layers[h.Run.GitLayer()] = true
 		for _, layer := range slices.Concat(h.Run.Lowers, h.Run.Shown) {
 			used.layers[layer.ID] = true
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/project"
 )
 
@@ -24,9 +24,9 @@ var inGitDir = []string{
 
 // guard is what the real repository says about which paths those are.
 type guard struct {
-	repo    gitstate.Repo
+	repo    gitrepo.Repo
 	roots   []string // the project, and its git directories
-	trusted gitstate.Trusted
+	trusted gitrepo.Trusted
 	expires time.Time
 }
 
@@ -40,7 +40,7 @@ func (g *guard) refresh(ctx context.Context, p *project.Project) {
 	if g.repo.Top == "" {
 		return
 	}
-	var trusted gitstate.Trusted
+	var trusted gitrepo.Trusted
 	for _, repo := range append(g.repo.Configured(), g.repo) {
 		if trusted.Add(ctx, repo) != nil {
 			return // git can't work with that configuration either; what was guarded stays so

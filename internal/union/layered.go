@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/overlay"
 )
 
@@ -16,14 +17,22 @@ type realFiles struct{ fsx.FS }
 
 func (realFiles) Readlink(path string) (string, error) { return fsx.Readlink(path) }
 
-// layered is what an overlay of some layers on the real files would show. Its entries are their fold.
+// layered is what an overlay of some layers on the real files would show. Its entries are their files.
 type layered struct {
 	recorded       overlay.Stack // the head's
 	stack, catchUp overlay.Stack // stack means the same as recorded, and usually is that
+	git            gitdir.Stored
 	entries        []overlay.Entry
 }
 
-func (l *layered) mounted() overlay.Stack { return slices.Concat(l.stack, l.catchUp) }
+func (l *layered) mounted() overlay.Stack { return slices.Concat(l.git.Layers(), l.stack, l.catchUp) }
+
+// load reads the entries.
+func (l *layered) load(layers overlay.Store) error {
+	files, err := layers.Files(l.mounted())
+	l.entries = withPassages(layers.Project, files)
+	return err
+}
 
 // isStored reports whether the layers are all there. A collection takes those that no record names.
 func (l *layered) isStored(layers overlay.Store) bool {
@@ -48,7 +57,7 @@ func (l *layered) locate(path string) string {
 	switch {
 	case e == nil && l.showsReal(path):
 		return path
-	case e == nil || !e.After.Mode.Exists() || e.Flags&overlay.Virtual != 0:
+	case e == nil || !e.After.Mode.Exists():
 		return ""
 	}
 	return e.After.Source.File()
@@ -135,7 +144,7 @@ func withPassages(root string, entries []overlay.Entry) []overlay.Entry {
 	var passages []overlay.Entry
 	seen := map[string]bool{}
 	for _, e := range entries {
-		if !e.After.Mode.Exists() || e.Flags&overlay.Virtual != 0 {
+		if !e.After.Mode.Exists() {
 			continue
 		}
 		for dir := fsx.Parent(e.Path); !seen[dir] && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {

@@ -3,12 +3,14 @@
 package union
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -27,6 +29,7 @@ type step struct {
 	base    *layered    // the view before it
 	entries []overlay.Entry
 	timed   []string
+	isIdle  bool // its entries only change how git stores its state, as a refreshed index does
 
 	head    *store.Head // as it was last recorded
 	changed time.Time
@@ -61,14 +64,18 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 		next = &step{parent: t.step.parent, base: t.step.base, timed: slices.Concat(t.step.timed, edit.timed)}
 		entries = overlay.Compose(t.step.entries, entries)
 	}
-	start := gitstate.Start{Version: next.baseVersion}
-	entries = next.worthKeeping(p.Repo().Annotate(entries, next.base.entries, start))
+	entries = next.worthKeeping(entries)
 	if len(entries) == 0 && !amends {
 		return nil
 	}
 	event, shown, err := t.seal(next, entries)
 	if err != nil {
 		return err
+	}
+	if next.isIdle && !amends {
+		t.rest = shown
+		t.view = shown
+		return nil
 	}
 	err = p.Store.Update(t.ctx, func(l *store.Ledger) error {
 		err := l.Record(event)
@@ -82,7 +89,7 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 	}
 	next.changed = time.Now()
 	t.step = next
-	if len(entries) == 0 {
+	if next.isIdle {
 		t.step = nil
 	}
 	t.rest = shown
@@ -99,16 +106,14 @@ func (s *step) baseVersion(path string) overlay.Version {
 	return v
 }
 
-// worthKeeping drops what leaves no trace, such as a temporary file that has gone again or a refreshed index.
+// worthKeeping drops what leaves no trace, such as a temporary file that has gone again.
 func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 	for _, e := range slices.Backward(entries) {
 		isDir := e.After.Mode.IsDir()
 		leadsToKept := isDir && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
-		isTouched := e.After.Mode.Exists() && e.After.Mtime != e.Before.Mtime && e.Flags&overlay.Inert == 0
+		isTouched := e.After.Mode.Exists() && e.After.Mtime != e.Before.Mtime
 		timeMatters := !isDir || slices.Contains(s.timed, e.Path)
-		// Tables are inert, but an amended step's refs are read from them again.
-		holdsRefs := fsx.Base(fsx.Parent(e.Path)) == "reftable" && !e.After.Same(e.Before)
-		if !e.Unchanged() || holdsRefs || leadsToKept || isTouched && timeMatters {
+		if !e.Unchanged() || e.IsVirtual() || leadsToKept || isTouched && timeMatters {
 			kept = append(kept, e)
 		}
 	}
@@ -116,14 +121,19 @@ func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 	return kept
 }
 
-// seal stores a step's entries as a layer. It returns the event that records it, and the view after that.
-func (t *Tree) seal(s *step, entries []overlay.Entry) (store.Event, *layered, error) {
+// seal stores the files that a step changed as layers. It returns the event that records it, and the view after that.
+func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, error) {
 	name := t.workspace.Name
-	if len(entries) == 0 {
-		return store.Set{Workspace: name, Head: s.parent}, s.base, nil
-	}
 	layers := t.workspace.Project.Store.Layers
-	stack, err := catchup.Adopt(layers, s.base.stack, s.base.catchUp, entries)
+	entries, base, err := t.part(s, files)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.isIdle = len(entries) == 0
+	if s.isIdle {
+		return store.Set{Workspace: name, Head: s.parent}, base, base.load(layers)
+	}
+	stack, err := catchup.Adopt(layers, base.stack, base.catchUp, entries)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -136,12 +146,12 @@ func (t *Tree) seal(s *step, entries []overlay.Entry) (store.Event, *layered, er
 	if err != nil {
 		return nil, nil, err
 	}
-	s.entries = withoutMeaning(stored)
-	shown, err := viewAfter(layers, s.base, stack, entries)
+	shown, err := viewAfter(layers, base, stack, entries)
 	if err != nil {
 		return nil, nil, err
 	}
-	head := t.headWith(s, shown.stack)
+	s.entries = asStored(files, stored, shown)
+	head := t.headWith(s, shown)
 	if !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
 		return store.Set{Workspace: name, Head: head}, shown, nil // only times have changed
 	}
@@ -149,15 +159,43 @@ func (t *Tree) seal(s *step, entries []overlay.Entry) (store.Event, *layered, er
 	return store.Stepped{Workspace: name, Head: head, Command: command, Layer: layer, Entries: stored}, shown, nil
 }
 
-// withoutMeaning leaves out what Annotate has added, since that must be worked out anew for an amended step.
-func withoutMeaning(entries []overlay.Entry) (plain []overlay.Entry) {
-	for _, e := range entries {
-		if e.Flags&overlay.Virtual == 0 {
-			e.Flags &^= overlay.Inert
-			plain = append(plain, e)
+// part returns the entries of a step, and its base with git's state as the step leaves that.
+func (t *Tree) part(s *step, files []overlay.Entry) (_ []overlay.Entry, _ *layered, err error) {
+	p := t.workspace.Project
+	layers := p.Store.Layers
+	entries, storage := gitmerge.Seal(p.Repo(), gitmerge.Step{
+		Entries: files,
+		Found:   s.baseVersion,
+		Pending: func() []overlay.Entry {
+			pending, failure := layers.Fold(slices.Concat(s.base.stack, s.base.catchUp))
+			err = cmp.Or(err, failure)
+			return pending
+		},
+		Frozen: func() gitdir.Layered {
+			frozen, failure := s.base.git.FrozenFiles(layers)
+			err = cmp.Or(err, failure)
+			return frozen
+		},
+		HasChanged: func(string) bool { return false },
+	})
+	base := *s.base
+	if err == nil {
+		base.git, err = base.git.With(layers, overlay.NewID(), storage)
+	}
+	return s.worthKeeping(entries), &base, err
+}
+
+// asStored returns a step's files with their content where the layers have it, so that the step can be amended.
+func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Entry) {
+	for _, e := range files {
+		if own := overlay.Find(stored, e.Path); own != nil && !own.IsVirtual() {
+			kept = append(kept, *own)
+		} else if ofGit := overlay.Find(shown.entries, e.Path); ofGit != nil {
+			e.After = ofGit.After
+			kept = append(kept, e)
 		}
 	}
-	return plain
+	return kept
 }
 
 // viewAfter returns the view of a stack that has a step on top, with the rest of the catch-up that the step began with.
@@ -166,22 +204,21 @@ func viewAfter(layers overlay.Store, base *layered, stack overlay.Stack, entries
 	if err != nil {
 		return nil, err
 	}
-	shown := &layered{recorded: stack, stack: stack}
+	shown := &layered{recorded: stack, stack: stack, git: base.git}
 	shown.catchUp, err = catchup.Remainder(layers, stack, base.catchUp, entries)
 	if err != nil {
 		return nil, err
 	}
-	shown.entries, err = layers.Fold(shown.mounted())
-	shown.entries = withPassages(layers.Project, shown.entries)
-	return shown, err
+	return shown, shown.load(layers)
 }
 
-func (t *Tree) headWith(s *step, stack overlay.Stack) *store.Head {
+func (t *Tree) headWith(s *step, shown *layered) *store.Head {
 	p := t.workspace.Project
-	head := s.parent.With(stack)
+	head := s.parent.With(shown.stack)
+	head.Git = shown.git
 	head.CatchUp = s.base.catchUp // the step's bases may be in it
 	if len(s.parent.Layers()) == 0 {
-		head.Base = session.BaseOf(p.Repo())
+		head.Base = session.BaseOf(p.Repo().Head())
 		head.Boot = p.Store.Boot()
 	}
 	return head

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -68,6 +69,9 @@ func (t *Tree) Close() {
 // Root returns the project's path.
 func (t *Tree) Root() string { return t.workspace.Project.Root }
 
+// Layout returns where the project's repository was at the last look.
+func (t *Tree) Layout() gitdir.Layout { return t.guard.repo.Layout }
+
 // Running reports whether a task was running at the last look.
 func (t *Tree) Running() bool { return t.run != nil }
 
@@ -121,16 +125,17 @@ func (t *Tree) showAtRest(h *store.Head) error {
 	if last != nil && slices.Equal(last.recorded, h.Layers()) && last.isStored(layers) {
 		request.Stack = last.stack
 		request.CatchUp = last.catchUp
+		request.Git = last.git
 	}
 	result, err := session.CatchUpAside(t.ctx, t.workspace, request, t.scratch+"/memo")
 	if err != nil {
 		return err
 	}
-	next := &layered{recorded: h.Layers(), stack: result.Stack, catchUp: result.CatchUp}
+	next := &layered{recorded: h.Layers(), stack: result.Stack, catchUp: result.CatchUp, git: result.Git}
 	if last != nil && slices.Equal(last.mounted(), next.mounted()) {
 		next.entries = last.entries
 	} else {
-		next.entries, err = layers.Fold(next.mounted())
+		next.entries, err = layers.Files(next.mounted())
 	}
 	if err != nil {
 		return err

@@ -18,7 +18,8 @@ import (
 	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/gitstate"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/text"
@@ -66,8 +67,8 @@ func existing(dir string) string {
 }
 
 // trackedBy returns a test for the paths that git tracks. It reads the index only if it is asked.
-func trackedBy(repo gitstate.Repo) func(path string) bool {
-	index := sync.OnceValue(func() gitstate.Index {
+func trackedBy(repo gitrepo.Repo) func(path string) bool {
+	index := sync.OnceValue(func() index.Index {
 		index, _ := repo.Index() // if it can't be read, nothing counts as tracked
 		return index
 	})

@@ -146,6 +146,8 @@ func (d *deputy) obey() {
 			unix.Exit(exitSetupFailed)
 		case asked.Answers:
 			d.answers <- asked.Answer
+		case asked.FindGit:
+			d.say(report{Looked: true, RunsGit: runsGit()})
 		case asked.Terminate != "":
 			d.graceful.Store(true)
 			terminateAll()

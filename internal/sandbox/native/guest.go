@@ -23,7 +23,8 @@ type guest struct {
 	deputy    *wire
 	socket    string // the command's; see sandbox.Command
 	heardAll  chan struct{}
-	last      *report // nil unless the deputy has said how the command ended
+	runsGit   chan bool // the answer to the last FindGit
+	last      *report   // nil unless the deputy has said how the command ended
 	copying   sync.WaitGroup
 	input     int // the command's, if it is a file; otherwise -1
 }
@@ -41,6 +42,8 @@ type report struct {
 	Suspended bool
 	Asks      bool   // the command has written to its socket
 	Question  []byte // this
+	Looked    bool   // for a git, as it was asked to
+	RunsGit   bool
 	Ended     bool
 	ExitCode  int
 	Problem   string
@@ -51,7 +54,7 @@ type report struct {
 const longestQuestion = 8 << 10
 
 func newGuest(line int, socket string) *guest {
-	return &guest{deputy: newWire(line), socket: socket, input: -1, heardAll: make(chan struct{})}
+	return &guest{deputy: newWire(line), socket: socket, input: -1, heardAll: make(chan struct{}), runsGit: make(chan bool, 1)}
 }
 
 // tell does nothing once the deputy is gone.
@@ -66,6 +69,11 @@ func (g *guest) listen(in *initProcess, c *child) {
 		case err != nil:
 		case r.Suspended && c.foreground:
 			_ = send(c.client, reply{Event: suspended})
+		case r.Looked:
+			select {
+			case g.runsGit <- r.RunsGit:
+			default: // nobody asked
+			}
 		case r.Asks:
 			g.tell(request{Answer: g.ask(r.Question), Answers: true})
 		case r.Ended:

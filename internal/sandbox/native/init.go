@@ -47,8 +47,9 @@ type initProcess struct {
 
 	// running is held by a client that has paused the sandbox, and taken for a moment
 	// by whatever must wait for that. It comes before the mutex below.
-	running   sync.Mutex
-	signalled atomic.Bool // a pause has had to use SIGSTOP
+	running      sync.Mutex
+	signalled    atomic.Bool // a pause has had to use SIGSTOP
+	guestsRunGit atomic.Bool // see askGuestsForGit
 
 	sync.Mutex
 	clients   int
@@ -140,7 +141,6 @@ func (in *initProcess) setUp(notes int) (gaps sandbox.Gaps, err error) {
 			return gaps, err
 		}
 		in.view.notes = notes
-		holdSteady(in.Steady)
 		if err := giveFiles(in.Files); err != nil {
 			return gaps, err
 		}
@@ -238,6 +238,8 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case asked.Pause && resume == nil:
 			resume, err = in.pause()
 			answer(client, err)
+		case asked.FindGit:
+			_ = send(client, reply{RunsGit: in.guestsRunGit.Load() || runsGit()})
 		case asked.Overlay != "":
 			in.view.sendOverlay(client, asked.Overlay)
 		case asked.Refresh:

@@ -43,6 +43,7 @@ func (in *initProcess) pause() (resume func(), _ error) {
 		in.running.Unlock()
 		return nil, sandbox.ErrEnding
 	}
+	in.askGuestsForGit()
 	stopped := make(chan error)
 	release := make(chan struct{})
 	var tracing sync.WaitGroup

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
 )
 
@@ -75,11 +74,4 @@ func reconfigure(mount int) error {
 	}
 	defer unix.Close(picked)
 	return unix.FsconfigReconfigure(picked)
-}
-
-// holdSteady opens files for good. An overlay never looks again for one that is open.
-func holdSteady(paths []string) {
-	for _, path := range paths {
-		_, _ = fsx.Disk.Open(path, fsx.PathOnly) // of one that is missing, it remembers that for a while
-	}
 }

@@ -32,6 +32,7 @@ type request struct {
 	Grace     time.Duration
 
 	Pause, Resume bool
+	FindGit       bool
 	Overlay       string // open the one at this path
 	Refresh       bool
 	Except        []string // from that
@@ -49,6 +50,7 @@ type reply struct {
 	Failure string // why what was asked for was not done
 	Mount   string // the path whose mount failed, if that is why
 	Gaps    sandbox.Gaps
+	RunsGit bool
 	IsGuest bool // commands run under gVisor
 	Result  sandbox.Result
 

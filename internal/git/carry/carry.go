@@ -1,0 +1,140 @@
+//go:build unix
+
+package carry
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+)
+
+// Carried is what a workspace does to a repository, in terms that hold in any clone of it.
+type Carried struct {
+	Head   Move // between positions; zero if it stays
+	Refs   []Move
+	Staged []Move // each value is "MODE OBJECT STAGE"
+}
+
+// Move is a change of what a name stands for. Only a path in conflict has more than one value.
+type Move struct {
+	Name     string
+	From, To []string
+}
+
+// unknownValue is where a ref came from, if that can't be told.
+const unknownValue = "unknown"
+
+// Equal reports whether both say the same.
+func (c Carried) Equal(other Carried) bool {
+	same := func(a, b Move) bool {
+		return a.Name == b.Name && slices.Equal(a.From, b.From) && slices.Equal(a.To, b.To)
+	}
+	return same(c.Head, other.Head) &&
+		slices.EqualFunc(c.Refs, other.Refs, same) &&
+		slices.EqualFunc(c.Staged, other.Staged, same)
+}
+
+// isCarriedRef leaves out what means something only in one clone, such as stashes and remotes.
+func isCarriedRef(name string) bool {
+	isBranchOrTag := fsx.Beneath(name, "refs/heads") || fsx.Beneath(name, "refs/tags")
+	return gitview.IsRefName(name) && !strings.Contains(name, "..") && isBranchOrTag
+}
+
+// Carry returns what sorted entries do to the repository, and the refs that it leaves out.
+func Carry(r gitrepo.Repo, entries []overlay.Entry) (c Carried, left []string, _ error) {
+	if r.Top == "" {
+		return c, nil, nil
+	}
+	if head := gitmerge.MovedHead(r, entries); head != nil {
+		c.Head.From = []string{formatPosition(gitmerge.HeadOf(head.Before))}
+		c.Head.To = []string{formatPosition(gitmerge.HeadOf(head.After))}
+	}
+	for _, e := range overlay.Beneath(entries, r.Common+"/refs") {
+		if !e.IsVirtual() {
+			continue
+		}
+		name := e.Path[len(r.Common)+1:]
+		move := Move{Name: name}
+		move.From = strings.Fields(gitmerge.ValueOf(e.Before))
+		move.To = strings.Fields(gitmerge.ValueOf(e.After))
+		if e.Before.Unknown {
+			move.From = []string{unknownValue}
+		}
+		if !e.Unchanged() && move.isOfRef() {
+			c.Refs = append(c.Refs, move)
+		} else if !e.Unchanged() {
+			left = append(left, name)
+		}
+	}
+	staged := overlay.Find(entries, r.Dir+"/index")
+	if staged == nil || staged.Unchanged() {
+		return c, left, nil
+	}
+	before, beforeErr := gitmerge.IndexOf(staged.Before)
+	after, afterErr := gitmerge.IndexOf(staged.After)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return c, nil, fmt.Errorf("what the task has staged can't be told: %w", err)
+	}
+	for _, name := range index.Differences(before, after) {
+		c.Staged = append(c.Staged, Move{name, stagedValues(before, name), stagedValues(after, name)})
+	}
+	return c, left, nil
+}
+
+func (m Move) isOfRef() bool {
+	isObject := func(values []string) bool {
+		return len(values) == 0 || len(values) == 1 && gitview.IsObjectName(values[0])
+	}
+	return isCarriedRef(m.Name) && isObject(m.To) && (isObject(m.From) || slices.Equal(m.From, []string{unknownValue}))
+}
+
+func stagedValues(x index.Index, name string) (values []string) {
+	for _, e := range x.Lookup(name) {
+		if !e.IsIntended() {
+			values = append(values, fmt.Sprintf("%o %s %d", e.Mode(), e.Hex(), e.Stage()))
+		}
+	}
+	return values
+}
+
+// Objects returns those that it comes to rely on, and those that it started from.
+func (c Carried) Objects() (tips, starts []string) {
+	if c.Head.To != nil {
+		tips = append(tips, positionOf(c.Head.To[0]).Commit)
+		starts = append(starts, positionOf(c.Head.From[0]).Commit)
+	}
+	for _, ref := range c.Refs {
+		tips = append(tips, ref.To...)
+		starts = append(starts, ref.From...)
+	}
+	const submodule = "160000"
+	for _, path := range c.Staged {
+		for _, staged := range path.To {
+			if fields := strings.Fields(staged); len(fields) == 3 && fields[0] != submodule {
+				tips = append(tips, fields[1])
+			}
+		}
+	}
+	isNone := func(name string) bool { return !gitview.IsObjectName(name) }
+	return slices.DeleteFunc(tips, isNone), slices.DeleteFunc(starts, isNone)
+}
+
+// formatPosition returns where HEAD is, as an artifact has that.
+func formatPosition(head gitview.Head) string { return head.Branch + "@" + head.Commit }
+
+// positionOf is the reverse of formatPosition.
+func positionOf(carried string) gitview.Head {
+	at := strings.LastIndexByte(carried, '@')
+	if at < 0 {
+		return gitview.Head{}
+	}
+	return gitview.Head{Branch: carried[:at], Commit: carried[at+1:]}
+}

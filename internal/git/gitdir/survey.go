@@ -1,0 +1,256 @@
+//go:build unix
+
+package gitdir
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/config"
+	"github.com/ws/ws/internal/text"
+)
+
+// mark is what tells one version of a real file from another. With no Ctime, only its mode counts.
+type mark struct {
+	Path               text.Raw
+	Mode               fsx.Mode `json:",omitempty"`
+	Ino                uint64   `json:",omitempty"`
+	Size, Mtime, Ctime int64    `json:",omitempty"`
+}
+
+func markOf(path string, st fsx.Stat) mark {
+	return mark{text.Raw(path), st.Mode, st.Ino, st.Size, st.Mtime, st.Ctime}
+}
+
+// stamp is enough to tell, in a few dozen system calls, whether the real state is still what a survey found.
+type stamp struct {
+	Marks []mark
+	// Tops has the names of the state at the top of each git directory. That directory's own times
+	// are no use, since every git status makes a lock there.
+	Tops []topNames
+}
+
+type topNames struct {
+	Dir   text.Raw
+	Names []string
+}
+
+func (s stamp) holds() bool {
+	paths := make([]string, len(s.Marks))
+	for i, m := range s.Marks {
+		paths[i] = string(m.Path)
+	}
+	for i, st := range fsx.ProbeAll(paths) {
+		if m := s.Marks[i]; m.Mode != st.Mode || m.Ctime != 0 && m != markOf(paths[i], st) {
+			return false
+		}
+	}
+	for _, top := range s.Tops {
+		names, _ := fsx.Disk.ReadDir(string(top.Dir)) // then none match
+		if !slices.Equal(stateAmong(names), top.Names) {
+			return false
+		}
+	}
+	return true
+}
+
+func stateAmong(names []string) []string {
+	names = slices.DeleteFunc(names, func(name string) bool { return KindOf(name) != State && name != "worktrees" })
+	slices.Sort(names)
+	return names
+}
+
+// latest returns the time of the last change to the state.
+func (s stamp) latest() (ctime int64) {
+	for _, m := range s.Marks {
+		ctime = max(ctime, m.Ctime)
+	}
+	return ctime
+}
+
+// survey is one look at the metadata of the real state.
+type survey struct {
+	// Listings has each directory of the state, by path.
+	Listings map[string]listing
+	// Loose has, by path, the values of the loose refs that go into packed-refs.
+	Loose map[string]string
+
+	stamp    stamp
+	earlier  *survey
+	repos    []surveyed
+	plain    []string // the directories whose other entries show through
+	fleeting []string // the locks that are there now
+}
+
+// listing is a directory, and the state in it.
+type listing struct {
+	Self     mark
+	Children []mark
+}
+
+// surveyed is one repository.
+type surveyed struct {
+	path, refs string
+	worktrees  []string
+	isCrowded  bool // it has too many loose refs and logs to check each before every run
+}
+
+func newSurvey(earlier *survey) *survey {
+	return &survey{Listings: map[string]listing{}, Loose: map[string]string{}, earlier: earlier}
+}
+
+// check adds a file, or the lack of one, to the stamp.
+func (s *survey) check(path string) fsx.Stat {
+	st := fsx.Probe(path)
+	s.stamp.Marks = append(s.stamp.Marks, markOf(path, st))
+	return st
+}
+
+// checkMode is check for a path of which only the type and mode matter.
+func (s *survey) checkMode(path string) fsx.Mode {
+	mode := fsx.Probe(path).Mode
+	s.stamp.Marks = append(s.stamp.Marks, mark{Path: text.Raw(path), Mode: mode})
+	return mode
+}
+
+// addEmbedded surveys the submodules of a working tree that have their repository inside their own directory.
+func (s *survey) addEmbedded(top string) (err error) {
+	if !s.check(top + "/.gitmodules").IsRegular() {
+		return nil
+	}
+	data, _ := fsx.ReadFile(fsx.Disk, top+"/.gitmodules") // then git knows of none either
+	for _, path := range config.SubmodulePaths(data) {
+		if dir := Absolute(top, path); fsx.Beneath(dir, top) && s.checkMode(dir+"/.git").IsDir() {
+			err = errors.Join(err, s.addRepository(dir+"/.git"), s.addEmbedded(dir))
+		}
+	}
+	return err
+}
+
+// addRepository surveys a git directory with its linked worktrees and its submodules.
+func (s *survey) addRepository(path string) error {
+	isKnown := slices.ContainsFunc(s.repos, func(r surveyed) bool { return r.path == path })
+	if isKnown || !s.checkMode(path+"/HEAD").Exists() {
+		return nil
+	}
+	// The layer has a copy of each directory above its files, which covers the real one.
+	for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
+		s.checkMode(dir)
+	}
+	d := Open(NewDisk(), path)
+	repo := surveyed{path: path, refs: d.refs, worktrees: d.Worktrees()}
+	var many []mark
+	for _, top := range slices.Compact([]string{d.path, d.refs}) {
+		s.check(top + "/worktrees")
+		for _, worktree := range repo.worktrees {
+			files, err := s.addTop(strings.TrimSuffix(top+"/"+worktree, "/"))
+			if err != nil {
+				return err
+			}
+			many = append(many, files...)
+		}
+	}
+	repo.isCrowded = len(many) > mostLoose
+	if !repo.isCrowded {
+		s.stamp.Marks = append(s.stamp.Marks, many...)
+	}
+	s.repos = append(s.repos, repo)
+	var err error
+	for _, worktree := range repo.worktrees {
+		err = errors.Join(err, s.addModules(path+"/"+worktree+"modules"))
+	}
+	return err
+}
+
+// addModules surveys the repositories beneath a directory. A submodule's name may have slashes.
+func (s *survey) addModules(dir string) (err error) {
+	if IsReal(dir + "/HEAD") {
+		return s.addRepository(dir)
+	}
+	if !s.check(dir).IsDir() {
+		return nil
+	}
+	names, err := fsx.Disk.ReadDir(dir)
+	for _, name := range names {
+		err = errors.Join(err, s.addModules(dir+"/"+name))
+	}
+	return err
+}
+
+// addTop surveys the state in one worktree's directory. It returns the loose refs and logs, which are not in the
+// stamp yet. Git changes those only under a lock beside the ref, so their directories' times can stand for them.
+func (s *survey) addTop(dir string) (many []mark, _ error) {
+	if !s.checkMode(dir).IsDir() {
+		return nil, nil
+	}
+	children, err := fsx.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	s.plain = append(s.plain, dir)
+	var top listing
+	var names []string
+	for _, child := range children {
+		path := dir + "/" + child.Name
+		names = append(names, child.Name)
+		if KindOf(child.Name) == Fleeting {
+			s.fleeting = append(s.fleeting, path)
+		}
+		if KindOf(child.Name) != State {
+			continue
+		}
+		top.Children = append(top.Children, markOf(path, child.Stat))
+		if child.IsDir() {
+			err = errors.Join(err, s.addDir(dir, markOf(path, child.Stat), &many))
+		} else {
+			s.stamp.Marks = append(s.stamp.Marks, markOf(path, child.Stat))
+		}
+	}
+	s.Listings[dir] = top
+	s.stamp.Tops = append(s.stamp.Tops, topNames{text.Raw(dir), stateAmong(names)})
+	return many, err
+}
+
+// addDir surveys a directory of state beneath the git directory top.
+func (s *survey) addDir(top string, dir mark, many *[]mark) (err error) {
+	path := string(dir.Path)
+	isOfRefs := fsx.Within(path, top+"/refs") || fsx.Within(path, top+"/logs/refs")
+	s.stamp.Marks = append(s.stamp.Marks, dir)
+	found, isCurrent := s.earlier.Listings[path]
+	if !isOfRefs || len(found.Children) <= mostLoose || !isCurrent || found.Self != dir || s.hasNewRefs(top, path) {
+		found, err = list(dir)
+	}
+	s.Listings[path] = found
+	for _, child := range found.Children {
+		switch {
+		case child.Mode.IsDir():
+			again := markOf(string(child.Path), fsx.Probe(string(child.Path)))
+			err = errors.Join(err, s.addDir(top, again, many))
+		case isOfRefs && string(child.Path) != top+"/logs/refs/stash":
+			*many = append(*many, child)
+		default:
+			s.stamp.Marks = append(s.stamp.Marks, child)
+		}
+	}
+	return err
+}
+
+// hasNewRefs reports whether a directory holds the logs of refs that have changed. Git appends to a log in place.
+func (s *survey) hasNewRefs(top, dir string) bool {
+	refs := top + strings.TrimPrefix(dir[len(top):], "/logs")
+	now := fsx.Probe(refs)
+	return refs != dir && (!now.Exists() || s.earlier.Listings[refs].Self != markOf(refs, now))
+}
+
+func list(dir mark) (listing, error) {
+	found := listing{Self: dir}
+	children, err := fsx.List(string(dir.Path))
+	for _, child := range children {
+		if !strings.HasSuffix(child.Name, ".lock") {
+			found.Children = append(found.Children, markOf(string(dir.Path)+"/"+child.Name, child.Stat))
+		}
+	}
+	return found, err
+}

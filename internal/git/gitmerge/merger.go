@@ -1,0 +1,239 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/overlay"
+)
+
+// merger resolves one repository.
+type merger struct {
+	*job
+	*Resolution
+	repository
+	history *history
+	all     []overlay.Entry // the job's entries, restated for its line
+	out     map[string]overlay.Entry
+	made    map[string]bool // the objects that the merge writes itself
+
+	base, task gitview.View
+	modes      map[string]fsx.Mode // those that the task gave to configuration files
+}
+
+func (m *merger) pathOf(name string) string { return m.path + "/" + name }
+
+func (m *merger) merge() error {
+	m.base, m.task, m.modes = gitview.View{}, gitview.View{}, map[string]fsx.Mode{}
+	byWorktree := map[string][]member{}
+	for _, member := range m.members {
+		byWorktree[member.worktree()] = append(byWorktree[member.worktree()], member)
+	}
+	for _, worktree := range slices.Sorted(maps.Keys(byWorktree)) {
+		var err error
+		switch members := byWorktree[worktree]; {
+		case !m.isMerged(worktree):
+			err = m.takeNew(worktree, members)
+		case isDeleted(m.all, dirOf(m.path, worktree)):
+			err = m.takeRemoval(worktree, members)
+		default:
+			err = m.takeEach(members)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(m.base)+len(m.task) == 0 {
+		return nil
+	}
+	return m.mergeState()
+}
+
+// isMerged reports whether the user has a worktree. One that ws has not frozen is still real.
+func (m *merger) isMerged(worktree string) bool {
+	return m.dir(m.path).Has(worktree) || m.View != nil && gitdir.IsReal(m.pathOf(worktree+"HEAD"))
+}
+
+// takeEach takes the entries of a worktree that both sides have.
+func (m *merger) takeEach(members []member) error {
+	for _, member := range members {
+		if err := m.take(member); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *merger) take(e member) error {
+	_, own := gitview.CutWorktree(e.name)
+	kind := e.kind()
+	switch {
+	case e.IsVirtual():
+		return m.takePart(e)
+	case kind == gitdir.State && !staysFile(e): // WithParts could not read it
+		m.held[e.Path] = true
+		m.refuse(m.Resolution, m.path, "its refs can't be told from what the task left: "+m.unreadable[m.path].Error())
+	case kind == gitdir.Fleeting:
+	case kind == gitdir.Object || gitdir.IsCache(own):
+		m.held[e.Path] = true
+		// That includes an object which the task only found there, and which has been pruned since.
+		if m.View == nil && e.After.Mode.IsRegular() && !gitdir.IsCache(own) && !gitdir.IsReal(e.Path) {
+			m.addObject(e.Path, e.After)
+		}
+	case own == gitdir.Alternates && !m.keepsLenders(*e.Entry):
+		m.refuse(m.Resolution, e.Path, "your refs need objects that it would no longer lend")
+	default:
+		m.out[e.Path] = *e.Entry
+	}
+	return nil
+}
+
+// takePart adds a part to the base and to the task's view.
+func (m *merger) takePart(e member) error {
+	if !m.dir(m.path).Has(e.worktree()) {
+		return nil // a view keeps the files of a repository that is not frozen yet
+	}
+	taskErr := gitdir.Add(m.task, e.name, e.After)
+	if e.Flags&overlay.Torn != 0 || errors.Is(taskErr, overlay.ErrDamaged) {
+		delete(m.task, e.name)
+		m.out[e.Path] = overlay.Entry{Path: e.Path, After: e.After, Flags: overlay.Torn} // which stops an apply
+		return nil
+	}
+	if gitdir.Add(m.base, e.name, e.Before) != nil {
+		m.base[e.name] = gitview.Unknown
+	}
+	isConfig := gitview.KindOf(e.name) == gitview.ConfigPart
+	if isConfig && e.Before.Mode.Exists() && e.After.Mode.Exists() && e.Before.Mode != e.After.Mode {
+		m.modes[e.name] = e.After.Mode
+	}
+	if gitview.KindOf(e.name) == gitview.HeadPart && !e.After.Mode.Exists() {
+		m.refuse(m.Resolution, e.Path, "the repository would be left without a HEAD")
+	}
+	return taskErr
+}
+
+// addObject has the merge write a file that is never taken back, with its directories.
+func (m *merger) addObject(path string, v overlay.Version) {
+	m.added[path] = true
+	m.out[path] = overlay.Entry{Path: path, After: v}
+	if parent := fsx.Parent(path); !m.added[parent] && !gitdir.IsReal(parent) {
+		m.addObject(parent, overlay.Version{Mode: fsx.Probe(m.path).Mode})
+	}
+}
+
+// keepsLenders reports whether the user's refs stay whole with the task's list of alternates.
+func (m *merger) keepsLenders(e overlay.Entry) bool {
+	users, _ := fsx.ReadFile(fsx.Disk, e.Path) // the usual merge reports what can't be read
+	kept := strings.Split(contentOf(e.After), "\n")
+	isDropped := func(lender string) bool { return lender != "" && !slices.Contains(kept, lender) }
+	return !slices.ContainsFunc(strings.Split(string(users), "\n"), isDropped) || m.AreWholeWithout(gitview.Alternates)
+}
+
+// mergeState merges the parts, and plans the result.
+func (m *merger) mergeState() error {
+	real, err := m.readReal(m.base, m.task)
+	if err != nil {
+		return err
+	}
+	merged := gitview.Merge(m.base, m.task, real, m.options())
+	for name, why := range merged.Conflicts {
+		m.Conflicts[m.pathOf(name)] = why
+	}
+	if m.View != nil {
+		return m.show(merged)
+	}
+	m.describe(real, merged)
+	plan, err := m.dir(m.path).Plan(real, merged.View, gitdir.PlanOptions{Peel: m.history.peeled, Modes: m.modes})
+	for _, e := range plan.Changes {
+		m.storage[e.Path] = true
+		m.out[e.Path] = e
+	}
+	m.Locks = append(m.Locks, plan.Locks...)
+	maps.Copy(m.Unchanged, plan.Unchanged)
+	return err
+}
+
+// readReal returns as much of the user's view as a merge needs.
+func (m *merger) readReal(base, task gitview.View) (gitview.View, error) {
+	d := m.dir(m.path)
+	names := gitview.Needs(base, task, d.Worktrees())
+	names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(base)), maps.Keys(task))
+	real, err := d.Read(names...)
+	if err != nil {
+		return nil, err
+	}
+	var fresh []string
+	for name := range task {
+		if gitview.IsRefName(name) && !real.Has(name) {
+			fresh = append(fresh, name)
+		}
+	}
+	names, err = d.Around(fresh)
+	if err != nil {
+		return nil, err
+	}
+	around, err := d.Read(names...)
+	maps.Copy(real, around)
+	return real, err
+}
+
+func (m *merger) options() gitview.Options {
+	o := gitview.Options{
+		Objects: m,
+		Prefer:  func(name string) diff.Side { return m.Prefer(m.pathOf(name)) },
+		Undo:    m.Options.Undo,
+		ForTask: m.View != nil,
+		Written: map[string]int64{},
+		Now:     m.now,
+	}
+	for _, worktree := range m.dir(m.path).Worktrees() {
+		if m.task.Has(worktree + "index") {
+			o.Written[worktree+"index"] = m.dir(m.path).Written(worktree)
+		}
+	}
+	if l, worktree := m.ownLine(); l != nil && l.broken != nil {
+		o.CantSwitch = map[string]string{worktree: "ws can't tell what the switch would do to your files: " + l.broken.Error()}
+	}
+	return o
+}
+
+// describe adds a merge to the resolution.
+func (m *merger) describe(real gitview.View, merged gitview.Merged) {
+	for _, name := range gitview.Differences(real, merged.View) {
+		e := overlay.Entry{Path: m.pathOf(name), Flags: overlay.Virtual}
+		e.Before = gitdir.PartOf(real, name)
+		e.After = gitdir.PartOf(merged.View, name)
+		m.Parts = append(m.Parts, e)
+		m.notes[e.Path] = gitview.KindOf(name) == gitview.NotePart
+	}
+	for _, move := range merged.Moves {
+		m.Refs = append(m.Refs, refChange(m.path, move))
+	}
+	for name, paths := range merged.Staged {
+		m.Staged[fsx.Parent(m.pathOf(name))] = paths
+	}
+	for _, o := range merged.Overrides {
+		_, log := gitview.CutWorktree(o.Log)
+		m.stamped[m.pathOf(o.Log)] = true
+		m.Overrides = append(m.Overrides, Override{
+			RefChange: refChange(m.path, o.Move), Log: strings.TrimPrefix(log, "logs/"), store: m.path, base: o.Base,
+		})
+	}
+	if m.path == m.repo.Common {
+		m.Diverged = merged.Diverged
+	}
+}
+
+// The merger is the gitview.Objects of its merge. reach.go and stagedmerge.go have the other methods.
+
+func (m *merger) Contains(commit, ancestor string) bool { return m.history.Contains(commit, ancestor) }
+func (m *merger) MergeBase(a, b string) string          { return m.history.MergeBase(a, b) }
+func (m *merger) CommitOf(object string) string         { return m.history.commitOf(object) }

@@ -1,0 +1,147 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/overlay"
+)
+
+// repository is the entries that are in one repository, its linked worktrees included.
+type repository struct {
+	path    string // the git directory that has its objects
+	members []member
+}
+
+// member is an entry in a repository.
+type member struct {
+	*overlay.Entry
+	name string // as in a view
+}
+
+func (m member) worktree() string {
+	worktree, _ := gitview.CutWorktree(m.name)
+	return worktree
+}
+
+func (m member) kind() gitdir.Kind {
+	_, own := gitview.CutWorktree(m.name)
+	return gitdir.KindOf(own)
+}
+
+// repositoriesIn sorts the entries that are in git directories by repository.
+// exists says whether a file that has no entry is there.
+func repositoriesIn(r gitrepo.Repo, entries []overlay.Entry, exists func(path string) bool) (all []repository) {
+	known := map[string]bool{}
+	has := func(path string) bool {
+		if _, isKnown := known[path]; !isKnown {
+			known[path] = overlay.Find(entries, path) != nil || exists(path)
+		}
+		return known[path]
+	}
+	bare := bareAmong(r, entries)
+	byPath := map[string][]member{}
+	for i := range entries {
+		e := &entries[i]
+		dir, rel := r.Split(e.Path, has)
+		if at := slices.IndexFunc(bare, func(dir string) bool { return fsx.Beneath(e.Path, dir) }); at >= 0 && dir == "" {
+			dir, rel = gitdir.SplitWithin(bare[at], e.Path, has)
+		}
+		if rel != "" {
+			common, worktree := gitdir.CommonOf(dir)
+			byPath[common] = append(byPath[common], member{e, worktree + rel})
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(byPath)) {
+		all = append(all, repository{path, byPath[path]})
+	}
+	return all
+}
+
+// bareAmong returns the real repositories that entries change and that are not called .git, such as a remote on
+// the same disk. One that the project tracks, as test data, is only files.
+func bareAmong(r gitrepo.Repo, entries []overlay.Entry) (dirs []string) {
+	seen := map[string]bool{}
+	for i := range entries {
+		e := &entries[i]
+		holdsRefs := slices.Contains([]string{"objects", "refs", "packed-refs", "reftable"}, fsx.Base(e.Path))
+		if !holdsRefs && !e.IsVirtual() || r.Owner(e.Path, true) != "" {
+			continue
+		}
+		for dir := fsx.Parent(e.Path); dir != "/" && !seen[dir]; dir = fsx.Parent(dir) {
+			seen[dir] = true
+			if isBare(dir) && (e.IsVirtual() || !isTracked(r, dir)) {
+				dirs = append(dirs, dir)
+			}
+			if !e.IsVirtual() {
+				break
+			}
+		}
+	}
+	return dirs
+}
+
+func isBare(dir string) bool {
+	return fsx.Probe(dir+"/HEAD").IsRegular() && fsx.Probe(dir+"/objects").IsDir() && fsx.Probe(dir+"/refs").IsDir()
+}
+
+func isTracked(r gitrepo.Repo, dir string) bool {
+	if r.Top == "" || !fsx.Beneath(dir, r.Top) {
+		return false
+	}
+	staged, err := r.Index()
+	return err != nil || staged.Holds(dir[len(r.Top)+1:])
+}
+
+// Repositories returns the real ones whose state entries change. A task's view needs each of them frozen.
+func Repositories(r gitrepo.Repo, entries []overlay.Entry) (paths []string) {
+	parts := slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool { return !e.IsVirtual() })
+	for _, repo := range repositoriesIn(r, parts, gitdir.IsReal) {
+		if r.Top == "" || !fsx.Within(repo.path, r.Common) {
+			paths = append(paths, repo.path)
+		}
+	}
+	return paths
+}
+
+// changed returns the entry for path, if there is one and it changes something.
+func changed(entries []overlay.Entry, path string) *overlay.Entry {
+	e := overlay.Find(entries, path)
+	if e == nil || e.Unchanged() {
+		return nil
+	}
+	return e
+}
+
+// contentOf reads a part.
+func contentOf(part overlay.Version) string {
+	view := gitview.View{}
+	_ = gitdir.Add(view, "", part) // the merge reports a part that can't be read
+	return view[""]
+}
+
+// ValueOf reads a part that is one line, such as a ref. It returns "" if that is not there, or not known.
+func ValueOf(part overlay.Version) string {
+	if part.Unknown {
+		return ""
+	}
+	return strings.TrimSpace(contentOf(part))
+}
+
+// Part returns the entry for a part whose two versions are given, each with "" for none.
+func Part(path, before, after string) overlay.Entry {
+	version := func(content string) overlay.Version {
+		if content == "" {
+			return overlay.Version{}
+		}
+		return gitdir.PartOf(gitview.View{"": content}, "")
+	}
+	return overlay.Entry{Path: path, Before: version(before), After: version(after), Flags: overlay.Virtual}
+}

@@ -1,0 +1,151 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+)
+
+// A task's view is a merge like any other, with the frozen state as the user's side. This file holds the rest:
+// what stays the workspace's own, and the new bases for a step that builds on the merge.
+
+// show has the view hold a merge.
+func (m *merger) show(merged gitview.Merged) error {
+	kept := m.keepLine(merged)
+	for _, name := range slices.Sorted(maps.Keys(m.stored())) {
+		if !kept[name] {
+			m.restate(name, merged)
+		}
+	}
+	d := m.dir(m.path).In(m.View.Shown)
+	shown, err := d.Read(slices.AppendSeq(slices.Collect(maps.Keys(merged.View)), maps.Keys(m.base))...)
+	if err != nil {
+		return err
+	}
+	// Read has added the refs that the view's HEADs lead to so far. The merge says nothing of those.
+	maps.DeleteFunc(shown, func(name, _ string) bool { return !merged.View.Has(name) && !m.base.Has(name) })
+	options := gitdir.PlanOptions{Peel: m.history.peeled, Modes: m.modes, MayPack: true}
+	plan, err := d.Plan(shown, merged.View, options)
+	m.Storage = append(m.Storage, plan.Changes...)
+	return err
+}
+
+// stored returns the workspace's parts by name, as its line has restated them.
+func (m *merger) stored() map[string]member {
+	parts := map[string]member{}
+	for _, e := range m.members {
+		if e.IsVirtual() && !isDeleted(m.all, dirOf(m.path, e.worktree())) && m.dir(m.path).Has(e.worktree()) {
+			parts[e.name] = e
+		}
+	}
+	return parts
+}
+
+// restate gives a part the base and the content that it has in the view, unless the workspace has those already.
+func (m *merger) restate(name string, merged gitview.Merged) {
+	path := m.pathOf(name)
+	isAsLeft := merged.View.Has(name) == m.task.Has(name) && merged.View[name] == m.task[name]
+	hasSameBase := merged.Base.Has(name) == m.base.Has(name) && merged.Base[name] == m.base[name]
+	isStored := overlay.Find(m.line.restated(), path) == nil
+	isKeptOut := m.Conflicts[path] != "" && !isAsLeft && gitview.KindOf(name) != gitview.IndexPart
+	if isAsLeft && hasSameBase && isStored || isKeptOut {
+		return
+	}
+	e := overlay.Entry{Path: path, Flags: overlay.Virtual | overlay.Rebased}
+	e.Before = gitdir.PartOf(merged.Base, name)
+	e.After = gitdir.PartOf(merged.View, name)
+	if mode, isSet := m.modes[name]; isSet && e.After.Mode.Exists() {
+		e.Before.Mode = overlay.Find(m.all, path).Before.Mode
+		e.After.Mode = mode
+	}
+	if gitview.KindOf(name) == gitview.IndexPart && isOnlyRefreshed(e) {
+		e.Before = e.After
+	}
+	if gitview.KindOf(name) == gitview.IndexPart && len(m.made) > 0 {
+		e.Flags |= overlay.Tied // to the objects
+	}
+	m.Restated = append(m.Restated, e)
+}
+
+// keepLine keeps in a view what is the workspace's own line: HEAD, its branch and its log, and the staged files
+// that a switch would change. It returns the parts that need no restating.
+func (m *merger) keepLine(merged gitview.Merged) (kept map[string]bool) {
+	l, worktree := m.ownLine()
+	common, own := gitdir.CommonOf(m.repo.Dir)
+	kept = map[string]bool{own + "HEAD": common == m.path} // the line has its own rules for the anchor
+	if l == nil {
+		return kept
+	}
+	merged.View[worktree+"HEAD"] = l.at.Part()
+	if branch := merged.View.Resolve(l.at.Branch); l.at.Branch != "" && gitview.IsObjectName(l.at.Commit) {
+		kept[branch] = merged.View.Value(branch) != l.at.Commit && m.base[branch] != m.task[branch]
+		if merged.View.Value(branch) != l.at.Commit {
+			merged.View.SetValue(branch, l.at.Commit)
+			merged.Base.SetValue(branch, l.at.Commit)
+		}
+	}
+	for name, content := range m.task {
+		if name == worktree+"logs/HEAD" || name == worktree+fsx.Base(name) && gitview.KindOf(name) == gitview.NotePart {
+			merged.View[name] = content
+			kept[name] = true
+		}
+	}
+	name := worktree + "index"
+	if l.broken != nil && m.task.Has(name) {
+		merged.View[name] = m.task[name]
+		kept[name] = true
+	} else if len(l.names) > 0 {
+		keepStaged(name, merged, m.task, l)
+	}
+	return kept
+}
+
+// keepStaged keeps the user's commits from being a change of the workspace's index.
+func keepStaged(name string, merged gitview.Merged, task gitview.View, l *line) {
+	base, baseErr := merged.Base.Index(name)
+	shown, shownErr := merged.View.Index(name)
+	left, leftErr := task.Index(name)
+	if cmp.Or(baseErr, shownErr, leftErr) != nil {
+		return // that is a conflict
+	}
+	merged.Base[name] = string(base.Replacing(l.unmoved, l.names).Encode())
+	shown = shown.Replacing(left, l.names)
+	merged.View[name] = task[name]
+	if !index.Same(shown.Entries, left.Entries) {
+		merged.View[name] = string(shown.Encode())
+	}
+}
+
+// ShowAsItIs returns the changes to frozen files that make them hold the parts among entries, with no merge.
+func ShowAsItIs(r gitrepo.Repo, entries []overlay.Entry, frozen gitdir.Layered) (storage []overlay.Entry, _ error) {
+	for _, repo := range repositoriesIn(r, entries, gitdir.IsReal) {
+		wanted := gitview.View{}
+		var names []string
+		var err error
+		for _, e := range repo.members {
+			if e.IsVirtual() {
+				names = append(names, e.name)
+				err = cmp.Or(err, gitdir.Add(wanted, e.name, e.After))
+			}
+		}
+		d := gitdir.Open(frozen, repo.path)
+		shown, readErr := d.Read(names...)
+		maps.DeleteFunc(shown, func(name, _ string) bool { return !slices.Contains(names, name) })
+		plan, planErr := d.Plan(shown, wanted, gitdir.PlanOptions{MayPack: true})
+		if err := cmp.Or(err, readErr, planErr); err != nil {
+			return nil, err
+		}
+		storage = append(storage, plan.Changes...)
+	}
+	overlay.Sort(storage)
+	return storage, nil
+}

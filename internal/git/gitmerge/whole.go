@@ -1,0 +1,201 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
+)
+
+// A repository or a worktree that a task makes or deletes is not merged. It comes or goes whole, file by file.
+
+// takeNew takes the entries of a worktree that the user does not have.
+func (m *merger) takeNew(worktree string, members []member) error {
+	dir := dirOf(m.path, worktree)
+	why, err := m.whyNotNew(worktree, members)
+	if err != nil || why != "" {
+		m.refuse(m.Resolution, dir, why)
+		return err
+	}
+	m.takeFiles(members)
+	if worktree != "" {
+		return nil
+	}
+	made, err := m.leftIn(m.path, func(name string) bool { return gitview.KindOf(name) == gitview.RefPart })
+	for _, name := range slices.Sorted(maps.Keys(made)) {
+		m.Refs = append(m.Refs, RefChange{dir, name, "", made.Value(name)})
+	}
+	return err
+}
+
+func (m *merger) takeFiles(members []member) {
+	for _, e := range members {
+		if !e.IsVirtual() {
+			m.out[e.Path] = *e.Entry
+		}
+	}
+}
+
+// leftIn returns some parts of a git directory that the workspace has as files. It passes over a repository that
+// can't be read, which is then only files.
+func (m *merger) leftIn(dir string, wanted func(name string) bool) (gitview.View, error) {
+	common, worktree := gitdir.CommonOf(dir)
+	files := slices.DeleteFunc(slices.Clone(overlay.Beneath(m.all, dir)), func(e overlay.Entry) bool { return e.IsVirtual() })
+	d := gitdir.Open(gitdir.Layered(files), common)
+	names, err := d.Names(worktree)
+	if err != nil || !d.Has(worktree) {
+		return nil, nil
+	}
+	view, _ := d.Read(slices.DeleteFunc(names, func(name string) bool { return !wanted(name) })...)
+	return view, nil
+}
+
+// whyNotNew says why the entries would not make a sound repository or worktree; "" if they would.
+func (m *merger) whyNotNew(worktree string, members []member) (string, error) {
+	dir := dirOf(m.path, worktree)
+	head := overlay.Find(m.all, dir+"/HEAD")
+	if head == nil || head.IsVirtual() || head.Before.Mode.Exists() {
+		top := overlay.Find(m.all, dir)
+		hasVanished := top != nil && top.Before.Mode.IsDir() && !fsx.Probe(dir).IsDir()
+		isLeft := func(e member) bool { return !e.Unchanged() && e.After.Mode.Exists() && (hasVanished || e.IsVirtual()) }
+		if slices.ContainsFunc(members, isLeft) {
+			return repositoryGone, nil
+		}
+		return "", nil
+	}
+	if worktree == "" && overlay.Find(m.all, dir+"/"+gitdir.Alternates) == nil {
+		return "", nil // it brings all its objects
+	}
+	made, err := m.leftIn(dir, func(string) bool { return true })
+	if err != nil || !m.AreWhole(objectsIn(made)...) {
+		return gitview.ObjectsGone, err
+	}
+	if worktree == "" || m.Options.Undo || !m.dir(m.path).Has("") {
+		return "", nil
+	}
+	return m.whyNotCheckOut(worktree, made)
+}
+
+// objectsIn returns words among which are all the objects that a view names.
+func objectsIn(view gitview.View) (words []string) {
+	for name := range view {
+		switch gitview.KindOf(name) {
+		case gitview.IndexPart:
+			staged, _ := view.Index(name) // HEAD stands for an index that can't be read
+			words = append(words, index.ObjectsOf(staged.Entries)...)
+		case gitview.LogPart:
+			for line := range strings.Lines(view[name]) {
+				words = append(words, gitview.LoggedObjects(line)...)
+			}
+		case gitview.RefPart, gitview.HeadPart:
+			words = append(words, view.Value(name))
+		}
+	}
+	return words
+}
+
+// whyNotCheckOut judges a new worktree as a switch from nothing to its HEAD. The user may have moved its branch.
+// The main worktree's parts have been taken by now.
+func (m *merger) whyNotCheckOut(worktree string, made gitview.View) (string, error) {
+	name := worktree + "HEAD"
+	head := gitview.ParseHead(made[name])
+	task := maps.Clone(m.task)
+	if head.Branch != "" {
+		head.Commit = cmp.Or(task.Value(head.Branch), gitview.LastLogged(made[worktree+"logs/HEAD"]))
+	}
+	task[name] = head.Part()
+	real, err := m.readReal(m.base, task)
+	if err != nil {
+		return "", err
+	}
+	if head.Commit == "" { // without a log, nothing says where the branch was
+		head.Commit = real.Value(head.Branch)
+		task[name] = head.Part()
+	}
+	options := m.options()
+	options.Prefer = func(part string) diff.Side {
+		if part == name {
+			return diff.Neither
+		}
+		return m.Prefer(m.pathOf(part))
+	}
+	return strings.TrimSuffix(gitview.Merge(m.base, task, real, options).Conflicts[name], gitview.OnlyMine), nil
+}
+
+// takeRemoval takes the entries of a worktree whose git directory the task has deleted. If the user has changed
+// its state since, those files stay out of the result. The directory is then not empty, which is a conflict.
+func (m *merger) takeRemoval(worktree string, members []member) error {
+	dir := dirOf(m.path, worktree)
+	if top := m.orphanedBy(worktree); top != "" {
+		if m.Prefer(dir) == diff.Neither {
+			m.Conflicts[dir] = "the worktree " + text.Path(top) + " would be left without it; " +
+				"apply both, with --outside if need be"
+		}
+		if m.Prefer(dir) == diff.Mine {
+			return nil
+		}
+	}
+	m.takeFiles(members)
+	if m.View != nil {
+		return nil
+	}
+	found := gitview.View{}
+	for _, e := range members {
+		if e.IsVirtual() && gitdir.Add(found, e.name, e.Before) != nil {
+			found[e.name] = gitview.Unknown
+		}
+	}
+	d := m.dir(m.path)
+	names, err := d.Names(worktree)
+	if err != nil {
+		return err
+	}
+	real, err := d.Read(names...)
+	if err != nil {
+		return err
+	}
+	m.noteRemoved(worktree, found)
+	isUsers := func(name string) bool { return real.Has(name) && slices.Contains(names, name) }
+	if slices.ContainsFunc(gitview.Differences(found, real), isUsers) && m.Prefer(dir) != diff.Theirs {
+		return nil
+	}
+	plan, err := d.PlanRemoval(worktree)
+	for _, e := range plan.Changes {
+		m.out[e.Path] = e
+	}
+	return err
+}
+
+// noteRemoved lists the refs and the HEAD that go with a worktree.
+func (m *merger) noteRemoved(worktree string, found gitview.View) {
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if gitview.KindOf(name) == gitview.RefPart {
+			m.Refs = append(m.Refs, refChange(m.path, gitview.Move{Name: name, Old: found.Value(name)}))
+		}
+	}
+	if name := worktree + "HEAD"; worktree != "" && found.Has(name) {
+		m.base[name] = found[name] // its branch is free for the task to delete
+	}
+}
+
+// orphanedBy returns the linked worktree that would stay while its git directory is deleted; "" if there is none.
+func (m *merger) orphanedBy(worktree string) (top string) {
+	if worktree == "" {
+		return ""
+	}
+	top = m.repo.Owning(dirOf(m.path, worktree)).Top
+	if overlay.Find(m.all, top+"/.git") != nil {
+		return ""
+	}
+	return top
+}

@@ -1,0 +1,151 @@
+//go:build unix
+
+package gitrepo
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+)
+
+// Borrowed is the objects of a repository together with a workspace's. Git reads them in
+// an empty repository, with no configuration, so nothing that a task wrote makes it run a program.
+type Borrowed struct {
+	Repo   Repo
+	Dir    string   // the real git directory, which need not exist
+	Layers []string // the workspace's copies of it
+}
+
+// Logged is a commit.
+type Logged struct {
+	Name, Short, Subject, Body string
+	files                      []RawChange // against its first parent
+}
+
+// Files returns what it changes, each as a letter and a name.
+func (l Logged) Files() (files [][2]string) {
+	for _, change := range l.files {
+		files = append(files, [2]string{change.Status, change.Name})
+	}
+	return files
+}
+
+func (b Borrowed) use(
+	ctx context.Context, like string, limit time.Duration, do func(context.Context, gitcmd.Git) error,
+) error {
+	ctx, cancel := context.WithTimeout(ctx, limit) // an object may be a FIFO
+	defer cancel()
+	scratch, err := gitcmd.NewScratch(len(like) / 2)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	common, _ := gitdir.CommonOf(b.Dir)
+	var stores []string
+	var shallow []byte
+	for _, at := range append(slices.Clip(b.Layers), common) {
+		if fsx.Probe(at + "/objects").IsDir() {
+			stores = append(stores, at+"/objects")
+		}
+		if data, err := fsx.ReadFile(fsx.Disk, at+"/shallow"); err == nil && shallow == nil {
+			shallow = data
+		}
+	}
+	if err := os.WriteFile(scratch+"/shallow", shallow, 0o600); err != nil {
+		return err
+	}
+	unconfigured := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0"}
+	return do(ctx, b.Repo.GitIn(scratch, append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(stores...))...))
+}
+
+// Commits lists, newest first, up to limit commits that to has and from lacks; with no from, those
+// that no real ref has.
+func (b Borrowed) Commits(ctx context.Context, from, to string, limit int, withFiles bool) (commits []Logged, _ error) {
+	err := b.use(ctx, to, 10*time.Second, func(ctx context.Context, git gitcmd.Git) error {
+		known := "^" + from + "\n"
+		if !gitview.IsObjectName(from) {
+			// If there is no real repository yet, all commits are new.
+			known, _ = b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir).Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+		}
+		args := []string{"log", "--format=%H%x00%h%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
+		if withFiles {
+			args = slices.Concat(args, rawFormat, []string{"--root", "--diff-merges=first-parent"})
+		}
+		out, err := git.Run(ctx, []byte(to+"\n"+known), append(args, "--stdin")...)
+		commits = parseLog(strings.Split(out, "\x00"))
+		return err
+	})
+	return commits, err
+}
+
+func parseLog(items []string) (commits []Logged) {
+	const perCommit = 4
+	for len(items) >= perCommit {
+		commit := Logged{Name: items[0], Short: items[1], Subject: items[2], Body: items[3]}
+		for items = items[perCommit:]; len(items) >= 2; items = items[2:] {
+			change, isChange := parseRaw(items[0], items[1])
+			if !isChange {
+				break
+			}
+			commit.files = append(commit.files, change)
+		}
+		commits = append(commits, commit)
+	}
+	return commits
+}
+
+// Changes returns the files of a commit that was listed with them, beneath top.
+// A submodule is a file that names its commit.
+func (b Borrowed) Changes(ctx context.Context, commit Logged, top string) (entries []overlay.Entry, _ error) {
+	err := b.use(ctx, commit.Name, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
+		entries, err = Sides(ctx, git, top, commit.files, "")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	describe := func(v *overlay.Version, side BlobName) {
+		if side.Mode == index.SubmoduleMode {
+			*v = overlay.WithData(0o644, []byte("Subproject commit "+side.Object+"\n"))
+		}
+	}
+	for _, change := range commit.files {
+		if e := overlay.Find(entries, top+"/"+change.Name); e != nil {
+			describe(&e.Before, change.Old)
+			describe(&e.After, change.New)
+		}
+	}
+	return entries, nil
+}
+
+// EmptyTree returns its name.
+func (r Repo) EmptyTree(ctx context.Context) (string, error) {
+	return r.Git().Line(ctx, "hash-object", "-t", "tree", "--stdin")
+}
+
+// MergeBase returns the commit at which HEAD and another parted. After criss-cross merges there are several,
+// and it returns the tree that merging the latest two gives; or if they conflict, the latest.
+func (r Repo) MergeBase(ctx context.Context, other string) (string, error) {
+	git := r.FetchingGit()
+	out, err := git.Line(ctx, "merge-base", "--all", "--end-of-options", other, "HEAD")
+	if err != nil {
+		return "", err
+	}
+	bases := strings.Fields(out)
+	if len(bases) > 1 {
+		if tree, err := git.Line(ctx, "merge-tree", "--write-tree", bases[0], bases[1]); err == nil {
+			return tree, nil
+		}
+	}
+	return bases[0], nil
+}

@@ -1,0 +1,177 @@
+//go:build unix
+
+package gitrepo
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/overlay"
+)
+
+// Conversion is how a working file can differ from its blob.
+type Conversion int
+
+const (
+	AsItIs      Conversion = iota
+	LineEndings            // in nothing else
+	IfText                 // in those, unless it looks binary or was committed with CRLF
+	Rewritten              // by a filter, an encoding or ident
+)
+
+// Conversions returns those that attributes and settings give some names.
+func (r Repo) Conversions(ctx context.Context, names []string) (map[string]Conversion, error) {
+	return ConversionsBy(ctx, r.Git(), names)
+}
+
+// ConversionsBy is Conversions with a given git, and with options for git check-attr.
+func ConversionsBy(
+	ctx context.Context, g gitcmd.Git, names []string, options ...string,
+) (map[string]Conversion, error) {
+	found := map[string]Conversion{}
+	if len(names) == 0 {
+		return found, nil
+	}
+	autocrlf, err := g.Line(ctx, "config", "--type=bool-or-str", "--default=false", "core.autocrlf")
+	if err != nil {
+		return nil, err
+	}
+	attributes := []string{"text", "crlf", "eol", "filter", "working-tree-encoding", "ident"}
+	args := slices.Concat([]string{"check-attr", "-z", "--stdin"}, options, attributes)
+	out, err := g.Run(ctx, gitcmd.Joined(names), args...)
+	perFile := 3 * len(attributes) // the file, the attribute and its value
+	for fields := range slices.Chunk(strings.Split(out, "\x00"), perFile) {
+		if len(fields) < perFile {
+			break
+		}
+		values := map[string]string{}
+		for row := range slices.Chunk(fields, 3) {
+			values[row[1]] = row[2]
+		}
+		found[fields[0]] = conversionOf(values, !isFalse(autocrlf))
+	}
+	return found, err
+}
+
+func conversionOf(values map[string]string, autocrlf bool) Conversion {
+	has := func(name string) bool { return values[name] != "unspecified" && values[name] != "unset" }
+	switch {
+	case has("filter") || has("working-tree-encoding") || has("ident"):
+		return Rewritten
+	case values["text"] == "unset":
+		return AsItIs
+	case values["text"] == "auto":
+		return IfText
+	case has("text") || has("crlf") || has("eol"):
+		return LineEndings
+	case autocrlf:
+		return IfText
+	}
+	return AsItIs
+}
+
+// Over returns how git add would convert a file whose blob is in the index. git hash-object doesn't look at that.
+func (how Conversion) Over(blob overlay.Version) Conversion {
+	if how != IfText {
+		return how
+	}
+	if data, _, _ := blob.Text(); bytes.Contains(data, []byte("\r\n")) {
+		return AsItIs
+	}
+	return how
+}
+
+// leaves reports whether some content is sure to be stored as it is. That spares starting git.
+func (how Conversion) leaves(v overlay.Version) bool {
+	if how == AsItIs || !v.Mode.IsRegular() {
+		return true
+	}
+	if how == Rewritten || v.Size > overlay.MaxText {
+		return false
+	}
+	data, isText, err := v.Text()
+	return err == nil && (!bytes.ContainsRune(data, '\r') || how == IfText && !isText)
+}
+
+// Blob returns a working file as git add would store it under a name. It adds no object to the
+// repository, though a filter may keep what it likes. scratch is a directory for the result.
+func (r Repo) Blob(
+	ctx context.Context, name string, how Conversion, v overlay.Version, scratch string,
+) (overlay.Version, error) {
+	if how.leaves(v) {
+		return v, nil
+	}
+	git := r.Git("GIT_OBJECT_DIRECTORY=" + scratch)
+	object, err := Store(ctx, git, name, how, v)
+	if err != nil {
+		return v, err
+	}
+	blobs, err := readBlobs(ctx, git, []BlobName{{object, v.Mode}}, scratch)
+	if err != nil {
+		return v, err
+	}
+	return blobs[0], nil
+}
+
+// Store writes a working file as an object, as git add would, and returns the name of that.
+func Store(ctx context.Context, g gitcmd.Git, name string, how Conversion, v overlay.Version) (string, error) {
+	// Git would refuse a file with mixed line endings only to keep them from being added.
+	args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", "--path=" + name}
+	if how == AsItIs {
+		args[len(args)-1] = "--no-filters"
+	}
+	content, writer := io.Pipe()
+	go func() {
+		_, err := v.WriteTo(writer)
+		writer.CloseWithError(err)
+	}()
+	defer content.Close()
+	out, err := g.Feed(ctx, content, args...)
+	if err != nil {
+		return "", fmt.Errorf("converting %s: %w", name, err)
+	}
+	return strings.TrimSpace(out), nil
+}
+
+// StoreBlobs writes content to the repository as it is, and returns the objects' names. scratch is a directory.
+func (r Repo) StoreBlobs(ctx context.Context, blobs []overlay.Version, scratch string) ([]string, error) {
+	files := make([]string, len(blobs))
+	err := fsx.Parallel(len(blobs), func(i int) error {
+		files[i] = "blob-" + strconv.Itoa(i)
+		file, err := os.Create(scratch + "/" + files[i])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = blobs[i].WriteTo(file)
+		return err
+	})
+	if err != nil || len(blobs) == 0 {
+		return nil, err
+	}
+	git := r.GitIn(scratch, "GIT_DIR="+r.Dir, "GIT_WORK_TREE="+scratch)
+	out, err := git.Run(ctx, []byte(strings.Join(files, "\n")), "hash-object", "-w", "--no-filters", "--stdin-paths")
+	return strings.Fields(out), err
+}
+
+// StagedAsItIs returns a test for whether the index has some content, unconverted, at a name.
+// It reads nothing until it is asked.
+func (r Repo) StagedAsItIs(ctx context.Context) func(name string, v overlay.Version) bool {
+	read := sync.OnceValues(r.Index)
+	naming := sync.OnceValue(func() Naming { return r.Naming(ctx) })
+	return func(name string, v overlay.Version) bool {
+		staged, _ := read() // then it has nothing
+		object, _ := naming().Blob(v)
+		found := staged.Lookup(name)
+		return len(found) == 1 && found[0].Hex() == object
+	}
+}

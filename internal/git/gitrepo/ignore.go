@@ -1,0 +1,146 @@
+//go:build unix
+
+package gitrepo
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitcmd"
+)
+
+// Candidate is a path that may be ignored.
+type Candidate struct {
+	Path  string
+	IsDir bool
+}
+
+// Ignored returns, for each sorted candidate that the real repositories' rules
+// ignore and that is not tracked, the outermost ignored path around it; "" for
+// the others. If git can't say, nothing is ignored, so everything is shown.
+func (r Repo) Ignored(ctx context.Context, candidates []Candidate) []string {
+	tops := make([]string, len(candidates))
+	if r.Top == "" {
+		return tops
+	}
+	// A path answers to the nearest real repository above it, unless that is ignored itself.
+	byTop := map[string][]int{}
+	var order []Repo
+	type place struct {
+		repo   Repo
+		linked bool // git refuses to look through a link
+	}
+	places := map[string]place{r.Top: {repo: r}}
+	var locate func(dir string) place
+	locate = func(dir string) place {
+		p, known := places[dir]
+		if !known {
+			p = locate(fsx.Parent(dir))
+			if !p.linked {
+				if st := fsx.Probe(dir); st.IsLink() {
+					p.linked = true
+				} else if nested := r.At(dir); st.IsDir() && nested.Top != "" {
+					p.repo = nested
+				}
+			}
+			places[dir] = p
+		}
+		return p
+	}
+	for i, c := range candidates {
+		if !fsx.Beneath(c.Path, r.Top) {
+			continue
+		}
+		if p := locate(fsx.Parent(c.Path)); !p.linked {
+			byTop[p.repo.Top] = append(byTop[p.repo.Top], i)
+			if len(byTop[p.repo.Top]) == 1 {
+				order = append(order, p.repo)
+			}
+		}
+	}
+	for _, repo := range order {
+		repo.markIgnored(ctx, candidates, byTop[repo.Top], tops)
+	}
+	return tops
+}
+
+func (r Repo) markIgnored(ctx context.Context, candidates []Candidate, members []int, tops []string) {
+	matched := map[string]bool{}
+	outermost := func(path string) (top string) {
+		for ; len(matched) > 0 && path != r.Top; path = fsx.Parent(path) {
+			if matched[path] {
+				top = path
+			}
+		}
+		return top
+	}
+	ask := func(want func(Candidate) bool) {
+		var names []string
+		for _, i := range members {
+			if c := candidates[i]; want(c) && outermost(c.Path) == "" {
+				if name := "./" + c.Path[len(r.Top)+1:]; c.IsDir && !fsx.Probe(c.Path).Exists() {
+					names = append(names, name+"/") // git can't see that it will be a directory
+				} else {
+					names = append(names, name)
+				}
+			}
+		}
+		if len(names) == 0 {
+			return
+		}
+		for _, name := range ignoredBy(ctx, r.Git("GIT_FLUSH=0"), names) {
+			matched[r.Top+name] = true
+		}
+	}
+	if len(members) < 1000 {
+		ask(func(Candidate) bool { return true })
+	} else { // one ignored directory often answers for nearly everything
+		ask(func(c Candidate) bool { return c.IsDir })
+		ask(func(c Candidate) bool { return !c.IsDir })
+	}
+	if len(matched) == 0 {
+		return
+	}
+	index, err := r.Index()
+	for _, i := range members {
+		if path := candidates[i].Path; err == nil && !index.Holds(path[len(r.Top)+1:]) {
+			tops[i] = outermost(path)
+		}
+	}
+}
+
+// ignoredBy returns those of some names that git ignores, each as /NAME.
+// They are given as ./NAME, or ./NAME/ for a missing directory.
+func ignoredBy(ctx context.Context, g gitcmd.Git, names []string) (matched []string) {
+	// With the index, git takes time proportional to it for every path.
+	out, _ := g.Run(ctx, gitcmd.Joined(names), "check-ignore", "--no-index", "-v", "-z", "--stdin")
+	for match := range slices.Chunk(strings.Split(out, "\x00"), 4) {
+		if len(match) < 4 {
+			break
+		}
+		// Asked about "dir/", git also matches "dir/*", which is about the entries and not the directory.
+		pattern := match[2]
+		name := match[3]
+		aboutEntries := strings.HasSuffix(name, "/") && strings.HasSuffix(pattern, "*")
+		if !strings.HasPrefix(pattern, "!") && !aboutEntries {
+			matched = append(matched, strings.TrimSuffix(name[1:], "/"))
+		}
+	}
+	return matched
+}
+
+// IgnoredDirs returns the real directories that are ignored whole. If git can't say, there are none.
+func (r Repo) IgnoredDirs(ctx context.Context) (dirs []string) {
+	if r.Top == "" {
+		return nil
+	}
+	names, _ := r.Git().List(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	for _, name := range names {
+		if dir, isDir := strings.CutSuffix(name, "/"); isDir {
+			dirs = append(dirs, r.Top+"/"+dir)
+		}
+	}
+	return dirs
+}

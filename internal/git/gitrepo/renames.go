@@ -1,0 +1,69 @@
+//go:build unix
+
+package gitrepo
+
+import (
+	"cmp"
+	"context"
+	"slices"
+)
+
+// DirectoryRenames says what a merge does with a new file in a directory that the other side has renamed.
+type DirectoryRenames int
+
+const (
+	ConflictOnRename DirectoryRenames = iota // git's default
+	FollowRename
+	IgnoreRename
+)
+
+// DirectoryRenames reads merge.directoryRenames.
+func (r Repo) DirectoryRenames(ctx context.Context) DirectoryRenames {
+	if r.Top == "" {
+		return ConflictOnRename
+	}
+	setting, _ := r.Git().Line(ctx, "config", "--type=bool-or-str", "merge.directoryRenames") // it may not be set
+	switch setting {
+	case "true":
+		return FollowRename
+	case "false":
+		return IgnoreRename
+	}
+	return ConflictOnRename
+}
+
+// Newcomers returns the paths of the working tree's files that a commit
+// does not have, or that the last move of HEAD has brought. Ignored ones are left out.
+func (r Repo) Newcomers(ctx context.Context, commit string) (paths []string) {
+	// A rename that these miss stays a conflict.
+	untracked, _ := r.Git().List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	added, _ := r.diffStaged(ctx, commit, "--name-only", "--no-renames", "--diff-filter=A")
+	switchedTo, _ := r.diffStaged(ctx, "HEAD@{1}", "--name-only", "--no-renames", "--diff-filter=A")
+	names := slices.Concat(untracked, added, switchedTo)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		paths = append(paths, r.Top+"/"+name)
+	}
+	return paths
+}
+
+// RenamedSince returns the new paths of the staged files that a commit has under other names, by their old paths.
+func (r Repo) RenamedSince(ctx context.Context, commit string) map[string]string {
+	renames := map[string]string{}
+	if r.Top == "" {
+		return renames
+	}
+	listed, _ := r.diffStaged(ctx, commit, "--name-status", "--find-renames", "--diff-filter=R") // as for Newcomers
+	for fields := range slices.Chunk(listed, 3) {
+		if len(fields) == 3 {
+			renames[r.Top+"/"+fields[1]] = r.Top + "/" + fields[2]
+		}
+	}
+	return renames
+}
+
+func (r Repo) diffStaged(ctx context.Context, commit string, options ...string) ([]string, error) {
+	return r.Git().
+		List(ctx, slices.Concat([]string{"diff-index", "--cached", "-z"}, options,
+			[]string{cmp.Or(commit, "HEAD"), "--"})...)
+}

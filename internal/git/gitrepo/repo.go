@@ -1,0 +1,106 @@
+//go:build unix
+
+package gitrepo
+
+import (
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/config"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+)
+
+// Repo is a real repository, or with an empty Top the lack of one.
+type Repo struct {
+	gitdir.Layout
+	env []string // the user's, in which git runs
+}
+
+// At returns the repository whose working tree starts at top. Git runs there as it does for r.
+func (r Repo) At(top string) Repo {
+	dir := top + "/.git"
+	if gitcmd.Lookup(r.env, gitcmd.NamedTop) == top {
+		dir = gitcmd.Lookup(r.env, gitcmd.NamedDir)
+	}
+	return Repo{gitdir.Find(top, dir), r.env}
+}
+
+// Around returns the repository that dir is in, looking no higher than just below
+// ceiling. Git will run with the environment env; nil is this process's.
+func Around(dir, ceiling string, env []string) Repo {
+	none := Repo{env: env}
+	for {
+		if r := none.At(dir); r.Top != "" {
+			return r
+		}
+		if dir == ceiling {
+			return none
+		}
+		dir = fsx.Parent(dir)
+		if dir == ceiling && gitcmd.Lookup(env, gitcmd.NamedTop) != dir || dir == "/" {
+			return none
+		}
+	}
+}
+
+// Owning returns the repository that a git directory belongs to. It has no Top if it has no working tree.
+func (r Repo) Owning(dir string) Repo {
+	if dir == r.Dir {
+		return r
+	}
+	configuration, _ := fsx.ReadFile(fsx.Disk, dir+"/config") // only a submodule's names a working tree
+	configured, _ := config.Get(configuration, "core.worktree")
+	tops := []string{fsx.Parent(dir), gitdir.Follow(dir, dir+"/gitdir", ""), gitdir.Absolute(dir, configured)}
+	for _, top := range tops {
+		if found := r.At(strings.TrimSuffix(top, "/.git")); found.Dir == dir {
+			return found
+		}
+	}
+	return Repo{env: r.env}
+}
+
+// Git runs git in the repository's working tree, with extra environment settings.
+func (r Repo) Git(env ...string) gitcmd.Git {
+	if r.IsNamed() {
+		env = append([]string{"GIT_DIR=" + r.Dir, "GIT_WORK_TREE=" + r.Top}, env...)
+	}
+	return r.GitIn(r.Top, env...)
+}
+
+// GitIn runs git in another directory, with the user's environment and some more settings.
+func (r Repo) GitIn(dir string, env ...string) gitcmd.Git { return gitcmd.In(dir, r.env, env...) }
+
+// FetchingGit is Git that gets what a partial clone lacks, as the user's own would.
+func (r Repo) FetchingGit(env ...string) gitcmd.Git {
+	return r.Git(append(env, "GIT_NO_LAZY_FETCH=0")...)
+}
+
+// Head returns where the real HEAD is; zero if there is no repository, or that can't be told.
+func (r Repo) Head() gitview.Head {
+	if r.Top == "" {
+		return gitview.Head{}
+	}
+	common, worktree := gitdir.CommonOf(r.Dir)
+	head, _ := gitdir.Open(gitdir.NewDisk(), common).Head(worktree)
+	return head
+}
+
+// Index reads the repository's own index. If there is none it is empty.
+func (r Repo) Index() (index.Index, error) {
+	if !fsx.Probe(r.Dir + "/index").Exists() {
+		return index.Index{}, nil
+	}
+	data, err := fsx.ReadFile(fsx.Disk, r.Dir+"/index")
+	if err != nil {
+		return index.Index{}, err
+	}
+	return r.ParseIndex(data)
+}
+
+// ParseIndex reads an index that belongs to the repository.
+func (r Repo) ParseIndex(data []byte) (index.Index, error) {
+	return index.Parse(data, func(name string) ([]byte, error) { return fsx.ReadFile(fsx.Disk, r.Dir+"/"+name) })
+}

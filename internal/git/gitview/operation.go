@@ -1,0 +1,87 @@
+//go:build unix
+
+package gitview
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// An operation is a git command that can stop half-way and be continued, such as a merge or a rebase.
+
+// operationSigns are the parts that are there for as long as an operation is half done.
+var operationSigns = []struct{ name, operation string }{
+	{"rebase-merge/head-name", "rebase"},
+	{"rebase-apply/head-name", "rebase"},
+	{"rebase-apply/next", "rebase or git am"},
+	{"MERGE_HEAD", "merge"},
+	{"CHERRY_PICK_HEAD", "cherry-pick"},
+	{"REVERT_HEAD", "revert"},
+	{"sequencer/head", "cherry-pick or revert"},
+}
+
+var rebaseDirs = []string{"rebase-merge", "rebase-apply"}
+
+// Operation names the one that is half done in a worktree; "" if there is none. has says whether a part exists.
+func Operation(has func(name string) bool) string {
+	for _, sign := range operationSigns {
+		if has(sign.name) {
+			return sign.operation
+		}
+	}
+	return ""
+}
+
+// IsOfOperation reports whether a part is one of the files that a half-done operation keeps.
+func IsOfOperation(name string) bool {
+	_, own := CutWorktree(name)
+	return strings.HasPrefix(own, "MERGE_") || fsx.WithinAny(own, []string{
+		"rebase-merge", "rebase-apply", "sequencer", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "AUTO_MERGE",
+	})
+}
+
+// usersOperation names what the user has half done in a worktree, unless the task's change finishes that.
+func (m *merger) usersOperation(worktree string) string {
+	return Operation(func(name string) bool {
+		isTasks := m.isChanged(worktree+name) && m.base.Has(worktree+name)
+		return m.real.Has(worktree+name) && !isTasks && !agree(m.task, m.real, worktree+name)
+	})
+}
+
+// namedByOperation returns the words of a part among which are the objects that its operation needs to go on or back.
+func namedByOperation(name, content string) (words []string) {
+	_, own := CutWorktree(name)
+	isRef := strings.HasSuffix(own, "_HEAD") || own == "MERGE_AUTOSTASH"
+	hasCommits := IsOfOperation(name) &&
+		slices.Contains([]string{"onto", "orig-head", "head", "autostash", "git-rebase-todo"}, fsx.Base(name))
+	if !isRef && !hasCommits {
+		return nil
+	}
+	for line := range strings.Lines(content) {
+		fields := strings.Fields(line)
+		words = append(words, fields[:min(len(fields), 2)]...) // a name, or a command and a name
+	}
+	return words
+}
+
+// checkRebases refuses the task's half-done rebase of a branch that has moved since the rebase began.
+// Finishing it would fail, and aborting it would reset the branch.
+func (m *merger) checkRebases() {
+	for _, name := range m.changed {
+		dir, isStart := strings.CutSuffix(name, "/orig-head")
+		branch := m.task.Value(dir + "/head-name")
+		if !isStart || !IsOfOperation(name) || !IsRefName(branch) || m.View.Value(branch) == m.task.Value(name) {
+			continue
+		}
+		if m.refuse(dir, "it is a rebase of "+branch+", which you have moved since") {
+			continue
+		}
+		for _, part := range m.changed {
+			if fsx.Beneath(part, dir) {
+				m.View.take(part, m.real)
+			}
+		}
+	}
+}

@@ -1,0 +1,130 @@
+//go:build unix
+
+package overlay
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// Amend turns the files that a step changed into the entries of its layer. It may add Virtual entries,
+// and leave files out. The content of those files stays where it is until Amend has returned.
+type Amend func(entries []Entry) ([]Entry, error)
+
+// Seal moves the changes of a run that has ended into the layer id, and returns that and its entries.
+// A run that changed nothing gives the zero Layer. An interrupted Seal can be repeated.
+func (s *Scanner) Seal(id string, amend Amend) (Layer, []Entry, error) {
+	files, aside := s.Store.files(id), s.Store.Path(id)+"/aside"
+	if err := cmp.Or(takeBack(aside, files), s.collectRoots(files)); err != nil {
+		return Layer{}, nil, err
+	}
+	list, err := s.findAll(files)
+	if err != nil {
+		return Layer{}, nil, err
+	}
+	written, err := s.describe(list, sealed)
+	if err != nil {
+		return Layer{}, nil, err
+	}
+	entries, err := amend(written)
+	if err != nil {
+		return Layer{}, nil, err
+	}
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Unchanged() || e.After.Mode.IsRegular() }) {
+		return Layer{}, nil, fsx.RemoveAll(fsx.Disk, s.Store.Path(id))
+	}
+	if err := s.placeCopies(files, entries); err != nil {
+		return Layer{}, nil, err
+	}
+	layer, err := s.Store.finish(id, entries, s.prior)
+	if err == nil {
+		err = setAside(written, entries, files, aside)
+	}
+	return layer, entries, err
+}
+
+// setAside takes out of a layer's files those that it has no entry for. They are moved and not
+// deleted, since until the step is recorded they are all that a repeated Seal can work from.
+func setAside(written, kept []Entry, files, aside string) error {
+	moved := "\x00"
+	for i := range written {
+		path := written[i].Path
+		if e := Find(kept, path); e != nil && !e.IsVirtual() || fsx.Beneath(path, moved) {
+			continue
+		}
+		if !fsx.Probe(files + path).Exists() {
+			continue // it is in a copy, or beneath a whiteout
+		}
+		moved = path
+		if err := move(files+path, aside+path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeBack is the reverse of setAside.
+func takeBack(aside, files string) error {
+	var failure error
+	err := fsx.Walk(aside, func(path string, _ fsx.Stat) bool {
+		home := files + path[len(aside):]
+		if fsx.Probe(home).Exists() {
+			return true
+		}
+		failure = cmp.Or(failure, move(path, home))
+		return false
+	})
+	return cmp.Or(err, failure)
+}
+
+// move renames an entry, whatever the modes that a task gave to it and to the directories on both sides.
+func move(from, to string) error {
+	if err := fsx.MkdirAll(fsx.Disk, fsx.Parent(to)); err != nil {
+		return err
+	}
+	if st := fsx.Probe(from); st.IsDir() && st.Mode&0o700 != 0o700 {
+		_ = fsx.Disk.Chmod(from, st.Mode|0o700) // or the rename fails
+	}
+	for _, dir := range []string{fsx.Parent(from), fsx.Parent(to)} {
+		if mode := fsx.Probe(dir).Mode; mode&0o700 != 0o700 && fsx.Disk.Chmod(dir, mode|0o700) == nil {
+			defer fsx.Disk.Chmod(dir, mode)
+		}
+	}
+	return fsx.Disk.Rename(from, to, 0)
+}
+
+// placeCopies puts the entries of the copied roots among a layer's files.
+func (s *Scanner) placeCopies(files string, entries []Entry) error {
+	for _, root := range s.Roots {
+		if root.Copied {
+			start := search(entries, root.Path)
+			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
+			if err := newTree(files, s.prior).place(entries[start:end], s.Store.placeLeaf); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// collectRoots moves what is in the upper directories into a layer's files.
+func (s *Scanner) collectRoots(files string) error {
+	for _, root := range s.Roots {
+		if root.Copied {
+			continue
+		}
+		idle, err := s.idle(root)
+		if err != nil {
+			return err
+		}
+		if idle {
+			continue
+		}
+		if err := s.collect(root.Upper, root.Path, files); err != nil {
+			return err
+		}
+	}
+	return nil
+}
