@@ -5,6 +5,7 @@ package model
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -223,8 +224,39 @@ func (m merge) covers(conflict, fact string) bool {
 	}
 }
 
+// isFair reports whether both sides have touched the file that a conflict is about.
+// TestRefs and package gitview judge the conflicts in git's state.
+func (m merge) isFair(conflict string) bool {
+	if within(conflict, ".git") || m.parted {
+		return true
+	}
+	for path, c := range m.theirs {
+		if !related(conflict, path) {
+			continue
+		}
+		if c.raced || c.loose || c.to.hasMarkers() || m.mine[path] != c.from {
+			return true
+		}
+		for _, other := range paths(m.mine) {
+			_, isPending := m.theirs[other]
+			if within(other, path) && !isPending && c.to.kind != "d" {
+				return true // the user has put something in a directory that the task removed
+			}
+		}
+		if dir := filepath.Dir(path); m.mine[dir].kind != "d" && m.theirs[dir] == (change{}) {
+			return true // the user has removed its directory
+		}
+	}
+	return false
+}
+
 // check returns what is wrong with the merge's result.
 func (m merge) check() error {
+	for _, conflict := range m.conflicts {
+		if !m.isFair(conflict) && !m.followed().isFair(conflict) {
+			return fmt.Errorf("%s is in conflict, though only one side has touched it:%v", conflict, m.theirs)
+		}
+	}
 	m = m.followed()
 	all := tree{}
 	for path := range m.theirs {
