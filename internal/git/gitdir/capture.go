@@ -14,8 +14,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// absentNames are the names that the user's git may yet make in a git directory. An overlay can hide a name only
-// with a whiteout, or by hiding the whole directory, and the objects must show through.
+// absentNames are files that the user's git may create in a git directory while a task runs. The frozen layer hides
+// each name in advance with a whiteout, an overlay's mark for a deleted file. Hiding the whole directory instead would
+// hide the objects too.
 var absentNames = strings.Fields(`
 	HEAD.lock ORIG_HEAD.lock AUTO_MERGE.lock CHERRY_PICK_HEAD.lock REVERT_HEAD.lock REBASE_HEAD.lock MERGE_RR.lock
 	MERGE_MSG.lock MERGE_AUTOSTASH.lock BISECT_HEAD.lock index.lock config.lock config.worktree.lock packed-refs.lock
@@ -23,7 +24,8 @@ var absentNames = strings.Fields(`
 	ORIG_HEAD FETCH_HEAD AUTO_MERGE CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD MERGE_HEAD MERGE_MODE MERGE_MSG MERGE_RR
 	MERGE_AUTOSTASH SQUASH_MSG COMMIT_EDITMSG BISECT_HEAD BISECT_START BISECT_LOG BISECT_NAMES BISECT_TERMS worktrees`)
 
-// sharedLocks are those that git takes in the directories which show through.
+// sharedLocks are the locks that git takes in directories which a task sees unfrozen, such as objects. The layer hides
+// these locks, so that the user's git never blocks the task's.
 var sharedLocks = []string{
 	"objects/maintenance.lock", "objects/info/commit-graph.lock", "objects/pack/multi-pack-index.lock",
 	"objects/info/commit-graphs/commit-graph-chain.lock", "info/sparse-checkout.lock",
@@ -37,7 +39,8 @@ type capture struct {
 	known Tree
 }
 
-// read returns the sorted entries of the layer. They are of one moment only if the survey's stamp holds afterwards.
+// read returns the sorted entries of the frozen layer. Git may write during the reading, so the entries show a single
+// moment only if the survey's stamp still holds afterwards.
 func (s *survey) read(known Tree) ([]overlay.Entry, error) {
 	c := &capture{survey: s, files: map[string]overlay.Entry{}, known: known}
 	for _, dir := range s.plain {
@@ -58,6 +61,7 @@ func (s *survey) read(known Tree) ([]overlay.Entry, error) {
 	return entries, nil
 }
 
+// put adds a file to the layer; a zero version hides the path. A directory hides all the real files beneath it.
 func (c *capture) put(path string, v overlay.Version) {
 	e := overlay.Entry{Path: path, After: v}
 	if v.Mode.IsDir() {
@@ -99,8 +103,9 @@ func (c *capture) readRepository(repo surveyed) error {
 	return nil
 }
 
-// showWorktrees has the layer show some linked worktrees, and hide those that the user makes later.
-// That can't be done if one has submodules, whose objects must show through.
+// showWorktrees has the layer show the given linked worktrees, and hide any that the user makes later. Later worktrees
+// can't be hidden if a worktree has submodules, because the submodules' objects lie beneath the same directory and must
+// show through.
 func (c *capture) showWorktrees(top string, worktrees []string) {
 	dir := top + "/worktrees"
 	hasModules := func(worktree string) bool { return IsReal(top + "/" + worktree + "modules") }
@@ -190,7 +195,7 @@ func (c *capture) pack(refs string, loose []mark) error {
 	return c.copyFiles(unpackable)
 }
 
-// valuesOf reads those of some loose refs that have changed since the earlier survey.
+// valuesOf returns the value of each loose ref. Only the refs that have changed since the earlier survey are read.
 func (c *capture) valuesOf(loose []mark) []string {
 	unchanged := map[mark]bool{}
 	for _, found := range c.earlier.Listings {
@@ -202,7 +207,7 @@ func (c *capture) valuesOf(loose []mark) []string {
 	_ = fsx.Parallel(len(loose), func(i int) error {
 		values[i] = c.earlier.Loose[string(loose[i].Path)]
 		if values[i] == "" || !unchanged[loose[i]] {
-			data, _ := fsx.ReadFile(fsx.Disk, string(loose[i].Path)) // then it is copied, or the stamp won't hold
+			data, _ := fsx.ReadFile(fsx.Disk, string(loose[i].Path)) // if unread, pack tries a copy instead
 			values[i] = strings.TrimSpace(string(data))
 		}
 		return nil
@@ -210,9 +215,9 @@ func (c *capture) valuesOf(loose []mark) []string {
 	return values
 }
 
-// takeLockedIndex completes a commit that the user is making. git commit -a writes the new index as index.lock,
-// moves the branch, and only then renames the lock. A task that had the new commit beside the old index
-// would take that commit back with its own.
+// takeLockedIndex completes, in the layer, a commit that the user is making. git commit -a writes the new index as
+// index.lock, moves the branch, and only then renames the lock to index. If a task saw the new commit beside the old
+// index, the task's next commit would revert the user's.
 func (c *capture) takeLockedIndex(repo surveyed, worktree string) {
 	path := repo.path + "/" + worktree + "index"
 	st := fsx.Probe(path + ".lock")
@@ -228,7 +233,7 @@ func (c *capture) takeLockedIndex(repo surveyed, worktree string) {
 
 // lastMove returns when the real files that say where a worktree's HEAD is were last written.
 func lastMove(repo surveyed, worktree string) (mtime int64) {
-	head, _ := Open(NewDisk(), repo.path).Head(worktree) // without it, there is no branch to move
+	head, _ := Open(NewDisk(), repo.path).Head(worktree) // an unreadable HEAD names no branch to check
 	for _, name := range []string{worktree + "HEAD", head.Branch, tablesList, worktree + tablesList} {
 		if st := fsx.Probe(repo.refs + "/" + name); st.IsRegular() {
 			mtime = max(mtime, st.Mtime)

@@ -1,4 +1,4 @@
-// Package gitdir knows how git lays a repository out in files. It is the only code that knows loose refs, packed
+// Package gitdir knows how git lays a repository out in files. No other package knows loose refs, packed
 // refs and reftables.
 //
 //	Layout    says where a repository is, and which paths are its state, its objects or its locks
@@ -7,7 +7,11 @@
 //	Plan      returns the changes to files that lead from one view to another
 //	Freezer   copies the real state, as of one moment, into a layer
 //
-// A task never sees the real state. Its overlay has the frozen layer between the real repository and the
-// workspace's layers, so the user's commits, locks and git gc change nothing under it. Only the objects show
+// The state is all that git changes in place: HEAD, refs, reflogs, the index and the configuration. A part is one
+// piece of the state, such as a ref. A task is a command that ws runs in a sandbox. A task sees an overlay: the real
+// files, covered by layers of changed files.
+//
+// A task never sees the real state. The overlay has the frozen layer between the real repository and the
+// workspace's layers, so the user's commits, locks and git gc change nothing under the task. Objects do show
 // through, since an object never changes.
 package gitdir

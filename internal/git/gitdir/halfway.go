@@ -19,10 +19,11 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// The user's git can be half-way through something when a run starts, and a task must not get half.
+// The user's git can be in the middle of a switch, a merge or a rebase when a task starts. This file keeps such
+// half-done work out of the frozen layer.
 
-// IsMovingHead reports whether the user's git is about to move HEAD. A switch and a reset write the index first.
-// A lock that a killed git has left stops counting after a while.
+// IsMovingHead reports whether the user's git holds the lock for moving HEAD. git switch and git reset write the index
+// before HEAD, so the two may disagree meanwhile. A lock older than a minute is taken to be left by a killed git.
 func (l Layout) IsMovingHead() bool { return l.headLockAge() < time.Minute }
 
 func (l Layout) headLockAge() time.Duration {
@@ -35,15 +36,15 @@ func (l Layout) headLockAge() time.Duration {
 	return time.Since(time.Unix(0, made)).Abs()
 }
 
-// awaitSwitch gives git the moment that it takes to move HEAD. Only a hook makes that last longer.
+// awaitSwitch waits until HEAD's lock is gone or 100 ms old. Git holds the lock longer only while a hook runs.
 func (l Layout) awaitSwitch() {
 	for l.headLockAge() < 100*time.Millisecond {
 		time.Sleep(time.Millisecond)
 	}
 }
 
-// withoutOperations returns the entries of a capture in which no merge or rebase is half done. The task's first
-// commit would otherwise conclude the user's merge. The files of the operation go, and the index is HEAD's again.
+// withoutOperations returns the entries of a capture with any half-done merge or rebase taken out: the operation's
+// files are deleted, and the index is reset to HEAD. The task's first commit would otherwise conclude the user's merge.
 func (f Freezer) withoutOperations(ctx context.Context, s *survey, entries []overlay.Entry) ([]overlay.Entry, error) {
 	for _, repo := range s.repos {
 		for _, worktree := range repo.worktrees {

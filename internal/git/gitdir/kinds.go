@@ -16,7 +16,7 @@ type Kind int
 const (
 	// Plain is a file like any of the project's, such as a hook.
 	Plain Kind = iota
-	// State holds parts of a gitview.View. Its bytes never become real: its meaning does.
+	// State holds parts of a gitview.View. An apply merges the parts, and never copies the task's file as such.
 	State
 	// Object is stored content, or a cache of what is stored. It is only ever added.
 	Object
@@ -24,7 +24,7 @@ const (
 	Fleeting
 )
 
-// stateNames are those at the top of a git directory, beside the names in capitals.
+// stateNames are the names of the state at the top of a git directory. Names in capitals, such as HEAD, are state too.
 var stateNames = []string{
 	"index", "config", "config.worktree", "shallow", "packed-refs", "refs", "logs", "reftable",
 	"rebase-merge", "rebase-apply", "sequencer", "gitdir", "commondir", "locked",
@@ -48,10 +48,11 @@ func KindOf(rel string) Kind {
 	return Plain
 }
 
-// Alternates lists the other repositories that lend one objects.
+// Alternates is the file that lists the other repositories from which a repository borrows objects.
 const Alternates = "objects/info/alternates"
 
-// IsCache reports whether a file only speeds git up, or was left half-written. It must not outlive what it describes.
+// IsCache reports whether a file only speeds git up, or was left half-written. A cache must not outlive the refs or
+// objects that the cache describes.
 func IsCache(rel string) bool {
 	if KindOf(rel) != Object {
 		return rel == "info/refs"
@@ -65,7 +66,8 @@ func isInCapitals(name string) bool {
 	return name != "" && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-") == ""
 }
 
-// isWithRefs reports whether git keeps a worktree's part with the refs: in the reftable, if there is one.
+// isWithRefs reports whether git keeps a part with the refs, and so in the reftable if the repository has a reftable.
+// own is the part's name without the worktree's prefix.
 func isWithRefs(own string) bool {
 	irregular := []string{
 		"HEAD", "AUTO_MERGE", "BISECT_EXPECTED_REV", "NOTES_MERGE_PARTIAL", "NOTES_MERGE_REF", "MERGE_AUTOSTASH",
@@ -74,7 +76,8 @@ func isWithRefs(own string) bool {
 	return isRootRef || slices.Contains(irregular, own) || fsx.Beneath(own, "refs") || fsx.Beneath(own, "logs")
 }
 
-// isPartName reports whether a worktree can have a part of some name. A task chooses names, so they are checked.
+// isPartName reports whether own, a name without the worktree's prefix, can name a part. A task chooses names, so names
+// must be checked. Files that only store parts, such as packed-refs, are not parts.
 func isPartName(own string) bool {
 	ref := strings.TrimPrefix(own, "logs/")
 	if fsx.Within(own, "refs") || fsx.Within(own, "logs") {

@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/internal/git/config"
 )
 
-// Layout is where a real repository is, or with an empty Top the lack of one.
+// Layout is where a real repository is. An empty Top means that there is no repository.
 type Layout struct {
 	Top    string // the working tree
 	Dir    string // its git directory
@@ -59,7 +59,8 @@ func refsDir(common string, configuration []byte) string {
 	return cmp.Or(resolved, Absolute(common, dir))
 }
 
-// Follow resolves a link, or a file that holds a path after a prefix. It returns "" if that leads nowhere.
+// Follow resolves a symbolic link, or a file that holds a path after a prefix, as a .git file does after "gitdir: ". A
+// relative path in the file starts from base. Follow returns "" if the target does not exist.
 func Follow(base, path, prefix string) string {
 	if data, err := fsx.ReadFile(fsx.Disk, path); err == nil {
 		path = strings.TrimSpace(strings.TrimPrefix(string(data), prefix))
@@ -85,8 +86,8 @@ func (l Layout) Dirs() []string {
 	return slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" })
 }
 
-// Owner returns the outermost git directory that holds path, or "". Beside the layout's own, that is any directory
-// called .git. A .git that is a file is just a file of its working tree.
+// Owner returns the outermost git directory that holds path, or "". The layout's own directories count, and so does any
+// directory called .git. A .git that is a file is just a file of its working tree.
 func (l Layout) Owner(path string, isDir bool) string {
 	isInTree := l.Top != "" && fsx.Within(path, l.Top)
 	for _, dir := range [...]string{l.Common, l.Dir, l.Refs} {
@@ -145,8 +146,8 @@ func SplitWithin(dir, path string, exists func(path string) bool) (innermost, re
 	}
 }
 
-// CommonOf returns the git directory that holds the objects and branches of another, and the prefix that the
-// other's parts have in a view.
+// CommonOf returns the git directory that holds the objects and branches for the git directory dir, and the prefix that
+// dir's parts have in a view. For a linked worktree's .git/worktrees/x, the results are .git and "worktrees/x/".
 func CommonOf(dir string) (common, worktree string) {
 	if dir == "" || fsx.Base(fsx.Parent(dir)) != "worktrees" || fsx.Base(dir) == ".git" {
 		return dir, ""
@@ -160,7 +161,7 @@ func (l Layout) KindAt(path string) Kind {
 	return KindOf(rel)
 }
 
-// IsLock reports whether path is a file that git holds while it changes another.
+// IsLock reports whether path is a lock file, which git holds while changing the file of the same name without ".lock".
 func (l Layout) IsLock(path string) bool {
 	return strings.HasSuffix(path, ".lock") && l.KindAt(path) == Fleeting
 }

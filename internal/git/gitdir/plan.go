@@ -17,7 +17,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Plan is a change to the files of a repository. Applied to the real files, it is part of a rollback transaction.
+// Plan is a change to the files of a repository. For the real files, the caller carries a plan out in a transaction
+// that can be rolled back.
 type Plan struct {
 	Changes []overlay.Entry // sorted
 	// Locks are git's lock files, to hold while the changes are made.
@@ -36,7 +37,7 @@ type PlanOptions struct {
 	MayPack bool
 }
 
-// mostLoose is how many loose refs and logs are still few.
+// mostLoose is the number of loose refs and logs above which refs are packed, since handling each file gets slow.
 const mostLoose = 100
 
 // planner is one Plan.
@@ -52,7 +53,8 @@ type planner struct {
 	toUnpack map[string]bool
 }
 
-// Plan returns the changes to files that make the repository hold the view to. from is what Read gave for those parts.
+// Plan returns the changes to files that take the repository from one view to another. from must be what Read gave for
+// the same parts.
 func (d *Dir) Plan(from, to gitview.View, o PlanOptions) (Plan, error) {
 	p := &planner{
 		Dir:         d,
@@ -144,7 +146,8 @@ func (p *planner) planFile(name string, to gitview.View) error {
 	return p.writeData(path, []byte(to[name]))
 }
 
-// removeIfEmptied deletes the directory of an operation along with its last file. Git goes by the directory.
+// removeIfEmptied deletes a directory such as rebase-merge along with its last file. Git would take even the empty
+// directory for a rebase in progress.
 func (p *planner) removeIfEmptied(dir, name string) error {
 	if _, own := gitview.CutWorktree(name); !strings.Contains(own, "/") {
 		return nil
@@ -215,7 +218,7 @@ func (p *planner) writeData(path string, data []byte) error {
 	return p.write(path, overlay.WithData(mode, data))
 }
 
-// write makes path hold v, whatever it holds now, and makes its directories.
+// write plans for path to hold v, whatever is there now, and plans any missing parent directories.
 func (p *planner) write(path string, v overlay.Version) error {
 	now, err := p.tree.File(path)
 	if err != nil || now.Same(v) {
@@ -238,8 +241,9 @@ func (p *planner) write(path string, v overlay.Version) error {
 	return cmp.Or(err, p.write(parent, overlay.Version{Mode: p.dirMode}))
 }
 
-// clear deletes what is beneath a directory whose name a file is to take. Git leaves directories behind when it
-// deletes refs. Any ref in there is being deleted too, or the merge would have refused the new one.
+// clear deletes the contents of a directory that a file is to replace, as when the ref a replaces a/b. Git leaves empty
+// directories behind after deleting refs. Any ref still in the directory is being deleted too, or the merge would have
+// refused the new ref.
 func (p *planner) clear(dir string) error {
 	return walk(p.tree, dir, func(path string, v overlay.Version) { p.out[path] = overlay.Entry{Path: path, Before: v} })
 }

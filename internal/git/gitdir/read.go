@@ -32,19 +32,20 @@ func Open(tree Tree, path string) *Dir {
 	return &Dir{tree: tree, path: path, refs: refsDir(path, configuration), stacks: map[string]*tables{}}
 }
 
-// In returns the same repository in another tree. Its refs are looked for where d has them, since the
-// other tree's configuration may be a task's.
+// In returns the same repository in another tree. The result keeps d's directory of refs, since a task may have written
+// the other tree's configuration and could point the refs anywhere.
 func (d *Dir) In(tree Tree) *Dir {
 	return &Dir{tree: tree, path: d.path, refs: d.refs, stacks: map[string]*tables{}}
 }
 
-// Has reports whether a worktree is there. With "" that is the repository itself.
+// Has reports whether a worktree exists. The worktree "" is the repository itself.
 func (d *Dir) Has(worktree string) bool {
-	head, _ := d.tree.File(d.path + "/" + worktree + "HEAD") // git takes that for no repository too
+	head, _ := d.tree.File(d.path + "/" + worktree + "HEAD") // to git too, an unreadable HEAD is no repository
 	return head.Mode.Exists() || head.Unknown
 }
 
-// Worktrees returns the main one and the linked ones.
+// Worktrees returns the prefix of each worktree: "" for the main worktree, then "worktrees/ID/" for each linked
+// worktree.
 func (d *Dir) Worktrees() []string {
 	worktrees := []string{""}
 	for _, id := range d.tree.Names(d.path + "/worktrees") {
@@ -53,7 +54,7 @@ func (d *Dir) Worktrees() []string {
 	return worktrees
 }
 
-// Read returns the view of some parts, with the refs that those lead to.
+// Read returns a view of the named parts, and of the refs that a HEAD or a symbolic ref among them points to.
 func (d *Dir) Read(names ...string) (gitview.View, error) {
 	view := gitview.View{}
 	asked := map[string]bool{"": true}
@@ -113,7 +114,7 @@ func oneLine(value string) overlay.Version {
 	return holding(value + "\n")
 }
 
-// Part returns one part, as the file that a repository which packs nothing would have.
+// Part returns one part, as the file that git would have if no ref were packed or in a reftable.
 func (d *Dir) Part(name string) (part overlay.Version, err error) {
 	worktree, own := gitview.CutWorktree(name)
 	switch {
@@ -175,12 +176,13 @@ func (d *Dir) head(worktree string) (overlay.Version, error) {
 	return holding(head.Part()), err
 }
 
-// index returns the index as one file, which a split index is not.
+// index returns the index as one file. With core.splitIndex git keeps most entries in a second file, sharedindex.*, and
+// the two files are joined here.
 func (d *Dir) index(worktree string) (overlay.Version, error) {
 	dir := d.path + "/" + worktree
 	file, err := d.tree.File(dir + "index")
 	if file.Mode.Exists() && !file.Mode.IsRegular() {
-		return holding("no file"), err // to take that for a missing index would unstage everything
+		return holding("no file"), err // unparsable on purpose: a missing index would unstage everything
 	}
 	data, err := readFile(d.tree, dir+"index")
 	if err != nil || !index.MayBeSplit(data) {
@@ -201,7 +203,7 @@ func (d *Dir) index(worktree string) (overlay.Version, error) {
 
 // Written returns when a worktree's index was written.
 func (d *Dir) Written(worktree string) int64 {
-	file, _ := d.tree.File(d.path + "/" + worktree + "index") // reading the index reports that
+	file, _ := d.tree.File(d.path + "/" + worktree + "index") // reading the index reports any error
 	return file.Mtime
 }
 
@@ -213,7 +215,7 @@ func (d *Dir) Operation(worktree string) string {
 	})
 }
 
-// Names returns those of all the parts that a worktree has.
+// Names returns the names of all the parts that a worktree has.
 func (d *Dir) Names(worktree string) (names []string, _ error) {
 	files, err := d.stateFiles(worktree)
 	if err != nil {
@@ -256,8 +258,9 @@ func (d *Dir) stateFiles(worktree string) (files []overlay.Entry, _ error) {
 	return files, nil
 }
 
-// Touched returns the sorted names of the parts that can differ between two versions of a repository, given the
-// names of the files that do. A HEAD is among those if its worktree was used.
+// Touched returns the sorted names of the parts that can differ between two versions of a repository, given the names
+// of the files that differ. A worktree's HEAD is included if the worktree's index or HEAD's log is, because a commit
+// changes the HEAD part without writing the file HEAD.
 func Touched(before, after *Dir, files []string) (names []string, _ error) {
 	for _, name := range files {
 		worktree, own := gitview.CutWorktree(name)

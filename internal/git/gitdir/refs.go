@@ -98,7 +98,7 @@ func encodePacked(refs map[string]string) []byte {
 	return data
 }
 
-// withoutPacked returns a file of packed refs less some of them. The other lines keep their bytes.
+// withoutPacked returns the content of packed-refs without the deleted refs. The other lines keep their bytes.
 func withoutPacked(data []byte, deleted map[string]bool) (kept []byte) {
 	isDeleted := false
 	for line := range bytes.Lines(data) {
@@ -113,7 +113,8 @@ func withoutPacked(data []byte, deleted map[string]bool) (kept []byte) {
 	return kept
 }
 
-// canBePacked reports whether git would take a ref from packed-refs. It looks for each worktree's own only in files.
+// canBePacked reports whether git would find a ref in packed-refs. That file can't hold a symbolic ref, and git looks
+// for per-worktree refs, such as refs/bisect/*, only as loose files.
 func canBePacked(name, value string) bool {
 	isOfWorktree := fsx.WithinAny(name, []string{"refs/bisect", "refs/worktree", "refs/rewritten"})
 	return gitview.IsRefName(name) && gitview.IsObjectName(value) && !isOfWorktree
@@ -141,8 +142,8 @@ func differing(a, b map[string]string) (names []string) {
 	return names
 }
 
-// Around returns the names at which the repository may have refs that some new ones can't exist with:
-// a and a/b/c, for a/b.
+// Around returns the names of refs that may be in the way of some new refs. Git treats ref names as paths, so a and
+// a/b/c are in the way of a/b.
 func (d *Dir) Around(fresh []string) (names []string, _ error) {
 	if len(fresh) == 0 {
 		return nil, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/internal/text"
 )
 
-// mark is what tells one version of a real file from another. With no Ctime, only its mode counts.
+// mark is the metadata that tells one version of a real file from another. In a mark with no Ctime, only Mode counts.
 type mark struct {
 	Path               text.Raw
 	Mode               fsx.Mode `json:",omitempty"`
@@ -27,8 +27,8 @@ func markOf(path string, st fsx.Stat) mark {
 // stamp is enough to tell, in a few dozen system calls, whether the real state is still what a survey found.
 type stamp struct {
 	Marks []mark
-	// Tops has the names of the state at the top of each git directory. That directory's own times
-	// are no use, since every git status makes a lock there.
+	// Tops has the names of the state at the top of each git directory. The names are compared instead of the
+	// directory's times, since every git status changes the times by making a lock there.
 	Tops []topNames
 }
 
@@ -37,6 +37,7 @@ type topNames struct {
 	Names []string
 }
 
+// holds reports whether the real files still match the stamp.
 func (s stamp) holds() bool {
 	paths := make([]string, len(s.Marks))
 	for i, m := range s.Marks {
@@ -179,8 +180,9 @@ func (s *survey) addModules(dir string) (err error) {
 	return err
 }
 
-// addTop surveys the state in one worktree's directory. It returns the loose refs and logs, which are not in the
-// stamp yet. Git changes those only under a lock beside the ref, so their directories' times can stand for them.
+// addTop surveys the state in one worktree's git directory. The loose refs and their logs are returned instead of added
+// to the stamp, so that the caller can leave them out if there are too many. Leaving them out is safe: git changes a
+// ref or its log only under a lock file beside the ref, and making the lock changes the directory's times.
 func (s *survey) addTop(dir string) (many []mark, _ error) {
 	if !s.checkMode(dir).IsDir() {
 		return nil, nil
@@ -237,7 +239,8 @@ func (s *survey) addDir(top string, dir mark, many *[]mark) (err error) {
 	return err
 }
 
-// hasNewRefs reports whether a directory holds the logs of refs that have changed. Git appends to a log in place.
+// hasNewRefs reports whether dir holds the logs of refs that have changed since the earlier survey. Git appends to a
+// log in place, which leaves the times of dir alone, so the matching directory of refs is checked instead.
 func (s *survey) hasNewRefs(top, dir string) bool {
 	refs := top + strings.TrimPrefix(dir[len(top):], "/logs")
 	now := fsx.Probe(refs)

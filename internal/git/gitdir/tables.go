@@ -121,7 +121,8 @@ func (p *planner) appendTable(worktree string, update reftable.Update) error {
 	return errors.Join(err, p.writeData(dir+tablesList, gitcmd.Lines(names)))
 }
 
-// mayBeTags returns the objects of the refs that may be annotated tags. Git looks for what those lead to in the table.
+// mayBeTags returns the objects of the refs that may be annotated tags. Git expects a table to store each annotated
+// tag's target beside the tag.
 func mayBeTags(refs map[string]string) (objects []string) {
 	for name, value := range refs {
 		if gitview.IsObjectName(value) && gitview.IsRefName(name) && !fsx.Beneath(name, "refs/heads") {

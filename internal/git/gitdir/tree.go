@@ -20,8 +20,9 @@ type Tree interface {
 	Names(dir string) []string
 }
 
-// Disk is the real files. It reads each once, so a merge that has found no conflict with a ref
-// can't then take a commit that the user makes meanwhile for the one that the task built on.
+// Disk is the Tree of the real files. Disk reads each file once and remembers the result, so a plan is made against the
+// same values that the merge checked. A second read could find a commit that the user has made since, and the plan
+// would overwrite that commit without a conflict.
 type Disk struct {
 	files map[string]overlay.Version
 	stats map[string]fsx.Stat
@@ -49,7 +50,7 @@ func (d *Disk) Names(dir string) []string {
 	return names
 }
 
-// isOutdated reports whether a file has changed since it was read. If so, the next File reads it again.
+// isOutdated reports whether a file has changed since Disk read it. If so, the next call of File reads the file again.
 func (d *Disk) isOutdated(path string) bool {
 	st, isRead := d.stats[path]
 	if !isRead || fsx.Probe(path) == st {
@@ -83,7 +84,7 @@ func readWhole(path string) (overlay.Version, fsx.Stat, error) {
 	}
 }
 
-// Layered is the files that sorted entries leave, such as the fold of some layers.
+// Layered is the Tree of the files that some layers hold, given as entries sorted by path.
 type Layered []overlay.Entry
 
 func (l Layered) File(path string) (overlay.Version, error) {
@@ -102,7 +103,7 @@ func (l Layered) Names(dir string) (names []string) {
 	return slices.Compact(names)
 }
 
-// Lookup is files that can be read by path, and not listed.
+// Lookup is a Tree whose files can be read by path, but whose directories can't be listed.
 type Lookup func(path string) overlay.Version
 
 func (l Lookup) File(path string) (overlay.Version, error) { return l(path), nil }

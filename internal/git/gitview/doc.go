@@ -4,6 +4,9 @@
 // configuration, and the files of a merge or rebase that is half done. Objects are not state, since they never
 // change. Each piece of the state is a part, and a View holds parts by name.
 //
+// A task is a command that ws runs in a sandbox, on a private copy of the state. Meanwhile the user goes on working
+// in the real repository, so the two sides' changes must be merged when the user applies the task's work.
+//
 // Suppose that a task commits on main while the user makes the tag v1. There are three views:
 //
 //	                   base   task   real   merged
@@ -15,5 +18,5 @@
 // files of this package have the rules for a part that both changed.
 //
 // Nothing here reads a file or runs a program. Package gitdir reads views and writes them, and what the merge
-// must know about commits it asks of the caller's Objects.
+// must know about commits comes from the caller, through the interface Objects.
 package gitview

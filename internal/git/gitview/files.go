@@ -15,7 +15,7 @@ import (
 func (m *merger) mergeConfig(name string) {
 	base, task, real := []byte(m.base[name]), []byte(m.task[name]), []byte(m.real[name])
 	if storage := storageOf(task); m.task.Has(name) && storage != storageOf(base) && storage != storageOf(real) {
-		// Not even a task sees this side: its refs are stored as the user's are.
+		// Not even a task is shown this configuration, since ws stores a task's refs in the user's format.
 		m.refuse(name, "the task changed how refs are stored; run git refs migrate yourself")
 		return
 	}
@@ -40,6 +40,7 @@ func storageOf(configuration []byte) [2]string {
 	return [2]string{format, dir}
 }
 
+// mergeSettings merges a configuration by setting. If that fails too, the preferred side wins the colliding lines.
 func (m *merger) mergeSettings(name string, base, real, task []byte) []byte {
 	merged, isClean := config.MergeSettings(base, real, task)
 	if isClean {
@@ -56,7 +57,8 @@ func (m *merger) mergeSettings(name string, base, real, task []byte) []byte {
 	return merged
 }
 
-// mergeNote keeps the user's note if both sides have written one.
+// mergeNote takes the task's version of a scratch file such as FETCH_HEAD, unless the user has changed the file too. An
+// ORIG_HEAD whose commit is gone is not taken either.
 func (m *merger) mergeNote(name string) {
 	_, own := CutWorktree(name)
 	if agree(m.base, m.real, name) && (own != "ORIG_HEAD" || m.Objects.AreWhole(m.task.Value(name))) {
@@ -64,7 +66,8 @@ func (m *merger) mergeNote(name string) {
 	}
 }
 
-// mergeShallow merges the ends of shallow history as a set. An end that is still needed stays.
+// mergeShallow merges the file "shallow", the set of commits at which a shallow clone's history stops. A commit that
+// the task removed from the set stays if a ref would otherwise lead to missing parents.
 func (m *merger) mergeShallow(name string) {
 	base, task := strings.Fields(m.base[name]), strings.Fields(m.task[name])
 	ends := slices.DeleteFunc(strings.Fields(m.real[name]), func(commit string) bool {

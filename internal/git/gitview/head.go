@@ -10,14 +10,15 @@ import (
 	"github.com/ws/ws/internal/git/config"
 )
 
-// Head is where a worktree is. As a part, it is the file HEAD followed by a line with the commit, so a commit
-// changes that part too. The working files and the index were made for that commit, wherever its branch goes later.
+// Head is what a worktree has checked out. As a part, a Head is the file HEAD followed by a line with the branch's
+// commit, so committing changes the part too. The commit is recorded because the working files and the index were made
+// for that commit, wherever the branch goes later.
 type Head struct {
 	Branch string // in full; "" if HEAD is detached
 	Commit string // "" before the branch's first commit
 }
 
-// ParseHead reads a HEAD part. It passes over any further lines.
+// ParseHead reads a HEAD part, and ignores any lines after the commit.
 func ParseHead(content string) Head {
 	first, rest, _ := strings.Cut(content, "\n")
 	branch, isSymbolic := strings.CutPrefix(first, "ref:")
@@ -52,7 +53,8 @@ func (m *merger) heads(name string) (base, task, real Head) {
 	return base, task, ParseHead(m.real[name])
 }
 
-// mergeHead switches a HEAD if the task did. The refs have been merged.
+// mergeHead switches a HEAD if the task did. mergeRefs must run first, because the switch depends on where the merge
+// leaves the new branch.
 func (m *merger) mergeHead(name string) {
 	base, task, real := m.heads(name)
 	if !m.task.Has(name) || task.Target() == base.Target() || task.Target() == real.Target() {
@@ -72,7 +74,8 @@ func (m *merger) mergeHead(name string) {
 	m.noteMove(Move{name, real.Target(), task.Target()}, base.Target())
 }
 
-// keepHead leaves a HEAD as the user has it. The branch under it must then stay too, or it would part from the files.
+// keepHead leaves a HEAD as the user has it, and takes back any move of the user's checked-out branch. A moved branch
+// would no longer match the working files.
 func (m *merger) keepHead(name string) {
 	branch := ParseHead(m.real[name]).Branch
 	m.stays[logOf(name)] = true
@@ -111,13 +114,14 @@ func (m *merger) whyNotSwitch(name string, to Head) string {
 	return "it would switch to " + to.Branch + ", which you have moved"
 }
 
-// checkouts returns the real worktrees that have working files. The main one of a bare repository has none.
+// checkouts returns the real worktrees that have working files: all but the main worktree of a bare repository.
 func (m *merger) checkouts() []string {
 	bare, _ := config.Get([]byte(m.real["config"]), "core.bare")
 	return slices.DeleteFunc(m.real.worktrees(), func(worktree string) bool { return worktree == "" && bare == "true" })
 }
 
-// isHeldElsewhere reports whether another worktree has a branch checked out, and keeps it.
+// isHeldElsewhere reports whether another worktree has a branch checked out and is not switched away by the task. Git
+// allows a branch in only one worktree at a time.
 func (m *merger) isHeldElsewhere(branch, worktree string) bool {
 	return slices.ContainsFunc(m.checkouts(), func(other string) bool {
 		base, task, real := m.heads(other + "HEAD")
@@ -150,7 +154,8 @@ func (m *merger) branchesInUse() map[string]string {
 	return why
 }
 
-// settleHeads gives each HEAD the commit that its branch has come to.
+// settleHeads updates the commit in each HEAD part to where the merge has left the branch. In a view for a task, a HEAD
+// that is in conflict, or whose branch is, first goes back to the task's version.
 func (m *merger) settleHeads() {
 	for _, name := range m.changedOf(HeadPart) {
 		_, task, _ := m.heads(name)

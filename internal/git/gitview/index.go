@@ -13,7 +13,7 @@ import (
 // Indexes are the three versions of an index that a merge has.
 type Indexes struct{ Base, Task, Real index.Index }
 
-// mergeIndex merges the staged paths, each by itself.
+// mergeIndex merges an index path by path, so the two sides conflict only where both staged the same path.
 func (m *merger) mergeIndex(name string) {
 	var x Indexes
 	var baseErr, taskErr, realErr error
@@ -51,7 +51,7 @@ func (m *merger) mergeIndex(name string) {
 	}
 }
 
-// chooseStaged returns the paths whose entries are to become the task's, and those that both sides changed.
+// chooseStaged returns the paths whose entries are to become the task's, and the paths that both sides changed.
 func (m *merger) chooseStaged(name string, x Indexes, baseIsKnown bool) (paths, collisions []string) {
 	var incomplete []string
 	for _, path := range index.Differences(x.Base, x.Task) {
@@ -93,6 +93,7 @@ func (x Indexes) inTheWayOf(path string) []string {
 	})
 }
 
+// some lists the first few paths, for a message.
 func some(paths []string) string {
 	shown := make([]string, len(paths))
 	for i, path := range paths {

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A line of a log is "OLD NEW who when\tmessage\n". Dropping a stash rewrites the next line's OLD,
-// so a line is known by the rest of it, which is its key.
+// keyOf returns what identifies a line of a reflog. A line is "OLD NEW who when\tmessage\n", where OLD and NEW are the
+// ref's values before and after a move. The key leaves OLD out, because dropping a stash rewrites the next line's OLD.
 func keyOf(line string) string {
 	key := line[strings.IndexByte(line, ' ')+1:]
 	return strings.Replace(key, "\t\n", "\n", 1) // git gc gives a line without a message its tab
@@ -20,7 +20,7 @@ func loggedTarget(line string) string {
 	return object
 }
 
-// LoggedObjects returns a line's OLD and NEW, or what there is of those.
+// LoggedObjects returns a reflog line's OLD and NEW object names; fewer if the line is cut short.
 func LoggedObjects(line string) []string {
 	words := strings.SplitN(line, " ", 3)
 	return words[:min(len(words), 2)]
@@ -55,8 +55,8 @@ func LinesAdded(earlier, later string) (added []string) {
 	return added
 }
 
-// sharedLines returns the length of the whole lines that some logs all start with. A log mostly just grows,
-// so leaving those lines aside makes a merge cost what was added, and not what the log holds.
+// sharedLines returns the length in bytes of the whole lines that some logs all start with. A log mostly just grows, so
+// skipping the shared lines makes the cost of a merge depend on the new lines alone.
 func sharedLines(first string, others ...string) int {
 	for _, other := range others {
 		if strings.HasPrefix(other, first) {
@@ -71,8 +71,9 @@ func sharedLines(first string, others ...string) int {
 	return strings.LastIndexByte(first, '\n') + 1
 }
 
-// mergeLog adds the lines that the task added. A line that the task's log lacks stays, since that is git gc at
-// work and no decision. The stash's log and an undo are the exceptions.
+// mergeLog adds to the user's log the lines that the task added. A line that the task removed stays, because git gc
+// expires lines without anybody deciding so. Removals count only in the stash's log, where a removal is a dropped
+// stash, and in an undo.
 func (m *merger) mergeLog(name string) {
 	base, task, real := m.base[name], m.task[name], m.real[name]
 	shared := 0
@@ -92,10 +93,11 @@ func (m *merger) mergeLog(name string) {
 	}
 }
 
-// mergeLines returns the user's lines of a log, with the task's changes to them.
+// mergeLines returns the user's lines of a log, with the task's changes made.
 func (m *merger) mergeLines(name, base, task, real string) (merged []string) {
 	inBase, inTask, inReal := countKeys(base), countKeys(task), countKeys(real)
-	// New lines go last, but those that an undo brings back go where they were: ahead of the next shared line.
+	// New lines go last. Lines that an undo brings back go where they were: ahead of the next line that both sides
+	// have.
 	var added []string
 	ahead := map[string][]string{}
 	for line := range strings.Lines(task) {
@@ -122,8 +124,8 @@ func (m *merger) mergeLines(name, base, task, real string) (merged []string) {
 	return append(merged, added...)
 }
 
-// mayLog reports whether the objects of a new line are there. A line about commits that were pruned is only left
-// out, as git gc would have done, but a stash is work.
+// mayLog reports whether a line that the task added may go into the merged log. A line about pruned commits is silently
+// left out, as git gc would have done. A stash with pruned commits is lost work, and so a conflict.
 func (m *merger) mayLog(name, line string) bool {
 	if name != stashLog {
 		return m.Objects.AreWhole(LoggedObjects(line)...)

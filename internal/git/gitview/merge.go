@@ -14,27 +14,29 @@ import (
 
 // Ancestry is how commits descend from each other.
 type Ancestry interface {
-	// Contains reports whether commit is ancestor, or comes after it. If that can't be told, it does not.
+	// Contains reports whether ancestor is in the history of commit, commit included; false if that can't be told.
 	Contains(commit, ancestor string) bool
-	// MergeBase returns the latest commit that two have in common; "" if there is none.
+	// MergeBase returns the latest common ancestor of two commits; "" if there is none.
 	MergeBase(a, b string) string
 }
 
 // Objects is what a merge must know about the objects of the repository and the workspace together.
 type Objects interface {
 	Ancestry
-	// CommitOf returns the commit that an annotated tag is of. It returns any other object as it is.
+	// CommitOf returns the commit that an annotated tag points to. Any other object is returned unchanged.
 	CommitOf(object string) string
-	// AreWhole reports whether some objects are there, with all that they reach. It passes over other words.
+	// AreWhole reports whether the objects exist, along with every object that they refer to, directly or not.
+	// Arguments that are not object names are ignored.
 	AreWhole(objects ...string) bool
 	// AreWholeWithout reports whether every ref would still be whole without a support.
 	AreWholeWithout(Support) bool
-	// MergeStaged merges by line the files that both sides have staged in a worktree. In the indexes that it
-	// returns, the task has staged each such merge on top of the user's file.
+	// MergeStaged merges by line the files that both sides have staged in a worktree. The returned indexes look as if
+	// the task had staged each merged file on top of the user's version, so those paths no longer collide.
 	MergeStaged(worktree string, staged Indexes) Indexes
 }
 
-// Support is something that lets a repository do without some objects. The user's refs may have come to rest on it.
+// Support is something that lets a repository do without some objects. The user's refs may depend on a support, so the
+// task's removal of a support must be checked.
 type Support string
 
 const (
@@ -48,13 +50,16 @@ type Options struct {
 	Objects Objects
 	// Prefer says which side wins a conflict in a part.
 	Prefer func(name string) diff.Side
-	// Undo means that the change takes back an apply. Logs then lose lines too, and no move stands for another.
+	// Undo means that the change takes back an apply. Logs then lose lines too, and a ref that both sides moved is not
+	// settled by one side's commit containing the other's.
 	Undo bool
-	// ForTask means that a task is to see the result. A part in conflict is then always as the task left it.
+	// ForTask means that the result is for a task to see, and will not be written to the real repository. A part in
+	// conflict then keeps the task's side, with few exceptions, so that the task can go on with its own work.
 	ForTask bool
 	// CantSwitch says, by worktree, why the working files can't follow a switch of HEAD.
 	CantSwitch map[string]string
-	// Written says, by name, when each real index was written. Git goes by that to tell which entries to doubt.
+	// Written says, by name, when each real index was written. Git distrusts the stat data of an entry that is as new
+	// as the index file, so a rewritten index must not make such an entry look trustworthy.
 	Written map[string]int64
 	// Now is the time for the lines that the merge itself adds to logs.
 	Now time.Time
@@ -113,7 +118,8 @@ func Merge(base, task, real View, o Options) Merged {
 	return m.Merged
 }
 
-// mergeRest merges a part that is neither a ref nor a HEAD, once it is known which of those move.
+// mergeRest merges a part that is neither a ref nor a HEAD. Refs and HEADs are merged first, because the log of a ref
+// that does not move must not get the task's lines.
 func (m *merger) mergeRest(name string) {
 	switch KindOf(name) {
 	case LogPart:
@@ -133,8 +139,9 @@ func (m *merger) mergeRest(name string) {
 	}
 }
 
-// Needs returns the real parts that a merge of some changes looks at, beside those that are changed. The merge
-// also needs the branch under each HEAD, and any ref that is above or beneath a new one, as a is above a/b.
+// Needs returns the names of the real parts that Merge looks at for the change from base to task, so that a caller need
+// not read the whole repository. The caller must also read the changed parts, the branch that each HEAD names, and any
+// ref whose name is above or beneath a new ref's, as a is above a/b.
 func Needs(base, task View, worktrees []string) (names []string) {
 	for _, worktree := range worktrees {
 		names = append(names, worktree+"HEAD")
@@ -150,7 +157,7 @@ func Needs(base, task View, worktrees []string) (names []string) {
 	return append(names, "config")
 }
 
-// companionsOf returns the other parts that the merge of one looks at, or changes.
+// companionsOf returns the other parts that are read or changed when the named part is merged.
 func companionsOf(v View, name string) []string {
 	switch {
 	case name == stashLog:
@@ -179,7 +186,8 @@ func (m *merger) isChanged(name string) bool {
 	return found
 }
 
-// settle reports whether the task's side of a collision is to be taken. If no side is preferred, that is a conflict.
+// settle decides a collision by Options.Prefer, and reports whether to take the task's side. If no side is preferred,
+// settle records a conflict and still reports true.
 func (m *merger) settle(name, why string) (takesTasks bool) {
 	side := m.Prefer(name)
 	if side == diff.Neither {
@@ -194,7 +202,8 @@ const OnlyMine = "; only --prefer mine can settle that"
 // ObjectsGone is the conflict of a change that rests on objects which the user's git gc has pruned.
 const ObjectsGone = "objects that it needs are no longer in the repository"
 
-// refuse is settle for a collision in which the task's side can't become real. A task still sees that side.
+// refuse is settle for a collision in which the task's side would break the real repository. refuse records a conflict
+// unless the user's side is preferred, and reports true only in a view for a task.
 func (m *merger) refuse(name, why string) (takesTasks bool) {
 	if m.Prefer(name) != diff.Mine {
 		m.conflict(name, why+OnlyMine)
@@ -202,7 +211,8 @@ func (m *merger) refuse(name, why string) (takesTasks bool) {
 	return m.ForTask
 }
 
-// conflict keeps the part's old base, so that the conflict is still one after the next task.
+// conflict records a conflict in a part. The part keeps its old base, since with the user's version as the base the
+// next merge would see no collision and overwrite the user's change.
 func (m *merger) conflict(name, why string) {
 	m.Conflicts[name] = why
 	m.Base.take(name, m.base)

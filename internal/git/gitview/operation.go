@@ -24,7 +24,8 @@ var operationSigns = []struct{ name, operation string }{
 
 var rebaseDirs = []string{"rebase-merge", "rebase-apply"}
 
-// Operation names the one that is half done in a worktree; "" if there is none. has says whether a part exists.
+// Operation names the operation that is half done in a worktree; "" if there is none. The function has says whether the
+// worktree has a part.
 func Operation(has func(name string) bool) string {
 	for _, sign := range operationSigns {
 		if has(sign.name) {
@@ -42,7 +43,8 @@ func IsOfOperation(name string) bool {
 	})
 }
 
-// usersOperation names what the user has half done in a worktree, unless the task's change finishes that.
+// usersOperation names the operation that the user has half done in a worktree; "" if there is none. An operation does
+// not count if the task started from it and carried it on, or has the same operation half done.
 func (m *merger) usersOperation(worktree string) string {
 	return Operation(func(name string) bool {
 		isTasks := m.isChanged(worktree+name) && m.base.Has(worktree+name)
@@ -50,7 +52,8 @@ func (m *merger) usersOperation(worktree string) string {
 	})
 }
 
-// namedByOperation returns the words of a part among which are the objects that its operation needs to go on or back.
+// namedByOperation returns the words of a part that may name objects which git needs to continue or abort an operation.
+// Other words may be among the result, since Objects.AreWhole ignores them.
 func namedByOperation(name, content string) (words []string) {
 	_, own := CutWorktree(name)
 	isRef := strings.HasSuffix(own, "_HEAD") || own == "MERGE_AUTOSTASH"
@@ -66,8 +69,8 @@ func namedByOperation(name, content string) (words []string) {
 	return words
 }
 
-// checkRebases refuses the task's half-done rebase of a branch that has moved since the rebase began.
-// Finishing it would fail, and aborting it would reset the branch.
+// checkRebases refuses the task's half-done rebase of a branch that has moved since the rebase began. git rebase
+// --continue would fail at the end, and git rebase --abort would reset the branch and lose the user's move.
 func (m *merger) checkRebases() {
 	for _, name := range m.changed {
 		dir, isStart := strings.CutSuffix(name, "/orig-head")

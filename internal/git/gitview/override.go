@@ -9,14 +9,16 @@ import (
 	"github.com/ws/ws/internal/diff"
 )
 
-// Override is a ref or HEAD that the user moved, and that a preference for the task moves elsewhere.
+// Override is a ref or HEAD that the user moved, and that --prefer workspace moves elsewhere. The user's commits may
+// then be on no branch, so ws must tell the user how to find them.
 type Override struct {
 	Move
-	Base string // where it was before the user moved it
+	Base string // the ref's value before the user's move
 	Log  string // the log that still leads to the user's commits
 }
 
-// noteMove adds a move to the result. base is where the task found the ref.
+// noteMove adds a move to the result, and an Override if the move overrules the user's own. base is where the task
+// found the ref.
 func (m *merger) noteMove(move Move, base string) {
 	m.Moves = append(m.Moves, move)
 	if m.Prefer(move.Name) != diff.Theirs || !IsObjectName(move.Old) || move.Old == base {
@@ -29,8 +31,8 @@ func (m *merger) noteMove(move Move, base string) {
 	m.Overrides = append(m.Overrides, o)
 }
 
-// logOverrides writes the user's values into the logs, where git gc keeps their commits and NAME@{1} finds them.
-// The lines that git wrote may have expired, and a tag has none.
+// logOverrides writes each overridden value into a reflog, so that git gc keeps the user's commits and NAME@{1} finds
+// them. Git's own lines are not enough: they may have expired, and a tag has no log.
 func (m *merger) logOverrides() {
 	for _, o := range m.Overrides {
 		// Git drops a line that names anything but a commit.

@@ -49,7 +49,8 @@ func (m *merger) mergeRefs() {
 	}
 }
 
-// mayMove judges the move of one ref. inUse says why a worktree needs the ref as it is.
+// mayMove reports whether the task's move of a ref goes into the merged view, and records any conflict. inUse says why
+// a worktree needs the ref to stay; "" if no worktree does.
 func (m *merger) mayMove(move Move, inUse string) bool {
 	why := inUse
 	if move.Old != m.base.Value(move.Name) && !m.isFastForward(move) {
@@ -87,13 +88,13 @@ func (m *merger) isFastForward(move Move) bool {
 // yieldsToUser reports whether the task's move of a ref adds nothing to the user's.
 func (m *merger) yieldsToUser(move Move) bool {
 	if fsx.Beneath(move.Name, "refs/remotes") && !m.Undo {
-		return true // it only remembers a fetch, and the next fetch sets it right
+		return true // a remote-tracking ref only records a fetch, and the next fetch corrects the ref
 	}
 	return m.onlyGrows(move) && Supersedes(m.Objects, move.Old, move.New, m.base.Value(move.Name))
 }
 
-// onlyGrows reports whether a ref that both sides moved is one line of commits, so that the later move can stand
-// for both.
+// onlyGrows reports whether a ref that both sides moved follows one line of history, as a branch does and a tag does
+// not. Only then may the side that contains the other's commits win without a conflict.
 func (m *merger) onlyGrows(move Move) bool {
 	if m.Undo || m.base[move.Name] == Unknown {
 		return false
@@ -112,8 +113,9 @@ func (m *merger) noteDiverged(move Move) {
 	}
 }
 
-// Overtakes reports whether the task's commit has taken in what the user did to a ref that both moved from base.
-// If the user went back, that is so only if the task has left base behind too.
+// Overtakes reports whether the task's commit includes what the user did to a ref that both moved from base. If the
+// user reset the ref to an ancestor of base, a task's commit that still contains base does not count: taking that
+// commit would restore the commits that the user dropped.
 func Overtakes(o Ancestry, tasks, users, base string) bool {
 	return o.Contains(tasks, users) && (!o.Contains(base, users) || !o.Contains(tasks, base))
 }
@@ -123,12 +125,13 @@ func Supersedes(o Ancestry, users, tasks, base string) bool {
 	return o.Contains(users, tasks) && !o.Contains(base, tasks)
 }
 
-// PullMessage is what the log says of a ref that ws pull made. Such a ref arrived with all its commits.
+// PullMessage is the reflog message of a ref that ws pull made. Such a ref arrived with all its commits, so ForkOf
+// can't tell from the log's first line where the task's commits begin.
 const PullMessage = "ws pull"
 
-// ForkOf returns the commit that the task's move of a branch starts from; "" if the task's branch has nothing to
-// do with the user's. Two new branches may share a name by chance. They are one branch if the user's has a commit
-// that the task's got after it was made.
+// ForkOf returns the commit that the task's move of a branch starts from; "" if the task's branch has nothing to do
+// with the user's. Both sides may have created a branch of the same name by chance. The two count as one branch only if
+// the user's contains a commit that the task added after creating the branch.
 func ForkOf(o Ancestry, move Move, base, task View) string {
 	if base[move.Name] == Unknown {
 		return ""
@@ -147,8 +150,8 @@ func ForkOf(o Ancestry, move Move, base, task View) string {
 	return common
 }
 
-// isBlocked reports whether a new ref can't exist beside one of the user's, as a/b can't beside a or a/b/c.
-// names are the sorted parts of the merged view.
+// isBlocked reports whether a new ref can't exist beside a ref of the user's. Git treats ref names as paths, so a/b
+// can't exist beside a or a/b/c. names are the sorted names of the merged view's parts.
 func (m *merger) isBlocked(name string, names []string) bool {
 	var others []string
 	for above := path.Dir(name); above != "."; above = path.Dir(above) {

@@ -8,13 +8,13 @@ import (
 	"github.com/ws/ws/internal/diff"
 )
 
-// The list of stashes is the log of a ref, and the ref only names the top one.
+// Git keeps the list of stashes as the reflog of refs/stash. The ref itself only names the newest stash.
 const (
 	stashRef = "refs/stash"
 	stashLog = "logs/refs/stash"
 )
 
-// mergeStash merges the list of stashes, and has the ref follow it.
+// mergeStash merges the list of stashes, and points refs/stash at the newest stash of the merged list.
 func (m *merger) mergeStash() {
 	if !m.isChanged(stashLog) {
 		return
@@ -36,8 +36,8 @@ func (m *merger) mergeStash() {
 	}
 }
 
-// stashFollowsLog reports whether the list decides the ref. After git reflog expire, the ref outlives its log.
-// It is then all that keeps the last stash, and moves as any other ref does.
+// stashFollowsLog reports whether the list of stashes decides the value of refs/stash. git reflog expire can empty the
+// list and leave the ref. The ref is then all that keeps the last stash, and is merged like any other ref.
 func (m *merger) stashFollowsLog() bool {
 	if !m.isChanged(stashLog) {
 		return m.real[stashLog] != ""

@@ -12,8 +12,9 @@ import (
 
 // View is the state of one repository, with its linked worktrees, or some of that state.
 //
-// A part has the name and the content of its file in a repository that packs nothing, such as "refs/heads/main",
-// "logs/HEAD" or "worktrees/hotfix/index", however git stores it. The exception is HEAD: see Head.
+// A key is a part's name: the path that git would use if every ref were a file, such as "refs/heads/main",
+// "logs/HEAD" or "worktrees/hotfix/index". The value is that file's content, even if the ref is really in
+// packed-refs or a reftable, so that git gc changes no ref in a view. HEAD has an extra line: see Head.
 type View map[string]string
 
 // Unknown is the content of a base's part if nobody can tell what the task began with. It equals no real content.
@@ -23,13 +24,13 @@ const Unknown = "\x00unknown"
 type Kind int
 
 const (
-	OtherPart  Kind = iota // only one side may change it
+	OtherPart  Kind = iota // has no rules, so changes by both sides conflict
 	HeadPart               // see Head
 	RefPart                // an object's name, or "ref: " and another ref's
 	LogPart                // a reflog
 	IndexPart              // an index file that is not split
 	ConfigPart             // a configuration file
-	NotePart               // git rewrites it all the time, and never needs it again
+	NotePart               // a scratch file such as FETCH_HEAD, which is never worth a conflict
 	ShallowPart
 )
 
@@ -56,8 +57,8 @@ func KindOf(name string) Kind {
 	return OtherPart
 }
 
-// CutWorktree splits a part's name into its worktree and the rest. A worktree is named by the prefix that its
-// parts have: "" for the main one, and "worktrees/ID/" for a linked one.
+// CutWorktree splits a part's name into the worktree and own, the name within that worktree. Throughout this package a
+// worktree is named by the prefix of its parts: "" for the main worktree, and "worktrees/ID/" for a linked worktree.
 func CutWorktree(name string) (worktree, own string) {
 	rest, isLinked := strings.CutPrefix(name, "worktrees/")
 	_, own, found := strings.Cut(rest, "/")
@@ -73,7 +74,7 @@ func logOf(name string) string {
 	return worktree + "logs/" + own
 }
 
-// Has reports whether the view has a part. One that is empty counts.
+// Has reports whether the view has a part, even an empty part.
 func (v View) Has(name string) bool {
 	_, found := v[name]
 	return found
@@ -82,7 +83,7 @@ func (v View) Has(name string) bool {
 // Value returns a ref, or another part that is one line, without the line's end; "" if there is no such part.
 func (v View) Value(name string) string { return strings.TrimSpace(v[name]) }
 
-// SetValue is the reverse of Value.
+// SetValue stores a part that is one line. An empty value deletes the part.
 func (v View) SetValue(name, value string) {
 	if value == "" {
 		delete(v, name)
@@ -115,7 +116,7 @@ func (v View) Resolve(name string) string {
 	return name
 }
 
-// worktrees returns those that have a HEAD in the view, sorted.
+// worktrees returns the sorted prefixes of the worktrees that have a HEAD in the view.
 func (v View) worktrees() (worktrees []string) {
 	for name := range v {
 		if worktree, own := CutWorktree(name); own == "HEAD" {
@@ -142,7 +143,8 @@ func Differences(a, b View) (names []string) {
 	return names
 }
 
-// agree reports whether a part means the same in two views. git status rewrites the index without changing that.
+// agree reports whether a part means the same in two views. Indexes are compared by their entries, because git status
+// rewrites an index's bytes without changing what is staged.
 func agree(a, b View, name string) bool {
 	switch {
 	case a.Has(name) != b.Has(name):
@@ -157,7 +159,7 @@ func agree(a, b View, name string) bool {
 	return firstErr == nil && secondErr == nil && index.Same(first.Entries, second.Entries)
 }
 
-// Index parses the index that has a name. A missing one stages nothing.
+// Index parses the named index part. A missing part gives an empty index.
 func (v View) Index(name string) (index.Index, error) { return index.Parse([]byte(v[name]), nil) }
 
 // IsObjectName reports whether a ref's value names an object rather than another ref.
@@ -165,7 +167,8 @@ func IsObjectName(value string) bool {
 	return (len(value) == 40 || len(value) == 64) && strings.Trim(value, "0123456789abcdef") == ""
 }
 
-// IsRefName keeps a name that a task has chosen from leading anywhere but refs/.
+// IsRefName reports whether name is safe to use as the path of a ref. A task chooses the names, so a name must not lead
+// out of refs/ or to a lock file. Git's own rules for names are stricter.
 func IsRefName(name string) bool {
 	badEnd := strings.HasSuffix(name, "/") || strings.HasSuffix(name, ".lock")
 	badComponent := strings.Contains(name, "/.") || strings.Contains(name, "//")

@@ -1,5 +1,8 @@
-// Package legacy converts what state formats 1 and 2 stored of git, as that is read. No other package knows them.
+// Package legacy converts git's state in workspaces that were saved in ws's older on-disk formats, 1 and 2. The
+// conversion happens on reading, so no other package needs to know how those formats stored git's state.
 //
-// A step of those formats has the files that its task left in a git directory, and beside them a fact for each
-// ref that it moved. Now a step has neither: it has an entry for each part of git's state that it changed.
+// A workspace is saved as steps, and a step is a list of entries, each the change of one path. An old step has
+// entries for the files that its task (the sandboxed command) left in a git directory, and a "fact", an entry that
+// is no file, for each ref that the task moved. A current step has instead an entry for each changed part of git's
+// state, such as a ref or the index. Package gitview explains parts.
 package legacy

@@ -16,11 +16,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// factMark, after a git directory, started the path of a fact: the value of a ref, where HEAD was, or a record
-// of a reftable.
+// factMark separates a git directory from a fact's name in the path of an old entry. No real path has a NUL byte. A
+// fact was the value of a ref, the position of HEAD, or a record of a reftable.
 const factMark = "/\x00"
 
-// Upgrade converts sorted entries of state format 1 or 2.
+// Upgrade converts sorted entries of state format 1 or 2 to the current format. Entries outside git directories are
+// returned unchanged.
 func Upgrade(r gitrepo.Repo, old []overlay.Entry) (entries []overlay.Entry) {
 	dirs := gitDirs(r, old)
 	for _, e := range old {
@@ -45,10 +46,11 @@ func Upgrade(r gitrepo.Repo, old []overlay.Entry) (entries []overlay.Entry) {
 type gitDir struct {
 	path  string
 	facts map[string]overlay.Entry // by name
-	files map[string]overlay.Entry // likewise
+	files map[string]overlay.Entry // by path within the directory
 }
 
-// gitDirs returns those that entries change, by path. One that they make or delete was whole files, and still is.
+// gitDirs returns, by path, the git directories that the old entries change. A directory that the entries create or
+// delete maps to nil: every format stores such a directory as plain files, so there is nothing to convert.
 func gitDirs(r gitrepo.Repo, old []overlay.Entry) map[string]*gitDir {
 	exists := func(path string) bool { return overlay.Find(old, path) != nil || gitdir.IsReal(path) }
 	dirs := map[string]*gitDir{}
@@ -85,7 +87,7 @@ func (d *gitDir) add(e overlay.Entry) {
 	}
 }
 
-// entries returns the directory's, converted.
+// entries returns the directory's entries in the current format.
 func (d *gitDir) entries(dirs map[string]*gitDir) (entries []overlay.Entry) {
 	head, movesHead := d.head(dirs)
 	if movesHead {
@@ -103,7 +105,7 @@ func (d *gitDir) entries(dirs map[string]*gitDir) (entries []overlay.Entry) {
 		case kind != gitdir.State:
 			entries = append(entries, e)
 		case fsx.Within(name, "reftable") && len(d.facts) == 0 && !d.hasInertTables():
-			entries = append(entries, e) // format 1 has no facts for tables, and gitmerge reads them when it can
+			entries = append(entries, e) // format 1 has no facts for tables, so gitmerge reads the tables later
 		case name == "index" && (movesHead || !e.Unchanged()):
 			entries = append(entries, d.index(e))
 		case isPart(name, e) && !e.Unchanged():
@@ -118,14 +120,15 @@ func (d *gitDir) hasInertTables() bool {
 	return d.files["reftable/tables.list"].Flags&overlay.Inert != 0
 }
 
-// isPart reports whether a file of the state is a part as it stands. Facts and head have those that hold refs.
+// isPart reports whether a file of git's state is a part without any conversion. Files that hold refs are not, since
+// the facts and the method head supply the refs. The index is left to the method index.
 func isPart(name string, e overlay.Entry) bool {
 	holdsRefs := fsx.WithinAny(name, []string{"HEAD", "refs", "packed-refs", "reftable"})
 	isFile := e.Before.Mode.IsRegular() || e.After.Mode.IsRegular()
 	return isFile && !holdsRefs && name != "index" && !strings.HasPrefix(name, "sharedindex.")
 }
 
-// index returns the entry for the index, with each version in one file.
+// index returns the entry for the index, with a split index joined into one file, both before and after.
 func (d *gitDir) index(e overlay.Entry) overlay.Entry {
 	whole := func(v overlay.Version) overlay.Version {
 		files := gitdir.Lookup(func(path string) overlay.Version {
@@ -157,8 +160,8 @@ func (d *gitDir) either(name string) overlay.Entry {
 	return d.files[name]
 }
 
-// head returns the entry for HEAD, and whether there is one. Only format 2 has a fact for where HEAD was,
-// and only for the project's own. For the others, that has to be read from HEAD's log and the refs.
+// head returns the entry for HEAD, and whether there is such an entry. Only format 2 has a fact for HEAD's position,
+// and only for the project's own worktree. Any other position has to be worked out from HEAD's log and the refs.
 func (d *gitDir) head(dirs map[string]*gitDir) (overlay.Entry, bool) {
 	path := d.path + "/HEAD"
 	if position, found := d.facts["position"]; found {
@@ -187,7 +190,7 @@ func (d *gitDir) head(dirs map[string]*gitDir) (overlay.Entry, bool) {
 	if move, found := refs[at.Branch]; found {
 		at.Commit = gitmerge.ValueOf(move.After)
 	}
-	now, _ := real.Read(began.Branch, at.Branch) // then a switch is a conflict
+	now, _ := real.Read(began.Branch, at.Branch) // if the refs can't be read, a switch becomes a conflict
 	if _, found := refs[began.Branch]; !found && began.Commit == "" {
 		began.Commit = now.Value(began.Branch)
 	}
@@ -196,7 +199,8 @@ func (d *gitDir) head(dirs map[string]*gitDir) (overlay.Entry, bool) {
 	return gitmerge.Part(path, began.Part(), at.Part()), isKnown && began != at
 }
 
-// storedHead converts a position, which was BRANCH@COMMIT, with a plus sign after an anchor.
+// storedHead converts format 2's position of HEAD to a HEAD part. A position was BRANCH@COMMIT, followed by a plus sign
+// where a part now has gitmerge.AnchorMark.
 func storedHead(v overlay.Version) string {
 	stored, isAnchor := strings.CutSuffix(gitmerge.ValueOf(v), "+")
 	at := max(strings.LastIndexByte(stored, '@'), 0)
@@ -207,10 +211,11 @@ func storedHead(v overlay.Version) string {
 	return part
 }
 
-// logged returns the commits between which HEAD's log says that it moved. Undo data takes lines out of the log.
+// logged returns the commits that HEAD moved from and to, according to HEAD's log. The entries of an undo remove lines
+// from the log instead of adding lines, and the move then starts at the old log's last line.
 func (d *gitDir) logged() (began, at gitview.Head) {
 	log := d.either("logs/HEAD")
-	before, _ := log.Before.Read() // then the refs have to do
+	before, _ := log.Before.Read() // if the log can't be read, head falls back on the refs
 	after, _ := log.After.Read()
 	if log.Unchanged() {
 		return began, at
