@@ -70,7 +70,10 @@ func (p *planner) checkEmptied(c *Change) error {
 // one file of the user's, then without the others that file would be useless.
 func (p *planner) keepRepositories(changes []*Change) {
 	for i, c := range changes {
-		if !c.Old.Mode.IsDir() || c.New.Mode.IsDir() || p.changes[c.Path] == c || !isGitDir(c.Path) {
+		if !c.Old.Mode.IsDir() || c.New.Mode.IsDir() || !isGitDir(c.Path) {
+			continue
+		}
+		if p.changes[c.Path] == c && c.Conflict == "" {
 			continue
 		}
 		for _, inside := range changes[i+1:] {
@@ -79,8 +82,8 @@ func (p *planner) keepRepositories(changes []*Change) {
 			}
 			delete(p.changes, inside.Path)
 		}
-		if top := p.review.repo.Owning(c.Path).Top; fsx.Base(c.Path) != ".git" && fsx.Beneath(top, p.Root) {
-			p.keepTree(top) // a submodule or linked worktree is no use without its files
+		if top := p.review.repo.Owning(c.Path).Top; fsx.Beneath(top, p.Root) {
+			p.keepTree(top) // a nested repository, submodule or linked worktree is no use without its files
 		}
 		if p.Prefer(c.Path) == diff.Neither {
 			c.Conflict = "this would delete a repository that you have since worked in"

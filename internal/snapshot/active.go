@@ -116,7 +116,8 @@ func (a *Active) copy(root overlay.Root) error {
 	packs := a.workspace.Project.Repo().Common + "/objects/pack"
 	for {
 		before := fsx.Probe(packs).Ctime
-		if err := a.scanner.Copy(root); err != nil || fsx.Probe(packs).Ctime == before || !fsx.Within(packs, root.Path) {
+		err := a.scanner.Copy(root)
+		if err != nil || fsx.Probe(packs).Ctime == before || !fsx.Within(packs, root.Path) {
 			return err
 		}
 	}

@@ -117,7 +117,8 @@ func (c *capture) showWorktrees(top string, worktrees []string) {
 	for _, worktree := range worktrees {
 		path := strings.TrimSuffix(top+"/"+worktree, "/")
 		if st := fsx.Probe(path); st.IsDir() {
-			c.files[path] = overlay.Entry{Path: path, After: overlay.Version{Mode: st.Mode, Source: fsx.Source{Rel: path}}}
+			dir := overlay.Version{Mode: st.Mode, Source: fsx.Source{Rel: path}}
+			c.files[path] = overlay.Entry{Path: path, After: dir}
 		}
 	}
 }

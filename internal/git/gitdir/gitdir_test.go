@@ -85,7 +85,8 @@ func (f *fixture) whole(d *Dir) gitview.View {
 const manyRefs = `seq 150 | sed "s|.*|create refs/remotes/o/& HEAD|" | git update-ref --stdin; `
 
 func TestGitAViewIsTheSameHoweverGitStoresIt(t *testing.T) {
-	f := newFixture(t, "git branch d/x; git tag -am tag v1; echo 2 > a; git stash -q; git symbolic-ref refs/s refs/heads/d/x")
+	f := newFixture(t, "git branch d/x; git tag -am tag v1; echo 2 > a; git stash -q; "+
+		"git symbolic-ref refs/s refs/heads/d/x")
 	before := f.whole(f.real())
 	if before.Value("refs/heads/d/x") != f.sh("git rev-parse HEAD") || before.Value("refs/s") != "ref: refs/heads/d/x" {
 		t.Fatalf("got %q", before)
@@ -103,7 +104,8 @@ func TestGitAFrozenLayerFollowsEveryChangeAndNothingElse(t *testing.T) {
 		for _, script := range []string{
 			"git commit -q --allow-empty -m second", "git branch d/x", "git update-ref -m m refs/remotes/o/7 HEAD",
 			"git update-ref -d refs/remotes/o/7", "echo 2 > a; git add a", "git stash -q", "git config a.b c",
-			"git switch -q d/x", "git gc -q", "git stash drop -q", "git symbolic-ref refs/remotes/o/HEAD refs/heads/main",
+			"git switch -q d/x", "git gc -q", "git stash drop -q",
+			"git symbolic-ref refs/remotes/o/HEAD refs/heads/main",
 		} {
 			f.sh(script)
 			next, d := f.frozen()

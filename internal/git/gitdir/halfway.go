@@ -80,6 +80,9 @@ func (f Freezer) planWithoutOperation(ctx context.Context, d *Dir, worktree stri
 	if err != nil {
 		return Plan{}, err
 	}
+	if to[worktree+"index"] == "" {
+		delete(to, worktree+"index") // before the first commit; git takes an empty file for a damaged index
+	}
 	return d.Plan(from, to, PlanOptions{})
 }
 

@@ -245,5 +245,7 @@ func (p *planner) write(path string, v overlay.Version) error {
 // directories behind after deleting refs. Any ref still in the directory is being deleted too, or the merge would have
 // refused the new ref.
 func (p *planner) clear(dir string) error {
-	return walk(p.tree, dir, func(path string, v overlay.Version) { p.out[path] = overlay.Entry{Path: path, Before: v} })
+	return walk(p.tree, dir, func(path string, v overlay.Version) {
+		p.out[path] = overlay.Entry{Path: path, Before: v}
+	})
 }

@@ -157,7 +157,7 @@ func (d *Dir) Around(fresh []string) (names []string, _ error) {
 		for above := path.Dir(name); strings.Contains(above, "/"); above = path.Dir(above) {
 			names = append(names, above)
 		}
-		if at, _ := slices.BinarySearch(sorted, name+"/"); at < len(sorted) && fsx.Beneath(sorted[at], name) {
+		for at, _ := slices.BinarySearch(sorted, name+"/"); at < len(sorted) && fsx.Beneath(sorted[at], name); at++ {
 			names = append(names, sorted[at])
 		}
 		err = cmp.Or(err, walk(d.tree, d.refs+"/"+name, func(path string, _ overlay.Version) {

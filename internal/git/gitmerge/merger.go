@@ -42,6 +42,8 @@ func (m *merger) merge() error {
 		switch members := byWorktree[worktree]; {
 		case !m.isMerged(worktree):
 			err = m.takeNew(worktree, members)
+		case m.isNamesake(worktree):
+			m.refuseNamesake(worktree)
 		case isDeleted(m.all, dirOf(m.path, worktree)):
 			err = m.takeRemoval(worktree, members)
 		default:
@@ -200,7 +202,8 @@ func (m *merger) options() gitview.Options {
 		}
 	}
 	if l, worktree := m.ownLine(); l != nil && l.broken != nil {
-		o.CantSwitch = map[string]string{worktree: "ws can't tell what the switch would do to your files: " + l.broken.Error()}
+		why := "ws can't tell what the switch would do to your files: " + l.broken.Error()
+		o.CantSwitch = map[string]string{worktree: why}
 	}
 	return o
 }

@@ -132,7 +132,8 @@ func WithParts(r gitrepo.Repo, entries []overlay.Entry) (_ []overlay.Entry, unre
 			real.Unknown = err != nil || e != nil && !real.SameContent(e.Before)
 			return real
 		}
-		p := newParting(repo, func(worktree string) bool { return gitdir.IsReal(repo.path + "/" + worktree + "HEAD") }, found)
+		isReal := func(worktree string) bool { return gitdir.IsReal(repo.path + "/" + worktree + "HEAD") }
+		p := newParting(repo, isReal, found)
 		own, err := p.parts("HEAD")
 		if err != nil {
 			unreadable[repo.path] = err

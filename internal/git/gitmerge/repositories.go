@@ -51,7 +51,8 @@ func repositoriesIn(r gitrepo.Repo, entries []overlay.Entry, exists func(path st
 	for i := range entries {
 		e := &entries[i]
 		dir, rel := r.Split(e.Path, has)
-		if at := slices.IndexFunc(bare, func(dir string) bool { return fsx.Beneath(e.Path, dir) }); at >= 0 && dir == "" {
+		at := slices.IndexFunc(bare, func(dir string) bool { return fsx.Beneath(e.Path, dir) })
+		if at >= 0 && dir == "" {
 			dir, rel = gitdir.SplitWithin(bare[at], e.Path, has)
 		}
 		if rel != "" {

@@ -38,6 +38,7 @@ type Resolution struct {
 	// Storage has the changes to the files of Options.Shown that make those hold the view.
 	Storage []overlay.Entry
 
+	leftOut map[string]bool // the files outside git directories that must not be applied
 	held    map[string]bool // the files that a view keeps as the workspace has them
 	storage map[string]bool // the files that hold Parts
 	added   map[string]bool // objects, and their directories
@@ -88,7 +89,8 @@ func (res *Resolution) IsHeld(path string) bool { return res.held[path] }
 func (res *Resolution) Undo() (entries []overlay.Entry) {
 	for _, e := range res.Parts {
 		if !res.notes[e.Path] {
-			entries = append(entries, overlay.Entry{Path: e.Path, Before: e.After, After: e.Before, Flags: overlay.Virtual})
+			e.Before, e.After = e.After, e.Before
+			entries = append(entries, e)
 		}
 	}
 	return entries

@@ -114,6 +114,7 @@ func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, erro
 		Staged:    map[string][]string{},
 		Conflicts: map[string]string{},
 		Unchanged: map[string]fsx.Stat{},
+		leftOut:   map[string]bool{},
 		held:      map[string]bool{},
 		storage:   map[string]bool{},
 		added:     map[string]bool{},
@@ -121,7 +122,7 @@ func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, erro
 		notes:     map[string]bool{},
 		needs:     map[need]bool{},
 	}
-	taken := map[string]bool{}
+	taken := res.leftOut
 	var out []overlay.Entry
 	for _, repo := range repositoriesIn(j.repo, entries, gitdir.IsReal) {
 		m := &merger{job: j, Resolution: res, repository: repo, all: entries, out: map[string]overlay.Entry{}}

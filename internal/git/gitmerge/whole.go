@@ -50,7 +50,8 @@ func (m *merger) takeFiles(members []member) {
 // can't be read, which is then only files.
 func (m *merger) leftIn(dir string, wanted func(name string) bool) (gitview.View, error) {
 	common, worktree := gitdir.CommonOf(dir)
-	files := slices.DeleteFunc(slices.Clone(overlay.Beneath(m.all, dir)), func(e overlay.Entry) bool { return e.IsVirtual() })
+	files := slices.Clone(overlay.Beneath(m.all, dir))
+	files = slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.IsVirtual() })
 	d := gitdir.Open(gitdir.Layered(files), common)
 	names, err := d.Names(worktree)
 	if err != nil || !d.Has(worktree) {
@@ -67,7 +68,9 @@ func (m *merger) whyNotNew(worktree string, members []member) (string, error) {
 	if head == nil || head.IsVirtual() || head.Before.Mode.Exists() {
 		top := overlay.Find(m.all, dir)
 		hasVanished := top != nil && top.Before.Mode.IsDir() && !fsx.Probe(dir).IsDir()
-		isLeft := func(e member) bool { return !e.Unchanged() && e.After.Mode.Exists() && (hasVanished || e.IsVirtual()) }
+		isLeft := func(e member) bool {
+			return !e.Unchanged() && e.After.Mode.Exists() && (hasVanished || e.IsVirtual())
+		}
 		if slices.ContainsFunc(members, isLeft) {
 			return repositoryGone, nil
 		}
@@ -198,4 +201,17 @@ func (m *merger) orphanedBy(worktree string) (top string) {
 		return ""
 	}
 	return top
+}
+
+// isNamesake reports whether the task and the user have each added a worktree, and git gave both the same name.
+func (m *merger) isNamesake(worktree string) bool {
+	pointer := changed(m.all, m.pathOf(worktree+"gitdir"))
+	return worktree != "" && pointer != nil && !pointer.Before.Mode.Exists() && !pointer.Before.Unknown
+}
+
+// refuseNamesake leaves out the task's worktree. Its .git file would name the git directory of the user's.
+func (m *merger) refuseNamesake(worktree string) {
+	m.refuse(m.Resolution, dirOf(m.path, worktree), "you and the task have each added a worktree of this name")
+	pointer := changed(m.all, m.pathOf(worktree+"gitdir"))
+	m.leftOut[gitdir.Absolute(fsx.Parent(pointer.Path), ValueOf(pointer.After))] = true
 }

@@ -164,7 +164,9 @@ func blobVersion(mode fsx.Mode, size int64, data []byte) overlay.Version {
 }
 
 // Sides reads the old and the new content of changes.
-func Sides(ctx context.Context, g gitcmd.Git, top string, changes []RawChange, scratch string) ([]overlay.Entry, error) {
+func Sides(
+	ctx context.Context, g gitcmd.Git, top string, changes []RawChange, scratch string,
+) ([]overlay.Entry, error) {
 	var names []BlobName
 	for _, change := range changes {
 		names = append(names, change.Old, change.New)

@@ -65,7 +65,8 @@ func (b Borrowed) use(
 		return err
 	}
 	unconfigured := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0"}
-	return do(ctx, b.Repo.GitIn(scratch, append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(stores...))...))
+	env := append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(stores...))
+	return do(ctx, b.Repo.GitIn(scratch, env...))
 }
 
 // Commits lists, newest first, up to limit commits that to has and from lacks; with no from, those
@@ -75,7 +76,8 @@ func (b Borrowed) Commits(ctx context.Context, from, to string, limit int, withF
 		known := "^" + from + "\n"
 		if !gitview.IsObjectName(from) {
 			// If there is no real repository yet, all commits are new.
-			known, _ = b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir).Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+			real := b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir)
+			known, _ = real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
 		}
 		args := []string{"log", "--format=%H%x00%h%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
 		if withFiles {

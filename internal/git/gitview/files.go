@@ -71,7 +71,11 @@ func (m *merger) mergeNote(name string) {
 func (m *merger) mergeShallow(name string) {
 	base, task := strings.Fields(m.base[name]), strings.Fields(m.task[name])
 	ends := slices.DeleteFunc(strings.Fields(m.real[name]), func(commit string) bool {
-		return slices.Contains(base, commit) && !slices.Contains(task, commit) && m.Objects.AreWholeWithout(ShallowEnds)
+		// The user may have deepened the history too, and less far than the task.
+		isPassed := slices.ContainsFunc(base, func(end string) bool {
+			return end == commit || !slices.Contains(task, end) && m.Objects.Contains(end, commit)
+		})
+		return isPassed && !slices.Contains(task, commit) && m.Objects.AreWholeWithout(ShallowEnds)
 	})
 	ends = append(ends, slices.DeleteFunc(task, func(commit string) bool { return slices.Contains(base, commit) })...)
 	slices.Sort(ends)

@@ -143,7 +143,8 @@ func (m *merger) branchesInUse() map[string]string {
 				"so its commits and their files would part; git switch to it first"
 		}
 		if operation := m.usersOperation(worktree); operation != "" {
-			why[m.real.Resolve(real.Branch)] = "you are in the middle of a " + operation + "; finish or abort that first"
+			branch := m.real.Resolve(real.Branch)
+			why[branch] = "you are in the middle of a " + operation + "; finish or abort that first"
 		}
 		for _, dir := range rebaseDirs {
 			if name := worktree + dir + "/head-name"; !m.isChanged(name) {

@@ -128,8 +128,8 @@ func TestMerge(t *testing.T) {
 		{"the user checked out what the task moved", "dev=b", "dev=t", "HEAD=dev dev=b", "", "refs/heads/dev"},
 		{"in a bare repository nothing is checked out", "dev=b", "dev=t", "HEAD=dev dev=b config:=[core]|bare=true",
 			"HEAD=dev dev=t config:=[core]|bare=true", ""},
-		{"the user left the branch of the task's commit", "HEAD=main main=b", "HEAD=main main=t", "HEAD=dev dev=b main=b",
-			"", "refs/heads/main"},
+		{"the user left the branch of the task's commit", "HEAD=main main=b", "HEAD=main main=t",
+			"HEAD=dev dev=b main=b", "", "refs/heads/main"},
 		{"a commit under the user's merge", "HEAD=main main=b", "HEAD=main main=t", "HEAD=main main=b MERGE_HEAD=u",
 			"", "refs/heads/main"},
 		{"a switch under the user's merge", "HEAD=main main=b dev=b", "HEAD=dev main=b dev=b",
@@ -146,7 +146,8 @@ func TestMerge(t *testing.T) {
 		{"a file where the user staged a directory", "", "staged=d:t", "staged=d/f:u", "", "index"},
 		{"two new sections", "config:=[a]|k=1", "config:=[a]|k=1|[b]|k=1", "config:=[a]|k=1|[c]|k=1",
 			"config:=[a]|k=1|[c]|k=1|[b]|k=1", ""},
-		{"another storage of refs", "config:=[a]", "config:=[extensions]|refStorage=reftable", "config:=[a]", "", "config"},
+		{"another storage of refs", "config:=[a]", "config:=[extensions]|refStorage=reftable", "config:=[a]",
+			"", "config"},
 		{"the user's note stays", "ORIG_HEAD=b", "ORIG_HEAD=t", "ORIG_HEAD=u", "ORIG_HEAD=u", ""},
 		{"both are merging", "", "MERGE_HEAD=t", "MERGE_HEAD=u", "", "MERGE_HEAD"},
 		{"an end of history that is needed stays", "shallow:=1", "shallow:=2", "shallow:=1", "shallow:=1|2", ""},
@@ -253,7 +254,8 @@ func TestEveryCombinationOfStashes(t *testing.T) {
 				}
 				got := merge(view("stash="+base), view("stash="+task), view("stash="+real), diff.Neither)
 				if len(got.Conflicts)+len(Differences(got.View, view("stash="+want))) > 0 {
-					t.Errorf("from %q to %q and %q: got %q and %q, want %q", base, task, real, got.View, got.Conflicts, want)
+					t.Errorf("from %q to %q and %q: got %q and %q, want %q",
+						base, task, real, got.View, got.Conflicts, want)
 				}
 			}
 		}

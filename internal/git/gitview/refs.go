@@ -165,7 +165,7 @@ func (m *merger) isBlocked(name string, names []string) bool {
 		}
 		// No preference makes room: that would delete a branch that the task never saw.
 		if m.Prefer(name) != diff.Mine {
-			m.conflict(name, "git can't have it beside your "+other+"; rename that one")
+			m.conflict(name, "git can't have it beside your "+other+", unless you rename that"+OnlyMine)
 		}
 		return true
 	}

@@ -24,6 +24,10 @@ func (m *merger) mergeStash() {
 	if isInDoubt && m.Prefer(stashLog) == diff.Neither {
 		m.conflict(stashLog, why) // either preference keeps all the stashes
 	}
+	isOnlyInRef := m.real[stashLog] == "" && m.real.Has(stashRef) && !agree(m.base, m.real, stashRef)
+	if isOnlyInRef && !m.settle(stashLog, "it would replace your stash, which git reflog expire has left unlisted") {
+		return
+	}
 	m.mergeLog(stashLog)
 	if agree(m.View, m.real, stashLog) || !m.stashFollowsLog() {
 		return

@@ -63,7 +63,8 @@ func gitDirs(r gitrepo.Repo, old []overlay.Entry) map[string]*gitDir {
 			continue
 		}
 		dirs[dir] = nil
-		if head := overlay.Find(old, dir+"/HEAD"); head == nil || head.Before.Mode.Exists() == head.After.Mode.Exists() {
+		head := overlay.Find(old, dir+"/HEAD")
+		if head == nil || head.Before.Mode.Exists() == head.After.Mode.Exists() {
 			dirs[dir] = &gitDir{dir, map[string]overlay.Entry{}, map[string]overlay.Entry{}}
 		}
 	}
@@ -241,7 +242,8 @@ func withTarget(head gitview.Head, file overlay.Version) gitview.Head {
 func branchMoved(facts map[string]overlay.Entry, from, to string) string {
 	for _, name := range slices.Sorted(maps.Keys(facts)) {
 		move := facts[name]
-		if fsx.Beneath(name, "refs/heads") && gitmerge.ValueOf(move.Before) == from && gitmerge.ValueOf(move.After) == to {
+		isThatMove := gitmerge.ValueOf(move.Before) == from && gitmerge.ValueOf(move.After) == to
+		if fsx.Beneath(name, "refs/heads") && isThatMove {
 			return name
 		}
 	}

@@ -54,7 +54,13 @@ type report struct {
 const longestQuestion = 8 << 10
 
 func newGuest(line int, socket string) *guest {
-	return &guest{deputy: newWire(line), socket: socket, input: -1, heardAll: make(chan struct{}), runsGit: make(chan bool, 1)}
+	return &guest{
+		deputy:   newWire(line),
+		socket:   socket,
+		input:    -1,
+		heardAll: make(chan struct{}),
+		runsGit:  make(chan bool, 1),
+	}
 }
 
 // tell does nothing once the deputy is gone.
