@@ -3,26 +3,42 @@
 package overlay
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 
+	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
 )
 
-// before returns what the task found at a path. A mount keeps showing a file
-// that an editor has since replaced, so the real file is only the answer if it
-// has provably not changed since the run began.
+// before returns what the task found at a path. The layers and a base never change, so they know.
 func (s *Scanner) before(f *found) (Version, error) {
-	if e := Find(s.prior, f.path); e != nil {
+	if e := Find(s.tree.Entries, f.path); e != nil {
 		return e.After, nil
 	}
 	if e := Find(s.Seen, f.path); e != nil {
 		return e.Before, nil
 	}
-	if !s.showsReal(f.path) {
+	if !s.showsFloor(f.path) {
 		return Version{}, nil
 	}
+	if s.tree.IsReal(f.path) {
+		return s.realBefore(f)
+	}
+	v, err := s.tree.Version(f.path)
+	// A base shares the files of ignored directories with the project, and the user can write those in place.
+	isRewritten := v.Mode.IsRegular() && v.Mtime >= s.Start && fsx.Probe(f.path).Ino == fsx.Probe(v.Source.File()).Ino
+	if isRewritten {
+		return Version{Unknown: true}, err
+	}
+	return v, err
+}
+
+// realBefore is before for a real file, which the user can change under the task. The rule is that ws knows every
+// version which the task can have seen, or else the base is unknown. If the file has not changed since the run began,
+// there is one such version.
+func (s *Scanner) realBefore(f *found) (Version, error) {
 	var st fsx.Stat
 	if s.history.dir(fsx.Parent(f.path)).IsDir() {
 		var err error
@@ -38,22 +54,8 @@ func (s *Scanner) before(f *found) (Version, error) {
 		return s.dirBefore(f, st), nil
 	}
 	untouched, doubt := s.history.untouched(f.path, st)
-	if (!untouched || doubt) && s.Baseline != nil {
-		if v, ok := s.Baseline(f.path); ok {
-			return v, nil
-		}
-	}
-	if shown := s.shownDir(f); shown.Exists() {
-		return Version{Mode: shown}, nil // the user has removed or replaced it since
-	}
-	if !untouched && !f.inCopy && f.st.IsDir() && f.hasOrigin() {
-		return Version{Mode: f.st.Mode}, nil // likewise: only a directory that was copied up has an origin
-	}
-	if !st.Exists() {
-		return Version{Unknown: !untouched && s.hadOriginal(f)}, nil
-	}
 	if !untouched || doubt {
-		return Version{Unknown: true}, nil
+		return s.changedBefore(f, st, untouched), nil
 	}
 	v, err := Describe(fsx.Source{Rel: f.path}, st)
 	if err == nil && st.IsRegular() && st.Size <= MaxText && s.Parsed != nil && s.Parsed(f.path) {
@@ -65,6 +67,51 @@ func (s *Scanner) before(f *found) (Version, error) {
 	return v, nil
 }
 
+// changedBefore is realBefore for a path that may have changed since the run began. st is its metadata now.
+// With looksUntouched, only a directory above the path is in doubt.
+func (s *Scanner) changedBefore(f *found, st fsx.Stat, looksUntouched bool) Version {
+	if s.Baseline != nil {
+		if first, isKnown := s.Baseline(f.path); isKnown {
+			return s.chooseSeen(f, first)
+		}
+	}
+	if shown := s.shownDir(f); shown.Exists() {
+		return Version{Mode: shown} // the user has removed or replaced it since
+	}
+	if !looksUntouched && !f.inCopy && f.st.IsDir() && f.hasOrigin() {
+		return Version{Mode: f.st.Mode} // likewise: only a directory that was copied up has an origin
+	}
+	return Version{Unknown: st.Exists() || !looksUntouched && s.hadOriginal(f)}
+}
+
+// chooseSeen returns the version of a real file that the task built on. first is what the file held at the start.
+func (s *Scanner) chooseSeen(f *found, first Version) Version {
+	if f.inCopy || !f.st.IsRegular() || s.Saves == nil {
+		return first // no save shows through a copy
+	}
+	saved, _, err := Real(f.path, first)
+	savedText, savedIsText, _ := saved.Text()
+	switch saves := s.Saves(f.path); { // asked last, so that the count has the save that was just read
+	case saves == 0:
+		return first
+	case saves > 1 || err != nil || !saved.Mode.Exists():
+		return Version{Unknown: true}
+	}
+	firstText, firstIsText, _ := first.Text()
+	written, _ := Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st) // then it is no text
+	writtenText, writtenIsText, _ := written.Text()
+	if !firstIsText || !savedIsText || !writtenIsText || !first.Mode.Exists() {
+		return first
+	}
+	merged, conflicts := diff.Merge(firstText, savedText, writtenText, diff.Neither)
+	if conflicts > 0 || !bytes.Equal(merged, writtenText) {
+		return first
+	}
+	saved.Mode = first.Mode
+	saved.Source.Data = savedText
+	return saved // the task's file has all of the save
+}
+
 // hadOriginal reports whether the task got an entry from a real one at the same path.
 func (s *Scanner) hadOriginal(f *found) bool {
 	if f.inCopy {
@@ -73,7 +120,12 @@ func (s *Scanner) hadOriginal(f *found) bool {
 	// An upper file with an origin was copied up. That was from here, unless it was
 	// renamed or linked: that deletes or adds a name, and changes the file after its last write.
 	mayBeRenamed := f.st.Ctime != f.st.Mtime && (s.deletes || f.hasOtherNames())
-	return f.st.IsRegular() && !mayBeRenamed && f.hasOrigin()
+	if f.st.IsRegular() && !mayBeRenamed && f.hasOrigin() {
+		return true
+	}
+	// A file that replaces another, as with sed -i, has no origin.
+	isSeen := s.Saves != nil && s.Saves(f.path) > 0
+	return f.st.IsRegular() && (isSeen || s.WasTracked != nil && s.WasTracked(f.path))
 }
 
 func (f *found) hasOtherNames() bool {
@@ -173,9 +225,31 @@ func (h *history) isRoot(dir string) bool {
 
 // AtStart returns what the run's view held at a path that the task left alone.
 func (s *Scanner) AtStart(path string) Version {
+	if s.loadTree() != nil {
+		return Version{Unknown: true}
+	}
+	if s.history.roots == nil {
+		s.history = history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
+	}
 	v, err := s.before(&found{path: path})
 	v.Unknown = v.Unknown || err != nil
 	return v
+}
+
+// Beneath returns a scanner for the ground of the same run, without the workspace's own layers.
+func (s *Scanner) Beneath() *Scanner {
+	ground, _ := s.Stack.Parted()
+	return &Scanner{
+		Store: s.Store, Stack: ground, Roots: s.Roots, Hidden: s.Hidden, Start: s.Start,
+		Seen: s.Seen, Baseline: s.Baseline, DirInode: s.DirInode,
+	}
+}
+
+// MayHaveShown reports whether a change that the user has made to a real file can have shown through to the task.
+func (s *Scanner) MayHaveShown(path string) bool {
+	inCopy := slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Copied && fsx.Within(path, r.Path) })
+	isCovered := inCopy || Find(s.tree.Entries, path) != nil || !s.tree.IsReal(path)
+	return !isCovered && !s.Untouched()(path, fsx.Probe(path))
 }
 
 // dirInode returns which directory was at a real path at the start; 0 if that is not known.

@@ -40,7 +40,7 @@ func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
 	if err := cmp.Or(err, fsx.RemoveAll(fsx.Disk, s.Path(id))); err != nil {
 		return nil, err
 	}
-	err = newTree(s.files(id), under).place(entries, s.placeLeaf)
+	err = newBuilder(s.files(id), under).place(entries, s.placeLeaf)
 	var layer Layer
 	if err == nil {
 		layer, err = s.finish(id, entries, under)
@@ -51,11 +51,12 @@ func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
 	return append(slices.Clip(below), layer), nil
 }
 
-// Lay returns a layer that holds the sorted entries, and is to lie beneath all others.
+// Lay returns a layer that holds the sorted entries, and is to lie beneath a workspace's own.
 // Unlike in Cover, a directory that is Opaque hides all that the real one will ever hold.
-func (s Store) Lay(entries []Entry) (Layer, error) {
-	id := NewID()
-	t := newTree(s.files(id), nil)
+func (s Store) Lay(entries []Entry) (Layer, error) { return s.lay(NewID(), entries, nil) }
+
+func (s Store) lay(id string, entries, under []Entry) (Layer, error) {
+	t := newBuilder(s.files(id), under)
 	t.keepsOpaque = true
 	err := t.place(entries, s.placeLeaf)
 	var layer Layer
@@ -81,8 +82,8 @@ func essential(entries []Entry) (kept []Entry) {
 	return kept
 }
 
-// tree writes entries beneath root as an overlayfs layer.
-type tree struct {
+// builder writes entries beneath root as an overlayfs layer.
+type builder struct {
 	root  string
 	under []Entry
 	dirs  map[string]fsx.Attrs // made here, and waiting for their metadata
@@ -91,12 +92,12 @@ type tree struct {
 	keepsOpaque bool // otherwise every deletion has an entry, and gets a whiteout of its own
 }
 
-func newTree(root string, under []Entry) *tree {
-	return &tree{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
+func newBuilder(root string, under []Entry) *builder {
+	return &builder{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
 }
 
 // place puts the entries' After versions beneath root, and points them there. put does that for all but directories.
-func (t *tree) place(entries []Entry, put func(root string, e *Entry) error) error {
+func (t *builder) place(entries []Entry, put func(root string, e *Entry) error) error {
 	root := t.root
 	if err := fsx.MkdirAll(fsx.Disk, root); err != nil {
 		return err
@@ -145,7 +146,7 @@ func (t *tree) place(entries []Entry, put func(root string, e *Entry) error) err
 }
 
 // isGone reports whether a lower layer has deleted or replaced a directory, and this one has not made it again.
-func (t *tree) isGone(dir string) bool {
+func (t *builder) isGone(dir string) bool {
 	if _, made := t.dirs[dir]; made {
 		return false
 	}
@@ -156,7 +157,7 @@ func (t *tree) isGone(dir string) bool {
 }
 
 // passage makes a directory that has no entry, looking as it does in the view.
-func (t *tree) passage(dir string) error {
+func (t *builder) passage(dir string) error {
 	if _, made := t.dirs[dir]; made {
 		return nil
 	}
@@ -172,7 +173,7 @@ func (t *tree) passage(dir string) error {
 	return t.mkdir(dir, v)
 }
 
-func (t *tree) mkdir(dir string, like Version) error {
+func (t *builder) mkdir(dir string, like Version) error {
 	t.dirs[dir] = attrsOf(like)
 	t.order = append(t.order, dir)
 	return fsx.MkdirAll(fsx.Disk, t.root+dir)

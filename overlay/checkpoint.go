@@ -21,7 +21,7 @@ func (s *Scanner) Scan() (Scan, error) {
 	s.walked = make(Listing, 0, len(s.Listing)+16)
 	defer func() { s.walked = nil }()
 	var folding sync.WaitGroup
-	folding.Go(func() { _ = s.loadPrior() }) // whoever needs that gets its error
+	folding.Go(func() { _ = s.loadTree() }) // whoever needs that gets its error
 	list, err := s.findAll("")
 	folding.Wait()
 	s.walked.sort()
@@ -70,9 +70,9 @@ func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Lay
 		put = s.Store.placeCopy
 	}
 	var layer Layer
-	err = newTree(s.Store.files(id), s.prior).place(entries, put)
+	err = newBuilder(s.Store.files(id), s.tree.Entries).place(entries, put)
 	if err == nil {
-		layer, err = s.Store.finish(id, entries, s.prior)
+		layer, err = s.Store.finish(id, entries, s.tree.Entries)
 	}
 	if err != nil {
 		return Layer{}, nil, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Store.Path(id)))

@@ -265,3 +265,12 @@ func (e *Entry) Unchanged() bool { return e.Flags&Inert != 0 || e.Before.Same(e.
 
 // IsVirtual reports whether the entry has that flag.
 func (e *Entry) IsVirtual() bool { return e.Flags&Virtual != 0 }
+
+// WithModeOf returns a file of git's with the permissions of another, if git can't tell the two apart.
+func (v Version) WithModeOf(other Version) Version {
+	const executable = 0o100
+	if v.Mode.IsRegular() && other.Mode.IsRegular() && v.Mode&executable == other.Mode&executable {
+		v.Mode = other.Mode
+	}
+	return v
+}

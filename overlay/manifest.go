@@ -73,7 +73,8 @@ func (s Store) WriteManifest(dir string, entries []Entry, keepBinary func(path s
 
 // lasting reports whether content stays where it is for as long as a manifest needs it.
 func (s Store) lasting(source fsx.Source) bool {
-	return !source.Packed && (fsx.Beneath(source.Dir, s.Dir+"/layers") || fsx.Beneath(source.Dir, s.Dir+"/undo"))
+	inLayer := fsx.Beneath(source.Dir, s.Dir+"/layers") && !strings.HasPrefix(source.Dir, s.Path(groundPrefix))
+	return !source.Packed && (inLayer || fsx.Beneath(source.Dir, s.Dir+"/undo"))
 }
 
 func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) error {

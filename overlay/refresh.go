@@ -97,7 +97,7 @@ func (s *Scanner) refresh(root Root) error {
 func (s *Scanner) settledObjects(r *refreshing) map[string]int {
 	const objects = "/.git/objects"
 	settled := map[string]int{}
-	if s.loadPrior() != nil || fsx.HoldsAny(r.root.Path+objects, s.Hidden) {
+	if s.loadTree() != nil || fsx.HoldsAny(r.root.Path+objects, s.Hidden) {
 		return nil
 	}
 	for i, row := range r.present {
@@ -106,7 +106,7 @@ func (s *Scanner) settledObjects(r *refreshing) map[string]int {
 		}
 		path := r.root.Path + row.Rel
 		count := 0
-		isWhole := Find(s.prior, path) == nil && len(Beneath(s.prior, path)) == 0
+		isWhole := Find(s.tree.Entries, path) == nil && len(Beneath(s.tree.Entries, path)) == 0
 		for ; i+1+count < len(r.present) && fsx.Beneath(r.present[i+1+count].Rel, row.Rel); count++ {
 			isWhole = isWhole && r.present[i+1+count].From != origin{}
 		}

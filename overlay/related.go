@@ -51,11 +51,11 @@ func (s *Scanner) doubtForeignLogs(entries []Entry) {
 	for i := range entries {
 		e := &entries[i]
 		database, suffix := sqlite.Split(e.Path)
-		if suffix == sqlite.Main || suffix == sqlite.Index || e.Before.Size == 0 || Find(s.prior, e.Path) != nil {
+		if suffix == sqlite.Main || suffix == sqlite.Index || e.Before.Size == 0 || Find(s.tree.Entries, e.Path) != nil {
 			continue
 		}
-		earlier := Find(s.prior, database)
-		if earlier != nil && !earlier.Unchanged() && DatabaseOf(s.prior, database) != "" {
+		earlier := Find(s.tree.Entries, database)
+		if earlier != nil && !earlier.Unchanged() && DatabaseOf(s.tree.Entries, database) != "" {
 			e.Before = Version{Unknown: true}
 		}
 	}
@@ -63,7 +63,7 @@ func (s *Scanner) doubtForeignLogs(entries []Entry) {
 
 // followMarkers marks the files that a task has moved or copied conflict markers into.
 func (s *Scanner) followMarkers(entries []Entry) {
-	if !slices.ContainsFunc(s.prior, func(e Entry) bool { return e.Flags&Marked != 0 }) {
+	if !slices.ContainsFunc(s.tree.Entries, func(e Entry) bool { return e.Flags&Marked != 0 }) {
 		return
 	}
 	hasMarkers := func(v Version) bool {

@@ -32,6 +32,10 @@ type Scanner struct {
 	Seen []Entry
 	// Baseline, if set, tells what a real path held at Start, if it knows.
 	Baseline func(path string) (Version, bool)
+	// Saves, if set, tells how often the user has saved a real file since Baseline learnt what the file held.
+	Saves func(path string) int
+	// WasTracked, if set, tells the paths that git's index had at Start.
+	WasTracked func(path string) bool
 	// DirInode, if set, is asked which directory was at a real path at Start when Baseline can't say. 0 is no answer.
 	DirInode func(path string) uint64
 	// Parsed, if set, tells the real files whose bases are read again before they are stored. Those are held in memory.
@@ -40,7 +44,7 @@ type Scanner struct {
 	Fleeting func(path string) bool
 	Progress func(done, total int)
 
-	prior   []Entry // the files of Stack
+	tree    Tree // of Stack
 	loaded  bool
 	history history
 	walked  Listing // nil unless a scan is making one
@@ -65,7 +69,7 @@ func (s *Scanner) Bases() (all, fresh []Entry, _ error) {
 	}
 	all, err = s.describe(list, unread)
 	for _, e := range all {
-		if !e.Before.Unknown && Find(s.Seen, e.Path) == nil && Find(s.prior, e.Path) == nil {
+		if !e.Before.Unknown && Find(s.Seen, e.Path) == nil && Find(s.tree.Entries, e.Path) == nil {
 			fresh = append(fresh, e)
 		}
 	}
@@ -180,9 +184,9 @@ const (
 	sealed
 )
 
-func (s *Scanner) loadPrior() (err error) {
+func (s *Scanner) loadTree() (err error) {
 	if !s.loaded {
-		s.prior, err = s.Store.Files(s.Stack)
+		s.tree, err = s.Store.Tree(s.Stack)
 		s.loaded = err == nil
 	}
 	return err
@@ -192,7 +196,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 	if len(list) == 0 {
 		return nil, nil
 	}
-	if err := s.loadPrior(); err != nil {
+	if err := s.loadTree(); err != nil {
 		return nil, err
 	}
 	s.history = history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
@@ -223,7 +227,7 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 	}
 	if s.Hides(f.path) && !f.st.IsDir() {
 		// Whatever an earlier step saw or did here, this one started from nothing.
-		if was := Find(s.prior, f.path); was == nil || was.Flags&Hidden == 0 {
+		if was := Find(s.tree.Entries, f.path); was == nil || was.Flags&Hidden == 0 {
 			e.Flags |= Hidden | Rebased
 		}
 	}
@@ -276,20 +280,20 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 			continue
 		}
 		top = f.path
-		for _, e := range Beneath(s.prior, top) {
+		for _, e := range Beneath(s.tree.Entries, top) {
 			if e.After.Mode.Exists() {
 				covered[e.Path] = true
 			}
 		}
-		if !s.history.dir(fsx.Parent(top)).IsDir() || !fsx.Probe(top).IsDir() {
+		isOutOfReach := s.tree.IsReal(top) && !s.history.dir(fsx.Parent(top)).IsDir()
+		if isOutOfReach || !fsx.Probe(s.tree.Floor(top)).IsDir() {
 			continue
 		}
-		err := fsx.Walk(top, func(path string, _ fsx.Stat) bool {
-			visible := s.showsReal(path) && !s.isScratch(path)
-			if visible && Find(s.prior, path) == nil {
+		isVisible := func(path string) bool { return s.showsFloor(path) && !s.isScratch(path) }
+		err := s.tree.walkFloor(top, isVisible, func(path string, _ fsx.Stat) {
+			if isVisible(path) && Find(s.tree.Entries, path) == nil {
 				covered[path] = true
 			}
-			return visible
 		})
 		if err != nil {
 			return nil, err
@@ -321,16 +325,5 @@ func (s *Scanner) Hides(path string) bool {
 	return fsx.WithinAny(path, s.Hidden)
 }
 
-// showsReal reports whether the run's view let the real entry at path through,
-// leaving aside an entry for path itself.
-func (s *Scanner) showsReal(path string) bool {
-	if s.Hides(path) {
-		return false
-	}
-	for dir := fsx.Parent(path); dir != "/" && len(s.prior) > 0; dir = fsx.Parent(dir) {
-		if e := Find(s.prior, dir); e != nil && (e.Flags&Opaque != 0 || !e.After.Mode.IsDir()) {
-			return false
-		}
-	}
-	return true
-}
+// showsFloor reports whether the run's view let the floor through at a path, leaving aside an entry for that path.
+func (s *Scanner) showsFloor(path string) bool { return !s.Hides(path) && s.tree.ShowsFloor(path) }

@@ -38,7 +38,7 @@ func (s *Scanner) Seal(id string, amend Amend) (Layer, []Entry, error) {
 	if err := s.placeCopies(files, entries); err != nil {
 		return Layer{}, nil, err
 	}
-	layer, err := s.Store.finish(id, entries, s.prior)
+	layer, err := s.Store.finish(id, entries, s.tree.Entries)
 	if err == nil {
 		err = setAside(written, entries, files, aside)
 	}
@@ -101,7 +101,7 @@ func (s *Scanner) placeCopies(files string, entries []Entry) error {
 		if root.Copied {
 			start := search(entries, root.Path)
 			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
-			if err := newTree(files, s.prior).place(entries[start:end], s.Store.placeLeaf); err != nil {
+			if err := newBuilder(files, s.tree.Entries).place(entries[start:end], s.Store.placeLeaf); err != nil {
 				return err
 			}
 		}

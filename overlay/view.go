@@ -19,10 +19,10 @@ func (s *Scanner) View(root Root) (view []Entry, err error) {
 
 // eachInView visits that in order, less the real entries in some directories. v is valid only during the call.
 func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path string, v *Version)) error {
-	if err := s.loadPrior(); err != nil {
+	if err := s.loadTree(); err != nil {
 		return err
 	}
-	layers := slices.DeleteFunc(slices.Clone(s.prior), func(e Entry) bool {
+	layers := slices.DeleteFunc(slices.Clone(s.tree.Entries), func(e Entry) bool {
 		if !fsx.Within(e.Path, root.Path) {
 			return true
 		}
@@ -42,7 +42,7 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 		visit(path, v)
 	}
 	var real Version
-	err := s.eachReal(root, skipped, func(path string, st fsx.Stat) {
+	err := s.eachInFloor(root, skipped, func(path string, st fsx.Stat) {
 		isCovered := false
 		for ; len(layers) > 0 && fsx.Compare(layers[0].Path, path) <= 0; layers = layers[1:] {
 			isCovered = layers[0].Path == path
@@ -55,7 +55,7 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 				Ino:    st.Ino,
 				Ctime:  st.Ctime,
 				Mtime:  st.Mtime,
-				Source: fsx.Source{Rel: path},
+				Source: fsx.Source{Rel: s.tree.Floor(path)},
 			}
 			show(path, &real)
 		}
@@ -66,14 +66,14 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 	return err
 }
 
-// eachReal visits the real entries that can be copied, and are not hidden.
-func (s *Scanner) eachReal(root Root, skipped map[string]int, visit func(path string, st fsx.Stat)) error {
+// eachInFloor visits the floor's entries that can be copied, and are not hidden.
+func (s *Scanner) eachInFloor(root Root, skipped map[string]int, visit func(path string, st fsx.Stat)) error {
 	left := slices.DeleteFunc(slices.Concat(s.Hidden, s.Scratch), func(path string) bool {
 		return !fsx.Beneath(path, root.Path)
 	})
 	// What is beneath an entry of the layers that is no plain directory doesn't show.
 	enters := func(dir string) bool {
-		e := Find(s.prior, dir)
+		e := Find(s.tree.Entries, dir)
 		_, isSkipped := skipped[dir]
 		return !isSkipped && !slices.Contains(left, dir) && (e == nil || e.Flags&Opaque == 0 && e.After.Mode.IsDir())
 	}
@@ -83,11 +83,11 @@ func (s *Scanner) eachReal(root Root, skipped map[string]int, visit func(path st
 			visit(path, st)
 		}
 	}
-	add(root.Path, fsx.Probe(root.Path))
-	if !enters(root.Path) || !s.showsReal(root.Path) {
+	add(root.Path, fsx.Probe(s.tree.Floor(root.Path)))
+	if !enters(root.Path) || !s.showsFloor(root.Path) {
 		return nil
 	}
-	err := fsx.WalkAhead(root.Path, enters, add)
+	err := s.tree.walkFloor(root.Path, enters, add)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil
 	}

@@ -168,10 +168,6 @@ func (r *Review) Dropped() (all []Dropped) {
 	return all
 }
 
-// Advances reports whether a path's change is measured from another commit than is stored:
-// the workspace is on a line of its own, and has taken in commits that changed the path.
-func (r *Review) Advances(path string) bool { return overlay.Find(r.git.Advanced, path) != nil }
-
 // Switches reports whether a path changes with the commit that is checked out: the
-// workspace is on a line of its own, and the user's commits have changed the path since.
+// workspace stands still, and the user's commits have changed the path since.
 func (r *Review) Switches(path string) bool { return overlay.Find(r.git.Switched, path) != nil }

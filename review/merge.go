@@ -40,9 +40,9 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 		return c, nil
 	case p.Undo && mine.Mode.IsDir() && theirs.Mode.IsDir() && !base.Mode.IsDir():
 		return nil, nil // the user has brought it back already
-	case p.review.Switches(e.Path) && p.Undo:
+	case p.review.git.IsEdited(e.Path) && p.Undo:
 		c.Conflict = "switching back changes it, and you have not committed your own changes to it"
-	case p.review.Switches(e.Path):
+	case p.review.git.IsEdited(e.Path):
 		c.Conflict = "the task's switch of branch changes it, and you have not committed your own changes to it"
 	case mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular():
 		c.Conflict, err = mergeFile(c, base, p.rules[e.Path], prefer)

@@ -28,6 +28,8 @@ type Options struct {
 	Running bool
 	// LeftOut tells the paths that are not to change with a switch of branch. It may be nil.
 	LeftOut func(path string) bool
+	// Ground is that of a workspace which stands still. It may be nil.
+	Ground gitmerge.Ground
 	// Began is the commit that the project was on when the entries began, if that is known.
 	Began string
 	// Env is the environment that git runs in; default this process's.
@@ -110,6 +112,7 @@ func plan(ctx context.Context, entries []overlay.Entry, o Options, view *gitmerg
 		Undo:    o.Undo,
 		Running: o.Running && slices.ContainsFunc(entries, isBeingWritten), // a checkpoint is of one instant
 		LeftOut: o.LeftOut,
+		Ground:  o.Ground,
 		View:    view,
 	}
 	p.entries, r.git, err = gitmerge.Resolve(ctx, r.repo, entries, gitOptions)

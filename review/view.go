@@ -33,18 +33,10 @@ func CatchUp(
 	git := p.review.git
 	v := viewer{
 		planner: p,
-		stored:  overlay.Compose(entries, git.Advanced),
+		stored:  entries,
 		hidden:  hidden,
 		layer:   map[string]overlay.Entry{},
 	}
-	for _, path := range git.Tied {
-		p.tied[path] = true
-	}
-	for _, e := range git.Advanced {
-		p.tied[e.Path] = true
-		v.add(e)
-	}
-	v.pinSwitched()
 	if err := v.addMerged(); err != nil {
 		return result, err
 	}
@@ -62,7 +54,7 @@ func CatchUp(
 // viewer turns a merge into a layer.
 type viewer struct {
 	*planner
-	stored []overlay.Entry // the workspace's, after any advance
+	stored []overlay.Entry // the workspace's
 	hidden func(path string) bool
 	layer  map[string]overlay.Entry
 }
@@ -73,16 +65,6 @@ func (v viewer) add(e overlay.Entry) {
 	}
 	if !v.hidden(e.Path) || e.Flags&overlay.Virtual != 0 {
 		v.layer[e.Path] = e
-	}
-}
-
-// pinSwitched covers the files of the user's later commits with those of the workspace's line.
-func (v viewer) pinSwitched() {
-	for _, e := range v.review.git.Switched {
-		own := overlay.Find(v.stored, e.Path)
-		if (own == nil || own.Unchanged()) && !e.IsVirtual() {
-			v.add(overlay.Entry{Path: e.Path, Before: e.After, After: e.After, Flags: overlay.Rebased})
-		}
 	}
 }
 
@@ -111,12 +93,7 @@ func (v viewer) addMerged() error {
 		if isCurrent || !canBeShown(c.New) || v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
 			continue
 		}
-		shown := overlay.Entry{Path: e.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
-		if e.Unchanged() && shown.Unchanged() && !c.New.Mode.IsDir() && v.review.ScopeOf(e.Path, false) == Project {
-			// Once a task stages the user's version, the stale entry would pass for a file that it has put back.
-			shown.Flags |= overlay.Inert | overlay.Tied
-		}
-		v.add(shown)
+		v.add(overlay.Entry{Path: e.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
 	}
 	for path, c := range v.changes {
 		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && canBeShown(c.New) && !c.Old.Same(c.New) {
@@ -134,7 +111,7 @@ func canBeShown(v overlay.Version) bool {
 // keeps reports whether a path stays as the workspace has it.
 func (v viewer) keeps(path string) bool {
 	git := v.review.git
-	if git.IsHeld(path) || v.review.Switches(path) {
+	if git.IsHeld(path) {
 		return true
 	}
 	if git.IsAdded(path) {

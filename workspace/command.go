@@ -38,6 +38,8 @@ type Command struct {
 	MaxTime time.Duration
 	// Lasting is for a server: it has no time limit unless Sandbox or the configuration sets one.
 	Lasting bool
+	// PreferSnapshot is for what stays open for long. It runs on the snapshot backend, unless another is asked for.
+	PreferSnapshot bool
 	// Ready, if set, is called when the sandbox is up and the command is about to start.
 	Ready func()
 }

@@ -65,6 +65,12 @@ func (p *Project) Copies() Copies {
 	return Copies{p.Root(), count, bytes}
 }
 
+// Snapshots measures those of the project. GC frees the ones that no workspace stands on.
+func (p *Project) Snapshots() Copies {
+	count, bytes := p.inner.Store.Snapshots()
+	return Copies{p.Root(), count, bytes}
+}
+
 // Forget deletes all that is kept of a project which is no longer there: its pending
 // work, undo data and audit trail. It can't be undone.
 func (p *Project) Forget(ctx context.Context) (Collected, error) {

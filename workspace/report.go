@@ -17,11 +17,12 @@ type StatusReport struct {
 	Running   bool    `json:"running"`
 	Base      *Base   `json:"base"`
 	Origin    *Origin `json:"origin,omitempty"`
+	Still     string  `json:"still,omitempty"`
 }
 
 // Report returns the status as ws status --json prints it.
 func (s *Status) Report() StatusReport {
-	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base, s.Origin}
+	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base, s.Origin, s.Still}
 }
 
 // OutcomeReport is an Outcome for encoding as JSON.

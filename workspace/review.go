@@ -44,6 +44,8 @@ type Status struct {
 	Running   bool
 	Base      *Base   // nil outside a repository, and if the workspace does not exist
 	Origin    *Origin // nil unless it was pulled
+	// Still says what a task has done to make the workspace stand still, as in "committed"; "" while it follows.
+	Still string
 }
 
 // Base is where the project's HEAD was when a workspace got its first changes.
@@ -66,6 +68,7 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 		Step:      status.Step,
 		Running:   status.Running,
 		Base:      (*Base)(status.Base),
+		Still:     status.Still,
 		Origin:    originOf(status.Origin),
 	}, nil
 }
@@ -104,4 +107,16 @@ func (p *Project) Names(ctx context.Context) ([]string, error) {
 func (p *Project) List(ctx context.Context) ([]Info, error) {
 	list, err := pending.List(ctx, p.inner)
 	return convert(list, func(i pending.Info) Info { return Info(i) }), err
+}
+
+// Since is what you have done since a workspace came to stand still. Sync brings it in.
+type Since struct {
+	Commits int      // on your HEAD
+	Files   []string // that differ, relative to the project
+}
+
+// Since returns zero for a workspace that follows the project. It costs a git status.
+func (w *Workspace) Since(ctx context.Context) (Since, error) {
+	since, err := pending.SinceStill(ctx, w.inner)
+	return Since(since), err
 }

@@ -50,21 +50,22 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 
 func (w *Workspace) command(cmd Command) session.Command {
 	return session.Command{
-		Argv:       cmd.Argv,
-		Dir:        cmd.Dir,
-		Stdin:      cmd.Stdin,
-		Stdout:     cmd.Stdout,
-		Stderr:     cmd.Stderr,
-		Sandbox:    *cmd.Sandbox.overrides(),
-		Publish:    convert(cmd.Publish, func(p Port) publish.Port { return publish.Port(p) }),
-		Foreground: cmd.Foreground,
-		Quiet:      cmd.Quiet,
-		NoFollow:   cmd.NoFollow,
-		Label:      cmd.Label,
-		Lasting:    cmd.Lasting,
-		MaxTime:    cmd.MaxTime,
-		Ready:      cmd.Ready,
-		Keeper:     w.keeper,
+		Argv:           cmd.Argv,
+		Dir:            cmd.Dir,
+		Stdin:          cmd.Stdin,
+		Stdout:         cmd.Stdout,
+		Stderr:         cmd.Stderr,
+		Sandbox:        *cmd.Sandbox.overrides(),
+		Publish:        convert(cmd.Publish, func(p Port) publish.Port { return publish.Port(p) }),
+		Foreground:     cmd.Foreground,
+		Quiet:          cmd.Quiet,
+		NoFollow:       cmd.NoFollow,
+		Label:          cmd.Label,
+		Lasting:        cmd.Lasting,
+		PreferSnapshot: cmd.PreferSnapshot,
+		MaxTime:        cmd.MaxTime,
+		Ready:          cmd.Ready,
+		Keeper:         w.keeper,
 	}
 }
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -49,7 +50,8 @@ func listAction(c *call, p *workspace.Project) error {
 	if err != nil {
 		return err
 	}
-	copies, err := each(c, p, keptCopies)
+	copies, copiesErr := each(c, p, measured((*workspace.Project).Copies))
+	snapshots, snapshotsErr := each(c, p, measured((*workspace.Project).Snapshots))
 	images := []workspace.Image{}
 	if c.flags.Bool("all") {
 		images = p.Images()
@@ -60,18 +62,28 @@ func listAction(c *call, p *workspace.Project) error {
 			fmt.Printf("copies of %s: %d kept by the copy backend, in %s; ws gc frees that\n",
 				text.Path(kept.Project), kept.Count, text.Size(kept.Bytes))
 		}
+		for _, kept := range snapshots {
+			fmt.Printf("snapshots of %s: %s; ws gc frees those that no workspace stands on\n",
+				text.Path(kept.Project), text.Size(kept.Bytes))
+		}
 		for _, image := range images {
 			fmt.Printf("image %s: %.19s, %s\n", text.Path(image.Reference), image.Digest, text.Size(image.Bytes))
 		}
 	}
-	return c.unless(err, human, object{"workspaces": list, "copies": copies, "images": images})
+	all := object{"workspaces": list, "copies": copies, "snapshots": snapshots, "images": images}
+	return c.unless(cmp.Or(copiesErr, snapshotsErr), human, all)
 }
 
-func keptCopies(p *workspace.Project, _ context.Context) ([]workspace.Copies, error) {
-	if kept := p.Copies(); kept.Count > 0 {
-		return []workspace.Copies{kept}, nil
+// measured makes a list of what measure finds in a project. The list is empty if that is nothing.
+func measured(
+	measure func(*workspace.Project) workspace.Copies,
+) func(*workspace.Project, context.Context) ([]workspace.Copies, error) {
+	return func(p *workspace.Project, _ context.Context) ([]workspace.Copies, error) {
+		if kept := measure(p); kept.Count > 0 {
+			return []workspace.Copies{kept}, nil
+		}
+		return []workspace.Copies{}, nil
 	}
-	return []workspace.Copies{}, nil
 }
 
 func (c *call) printWorkspaces(list []workspace.Info) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
@@ -48,10 +49,35 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	if status.Base != nil {
 		fmt.Println(describeBase(*status.Base))
 	}
+	if status.Still != "" {
+		since, err := w.Since(ctx)
+		if err != nil {
+			return err
+		}
+		fmt.Println(describeStill(status.Still, since, nameFlag(w.Name())))
+	}
 	if status.Origin != nil {
 		fmt.Println(describeOrigin(*status.Origin))
 	}
 	return status.WriteStatus(ctx, os.Stdout, style)
+}
+
+func describeStill(why string, since workspace.Since, flag string) string {
+	line := "stands still, since a task has " + why
+	var done []string
+	if since.Commits > 0 {
+		done = append(done, "made "+text.Count(since.Commits, "commit"))
+	}
+	if len(since.Files) > 0 {
+		for i, name := range since.Files {
+			since.Files[i] = text.Path(name)
+		}
+		done = append(done, "changed "+text.Some(since.Files, 5))
+	}
+	if len(done) > 0 {
+		line += "; you have since " + strings.Join(done, " and ")
+	}
+	return line + "; ws sync" + flag + " catches it up"
 }
 
 func describeBase(base workspace.Base) string {

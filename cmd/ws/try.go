@@ -73,7 +73,7 @@ func shellAction(c *call) error {
 	if isTerminal(os.Stdin) && !c.flags.Bool("quiet") {
 		c.say("nothing that you do in this shell is real until you exit it and run ws apply")
 	}
-	return c.try(workspace.Command{Argv: []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}})
+	return c.try(workspace.Command{Argv: []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}, PreferSnapshot: true})
 }
 
 // try runs a command in the foreground, with what the flags add to it.
@@ -113,6 +113,8 @@ func (c *call) try(cmd workspace.Command) error {
 		NoReview:   c.flags.Bool("quiet") && report == nil && !c.wantsFresh(),
 		NoFollow:   c.flags.Bool("no-follow"),
 		Ready:      c.meter.clear,
+
+		PreferSnapshot: cmd.PreferSnapshot,
 	})
 	if err != nil {
 		return err

@@ -33,8 +33,8 @@ func Pending(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.
 
 // adoptedBy tells which of a catch-up's entries a step has built on.
 func adoptedBy(step, shown []overlay.Entry) []bool {
-	// A workspace's own line starts from all that the task saw.
-	all := gitmerge.StartsLine(step)
+	// A workspace that stands still keeps all that the task saw.
+	all := gitmerge.BeginsStanding(step)
 	adopted := make([]bool, len(shown))
 	for i := range shown {
 		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil

@@ -6,12 +6,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
@@ -30,6 +32,10 @@ type Request struct {
 	// KeepsGit means that those layers must stay, since a git may be at work on their files.
 	KeepsGit bool
 
+	// Ground is what the workspace has stood on so far, and Source makes another.
+	Ground ground.Ground
+	Source func() ground.Source
+
 	Repo    gitrepo.Repo
 	Options review.Options
 	// Hidden returns a test for the paths that the task must not see. Settings differs whenever that does.
@@ -42,6 +48,7 @@ type Result struct {
 	Stack     overlay.Stack // means the same as the request's, and usually is that
 	CatchUp   overlay.Stack // at most one layer, which goes on top
 	Git       gitdir.Stored
+	Ground    ground.Ground // it is still exactly if the workspace is
 	Frozen    gitdir.Frozen // zero under KeepsGit
 	Conflicts []string      // the paths that stay as the workspace has them
 }
@@ -63,6 +70,7 @@ func Recall(ctx context.Context, memoFile string) Previous {
 // For returns the catch-up, if it was made for the layers of a request, and from git's state as that is now.
 func (p Previous) For(r Request) (_ Result, fits bool) {
 	result := Result{Stack: r.Stack, CatchUp: r.Last, Git: r.Git, Conflicts: text.Convert[string](p.memo.Conflicts)}
+	result.Ground = r.Ground
 	if p.memo.Key != r.key(result) || p.memo.Digest == "" {
 		return Result{}, false
 	}
@@ -102,7 +110,8 @@ func Make(ctx context.Context, r Request) (Result, error) {
 // key differs whenever a result would be made from other layers. What git has written since does not count.
 func (r Request) key(result Result) string {
 	stack, catchUp := strings.Join(layerIDs(result.Stack), ","), strings.Join(layerIDs(result.CatchUp), ",")
-	return strings.Join([]string{r.Settings, stack, catchUp, result.Git.Frozen.ID}, " ")
+	isStill := strconv.FormatBool(result.Ground.IsStill())
+	return strings.Join([]string{r.Settings, stack, catchUp, result.Git.Frozen.ID, isStill}, " ")
 }
 
 func layerIDs(stack overlay.Stack) (ids []string) {
@@ -118,10 +127,14 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 		return Result{}, err
 	}
 	result, err := r.freeze(ctx, entries)
+	if err == nil {
+		result.Stack = stack
+		entries, err = r.stand(ctx, entries, &result)
+	}
 	if err != nil || len(stack) == 0 {
 		return result, err
 	}
-	result.Stack = stack
+	stack = result.Stack
 	entries = r.withPassages(stack, entries)
 	next := newMemo(r.Repo, entries)
 	planned := entries
@@ -130,8 +143,13 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 	}
 	hidden := r.Hidden()
 	var layer []overlay.Entry
+	merged, shown := planned, r.lastShown(last)
+	if result.Ground.IsStill() {
+		merged = slices.DeleteFunc(slices.Clone(planned), r.isWorkingFile)
+		shown = slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(entries, e.Path) == nil })
+	}
 	if len(next.stale) > 0 || hasGitState(r.Repo, planned) {
-		layer, err = r.catchUp(ctx, planned, hidden, &result)
+		layer, err = r.catchUp(ctx, merged, hidden, &result)
 	}
 	if err != nil {
 		return Result{}, err
@@ -142,7 +160,7 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 		root:    r.Options.Root,
 		entries: planned,
 		hidden:  hidden,
-		shown:   r.lastShown(last),
+		shown:   shown,
 	}
 	layer, next.Builds = t.retime(layer)
 	if len(layer) > 0 {

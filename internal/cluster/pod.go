@@ -134,13 +134,13 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		Output:  output,
 	}
 	// A pod has a repository of its own, which nobody else changes.
-	entries, _ = gitmerge.Seal(repo, gitmerge.Step{
+	entries = gitmerge.Seal(repo, gitmerge.Step{
 		Entries:    entries,
 		Found:      scanner.AtStart,
 		Pending:    func() []overlay.Entry { return nil },
 		Frozen:     func() gitdir.Layered { return nil },
 		HasChanged: func(string) bool { return false },
-	})
+	}).Changes
 	step.Blob, err = d.Step(ctx, entries)
 	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
 		return err

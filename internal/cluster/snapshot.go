@@ -157,7 +157,7 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {
 			e.After, err = s.withoutLogins(ctx, e.After)
 		} else if e.After.Mode.IsLink() && e.After.Link == "" {
-			e.After.Link, err = fsx.Readlink(e.Path)
+			e.After.Link, err = fsx.Readlink(e.After.Source.File())
 		}
 		if err != nil {
 			return nil, err

@@ -24,7 +24,7 @@ type throwaway struct {
 func newThrowaway(
 	ctx context.Context, p *project.Project, entries []overlay.Entry, changes *review.Review,
 ) (*throwaway, error) {
-	name, release, err := p.Store.Slot()
+	name, release, err := p.Store.Slot(store.ForChecks)
 	if err != nil {
 		return nil, err
 	}

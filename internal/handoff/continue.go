@@ -81,7 +81,7 @@ func (a *arrival) putOnTop(h *store.Head, entries []overlay.Entry) (overlay.Stac
 	if err := cmp.Or(err, a.checkTree(overlay.Compose(earlier, entries))); err != nil {
 		return nil, overlay.Layer{}, err
 	}
-	// The first move of HEAD starts the workspace's own line, from where the pod found it.
+	// The first move of HEAD makes the workspace stand still, from where the pod found it.
 	if head := gitmerge.MovedHead(a.git.Repo, entries); head != nil && gitmerge.MovedHead(a.git.Repo, earlier) == nil {
 		head.Flags |= overlay.Rebased
 	}

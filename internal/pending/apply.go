@@ -71,7 +71,8 @@ type application struct {
 	options   ApplyOptions
 
 	outcome *Outcome
-	entries []overlay.Entry // all that is pending
+	shown   // all that is pending
+	chosen  []overlay.Entry
 	rest    []overlay.Entry // what stays pending
 	taken   bool            // some entry leaves the workspace
 }
@@ -129,14 +130,13 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	w := a.workspace
 	entries, err := w.Project.Store.Layers.Fold(h.Layers())
 	if err == nil {
-		entries, err = asShown(ctx, w, h, entries, slices.Concat(a.options.Paths, a.options.Skip))
+		a.shown, err = asShown(ctx, w, h, entries, slices.Concat(a.options.Paths, a.options.Skip))
 	}
 	if err != nil {
 		return err
 	}
-	options := ReviewOptions(w.Project, h.Layers())
-	a.entries = entries
-	paths, err := applyFilter(ctx, w, a.options.Paths, a.options.NoIgnored, entries)
+	options := a.shown.options
+	paths, err := applyFilter(ctx, w, a.options.Paths, a.options.NoIgnored, a.entries)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	if err != nil {
 		return err
 	}
-	options.Began = h.Began().Commit
+	a.chosen = chosen
 	options.LeftOut = paths.leavesOut
 	preferring := options
 	preferring.Prefer = func(string) diff.Side { return a.options.Prefer }
@@ -300,7 +300,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 	if err := times.agePending(ctx, a.rest, a.outcome.Changes); err != nil {
 		return err
 	}
-	rest, err := remainder(w, h, a.rest)
+	rest, err := a.remainder(w, h, a.rest, a.chosen)
 	if err != nil {
 		return err
 	}
@@ -318,7 +318,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 func (a *application) transact(ctx context.Context, was, rest *store.Head) error {
 	p, o := a.workspace.Project, a.options
 	// Undo hands these layers back, so they must last as long as the apply does.
-	if err := p.Store.Layers.Sync(was.Stack); err != nil {
+	if err := p.Store.Layers.Sync(slices.Concat(was.Stack, was.Ground.Lasting().Stored())); err != nil {
 		return err
 	}
 	e := store.Applied{

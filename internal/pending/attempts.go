@@ -116,6 +116,7 @@ func attempt(ctx context.Context, w project.Workspace, cmd session.Command, numb
 		failed.Problem = err.Error()
 		return failed
 	}
+	cmd.PreferSnapshot = true
 	cmd.Sandbox.Env = append(slices.Clip(cmd.Sandbox.Env), fmt.Sprint(AttemptVariable, "=", number))
 	cmd.Stdout = output
 	cmd.Stderr = output

@@ -19,14 +19,14 @@ import (
 const SpareCopies = 7 * 24 * time.Hour
 
 // Collect drops what is past the configured retention, and deletes whatever nothing refers to.
-// Kept copies of the project, and of git's state, go if they have been unused for spare.
+// Kept copies and snapshots of the project, and copies of git's state, go if they have been unused for spare.
 func Collect(ctx context.Context, p *project.Project, spare time.Duration) (store.Collected, error) {
 	config, err := p.Config()
 	if err != nil {
 		return store.Collected{}, err
 	}
 	sealDeadRuns(ctx, p)
-	copiesErr := errors.Join(p.Store.TrashCopies(spare), p.Store.DropFrozen(spare))
+	copiesErr := errors.Join(p.Store.TrashCopies(spare), p.Store.DropNotes(spare), session.PruneMirror(ctx, p, spare > 0))
 	done, err := p.Store.Collect(ctx, retention(config))
 	return done, errors.Join(err, copiesErr)
 }
@@ -35,7 +35,7 @@ func Collect(ctx context.Context, p *project.Project, spare time.Duration) (stor
 func sweep(ctx context.Context, p *project.Project) error {
 	config, _ := p.Config() // a mistake in it must not keep the user from freeing space
 	sealDeadRuns(ctx, p)
-	copiesErr := errors.Join(p.Store.TrashCopies(0), p.Store.DropFrozen(0)) // they have what was purged
+	copiesErr := errors.Join(p.Store.TrashCopies(0), p.Store.DropNotes(0)) // they have what was purged
 	return errors.Join(p.Store.Sweep(ctx, retention(config)), copiesErr)
 }
 

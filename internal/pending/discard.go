@@ -126,10 +126,11 @@ func (done *Discarded) dropPaths(
 	if err != nil {
 		return nil, err
 	}
-	entries, err = asShown(ctx, w, h, entries, slices.AppendSeq(slices.Clone(o.Paths), maps.Keys(o.Keep)))
+	shown, err := asShown(ctx, w, h, entries, slices.AppendSeq(slices.Clone(o.Paths), maps.Keys(o.Keep)))
 	if err != nil {
 		return nil, err
 	}
+	entries = shown.entries
 	rest, err := keepParts(ctx, w, h, entries, o.Keep)
 	if err == nil && len(o.Paths) > 0 {
 		rest, err = without(w, rest, o.Paths)
@@ -145,7 +146,7 @@ func (done *Discarded) dropPaths(
 	if err := times.agePending(ctx, rest, nil); err != nil {
 		return nil, err
 	}
-	return remainder(w, h, rest)
+	return shown.remainder(w, h, rest, nil)
 }
 
 func checkExpected(ctx context.Context, w project.Workspace, h *store.Head, digest string) error {

@@ -4,9 +4,11 @@ package pending
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/project"
@@ -123,19 +125,31 @@ func (f filter) leavesOut(path string) bool {
 	return selectPaths(s.workspace, s.typed, file).marks[0]
 }
 
-// asShown returns a head's entries under the names that a review shows, if there are paths to match.
+// shown is a head's entries in the form that paths can be chosen from.
+type shown struct {
+	entries []overlay.Entry
+	// advanced are those that now start from a later commit of the user's, which the task has taken in.
+	advanced []overlay.Entry
+	options  review.Options // for merging any of the entries
+}
+
+// asShown returns a head's entries as a review shows them, if there are paths to match: under the names that the user
+// has given the files, and without what came with the user's own commits.
 func asShown(
-	ctx context.Context,
-	w project.Workspace,
-	h *store.Head,
-	entries []overlay.Entry,
-	typed []string,
-) ([]overlay.Entry, error) {
+	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, typed []string,
+) (s shown, err error) {
+	s = shown{entries: entries, options: headOptions(w.Project, h)}
 	if len(typed) == 0 {
-		return entries, nil
+		return s, nil
 	}
-	options := ReviewOptions(w.Project, nil)
-	options.Began = h.Began().Commit
+	advance, err := gitmerge.Advanced(ctx, w.Project.Repo(), entries, s.options.Ground)
+	if err != nil {
+		return s, fmt.Errorf("telling the task's own changes from your commits: %w", err)
+	}
+	s.advanced = advance.Entries
+	s.options.Ground = advance.Over(s.options.Ground)
+	options := s.options
 	options.Running = true // whether they could be applied is not asked
-	return review.UnderNewNames(ctx, entries, options)
+	s.entries, err = review.UnderNewNames(ctx, overlay.Compose(entries, s.advanced), options)
+	return s, err
 }

@@ -62,8 +62,7 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 
 // settledEntries returns the workspace's entries under the names that the user's renames have given them.
 func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.Entry, error) {
-	options := ReviewOptions(x.workspace.Project, nil)
-	options.Began = h.Began().Commit
+	options := headOptions(x.workspace.Project, h)
 	r, err := review.PlanContext(ctx, x.entries, options)
 	if err != nil {
 		return nil, err

@@ -3,104 +3,128 @@
 package pending
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	_ "embed"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
-	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
 
-// replayScript replays one branch. Git runs on the task's configuration there, so it runs as a task.
-//
-//go:embed replay.sh
-var replayScript string
-
-// The script's exit statuses, beside 0 and those of a git that failed.
-const (
-	replayInProgress  = 3
-	replayRewritten   = 4
-	replayUncommitted = 5
-	replayStashed     = 7
-)
-
-// replay puts the task's commits on top of the user's, on each branch that both have moved.
-func (done *Synced) replay(ctx context.Context, w project.Workspace, sandbox session.Overrides) error {
-	diverged, err := divergedBranches(ctx, w, &sandbox)
-	if err != nil {
-		return err
-	}
-	for _, d := range diverged {
-		branch := strings.TrimPrefix(d.Branch, "refs/heads/")
-		if strings.HasPrefix(branch, "-") {
-			continue // git would take it for an option; it stays a conflict
-		}
-		result, output, err := replayBranch(ctx, w, sandbox, []string{branch, d.Base, d.Mine})
-		if err != nil {
+// replay puts the task's commits on top of the user's, on each branch that both have moved. Each is a step.
+func (s *syncing) replay(ctx context.Context) error {
+	const mostRounds = 3 // the user can commit again meanwhile
+	for range mostRounds {
+		replays, err := gitmerge.Replays(ctx, s.repo, s.entries)
+		// Git would take such a name for an option, so that branch stays a conflict.
+		replays = slices.DeleteFunc(replays, func(r gitmerge.Replay) bool { return strings.HasPrefix(r.Branch, "refs/heads/-") })
+		if err != nil || len(replays) == 0 {
 			return err
 		}
-		done.Step = max(done.Step, result.Step)
-		if result.ExitCode != 0 {
-			done.Conflicts = append(done.Conflicts, d.Branch)
-			return replayError(w, branch, result.ExitCode, output)
+		for _, r := range replays {
+			if err := s.replayOne(ctx, r); err != nil {
+				s.done.Conflicts = append(s.done.Conflicts, r.Branch)
+				return err
+			}
+			if branch := shortName(r.Branch); !slices.Contains(s.done.Replayed, branch) {
+				s.done.Replayed = append(s.done.Replayed, branch)
+			}
 		}
-		done.Replayed = append(done.Replayed, branch)
 	}
 	return nil
 }
 
-// replayBranch runs the script. A run that fails is dropped whole.
-func replayBranch(
-	ctx context.Context, w project.Workspace, sandbox session.Overrides, args []string,
-) (result *session.Result, said string, err error) {
-	var output bytes.Buffer
-	result, err = session.Run(ctx, w, session.Command{
-		Argv:       slices.Concat([]string{"/bin/sh", "-c", replayScript, "sh"}, args),
-		Label:      []string{"ws", "sync"},
-		Dir:        w.Project.Root,
-		Stdout:     &output,
-		Stderr:     &output,
-		Sandbox:    sandbox,
-		Quiet:      true,
-		NoFollow:   true,
-		Still:      true,
-		AnySandbox: w.WhileRunning,
-		IsVoid:     func(status int) bool { return status != 0 && status != replayInProgress },
-	})
-	return result, output.String(), err
+func shortName(branch string) string { return strings.TrimPrefix(branch, "refs/heads/") }
+
+func (s *syncing) replayOne(ctx context.Context, r gitmerge.Replay) error {
+	flag := s.workspace.Flag()
+	onBranch := "the task's commits on " + text.Path(shortName(r.Branch))
+	export := "keep both lines with: ws export" + flag + " --branch NAME"
+	inProgress := fault.New(fault.Conflict, "%s collide with yours; a rebase is in progress in the workspace", onBranch).
+		Next("in ws shell%s, git status says how to go on with it, or how to give up", flag)
+	if gitmerge.Operation(s.repo, s.entries) != "" {
+		return inProgress
+	}
+	if r.IsRewritten {
+		return fault.New(fault.Conflict, "%s can't be replayed: a commit that both of you had was amended or dropped",
+			onBranch).Next("merge or rebase by hand in ws shell%s, or %s", flag, export)
+	}
+	err := s.replayAside(ctx, r)
+	if errors.Is(err, errCollided) {
+		err = s.leaveInProgress(ctx, r)
+	}
+	if errors.Is(err, errCollided) {
+		return inProgress
+	}
+	if failure, isOfGit := errors.AsType[gitFailure](err); isOfGit {
+		return fault.New(fault.Conflict, "git could not replay %s: %s", onBranch, text.Line(string(failure))).
+			Next("remove the cause in the workspace and sync again, or %s", export)
+	}
+	return err
 }
 
-// divergedBranches returns those to replay, and tightens the sandbox for that.
-func divergedBranches(
-	ctx context.Context,
-	w project.Workspace,
-	sandbox *session.Overrides,
-) (diverged []gitview.Diverged, _ error) {
-	err := session.AtRest(ctx, w, func(h *store.Head) error {
-		entries, err := w.Project.Store.Layers.Fold(h.Layers())
-		if err != nil {
-			return err
+// replayAside makes the new commits in a clean checkout, and then carries the workspace's uncommitted work over to them.
+func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
+	var made []overlay.Entry
+	err := s.inSandbox(ctx, r, func(b *replayBox) (err error) {
+		err = b.git(ctx, "checkout", "-qf", "--detach", r.Tip, "--")
+		if err == nil {
+			err = b.git(ctx, "clean", "-qfd")
 		}
-		diverged, err = gitmerge.Diverged(ctx, w.Project.Repo(), entries)
-		if err != nil || len(diverged) == 0 {
-			return err
+		if err == nil {
+			err = b.replay(ctx, r)
 		}
-		steps, err := w.Project.Store.Steps(ctx, h)
-		for _, step := range steps { // format 1 says it only there
-			h.Strictest.Profile = policy.Stricter(h.Strictest.Profile, step.Command.Profile)
-		}
-		tighten(sandbox, h)
+		made = b.entries
 		return err
 	})
-	return diverged, err
+	if err != nil {
+		return err
+	}
+	head := overlay.Find(made, s.repo.Dir+"/HEAD")
+	if head == nil {
+		return gitFailure("it left no commit")
+	}
+	objects := slices.DeleteFunc(slices.Clone(made), func(e overlay.Entry) bool {
+		isObject := s.repo.KindAt(e.Path) == gitdir.Object && e.After.Mode.Exists()
+		earlier := overlay.Find(s.entries, e.Path)
+		return !isObject || earlier != nil && earlier.After.Mode.Exists()
+	})
+	old := s.head.Ground.Files(s.workspace.Project.Store.Layers)
+	tip := gitmerge.HeadOf(head.After).Commit
+	moved, err := gitmerge.Replayed(ctx, s.repo, overlay.Compose(s.entries, objects), old, r, tip)
+	if err != nil {
+		return err
+	}
+	return s.record(ctx, overlay.Compose(objects, moved), s.head.Ground)
+}
+
+// leaveInProgress replays commits that collide once more, on the workspace as it is, and keeps that half done.
+func (s *syncing) leaveInProgress(ctx context.Context, r gitmerge.Replay) error {
+	return s.inSandbox(ctx, r, func(b *replayBox) error {
+		if !r.IsCheckedOut {
+			if err := b.git(ctx, "checkout", "-q", shortName(r.Branch), "--"); err != nil {
+				return err
+			}
+		}
+		if err := b.stageObstacles(ctx, r); err != nil {
+			return err
+		}
+		err := b.replay(ctx, r, "--autostash")
+		if err != nil && !errors.Is(err, errCollided) {
+			return err
+		}
+		next := s.head.With(b.head.Stack)
+		next.Ground = b.head.Ground.Lasting()
+		return cmp.Or(s.recordHead(ctx, next, b.head.Stack[len(b.head.Stack)-1]), err)
+	})
 }
 
 // tighten makes a sandbox at least as strict as any that the workspace has had, and takes its network away.
@@ -117,28 +141,4 @@ func tighten(sandbox *session.Overrides, h *store.Head) {
 	if sandbox.Profile != "" {
 		sandbox.Profile = policy.Stricter(sandbox.Profile, h.Strictest.Profile)
 	}
-}
-
-func replayError(w project.Workspace, branch string, status int, output string) error {
-	onBranch := "the task's commits on " + text.Path(branch)
-	export := "keep both lines with: ws export" + w.Flag() + " --branch NAME"
-	switch status {
-	case replayInProgress:
-		return fault.New(fault.Conflict, "%s collide with yours; a rebase is in progress in the workspace", onBranch).
-			Next("in ws shell%s, git status says how to go on with it, or how to give up", w.Flag())
-	case replayRewritten:
-		return fault.New(fault.Conflict, "%s can't be replayed: a commit that both of you had was amended or dropped",
-			onBranch).
-			Next("merge or rebase by hand in ws shell%s, or %s", w.Flag(), export)
-	case replayUncommitted:
-		return fault.New(fault.Conflict, "%s were not replayed: uncommitted changes are in the way", onBranch).
-			Next("commit or stash them, yours in the project and the task's in ws shell%s, and sync again", w.Flag())
-	case replayStashed:
-		return fault.New(fault.Conflict, "%s were not replayed, and git could not put things back", onBranch).
-			Next("see git status in ws shell%s; any uncommitted changes are in git stash list there", w.Flag())
-	}
-	const mostOutput = 500
-	said := strings.TrimSpace(output[max(len(output)-mostOutput, 0):])
-	return fault.New(fault.Conflict, "git could not replay %s: %s", onBranch, text.Line(said)).
-		Next("remove the cause in the workspace and sync again, or %s", export)
 }

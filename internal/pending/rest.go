@@ -3,6 +3,8 @@
 package pending
 
 import (
+	"cmp"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
@@ -38,7 +40,7 @@ func countOutside(entries []overlay.Entry, scopes *review.Review) int {
 }
 
 // remainder returns h with only rest left in it; nil if that is nothing.
-func remainder(w project.Workspace, h *store.Head, rest []overlay.Entry) (*store.Head, error) {
+func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []overlay.Entry) (*store.Head, error) {
 	if count(rest) == 0 {
 		return nil, nil
 	}
@@ -47,5 +49,7 @@ func remainder(w project.Workspace, h *store.Head, rest []overlay.Entry) (*store
 	if err != nil {
 		return nil, err
 	}
-	return h.With(stack), layers.Sync(stack) // it replaces layers that have long been safe
+	next := h.With(stack)
+	next.Ground, err = s.groundAfter(w, h, rest, applied)
+	return next, cmp.Or(err, layers.Sync(stack)) // it replaces layers that have long been safe
 }

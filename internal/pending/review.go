@@ -13,6 +13,7 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/pathspec"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
@@ -40,6 +41,8 @@ type Status struct {
 	Running   bool
 	Base      *Base
 	Origin    *store.Origin
+	// Still says what a task has done to make the workspace stand still; "" if it follows the project.
+	Still string
 }
 
 // ReviewOptions returns those for comparing entries with a project. Commits are looked up in stack too.
@@ -51,6 +54,14 @@ func ReviewOptions(p *project.Project, stack overlay.Stack) review.Options {
 		Progress: p.Progress("comparing"),
 		Layers:   func(dir string) []string { return p.Store.Layers.Lowers(stack, dir) },
 	}
+}
+
+// headOptions is ReviewOptions for merging the entries of a head, which may be nil.
+func headOptions(p *project.Project, h *store.Head) review.Options {
+	options := ReviewOptions(p, h.Layers())
+	options.Began = h.Began().Commit
+	options.Ground = h.Standing().Files(p.Store.Layers)
+	return options
 }
 
 func applyRules(c policy.Config) review.Rules {
@@ -109,6 +120,7 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 	if err != nil {
 		return nil, err
 	}
+	status.Still = gitmerge.WhyStill(w.Project.Repo(), entries)
 	status.Classify(ctx)
 	status.FoldIgnored(ctx, entries, namedIn(w, q))
 	status.Inspect(ctx, applyRules(config))
@@ -159,15 +171,16 @@ func namedIn(w project.Workspace, q Query) (paths []string) {
 func (r reading) compare(
 	ctx context.Context, q Query, entries []overlay.Entry, prefer review.Side,
 ) (*review.Review, error) {
-	entries, err := asShown(ctx, r.workspace, r.head, entries, q.Paths)
+	shown, err := asShown(ctx, r.workspace, r.head, entries, q.Paths)
 	if err != nil {
 		return nil, err
 	}
-	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, entries)
+	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, shown.entries)
 	if err != nil {
 		return nil, err
 	}
-	options := r.options(r.head.Layers())
+	options := shown.options
+	options.Running = r.running
 	options.LeftOut = f.leavesOut
 	options.Prefer = func(string) review.Side { return prefer }
 	return review.PlanContext(ctx, f.chosen(), options)
@@ -196,14 +209,7 @@ func (r reading) recall(ctx context.Context, q Query) (*review.Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	return review.Recorded(f.chosen(), r.options(step.Head.Stack)), nil
-}
-
-func (r reading) options(stack overlay.Stack) review.Options {
-	options := ReviewOptions(r.workspace.Project, stack)
-	options.Running = r.running
-	options.Began = r.head.Began().Commit
-	return options
+	return review.Recorded(f.chosen(), headOptions(r.workspace.Project, step.Head)), nil
 }
 
 // attribute gives each change the steps that had a hand in it.
@@ -226,7 +232,7 @@ func (r reading) attribute(ctx context.Context, changes []*review.Change) error 
 	return err
 }
 
-// Show writes the workspace's version of a file: the task's if it changed it, or else the real one.
+// Show writes the workspace's version of a file: the task's if it changed it, or else the user's.
 func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) error {
 	v, err := versionAt(ctx, w, w.Project.Locate(typed))
 	if err != nil {
@@ -255,6 +261,9 @@ func versionAt(ctx context.Context, w project.Workspace, path string) (none over
 	e := overlay.Find(entries, path)
 	if e != nil && !e.Unchanged() {
 		return e.After, nil
+	}
+	if read := h.Standing().Files(w.Project.Store.Layers); read != nil && fsx.Beneath(path, w.Project.Root) {
+		return inGround(ctx, w, entries, read, path)
 	}
 	real, _, err := overlay.Real(path, none)
 	return real, err

@@ -4,13 +4,14 @@ package pending
 
 import (
 	"context"
-	"slices"
-	"strings"
+	"errors"
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -48,10 +49,16 @@ func Sync(ctx context.Context, w project.Workspace, conceal *session.Overrides) 
 	if err != nil || !w.Project.Store.Known() {
 		return done, err
 	}
-	if err := done.replay(ctx, w, sandbox); err != nil {
-		return done, err
-	}
-	err = session.AtRest(ctx, w, func(h *store.Head) error { return done.merge(ctx, w, h, hidden) })
+	s := &syncing{workspace: w, repo: w.Project.Repo(), sandbox: sandbox, hidden: hidden, done: &done}
+	err = session.AtRest(ctx, w, func(h *store.Head) error {
+		if err := s.use(h); err != nil || h == nil {
+			return err
+		}
+		if err := s.replay(ctx); err != nil {
+			return err
+		}
+		return s.merge(ctx)
+	})
 	switch {
 	case err != nil:
 		return done, err
@@ -68,44 +75,105 @@ func Sync(ctx context.Context, w project.Workspace, conceal *session.Overrides) 
 	return done, nil
 }
 
-func (done *Synced) merge(ctx context.Context, w project.Workspace, h *store.Head, hidden func(string) bool) error {
-	s := w.Project.Store
-	entries, err := s.Layers.Fold(h.Layers())
+// syncing is one Sync. It has the workspace's turn.
+type syncing struct {
+	workspace project.Workspace
+	repo      gitrepo.Repo
+	sandbox   session.Overrides
+	hidden    func(path string) bool
+	done      *Synced
+
+	head    *store.Head // as of the last step
+	entries []overlay.Entry
+}
+
+func (s *syncing) use(h *store.Head) (err error) {
+	s.head = h
+	s.entries, err = s.workspace.Project.Store.Layers.Fold(h.Layers())
+	return err
+}
+
+// record makes a step of some sorted entries, after which the workspace stands on g.
+func (s *syncing) record(ctx context.Context, entries []overlay.Entry, g ground.Ground) error {
+	stack, err := s.workspace.Project.Store.Layers.Build(s.head.Stack, entries)
 	if err != nil {
 		return err
 	}
-	options := ReviewOptions(w.Project, nil)
-	options.Began = h.Began().Commit
-	r, err := review.PlanContext(ctx, entries, options)
+	next := s.head.With(stack)
+	next.Ground = g.Lasting()
+	if len(entries) == 0 {
+		return s.recordHead(ctx, next, overlay.Layer{})
+	}
+	return s.recordHead(ctx, next, stack[len(stack)-1])
+}
+
+// recordHead makes a step that leads to a head, and has a layer as its own changes.
+func (s *syncing) recordHead(ctx context.Context, next *store.Head, layer overlay.Layer) (err error) {
+	st := s.workspace.Project.Store
+	step := store.Stepped{Workspace: s.workspace.Name, Head: next, Command: store.OwnCommand("sync"), Layer: layer}
+	if layer.ID != "" {
+		step.Entries, err = st.Layers.Entries(layer)
+	}
 	if err != nil {
 		return err
 	}
-	repo := w.Project.Repo()
-	left := gitmerge.LeftBranch(repo, entries)
-	isLeft := func(c *review.Change) bool { return c.Path == repo.Common+"/"+left }
-	if left != "" && slices.ContainsFunc(r.Conflicts(), isLeft) {
-		// The real files are another branch's. Merged in, they would be in the way once the user is back.
-		done.Conflicts = append(done.Conflicts, r.Name(repo.Common+"/"+left))
-		branch := text.Path(strings.TrimPrefix(left, "refs/heads/"))
-		return fault.New(fault.Conflict, "nothing was merged: the task's commits are on %s, and you are not", branch).
-			Next("git switch to %s first, or keep both lines with: ws export%s --branch NAME", branch, w.Flag())
-	}
-	rebased := rebase(r, entries, hidden, done)
-	if len(rebased) == 0 {
-		return nil
-	}
-	stack, err := s.Layers.Build(h.Stack, rebased)
-	if err != nil {
+	err = st.UpdatePatiently(ctx, func(l *store.Ledger) error {
+		err := l.Record(step)
+		next = l.Head(s.workspace.Name)
 		return err
-	}
-	done.Step = h.Step + 1
-	return s.Record(ctx, store.Stepped{
-		Workspace: w.Name,
-		Head:      h.With(stack),
-		Command:   store.OwnCommand("sync"),
-		Layer:     stack[len(stack)-1],
-		Entries:   rebased,
 	})
+	if err != nil {
+		return err
+	}
+	s.done.Step = next.Step
+	return s.use(next.With(next.Stack))
+}
+
+// merge makes the step that merges the user's edits into the workspace. One that stands still gets a new ground.
+func (s *syncing) merge(ctx context.Context) error {
+	const mostTries = 5
+	reported := *s.done
+	for tries := 1; ; tries++ {
+		*s.done = reported
+		s.repo.AwaitCheckout()
+		users := s.repo.Head()
+		m, err := s.planMerge(ctx)
+		// Files that were read while the user's git changed them may be of two commits.
+		isMixed := s.repo.Head() != users || s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground)
+		if tries < mostTries && (isMixed || errors.Is(err, overlay.ErrDamaged)) {
+			continue
+		}
+		switch {
+		case err != nil:
+		case len(m.entries) > 0 || m.hasNews:
+			err = s.record(ctx, m.entries, m.ground)
+		case !m.ground.Same(s.head.Ground): // only ignored files can differ
+			next := s.head.With(s.head.Stack)
+			next.Ground = m.ground
+			err = s.workspace.Project.Store.Record(ctx, store.Set{Workspace: s.workspace.Name, Head: next})
+		}
+		if tries == mostTries || !errors.Is(err, overlay.ErrDamaged) {
+			return err
+		}
+	}
+}
+
+// merging is what a sync's merge would record.
+type merging struct {
+	entries []overlay.Entry
+	ground  ground.Ground
+	hasNews bool // the ground has files that the user has changed
+}
+
+func (s *syncing) planMerge(ctx context.Context) (m merging, _ error) {
+	if gitmerge.WhyStill(s.repo, s.entries) != "" {
+		return s.planStill(ctx)
+	}
+	r, err := review.PlanContext(ctx, s.entries, headOptions(s.workspace.Project, s.head))
+	if err == nil {
+		m.entries = rebase(r, s.entries, s.hidden, s.done)
+	}
+	return m, err
 }
 
 // rebase returns entries that start from the real files and end in the merged ones.
@@ -114,7 +182,7 @@ func rebase(
 ) (rebased []overlay.Entry) {
 	fit := func(e *overlay.Entry) bool {
 		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 &&
-			!hidden(e.Path) && !r.Switches(e.Path) &&
+			!hidden(e.Path) &&
 			r.ScopeOf(e.Path, false) != review.Git && overlay.DatabaseOf(entries, e.Path) == ""
 	}
 	changed := map[string]bool{}
@@ -152,7 +220,7 @@ func rebase(
 	}
 	// Where the real file has all that the task did and more, the workspace takes that.
 	for _, e := range entries {
-		if changed[e.Path] || e.Unchanged() || !e.After.Mode.IsRegular() || !fit(&e) || r.Advances(e.Path) {
+		if changed[e.Path] || e.Unchanged() || !e.After.Mode.IsRegular() || !fit(&e) {
 			continue
 		}
 		now, _, err := overlay.Real(e.Path, e.Before)

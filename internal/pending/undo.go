@@ -174,6 +174,9 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 		}
 	}
 	both := now.With(stack)
+	if was.Ground.IsStill() {
+		both.Ground = was.Ground.Lasting()
+	}
 	both.Cow = slices.Concat(was.Cow, now.Cow)
 	slices.Sort(both.Cow)
 	both.Cow = slices.Compact(both.Cow)

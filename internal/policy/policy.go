@@ -44,7 +44,7 @@ var (
 	Profiles     = []string{Trusted, Standard, Agent, Untrusted}
 	Nets         = []string{NetHost, NetAllowlist, NetNone}
 	Runtimes     = []string{Native, GVisor}
-	Backends     = []string{"auto", "overlay", "copy"}
+	Backends     = []string{"auto", "overlay", "snapshot", "copy"}
 	KillTriggers = []string{KillOnHost, KillOnPath}
 )
 

@@ -14,10 +14,11 @@ import (
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/view"
-	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
 )
@@ -35,6 +36,12 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 		request.Git = last.Git
 	} else if err := s.Layers.Verify(h.Stack); err != nil {
 		return err // a task that built on a torn file would seal the damage in, with a hash that fits
+	} else if h.Ground.Verify(s.Layers) != nil {
+		t.notifyOnce("the machine went down before ws had stored your files as the workspace had them; it gets today's")
+		request.Ground = ground.Ground{}
+	}
+	if request.Git.Fits != "" && !t.wantsSnapshot(v) {
+		request.Git = gitdir.Stored{} // its index describes a snapshot's files
 	}
 	if result, fits := t.previousCatchUp(request, hopeful); fits {
 		t.useCatchUp(result)
@@ -47,7 +54,9 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v view.View, hopef
 			return err
 		}
 		t.useCatchUp(result)
-		if slices.Equal(h.Stack, request.Stack) && slices.Equal(h.CatchUp, request.Last) && h.Git.Same(request.Git) {
+		isSame := slices.Equal(h.Stack, request.Stack) && slices.Equal(h.CatchUp, request.Last) &&
+			h.Git.Same(request.Git) && h.Ground.Same(request.Ground)
+		if isSame || last == nil && t.isPinned {
 			return nil
 		}
 		// The run's own record may be a long copy away, and collections can't wait for that.
@@ -89,6 +98,7 @@ func (t *task) useCatchUp(result catchup.Result) {
 	h.Stack = result.Stack
 	h.CatchUp = result.CatchUp
 	h.Git = result.Git
+	h.Ground = result.Ground
 	t.conflicts = result.Conflicts
 	if operation := result.Frozen.Operation; operation != "" && !store.IsInternal(t.workspace.Name) {
 		t.notifyOnce("your " + operation + " is half done; the task sees its files as edits that are not staged")
@@ -116,6 +126,8 @@ func catchUpRequest(w project.Workspace, h *store.Head, settings string) catchup
 		Layers:   p.Store.Layers,
 		Stack:    h.Stack,
 		Memo:     w.Live().Memo(),
+		Ground:   h.Ground,
+		Source:   func() ground.Source { return p.Ground(ground.Veil{}) },
 		Freezer:  freezerFor(w, repo),
 		Repo:     repo,
 		Options:  review.Options{Root: p.Root, Home: p.Home, Env: p.Env, Began: h.Base.Commit},
@@ -131,7 +143,7 @@ func freezerFor(w project.Workspace, repo gitrepo.Repo) gitdir.Freezer {
 		Boot:            s.Boot().ID,
 		Layout:          repo.Layout,
 		Env:             w.Project.Env,
-		KeepsOperations: store.IsInternal(w.Name),
+		KeepsOperations: store.IsCheck(w.Name),
 		AwaitApply: func(ctx context.Context) error {
 			_, err := s.Current(ctx) // an apply swaps its files under the lock that this takes
 			return err
@@ -140,7 +152,7 @@ func freezerFor(w project.Workspace, repo gitrepo.Repo) gitdir.Freezer {
 }
 
 func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup.Result, error) {
-	if store.IsInternal(t.workspace.Name) {
+	if store.IsCheck(t.workspace.Name) {
 		return catchup.AsItIs(ctx, request)
 	}
 	result, err := catchup.Make(ctx, request)
@@ -157,20 +169,20 @@ func BaseOf(head gitview.Head) store.Base {
 	return store.Base{Branch: text.Raw(head.Branch), Commit: head.Commit}
 }
 
-// adopting calls record with the layers that a sealed run's own goes on: those
-// of the head, and as much of its catch-up as the run has built on.
-func adopting(
-	ctx context.Context, w project.Workspace, h *store.Head, sealed sealedRun, record func(overlay.Stack) error,
-) error {
-	if len(h.CatchUp) == 0 || sealed.Layer.ID == "" {
-		return record(h.Stack)
+// addStep puts a sealed step on a head: as much of the catch-up as the step has built on, the step's own layer,
+// git's state as the step left it, and the ground. The caller keeps layers from being collected.
+func addStep(
+	ctx context.Context, w project.Workspace, h *store.Head, active *snapshot.Active, made snapshot.Sealed,
+) (err error) {
+	h.Git = made.Git
+	if made.Layer.ID == "" {
+		return nil
 	}
-	s := w.Project.Store
-	return s.Pin(ctx, func() error {
-		stack, err := catchup.Adopt(s.Layers, h.Stack, h.CatchUp, sealed.Entries)
-		if err != nil {
-			return err
-		}
-		return record(stack)
-	})
+	below, err := catchup.Adopt(w.Project.Store.Layers, h.Stack, h.CatchUp, made.Entries)
+	if err != nil {
+		return err
+	}
+	h.Stack = append(slices.Clip(below), made.Layer)
+	h.Ground, err = active.Ground(ctx, h.Ground, h.Stack, made)
+	return err
 }

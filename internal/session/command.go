@@ -29,12 +29,10 @@ type Command struct {
 	MaxTime        time.Duration
 	Lasting        bool
 	Ready          func()
-	// AnySandbox joins a running sandbox whatever its settings are.
-	AnySandbox bool
-	// Still means that no ws passes the user's changes on while it runs. They can show through an overlay.
-	Still bool
-	// IsVoid, if set, tells the exit statuses after which its changes are dropped. They stay if the run was shared.
-	IsVoid func(status int) bool
+	PreferSnapshot bool
+	// AvoidSnapshot keeps a workspace that stands still from getting a snapshot by default.
+	AvoidSnapshot bool
+
 	Keeper *Keeper // nil for none
 	Output string  // the name under which the caller keeps that
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
@@ -60,8 +61,14 @@ func (p *Plan) CaughtUp(ctx context.Context, do func(*store.Head) error) error {
 	t := p.task
 	return AtRest(ctx, t.workspace, func(last *store.Head) error {
 		t.head = last.With(last.Layers())
+		t.isPinned = true
 		t.noteConfinement()
 		if err := t.catchUp(ctx, last, p.Leaving(t.head), false); err != nil {
+			return err
+		}
+		var err error
+		t.head.Ground, err = layGround(ctx, t.project.Ground(ground.Veil{}), t.head, false)
+		if err != nil {
 			return err
 		}
 		return do(t.head)

@@ -62,7 +62,7 @@ func (t *task) environ(active *snapshot.Active, dir string) []string {
 	}
 	env = t.withPlaceholders(env)
 	env = policy.Set(env, "WS_SANDBOX="+t.workspace.Name)
-	if store.IsInternal(t.workspace.Name) {
+	if store.IsCheck(t.workspace.Name) {
 		env = gitcmd.CleanEnv(env)
 	}
 	// The user's own spelling of the directory stays, links and all.

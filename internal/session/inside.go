@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/snapshot"
+	"github.com/ws/ws/internal/socket"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
@@ -41,7 +43,7 @@ func (t *task) socketPath() string {
 }
 
 // serveCheckpoints answers one request at a time, until ctx ends.
-func (t *task) serveCheckpoints(ctx context.Context, socket *os.File, base *baseline) {
+func (t *task) serveCheckpoints(ctx context.Context, socket *os.File, witness *follow.Witness) {
 	listener, err := net.FileListener(socket)
 	socket.Close()
 	if err != nil {
@@ -55,13 +57,13 @@ func (t *task) serveCheckpoints(ctx context.Context, socket *os.File, base *base
 			return
 		}
 		stop := context.AfterFunc(ctx, func() { client.Close() })
-		t.answerCheckpoint(ctx, client, base)
+		t.answerCheckpoint(ctx, client, witness)
 		stop()
 		client.Close()
 	}
 }
 
-func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, base *baseline) {
+func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, witness *follow.Witness) {
 	_ = client.SetReadDeadline(time.Now().Add(10 * time.Second))
 	label, err := io.ReadAll(io.LimitReader(client, 2*longestLabel))
 	if err != nil {
@@ -70,7 +72,7 @@ func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, base *base
 	var answer checkpointAnswer
 	err = t.mayCheckpoint(ctx)
 	if err == nil {
-		answer.Step, _, err = checkpoint(ctx, t.workspace, string(label), base)
+		answer.Step, _, err = checkpoint(ctx, t.workspace, string(label), witness)
 	}
 	if err != nil {
 		answer.Error = err.Error()
@@ -104,7 +106,7 @@ func Inside() string {
 
 // CheckpointInside is Checkpoint for a process in the sandbox.
 func CheckpointInside(label string) (step int, _ error) {
-	server, err := dialSocket(os.Getenv(socketVariable))
+	server, err := socket.Dial(os.Getenv(socketVariable))
 	if err != nil {
 		return 0, unreachable(err)
 	}

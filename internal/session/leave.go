@@ -6,22 +6,26 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 )
 
 // leaveOthers makes the step of a command that has ended while others go on in its sandbox, or that leaves it warm.
-func (t *task) leaveOthers(ctx context.Context, result *Result, base *baseline) error {
+func (t *task) leaveOthers(ctx context.Context, result *Result, witness *follow.Witness) error {
 	s := t.project.Store
-	if store.IsInternal(t.workspace.Name) {
+	if store.IsCheck(t.workspace.Name) {
 		return s.UpdatePatiently(ctx, t.recordExit) // checks that run side by side have their changes dropped
+	}
+	if t.command.Keeper == nil {
+		follow.Hurry(ctx, t.workspace, follow.Watched) // only the follower knows the bases of files that both have changed
 	}
 	err := settled(ctx, t.workspace, func(now standing) error {
 		if now.running == nil || now.head.Run.ID != t.head.Run.ID {
 			return t.conclude(ctx, result, 0) // the others have ended too, and the last has sealed all
 		}
-		return paused(ctx, t.workspace, now, base, func(r *liveRun) error { return t.makeOwnStep(ctx, r, result) })
+		return paused(ctx, t.workspace, now, witness, func(r *liveRun) error { return t.makeOwnStep(ctx, r, result) })
 	})
 	if err == nil {
 		return nil
@@ -70,7 +74,7 @@ func (t *task) conclude(ctx context.Context, result *Result, own int) error {
 }
 
 // sealTouched is seal for a run that may have become live. Its record is no longer the one that the task has.
-func (t *task) sealTouched(ctx context.Context, result *Result, active *snapshot.Active, base *baseline) error {
+func (t *task) sealTouched(ctx context.Context, result *Result, active *snapshot.Active, witness *follow.Witness) error {
 	s := t.project.Store
 	return s.Turn(ctx, t.workspace.Name, func() error {
 		now, err := read(ctx, t.workspace)
@@ -80,7 +84,7 @@ func (t *task) sealTouched(ctx context.Context, result *Result, active *snapshot
 		if !now.head.HasRun() || !now.head.Run.IsLive() {
 			return t.seal(ctx, result, active)
 		}
-		r := &liveRun{workspace: t.workspace, baseline: base}
+		r := &liveRun{workspace: t.workspace, witness: witness}
 		r.use(now.head)
 		step := 0
 		err = s.Pin(ctx, func() (err error) {

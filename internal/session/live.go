@@ -10,7 +10,9 @@ import (
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/snapshot"
@@ -44,7 +46,7 @@ type liveRun struct {
 	workspace project.Workspace
 	box       sandbox.Sandbox // nil if the run has ended
 	torn      bool            // and the machine has gone down since
-	baseline  *baseline       // nil in a process that has none
+	witness   *follow.Witness // nil in a process that has none
 
 	head    *store.Head
 	active  *snapshot.Active
@@ -55,7 +57,7 @@ type liveRun struct {
 }
 
 // paused calls do while the task of a running workspace is paused. It returns errBusy if that is ending.
-func paused(ctx context.Context, w project.Workspace, s standing, base *baseline, do func(*liveRun) error) error {
+func paused(ctx context.Context, w project.Workspace, s standing, witness *follow.Witness, do func(*liveRun) error) error {
 	if err := w.Live().Leave(store.Touched); err != nil {
 		return err
 	}
@@ -68,7 +70,7 @@ func paused(ctx context.Context, w project.Workspace, s standing, base *baseline
 			return explainSuspension(w, err)
 		}
 		defer resume()
-		r := &liveRun{workspace: w, box: s.running, baseline: base}
+		r := &liveRun{workspace: w, box: s.running, witness: witness}
 		r.use(s.head)
 		defer func() { fsx.WaitForTick(r.latest, w.Live().Dir()) }()
 		return do(r)
@@ -87,8 +89,8 @@ func (r *liveRun) use(h *store.Head) {
 	r.head = h
 	r.scan = nil
 	r.active = snapshot.Open(r.workspace, h)
-	if r.baseline != nil {
-		r.active.UseBaseline(r.baseline.lookup)
+	if r.witness != nil {
+		r.active.UseWitness(r.witness)
 	}
 }
 
@@ -147,7 +149,7 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 	}
 	layer, entries := made.Layer, made.Entries
 	if err == nil {
-		err = r.stack(next, made)
+		err = r.stack(ctx, next, made)
 	}
 	if err != nil {
 		return 0, err
@@ -170,30 +172,27 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 }
 
 // stack puts a checkpoint's layers on a head.
-func (r *liveRun) stack(h *store.Head, made snapshot.Sealed) (err error) {
+func (r *liveRun) stack(ctx context.Context, h *store.Head, made snapshot.Sealed) (err error) {
 	layers := r.workspace.Project.Store.Layers
-	layer, entries := made.Layer, made.Entries
-	if h.Run.Behind {
-		h.Run.Shown = slices.Concat(h.Run.Shown, made.Git.Layers()) // such a head has no git layers of its own
-	} else {
-		h.Git = made.Git
-	}
-	if layer.ID == "" {
-		return nil
-	}
-	if len(h.Stack) == 0 {
+	if len(h.Stack) == 0 && made.Layer.ID != "" {
 		h.Base = BaseOf(r.workspace.Project.Repo().Head())
 	}
-	if h.Run.Behind {
-		h.Run.Shown = append(slices.Clip(h.Run.Shown), layer)
-	}
-	h.Stack, err = catchup.Adopt(layers, h.Stack, h.CatchUp, entries)
-	if err != nil {
+	if err := addStep(ctx, r.workspace, h, r.active, made); err != nil {
 		return err
 	}
-	h.Stack, err = layers.Squash(append(slices.Clip(h.Stack), layer))
+	if h.Run.Behind {
+		h.Git = gitdir.Stored{} // such a head has no git layers of its own
+		h.Run.Shown = slices.Concat(h.Run.Shown, made.Git.Layers())
+	}
+	if made.Layer.ID == "" {
+		return nil
+	}
+	if h.Run.Behind {
+		h.Run.Shown = append(h.Run.Shown, made.Layer)
+	}
+	h.Stack, err = layers.Squash(h.Stack)
 	if err == nil && len(h.CatchUp) > 0 {
-		h.CatchUp, err = catchup.Remainder(layers, h.Stack, h.CatchUp, entries)
+		h.CatchUp, err = catchup.Remainder(layers, h.Stack, h.CatchUp, made.Entries)
 	}
 	return err
 }
@@ -261,12 +260,12 @@ const longestLabel = 1000
 // Checkpoint seals what a running task has changed so far, and returns the
 // new step's number. That is 0 if nothing has changed, or if no task is running.
 func Checkpoint(ctx context.Context, w project.Workspace, label string) (step int, running bool, _ error) {
-	hurryFollower(ctx, w)
+	follow.Hurry(ctx, w, follow.Watched)
 	return checkpoint(ctx, w, label, nil)
 }
 
 func checkpoint(
-	ctx context.Context, w project.Workspace, label string, base *baseline,
+	ctx context.Context, w project.Workspace, label string, witness *follow.Witness,
 ) (step int, running bool, _ error) {
 	if !w.Project.Store.Known() {
 		return 0, false, nil
@@ -282,7 +281,7 @@ func checkpoint(
 		if !running {
 			return nil
 		}
-		return paused(ctx, w, s, base, func(r *liveRun) (err error) {
+		return paused(ctx, w, s, witness, func(r *liveRun) (err error) {
 			step, err = r.checkpoint(ctx, command, false)
 			return err
 		})

@@ -11,58 +11,71 @@ import (
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/git/gitdir"
-	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitmerge"
 )
 
 // The user's changes to git's state reach a running task all at once, while it is paused. They wait for as long
 // as a git runs in the sandbox, and for as long as either side has a merge or a rebase half done.
+// Saves wait too while the task's git is at work, since a stash or a checkout would write over them.
 
-// judgeGit decides what a realign may do about them. If they are to pass, it first makes a checkpoint of
-// the task's own changes to that state, since the merge needs all of those.
+// judgeGit decides what a realign may do about them. It first makes a checkpoint of the task's own changes to that
+// state, if those can have made the workspace stand still or the merge needs them.
 func (r *liveRun) judgeGit(ctx context.Context) (gitPassing, error) {
+	const idleGit = time.Second // one that has written nothing for so long waits for a pager, an editor or a hook
+	repo := r.workspace.Project.Repo()
+	isBusy, err := r.gitIsBusy()
+	if err != nil || isBusy && time.Since(time.Unix(0, r.active.LastGitUse())) < idleGit {
+		return holdsAll, err
+	}
+	if err := r.checkpointIf(ctx, func(path string) bool { return gitmerge.MayStand(repo, path) }); err != nil {
+		return holdsAll, err
+	}
 	request := catchUpRequest(r.workspace, r.head, "")
 	request.Git = r.head.Git
 	if !r.head.Run.Behind {
-		hasMoved, err := hasGitMoved(ctx, request)
-		if err != nil || !hasMoved {
+		isDue, err := r.isGitDue(ctx, request)
+		if err != nil || !isDue {
 			return keepsGit, err
 		}
-		if isHalfWay(request.Repo) {
+		if repo.IsHalfWay() {
 			return holdsGit, nil
 		}
 	}
-	isBusy, err := r.gitIsBusy()
-	if err != nil || isBusy {
+	if isBusy {
+		return holdsGit, nil
+	}
+	if err := r.checkpointIf(ctx, func(path string) bool { return repo.Owner(path, false) != "" }); err != nil {
 		return holdsGit, err
 	}
-	scan, _ := r.scanned() // gitIsBusy has it
-	if slices.ContainsFunc(slices.Collect(maps.Keys(scan.Changed())), func(path string) bool {
-		return request.Repo.Owner(path, false) != ""
-	}) {
-		_, err = r.checkpointForMerge(ctx)
-	}
-	if err != nil {
-		return holdsGit, err
-	}
-	hasOperation, err := r.head.Git.HasOperation(request.Layers, request.Repo.Layout)
+	hasOperation, err := r.head.Git.HasOperation(request.Layers, repo.Layout)
 	if err != nil || hasOperation {
 		return holdsGit, err
 	}
 	return passesGit, nil
 }
 
-// hasGitMoved reports whether the user's state means something else than the frozen one of a request.
-func hasGitMoved(ctx context.Context, request catchup.Request) (bool, error) {
+// checkpointIf makes a checkpoint if the task has changed a path that passes a test.
+func (r *liveRun) checkpointIf(ctx context.Context, test func(path string) bool) error {
+	scan, err := r.scanned()
+	if err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(scan.Changed())), test) {
+		_, err = r.checkpointForMerge(ctx)
+	}
+	return err
+}
+
+// isGitDue reports whether the view needs another state of git: the user's means something else than the frozen
+// one, or the workspace has kept its own and may now follow again.
+func (r *liveRun) isGitDue(ctx context.Context, request catchup.Request) (bool, error) {
 	request.Freezer.Others = request.Git.Others
 	frozen, err := request.Freezer.Freeze(ctx)
 	isSame := frozen.Layer == request.Git.Frozen || request.Git.IsOnlyRefreshed(request.Layers, frozen.Layer)
-	return !isSame, err
-}
-
-// isHalfWay reports whether the user's git is in the middle of something.
-func isHalfWay(repo gitrepo.Repo) bool {
-	common, worktree := gitdir.CommonOf(repo.Dir)
-	return repo.Top != "" && (repo.IsMovingHead() || gitdir.Open(gitdir.NewDisk(), common).Operation(worktree) != "")
+	if err != nil || !isSame || !r.head.Ground.IsStill() {
+		return !isSame, err
+	}
+	entries, err := request.Layers.Fold(r.head.Stack)
+	head := gitmerge.MovedHead(request.Repo, entries)
+	isBack := head != nil && gitmerge.HeadOf(head.After) == frozen.Head
+	return isBack || gitmerge.WhyStill(request.Repo, entries) == "", err
 }
 
 // gitIsBusy reports whether a git of the task's is at work. A program with a git library shows only by its locks.
@@ -75,17 +88,20 @@ func (r *liveRun) gitIsBusy() (bool, error) {
 }
 
 // awaitGit is for an operation under --live, which began at some time. It returns errBusy while a git runs.
+// For a while it does so between two gits too, since a script that has just stashed or switched is likely to go on.
 func (r *liveRun) awaitGit(began time.Time) error {
-	const patience = 5 * time.Second
+	const patience, courtesy = 5 * time.Second, 2 * time.Second
 	isRunning, err := r.box.RunsGit()
-	if err != nil || !isRunning {
+	switch waited := time.Since(began); {
+	case err != nil:
 		return err
-	}
-	if time.Since(began) < patience {
+	case isRunning && waited < patience, waited < courtesy && r.active.IsBetweenGits():
 		return errBusy
+	case isRunning:
+		return fault.New(fault.Running, "git is running in workspace %q, so nothing was done", r.workspace.Name).
+			Next("try again once that git has finished")
 	}
-	return fault.New(fault.Running, "git is running in workspace %q, so nothing was done", r.workspace.Name).
-		Next("try again once that git has finished")
+	return nil
 }
 
 // withoutFrozen leaves out the paths that the frozen layer covers. What they mean arrives with a new such layer.

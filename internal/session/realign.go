@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,9 +13,8 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/outputs"
-	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/view"
@@ -29,6 +29,7 @@ const (
 	passesGit gitPassing = iota // no git is at work in the view, and it gets the user's state as that is now
 	keepsGit                    // the user's state means what it did
 	holdsGit                    // the user's state has changed, and that must wait
+	holdsAll                    // the task's git is at work, and the user's saves must wait too
 )
 
 // realign has the view show what applying the workspace would give now. real is the paths that the user has changed.
@@ -36,7 +37,7 @@ func (r *liveRun) realign(ctx context.Context, real []string, git gitPassing) er
 	if err := r.box.Refresh(); err != nil {
 		return err
 	}
-	later := laterOf(r.workspace.Project, r.head.Run)
+	later := view.OfRun(r.workspace.Project, r.head.Run)
 	scan, err := r.scanned()
 	if err != nil {
 		return err
@@ -81,17 +82,6 @@ func (r *liveRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) 
 	return overlay.Scan{Listing: scan.Listing}, err
 }
 
-// laterOf tells what a run's policy hides of the files that are there now.
-func laterOf(p *project.Project, run *store.Run) view.Later {
-	settings := policy.Settings{
-		Profile: run.Profile,
-		Hide:    text.Convert[string](run.Hide),
-		Show:    text.Convert[string](run.Show),
-	}
-	settings.Share = settings.Show // a run's record has them in one list
-	return view.AsOfNow(p, policy.Policy{Settings: settings})
-}
-
 // plan catches up, and returns the head that the view will then show.
 func (r *liveRun) plan(
 	ctx context.Context, real []string, later view.Later, git gitPassing,
@@ -100,7 +90,7 @@ func (r *liveRun) plan(
 	hidden := func(path string) bool { return r.active.Hides(path) || later.Hides(path) }
 	next := r.head.Going()
 	request := catchUpRequest(w, next, next.Run.Settings)
-	if git != holdsGit { // or else the files of the user's checkout would be merged in as edits
+	if git < holdsGit { // or else the files of the user's checkout would be merged in as edits
 		request.Last = next.CatchUp
 		request.Git = next.Git
 		request.KeepsGit = git == keepsGit
@@ -116,21 +106,52 @@ func (r *liveRun) plan(
 		next.Stack = result.Stack
 		next.CatchUp = result.CatchUp
 		next.Git = result.Git
-	}
-	if git == passesGit {
-		real = slices.Concat(real, r.newObjects()) // only now: the frozen refs rest on what is there by now
+		next.Ground = result.Ground
 	}
 	for _, path := range real {
 		if !r.active.Hides(path) && later.Hides(path) && !fsx.WithinAny(path, text.Convert[string](next.Run.Hidden)) {
 			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
 		}
 	}
-	update := snapshot.Update{To: next.Mounted(), Real: real, Hidden: hidden}
+	update := snapshot.Update{Real: real, Hidden: hidden, ByUser: !r.head.Run.Behind}
+	source := w.Project.Ground(later.Veil(text.Convert[string](next.Run.Hidden)))
+	err := r.nextGround(ctx, next, source, &update)
+	if err == nil {
+		err = r.addGitFiles(next, source, &update, git)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	_, update.To = next.Mounted().Parted()
 	showing, err := r.active.Plan(update)
 	if err == nil {
 		showing.Quiet = quietAmong(ctx, w.Project.Repo(), showing.Paths())
 	}
 	return next, showing, err
+}
+
+// addGitFiles has an update bring the files of the git directory that are no state, objects above all.
+// It comes after the catch-up, since the frozen refs rest on what is there by then.
+func (r *liveRun) addGitFiles(next *store.Head, source ground.Source, u *snapshot.Update, git gitPassing) (err error) {
+	common := source.Repo.Common
+	if next.Run.Isolation != store.Snapshotted || !fsx.Beneath(common, r.workspace.Project.Root) {
+		if git == passesGit {
+			u.Real = slices.Concat(u.Real, r.newObjects())
+		}
+		return nil
+	}
+	isMirrored := func(path string) bool { return fsx.Within(path, common) && !u.Hidden(path) }
+	switch {
+	case git == passesGit:
+		next.Git, err = fitGit(source, next)
+		u.Also = append(u.Also, r.newObjects()...) // a task's git gc can have covered their directories
+	case slices.ContainsFunc(u.Real, isMirrored):
+		err = source.UpdateMirror(false)
+	default:
+		return nil
+	}
+	u.Real = slices.DeleteFunc(slices.Clone(u.Real), isMirrored)
+	return cmp.Or(err, r.box.Refresh())
 }
 
 // mostIgnoredWakes is how many ignored files can change at once and still wake the task's watchers, as .env should.
@@ -166,16 +187,23 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 		return err
 	}
 	defer roots.Close()
-	listing, wrote, failure := showing.Show(roots, scan)
+	layers := r.workspace.Project.Store.Layers
+	intake := ground.NewIntake(layers)
+	defer intake.Close()
+	listing, wrote, failure := showing.Show(roots, scan, intake)
 	r.unshown = showing.Failed
 	switch {
 	case failure != nil && (listing == nil || !wrote && !showing.OnlyRealFailed()):
 		return failure
 	case failure != nil && !showing.OnlyRealFailed():
-		return errors.Join(failure, r.recordPartOfUpdate(ctx, listing))
+		return errors.Join(failure, r.recordPartOfUpdate(ctx, listing, showing.Taken))
+	}
+	next.Ground.Layers, err = layers.Underlay(next.Ground.Layers, showing.Taken)
+	if err != nil {
+		return errors.Join(err, r.recordPartOfUpdate(ctx, listing, nil))
 	}
 	isSame := slices.Equal(next.Mounted(), r.head.Mounted()) && len(next.Run.Hidden) == len(r.head.Run.Hidden)
-	if wrote || !isSame || r.head.Run.Behind {
+	if wrote || !isSame || !next.Ground.Same(r.head.Ground) || r.head.Run.Behind {
 		recorded, err := r.going(listing)
 		if err != nil {
 			return err
@@ -183,6 +211,7 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 		recorded.Stack = next.Stack
 		recorded.CatchUp = next.CatchUp
 		recorded.Git = next.Git
+		recorded.Ground = next.Ground
 		recorded.Run.Hidden = next.Run.Hidden
 		recorded.Run.Behind = false
 		recorded.Run.Shown = nil
@@ -196,8 +225,11 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 
 // recordPartOfUpdate keeps what ws has written from counting as the task's.
 // The head stays, so the next try writes the rest.
-func (r *liveRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing) error {
+func (r *liveRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing, taken []overlay.Entry) error {
 	recorded, err := r.going(listing)
+	if err == nil && !recorded.Run.Behind && !recorded.Ground.IsStill() {
+		recorded.Ground.Layers, err = r.workspace.Project.Store.Layers.Underlay(recorded.Ground.Layers, taken)
+	}
 	if err != nil {
 		return err
 	}

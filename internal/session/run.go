@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
@@ -73,24 +74,17 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	if err := t.enter(ctx, network); err != nil {
 		return nil, err
 	}
-	if t.command.Still {
-		still, err := holdStill(t.workspace)
-		if err != nil {
-			t.letGo()
-			return nil, err
-		}
-		defer still.Release()
-	}
 	active := snapshot.Open(t.workspace, t.head)
-	base := newBaseline(t.project)
-	active.UseBaseline(base.lookup)
+	witness := t.newWitness()
+	defer witness.Close()
+	active.UseWitness(witness)
 
 	command := t.sandboxCommand(active)
-	helpers := t.watch(active, base)
+	helpers := t.watch(active, witness)
 	ended, err := t.execute(ctx, command, func(sockets []*os.File) {
 		if command.Socket != "" {
 			own := sockets[0]
-			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, own, base) })
+			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, own, witness) })
 			sockets = sockets[1:]
 		}
 		if len(sockets) > 0 {
@@ -110,17 +104,17 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	result.Root = t.asSeen(active, t.project.Root)
 	if !ended.Last {
 		t.letGo()
-		return result, t.leaveOthers(context.WithoutCancel(ctx), result, base)
+		return result, t.leaveOthers(context.WithoutCancel(ctx), result, witness)
 	}
 	// However the command was stopped, what it did must be kept.
-	return result, t.leave(context.WithoutCancel(ctx), result, active, base)
+	return result, t.leave(context.WithoutCancel(ctx), result, active, witness)
 }
 
 // enter starts the workspace's sandbox, or joins it.
 func (t *task) enter(ctx context.Context, n *network) error {
 	hasRun := t.workspace.Live().HasRun()
 	if hasRun {
-		hurryFollower(ctx, t.workspace)
+		follow.Hurry(ctx, t.workspace, follow.Everywhere)
 	}
 	stamp := n.stamp()
 	know := func(s standing) { n.know(stamp, s.state.Requests(t.workspace.Name)) }
@@ -136,6 +130,7 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	return settled(ctx, t.workspace, func(s standing) (err error) {
 		know(s)
 		if s.running != nil {
+			_ = s.running.Refresh() // so that the overlays show the latest real files; joining finds out if it is ending
 			err = t.join(ctx, s.head, 0)
 		} else {
 			err = t.start(ctx, s)
@@ -173,7 +168,7 @@ func (t *task) holdLock() (err error) {
 
 func (t *task) checkJoinable(h *store.Head) error {
 	name := t.workspace.Name
-	if h.Run.Settings != t.settingsHash() && !t.command.AnySandbox {
+	if h.Run.Settings != t.settingsHash() {
 		return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
 			text.Command(h.Run.Args()...), name, h.Run.Profile).
 			Next("give the same flags to join it, wait for it, or use another workspace with -w")

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/snapshot"
@@ -18,12 +19,12 @@ import (
 )
 
 // leave makes a step of what has changed, now that the last command has ended.
-func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Active, base *baseline) error {
+func (t *task) leave(ctx context.Context, result *Result, active *snapshot.Active, witness *follow.Witness) error {
 	var unmounting sync.WaitGroup
 	unmounting.Go(t.box.Wait) // the kernel takes the mounts down while we seal
 	var err error
 	if t.workspace.Live().Has(store.Touched) {
-		err = t.sealTouched(ctx, result, active, base)
+		err = t.sealTouched(ctx, result, active, witness)
 	} else {
 		err = t.seal(ctx, result, active)
 	}
@@ -47,13 +48,9 @@ func (t *task) seal(ctx context.Context, result *Result, active *snapshot.Active
 	if err != nil {
 		return err
 	}
-	if isVoid := t.command.IsVoid; isVoid != nil && !t.joined && isVoid(result.ExitCode) {
-		sealed = sealedRun{} // no record names its layer, so that is collected
-	}
-	err = adopting(ctx, t.workspace, t.head, sealed, func(below overlay.Stack) error {
-		sealed.below = below
+	err = stepped(ctx, t.workspace, t.head, active, sealed, func(next *store.Head) error {
 		return t.project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error {
-			return t.recordStep(l, sealed, result)
+			return t.recordStep(l, sealedRun{sealed, next}, result)
 		})
 	})
 	if err != nil {
@@ -124,13 +121,13 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 }
 
 func sealDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn bool) (changed bool, _ error) {
-	sealed, err := commit(w, h.Run, snapshot.Open(w, h), torn)
+	active := snapshot.Open(w, h)
+	sealed, err := commit(w, h.Run, active, torn)
 	if err != nil {
 		return false, err
 	}
-	return sealed.Layer.ID != "", adopting(ctx, w, h, sealed, func(below overlay.Stack) error {
-		sealed.below = below
-		return w.Project.Store.Record(ctx, sealed.event(w.Name, h))
+	return sealed.Layer.ID != "", stepped(ctx, w, h, active, sealed, func(next *store.Head) error {
+		return w.Project.Store.Record(ctx, sealedRun{sealed, next}.event(w.Name, h))
 	})
 }
 
@@ -185,22 +182,40 @@ func (e unsealableError) Unwrap() error { return e.error }
 // sealedRun is the changes of a run, as a layer that no record names yet.
 type sealedRun struct {
 	snapshot.Sealed
-	below overlay.Stack // what it goes on
+	added *store.Head // the workspace with it
 }
 
-func commit(w project.Workspace, run *store.Run, active *snapshot.Active, torn bool) (sealedRun, error) {
+func commit(w project.Workspace, run *store.Run, active *snapshot.Active, torn bool) (snapshot.Sealed, error) {
 	if err := wayOf(run).runtime.Mend(w.Live().Control()); err != nil {
-		return sealedRun{}, err
+		return snapshot.Sealed{}, err
 	}
-	sealed, err := active.Commit(torn)
-	return sealedRun{Sealed: sealed}, err
+	return active.Commit(torn)
+}
+
+// stepped calls record with the head that a sealed run leads to, while none of its layers can be collected.
+func stepped(
+	ctx context.Context, w project.Workspace, h *store.Head, active *snapshot.Active, made snapshot.Sealed,
+	record func(next *store.Head) error,
+) error {
+	next := h.Going()
+	add := func() error {
+		if err := addStep(ctx, w, next, active, made); err != nil {
+			return err
+		}
+		return record(next)
+	}
+	if made.Layer.ID == "" {
+		return add() // which makes no layer
+	}
+	return w.Project.Store.Pin(ctx, add)
 }
 
 func (s sealedRun) leavesNoStep(run *store.Run) bool { return run.Quiet && s.Layer.ID == "" }
 
 // event returns the one that ends the run in h.
 func (s sealedRun) event(workspace string, h *store.Head) store.Event {
-	next := h.With(s.below)
+	next := h.With(s.added.Stack)
+	next.Ground = s.added.Ground.Lasting()
 	next.CatchUp = h.CatchUp // the next run may need no other
 	next.Git = s.Git
 	if s.leavesNoStep(h.Run) {
@@ -212,9 +227,6 @@ func (s sealedRun) event(workspace string, h *store.Head) store.Event {
 	command := h.Run.Command
 	if !h.Run.Ended {
 		command = interrupted(command)
-	}
-	if s.Layer.ID != "" {
-		next.Stack = append(slices.Clip(s.below), s.Layer)
 	}
 	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.Layer, Entries: s.Entries}
 }

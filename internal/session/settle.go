@@ -10,6 +10,7 @@ import (
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
@@ -158,7 +159,7 @@ func clearUp(ctx context.Context, w project.Workspace) error {
 // w.WhileRunning says to pause that, make a checkpoint, and have it see what do has done.
 func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
 	if w.WhileRunning {
-		hurryFollower(ctx, w)
+		follow.Hurry(ctx, w, follow.Watched)
 	}
 	began := time.Now()
 	return settled(ctx, w, func(s standing) error {

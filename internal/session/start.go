@@ -52,9 +52,32 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	t.noteConfinement()
 	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
 	t.view = &v
+	if t.wantsSnapshot(v) && !t.head.Ground.IsSnapshot() {
+		p.Repo().AwaitCheckout()
+	}
 	if err := t.catchUp(ctx, s.head, v, hopeful); err != nil {
 		return err
 	}
+	request := snapshot.Request{Image: root, Workspace: t.workspace, View: v}
+	err = t.onGround(ctx, v, func(mirror string) error {
+		request.Mirror = mirror
+		return t.startRun(ctx, request, hopeful)
+	})
+	if err == nil {
+		return nil
+	}
+	if err == errOutdated && t.head.Run != nil {
+		t.workspace.Live().KeepCopies(t.head.Run) // the next try only has to refresh them
+	}
+	if failure := t.takeBackStart(ctx, s); failure != nil {
+		return errors.Join(err, failure)
+	}
+	return err
+}
+
+// startRun builds the sandbox for the task's head, and records the run. request lacks what the head says.
+func (t *task) startRun(ctx context.Context, request snapshot.Request, isFirstTry bool) (err error) {
+	p := t.project
 	t.head.Run = &store.Run{
 		Command:  t.record,
 		ID:       overlay.NewID(),
@@ -76,40 +99,25 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if err := t.holdLock(); err != nil {
 		return err
 	}
-	request := snapshot.Request{
-		Image:       root,
-		Workspace:   t.workspace,
-		Stack:       t.head.Mounted(),
-		Git:         t.head.Git.Layers(),
-		View:        v,
-		StandIns:    v.StandIns(t.credentials),
-		Agent:       t.head.Run.Agent,
-		MountPoints: snapshot.MountPoints(),
+	request.Stack = t.head.Mounted()
+	request.Git = t.head.Git.Layers()
+	request.StandIns = request.View.StandIns(t.credentials)
+	request.Agent = t.head.Run.Agent
+	request.MountPoints = snapshot.MountPoints()
+	if err := t.checkRunsc(request); err != nil {
+		return err
 	}
-	err = t.checkRunsc(request)
-	if err == nil {
-		err = t.setUp(request)
+	if err := t.setUp(request); err != nil {
+		return err
 	}
-	if err == nil {
-		err = p.Store.Update(ctx, func(l *store.Ledger) error { return t.recordStart(l, hopeful) })
-	}
-	if err == nil {
-		return nil
-	}
-	if err == errOutdated {
-		t.workspace.Live().KeepCopies(t.head.Run) // the next try only has to refresh them
-	}
-	if failure := t.takeBackStart(ctx, s); failure != nil {
-		return errors.Join(err, failure)
-	}
-	return err
+	return p.Store.Update(ctx, func(l *store.Ledger) error { return t.recordStart(l, isFirstTry) })
 }
 
 // recordStart has the project's lock, so any apply that was under way has ended. If the run has waited for that,
 // or for a copy, the user's git may have moved on. That is worth one more try, and after it the follower's job.
 func (t *task) recordStart(l *store.Ledger, isFirstTry bool) error {
 	const aWhile = 50 * time.Millisecond
-	if isFirstTry && time.Since(t.began) > aWhile {
+	if isFirstTry && (time.Since(t.began) > aWhile || t.head.Ground.IsSnapshot()) {
 		request := catchUpRequest(t.workspace, t.head, "")
 		request.Git = t.head.Git
 		if _, holds := request.StillFrozen(); !holds {
@@ -169,7 +177,7 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 		return none, fault.New(fault.Failed, "a network allowlist needs user namespaces, which this machine refuses").
 			Next("use --net none, or see ws doctor")
 	}
-	if w.isolation != store.Overlaid { // a copy costs too much to make on a hope
+	if w.isolation > store.Overlaid { // a copy costs too much to make on a hope
 		if err := t.checkCatchUp(); err != nil {
 			return none, err
 		}
@@ -177,7 +185,7 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	if err := live.BeginRun(); err != nil {
 		return none, err
 	}
-	run.Warm = t.wantsWarm && w.isolation == store.Overlaid
+	run.Warm = t.wantsWarm && w.isolation <= store.Overlaid
 	run.Quiet = t.command.Quiet || run.Warm
 	prepared, err := w.snapshotter.Prepare(request)
 	if err != nil {

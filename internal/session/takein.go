@@ -7,46 +7,69 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
-	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/view"
 )
 
 // takeIn is realign for the user's changes: those at some paths, and those that later returns, which
 // must be all that were made before it was called. It returns the paths that must wait.
 //
-// A commit's files must arrive with its branch, or the task's next commit would take it back.
-// So if the user's git does anything during a round, there is another before the task goes on.
+// A commit's files must arrive with its branch, or the task's next commit would take it back. And a file that was
+// being saved as it was read must be read again. So until the user's changes pause, there is another round before
+// the task goes on.
 func (r *liveRun) takeIn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
-	const mostRounds = 5 // the task can't stay paused for all of a long script
-	if fsx.Held(stillLock(r.workspace)) {
-		return paths, nil
-	}
+	const longest = 2 * time.Second // the task can't stay paused for all of a long script
 	repo := r.workspace.Project.Repo()
-	isState := func(path string) bool { return repo.KindAt(path) == gitdir.State }
-	fresh := later()
-	for range mostRounds {
-		paths = slices.DeleteFunc(append(paths, fresh...), repo.IsLock)
+	var fresh []string
+	for began := time.Now(); time.Since(began) < longest; {
+		if !r.head.Ground.IsStill() {
+			repo.AwaitCheckout()
+		}
+		paths = slices.DeleteFunc(slices.Concat(paths, fresh, later()), repo.IsLock)
 		slices.SortFunc(paths, fsx.Compare)
-		paths, err = r.takeInPaths(ctx, slices.Compact(paths))
+		passed := slices.Compact(paths)
+		paths, err = r.takeInPaths(ctx, slices.Clone(passed))
+		awaitSaves(passed)
 		fresh = later()
-		if err != nil || !slices.ContainsFunc(fresh, isState) {
+		mayBeMixed := slices.ContainsFunc(fresh, func(path string) bool {
+			_, wasRead := slices.BinarySearchFunc(passed, path, fsx.Compare)
+			wasRead = wasRead || r.workspace.Project.Store.Layers.Touches(r.head.CaughtUp(), path) // by the catch-up
+			return wasRead && !fsx.Probe(path).IsDir() || repo.KindAt(path) == gitdir.State || path == repo.Dir+"/index.lock"
+		})
+		if err != nil || !mayBeMixed || len(paths) > 0 {
 			break
 		}
 	}
 	return append(paths, fresh...), err
 }
 
+// awaitSaves gives a program the moment that it takes to finish saving any of some files.
+func awaitSaves(paths []string) {
+	const mostLooked, patience = 100, 50 * time.Millisecond
+	began := time.Now()
+	for _, path := range paths[:min(len(paths), mostLooked)] {
+		for ground.IsBeingSaved(path, fsx.Probe(path)) && time.Since(began) < patience {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
 // takeInPaths returns those that must wait.
 func (r *liveRun) takeInPaths(ctx context.Context, real []string) (waiting []string, _ error) {
 	git, err := r.judgeGit(ctx)
-	if err != nil || git == holdsGit && r.head.Run.Behind {
+	if err != nil || git >= holdsGit && r.head.Run.Behind {
 		return real, err
 	}
-	if git == holdsGit {
-		real, waiting = r.savesAmong(real)
+	if git == holdsAll || git == holdsGit && !r.head.Ground.IsStill() {
+		real, waiting = r.savesAmong(real, git)
+	}
+	if git >= holdsGit {
 		waiting = append(waiting, r.workspace.Project.Repo().Dir+"/HEAD") // so that there is a next try
 	}
 	real = r.withoutFrozen(real)
@@ -66,15 +89,18 @@ func (r *liveRun) takeInPaths(ctx context.Context, real []string) (waiting []str
 
 // savesAmong parts the paths that can go ahead without git's state from the others. The files of
 // a checkout can't: beside the old HEAD they would pass for edits, and be committed.
-func (r *liveRun) savesAmong(paths []string) (saves, others []string) {
+func (r *liveRun) savesAmong(paths []string, git gitPassing) (saves, others []string) {
 	repo := r.workspace.Project.Repo()
-	users, _ := repo.Index() // then no file is git's
-	later := laterOf(r.workspace.Project, r.head.Run)
+	var users index.Index
+	if git != holdsAll {
+		users, _ = repo.Index() // then no file is git's
+	}
+	later := view.OfRun(r.workspace.Project, r.head.Run)
 	for _, path := range paths {
 		st := fsx.Probe(path)
 		staged := users.Lookup(strings.TrimPrefix(path, repo.Top+"/"))
 		isAsStaged := len(staged) > 0 && staged[0].Describes(st, math.MaxInt64)
-		isSave := st.IsRegular() && !isAsStaged && repo.Owner(path, false) == ""
+		isSave := git != holdsAll && st.IsRegular() && !isAsStaged && repo.Owner(path, false) == ""
 		if isSave || later.Hides(path) {
 			saves = append(saves, path)
 		} else {
@@ -82,19 +108,4 @@ func (r *liveRun) savesAmong(paths []string) (saves, others []string) {
 		}
 	}
 	return saves, others
-}
-
-// stillLock is held by a command that has Command.Still.
-func stillLock(w project.Workspace) string { return w.Live().Path(store.OneRun.Named("still")) }
-
-func holdStill(w project.Workspace) (*fsx.Lock, error) {
-	lock, err := fsx.OpenLock(stillLock(w))
-	if err != nil {
-		return nil, err
-	}
-	if err := lock.Share(); err != nil {
-		lock.Close()
-		return nil, err
-	}
-	return lock, nil
 }

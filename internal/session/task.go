@@ -49,6 +49,7 @@ type task struct {
 	box       sandbox.Sandbox
 	lock      *fsx.Lock // the workspace's live lock
 	joined    bool
+	isPinned  bool // no layer is collected until it has done with its head
 	wantsWarm bool
 	busy      *os.File       // see markBusy
 	files     []sandbox.File // its agent's

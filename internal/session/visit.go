@@ -7,10 +7,16 @@ import (
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/internal/view"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // This file lets a process that is no task read and write a workspace's view, as a mount does.
@@ -47,6 +53,43 @@ func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, file
 // CatchUpAside returns the layers that a run of h would see, and records nothing. memo is a file of
 // the caller's own, and h has what the last call returned, if that was for the same stack.
 func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo string) (catchup.Result, error) {
+	result, err := catchUpAside(ctx, w, h, memo)
+	if err != nil || !result.Ground.IsStill() || result.Ground.IsSnapshot() && result.Ground.Veil == "" {
+		return result, err
+	}
+	err = w.Project.Store.Pin(ctx, func() (err error) {
+		still := &store.Head{Stack: result.Stack, Ground: result.Ground}
+		isTooMuch := fsx.Within(w.Project.Home, w.Project.Root)
+		result.Ground, err = layGround(ctx, w.Project.Ground(ground.Veil{}), still, !isTooMuch)
+		return err
+	})
+	return result, err
+}
+
+// Merged returns entries that lead from the real files to their merge with some of a workspace's. Git's state is merged
+// in as for a workspace that follows the project.
+func Merged(
+	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, hidden func(string) bool,
+) ([]overlay.Entry, error) {
+	request := catchUpRequest(w, h, "")
+	request.Freezer.Others = text.Convert[text.Raw](gitmerge.Repositories(request.Repo, entries))
+	frozen, err := request.Freezer.Freeze(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files, err := gitdir.Stored{Frozen: frozen.Layer}.FrozenFiles(request.Layers)
+	if err != nil {
+		return nil, err
+	}
+	state := gitmerge.View{Frozen: files, Shown: files, Follows: true}
+	merged, err := review.CatchUp(ctx, entries, request.Options, state, hidden)
+	for i := range merged.Layer {
+		merged.Layer[i].Flags &^= overlay.Tied
+	}
+	return merged.Layer, err
+}
+
+func catchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo string) (catchup.Result, error) {
 	request := catchUpRequest(w, h, "aside")
 	request.Memo = memo
 	request.Last = h.CatchUp
@@ -74,6 +117,6 @@ func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo 
 // HiddenFrom returns a test for the real files that the run in a head can't see.
 func HiddenFrom(w project.Workspace, h *store.Head) func(path string) bool {
 	active := snapshot.Open(w, h)
-	later := laterOf(w.Project, h.Run)
+	later := view.OfRun(w.Project, h.Run)
 	return func(path string) bool { return active.Hides(path) || later.Hides(path) }
 }

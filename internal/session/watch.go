@@ -10,15 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 )
-
-// firstLook is how long a run must last before it is worth looking at, unless another ws hurries that.
-const firstLook = 250 * time.Millisecond
 
 // helpers are what a command's ws does beside waiting for it.
 type helpers struct {
@@ -38,16 +36,12 @@ func (h *helpers) finish() {
 // ones before the run ends, and passes the user's edits on. Finishing the helpers hands active back.
 //
 // Each command of a run watches for itself: any of the others may end, or have its ws suspended or killed.
-func (t *task) watch(active *snapshot.Active, base *baseline) *helpers {
+func (t *task) watch(active *snapshot.Active, witness *follow.Witness) *helpers {
 	h := &helpers{}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
-	takeBase := sync.OnceFunc(func() {
-		base.take(h.ctx, active.Untouched())
-		_ = active.KeepDirectories(base.directories()) // without them there are more conflicts, no more
-	})
-	h.start(func(ctx context.Context) { t.watchBases(ctx, active, takeBase) })
-	if !store.IsInternal(t.workspace.Name) && !t.command.NoFollow {
-		h.start(func(ctx context.Context) { t.follow(ctx, base, takeBase) })
+	h.start(func(ctx context.Context) { t.watchBases(ctx, active) })
+	if !store.IsInternal(t.workspace.Name) {
+		h.start(func(ctx context.Context) { t.follow(ctx, witness) })
 	}
 	if slices.Contains(t.policy.KillOn, policy.KillOnPath) {
 		h.start(t.guardPaths)
@@ -72,14 +66,13 @@ func repeat(ctx context.Context, first, shortest time.Duration, idle int, look f
 	}
 }
 
-func (t *task) watchBases(ctx context.Context, active *snapshot.Active, takeBase func()) {
-	if t.joined && store.IsInternal(t.workspace.Name) {
+func (t *task) watchBases(ctx context.Context, active *snapshot.Active) {
+	if t.joined && store.IsCheck(t.workspace.Name) {
 		return // checks that run side by side have their changes dropped
 	}
-	if !sleep(ctx, firstLook) {
+	if !sleep(ctx, follow.FirstLook) {
 		return
 	}
-	takeBase()
 	// A failure here can only turn a merge into a conflict. The scan at sealing is the one that counts.
 	repeat(ctx, 0, time.Second, 200, func() {
 		active = t.reopened(ctx, active)
@@ -164,4 +157,48 @@ func (t *task) changesOfTask(ctx context.Context) (active *snapshot.Active, chan
 		}
 	}
 	return active, changed, err
+}
+
+func (t *task) newWitness() *follow.Witness {
+	since := t.head.Run.Start
+	if !t.joined {
+		since = min(since, t.unseenSince)
+	}
+	return follow.NewWitness(t.workspace, snapshot.Open(t.workspace, t.head), since)
+}
+
+// follow passes the user's changes on until ctx ends. A command that is not to do that only watches them.
+func (t *task) follow(ctx context.Context, witness *follow.Witness) {
+	run := t.head.Run
+	if t.command.NoFollow {
+		if run.Isolation != store.Snapshotted && sleep(ctx, follow.FirstLook) {
+			witness.Begin(ctx, false)
+		}
+		return
+	}
+	f := &follow.Follower{Workspace: t.workspace, Run: run, Witness: witness}
+	f.PassOn = func(ctx context.Context, paths []string, later func() []string) (_ []string, isStill bool, err error) {
+		err = settled(ctx, t.workspace, func(s standing) error {
+			if s.running == nil || s.head.Run.ID != run.ID {
+				return nil
+			}
+			return paused(ctx, t.workspace, s, witness, func(r *liveRun) (err error) {
+				paths, err = r.takeIn(context.WithoutCancel(ctx), paths, later)
+				isStill = r.head.Ground.IsStill()
+				return err
+			})
+		})
+		return paths, isStill, err
+	}
+	f.Follow(ctx)
+}
+
+// sleep reports whether ctx is still alive afterwards.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
 }

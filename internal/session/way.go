@@ -24,8 +24,9 @@ type way struct {
 	weakness    string // for the user, beyond that the project is copied
 }
 
-// ways holds them from the best on. Each is the fallback of the one before.
+// ways holds them from the best on. The ground chooses between the first two, and the others are fallbacks.
 var ways = []way{
+	{store.Snapshotted, snapshot.OnSnapshot{}, native.Namespaces{}, ""},
 	{store.Overlaid, snapshot.Overlayfs{}, native.Namespaces{}, ""},
 	{store.Copied, snapshot.Copytree{}, native.Namespaces{}, ""},
 	{store.NoOverlays, snapshot.Copytree{NoOverlays: true}, native.Namespaces{}, "; home is read-only"},
@@ -50,14 +51,14 @@ func (t *task) setUp(request snapshot.Request) error {
 	mountsRefused := false
 	var last error
 	for _, way := range t.ways {
-		if mountsRefused && way.runtime.Mounts() {
+		if mountsRefused && way.runtime.Mounts() || t.isOnOtherGround(way) {
 			continue
 		}
 		if refusal := way.snapshotter.Refusal(request); refusal != "" && t.wants(way) {
 			why = refusal
 			continue
 		}
-		if !t.wants(way) && t.policy.Backend == "overlay" {
+		if !t.wants(way) && t.policy.Backend != "copy" {
 			return fault.New(fault.Failed, "an overlay can't be used: %s", why).
 				Next("use --backend copy, or see ws doctor")
 		}
@@ -91,7 +92,12 @@ func (t *task) setUp(request snapshot.Request) error {
 // wants reports whether a way has the backend that the user asked for, if they did.
 func (t *task) wants(w way) bool {
 	asked := t.policy.Backend
-	return asked == "" || asked == policy.Auto || asked == w.snapshotter.Backend()
+	return asked == "" || asked == policy.Auto || (asked == "copy") == (w.isolation > store.Overlaid)
+}
+
+// isOnOtherGround reports whether a way is the overlay on live files while the task has a snapshot, or the reverse.
+func (t *task) isOnOtherGround(w way) bool {
+	return w.isolation <= store.Overlaid && (w.isolation == store.Snapshotted) != t.head.Ground.IsSnapshot()
 }
 
 // disclose tells the user how this sandbox falls short, or refuses it.

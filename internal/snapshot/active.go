@@ -9,7 +9,9 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
@@ -26,6 +28,7 @@ type Active struct {
 	opened    int64           // a little before that happened
 	pending   overlay.Stack   // the workspace's, with its catch-up
 	git       gitdir.Stored
+	witness   Witness // nil in a process that has none
 }
 
 // Open returns the view of the run in a head.
@@ -54,6 +57,11 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 	repo := sync.OnceValue(p.Repo)
 	s.Parsed = func(path string) bool { return repo().KindAt(path) == gitdir.State }
 	s.Fleeting = func(path string) bool { return repo().IsLock(path) }
+	staged := sync.OnceValue(func() index.Index { return stagedIn(s.Store, stack, repo()) })
+	s.WasTracked = func(path string) bool {
+		top := repo().Top
+		return top != "" && fsx.Beneath(path, top) && len(staged().Lookup(path[len(top)+1:])) > 0
+	}
 	s.Scratch = []string{p.Store.State} // a ws run by the task keeps its own state where ours is hidden
 	s.Private = text.Convert[string](slices.Concat(run.Agent.Private, run.Agent.Logins))
 	for _, cache := range caches {
@@ -82,6 +90,14 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 		s.StandIns = pointersToCopies(p.Repo(), s.Roots)
 	}
 	return s
+}
+
+// stagedIn returns the index that a view of some layers has. It is empty if it can't be read.
+func stagedIn(layers overlay.Store, stack overlay.Stack, repo gitrepo.Repo) index.Index {
+	tree, _ := layers.Tree(stack)
+	file, _ := tree.Version(repo.Dir + "/index")
+	staged, _ := gitmerge.IndexOf(file)
+	return staged
 }
 
 // pointersToCopies has the .git file of a linked worktree name the copy of its git directory.
@@ -142,9 +158,27 @@ func (a *Active) Writable(path string) bool {
 	})
 }
 
-// UseBaseline gives the view a way to tell what a real path held when the run began.
-func (a *Active) UseBaseline(lookup func(path string) (overlay.Version, bool)) {
-	a.scanner.Baseline = lookup
+// Witness is what a ws has learnt of the real files during a run. See follow.Witness.
+type Witness interface {
+	AtStart(path string) (overlay.Version, bool)
+	Dirty() []string
+	Saves(path string) int
+}
+
+// UseWitness lets the view tell the bases of real files that have changed since the run began.
+func (a *Active) UseWitness(w Witness) {
+	a.witness = w
+	a.scanner.Baseline = w.AtStart
+	a.scanner.Saves = w.Saves
+}
+
+// LastGitUse returns about when a git of the task's, or ws, last changed the view's repository.
+func (a *Active) LastGitUse() (ctime int64) {
+	repo := a.workspace.Project.Repo()
+	for _, dir := range []string{repo.Dir, repo.Common, repo.Common + "/refs", repo.Common + "/reftable"} {
+		ctime = max(ctime, fsx.Probe(a.written(dir)).Ctime)
+	}
+	return max(ctime, 1)
 }
 
 // Untouched returns a test of whether a real file has not changed since then. It is for one pass.
@@ -162,8 +196,8 @@ func (a *Active) Changes() ([]overlay.Entry, error) {
 	if err != nil || len(own) == 0 {
 		return nil, err
 	}
-	changes, _, err := a.part(own)
-	return changes, err
+	parted, err := a.part(own)
+	return parted.Changes, err
 }
 
 // Bases returns the run's entries so far, without what the task wrote. fresh holds
@@ -189,4 +223,12 @@ func HasLeftovers(live store.Live) (found bool) {
 		})
 	}
 	return found
+}
+
+// IsBetweenGits reports whether the task has used git a moment ago, or has just made a stash that it still has.
+func (a *Active) IsBetweenGits() bool {
+	const nextCommand, nextPop = 60 * time.Millisecond, time.Second
+	stash := fsx.Probe(a.written(a.workspace.Project.Repo().Common + "/refs/stash"))
+	return time.Since(time.Unix(0, a.LastGitUse())) < nextCommand ||
+		stash.IsRegular() && time.Since(time.Unix(0, stash.Ctime)) < nextPop
 }

@@ -105,9 +105,11 @@ func (a *Active) IsOutdated() bool {
 	return live.Has(store.Touched) && fsx.Probe(live.Path(string(store.OneRun))).Mtime >= a.opened
 }
 
-// Reopened returns the view as a later head of its run has it, with the same baseline.
+// Reopened returns the view as a later head of its run has it, with the same witness.
 func (a *Active) Reopened(h *store.Head) *Active {
 	later := Open(a.workspace, h)
-	later.scanner.Baseline = a.scanner.Baseline
+	if a.witness != nil {
+		later.UseWitness(a.witness)
+	}
 	return later
 }

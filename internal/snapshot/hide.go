@@ -67,10 +67,18 @@ func (l *layout) standInFor(path string) []sandbox.File {
 
 // hideInLayers hides the copies of hidden files that an earlier step, which could see them, put in a layer.
 func (l *layout) hideInLayers() error {
-	layers, stack := l.project().Store.Layers, l.request.Stack
+	layers := l.project().Store.Layers
+	_, stack := l.request.Stack.Parted() // a ground has nothing that is hidden
+	for _, path := range l.hidden {
+		m := l.around(path)
+		isInMirror := l.isOnSnapshot(m.Path) && fsx.Probe(l.request.Mirror+path[len(m.Path):]).Exists()
+		if isInMirror && !layers.Touches(stack[len(l.request.Git):], path) {
+			m.HideAll = append(m.HideAll, path)
+		}
+	}
 	touched := slices.ContainsFunc(l.hidden, func(path string) bool { return layers.Touches(stack, path) })
 	blanked := slices.ContainsFunc(l.mounts, func(m sandbox.Mount) bool {
-		return m.Real == sandbox.Empty && len(m.Lowers) > 0
+		return m.Real == sandbox.Empty && len(m.Lowers) > 0 && !l.isOnSnapshot(m.Path)
 	})
 	if !touched && !blanked {
 		return nil

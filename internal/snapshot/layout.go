@@ -12,6 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
@@ -95,6 +96,11 @@ func (l *layout) addRoots() error {
 	return nil
 }
 
+// isOnSnapshot reports whether a root is the project, and has a snapshot in the place of the real directory.
+func (l *layout) isOnSnapshot(dir string) bool {
+	return dir == l.project().Root && ground.Ground{Layers: l.request.Stack}.IsSnapshot()
+}
+
 func (l *layout) rootAt(dir string) *store.Root {
 	at := slices.IndexFunc(l.roots, func(r store.Root) bool { return string(r.Path) == dir })
 	if at < 0 {
@@ -119,7 +125,7 @@ func (l *layout) add(dir string, root store.Root) {
 	switch {
 	case root.Copied:
 		mount.Kind = sandbox.Bind
-	case root.Empty:
+	case root.Empty, l.isOnSnapshot(dir):
 		mount.Real = sandbox.Empty
 	case fsx.HoldsAny(dir, l.request.MountPoints):
 		mount.Real = sandbox.Mirror
@@ -208,6 +214,9 @@ func (l *layout) prepareOverlays() error {
 			m.Lowers = slices.Insert(m.Lowers, 0, private)
 		}
 		m.Restack = len(m.Lowers) > 0 && fsx.Within(s.State, m.Path)
+		if l.isOnSnapshot(m.Path) {
+			m.Lowers = append(m.Lowers, l.request.Mirror)
+		}
 		l.rootAt(m.Path).Mode = mode
 		// The overlay's root takes its looks from the upper directory.
 		like := m.Path

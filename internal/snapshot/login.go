@@ -25,7 +25,7 @@ const largestLogin = 1 << 20
 // written returns where the task's version of a path would be; "" if it can have none.
 func (a *Active) written(path string) string {
 	for _, root := range slices.Backward(a.scanner.Roots) {
-		if fsx.Beneath(path, root.Path) {
+		if fsx.Within(path, root.Path) {
 			return root.Upper + fsx.Rest(path, root.Path)
 		}
 	}

@@ -3,32 +3,26 @@
 package snapshot
 
 import (
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/overlay"
 )
 
 // A look is a stored set of bases: what the view held at paths that its layers say nothing of.
-// The first look at a path counts, unless ws has since written the path itself. Such a look has a
-// name that starts with this, and goes on with the time.
+// The first look at a path counts. A run that a ws of state format 2 began may also have looks at the paths that ws wrote
+// itself, of which the last counts. The name of such a look starts with this, and goes on with the time.
 const shownPrefix = "shown-"
 
 // KeepBases stores fresh bases where whoever commits the run will find them, and returns the hash of their manifest.
 func (a *Active) KeepBases(fresh []overlay.Entry) (string, error) {
-	return a.keepLook(overlay.NewID(), fresh)
-}
-
-func (a *Active) keepLook(name string, bases []overlay.Entry) (string, error) {
-	dir := a.workspace.Live().Looks() + "/" + name
+	dir := a.workspace.Live().Looks() + "/" + overlay.NewID()
 	if err := fsx.MkdirAll(fsx.Disk, dir); err != nil {
 		return "", err
 	}
 	layers := a.scanner.Store
-	hash, err := layers.WriteManifest(dir, bases, layers.KeepBinary)
+	hash, err := layers.WriteManifest(dir, fresh, layers.KeepBinary)
 	if err != nil {
 		return "", err
 	}
@@ -66,31 +60,6 @@ func (a *Active) loadLooks() {
 func firstOfEach(entries []overlay.Entry) []overlay.Entry {
 	overlay.Sort(entries)
 	return slices.CompactFunc(entries, func(a, b overlay.Entry) bool { return a.Path == b.Path })
-}
-
-// mostShown is how many looks of that kind there can be before they are made one.
-const mostShown = 64
-
-// keepShown stores the bases of the paths that ws has written, over any earlier ones.
-func (a *Active) keepShown(bases []overlay.Entry) error {
-	if len(bases) == 0 {
-		return nil
-	}
-	looks := a.workspace.Live().Looks()
-	older, _ := fsx.Disk.ReadDir(looks) // there may be none yet
-	older = slices.DeleteFunc(older, func(name string) bool { return !strings.HasPrefix(name, shownPrefix) })
-	if len(older) < mostShown {
-		older = nil
-	}
-	for _, name := range slices.Backward(older) {
-		entries, _ := a.readLook(name) // as in loadLooks
-		bases = append(bases, entries...)
-	}
-	_, err := a.keepLook(fmt.Sprintf("%s%020d", shownPrefix, time.Now().UnixNano()), firstOfEach(bases))
-	for i := 0; err == nil && i < len(older); i++ {
-		err = fsx.RemoveAll(fsx.Disk, looks+"/"+older[i])
-	}
-	return err
 }
 
 // DropLooks deletes the bases that were stored while the task ran, once a checkpoint has them all.

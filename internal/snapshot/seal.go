@@ -4,12 +4,15 @@ package snapshot
 
 import (
 	"cmp"
-	"sync"
+	"context"
+	"time"
 
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/ground"
+	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/view"
 	"github.com/ws/ws/overlay"
 )
 
@@ -18,6 +21,8 @@ type Sealed struct {
 	Layer   overlay.Layer // zero if there are none
 	Entries []overlay.Entry
 	Git     gitdir.Stored // as the step left it
+	// Glimpsed is as in gitmerge.Sealed.
+	Glimpsed []overlay.Entry
 }
 
 // Commit seals the changes of a run that is not live. torn means that the machine has gone down since they were made.
@@ -36,7 +41,7 @@ func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (s Sealed, err 
 	if !ended {
 		scan.Listing.Distrust(openForWriting(scan.Files()))
 	}
-	if ended || a.scanner.Baseline == nil { // only a task's own ws has one, and the task has its terminal
+	if ended || a.witness == nil { // only a task's own ws has one, and the task has its terminal
 		a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
 	}
 	amend := a.amending(&s, overlay.NewID(), ended, torn)
@@ -52,7 +57,9 @@ func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend 
 				entries[i].Flags |= overlay.Torn
 			}
 		}
-		changes, storage, err := a.part(entries)
+		parted, err := a.part(entries)
+		storage := parted.Storage
+		s.Glimpsed = parted.Glimpsed
 		for i := 0; err == nil && !ended && i < len(storage); i++ {
 			if v := &storage[i].After; v.Mode.IsRegular() {
 				v.Source.Data, err = v.Read() // a layer must not share a file that git will append to
@@ -61,33 +68,91 @@ func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend 
 		if err == nil && !torn {
 			s.Git, err = a.git.With(a.scanner.Store, id, storage)
 		}
-		return changes, err
+		return parted.Changes, err
 	}
 }
 
-// part is gitmerge.Seal for the run's entries.
-func (a *Active) part(entries []overlay.Entry) (changes, storage []overlay.Entry, err error) {
-	if len(entries) == 0 || store.IsInternal(a.workspace.Name) {
-		return entries, nil, nil // a check's changes are never merged
+// part is Part for the run's entries.
+func (a *Active) part(entries []overlay.Entry) (gitmerge.Sealed, error) {
+	if len(entries) == 0 || store.IsCheck(a.workspace.Name) {
+		return gitmerge.Sealed{Changes: entries}, nil
 	}
-	untouched := a.scanner.Untouched()
-	pending := sync.OnceValue(func() []overlay.Entry {
-		entries, failure := a.scanner.Store.Fold(a.pending)
+	p := a.workspace.Project
+	parted, err := Part(p, a.pending, a.git, gitmerge.Step{
+		Entries:    entries,
+		Found:      a.scanner.AtStart,
+		HasChanged: a.scanner.MayHaveShown,
+	})
+	if err == nil {
+		a.doubtTakenBack(parted.Changes)
+	}
+	return parted, err
+}
+
+// Part is gitmerge.Seal for a step that was made in a view of some layers: the workspace's, and those of git's state.
+func Part(p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerge.Step) (_ gitmerge.Sealed, err error) {
+	step.Pending = func() []overlay.Entry {
+		entries, failure := p.Store.Layers.Fold(own)
 		err = cmp.Or(err, failure)
 		return entries
+	}
+	step.Frozen = func() gitdir.Layered {
+		files, failure := git.FrozenFiles(p.Store.Layers)
+		err = cmp.Or(err, failure)
+		return files
+	}
+	sealed := gitmerge.Seal(p.Repo(), step)
+	return sealed, err
+}
+
+// Ground returns what the run stands on after a step. g is the ground so far, and stack has the step.
+// If the step has made the workspace stand still, this is the moment at which its files are kept.
+func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stack, s Sealed) (ground.Ground, error) {
+	p := a.workspace.Project
+	if !g.IsStill() && !gitmerge.BeginsStanding(s.Entries) {
+		return g, nil
+	}
+	if !g.IsStill() && g.IsSnapshot() {
+		g.Still = time.Now().UnixNano()
+	}
+	if !g.IsStill() {
+		kept, err := a.record(ctx, stack)
+		if err != nil {
+			return g, err
+		}
+		g.Still, g.Kept = kept.Still, kept.Kept
+	}
+	return g.With(p.Store.Layers, s.Glimpsed)
+}
+
+// record keeps the files of a run on live ones.
+func (a *Active) record(ctx context.Context, stack overlay.Stack) (ground.Ground, error) {
+	p := a.workspace.Project
+	repo := p.Repo()
+	beneath := a.scanner.Beneath()
+	entries, entriesErr := p.Store.Layers.Fold(stack)
+	passed, passedErr := p.Store.Layers.Files(beneath.Stack)
+	if err := cmp.Or(entriesErr, passedErr); err != nil {
+		return ground.Ground{}, err
+	}
+	var more []string
+	if a.witness != nil {
+		more = a.witness.Dirty()
+	}
+	for _, e := range passed {
+		more = append(more, e.Path)
+	}
+	intake := ground.NewIntake(p.Store.Layers)
+	defer intake.Close()
+	checkouts := gitmerge.Checkouts(repo, entries)
+	hasUserMoved := repo.Head().Commit != checkouts[0].Commit
+	source := p.Ground(view.OfRun(p, a.run).Veil(a.scanner.Hidden))
+	return source.Record(ctx, checkouts, more, func(path string) overlay.Version {
+		v := beneath.AtStart(path)
+		isInPlace := v.Source.File() == path
+		if !isInPlace && (!v.Unknown || hasUserMoved) {
+			return v
+		}
+		return intake.Held(path) // of a file that ws did not see in time, the task may have seen this version
 	})
-	changes, storage = gitmerge.Seal(a.workspace.Project.Repo(), gitmerge.Step{
-		Entries: entries,
-		Found:   a.scanner.AtStart,
-		Pending: pending,
-		Frozen: func() gitdir.Layered {
-			files, failure := a.git.FrozenFiles(a.scanner.Store)
-			err = cmp.Or(err, failure)
-			return files
-		},
-		HasChanged: func(path string) bool {
-			return overlay.Find(pending(), path) == nil && !untouched(path, fsx.Probe(path))
-		},
-	})
-	return changes, storage, err
 }

@@ -11,14 +11,20 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/overlay"
 	"golang.org/x/sys/unix"
 )
 
 // Update is what a live view is to show next.
 type Update struct {
-	To   overlay.Stack
-	Real []string // the real paths that have changed since the last update
+	To overlay.Stack // the workspace's layers, and git's
+	// Under is the ground beneath those. Without one, the view gets the real files.
+	Under overlay.Stack
+	Real  []string // the real paths that have changed since the last update
+	Also  []string // the paths at which the ground has changed
+	// ByUser means that what changes is the user's doing, and not that of a rewind or the like.
+	ByUser bool
 	// Hidden tells the real files that must not be in the view.
 	Hidden func(path string) bool
 }
@@ -30,51 +36,61 @@ type Showing struct {
 	Quiet func(path string) bool
 	// Failed is set by Show, to the paths that it could not write.
 	Failed []string
+	// Taken is set by Show, to the real files that it has written. They are part of the run's ground from then on.
+	Taken []overlay.Entry
 
-	active   *Active
-	repo     gitrepo.Repo
-	from, to []overlay.Entry
-	changed  map[string]bool // Real, and the uncovered directories
-	paths    []string        // sorted; where the view may differ from what it is to show
+	active       *Active
+	repo         gitrepo.Repo
+	from, to     []overlay.Entry
+	under        overlay.Tree
+	isOnSnapshot bool
+	changed      map[string]bool // Real, and the uncovered directories
+	paths        []string        // sorted; where the view may differ from what it is to show
 
 	writer
 	unsealed      map[string]bool // what the task has changed since the last checkpoint
 	aboveUnsealed map[string]bool // the directories that hold those
 	done          map[string]bool
-	bases         []overlay.Entry
-	budget        int64 // of bytes, for the content of those
+	intake        *ground.Intake
+	saves         []hunk
 }
 
 // Plan works out at which paths an update may change the view.
 func (a *Active) Plan(u Update) (*Showing, error) {
-	s := &Showing{Update: u, active: a, changed: map[string]bool{}, done: map[string]bool{}, budget: 32 << 20}
+	s := &Showing{Update: u, active: a, changed: map[string]bool{}, done: map[string]bool{}}
 	s.repo = a.workspace.Project.Repo()
 	for _, path := range u.Real {
 		s.changed[path] = true
 	}
+	shownGround, shown := a.scanner.Stack.Parted()
+	s.isOnSnapshot = ground.Ground{Layers: shownGround}.IsSnapshot()
 	var err error
-	s.from, err = a.scanner.Store.Files(a.scanner.Stack)
+	s.from, err = a.scanner.Store.Files(shown)
 	s.to = s.from
-	if err == nil && !slices.Equal(u.To, a.scanner.Stack) {
+	if err == nil && !slices.Equal(u.To, shown) {
 		s.to, err = a.scanner.Store.Files(u.To)
 	}
-	opened := uncovered(s.from, s.to)
+	if err == nil {
+		s.under, err = a.scanner.Store.Tree(u.Under)
+	}
+	opened := s.uncovered()
 	for _, dir := range opened {
 		s.changed[dir] = true // so that the names in it are compared
 	}
-	s.paths = slices.Concat(u.Real, opened, differing(s.from, s.to), differing(s.to, s.from))
+	s.paths = slices.Concat(u.Real, u.Also, opened, differing(s.from, s.to), differing(s.to, s.from))
 	slices.SortFunc(s.paths, fsx.Compare)
 	s.paths = slices.Compact(s.paths)
 	return s, err
 }
 
-// uncovered returns the directories that hid the real ones' files, and no longer do.
-func uncovered(from, to []overlay.Entry) (dirs []string) {
+// uncovered returns the directories that hid the ground's files, and no longer do.
+func (s *Showing) uncovered() (dirs []string) {
+	from, to := s.from, s.to
 	top := "\x00"
 	for i := range from {
 		e := &from[i]
 		if !e.After.Mode.IsDir() {
-			if now := overlay.Find(to, e.Path); now != nil && now.After.Mode.IsDir() && fsx.Probe(e.Path).IsDir() {
+			if now := overlay.Find(to, e.Path); now != nil && now.After.Mode.IsDir() && s.under.Mode(e.Path).IsDir() {
 				dirs = append(dirs, e.Path) // it was deleted or replaced, and is back
 			}
 			continue
@@ -85,7 +101,7 @@ func uncovered(from, to []overlay.Entry) (dirs []string) {
 				top = e.Path
 			}
 		}
-		if fsx.Within(e.Path, top) && fsx.Probe(e.Path).IsDir() {
+		if fsx.Within(e.Path, top) && s.under.Mode(e.Path).IsDir() {
 			dirs = append(dirs, e.Path)
 		}
 	}
@@ -128,14 +144,17 @@ func (s *Showing) staysDir(path string) bool {
 	if e := overlay.Find(s.to, path); e != nil {
 		return e.After.Mode.IsDir()
 	}
-	return fsx.Probe(path).IsDir() && !s.Hidden(path)
+	return s.under.Mode(path).IsDir() && !s.Hidden(path)
 }
 
 // Show carries out the update on a paused task, whose unsealed changes it must not meet. It returns
 // the view's new listing, in which those are still changes, and whether it has written anything.
 // A listing that comes with an error must be recorded too: what ws has written would otherwise count as the task's.
-func (s *Showing) Show(roots *fsx.Roots, scan overlay.Scan) (_ overlay.Listing, wrote bool, _ error) {
+func (s *Showing) Show(
+	roots *fsx.Roots, scan overlay.Scan, intake *ground.Intake,
+) (_ overlay.Listing, wrote bool, _ error) {
 	a := s.active
+	s.intake = intake
 	s.writer = writer{roots: roots, modes: map[string]fsx.Mode{}}
 	s.unsealed = scan.Changed()
 	s.aboveUnsealed = dirsAbove(s.unsealed)
@@ -147,7 +166,8 @@ func (s *Showing) Show(roots *fsx.Roots, scan overlay.Scan) (_ overlay.Listing, 
 			s.Failed = append(s.Failed, path)
 		}
 	}
-	failure = cmp.Or(failure, s.setModes(), a.keepShown(s.bases))
+	overlay.Sort(s.Taken)
+	failure = cmp.Or(failure, s.setModes(), a.noteSaves(s.saves))
 	if s.wrote {
 		scan, err = a.scanner.Scan()
 	}
@@ -202,12 +222,15 @@ func (s *Showing) show(path string) error {
 	if e := overlay.Find(s.to, path); e != nil && !s.hidesCopy(e) {
 		was := overlay.Find(s.from, path)
 		err := s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
+		if err == nil && s.changed[path] && s.isOnSnapshot && s.isTaken(path) && !s.Hidden(path) {
+			_, _ = s.take(path) // a snapshot must be whole beneath the task's files; a save that is under way comes again
+		}
 		if err == nil && e.After.Mode.IsDir() && (s.changed[path] || s.hasLostReal(path)) {
 			err = s.showNames(path)
 		}
 		return err
 	}
-	err := s.showReal(path)
+	err := s.showGround(path)
 	// A real file that can't be read is not shown. One that changes as it is read brings another update.
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, overlay.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -218,7 +241,7 @@ func (s *Showing) show(path string) error {
 // hasLostReal reports whether the user has removed a directory that stays in the view for the task's files in it.
 func (s *Showing) hasLostReal(dir string) bool {
 	was := overlay.Find(s.from, dir)
-	return (was == nil || was.Before.Mode.IsDir()) && !fsx.Probe(dir).IsDir()
+	return (was == nil || was.Before.Mode.IsDir()) && !s.under.Mode(dir).IsDir()
 }
 
 // hidesCopy reports whether an entry is a version of a hidden file, from a step that could see that.
@@ -226,8 +249,9 @@ func (s *Showing) hidesCopy(e *overlay.Entry) bool {
 	return e.Flags&overlay.Hidden == 0 && !e.After.Mode.IsDir() && s.active.Hides(e.Path)
 }
 
-func (s *Showing) showReal(path string) error {
-	if s.Hidden(path) || s.isCovered(path) {
+// showGround is show for a path that the workspace's layers say nothing of.
+func (s *Showing) showGround(path string) error {
+	if s.Hidden(path) || !(overlay.Tree{Entries: s.to}).ShowsFloor(path) {
 		return s.put(path, overlay.Version{}, false)
 	}
 	st := fsx.Probe(path)
@@ -238,47 +262,52 @@ func (s *Showing) showReal(path string) error {
 	if err != nil {
 		return ignoreMounts(err)
 	}
+	isReal := s.under.Locate(path) == path
 	wakes := s.changed[path] && !s.Quiet(path)
 	showsThrough := st.IsRegular() && seen.Mode == st.Mode && seen.Ctime == st.Ctime && seen.Mtime == st.Mtime
-	if showsThrough && (!wakes || st.Size > overlay.MaxText) {
+	isOdd := st.Exists() && !st.IsRegular() && !st.IsDir() && !st.IsLink()
+	if isReal && (isOdd || showsThrough && (!wakes || st.Size > overlay.MaxText)) {
 		return nil
 	}
-	if st.Exists() && !st.IsRegular() && !st.IsDir() && !st.IsLink() {
-		return nil
-	}
-	real, _, err := overlay.Real(path, overlay.Version{})
-	if err == nil && real.Mode.IsRegular() && real.Size <= min(s.budget, overlay.MaxText) {
-		// The next save can come before this version is stored as the base.
-		var data []byte
-		data, err = real.Read()
-		real.Source.Data = data
-	}
-	if err == nil {
-		err = s.put(path, real, wakes && (showsThrough || !st.IsRegular()))
+	var v overlay.Version
+	if isReal && s.isTaken(path) {
+		v, err = s.take(path)
+	} else {
+		v, err = s.under.Version(path)
 	}
 	if err != nil {
 		return err
 	}
-	s.noteBase(path, real)
-	if st.IsDir() {
+	if err := s.put(path, v, wakes && (showsThrough || isReal && !st.IsRegular())); err != nil {
+		s.Taken = slices.DeleteFunc(s.Taken, func(e overlay.Entry) bool { return e.Path == path })
+		return err
+	}
+	if v.Mode.IsDir() {
 		return s.showNames(path)
 	}
 	return nil
 }
 
-// isCovered reports whether the layers hide a real directory above a path.
-func (s *Showing) isCovered(path string) bool {
-	for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
-		if e := overlay.Find(s.to, dir); e != nil && (!e.After.Mode.IsDir() || e.Flags&overlay.Opaque != 0) {
-			return true
-		}
+// isTaken reports whether a path comes from the real file, and then joins the run's ground.
+func (s *Showing) isTaken(path string) bool {
+	isOfGit := s.repo.KindAt(path) == gitdir.Object
+	if s.isOnSnapshot {
+		isOfGit = s.repo.Common != "" && fsx.Within(path, s.repo.Common) // the mirror has those
 	}
-	return false
+	return s.under.Locate(path) == path && fsx.Within(path, s.active.workspace.Project.Root) && !isOfGit
 }
 
-// showNames shows the entries that only one of a real directory and the view's has.
+func (s *Showing) take(path string) (overlay.Version, error) {
+	v, err := s.intake.Take(path)
+	if err == nil {
+		s.Taken = append(s.Taken, overlay.Entry{Path: path, After: v})
+	}
+	return v, err
+}
+
+// showNames shows the entries that only one of the ground's directory and the view's has.
 func (s *Showing) showNames(dir string) error {
-	real, _ := fsx.Disk.ReadDir(dir) // what can't be listed is not shown
+	real, _ := s.under.Names(dir) // what can't be listed is not shown
 	seen, err := s.roots.ReadDir(dir)
 	if st, _ := s.roots.Lstat(dir); errors.Is(err, unix.ENOENT) && st.IsDir() {
 		return staleError(dir)
@@ -313,6 +342,9 @@ func (s *Showing) put(path string, v overlay.Version, wake bool) error {
 	if !v.Mode.IsDir() && s.aboveUnsealed[path] {
 		return nil // the user has removed it since the plan was made, which brings another update
 	}
+	if s.ByUser && v.Mode.IsRegular() && !s.Quiet(path) && s.repo.Owner(path, false) == "" {
+		s.saves = append(s.saves, hunksOf(path, s.active.scanner.AtStart(path), v)...)
+	}
 	// An index keeps its time, by which git knows which entries to doubt.
 	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.KindAt(path) != gitdir.State {
 		v.Mtime = 0 // the present, so that a build notices
@@ -326,13 +358,4 @@ func ignoreMounts(err error) error {
 		return nil
 	}
 	return err
-}
-
-// noteBase remembers that the view has the real file, which is no change of the task's.
-func (s *Showing) noteBase(path string, real overlay.Version) {
-	s.budget -= real.Size
-	if s.budget < 0 && s.repo.KindAt(path) != gitdir.State {
-		real.Source = fsx.Source{} // if both then change it, that is a conflict
-	}
-	s.bases = append(s.bases, overlay.Entry{Path: path, Before: real, After: overlay.Version{Mode: real.Mode}})
 }

@@ -33,7 +33,8 @@ type Snapshotter interface {
 type Request struct {
 	Workspace project.Workspace
 	Stack     overlay.Stack
-	Git       overlay.Stack // the first layers of that, which hold the state of git
+	Git       overlay.Stack // the first layers of that after the ground, which hold the state of git
+	Mirror    string        // the lowest layer of a project that lies on a snapshot; see ground.Source.Mirror
 	View      view.View
 	StandIns  []policy.StandIn
 	Agent     store.AgentFiles
@@ -87,6 +88,11 @@ func (Overlayfs) Prepare(r Request) (Prepared, error) {
 	l := &layout{request: r, overlays: true}
 	return l.build()
 }
+
+// OnSnapshot is Overlayfs for a stack that starts with a snapshot. No real file of the project shows through.
+type OnSnapshot struct{ Overlayfs }
+
+func (OnSnapshot) Backend() string { return "snapshot" }
 
 // Copytree gives each run a copy of the project, which is kept for the next.
 type Copytree struct {

@@ -176,3 +176,15 @@ func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
 	}
 	return kept, l.commit(e)
 }
+
+// WhileNoneRuns calls do if no workspace has a run, and keeps any from starting on a snapshot meanwhile.
+func (s *Store) WhileNoneRuns(ctx context.Context, do func() error) error {
+	return s.holding(ctx, pinLock(fsx.Exclusive), func() error {
+		state, err := s.Current(ctx)
+		hasRun := func(name string) bool { return state.folded.Heads[name].HasRun() }
+		if err != nil || slices.ContainsFunc(state.allNames(), hasRun) {
+			return err
+		}
+		return do()
+	})
+}

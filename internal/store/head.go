@@ -9,6 +9,7 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -35,6 +36,8 @@ type Head struct {
 	CatchUp overlay.Stack `json:"catch_up,omitempty"`
 	// Git holds git's state as the latest run left it, and lies beneath the stack. It too is none of the changes.
 	Git gitdir.Stored `json:"git,omitzero"`
+	// Ground is what lies beneath all of those.
+	Ground ground.Ground `json:"ground,omitzero"`
 }
 
 // Origin is the artifact that a workspace was made of.
@@ -69,6 +72,7 @@ func (h *Head) With(stack overlay.Stack) *Head {
 	next.Run = nil
 	next.CatchUp = nil
 	next.Git = gitdir.Stored{}
+	next.Ground = next.Ground.Lasting()
 	next.Updated = time.Now().UTC()
 	return &next
 }
@@ -82,7 +86,9 @@ func (h *Head) Layers() overlay.Stack {
 }
 
 // Mounted returns the layers that a run of it is to see.
-func (h *Head) Mounted() overlay.Stack { return slices.Concat(h.Git.Layers(), h.Stack, h.CatchUp) }
+func (h *Head) Mounted() overlay.Stack {
+	return slices.Concat(h.Ground.Layers, h.Git.Layers(), h.Stack, h.CatchUp)
+}
 
 // CaughtUp returns the layers whose entries are the workspace's changes, as that run is to build on them.
 func (h *Head) CaughtUp() overlay.Stack { return slices.Concat(h.Stack, h.CatchUp) }
@@ -108,6 +114,14 @@ func (h *Head) Began() Base {
 		return Base{}
 	}
 	return h.Base
+}
+
+// Standing returns its ground; zero if it has none.
+func (h *Head) Standing() ground.Ground {
+	if h == nil {
+		return ground.Ground{}
+	}
+	return h.Ground
 }
 
 // LastStep returns the number of the latest step; 0 if there is none.
@@ -195,6 +209,7 @@ const (
 	Copied       Isolation = 1 // the project is a copy; home and /tmp are still overlays
 	NoOverlays   Isolation = 2 // and home is read-only
 	NoNamespaces Isolation = 3
+	Snapshotted  Isolation = -1 // the project's overlay lies on a snapshot
 )
 
 // Root is a directory that a run can write to.

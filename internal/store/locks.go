@@ -148,9 +148,9 @@ func pinLock(how fsx.Hold) request {
 }
 
 // Slot returns the name of a workspace that checks can run in, and that nobody else uses until release.
-func (s *Store) Slot() (workspace string, release func(), _ error) {
+func (s *Store) Slot(use SlotUse) (workspace string, release func(), _ error) {
 	for n := 0; ; n++ {
-		workspace = ".check-" + strconv.Itoa(n)
+		workspace = string(use) + strconv.Itoa(n)
 		lock, err := s.openLock(workspace)
 		if err != nil {
 			return "", nil, err
@@ -164,6 +164,17 @@ func (s *Store) Slot() (workspace string, release func(), _ error) {
 
 // IsInternal reports whether a workspace is ws's own, from Slot.
 func IsInternal(workspace string) bool { return strings.HasPrefix(workspace, ".") }
+
+// SlotUse is what a workspace of ws's own is for.
+type SlotUse string
+
+const (
+	ForChecks SlotUse = ".check-"
+	ForReplay SlotUse = ".replay-"
+)
+
+// IsCheck reports whether a workspace is one that checks run in. Nothing of its changes is ever merged.
+func IsCheck(workspace string) bool { return strings.HasPrefix(workspace, string(ForChecks)) }
 
 const scratchPrefix = ".scratch-"
 

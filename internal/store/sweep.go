@@ -96,7 +96,7 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 		transactions: map[string]bool{l.folded.Tx.ID: true},
 		oldestRecord: l.next(),
 	}
-	for _, id := range l.store.frozenLayers() {
+	for _, id := range l.store.notedLayers() {
 		used.layers[id] = true
 	}
 	heads := slices.Collect(maps.Values(l.folded.Heads))
@@ -105,6 +105,7 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 		used.oldestRecord = min(used.oldestRecord, op.Number)
 		if op.Was != nil {
 			op.Was.Git = gitdir.Stored{} // an undo does not bring that back
+			op.Was.Ground = op.Was.Ground.Lasting()
 			heads = append(heads, op.Was)
 		}
 	}
@@ -120,6 +121,7 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 			step := steps[number]
 			step.Head.Run = nil             // the run that it was a checkpoint of has its own head, if it still lasts
 			step.Head.Git = gitdir.Stored{} // a step has its own copy of what it needs of that
+			step.Head.Ground = step.Head.Ground.Lasting()
 			used.addLayers(step.Head)
 			used.layers[step.Layer.ID] = true
 		}
@@ -128,7 +130,7 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 }
 
 func (used references) addLayers(h *Head) {
-	for _, layer := range h.Mounted() { // a step's bases may be in its catch-up
+	for _, layer := range slices.Concat(h.Mounted(), h.Ground.Kept) { // a step's bases may be in its catch-up
 		used.layers[layer.ID] = true
 	}
 	if h.Run != nil {

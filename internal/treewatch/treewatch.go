@@ -44,10 +44,13 @@ type Watcher struct {
 	inotify *os.File      // nil if there is none
 	fd      int
 	dirs    map[int32]string // by watch
+	skipped map[string]bool  // the directories that Skip has kept out
 	failure error            // why it can't go on listening; from then on it only walks
 
 	mu      sync.Mutex
 	changed map[string]bool
+	saves   map[string]int // see Saves
+	hasGaps bool           // some saves may not have been counted
 }
 
 // New returns a Watcher that has yet to be Run.
@@ -57,7 +60,9 @@ func New(o Options) *Watcher {
 		Stirred: make(chan struct{}, 1),
 		begun:   make(chan struct{}),
 		dirs:    map[int32]string{},
+		skipped: map[string]bool{},
 		changed: map[string]bool{},
+		saves:   map[string]int{},
 	}
 }
 
@@ -70,9 +75,55 @@ func (w *Watcher) Take() []string {
 	return paths
 }
 
-func (w *Watcher) note(path string) {
+// Many is a number of saves that is not known.
+const Many = 1 << 20
+
+// Saves returns how often a file has been given new content since the instant Options.Since. Run must have been called.
+func (w *Watcher) Saves(ctx context.Context, path string) int {
+	<-w.begun
+	w.looking.Lock()
+	if w.failure == nil {
+		w.readEvents(ctx)
+	}
+	isListening := w.failure == nil
+	w.looking.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !isListening || w.hasGaps {
+		return Many
+	}
+	return w.saves[path]
+}
+
+// SweepSkipped notes what has changed since an instant in the directories that have no watches, where enter agrees.
+func (w *Watcher) SweepSkipped(since int64, enter func(dir string) bool) {
+	<-w.begun
+	w.looking.Lock()
+	skipped := slices.Collect(maps.Keys(w.skipped))
+	w.looking.Unlock()
+	_ = fsx.Parallel(len(skipped), func(i int) error {
+		if !enter(skipped[i]) {
+			return nil
+		}
+		if fsx.Probe(skipped[i]).Ctime >= since {
+			w.note(skipped[i], 0)
+		}
+		_ = fsx.Walk(skipped[i], func(path string, st fsx.Stat) bool { // what can't be listed can't be passed on
+			if st.Ctime >= since {
+				w.note(path, 0)
+			}
+			return true
+		})
+		return nil
+	})
+}
+
+func (w *Watcher) note(path string, saves int) {
 	w.mu.Lock()
 	w.changed[path] = true
+	if saves > 0 {
+		w.saves[path] += saves
+	}
 	w.mu.Unlock()
 	select {
 	case w.Stirred <- struct{}{}:
@@ -109,7 +160,8 @@ func (w *Watcher) Flush(ctx context.Context) {
 }
 
 // A write is noticed when its file is closed, so that a log which grows is no change all the time.
-const events = unix.IN_CLOSE_WRITE | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE |
+// The writes themselves only keep the kernel from making one event of two saves.
+const events = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE |
 	unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW | unix.IN_EXCL_UNLINK
 
 func (w *Watcher) setWatches(ctx context.Context) (err error) {
@@ -199,6 +251,9 @@ func (w *Watcher) handle(ctx context.Context, batch []byte) error {
 
 func (w *Watcher) handleOne(ctx context.Context, watch int32, mask uint32, name string) error {
 	if mask&unix.IN_Q_OVERFLOW != 0 {
+		w.mu.Lock()
+		w.hasGaps = true
+		w.mu.Unlock()
 		return w.sweep(ctx)
 	}
 	dir, known := w.dirs[watch]
@@ -206,11 +261,15 @@ func (w *Watcher) handleOne(ctx context.Context, watch int32, mask uint32, name 
 		delete(w.dirs, watch)
 		return nil
 	}
-	if !known {
+	if !known || mask == unix.IN_MODIFY {
 		return nil
 	}
 	path := strings.TrimSuffix(dir+"/"+name, "/")
-	w.note(path)
+	saves := 0
+	if mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO) != 0 {
+		saves = 1
+	}
+	w.note(path, saves)
 	switch {
 	case mask&unix.IN_ISDIR == 0:
 	case mask&unix.IN_MOVED_FROM != 0:
@@ -236,7 +295,7 @@ func (w *Watcher) sweep(ctx context.Context) error {
 	began := time.Now().UnixNano()
 	for _, root := range w.Roots {
 		if fsx.Probe(root).Ctime >= w.Since {
-			w.note(root)
+			w.note(root, 0)
 		}
 		if err := w.enter(ctx, root, w.Since); err != nil {
 			return err
@@ -248,8 +307,12 @@ func (w *Watcher) sweep(ctx context.Context) error {
 
 // enter watches a tree, and notes what in it has changed since a time.
 func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
-	if ctx.Err() != nil || w.Skip(dir) {
+	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if w.Skip(dir) {
+		w.skipped[dir] = true
+		return nil
 	}
 	if w.failure == nil {
 		watch, err := unix.InotifyAddWatch(w.fd, dir, events)
@@ -264,7 +327,7 @@ func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
 	for _, child := range children {
 		path := dir + "/" + child.Name
 		if child.Ctime >= since {
-			w.note(path)
+			w.note(path, Many)
 		}
 		if !child.IsDir() {
 			continue

@@ -63,7 +63,7 @@ func (t *Tripwire) watchAll(dirs []string) error {
 		if t.skip(dir) {
 			continue
 		}
-		watch, err := unix.InotifyAddWatch(t.fd, dir, events|unix.IN_MODIFY|unix.IN_MOVE_SELF)
+		watch, err := unix.InotifyAddWatch(t.fd, dir, events|unix.IN_MOVE_SELF)
 		if err == unix.ENOSPC || err == unix.ENOMEM || len(t.dirs) >= t.most {
 			return errors.New("the project has too many directories for fs.inotify.max_user_watches")
 		}

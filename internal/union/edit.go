@@ -30,7 +30,7 @@ func (e *layerEditor) sorted() []overlay.Entry {
 
 // put gives a path a version.
 func (e *layerEditor) put(path string, after overlay.Version) error {
-	before, err := e.view.version(path)
+	before, err := e.view.Version(path)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (e *layerEditor) add(path string, before, after overlay.Version) error {
 	if _, added := e.entries[dir]; added {
 		return nil
 	}
-	was, err := e.view.version(dir)
+	was, err := e.view.Version(dir)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (e *layerEditor) make(path string, mode fsx.Mode, link string) error {
 func (e *layerEditor) remove(path string) error { return e.put(path, overlay.Version{}) }
 
 func (e *layerEditor) setAttrs(path string, mode fsx.Mode, mtime int64) error {
-	before, err := e.view.version(path)
+	before, err := e.view.Version(path)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (e *layerEditor) setAttrs(path string, mode fsx.Mode, mtime int64) error {
 }
 
 func (e *layerEditor) rename(from, to string) error {
-	moved, err := e.view.version(from)
+	moved, err := e.view.Version(from)
 	if err != nil {
 		return err
 	}

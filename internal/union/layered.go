@@ -9,6 +9,7 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/overlay"
 )
 
@@ -17,20 +18,24 @@ type realFiles struct{ fsx.FS }
 
 func (realFiles) Readlink(path string) (string, error) { return fsx.Readlink(path) }
 
-// layered is what an overlay of some layers on the real files would show. Its entries are their files.
+// layered is what a run's overlay would show.
 type layered struct {
-	recorded       overlay.Stack // the head's
-	stack, catchUp overlay.Stack // stack means the same as recorded, and usually is that
-	git            gitdir.Stored
-	entries        []overlay.Entry
+	recorded               overlay.Stack // the head's
+	stack, catchUp         overlay.Stack // stack means the same as recorded, and usually is that
+	git                    gitdir.Stored
+	recordedGround, ground ground.Ground // likewise; ground has the layers for a view
+
+	overlay.Tree
 }
 
-func (l *layered) mounted() overlay.Stack { return slices.Concat(l.git.Layers(), l.stack, l.catchUp) }
+func (l *layered) mounted() overlay.Stack {
+	return slices.Concat(l.ground.Layers, l.git.Layers(), l.stack, l.catchUp)
+}
 
 // load reads the entries.
 func (l *layered) load(layers overlay.Store) error {
-	files, err := layers.Files(l.mounted())
-	l.entries = withPassages(layers.Project, files)
+	tree, err := layers.Tree(l.mounted())
+	l.Tree = withPassages(layers.Project, tree)
 	return err
 }
 
@@ -40,46 +45,23 @@ func (l *layered) isStored(layers overlay.Store) bool {
 	return !slices.ContainsFunc(l.mounted(), isGone)
 }
 
-// showsReal reports whether the directories above a path let the real file through.
-func (l *layered) showsReal(path string) bool {
-	for dir := fsx.Parent(path); dir != "/" && len(l.entries) > 0; dir = fsx.Parent(dir) {
-		e := overlay.Find(l.entries, dir)
-		if e != nil && (e.Flags&overlay.Opaque != 0 || !e.After.Mode.IsDir()) {
-			return false
-		}
-	}
-	return true
-}
-
-// locate returns the file that holds what is at a path; "" if nothing is.
-func (l *layered) locate(path string) string {
-	e := overlay.Find(l.entries, path)
-	switch {
-	case e == nil && l.showsReal(path):
-		return path
-	case e == nil || !e.After.Mode.Exists():
-		return ""
-	}
-	return e.After.Source.File()
-}
-
 func (l *layered) Lstat(path string) (fsx.Stat, error) {
-	file := l.locate(path)
+	file := l.Locate(path)
 	if file == "" {
 		return fsx.Stat{}, nil
 	}
 	st, err := fsx.Disk.Lstat(file)
-	if file == path || err != nil {
+	if file == l.Floor(path) || err != nil {
 		return st, err
 	}
-	after := overlay.Find(l.entries, path).After
+	after := overlay.Find(l.Entries, path).After
 	if !st.Exists() {
 		return st, unix.ESTALE // its layer is gone, which is not the same as deleted
 	}
 	st.Mode = after.Mode
 	if st.IsDir() {
 		// Programs that cache a listing go by this time, and the user can add to the real directory.
-		real := fsx.Probe(path)
+		real := fsx.Probe(l.Floor(path))
 		if real.Mtime > st.Ctime {
 			st.Mtime = real.Mtime
 		}
@@ -95,22 +77,11 @@ func (l *layered) ReadDir(dir string) (names []string, _ error) {
 	if !st.IsDir() {
 		return nil, unix.ENOENT
 	}
-	names, err = fsx.Disk.ReadDir(dir)
-	if err != nil && overlay.Find(l.entries, dir) == nil {
-		return nil, err
-	}
-	for _, e := range overlay.Beneath(l.entries, dir) {
-		if fsx.Parent(e.Path) == dir {
-			names = append(names, fsx.Base(e.Path))
-		}
-	}
-	slices.Sort(names)
-	isAbsent := func(name string) bool { return l.locate(dir+"/"+name) == "" }
-	return slices.DeleteFunc(slices.Compact(names), isAbsent), nil
+	return l.Names(dir)
 }
 
 func (l *layered) Readlink(path string) (string, error) {
-	file := l.locate(path)
+	file := l.Locate(path)
 	if file == "" {
 		return "", unix.ENOENT
 	}
@@ -118,29 +89,17 @@ func (l *layered) Readlink(path string) (string, error) {
 }
 
 func (l *layered) Open(path string, flags int) (fsx.File, error) {
-	file := l.locate(path)
+	file := l.Locate(path)
 	if file == "" {
 		return nil, unix.ENOENT
 	}
 	return fsx.Disk.Open(file, flags)
 }
 
-// version describes what is at a path, with the hash of its content.
-func (l *layered) version(path string) (overlay.Version, error) {
-	e := overlay.Find(l.entries, path)
-	if e != nil {
-		return e.After, nil
-	}
-	if !l.showsReal(path) {
-		return overlay.Version{}, nil
-	}
-	v, _, err := overlay.Real(path, overlay.Version{})
-	return v, err
-}
-
 // withPassages adds entries for the directories that layers have only to lead to their files,
 // and that the user has since removed. An overlay would show those too.
-func withPassages(root string, entries []overlay.Entry) []overlay.Entry {
+func withPassages(root string, tree overlay.Tree) overlay.Tree {
+	entries := tree.Entries
 	var passages []overlay.Entry
 	seen := map[string]bool{}
 	for _, e := range entries {
@@ -149,7 +108,7 @@ func withPassages(root string, entries []overlay.Entry) []overlay.Entry {
 		}
 		for dir := fsx.Parent(e.Path); !seen[dir] && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {
 			seen[dir] = true
-			if overlay.Find(entries, dir) != nil || fsx.Probe(dir).IsDir() {
+			if overlay.Find(entries, dir) != nil || fsx.Probe(tree.Floor(dir)).IsDir() {
 				continue
 			}
 			source := fsx.Source{Dir: e.After.Source.Dir, Rel: dir}
@@ -158,5 +117,6 @@ func withPassages(root string, entries []overlay.Entry) []overlay.Entry {
 		}
 	}
 	overlay.Sort(passages)
-	return overlay.Compose(entries, passages)
+	tree.Entries = overlay.Compose(entries, passages)
+	return tree
 }

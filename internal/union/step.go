@@ -3,15 +3,15 @@
 package union
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 )
@@ -49,7 +49,7 @@ func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) 
 		if own != nil {
 			return !own.After.Same(e.Before)
 		}
-		was, err := s.base.version(e.Path)
+		was, err := s.base.Version(e.Path)
 		return err != nil || !was.Same(e.Before)
 	})
 }
@@ -101,7 +101,7 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 }
 
 func (s *step) baseVersion(path string) overlay.Version {
-	v, err := s.base.version(path)
+	v, err := s.base.Version(path)
 	v.Unknown = v.Unknown || err != nil
 	return v
 }
@@ -150,6 +150,11 @@ func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, erro
 	if err != nil {
 		return nil, nil, err
 	}
+	shown.ground, err = t.stand(shown, entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	shown.recordedGround = shown.ground.Lasting()
 	s.entries = asStored(files, stored, shown)
 	head := t.headWith(s, shown)
 	if !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
@@ -160,29 +165,33 @@ func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, erro
 }
 
 // part returns the entries of a step, and its base with git's state as the step leaves that.
-func (t *Tree) part(s *step, files []overlay.Entry) (_ []overlay.Entry, _ *layered, err error) {
+func (t *Tree) part(s *step, files []overlay.Entry) ([]overlay.Entry, *layered, error) {
 	p := t.workspace.Project
-	layers := p.Store.Layers
-	entries, storage := gitmerge.Seal(p.Repo(), gitmerge.Step{
-		Entries: files,
-		Found:   s.baseVersion,
-		Pending: func() []overlay.Entry {
-			pending, failure := layers.Fold(slices.Concat(s.base.stack, s.base.catchUp))
-			err = cmp.Or(err, failure)
-			return pending
-		},
-		Frozen: func() gitdir.Layered {
-			frozen, failure := s.base.git.FrozenFiles(layers)
-			err = cmp.Or(err, failure)
-			return frozen
-		},
+	base := *s.base
+	parted, err := snapshot.Part(p, slices.Concat(base.stack, base.catchUp), base.git, gitmerge.Step{
+		Entries:    files,
+		Found:      s.baseVersion,
 		HasChanged: func(string) bool { return false },
 	})
-	base := *s.base
 	if err == nil {
-		base.git, err = base.git.With(layers, overlay.NewID(), storage)
+		base.git, err = base.git.With(p.Store.Layers, overlay.NewID(), parted.Storage)
 	}
-	return s.worthKeeping(entries), &base, err
+	return s.worthKeeping(parted.Changes), &base, err
+}
+
+// stand returns a view's ground after a step. If the step makes the workspace stand still, its files are kept now.
+func (t *Tree) stand(shown *layered, step []overlay.Entry) (ground.Ground, error) {
+	p := t.workspace.Project
+	if shown.ground.IsStill() || !gitmerge.BeginsStanding(step) {
+		return shown.ground, nil
+	}
+	entries, err := p.Store.Layers.Fold(shown.stack)
+	if err != nil {
+		return ground.Ground{}, err
+	}
+	intake := ground.NewIntake(p.Store.Layers)
+	defer intake.Close()
+	return p.Ground(ground.Veil{}).Record(t.ctx, gitmerge.Checkouts(p.Repo(), entries), nil, intake.Held)
 }
 
 // asStored returns a step's files with their content where the layers have it, so that the step can be amended.
@@ -190,7 +199,7 @@ func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Ent
 	for _, e := range files {
 		if own := overlay.Find(stored, e.Path); own != nil && !own.IsVirtual() {
 			kept = append(kept, *own)
-		} else if ofGit := overlay.Find(shown.entries, e.Path); ofGit != nil {
+		} else if ofGit := overlay.Find(shown.Entries, e.Path); ofGit != nil {
 			e.After = ofGit.After
 			kept = append(kept, e)
 		}
@@ -204,7 +213,7 @@ func viewAfter(layers overlay.Store, base *layered, stack overlay.Stack, entries
 	if err != nil {
 		return nil, err
 	}
-	shown := &layered{recorded: stack, stack: stack, git: base.git}
+	shown := &layered{recorded: stack, stack: stack, git: base.git, ground: base.ground}
 	shown.catchUp, err = catchup.Remainder(layers, stack, base.catchUp, entries)
 	if err != nil {
 		return nil, err
@@ -216,6 +225,7 @@ func (t *Tree) headWith(s *step, shown *layered) *store.Head {
 	p := t.workspace.Project
 	head := s.parent.With(shown.stack)
 	head.Git = shown.git
+	head.Ground = shown.recordedGround
 	head.CatchUp = s.base.catchUp // the step's bases may be in it
 	if len(s.parent.Layers()) == 0 {
 		head.Base = session.BaseOf(p.Repo().Head())

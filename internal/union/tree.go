@@ -122,6 +122,10 @@ func (t *Tree) showAtRest(h *store.Head) error {
 	layers := t.workspace.Project.Store.Layers
 	last := t.rest
 	request := h.With(h.Layers())
+	recordedGround := request.Ground
+	if last != nil && last.ground.IsSnapshot() && last.recordedGround.Same(recordedGround) && last.isStored(layers) {
+		request.Ground = last.ground
+	}
 	if last != nil && slices.Equal(last.recorded, h.Layers()) && last.isStored(layers) {
 		request.Stack = last.stack
 		request.CatchUp = last.catchUp
@@ -132,15 +136,13 @@ func (t *Tree) showAtRest(h *store.Head) error {
 		return err
 	}
 	next := &layered{recorded: h.Layers(), stack: result.Stack, catchUp: result.CatchUp, git: result.Git}
+	next.recordedGround = recordedGround
+	next.ground = result.Ground
 	if last != nil && slices.Equal(last.mounted(), next.mounted()) {
-		next.entries = last.entries
-	} else {
-		next.entries, err = layers.Files(next.mounted())
-	}
-	if err != nil {
+		next.Tree = withPassages(t.Root(), last.Tree)
+	} else if err := next.load(layers); err != nil {
 		return err
 	}
-	next.entries = withPassages(t.Root(), next.entries)
 	t.rest = next
 	t.view = next
 	return nil

@@ -3,9 +3,16 @@
 package view
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/text"
 )
 
 // Later tells what a policy hides of the files that appear while a task runs.
@@ -32,4 +39,33 @@ func (l Later) Hides(path string) bool {
 		return false
 	}
 	return l.policy.Hides(l.project.Root, path, l.tracked) && fsx.Probe(path).Exists()
+}
+
+// OfRun is AsOfNow for the policy that a run was started with.
+func OfRun(p *project.Project, run *store.Run) Later {
+	settings := policy.Settings{
+		Profile: run.Profile,
+		Hide:    text.Convert[string](run.Hide),
+		Show:    text.Convert[string](run.Show),
+	}
+	settings.Share = settings.Show // a run's record has them in one list
+	return AsOfNow(p, policy.Policy{Settings: settings})
+}
+
+// Veil returns what no ground may have under the policy. hidden are the real paths that are known to be hidden.
+func (l Later) Veil(hidden []string) ground.Veil {
+	p, root := l.policy, l.project.Root
+	shown := resolved(slices.Concat(p.Show, p.Share))
+	slices.Sort(shown)
+	shown = slices.Compact(shown)
+	hidden = slices.Concat(hidden, l.Stores)
+	hidden = slices.DeleteFunc(hidden, func(path string) bool { return !fsx.Within(path, root) })
+	veil := ground.Veil{Paths: hidden, Hides: func(path string, isDir bool) bool {
+		isShown := fsx.WithinAny(path, shown) || fsx.HoldsAny(path, shown)
+		return fsx.WithinAny(path, hidden) || !isShown && p.HidesByName(root, path, isDir, l.tracked)
+	}}
+	if p.Strict() || len(p.Hide) > 0 {
+		veil.Key = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%t %q %q", p.Strict(), p.Hide, shown)))[:16]
+	}
+	return veil
 }

@@ -173,6 +173,7 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	cmd.Stdout = j.stdout
 	cmd.Stderr = j.stderr
 	cmd.Sandbox = s.Sandbox
+	cmd.PreferSnapshot = true
 	cmd.Lasting = in.Background
 	cmd.Ready = func() { close(ready) }
 	s.running.Go(func() {

@@ -89,6 +89,7 @@ func (s *server) runScript(
 	cmd.NoReview = true
 	cmd.Dir = c.Project().Root()
 	cmd.Sandbox = s.Sandbox
+	cmd.PreferSnapshot = true
 	cmd.Stderr = stderr
 	cmd.MaxTime = 30 * time.Second
 	result, err := c.Run(ctx, cmd)

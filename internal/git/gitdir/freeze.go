@@ -56,12 +56,6 @@ func (f Freezer) noteFile() string {
 	return f.Cache + "/" + hex.EncodeToString(key[:8])
 }
 
-// NotedLayer returns the ID of the layer that a file of a Freezer's cache names.
-func NotedLayer(data []byte) string {
-	id, _, _ := bytes.Cut(data, []byte("\n"))
-	return string(id)
-}
-
 // readNote returns zero if there is no note, or its layer can't be relied on.
 func (f Freezer) readNote() (n note) {
 	data, _ := fsx.ReadFile(fsx.Disk, f.noteFile())

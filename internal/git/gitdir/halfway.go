@@ -26,6 +26,31 @@ import (
 // before HEAD, so the two may disagree meanwhile. A lock older than a minute is taken to be left by a killed git.
 func (l Layout) IsMovingHead() bool { return l.headLockAge() < time.Minute }
 
+// IsHalfWay reports whether the user's git is in the middle of something that takes several commands, or of moving HEAD.
+func (l Layout) IsHalfWay() bool {
+	common, worktree := CommonOf(l.Dir)
+	return l.Top != "" && (l.IsMovingHead() || Open(NewDisk(), common).Operation(worktree) != "")
+}
+
+// AwaitCheckout returns once IsCheckingOut is false, or after two seconds.
+func (l Layout) AwaitCheckout() {
+	for began := time.Now(); l.IsCheckingOut() && time.Since(began) < 2*time.Second; {
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+// IsCheckingOut reports whether the user's git may be writing working files. Git holds a lock on the index
+// meanwhile, and moves HEAD just after it has written the index. A lock that has been there for long stops counting.
+func (l Layout) IsCheckingOut() bool {
+	const untilHead, longestLock = 25 * time.Millisecond, time.Second
+	if l.Top == "" {
+		return false
+	}
+	age := func(st fsx.Stat) time.Duration { return time.Since(time.Unix(0, st.Ctime)).Abs() }
+	lock := fsx.Probe(l.Dir + "/index.lock")
+	return lock.Exists() && age(lock) < longestLock || age(fsx.Probe(l.Dir+"/index")) < untilHead
+}
+
 func (l Layout) headLockAge() time.Duration {
 	_, worktree := CommonOf(l.Dir)
 	dir := cmp.Or(l.Refs, l.Common) + "/" + worktree

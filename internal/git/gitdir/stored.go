@@ -18,6 +18,8 @@ type Stored struct {
 	Frozen overlay.Layer `json:"frozen,omitzero"`
 	// Changed has the files that differ from the frozen ones: those of the workspace's parts, and what git wrote.
 	Changed overlay.Layer `json:"changed,omitzero"`
+	// Fits is the ID of the snapshot's base whose files the index describes; "" for the real files.
+	Fits string `json:"fits,omitempty"`
 	// Others are the Freezer's.
 	Others []text.Raw `json:"others,omitempty"`
 }

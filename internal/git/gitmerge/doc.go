@@ -9,5 +9,5 @@
 //
 // Resolve serves a review, an apply and an undo, where the user's view is the real one. It also gives a task its
 // view, and there the user's view is the frozen one. It adds what a merge of values can't know: the objects that a
-// result needs, and, in line.go, the working files of a workspace whose task has moved HEAD.
+// result needs, and the base of the working files in a workspace that stands still (still.go and course.go).
 package gitmerge

@@ -14,45 +14,76 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Git's state is frozen, but on an overlay the working files are not. If the user switches branch, its files can
-// show through before ws has passed the switch on, and git commit -a would then commit them to the old branch.
+// Git's state is frozen, but live files are not. A change of the user's can show through before ws has heard of it,
+// and the task can stage that glimpse. If it is a plain save, no harm is done. If it comes from the user's checkout of
+// another branch, the task's commit would take back the user's commits.
 
-// doubtMixedCommit makes a conflict of the task's commit on a branch, if it may hold such files.
-func (s Step) doubtMixedCommit(r gitrepo.Repo, changes []overlay.Entry, branch string) {
-	move := overlay.Find(changes, r.Common+"/"+branch)
-	if move != nil && s.hasStagedGlimpse(r, changes) && s.hasUserSwitched(r) {
-		doubt(move)
-	}
-}
-
-// hasStagedGlimpse reports whether the task may have staged a change of the user's that had not been passed on.
-func (s Step) hasStagedGlimpse(r gitrepo.Repo, changes []overlay.Entry) bool {
+// judgeGlimpses returns the saves that a step has staged. It makes a conflict of a commit that may hold any other glimpse.
+func (s Step) judgeGlimpses(r gitrepo.Repo, h *history, changes []overlay.Entry) (saves []overlay.Entry) {
 	staged := cmp.Or(overlay.Find(changes, r.Dir+"/index"), &overlay.Entry{})
 	before, _ := IndexOf(staged.Before) // an index that can't be read is a conflict itself
 	after, _ := IndexOf(staged.After)
+	hasGlimpse := false
 	for _, name := range index.Differences(before, after) {
-		path := r.Top + "/" + name
+		path, entries := r.Top+"/"+name, after.Lookup(name)
 		if !s.HasChanged(path) {
 			continue
 		}
-		own := overlay.Find(changes, path)
-		if own != nil && mayRestOnReal(*own) || own == nil && !stages(after.Lookup(name), s.Found(path)) {
-			return true
+		if own := overlay.Find(changes, path); own != nil {
+			hasGlimpse = hasGlimpse || own.Before.Unknown || mayRestOnReal(*own) || !own.Before.Same(s.Found(path))
+		} else if !stages(entries, s.Found(path)) {
+			hasGlimpse = true
+			saves = append(saves, overlay.Entry{Path: path, After: glimpsed(h, path, entries)})
 		}
 	}
-	return false
+	head := overlay.Find(changes, r.Dir+"/HEAD")
+	if !hasGlimpse || !s.mayHaveCheckedOut(r, HeadOf(s.groundHead(r, head))) {
+		overlay.Sort(saves)
+		return saves
+	}
+	if head != nil {
+		if move := overlay.Find(changes, r.Common+"/"+HeadOf(head.After).Branch); move != nil {
+			doubt(move)
+		}
+	}
+	return nil
 }
 
-// hasUserSwitched reports whether the user has done so since the view was frozen, even if they are back.
-func (s Step) hasUserSwitched(r gitrepo.Repo) bool {
+// glimpsed returns the working file that a task has staged as some entries.
+func glimpsed(h *history, path string, staged []index.Entry) overlay.Version {
+	if len(staged) == 0 {
+		return overlay.Version{}
+	}
+	real, _, _ := overlay.Real(path, overlay.Version{}) // then it is not what was staged
+	blob, err := h.blob(staged[0])
+	if err != nil || real.Mode.IsLink() {
+		return real
+	}
+	return blob.WithModeOf(real)
+}
+
+// mayHaveCheckedOut reports whether the real files may have been those of another line of commits than began's
+// since the view was frozen, even if the user is back.
+func (s Step) mayHaveCheckedOut(r gitrepo.Repo, began gitview.Head) bool {
 	common, worktree := gitdir.CommonOf(r.Dir)
 	head, log := worktree+"HEAD", worktree+"logs/HEAD"
 	frozen, frozenErr := gitdir.Open(s.Frozen(), common).Read(head, log)
 	real, realErr := gitdir.Open(gitdir.NewDisk(), common).Read(head, log)
-	isSwitch := func(line string) bool { return strings.Contains(line, "\tcheckout: moving from ") }
-	isElsewhere := gitview.ParseHead(frozen[head]).Branch != gitview.ParseHead(real[head]).Branch
-	return cmp.Or(frozenErr, realErr) != nil || isElsewhere ||
-		slices.ContainsFunc(gitview.LinesAdded(frozen[log], real[log]), isSwitch)
+	isElsewhere := gitview.ParseHead(frozen[head]).Branch != began.Branch ||
+		gitview.ParseHead(real[head]).Branch != began.Branch
+	return cmp.Or(frozenErr, realErr) != nil || isElsewhere || r.IsCheckingOut() ||
+		slices.ContainsFunc(gitview.LinesAdded(frozen[log], real[log]), mayChangeFiles)
+}
+
+// mayChangeFiles reports whether a line of HEAD's log is from a command that can write working files.
+func mayChangeFiles(line string) bool { return !strings.Contains(line, "\tcommit") }
+
+// HasCheckedOut reports whether git has rewritten a step's files, as in a switch, a rebase or a stash.
+func HasCheckedOut(r gitrepo.Repo, step []overlay.Entry) bool {
+	log := cmp.Or(overlay.Find(step, r.Dir+"/logs/HEAD"), &overlay.Entry{})
+	lines := gitview.LinesAdded(contentOf(log.Before), contentOf(log.After))
+	hasMoved := MovedHead(r, step) != nil && (len(lines) == 0 || slices.ContainsFunc(lines, mayChangeFiles))
+	return hasMoved || changed(step, r.Common+"/logs/refs/stash") != nil
 }
 
 // mayRestOnReal reports whether the task wrote a file after the user had changed it from its base.

@@ -138,14 +138,16 @@ type treeChange struct {
 }
 
 // compare returns what differs between two commits, of which one may be "" for no files.
-func (h *history) compare(from, to string) (c treeChange, _ error) {
+// names limits that to some paths.
+func (h *history) compare(from, to string, names ...string) (c treeChange, _ error) {
 	if from == to {
 		return c, nil
 	}
 	known := cmp.Or(from, to)
 	empty := hex.EncodeToString(hashObject(len(known)/2, "tree", nil))
-	out, err := h.ask(known, nil, "diff-tree", "-r", "-z", "--no-abbrev", "--no-renames",
-		cmp.Or(from, empty), cmp.Or(to, empty))
+	args := []string{"--literal-pathspecs", "diff-tree", "-r", "-z", "--no-abbrev", "--no-renames"}
+	args = append(args, cmp.Or(from, empty), cmp.Or(to, empty), "--")
+	out, err := h.ask(known, nil, append(args, names...)...)
 	if err != nil {
 		return c, err
 	}

@@ -21,12 +21,19 @@ type merger struct {
 	*Resolution
 	repository
 	history *history
-	all     []overlay.Entry // the job's entries, restated for its line
+	all     []overlay.Entry // the job's entries, with any shifts
 	out     map[string]overlay.Entry
 	made    map[string]bool // the objects that the merge writes itself
 
 	base, task gitview.View
 	modes      map[string]fsx.Mode // those that the task gave to configuration files
+}
+
+func (j *job) newMerger(repo repository, res *Resolution, all []overlay.Entry) *merger {
+	m := &merger{job: j, Resolution: res, repository: repo, all: all, history: j.history(repo.path)}
+	m.out = map[string]overlay.Entry{}
+	m.made = map[string]bool{}
+	return m
 }
 
 func (m *merger) pathOf(name string) string { return m.path + "/" + name }
@@ -102,6 +109,9 @@ func (m *merger) take(e member) error {
 func (m *merger) takePart(e member) error {
 	if !m.dir(m.path).Has(e.worktree()) {
 		return nil // a view keeps the files of a repository that is not frozen yet
+	}
+	if gitview.KindOf(e.name) == gitview.IndexPart && m.isOwnPart(e.name) && e.Flags&overlay.Torn == 0 {
+		return nil // the view keeps it whole, and merging an index is slow
 	}
 	taskErr := gitdir.Add(m.task, e.name, e.After)
 	if e.Flags&overlay.Torn != 0 || errors.Is(taskErr, overlay.ErrDamaged) {
@@ -201,8 +211,8 @@ func (m *merger) options() gitview.Options {
 			o.Written[worktree+"index"] = m.dir(m.path).Written(worktree)
 		}
 	}
-	if l, worktree := m.ownLine(); l != nil && l.broken != nil {
-		why := "ws can't tell what the switch would do to your files: " + l.broken.Error()
+	if common, worktree := gitdir.CommonOf(m.repo.Dir); common == m.path && m.course != nil && m.course.broken != nil {
+		why := "ws can't tell what the switch would do to your files: " + m.course.broken.Error()
 		o.CantSwitch = map[string]string{worktree: why}
 	}
 	return o

@@ -26,18 +26,17 @@ type Resolution struct {
 	Locks     []string
 	Unchanged map[string]fsx.Stat
 
-	// Advanced and Switched restate entries for a workspace on its own line. Resolve has used them.
-	Advanced, Switched []overlay.Entry
+	// Switched are the entries that a switch has shifted. See course.go.
+	Switched []overlay.Entry
 
 	// The rest is only for a task's view.
 
 	// Restated has the workspace's parts anew, wherever they no longer lead from the user's version to the view's.
 	Restated []overlay.Entry
-	// Tied lists the paths whose entries in a catch-up are adopted together with Advanced, or not at all.
-	Tied []string
 	// Storage has the changes to the files of Options.Shown that make those hold the view.
 	Storage []overlay.Entry
 
+	edited  map[string]bool // see IsEdited
 	leftOut map[string]bool // the files outside git directories that must not be applied
 	held    map[string]bool // the files that a view keeps as the workspace has them
 	storage map[string]bool // the files that hold Parts
@@ -102,3 +101,21 @@ func (res *Resolution) moves(dir, name string) bool {
 
 // IsNote reports whether a path is one of the notes that git rewrites all the time, such as ORIG_HEAD.
 func (res *Resolution) IsNote(path string) bool { return res.notes[path] }
+
+func newResolution() *Resolution {
+	return &Resolution{
+		Staged:    map[string][]string{},
+		Conflicts: map[string]string{},
+		Unchanged: map[string]fsx.Stat{},
+		leftOut:   map[string]bool{},
+		held:      map[string]bool{},
+		storage:   map[string]bool{},
+		added:     map[string]bool{},
+		stamped:   map[string]bool{},
+		notes:     map[string]bool{},
+		needs:     map[need]bool{},
+	}
+}
+
+// IsEdited reports whether the user has uncommitted changes to a file that a switch changes.
+func (res *Resolution) IsEdited(path string) bool { return res.edited[path] }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitview"
@@ -24,6 +23,8 @@ type Options struct {
 	Running bool
 	// LeftOut tells the working files that a switch of branch is to leave alone. It may be nil.
 	LeftOut func(path string) bool
+	// Ground is that of a workspace which stands still. It is nil if none was recorded.
+	Ground Ground
 	// View, if set, means that the result is for a task to see, and not for applying.
 	View *View
 }
@@ -32,6 +33,8 @@ type Options struct {
 type View struct {
 	Frozen gitdir.Layered // stands in for the real state
 	Shown  gitdir.Layered // the files that the view has so far: Frozen, with any layers on that
+	// Follows means that the view gets all of the user's state, even if the workspace stands still.
+	Follows bool
 }
 
 // job is one Resolve. It may merge several times, as it learns from git.
@@ -47,7 +50,8 @@ type job struct {
 	histories  map[string]*history    // by repository
 	unreadable map[string]error       // see WithParts
 	missing    map[need]bool          // as far as git has said
-	line       *line                  // nil unless the workspace is on one of its own
+	course     *course                // nil unless the workspace stands still
+	isStill    bool                   // the result is the view of such a workspace
 }
 
 // Resolve replaces the entries in git directories with changes to the files as
@@ -55,8 +59,19 @@ type job struct {
 func Resolve(
 	ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, o Options,
 ) ([]overlay.Entry, *Resolution, error) {
+	j, done := newJob(ctx, r, entries, o)
+	defer done()
+	j.course = j.findCourse()
+	if j.course != nil && o.View == nil {
+		return j.mergeStill()
+	}
+	j.isStill = o.View != nil && !o.View.Follows && WhyStill(r, j.entries) != ""
+	return j.mergeChecked(j.entries)
+}
+
+// newJob returns a job, and the function that ends it.
+func newJob(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, o Options) (*job, func()) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute) // a task's object or alternates may be a FIFO
-	defer cancel()
 	j := &job{Options: o, ctx: ctx, repo: r, now: time.Now(), real: gitdir.NewDisk()}
 	j.dirs = map[string]*gitdir.Dir{}
 	j.histories = map[string]*history{}
@@ -64,18 +79,12 @@ func Resolve(
 	if o.View != nil {
 		j.real = o.View.Frozen
 	}
-	defer j.close()
 	j.entries, j.unreadable = WithParts(r, entries)
-	j.line = j.findLine(j.entries)
-	if j.line == nil {
-		return j.mergeChecked(j.entries)
-	}
-	return j.mergeLine()
-}
-
-func (j *job) close() {
-	for _, h := range j.histories {
-		h.close()
+	return j, func() {
+		for _, h := range j.histories {
+			h.close()
+		}
+		cancel()
 	}
 }
 
@@ -110,24 +119,11 @@ func (j *job) mergeChecked(entries []overlay.Entry) ([]overlay.Entry, *Resolutio
 }
 
 func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, error) {
-	res := &Resolution{
-		Staged:    map[string][]string{},
-		Conflicts: map[string]string{},
-		Unchanged: map[string]fsx.Stat{},
-		leftOut:   map[string]bool{},
-		held:      map[string]bool{},
-		storage:   map[string]bool{},
-		added:     map[string]bool{},
-		stamped:   map[string]bool{},
-		notes:     map[string]bool{},
-		needs:     map[need]bool{},
-	}
+	res := newResolution()
 	taken := res.leftOut
 	var out []overlay.Entry
 	for _, repo := range repositoriesIn(j.repo, entries, gitdir.IsReal) {
-		m := &merger{job: j, Resolution: res, repository: repo, all: entries, out: map[string]overlay.Entry{}}
-		m.history = j.history(repo.path)
-		m.made = map[string]bool{}
+		m := j.newMerger(repo, res, entries)
 		if err := m.merge(); err != nil {
 			return nil, nil, err
 		}
@@ -139,7 +135,9 @@ func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, erro
 	for i := range entries {
 		if e := &entries[i]; e.IsVirtual() && !taken[e.Path] {
 			taken[e.Path] = true
-			j.refuse(res, e.Path, repositoryGone)
+			if !e.Unchanged() {
+				j.refuse(res, e.Path, repositoryGone)
+			}
 		}
 	}
 	for _, sorted := range [][]overlay.Entry{out, res.Parts, res.Restated, res.Storage} {
@@ -155,15 +153,4 @@ func (j *job) refuse(res *Resolution, path, why string) {
 	if j.Prefer(path) != diff.Mine {
 		res.Conflicts[path] = why + gitview.OnlyMine
 	}
-}
-
-// Diverged returns the branches on which the commits of a workspace would have to be replayed.
-func Diverged(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) ([]gitview.Diverged, error) {
-	// Whether it could be applied is not asked.
-	options := Options{Prefer: func(string) diff.Side { return diff.Neither }, Running: true}
-	_, res, err := Resolve(ctx, r, entries, options)
-	if err != nil {
-		return nil, err
-	}
-	return res.Diverged, nil
 }

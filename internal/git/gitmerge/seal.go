@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -26,17 +25,27 @@ type Step struct {
 	Pending func() []overlay.Entry
 	// Frozen returns the user's state that the view was made from.
 	Frozen func() gitdir.Layered
-	// HasChanged reports whether the real file at a path may have changed under the view. Only what is not frozen can.
+	// HasChanged reports whether a change to the real file at a path can have shown through to the task.
 	HasChanged func(path string) bool
 }
 
-// Seal parts a step's entries. changes is the step itself: its entries outside git's state, and one for each part
-// of that state which it changed. storage is the files that hold the state now, which only the view needs.
-func Seal(r gitrepo.Repo, s Step) (changes, storage []overlay.Entry) {
+// Sealed is a step's entries, parted.
+type Sealed struct {
+	// Changes are the step itself: its entries outside git's state, and one for each part of that which it changed.
+	Changes []overlay.Entry
+	// Storage is the files that hold the state now, which only the view needs.
+	Storage []overlay.Entry
+	// Glimpsed are saves of the user's that showed through to a still workspace, and that its task has staged.
+	// They must become part of its ground, or the task's next commit would take them back.
+	Glimpsed []overlay.Entry
+}
+
+// Seal parts a step's entries.
+func Seal(r gitrepo.Repo, s Step) Sealed {
 	s.Pending = sync.OnceValue(s.Pending)
 	s.Frozen = sync.OnceValue(s.Frozen)
 	dropped := map[string]bool{}
-	var parts []overlay.Entry
+	var parts, storage []overlay.Entry
 	exists := func(path string) bool { return s.Found(path).Mode.Exists() }
 	for _, repo := range repositoriesIn(r, s.Entries, exists) {
 		p := newParting(repo, func(worktree string) bool { return s.isReal(repo.path + "/" + worktree) }, s.found)
@@ -56,11 +65,13 @@ func Seal(r gitrepo.Repo, s Step) (changes, storage []overlay.Entry) {
 	}
 	overlay.Sort(parts)
 	overlay.Sort(storage)
-	changes = overlay.Compose(without(s.Entries, dropped), parts)
-	if r.Top != "" {
-		s.noteLine(r, changes)
+	changes := overlay.Compose(without(s.Entries, dropped), parts)
+	if r.Top == "" || len(parts) == 0 {
+		return Sealed{Changes: changes, Storage: storage}
 	}
-	return changes, storage
+	sealed := s.noteStanding(r, changes)
+	sealed.Storage = storage
+	return sealed
 }
 
 func (s Step) found(path string, e *overlay.Entry) overlay.Version {
@@ -112,25 +123,63 @@ func doubt(move *overlay.Entry) {
 	move.Flags |= overlay.Rebased
 }
 
-// noteLine adds to a step's changes what a workspace on its own line needs. See line.go.
-func (s Step) noteLine(r gitrepo.Repo, changes []overlay.Entry) {
-	head := overlay.Find(changes, r.Dir+"/HEAD")
-	if head != nil && head.IsVirtual() && changed(s.Pending(), head.Path) == nil {
-		head.Flags |= overlay.Rebased // a line that came back to its start says nothing about this one
+// noteStanding adds to a step's changes what a workspace that stands still needs. See still.go.
+func (s Step) noteStanding(r gitrepo.Repo, changes []overlay.Entry) Sealed {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // a task's object may be a FIFO
+	defer cancel()
+	all := overlay.Compose(s.Pending(), changes)
+	h := newHistory(ctx, r, r.Common, all)
+	defer h.close()
+	s.takeInUsersMoves(r, h, changes)
+	wasStill := WhyStill(r, s.Pending()) != ""
+	if !wasStill && WhyStill(r, changes) == "" {
+		return Sealed{Changes: changes}
 	}
-	s.markTouches(r, changes)
-	s.takeInUsersMoves(r, changes)
-	if head != nil && head.IsVirtual() {
-		s.doubtMixedCommit(r, changes, HeadOf(head.After).Branch)
+	if !wasStill {
+		changes = overlay.Compose(changes, s.ownParts(r, changes))
+	}
+	head := overlay.Find(changes, r.Dir+"/HEAD")
+	if head != nil && !wasStill {
+		head.Flags |= overlay.Rebased // an earlier time of standing still says nothing about this one
+	}
+	if head != nil && !head.Unchanged() {
+		s.noteTakenIn(r, h, head)
+	}
+	return Sealed{Changes: changes, Glimpsed: s.judgeGlimpses(r, h, changes)}
+}
+
+// usersHead returns the user's HEAD as of when the view was frozen.
+func (s Step) usersHead(r gitrepo.Repo) gitview.Head {
+	common, worktree := gitdir.CommonOf(r.Dir)
+	head, _ := gitdir.Open(s.Frozen(), common).Head(worktree) // then nothing is noted
+	return head
+}
+
+// groundHead returns the base that HEAD has once a step's entry for it, which may be nil, is added to the workspace's.
+func (s Step) groundHead(r gitrepo.Repo, head *overlay.Entry) overlay.Version {
+	if earlier := overlay.Find(s.Pending(), r.Dir+"/HEAD"); earlier != nil && (head == nil || head.Flags&overlay.Rebased == 0) {
+		return earlier.Before
+	}
+	return cmp.Or(head, &overlay.Entry{}).Before
+}
+
+// noteTakenIn notes in the base of HEAD the last of the user's commits that a step has taken in.
+// Later on, the user may have dropped that commit, and nothing would tell that it was theirs.
+func (s Step) noteTakenIn(r gitrepo.Repo, h *history, head *overlay.Entry) {
+	base, users := s.groundHead(r, head), s.usersHead(r).Commit
+	if users == HeadOf(base).Commit {
+		return
+	}
+	common := h.MergeBase(HeadOf(head.After).Commit, users)
+	if common != "" && !h.Contains(HeadOf(head.Before).Commit, common) && !h.Contains(HeadOf(base).Commit, common) {
+		head.Before = withTakenIn(base, common)
+		head.Flags |= overlay.Rebased
 	}
 }
 
 // takeInUsersMoves looks for branches that a step has rebased onto the user's commit. That commit becomes the base
 // of the move, so that a later replay leaves it out if the user has amended or dropped it.
-func (s Step) takeInUsersMoves(r gitrepo.Repo, changes []overlay.Entry) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // a task's object may be a FIFO
-	defer cancel()
-	var h *history
+func (s Step) takeInUsersMoves(r gitrepo.Repo, h *history, changes []overlay.Entry) {
 	moves := overlay.Beneath(changes, r.Common+"/refs/heads")
 	for i := range moves {
 		move := &moves[i]
@@ -138,43 +187,17 @@ func (s Step) takeInUsersMoves(r gitrepo.Repo, changes []overlay.Entry) {
 		if earlier == nil || !move.IsVirtual() || move.Flags&overlay.Rebased != 0 {
 			continue
 		}
-		base := ValueOf(earlier.Before)
-		for _, users := range s.usersValues(r, move.Path[len(r.Common)+1:], changes) {
-			if base == "" || users == base {
-				continue
-			}
-			if h == nil {
-				h = newHistory(ctx, r, r.Common, overlay.Compose(s.Pending(), changes))
-				defer h.close()
-			}
-			isFurther := move.Flags&overlay.Rebased == 0 || h.Contains(users, ValueOf(move.Before))
-			// If the user's line has commits of the task's, those must stay the task's too.
-			hasNoneOfTasks := h.Contains(base, h.MergeBase(users, ValueOf(earlier.After)))
-			if isFurther && hasNoneOfTasks && gitview.Overtakes(h, ValueOf(move.After), users, base) {
-				move.Before = Part("", users+"\n", "").Before
-				move.Flags |= overlay.Rebased
-			}
+		branch := move.Path[len(r.Common)+1:]
+		frozen, _ := gitdir.Open(s.Frozen(), r.Common).Read(branch) // then the move keeps its base
+		base, users := ValueOf(earlier.Before), frozen.Value(branch)
+		if base == "" || users == "" || users == base {
+			continue
+		}
+		// If the user's line has commits of the task's, those must stay the task's too.
+		hasNoneOfTasks := h.Contains(base, h.MergeBase(users, ValueOf(earlier.After)))
+		if hasNoneOfTasks && gitview.Overtakes(h, ValueOf(move.After), users, base) {
+			move.Before = Part("", users+"\n", "").Before
+			move.Flags |= overlay.Rebased
 		}
 	}
-}
-
-// syncAction starts the lines that ws sync leaves in a branch's log, and is followed by the commit that it builds on.
-const syncAction = "\tws sync on "
-
-// usersValues returns where the user had a branch when the view was frozen, and when the step replayed commits on it.
-func (s Step) usersValues(r gitrepo.Repo, branch string, changes []overlay.Entry) (commits []string) {
-	frozen, _ := gitdir.Open(s.Frozen(), r.Common).Read(branch) // then the move keeps its base
-	users := frozen.Value(branch)
-	if users == "" {
-		return nil
-	}
-	commits = []string{users}
-	log := cmp.Or(overlay.Find(changes, r.Common+"/logs/"+branch), &overlay.Entry{})
-	for _, line := range gitview.LinesAdded(contentOf(log.Before), contentOf(log.After)) {
-		_, rest, _ := strings.Cut(line, syncAction)
-		if len(rest) > len(users) && gitview.IsObjectName(rest[:len(users)]) {
-			commits = append(commits, rest[:len(users)])
-		}
-	}
-	return commits
 }

@@ -79,7 +79,7 @@ func (r reconciling) settle(name string, rule gitrepo.MergeRule) {
 }
 
 // mergeBlobs returns the object with both sides' changes; "" if they collide.
-func (r reconciling) mergeBlobs(base, mine, theirs index.Entry, rule gitrepo.MergeRule) string {
+func (m *merger) mergeBlobs(base, mine, theirs index.Entry, rule gitrepo.MergeRule) string {
 	switch {
 	case mine.Object == base.Object || mine.Object == theirs.Object:
 		return theirs.Object
@@ -90,7 +90,7 @@ func (r reconciling) mergeBlobs(base, mine, theirs index.Entry, rule gitrepo.Mer
 	}
 	var texts [][]byte
 	for _, e := range []index.Entry{base, mine, theirs} {
-		data, isText := r.history.text(e)
+		data, isText := m.history.text(e)
 		if !isText {
 			return ""
 		}
@@ -101,7 +101,7 @@ func (r reconciling) mergeBlobs(base, mine, theirs index.Entry, rule gitrepo.Mer
 	if conflicts > 0 {
 		return ""
 	}
-	return r.addBlob(len(base.Object), merged)
+	return m.addBlob(len(base.Object), merged)
 }
 
 // mostCompared bounds the search for a file that was renamed and edited.

@@ -85,7 +85,7 @@ func takenInFiles(
 	committed, err := h.checkOut(r, wanted)
 	for i := range files {
 		e := &files[i]
-		e.Before = withRealMode(committed[e.Path[len(r.Top)+1:]], e.After)
+		e.Before = committed[e.Path[len(r.Top)+1:]].WithModeOf(e.After)
 	}
 	isIdle := func(e overlay.Entry) bool { return e.Before.Same(e.After) && changed(entries, e.Path) == nil }
 	return slices.DeleteFunc(files, isIdle), err
@@ -104,4 +104,20 @@ func startsElsewhere(naming gitrepo.Naming, base overlay.Version, staged []index
 	}
 	object, err := naming.Blob(base)
 	return err == nil && object != staged[0].Hex()
+}
+
+// isPutBack reports whether a task has staged a change to a file, and then restored the content that was there before.
+// own is the entry of that file.
+func isPutBack(own *overlay.Entry, before, staged []index.Entry) bool {
+	if own == nil || own.Flags&overlay.Inert != 0 || !own.Unchanged() {
+		return false
+	}
+	if index.Same(before, staged) {
+		return false
+	}
+	if len(before) != 1 || !own.After.Mode.Exists() {
+		return len(before) == 0 && !own.After.Mode.Exists()
+	}
+	object, err := gitrepo.NamingFor(before[0].Object).Blob(own.After)
+	return err == nil && object == before[0].Hex()
 }

@@ -7,39 +7,50 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitview"
-	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
 
 // A task's view is a merge like any other, with the frozen state as the user's side. This file holds the rest:
-// what stays the workspace's own, and the new bases for a step that builds on the merge.
+// the files that store it, and the new bases for a step that builds on the merge.
 
 // show has the view hold a merge.
 func (m *merger) show(merged gitview.Merged) error {
-	kept := m.keepLine(merged)
+	kept, err := m.keepOwn(merged)
+	if err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(m.stored())) {
 		if !kept[name] {
 			m.restate(name, merged)
 		}
 	}
 	d := m.dir(m.path).In(m.View.Shown)
-	shown, err := d.Read(slices.AppendSeq(slices.Collect(maps.Keys(merged.View)), maps.Keys(m.base))...)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(merged.View)), maps.Keys(m.base))
+	for name, isKept := range kept {
+		if isKept && m.isStill {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	shown, err := d.Read(names...)
 	if err != nil {
 		return err
 	}
 	// Read has added the refs that the view's HEADs lead to so far. The merge says nothing of those.
-	maps.DeleteFunc(shown, func(name, _ string) bool { return !merged.View.Has(name) && !m.base.Has(name) })
+	maps.DeleteFunc(shown, func(name, _ string) bool {
+		_, isAsked := slices.BinarySearch(names, name)
+		return !isAsked
+	})
 	options := gitdir.PlanOptions{Peel: m.history.peeled, Modes: m.modes, MayPack: true}
 	plan, err := d.Plan(shown, merged.View, options)
 	m.Storage = append(m.Storage, plan.Changes...)
 	return err
 }
 
-// stored returns the workspace's parts by name, as its line has restated them.
+// stored returns the workspace's parts by name.
 func (m *merger) stored() map[string]member {
 	parts := map[string]member{}
 	for _, e := range m.members {
@@ -55,9 +66,8 @@ func (m *merger) restate(name string, merged gitview.Merged) {
 	path := m.pathOf(name)
 	isAsLeft := merged.View.Has(name) == m.task.Has(name) && merged.View[name] == m.task[name]
 	hasSameBase := merged.Base.Has(name) == m.base.Has(name) && merged.Base[name] == m.base[name]
-	isStored := overlay.Find(m.line.restated(), path) == nil
 	isKeptOut := m.Conflicts[path] != "" && !isAsLeft && gitview.KindOf(name) != gitview.IndexPart
-	if isAsLeft && hasSameBase && isStored || isKeptOut {
+	if isAsLeft && hasSameBase || isKeptOut {
 		return
 	}
 	e := overlay.Entry{Path: path, Flags: overlay.Virtual | overlay.Rebased}
@@ -74,55 +84,6 @@ func (m *merger) restate(name string, merged gitview.Merged) {
 		e.Flags |= overlay.Tied // to the objects
 	}
 	m.Restated = append(m.Restated, e)
-}
-
-// keepLine keeps in a view what is the workspace's own line: HEAD, its branch and its log, and the staged files
-// that a switch would change. It returns the parts that need no restating.
-func (m *merger) keepLine(merged gitview.Merged) (kept map[string]bool) {
-	l, worktree := m.ownLine()
-	common, own := gitdir.CommonOf(m.repo.Dir)
-	kept = map[string]bool{own + "HEAD": common == m.path} // the line has its own rules for the anchor
-	if l == nil {
-		return kept
-	}
-	merged.View[worktree+"HEAD"] = l.at.Part()
-	if branch := merged.View.Resolve(l.at.Branch); l.at.Branch != "" && gitview.IsObjectName(l.at.Commit) {
-		kept[branch] = merged.View.Value(branch) != l.at.Commit && m.base[branch] != m.task[branch]
-		if merged.View.Value(branch) != l.at.Commit {
-			merged.View.SetValue(branch, l.at.Commit)
-			merged.Base.SetValue(branch, l.at.Commit)
-		}
-	}
-	for name, content := range m.task {
-		if name == worktree+"logs/HEAD" || name == worktree+fsx.Base(name) && gitview.KindOf(name) == gitview.NotePart {
-			merged.View[name] = content
-			kept[name] = true
-		}
-	}
-	name := worktree + "index"
-	if l.broken != nil && m.task.Has(name) {
-		merged.View[name] = m.task[name]
-		kept[name] = true
-	} else if len(l.names) > 0 {
-		keepStaged(name, merged, m.task, l)
-	}
-	return kept
-}
-
-// keepStaged keeps the user's commits from being a change of the workspace's index.
-func keepStaged(name string, merged gitview.Merged, task gitview.View, l *line) {
-	base, baseErr := merged.Base.Index(name)
-	shown, shownErr := merged.View.Index(name)
-	left, leftErr := task.Index(name)
-	if cmp.Or(baseErr, shownErr, leftErr) != nil {
-		return // that is a conflict
-	}
-	merged.Base[name] = string(base.Replacing(l.unmoved, l.names).Encode())
-	shown = shown.Replacing(left, l.names)
-	merged.View[name] = task[name]
-	if !index.Same(shown.Entries, left.Entries) {
-		merged.View[name] = string(shown.Encode())
-	}
 }
 
 // ShowAsItIs returns the changes to frozen files that make them hold the parts among entries, with no merge.

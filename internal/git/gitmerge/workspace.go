@@ -71,13 +71,6 @@ func LeftBranch(r gitrepo.Repo, entries []overlay.Entry) string {
 	return branch
 }
 
-// StartsLine reports whether a step took a workspace onto a line of its own.
-func StartsLine(step []overlay.Entry) bool {
-	return slices.ContainsFunc(step, func(e overlay.Entry) bool {
-		return e.IsVirtual() && e.Flags&overlay.Rebased != 0 && fsx.Base(e.Path) == "HEAD"
-	})
-}
-
 // Stages reports whether a step has an index.
 func Stages(step []overlay.Entry) bool {
 	return slices.ContainsFunc(step, func(e overlay.Entry) bool { return e.IsVirtual() && fsx.Base(e.Path) == "index" })

@@ -241,12 +241,46 @@ func (x Index) Encode() []byte {
 	if sparse {
 		b = append(b, "sdir\x00\x00\x00\x00"...)
 	}
+	return withChecksum(b, x.HashSize)
+}
+
+func withChecksum(body []byte, hashSize int) []byte {
 	hash := sha1.New()
-	if x.HashSize == sha256.Size {
+	if hashSize == sha256.Size {
 		hash = sha256.New()
 	}
-	hash.Write(b)
-	return hash.Sum(b)
+	hash.Write(body)
+	return hash.Sum(body)
+}
+
+// ForCopies returns an index file whose entries describe copies of the working files, so that git need not read
+// those. copyOf gives the inode and ctime of an entry's copy, if the entry describes the original. The caches in the
+// file stay. ForCopies returns nil if it changes nothing.
+func ForCopies(data []byte, copyOf func(Entry) (inode uint64, ctime int64, isCopy bool)) []byte {
+	x, err := Parse(data, nil)
+	if err != nil || len(x.Entries) == 0 {
+		return nil // git reads each file once, then
+	}
+	const header = 12
+	body := slices.Clone(data[:len(data)-x.HashSize])
+	r := &reader{data: body[header:]}
+	isChanged := false
+	previous := ""
+	for _, e := range x.Entries {
+		stat := r.data
+		r.entry(&Entry{}, x.HashSize, x.packed, previous)
+		previous = e.Name
+		if inode, ctime, isCopy := copyOf(e); isCopy {
+			binary.BigEndian.PutUint32(stat[4*statCtime:], uint32(ctime/1e9))
+			binary.BigEndian.PutUint32(stat[4*(statCtime+1):], uint32(ctime%1e9))
+			binary.BigEndian.PutUint32(stat[4*statIno:], uint32(inode))
+			isChanged = true
+		}
+	}
+	if !isChanged {
+		return nil
+	}
+	return withChecksum(body, x.HashSize)
 }
 
 // format returns the version of the file format that the entries need, and whether any is a sparse directory.

@@ -1,6 +1,6 @@
 //go:build linux
 
-package session
+package follow
 
 import (
 	"context"
@@ -101,6 +101,8 @@ func (b *baseline) takeTracked(ctx context.Context) {
 			b.taking.Lock()
 			b.clean[path] = cleanFile{st.Mode, st.Ino, st.Size, st.Ctime, e.Object}
 			b.taking.Unlock()
+		} else if !st.Exists() && b.untouched(path, st) {
+			b.put(path, overlay.Version{})
 		} else {
 			b.keep(path, st)
 		}
@@ -143,6 +145,18 @@ func (b *baseline) directories() map[string]uint64 {
 		}
 	}
 	return inodes
+}
+
+// dirty returns the paths that were not known to be as git's index has them.
+func (b *baseline) dirty() (paths []string) {
+	b.taking.Lock()
+	defer b.taking.Unlock()
+	for path, v := range b.kept {
+		if !v.Mode.IsDir() {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func (b *baseline) lookup(path string) (overlay.Version, bool) {

@@ -1,6 +1,7 @@
 //go:build linux
 
-package session
+// Package socket reaches Unix sockets whose paths may be too long for an address.
+package socket
 
 import (
 	"net"
@@ -15,7 +16,7 @@ func addressIn(dir *os.File, path string) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: fsx.FdPath(int(dir.Fd())) + "/" + fsx.Base(path)}
 }
 
-func dialSocket(path string) (*net.UnixConn, error) {
+func Dial(path string) (*net.UnixConn, error) {
 	dir, err := os.Open(fsx.Parent(path))
 	if err != nil {
 		return nil, err
@@ -24,8 +25,8 @@ func dialSocket(path string) (*net.UnixConn, error) {
 	return net.DialUnix("unix", nil, addressIn(dir, path))
 }
 
-// listenOnSocket replaces any socket that is at path. Closing the listener leaves its own there.
-func listenOnSocket(path string) (net.Listener, error) {
+// Listen replaces any socket that is at path. Closing the listener leaves its own there.
+func Listen(path string) (net.Listener, error) {
 	dir, err := os.Open(fsx.Parent(path))
 	if err != nil {
 		return nil, err

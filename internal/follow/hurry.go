@@ -1,6 +1,6 @@
 //go:build linux
 
-package session
+package follow
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/socket"
 )
 
 // The follower takes its time over the user's changes. A ws that is about to join the run, or to make a
@@ -21,14 +22,31 @@ import (
 // longestHurry bounds that wait. Without an answer, the changes arrive later, as they would have.
 const longestHurry = 2 * time.Second
 
-// hurryFollower returns once the follower has passed on what it can, or at once if there is none.
+// Reach is where a hurried follower looks for changes.
+type Reach byte
+
+const (
+	// Watched is the directories that have watches. Of an ignored directory that is only the top.
+	Watched Reach = 'w'
+	// Everywhere is all of the project. It can cost a stat for each installed package's file.
+	Everywhere Reach = 'e'
+)
+
+// hurry is a ws that waits for the follower. The zero hurry is none.
+type hurry struct {
+	net.Conn
+	reach Reach
+}
+
+// Hurry returns once the follower has passed on what it can, or at once if there is none.
 // The caller must not have the workspace's turn.
-func hurryFollower(ctx context.Context, w project.Workspace) {
-	follower, err := dialSocket(w.Live().HurrySocket())
+func Hurry(ctx context.Context, w project.Workspace, reach Reach) {
+	follower, err := socket.Dial(w.Live().HurrySocket())
 	if err != nil {
 		return
 	}
 	defer follower.Close()
+	_, _ = follower.Write([]byte{byte(reach)}) // if the follower has gone, reading says so
 	for began := time.Now(); time.Since(began) < longestHurry && ctx.Err() == nil; {
 		_ = follower.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 		_, err := follower.Read(make([]byte, 1))
@@ -47,8 +65,8 @@ func hurryFollower(ctx context.Context, w project.Workspace) {
 }
 
 // acceptHurries hands over each ws that connects, until ctx ends.
-func acceptHurries(ctx context.Context, w project.Workspace, hurries chan<- net.Conn) {
-	listener, err := listenOnSocket(w.Live().HurrySocket())
+func acceptHurries(ctx context.Context, w project.Workspace, hurries chan<- hurry) {
+	listener, err := socket.Listen(w.Live().HurrySocket())
 	if err != nil {
 		return // the changes arrive all the same, if later
 	}
@@ -59,8 +77,11 @@ func acceptHurries(ctx context.Context, w project.Workspace, hurries chan<- net.
 		if err != nil {
 			return
 		}
+		reach := make([]byte, 1)
+		_ = client.SetReadDeadline(time.Now().Add(longestHurry))
+		_, _ = client.Read(reach) // then only the watches count
 		select {
-		case hurries <- client:
+		case hurries <- hurry{client, Reach(reach[0])}:
 		case <-ctx.Done():
 			client.Close()
 		}

@@ -1,0 +1,209 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+)
+
+// Replay is a branch on which the task's commits must be made again on top of the user's.
+type Replay struct {
+	Branch    string // in full
+	Tip, Mine string // where the workspace has the branch, and where the user has
+	Base      string // the last commit of the branch that is not the task's
+
+	// IsMerge means that the task has made a merge commit. A rebase would lose what that commit itself changed.
+	IsMerge bool
+	// IsRewritten means that a commit which both sides had was amended or dropped, which no replay can say.
+	IsRewritten bool
+	// IsCheckedOut means that the workspace is on the branch.
+	IsCheckedOut bool
+	// Committer is the name and the address on the task's last commit, for a git that knows no user.
+	Committer [2]string
+}
+
+// Replays returns those of a workspace. If one is checked out, it comes last.
+func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all []Replay, _ error) {
+	// Neither the files nor whether it could be applied are asked about.
+	j, done := newJob(ctx, r, entries, Options{Prefer: func(string) diff.Side { return diff.Neither }})
+	defer done()
+	_, res, err := j.merge(j.entries)
+	if err != nil {
+		return nil, err
+	}
+	h := j.history(r.Common)
+	for _, d := range res.Diverged {
+		replay := Replay{Branch: d.Branch, Mine: d.Mine, Base: d.Base}
+		replay.Tip = ValueOf(overlay.Find(j.entries, r.Common+"/"+d.Branch).After)
+		if common := h.MergeBase(d.Mine, replay.Tip); common != "" && !h.Contains(d.Base, common) {
+			replay.Base = common // the task has taken in some of the user's commits already
+		}
+		merges, mergesErr := h.ask(replay.Tip, nil, "rev-list", "--merges", replay.Base+".."+replay.Tip)
+		who, whoErr := h.ask(replay.Tip, nil, "log", "-1", "--no-show-signature", "--format=%cn%n%ce", replay.Tip)
+		if err := cmp.Or(mergesErr, whoErr); err != nil {
+			return nil, err
+		}
+		replay.Committer[0], replay.Committer[1], _ = strings.Cut(strings.TrimSpace(who), "\n")
+		replay.IsMerge = merges != ""
+		replay.IsRewritten = !h.Contains(replay.Tip, replay.Base) || replay.IsMerge && !h.Contains(d.Mine, replay.Base)
+		head := MovedHead(r, j.entries)
+		replay.IsCheckedOut = head != nil && HeadOf(head.After).Branch == d.Branch
+		all = append(all, replay)
+	}
+	if at := slices.IndexFunc(all, func(r Replay) bool { return r.IsCheckedOut }); at >= 0 {
+		all = slices.Concat(all[:at], all[at+1:], all[at:at+1])
+	}
+	return all, nil
+}
+
+// Replayed returns the sorted entries that take a workspace to the commit tip, which a replay has made.
+// entries must have the objects of that commit. Uncommitted work is carried along, in the files and in the index.
+func Replayed(
+	ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, ground Ground, replay Replay, tip string,
+) ([]overlay.Entry, error) {
+	j, done := newJob(ctx, r, entries, Options{Ground: ground})
+	defer done()
+	line := fmt.Sprintf("%s %s ws <ws> %d +0000\tws sync\n", replay.Tip, tip, j.now.Unix())
+	logged := func(path string) overlay.Entry {
+		earlier := contentOf(cmp.Or(overlay.Find(entries, path), &overlay.Entry{}).After)
+		return Part(path, earlier, earlier+line)
+	}
+	move := Part(r.Common+"/"+replay.Branch, replay.Mine+"\n", tip+"\n")
+	move.Flags |= overlay.Rebased
+	changes := []overlay.Entry{move, logged(r.Common + "/logs/" + replay.Branch)}
+	if replay.IsCheckedOut {
+		carried, err := j.carry(replay, tip)
+		if err != nil {
+			return nil, err
+		}
+		head := Part(r.Dir+"/HEAD", "", gitview.Head{Branch: replay.Branch, Commit: tip}.Part())
+		head.Before = withTakenIn(MovedHead(r, entries).Before, replay.Mine)
+		head.Flags |= overlay.Rebased
+		changes = append(append(changes, carried...), head, logged(r.Dir+"/logs/HEAD"))
+	}
+	overlay.Sort(changes)
+	return changes, nil
+}
+
+// carry makes in the workspace's files and index the changes that lead from its commit to tip.
+func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error) {
+	c := &course{began: HeadOf(MovedHead(j.repo, j.entries).Before), real: j.repo.Head()}
+	if err := j.withOwnIndex(c); err != nil {
+		return nil, err
+	}
+	h := j.history(j.repo.Common)
+	users, err := j.newShifting(j.entries, replay.Base, replay.Mine)
+	if err != nil {
+		return nil, err
+	}
+	own := users
+	own.change, err = h.compare(replay.Tip, tip)
+	if err != nil {
+		return nil, err
+	}
+	inGround, err := Checkout{j.repo, c.began.Commit}.Files(j.ctx, own.files())
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range own.files() {
+		e, err := j.entryFor(j.entries, own.path(name), inGround[name])
+		old, oldErr := users.fileFor(name, own.change.from, e.After)
+		new, newErr := users.fileFor(name, own.change.to, e.After)
+		if err := cmp.Or(err, oldErr, newErr); err != nil {
+			return nil, err
+		}
+		changes = append(changes, carryFile(e, old, new))
+	}
+	staged, err := own.carryIndex()
+	return append(changes, staged...), err
+}
+
+// fileFor returns a file of one of the task's commits. It goes through the user's filters only if it is the user's.
+// Otherwise it gets the line endings of the working file like.
+func (s shifting) fileFor(name string, commit index.Index, like overlay.Version) (overlay.Version, error) {
+	switch entry := commit.Lookup(name); {
+	case len(entry) == 0:
+		return overlay.Version{}, nil
+	case len(s.change.from.Lookup(name)) > 0 && entry[0].Object == s.change.from.Lookup(name)[0].Object:
+		return withGitMode(s.old[name], entry[0]), nil
+	case len(s.change.to.Lookup(name)) > 0 && entry[0].Object == s.change.to.Lookup(name)[0].Object:
+		return withGitMode(s.new[name], entry[0]), nil
+	}
+	blob, err := s.history(s.repo.Common).blob(commit.Lookup(name)[0])
+	if commit.Lookup(name)[0].Mode().IsLink() {
+		return overlay.Version{Mode: fsx.Link | 0o777, Link: string(blob.Source.Data)}, err
+	}
+	working, isText, _ := like.Text() // then the blob stays as it is
+	if isText && bytes.Contains(working, []byte("\r\n")) && !bytes.Contains(blob.Source.Data, []byte("\r")) {
+		blob = overlay.WithData(blob.Mode, bytes.ReplaceAll(blob.Source.Data, []byte("\n"), []byte("\r\n")))
+	}
+	return blob, err
+}
+
+func withGitMode(v overlay.Version, e index.Entry) overlay.Version {
+	if v.Mode.IsRegular() && v.Mode&0o100 != e.Mode()&0o100 {
+		v.Mode = fsx.Regular | e.Mode().Perm()
+	}
+	return v
+}
+
+// carryFile makes the change from old to new in a file of the workspace.
+func carryFile(e overlay.Entry, old, new overlay.Version) overlay.Entry {
+	merged, collides := mergeVersions(old, new, e.After, diff.Neither)
+	if collides && !e.Before.Unknown {
+		// What collides may be an edit of the user's that the ground has, and that they have revised since.
+		merged, collides = mergeVersions(e.Before, withCommits(e.Before, old, new), e.After, diff.Neither)
+	}
+	switch {
+	case !collides:
+	case diff.HasMarkers(merged.Source.Data):
+		e.Flags |= overlay.Marked
+	default:
+		e.Before = overlay.Version{Unknown: true} // it stays the workspace's, as a conflict
+		return e
+	}
+	if !merged.Same(e.After) {
+		e.After = merged
+		e.After.Mtime = 0 // the present, so that a build notices
+	}
+	return e
+}
+
+// carryIndex makes the change in the workspace's index. It returns that, and the objects of files that it has merged.
+// A staged change that collides is no longer staged, and the working file has it.
+func (s shifting) carryIndex() (changes []overlay.Entry, _ error) {
+	e := *overlay.Find(s.entries, s.repo.Dir+"/index")
+	staged, err := IndexOf(e.After)
+	if err != nil {
+		return nil, err
+	}
+	m := s.newMerger(repository{path: s.repo.Common}, newResolution(), s.entries)
+	merged := map[string][]index.Entry{}
+	for _, name := range s.change.names {
+		old, new, own := s.change.from.Lookup(name), s.change.to.Lookup(name), staged.Lookup(name)
+		if index.Same(own, old) || !index.IsPlainFile(old) || !index.IsPlainFile(new) || !index.IsPlainFile(own) {
+			continue
+		}
+		if object := m.mergeBlobs(old[0], new[0], own[0], gitrepo.MergeRule{}); object != "" {
+			merged[name] = []index.Entry{index.NewEntry(name, own[0].Mode(), object)}
+		}
+	}
+	s.change.to.TakeFlags(staged)
+	carried := staged.With(s.change.to.Edited(merged), s.change.names, e.After.Mtime)
+	e.After = overlay.WithData(0o644, carried.Encode())
+	e.Flags |= overlay.Rebased
+	return append(slices.Collect(maps.Values(m.out)), e), nil
+}

@@ -1,0 +1,209 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+)
+
+// A still workspace's files are changes to its ground, which is of one commit. To shift them is to make them changes
+// to another commit, with the ground's uncommitted edits carried along. What the workspace holds stays the same.
+//
+// Suppose that the ground is of the commit c1, and that the task rebases onto the user's c2, which changes b.
+// The workspace has an entry for b. Shifted to c2, that entry starts from c2's version, and so is no change.
+
+// shifting is one shift.
+type shifting struct {
+	*job
+	entries []overlay.Entry
+	change  treeChange
+	staged  index.Index // the workspace's
+	// These are the files that the commits differ in, by name, as the user's git would write them.
+	old, new map[string]overlay.Version
+}
+
+// newShifting reads what it takes to shift entries between two commits.
+func (j *job) newShifting(entries []overlay.Entry, from, to string) (s shifting, err error) {
+	h := j.history(j.repo.Common)
+	s = shifting{job: j, entries: entries}
+	s.change, err = h.compare(from, to)
+	if err != nil || len(s.change.names) == 0 {
+		return s, err
+	}
+	s.staged, err = WorkspaceIndex(j.repo, entries)
+	if err == nil && s.staged.IsSparse() {
+		err = errors.New("the index is sparse")
+	}
+	if err != nil {
+		return s, err
+	}
+	s.change.to.TakeFlags(s.staged)
+	var oldErr, newErr error
+	s.old, oldErr = h.checkOut(j.repo, s.checkedOut(s.change.from))
+	s.new, newErr = h.checkOut(j.repo, s.checkedOut(s.change.to))
+	return s, cmp.Or(oldErr, newErr)
+}
+
+// files returns the names of the working files that the commits differ in.
+func (s shifting) files() []string {
+	return slices.DeleteFunc(slices.Clone(s.change.names), func(name string) bool {
+		entries := slices.Concat(s.change.from.Lookup(name), s.change.to.Lookup(name), s.staged.Lookup(name))
+		return slices.ContainsFunc(entries, func(e index.Entry) bool {
+			return e.Mode() == index.SubmoduleMode || e.SkipsWorktree()
+		})
+	})
+}
+
+func (s shifting) checkedOut(commit index.Index) index.Index {
+	files := index.Index{HashSize: commit.HashSize}
+	for _, name := range s.files() {
+		files.Entries = append(files.Entries, plainFiles(commit.Lookup(name))...)
+	}
+	return files
+}
+
+func (s shifting) path(name string) string { return s.repo.Top + "/" + name }
+
+// entryFor returns the workspace's entry for a file. One that no task has touched goes from the ground to the ground.
+// committed is the file as the ground's commit has it.
+func (j *job) entryFor(entries []overlay.Entry, path string, committed overlay.Version) (overlay.Entry, error) {
+	if own := overlay.Find(entries, path); own != nil && own.Flags&overlay.Inert == 0 {
+		e := *own
+		e.Flags = e.Flags&^overlay.Opaque | overlay.Rebased
+		return e, nil
+	}
+	v := committed.WithModeOf(overlay.Version{Mode: fsx.Probe(path).Mode})
+	if j.Ground != nil {
+		kept, isKept, err := j.Ground(path)
+		if err != nil {
+			return overlay.Entry{}, err
+		}
+		if isKept {
+			v = kept
+		}
+	}
+	return overlay.Entry{Path: path, Before: v, After: v, Flags: overlay.Rebased}, nil
+}
+
+// shifted returns the entries that the shift replaces or adds, sorted.
+func (s shifting) shifted() (shifted []overlay.Entry, _ error) {
+	if len(s.change.names) == 0 {
+		return nil, nil
+	}
+	for _, name := range s.files() {
+		e, err := s.entryFor(s.entries, s.path(name), s.old[name])
+		if err != nil {
+			return nil, err
+		}
+		if overlay.Find(s.entries, e.Path) == nil && s.Ground == nil && !s.Undo {
+			e.After = s.asStaged(name, e.After)
+		}
+		now := fsx.Probe(e.Path)
+		switch {
+		case e.Before.Unknown:
+		case !s.new[name].Mode.Exists() && s.change.to.Holds(name) && now.IsDir():
+			e.Before = overlay.Version{Mode: now.Mode}
+		default:
+			e.Before = withCommits(e.Before, s.old[name], s.new[name]).WithModeOf(overlay.Version{Mode: now.Mode})
+		}
+		shifted = append(shifted, e)
+	}
+	overlay.Sort(shifted)
+	staged, err := s.shiftedIndex()
+	return overlay.Compose(s.withParents(shifted), []overlay.Entry{staged}), err
+}
+
+// asStaged is for a workspace that has no recorded ground, as one from an artifact or an older ws. If its task has
+// staged a file without writing it, then the file had an edit of the user's, and that is the version.
+func (s shifting) asStaged(name string, committed overlay.Version) overlay.Version {
+	staged := s.staged.Lookup(name)
+	if !index.IsPlainFile(staged) || index.Same(staged, s.change.from.Lookup(name)) {
+		return committed
+	}
+	if index.Same(staged, s.change.to.Lookup(name)) {
+		return s.new[name].WithModeOf(committed)
+	}
+	blob, err := s.history(s.repo.Common).blob(staged[0])
+	if err != nil {
+		return committed
+	}
+	return blob.WithModeOf(committed)
+}
+
+func (s shifting) shiftedIndex() (overlay.Entry, error) {
+	staged := *overlay.Find(s.entries, s.repo.Dir+"/index") // see withOwnIndex
+	base, err := IndexOf(staged.Before)
+	staged.Before = overlay.WithData(0o644, base.Replacing(s.change.to, s.change.names).Encode())
+	staged.Flags |= overlay.Rebased
+	return staged, err
+}
+
+// withCommits returns a file with the change from old to new made in it. Where the two collide, new counts.
+func withCommits(file, old, new overlay.Version) overlay.Version {
+	merged, _ := mergeVersions(old, new, file, diff.Mine)
+	return merged
+}
+
+// mergeVersions merges two changes to a file by line. If they collide and no side is preferred, the result has markers.
+// What can't be merged by line is the user's version.
+func mergeVersions(base, users, tasks overlay.Version, prefer diff.Side) (_ overlay.Version, collides bool) {
+	mode := users.Mode
+	if base.Mode&0o100 == users.Mode&0o100 && tasks.Mode.Type() == mode.Type() {
+		mode = tasks.Mode
+	}
+	switch {
+	case tasks.SameContent(base), tasks.SameContent(users):
+		users.Mode = mode
+		return users, false
+	case users.SameContent(base) && tasks.Mode.Type() != mode.Type():
+		return tasks, false
+	case users.SameContent(base):
+		tasks.Mode = mode
+		return tasks, false
+	}
+	var texts [][]byte
+	for _, v := range []overlay.Version{base, users, tasks} {
+		data, isText, _ := v.Text() // what can't be read can't be merged
+		if !isText || !v.Mode.IsRegular() {
+			return users, true
+		}
+		texts = append(texts, data)
+	}
+	merged, conflicts := diff.Merge(texts[0], texts[1], texts[2], prefer)
+	return overlay.WithData(mode, merged), conflicts > 0
+}
+
+// unstashed is for a task whose stash has taken edits of the user's out of the files. If the user has committed such an
+// edit since, it must stay in theirs. So both versions of each such entry get the commits' changes.
+func (s shifting) unstashed() (entries []overlay.Entry) {
+	for _, name := range s.files() {
+		own := changed(s.entries, s.path(name))
+		if own == nil || own.Before.Unknown || own.Before.SameContent(s.old[name]) {
+			continue
+		}
+		after, collides := mergeVersions(s.old[name], s.new[name], own.After, diff.Neither)
+		if !collides {
+			before := withCommits(own.Before, s.old[name], s.new[name])
+			entries = append(entries, overlay.Entry{Path: own.Path, Before: before, After: after, Flags: overlay.Rebased})
+		}
+	}
+	overlay.Sort(entries)
+	return entries
+}
+
+// plainFiles returns the entries that git would write a file or link for, without their flags.
+func plainFiles(entries []index.Entry) (files []index.Entry) {
+	for _, e := range entries {
+		if len(entries) == 1 && !e.IsIntended() && e.Mode() != index.SubmoduleMode {
+			files = append(files, index.NewEntry(e.Name, e.Mode(), e.Object))
+		}
+	}
+	return files
+}

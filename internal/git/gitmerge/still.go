@@ -1,0 +1,196 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+)
+
+// A workspace follows the project until a task commits, switches, stashes or leaves a merge or rebase half done.
+// It then stands still, as a linked worktree does. It sees the user's refs, and keeps its own files, HEAD, index and
+// stash. The step that makes it so gets an entry for each of those parts, even where it has left the part alone.
+
+// Ground reads the files that a still workspace stands on. A path that is not kept is as the commit has it.
+type Ground func(path string) (_ overlay.Version, isKept bool, _ error)
+
+// WhyStill says what a task has done to make its workspace stand still, as in "committed".
+// It returns "" for a workspace that follows the project.
+func WhyStill(r gitrepo.Repo, entries []overlay.Entry) string {
+	if r.Top == "" {
+		return ""
+	}
+	operation := Operation(r, entries)
+	switch head := MovedHead(r, entries); {
+	case operation != "":
+		return "begun a " + operation
+	case head != nil && HeadOf(head.Before).Branch != HeadOf(head.After).Branch:
+		return "switched"
+	case head != nil:
+		return "committed"
+	case changedPart(entries, r.Common+"/refs/stash") != nil, changedPart(entries, r.Common+"/logs/refs/stash") != nil:
+		return "changed the stash"
+	}
+	return ""
+}
+
+// Operation names the merge, rebase or the like that a task has left half done; "" if there is none.
+func Operation(r gitrepo.Repo, entries []overlay.Entry) string {
+	return gitview.Operation(func(name string) bool {
+		e := changedPart(entries, r.Dir+"/"+name)
+		return e != nil && e.After.Mode.Exists()
+	})
+}
+
+func changedPart(entries []overlay.Entry, path string) *overlay.Entry {
+	if e := changed(entries, path); e != nil && e.IsVirtual() {
+		return e
+	}
+	return nil
+}
+
+// BeginsStanding reports whether a step may be the one from which its workspace stands still.
+func BeginsStanding(step []overlay.Entry) bool {
+	return slices.ContainsFunc(step, func(e overlay.Entry) bool {
+		return e.IsVirtual() && e.Flags&overlay.Rebased != 0 && fsx.Base(e.Path) == "HEAD"
+	})
+}
+
+// MayStand reports whether a change to a path can make a workspace stand still, or follow again.
+func MayStand(r gitrepo.Repo, path string) bool {
+	isNote := gitview.KindOf(fsx.Base(path)) == gitview.NotePart
+	return r.KindAt(path) == gitdir.State && fsx.Base(path) != "index" && !isNote
+}
+
+// Checkout is a working tree in the project: the project's own, a submodule's, or that of a nested repository.
+type Checkout struct {
+	Repo   gitrepo.Repo
+	Commit string // that the ground's files are of; "" before the first commit
+}
+
+// Checkouts returns those of a still workspace, the outermost first.
+func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
+	for i := range entries {
+		e := &entries[i]
+		if !e.IsVirtual() || fsx.Base(e.Path) != "HEAD" {
+			continue
+		}
+		if own := checkoutOf(r, e.Path); own.Top != "" {
+			all = append(all, Checkout{own, HeadOf(e.Before).Commit})
+		}
+	}
+	isOwn := func(c Checkout) bool { return c.Repo.Top == r.Top }
+	if !slices.ContainsFunc(all, isOwn) {
+		all = append(all, Checkout{r, r.Head().Commit}) // an older ws sealed the stash, and noted no HEAD
+	}
+	slices.SortFunc(all, func(a, b Checkout) int { return fsx.Compare(a.Repo.Top, b.Repo.Top) })
+	return all
+}
+
+// checkoutOf returns the repository that has its HEAD at a path. It has no Top unless its files are in r's.
+func checkoutOf(r gitrepo.Repo, head string) gitrepo.Repo {
+	dir, rel := r.Split(head, gitdir.IsReal)
+	if rel != "HEAD" {
+		return gitrepo.Repo{}
+	}
+	if own := r.Owning(dir); own.Top != "" && fsx.Within(own.Top, r.Top) {
+		return own
+	}
+	return gitrepo.Repo{}
+}
+
+// Files returns those of some files that the checkout's commit has, as the user's git would write them.
+func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay.Version, error) {
+	const mostNamed = 200
+	if c.Commit == "" || len(names) == 0 {
+		return nil, nil
+	}
+	h := newHistory(ctx, c.Repo, c.Repo.Common, nil)
+	defer h.close()
+	limit := names
+	if len(names) > mostNamed {
+		limit = nil
+	}
+	all, err := h.compare("", c.Commit, limit...)
+	if err != nil {
+		return nil, err
+	}
+	wanted := index.Index{HashSize: all.to.HashSize}
+	for _, name := range names {
+		wanted.Entries = append(wanted.Entries, plainFiles(all.to.Lookup(name))...)
+	}
+	wanted.Sort()
+	return h.checkOut(c.Repo, wanted)
+}
+
+// ownParts returns, as entries that change nothing, the parts that a still workspace keeps and a step has no entry for.
+func (s Step) ownParts(r gitrepo.Repo, changes []overlay.Entry) (parts []overlay.Entry) {
+	add := func(dir, own string) {
+		common, worktree := gitdir.CommonOf(dir)
+		part, err := gitdir.Open(gitdir.Lookup(s.Found), common).Part(worktree + own)
+		e := overlay.Entry{Path: dir + "/" + own, Before: part, After: part, Flags: overlay.Virtual}
+		if err == nil && !part.Unknown && overlay.Find(changes, e.Path) == nil {
+			parts = append(parts, e)
+		}
+	}
+	add(r.Common, "refs/stash")
+	add(r.Common, "logs/refs/stash")
+	for _, e := range s.Frozen() {
+		if fsx.Base(e.Path) == "HEAD" && e.After.Mode.Exists() && checkoutOf(r, e.Path).Top != "" {
+			add(fsx.Parent(e.Path), "HEAD")
+			add(fsx.Parent(e.Path), "index")
+		}
+	}
+	overlay.Sort(parts)
+	return parts
+}
+
+// isOwnPart reports whether a part of the merger's repository is one that a still workspace keeps.
+func (m *merger) isOwnPart(name string) bool {
+	worktree, own := gitview.CutWorktree(name)
+	if !m.isStill {
+		return false
+	}
+	if strings.TrimPrefix(name, "logs/") == "refs/stash" {
+		return m.path == m.repo.Common
+	}
+	isOfWorktree := slices.Contains([]string{"HEAD", "index", "logs/HEAD"}, own) ||
+		gitview.KindOf(name) == gitview.NotePart || gitview.IsOfOperation(name)
+	return isOfWorktree && checkoutOf(m.repo, m.pathOf(worktree+"HEAD")).Top != ""
+}
+
+// keepOwn puts back in a merge for a still workspace's view the parts that it keeps, and the branch under each HEAD.
+// It returns the parts that need no restating.
+func (m *merger) keepOwn(merged gitview.Merged) (kept map[string]bool, _ error) {
+	common, worktree := gitdir.CommonOf(m.repo.Dir)
+	kept = map[string]bool{worktree + "HEAD": common == m.path} // the step that moves it gives it its base
+	for name, e := range m.stored() {
+		if !m.isOwnPart(name) {
+			continue
+		}
+		kept[name] = true
+		delete(merged.View, name)
+		if err := gitdir.Add(merged.View, name, e.After); err != nil {
+			return nil, err
+		}
+		at := gitview.ParseHead(merged.View[name])
+		if gitview.KindOf(name) != gitview.HeadPart || at.Branch == "" {
+			continue
+		}
+		branch := merged.View.Resolve(at.Branch)
+		if merged.View.Value(branch) != at.Commit {
+			kept[branch] = m.base[branch] != m.task[branch] || at.Commit == ""
+			merged.View.SetValue(branch, at.Commit)
+			merged.Base.SetValue(branch, at.Commit)
+		}
+	}
+	return kept, nil
+}

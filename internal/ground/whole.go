@@ -1,0 +1,105 @@
+//go:build unix
+
+package ground
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+	"time"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/inuse"
+	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
+)
+
+// errUnsteady means that a program keeps writing a file, so that no copy of it would be whole.
+var errUnsteady = fmt.Errorf("it is being written: %w", overlay.ErrDamaged)
+
+// copyWhole makes at a copy of a real file as that was between two saves. It returns the original's metadata,
+// which is zero if the file has gone or can't be read.
+func copyWhole(at, path string) (fsx.Stat, error) {
+	const patience = 100 * time.Millisecond
+	for began, tries := time.Now(), 0; tries < 2 || time.Since(began) < patience; tries++ {
+		st := fsx.Probe(path)
+		if !canCopy(st) || st.IsDir() {
+			return fsx.Stat{}, nil
+		}
+		if IsBeingSaved(path, st) {
+			time.Sleep(2 * time.Millisecond)
+			continue
+		}
+		fsx.WaitForTick(st.Ctime, fsx.Parent(path)) // from here on, a write gives the file another ctime
+		err := overlay.CopyFile(at, path, st)
+		now := fsx.Probe(path)
+		isSame := now.Ino == st.Ino && now.Ctime == st.Ctime
+		if isSame && err == nil {
+			return st, nil
+		}
+		_ = fsx.Disk.Remove(at) // it may never have been made
+		if isSame && errors.Is(err, fs.ErrPermission) {
+			return fsx.Stat{}, nil
+		}
+		if isSame {
+			return fsx.Stat{}, err
+		}
+	}
+	return fsx.Stat{}, errUnsteady
+}
+
+func canCopy(st fsx.Stat) bool {
+	return st.IsDir() || st.IsRegular() || st.IsLink() || st.Type() == unix.S_IFIFO
+}
+
+// IsBeingSaved reports whether a program has just written to a real file, and still has that open.
+// A file that stays open and quiet, as a database does, is whole.
+func IsBeingSaved(path string, st fsx.Stat) bool {
+	const longestPause = 300 * time.Millisecond
+	if !st.IsRegular() || time.Since(time.Unix(0, st.Ctime)) > longestPause {
+		return false
+	}
+	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return inuse.IsOpenForWriting(file)
+}
+
+// Intake holds copies of real files until a layer has them.
+type Intake struct {
+	dir   string
+	count atomic.Int64
+}
+
+// NewIntake returns one that must be closed. If its process dies, the collector takes its files.
+func NewIntake(layers overlay.Store) *Intake { return &Intake{dir: layers.Path(overlay.NewID())} }
+
+// Close deletes the copies.
+func (in *Intake) Close() { _ = fsx.RemoveAll(fsx.Disk, in.dir) } // or the collector does
+
+// Take returns what is at a real path, with content that no later save changes.
+// It fails with overlay.ErrDamaged while the file is being written.
+func (in *Intake) Take(path string) (overlay.Version, error) {
+	if st := fsx.Probe(path); st.IsDir() {
+		return overlay.Describe(fsx.Source{Rel: path}, st)
+	}
+	if err := fsx.MkdirAll(fsx.Disk, in.dir); err != nil {
+		return overlay.Version{}, err
+	}
+	at := fmt.Sprint(in.dir, "/", in.count.Add(1))
+	original, err := copyWhole(at, path)
+	if err != nil || !original.Exists() {
+		return overlay.Version{}, err
+	}
+	return overlay.Describe(fsx.Source{Rel: at}, original)
+}
+
+// Held is Take for Source.Record: a file that can't be taken is unknown.
+func (in *Intake) Held(path string) overlay.Version {
+	v, err := in.Take(path)
+	v.Unknown = err != nil
+	return v
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"hash/fnv"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
+)
+
+// A program can read a file, and write it back after ws has passed on a save of the user's. The base is then the saved
+// version, so a merge would take the save out of the user's file. To catch that, a run notes what each save replaced.
+// A write that puts exactly that back gets an unknown base, which makes it a conflict.
+
+// hunk is one place in which a save changed a file. Its lines are hashed. A binary file counts as one line.
+type hunk struct {
+	Path     text.Raw
+	Old, New []uint64
+}
+
+// largestCompared bounds the files whose saves are noted by line.
+const largestCompared = 1 << 20
+
+func (a *Active) savesFile() string { return a.workspace.Live().Path(store.OneRun.Named("saves")) }
+
+// hunksOf returns the places in which two versions of a file differ.
+func hunksOf(path string, old, new overlay.Version) (hunks []hunk) {
+	if !old.Mode.IsRegular() || !new.Mode.IsRegular() || old.SameContent(new) {
+		return nil
+	}
+	before, after := []string{string(old.Hash[:])}, []string{string(new.Hash[:])}
+	if max(old.Size, new.Size) <= largestCompared {
+		oldText, oldIsText, _ := old.Text() // then the files count as binary
+		newText, newIsText, _ := new.Text()
+		if oldIsText && newIsText {
+			before, after = diff.Split(oldText), diff.Split(newText)
+		}
+	}
+	for _, e := range diff.Edits(before, after) {
+		removed, added := before[e.A0:e.A1], after[e.B0:e.B1]
+		// A blank line is like any other, so nothing would tell that it was the same one.
+		if strings.TrimSpace(strings.Join(slices.Concat(removed, added), "")) != "" {
+			hunks = append(hunks, hunk{text.Raw(path), hashLines(removed), hashLines(added)})
+		}
+	}
+	return hunks
+}
+
+func hashLines(lines []string) (hashes []uint64) {
+	for _, line := range lines {
+		hash := fnv.New64a()
+		hash.Write([]byte(line))
+		hashes = append(hashes, hash.Sum64())
+	}
+	return hashes
+}
+
+// takesBack reports whether a hunk of the task's reverses one of a save. The task may have changed the lines around too.
+func (h hunk) takesBack(save hunk) bool {
+	if len(save.Old) == 0 || len(save.New) == 0 {
+		return slices.Equal(h.Old, save.New) && slices.Equal(h.New, save.Old)
+	}
+	return containsRun(h.Old, save.New) && containsRun(h.New, save.Old)
+}
+
+func containsRun(lines, run []uint64) bool {
+	for ; len(lines) >= len(run); lines = lines[1:] {
+		if slices.Equal(lines[:len(run)], run) {
+			return true
+		}
+	}
+	return false
+}
+
+// noteSaves stores hunks for whichever ws seals the run.
+func (a *Active) noteSaves(hunks []hunk) error {
+	if len(hunks) == 0 {
+		return nil
+	}
+	file, err := os.OpenFile(a.savesFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(file).Encode(hunks), file.Close())
+}
+
+// doubtTakenBack takes the base from each file of a step that takes back a save.
+func (a *Active) doubtTakenBack(step []overlay.Entry) {
+	data, _ := os.ReadFile(a.savesFile()) // most runs have none
+	// Where git has checked files out, the task meant to change them, and what they held is in a commit or a stash.
+	if len(data) == 0 || gitmerge.HasCheckedOut(a.workspace.Project.Repo(), step) {
+		return
+	}
+	saves := map[text.Raw][]hunk{}
+	for line := range bytes.Lines(data) {
+		var hunks []hunk
+		_ = json.Unmarshal(line, &hunks) // a kill may have cut the last line short
+		for _, h := range hunks {
+			saves[h.Path] = append(saves[h.Path], h)
+		}
+	}
+	for path, hunks := range saves {
+		e := overlay.Find(step, string(path))
+		if e == nil {
+			continue
+		}
+		takesBack := func(own hunk) bool { return slices.ContainsFunc(hunks, own.takesBack) }
+		if slices.ContainsFunc(hunksOf(e.Path, e.Before, e.After), takesBack) {
+			e.Before = overlay.Version{Unknown: true}
+			e.Flags |= overlay.Rebased
+		}
+	}
+}
