@@ -164,7 +164,7 @@ func (s *Scanner) shownDir(f *found) fsx.Mode {
 //	the task removed or replaced it          the real one, unless that or its mode may be newer than the run
 //	it was made during the run               there was none
 //	it has not changed since the start       the real one
-//	it has, and the modes differ             unknown, unless it looks like the user's chmod
+//	it has, and the modes differ             unknown
 func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 	now := Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}
 	if f.st.Mode == st.Mode {
@@ -193,10 +193,6 @@ func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 		return Version{} // both made it
 	case !changedSince(st, s.Start):
 		return now
-	case st.Ctime != st.Mtime && f.holdsMore:
-		// The last change to the real one was to its metadata, and the upper one is
-		// there for what is in it. So the mode is the user's change, not the task's.
-		now.Mode = f.st.Mode
 	default:
 		now.Unknown = true
 	}

@@ -35,8 +35,7 @@ type found struct {
 	st     fsx.Stat // zero for a deletion
 	opaque bool
 
-	holdsMore bool     // other entries are beneath it
-	onlyLeads bool     // it is listed for those, and has not changed itself
+	onlyLeads bool     // it is listed for the entries beneath it, and has not changed itself
 	inCopy    bool     // the root is copied, so that its listing tells was
 	was       fsx.Mode // what the task found here
 }

@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// wayVariable has the scripts run as on a machine that can do less.
+// wayVariable has the scripts run as on a machine that can do less, or with "snapshot" on that backend alone.
 const wayVariable = "WS_TEST_WAY"
 
 // scriptsVariable names another directory of testdata to run.
@@ -47,8 +47,8 @@ const scriptsVariable = "WS_TEST_SCRIPTS"
 
 func way() store.Isolation {
 	switch name := os.Getenv(wayVariable); name {
-	case "", "overlay":
-		return store.Overlaid
+	case "", "snapshot":
+		return store.Snapshotted
 	case "copy":
 		return store.Copied
 	case "no-overlays":
@@ -56,7 +56,7 @@ func way() store.Isolation {
 	case "no-namespaces":
 		return store.NoNamespaces
 	default:
-		panic(wayVariable + " is overlay, copy, no-overlays or no-namespaces, not " + name)
+		panic(wayVariable + " is snapshot, copy, no-overlays or no-namespaces, not " + name)
 	}
 }
 
@@ -129,7 +129,9 @@ func TestScript(t *testing.T) {
 			case "ipv6":
 				return hasIPv6(), nil
 			case "overlay":
-				return way() == store.Overlaid, nil
+				return way() < store.Copied, nil
+			case "live-files":
+				return way() < store.Copied && os.Getenv(wayVariable) != "snapshot", nil
 			case "cow-home":
 				return way() < store.NoOverlays, nil
 			case "namespaces":

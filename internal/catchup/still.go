@@ -32,7 +32,7 @@ func (r Request) stand(ctx context.Context, entries []overlay.Entry, result *Res
 	// If the commits can't be compared, the workspace stays as it is, and a review says why.
 	advance, _ := gitmerge.Advanced(ctx, r.Repo, entries, r.Ground.Files(r.Layers))
 	layer := overlay.Compose(advance.Entries, advance.Rejoining(r.Repo))
-	if advance.HasRejoined && !r.KeepsGit && gitmerge.WhyStill(r.Repo, overlay.Compose(entries, layer)) == "" {
+	if advance.MayFollow && !r.KeepsGit && gitmerge.WhyStill(r.Repo, overlay.Compose(entries, layer)) == "" {
 		result.Ground = ground.Ground{}
 		result.Stack, err = r.Layers.Cover(result.Stack, layer)
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // largestKept bounds the untracked files that a ground keeps a copy of. A larger one counts as ignored.
@@ -110,15 +111,29 @@ func (s Source) ChangedSince(ctx context.Context, g Ground, checkouts []gitmerge
 
 // Pin returns a still ground on live files, with pins for the user's changes within some paths; nil stands for all.
 func (s Source) Pin(ctx context.Context, g Ground, checkouts []gitmerge.Checkout, within []string) (Ground, error) {
+	checkouts = s.readable(ctx, checkouts)
 	d := s.differences(ctx, checkouts, within)
 	var err error
 	g.Layers, err = s.pin(ctx, g, checkouts, slices.Concat(d.tracked, d.untracked), within)
 	return g, err
 }
 
+// readable returns the checkouts whose files can still be told.
+func (s Source) readable(ctx context.Context, checkouts []gitmerge.Checkout) (kept []gitmerge.Checkout) {
+	for _, c := range checkouts {
+		if c, isReadable := c.Readable(ctx); isReadable {
+			kept = append(kept, c)
+		} else {
+			s.Notify("the commit that the workspace stands on is gone from " + text.Path(c.Repo.Top) + ", so it has today's files")
+		}
+	}
+	return kept
+}
+
 // takePinned returns a snapshot of a still ground that has none yet.
 func (s Source) takePinned(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) (_ overlay.Stack, err error) {
 	began := fsx.FileClock()
+	checkouts = s.readable(ctx, checkouts)
 	before := s.differences(ctx, checkouts, nil)
 	g.Layers, err = s.take(ctx)
 	if err != nil {

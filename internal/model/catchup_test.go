@@ -15,20 +15,35 @@ type start struct {
 	stamps     tree // they tell what the task touches without changing it
 	pending    delta
 	conflicts  []string
-	ownLine    bool
+	still      bool
 	parted     bool
 }
 
-// parted reports whether a workspace is on a line of its own, and the user has moved HEAD since.
-func (s *scenario) parted(pending delta) bool {
-	position, ownLine := pending[positionFact]
-	return ownLine && (position.loose || position.from != s.real[positionFact])
+// standsStill reports whether pending changes make a workspace keep its ground.
+func standsStill(pending delta) bool {
+	for path := range pending {
+		if path == positionFact || strings.HasPrefix(path, stashFacts) {
+			return true
+		}
+	}
+	return false
+}
+
+// parted reports whether a workspace stands still, and the user has moved HEAD since.
+func (s *scenario) parted(name string) bool {
+	now := s.spaces[name]
+	pending := now.pending()
+	position, hasMoved := pending[positionFact]
+	if !hasMoved {
+		return standsStill(pending) && now.stoodAt != s.real[positionFact]
+	}
+	return position.loose || position.from != s.real[positionFact]
 }
 
 // noteParting reports whether a workspace has ever been parted from the user's line.
 func (s *scenario) noteParting(name string, conflicts []string) bool {
 	now, exists := s.spaces[name]
-	now.hasParted = now.hasParted || s.parted(now.pending()) || slices.Contains(conflicts, ".git/HEAD")
+	now.hasParted = now.hasParted || s.parted(name) || slices.Contains(conflicts, ".git/HEAD")
 	if exists {
 		s.spaces[name] = now
 	}
@@ -38,39 +53,38 @@ func (s *scenario) noteParting(name string, conflicts []string) bool {
 // begin returns the task's first view.
 func (task *session) begin(name string) tree {
 	pending := task.spaces[name].pending()
-	_, ownLine := pending[positionFact]
 	task.start.view = task.look("")
 	task.start.stamps = task.ask("", "stamps")
 	task.start.real = task.real
 	task.start.pending = pending
-	task.start.ownLine = ownLine
-	task.start.parted = task.parted(pending)
+	task.start.still = standsStill(pending)
+	task.start.parted = task.parted(name)
 	return task.start.view
 }
 
 // adopted returns the merges that a task has built on, which become the bases of its changes.
 func (st start) adopted(touched delta, steps []delta) delta {
 	used := slices.Collect(maps.Keys(touched))
-	startsLine := false
+	beginsStanding := false
 	for _, changes := range steps {
 		used = slices.AppendSeq(used, maps.Keys(changes))
-		_, movesHead := changes[positionFact]
-		startsLine = startsLine || movesHead && !st.ownLine
+		beginsStanding = beginsStanding || standsStill(changes) && !st.still
 	}
 	isUsed := func(path string) bool {
 		if strings.HasPrefix(path, indexFacts) {
 			path = ".git/index"
 		}
-		return startsLine || slices.ContainsFunc(used, func(other string) bool {
+		return beginsStanding || slices.ContainsFunc(used, func(other string) bool {
 			return path == "." || within(other, path)
 		})
 	}
 	adopted := delta{}
 	adopt := func(path string) {
-		adopted[path] = change{from: st.real[path], to: st.view[path], raced: st.pending[path].raced}
+		earlier := st.pending[path]
+		adopted[path] = change{from: st.real[path], to: st.view[path], raced: earlier.raced, unwitnessed: earlier.unwitnessed}
 	}
 	isCovered := func(path string) bool {
-		return slices.ContainsFunc(used, func(other string) bool {
+		return !st.still && slices.ContainsFunc(used, func(other string) bool {
 			return within(path, other) && st.view[other].kind != "d"
 		})
 	}
@@ -82,7 +96,7 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		}
 	}
 	moves := merge{theirs: st.pending, mine: st.real, result: st.view, conflicts: st.conflicts}.moves()
-	if slices.ContainsFunc(moves, func(mv move) bool { return isUsed(mv.from) || isUsed(mv.to) }) {
+	if !st.still && slices.ContainsFunc(moves, func(mv move) bool { return isUsed(mv.from) || isUsed(mv.to) }) {
 		for _, mv := range moves {
 			adopt(mv.from)
 			adopt(mv.to)
@@ -94,10 +108,15 @@ func (st start) adopted(touched delta, steps []delta) delta {
 // kept reports whether the task got a path as the workspace has it.
 func (st start) kept(path string) bool {
 	if isFact(path) {
-		return path == positionFact || st.ownLine && path == headFact || merge{conflicts: st.conflicts}.contested(path)
+		return path == positionFact || st.isOwn(path) || merge{conflicts: st.conflicts}.contested(path)
 	}
 	holdsConflict := slices.ContainsFunc(st.conflicts, func(conflict string) bool { return within(conflict, path) })
-	return slices.Contains(st.conflicts, path) || holdsConflict && st.real[path].kind != "d"
+	return st.still || slices.Contains(st.conflicts, path) || holdsConflict && st.real[path].kind != "d"
+}
+
+// isOwn reports whether a fact is one that the workspace keeps, because it stands still.
+func (st start) isOwn(fact string) bool {
+	return st.still && (fact == headFact || strings.HasPrefix(fact, indexFacts) || strings.HasPrefix(fact, stashFacts))
 }
 
 // loosen marks changes whose bases depend on commits, which the model does not follow.
@@ -118,9 +137,9 @@ func (s *scenario) noteLines(changes delta) {
 	}
 }
 
-// excuses returns the paths that a merge's usual check can't judge, since they go by commits.
-// It checks those itself: no line is gone that is only the task's, or only in the user's file.
-func (s *scenario) excuses(m merge, parted bool) func(path string) bool {
+// byLine returns a test for the paths whose bases go by commits, which the model does not follow. It judges each such
+// file line by line: none of the task's is gone, and none of the user's unless their HEAD has left its commit.
+func (s *scenario) byLine(m merge, parted bool) func(path string) bool {
 	if s.vocabulary.isPlain() {
 		return nil
 	}
@@ -146,8 +165,9 @@ func (s *scenario) excuses(m merge, parted bool) func(path string) bool {
 			}
 		}
 		for _, line := range mine.lines() {
-			if !slices.Contains(result.lines(), line) && !s.removed[line] && !s.isCommitted(line) {
-				s.fail("the user's uncommitted %s is lost from %s", line, path)
+			isGone := !slices.Contains(result.lines(), line) && !s.removed[line]
+			if isGone && (!m.movesHead || !s.isCommitted(line)) {
+				s.fail("the user's %s is lost from %s", line, path)
 			}
 		}
 		return true

@@ -24,7 +24,8 @@ func conflictsIn(r *review.Review) (names []string) {
 
 func (s *scenario) checkMerge(m merge, what string) {
 	s.t.Helper()
-	m.excused = s.excuses(m, m.parted)
+	m.movesHead = m.movesHead || m.mine[positionFact] != m.result[positionFact]
+	m.isJudged = s.byLine(m, m.parted)
 	if err := m.check(); err != nil {
 		s.fail("%s: %v", what, err)
 	}
@@ -61,6 +62,7 @@ func (s *scenario) checkReview(name string) {
 	s.must(err)
 	pending := s.spaces[name].pending()
 	parted := s.noteParting(name, conflictsIn(status.Review))
+	_, movesHead := pending[positionFact]
 	maps.DeleteFunc(pending, func(path string, _ change) bool { return isFact(path) })
 	m := merge{
 		theirs:    pending,
@@ -68,6 +70,7 @@ func (s *scenario) checkReview(name string) {
 		result:    s.planned(status.Review),
 		conflicts: conflictsIn(status.Review),
 		parted:    parted,
+		movesHead: movesHead,
 	}
 	s.checkMerge(m, "the review of "+name)
 }

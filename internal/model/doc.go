@@ -11,13 +11,14 @@
 //   - an apply or undo has kept both sides' changes, except the losing side's in a
 //     conflict that was named;
 //   - an apply has done what the review's patch does;
-//   - a task sees the files that applying would give, and its commits take back none of the user's;
+//   - a task sees the files that applying would give, or in a workspace that stands still what the last task left;
+//     and its commits take back none of the user's;
 //   - no conflict marker is in the project, and git fsck passes.
 //
 // Every line that anyone writes is unique, so a file is a set of lines, and a
 // change is kept if the lines that it added are there and those it removed are not.
-// Once both sides have moved HEAD, the model can't tell a file's base, and wants only that no line is gone
-// which no commit has. Refs, stashes and index entries are listed as if they were files.
+// Once the user moves HEAD beside a workspace that stands still, the model can't tell a file's base, and judges
+// each line by itself. Refs, stashes and index entries are listed as if they were files.
 //
 // TestClean needs no model. Both sides commit all that they do, so git status must never have anything to say.
 // TestRefs has both sides move, delete and pack many refs in every order, and wants each as its mover left it.

@@ -3,9 +3,11 @@
 package model
 
 import (
-	"os"
 	"time"
 
+	"github.com/ws/ws/internal/follow"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/workspace"
 )
 
@@ -44,38 +46,29 @@ func (s *scenario) liveTask() {
 // awaitView waits until the running task sees the files that applying would give, and
 // ws has nothing more to pass on. It returns the conflicts.
 func (task *session) awaitView() []string {
-	deadline := time.Now().Add(time.Minute)
-	task.passOnAll(deadline)
+	deadline := time.Now().Add(20 * time.Second)
+	task.passOnAll()
 	for {
 		status, err := task.workspace(task.name).Review(task.t.Context(), workspace.ReviewOptions{})
 		task.must(err)
-		differences := task.viewDifferences(task.name, status, task.look(""))
+		differences := task.viewDifferences(task.name, status, task.ask("", "list"))
 		if len(differences) == 0 {
 			return conflictsIn(status.Review)
 		}
 		if time.Now().After(deadline) {
 			task.fail("from what applying %s would give to what the running task sees:%v", task.name, differences)
 		}
-		task.passOnAll(deadline)
+		task.passOnAll()
 	}
 }
 
-// passOnAll makes a file and takes it away again, and waits for the task to be told of that.
-// Changes are passed on in order.
-func (task *session) passOnAll(deadline time.Time) {
-	marker := task.dir + "/marker"
-	isSeen := func(text string) bool { return task.ask("", "peek marker")["marker"].content == text }
-	task.must(os.WriteFile(marker, []byte("old\n"), 0o644))
-	for _, text := range []string{"old\n", "new\n", ""} {
-		task.must(os.WriteFile(marker+".new", []byte(text), 0o644))
-		task.must(os.Rename(marker+".new", marker))
-		if text == "" {
-			task.must(os.Remove(marker))
-		}
-		for !isSeen(text) {
-			if time.Now().After(deadline) {
-				task.fail("the user's save of %q has not reached the task", text)
-			}
-		}
+// passOnAll returns once the follower has passed on all that it can, as it does for a command that joins.
+func (task *session) passOnAll() {
+	p, err := project.Open(project.Options{Dir: task.dir, Project: ".", Env: task.env})
+	task.must(err)
+	w := project.Workspace{Project: p, Name: task.name}
+	for !fsx.Probe(w.Live().HurrySocket()).Exists() {
+		task.ask("", "peek .")
 	}
+	follow.Hurry(task.t.Context(), w, follow.Everywhere)
 }

@@ -15,6 +15,7 @@ import (
 
 // record stores a workspace's new model. If ws has made a step of it, so does the model.
 func (s *scenario) record(name string, now space) {
+	now.left = nil
 	names, err := s.project.Names(s.t.Context())
 	s.must(err)
 	if !slices.Contains(names, name) {
@@ -83,7 +84,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 	if path == "" && len(conflicts) == 0 && !stale {
 		view, _ = s.peek(name)
 	}
-	if s.staysApart(name, view) {
+	if standsStill(was.pending()) {
 		view = nil
 	}
 	var since delta
@@ -101,7 +102,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		return
 	}
 	s.real = s.list(s.dir)
-	if differences := s.unexcused(name, compare(s.real, view), before); view != nil && len(differences) > 0 {
+	if differences := compare(s.real, view); view != nil && len(differences) > 0 {
 		s.fail("from what the apply gave to what a task saw:%v", differences)
 	}
 	applied := compare(before, s.real)
@@ -226,7 +227,7 @@ func (s *scenario) syncIn(name string) {
 		return
 	}
 	isRef := func(name string) bool { return within(name, "refs") }
-	if len(done.Replayed) > 0 || slices.ContainsFunc(done.Conflicts, isRef) {
+	if standsStill(was.pending()) || len(done.Replayed) > 0 || slices.ContainsFunc(done.Conflicts, isRef) {
 		s.replayed(name, before, done.Step)
 		return
 	}
@@ -247,7 +248,7 @@ func (s *scenario) syncIn(name string) {
 		if c.to.hasMarkers() && after[path] == c.to {
 			continue // from an earlier sync, and nothing new collides
 		}
-		loose := c.loose || s.parted(pending) || c.to.hasMarkers()
+		loose := c.loose || s.parted(name) || c.to.hasMarkers()
 		if old := renamed[path]; !loose && old != "" {
 			s.checkSynced(path, change{from: pending[old].from, to: c.to}, s.real[old], merged)
 		} else if !loose {
@@ -352,6 +353,7 @@ func (s *scenario) collect() {
 func (s *scenario) replayed(name string, before tree, step int) {
 	after, _ := s.peek(name)
 	now := s.spaces[name]
+	now.left = nil
 	changes := loosen(compare(before, after))
 	s.noteLines(changes)
 	now = now.with(&layer{changes: loosen(now.pending()), rebased: true}).with(&layer{changes: changes})

@@ -31,8 +31,8 @@ func TestMain(m *testing.M) {
 }
 
 func TestFiles(t *testing.T) { explore(t, files, 8, (*scenario).play) }
-func TestGit(t *testing.T)   { explore(t, git, 3, (*scenario).play) }
-func TestClean(t *testing.T) { explore(t, clean, 3, playClean) }
+func TestGit(t *testing.T)   { explore(t, git, 4, (*scenario).play) }
+func TestClean(t *testing.T) { explore(t, clean, 4, playClean) }
 func TestRefs(t *testing.T)  { explore(t, git, 12, playRefs) }
 
 // briefly is the length of the one new scenario in an ordinary run.
@@ -107,7 +107,7 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 		home:       testenv.Dir(t, ""),
 		spaces:     map[string]space{},
 	}
-	s.backends = [][]string{{"overlay"}, {"copy"}, {"overlay", "copy"}}[seed%3]
+	s.backends = [][]string{{"overlay"}, {"copy"}, {"snapshot"}, {"overlay", "copy", "snapshot"}}[seed%4]
 	s.unapplied = map[string]bool{}
 	s.removed = map[string]bool{}
 	s.dir = s.home + "/project"

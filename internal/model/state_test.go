@@ -19,6 +19,10 @@ type space struct {
 	steps  [][]*layer // the layers after each step
 	// hasParted means that both sides have moved HEAD at some time. The bases of its files then depend on commits.
 	hasParted bool
+	// stoodAt is where the user had HEAD when it came to stand still.
+	stoodAt node
+	// left is the files that a task last saw, if it stands still and no command has changed it since.
+	left tree
 }
 
 func (s space) with(l *layer) space {
@@ -35,6 +39,7 @@ func (s space) pending() delta {
 		for path, c := range l.changes {
 			if earlier, found := all[path]; found && !l.rebased {
 				c.from, c.raced = earlier.from, c.raced || earlier.raced
+				c.unwitnessed = c.unwitnessed || earlier.unwitnessed
 			}
 			c.loose = c.loose || all[path].loose
 			all[path] = c

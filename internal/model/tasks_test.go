@@ -23,6 +23,8 @@ type session struct {
 	output   *bufio.Reader
 	ended    chan error
 	start    start
+	backend  string
+	last     tree // what it last saw, unless the user has raced it
 }
 
 // open starts a task. With follow, ws passes the user's edits on to it, at a time of its own choosing.
@@ -32,6 +34,7 @@ func (s *scenario) open(name string, follow bool) *session {
 	stdin, commands := io.Pipe()
 	output, stdout := io.Pipe()
 	task := &session{scenario: s, commands: commands, output: bufio.NewReader(output), ended: make(chan error, 1)}
+	task.backend = backend
 	w := s.workspace(name)
 	go func() {
 		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, NoFollow: !follow}
@@ -49,7 +52,10 @@ func (s *scenario) open(name string, follow bool) *session {
 }
 
 // look runs a script, if there is one, and returns what the task then sees.
-func (task *session) look(script string) tree { return task.ask(script, "list") }
+func (task *session) look(script string) tree {
+	task.last = task.ask(script, "list")
+	return task.last
+}
 
 func (task *session) ask(script, question string) tree {
 	if script != "" {
@@ -104,7 +110,14 @@ func (task *session) seal(name string, touched delta, layers []delta) {
 		}
 		after = after.with(&layer{changes: changes})
 	}
+	if !task.start.still {
+		after.stoodAt = task.start.view[positionFact]
+	}
 	task.record(name, after)
+	if now, exists := task.spaces[name]; exists {
+		now.left = task.last
+		task.spaces[name] = now
+	}
 }
 
 func (s *scenario) task() { s.runIn(s.anyName(), s.script()) }
@@ -148,13 +161,16 @@ func (s *scenario) racingTask() {
 	before = task.ask("", "peek "+path)
 	after := task.ask(fmt.Sprintf("test -f %[1]s && echo %[2]s >> %[1]s", path, s.uniqueLine()), "peek "+path)
 	second := delta{}
+	task.last = nil
+	isExact := task.backend == "snapshot"
 	if before[path] != after[path] {
 		second[path] = change{from: before[path], to: after[path]}
 	}
 
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {
-			c.raced = edits.touches(path)
+			c.raced = edits.touches(path) && !isExact
+			c.unwitnessed = c.raced && task.start.view[indexFacts+path] == node{}
 			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c
 			_, wasPending := task.start.pending[path]
@@ -164,7 +180,9 @@ func (s *scenario) racingTask() {
 		}
 	}
 	task.close(name, first, second)
-	s.adoptReplacements(name, edits, left)
+	if !isExact {
+		s.adoptReplacements(name, edits, left)
+	}
 }
 
 // adoptReplacements follows ws in a limit that docs/guarantees.md states. If a task

@@ -130,9 +130,11 @@ type change struct {
 	from, to node
 	// raced means that the user changed the path, or one above it, while the task ran.
 	raced bool
+	// unwitnessed means that it raced on live files, at a path that git does not track.
+	unwitnessed bool
 	// agreed means that the user, in doing so, left it just as the task did.
 	agreed bool
-	// loose means that it was made on a line of the workspace's own which the user had left, so that from is a guess.
+	// loose means that it was made in a still workspace after the user had moved HEAD, so that from is a guess.
 	loose bool
 }
 
@@ -195,9 +197,10 @@ type merge struct {
 	conflicts    []string // the paths that ws named
 	prefer       string
 	undo         bool
-	parted       bool // the workspace is on a line of its own, and the user has left that
-	// excused, if set, tells the paths that another rule judges.
-	excused func(path string) bool
+	parted       bool // the workspace stands still, and the user has moved HEAD
+	movesHead    bool
+	// isJudged, if set, tells the paths that another rule judges.
+	isJudged func(path string) bool
 }
 
 // contested reports whether a conflict covers a path.
@@ -275,14 +278,14 @@ func (m merge) check() error {
 		problem := ""
 		switch {
 		case contested && m.prefer == "":
-		case path == positionFact, m.excused != nil && m.excused(path):
+		case path == positionFact, m.isJudged != nil && m.isJudged(path):
 		case !pending && result != mine && !(contested && m.prefer == "workspace"):
 			problem = "the user's version is replaced, though nothing is pending there"
-		case !keeps(c.from, mine, result) && !(contested && m.prefer == "workspace") && !c.excusesUser(mine):
+		case !keeps(c.from, mine, result) && !(contested && m.prefer == "workspace") && !c.isUnwitnessed(mine):
 			problem = "the user's change is lost"
-		case !keeps(c.from, c.to, result) && !(contested && m.prefer == "mine") && !m.excusesTask(path, c):
+		case !keeps(c.from, c.to, result) && !(contested && m.prefer == "mine") && !m.isSettled(path, c):
 			problem = "the pending change is lost"
-		case !contested && mine == c.from && result != c.to && !m.excusesTask(path, c):
+		case !contested && mine == c.from && result != c.to && !m.isSettled(path, c):
 			problem = "the result is not the workspace's version"
 		}
 		if problem != "" {
@@ -315,21 +318,16 @@ func settled(c change, prefer string, result node) node {
 	return n
 }
 
-// The excuses are the limits that docs/guarantees.md states.
+// isUnwitnessed reports whether the user has removed an entry while a task on live files put a new one in its place.
+// Early in a run nothing shows that there was one, so the task's counts as added. docs/guarantees.md states that.
+func (c change) isUnwitnessed(mine node) bool { return c.unwitnessed && mine == node{} }
 
-// excusesUser covers an entry that the user removes during a run in which the task
-// puts a new one in its place: nothing is left to show that there was one.
-func (c change) excusesUser(mine node) bool { return c.raced && mine == node{} }
-
-func (m merge) excusesTask(path string, c change) bool {
-	// Both changed a directory's mode in one run, or the user removed it.
-	onlyMode := c.from.kind == "d" && c.to.kind == "d"
+// isSettled reports whether a change rightly has no more effect.
+func (m merge) isSettled(path string, c change) bool {
 	// Both deleted it in one run, or made it the same directory, after which the path is the user's again.
-	settled := c.to == node{} && (c.agreed || m.mine[path] != c.from) || c.agreed && c.to.kind == "d"
+	isAgreed := c.raced && (c.to == node{} && (c.agreed || m.mine[path] != c.from) || c.agreed && c.to.kind == "d")
 	// An undo leaves a directory in which the user has put something.
-	filled := m.undo && c.from.kind == "d" && c.to == node{} &&
-		slices.ContainsFunc(paths(m.result), func(other string) bool {
-			return other != path && within(other, path)
-		})
-	return c.raced && (onlyMode || settled) || filled
+	isFilled := m.undo && c.from.kind == "d" && c.to == node{} &&
+		slices.ContainsFunc(paths(m.result), func(other string) bool { return other != path && within(other, path) })
+	return isAgreed || isFilled || c.isUnwitnessed(m.mine[path]) && c.to.kind == "d"
 }

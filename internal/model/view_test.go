@@ -40,14 +40,12 @@ func (s *scenario) checkView(name string) {
 	s.must(err)
 	view, told := s.peek(name)
 	conflicts := conflictsIn(status.Review)
-	// On a line of its own, a view can't always take in the user's uncommitted edits, though an
-	// apply leaves them alone.
 	if len(conflicts) == 0 && len(told) > 0 && !s.spaces[name].hasParted {
 		s.fail("a task in %s is told of conflicts in %q, and the review has none", name, told)
 	}
 	differences := s.viewDifferences(name, status, view)
 	if len(differences) > 0 {
-		s.fail("from what applying %s would give to what a task sees:%v", name, differences)
+		s.fail("from what a task in %s should see to what it sees:%v", name, differences)
 	}
 	for path, c := range s.spaces[name].pending() {
 		if slices.Contains(told, path) && view[path] != c.to && !c.raced && !c.loose {
@@ -75,36 +73,26 @@ func (s *scenario) commitAfterUser() {
 	task.close(name, compare(before, after))
 }
 
-// staysApart reports whether a workspace is on another branch than the user, and applying would not switch to that.
-func (s *scenario) staysApart(name string, view tree) bool {
-	pending := s.spaces[name].pending()
-	head, switches := pending[headFact]
-	return s.parted(pending) && (!switches || head.loose) && view[headFact] != s.real[headFact]
-}
-
 // viewDifferences compares a task's files with those that applying would give, apart from conflicts.
+// If the workspace stands still, it compares them, HEAD, the index and the stash with what the last task left.
 func (s *scenario) viewDifferences(name string, status *workspace.Status, view tree) delta {
 	conflicts := conflictsIn(status.Review)
-	if s.staysApart(name, view) {
-		return nil
-	}
-	differences := s.unexcused(name, compare(s.planned(status.Review), view), s.real)
+	differences := compare(s.planned(status.Review), view)
 	inGit := slices.ContainsFunc(conflicts, func(path string) bool { return within(path, ".git") })
 	maps.DeleteFunc(differences, func(path string, _ change) bool {
 		return isFact(path) || inGit || merge{conflicts: conflicts}.contested(path)
 	})
-	return differences
-}
-
-// unexcused takes differences from an apply's result to a view. It leaves out the user's uncommitted
-// edits that a workspace on its own line lacks, in a file that it has changed and the apply leaves alone.
-func (s *scenario) unexcused(name string, differences delta, real tree) delta {
-	pending := s.spaces[name].pending()
-	position, ownLine := pending[positionFact]
-	parted := ownLine && (position.loose || position.from != real[positionFact])
-	maps.DeleteFunc(differences, func(path string, c change) bool {
-		_, changed := pending[path]
-		return parted && changed && c.from == real[path] && !isFact(path)
+	now := s.spaces[name]
+	isBack := view[positionFact] == s.real[positionFact] && len(differences) == 0
+	switch {
+	case !standsStill(now.pending()):
+		return differences
+	case now.left == nil || isBack:
+		return nil
+	}
+	differences = compare(now.left, view)
+	maps.DeleteFunc(differences, func(path string, _ change) bool {
+		return isFact(path) && path != positionFact && !(start{still: true}).isOwn(path)
 	})
 	return differences
 }

@@ -184,10 +184,10 @@ func TestNothingWaitsForARunThatIsStarting(t *testing.T) {
 	f := projecttest.New(t)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel() // so that whatever would wait fails instead
-	usual := ways[0].snapshotter
-	defer func() { ways[0].snapshotter = usual }()
+	usual := ways[1].snapshotter
+	defer func() { ways[1].snapshotter = usual }()
 	stalls := 0
-	ways[0].snapshotter = stalled{usual, func(r snapshot.Request) {
+	ways[1].snapshotter = stalled{usual, func(r snapshot.Request) {
 		if r.Workspace != f.Workspace {
 			return
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/containerd/continuity/fs/fstest"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project/projecttest"
 	"github.com/ws/ws/internal/sandbox"
@@ -26,6 +27,7 @@ import (
 
 var snapshotters = map[string]Snapshotter{
 	"overlayfs":                 Overlayfs{},
+	"snapshot":                  OnSnapshot{},
 	"copytree":                  Copytree{},
 	"copytree without overlays": Copytree{NoOverlays: true},
 }
@@ -114,6 +116,15 @@ func (r *rig) run(env string, argv ...string) *store.Head {
 	r.Must(errors.Join(live.DeleteRun(), live.BeginRun()))
 	v := view.Of(r.Project, policy.Policy{Settings: r.settings}, nil)
 	request := Request{Workspace: r.Workspace, Stack: r.stack, View: v, CanMount: true, MountPoints: MountPoints()}
+	var under ground.Ground
+	if r.snapshotter.Backend() == "snapshot" {
+		veil := view.AsOfNow(r.Project, policy.Policy{Settings: r.settings}).Veil(v.Hidden(nil, nil))
+		source := r.Project.Ground(veil)
+		under, err = source.Lay(r.t.Context(), under, nil, true)
+		r.Must(errors.Join(err, source.UpdateMirror(false)))
+		request.Stack = slices.Concat(under.Layers, r.stack)
+		request.Mirror = source.Mirror()
+	}
 	if why := r.snapshotter.Refusal(request); why != "" {
 		r.t.Skip(why)
 	}
@@ -122,7 +133,7 @@ func (r *rig) run(env string, argv ...string) *store.Head {
 	r.Must(err)
 	run.Roots = prepared.Roots
 	run.Hidden = text.Convert[text.Raw](prepared.Hidden)
-	h := &store.Head{Stack: r.stack, Run: run}
+	h := &store.Head{Stack: r.stack, Ground: under, Run: run}
 	quietUntil, err := Open(r.Workspace, h).Fill()
 	r.Must(err)
 

@@ -166,7 +166,11 @@ func (j *job) isDelivered(at gitview.Head) bool {
 	real, _ := j.dir(j.repo.Common).Read(at.Branch) // the merge reports one that can't be read
 	users := real.Value(at.Branch)
 	h := j.history(j.repo.Common)
-	return users == at.Commit || h.Contains(at.Commit, ValueOf(move.Before)) && h.Contains(users, at.Commit)
+	hasAdded := h.Contains(at.Commit, ValueOf(move.Before))
+	if !move.Before.Mode.Exists() {
+		hasAdded = !h.Contains(HeadOf(overlay.Find(j.entries, j.repo.Dir+"/HEAD").Before).Commit, at.Commit)
+	}
+	return users == at.Commit || hasAdded && h.Contains(users, at.Commit)
 }
 
 // moveOf returns the entry that moves the branch under a HEAD; nil if there is none.
@@ -236,6 +240,9 @@ func (j *job) planSwitch(entries []overlay.Entry) error {
 	for _, name := range s.files() {
 		now, _, _ := overlay.Real(s.path(name), overlay.Version{}) // the merge reports what can't be read
 		c.edited[s.path(name)] = !now.SameContent(s.new[name])
+		if e := overlay.Find(c.switched, s.path(name)); e != nil && e.Before.Unknown && !c.edited[e.Path] {
+			e.Before = now // whatever the task started from, the user's commit keeps all of their version
+		}
 	}
 	return nil
 }
@@ -255,6 +262,8 @@ type Advance struct {
 	Entries []overlay.Entry
 	// HasRejoined means that the workspace is on the user's branch again, with no commit that the user lacks.
 	HasRejoined bool
+	// MayFollow is HasRejoined, unless the user may only be having a look at where the task has gone.
+	MayFollow bool
 	// Apart are the paths in which the user's commit differs from the ground's new one.
 	Apart map[string]bool
 
@@ -272,6 +281,7 @@ func Advanced(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, grou
 	a := Advance{Entries: c.advanced, Apart: map[string]bool{}, began: c.began, at: c.at, real: c.real}
 	a.HasRejoined = c.at.Branch != "" && c.at.Branch == c.real.Branch && c.began.Commit == c.at.Commit &&
 		j.isDelivered(c.at)
+	a.MayFollow = a.HasRejoined && (c.at != c.real || !c.isSwitch && j.moveOf(c.at) == nil)
 	change, err := j.history(r.Common).compare(c.began.Commit, c.real.Commit)
 	for _, name := range change.names {
 		a.Apart[r.Top+"/"+name] = true

@@ -30,7 +30,7 @@ func (s Step) judgeGlimpses(r gitrepo.Repo, h *history, changes []overlay.Entry)
 			continue
 		}
 		if own := overlay.Find(changes, path); own != nil {
-			hasGlimpse = hasGlimpse || own.Before.Unknown || mayRestOnReal(*own) || !own.Before.Same(s.Found(path))
+			hasGlimpse = hasGlimpse || mayRestOnReal(*own) || !own.Before.Unknown && !own.Before.Same(s.Found(path))
 		} else if !stages(entries, s.Found(path)) {
 			hasGlimpse = true
 			saves = append(saves, overlay.Entry{Path: path, After: glimpsed(h, path, entries)})
@@ -71,7 +71,7 @@ func (s Step) mayHaveCheckedOut(r gitrepo.Repo, began gitview.Head) bool {
 	real, realErr := gitdir.Open(gitdir.NewDisk(), common).Read(head, log)
 	isElsewhere := gitview.ParseHead(frozen[head]).Branch != began.Branch ||
 		gitview.ParseHead(real[head]).Branch != began.Branch
-	return cmp.Or(frozenErr, realErr) != nil || isElsewhere || r.IsCheckingOut() ||
+	return cmp.Or(frozenErr, realErr) != nil || isElsewhere || gitdir.IsReal(r.Dir+"/index.lock") ||
 		slices.ContainsFunc(gitview.LinesAdded(frozen[log], real[log]), mayChangeFiles)
 }
 

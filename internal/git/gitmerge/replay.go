@@ -82,7 +82,11 @@ func Replayed(
 		return Part(path, earlier, earlier+line)
 	}
 	move := Part(r.Common+"/"+replay.Branch, replay.Mine+"\n", tip+"\n")
-	move.Flags |= overlay.Rebased
+	// If the user's line has commits of the task's, those must stay the task's too.
+	hasNoneOfTasks := replay.Base == ValueOf(overlay.Find(entries, move.Path).Before)
+	if hasNoneOfTasks {
+		move.Flags |= overlay.Rebased
+	}
 	changes := []overlay.Entry{move, logged(r.Common + "/logs/" + replay.Branch)}
 	if replay.IsCheckedOut {
 		carried, err := j.carry(replay, tip)
@@ -90,7 +94,10 @@ func Replayed(
 			return nil, err
 		}
 		head := Part(r.Dir+"/HEAD", "", gitview.Head{Branch: replay.Branch, Commit: tip}.Part())
-		head.Before = withTakenIn(MovedHead(r, entries).Before, replay.Mine)
+		head.Before = MovedHead(r, entries).Before
+		if hasNoneOfTasks {
+			head.Before = withTakenIn(head.Before, replay.Mine)
+		}
 		head.Flags |= overlay.Rebased
 		changes = append(append(changes, carried...), head, logged(r.Dir+"/logs/HEAD"))
 	}
@@ -114,7 +121,7 @@ func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error
 	if err != nil {
 		return nil, err
 	}
-	inGround, err := Checkout{j.repo, c.began.Commit}.Files(j.ctx, own.files())
+	inGround, err := Checkout{Repo: j.repo, Commit: c.began.Commit}.Files(j.ctx, own.files())
 	if err != nil {
 		return nil, err
 	}

@@ -74,6 +74,19 @@ func MayStand(r gitrepo.Repo, path string) bool {
 type Checkout struct {
 	Repo   gitrepo.Repo
 	Commit string // that the ground's files are of; "" before the first commit
+	own    string // the commit that the workspace is on
+}
+
+// Readable returns the checkout with a commit that the real repository has, and whether there is one. If the user's
+// git gc has pruned the ground's, the workspace's own will do: a file in which the two differ has an entry.
+func (c Checkout) Readable(ctx context.Context) (Checkout, bool) {
+	for _, commit := range []string{c.Commit, c.own} {
+		if _, err := c.Repo.Git().Line(ctx, "cat-file", "-e", commit+"^{tree}"); err == nil || c.Commit == "" {
+			c.Commit = commit
+			return c, true
+		}
+	}
+	return c, false
 }
 
 // Checkouts returns those of a still workspace, the outermost first.
@@ -84,12 +97,12 @@ func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
 			continue
 		}
 		if own := checkoutOf(r, e.Path); own.Top != "" {
-			all = append(all, Checkout{own, HeadOf(e.Before).Commit})
+			all = append(all, Checkout{own, HeadOf(e.Before).Commit, HeadOf(e.After).Commit})
 		}
 	}
 	isOwn := func(c Checkout) bool { return c.Repo.Top == r.Top }
 	if !slices.ContainsFunc(all, isOwn) {
-		all = append(all, Checkout{r, r.Head().Commit}) // an older ws sealed the stash, and noted no HEAD
+		all = append(all, Checkout{Repo: r, Commit: r.Head().Commit}) // an older ws sealed the stash, and noted no HEAD
 	}
 	slices.SortFunc(all, func(a, b Checkout) int { return fsx.Compare(a.Repo.Top, b.Repo.Top) })
 	return all
