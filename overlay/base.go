@@ -164,7 +164,7 @@ func (s *Scanner) shownDir(f *found) fsx.Mode {
 //	the task removed or replaced it          the real one, unless that or its mode may be newer than the run
 //	it was made during the run               there was none
 //	it has not changed since the start       the real one
-//	it has, and the modes differ             unknown
+//	it has, and the modes differ             unknown, unless it looks like the user's chmod
 func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 	now := Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}
 	if f.st.Mode == st.Mode {
@@ -193,6 +193,10 @@ func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 		return Version{} // both made it
 	case !changedSince(st, s.Start):
 		return now
+	case st.Ctime != st.Mtime && f.holdsMore:
+		// The last change to the real one was to its metadata, and the upper one is
+		// there for what is in it. So the mode is the user's change, not the task's.
+		now.Mode = f.st.Mode
 	default:
 		now.Unknown = true
 	}
@@ -237,7 +241,7 @@ func (s *Scanner) Beneath() *Scanner {
 	ground, _ := s.Stack.Parted()
 	return &Scanner{
 		Store: s.Store, Stack: ground, Roots: s.Roots, Hidden: s.Hidden, Start: s.Start,
-		Seen: s.Seen, Baseline: s.Baseline, DirInode: s.DirInode,
+		Seen: s.Seen, Baseline: s.Baseline, DirInode: s.DirInode, WasTracked: s.WasTracked,
 	}
 }
 
@@ -250,6 +254,11 @@ func (s *Scanner) MayHaveShown(path string) bool {
 
 // dirInode returns which directory was at a real path at the start; 0 if that is not known.
 func (s *Scanner) dirInode(path string) uint64 {
+	for _, root := range s.Roots {
+		if root.Path == path {
+			return root.Inode
+		}
+	}
 	if s.Baseline != nil {
 		if v, ok := s.Baseline(path); ok && v.Mode.IsDir() {
 			return v.Ino
@@ -312,7 +321,10 @@ func (h *history) untouched(path string, st fsx.Stat) (untouched, doubt bool) {
 	for ; dir != "/"; dir = fsx.Parent(dir) {
 		// A rename changes the directory's ctime alone, and its new parent's too.
 		if d := h.dir(dir); changedSince(d, h.start) && h.dir(fsx.Parent(dir)).Mtime >= h.start {
-			if d.Ctime != d.Mtime || d.Btime >= h.start {
+			if h.isRoot(dir) && h.wasThere(dir, d) {
+				continue
+			}
+			if d.Ctime != d.Mtime || d.Btime >= h.start || h.isRoot(dir) && h.dirInode(dir) != 0 {
 				return false, false
 			}
 			doubt = doubt || h.isInner(dir) && !h.wasThere(dir, d)

@@ -4,6 +4,7 @@ package overlay
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
@@ -48,14 +49,19 @@ func CarriesLog(entries []Entry, e *Entry) bool {
 // doubtForeignLogs takes the base from a log that the user wrote beside their
 // database, and that the task then used with the workspace's.
 func (s *Scanner) doubtForeignLogs(entries []Entry) {
+	own := sync.OnceValue(func() []Entry {
+		_, stack := s.Stack.Parted()
+		files, _ := s.Store.Files(stack) // the whole stack has just been read
+		return files
+	})
 	for i := range entries {
 		e := &entries[i]
 		database, suffix := sqlite.Split(e.Path)
-		if suffix == sqlite.Main || suffix == sqlite.Index || e.Before.Size == 0 || Find(s.tree.Entries, e.Path) != nil {
+		if suffix == sqlite.Main || suffix == sqlite.Index || e.Before.Size == 0 || Find(own(), e.Path) != nil {
 			continue
 		}
-		earlier := Find(s.tree.Entries, database)
-		if earlier != nil && !earlier.Unchanged() && DatabaseOf(s.tree.Entries, database) != "" {
+		earlier := Find(own(), database)
+		if earlier != nil && !earlier.Unchanged() && DatabaseOf(own(), database) != "" {
 			e.Before = Version{Unknown: true}
 		}
 	}

@@ -23,8 +23,9 @@ type Root struct {
 	Path   string
 	Upper  string // the overlay's upper directory, or with Copied a copy of all of Path
 	Copied bool
-	Empty  bool // the task saw nothing of the real directory
-	Mode   Mode // of the directory, as the task got it; 0 if that was not recorded
+	Empty  bool   // the task saw nothing of the real directory
+	Mode   Mode   // of the directory, as the task got it; 0 if that was not recorded
+	Inode  uint64 // of the real directory then; likewise
 }
 
 // found is an entry of an upper directory or copy that differs from what the task started with.
@@ -35,7 +36,8 @@ type found struct {
 	st     fsx.Stat // zero for a deletion
 	opaque bool
 
-	onlyLeads bool     // it is listed for the entries beneath it, and has not changed itself
+	holdsMore bool     // other entries are beneath it
+	onlyLeads bool     // it is listed for those, and has not changed itself
 	inCopy    bool     // the root is copied, so that its listing tells was
 	was       fsx.Mode // what the task found here
 }

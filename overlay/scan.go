@@ -209,6 +209,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 	err = fsx.Parallel(len(list), func(i int) error {
 		f := &list[i]
 		e := &entries[i]
+		f.holdsMore = i+1 < len(list) && fsx.Beneath(list[i+1].path, f.path)
 		return s.describeOne(e, f, how, i, len(list))
 	})
 	if err == nil && how != unread {

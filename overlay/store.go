@@ -24,7 +24,7 @@ type Store struct {
 	KeepBinary func(path string) bool
 	// Upgrade converts the entries of manifests from before format 2. It may be nil.
 	Upgrade func(entries []Entry) []Entry
-	// Repository returns the git directory that holds the project's objects, or "". Only a stack with a base needs it.
+	// Repository returns the git directory, if that is inside the project. Only a stack with a base needs it.
 	Repository func() string
 	// Manifests is the filesystem that manifests are on; nil is the real one. The files
 	// of layers always are, since the kernel mounts them.

@@ -21,7 +21,15 @@ type Tree struct {
 
 // Tree reads the manifests of a stack.
 func (s Store) Tree(stack Stack) (t Tree, err error) {
-	t.Entries, err = s.Files(stack)
+	ground, own := stack.Parted()
+	t.Entries, err = s.Files(own)
+	if err != nil {
+		return t, err
+	}
+	beneath, err := s.Files(ground)
+	// A workspace's layers have no entries for what the user has since put beneath a path that they cover.
+	beneath = slices.DeleteFunc(beneath, func(e Entry) bool { return !t.ShowsFloor(e.Path) })
+	t.Entries = Compose(beneath, t.Entries)
 	if len(stack) > 0 && stack[0].IsBase() {
 		t.project = s.Project
 		t.base = s.files(stack[0].ID)

@@ -25,21 +25,15 @@ const (
 	debianVariable  = "WS_TEST_DEBIAN"  // names what mmdebstrap has made
 )
 
-// configureRuntime gives a script's user the runtime and the backend that the variables choose.
 func configureRuntime(home string) error {
-	var settings string
-	if chosen := os.Getenv(runtimeVariable); chosen != "" {
-		settings += fmt.Sprintf("runtime = %q\n", chosen)
-	}
-	if os.Getenv(wayVariable) == "snapshot" {
-		settings += "backend = \"snapshot\"\n"
-	}
-	if settings == "" {
+	chosen := os.Getenv(runtimeVariable)
+	if chosen == "" {
 		return nil
 	}
+	config := fmt.Appendf(nil, "[sandbox]\nruntime = %q\n", chosen)
 	return errors.Join(
 		os.MkdirAll(home+"/.config/ws", 0o755),
-		os.WriteFile(home+"/.config/ws/config.toml", []byte("[sandbox]\n"+settings), 0o644),
+		os.WriteFile(home+"/.config/ws/config.toml", config, 0o644),
 	)
 }
 

@@ -30,6 +30,9 @@ import (
 func TestMain(m *testing.M) {
 	workspace.Init()
 	session.PretendNoBetterThan(way())
+	if os.Getenv(wayVariable) == "snapshot" {
+		session.PretendAllPreferSnapshots()
+	}
 	testscript.Main(m, map[string]func(){
 		"ws":            main,
 		"echo-server":   echoServer,

@@ -53,21 +53,15 @@ func (r Request) guessGround(ctx context.Context, entries []overlay.Entry, apart
 	if err != nil {
 		committed = nil // the commits can't be read, which a review reports
 	}
-	var more []string
-	for _, e := range committed {
-		if overlay.Find(entries, e.Path) == nil {
-			more = append(more, e.Path)
-		}
-	}
 	intake := ground.NewIntake(r.Layers)
 	defer intake.Close()
-	return r.Source().Record(ctx, gitmerge.Checkouts(r.Repo, entries), more, func(path string) overlay.Version {
+	return r.Source().Record(ctx, gitmerge.Checkouts(r.Repo, entries), nil, func(path string) overlay.Version {
+		if !apart[path] {
+			return intake.Held(path)
+		}
 		if e := overlay.Find(committed, path); e != nil && overlay.Find(entries, path) == nil {
 			return e.After // an edit of the user's that the task has committed
 		}
-		if apart[path] {
-			return overlay.Version{Unknown: true}
-		}
-		return intake.Held(path)
+		return overlay.Version{Unknown: true}
 	})
 }

@@ -129,7 +129,7 @@ func (f *Follower) gather(ctx context.Context) bool {
 			f.waiting = append(f.waiting, f.latest(ctx)...)
 		}
 		mayFollowAgain := f.stillAsOf != 0 && f.stillAsOf != f.Witness.active.LastGitUse()
-		if len(f.waiting) > 0 || mayFollowAgain || f.Workspace.Live().Has(store.Behind) {
+		if len(f.waiting) > 0 || mayFollowAgain || f.Workspace.Live().Has(store.MayLag) {
 			break
 		}
 		f.answer()

@@ -45,7 +45,7 @@ func (s Source) compare(l listing) []change {
 
 // isApart reports whether a path is within one of those that no snapshot has.
 func (s Source) isApart(path string) bool {
-	return fsx.WithinAny(path, s.Skip) || s.Repo.Common != "" && fsx.Within(path, s.Repo.Common)
+	return fsx.WithinAny(path, s.Skip) || s.Repo.CommonIn(s.root()) != "" && fsx.Within(path, s.Repo.Common)
 }
 
 func (s Source) compareDir(d *listedDir) (changes []change) {

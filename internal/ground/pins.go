@@ -80,7 +80,7 @@ func (s Source) differences(ctx context.Context, checkouts []gitmerge.Checkout, 
 		if within != nil && names == nil {
 			continue
 		}
-		found, err := c.Repo.Differences(ctx, c.Commit, names)
+		found, err := c.Differences(ctx, names)
 		if err != nil {
 			s.Notify("ws can't tell what you have changed since the workspace stood still, so that may show: " + err.Error())
 		}
@@ -111,29 +111,15 @@ func (s Source) ChangedSince(ctx context.Context, g Ground, checkouts []gitmerge
 
 // Pin returns a still ground on live files, with pins for the user's changes within some paths; nil stands for all.
 func (s Source) Pin(ctx context.Context, g Ground, checkouts []gitmerge.Checkout, within []string) (Ground, error) {
-	checkouts = s.readable(ctx, checkouts)
 	d := s.differences(ctx, checkouts, within)
 	var err error
 	g.Layers, err = s.pin(ctx, g, checkouts, slices.Concat(d.tracked, d.untracked), within)
 	return g, err
 }
 
-// readable returns the checkouts whose files can still be told.
-func (s Source) readable(ctx context.Context, checkouts []gitmerge.Checkout) (kept []gitmerge.Checkout) {
-	for _, c := range checkouts {
-		if c, isReadable := c.Readable(ctx); isReadable {
-			kept = append(kept, c)
-		} else {
-			s.Notify("the commit that the workspace stands on is gone from " + text.Path(c.Repo.Top) + ", so it has today's files")
-		}
-	}
-	return kept
-}
-
 // takePinned returns a snapshot of a still ground that has none yet.
 func (s Source) takePinned(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) (_ overlay.Stack, err error) {
 	began := fsx.FileClock()
-	checkouts = s.readable(ctx, checkouts)
 	before := s.differences(ctx, checkouts, nil)
 	g.Layers, err = s.take(ctx)
 	if err != nil {
@@ -180,6 +166,10 @@ func (s Source) pin(
 	}
 	var pins []overlay.Entry
 	for _, e := range wanted {
+		if e.After.Unknown {
+			s.Notify("your git gc has pruned " + text.Path(e.Path) + " as the workspace had it, so it has today's")
+			continue
+		}
 		now, _ := shown.Version(e.Path) // what can't be read gets a pin
 		if overlay.Find(kept, e.Path) == nil {
 			e.After = e.After.WithModeOf(now)

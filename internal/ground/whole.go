@@ -18,10 +18,13 @@ import (
 // errUnsteady means that a program keeps writing a file, so that no copy of it would be whole.
 var errUnsteady = fmt.Errorf("it is being written: %w", overlay.ErrDamaged)
 
+// longestPause is how long a program can take between two writes of one save.
+const longestPause = 150 * time.Millisecond
+
 // copyWhole makes at a copy of a real file as that was between two saves. It returns the original's metadata,
 // which is zero if the file has gone or can't be read.
 func copyWhole(at, path string) (fsx.Stat, error) {
-	const patience = 100 * time.Millisecond
+	const patience = longestPause + 50*time.Millisecond
 	for began, tries := time.Now(), 0; tries < 2 || time.Since(began) < patience; tries++ {
 		st := fsx.Probe(path)
 		if !canCopy(st) || st.IsDir() {
@@ -56,7 +59,6 @@ func canCopy(st fsx.Stat) bool {
 // IsBeingSaved reports whether a program has just written to a real file, and still has that open.
 // A file that stays open and quiet, as a database does, is whole.
 func IsBeingSaved(path string, st fsx.Stat) bool {
-	const longestPause = 300 * time.Millisecond
 	if !st.IsRegular() || time.Since(time.Unix(0, st.Ctime)) > longestPause {
 		return false
 	}

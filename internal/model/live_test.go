@@ -3,6 +3,8 @@
 package model
 
 import (
+	"errors"
+	"os"
 	"time"
 
 	"github.com/ws/ws/internal/follow"
@@ -70,5 +72,7 @@ func (task *session) passOnAll() {
 	for !fsx.Probe(w.Live().HurrySocket()).Exists() {
 		task.ask("", "peek .")
 	}
+	// With no change of the user's, the follower would not look whether the task has settled a conflict.
+	task.must(errors.Join(os.WriteFile(task.dir+"/marker", nil, 0o644), os.Remove(task.dir+"/marker")))
 	follow.Hurry(task.t.Context(), w, follow.Everywhere)
 }

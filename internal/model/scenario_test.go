@@ -233,6 +233,12 @@ func (s *scenario) list(dir string) tree {
 	return parseTree(out)
 }
 
+func (s *scenario) stamps() tree {
+	out, err := s.shell(s.dir, listing+"stamps")
+	s.must(err)
+	return parseTree(out)
+}
+
 // userRuns changes the real project, and returns what changed.
 func (s *scenario) userRuns(script string) delta {
 	s.tell("user: %s", script)

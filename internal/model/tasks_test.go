@@ -154,7 +154,9 @@ func (s *scenario) racingTask() {
 	}
 	left := task.look(script)
 	first := compare(before, left)
+	stamps := s.stamps()
 	edits := s.userRuns(s.script())
+	rewritten := compare(stamps, s.stamps()) // a file that gets the same content again has been touched too
 
 	// What a live overlay shows of those edits is not defined, so the task does only one plain thing more.
 	path := pick(s, s.vocabulary.paths)
@@ -169,7 +171,8 @@ func (s *scenario) racingTask() {
 
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {
-			c.raced = edits.touches(path) && !isExact
+			_, isRewritten := rewritten[path]
+			c.raced = (edits.touches(path) || isRewritten && c.from.kind == "f") && !isExact
 			c.unwitnessed = c.raced && task.start.view[indexFacts+path] == node{}
 			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c

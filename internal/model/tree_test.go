@@ -234,6 +234,9 @@ func (m merge) isFair(conflict string) bool {
 		return true
 	}
 	for path, c := range m.theirs {
+		if m.mine[path] == (node{}) && shareLines(c.from, m.mine[conflict]) {
+			return true // the user has renamed it to that
+		}
 		if !related(conflict, path) {
 			continue
 		}

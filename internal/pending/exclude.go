@@ -4,7 +4,6 @@ package pending
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -142,10 +141,8 @@ func asShown(
 	if len(typed) == 0 {
 		return s, nil
 	}
-	advance, err := gitmerge.Advanced(ctx, w.Project.Repo(), entries, s.options.Ground)
-	if err != nil {
-		return s, fmt.Errorf("telling the task's own changes from your commits: %w", err)
-	}
+	// If the user's git gc has pruned the commits, the entries stay as they are, and the review shows those.
+	advance, _ := gitmerge.Advanced(ctx, w.Project.Repo(), entries, s.options.Ground)
 	s.advanced = advance.Entries
 	s.options.Ground = advance.Over(s.options.Ground)
 	options := s.options

@@ -76,7 +76,7 @@ func (s *syncing) checkLeftBranch(r *review.Review, entries []overlay.Entry) err
 // withOwnState; that of a submodule always moves along with its files.
 func (s *syncing) mergeable(entries []overlay.Entry, apart map[string]bool, withOwnState bool) []overlay.Entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool {
-		if fsx.WithinAny(e.Path, s.repo.Dirs()) {
+		if slices.Contains(s.repo.Dirs(), s.repo.Owner(e.Path, true)) {
 			return !withOwnState && !fsx.Within(e.Path, s.repo.Dir+"/modules")
 		}
 		return apart[e.Path] || !fsx.Within(e.Path, s.workspace.Project.Root)

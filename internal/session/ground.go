@@ -20,6 +20,11 @@ import (
 	"github.com/ws/ws/internal/view"
 )
 
+var prefersSnapshots bool
+
+// PretendAllPreferSnapshots lets tests run every task of this process on one. It must be called before any run.
+func PretendAllPreferSnapshots() { prefersSnapshots = true }
+
 // wantsSnapshot reports whether the task's run is to lie on a snapshot.
 func (t *task) wantsSnapshot(v view.View) bool {
 	if t.head.Ground.IsSnapshot() {
@@ -32,7 +37,7 @@ func (t *task) wantsSnapshot(v view.View) bool {
 	case "overlay", "copy":
 		return false
 	case policy.Auto:
-		staysOpen := t.command.PreferSnapshot || t.policy.Agent != "" || t.policy.Strict() || t.head.Ground.IsStill()
+		staysOpen := prefersSnapshots || t.command.PreferSnapshot || t.policy.Agent != "" || t.policy.Strict() || t.head.Ground.IsStill()
 		// A project that holds home is all of the user's files.
 		isTooMuch := fsx.Within(t.project.Home, t.project.Root)
 		if !staysOpen || isTooMuch || t.command.AvoidSnapshot || store.IsCheck(t.workspace.Name) {
@@ -102,7 +107,7 @@ func (r *liveRun) nextGround(ctx context.Context, next *store.Head, source groun
 	shown, _ := r.head.Shown().Parted()
 	isOnSnapshot := ground.Ground{Layers: shown}.IsSnapshot()
 	switch g := next.Ground; {
-	case r.head.Run.Behind || g.Still != r.head.Ground.Still:
+	case r.head.Run.Phase == store.Behind || g.Still != r.head.Ground.Still:
 		next.Ground, err = layGround(ctx, source, next, isOnSnapshot)
 	case !g.IsStill():
 		return nil // the view gets the real files, and those join the ground

@@ -146,7 +146,7 @@ func (k *Keeper) place(ctx context.Context, t *task, s standing) error {
 
 // isAsLeft reports whether no other ws has worked in a run since the keeper's last command.
 func (c *kept) isAsLeft(run *store.Run) bool {
-	return c.run == run.ID && c.listing == run.Listing && !run.Behind
+	return c.run == run.ID && c.listing == run.Listing && run.Phase != store.Behind
 }
 
 // takeChanges returns what the user has changed in the project since the last call.

@@ -34,12 +34,7 @@ import (
 // If that process dies, the sandbox resumes by itself. What it had written and not recorded
 // counts as the task's own change, and shows in the review as that; and if it had changed the head,
 // a note has the task's ws finish the rest.
-//
-//	the run is             its record has                            its view shows
-//	not live yet           no Listing                                the head's layers, as mounted
-//	live                   a Listing, and Lowers (what is mounted)   the head's layers, as written into it
-//	behind, after an act   Behind too, until a realign               the layers Shown
-//	ended, being sealed    Drained                                   nothing that the layers lack
+// store.Phase names the conditions that a view can be in.
 
 // liveRun is a run whose view nothing is writing to. Its holder has the workspace's turn.
 type liveRun struct {
@@ -120,6 +115,7 @@ func (r *liveRun) record(ctx context.Context, e store.Event) error {
 func (r *liveRun) going(listing overlay.Listing) (next *store.Head, err error) {
 	next = r.head.Going()
 	if !next.Run.IsLive() {
+		next.Run.Phase = store.Listed
 		next.Run.Lowers = r.head.Mounted()
 	}
 	r.latest = max(r.latest, listing.Latest())
@@ -143,13 +139,15 @@ func (r *liveRun) checkpoint(ctx context.Context, command store.Command, always 
 		return 0, err
 	}
 	next := r.head.Going()
-	next.Run.Drained = ended
 	if !ended {
 		next, err = r.going(scan.Listing)
 	}
 	layer, entries := made.Layer, made.Entries
 	if err == nil {
 		err = r.stack(ctx, next, made)
+	}
+	if err == nil && ended {
+		next.Run.Phase = store.Drained
 	}
 	if err != nil {
 		return 0, err
@@ -180,14 +178,14 @@ func (r *liveRun) stack(ctx context.Context, h *store.Head, made snapshot.Sealed
 	if err := addStep(ctx, r.workspace, h, r.active, made); err != nil {
 		return err
 	}
-	if h.Run.Behind {
+	if h.Run.Phase == store.Behind {
 		h.Git = gitdir.Stored{} // such a head has no git layers of its own
 		h.Run.Shown = slices.Concat(h.Run.Shown, made.Git.Layers())
 	}
 	if made.Layer.ID == "" {
 		return nil
 	}
-	if h.Run.Behind {
+	if h.Run.Phase == store.Behind {
 		h.Run.Shown = append(h.Run.Shown, made.Layer)
 	}
 	h.Stack, err = layers.Squash(h.Stack)
@@ -203,7 +201,7 @@ func (r *liveRun) act(ctx context.Context, do func(*store.Head) error) error {
 	if _, err := r.checkpoint(ctx, store.OwnCommand("checkpoint"), false); err != nil {
 		return checkpointError(err)
 	}
-	if err := w.Live().Leave(store.Behind); err != nil {
+	if err := w.Live().Leave(store.MayLag); err != nil {
 		return err
 	}
 	failure := do(r.head.With(r.head.Stack))
@@ -231,7 +229,7 @@ func checkpointError(err error) error {
 // finish seals a live run that has ended, as a step named after command unless quiet and nothing has changed.
 func (r *liveRun) finish(ctx context.Context, command store.Command, quiet bool) (step int, err error) {
 	w := r.workspace
-	if !r.head.Run.Drained {
+	if r.head.Run.Phase != store.Drained {
 		if err := wayOf(r.head.Run).runtime.Mend(w.Live().Control()); err != nil {
 			return 0, err
 		}

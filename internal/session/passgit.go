@@ -12,6 +12,7 @@ import (
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/store"
 )
 
 // The user's changes to git's state reach a running task all at once, while it is paused. They wait for as long
@@ -32,7 +33,7 @@ func (r *liveRun) judgeGit(ctx context.Context) (gitPassing, error) {
 	}
 	request := catchUpRequest(r.workspace, r.head, "")
 	request.Git = r.head.Git
-	if !r.head.Run.Behind {
+	if r.head.Run.Phase != store.Behind {
 		isDue, err := r.isGitDue(ctx, request)
 		if err != nil || !isDue {
 			return keepsGit, err

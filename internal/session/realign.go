@@ -113,7 +113,7 @@ func (r *liveRun) plan(
 			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
 		}
 	}
-	update := snapshot.Update{Real: real, Hidden: hidden, ByUser: !r.head.Run.Behind}
+	update := snapshot.Update{Real: real, Hidden: hidden, ByUser: r.head.Run.Phase != store.Behind}
 	source := w.Project.Ground(later.Veil(text.Convert[string](next.Run.Hidden)))
 	err := r.nextGround(ctx, next, source, &update)
 	if err == nil {
@@ -203,7 +203,7 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 		return errors.Join(err, r.recordPartOfUpdate(ctx, listing, nil))
 	}
 	isSame := slices.Equal(next.Mounted(), r.head.Mounted()) && len(next.Run.Hidden) == len(r.head.Run.Hidden)
-	if wrote || !isSame || !next.Ground.Same(r.head.Ground) || r.head.Run.Behind {
+	if wrote || !isSame || !next.Ground.Same(r.head.Ground) || r.head.Run.Phase == store.Behind {
 		recorded, err := r.going(listing)
 		if err != nil {
 			return err
@@ -213,13 +213,13 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 		recorded.Git = next.Git
 		recorded.Ground = next.Ground
 		recorded.Run.Hidden = next.Run.Hidden
-		recorded.Run.Behind = false
+		recorded.Run.Phase = store.Listed
 		recorded.Run.Shown = nil
 		if err := r.record(ctx, store.Set{Workspace: r.workspace.Name, Head: recorded}); err != nil {
 			return err
 		}
 	}
-	r.workspace.Live().Drop(store.Behind)
+	r.workspace.Live().Drop(store.MayLag)
 	return failure
 }
 
@@ -227,7 +227,7 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 // The head stays, so the next try writes the rest.
 func (r *liveRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing, taken []overlay.Entry) error {
 	recorded, err := r.going(listing)
-	if err == nil && !recorded.Run.Behind && !recorded.Ground.IsStill() {
+	if err == nil && recorded.Run.Phase != store.Behind && !recorded.Ground.IsStill() {
 		recorded.Ground.Layers, err = r.workspace.Project.Store.Layers.Underlay(recorded.Ground.Layers, taken)
 	}
 	if err != nil {

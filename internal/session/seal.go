@@ -159,7 +159,7 @@ func setDeadRunAside(ctx context.Context, w project.Workspace, h *store.Head, _ 
 			"its task's files are under %s"
 		w.Project.Notify(fmt.Sprintf(notice, w.Name, kept))
 	}
-	h.Run.Drained = true
+	h.Run.Phase = store.Drained
 	return false, w.Project.Store.Update(ctx, func(l *store.Ledger) error {
 		if err := l.Record(store.Set{Workspace: w.Name, Head: h}); err != nil {
 			return err

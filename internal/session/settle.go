@@ -205,7 +205,7 @@ func Abandoning(ctx context.Context, w project.Workspace, do func(h *store.Head)
 			return fault.New(fault.Running, "another command is using workspace %q", w.Name).Next("try again")
 		}
 		if s.head.HasRun() && s.head.Run.IsLive() {
-			s.head.Run.Drained = true // or else the run would outlast the workspace
+			s.head.Run.Phase = store.Drained // or else the run would outlast the workspace
 			if err := w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: s.head}); err != nil {
 				return err
 			}

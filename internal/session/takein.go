@@ -63,7 +63,7 @@ func awaitSaves(paths []string) {
 // takeInPaths returns those that must wait.
 func (r *liveRun) takeInPaths(ctx context.Context, real []string) (waiting []string, _ error) {
 	git, err := r.judgeGit(ctx)
-	if err != nil || git >= holdsGit && r.head.Run.Behind {
+	if err != nil || git >= holdsGit && r.head.Run.Phase == store.Behind {
 		return real, err
 	}
 	if git == holdsAll || git == holdsGit && !r.head.Ground.IsStill() {
@@ -76,7 +76,7 @@ func (r *liveRun) takeInPaths(ctx context.Context, real []string) (waiting []str
 	if len(real) > 0 || git == passesGit {
 		err = r.realign(ctx, real, git)
 	} else {
-		r.workspace.Live().Drop(store.Behind)
+		r.workspace.Live().Drop(store.MayLag)
 	}
 	if len(r.unshown) > 0 {
 		real = r.unshown // writing the others again would wake the task's watchers again

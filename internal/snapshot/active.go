@@ -77,6 +77,7 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 			Copied: root.Copied,
 			Empty:  root.Empty,
 			Mode:   root.Mode,
+			Inode:  root.Inode,
 		})
 		if path == "/" {
 			s.Owners = true
@@ -186,7 +187,7 @@ func (a *Active) Untouched() func(path string, st fsx.Stat) bool { return a.scan
 
 // Changes returns the entries of the run since its last checkpoint.
 func (a *Active) Changes() ([]overlay.Entry, error) {
-	if a.run.Drained {
+	if a.run.Phase == store.Drained {
 		return nil, nil
 	}
 	if err := a.load(); err != nil {

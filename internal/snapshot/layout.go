@@ -115,6 +115,7 @@ func (l *layout) add(dir string, root store.Root) {
 		return
 	}
 	root.Path = text.Raw(dir)
+	root.Inode = fsx.Probe(dir).Ino
 	root.Upper = text.Raw(l.upperFor(root))
 	mount := sandbox.Mount{
 		Kind:     sandbox.Overlay,

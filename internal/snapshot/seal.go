@@ -7,6 +7,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/ground"
@@ -146,13 +147,16 @@ func (a *Active) record(ctx context.Context, stack overlay.Stack) (ground.Ground
 	defer intake.Close()
 	checkouts := gitmerge.Checkouts(repo, entries)
 	hasUserMoved := repo.Head().Commit != checkouts[0].Commit
+	lastGitUse := gitmerge.LastWritten(entries) - int64(fsx.LongestClockLag)
 	source := p.Ground(view.OfRun(p, a.run).Veil(a.scanner.Hidden))
 	return source.Record(ctx, checkouts, more, func(path string) overlay.Version {
 		v := beneath.AtStart(path)
-		isInPlace := v.Source.File() == path
-		if !isInPlace && (!v.Unknown || hasUserMoved) {
-			return v
+		// Where ws did not see the file in time, the task may have seen today's version, unless that came too late.
+		st := fsx.Probe(path)
+		cameLater := st.Ctime > lastGitUse && (beneath.WasTracked(path) || st.Btime > lastGitUse)
+		if v.Source.File() == path || v.Unknown && !hasUserMoved && !cameLater {
+			return intake.Held(path)
 		}
-		return intake.Held(path) // of a file that ws did not see in time, the task may have seen this version
+		return v
 	})
 }

@@ -290,11 +290,13 @@ func (s *Showing) showGround(path string) error {
 
 // isTaken reports whether a path comes from the real file, and then joins the run's ground.
 func (s *Showing) isTaken(path string) bool {
+	root := s.active.workspace.Project.Root
 	isOfGit := s.repo.KindAt(path) == gitdir.Object
 	if s.isOnSnapshot {
-		isOfGit = s.repo.Common != "" && fsx.Within(path, s.repo.Common) // the mirror has those
+		common := s.repo.CommonIn(root)
+		isOfGit = common != "" && fsx.Within(path, common) // the mirror has those
 	}
-	return s.under.Locate(path) == path && fsx.Within(path, s.active.workspace.Project.Root) && !isOfGit
+	return s.under.Locate(path) == path && fsx.Within(path, root) && !isOfGit
 }
 
 func (s *Showing) take(path string) (overlay.Version, error) {

@@ -95,7 +95,7 @@ func (h *Head) CaughtUp() overlay.Stack { return slices.Concat(h.Stack, h.CatchU
 
 // Shown returns the layers that the view of its run showed at the last checkpoint.
 func (h *Head) Shown() overlay.Stack {
-	if h.Run.Behind {
+	if h.Run.Phase == Behind {
 		return h.Run.Shown
 	}
 	return h.Mounted()
@@ -176,15 +176,11 @@ type Run struct {
 	Show  []text.Raw `json:"show,omitempty"`
 	Agent AgentFiles `json:"agent,omitzero"`
 
-	// The rest is set once the run is live: it has had a checkpoint, or its view has been written to.
-
-	Listing string        `json:"listing,omitempty"` // the file that says what the view held then
+	Phase Phase `json:"phase,omitempty"`
+	// These are set once the run is past Mounted.
+	Listing string        `json:"listing,omitempty"` // the file that says what the view held at the last record
 	Lowers  overlay.Stack `json:"lowers,omitempty"`  // the layers that are mounted
-	// Behind means that the workspace has changed, as by a rewind, and the view still has the layers Shown.
-	Behind bool          `json:"behind,omitempty"`
-	Shown  overlay.Stack `json:"shown,omitempty"`
-	// Drained means that it has ended, and that layers have all that it wrote.
-	Drained bool `json:"drained,omitempty"`
+	Shown   overlay.Stack `json:"shown,omitempty"`   // those that the view shows, while it is Behind
 }
 
 // AgentFiles are those of a coding agent that are no changes of its run. Package agent explains them.
@@ -197,9 +193,6 @@ type AgentFiles struct {
 
 // GitLayer returns the ID for the layer of git's files that sealing the run makes.
 func (run *Run) GitLayer() string { return run.ID + "-git" }
-
-// IsLive reports whether the run has had a checkpoint, or ws has written to its view.
-func (run *Run) IsLive() bool { return run != nil && run.Listing != "" }
 
 // Isolation names the snapshotter that a run has, and whether it has namespaces. gVisor runs within one of these.
 type Isolation int
@@ -220,6 +213,7 @@ type Root struct {
 	Empty   bool     `json:"empty,omitempty"`
 	Scratch bool     `json:"scratch,omitempty"` // nothing in it is a change
 	Mode    fsx.Mode `json:"mode,omitempty"`    // of an overlay's top directory, at the start
+	Inode   uint64   `json:"inode,omitempty"`   // of the real directory, at the start
 }
 
 // Command is who ran what, and how it ended.

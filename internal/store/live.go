@@ -73,7 +73,7 @@ type Note string
 
 const (
 	Touched Note = "touched" // the run may be live, so whoever seals it needs the workspace's turn
-	Behind  Note = "behind"  // its view may be
+	MayLag  Note = "behind"  // its view may be Behind
 )
 
 // Leave makes a note.

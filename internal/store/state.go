@@ -57,7 +57,7 @@ func (s *snapshot) fold(entry journal.Record, r record) {
 	}
 	now := s.Heads[r.Workspace]
 	switch {
-	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() && now.Run.IsLive() && !now.Run.Drained:
+	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() && now.Run.IsLive() && now.Run.Phase != Drained:
 		s.Heads[r.Workspace] = now.goingOnAs(r.Head, entry)
 	case r.Closed:
 		delete(s.Heads, r.Workspace)
@@ -103,7 +103,7 @@ func (h *Head) goingOnAs(next *Head, entry journal.Record) *Head {
 	}
 	run := *h.Run
 	run.Shown = h.Shown()
-	run.Behind = true
+	run.Phase = Behind
 	next.Run = &run
 	next.Boot = h.Boot
 	next.Cow = h.Cow

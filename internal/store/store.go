@@ -46,7 +46,7 @@ func At(state, project string, notify func(message string)) *Store {
 	layers.Upgrade = func(old []overlay.Entry) []overlay.Entry {
 		return legacy.Upgrade(gitrepo.Around(project, "", nil), old)
 	}
-	layers.Repository = func() string { return gitrepo.Around(project, "", nil).Common }
+	layers.Repository = func() string { return gitrepo.Around(project, "", nil).CommonIn(project) }
 	return &Store{State: state, Project: project, Layers: layers, dir: dir, fs: fsx.Disk, notify: notify}
 }
 

@@ -80,6 +80,14 @@ func Absolute(base, path string) string {
 	return filepath.Join(base, path)
 }
 
+// CommonIn returns Common if that is beneath a directory, and otherwise "".
+func (l Layout) CommonIn(dir string) string {
+	if fsx.Beneath(l.Common, dir) {
+		return l.Common
+	}
+	return ""
+}
+
 // Dirs returns the directories that hold the repository. One may be inside another.
 func (l Layout) Dirs() []string {
 	dirs := slices.Compact([]string{l.Common, l.Dir, l.Refs})

@@ -3,7 +3,6 @@
 package gitmerge
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitview"
-	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
 
@@ -68,80 +66,6 @@ func BeginsStanding(step []overlay.Entry) bool {
 func MayStand(r gitrepo.Repo, path string) bool {
 	isNote := gitview.KindOf(fsx.Base(path)) == gitview.NotePart
 	return r.KindAt(path) == gitdir.State && fsx.Base(path) != "index" && !isNote
-}
-
-// Checkout is a working tree in the project: the project's own, a submodule's, or that of a nested repository.
-type Checkout struct {
-	Repo   gitrepo.Repo
-	Commit string // that the ground's files are of; "" before the first commit
-	own    string // the commit that the workspace is on
-}
-
-// Readable returns the checkout with a commit that the real repository has, and whether there is one. If the user's
-// git gc has pruned the ground's, the workspace's own will do: a file in which the two differ has an entry.
-func (c Checkout) Readable(ctx context.Context) (Checkout, bool) {
-	for _, commit := range []string{c.Commit, c.own} {
-		if _, err := c.Repo.Git().Line(ctx, "cat-file", "-e", commit+"^{tree}"); err == nil || c.Commit == "" {
-			c.Commit = commit
-			return c, true
-		}
-	}
-	return c, false
-}
-
-// Checkouts returns those of a still workspace, the outermost first.
-func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
-	for i := range entries {
-		e := &entries[i]
-		if !e.IsVirtual() || fsx.Base(e.Path) != "HEAD" {
-			continue
-		}
-		if own := checkoutOf(r, e.Path); own.Top != "" {
-			all = append(all, Checkout{own, HeadOf(e.Before).Commit, HeadOf(e.After).Commit})
-		}
-	}
-	isOwn := func(c Checkout) bool { return c.Repo.Top == r.Top }
-	if !slices.ContainsFunc(all, isOwn) {
-		all = append(all, Checkout{Repo: r, Commit: r.Head().Commit}) // an older ws sealed the stash, and noted no HEAD
-	}
-	slices.SortFunc(all, func(a, b Checkout) int { return fsx.Compare(a.Repo.Top, b.Repo.Top) })
-	return all
-}
-
-// checkoutOf returns the repository that has its HEAD at a path. It has no Top unless its files are in r's.
-func checkoutOf(r gitrepo.Repo, head string) gitrepo.Repo {
-	dir, rel := r.Split(head, gitdir.IsReal)
-	if rel != "HEAD" {
-		return gitrepo.Repo{}
-	}
-	if own := r.Owning(dir); own.Top != "" && fsx.Within(own.Top, r.Top) {
-		return own
-	}
-	return gitrepo.Repo{}
-}
-
-// Files returns those of some files that the checkout's commit has, as the user's git would write them.
-func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay.Version, error) {
-	const mostNamed = 200
-	if c.Commit == "" || len(names) == 0 {
-		return nil, nil
-	}
-	h := newHistory(ctx, c.Repo, c.Repo.Common, nil)
-	defer h.close()
-	limit := names
-	if len(names) > mostNamed {
-		limit = nil
-	}
-	all, err := h.compare("", c.Commit, limit...)
-	if err != nil {
-		return nil, err
-	}
-	wanted := index.Index{HashSize: all.to.HashSize}
-	for _, name := range names {
-		wanted.Entries = append(wanted.Entries, plainFiles(all.to.Lookup(name))...)
-	}
-	wanted.Sort()
-	return h.checkOut(c.Repo, wanted)
 }
 
 // ownParts returns, as entries that change nothing, the parts that a still workspace keeps and a step has no entry for.

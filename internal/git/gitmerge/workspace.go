@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
@@ -113,4 +114,14 @@ func IsNeedless(r gitrepo.Repo, entries []overlay.Entry, e *overlay.Entry) bool 
 func isDeleted(entries []overlay.Entry, dir string) bool {
 	e := overlay.Find(entries, dir)
 	return e != nil && !e.After.Mode.IsDir()
+}
+
+// LastWritten returns when a task last wrote a part of git's state; now, if no part says.
+func LastWritten(entries []overlay.Entry) (mtime int64) {
+	for i := range entries {
+		if e := &entries[i]; e.IsVirtual() && !e.Unchanged() {
+			mtime = max(mtime, e.After.Mtime)
+		}
+	}
+	return cmp.Or(mtime, time.Now().UnixNano())
 }

@@ -1,0 +1,119 @@
+//go:build unix
+
+package gitmerge
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+)
+
+// Checkout is a working tree in the project: the project's own, a submodule's, or that of a nested repository.
+type Checkout struct {
+	Repo   gitrepo.Repo
+	Commit string // that the ground's files are of; "" before the first commit
+
+	// index is the ground's. It stands in for the commit once the user's git gc has pruned that.
+	index overlay.Version
+}
+
+// Checkouts returns those of a still workspace, the outermost first.
+func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
+	for i := range entries {
+		e := &entries[i]
+		if !e.IsVirtual() || fsx.Base(e.Path) != "HEAD" {
+			continue
+		}
+		if own := checkoutOf(r, e.Path); own.Top != "" {
+			staged := cmp.Or(overlay.Find(entries, own.Dir+"/index"), &overlay.Entry{})
+			all = append(all, Checkout{own, HeadOf(e.Before).Commit, staged.Before})
+		}
+	}
+	isOwn := func(c Checkout) bool { return c.Repo.Top == r.Top }
+	if !slices.ContainsFunc(all, isOwn) {
+		all = append(all, Checkout{Repo: r, Commit: r.Head().Commit}) // an older ws sealed the stash, and noted no HEAD
+	}
+	slices.SortFunc(all, func(a, b Checkout) int { return fsx.Compare(a.Repo.Top, b.Repo.Top) })
+	return all
+}
+
+// checkoutOf returns the repository that has its HEAD at a path. It has no Top unless its files are in r's.
+func checkoutOf(r gitrepo.Repo, head string) gitrepo.Repo {
+	dir, rel := r.Split(head, gitdir.IsReal)
+	if rel != "HEAD" {
+		return gitrepo.Repo{}
+	}
+	if own := r.Owning(dir); own.Top != "" && fsx.Within(own.Top, r.Top) {
+		return own
+	}
+	return gitrepo.Repo{}
+}
+
+func (c Checkout) isPruned(ctx context.Context) bool {
+	_, err := c.Repo.Git().Line(ctx, "cat-file", "-e", c.Commit+"^{tree}")
+	return err != nil && c.index.Mode.Exists()
+}
+
+// Differences returns where the real files are not the commit's, as gitrepo.Repo.Differences does.
+func (c Checkout) Differences(ctx context.Context, names []string) (gitrepo.Differences, error) {
+	d, err := c.Repo.Differences(ctx, c.Commit, names)
+	if err == nil || !c.isPruned(ctx) {
+		return d, err
+	}
+	was, wasErr := IndexOf(c.index)
+	is, isErr := c.Repo.Index()
+	for _, name := range index.Differences(was, is) {
+		d.Tracked = append(d.Tracked, c.Repo.Top+"/"+name)
+	}
+	return d, cmp.Or(wasErr, isErr)
+}
+
+// Files returns those of some files that the commit has, as the user's git would write them.
+// One that has been pruned is Unknown.
+func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay.Version, error) {
+	const mostNamed = 200
+	if c.Commit == "" || len(names) == 0 {
+		return nil, nil
+	}
+	h := newHistory(ctx, c.Repo, c.Repo.Common, nil)
+	defer h.close()
+	limit := names
+	if len(names) > mostNamed {
+		limit = nil
+	}
+	all, err := h.compare("", c.Commit, limit...)
+	isPruned := err != nil && c.isPruned(ctx)
+	if isPruned {
+		all.to, err = IndexOf(c.index)
+	}
+	if err != nil {
+		return nil, err
+	}
+	wanted := index.Index{HashSize: all.to.HashSize}
+	gone := map[string]overlay.Version{}
+	for _, name := range names {
+		for _, e := range plainFiles(all.to.Lookup(name)) {
+			if isPruned && !h.has(e.Hex()) {
+				gone[name] = overlay.Version{Unknown: true}
+			} else {
+				wanted.Entries = append(wanted.Entries, e)
+			}
+		}
+	}
+	wanted.Sort()
+	files, err := h.checkOut(c.Repo, wanted)
+	maps.Copy(gone, files)
+	return gone, err
+}
+
+func (h *history) has(object string) bool {
+	_, err := h.ask(object, nil, "cat-file", "-e", object)
+	return err == nil
+}
