@@ -49,7 +49,7 @@ type Command struct {
 type Sandbox struct {
 	Profile   string // trusted, standard, agent, untrusted, or auto to go by Assess
 	Net       string // host, allowlist or none
-	Backend   string // auto, overlay or copy
+	Backend   string // auto, overlay, snapshot or copy
 	Runtime   string // native or gvisor
 	Image     string // a registry reference, oci:DIR, or none
 	AllowHost []string
@@ -97,7 +97,7 @@ type Result struct {
 	Profile string
 	Runtime string   // native or gvisor
 	Image   string   // the digest of the one that was its root, if any
-	Backend string   // overlay or copy
+	Backend string   // overlay, snapshot or copy
 	Limiter string   // what enforced the limits, if there were any
 	Blocked []string // the host:port pairs that the proxy refused
 	// Hints name what the sandbox withheld, with the flag for each: likely

@@ -24,7 +24,7 @@ func sandboxFlags() []cli.Flag {
 		valueFlag("cpus", "use at most `N` CPUs"),
 		valueFlag("disk", "stop past `SIZE` written"),
 		listFlag("kill-on", "stop at once on `EVENT`: blocked-host or protected-path"),
-		valueFlag("backend", "use `BACKEND`: auto, overlay or copy"),
+		valueFlag("backend", "use `BACKEND`: auto, overlay, snapshot or copy"),
 		valueFlag("runtime", "use `RUNTIME`: native, or gvisor to keep the task from your kernel"),
 		valueFlag("image", "make the OCI image `REF` the task's root: a registry reference, oci:DIR, or none"),
 	}

@@ -21,6 +21,7 @@
 // each line by itself. Refs, stashes and index entries are listed as if they were files.
 //
 // TestClean needs no model. Both sides commit all that they do, so git status must never have anything to say.
+// TestBusyDay has an agent, a user and ws commands all act at once.
 // TestRefs has both sides move, delete and pack many refs in every order, and wants each as its mover left it.
 //
 // A failure prints the seed and the operations. To run one seed, or many:

@@ -17,7 +17,6 @@ import (
 func (s *scenario) liveTask() {
 	name := s.anyName()
 	task := s.open(name, true)
-	task.name = name
 	s.live = task
 	defer func() { s.live = nil }()
 	for range 3 {
@@ -64,15 +63,21 @@ func (task *session) awaitView() []string {
 	}
 }
 
-// passOnAll returns once the follower has passed on all that it can, as it does for a command that joins.
+// passOnAll returns once the follower has passed on all that it can.
 func (task *session) passOnAll() {
-	p, err := project.Open(project.Options{Dir: task.dir, Project: ".", Env: task.env})
-	task.must(err)
-	w := project.Workspace{Project: p, Name: task.name}
-	for !fsx.Probe(w.Live().HurrySocket()).Exists() {
+	for !fsx.Probe(task.inner().Live().HurrySocket()).Exists() {
 		task.ask("", "peek .")
 	}
 	// With no change of the user's, the follower would not look whether the task has settled a conflict.
 	task.must(errors.Join(os.WriteFile(task.dir+"/marker", nil, 0o644), os.Remove(task.dir+"/marker")))
-	follow.Hurry(task.t.Context(), w, follow.Everywhere)
+	task.hurry()
+}
+
+// hurry waits for the follower, as a command that joins the task does.
+func (task *session) hurry() { follow.Hurry(task.t.Context(), task.inner(), follow.Everywhere) }
+
+func (task *session) inner() project.Workspace {
+	p, err := project.Open(project.Options{Dir: task.dir, Project: ".", Env: task.env})
+	task.must(err)
+	return project.Workspace{Project: p, Name: task.name}
 }

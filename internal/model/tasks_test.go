@@ -18,7 +18,7 @@ func (s *scenario) userEdits() { s.userRuns(s.script()) }
 // session is a shell that is running in a workspace.
 type session struct {
 	*scenario
-	name     string // of its workspace, if it is live
+	name     string // of its workspace
 	commands *io.PipeWriter
 	output   *bufio.Reader
 	ended    chan error
@@ -35,6 +35,7 @@ func (s *scenario) open(name string, follow bool) *session {
 	output, stdout := io.Pipe()
 	task := &session{scenario: s, commands: commands, output: bufio.NewReader(output), ended: make(chan error, 1)}
 	task.backend = backend
+	task.name = name
 	w := s.workspace(name)
 	go func() {
 		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, NoFollow: !follow}
