@@ -27,12 +27,21 @@ func (s *Scanner) before(f *found) (Version, error) {
 		return s.realBefore(f)
 	}
 	v, err := s.tree.Version(f.path)
-	// A base shares the files of ignored directories with the project, and the user can write those in place.
-	isRewritten := v.Mode.IsRegular() && v.Mtime >= s.Start && fsx.Probe(f.path).Ino == fsx.Probe(v.Source.File()).Ino
-	if isRewritten {
+	if s.isRewritten(f.path, v) {
 		return Version{Unknown: true}, err
 	}
 	return v, err
+}
+
+// isRewritten reports whether the user has written a version of a snapshot's in place. A base shares the files of
+// ignored directories with the project, so that can be done. A write before the run matters only if git has come to
+// track the file: the task's git would take it for an edit of the task's own, and might reset it.
+func (s *Scanner) isRewritten(path string, v Version) bool {
+	if !v.Mode.IsRegular() || !s.Stack[0].IsBase() || fsx.Probe(path).Ino != fsx.Probe(v.Source.File()).Ino {
+		return false
+	}
+	isAfterBase := v.Mtime >= fsx.Probe(s.Store.Path(s.Stack[0].ID)).Mtime
+	return v.Mtime >= s.Start || isAfterBase && s.WasTracked != nil && s.WasTracked(path)
 }
 
 // realBefore is before for a real file, which the user can change under the task. The rule is that ws knows every

@@ -48,7 +48,9 @@ func (r Request) stand(ctx context.Context, entries []overlay.Entry, result *Res
 
 // guessGround is for a still workspace whose ground nobody recorded: one from an artifact, or from an older ws.
 // It gets the user's files, apart from those that their later commits have changed.
-func (r Request) guessGround(ctx context.Context, entries []overlay.Entry, apart map[string]bool) (ground.Ground, error) {
+func (r Request) guessGround(
+	ctx context.Context, entries []overlay.Entry, apart map[string]bool,
+) (ground.Ground, error) {
 	committed, err := gitmerge.WithTakenIn(ctx, r.Repo, entries)
 	if err != nil {
 		committed = nil // the commits can't be read, which a review reports

@@ -28,12 +28,15 @@ func (disk) Remove(string) error                     { return errors.ErrUnsuppor
 func (disk) Chmod(string, Mode) error                { return errors.ErrUnsupported }
 func (disk) SyncAll(string) error                    { return errors.ErrUnsupported }
 
-func Probe(string) Stat               { return Stat{} }
-func ProbeAll(paths []string) []Stat  { return make([]Stat, len(paths)) }
-func List(string) ([]Child, error)    { return nil, errors.ErrUnsupported }
-func Readlink(string) (string, error) { return "", errors.ErrUnsupported }
-func HardLink(string, string) error   { return errors.ErrUnsupported }
-func PathOf(File) string              { return "" }
+func Probe(string) Stat                { return Stat{} }
+func ProbeAll(paths []string) []Stat   { return make([]Stat, len(paths)) }
+func List(string) ([]Child, error)     { return nil, errors.ErrUnsupported }
+func Readlink(string) (string, error)  { return "", errors.ErrUnsupported }
+func HardLink(string, string) error    { return errors.ErrUnsupported }
+func CanClone(string, string) bool     { return false }
+func Descriptor(File) int              { return -1 }
+func StatAt(int, string) (Stat, error) { return Stat{}, errors.ErrUnsupported }
+func PathOf(File) string               { return "" }
 
 func WaitForTick(int64, ...string) {}
 func FileClock() int64             { return 0 }

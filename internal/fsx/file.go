@@ -126,3 +126,18 @@ func Descriptor(f File) int { return f.(*file).fd }
 
 // Borrow wraps a descriptor that the caller opened for reading and will close.
 func Borrow(fd int) File { return &file{fd: fd, path: FdPath(fd)} }
+
+// CanClone reports whether a copy of a file in a directory would share the original's blocks.
+func CanClone(path, dir string) bool {
+	from, err := Disk.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer from.Close()
+	to, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(to)
+	return unix.IoctlFileClone(to, Descriptor(from)) == nil
+}

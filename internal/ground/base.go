@@ -86,7 +86,8 @@ func (m *baseMaker) list(dir string, isIgnored bool) {
 		if child.IsDir() {
 			inner = append(inner, path)
 		} else {
-			m.leaves = append(m.leaves, leaf{path, len(m.listing), len(d.rows), m.linkFor(path, r, child.Stat), child.Used})
+			linkTo := m.linkFor(path, r, child.Stat)
+			m.leaves = append(m.leaves, leaf{path, len(m.listing), len(d.rows), linkTo, child.Used})
 		}
 		d.rows = append(d.rows, r)
 	}
@@ -130,27 +131,12 @@ func (m *baseMaker) checkRoom() error {
 	if err := unix.Statfs(m.Layers.Dir, &space); err != nil {
 		return err
 	}
-	free := int64(space.Bavail) * space.Bsize
-	if needed < free || m.canClone(largest.path) {
+	free := int64(space.Bavail) * int64(space.Bsize)
+	if needed < free || fsx.CanClone(largest.path, m.Layers.Dir) {
 		return nil
 	}
 	return fault.New(fault.Failed, "a snapshot of the project needs %s, and the state's filesystem has %s free",
 		text.Size(needed), text.Size(free)).Next(noRoomHint)
-}
-
-// canClone reports whether a copy of a real file would share the original's blocks.
-func (m *baseMaker) canClone(path string) bool {
-	from, err := fsx.Disk.Open(path, unix.O_RDONLY)
-	if err != nil {
-		return false
-	}
-	defer from.Close()
-	to, err := unix.Open(m.Layers.Dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(to)
-	return unix.IoctlFileClone(to, fsx.Descriptor(from)) == nil
 }
 
 // fill makes the base's files, and completes the listing.

@@ -50,7 +50,7 @@ func (s Source) isApart(path string) bool {
 
 func (s Source) compareDir(d *listedDir) (changes []change) {
 	path := s.root() + d.rel
-	dir, err := fsx.Disk.Open(path, unix.O_PATH|unix.O_DIRECTORY)
+	dir, err := fsx.Disk.Open(path, fsx.PathOnly|unix.O_DIRECTORY)
 	if err != nil {
 		return nil // the directory above has the change
 	}

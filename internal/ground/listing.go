@@ -61,17 +61,26 @@ func (r *row) holds(st fsx.Stat) bool {
 // find returns the row for a path that is relative to the project, and starts with a slash; nil if there is none.
 func (l listing) find(rel string) *row {
 	cut := strings.LastIndexByte(rel, '/')
-	at, found := slices.BinarySearchFunc(l, rel[:cut], func(d listedDir, rel string) int {
+	d := l.findDir(rel[:cut])
+	if d == nil {
+		return nil
+	}
+	return d.find(rel[cut+1:])
+}
+
+func (l listing) findDir(rel string) *listedDir {
+	at, found := slices.BinarySearchFunc(l, rel, func(d listedDir, rel string) int {
 		return fsx.Compare(d.rel, rel)
 	})
 	if !found {
 		return nil
 	}
-	return l[at].find(rel[cut+1:])
+	return &l[at]
 }
 
 func (d *listedDir) find(name string) *row {
-	at, found := slices.BinarySearchFunc(d.rows, name, func(r row, name string) int { return cmp.Compare(r.name, name) })
+	byName := func(r row, name string) int { return cmp.Compare(r.name, name) }
+	at, found := slices.BinarySearchFunc(d.rows, name, byName)
 	if !found {
 		return nil
 	}
@@ -113,7 +122,8 @@ func (r row) appendTo(b []byte) []byte {
 	if r.isShared {
 		mode |= sharedBit
 	}
-	for _, n := range []int64{mode, int64(o.inode), o.size, o.mtime, o.ctime, int64(r.inode), r.ctime, int64(len(r.name))} {
+	numbers := []int64{mode, int64(o.inode), o.size, o.mtime, o.ctime, int64(r.inode), r.ctime, int64(len(r.name))}
+	for _, n := range numbers {
 		b = binary.LittleEndian.AppendUint64(b, uint64(n))
 	}
 	return append(b, r.name...)

@@ -15,8 +15,8 @@ import (
 )
 
 // A task on a snapshot needs the user's objects, the later ones too, and nothing real may show through its overlay.
-// So the overlay's lowest layer is a mirror of the git directory, without git's state. It has hard links to the objects,
-// which never change, and copies of the few other files, such as hooks. All workspaces share it.
+// So the overlay's lowest layer is a mirror of the git directory, without git's state. It has hard links to
+// the objects, which never change, and copies of the few other files, such as hooks. All workspaces share it.
 // An object stays in the mirror when the user's git gc removes it, until the collector finds no run.
 
 // Mirror returns the directory that stands for the project in that layer. It is never synced, so each boot has its own.
@@ -49,8 +49,10 @@ func (m *mirroring) at(path string) string { return m.Mirror() + path[len(m.root
 
 func (m *mirroring) addDir(dir string, st fsx.Stat) error {
 	own := fsx.Probe(m.at(dir))
-	// The mirror's directory has the time of the real one once it has all of its objects.
-	if holdsOnlyObjects(dir) && own.Mtime == st.Mtime && !m.prune {
+	// The mirror's directory gets this time once it has all of the real one's objects. The real time itself would not
+	// do, since two directories that are written in one tick of the clock have the same.
+	whole := st.Mtime - 1
+	if holdsOnlyObjects(dir) && own.Mtime == whole && !m.prune {
 		return nil
 	}
 	if !own.IsDir() {
@@ -73,7 +75,7 @@ func (m *mirroring) addDir(dir string, st fsx.Stat) error {
 		m.hasMissed = m.hasMissed || fsx.Base(dir) == "pack"
 		return nil
 	}
-	return os.Chtimes(m.at(dir), time.Time{}, time.Unix(0, st.Mtime))
+	return os.Chtimes(m.at(dir), time.Time{}, time.Unix(0, whole))
 }
 
 // holdsOnlyObjects reports whether a directory is one such as objects/ab, objects/pack or lfs/objects/ab/cd.

@@ -25,7 +25,8 @@ func (s Source) Record(
 ) (Ground, error) {
 	var entries []overlay.Entry
 	leave := func(path string) {
-		entries = append(entries, overlay.Entry{Path: path, After: overlay.Version{Mode: fsx.Dir | 0o700}, Flags: overlay.Inert})
+		marker := overlay.Version{Mode: fsx.Dir | 0o700}
+		entries = append(entries, overlay.Entry{Path: path, After: marker, Flags: overlay.Inert})
 	}
 	d := s.differences(ctx, checkouts, nil)
 	for _, path := range d.apart {
@@ -82,7 +83,7 @@ func (s Source) differences(ctx context.Context, checkouts []gitmerge.Checkout, 
 		}
 		found, err := c.Differences(ctx, names)
 		if err != nil {
-			s.Notify("ws can't tell what you have changed since the workspace stood still, so that may show: " + err.Error())
+			s.Notify("your edits since the workspace stood still can't be found, and may show: " + err.Error())
 		}
 		d.tracked = append(d.tracked, found.Tracked...)
 		d.untracked = append(d.untracked, found.Untracked...)
@@ -233,7 +234,8 @@ func withDirectories(shown overlay.Tree, root string, pins []overlay.Entry) []ov
 	for _, e := range slices.Backward(pins) {
 		for dir := fsx.Parent(e.Path); !e.After.Mode.Exists() && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {
 			names, _ := shown.Names(dir) // then it stays
-			if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !isGone(dir + "/" + name) }) {
+			stays := func(name string) bool { return !isGone(dir + "/" + name) }
+			if len(names) == 0 || slices.ContainsFunc(names, stays) {
 				break
 			}
 			if _, isPinned := all[dir]; !isPinned {

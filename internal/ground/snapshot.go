@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
@@ -102,14 +104,14 @@ func (s Source) take(ctx context.Context) (overlay.Stack, error) {
 	if last.listing != nil {
 		changes = s.compare(last.listing)
 	}
-	if last.listing == nil || last.isOutgrownBy(changes) {
+	if last.listing == nil || last.isOutgrownBy(changes) || s.linksTracked(last.listing) {
 		last, err = s.renew(ctx, last)
 		if err != nil {
 			return nil, explain(err)
 		}
 		changes = s.compare(last.listing)
 	}
-	stack, err := s.cover(last, changes)
+	stack, err := s.cover(ctx, last, changes)
 	return stack, explain(err)
 }
 
@@ -126,6 +128,41 @@ func (l latest) isOutgrownBy(changes []change) bool {
 	return len(changes) > max(fewFiles, l.listing.files()/20) || bytes > fewBytes
 }
 
+// linksTracked reports whether git has come to track a file that a base shares with the project.
+func (s Source) linksTracked(l listing) bool {
+	isShared := func(r row) bool { return r.isShared }
+	if !slices.ContainsFunc(l, func(d listedDir) bool { return slices.ContainsFunc(d.rows, isShared) }) {
+		return false
+	}
+	staged, _ := s.Repo.Index() // then git can't tell either
+	dir, hasShared := "\x00", false
+	for _, e := range staged.Entries {
+		// Neighbours are mostly in one directory, and few directories have such files.
+		cut := strings.LastIndexByte(e.Name, '/') + 1
+		if e.Name[:cut] != dir {
+			dir = e.Name[:cut]
+			rel, isInside := strings.CutPrefix(strings.TrimSuffix(s.Repo.Top+"/"+dir, "/"), s.root())
+			d := l.findDir(rel)
+			hasShared = isInside && d != nil && slices.ContainsFunc(d.rows, isShared)
+		}
+		if hasShared {
+			return true
+		}
+	}
+	return false
+}
+
+// standIn returns what a task gets for a file that is being written. One that git tracks must not look deleted.
+func (s Source) standIn(ctx context.Context, path string) (overlay.Version, error) {
+	staged, err := gitmerge.Staged(ctx, s.Repo, path)
+	has := "does not have it yet"
+	if staged.Mode.Exists() {
+		has = "has the version in git's index"
+	}
+	s.Notify(text.Path(path) + " is being written, so the task " + has)
+	return staged, err
+}
+
 // isIn reports whether an entry of an earlier snapshot has the change.
 func (c change) isIn(e *overlay.Entry) bool {
 	if c.st.IsDir() || !c.st.Exists() {
@@ -135,7 +172,7 @@ func (c change) isIn(e *overlay.Entry) bool {
 }
 
 // cover returns the base with a layer that holds the changes. A hidden path is an Inert deletion there.
-func (s Source) cover(last latest, changes []change) (overlay.Stack, error) {
+func (s Source) cover(ctx context.Context, last latest, changes []change) (overlay.Stack, error) {
 	base := overlay.Stack{last.base}
 	isSame := func(c change, e overlay.Entry) bool { return c.path == e.Path && c.isIn(&e) }
 	if slices.EqualFunc(changes, last.entries, isSame) {
@@ -156,8 +193,7 @@ func (s Source) cover(last latest, changes []change) (overlay.Stack, error) {
 			e.After, err = intake.Take(c.path)
 		}
 		if errors.Is(err, errUnsteady) {
-			s.Notify(text.Path(c.path) + " is being written, so the task does not have it yet")
-			return nil
+			e.After, err = s.standIn(ctx, c.path)
 		}
 		return err
 	})
@@ -184,7 +220,7 @@ func explain(err error) error {
 }
 
 // underVeil returns the layers of a kept snapshot for a run whose policy may be another than that of the last.
-func (s Source) underVeil(g Ground) (overlay.Stack, error) {
+func (s Source) underVeil(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) (overlay.Stack, error) {
 	if g.Veil == s.Veil.Key {
 		return g.Layers, nil
 	}
@@ -195,10 +231,12 @@ func (s Source) underVeil(g Ground) (overlay.Stack, error) {
 	entries := s.hiddenIn(tree, s.root())
 	intake := NewIntake(s.Layers)
 	defer intake.Close()
+	var wereHidden []string
 	for _, e := range tree.Entries {
 		if e.Flags&overlay.Inert == 0 {
 			continue
 		}
+		wereHidden = append(wereHidden, e.Path)
 		for _, c := range s.addChange(nil, e.Path, fsx.Probe(e.Path), nil) {
 			if c.isHidden {
 				continue
@@ -211,14 +249,22 @@ func (s Source) underVeil(g Ground) (overlay.Stack, error) {
 		}
 	}
 	overlay.Sort(entries)
-	return s.Layers.Underlay(g.Layers, entries)
+	g.Layers, err = s.Layers.Underlay(g.Layers, entries)
+	if err != nil || wereHidden == nil {
+		return g.Layers, err
+	}
+	// Those are today's files. One that git tracks must be the commit's, or a reset would take the user's edits out.
+	tracked := s.differences(ctx, checkouts, wereHidden).tracked
+	tracked = slices.DeleteFunc(tracked, func(path string) bool { return !fsx.WithinAny(path, wereHidden) })
+	return s.pin(ctx, g, checkouts, tracked, nil)
 }
 
 // hiddenIn returns Inert deletions for all beneath a directory of a snapshot that the veil hides.
 func (s Source) hiddenIn(tree overlay.Tree, dir string) (entries []overlay.Entry) {
 	names, err := tree.Names(dir)
 	if err != nil {
-		return []overlay.Entry{{Path: dir, Flags: overlay.Inert | overlay.Rebased}} // the task could change its mode, and look
+		// The task could change the directory's mode, and look.
+		return []overlay.Entry{{Path: dir, Flags: overlay.Inert | overlay.Rebased}}
 	}
 	for _, name := range names {
 		path := dir + "/" + name

@@ -41,7 +41,7 @@ func (s Source) Lay(
 	g = g.Lasting()
 	switch {
 	case g.IsSnapshot():
-		g.Layers, err = s.underVeil(g)
+		g.Layers, err = s.underVeil(ctx, g, checkouts)
 	case g.IsStill() && wantsSnapshot:
 		g.Layers, err = s.takePinned(ctx, g, checkouts)
 		g.Kept = nil

@@ -70,6 +70,14 @@ func IsBeingSaved(path string, st fsx.Stat) bool {
 	return inuse.IsOpenForWriting(file)
 }
 
+// AwaitSave waits a moment for a save of a real file that is under way, and returns the file's metadata after that.
+func AwaitSave(path string) fsx.Stat {
+	for began := time.Now(); IsBeingSaved(path, fsx.Probe(path)) && time.Since(began) < longestPause; {
+		time.Sleep(2 * time.Millisecond)
+	}
+	return fsx.Probe(path)
+}
+
 // Intake holds copies of real files until a layer has them.
 type Intake struct {
 	dir   string

@@ -81,7 +81,9 @@ func (st start) adopted(touched delta, steps []delta) delta {
 	adopted := delta{}
 	adopt := func(path string) {
 		earlier := st.pending[path]
-		adopted[path] = change{from: st.real[path], to: st.view[path], raced: earlier.raced, unwitnessed: earlier.unwitnessed}
+		adopted[path] = change{
+			from: st.real[path], to: st.view[path], raced: earlier.raced, unwitnessed: earlier.unwitnessed,
+		}
 	}
 	isCovered := func(path string) bool {
 		return !st.still && slices.ContainsFunc(used, func(other string) bool {

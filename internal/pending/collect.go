@@ -26,7 +26,9 @@ func Collect(ctx context.Context, p *project.Project, spare time.Duration) (stor
 		return store.Collected{}, err
 	}
 	sealDeadRuns(ctx, p)
-	copiesErr := errors.Join(p.Store.TrashCopies(spare), p.Store.DropNotes(spare), session.PruneMirror(ctx, p, spare > 0))
+	copiesErr := errors.Join(
+		p.Store.TrashCopies(spare), p.Store.DropNotes(spare), session.PruneMirror(ctx, p, spare > 0),
+	)
 	done, err := p.Store.Collect(ctx, retention(config))
 	return done, errors.Join(err, copiesErr)
 }

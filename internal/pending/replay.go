@@ -25,7 +25,8 @@ func (s *syncing) replay(ctx context.Context) error {
 	for range mostRounds {
 		replays, err := gitmerge.Replays(ctx, s.repo, s.entries)
 		// Git would take such a name for an option, so that branch stays a conflict.
-		replays = slices.DeleteFunc(replays, func(r gitmerge.Replay) bool { return strings.HasPrefix(r.Branch, "refs/heads/-") })
+		looksLikeFlag := func(r gitmerge.Replay) bool { return strings.HasPrefix(r.Branch, "refs/heads/-") }
+		replays = slices.DeleteFunc(replays, looksLikeFlag)
 		if err != nil || len(replays) == 0 {
 			return err
 		}
@@ -48,7 +49,8 @@ func (s *syncing) replayOne(ctx context.Context, r gitmerge.Replay) error {
 	flag := s.workspace.Flag()
 	onBranch := "the task's commits on " + text.Path(shortName(r.Branch))
 	export := "keep both lines with: ws export" + flag + " --branch NAME"
-	inProgress := fault.New(fault.Conflict, "%s collide with yours; a rebase is in progress in the workspace", onBranch).
+	const collision = "%s collide with yours; a rebase is in progress in the workspace"
+	inProgress := fault.New(fault.Conflict, collision, onBranch).
 		Next("in ws shell%s, git status says how to go on with it, or how to give up", flag)
 	if gitmerge.Operation(s.repo, s.entries) != "" {
 		return inProgress
@@ -71,7 +73,7 @@ func (s *syncing) replayOne(ctx context.Context, r gitmerge.Replay) error {
 	return err
 }
 
-// replayAside makes the new commits in a clean checkout, and then carries the workspace's uncommitted work over to them.
+// replayAside makes the new commits in a clean checkout, and carries the workspace's uncommitted work over to them.
 func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
 	var made []overlay.Entry
 	err := s.inSandbox(ctx, r, func(b *replayBox) (err error) {

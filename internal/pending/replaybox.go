@@ -36,7 +36,7 @@ type gitFailure string
 
 func (f gitFailure) Error() string { return string(f) }
 
-// inSandbox calls do with a new replayBox. The layers of that stay for as long as the caller keeps them from collection.
+// inSandbox calls do with a new replayBox. Its layers stay for as long as the caller keeps them from collection.
 func (s *syncing) inSandbox(ctx context.Context, r gitmerge.Replay, do func(*replayBox) error) error {
 	p := s.workspace.Project
 	steps, err := p.Store.Steps(ctx, s.head)
@@ -97,7 +97,8 @@ func (b *replayBox) git(ctx context.Context, args ...string) error {
 
 // replay puts the commits that HEAD leads to on top of the user's.
 func (b *replayBox) replay(ctx context.Context, r gitmerge.Replay, flags ...string) error {
-	args := slices.Concat([]string{"-c", "rebase.updateRefs=false", "rebase", "-q"}, flags, []string{"--onto", r.Mine, r.Base})
+	args := append([]string{"-c", "rebase.updateRefs=false", "rebase", "-q"}, flags...)
+	args = append(args, "--onto", r.Mine, r.Base)
 	if r.IsMerge {
 		message := "Merge your commits into " + shortName(r.Branch)
 		args = slices.Concat([]string{"merge", "-q", "--ff", "-m", message}, flags, []string{r.Mine})

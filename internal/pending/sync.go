@@ -5,6 +5,8 @@ package pending
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
@@ -95,6 +97,7 @@ func (s *syncing) use(h *store.Head) (err error) {
 
 // record makes a step of some sorted entries, after which the workspace stands on g.
 func (s *syncing) record(ctx context.Context, entries []overlay.Entry, g ground.Ground) error {
+	s.retime(entries)
 	stack, err := s.workspace.Project.Store.Layers.Build(s.head.Stack, entries)
 	if err != nil {
 		return err
@@ -140,6 +143,9 @@ func (s *syncing) merge(ctx context.Context) error {
 		m, err := s.planMerge(ctx)
 		// Files that were read while the user's git changed them may be of two commits.
 		isMixed := s.repo.Head() != users || s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground)
+		if err == nil {
+			err = checkWhole(m.entries)
+		}
 		if tries < mostTries && (isMixed || errors.Is(err, overlay.ErrDamaged)) {
 			continue
 		}
@@ -154,6 +160,33 @@ func (s *syncing) merge(ctx context.Context) error {
 		}
 		if tries == mostTries || !errors.Is(err, overlay.ErrDamaged) {
 			return err
+		}
+	}
+}
+
+// checkWhole fails with overlay.ErrDamaged if a real file that a merge rests on may have been read in the middle of a
+// save. A save in place empties the file first, and an empty file would pass for the user's edit.
+func checkWhole(entries []overlay.Entry) error {
+	for _, e := range entries {
+		read := e.Before
+		if e.IsVirtual() || !read.Mode.IsRegular() || read.Source.File() != e.Path {
+			continue
+		}
+		if st := ground.AwaitSave(e.Path); st.Ctime != read.Ctime || st.Size != read.Size {
+			return fmt.Errorf("%s: %w", text.Path(e.Path), overlay.ErrDamaged)
+		}
+	}
+	return nil
+}
+
+// retime makes each file that a merge changes newer than what the task has built from the old version.
+func (s *syncing) retime(entries []overlay.Entry) {
+	for i := range entries {
+		e := &entries[i]
+		own := overlay.Find(s.entries, e.Path)
+		isNew := e.After.Mtime == 0 || own != nil && !own.After.SameContent(e.After)
+		if isNew && e.After.Mode.IsRegular() && s.repo.Owner(e.Path, false) == "" {
+			e.After.Mtime = time.Now().UnixNano()
 		}
 	}
 }

@@ -3,6 +3,7 @@
 package pending
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -86,14 +87,18 @@ func (s *syncing) mergeable(entries []overlay.Entry, apart map[string]bool, with
 // withGround records the new ground of a merge. old is the ground so far, which the paths apart keep.
 // committed are the paths that the user's commits have changed.
 func (s *syncing) withGround(
-	ctx context.Context, m merging, checkouts []gitmerge.Checkout, old gitmerge.Ground, apart, committed map[string]bool,
+	ctx context.Context, m merging, checkouts []gitmerge.Checkout, old gitmerge.Ground,
+	apart, committed map[string]bool,
 ) (merging, error) {
 	layers := s.workspace.Project.Store.Layers
-	source := s.workspace.Project.Ground(ground.Veil{})
-	kept, err := layers.Files(s.head.Ground.Kept)
-	if err != nil {
+	strictest := s.sandbox
+	tighten(&strictest, s.head)
+	isHidden, hiddenErr := session.Concealed(s.workspace, strictest)
+	kept, keptErr := layers.Files(s.head.Ground.Kept)
+	if err := cmp.Or(hiddenErr, keptErr); err != nil {
 		return m, err
 	}
+	source := s.workspace.Project.Ground(ground.Veil{Hides: func(path string, _ bool) bool { return isHidden(path) }})
 	more := slices.Collect(maps.Keys(committed))
 	for _, e := range kept {
 		if e.Flags&overlay.Inert == 0 {
@@ -102,6 +107,7 @@ func (s *syncing) withGround(
 	}
 	intake := ground.NewIntake(layers)
 	defer intake.Close()
+	var err error
 	m.ground, err = source.Record(ctx, checkouts, more, func(path string) overlay.Version {
 		was, isKept := overlay.Version{}, false
 		if old != nil {

@@ -37,7 +37,8 @@ func (t *task) wantsSnapshot(v view.View) bool {
 	case "overlay", "copy":
 		return false
 	case policy.Auto:
-		staysOpen := prefersSnapshots || t.command.PreferSnapshot || t.policy.Agent != "" || t.policy.Strict() || t.head.Ground.IsStill()
+		isAgents := t.policy.Agent != "" || t.policy.Strict()
+		staysOpen := prefersSnapshots || t.command.PreferSnapshot || isAgents || t.head.Ground.IsStill()
 		// A project that holds home is all of the user's files.
 		isTooMuch := fsx.Within(t.project.Home, t.project.Root)
 		if !staysOpen || isTooMuch || t.command.AvoidSnapshot || store.IsCheck(t.workspace.Name) {
@@ -59,7 +60,7 @@ func layGround(ctx context.Context, source ground.Source, h *store.Head, wantsSn
 
 // checkoutsOf returns those of a head that needs pins.
 func checkoutsOf(source ground.Source, h *store.Head) ([]gitmerge.Checkout, error) {
-	if !h.Ground.IsStill() || h.Ground.IsSnapshot() {
+	if !h.Ground.IsStill() || h.Ground.IsSnapshot() && h.Ground.Veil == source.Veil.Key {
 		return nil, nil
 	}
 	entries, err := source.Layers.Fold(h.Stack)
@@ -103,7 +104,9 @@ func fitGit(source ground.Source, h *store.Head) (gitdir.Stored, error) {
 }
 
 // nextGround gives the head that a live view is to show its ground, and tells an update what that means for the view.
-func (r *liveRun) nextGround(ctx context.Context, next *store.Head, source ground.Source, u *snapshot.Update) (err error) {
+func (r *liveRun) nextGround(
+	ctx context.Context, next *store.Head, source ground.Source, u *snapshot.Update,
+) (err error) {
 	shown, _ := r.head.Shown().Parted()
 	isOnSnapshot := ground.Ground{Layers: shown}.IsSnapshot()
 	switch g := next.Ground; {

@@ -19,7 +19,7 @@ func (t *task) leaveOthers(ctx context.Context, result *Result, witness *follow.
 		return s.UpdatePatiently(ctx, t.recordExit) // checks that run side by side have their changes dropped
 	}
 	if t.command.Keeper == nil {
-		follow.Hurry(ctx, t.workspace, follow.Watched) // only the follower knows the bases of files that both have changed
+		follow.Hurry(ctx, t.workspace, follow.Watched) // only the follower knows the bases of files that both changed
 	}
 	err := settled(ctx, t.workspace, func(now standing) error {
 		if now.running == nil || now.head.Run.ID != t.head.Run.ID {
@@ -74,7 +74,9 @@ func (t *task) conclude(ctx context.Context, result *Result, own int) error {
 }
 
 // sealTouched is seal for a run that may have become live. Its record is no longer the one that the task has.
-func (t *task) sealTouched(ctx context.Context, result *Result, active *snapshot.Active, witness *follow.Witness) error {
+func (t *task) sealTouched(
+	ctx context.Context, result *Result, active *snapshot.Active, witness *follow.Witness,
+) error {
 	s := t.project.Store
 	return s.Turn(ctx, t.workspace.Name, func() error {
 		now, err := read(ctx, t.workspace)

@@ -52,7 +52,9 @@ type liveRun struct {
 }
 
 // paused calls do while the task of a running workspace is paused. It returns errBusy if that is ending.
-func paused(ctx context.Context, w project.Workspace, s standing, witness *follow.Witness, do func(*liveRun) error) error {
+func paused(
+	ctx context.Context, w project.Workspace, s standing, witness *follow.Witness, do func(*liveRun) error,
+) error {
 	if err := w.Live().Leave(store.Touched); err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func (r *liveRun) plan(
 			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
 		}
 	}
-	update := snapshot.Update{Real: real, Hidden: hidden, ByUser: r.head.Run.Phase != store.Behind}
+	update := snapshot.Update{Real: real, Hidden: hidden}
 	source := w.Project.Ground(later.Veil(text.Convert[string](next.Run.Hidden)))
 	err := r.nextGround(ctx, next, source, &update)
 	if err == nil {

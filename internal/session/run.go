@@ -130,7 +130,7 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	return settled(ctx, t.workspace, func(s standing) (err error) {
 		know(s)
 		if s.running != nil {
-			_ = s.running.Refresh() // so that the overlays show the latest real files; joining finds out if it is ending
+			_ = s.running.Refresh() // for the latest real files; joining finds out if it is ending
 			err = t.join(ctx, s.head, 0)
 		} else {
 			err = t.start(ctx, s)

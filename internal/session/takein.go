@@ -40,7 +40,8 @@ func (r *liveRun) takeIn(ctx context.Context, paths []string, later func() []str
 		mayBeMixed := slices.ContainsFunc(fresh, func(path string) bool {
 			_, wasRead := slices.BinarySearchFunc(passed, path, fsx.Compare)
 			wasRead = wasRead || r.workspace.Project.Store.Layers.Touches(r.head.CaughtUp(), path) // by the catch-up
-			return wasRead && !fsx.Probe(path).IsDir() || repo.KindAt(path) == gitdir.State || path == repo.Dir+"/index.lock"
+			isGitsOwn := repo.KindAt(path) == gitdir.State || path == repo.Dir+"/index.lock"
+			return wasRead && !fsx.Probe(path).IsDir() || isGitsOwn
 		})
 		if err != nil || !mayBeMixed || len(paths) > 0 {
 			break

@@ -11,8 +11,8 @@ import (
 )
 
 // A look is a stored set of bases: what the view held at paths that its layers say nothing of.
-// The first look at a path counts. A run that a ws of state format 2 began may also have looks at the paths that ws wrote
-// itself, of which the last counts. The name of such a look starts with this, and goes on with the time.
+// The first look at a path counts. A run that a ws of state format 2 began may also have looks at the paths that
+// ws wrote itself, of which the last counts. The name of such a look starts with this, and goes on with the time.
 const shownPrefix = "shown-"
 
 // KeepBases stores fresh bases where whoever commits the run will find them, and returns the hash of their manifest.

@@ -23,8 +23,6 @@ type Update struct {
 	Under overlay.Stack
 	Real  []string // the real paths that have changed since the last update
 	Also  []string // the paths at which the ground has changed
-	// ByUser means that what changes is the user's doing, and not that of a rewind or the like.
-	ByUser bool
 	// Hidden tells the real files that must not be in the view.
 	Hidden func(path string) bool
 }
@@ -223,7 +221,8 @@ func (s *Showing) show(path string) error {
 		was := overlay.Find(s.from, path)
 		err := s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
 		if err == nil && s.changed[path] && s.isOnSnapshot && s.isTaken(path) && !s.Hidden(path) {
-			_, _ = s.take(path) // a snapshot must be whole beneath the task's files; a save that is under way comes again
+			// A snapshot must be whole beneath the task's files.
+			_, _ = s.take(path) // a save that is under way comes again
 		}
 		if err == nil && e.After.Mode.IsDir() && (s.changed[path] || s.hasLostReal(path)) {
 			err = s.showNames(path)
@@ -344,8 +343,8 @@ func (s *Showing) put(path string, v overlay.Version, wake bool) error {
 	if !v.Mode.IsDir() && s.aboveUnsealed[path] {
 		return nil // the user has removed it since the plan was made, which brings another update
 	}
-	if s.ByUser && v.Mode.IsRegular() && !s.Quiet(path) && s.repo.Owner(path, false) == "" {
-		s.saves = append(s.saves, hunksOf(path, s.active.scanner.AtStart(path), v)...)
+	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.Owner(path, false) == "" {
+		s.noteSave(path, v)
 	}
 	// An index keeps its time, by which git knows which entries to doubt.
 	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.KindAt(path) != gitdir.State {

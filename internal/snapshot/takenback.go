@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"hash/fnv"
@@ -65,21 +66,58 @@ func hashLines(lines []string) (hashes []uint64) {
 	return hashes
 }
 
-// takesBack reports whether a hunk of the task's reverses one of a save. The task may have changed the lines around too.
+// takesBackAny reports whether a hunk of the task's reverses one of a file's saves, which are in the order of time.
+// Several saves can have been in one place, so the hunk is compared with each as if the later ones had not been made.
+func (h hunk) takesBackAny(saves []hunk) bool {
+	for _, save := range slices.Backward(saves) {
+		if h.takesBack(save) {
+			return true
+		}
+		if len(save.New) > 0 {
+			h.Old = replaceRun(h.Old, save.New, save.Old)
+		} else {
+			h.New = replaceRun(h.New, save.Old, nil)
+		}
+	}
+	return false
+}
+
+// takesBack reports whether a hunk of the task's reverses one of a save. The lines around may have changed too.
 func (h hunk) takesBack(save hunk) bool {
 	if len(save.Old) == 0 || len(save.New) == 0 {
 		return slices.Equal(h.Old, save.New) && slices.Equal(h.New, save.Old)
 	}
-	return containsRun(h.Old, save.New) && containsRun(h.New, save.Old)
+	return indexOfRun(h.Old, save.New) >= 0 && indexOfRun(h.New, save.Old) >= 0
 }
 
-func containsRun(lines, run []uint64) bool {
-	for ; len(lines) >= len(run); lines = lines[1:] {
-		if slices.Equal(lines[:len(run)], run) {
-			return true
+// indexOfRun returns where some consecutive lines first are; -1 if nowhere.
+func indexOfRun(lines, run []uint64) int {
+	for at := range len(lines) - len(run) + 1 {
+		if slices.Equal(lines[at:at+len(run)], run) {
+			return at
 		}
 	}
-	return false
+	return -1
+}
+
+func replaceRun(lines, run, with []uint64) []uint64 {
+	at := indexOfRun(lines, run)
+	if at < 0 {
+		return lines
+	}
+	return slices.Concat(lines[:at], with, lines[at+len(run):])
+}
+
+// noteSave notes what the user's edits replace at a path, when the view gets a new version of that. They can come with
+// an apply or a sync as well as by themselves. A rewind brings none, which shows in that the path's base stays.
+func (s *Showing) noteSave(path string, next overlay.Version) {
+	shown := s.active.scanner.AtStart(path)
+	baseIn := func(entries []overlay.Entry, version overlay.Version) overlay.Version {
+		return cmp.Or(overlay.Find(entries, path), &overlay.Entry{Before: version}).Before
+	}
+	if !baseIn(s.from, shown).SameContent(baseIn(s.to, next)) {
+		s.saves = append(s.saves, hunksOf(path, shown, next)...)
+	}
 }
 
 // noteSaves stores hunks for whichever ws seals the run.
@@ -114,7 +152,7 @@ func (a *Active) doubtTakenBack(step []overlay.Entry) {
 		if e == nil {
 			continue
 		}
-		takesBack := func(own hunk) bool { return slices.ContainsFunc(hunks, own.takesBack) }
+		takesBack := func(own hunk) bool { return own.takesBackAny(hunks) }
 		if slices.ContainsFunc(hunksOf(e.Path, e.Before, e.After), takesBack) {
 			e.Before = overlay.Version{Unknown: true}
 			e.Flags |= overlay.Rebased

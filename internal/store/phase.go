@@ -11,8 +11,8 @@ type Phase string
 const (
 	// Mounted is a view that shows the head's layers, as they were mounted. All in its upper directories is the task's.
 	Mounted Phase = ""
-	// Listed is a live view: one that has had a checkpoint, or that ws has written to. It shows the head's layers, and the task's
-	// changes are what differs from the run's Listing.
+	// Listed is a live view: one that has had a checkpoint, or that ws has written to. It shows the head's layers, and
+	// the task's changes are what differs from the run's Listing.
 	Listed Phase = "listed"
 	// Behind is a live view whose workspace has changed, as by a rewind. It still shows the layers Run.Shown.
 	Behind Phase = "behind"

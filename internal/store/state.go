@@ -57,7 +57,8 @@ func (s *snapshot) fold(entry journal.Record, r record) {
 	}
 	now := s.Heads[r.Workspace]
 	switch {
-	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() && now.Run.IsLive() && now.Run.Phase != Drained:
+	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() &&
+		now.Run.IsLive() && now.Run.Phase != Drained:
 		s.Heads[r.Workspace] = now.goingOnAs(r.Head, entry)
 	case r.Closed:
 		delete(s.Heads, r.Workspace)

@@ -26,7 +26,7 @@ import (
 // before HEAD, so the two may disagree meanwhile. A lock older than a minute is taken to be left by a killed git.
 func (l Layout) IsMovingHead() bool { return l.headLockAge() < time.Minute }
 
-// IsHalfWay reports whether the user's git is in the middle of something that takes several commands, or of moving HEAD.
+// IsHalfWay reports whether the user's git is in the middle of a job of several commands, or of moving HEAD.
 func (l Layout) IsHalfWay() bool {
 	common, worktree := CommonOf(l.Dir)
 	return l.Top != "" && (l.IsMovingHead() || Open(NewDisk(), common).Operation(worktree) != "")

@@ -113,6 +113,23 @@ func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay
 	return gone, err
 }
 
+// Staged returns a file of the user's index as their git would write it; zero if the index has none.
+func Staged(ctx context.Context, r gitrepo.Repo, path string) (overlay.Version, error) {
+	if r.Top == "" || !fsx.Beneath(path, r.Top) {
+		return overlay.Version{}, nil
+	}
+	name := path[len(r.Top)+1:]
+	all, err := r.Index()
+	wanted := index.Index{HashSize: all.HashSize, Entries: plainFiles(all.Lookup(name))}
+	if err != nil || len(wanted.Entries) != 1 {
+		return overlay.Version{}, err
+	}
+	h := newHistory(ctx, r, r.Common, nil)
+	defer h.close()
+	files, err := h.checkOut(r, wanted)
+	return files[name], err
+}
+
 func (h *history) has(object string) bool {
 	_, err := h.ask(object, nil, "cat-file", "-e", object)
 	return err == nil

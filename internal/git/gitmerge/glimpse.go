@@ -18,7 +18,7 @@ import (
 // and the task can stage that glimpse. If it is a plain save, no harm is done. If it comes from the user's checkout of
 // another branch, the task's commit would take back the user's commits.
 
-// judgeGlimpses returns the saves that a step has staged. It makes a conflict of a commit that may hold any other glimpse.
+// judgeGlimpses returns the saves that a step has staged. A commit that may hold any other glimpse is a conflict.
 func (s Step) judgeGlimpses(r gitrepo.Repo, h *history, changes []overlay.Entry) (saves []overlay.Entry) {
 	staged := cmp.Or(overlay.Find(changes, r.Dir+"/index"), &overlay.Entry{})
 	before, _ := IndexOf(staged.Before) // an index that can't be read is a conflict itself

@@ -103,7 +103,8 @@ func isTracked(r gitrepo.Repo, dir string) bool {
 
 // Repositories returns the real ones whose state entries change. A task's view needs each of them frozen.
 func Repositories(r gitrepo.Repo, entries []overlay.Entry) (paths []string) {
-	parts := slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool { return !e.IsVirtual() || e.Unchanged() })
+	isOther := func(e overlay.Entry) bool { return !e.IsVirtual() || e.Unchanged() }
+	parts := slices.DeleteFunc(slices.Clone(entries), isOther)
 	for _, repo := range repositoriesIn(r, parts, gitdir.IsReal) {
 		if r.Top == "" || !fsx.Within(repo.path, r.Common) {
 			paths = append(paths, repo.path)

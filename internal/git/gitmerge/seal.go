@@ -157,7 +157,8 @@ func (s Step) usersHead(r gitrepo.Repo) gitview.Head {
 
 // groundHead returns the base that HEAD has once a step's entry for it, which may be nil, is added to the workspace's.
 func (s Step) groundHead(r gitrepo.Repo, head *overlay.Entry) overlay.Version {
-	if earlier := overlay.Find(s.Pending(), r.Dir+"/HEAD"); earlier != nil && (head == nil || head.Flags&overlay.Rebased == 0) {
+	earlier := overlay.Find(s.Pending(), r.Dir+"/HEAD")
+	if earlier != nil && (head == nil || head.Flags&overlay.Rebased == 0) {
 		return earlier.Before
 	}
 	return cmp.Or(head, &overlay.Entry{}).Before

@@ -191,7 +191,8 @@ func (s shifting) unstashed() (entries []overlay.Entry) {
 		after, collides := mergeVersions(s.old[name], s.new[name], own.After, diff.Neither)
 		if !collides {
 			before := withCommits(own.Before, s.old[name], s.new[name])
-			entries = append(entries, overlay.Entry{Path: own.Path, Before: before, After: after, Flags: overlay.Rebased})
+			shifted := overlay.Entry{Path: own.Path, Before: before, After: after, Flags: overlay.Rebased}
+			entries = append(entries, shifted)
 		}
 	}
 	overlay.Sort(entries)

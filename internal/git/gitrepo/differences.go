@@ -28,7 +28,8 @@ func (r Repo) Differences(ctx context.Context, commit string, names []string) (d
 	}
 	list := func(args ...string) ([]string, error) {
 		common := []string{"-z", "--no-renames", "--ignore-submodules"}
-		return r.Git("GIT_LITERAL_PATHSPECS=1").List(ctx, slices.Concat(args[:1], common, args[1:], []string{"--"}, names)...)
+		args = slices.Concat(args[:1], common, args[1:], []string{"--"}, names)
+		return r.Git("GIT_LITERAL_PATHSPECS=1").List(ctx, args...)
 	}
 	lines, statusErr := list("status", "--porcelain", "-uall", "--ignored=matching")
 	// This comes second, so that it has what the user commits in between.
