@@ -293,7 +293,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 		return nil
 	}
 	w := a.workspace
-	times := ageing{project: w.Project, stack: h.Stack, entries: a.entries}
+	times := ageing{project: w.Project, stack: h.Stack, entries: a.entries, ground: h.Ground}
 	if err := times.ageApplied(ctx, a.outcome.Changes); err != nil {
 		return err
 	}

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/overlay"
@@ -27,14 +30,11 @@ type ageing struct {
 	project *project.Project
 	stack   overlay.Stack
 	entries []overlay.Entry // the fold of stack
+	ground  ground.Ground
 }
 
 // ageApplied backdates the outputs among changes, for the sources that don't become real with them.
 func (a ageing) ageApplied(ctx context.Context, changes []*review.Change) error {
-	withheld := a.unwritten(changes)
-	if len(withheld) == 0 {
-		return nil
-	}
 	built := map[string]*overlay.Version{}
 	for _, c := range changes {
 		isOutput := c.Scope == review.Ignored || c.Scope == review.Project && outputs.LooksBuilt(c.Path, c.New)
@@ -42,7 +42,45 @@ func (a ageing) ageApplied(ctx context.Context, changes []*review.Change) error 
 			built[c.Path] = &c.New
 		}
 	}
-	return a.age(ctx, built, withheld)
+	if len(built) == 0 {
+		return nil
+	}
+	return cmp.Or(a.age(ctx, built, a.unwritten(changes)), a.ageBehindUser(ctx, built))
+}
+
+// ageBehindUser backdates the outputs of a still workspace, which have seen nothing that the user has changed since.
+func (a ageing) ageBehindUser(ctx context.Context, built map[string]*overlay.Version) error {
+	if !a.ground.IsStill() {
+		return nil
+	}
+	entries, err := a.project.Store.Layers.Fold(a.stack)
+	if err != nil {
+		return err
+	}
+	var times []int64
+	checkouts := gitmerge.Checkouts(a.project.Repo(), entries)
+	for _, st := range fsx.ProbeAll(a.project.Ground(ground.Veil{}).ChangedSince(ctx, a.ground, checkouts)) {
+		if st.IsRegular() {
+			times = append(times, st.Mtime)
+		}
+	}
+	if len(times) == 0 {
+		return nil
+	}
+	older := justBefore(slices.Min(times))
+	for _, output := range built {
+		backdate(output, older)
+	}
+	return nil
+}
+
+// justBefore allows for the tools that compare whole seconds. It avoids a time of zero, which would mean now.
+func justBefore(mtime int64) int64 { return cmp.Or(mtime-int64(time.Second), -1) }
+
+func backdate(output *overlay.Version, mtime int64) {
+	if output.Mtime == 0 || output.Mtime > mtime {
+		output.Mtime = mtime
+	}
 }
 
 // agePending backdates the outputs in rest, for the sources that are neither among changes nor stay with them.
@@ -85,7 +123,7 @@ func (a ageing) unwritten(changes []*review.Change) (entries []overlay.Entry) {
 
 // age backdates those of built that may have seen one of the withheld entries.
 func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, withheld []overlay.Entry) error {
-	if len(built) == 0 {
+	if len(built) == 0 || len(withheld) == 0 {
 		return nil
 	}
 	first, last, err := a.layersOfPaths()
@@ -99,11 +137,7 @@ func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, with
 			if last[path] < kind.layer || builtAt >= d.until {
 				continue
 			}
-			// Some tools compare whole seconds. A time of zero would mean now.
-			older := cmp.Or(d.sourceTime-int64(time.Second), -1)
-			if output.Mtime == 0 || output.Mtime > older {
-				output.Mtime = older
-			}
+			backdate(output, justBefore(d.sourceTime))
 		}
 	}
 	return nil
