@@ -54,6 +54,7 @@ type day struct {
 	mu      sync.Mutex
 	written []string
 	faults  []string
+	events  []string
 }
 
 func newDay(t *testing.T, seed uint64, backend string) *day {
@@ -121,6 +122,7 @@ func (d *day) agentActs(random *rand.Rand) {
 	// The pause is the agent's thinking. A git that never rests would hold all of the user's changes back.
 	fmt.Fprintf(d.task.commands, "said=$({ %s; } 2>&1) && said=; sleep 0.08; echo $said\n", script)
 	said, err := d.task.output.ReadString('\n')
+	d.note(&d.events, "agent: "+script)
 	if err != nil || said != "\n" {
 		d.note(&d.faults, fmt.Sprintf("the agent's %s failed: %s%v", script, said, err))
 		d.isOver.Store(true)
@@ -133,6 +135,7 @@ func (d *day) userActs(random *rand.Rand) {
 	if said, err := d.shell(d.dir, script); err != nil {
 		d.note(&d.faults, fmt.Sprintf("the user's %s failed: %s", script, said))
 	}
+	d.note(&d.events, "user: "+script)
 	d.userIdle.Unlock()
 	d.task.hurry()
 }
@@ -143,11 +146,15 @@ func (d *day) wsActs(random *rand.Rand) {
 	switch random.IntN(4) {
 	case 0:
 		d.userIdle.Lock()
+		d.note(&d.events, "ws apply")
 		_, err = w.Apply(ctx, workspace.ApplyOptions{})
+		d.note(&d.events, fmt.Sprint("ws apply: ", err))
 		d.userIdle.Unlock()
 	case 1:
 		d.agentIdle.Lock()
+		d.note(&d.events, "ws sync")
 		_, err = w.Sync(ctx, nil)
+		d.note(&d.events, fmt.Sprint("ws sync: ", err))
 		d.agentIdle.Unlock()
 	default:
 		_, err = w.Checkpoint(ctx, "")
@@ -184,6 +191,10 @@ func (d *day) judge(hasLanded bool) {
 	removed, _ := d.shell(d.dir, "git log -p --format= | grep ^-")
 	if taken := token.FindAllString(removed, -1); len(taken) > 0 {
 		d.t.Errorf("commits take back %q", taken)
+	}
+	if d.t.Failed() {
+		history, _ := d.shell(d.dir, "git reflog; git log -p -U0 --format='%h %s' | grep -vE '^(diff|index|@@|---|[+](af|be|[.+])|-[.]|$)'")
+		d.t.Logf("%s\n%s", strings.Join(d.events, "\n"), history)
 	}
 	d.must(d.fsck())
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/internal/snapshot"
@@ -119,6 +121,9 @@ func (r *liveRun) plan(
 	if err == nil {
 		err = r.addGitFiles(next, source, &update, git)
 	}
+	if err == nil {
+		err = r.addStagedFiles(next, &update)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -128,6 +133,36 @@ func (r *liveRun) plan(
 		showing.Quiet = quietAmong(ctx, w.Project.Repo(), showing.Paths())
 	}
 	return next, showing, err
+}
+
+// addStagedFiles has an update bring each file that the user has staged or committed since the last. The follower may
+// not have heard of the save yet, and beside a newer index the old file would pass for the task's taking that back.
+func (r *liveRun) addStagedFiles(next *store.Head, u *snapshot.Update) error {
+	if next.Ground.IsStill() || next.Git.Frozen == r.head.Git.Frozen {
+		return nil
+	}
+	repo := r.workspace.Project.Repo()
+	var indexes [2]overlay.Version
+	for i, git := range []gitdir.Stored{r.head.Git, next.Git} {
+		files, err := git.FrozenFiles(r.workspace.Project.Store.Layers)
+		if err != nil {
+			return err
+		}
+		if e := overlay.Find(files, repo.Dir+"/index"); e != nil {
+			indexes[i] = e.After
+		}
+	}
+	if indexes[0].SameContent(indexes[1]) {
+		return nil
+	}
+	was, _ := gitmerge.IndexOf(indexes[0]) // git can't commit with an index that can't be read
+	is, _ := gitmerge.IndexOf(indexes[1])
+	for _, name := range index.Differences(was, is) {
+		if path := repo.Top + "/" + name; fsx.Beneath(path, r.workspace.Project.Root) {
+			u.Also = append(u.Also, path)
+		}
+	}
+	return nil
 }
 
 // addGitFiles has an update bring the files of the git directory that are no state, objects above all.
