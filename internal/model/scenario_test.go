@@ -115,7 +115,8 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 	s.env = append(s.env, testenv.GitFormats()...)
 	s.must(os.Mkdir(s.dir, 0o755))
 	s.must(os.WriteFile(s.home+"/.gitconfig", []byte(testenv.GitConfig), 0o644))
-	project, err := workspace.Open(workspace.Options{Dir: s.dir, Project: ".", Env: s.env})
+	notify := func(message string) { s.t.Log("ws: " + message) }
+	project, err := workspace.Open(workspace.Options{Dir: s.dir, Project: ".", Env: s.env, Notify: notify})
 	s.must(err)
 	s.project = project
 	return s

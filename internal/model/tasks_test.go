@@ -156,7 +156,8 @@ func (s *scenario) racingTask() {
 	left := task.look(script)
 	first := compare(before, left)
 	stamps := s.stamps()
-	edits := s.userRuns(s.script())
+	users := s.script()
+	edits := s.userRuns(users)
 	rewritten := compare(stamps, s.stamps()) // a file that gets the same content again has been touched too
 
 	// What a live overlay shows of those edits is not defined, so the task does only one plain thing more.
@@ -173,7 +174,11 @@ func (s *scenario) racingTask() {
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {
 			_, isRewritten := rewritten[path]
-			c.raced = (edits.touches(path) || isRewritten && c.from.kind == "f") && !isExact
+			// To ws, a directory that was touched may be another that was moved there.
+			isInDoubt := slices.ContainsFunc(s.vocabulary.paths, func(dir string) bool {
+				return within(path, dir) && slices.Contains(strings.Split(users, "; "), "touch -c "+dir)
+			})
+			c.raced = (edits.touches(path) || isInDoubt || isRewritten && c.from.kind == "f") && !isExact
 			c.unwitnessed = c.raced && task.start.view[indexFacts+path] == node{}
 			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c

@@ -86,6 +86,7 @@ func (a *Active) part(entries []overlay.Entry) (gitmerge.Sealed, error) {
 	})
 	if err == nil {
 		a.doubtTakenBack(parted.Changes)
+		err = a.doubtStale(parted.Changes)
 	}
 	return parted, err
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -154,8 +155,34 @@ func (a *Active) doubtTakenBack(step []overlay.Entry) {
 		}
 		takesBack := func(own hunk) bool { return own.takesBackAny(hunks) }
 		if slices.ContainsFunc(hunksOf(e.Path, e.Before, e.After), takesBack) {
-			e.Before = overlay.Version{Unknown: true}
-			e.Flags |= overlay.Rebased
+			doubt(e)
 		}
 	}
+}
+
+// doubtStale is for a view that ws has failed to update, as after a sync. It takes the base from each file and ref that
+// the task has changed from another version than the workspace has now. The change would replace that version unseen.
+func (a *Active) doubtStale(step []overlay.Entry) error {
+	if a.run.Phase != store.Behind {
+		return nil
+	}
+	pending, err := a.scanner.Store.Fold(a.pending)
+	refs := a.workspace.Project.Repo().Common + "/refs"
+	for i := range step {
+		e := &step[i]
+		own := overlay.Find(pending, e.Path)
+		if own == nil || e.Unchanged() || e.After.Mode.IsDir() || e.IsVirtual() && !fsx.Beneath(e.Path, refs) {
+			continue
+		}
+		if !own.After.SameContent(e.Before) {
+			doubt(e)
+		}
+	}
+	return err
+}
+
+// doubt makes an entry a conflict.
+func doubt(e *overlay.Entry) {
+	e.Before = overlay.Version{Unknown: true}
+	e.Flags |= overlay.Rebased
 }
