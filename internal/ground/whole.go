@@ -37,7 +37,7 @@ func copyWhole(at, path string) (fsx.Stat, error) {
 		fsx.WaitForTick(st.Ctime, fsx.Parent(path)) // from here on, a write gives the file another ctime
 		err := overlay.CopyFile(at, path, st)
 		now := fsx.Probe(path)
-		isSame := now.Ino == st.Ino && now.Ctime == st.Ctime
+		isSame := now.Ino == st.Ino && now.Ctime == st.Ctime && now.Size == st.Size
 		if isSame && err == nil {
 			return st, nil
 		}
