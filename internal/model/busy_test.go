@@ -193,7 +193,7 @@ func (d *day) judge(hasLanded bool) {
 		d.t.Errorf("commits take back %q", taken)
 	}
 	if d.t.Failed() {
-		history, _ := d.shell(d.dir, "git reflog; git log -p -U0 --format='%h %s' | grep -vE '^(diff|index|@@|---|[+](af|be|[.+])|-[.]|$)'")
+		history, _ := d.shell(d.dir, "git reflog; git log -p --format='%h %s' | grep -E '^([0-9a-f]{7} |[-+][AU])'")
 		d.t.Logf("%s\n%s", strings.Join(d.events, "\n"), history)
 	}
 	d.must(d.fsck())
