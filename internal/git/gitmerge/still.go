@@ -81,9 +81,13 @@ func (s Step) ownParts(r gitrepo.Repo, changes []overlay.Entry) (parts []overlay
 	add(r.Common, "refs/stash")
 	add(r.Common, "logs/refs/stash")
 	for _, e := range s.Frozen() {
-		if fsx.Base(e.Path) == "HEAD" && e.After.Mode.Exists() && checkoutOf(r, e.Path).Top != "" {
-			add(fsx.Parent(e.Path), "HEAD")
-			add(fsx.Parent(e.Path), "index")
+		if fsx.Base(e.Path) != "HEAD" || !e.After.Mode.Exists() {
+			continue
+		}
+		// A directory that only holds a repository's refs has a HEAD too.
+		if own := checkoutOf(r, e.Path); own.Top != "" && own.Dir == fsx.Parent(e.Path) {
+			add(own.Dir, "HEAD")
+			add(own.Dir, "index")
 		}
 	}
 	overlay.Sort(parts)
