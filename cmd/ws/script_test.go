@@ -135,6 +135,8 @@ func TestScript(t *testing.T) {
 				return way() < store.Copied, nil
 			case "live-files":
 				return way() < store.Copied && os.Getenv(wayVariable) != "snapshot", nil
+			case "snapshot":
+				return os.Getenv(wayVariable) == "snapshot", nil
 			case "cow-home":
 				return way() < store.NoOverlays, nil
 			case "namespaces":
