@@ -71,6 +71,10 @@ func (a *Active) Plan(u Update) (*Showing, error) {
 	if err == nil {
 		s.under, err = a.scanner.Store.Tree(u.Under)
 	}
+	for _, path := range u.Also {
+		// A directory of objects that the task has made hides the one beneath, so its names must be compared.
+		s.changed[path] = s.changed[path] || s.repo.KindAt(path) == gitdir.Object
+	}
 	opened := s.uncovered()
 	for _, dir := range opened {
 		s.changed[dir] = true // so that the names in it are compared
