@@ -4,6 +4,7 @@ package ground
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"strings"
@@ -23,10 +24,16 @@ import (
 func (s Source) Mirror() string { return s.Cache + ".git/" + s.Boot }
 
 // UpdateMirror gives the mirror all that the git directory has now. With prune, it also takes away what that lacks.
-func (s Source) UpdateMirror(prune bool) error {
+func (s Source) UpdateMirror(ctx context.Context, prune bool) error {
 	if !fsx.Beneath(s.Repo.Common, s.root()) {
 		return fsx.MkdirAll(fsx.Disk, s.Mirror()) // the repository has a mount of its own, if there is one
 	}
+	// Two updates at once would each remove what the other has just made.
+	lock, err := waitForLock(ctx, s.Cache+".git.lock")
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
 	m := &mirroring{Source: s, prune: prune}
 	// If git gc packs objects meanwhile, one pass can miss both the old files and the new pack.
 	for range 10 {

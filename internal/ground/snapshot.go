@@ -90,15 +90,11 @@ func (s Source) take(ctx context.Context) (overlay.Stack, error) {
 	if err := fsx.MkdirAll(fsx.Disk, s.Cache); err != nil {
 		return nil, err
 	}
-	lock, err := fsx.OpenLock(s.Cache + ".lock")
+	lock, err := waitForLock(ctx, s.Cache+".lock") // workspaces that start side by side wait for one copy
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Release()
-	// Workspaces that start side by side wait for one copy.
-	if err := lock.Wait(ctx, fsx.Exclusive, func() error { return nil }); err != nil {
-		return nil, err
-	}
 	last := s.readLatest()
 	var changes []change
 	if last.listing != nil {

@@ -5,6 +5,7 @@ package ground
 import (
 	"context"
 
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
@@ -52,4 +53,16 @@ func (s Source) Lay(
 	}
 	g.Veil = s.Veil.Key
 	return g, err
+}
+
+func waitForLock(ctx context.Context, file string) (*fsx.Lock, error) {
+	lock, err := fsx.OpenLock(file)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock.Wait(ctx, fsx.Exclusive, func() error { return nil }); err != nil {
+		lock.Release()
+		return nil, err
+	}
+	return lock, nil
 }

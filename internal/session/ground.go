@@ -85,7 +85,7 @@ func (t *task) onGround(ctx context.Context, v view.View, start func(mirror stri
 		source := t.project.Ground(view.AsOfNow(t.project, t.policy).Veil(v.Hidden(shared, nil)))
 		h.Ground, err = layGround(ctx, source, h, wantsSnapshot)
 		if err == nil && h.Ground.IsSnapshot() {
-			h.Git, err = fitGit(source, h)
+			h.Git, err = fitGit(ctx, source, h)
 			t.began = time.Now() // linking has given real files new ctimes, and no task has seen any yet
 		}
 		if err != nil {
@@ -96,8 +96,8 @@ func (t *task) onGround(ctx context.Context, v view.View, start func(mirror stri
 }
 
 // fitGit readies git's files for a view of a head on a snapshot, and returns the layers with its state.
-func fitGit(source ground.Source, h *store.Head) (gitdir.Stored, error) {
-	if err := source.UpdateMirror(false); err != nil {
+func fitGit(ctx context.Context, source ground.Source, h *store.Head) (gitdir.Stored, error) {
+	if err := source.UpdateMirror(ctx, false); err != nil {
 		return h.Git, err
 	}
 	return source.Fit(h.Ground, h.Git)
@@ -149,7 +149,7 @@ func PruneMirror(ctx context.Context, p *project.Project, keep bool) error {
 			}
 		}
 		if keep && fsx.Probe(source.Mirror()).Exists() {
-			err = errors.Join(err, source.UpdateMirror(true))
+			err = errors.Join(err, source.UpdateMirror(ctx, true))
 		}
 		return err
 	})

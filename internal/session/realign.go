@@ -119,7 +119,7 @@ func (r *liveRun) plan(
 	source := w.Project.Ground(later.Veil(text.Convert[string](next.Run.Hidden)))
 	err := r.nextGround(ctx, next, source, &update)
 	if err == nil {
-		err = r.addGitFiles(next, source, &update, git)
+		err = r.addGitFiles(ctx, next, source, &update, git)
 	}
 	if err == nil {
 		err = r.addStagedFiles(next, &update)
@@ -167,7 +167,9 @@ func (r *liveRun) addStagedFiles(next *store.Head, u *snapshot.Update) error {
 
 // addGitFiles has an update bring the files of the git directory that are no state, objects above all.
 // It comes after the catch-up, since the frozen refs rest on what is there by then.
-func (r *liveRun) addGitFiles(next *store.Head, source ground.Source, u *snapshot.Update, git gitPassing) (err error) {
+func (r *liveRun) addGitFiles(
+	ctx context.Context, next *store.Head, source ground.Source, u *snapshot.Update, git gitPassing,
+) (err error) {
 	common := source.Repo.Common
 	if next.Run.Isolation != store.Snapshotted || !fsx.Beneath(common, r.workspace.Project.Root) {
 		if git == passesGit {
@@ -178,10 +180,10 @@ func (r *liveRun) addGitFiles(next *store.Head, source ground.Source, u *snapsho
 	isMirrored := func(path string) bool { return fsx.Within(path, common) && !u.Hidden(path) }
 	switch {
 	case git == passesGit:
-		next.Git, err = fitGit(source, next)
+		next.Git, err = fitGit(ctx, source, next)
 		u.Also = append(u.Also, r.newObjects()...) // a task's git gc can have covered their directories
 	case slices.ContainsFunc(u.Real, isMirrored):
-		err = source.UpdateMirror(false)
+		err = source.UpdateMirror(ctx, false)
 	default:
 		return nil
 	}
