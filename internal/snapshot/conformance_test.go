@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"context"
 	"errors"
 	"log"
 	"os"
@@ -121,7 +122,7 @@ func (r *rig) run(env string, argv ...string) *store.Head {
 		veil := view.AsOfNow(r.Project, policy.Policy{Settings: r.settings}).Veil(v.Hidden(nil, nil))
 		source := r.Project.Ground(veil)
 		under, err = source.Lay(r.t.Context(), under, nil, true)
-		r.Must(errors.Join(err, source.UpdateMirror(false)))
+		r.Must(errors.Join(err, source.UpdateMirror(context.Background(), false)))
 		request.Stack = slices.Concat(under.Layers, r.stack)
 		request.Mirror = source.Mirror()
 	}
