@@ -9,7 +9,6 @@ import (
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
-	"golang.org/x/sys/unix"
 )
 
 // before returns what the task found at a path. The layers and a base never change, so they know.
@@ -128,18 +127,13 @@ func (s *Scanner) hadOriginal(f *found) bool {
 	}
 	// An upper file with an origin was copied up. That was from here, unless it was
 	// renamed or linked: that deletes or adds a name, and changes the file after its last write.
-	mayBeRenamed := f.st.Ctime != f.st.Mtime && (s.deletes || f.hasOtherNames())
+	mayBeRenamed := f.st.Ctime != f.st.Mtime && (s.deletes || f.st.Links > 1)
 	if f.st.IsRegular() && !mayBeRenamed && f.hasOrigin() {
 		return true
 	}
 	// A file that replaces another, as with sed -i, has no origin.
 	isSeen := s.Saves != nil && s.Saves(f.path) > 0
 	return f.st.IsRegular() && (isSeen || s.WasTracked != nil && s.WasTracked(f.path))
-}
-
-func (f *found) hasOtherNames() bool {
-	var st unix.Stat_t
-	return unix.Lstat(f.dir+f.rel, &st) == nil && st.Nlink > 1
 }
 
 func (f *found) hasOrigin() bool { return xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil }
@@ -173,7 +167,7 @@ func (s *Scanner) shownDir(f *found) fsx.Mode {
 //	the task removed or replaced it          the real one, unless that or its mode may be newer than the run
 //	it was made during the run               there was none
 //	it has not changed since the start       the real one
-//	it has, and the modes differ             unknown, unless it looks like the user's chmod
+//	it has, and the modes differ             unknown
 func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 	now := Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime}
 	if f.st.Mode == st.Mode {
@@ -202,13 +196,8 @@ func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 		return Version{} // both made it
 	case !changedSince(st, s.Start):
 		return now
-	case st.Ctime != st.Mtime && f.holdsMore:
-		// The last change to the real one was to its metadata, and the upper one is
-		// there for what is in it. So the mode is the user's change, not the task's.
-		now.Mode = f.st.Mode
-	default:
-		now.Unknown = true
 	}
+	now.Unknown = true
 	return now
 }
 

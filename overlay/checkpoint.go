@@ -50,6 +50,34 @@ func (scan Scan) Files() map[string]string {
 	return files
 }
 
+// Shrunk is Files for those that are shorter than in the view of the scanner's stack, or empty unlike its floor.
+func (scan Scan) Shrunk(s *Scanner) map[string]string {
+	files := map[string]string{}
+	for _, f := range scan.found {
+		if !f.st.IsRegular() {
+			continue
+		}
+		if f.st.Size < s.tree.Size(f.path) || f.st.Size == 0 && fsx.Probe(s.tree.Floor(f.path)).Size > 0 {
+			files[f.path] = f.dir + f.rel
+		}
+	}
+	return files
+}
+
+// Without returns the scan less the entries that pass a test. file is where the entry is, and st its metadata.
+// A directory stays for as long as it leads to an entry that does.
+func (scan Scan) Without(test func(path, file string, st Stat) bool) Scan {
+	var kept []found
+	for _, f := range slices.Backward(scan.found) {
+		leadsToKept := len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].path, f.path)
+		if leadsToKept || !test(f.path, f.dir+f.rel, f.st) {
+			kept = append(kept, f)
+		}
+	}
+	slices.Reverse(kept)
+	return Scan{Listing: scan.Listing, found: kept}
+}
+
 // Checkpoint is Seal for a scan, and leaves the roots as they are. The layer has copies
 // of their files, unless ended says that nothing will write to those again.
 func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Layer, []Entry, error) {
@@ -89,7 +117,10 @@ func (s Store) placeCopy(root string, e *Entry) error {
 	err := copyLeaf(source.File(), e.After)
 	if err == nil {
 		// What the kernel was still writing when the task stopped may have arrived since it was hashed.
+		found := e.After
 		e.After, err = Describe(source, fsx.Probe(source.File()))
+		e.After.Attrs = found.Attrs
+		e.After.Twin = found.Twin
 	}
 	e.After.Ino = 0
 	e.After.Ctime = 0

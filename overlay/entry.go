@@ -6,13 +6,15 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"slices"
 	"sort"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 // MaxText is the size past which a file counts as binary: it is not diffed by
@@ -30,6 +32,11 @@ type Version struct {
 	Link   string
 	Source Source
 	Owner  Owner // known only for the system's files, under --cow /
+	// Attrs sums up a regular file's user attributes. It is 0 if those are not known.
+	Attrs uint32
+	// Twin is set for a file that a task has given several names. All of those have the same Twin: the one that
+	// the task found, if it found one.
+	Twin string
 
 	// Ino and Ctime recognise the same real file again without reading it.
 	Ino          uint64
@@ -100,11 +107,42 @@ func Describe(source Source, st Stat) (v Version, err error) {
 	case st.IsRegular():
 		v.Size = st.Size
 		err = source.Use(fsx.Disk, v.Size, func(r io.ReaderAt) (err error) {
+			if file, isWhole := r.(fsx.File); isWhole {
+				v.Attrs = sumOfAttrs(fsx.UserAttrs(file))
+			}
 			v.Hash, err = fsx.Stream(nil, r, v.Size)
 			return err
 		})
 	}
 	return v, err
+}
+
+// noAttrs is the Attrs of a file that has none.
+const noAttrs = 1
+
+func sumOfAttrs(attrs map[string][]byte) uint32 {
+	if len(attrs) == 0 {
+		return noAttrs
+	}
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%q", attrs)) | 2 // fmt sorts a map's keys
+}
+
+// HasOtherAttrs reports whether two files are known to differ in their user attributes.
+func (v Version) HasOtherAttrs(w Version) bool {
+	return v.Attrs != w.Attrs && v.Attrs != 0 && w.Attrs != 0
+}
+
+// ReadAttrs returns the user attributes of a version that has a file to itself. It returns nil if that can't be read.
+func (v Version) ReadAttrs() map[string][]byte {
+	if v.Attrs == noAttrs {
+		return map[string][]byte{}
+	}
+	file, err := fsx.Disk.Open(v.Source.File(), unix.O_RDONLY)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	return fsx.UserAttrs(file)
 }
 
 // Real describes what is at path now. If that is still known, it is not read again.
@@ -261,7 +299,18 @@ func Compose(older, newer []Entry) []Entry {
 }
 
 // Unchanged reports whether the path ends as it began.
-func (e *Entry) Unchanged() bool { return e.Flags&Inert != 0 || e.Before.Same(e.After) }
+func (e *Entry) Unchanged() bool {
+	return e.Flags&Inert != 0 || e.Before.Same(e.After) && !e.Before.HasOtherAttrs(e.After)
+}
+
+// Untorn returns entries without the flag Torn, for a user who has looked at them and takes them as they are.
+func Untorn(entries []Entry) []Entry {
+	entries = slices.Clone(entries)
+	for i := range entries {
+		entries[i].Flags &^= Torn
+	}
+	return entries
+}
 
 // IsVirtual reports whether the entry has that flag.
 func (e *Entry) IsVirtual() bool { return e.Flags&Virtual != 0 }

@@ -15,16 +15,17 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 // A manifest is the line "ws manifest 2", the number of entries, and then for
 // each its path, flags, Before and After. Numbers are signed varints, and a
 // string is its length and bytes. A version is its mode and marks, and unless
-// the mode is 0: its user and group if it is so marked, size, inode, ctime, mtime, the hash of a file or target of a
-// link, and its source: directory (relative to the store), the rest of the path
-// unless that is the entry's own, and the offset in a pack.
+// the mode is 0: its user and group, its Attrs and its Twin, each if it is so marked; size, inode, ctime, mtime;
+// the hash of a file or target of a link; and its source: directory (relative to the store), the rest of the
+// path unless that is the entry's own, and the offset in a pack.
 const manifestMagic = "ws manifest 2\n"
 
 // oldMagic starts a manifest of format 1. That has the same fields, and other entries for git's state.
@@ -36,6 +37,8 @@ const (
 	markPacked  = 2
 	markOwnPath = 4
 	markOwner   = 8
+	markAttrs   = 16
+	markTwin    = 32
 )
 
 // deletedBudget bounds the content kept of deleted files. A deletion can't be
@@ -108,6 +111,9 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 			}
 		}
 		v := &e.Before
+		if v.SameContent(e.After) && s.lasting(e.After.Source) && e.Flags&Rebased != 0 {
+			v.Source = e.After.Source // the real file may have changed since that was copied
+		}
 		if s.lasting(v.Source) {
 			return nil
 		}
@@ -164,6 +170,12 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 	if v.Owner.Known {
 		marks |= markOwner
 	}
+	if v.Attrs != 0 {
+		marks |= markAttrs
+	}
+	if v.Twin != "" {
+		marks |= markTwin
+	}
 	if source.Packed {
 		marks |= markPacked
 	}
@@ -178,6 +190,12 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 	if v.Owner.Known {
 		b = binary.AppendVarint(b, int64(v.Owner.UID))
 		b = binary.AppendVarint(b, int64(v.Owner.GID))
+	}
+	if v.Attrs != 0 {
+		b = binary.AppendVarint(b, int64(v.Attrs))
+	}
+	if v.Twin != "" {
+		b = appendString(b, v.Twin)
 	}
 	for _, n := range []int64{v.Size, int64(v.Ino), v.Ctime, v.Mtime} {
 		b = binary.AppendVarint(b, n)
@@ -282,6 +300,12 @@ func (d *decoder) version(path string, v *Version) {
 	}
 	if marks&markOwner != 0 {
 		v.Owner = Owner{Known: true, UID: uint32(d.number()), GID: uint32(d.number())}
+	}
+	if marks&markAttrs != 0 {
+		v.Attrs = uint32(d.number())
+	}
+	if marks&markTwin != 0 {
+		v.Twin = d.string()
 	}
 	v.Size = d.number()
 	v.Ino = uint64(d.number())

@@ -122,3 +122,19 @@ func hasDatabase(entries []Entry, database string) bool {
 		return Find(entries, database+suffix) != nil
 	})
 }
+
+// noteTwins gives a Twin to the entries that are names of one file. list has what was found for each entry.
+func noteTwins(entries []Entry, list []found) {
+	names := map[uint64][]*Entry{}
+	for i := range list {
+		if st := &list[i].st; st.IsRegular() && st.Links > 1 {
+			names[st.Ino] = append(names[st.Ino], &entries[i])
+		}
+	}
+	for _, twins := range names {
+		first := twins[max(slices.IndexFunc(twins, (*Entry).Unchanged), 0)]
+		for i := 0; len(twins) > 1 && i < len(twins); i++ {
+			twins[i].After.Twin = first.Path
+		}
+	}
+}

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 const (
@@ -36,7 +37,6 @@ type found struct {
 	st     fsx.Stat // zero for a deletion
 	opaque bool
 
-	holdsMore bool     // other entries are beneath it
 	onlyLeads bool     // it is listed for those, and has not changed itself
 	inCopy    bool     // the root is copied, so that its listing tells was
 	was       fsx.Mode // what the task found here

@@ -207,14 +207,12 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 	s.deletes = slices.ContainsFunc(list, func(f found) bool { return !f.st.Exists() })
 	entries = make([]Entry, len(list))
 	err = fsx.Parallel(len(list), func(i int) error {
-		f := &list[i]
-		e := &entries[i]
-		f.holdsMore = i+1 < len(list) && fsx.Beneath(list[i+1].path, f.path)
-		return s.describeOne(e, f, how, i, len(list))
+		return s.describeOne(&entries[i], &list[i], how, i, len(list))
 	})
 	if err == nil && how != unread {
 		s.doubtForeignLogs(entries)
 		s.followMarkers(entries)
+		noteTwins(entries, list)
 	}
 	return entries, err
 }
@@ -246,11 +244,17 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 	}
 	if how == unread {
 		e.After.Mode = f.st.Mode
+		e.After.Ctime = f.st.Ctime
 		return nil
 	}
 	e.After, err = Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st)
 	if ownerCounts {
 		e.After.Owner = f.st.Owner()
+	}
+	// A file that replaces another, as from sed -i, has lost its attributes by accident. An apply hands them on.
+	mayHaveLostAttrs := e.After.Attrs == noAttrs && e.Before.Attrs != noAttrs && e.Before.Mode.IsRegular()
+	if mayHaveLostAttrs && (e.Before.Attrs == 0 || !f.hasOrigin()) {
+		e.After.Attrs = 0
 	}
 	e.After.Ino = 0
 	e.After.Ctime = 0

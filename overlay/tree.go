@@ -84,6 +84,17 @@ func (t Tree) Mode(path string) Mode {
 	return fsx.Probe(t.Floor(path)).Mode
 }
 
+// Size returns that of the file at a path; 0 if there is none.
+func (t Tree) Size(path string) int64 {
+	if e := Find(t.Entries, path); e != nil {
+		return e.After.Size
+	}
+	if st := fsx.Probe(t.Floor(path)); st.IsRegular() && t.ShowsFloor(path) {
+		return st.Size
+	}
+	return 0
+}
+
 // Version describes what is at a path, with the hash of its content.
 func (t Tree) Version(path string) (Version, error) {
 	if e := Find(t.Entries, path); e != nil {

@@ -20,6 +20,7 @@ func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(r.Changes)), Unchanged: map[string]fsx.Stat{}}
 	maps.Copy(plan.Unchanged, r.git.Unchanged)
 	times := r.times()
+	originals := r.originals()
 	for i, c := range r.Changes {
 		content := rollback.Content{
 			Mode:   c.New.Mode,
@@ -29,6 +30,10 @@ func (r *Review) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 			Owner:  c.New.Owner,
 			Mtime:  times[i],
 			Source: c.New.Source,
+
+			Original:        originals[c],
+			UserAttrs:       c.attrs,
+			KeepsCapability: r.isUndo || c.New.SameContent(c.Old),
 		}
 		plan.Ops[i] = rollback.Op{Path: c.Path, Old: c.real, New: content}
 	}

@@ -14,15 +14,15 @@ import (
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
 )
 
 const (
-	shownCommits = 20
-	shownFiles   = 20 // of each
+	shownCommits = 20 // of those that are not the task's own, and of those in a status
 	mostCommits  = 1000
-
+	noLimit      = -1
 	withFiles    = true
 	withoutFiles = false
 )
@@ -34,47 +34,97 @@ func (r *Review) holdsWork(ref gitmerge.RefChange) bool {
 
 func isRemote(ref gitmerge.RefChange) bool { return strings.HasPrefix(ref.Name, "refs/remotes/") }
 
-func (r *Review) objectsOf(ref gitmerge.RefChange) gitrepo.Borrowed {
-	dir := ref.Dir
+// objectsOf returns the objects that a git directory would have after the apply.
+func (r *Review) objectsOf(dir string) gitrepo.Borrowed {
 	if dir == r.repo.Dir {
 		dir = r.repo.Common
 	}
-	return gitrepo.Borrowed{Repo: r.repo, Dir: dir, Layers: r.layers(dir)}
+	objects := gitrepo.Borrowed{Repo: r.repo, Dir: dir, Layers: r.layers(dir), Loose: map[string][]byte{}}
+	for _, c := range r.Changes {
+		source := c.New.Source
+		switch rel := strings.TrimPrefix(c.Path, dir+"/"); {
+		case !r.git.IsAdded(c.Path) || rel == c.Path || !c.New.Mode.IsRegular():
+		case source.Data != nil:
+			objects.Loose[rel] = source.Data
+		case c.New.Live: // a running task has it, and no layer yet
+			if at := strings.TrimSuffix(source.File(), "/"+rel); !slices.Contains(objects.Layers, at) {
+				objects.Layers = append(objects.Layers, at)
+			}
+		}
+	}
+	return objects
 }
 
-// commitLines lists the commits that a ref gains and loses.
-func (r *Review) commitLines(ctx context.Context, ref gitmerge.RefChange, files bool) (lines []string) {
-	mayBeFetched := strings.HasPrefix(ref.Name, "refs/tags/") && slices.ContainsFunc(r.git.Refs, isRemote)
-	if !r.holdsWork(ref) || mayBeFetched {
-		return nil
+// topOf returns the directory that a git directory has its files in.
+func (r *Review) topOf(dir string) string {
+	if dir == r.repo.Common || dir == r.repo.Dir {
+		return r.repo.Top
 	}
-	list := func(mark, from, to string, files bool) {
-		commits, err := r.objectsOf(ref).Commits(ctx, from, to, shownCommits+1, files)
+	return cmp.Or(r.repo.Owning(dir).Top, strings.TrimSuffix(dir, "/.git"))
+}
+
+// gain is the commits that a ref gains.
+type gain struct {
+	own     []gitrepo.Logged // all that did not come with a fetch, newest first, with their files
+	fetched []gitrepo.Logged // the latest of the others
+	err     error
+}
+
+// gainOf asks git once for each ref.
+func (r *Review) gainOf(ctx context.Context, ref gitmerge.RefChange) gain {
+	g, isKnown := r.gains[ref]
+	if isKnown || !r.holdsWork(ref) {
+		return g
+	}
+	objects := r.objectsOf(ref.Dir)
+	span := gitrepo.Span{From: ref.Old, To: ref.New}
+	for _, other := range r.git.Refs {
+		if isRemote(other) && r.topOf(other.Dir) == r.topOf(ref.Dir) && gitview.IsObjectName(other.New) {
+			span.Except = append(span.Except, other.New)
+		}
+	}
+	g.own, g.err = objects.Commits(ctx, span, noLimit, withFiles)
+	if g.err == nil && len(span.Except) > 0 && !strings.HasPrefix(ref.Name, "refs/tags/") {
+		span.Except = nil
+		g.fetched, g.err = objects.Commits(ctx, span, len(g.own)+shownCommits+1, withFiles)
+		g.fetched = slices.DeleteFunc(g.fetched, func(c gitrepo.Logged) bool {
+			return slices.ContainsFunc(g.own, func(own gitrepo.Logged) bool { return own.Name == c.Name })
+		})
+	}
+	if r.gains == nil {
+		r.gains = map[gitmerge.RefChange]gain{}
+	}
+	r.gains[ref] = g
+	return g
+}
+
+// commitLines lists the commits that a ref gains and loses. With files, it lists all of the task's own.
+func (r *Review) commitLines(ctx context.Context, ref gitmerge.RefChange, files bool) (lines []string) {
+	list := func(mark string, commits []gitrepo.Logged, most int, err error) {
 		if err != nil {
 			lines = append(lines, "    its commits can't be read: "+text.Line(err.Error()))
 		}
-		for _, commit := range commits[:min(len(commits), shownCommits)] {
+		for _, commit := range commits[:min(len(commits), most)] {
 			lines = append(lines, "    "+mark+commit.Short+" "+text.Line(commit.Subject))
-			lines = append(lines, fileLines(commit.Files())...)
+			for i := 0; files && i < len(commit.Files); i++ {
+				lines = append(lines, "        "+commit.Files[i].Status+" "+text.Path(commit.Files[i].Name))
+			}
 		}
-		if len(commits) > shownCommits {
+		if len(commits) > most {
 			lines = append(lines, "    "+mark+"and more")
 		}
 	}
-	list("+ ", ref.Old, ref.New, files)
-	if gitview.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
-		list("- ", ref.New, ref.Old, withoutFiles) // what a reset or rebase leaves behind
+	g := r.gainOf(ctx, ref)
+	if files {
+		list("+ ", g.own, len(g.own), g.err)
+	} else {
+		list("+ ", g.own, shownCommits, g.err)
 	}
-	return lines
-}
-
-func fileLines(files [][2]string) (lines []string) {
-	const indent = "        "
-	for _, file := range files[:min(len(files), shownFiles)] {
-		lines = append(lines, indent+file[0]+" "+text.Path(file[1]))
-	}
-	if more := len(files) - shownFiles; more > 0 {
-		lines = append(lines, fmt.Sprintf("%sand %d more; ws review --commits shows all", indent, more))
+	list("+ ", g.fetched, shownCommits, nil)
+	if r.holdsWork(ref) && gitview.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
+		left := gitrepo.Span{From: ref.New, To: ref.Old} // what a reset or rebase leaves behind
+		commits, err := r.objectsOf(ref.Dir).Commits(ctx, left, shownCommits+1, withoutFiles)
+		list("- ", commits, shownCommits, err)
 	}
 	return lines
 }
@@ -95,7 +145,8 @@ func (r *Review) Commits(ctx context.Context) (all []Commit, problem error) {
 		if !r.holdsWork(ref) {
 			continue
 		}
-		commits, err := r.objectsOf(ref).Commits(ctx, ref.Old, ref.New, mostCommits+1, withFiles)
+		span := gitrepo.Span{From: ref.Old, To: ref.New}
+		commits, err := r.objectsOf(ref.Dir).Commits(ctx, span, mostCommits+1, withFiles)
 		if len(commits) > mostCommits {
 			commits = commits[:mostCommits]
 			err = fmt.Errorf("only the latest %d are shown", mostCommits)
@@ -115,14 +166,12 @@ func (r *Review) Commits(ctx context.Context) (all []Commit, problem error) {
 
 // OfCommit returns what one of Commits changes, against its first parent.
 func (r *Review) OfCommit(ctx context.Context, c Commit) (*Review, error) {
-	top := cmp.Or(r.repo.Owning(c.on.Dir).Top, strings.TrimSuffix(c.on.Dir, "/.git"))
-	if c.on.Dir == r.repo.Common {
-		top = r.repo.Top
-	}
-	entries, err := r.objectsOf(c.on).Changes(ctx, c.logged, top)
+	top := r.topOf(c.on.Dir)
+	entries, err := r.objectsOf(c.on.Dir).Read(ctx, c.logged.Files, top)
 	if err != nil {
 		return nil, err
 	}
+	overlay.Sort(entries)
 	own := &Review{Root: r.Root, repo: r.repo, git: &gitmerge.Resolution{}}
 	if fsx.Beneath(r.Root, top) {
 		own.Root = top // it can change files beside the project
@@ -131,6 +180,9 @@ func (r *Review) OfCommit(ctx context.Context, c Commit) (*Review, error) {
 		own.Changes = append(own.Changes, &Change{Path: e.Path, Old: e.Before, New: e.After})
 	}
 	own.ClassifyTracked()
+	if r.redacted != nil {
+		own.Redact(r.redacted)
+	}
 	return own, nil
 }
 

@@ -28,6 +28,9 @@ func (r *Review) Digest() string {
 			digestVersion(hash, c.Old)
 			digestVersion(hash, c.New)
 		}
+		if c.attrs != nil || c.New.Twin != "" {
+			fmt.Fprintf(hash, " %q %q", c.attrs, c.New.Twin)
+		}
 	}
 	for _, part := range r.git.Parts {
 		r.digestPart(hash, part)

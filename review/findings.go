@@ -6,17 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
-	"golang.org/x/sys/unix"
 )
 
 // Finding is something in a change that deserves a look.
@@ -29,14 +31,25 @@ type Finding struct {
 	FromCheck bool   `json:"-"` // a scanner reported it, not ws
 }
 
-// Damaged is the rule for content that a crash has spoiled. It can't be allowed.
+// Damaged is the rule for content that a crash may have spoiled.
 const Damaged = "damaged"
 
-// These two rules always block, unless they are allowed.
+// These rules always block, unless they are allowed.
 const (
 	InUse     = "in-use"    // a process is writing to a file that would be replaced
 	Unchecked = "unchecked" // a guard could not run
+	Refused   = "dropped"   // a commit holds a change that the user has dropped
+	MovedOut  = "moved-out" // the content of a deleted file is only where no apply takes it from
 )
+
+// The messages of the rule Damaged.
+const (
+	notAsWritten = "the workspace's copy is no longer what the task wrote"
+	mayBeTorn    = "the machine went down before this was known to be on the disk"
+)
+
+// IsCertainDamage reports whether a finding is of content that is known to be spoiled. That can't be allowed.
+func (f Finding) IsCertainDamage() bool { return f.Rule == Damaged && f.Message == notAsWritten }
 
 func (f Finding) String() string {
 	where := text.Path(f.Path)
@@ -64,6 +77,16 @@ type Rules struct {
 	OnlyBlocking bool
 	// Own says that the content is the user's own, as in an undo, so that only what it replaces is of interest.
 	Own bool
+	// OnlyFiles spares reading what is staged and committed.
+	OnlyFiles bool
+	// Dropped are the paths whose changes the user has refused, wholly or in part.
+	Dropped map[string]bool
+	// Others are findings that the caller has made, from what no review knows.
+	Others []Finding
+}
+
+func (rules Rules) blocksContent() bool {
+	return slices.Contains(rules.Blocking, "secret") || slices.Contains(rules.Blocking, "hidden-text")
 }
 
 // Inspect sets the findings of a classified Review, the blocking ones first.
@@ -76,11 +99,14 @@ func (r *Review) Inspect(ctx context.Context, rules Rules) {
 		found = slices.DeleteFunc(r.inspectEach(rules), func(f Finding) bool { return f.Rule == "auto-run" })
 	default:
 		found = slices.Concat(r.gitExec(ctx), r.unchecked(), r.inUse(),
-			r.massDelete(), r.inspectEach(rules), r.ignoredPrograms())
+			r.massDelete(), rules.Others, r.inspectEach(rules), r.ignoredPrograms())
+		if !rules.OnlyFiles {
+			found = append(found, r.inspectInGit(ctx, rules, found)...)
+		}
 	}
 	var blocking, notes []Finding
 	for _, f := range found {
-		f.Blocking = f.Rule == Damaged || f.Rule == InUse || f.Rule == Unchecked ||
+		f.Blocking = slices.Contains([]string{Damaged, InUse, Unchecked, Refused, MovedOut}, f.Rule) ||
 			slices.Contains(rules.Blocking, f.Rule)
 		if f.Blocking {
 			blocking = append(blocking, f)
@@ -89,6 +115,28 @@ func (r *Review) Inspect(ctx context.Context, rules Rules) {
 		}
 	}
 	r.Findings = append(blocking, notes...)
+}
+
+// InspectStored returns the findings of the rules Damaged and Refused alone. It reads all the content.
+func (r *Review) InspectStored(ctx context.Context, rules Rules) (found []Finding) {
+	each := make([][]Finding, len(r.Changes))
+	_ = r.each(len(r.Changes), func(i int) error {
+		c := r.Changes[i]
+		if _, err := c.New.WriteTo(io.Discard); errors.Is(err, overlay.ErrDamaged) && c.New.Source.Kept() {
+			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: notAsWritten}}
+		} else if c.damaged {
+			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: mayBeTorn}}
+		}
+		return nil
+	})
+	found = slices.Concat(each...)
+	if !rules.OnlyFiles {
+		found = append(found, r.inspectInGit(ctx, rules, nil)...)
+	}
+	for i := range found {
+		found[i].Blocking = true
+	}
+	return found
 }
 
 func (r *Review) inspectEach(rules Rules) []Finding {
@@ -141,7 +189,7 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 		add("setuid", 0, "it would run with its owner's or group's rights")
 	}
 	if c.damaged {
-		add(Damaged, 0, "the machine went down before this was safely stored")
+		add(Damaged, 0, mayBeTorn)
 	}
 	if c.Scope == Git || c.Scope == Ignored || !c.New.Mode.Exists() || c.IsDir() {
 		return found
@@ -171,7 +219,7 @@ func gainsRights(c *Change) bool {
 
 // inspectContent applies the rules that have to read the file.
 func inspectContent(c *Change, rules Rules, add func(rule string, line int, message string)) {
-	contentBlocks := slices.Contains(rules.Blocking, "secret") || slices.Contains(rules.Blocking, "hidden-text")
+	contentBlocks := rules.blocksContent()
 	if rules.OnlyBlocking && !contentBlocks {
 		return
 	}
@@ -180,12 +228,14 @@ func inspectContent(c *Change, rules Rules, add func(rule string, line int, mess
 		err = inspectLarge(c, add)
 	}
 	if errors.Is(err, overlay.ErrDamaged) && !c.damaged && c.New.Ino == 0 {
-		add(Damaged, 0, "the workspace's copy is no longer what the task wrote")
+		add(Damaged, 0, notAsWritten)
 	} else if err != nil && contentBlocks && !c.damaged {
 		add(Unchecked, 0, "it changed while it was being searched, or can't be read: "+err.Error())
 	}
 	if isText && c.New.Mode.IsRegular() {
 		inspectText(c, content, add)
+	} else if err == nil && c.New.Mode.IsRegular() && c.New.Size <= overlay.MaxText {
+		_ = inspectLarge(c, func(rule string, _ int, message string) { add(rule, 0, message) }) // it was just read
 	}
 }
 

@@ -63,16 +63,17 @@ func (r *Review) gitSummary(ctx context.Context, files bool) (lines []string) {
 
 // refLines describes the first refs that move, with their commits, and counts the rest.
 func (r *Review) refLines(ctx context.Context, files bool) (lines []string) {
-	deleted := 0
+	shown, deleted := 0, 0
 	for i, ref := range r.git.Refs {
-		if i < shownRefs {
+		if i < shownRefs || files && r.holdsWork(ref) && len(r.gainOf(ctx, ref).own) > 0 {
+			shown++
 			lines = append(lines, r.gitPrefix(ref.Dir)+describeRef(ref))
 			lines = append(lines, r.commitLines(ctx, ref, files)...)
 		} else if ref.New == "" {
 			deleted++
 		}
 	}
-	if more := len(r.git.Refs) - shownRefs; more > 0 {
+	if more := len(r.git.Refs) - shown; more > 0 {
 		lines = append(lines, fmt.Sprintf("git: %d more refs change, %d of them deleted", more, deleted))
 	}
 	return lines
@@ -128,6 +129,7 @@ func (r *Review) GitDetails(ctx context.Context) []string {
 			r.file(&printer{&diffs, Style{Context: 3}}, c)
 		}
 	}
+	r.writeInGit(ctx, &printer{&diffs, Style{Context: 3}})
 	return append(r.gitSummary(ctx, withFiles), strings.Split(diffs.String(), "\n")...)
 }
 

@@ -191,6 +191,12 @@ func (d *Diff) Keep(chosen func(hunk int) bool) []byte {
 	return []byte(strings.Join(diff.Apply(d.old, d.new, edits), ""))
 }
 
+// Without returns the content of a change, less the edits that start at some lines. See Diff.Starts.
+func (c *Change) Without(starts []int) []byte {
+	d := c.Diff(0)
+	return d.Keep(func(hunk int) bool { return !slices.Contains(starts, d.Starts(hunk)[0]) })
+}
+
 // Divisible reports whether the change can be applied hunk by hunk.
 func (c *Change) Divisible() bool {
 	return c.Kind() == Modified && c.New.Mode.IsRegular() && c.Conflict == "" && !c.Hidden && c.Scope != Git

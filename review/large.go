@@ -5,7 +5,6 @@ package review
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/ws/ws/secrets"
 )
 
-// windows is a writer that passes on text of any size, a few MiB of whole lines at a time.
+// windows is a writer that passes on content of any size, a few MiB of whole lines at a time.
 type windows struct {
 	buffer []byte
 	isWide bool // it is UTF-16
@@ -23,14 +22,9 @@ type windows struct {
 
 const windowSize = 4 << 20
 
-var errBinary = errors.New("it is not text")
-
 func (w *windows) Write(p []byte) (int, error) {
 	if len(w.buffer) == 0 && w.lines == 0 && !overlay.IsText(p) {
-		if utf16Order(p) == nil {
-			return 0, errBinary
-		}
-		w.isWide = true
+		w.isWide = utf16Order(p) != nil
 	}
 	if w.isWide {
 		w.buffer = append(w.buffer, bytes.ReplaceAll(p, []byte{0}, nil)...) // credentials are ASCII
@@ -38,7 +32,7 @@ func (w *windows) Write(p []byte) (int, error) {
 		w.buffer = append(w.buffer, p...)
 	}
 	if len(w.buffer) >= windowSize {
-		end := bytes.LastIndexAny(w.buffer, "\n ,") + 1 // no token holds one of these
+		end := bytes.LastIndexAny(w.buffer, "\n ,\x00") + 1 // no token holds one of these
 		w.flush(cmp.Or(end, len(w.buffer)))
 	}
 	return len(p), nil
@@ -51,7 +45,7 @@ func (w *windows) flush(end int) {
 	w.buffer = append(w.buffer[:0], w.buffer[end:]...)
 }
 
-// eachSecret calls found for the credentials in a file that is too large to hold in memory.
+// eachSecret calls found for the credentials in a file that is binary, or too large to hold in memory.
 func eachSecret(v overlay.Version, found func(kind, secret string, line func() int)) error {
 	w := &windows{visit: func(window string, linesBefore int) {
 		for _, m := range secrets.Find(window) {
@@ -64,14 +58,11 @@ func eachSecret(v overlay.Version, found func(kind, secret string, line func() i
 		}
 	}}
 	_, err := v.WriteTo(w)
-	if errors.Is(err, errBinary) {
-		return nil
-	}
 	w.flush(len(w.buffer))
 	return err
 }
 
-// inspectLarge reports the credentials that a large text file gains.
+// inspectLarge reports the credentials that a large or binary file gains.
 func inspectLarge(c *Change, add func(rule string, line int, message string)) error {
 	const most = 20
 	known := map[string]bool{}

@@ -3,7 +3,9 @@
 package review
 
 import (
+	"bytes"
 	"errors"
+	"maps"
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fsx"
@@ -33,7 +35,12 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 		theirs = settleMarkers(e, marked, prefer)
 		c.New = theirs
 	}
+	if theirs.HasOtherAttrs(base) && theirs.HasOtherAttrs(mine) {
+		c.attrs = mergeAttrs(base, mine, theirs)
+	}
 	switch {
+	case mine.Same(theirs) && c.attrs != nil:
+		return c, nil
 	case mine.Same(theirs):
 		return nil, nil
 	case mine.Same(base):
@@ -54,11 +61,24 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 		c.New = withUsersMode(theirs, base, mine)
 	}
 	keepsMine := c.Conflict != "" && prefer == diff.Mine
-	changesNothing := c.Conflict == "" && mine.Same(c.New)
+	changesNothing := c.Conflict == "" && mine.Same(c.New) && c.attrs == nil
 	if keepsMine || changesNothing {
 		return nil, err
 	}
 	return c, err
+}
+
+// mergeAttrs returns the user attributes for a file whose attributes the task has changed; nil if none change.
+// A base has only a sum of its attributes. So if the user has changed some too, all of both sides' stay.
+func mergeAttrs(base, mine, theirs overlay.Version) map[string][]byte {
+	attrs, users := theirs.ReadAttrs(), mine.ReadAttrs()
+	if attrs != nil && mine.HasOtherAttrs(base) {
+		maps.Copy(attrs, users)
+	}
+	if maps.EqualFunc(attrs, users, bytes.Equal) {
+		return nil
+	}
+	return attrs
 }
 
 // withUsersMode returns the workspace's file with the user's mode, if only the user changed that.
@@ -162,6 +182,7 @@ func mergeText(
 	if !haveBase {
 		return "you and the task both changed it, and the version you both started from was not kept", nil
 	}
+	c.oldText = myText
 	merged, overlaps := rule.Merge(baseText, myText, theirText, prefer)
 	c.New = overlay.WithData(mode, merged)
 	c.Merged = true

@@ -32,6 +32,8 @@ type Options struct {
 	Ground gitmerge.Ground
 	// Began is the commit that the project was on when the entries began, if that is known.
 	Began string
+	// Copies has the real directory for each path at which a task has found a copy of one.
+	Copies map[string]string
 	// Env is the environment that git runs in; default this process's.
 	Env []string
 	// Progress is called while files are compared and inspected, from any goroutine.
@@ -46,6 +48,7 @@ func New(o Options) *Review {
 		git:      &gitmerge.Resolution{},
 		layers:   o.Layers,
 		progress: o.Progress,
+		isUndo:   o.Undo,
 	}
 }
 
@@ -58,7 +61,7 @@ func Recorded(entries []overlay.Entry, o Options) *Review {
 		if e.Unchanged() {
 			continue
 		}
-		c := &Change{Path: e.Path, Old: e.Before, New: e.After}
+		c := &Change{Path: e.Path, Old: e.Before, New: e.After, damaged: e.Flags&overlay.Torn != 0}
 		if c.Old.Mode.IsRegular() && !c.Old.Source.Kept() {
 			c.Old.Source = fsx.Source{Rel: e.Path} // if that has changed, its hash will say so
 		}
@@ -114,6 +117,9 @@ func plan(ctx context.Context, entries []overlay.Entry, o Options, view *gitmerg
 		LeftOut: o.LeftOut,
 		Ground:  o.Ground,
 		View:    view,
+	}
+	if view == nil {
+		entries = overlay.Relocated(entries, o.Copies)
 	}
 	p.entries, r.git, err = gitmerge.Resolve(ctx, r.repo, entries, gitOptions)
 	if err != nil {

@@ -51,9 +51,11 @@ type Change struct {
 	Similarity int     // to From, in percent
 
 	real    fsx.Stat
-	group   string // the ignored directory that it is counted under
-	folded  string // the new directory that it is in, if only the task ignores that
-	implied bool   // by other changes, and so not listed
+	attrs   map[string][]byte // all the user attributes that the file gets; nil if the task has changed none
+	oldText []byte            // Old's content, if a merge has read that
+	group   string            // the ignored directory that it is counted under
+	folded  string            // the new directory that it is in, if only the task ignores that
+	implied bool              // by other changes, and so not listed
 	damaged bool
 }
 
@@ -72,6 +74,9 @@ func (c *Change) Kind() Kind {
 	return Modified
 }
 
+// InIgnoredDir reports whether the change is somewhere inside a directory that git ignores.
+func (c *Change) InIgnoredDir() bool { return c.group != "" && c.group != c.Path }
+
 // IsDir reports whether only directories are involved.
 func (c *Change) IsDir() bool {
 	oldIsOther := c.Old.Mode.Exists() && !c.Old.Mode.IsDir()
@@ -89,6 +94,10 @@ type Review struct {
 	git      *gitmerge.Resolution
 	layers   func(dir string) []string
 	progress func(done, total int)
+
+	isUndo   bool
+	gains    map[gitmerge.RefChange]gain
+	redacted func(path string) bool // see Redact; nil if that was not called
 
 	unruled error // why git could not say how to merge files
 

@@ -4,14 +4,17 @@ package review
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
@@ -33,7 +36,7 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 		case scope == Ignored && !style.Ignored:
 			out.lines(bold, r.foldedLines()...)
 			out.lines(bold, r.ignoredLines()...)
-			continue
+			changes = slices.DeleteFunc(changes, func(c *Change) bool { return !c.IsUsersOwn() })
 		case scope == Outside && len(changes) > 0:
 			out.lines(bold, "outside the project, applied only with --outside:")
 			if !style.Outside {
@@ -42,11 +45,14 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 				continue
 			}
 		}
-		if scope != Git {
+		if scope != Git && (scope != Ignored || style.Ignored) {
 			out.lines(yellow, r.unlistedModes(scope)...)
 		}
 		if err := r.writeFiles(buffered, changes, style); err != nil {
 			return err
+		}
+		if scope == Git {
+			r.writeInGit(ctx, out)
 		}
 	}
 	if style.Commits {
@@ -55,6 +61,12 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 		}
 	}
 	return buffered.Flush()
+}
+
+// IsUsersOwn reports whether an ignored change is to a file that the user has, and that is in no ignored directory.
+// That is more likely their settings than a build's output.
+func (c *Change) IsUsersOwn() bool {
+	return c.group == c.Path && !c.IsDir() && c.Old.Mode.Exists() && !outputs.LooksBuilt(c.Path, c.Old)
 }
 
 // writeFiles prints diffs a batch at a time, so that the first page shows at once and memory stays bounded.
@@ -129,6 +141,16 @@ func (c *Change) Notes() (notes []string) {
 	}
 	if note := c.ownerNote(); note != "" {
 		notes = append(notes, note)
+	}
+	if c.attrs != nil {
+		var attrs []string
+		for _, name := range slices.Sorted(maps.Keys(c.attrs)) {
+			attrs = append(attrs, fmt.Sprintf("%s=%.200q", text.Path(name), c.attrs[name]))
+		}
+		notes = append(notes, "its attributes become "+cmp.Or(strings.Join(attrs, ", "), "none"))
+	}
+	if c.New.Twin != "" && c.New.Twin != c.Path {
+		notes = append(notes, "a hard link to "+text.Path(fsx.Base(c.New.Twin)))
 	}
 	return notes
 }
@@ -386,6 +408,7 @@ func (r *Review) otherScopes(ctx context.Context, out *printer) {
 
 // Redact makes sure that nothing shows the content of the paths for which hidden is true.
 func (r *Review) Redact(hidden func(path string) bool) {
+	r.redacted = hidden
 	for _, c := range r.Changes {
 		if c.From != nil && hidden(c.From.Path) || hidden(c.Path) && !c.Hidden {
 			if c.From != nil {

@@ -93,15 +93,25 @@ func (v viewer) addMerged() error {
 		if isCurrent || !canBeShown(c.New) || v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
 			continue
 		}
-		v.add(overlay.Entry{Path: e.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+		v.add(c.asRebased(e.Path))
 	}
 	for path, c := range v.changes {
 		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && canBeShown(c.New) && !c.Old.Same(c.New) {
 			v.tied[path] = v.tied[path] || v.review.git.IsAdded(path) // the index needs it
-			v.add(overlay.Entry{Path: path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+			v.add(c.asRebased(path))
 		}
 	}
 	return nil
+}
+
+// asRebased returns the entry that leads from the real file to the merged one. It holds the real content that was
+// merged: the user may save again before a layer has stored that, and a base without content can only be a conflict.
+func (c *Change) asRebased(path string) overlay.Entry {
+	e := overlay.Entry{Path: path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
+	if c.oldText != nil {
+		e.Before.Source = fsx.InMemory(c.oldText)
+	}
+	return e
 }
 
 func canBeShown(v overlay.Version) bool {

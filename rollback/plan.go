@@ -33,6 +33,14 @@ type Content struct {
 	Owner  Owner  // if it is not known, an entry that is replaced hands on its own
 	Mtime  int64  // 0 for now
 	Source Source // if it is a whole file, its attributes are copied too
+
+	// Original, if set, is a file with this content and mode that the path is to be another name of: the Path of an
+	// earlier Op, or a file that is there already. Where no link can be made, the path gets a copy. Mtime is not set.
+	Original string
+	// UserAttrs, unless nil, are all the user attributes that the file gets.
+	UserAttrs map[string][]byte
+	// KeepsCapability means that the content is the user's own, so that it may have its capability still.
+	KeepsCapability bool
 }
 
 // Plan is a transaction to make.

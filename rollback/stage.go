@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/ws/ws/internal/fsx"
@@ -65,11 +66,15 @@ func (t *Transaction) createAll(ctx context.Context, entries []staged) error {
 		}
 	}
 	err := fsx.Parallel(len(entries), func(i int) error {
-		if err := ctx.Err(); err != nil || entries[i].content().Mode.IsDir() {
+		c := entries[i].content()
+		if err := ctx.Err(); err != nil || c.Mode.IsDir() || c.Original != "" {
 			return err
 		}
 		return t.create(entries[i])
 	})
+	if err == nil {
+		err = t.linkAll(entries)
+	}
 	if err != nil {
 		return err
 	}
@@ -198,6 +203,11 @@ func (t *Transaction) create(e staged) (err error) {
 			return err
 		}
 	}
+	if c.UserAttrs != nil {
+		attrs.Xattrs = maps.Collect(maps.All(attrs.Xattrs))
+		maps.DeleteFunc(attrs.Xattrs, func(name string, _ []byte) bool { return strings.HasPrefix(name, "user.") })
+		maps.Copy(attrs.Xattrs, c.UserAttrs)
+	}
 	c.Owner.SetIn(&attrs)
 	// It would otherwise keep the label of the state directory, where it is made.
 	if e.label != nil && attrs.Xattrs[selinuxLabel] == nil && !c.Mode.IsLink() {
@@ -208,12 +218,17 @@ func (t *Transaction) create(e staged) (err error) {
 		return err
 	}
 	st, err := file.Stat()
+	t.noteStaged(e, st)
+	return err
+}
+
+// noteStaged gives an entry's swap what it needs to know the entry again.
+func (t *Transaction) noteStaged(e staged, st fsx.Stat) {
 	if e.rel == "" {
 		e.swap.NewIno = st.Ino
 	}
 	atomic.AddUint64(&e.swap.NewMark, mark(e.rel, st))
 	t.tick()
-	return err
 }
 
 func (t *Transaction) createOther(at string, c Content, attrs *fsx.Attrs) (fsx.File, error) {
@@ -239,6 +254,9 @@ func (t *Transaction) fill(file fsx.File, e staged, attrs *fsx.Attrs) error {
 	err := c.Source.Use(t.fs, c.Size, func(from io.ReaderAt) error {
 		if source, whole := from.(fsx.File); whole {
 			adopt(source, attrs)
+			if e.backup || c.KeepsCapability {
+				keepCapability(source.Xattrs(), attrs)
+			}
 		}
 		hash, err := fsx.Stream(file, from, c.Size)
 		if err == nil && !e.backup && hash != c.Hash {
@@ -270,6 +288,13 @@ func adopt(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
 	return st
 }
 
+func keepCapability(from map[string][]byte, attrs *fsx.Attrs) {
+	if capability := from[fsx.Capability]; capability != nil {
+		attrs.Xattrs = maps.Collect(maps.All(attrs.Xattrs))
+		attrs.Xattrs[fsx.Capability] = capability
+	}
+}
+
 // inherit keeps what belongs to the place rather than to the content: the owner,
 // group, ACL, label and user attributes of the entry being replaced.
 func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
@@ -297,6 +322,9 @@ func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
 	const acl = "system.posix_acl_access"
 	place := map[string][]byte{selinuxLabel: kept[selinuxLabel], acl: kept[acl]}
 	maps.DeleteFunc(place, func(_ string, value []byte) bool { return value == nil })
+	if op.New.KeepsCapability {
+		keepCapability(kept, attrs)
+	}
 	maps.Copy(fsx.Portable(kept), attrs.Xattrs)
 	maps.Copy(kept, place)
 	attrs.Xattrs = kept

@@ -37,6 +37,8 @@ type ApplyOptions struct {
 	// Caches also adds to the real tool caches the files that only the workspace's have, even
 	// if it is closed. No review, digest or check covers them, and Undo leaves them.
 	Caches bool
+	// All takes what the workspace's Marks drop too.
+	All bool
 }
 
 // Outcome is what an operation did, or would have done. When conflicts, findings,
@@ -53,6 +55,8 @@ type Outcome struct {
 	Caches         *CachesAdded // nil unless ApplyOptions.Caches was carried out
 	// NeededCaches lists directories that the project seems to need, and that ApplyOptions.Caches would add to.
 	NeededCaches []string
+	// LeftOut names what stays pending, wholly or in part, because the workspace's Marks drop it.
+	LeftOut []string
 }
 
 // CachesAdded is what an Apply added to the real tool caches, or would have.
@@ -82,6 +86,7 @@ func outcomeOf(o pending.Outcome) Outcome {
 		Applied:        o.Applied,
 		Caches:         (*CachesAdded)(o.Caches),
 		NeededCaches:   o.NeededCaches,
+		LeftOut:        o.LeftOut,
 	}
 	for _, c := range o.Checks {
 		outcome.Checks = append(outcome.Checks, CheckResult{c.Name, c.OK, c.Skipped, c.ExitCode, c.Duration, c.Output})
@@ -108,6 +113,7 @@ func (w *Workspace) Apply(ctx context.Context, o ApplyOptions) (*Outcome, error)
 		NoVerify:  o.NoVerify,
 		NoIgnored: o.NoIgnored,
 		Caches:    o.Caches,
+		All:       o.All,
 	})
 	if done == nil {
 		return nil, err
@@ -163,6 +169,8 @@ func (w *Workspace) Export(ctx context.Context, branch string) (commit string, e
 type ExportOptions struct {
 	Branch  string
 	Message string // of the commit for what the task left uncommitted; default a list of the steps
+	// Allow lists the rules whose findings don't stop it: "damaged" and "dropped".
+	Allow []string
 }
 
 // ExportWith is Export with more options.

@@ -14,6 +14,8 @@ import (
 type PushOptions struct {
 	Ignored      bool // carry the files that git ignores too
 	AllowSecrets bool // go on although a step holds a credential
+	// Allow lists more rules whose findings don't stop it: "damaged" and "dropped".
+	Allow []string
 }
 
 // Pushed is what a Push did.

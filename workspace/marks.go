@@ -14,6 +14,7 @@ import (
 //	Viewed    they have read it
 //	Dropped   they don't want it applied
 //	Without   or only not the edits at these review.Diff.Starts
+//	Paths     the absolute paths that it is about, unless that is only the file Name
 type Mark = pending.Mark
 
 // Marks returns what KeepMarks was last given. They last until the workspace closes.
@@ -22,7 +23,8 @@ func (w *Workspace) Marks(ctx context.Context) (map[string]Mark, error) {
 }
 
 // KeepMarks stores the marks of a review, each under the review.DigestOf its
-// changes, so that it stops counting when those do. They have no effect on Apply.
+// changes, so that it stops counting when those do.
+// Apply leaves pending what they drop, unless ApplyOptions.All is set.
 func (w *Workspace) KeepMarks(ctx context.Context, marks map[string]Mark) error {
 	return pending.KeepMarks(ctx, w.inner, marks)
 }

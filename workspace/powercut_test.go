@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 	"golang.org/x/sys/unix"
 )
@@ -121,6 +123,9 @@ func TestPowerCut(t *testing.T) {
 			}
 
 			cutDuringSession(d, f)
+			cutAfterSyncs(d, f)
+			cutAfterCaching(d, f)
+			cutUnderTask(d, f)
 			// The step's record is on disk, but its files never were.
 			before := f.tree()
 			f.try("seq 100000 > torn", workspace.Sandbox{})
@@ -161,4 +166,81 @@ func cutDuringSession(d disk, f *fixture) {
 		_, err = f.Discard(background, workspace.DiscardOptions{})
 		f.must(err)
 	}
+}
+
+// cutAfterSyncs wants what was synced to be whole: by a task, by a checkpoint, and in the background.
+func cutAfterSyncs(d disk, f *fixture) {
+	const isWhole = "seq 100000 | cmp - work"
+	discard := func() {
+		_, err := f.Discard(background, workspace.DiscardOptions{})
+		f.must(err)
+	}
+	for _, write := range []string{"seq 100000 > work; sync work", "seq 100000 | dd of=work oflag=dsync status=none"} {
+		f.try(write, workspace.Sandbox{})
+		d.cutPower()
+		f.try(isWhole, workspace.Sandbox{})
+		discard()
+	}
+
+	session := f.startSession()
+	f.in(session, "seq 100000 > work")
+	_, err := session.Checkpoint(background, "")
+	f.must(err)
+	d.cutPower(session)
+	f.try(isWhole, workspace.Sandbox{})
+	discard()
+
+	f.try("seq 100000 > work", workspace.Sandbox{})
+	awaitBackgroundSync(d, f)
+	d.cutPower()
+	f.try(isWhole, workspace.Sandbox{})
+	discard()
+}
+
+// awaitBackgroundSync returns once the state has a note that all so far is on the disk.
+func awaitBackgroundSync(d disk, f *fixture) {
+	f.sh(`touch ~/now; for _ in $(seq 600); do
+		find ~ -path '*/synced/*-*' -newer ~/now | grep -q . && exit; sleep 0.1; done; exit 1`)
+	d.run("sync", "-f", d.dir) // for the note itself
+}
+
+// cutAfterCaching wants a cache to outlast a restart, and to be dropped if a file of it may be torn.
+func cutAfterCaching(d disk, f *fixture) {
+	f.try("mkdir -p ~/.cache; seq 100000 > ~/.cache/old; echo 1 > step", workspace.Sandbox{})
+	awaitBackgroundSync(d, f)
+	d.cutPower()
+	f.try("seq 100000 | cmp - ~/.cache/old; seq 100000 > ~/.cache/new", workspace.Sandbox{})
+	_, err := f.Project().AuditHead(background) // the new file's name is on disk, and its content is not
+	f.must(err)
+	d.cutPower()
+	f.try("test ! -e ~/.cache/new || seq 100000 | cmp - ~/.cache/new", workspace.Sandbox{})
+	_, err = f.Discard(background, workspace.DiscardOptions{})
+	f.must(err)
+}
+
+// cutUnderTask wants only a running task's latest writes to be in doubt, and those to be applied on the user's word.
+func cutUnderTask(d disk, f *fixture) {
+	session, err := f.Start(background, workspace.Command{Argv: []string{"sh", "-c", "seq 1000 > early; sleep 600"}})
+	f.must(err)
+	f.sh(`for _ in $(seq 600); do find ~ -path '*/keep/*/early' | grep -q . && exit; sleep 0.1; done; exit 1`)
+	awaitBackgroundSync(d, f)
+	f.sh(`for early in $(find ~ -path '*/keep/*/early'); do echo late > ${early%early}late; done; sync -f .`)
+	d.cutPower(session)
+
+	status, err := f.Review(background, workspace.ReviewOptions{})
+	f.must(err)
+	isOther := func(found review.Finding) bool { return found.Rule != review.Damaged }
+	damaged := slices.DeleteFunc(status.Findings, isOther)
+	if len(damaged) != 1 || damaged[0].Path != "late" {
+		f.t.Fatalf("want only late to be in doubt: %v", damaged)
+	}
+	if _, err := f.Push(background, d.dir+"/work.ws", workspace.PushOptions{}); err == nil {
+		f.t.Fatalf("a file that is in doubt was pushed")
+	}
+	if _, err := f.Apply(background, workspace.ApplyOptions{}); err == nil {
+		f.t.Fatalf("a file that is in doubt was applied")
+	}
+	_, err = f.Apply(background, workspace.ApplyOptions{Allow: []string{review.Damaged}})
+	f.must(err)
+	f.sh("seq 1000 | cmp - early; grep -qx late late")
 }

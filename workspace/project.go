@@ -111,6 +111,10 @@ func (w *Workspace) Name() string {
 	return w.inner.Name
 }
 
+// CheckKnown fails with ErrUsage if the project has never had a workspace of this name, other than "default", or if
+// this process is in a sandbox that hides the workspaces. To other methods, such a workspace has no changes.
+func (w *Workspace) CheckKnown(ctx context.Context) error { return w.inner.CheckKnown(ctx) }
+
 // Project returns the project that the workspace is over.
 func (w *Workspace) Project() *Project {
 	return w.project

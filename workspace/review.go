@@ -91,7 +91,7 @@ type Info struct {
 	Removed   int       `json:"removed_lines"`
 	Conflicts int       `json:"conflicts"`
 	Findings  int       `json:"findings"`
-	Bytes     int64     `json:"bytes"`             // of its changed files, without caches
+	Bytes     int64     `json:"bytes"`             // on disk: its steps, caches and /tmp
 	Problem   string    `json:"problem,omitempty"` // why its changes can't be read
 	// SameAs is the first workspace in the list that changes the project's files in the same way.
 	SameAs string `json:"same_as,omitempty"`
@@ -101,6 +101,19 @@ type Info struct {
 func (p *Project) Names(ctx context.Context) ([]string, error) {
 	state, err := p.inner.Store.Current(ctx)
 	return slices.DeleteFunc(state.Names(), func(name string) bool { return state.Head(name).IsOnlyWarm() }), err
+}
+
+// Others returns the names of the project's other workspaces that have changes, or a running task.
+func (w *Workspace) Others(ctx context.Context) ([]string, error) {
+	state, err := w.inner.Project.Store.Current(ctx)
+	others := []string{}
+	for _, name := range state.Names() {
+		h := state.Head(name)
+		if name != w.Name() && (len(h.Stack) > 0 || h.HasRun() && !h.Run.Warm) {
+			others = append(others, name)
+		}
+	}
+	return others, err
 }
 
 // List describes the project's workspaces.

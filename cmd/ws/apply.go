@@ -10,11 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func dryRunFlag() cli.Flag {
@@ -40,11 +41,12 @@ func applyCommand() command {
 			excludeFlag(),
 			noIgnoredFlag(),
 			switchFlag("caches", "also add what the workspace put in tool caches to the real ones, unreviewed"),
+			switchFlag("all", "also apply what you dropped in ws review -i"),
 			allowFlag(),
 			switchFlag("no-verify", "skip the configured checks"),
 			switchFlag("patch", "ask about each hunk", "p"),
 		},
-		action: inWorkspace(applyAction),
+		action: inKnownWorkspace(applyAction),
 	}
 }
 
@@ -60,6 +62,7 @@ func applyAction(c *call, w *workspace.Workspace) error {
 		NoVerify:  f.Bool("no-verify"),
 		NoIgnored: f.Bool("no-ignored"),
 		Caches:    f.Bool("caches"),
+		All:       f.Bool("all"),
 	}
 	if f.IsSet("expect") && o.Expect == "" {
 		return c.usage("the digest is empty")
@@ -92,6 +95,7 @@ func (c *call) applyChoice(w *workspace.Workspace, choice *tui.Choice, o workspa
 		c.say("nothing was applied")
 		return nil
 	}
+	o.All = true
 	o.Skip = choice.Skip
 	o.Partial = choice.Partial
 	o.Expect = choice.Digest
@@ -112,7 +116,8 @@ func (c *call) apply(w *workspace.Workspace, o workspace.ApplyOptions) error {
 		}
 	}
 	report := c.lazily(func() any { return outcome.Report() })
-	return c.conclude(err, human, report, object{"applied": outcome.Applied})
+	more := object{"applied": outcome.Applied, "left_out": append([]string{}, outcome.LeftOut...)}
+	return c.conclude(err, human, report, more)
 }
 
 func (c *call) sayApplied(
@@ -120,6 +125,10 @@ func (c *call) sayApplied(
 ) {
 	summary := outcome.Summary(false)
 	flag := nameFlag(w.Name())
+	if len(outcome.LeftOut) > 0 {
+		defer c.say("left pending, as you dropped it in ws review -i: %s; ws apply%s --all takes that too",
+			text.Line(text.Some(outcome.LeftOut, 5)), flag)
+	}
 	onlyOutside := outcome.Pending > 0 && outcome.Pending == outcome.PendingOutside
 	switch {
 	case summary == "" && onlyOutside && !o.Outside:
@@ -162,7 +171,7 @@ func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
 	}
 	for _, f := range outcome.Findings {
 		stoppedIt := f.Blocking && stopped
-		if stoppedIt || c.command.name == "gate" || f.FromCheck {
+		if stoppedIt || c.command.name == "gate" || f.FromCheck || f.Rule == "unfinished" {
 			c.say("%s", f)
 		}
 	}

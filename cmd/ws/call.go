@@ -12,8 +12,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/workspace"
 )
 
 // call is one invocation.
@@ -68,9 +69,8 @@ func (c *call) project() (*workspace.Project, error) {
 		}
 		dir = filepath.Join(dir, next)
 	}
-	if name := os.Getenv("WS_SANDBOX"); name != "" && os.Getenv("WS_HOME") == "" && !c.command.wraps {
-		c.say("this is inside the sandbox of workspace %q, "+
-			"from where its changes can't be seen or applied; leave it first", name)
+	if name := os.Getenv("WS_SANDBOX"); name != "" && os.Getenv("WS_HOME") == "" && c.command.name == "list" {
+		c.say("this is inside the sandbox of workspace %q, from where the workspaces can't be seen", name)
 	}
 	c.meter.start()
 	return workspace.Open(workspace.Options{
@@ -115,6 +115,16 @@ func inWorkspace(action func(*call, *workspace.Workspace) error) func(*call) err
 		}
 		return action(c, w)
 	}
+}
+
+// inKnownWorkspace is inWorkspace for a command that can't make a workspace.
+func inKnownWorkspace(action func(*call, *workspace.Workspace) error) func(*call) error {
+	return inWorkspace(func(c *call, w *workspace.Workspace) error {
+		if err := w.CheckKnown(context.Background()); err != nil {
+			return err
+		}
+		return action(c, w)
+	})
 }
 
 // interruptible returns a context that Ctrl-C ends, so that work in hand is

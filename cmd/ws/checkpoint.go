@@ -5,8 +5,9 @@ package main
 import (
 	"context"
 
-	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/workspace"
 )
 
 func checkpointCommand() command {
@@ -44,6 +45,9 @@ func (c *call) checkpoint(label string) (workspace.Checkpointed, error) {
 		return workspace.CheckpointInside(label)
 	}
 	w, err := c.workspace()
+	if err == nil {
+		err = w.CheckKnown(context.Background())
+	}
 	if err != nil {
 		return workspace.Checkpointed{}, err
 	}

@@ -6,10 +6,11 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func discardCommand() command {
@@ -27,7 +28,7 @@ func discardCommand() command {
 			switchFlag("purge",
 				"free the space at once, with that of its rewinds and earlier discards; this can't be undone"),
 		},
-		action: inWorkspace(discardAction),
+		action: inKnownWorkspace(discardAction),
 	}
 }
 

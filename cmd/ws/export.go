@@ -6,8 +6,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/workspace"
 )
 
 func exportCommand() command {
@@ -18,12 +19,13 @@ func exportCommand() command {
 		flags: []cli.Flag{
 			valueFlag("branch", "the `NAME` of the new branch", "b"),
 			valueFlag("message", "the `MESSAGE` of the commit (default: a list of the steps)", "m"),
+			allowFlag(),
 			liveFlag(),
 		},
 		details: "The branch has the task's commits, and one more for the lines that it left uncommitted, " +
 			"without yours.\n" +
 			"The working tree, the index and HEAD stay as they are.",
-		action: inWorkspace(exportAction),
+		action: inKnownWorkspace(exportAction),
 	}
 }
 
@@ -33,7 +35,8 @@ func exportAction(c *call, w *workspace.Workspace) error {
 	if c.flags.IsSet("message") && strings.TrimSpace(message) == "" {
 		return c.usage("the message is empty")
 	}
-	commit, err := w.ExportWith(context.Background(), workspace.ExportOptions{Branch: branch, Message: message})
+	o := workspace.ExportOptions{Branch: branch, Message: message, Allow: c.flags.StringSlice("allow")}
+	commit, err := w.ExportWith(context.Background(), o)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ func forkCommand() command {
 		args:    "NAME",
 		summary: "copy the workspace under a new name",
 		most:    1,
-		action:  inWorkspace(forkAction),
+		action:  inKnownWorkspace(forkAction),
 	}
 }
 

@@ -50,7 +50,11 @@ func gateAction(c *call, p *workspace.Project) error {
 	human := func() {
 		c.explain(&done.Outcome, true)
 		if err == nil && len(done.Fixed) > 0 {
-			c.say("fixed and staged %s; take it back with: ws undo", text.Some(done.Fixed, 5))
+			takeBack := "; take it back with: ws undo"
+			if os.Getenv("WS_SANDBOX") != "" {
+				takeBack = "" // the user's ws knows the fixes only as changes of the task
+			}
+			c.say("fixed and staged %s%s", text.Some(done.Fixed, 5), takeBack)
 		}
 	}
 	report := c.lazily(func() any { return done.Report() })

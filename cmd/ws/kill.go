@@ -8,8 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/workspace"
 )
 
 func killCommand() command {
@@ -20,7 +21,7 @@ func killCommand() command {
 		details: "It also deletes a Job on Kubernetes that the workspace is the parent or an attempt of.\n" +
 			"The attempts that have ended are collected first, and the changes of the others are lost.",
 		flags:  []cli.Flag{valueFlag("grace", "send SIGTERM first, and SIGKILL only after `TIME`, such as 10s")},
-		action: inWorkspace(killAction),
+		action: inKnownWorkspace(killAction),
 	}
 }
 

@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func logCommand() command {
@@ -19,7 +20,7 @@ func logCommand() command {
 		name:    "log",
 		summary: "list the workspace's steps",
 		flags:   []cli.Flag{switchFlag("output", "instead, show what the workspace's attempt printed")},
-		action:  inWorkspace(logAction),
+		action:  inKnownWorkspace(logAction),
 	}
 }
 

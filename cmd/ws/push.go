@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 const placeDetails = "It is a reference in a registry, or a file if it starts with ./, ../ or /."
@@ -26,10 +27,10 @@ func pushCommand() command {
 		changes: true,
 		flags: []cli.Flag{
 			switchFlag("ignored", "carry the files that git ignores too"),
-			listFlag("allow", "don't stop for findings of `RULE`; only secret stops a push"),
+			listFlag("allow", "don't stop for findings of `RULE`; secret, damaged and dropped stop a push"),
 			liveFlag(),
 		},
-		action: inWorkspace(pushAction),
+		action: inKnownWorkspace(pushAction),
 	}
 }
 
@@ -39,10 +40,11 @@ func pushAction(c *call, w *workspace.Workspace) error {
 	}
 	o := workspace.PushOptions{Ignored: c.flags.Bool("ignored")}
 	for _, rule := range c.flags.StringSlice("allow") {
-		if rule != "secret" {
-			return c.usage("--allow: only secret stops a push, and not %q", rule)
+		if rule == "secret" {
+			o.AllowSecrets = true
+		} else {
+			o.Allow = append(o.Allow, rule)
 		}
-		o.AllowSecrets = true
 	}
 	done, err := w.Push(interruptible(), c.args[0], o)
 	return c.conclude(err, func() {

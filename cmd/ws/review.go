@@ -11,11 +11,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 const largestNumber = 1 << 30 // that a flag takes
@@ -34,7 +35,7 @@ func reviewCommand() command {
 			switchFlag("interactive", "choose files and hunks in a terminal UI, then apply them", "i"),
 			valueFlag("step", "show only what step `N` did"),
 		}, showingFlags()...),
-		action: inWorkspace((*call).review),
+		action: inKnownWorkspace((*call).review),
 	}
 }
 

@@ -7,8 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/workspace"
 )
 
 func rewindCommand() command {
@@ -20,7 +21,7 @@ func rewindCommand() command {
 		most:    1,
 		details: "Step 0 is before the first. ws undo brings the later steps back.",
 		flags:   []cli.Flag{liveFlag()},
-		action:  inWorkspace(rewindAction),
+		action:  inKnownWorkspace(rewindAction),
 	}
 }
 

@@ -18,7 +18,7 @@ func showCommand() command {
 		args:    "PATH",
 		summary: "print the workspace's version of a file",
 		most:    1,
-		action:  inWorkspace(showAction),
+		action:  inKnownWorkspace(showAction),
 	}
 }
 

@@ -9,9 +9,10 @@ import (
 	"os"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func statusCommand() command {
@@ -21,7 +22,7 @@ func statusCommand() command {
 		summary: "list the pending changes, conflicts and findings",
 		most:    anyNumber,
 		flags:   []cli.Flag{excludeFlag(), noIgnoredFlag(), colorFlag()},
-		action:  inWorkspace(statusAction),
+		action:  inKnownWorkspace(statusAction),
 	}
 }
 
@@ -35,8 +36,12 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
+	others, err := w.Others(ctx)
+	if err != nil {
+		return err
+	}
 	if c.json {
-		return c.report(nil, status.Report())
+		return c.report(nil, status.Report(), object{"others": others})
 	}
 	state := ""
 	if status.Running {
@@ -59,7 +64,11 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	if status.Origin != nil {
 		fmt.Println(describeOrigin(*status.Origin))
 	}
-	return status.WriteStatus(ctx, os.Stdout, style)
+	err = status.WriteStatus(ctx, os.Stdout, style)
+	if len(others) > 0 {
+		c.say("other workspaces hold work: %s; see: ws list", text.Some(others, 5))
+	}
+	return err
 }
 
 func describeStill(why string, since workspace.Since, flag string) string {

@@ -5,9 +5,10 @@ package main
 import (
 	"context"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func syncCommand() command {
@@ -19,7 +20,7 @@ func syncCommand() command {
 			"until they are edited away. On a branch that you both moved, the task's commits are\n" +
 			"replayed on yours; if they collide, the rebase stays in progress in the workspace.",
 		flags:  []cli.Flag{liveFlag()},
-		action: inWorkspace(syncAction),
+		action: inKnownWorkspace(syncAction),
 	}
 }
 

@@ -172,7 +172,19 @@ func TestAReviewKeepsItsPlace(t *testing.T) {
 	term.ask(" ay", "again")
 	term.ask("ay", "applied 2 files.*outer> ")
 	term.ask("grep x a b c | xargs\n", "a:1x a:50x\\s")
+	term.ask("ws apply\n", "nothing to apply.*left pending, as you dropped it.*outer> ")
 	term.ask("ws review -i\n", "0 of 3 changes kept")
+	term.ask("q", "outer> ")
+	term.ask("ws apply --all\n", "applied 3 files.*outer> ")
+}
+
+func TestAPlainApplyLeavesWhatAReviewDropped(t *testing.T) {
+	term := newTerminal(t)
+	term.ask("seq 50 | tee a b > c; ws try sed -i '1s/$/x/; 50s/$/x/' a b c\n", "ws discard.*outer> ")
+	term.ask("ws review -i\n", "help")
+	term.ask("] ]] q", "nothing was applied.*outer> ") // the first hunk of a, and that of b
+	term.ask("ws try sh -c 'echo more >> b'; ws apply\n", "dropped it in ws review -i: a, b;.*outer> ")
+	term.ask("grep x a b c | xargs\n", "a:50x c:1x c:50x\\s")
 }
 
 // newMessyTerminal has a script, ui, that takes the terminal over as a full-screen program

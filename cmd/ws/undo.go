@@ -5,9 +5,10 @@ package main
 import (
 	"fmt"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
-	"github.com/urfave/cli/v2"
 )
 
 func undoCommand() command {
@@ -24,7 +25,7 @@ func undoCommand() command {
 				"settle conflicts for `SIDE`: mine keeps a later edit, workspace what was there before the apply"),
 			allowFlag(),
 		},
-		action: inWorkspace(undoAction),
+		action: inKnownWorkspace(undoAction),
 	}
 }
 

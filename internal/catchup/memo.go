@@ -17,6 +17,7 @@ import (
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/outputs"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
 )
@@ -25,12 +26,12 @@ import (
 // torn or of another format matches nothing. Its first line is this struct, as JSON.
 // The rest is the watched paths, each after a letter for its kind and before a NUL.
 type memo struct {
-	Key       string     `json:"key"`
-	Stack     []string   `json:"stack"`
-	CatchUp   []string   `json:"catch_up"`
-	Conflicts []text.Raw `json:"conflicts"`
-	Builds    builds     `json:"builds"`
-	Digest    string     `json:"digest"` // of the watched paths and their metadata; "" if that can't be relied on
+	Key       string         `json:"key"`
+	Stack     []string       `json:"stack"`
+	CatchUp   []string       `json:"catch_up"`
+	Conflicts []text.Raw     `json:"conflicts"`
+	Builds    outputs.Builds `json:"builds"`
+	Digest    string         `json:"digest"` // of the watched paths and their metadata; "" if that can't be relied on
 
 	watched []string
 	stats   []fsx.Stat
@@ -69,7 +70,7 @@ func (m memo) holds(ctx context.Context) bool {
 		}
 		m.lookAt(batch)
 	}
-	return m.Digest == m.digest() && !m.Builds.haveChanged(m.isWatchedFile)
+	return m.Digest == m.digest() && !m.Builds.HaveChanged(m.isWatchedFile)
 }
 
 // isWatchedFile reports whether the digest covers a regular file.

@@ -30,7 +30,7 @@ type timing struct {
 }
 
 // retime returns the layer with its times set, and with entries for other files that need new ones.
-func (t timing) retime(layer []overlay.Entry) ([]overlay.Entry, builds) {
+func (t timing) retime(layer []overlay.Entry) ([]overlay.Entry, outputs.Builds) {
 	now := time.Now().UnixNano()
 	layer = overlay.Compose(t.uncoveredAgain(layer), layer)
 	var merged []*overlay.Entry
@@ -99,7 +99,7 @@ func (t timing) ageMergedOutputs(merged []*overlay.Entry) {
 	for i, e := range merged {
 		paths[i] = e.Path
 	}
-	isOutput := t.outputsAmong(paths)
+	isOutput, _ := t.outputsAmong(paths)
 	for _, e := range merged {
 		if own := overlay.Find(t.entries, e.Path); own != nil && isOutput[e.Path] {
 			e.After.Mtime = min(own.After.Mtime, e.Before.Mtime)
@@ -107,18 +107,19 @@ func (t timing) ageMergedOutputs(merged []*overlay.Entry) {
 	}
 }
 
-// outputsAmong tells which of some files a build has made.
-func (t timing) outputsAmong(paths []string) map[string]bool {
+// outputsAmong tells which of some files a build has made. tops has the outermost ignored path of each.
+func (t timing) outputsAmong(paths []string) (built map[string]bool, tops map[string]string) {
 	paths = slices.SortedFunc(slices.Values(paths), fsx.Compare)
 	candidates := make([]gitrepo.Candidate, len(paths))
 	for i, path := range paths {
 		candidates[i].Path = path
 	}
-	built := map[string]bool{}
+	built, tops = map[string]bool{}, map[string]string{}
 	for i, ignored := range t.repo.Ignored(t.ctx, candidates) {
 		built[paths[i]] = ignored != "" || t.looksBuilt(paths[i])
+		tops[paths[i]] = ignored
 	}
-	return built
+	return built, tops
 }
 
 func (t timing) looksBuilt(path string) bool {
@@ -131,7 +132,7 @@ func (t timing) looksBuilt(path string) bool {
 }
 
 // overtakeBuilds makes the sources that differ from the real ones newer than the real project's outputs.
-func (t timing) overtakeBuilds(layer []overlay.Entry) ([]overlay.Entry, builds) {
+func (t timing) overtakeBuilds(layer []overlay.Entry) ([]overlay.Entry, outputs.Builds) {
 	view := overlay.Compose(t.entries, layer)
 	var sources []overlay.Entry
 	for _, e := range view {
@@ -141,9 +142,9 @@ func (t timing) overtakeBuilds(layer []overlay.Entry) ([]overlay.Entry, builds) 
 			sources = append(sources, e)
 		}
 	}
-	b := buildsAround(t.root, sources)
-	newer := b.scan(nil)
-	b.note(newer)
+	b := outputs.Around(t.root, sources)
+	newer := b.Scan(nil)
+	b.Note(newer)
 	maps.DeleteFunc(newer, func(path string, _ int64) bool { return overlay.Find(view, path) != nil })
 	if len(newer) == 0 {
 		return layer, b
@@ -152,21 +153,30 @@ func (t timing) overtakeBuilds(layer []overlay.Entry) ([]overlay.Entry, builds) 
 	for _, e := range sources {
 		paths = append(paths, e.Path)
 	}
-	isOutput := t.outputsAmong(paths)
-	built := int64(0)
+	isOutput, tops := t.outputsAmong(paths)
+	built, edited := int64(0), int64(0)
 	for path, mtime := range newer {
 		if isOutput[path] {
 			built = max(built, mtime)
+		} else {
+			edited = max(edited, mtime)
 		}
 	}
 	var touched []overlay.Entry
 	for _, e := range sources {
-		if !isOutput[e.Path] && e.After.Mtime <= built {
+		if e.After.Mtime > built {
+			continue
+		}
+		if !isOutput[e.Path] || outputs.CanOvertake(e.Path, e.After.Mtime, edited) &&
+			outputs.MayBeSource(e.Path, tops[e.Path], e.After) {
 			entry := overlay.Entry{Path: e.Path, Before: e.After, After: e.After}
 			if own := overlay.Find(layer, e.Path); own != nil {
 				entry = *own
 			}
-			entry.After.Mtime = built + 1
+			entry.After.Mtime = built + 2
+			if isOutput[e.Path] {
+				entry.After.Mtime-- // if it is an output after all, it is built again
+			}
 			touched = append(touched, entry)
 		}
 	}

@@ -170,6 +170,9 @@ func Readlink(path string) (string, error) {
 	return string(target[:max(n, 0)]), pathError("readlink", path, err)
 }
 
+// Link is HardLink, for a caller that has an FS.
+func (disk) Link(from, to string) error { return HardLink(from, to) }
+
 // HardLink gives the file at from the second name to.
 func HardLink(from, to string) error {
 	fd, err := openToRead(from, unix.O_PATH)

@@ -5,6 +5,7 @@ package fsx
 import (
 	"io"
 	"io/fs"
+	"maps"
 	"strings"
 	"time"
 
@@ -70,7 +71,7 @@ func (m Mode) IsLink() bool    { return m.Type() == Link }
 // Stat describes one entry. Times are nanoseconds since 1970.
 type Stat struct {
 	Mode
-	UID, GID            uint32
+	UID, GID, Links     uint32 // Links is how many names it has
 	Ino, Device         uint64 // Device is what a device node stands for
 	Size, Used          int64  // Used is the space taken
 	Mtime, Ctime, Btime int64
@@ -95,6 +96,16 @@ func Portable(xattrs map[string][]byte) map[string][]byte {
 			delete(xattrs, name)
 		}
 	}
+	return xattrs
+}
+
+// Capability is the attribute that gives a program privileges.
+const Capability = "security.capability"
+
+// UserAttrs returns those of a file's attributes that are the user's own.
+func UserAttrs(file File) map[string][]byte {
+	xattrs := Portable(file.Xattrs())
+	maps.DeleteFunc(xattrs, func(name string, _ []byte) bool { return !strings.HasPrefix(name, "user.") })
 	return xattrs
 }
 

@@ -83,6 +83,7 @@ func StatAt(dir int, name string) (Stat, error) {
 		Mode:   Mode(x.Mode),
 		UID:    x.Uid,
 		GID:    x.Gid,
+		Links:  x.Nlink,
 		Ino:    x.Ino,
 		Device: unix.Mkdev(x.Rdev_major, x.Rdev_minor),
 		Size:   int64(x.Size),

@@ -72,8 +72,15 @@ func checkMerged(
 	}
 	defer t.close()
 	suite := newSuite(config, "apply")
+	planned, err := t.entries(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for _, check := range suite.fixers {
 		result, err := t.runCheck(ctx, check, suite.sandbox)
+		if err == nil {
+			_, err = t.takeBack(ctx, planned, nil) // an apply takes no fixes, so no other check may see them
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -61,6 +61,7 @@ type gate struct {
 	changes *review.Review
 
 	box        *throwaway
+	asStaged   []overlay.Entry // what the box held before any fixer ran
 	fixes      []overlay.Entry // from the staged files to the fixed ones, as they are checked out
 	fixedBlobs []overlay.Entry // the same, as they are committed
 }
@@ -191,6 +192,12 @@ func (g *gate) name(path string) string { return path[len(g.commit.Top)+1:] }
 func (g *gate) run(ctx context.Context) (results []pending.CheckResult, _ error) {
 	if err := g.showAsStaged(ctx); err != nil {
 		return nil, err
+	}
+	if g.options.Fix || len(g.suite.fixers) > 0 {
+		var err error
+		if g.asStaged, err = g.box.entries(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if len(g.options.Argv) > 0 {
 		result, err := g.runCommand(ctx)

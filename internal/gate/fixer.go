@@ -34,6 +34,9 @@ func (g *gate) runFixer(
 		if err != nil {
 			return result, err
 		}
+		if err := g.dropOtherEdits(ctx); err != nil {
+			return result, err
+		}
 		tryAgain := !result.OK && len(fixed) > 0
 		othersFollow := len(g.options.Argv) == 0 && g.suite.size() > 1
 		if len(fixed) > 0 && (tryAgain || othersFollow) {
@@ -47,6 +50,22 @@ func (g *gate) runFixer(
 	}
 	result.Duration = time.Since(began)
 	return result, nil
+}
+
+// dropOtherEdits takes out of the sandbox what a fixer has changed beyond its fixes. The commit will not have that,
+// so no check may pass because of it.
+func (g *gate) dropOtherEdits(ctx context.Context) error {
+	dropped, err := g.box.takeBack(ctx, g.asStaged, g.fixes)
+	var names []string
+	for _, path := range dropped {
+		if overlay.Find(g.commit.Changes, path) == nil {
+			names = append(names, text.Path(g.changes.Name(path)))
+		}
+	}
+	if len(names) > 0 {
+		g.project.Notify("a fixer's changes to files with nothing staged are dropped: " + text.Some(names, 5))
+	}
+	return err
 }
 
 // updateFixes reads the fixes anew, and returns the files whose fix is not what it was.

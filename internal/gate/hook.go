@@ -3,6 +3,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,10 +21,22 @@ import (
 )
 
 // A hook that can't take a block is moved aside, and run by one that does.
-const (
-	asideSuffix = ".before-ws"
-	ownHook     = "#!/bin/sh\n" + `if [ -x "$0` + asideSuffix + `" ]; then exec "$0` + asideSuffix + `" "$@"; fi` + "\n"
-)
+const asideSuffix = ".before-ws"
+
+const ownHook = `#!/bin/sh
+[ -x "$0.before-ws" ] || exit 0
+# The earlier hook may go by its name, and by what is around it. So it runs from a twin of this directory.
+hooks=$(cd "${0%/*}" && pwd) && twin=$(mktemp -d "$hooks.XXXXXX") || exit
+trap 'rm -rf "$twin"' EXIT
+trap 'exit 1' HUP INT TERM
+echo '*' >"$twin/.gitignore"
+ln -s "$hooks"/* "$hooks"/.[!.]* "$twin" 2>/dev/null
+ln -sf "$hooks/pre-commit.before-ws" "$twin/pre-commit" || exit
+"$twin/pre-commit" "$@"
+`
+
+// firstOwnHook is what the first releases wrote in the place of ownHook. It ran the earlier hook under another name.
+const firstOwnHook = "#!/bin/sh\n" + `if [ -x "$0.before-ws" ]; then exec "$0.before-ws" "$@"; fi` + "\n"
 
 const needWS = `command -v ws >/dev/null 2>&1 || { echo "pre-commit: ws is not on PATH, so the commit is refused; ` +
 	`install it, or skip the gate with git commit --no-verify" >&2; exit 1; }`
@@ -100,6 +113,8 @@ func InstallHook(ctx context.Context, p *project.Project) (string, error) {
 		p.Notify("core.hooksPath is set for all your repositories, so the gate will run in them all")
 	}
 	switch {
+	case st.IsRegular() && installed.ReplaceAllString(script, "") == firstOwnHook:
+		block = cmp.Or(installed.FindString(script), block)
 	case installed.MatchString(script):
 		if !husky && st.IsRegular() && st.Mode&0o100 == 0 {
 			return path, fsx.Disk.Chmod(path, st.Mode|0o100) // or git would skip it
@@ -136,7 +151,7 @@ func UninstallHook(ctx context.Context, p *project.Project) (string, error) {
 	if rest == string(data) {
 		return "", nil
 	}
-	if rest != ownHook {
+	if rest != ownHook && rest != firstOwnHook {
 		target := project.Resolve(path)
 		return path, replaceFile(target, rest, fsx.Probe(target).Mode)
 	}

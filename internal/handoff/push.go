@@ -29,6 +29,7 @@ import (
 type PushOptions struct {
 	Ignored      bool
 	AllowSecrets bool
+	Allow        []string
 }
 
 // Pushed is what a Push did. workspace.Pushed explains the fields.
@@ -66,6 +67,9 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	err = session.AtRest(ctx, w, func(h *store.Head) (err error) {
 		if h == nil {
 			return w.Missing()
+		}
+		if err := pending.CheckFit(ctx, w, h, o.Allow, "ws push"+w.Flag()+" "+text.ShellWord(place)); err != nil {
+			return err
 		}
 		done.Steps = h.Step
 		summary, err = d.pack(ctx, w, h)
@@ -162,7 +166,8 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 		if err != nil {
 			return "", err
 		}
-		return d.Step(ctx, state)
+		state = overlay.Untorn(state) // the user has allowed those, if the latest state has any
+		return d.Step(ctx, overlay.Relocated(state, h.CopiesAt()))
 	}
 	for _, step := range steps {
 		carried := stepOf(step.Command)

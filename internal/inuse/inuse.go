@@ -14,8 +14,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
 )
 
 type answer int
@@ -102,6 +103,15 @@ func identify(path string) fileID {
 // visibleWriters lists what the processes that we may look at have open for writing.
 func visibleWriters() map[fileID]string {
 	writers := map[fileID]string{}
+	eachWriter(func(id fileID, pid, _ int) {
+		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+		writers[id] = fmt.Sprintf("%s (process %d)", strings.TrimSpace(string(name)), pid)
+	})
+	return writers
+}
+
+// eachWriter visits the descriptors of those processes that are open for writing to a regular file.
+func eachWriter(visit func(id fileID, pid, fd int)) {
 	processes, _ := os.ReadDir("/proc")
 	for _, process := range processes {
 		pid, err := strconv.Atoi(process.Name())
@@ -116,11 +126,10 @@ func visibleWriters() map[fileID]string {
 			if err != nil || link.Mode()&0o200 == 0 {
 				continue
 			}
-			name, _ := os.ReadFile(dir + "/comm")
-			process := fmt.Sprintf("%s (process %d)", strings.TrimSpace(string(name)), pid)
-			writers[identify(dir+"/fd/"+descriptor.Name())] = process
+			fd, _ := strconv.Atoi(descriptor.Name())
+			if id := identify(dir + "/fd/" + descriptor.Name()); id != (fileID{}) {
+				visit(id, pid, fd)
+			}
 		}
 	}
-	delete(writers, fileID{})
-	return writers
 }

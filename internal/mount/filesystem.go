@@ -18,6 +18,7 @@ import (
 
 // filesystem is what the nodes of a mount share.
 type filesystem struct {
+	point   string     // where it is mounted
 	mu      sync.Mutex // held for each request; it guards the nodes too
 	tree    *union.Tree
 	drafts  map[*node]bool // the nodes that have one

@@ -5,6 +5,7 @@ package mount
 import (
 	"context"
 	"io"
+	"math"
 	"syscall"
 	"time"
 
@@ -149,14 +150,38 @@ func (h *handle) Read(_ context.Context, data []byte, offset int64) (fuse.ReadRe
 	return fuse.ReadResultData(data[:count]), errno
 }
 
-func (h *handle) Write(_ context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
+// fromMapping stands in for the process of a write that the kernel makes for a mapped page.
+const fromMapping = math.MaxUint32
+
+// writeMarker shows a handle which writes those are. The library passes on a request's process, but not its flags.
+type writeMarker struct{ fuse.RawFileSystem }
+
+func (m writeMarker) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	return m.RawFileSystem.Write(cancel, marked(in), data)
+}
+
+func (m writeMarker) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
+	return m.RawFileSystem.Writev(cancel, marked(in), data)
+}
+
+func marked(in *fuse.WriteIn) *fuse.WriteIn {
+	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
+		in.Pid = fromMapping
+	}
+	return in
+}
+
+func (h *handle) Write(ctx context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
+	// The kernel writes a page through any handle of the file, even one that appends.
+	caller, _ := fuse.FromContext(ctx)
+	appends := h.appends && caller.Pid != fromMapping
 	count := 0
 	errno := h.node.fs.locked(func() (err error) {
 		// Looking at a file brings a draft that has been saved up to date. One that is gone keeps its draft.
 		if path, err := h.node.path(); err == nil && !h.node.draft.unsaved && !h.node.draft.nameless {
 			_, _ = h.node.fs.stat(h.node, path)
 		}
-		if h.appends {
+		if appends {
 			count, err = h.node.draft.append(data)
 		} else {
 			h.node.draft.touch()
@@ -177,7 +202,12 @@ func (h *handle) Flush(context.Context) syscall.Errno {
 
 // Fsync is the node's, so that it works on a directory too.
 func (n *node) Fsync(context.Context, fs.FileHandle, uint32) syscall.Errno {
-	return n.fs.locked(n.save)
+	return n.fs.locked(func() error {
+		if err := n.save(); err != nil || n.draft != nil && n.draft.isLock {
+			return err
+		}
+		return n.fs.tree.Sync()
+	})
 }
 
 func (h *handle) Release(context.Context) syscall.Errno {

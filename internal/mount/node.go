@@ -168,7 +168,7 @@ func (n *node) Readlink(ctx context.Context) (target []byte, _ syscall.Errno) {
 			return err
 		}
 		link, err := n.fs.tree.Readlink(path)
-		target = []byte(link)
+		target = []byte(n.fs.shownTarget(ctx, link))
 		return err
 	})
 	return target, errno

@@ -79,7 +79,7 @@ func runServer(root, name string) error {
 
 func (f *filesystem) mount(point string) (*fuse.Server, error) {
 	never := time.Duration(0) // each answer says how long it holds
-	return fs.Mount(point, &node{fs: f}, &fs.Options{
+	options := &fs.Options{
 		EntryTimeout:    &never,
 		AttrTimeout:     &never,
 		NullPermissions: true,
@@ -92,7 +92,14 @@ func (f *filesystem) mount(point string) (*fuse.Server, error) {
 			DisableReadDirPlus: true, // files are not cached, so it would only look at each twice
 			ExtraCapabilities:  fuse.CAP_ATOMIC_O_TRUNC,
 		},
-	})
+	}
+	f.point = point
+	server, err := fuse.NewServer(writeMarker{fs.NewNodeFS(&node{fs: f}, options)}, point, &options.MountOptions)
+	if err != nil {
+		return nil, err
+	}
+	go server.Serve()
+	return server, server.WaitMount()
 }
 
 // sayReady also lets go of the pipe that Start is reading.

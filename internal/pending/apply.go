@@ -6,17 +6,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ws/ws/internal/diff"
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/rollback"
 	"github.com/ws/ws/text"
 )
 
@@ -33,6 +39,7 @@ type ApplyOptions struct {
 	NoVerify  bool
 	NoIgnored bool
 	Caches    bool
+	All       bool
 }
 
 // Checked is what the configured checks said of one plan.
@@ -59,9 +66,33 @@ func Apply(
 		return a.outcome, err
 	}
 	err := session.AtRest(ctx, w, func(h *store.Head) error {
-		return s.Queue(ctx, func() error { return a.run(ctx, h, checked) })
+		return s.Queue(ctx, func() error {
+			for tries := 1; ; tries++ {
+				a = &application{workspace: w, config: config, options: o}
+				err := a.run(ctx, h, checked)
+				if tries == 3 || !awaitUsersGit(w.Project.Repo(), err) {
+					return err
+				}
+			}
+		})
 	})
 	return a.outcome, err
+}
+
+// awaitUsersGit reports whether a transaction has only met a git of the user's that has finished by now, such as an
+// editor's git status.
+func awaitUsersGit(repo gitrepo.Repo, failure error) bool {
+	const patience = time.Second
+	if changed, is := errors.AsType[*rollback.ChangedError](failure); is {
+		return changed.Path == repo.Dir+"/index"
+	}
+	locked, is := errors.AsType[*rollback.LockedError](failure)
+	for began := time.Now(); is && time.Since(began) < patience; time.Sleep(5 * time.Millisecond) {
+		if !fsx.Probe(locked.Path).Exists() {
+			return true
+		}
+	}
+	return false
 }
 
 // application is one Apply.
@@ -75,6 +106,7 @@ type application struct {
 	chosen  []overlay.Entry
 	rest    []overlay.Entry // what stays pending
 	taken   bool            // some entry leaves the workspace
+	dropped map[string]bool // the files that the user has left out, wholly or in part
 }
 
 func (a *application) run(ctx context.Context, h *store.Head, checked Checked) error {
@@ -128,6 +160,10 @@ func (a *application) settleCaches(ctx context.Context) error {
 // plan works out the outcome, short of checks.
 func (a *application) plan(ctx context.Context, h *store.Head) error {
 	w := a.workspace
+	leftOut, err := a.honourMarks(ctx, h)
+	if err != nil {
+		return err
+	}
 	entries, err := w.Project.Store.Layers.Fold(h.Layers())
 	if err == nil {
 		a.shown, err = asShown(ctx, w, h, entries, slices.Concat(a.options.Paths, a.options.Skip))
@@ -145,6 +181,15 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	if err != nil {
 		return err
 	}
+	if len(a.dropped) > 0 {
+		chosen, err = gitmerge.Unstaged(ctx, w.Project.Repo(), chosen, a.dropped)
+	}
+	if err != nil {
+		return err
+	}
+	if slices.Contains(a.options.Allow, review.Damaged) {
+		chosen = overlay.Untorn(chosen)
+	}
 	a.chosen = chosen
 	options.LeftOut = paths.leavesOut
 	preferring := options
@@ -160,7 +205,8 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	}
 	a.takeParts(r)
 	r.Classify(ctx)
-	rules := applyRules(a.config)
+	rules := headRules(w, a.config, h, r)
+	maps.Copy(rules.Dropped, a.dropped)
 	rules.OnlyBlocking = !a.options.DryRun
 	r.Inspect(ctx, rules)
 	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
@@ -169,6 +215,7 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 		Workspace:      w.Name,
 		Pending:        count(a.rest),
 		PendingOutside: countOutside(a.rest, scopes),
+		LeftOut:        leftOut,
 	}
 	if !expected {
 		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").
@@ -232,8 +279,15 @@ func (a *application) choose(paths filter, scopes *review.Review) ([]overlay.Ent
 		return nil, err
 	}
 	marks := paths.selection().marks
+	a.dropped = map[string]bool{}
+	for path := range a.options.Partial {
+		a.dropped[path] = true
+	}
 	for i := range entries {
 		e := &entries[i]
+		if (skipped.marks[i] || paths.excluded.marks[i]) && involvesFile(e) && !e.IsVirtual() && !e.Unchanged() {
+			a.dropped[e.Path] = true
+		}
 		leftOutside := !a.options.Outside && scopes.ScopeOf(e.Path, true) == review.Outside
 		if leftOutside && marks[i] && paths.named.marks[i] && !e.Unchanged() {
 			return nil, fault.New(fault.Usage, "%s is outside the project", text.Path(e.Path)).
@@ -305,7 +359,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 		return err
 	}
 	if a.taken {
-		err = a.transact(ctx, h, rest)
+		err = a.transact(ctx, h, rest, times)
 	} else {
 		err = w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: rest})
 	}
@@ -315,7 +369,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 	return err
 }
 
-func (a *application) transact(ctx context.Context, was, rest *store.Head) error {
+func (a *application) transact(ctx context.Context, was, rest *store.Head, times ageing) error {
 	p, o := a.workspace.Project, a.options
 	// Undo hands these layers back, so they must last as long as the apply does.
 	if err := p.Store.Layers.Sync(slices.Concat(was.Stack, was.Ground.Lasting().Stored())); err != nil {
@@ -335,6 +389,7 @@ func (a *application) transact(ctx context.Context, was, rest *store.Head) error
 	if err := Transact(ctx, p, plan, undo, e); err != nil {
 		return err
 	}
+	times.touchHeldBack(ctx, was, a.chosen, a.rest)
 	refreshIndexes(ctx, p, a.outcome.Review)
 	return nil
 }

@@ -29,6 +29,9 @@ type CachesAdded struct {
 // addCaches gives the real tool caches the files that only the workspace's have. It is one
 // transaction, since a tool would take a package's directory for whole as soon as it is there.
 func addCaches(ctx context.Context, w project.Workspace, dryRun bool) (CachesAdded, error) {
+	if err := w.DropTornCaches(); err != nil {
+		return CachesAdded{}, err
+	}
 	found := newCacheAdditions(w.Project)
 	for _, cache := range snapshot.KeptCaches(w) {
 		if err := found.search(cache); err != nil {

@@ -28,6 +28,7 @@ func Collect(ctx context.Context, p *project.Project, spare time.Duration) (stor
 	sealDeadRuns(ctx, p)
 	copiesErr := errors.Join(
 		p.Store.TrashCopies(spare), p.Store.DropNotes(spare), session.PruneMirror(ctx, p, spare > 0),
+		p.Store.TrashNestedCopies(ctx, p.Home, spare),
 	)
 	done, err := p.Store.Collect(ctx, retention(config))
 	return done, errors.Join(err, copiesErr)

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
 	"github.com/ws/ws/internal/store"
@@ -138,6 +139,11 @@ func (done *Discarded) dropPaths(
 	if err != nil {
 		return nil, err
 	}
+	dropped := droppedBetween(entries, rest)
+	rest, err = gitmerge.Unstaged(ctx, w.Project.Repo(), rest, dropped)
+	if err != nil {
+		return nil, err
+	}
 	done.Pending = count(rest)
 	if o.DryRun {
 		return nil, nil
@@ -146,7 +152,16 @@ func (done *Discarded) dropPaths(
 	if err := times.agePending(ctx, rest, nil); err != nil {
 		return nil, err
 	}
-	return shown.remainder(w, h, rest, nil)
+	next, err := shown.remainder(w, h, rest, nil)
+	if next == nil || err != nil {
+		return nil, err
+	}
+	if err := times.withdraw(ctx, next, rest, dropped); err != nil {
+		return nil, err
+	}
+	maps.Copy(dropped, droppedIn(h))
+	next.Dropped, err = stillCommitted(ctx, w, h, rest, dropped)
+	return next, err
 }
 
 func checkExpected(ctx context.Context, w project.Workspace, h *store.Head, digest string) error {

@@ -28,6 +28,7 @@ import (
 type ExportOptions struct {
 	Branch  string
 	Message string
+	Allow   []string
 }
 
 // Export puts the workspace on a new git branch, and returns the commit at its
@@ -56,10 +57,15 @@ func Export(ctx context.Context, w project.Workspace, o ExportOptions) (commit s
 		if h == nil {
 			return w.Missing()
 		}
+		retry := "ws export" + w.Flag() + " -b " + text.ShellWord(o.Branch)
+		if err := CheckFit(ctx, w, h, o.Allow, retry); err != nil {
+			return err
+		}
 		x.entries, err = w.Project.Store.Layers.Fold(h.Stack)
 		if err != nil {
 			return err
 		}
+		x.entries = overlay.Relocated(x.entries, h.CopiesAt())
 		if err := x.importObjects(ctx, o.Branch); err != nil {
 			return err
 		}

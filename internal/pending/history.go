@@ -76,6 +76,7 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 		if err != nil {
 			return err
 		}
+		defer s.SyncSoon()
 		if err := snapshot.Inherit(from, to, copied.Images); err != nil {
 			from.Project.Notify(fmt.Sprintf("workspace %q starts without some of the caches of %q: %v",
 				to.Name, from.Name, err))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/session"
@@ -47,6 +48,7 @@ func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
 			continue
 		}
 		info := r.outline()
+		info.Bytes = r.size(ctx)
 		err = cmp.Or(err, configErr)
 		if err == nil {
 			err = r.measure(ctx, config, &info, holders)
@@ -82,10 +84,37 @@ func (r reading) outline() Info {
 		ExitCode: h.Exit,
 		Updated:  h.Updated,
 	}
-	for _, layer := range h.Stack {
-		info.Bytes += layer.Bytes
-	}
 	return info
+}
+
+// size returns the space that the workspace takes. A file that several of its layers have counts once.
+func (r reading) size(ctx context.Context) int64 {
+	s := r.workspace.Project.Store
+	layers := slices.Concat(r.head.Stack, r.head.CatchUp)
+	steps, _ := s.Steps(ctx, r.head) // the stack has most of what those have
+	for _, step := range steps {
+		layers = append(append(layers, step.Layer), step.Head.Stack...)
+	}
+	dirs := map[string]bool{r.workspace.Live().Dir(): true}
+	for _, layer := range layers {
+		if layer.ID != "" {
+			dirs[s.Layers.Path(layer.ID)] = true
+		}
+	}
+	used := map[uint64]int64{} // by inode
+	for dir := range dirs {
+		_ = fsx.Walk(dir, func(_ string, st fsx.Stat) bool { // a running task may be moving it
+			if !st.IsDir() {
+				used[st.Ino] = st.Used
+			}
+			return true
+		})
+	}
+	total := int64(0)
+	for _, bytes := range used {
+		total += bytes
+	}
+	return total
 }
 
 func (r reading) measure(ctx context.Context, config policy.Config, info *Info, holders map[string]string) error {

@@ -7,19 +7,22 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/project"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
 )
 
 // Mark is what the user has made of one item of a review. workspace.Mark, its alias, explains the fields.
 type Mark struct {
-	Name    text.Raw `json:"name"`
-	Viewed  bool     `json:"viewed,omitempty"`
-	Dropped bool     `json:"dropped,omitempty"`
-	Without []int    `json:"without,omitempty"`
+	Name    text.Raw   `json:"name"`
+	Viewed  bool       `json:"viewed,omitempty"`
+	Dropped bool       `json:"dropped,omitempty"`
+	Without []int      `json:"without,omitempty"`
+	Paths   []text.Raw `json:"paths,omitempty"`
 }
 
 type storedMarks struct {
@@ -27,16 +30,30 @@ type storedMarks struct {
 	Marks map[string]Mark `json:"marks"`
 }
 
-// Marks returns those that were last kept. They are a convenience, so ones that can't be read are none.
+// paths returns those that the mark is about.
+func (m Mark) paths(w project.Workspace) []string {
+	if len(m.Paths) > 0 {
+		return text.Convert[string](m.Paths)
+	}
+	if filepath.IsAbs(string(m.Name)) {
+		return []string{string(m.Name)}
+	}
+	return []string{w.Project.Root + "/" + string(m.Name)}
+}
+
+// Marks returns those that were last kept.
 func Marks(ctx context.Context, w project.Workspace) (map[string]Mark, error) {
 	state, err := w.Project.Store.Current(ctx)
-	h := state.Head(w.Name)
+	return readMarks(w, state.Head(w.Name)), err
+}
+
+func readMarks(w project.Workspace, h *store.Head) map[string]Mark {
 	var stored storedMarks
-	data, _ := os.ReadFile(w.Live().Marks())
+	data, _ := os.ReadFile(w.Live().Marks()) // most workspaces have none
 	if json.Unmarshal(data, &stored) != nil || h == nil || h.Since != stored.Since || stored.Marks == nil {
-		return map[string]Mark{}, err
+		return map[string]Mark{}
 	}
-	return stored.Marks, nil
+	return stored.Marks
 }
 
 // KeepMarks replaces them.
@@ -49,7 +66,7 @@ func KeepMarks(ctx context.Context, w project.Workspace, marks map[string]Mark) 
 	data, err := json.Marshal(storedMarks{h.Since, marks})
 	fresh := w.Live().Marks() + "." + overlay.NewID()
 	defer os.Remove(fresh)
-	err = errors.Join(err, fsx.MkdirAll(fsx.Disk, w.Live().Dir()), fsx.WriteFile(fsx.Disk, fresh, data, false))
+	err = errors.Join(err, fsx.MkdirAll(fsx.Disk, w.Live().Dir()), fsx.WriteFile(fsx.Disk, fresh, data, true))
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ type Outcome struct {
 	Applied        bool
 	Caches         *CachesAdded
 	NeededCaches   []string
+	LeftOut        []string
 }
 
 // CheckResult is how one check went.
@@ -67,7 +68,7 @@ func CheckAllowed(allowed []string, checks []policy.Check) error {
 // Allow keeps the findings of some rules from blocking.
 func (o *Outcome) Allow(rules ...string) {
 	for i, f := range o.Findings {
-		if slices.Contains(rules, f.Rule) {
+		if slices.Contains(rules, f.Rule) && !f.IsCertainDamage() {
 			o.Findings[i].Blocking = false
 		}
 	}
@@ -81,9 +82,14 @@ const DamagedHint = "a crash or power cut can do this to a recent step: " +
 // retry is the command that can override them.
 func (o *Outcome) Refusal(retry string) *fault.Error {
 	var rules, failed, reasons []string
+	command := retry
 	for _, f := range o.Findings {
-		if f.Rule == review.Damaged {
-			return fault.New(fault.Failed, "%s is damaged, so nothing was applied", text.Path(f.Path)).Next(DamagedHint)
+		if f.IsCertainDamage() {
+			return fault.New(fault.Failed, "%s is damaged, so nothing was done", text.Path(f.Path)).Next(DamagedHint)
+		}
+		if f.Rule == review.Damaged && f.Blocking {
+			return fault.New(fault.Failed, "%s may be damaged by a power cut, so nothing was done", text.Path(f.Path)).
+				Next("look at it with ws review; then ws discard it, or if it is whole: %s --allow damaged", command)
 		}
 		if f.Blocking && !slices.Contains(rules, f.Rule) {
 			rules = append(rules, f.Rule)
@@ -105,8 +111,20 @@ func (o *Outcome) Refusal(retry string) *fault.Error {
 	if len(reasons) == 0 {
 		return nil
 	}
+	remedy := "fix that"
+	if slices.Contains(rules, review.Refused) {
+		remedy = "amend the commits in ws shell, or leave them out with: ws discard " + text.Command(o.gitDirs()...)
+	}
 	return fault.New(fault.Blocked, "stopped by %s; nothing was changed", strings.Join(reasons, " and ")).
-		Next("fix that, or if it is what you want: %s", retry)
+		Next("%s, or if it is what you want: %s", remedy, retry)
+}
+
+// gitDirs names the git directories that the outcome changes, as a user in the project's top would type them.
+func (o *Outcome) gitDirs() (names []string) {
+	for _, dir := range o.GitDirs() {
+		names = append(names, o.Name(dir))
+	}
+	return names
 }
 
 // paths returns those that the outcome changes.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -50,6 +51,9 @@ func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []ove
 		return nil, err
 	}
 	next := h.With(stack)
+	if len(gitmerge.Recorded(w.Project.Repo(), rest).Refs) == 0 {
+		next.Dropped = nil
+	}
 	next.Ground, err = s.groundAfter(w, h, rest, applied)
 	return next, cmp.Or(err, layers.Sync(stack)) // it replaces layers that have long been safe
 }

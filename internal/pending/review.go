@@ -60,6 +60,7 @@ func ReviewOptions(p *project.Project, stack overlay.Stack) review.Options {
 func headOptions(p *project.Project, h *store.Head) review.Options {
 	options := ReviewOptions(p, h.Layers())
 	options.Began = h.Began().Commit
+	options.Copies = h.CopiesAt()
 	options.Ground = h.Standing().Files(p.Store.Layers)
 	return options
 }
@@ -80,7 +81,9 @@ func OfRun(ctx context.Context, p *project.Project, result *session.Result) *rev
 		earlier, _ := p.Store.Layers.Fold(result.Stack) // without them, less is folded
 		r.FoldIgnored(ctx, overlay.Compose(earlier, result.Sealed), nil)
 	}
-	r.Inspect(ctx, applyRules(result.Config))
+	rules := applyRules(result.Config)
+	rules.OnlyFiles = true // a run must end quickly, and the review says the rest
+	r.Inspect(ctx, rules)
 	return r
 }
 
@@ -123,7 +126,11 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 	status.Still = gitmerge.WhyStill(w.Project.Repo(), entries)
 	status.Classify(ctx)
 	status.FoldIgnored(ctx, entries, namedIn(w, q))
-	status.Inspect(ctx, applyRules(config))
+	rules := applyRules(config)
+	if q.Step == 0 {
+		rules = headRules(w, config, r.head, status.Review)
+	}
+	status.Inspect(ctx, rules)
 	if q.Attribute && q.Step == 0 && status.Step > 1 {
 		if err := r.attribute(ctx, status.Changes); err != nil {
 			return nil, err

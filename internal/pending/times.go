@@ -38,14 +38,55 @@ func (a ageing) ageApplied(ctx context.Context, changes []*review.Change) error 
 	built := map[string]*overlay.Version{}
 	for _, c := range changes {
 		isOutput := c.Scope == review.Ignored || c.Scope == review.Project && outputs.LooksBuilt(c.Path, c.New)
-		if isOutput && c.New.Mode.IsRegular() {
+		isSource := !c.InIgnoredDir() && outputs.IsNamedAsSource(c.Path)
+		if isOutput && !isSource && c.New.Mode.IsRegular() {
 			built[c.Path] = &c.New
 		}
 	}
+	a.overtakeBuilds(ctx, changes)
 	if len(built) == 0 {
 		return nil
 	}
 	return cmp.Or(a.age(ctx, built, a.unwritten(changes)), a.ageBehindUser(ctx, built))
+}
+
+// overtakeBuilds is for the ignored files among changes that may be sources. Each becomes just newer than what the user
+// has built since the task wrote it. It gets no later time, because it may be an output after all.
+func (a ageing) overtakeBuilds(ctx context.Context, changes []*review.Change) {
+	var sources []overlay.Entry
+	var versions []*overlay.Version
+	for _, c := range changes {
+		standsAlone := c.Scope == review.Ignored && !c.InIgnoredDir()
+		if standsAlone && c.New.Mtime != 0 && outputs.MayBeSource(c.Path, c.Path, c.New) {
+			sources = append(sources, overlay.Entry{Path: c.Path, After: c.New})
+			versions = append(versions, &c.New)
+		}
+	}
+	if len(sources) == 0 {
+		return
+	}
+	var newer []overlay.Entry
+	for path, mtime := range outputs.Around(a.project.Root, sources).Scan(nil) {
+		st := fsx.Probe(path)
+		v := overlay.Version{Mode: st.Mode, Size: st.Size, Mtime: mtime, Source: fsx.Source{Rel: path}}
+		newer = append(newer, overlay.Entry{Path: path, After: v})
+	}
+	overlay.Sort(newer)
+	ignored := ignoredAmong(ctx, a.project, newer)
+	built, edited := int64(0), int64(0)
+	for _, e := range newer {
+		switch {
+		case !ignored[e.Path] && !outputs.LooksBuilt(e.Path, e.After):
+			edited = max(edited, e.After.Mtime)
+		case overlay.Find(a.entries, e.Path) == nil:
+			built = max(built, e.After.Mtime)
+		}
+	}
+	for i, v := range versions {
+		if v.Mtime <= built && outputs.CanOvertake(sources[i].Path, v.Mtime, edited) {
+			v.Mtime = built + 1
+		}
+	}
 }
 
 // ageBehindUser backdates the outputs of a still workspace, which have seen nothing that the user has changed since.

@@ -5,6 +5,8 @@ package pending
 import (
 	"context"
 	"errors"
+	"os"
+	"time"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
@@ -21,9 +23,14 @@ import (
 func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo []overlay.Entry, e store.Event) error {
 	plan.Progress = p.Progress("applying")
 	err := p.Store.Transact(ctx, plan, undo, e)
+	for i := 0; err == nil && i < len(plan.Ops); i++ {
+		// A link has its original's time, which the transaction relies on. A build must notice it all the same.
+		if op := &plan.Ops[i]; op.New.Original != "" && op.New.Mtime != 0 {
+			_ = os.Chtimes(op.Path, time.Time{}, time.Unix(0, op.New.Mtime)) // the change is made
+		}
+	}
 	if changed, is := errors.AsType[*rollback.ChangedError](err); is {
-		return fault.New(fault.Conflict, "%s changed at the last moment, so nothing was done", text.Path(changed.Path)).
-			Next("try again")
+		return fault.New(fault.Conflict, "%w", lastMoment{changed}).Next("try again")
 	}
 	if _, is := errors.AsType[*rollback.LockedError](err); is {
 		return fault.New(fault.Failed, "%w", err).
@@ -34,6 +41,15 @@ func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo 
 	}
 	return err
 }
+
+// lastMoment words a rollback.ChangedError for the user.
+type lastMoment struct{ *rollback.ChangedError }
+
+func (e lastMoment) Error() string {
+	return text.Path(e.Path) + " changed at the last moment, so nothing was done"
+}
+
+func (e lastMoment) Unwrap() error { return e.ChangedError }
 
 // refreshIndexes has git's indexes describe the files that were just written.
 func refreshIndexes(ctx context.Context, p *project.Project, r *review.Review) {

@@ -21,6 +21,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/pelletier/go-toml/v2"
+
 	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
@@ -62,7 +63,7 @@ type Check struct {
 // Rules are the findings that ws itself makes.
 var Rules = []string{
 	"git-exec", "protected", "setuid", "secret", "auto-run", "mass-delete", "link-escape", "hidden-text",
-	"in-use", "unchecked",
+	"in-use", "unchecked", "unfinished", "moved-out", "dropped", "damaged",
 }
 
 // Severities are the SARIF levels in rising order, then the one that never blocks.

@@ -4,10 +4,13 @@ package project
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"strings"
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/text"
 )
 
 // Workspace names a workspace of a project. It need not exist.
@@ -44,7 +47,43 @@ func (w Workspace) Flag() string {
 	return " -w " + w.Name
 }
 
+// CheckKnown fails if "nothing is pending" would mislead: the project has never had a workspace of that name, or this
+// process is a task, from which the state is hidden.
+func (w Workspace) CheckKnown(ctx context.Context) error {
+	s := w.Project.Store
+	if own := w.Project.Getenv("WS_SANDBOX"); own != "" && !s.Known() {
+		return fault.New(fault.Usage, "this is inside the sandbox of workspace %q, which is out of reach here", own).
+			Next("leave the sandbox, or run that in another terminal")
+	}
+	if w.Name == "default" {
+		return nil
+	}
+	hasHad, err := s.HasHad(ctx, w.Name)
+	if hasHad || err != nil {
+		return err
+	}
+	state, err := s.Current(ctx)
+	if err != nil {
+		return err
+	}
+	return fault.New(fault.Usage, "there is no workspace %q; this project has %s", w.Name,
+		cmp.Or(text.Some(state.Names(), 20), "none")).Next("ws list shows the workspaces")
+}
+
+// DropTornCaches is store.Live.TrashTornCaches, and tells the user.
+func (w Workspace) DropTornCaches() error {
+	wereTorn, err := w.Live().TrashTornCaches()
+	if wereTorn {
+		w.Project.Notify(fmt.Sprintf("the machine went down before the caches of workspace %q were stored, "+
+			"so those start afresh", w.Name))
+	}
+	return err
+}
+
 // Missing is the error for a workspace that must exist, and does not.
 func (w Workspace) Missing() error {
 	return fault.New(fault.Usage, "there is no workspace %q", w.Name).Next("ws list shows the workspaces")
 }
+
+// IsInSandbox reports whether this process is a task of another ws.
+func (p *Project) IsInSandbox() bool { return p.Getenv("WS_SANDBOX") != "" }

@@ -134,6 +134,7 @@ type Result struct {
 	Problem  string // why it could not be started
 	Last     bool   // no other command is left, and the view is gone
 	Idle     bool   // no other command is left, and the sandbox is kept warm
+	Synced   bool   // some process of the sandbox has, or may have, asked for a file to be made durable
 	Usage    Usage
 }
 
@@ -159,5 +160,6 @@ type Gaps struct {
 	NamedSockets    bool     // so can its named ones
 	Cgroup          string   // why the kernel does not hold it to its limits, if it should have
 	Shares          []string // the shared paths that can't be used
+	Metadata        bool     // without mounts: the modes, times and attributes of real files can be changed
 	Rename          bool     // renaming an existing directory gives EXDEV
 }

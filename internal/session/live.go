@@ -5,14 +5,17 @@ package session
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ws/ws/internal/catchup"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/follow"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/inuse"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/snapshot"
@@ -31,9 +34,8 @@ import (
 //	(act)        an apply, a rewind or the like changes the head, as it would at rest
 //	realign      the view is written to wherever it differs from the head and the real files
 //
-// If that process dies, the sandbox resumes by itself. What it had written and not recorded
-// counts as the task's own change, and shows in the review as that; and if it had changed the head,
-// a note has the task's ws finish the rest.
+// If that process dies, the sandbox resumes by itself. It has noted each write beforehand, so none
+// counts as the task's own change; and if it had changed the head, a note has the task's ws finish the rest.
 // store.Phase names the conditions that a view can be in.
 
 // liveRun is a run whose view nothing is writing to. Its holder has the workspace's turn.
@@ -55,11 +57,22 @@ type liveRun struct {
 func paused(
 	ctx context.Context, w project.Workspace, s standing, witness *follow.Witness, do func(*liveRun) error,
 ) error {
+	return pausedBy(ctx, w, s, witness, (*liveRun).pauseBetweenSaves, do)
+}
+
+func (r *liveRun) pauseAtOnce() (resume func(), _ error) { return r.box.Pause() }
+
+func pausedBy(
+	ctx context.Context, w project.Workspace, s standing, witness *follow.Witness,
+	pause func(*liveRun) (resume func(), _ error), do func(*liveRun) error,
+) error {
 	if err := w.Live().Leave(store.Touched); err != nil {
 		return err
 	}
 	return w.Project.Store.Pin(ctx, func() error {
-		resume, err := s.running.Pause()
+		r := &liveRun{workspace: w, box: s.running, witness: witness}
+		r.use(s.head)
+		resume, err := pause(r)
 		if err == sandbox.ErrEnding {
 			return errBusy
 		}
@@ -67,11 +80,33 @@ func paused(
 			return explainSuspension(w, err)
 		}
 		defer resume()
-		r := &liveRun{workspace: w, box: s.running, witness: witness}
-		r.use(s.head)
 		defer func() { fsx.WaitForTick(r.latest, w.Live().Dir()) }()
 		return do(r)
 	})
+}
+
+// pauseBetweenSaves pauses the task. If that catches a program in the middle of a save, the task goes on for a moment
+// first. A save in place empties the file, and a step with that would deliver the empty file.
+func (r *liveRun) pauseBetweenSaves() (resume func(), _ error) {
+	const patience, longestSave = 300 * time.Millisecond, 3 * time.Second
+	for deadline := time.Now().Add(patience); ; r.scan = nil {
+		resume, err := r.box.Pause()
+		if err != nil {
+			return nil, err
+		}
+		scan, _ := r.scanned() // whoever needs the scan gets its error
+		saving := slices.Collect(maps.Values(r.active.BeingSaved(scan)))
+		saving = slices.DeleteFunc(saving, func(file string) bool {
+			return time.Since(time.Unix(0, fsx.Probe(file).Ctime)) > longestSave
+		})
+		if len(saving) == 0 || time.Now().After(deadline) {
+			return resume, nil
+		}
+		resume()
+		for len(inuse.Writers(saving)) > 0 && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 func explainSuspension(w project.Workspace, err error) error {
@@ -200,13 +235,17 @@ func (r *liveRun) stack(ctx context.Context, h *store.Head, made snapshot.Sealed
 // act lets do change the workspace as if it were at rest, and has the task see the result.
 func (r *liveRun) act(ctx context.Context, do func(*store.Head) error) error {
 	w := r.workspace
+	scan, _ := r.scanned() // the checkpoint gets its error
+	saving := slices.Collect(maps.Keys(r.active.BeingSaved(scan)))
 	if _, err := r.checkpoint(ctx, store.OwnCommand("checkpoint"), false); err != nil {
 		return checkpointError(err)
 	}
 	if err := w.Live().Leave(store.MayLag); err != nil {
 		return err
 	}
-	failure := do(r.head.With(r.head.Stack))
+	atRest := r.head.With(r.head.Stack)
+	atRest.BeingSaved = saving
+	failure := do(atRest)
 	ctx = context.WithoutCancel(ctx)
 	s, err := read(ctx, w)
 	if err == nil {
@@ -257,7 +296,7 @@ func (r *liveRun) finish(ctx context.Context, command store.Command, quiet bool)
 // longestLabel bounds what a checkpoint's label, which a task may choose, adds to the journal.
 const longestLabel = 1000
 
-// Checkpoint seals what a running task has changed so far, and returns the
+// Checkpoint durably seals what a running task has changed so far, and returns the
 // new step's number. That is 0 if nothing has changed, or if no task is running.
 func Checkpoint(ctx context.Context, w project.Workspace, label string) (step int, running bool, _ error) {
 	follow.Hurry(ctx, w, follow.Watched)
@@ -286,6 +325,9 @@ func checkpoint(
 			return err
 		})
 	})
+	if err == nil {
+		err = w.Project.Store.Persist(ctx, w.Name)
+	}
 	if err != nil {
 		return 0, running, checkpointError(err)
 	}

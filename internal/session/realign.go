@@ -44,11 +44,11 @@ func (r *liveRun) realign(ctx context.Context, real []string, git gitPassing) er
 	if err != nil {
 		return err
 	}
-	next, showing, err := r.plan(ctx, real, later, git)
+	next, showing, err := r.planOneMoment(ctx, real, later, git)
 	if err == nil && showing.Meets(scan.Changed()) {
 		scan, err = r.checkpointForMerge(ctx)
 		if err == nil {
-			next, showing, err = r.plan(ctx, real, later, git)
+			next, showing, err = r.planOneMoment(ctx, real, later, git)
 		}
 	}
 	if err != nil {
@@ -82,6 +82,27 @@ func (r *liveRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) 
 	}
 	scan, err := r.scanned()
 	return overlay.Scan{Listing: scan.Listing}, err
+}
+
+// planOneMoment is plan, repeated if the user's git has moved meanwhile. A view that is behind gets a whole new
+// ground, and files from after a checkout beside a HEAD from before it would pass for the task's edits.
+func (r *liveRun) planOneMoment(
+	ctx context.Context, real []string, later view.Later, git gitPassing,
+) (*store.Head, *snapshot.Showing, error) {
+	const mostTries = 4 // the follower passes on what is left
+	if r.head.Run.Phase != store.Behind || git != passesGit {
+		return r.plan(ctx, real, later, git)
+	}
+	repo := r.workspace.Project.Repo()
+	for tries := 1; ; tries++ {
+		repo.AwaitCheckout()
+		users := repo.Head()
+		next, showing, err := r.plan(ctx, real, later, git)
+		isMixed := repo.Head() != users || repo.IsCheckingOut()
+		if err != nil || !isMixed || next.Ground.IsStill() || tries == mostTries {
+			return next, showing, err
+		}
+	}
 }
 
 // plan catches up, and returns the head that the view will then show.
@@ -256,6 +277,7 @@ func (r *liveRun) show(ctx context.Context, next *store.Head, showing *snapshot.
 			return err
 		}
 	}
+	r.active.ForgetWrites()
 	r.workspace.Live().Drop(store.MayLag)
 	return failure
 }

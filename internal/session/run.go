@@ -102,12 +102,33 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	}
 	result := t.describe(ended, blocked)
 	result.Root = t.asSeen(active, t.project.Root)
+	ctx = context.WithoutCancel(ctx) // however the command was stopped, what it did must be kept
 	if !ended.Last {
 		t.letGo()
-		return result, t.leaveOthers(context.WithoutCancel(ctx), result, witness)
+		err = t.leaveOthers(ctx, result, witness)
+	} else {
+		err = t.leave(ctx, result, active, witness)
 	}
-	// However the command was stopped, what it did must be kept.
-	return result, t.leave(context.WithoutCancel(ctx), result, active, witness)
+	if err != nil {
+		return result, err
+	}
+	return result, t.sendToDisk(ctx, ended.Synced && len(result.Sealed) > 0)
+}
+
+// sendToDisk makes the command's step durable if the task has synced a file. Overlays ignore such calls.
+func (t *task) sendToDisk(ctx context.Context, hasSynced bool) error {
+	const aWhile = 100 * time.Millisecond // a command that fills a cache takes longer
+	if t.record.Duration > aWhile {
+		t.project.Store.SyncSoon()
+	}
+	if !hasSynced || store.IsInternal(t.workspace.Name) {
+		return nil
+	}
+	if err := t.project.Store.Persist(ctx, t.workspace.Name); err != nil {
+		return fault.New(fault.Failed, "the step is made, but what the task synced may not be on the disk: %w", err).
+			Next("check the disk that ws keeps its state on")
+	}
+	return nil
 }
 
 // enter starts the workspace's sandbox, or joins it.

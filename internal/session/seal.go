@@ -115,7 +115,7 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 	}
 	if torn && changed {
 		w.Project.Notify(fmt.Sprintf("the machine went down during step %d of workspace %q; "+
-			"its files may be incomplete, and will not be applied", h.Step+1, w.Name))
+			"ws status names the files that may be incomplete", h.Step+1, w.Name))
 	}
 	return w.Live().TrashRun()
 }

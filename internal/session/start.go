@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -42,7 +43,7 @@ func (t *task) start(ctx context.Context, s standing) error {
 func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err error) {
 	p := t.project
 	t.head = s.head.With(s.head.Layers())
-	if err := t.addCow(); err != nil {
+	if err := cmp.Or(t.addCow(), t.workspace.DropTornCaches()); err != nil {
 		return err
 	}
 	root, err := t.rootImage()
@@ -193,6 +194,9 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 	}
 	run.Roots = prepared.Roots
 	run.Hidden = text.Convert[text.Raw](prepared.Hidden)
+	if !request.CanMount {
+		t.noteCopies()
+	}
 
 	t.box, err = t.early.launch(w.runtime, t.launchOptions(w))
 	if err != nil {
@@ -216,6 +220,15 @@ func (t *task) attempt(w way, request snapshot.Request) (none sandbox.Gaps, _ er
 		return none, cmp.Or(outdated, err)
 	}
 	return gaps, nil
+}
+
+// noteCopies remembers where a task without mounts finds each root, for the files in which it writes that path down.
+func (t *task) noteCopies() {
+	copies := maps.Collect(maps.All(t.head.Copies))
+	for _, root := range t.head.Run.Roots {
+		copies[text.Raw(t.workspace.Live().Path(string(root.Upper)))] = root.Path
+	}
+	t.head.Copies = copies
 }
 
 // timedDirs returns a directory of each filesystem whose times tell what has changed during a run.

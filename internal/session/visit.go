@@ -39,7 +39,7 @@ func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, file
 		if s.running == nil {
 			return w.Project.Store.Pin(ctx, func() error { return do(s.head, nil) })
 		}
-		return paused(ctx, w, s, nil, func(r *liveRun) error {
+		return pausedBy(ctx, w, s, nil, (*liveRun).pauseAtOnce, func(r *liveRun) error {
 			files, err := r.active.Roots(r.box.Overlay)
 			if err != nil {
 				return err

@@ -66,6 +66,9 @@ func repeat(ctx context.Context, first, shortest time.Duration, idle int, look f
 	}
 }
 
+// syncInterval is how often what a running task has written is sent to the disk.
+const syncInterval = 5 * time.Second
+
 func (t *task) watchBases(ctx context.Context, active *snapshot.Active) {
 	if t.joined && store.IsCheck(t.workspace.Name) {
 		return // checks that run side by side have their changes dropped
@@ -74,9 +77,15 @@ func (t *task) watchBases(ctx context.Context, active *snapshot.Active) {
 		return
 	}
 	// A failure here can only turn a merge into a conflict. The scan at sealing is the one that counts.
+	synced := time.Now()
 	repeat(ctx, 0, time.Second, 200, func() {
 		active = t.reopened(ctx, active)
-		_, fresh, _ := active.Bases()
+		all, fresh, _ := active.Bases()
+		isUnsynced := func(e overlay.Entry) bool { return e.After.Ctime >= synced.Add(-time.Second).UnixNano() }
+		if time.Since(synced) > syncInterval && slices.ContainsFunc(all, isUnsynced) {
+			synced = time.Now()
+			t.project.Store.SyncSoon()
+		}
 		if len(fresh) == 0 {
 			return
 		}

@@ -31,8 +31,7 @@ var ways = []way{
 	{store.Copied, snapshot.Copytree{}, native.Namespaces{}, ""},
 	{store.NoOverlays, snapshot.Copytree{NoOverlays: true}, native.Namespaces{}, "; home is read-only"},
 	{store.NoNamespaces, snapshot.Copytree{NoOverlays: true}, native.LandlockOnly{},
-		"; the task runs at another path, home is read-only, other processes are visible, /dev/shm is the host's, " +
-			"and modes, times and attributes of real files are not protected"},
+		"; the task runs at another path, home is read-only, other processes are visible, and /dev/shm is the host's"},
 }
 
 // wayOf returns the way of a recorded run.
@@ -117,6 +116,11 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 	if len(gaps.Shares) > 0 {
 		t.notifyOnce("gVisor passes on no socket or device, so the task can't use " + text.Some(gaps.Shares, 4))
 	}
+	if gaps.Metadata && !t.project.IsInSandbox() { // an outer sandbox protects them
+		return fault.New(fault.Failed, "nothing here can keep a task from changing the modes of your files: "+
+			"there are no user namespaces, and another program supervises this process's system calls").
+			Next("ws doctor says how to allow user namespaces")
+	}
 	if gaps.Rename {
 		t.notifyOnce("renaming a directory that already exists will fail in this run (EXDEV); " +
 			"--backend copy avoids that")
@@ -131,7 +135,9 @@ func (t *task) disclose(w way, why string, gaps sandbox.Gaps) error {
 	if gaps.Cgroup != "" {
 		t.notifyOnce(gaps.Cgroup + "; only ws's watchdog enforces the limits of this run")
 	}
-	if why != "" && t.workspace.Live().IsNews(why+w.weakness) {
+	// A commit in a task has its checks run in a copy, which is nothing that the user could change.
+	isOfTasksCommit := store.IsCheck(t.workspace.Name) && t.project.IsInSandbox()
+	if why != "" && !isOfTasksCommit && t.workspace.Live().IsNews(why+w.weakness) {
 		t.notifyOnce("using the copy backend: " + why + w.weakness)
 	}
 	return nil

@@ -28,7 +28,8 @@ type Active struct {
 	opened    int64           // a little before that happened
 	pending   overlay.Stack   // the workspace's, with its catch-up
 	git       gitdir.Stored
-	witness   Witness // nil in a process that has none
+	boot      store.Boot // the run's
+	witness   Witness    // nil in a process that has none
 }
 
 // Open returns the view of the run in a head.
@@ -41,6 +42,7 @@ func Open(w project.Workspace, h *store.Head) *Active {
 		loaded:    map[string]bool{},
 		pending:   h.CaughtUp(),
 		git:       h.Git,
+		boot:      h.Boot,
 		opened:    time.Now().Add(-time.Second).UnixNano(),
 	}
 }

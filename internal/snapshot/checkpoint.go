@@ -9,11 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 const listingPrefix = "listing-"
@@ -40,7 +41,21 @@ func (a *Active) Scan(torn bool) (overlay.Scan, error) {
 	if err := a.load(); err != nil && !torn {
 		return overlay.Scan{}, err
 	}
-	return a.scanner.Scan()
+	scan, err := a.scanner.Scan()
+	return a.withoutOwnWrites(scan), err
+}
+
+// BeingSaved is Scan.Files for those that a program of the task seems to be half-way through saving: the program has
+// the file open for writing, and the file is shorter than the version that the view had.
+func (a *Active) BeingSaved(scan overlay.Scan) map[string]string {
+	shrunk := scan.Shrunk(a.scanner)
+	saving := map[string]string{}
+	for _, path := range openForWriting(shrunk) {
+		if a.workspace.Project.Repo().Owner(path, false) == "" {
+			saving[path] = shrunk[path]
+		}
+	}
+	return saving
 }
 
 // openForWriting returns the paths of those files, given by path, that some process can write to without opening them.

@@ -17,6 +17,7 @@ import (
 // Inherit gives a new workspace copies of another's tool caches, and of what that has written over some images.
 // They can't be links: a task writes to them in place. Where the filesystem can, they share their blocks.
 func Inherit(from, to project.Workspace, images []string) (err error) {
+	err = to.Live().InheritBoot(from.Live())
 	var dirs []string
 	for _, cache := range KeptCaches(from) {
 		dirs = append(dirs, cache.Dir)

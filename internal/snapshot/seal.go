@@ -53,10 +53,8 @@ func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (s Sealed, err 
 // amending returns the function that takes the files of git's state out of a step, and into the layer id of s.Git.
 func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend {
 	return func(entries []overlay.Entry) ([]overlay.Entry, error) {
-		for i := range entries {
-			if torn && entries[i].After.Mode.IsRegular() {
-				entries[i].Flags |= overlay.Torn
-			}
+		if torn {
+			a.markTorn(entries)
 		}
 		parted, err := a.part(entries)
 		storage := parted.Storage
@@ -70,6 +68,16 @@ func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend 
 			s.Git, err = a.git.With(a.scanner.Store, id, storage)
 		}
 		return parted.Changes, err
+	}
+}
+
+// markTorn flags the files that were written too late to be known to have reached the disk.
+func (a *Active) markTorn(entries []overlay.Entry) {
+	until := a.workspace.Project.Store.SyncedUntil(a.boot)
+	for i := range entries {
+		if e := &entries[i]; e.After.Mode.IsRegular() && fsx.Probe(e.After.Source.File()).Ctime >= until {
+			e.Flags |= overlay.Torn
+		}
 	}
 }
 

@@ -6,14 +6,16 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/ground"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // Update is what a live view is to show next.
@@ -37,7 +39,6 @@ type Showing struct {
 	// Taken is set by Show, to the real files that it has written. They are part of the run's ground from then on.
 	Taken []overlay.Entry
 
-	active       *Active
 	repo         gitrepo.Repo
 	from, to     []overlay.Entry
 	under        overlay.Tree
@@ -55,7 +56,7 @@ type Showing struct {
 
 // Plan works out at which paths an update may change the view.
 func (a *Active) Plan(u Update) (*Showing, error) {
-	s := &Showing{Update: u, active: a, changed: map[string]bool{}, done: map[string]bool{}}
+	s := &Showing{Update: u, writer: writer{active: a}, changed: map[string]bool{}, done: map[string]bool{}}
 	s.repo = a.workspace.Project.Repo()
 	for _, path := range u.Real {
 		s.changed[path] = true
@@ -80,6 +81,7 @@ func (a *Active) Plan(u Update) (*Showing, error) {
 		s.changed[dir] = true // so that the names in it are compared
 	}
 	s.paths = slices.Concat(u.Real, u.Also, opened, differing(s.from, s.to), differing(s.to, s.from))
+	s.paths = slices.AppendSeq(s.paths, maps.Keys(a.notedWrites()))
 	slices.SortFunc(s.paths, fsx.Compare)
 	s.paths = slices.Compact(s.paths)
 	return s, err
@@ -157,7 +159,7 @@ func (s *Showing) Show(
 ) (_ overlay.Listing, wrote bool, _ error) {
 	a := s.active
 	s.intake = intake
-	s.writer = writer{roots: roots, modes: map[string]fsx.Mode{}}
+	s.writer = writer{active: a, roots: roots, modes: map[string]fsx.Mode{}}
 	s.unsealed = scan.Changed()
 	s.aboveUnsealed = dirsAbove(s.unsealed)
 	var failure, err error

@@ -10,15 +10,18 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/inuse"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
-	"golang.org/x/sys/unix"
 )
 
 // writer changes the files of a live view as a program in the sandbox would, so that the task's watchers wake.
 type writer struct {
+	active  *Active
 	roots   *fsx.Roots
 	modes   map[string]fsx.Mode // of directories, for when all in them is written
 	wrote   bool
@@ -38,6 +41,10 @@ func (w *writer) write(path string, v overlay.Version, wake bool) error {
 		return nil
 	}
 	w.wrote = true
+	noted := write{Path: text.Raw(path), Type: v.Mode.Type(), Hash: v.Hash, Link: text.Raw(v.Link)}
+	if err := w.active.noteWrite(noted); err != nil {
+		return err
+	}
 	if seen.IsDir() && v.Mode.IsDir() {
 		w.modes[path] = v.Mode
 		return nil
@@ -132,13 +139,12 @@ func (w *writer) create(path string, v overlay.Version) error {
 // the old one open for writing, what it wrote next would be lost, so that is written over.
 func (w *writer) replace(path string, v overlay.Version) error {
 	if w.isOpen(path) {
-		w.inPlace = append(w.inPlace, path)
-		if err := w.roots.Chmod(path, 0o600); err != nil {
-			return err
-		}
-		return w.fill(path, 0, v)
+		return w.overwrite(path, v)
 	}
 	temporary := fsx.Parent(path) + "/.ws-" + overlay.NewID() + "~"
+	if err := w.active.noteWrite(write{Path: text.Raw(temporary), IsTemporary: true}); err != nil {
+		return err
+	}
 	err := w.fill(temporary, unix.O_CREAT|unix.O_EXCL, v)
 	if err == nil {
 		err = w.roots.Rename(temporary, path, 0)
@@ -147,6 +153,32 @@ func (w *writer) replace(path string, v overlay.Version) error {
 		_ = w.roots.Remove(temporary) // it may never have been made
 	}
 	return err
+}
+
+// overwrite gives new content to a file that the task has open for writing. A program that was writing at the file's
+// end goes on at the new end. At its old offset it would leave a gap of NUL bytes, or write over the new content.
+func (w *writer) overwrite(path string, v overlay.Version) error {
+	file, err := w.roots.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	st, err := file.Stat()
+	switch {
+	case err != nil, st.Size == v.Size:
+	case w.active.run.Runtime == policy.GVisor:
+		err = errors.New("gVisor keeps its offset")
+	default:
+		err = inuse.MoveEnd(file, st.Size, v.Size)
+	}
+	if err != nil {
+		return fmt.Errorf("%s waits until the task has closed it: %w", text.Path(path), err)
+	}
+	w.inPlace = append(w.inPlace, path)
+	if err := w.roots.Chmod(path, 0o600); err != nil {
+		return err
+	}
+	return w.fill(path, 0, v)
 }
 
 func (w *writer) isOpen(path string) bool {

@@ -4,8 +4,11 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -83,4 +86,36 @@ func (s *Store) TrashCopies(unusedFor time.Duration) (err error) {
 // HasCopy reports whether a run's root has one in the run's directory.
 func (l Live) HasCopy(root Root) bool {
 	return root.Copied && l.store.probe(l.Path(string(root.Upper))).Exists()
+}
+
+// TrashNestedCopies is TrashCopies for the copies that a ws inside a task has kept, as the gate does. That ws has its
+// state where the task can write: in the upper directory of home, or of /tmp.
+func (s *Store) TrashNestedCopies(ctx context.Context, home string, unusedFor time.Duration) (err error) {
+	names, _ := s.fs.ReadDir(s.dir + "/live") // then there are none
+	for _, name := range names {
+		var copies []string
+		for place, root := range map[Place]string{Keep: home, Tmp: "/tmp"} {
+			if fsx.Beneath(s.State, root) {
+				pattern := "*" + s.State[len(root):] + "/projects/*/copies"
+				found, _ := fs.Glob(os.DirFS(s.Live(name).Path(string(place))), pattern) // likewise
+				for _, rel := range found {
+					copies = append(copies, s.Live(name).Path(place.Named(rel)))
+				}
+			}
+		}
+		// This probe follows no link, so it leaves out whatever a task has only led here.
+		copies = slices.DeleteFunc(copies, func(dir string) bool {
+			st := s.probe(dir)
+			return !st.IsDir() || time.Since(time.Unix(0, st.Ctime)) < unusedFor
+		})
+		for _, dir := range copies {
+			err = errors.Join(err, s.Turn(ctx, name, func() error {
+				if s.Live(name).InUse() {
+					return nil
+				}
+				return s.trash(dir)
+			}))
+		}
+	}
+	return err
 }

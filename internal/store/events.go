@@ -110,6 +110,7 @@ func (e Stepped) encode(number int64) record {
 			r.allPaths = append(r.allPaths, entry.Path)
 		}
 	}
+	r.Head.Ending = r.Head.Ending.after(r.Head.Step, e.Command, len(r.allPaths) > 0)
 	return r
 }
 

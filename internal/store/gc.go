@@ -143,28 +143,10 @@ func (l *Ledger) dropAbandonedChecks() error {
 
 // expire gives up the oldest operations, and returns the others.
 func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
-	counted := map[string]bool{}
-	for _, h := range l.folded.Heads {
-		for _, layer := range h.Stack {
-			counted[layer.ID] = true // pending work, which no expiry would free
-		}
-	}
-	size := int64(0)
-	firstKept := len(ops)
-	for i, op := range slices.Backward(ops) {
-		size += op.undo.Bytes
-		for _, layer := range op.Was.Layers() {
-			if !counted[layer.ID] {
-				counted[layer.ID] = true
-				size += layer.Bytes
-			}
-		}
-		overdue := keep.Age > 0 && time.Since(op.Time) > keep.Age || keep.Size > 0 && size > keep.Size
-		// The latest stays. But nothing would ever push out that of a project which is gone.
-		if overdue && (i < len(ops)-1 || l.store.Removed()) {
-			break
-		}
-		firstKept = i
+	firstKept := l.firstKept(ops, keep, func(_ string, recorded int64) int64 { return recorded })
+	if firstKept > 0 && keep.Size > 0 {
+		// The recorded sizes count the holes of sparse files. Measuring takes a walk, so it is left until it matters.
+		firstKept = l.firstKept(ops, keep, func(dir string, _ int64) int64 { return fsx.Usage(dir) })
 	}
 	kept := ops[firstKept:]
 	e := expired{count: firstKept}
@@ -175,6 +157,39 @@ func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
 		return ops, nil
 	}
 	return kept, l.commit(e)
+}
+
+// youngest is the age below which no undo data goes for its size. It may hold the only copy of what was just deleted.
+const youngest = 24 * time.Hour
+
+// firstKept returns how many of the oldest operations are past the retention. sizeOf measures a directory of the state.
+func (l *Ledger) firstKept(ops []Operation, keep Retention, sizeOf func(dir string, recorded int64) int64) int {
+	s := l.store
+	counted := map[string]bool{}
+	for _, h := range l.folded.Heads {
+		for _, layer := range h.Stack {
+			counted[layer.ID] = true // pending work, which no expiry would free
+		}
+	}
+	size := int64(0)
+	for i, op := range slices.Backward(ops) {
+		if op.ChangedFiles() {
+			size += sizeOf(s.undoDir(op.undo.Tx), op.undo.Bytes)
+		}
+		for _, layer := range op.Was.Layers() {
+			if !counted[layer.ID] {
+				counted[layer.ID] = true
+				size += sizeOf(s.Layers.Path(layer.ID), layer.Bytes)
+			}
+		}
+		age := time.Since(op.Time)
+		overdue := keep.Age > 0 && age > keep.Age || keep.Size > 0 && size > keep.Size && age > youngest
+		// The latest stays. But nothing would ever push out that of a project which is gone.
+		if overdue && (i < len(ops)-1 || s.Removed()) {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 // WhileNoneRuns calls do if no workspace has a run, and keeps any from starting on a snapshot meanwhile.

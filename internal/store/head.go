@@ -3,6 +3,7 @@
 package store
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -38,6 +39,39 @@ type Head struct {
 	Git gitdir.Stored `json:"git,omitzero"`
 	// Ground is what lies beneath all of those.
 	Ground ground.Ground `json:"ground,omitzero"`
+
+	// Ending is how the latest command that changed files ended, unless that was in good order.
+	Ending Ending `json:"ending,omitzero"`
+	// Dropped are the files whose changes the user has discarded, and that a commit of the task's changes too.
+	Dropped []text.Raw `json:"dropped,omitempty"`
+	// Withdrawn are sources whose changes the user has discarded. Pending files may have been generated from those.
+	Withdrawn []text.Raw `json:"withdrawn,omitempty"`
+	// Copies has the real directory for each path at which a task without mounts has found a copy of one.
+	Copies map[text.Raw]text.Raw `json:"copies,omitempty"`
+	// BeingSaved are the files that a paused task has emptied or cut short, and still has open. It is never stored.
+	BeingSaved []string `json:"-"`
+}
+
+// Ending is how a command that changed files ended.
+type Ending struct {
+	Step     int    `json:"step,omitempty"`
+	ExitCode int    `json:"exit_code,omitempty"`
+	Stopped  string `json:"stopped,omitempty"`
+	// IsOpen means that a checkpoint has changes of a command which has not ended yet.
+	IsOpen bool `json:"open,omitempty"`
+}
+
+// after returns the Ending of a head after one more step.
+func (e Ending) after(step int, command Command, hasChanges bool) Ending {
+	switch {
+	case command.IsOwn("checkpoint") && hasChanges:
+		return Ending{IsOpen: true}
+	case command.IsOwn("checkpoint"), command.IsOwn("sync"), command.IsOwn("undo"), !hasChanges && !e.IsOpen:
+		return e
+	case command.ExitCode == 0 && command.Stopped == "":
+		return Ending{}
+	}
+	return Ending{Step: step, ExitCode: command.ExitCode, Stopped: command.Stopped}
 }
 
 // Origin is the artifact that a workspace was made of.
@@ -124,6 +158,17 @@ func (h *Head) Standing() ground.Ground {
 	return h.Ground
 }
 
+// CopiesAt returns its Copies as plain strings.
+func (h *Head) CopiesAt() map[string]string {
+	copies := map[string]string{}
+	if h != nil {
+		for copied, real := range h.Copies {
+			copies[string(copied)] = string(real)
+		}
+	}
+	return copies
+}
+
 // LastStep returns the number of the latest step; 0 if there is none.
 func (h *Head) LastStep() int {
 	if h == nil {
@@ -149,6 +194,7 @@ func (h *Head) clone() *Head {
 	copied.CatchUp = slices.Clone(h.CatchUp)
 	copied.Images = slices.Clone(h.Images)
 	copied.Cow = slices.Clone(h.Cow)
+	copied.Copies = maps.Clone(h.Copies)
 	if h.Run != nil {
 		run := *h.Run
 		copied.Run = &run

@@ -73,6 +73,19 @@ func (s *Store) StepsAfter(ctx context.Context, h *Head, tip, since int64) (step
 	return steps, err
 }
 
+// HasHad reports whether any record that is still kept is about a workspace.
+func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ error) {
+	err := s.Read(ctx, func(r *Reader) error {
+		found = r.Head(workspace) != nil || r.log != nil && s.probe(s.Live(workspace).dir).Exists()
+		if found {
+			return nil
+		}
+		return r.scan(0, func(_ journal.Record, e record) { found = found || e.Workspace == workspace },
+			typeRun, typeStep, typeFork, typePull, typeSet, typeUndo, rollback.TypeCommit)
+	})
+	return found, err
+}
+
 // Kind is a kind of operation that can be undone.
 type Kind string
 

@@ -23,6 +23,7 @@ type Reader struct {
 type Ledger struct {
 	Reader
 	notices []string
+	hasWork bool // a record that is not synced holds work of the user's
 }
 
 func (s *Store) journalDir() string { return s.dir + "/journal" }
@@ -87,6 +88,7 @@ func (s *Store) Record(ctx context.Context, e Event) error {
 
 func (s *Store) update(ctx context.Context, lock request, change func(*Ledger) error) error {
 	var notices []string
+	hasWork := false
 	err := s.holding(ctx, lock, func() error {
 		if err := s.mend(); err != nil {
 			return err
@@ -98,8 +100,12 @@ func (s *Store) update(ctx context.Context, lock request, change func(*Ledger) e
 		defer l.close()
 		err = l.run(change)
 		notices = l.notices
+		hasWork = l.hasWork
 		return err
 	})
+	if hasWork {
+		s.SyncSoon()
+	}
 	for _, notice := range notices {
 		s.notify(notice)
 	}
@@ -152,6 +158,7 @@ func (l *Ledger) write(appendRecord func(kind string, data json.RawMessage) erro
 	if err := l.storePaths(&r); err != nil {
 		return err
 	}
+	l.hasWork = l.hasWork || r.Step != nil && r.Step.Layer.ID != "" && !IsInternal(r.Workspace)
 	kind := r.Type
 	r.Type = "" // the journal has it
 	data, err := json.Marshal(r)

@@ -11,6 +11,7 @@ import (
 //
 //	lock   held while a command may write, and until its changes are sealed
 //	memo   what the last catch-up was made from
+//	boot   the one in which the caches were last used
 //	warned how its runs were last said to be weaker
 //	marks  what the user has viewed and chosen in a review
 //	output/  what those of its commands printed that had no terminal to print to
@@ -136,6 +137,11 @@ func (l Live) Uppers() (dirs []string) {
 		dirs = append(dirs, l.Path(Keep.Named(name)))
 	}
 	return dirs
+}
+
+// Unapplied returns the directories with what tasks have written that is no change: caches, /tmp and images.
+func (l Live) Unapplied() []string {
+	return []string{l.Path(string(Keep)), l.Path(string(Tmp)), fsx.Parent(l.OverImage("any"))}
 }
 
 // SetAsideUppers moves them to where only the user deletes them, and returns that directory.

@@ -108,6 +108,7 @@ func (h *Head) goingOnAs(next *Head, entry journal.Record) *Head {
 	next.Run = &run
 	next.Boot = h.Boot
 	next.Cow = h.Cow
+	next.Copies = h.Copies
 	next.Images = h.Images
 	next.Strictest = h.Strictest
 	return next

@@ -19,8 +19,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/inuse"
 )
 
 // Options say what to watch.
@@ -44,6 +46,7 @@ type Watcher struct {
 	inotify *os.File      // nil if there is none
 	fd      int
 	dirs    map[int32]string // by watch
+	written map[string]bool  // the files with a write and no close yet; false once no writer was found
 	skipped map[string]bool  // the directories that Skip has kept out
 	failure error            // why it can't go on listening; from then on it only walks
 
@@ -61,6 +64,7 @@ func New(o Options) *Watcher {
 		begun:   make(chan struct{}),
 		dirs:    map[int32]string{},
 		skipped: map[string]bool{},
+		written: map[string]bool{},
 		changed: map[string]bool{},
 		saves:   map[string]int{},
 	}
@@ -160,7 +164,7 @@ func (w *Watcher) Flush(ctx context.Context) {
 }
 
 // A write is noticed when its file is closed, so that a log which grows is no change all the time.
-// The writes themselves only keep the kernel from making one event of two saves.
+// The writes themselves keep the kernel from making one event of two saves, and show a truncate(2).
 const events = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE |
 	unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW | unix.IN_EXCL_UNLINK
 
@@ -208,6 +212,9 @@ func (w *Watcher) readEvents(ctx context.Context) {
 	for w.failure == nil {
 		asked := time.Now().UnixNano()
 		n, err := unix.Read(w.fd, buffer[:])
+		if err == unix.EAGAIN && w.noteTruncated() {
+			continue
+		}
 		if err == unix.EAGAIN {
 			w.Since = max(w.Since, asked-int64(fsx.LongestClockLag)) // nothing older is missing
 			return
@@ -218,6 +225,33 @@ func (w *Watcher) readEvents(ctx context.Context) {
 		w.failure = cmp.Or(err, ctx.Err())
 	}
 	_ = w.inotify.SetReadDeadline(time.Now()) // listen may be waiting for the next event
+}
+
+// noteTruncated notes the written files that no close will follow, as after truncate(2). It first gives each close
+// that is under way one more reading of the queue, and reports whether there must be one.
+func (w *Watcher) noteTruncated() (readAgain bool) {
+	for path, isFresh := range w.written {
+		switch {
+		case !isFresh:
+			w.note(path, 1)
+			delete(w.written, path)
+		case isOpenForWriting(path):
+			delete(w.written, path)
+		default:
+			w.written[path] = false
+			readAgain = true
+		}
+	}
+	return readAgain
+}
+
+func isOpenForWriting(path string) bool {
+	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return true // it is gone, or not ours to read
+	}
+	defer file.Close()
+	return inuse.IsOpenForWriting(file)
 }
 
 // event is one of inotify's.
@@ -261,10 +295,15 @@ func (w *Watcher) handleOne(ctx context.Context, watch int32, mask uint32, name 
 		delete(w.dirs, watch)
 		return nil
 	}
-	if !known || mask == unix.IN_MODIFY {
+	if !known {
 		return nil
 	}
 	path := strings.TrimSuffix(dir+"/"+name, "/")
+	if mask == unix.IN_MODIFY {
+		w.written[path] = true
+		return nil
+	}
+	delete(w.written, path)
 	saves := 0
 	if mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO) != 0 {
 		saves = 1

@@ -31,8 +31,9 @@ type step struct {
 	timed   []string
 	isIdle  bool // its entries only change how git stores its state, as a refreshed index does
 
-	head    *store.Head // as it was last recorded
-	changed time.Time
+	isSynced bool        // so must be whatever takes its place
+	head     *store.Head // as it was last recorded
+	changed  time.Time
 }
 
 // takes reports whether more entries can amend the step, in a workspace that is now h.
@@ -62,6 +63,7 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 	amends := t.step.takes(h, entries, p.Store.Layers)
 	if amends {
 		next = &step{parent: t.step.parent, base: t.step.base, timed: slices.Concat(t.step.timed, edit.timed)}
+		next.isSynced = t.step.isSynced
 		entries = overlay.Compose(t.step.entries, entries)
 	}
 	entries = next.worthKeeping(entries)
@@ -69,6 +71,9 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 		return nil
 	}
 	event, shown, err := t.seal(next, entries)
+	if err == nil && next.isSynced {
+		err = p.Store.Layers.Sync(shown.stack)
+	}
 	if err != nil {
 		return err
 	}

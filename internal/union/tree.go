@@ -193,5 +193,17 @@ func (t *Tree) NewScratch() (file fsx.File, path string, err error) {
 	return file, path, err
 }
 
+// Sync makes all changes so far durable.
+func (t *Tree) Sync() error {
+	s := t.workspace.Project.Store
+	if t.run != nil {
+		return s.SyncNow()
+	}
+	if t.step != nil {
+		t.step.isSynced = true
+	}
+	return s.Persist(t.ctx, t.workspace.Name)
+}
+
 // Space describes the filesystem that changes go to.
 func (t *Tree) Space(space *syscall.Statfs_t) error { return syscall.Statfs(t.scratch, space) }

@@ -6,8 +6,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-
-	"github.com/ws/ws/secrets"
 )
 
 // Edit is one replacement. NewText is a pointer, so that leaving it out does not delete the old text.
@@ -46,7 +44,7 @@ func (s *server) editFile(ctx context.Context, c call, in editInput) (writeOutpu
 			return writeOutput{}, err
 		}
 	}
-	if err := keepsCredentials(string(old), edited); err != nil {
+	if err := keepsWhatWasReplaced(string(old), edited); err != nil {
 		return writeOutput{}, err
 	}
 	return s.write(ctx, c, "edit_file", in.Path, edited)
@@ -76,17 +74,4 @@ func (e Edit) apply(content string) (string, error) {
 
 func withCRLF(s string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(s, "\r\n", "\n"), "\n", "\r\n")
-}
-
-// keepsCredentials fails if the mask that a model has read would replace the credential behind it.
-func keepsCredentials(old, edited string) error {
-	for _, match := range secrets.Find(old) {
-		mask := match.Mask()
-		isGone := strings.Count(edited, old[match.Start:match.End]) < strings.Count(old, old[match.Start:match.End])
-		if isGone && strings.Count(edited, mask) > strings.Count(old, mask) {
-			return advice("nothing was changed: " + mask + " stands for a real credential, which this would destroy; " +
-				"use edit_file on the text around it")
-		}
-	}
-	return nil
 }

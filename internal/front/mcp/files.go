@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/ws/ws/overlay"
@@ -132,8 +133,8 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 	if err != nil {
 		return result, err
 	}
-	s.noteReading(key, saved, content)
 	if !overlay.IsText(content) {
+		s.noteReading(key, saved, content, false)
 		return asImage(content)
 	}
 	out := newOutput(mainBudget + errorBudget)
@@ -149,6 +150,7 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 	}
 	result.Content, result.Truncated = out.take(true)
 	result.TotalLines = number
+	s.noteReading(key, saved, content, result.Truncated || !utf8.Valid(content))
 	return result, nil
 }
 
@@ -171,14 +173,8 @@ func (s *server) write(ctx context.Context, c call, tool, path, content string) 
 }
 
 func (s *server) writeFile(ctx context.Context, c call, in writeInput) (writeOutput, error) {
-	if strings.Contains(in.Content, secrets.MaskPrefix) {
-		old, err := s.load(ctx, c, "write_file", in.Path, catIfFile)
-		if err == nil {
-			err = keepsCredentials(string(old), in.Content)
-		}
-		if err != nil {
-			return writeOutput{}, err
-		}
+	if err := s.checkNotLossy(ctx, c, in.Path, in.Content); err != nil {
+		return writeOutput{}, err
 	}
 	key := keyOf(c, in.Path)
 	saved := key.lastSaved()
@@ -187,7 +183,7 @@ func (s *server) writeFile(ctx context.Context, c call, in writeInput) (writeOut
 	}
 	out, err := s.write(ctx, c, "write_file", in.Path, in.Content)
 	if err == nil {
-		s.noteReading(key, saved, []byte(in.Content))
+		s.noteReading(key, saved, []byte(in.Content), false)
 	}
 	return out, err
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+	"unicode/utf8"
 )
 
 // reading is a file as the client last had it. A model thinks for a while before it writes
@@ -15,6 +16,7 @@ import (
 type reading struct {
 	saved   time.Time // when the real file had last been
 	content [sha256.Size]byte
+	isLossy bool // the client got less than the file holds: it was cut, or is not UTF-8
 }
 
 type readingKey struct{ workspace, path string }
@@ -36,13 +38,18 @@ func (k readingKey) lastSaved() time.Time {
 	return info.ModTime()
 }
 
-func (s *server) noteReading(key readingKey, saved time.Time, content []byte) {
+func (s *server) noteReading(key readingKey, saved time.Time, content []byte, isLossy bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.readings == nil || len(s.readings) == mostReadings {
 		s.readings = map[readingKey]reading{}
 	}
-	s.readings[key] = reading{saved, sha256.Sum256(content)}
+	next := reading{saved, sha256.Sum256(content), isLossy}
+	if last := s.readings[key]; last.content == next.content {
+		next.isLossy = isLossy || last.isLossy // reading a part of it gives back nothing of the rest
+	}
+	s.readings[key] = next
+	s.hasReplaced = s.hasReplaced || isLossy && !utf8.Valid(content)
 }
 
 // checkNotSavedSince refuses to replace a file that the user has changed since the client read it.

@@ -29,12 +29,13 @@ type server struct {
 	fallback *workspace.Workspace
 	life     context.Context // ends with the server
 
-	editing  sync.Mutex // an edit is a read and then a write
-	mu       sync.Mutex
-	jobs     map[int]*job
-	readings map[readingKey]reading
-	running  sync.WaitGroup
-	warm     []warmWorkspace // the latest used last
+	editing     sync.Mutex // an edit is a read and then a write
+	mu          sync.Mutex
+	jobs        map[int]*job
+	readings    map[readingKey]reading
+	hasReplaced bool // some reading had U+FFFD in the place of other bytes
+	running     sync.WaitGroup
+	warm        []warmWorkspace // the latest used last
 }
 
 // formatVersion is that of the results' JSON.

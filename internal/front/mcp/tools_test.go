@@ -67,6 +67,27 @@ func TestAMaskNeverReplacesItsCredential(t *testing.T) {
 	c.want("write_file", `{"path": "notes", "content": "`+mask+`"}`, `!isError`)
 }
 
+func TestALossyReadingIsNotWrittenBack(t *testing.T) {
+	c := connect(t, Options{})
+	c.want("run", `{"command": "printf 'x = 1\\nGr\\366sse\\n' > old; seq -f 'line %g' 9000 > long"}`, `!isError`)
+	c.want("read_file", `{"path": "old"}`, "x = 1")
+	c.want("write_file", `{"path": "old", "content": "x = 2\nGr\ufffdsse\n"}`, `not UTF-8`)
+	c.want("write_file", `{"path": "old", "content": "x = 2\nGrosse\n"}`, `not UTF-8`)
+	c.want("write_file", `{"path": "copy", "content": "Gr\ufffdsse\n"}`, `not UTF-8`)
+	c.want("edit_file", `{"path": "old", "old_text": "x = 1", "new_text": "\ufffd"}`, `not UTF-8`)
+	c.want("edit_file", `{"path": "old", "old_text": "x = 1", "new_text": "x = 2"}`, `!isError`)
+	c.want("run", `{"command": "printf 'x = 2\\nGr\\366sse\\n' | cmp - old && echo kept"}`, `kept`)
+
+	c.want("read_file", `{"path": "long"}`, `bytes left out`)
+	c.want("write_file", `{"path": "long", "content": "line 1\n[… 5 bytes left out …]\n"}`, `middle left out`)
+	var start strings.Builder
+	for n := range 1500 {
+		fmt.Fprintf(&start, `line %d\n`, n+1)
+	}
+	c.want("write_file", `{"path": "long", "content": "`+start.String()+`"}`, `middle left out`)
+	c.want("write_file", `{"path": "long", "content": "something new\n"}`, `!isError`)
+}
+
 func TestReadingMoreThanText(t *testing.T) {
 	c := connect(t, Options{})
 	must(t, os.WriteFile(c.w.Project().Root()+"/p.png", []byte("\x89PNG\r\n\x1a\n\x00\x00"), 0o644))

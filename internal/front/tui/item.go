@@ -49,7 +49,9 @@ func itemsOf(r *review.Review, style review.Style) (items []*item) {
 			items = append(items, groupItem(r, g, " (new, ignored only by the task)"))
 		}
 		for _, g := range r.IgnoredGroups() {
-			items = append(items, groupItem(r, g, " (ignored)"))
+			if g.Changes = slices.DeleteFunc(g.Changes, (*review.Change).IsUsersOwn); len(g.Changes) > 0 {
+				items = append(items, groupItem(r, g, " (ignored)"))
+			}
 		}
 	}
 	if hasGit {
@@ -74,6 +76,9 @@ func groupItem(r *review.Review, g review.Group, kind string) *item {
 	for _, c := range g.Changes {
 		it.paths = append(it.paths, c.Path)
 	}
+	if g.Changes[0].InIgnoredDir() {
+		it.paths = []string{g.Path}
+	}
 	return it
 }
 
@@ -83,7 +88,7 @@ func standsAlone(c *review.Change, style review.Style) bool {
 	case review.Project:
 		return style.Ignored || !c.Folded()
 	case review.Ignored:
-		return style.Ignored
+		return style.Ignored || c.IsUsersOwn()
 	case review.Outside:
 		return style.Outside
 	}
@@ -161,7 +166,7 @@ func (it *item) notes(r *review.Review) (lines []string) {
 	lines = append(lines, it.change.Notes()...)
 	if r.IsStaged(it.change) {
 		lines = append(lines,
-			"it is staged or committed too, and that goes with the git state, whatever you choose here")
+			"it is staged or committed too; what you drop is unstaged, and stops a commit that holds it")
 	}
 	const executable = 0o100
 	old := it.change.Old.Mode

@@ -92,7 +92,12 @@ func (s *source) keep(items []*item) error {
 		return nil
 	}
 	for _, it := range items {
-		mark := workspace.Mark{Name: text.Raw(it.name), Viewed: it.viewed, Dropped: it.dropped}
+		mark := workspace.Mark{Name: text.Raw(it.name), Viewed: it.viewed}
+		// A conflict starts out dropped, which is no choice of the user's.
+		if it.dropped && (it.change == nil || it.change.Conflict == "") {
+			mark.Dropped = true
+			mark.Paths = text.Convert[text.Raw](it.paths)
+		}
 		for hunk := range it.without {
 			mark.Without = append(mark.Without, it.diff.Starts(hunk)...)
 		}

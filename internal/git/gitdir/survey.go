@@ -9,7 +9,7 @@ import (
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/config"
-	"github.com/ws/ws/internal/text"
+	"github.com/ws/ws/text"
 )
 
 // mark is the metadata that tells one version of a real file from another. In a mark with no Ctime, only Mode counts.

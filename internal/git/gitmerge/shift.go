@@ -108,6 +108,8 @@ func (s shifting) shifted() (shifted []overlay.Entry, _ error) {
 		now := fsx.Probe(e.Path)
 		switch {
 		case e.Before.Unknown:
+		case isLost(e.Before, s.old[name], s.new[name]) && !e.Unchanged():
+			e.Before = overlay.Version{Unknown: true}
 		case !s.new[name].Mode.Exists() && s.change.to.Holds(name) && now.IsDir():
 			e.Before = overlay.Version{Mode: now.Mode}
 		default:
@@ -118,6 +120,14 @@ func (s shifting) shifted() (shifted []overlay.Entry, _ error) {
 	overlay.Sort(shifted)
 	staged, err := s.shiftedIndex()
 	return overlay.Compose(s.withParents(shifted), []overlay.Entry{staged}), err
+}
+
+// isLost reports whether a base is text that was not kept, and that neither commit has. Nothing then says how the
+// commits' change goes into that base.
+func isLost(base, old, new overlay.Version) bool {
+	_, newIsText, _ := new.Text()
+	isGone := base.Mode.IsRegular() && base.Size > 0 && !base.Source.Kept()
+	return isGone && newIsText && new.Mode.IsRegular() && !base.SameContent(old) && !base.SameContent(new)
 }
 
 // asStaged is for a workspace that has no recorded ground, as one from an artifact or an older ws. If its task has

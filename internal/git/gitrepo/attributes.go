@@ -94,20 +94,39 @@ func isFalse(setting string) bool {
 
 // Merge is diff.Merge under the rule.
 func (rule MergeRule) Merge(base, mine, theirs []byte, prefer diff.Side) (merged []byte, conflicts int) {
-	crlf, lf := []byte("\r\n"), []byte("\n")
-	wantsCRLF := rule.Ending == "\r\n" || rule.Ending == "" && 2*bytes.Count(mine, crlf) > bytes.Count(mine, lf)
-	if rule.Normalize {
-		base = bytes.ReplaceAll(base, crlf, lf)
-		mine = bytes.ReplaceAll(mine, crlf, lf)
-		theirs = bytes.ReplaceAll(theirs, crlf, lf)
+	merged, conflicts = diff.Merge(base, mine, theirs, prefer)
+	if conflicts == 0 {
+		return merged, 0
+	}
+	// One side may only have converted the line endings.
+	sides := [3][]byte{base, mine, theirs}
+	for i := 0; rule.Normalize && i < len(sides); i++ {
+		sides[i] = withoutCR(sides[i])
 	}
 	if rule.Union {
-		merged = diff.Union(base, mine, theirs)
+		merged, conflicts = diff.Union(sides[0], sides[1], sides[2]), 0
 	} else {
-		merged, conflicts = diff.Merge(base, mine, theirs, prefer)
+		merged, conflicts = diff.Merge(sides[0], sides[1], sides[2], prefer)
 	}
-	if rule.Normalize && wantsCRLF {
-		merged = bytes.ReplaceAll(merged, lf, crlf)
+	if rule.Normalize {
+		merged = rule.withEndings(merged, mine)
 	}
 	return merged, conflicts
+}
+
+func withoutCR(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
+
+// withEndings gives each line of a merged text that the user's file has the bytes which it has there.
+// Any other line gets the rule's ending, or else that of most of the user's lines.
+func (rule MergeRule) withEndings(merged, mine []byte) []byte {
+	ending := rule.Ending
+	if ending == "" && 2*bytes.Count(mine, []byte("\r\n")) > bytes.Count(mine, []byte("\n")) {
+		ending = "\r\n"
+	}
+	lines := diff.Split(merged)
+	edits := diff.Edits(diff.Split(withoutCR(mine)), lines)
+	for i := range lines {
+		lines[i] = strings.Replace(lines[i], "\n", cmp.Or(ending, "\n"), 1)
+	}
+	return []byte(strings.Join(diff.Apply(diff.Split(mine), lines, edits), ""))
 }

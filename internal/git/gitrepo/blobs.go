@@ -163,8 +163,16 @@ func blobVersion(mode fsx.Mode, size int64, data []byte) overlay.Version {
 	return overlay.WithData(mode, data)
 }
 
-// Sides reads the old and the new content of changes.
+// Sides reads the old and the new content of changes, and returns those sorted.
 func Sides(
+	ctx context.Context, g gitcmd.Git, top string, changes []RawChange, scratch string,
+) ([]overlay.Entry, error) {
+	entries, err := sidesInOrder(ctx, g, top, changes, scratch)
+	overlay.Sort(entries)
+	return entries, err
+}
+
+func sidesInOrder(
 	ctx context.Context, g gitcmd.Git, top string, changes []RawChange, scratch string,
 ) ([]overlay.Entry, error) {
 	var names []BlobName
@@ -179,7 +187,6 @@ func Sides(
 	for i, change := range changes {
 		entries[i] = overlay.Entry{Path: top + "/" + change.Name, Before: versions[2*i], After: versions[2*i+1]}
 	}
-	overlay.Sort(entries)
 	return entries, nil
 }
 

@@ -3,6 +3,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -24,20 +25,14 @@ type Borrowed struct {
 	Repo   Repo
 	Dir    string   // the real git directory, which need not exist
 	Layers []string // the workspace's copies of it
+	// Loose has, by their paths in Dir, the objects that only a merge has made.
+	Loose map[string][]byte
 }
 
 // Logged is a commit.
 type Logged struct {
 	Name, Short, Subject, Body string
-	files                      []RawChange // against its first parent
-}
-
-// Files returns what it changes, each as a letter and a name.
-func (l Logged) Files() (files [][2]string) {
-	for _, change := range l.files {
-		files = append(files, [2]string{change.Status, change.Name})
-	}
-	return files
+	Files                      []RawChange // against its first parent
 }
 
 func (b Borrowed) use(
@@ -64,20 +59,35 @@ func (b Borrowed) use(
 	if err := os.WriteFile(scratch+"/shallow", shallow, 0o600); err != nil {
 		return err
 	}
+	for rel, data := range b.Loose {
+		at := scratch + "/" + rel
+		if err := cmp.Or(os.MkdirAll(fsx.Parent(at), 0o700), os.WriteFile(at, data, 0o600)); err != nil {
+			return err
+		}
+	}
 	unconfigured := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0"}
 	env := append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(stores...))
 	return do(ctx, b.Repo.GitIn(scratch, env...))
 }
 
-// Commits lists, newest first, up to limit commits that to has and from lacks; with no from, those
-// that no real ref has.
-func (b Borrowed) Commits(ctx context.Context, from, to string, limit int, withFiles bool) (commits []Logged, _ error) {
-	err := b.use(ctx, to, 10*time.Second, func(ctx context.Context, git gitcmd.Git) error {
+// Span is the commits that To has, and that neither From nor any of Except has. With no From, the real refs stand in.
+type Span struct {
+	From, To string
+	Except   []string
+}
+
+// Commits lists those of a span, newest first. A negative limit is none.
+func (b Borrowed) Commits(ctx context.Context, span Span, limit int, withFiles bool) (commits []Logged, _ error) {
+	from, to := span.From, span.To
+	err := b.use(ctx, to, time.Minute, func(ctx context.Context, git gitcmd.Git) error {
 		known := "^" + from + "\n"
 		if !gitview.IsObjectName(from) {
 			// If there is no real repository yet, all commits are new.
 			real := b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir)
 			known, _ = real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+		}
+		for _, commit := range span.Except {
+			known += "^" + commit + "\n"
 		}
 		args := []string{"log", "--format=%H%x00%h%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
 		if withFiles {
@@ -99,18 +109,30 @@ func parseLog(items []string) (commits []Logged) {
 			if !isChange {
 				break
 			}
-			commit.files = append(commit.files, change)
+			commit.Files = append(commit.Files, change)
 		}
 		commits = append(commits, commit)
 	}
 	return commits
 }
 
-// Changes returns the files of a commit that was listed with them, beneath top.
-// A submodule is a file that names its commit.
-func (b Borrowed) Changes(ctx context.Context, commit Logged, top string) (entries []overlay.Entry, _ error) {
-	err := b.use(ctx, commit.Name, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
-		entries, err = Sides(ctx, git, top, commit.files, "")
+// Between returns the files in which two commits differ.
+func (b Borrowed) Between(ctx context.Context, from, to string) (changes []RawChange, _ error) {
+	err := b.use(ctx, to, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
+		changes, err = RawDiff(ctx, git, "diff-tree", "-r", from, to)
+		return err
+	})
+	return changes, err
+}
+
+// Read returns the content of some changes beneath top, in their order. A submodule is a file that names its commit.
+func (b Borrowed) Read(ctx context.Context, changes []RawChange, top string) (entries []overlay.Entry, _ error) {
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	like := cmp.Or(changes[0].New.Object, changes[0].Old.Object)
+	err := b.use(ctx, like, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
+		entries, err = sidesInOrder(ctx, git, top, changes, "")
 		return err
 	})
 	if err != nil {
@@ -121,11 +143,9 @@ func (b Borrowed) Changes(ctx context.Context, commit Logged, top string) (entri
 			*v = overlay.WithData(0o644, []byte("Subproject commit "+side.Object+"\n"))
 		}
 	}
-	for _, change := range commit.files {
-		if e := overlay.Find(entries, top+"/"+change.Name); e != nil {
-			describe(&e.Before, change.Old)
-			describe(&e.After, change.New)
-		}
+	for i, change := range changes {
+		describe(&entries[i].Before, change.Old)
+		describe(&entries[i].After, change.New)
 	}
 	return entries, nil
 }

@@ -50,6 +50,7 @@ type initProcess struct {
 	running      sync.Mutex
 	signalled    atomic.Bool // a pause has had to use SIGSTOP
 	guestsRunGit atomic.Bool // see askGuestsForGit
+	synced       atomic.Bool // see sandbox.Result
 
 	sync.Mutex
 	clients   int
@@ -263,6 +264,7 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 	if client == in.keeper {
 		in.keeper = nil
 	}
+	result.Synced = in.synced.Load() || in.spawner.listener < 0
 	result.Last = in.clients == 0
 	result.Idle = in.clients == 1 && in.keeper != nil
 	in.ending = in.ending || result.Last
@@ -299,6 +301,7 @@ func (in *initProcess) startAfresh() {
 	in.Lock()
 	defer in.Unlock()
 	in.killedBy = ""
+	in.synced.Store(false)
 	in.peak = sandbox.Usage{}
 }
 

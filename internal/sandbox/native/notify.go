@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The calls that would give an overlay away are reported to init.
-// Nothing that protects the host depends on its answers.
+// Some calls are reported to init: those that would give an overlay away, those that sync a file, and without mounts
+// those that change a file's metadata. Only the last protect the host, and init makes those itself; see metadata.go.
 
 // notification is struct seccomp_notif.
 type notification struct {
@@ -36,8 +36,12 @@ type verdict struct {
 	flags uint32
 }
 
-func (v *view) serveNotifications(listener int) {
+func (in *initProcess) serveNotifications(listener int) {
 	runtime.LockOSThread()
+	if !in.namespaces && in.dropCapabilities() != nil { // this thread acts for the commands
+		unix.Close(listener) // their reported calls then fail
+		return
+	}
 	// Where the kernel has it, this hands the CPU straight over and back.
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	for {
@@ -47,12 +51,24 @@ func (v *view) serveNotifications(listener int) {
 		if errno != 0 {
 			continue // the caller was interrupted or has died
 		}
-		answer := v.judge(n)
+		answer := in.judge(listener, n)
 		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND,
 			uintptr(unsafe.Pointer(&answer)))
 	}
 }
 
+func (in *initProcess) judge(listener int, n notification) verdict {
+	if call, isKnown := metadataCalls[uint32(n.number)]; isKnown {
+		return verdict{id: n.id, errno: -int32(in.changeMetadata(listener, n, call))}
+	}
+	if slices.Contains(native.renames, uint32(n.number)) || n.number == nativeLink || n.number == unix.SYS_LINKAT {
+		return in.view.judge(n)
+	}
+	in.synced.Store(true)
+	return verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+}
+
+// judge is for a rename or a link.
 func (v *view) judge(n notification) verdict {
 	pid := int(n.pid)
 	dirfd, source := int32(unix.AT_FDCWD), n.args[0]

@@ -56,9 +56,9 @@ func (v *view) refresh(except []string) error {
 		if slices.Contains(except, m.path) {
 			continue
 		}
-		err := reconfigure(m.root)
+		err := reconfigure(m.root, "rw")
 		if err == nil && m.restacked {
-			err = reconfigure(m.lowers[len(m.lowers)-1])
+			err = reconfigure(m.lowers[len(m.lowers)-1], "ro") // it has no upper directory
 		}
 		if err != nil {
 			return fmt.Errorf("refreshing the overlay on %s: %w", m.path, err)
@@ -67,11 +67,15 @@ func (v *view) refresh(except []string) error {
 	return nil
 }
 
-func reconfigure(mount int) error {
+// reconfigure must name the access that the mount has, since the kernel otherwise takes it for "rw".
+func reconfigure(mount int, access string) error {
 	picked, err := unix.Fspick(mount, "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(picked)
+	if err := unix.FsconfigSetFlag(picked, access); err != nil {
+		return err
+	}
 	return unix.FsconfigReconfigure(picked)
 }

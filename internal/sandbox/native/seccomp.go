@@ -3,6 +3,8 @@
 package native
 
 import (
+	"maps"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +14,7 @@ import (
 type abi struct {
 	arch                       uint32
 	denied, renames, links     []uint32
+	metadata                   []uint32 // those for a file's metadata that init does not make for a command
 	ioctl, socket, setAffinity uint32
 	ioUring                    uint32
 	socketCall                 uint32 // a multiplexer whose arguments a filter can't see; 0 if none
@@ -29,6 +32,7 @@ var native = abi{
 		unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_REBOOT,
 	},
 	renames:     nativeRenames,
+	metadata:    append(newestMetadataCalls, nativeOldTimes...),
 	links:       []uint32{nativeLink},
 	ioctl:       unix.SYS_IOCTL,
 	socket:      unix.SYS_SOCKET,
@@ -39,6 +43,8 @@ var native = abi{
 type filterOptions struct {
 	liftRenames, offline, strict, pinned bool
 	forGVisor                            bool
+	notifies                             bool     // there is a listener; liftRenames needs one
+	unmounted                            bool     // the real files are not read-only
 	pretended                            []uint32 // native calls that are to succeed and do nothing
 }
 
@@ -48,6 +54,8 @@ const (
 	dataArch   = 4
 	dataArg0   = 16
 	dataArg1   = 24
+	dataArg2   = 32
+	dataArg5   = 56
 )
 
 type program []unix.SockFilter
@@ -83,8 +91,11 @@ func (a abi) filter(o filterOptions) program {
 	p := program{}.load(dataNumber).when(unix.BPF_JGE, x32, program{}.answer(missing))
 	// io_uring makes calls that no filter sees. Programs fall back when it is missing.
 	p = p.on(refuse, a.denied...).on(missing, a.ioUring)
-	ioctls := program{}.load(dataArg1).on(refuse, unix.TIOCSTI, unix.TIOCLINUX).answer(allow)
-	p = p.when(unix.BPF_JEQ, a.ioctl, ioctls)
+	ioctls := program{}.load(dataArg1).on(refuse, unix.TIOCSTI, unix.TIOCLINUX)
+	if o.unmounted {
+		ioctls = ioctls.on(refuse, metadataIoctls...)
+	}
+	p = p.when(unix.BPF_JEQ, a.ioctl, ioctls.answer(allow))
 	sockets := program{}.load(dataArg0).on(refuse, unix.AF_VSOCK).answer(allow)
 	if o.offline {
 		sockets = program{}.load(dataArg0).on(allow, unix.AF_UNIX, unix.AF_NETLINK).answer(refuse)
@@ -116,11 +127,35 @@ func (a abi) filter(o filterOptions) program {
 	if o.liftRenames {
 		p = p.on(unix.SECCOMP_RET_USER_NOTIF, a.renames...).on(unix.SECCOMP_RET_USER_NOTIF, a.links...)
 	}
+	if o.notifies && o.unmounted {
+		p = p.on(missing, a.metadata...)
+	}
+	if o.notifies && o.unmounted && a.arch == nativeArch {
+		p = p.on(unix.SECCOMP_RET_USER_NOTIF, slices.Sorted(maps.Keys(metadataCalls))...)
+	}
+	if o.notifies && a.arch == nativeArch {
+		p = p.reportSyncs()
+	}
 	return p.answer(allow)
 }
 
+// reportSyncs has the calls reported by which a program makes a file durable.
+func (p program) reportSyncs() program {
+	withFlag := func(argument, flag uint32) program {
+		report := program{}.answer(unix.SECCOMP_RET_USER_NOTIF)
+		return program{}.load(argument).when(unix.BPF_JSET, flag, report).answer(unix.SECCOMP_RET_ALLOW)
+	}
+	p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_FSYNC, unix.SYS_FDATASYNC, unix.SYS_SYNCFS, unix.SYS_SYNC)
+	for _, open := range nativeOldOpens {
+		p = p.when(unix.BPF_JEQ, open, withFlag(dataArg1, unix.O_DSYNC))
+	}
+	return p.when(unix.BPF_JEQ, unix.SYS_OPENAT, withFlag(dataArg2, unix.O_DSYNC)).
+		when(unix.BPF_JEQ, unix.SYS_MSYNC, withFlag(dataArg2, unix.MS_SYNC)).
+		when(unix.BPF_JEQ, unix.SYS_PWRITEV2, withFlag(dataArg5, unix.RWF_DSYNC|unix.RWF_SYNC))
+}
+
 // installFilter confines the calling thread. It returns the descriptor on which
-// renames are reported, or -1 if there is none: a thread can have only one.
+// calls are reported, or -1 if there is none: a thread can have only one.
 func installFilter(o filterOptions) (listener int, _ error) {
 	install := func(flags uintptr) (int, unix.Errno) {
 		p := program{}.load(dataArch)
@@ -134,12 +169,13 @@ func installFilter(o filterOptions) (listener int, _ error) {
 			uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]})))
 		return int(fd), errno
 	}
-	if o.liftRenames {
+	if o.notifies {
 		for _, extra := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
 			if fd, errno := install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | extra); errno == 0 {
 				return fd, nil
 			}
 		}
+		o.notifies = false
 		o.liftRenames = false
 	}
 	if _, errno := install(0); errno != 0 {

@@ -2,7 +2,11 @@
 
 package native
 
-import "golang.org/x/sys/unix"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
 
 const nativeArch = unix.AUDIT_ARCH_X86_64
 
@@ -45,6 +49,7 @@ var foreign = []abi{{
 		i386InitModule, i386FinitModule, i386DeleteModule, i386Syslog, i386Acct,
 		i386Swapon, i386Swapoff, i386Reboot,
 	},
+	metadata:    append(newestMetadataCalls, i386MetadataCalls...),
 	ioctl:       i386Ioctl,
 	socket:      i386Socket,
 	setAffinity: i386SchedSetaffinity,
@@ -56,3 +61,36 @@ var foreign = []abi{{
 var forkingCalls = []int{unix.SYS_VFORK, unix.SYS_CLONE, unix.SYS_CLONE3}
 
 var nativeChowns = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT}
+
+// These are the older calls that arm64 lacks.
+var (
+	nativeOldOpens = []uint32{unix.SYS_OPEN}
+	nativeOldTimes = []uint32{unix.SYS_UTIME, unix.SYS_FUTIMESAT}
+	nativeOldCalls = map[uint32]metadataCall{
+		unix.SYS_CHMOD:  {byPath, setMode},
+		unix.SYS_CHOWN:  {byPath, setOwner},
+		unix.SYS_LCHOWN: {byLink, setOwner},
+		unix.SYS_UTIMES: {byPath, setMicroseconds},
+	}
+)
+
+// i386MetadataCalls are its forms of chmod, chown, utime, setxattr and removexattr, a line each.
+var i386MetadataCalls = []uint32{
+	15, 94, 306, 452,
+	16, 95, 182, 198, 207, 212, 298,
+	30, 271, 299, 320, 412,
+	226, 227, 228,
+	235, 236, 237,
+}
+
+// setMicroseconds is setTimes for the older form.
+func setMicroseconds(c change) error {
+	if c.args[0] == 0 {
+		return setTimes(c)
+	}
+	var times [2]unix.Timeval
+	if err := c.read(c.args[0], unsafe.Slice((*byte)(unsafe.Pointer(&times)), unsafe.Sizeof(times))); err != nil {
+		return err
+	}
+	return unix.Utimes(c.file, times[:])
+}

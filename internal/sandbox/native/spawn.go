@@ -24,7 +24,7 @@ import (
 type spawner struct {
 	in       *initProcess
 	jobs     chan func()
-	listener int // for renames; -1 if there is none
+	listener int // for the calls that are reported; -1 if there is none
 }
 
 func newSpawner(in *initProcess) *spawner {
@@ -63,7 +63,9 @@ func (s *spawner) filter() (err error) {
 			return
 		}
 		s.listener, err = installFilter(filterOptions{
+			notifies:    true,
 			liftRenames: in.hasOverlays(),
+			unmounted:   !in.namespaces,
 			offline:     in.Offline && !in.ownNetwork,
 			strict:      in.Strict,
 			pinned:      in.Limits.CPUs > 0,
@@ -91,8 +93,9 @@ func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
 		gaps.Shares = unreachableShares(s.in.Mounts)
 	}
 	gaps.Rename = s.in.hasOverlays() && s.listener < 0
+	gaps.Metadata = !s.in.namespaces && s.listener < 0
 	if s.listener >= 0 {
-		go s.in.view.serveNotifications(s.listener)
+		go s.in.serveNotifications(s.listener)
 	}
 	if tasks := s.in.Limits.Tasks; tasks > 0 && s.in.namespaces {
 		// A backstop for a fork bomb that outruns the watchdog. The count is per user namespace.

@@ -1,0 +1,96 @@
+//go:build linux
+
+package mcp
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/ws/ws/secrets"
+)
+
+// What a model reads is not always the file. Credentials are masked, bytes that are not UTF-8 become U+FFFD, and the
+// middle of a long text is left out. Written back, each of those would destroy what it stands for.
+
+const replacement = string(utf8.RuneError)
+
+// gapNote is what text.Excerpt puts in the place of what it leaves out.
+var gapNote = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[… \d+ bytes left out …\]`) })
+
+// checkNotLossy refuses content for a whole file that seems to be made from such a reading.
+func (s *server) checkNotLossy(ctx context.Context, c call, path, content string) error {
+	s.mu.Lock()
+	wasLossy, hasReplaced := s.readings[keyOf(c, path)].isLossy, s.hasReplaced
+	s.mu.Unlock()
+	hasStandIn := strings.Contains(content, secrets.MaskPrefix) || strings.Contains(content, replacement) ||
+		gapNote().MatchString(content)
+	if !wasLossy && !hasStandIn {
+		return nil
+	}
+	data, err := s.load(ctx, c, "write_file", path, catIfFile)
+	if err != nil {
+		return err
+	}
+	old := string(data)
+	isCopy := len(old) == 0 && hasReplaced && strings.Contains(content, replacement)
+	switch {
+	case isCopy, wasLossy && !utf8.ValidString(old):
+		return errNotUTF8
+	case wasLossy && lacksMiddle(old, content):
+		return errCut
+	}
+	return keepsWhatWasReplaced(old, content)
+}
+
+var (
+	errNotUTF8 = advice("nothing was changed: the file is not UTF-8, and what you read had U+FFFD in the place of " +
+		"some bytes; use edit_file on the text around those, or run with cp or iconv")
+	errCut = advice("nothing was changed: what you read had its middle left out, and this would destroy that; " +
+		"use edit_file")
+)
+
+// keepsWhatWasReplaced fails if an edited file has something that only stood in for a part of the old one.
+func keepsWhatWasReplaced(old, edited string) error {
+	switch {
+	case !utf8.ValidString(old) && strings.Count(edited, replacement) > strings.Count(old, replacement):
+		return errNotUTF8
+	case len(gapNote().FindAllString(edited, -1)) > len(gapNote().FindAllString(old, -1)):
+		return errCut
+	}
+	return keepsCredentials(old, edited)
+}
+
+// lacksMiddle reports whether content is made from a long file's start and end, and is far shorter than the file.
+func lacksMiddle(old, content string) bool {
+	const kept = mainBudget + errorBudget // the most that one reading has
+	if len(content) > (min(len(old), kept)+len(old))/2 {
+		return false
+	}
+	isOld := map[string]bool{}
+	for line := range strings.Lines(old) {
+		isOld[line] = true
+	}
+	shared := 0
+	for line := range strings.Lines(content) {
+		if isOld[line] {
+			shared += len(line)
+		}
+	}
+	return shared > len(content)/2 && shared > kept/8
+}
+
+// keepsCredentials fails if the mask that a model has read would replace the credential behind it.
+func keepsCredentials(old, edited string) error {
+	for _, match := range secrets.Find(old) {
+		mask := match.Mask()
+		isGone := strings.Count(edited, old[match.Start:match.End]) < strings.Count(old, old[match.Start:match.End])
+		if isGone && strings.Count(edited, mask) > strings.Count(old, mask) {
+			return advice("nothing was changed: " + mask + " stands for a real credential, which this would destroy; " +
+				"use edit_file on the text around it")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,42 @@
+//go:build linux
+
+package mount
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
+)
+
+// An absolute link into the project means the workspace's file to a task. Followed from the mount as it is, it would
+// lead to the real file, and a save through it would change that. So the mount shows it as a link into the mount.
+
+// shownTarget returns a link's target as a request's process is to see it. Git gets the true one, which it may commit.
+func (f *filesystem) shownTarget(ctx context.Context, target string) string {
+	if !filepath.IsAbs(target) {
+		return target
+	}
+	root, path := f.tree.Root(), filepath.Clean(target)
+	if !fsx.Within(path, root) {
+		path = project.Resolve(path)
+	}
+	caller, _ := fuse.FromContext(ctx)
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", caller.Pid)) // then it is not known to be git
+	if !fsx.Within(path, root) || fsx.Base(program) == "git" {
+		return target
+	}
+	return f.point + path[len(root):]
+}
+
+// storedTarget is the reverse of shownTarget, for a link that is made in the mount.
+func (f *filesystem) storedTarget(target string) string {
+	if fsx.Within(target, f.point) {
+		return f.tree.Root() + target[len(f.point):]
+	}
+	return target
+}

@@ -1,0 +1,209 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"golang.org/x/sys/unix"
+)
+
+// Without mounts, only Landlock stands between a command and the real files, and it has no say in a file's mode, owner,
+// times or attributes. So the calls that change those are reported to init. Init can't check a path and then let the
+// call go on, since the command could swap the path meanwhile. It opens the file, checks that, and makes the change.
+
+// metadataCall is one such call.
+type metadataCall struct {
+	naming naming
+	do     func(change) error
+}
+
+// naming is how a call names its file.
+type naming struct {
+	hasDir, hasPath bool // the first arguments, in that order
+	noFollow        bool
+	flagsAt         int // the argument with the flags AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH; 0 if there is none
+}
+
+var (
+	byPath       = naming{hasPath: true}
+	byLink       = naming{hasPath: true, noFollow: true}
+	byDescriptor = naming{hasDir: true}
+)
+
+func byDirectory(flagsAt int) naming { return naming{hasDir: true, hasPath: true, flagsAt: flagsAt} }
+
+var metadataCalls = func() map[uint32]metadataCall {
+	calls := map[uint32]metadataCall{
+		unix.SYS_FCHMOD:       {byDescriptor, setMode},
+		unix.SYS_FCHMODAT:     {byDirectory(0), setMode},
+		unix.SYS_FCHMODAT2:    {byDirectory(3), setMode},
+		unix.SYS_FCHOWN:       {byDescriptor, setOwner},
+		unix.SYS_FCHOWNAT:     {byDirectory(4), setOwner},
+		unix.SYS_UTIMENSAT:    {byDirectory(3), setTimes},
+		unix.SYS_SETXATTR:     {byPath, setAttribute},
+		unix.SYS_LSETXATTR:    {byLink, setAttribute},
+		unix.SYS_FSETXATTR:    {byDescriptor, setAttribute},
+		unix.SYS_REMOVEXATTR:  {byPath, removeAttribute},
+		unix.SYS_LREMOVEXATTR: {byLink, removeAttribute},
+		unix.SYS_FREMOVEXATTR: {byDescriptor, removeAttribute},
+	}
+	maps.Copy(calls, nativeOldCalls)
+	return calls
+}()
+
+// newestMetadataCalls are setxattrat, removexattrat and file_setattr, on any machine. Programs do without them.
+var newestMetadataCalls = []uint32{463, 466, 469}
+
+// metadataIoctls are FS_IOC_SETFLAGS, its 32-bit form, and FS_IOC_FSSETXATTR.
+var metadataIoctls = []uint32{unix.FS_IOC_SETFLAGS, 0x40046602, 0x401c5820}
+
+// change is a call whose file is open.
+type change struct {
+	pid  int
+	file string   // a path to its descriptor
+	args []uint64 // those after the ones that name it
+}
+
+// changeMetadata makes a call for a command, if its file is one that the command can write.
+func (in *initProcess) changeMetadata(listener int, n notification, call metadataCall) unix.Errno {
+	fd, args, err := call.naming.open(int(n.pid), n.args[:], n.number == unix.SYS_UTIMENSAT)
+	if err != nil {
+		return errnoOf(err)
+	}
+	defer unix.Close(fd)
+	// If the caller has gone, its number may have been another process's by the time that the file was opened.
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_ID_VALID,
+		uintptr(unsafe.Pointer(&n.id)))
+	if errno != 0 {
+		return errno
+	}
+	if path, _ := os.Readlink(fsx.FdPath(fd)); !in.isGranted(path) {
+		return unix.EACCES
+	}
+	return errnoOf(call.do(change{int(n.pid), fsx.FdPath(fd), args}))
+}
+
+func errnoOf(err error) unix.Errno {
+	errno, isErrno := errors.AsType[unix.Errno](err)
+	if err != nil && !isErrno {
+		return unix.EACCES
+	}
+	return errno
+}
+
+// isGranted reports whether a command may write to the file that /proc gives a path for. See grantHost.
+func (in *initProcess) isGranted(path string) bool {
+	hasNoName := path != "" && path[0] != '/' || strings.HasPrefix(path, "/memfd:")
+	if hasNoName || fsx.Beneath(path, "/dev/pts") {
+		return true
+	}
+	isKept := func(dir string) bool { return fsx.Within(dir, sharedMemory) }
+	return fsx.Beneath(path, sharedMemory) && !slices.ContainsFunc(in.Kept, isKept) ||
+		slices.ContainsFunc(in.Mounts, func(m sandbox.Mount) bool {
+			return m.Kind == sandbox.Bind && fsx.Within(path, m.Source)
+		})
+}
+
+// open opens the file that a process names, and returns the other arguments.
+// With mayLackPath, a null path names the descriptor itself.
+func (how naming) open(pid int, args []uint64, mayLackPath bool) (fd int, rest []uint64, _ error) {
+	flags := 0
+	if how.flagsAt != 0 {
+		flags = int(args[how.flagsAt])
+	}
+	process := "/proc/" + strconv.Itoa(pid)
+	from := process + "/cwd"
+	if how.hasDir && int32(args[0]) != unix.AT_FDCWD {
+		from = process + "/fd/" + strconv.Itoa(int(int32(args[0])))
+	}
+	if how.hasDir {
+		args = args[1:]
+	}
+	name := ""
+	if how.hasPath && (args[0] != 0 || !mayLackPath) {
+		var buffer [unix.PathMax]byte
+		read := readName(pid, args[0], &buffer)
+		if read == nil {
+			return -1, nil, unix.EFAULT
+		}
+		if len(read) == 0 && flags&unix.AT_EMPTY_PATH == 0 {
+			return -1, nil, unix.ENOENT
+		}
+		name = string(read)
+	}
+	if how.hasPath {
+		args = args[1:]
+	}
+	open := unix.O_PATH | unix.O_CLOEXEC
+	if name != "" && (how.noFollow || flags&unix.AT_SYMLINK_NOFOLLOW != 0) {
+		open |= unix.O_NOFOLLOW
+	}
+	own := strings.NewReplacer("\x00/proc/self/", process+"/", "\x00/dev/fd/", process+"/fd/", "\x00", "")
+	switch {
+	case name == "":
+		name = from
+	case name[0] == '/':
+		name = own.Replace("\x00" + name) // only at the start
+	default:
+		name = from + "/" + name
+	}
+	fd, err := unix.Open(name, open, 0)
+	return fd, args, err
+}
+
+// read fills a buffer from the caller's memory.
+func (c change) read(address uint64, buffer []byte) error {
+	if len(buffer) == 0 {
+		return nil
+	}
+	local := []unix.Iovec{{Base: &buffer[0], Len: uint64(len(buffer))}}
+	n, _ := unix.ProcessVMReadv(c.pid, local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buffer)}}, 0)
+	if n != len(buffer) {
+		return unix.EFAULT
+	}
+	return nil
+}
+
+func setMode(c change) error { return unix.Chmod(c.file, uint32(c.args[0])) }
+
+func setOwner(c change) error {
+	return unix.Chown(c.file, int(int32(c.args[0])), int(int32(c.args[1])))
+}
+
+func setTimes(c change) error {
+	if c.args[0] == 0 {
+		return unix.UtimesNanoAt(unix.AT_FDCWD, c.file, nil, 0)
+	}
+	var times [2]unix.Timespec
+	if err := c.read(c.args[0], unsafe.Slice((*byte)(unsafe.Pointer(&times)), unsafe.Sizeof(times))); err != nil {
+		return err
+	}
+	return unix.UtimesNanoAt(unix.AT_FDCWD, c.file, times[:], 0)
+}
+
+func setAttribute(c change) error {
+	const largest = 64 << 10 // the kernel's limit
+	if c.args[2] > largest {
+		return unix.E2BIG
+	}
+	var name [unix.PathMax]byte
+	value := make([]byte, c.args[2])
+	if err := c.read(c.args[1], value); err != nil {
+		return err
+	}
+	return unix.Setxattr(c.file, string(readName(c.pid, c.args[0], &name)), value, int(int32(c.args[3])))
+}
+
+func removeAttribute(c change) error {
+	var name [unix.PathMax]byte
+	return unix.Removexattr(c.file, string(readName(c.pid, c.args[0], &name)))
+}

@@ -1,0 +1,43 @@
+//go:build unix
+
+package overlay
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/fsx"
+)
+
+// Relocated is for the entries of a task that had no mounts, and so found the project at the path of its copy. Whatever
+// wrote that path down, as a virtualenv does, would lead into ws's state. So text and links get the real path instead.
+// copies has the real directory for each path of a copy.
+func Relocated(entries []Entry, copies map[string]string) []Entry {
+	if len(copies) == 0 {
+		return entries
+	}
+	var pairs []string
+	for copied, real := range copies {
+		pairs = append(pairs, copied, real)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	entries = slices.Clone(entries)
+	_ = fsx.Parallel(len(entries), func(i int) error {
+		e := &entries[i]
+		if e.Unchanged() || e.IsVirtual() {
+			return nil
+		}
+		e.After.Link = replacer.Replace(e.After.Link)
+		data, isText, _ := e.After.Text() // the merge reports what can't be read
+		if !isText || !e.After.Mode.IsRegular() {
+			return nil
+		}
+		if content := replacer.Replace(string(data)); content != string(data) {
+			mtime := e.After.Mtime
+			e.After = WithData(e.After.Mode, []byte(content))
+			e.After.Mtime = mtime
+		}
+		return nil
+	})
+	return entries
+}

@@ -1,0 +1,263 @@
+//go:build unix
+
+package review
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/text"
+)
+
+// An apply makes more real than the working files: it stages, and it adds commits. Mostly those hold what the files do.
+// But a task can stage a line and take it out of the file, or commit a key and remove it in the next commit.
+// This file finds such content, so that the review shows it and the findings cover it.
+
+// batch is the changes of one commit, or of one index.
+type batch struct {
+	where string // as in "only in commit 1a2b3c4"
+	dir   string // the git directory
+	files []gitrepo.RawChange
+}
+
+// inGit is one file's change in a batch, that the diffs of the working files don't show.
+type inGit struct {
+	where string
+	*Change
+	// isReal means that the content is that of a file which the user has already, and that git did not track.
+	isReal bool
+}
+
+// batches returns the task's own commits, oldest first, and then what is staged.
+func (r *Review) batches(ctx context.Context) (all []batch, err error) {
+	seen := map[string]bool{}
+	for _, ref := range r.git.Refs {
+		g := r.gainOf(ctx, ref)
+		err = cmp.Or(err, g.err)
+		// A task can name any commit as fetched, so what those do together is looked at too.
+		if len(g.fetched) > 0 && gitview.IsObjectName(ref.Old) {
+			files, failure := r.objectsOf(ref.Dir).Between(ctx, ref.Old, ref.New)
+			all = append(all, batch{"on " + text.Path(ref.Name), ref.Dir, files})
+			err = cmp.Or(err, failure)
+		}
+		for _, c := range slices.Backward(g.own) {
+			if !seen[c.Name] {
+				seen[c.Name] = true
+				all = append(all, batch{"in commit " + c.Short, ref.Dir, c.Files})
+			}
+		}
+	}
+	for _, part := range r.git.Parts {
+		if dir := fsx.Parent(part.Path); fsx.Base(part.Path) == "index" && r.layers != nil {
+			all = append(all, batch{"staged", dir, stagedChanges(part, r.git.Staged[dir])})
+		}
+	}
+	return all, err
+}
+
+// stagedChanges returns what a change to an index does to some names.
+func stagedChanges(part overlay.Entry, names []string) (changes []gitrepo.RawChange) {
+	before, _ := gitmerge.IndexOf(part.Before) // the merge has just read or written both
+	after, _ := gitmerge.IndexOf(part.After)
+	last := func(entries []index.Entry) (blob gitrepo.BlobName) {
+		for _, e := range entries {
+			if !e.IsIntended() && !e.Mode().IsDir() {
+				blob = gitrepo.BlobName{Object: e.Hex(), Mode: e.Mode()}
+			}
+		}
+		return blob
+	}
+	for _, name := range names {
+		change := gitrepo.RawChange{Name: name, Old: last(before.Lookup(name)), New: last(after.Lookup(name))}
+		if change.Old != change.New {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+// eachInGit visits the changes to the paths that wanted accepts. It reads them a part at a time, to bound the memory.
+func (r *Review) eachInGit(ctx context.Context, wanted func(path string) bool, visit func(inGit)) error {
+	const mostAtOnce = 500
+	type candidate struct {
+		where string
+		file  gitrepo.RawChange
+	}
+	batches, err := r.batches(ctx)
+	byDir := map[string][]candidate{}
+	seen := map[gitrepo.RawChange]bool{} // an index mostly has what the last commit has
+	for _, b := range batches {
+		top := r.topOf(b.dir)
+		for _, file := range b.files {
+			result := gitrepo.RawChange{Name: top + "/" + file.Name, New: file.New}
+			if !file.New.Mode.Exists() {
+				result.New.Object = ""
+			}
+			if wanted(result.Name) && !seen[result] {
+				seen[result] = true
+				byDir[b.dir] = append(byDir[b.dir], candidate{b.where, file})
+			}
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(byDir)) {
+		top, candidates := r.topOf(dir), byDir[dir]
+		_ = fsx.Parallel(len(candidates), func(i int) error {
+			if r.isWorkingFile(top, candidates[i].file) {
+				candidates[i].where = ""
+			}
+			return nil
+		})
+		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.where == "" })
+		for part := range slices.Chunk(candidates, mostAtOnce) {
+			files := make([]gitrepo.RawChange, len(part))
+			for i := range part {
+				files[i] = part[i].file
+			}
+			entries, failure := r.objectsOf(dir).Read(ctx, files, top)
+			err = cmp.Or(err, failure)
+			for i, e := range entries {
+				if unseen, isUnseen := r.unseen(e); isUnseen {
+					unseen.where = part[i].where
+					visit(unseen)
+				}
+			}
+		}
+	}
+	return err
+}
+
+// result returns what a working file would hold after the apply, and whether the review has its diff or needs none.
+func (r *Review) result(path string) (v overlay.Version, isChanged, isShown bool) {
+	if c := r.find(path); c != nil {
+		return c.New, true, c.Scope == Project && !c.Folded()
+	}
+	v, _, err := overlay.Real(path, overlay.Version{})
+	return v, false, err == nil
+}
+
+// isWorkingFile reports whether a change leads to just what the working file will hold. It reads no blob.
+func (r *Review) isWorkingFile(top string, file gitrepo.RawChange) bool {
+	if file.New.Mode == index.SubmoduleMode {
+		return true // the submodule's own refs say where that goes
+	}
+	v, isChanged, isShown := r.result(top + "/" + file.Name)
+	if !file.New.Mode.Exists() {
+		return gitMode(v.Mode) == 0
+	}
+	raw, _ := hex.DecodeString(file.New.Object)
+	object, err := gitrepo.NamingFor(string(raw)).Blob(v)
+	isSame := err == nil && object == file.New.Object && gitMode(v.Mode) == file.New.Mode
+	return isSame && isShown && (isChanged || file.Old.Mode.Exists())
+}
+
+// unseen returns a change in git, unless the diff of the working file has all of that change.
+func (r *Review) unseen(e overlay.Entry) (_ inGit, isUnseen bool) {
+	c := &Change{Path: e.Path, Old: e.Before, New: e.After, Scope: Project}
+	v, isChanged, isShown := r.result(e.Path)
+	changesMode := gitMode(e.Before.Mode) != gitMode(e.After.Mode) && gitMode(e.After.Mode) != gitMode(v.Mode)
+	if !isShown || changesMode || !hasEdits(v, e.Before, e.After) {
+		return inGit{Change: c}, true
+	}
+	return inGit{Change: c, isReal: true}, !isChanged && !e.Before.Mode.Exists()
+}
+
+// hasEdits reports whether a file has each line that the change from old to new adds, and lacks each that it removes.
+func hasEdits(file, old, new overlay.Version) bool {
+	if file.SameContent(new) {
+		return true
+	}
+	var lines [3][]string
+	var counts [3]map[string]int
+	for i, v := range []overlay.Version{file, old, new} {
+		data, isText, _ := v.Text() // what can't be read is shown as that
+		if !isText {
+			return false
+		}
+		counts[i] = map[string]int{}
+		for _, line := range diff.Split(data) {
+			line = strings.TrimRight(line, "\r\n") // git may convert the endings
+			lines[i] = append(lines[i], line)
+			counts[i][line]++
+		}
+	}
+	inFile, inOld, inNew := counts[0], counts[1], counts[2]
+	for _, e := range diff.Edits(lines[1], lines[2]) {
+		staysInFile := func(line string) bool { return inFile[line] >= inOld[line] }
+		isNotInFile := func(line string) bool { return inFile[line] < inNew[line] || inNew[line] <= inOld[line] }
+		removed, added := lines[1][e.A0:e.A1], lines[2][e.B0:e.B1]
+		if slices.ContainsFunc(removed, staysInFile) || slices.ContainsFunc(added, isNotInFile) {
+			return false
+		}
+	}
+	return true
+}
+
+// writeInGit prints the diffs that no working file shows.
+func (r *Review) writeInGit(ctx context.Context, out *printer) {
+	isWanted := func(path string) bool { return r.redacted == nil || !r.redacted(path) }
+	err := r.eachInGit(ctx, isWanted, func(c inGit) {
+		isPrintedLater := out.Commits && strings.HasPrefix(c.where, "in commit")
+		if !c.isReal && !isPrintedLater {
+			out.lines(yellow, "# "+text.Path(r.Name(c.Path))+": only "+c.where+", and not in the file")
+			r.file(out, c.Change)
+		}
+	})
+	if err != nil {
+		out.lines(red, "what is staged or committed can't be read: "+text.Line(err.Error()))
+	}
+}
+
+// inspectInGit applies the rules to what no working file shows. known are the findings of the working files.
+func (r *Review) inspectInGit(ctx context.Context, rules Rules, known []Finding) (found []Finding) {
+	readsAll := !rules.OnlyBlocking || rules.blocksContent() || slices.Contains(rules.Blocking, "auto-run")
+	isWanted := func(path string) bool {
+		return readsAll || rules.Dropped[path] || rules.Protected != nil && rules.Protected(r.Name(path))
+	}
+	isKnown := map[Finding]bool{}
+	for _, f := range known {
+		f.Line = 0
+		isKnown[f] = true
+	}
+	err := r.eachInGit(ctx, isWanted, func(c inGit) {
+		own := r.inspect(c.Change, rules)
+		if rules.Dropped[c.Path] && !c.isReal {
+			own = append(own, Finding{Rule: Refused, Path: r.Name(c.Path), Message: "a change that you dropped"})
+		}
+		for _, f := range own {
+			key := Finding{Rule: f.Rule, Path: f.Path, Message: f.Message}
+			if !isKnown[key] && f.Rule != "link-escape" && f.Rule != Damaged {
+				isKnown[key] = true
+				f.Message = c.where + ": " + f.Message
+				found = append(found, f)
+			}
+		}
+	})
+	if err != nil && (rules.blocksContent() || len(rules.Dropped) > 0) {
+		message := "what is staged or committed can't be searched: " + err.Error()
+		found = append(found, Finding{Rule: Unchecked, Message: message})
+	}
+	return found
+}
+
+// Committed returns the paths that the task's own commits change.
+func (r *Review) Committed(ctx context.Context) (map[string]bool, error) {
+	paths := map[string]bool{}
+	batches, err := r.batches(ctx)
+	for _, b := range batches {
+		for _, file := range b.files {
+			paths[r.topOf(b.dir)+"/"+file.Name] = true
+		}
+	}
+	return paths, err
+}
