@@ -9,8 +9,11 @@ import (
 	"path/filepath"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/text"
 )
 
 // An absolute link into the project means the workspace's file to a task. Followed from the mount as it is, it would
@@ -39,4 +42,19 @@ func (f *filesystem) storedTarget(target string) string {
 		return f.tree.Root() + target[len(f.point):]
 	}
 	return target
+}
+
+// checkWorktreeSetting refuses a repository that names its files by an absolute path. Git in the mount would change the
+// real ones.
+func checkWorktreeSetting(ctx context.Context, repo gitrepo.Repo) error {
+	if repo.Top == "" {
+		return nil
+	}
+	worktree, _ := repo.Git().Line(ctx, "config", "core.worktree") // it fails if that is not set
+	if !filepath.IsAbs(worktree) {
+		return nil
+	}
+	relative, _ := filepath.Rel(repo.Dir, repo.Top) // both are absolute
+	return fault.New(fault.Usage, "core.worktree is an absolute path, so git in the mount would change the real files").
+		Next("make it relative: git config core.worktree %s", text.ShellWord(relative))
 }

@@ -29,6 +29,9 @@ func Start(ctx context.Context, w project.Workspace, dir string) (mounted string
 		return "", fault.New(fault.Usage, "%s is no longer there", text.Path(p.Root)).
 			Next("move it back, or name another")
 	}
+	if err := checkWorktreeSetting(ctx, p.Repo()); err != nil {
+		return "", err
+	}
 	if dir != "" {
 		dir = p.Absolute(dir)
 		dir = filepath.Join(project.Resolve(fsx.Parent(dir)), fsx.Base(dir))

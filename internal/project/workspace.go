@@ -6,9 +6,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/text"
 )
@@ -48,12 +50,16 @@ func (w Workspace) Flag() string {
 }
 
 // CheckKnown fails if "nothing is pending" would mislead: the project has never had a workspace of that name, or this
-// process is a task, from which the state is hidden.
+// process is in a task or a mount, from which that can't be reached.
 func (w Workspace) CheckKnown(ctx context.Context) error {
 	s := w.Project.Store
 	if own := w.Project.Getenv("WS_SANDBOX"); own != "" && !s.Known() {
 		return fault.New(fault.Usage, "this is inside the sandbox of workspace %q, which is out of reach here", own).
 			Next("leave the sandbox, or run that in another terminal")
+	}
+	if !s.Known() && isInMount(w.Project.Root) {
+		return fault.New(fault.Usage, "%s is in the mount of a workspace", text.Path(w.Project.Root)).
+			Next("run that in the real project")
 	}
 	if w.Name == "default" {
 		return nil
@@ -68,6 +74,19 @@ func (w Workspace) CheckKnown(ctx context.Context) error {
 	}
 	return fault.New(fault.Usage, "there is no workspace %q; this project has %s", w.Name,
 		cmp.Or(text.Some(state.Names(), 20), "none")).Next("ws list shows the workspaces")
+}
+
+// isInMount reports whether a directory is served by ws mount.
+func isInMount(dir string) bool {
+	table, _ := os.ReadFile("/proc/self/mounts") // other systems have no such mounts
+	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
+	for line := range strings.Lines(string(table)) {
+		fields := strings.Fields(line)
+		if len(fields) > 2 && fields[2] == "fuse.ws" && fsx.Within(escape.Replace(dir), fields[1]) {
+			return true
+		}
+	}
+	return false
 }
 
 // DropTornCaches is store.Live.TrashTornCaches, and tells the user.
