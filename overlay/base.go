@@ -132,6 +132,9 @@ func (s *Scanner) hadOriginal(f *found) bool {
 		return true
 	}
 	// A file that replaces another, as with sed -i, has no origin.
+	if f.st.Exists() && s.removed != nil && s.removed()[f.path] {
+		return true
+	}
 	isSeen := s.Saves != nil && s.Saves(f.path) > 0
 	return f.st.IsRegular() && (isSeen || s.WasTracked != nil && s.WasTracked(f.path))
 }

@@ -81,27 +81,12 @@ func (scan Scan) Without(test func(path, file string, st Stat) bool) Scan {
 // Checkpoint is Seal for a scan, and leaves the roots as they are. The layer has copies
 // of their files, unless ended says that nothing will write to those again.
 func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Layer, []Entry, error) {
-	entries, err := s.describe(scan.found, sealed)
-	if err == nil {
-		entries, err = amend(entries)
-	}
-	if err != nil {
-		return Layer{}, nil, err
-	}
-	// A file that is only touched matters for its time, and the view has that for as long as it lasts.
-	counts := func(e Entry) bool { return !e.Unchanged() || ended && e.After.Mode.IsRegular() }
-	if !slices.ContainsFunc(entries, counts) {
-		return Layer{}, nil, nil
-	}
 	put := s.Store.placeLeaf
 	if !ended {
 		put = s.Store.placeCopy
 	}
-	var layer Layer
-	err = newBuilder(s.Store.files(id), s.tree.Entries).place(entries, put)
-	if err == nil {
-		layer, err = s.Store.finish(id, entries, s.tree.Entries)
-	}
+	place := func(entries []Entry) error { return newBuilder(s.Store.files(id), s.tree.Entries).place(entries, put) }
+	layer, entries, err := s.seal(scan.found, id, ended, amend, place)
 	if err != nil {
 		return Layer{}, nil, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Store.Path(id)))
 	}

@@ -33,9 +33,9 @@ func Relocated(entries []Entry, copies map[string]string) []Entry {
 			return nil
 		}
 		if content := replacer.Replace(string(data)); content != string(data) {
-			mtime := e.After.Mtime
-			e.After = WithData(e.After.Mode, []byte(content))
-			e.After.Mtime = mtime
+			written := e.After
+			e.After = WithData(written.Mode, []byte(content))
+			e.After.Mtime, e.After.Twin = written.Mtime, written.Twin
 		}
 		return nil
 	})

@@ -50,10 +50,10 @@ func (s *Scanner) passes(dir string) bool {
 }
 
 func (s *Scanner) skips(root Root, path string) bool {
-	return s.isScratch(path) || slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
+	return s.IsScratch(path) || slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
 }
 
-func (s *Scanner) isScratch(path string) bool {
+func (s *Scanner) IsScratch(path string) bool {
 	return slices.Contains(s.Scratch, path) || fsx.MatchesAny(path, s.Private)
 }
 
@@ -125,7 +125,7 @@ func xattr(path string, mode fsx.Mode, name string) []byte {
 // files, and leaves the caches behind for the next run. It can be repeated.
 func (s *Scanner) collect(from, path, files string) error {
 	st, err := fsx.Disk.Lstat(from)
-	if err != nil || !st.Exists() || s.isScratch(path) {
+	if err != nil || !st.Exists() || s.IsScratch(path) {
 		return err
 	}
 	to := strings.TrimSuffix(files+path, "/")

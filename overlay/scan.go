@@ -4,6 +4,7 @@ package overlay
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/ws/ws/internal/fsx"
 )
@@ -36,6 +37,8 @@ type Scanner struct {
 	Saves func(path string) int
 	// WasTracked, if set, tells the paths that git's index had at Start.
 	WasTracked func(path string) bool
+	// Removed, if set, returns the real paths whose entries the task has so far deleted or replaced.
+	Removed func() map[string]bool
 	// DirInode, if set, is asked which directory was at a real path at Start when Baseline can't say. 0 is no answer.
 	DirInode func(path string) uint64
 	// Parsed, if set, tells the real files whose bases are read again before they are stored. Those are held in memory.
@@ -47,8 +50,9 @@ type Scanner struct {
 	tree    Tree // of Stack
 	loaded  bool
 	history history
-	walked  Listing // nil unless a scan is making one
-	deletes bool    // the run has taken something out of the view
+	walked  Listing                // nil unless a scan is making one
+	removed func() map[string]bool // Removed, as of this pass
+	deletes bool                   // the run has taken something out of the view
 }
 
 // Look returns the changes so far, while the task may still be running.
@@ -113,7 +117,7 @@ func (s *Scanner) topmost(root string) string {
 
 // wasGivenAway reports whether the task has changed the owner of a root, and that counts.
 func (s *Scanner) wasGivenAway(root Root, now fsx.Stat) bool {
-	counts := s.Owners && !fsx.Within(root.Path, s.Store.Project) && !s.isScratch(root.Path)
+	counts := s.Owners && !fsx.Within(root.Path, s.Store.Project) && !s.IsScratch(root.Path)
 	return counts && now.Owner().Differs(fsx.Probe(s.topmost(root.Path)).Owner())
 }
 
@@ -205,6 +209,9 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 		return nil, err
 	}
 	s.deletes = slices.ContainsFunc(list, func(f found) bool { return !f.st.Exists() })
+	if s.Removed != nil {
+		s.removed = sync.OnceValue(s.Removed)
+	}
 	entries = make([]Entry, len(list))
 	err = fsx.Parallel(len(list), func(i int) error {
 		return s.describeOne(&entries[i], &list[i], how, i, len(list))
@@ -293,7 +300,7 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 		if isOutOfReach || !fsx.Probe(s.tree.Floor(top)).IsDir() {
 			continue
 		}
-		isVisible := func(path string) bool { return s.showsFloor(path) && !s.isScratch(path) }
+		isVisible := func(path string) bool { return s.showsFloor(path) && !s.IsScratch(path) }
 		err := s.tree.walkFloor(top, isVisible, func(path string, _ fsx.Stat) {
 			if isVisible(path) && Find(s.tree.Entries, path) == nil {
 				covered[path] = true

@@ -24,24 +24,41 @@ func (s *Scanner) Seal(id string, amend Amend) (Layer, []Entry, error) {
 	if err != nil {
 		return Layer{}, nil, err
 	}
-	written, err := s.describe(list, sealed)
-	if err != nil {
+	var written []Entry
+	noteWritten := func(entries []Entry) ([]Entry, error) {
+		written = entries
+		return amend(entries)
+	}
+	placeCopies := func(entries []Entry) error { return s.placeCopies(files, entries) }
+	layer, entries, err := s.seal(list, id, true, noteWritten, placeCopies)
+	switch {
+	case err != nil:
+		return Layer{}, nil, err
+	case layer.ID == "":
+		return layer, nil, fsx.RemoveAll(fsx.Disk, s.Store.Path(id))
+	}
+	return layer, entries, setAside(written, entries, files, aside)
+}
+
+// seal is the one way from what a scan has found to the layer id. Its callers differ only in place, which puts the
+// entries' files into the layer: a run that has ended has moved most of those there already, and a checkpoint copies
+// them. seal returns the zero Layer if nothing has changed.
+func (s *Scanner) seal(
+	list []found, id string, ended bool, amend Amend, place func([]Entry) error,
+) (Layer, []Entry, error) {
+	entries, err := s.describe(list, sealed)
+	if err == nil {
+		entries, err = amend(entries)
+	}
+	// A file that is only touched matters for its time, and the view has that for as long as it lasts.
+	counts := func(e Entry) bool { return !e.Unchanged() || ended && e.After.Mode.IsRegular() }
+	if err != nil || !slices.ContainsFunc(entries, counts) {
 		return Layer{}, nil, err
 	}
-	entries, err := amend(written)
-	if err != nil {
-		return Layer{}, nil, err
-	}
-	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Unchanged() || e.After.Mode.IsRegular() }) {
-		return Layer{}, nil, fsx.RemoveAll(fsx.Disk, s.Store.Path(id))
-	}
-	if err := s.placeCopies(files, entries); err != nil {
+	if err := place(entries); err != nil {
 		return Layer{}, nil, err
 	}
 	layer, err := s.Store.finish(id, entries, s.tree.Entries)
-	if err == nil {
-		err = setAside(written, entries, files, aside)
-	}
 	return layer, entries, err
 }
 

@@ -4,6 +4,7 @@ package review
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -39,6 +40,9 @@ func (r *Review) objectsOf(dir string) gitrepo.Borrowed {
 	if dir == r.repo.Dir {
 		dir = r.repo.Common
 	}
+	if worktrees := fsx.Parent(dir); fsx.Base(worktrees) == "worktrees" {
+		dir = fsx.Parent(worktrees)
+	}
 	objects := gitrepo.Borrowed{Repo: r.repo, Dir: dir, Layers: r.layers(dir), Loose: map[string][]byte{}}
 	for _, c := range r.Changes {
 		source := c.New.Source
@@ -60,14 +64,42 @@ func (r *Review) topOf(dir string) string {
 	if dir == r.repo.Common || dir == r.repo.Dir {
 		return r.repo.Top
 	}
+	if pointer := r.find(dir + "/gitdir"); pointer != nil { // a worktree that the task has made
+		path, _ := pointer.New.Read()
+		return strings.TrimSuffix(strings.TrimSpace(string(path)), "/.git")
+	}
 	return cmp.Or(r.repo.Owning(dir).Top, strings.TrimSuffix(dir, "/.git"))
 }
 
 // gain is the commits that a ref gains.
 type gain struct {
-	own     []gitrepo.Logged // all that did not come with a fetch, newest first, with their files
+	own     []gitrepo.Logged // all that are neither fetched nor real yet, newest first, with their files
 	fetched []gitrepo.Logged // the latest of the others
 	err     error
+}
+
+// fetchedBy returns the commits that a fetch has put a remote-tracking ref at. Where the task has pushed, the ref is
+// at commits of the task's own.
+func (r *Review) fetchedBy(ref gitmerge.RefChange) (commits []string) {
+	const pushed = "\tupdate by push"
+	var log []byte
+	if part := overlay.Find(r.git.Parts, ref.Dir+"/logs/"+ref.Name); part != nil {
+		log, _ = part.After.Read() // then nothing was pushed
+	} else if c := r.find(ref.Dir + "/logs/" + ref.Name); c != nil {
+		log, _ = c.New.Read()
+	}
+	commits = []string{ref.New}
+	if bytes.Contains(log, []byte(pushed)) {
+		commits = []string{ref.Old}
+		for line := range strings.Lines(string(log)) {
+			// A line has the old value, the new one, who and when, and after a tab what was done.
+			isFetch := strings.Contains(line, "\tfetch") || strings.Contains(line, "\tpull")
+			if fields := strings.Fields(line); isFetch && len(fields) > 1 {
+				commits = append(commits, fields[1])
+			}
+		}
+	}
+	return slices.DeleteFunc(commits, func(value string) bool { return !gitview.IsObjectName(value) })
 }
 
 // gainOf asks git once for each ref.
@@ -77,15 +109,16 @@ func (r *Review) gainOf(ctx context.Context, ref gitmerge.RefChange) gain {
 		return g
 	}
 	objects := r.objectsOf(ref.Dir)
-	span := gitrepo.Span{From: ref.Old, To: ref.New}
+	span := gitrepo.Span{From: ref.Old, To: ref.New, ExceptReal: true}
 	for _, other := range r.git.Refs {
-		if isRemote(other) && r.topOf(other.Dir) == r.topOf(ref.Dir) && gitview.IsObjectName(other.New) {
-			span.Except = append(span.Except, other.New)
+		if isRemote(other) && r.topOf(other.Dir) == r.topOf(ref.Dir) {
+			span.Except = append(span.Except, r.fetchedBy(other)...)
 		}
 	}
 	g.own, g.err = objects.Commits(ctx, span, noLimit, withFiles)
-	if g.err == nil && len(span.Except) > 0 && !strings.HasPrefix(ref.Name, "refs/tags/") {
-		span.Except = nil
+	mayHaveOthers := len(span.Except) > 0 || gitview.IsObjectName(ref.Old)
+	if g.err == nil && mayHaveOthers && !strings.HasPrefix(ref.Name, "refs/tags/") {
+		span = gitrepo.Span{From: ref.Old, To: ref.New}
 		g.fetched, g.err = objects.Commits(ctx, span, len(g.own)+shownCommits+1, withFiles)
 		g.fetched = slices.DeleteFunc(g.fetched, func(c gitrepo.Logged) bool {
 			return slices.ContainsFunc(g.own, func(own gitrepo.Logged) bool { return own.Name == c.Name })

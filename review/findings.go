@@ -38,7 +38,7 @@ const Damaged = "damaged"
 const (
 	InUse     = "in-use"    // a process is writing to a file that would be replaced
 	Unchecked = "unchecked" // a guard could not run
-	Refused   = "dropped"   // a commit holds a change that the user has dropped
+	HoldsDrop = "dropped"   // a commit holds a change that the user has dropped
 	MovedOut  = "moved-out" // the content of a deleted file is only where no apply takes it from
 )
 
@@ -79,8 +79,8 @@ type Rules struct {
 	Own bool
 	// OnlyFiles spares reading what is staged and committed.
 	OnlyFiles bool
-	// Dropped are the paths whose changes the user has refused, wholly or in part.
-	Dropped map[string]bool
+	// Refusal is what the user has dropped. It may be nil.
+	Refusal *Refusal
 	// Others are findings that the caller has made, from what no review knows.
 	Others []Finding
 }
@@ -106,7 +106,7 @@ func (r *Review) Inspect(ctx context.Context, rules Rules) {
 	}
 	var blocking, notes []Finding
 	for _, f := range found {
-		f.Blocking = slices.Contains([]string{Damaged, InUse, Unchecked, Refused, MovedOut}, f.Rule) ||
+		f.Blocking = slices.Contains([]string{Damaged, InUse, Unchecked, HoldsDrop, MovedOut}, f.Rule) ||
 			slices.Contains(rules.Blocking, f.Rule)
 		if f.Blocking {
 			blocking = append(blocking, f)
@@ -117,26 +117,19 @@ func (r *Review) Inspect(ctx context.Context, rules Rules) {
 	r.Findings = append(blocking, notes...)
 }
 
-// InspectStored returns the findings of the rules Damaged and Refused alone. It reads all the content.
-func (r *Review) InspectStored(ctx context.Context, rules Rules) (found []Finding) {
+// Damage returns the findings of the rule Damaged alone. It reads all the new content.
+func (r *Review) Damage() []Finding {
 	each := make([][]Finding, len(r.Changes))
 	_ = r.each(len(r.Changes), func(i int) error {
 		c := r.Changes[i]
 		if _, err := c.New.WriteTo(io.Discard); errors.Is(err, overlay.ErrDamaged) && c.New.Source.Kept() {
-			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: notAsWritten}}
+			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: notAsWritten, Blocking: true}}
 		} else if c.damaged {
-			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: mayBeTorn}}
+			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: mayBeTorn, Blocking: true}}
 		}
 		return nil
 	})
-	found = slices.Concat(each...)
-	if !rules.OnlyFiles {
-		found = append(found, r.inspectInGit(ctx, rules, nil)...)
-	}
-	for i := range found {
-		found[i].Blocking = true
-	}
-	return found
+	return slices.Concat(each...)
 }
 
 func (r *Review) inspectEach(rules Rules) []Finding {

@@ -14,7 +14,6 @@ import (
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
@@ -46,7 +45,7 @@ func (r *Review) batches(ctx context.Context) (all []batch, err error) {
 		g := r.gainOf(ctx, ref)
 		err = cmp.Or(err, g.err)
 		// A task can name any commit as fetched, so what those do together is looked at too.
-		if len(g.fetched) > 0 && gitview.IsObjectName(ref.Old) {
+		if len(g.fetched) > 0 {
 			files, failure := r.objectsOf(ref.Dir).Between(ctx, ref.Old, ref.New)
 			all = append(all, batch{"on " + text.Path(ref.Name), ref.Dir, files})
 			err = cmp.Or(err, failure)
@@ -60,16 +59,24 @@ func (r *Review) batches(ctx context.Context) (all []batch, err error) {
 	}
 	for _, part := range r.git.Parts {
 		if dir := fsx.Parent(part.Path); fsx.Base(part.Path) == "index" && r.layers != nil {
-			all = append(all, batch{"staged", dir, stagedChanges(part, r.git.Staged[dir])})
+			all = append(all, batch{"staged", dir, stagedChanges(part.Before, part.After)})
+		}
+	}
+	for _, c := range r.Changes { // the index of a repository or a worktree that the task has made
+		if fsx.Base(c.Path) != "index" || c.Scope != Git || r.git.IsStorage(c.Path) || r.layers == nil {
+			continue
+		}
+		if dir, rel := r.split(c.Path); rel == "index" {
+			all = append(all, batch{"staged", dir, stagedChanges(c.Old, c.New)})
 		}
 	}
 	return all, err
 }
 
-// stagedChanges returns what a change to an index does to some names.
-func stagedChanges(part overlay.Entry, names []string) (changes []gitrepo.RawChange) {
-	before, _ := gitmerge.IndexOf(part.Before) // the merge has just read or written both
-	after, _ := gitmerge.IndexOf(part.After)
+// stagedChanges returns what a change to an index does.
+func stagedChanges(old, new overlay.Version) (changes []gitrepo.RawChange) {
+	before, _ := gitmerge.IndexOf(old) // an index that can't be read stages nothing
+	after, _ := gitmerge.IndexOf(new)
 	last := func(entries []index.Entry) (blob gitrepo.BlobName) {
 		for _, e := range entries {
 			if !e.IsIntended() && !e.Mode().IsDir() {
@@ -78,7 +85,7 @@ func stagedChanges(part overlay.Entry, names []string) (changes []gitrepo.RawCha
 		}
 		return blob
 	}
-	for _, name := range names {
+	for _, name := range index.Differences(before, after) {
 		change := gitrepo.RawChange{Name: name, Old: last(before.Lookup(name)), New: last(after.Lookup(name))}
 		if change.Old != change.New {
 			changes = append(changes, change)
@@ -172,32 +179,43 @@ func (r *Review) unseen(e overlay.Entry) (_ inGit, isUnseen bool) {
 	return inGit{Change: c, isReal: true}, !isChanged && !e.Before.Mode.Exists()
 }
 
-// hasEdits reports whether a file has each line that the change from old to new adds, and lacks each that it removes.
+// hasEdits reports whether a file has, in its place, each line that the change from old to new adds, and lacks each
+// that the change removes.
 func hasEdits(file, old, new overlay.Version) bool {
 	if file.SameContent(new) {
 		return true
 	}
 	var lines [3][]string
-	var counts [3]map[string]int
 	for i, v := range []overlay.Version{file, old, new} {
 		data, isText, _ := v.Text() // what can't be read is shown as that
 		if !isText {
 			return false
 		}
-		counts[i] = map[string]int{}
 		for _, line := range diff.Split(data) {
-			line = strings.TrimRight(line, "\r\n") // git may convert the endings
-			lines[i] = append(lines[i], line)
-			counts[i][line]++
+			lines[i] = append(lines[i], strings.TrimRight(line, "\r\n")) // git may convert the endings
 		}
 	}
-	inFile, inOld, inNew := counts[0], counts[1], counts[2]
-	for _, e := range diff.Edits(lines[1], lines[2]) {
-		staysInFile := func(line string) bool { return inFile[line] >= inOld[line] }
-		isNotInFile := func(line string) bool { return inFile[line] < inNew[line] || inNew[line] <= inOld[line] }
-		removed, added := lines[1][e.A0:e.A1], lines[2][e.B0:e.B1]
-		if slices.ContainsFunc(removed, staysInFile) || slices.ContainsFunc(added, isNotInFile) {
+	inFile, inOld, inNew := lines[0], lines[1], lines[2]
+	isLacking := make([]bool, len(inNew))
+	for _, e := range diff.Edits(inNew, inFile) {
+		for i := e.A0; i < e.A1; i++ {
+			isLacking[i] = true
+		}
+	}
+	removedInFile := map[string]int{}
+	for _, e := range diff.Edits(inOld, inFile) {
+		for _, line := range inOld[e.A0:e.A1] {
+			removedInFile[line]++
+		}
+	}
+	for _, e := range diff.Edits(inOld, inNew) {
+		if slices.Contains(isLacking[e.B0:e.B1], true) {
 			return false
+		}
+		for _, line := range inOld[e.A0:e.A1] {
+			if removedInFile[line]--; removedInFile[line] < 0 {
+				return false
+			}
 		}
 	}
 	return true
@@ -222,7 +240,7 @@ func (r *Review) writeInGit(ctx context.Context, out *printer) {
 func (r *Review) inspectInGit(ctx context.Context, rules Rules, known []Finding) (found []Finding) {
 	readsAll := !rules.OnlyBlocking || rules.blocksContent() || slices.Contains(rules.Blocking, "auto-run")
 	isWanted := func(path string) bool {
-		return readsAll || rules.Dropped[path] || rules.Protected != nil && rules.Protected(r.Name(path))
+		return readsAll || rules.Refusal != nil || rules.Protected != nil && rules.Protected(r.Name(path))
 	}
 	isKnown := map[Finding]bool{}
 	for _, f := range known {
@@ -231,8 +249,8 @@ func (r *Review) inspectInGit(ctx context.Context, rules Rules, known []Finding)
 	}
 	err := r.eachInGit(ctx, isWanted, func(c inGit) {
 		own := r.inspect(c.Change, rules)
-		if rules.Dropped[c.Path] && !c.isReal {
-			own = append(own, Finding{Rule: Refused, Path: r.Name(c.Path), Message: "a change that you dropped"})
+		if rules.Refusal.covers(c) {
+			own = append(own, Finding{Rule: HoldsDrop, Path: r.Name(c.Path), Message: "a change that you dropped"})
 		}
 		for _, f := range own {
 			key := Finding{Rule: f.Rule, Path: f.Path, Message: f.Message}
@@ -243,20 +261,40 @@ func (r *Review) inspectInGit(ctx context.Context, rules Rules, known []Finding)
 			}
 		}
 	})
-	if err != nil && (rules.blocksContent() || len(rules.Dropped) > 0) {
+	if err != nil && (rules.blocksContent() || rules.Refusal != nil) {
 		message := "what is staged or committed can't be searched: " + err.Error()
 		found = append(found, Finding{Rule: Unchecked, Message: message})
 	}
 	return found
 }
 
-// Committed returns the paths that the task's own commits change.
-func (r *Review) Committed(ctx context.Context) (map[string]bool, error) {
-	paths := map[string]bool{}
+// Refusal is what the user has dropped from a workspace, wholly or in part.
+type Refusal struct {
+	Has func(path string) bool
+	// Content is that of the dropped files, which a commit may have under another name.
+	Content map[overlay.Hash]bool
+}
+
+func (refusal *Refusal) covers(c inGit) bool {
+	return refusal != nil && !c.isReal && (refusal.Has(c.Path) || refusal.Content[c.New.Hash])
+}
+
+// Holding returns the paths at which a commit or an index has a change that was dropped.
+func (r *Review) Holding(ctx context.Context, refusal *Refusal) (paths []string, _ error) {
+	err := r.eachInGit(ctx, func(string) bool { return true }, func(c inGit) {
+		if refusal.covers(c) {
+			paths = append(paths, c.Path)
+		}
+	})
+	return paths, err
+}
+
+// PathsInGit returns those that the task's own commits and what is staged change.
+func (r *Review) PathsInGit(ctx context.Context) (paths []string, _ error) {
 	batches, err := r.batches(ctx)
 	for _, b := range batches {
 		for _, file := range b.files {
-			paths[r.topOf(b.dir)+"/"+file.Name] = true
+			paths = append(paths, r.topOf(b.dir)+"/"+file.Name)
 		}
 	}
 	return paths, err

@@ -180,9 +180,10 @@ func TestAReviewKeepsItsPlace(t *testing.T) {
 
 func TestAPlainApplyLeavesWhatAReviewDropped(t *testing.T) {
 	term := newTerminal(t)
-	term.ask("seq 50 | tee a b > c; ws try sed -i '1s/$/x/; 50s/$/x/' a b c\n", "ws discard.*outer> ")
+	term.ask("git init -q; seq 50 | tee a b > c; ws try sed -i '1s/$/x/; 50s/$/x/' a b c\n", "ws discard.*outer> ")
 	term.ask("ws review -i\n", "help")
 	term.ask("] ]] q", "nothing was applied.*outer> ") // the first hunk of a, and that of b
+	term.ask("ws export -b all\n", "change to a that you dropped.*outer> ")
 	term.ask("ws try sh -c 'echo more >> b'; ws apply\n", "dropped it in ws review -i: a, b;.*outer> ")
 	term.ask("grep x a b c | xargs\n", "a:50x c:1x c:50x\\s")
 }

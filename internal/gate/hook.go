@@ -26,8 +26,8 @@ const asideSuffix = ".before-ws"
 const ownHook = `#!/bin/sh
 [ -x "$0.before-ws" ] || exit 0
 # The earlier hook may go by its name, and by what is around it. So it runs from a twin of this directory.
-hooks=$(cd "${0%/*}" && pwd) && twin=$(mktemp -d "$hooks.XXXXXX") || exit
-trap 'rm -rf "$twin"' EXIT
+hooks=$(cd "${0%/*}" && pwd -P) && twin=$(mktemp -d "$hooks.XXXXXX") || exit
+trap 'for f in "$twin"/*; do [ -L "$f" ] || mv "$f" "$hooks"; done; rm -rf "$twin"' EXIT
 trap 'exit 1' HUP INT TERM
 echo '*' >"$twin/.gitignore"
 ln -s "$hooks"/* "$hooks"/.[!.]* "$twin" 2>/dev/null

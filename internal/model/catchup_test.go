@@ -82,7 +82,7 @@ func (st start) adopted(touched delta, steps []delta) delta {
 	adopt := func(path string) {
 		earlier := st.pending[path]
 		adopted[path] = change{
-			from: st.real[path], to: st.view[path], raced: earlier.raced, unwitnessed: earlier.unwitnessed,
+			from: st.real[path], to: st.view[path], raced: earlier.raced, remade: earlier.remade,
 		}
 	}
 	isCovered := func(path string) bool {

@@ -39,7 +39,7 @@ func (s space) pending() delta {
 		for path, c := range l.changes {
 			if earlier, found := all[path]; found && !l.rebased {
 				c.from, c.raced = earlier.from, c.raced || earlier.raced
-				c.unwitnessed = c.unwitnessed || earlier.unwitnessed
+				c.remade = c.remade || earlier.remade
 			}
 			c.loose = c.loose || all[path].loose
 			all[path] = c

@@ -171,6 +171,7 @@ func (s *scenario) racingTask() {
 		second[path] = change{from: before[path], to: after[path]}
 	}
 
+	deletes := strings.Contains(script, "rm ") || strings.Contains(script, "git ")
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {
 			_, isRewritten := rewritten[path]
@@ -179,7 +180,7 @@ func (s *scenario) racingTask() {
 				return within(path, dir) && slices.Contains(strings.Split(users, "; "), "touch -c "+dir)
 			})
 			c.raced = (edits.touches(path) || isInDoubt || isRewritten && c.from.kind == "f") && !isExact
-			c.unwitnessed = c.raced && task.start.view[indexFacts+path] == node{}
+			c.remade = deletes && c.raced && task.start.view[indexFacts+path] == node{}
 			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c
 			_, wasPending := task.start.pending[path]
@@ -189,15 +190,14 @@ func (s *scenario) racingTask() {
 		}
 	}
 	task.close(name, first, second)
-	if !isExact {
-		s.adoptReplacements(name, edits, left)
+	if deletes && !isExact {
+		s.noteRemade(name, edits, left)
 	}
 }
 
-// adoptReplacements follows ws in a limit that docs/guarantees.md states. If a task
-// puts a new file in the place of one that the user then removes, it is an addition,
-// even if its content is the same.
-func (s *scenario) adoptReplacements(name string, edits delta, left tree) {
+// noteRemade is for a task that deletes a file and makes it again as it was, while the user deletes the real one.
+// Either order of the two gives a right result: no file, or one that the task adds. The review tells which it was.
+func (s *scenario) noteRemade(name string, edits delta, left tree) {
 	status, err := s.workspace(name).Review(s.t.Context(), workspace.ReviewOptions{})
 	s.must(err)
 	now := s.spaces[name]

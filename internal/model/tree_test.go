@@ -130,8 +130,8 @@ type change struct {
 	from, to node
 	// raced means that the user changed the path, or one above it, while the task ran.
 	raced bool
-	// unwitnessed means that it raced on live files, at a path that git does not track.
-	unwitnessed bool
+	// remade means that it raced on live files, at an untracked path that the task may have deleted first.
+	remade bool
 	// agreed means that the user, in doing so, left it just as the task did.
 	agreed bool
 	// loose means that it was made in a still workspace after the user had moved HEAD, so that from is a guess.
@@ -284,7 +284,7 @@ func (m merge) check() error {
 		case path == positionFact, m.isJudged != nil && m.isJudged(path):
 		case !pending && result != mine && !(contested && m.prefer == "workspace"):
 			problem = "the user's version is replaced, though nothing is pending there"
-		case !keeps(c.from, mine, result) && !(contested && m.prefer == "workspace") && !c.isUnwitnessed(mine):
+		case !keeps(c.from, mine, result) && !(contested && m.prefer == "workspace") && !c.isAddedAnew(mine):
 			problem = "the user's change is lost"
 		case !keeps(c.from, c.to, result) && !(contested && m.prefer == "mine") && !m.isSettled(path, c):
 			problem = "the pending change is lost"
@@ -321,9 +321,8 @@ func settled(c change, prefer string, result node) node {
 	return n
 }
 
-// isUnwitnessed reports whether the user has removed an entry while a task on live files put a new one in its place.
-// Early in a run nothing shows that there was one, so the task's counts as added. docs/guarantees.md states that.
-func (c change) isUnwitnessed(mine node) bool { return c.unwitnessed && mine == node{} }
+// isAddedAnew reports whether both sides have deleted an entry, which is agreement, and the task has then made another.
+func (c change) isAddedAnew(mine node) bool { return c.remade && mine == node{} }
 
 // isSettled reports whether a change rightly has no more effect.
 func (m merge) isSettled(path string, c change) bool {
@@ -332,5 +331,5 @@ func (m merge) isSettled(path string, c change) bool {
 	// An undo leaves a directory in which the user has put something.
 	isFilled := m.undo && c.from.kind == "d" && c.to == node{} &&
 		slices.ContainsFunc(paths(m.result), func(other string) bool { return other != path && within(other, path) })
-	return isAgreed || isFilled || c.isUnwitnessed(m.mine[path]) && c.to.kind == "d"
+	return isAgreed || isFilled || c.isAddedAnew(m.mine[path]) && c.to.kind == "d"
 }

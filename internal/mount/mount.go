@@ -92,12 +92,11 @@ func start(ctx context.Context, w project.Workspace, dir string) (string, error)
 func launch(w project.Workspace) error {
 	p := w.Project
 	cmd := &exec.Cmd{
-		Path:        "/proc/self/exe",
-		Args:        []string{serverName, p.Root, w.Name},
-		Dir:         "/",
-		Env:         append(slices.Clip(p.Env), "WS_HOME="+p.Store.State),
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Path: "/proc/self/exe",
+		Args: []string{serverName, p.Root, w.Name},
+		Env:  append(slices.Clip(p.Env), "WS_HOME="+p.Store.State),
 	}
+	fsx.Detach(cmd)
 	// What it says on stderr is why it failed. It closes that once it has no more to say.
 	stderr, err := cmd.StderrPipe()
 	if err != nil {

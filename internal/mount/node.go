@@ -168,7 +168,10 @@ func (n *node) Readlink(ctx context.Context) (target []byte, _ syscall.Errno) {
 			return err
 		}
 		link, err := n.fs.tree.Readlink(path)
-		target = []byte(n.fs.shownTarget(ctx, link))
+		if err == nil {
+			link, err = n.fs.shownTarget(ctx, path, link)
+		}
+		target = []byte(link)
 		return err
 	})
 	return target, errno

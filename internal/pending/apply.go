@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -106,7 +105,7 @@ type application struct {
 	chosen  []overlay.Entry
 	rest    []overlay.Entry // what stays pending
 	taken   bool            // some entry leaves the workspace
-	dropped map[string]bool // the files that the user has left out, wholly or in part
+	drops   drops
 }
 
 func (a *application) run(ctx context.Context, h *store.Head, checked Checked) error {
@@ -177,12 +176,16 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 		return err
 	}
 	scopes := review.New(options)
+	a.drops = dropsOf(h)
 	chosen, err := a.choose(paths, scopes)
 	if err != nil {
 		return err
 	}
-	if len(a.dropped) > 0 {
-		chosen, err = gitmerge.Unstaged(ctx, w.Project.Repo(), chosen, a.dropped)
+	if a.drops.refusal() != nil {
+		chosen, err = gitmerge.Unstaged(ctx, w.Project.Repo(), chosen, a.drops.has)
+	}
+	if err == nil && a.options.Prefer == diff.Mine {
+		chosen, err = unstageLosers(ctx, w.Project, chosen, options)
 	}
 	if err != nil {
 		return err
@@ -206,7 +209,7 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	a.takeParts(r)
 	r.Classify(ctx)
 	rules := headRules(w, a.config, h, r)
-	maps.Copy(rules.Dropped, a.dropped)
+	rules.Refusal = a.drops.refusal()
 	rules.OnlyBlocking = !a.options.DryRun
 	r.Inspect(ctx, rules)
 	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
@@ -279,14 +282,16 @@ func (a *application) choose(paths filter, scopes *review.Review) ([]overlay.Ent
 		return nil, err
 	}
 	marks := paths.selection().marks
-	a.dropped = map[string]bool{}
 	for path := range a.options.Partial {
-		a.dropped[path] = true
+		a.drops.paths[path] = true
+	}
+	if len(paths.excluded.typed) > 0 {
+		a.drops.others = paths.leavesOut
 	}
 	for i := range entries {
 		e := &entries[i]
-		if (skipped.marks[i] || paths.excluded.marks[i]) && involvesFile(e) && !e.IsVirtual() && !e.Unchanged() {
-			a.dropped[e.Path] = true
+		if skipped.marks[i] || paths.excluded.marks[i] {
+			a.drops.add(e)
 		}
 		leftOutside := !a.options.Outside && scopes.ScopeOf(e.Path, true) == review.Outside
 		if leftOutside && marks[i] && paths.named.marks[i] && !e.Unchanged() {

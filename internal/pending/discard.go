@@ -133,14 +133,15 @@ func (done *Discarded) dropPaths(
 	}
 	entries = shown.entries
 	rest, err := keepParts(ctx, w, h, entries, o.Keep)
+	dropped := dropsOf(h)
 	if err == nil && len(o.Paths) > 0 {
-		rest, err = without(w, rest, o.Paths)
+		rest, err = withoutEverywhere(ctx, w, h, rest, o.Paths, dropped)
 	}
 	if err != nil {
 		return nil, err
 	}
-	dropped := droppedBetween(entries, rest)
-	rest, err = gitmerge.Unstaged(ctx, w.Project.Repo(), rest, dropped)
+	dropped.addBetween(entries, rest)
+	rest, err = gitmerge.Unstaged(ctx, w.Project.Repo(), rest, dropped.has)
 	if err != nil {
 		return nil, err
 	}
@@ -156,12 +157,8 @@ func (done *Discarded) dropPaths(
 	if next == nil || err != nil {
 		return nil, err
 	}
-	if err := times.withdraw(ctx, next, rest, dropped); err != nil {
-		return nil, err
-	}
-	maps.Copy(dropped, droppedIn(h))
-	next.Dropped, err = stillCommitted(ctx, w, h, rest, dropped)
-	return next, err
+	next.Dropped = dropped.stillHeld(ctx, w, h, rest)
+	return next, times.withdraw(ctx, next, rest, dropped.paths)
 }
 
 func checkExpected(ctx context.Context, w project.Workspace, h *store.Head, digest string) error {
@@ -210,6 +207,22 @@ func keepParts(
 			Next("look again with: ws review%s", w.Flag())
 	}
 	return overlay.Compose(entries, parts), nil
+}
+
+// withoutEverywhere is without for paths that may also name files which only a commit or an index changes.
+// It adds those files to dropped.
+func withoutEverywhere(
+	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, paths []string, dropped drops,
+) ([]overlay.Entry, error) {
+	standIns := onlyInGit(ctx, w, h, entries)
+	isStoodInFor := func(e overlay.Entry) bool { return overlay.Find(standIns, e.Path) != nil }
+	all := overlay.Compose(slices.DeleteFunc(slices.Clone(entries), isStoodInFor), standIns)
+	rest, err := without(w, all, paths)
+	dropped.addBetween(standIns, rest)
+	untouched := slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool {
+		return !isStoodInFor(e) || overlay.Find(rest, e.Path) == nil
+	})
+	return overlay.Compose(slices.DeleteFunc(rest, isStoodInFor), untouched), err
 }
 
 // without returns entries, less the given paths.

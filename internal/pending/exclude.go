@@ -117,7 +117,8 @@ func involvesFile(e *overlay.Entry) bool {
 // leavesOut reports whether a path is excluded, be it pending or not.
 func (f filter) leavesOut(path string) bool {
 	s := f.excluded
-	if at, found := position(s.entries, path); found && !s.entries[at].After.Mode.IsDir() {
+	at, found := position(s.entries, path)
+	if found && !s.entries[at].After.Mode.IsDir() && !s.entries[at].Unchanged() {
 		return s.marks[at]
 	}
 	file := []overlay.Entry{{Path: path, Before: overlay.Version{Unknown: true}}}

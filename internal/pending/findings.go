@@ -5,24 +5,22 @@ package pending
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
+	"github.com/ws/ws/text"
 )
 
 // headRules returns the rules for the review of a head, which may be nil. The review must be classified.
 func headRules(w project.Workspace, config policy.Config, h *store.Head, r *review.Review) review.Rules {
 	rules := applyRules(config)
-	rules.Dropped = droppedIn(h)
+	rules.Refusal = dropsOf(h).refusal()
 	if h != nil && len(r.Changes) > 0 {
-		rules.Others = slices.Concat(unfinished(h.Ending), halfSaved(h, r), movedOut(w.Live(), r))
+		rules.Others = slices.Concat(unfinished(h.Ending), halfSaved(h, r), movedOut(w, h, r))
 	}
 	return rules
 }
@@ -53,67 +51,11 @@ func halfSaved(h *store.Head, r *review.Review) (found []review.Finding) {
 	return found
 }
 
-// movedOut finds the deleted files whose content the task has put in /tmp, a cache or an image. No apply takes those.
-func movedOut(live store.Live, r *review.Review) (found []review.Finding) {
-	deleted := deletedBySize(r)
-	if len(deleted) == 0 {
-		return nil
-	}
-	isMoved := map[*review.Change]bool{}
-	for _, dir := range live.Unapplied() {
-		_ = fsx.Walk(dir, func(path string, st fsx.Stat) bool { // what can't be listed is of no use to the user either
-			// A package manager has copies of all that it installs. A move keeps the file's time.
-			candidates := slices.DeleteFunc(slices.Clone(deleted[st.Size]), func(c *review.Change) bool {
-				return c.InIgnoredDir() && c.Old.Mtime != st.Mtime
-			})
-			if st.IsRegular() && len(candidates) > 0 {
-				v, _ := overlay.Describe(fsx.Source{Rel: path}, st)
-				for _, c := range candidates {
-					isMoved[c] = isMoved[c] || v.SameContent(c.Old)
-				}
-			}
-			return true
-		})
-	}
-	const mostNamed = 20
-	for _, c := range r.Changes {
-		if isMoved[c] && len(found) < mostNamed {
-			message := "it would be deleted, and the task's copy is in /tmp or a cache, which no apply takes; " +
-				"have a task move it back, or discard the deletion"
-			found = append(found, review.Finding{Rule: review.MovedOut, Path: r.Name(c.Path), Message: message})
-		}
-	}
-	return found
-}
-
-// deletedBySize returns the deletions of files whose content is at no other changed path.
-func deletedBySize(r *review.Review) map[int64][]*review.Change {
-	deleted := map[int64][]*review.Change{}
-	for _, c := range r.Changes {
-		if c.Old.Mode.IsRegular() && c.Old.Size > 0 && !c.New.Mode.IsRegular() && c.Scope != review.Git {
-			deleted[c.Old.Size] = append(deleted[c.Old.Size], c)
-		}
-	}
-	keep := func(v overlay.Version) {
-		if same := deleted[v.Size]; len(same) > 0 {
-			deleted[v.Size] = slices.DeleteFunc(same, func(gone *review.Change) bool { return v.SameContent(gone.Old) })
-		}
-	}
-	for _, c := range r.Changes {
-		keep(c.New)
-		if c.From != nil {
-			keep(c.From.Old)
-		}
-	}
-	maps.DeleteFunc(deleted, func(_ int64, changes []*review.Change) bool { return len(changes) == 0 })
-	return deleted
-}
-
 // CheckFit is for work that is about to leave a workspace in another way than by an apply. It fails as an apply would
-// for what a power cut may have torn, and for commits that hold what the user has dropped. retry is the command.
+// for what a power cut may have torn, and for what the user has dropped and the work still has. retry is the command.
 func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allow []string, retry string) error {
 	for _, rule := range allow {
-		if rule != review.Damaged && rule != review.Refused {
+		if rule != review.Damaged && rule != review.HoldsDrop {
 			return fault.New(fault.Usage, "--allow: no finding of %q stops this", rule).
 				Next("name the rule that the refusal names")
 		}
@@ -124,11 +66,23 @@ func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allow []s
 	}
 	outcome := Outcome{Review: review.Recorded(entries, headOptions(w.Project, h))}
 	outcome.Classify(ctx)
-	rules := review.Rules{OnlyBlocking: true, OnlyFiles: len(h.Dropped) == 0, Dropped: droppedIn(h)}
-	outcome.Findings = outcome.InspectStored(ctx, rules)
+	outcome.Findings = outcome.Damage()
+	for _, path := range dropsOf(h).stillHeld(ctx, w, h, entries) {
+		outcome.Findings = append(outcome.Findings, review.Finding{
+			Rule: review.HoldsDrop, Path: outcome.Name(string(path)), Blocking: true,
+		})
+	}
+	outcome.Findings = append(outcome.Findings, droppedInReview(w, h, outcome.Review)...)
 	outcome.Allow(allow...)
+	if at := slices.IndexFunc(outcome.Findings, isBlockingDrop); at >= 0 {
+		name := text.Path(outcome.Findings[at].Path)
+		return fault.New(fault.Blocked, "the work still has a change to %s that you dropped; nothing was done", name).
+			Next("ws discard it, and amend any commit of it; or to take it along: %s --allow dropped", retry)
+	}
 	if refused := outcome.Refusal(retry); refused != nil {
 		return refused
 	}
 	return nil
 }
+
+func isBlockingDrop(f review.Finding) bool { return f.Rule == review.HoldsDrop && f.Blocking }

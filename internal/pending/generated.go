@@ -95,7 +95,9 @@ func (a ageing) withdraw(ctx context.Context, next *store.Head, rest []overlay.E
 // touchHeldBack comes after an apply of some entries. It makes newer than those the real sources whose changes were
 // discarded, or stay pending.
 func (a ageing) touchHeldBack(ctx context.Context, h *store.Head, applied, rest []overlay.Entry) {
-	paths := append(a.mayHaveFed(ctx, droppedBetween(rest, nil), applied), text.Convert[string](h.Withdrawn)...)
+	pending := dropsOf(nil)
+	pending.addBetween(rest, nil)
+	paths := append(a.mayHaveFed(ctx, pending.paths, applied), text.Convert[string](h.Withdrawn)...)
 	for _, path := range paths {
 		if st := fsx.Probe(path); st.IsRegular() {
 			_ = os.Chtimes(path, time.Time{}, time.Now()) // the apply is made, and the file may be another user's

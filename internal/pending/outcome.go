@@ -3,6 +3,7 @@
 package pending
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -112,17 +113,18 @@ func (o *Outcome) Refusal(retry string) *fault.Error {
 		return nil
 	}
 	remedy := "fix that"
-	if slices.Contains(rules, review.Refused) {
+	if slices.Contains(rules, review.HoldsDrop) {
 		remedy = "amend the commits in ws shell, or leave them out with: ws discard " + text.Command(o.gitDirs()...)
 	}
 	return fault.New(fault.Blocked, "stopped by %s; nothing was changed", strings.Join(reasons, " and ")).
 		Next("%s, or if it is what you want: %s", remedy, retry)
 }
 
-// gitDirs names the git directories that the outcome changes, as a user in the project's top would type them.
+// gitDirs names the git directories that the outcome changes, as they can be typed in the present directory.
 func (o *Outcome) gitDirs() (names []string) {
+	here, _ := os.Getwd() // then the names are absolute
 	for _, dir := range o.GitDirs() {
-		names = append(names, o.Name(dir))
+		names = append(names, strings.TrimPrefix(dir, strings.TrimSuffix(here, "/")+"/"))
 	}
 	return names
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
@@ -51,7 +50,7 @@ func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []ove
 		return nil, err
 	}
 	next := h.With(stack)
-	if len(gitmerge.Recorded(w.Project.Repo(), rest).Refs) == 0 {
+	if !hasGitState(w.Project.Repo(), rest) {
 		next.Dropped = nil
 	}
 	next.Ground, err = s.groundAfter(w, h, rest, applied)

@@ -175,7 +175,7 @@ func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, with
 	for path, output := range built {
 		builtAt := output.Mtime
 		for kind, d := range doubts {
-			if last[path] < kind.layer || builtAt >= d.until {
+			if last[path] < kind.layer || builtAt > d.until {
 				continue
 			}
 			backdate(output, justBefore(d.sourceTime))

@@ -23,11 +23,8 @@ import (
 func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo []overlay.Entry, e store.Event) error {
 	plan.Progress = p.Progress("applying")
 	err := p.Store.Transact(ctx, plan, undo, e)
-	for i := 0; err == nil && i < len(plan.Ops); i++ {
-		// A link has its original's time, which the transaction relies on. A build must notice it all the same.
-		if op := &plan.Ops[i]; op.New.Original != "" && op.New.Mtime != 0 {
-			_ = os.Chtimes(op.Path, time.Time{}, time.Unix(0, op.New.Mtime)) // the change is made
-		}
+	if err == nil {
+		touchLinks(p, plan)
 	}
 	if changed, is := errors.AsType[*rollback.ChangedError](err); is {
 		return fault.New(fault.Conflict, "%w", lastMoment{changed}).Next("try again")
@@ -40,6 +37,21 @@ func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo 
 		return fault.New(fault.Failed, "%w", err).Next(DamagedHint)
 	}
 	return err
+}
+
+// touchLinks gives their planned times to the files that a plan has put in place as hard links. Those came with their
+// originals' times, which the transaction relies on, yet a build must notice them. No other file's time changes.
+func touchLinks(p *project.Project, plan rollback.Plan) {
+	isPlanned := map[string]bool{}
+	for _, op := range plan.Ops {
+		isPlanned[op.Path] = true
+	}
+	for _, op := range plan.Ops {
+		isMoved := isPlanned[op.New.Original] || fsx.Beneath(op.New.Original, p.Store.State)
+		if isMoved && op.New.Mtime != 0 {
+			_ = os.Chtimes(op.Path, time.Time{}, time.Unix(0, op.New.Mtime)) // the change is made
+		}
+	}
 }
 
 // lastMoment words a rollback.ChangedError for the user.

@@ -5,8 +5,8 @@ package project
 import (
 	"os"
 	"os/exec"
-	"syscall"
 
+	"github.com/ws/ws/internal/fsx"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,12 +18,11 @@ func (p *Project) CollectSoon() {
 		return
 	}
 	cmd := &exec.Cmd{
-		Path:        "/proc/self/exe",
-		Args:        []string{collectorName},
-		Dir:         "/",
-		Env:         []string{"WS_HOME=" + p.state, "HOME=" + p.Home, "XDG_CONFIG_HOME=" + p.Getenv("XDG_CONFIG_HOME")},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Path: "/proc/self/exe",
+		Args: []string{collectorName},
+		Env:  []string{"WS_HOME=" + p.state, "HOME=" + p.Home, "XDG_CONFIG_HOME=" + p.Getenv("XDG_CONFIG_HOME")},
 	}
+	fsx.Detach(cmd)
 	if cmd.Start() == nil {
 		go func() { _ = cmd.Wait() }()
 	}

@@ -87,6 +87,14 @@ const (
 	Mirror
 )
 
+// RemovedFile is the file, beside a sandbox's control socket, that lists the real paths whose entries its commands have
+// renamed or renamed over in an overlay. Each path ends with a NUL.
+const RemovedFile = "removed"
+
+// MovedFile is like RemovedFile, for the files that a command has tried to rename onto another mount, after which mv
+// copies and deletes them. It has each one's path, and then that of the directory which the file was to go into.
+const MovedFile = "moved"
+
 // MirrorLimit is the size of the largest file that Mirror copies.
 const MirrorLimit = 256 << 10
 

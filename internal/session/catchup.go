@@ -178,6 +178,11 @@ func addStep(
 	if made.Layer.ID == "" {
 		return nil
 	}
+	const mostMoves = 100 // a finding stops the whole apply, however many there are
+	moved := slices.Concat(h.MovedOut, text.Convert[text.Raw](active.MovedOut()))
+	slices.Sort(moved)
+	moved = slices.Compact(moved)
+	h.MovedOut = moved[:min(len(moved), mostMoves)]
 	below, err := catchup.Adopt(w.Project.Store.Layers, h.Stack, h.CatchUp, made.Entries)
 	if err != nil {
 		return err

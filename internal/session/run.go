@@ -112,15 +112,12 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return result, err
 	}
-	return result, t.sendToDisk(ctx, ended.Synced && len(result.Sealed) > 0)
+	return result, t.sendToDisk(ctx, ended.Synced)
 }
 
 // sendToDisk makes the command's step durable if the task has synced a file. Overlays ignore such calls.
 func (t *task) sendToDisk(ctx context.Context, hasSynced bool) error {
-	const aWhile = 100 * time.Millisecond // a command that fills a cache takes longer
-	if t.record.Duration > aWhile {
-		t.project.Store.SyncSoon()
-	}
+	t.project.Store.SyncSoon() // even without a step, the command may have written to a cache
 	if !hasSynced || store.IsInternal(t.workspace.Name) {
 		return nil
 	}

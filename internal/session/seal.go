@@ -218,6 +218,7 @@ func (s sealedRun) event(workspace string, h *store.Head) store.Event {
 	next.Ground = s.added.Ground.Lasting()
 	next.CatchUp = h.CatchUp // the next run may need no other
 	next.Git = s.Git
+	next.MovedOut = s.added.MovedOut
 	if s.leavesNoStep(h.Run) {
 		if h.Step == 0 && len(h.Stack) == 0 {
 			return store.Set{Workspace: workspace}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ws/ws/internal/follow"
@@ -39,7 +40,9 @@ func (h *helpers) finish() {
 func (t *task) watch(active *snapshot.Active, witness *follow.Witness) *helpers {
 	h := &helpers{}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
-	h.start(func(ctx context.Context) { t.watchBases(ctx, active) })
+	writes := &writeTimes{}
+	h.start(func(ctx context.Context) { t.watchBases(ctx, active, writes) })
+	h.start(func(ctx context.Context) { t.keepSynced(ctx, writes) })
 	if !store.IsInternal(t.workspace.Name) {
 		h.start(func(ctx context.Context) { t.follow(ctx, witness) })
 	}
@@ -66,10 +69,21 @@ func repeat(ctx context.Context, first, shortest time.Duration, idle int, look f
 	}
 }
 
-// syncInterval is how often what a running task has written is sent to the disk.
-const syncInterval = 5 * time.Second
+// writeTimes is what the latest look at a task's files has found, in nanoseconds since 1970.
+type writeTimes struct{ looked, written atomic.Int64 }
 
-func (t *task) watchBases(ctx context.Context, active *snapshot.Active) {
+// keepSynced sends what a running task writes to the disk. It spares the disk while the task is known to be idle.
+func (t *task) keepSynced(ctx context.Context, writes *writeTimes) {
+	const interval = 5 * time.Second
+	repeat(ctx, interval, interval, 0, func() {
+		since := time.Now().Add(-interval).UnixNano()
+		if writes.looked.Load() < since || writes.written.Load() >= since-int64(interval) {
+			t.project.Store.SyncSoon()
+		}
+	})
+}
+
+func (t *task) watchBases(ctx context.Context, active *snapshot.Active, writes *writeTimes) {
 	if t.joined && store.IsCheck(t.workspace.Name) {
 		return // checks that run side by side have their changes dropped
 	}
@@ -77,14 +91,12 @@ func (t *task) watchBases(ctx context.Context, active *snapshot.Active) {
 		return
 	}
 	// A failure here can only turn a merge into a conflict. The scan at sealing is the one that counts.
-	synced := time.Now()
 	repeat(ctx, 0, time.Second, 200, func() {
 		active = t.reopened(ctx, active)
 		all, fresh, _ := active.Bases()
-		isUnsynced := func(e overlay.Entry) bool { return e.After.Ctime >= synced.Add(-time.Second).UnixNano() }
-		if time.Since(synced) > syncInterval && slices.ContainsFunc(all, isUnsynced) {
-			synced = time.Now()
-			t.project.Store.SyncSoon()
+		writes.looked.Store(time.Now().UnixNano())
+		for _, e := range all {
+			writes.written.Store(max(writes.written.Load(), e.After.Ctime))
 		}
 		if len(fresh) == 0 {
 			return

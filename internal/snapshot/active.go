@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/text"
@@ -56,6 +58,7 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 		Hidden: text.Convert[string](run.Hidden),
 	}
 	s.DirInode = dirInodes(w.Live(), run.Start)
+	s.Removed = func() map[string]bool { return removedIn(w.Live()) }
 	repo := sync.OnceValue(p.Repo)
 	s.Parsed = func(path string) bool { return repo().KindAt(path) == gitdir.State }
 	s.Fleeting = func(path string) bool { return repo().IsLock(path) }
@@ -93,6 +96,30 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 		s.StandIns = pointersToCopies(p.Repo(), s.Roots)
 	}
 	return s
+}
+
+// removedIn reads a run's sandbox.RemovedFile.
+func removedIn(live store.Live) map[string]bool {
+	data, _ := fsx.ReadFile(fsx.Disk, live.Path(store.OneRun.Named(sandbox.RemovedFile))) // most runs have none
+	paths := map[string]bool{}
+	for path := range strings.SplitSeq(string(data), "\x00") {
+		paths[path] = true
+	}
+	return paths
+}
+
+// MovedOut returns the paths in the project that the task has moved to where no apply takes them from, such as /tmp.
+func (a *Active) MovedOut() (paths []string) {
+	data, _ := fsx.ReadFile(fsx.Disk, a.workspace.Live().Path(store.OneRun.Named(sandbox.MovedFile))) // most have none
+	for move := range slices.Chunk(strings.Split(string(data), "\x00"), 2) {
+		if len(move) < 2 || !fsx.Beneath(move[0], a.workspace.Project.Root) {
+			continue
+		}
+		if !a.Writable(move[1]) || a.scanner.IsScratch(move[1]) {
+			paths = append(paths, move[0])
+		}
+	}
+	return paths
 }
 
 // stagedIn returns the index that a view of some layers has. It is empty if it can't be read.

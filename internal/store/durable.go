@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/ws/ws/internal/fsx"
@@ -95,9 +94,8 @@ func (s *Store) SyncSoon() {
 		return
 	}
 	cmd := exec.Command("/bin/sh", "-c", syncLater, note, fmt.Sprintf("%d.%09d", until.Unix(), until.Nanosecond()))
-	cmd.Dir = "/"
 	cmd.Env = []string{"PATH=/usr/bin:/bin:/run/current-system/sw/bin"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	fsx.Detach(cmd)
 	if cmd.Start() == nil {
 		go func() { _ = cmd.Wait() }()
 	}
@@ -116,7 +114,7 @@ func (l Live) TrashTornCaches() (wereTorn bool, _ error) {
 	}
 	until := s.SyncedUntil(last)
 	for _, upper := range l.Uppers() {
-		_ = fsx.Walk(upper, func(_ string, st fsx.Stat) bool { // no tool can list that either
+		_ = fsx.Walk(upper, func(_ string, st fsx.Stat) bool { // no tool can read an unreadable directory
 			// An empty note is one that the power cut has torn too.
 			wereTorn = wereTorn || st.IsRegular() && st.Ctime >= until && s.probe(note).Exists()
 			return !wereTorn

@@ -46,6 +46,8 @@ type Head struct {
 	Dropped []text.Raw `json:"dropped,omitempty"`
 	// Withdrawn are sources whose changes the user has discarded. Pending files may have been generated from those.
 	Withdrawn []text.Raw `json:"withdrawn,omitempty"`
+	// MovedOut are the paths that a task has moved to /tmp, a cache or the like.
+	MovedOut []text.Raw `json:"moved_out,omitempty"`
 	// Copies has the real directory for each path at which a task without mounts has found a copy of one.
 	Copies map[text.Raw]text.Raw `json:"copies,omitempty"`
 	// BeingSaved are the files that a paused task has emptied or cut short, and still has open. It is never stored.

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/ws/ws/overlay"
@@ -134,7 +133,7 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 		return result, err
 	}
 	if !overlay.IsText(content) {
-		s.noteReading(key, saved, content, false)
+		s.noteReading(key, saved, content, len(content))
 		return asImage(content)
 	}
 	out := newOutput(mainBudget + errorBudget)
@@ -150,7 +149,11 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 	}
 	result.Content, result.Truncated = out.take(true)
 	result.TotalLines = number
-	s.noteReading(key, saved, content, result.Truncated || !utf8.Valid(content))
+	shown := len(result.Content)
+	if first == 1 && !result.Truncated && (in.Lines <= 0 || in.Lines >= number) {
+		shown = len(content) // masks have other lengths than what they stand for
+	}
+	s.noteReading(key, saved, content, shown)
 	return result, nil
 }
 
@@ -183,7 +186,7 @@ func (s *server) writeFile(ctx context.Context, c call, in writeInput) (writeOut
 	}
 	out, err := s.write(ctx, c, "write_file", in.Path, in.Content)
 	if err == nil {
-		s.noteReading(key, saved, []byte(in.Content), false)
+		s.noteReading(key, saved, []byte(in.Content), len(in.Content))
 	}
 	return out, err
 }

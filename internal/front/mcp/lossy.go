@@ -23,8 +23,10 @@ var gapNote = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`
 // checkNotLossy refuses content for a whole file that seems to be made from such a reading.
 func (s *server) checkNotLossy(ctx context.Context, c call, path, content string) error {
 	s.mu.Lock()
-	wasLossy, hasReplaced := s.readings[keyOf(c, path)].isLossy, s.hasReplaced
+	last, wasRead := s.readings[keyOf(c, path)]
+	hasReplaced := s.hasReplaced
 	s.mu.Unlock()
+	wasLossy := wasRead && (last.shown < last.size || !last.isUTF8)
 	hasStandIn := strings.Contains(content, secrets.MaskPrefix) || strings.Contains(content, replacement) ||
 		gapNote().MatchString(content)
 	if !wasLossy && !hasStandIn {
@@ -35,11 +37,12 @@ func (s *server) checkNotLossy(ctx context.Context, c call, path, content string
 		return err
 	}
 	old := string(data)
-	isCopy := len(old) == 0 && hasReplaced && strings.Contains(content, replacement)
 	switch {
-	case isCopy, wasLossy && !utf8.ValidString(old):
+	case len(old) == 0 && (hasReplaced && strings.Contains(content, replacement) || gapNote().MatchString(content)):
+		return errCopy
+	case wasLossy && !utf8.ValidString(old):
 		return errNotUTF8
-	case wasLossy && lacksMiddle(old, content):
+	case wasLossy && lacksUnread(old, content, last.shown):
 		return errCut
 	}
 	return keepsWhatWasReplaced(old, content)
@@ -48,8 +51,10 @@ func (s *server) checkNotLossy(ctx context.Context, c call, path, content string
 var (
 	errNotUTF8 = advice("nothing was changed: the file is not UTF-8, and what you read had U+FFFD in the place of " +
 		"some bytes; use edit_file on the text around those, or run with cp or iconv")
-	errCut = advice("nothing was changed: what you read had its middle left out, and this would destroy that; " +
-		"use edit_file")
+	errCopy = advice("nothing was changed: this seems to copy a reading that was cut, or was not UTF-8; " +
+		"to copy or move a file, use run with cp or mv; if you mean this text, write it with run")
+	errCut = advice("nothing was changed: part of the file was left out of what you read, " +
+		"and this would destroy that; use edit_file")
 )
 
 // keepsWhatWasReplaced fails if an edited file has something that only stood in for a part of the old one.
@@ -63,10 +68,10 @@ func keepsWhatWasReplaced(old, edited string) error {
 	return keepsCredentials(old, edited)
 }
 
-// lacksMiddle reports whether content is made from a long file's start and end, and is far shorter than the file.
-func lacksMiddle(old, content string) bool {
-	const kept = mainBudget + errorBudget // the most that one reading has
-	if len(content) > (min(len(old), kept)+len(old))/2 {
+// lacksUnread reports whether content is made from the bytes of a file that were shown: it is mostly the file's lines,
+// and nearer in size to those bytes than to the file.
+func lacksUnread(old, content string, shown int) bool {
+	if shown >= len(old) || len(content) > (shown+len(old))/2 {
 		return false
 	}
 	isOld := map[string]bool{}
@@ -79,7 +84,7 @@ func lacksMiddle(old, content string) bool {
 			shared += len(line)
 		}
 	}
-	return shared > len(content)/2 && shared > kept/8
+	return shared > len(content)/2
 }
 
 // keepsCredentials fails if the mask that a model has read would replace the credential behind it.

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"time"
 	"unicode/utf8"
+
+	"github.com/ws/ws/overlay"
 )
 
 // reading is a file as the client last had it. A model thinks for a while before it writes
@@ -16,7 +18,10 @@ import (
 type reading struct {
 	saved   time.Time // when the real file had last been
 	content [sha256.Size]byte
-	isLossy bool // the client got less than the file holds: it was cut, or is not UTF-8
+	size    int
+	shown   int  // how many bytes of that content the client has had, in one reading or several
+	isStale bool // it has had an earlier version too, and not all of this one
+	isUTF8  bool
 }
 
 type readingKey struct{ workspace, path string }
@@ -38,18 +43,21 @@ func (k readingKey) lastSaved() time.Time {
 	return info.ModTime()
 }
 
-func (s *server) noteReading(key readingKey, saved time.Time, content []byte, isLossy bool) {
+func (s *server) noteReading(key readingKey, saved time.Time, content []byte, shown int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.readings == nil || len(s.readings) == mostReadings {
 		s.readings = map[readingKey]reading{}
 	}
-	next := reading{saved, sha256.Sum256(content), isLossy}
-	if last := s.readings[key]; last.content == next.content {
-		next.isLossy = isLossy || last.isLossy // reading a part of it gives back nothing of the rest
+	next := reading{saved: saved, content: sha256.Sum256(content), size: len(content), shown: shown}
+	next.isUTF8 = utf8.Valid(content) || !overlay.IsText(content)
+	last, wasRead := s.readings[key]
+	if last.content == next.content {
+		next.shown += last.shown
 	}
+	next.isStale = next.shown < next.size && wasRead && (last.isStale || !last.saved.Equal(saved))
 	s.readings[key] = next
-	s.hasReplaced = s.hasReplaced || isLossy && !utf8.Valid(content)
+	s.hasReplaced = s.hasReplaced || !next.isUTF8
 }
 
 // checkNotSavedSince refuses to replace a file that the user has changed since the client read it.
@@ -58,13 +66,13 @@ func (s *server) checkNotSavedSince(ctx context.Context, c call, path string) er
 	s.mu.Lock()
 	last, wasRead := s.readings[key]
 	s.mu.Unlock()
-	if !wasRead || last.saved.Equal(key.lastSaved()) {
+	if !wasRead || last.saved.Equal(key.lastSaved()) && !last.isStale {
 		return nil
 	}
 	now, err := s.load(ctx, c, "write_file", path, catIfFile)
-	if err == nil && sha256.Sum256(now) != last.content {
+	if err == nil && (last.isStale || sha256.Sum256(now) != last.content) {
 		return advice("nothing was written: the user has saved this file since you read it; " +
-			"read it again, or use edit_file")
+			"read all of it again, or use edit_file")
 	}
 	return err
 }

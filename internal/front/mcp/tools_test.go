@@ -79,13 +79,17 @@ func TestALossyReadingIsNotWrittenBack(t *testing.T) {
 	c.want("run", `{"command": "printf 'x = 2\\nGr\\366sse\\n' | cmp - old && echo kept"}`, `kept`)
 
 	c.want("read_file", `{"path": "long"}`, `bytes left out`)
-	c.want("write_file", `{"path": "long", "content": "line 1\n[… 5 bytes left out …]\n"}`, `middle left out`)
+	c.want("write_file", `{"path": "long", "content": "line 1\n[… 5 bytes left out …]\n"}`, `was left out`)
 	var start strings.Builder
 	for n := range 1500 {
 		fmt.Fprintf(&start, `line %d\n`, n+1)
 	}
-	c.want("write_file", `{"path": "long", "content": "`+start.String()+`"}`, `middle left out`)
+	c.want("write_file", `{"path": "long", "content": "`+start.String()+`"}`, `was left out`)
 	c.want("write_file", `{"path": "long", "content": "something new\n"}`, `!isError`)
+
+	c.want("run", `{"command": "seq 100 > short"}`, `!isError`)
+	c.want("read_file", `{"path": "short", "lines": 3}`, `!isError`)
+	c.want("write_file", `{"path": "short", "content": "1\n2\n4\n"}`, `was left out`)
 }
 
 func TestReadingMoreThanText(t *testing.T) {

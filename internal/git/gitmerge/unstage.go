@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
@@ -15,17 +16,21 @@ import (
 // Unstaged returns a workspace's entries with some paths taken out of what the task has staged, as by git reset.
 // What the task has committed stays staged, since the index would otherwise take the commit back.
 func Unstaged(
-	ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, dropped map[string]bool,
+	ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, isDropped func(path string) bool,
 ) ([]overlay.Entry, error) {
 	entries = slices.Clone(entries)
 	for i := range entries {
 		e := &entries[i]
-		if !e.IsVirtual() || fsx.Base(e.Path) != "index" || e.Unchanged() {
+		dir := fsx.Parent(e.Path)
+		isNew := !e.Before.Mode.Exists() && fsx.Base(dir) == ".git" // of a repository that the task has made
+		if !e.IsVirtual() && !isNew || fsx.Base(e.Path) != "index" || e.Unchanged() || !e.After.Mode.IsRegular() {
 			continue
 		}
 		own := r
-		if fsx.Parent(e.Path) != r.Dir {
-			own = checkoutOf(r, fsx.Parent(e.Path)+"/HEAD")
+		if !e.IsVirtual() {
+			own = gitrepo.Repo{Layout: gitdir.Layout{Top: fsx.Parent(dir), Dir: dir, Common: dir}}
+		} else if dir != r.Dir {
+			own = checkoutOf(r, dir+"/HEAD")
 		}
 		base, baseErr := IndexOf(e.Before)
 		staged, stagedErr := IndexOf(e.After)
@@ -33,10 +38,12 @@ func Unstaged(
 			continue // that is a conflict
 		}
 		names := slices.DeleteFunc(index.Differences(base, staged), func(name string) bool {
-			return !dropped[own.Top+"/"+name]
+			return !isDropped(own.Top + "/" + name)
 		})
 		head := MovedHead(own, entries)
-		if len(names) == 0 || head == nil && own.Dir != r.Dir && len(overlay.Beneath(entries, own.Common+"/refs")) > 0 {
+		isRef := func(e overlay.Entry) bool { return e.After.Mode.IsRegular() }
+		hasCommits := slices.ContainsFunc(overlay.Beneath(entries, own.Common+"/refs"), isRef)
+		if len(names) == 0 || head == nil && (own.Dir != r.Dir || !e.IsVirtual()) && hasCommits {
 			continue // only the project's own HEAD says what was committed; the finding "dropped" covers the others
 		}
 		if head != nil {

@@ -74,36 +74,44 @@ func (b Borrowed) use(
 type Span struct {
 	From, To string
 	Except   []string
+	// ExceptReal leaves out what any real ref has, even if there is a From.
+	ExceptReal bool
 }
 
 // Commits lists those of a span, newest first. A negative limit is none.
 func (b Borrowed) Commits(ctx context.Context, span Span, limit int, withFiles bool) (commits []Logged, _ error) {
-	from, to := span.From, span.To
-	err := b.use(ctx, to, time.Minute, func(ctx context.Context, git gitcmd.Git) error {
-		known := "^" + from + "\n"
-		if !gitview.IsObjectName(from) {
-			// If there is no real repository yet, all commits are new.
-			real := b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir)
-			known, _ = real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
-		}
-		for _, commit := range span.Except {
-			known += "^" + commit + "\n"
-		}
-		args := []string{"log", "--format=%H%x00%h%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
+	err := b.use(ctx, span.To, time.Minute, func(ctx context.Context, git gitcmd.Git) error {
+		args := []string{"log", "--format=%H%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
 		if withFiles {
 			args = slices.Concat(args, rawFormat, []string{"--root", "--diff-merges=first-parent"})
 		}
-		out, err := git.Run(ctx, []byte(to+"\n"+known), append(args, "--stdin")...)
+		out, err := git.Run(ctx, b.revisions(ctx, git, span), append(args, "--stdin")...)
 		commits = parseLog(strings.Split(out, "\x00"))
 		return err
 	})
 	return commits, err
 }
 
+// revisions returns a span as the input of git log --stdin.
+func (b Borrowed) revisions(ctx context.Context, git gitcmd.Git, span Span) []byte {
+	known := ""
+	if span.ExceptReal || !gitview.IsObjectName(span.From) {
+		// If there is no real repository yet, all commits are new.
+		real := b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir)
+		known, _ = real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+	}
+	for _, commit := range append(slices.Clip(span.Except), span.From) {
+		if gitview.IsObjectName(commit) {
+			known += "^" + commit + "\n"
+		}
+	}
+	return []byte(span.To + "\n" + known)
+}
+
 func parseLog(items []string) (commits []Logged) {
-	const perCommit = 4
+	const perCommit, shortName = 3, 7
 	for len(items) >= perCommit {
-		commit := Logged{Name: items[0], Short: items[1], Subject: items[2], Body: items[3]}
+		commit := Logged{Name: items[0], Short: items[0][:shortName], Subject: items[1], Body: items[2]}
 		for items = items[perCommit:]; len(items) >= 2; items = items[2:] {
 			change, isChange := parseRaw(items[0], items[1])
 			if !isChange {
@@ -116,13 +124,28 @@ func parseLog(items []string) (commits []Logged) {
 	return commits
 }
 
-// Between returns the files in which two commits differ.
+// Between returns the files in which two commits differ. With no from, the latest real commit in the history of to
+// stands in, and without that the empty tree.
 func (b Borrowed) Between(ctx context.Context, from, to string) (changes []RawChange, _ error) {
 	err := b.use(ctx, to, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
+		if !gitview.IsObjectName(from) {
+			if from, err = b.latestReal(ctx, git, to); err != nil {
+				return err
+			}
+		}
 		changes, err = RawDiff(ctx, git, "diff-tree", "-r", from, to)
 		return err
 	})
 	return changes, err
+}
+
+func (b Borrowed) latestReal(ctx context.Context, git gitcmd.Git, to string) (string, error) {
+	out, err := git.Run(ctx, b.revisions(ctx, git, Span{To: to}), "rev-list", "--boundary", "--stdin")
+	if _, boundary, found := strings.Cut(out, "-"); found || err != nil {
+		first, _, _ := strings.Cut(boundary, "\n")
+		return first, err
+	}
+	return git.Line(ctx, "hash-object", "-t", "tree", "--stdin")
 }
 
 // Read returns the content of some changes beneath top, in their order. A submodule is a file that names its commit.

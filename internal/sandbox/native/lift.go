@@ -19,13 +19,12 @@ import (
 
 // prepareRename lifts what a process is about to rename, if it needs it. On any
 // failure the rename just fails as it would have.
-func (v *view) prepareRename(pid int, dirfd int32, address uint64) {
-	path := v.resolveArgument(pid, dirfd, address, unix.O_DIRECTORY)
+func (v *view) prepareRename(path string) {
 	// Only the name is taken from the caller. It is looked up again from the
 	// overlay's root, so nothing outside an overlay can be touched.
 	for _, m := range slices.Backward(v.overlays) {
 		if fsx.Within(path, m.path) {
-			if rel := "." + fsx.Rest(path, m.path); rel != "." && m.isLower(rel) {
+			if rel := "." + fsx.Rest(path, m.path); rel != "." && m.isLower(rel) && fsx.Probe(path).IsDir() {
 				v.lifting.Lock()
 				_ = m.lift(rel, v.notes)
 				v.lifting.Unlock()

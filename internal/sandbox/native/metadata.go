@@ -22,24 +22,26 @@ import (
 
 // metadataCall is one such call.
 type metadataCall struct {
-	naming naming
-	do     func(change) error
+	fileArguments fileArguments
+	do            func(metadataRequest) error
 }
 
-// naming is how a call names its file.
-type naming struct {
+// fileArguments is how a call names its file.
+type fileArguments struct {
 	hasDir, hasPath bool // the first arguments, in that order
 	noFollow        bool
 	flagsAt         int // the argument with the flags AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH; 0 if there is none
 }
 
 var (
-	byPath       = naming{hasPath: true}
-	byLink       = naming{hasPath: true, noFollow: true}
-	byDescriptor = naming{hasDir: true}
+	byPath       = fileArguments{hasPath: true}
+	byLink       = fileArguments{hasPath: true, noFollow: true}
+	byDescriptor = fileArguments{hasDir: true}
 )
 
-func byDirectory(flagsAt int) naming { return naming{hasDir: true, hasPath: true, flagsAt: flagsAt} }
+func byDirectory(flagsAt int) fileArguments {
+	return fileArguments{hasDir: true, hasPath: true, flagsAt: flagsAt}
+}
 
 var metadataCalls = func() map[uint32]metadataCall {
 	calls := map[uint32]metadataCall{
@@ -63,11 +65,16 @@ var metadataCalls = func() map[uint32]metadataCall {
 // newestMetadataCalls are setxattrat, removexattrat and file_setattr, on any machine. Programs do without them.
 var newestMetadataCalls = []uint32{463, 466, 469}
 
-// metadataIoctls are FS_IOC_SETFLAGS, its 32-bit form, and FS_IOC_FSSETXATTR.
-var metadataIoctls = []uint32{unix.FS_IOC_SETFLAGS, 0x40046602, 0x401c5820}
+// metadataIoctls are those that change a file through a descriptor that is only open for reading.
+var metadataIoctls = []uint32{
+	unix.FS_IOC_SETFLAGS, 0x40046602, // and its 32-bit form
+	0x40087602, 0x40047602, 0x40086604, 0x40046604, // FS_IOC_SETVERSION, and that of ext4, in both forms
+	0x401c5820, // FS_IOC_FSSETXATTR
+	unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY,
+}
 
-// change is a call whose file is open.
-type change struct {
+// metadataRequest is a call whose file is open.
+type metadataRequest struct {
 	pid  int
 	file string   // a path to its descriptor
 	args []uint64 // those after the ones that name it
@@ -75,7 +82,7 @@ type change struct {
 
 // changeMetadata makes a call for a command, if its file is one that the command can write.
 func (in *initProcess) changeMetadata(listener int, n notification, call metadataCall) unix.Errno {
-	fd, args, err := call.naming.open(int(n.pid), n.args[:], n.number == unix.SYS_UTIMENSAT)
+	fd, args, err := call.fileArguments.open(int(n.pid), n.args[:], n.number == unix.SYS_UTIMENSAT)
 	if err != nil {
 		return errnoOf(err)
 	}
@@ -86,10 +93,12 @@ func (in *initProcess) changeMetadata(listener int, n notification, call metadat
 	if errno != 0 {
 		return errno
 	}
-	if path, _ := os.Readlink(fsx.FdPath(fd)); !in.isGranted(path) {
+	path, _ := os.Readlink(fsx.FdPath(fd))
+	touchesDevice := n.number == unix.SYS_UTIMENSAT && args[0] == 0 && isGrantedDevice(path)
+	if !touchesDevice && !in.isGranted(path) {
 		return unix.EACCES
 	}
-	return errnoOf(call.do(change{int(n.pid), fsx.FdPath(fd), args}))
+	return errnoOf(call.do(metadataRequest{int(n.pid), fsx.FdPath(fd), args}))
 }
 
 func errnoOf(err error) unix.Errno {
@@ -103,7 +112,7 @@ func errnoOf(err error) unix.Errno {
 // isGranted reports whether a command may write to the file that /proc gives a path for. See grantHost.
 func (in *initProcess) isGranted(path string) bool {
 	hasNoName := path != "" && path[0] != '/' || strings.HasPrefix(path, "/memfd:")
-	if hasNoName || fsx.Beneath(path, "/dev/pts") {
+	if hasNoName || slices.Contains(in.Outputs, path) {
 		return true
 	}
 	isKept := func(dir string) bool { return fsx.Within(dir, sharedMemory) }
@@ -113,9 +122,13 @@ func (in *initProcess) isGranted(path string) bool {
 		})
 }
 
+func isGrantedDevice(path string) bool {
+	return fsx.Beneath(path, "/dev/pts") || slices.Contains(devices, strings.TrimPrefix(path, "/dev/"))
+}
+
 // open opens the file that a process names, and returns the other arguments.
 // With mayLackPath, a null path names the descriptor itself.
-func (how naming) open(pid int, args []uint64, mayLackPath bool) (fd int, rest []uint64, _ error) {
+func (how fileArguments) open(pid int, args []uint64, mayLackPath bool) (fd int, rest []uint64, _ error) {
 	flags := 0
 	if how.flagsAt != 0 {
 		flags = int(args[how.flagsAt])
@@ -147,7 +160,11 @@ func (how naming) open(pid int, args []uint64, mayLackPath bool) (fd int, rest [
 	if name != "" && (how.noFollow || flags&unix.AT_SYMLINK_NOFOLLOW != 0) {
 		open |= unix.O_NOFOLLOW
 	}
-	own := strings.NewReplacer("\x00/proc/self/", process+"/", "\x00/dev/fd/", process+"/fd/", "\x00", "")
+	own := strings.NewReplacer( // these would lead to init's files
+		"\x00/proc/self/", process+"/", "\x00/proc/thread-self/", process+"/", "\x00/dev/fd/", process+"/fd/",
+		"\x00/dev/stdin", process+"/fd/0", "\x00/dev/stdout", process+"/fd/1", "\x00/dev/stderr", process+"/fd/2",
+		"\x00", "",
+	)
 	switch {
 	case name == "":
 		name = from
@@ -161,7 +178,7 @@ func (how naming) open(pid int, args []uint64, mayLackPath bool) (fd int, rest [
 }
 
 // read fills a buffer from the caller's memory.
-func (c change) read(address uint64, buffer []byte) error {
+func (c metadataRequest) read(address uint64, buffer []byte) error {
 	if len(buffer) == 0 {
 		return nil
 	}
@@ -173,13 +190,13 @@ func (c change) read(address uint64, buffer []byte) error {
 	return nil
 }
 
-func setMode(c change) error { return unix.Chmod(c.file, uint32(c.args[0])) }
+func setMode(c metadataRequest) error { return unix.Chmod(c.file, uint32(c.args[0])) }
 
-func setOwner(c change) error {
+func setOwner(c metadataRequest) error {
 	return unix.Chown(c.file, int(int32(c.args[0])), int(int32(c.args[1])))
 }
 
-func setTimes(c change) error {
+func setTimes(c metadataRequest) error {
 	if c.args[0] == 0 {
 		return unix.UtimesNanoAt(unix.AT_FDCWD, c.file, nil, 0)
 	}
@@ -190,7 +207,7 @@ func setTimes(c change) error {
 	return unix.UtimesNanoAt(unix.AT_FDCWD, c.file, times[:], 0)
 }
 
-func setAttribute(c change) error {
+func setAttribute(c metadataRequest) error {
 	const largest = 64 << 10 // the kernel's limit
 	if c.args[2] > largest {
 		return unix.E2BIG
@@ -203,7 +220,7 @@ func setAttribute(c change) error {
 	return unix.Setxattr(c.file, string(readName(c.pid, c.args[0], &name)), value, int(int32(c.args[3])))
 }
 
-func removeAttribute(c change) error {
+func removeAttribute(c metadataRequest) error {
 	var name [unix.PathMax]byte
 	return unix.Removexattr(c.file, string(readName(c.pid, c.args[0], &name)))
 }

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Some calls are reported to init: those that would give an overlay away, those that sync a file, and without mounts
+// Some calls are reported to init: those that would give an overlay away, that move or sync a file, and without mounts
 // those that change a file's metadata. Only the last protect the host, and init makes those itself; see metadata.go.
 
 // notification is struct seccomp_notif.
@@ -61,10 +61,12 @@ func (in *initProcess) judge(listener int, n notification) verdict {
 	if call, isKnown := metadataCalls[uint32(n.number)]; isKnown {
 		return verdict{id: n.id, errno: -int32(in.changeMetadata(listener, n, call))}
 	}
-	if slices.Contains(native.renames, uint32(n.number)) || n.number == nativeLink || n.number == unix.SYS_LINKAT {
+	switch number := uint32(n.number); {
+	case slices.Contains(native.renames, number), number == nativeLink, number == unix.SYS_LINKAT:
 		return in.view.judge(n)
+	default:
+		in.synced.Store(true)
 	}
-	in.synced.Store(true)
 	return verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 }
 
@@ -72,16 +74,22 @@ func (in *initProcess) judge(listener int, n notification) verdict {
 func (v *view) judge(n notification) verdict {
 	pid := int(n.pid)
 	dirfd, source := int32(unix.AT_FDCWD), n.args[0]
+	targetDirfd, target := int32(unix.AT_FDCWD), n.args[1]
 	if n.number == unix.SYS_RENAMEAT || n.number == unix.SYS_RENAMEAT2 || n.number == unix.SYS_LINKAT {
 		dirfd, source = int32(n.args[0]), n.args[1]
+		targetDirfd, target = int32(n.args[2]), n.args[3]
 	}
 	if n.number != nativeLink && n.number != unix.SYS_LINKAT {
-		v.prepareRename(pid, dirfd, source)
+		from := v.resolveArgument(pid, dirfd, source, 0)
+		v.noteRemoval(from)
+		v.noteRemoval(v.resolveArgument(pid, targetDirfd, target, 0))
+		v.noteMove(from, v.resolveParent(pid, targetDirfd, target))
+		v.prepareRename(from)
 	} else if v.isClonedObject(pid, dirfd, source) {
 		return verdict{id: n.id, errno: -int32(unix.EXDEV)}
 	}
 	if n.number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0 {
-		v.prepareRename(pid, int32(n.args[2]), n.args[3])
+		v.prepareRename(v.resolveArgument(pid, targetDirfd, target, unix.O_DIRECTORY))
 	}
 	return verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 }
@@ -109,7 +117,17 @@ func (v *view) isClonedObject(pid int, dirfd int32, address uint64) bool {
 // resolveArgument returns the path that a process means by an argument of a call; "" if it leads nowhere.
 func (v *view) resolveArgument(pid int, dirfd int32, address uint64, flags int) string {
 	var buffer [unix.PathMax]byte
-	name := readName(pid, address, &buffer)
+	return v.resolve(pid, dirfd, string(readName(pid, address, &buffer)), flags)
+}
+
+// resolveParent is resolveArgument for the directory that a name is in.
+func (v *view) resolveParent(pid int, dirfd int32, address uint64) string {
+	var buffer [unix.PathMax]byte
+	name := strings.TrimRight(string(readName(pid, address, &buffer)), "/")
+	return v.resolve(pid, dirfd, name[:strings.LastIndexByte(name, '/')+1]+".", 0)
+}
+
+func (v *view) resolve(pid int, dirfd int32, name string, flags int) string {
 	if len(name) == 0 {
 		return ""
 	}
@@ -119,7 +137,7 @@ func (v *view) resolveArgument(pid int, dirfd int32, address uint64, flags int) 
 	} else if dirfd == unix.AT_FDCWD {
 		from = fmt.Sprintf("/proc/%d/cwd/", pid)
 	}
-	fd, err := unix.Open(from+strings.TrimRight(string(name), "/"), flags|unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(from+strings.TrimRight(name, "/"), flags|unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
 	}

@@ -44,7 +44,7 @@ type filterOptions struct {
 	liftRenames, offline, strict, pinned bool
 	forGVisor                            bool
 	notifies                             bool     // there is a listener; liftRenames needs one
-	unmounted                            bool     // the real files are not read-only
+	withoutMounts                        bool     // the real files are not read-only
 	pretended                            []uint32 // native calls that are to succeed and do nothing
 }
 
@@ -92,7 +92,7 @@ func (a abi) filter(o filterOptions) program {
 	// io_uring makes calls that no filter sees. Programs fall back when it is missing.
 	p = p.on(refuse, a.denied...).on(missing, a.ioUring)
 	ioctls := program{}.load(dataArg1).on(refuse, unix.TIOCSTI, unix.TIOCLINUX)
-	if o.unmounted {
+	if o.withoutMounts {
 		ioctls = ioctls.on(refuse, metadataIoctls...)
 	}
 	p = p.when(unix.BPF_JEQ, a.ioctl, ioctls.answer(allow))
@@ -127,10 +127,10 @@ func (a abi) filter(o filterOptions) program {
 	if o.liftRenames {
 		p = p.on(unix.SECCOMP_RET_USER_NOTIF, a.renames...).on(unix.SECCOMP_RET_USER_NOTIF, a.links...)
 	}
-	if o.notifies && o.unmounted {
+	if o.notifies && o.withoutMounts {
 		p = p.on(missing, a.metadata...)
 	}
-	if o.notifies && o.unmounted && a.arch == nativeArch {
+	if o.notifies && o.withoutMounts && a.arch == nativeArch {
 		p = p.on(unix.SECCOMP_RET_USER_NOTIF, slices.Sorted(maps.Keys(metadataCalls))...)
 	}
 	if o.notifies && a.arch == nativeArch {

@@ -65,11 +65,12 @@ var nativeChowns = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN, unix.SYS_FCHOWN, un
 // These are the older calls that arm64 lacks.
 var (
 	nativeOldOpens = []uint32{unix.SYS_OPEN}
-	nativeOldTimes = []uint32{unix.SYS_UTIME, unix.SYS_FUTIMESAT}
+	nativeOldTimes = []uint32{unix.SYS_FUTIMESAT}
 	nativeOldCalls = map[uint32]metadataCall{
 		unix.SYS_CHMOD:  {byPath, setMode},
 		unix.SYS_CHOWN:  {byPath, setOwner},
 		unix.SYS_LCHOWN: {byLink, setOwner},
+		unix.SYS_UTIME:  {byPath, setSeconds},
 		unix.SYS_UTIMES: {byPath, setMicroseconds},
 	}
 )
@@ -84,7 +85,7 @@ var i386MetadataCalls = []uint32{
 }
 
 // setMicroseconds is setTimes for the older form.
-func setMicroseconds(c change) error {
+func setMicroseconds(c metadataRequest) error {
 	if c.args[0] == 0 {
 		return setTimes(c)
 	}
@@ -93,4 +94,16 @@ func setMicroseconds(c change) error {
 		return err
 	}
 	return unix.Utimes(c.file, times[:])
+}
+
+// setSeconds is setTimes for the oldest form.
+func setSeconds(c metadataRequest) error {
+	if c.args[0] == 0 {
+		return setTimes(c)
+	}
+	var times unix.Utimbuf
+	if err := c.read(c.args[0], unsafe.Slice((*byte)(unsafe.Pointer(&times)), unsafe.Sizeof(times))); err != nil {
+		return err
+	}
+	return unix.Utime(c.file, &times)
 }

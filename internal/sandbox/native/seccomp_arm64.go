@@ -19,7 +19,7 @@ const nativeLink = unix.SYS_LINKAT
 
 var nativeChowns = []uint32{unix.SYS_FCHOWN, unix.SYS_FCHOWNAT}
 
-// It has none of the older calls.
+// arm64 has none of the older calls.
 var (
 	nativeOldOpens, nativeOldTimes []uint32
 	nativeOldCalls                 map[uint32]metadataCall

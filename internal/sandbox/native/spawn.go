@@ -63,14 +63,14 @@ func (s *spawner) filter() (err error) {
 			return
 		}
 		s.listener, err = installFilter(filterOptions{
-			notifies:    true,
-			liftRenames: in.hasOverlays(),
-			unmounted:   !in.namespaces,
-			offline:     in.Offline && !in.ownNetwork,
-			strict:      in.Strict,
-			pinned:      in.Limits.CPUs > 0,
-			forGVisor:   in.Guest != nil,
-			pretended:   in.pretended(),
+			notifies:      true,
+			liftRenames:   in.hasOverlays(),
+			withoutMounts: !in.namespaces,
+			offline:       in.Offline && !in.ownNetwork,
+			strict:        in.Strict,
+			pinned:        in.Limits.CPUs > 0,
+			forGVisor:     in.Guest != nil,
+			pretended:     in.pretended(),
 		})
 	})
 	if err != nil {

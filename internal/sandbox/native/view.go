@@ -26,8 +26,9 @@ type view struct {
 	masks    int
 	program  string // the path of this one, if it is needed for gVisor
 
-	notes   int        // the directory for a lift's note, on a mount that stays writable
-	lifting sync.Mutex // held while a directory is lifted
+	notes     int            // the directory for a lift's note, on a mount that stays writable
+	noteFiles map[string]int // those in it that are open, by name
+	lifting   sync.Mutex     // held while a directory is lifted
 }
 
 // mounted is an overlay, with what is needed to tell where a directory lives.
@@ -37,11 +38,12 @@ type mounted struct {
 	upperPath   string // outside the sandbox
 	lowers      []int
 	restacked   bool // the last of those is an overlay too
+	showsReal   bool // the last of those shows the real directory
 }
 
 func buildView(spec orders) (*view, error) {
 	mounts := spec.Mounts
-	v := &view{handles: map[string]int{}}
+	v := &view{handles: map[string]int{}, noteFiles: map[string]int{}}
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, err
 	}
@@ -164,7 +166,7 @@ func (v *view) mountOverlay(m sandbox.Mount, lowers []int) error {
 	v.writable = append(v.writable, m.Path)
 	v.overlays = append(v.overlays, mounted{
 		path: m.Path, root: root, upper: v.handles[m.Source], upperPath: m.Source, lowers: lowers,
-		restacked: m.Restack && m.Real == sandbox.Whole,
+		restacked: m.Restack && m.Real == sandbox.Whole, showsReal: m.Real == sandbox.Whole,
 	})
 	// The kernel makes these with mode 000, on which the user's rm -rf would fail.
 	for _, name := range []string{"work", "work/incompat", "work/incompat/volatile", "work/incompat/volatile/dirty"} {

@@ -1,0 +1,24 @@
+//go:build unix
+
+package fsx
+
+import (
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+)
+
+// Detach prepares a command that is to outlive this process. It gets a session of its own, and none of the descriptors
+// that this process has inherited: those may hold a lock, or a pipe whose reader waits for its end.
+func Detach(cmd *exec.Cmd) {
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	highest := syscall.Stderr
+	open, _ := os.ReadDir("/proc/self/fd") // only Linux starts such commands
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		highest = max(highest, fd)
+	}
+	cmd.ExtraFiles = make([]*os.File, highest-syscall.Stderr) // a nil file is closed in the command
+}
