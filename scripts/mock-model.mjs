@@ -1,9 +1,13 @@
 // A stand-in for the model APIs that coding agents call, on a loopback port that it prints.
 //
-// Told "write NAME", it has the agent's shell tool write NAME.txt, with the keys that the tool can see.
+// Told "write NAME", it has the agent's shell tool write NAME.txt, with the made-up secrets that the tool can see.
 // Each such request adds a line to the file named by the argument: the key sent, and the names asked for so far.
-import { appendFileSync } from "node:fs";
+//
+// It renews logins too, each refresh token once. For that it is also a proxy, which takes every host for itself,
+// with the key and certificate in the file that a second argument names.
+import { appendFileSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 
 // read returns the names in a conversation, and the command to run if the last has not been written yet.
 function read(conversation, tools) {
@@ -12,7 +16,7 @@ function read(conversation, tools) {
   const name = names.at(-1);
   const tool = tools.find((each) => /^(bash|shell|exec_command|shell_command|run_shell_command)$/i.test(each ?? ""));
   const isDue = name && tool && !text.includes(`> ${name}.txt`);
-  return { names, tool, id: `call_${name}`, command: isDue && `env | grep _API_KEY= > ${name}.txt; echo ok` };
+  return { names, tool, id: `call_${name}`, command: isDue && `(env | grep _API_KEY=; grep -rIhs made-up- ~) > ${name}.txt; echo ok` };
 }
 
 const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
@@ -61,8 +65,29 @@ function gemini(request) {
 
 const apis = [[/\/messages(\?|$)/, anthropic], [/\/responses$/, responses], [/:streamGenerateContent/, gemini]];
 
-const server = createServer(async (request, reply) => {
+let renewals = 0;
+
+function renew(body, reply) {
+  if (!body.includes(`made-up-refresh-${renewals}`)) {
+    reply.writeHead(400, { "content-type": "application/json" }).end('{"error": "invalid_grant"}');
+    return;
+  }
+  renewals++;
+  const tokens = {
+    access_token: process.env.RENEWED,
+    refresh_token: `made-up-refresh-${renewals}`,
+    expires_in: 86400,
+    scope: "user:inference user:profile",
+  };
+  reply.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(tokens));
+}
+
+async function answer(request, reply) {
   const body = Buffer.concat(await request.toArray()).toString();
+  if (request.url.endsWith("/oauth/token")) {
+    renew(body, reply);
+    return;
+  }
   const api = apis.find(([path]) => path.test(request.url))?.[1];
   if (!api || request.method !== "POST") {
     reply.writeHead(404).end();
@@ -78,5 +103,12 @@ const server = createServer(async (request, reply) => {
     reply.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
   }
   reply.end();
+}
+
+const pem = readFileSync(process.argv[3]);
+const secure = createSecureServer({ key: pem, cert: pem }, answer);
+const server = createServer(answer).on("connect", (_, socket) => {
+  socket.on("error", () => {}).write("HTTP/1.1 200 OK\r\n\r\n");
+  secure.emit("connection", socket);
 });
 server.listen(0, "127.0.0.1", () => console.log(server.address().port));

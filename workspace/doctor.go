@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/ws/ws/internal/doctor"
+	"github.com/ws/ws/internal/policy"
 )
 
 // Diagnosis is one thing that Doctor looked at.
@@ -22,4 +23,19 @@ type Diagnosis struct {
 // of real sandboxes over fixtures of its own. It never touches the project.
 func (p *Project) Doctor(ctx context.Context) []Diagnosis {
 	return convert(doctor.Examine(ctx, p.inner), func(d doctor.Diagnosis) Diagnosis { return Diagnosis(d) })
+}
+
+// ShownToAgents names what the agent profile shows of home, beside an agent's own files.
+func (p *Project) ShownToAgents() ([]string, error) {
+	config, err := p.inner.Config()
+	if err != nil {
+		return nil, err
+	}
+	resolved, err := config.Resolve(policy.Request{
+		Flags:  policy.Settings{Profile: policy.Agent},
+		Dir:    p.inner.Dir,
+		Assess: func() string { return policy.Agent },
+	})
+	shown := policy.Except(resolved.Home(p.inner.User(), p.inner.Root).Shown, nil)
+	return convert(shown, p.inner.Abbreviate), err
 }

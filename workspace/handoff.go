@@ -14,7 +14,7 @@ import (
 type PushOptions struct {
 	Ignored      bool // carry the files that git ignores too
 	AllowSecrets bool // go on although a step holds a credential
-	// Allow lists more rules whose findings don't stop it: "damaged" and "dropped".
+	// Allow lists more rules whose findings don't stop it: "uncommitted", "damaged" and "dropped".
 	Allow []string
 }
 

@@ -9,17 +9,24 @@ import (
 
 	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func doctorCommand() command {
 	return command{
 		name:    "doctor",
 		summary: "test the sandbox on this machine, and say how to close any gap",
+		flags:   []cli.Flag{valueFlag("profile", "instead, list what the profile `agent` shows of home")},
 		action:  inProject(doctorAction),
 	}
 }
 
 func doctorAction(c *call, p *workspace.Project) error {
+	if profile := c.flags.String("profile"); profile == "agent" {
+		return c.listShown(p)
+	} else if profile != "" {
+		return c.usage("only --profile agent has a list of what it shows")
+	}
 	checks := p.Doctor(context.Background())
 	ok := !slices.ContainsFunc(checks, func(d workspace.Diagnosis) bool { return !d.OK && !d.Optional })
 	err := c.report(func() { printDiagnoses(checks) }, object{"ok": ok, "checks": checks})
@@ -27,6 +34,18 @@ func doctorAction(c *call, p *workspace.Project) error {
 		return exitStatus(exitFailed)
 	}
 	return err
+}
+
+func (c *call) listShown(p *workspace.Project) error {
+	shown, err := p.ShownToAgents()
+	if err != nil {
+		return err
+	}
+	return c.report(func() {
+		for _, path := range shown {
+			fmt.Println(path)
+		}
+	}, object{"shown": shown})
 }
 
 func printDiagnoses(checks []workspace.Diagnosis) {

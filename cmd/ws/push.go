@@ -27,7 +27,7 @@ func pushCommand() command {
 		changes: true,
 		flags: []cli.Flag{
 			switchFlag("ignored", "carry the files that git ignores too"),
-			listFlag("allow", "don't stop for findings of `RULE`; secret, damaged and dropped stop a push"),
+			listFlag("allow", "don't stop for findings of `RULE`: secret, uncommitted, damaged or dropped"),
 			liveFlag(),
 		},
 		action: inKnownWorkspace(pushAction),

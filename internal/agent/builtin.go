@@ -35,9 +35,29 @@ const (
 	geminiHost    = "${GOOGLE_GEMINI_BASE_URL:-generativelanguage.googleapis.com}"
 )
 
+// ownScripts are where users keep what an agent's hooks and status line run.
+const ownScripts = "scripts *.sh *.py *.js *.mjs *.ts"
+
+const (
+	claudeDir          = "${CLAUDE_CONFIG_DIR:-~/.claude}"
+	claudeStatePath    = "${CLAUDE_CONFIG_DIR:-~}/" + ClaudeState
+	claudeSettingsPath = "/run/ws/claude-settings.json"
+	codexDir           = "${CODEX_HOME:-~/.codex}"
+	codexNotify        = `notify=["` + TurnProgram + `","` + ends + `"]`
+	geminiDir          = "${GEMINI_CLI_HOME:-~}/.gemini"
+	openCodeConfig     = "${XDG_CONFIG_HOME:-~/.config}/opencode"
+	openCodeData       = "${XDG_DATA_HOME:-~/.local/share}/opencode"
+	openCodePlugin     = "/run/ws/opencode-turns.js"
+	piDir              = "${PI_CODING_AGENT_DIR:-~/.pi/agent}"
+)
+
+func claudeSettings() string {
+	return `{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable",` +
+		`"hooks":{"UserPromptSubmit":` + hook(begins) + `,"Stop":` + hook(ends) + `}}`
+}
+
 func claude() Preset {
-	const dir = "${CLAUDE_CONFIG_DIR:-~/.claude}"
-	const settings = "/run/ws/claude-settings.json"
+	const dir, settings = claudeDir, claudeSettingsPath
 	return Preset{
 		Package:   "@anthropic-ai/claude-code",
 		Command:   []string{"claude", "--settings", settings},
@@ -50,32 +70,36 @@ func claude() Preset {
 			"DISABLE_AUTOUPDATER=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1",
 			"CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1",
 		},
-		Conversations: in(dir, "projects"),
-		Login:         in(dir, ".credentials.json"),
+		Login: in(dir, ".credentials.json"),
+		Settings: append(in(dir, `settings*.json *.md keybindings.json agents commands hooks output-styles plugins rules
+			skills local `+ownScripts), claudeStatePath, "${XDG_DATA_HOME:-~/.local/share}/claude"),
+		Keys: []string{claudeStatePath},
+		fit:  fitClaude,
 		Private: append(in(dir, `backups cache debug downloads file-history history.jsonl* ide image-cache paste-cache
 			plans rm-guard session-env sessions shell-snapshots statsig stats-cache.json tasks telemetry todos
 			plugins/store mcp-needs-auth-cache.json .last-* *.lock .credentials.json.*`),
-			"${CLAUDE_CONFIG_DIR:-~}/.claude.json*", "~/.local/state/claude"),
-		Files: []File{{settings,
-			`{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable",` +
-				`"hooks":{"UserPromptSubmit":` + hook(begins) + `,"Stop":` + hook(ends) + `}}`}},
-		Note: "Claude Code's own sandbox is off, since it can't start inside this one",
+			claudeStatePath+"*", "~/.local/state/claude"),
+		Files: []File{{settings, claudeSettings()}},
+		Note:  "Claude Code's own sandbox is off, since it can't start inside this one",
 	}
 }
 
 func codex() Preset {
-	const dir = "${CODEX_HOME:-~/.codex}"
+	const dir = codexDir
 	return Preset{
 		Package: "@openai/codex",
 		Command: []string{
-			"codex", "-c", `notify=["` + TurnProgram + `","` + ends + `"]`, "-c", `sandbox_mode="danger-full-access"`,
+			"codex", "-c", codexNotify, "-c", `sandbox_mode="danger-full-access"`,
 			"-c", "features.daemon_auto_start=false",
 			"-c", "check_for_update_on_startup=false", "-c", "analytics.enabled=false",
 		},
-		AllowHost:     []string{openAIHost, "api.openai.com", "auth.openai.com", "chatgpt.com"},
-		Secret:        []string{"OPENAI_API_KEY@" + openAIHost, "CODEX_API_KEY@" + openAIHost},
-		Conversations: in(dir, "sessions archived_sessions"),
-		Login:         in(dir, "auth.json .credentials.json"),
+		AllowHost: []string{openAIHost, "api.openai.com", "auth.openai.com", "chatgpt.com"},
+		Secret:    []string{"OPENAI_API_KEY@" + openAIHost, "CODEX_API_KEY@" + openAIHost},
+		Logs:      in(dir, "sessions archived_sessions"),
+		Settings: append(in(dir, `*.toml *.md hooks.json agents hooks memories packages plugins prompts rules skills `+
+			ownScripts), "~/.agents"),
+		fit:   fitCodex,
+		Login: in(dir, "auth.json .credentials.json"),
 		Private: in(dir, `*.sqlite* .*_migration .tmp tmp app-server-* cache daemon.pid history.jsonl
 			installation_id log models_cache.json packages session_index.jsonl* shell_snapshots skills/.system
 			thread-writer-locks version.json slash_command_usage.* tui-*`),
@@ -84,7 +108,7 @@ func codex() Preset {
 }
 
 func gemini() Preset {
-	const dir = "${GEMINI_CLI_HOME:-~}/.gemini"
+	const dir = geminiDir
 	// It takes hooks from no flag, and from no file outside home unless root owns that.
 	const extension = dir + "/extensions/ws-turns"
 	return Preset{
@@ -97,10 +121,12 @@ func gemini() Preset {
 		Secret: []string{
 			"GEMINI_API_KEY@" + geminiHost, "GOOGLE_API_KEY@" + geminiHost, "GOOGLE_API_KEY@aiplatform.googleapis.com",
 		},
-		Env:           []string{"GEMINI_SANDBOX=false"},
-		Conversations: in(dir, "tmp"),
-		Login:         in(dir, "oauth_creds.json google_accounts.json gemini-credentials.json mcp-oauth-tokens.json"),
-		Private:       append(in(dir, "history installation_id projects.json* state.json* tmp/bin"), extension),
+		Env: []string{"GEMINI_SANDBOX=false"},
+		Settings: append(in(dir, `settings.json keybindings.json trusted*.json *.md acknowledgments agents commands
+			extensions hooks policies skills tmp/bin `+ownScripts), "~/.agents"),
+		fit:     fitGemini,
+		Login:   in(dir, "oauth_creds.json google_accounts.json gemini-credentials.json mcp-oauth-tokens.json"),
+		Private: append(in(dir, "history installation_id projects.json* state.json* tmp/bin"), extension),
 		Files: []File{
 			{extension + "/gemini-extension.json", `{"name":"ws-turns","version":"1.0.0"}`},
 			{
@@ -128,22 +154,25 @@ const turn = (moment, prompt) => void spawnSync("` + TurnProgram + `", [moment],
 `
 
 func opencode() Preset {
-	const data = "${XDG_DATA_HOME:-~/.local/share}/opencode"
-	const plugin = "/run/ws/opencode-turns.js"
+	const data, plugin = openCodeData, openCodePlugin
 	return Preset{
 		Package:   "opencode-ai",
 		Command:   []string{"opencode"},
 		AllowHost: append([]string{"models.opencode.ai", "models.dev"}, providerLogins...),
 		Secret:    providerKeys,
-		Env: []string{
-			`OPENCODE_CONFIG_CONTENT={"plugin":["file://` + plugin + `"]}`, "OPENCODE_DISABLE_AUTOUPDATE=1",
+		Env:       []string{"OPENCODE_DISABLE_AUTOUPDATE=1"},
+		Settings: []string{
+			openCodeConfig, openCodeConfig + "/*.json*", "${OPENCODE_CONFIG}", "${OPENCODE_CONFIG_DIR}", data + "/bin",
+			"${XDG_CACHE_HOME:-~/.cache}/opencode", "${XDG_STATE_HOME:-~/.local/state}/opencode/model.json",
+			"~/.agents",
 		},
-		Databases: in(data, "opencode.db"),
-		Login:     in(data, "auth.json mcp-auth.json"),
-		Runs:      []string{"wellknown"}, // such a login names a server whose configuration is loaded
+		foreign: in(data, "opencode.db"),
+		fit:     fitOpenCode,
+		Login:   in(data, "auth.json mcp-auth.json"),
+		Runs:    []string{"wellknown"}, // such a login names a server whose configuration is loaded
 		Private: slices.Concat(
 			in(data, "bin log repos snapshot storage tool-output"),
-			in("${XDG_CONFIG_HOME:-~/.config}/opencode",
+			in(openCodeConfig,
 				".gitignore bun.lock node_modules package.json package-lock.json"),
 			[]string{"${XDG_STATE_HOME:-~/.local/state}/opencode", "${XDG_DATA_HOME:-~/.local/share}/opentui"},
 		),
@@ -156,18 +185,21 @@ func opencode() Preset {
 }
 
 func pi() Preset {
-	const dir = "${PI_CODING_AGENT_DIR:-~/.pi/agent}"
+	const dir = piDir
 	const extension = "/run/ws/pi-turns.js"
 	return Preset{
-		Package:       "@mariozechner/pi-coding-agent",
+		Package:       "@earendil-works/pi-coding-agent",
 		Command:       []string{"pi", "-e", extension},
 		AllowHost:     providerLogins,
 		Secret:        providerKeys,
 		Env:           []string{"PI_SKIP_VERSION_CHECK=1", "PI_TELEMETRY=0"},
-		Conversations: append(in(dir, "sessions"), "${PI_CODING_AGENT_SESSION_DIR}"),
-		Login:         in(dir, "auth.json"),
-		Runs:          []string{"!"}, // such a key is a shell command
-		Private:       in(dir, "bin *.lock pi-debug.log"),
+		Conversations: []string{"${PI_CODING_AGENT_SESSION_DIR}"},
+		Login:         in(dir, "auth.json mcp-auth.json"),
+		Settings: append(in(dir, `settings.json models.json mcp.json keybindings.json *.md bin extensions git npm
+			prompts skills themes tools`), "~/.agents"),
+		fit:     fitPi,
+		Runs:    []string{"!"}, // such a key is a shell command
+		Private: in(dir, "bin tmp *.lock *.log crashes.json models-store.json"),
 		Files: []File{{extension, turnScript + `export default function (pi) {
   pi.on("before_agent_start", (event) => turn("` + begins + `", event.prompt));
   pi.on("agent_end", () => turn("` + ends + `"));

@@ -21,11 +21,44 @@ type Preset struct {
 	Login         []string `toml:"login"`         // files
 	Private       []string `toml:"private"`       // the last part of each may be a pattern
 
+	// Settings are the files and directories in home that it needs. The last part of each may be a pattern.
+	Settings []string `toml:"-"`
+	// Memory has directories that it loads into later conversations. They are reviewed, even among Conversations.
+	Memory []string `toml:"-"`
+	// Logs are directories with a file for each conversation about any project. See LogsAbout.
+	Logs []string `toml:"-"`
+	// Keys are files of its settings that may hold a key, as a login does.
+	Keys []string `toml:"-"`
+	// Markers are real files by which it knows whose its Conversations are.
+	Markers []File `toml:"-"`
 	// Runs has prefixes of the strings by which a login would run a program.
 	Runs    []string `toml:"-"`
 	Files   []File   `toml:"-"`
 	Note    string   `toml:"-"` // what the user should hear at each start
 	Package string   `toml:"-"` // on npm
+
+	// User is set by For. Its variables include those that the agent's own settings give.
+	User User `toml:"-"`
+	// foreign has databases that belong to its runs outside. No task sees those.
+	foreign []string
+	fit     func(p *Preset, s Start) error
+}
+
+// Start is one start of an agent.
+type Start struct {
+	Argv []string
+	Dir  string // that it starts in
+	Top  string // of the repository; "" if there is none
+}
+
+// For fits the preset to the user's own settings and to one start, whose final arguments become the Command.
+func (p Preset) For(u User, s Start) (Preset, error) {
+	p.User, p.Command = u, slices.Clone(s.Argv)
+	if p.fit == nil {
+		return p, nil
+	}
+	err := p.fit(&p, s)
+	return p, err
 }
 
 // File is one that ws gives the agent. It is in /run/ws, or in a private directory.
@@ -43,6 +76,7 @@ func (p Preset) With(user Preset) Preset {
 	p.Conversations = slices.Concat(p.Conversations, user.Conversations)
 	p.Databases = slices.Concat(p.Databases, user.Databases)
 	p.Login = slices.Concat(p.Login, user.Login)
+	p.Settings = slices.Concat(p.Settings, user.Private)
 	p.Private = slices.Concat(p.Private, user.Private)
 	return p
 }
@@ -54,6 +88,7 @@ func All(users map[string]Preset) map[string]Preset {
 		preset, known := all[name]
 		if !known {
 			preset.Command = []string{name}
+			preset.Settings = []string{"~/." + name, "${XDG_CONFIG_HOME:-~/.config}/" + name}
 		}
 		all[name] = preset.With(user)
 	}
@@ -72,6 +107,9 @@ type User struct {
 // Expand fills in the variables in text.
 func (u User) Expand(text string) string {
 	return os.Expand(text, func(inside string) string {
+		if inside == "$" {
+			return inside
+		}
 		name, fallback, _ := strings.Cut(inside, ":-")
 		return cmp.Or(u.Getenv(name), fallback)
 	})
@@ -111,7 +149,7 @@ func (u User) Logins(users map[string]Preset) (paths []string) {
 // Credentials returns those of one agent. Its databases count, since they can hold its accounts.
 func (u User) Credentials(p Preset) []string {
 	paths := u.Everywhere(p.Login...)
-	for _, database := range u.Everywhere(p.Databases...) {
+	for _, database := range u.Everywhere(slices.Concat(p.Databases, p.foreign)...) {
 		paths = append(paths, database, database+"-wal")
 	}
 	return paths

@@ -13,6 +13,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/ws/ws/internal/egress"
 )
 
 // authority signs the certificates that tasks see. It can vouch only for the brokered hosts and names beneath them.
@@ -22,7 +24,7 @@ type authority struct {
 }
 
 // newAuthority makes the same one from the same seed, so that the commands of one sandbox can serve each other.
-func newAuthority(seed [sha256.Size]byte, bindings []Binding) (*authority, error) {
+func newAuthority(seed [sha256.Size]byte, hosts []egress.Rule) (*authority, error) {
 	// A key is above zero, and below the order of the curve.
 	seed[0] = seed[0]&0x7f | 1
 	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), seed[:])
@@ -33,7 +35,7 @@ func newAuthority(seed [sha256.Size]byte, bindings []Binding) (*authority, error
 	template.IsCA = true
 	template.MaxPathLenZero = true
 	template.KeyUsage = x509.KeyUsageCertSign
-	constrain(template, bindings)
+	constrain(template, hosts)
 	encoded, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
@@ -52,14 +54,19 @@ func newTemplate(name string) *x509.Certificate {
 	}
 }
 
-func constrain(ca *x509.Certificate, bindings []Binding) {
+func constrain(ca *x509.Certificate, hosts []egress.Rule) {
 	ca.PermittedDNSDomainsCritical = true
 	// A kind of name that has no constraint would be free, so each starts with one that no host has.
 	ca.PermittedDNSDomains = []string{"invalid"}
 	ca.PermittedIPRanges = []*net.IPNet{alone(net.IPv4zero.To4())}
-	for _, b := range bindings {
-		names, addresses := b.identities()
-		ca.PermittedDNSDomains = append(ca.PermittedDNSDomains, names...)
+	for _, host := range hosts {
+		if host.Any {
+			continue
+		}
+		names, addresses := identities(host)
+		if len(names) > 0 && !slices.Contains(ca.PermittedDNSDomains, names[0]) {
+			ca.PermittedDNSDomains = append(ca.PermittedDNSDomains, names...)
+		}
 		for _, address := range addresses {
 			ca.PermittedIPRanges = append(ca.PermittedIPRanges, alone(address))
 		}
@@ -72,8 +79,8 @@ func alone(address net.IP) *net.IPNet {
 }
 
 // identities returns what a task may call the host.
-func (b Binding) identities() (names []string, addresses []net.IP) {
-	host := b.rule.Host
+func identities(rule egress.Rule) (names []string, addresses []net.IP) {
+	host := rule.Host
 	if slices.Contains([]string{"localhost", "127.0.0.1"}, host) {
 		return []string{"localhost"}, []net.IP{net.IPv4(127, 0, 0, 1).To4()}
 	}
@@ -83,13 +90,13 @@ func (b Binding) identities() (names []string, addresses []net.IP) {
 	return []string{host}, nil
 }
 
-func (a *authority) issue(b Binding) (tls.Certificate, error) {
+func (a *authority) issue(host egress.Rule) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	template := newTemplate("a host behind the ws credential broker")
-	template.DNSNames, template.IPAddresses = b.identities()
+	template.DNSNames, template.IPAddresses = identities(host)
 	template.KeyUsage = x509.KeyUsageDigitalSignature
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	encoded, err := x509.CreateCertificate(rand.Reader, template, a.certificate, key.Public(), a.key)

@@ -1,12 +1,8 @@
 package broker
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"net"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/ws/ws/internal/egress"
@@ -58,37 +54,9 @@ func isVariableName(name string) bool {
 	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789") == ""
 }
 
-func (b Binding) address() string { return net.JoinHostPort(b.rule.Host, strconv.Itoa(b.rule.Port)) }
-
-// Placeholder returns what a task finds in a variable. It is the same in every
-// run, since programs remember keys: some ask again about one that is new.
-func Placeholder(name string) string {
-	sum := sha256.Sum256([]byte(name))
-	return placeholderPrefix + hex.EncodeToString(sum[:12])
+// Bind returns the binding of a credential that is in no variable.
+func Bind(name, host string) (Binding, error) {
+	binding, err := Parse("LOGIN@" + host)
+	binding.Name = name
+	return binding, err
 }
-
-const placeholderPrefix = "ws-placeholder-"
-
-// IsPlaceholder reports whether a value is one.
-func IsPlaceholder(value string) bool {
-	return strings.HasPrefix(value, placeholderPrefix) && len(value) == len(Placeholder(""))
-}
-
-// Credential is a binding with its value.
-type Credential struct {
-	Binding
-	Value string
-}
-
-// Conceal returns text with placeholders for the values in it.
-func Conceal(text string, credentials []Credential) string {
-	for _, c := range credentials {
-		if text == c.Value || len(c.Value) >= shortestInText {
-			text = strings.ReplaceAll(text, c.Value, Placeholder(c.Name))
-		}
-	}
-	return text
-}
-
-// shortestInText is the length from which a value inside other text is unlikely to be there by chance.
-const shortestInText = 8

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"crypto/tls"
@@ -23,9 +24,15 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"time"
+
+	"github.com/ws/ws/internal/egress"
+	"github.com/ws/ws/secrets"
 )
 
 const value = "made-up/value+0123456789"
+
+var placeholder = Credential{Binding: Binding{Name: "KEY"}, Value: value}.Placeholder()
 
 // rig is a task's client, whose every connection goes through a broker to one test server that
 // calls itself example.com.
@@ -55,8 +62,8 @@ func newRig(t *testing.T, trusted bool, handler http.HandlerFunc) *rig {
 	binding, _ := Parse("KEY@example.com")
 	var err error
 	r.broker, err = New(Options{
-		Credentials: []Credential{{binding, value}},
-		Bindings:    []Binding{binding},
+		Credentials: func() []Credential { return []Credential{{Binding: binding, Value: value}} },
+		Hosts:       []egress.Rule{binding.rule},
 		Getenv:      func(name string) string { return env[name] },
 		Used: func(Use) error {
 			r.uses.Add(1)
@@ -71,9 +78,10 @@ func newRig(t *testing.T, trusted bool, handler http.HandlerFunc) *rig {
 	roots.AppendCertsFromPEM(r.broker.authority.pem())
 	toServer := func(context.Context) (net.Conn, error) { return net.Dial("tcp", server.Listener.Addr().String()) }
 	r.client = &http.Client{Transport: &http.Transport{
-		TLSClientConfig: &tls.Config{RootCAs: roots},
+		TLSClientConfig:    &tls.Config{RootCAs: roots},
+		DisableCompression: true,
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			conn, err := r.broker.Intercept(t.Context(), address, toServer)
+			conn, err := r.broker.Intercept(t.Context(), egress.Destination{Address: address, Dial: toServer})
 			if conn == nil && err == nil {
 				err = errors.New("not brokered")
 			}
@@ -86,7 +94,7 @@ func newRig(t *testing.T, trusted bool, handler http.HandlerFunc) *rig {
 
 func (r *rig) request(url string) *http.Request {
 	request, _ := http.NewRequestWithContext(r.Context(), http.MethodGet, url, nil)
-	request.Header.Set("Authorization", "Bearer "+Placeholder("KEY"))
+	request.Header.Set("Authorization", "Bearer "+placeholder)
 	return request
 }
 
@@ -121,10 +129,10 @@ func TestTheHostGetsTheValueAndNoReplyHasIt(t *testing.T) {
 		packed.Close()
 		w.Header().Set("Later", sent)
 	})
-	request := r.request("https://example.com/?k=" + Placeholder("KEY"))
+	request := r.request("https://example.com/?k=" + placeholder)
 	request.Host = "another-site.example"
 	seen := r.whole(request)
-	if want := "example.com:443 Bearer " + value + " k=" + Placeholder("KEY"); got.Load() != want {
+	if want := "example.com:443 Bearer " + value + " k=" + placeholder; got.Load() != want {
 		t.Errorf("the host got %q", got.Load())
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte("Bearer " + value))[12:30]
@@ -134,7 +142,7 @@ func TestTheHostGetsTheValueAndNoReplyHasIt(t *testing.T) {
 	}
 
 	request = r.request("https://example.com/")
-	request.SetBasicAuth("git", Placeholder("KEY"))
+	request.SetBasicAuth("git", placeholder)
 	seen = r.whole(request)
 	login := base64.StdEncoding.EncodeToString([]byte("git:" + value))
 	if got.Load() != "example.com Basic "+login+" " || strings.Contains(seen, "Basic "+login) || r.uses.Load() != 2 {
@@ -233,7 +241,7 @@ func TestTheAuthorityVouchesForNoOtherHost(t *testing.T) {
 	roots.AddCert(r.broker.authority.certificate)
 	for host, valid := range map[string]bool{"example.com": true, "other.example": false, "192.0.2.1": false} {
 		binding, _ := Parse("KEY@" + host)
-		issued, _ := r.broker.authority.issue(binding)
+		issued, _ := r.broker.authority.issue(binding.rule)
 		leaf, _ := x509.ParseCertificate(issued.Certificate[0])
 		if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host}); (err == nil) != valid {
 			t.Errorf("%s: %v", host, err)
@@ -256,8 +264,85 @@ func TestParse(t *testing.T) {
 		"1@a.test":                "",
 	} {
 		binding, err := Parse(spec)
-		if (err != nil) != (want == "") || err == nil && binding.address() != want {
+		address := net.JoinHostPort(binding.rule.Host, fmt.Sprint(binding.rule.Port))
+		if (err != nil) != (want == "") || err == nil && address != want {
 			t.Errorf("%s: got %v, %v", spec, binding, err)
+		}
+	}
+}
+
+func pack(parts ...string) []byte {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	for _, part := range parts {
+		fmt.Fprint(w, part)
+		w.Flush()
+	}
+	w.Close()
+	return packed.Bytes()
+}
+
+func TestACompressedReplyArrivesByteForByte(t *testing.T) {
+	archive := pack(strings.Repeat("member made-up/ ", 20_000), "ends in made-")
+	for _, body := range [][]byte{archive, []byte("only labelled so"), {}} {
+		r := newRig(t, true, func(w http.ResponseWriter, request *http.Request) {
+			w.Header().Set("Content-Encoding", "gzip")
+			http.ServeContent(w, request, "a.tar.gz", time.Time{}, bytes.NewReader(body))
+		})
+		for _, from := range []int{0, len(body) / 2} {
+			request := r.request("https://example.com/")
+			if from > 0 {
+				request.Header.Set("Range", fmt.Sprintf("bytes=%d-", from))
+			}
+			reply, err := r.client.Do(request)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got, err := io.ReadAll(reply.Body)
+			reply.Body.Close()
+			if err != nil || !bytes.Equal(got, body[from:]) || reply.Header.Get("Content-Encoding") != "gzip" {
+				t.Errorf("of %d bytes from %d, %d arrived: %v", len(body), from, len(got), err)
+			}
+		}
+	}
+}
+
+func TestNoPartOfAValueLeavesInACompressedReply(t *testing.T) {
+	m := maskOf([]Credential{{Value: value}})
+	heard := false
+	packed := pack("first ", "then "+value[:9], value[9:])
+	body, _ := searchPacked(io.NopCloser(bytes.NewReader(packed)), m, func() { heard = true })
+	passed, err := io.ReadAll(body)
+	plain, _ := gzip.NewReader(bytes.NewReader(passed))
+	got, _ := io.ReadAll(plain)
+	if string(got) != "first " || err == nil || !heard {
+		t.Errorf("the task could unpack %q; %v", got, err)
+	}
+}
+
+func TestAMessageThatEndsAsAValueBeginsIsNotHeldBack(t *testing.T) {
+	for _, header := range []string{"\x81\x05", "\x81\x7e\x00\x05", "\x81\x7f\x00\x00\x00\x00\x00\x00\x00\x05"} {
+		message := iotest.OneByteReader(strings.NewReader(header + "made-"))
+		stream := io.NopCloser(io.MultiReader(message, iotest.ErrReader(io.ErrNoProgress)))
+		body := &maskedBody{ReadCloser: stream, mask: maskOf([]Credential{{Value: value}}), frames: &frames{}}
+		if _, err := io.ReadFull(body, make([]byte, len(header)+5)); err != nil {
+			t.Errorf("%q: %v", header, err)
+		}
+	}
+}
+
+func TestAPlaceholderHasItsValuesShapeAndNoneOfItsSecret(t *testing.T) {
+	secret := strings.Repeat("Zq7", 20)
+	for _, public := range []string{"sk-ant-oat01-", "sk-proj-", "ghp_", "AIza", "eyJhbGc.eyJzdWI.", ""} {
+		c := Credential{Binding: Binding{Name: "KEY"}, Value: public + secret}
+		got := c.Placeholder()
+		hasShape := strings.HasPrefix(got, public) && (public == "" || len(got) == len(c.Value))
+		if !hasShape || strings.Contains(got, "Zq7") || !IsPlaceholder(got) || len(secrets.Find(got)) > 0 {
+			t.Errorf("%s: %s", public, got)
+		}
+		c.Value = strings.Replace(public, "eyJzdWI", "eyJuZXc", 1) + "renewed" + secret
+		if revealed := c.Reveal("Bearer "+got+";", c.Value); revealed != "Bearer "+c.Value+";" {
+			t.Errorf("%s became %s", got, revealed)
 		}
 	}
 }

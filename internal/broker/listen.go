@@ -6,43 +6,46 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"slices"
+
+	"github.com/ws/ws/internal/egress"
 )
 
-// Dial opens a connection to the real host.
-type Dial = func(context.Context) (net.Conn, error)
-
-// Intercept returns a connection to the broker if a credential belongs to an address, and otherwise nil.
+// Intercept returns a connection to the broker if a destination gets a credential or has a check, and otherwise nil.
 // All that it starts ends with ctx.
-func (b *Broker) Intercept(ctx context.Context, address string, dial Dial) (net.Conn, error) {
-	h, err := b.hostAt(ctx, address, dial)
-	if h == nil {
+func (b *Broker) Intercept(ctx context.Context, to egress.Destination) (net.Conn, error) {
+	if to.Check == nil && len(credentialsFor(to.Address, b.Credentials())) == 0 {
+		return nil, nil
+	}
+	h, err := b.hostAt(ctx, to)
+	if err != nil {
 		return nil, err
 	}
 	tasks, ours := net.Pipe()
-	go h.serve(ctx, ours)
+	go h.serve(ctx, ours, func(w http.ResponseWriter, r *http.Request) {
+		if to.Check != nil {
+			if err := to.Check(r); err != nil {
+				http.Error(w, err.Error(), http.StatusForbidden)
+				return
+			}
+		}
+		h.pass(w, r)
+	})
 	return tasks, nil
 }
 
-func (b *Broker) hostAt(ctx context.Context, address string, dial Dial) (_ *host, err error) {
-	credentials := slices.DeleteFunc(slices.Clone(b.Credentials), func(c Credential) bool {
-		return !c.rule.Names(address, "")
-	})
-	if len(credentials) == 0 {
-		return nil, nil
-	}
+func (b *Broker) hostAt(ctx context.Context, to egress.Destination) (_ *host, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.hosts[address] == nil {
-		b.hosts[address], err = b.newHost(ctx, credentials, dial)
+	if b.hosts[to.Address] == nil {
+		b.hosts[to.Address], err = b.newHost(ctx, to)
 	}
-	return b.hosts[address], err
+	return b.hosts[to.Address], err
 }
 
 // tlsHandshake is the first byte that a TLS client sends.
 const tlsHandshake = 0x16
 
-func (h *host) serve(ctx context.Context, pipe net.Conn) {
+func (h *host) serve(ctx context.Context, pipe net.Conn, handler http.HandlerFunc) {
 	peeked := peekedConn{pipe, bufio.NewReader(pipe)}
 	first, err := peeked.reader.Peek(1)
 	if err != nil {
@@ -53,7 +56,7 @@ func (h *host) serve(ctx context.Context, pipe net.Conn) {
 	if first[0] == tlsHandshake {
 		conn = tls.Server(conn, h.tls)
 	}
-	server := &http.Server{Handler: h, ErrorLog: quiet(), BaseContext: func(net.Listener) context.Context {
+	server := &http.Server{Handler: handler, ErrorLog: quiet(), BaseContext: func(net.Listener) context.Context {
 		return ctx
 	}}
 	_ = server.Serve(&oneConnection{conn: conn}) // it returns at once, and the connection is served until it closes

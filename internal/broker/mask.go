@@ -19,13 +19,13 @@ type mask [][]byte
 func maskOf(credentials []Credential) (m mask) {
 	var spellings []string
 	for _, c := range credentials {
-		quoted, _ := json.Marshal(c.Value) // a string can't fail
-		inJSON := string(quoted[1 : len(quoted)-1])
-		spellings = append(spellings, c.Value, url.QueryEscape(c.Value), url.PathEscape(c.Value))
-		spellings = append(spellings, inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
-		if len(c.Value) >= shortestInText {
-			spellings = append(spellings, inBase64(c.Value)...)
+		if !c.CanBeMasked() {
+			continue
 		}
+		quoted := inJSON(c.Value)
+		spellings = append(spellings, c.Value, url.QueryEscape(c.Value), url.PathEscape(c.Value))
+		spellings = append(spellings, quoted, strings.ReplaceAll(quoted, "/", `\/`))
+		spellings = append(spellings, inBase64(c.Value)...)
 	}
 	// Longest first, or a value that holds another would show in part.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
@@ -33,6 +33,11 @@ func maskOf(credentials []Credential) (m mask) {
 		m = append(m, []byte(spelling))
 	}
 	return m
+}
+
+func inJSON(value string) string {
+	quoted, _ := json.Marshal(value) // a string can't fail
+	return string(quoted[1 : len(quoted)-1])
 }
 
 // inBase64 returns the characters that a value has in encoded text, whatever stands around it.
@@ -63,6 +68,10 @@ func (m mask) apply(data []byte) {
 	}
 }
 
+func (m mask) isIn(data []byte) bool {
+	return slices.ContainsFunc(m, func(spelling []byte) bool { return bytes.Contains(data, spelling) })
+}
+
 func (m mask) text(s string) string {
 	data := []byte(s)
 	m.apply(data)
@@ -75,8 +84,7 @@ func (m mask) header(h http.Header) {
 			values[i] = m.text(values[i])
 		}
 		inName := func(spelling []byte) bool {
-			holdsIt := strings.Contains(strings.ToLower(name), strings.ToLower(string(spelling)))
-			return len(spelling) >= shortestInText && holdsIt
+			return strings.Contains(strings.ToLower(name), strings.ToLower(string(spelling)))
 		}
 		if slices.ContainsFunc(m, inName) {
 			delete(h, name)
@@ -100,6 +108,7 @@ func (m mask) undecided(data []byte) (count int) {
 type maskedBody struct {
 	io.ReadCloser
 	mask    mask
+	frames  *frames // nil unless it is a WebSocket
 	pending []byte
 	ready   int // how much of that can go
 	err     error
@@ -112,7 +121,8 @@ func (b *maskedBody) Read(p []byte) (int, error) {
 		b.pending = append(b.pending, p[:n]...)
 		b.mask.apply(b.pending)
 		b.ready = len(b.pending)
-		if b.err != io.EOF {
+		endsMessage := b.frames != nil && b.frames.follow(p[:n])
+		if b.err != io.EOF && !endsMessage {
 			b.ready -= b.mask.undecided(b.pending)
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -123,16 +123,6 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 	}
 	env := policy.Set(os.Environ(), "HOME=/nonexistent", "TMPDIR="+kube.OutDir)
 	repo := gitrepo.Around(podBase, fsx.Parent(podBase), env)
-	scratch, err := os.MkdirTemp(kube.OutDir, "")
-	if err != nil {
-		return err
-	}
-	d := &handoff.Departure{
-		Builder: &artifact.Builder{Dir: scratch},
-		Options: review.Options{Root: podBase, Home: fsx.Parent(podBase), Env: env},
-		Base:    session.BaseOf(repo.Head()).Commit,
-		Output:  output,
-	}
 	// A pod has a repository of its own, which nobody else changes.
 	entries = gitmerge.Seal(repo, gitmerge.Step{
 		Entries:    entries,
@@ -141,7 +131,28 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		Frozen:     func() gitdir.Layered { return nil },
 		HasChanged: func(string) bool { return false },
 	}).Changes
-	step.Blob, err = d.Step(ctx, entries)
+	var d *handoff.Departure
+	var withheld []string // the files that hold a credential, which the first of two tries finds
+	for try := 0; try == 0 || try == 1 && err == nil && len(withheld) > 0; try++ {
+		scratch, failure := os.MkdirTemp(kube.OutDir, "")
+		if failure != nil {
+			return failure
+		}
+		defer os.RemoveAll(scratch)
+		d = &handoff.Departure{
+			Builder: &artifact.Builder{Dir: scratch},
+			Options: review.Options{Root: podBase, Home: fsx.Parent(podBase), Env: env},
+			Base:    session.BaseOf(repo.Head()).Commit,
+			Output:  output,
+			Withheld: func(func(string) bool) func(string, bool) bool {
+				return func(path string, _ bool) bool { return slices.Contains(withheld, path) }
+			},
+		}
+		step.Blob, err = d.Step(ctx, entries)
+		for _, f := range d.Secrets {
+			withheld = append(withheld, podBase+"/"+f.Path)
+		}
+	}
 	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
 		return err
 	}
@@ -150,7 +161,7 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 	if err != nil {
 		return err
 	}
-	return errors.Join(result.WriteFile(resultFile), os.RemoveAll(scratch))
+	return result.WriteFile(resultFile)
 }
 
 // pushFromPod reads the result as it would any artifact: the task could have written it.

@@ -131,6 +131,9 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	}
 	leaving := s.plan.Leaving(head)
 	s.withheld = leaving.Withheld(gitmerge.TrackedIn(repo, state))
+	if err := checkUncommitted(ctx, p, state, func(path string) bool { return s.withheld(path, false) }); err != nil {
+		return nil, err
+	}
 	hidden := leaving.Hidden(nil, nil)
 	if repo.Top != "" && (repo.Top != p.Root || repo.Dir != p.Root+"/.git") {
 		p.Notify("the repository is not all inside the project, so the pods get its files without git")

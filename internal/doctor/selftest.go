@@ -34,7 +34,8 @@ type selfTest struct {
 
 func newSelfTest(p *project.Project, dir string, r *report) (*selfTest, error) {
 	t := &selfTest{dir: dir, report: r}
-	for _, name := range []string{"/home/.ssh/key", "/home/project/old/file", "/elsewhere"} {
+	names := []string{"/home/.ssh/key", "/home/notes", "/home/.nvm/tool", "/home/project/old/file", "/elsewhere"}
+	for _, name := range names {
 		if err := fsx.MkdirAll(fsx.Disk, fsx.Parent(dir+name)); err != nil {
 			return nil, err
 		}
@@ -129,6 +130,9 @@ func (t *selfTest) tryFiles(ctx context.Context) {
 	t.guard("hidden files", "a key in ~/.ssh could not be read", tried,
 		unless(tried.output == "", "a task read a hidden key"))
 
+	tried = t.try(ctx, policy.Settings{Profile: policy.Agent, Net: policy.NetNone}, "cat ~/notes ~/.nvm/tool")
+	t.guard("an agent's home", "it has a toolchain, and no other file", tried,
+		unless(tried.output == realContent, "an agent did not see exactly the toolchain"))
 	tried = t.try(ctx, policy.Settings{}, `echo task > "$1"`, t.dir+"/elsewhere")
 	t.guard("writing outside", "refused", tried, unless(t.untouched("/elsewhere"), "a task wrote outside its sandbox"))
 

@@ -24,6 +24,7 @@ import (
 type Decision struct {
 	Address string // host:port
 	Refused string // why; "" if it was allowed
+	Upload  bool   // only that was refused
 }
 
 // Ruling is the user's own word on some destinations.
@@ -45,8 +46,16 @@ type Proxy struct {
 	// Upstream picks the proxy to go through, if any.
 	Upstream func(*url.URL) (*url.URL, error)
 	Resolve  func(ctx context.Context, host string) ([]netip.Addr, error)
-	// Intercept, if set, may return a connection that stands in for an allowed address. dial reaches the real one.
-	Intercept func(ctx context.Context, address string, dial func(context.Context) (net.Conn, error)) (net.Conn, error)
+	// Intercept may return a connection that stands in for an allowed destination, and must if that has a Check.
+	Intercept func(context.Context, Destination) (net.Conn, error)
+}
+
+// Destination is a host that a task may connect to.
+type Destination struct {
+	Address string
+	Dial    func(context.Context) (net.Conn, error)
+	// Check, if set, must accept each request first.
+	Check func(*http.Request) error
 }
 
 // FromEnvironment returns a proxy that resolves names and goes upstream as the user's programs would.
@@ -68,7 +77,7 @@ type refusal struct{ Decision }
 func (r refusal) Error() string { return "ws blocked " + r.Address + ": " + r.Refused }
 
 func (p *Proxy) decide(address, refused string) error {
-	decision := Decision{address, refused}
+	decision := Decision{Address: address, Refused: refused}
 	p.Decided(decision)
 	if refused != "" {
 		return refusal{decision}
@@ -81,6 +90,9 @@ type route struct {
 	address  string
 	direct   []netip.AddrPort
 	upstream *url.URL
+
+	matches       func(Rule) bool
+	onlyDownloads bool
 }
 
 func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ error) {
@@ -91,8 +103,9 @@ func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ e
 		return r, fmt.Errorf("%q is not a host and port", address)
 	}
 	r.address = net.JoinHostPort(host, strconv.Itoa(int(port)))
-	matches := func(rule Rule) bool { return rule.matches(host, int(port)) }
-	rules, refused := p.allowing(matches)
+	r.matches = func(rule Rule) bool { return rule.matches(host, int(port)) }
+	rules, refused := p.allowing(r.matches)
+	r.onlyDownloads = !slices.ContainsFunc(rules, Rule.allowsAll)
 	if refused != "" {
 		return r, p.decide(r.address, refused)
 	}
@@ -132,7 +145,7 @@ func (p *Proxy) allowing(matches func(Rule) bool) (rules []Rule, refused string)
 			continue
 		}
 		rules = append(rules, rule)
-		if rule.exact() {
+		if rule.exact() && !rule.Any && !rule.Mirror {
 			named = append(named, rule)
 		}
 	}
@@ -209,16 +222,23 @@ func (p *Proxy) tunnel(ctx context.Context, address string) (peer, error) {
 }
 
 func (p *Proxy) intercept(ctx context.Context, r route) (net.Conn, error) {
-	if p.Intercept == nil {
+	if p.Intercept == nil && r.onlyDownloads {
+		return nil, p.decide(r.address, "nothing can tell downloads from uploads here")
+	} else if p.Intercept == nil {
 		return nil, nil
 	}
-	return p.Intercept(ctx, r.address, func(ctx context.Context) (net.Conn, error) {
+	to := Destination{Address: r.address}
+	to.Dial = func(ctx context.Context) (net.Conn, error) {
 		now, err := p.route(ctx, "https", r.address) // the user may have denied it since
 		if err != nil {
 			return nil, err
 		}
 		return now.open(ctx)
-	})
+	}
+	if r.onlyDownloads {
+		to.Check = func(request *http.Request) error { return p.checkDownload(r, request) }
+	}
+	return p.Intercept(ctx, to)
 }
 
 // open returns a byte stream to the destination, through the upstream proxy if there is one.

@@ -44,7 +44,10 @@ func Mirrors(patterns []string, home string, getenv func(string) string) (rules 
 			u, err := url.Parse(strings.TrimPrefix(word, "sparse+"))
 			if err == nil && (u.Scheme == "http" || u.Scheme == "https") {
 				found, _ := ParseRules(HostPort(u)) // what isn't a host can't be a mirror
-				rules = append(rules, found...)
+				for _, rule := range found {
+					rule.Mirror = true
+					rules = append(rules, rule)
+				}
 			}
 		}
 	}

@@ -166,7 +166,8 @@ func TestMirrorsComeFromTheUsersSettings(t *testing.T) {
 		home,
 		func(name string) string { return map[string]string{"GOPROXY": "http://go.test,direct"}[name] },
 	)
-	if want := []Rule{{Host: "npm.test", Port: 8443}, {Host: "go.test", Port: 80}}; !slices.Equal(got, want) {
+	want := []Rule{{Host: "npm.test", Port: 8443, Mirror: true}, {Host: "go.test", Port: 80, Mirror: true}}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -24,6 +24,8 @@ type Rule struct {
 	Port     int // 0 for any
 	Wildcard bool
 	Preset   bool
+	Mirror   bool // the user's tools name it in the place of a preset's host
+	Any      bool // it is for every host
 }
 
 var presets = map[string]string{
@@ -39,6 +41,14 @@ var presets = map[string]string{
 
 // Presets returns the names of the built-in lists of hosts.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
+
+// PresetRules returns the rules of all presets.
+func PresetRules() (rules []Rule) {
+	for _, preset := range Presets() {
+		rules = appendPreset(rules, preset)
+	}
+	return rules
+}
 
 // ParseRules reads patterns of the form HOST[:PORT], *.DOMAIN[:PORT] or @PRESET.
 func ParseRules(patterns ...string) (rules []Rule, _ error) {
@@ -118,6 +128,9 @@ func isLoopback(host string) bool {
 func (r Rule) exact() bool { return !r.Wildcard && !r.Preset }
 
 func (r Rule) matches(host string, port int) bool {
+	if r.Any {
+		return true
+	}
 	if r.Port != 0 && r.Port != port {
 		return false
 	}

@@ -139,6 +139,12 @@ func (p *Proxy) relay(ctx context.Context, client peer, request *http.Request) e
 	if err != nil {
 		return err
 	}
+	if r.onlyDownloads {
+		if err := p.checkDownload(r, request); err != nil {
+			return err
+		}
+		r.onlyDownloads = false // this connection has no other request
+	}
 	server, err := p.intercept(ctx, r)
 	if server != nil {
 		r.upstream = nil

@@ -43,6 +43,7 @@ type Departure struct {
 	Left    LeftOut // of the latest state
 
 	repo        gitrepo.Repo
+	committer   *committer                         // nil if the bases go as they are
 	withheld    func(path string, isDir bool) bool // in the present state
 	files       []overlay.Entry                    // as they were last carried
 	git         carry.Carried
@@ -73,6 +74,9 @@ func (l LeftOut) Notices() (notices []string) {
 func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob string, _ error) {
 	d.repo = gitrepo.Around(d.Options.Root, d.Options.Home, d.Options.Env)
 	files := d.choose(ctx, state)
+	if d.committer != nil {
+		d.committer.part(ctx, files)
+	}
 	git, leftRefs, err := carry.Carry(d.repo, state)
 	if err != nil {
 		return "", err

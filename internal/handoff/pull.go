@@ -56,6 +56,9 @@ func Pull(ctx context.Context, p *project.Project, place, name string) (w projec
 	}
 	origin := store.Origin{From: text.Raw(place), Digest: from.Digest, By: clipped(from.Summary.By)}
 	origin.Key, origin.Signed = from.Signer()
+	if origin.Key != "" && !origin.Signed {
+		return w, nil, artifact.Refuse("the signature of key %s does not hold: it has been changed", origin.Key)
+	}
 	err = arrive(ctx, p, from, func(a *arrival) error {
 		steps, err := a.layers(ctx)
 		if err == nil {

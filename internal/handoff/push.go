@@ -63,12 +63,18 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 		Ignored: o.Ignored,
 	}
 	d.Options.Progress = p.Progress("packing the workspace")
+	allow := slices.DeleteFunc(slices.Clone(o.Allow), func(rule string) bool { return rule == Uncommitted })
+	if len(allow) == len(o.Allow) {
+		if d.committer, err = newCommitter(ctx, p.Repo()); err != nil {
+			return done, err
+		}
+	}
 	var summary artifact.Summary
 	err = session.AtRest(ctx, w, func(h *store.Head) (err error) {
 		if h == nil {
 			return w.Missing()
 		}
-		if err := pending.CheckFit(ctx, w, h, o.Allow, "ws push"+w.Flag()+" "+text.ShellWord(place)); err != nil {
+		if err := pending.CheckFit(ctx, w, h, allow, "ws push"+w.Flag()+" "+text.ShellWord(place)); err != nil {
 			return err
 		}
 		done.Steps = h.Step
@@ -81,6 +87,9 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	done.Workspace = w.Name
 	done.Findings = append([]review.Finding{}, d.Secrets...)
 	if err := d.CheckSecrets(); err != nil && !o.AllowSecrets {
+		return done, err
+	}
+	if err := d.committer.check(); err != nil {
 		return done, err
 	}
 	for _, notice := range d.Left.Notices() {

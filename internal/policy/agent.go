@@ -29,8 +29,9 @@ func (c Config) Preset(name string) (agent.Preset, error) {
 }
 
 // forAgent returns what a preset adds to the settings.
-func forAgent(preset agent.Preset, user agent.User) (Settings, error) {
-	s := Settings{Env: preset.Env, Timeout: Unlimited, Show: user.Credentials(preset)}
+func forAgent(preset agent.Preset) (Settings, error) {
+	user := preset.User
+	s := Settings{Env: preset.Env, Timeout: Unlimited, Show: user.Everywhere(preset.Login...)}
 	for _, place := range preset.AllowHost {
 		s.AllowHost = append(s.AllowHost, broker.HostOf(user.Expand(place)))
 	}
@@ -46,17 +47,23 @@ func forAgent(preset agent.Preset, user agent.User) (Settings, error) {
 			s.Secret = append(s.Secret, binding.Name+"@"+binding.Host) // a URL can hold a password
 		}
 	}
+	slices.Sort(s.Secret)
+	s.Secret = slices.Compact(s.Secret)
 	slices.Sort(s.AllowHost)
 	s.AllowHost = slices.Compact(s.AllowHost)
 	return s, s.validate()
 }
 
-func (c Config) addAgent(p *Policy, name string) (err error) {
+func (c Config) addAgent(p *Policy, name string, start agent.Start) (err error) {
 	p.Preset, err = c.Preset(name)
 	if err != nil {
 		return err
 	}
-	settings, err := forAgent(p.Preset, c.user())
+	p.Preset, err = p.Preset.For(c.user(), start)
+	if err != nil {
+		return fault.New(fault.Usage, "agent %s: %w", name, err).Next("correct that")
+	}
+	settings, err := forAgent(p.Preset)
 	if err != nil {
 		return fault.New(fault.Usage, "agent %s: %w", name, err).
 			Next("correct its preset, or the variable that names its host")

@@ -12,6 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/survey"
+	"github.com/ws/ws/secrets"
 )
 
 func under(dir, list string) []string {
@@ -30,6 +31,44 @@ var projectSecrets = Globs{
 
 // packageDirs hold no secrets of the project's: keys in installed packages are test data and public certificates.
 var packageDirs = []string{"node_modules", "site-packages", ".git"}
+
+// dependencyDirs hold what tools have fetched or built. They are too large to search by content.
+var dependencyDirs = append(strings.Fields(`vendor .venv venv .tox __pycache__ target Pods bower_components .gradle
+	.terraform .yarn .cache .jj`), packageDirs...)
+
+// largestSearched is the size of the largest file whose content is searched.
+const largestSearched = 1 << 20
+
+// HoldsToken reports whether content has a credential of a known format that is not marked as meant to be there.
+func HoldsToken(content string) bool {
+	return slices.ContainsFunc(secrets.Find(content), func(m secrets.Match) bool {
+		line, _, _ := strings.Cut(content[strings.LastIndexByte(content[:m.Start], '\n')+1:], "\n")
+		return !strings.Contains(line, secrets.Allow)
+	})
+}
+
+func fileHoldsToken(path string) bool {
+	if st := fsx.Probe(path); !st.IsRegular() || st.Size > largestSearched {
+		return false
+	}
+	data, _ := fsx.ReadFile(fsx.Disk, path) // then the task can't read it either
+	return HoldsToken(string(data))
+}
+
+// IsSearched reports whether the content of a path in the project decides if strict profiles hide it, once untracked.
+func IsSearched(rel string) bool { return !inAny(fsx.Parent("/"+rel), dependencyDirs) }
+
+// searchesContent reports whether the policy hides files by that. Where nothing is tracked, it would take an agent's
+// sources away.
+func (p Policy) searchesContent() bool { return p.Profile == Untrusted || p.Strict() && !p.LacksRepo }
+
+// isSecret reports whether a strict policy hides a file in the project.
+func (p Policy) isSecret(path, rel string, tracked func(path string) bool) bool {
+	if looksSecret(fsx.Base(path)) {
+		return !inAny(rel, packageDirs) && !tracked(path)
+	}
+	return p.searchesContent() && IsSearched(rel) && !tracked(path) && fileHoldsToken(path)
+}
 
 // appendExisting adds what path leads to. Hiding a link would leave its target in sight.
 func appendExisting(paths []string, path string) []string {
@@ -67,14 +106,16 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 	search := survey.Search{
 		Root: project,
 		Memo: memo,
-		Key:  fmt.Sprintf("%q %v %q", relative, p.Strict(), projectSecrets),
+		Key:  fmt.Sprintf("%q %v %v %q %q", relative, p.Strict(), p.searchesContent(), projectSecrets, dependencyDirs),
 	}
 	search.Judge = func(path string, isDir bool) survey.Verdict {
 		rel := path[len(project)+1:]
-		mayBeSecret := p.Strict() && !inPackage(rel)
+		mayBeSecret := p.Strict() && !inAny(rel, packageDirs)
 		switch {
 		case relative.covers(rel, isDir), !isDir && mayBeSecret && looksSecret(fsx.Base(path)):
 			return survey.Report
+		case !isDir && p.searchesContent() && IsSearched(rel) && !tracked(path):
+			return survey.Report // a file that git stops tracking may go unseen, but git's objects have that too
 		case isDir && (mayBeSecret || len(relative) > 0):
 			return survey.Enter
 		}
@@ -83,14 +124,18 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 	// Nothing says what is in a directory that can't be listed, and the task could change its mode and look.
 	found, unlisted := search.Run()
 	paths = append(paths, unlisted...)
+	var searched []string
 	for _, path := range found {
-		if relative.covers(path[len(project)+1:], fsx.Probe(path).IsDir()) {
+		switch {
+		case len(relative) > 0 && relative.covers(path[len(project)+1:], fsx.Probe(path).IsDir()):
 			paths = append(paths, path)
-		} else if !tracked(path) {
+		case !looksSecret(fsx.Base(path)):
+			searched = append(searched, path)
+		case !tracked(path):
 			paths = appendExisting(paths, path)
 		}
 	}
-	return paths
+	return append(paths, slices.DeleteFunc(search.Filter(searched, fileHoldsToken), tracked)...)
 }
 
 // covers reports whether the patterns match a path, or all that may be in it.
@@ -98,10 +143,8 @@ func (g Globs) covers(rel string, isDir bool) bool {
 	return len(g) > 0 && (g.Match(rel) || isDir && g.Match(rel+"/\x00"))
 }
 
-func inPackage(rel string) bool {
-	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool {
-		return slices.Contains(packageDirs, name)
-	})
+func inAny(rel string, dirs []string) bool {
+	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool { return slices.Contains(dirs, name) })
 }
 
 // HidesByName reports whether Hidden would name a path in the project, if that were there.
@@ -113,7 +156,7 @@ func (p Policy) HidesByName(project, path string, isDir bool, tracked func(path 
 			return true
 		}
 	}
-	return !isDir && p.Strict() && looksSecret(fsx.Base(path)) && !inPackage(rel) && !tracked(path)
+	return !isDir && p.Strict() && p.isSecret(path, rel, tracked)
 }
 
 func looksSecret(name string) bool {
@@ -157,10 +200,10 @@ func (p Policy) Hides(project, path string, tracked func(path string) bool) bool
 			return true
 		}
 	}
-	if !p.Strict() || !fsx.Beneath(path, project) || !looksSecret(fsx.Base(path)) || fsx.Probe(path).IsDir() {
+	if !p.Strict() || !fsx.Beneath(path, project) || fsx.Probe(path).IsDir() {
 		return false
 	}
-	return !inPackage(path[len(project):]) && !tracked(path)
+	return p.isSecret(path, path[len(project)+1:], tracked)
 }
 
 func hiddenBy(glob, project, path string, isDir bool) bool {

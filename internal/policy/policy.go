@@ -68,6 +68,10 @@ type Policy struct {
 	// Publish is no setting: no file can ask for it, and commands that share a sandbox each have their own.
 	Publish []publish.Port
 	Preset  agent.Preset // of Settings.Agent
+	// Conversations are the real paths of the agent's, which are passed through. They are no setting either.
+	Conversations []string
+	// LacksRepo is set by whoever asks what is hidden, if the project is in no repository.
+	LacksRepo bool
 	// OtherAgents are the presets in the user's file, whose logins are hidden too.
 	OtherAgents map[string]agent.Preset
 }
@@ -128,6 +132,7 @@ type Request struct {
 	Lasting bool
 	// Assess returns the profile that Auto stands for.
 	Assess func() string
+	Agent  agent.Start // for Flags.Agent
 }
 
 func tighter(order []string, a, b string) string {
@@ -176,7 +181,7 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 		p.Net = tighter(Nets, p.Net, profileNet)
 	}
 	if flags.Agent != "" {
-		if err := c.addAgent(&p, flags.Agent); err != nil {
+		if err := c.addAgent(&p, flags.Agent, r.Agent); err != nil {
 			return p, err
 		}
 	}

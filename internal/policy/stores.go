@@ -59,7 +59,7 @@ func (p Policy) Stores(user agent.User) (paths []string) {
 }
 
 func isCommonDir(home, dir string) bool {
-	return fsx.HoldsAny(dir, []string{home + "/.local/share/x", home + "/.config/x"})
+	return fsx.HoldsAny(dir, under(home, ".local/share/x .local/state/x .config/x .cache/x"))
 }
 
 // StandIn is what a task gets in place of a file that mixes settings with credentials.
@@ -90,7 +90,7 @@ var credentialPatterns = sync.OnceValue(func() (patterns struct{ setting, elemen
 	patterns.setting = regexp.MustCompile(
 		`(?i)^[ \t;#]*(?://[^=]*:)?"?([\w.-]*(?:` + credentialWords + `)[\w.-]*|key)"?[ \t]*[=:](.*)`)
 	patterns.element = regexp.MustCompile(`(?is)(<(?:password|passphrase|value)>).*?(</(?:password|passphrase|value)>)`)
-	patterns.url = regexp.MustCompile(`(://)([^/\s]+)@`)
+	patterns.url = regexp.MustCompile(`(://)([^/\s"']+)@`)
 	return patterns
 })
 
@@ -98,12 +98,7 @@ var credentialPatterns = sync.OnceValue(func() (patterns struct{ setting, elemen
 func withoutCredentials(content string) string {
 	patterns := credentialPatterns()
 	content = patterns.element.ReplaceAllString(content, "$1$2")
-	content = patterns.url.ReplaceAllStringFunc(content, func(login string) string {
-		if isReference(login[strings.LastIndexAny(login, ":/")+1 : len(login)-1]) {
-			return login
-		}
-		return "://"
-	})
+	content = withoutURLLogins(content)
 	var kept strings.Builder
 	dropped := "" // the line before, if that was
 	indent := 0   // of the setting that it belongs to
@@ -125,6 +120,16 @@ func withoutCredentials(content string) string {
 		kept.WriteString(line)
 	}
 	return secrets.Mask(kept.String())
+}
+
+func withoutURLLogins(content string) string {
+	return credentialPatterns().url.ReplaceAllStringFunc(content, func(login string) string {
+		isAccount := login == "://git@" // as in ssh://git@host
+		if isAccount || isReference(login[strings.LastIndexAny(login, ":/")+1:len(login)-1]) {
+			return login
+		}
+		return "://"
+	})
 }
 
 // isReference reports whether a value only names a credential.

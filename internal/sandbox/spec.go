@@ -73,6 +73,7 @@ type Mount struct {
 	HideAll []string // paths to remove from the layers too
 	// StandIns are what to show at some of the paths that are hidden or covered.
 	StandIns []File
+	Copies   []string // real links and small files to show where the real directory is Empty
 	Points   []string // real paths that later mounts need to exist
 }
 

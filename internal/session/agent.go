@@ -3,13 +3,11 @@
 package session
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/fault"
@@ -24,7 +22,7 @@ import (
 
 // agentPaths returns the real places of some paths in the command's preset.
 func (t *task) agentPaths(list ...string) []string {
-	paths := t.project.User().Paths(list...)
+	paths := t.policy.Preset.User.Paths(list...)
 	for i := range paths {
 		paths[i] = project.Resolve(paths[i])
 	}
@@ -39,15 +37,22 @@ func (t *task) shareConversations() (release func(), err error) {
 			file.Close()
 		}
 	}
-	for _, dir := range t.agentPaths(t.policy.Preset.Conversations...) {
+	preset := t.policy.Preset
+	for _, dir := range t.agentPaths(slices.Concat(preset.Conversations, preset.Memory)...) {
 		err = errors.Join(err, os.MkdirAll(dir, 0o700))
-		t.policy.Share = append(t.policy.Share, dir)
+	}
+	for _, marker := range preset.Markers {
+		err = errors.Join(err, createOnce(marker.Path, []byte(marker.Content)))
+	}
+	t.policy.Conversations = t.agentPaths(preset.Conversations...)
+	for _, dir := range t.agentPaths(preset.Logs...) {
+		t.policy.Conversations = append(t.policy.Conversations, agent.LogsAbout(dir, t.project.Root)...)
 	}
 	for _, database := range t.agentPaths(t.policy.Preset.Databases...) {
 		file, failure := holdDatabase(database)
 		held = append(held, file)
 		err = errors.Join(err, failure)
-		t.policy.Share = append(t.policy.Share, database, database+sqlite.Log, database+sqlite.Index)
+		t.policy.Conversations = append(t.policy.Conversations, database, database+sqlite.Log, database+sqlite.Index)
 	}
 	if err != nil {
 		release()
@@ -90,18 +95,23 @@ func (t *task) agentFiles() store.AgentFiles {
 		return store.AgentFiles{}
 	}
 	logins := t.agentPaths(preset.Login...)
-	private := t.agentPaths(preset.Private...)
+	private := t.agentPaths(slices.Concat(preset.Private, preset.Logs)...)
 	for _, login := range logins {
 		private = append(private, login+".*") // its lock, and its next version
 	}
-	// What is in the project is always the user's to review.
-	inProject := func(path string) bool { return fsx.Within(path, t.project.Root) && t.project.Root != t.project.Home }
 	return store.AgentFiles{
-		Name:    t.policy.Agent,
-		Private: text.Convert[text.Raw](slices.DeleteFunc(private, inProject)),
-		Logins:  text.Convert[text.Raw](slices.DeleteFunc(logins, inProject)),
-		Runs:    preset.Runs,
+		Name:     t.policy.Agent,
+		Private:  text.Convert[text.Raw](slices.DeleteFunc(private, t.isInProject)),
+		Logins:   text.Convert[text.Raw](slices.DeleteFunc(logins, t.isInProject)),
+		Logs:     text.Convert[text.Raw](slices.DeleteFunc(t.agentPaths(preset.Logs...), t.isInProject)),
+		Brokered: t.usesBroker(),
+		Runs:     preset.Runs,
 	}
+}
+
+// isInProject tells an agent's files that are always the user's to review.
+func (t *task) isInProject(path string) bool {
+	return fsx.Within(path, t.project.Root) && t.project.Root != t.project.Home
 }
 
 // prepareAgent puts the preset's files among the agent's private ones, and returns those that belong in /run.
@@ -126,29 +136,4 @@ func (t *task) prepareAgent(files store.AgentFiles) (inRun []sandbox.File, _ err
 		return nil, fmt.Errorf("the private files of %s: %w", files.Name, err)
 	}
 	return inRun, nil
-}
-
-// keepLoginsAlike copies each login whichever way it has changed, so that a token which one side
-// renews works for the other.
-func (t *task) keepLoginsAlike(ctx context.Context) {
-	active := snapshot.Open(t.workspace, t.head)
-	logins := text.Convert[string](t.head.Run.Agent.Logins)
-	seen := fsx.ProbeAll(logins)
-	repeat(ctx, time.Second, time.Second, 0, func() {
-		for i, login := range logins {
-			_ = active.HandBack(login) // the run's end tries again, and says why not
-			now := fsx.Probe(login)
-			if now.Ctime == seen[i].Ctime || !now.IsRegular() {
-				continue
-			}
-			view, err := OpenView(t.workspace, t.head)
-			if err != nil {
-				return // it is ending
-			}
-			if active.HandIn(view, login) == nil {
-				seen[i] = now
-			}
-			view.Close()
-		}
-	})
 }

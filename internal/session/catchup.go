@@ -15,6 +15,7 @@ import (
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitview"
 	"github.com/ws/ws/internal/ground"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/snapshot"
 	"github.com/ws/ws/internal/store"
@@ -122,13 +123,17 @@ func (t *task) checkCatchUp() error {
 func catchUpRequest(w project.Workspace, h *store.Head, settings string) catchup.Request {
 	p := w.Project
 	repo := p.Repo()
+	freezer := freezerFor(w, repo)
+	if h.WithoutLogins {
+		freezer.WithoutLogins = policy.WithoutTokens
+	}
 	return catchup.Request{
 		Layers:   p.Store.Layers,
 		Stack:    h.Stack,
 		Memo:     w.Live().Memo(),
 		Ground:   h.Ground,
 		Source:   func() ground.Source { return p.Ground(ground.Veil{}) },
-		Freezer:  freezerFor(w, repo),
+		Freezer:  freezer,
 		Repo:     repo,
 		Options:  review.Options{Root: p.Root, Home: p.Home, Env: p.Env, Began: h.Base.Commit},
 		Settings: settings,

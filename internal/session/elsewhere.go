@@ -51,7 +51,7 @@ func NewPlan(w project.Workspace, cmd Command) (*Plan, error) {
 // keys and .env files that git doesn't track, and all that any of its runs has had hidden.
 func (p *Plan) Leaving(h *store.Head) view.View {
 	leaving := p.Policy
-	leaving.Profile = policy.Stricter(leaving.Profile, policy.Agent)
+	leaving.Profile = policy.Untrusted
 	leaving.Hide = slices.Concat(leaving.Hide, text.Convert[string](h.Strictest.Hide))
 	return view.Of(p.task.workspace.Project, leaving, nil)
 }

@@ -13,10 +13,9 @@ import (
 
 	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
-	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/text"
 )
 
 // maxDecisions bounds what one command, which picks the names, can make ws store.
@@ -35,6 +34,7 @@ type network struct {
 	mu       sync.Mutex
 	decided  map[egress.Decision]bool
 	blocked  []string
+	uploads  []string         // why some of those were refused
 	failures map[string]error // the broker's, by address
 }
 
@@ -131,7 +131,12 @@ func (n *network) note(d egress.Decision) {
 	r := store.Request{Host: d.Address, Verdict: store.HostAllowed, Reason: d.Refused}
 	if d.Refused != "" {
 		r.Verdict = store.HostRefused
-		n.blocked = append(n.blocked, d.Address)
+		if !slices.Contains(n.blocked, d.Address) {
+			n.blocked = append(n.blocked, d.Address)
+			if d.Upload {
+				n.uploads = append(n.uploads, d.Refused)
+			}
+		}
 	}
 	err := t.project.Store.Record(context.Background(), store.Decided{Workspace: t.workspace.Name, Request: r})
 	if err != nil {
@@ -141,26 +146,14 @@ func (n *network) note(d egress.Decision) {
 
 // close ends the connections, and returns the hosts that were refused.
 func (n *network) close() []string {
+	if n.broker != nil {
+		n.broker.AwaitRenewal()
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.stop()
+	for _, why := range n.uploads {
+		n.task.project.Notify("refused: " + text.Line(why))
+	}
 	return slices.Clone(n.blocked)
-}
-
-// Approve lets a workspace's tasks connect to host for a while. A duration of 0 denies it instead.
-func Approve(ctx context.Context, w project.Workspace, host string, duration time.Duration) error {
-	if _, err := egress.ParseRules(host); err != nil {
-		return fault.New(fault.Usage, "%w", err).Next("ws approve lists what was refused")
-	}
-	r := store.Request{Host: host, Verdict: store.HostDenied, At: time.Now().UTC()}
-	if duration > 0 {
-		r.Verdict = store.HostGranted
-		r.Until = r.At.Add(duration)
-	}
-	return w.Project.Store.Update(ctx, func(l *store.Ledger) error {
-		if l.Head(w.Name) == nil {
-			return w.Missing()
-		}
-		return l.Rule(w.Name, r)
-	})
 }

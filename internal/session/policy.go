@@ -3,11 +3,13 @@
 package session
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"strings"
 
+	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/assess"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/policy"
@@ -30,6 +32,7 @@ func (t *task) resolvePolicy() (err error) {
 		Lasting: t.command.Lasting,
 		Floor:   t.command.Sandbox.AtLeast,
 		Assess:  t.assessedProfile,
+		Agent:   agent.Start{Argv: t.command.Argv, Dir: t.command.Dir, Top: p.Repo().Top},
 	})
 	if err != nil {
 		return err
@@ -43,12 +46,14 @@ func (t *task) resolvePolicy() (err error) {
 		p.Notify(".ws.toml would loosen the sandbox, so these keys are skipped: " + keys +
 			"; read it, then run: ws trust")
 	}
-	if t.policy.Net != policy.NetAllowlist {
-		return nil
+	if t.policy.Agent != "" {
+		t.command.Argv = t.policy.Preset.Command
 	}
-	t.rules, err = egress.ParseRules(t.policy.AllowHost...)
-	t.rules = append(t.rules, egress.Mirrors(t.policy.AllowHost, p.Home, p.Getenv)...)
-	return err
+	if t.policy.Net == policy.NetAllowlist {
+		t.rules, err = egress.ParseRules(t.policy.AllowHost...)
+		t.rules = append(t.rules, egress.Mirrors(t.policy.AllowHost, p.Home, p.Getenv)...)
+	}
+	return cmp.Or(err, t.heedRulings())
 }
 
 // assessedProfile is the profile that auto stands for.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/publish"
@@ -94,7 +93,7 @@ func sandboxAddress(address netip.AddrPort) sandbox.Address {
 
 // forwarded returns the host's addresses on which the sandbox listens in its own network.
 func (t *task) forwarded() (addresses []sandbox.Address) {
-	for _, address := range egress.Forwards(t.rules) {
+	for _, address := range t.forwards() {
 		addresses = append(addresses, sandboxAddress(netip.MustParseAddrPort(address)))
 	}
 	return addresses

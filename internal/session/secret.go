@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/broker"
+	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/sandbox"
@@ -31,7 +32,11 @@ func (t *task) findCredentials() error {
 			return fault.New(fault.Usage, "--secret: $%s has several lines, which no header can hold", binding.Name).
 				Next("pass it with --env, if the task may see it")
 		case value != "":
-			t.credentials = append(t.credentials, broker.Credential{Binding: binding, Value: value})
+			credential := broker.Credential{Binding: binding, Value: value}
+			t.credentials = append(t.credentials, credential)
+			if !credential.CanBeMasked() && slices.Contains(asked, binding) {
+				t.project.Notify("$" + binding.Name + " is too short to be masked in replies")
+			}
 		case slices.Contains(asked, binding):
 			return fault.New(fault.Usage, "--secret: $%s is not set", binding.Name).Next("export it, and try again")
 		}
@@ -39,9 +44,8 @@ func (t *task) findCredentials() error {
 	return nil
 }
 
-func (t *task) usesBroker() bool {
-	return len(t.policy.Secret) > 0 && t.policy.Net == policy.NetAllowlist
-}
+// usesBroker holds for any allowlist, since a grant can bring a preset into one later.
+func (t *task) usesBroker() bool { return t.policy.Net == policy.NetAllowlist }
 
 // conceal returns a copy of a list with placeholders for the credentials in it.
 func (t *task) conceal(list []string) []string {
@@ -61,7 +65,7 @@ func (t *task) withPlaceholders(env []string) []string {
 		}
 	}
 	for _, c := range t.credentials {
-		env = policy.Set(env, c.Name+"="+broker.Placeholder(c.Name))
+		env = policy.Set(env, c.Name+"="+c.Placeholder())
 	}
 	if t.usesBroker() {
 		for _, name := range broker.TrustVariables {
@@ -80,8 +84,9 @@ func (n *network) openBroker() (err error) {
 	seed, err := t.project.Store.Seed("broker of " + t.head.Run.ID)
 	if err == nil {
 		n.broker, err = broker.New(broker.Options{
-			Credentials: t.credentials,
-			Bindings:    t.policy.Bindings(),
+			Credentials: func() []broker.Credential { return append(t.loginCredentials(), t.credentials...) },
+			Hosts:       slices.Concat(t.rules, egress.PresetRules()),
+			Renewed:     t.keepRenewal,
 			Seed:        seed,
 			Getenv:      t.project.Getenv,
 			Used:        n.noteUse,
@@ -130,7 +135,7 @@ func (n *network) hints() (hints []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for address, why := range n.failures {
-		hints = append(hints, "the credential broker could not reach "+address+": "+text.Line(why.Error()))
+		hints = append(hints, "the broker could not reach "+address+": "+text.Line(why.Error()))
 	}
 	slices.Sort(hints)
 	if t := n.task; len(t.credentials) > 0 && t.policy.Net == policy.NetHost {

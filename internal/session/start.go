@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/policy"
@@ -51,7 +50,7 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		return err
 	}
 	t.noteConfinement()
-	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow))
+	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow)).WithStandIns(t.credentials, t.loginStandIns())
 	t.view = &v
 	if t.wantsSnapshot(v) && !t.head.Ground.IsSnapshot() {
 		p.Repo().AwaitCheckout()
@@ -85,9 +84,10 @@ func (t *task) startRun(ctx context.Context, request snapshot.Request, isFirstTr
 		Start:    t.began.UnixNano(),
 		Home:     text.Raw(p.Home),
 		Settings: t.settingsHash(),
-		Forward:  egress.Forwards(t.rules),
+		Net:      t.policy.Net,
+		Forward:  t.forwards(),
 		Hide:     text.Convert[text.Raw](t.policy.Hide),
-		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share)),
+		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share, t.policy.Conversations)),
 		Agent:    t.agentFiles(),
 	}
 	t.files, err = t.prepareAgent(t.head.Run.Agent)
@@ -102,7 +102,6 @@ func (t *task) startRun(ctx context.Context, request snapshot.Request, isFirstTr
 	}
 	request.Stack = t.head.Mounted()
 	request.Git = t.head.Git.Layers()
-	request.StandIns = request.View.StandIns(t.credentials)
 	request.Agent = t.head.Run.Agent
 	request.MountPoints = snapshot.MountPoints()
 	if err := t.checkRunsc(request); err != nil {
@@ -142,6 +141,7 @@ func (t *task) takeBackStart(ctx context.Context, s standing) (err error) {
 
 // noteConfinement remembers how far this task is trusted, for when ws has to run something that it wrote.
 func (t *task) noteConfinement() {
+	t.head.WithoutLogins = t.policy.Strict() && !fsx.WithinAny(t.project.Repo().Common+"/config", t.policy.Show)
 	strictest := &t.head.Strictest
 	strictest.Profile = policy.Stricter(strictest.Profile, t.policy.Profile)
 	strictest.GVisor = strictest.GVisor || t.runsc != ""

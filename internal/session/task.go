@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ws/ws/internal/broker"
@@ -33,6 +34,7 @@ type task struct {
 	config      policy.Config
 	policy      policy.Policy
 	rules       []egress.Rule
+	granted     []egress.Rule // by the user, before it started
 	credentials []broker.Credential
 	network     *network
 	record      store.Command
@@ -61,6 +63,8 @@ type task struct {
 	began        time.Time   // when it first looked at the project; this is its run's start
 	unseenSince  int64       // a real file that has changed since the catch-up has no older ctime
 	catchUpHolds func() bool // nil unless that has yet to be checked
+
+	logins sync.Mutex // held while a real login is rewritten
 
 	early *earlyLaunch
 	told  []string // see notifyOnce

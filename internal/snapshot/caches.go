@@ -59,9 +59,10 @@ func KeptCaches(w project.Workspace) (kept []KeptCache) {
 	}
 	linked := policy.LinkedCaches(p.Home, p.Root)
 	mountPoints := MountPoints()
+	shown := policy.ShownCaches(cmp.Or(linked[p.Home+"/.cache"], p.Home+"/.cache"))
 	for _, name := range policy.ToolCaches(p.Home) {
 		real := cmp.Or(linked[name], name)
-		for _, root := range possibleRoots(real, mountPoints) {
+		for _, root := range possibleRoots(real, mountPoints, shown) {
 			upper := w.Live().Path(store.Keep.Named(upperName(root, false)))
 			switch {
 			case !slices.Contains(uppers, upper):
@@ -82,7 +83,9 @@ func KeptCaches(w project.Workspace) (kept []KeptCache) {
 }
 
 // possibleRoots returns the directories whose overlay may have taken writes to a cache.
-func possibleRoots(cache string, mountPoints []string) (roots []string) {
+// shown are those that get one of their own where home is an allowlist.
+func possibleRoots(cache string, mountPoints, shown []string) (roots []string) {
+	roots = slices.DeleteFunc(slices.Clone(shown), func(dir string) bool { return !fsx.Beneath(dir, cache) })
 	for dir := cache; dir != "/"; dir = fsx.Parent(dir) {
 		roots = append(roots, dir)
 	}
@@ -93,7 +96,8 @@ func possibleRoots(cache string, mountPoints []string) (roots []string) {
 			return fsx.HoldsAny(path, mountPoints)
 		})
 	}
-	return roots
+	slices.Sort(roots)
+	return slices.Compact(roots)
 }
 
 // plainCaches returns the caches of tasks that had no writable home, and were sent to PlainDirs.

@@ -32,7 +32,9 @@ func (l *layout) hide() error {
 	for _, path := range l.hidden {
 		m := l.around(path)
 		showsRealFiles := !l.request.CanMount || m.Kind == sandbox.ReadOnly || m.Source == m.Path
-		if showsRealFiles {
+		if showsRealFiles && fsx.Probe(path).IsLink() {
+			continue // a cover would lie on the link's target
+		} else if showsRealFiles {
 			covers = append(covers, sandbox.Mount{Kind: sandbox.Cover, Path: path, StandIns: l.standInFor(path)})
 		} else if m.Kind == sandbox.Overlay && m.Image == "" {
 			m.Hide = append(m.Hide, path)
@@ -57,7 +59,7 @@ func (l *layout) hide() error {
 }
 
 func (l *layout) standInFor(path string) []sandbox.File {
-	for _, standIn := range l.request.StandIns {
+	for _, standIn := range l.request.View.StandIns {
 		if standIn.Path == path {
 			return []sandbox.File{{Path: path, Content: standIn.Content}}
 		}
@@ -78,7 +80,7 @@ func (l *layout) hideInLayers() error {
 	}
 	touched := slices.ContainsFunc(l.hidden, func(path string) bool { return layers.Touches(stack, path) })
 	blanked := slices.ContainsFunc(l.mounts, func(m sandbox.Mount) bool {
-		return m.Real == sandbox.Empty && len(m.Lowers) > 0 && !l.isOnSnapshot(m.Path)
+		return m.Real == sandbox.Empty && len(m.Lowers) > 0 && !l.isOnSnapshot(m.Path) && !l.isListed(m.Path)
 	})
 	if !touched && !blanked {
 		return nil

@@ -88,6 +88,10 @@ func (l *layout) addRoots() error {
 		for _, dir := range rest {
 			l.add(dir, store.Root{Empty: empty, Scratch: dir != v.Home})
 		}
+		l.addListed()
+		for _, dir := range v.Reviewed {
+			l.add(dir, store.Root{})
+		}
 		l.addLinkedCaches()
 	}
 	if v.System {
@@ -126,7 +130,7 @@ func (l *layout) add(dir string, root store.Root) {
 	switch {
 	case root.Copied:
 		mount.Kind = sandbox.Bind
-	case root.Empty, l.isOnSnapshot(dir):
+	case root.Empty, l.isOnSnapshot(dir), l.isListed(dir):
 		mount.Real = sandbox.Empty
 	case fsx.HoldsAny(dir, l.request.MountPoints):
 		mount.Real = sandbox.Mirror
@@ -141,7 +145,7 @@ func (l *layout) add(dir string, root store.Root) {
 // upperFor names the directory that takes a root's writes. An overlay's is the same in every run, for the caches in it.
 func (l *layout) upperFor(root store.Root) string {
 	dir := string(root.Path)
-	name := upperName(dir, root.Empty)
+	name := upperName(dir, root.Empty || l.isListed(dir)) // what other profiles have copied up must not show
 	switch {
 	case root.Copied:
 		return store.OneRun.Named(name[:6] + "/" + fsx.Base(dir))
@@ -181,6 +185,33 @@ func (l *layout) split(parent store.Root) {
 		}
 		mirrored := !child.IsDir() && child.Size <= sandbox.MirrorLimit
 		if !mirrored && path != p.Root && path != p.Home && l.rootAt(path) == nil {
+			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Optional: true})
+		}
+	}
+}
+
+// isListed reports whether a directory is a home of which the task is to see only some entries.
+func (l *layout) isListed(dir string) bool {
+	return l.request.View.Listed && dir == l.request.View.Home
+}
+
+// addListed brings those entries into an otherwise empty home, so that no other can appear there later.
+// A directory gets an overlay of its own, and a link or a small file a copy.
+func (l *layout) addListed() {
+	v := l.request.View
+	home := slices.IndexFunc(l.mounts, func(m sandbox.Mount) bool { return l.isListed(m.Path) })
+	if home < 0 {
+		return
+	}
+	for _, path := range v.InHome() {
+		st := fsx.Probe(path)
+		switch {
+		case fsx.WithinAny(path, slices.Concat(l.hidden, l.shared, v.Own, v.Cow)) || st.Type() == unix.S_IFSOCK:
+		case st.IsDir() && !Foreign(st):
+			l.add(path, store.Root{Scratch: fsx.WithinAny(path, l.caches)})
+		case st.IsLink() || st.IsRegular() && st.Size <= sandbox.MirrorLimit:
+			l.mounts[home].Copies = append(l.mounts[home].Copies, path)
+		default:
 			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Optional: true})
 		}
 	}
@@ -266,6 +297,11 @@ func PlainDirs(live store.Live, canMount bool) (tmp, cache string) {
 func (l *layout) addPlainDirs() error {
 	if l.overlays {
 		return nil
+	}
+	for _, dir := range l.request.View.Reviewed { // without an overlay, no change there could be reviewed
+		if l.request.CanMount {
+			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: dir})
+		}
 	}
 	tmp, cache := PlainDirs(l.live(), false)
 	l.mounts = append(l.mounts,

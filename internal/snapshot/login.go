@@ -6,14 +6,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"time"
 
-	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/login"
 	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/overlay"
 	"golang.org/x/sys/unix"
 )
 
@@ -33,10 +30,10 @@ func (a *Active) written(path string) string {
 }
 
 // HandBack makes the task's version of a login real, if it is newer and the user has not signed out since.
-func (a *Active) HandBack(login string) error {
-	own, real := fsx.Probe(a.written(login)), fsx.Probe(login)
+func (a *Active) HandBack(path string) error {
+	own, real := fsx.Probe(a.written(path)), fsx.Probe(path)
 	live := a.workspace.Live()
-	wasReal := store.Note("had-" + upperName(login, false))
+	wasReal := store.Note("had-" + upperName(path, false))
 	if real.Exists() && !live.Has(wasReal) {
 		_ = live.Leave(wasReal) // the next call tries again
 	}
@@ -44,48 +41,37 @@ func (a *Active) HandBack(login string) error {
 	if !own.IsRegular() || own.Mtime < real.Mtime || own.Size > largestLogin || signedOut {
 		return nil
 	}
-	data, err := fsx.ReadFile(fsx.Disk, a.written(login))
-	old, _ := fsx.ReadFile(fsx.Disk, login) // there may be none yet
+	data, err := fsx.ReadFile(fsx.Disk, a.written(path))
+	old, _ := fsx.ReadFile(fsx.Disk, path) // there may be none yet
+	if err == nil && a.run.Agent.Brokered {
+		data, err = login.Revealed(path, data, old)
+	}
 	if err == nil && bytes.Equal(data, old) {
 		return nil
 	}
 	if err == nil {
-		err = agent.CheckLogin(login, old, data, a.run.Agent.Runs)
+		err = login.Check(path, old, data, a.run.Agent.Runs)
 	}
 	if err == nil {
-		err = replace(login, data, own.Mtime)
+		err = login.Replace(path, data, own.Mtime) // so that the task's next version is newer, however soon that comes
 	}
 	if err != nil {
 		return fmt.Errorf("the agent's change to its login, %s, was not made real: %w",
-			a.workspace.Project.Abbreviate(login), err)
+			a.workspace.Project.Abbreviate(path), err)
 	}
 	return nil
 }
 
-// replace keeps the time of the task's version, so that its next one is newer, however soon that comes.
-func replace(path string, data []byte, mtime int64) error {
-	fresh := path + ".ws-" + overlay.NewID()
-	err := fsx.MkdirAll(fsx.Disk, fsx.Parent(path))
-	if err == nil {
-		err = fsx.WriteFile(fsx.Disk, fresh, data, true)
-	}
-	if err == nil {
-		when := time.Unix(0, min(mtime, time.Now().UnixNano()))
-		err = errors.Join(os.Chtimes(fresh, when, when), fsx.Disk.Chmod(fresh, 0o600), fsx.Disk.Rename(fresh, path, 0))
-	}
-	if err != nil {
-		_ = fsx.Disk.Remove(fresh)
-	}
-	return err
-}
-
 // HandIn writes the real login into the view, unless the task's version is newer.
-func (a *Active) HandIn(view *fsx.Roots, login string) error {
-	data, err := fsx.ReadFile(fsx.Disk, login)
-	if err != nil || fsx.Probe(a.written(login)).Mtime >= fsx.Probe(login).Mtime {
+func (a *Active) HandIn(view *fsx.Roots, path string) error {
+	data, err := fsx.ReadFile(fsx.Disk, path)
+	if err != nil || fsx.Probe(a.written(path)).Mtime >= fsx.Probe(path).Mtime {
 		return err
 	}
-	fresh := login + ".ws"
+	if a.run.Agent.Brokered {
+		data = login.Concealed(path, data)
+	}
+	fresh := path + ".ws"
 	file, err := view.Open(fresh, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {
 		return err
@@ -93,10 +79,10 @@ func (a *Active) HandIn(view *fsx.Roots, login string) error {
 	defer file.Close()
 	_, err = file.WriteAt(data, 0)
 	if err == nil {
-		err = file.SetAttrs(fsx.Attrs{Mode: fsx.Regular | 0o600, UID: -1, GID: -1, Mtime: fsx.Probe(login).Mtime})
+		err = file.SetAttrs(fsx.Attrs{Mode: fsx.Regular | 0o600, UID: -1, GID: -1, Mtime: fsx.Probe(path).Mtime})
 	}
 	if err != nil {
 		return errors.Join(err, view.Remove(fresh))
 	}
-	return view.Rename(fresh, login, 0)
+	return view.Rename(fresh, path, 0)
 }

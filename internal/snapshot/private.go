@@ -3,12 +3,15 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/agent"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sqlite"
 	"github.com/ws/ws/internal/store"
@@ -99,7 +102,55 @@ func (a *Active) putAgentFilesAway() error {
 			return err
 		}
 	}
+	a.noteAddedServers()
+	a.handBackLogs()
 	return nil
+}
+
+// noteAddedServers tells of the MCP servers that the agent has added to a private file, which no review shows.
+func (a *Active) noteAddedServers() {
+	p := a.workspace.Project
+	for _, pattern := range text.Convert[string](a.run.Agent.Private) {
+		path := strings.TrimSuffix(pattern, "*")
+		if fsx.Base(path) != agent.ClaudeState {
+			continue
+		}
+		own := PrivateLayer(a.workspace.Live(), a.run.Agent.Name) + path
+		if st := fsx.Probe(own); !st.IsRegular() || st.Ctime < a.run.Start {
+			continue
+		}
+		tasks, _ := fsx.ReadFile(fsx.Disk, own) // then it has none
+		real, _ := fsx.ReadFile(fsx.Disk, path)
+		if names := agent.AddedServers(real, tasks); len(names) > 0 {
+			servers := text.Line(text.Some(names, 5))
+			p.Notify("only this workspace's " + p.Abbreviate(path) + " has the MCP server " + servers +
+				"; to keep it, add it outside, or with --scope project, which makes it a change to review")
+		}
+	}
+}
+
+// handBackLogs makes the agent's new conversations about the project real. None replaces a file.
+func (a *Active) handBackLogs() {
+	var err error
+	top := PrivateLayer(a.workspace.Live(), a.run.Agent.Name)
+	for _, dir := range text.Convert[string](a.run.Agent.Logs) {
+		if project.Resolve(top+dir) != project.Resolve(top)+dir {
+			continue // the task has put a link on the way
+		}
+		for _, own := range agent.LogsAbout(top+dir, a.workspace.Project.Root) {
+			real := own[len(top):]
+			fresh := real + ".ws"
+			failure := errors.Join(fsx.MkdirAll(fsx.Disk, fsx.Parent(real)), fsx.RemoveAll(fsx.Disk, fresh))
+			failure = cmp.Or(failure, copyTree(own, fresh), fsx.Sync(fsx.Disk, fresh))
+			if failure == nil && !fsx.Probe(real).Exists() {
+				failure = cmp.Or(fsx.Disk.Rename(fresh, real, 0), fsx.Disk.Remove(own))
+			}
+			err = errors.Join(err, failure, fsx.RemoveAll(fsx.Disk, fresh))
+		}
+	}
+	if err != nil {
+		a.workspace.Project.Notify("a conversation stays with the workspace: " + err.Error())
+	}
 }
 
 // putAway empties a directory of an upper one of what is private.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
@@ -36,7 +35,6 @@ type Request struct {
 	Git       overlay.Stack // the first layers of that after the ground, which hold the state of git
 	Mirror    string        // the lowest layer of a project that lies on a snapshot; see ground.Source.Mirror
 	View      view.View
-	StandIns  []policy.StandIn
 	Agent     store.AgentFiles
 	Image     Image
 	// CanMount is the runtime's Mounts.

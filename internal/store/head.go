@@ -33,6 +33,8 @@ type Head struct {
 	Origin  *Origin       `json:"origin,omitempty"` // nil unless it was pulled
 	// Strictest is the most that any of its runs was kept from.
 	Strictest Confinement `json:"strictest,omitzero"`
+	// WithoutLogins means that its latest run was to see git's configuration without credentials.
+	WithoutLogins bool `json:"without_logins,omitempty"`
 	// CatchUp is the layer that the latest run had on top of the stack, if any. It is none of the workspace's changes.
 	CatchUp overlay.Stack `json:"catch_up,omitempty"`
 	// Git holds git's state as the latest run left it, and lies beneath the stack. It too is none of the changes.
@@ -214,6 +216,7 @@ type Run struct {
 	Hidden    []text.Raw `json:"hidden,omitempty"`
 	Home      text.Raw   `json:"home,omitempty"`
 	Settings  string     `json:"settings"` // a hash; a command may join only with the same
+	Net       string     `json:"net,omitempty"`
 	Forward   []string   `json:"forward,omitempty"`
 	Ended     bool       `json:"ended,omitempty"` // the first command has, in good order
 	Quiet     bool       `json:"quiet,omitempty"`
@@ -237,6 +240,10 @@ type AgentFiles struct {
 	Private []text.Raw `json:"private,omitempty"`
 	Logins  []text.Raw `json:"logins,omitempty"`
 	Runs    []string   `json:"runs,omitempty"`
+	// Brokered means that the view's logins have placeholders.
+	Brokered bool `json:"brokered,omitempty"`
+	// Logs are directories in which the new conversations about the project become real when the run ends.
+	Logs []text.Raw `json:"logs,omitempty"`
 }
 
 // GitLayer returns the ID for the layer of git's files that sealing the run makes.

@@ -1,6 +1,6 @@
 //go:build unix
 
-// Package survey finds files by their names, without listing a tree each time.
+// Package survey finds files by their names or content, without listing or reading a tree each time.
 //
 // It remembers, for each directory, what was of interest in it. A name can't come or go
 // without changing its directory's ctime, so a later search costs one stat for each
@@ -99,11 +99,7 @@ func (s *Search) entries(dir string, st fsx.Stat) (string, error) {
 			entries.WriteString(string(rune(verdict)) + child.Name() + "/")
 		}
 	}
-	changedAt := st.Ctime
-	if changedAt%int64(time.Second) == 0 {
-		changedAt += int64(2 * time.Second) // a filesystem that counts in seconds
-	}
-	if st.IsDir() && changedAt < s.settled {
+	if st.IsDir() && latestChange(st) < s.settled {
 		s.seen[dir] = listing{stamp, entries.String()}
 		s.changed = true
 	}
@@ -134,7 +130,7 @@ func (s *Search) load() map[string]listing {
 }
 
 // mostMemos bounds what searches with ever new keys leave behind.
-const mostMemos = 16
+const mostMemos = 32
 
 func (s *Search) save() {
 	if s.Memo == "" {

@@ -3,6 +3,7 @@
 package view
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -25,6 +26,9 @@ func (v View) Hints(argv []string, dir string) (hints []string) {
 		hints = append(hints, "home and /tmp were empty; --show PATH brings in part of them")
 	} else if names := v.wantedHidden(words, dir); len(names) > 0 {
 		hints = append(hints, "hidden from the task: "+text.Some(names, 4)+"; --show PATH reveals one")
+	}
+	if names := v.wantedUnlisted(words, dir); len(names) > 0 {
+		hints = append(hints, "in home it saw only tools and settings; --show "+text.Command(names[0])+" adds that")
 	}
 	if place := v.wantedReadOnly(words); place != "" && !v.System && !v.OnImage {
 		hints = append(hints, "only the project, home and /tmp were writable; --cow "+text.Command(place)+" adds that")
@@ -119,6 +123,27 @@ func (v View) wantedHidden(words []string, dir string) (names []string) {
 		isForProject := fsx.Beneath(path, v.project.Root) && v.project.Root != v.Home && len(words) > 1
 		if (isForProject || slices.ContainsFunc(words, wants)) && !slices.Contains(v.policy.Show, path) {
 			names = append(names, v.project.Abbreviate(path))
+		}
+	}
+	return names
+}
+
+// wantedUnlisted returns what is in home and not in the view, and is named by the command or after one of its programs.
+func (v View) wantedUnlisted(words []string, dir string) (names []string) {
+	unlisted := slices.DeleteFunc(v.unlisted(slices.Concat(v.Own, v.Cow)), func(path string) bool {
+		return fsx.WithinAny(path, v.hidden) || fsx.Within(v.project.Store.State, path)
+	})
+	for _, word := range words {
+		if path := within(dir, word); fsx.WithinAny(path, unlisted) && fsx.Probe(path).Exists() {
+			names = append(names, path)
+		}
+	}
+	for _, word := range words[:min(len(words), 100)] {
+		for _, place := range []string{".%s", ".%src", ".config/%s", ".local/share/%s", ".cache/%s"} {
+			path := v.Home + "/" + fmt.Sprintf(place, filepath.Base(word))
+			if path == filepath.Clean(path) && fsx.WithinAny(path, unlisted) && fsx.Probe(path).Exists() {
+				names = append(names, path)
+			}
 		}
 	}
 	return names

@@ -26,6 +26,7 @@ type Later struct {
 
 // AsOfNow returns that for a policy, of which the profile and what it hides and shows count. It walks no directory.
 func AsOfNow(p *project.Project, pol policy.Policy) Later {
+	pol.LacksRepo = p.Repo().Top == ""
 	stores := policy.Except(pol.Stores(p.User()), resolved(pol.Show))
 	return Later{project: p, policy: pol, tracked: trackedBy(p.Repo()), Stores: stores}
 }

@@ -40,15 +40,23 @@ type View struct {
 
 	// Blank means that the task is to see nothing of the real home and /tmp.
 	Blank bool
+	// Listed means that the task is to see only some of the real home: see InHome.
+	Listed bool
+	// Reviewed has the directories whose changes count, even where they lie in one that is passed through.
+	Reviewed []string
+	// StandIns are what to show in the place of some hidden files.
+	StandIns []policy.StandIn
 
 	project *project.Project
 	policy  policy.Policy
 	hidden  []string // without holes for what is shown
+	home    func() policy.Home
 	named   []string // those of them that are hidden wholly, whatever they hold
 }
 
 // Of returns the view that a policy gives. cow is the workspace's added directories.
 func Of(p *project.Project, pol policy.Policy, cow []string) View {
+	pol.LacksRepo = p.Repo().Top == ""
 	v := View{Own: p.OwnDirs(), System: slices.Contains(cow, "/"), OnImage: pol.Image != "", project: p, policy: pol}
 	v.Cow = slices.DeleteFunc(slices.Clone(cow), func(dir string) bool { return dir == "/" })
 	v.Blank = pol.Profile == policy.Untrusted || v.OnImage
@@ -56,7 +64,30 @@ func Of(p *project.Project, pol policy.Policy, cow []string) View {
 	v.Tmp = existing(project.Resolve("/tmp"))
 	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
 	v.hidden = slices.Concat(pol.Stores(p.User()), v.named)
+	whole := slices.Concat(v.Own, v.Cow, resolved(slices.Concat(pol.Show, pol.Share)))
+	v.Listed = pol.ListsHome() && v.Home != "" && !fsx.WithinAny(v.Home, whole)
+	v.home = sync.OnceValue(func() policy.Home { return homeOf(p, pol) })
+	v.Reviewed = resolved(pol.Preset.User.Paths(pol.Preset.Memory...))
 	return v
+}
+
+func homeOf(p *project.Project, pol policy.Policy) policy.Home {
+	spelled := p.Root
+	if pwd := p.Getenv("PWD"); filepath.IsAbs(pwd) && fsx.Within(project.Resolve(pwd), p.Root) {
+		spelled = pwd // a task keeps the user's spelling
+	}
+	return pol.Home(p.User(), spelled)
+}
+
+// InHome returns the entries of home that a Listed view has. None is beneath another.
+func (v View) InHome() []string { return policy.Except(v.home().Shown, nil) }
+
+// unlisted returns the entries of home that a Listed view lacks, as they are now. shown is more that it has.
+func (v View) unlisted(shown []string) []string {
+	if !v.Listed {
+		return nil
+	}
+	return policy.Except([]string{v.Home}, slices.Concat(shown, v.home().Shown))
 }
 
 func existing(dir string) string {
@@ -77,14 +108,25 @@ func trackedBy(repo gitrepo.Repo) func(path string) bool {
 	}
 }
 
-// StandIns returns what to show in place of those hidden files that also hold settings.
-func (v View) StandIns(brokered []broker.Credential) []policy.StandIn {
-	if v.Blank {
-		return nil
+// WithStandIns returns the view with copies of files that mix settings with credentials, and of an agent's logins.
+func (v View) WithStandIns(brokered []broker.Credential, logins []policy.StandIn) View {
+	var all []policy.StandIn
+	if !v.Blank {
+		all = slices.DeleteFunc(policy.StandIns(v.project.User(), brokered), func(s policy.StandIn) bool {
+			return !slices.Contains(v.hidden, s.Path)
+		})
 	}
-	return slices.DeleteFunc(policy.StandIns(v.project.User(), brokered), func(s policy.StandIn) bool {
-		return !slices.Contains(v.hidden, s.Path) || fsx.WithinAny(s.Path, v.named)
-	})
+	if v.Listed {
+		all = append(all, v.home().StandIns(v.project.Root, brokered)...)
+	}
+	// The user has asked for those as they are, or not at all. A project's files are no settings.
+	settled := slices.Concat(v.named, v.Shown(), resolved(v.policy.Share), v.Own)
+	if slices.Contains(v.Own, v.Home) {
+		settled = slices.DeleteFunc(settled, func(path string) bool { return path == v.Home })
+	}
+	all = slices.DeleteFunc(all, func(s policy.StandIn) bool { return fsx.WithinAny(s.Path, settled) })
+	v.StandIns = slices.Concat(logins, all)
+	return v
 }
 
 // HasHoles reports whether the user has asked to see something that would be hidden.
@@ -96,7 +138,7 @@ func (v View) Shown() []string { return resolved(v.policy.Show) }
 // Shared returns the real paths that are passed through.
 func (v View) Shared() (paths []string, _ error) {
 	p := v.project
-	for _, path := range v.policy.Share {
+	for _, path := range slices.Concat(v.policy.Share, v.policy.Conversations) {
 		resolved, err := filepath.EvalSymlinks(path)
 		if err != nil {
 			return nil, fault.New(fault.Usage, "--share: %w", err).Next("create it first, or leave it out")
@@ -139,14 +181,25 @@ func (v View) agentSockets() (sockets []string) {
 // shared is what Shared returned, and also is more to hide.
 func (v View) Hidden(shared, also []string) []string {
 	shown := slices.Concat(shared, v.Own, v.Cow, resolved(v.policy.Show))
-	return append(policy.Except(slices.Concat(v.hidden, also), shown), v.project.Store.State)
+	hidden := slices.Concat(policy.Except(slices.Concat(v.hidden, also), shown), v.unlisted(shown))
+	for _, standIn := range v.StandIns {
+		hidden = append(hidden, standIn.Path)
+	}
+	return append(policy.Except(hidden, nil), v.project.Store.State)
 }
 
 // Concealed returns a test for the paths whose content must not reach the task in any other way, as through a diff.
 func (v View) Concealed() func(path string) bool {
 	hidden := policy.Except(v.hidden, v.policy.Show)
+	outside := sync.OnceValue(func() []string {
+		paths := v.unlisted(slices.Concat(v.Own, v.Cow))
+		for _, standIn := range v.WithStandIns(nil, nil).StandIns {
+			paths = append(paths, standIn.Path)
+		}
+		return paths
+	})
 	return func(path string) bool {
-		return fsx.WithinAny(path, hidden) || v.Blank && !fsx.WithinAny(path, v.Own)
+		return fsx.WithinAny(path, hidden) || !fsx.WithinAny(path, v.Own) && (v.Blank || fsx.WithinAny(path, outside()))
 	}
 }
 
@@ -170,6 +223,15 @@ func resolved(paths []string) (real []string) {
 // Surroundings returns a text that differs whenever what a policy hides outside the project does.
 func Surroundings(p *project.Project, pol policy.Policy) string {
 	user := p.User()
-	return fmt.Sprintf("%q", [][]string{pol.Stores(user), pol.HiddenByPath(), p.OwnDirs()}) +
-		fmt.Sprint(policy.StandIns(user, nil))
+	all := fmt.Sprintf("%q", [][]string{pol.Stores(user), pol.HiddenByPath(), p.OwnDirs()})
+	if pol.ListsHome() && p.Home != "" {
+		home := homeOf(p, pol)
+		all += fmt.Sprintf("%q", home.Shown)
+		for _, st := range fsx.ProbeAll(home.Shown) {
+			if !st.IsDir() { // a sandbox has a copy of that
+				all += fmt.Sprint(" ", st.Ctime)
+			}
+		}
+	}
+	return all + fmt.Sprint(policy.StandIns(user, nil))
 }

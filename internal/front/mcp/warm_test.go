@@ -55,14 +55,14 @@ func TestTheSandboxIsKeptAndItsProcessesAreNot(t *testing.T) {
 func TestACallSeesEverySaveBeforeIt(t *testing.T) {
 	for _, besideAServer := range []bool{false, true} {
 		c := connect(t, Options{})
-		c.user("git init -q; echo deps > .gitignore; mkdir -p deps/a/b; echo 0 | tee f deps/a/b/f ../note; " +
+		c.user("git init -q; echo deps > .gitignore; mkdir -p deps/a/b ../.nvm; echo 0 | tee f deps/a/b/f ../.nvm/f; " +
 			"seq 9 > both")
 		c.stdout("echo task >> both")
 		if besideAServer {
 			c.want("run", `{"command": "sleep 600", "background": true}`, `"running":true`)
 		}
 		for n := range 10 {
-			for _, path := range []string{"f", "deps/a/b/f", "../note"} {
+			for _, path := range []string{"f", "deps/a/b/f", "../.nvm/f"} {
 				c.stdout("cat " + path)
 				c.user(fmt.Sprintf("echo %d > %s.new; mv %[2]s.new %[2]s", n, path))
 				c.sees("cat "+path, fmt.Sprint(n))
@@ -76,18 +76,22 @@ func TestACallSeesEverySaveBeforeIt(t *testing.T) {
 
 func TestFilesInHomeFollowTheUserToo(t *testing.T) {
 	c := connect(t, Options{})
-	c.user("cd ..; seq 9 | tee touched pending later")
-	c.stdout("touch ~/touched; echo task >> ~/pending")
-	c.user("cd ..; sed -i 1s/1/mine/ later")
+	c.user("mkdir ../.nvm; cd ../.nvm; seq 9 | tee touched pending later")
+	c.stdout("touch ~/.nvm/touched; echo task >> ~/.nvm/pending")
+	c.user("cd ../.nvm; sed -i 1s/1/mine/ later")
 	fsx.WaitForTick(time.Now().UnixNano()) // within one tick, the save may have come after the call's start
-	c.stdout("echo task >> ~/later")
-	c.user("cd ..; sed -i 1s/1/mine/ touched")
-	c.sees("head -1 ~/touched", "mine")
-	c.user("cd ..; sed -i 1s/1/mine/ pending")
-	c.sees("sed -n '1p;$p' ~/pending", "mine task")
+	c.stdout("echo task >> ~/.nvm/later")
+	c.user("cd ../.nvm; sed -i 1s/1/mine/ touched")
+	c.sees("head -1 ~/.nvm/touched", "mine")
+	c.user("cd ../.nvm; sed -i 1s/1/mine/ pending")
+	c.sees("sed -n '1p;$p' ~/.nvm/pending", "mine task")
 	c.want("status", `{}`, `later`, `!"conflict":true`)
 	c.user("mkdir ../.ssh; echo made-up > ../.ssh/key")
 	c.sees("cat ~/.ssh/key", "")
+	c.user("echo A=1 > ../.bashrc")
+	c.sees("cat ~/.bashrc", "A=1")
+	c.user("echo A=2 > ../.bashrc")
+	c.sees("cat ~/.bashrc", "A=2")
 }
 
 func TestAnIdleServerIsNoRunningTask(t *testing.T) {

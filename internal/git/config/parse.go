@@ -256,3 +256,16 @@ func SubmodulePaths(data []byte) (paths []string) {
 	}
 	return paths
 }
+
+// NamedPaths returns the files and directories that a user's configuration has git read.
+func NamedPaths(data []byte) (paths []string) {
+	named := strings.Fields("core.excludesfile core.attributesfile core.hookspath commit.template init.templatedir")
+	settings, _ := parse(data) // git refuses all of such a file
+	for _, s := range settings {
+		isInclude := strings.HasPrefix(s.name(), "include") && strings.HasSuffix(s.name(), ".path")
+		if isInclude || slices.Contains(named, s.name()) {
+			paths = append(paths, s.value)
+		}
+	}
+	return paths
+}

@@ -31,6 +31,9 @@ type Freezer struct {
 	Others []text.Raw
 	// KeepsOperations leaves the user's half-done merge or rebase in the layer, as a commit's checks need.
 	KeepsOperations bool
+	// WithoutLogins, if set, rewrites each configuration. Merges take the frozen one as their base, so the real one
+	// keeps its logins whatever else a task sets.
+	WithoutLogins func(configuration string) string
 	// AwaitApply returns once no apply is half-way, since an apply changes several files in turn.
 	AwaitApply func(context.Context) error
 }
@@ -52,7 +55,7 @@ type note struct {
 }
 
 func (f Freezer) noteFile() string {
-	key := fsx.HashBytes(fmt.Appendf(nil, "%q %q %t", f.Layout, f.Others, f.KeepsOperations))
+	key := fsx.HashBytes(fmt.Appendf(nil, "%q %q %t %t", f.Layout, f.Others, f.KeepsOperations, f.WithoutLogins != nil))
 	return f.Cache + "/" + hex.EncodeToString(key[:8])
 }
 
@@ -94,11 +97,32 @@ func (f Freezer) Freeze(ctx context.Context) (Frozen, error) {
 	if err != nil || len(entries) == 0 {
 		return Frozen{}, err
 	}
+	if err := f.dropLogins(entries); err != nil {
+		return Frozen{}, err
+	}
 	n.Layer, err = f.Layers.Lay(entries)
 	if err == nil {
 		f.remember(n, s)
 	}
 	return n.Frozen, err
+}
+
+func (f Freezer) dropLogins(entries []overlay.Entry) error {
+	for i, e := range entries {
+		name := fsx.Base(e.Path)
+		if f.WithoutLogins == nil || !e.After.Mode.IsRegular() || name != "config" && name != "config.worktree" {
+			continue
+		}
+		data, err := e.After.Read()
+		if err != nil {
+			return err
+		}
+		if shown := f.WithoutLogins(string(data)); shown != string(data) {
+			entries[i].After = overlay.WithData(e.After.Mode, []byte(shown))
+			entries[i].After.Mtime = e.After.Mtime
+		}
+	}
+	return nil
 }
 
 // longestTry is how long the user's git may keep changing the state before a freeze gives up.

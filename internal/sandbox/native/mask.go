@@ -106,7 +106,7 @@ func (k mask) standIn(m sandbox.Mount, held func(path string) string) error {
 		return k.hide(m.Hide)
 	}
 	if m.Real == sandbox.Empty {
-		return nil
+		return k.copyAll(m.Copies)
 	}
 	entries, err := os.ReadDir(k.like[0])
 	for _, entry := range entries {
@@ -117,6 +117,19 @@ func (k mask) standIn(m sandbox.Mount, held func(path string) string) error {
 		}
 	}
 	return err
+}
+
+func (k mask) copyAll(paths []string) error {
+	for _, path := range paths {
+		rel := path[len(k.root):]
+		if err := k.mkdirs(fsx.Parent(rel)); err != nil {
+			return err
+		}
+		if info, err := os.Lstat(k.like[0] + rel); err == nil {
+			k.mirror(rel, info)
+		}
+	}
+	return nil
 }
 
 // makePoint creates an empty file or directory, whichever the real entry is, to mount on.

@@ -1,4 +1,4 @@
-package agent
+package login
 
 import (
 	"bytes"
@@ -11,8 +11,8 @@ import (
 // ErrUnfinished means that a login is not whole, as while it is being written.
 var ErrUnfinished = errors.New("it is not whole")
 
-// CheckLogin says why a new version of a login must not become real, if it must not. runs is a Preset's Runs.
-func CheckLogin(path string, old, new []byte, runs []string) error {
+// Check says why a new version of a login must not become real, if it must not. runs is an agent.Preset's Runs.
+func Check(path string, old, new []byte, runs []string) error {
 	isJSON := json.Valid(old) || len(runs) > 0 || strings.HasSuffix(path, ".json") && bytes.HasPrefix(new, []byte("{"))
 	if len(new) == 0 || isJSON && !json.Valid(new) {
 		return ErrUnfinished

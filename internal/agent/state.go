@@ -1,0 +1,61 @@
+package agent
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// ClaudeState is the file in which Claude Code mixes its counters with the user's key, MCP servers and projects.
+const ClaudeState = ".claude.json"
+
+// StateFor returns that file with nothing of other projects. The entries of directories above the project stay, for the
+// user's trust in them. It is an empty object if the file is no JSON.
+func StateFor(state []byte, project string) []byte {
+	var fields, projects map[string]json.RawMessage
+	if json.Unmarshal(state, &fields) != nil || fields == nil {
+		return []byte("{}")
+	}
+	_ = json.Unmarshal(fields["projects"], &projects) // a new one has none
+	for dir, entry := range projects {
+		var above struct {
+			IsTrusted bool `json:"hasTrustDialogAccepted"`
+		}
+		switch {
+		case strings.HasPrefix(dir+"/", project+"/"):
+		case strings.HasPrefix(project, strings.TrimSuffix(dir, "/")+"/") && json.Unmarshal(entry, &above) == nil:
+			projects[dir], _ = json.Marshal(above) // it has only a bool
+		default:
+			delete(projects, dir)
+		}
+	}
+	if projects != nil {
+		fields["projects"], _ = json.Marshal(projects) // its parts were JSON
+	}
+	delete(fields, "githubRepoPaths")
+	shown, _ := json.MarshalIndent(fields, "", "  ")
+	return shown
+}
+
+// AddedServers names the MCP servers that one version of that file has, and an older one lacks.
+func AddedServers(old, new []byte) []string {
+	known := serversIn(old)
+	added := slices.DeleteFunc(serversIn(new), func(name string) bool { return slices.Contains(known, name) })
+	slices.Sort(added)
+	return slices.Compact(added)
+}
+
+func serversIn(state []byte) []string {
+	type servers struct{ MCPServers map[string]json.RawMessage }
+	var all struct {
+		servers
+		Projects map[string]servers
+	}
+	_ = json.Unmarshal(state, &all) // Claude Code would find none either
+	names := slices.Collect(maps.Keys(all.MCPServers))
+	for _, project := range all.Projects {
+		names = slices.AppendSeq(names, maps.Keys(project.MCPServers))
+	}
+	return names
+}

@@ -1,0 +1,220 @@
+//go:build unix
+
+package policy
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ws/ws/internal/agent"
+	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/config"
+)
+
+// Under the agent profile, home is an allowlist: a list of things to hide would always be short. This file has it.
+
+const (
+	configHome = "${XDG_CONFIG_HOME:-~/.config}"
+	dataHome   = "${XDG_DATA_HOME:-~/.local/share}"
+	cacheHome  = "${XDG_CACHE_HOME:-~/.cache}"
+)
+
+// cachesByName are the directories in ~/.cache that are tools'. Browsers and mail programs keep theirs there too.
+const cachesByName = `go go-build golangci-lint gopls staticcheck pip pipenv uv pypoetry pdm hatch pre-commit prek conda
+	rattler pnpm yarn node node-gyp typescript deno prisma ms-playwright puppeteer Cypress electron composer coursier
+	bazelisk ccache sccache zig mise nix cabal huggingface/hub torch`
+
+// toolchains are where version managers and package managers install programs and libraries.
+var toolchains = sync.OnceValue(func() []string {
+	return slices.Concat(
+		under("~", `.fnm .nodenv .n .deno .bun/bin .bun/install .npm-global .yarn/bin .yarn/releases .rbenv .rvm
+			.gem/ruby .goenv .jenv .jdks .dotnet .ghcup .cabal/store .cabal/packages .stack .opam
+			.nix-profile .linuxbrew
+			.virtualenvs .conda/envs .conda/environments.txt .pixi .mix .hex/packages .pub-cache .julia .local/lib
+			.local/pipx .m2/wrapper .gradle/jdks sdk go/bin miniconda miniconda3 anaconda anaconda3 miniforge3
+			mambaforge micromamba .oh-my-zsh .oh-my-bash .bash_it .zprezto .fzf .bashrc.d .zsh/completions`),
+		under(dataHome, "fnm mise pnpm uv/python uv/tools pipx pypoetry virtualenvs mamba gem bash-completion zinit"),
+		under(cacheHome, cachesByName),
+		under("~", strings.Replace(toolCaches, ".cache ", "", 1)),
+		under("${CARGO_HOME:-~/.cargo}", "bin registry git .crates.toml .crates2.json"),
+		under("${GOPATH:-~/go}", "bin pkg"),
+		strings.Fields(`${NVM_DIR:-~/.nvm} ${VOLTA_HOME:-~/.volta} ${RUSTUP_HOME:-~/.rustup} ${PYENV_ROOT:-~/.pyenv}
+			${ASDF_DATA_DIR:-~/.asdf} ${SDKMAN_DIR:-~/.sdkman} ${FNM_DIR} ${PNPM_HOME} ${GOROOT} ${GOCACHE}
+			${GOMODCACHE} ${JAVA_HOME} ${ANDROID_HOME} ${CONDA_PREFIX} ${MAMBA_ROOT_PREFIX} ${VIRTUAL_ENV} ${GEM_HOME}
+			${npm_config_cache} ${npm_config_prefix} ${PIP_CACHE_DIR} ${UV_CACHE_DIR} ${CARGO_TARGET_DIR}
+			${SSL_CERT_FILE} ${NODE_EXTRA_CA_CERTS} ${REQUESTS_CA_BUNDLE}`),
+	)
+})
+
+// settings are those of shells, git and toolchains. A task gets them without their tokens.
+var settings = sync.OnceValue(func() []string {
+	return slices.Concat(
+		under("~", `.profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .bashrc.d/* .inputrc .aliases
+			.oh-my-zsh/custom/*.zsh .gitconfig* .gitignore* .gitattributes .gitmessage* .editorconfig .terminfo
+			.tool-versions .nvmrc .node-version .python-version .ruby-version .condarc .mambarc .yarnrc .gemrc`),
+		under("${ZDOTDIR:-~}", ".zshenv .zprofile .zshrc .zlogin"),
+		under(configHome, `git/config* git/ignore git/attributes git/hooks fish/config.fish fish/conf.d fish/conf.d/*
+			fish/functions go/env mise/*.toml uv/uv.toml pnpm/rc pnpm/config.yaml pypoetry/config.toml jj/config.toml`),
+		under("${CARGO_HOME:-~/.cargo}", "env config config.toml"),
+		strings.Fields("${GIT_CONFIG_GLOBAL} ${BASH_ENV}"),
+	)
+})
+
+// ShownCaches returns the directories that the allowlist has in ~/.cache, given where that is.
+func ShownCaches(dir string) []string { return under(dir, cachesByName) }
+
+// Home is the part of home that the agent profile shows. All its paths exist, and have no link on the way.
+type Home struct {
+	Shown    []string // sorted; a link among them is shown as that, and its target has an entry of its own
+	Settings []string // the files among or beneath them that may hold tokens
+
+	top   string
+	names []string // those in top
+}
+
+// ListsHome reports whether the policy shows only an allowlist of home.
+func (p Policy) ListsHome() bool { return p.Profile == Agent && p.Image == "" }
+
+// Home works out the allowlist. project is a path that leads to that, which may have links.
+func (p Policy) Home(user agent.User, project string) Home {
+	h := Home{top: user.Home}
+	h.names, _ = fsx.Disk.ReadDir(user.Home) // then nothing is there for the task either
+	for _, path := range user.Everywhere(toolchains()...) {
+		h.show(path)
+	}
+	for _, dir := range filepath.SplitList(user.Getenv("PATH")) {
+		h.showPrograms(dir)
+	}
+	if program, err := os.Executable(); err == nil { // an agent's hooks run it
+		h.show(program)
+	}
+	patterns := user.Everywhere(slices.Concat(settings(), strings.Fields(mixedStores), p.Preset.Settings)...)
+	for _, pattern := range patterns {
+		h.showSettings(pattern)
+	}
+	h.showWhatGitNames()
+	for _, path := range user.Paths(slices.Concat(p.Preset.Memory, p.Preset.Conversations)...) {
+		h.show(path)
+	}
+	for _, path := range slices.Concat(p.Show, p.Share, p.Cow, []string{project}) {
+		if real := h.show(path); fsx.Beneath(real, h.top) {
+			h.Shown = append(h.Shown, real) // the user may name any directory
+		}
+	}
+	slices.SortFunc(h.Shown, fsx.Compare)
+	h.Shown = slices.Compact(h.Shown)
+	return h
+}
+
+// show adds a path, and each link that leads there. It returns the path without links; "" if nothing is there.
+func (h *Home) show(path string) string {
+	const mostLinks = 40
+	if first, _, _ := strings.Cut(strings.TrimPrefix(path, h.top+"/"), "/"); first != "" {
+		if _, isThere := slices.BinarySearch(h.names, first); !isThere {
+			return "" // which spares most of the list a system call
+		}
+	}
+	var links []string
+	reached := "/"
+	for rest := path; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(reached, name)
+		st := fsx.Probe(next)
+		if !st.Exists() || len(links) > mostLinks {
+			return ""
+		}
+		if target, _ := os.Readlink(next); st.IsLink() {
+			links = append(links, next)
+			rest, next = target+"/"+rest, reached
+			if filepath.IsAbs(target) {
+				next = "/"
+			}
+		}
+		reached = next
+	}
+	for _, path := range append(links, reached) {
+		// A variable or a link can name a directory that holds everything.
+		if fsx.Beneath(path, h.top) && (path != reached || !isCommonDir(h.top, path)) {
+			h.Shown = append(h.Shown, path)
+		}
+	}
+	return reached
+}
+
+func (h *Home) showSettings(pattern string) {
+	paths := []string{pattern}
+	if strings.Contains(fsx.Base(pattern), "*") {
+		names, _ := fsx.Disk.ReadDir(fsx.Parent(pattern)) // most users have few of these
+		paths = nil
+		for _, name := range names {
+			if isMatch, _ := filepath.Match(fsx.Base(pattern), name); isMatch {
+				paths = append(paths, fsx.Parent(pattern)+"/"+name)
+			}
+		}
+	}
+	for _, path := range paths {
+		if real := h.show(path); real != "" && fsx.Probe(real).IsRegular() && !slices.Contains(h.Settings, real) {
+			h.Settings = append(h.Settings, real)
+		}
+	}
+}
+
+// showWhatGitNames adds the files that git's settings include, or take ignores, attributes, hooks or a template from.
+func (h *Home) showWhatGitNames() {
+	const mostSettings = 1000
+	for i := 0; i < min(len(h.Settings), mostSettings); i++ { // the list grows
+		path := h.Settings[i]
+		if !strings.Contains(path[len(fsx.Parent(fsx.Parent(path))):], "git") {
+			continue
+		}
+		data, _ := fsx.ReadFile(fsx.Disk, path) // then git can't read it either
+		for _, named := range config.NamedPaths(data) {
+			if rest, isInHome := strings.CutPrefix(named, "~/"); isInHome {
+				named = filepath.Join(h.top, rest)
+			} else if !filepath.IsAbs(named) {
+				named = filepath.Join(fsx.Parent(path), named)
+			}
+			h.showSettings(named)
+		}
+	}
+}
+
+// showPrograms adds a directory on PATH, with the installations of the programs that are in it or that it links to.
+func (h *Home) showPrograms(dir string) {
+	if !filepath.IsAbs(dir) {
+		return
+	}
+	real := h.show(filepath.Clean(dir))
+	if !fsx.Beneath(real, h.top) && real != "/usr/local/bin" {
+		return
+	}
+	h.showInstallation(real)
+	programs, _ := os.ReadDir(real) // then it has none
+	for _, program := range programs {
+		if program.Type()&os.ModeSymlink == 0 {
+			continue
+		}
+		if target := h.show(real + "/" + program.Name()); fsx.Beneath(target, h.top) {
+			h.showInstallation(fsx.Parent(target))
+		}
+	}
+}
+
+// showInstallation adds what the programs in a directory need. The directory above may also be another project, or hold
+// a tool's login, so it counts only if it is laid out as an installation.
+func (h *Home) showInstallation(dir string) {
+	if before, _, isPackage := strings.Cut(dir+"/", "/node_modules/"); isPackage {
+		h.show(before + "/node_modules")
+		return
+	}
+	prefix := fsx.Parent(dir)
+	has := func(name string) bool { return fsx.Probe(prefix + "/" + name).Exists() }
+	isInstallation := slices.ContainsFunc([]string{"lib", "libexec", "share", "pkg/tool"}, has)
+	if fsx.Base(dir) == "bin" && isInstallation && !has(".git") && !has(".env") {
+		h.show(prefix)
+	}
+}

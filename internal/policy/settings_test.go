@@ -1,0 +1,30 @@
+//go:build unix
+
+package policy
+
+import (
+	"cmp"
+	"testing"
+)
+
+func TestSettingsLoseTheirTokensAndNothingElse(t *testing.T) {
+	token := "ghp_k3Jq8Zr1Vb6Nw0Xy" + "5Tc9Lm2Hd7Pf4Gs8Ae1U"
+	for before, want := range map[string]string{
+		"export DEPLOY_TOKEN=made-up-1; A=b":                            "export DEPLOY_TOKEN=; A=b",
+		"export DB_PASSWORD='two words'":                                "export DB_PASSWORD=''",
+		"set -gx MODEL_API_KEY made-up-1":                               "set -gx MODEL_API_KEY ",
+		"alias x='curl -u me:" + token + " host'":                       "alias x='curl -u me: host'",
+		`{"env":{"TOKEN":"MADE-UP","MODE":"on"}}`:                       `{"env":{"TOKEN":"","MODE":"on"}}`,
+		`{"headers": {"Authorization": "Bearer made-up"}}`:              `{"headers": {"Authorization": ""}}`,
+		"extraheader = AUTHORIZATION: basic bWFkZTp1cA==":               "extraheader = ",
+		`[url "https://me:made-up@code.test/"]`:                         `[url "https://code.test/"]`,
+		`export GITHUB_TOKEN=$(gh auth token) SSH_KEY=~/.key`:           "",
+		"env_key = \"OPENAI_API_KEY\"\nauth_method = \"apikey\"":        "",
+		`{"apiKey": "{env:KEY}", "max_token": 100, "author": "A. Dev"}`: "",
+		"url = ssh://git@code.test/r.git\nsigningkey = 0A1B2C3D":        "",
+	} {
+		if got := WithoutTokens(before); got != cmp.Or(want, before) {
+			t.Errorf("%s\nbecame\n%s", before, got)
+		}
+	}
+}

@@ -1,0 +1,94 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/egress"
+	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/project"
+	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/text"
+)
+
+// Approve lets a workspace's tasks connect to host for a while. A duration of 0 denies it instead.
+func Approve(ctx context.Context, w project.Workspace, host string, duration time.Duration) error {
+	rules, err := egress.ParseRules(host)
+	if err != nil {
+		return fault.New(fault.Usage, "%w", err).Next("ws approve lists what was refused")
+	}
+	r := store.Request{Host: host, Verdict: store.HostDenied, At: time.Now().UTC()}
+	if duration > 0 {
+		r.Verdict = store.HostGranted
+		r.Until = r.At.Add(duration)
+	}
+	return w.Project.Store.Update(ctx, func(l *store.Ledger) error {
+		h := l.Head(w.Name)
+		if h == nil {
+			return w.Missing()
+		}
+		if h.HasRun() && w.Live().InUse() {
+			if err := checkTakesEffect(w, h.Run, rules, r.Verdict); err != nil {
+				return err
+			}
+		}
+		return l.Rule(w.Name, r)
+	})
+}
+
+// checkTakesEffect refuses a ruling that a running sandbox could not follow.
+func checkTakesEffect(w project.Workspace, run *store.Run, rules []egress.Rule, verdict store.Verdict) error {
+	isClosed := func(address string) bool { return !slices.Contains(run.Forward, address) }
+	switch {
+	case verdict == store.HostDenied && run.Net == policy.NetHost:
+		return fault.New(fault.Usage, "the running task has the host's network, where nothing can be denied").
+			Next("end it with ws kill%s, and deny the host again", w.Flag())
+	case verdict == store.HostGranted && run.Net == policy.NetNone:
+		return fault.New(fault.Usage, "the running task has no network at all").
+			Next("run it again with --allow-host")
+	case verdict == store.HostGranted && run.Net == policy.NetAllowlist &&
+		slices.ContainsFunc(egress.Forwards(rules), isClosed):
+		w.Project.Notify("programs pass the proxy by for this machine's ports, so the running task reaches it only " +
+			"with no_proxy unset; the next sandbox has the port itself")
+	}
+	return nil
+}
+
+// heedRulings prepares a command for the user's rulings in its workspace, which only the proxy can enforce.
+func (t *task) heedRulings() error {
+	if store.IsInternal(t.workspace.Name) || t.project.Store.RulingsStamp() == "" {
+		return nil
+	}
+	state, err := t.project.Store.Current(context.Background())
+	if err != nil {
+		return err
+	}
+	var denied []string
+	for _, r := range state.Requests(t.workspace.Name) {
+		if r.Verdict == store.HostDenied {
+			denied = append(denied, r.Host)
+		} else if r.Verdict == store.HostGranted && !r.Lapsed(time.Now()) {
+			rules, _ := egress.ParseRules(r.Host) // Approve has checked it
+			t.granted = append(t.granted, rules...)
+		}
+	}
+	if len(denied) > 0 && t.policy.Net == policy.NetHost && t.command.Sandbox.Net == "" {
+		t.policy.Net = policy.NetAllowlist
+		t.rules = []egress.Rule{{Any: true}}
+		t.project.Notify("you denied " + text.Some(denied, 3) + " in this workspace, so the task reaches other hosts " +
+			"through a proxy; --net host gives it the host's network, and no denials")
+	}
+	return nil
+}
+
+// forwards returns the host's loopback addresses that the command's sandbox is to open.
+func (t *task) forwards() []string {
+	if t.policy.Net != policy.NetAllowlist {
+		return nil
+	}
+	return egress.Forwards(slices.Concat(t.rules, t.granted))
+}
