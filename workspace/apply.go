@@ -169,8 +169,8 @@ func (w *Workspace) Export(ctx context.Context, branch string) (commit string, e
 type ExportOptions struct {
 	Branch  string
 	Message string // of the commit for what the task left uncommitted; default a list of the steps
-	// Allow lists the rules whose findings don't stop it: "damaged" and "dropped".
-	Allow []string
+	// These let it go on past the findings "damaged" and "dropped".
+	AllowDamaged, AllowDropped bool
 }
 
 // ExportWith is Export with more options.

@@ -14,8 +14,8 @@ import (
 type PushOptions struct {
 	Ignored      bool // carry the files that git ignores too
 	AllowSecrets bool // go on although a step holds a credential
-	// Allow lists more rules whose findings don't stop it: "uncommitted", "damaged" and "dropped".
-	Allow []string
+	// These let it go on past the findings "uncommitted", "damaged" and "dropped".
+	AllowUncommitted, AllowDamaged, AllowDropped bool
 }
 
 // Pushed is what a Push did.

@@ -35,7 +35,10 @@ func exportAction(c *call, w *workspace.Workspace) error {
 	if c.flags.IsSet("message") && strings.TrimSpace(message) == "" {
 		return c.usage("the message is empty")
 	}
-	o := workspace.ExportOptions{Branch: branch, Message: message, Allow: c.flags.StringSlice("allow")}
+	o := workspace.ExportOptions{Branch: branch, Message: message}
+	if err := c.allow(map[string]*bool{"damaged": &o.AllowDamaged, "dropped": &o.AllowDropped}); err != nil {
+		return err
+	}
 	commit, err := w.ExportWith(context.Background(), o)
 	if err != nil {
 		return err

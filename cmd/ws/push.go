@@ -39,12 +39,12 @@ func pushAction(c *call, w *workspace.Workspace) error {
 		return c.usage("name a registry reference, or a file such as ./work.ws")
 	}
 	o := workspace.PushOptions{Ignored: c.flags.Bool("ignored")}
-	for _, rule := range c.flags.StringSlice("allow") {
-		if rule == "secret" {
-			o.AllowSecrets = true
-		} else {
-			o.Allow = append(o.Allow, rule)
-		}
+	err := c.allow(map[string]*bool{
+		"secret": &o.AllowSecrets, "uncommitted": &o.AllowUncommitted,
+		"damaged": &o.AllowDamaged, "dropped": &o.AllowDropped,
+	})
+	if err != nil {
+		return err
 	}
 	done, err := w.Push(interruptible(), c.args[0], o)
 	return c.conclude(err, func() {
@@ -54,6 +54,17 @@ func pushAction(c *call, w *workspace.Workspace) error {
 			c.say("next, in another checkout: ws pull %s", text.Command(c.args[0]))
 		}
 	}, done)
+}
+
+// allow sets the option of each rule that --allow names.
+func (c *call) allow(options map[string]*bool) error {
+	for _, rule := range c.flags.StringSlice("allow") {
+		if options[rule] == nil {
+			return c.usage("--allow: no finding of %q stops this", rule)
+		}
+		*options[rule] = true
+	}
+	return nil
 }
 
 func pullCommand() command {

@@ -29,7 +29,8 @@ import (
 type PushOptions struct {
 	Ignored      bool
 	AllowSecrets bool
-	Allow        []string
+
+	AllowUncommitted, AllowDamaged, AllowDropped bool
 }
 
 // Pushed is what a Push did. workspace.Pushed explains the fields.
@@ -63,8 +64,8 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 		Ignored: o.Ignored,
 	}
 	d.Options.Progress = p.Progress("packing the workspace")
-	allow := slices.DeleteFunc(slices.Clone(o.Allow), func(rule string) bool { return rule == Uncommitted })
-	if len(allow) == len(o.Allow) {
+	allow := pending.Allowed{Damaged: o.AllowDamaged, Dropped: o.AllowDropped}
+	if !o.AllowUncommitted {
 		if d.committer, err = newCommitter(ctx, p.Repo()); err != nil {
 			return done, err
 		}

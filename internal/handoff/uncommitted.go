@@ -18,9 +18,6 @@ import (
 // A task edits the user's files as they are, so both sides of its change can have lines that are not committed.
 // Those are no part of the work, and stay on this machine: the task's edit is moved onto the committed file.
 
-// Uncommitted is the rule for a change that can't be parted from such lines.
-const Uncommitted = "uncommitted"
-
 // committer takes the user's uncommitted lines out of the states of one workspace.
 type committer struct {
 	repo    gitrepo.Repo
@@ -113,5 +110,5 @@ func (c *committer) check() error {
 	names := text.Some(slices.Compact(c.tangled), 5)
 	const format = "nothing was pushed: the task has edited lines that you have not committed, in %s"
 	return fault.New(fault.Blocked, format, names).
-		Next("commit those, or if they may leave, use --allow " + Uncommitted)
+		Next("commit those, or if they may leave, use --allow uncommitted")
 }

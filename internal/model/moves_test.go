@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 )
 
@@ -138,6 +139,8 @@ func (s *scenario) overruled(w *workspace.Workspace, stale bool, prefer string) 
 	return conflictsIn(now.Review)
 }
 
+func holdsWhatWasDiscarded(f review.Finding) bool { return f.Rule == review.HoldsDrop }
+
 // refused reports whether an apply did nothing, and fails if it had no reason to.
 func (s *scenario) refused(err error, outcome *workspace.Outcome, path string, mayConflict bool) bool {
 	switch {
@@ -145,6 +148,7 @@ func (s *scenario) refused(err error, outcome *workspace.Outcome, path string, m
 		return false
 	case errors.Is(err, workspace.ErrConflict) && mayConflict && outcome != nil:
 	case errors.Is(err, workspace.ErrUsage) && path != "":
+	case errors.Is(err, workspace.ErrBlocked) && slices.ContainsFunc(outcome.Findings, holdsWhatWasDiscarded):
 	default:
 		s.fail("%v", err)
 	}

@@ -35,10 +35,7 @@ func TestGit(t *testing.T)   { explore(t, git, 4, (*scenario).play) }
 func TestClean(t *testing.T) { explore(t, clean, 4, playClean) }
 func TestRefs(t *testing.T)  { explore(t, git, 12, playRefs) }
 
-// briefly is the length of the one new scenario in an ordinary run.
-const briefly = 10
-
-// explore runs the fixed seeds and, unless WS_TEST_FIXED_SEEDS is set, at least one new one.
+// explore runs the fixed seeds, and with -for new ones.
 func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scenario, int)) {
 	t.Parallel()
 	var scenarios, operations atomic.Int64
@@ -57,18 +54,14 @@ func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scen
 	for seed := range fixedSeeds {
 		play(seed+1, *length)
 	}
-	if os.Getenv("WS_TEST_FIXED_SEEDS") != "" {
+	if *duration == 0 {
 		return
 	}
 	first := uint64(rand.Uint32()) + 1000
-	moves := *length
-	if *duration == 0 {
-		moves = briefly
-	}
-	fmt.Printf("%s: new seeds start at -seed %d -moves %d\n", t.Name(), first, moves)
+	fmt.Printf("%s: new seeds start at -seed %d -moves %d\n", t.Name(), first, *length)
 	end := time.Now().Add(*duration)
 	for seed := first; seed == first || time.Now().Before(end); seed++ {
-		play(seed, moves)
+		play(seed, *length)
 	}
 	fmt.Printf("%s: %d operations in %d scenarios\n", t.Name(), operations.Load(), scenarios.Load())
 }

@@ -45,7 +45,7 @@ func (s space) pending() delta {
 			all[path] = c
 		}
 		// A path that is as it began follows the project again.
-		maps.DeleteFunc(all, func(_ string, c change) bool { return c.from == c.to && !c.loose })
+		maps.DeleteFunc(all, func(_ string, c change) bool { return c.from == c.to && !c.loose && !c.rewritten })
 	}
 	return all
 }

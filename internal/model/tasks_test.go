@@ -155,6 +155,7 @@ func (s *scenario) racingTask() {
 	}
 	left := task.look(script)
 	first := compare(before, left)
+	written := compare(task.start.stamps, task.ask("", "stamps"))
 	stamps := s.stamps()
 	users := s.script()
 	edits := s.userRuns(users)
@@ -171,6 +172,12 @@ func (s *scenario) racingTask() {
 		second[path] = change{from: before[path], to: after[path]}
 	}
 
+	for path := range written {
+		_, isChanged := first[path]
+		if _, isRaced := rewritten[path]; isRaced && !isChanged && !isExact && left[path].kind == "f" {
+			first[path] = change{from: left[path], to: left[path], rewritten: true}
+		}
+	}
 	deletes := strings.Contains(script, "rm ") || strings.Contains(script, "git ")
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {

@@ -132,6 +132,8 @@ type change struct {
 	raced bool
 	// remade means that it raced on live files, at an untracked path that the task may have deleted first.
 	remade bool
+	// rewritten means that the task wrote the same content again in such a race. Both sides have touched it then.
+	rewritten bool
 	// agreed means that the user, in doing so, left it just as the task did.
 	agreed bool
 	// loose means that it was made in a still workspace after the user had moved HEAD, so that from is a guess.

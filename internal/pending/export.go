@@ -28,7 +28,8 @@ import (
 type ExportOptions struct {
 	Branch  string
 	Message string
-	Allow   []string
+
+	AllowDamaged, AllowDropped bool
 }
 
 // Export puts the workspace on a new git branch, and returns the commit at its
@@ -58,7 +59,7 @@ func Export(ctx context.Context, w project.Workspace, o ExportOptions) (commit s
 			return w.Missing()
 		}
 		retry := "ws export" + w.Flag() + " -b " + text.ShellWord(o.Branch)
-		if err := CheckFit(ctx, w, h, o.Allow, retry); err != nil {
+		if err := CheckFit(ctx, w, h, Allowed{o.AllowDamaged, o.AllowDropped}, retry); err != nil {
 			return err
 		}
 		x.entries, err = w.Project.Store.Layers.Fold(h.Stack)

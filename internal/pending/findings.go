@@ -51,15 +51,12 @@ func halfSaved(h *store.Head, r *review.Review) (found []review.Finding) {
 	return found
 }
 
+// Allowed says which of CheckFit's findings don't stop it.
+type Allowed struct{ Damaged, Dropped bool }
+
 // CheckFit is for work that is about to leave a workspace in another way than by an apply. It fails as an apply would
 // for what a power cut may have torn, and for what the user has dropped and the work still has. retry is the command.
-func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allow []string, retry string) error {
-	for _, rule := range allow {
-		if rule != review.Damaged && rule != review.HoldsDrop {
-			return fault.New(fault.Usage, "--allow: no finding of %q stops this", rule).
-				Next("name the rule that the refusal names")
-		}
-	}
+func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allowed Allowed, retry string) error {
 	entries, err := w.Project.Store.Layers.Fold(h.Stack)
 	if err != nil {
 		return err
@@ -73,7 +70,12 @@ func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allow []s
 		})
 	}
 	outcome.Findings = append(outcome.Findings, droppedInReview(w, h, outcome.Review)...)
-	outcome.Allow(allow...)
+	if allowed.Damaged {
+		outcome.Allow(review.Damaged)
+	}
+	if allowed.Dropped {
+		outcome.Allow(review.HoldsDrop)
+	}
 	if at := slices.IndexFunc(outcome.Findings, isBlockingDrop); at >= 0 {
 		name := text.Path(outcome.Findings[at].Path)
 		return fault.New(fault.Blocked, "the work still has a change to %s that you dropped; nothing was done", name).
