@@ -81,6 +81,10 @@ func TestAPresetAddsToTheUsersSettings(t *testing.T) {
 	p = fitted(t, "opencode", nil, map[string]string{"OPENCODE_CONFIG_CONTENT": `{"plugin": ["mine"], "share": "off"}`})
 	want(p.Env, `{"plugin":["mine","file://`, `"share":"off"`, "OPENCODE_DB=")
 
+	models := `{"providers": {"my-own": {"baseUrl": "https://own.test", "apiKey": "made-up-key"}}}`
+	p = fitted(t, "pi", map[string]string{".pi/agent/models.json": models}, nil)
+	want(slices.Concat(p.Secret, p.Env), "WS_KEY_FOR_MY_OWN@https://own.test", "WS_KEY_FOR_MY_OWN=made-up-key")
+
 	p = fitted(t, "gemini", map[string]string{".gemini/tmp/my-app/.project_root": "/other/my_app"}, nil)
 	want(p.Conversations, "/tmp/my-app-1/chats")
 	p = fitted(t, "gemini", map[string]string{".gemini/tmp/renamed/.project_root": "/src/my_app\n"}, nil)

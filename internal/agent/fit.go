@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf16"
 
 	"github.com/pelletier/go-toml/v2"
@@ -47,7 +48,7 @@ func (p *Preset) allow(url, key string) {
 		return
 	}
 	p.AllowHost = append(slices.Clip(p.AllowHost), url)
-	if regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`).MatchString(key) {
+	if variableName().MatchString(key) {
 		p.Secret = append(slices.Clip(p.Secret), key+"@"+url)
 	}
 }
@@ -276,12 +277,28 @@ func fitOpenCode(p *Preset, s Start) error {
 }
 
 // addProvider is allow for a gateway that may stand in for a known provider, whose keys then go there.
+// key names a variable, or is the key itself, which then gets a variable of its own.
 func (p *Preset) addProvider(name, url, key string) {
-	p.allow(url, key)
-	if (name == "anthropic" || name == "openai") && !strings.ContainsAny(url, "{$") {
-		p.set(map[string]string{strings.ToUpper(name) + "_BASE_URL": url})
+	name = regexp.MustCompile(`\W`).ReplaceAllString(strings.ToUpper(name), "_")
+	if (name == "ANTHROPIC" || name == "OPENAI") && !strings.ContainsAny(url, "{$") {
+		p.set(map[string]string{name + "_BASE_URL": url})
 	}
+	isLiteral := key != "" && !strings.ContainsAny(key[:1], "!{") && !variableName().MatchString(key)
+	if !isLiteral {
+		p.allow(url, key)
+		return
+	}
+	variable := "WS_KEY_FOR_" + name
+	p.allow(url, variable)
+	for _, spec := range providerKeys {
+		if host, isItsHost := strings.CutPrefix(spec, name+"_API_KEY@"); isItsHost && url == "" {
+			p.Secret = append(slices.Clip(p.Secret), variable+"@"+host)
+		}
+	}
+	p.set(map[string]string{variable: key})
 }
+
+var variableName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`) })
 
 func fitPi(p *Preset, s Start) error {
 	name := strings.NewReplacer("/", "-", `\`, "-", ":", "-", "$", "${$}").Replace(strings.TrimPrefix(s.Dir, "/"))

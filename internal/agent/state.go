@@ -34,6 +34,7 @@ func StateFor(state []byte, project string) []byte {
 		fields["projects"], _ = json.Marshal(projects) // its parts were JSON
 	}
 	delete(fields, "githubRepoPaths")
+	delete(fields, "customApiKeyResponses") // it has the ends of keys
 	shown, _ := json.MarshalIndent(fields, "", "  ")
 	return shown
 }

@@ -11,9 +11,11 @@ import (
 
 	"github.com/ws/ws/internal/fault"
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/project"
 	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/secrets"
 	"github.com/ws/ws/text"
 )
 
@@ -33,7 +35,7 @@ func checkUncommitted(
 		if e.After.Mode.IsRegular() && e.After.Size <= overlay.MaxText && policy.IsSearched(rel) && !withheld(e.Path) {
 			before, _ := e.Before.Read() // then all of it is new
 			after, _ := e.After.Read()   // packing it fails too
-			if policy.HoldsToken(string(after)) && !policy.HoldsToken(string(before)) {
+			if gainsToken(string(before), string(after)) {
 				places = append(places, text.Path(rel))
 			}
 		}
@@ -43,6 +45,30 @@ func checkUncommitted(
 			Next("take it out, or if it may leave, put ws:allow-secret on its line")
 	}
 	return nil
+}
+
+func gainsToken(before, after string) bool {
+	for _, m := range secrets.Find(before) {
+		after = strings.ReplaceAll(after, before[m.Start:m.End], "")
+	}
+	return policy.HoldsToken(after)
+}
+
+// unwatched returns the files that have gained a credential, of those whose edits git has been told to overlook.
+func unwatched(ctx context.Context, repo gitrepo.Repo) (names []string, _ error) {
+	rows, err := repo.Git().List(ctx, "ls-files", "-z", "-v", "--full-name", "--", ":/")
+	for _, row := range rows {
+		if tag, name, _ := strings.Cut(row, " "); tag != "H" {
+			now, _ := fsx.ReadFile(fsx.Disk, repo.Top+"/"+name) // a sparse checkout lacks it
+			if policy.HoldsToken(string(now)) {
+				staged, _ := repo.Git().Run(ctx, nil, "cat-file", "blob", ":0:"+name) // then all of it is new
+				if gainsToken(staged, string(now)) {
+					names = append(names, text.Path(name))
+				}
+			}
+		}
+	}
+	return names, err
 }
 
 func uncommittedInGit(ctx context.Context, p *project.Project) (places []string, _ error) {
@@ -72,5 +98,6 @@ func uncommittedInGit(ctx context.Context, p *project.Project) (places []string,
 			places = append(places, place)
 		}
 	}
-	return places, nil
+	names, err := unwatched(ctx, repo)
+	return append(places, names...), err
 }

@@ -47,7 +47,7 @@ func newCommitter(ctx context.Context, repo gitrepo.Repo) (*committer, error) {
 // part rewrites the edits of text files whose bases are not committed.
 func (c *committer) part(ctx context.Context, files []overlay.Entry) {
 	for i, e := range files {
-		if !e.Before.Mode.IsRegular() || !e.After.Mode.IsRegular() {
+		if !e.Before.Mode.IsRegular() {
 			continue
 		}
 		key := baseKey{e.Path, e.Before.Hash}
@@ -58,18 +58,26 @@ func (c *committer) part(ctx context.Context, files []overlay.Entry) {
 		if base == nil {
 			continue
 		}
+		if !e.After.Mode.IsRegular() { // no content goes, but another checkout has the committed file to delete
+			if base.Mode.Exists() {
+				files[i].Before = *base
+			}
+			continue
+		}
 		before, wasText, _ := e.Before.Text()
 		after, isText, _ := e.After.Text()
 		committed, _ := base.Read() // it is in memory
+		name := text.Path(e.Path[len(c.repo.Top)+1:])
 		if !wasText || !isText {
-			continue // no base is sent for those
+			c.tangled = append(c.tangled, name)
+			continue
 		}
 		moved, overlaps := diff.Transplant(before, after, committed)
 		if base.Mode.Exists() && overlaps == 0 {
 			files[i].Before, files[i].After = *base, overlay.WithData(e.After.Mode, moved)
 			files[i].After.Mtime = e.After.Mtime
 		} else if hasOtherLines(before, committed) {
-			c.tangled = append(c.tangled, text.Path(e.Path[len(c.repo.Top)+1:]))
+			c.tangled = append(c.tangled, name)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ws/ws/internal/broker"
@@ -76,9 +77,15 @@ func TestATasksLoginComesBackWithTheLatestTokens(t *testing.T) {
 	}
 }
 
-func TestATaskCannotMoveATokenToWhereItCouldReadIt(t *testing.T) {
-	moved := bytes.Replace(Concealed("/auth.json", []byte(stored)), []byte(`"groq"`), []byte(`"mine"`), 1)
-	if real, err := Revealed("/auth.json", moved, []byte(stored)); err == nil {
-		t.Errorf("the real login becomes %s", real)
+func TestATaskCannotMoveDropOrReplaceAToken(t *testing.T) {
+	concealed := string(Concealed("/auth.json", []byte(stored)))
+	for _, tasks := range []string{
+		strings.Replace(concealed, `"groq"`, `"mine"`, 1), // where it could read the token
+		strings.Replace(concealed, `"key": "ws-placeholder-`, `"key": "own-account-`, 1),
+		"{}", "[]",
+	} {
+		if real, err := Revealed("/auth.json", []byte(tasks), []byte(stored)); err == nil {
+			t.Errorf("the real login becomes %s", real)
+		}
 	}
 }

@@ -175,25 +175,35 @@ func Concealed(path string, data []byte) []byte {
 }
 
 // Revealed returns the task's version of a login with the real one's tokens. It returns real if the two say the same.
+// It fails if the task has signed the user out, or in to another account.
 func Revealed(path string, tasks, real []byte) ([]byte, error) {
 	d, current := parse(tasks), parse(real)
 	known := current.brokered(path)
-	if d == nil || len(known) == 0 && !slices.ContainsFunc(d.tokens(path), isPlaceholder) {
+	if len(known) == 0 && !slices.ContainsFunc(d.tokens(path), isPlaceholder) {
 		return tasks, nil
 	}
+	kept := 0
 	for _, t := range d.tokens(path) {
 		at := slices.IndexFunc(known, func(k token) bool { return k.Name == t.Name && k.entry == t.entry })
-		if isPlaceholder(t) && at < 0 {
-			return nil, errors.New("it has a placeholder where the real one has no token")
-		} else if isPlaceholder(t) {
+		_, hadEntry := current[t.entry]
+		switch {
+		case isPlaceholder(t) && at >= 0:
 			t.holder[t.key] = known[at].Value
+			kept++
+		case isPlaceholder(t) || hadEntry && t.hosts() != "":
+			return nil, errOtherTokens
 		}
+	}
+	if kept < len(known) {
+		return nil, errOtherTokens
 	}
 	if bytes.Equal(d.bytes(), current.bytes()) {
 		return real, nil
 	}
 	return d.bytes(), nil
 }
+
+var errOtherTokens = errors.New("it drops, moves or replaces a token; sign in and out outside")
 
 func isPlaceholder(t token) bool { return broker.IsPlaceholder(t.Value) }
 

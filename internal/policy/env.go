@@ -21,6 +21,8 @@ func (p Policy) Environ(env []string) []string {
 		switch {
 		case slices.Contains(p.Env, name):
 			return false
+		case p.Profile == Agent && (value == "" || name == "COREPACK_INTEGRITY_KEYS"): // those are public
+			return false
 		case p.Net != NetHost && strings.HasSuffix(strings.ToLower(name), "_proxy"):
 			return true
 		case p.Profile == Untrusted:

@@ -3,7 +3,9 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +28,7 @@ func under(dir, list string) []string {
 // projectSecrets are the files that strict profiles hide unless git tracks them.
 var projectSecrets = Globs{
 	".env*", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
-	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
+	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc", ".git-credentials",
 }
 
 // packageDirs hold no secrets of the project's: keys in installed packages are test data and public certificates.
@@ -51,12 +53,27 @@ func fileHoldsToken(path string) bool {
 	if st := fsx.Probe(path); !st.IsRegular() || st.Size > largestSearched {
 		return false
 	}
-	data, _ := fsx.ReadFile(fsx.Disk, path) // then the task can't read it either
-	return HoldsToken(string(data))
+	data, err := fsx.ReadFile(fsx.Disk, path)
+	content := string(data)
+	switch {
+	case errors.Is(err, fs.ErrPermission): // the task could change its mode and look
+		return true
+	case isNestedConfig(path):
+		return WithoutTokens(content) != content
+	case slices.Contains([]string{".npmrc", ".yarnrc.yml", "pip.conf"}, fsx.Base(path)):
+		return withoutCredentials(content) != content
+	}
+	return HoldsToken(content)
 }
 
 // IsSearched reports whether the content of a path in the project decides if strict profiles hide it, once untracked.
-func IsSearched(rel string) bool { return !inAny(fsx.Parent("/"+rel), dependencyDirs) }
+func IsSearched(rel string) bool {
+	return !inAny(fsx.Parent("/"+rel), dependencyDirs) || isNestedConfig(rel)
+}
+
+// isNestedConfig tells git's configuration in a clone that lies in the project. The project's own is shown without its
+// logins instead.
+func isNestedConfig(path string) bool { return strings.HasSuffix(path, "/.git/config") }
 
 // searchesContent reports whether the policy hides files by that. Where nothing is tracked, it would take an agent's
 // sources away.
@@ -116,7 +133,7 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 			return survey.Report
 		case !isDir && p.searchesContent() && IsSearched(rel) && !tracked(path):
 			return survey.Report // a file that git stops tracking may go unseen, but git's objects have that too
-		case isDir && (mayBeSecret || len(relative) > 0):
+		case isDir && (mayBeSecret || len(relative) > 0 || p.Strict() && isNestedConfig(rel+"/config")):
 			return survey.Enter
 		}
 		return survey.Pass

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -95,6 +96,9 @@ func (p Policy) Home(user agent.User, project string) Home {
 	for _, pattern := range patterns {
 		h.showSettings(pattern)
 	}
+	for _, dir := range user.Paths(p.Preset.Settings...) {
+		h.searchSettings(dir)
+	}
 	h.showWhatGitNames()
 	for _, path := range user.Paths(slices.Concat(p.Preset.Memory, p.Preset.Conversations)...) {
 		h.show(path)
@@ -161,6 +165,24 @@ func (h *Home) showSettings(pattern string) {
 			h.Settings = append(h.Settings, real)
 		}
 	}
+}
+
+// searchSettings adds the files of variables and of servers that an agent's skills and plugins have.
+func (h *Home) searchSettings(dir string) {
+	top := h.show(dir)
+	if top == "" || !fsx.Probe(top).IsDir() {
+		return
+	}
+	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil: // the task can't list that directory either
+		case entry.IsDir() && slices.Contains(dependencyDirs, entry.Name()):
+			return fs.SkipDir
+		case entry.Type().IsRegular() && (looksSecret(entry.Name()) || strings.HasSuffix(path, "mcp.json")):
+			h.Settings = append(h.Settings, path)
+		}
+		return nil
+	})
 }
 
 // showWhatGitNames adds the files that git's settings include, or take ignores, attributes, hooks or a template from.

@@ -19,12 +19,12 @@ import (
 // Those that are brokered become placeholders.
 func (h Home) StandIns(project string, brokered []broker.Credential) (standIns []StandIn) {
 	for _, path := range h.Settings {
-		data, _ := fsx.ReadFile(fsx.Disk, path) // then the task can't read it either
+		data, err := fsx.ReadFile(fsx.Disk, path)
 		shown := data
 		if fsx.Base(path) == agent.ClaudeState {
 			shown = login.Concealed(path, agent.StateFor(data, project))
 		}
-		if content := WithoutTokens(broker.Conceal(string(shown), brokered)); content != string(data) {
+		if content := WithoutTokens(broker.Conceal(string(shown), brokered)); content != string(data) || err != nil {
 			standIns = append(standIns, StandIn{path, content})
 		}
 	}
@@ -33,49 +33,70 @@ func (h Home) StandIns(project string, brokered []broker.Credential) (standIns [
 
 // assignment matches a name and its value, as shells, JSON, TOML, YAML and git write them.
 var assignment = sync.OnceValue(func() *regexp.Regexp {
-	const name = `(?:\b(?:set(?: +-\w+)*|setenv) +(\w+) +|([A-Za-z_][\w-]*)["']?[ \t]*[=:][ \t]*)`
+	const inFish = `\b(?:set(?: +-\w+)*|setenv) +(\w+) +`
+	const flag = `--((?:[a-z]+-)*(?:key|token|password|secret))(?:",\s*| +)`
+	const name = `(?:` + inFish + `|` + flag + `|([A-Za-z_][\w-]*)["']?[ \t]*[=:][ \t]*)`
 	const quoted = `"(?:[^"\\\n]|\\.)*"|'[^'\n]*'`
-	const bare = `(?i:(?:authorization: *)?(?:bearer|basic) +)?[^\s"';,{(\[]+`
+	const bare = `(?i:(?:authorization: *)?(?:bearer|basic) +)?(?:\\.|[^\s"';{(\[\\])+`
 	return regexp.MustCompile(name + `(` + quoted + `|` + bare + `)`)
 })
 
 // WithoutTokens empties the values that are credentials, and so leaves a file's syntax whole.
 func WithoutTokens(content string) string {
-	for _, m := range slices.Backward(secrets.Find(content)) {
-		content = content[:m.Start] + content[min(m.End, len(content)):]
-	}
 	if strings.Contains(content, "://") && strings.Contains(content, "@") {
 		content = withoutURLLogins(content)
+	}
+	for _, m := range slices.Backward(secrets.Find(content)) {
+		content = content[:m.Start] + content[min(m.End, len(content)):]
 	}
 	lower := strings.ToLower(content)
 	signs := strings.Fields("key token secret pass auth credential cookie dsn webhook _pat _pwd")
 	if !slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) }) {
 		return content // which spares most runs the pattern
 	}
+	return withoutAssigned(content)
+}
+
+func withoutAssigned(content string) string {
 	for _, at := range slices.Backward(assignment().FindAllStringSubmatchIndex(content, -1)) {
-		name := content[max(at[2], at[4]):max(at[3], at[5])]
-		start, end := at[6], at[7]
-		if strings.ContainsAny(content[start:start+1], `"'`) {
+		name := content[max(at[2], at[4], at[6]):max(at[3], at[5], at[7])]
+		start, end := at[8], at[9]
+		quote := content[start]
+		if quote == '"' || quote == '\'' {
 			start, end = start+1, end-1
+		} else {
+			end = start + len(strings.TrimRight(content[start:end], ",}]"))
 		}
-		if isCredential(name, content[start:end]) {
-			content = content[:start] + content[end:]
+		kept := ""
+		if value := content[start:end]; !isCredential(name, value, quote == '\'') {
+			kept = value
+			if quote == '"' || quote == '\'' { // as an alias has, or a helper of git's
+				kept = withoutAssigned(value)
+			}
 		}
+		content = content[:start] + kept + content[end:]
 	}
 	return content
 }
 
+// variableName matches a value that names the variable which has a credential.
+var variableName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([A-Z]+|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+)$`)
+})
+
 // isCredential goes by a setting's name, and passes over the values that only say where or of what kind one is.
-func isCredential(name, value string) bool {
+// In a literal value, a dollar sign means nothing unless it is the first.
+func isCredential(name, value string, isLiteral bool) bool {
 	name = strings.ToLower(name)
-	isHeader := name == "authorization" || name == "extraheader"
-	if value == "" || !isHeader && !secrets.SensitiveVariable(name, "") {
+	isKnown := slices.Contains([]string{"authorization", "extraheader", "smtppass"}, name)
+	words := strings.Fields(value)
+	if len(words) == 0 || !isKnown && !secrets.SensitiveVariable(name, "") {
 		return false
 	}
-	words := strings.Fields(value)
-	isReference := strings.ContainsAny(value, "$`") || strings.ContainsAny(value[:1], "/~{!.") ||
-		len(words) > 0 && broker.IsPlaceholder(words[len(words)-1]) ||
-		strings.Trim(value, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
+	last := words[len(words)-1]
+	isReference := !isLiteral && strings.ContainsAny(value, "$`") || last[0] == '$' ||
+		strings.ContainsAny(value[:1], "/~{!.$-") || broker.IsPlaceholder(last) ||
+		variableName().MatchString(value) && !strings.Contains(name, "pass")
 	isWord := strings.Trim(value, "abcdefghijklmnopqrstuvwxyz_") == "" || strings.Trim(value, "0123456789") == ""
 	isPassword := strings.Contains(name, "pass") && !slices.Contains([]string{"true", "false", "null"}, value)
 	return !isReference && (!isWord || isPassword)

@@ -4,9 +4,11 @@ package snapshot
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ws/ws/internal/fsx"
 	"github.com/ws/ws/internal/login"
@@ -68,7 +70,9 @@ func (a *Active) HandIn(view *fsx.Roots, path string) error {
 	if err != nil || fsx.Probe(a.written(path)).Mtime >= fsx.Probe(path).Mtime {
 		return err
 	}
-	if a.run.Agent.Brokered {
+	if a.run.Agent.Brokered && strings.HasSuffix(path, ".json") && !json.Valid(data) {
+		return login.ErrUnfinished // its tokens can't be found, so they would reach the task
+	} else if a.run.Agent.Brokered {
 		data = login.Concealed(path, data)
 	}
 	fresh := path + ".ws"
