@@ -199,8 +199,10 @@ func cutAfterSyncs(d disk, f *fixture) {
 
 // awaitBackgroundSync returns once the state has a note that all so far is on the disk.
 func awaitBackgroundSync(d disk, f *fixture) {
+	// The shell that syncs outlives a simulated power cut, so only the latest mount's note counts.
 	f.sh(`touch ~/now; for _ in $(seq 600); do
-		find ~ -path '*/synced/*-*' -newer ~/now | grep -q . && exit; sleep 0.1; done; exit 1`)
+		test "$(ls -dt --time=birth $(find ~ -path '*/synced/*-*') | head -1)" -nt ~/now && exit; sleep 0.1
+		done; exit 1`)
 	d.run("sync", "-f", d.dir) // for the note itself
 }
 

@@ -21,7 +21,7 @@ func killCommand() command {
 		details: "It also deletes a Job on Kubernetes that the workspace is the parent or an attempt of.\n" +
 			"The attempts that have ended are collected first, and the changes of the others are lost.",
 		flags:  []cli.Flag{valueFlag("grace", "send SIGTERM first, and SIGKILL only after `TIME`, such as 10s")},
-		action: inKnownWorkspace(killAction),
+		action: inWorkspace(killAction),
 	}
 }
 
@@ -40,6 +40,9 @@ func killAction(c *call, w *workspace.Workspace) error {
 			err = errors.Join(err, job.Kill(context.Background()))
 			killed = true
 		}
+	}
+	if err == nil && !killed { // a Job's parent need never have run anything itself
+		err = w.CheckKnown(context.Background())
 	}
 	return c.unless(err, func() {
 		if killed {

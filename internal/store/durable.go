@@ -84,7 +84,7 @@ const syncLater = `sleep 2 && sync -f "$0" && touch -c -d "@$1" "$0" && sync "$0
 // SyncSoon has all that was written so far reach the disk within seconds. If it can't, the kernel takes half a minute.
 func (s *Store) SyncSoon() {
 	const delay = 2*time.Second - 2*fsx.LongestClockLag
-	due := s.syncedDir() + "/due"
+	due := fmt.Sprint(s.syncedDir(), "/due.", s.Boot().Mount) // one from before a remount doesn't count
 	if wait := time.Until(time.Unix(0, s.probe(due).Mtime)); s.fs != fsx.FS(fsx.Disk) || wait > 0 && wait <= delay {
 		return
 	}

@@ -28,7 +28,7 @@ func TestWhatEachProfileHides(t *testing.T) {
 	for profile, want := range map[string][]string{
 		policy.Trusted:   nil,
 		policy.Standard:  {"~/.ssh/id"},
-		policy.Agent:     {"~/.ssh/id", ".env"},
+		policy.Agent:     {"~/.ssh/id", "~/notes", ".env"},
 		policy.Untrusted: {"~/.ssh/id", "~/notes", ".env"},
 	} {
 		concealed := resolve(f, policy.Settings{Profile: profile}).Concealed()
