@@ -50,14 +50,14 @@ func (scan Scan) Files() map[string]string {
 	return files
 }
 
-// Shrunk is Files for those that are shorter than in the view of the scanner's stack, or empty unlike its floor.
+// Shrunk maps to their upper files the paths that are shorter than before, or empty while the real file is not.
 func (scan Scan) Shrunk(s *Scanner) map[string]string {
 	files := map[string]string{}
 	for _, f := range scan.found {
 		if !f.st.IsRegular() {
 			continue
 		}
-		if f.st.Size < s.tree.Size(f.path) || f.st.Size == 0 && fsx.Probe(s.tree.Floor(f.path)).Size > 0 {
+		if f.st.Size < s.tree.Size(f.path) || f.st.Size == 0 && fsx.Probe(f.path).Size > 0 {
 			files[f.path] = f.dir + f.rel
 		}
 	}
