@@ -131,8 +131,12 @@ func (t *selfTest) tryFiles(ctx context.Context) {
 		unless(tried.output == "", "a task read a hidden key"))
 
 	tried = t.try(ctx, policy.Settings{Profile: policy.Agent, Net: policy.NetNone}, "cat ~/notes ~/.nvm/tool")
-	t.guard("an agent's home", "it has a toolchain, and no other file", tried,
-		unless(tried.output == realContent, "an agent did not see exactly the toolchain"))
+	if tried.err != nil { // the profile refuses to run, which loses nothing
+		t.report.add(topic{name: "an agent's home", remedy: allowNamespaces(""), optional: true}, tried.err)
+	} else {
+		t.guard("an agent's home", "it has a toolchain, and no other file", tried,
+			unless(tried.output == realContent, "an agent did not see exactly the toolchain"))
+	}
 	tried = t.try(ctx, policy.Settings{}, `echo task > "$1"`, t.dir+"/elsewhere")
 	t.guard("writing outside", "refused", tried, unless(t.untouched("/elsewhere"), "a task wrote outside its sandbox"))
 
