@@ -212,7 +212,7 @@ func (h *history) arrived(path string, st fsx.Stat) bool {
 		}
 		parentChanged := h.dir(fsx.Parent(dir)).Mtime >= h.start
 		// A rename leaves the ctime later than the mtime.
-		mayBeNewHere := st.Btime == 0 || st.Btime >= h.start || st.Ctime != st.Mtime
+		mayBeNewHere := (st.Btime == 0 || st.Btime >= h.start || st.Ctime != st.Mtime) && !h.wasThere(dir, st)
 		if parentChanged && changedSince(st, h.start) && mayBeNewHere {
 			return true
 		}

@@ -35,6 +35,8 @@ type Follower struct {
 	// PassOn makes the view right for some changed paths, and for those that later returns. It returns the paths that
 	// must wait, and whether the workspace stands still.
 	PassOn func(ctx context.Context, paths []string, later func() []string) (waiting []string, isStill bool, _ error)
+	// RecordBases stores the bases that the witness knows. A hurrying ws has no witness, and may seal the task's files.
+	RecordBases func(ctx context.Context)
 
 	repo    gitrepo.Repo
 	watcher *treewatch.Watcher
@@ -44,6 +46,8 @@ type Follower struct {
 	stores  map[string]bool // the credential stores that are hidden by now
 	failure string          // the last one that the user was told of
 	swept   int64           // when the directories without watches were last looked through
+	// hasPassedOn means that the user has changed something, after which times alone may not tell a file's base.
+	hasPassedOn bool
 	// stillAsOf is when the task had last used git, if its workspace was then found to stand still; otherwise 0.
 	stillAsOf int64
 }
@@ -114,6 +118,14 @@ func (f *Follower) answer() {
 	}
 }
 
+// answerInformed is answer, after the bases that only the follower knows have been recorded.
+func (f *Follower) answerInformed(ctx context.Context) {
+	if f.hurried.Conn != nil && f.hasPassedOn && f.Run.Isolation != store.Snapshotted {
+		f.RecordBases(ctx)
+	}
+	f.answer()
+}
+
 // gather waits until there is something to pass on. It reports whether ctx is still alive.
 func (f *Follower) gather(ctx context.Context) bool {
 	for ctx.Err() == nil {
@@ -132,7 +144,7 @@ func (f *Follower) gather(ctx context.Context) bool {
 		if len(f.waiting) > 0 || mayFollowAgain || f.Workspace.Live().Has(store.MayLag) {
 			break
 		}
-		f.answer()
+		f.answerInformed(ctx)
 	}
 	return ctx.Err() == nil
 }
@@ -185,7 +197,8 @@ func (f *Follower) passOn(ctx context.Context) {
 	if isStill {
 		f.stillAsOf = gitUse
 	}
-	f.answer()
+	f.hasPassedOn = true
+	f.answerInformed(ctx)
 	if err != nil && ctx.Err() == nil && err.Error() != f.failure {
 		f.failure = err.Error()
 		f.Workspace.Project.Notify("your changes have not reached the running task yet: " + f.failure)

@@ -64,12 +64,14 @@ func (task *session) begin(name string) tree {
 
 // adopted returns the merges that a task has built on, which become the bases of its changes.
 func (st start) adopted(touched delta, steps []delta) delta {
-	used := slices.Collect(maps.Keys(touched))
+	var used []string
 	beginsStanding := false
 	for _, changes := range steps {
 		used = slices.AppendSeq(used, maps.Keys(changes))
 		beginsStanding = beginsStanding || standsStill(changes) && !st.still
 	}
+	changed := slices.Clone(used)
+	used = slices.AppendSeq(used, maps.Keys(touched))
 	isUsed := func(path string) bool {
 		if strings.HasPrefix(path, indexFacts) {
 			path = ".git/index"
@@ -82,7 +84,8 @@ func (st start) adopted(touched delta, steps []delta) delta {
 	adopt := func(path string) {
 		earlier := st.pending[path]
 		adopted[path] = change{
-			from: st.real[path], to: st.view[path], raced: earlier.raced, remade: earlier.remade,
+			from: st.real[path], to: st.view[path],
+			raced: earlier.raced, uncertain: earlier.uncertain, remade: earlier.remade,
 		}
 	}
 	isCovered := func(path string) bool {
@@ -91,7 +94,12 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		})
 	}
 	for path, c := range st.pending {
-		if isUsed(path) && !st.kept(path) {
+		bothMadeDir := c.from.kind != "d" && c.to.kind == "d" && c.to == st.real[path]
+		holdsChange := slices.ContainsFunc(changed, func(other string) bool { return within(other, path) })
+		if isUsed(path) && bothMadeDir && !holdsChange {
+			// The task has made the directory again, as it was. Whose it is now depends on the backend.
+			adopted[path] = change{from: c.from, to: c.to, raced: true, agreed: true}
+		} else if isUsed(path) && !st.kept(path) {
 			adopt(path)
 		} else if isCovered(path) && c.to == (node{}) && st.real[path] == (node{}) {
 			adopted[path] = change{from: c.from, raced: true, agreed: true}

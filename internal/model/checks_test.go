@@ -72,7 +72,11 @@ func (s *scenario) checkReview(name string) {
 		parted:    parted,
 		movesHead: movesHead,
 	}
-	s.checkMerge(m, "the review of "+name)
+	what := "the review of " + name
+	for _, c := range status.Conflicts() {
+		what += fmt.Sprintf("\n\t(%s: %s)", status.Name(c.Path), c.Conflict)
+	}
+	s.checkMerge(m, what)
 }
 
 // checkSynced wants a file that sync rewrote to have both sides' changes. Between markers, removed lines may stay.

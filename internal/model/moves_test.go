@@ -355,9 +355,10 @@ func (s *scenario) collect() {
 // replayed follows a sync that has run git in a workspace, up to a step.
 // If that left a rebase in progress, it gives up.
 func (s *scenario) replayed(name string, before tree, step int) {
-	after, _ := s.peek(name)
 	now := s.spaces[name]
 	now.left = nil
+	s.spaces[name] = now
+	after, _ := s.peek(name)
 	changes := loosen(compare(before, after))
 	s.noteLines(changes)
 	now = now.with(&layer{changes: loosen(now.pending()), rebased: true}).with(&layer{changes: changes})

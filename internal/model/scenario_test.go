@@ -35,7 +35,7 @@ func TestGit(t *testing.T)   { explore(t, git, 4, (*scenario).play) }
 func TestClean(t *testing.T) { explore(t, clean, 4, playClean) }
 func TestRefs(t *testing.T)  { explore(t, git, 12, playRefs) }
 
-// explore runs the fixed seeds, and with -for new ones.
+// explore runs the fixed seeds, and a new one, or with -for many.
 func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scenario, int)) {
 	t.Parallel()
 	var scenarios, operations atomic.Int64
@@ -53,9 +53,6 @@ func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scen
 	}
 	for seed := range fixedSeeds {
 		play(seed+1, *length)
-	}
-	if *duration == 0 {
-		return
 	}
 	first := uint64(rand.Uint32()) + 1000
 	fmt.Printf("%s: new seeds start at -seed %d -moves %d\n", t.Name(), first, *length)

@@ -40,6 +40,7 @@ func (s space) pending() delta {
 			if earlier, found := all[path]; found && !l.rebased {
 				c.from, c.raced = earlier.from, c.raced || earlier.raced
 				c.remade = c.remade || earlier.remade
+				c.uncertain = c.uncertain || earlier.uncertain
 			}
 			c.loose = c.loose || all[path].loose
 			all[path] = c

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -157,8 +158,7 @@ func (s *scenario) racingTask() {
 	first := compare(before, left)
 	written := compare(task.start.stamps, task.ask("", "stamps"))
 	stamps := s.stamps()
-	users := s.script()
-	edits := s.userRuns(users)
+	edits := s.userRuns(s.script())
 	rewritten := compare(stamps, s.stamps()) // a file that gets the same content again has been touched too
 
 	// What a live overlay shows of those edits is not defined, so the task does only one plain thing more.
@@ -182,11 +182,8 @@ func (s *scenario) racingTask() {
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {
 			_, isRewritten := rewritten[path]
-			// To ws, a directory that was touched may be another that was moved there.
-			isInDoubt := slices.ContainsFunc(s.vocabulary.paths, func(dir string) bool {
-				return within(path, dir) && slices.Contains(strings.Split(users, "; "), "touch -c "+dir)
-			})
-			c.raced = (edits.touches(path) || isInDoubt || isRewritten && c.from.kind == "f") && !isExact
+			c.raced = (edits.touches(path) || isRewritten && c.from.kind == "f") && !isExact
+			c.uncertain = !isExact && mayHaveBeenSwapped(path, rewritten)
 			c.remade = deletes && c.raced && task.start.view[indexFacts+path] == node{}
 			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c
@@ -200,6 +197,17 @@ func (s *scenario) racingTask() {
 	if deletes && !isExact {
 		s.noteRemade(name, edits, left)
 	}
+}
+
+// mayHaveBeenSwapped reports whether a directory that holds a path has new times, and so has the directory around it.
+// Moving another directory to that place leaves no more trace than that, so on live files the path has no known base.
+func mayHaveBeenSwapped(path string, restamped delta) bool {
+	for dir := path; dir != "."; dir = filepath.Dir(dir) {
+		if restamped[dir] != (change{}) && restamped[filepath.Dir(dir)] != (change{}) {
+			return true
+		}
+	}
+	return false
 }
 
 // noteRemade is for a task that deletes a file and makes it again as it was, while the user deletes the real one.

@@ -130,6 +130,8 @@ type change struct {
 	from, to node
 	// raced means that the user changed the path, or one above it, while the task ran.
 	raced bool
+	// uncertain means that nobody can tell what the task found there. That is a fair conflict, and never a loss.
+	uncertain bool
 	// remade means that it raced on live files, at an untracked path that the task may have deleted first.
 	remade bool
 	// rewritten means that the task wrote the same content again in such a race. Both sides have touched it then.
@@ -242,7 +244,7 @@ func (m merge) isFair(conflict string) bool {
 		if !related(conflict, path) {
 			continue
 		}
-		if c.raced || c.loose || c.to.hasMarkers() || m.mine[path] != c.from {
+		if c.raced || c.uncertain || c.loose || c.to.hasMarkers() || m.mine[path] != c.from {
 			return true
 		}
 		for _, other := range paths(m.mine) {

@@ -90,22 +90,28 @@ func (t *task) watchBases(ctx context.Context, active *snapshot.Active, writes *
 	if !sleep(ctx, follow.FirstLook) {
 		return
 	}
-	// A failure here can only turn a merge into a conflict. The scan at sealing is the one that counts.
 	repeat(ctx, 0, time.Second, 200, func() {
 		active = t.reopened(ctx, active)
-		all, fresh, _ := active.Bases()
+		all := t.recordBases(ctx, active)
 		writes.looked.Store(time.Now().UnixNano())
 		for _, e := range all {
 			writes.written.Store(max(writes.written.Load(), e.After.Ctime))
 		}
-		if len(fresh) == 0 {
-			return
-		}
-		manifest, err := active.KeepBases(fresh)
-		if err == nil {
-			_ = t.project.Store.Record(ctx, store.Seen{Workspace: t.workspace.Name, Manifest: manifest, Entries: fresh})
-		}
 	})
+}
+
+// recordBases stores the bases of the files that the task has newly changed, and returns all of the task's changes.
+// A failure can only turn a merge into a conflict: the scan at sealing is the one that counts.
+func (t *task) recordBases(ctx context.Context, active *snapshot.Active) []overlay.Entry {
+	all, fresh, _ := active.Bases()
+	if len(fresh) == 0 {
+		return all
+	}
+	manifest, err := active.KeepBases(fresh)
+	if err == nil {
+		_ = t.project.Store.Record(ctx, store.Seen{Workspace: t.workspace.Name, Manifest: manifest, Entries: fresh})
+	}
+	return all
 }
 
 // guardPaths stops the run when it changes a protected path, or when nobody can tell whether it has.
@@ -210,6 +216,14 @@ func (t *task) follow(ctx context.Context, witness *follow.Witness) {
 			})
 		})
 		return paths, isStill, err
+	}
+	f.RecordBases = func(ctx context.Context) {
+		s, err := read(ctx, t.workspace)
+		if err == nil && s.head.HasRun() && s.head.Run.ID == run.ID {
+			active := snapshot.Open(t.workspace, s.head)
+			active.UseWitness(witness)
+			t.recordBases(ctx, active)
+		}
 	}
 	f.Follow(ctx)
 }
