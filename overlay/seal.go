@@ -9,7 +9,7 @@ import (
 	"github.com/ws/ws/internal/fsx"
 )
 
-// Amend turns the files that a step changed into the entries of its layer. It may add Virtual entries,
+// Amend turns the files that a step changed into the entries of its layer. It may add entries,
 // and leave files out. The content of those files stays where it is until Amend has returned.
 type Amend func(entries []Entry) ([]Entry, error)
 
@@ -112,8 +112,16 @@ func move(from, to string) error {
 	return fsx.Disk.Rename(from, to, 0)
 }
 
-// placeCopies puts the entries of the copied roots among a layer's files.
+// placeCopies puts the entries that Amend has made, and those of the copied roots, among a layer's files.
 func (s *Scanner) placeCopies(files string, entries []Entry) error {
+	for i := range entries {
+		if e := &entries[i]; e.After.Source.Data != nil && e.After.Source.File() == "" && !e.IsVirtual() {
+			_ = fsx.Disk.Remove(files + e.Path) // only a sealing that was interrupted has left one
+			if err := newBuilder(files, s.tree.Entries).place(entries[i:i+1], s.Store.placeLeaf); err != nil {
+				return err
+			}
+		}
+	}
 	for _, root := range s.Roots {
 		if root.Copied {
 			start := search(entries, root.Path)

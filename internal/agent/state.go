@@ -2,8 +2,6 @@ package agent
 
 import (
 	"encoding/json"
-	"maps"
-	"slices"
 	"strings"
 )
 
@@ -37,26 +35,4 @@ func StateFor(state []byte, project string) []byte {
 	delete(fields, "customApiKeyResponses") // it has the ends of keys
 	shown, _ := json.MarshalIndent(fields, "", "  ")
 	return shown
-}
-
-// AddedServers names the MCP servers that one version of that file has, and an older one lacks.
-func AddedServers(old, new []byte) []string {
-	known := serversIn(old)
-	added := slices.DeleteFunc(serversIn(new), func(name string) bool { return slices.Contains(known, name) })
-	slices.Sort(added)
-	return slices.Compact(added)
-}
-
-func serversIn(state []byte) []string {
-	type servers struct{ MCPServers map[string]json.RawMessage }
-	var all struct {
-		servers
-		Projects map[string]servers
-	}
-	_ = json.Unmarshal(state, &all) // Claude Code would find none either
-	names := slices.Collect(maps.Keys(all.MCPServers))
-	for _, project := range all.Projects {
-		names = slices.AppendSeq(names, maps.Keys(project.MCPServers))
-	}
-	return names
 }

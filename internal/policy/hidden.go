@@ -75,16 +75,25 @@ func IsSearched(rel string) bool {
 // logins instead.
 func isNestedConfig(path string) bool { return strings.HasSuffix(path, "/.git/config") }
 
-// searchesContent reports whether the policy hides files by that. Where nothing is tracked, it would take an agent's
-// sources away.
-func (p Policy) searchesContent() bool { return p.Profile == Untrusted || p.Strict() && !p.LacksRepo }
+// sourceEndings are those of programs' source files.
+var sourceEndings = strings.Fields(`.c .cc .cpp .cs .go .h .java .js .jsx .kt .php .py .rb .rs .swift .ts .tsx .vue`)
+
+// sparesSources reports whether source files count as tracked. Without a repository nothing is, and an agent must
+// not lose the code that it is to work on.
+func (p Policy) sparesSources() bool { return p.Profile == Agent && p.LacksRepo }
+
+// searchesContent reports whether the policy hides a file in the project by that, unless git tracks the file.
+func (p Policy) searchesContent(rel string) bool {
+	isSpared := p.sparesSources() && slices.Contains(sourceEndings, filepath.Ext(rel))
+	return p.Strict() && IsSearched(rel) && !isSpared
+}
 
 // isSecret reports whether a strict policy hides a file in the project.
 func (p Policy) isSecret(path, rel string, tracked func(path string) bool) bool {
 	if looksSecret(fsx.Base(path)) {
 		return !inAny(rel, packageDirs) && !tracked(path)
 	}
-	return p.searchesContent() && IsSearched(rel) && !tracked(path) && fileHoldsToken(path)
+	return p.searchesContent(rel) && !tracked(path) && fileHoldsToken(path)
 }
 
 // appendExisting adds what path leads to. Hiding a link would leave its target in sight.
@@ -123,7 +132,7 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 	search := survey.Search{
 		Root: project,
 		Memo: memo,
-		Key:  fmt.Sprintf("%q %v %v %q %q", relative, p.Strict(), p.searchesContent(), projectSecrets, dependencyDirs),
+		Key:  fmt.Sprintf("%q %v %v %q %q", relative, p.Strict(), p.sparesSources(), projectSecrets, dependencyDirs),
 	}
 	search.Judge = func(path string, isDir bool) survey.Verdict {
 		rel := path[len(project)+1:]
@@ -131,7 +140,7 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 		switch {
 		case relative.covers(rel, isDir), !isDir && mayBeSecret && looksSecret(fsx.Base(path)):
 			return survey.Report
-		case !isDir && p.searchesContent() && IsSearched(rel) && !tracked(path):
+		case !isDir && p.searchesContent(rel) && !tracked(path):
 			return survey.Report // a file that git stops tracking may go unseen, but git's objects have that too
 		case isDir && (mayBeSecret || len(relative) > 0 || p.Strict() && isNestedConfig(rel+"/config")):
 			return survey.Enter

@@ -20,12 +20,14 @@ import (
 func (h Home) StandIns(project string, brokered []broker.Credential) (standIns []StandIn) {
 	for _, path := range h.Settings {
 		data, err := fsx.ReadFile(fsx.Disk, path)
-		shown := data
-		if fsx.Base(path) == agent.ClaudeState {
-			shown = login.Concealed(path, agent.StateFor(data, project))
+		of := func(data []byte) string {
+			if fsx.Base(path) == agent.ClaudeState {
+				data = login.Concealed(path, agent.StateFor(data, project))
+			}
+			return WithoutTokens(broker.Conceal(string(data), brokered))
 		}
-		if content := WithoutTokens(broker.Conceal(string(shown), brokered)); content != string(data) || err != nil {
-			standIns = append(standIns, StandIn{path, content})
+		if content := of(data); content != string(data) || err != nil {
+			standIns = append(standIns, StandIn{Path: path, Content: content, Of: of})
 		}
 	}
 	return standIns
@@ -41,6 +43,13 @@ var assignment = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(name + `(` + quoted + `|` + bare + `)`)
 })
 
+// passwordFlag matches a command line up to a password that it gives after a short flag, and then that password.
+var passwordFlag = sync.OnceValue(func() *regexp.Regexp {
+	const mysql, sshpass = `\b(?:mysql|mariadb)\S*(?: [^\n|;]*?)? -p`, `\bsshpass +-p *`
+	const curl = `\bcurl(?: [^\n|;]*?)? -u *[^\s:$]+:`
+	return regexp.MustCompile(`(?:(` + mysql + `)|(` + sshpass + `)|(` + curl + `))[^\s"'$;][^\s"';]*`)
+})
+
 // WithoutTokens empties the values that are credentials, and so leaves a file's syntax whole.
 func WithoutTokens(content string) string {
 	if strings.Contains(content, "://") && strings.Contains(content, "@") {
@@ -48,6 +57,9 @@ func WithoutTokens(content string) string {
 	}
 	for _, m := range slices.Backward(secrets.Find(content)) {
 		content = content[:m.Start] + content[min(m.End, len(content)):]
+	}
+	if strings.Contains(content, " -p") || strings.Contains(content, " -u") {
+		content = passwordFlag().ReplaceAllString(content, "$1$2$3")
 	}
 	lower := strings.ToLower(content)
 	signs := strings.Fields("key token secret pass auth credential cookie dsn webhook _pat _pwd")

@@ -21,6 +21,8 @@ func TestSettingsLoseTheirTokensAndNothingElse(t *testing.T) {
 		`export DB_PASSWORD='Tr0ub$dor3' PGPASSWORD=ab1,cd\;ef`:         "export DB_PASSWORD='' PGPASSWORD=",
 		`alias go="API_TOKEN=9f8e deploy --api-key 9f8e"`:               `alias go="API_TOKEN= deploy --api-key "`,
 		`{"args": ["--api-key", "9f8e"], "auth_on":true}`:               `{"args": ["--api-key", ""], "auth_on":true}`,
+		`alias db='mysql -u me -pword app' in="sshpass -p word ssh h"`:  `alias db='mysql -u me -p app' in="sshpass -p  ssh h"`,
+		`alias db='mysql -u me -p app'; mkdir -p x; curl -u "$ME" h`:    "",
 		`env_key = "AI21_API_KEY"`:                                      "",
 		`export GITHUB_TOKEN=$(gh auth token) SSH_KEY=~/.key`:           "",
 		"env_key = \"OPENAI_API_KEY\"\nauth_method = \"apikey\"":        "",

@@ -63,7 +63,11 @@ func isCommonDir(home, dir string) bool {
 }
 
 // StandIn is what a task gets in place of a file that mixes settings with credentials.
-type StandIn struct{ Path, Content string }
+type StandIn struct {
+	Path, Content string
+	// Of, if set, gives the Content for another version of the file.
+	Of func(version []byte) string
+}
 
 // StandIns returns one for each such file that holds a credential. Those that are brokered become placeholders.
 func StandIns(user agent.User, brokered []broker.Credential) (standIns []StandIn) {
@@ -75,7 +79,7 @@ func StandIns(user agent.User, brokered []broker.Credential) (standIns []StandIn
 			data, _ := fsx.ReadFile(fsx.Disk, resolved) // then the task can't read it either
 			shown := withoutCredentials(broker.Conceal(string(data), brokered))
 			if shown != string(data) {
-				standIns = append(standIns, StandIn{resolved, shown})
+				standIns = append(standIns, StandIn{Path: resolved, Content: shown})
 			}
 		}
 	}

@@ -32,9 +32,10 @@ type Sandbox interface {
 	// Join keeps an attached sandbox open for a Run. It fails if that is already ending.
 	Join() error
 	// Run starts one command and waits for it. Cancelling ctx stops it, with the cause
-	// as Result.Stopped. listening gets the sockets to serve, which it then owns: that
-	// of Command.Socket if there is one, one for each of Spec.Forward, and then the proxy's.
-	Run(ctx context.Context, cmd Command, stdio [3]*os.File, listening func([]*os.File)) (Result, error)
+	// as Result.Stopped. serve gets sockets to serve, which it then owns: at the start, and after each Forward.
+	Run(ctx context.Context, cmd Command, stdio [3]*os.File, serve func(Listeners)) (Result, error)
+	// Forward adds an address to Spec.Forward, for the running commands too.
+	Forward(Address) error
 	// Dial connects to a TCP address in the sandbox's network, and fails if it has none.
 	// It can be called during Run, and many times at once.
 	Dial(ctx context.Context, address Address) (socket *os.File, _ error)
@@ -66,6 +67,12 @@ type Sandbox interface {
 	Close()
 	// Wait is Close for the last client. It returns once the view can be built again.
 	Wait()
+}
+
+// Listeners are sockets in a sandbox, for a command's client to serve.
+type Listeners struct {
+	Socket, Proxy *os.File   // nil unless the Command has asked for them
+	Forwarded     []*os.File // each is bound to the address that it stands for
 }
 
 // Options are what must be settled before a sandbox starts.

@@ -71,6 +71,7 @@ type Mount struct {
 	Real    RealUse
 	Hide    []string // paths to remove from the real directory
 	HideAll []string // paths to remove from the layers too
+	OverAll []File   // what to show at some of those
 	// StandIns are what to show at some of the paths that are hidden or covered.
 	StandIns []File
 	Copies   []string // real links and small files to show where the real directory is Empty

@@ -4,6 +4,7 @@ package session
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -32,7 +33,7 @@ func Approve(ctx context.Context, w project.Workspace, host string, duration tim
 			return w.Missing()
 		}
 		if h.HasRun() && w.Live().InUse() {
-			if err := checkTakesEffect(w, h.Run, rules, r.Verdict); err != nil {
+			if err := enforce(w, h.Run, rules, r.Verdict); err != nil {
 				return err
 			}
 		}
@@ -40,9 +41,8 @@ func Approve(ctx context.Context, w project.Workspace, host string, duration tim
 	})
 }
 
-// checkTakesEffect refuses a ruling that a running sandbox could not follow.
-func checkTakesEffect(w project.Workspace, run *store.Run, rules []egress.Rule, verdict store.Verdict) error {
-	isClosed := func(address string) bool { return !slices.Contains(run.Forward, address) }
+// enforce readies a running sandbox to follow a ruling, or refuses one that the sandbox can't follow.
+func enforce(w project.Workspace, run *store.Run, rules []egress.Rule, verdict store.Verdict) error {
 	switch {
 	case verdict == store.HostDenied && run.Net == policy.NetHost:
 		return fault.New(fault.Usage, "the running task has the host's network, where nothing can be denied").
@@ -50,10 +50,28 @@ func checkTakesEffect(w project.Workspace, run *store.Run, rules []egress.Rule, 
 	case verdict == store.HostGranted && run.Net == policy.NetNone:
 		return fault.New(fault.Usage, "the running task has no network at all").
 			Next("run it again with --allow-host")
-	case verdict == store.HostGranted && run.Net == policy.NetAllowlist &&
-		slices.ContainsFunc(egress.Forwards(rules), isClosed):
-		w.Project.Notify("programs pass the proxy by for this machine's ports, so the running task reaches it only " +
-			"with no_proxy unset; the next sandbox has the port itself")
+	case verdict == store.HostGranted && run.Net == policy.NetAllowlist:
+		return openPorts(w, run, egress.Forwards(rules))
+	}
+	return nil
+}
+
+// openPorts has a running sandbox lead some addresses of its own loopback to the host's.
+// Programs reach those without the proxy.
+func openPorts(w project.Workspace, run *store.Run, addresses []string) error {
+	if len(addresses) == 0 {
+		return nil
+	}
+	box, err := attach(w, run)
+	if err != nil {
+		return nil // it has ended, and the next sandbox opens the ports as it starts
+	}
+	defer box.Close()
+	for _, address := range addresses {
+		if err := box.Forward(sandboxAddress(netip.MustParseAddrPort(address))); err != nil {
+			return fault.New(fault.Failed, "%s can't be opened in the running sandbox: %w", address, err).
+				Next("if the task uses that port itself, end it with ws kill%s, and grant the port again", w.Flag())
+		}
 	}
 	return nil
 }

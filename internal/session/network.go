@@ -14,6 +14,7 @@ import (
 	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/store"
 	"github.com/ws/ws/text"
 )
@@ -29,6 +30,7 @@ type network struct {
 
 	known  atomic.Pointer[knownRequests]
 	broker *broker.Broker // nil if there are no secrets
+	proxy  *egress.Proxy  // nil without an allowlist
 	uses   atomic.Int64
 
 	mu       sync.Mutex
@@ -57,27 +59,28 @@ func (n *network) know(stamp string, list []store.Request) {
 	n.known.Store(&knownRequests{stamp, list})
 }
 
-func (n *network) serve(sockets []*os.File) {
-	p := n.task.project
-	proxy := egress.FromEnvironment(n.task.rules, p.Getenv)
-	proxy.Rulings = n.rulings
-	proxy.Decided = n.note
-	if n.broker != nil {
-		proxy.Intercept = n.broker.Intercept
+func (n *network) serve(l sandbox.Listeners) {
+	if l.Proxy != nil {
+		n.proxy = egress.FromEnvironment(n.task.rules, n.task.project.Getenv)
+		n.proxy.Rulings = n.rulings
+		n.proxy.Decided = n.note
+		n.proxy.Intercept = n.broker.Intercept
+		n.accept(l.Proxy, func(listener net.Listener) { n.proxy.Serve(n.ctx, listener) })
 	}
-	forwards := n.task.head.Run.Forward
-	for i, socket := range sockets {
-		listener, err := net.FileListener(socket)
-		socket.Close()
-		switch {
-		case err != nil:
-			p.Notify("the task has no network: " + err.Error())
-		case i < len(forwards):
-			go proxy.Forward(n.ctx, listener, forwards[i])
-		default:
-			go proxy.Serve(n.ctx, listener)
-		}
+	for _, socket := range l.Forwarded {
+		n.accept(socket, func(listener net.Listener) { n.proxy.Forward(n.ctx, listener, listener.Addr().String()) })
 	}
+}
+
+// accept starts to serve a listening socket, and closes the file.
+func (n *network) accept(socket *os.File, serve func(net.Listener)) {
+	defer socket.Close()
+	listener, err := net.FileListener(socket)
+	if err != nil {
+		n.task.project.Notify("the task has no network: " + err.Error())
+		return
+	}
+	go serve(listener)
 }
 
 func (n *network) requests() ([]store.Request, error) {

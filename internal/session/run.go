@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -81,15 +80,11 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 
 	command := t.sandboxCommand(active)
 	helpers := t.watch(active, witness)
-	ended, err := t.execute(ctx, command, func(sockets []*os.File) {
-		if command.Socket != "" {
-			own := sockets[0]
-			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, own, witness) })
-			sockets = sockets[1:]
+	ended, err := t.execute(ctx, command, func(l sandbox.Listeners) {
+		if l.Socket != nil {
+			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, l.Socket, witness) })
 		}
-		if len(sockets) > 0 {
-			network.serve(sockets)
-		}
+		network.serve(l)
 	})
 	blocked := network.close()
 	helpers.finish()
@@ -230,7 +225,7 @@ func (t *task) join(ctx context.Context, h *store.Head, start int64) (err error)
 }
 
 func (t *task) execute(
-	ctx context.Context, command sandbox.Command, listening func([]*os.File),
+	ctx context.Context, command sandbox.Command, serve func(sandbox.Listeners),
 ) (sandbox.Result, error) {
 	// The cause of this context's end is what the result gives as its reason.
 	stopping, stop := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -242,7 +237,7 @@ func (t *task) execute(
 	}
 	t.servePorts()
 	defer t.closePorts()
-	return t.box.Run(stopping, command, t.streams.Files, listening)
+	return t.box.Run(stopping, command, t.streams.Files, serve)
 }
 
 // describe makes the result of a command that has ended, and completes its record.

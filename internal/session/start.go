@@ -85,7 +85,6 @@ func (t *task) startRun(ctx context.Context, request snapshot.Request, isFirstTr
 		Home:     text.Raw(p.Home),
 		Settings: t.settingsHash(),
 		Net:      t.policy.Net,
-		Forward:  t.forwards(),
 		Hide:     text.Convert[text.Raw](t.policy.Hide),
 		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share, t.policy.Conversations)),
 		Agent:    t.agentFiles(),

@@ -145,7 +145,7 @@ func (r *rig) run(env string, argv ...string) *store.Head {
 	r.Must(err)
 	fsx.WaitForTick(quietUntil)
 	command := sandbox.Command{Argv: argv, Env: append(slices.Clone(r.Project.Env), env), Dir: r.Project.Root}
-	result, err := box.Run(r.t.Context(), command, [3]*os.File{os.Stdin, os.Stderr, os.Stderr}, func([]*os.File) {})
+	result, err := box.Run(r.t.Context(), command, [3]*os.File{os.Stdin, os.Stderr, os.Stderr}, func(sandbox.Listeners) {})
 	if err != nil || result.ExitCode != 0 {
 		r.t.Fatalf("%q ended with %+v: %v", argv, result, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/overlay"
 )
@@ -35,7 +36,7 @@ func (l *layout) hide() error {
 		if showsRealFiles && fsx.Probe(path).IsLink() {
 			continue // a cover would lie on the link's target
 		} else if showsRealFiles {
-			covers = append(covers, sandbox.Mount{Kind: sandbox.Cover, Path: path, StandIns: l.standInFor(path)})
+			covers = append(covers, sandbox.Mount{Kind: sandbox.Cover, Path: path, StandIns: l.coverFor(path)})
 		} else if m.Kind == sandbox.Overlay && m.Image == "" {
 			m.Hide = append(m.Hide, path)
 			m.StandIns = append(m.StandIns, l.standInFor(path)...)
@@ -58,13 +59,30 @@ func (l *layout) hide() error {
 	return nil
 }
 
-func (l *layout) standInFor(path string) []sandbox.File {
-	for _, standIn := range l.request.View.StandIns {
-		if standIn.Path == path {
-			return []sandbox.File{{Path: path, Content: standIn.Content}}
-		}
+func (l *layout) standInAt(path string) *policy.StandIn {
+	all := l.request.View.StandIns
+	if at := slices.IndexFunc(all, func(s policy.StandIn) bool { return s.Path == path }); at >= 0 {
+		return &all[at]
 	}
 	return nil
+}
+
+func (l *layout) standInFor(path string) []sandbox.File {
+	if standIn := l.standInAt(path); standIn != nil {
+		return []sandbox.File{{Path: path, Content: standIn.Content}}
+	}
+	return nil
+}
+
+// coverFor is standInFor where the real path can only be covered. A file that is absent from home under an overlay is
+// empty then, since programs such as git give up at settings that they can't read.
+func (l *layout) coverFor(path string) []sandbox.File {
+	v := l.request.View
+	isAbsent := (v.Blank || v.Listed) && fsx.Beneath(path, v.Home) && !fsx.WithinAny(path, v.Own)
+	if l.standInAt(path) == nil && isAbsent && fsx.Probe(path).IsRegular() {
+		return []sandbox.File{{Path: path}}
+	}
+	return l.standInFor(path)
 }
 
 // hideInLayers hides the copies of hidden files that an earlier step, which could see them, put in a layer.
@@ -97,12 +115,41 @@ func (l *layout) hideInLayers() error {
 			m.HideAll = append(m.HideAll, path)
 		}
 	}
+	var tasksOwn []string
 	for _, e := range entries {
-		isTasksOwn := e.Flags&overlay.Hidden != 0
-		if !isTasksOwn && !e.After.Mode.IsDir() && scanner.Hides(e.Path) {
-			m := l.around(e.Path)
-			m.HideAll = append(m.HideAll, e.Path)
+		if e.Flags&overlay.Hidden != 0 {
+			tasksOwn = append(tasksOwn, e.Path)
+		}
+	}
+	covered := "\x00"
+	for _, e := range entries {
+		// A directory must go too, or the task could delete it with the files that it does not see.
+		if scanner.Hides(e.Path) && !fsx.Beneath(e.Path, covered) && !l.isNeeded(e, tasksOwn) {
+			l.hidePending(e)
+			covered = e.Path
 		}
 	}
 	return nil
+}
+
+// isNeeded reports whether an entry at a hidden path is a task's own, or leads to something that the task is to see.
+func (l *layout) isNeeded(e overlay.Entry, tasksOwn []string) bool {
+	isTasksDir := e.After.Mode.IsDir() && !fsx.Probe(e.Path).IsDir()
+	private := PrivateLayer(l.live(), l.request.Agent.Name) + e.Path
+	return isTasksDir || e.Flags&overlay.Hidden != 0 || fsx.HoldsAny(e.Path, tasksOwn) ||
+		slices.ContainsFunc(l.mounts, func(m sandbox.Mount) bool { return fsx.Within(m.Path, e.Path) }) ||
+		l.request.Agent.Name != "" && fsx.Probe(private).Exists()
+}
+
+// hidePending hides a layer's version of a hidden path. Of settings, the task gets that version without its tokens.
+func (l *layout) hidePending(e overlay.Entry) {
+	m := l.around(e.Path)
+	m.HideAll = append(m.HideAll, e.Path)
+	standIn := l.standInAt(e.Path)
+	if standIn == nil || standIn.Of == nil || !e.After.Mode.IsRegular() {
+		return
+	}
+	if data, err := e.After.Read(); err == nil {
+		m.OverAll = append(m.OverAll, sandbox.File{Path: e.Path, Content: standIn.Of(data)})
+	}
 }

@@ -52,7 +52,7 @@ func (l *layout) build() (_ Prepared, err error) {
 		return Prepared{}, err
 	}
 	slices.SortFunc(l.roots, func(a, b store.Root) int { return fsx.Compare(string(a.Path), string(b.Path)) })
-	for _, step := range []func() error{l.prepareOverlays, l.addPlainDirs, l.addImage, l.hide} {
+	for _, step := range []func() error{l.showServers, l.prepareOverlays, l.addPlainDirs, l.addImage, l.hide} {
 		if err := step(); err != nil {
 			return Prepared{}, err
 		}

@@ -102,31 +102,8 @@ func (a *Active) putAgentFilesAway() error {
 			return err
 		}
 	}
-	a.noteAddedServers()
 	a.handBackLogs()
 	return nil
-}
-
-// noteAddedServers tells of the MCP servers that the agent has added to a private file, which no review shows.
-func (a *Active) noteAddedServers() {
-	p := a.workspace.Project
-	for _, pattern := range text.Convert[string](a.run.Agent.Private) {
-		path := strings.TrimSuffix(pattern, "*")
-		if fsx.Base(path) != agent.ClaudeState {
-			continue
-		}
-		own := PrivateLayer(a.workspace.Live(), a.run.Agent.Name) + path
-		if st := fsx.Probe(own); !st.IsRegular() || st.Ctime < a.run.Start {
-			continue
-		}
-		tasks, _ := fsx.ReadFile(fsx.Disk, own) // then it has none
-		real, _ := fsx.ReadFile(fsx.Disk, path)
-		if names := agent.AddedServers(real, tasks); len(names) > 0 {
-			servers := text.Line(text.Some(names, 5))
-			p.Notify("only this workspace's " + p.Abbreviate(path) + " has the MCP server " + servers +
-				"; to keep it, add it outside, or with --scope project, which makes it a change to review")
-		}
-	}
 }
 
 // handBackLogs makes the agent's new conversations about the project real. None replaces a file.

@@ -67,6 +67,9 @@ func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend 
 		if err == nil && !torn {
 			s.Git, err = a.git.With(a.scanner.Store, id, storage)
 		}
+		if err == nil && ended && !torn {
+			return a.withServers(parted.Changes)
+		}
 		return parted.Changes, err
 	}
 }

@@ -217,7 +217,6 @@ type Run struct {
 	Home      text.Raw   `json:"home,omitempty"`
 	Settings  string     `json:"settings"` // a hash; a command may join only with the same
 	Net       string     `json:"net,omitempty"`
-	Forward   []string   `json:"forward,omitempty"`
 	Ended     bool       `json:"ended,omitempty"` // the first command has, in good order
 	Quiet     bool       `json:"quiet,omitempty"`
 	// Warm means that its sandbox stays between commands. It is then no running task, and any ws may end it.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -71,14 +70,14 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	if err != nil {
 		return fail(exitSetupFailed, err.Error())
 	}
-	listeners := slices.Clone(in.forwarded)
+	var listeners []int
 	if cmd.Socket != "" {
 		socket, err := listenAt(cmd.Socket)
 		if err != nil {
 			return fail(exitSetupFailed, err.Error())
 		}
 		defer unix.Close(socket)
-		listeners = slices.Insert(listeners, 0, socket)
+		listeners = append(listeners, socket)
 		c.socket = cmd.Socket
 	}
 	if len(cmd.Proxy) > 0 {
@@ -93,11 +92,11 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 			cmd.Env = append(cmd.Env, strings.ReplaceAll(setting, sandbox.ProxyAddress, address))
 		}
 	}
-	if len(listeners) > 0 {
-		_ = send(client, reply{Event: started}, listeners...) // if the client is gone, serve finds out
-	}
 	in.running.Lock()
 	in.Lock() // so that reap can't see the command end before it is listed
+	if listeners = append(listeners, in.forwarded...); len(listeners) > 0 {
+		_ = send(client, reply{Event: started}, listeners...) // if the client is gone, serve finds out
+	}
 	failure := in.spawner.spawn(c, asked, stdio)
 	if failure == nil {
 		in.commands[c.pid] = c

@@ -14,13 +14,12 @@ import (
 )
 
 // Run starts one command and waits for it. Cancelling ctx stops it, with the
-// cause as Result.Stopped. listening gets the sockets to serve, which it owns:
-// one for each of Spec.Forward, then the proxy's.
+// cause as Result.Stopped.
 func (s *client) Run(
 	ctx context.Context,
 	cmd sandbox.Command,
 	stdio [3]*os.File,
-	listening func([]*os.File),
+	serve func(sandbox.Listeners),
 ) (sandbox.Result, error) {
 	start := request{Command: &cmd, Umask: Umask()}
 	fds := []int{descriptor(stdio[0]), descriptor(stdio[1]), descriptor(stdio[2])}
@@ -55,11 +54,9 @@ func (s *client) Run(
 			const killed = exitSignalled + int(unix.SIGKILL)
 			return sandbox.Result{ExitCode: killed, Last: true, Stopped: s.cgroup.exceeded()}, nil
 		case answer.Event == started:
-			listeners := make([]*os.File, len(fds))
-			for i, fd := range fds {
-				listeners[i] = os.NewFile(uintptr(fd), "listener")
-			}
-			listening(listeners)
+			serve(listenersOf(cmd, fds))
+		case answer.Event == portForwarded:
+			serve(listenersOf(sandbox.Command{}, fds))
 		case answer.Event == suspended:
 			terminal.suspend(signals)
 		case answer.Event == exited:
@@ -67,6 +64,22 @@ func (s *client) Run(
 			return answer.Result, nil
 		}
 	}
+}
+
+// listenersOf sorts the sockets that init sends for a command.
+func listenersOf(cmd sandbox.Command, fds []int) (l sandbox.Listeners) {
+	for _, fd := range fds {
+		socket := os.NewFile(uintptr(fd), "listener")
+		switch {
+		case cmd.Socket != "" && l.Socket == nil:
+			l.Socket = socket
+		case len(cmd.Proxy) > 0 && l.Proxy == nil:
+			l.Proxy = socket
+		default:
+			l.Forwarded = append(l.Forwarded, socket)
+		}
+	}
+	return l
 }
 
 // descriptor is File.Fd without making the file blocking for whoever shares it.

@@ -15,7 +15,7 @@ import (
 
 // protocol starts each message. It must change when the fields of a request or a reply
 // do, since a newer ws may meet an older one's sandbox. Orders only go to an init of the same program.
-const protocol = 4
+const protocol = 5
 
 var errProtocol = errors.New("the sandbox was started by another version of ws")
 

@@ -228,6 +228,8 @@ func (in *initProcess) serve(client *wire, holding bool) {
 			in.terminate(client, asked.Terminate, asked.Grace)
 		case asked.Socket != 0:
 			in.giveSocket(asked.Socket, fds)
+		case asked.Forward != nil:
+			answer(client, in.forward(*asked.Forward))
 		case asked.Published:
 			_ = send(client, reply{Published: in.listPublished()})
 		case asked.Signal != 0:

@@ -31,7 +31,9 @@ func (v *view) lowers(m sandbox.Mount) (layers []int, err error) {
 	}
 	real := v.held(cmp.Or(m.Image, m.Path))
 	if len(m.HideAll) > 0 {
-		top, err := v.makeMask(m.Path, append(like, real), func(k mask) error { return k.hide(m.HideAll) })
+		top, err := v.makeMask(m.Path, append(like, real), func(k mask) error {
+			return errors.Join(k.write(m.OverAll, m.Image != ""), k.hide(m.HideAll))
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -84,18 +86,25 @@ func (k mask) hide(paths []string) error {
 	return nil
 }
 
-func (k mask) standIn(m sandbox.Mount, held func(path string) string) error {
-	for _, file := range m.StandIns {
+func (k mask) write(files []sandbox.File, onImage bool) error {
+	for _, file := range files {
 		rel := file.Path[len(k.root):]
 		err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, []byte(file.Content), 0o600))
 		if err != nil {
 			return err
 		}
-		if m.Image != "" {
+		if onImage {
 			_ = unix.Chmod(k.dir+rel, 0o644) // the image's may be a link, or missing
 		} else {
 			k.resemble(rel)
 		}
+	}
+	return nil
+}
+
+func (k mask) standIn(m sandbox.Mount, held func(path string) string) error {
+	if err := k.write(m.StandIns, m.Image != ""); err != nil {
+		return err
 	}
 	for _, path := range m.Points {
 		if err := k.makePoint(path[len(k.root):], held(path)); err != nil {

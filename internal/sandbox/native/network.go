@@ -3,7 +3,9 @@
 package native
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
@@ -68,4 +70,32 @@ func socketAddress(at sandbox.Address) (family int, _ unix.Sockaddr) {
 		return unix.AF_INET, &unix.SockaddrInet4{Port: at.Port, Addr: [4]byte(ip)}
 	}
 	return unix.AF_INET6, &unix.SockaddrInet6{Port: at.Port, Addr: [16]byte(ip)}
+}
+
+// Forward listens at one more address in the sandbox, for the clients of its commands to serve.
+func (s *client) Forward(address sandbox.Address) error {
+	answer, err := s.ask(request{Forward: &address})
+	if err == nil && answer.Failure != "" {
+		return errors.New(answer.Failure)
+	}
+	return err
+}
+
+// forward is init's half of Forward.
+func (in *initProcess) forward(address sandbox.Address) error {
+	in.Lock()
+	defer in.Unlock()
+	if slices.Contains(in.Forward, address) {
+		return nil
+	}
+	listener, _, err := listen(address)
+	if err != nil {
+		return err
+	}
+	in.Forward = append(in.Forward, address)
+	in.forwarded = append(in.forwarded, listener)
+	for _, c := range in.commands {
+		_ = send(c.client, reply{Event: portForwarded}, listener) // if the client is gone, serve finds out
+	}
+	return nil
 }

@@ -1,6 +1,11 @@
 // Older versions of Node ignore the proxy variables in fetch. This gives it a
 // dispatcher that tunnels through the sandbox's proxy, on first use.
 'use strict';
+// Node 22 does use them, and would say at every start that this is experimental.
+const emit = process.emit;
+process.emit = function (event, detail) {
+  return event === 'warning' && detail.code === 'UNDICI-EHPA' ? false : emit.apply(this, arguments);
+};
 const original = globalThis.fetch;
 if (original && process.env.https_proxy && !process.allowedNodeEnvironmentFlags.has('--use-env-proxy')) {
   const slot = Symbol.for('undici.globalDispatcher.1');

@@ -26,7 +26,8 @@ type request struct {
 	Query   bool
 	Hold    bool // keep the sandbox open for a command to come
 
-	Socket    int    // make one of this family, and answer on the descriptor that comes along
+	Socket    int // make one of this family, and answer on the descriptor that comes along
+	Forward   *sandbox.Address
 	Published bool   // list the ports
 	Terminate string // as Kill, after SIGTERM and Grace
 	Grace     time.Duration
@@ -62,6 +63,7 @@ type event int
 const (
 	ready event = iota
 	started
+	portForwarded
 	suspended
 	exited
 )

@@ -116,7 +116,7 @@ func (w *world) start(ctx context.Context, box sandbox.Sandbox, script string, t
 	}
 	go func() {
 		defer close(c.done)
-		c.result, c.err = box.Run(ctx, asked, [3]*os.File{stdin, stdout, w.null}, func([]*os.File) {})
+		c.result, c.err = box.Run(ctx, asked, [3]*os.File{stdin, stdout, w.null}, func(sandbox.Listeners) {})
 		stdin.Close()
 		stdout.Close()
 	}()
