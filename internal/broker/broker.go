@@ -39,7 +39,7 @@ type Options struct {
 // Broker serves one command.
 type Broker struct {
 	Options
-	authority *authority
+	authority func() (*authority, error)
 	roots     func() *x509.CertPool
 	renewing  sync.Mutex
 
@@ -48,14 +48,20 @@ type Broker struct {
 }
 
 // New returns a Broker. It opens nothing until Intercept is called.
-func New(o Options) (*Broker, error) {
-	authority, err := newAuthority(o.Seed, o.Hosts)
+func New(o Options) *Broker {
+	authority := sync.OnceValues(func() (*authority, error) { return newAuthority(o.Seed, o.Hosts) })
 	roots := sync.OnceValue(func() *x509.CertPool { return usersRoots(o.Getenv) })
-	return &Broker{Options: o, authority: authority, roots: roots, hosts: map[string]*host{}}, err
+	return &Broker{Options: o, authority: authority, roots: roots, hosts: map[string]*host{}}
 }
 
 // Bundle returns the certificates that a task is to trust: the user's, and the broker's own.
-func (b *Broker) Bundle() []byte { return append(b.authority.pem(), usersBundle(b.Getenv)...) }
+func (b *Broker) Bundle() ([]byte, error) {
+	authority, err := b.authority()
+	if err != nil {
+		return nil, err
+	}
+	return append(authority.pem(), usersBundle(b.Getenv)...), nil
+}
 
 // credentialsFor returns those that an address may get.
 func credentialsFor(address string, all []Credential) []Credential {
@@ -77,7 +83,11 @@ func (b *Broker) newHost(ctx context.Context, to egress.Destination) (*host, err
 		return nil, err
 	}
 	h := &host{address: to.Address, rule: rules[0], broker: b}
-	certificate, err := b.authority.issue(h.rule)
+	authority, err := b.authority()
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := authority.issue(h.rule)
 	if err != nil {
 		return nil, err
 	}

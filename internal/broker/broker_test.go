@@ -60,8 +60,7 @@ func newRig(t *testing.T, trusted bool, handler http.HandlerFunc) *rig {
 	}
 	r := &rig{T: t}
 	binding, _ := Parse("KEY@example.com")
-	var err error
-	r.broker, err = New(Options{
+	r.broker = New(Options{
 		Credentials: func() []Credential { return []Credential{{Binding: binding, Value: value}} },
 		Hosts:       []egress.Rule{binding.rule},
 		Getenv:      func(name string) string { return env[name] },
@@ -71,11 +70,12 @@ func newRig(t *testing.T, trusted bool, handler http.HandlerFunc) *rig {
 		},
 		Failed: func(string, error) {},
 	})
+	authority, err := r.broker.authority()
 	if err != nil {
 		t.Fatal(err)
 	}
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(r.broker.authority.pem())
+	roots.AppendCertsFromPEM(authority.pem())
 	toServer := func(context.Context) (net.Conn, error) { return net.Dial("tcp", server.Listener.Addr().String()) }
 	r.client = &http.Client{Transport: &http.Transport{
 		TLSClientConfig:    &tls.Config{RootCAs: roots},
@@ -148,7 +148,7 @@ func TestTheHostGetsTheValueAndNoReplyHasIt(t *testing.T) {
 	if got.Load() != "example.com Basic "+login+" " || strings.Contains(seen, "Basic "+login) || r.uses.Load() != 2 {
 		t.Errorf("after %d uses, the host got %q and the task %s", r.uses.Load(), got.Load(), seen)
 	}
-	if strings.Contains(string(r.broker.Bundle()), "PRIVATE") {
+	if bundle, err := r.broker.Bundle(); err != nil || strings.Contains(string(bundle), "PRIVATE") {
 		t.Error("the bundle has the user's key")
 	}
 }
@@ -238,10 +238,11 @@ func TestMaskingDoesNotDependOnHowAStreamIsCut(t *testing.T) {
 func TestTheAuthorityVouchesForNoOtherHost(t *testing.T) {
 	r := newRig(t, true, nil)
 	roots := x509.NewCertPool()
-	roots.AddCert(r.broker.authority.certificate)
+	authority, _ := r.broker.authority() // the rig has checked it
+	roots.AddCert(authority.certificate)
 	for host, valid := range map[string]bool{"example.com": true, "other.example": false, "192.0.2.1": false} {
 		binding, _ := Parse("KEY@" + host)
-		issued, _ := r.broker.authority.issue(binding.rule)
+		issued, _ := authority.issue(binding.rule)
 		leaf, _ := x509.ParseCertificate(issued.Certificate[0])
 		if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host}); (err == nil) != valid {
 			t.Errorf("%s: %v", host, err)

@@ -55,6 +55,10 @@ func (s *syncing) replayOne(ctx context.Context, r gitmerge.Replay) error {
 	if gitmerge.Operation(s.repo, s.entries) != "" {
 		return inProgress
 	}
+	if r.Unreadable != nil {
+		return fault.New(fault.Conflict, "%s can't be replayed: %w", onBranch, r.Unreadable).
+			Next("if your git gc has removed a commit of theirs, ws apply%s --prefer mine takes the files alone", flag)
+	}
 	if r.IsRewritten {
 		return fault.New(fault.Conflict, "%s can't be replayed: a commit that both of you had was amended or dropped",
 			onBranch).Next("merge or rebase by hand in ws shell%s, or %s", flag, export)

@@ -111,12 +111,14 @@ func (k *Keeper) enter(ctx context.Context, t *task, know func(standing)) error 
 		w.KeepWarm = k.kept.run
 	}
 	k.mu.Unlock()
+	surroundings := sync.OnceValue(func() string { return view.Surroundings(t.project, t.policy) })
+	go surroundings() // while the journal is read
 	return settled(ctx, w, func(s standing) error {
 		know(s)
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.timer.Reset(longestIdle)
-		err := k.place(ctx, t, s)
+		err := k.place(ctx, t, s, surroundings())
 		if err != nil {
 			t.letGo()
 		}
@@ -125,10 +127,9 @@ func (k *Keeper) enter(ctx context.Context, t *task, know func(standing)) error 
 }
 
 // place has the workspace's turn.
-func (k *Keeper) place(ctx context.Context, t *task, s standing) error {
+func (k *Keeper) place(ctx context.Context, t *task, s standing, surroundings string) error {
 	asked := fsx.FileClock()
 	changed := k.takeChanges()
-	surroundings := view.Surroundings(t.project, t.policy)
 	if k.kept != nil && (len(changed) > 0 || !k.kept.serves(t.settingsHash(), surroundings)) {
 		k.kept.stale = true
 	}

@@ -216,7 +216,7 @@ func (t *task) join(ctx context.Context, h *store.Head, start int64) (err error)
 	h.Run.Start = max(h.Run.Start, start)
 	t.head = h
 	t.joined = true
-	if err := t.network.openBroker(); err != nil {
+	if err := t.network.openBroker(h.Run.ID); err != nil {
 		return err
 	}
 	joined := store.Joined{Workspace: t.workspace.Name, Command: t.record, Quiet: t.command.Quiet, Start: start}

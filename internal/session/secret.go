@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ws/ws/internal/broker"
 	"github.com/ws/ws/internal/egress"
@@ -75,35 +76,40 @@ func (t *task) withPlaceholders(env []string) []string {
 	return env
 }
 
-// openBroker gives the command's network its broker, once the run is known.
-func (n *network) openBroker() (err error) {
+// openBroker gives the command's network the broker of a run.
+func (n *network) openBroker(run string) error {
 	t := n.task
 	if !t.usesBroker() {
 		return nil
 	}
-	seed, err := t.project.Store.Seed("broker of " + t.head.Run.ID)
-	if err == nil {
-		n.broker, err = broker.New(broker.Options{
-			Credentials: func() []broker.Credential { return append(t.loginCredentials(), t.credentials...) },
-			Hosts:       slices.Concat(t.rules, egress.PresetRules()),
-			Renewed:     t.keepRenewal,
-			Seed:        seed,
-			Getenv:      t.project.Getenv,
-			Used:        n.noteUse,
-			Failed:      n.noteFailure,
-		})
-	}
+	seed, err := t.project.Store.Seed("broker of " + run)
 	if err != nil {
 		return fmt.Errorf("starting the credential broker: %w", err)
 	}
+	n.broker = broker.New(broker.Options{
+		Credentials: func() []broker.Credential { return append(t.loginCredentials(), t.credentials...) },
+		Hosts:       slices.Concat(t.rules, egress.PresetRules()),
+		Renewed:     t.keepRenewal,
+		Seed:        seed,
+		Getenv:      t.project.Getenv,
+		Used:        n.noteUse,
+		Failed:      n.noteFailure,
+	})
 	return nil
 }
 
-func (n *network) files() []sandbox.File {
-	if n.broker == nil {
-		return nil
+// beginFiles starts to make the files that a new sandbox needs for the broker. The result waits for them.
+func (n *network) beginFiles() func() ([]sandbox.File, error) {
+	b := n.broker
+	if b == nil {
+		return func() ([]sandbox.File, error) { return nil, nil }
 	}
-	return []sandbox.File{{Path: bundlePath, Content: string(n.broker.Bundle()), Covers: broker.SystemBundle()}}
+	files := sync.OnceValues(func() ([]sandbox.File, error) {
+		bundle, err := b.Bundle()
+		return []sandbox.File{{Path: bundlePath, Content: string(bundle), Covers: broker.SystemBundle()}}, err
+	})
+	go func() { _, _ = files() }() // the caller gets both
+	return files
 }
 
 // mostUses bounds what one command can make ws store. Past it, one use in usesInRecord is journaled.

@@ -49,6 +49,11 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 	if err != nil {
 		return err
 	}
+	id := overlay.NewID()
+	if err := t.network.openBroker(id); err != nil {
+		return err
+	}
+	brokerFiles := t.network.beginFiles()
 	t.noteConfinement()
 	v := view.Of(p, t.policy, text.Convert[string](t.head.Cow)).WithStandIns(t.credentials, t.loginStandIns())
 	t.view = &v
@@ -59,9 +64,12 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 		return err
 	}
 	request := snapshot.Request{Image: root, Workspace: t.workspace, View: v}
-	err = t.onGround(ctx, v, func(mirror string) error {
+	err = t.onGround(ctx, v, func(mirror string) (err error) {
 		request.Mirror = mirror
-		return t.startRun(ctx, request, hopeful)
+		if t.files, err = brokerFiles(); err != nil {
+			return err
+		}
+		return t.startRun(ctx, id, request, hopeful)
 	})
 	if err == nil {
 		return nil
@@ -76,11 +84,11 @@ func (t *task) startOnce(ctx context.Context, s standing, hopeful bool) (err err
 }
 
 // startRun builds the sandbox for the task's head, and records the run. request lacks what the head says.
-func (t *task) startRun(ctx context.Context, request snapshot.Request, isFirstTry bool) (err error) {
+func (t *task) startRun(ctx context.Context, id string, request snapshot.Request, isFirstTry bool) error {
 	p := t.project
 	t.head.Run = &store.Run{
 		Command:  t.record,
-		ID:       overlay.NewID(),
+		ID:       id,
 		Start:    t.began.UnixNano(),
 		Home:     text.Raw(p.Home),
 		Settings: t.settingsHash(),
@@ -89,13 +97,11 @@ func (t *task) startRun(ctx context.Context, request snapshot.Request, isFirstTr
 		Show:     text.Convert[text.Raw](slices.Concat(t.policy.Show, t.policy.Share, t.policy.Conversations)),
 		Agent:    t.agentFiles(),
 	}
-	t.files, err = t.prepareAgent(t.head.Run.Agent)
+	agentFiles, err := t.prepareAgent(t.head.Run.Agent)
 	if err != nil {
 		return err
 	}
-	if err := t.network.openBroker(); err != nil {
-		return err
-	}
+	t.files = append(t.files, agentFiles...)
 	if err := t.holdLock(); err != nil {
 		return err
 	}
@@ -256,7 +262,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Warm:        t.head.Run.Warm,
 		Offline:     p.Net == policy.NetNone,
 		Forward:     t.forwarded(),
-		Files:       slices.Concat(t.network.files(), t.files, t.hostFiles()),
+		Files:       slices.Concat(t.files, t.hostFiles()),
 		Searched:    t.searched(),
 		Outputs:     outputsOf(t.streams.Files),
 		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),

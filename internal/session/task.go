@@ -54,7 +54,7 @@ type task struct {
 	isPinned  bool // no layer is collected until it has done with its head
 	wantsWarm bool
 	busy      *os.File       // see markBusy
-	files     []sandbox.File // its agent's
+	files     []sandbox.File // its broker's and its agent's
 	answers   *gitcmd.Answers
 	view      *view.View // nil if it has joined
 	conflicts []string   // the paths that the catch-up left as the workspace has them

@@ -242,6 +242,15 @@ func (s *Store) trash(path string) error {
 
 // key returns the user's signing key, making it on first use.
 func (s *Store) key() (ed25519.PrivateKey, error) {
+	seed, err := s.keySeed()
+	if err != nil {
+		return nil, err
+	}
+	return ed25519.NewKeyFromSeed(seed), nil
+}
+
+// keySeed returns the bytes that the signing key is made from. Making the key takes a millisecond more.
+func (s *Store) keySeed() ([]byte, error) {
 	path := s.keyFile()
 	if !fsx.Probe(path).Exists() {
 		if err := s.makeKey(); err != nil {
@@ -252,16 +261,16 @@ func (s *Store) key() (ed25519.PrivateKey, error) {
 	if err != nil || len(seed) != ed25519.SeedSize {
 		return nil, errors.Join(fmt.Errorf("%s is not a signing key", path), err)
 	}
-	return ed25519.NewKeyFromSeed(seed), nil
+	return seed, nil
 }
 
 // Seed returns bytes that every ws of this user gets for a purpose, and that no task can work out.
 func (s *Store) Seed(purpose string) ([sha256.Size]byte, error) {
-	key, err := s.key()
+	key, err := s.keySeed()
 	if err != nil {
 		return [sha256.Size]byte{}, err
 	}
-	mac := hmac.New(sha256.New, key.Seed())
+	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(purpose))
 	return [sha256.Size]byte(mac.Sum(nil)), nil
 }

@@ -62,11 +62,14 @@ func Of(p *project.Project, pol policy.Policy, cow []string) View {
 	v.Blank = pol.Profile == policy.Untrusted || v.OnImage
 	v.Home = existing(p.Home)
 	v.Tmp = existing(project.Resolve("/tmp"))
-	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
-	v.hidden = slices.Concat(pol.Stores(p.User()), v.named)
 	whole := slices.Concat(v.Own, v.Cow, resolved(slices.Concat(pol.Show, pol.Share)))
 	v.Listed = pol.ListsHome() && v.Home != "" && !fsx.WithinAny(v.Home, whole)
 	v.home = sync.OnceValue(func() policy.Home { return homeOf(p, pol) })
+	if v.Listed {
+		go v.home() // while the project is searched
+	}
+	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
+	v.hidden = slices.Concat(pol.Stores(p.User()), v.named)
 	v.Reviewed = resolved(pol.Preset.User.Paths(pol.Preset.Memory...))
 	return v
 }

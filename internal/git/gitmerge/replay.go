@@ -29,6 +29,8 @@ type Replay struct {
 	IsMerge bool
 	// IsRewritten means that a commit which both sides had was amended or dropped, which no replay can say.
 	IsRewritten bool
+	// Unreadable is why git can't list the commits, as when the user has pruned one that the task built on.
+	Unreadable error
 	// IsCheckedOut means that the workspace is on the branch.
 	IsCheckedOut bool
 	// Committer is the name and the address on the task's last commit, for a git that knows no user.
@@ -53,9 +55,7 @@ func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all 
 		}
 		merges, mergesErr := h.ask(replay.Tip, nil, "rev-list", "--merges", replay.Base+".."+replay.Tip)
 		who, whoErr := h.ask(replay.Tip, nil, "log", "-1", "--no-show-signature", "--format=%cn%n%ce", replay.Tip)
-		if err := cmp.Or(mergesErr, whoErr); err != nil {
-			return nil, err
-		}
+		replay.Unreadable = cmp.Or(mergesErr, whoErr)
 		replay.Committer[0], replay.Committer[1], _ = strings.Cut(strings.TrimSpace(who), "\n")
 		replay.IsMerge = merges != ""
 		replay.IsRewritten = !h.Contains(replay.Tip, replay.Base) || replay.IsMerge && !h.Contains(d.Mine, replay.Base)

@@ -48,15 +48,13 @@ func Unstaged(
 		}
 		if head != nil {
 			h := newHistory(ctx, r, own.Common, entries)
-			committed, err := h.compare(HeadOf(head.Before).Commit, HeadOf(head.After).Commit)
+			// The user may have pruned one of the commits. The merge then makes a conflict of HEAD.
+			committed, _ := h.compare(HeadOf(head.Before).Commit, HeadOf(head.After).Commit)
 			h.close()
-			if err != nil {
-				return nil, err
-			}
 			base = base.Replacing(committed.to, committed.names)
 		}
 		// The entries get no stat data, so git reads the files again.
 		e.After = overlay.WithData(e.After.Mode, staged.With(base, names, 0).Encode())
 	}
-	return entries, nil
+	return entries, ctx.Err()
 }
