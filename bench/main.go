@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 var (

@@ -27,7 +27,4 @@
 //
 // A Log does no locking: callers keep others out between Open and Close, and
 // writers out between OpenReadOnly and Close.
-//
-// Deprecated: This package is plumbing, and stays only because it was released.
-// Programs that embed ws use package workspace.
 package journal

@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -8,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 
@@ -23,7 +21,7 @@ type Log struct {
 	segment  int
 	file     fsx.File
 	size     int
-	head     Head
+	end      End
 	observe  func(Record) error
 	snapshot struct{ end, size int }
 	broken   error
@@ -114,7 +112,7 @@ func (l *Log) replay() error {
 		l.size += len(line)
 	}
 	for _, line := range lines[first:] {
-		r, err := l.head.follow(l.path(), l.size, line)
+		r, err := l.end.follow(l.path(), l.size, line)
 		if err != nil {
 			return err
 		}
@@ -166,7 +164,7 @@ func (l *Log) cut() error {
 }
 
 // Head returns the end of the log.
-func (l *Log) Head() Head { return l.head }
+func (l *Log) Head() End { return l.end }
 
 // Append adds a record that a power cut may still lose.
 func (l *Log) Append(kind string, data json.RawMessage) error { return l.write(kind, data, false) }
@@ -178,8 +176,8 @@ func (l *Log) Commit(kind string, data json.RawMessage) error { return l.write(k
 func (l *Log) next(kind string, data json.RawMessage, synced int) (Record, []byte, error) {
 	r := Record{
 		Version: version,
-		Seq:     l.head.Seq + 1,
-		Prev:    l.head.Hash,
+		Seq:     l.end.Seq + 1,
+		Prev:    l.end.Hash,
 		Time:    time.Now().UTC(),
 		Type:    kind,
 		Data:    data,
@@ -207,7 +205,7 @@ func (l *Log) write(kind string, data json.RawMessage, durable bool) error {
 		}
 		return err
 	}
-	l.head = Head{r.Seq, hashLine(line)}
+	l.end = End{r.Seq, hashLine(line)}
 	if err := l.advance(r, line); err != nil {
 		l.broken = errors.Join(err, ErrInDoubt) // it is in the log, but not in the caller's state
 	}

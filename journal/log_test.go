@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -12,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/crashfs"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/testing/crashfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -115,8 +113,8 @@ func TestFormat(t *testing.T) {
 	fs, _ := newLog(t, 0)
 	writeLines(t, fs, 1, []byte(line))
 	c := reopen(t, fs)
-	head := Head{1, "a96041dd4f1f446767d8ddb26c94d0b03840ebe3e873727b6959d680c8aa332f"}
-	if c.count != 1 || c.Head() != head {
+	end := End{1, "a96041dd4f1f446767d8ddb26c94d0b03840ebe3e873727b6959d680c8aa332f"}
+	if c.count != 1 || c.Head() != end {
 		t.Errorf("read %d ticks up to %v", c.count, c.Head())
 	}
 	r, err := decode([]byte(line))
@@ -137,7 +135,7 @@ func TestTornTailIsCut(t *testing.T) {
 		for _, tail := range tails {
 			fs := whole.Clone()
 			writeLines(t, fs, 1, lines[0], lines[1], tail)
-			if _, err := verify(fs, dir, public, Head{}); err != nil {
+			if _, err := verify(fs, dir, public, End{}); err != nil {
 				t.Fatalf("tail %q: %v", tail, err)
 			}
 			c := reopen(t, fs)
@@ -304,7 +302,7 @@ func FuzzOpen(f *testing.F) {
 		fs, _ := newLog(t, 0)
 		writeLines(t, fs, 1, data)
 		accept := func(Record) error { return nil }
-		_, _ = verify(fs, dir, public, Head{}) // it may say anything, but must not panic
+		_, _ = verify(fs, dir, public, End{}) // it may say anything, but must not panic
 		log, err := Open(fs, dir, accept)
 		if errors.Is(err, ErrNewer) {
 			return

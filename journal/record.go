@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -164,15 +162,15 @@ func hasSurvivors(tail []byte) bool {
 	return false
 }
 
-// Head names the end of a log: the last record's number and hash.
-type Head struct {
+// End names the end of a log: the last record's number and hash.
+type End struct {
 	Seq  int64  `json:"seq"`
 	Hash string `json:"hash"`
 }
 
 // follow decodes line and checks that it continues the chain. A zero Head
 // accepts any record, since the start of a log may have expired.
-func (h *Head) follow(file string, offset int, line []byte) (Record, error) {
+func (h *End) follow(file string, offset int, line []byte) (Record, error) {
 	r, err := decode(line)
 	switch {
 	case errors.Is(err, ErrNewer):
@@ -184,6 +182,6 @@ func (h *Head) follow(file string, offset int, line []byte) (Record, error) {
 	case h.Seq != 0 && r.Prev != h.Hash:
 		return r, &DamageError{file, offset, fmt.Sprintf("record %d was altered", h.Seq)}
 	}
-	*h = Head{r.Seq, hashLine(line)}
+	*h = End{r.Seq, hashLine(line)}
 	return r, nil
 }

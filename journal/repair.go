@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -8,7 +6,7 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Repair cuts the open segment of the log in dir where its damage starts, and

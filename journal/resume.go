@@ -1,11 +1,9 @@
-//go:build unix
-
 package journal
 
 import (
 	"errors"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 
@@ -13,7 +11,7 @@ import (
 type Mark struct {
 	segment, attested int
 	snapshot          struct{ end, size int }
-	head              Head
+	end               End
 	file              fsx.Stat
 }
 
@@ -23,7 +21,7 @@ func (l *Log) Mark() Mark {
 	if err != nil || l.broken != nil || file.Size != int64(l.size) {
 		return Mark{}
 	}
-	return Mark{l.segment, max(l.attested, l.synced), l.snapshot, l.head, file}
+	return Mark{l.segment, max(l.attested, l.synced), l.snapshot, l.end, file}
 }
 
 // ErrMoved means that the log is not as a Mark has it, and must be opened afresh.
@@ -48,7 +46,7 @@ func Resume(fs FS, dir string, from Mark, write bool, observe func(Record) error
 		size:     int(from.file.Size),
 		attested: from.attested,
 		snapshot: from.snapshot,
-		head:     from.head,
+		end:      from.end,
 	}
 	access := unix.O_RDONLY
 	if write {

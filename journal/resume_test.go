@@ -1,12 +1,10 @@
-//go:build unix
-
 package journal
 
 import (
 	"errors"
 	"testing"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 func TestResumeGoesOnWithoutReading(t *testing.T) {

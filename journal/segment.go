@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -16,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 
@@ -113,7 +111,7 @@ func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
 	l.size = 0
 	l.synced = 0
 	l.attested = 0
-	l.head = Head{r.Seq, hashLine(line)}
+	l.end = End{r.Seq, hashLine(line)}
 	l.file, l.broken = l.fs.Open(l.path(), unix.O_RDWR)
 	if l.broken != nil {
 		return l.broken
@@ -158,13 +156,13 @@ func (l *Log) Scan(since int64, visit func(Record) error, kinds ...string) error
 		return err
 	}
 	var lines [][]byte
-	next := l.head.Seq + 1
+	next := l.end.Seq + 1
 	for _, number := range slices.Backward(numbers) {
 		found, first, err := l.closedOrOpen(number)
 		if err != nil {
 			return err
 		}
-		if l.head.Seq != 0 && first.Seq+int64(len(found)) != next {
+		if l.end.Seq != 0 && first.Seq+int64(len(found)) != next {
 			reason := fmt.Sprintf("records before number %d are missing", next)
 			return &DamageError{segmentPath(l.dir, number), 0, reason}
 		}

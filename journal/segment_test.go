@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -10,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ws/ws/internal/crashfs"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/testing/crashfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -83,7 +81,7 @@ func TestScanReportsMissingRecords(t *testing.T) {
 
 func TestExpire(t *testing.T) {
 	fs, c := newLog(t, 3)
-	old, later := Head{2, hashLine(readLines(t, fs, 1)[1])}, time.Now().Add(time.Hour)
+	old, later := End{2, hashLine(readLines(t, fs, 1)[1])}, time.Now().Add(time.Hour)
 	must(t, c.Expire(time.Now().Add(-time.Hour), 99), c.Expire(later, 4))
 	wantFiles(t, fs, "00000001.log.gz", "00000002.log.gz", "00000003.log")
 	must(t, c.Expire(later, 5))

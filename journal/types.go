@@ -1,8 +1,6 @@
-//go:build unix
-
 package journal
 
-import "github.com/ws/ws/internal/fsx"
+import "github.com/ws/ws/internal/base/fsx"
 
 // The filesystem that a log is kept on. Nil stands for the real one.
 type (

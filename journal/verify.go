@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -8,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 type signature struct {
@@ -20,7 +18,7 @@ func signed(hash string) []byte { return []byte("ws journal 1 " + hash) }
 
 // Sign appends a signature of everything so far.
 func (l *Log) Sign(key ed25519.PrivateKey) error {
-	data, err := json.Marshal(signature{key.Public().(ed25519.PublicKey), ed25519.Sign(key, signed(l.head.Hash))})
+	data, err := json.Marshal(signature{key.Public().(ed25519.PublicKey), ed25519.Sign(key, signed(l.end.Hash))})
 	if err != nil {
 		return err
 	}
@@ -32,24 +30,24 @@ type Report struct {
 	Files      []string
 	Records    int
 	Signatures int
-	Head       Head
+	Head       End
 }
 
 // Verify checks every record of the log in dir: checksums, the chain, and that
 // key made each signature. If known is not zero, that record must be there too,
 // which is the only way to tell that the end was cut off.
-func Verify(dir string, key ed25519.PublicKey, known Head) (Report, error) {
+func Verify(dir string, key ed25519.PublicKey, known End) (Report, error) {
 	return verify(fsx.Disk, dir, key, known)
 }
 
 var errExpired = errors.New("it has expired or was deleted; check against a later head")
 
-func verify(fs fsx.FS, dir string, key ed25519.PublicKey, known Head) (Report, error) {
+func verify(fs fsx.FS, dir string, key ed25519.PublicKey, known End) (Report, error) {
 	numbers, err := segments(fs, dir)
 	if err != nil {
 		return Report{}, err
 	}
-	v := verifier{key: key, known: known, found: known == Head{}}
+	v := verifier{key: key, known: known, found: known == End{}}
 	for i, number := range numbers {
 		if err := v.segment(fs, dir, number, i == len(numbers)-1); err != nil {
 			return v.Report, err
@@ -62,7 +60,7 @@ func verify(fs fsx.FS, dir string, key ed25519.PublicKey, known Head) (Report, e
 type verifier struct {
 	Report
 	key   ed25519.PublicKey
-	known Head
+	known End
 	found bool // the known head was seen, or there is none
 }
 

@@ -1,5 +1,3 @@
-//go:build unix
-
 package journal
 
 import (
@@ -9,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 func edit(t *testing.T, line []byte, alter func(*Record)) []byte {
@@ -45,7 +43,7 @@ func TestVerifyFindsTampering(t *testing.T) {
 			for i := range lines {
 				fs := whole.Clone()
 				writeLines(t, fs, number, tamper(slices.Clone(lines), i)...)
-				known := Head{}
+				known := End{}
 				if number == 3 && i == len(lines)-1 {
 					known = c.Head() // nothing else vouches for the last record
 				}
@@ -60,7 +58,7 @@ func TestVerifyFindsTampering(t *testing.T) {
 func TestSignatureFindsARewrittenChain(t *testing.T) {
 	fs, c := newLog(t, 1)
 	must(t, c.Sign(key))
-	if _, err := verify(fs, dir, make(ed25519.PublicKey, ed25519.PublicKeySize), Head{}); !damaged(err) {
+	if _, err := verify(fs, dir, make(ed25519.PublicKey, ed25519.PublicKeySize), End{}); !damaged(err) {
 		t.Errorf("another key gave %v", err)
 	}
 	lines := readLines(t, fs, 1)
@@ -69,7 +67,7 @@ func TestSignatureFindsARewrittenChain(t *testing.T) {
 		lines[i] = edit(t, lines[i], func(r *Record) { r.Prev = hashLine(lines[i-1]) })
 	}
 	writeLines(t, fs, 1, lines...)
-	if _, err := verify(fs, dir, public, Head{}); !damaged(err) {
+	if _, err := verify(fs, dir, public, End{}); !damaged(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -91,7 +89,7 @@ func TestVerifyFindsMissingSegments(t *testing.T) {
 	for _, name := range []string{"00000002.log.gz", "00000003.log"} {
 		fs, _ := newLog(t, 3)
 		must(t, fs.Remove(dir+"/"+name))
-		if _, err := verify(fs, dir, public, Head{}); !damaged(err) {
+		if _, err := verify(fs, dir, public, End{}); !damaged(err) {
 			t.Errorf("without %s: %v", name, err)
 		}
 	}
@@ -156,7 +154,7 @@ func TestVerifyAndRepairOnDisk(t *testing.T) {
 	}
 	data, err := os.ReadFile(c.path())
 	must(t, err, os.WriteFile(c.path(), append(data, "junk\n"...), 0o600))
-	if _, err := Verify(dir, public, Head{}); !damaged(err) {
+	if _, err := Verify(dir, public, End{}); !damaged(err) {
 		t.Errorf("before the repair: %v", err)
 	}
 	_, err = Repair(dir)

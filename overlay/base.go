@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -7,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/diff"
 )
 
 // before returns what the task found at a path. The layers and a base never change, so they know.
@@ -290,7 +288,7 @@ func (h *history) dir(path string) fsx.Stat {
 
 // Untouched returns a test of whether a real file has provably been at its path,
 // unchanged, since the start. It remembers directories, so it is for one pass.
-func (s *Scanner) Untouched() func(path string, st Stat) bool {
+func (s *Scanner) Untouched() func(path string, st fsx.Stat) bool {
 	h := &history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
 	return func(path string, st fsx.Stat) bool {
 		untouched, doubt := h.untouched(path, st)

@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -7,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Scan is one pass over the roots of a run in which nothing is writing.
@@ -66,7 +64,7 @@ func (scan Scan) Shrunk(s *Scanner) map[string]string {
 
 // Without returns the scan less the entries that pass a test. file is where the entry is, and st its metadata.
 // A directory stays for as long as it leads to an entry that does.
-func (scan Scan) Without(test func(path, file string, st Stat) bool) Scan {
+func (scan Scan) Without(test func(path, file string, st fsx.Stat) bool) Scan {
 	var kept []found
 	for _, f := range slices.Backward(scan.found) {
 		leadsToKept := len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].path, f.path)

@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -10,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

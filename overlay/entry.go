@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -14,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // MaxText is the size past which a file counts as binary: it is not diffed by
@@ -26,12 +24,12 @@ var ErrDamaged = errors.New("it is no longer what was recorded")
 
 // Version is what a path held at some time. The zero Version is nothing.
 type Version struct {
-	Mode   Mode
+	Mode   fsx.Mode
 	Size   int64
-	Hash   Hash
+	Hash   fsx.Hash
 	Link   string
-	Source Source
-	Owner  Owner // known only for the system's files, under --cow /
+	Source fsx.Source
+	Owner  fsx.Owner // known only for the system's files, under --cow /
 	// Attrs sums up a regular file's user attributes. It is 0 if those are not known.
 	Attrs uint32
 	// Twin is set for a file that a task has given several names. All of those have the same Twin: the one that
@@ -42,8 +40,8 @@ type Version struct {
 	Ino          uint64
 	Ctime, Mtime int64
 
-	Unknown bool // nobody can tell what the task started from
-	Live    bool // a task may still be writing it, so it need not match Hash
+	Unknown  bool // nobody can tell what the task started from
+	Unsealed bool // a task may still be writing it, so it need not match Hash
 }
 
 // Flags qualify an entry. Manifests store their values.
@@ -87,7 +85,7 @@ func (v Version) SameContent(w Version) bool {
 }
 
 // WithData returns a regular file that holds data.
-func WithData(mode Mode, data []byte) Version {
+func WithData(mode fsx.Mode, data []byte) Version {
 	return Version{
 		Mode:   fsx.Regular | mode.Perm(),
 		Size:   int64(len(data)),
@@ -97,7 +95,7 @@ func WithData(mode Mode, data []byte) Version {
 }
 
 // Describe reads the entry at source, whose metadata is st.
-func Describe(source Source, st Stat) (v Version, err error) {
+func Describe(source fsx.Source, st fsx.Stat) (v Version, err error) {
 	v = Version{Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: source}
 	switch {
 	case !st.Exists():
@@ -146,7 +144,7 @@ func (v Version) ReadAttrs() map[string][]byte {
 }
 
 // Real describes what is at path now. If that is still known, it is not read again.
-func Real(path string, known Version) (Version, Stat, error) {
+func Real(path string, known Version) (Version, fsx.Stat, error) {
 	st, err := fsx.Disk.Lstat(path)
 	if err != nil {
 		return Version{}, st, err
@@ -154,10 +152,10 @@ func Real(path string, known Version) (Version, Stat, error) {
 	sameFile := st.Mode == known.Mode && st.Ino == known.Ino
 	sameTimes := st.Ctime == known.Ctime && st.Mtime == known.Mtime
 	if st.Exists() && !known.Unknown && sameFile && sameTimes {
-		known.Source = Source{Rel: path}
+		known.Source = fsx.Source{Rel: path}
 		return known, st, nil
 	}
-	v, err := Describe(Source{Rel: path}, st)
+	v, err := Describe(fsx.Source{Rel: path}, st)
 	if known.Owner.Known {
 		v.Owner = st.Owner()
 	}
@@ -173,7 +171,7 @@ func (v Version) Read() ([]byte, error) {
 		return v.Source.Data, nil
 	}
 	data := make([]byte, v.Size)
-	err := v.use(func(r io.ReaderAt) (Hash, error) {
+	err := v.use(func(r io.ReaderAt) (fsx.Hash, error) {
 		n, err := r.ReadAt(data, 0)
 		data = data[:n]
 		if err == io.EOF {
@@ -193,9 +191,9 @@ func (v Version) WriteTo(w io.Writer) (n int64, _ error) {
 		written, err := io.WriteString(w, v.Link)
 		return int64(written), err
 	}
-	err := v.use(func(r io.ReaderAt) (hash Hash, err error) {
+	err := v.use(func(r io.ReaderAt) (hash fsx.Hash, err error) {
 		hash, err = fsx.Stream(nil, r, v.Size)
-		if err == nil && (hash == v.Hash || v.Live) {
+		if err == nil && (hash == v.Hash || v.Unsealed) {
 			n, err = io.Copy(w, io.NewSectionReader(r, 0, v.Size))
 		}
 		return hash, err
@@ -203,7 +201,7 @@ func (v Version) WriteTo(w io.Writer) (n int64, _ error) {
 	return n, err
 }
 
-func (v Version) use(read func(io.ReaderAt) (Hash, error)) error {
+func (v Version) use(read func(io.ReaderAt) (fsx.Hash, error)) error {
 	if !v.Source.Kept() {
 		return fmt.Errorf("its content was not kept: %w", ErrDamaged)
 	}
@@ -217,7 +215,7 @@ func (v Version) use(read func(io.ReaderAt) (Hash, error)) error {
 	if vanished(err) {
 		err = ErrDamaged
 	}
-	if v.Live && err == ErrDamaged {
+	if v.Unsealed && err == ErrDamaged {
 		return nil
 	}
 	return err

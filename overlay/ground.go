@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -7,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Ground layers lie beneath a workspace's own. They hold files of the user's, and none of a task's changes.
@@ -103,11 +101,11 @@ func withCovered(older, entries []Entry) []Entry {
 }
 
 // CopyFile makes at a copy of a file, link or FIFO whose metadata is st.
-func CopyFile(at, from string, st Stat) error {
+func CopyFile(at, from string, st fsx.Stat) error {
 	return copyLeaf(at, Version{Mode: st.Mode, Size: st.Size, Mtime: st.Mtime, Source: fsx.Source{Rel: from}})
 }
 
 // CopyAttrs gives the directory at the attributes of another, whose metadata is st.
-func CopyAttrs(at, from string, st Stat) error {
+func CopyAttrs(at, from string, st fsx.Stat) error {
 	return setAttrs(at, attrsOf(Version{Mode: st.Mode, Mtime: st.Mtime, Source: fsx.Source{Rel: from}}))
 }

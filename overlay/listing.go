@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -8,8 +6,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/sqlite"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/sqlite"
 )
 
 // Listing is the metadata of all that a run's roots held at one instant, sorted. A

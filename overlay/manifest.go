@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -17,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // A manifest is the line "ws manifest 2", the number of entries, and then for
@@ -299,7 +297,7 @@ func (d *decoder) version(path string, v *Version) {
 		return
 	}
 	if marks&markOwner != 0 {
-		v.Owner = Owner{Known: true, UID: uint32(d.number()), GID: uint32(d.number())}
+		v.Owner = fsx.Owner{Known: true, UID: uint32(d.number()), GID: uint32(d.number())}
 	}
 	if marks&markAttrs != 0 {
 		v.Attrs = uint32(d.number())

@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -7,7 +5,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // encoded returns the manifest of entries, after its first line.

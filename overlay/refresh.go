@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	continuity "github.com/containerd/continuity/fs"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

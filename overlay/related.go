@@ -1,14 +1,12 @@
-//go:build unix
-
 package overlay
 
 import (
 	"slices"
 	"sync"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/sqlite"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/format/sqlite"
 )
 
 // Most entries stand alone. These are the cases where one path's depends on another's.

@@ -1,12 +1,10 @@
-//go:build unix
-
 package overlay
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Relocated is for the entries of a task that had no mounts, and so found the project at the path of its copy. Whatever

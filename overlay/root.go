@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 const (
@@ -18,15 +18,13 @@ const (
 )
 
 // Root is a directory that a task can write to.
-//
-// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 type Root struct {
 	Path   string
 	Upper  string // the overlay's upper directory, or with Copied a copy of all of Path
 	Copied bool
-	Empty  bool   // the task saw nothing of the real directory
-	Mode   Mode   // of the directory, as the task got it; 0 if that was not recorded
-	Inode  uint64 // of the real directory then; likewise
+	Empty  bool     // the task saw nothing of the real directory
+	Mode   fsx.Mode // of the directory, as the task got it; 0 if that was not recorded
+	Inode  uint64   // of the real directory then; likewise
 }
 
 // found is an entry of an upper directory or copy that differs from what the task started with.
@@ -181,9 +179,7 @@ func (s *Scanner) makeWay(files, dir string) error {
 }
 
 // Resemble gives the directory dir a mode, and as root the owner of like.
-//
-// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
-func Resemble(dir, like string, mode Mode) error {
+func Resemble(dir, like string, mode fsx.Mode) error {
 	if st := fsx.Probe(like); unix.Geteuid() == 0 && st.Exists() {
 		return setAttrs(dir, fsx.Attrs{Mode: fsx.Dir | mode, UID: int(st.UID), GID: int(st.GID)})
 	}

@@ -1,17 +1,13 @@
-//go:build unix
-
 package overlay
 
 import (
 	"slices"
 	"sync"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Scanner finds out what one run changed.
-//
-// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 type Scanner struct {
 	Store   Store
 	Stack   Stack    // what the run started from
@@ -55,8 +51,8 @@ type Scanner struct {
 	deletes bool                   // the run has taken something out of the view
 }
 
-// Look returns the changes so far, while the task may still be running.
-func (s *Scanner) Look() ([]Entry, error) {
+// ScanRunning returns the changes so far, while the task may still be running.
+func (s *Scanner) ScanRunning() ([]Entry, error) {
 	list, err := s.findAll("")
 	if err != nil {
 		return nil, err
@@ -98,7 +94,7 @@ func (s *Scanner) idle(root Root) (bool, error) {
 }
 
 // RootMode is the mode that a root has in the view of the stack.
-func (s *Scanner) RootMode(root string) Mode {
+func (s *Scanner) RootMode(root string) fsx.Mode {
 	for _, known := range s.Roots {
 		if known.Path == root && known.Mode.Exists() {
 			return known.Mode
@@ -265,7 +261,7 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 	}
 	e.After.Ino = 0
 	e.After.Ctime = 0
-	e.After.Live = how == live
+	e.After.Unsealed = how == live
 	if how == live && err != nil {
 		e.After = e.Before // the task has moved on; the next look will tell
 		return nil

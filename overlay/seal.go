@@ -1,12 +1,10 @@
-//go:build unix
-
 package overlay
 
 import (
 	"cmp"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Amend turns the files that a step changed into the entries of its layer. It may add entries,

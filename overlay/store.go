@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -9,14 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/text"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"golang.org/x/sys/unix"
 )
 
 // Store holds the layers of one project.
-//
-// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 type Store struct {
 	Dir     string // the project's state directory
 	Project string
@@ -28,10 +24,10 @@ type Store struct {
 	Repository func() string
 	// Manifests is the filesystem that manifests are on; nil is the real one. The files
 	// of layers always are, since the kernel mounts them.
-	Manifests FS
+	Manifests fsx.FS
 }
 
-func (s Store) manifests() FS {
+func (s Store) manifests() fsx.FS {
 	if s.Manifests == nil {
 		return fsx.Disk
 	}
@@ -52,8 +48,6 @@ type Layer struct {
 type Stack []Layer
 
 // NewID returns a fresh name for a layer.
-//
-// Deprecated: This is plumbing, and stays only because it was released. Use package workspace.
 func NewID() string { return strings.ToLower(rand.Text()[:13]) }
 
 // Path is the directory of the layer with the given ID.

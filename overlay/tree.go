@@ -1,12 +1,10 @@
-//go:build unix
-
 package overlay
 
 import (
 	"cmp"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Tree is what a mount of a stack shows: the entries of its layers, over a floor.
@@ -74,7 +72,7 @@ func (t Tree) Locate(path string) string {
 }
 
 // Mode returns the type and permissions of what is at a path.
-func (t Tree) Mode(path string) Mode {
+func (t Tree) Mode(path string) fsx.Mode {
 	if e := Find(t.Entries, path); e != nil {
 		return e.After.Mode
 	}

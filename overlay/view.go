@@ -1,5 +1,3 @@
-//go:build unix
-
 package overlay
 
 import (
@@ -7,7 +5,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -7,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // autoRuns lists, by who runs them, path endings; one that ends in / is a directory.
@@ -91,7 +89,7 @@ func (r *Review) ignoredPrograms() []Finding {
 		if len(places) >= 100 {
 			continue
 		}
-		place := text.Path(r.Name(c.group))
+		place := text.Path(r.Name(c.IgnoredDir))
 		if !slices.Contains(places, place) {
 			places = append(places, place)
 		}
@@ -111,5 +109,5 @@ func isProgram(c *Change) bool {
 	if c.New.Mode&0o111 != 0 || strings.HasSuffix(c.Path, ".pth") {
 		return true
 	}
-	return c.group == c.Path && autoRun(c, c.Path) != ""
+	return c.IgnoredDir == c.Path && autoRun(c, c.Path) != ""
 }

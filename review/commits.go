@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -11,13 +9,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/secrets"
-	"github.com/ws/ws/text"
 )
 
 const (
@@ -30,27 +30,27 @@ const (
 
 // holdsWork reports whether a ref moves to a commit that may be the task's own. A fetch brings others'.
 func (r *Review) holdsWork(ref gitmerge.RefChange) bool {
-	return !isRemote(ref) && gitview.IsObjectName(ref.New) && r.layers != nil
+	return !isRemote(ref) && gitstate.IsObjectName(ref.New) && r.LayerDirs != nil
 }
 
 func isRemote(ref gitmerge.RefChange) bool { return strings.HasPrefix(ref.Name, "refs/remotes/") }
 
 // objectsOf returns the objects that a git directory would have after the apply.
 func (r *Review) objectsOf(dir string) gitrepo.Borrowed {
-	if dir == r.repo.Dir {
-		dir = r.repo.Common
+	if dir == r.Repo.Dir {
+		dir = r.Repo.Common
 	}
 	if worktrees := fsx.Parent(dir); fsx.Base(worktrees) == "worktrees" {
 		dir = fsx.Parent(worktrees)
 	}
-	objects := gitrepo.Borrowed{Repo: r.repo, Dir: dir, Layers: r.layers(dir), Loose: map[string][]byte{}}
+	objects := gitrepo.Borrowed{Repo: r.Repo, Dir: dir, Layers: r.LayerDirs(dir), Loose: map[string][]byte{}}
 	for _, c := range r.Changes {
 		source := c.New.Source
 		switch rel := strings.TrimPrefix(c.Path, dir+"/"); {
-		case !r.git.IsAdded(c.Path) || rel == c.Path || !c.New.Mode.IsRegular():
+		case !r.GitState.IsAdded(c.Path) || rel == c.Path || !c.New.Mode.IsRegular():
 		case source.Data != nil:
 			objects.Loose[rel] = source.Data
-		case c.New.Live: // a running task has it, and no layer yet
+		case c.New.Unsealed: // a running task has it, and no layer yet
 			if at := strings.TrimSuffix(source.File(), "/"+rel); !slices.Contains(objects.Layers, at) {
 				objects.Layers = append(objects.Layers, at)
 			}
@@ -61,14 +61,14 @@ func (r *Review) objectsOf(dir string) gitrepo.Borrowed {
 
 // topOf returns the directory that a git directory has its files in.
 func (r *Review) topOf(dir string) string {
-	if dir == r.repo.Common || dir == r.repo.Dir {
-		return r.repo.Top
+	if dir == r.Repo.Common || dir == r.Repo.Dir {
+		return r.Repo.Top
 	}
-	if pointer := r.find(dir + "/gitdir"); pointer != nil { // a worktree that the task has made
+	if pointer := r.Find(dir + "/gitdir"); pointer != nil { // a worktree that the task has made
 		path, _ := pointer.New.Read()
 		return strings.TrimSuffix(strings.TrimSpace(string(path)), "/.git")
 	}
-	return cmp.Or(r.repo.Owning(dir).Top, strings.TrimSuffix(dir, "/.git"))
+	return cmp.Or(r.Repo.Owning(dir).Top, strings.TrimSuffix(dir, "/.git"))
 }
 
 // gain is the commits that a ref gains.
@@ -83,9 +83,9 @@ type gain struct {
 func (r *Review) fetchedBy(ref gitmerge.RefChange) (commits []string) {
 	const pushed = "\tupdate by push"
 	var log []byte
-	if part := overlay.Find(r.git.Parts, ref.Dir+"/logs/"+ref.Name); part != nil {
+	if part := overlay.Find(r.GitState.Parts, ref.Dir+"/logs/"+ref.Name); part != nil {
 		log, _ = part.After.Read() // then nothing was pushed
-	} else if c := r.find(ref.Dir + "/logs/" + ref.Name); c != nil {
+	} else if c := r.Find(ref.Dir + "/logs/" + ref.Name); c != nil {
 		log, _ = c.New.Read()
 	}
 	commits = []string{ref.New}
@@ -99,7 +99,7 @@ func (r *Review) fetchedBy(ref gitmerge.RefChange) (commits []string) {
 			}
 		}
 	}
-	return slices.DeleteFunc(commits, func(value string) bool { return !gitview.IsObjectName(value) })
+	return slices.DeleteFunc(commits, func(value string) bool { return !gitstate.IsObjectName(value) })
 }
 
 // gainOf asks git once for each ref.
@@ -110,13 +110,13 @@ func (r *Review) gainOf(ctx context.Context, ref gitmerge.RefChange) gain {
 	}
 	objects := r.objectsOf(ref.Dir)
 	span := gitrepo.Span{From: ref.Old, To: ref.New, ExceptReal: true}
-	for _, other := range r.git.Refs {
+	for _, other := range r.GitState.Refs {
 		if isRemote(other) && r.topOf(other.Dir) == r.topOf(ref.Dir) {
 			span.Except = append(span.Except, r.fetchedBy(other)...)
 		}
 	}
 	g.own, g.err = objects.Commits(ctx, span, noLimit, withFiles)
-	mayHaveOthers := len(span.Except) > 0 || gitview.IsObjectName(ref.Old)
+	mayHaveOthers := len(span.Except) > 0 || gitstate.IsObjectName(ref.Old)
 	if g.err == nil && mayHaveOthers && !strings.HasPrefix(ref.Name, "refs/tags/") {
 		span = gitrepo.Span{From: ref.Old, To: ref.New}
 		g.fetched, g.err = objects.Commits(ctx, span, len(g.own)+shownCommits+1, withFiles)
@@ -154,7 +154,7 @@ func (r *Review) commitLines(ctx context.Context, ref gitmerge.RefChange, files 
 		list("+ ", g.own, shownCommits, g.err)
 	}
 	list("+ ", g.fetched, shownCommits, nil)
-	if r.holdsWork(ref) && gitview.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
+	if r.holdsWork(ref) && gitstate.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
 		left := gitrepo.Span{From: ref.New, To: ref.Old} // what a reset or rebase leaves behind
 		commits, err := r.objectsOf(ref.Dir).Commits(ctx, left, shownCommits+1, withoutFiles)
 		list("- ", commits, shownCommits, err)
@@ -174,7 +174,7 @@ type Commit struct {
 // Commits returns those, oldest first. If a ref gains over 1,000, it returns the latest with an error.
 func (r *Review) Commits(ctx context.Context) (all []Commit, problem error) {
 	seen := map[string]bool{}
-	for _, ref := range r.git.Refs {
+	for _, ref := range r.GitState.Refs {
 		if !r.holdsWork(ref) {
 			continue
 		}
@@ -205,7 +205,7 @@ func (r *Review) OfCommit(ctx context.Context, c Commit) (*Review, error) {
 		return nil, err
 	}
 	overlay.Sort(entries)
-	own := &Review{Root: r.Root, repo: r.repo, git: &gitmerge.Resolution{}}
+	own := Of(&plan.Plan{Root: r.Root, Repo: r.Repo, GitState: &gitmerge.Resolution{}})
 	if fsx.Beneath(r.Root, top) {
 		own.Root = top // it can change files beside the project
 	}

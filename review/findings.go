@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -14,11 +12,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/inuse"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/inuse"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/secrets"
-	"github.com/ws/ws/text"
 )
 
 // Finding is something in a change that deserves a look.
@@ -120,11 +118,11 @@ func (r *Review) Inspect(ctx context.Context, rules Rules) {
 // Damage returns the findings of the rule Damaged alone. It reads all the new content.
 func (r *Review) Damage() []Finding {
 	each := make([][]Finding, len(r.Changes))
-	_ = r.each(len(r.Changes), func(i int) error {
+	_ = r.EachWithProgress(len(r.Changes), func(i int) error {
 		c := r.Changes[i]
 		if _, err := c.New.WriteTo(io.Discard); errors.Is(err, overlay.ErrDamaged) && c.New.Source.Kept() {
 			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: notAsWritten, Blocking: true}}
-		} else if c.damaged {
+		} else if c.Damaged {
 			each[i] = []Finding{{Rule: Damaged, Path: r.Name(c.Path), Message: mayBeTorn, Blocking: true}}
 		}
 		return nil
@@ -134,7 +132,7 @@ func (r *Review) Damage() []Finding {
 
 func (r *Review) inspectEach(rules Rules) []Finding {
 	each := make([][]Finding, len(r.Changes))
-	_ = r.each(len(r.Changes), func(i int) error {
+	_ = r.EachWithProgress(len(r.Changes), func(i int) error {
 		each[i] = r.inspect(r.Changes[i], rules)
 		return nil
 	})
@@ -142,12 +140,12 @@ func (r *Review) inspectEach(rules Rules) []Finding {
 }
 
 func (r *Review) unchecked() (found []Finding) {
-	if err := r.git.Unchecked; err != nil {
+	if err := r.GitState.Unchecked; err != nil {
 		message := "ws can't tell whether the repository has all the objects that this needs: " + err.Error()
 		found = append(found, Finding{Rule: Unchecked, Message: message})
 	}
-	if r.unruled != nil {
-		message := "ws can't tell whether the repository's attributes allow these merges: " + r.unruled.Error()
+	if r.RulesError != nil {
+		message := "ws can't tell whether the repository's attributes allow these merges: " + r.RulesError.Error()
 		found = append(found, Finding{Rule: Unchecked, Message: message})
 	}
 	return found
@@ -155,8 +153,8 @@ func (r *Review) unchecked() (found []Finding) {
 
 func (r *Review) inUse() (found []Finding) {
 	var paths []string
-	for _, c := range slices.Concat(r.Changes, r.companions) {
-		if c.real.IsRegular() {
+	for _, c := range slices.Concat(r.Changes, r.Companions) {
+		if c.RealStat.IsRegular() {
 			paths = append(paths, c.Path)
 		}
 	}
@@ -181,7 +179,7 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if gainsRights(c) {
 		add("setuid", 0, "it would run with its owner's or group's rights")
 	}
-	if c.damaged {
+	if c.Damaged {
 		add(Damaged, 0, mayBeTorn)
 	}
 	if c.Scope == Git || c.Scope == Ignored || !c.New.Mode.Exists() || c.IsDir() {
@@ -220,9 +218,9 @@ func inspectContent(c *Change, rules Rules, add func(rule string, line int, mess
 	if c.New.Size > overlay.MaxText && slices.Contains(rules.Blocking, "secret") {
 		err = inspectLarge(c, add)
 	}
-	if errors.Is(err, overlay.ErrDamaged) && !c.damaged && c.New.Ino == 0 {
+	if errors.Is(err, overlay.ErrDamaged) && !c.Damaged && c.New.Ino == 0 {
 		add(Damaged, 0, notAsWritten)
-	} else if err != nil && contentBlocks && !c.damaged {
+	} else if err != nil && contentBlocks && !c.Damaged {
 		add(Unchecked, 0, "it changed while it was being searched, or can't be read: "+err.Error())
 	}
 	if isText && c.New.Mode.IsRegular() {
@@ -322,7 +320,7 @@ func (r *Review) follow(path string) string {
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
 		target := ""
-		if planned := r.find(next); planned != nil {
+		if planned := r.Find(next); planned != nil {
 			target = planned.New.Link
 		} else if fsx.Probe(next).IsLink() {
 			target, _ = fsx.Readlink(next)
@@ -342,7 +340,7 @@ func (r *Review) follow(path string) string {
 
 func (r *Review) massDelete() []Finding {
 	deleted := 0
-	for _, c := range r.in(Project) {
+	for _, c := range r.In(Project) {
 		if c.Kind() == Deleted && !c.IsDir() {
 			deleted++
 		}
@@ -356,7 +354,7 @@ func (r *Review) massDelete() []Finding {
 	}
 	// Counting stops at twice the deletions, so it costs no more than they did.
 	total := 0
-	if index, err := r.repo.Index(); err == nil && r.repo.Top == r.Root && len(index.Entries) > 0 {
+	if index, err := r.Repo.Index(); err == nil && r.Repo.Top == r.Root && len(index.Entries) > 0 {
 		total = max(len(index.Entries), deleted)
 	} else {
 		_ = fsx.Walk(r.Root, func(path string, st fsx.Stat) bool {

@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -9,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // A new project brings its .gitignore along with its node_modules, so the real rules don't cover that yet.
@@ -34,11 +32,11 @@ func (r *Review) FoldIgnored(ctx context.Context, pending []overlay.Entry, excep
 	if len(rules) == 0 {
 		return
 	}
-	ignored := r.repo.IgnoredWith(ctx, r.Root, rules, r.newDirectories())
-	if len(ignored) > 0 && r.repo.Top != "" && overlay.Find(pending, r.repo.Dir+"/index") != nil {
-		staged, err := gitmerge.WorkspaceIndex(r.repo, pending)
+	ignored := r.Repo.IgnoredWith(ctx, r.Root, rules, r.newDirectories())
+	if len(ignored) > 0 && r.Repo.Top != "" && overlay.Find(pending, r.Repo.Dir+"/index") != nil {
+		staged, err := gitmerge.WorkspaceIndex(r.Repo, pending)
 		maps.DeleteFunc(ignored, func(dir string, _ bool) bool {
-			return err != nil || staged.Holds(dir[len(r.repo.Top)+1:])
+			return err != nil || staged.Holds(dir[len(r.Repo.Top)+1:])
 		})
 	}
 	for _, c := range r.Changes {
@@ -47,18 +45,18 @@ func (r *Review) FoldIgnored(ctx context.Context, pending []overlay.Entry, excep
 		}
 		for dir := c.Path; len(ignored) > 0 && dir != r.Root; dir = fsx.Parent(dir) {
 			if ignored[dir] {
-				c.folded = dir
+				c.FoldedDir = dir
 			}
 		}
-		if c.Folded() && (slices.Contains(except, c.folded) || fsx.HoldsAny(c.folded, except)) {
-			c.folded = ""
+		if c.Folded() && (slices.Contains(except, c.FoldedDir) || fsx.HoldsAny(c.FoldedDir, except)) {
+			c.FoldedDir = ""
 		}
 	}
 }
 
 func (r *Review) newDirectories() (dirs []gitrepo.Candidate) {
 	seen := map[string]bool{}
-	for _, c := range r.in(Project) {
+	for _, c := range r.In(Project) {
 		for dir := fsx.Parent(c.Path); fsx.Beneath(dir, r.Root) && !seen[dir]; dir = fsx.Parent(dir) {
 			seen[dir] = true
 			if !fsx.Probe(dir).Exists() {
@@ -69,19 +67,16 @@ func (r *Review) newDirectories() (dirs []gitrepo.Candidate) {
 	return dirs
 }
 
-// Folded reports whether a change is in one of the FoldedGroups.
-func (c *Change) Folded() bool { return c.folded != "" }
-
 // shown returns the changes of some scopes that are printed one by one.
 func (r *Review) shown(style Style, scopes ...Scope) []*Change {
-	return slices.DeleteFunc(r.in(scopes...), func(c *Change) bool { return c.Folded() && !style.Ignored })
+	return slices.DeleteFunc(r.In(scopes...), func(c *Change) bool { return c.Folded() && !style.Ignored })
 }
 
 // FoldedGroups returns the new directories that only the task ignores.
 func (r *Review) FoldedGroups() (groups []Group) {
-	for _, c := range r.filter(func(c *Change) bool { return c.Folded() && !c.implied }) {
-		if len(groups) == 0 || groups[len(groups)-1].Path != c.folded {
-			groups = append(groups, Group{Path: c.folded, Label: text.Path(r.Name(c.folded)) + "/"})
+	for _, c := range r.Where(func(c *Change) bool { return c.Folded() && !c.Implied }) {
+		if len(groups) == 0 || groups[len(groups)-1].Path != c.FoldedDir {
+			groups = append(groups, Group{Path: c.FoldedDir, Label: text.Path(r.Name(c.FoldedDir)) + "/"})
 		}
 		last := &groups[len(groups)-1]
 		last.Changes = append(last.Changes, c)
@@ -113,12 +108,12 @@ func (r *Review) BriefFindings() (brief []Finding) {
 	first := map[kind]int{}
 	more := map[kind]int{}
 	for _, f := range r.Findings {
-		c := r.find(r.Root + "/" + f.Path)
+		c := r.Find(r.Root + "/" + f.Path)
 		if c == nil || !c.Folded() || f.Blocking {
 			brief = append(brief, f)
 			continue
 		}
-		k := kind{c.folded, f.Rule}
+		k := kind{c.FoldedDir, f.Rule}
 		if _, seen := first[k]; seen {
 			more[k]++
 			continue

@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -9,11 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitmerge"
-	"github.com/ws/ws/internal/git/gitview"
-	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
+	"github.com/ws/ws/internal/git/gitstate"
 )
 
 const shownRefs = 40
@@ -25,31 +22,31 @@ func (r *Review) GitSummary(ctx context.Context) (lines []string) {
 
 func (r *Review) gitSummary(ctx context.Context, files bool) (lines []string) {
 	var others []string
-	for _, c := range r.in(Git) {
-		switch dir, rel := r.split(c.Path); {
+	for _, c := range r.In(Git) {
+		switch dir, rel := r.SplitGitPath(c.Path); {
 		case rel == "HEAD" && c.Kind() == Added && c.New.Mode.Exists():
 			lines = append(lines, r.gitPrefix(dir)+"a new repository or worktree")
 		case rel == "HEAD" && c.Kind() == Deleted && fsx.Base(fsx.Parent(dir)) == "worktrees":
 			lines = append(lines, r.gitPrefix(dir)+"the worktree is removed")
 		case rel == "HEAD" && c.Kind() == Deleted:
 			lines = append(lines, r.gitPrefix(dir)+"the repository is DELETED, with all its history")
-		case rel == "index" && r.git.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
+		case rel == "index" && r.GitState.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
 		case fsx.Within(rel, "reftable"), rel == "logs/refs/stash":
 		case c.Kind() == Modified && c.Old.Mode != c.New.Mode:
 			others = append(others, fmt.Sprintf("M %s (mode %04o)", r.Label(c), c.New.Mode.Perm()))
-		case !strings.HasSuffix(rel, ".sample") && !r.git.IsNote(dir+"/"+rel):
-			others = append(others, c.Letter()+" "+r.Label(c))
+		case !strings.HasSuffix(rel, ".sample") && !r.GitState.IsNote(dir+"/"+rel):
+			others = append(others, Letter(c)+" "+r.Label(c))
 		}
 	}
-	for _, part := range r.git.Parts {
+	for _, part := range r.GitState.Parts {
 		if strings.HasSuffix(part.Path, "/logs/refs/stash") {
 			c := &Change{Path: part.Path, Old: part.Before, New: part.After}
-			others = append(others, c.Letter()+" "+r.Label(c))
+			others = append(others, Letter(c)+" "+r.Label(c))
 		}
 	}
 	lines = append(lines, r.refLines(ctx, files)...)
-	for _, dir := range slices.Sorted(maps.Keys(r.git.Staged)) {
-		names := slices.Clone(r.git.Staged[dir])
+	for _, dir := range slices.Sorted(maps.Keys(r.GitState.Staged)) {
+		names := slices.Clone(r.GitState.Staged[dir])
 		for i := range names {
 			names[i] = text.Path(names[i])
 		}
@@ -64,7 +61,7 @@ func (r *Review) gitSummary(ctx context.Context, files bool) (lines []string) {
 // refLines describes the first refs that move, with their commits, and counts the rest.
 func (r *Review) refLines(ctx context.Context, files bool) (lines []string) {
 	shown, deleted := 0, 0
-	for i, ref := range r.git.Refs {
+	for i, ref := range r.GitState.Refs {
 		if i < shownRefs || files && r.holdsWork(ref) && len(r.gainOf(ctx, ref).own) > 0 {
 			shown++
 			lines = append(lines, r.gitPrefix(ref.Dir)+describeRef(ref))
@@ -73,7 +70,7 @@ func (r *Review) refLines(ctx context.Context, files bool) (lines []string) {
 			deleted++
 		}
 	}
-	if more := len(r.git.Refs) - shown; more > 0 {
+	if more := len(r.GitState.Refs) - shown; more > 0 {
 		lines = append(lines, fmt.Sprintf("git: %d more refs change, %d of them deleted", more, deleted))
 	}
 	return lines
@@ -81,7 +78,7 @@ func (r *Review) refLines(ctx context.Context, files bool) (lines []string) {
 
 // gitPrefix starts a line about a git directory, and names it unless it is the project's own.
 func (r *Review) gitPrefix(dir string) string {
-	if dir == r.repo.Dir || dir == r.repo.Common || dir == r.Root+"/.git" {
+	if dir == r.Repo.Dir || dir == r.Repo.Common || dir == r.Root+"/.git" {
 		return "git: "
 	}
 	return "git, in " + text.Path(r.Name(dir)) + ": "
@@ -89,7 +86,7 @@ func (r *Review) gitPrefix(dir string) string {
 
 func describeRef(ref gitmerge.RefChange) string {
 	short := func(value string) string {
-		if gitview.IsObjectName(value) {
+		if gitstate.IsObjectName(value) {
 			return value[:7]
 		}
 		return text.Line(strings.TrimPrefix(value, "ref: "))
@@ -106,8 +103,8 @@ func describeRef(ref gitmerge.RefChange) string {
 
 // worthShowing reports whether a file in a git directory is one that people edit.
 func (r *Review) worthShowing(c *Change) bool {
-	dir, rel := r.split(c.Path)
-	if head := r.find(dir + "/HEAD"); head != nil && head.Kind() == Deleted {
+	dir, rel := r.SplitGitPath(c.Path)
+	if head := r.Find(dir + "/HEAD"); head != nil && head.Kind() == Deleted {
 		return false
 	}
 	isConfig := strings.HasPrefix(rel, "config")
@@ -124,7 +121,7 @@ func isHook(rel string) bool {
 // GitDetails is GitSummary followed by the diffs of configuration and hooks.
 func (r *Review) GitDetails(ctx context.Context) []string {
 	var diffs strings.Builder
-	for _, c := range r.in(Git) {
+	for _, c := range r.In(Git) {
 		if r.worthShowing(c) {
 			r.file(&printer{&diffs, Style{Context: 3}}, c)
 		}
@@ -135,23 +132,18 @@ func (r *Review) GitDetails(ctx context.Context) []string {
 
 // IsStaged reports whether git's index changes for a file too, as it does for one that is committed.
 func (r *Review) IsStaged(c *Change) bool {
-	return r.repo.Top != "" && slices.Contains(r.git.Staged[r.repo.Dir], strings.TrimPrefix(c.Path, r.repo.Top+"/"))
+	return r.Repo.Top != "" && slices.Contains(r.GitState.Staged[r.Repo.Dir], strings.TrimPrefix(c.Path, r.Repo.Top+"/"))
 }
 
 // GitDirs returns the git directories that change.
 func (r *Review) GitDirs() (dirs []string) {
 	for _, c := range r.Changes {
 		if c.Scope == Git {
-			dirs = append(dirs, r.repo.Owner(c.Path, true))
+			dirs = append(dirs, r.Repo.Owner(c.Path, true))
 		}
 	}
 	return slices.Compact(dirs)
 }
-
-// CheckCommits has nothing left to do.
-//
-// Deprecated: Plan itself makes it a conflict to rely on objects that are gone.
-func (r *Review) CheckCommits(context.Context) {}
 
 // Dropped is the user's commits that a preference for the workspace takes off a ref.
 type Dropped struct {
@@ -164,12 +156,8 @@ type Dropped struct {
 
 // Dropped returns the refs that lose the value which the user gave them.
 func (r *Review) Dropped() (all []Dropped) {
-	for _, o := range r.git.Overrides {
+	for _, o := range r.GitState.Overrides {
 		all = append(all, Dropped{r.Name(o.Dir), o.Name, o.Old, o.Log, append([]string{}, o.Dropped...)})
 	}
 	return all
 }
-
-// Switches reports whether a path changes with the commit that is checked out: the
-// workspace stands still, and the user's commits have changed the path since.
-func (r *Review) Switches(path string) bool { return overlay.Find(r.git.Switched, path) != nil }

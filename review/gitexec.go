@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -9,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/config"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/text"
 )
 
 // gitExec finds what would make the user's own git run a program of the task's choosing.
@@ -39,8 +37,8 @@ func (r *Review) gitExec(ctx context.Context) (found []Finding) {
 
 // repositoriesAround returns the real repositories that changes lie in. Each may take hooks or settings from elsewhere.
 func (r *Review) repositoriesAround() (repos []gitrepo.Repo) {
-	if len(r.Changes) > 0 && r.repo.Top != "" {
-		repos = append(r.repo.Configured(), r.repo)
+	if len(r.Changes) > 0 && r.Repo.Top != "" {
+		repos = append(r.Repo.Configured(), r.Repo)
 	}
 	seen := map[string]bool{}
 	for _, c := range r.Changes {
@@ -49,10 +47,10 @@ func (r *Review) repositoriesAround() (repos []gitrepo.Repo) {
 		}
 		for dir := fsx.Parent(c.Path); dir != "/" && dir != r.Root && !seen[dir]; dir = fsx.Parent(dir) {
 			seen[dir] = true
-			if own := r.find(dir); own != nil && own.Kind() == Added {
+			if own := r.Find(dir); own != nil && own.Kind() == Added {
 				continue
 			}
-			if nested := r.repo.At(dir); nested.Top != "" && nested.Top != r.repo.Top {
+			if nested := r.Repo.At(dir); nested.Top != "" && nested.Top != r.Repo.Top {
 				repos = append(repos, nested)
 			}
 		}
@@ -96,7 +94,7 @@ func configRisk(c *Change, submodule bool) string {
 // that for a repository even though it is not called .git.
 func (r *Review) bareAround(path string) (dir, rel string) {
 	willExist := func(path string) bool {
-		if c := r.find(path); c != nil {
+		if c := r.Find(path); c != nil {
 			return c.New.Mode.Exists()
 		}
 		return fsx.Probe(path).Exists()
@@ -119,12 +117,12 @@ var ownStrategies = []string{"ort", "recursive", "resolve", "ours", "subtree"}
 
 // metadataRisk judges a file of any repository's own.
 func (r *Review) metadataRisk(c *Change) string {
-	dir, rel := r.split(c.Path)
+	dir, rel := r.SplitGitPath(c.Path)
 	if bare, name := r.bareAround(c.Path); bare != "" && bare != dir {
 		dir = bare
 		rel = name
 		addsHead := rel == "HEAD" && c.Kind() == Added
-		if addsHead && r.find(dir+"/config") == nil && fsx.Probe(dir+"/config").Exists() {
+		if addsHead && r.Find(dir+"/config") == nil && fsx.Probe(dir+"/config").Exists() {
 			return "it makes a repository of a directory that has a config file"
 		}
 	}
@@ -139,7 +137,7 @@ func (r *Review) metadataRisk(c *Change) string {
 		if !filepath.IsAbs(target) {
 			target = filepath.Join(fsx.Parent(c.Path), target)
 		}
-		to, rest := r.split(filepath.Clean(target) + "/HEAD")
+		to, rest := r.SplitGitPath(filepath.Clean(target) + "/HEAD")
 		return to == "" || rest != "HEAD"
 	}
 	switch {

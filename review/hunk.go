@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -8,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/overlay"
 )
 
@@ -34,22 +32,11 @@ type Line struct {
 	Mark     byte   // ' ', '-' or '+'
 	Text     string // with its newline, if it has one
 	Old, New int    // its numbers; 0 on the side that lacks it
-	Changed  []Span
+	Changed  []diff.Span
 }
 
-// Before is what New is compared with: Old, or for a rename the old file.
-func (c *Change) Before() overlay.Version {
-	if c.From != nil {
-		return c.From.Old
-	}
-	if c.Hidden {
-		return overlay.Version{}
-	}
-	return c.Old
-}
-
-// Diff compares the content, with the given number of lines of context.
-func (c *Change) Diff(context int) *Diff { return compare(c.Before(), c.New, Style{Context: context}) }
+// DiffOf compares the content, with the given number of lines of context.
+func DiffOf(c *Change, context int) *Diff { return compare(c.Before(), c.New, Style{Context: context}) }
 
 func compare(old, new overlay.Version, style Style) *Diff {
 	d := &Diff{}
@@ -192,14 +179,9 @@ func (d *Diff) Keep(chosen func(hunk int) bool) []byte {
 }
 
 // Without returns the content of a change, less the edits that start at some lines. See Diff.Starts.
-func (c *Change) Without(starts []int) []byte {
-	d := c.Diff(0)
+func Without(c *Change, starts []int) []byte {
+	d := DiffOf(c, 0)
 	return d.Keep(func(hunk int) bool { return !slices.Contains(starts, d.Starts(hunk)[0]) })
-}
-
-// Divisible reports whether the change can be applied hunk by hunk.
-func (c *Change) Divisible() bool {
-	return c.Kind() == Modified && c.New.Mode.IsRegular() && c.Conflict == "" && !c.Hidden && c.Scope != Git
 }
 
 // Pieces cuts a line, without its newline, into parts that are in turn unchanged and changed.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -10,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // An apply makes more real than the working files: it stages, and it adds commits. Mostly those hold what the files do.
@@ -41,7 +39,7 @@ type inGit struct {
 // batches returns the task's own commits, oldest first, and then what is staged.
 func (r *Review) batches(ctx context.Context) (all []batch, err error) {
 	seen := map[string]bool{}
-	for _, ref := range r.git.Refs {
+	for _, ref := range r.GitState.Refs {
 		g := r.gainOf(ctx, ref)
 		err = cmp.Or(err, g.err)
 		// A task can name any commit as fetched, so what those do together is looked at too.
@@ -57,16 +55,16 @@ func (r *Review) batches(ctx context.Context) (all []batch, err error) {
 			}
 		}
 	}
-	for _, part := range r.git.Parts {
-		if dir := fsx.Parent(part.Path); fsx.Base(part.Path) == "index" && r.layers != nil {
+	for _, part := range r.GitState.Parts {
+		if dir := fsx.Parent(part.Path); fsx.Base(part.Path) == "index" && r.LayerDirs != nil {
 			all = append(all, batch{"staged", dir, stagedChanges(part.Before, part.After)})
 		}
 	}
 	for _, c := range r.Changes { // the index of a repository or a worktree that the task has made
-		if fsx.Base(c.Path) != "index" || c.Scope != Git || r.git.IsStorage(c.Path) || r.layers == nil {
+		if fsx.Base(c.Path) != "index" || c.Scope != Git || r.GitState.IsStorage(c.Path) || r.LayerDirs == nil {
 			continue
 		}
-		if dir, rel := r.split(c.Path); rel == "index" {
+		if dir, rel := r.SplitGitPath(c.Path); rel == "index" {
 			all = append(all, batch{"staged", dir, stagedChanges(c.Old, c.New)})
 		}
 	}
@@ -146,7 +144,7 @@ func (r *Review) eachInGit(ctx context.Context, wanted func(path string) bool, v
 
 // result returns what a working file would hold after the apply, and whether the review has its diff or needs none.
 func (r *Review) result(path string) (v overlay.Version, isChanged, isShown bool) {
-	if c := r.find(path); c != nil {
+	if c := r.Find(path); c != nil {
 		return c.New, true, c.Scope == Project && !c.Folded()
 	}
 	v, _, err := overlay.Real(path, overlay.Version{})
@@ -272,7 +270,7 @@ func (r *Review) inspectInGit(ctx context.Context, rules Rules, known []Finding)
 type Refusal struct {
 	Has func(path string) bool
 	// Content is that of the dropped files, which a commit may have under another name.
-	Content map[overlay.Hash]bool
+	Content map[fsx.Hash]bool
 }
 
 func (refusal *Refusal) covers(c inGit) bool {

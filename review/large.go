@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -8,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/secrets"
 )
 
 // windows is a writer that passes on content of any size, a few MiB of whole lines at a time.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -12,10 +10,10 @@ import (
 	"os"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // PatchOptions adjust WriteGitPatch.
@@ -30,36 +28,36 @@ type PatchOptions struct {
 // Like any git patch it has no empty directories, special files, or permissions beyond the executable bit.
 func (r *Review) WriteGitPatch(ctx context.Context, w io.Writer, o PatchOptions) error {
 	patches := r.allSections()
-	if r.repo.Top != "" {
+	if r.Repo.Top != "" {
 		scratch, err := os.MkdirTemp("", "ws-patch-")
 		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(scratch)
-		prefix := (r.Root + "/")[len(r.repo.Top)+1:]
+		prefix := (r.Root + "/")[len(r.Repo.Top)+1:]
 		if err := r.convert(ctx, patches, prefix, scratch); err != nil {
 			return err
 		}
 		if o.Relative {
 			prefix = ""
 		}
-		quotes, _ := r.repo.Git().Line(ctx, "config", "--type=bool", "core.quotePath") // it fails if that is not set
+		quotes, _ := r.Repo.Git().Line(ctx, "config", "--type=bool", "core.quotePath") // it fails if that is not set
 		for i := range patches {
 			patches[i].from = prefix + patches[i].from
 			patches[i].to = prefix + patches[i].to
 			patches[i].isASCII = quotes != "false"
 		}
 	}
-	return writePatches(w, patches, r.repo.Naming(ctx), o.Context)
+	return writePatches(w, patches, r.Repo.Naming(ctx), o.Context)
 }
 
 // WritePatch is WriteGitPatch of the content as it is, with paths that start at the project.
 func (r *Review) WritePatch(w io.Writer, lines int) error {
-	return writePatches(w, r.allSections(), r.repo.Naming(context.Background()), lines)
+	return writePatches(w, r.allSections(), r.Repo.Naming(context.Background()), lines)
 }
 
 func (r *Review) allSections() (patches []filePatch) {
-	for _, c := range r.in(Project, Ignored) {
+	for _, c := range r.In(Project, Ignored) {
 		patches = append(patches, r.sections(c)...)
 	}
 	return patches
@@ -71,20 +69,20 @@ func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scrat
 	for _, p := range patches {
 		names = append(names, prefix+p.from, prefix+p.to)
 	}
-	conversions, err := r.repo.Conversions(ctx, slices.Compact(names))
+	conversions, err := r.Repo.Conversions(ctx, slices.Compact(names))
 	if err != nil {
 		return fmt.Errorf("ws can't tell which files git converts: %w", err)
 	}
-	isStaged := r.repo.StagedAsItIs(ctx)
+	isStaged := r.Repo.StagedAsItIs(ctx)
 	return fsx.Parallel(len(patches), func(i int) (err error) {
 		p := &patches[i]
 		from, to := prefix+p.from, prefix+p.to
 		if conversions[from].Over(p.old) != conversions[from] && isStaged(from, p.old) {
 			return nil // git leaves such endings alone once they are committed
 		}
-		p.old, err = r.repo.Blob(ctx, from, conversions[from], p.old, scratch)
+		p.old, err = r.Repo.Blob(ctx, from, conversions[from], p.old, scratch)
 		if err == nil {
-			p.new, err = r.repo.Blob(ctx, to, conversions[to], p.new, scratch)
+			p.new, err = r.Repo.Blob(ctx, to, conversions[to], p.new, scratch)
 		}
 		return err
 	})

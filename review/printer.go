@@ -1,12 +1,10 @@
-//go:build unix
-
 package review
 
 import (
 	"io"
 	"strings"
 
-	"github.com/ws/ws/text"
+	"github.com/ws/ws/internal/base/text"
 )
 
 // Style says how to print for people.

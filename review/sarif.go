@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -12,10 +10,10 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/sarif"
-	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/format/sarif"
 )
 
 // Scanner is one run of a program that prints a SARIF log.
@@ -85,7 +83,7 @@ func (p placer) place(f *Finding, at sarif.Place) (isShown bool) {
 		path = p.find(at.Path)
 		p.paths[at.Path] = path
 	}
-	c := p.review.find(path)
+	c := p.review.Find(path)
 	switch {
 	case path == "":
 		f.Path = at.Path
@@ -107,12 +105,12 @@ func (p placer) find(name string) string {
 	candidates := []string{name}
 	if !filepath.IsAbs(name) {
 		candidates = []string{
-			filepath.Join(p.scanner.Dir, name), filepath.Join(r.Root, name), filepath.Join(r.repo.Top, name),
+			filepath.Join(p.scanner.Dir, name), filepath.Join(r.Root, name), filepath.Join(r.Repo.Top, name),
 		}
 	}
 	for _, path := range candidates {
 		path = r.follow(path)
-		if r.find(path) != nil || fsx.Beneath(path, cmp.Or(r.repo.Top, r.Root)) && fsx.Probe(path).IsRegular() {
+		if r.Find(path) != nil || fsx.Beneath(path, cmp.Or(r.Repo.Top, r.Root)) && fsx.Probe(path).IsRegular() {
 			return path
 		}
 	}
@@ -126,7 +124,7 @@ type changedLines map[*Change][]diff.Edit
 func (known changedLines) touch(c *Change, first, last int) bool {
 	edits, found := known[c]
 	if !found {
-		edits = writtenLines(c.Diff(0))
+		edits = writtenLines(DiffOf(c, 0))
 		known[c] = edits
 	}
 	at := sort.Search(len(edits), func(i int) bool { return first <= edits[i].B1 })

@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -7,9 +5,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // gitMode is a mode as git records it; 0 for what git doesn't track.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -13,11 +11,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/outputs"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/merge/outputs"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/secrets"
-	"github.com/ws/ws/text"
 )
 
 // WriteDiff prints the whole review: findings and conflicts, then each scope.
@@ -36,7 +34,7 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 		case scope == Ignored && !style.Ignored:
 			out.lines(bold, r.foldedLines()...)
 			out.lines(bold, r.ignoredLines()...)
-			changes = slices.DeleteFunc(changes, func(c *Change) bool { return !c.IsUsersOwn() })
+			changes = slices.DeleteFunc(changes, func(c *Change) bool { return !IsUsersOwn(c) })
 		case scope == Outside && len(changes) > 0:
 			out.lines(bold, "outside the project, applied only with --outside:")
 			if !style.Outside {
@@ -65,8 +63,8 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 
 // IsUsersOwn reports whether an ignored change is to a file that the user has, and that is in no ignored directory.
 // That is more likely their settings than a build's output.
-func (c *Change) IsUsersOwn() bool {
-	return c.group == c.Path && !c.IsDir() && c.Old.Mode.Exists() && !outputs.LooksBuilt(c.Path, c.Old)
+func IsUsersOwn(c *Change) bool {
+	return c.IgnoredDir == c.Path && !c.IsDir() && c.Old.Mode.Exists() && !outputs.LooksBuilt(c.Path, c.Old)
 }
 
 // writeFiles prints diffs a batch at a time, so that the first page shows at once and memory stays bounded.
@@ -108,7 +106,7 @@ func (r *Review) alerts(out *printer) bool {
 }
 
 // Notes returns what there is to say about a change that its diff does not show.
-func (c *Change) Notes() (notes []string) {
+func Notes(c *Change) (notes []string) {
 	if len(c.Steps) > 0 {
 		numbers := make([]string, len(c.Steps))
 		for i, step := range c.Steps {
@@ -139,13 +137,13 @@ func (c *Change) Notes() (notes []string) {
 	case sameType && old != new && !new.IsLink() && beyondGit:
 		notes = append(notes, fmt.Sprintf("mode %04o becomes %04o", old.Perm(), new.Perm()))
 	}
-	if note := c.ownerNote(); note != "" {
+	if note := ownerNote(c); note != "" {
 		notes = append(notes, note)
 	}
-	if c.attrs != nil {
+	if c.Attrs != nil {
 		var attrs []string
-		for _, name := range slices.Sorted(maps.Keys(c.attrs)) {
-			attrs = append(attrs, fmt.Sprintf("%s=%.200q", text.Path(name), c.attrs[name]))
+		for _, name := range slices.Sorted(maps.Keys(c.Attrs)) {
+			attrs = append(attrs, fmt.Sprintf("%s=%.200q", text.Path(name), c.Attrs[name]))
 		}
 		notes = append(notes, "its attributes become "+cmp.Or(strings.Join(attrs, ", "), "none"))
 	}
@@ -156,7 +154,7 @@ func (c *Change) Notes() (notes []string) {
 }
 
 // ownerNote says who comes to own a system's file, unless that stays as it is, or is root for a new one.
-func (c *Change) ownerNote() string {
+func ownerNote(c *Change) string {
 	old, new := c.Before().Owner, c.New.Owner
 	switch {
 	case old.Differs(new):
@@ -175,7 +173,7 @@ func usualMode(m fsx.Mode) bool {
 // unlistedModes names the new directories that only their files would show, if their modes are unusual.
 func (r *Review) unlistedModes(scope Scope) (lines []string) {
 	for _, c := range r.Changes {
-		if c.Scope == scope && c.folded == "" && c.implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
+		if c.Scope == scope && c.FoldedDir == "" && c.Implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
 			lines = append(lines, fmt.Sprintf("# %s: mode %04o", r.Label(c), c.New.Mode.Perm()))
 		}
 	}
@@ -188,8 +186,8 @@ func (r *Review) unlistedModes(scope Scope) (lines []string) {
 // unlistedOwners is unlistedModes for the owners of the system's new directories.
 func (r *Review) unlistedOwners() (lines []string) {
 	for _, c := range r.Changes {
-		if c.implied && c.ownerNote() != "" {
-			lines = append(lines, "# "+r.Label(c)+": "+c.ownerNote())
+		if c.Implied && ownerNote(c) != "" {
+			lines = append(lines, "# "+r.Label(c)+": "+ownerNote(c))
 		}
 	}
 	return lines
@@ -230,7 +228,7 @@ func (d *Diff) Describe(c *Change) string {
 }
 
 func (r *Review) file(out *printer, c *Change) {
-	if notes := c.Notes(); len(notes) > 0 {
+	if notes := Notes(c); len(notes) > 0 {
 		out.lines(yellow, "# "+text.Path(r.Name(c.Path))+": "+strings.Join(notes, "; "))
 	}
 	for _, p := range r.sections(c) {
@@ -271,7 +269,7 @@ func generated(path string, d *Diff) bool {
 }
 
 // Letter is the change's letter in a list, as in git diff --name-status; U for a conflict.
-func (c *Change) Letter() string {
+func Letter(c *Change) string {
 	if c.Conflict != "" {
 		return "U"
 	}
@@ -293,12 +291,12 @@ func (r *Review) Label(c *Change) string {
 // list prints up to most changes, and counts the rest by kind.
 func (r *Review) list(out *printer, changes []*Change, most int) {
 	for _, c := range changes[:min(len(changes), most)] {
-		color := map[string]string{"A": green, "D": red, "U": red}[c.Letter()]
-		line := "  " + c.Letter() + " " + r.Label(c)
+		color := map[string]string{"A": green, "D": red, "U": red}[Letter(c)]
+		line := "  " + Letter(c) + " " + r.Label(c)
 		if c.Merged && c.Conflict == "" {
 			line += " (merged with your edits)"
 		}
-		if note := c.ownerNote(); note != "" {
+		if note := ownerNote(c); note != "" {
 			line += " (" + note + ")"
 		}
 		out.lines(color, line)
@@ -336,10 +334,10 @@ func (g Group) Tally() string { return tally(g.Changes) }
 // directory. Several ignored files of an ordinary directory are one group too.
 func (r *Review) IgnoredGroups() (groups []Group) {
 	at := map[string]int{}
-	for _, c := range r.in(Ignored) {
-		path := c.group
-		key := c.group
-		if loose := c.group == c.Path && !c.IsDir(); loose {
+	for _, c := range r.In(Ignored) {
+		path := c.IgnoredDir
+		key := c.IgnoredDir
+		if loose := c.IgnoredDir == c.Path && !c.IsDir(); loose {
 			path = fsx.Parent(path)
 			key = path + "/"
 		}
@@ -350,7 +348,7 @@ func (r *Review) IgnoredGroups() (groups []Group) {
 		groups[at[key]].Changes = append(groups[at[key]].Changes, c)
 	}
 	for i, g := range groups {
-		if only := g.Changes[0]; len(g.Changes) == 1 && only.group == only.Path {
+		if only := g.Changes[0]; len(g.Changes) == 1 && only.IgnoredDir == only.Path {
 			groups[i].Label = r.Label(only)
 		}
 	}
@@ -388,7 +386,7 @@ func (r *Review) WriteStatus(ctx context.Context, w io.Writer, style Style) erro
 }
 
 func (r *Review) newDirAround(path string) (top string) {
-	for c := r.find(fsx.Parent(path)); c != nil && c.Kind() == Added; c = r.find(fsx.Parent(top)) {
+	for c := r.Find(fsx.Parent(path)); c != nil && c.Kind() == Added; c = r.Find(fsx.Parent(top)) {
 		top = c.Path
 	}
 	return top
@@ -400,7 +398,7 @@ func (r *Review) otherScopes(ctx context.Context, out *printer) {
 	}
 	out.lines(plain, r.ignoredLines()...)
 	out.lines(plain, r.GitSummary(ctx)...)
-	if outside := r.in(Outside); len(outside) > 0 {
+	if outside := r.In(Outside); len(outside) > 0 {
 		out.lines(plain, "outside the project, applied only with --outside:")
 		r.list(out, outside, 40)
 	}
@@ -412,7 +410,7 @@ func (r *Review) Redact(hidden func(path string) bool) {
 	for _, c := range r.Changes {
 		if c.From != nil && hidden(c.From.Path) || hidden(c.Path) && !c.Hidden {
 			if c.From != nil {
-				c.From.implied = false
+				c.From.Implied = false
 				c.From = nil
 			}
 			c.Hidden = true

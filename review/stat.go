@@ -1,5 +1,3 @@
-//go:build unix
-
 package review
 
 import (
@@ -10,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/text"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 )
 
 type lineCount struct {
@@ -72,7 +70,7 @@ func (r *Review) Summary(lines bool) string {
 			label, text.Count(len(changes), "ignored file"), deletions(changes)))
 	}
 	if groups := r.IgnoredGroups(); len(groups) > 3 {
-		ignored(fmt.Sprintf("%s and %d more", groups[0].Label, len(groups)-1), r.in(Ignored))
+		ignored(fmt.Sprintf("%s and %d more", groups[0].Label, len(groups)-1), r.In(Ignored))
 	} else {
 		for _, g := range groups {
 			ignored(g.Label, g.Changes)
@@ -81,7 +79,7 @@ func (r *Review) Summary(lines bool) string {
 	if slices.ContainsFunc(r.Changes, func(c *Change) bool { return c.Scope == Git }) {
 		parts = append(parts, "git state")
 	}
-	if changes := r.in(Outside); len(changes) > 0 {
+	if changes := r.In(Outside); len(changes) > 0 {
 		parts = append(parts, text.Count(len(changes), "file")+" outside the project"+deletions(changes))
 	}
 	return strings.Join(parts, ", ")
@@ -150,8 +148,8 @@ func (s Style) scopes() []Scope {
 // --name-status does. With nul, fields end in NUL and names are not quoted.
 func (r *Review) WriteNames(w io.Writer, style Style, nul bool) error {
 	out := bufio.NewWriter(w)
-	for _, c := range r.in(style.scopes()...) {
-		fields := []string{c.Letter(), r.Name(c.Path)}
+	for _, c := range r.In(style.scopes()...) {
+		fields := []string{Letter(c), r.Name(c.Path)}
 		if c.From != nil {
 			fields = []string{fmt.Sprintf("R%03d", c.Similarity), r.Name(c.From.Path), fields[1]}
 		}

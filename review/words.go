@@ -1,11 +1,9 @@
-//go:build unix
-
 package review
 
 import (
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/format/diff"
 )
 
 // Piece is part of a line: one that stays, is removed or is added.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -10,9 +8,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/journal"
-	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

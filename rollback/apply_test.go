@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -9,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/crashfs"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/testing/crashfs"
 	"golang.org/x/sys/unix"
 )
 

@@ -26,7 +26,4 @@
 // was synced stays, and that inode numbers last. It assumes no order between
 // unsynced changes to different names. An edit shows in a file's inode, mode,
 // size or modification time; one that keeps all four is displaced unnoticed.
-//
-// Deprecated: This package is plumbing, and stays only because it was released.
-// Programs that embed ws use package workspace.
 package rollback

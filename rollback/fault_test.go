@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -8,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/crashfs"
+	"github.com/ws/ws/internal/testing/crashfs"
 	"golang.org/x/sys/unix"
 )
 

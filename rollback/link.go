@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -7,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // linker is an FS that has hard links.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -7,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // What a directory's owner needs in its mode.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -11,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Op changes one path. An Op that deletes or creates a directory is followed by

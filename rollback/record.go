@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -9,9 +7,9 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/journal"
-	"github.com/ws/ws/text"
 )
 
 const (

@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -8,9 +6,9 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/journal"
-	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

@@ -1,12 +1,10 @@
-//go:build unix
-
 package rollback
 
 import (
 	"errors"
 	"io/fs"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -13,7 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

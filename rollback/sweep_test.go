@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -7,8 +5,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/ws/ws/internal/crashfs"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/testing/crashfs"
 )
 
 type scenario struct {

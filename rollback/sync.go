@@ -1,12 +1,10 @@
-//go:build unix
-
 package rollback
 
 import (
 	"maps"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // fewSyncs is how many files are worth syncing one by one. Beyond it, syncing

@@ -1,13 +1,11 @@
-//go:build unix
-
 package rollback
 
 import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/crashfs"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/testing/crashfs"
 )
 
 // forgetful ignores some syncs.

@@ -1,10 +1,8 @@
-//go:build unix
-
 package rollback
 
 import (
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/text"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 )
 
 // The types that plans are made of. Package overlay has the same, under the same names.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package rollback
 
 import (
@@ -15,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/crashfs"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/testing/crashfs"
 	"github.com/ws/ws/journal"
 )
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 import (
@@ -7,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/agent"
+	"github.com/ws/ws/internal/policy/agent"
 )
 
 // Agent is a preset for running a coding agent.

@@ -1,13 +1,13 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 	"time"
 
-	"github.com/ws/ws/internal/gate"
-	"github.com/ws/ws/internal/pending"
+	"github.com/ws/ws/internal/ops/export"
+
+	"github.com/ws/ws/internal/ops/gate"
+	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/review"
 )
 
@@ -161,8 +161,8 @@ func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 // Export puts the workspace on a new git branch, and returns the commit at its
 // tip: the task's own commits, and one more for what it left uncommitted. The
 // working tree, the index, HEAD and the workspace stay as they are.
-func (w *Workspace) Export(ctx context.Context, branch string) (commit string, err error) {
-	return w.ExportWith(ctx, ExportOptions{Branch: branch})
+func (w *Workspace) Export(ctx context.Context, o ExportOptions) (commit string, err error) {
+	return export.Run(ctx, w.inner, export.Options(o))
 }
 
 // ExportOptions adjust an export.
@@ -171,9 +171,4 @@ type ExportOptions struct {
 	Message string // of the commit for what the task left uncommitted; default a list of the steps
 	// These let it go on past the findings "damaged" and "dropped".
 	AllowDamaged, AllowDropped bool
-}
-
-// ExportWith is Export with more options.
-func (w *Workspace) ExportWith(ctx context.Context, o ExportOptions) (commit string, err error) {
-	return pending.Export(ctx, w.inner, pending.ExportOptions(o))
 }

@@ -1,9 +1,7 @@
-//go:build linux
-
 package workspace
 
 import (
-	"github.com/ws/ws/internal/assess"
+	"github.com/ws/ws/internal/policy/assess"
 )
 
 // Assessment is advice about a command. The sandbox is the guard.

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 import (
@@ -9,10 +7,11 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/ws/ws/internal/cluster"
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/pending"
-	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/ops/attempts"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/remote/cluster"
+	"github.com/ws/ws/internal/run/session"
 )
 
 // Attempt is one of several runs of a command, each in a fork of its own.
@@ -25,7 +24,7 @@ type Attempt struct {
 
 // Succeeded reports whether it has ended by itself, with status 0.
 func (a Attempt) Succeeded() bool {
-	return a.State == pending.Ended && a.ExitCode == 0 && a.Problem == ""
+	return a.State == attempts.Ended && a.ExitCode == 0 && a.Problem == ""
 }
 
 // AttemptOptions say how many to make.
@@ -36,12 +35,12 @@ type AttemptOptions struct {
 	Changed func([]Attempt)
 }
 
-func attemptsOf(all []pending.Attempt) []Attempt {
-	return convert(all, func(a pending.Attempt) Attempt { return Attempt(a) })
+func attemptsOf(all []attempts.Attempt) []Attempt {
+	return convert(all, func(a attempts.Attempt) Attempt { return Attempt(a) })
 }
 
-func telling(changed func([]Attempt)) func([]pending.Attempt) {
-	return func(all []pending.Attempt) {
+func telling(changed func([]Attempt)) func([]attempts.Attempt) {
+	return func(all []attempts.Attempt) {
 		if changed != nil {
 			changed(attemptsOf(all))
 		}
@@ -56,7 +55,7 @@ func (w *Workspace) attempted(cmd Command, jobs int) (session.Command, error) {
 				Next("leave those out; Workspace.Output has what each printed")
 	}
 	inner := w.command(cmd)
-	inner.Keeper = nil
+	inner.Warm = nil
 	return inner, nil
 }
 
@@ -69,13 +68,13 @@ func (w *Workspace) Attempts(ctx context.Context, cmd Command, o AttemptOptions)
 	}
 	defer w.inner.Project.CollectSoon()
 	jobs := cmp.Or(o.Jobs, max(8, runtime.NumCPU()))
-	all, err := pending.RunAttempts(ctx, w.inner, inner, o.Count, jobs, telling(o.Changed))
+	all, err := attempts.Run(ctx, w.inner, inner, o.Count, jobs, telling(o.Changed))
 	return attemptsOf(all), err
 }
 
 // Output writes what the workspace's command printed, if that was an attempt.
 func (w *Workspace) Output(ctx context.Context, to io.Writer) error {
-	return pending.Output(ctx, w.inner, to)
+	return attempts.Output(ctx, w.inner, to)
 }
 
 // KubeOptions say on which cluster to make attempts, and how many. The command needs a Sandbox.Image.

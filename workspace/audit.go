@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 import (
@@ -10,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/journal"
 )
 
@@ -42,7 +40,7 @@ func (p *Project) AuditHead(ctx context.Context) (string, error) {
 
 // AuditVerify checks the whole trail, and that it holds head, if one is given.
 func (p *Project) AuditVerify(ctx context.Context, head string) (journal.Report, error) {
-	known := journal.Head{Hash: head}
+	known := journal.End{Hash: head}
 	if number, hash, numbered := strings.Cut(head, ":"); numbered {
 		known.Hash = hash
 		known.Seq, _ = strconv.ParseInt(number, 10, 64) // it only words the error

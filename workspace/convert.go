@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 // convert maps a list. It never returns nil, which JSON would show as null.

@@ -1,11 +1,9 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 
-	"github.com/ws/ws/internal/pending"
+	"github.com/ws/ws/internal/ops/pending"
 )
 
 // DiscardOptions adjust a Discard.

@@ -1,11 +1,9 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 
-	"github.com/ws/ws/internal/doctor"
+	"github.com/ws/ws/internal/ops/doctor"
 	"github.com/ws/ws/internal/policy"
 )
 

@@ -1,12 +1,10 @@
-//go:build linux
-
 package workspace
 
 import (
 	"errors"
 
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/pending"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/journal"
 	"github.com/ws/ws/overlay"
 )

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace_test
 
 import (
@@ -12,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 	"github.com/ws/ws/workspace"
 )
 

@@ -1,12 +1,10 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 	"io"
 
-	"github.com/ws/ws/internal/gate"
+	"github.com/ws/ws/internal/ops/gate"
 )
 
 // GateOptions adjust a Gate.

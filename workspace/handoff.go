@@ -1,12 +1,10 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 
-	"github.com/ws/ws/internal/handoff"
-	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/remote/handoff"
+	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/review"
 )
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace_test
 
 import (
@@ -9,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/artifact"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/remote/artifact"
+	"github.com/ws/ws/internal/testing/testenv"
 	"github.com/ws/ws/workspace"
 )
 

@@ -1,14 +1,14 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 	"time"
 
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/pending"
-	"github.com/ws/ws/internal/store"
+	"github.com/ws/ws/internal/ops/syncing"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/state/store"
 )
 
 // Step is a state that the workspace can go back to: the end of a command, or a checkpoint.
@@ -75,6 +75,6 @@ type Synced struct {
 //
 // Git runs in the sandbox conceal, and files that it would hide are left alone; it may be nil.
 func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (Synced, error) {
-	done, err := pending.Sync(ctx, w.inner, conceal.overrides())
+	done, err := syncing.Run(ctx, w.inner, conceal.overrides())
 	return Synced(done), err
 }

@@ -1,13 +1,11 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 
-	"github.com/ws/ws/internal/image"
-	"github.com/ws/ws/internal/pending"
-	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/sandbox/image"
 )
 
 // Image is one that is unpacked, for the tasks of any project to run on.

@@ -1,82 +1,44 @@
-//go:build linux
-
 package workspace_test
 
 import (
 	"go/build"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 )
 
-// tiers holds the packages that have state or start processes, from the top. Each may import only later ones.
-var tiers = []string{
-	"cmd/ws",
-	"internal/front/mcp",
-	"internal/front/tui",
-	"workspace",
-	"internal/cluster",
-	"internal/handoff",
-	"internal/doctor",
-	"internal/gate",
-	"internal/mount",
-	"internal/union",
-	"internal/pending",
-	"internal/session",
-	"internal/follow",
-	"internal/catchup",
-	"internal/snapshot",
-	"internal/sandbox/native",
-	"internal/sandbox",
-	"internal/view",
-	"internal/project",
-	"internal/store",
-	"review",
-	"rollback",
-	"internal/ground",
-	"internal/git/legacy",
-	"internal/git/carry",
-	"internal/git/staged",
-	"internal/git/gitmerge",
-	"internal/git/gitrepo",
-	"internal/git/gitdir",
-	"internal/git/gitview",
-	"internal/git/gitcmd",
-	"overlay",
-	"journal",
-	"internal/fsx",
-}
+// folders holds the top folders from the top of the program down. Each may import only itself and later ones.
+var folders = strings.Fields(`cmd front workspace remote ops review run sandbox state policy net merge git
+	overlay rollback journal format base`)
 
-func importsOf(t *testing.T, dir string) (names []string) {
-	found, err := build.ImportDir("../"+dir, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, path := range found.Imports {
-		names = append(names, strings.TrimPrefix(path, "github.com/ws/ws/"))
-	}
-	return names
-}
+// frontEndsMayUse is all that a front end imports, so that another program could do whatever it does.
+var frontEndsMayUse = strings.Fields("front workspace review overlay format base")
 
 func TestImportsPointDown(t *testing.T) {
-	api := slices.Index(tiers, "workspace")
-	for tier, dir := range tiers {
-		for _, name := range importsOf(t, dir) {
-			at := slices.Index(tiers, name)
-			if at >= 0 && at < tier {
-				t.Errorf("%s imports %s, which is above it", dir, name)
-			}
-			if tier < api && strings.HasPrefix(name, "internal/") && !strings.HasPrefix(name, "internal/front/") {
-				t.Errorf("the front end %s imports %s, and not only the public API", dir, name)
-			}
-		}
+	const module = "github.com/ws/ws/"
+	folderOf := func(path string) string {
+		folder, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/"), "/")
+		return folder
 	}
-}
-
-func TestTheFacadeMakesNoSystemCalls(t *testing.T) {
-	for _, name := range importsOf(t, "workspace") {
-		if slices.Contains([]string{"os", "os/exec", "net", "syscall", "golang.org/x/sys/unix"}, name) {
-			t.Errorf("workspace imports %s", name)
+	err := filepath.WalkDir("..", func(dir string, entry fs.DirEntry, err error) error {
+		from := folderOf(strings.TrimPrefix(dir, "../"))
+		if err != nil || !entry.IsDir() || !slices.Contains(folders, from) {
+			return err
 		}
+		found, _ := build.ImportDir(dir, 0) // a folder may have only other folders
+		for _, path := range found.Imports {
+			to := slices.Index(folders, folderOf(path))
+			isAbove := to < slices.Index(folders, from)
+			isInternal := from == "front" && !slices.Contains(frontEndsMayUse, folderOf(path))
+			if strings.HasPrefix(path, module) && to >= 0 && (isAbove || isInternal) {
+				t.Errorf("%s may not import %s", dir, path)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 import (
@@ -7,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ws/ws/internal/mount"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/review"
 )
 

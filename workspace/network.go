@@ -1,12 +1,10 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 	"time"
 
-	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/run/control"
 )
 
 // Request is a host that a task asked for, or that the user has ruled on.
@@ -37,5 +35,5 @@ func (p *Project) Requests(ctx context.Context) ([]Request, error) {
 // while. A duration of 0 denies it instead, over earlier grants and any allowlist,
 // except that of a later command which names the host exactly.
 func (w *Workspace) Approve(ctx context.Context, host string, duration time.Duration) error {
-	return session.Approve(ctx, w.inner, host, duration)
+	return control.Approve(ctx, w.inner, host, duration)
 }

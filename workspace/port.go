@@ -1,8 +1,6 @@
-//go:build linux
-
 package workspace
 
-import "github.com/ws/ws/internal/publish"
+import "github.com/ws/ws/internal/net/publish"
 
 // Port leads from a TCP port on the host's loopback to one that a task listens on.
 type Port struct {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 	"golang.org/x/sys/unix"

@@ -1,17 +1,15 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 
-	"github.com/ws/ws/internal/cluster"
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/mount"
-	"github.com/ws/ws/internal/pending"
-	"github.com/ws/ws/internal/project"
-	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/ops/mount"
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/remote/cluster"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
 )
 
 // Init must be called first thing in main, or TestMain. In a process that this
@@ -94,7 +92,7 @@ func (p *Project) Trust(ctx context.Context, trusted bool) (string, error) {
 type Workspace struct {
 	project *Project
 	inner   project.Workspace
-	keeper  *session.Keeper // nil unless it is from Warm
+	warm    *session.WarmSandbox // nil unless it is from Warm
 }
 
 // Workspace returns the workspace of that name; "" is $WS_WORKSPACE, or else "default".

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace_test
 
 import (
@@ -9,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 	"github.com/ws/ws/workspace"
 	"pgregory.net/rapid"
 )

@@ -1,12 +1,10 @@
-//go:build linux
-
 package workspace
 
 import (
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 )
 
 // StatusReport is a Status for encoding as JSON.

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 import (
@@ -8,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/pending"
+	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/review"
 )
 

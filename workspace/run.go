@@ -1,17 +1,17 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 	"time"
 
-	"github.com/ws/ws/internal/pending"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/net/publish"
+	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/internal/publish"
+	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/native/boot"
-	"github.com/ws/ws/internal/session"
 )
 
 // Run runs a command in the workspace's sandbox, and seals what it changed as a
@@ -65,7 +65,7 @@ func (w *Workspace) command(cmd Command) session.Command {
 		PreferSnapshot: cmd.PreferSnapshot,
 		MaxTime:        cmd.MaxTime,
 		Ready:          cmd.Ready,
-		Keeper:         w.keeper,
+		Warm:           w.warm,
 	}
 }
 
@@ -98,8 +98,8 @@ type Task struct {
 
 // Tasks lists what is running in the project.
 func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
-	found, err := session.Tasks(ctx, p.inner)
-	return convert(found, func(t session.Task) Task {
+	found, err := control.Tasks(ctx, p.inner)
+	return convert(found, func(t control.Task) Task {
 		ports := convert(t.Ports, func(port sandbox.Port) Port { return Port(port) })
 		return Task{
 			p.Root(), t.Workspace, t.Command.Args(), t.Command.Profile, t.Command.Started, Usage(t.Usage), ports,
@@ -110,11 +110,11 @@ func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 // Kill stops every process in the workspace, and reports whether there were any.
 // It returns when their changes are sealed.
 func (w *Workspace) Kill(ctx context.Context) (killed bool, err error) {
-	return session.Kill(ctx, w.inner)
+	return control.Kill(ctx, w.inner)
 }
 
 // Terminate is Kill, but it sends SIGTERM first, and gives the processes up to grace to end.
 // If ctx ends meanwhile, they are still killed when the time is up.
 func (w *Workspace) Terminate(ctx context.Context, grace time.Duration) (killed bool, err error) {
-	return session.Terminate(ctx, w.inner, grace)
+	return control.Terminate(ctx, w.inner, grace)
 }

@@ -1,12 +1,12 @@
-//go:build linux
-
 package workspace
 
 import (
 	"context"
 
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/session"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/run/session"
 )
 
 // Live returns the same workspace, for acting on it while a task runs. Apply, Discard, Rewind,
@@ -24,8 +24,8 @@ func (w *Workspace) Live() *Workspace {
 // Only the agent and untrusted profiles, on the overlay backend, have one kept.
 func (w *Workspace) Warm() (warm *Workspace, release func()) {
 	copied := *w
-	copied.keeper = session.NewKeeper(w.inner)
-	return &copied, copied.keeper.Close
+	copied.warm = session.NewWarmSandbox(w.inner)
+	return &copied, copied.warm.Close
 }
 
 // Checkpointed is what a Checkpoint did.
@@ -38,7 +38,7 @@ type Checkpointed struct {
 // Checkpoint seals what the running task has changed so far as a step, with a label for
 // the log, and the task goes on. If nothing has changed since the last step, it makes none.
 func (w *Workspace) Checkpoint(ctx context.Context, label string) (Checkpointed, error) {
-	step, running, err := session.Checkpoint(ctx, w.inner, label)
+	step, running, err := control.Checkpoint(ctx, w.inner, label)
 	return Checkpointed{Workspace: w.Name(), Step: step, Running: running}, err
 }
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 import (
@@ -7,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/pathspec"
+	"github.com/ws/ws/internal/base/pathspec"
 	"github.com/ws/ws/internal/policy"
 )
 

@@ -226,3 +226,5 @@ func memoryOf(first int) (total int) {
 	}
 	return total
 }
+
+type object = map[string]any

@@ -16,20 +16,22 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/ws/ws/internal/run/control"
+
 	"github.com/rogpeppe/go-internal/testscript"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/mount"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/ops/mount"
+	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/sandbox/gvisor"
 	"github.com/ws/ws/internal/sandbox/native"
-	"github.com/ws/ws/internal/session"
-	"github.com/ws/ws/internal/store"
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/internal/testing/testenv"
 	"github.com/ws/ws/workspace"
 )
 
 func TestMain(m *testing.M) {
 	workspace.Init()
-	session.PretendNoBetterThan(way())
+	control.PretendNoBetterThan(way())
 	if os.Getenv(wayVariable) == "snapshot" {
 		session.PretendAllPreferSnapshots()
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 	"golang.org/x/sys/unix"
 )
 

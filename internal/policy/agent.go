@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -8,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/agent"
-	"github.com/ws/ws/internal/broker"
-	"github.com/ws/ws/internal/egress"
-	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/net/egress"
+	"github.com/ws/ws/internal/policy/agent"
 )
 
 // Agents returns the presets. Only the user's own file can add to them.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -8,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // toolCaches are the directories in home where tools keep what they can fetch or build again.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -22,10 +20,10 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/ws/ws/internal/agent"
-	"github.com/ws/ws/internal/broker"
-	"github.com/ws/ws/internal/egress"
-	"github.com/ws/ws/internal/fault"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/net/egress"
+	"github.com/ws/ws/internal/policy/agent"
 )
 
 // File is one configuration file. The zero File is one that does not exist.

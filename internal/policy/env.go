@@ -1,13 +1,11 @@
-//go:build unix
-
 package policy
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
 )
 
 var basicVariables = []string{

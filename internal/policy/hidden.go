@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -12,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/survey"
-	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/policy/survey"
 )
 
 func under(dir, list string) []string {

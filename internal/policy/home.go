@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -10,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/agent"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/config"
+	"github.com/ws/ws/internal/policy/agent"
 )
 
 // Under the agent profile, home is an allowlist: a list of things to hide would always be short. This file has it.

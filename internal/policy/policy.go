@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -11,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/agent"
-	"github.com/ws/ws/internal/broker"
-	"github.com/ws/ws/internal/egress"
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/internal/publish"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/net/egress"
+	"github.com/ws/ws/internal/net/publish"
+	"github.com/ws/ws/internal/policy/agent"
 )
 
 // Profiles and networks, each from the loosest to the tightest.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -8,11 +6,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/agent"
-	"github.com/ws/ws/internal/broker"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/login"
-	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/net/login"
+	"github.com/ws/ws/internal/policy/agent"
 )
 
 // StandIns returns one for each of the settings that holds a credential, or something of another project.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package policy
 
 import (
@@ -8,10 +6,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/agent"
-	"github.com/ws/ws/internal/broker"
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/policy/agent"
 )
 
 // credentialStores are hidden under every profile but trusted, both in their usual places and where variables put them.

@@ -1,5 +1,3 @@
-//go:build linux
-
 package early
 
 import "github.com/ws/ws/internal/sandbox/native/boot"

@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -13,9 +11,9 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/secrets"
-	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -12,8 +10,8 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

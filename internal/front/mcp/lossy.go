@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -9,7 +7,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/internal/base/secrets"
 )
 
 // What a model reads is not always the file. Credentials are masked, bytes that are not UTF-8 become U+FFFD, and the

@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -8,10 +6,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/secrets"
-	"github.com/ws/ws/text"
 )
 
 // A result is sent twice, as structure and as text, and must stay within 100 KB.

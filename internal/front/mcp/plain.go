@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -9,9 +7,9 @@ import (
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/secrets"
-	"github.com/ws/ws/text"
 )
 
 // firstStructured is the version of the protocol that brought structured results. Versions sort as dates do.

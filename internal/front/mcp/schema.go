@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import "github.com/google/jsonschema-go/jsonschema"

@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -12,7 +10,7 @@ import (
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/ws/ws/secrets"
+	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/workspace"
 )
 

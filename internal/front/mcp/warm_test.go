@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -13,7 +11,7 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/workspace"
 )
 

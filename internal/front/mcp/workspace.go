@@ -1,5 +1,3 @@
-//go:build linux
-
 package mcp
 
 import (
@@ -11,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package tui
 
 import (
@@ -9,8 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 )
 
 const askHelp = `y - %[1]s this
@@ -71,7 +69,7 @@ func (p prompt) askAll(r *review.Review, items []*item) {
 	for _, it := range items {
 		title := text.Line(it.name)
 		if it.change != nil {
-			title = it.change.Letter() + " " + r.Label(it.change)
+			title = review.Letter(it.change) + " " + r.Label(it.change)
 		}
 		notes := it.notes(r)
 		heading := append([]string{title}, notes[:min(len(notes), maxNotes)]...)

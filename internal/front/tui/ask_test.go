@@ -1,5 +1,3 @@
-//go:build linux
-
 package tui
 
 import (
@@ -8,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ws/ws/internal/merge/plan"
 
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
@@ -20,14 +20,14 @@ func twoFiles() *review.Review {
 		fmt.Fprintf(&old, "<%d>\n", n)
 	}
 	changed := strings.NewReplacer("<2>", "two", "<4>", "four", "<18>", "eighteen").Replace(old.String())
-	r := review.Recorded([]overlay.Entry{
+	r := review.Of(plan.Recorded([]overlay.Entry{
 		{
 			Path:   "/p/f",
 			Before: overlay.WithData(0o644, []byte(old.String())),
 			After:  overlay.WithData(0o644, []byte(changed)),
 		},
 		{Path: "/p/g", After: overlay.WithData(0o644, []byte("new\n"))},
-	}, review.Options{Root: "/p"})
+	}, plan.Options{Root: "/p"}))
 	r.ClassifyTracked()
 	return r
 }

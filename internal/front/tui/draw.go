@@ -1,5 +1,3 @@
-//go:build linux
-
 package tui
 
 import (
@@ -9,8 +7,8 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 	"github.com/rivo/uniseg"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 )
 
 // row is a line of the diff pane.
@@ -231,7 +229,7 @@ func (b *browser) drawNode(at, y int) {
 	style := tcell.StyleDefault
 	label := n.label
 	if it := n.items[0]; n.leaf && it.change != nil {
-		label = it.change.Letter() + " " + label
+		label = review.Letter(it.change) + " " + label
 		if b.flagged[it.name] || it.change.Conflict != "" {
 			label = "!" + label
 			style = b.tint(tcell.ColorOlive)

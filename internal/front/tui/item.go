@@ -1,5 +1,3 @@
-//go:build linux
-
 package tui
 
 import (
@@ -10,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 )
 
 // Choice is what the user does not want applied.
@@ -49,7 +47,7 @@ func itemsOf(r *review.Review, style review.Style) (items []*item) {
 			items = append(items, groupItem(r, g, " (new, ignored only by the task)"))
 		}
 		for _, g := range r.IgnoredGroups() {
-			if g.Changes = slices.DeleteFunc(g.Changes, (*review.Change).IsUsersOwn); len(g.Changes) > 0 {
+			if g.Changes = slices.DeleteFunc(g.Changes, review.IsUsersOwn); len(g.Changes) > 0 {
 				items = append(items, groupItem(r, g, " (ignored)"))
 			}
 		}
@@ -67,7 +65,7 @@ func groupItem(r *review.Review, g review.Group, kind string) *item {
 	about := func() []string {
 		lines := []string{g.Tally(), ""}
 		for _, c := range g.Changes {
-			lines = append(lines, c.Letter()+" "+r.Label(c))
+			lines = append(lines, review.Letter(c)+" "+r.Label(c))
 		}
 		return lines
 	}
@@ -88,7 +86,7 @@ func standsAlone(c *review.Change, style review.Style) bool {
 	case review.Project:
 		return style.Ignored || !c.Folded()
 	case review.Ignored:
-		return style.Ignored || c.IsUsersOwn()
+		return style.Ignored || review.IsUsersOwn(c)
 	case review.Outside:
 		return style.Outside
 	}
@@ -115,7 +113,7 @@ func (it *item) load() *review.Diff {
 	if it.diff == nil {
 		it.diff = &review.Diff{}
 		if it.change != nil {
-			it.diff = it.change.Diff(it.context)
+			it.diff = review.DiffOf(it.change, it.context)
 		}
 	}
 	return it.diff
@@ -163,7 +161,7 @@ func (it *item) notes(r *review.Review) (lines []string) {
 			lines = append(lines, f.String())
 		}
 	}
-	lines = append(lines, it.change.Notes()...)
+	lines = append(lines, review.Notes(it.change)...)
 	if r.IsStaged(it.change) {
 		lines = append(lines,
 			"it is staged or committed too; what you drop is unstaged, and stops a commit that holds it")

@@ -1,5 +1,3 @@
-//go:build linux
-
 package tui
 
 import (
@@ -8,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 )
 
 // sheet is one set of changes, as a tree: all that are pending, or those of a step or a commit.
@@ -107,7 +105,7 @@ func (b *browser) turn(direction int) {
 	at := b.stops[b.stop-1]
 	r, err := at.load(ctx)
 	if err != nil {
-		r = review.New(review.Options{Root: b.whole.review.Root})
+		r = b.whole.review.Emptied()
 		b.complain(err)
 	}
 	about := &item{name: "(about)", about: func() []string { return strings.Split(at.about, "\n") }}

@@ -1,5 +1,3 @@
-//go:build linux
-
 package tui
 
 import (
@@ -8,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
-	"github.com/ws/ws/text"
 	"github.com/ws/ws/workspace"
 )
 

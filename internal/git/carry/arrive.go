@@ -1,5 +1,3 @@
-//go:build unix
-
 package carry
 
 import (
@@ -15,11 +13,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -66,7 +64,7 @@ func (a *Arrival) AddPack(ctx context.Context, pack io.Reader) error {
 	}
 	said, err := a.git().Feed(ctx, pack, "index-pack", "--stdin", "--strict")
 	name := strings.TrimSpace(strings.TrimPrefix(said, "pack"))
-	if err != nil || !gitview.IsObjectName(name) {
+	if err != nil || !gitstate.IsObjectName(name) {
 		return fmt.Errorf("git does not accept its objects: %w", err)
 	}
 	for _, ending := range []string{".idx", ".pack"} {
@@ -91,7 +89,7 @@ func (c Carried) check() error {
 		at := positionOf(strings.Join(values, ""))
 		onBranch := isCarriedRef(at.Branch) && at.Commit == ""
 		return len(values) == 1 && formatPosition(at) == values[0] &&
-			(onBranch || gitview.IsObjectName(at.Commit) && (at.Branch == "" || isCarriedRef(at.Branch)))
+			(onBranch || gitstate.IsObjectName(at.Commit) && (at.Branch == "" || isCarriedRef(at.Branch)))
 	}
 	if (c.Head.From != nil || c.Head.To != nil) && !(isPosition(c.Head.From) && isPosition(c.Head.To)) {
 		return errors.New("what it says of HEAD makes no sense")
@@ -118,11 +116,11 @@ func (a *Arrival) Entries(ctx context.Context, c Carried, when time.Time) ([]ove
 	r := a.Repo
 	entries := slices.Clone(a.packs)
 	logged := func(dir, name, from, to string) {
-		if !gitview.IsObjectName(from) {
+		if !gitstate.IsObjectName(from) {
 			from = strings.Repeat("0", len(to))
 		}
 		if to != "" && !strings.HasPrefix(name, "refs/tags/") {
-			line := fmt.Sprintf("%s %s ws <ws> %d +0000\t%s\n", from, to, max(when.Unix(), 1), gitview.PullMessage)
+			line := fmt.Sprintf("%s %s ws <ws> %d +0000\t%s\n", from, to, max(when.Unix(), 1), gitstate.PullMessage)
 			entries = append(entries, gitmerge.Part(dir+"/logs/"+name, "", line))
 		}
 	}

@@ -1,5 +1,3 @@
-//go:build unix
-
 package carry
 
 import (
@@ -8,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
@@ -45,7 +43,7 @@ func (c Carried) Equal(other Carried) bool {
 // isCarriedRef leaves out what means something only in one clone, such as stashes and remotes.
 func isCarriedRef(name string) bool {
 	isBranchOrTag := fsx.Beneath(name, "refs/heads") || fsx.Beneath(name, "refs/tags")
-	return gitview.IsRefName(name) && !strings.Contains(name, "..") && isBranchOrTag
+	return gitstate.IsRefName(name) && !strings.Contains(name, "..") && isBranchOrTag
 }
 
 // Carry returns what sorted entries do to the repository, and the refs that it leaves out.
@@ -91,7 +89,7 @@ func Carry(r gitrepo.Repo, entries []overlay.Entry) (c Carried, left []string, _
 
 func (m Move) isOfRef() bool {
 	isObject := func(values []string) bool {
-		return len(values) == 0 || len(values) == 1 && gitview.IsObjectName(values[0])
+		return len(values) == 0 || len(values) == 1 && gitstate.IsObjectName(values[0])
 	}
 	return isCarriedRef(m.Name) && isObject(m.To) && (isObject(m.From) || slices.Equal(m.From, []string{unknownValue}))
 }
@@ -123,18 +121,18 @@ func (c Carried) Objects() (tips, starts []string) {
 			}
 		}
 	}
-	isNone := func(name string) bool { return !gitview.IsObjectName(name) }
+	isNone := func(name string) bool { return !gitstate.IsObjectName(name) }
 	return slices.DeleteFunc(tips, isNone), slices.DeleteFunc(starts, isNone)
 }
 
 // formatPosition returns where HEAD is, as an artifact has that.
-func formatPosition(head gitview.Head) string { return head.Branch + "@" + head.Commit }
+func formatPosition(head gitstate.HEAD) string { return head.Branch + "@" + head.Commit }
 
 // positionOf is the reverse of formatPosition.
-func positionOf(carried string) gitview.Head {
+func positionOf(carried string) gitstate.HEAD {
 	at := strings.LastIndexByte(carried, '@')
 	if at < 0 {
-		return gitview.Head{}
+		return gitstate.HEAD{}
 	}
-	return gitview.Head{Branch: carried[:at], Commit: carried[at+1:]}
+	return gitstate.HEAD{Branch: carried[:at], Commit: carried[at+1:]}
 }

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitcmd
 
 import (
@@ -9,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Answers remembers what git said about a repository that its holder knows to be unchanged.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitcmd
 
 import (
@@ -8,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/ws/ws/text"
+	"github.com/ws/ws/internal/base/text"
 )
 
 // NewScratch makes an empty repository, in which git reads no configuration that

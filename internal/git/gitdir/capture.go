@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -9,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
@@ -234,7 +232,7 @@ func (c *capture) takeLockedIndex(repo surveyed, worktree string) {
 
 // lastMove returns when the real files that say where a worktree's HEAD is were last written.
 func lastMove(repo surveyed, worktree string) (mtime int64) {
-	head, _ := Open(NewDisk(), repo.path).Head(worktree) // an unreadable HEAD names no branch to check
+	head, _ := Open(NewDisk(), repo.path).HEAD(worktree) // an unreadable HEAD names no branch to check
 	for _, name := range []string{worktree + "HEAD", head.Branch, tablesList, worktree + tablesList} {
 		if st := fsx.Probe(repo.refs + "/" + name); st.IsRegular() {
 			mtime = max(mtime, st.Mtime)

@@ -3,7 +3,7 @@
 //
 //	Layout    says where a repository is, and which paths are its state, its objects or its locks
 //	Open      gives the Dir of a repository in a Tree of files: the real ones, or those of some layers
-//	Read      returns parts of a Dir's state as a gitview.View, however git stores them
+//	Read      returns parts of a Dir's state as a gitstate.View, however git stores them
 //	Plan      returns the changes to files that lead from one view to another
 //	Freezer   copies the real state, as of one moment, into a layer
 //

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -14,10 +12,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // Freezer makes the frozen layers of one project. It keeps the last, and makes another only if the state has changed.
@@ -42,7 +40,7 @@ type Freezer struct {
 type Frozen struct {
 	Layer overlay.Layer
 	// Head is that of the project's working tree.
-	Head gitview.Head
+	Head gitstate.HEAD
 	// Operation is what the user had half done there. Unless the freezer keeps operations, the layer lacks it.
 	Operation string
 }
@@ -90,7 +88,7 @@ func (f Freezer) Freeze(ctx context.Context) (Frozen, error) {
 	n := note{Boot: f.Boot, Stamp: s.stamp}
 	common, worktree := CommonOf(f.Layout.Dir)
 	n.Operation = Open(Layered(entries), common).Operation(worktree)
-	n.Head, _ = Open(Layered(entries), common).Head(worktree) // a task's git will say what is wrong
+	n.Head, _ = Open(Layered(entries), common).HEAD(worktree) // a task's git will say what is wrong
 	if !f.KeepsOperations {
 		entries, err = f.withoutOperations(ctx, s, entries)
 	}

@@ -1,5 +1,3 @@
-//go:build linux
-
 package gitdir
 
 import (
@@ -13,9 +11,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/testing/testenv"
 	"github.com/ws/ws/overlay"
 )
 
@@ -72,7 +70,7 @@ func (f *fixture) frozen() (Frozen, *Dir) {
 }
 
 // whole returns every part of a repository's main worktree.
-func (f *fixture) whole(d *Dir) gitview.View {
+func (f *fixture) whole(d *Dir) gitstate.State {
 	f.Helper()
 	names, err := d.Names("")
 	f.must(err)
@@ -92,7 +90,7 @@ func TestGitAViewIsTheSameHoweverGitStoresIt(t *testing.T) {
 		t.Fatalf("got %q", before)
 	}
 	f.sh("git pack-refs --all; git update-index --split-index; touch a; git status")
-	if names := gitview.Differences(before, f.whole(f.real())); len(names) > 0 {
+	if names := gitstate.Differences(before, f.whole(f.real())); len(names) > 0 {
 		t.Errorf("%q have changed", names)
 	}
 }
@@ -109,7 +107,7 @@ func TestGitAFrozenLayerFollowsEveryChangeAndNothingElse(t *testing.T) {
 		} {
 			f.sh(script)
 			next, d := f.frozen()
-			if names := gitview.Differences(f.whole(d), f.whole(f.real())); len(names) > 0 || next == last {
+			if names := gitstate.Differences(f.whole(d), f.whole(f.real())); len(names) > 0 || next == last {
 				t.Errorf("after %s, %q are not the real ones", script, names)
 			}
 			f.sh("git log; git --no-optional-locks status; touch .git/index.lock; rm .git/index.lock")
@@ -178,7 +176,7 @@ func TestGitReadsWhatAPlanWrites(t *testing.T) {
 		}
 		to.SetValue("refs/heads/a", commit)
 		to.SetValue("refs/heads/c/d", commit)
-		to["HEAD"] = gitview.Head{Branch: "refs/heads/a", Commit: commit}.Part()
+		to["HEAD"] = gitstate.HEAD{Branch: "refs/heads/a", Commit: commit}.Part()
 		plan, err := d.Plan(from, to, PlanOptions{})
 		f.must(err)
 		for _, e := range slices.Backward(plan.Changes) {
@@ -194,7 +192,7 @@ func TestGitReadsWhatAPlanWrites(t *testing.T) {
 			}
 		}
 		got := f.sh("git fsck; git branch --format='%(HEAD)%(refname:short)' | xargs")
-		if names := gitview.Differences(to, f.whole(f.real())); got != "*a c/d main" || len(names) > 0 {
+		if names := gitstate.Differences(to, f.whole(f.real())); got != "*a c/d main" || len(names) > 0 {
 			t.Errorf("git lists %q, and %q are not as planned", got, names)
 		}
 	}

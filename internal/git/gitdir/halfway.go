@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -13,9 +11,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -92,7 +90,7 @@ func (f Freezer) planWithoutOperation(ctx context.Context, d *Dir, worktree stri
 	if err != nil {
 		return Plan{}, err
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !gitview.IsOfOperation(name) })
+	names = slices.DeleteFunc(names, func(name string) bool { return !gitstate.IsOfOperation(name) })
 	from, err := d.Read(append(names, worktree+"index", worktree+"HEAD")...)
 	if err != nil {
 		return Plan{}, err
@@ -112,10 +110,10 @@ func (f Freezer) planWithoutOperation(ctx context.Context, d *Dir, worktree stri
 }
 
 // unstaged returns a worktree's index with nothing staged. The entries that stay keep their stat data.
-func (f Freezer) unstaged(ctx context.Context, d *Dir, worktree string, view gitview.View) (string, error) {
-	commit := gitview.ParseHead(view[worktree+"HEAD"]).Commit
+func (f Freezer) unstaged(ctx context.Context, d *Dir, worktree string, view gitstate.State) (string, error) {
+	commit := gitstate.ParseHEAD(view[worktree+"HEAD"]).Commit
 	scratch, err := gitcmd.NewScratch(len(commit) / 2)
-	if err != nil || !gitview.IsObjectName(commit) {
+	if err != nil || !gitstate.IsObjectName(commit) {
 		return "", cmp.Or(err, os.RemoveAll(scratch))
 	}
 	defer os.RemoveAll(scratch)

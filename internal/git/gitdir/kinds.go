@@ -1,13 +1,11 @@
-//go:build unix
-
 package gitdir
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitstate"
 )
 
 // Kind says what a path in a git directory is to ws.
@@ -16,7 +14,7 @@ type Kind int
 const (
 	// Plain is a file like any of the project's, such as a hook.
 	Plain Kind = iota
-	// State holds parts of a gitview.View. An apply merges the parts, and never copies the task's file as such.
+	// State holds parts of a gitstate.View. An apply merges the parts, and never copies the task's file as such.
 	State
 	// Object is stored content, or a cache of what is stored. It is only ever added.
 	Object
@@ -81,7 +79,7 @@ func isWithRefs(own string) bool {
 func isPartName(own string) bool {
 	ref := strings.TrimPrefix(own, "logs/")
 	if fsx.Within(own, "refs") || fsx.Within(own, "logs") {
-		return gitview.IsRefName(ref) || isInCapitals(ref)
+		return gitstate.IsRefName(ref) || isInCapitals(ref)
 	}
 	isStorage := own == "packed-refs" || fsx.Within(own, "reftable") || strings.HasPrefix(own, "sharedindex.")
 	return KindOf(own) == State && !isStorage

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -11,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/reftable"
 	"github.com/ws/ws/overlay"
 )
@@ -55,7 +53,7 @@ type planner struct {
 
 // Plan returns the changes to files that take the repository from one view to another. from must be what Read gave for
 // the same parts.
-func (d *Dir) Plan(from, to gitview.View, o PlanOptions) (Plan, error) {
+func (d *Dir) Plan(from, to gitstate.State, o PlanOptions) (Plan, error) {
 	p := &planner{
 		Dir:         d,
 		PlanOptions: o,
@@ -66,7 +64,7 @@ func (d *Dir) Plan(from, to gitview.View, o PlanOptions) (Plan, error) {
 		toPack:      map[string]string{},
 		toUnpack:    map[string]bool{},
 	}
-	names := slices.AppendSeq(gitview.Differences(from, to), maps.Keys(o.Modes))
+	names := slices.AppendSeq(gitstate.Differences(from, to), maps.Keys(o.Modes))
 	p.MayPack = o.MayPack && len(names) > mostLoose
 	// Deletions come first, since a ref may take the name of a directory that they empty.
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(min(len(to[a]), 1), min(len(to[b]), 1)) })
@@ -93,12 +91,12 @@ func (d *Dir) PlanRemoval(worktree string) (Plan, error) {
 	return Plan{Changes: files}, err
 }
 
-func (p *planner) planPart(name string, from, to gitview.View) error {
-	worktree, own := gitview.CutWorktree(name)
+func (p *planner) planPart(name string, from, to gitstate.State) error {
+	worktree, own := gitstate.CutWorktree(name)
 	content := to[name]
 	if own == "HEAD" {
-		target := gitview.ParseHead(content).Target()
-		if target == gitview.ParseHead(from[name]).Target() {
+		target := gitstate.ParseHEAD(content).Target()
+		if target == gitstate.ParseHEAD(from[name]).Target() {
 			return nil // only its branch has moved
 		}
 		content = target + "\n"
@@ -117,7 +115,7 @@ func (p *planner) planPart(name string, from, to gitview.View) error {
 	if !fsx.Beneath(own, "logs") {
 		p.hold(path)
 	}
-	if gitview.IsRefName(name) {
+	if gitstate.IsRefName(name) {
 		p.hold(p.refs + "/packed-refs")
 	}
 	switch {
@@ -132,9 +130,9 @@ func (p *planner) planPart(name string, from, to gitview.View) error {
 }
 
 // planFile is planPart for a part that is always a file of its own.
-func (p *planner) planFile(name string, to gitview.View) error {
+func (p *planner) planFile(name string, to gitstate.State) error {
 	path := p.path + "/" + name
-	if kind := gitview.KindOf(name); kind != gitview.OtherPart && kind != gitview.NotePart {
+	if kind := gitstate.KindOf(name); kind != gitstate.OtherPart && kind != gitstate.NotePart {
 		p.hold(path)
 	}
 	if !to.Has(name) {
@@ -149,7 +147,7 @@ func (p *planner) planFile(name string, to gitview.View) error {
 // removeIfEmptied deletes a directory such as rebase-merge along with its last file. Git would take even the empty
 // directory for a rebase in progress.
 func (p *planner) removeIfEmptied(dir, name string) error {
-	if _, own := gitview.CutWorktree(name); !strings.Contains(own, "/") {
+	if _, own := gitstate.CutWorktree(name); !strings.Contains(own, "/") {
 		return nil
 	}
 	for _, child := range p.tree.Names(dir) {

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -9,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // Dir is one repository in a Tree: a git directory that has objects, with its linked worktrees.
@@ -55,8 +53,8 @@ func (d *Dir) Worktrees() []string {
 }
 
 // Read returns a view of the named parts, and of the refs that a HEAD or a symbolic ref among them points to.
-func (d *Dir) Read(names ...string) (gitview.View, error) {
-	view := gitview.View{}
+func (d *Dir) Read(names ...string) (gitstate.State, error) {
+	view := gitstate.State{}
 	asked := map[string]bool{"": true}
 	for names = slices.Clone(names); len(names) > 0; names = names[1:] {
 		name := names[0]
@@ -71,17 +69,17 @@ func (d *Dir) Read(names ...string) (gitview.View, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", text.Path(d.path+"/"+name), err)
 		}
-		if kind := gitview.KindOf(name); kind == gitview.HeadPart || kind == gitview.RefPart {
-			names = append(names, gitview.ParseHead(view[name]).Branch)
+		if kind := gitstate.KindOf(name); kind == gitstate.HeadPart || kind == gitstate.RefPart {
+			names = append(names, gitstate.ParseHEAD(view[name]).Branch)
 		}
 	}
 	return view, nil
 }
 
 // Add puts a part in a view, if it exists.
-func Add(view gitview.View, name string, part overlay.Version) error {
+func Add(view gitstate.State, name string, part overlay.Version) error {
 	if part.Unknown {
-		view[name] = gitview.Unknown
+		view[name] = gitstate.Unknown
 	}
 	if !part.Mode.Exists() {
 		return nil
@@ -94,11 +92,11 @@ func Add(view gitview.View, name string, part overlay.Version) error {
 }
 
 // PartOf is the reverse of Add.
-func PartOf(view gitview.View, name string) overlay.Version {
+func PartOf(view gitstate.State, name string) overlay.Version {
 	switch {
 	case !view.Has(name):
 		return overlay.Version{}
-	case view[name] == gitview.Unknown:
+	case view[name] == gitstate.Unknown:
 		return overlay.Version{Unknown: true}
 	}
 	return holding(view[name])
@@ -116,7 +114,7 @@ func oneLine(value string) overlay.Version {
 
 // Part returns one part, as the file that git would have if no ref were packed or in a reftable.
 func (d *Dir) Part(name string) (part overlay.Version, err error) {
-	worktree, own := gitview.CutWorktree(name)
+	worktree, own := gitstate.CutWorktree(name)
 	switch {
 	case !isPartName(own):
 	case own == "HEAD":
@@ -150,13 +148,13 @@ func (d *Dir) file(path string) (overlay.Version, error) {
 	return v, err
 }
 
-// Head returns where a worktree is; zero if there is no such worktree, or that can't be told.
-func (d *Dir) Head(worktree string) (gitview.Head, error) {
+// HEAD returns where a worktree is; zero if there is no such worktree, or that can't be told.
+func (d *Dir) HEAD(worktree string) (gitstate.HEAD, error) {
 	view, err := d.Read(worktree + "HEAD")
-	if view[worktree+"HEAD"] == gitview.Unknown {
-		return gitview.Head{}, errUnknown
+	if view[worktree+"HEAD"] == gitstate.Unknown {
+		return gitstate.HEAD{}, errUnknown
 	}
-	return gitview.ParseHead(view[worktree+"HEAD"]), err
+	return gitstate.ParseHEAD(view[worktree+"HEAD"]), err
 }
 
 func (d *Dir) head(worktree string) (overlay.Version, error) {
@@ -167,8 +165,8 @@ func (d *Dir) head(worktree string) (overlay.Version, error) {
 	if err != nil {
 		return overlay.Version{}, err
 	}
-	head := gitview.ParseHead(cmp.Or(target, "nothing"))
-	if !gitview.IsRefName(head.Branch) {
+	head := gitstate.ParseHEAD(cmp.Or(target, "nothing"))
+	if !gitstate.IsRefName(head.Branch) {
 		return holding(head.Part()), nil
 	}
 	branches, err := d.Read(head.Branch)
@@ -209,7 +207,7 @@ func (d *Dir) Written(worktree string) int64 {
 
 // Operation names what is half done in a worktree; "" if nothing is.
 func (d *Dir) Operation(worktree string) string {
-	return gitview.Operation(func(own string) bool {
+	return gitstate.Operation(func(own string) bool {
 		part, _ := d.Part(worktree + own) // what git can't read, it can't continue
 		return part.Mode.Exists()
 	})
@@ -263,7 +261,7 @@ func (d *Dir) stateFiles(worktree string) (files []overlay.Entry, _ error) {
 // changes the HEAD part without writing the file HEAD.
 func Touched(before, after *Dir, files []string) (names []string, _ error) {
 	for _, name := range files {
-		worktree, own := gitview.CutWorktree(name)
+		worktree, own := gitstate.CutWorktree(name)
 		var more []string
 		var err error
 		switch {
@@ -280,7 +278,7 @@ func Touched(before, after *Dir, files []string) (names []string, _ error) {
 		names = append(names, more...)
 	}
 	for _, name := range names {
-		if worktree, own := gitview.CutWorktree(name); own == "index" || own == "logs/HEAD" {
+		if worktree, own := gitstate.CutWorktree(name); own == "index" || own == "logs/HEAD" {
 			names = append(names, worktree+"HEAD")
 		}
 	}

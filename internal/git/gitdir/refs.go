@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -10,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -36,12 +34,12 @@ func (d *Dir) ref(worktree, own string) (string, error) {
 		return "", err
 	case loose.Unknown:
 		return "", errUnknown
-	case loose.Mode.IsLink() && gitview.IsRefName(loose.Link):
+	case loose.Mode.IsLink() && gitstate.IsRefName(loose.Link):
 		return "ref: " + loose.Link, nil // core.preferSymlinkRefs
 	case loose.Mode.IsRegular() && loose.Size <= longestRef:
 		data, err := loose.Read()
 		return strings.TrimSpace(string(data)), err
-	case worktree != "" || !gitview.IsRefName(own):
+	case worktree != "" || !gitstate.IsRefName(own):
 		return "", nil
 	}
 	if disk, isReal := d.tree.(*Disk); isReal && disk.isOutdated(d.refs+"/packed-refs") {
@@ -81,7 +79,7 @@ func parsePacked(data []byte) map[string]string {
 	refs := map[string]string{}
 	for line := range strings.Lines(string(data)) {
 		object, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if object != "#" && gitview.IsRefName(name) {
+		if object != "#" && gitstate.IsRefName(name) {
 			refs[name] = object
 		}
 	}
@@ -117,7 +115,7 @@ func withoutPacked(data []byte, deleted map[string]bool) (kept []byte) {
 // for per-worktree refs, such as refs/bisect/*, only as loose files.
 func canBePacked(name, value string) bool {
 	isOfWorktree := fsx.WithinAny(name, []string{"refs/bisect", "refs/worktree", "refs/rewritten"})
-	return gitview.IsRefName(name) && gitview.IsObjectName(value) && !isOfWorktree
+	return gitstate.IsRefName(name) && gitstate.IsObjectName(value) && !isOfWorktree
 }
 
 // differentlyPacked returns the refs whose lines differ.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -7,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // Stored is the layers that hold git's state in a view. They lie beneath the workspace's own, which have none of it.
@@ -69,7 +67,7 @@ func (s Stored) HasOperation(layers overlay.Store, l Layout) (bool, error) {
 		})
 	}
 	// A reftable holds some of the signs.
-	return gitview.Operation(hasSign) != "" || Open(Layered(files), common).Operation(worktree) != "", err
+	return gitstate.Operation(hasSign) != "" || Open(Layered(files), common).Operation(worktree) != "", err
 }
 
 // IsOnlyRefreshed reports whether a later frozen layer means the same, as after the user's git status.
@@ -80,8 +78,8 @@ func (s Stored) IsOnlyRefreshed(layers overlay.Store, later overlay.Layer) bool 
 		if a.Path != b.Path || a.After.Same(b.After) || fsx.Base(a.Path) != "index" {
 			return a.Path == b.Path && a.After.Same(b.After)
 		}
-		first, second := gitview.View{}, gitview.View{}
+		first, second := gitstate.State{}, gitstate.State{}
 		err := cmp.Or(Add(first, "index", a.After), Add(second, "index", b.After))
-		return err == nil && len(gitview.Differences(first, second)) == 0
+		return err == nil && len(gitstate.Differences(first, second)) == 0
 	})
 }

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -7,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/config"
-	"github.com/ws/ws/text"
 )
 
 // mark is the metadata that tells one version of a real file from another. In a mark with no Ctime, only Mode counts.

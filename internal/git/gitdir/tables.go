@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitdir
 
 import (
@@ -9,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/reftable"
 )
 
@@ -125,7 +123,7 @@ func (p *planner) appendTable(worktree string, update reftable.Update) error {
 // tag's target beside the tag.
 func mayBeTags(refs map[string]string) (objects []string) {
 	for name, value := range refs {
-		if gitview.IsObjectName(value) && gitview.IsRefName(name) && !fsx.Beneath(name, "refs/heads") {
+		if gitstate.IsObjectName(value) && gitstate.IsRefName(name) && !fsx.Beneath(name, "refs/heads") {
 			objects = append(objects, value)
 		}
 	}

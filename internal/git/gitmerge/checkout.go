@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -8,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/index"
@@ -38,7 +36,7 @@ func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
 	}
 	isOwn := func(c Checkout) bool { return c.Repo.Top == r.Top }
 	if !slices.ContainsFunc(all, isOwn) {
-		all = append(all, Checkout{Repo: r, Commit: r.Head().Commit}) // an older ws sealed the stash, and noted no HEAD
+		all = append(all, Checkout{Repo: r, Commit: r.HEAD().Commit}) // an older ws sealed the stash, and noted no HEAD
 	}
 	slices.SortFunc(all, func(a, b Checkout) int { return fsx.Compare(a.Repo.Top, b.Repo.Top) })
 	return all

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -10,7 +8,7 @@ import (
 
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -26,8 +24,8 @@ import (
 
 // course is where the two sides of a still workspace have got to.
 type course struct {
-	began, at gitview.Head // the ground's, after any advance; and the workspace's
-	real      gitview.Head
+	began, at gitstate.HEAD // the ground's, after any advance; and the workspace's
+	real      gitstate.HEAD
 	isSwitch  bool  // the task has switched, and not only moved its branch
 	broken    error // why the commits can't be compared
 
@@ -45,7 +43,7 @@ const (
 )
 
 // HeadEntry returns the entry for a HEAD that a task has moved.
-func HeadEntry(r gitrepo.Repo, began, at gitview.Head) overlay.Entry {
+func HeadEntry(r gitrepo.Repo, began, at gitstate.HEAD) overlay.Entry {
 	return Part(r.Dir+"/HEAD", began.Part()+AnchorMark, at.Part())
 }
 
@@ -68,7 +66,7 @@ func (j *job) findCourse() *course {
 	}
 	c := &course{began: HeadOf(head.Before), at: HeadOf(head.After)}
 	c.isSwitch = c.began.Target() != c.at.Target()
-	c.real, c.broken = j.dir(common).Head(worktree)
+	c.real, c.broken = j.dir(common).HEAD(worktree)
 	if first := j.moveOf(c.began); first != nil && c.began.Commit == "" && !j.Undo {
 		// A branch that the task had deleted before the user went to it only seemed new. The files were its commit's.
 		c.began.Commit = ValueOf(first.Before)
@@ -147,7 +145,7 @@ func (j *job) lastTakenIn(c *course, taken string) (string, error) {
 	if c.real.Commit == last {
 		return last, nil
 	}
-	if gitview.Overtakes(h, c.at.Commit, c.real.Commit, last) {
+	if gitstate.Overtakes(h, c.at.Commit, c.real.Commit, last) {
 		return c.real.Commit, nil
 	}
 	common, err := h.mergeBase(c.at.Commit, c.real.Commit)
@@ -158,7 +156,7 @@ func (j *job) lastTakenIn(c *course, taken string) (string, error) {
 }
 
 // isDelivered reports whether the user's branch has all that the task has done to the branch under its HEAD.
-func (j *job) isDelivered(at gitview.Head) bool {
+func (j *job) isDelivered(at gitstate.HEAD) bool {
 	move := j.moveOf(at)
 	if move == nil {
 		return at.Branch != ""
@@ -174,7 +172,7 @@ func (j *job) isDelivered(at gitview.Head) bool {
 }
 
 // moveOf returns the entry that moves the branch under a HEAD; nil if there is none.
-func (j *job) moveOf(head gitview.Head) *overlay.Entry {
+func (j *job) moveOf(head gitstate.HEAD) *overlay.Entry {
 	if head.Branch == "" {
 		return nil
 	}
@@ -214,7 +212,7 @@ func (j *job) switchingRef() RefChange {
 		return RefChange{Dir: j.repo.Dir, Name: "HEAD"}
 	case c.at.Target() != c.real.Target() || move == nil || move.Before.Unknown:
 	case ValueOf(move.Before) == c.real.Commit,
-		gitview.Overtakes(j.history(j.repo.Common), c.at.Commit, c.real.Commit, ValueOf(move.Before)):
+		gitstate.Overtakes(j.history(j.repo.Common), c.at.Commit, c.real.Commit, ValueOf(move.Before)):
 		return RefChange{Dir: j.repo.Common, Name: c.at.Branch}
 	}
 	return RefChange{}
@@ -267,7 +265,7 @@ type Advance struct {
 	// Apart are the paths in which the user's commit differs from the ground's new one.
 	Apart map[string]bool
 
-	began, at, real gitview.Head
+	began, at, real gitstate.HEAD
 }
 
 // Advanced returns the advance of a workspace. It is zero unless the workspace stands still.
@@ -290,7 +288,7 @@ func Advanced(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, grou
 }
 
 // MayHaveRejoined is a quick test for Advance.HasRejoined, of a workspace whose task has moved HEAD.
-func MayHaveRejoined(r gitrepo.Repo, entries []overlay.Entry, users gitview.Head) bool {
+func MayHaveRejoined(r gitrepo.Repo, entries []overlay.Entry, users gitstate.HEAD) bool {
 	head := MovedHead(r, entries)
 	if head == nil || users.Branch == "" || HeadOf(head.After).Branch != users.Branch {
 		return false

@@ -5,7 +5,7 @@
 // a Virtual entry, from the part as the step found it to the part as the step left it.
 //
 //	Seal      reads those two views from a step's files, and never from the real repository
-//	Resolve   has package gitview merge them with the user's view, and package gitdir plan the result
+//	Resolve   has package gitstate merge them with the user's view, and package gitdir plan the result
 //
 // Resolve serves a review, an apply and an undo, where the user's view is the real one. It also gives a task its
 // view, and there the user's view is the frozen one. It adds what a merge of values can't know: the objects that a

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -9,7 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
@@ -64,15 +62,15 @@ func glimpsed(h *history, path string, staged []index.Entry) overlay.Version {
 
 // mayHaveCheckedOut reports whether the real files may have been those of another line of commits than began's
 // since the view was frozen, even if the user is back.
-func (s Step) mayHaveCheckedOut(r gitrepo.Repo, began gitview.Head) bool {
+func (s Step) mayHaveCheckedOut(r gitrepo.Repo, began gitstate.HEAD) bool {
 	common, worktree := gitdir.CommonOf(r.Dir)
 	head, log := worktree+"HEAD", worktree+"logs/HEAD"
 	frozen, frozenErr := gitdir.Open(s.Frozen(), common).Read(head, log)
 	real, realErr := gitdir.Open(gitdir.NewDisk(), common).Read(head, log)
-	isElsewhere := gitview.ParseHead(frozen[head]).Branch != began.Branch ||
-		gitview.ParseHead(real[head]).Branch != began.Branch
+	isElsewhere := gitstate.ParseHEAD(frozen[head]).Branch != began.Branch ||
+		gitstate.ParseHEAD(real[head]).Branch != began.Branch
 	return cmp.Or(frozenErr, realErr) != nil || isElsewhere || gitdir.IsReal(r.Dir+"/index.lock") ||
-		slices.ContainsFunc(gitview.LinesAdded(frozen[log], real[log]), mayChangeFiles)
+		slices.ContainsFunc(gitstate.LinesAdded(frozen[log], real[log]), mayChangeFiles)
 }
 
 // mayChangeFiles reports whether a line of HEAD's log is from a command that can write working files.
@@ -81,7 +79,7 @@ func mayChangeFiles(line string) bool { return !strings.Contains(line, "\tcommit
 // HasCheckedOut reports whether git has rewritten a step's files, as in a switch, a rebase or a stash.
 func HasCheckedOut(r gitrepo.Repo, step []overlay.Entry) bool {
 	log := cmp.Or(overlay.Find(step, r.Dir+"/logs/HEAD"), &overlay.Entry{})
-	lines := gitview.LinesAdded(contentOf(log.Before), contentOf(log.After))
+	lines := gitstate.LinesAdded(contentOf(log.Before), contentOf(log.After))
 	hasMoved := MovedHead(r, step) != nil && (len(lines) == 0 || slices.ContainsFunc(lines, mayChangeFiles))
 	return hasMoved || changed(step, r.Common+"/logs/refs/stash") != nil
 }

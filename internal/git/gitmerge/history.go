@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -12,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
@@ -73,7 +71,7 @@ func (h *history) ask(object string, input []byte, args ...string) (string, erro
 
 // Contains reports whether commit is ancestor, or comes after it. If git can't say, it does not.
 func (h *history) Contains(commit, ancestor string) bool {
-	if !gitview.IsObjectName(commit) || !gitview.IsObjectName(ancestor) {
+	if !gitstate.IsObjectName(commit) || !gitstate.IsObjectName(ancestor) {
 		return false
 	}
 	if commit == ancestor {
@@ -100,7 +98,7 @@ func (h *history) commitOf(object string) string {
 
 // mergeBase returns the latest commit that two have in common; "" if there is none.
 func (h *history) mergeBase(a, b string) (string, error) {
-	if !gitview.IsObjectName(a) || !gitview.IsObjectName(b) {
+	if !gitstate.IsObjectName(a) || !gitstate.IsObjectName(b) {
 		return "", nil
 	}
 	out, err := h.ask(a, nil, "merge-base", a, b)
@@ -124,7 +122,7 @@ func (h *history) peeled(objects []string) map[string]string {
 	out, _ := h.ask(objects[0], gitcmd.Lines(questions), "cat-file", "--batch-check=%(objectname) %(rest)")
 	for line := range strings.Lines(out) {
 		target, object, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if gitview.IsObjectName(object) && target != object {
+		if gitstate.IsObjectName(object) && target != object {
 			peeled[object] = target
 		}
 	}

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -8,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitdir"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -25,7 +23,7 @@ type merger struct {
 	out     map[string]overlay.Entry
 	made    map[string]bool // the objects that the merge writes itself
 
-	base, task gitview.View
+	base, task gitstate.State
 	modes      map[string]fsx.Mode // those that the task gave to configuration files
 }
 
@@ -39,7 +37,7 @@ func (j *job) newMerger(repo repository, res *Resolution, all []overlay.Entry) *
 func (m *merger) pathOf(name string) string { return m.path + "/" + name }
 
 func (m *merger) merge() error {
-	m.base, m.task, m.modes = gitview.View{}, gitview.View{}, map[string]fsx.Mode{}
+	m.base, m.task, m.modes = gitstate.State{}, gitstate.State{}, map[string]fsx.Mode{}
 	byWorktree := map[string][]member{}
 	for _, member := range m.members {
 		byWorktree[member.worktree()] = append(byWorktree[member.worktree()], member)
@@ -82,7 +80,7 @@ func (m *merger) takeEach(members []member) error {
 }
 
 func (m *merger) take(e member) error {
-	_, own := gitview.CutWorktree(e.name)
+	_, own := gitstate.CutWorktree(e.name)
 	kind := e.kind()
 	switch {
 	case e.IsVirtual():
@@ -110,7 +108,7 @@ func (m *merger) takePart(e member) error {
 	if !m.dir(m.path).Has(e.worktree()) {
 		return nil // a view keeps the files of a repository that is not frozen yet
 	}
-	if gitview.KindOf(e.name) == gitview.IndexPart && m.isOwnPart(e.name) && e.Flags&overlay.Torn == 0 {
+	if gitstate.KindOf(e.name) == gitstate.IndexPart && m.isOwnPart(e.name) && e.Flags&overlay.Torn == 0 {
 		return nil // the view keeps it whole, and merging an index is slow
 	}
 	taskErr := gitdir.Add(m.task, e.name, e.After)
@@ -120,13 +118,13 @@ func (m *merger) takePart(e member) error {
 		return nil
 	}
 	if gitdir.Add(m.base, e.name, e.Before) != nil {
-		m.base[e.name] = gitview.Unknown
+		m.base[e.name] = gitstate.Unknown
 	}
-	isConfig := gitview.KindOf(e.name) == gitview.ConfigPart
+	isConfig := gitstate.KindOf(e.name) == gitstate.ConfigPart
 	if isConfig && e.Before.Mode.Exists() && e.After.Mode.Exists() && e.Before.Mode != e.After.Mode {
 		m.modes[e.name] = e.After.Mode
 	}
-	if gitview.KindOf(e.name) == gitview.HeadPart && !e.After.Mode.Exists() {
+	if gitstate.KindOf(e.name) == gitstate.HeadPart && !e.After.Mode.Exists() {
 		m.refuse(m.Resolution, e.Path, "the repository would be left without a HEAD")
 	}
 	return taskErr
@@ -146,7 +144,7 @@ func (m *merger) keepsLenders(e overlay.Entry) bool {
 	users, _ := fsx.ReadFile(fsx.Disk, e.Path) // the usual merge reports what can't be read
 	kept := strings.Split(contentOf(e.After), "\n")
 	isDropped := func(lender string) bool { return lender != "" && !slices.Contains(kept, lender) }
-	return !slices.ContainsFunc(strings.Split(string(users), "\n"), isDropped) || m.AreWholeWithout(gitview.Alternates)
+	return !slices.ContainsFunc(strings.Split(string(users), "\n"), isDropped) || m.AreWholeWithout(gitstate.Alternates)
 }
 
 // mergeState merges the parts, and plans the result.
@@ -155,7 +153,7 @@ func (m *merger) mergeState() error {
 	if err != nil {
 		return err
 	}
-	merged := gitview.Merge(m.base, m.task, real, m.options())
+	merged := gitstate.Merge(m.base, m.task, real, m.options())
 	for name, why := range merged.Conflicts {
 		m.Conflicts[m.pathOf(name)] = why
 	}
@@ -174,9 +172,9 @@ func (m *merger) mergeState() error {
 }
 
 // readReal returns as much of the user's view as a merge needs.
-func (m *merger) readReal(base, task gitview.View) (gitview.View, error) {
+func (m *merger) readReal(base, task gitstate.State) (gitstate.State, error) {
 	d := m.dir(m.path)
-	names := gitview.Needs(base, task, d.Worktrees())
+	names := gitstate.Needs(base, task, d.Worktrees())
 	names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(base)), maps.Keys(task))
 	real, err := d.Read(names...)
 	if err != nil {
@@ -184,7 +182,7 @@ func (m *merger) readReal(base, task gitview.View) (gitview.View, error) {
 	}
 	var fresh []string
 	for name := range task {
-		if gitview.IsRefName(name) && !real.Has(name) {
+		if gitstate.IsRefName(name) && !real.Has(name) {
 			fresh = append(fresh, name)
 		}
 	}
@@ -197,8 +195,8 @@ func (m *merger) readReal(base, task gitview.View) (gitview.View, error) {
 	return real, err
 }
 
-func (m *merger) options() gitview.Options {
-	o := gitview.Options{
+func (m *merger) options() gitstate.Options {
+	o := gitstate.Options{
 		Objects: m,
 		Prefer:  func(name string) diff.Side { return m.Prefer(m.pathOf(name)) },
 		Undo:    m.Options.Undo,
@@ -219,13 +217,13 @@ func (m *merger) options() gitview.Options {
 }
 
 // describe adds a merge to the resolution.
-func (m *merger) describe(real gitview.View, merged gitview.Merged) {
-	for _, name := range gitview.Differences(real, merged.View) {
+func (m *merger) describe(real gitstate.State, merged gitstate.Merged) {
+	for _, name := range gitstate.Differences(real, merged.View) {
 		e := overlay.Entry{Path: m.pathOf(name), Flags: overlay.Virtual}
 		e.Before = gitdir.PartOf(real, name)
 		e.After = gitdir.PartOf(merged.View, name)
 		m.Parts = append(m.Parts, e)
-		m.notes[e.Path] = gitview.KindOf(name) == gitview.NotePart
+		m.notes[e.Path] = gitstate.KindOf(name) == gitstate.NotePart
 	}
 	for _, move := range merged.Moves {
 		m.Refs = append(m.Refs, refChange(m.path, move))
@@ -234,7 +232,7 @@ func (m *merger) describe(real gitview.View, merged gitview.Merged) {
 		m.Staged[fsx.Parent(m.pathOf(name))] = paths
 	}
 	for _, o := range merged.Overrides {
-		_, log := gitview.CutWorktree(o.Log)
+		_, log := gitstate.CutWorktree(o.Log)
 		m.stamped[m.pathOf(o.Log)] = true
 		m.Overrides = append(m.Overrides, Override{
 			RefChange: refChange(m.path, o.Move), Log: strings.TrimPrefix(log, "logs/"), store: m.path, base: o.Base,
@@ -245,7 +243,7 @@ func (m *merger) describe(real gitview.View, merged gitview.Merged) {
 	}
 }
 
-// The merger is the gitview.Objects of its merge. reach.go and stagedmerge.go have the other methods.
+// The merger is the gitstate.Objects of its merge. reach.go and stagedmerge.go have the other methods.
 
 func (m *merger) Contains(commit, ancestor string) bool { return m.history.Contains(commit, ancestor) }
 func (m *merger) MergeBase(a, b string) string          { return m.history.MergeBase(a, b) }

@@ -1,15 +1,13 @@
-//go:build unix
-
 package gitmerge
 
 import (
 	"cmp"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -56,8 +54,8 @@ func newParting(
 // staysFile reports whether a change to the state has no meaning as a part, so that a review must show the file.
 func staysFile(m member) bool {
 	isOdd := func(v overlay.Version) bool { return v.Mode.Exists() && !v.Mode.IsRegular() && !v.Mode.IsDir() }
-	kind := gitview.KindOf(m.name)
-	isOwnFile := kind == gitview.ConfigPart || kind == gitview.OtherPart && fsx.Base(m.name) != "packed-refs"
+	kind := gitstate.KindOf(m.name)
+	isOwnFile := kind == gitstate.ConfigPart || kind == gitstate.OtherPart && fsx.Base(m.name) != "packed-refs"
 	return m.Flags&overlay.Hidden != 0 || isOwnFile && (isOdd(m.Before) || isOdd(m.After))
 }
 
@@ -87,7 +85,7 @@ func (p parting) parts(also ...string) (parts []overlay.Entry, _ error) {
 		if err := cmp.Or(beforeErr, afterErr); err != nil {
 			return nil, err
 		}
-		worktree, own := gitview.CutWorktree(name)
+		worktree, own := gitstate.CutWorktree(name)
 		isChange := !e.After.Unknown && !e.Unchanged() && !(own == "index" && isOnlyRefreshed(e))
 		moved[worktree] = moved[worktree] || own == "HEAD" && isChange
 		// Once HEAD has moved, the user's index no longer stands in for the workspace's.
@@ -101,8 +99,8 @@ func (p parting) parts(also ...string) (parts []overlay.Entry, _ error) {
 
 // isOnlyRefreshed reports whether an index stages what it did before, as after git status.
 func isOnlyRefreshed(e overlay.Entry) bool {
-	before, after := gitview.View{"index": contentOf(e.Before)}, gitview.View{"index": contentOf(e.After)}
-	return e.Before.Mode.Exists() == e.After.Mode.Exists() && len(gitview.Differences(before, after)) == 0
+	before, after := gitstate.State{"index": contentOf(e.Before)}, gitstate.State{"index": contentOf(e.After)}
+	return e.Before.Mode.Exists() == e.After.Mode.Exists() && len(gitstate.Differences(before, after)) == 0
 }
 
 // without returns the entries that are at none of some paths.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -10,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/config"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -26,9 +24,9 @@ import (
 
 // need is something that a repository would rely on. One of its last two fields is set.
 type need struct {
-	store   string          // the git directory whose objects are meant
-	object  string          // all that this reaches
-	without gitview.Support // all that every ref reaches, once this support is gone
+	store   string           // the git directory whose objects are meant
+	object  string           // all that this reaches
+	without gitstate.Support // all that every ref reaches, once this support is gone
 }
 
 // AreWhole notes that the merge relies on objects. It reports whether they are whole,
@@ -36,7 +34,7 @@ type need struct {
 func (m *merger) AreWhole(objects ...string) (whole bool) {
 	whole = true
 	for _, object := range objects {
-		if !gitview.IsObjectName(object) || strings.Trim(object, "0") == "" || m.made[object] {
+		if !gitstate.IsObjectName(object) || strings.Trim(object, "0") == "" || m.made[object] {
 			continue
 		}
 		n := need{store: m.path, object: object}
@@ -47,7 +45,7 @@ func (m *merger) AreWhole(objects ...string) (whole bool) {
 }
 
 // AreWholeWithout is AreWhole for all the refs, once a support is gone.
-func (m *merger) AreWholeWithout(support gitview.Support) bool {
+func (m *merger) AreWholeWithout(support gitstate.Support) bool {
 	n := need{store: m.path, without: support}
 	m.needs[n] = true
 	return !m.missing[n]
@@ -212,7 +210,7 @@ func bisect(objects []string, passes func([]string) (bool, error)) (failing []st
 }
 
 // refsAreWhole reports whether every ref, as the merge would leave it, is whole without a support.
-func (p *preview) refsAreWhole(ctx context.Context, without gitview.Support, res *Resolution) (bool, error) {
+func (p *preview) refsAreWhole(ctx context.Context, without gitstate.Support, res *Resolution) (bool, error) {
 	listed, err := p.real.Run(ctx, nil, "for-each-ref", "--format=%(refname) %(objectname)")
 	if gitcmd.ExitedWith(err, gitDied) {
 		return false, nil // one of them names an object that would be gone
@@ -220,7 +218,7 @@ func (p *preview) refsAreWhole(ctx context.Context, without gitview.Support, res
 	if err != nil {
 		return false, err
 	}
-	head, _ := gitdir.Open(gitdir.NewDisk(), p.store).Head("") // git would have failed too
+	head, _ := gitdir.Open(gitdir.NewDisk(), p.store).HEAD("") // git would have failed too
 	tips := map[string]string{"HEAD": head.Target()}
 	for line := range strings.Lines(listed) {
 		name, object, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -232,11 +230,11 @@ func (p *preview) refsAreWhole(ctx context.Context, without gitview.Support, res
 		}
 	}
 	objects := slices.Collect(maps.Values(tips))
-	objects = slices.DeleteFunc(objects, func(value string) bool { return !gitview.IsObjectName(value) })
+	objects = slices.DeleteFunc(objects, func(value string) bool { return !gitstate.IsObjectName(value) })
 	switch without {
-	case gitview.Promisor:
+	case gitstate.Promisor:
 		return p.walk(ctx, objects)
-	case gitview.ShallowEnds:
+	case gitstate.ShallowEnds:
 		// Logs may lead to the present ends of history too, if those are still there.
 		ends, _ := fsx.ReadFile(fsx.Disk, p.store+"/shallow")
 		objects = append(objects, p.present(ctx, strings.Fields(string(ends)))...)
@@ -270,7 +268,7 @@ func (p *preview) nameDropped(ctx context.Context, res *Resolution) error {
 		}
 		revisions := []string{o.Old}
 		for _, kept := range []string{o.New, o.base} {
-			if gitview.IsObjectName(kept) {
+			if gitstate.IsObjectName(kept) {
 				revisions = append(revisions, "^"+kept)
 			}
 		}

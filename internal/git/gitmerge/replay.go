@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -11,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
@@ -93,7 +91,7 @@ func Replayed(
 		if err != nil {
 			return nil, err
 		}
-		head := Part(r.Dir+"/HEAD", "", gitview.Head{Branch: replay.Branch, Commit: tip}.Part())
+		head := Part(r.Dir+"/HEAD", "", gitstate.HEAD{Branch: replay.Branch, Commit: tip}.Part())
 		head.Before = MovedHead(r, entries).Before
 		if hasNoneOfTasks {
 			head.Before = withTakenIn(head.Before, replay.Mine)
@@ -107,7 +105,7 @@ func Replayed(
 
 // carry makes in the workspace's files and index the changes that lead from its commit to tip.
 func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error) {
-	c := &course{began: HeadOf(MovedHead(j.repo, j.entries).Before), real: j.repo.Head()}
+	c := &course{began: HeadOf(MovedHead(j.repo, j.entries).Before), real: j.repo.HEAD()}
 	if err := j.withOwnIndex(c); err != nil {
 		return nil, err
 	}

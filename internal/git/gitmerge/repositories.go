@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -7,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -27,12 +25,12 @@ type member struct {
 }
 
 func (m member) worktree() string {
-	worktree, _ := gitview.CutWorktree(m.name)
+	worktree, _ := gitstate.CutWorktree(m.name)
 	return worktree
 }
 
 func (m member) kind() gitdir.Kind {
-	_, own := gitview.CutWorktree(m.name)
+	_, own := gitstate.CutWorktree(m.name)
 	return gitdir.KindOf(own)
 }
 
@@ -124,7 +122,7 @@ func changed(entries []overlay.Entry, path string) *overlay.Entry {
 
 // contentOf reads a part.
 func contentOf(part overlay.Version) string {
-	view := gitview.View{}
+	view := gitstate.State{}
 	_ = gitdir.Add(view, "", part) // the merge reports a part that can't be read
 	return view[""]
 }
@@ -143,7 +141,7 @@ func Part(path, before, after string) overlay.Entry {
 		if content == "" {
 			return overlay.Version{}
 		}
-		return gitdir.PartOf(gitview.View{"": content}, "")
+		return gitdir.PartOf(gitstate.State{"": content}, "")
 	}
 	return overlay.Entry{Path: path, Before: version(before), After: version(after), Flags: overlay.Virtual}
 }

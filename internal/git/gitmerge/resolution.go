@@ -1,13 +1,11 @@
-//go:build unix
-
 package gitmerge
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -17,7 +15,7 @@ type Resolution struct {
 	Staged    map[string][]string // by git directory, the paths whose index entries change
 	Conflicts map[string]string   // by path, why the user's change and the task's collide
 	Overrides []Override          // the user's refs that a preference moves
-	Diverged  []gitview.Diverged  // in the project's own repository
+	Diverged  []gitstate.Diverged // in the project's own repository
 	Unchecked error               // why git could not say whether all the objects are there
 
 	// Parts has each part of the state that changes, from the user's version to the merged one.
@@ -52,8 +50,8 @@ type RefChange struct {
 	Old, New  string
 }
 
-func refChange(repository string, move gitview.Move) RefChange {
-	worktree, own := gitview.CutWorktree(move.Name)
+func refChange(repository string, move gitstate.Move) RefChange {
+	worktree, own := gitstate.CutWorktree(move.Name)
 	return RefChange{dirOf(repository, worktree), own, move.Old, move.New}
 }
 

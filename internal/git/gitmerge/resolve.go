@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -8,17 +6,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/diff"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
 // Options adjust Resolve.
 type Options struct {
 	Prefer func(path string) diff.Side
-	Undo   bool // see gitview.Options
+	Undo   bool // see gitstate.Options
 	// Running means that the entries are from no one instant, so that objects may seem to be missing.
 	Running bool
 	// LeftOut tells the working files that a switch of branch is to leave alone. It may be nil.
@@ -151,6 +149,6 @@ const repositoryGone = "you deleted this repository, and the workspace has only 
 // refuse records a conflict that has no workspace side to prefer, unless the user has chosen their own.
 func (j *job) refuse(res *Resolution, path, why string) {
 	if j.Prefer(path) != diff.Mine {
-		res.Conflicts[path] = why + gitview.OnlyMine
+		res.Conflicts[path] = why + gitstate.OnlyMine
 	}
 }

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -9,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -35,9 +33,9 @@ type Sealed struct {
 	Changes []overlay.Entry
 	// Storage is the files that hold the state now, which only the view needs.
 	Storage []overlay.Entry
-	// Glimpsed are saves of the user's that showed through to a still workspace, and that its task has staged.
+	// ShownThrough are saves of the user's that showed through to a still workspace, and that its task has staged.
 	// They must become part of its ground, or the task's next commit would take them back.
-	Glimpsed []overlay.Entry
+	ShownThrough []overlay.Entry
 }
 
 // Seal parts a step's entries.
@@ -145,13 +143,13 @@ func (s Step) noteStanding(r gitrepo.Repo, changes []overlay.Entry) Sealed {
 	if head != nil && !head.Unchanged() {
 		s.noteTakenIn(r, h, head)
 	}
-	return Sealed{Changes: changes, Glimpsed: s.judgeGlimpses(r, h, changes)}
+	return Sealed{Changes: changes, ShownThrough: s.judgeGlimpses(r, h, changes)}
 }
 
 // usersHead returns the user's HEAD as of when the view was frozen.
-func (s Step) usersHead(r gitrepo.Repo) gitview.Head {
+func (s Step) usersHead(r gitrepo.Repo) gitstate.HEAD {
 	common, worktree := gitdir.CommonOf(r.Dir)
-	head, _ := gitdir.Open(s.Frozen(), common).Head(worktree) // then nothing is noted
+	head, _ := gitdir.Open(s.Frozen(), common).HEAD(worktree) // then nothing is noted
 	return head
 }
 
@@ -196,7 +194,7 @@ func (s Step) takeInUsersMoves(r gitrepo.Repo, h *history, changes []overlay.Ent
 		}
 		// If the user's line has commits of the task's, those must stay the task's too.
 		hasNoneOfTasks := h.Contains(base, h.MergeBase(users, ValueOf(earlier.After)))
-		if hasNoneOfTasks && gitview.Overtakes(h, ValueOf(move.After), users, base) {
+		if hasNoneOfTasks && gitstate.Overtakes(h, ValueOf(move.After), users, base) {
 			move.Before = Part("", users+"\n", "").Before
 			move.Flags |= overlay.Rebased
 		}

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -7,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )

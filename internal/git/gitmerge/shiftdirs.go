@@ -1,12 +1,10 @@
-//go:build unix
-
 package gitmerge
 
 import (
 	"maps"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )

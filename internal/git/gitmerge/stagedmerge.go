@@ -1,14 +1,12 @@
-//go:build unix
-
 package gitmerge
 
 import (
 	"slices"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 )
 
@@ -16,13 +14,13 @@ import (
 // next commit would take back whatever the user has committed to the same file.
 type reconciling struct {
 	*merger
-	gitview.Indexes
+	gitstate.Indexes
 	// What the base and the workspace's index are to have instead, by name.
 	newBase, newTheirs map[string][]index.Entry
 }
 
 // MergeStaged returns the indexes without the collisions that git merge would settle.
-func (m *merger) MergeStaged(worktree string, x gitview.Indexes) gitview.Indexes {
+func (m *merger) MergeStaged(worktree string, x gitstate.Indexes) gitstate.Indexes {
 	repo := m.repo.Owning(dirOf(m.path, worktree))
 	var names, paths []string
 	for _, name := range index.Differences(x.Base, x.Task) {

@@ -1,15 +1,13 @@
-//go:build unix
-
 package gitmerge
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -42,7 +40,7 @@ func WhyStill(r gitrepo.Repo, entries []overlay.Entry) string {
 
 // Operation names the merge, rebase or the like that a task has left half done; "" if there is none.
 func Operation(r gitrepo.Repo, entries []overlay.Entry) string {
-	return gitview.Operation(func(name string) bool {
+	return gitstate.Operation(func(name string) bool {
 		e := changedPart(entries, r.Dir+"/"+name)
 		return e != nil && e.After.Mode.Exists()
 	})
@@ -64,7 +62,7 @@ func BeginsStanding(step []overlay.Entry) bool {
 
 // MayStand reports whether a change to a path can make a workspace stand still, or follow again.
 func MayStand(r gitrepo.Repo, path string) bool {
-	isNote := gitview.KindOf(fsx.Base(path)) == gitview.NotePart
+	isNote := gitstate.KindOf(fsx.Base(path)) == gitstate.NotePart
 	return r.KindAt(path) == gitdir.State && fsx.Base(path) != "index" && !isNote
 }
 
@@ -96,7 +94,7 @@ func (s Step) ownParts(r gitrepo.Repo, changes []overlay.Entry) (parts []overlay
 
 // isOwnPart reports whether a part of the merger's repository is one that a still workspace keeps.
 func (m *merger) isOwnPart(name string) bool {
-	worktree, own := gitview.CutWorktree(name)
+	worktree, own := gitstate.CutWorktree(name)
 	if !m.isStill {
 		return false
 	}
@@ -104,13 +102,13 @@ func (m *merger) isOwnPart(name string) bool {
 		return m.path == m.repo.Common
 	}
 	isOfWorktree := slices.Contains([]string{"HEAD", "index", "logs/HEAD"}, own) ||
-		gitview.KindOf(name) == gitview.NotePart || gitview.IsOfOperation(name)
+		gitstate.KindOf(name) == gitstate.NotePart || gitstate.IsOfOperation(name)
 	return isOfWorktree && checkoutOf(m.repo, m.pathOf(worktree+"HEAD")).Top != ""
 }
 
 // keepOwn puts back in a merge for a still workspace's view the parts that it keeps, and the branch under each HEAD.
 // It returns the parts that need no restating.
-func (m *merger) keepOwn(merged gitview.Merged) (kept map[string]bool, _ error) {
+func (m *merger) keepOwn(merged gitstate.Merged) (kept map[string]bool, _ error) {
 	common, worktree := gitdir.CommonOf(m.repo.Dir)
 	kept = map[string]bool{worktree + "HEAD": common == m.path} // the step that moves it gives it its base
 	for name, e := range m.stored() {
@@ -122,8 +120,8 @@ func (m *merger) keepOwn(merged gitview.Merged) (kept map[string]bool, _ error) 
 		if err := gitdir.Add(merged.View, name, e.After); err != nil {
 			return nil, err
 		}
-		at := gitview.ParseHead(merged.View[name])
-		if gitview.KindOf(name) != gitview.HeadPart || at.Branch == "" {
+		at := gitstate.ParseHEAD(merged.View[name])
+		if gitstate.KindOf(name) != gitstate.HeadPart || at.Branch == "" {
 			continue
 		}
 		branch := merged.View.Resolve(at.Branch)

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -9,7 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -17,7 +15,7 @@ import (
 // the files that store it, and the new bases for a step that builds on the merge.
 
 // show has the view hold a merge.
-func (m *merger) show(merged gitview.Merged) error {
+func (m *merger) show(merged gitstate.Merged) error {
 	kept, err := m.keepOwn(merged)
 	if err != nil {
 		return err
@@ -62,11 +60,11 @@ func (m *merger) stored() map[string]member {
 }
 
 // restate gives a part the base and the content that it has in the view, unless the workspace has those already.
-func (m *merger) restate(name string, merged gitview.Merged) {
+func (m *merger) restate(name string, merged gitstate.Merged) {
 	path := m.pathOf(name)
 	isAsLeft := merged.View.Has(name) == m.task.Has(name) && merged.View[name] == m.task[name]
 	hasSameBase := merged.Base.Has(name) == m.base.Has(name) && merged.Base[name] == m.base[name]
-	isKeptOut := m.Conflicts[path] != "" && !isAsLeft && gitview.KindOf(name) != gitview.IndexPart
+	isKeptOut := m.Conflicts[path] != "" && !isAsLeft && gitstate.KindOf(name) != gitstate.IndexPart
 	if isAsLeft && hasSameBase || isKeptOut {
 		return
 	}
@@ -77,10 +75,10 @@ func (m *merger) restate(name string, merged gitview.Merged) {
 		e.Before.Mode = overlay.Find(m.all, path).Before.Mode
 		e.After.Mode = mode
 	}
-	if gitview.KindOf(name) == gitview.IndexPart && isOnlyRefreshed(e) {
+	if gitstate.KindOf(name) == gitstate.IndexPart && isOnlyRefreshed(e) {
 		e.Before = e.After
 	}
-	if gitview.KindOf(name) == gitview.IndexPart && len(m.made) > 0 {
+	if gitstate.KindOf(name) == gitstate.IndexPart && len(m.made) > 0 {
 		e.Flags |= overlay.Tied // to the objects
 	}
 	m.Restated = append(m.Restated, e)
@@ -89,7 +87,7 @@ func (m *merger) restate(name string, merged gitview.Merged) {
 // ShowAsItIs returns the changes to frozen files that make them hold the parts among entries, with no merge.
 func ShowAsItIs(r gitrepo.Repo, entries []overlay.Entry, frozen gitdir.Layered) (storage []overlay.Entry, _ error) {
 	for _, repo := range repositoriesIn(r, entries, gitdir.IsReal) {
-		wanted := gitview.View{}
+		wanted := gitstate.State{}
 		var names []string
 		var err error
 		for _, e := range repo.members {

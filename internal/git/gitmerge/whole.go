@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -8,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitdir"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/text"
 )
 
 // A repository or a worktree that a task makes or deletes is not merged. It comes or goes whole, file by file.
@@ -31,7 +29,7 @@ func (m *merger) takeNew(worktree string, members []member) error {
 	if worktree != "" {
 		return nil
 	}
-	made, err := m.leftIn(m.path, func(name string) bool { return gitview.KindOf(name) == gitview.RefPart })
+	made, err := m.leftIn(m.path, func(name string) bool { return gitstate.KindOf(name) == gitstate.RefPart })
 	for _, name := range slices.Sorted(maps.Keys(made)) {
 		m.Refs = append(m.Refs, RefChange{dir, name, "", made.Value(name)})
 	}
@@ -48,7 +46,7 @@ func (m *merger) takeFiles(members []member) {
 
 // leftIn returns some parts of a git directory that the workspace has as files. It passes over a repository that
 // can't be read, which is then only files.
-func (m *merger) leftIn(dir string, wanted func(name string) bool) (gitview.View, error) {
+func (m *merger) leftIn(dir string, wanted func(name string) bool) (gitstate.State, error) {
 	common, worktree := gitdir.CommonOf(dir)
 	files := slices.Clone(overlay.Beneath(m.all, dir))
 	files = slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.IsVirtual() })
@@ -81,7 +79,7 @@ func (m *merger) whyNotNew(worktree string, members []member) (string, error) {
 	}
 	made, err := m.leftIn(dir, func(string) bool { return true })
 	if err != nil || !m.AreWhole(objectsIn(made)...) {
-		return gitview.ObjectsGone, err
+		return gitstate.ObjectsGone, err
 	}
 	if worktree == "" || m.Options.Undo || !m.dir(m.path).Has("") {
 		return "", nil
@@ -90,17 +88,17 @@ func (m *merger) whyNotNew(worktree string, members []member) (string, error) {
 }
 
 // objectsIn returns words among which are all the objects that a view names.
-func objectsIn(view gitview.View) (words []string) {
+func objectsIn(view gitstate.State) (words []string) {
 	for name := range view {
-		switch gitview.KindOf(name) {
-		case gitview.IndexPart:
+		switch gitstate.KindOf(name) {
+		case gitstate.IndexPart:
 			staged, _ := view.Index(name) // HEAD stands for an index that can't be read
 			words = append(words, index.ObjectsOf(staged.Entries)...)
-		case gitview.LogPart:
+		case gitstate.LogPart:
 			for line := range strings.Lines(view[name]) {
-				words = append(words, gitview.LoggedObjects(line)...)
+				words = append(words, gitstate.LoggedObjects(line)...)
 			}
-		case gitview.RefPart, gitview.HeadPart:
+		case gitstate.RefPart, gitstate.HeadPart:
 			words = append(words, view.Value(name))
 		}
 	}
@@ -109,12 +107,12 @@ func objectsIn(view gitview.View) (words []string) {
 
 // whyNotCheckOut judges a new worktree as a switch from nothing to its HEAD. The user may have moved its branch.
 // The main worktree's parts have been taken by now.
-func (m *merger) whyNotCheckOut(worktree string, made gitview.View) (string, error) {
+func (m *merger) whyNotCheckOut(worktree string, made gitstate.State) (string, error) {
 	name := worktree + "HEAD"
-	head := gitview.ParseHead(made[name])
+	head := gitstate.ParseHEAD(made[name])
 	task := maps.Clone(m.task)
 	if head.Branch != "" {
-		head.Commit = cmp.Or(task.Value(head.Branch), gitview.LastLogged(made[worktree+"logs/HEAD"]))
+		head.Commit = cmp.Or(task.Value(head.Branch), gitstate.LastLogged(made[worktree+"logs/HEAD"]))
 	}
 	task[name] = head.Part()
 	real, err := m.readReal(m.base, task)
@@ -132,7 +130,7 @@ func (m *merger) whyNotCheckOut(worktree string, made gitview.View) (string, err
 		}
 		return m.Prefer(m.pathOf(part))
 	}
-	return strings.TrimSuffix(gitview.Merge(m.base, task, real, options).Conflicts[name], gitview.OnlyMine), nil
+	return strings.TrimSuffix(gitstate.Merge(m.base, task, real, options).Conflicts[name], gitstate.OnlyMine), nil
 }
 
 // takeRemoval takes the entries of a worktree whose git directory the task has deleted. If the user has changed
@@ -152,10 +150,10 @@ func (m *merger) takeRemoval(worktree string, members []member) error {
 	if m.View != nil {
 		return nil
 	}
-	found := gitview.View{}
+	found := gitstate.State{}
 	for _, e := range members {
 		if e.IsVirtual() && gitdir.Add(found, e.name, e.Before) != nil {
-			found[e.name] = gitview.Unknown
+			found[e.name] = gitstate.Unknown
 		}
 	}
 	d := m.dir(m.path)
@@ -169,7 +167,7 @@ func (m *merger) takeRemoval(worktree string, members []member) error {
 	}
 	m.noteRemoved(worktree, found)
 	isUsers := func(name string) bool { return real.Has(name) && slices.Contains(names, name) }
-	if slices.ContainsFunc(gitview.Differences(found, real), isUsers) && m.Prefer(dir) != diff.Theirs {
+	if slices.ContainsFunc(gitstate.Differences(found, real), isUsers) && m.Prefer(dir) != diff.Theirs {
 		return nil
 	}
 	plan, err := d.PlanRemoval(worktree)
@@ -180,10 +178,10 @@ func (m *merger) takeRemoval(worktree string, members []member) error {
 }
 
 // noteRemoved lists the refs and the HEAD that go with a worktree.
-func (m *merger) noteRemoved(worktree string, found gitview.View) {
+func (m *merger) noteRemoved(worktree string, found gitstate.State) {
 	for _, name := range slices.Sorted(maps.Keys(found)) {
-		if gitview.KindOf(name) == gitview.RefPart {
-			m.Refs = append(m.Refs, refChange(m.path, gitview.Move{Name: name, Old: found.Value(name)}))
+		if gitstate.KindOf(name) == gitstate.RefPart {
+			m.Refs = append(m.Refs, refChange(m.path, gitstate.Move{Name: name, Old: found.Value(name)}))
 		}
 	}
 	if name := worktree + "HEAD"; worktree != "" && found.Has(name) {

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitmerge
 
 import (
@@ -9,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
@@ -20,7 +18,7 @@ import (
 // This file answers questions about a workspace from its entries alone.
 
 // HeadOf reads a version of a HEAD.
-func HeadOf(part overlay.Version) gitview.Head { return gitview.ParseHead(contentOf(part)) }
+func HeadOf(part overlay.Version) gitstate.HEAD { return gitstate.ParseHEAD(contentOf(part)) }
 
 // IndexOf reads a version of an index.
 func IndexOf(part overlay.Version) (index.Index, error) {
@@ -66,7 +64,7 @@ func LeftBranch(r gitrepo.Repo, entries []overlay.Entry) string {
 		return ""
 	}
 	branch := HeadOf(head.After).Branch
-	if branch != HeadOf(head.Before).Branch || branch == r.Head().Branch {
+	if branch != HeadOf(head.Before).Branch || branch == r.HEAD().Branch {
 		return ""
 	}
 	return branch
@@ -85,11 +83,11 @@ func Recorded(r gitrepo.Repo, entries []overlay.Entry) *Resolution {
 			if !m.IsVirtual() {
 				continue
 			}
-			move := gitview.Move{Name: m.name}
-			switch gitview.KindOf(m.name) {
-			case gitview.RefPart:
+			move := gitstate.Move{Name: m.name}
+			switch gitstate.KindOf(m.name) {
+			case gitstate.RefPart:
 				move.Old, move.New = ValueOf(m.Before), ValueOf(m.After)
-			case gitview.HeadPart:
+			case gitstate.HeadPart:
 				move.Old, move.New = HeadOf(m.Before).Target(), HeadOf(m.After).Target()
 			}
 			if move.Old != move.New {

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitrepo
 
 import (
@@ -9,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/diff"
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitcmd"
-	"github.com/ws/ws/text"
 )
 
 // MergeRule is how a repository's attributes have a file merged. The zero rule merges by line.

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitrepo
 
 import (
@@ -17,9 +15,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -226,7 +224,7 @@ func (r Repo) Published(blob overlay.Version, checkedOut string) overlay.Version
 	const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:"
 	rest, isPointer := bytes.CutPrefix(blob.Source.Data, []byte(pointer))
 	name, _, _ := strings.Cut(string(rest[:min(len(rest), 2*sha256.Size+1)]), "\n")
-	if !isPointer || !gitview.IsObjectName(name) {
+	if !isPointer || !gitstate.IsObjectName(name) {
 		return blob
 	}
 	v, _, err := overlay.Real(r.Common+"/lfs/objects/"+name[:2]+"/"+name[2:4]+"/"+name, overlay.Version{})

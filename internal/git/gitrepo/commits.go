@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitrepo
 
 import (
@@ -11,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitdir"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
@@ -95,13 +93,13 @@ func (b Borrowed) Commits(ctx context.Context, span Span, limit int, withFiles b
 // revisions returns a span as the input of git log --stdin.
 func (b Borrowed) revisions(ctx context.Context, git gitcmd.Git, span Span) []byte {
 	known := ""
-	if span.ExceptReal || !gitview.IsObjectName(span.From) {
+	if span.ExceptReal || !gitstate.IsObjectName(span.From) {
 		// If there is no real repository yet, all commits are new.
 		real := b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir)
 		known, _ = real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
 	}
 	for _, commit := range append(slices.Clip(span.Except), span.From) {
-		if gitview.IsObjectName(commit) {
+		if gitstate.IsObjectName(commit) {
 			known += "^" + commit + "\n"
 		}
 	}
@@ -128,7 +126,7 @@ func parseLog(items []string) (commits []Logged) {
 // stands in, and without that the empty tree.
 func (b Borrowed) Between(ctx context.Context, from, to string) (changes []RawChange, _ error) {
 	err := b.use(ctx, to, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
-		if !gitview.IsObjectName(from) {
+		if !gitstate.IsObjectName(from) {
 			if from, err = b.latestReal(ctx, git, to); err != nil {
 				return err
 			}

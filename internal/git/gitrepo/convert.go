@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitrepo
 
 import (
@@ -13,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/overlay"
 )

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitrepo
 
 import (
@@ -7,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 )
 

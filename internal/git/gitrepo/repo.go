@@ -1,15 +1,13 @@
-//go:build unix
-
 package gitrepo
 
 import (
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/config"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitdir"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/index"
 )
 
@@ -78,13 +76,13 @@ func (r Repo) FetchingGit(env ...string) gitcmd.Git {
 	return r.Git(append(env, "GIT_NO_LAZY_FETCH=0")...)
 }
 
-// Head returns where the real HEAD is; zero if there is no repository, or that can't be told.
-func (r Repo) Head() gitview.Head {
+// HEAD returns where the real HEAD is; zero if there is no repository, or that can't be told.
+func (r Repo) HEAD() gitstate.HEAD {
 	if r.Top == "" {
-		return gitview.Head{}
+		return gitstate.HEAD{}
 	}
 	common, worktree := gitdir.CommonOf(r.Dir)
-	head, _ := gitdir.Open(gitdir.NewDisk(), common).Head(worktree)
+	head, _ := gitdir.Open(gitdir.NewDisk(), common).HEAD(worktree)
 	return head
 }
 

@@ -1,5 +1,3 @@
-//go:build unix
-
 package gitrepo
 
 import (
@@ -9,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 )
 

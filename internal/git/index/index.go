@@ -1,5 +1,3 @@
-//go:build unix
-
 package index
 
 import (
@@ -11,7 +9,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Entry is one staged path.

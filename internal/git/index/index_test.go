@@ -1,5 +1,3 @@
-//go:build unix
-
 package index
 
 import (
@@ -9,7 +7,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 )
 
 // samples are scripts that leave an index of each kind.

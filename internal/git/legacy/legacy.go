@@ -1,5 +1,3 @@
-//go:build unix
-
 package legacy
 
 import (
@@ -8,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/internal/git/gitview"
+	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
@@ -180,7 +178,7 @@ func (d *gitDir) head(dirs map[string]*gitDir) (overlay.Entry, bool) {
 	} else {
 		began.Branch = branchMoved(refs, began.Commit, at.Commit)
 		if _, usesIndex := d.files["index"]; at.Commit == "" && usesIndex {
-			now, _ := real.Head(worktree) // logs are off, so the user's branch is the only candidate
+			now, _ := real.HEAD(worktree) // logs are off, so the user's branch is the only candidate
 			began.Branch = now.Branch
 		}
 		at.Branch = began.Branch
@@ -205,7 +203,7 @@ func (d *gitDir) head(dirs map[string]*gitDir) (overlay.Entry, bool) {
 func storedHead(v overlay.Version) string {
 	stored, isAnchor := strings.CutSuffix(gitmerge.ValueOf(v), "+")
 	at := max(strings.LastIndexByte(stored, '@'), 0)
-	part := gitview.Head{Branch: stored[:at], Commit: strings.TrimPrefix(stored[at:], "@")}.Part()
+	part := gitstate.HEAD{Branch: stored[:at], Commit: strings.TrimPrefix(stored[at:], "@")}.Part()
 	if isAnchor {
 		part += gitmerge.AnchorMark
 	}
@@ -214,26 +212,26 @@ func storedHead(v overlay.Version) string {
 
 // logged returns the commits that HEAD moved from and to, according to HEAD's log. The entries of an undo remove lines
 // from the log instead of adding lines, and the move then starts at the old log's last line.
-func (d *gitDir) logged() (began, at gitview.Head) {
+func (d *gitDir) logged() (began, at gitstate.HEAD) {
 	log := d.either("logs/HEAD")
 	before, _ := log.Before.Read() // if the log can't be read, head falls back on the refs
 	after, _ := log.After.Read()
 	if log.Unchanged() {
 		return began, at
 	}
-	began.Commit = gitview.LastLogged(string(before))
-	if added := gitview.LinesAdded(string(before), string(after)); len(added) > 0 && !log.Before.Unknown {
-		began.Commit = gitview.LoggedObjects(added[0])[0]
+	began.Commit = gitstate.LastLogged(string(before))
+	if added := gitstate.LinesAdded(string(before), string(after)); len(added) > 0 && !log.Before.Unknown {
+		began.Commit = gitstate.LoggedObjects(added[0])[0]
 	}
 	if strings.Trim(began.Commit, "0") == "" {
 		began.Commit = ""
 	}
-	at.Commit = gitview.LastLogged(string(after))
+	at.Commit = gitstate.LastLogged(string(after))
 	return began, at
 }
 
-func withTarget(head gitview.Head, file overlay.Version) gitview.Head {
-	target := gitview.ParseHead(gitmerge.ValueOf(file))
+func withTarget(head gitstate.HEAD, file overlay.Version) gitstate.HEAD {
+	target := gitstate.ParseHEAD(gitmerge.ValueOf(file))
 	target.Commit = cmp.Or(target.Commit, head.Commit)
 	return target
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 )
 
 // repo is a real repository that keeps its refs in a stack.

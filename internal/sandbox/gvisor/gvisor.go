@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package gvisor knows how to call runsc, gVisor's runtime. Package native does the calling.
 //
 // runsc gets a sandbox that is built already, and serves that sandbox's files and network to
@@ -16,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"github.com/ws/ws/internal/fault"
-	"github.com/ws/ws/text"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
 )
 
 const howToGet = "install a release of 2024 or later from https://gvisor.dev, or Debian 13's runsc package"

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

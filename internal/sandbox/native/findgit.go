@@ -1,5 +1,3 @@
-//go:build linux
-
 package native
 
 import (
@@ -9,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // A git that is running has read refs and the index, and will write what follows from them. Its locks cover only

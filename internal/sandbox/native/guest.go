@@ -9,10 +9,10 @@ import (
 	"os"
 	"sync"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/gvisor"
-	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )

@@ -8,7 +8,7 @@ import (
 	"os"
 	"os/signal"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/native/boot"
 	"golang.org/x/sys/unix"

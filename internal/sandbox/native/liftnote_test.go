@@ -1,5 +1,3 @@
-//go:build linux
-
 package native
 
 import (
@@ -8,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 )
 
 // Each case is an upper directory as a killed init would leave it, while d was being lifted.

@@ -1,5 +1,3 @@
-//go:build linux
-
 package native
 
 import (
@@ -9,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // process is what /proc/PID/stat says.

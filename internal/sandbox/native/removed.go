@@ -5,7 +5,7 @@ package native
 import (
 	"slices"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
 )

@@ -1,5 +1,3 @@
-//go:build linux
-
 package native
 
 import (
@@ -8,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
 )

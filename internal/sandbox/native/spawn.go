@@ -14,9 +14,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/native/boot"
-	"github.com/ws/ws/text"
 	"golang.org/x/sys/unix"
 )
 

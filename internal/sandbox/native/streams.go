@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
 )
 

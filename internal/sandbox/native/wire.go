@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
 )

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package sandboxtest is the suite that every sandbox.Runtime must pass.
 package sandboxtest
 
@@ -12,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
 )
 

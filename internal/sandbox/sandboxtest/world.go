@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ws/ws/internal/fsx"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/testenv"
+	"github.com/ws/ws/internal/testing/testenv"
 )
 
 // world is a sandbox over a directory of the test's own, which holds:

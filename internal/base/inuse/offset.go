@@ -1,0 +1,61 @@
+//go:build linux
+
+package inuse
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+)
+
+// MoveEnd is for a file whose size is about to change while its writers are paused. Each descriptor that is at the old
+// end, or past the new one, is moved to the new end.
+func MoveEnd(file fsx.File, old, new int64) (err error) {
+	type position struct {
+		fd     int
+		offset int64
+	}
+	var all []position // all are read first, since several descriptors can share one offset
+	wanted := identify(fsx.PathOf(file))
+	eachWriter(func(id fileID, pid, fd int) {
+		if id != wanted || appends(pid, fd) {
+			return
+		}
+		own, failure := borrow(pid, fd)
+		if failure != nil {
+			err = fmt.Errorf("process %d can't be reached: %w", pid, failure)
+			return
+		}
+		offset, _ := unix.Seek(own, 0, io.SeekCurrent) // it is a regular file
+		all = append(all, position{own, offset})
+	})
+	for _, p := range all {
+		if err == nil && (p.offset == old || p.offset > new) {
+			_, err = unix.Seek(p.fd, new, io.SeekStart)
+		}
+		unix.Close(p.fd)
+	}
+	return err
+}
+
+// appends reports whether a descriptor of another process always writes at the end.
+func appends(pid, fd int) bool {
+	info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%d", pid, fd)) // then borrowing it says why
+	var offset, flags int64
+	_, _ = fmt.Sscanf(string(info), "pos: %d\nflags: %o", &offset, &flags)
+	return flags&unix.O_APPEND != 0
+}
+
+// borrow duplicates a descriptor of another process. The two share their offset.
+func borrow(pid, fd int) (int, error) {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(process)
+	return unix.PidfdGetfd(process, fd, 0)
+}

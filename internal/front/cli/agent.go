@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/workspace"
+)
+
+func agentCommand() command {
+	return command{
+		name:    "agent",
+		args:    "[NAME [ARG…]]",
+		summary: "run a coding agent in the workspace, with a step for each turn",
+		details: "NAME is claude, codex, gemini, opencode, pi, or one from your configuration; " +
+			"without it they are listed.\n" +
+			"The agent has the agent profile with no time limit, reaches its own hosts, and never sees its API key.\n" +
+			"Everything after NAME belongs to the agent.",
+		most:   anyNumber,
+		wraps:  true,
+		owns:   true,
+		flags:  append(runFlags(), switchFlag("json", "list the agents as one JSON object")),
+		action: inProject(agentAction),
+	}
+}
+
+func agentAction(c *call, p *workspace.Project) error {
+	if len(c.args) == 0 {
+		return c.listAgents(p)
+	}
+	if c.json {
+		return c.usage("--json is for the list of agents; --report FILE gives the result of a run")
+	}
+	agent, err := p.Agent(c.args[0])
+	if err != nil {
+		return err
+	}
+	if !isInstalled(agent) && agent.Package != "" {
+		c.say("%s is not on your PATH; install it with: npm install -g %s", text.Path(agent.Argv[0]), agent.Package)
+	} else if agent.Note != "" && !c.flags.Bool("quiet") {
+		c.say("%s", agent.Note)
+	}
+	return c.try(agent.Command(c.args[1:]...))
+}
+
+func isInstalled(agent workspace.Agent) bool {
+	_, err := exec.LookPath(agent.Argv[0])
+	return err == nil
+}
+
+func (c *call) listAgents(p *workspace.Project) error {
+	agents, err := p.Agents()
+	if err != nil {
+		return err
+	}
+	return c.report(func() {
+		for _, agent := range agents {
+			state := "not installed"
+			if isInstalled(agent) {
+				state = "installed"
+			}
+			set := slices.DeleteFunc(agent.Keys, func(name string) bool { return os.Getenv(name) == "" })
+			key := "no key is set, so it uses its own login"
+			if len(set) > 0 {
+				key = "brokered: " + strings.Join(set, ", ")
+			}
+			fmt.Printf("%-10s %-14s %s\n", agent.Name, state, key)
+		}
+	}, object{"agents": agents})
+}

@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/workspace"
+)
+
+// call is one invocation.
+type call struct {
+	command command
+	flags   parsedFlags
+	args    []string
+	// afterDashes is how many of args came after --.
+	afterDashes int
+	json        bool
+	meter       meter
+	// changing means that a report which can't be written is no failure.
+	changing bool
+	// details go into the JSON of a failure, beside the error.
+	details []any
+}
+
+// parsedFlags is the flags of a call.
+type parsedFlags struct{ *cli.Context }
+
+// IsSet asks the library only about flags that were given. For each of the
+// others it would run a regular expression over every name, which slows a run's start.
+func (f parsedFlags) IsSet(name string) bool {
+	return slices.Contains(f.FlagNames(), name) && f.Context.IsSet(name)
+}
+
+func (c *call) usage(format string, args ...any) error {
+	help := strings.Join(strings.Fields("ws "+c.command.name+" --help"), " ") // the name may be empty
+	return workspace.NewError(workspace.ErrUsage, fmt.Errorf(format, args...), help)
+}
+
+// exclusive fails if more than one of the flags is set.
+func (c *call) exclusive(names ...string) error {
+	first := ""
+	for _, name := range names {
+		if !c.flags.IsSet(name) {
+			continue
+		}
+		if first != "" {
+			return c.usage("--%s and --%s don't go together", first, name)
+		}
+		first = name
+	}
+	return nil
+}
+
+func (c *call) project() (*workspace.Project, error) {
+	dir := ""
+	for _, next := range c.flags.StringSlice("C") {
+		if filepath.IsAbs(next) {
+			dir = ""
+		}
+		dir = filepath.Join(dir, next)
+	}
+	if name := os.Getenv("WS_SANDBOX"); name != "" && os.Getenv("WS_HOME") == "" && c.command.name == "list" {
+		c.say("this is inside the sandbox of workspace %q, from where the workspaces can't be seen", name)
+	}
+	c.meter.start()
+	return workspace.Open(workspace.Options{
+		Dir:      dir,
+		Project:  c.flags.String("project"),
+		Notify:   func(message string) { c.say("%s", message) },
+		Progress: c.meter.show,
+	})
+}
+
+func (c *call) workspace() (*workspace.Workspace, error) {
+	p, err := c.project()
+	if err != nil {
+		return nil, err
+	}
+	if c.flags.IsSet("workspace") && c.flags.String("workspace") == "" {
+		return nil, c.usage("the workspace's name is empty")
+	}
+	w, err := p.Workspace(c.flags.String("workspace"))
+	if err == nil && c.flags.Bool("live") {
+		w = w.Live()
+	}
+	return w, err
+}
+
+// inProject and inWorkspace adapt an action that needs one.
+func inProject(action func(*call, *workspace.Project) error) func(*call) error {
+	return func(c *call) error {
+		p, err := c.project()
+		if err != nil {
+			return err
+		}
+		return action(c, p)
+	}
+}
+
+func inWorkspace(action func(*call, *workspace.Workspace) error) func(*call) error {
+	return func(c *call) error {
+		w, err := c.workspace()
+		if err != nil {
+			return err
+		}
+		return action(c, w)
+	}
+}
+
+// inKnownWorkspace is inWorkspace for a command that can't make a workspace.
+func inKnownWorkspace(action func(*call, *workspace.Workspace) error) func(*call) error {
+	return inWorkspace(func(c *call, w *workspace.Workspace) error {
+		if err := w.CheckKnown(context.Background()); err != nil {
+			return err
+		}
+		return action(c, w)
+	})
+}
+
+// interruptible returns a context that Ctrl-C ends, so that work in hand is
+// taken back now rather than by the next command. A second Ctrl-C kills.
+func interruptible() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}
+
+// nameFlag is how a suggested command names a workspace.
+func nameFlag(name string) string {
+	env := os.Getenv("WS_WORKSPACE")
+	implied := name == env || (env == "" && name == "default")
+	if implied {
+		return ""
+	}
+	return " -w " + name
+}

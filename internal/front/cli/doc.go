@@ -1,0 +1,2 @@
+// Package cli is the command line: flags in, and text or JSON out.
+package cli

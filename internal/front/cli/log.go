@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/workspace"
+)
+
+func logCommand() command {
+	return command{
+		name:    "log",
+		summary: "list the workspace's steps",
+		flags:   []cli.Flag{switchFlag("output", "instead, show what the workspace's attempt printed")},
+		action:  inKnownWorkspace(logAction),
+	}
+}
+
+func logAction(c *call, w *workspace.Workspace) error {
+	if c.flags.Bool("output") {
+		return c.showOutput(w)
+	}
+	steps, err := w.Log(context.Background())
+	if err != nil {
+		return err
+	}
+	return c.report(func() {
+		if len(steps) == 0 {
+			c.say("no steps in workspace %q", w.Name())
+			return
+		}
+		rows := [][]string{{"STEP", "EXIT", "FILES", "TIME", "MEMORY", "WHEN", "COMMAND"}}
+		for _, s := range steps {
+			rows = append(rows, []string{
+				strconv.Itoa(s.Step),
+				strings.TrimSpace(fmt.Sprint(s.ExitCode, " ", s.Stopped)),
+				strconv.Itoa(s.Changed),
+				brief(s.Duration),
+				text.Size(s.Usage.Memory),
+				ago(s.Started),
+				fmt.Sprintf("%.200s", describeStep(s)),
+			})
+		}
+		table(os.Stdout, rows)
+	}, object{"workspace": w.Name(), "steps": steps})
+}
+
+func describeStep(s workspace.Step) string {
+	if s.Label != "" {
+		return "checkpoint: " + text.Line(s.Label)
+	}
+	return text.Command(s.Argv...)
+}
+
+func (c *call) showOutput(w *workspace.Workspace) error {
+	var output strings.Builder
+	err := w.Output(context.Background(), &output)
+	return c.unless(err, func() {
+		if isTerminal(os.Stdout) {
+			fmt.Print(text.Lines(output.String()))
+		} else {
+			fmt.Print(output.String())
+		}
+	}, object{"workspace": w.Name(), "output": output.String()})
+}

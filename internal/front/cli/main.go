@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
+)
+
+// Main is the whole of the ws command, and never returns.
+func Main() {
+	workspace.Init()
+	tuneCollector()
+	os.Exit(run(os.Args[1:]))
+}
+
+// Exit statuses.
+const (
+	exitFailed   = 1
+	exitUsage    = 2
+	exitConflict = 3
+	exitBlocked  = 4
+	exitRunning  = 5
+	// exitOwnFailure is for any failure of ws where the other statuses belong to the user's program.
+	exitOwnFailure = 125
+)
+
+// anyNumber is command.most for a command with no limit on its arguments.
+const anyNumber = -1
+
+// command is one verb.
+type command struct {
+	name, args, summary, details string
+	flags                        []cli.Flag
+	most                         int // arguments, or anyNumber
+	// wraps means that everything from the first argument on is another program's.
+	wraps bool
+	// owns means that the exit status and standard output are that program's too.
+	owns bool
+	// changes means that its exit status says whether a change was made, whatever becomes of its output.
+	changes bool
+	action  func(*call) error
+}
+
+func commands() []command {
+	return []command{
+		tryCommand(), shellCommand(), agentCommand(),
+		statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
+		syncCommand(), showCommand(), diffCommand(), listCommand(),
+		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
+		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
+		pushCommand(), pullCommand(), mountCommand(), unmountCommand(),
+		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(),
+		gcCommand(), completionCommand(), versionCommand(),
+	}
+}
+
+func (c command) allFlags() []cli.Flag {
+	common := []cli.Flag{
+		valueFlag("workspace", "use the workspace `NAME` (default: $WS_WORKSPACE, or default)", "w"),
+		valueFlag("project", "use `DIR` as the project, instead of looking for it"),
+		listFlag("C", "run as if started in `DIR`"),
+	}
+	if !c.owns {
+		common = append(common, switchFlag("json", "print one JSON object"))
+	}
+	return append(slices.Clip(c.flags), common...)
+}
+
+func valueFlag(name, usage string, aliases ...string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: usage, Aliases: aliases}
+}
+
+func listFlag(name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+}
+
+func switchFlag(name, usage string, aliases ...string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, Aliases: aliases, DisableDefaultText: true}
+}
+
+const about = "run any command over your project in a sandbox, read the diff, then apply it or throw it away"
+
+func newApp(all []command, c *call) *cli.App {
+	usageError := func(ctx *cli.Context, err error, _ bool) error { return c.usage("%v", err) }
+	app := &cli.App{
+		Name:                      "ws",
+		HelpName:                  "ws",
+		Usage:                     about,
+		UsageText:                 "ws try CMD [ARG…]; ws review; ws apply | ws discard; ws undo\nws COMMAND --help",
+		HideHelpCommand:           true,
+		HideVersion:               true,
+		DisableSliceFlagSeparator: true,
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*cli.Context, error) {},
+	}
+	for _, cmd := range all {
+		app.Commands = append(app.Commands, &cli.Command{
+			Name:            cmd.name,
+			Usage:           cmd.summary,
+			ArgsUsage:       cmd.args,
+			Description:     cmd.details,
+			Flags:           cmd.allFlags(),
+			HideHelpCommand: true,
+			OnUsageError:    usageError,
+			Action:          func(ctx *cli.Context) error { return c.perform(cmd, ctx) },
+		})
+	}
+	return app
+}
+
+func (c *call) perform(cmd command, flags *cli.Context) error {
+	c.flags = parsedFlags{flags}
+	c.args = flags.Args().Slice()
+	if cmd.most != anyNumber && len(c.args) > cmd.most {
+		return c.usage("unexpected argument %q", c.args[cmd.most])
+	}
+	if cmd.changes && !flags.Bool("dry-run") {
+		c.outliveOutput()
+	}
+	return cmd.action(c)
+}
+
+// exitStatus is a status to end with when all there is to say has been said.
+type exitStatus int
+
+func (exitStatus) Error() string { return "exit status" }
+
+func run(args []string) int {
+	all := commands()
+	if len(args) > 0 && args[0] == completeVerb {
+		return complete(all, args[1:])
+	}
+	c := &call{}
+	line, err := c.parse(all, args)
+	if err == nil {
+		if c.command.name != "" {
+			all = []command{c.command} // building the others would only cost time
+			if line[2] == "--" {
+				all[0].flags = nil // likewise: none was given
+			}
+		}
+		err = newApp(all, c).Run(line)
+	}
+	c.meter.clear()
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	problem := workspace.Explain(err)
+	c.fail(problem)
+	if c.command.owns {
+		return exitOwnFailure
+	}
+	switch problem.Code {
+	case "usage":
+		return exitUsage
+	case "conflict":
+		return exitConflict
+	case "blocked":
+		return exitBlocked
+	case "running":
+		return exitRunning
+	}
+	return exitFailed
+}

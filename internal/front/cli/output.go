@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+	"text/tabwriter"
+	"time"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/workspace"
+	"golang.org/x/term"
+)
+
+// say prints a message. Whatever went into it, it can't control the terminal.
+func (c *call) say(format string, args ...any) {
+	c.meter.clear()
+	fmt.Fprintln(os.Stderr, "ws:", text.Lines(fmt.Sprintf(format, args...)))
+}
+
+// object is the fields of a JSON result, for those that have no type of their own.
+type object map[string]any
+
+// encode merges values that encode as objects into one, with the version first.
+func encode(parts ...any) []byte {
+	merged := []byte(`{"version":1`)
+	for _, part := range parts {
+		var data bytes.Buffer
+		encoder := json.NewEncoder(&data)
+		encoder.SetEscapeHTML(false)
+		err := encoder.Encode(part)
+		if err != nil || data.Len() <= len("null\n") {
+			continue // it has no fields
+		}
+		fields := data.Bytes()[len("{") : data.Len()-len("}\n")]
+		merged = append(merged, ',')
+		merged = append(merged, fields...)
+	}
+	return append(text.JSON(merged), "}\n"...)
+}
+
+// report prints parts as JSON if that was asked for, and otherwise calls human.
+func (c *call) report(human func(), parts ...any) error {
+	c.meter.clear()
+	if !c.json {
+		human()
+		return nil
+	}
+	_, err := os.Stdout.Write(encode(parts...))
+	return c.excuse(err)
+}
+
+// outliveOutput keeps a full disk or a closed pipe from making a change that was made look failed.
+func (c *call) outliveOutput() {
+	c.changing = true
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // ignoring it would be inherited
+}
+
+// excuse takes the error of writing a report.
+func (c *call) excuse(err error) error {
+	if err == nil || !c.changing {
+		return err
+	}
+	c.say("that is done, but its report could not be written: %v", err)
+	return nil
+}
+
+// conclude is report for work that has results even when it fails.
+func (c *call) conclude(err error, human func(), parts ...any) error {
+	if err == nil || !c.json {
+		if failed := c.report(human, parts...); failed != nil {
+			return failed
+		}
+	}
+	c.details = parts
+	return err
+}
+
+func (c *call) fail(problem workspace.Problem) {
+	data := encode(append(c.details, object{"error": problem})...)
+	if c.flags.Context != nil && c.flags.String("report") != "" {
+		_ = os.WriteFile(c.flags.String("report"), data, 0o666) // the message below says what matters
+	}
+	if c.json && !c.command.owns {
+		os.Stdout.Write(data)
+		return
+	}
+	c.say("%s", problem.Message)
+	if problem.Hint != "" {
+		c.say("next: %s", problem.Hint)
+	}
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// table prints rows in columns.
+func table(to io.Writer, rows [][]string) {
+	out := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(out, strings.Join(row, "\t"))
+	}
+	out.Flush()
+}
+
+func brief(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+func ago(t time.Time) string {
+	switch d := time.Since(t); {
+	case d < time.Minute:
+		return "just now"
+	case d < 2*time.Hour:
+		return text.Count(int(d.Minutes()), "minute") + " ago"
+	case d < 48*time.Hour:
+		return text.Count(int(d.Hours()), "hour") + " ago"
+	default:
+		return text.Count(int(d.Hours()/24), "day") + " ago"
+	}
+}
+
+// meter shows progress on a terminal, once work has taken a second.
+type meter struct {
+	sync.Mutex
+	enabled, shown bool
+	due            time.Time
+}
+
+func (m *meter) start() { m.enabled = isTerminal(os.Stderr) }
+
+func (m *meter) show(what string, done, total int) {
+	if !m.enabled || !m.TryLock() {
+		return
+	}
+	defer m.Unlock()
+	now := time.Now()
+	if m.due.IsZero() {
+		m.due = now.Add(time.Second)
+	} else if now.After(m.due) {
+		fmt.Fprintf(os.Stderr, "\rws: %s: %d%% of %d\x1b[K", what, 100*done/max(total, 1), total)
+		m.due = now.Add(100 * time.Millisecond)
+		m.shown = true
+	}
+}
+
+func (m *meter) clear() {
+	m.Lock()
+	defer m.Unlock()
+	if m.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+	m.shown = false
+	m.due = time.Time{}
+}
+
+// lazily spares work on a large report that only JSON would show.
+func (c *call) lazily(report func() any) any {
+	if !c.json {
+		return nil
+	}
+	return report()
+}
+
+// unless is report, unless there was an error.
+func (c *call) unless(err error, human func(), parts ...any) error {
+	if err != nil {
+		return err
+	}
+	return c.report(human, parts...)
+}

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/workspace"
+)
+
+func showCommand() command {
+	return command{
+		name:    "show",
+		args:    "PATH",
+		summary: "print the workspace's version of a file",
+		most:    1,
+		action:  inKnownWorkspace(showAction),
+	}
+}
+
+func showAction(c *call, w *workspace.Workspace) error {
+	if len(c.args) == 0 {
+		return c.usage("which file?")
+	}
+	var content bytes.Buffer
+	var out io.Writer = os.Stdout
+	if c.json {
+		out = &content
+	} else if isTerminal(os.Stdout) {
+		out = text.Escaping{Writer: out}
+	}
+	if err := w.Show(context.Background(), c.args[0], out); err != nil {
+		return err
+	}
+	return c.report(func() {}, object{"path": c.args[0], "content_base64": append([]byte{}, content.Bytes()...)})
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/workspace"
+)
+
+func statusCommand() command {
+	return command{
+		name:    "status",
+		args:    "[PATH…]",
+		summary: "list the pending changes, conflicts and findings",
+		most:    anyNumber,
+		flags:   []cli.Flag{excludeFlag(), noIgnoredFlag(), colorFlag()},
+		action:  inKnownWorkspace(statusAction),
+	}
+}
+
+func statusAction(c *call, w *workspace.Workspace) error {
+	ctx := context.Background()
+	style, err := c.style()
+	if err != nil {
+		return err
+	}
+	status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored")})
+	if err != nil {
+		return err
+	}
+	others, err := w.Others(ctx)
+	if err != nil {
+		return err
+	}
+	if c.json {
+		return c.report(nil, status.Report(), object{"others": others})
+	}
+	state := ""
+	if status.Running {
+		state = ", a task is running"
+	} else if status.Step > 0 {
+		state = fmt.Sprint(", step ", status.Step)
+	}
+	c.meter.clear()
+	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
+	if status.Base != nil {
+		fmt.Println(describeBase(*status.Base))
+	}
+	if status.Still != "" {
+		since, err := w.Since(ctx)
+		if err != nil {
+			return err
+		}
+		fmt.Println(describeStill(status.Still, since, nameFlag(w.Name())))
+	}
+	if status.Origin != nil {
+		fmt.Println(describeOrigin(*status.Origin))
+	}
+	err = status.WriteStatus(ctx, os.Stdout, style)
+	if len(others) > 0 {
+		c.say("other workspaces hold work: %s; see: ws list", text.Some(others, 5))
+	}
+	return err
+}
+
+func describeStill(why string, since workspace.Since, flag string) string {
+	line := "stands still, since a task has " + why
+	var done []string
+	if since.Commits > 0 {
+		done = append(done, "made "+text.Count(since.Commits, "commit"))
+	}
+	if len(since.Files) > 0 {
+		for i, name := range since.Files {
+			since.Files[i] = text.Path(name)
+		}
+		done = append(done, "changed "+text.Some(since.Files, 5))
+	}
+	if len(done) > 0 {
+		line += "; you have since " + strings.Join(done, " and ")
+	}
+	return line + "; ws sync" + flag + " catches it up"
+}
+
+func describeBase(base workspace.Base) string {
+	const shortName = 7
+	line := "began on " + text.Path(cmp.Or(base.Branch, "no branch"))
+	if base.Commit != "" {
+		line += " at " + base.Commit[:shortName]
+	}
+	if base.Moved {
+		line += "; the project has moved on since"
+	}
+	return line
+}

@@ -1,0 +1,211 @@
+package plan
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/overlay"
+)
+
+// merge returns the change for one entry, or nil if there is nothing to do.
+func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) {
+	mine := real.version
+	base := e.Before
+	theirs := e.After
+	prefer := p.Prefer(e.Path)
+	c := &Change{
+		Path:     e.Path,
+		Old:      mine,
+		New:      theirs,
+		Hidden:   e.Flags&overlay.Hidden != 0,
+		RealStat: real.stat,
+		Damaged:  e.Flags&overlay.Torn != 0,
+	}
+	if marked := markedText(e); marked != nil {
+		if prefer == diff.Neither {
+			c.Conflict = stillMarked
+			return c, nil
+		}
+		theirs = settleMarkers(e, marked, prefer)
+		c.New = theirs
+	}
+	if theirs.HasOtherAttrs(base) && theirs.HasOtherAttrs(mine) {
+		c.Attrs = mergeAttrs(base, mine, theirs)
+	}
+	switch {
+	case mine.Same(theirs) && c.Attrs != nil:
+		return c, nil
+	case mine.Same(theirs):
+		return nil, nil
+	case mine.Same(base):
+		return c, nil
+	case p.Undo && mine.Mode.IsDir() && theirs.Mode.IsDir() && !base.Mode.IsDir():
+		return nil, nil // the user has brought it back already
+	case p.plan.GitState.IsEdited(e.Path) && p.Undo:
+		c.Conflict = "switching back changes it, and you have not committed your own changes to it"
+	case p.plan.GitState.IsEdited(e.Path):
+		c.Conflict = "the task's switch of branch changes it, and you have not committed your own changes to it"
+	case mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular():
+		c.Conflict, err = mergeFile(c, base, p.rules[e.Path], prefer)
+	default:
+		c.Conflict = describe(c, base)
+	}
+	if c.Conflict != "" && prefer == diff.Theirs {
+		c.Conflict = ""
+		c.New = withUsersMode(theirs, base, mine)
+	}
+	keepsMine := c.Conflict != "" && prefer == diff.Mine
+	changesNothing := c.Conflict == "" && mine.Same(c.New) && c.Attrs == nil
+	if keepsMine || changesNothing {
+		return nil, err
+	}
+	return c, err
+}
+
+// mergeAttrs returns the user attributes for a file whose attributes the task has changed; nil if none change.
+// A base has only a sum of its attributes. So if the user has changed some too, all of both sides' stay.
+func mergeAttrs(base, mine, theirs overlay.Version) map[string][]byte {
+	attrs, users := theirs.ReadAttrs(), mine.ReadAttrs()
+	if attrs != nil && mine.HasOtherAttrs(base) {
+		maps.Copy(attrs, users)
+	}
+	if maps.EqualFunc(attrs, users, bytes.Equal) {
+		return nil
+	}
+	return attrs
+}
+
+// withUsersMode returns the workspace's file with the user's mode, if only the user changed that.
+func withUsersMode(theirs, base, mine overlay.Version) overlay.Version {
+	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Mode == base.Mode {
+		theirs.Mode = mine.Mode
+	}
+	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Owner == base.Owner {
+		theirs.Owner = mine.Owner
+	}
+	return theirs
+}
+
+const stillMarked = "it still has the conflict markers that ws sync wrote"
+
+// HasMarkers reports whether the conflict is that of an earlier sync, not yet edited away.
+func (c *Change) HasMarkers() bool { return c.Conflict == stillMarked }
+
+// markedText returns an entry's content if the markers of a sync are still in it.
+func markedText(e *overlay.Entry) []byte {
+	if e.Flags&overlay.Marked == 0 || !e.After.Mode.IsRegular() || e.After.Size > overlay.MaxText {
+		return nil
+	}
+	data, err := e.After.Read()
+	if err != nil || !diff.HasMarkers(data) {
+		return nil // content that can't be read can't be applied either
+	}
+	return data
+}
+
+// settleMarkers returns one side of a marked file, which may be that there is no file.
+func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Version {
+	settled := diff.Settle(marked, prefer)
+	theirsIsNone := prefer == diff.Theirs && diff.MarksDeletion(marked)
+	mineIsNone := prefer == diff.Mine && !e.Before.Mode.Exists()
+	if (theirsIsNone || mineIsNone) && len(settled) == 0 {
+		return overlay.Version{}
+	}
+	return overlay.WithData(e.After.Mode, settled)
+}
+
+// mergeFile merges mode and content, each by itself. After a conflict in text, New has markers.
+func mergeFile(c *Change, base overlay.Version, rule gitrepo.MergeRule, prefer diff.Side) (conflict string, _ error) {
+	mine := c.Old
+	theirs := c.New
+	mode, settled := mergeValue(base.Mode, mine.Mode, theirs.Mode, prefer)
+	if !settled {
+		return "you and the task both changed its mode", nil
+	}
+	owner, settled := mergeValue(base.Owner, mine.Owner, theirs.Owner, prefer)
+	if !settled {
+		return "you and the task both changed its owner", nil
+	}
+	defer func() { c.New.Owner = owner }() // with markers too
+	c.Merged = true
+	if theirs.SameContent(base) || theirs.SameContent(mine) {
+		c.New = mine
+	} else if !mine.SameContent(base) {
+		conflict, err := mergeText(c, base, mode, rule, prefer)
+		if conflict != "" || err != nil {
+			return conflict, err
+		}
+	}
+	c.New.Mode = mode
+	return "", nil
+}
+
+// mergeValue returns the mode or owner that a merged file gets.
+// It is not settled if the sides disagree and none is preferred.
+func mergeValue[T fsx.Mode | fsx.Owner](base, mine, theirs T, prefer diff.Side) (merged T, settled bool) {
+	if theirs == base {
+		return mine, true
+	}
+	disagree := mine != base && mine != theirs
+	if disagree && prefer == diff.Mine {
+		return mine, true
+	}
+	return theirs, !disagree || prefer != diff.Neither
+}
+
+// mergeText merges by line a file whose content both sides changed, and returns why that is a conflict, if it is.
+func mergeText(
+	c *Change, base overlay.Version, mode fsx.Mode, rule gitrepo.MergeRule, prefer diff.Side,
+) (string, error) {
+	baseText, haveBase, _ := base.Text()
+	myText, mineIsText, myErr := c.Old.Text()
+	theirText, theirsIsText, theirErr := c.New.Text()
+	if errors.Is(theirErr, overlay.ErrDamaged) {
+		c.Damaged = true
+	}
+	if myErr != nil && !errors.Is(myErr, overlay.ErrDamaged) {
+		return "", myErr
+	}
+	c.Merged = false
+	if rule.Refusal != "" {
+		return "you and the task both changed it, and " + rule.Refusal, nil
+	}
+	if !mineIsText || !theirsIsText {
+		return "you and the task both changed it, and it is binary or too large to merge", nil
+	}
+	if !haveBase {
+		return "you and the task both changed it, and the version you both started from was not kept", nil
+	}
+	c.oldText = myText
+	merged, overlaps := rule.Merge(baseText, myText, theirText, prefer)
+	c.New = overlay.WithData(mode, merged)
+	c.Merged = true
+	if overlaps > 0 && prefer == diff.Neither {
+		return "you and the task changed the same lines", nil
+	}
+	return "", nil
+}
+
+func describe(c *Change, base overlay.Version) string {
+	switch mine, theirs := c.Old.Mode, c.New.Mode; {
+	case c.Hidden && mine.Exists():
+		return "it was hidden from the task, which made its own"
+	case base.Unknown && !mine.Exists():
+		return "you deleted it while the task was changing it"
+	case base.Unknown:
+		return "you changed it while the task ran, and what the task started from is not known"
+	case mine.IsDir() && theirs.IsDir():
+		return "you and the task gave it different modes or owners"
+	case !base.Mode.Exists():
+		return "you and the task both added it"
+	case !mine.Exists():
+		return "you deleted it or its directory, and the task changed it"
+	case !theirs.Exists():
+		return "you changed it, and the task deleted it"
+	}
+	return "you and the task both changed it, in ways that can't be merged"
+}

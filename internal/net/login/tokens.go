@@ -1,0 +1,231 @@
+// Package login knows the files in which coding agents keep their keys and tokens, so that those can be brokered.
+//
+//	real file ── Concealed ──▶ the task's, with placeholders
+//	real file ◀── Revealed ─── the task's, once the agent has changed it
+//	real file ◀── Renewed ──── the broker, when the agent has renewed its tokens
+//
+// A token is known by its place in the file's JSON. That place decides which hosts get it, and so a placeholder
+// stands for its token only there.
+package login
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/net/broker"
+)
+
+// roles has, for each name that agents store a secret under, the name that it has in the reply to a renewal.
+var roles = map[string]string{
+	"access_token": "access_token", "accessToken": "access_token", "access": "access_token",
+	"refresh_token": refreshRole, "refreshToken": refreshRole, "refresh": refreshRole,
+	"id_token": "id_token",
+	"key":      "", "apiKey": "", "OPENAI_API_KEY": "", "primaryApiKey": "",
+}
+
+const refreshRole = "refresh_token"
+
+// provider is where one service's tokens may go. ${NAME:-DEFAULT} is a variable of the user's.
+type provider struct {
+	entries string // the top-level names of its logins
+	hosts   string
+	renewal string // the host that takes its refresh tokens
+}
+
+var providers = []provider{
+	{
+		"anthropic claudeAiOauth primaryApiKey",
+		"${ANTHROPIC_BASE_URL} api.anthropic.com claude.ai platform.claude.com", "platform.claude.com",
+	},
+	{
+		"openai openai-codex tokens OPENAI_API_KEY",
+		"${OPENAI_BASE_URL} ${CHATGPT_BASE_URL} api.openai.com chatgpt.com",
+		"${CODEX_REFRESH_TOKEN_URL_OVERRIDE:-auth.openai.com}",
+	},
+	{
+		"google access_token refresh_token id_token", // Gemini CLI's file has only one login
+		"${GOOGLE_GEMINI_BASE_URL} generativelanguage.googleapis.com cloudcode-pa.googleapis.com " +
+			"www.googleapis.com oauth2.googleapis.com",
+		"oauth2.googleapis.com",
+	},
+	{"openrouter", "openrouter.ai", ""},
+	{"opencode", "opencode.ai", ""},
+	{"deepseek", "api.deepseek.com", ""},
+	{"groq", "api.groq.com", ""},
+	{"mistral", "api.mistral.ai", ""},
+	{"xai", "api.x.ai", ""},
+}
+
+// token is a secret in a login.
+type token struct {
+	broker.Credential                // without a host
+	holder            map[string]any // the object that it is in, under key
+	key               string
+	entry             string // the top-level name above it
+}
+
+// hosts returns those that may get the token; "" if it can't be brokered.
+func (t token) hosts() string {
+	for _, p := range providers {
+		switch {
+		case !slices.Contains(strings.Fields(p.entries), t.entry):
+		case t.Renews:
+			return p.renewal
+		case p.renewal != "" || roles[t.key] == "": // a renewal that ws doesn't see would bring a real token in
+			return p.hosts
+		}
+	}
+	return ""
+}
+
+// document is a login's JSON. It is nil if the login is no JSON object.
+type document map[string]any
+
+func parse(data []byte) (d document) {
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+	decoder.UseNumber()
+	if decoder.Decode(&d) != nil {
+		return nil
+	}
+	return d
+}
+
+func (d document) bytes() []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(d) // it was JSON
+	return out.Bytes()
+}
+
+// tokens returns those of the login at a path.
+func (d document) tokens(path string) (all []token) {
+	// In place of a key, pi takes a command or the name of a variable.
+	reference := regexp.MustCompile(`^(!|\$|[A-Z_]+$|$)`)
+	var search func(object map[string]any, entry, name string)
+	search = func(object map[string]any, entry, name string) {
+		for _, key := range slices.Sorted(maps.Keys(object)) {
+			top := cmp.Or(entry, key)
+			role, isSecret := roles[key]
+			switch value := object[key].(type) {
+			case map[string]any:
+				search(value, top, name+key+".")
+			case string:
+				if isSecret && !reference.MatchString(value) {
+					c := broker.Credential{Value: value, Renews: role == refreshRole}
+					c.Name = name + key
+					all = append(all, token{c, object, key, top})
+				}
+			}
+		}
+	}
+	search(d, "", filepath.Base(path)+":")
+	return all
+}
+
+func (d document) brokered(path string) []token {
+	return slices.DeleteFunc(d.tokens(path), func(t token) bool { return t.hosts() == "" })
+}
+
+// Credentials returns the tokens of a login, once for each host that may get them. expand fills in variables.
+func Credentials(path string, data []byte, expand func(string) string) (credentials []broker.Credential) {
+	for _, t := range parse(data).brokered(path) {
+		for host := range strings.FieldsSeq(expand(t.hosts())) {
+			if binding, err := broker.Bind(t.Name, host); err == nil { // the agent can't reach such a host either
+				credentials = append(credentials, broker.Credential{Binding: binding, Value: t.Value, Renews: t.Renews})
+			}
+		}
+	}
+	return credentials
+}
+
+// Exposed names the entries of a login whose secrets can't be brokered. It has "" for a login that is no JSON object.
+func Exposed(path string, data []byte) (entries []string) {
+	d := parse(data)
+	if d == nil && len(bytes.TrimSpace(data)) > 0 {
+		return []string{""}
+	}
+	for _, t := range d.tokens(path) {
+		if t.hosts() == "" {
+			entries = append(entries, t.entry)
+		}
+	}
+	return slices.Compact(entries)
+}
+
+// Concealed returns a login with placeholders.
+func Concealed(path string, data []byte) []byte {
+	d := parse(data)
+	tokens := d.brokered(path)
+	if len(tokens) == 0 {
+		return data
+	}
+	for _, t := range tokens {
+		t.holder[t.key] = t.Placeholder()
+	}
+	return d.bytes()
+}
+
+// Revealed returns the task's version of a login with the real one's tokens. It returns real if the two say the same.
+// It fails if the task has signed the user out, or in to another account.
+func Revealed(path string, tasks, real []byte) ([]byte, error) {
+	d, current := parse(tasks), parse(real)
+	known := current.brokered(path)
+	if len(known) == 0 && !slices.ContainsFunc(d.tokens(path), isPlaceholder) {
+		return tasks, nil
+	}
+	kept := 0
+	for _, t := range d.tokens(path) {
+		at := slices.IndexFunc(known, func(k token) bool { return k.Name == t.Name && k.entry == t.entry })
+		_, hadEntry := current[t.entry]
+		switch {
+		case isPlaceholder(t) && at >= 0:
+			t.holder[t.key] = known[at].Value
+			kept++
+		case isPlaceholder(t) || hadEntry && t.hosts() != "":
+			return nil, errOtherTokens
+		}
+	}
+	if kept < len(known) {
+		return nil, errOtherTokens
+	}
+	if bytes.Equal(d.bytes(), current.bytes()) {
+		return real, nil
+	}
+	return d.bytes(), nil
+}
+
+var errOtherTokens = errors.New("it drops, moves or replaces a token; sign in and out outside")
+
+func isPlaceholder(t token) bool { return broker.IsPlaceholder(t.Value) }
+
+// Renewed returns a login with the tokens that one of its refresh tokens has got, and the placeholders for those.
+// The login is nil if it has no such refresh token.
+func Renewed(path string, data []byte, spent string, fresh broker.Renewal) (_ []byte, placeholders broker.Renewal) {
+	d := parse(data)
+	tokens := d.brokered(path)
+	at := slices.IndexFunc(tokens, func(t token) bool { return t.Name == spent })
+	if at < 0 {
+		return nil, nil
+	}
+	placeholders = broker.Renewal{}
+	for role, value := range fresh { // one that the login has no place for opens nothing
+		placeholders[role] = broker.Credential{Value: value}.Placeholder()
+	}
+	for _, t := range tokens {
+		isBeside := strings.TrimSuffix(t.Name, t.key) == strings.TrimSuffix(spent, tokens[at].key)
+		if value := fresh[roles[t.key]]; isBeside && value != "" {
+			t.holder[t.key], t.Value = value, value
+			placeholders[roles[t.key]] = t.Placeholder()
+		}
+	}
+	return d.bytes(), placeholders
+}

@@ -1,0 +1,69 @@
+// Package publish makes a task's servers reachable on the host's loopback.
+//
+// Open takes the host's ports before the task starts, so that one which is taken stops
+// it. Serve then joins each connection to one that the caller makes into the sandbox.
+package publish
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fault"
+)
+
+// Port leads from a port on the host's loopback to one that the task listens on.
+type Port struct{ Host, Task int }
+
+func (p Port) String() string { return fmt.Sprintf("%d:%d", p.Host, p.Task) }
+
+const example = "give PORT or HOSTPORT:PORT, each from 1 to 65535, as in: --publish 8080:3000"
+
+// Parse reads [HOSTPORT:]PORT.
+func Parse(spec string) (Port, error) {
+	host, task, hasBoth := strings.Cut(spec, ":")
+	if !hasBoth {
+		task = host
+	}
+	if strings.Contains(task, ":") || strings.Contains(host, ".") || host == "localhost" {
+		return Port{}, fault.New(fault.Usage, "can't publish %q: it takes no address, and is always on loopback", spec).
+			Next(example)
+	}
+	port := Port{Host: number(host), Task: number(task)}
+	if !port.valid() {
+		return Port{}, fault.New(fault.Usage, "can't publish %q: it is not a TCP port", spec).Next(example)
+	}
+	return port, nil
+}
+
+// number returns 0, which is no port, for anything but digits.
+func number(digits string) int {
+	n, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return 0
+	}
+	return int(n)
+}
+
+func (p Port) valid() bool { return min(p.Host, p.Task) >= 1 && max(p.Host, p.Task) <= math.MaxUint16 }
+
+// Distinct returns ports without repeats. It fails if one is no port, or if a host port would lead two ways.
+func Distinct(ports []Port) (distinct []Port, _ error) {
+	byHost := map[int]Port{}
+	for _, port := range ports {
+		earlier, seen := byHost[port.Host]
+		switch {
+		case !port.valid():
+			return nil, fault.New(fault.Usage, "can't publish %s: it is not a TCP port", port).Next(example)
+		case !seen:
+			byHost[port.Host] = port
+			distinct = append(distinct, port)
+		case earlier != port:
+			return nil, fault.New(fault.Usage, "can't publish both %s and %s: they have the same host port",
+				earlier, port).
+				Next("give each a host port of its own")
+		}
+	}
+	return distinct, nil
+}

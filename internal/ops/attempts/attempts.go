@@ -1,0 +1,199 @@
+package attempts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"golang.org/x/sync/errgroup"
+)
+
+// MostAttempts is how many one command can make.
+const MostAttempts = 1000
+
+// AttemptVariable holds an attempt's number, from 1.
+const AttemptVariable = "WS_ATTEMPT"
+
+// Attempt is how one is going. workspace.Attempt explains the fields.
+type Attempt struct {
+	Workspace string
+	State     string
+	ExitCode  int
+	Problem   string
+}
+
+// The states of an Attempt.
+const (
+	Waiting = "waiting"
+	Running = "running"
+	Ended   = "ended"
+)
+
+// AttemptWorkspaces returns those for some attempts, if none of them exists.
+func AttemptWorkspaces(ctx context.Context, w project.Workspace, count int) (forks []project.Workspace, _ error) {
+	if count < 1 || count > MostAttempts {
+		return nil, fault.New(fault.Usage, "there can be 1 to %d attempts, and not %d", MostAttempts, count).
+			Next("ask for a number in that range")
+	}
+	state, err := w.Project.Store.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for n := range count {
+		fork, err := w.Project.Workspace(fmt.Sprint(w.Name, "-", n+1))
+		if err != nil {
+			return nil, err
+		}
+		if state.Head(fork.Name) != nil {
+			return nil, pending.NameTaken(fork.Name)
+		}
+		forks = append(forks, fork)
+	}
+	return forks, nil
+}
+
+// Run runs a command in some forks of a workspace, jobs at a time.
+// changed is called whenever one starts or ends.
+func Run(
+	ctx context.Context, w project.Workspace, cmd session.Command, count, jobs int, changed func([]Attempt),
+) ([]Attempt, error) {
+	if err := session.Check(ctx, w, cmd); err != nil {
+		return nil, err
+	}
+	forks, err := AttemptWorkspaces(ctx, w, count)
+	if err != nil {
+		return nil, err
+	}
+	attempts := make([]Attempt, count)
+	// The others are forks of the first, so that all start alike whatever happens to w meanwhile.
+	from := w
+	for i, fork := range forks {
+		if err := pending.Fork(ctx, from, fork); err != nil {
+			return nil, fmt.Errorf("%s could be made, and stay: %w", text.Count(i, "fork"), err)
+		}
+		from = forks[0]
+		attempts[i] = Attempt{Workspace: fork.Name, State: Waiting}
+	}
+	var telling sync.Mutex
+	tell := func(i int, now Attempt) {
+		telling.Lock()
+		defer telling.Unlock()
+		attempts[i] = now
+		changed(slices.Clone(attempts))
+	}
+	var group errgroup.Group
+	group.SetLimit(jobs)
+	for i, fork := range forks {
+		group.Go(func() error {
+			if ctx.Err() == nil {
+				tell(i, Attempt{Workspace: fork.Name, State: Running})
+				tell(i, attempt(ctx, fork, cmd, i+1))
+			}
+			return nil
+		})
+	}
+	return attempts, errors.Join(group.Wait(), ctx.Err())
+}
+
+func attempt(ctx context.Context, w project.Workspace, cmd session.Command, number int) Attempt {
+	const ownFailure = 125
+	failed := Attempt{Workspace: w.Name, State: Ended, ExitCode: ownFailure}
+	output, err := openOutput(w.Folder())
+	if err != nil {
+		failed.Problem = err.Error()
+		return failed
+	}
+	cmd.PreferSnapshot = true
+	cmd.Sandbox.Env = append(slices.Clip(cmd.Sandbox.Env), fmt.Sprint(AttemptVariable, "=", number))
+	cmd.Stdout = output
+	cmd.Stderr = output
+	cmd.Output = output.name
+	result, err := session.Run(ctx, w, cmd)
+	output.close()
+	if result == nil {
+		failed.Problem = err.Error()
+		return failed
+	}
+	return Attempt{
+		Workspace: w.Name,
+		State:     Ended,
+		ExitCode:  result.ExitCode,
+		Problem:   cmp.Or(result.Problem, result.Stopped),
+	}
+}
+
+// keptOutput writes the start of a command's output as it comes, and its end when there is no more.
+type keptOutput struct {
+	name string
+	file *os.File
+	room int
+	rest *text.Excerpt
+}
+
+func openOutput(folder store.Folder) (*keptOutput, error) {
+	name, err := folder.KeepOutput(nil)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(folder.Output(name), os.O_WRONLY, 0)
+	return &keptOutput{name: name, file: file, room: 8 << 20, rest: text.NewExcerpt(2 << 20)}, err
+}
+
+func (o *keptOutput) Write(p []byte) (int, error) {
+	first := min(len(p), o.room)
+	o.room -= first
+	_, err := o.file.Write(p[:first])
+	_, _ = o.rest.Write(p[first:]) // it takes anything
+	return len(p), err
+}
+
+func (o *keptOutput) close() {
+	rest, _ := o.rest.Take()
+	_, _ = o.file.WriteString(rest) // the step matters more
+	o.file.Close()
+}
+
+// Output writes what the workspace's commands have printed, as far as that was kept.
+func Output(ctx context.Context, w project.Workspace, to io.Writer) error {
+	h, _, err := control.Current(ctx, w)
+	if err != nil || h == nil {
+		return cmp.Or(err, w.Missing())
+	}
+	steps, err := w.Project.Store.Steps(ctx, h)
+	if h.HasRun() {
+		steps = append(steps, store.Step{Command: h.Run.Command})
+	}
+	written := map[string]bool{}
+	for _, step := range steps {
+		name := step.Command.Output
+		if name == "" || written[name] {
+			continue
+		}
+		data, readErr := os.ReadFile(w.Folder().Output(name))
+		if errors.Is(readErr, fs.ErrNotExist) {
+			continue // the step was made before a fork
+		}
+		_, writeErr := to.Write(data)
+		err = errors.Join(err, readErr, writeErr)
+		written[name] = true
+	}
+	if err == nil && len(written) == 0 {
+		return fault.New(fault.Failed, "no output is kept of workspace %q", w.Name).
+			Next("only that of ws try --attempts and --kube is")
+	}
+	return err
+}

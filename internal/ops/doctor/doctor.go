@@ -1,0 +1,122 @@
+// Package doctor reports what a machine and a project support. Part of that is a
+// self-test, which tries to break out of real sandboxes over a project of its own.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/sandbox/native"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/journal"
+)
+
+// Diagnosis is one thing that was looked at. workspace.Diagnosis explains the fields.
+type Diagnosis struct {
+	Name     string
+	OK       bool
+	Detail   string
+	Optional bool
+	Remedy   string
+}
+
+// topic is a Diagnosis before the result is known.
+type topic struct {
+	name     string
+	good     string // the detail if all is well
+	remedy   string
+	optional bool
+}
+
+type report []Diagnosis
+
+// add records how a topic turned out.
+func (r *report) add(t topic, problem error) {
+	d := Diagnosis{Name: t.name, OK: true, Detail: t.good, Optional: t.optional}
+	if problem != nil {
+		d.OK = false
+		d.Detail = problem.Error()
+		d.Remedy = t.remedy
+	}
+	*r = append(*r, d)
+}
+
+func unless(ok bool, problem string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(problem)
+}
+
+// Examine looks at the machine and the project. It changes nothing in the project.
+func Examine(ctx context.Context, p *project.Project) []Diagnosis {
+	var r report
+	_, err := p.Config()
+	r.add(topic{name: "configuration", good: "no errors", remedy: "correct that line"}, err)
+
+	_, err = p.Store.AuditVerify(ctx, journal.End{})
+	r.add(topic{name: "journal", good: "intact", remedy: "ws audit repair"}, err)
+
+	_, err = p.Repo().Git().Program()
+	r.add(topic{
+		name:     "git",
+		good:     "found",
+		remedy:   "install git; only projects with a repository need it",
+		optional: p.Repo().Top == "",
+	}, err)
+
+	r.addSockets()
+	r.add(topic{
+		name:     "ownership",
+		good:     "nothing in the project stops an overlay",
+		remedy:   "chown them to your own user and group, or use --backend copy",
+		optional: true,
+	}, findForeign(ctx, p))
+
+	dir := p.Store.SelfTestDir()
+	defer fsx.RemoveAll(fsx.Disk, dir)
+	test, err := newSelfTest(p, dir, &r)
+	r.add(topic{name: "state", good: p.Store.State, remedy: "make it writable and give it space, or set WS_HOME"}, err)
+	if err == nil {
+		test.run(ctx)
+	}
+	return r
+}
+
+func (r *report) addSockets() {
+	const abstractGap = "tasks on the host's network can reach the host's abstract Unix sockets, " +
+		"and signal their own process group"
+	_, abstract, named := native.Landlock()
+	r.add(topic{
+		name:     "abstract sockets",
+		good:     "blocked by Landlock",
+		remedy:   "use --net none or allowlist, or Linux 6.12 or later with Landlock enabled",
+		optional: true,
+	}, unless(abstract, abstractGap))
+	r.add(topic{
+		name:     "named sockets",
+		good:     "blocked by Landlock in the agent and untrusted profiles",
+		remedy:   "a later kernel adds this",
+		optional: true,
+	}, unless(named, "only the sockets that exist when a task starts are covered"))
+}
+
+// findForeign looks, for a few seconds, for files that an overlay can't copy up.
+func findForeign(ctx context.Context, p *project.Project) error {
+	var found []string
+	deadline := time.Now().Add(3 * time.Second)
+	usable := p.Store.Usable() == nil
+	_ = fsx.Walk(p.Root, func(path string, st fsx.Stat) bool { // what can't be listed can't be written either
+		if backend.Foreign(st) {
+			found = append(found, p.Abbreviate(path))
+			return false
+		}
+		return usable && ctx.Err() == nil && time.Now().Before(deadline)
+	})
+	problem := "tasks can't write to what another user or a second group owns: " + text.Some(found, 3)
+	return unless(len(found) == 0, problem)
+}

@@ -1,0 +1,230 @@
+package export
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// Options adjust an Export. workspace.ExportOptions explains the fields.
+type Options struct {
+	Branch  string
+	Message string
+
+	AllowDamaged, AllowDropped bool
+}
+
+// Run puts the workspace on a new git branch, and returns the commit at its
+// tip: the task's own commits, and one more for what it left uncommitted.
+func Run(ctx context.Context, w project.Workspace, o Options) (commit string, _ error) {
+	repo, err := w.Project.NeedRepo()
+	if err != nil {
+		return "", err
+	}
+	if err := checkNewBranch(ctx, repo, o.Branch); err != nil {
+		return "", err
+	}
+	scratch, removeScratch, err := w.Project.Store.Scratch(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer removeScratch()
+	x := &export{
+		workspace: w,
+		options:   o,
+		repo:      repo,
+		scratch:   scratch,
+		git:       repo.Git("GIT_INDEX_FILE=" + scratch + "/index"),
+	}
+	err = control.AtRest(ctx, w, func(h *store.Head) (err error) {
+		if h == nil {
+			return w.Missing()
+		}
+		retry := "ws export" + w.Flag() + " -b " + text.ShellWord(o.Branch)
+		if err := pending.CheckFit(ctx, w, h, pending.Allowed{Damaged: o.AllowDamaged, Dropped: o.AllowDropped}, retry); err != nil {
+			return err
+		}
+		x.entries, err = w.Project.Store.Layers.Fold(h.Stack)
+		if err != nil {
+			return err
+		}
+		x.entries = overlay.Relocated(x.entries, h.CopiesAt())
+		if err := x.importObjects(ctx, o.Branch); err != nil {
+			return err
+		}
+		commit, err = x.commitRest(ctx, h)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	_, err = repo.Git().Line(ctx, "update-ref", "-m", "ws export", "refs/heads/"+o.Branch, commit, "")
+	return commit, err
+}
+
+func checkNewBranch(ctx context.Context, repo gitrepo.Repo, branch string) error {
+	_, err := repo.Git().Line(ctx, "check-ref-format", "refs/heads/"+branch)
+	if err != nil || strings.HasPrefix(branch, "-") || branch == "HEAD" {
+		return fault.New(fault.Usage, "%q is not a branch name", branch).Next("name the new branch with --branch")
+	}
+	// Git can't have both a and a/b. If this look fails, update-ref still refuses.
+	first, _, _ := strings.Cut(branch, "/")
+	related, _ := repo.Git().Line(ctx, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/"+first)
+	for other := range strings.FieldsSeq(related) {
+		if fsx.Within(other, branch) || fsx.Within(branch, other) {
+			return fault.New(fault.Usage, "there is already a branch %q", other).Next("choose another name")
+		}
+	}
+	return nil
+}
+
+// export is one Export.
+type export struct {
+	workspace project.Workspace
+	options   Options
+	repo      gitrepo.Repo
+	scratch   string
+	git       gitcmd.Git // with an index of its own
+	entries   []overlay.Entry
+	staged    index.Index // the workspace's
+}
+
+func (x *export) importObjects(ctx context.Context, branch string) error {
+	p, gitDir := x.workspace.Project, x.repo.Common
+	var objects []overlay.Entry
+	for _, e := range overlay.Beneath(x.entries, gitDir) {
+		if gitdir.KindOf(e.Path[len(gitDir)+1:]) == gitdir.Object {
+			objects = append(objects, e)
+		}
+	}
+	return p.Store.LockRealFiles(ctx, func() error {
+		r, err := review.Make(ctx, objects, pending.ReviewOptions(p, nil))
+		if err != nil {
+			return err
+		}
+		plan, _ := r.Transaction(p.Store.NewTransaction())
+		return pending.Transact(ctx, p, plan, nil, store.Exported{Workspace: x.workspace.Name, Branch: branch})
+	})
+}
+
+// commitRest commits the task's lines on top of the workspace's HEAD.
+func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) {
+	head := "HEAD"
+	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
+		at := gitmerge.HeadOf(moved.After)
+		head = cmp.Or(at.Commit, at.Branch)
+	}
+	parent, err := x.readParent(ctx, head)
+	if err != nil {
+		return "", err
+	}
+	files, err := x.files(ctx, h, parent)
+	if err != nil {
+		return "", err
+	}
+	tree, err := x.writeTree(ctx, files)
+	if err != nil {
+		return "", err
+	}
+	if parent == "" {
+		return x.commit(ctx, h, tree)
+	}
+	parentTree, err := x.git.Line(ctx, "rev-parse", "--verify", parent+"^{tree}")
+	if err == nil && parentTree != tree {
+		return x.commit(ctx, h, tree, "-p", parent)
+	}
+	if err == nil && x.options.Message != "" {
+		x.workspace.Project.Notify("the task left nothing uncommitted, so no commit has that message")
+	}
+	return parent, err
+}
+
+func (x *export) commit(ctx context.Context, h *store.Head, tree string, args ...string) (string, error) {
+	// Unlike git commit, git commit-tree doesn't go by this setting.
+	signs, err := x.git.Line(ctx, "config", "--type=bool", "--default=false", "commit.gpgSign")
+	if err != nil {
+		return "", err
+	}
+	if signs == "true" {
+		args = append(args, "-S")
+	}
+	message := strings.TrimSpace(cmp.Or(x.options.Message, x.message(ctx, h))) + "\n"
+	commit, err := x.git.Run(ctx, []byte(message), append([]string{"commit-tree", tree}, args...)...)
+	if err != nil {
+		return "", fault.New(fault.Failed, "no branch was made: %w", err).
+			Next("export again once git commit works here")
+	}
+	return strings.TrimSpace(commit), nil
+}
+
+// readParent fills the index from the commit that head names, and returns that; "" before the first commit.
+func (x *export) readParent(ctx context.Context, head string) (string, error) {
+	parent, _ := x.git.Line(ctx, "rev-parse", "--verify", "--end-of-options", head+"^{commit}")
+	if parent == "" && gitstate.IsObjectName(head) {
+		return "", fmt.Errorf("the workspace's commit %s can't be read", head)
+	}
+	if parent == "" {
+		return "", nil
+	}
+	if err := gitmerge.CheckWhole(ctx, x.repo, parent); err != nil {
+		return "", err
+	}
+	_, err := x.git.Line(ctx, "read-tree", parent)
+	return parent, err
+}
+
+// writeTree puts blobs into the index, and returns its tree.
+func (x *export) writeTree(ctx context.Context, files []overlay.Entry) (string, error) {
+	blobs := make([]overlay.Version, len(files))
+	for i := range files {
+		blobs[i] = files[i].After
+	}
+	objects, err := x.repo.StoreBlobs(ctx, blobs, x.scratch)
+	if err != nil {
+		return "", err
+	}
+	lines := make([]string, len(files))
+	for i, file := range files {
+		mode := file.After.Mode
+		if !mode.IsRegular() && !mode.IsLink() {
+			mode = 0 // which deletes it
+		}
+		lines[i] = fmt.Sprintf("%o %s\t%s", mode, objects[i], x.name(file.Path))
+	}
+	_, err = x.git.Run(ctx, gitcmd.Joined(lines), "update-index", "--add", "--replace", "-z", "--index-info")
+	if err != nil {
+		return "", err
+	}
+	return x.git.Line(ctx, "write-tree")
+}
+
+func (x *export) name(path string) string { return path[len(x.repo.Top)+1:] }
+
+func (x *export) message(ctx context.Context, h *store.Head) string {
+	message := fmt.Sprintf("Changes from workspace %q\n\n", x.workspace.Name)
+	steps, _ := x.workspace.Project.Store.Steps(ctx, h) // they only word the message
+	for _, step := range steps {
+		if step.Changed > 0 && len(message) < 4000 {
+			message += fmt.Sprintf("Step %d: %.200s\n", step.Head.Step, text.Command(step.Command.Args()...))
+		}
+	}
+	return message
+}

@@ -1,0 +1,89 @@
+package gate
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/review"
+)
+
+// mostRounds is how often an apply runs its checks before it gives up on files that keep changing.
+const mostRounds = 4
+
+// Apply is pending.Apply with the checks that are configured for it.
+func Apply(ctx context.Context, w project.Workspace, o pending.ApplyOptions) (outcome *pending.Outcome, _ error) {
+	config, err := w.Project.Config()
+	if err != nil {
+		return nil, err
+	}
+	if err := pending.CheckAllowed(o.Allow, config.Checks("apply")); err != nil {
+		return nil, err
+	}
+	if !w.Project.Store.Known() {
+		return pending.Apply(ctx, w, config, o, pending.Checked{})
+	}
+	err = w.Project.Store.LockApplies(ctx, func() (err error) {
+		outcome, err = checkAndApply(ctx, w, config, o)
+		return err
+	})
+	return outcome, err
+}
+
+// checkAndApply holds no lock on the workspace while checks run, and so plans again afterwards.
+func checkAndApply(
+	ctx context.Context,
+	w project.Workspace,
+	config policy.Config,
+	o pending.ApplyOptions,
+) (*pending.Outcome, error) {
+	var checked pending.Checked
+	for round := 1; ; round++ {
+		outcome, err := pending.Apply(ctx, w, config, o, checked)
+		if err != pending.ErrUnchecked {
+			return outcome, err
+		}
+		if round == mostRounds {
+			return outcome, fault.New(fault.Conflict, "the files kept changing while the checks ran").
+				Next("try again when nothing is writing to them")
+		}
+		checked.Digest = outcome.Digest()
+		checked.Results, err = checkMerged(ctx, w.Project, config, outcome.Review)
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// checkMerged runs the checks on the project as applying r would leave it.
+func checkMerged(
+	ctx context.Context,
+	p *project.Project,
+	config policy.Config,
+	r *review.Review,
+) (results []pending.CheckResult, _ error) {
+	t, err := newThrowaway(ctx, p, r.Entries(), r)
+	if err != nil {
+		return nil, err
+	}
+	defer t.close()
+	suite := newSuite(config, "apply")
+	planned, err := t.entries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, check := range suite.fixers {
+		result, err := t.runCheck(ctx, check, suite.sandbox)
+		if err == nil {
+			_, err = t.takeBack(ctx, planned, nil) // an apply takes no fixes, so no other check may see them
+		}
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, result)
+	}
+	others, err := t.runTogether(ctx, suite.others, suite.sandbox)
+	return append(results, others...), err
+}

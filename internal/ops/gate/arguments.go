@@ -1,0 +1,63 @@
+package gate
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/review"
+)
+
+// changedFiles returns those that a check is for, as it names them from its directory.
+func changedFiles(changes *review.Review, check policy.Check, dir string) (names []string) {
+	globs := policy.Globs(check.Files)
+	for _, c := range changes.Changes {
+		if c.Scope != plan.Project || !c.New.Mode.IsRegular() || !fsx.Beneath(c.Path, dir) {
+			continue
+		}
+		name := c.Path[len(dir)+1:]
+		if check.Files != nil && !globs.Match(name) && !globs.Match(changes.Name(c.Path)) {
+			continue
+		}
+		if name[0] == '-' {
+			name = "./" + name
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+const (
+	// argumentBudget keeps one call's file names well inside any system's limit.
+	argumentBudget = 96 << 10
+	// argumentOverhead is the NUL and the pointer that each takes.
+	argumentOverhead = 9
+)
+
+// batches returns the lists of files to call a check with; none if it should not run.
+func batches(check policy.Check, names []string) (calls [][]string) {
+	used := argumentBudget
+	for _, name := range names {
+		used += len(name) + argumentOverhead
+		if used > argumentBudget {
+			calls = append(calls, nil)
+			used = len(name)
+		}
+		calls[len(calls)-1] = append(calls[len(calls)-1], name)
+	}
+	alwaysRuns := len(calls) == 0 && check.Files == nil
+	needlessRepeats := len(calls) > 1 && !readsArguments(check.Run)
+	if alwaysRuns || needlessRepeats {
+		return [][]string{nil}
+	}
+	return calls
+}
+
+// readsArguments reports whether a script may look at the files that it is given.
+func readsArguments(script string) bool {
+	signs := []string{"@", "*", "$1", "$#", "for "}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(script, sign) })
+}

@@ -1,0 +1,225 @@
+package mount
+
+import (
+	"context"
+	"io"
+	"math"
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/ops/union"
+)
+
+// handle is one opening of a file. While its node has a draft, that is what it reads.
+type handle struct {
+	node    *node
+	reader  *union.Reader // nil if the node had a draft when it was opened
+	writes  bool
+	appends bool
+}
+
+func (n *node) newHandle(reader *union.Reader, writes bool) *handle {
+	n.opened++
+	if writes {
+		n.writers++
+	}
+	return &handle{node: n, reader: reader, writes: writes}
+}
+
+func (n *node) Open(ctx context.Context, flags uint32) (open fs.FileHandle, _ uint32, _ syscall.Errno) {
+	errno := n.fs.serve(ctx, func() (err error) {
+		if flags&(syscall.O_ACCMODE|syscall.O_TRUNC) == syscall.O_RDONLY {
+			open, err = n.openToRead()
+		} else {
+			open, err = n.openToWrite(flags)
+		}
+		return err
+	})
+	return open, 0, errno
+}
+
+func (n *node) openToRead() (fs.FileHandle, error) {
+	if n.draft != nil {
+		return n.newHandle(nil, false), nil
+	}
+	path, err := n.path()
+	if err != nil {
+		return nil, err
+	}
+	reader, err := n.fs.tree.OpenFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return n.newHandle(reader, false), nil
+}
+
+func (n *node) openToWrite(flags uint32) (fs.FileHandle, error) {
+	truncates := flags&syscall.O_TRUNC != 0
+	err := n.beginDraft(truncates)
+	if err == nil && truncates {
+		err = n.draft.truncate(0)
+	}
+	if err != nil {
+		n.dropIdleDraft()
+		return nil, err
+	}
+	open := n.newHandle(nil, true)
+	open.appends = flags&syscall.O_APPEND != 0
+	return open, nil
+}
+
+func (n *node) Create(
+	ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut,
+) (inode *fs.Inode, open fs.FileHandle, _ uint32, _ syscall.Errno) {
+	errno := n.fs.serve(ctx, func() error {
+		child, err := n.create(ctx, name, fsx.Regular|fsx.Mode(mode).Perm())
+		if err != nil {
+			return err
+		}
+		inode = &child.Inode
+		created := child.newHandle(nil, true)
+		created.appends = flags&syscall.O_APPEND != 0
+		open = created
+		describe(fsx.Stat{Mode: child.draft.Mode, Mtime: child.draft.Mtime, Ctime: child.draft.Mtime}, &out.Attr)
+		return nil
+	})
+	return inode, open, 0, errno
+}
+
+func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, error) {
+	tree := n.fs.tree
+	path, err := n.pathOf(name)
+	if err != nil {
+		return nil, err
+	}
+	if tree.WouldGuard(path, mode) {
+		return nil, syscall.EROFS
+	}
+	// The kernel remembers a directory for a moment after it has gone. This error has it look again.
+	dir, err := tree.Stat(fsx.Parent(path))
+	if err != nil {
+		return nil, err
+	}
+	if !dir.IsDir() {
+		return nil, syscall.ESTALE
+	}
+	d, err := n.fs.newDraft(mode, time.Now().UnixNano())
+	if err != nil {
+		return nil, err
+	}
+	if tree.Running() {
+		// The task must see it at once, since it may be a lock.
+		if err := tree.Write(path, d.Content, true); err != nil {
+			d.delete()
+			return nil, err
+		}
+	} else {
+		d.unsaved = true
+		d.isNew = true
+		layout := n.fs.tree.Layout()
+		d.isLock = layout.KindAt(path) == gitdir.Fleeting || layout.IsTable(path) && fsx.Base(path) != "tables.list"
+	}
+	// It is persistent, so that a lock stays though the kernel forgets it.
+	n.fs.nodes++
+	child := &node{fs: n.fs}
+	n.NewPersistentInode(ctx, child, fs.StableAttr{Mode: fuse.S_IFREG, Ino: ownInodes + n.fs.nodes})
+	child.setDraft(d)
+	return child, nil
+}
+
+func (h *handle) Read(_ context.Context, data []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
+	count := 0
+	errno := h.node.fs.locked(func() (err error) {
+		if h.node.draft != nil {
+			count, err = h.node.draft.file.ReadAt(data, offset)
+		} else {
+			count, err = h.reader.ReadAt(data, offset)
+		}
+		if err == io.EOF {
+			return nil
+		}
+		return err
+	})
+	return fuse.ReadResultData(data[:count]), errno
+}
+
+// fromMapping stands in for the process of a write that the kernel makes for a mapped page.
+const fromMapping = math.MaxUint32
+
+// writeMarker shows a handle which writes those are. The library passes on a request's process, but not its flags.
+type writeMarker struct{ fuse.RawFileSystem }
+
+func (m writeMarker) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	return m.RawFileSystem.Write(cancel, marked(in), data)
+}
+
+func (m writeMarker) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
+	return m.RawFileSystem.Writev(cancel, marked(in), data)
+}
+
+func marked(in *fuse.WriteIn) *fuse.WriteIn {
+	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
+		in.Pid = fromMapping
+	}
+	return in
+}
+
+func (h *handle) Write(ctx context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
+	// The kernel writes a page through any handle of the file, even one that appends.
+	caller, _ := fuse.FromContext(ctx)
+	appends := h.appends && caller.Pid != fromMapping
+	count := 0
+	errno := h.node.fs.locked(func() (err error) {
+		// Looking at a file brings a draft that has been saved up to date. One that is gone keeps its draft.
+		if path, err := h.node.path(); err == nil && !h.node.draft.unsaved && !h.node.draft.nameless {
+			_, _ = h.node.fs.stat(h.node, path)
+		}
+		if appends {
+			count, err = h.node.draft.append(data)
+		} else {
+			h.node.draft.touch()
+			count, err = h.node.draft.file.WriteAt(data, offset)
+		}
+		return err
+	})
+	return uint32(count), errno
+}
+
+// Flush is a close, which returns its error.
+func (h *handle) Flush(context.Context) syscall.Errno {
+	if !h.writes {
+		return 0
+	}
+	return h.node.fs.locked(h.node.save)
+}
+
+// Fsync is the node's, so that it works on a directory too.
+func (n *node) Fsync(context.Context, fs.FileHandle, uint32) syscall.Errno {
+	return n.fs.locked(func() error {
+		if err := n.save(); err != nil || n.draft != nil && n.draft.isLock {
+			return err
+		}
+		return n.fs.tree.Sync()
+	})
+}
+
+func (h *handle) Release(context.Context) syscall.Errno {
+	n := h.node
+	return n.fs.locked(func() (err error) {
+		if h.reader != nil {
+			h.reader.Close()
+		}
+		if h.writes {
+			err = n.save() // what was written through a mapping comes after the last close
+			n.writers--
+		}
+		n.opened--
+		n.dropIdleDraft()
+		return err
+	})
+}

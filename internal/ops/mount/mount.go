@@ -1,0 +1,185 @@
+//go:build linux
+
+package mount
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/state/project"
+)
+
+// Start mounts a workspace, unless it is mounted already, and returns the directory. dir is the user's choice, or "".
+func Start(ctx context.Context, w project.Workspace, dir string) (mounted string, err error) {
+	p := w.Project
+	if p.Store.Removed() {
+		return "", fault.New(fault.Usage, "%s is no longer there", text.Path(p.Root)).
+			Next("move it back, or name another")
+	}
+	if err := checkWorktreeSetting(ctx, p.Repo()); err != nil {
+		return "", err
+	}
+	if dir != "" {
+		dir = p.Absolute(dir)
+		dir = filepath.Join(project.Resolve(fsx.Parent(dir)), fsx.Base(dir))
+	}
+	err = exclusively(ctx, w, func() (err error) {
+		mounted, err = start(ctx, w, dir)
+		return err
+	})
+	return mounted, err
+}
+
+// exclusively keeps two commands from mounting or unmounting one workspace at once.
+func exclusively(ctx context.Context, w project.Workspace, do func() error) error {
+	return w.Project.Store.LockWorkspace(ctx, ".mount-"+w.Name, do)
+}
+
+func start(ctx context.Context, w project.Workspace, dir string) (string, error) {
+	file := w.Project.Store.MountFile(w.Name)
+	last := readPlace(file)
+	if fsx.Held(file) && isMounted(string(last.Point)) {
+		if dir != "" && dir != last.dir() {
+			return "", fault.New(fault.Usage, "workspace %q is mounted at %s already", w.Name, text.Path(last.dir())).
+				Next("use that, or first run: ws unmount%s", w.Flag())
+		}
+		if last.Link != "" && !fsx.Probe(last.dir()).Exists() {
+			return last.dir(), os.Symlink(string(last.Point), last.dir()) // the user has deleted it
+		}
+		return last.dir(), nil
+	}
+	if err := Check(); err != nil {
+		return "", err
+	}
+	if err := stop(ctx, file); err != nil {
+		return "", err
+	}
+	chosen, err := choosePlace(w, dir)
+	if err != nil {
+		return "", err
+	}
+	// If the state was deleted, no file tells of the mount that was left.
+	err = place{Point: chosen.Point}.clear()
+	if err == nil {
+		err = chosen.write(file)
+	}
+	if err == nil {
+		err = chosen.prepare()
+	}
+	if err == nil {
+		err = launch(w)
+	}
+	if err != nil {
+		return "", errors.Join(err, stop(context.WithoutCancel(ctx), file))
+	}
+	return chosen.dir(), nil
+}
+
+// launch starts the server, and returns when it is serving.
+func launch(w project.Workspace) error {
+	p := w.Project
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe",
+		Args: []string{serverName, p.Root, w.Name},
+		Env:  append(slices.Clip(p.Env), "WS_HOME="+p.Store.State),
+	}
+	fsx.Detach(cmd)
+	// What it says on stderr is why it failed. It closes that once it has no more to say.
+	stderr, err := cmd.StderrPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	said, err := io.ReadAll(stderr)
+	go func() { _ = cmd.Wait() }()
+	if err == nil && !strings.HasSuffix(string(said), ready) {
+		why := cmp.Or(strings.TrimSpace(string(said)), "its process ended")
+		return fault.New(fault.Failed, "workspace %q could not be mounted: %s", w.Name, why).
+			Next("docs/editors.md says what a mount needs")
+	}
+	return err
+}
+
+// Stop unmounts a workspace, and returns where it was mounted; "" if it was not.
+func Stop(ctx context.Context, w project.Workspace) (dir string, _ error) {
+	file := w.Project.Store.MountFile(w.Name)
+	if !fsx.Probe(file).Exists() {
+		return "", nil
+	}
+	err := exclusively(ctx, w, func() error {
+		dir = readPlace(file).dir()
+		return stop(ctx, file)
+	})
+	return dir, err
+}
+
+// stop ends the server that holds a file, if one does, and clears up after it.
+func stop(ctx context.Context, file string) error {
+	if !fsx.Probe(file).Exists() {
+		return nil
+	}
+	last := readPlace(file)
+	lock, err := fsx.OpenLock(file)
+	if err != nil {
+		return err
+	}
+	if !lock.Try() && last.Server > 0 {
+		// If it has just ended, the wait is short. One that is suspended must go on, to save its files.
+		_ = syscall.Kill(last.Server, syscall.SIGTERM)
+		_ = syscall.Kill(last.Server, syscall.SIGCONT)
+	}
+	const patience = 30 * time.Second
+	began := time.Now()
+	err = lock.Wait(ctx, fsx.Exclusive, func() error {
+		if time.Since(began) < patience {
+			return nil
+		}
+		return fault.New(fault.Running, "the mount (process %d) is still saving files", last.Server).
+			Next("let the other ws commands in this workspace finish, and run ws unmount again")
+	})
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	if last.Point != "" {
+		if err := last.clear(); err != nil {
+			return err
+		}
+	}
+	return fsx.Disk.Remove(file)
+}
+
+// readPlace returns the zero place if the file is missing or torn, as it can be only once its mount is gone.
+func readPlace(file string) (p place) {
+	data, _ := fsx.ReadFile(fsx.Disk, file)
+	if json.Unmarshal(data, &p) != nil {
+		return place{}
+	}
+	return p
+}
+
+func (p place) write(file string) error {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	if err := fsx.MkdirAll(fsx.Disk, fsx.Parent(file)); err != nil {
+		return err
+	}
+	return fsx.WriteFile(fsx.Disk, file, data, false)
+}

@@ -1,0 +1,221 @@
+package mount
+
+import (
+	"context"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/ops/union"
+)
+
+// node is a file as the kernel knows it. The library keeps its name, through renames too.
+type node struct {
+	fs.Inode
+	fs      *filesystem
+	backing uint64 // the inode that it stood for when it was made
+	draft   *draft // nil unless it has been opened for writing
+	opened  int
+	writers int
+}
+
+// path fails for a node that has been deleted or replaced. That error has the kernel look the name up again.
+func (n *node) path() (string, error) {
+	if n.IsRoot() {
+		return n.fs.tree.Root(), nil
+	}
+	name, parent := n.Parent()
+	if parent == nil {
+		return "", syscall.ESTALE
+	}
+	return nodeOf(parent).pathOf(name)
+}
+
+func (n *node) pathOf(name string) (string, error) {
+	dir, err := n.path()
+	return n.fs.tree.Child(dir, name), err
+}
+
+// nodeOf returns nil for nil.
+func nodeOf(inode *fs.Inode) *node {
+	if inode == nil {
+		return nil
+	}
+	return inode.Operations().(*node)
+}
+
+// ownInodes is where the numbers start that are no real file's.
+const ownInodes = 1 << 62
+
+// newChild makes a node. A file keeps its real number, by which git knows that it need not read it.
+func (n *node) newChild(ctx context.Context, st fsx.Stat) *node {
+	n.fs.nodes++
+	id := fs.StableAttr{Mode: uint32(st.Type()), Ino: st.Ino, Gen: n.fs.nodes}
+	if st.IsDir() || st.Ino <= 1 {
+		id.Ino = ownInodes + n.fs.nodes
+	}
+	child := &node{fs: n.fs, backing: st.Ino}
+	n.NewInode(ctx, child, id)
+	return child
+}
+
+// stat describes the file at a path, which is that of n unless n is nil.
+func (f *filesystem) stat(n *node, path string) (fsx.Stat, error) {
+	if n != nil && n.draft != nil && n.draft.unsaved {
+		return n.draft.stat()
+	}
+	st, err := f.tree.Stat(path)
+	switch {
+	case err != nil:
+		return st, err
+	case !st.Exists():
+		return st, syscall.ENOENT
+	case st.IsRegular() && f.tree.IsReadOnly(path):
+		st.Mode &^= 0o222
+	case st.IsRegular() && n != nil && n.writers > 0:
+		err = n.followTree(path, st)
+	}
+	return st, err
+}
+
+func describe(st fsx.Stat, out *fuse.Attr) {
+	mtime := time.Unix(0, st.Mtime)
+	ctime := time.Unix(0, st.Ctime)
+	out.Mode = uint32(st.Mode)
+	out.Size = uint64(st.Size)
+	out.Blocks = uint64(st.Used / 512)
+	out.Nlink = 1 // for a directory, that means that its subdirectories are not counted
+	out.Owner = fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}
+	out.SetTimes(&mtime, &mtime, &ctime)
+}
+
+// lookUp returns the node for a name, which is a new one if another file has taken that.
+func (n *node) lookUp(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, error) {
+	path, err := n.pathOf(name)
+	if err != nil {
+		return nil, err
+	}
+	child := nodeOf(n.GetChild(name))
+	st, err := n.fs.stat(child, path)
+	if err != nil {
+		return nil, err
+	}
+	if child == nil || !child.standsFor(st) {
+		child = n.newChild(ctx, st)
+	}
+	describe(st, &out.Attr)
+	if st.IsDir() { // a file is never cached: with an old size, it would be read short
+		out.SetEntryTimeout(union.Freshness)
+		out.SetAttrTimeout(union.Freshness)
+	}
+	return &child.Inode, nil
+}
+
+func (n *node) standsFor(st fsx.Stat) bool {
+	isWritten := n.writers > 0 || n.draft != nil && n.draft.unsaved
+	return n.Mode() == uint32(st.Type()) && (st.IsDir() || isWritten || n.draft == nil && n.backing == st.Ino)
+}
+
+func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (child *fs.Inode, _ syscall.Errno) {
+	errno := n.fs.serve(ctx, func() (err error) {
+		child, err = n.lookUp(ctx, name, out)
+		return err
+	})
+	return child, errno
+}
+
+func (n *node) Getattr(ctx context.Context, open fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	return n.fs.serve(ctx, func() error { return n.getattr(open, out) })
+}
+
+func (n *node) getattr(open fs.FileHandle, out *fuse.AttrOut) error {
+	var st fsx.Stat
+	path, err := n.path()
+	if err == nil {
+		st, err = n.fs.stat(n, path)
+	}
+	if err == nil && !n.standsFor(st) {
+		err = syscall.ESTALE
+	}
+	// An open file outlives its name.
+	h, isOpen := open.(*handle)
+	switch {
+	case err != nil && n.draft != nil:
+		st, err = n.draft.stat()
+	case err != nil && isOpen && h.reader != nil:
+		st, err = h.reader.Stat()
+	case err == syscall.ESTALE && n.Mode() == uint32(st.Type()):
+		err = nil // it was replaced since the kernel looked it up
+	}
+	describe(st, &out.Attr)
+	if st.IsDir() {
+		out.SetTimeout(union.Freshness)
+	}
+	return err
+}
+
+func (n *node) Readlink(ctx context.Context) (target []byte, _ syscall.Errno) {
+	errno := n.fs.serve(ctx, func() error {
+		path, err := n.path()
+		if err != nil {
+			return err
+		}
+		link, err := n.fs.tree.Readlink(path)
+		if err == nil {
+			link, err = n.fs.shownTarget(ctx, path, link)
+		}
+		target = []byte(link)
+		return err
+	})
+	return target, errno
+}
+
+func (n *node) Readdir(ctx context.Context) (fs.DirStream, syscall.Errno) {
+	const unknownInode = 0xffffffff
+	entries := []fuse.DirEntry{
+		{Name: ".", Mode: fuse.S_IFDIR, Ino: n.StableAttr().Ino},
+		{Name: "..", Mode: fuse.S_IFDIR, Ino: unknownInode},
+	}
+	errno := n.fs.serve(ctx, func() error {
+		path, err := n.path()
+		if err != nil {
+			return err
+		}
+		children, err := n.fs.tree.List(path)
+		for _, child := range children {
+			entries = append(entries, fuse.DirEntry{Name: child.Name, Mode: uint32(child.Mode), Ino: child.Ino})
+		}
+		for _, name := range n.unsavedNames() {
+			if !slices.ContainsFunc(children, func(child fsx.Child) bool { return child.Name == name }) {
+				entries = append(entries, fuse.DirEntry{Name: name, Mode: fuse.S_IFREG, Ino: unknownInode})
+			}
+		}
+		return err
+	})
+	return fs.NewListDirStream(entries), errno
+}
+
+// unsavedNames returns those of a directory's files that the tree may not have yet.
+func (n *node) unsavedNames() (names []string) {
+	for child := range n.fs.drafts {
+		name, parent := child.Parent()
+		if parent == &n.Inode && child.draft.unsaved {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (n *node) Statfs(ctx context.Context, out *fuse.StatfsOut) syscall.Errno {
+	return n.fs.serve(ctx, func() error {
+		var space syscall.Statfs_t
+		err := n.fs.tree.Space(&space)
+		out.FromStatfsT(&space)
+		return err
+	})
+}

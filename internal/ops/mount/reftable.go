@@ -1,0 +1,33 @@
+package mount
+
+import (
+	"strings"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/ops/union"
+)
+
+// In a reftable repository git writes a new table, and then a list that names it. A step stores what
+// the refs mean, and an unlisted table means nothing. So tables stay drafts, as locks do, until the list comes.
+
+// renameAmongTables gives a draft the path to, in the directory n.
+func (n *node) renameAmongTables(moved *node, to string) error {
+	if fsx.Base(to) != "tables.list" {
+		return nil
+	}
+	contents := map[string]union.Content{to: moved.draft.Content}
+	saved := []*node{moved}
+	for name, inode := range n.Children() {
+		if table := nodeOf(inode); table.isOnlyDraft() && strings.HasSuffix(name, ".ref") {
+			contents[fsx.Parent(to)+"/"+name] = table.draft.Content
+			saved = append(saved, table)
+		}
+	}
+	if err := n.fs.tree.WriteTogether(contents); err != nil {
+		return err
+	}
+	for _, file := range saved {
+		file.markSaved()
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+//go:build linux
+
+package mount
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/ops/union"
+	"github.com/ws/ws/internal/state/project"
+)
+
+const (
+	serverName = "ws-mount"
+	ready      = "ready\n" // the last that a server says if all is well
+)
+
+// Serve returns at once, unless Start started this process. Then it serves the mount, and exits.
+func Serve() {
+	if len(os.Args) != 3 || os.Args[0] != serverName {
+		return
+	}
+	if err := runServer(os.Args[1], os.Args[2]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func runServer(root, name string) error {
+	stopped, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	defer stop()
+	p, err := project.Open(project.Options{Dir: root, Project: root})
+	if err != nil {
+		return err
+	}
+	file := p.Store.MountFile(name)
+	lock, err := fsx.OpenLock(file) // it is held until the process ends
+	if err != nil {
+		return err
+	}
+	if !lock.Try() {
+		return errors.New("another process is serving it")
+	}
+	where := readPlace(file)
+	where.Server = os.Getpid()
+	if err := where.write(file); err != nil {
+		return err
+	}
+	tree, err := union.Open(context.Background(), project.Workspace{Project: p, Name: name})
+	if err != nil {
+		return err
+	}
+	f := &filesystem{tree: tree, drafts: map[*node]bool{}}
+	server, err := f.mount(string(where.Point))
+	if err != nil {
+		tree.Close()
+		return err
+	}
+	go func() {
+		server.Wait() // someone else has unmounted it
+		stop()
+	}()
+	err = sayReady()
+	if err == nil {
+		f.keepUp(stopped, lock)
+	}
+	return errors.Join(err, where.clear(), f.shutDown())
+}
+
+func (f *filesystem) mount(point string) (*fuse.Server, error) {
+	never := time.Duration(0) // each answer says how long it holds
+	options := &fs.Options{
+		EntryTimeout:    &never,
+		AttrTimeout:     &never,
+		NullPermissions: true,
+		RootStableAttr:  &fs.StableAttr{Ino: ownInodes},
+		MountOptions: fuse.MountOptions{
+			FsName:             "ws",
+			Name:               "ws",
+			Options:            []string{"default_permissions"},
+			DisableXAttrs:      true,
+			DisableReadDirPlus: true, // files are not cached, so it would only look at each twice
+			ExtraCapabilities:  fuse.CAP_ATOMIC_O_TRUNC,
+		},
+	}
+	f.point = point
+	server, err := fuse.NewServer(writeMarker{fs.NewNodeFS(&node{fs: f}, options)}, point, &options.MountOptions)
+	if err != nil {
+		return nil, err
+	}
+	go server.Serve()
+	return server, server.WaitMount()
+}
+
+// sayReady also lets go of the pipe that Start is reading.
+func sayReady() error {
+	fmt.Fprint(os.Stderr, ready)
+	return unix.Dup3(unix.Stdout, unix.Stderr, 0) // that is /dev/null
+}
+
+// keepUp returns when ctx ends, or when the state has been deleted.
+func (f *filesystem) keepUp(ctx context.Context, lock *fsx.Lock) {
+	ticker := time.NewTicker(union.Freshness)
+	defer ticker.Stop()
+	for !lock.Deleted() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			f.mu.Lock()
+			f.tree.Tick()
+			f.mu.Unlock()
+		}
+	}
+}
+
+// shutDown saves the files that are still open. It keeps the lock, so that no request comes after.
+func (f *filesystem) shutDown() (err error) {
+	f.mu.Lock()
+	for n := range f.drafts {
+		err = errors.Join(err, n.save())
+	}
+	f.tree.Close()
+	return err
+}

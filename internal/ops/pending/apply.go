@@ -1,0 +1,400 @@
+package pending
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/rollback"
+)
+
+// ApplyOptions adjust an Apply. workspace.ApplyOptions explains the fields.
+type ApplyOptions struct {
+	Paths     []string
+	Skip      []string
+	Partial   map[string][]byte
+	DryRun    bool
+	Expect    string
+	Prefer    diff.Side
+	Outside   bool
+	Allow     []string
+	NoVerify  bool
+	NoIgnored bool
+	Caches    bool
+	All       bool
+}
+
+// Checked is what the configured checks said of one plan.
+type Checked struct {
+	Digest  string
+	Results []CheckResult
+}
+
+// ErrUnchecked comes with an outcome that the checks must see first.
+var ErrUnchecked = errors.New("the checks have not run on these changes")
+
+// Apply makes the workspace's changes real, all of them or none, merged with the user's own edits.
+// When conflicts, findings, checks or a stale digest stop it, the outcome comes with the error.
+func Apply(
+	ctx context.Context, w project.Workspace, config policy.Config, o ApplyOptions, checked Checked,
+) (*Outcome, error) {
+	a := &application{workspace: w, config: config, options: o}
+	s := w.Project.Store
+	if !s.Known() {
+		err := a.plan(ctx, nil)
+		if err == nil && o.Caches {
+			a.outcome.Caches = &CachesAdded{}
+		}
+		return a.outcome, err
+	}
+	err := control.AtRest(ctx, w, func(h *store.Head) error {
+		return s.LockRealFiles(ctx, func() error {
+			for tries := 1; ; tries++ {
+				a = &application{workspace: w, config: config, options: o}
+				err := a.run(ctx, h, checked)
+				if tries == 3 || !awaitUsersGit(w.Project.Repo(), err) {
+					return err
+				}
+			}
+		})
+	})
+	return a.outcome, err
+}
+
+// awaitUsersGit reports whether a transaction has only met a git of the user's that has finished by now, such as an
+// editor's git status.
+func awaitUsersGit(repo gitrepo.Repo, failure error) bool {
+	const patience = time.Second
+	if changed, is := errors.AsType[*rollback.ChangedError](failure); is {
+		return changed.Path == repo.Dir+"/index"
+	}
+	locked, is := errors.AsType[*rollback.LockedError](failure)
+	for began := time.Now(); is && time.Since(began) < patience; time.Sleep(5 * time.Millisecond) {
+		if !fsx.Probe(locked.Path).Exists() {
+			return true
+		}
+	}
+	return false
+}
+
+// application is one Apply.
+type application struct {
+	workspace project.Workspace
+	config    policy.Config
+	options   ApplyOptions
+
+	outcome *Outcome
+	shown   // all that is pending
+	chosen  []overlay.Entry
+	rest    []overlay.Entry // what stays pending
+	taken   bool            // some entry leaves the workspace
+	drops   drops
+}
+
+func (a *application) run(ctx context.Context, h *store.Head, checked Checked) error {
+	if err := a.plan(ctx, h); err != nil {
+		return err
+	}
+	needsChecks := !a.options.NoVerify && len(a.config.Checks("apply")) > 0 && len(a.outcome.Changes) > 0
+	if needsChecks && a.outcome.Digest() != checked.Digest {
+		return ErrUnchecked
+	}
+	a.outcome.AddChecks(checked.Results)
+	a.outcome.Allow(a.options.Allow...)
+	refused := a.refusal()
+	switch {
+	case refused == nil && a.options.DryRun:
+		return a.settleCaches(ctx)
+	case refused == nil:
+		if err := a.commit(ctx, h); err != nil {
+			return err
+		}
+		a.outcome.Applied = len(a.outcome.Changes) > 0
+		return a.settleCaches(ctx)
+	case !a.options.DryRun:
+		// The refusal matters more than its record.
+		_ = a.workspace.Project.Store.Record(ctx, store.Refused{Workspace: a.workspace.Name, Why: refused.Error()})
+	}
+	return refused
+}
+
+// settleCaches adds the tool caches if that was asked for, and otherwise notes which seem to be needed.
+// It comes last, so that an apply which is refused changes nothing.
+func (a *application) settleCaches(ctx context.Context) error {
+	w := a.workspace
+	if !a.options.Caches {
+		a.outcome.NeededCaches = neededCaches(w, a.outcome.Changes)
+		return nil
+	}
+	added, err := addCaches(ctx, w, a.options.DryRun)
+	if err == nil {
+		a.outcome.Caches = &added
+		return nil
+	}
+	what := "nothing was added to the caches"
+	if a.outcome.Applied {
+		what = "the changes were applied, but " + what
+	}
+	return fault.New(fault.Failed, "%s: %w", what, err).
+		Next("the workspace still has them; remove the cause, then: ws apply%s --caches", w.Flag())
+}
+
+// plan works out the outcome, short of checks.
+func (a *application) plan(ctx context.Context, h *store.Head) error {
+	w := a.workspace
+	leftOut, err := a.honourMarks(ctx, h)
+	if err != nil {
+		return err
+	}
+	entries, err := w.Project.Store.Layers.Fold(h.Layers())
+	if err == nil {
+		a.shown, err = asShown(ctx, w, h, entries, slices.Concat(a.options.Paths, a.options.Skip))
+	}
+	if err != nil {
+		return err
+	}
+	options := a.shown.options
+	paths, err := applyFilter(ctx, w, a.options.Paths, a.options.NoIgnored, a.entries)
+	if err != nil {
+		return err
+	}
+	scopes := plan.Empty(options)
+	a.drops = dropsOf(h)
+	chosen, err := a.choose(paths, scopes)
+	if err != nil {
+		return err
+	}
+	if a.drops.refusal() != nil {
+		chosen, err = gitmerge.Unstaged(ctx, w.Project.Repo(), chosen, a.drops.has)
+	}
+	if err == nil && a.options.Prefer == diff.Mine {
+		chosen, err = unstageLosers(ctx, w.Project, chosen, options)
+	}
+	if err != nil {
+		return err
+	}
+	if slices.Contains(a.options.Allow, review.Damaged) {
+		chosen = overlay.Untorn(chosen)
+	}
+	a.chosen = chosen
+	options.LeftOut = paths.leavesOut
+	preferring := options
+	preferring.Prefer = func(string) diff.Side { return a.options.Prefer }
+	r, err := review.Make(ctx, chosen, preferring)
+	if err != nil {
+		return err
+	}
+	// After planning, since the transaction only notices edits made after the plan.
+	expected, err := a.isExpected(ctx, r, paths, options)
+	if err != nil {
+		return err
+	}
+	a.takeParts(r)
+	r.Classify(ctx)
+	rules := headRules(w, a.config, h, r)
+	rules.Refusal = a.drops.refusal()
+	rules.OnlyBlocking = !a.options.DryRun
+	r.Inspect(ctx, rules)
+	a.taken = slices.ContainsFunc(chosen, func(e overlay.Entry) bool { return !e.Unchanged() })
+	a.outcome = &Outcome{
+		Review:         r,
+		Workspace:      w.Name,
+		Pending:        count(a.rest),
+		PendingOutside: countOutside(a.rest, scopes),
+		LeftOut:        leftOut,
+	}
+	if !expected {
+		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").
+			Next("look again with: ws review%s", w.Flag())
+	}
+	return nil
+}
+
+// takeParts cuts changes down to the content that the user picked from them.
+func (a *application) takeParts(r *review.Review) {
+	for _, c := range r.Changes {
+		data, isPartial := a.options.Partial[c.Path]
+		if !isPartial || !c.Divisible() {
+			continue
+		}
+		// What is left is the way from the part that is applied to the whole.
+		part := overlay.WithData(c.New.Mode, data)
+		a.rest = overlay.Compose(a.rest, []overlay.Entry{{Path: c.Path, Before: part, After: c.New}})
+		c.New = part
+	}
+}
+
+// isExpected reports whether the digest, if there is one, is that of the plan itself,
+// as a dry run gives it, or of a review of everything, of the named paths, or with the same filter.
+func (a *application) isExpected(ctx context.Context, plan *review.Review, f filter, o plan.Options) (bool, error) {
+	digest := a.options.Expect
+	if digest == "" || plan.Digest() == digest {
+		return true, nil
+	}
+	candidates := [][]overlay.Entry{a.entries}
+	if len(f.named.typed) > 0 {
+		candidates = append(candidates, f.named.chosen())
+	}
+	if slices.Contains(f.excluded.marks, true) {
+		candidates = append(candidates, f.chosen())
+	}
+	for i, entries := range candidates {
+		o := o
+		if i < len(candidates)-1 {
+			o.LeftOut = nil // only the last can have the exclusions
+		}
+		r, err := review.Make(ctx, entries, o)
+		if err != nil {
+			return false, err
+		}
+		if r.Digest() == digest {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// choose returns the entries to apply, and sets the rest aside.
+func (a *application) choose(paths filter, scopes *plan.Plan) ([]overlay.Entry, error) {
+	if err := paths.check(); err != nil {
+		return nil, err
+	}
+	entries := a.entries
+	skipped := selectPaths(a.workspace, a.options.Skip, entries)
+	if err := skipped.widen(); err != nil {
+		return nil, err
+	}
+	marks := paths.selection().marks
+	for path := range a.options.Partial {
+		a.drops.paths[path] = true
+	}
+	if len(paths.excluded.typed) > 0 {
+		a.drops.others = paths.leavesOut
+	}
+	for i := range entries {
+		e := &entries[i]
+		if skipped.marks[i] || paths.excluded.marks[i] {
+			a.drops.add(e)
+		}
+		leftOutside := !a.options.Outside && scopes.ScopeOf(e.Path, true) == plan.Outside
+		if leftOutside && marks[i] && paths.named.marks[i] && !e.Unchanged() {
+			return nil, fault.New(fault.Usage, "%s is outside the project", text.Path(e.Path)).
+				Next("add --outside to apply it")
+		}
+		marks[i] = marks[i] && !leftOutside && !skipped.marks[i]
+	}
+	if !slices.Contains(marks, false) {
+		return entries, nil
+	}
+	chosen := withDirectories(entries, marks, true)
+	a.rest = withDirectories(entries, marks, false)
+	for i := range a.rest {
+		e := &a.rest[i]
+		if e.After.Mode.IsDir() && overlay.Find(chosen, e.Path) != nil {
+			e.Before = overlay.Version{Mode: e.After.Mode} // it is about to be real
+		}
+	}
+	return chosen, nil
+}
+
+// refusal returns the error that stops the outcome, or nil.
+func (a *application) refusal() *fault.Error {
+	flag := a.workspace.Flag()
+	conflicts := a.outcome.Conflicts()
+	if len(conflicts) == 0 {
+		return a.outcome.Refusal("ws apply" + flag)
+	}
+	hint := conflictHint(conflicts, flag)
+	onlyIgnored := !slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return c.Scope != plan.Ignored })
+	if onlyIgnored && !a.options.NoIgnored {
+		hint = "ws apply" + flag + " --no-ignored leaves the ignored files pending; " + hint
+	}
+	return fault.New(fault.Conflict, "nothing was applied: %s with your own edits",
+		text.Count(len(conflicts), "conflict")).
+		Next("%s", hint)
+}
+
+// conflictHint offers the ways that can settle the conflicts. flag names the workspace.
+func conflictHint(conflicts []*plan.Change, flag string) string {
+	prefer := "ws apply" + flag + " --prefer mine (or workspace) picks a side"
+	if slices.ContainsFunc(conflicts, onlyMine) {
+		prefer = "ws apply" + flag + " --prefer mine applies the rest"
+	}
+	switch {
+	case slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return c.Scope == plan.Git }):
+		return "ws sync" + flag + " merges your work into the workspace; " +
+			"ws export" + flag + " --branch NAME keeps both lines of commits; " + prefer
+	case slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return !c.InDatabase }):
+		return prefer + "; ws sync" + flag + " lets you merge in the workspace"
+	}
+	return prefer
+}
+
+func (a *application) commit(ctx context.Context, h *store.Head) error {
+	if h == nil || !a.taken && a.outcome.Pending > 0 {
+		return nil
+	}
+	w := a.workspace
+	times := ageing{project: w.Project, stack: h.Stack, entries: a.entries, ground: h.Ground}
+	if err := times.ageApplied(ctx, a.outcome.Changes); err != nil {
+		return err
+	}
+	if err := times.agePending(ctx, a.rest, a.outcome.Changes); err != nil {
+		return err
+	}
+	rest, err := a.remainder(w, h, a.rest, a.chosen)
+	if err != nil {
+		return err
+	}
+	if a.taken {
+		err = a.transact(ctx, h, rest, times)
+	} else {
+		err = w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: rest})
+	}
+	if err == nil && rest == nil && !w.Folder().InUse() {
+		_ = w.Folder().TrashTmp() // the collector gets it otherwise
+	}
+	return err
+}
+
+func (a *application) transact(ctx context.Context, was, rest *store.Head, times ageing) error {
+	p, o := a.workspace.Project, a.options
+	// Undo hands these layers back, so they must last as long as the apply does.
+	if err := p.Store.Layers.Sync(slices.Concat(was.Stack, was.Ground.Lasting().Stored())); err != nil {
+		return err
+	}
+	e := store.Applied{
+		Workspace: a.workspace.Name,
+		Rest:      rest,
+		Was:       was,
+		Digest:    a.outcome.Digest(),
+		Paths:     a.outcome.paths(),
+	}
+	if len(o.Allow) > 0 || o.NoVerify {
+		e.Overrides = fmt.Sprintf("allow=%s no-verify=%t", strings.Join(o.Allow, ","), o.NoVerify)
+	}
+	plan, undo := a.outcome.Transaction(p.Store.NewTransaction())
+	if err := Transact(ctx, p, plan, undo, e); err != nil {
+		return err
+	}
+	times.touchHeldBack(ctx, was, a.chosen, a.rest)
+	refreshIndexes(ctx, p, a.outcome.Review)
+	return nil
+}

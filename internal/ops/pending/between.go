@@ -1,0 +1,93 @@
+package pending
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// Moment is a workspace as it was after a step, or with Latest as it is.
+type Moment struct {
+	Workspace project.Workspace
+	Step      int
+}
+
+// Latest is the Step of a workspace as it is now, with what a running task has changed.
+const Latest = -1
+
+// Between returns the changes from what a task would see at one moment to what it would at another.
+func Between(ctx context.Context, from, to Moment, q Query) (*review.Review, error) {
+	config, err := to.Workspace.Project.Config()
+	if err != nil {
+		return nil, err
+	}
+	if q.Step != 0 {
+		return nil, fault.New(fault.Usage, "a comparison has no single step").Next("name steps as NAME@STEP")
+	}
+	old, oldEntries, err := from.plan(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	new, newEntries, err := to.plan(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	r := review.Of(plan.Between(old.Plan, new.Plan))
+	r.Classify(ctx)
+	r.FoldIgnored(ctx, overlay.Compose(oldEntries, newEntries), namedIn(to.Workspace, q))
+	r.Inspect(ctx, applyRules(config))
+	if q.Conceal != nil {
+		hidden, err := session.Concealed(to.Workspace, *q.Conceal)
+		if err != nil {
+			return nil, err
+		}
+		r.Redact(hidden)
+	}
+	return r, nil
+}
+
+// plan settles conflicts for the workspace, as its view does.
+func (m Moment) plan(ctx context.Context, q Query) (*review.Review, []overlay.Entry, error) {
+	at, err := m.read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := control.Entries(m.Workspace, at.head)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := at.compare(ctx, q, entries, diff.Theirs)
+	return r, entries, err
+}
+
+func (m Moment) read(ctx context.Context) (reading, error) {
+	w := m.Workspace
+	h, running, err := control.Current(ctx, w)
+	switch {
+	case err != nil:
+		return reading{}, err
+	case h == nil:
+		return reading{}, w.Missing()
+	case m.Step == Latest:
+		return reading{w, h, running}, nil
+	case m.Step == 0:
+		return reading{workspace: w}, nil
+	}
+	steps, err := w.Project.Store.Steps(ctx, h)
+	if err != nil {
+		return reading{}, err
+	}
+	if m.Step < 0 || m.Step > len(steps) {
+		return reading{}, noStepError(w, m.Step, len(steps))
+	}
+	then := steps[m.Step-1].Head
+	return reading{workspace: w, head: then.With(then.Stack)}, nil
+}

@@ -1,0 +1,198 @@
+package pending
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/format/sqlite"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/rollback"
+)
+
+// CachesAdded is what an apply added to the real tool caches. workspace.CachesAdded explains the fields.
+type CachesAdded struct {
+	Files   int
+	Bytes   int64
+	Dirs    []string
+	LeftOut int
+}
+
+// addCaches gives the real tool caches the files that only the workspace's have. It is one
+// transaction, since a tool would take a package's directory for whole as soon as it is there.
+func addCaches(ctx context.Context, w project.Workspace, dryRun bool) (CachesAdded, error) {
+	if err := w.DropTornCaches(); err != nil {
+		return CachesAdded{}, err
+	}
+	found := newCacheAdditions(w.Project)
+	for _, cache := range backend.KeptCaches(w) {
+		if err := found.search(cache); err != nil {
+			return CachesAdded{}, err
+		}
+	}
+	if dryRun || found.total.Files == 0 {
+		return found.total, nil
+	}
+	ops, err := found.operations(ctx)
+	if err != nil {
+		return CachesAdded{}, err
+	}
+	s := w.Project.Store
+	plan := rollback.Plan{Dir: s.NewTransaction(), Ops: ops, Progress: w.Project.Progress("adding to the caches")}
+	if err := s.Touch(ctx, plan); err != nil {
+		return CachesAdded{}, err
+	}
+	return found.total, nil
+}
+
+// cacheAdditions collects what the real caches lack.
+type cacheAdditions struct {
+	project *project.Project
+	content map[string]rollback.Content // by real path, as yet without hashes
+	total   CachesAdded
+}
+
+func newCacheAdditions(p *project.Project) *cacheAdditions {
+	return &cacheAdditions{project: p, content: map[string]rollback.Content{}}
+}
+
+// search goes through one of the workspace's caches. It follows no link, there or in the real one.
+func (a *cacheAdditions) search(cache backend.KeptCache) error {
+	barred := a.barredIn(cache)
+	if fsx.WithinAny(cache.For, barred) || !a.canHoldFiles(cache.For) {
+		return nil
+	}
+	filesBefore := a.total.Files
+	err := fsx.Walk(cache.Dir, func(kept string, st fsx.Stat) bool {
+		path := cache.For + kept[len(cache.Dir):]
+		if slices.Contains(cache.Apart, kept) || slices.Contains(barred, path) {
+			return false
+		}
+		return a.consider(cache, kept, path, st)
+	})
+	if a.total.Files > filesBefore && !slices.Contains(a.total.Dirs, cache.Name) {
+		a.total.Dirs = append(a.total.Dirs, cache.Name)
+	}
+	return err
+}
+
+// barredIn returns the real paths in a cache that nothing may be added to.
+func (a *cacheAdditions) barredIn(cache backend.KeptCache) []string {
+	p := a.project
+	barred := []string{p.Store.State}
+	if fsx.Within(p.Root, cache.Real) {
+		barred = append(barred, p.Root)
+	}
+	for _, path := range policy.NeverCached(p.Home) {
+		if fsx.Beneath(path, cache.Name) {
+			barred = append(barred, cache.Real+path[len(cache.Name):])
+		}
+	}
+	return barred
+}
+
+// modeAt returns what is at a real path, or is about to be.
+func (a *cacheAdditions) modeAt(path string) fsx.Mode {
+	if planned, exists := a.content[path]; exists {
+		return planned.Mode
+	}
+	return fsx.Probe(path).Mode
+}
+
+// canHoldFiles reports whether dir is a directory, or can be made one.
+func (a *cacheAdditions) canHoldFiles(dir string) bool {
+	for !a.modeAt(dir).Exists() {
+		dir = fsx.Parent(dir)
+	}
+	return a.modeAt(dir).IsDir()
+}
+
+// consider adds the entry that is kept for path, if it should be. It reports whether to look inside.
+func (a *cacheAdditions) consider(cache backend.KeptCache, kept, path string, st fsx.Stat) bool {
+	present := a.modeAt(path)
+	if present.Exists() || st.IsWhiteout() || joinsRealDatabase(path) {
+		return present.IsDir()
+	}
+	content := rollback.Content{Mode: st.Type() | st.Perm()&0o777, Mtime: st.Mtime, Source: fsx.Source{Rel: kept}}
+	if st.IsLink() {
+		content.Link, _ = fsx.Readlink(kept) // without a target it is left out
+	}
+	switch {
+	case st.IsDir():
+	case st.IsRegular():
+		content.Size = st.Size
+		a.total.Files++
+		a.total.Bytes += st.Size
+	case st.IsLink() && staysInCache(cache, path, content.Link):
+		a.total.Files++
+	default:
+		a.total.LeftOut++
+		return false
+	}
+	a.addParents(path, kept)
+	a.content[path] = content
+	return true
+}
+
+// addParents adds the directories above path that are missing. kept is the workspace's copy of path.
+func (a *cacheAdditions) addParents(path, kept string) {
+	dir := fsx.Parent(path)
+	if a.modeAt(dir).Exists() {
+		return
+	}
+	// With the task's mode, it doesn't conflict with a pending change that makes the same directory.
+	keptDir := fsx.Parent(kept)
+	mode := fsx.Dir | 0o700 | fsx.Probe(keptDir).Perm()&0o777
+	a.addParents(dir, keptDir)
+	a.content[dir] = rollback.Content{Mode: mode}
+}
+
+// joinsRealDatabase reports whether a file would pass for the log of a SQLite database that it is not from.
+func joinsRealDatabase(path string) bool {
+	database, suffix := sqlite.Split(path)
+	return suffix != "" && fsx.Probe(database).IsRegular()
+}
+
+// staysInCache reports whether a link at path leads to somewhere in the cache.
+func staysInCache(cache backend.KeptCache, path, target string) bool {
+	descended := false
+	for name := range strings.SplitSeq(target, "/") {
+		if name == ".." && descended {
+			return false // what it comes back from may be a link itself
+		}
+		descended = descended || name != ".." && name != "."
+	}
+	if filepath.IsAbs(target) {
+		return fsx.WithinAny(filepath.Clean(target), []string{cache.Name, cache.Real})
+	}
+	return target != "" && fsx.Within(filepath.Join(fsx.Parent(path), target), cache.Real)
+}
+
+// operations reads the files, and returns what creates them. Each fails if its path has been taken meanwhile.
+func (a *cacheAdditions) operations(ctx context.Context) ([]rollback.Op, error) {
+	paths := slices.SortedFunc(maps.Keys(a.content), fsx.Compare)
+	ops := make([]rollback.Op, len(paths))
+	progress := a.project.Progress("reading the caches")
+	err := fsx.Parallel(len(paths), func(i int) error {
+		if progress != nil {
+			progress(i, len(paths))
+		}
+		content := a.content[paths[i]]
+		if content.Mode.IsRegular() {
+			read, err := overlay.Describe(content.Source, fsx.Stat{Mode: content.Mode, Size: content.Size})
+			if err != nil {
+				return err
+			}
+			content.Hash = read.Hash
+		}
+		ops[i] = rollback.Op{Path: paths[i], New: content}
+		return ctx.Err()
+	})
+	return ops, err
+}

@@ -1,0 +1,80 @@
+package pending
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// SpareCopies is how long the collector leaves a kept copy of the project unused.
+const SpareCopies = 7 * 24 * time.Hour
+
+// Collect drops what is past the configured retention, and deletes whatever nothing refers to.
+// Kept copies and snapshots of the project, and copies of git's state, go if they have been unused for spare.
+func Collect(ctx context.Context, p *project.Project, spare time.Duration) (store.Collected, error) {
+	config, err := p.Config()
+	if err != nil {
+		return store.Collected{}, err
+	}
+	sealDeadRuns(ctx, p)
+	copiesErr := errors.Join(
+		p.Store.TrashCopies(spare), p.Store.DropNotes(spare), control.PruneMirror(ctx, p, spare > 0),
+		p.Store.TrashNestedCopies(ctx, p.Home, spare),
+	)
+	done, err := p.Store.Collect(ctx, retention(config))
+	return done, errors.Join(err, copiesErr)
+}
+
+// sweep is Collect without expiring anything.
+func sweep(ctx context.Context, p *project.Project) error {
+	config, _ := p.Config() // a mistake in it must not keep the user from freeing space
+	sealDeadRuns(ctx, p)
+	copiesErr := errors.Join(p.Store.TrashCopies(0), p.Store.DropNotes(0)) // they have what was purged
+	return errors.Join(p.Store.Sweep(ctx, retention(config)), copiesErr)
+}
+
+func retention(c policy.Config) store.Retention {
+	age, size, auditAge := c.Retention()
+	return store.Retention{Age: age, Size: size, AuditAge: auditAge}
+}
+
+// sealDeadRuns frees the copies and work directories of runs whose ws was killed.
+// Whoever uses a workspace next hears of any failure.
+func sealDeadRuns(ctx context.Context, p *project.Project) {
+	state, _ := p.Store.Current(ctx)
+	for _, name := range state.Names() {
+		w := project.Workspace{Project: p, Name: name}
+		if w.Folder().HasRun() && !w.Folder().InUse() {
+			_, _, _ = control.Current(ctx, w)
+		}
+	}
+}
+
+// CollectImages deletes the images on which no open workspace of any project has run.
+func CollectImages(ctx context.Context, p *project.Project) (freed int64, _ error) {
+	var unreadable error
+	// It is asked while no run can start on the image, so the answer holds.
+	freed, err := session.Images(p).Collect(func(digest string) bool {
+		projects, err := p.All()
+		for _, other := range projects {
+			state, failure := other.Store.Current(ctx)
+			err = errors.Join(err, failure)
+			usesIt := func(name string) bool { return slices.Contains(state.Head(name).Images, digest) }
+			if failure == nil && slices.ContainsFunc(state.Names(), usesIt) {
+				return true
+			}
+		}
+		unreadable = cmp.Or(unreadable, err)
+		return err != nil
+	})
+	return freed, errors.Join(err, unreadable)
+}

@@ -1,0 +1,206 @@
+package pending
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// What the user drops must not become real by another way. So a dropped file is unstaged too. A commit can't be changed
+// like that, and the finding review.HoldsDrop stops the commit instead.
+
+// drops is what the user has left out of some entries.
+type drops struct {
+	paths   map[string]bool
+	content map[fsx.Hash]bool
+	// others tells the dropped paths that only a commit or an index changes. It may be nil.
+	others func(path string) bool
+}
+
+// dropsOf returns those that earlier discards have made from under a commit. h may be nil.
+func dropsOf(h *store.Head) drops {
+	d := drops{paths: map[string]bool{}, content: map[fsx.Hash]bool{}}
+	if h != nil {
+		for _, path := range h.Dropped {
+			d.paths[string(path)] = true
+		}
+	}
+	return d
+}
+
+// add notes an entry that is left out, if it is the change of a file.
+func (d drops) add(e *overlay.Entry) {
+	if !involvesFile(e) || e.IsVirtual() || e.Unchanged() {
+		return
+	}
+	d.paths[e.Path] = true
+	if e.After.Size > 0 {
+		d.content[e.After.Hash] = true
+	}
+}
+
+// addBetween notes the files that change in all, and that rest lacks or has in another version.
+func (d drops) addBetween(all, rest []overlay.Entry) {
+	for i := range all {
+		if kept := overlay.Find(rest, all[i].Path); kept == nil || !kept.After.Same(all[i].After) {
+			d.add(&all[i])
+		}
+	}
+}
+
+func (d drops) has(path string) bool { return d.paths[path] || d.others != nil && d.others(path) }
+
+// refusal returns nil if nothing is dropped.
+func (d drops) refusal() *review.Refusal {
+	if len(d.paths) == 0 && d.others == nil {
+		return nil
+	}
+	return &review.Refusal{Has: d.has, Content: d.content}
+}
+
+// hasGitState reports whether any entry changes a repository.
+func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {
+	return slices.ContainsFunc(entries, func(e overlay.Entry) bool {
+		return !e.Unchanged() && (e.IsVirtual() || repo.Owner(e.Path, false) != "")
+	})
+}
+
+// planned returns the classified review of some of a head's entries.
+func planned(ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry) (*review.Review, error) {
+	options := HeadOptions(w.Project, h)
+	options.Prefer = func(string) diff.Side { return diff.Theirs } // so that it has all of the task's commits
+	options.Running = true                                         // whether they could be applied is not asked
+	r, err := review.Make(ctx, entries, options)
+	if err == nil {
+		r.Classify(ctx)
+	}
+	return r, err
+}
+
+// onlyInGit returns stand-ins for the files that only a commit or an index changes, so that those can be named too.
+func onlyInGit(ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry) []overlay.Entry {
+	if !hasGitState(w.Project.Repo(), entries) {
+		return nil
+	}
+	r, err := planned(ctx, w, h, entries)
+	if err != nil {
+		return nil // dropping a file may be the user's way past that
+	}
+	var standIns []overlay.Entry
+	paths, _ := r.PathsInGit(ctx) // likewise
+	for _, path := range paths {
+		if own := overlay.Find(entries, path); own == nil || own.Unchanged() {
+			standIns = append(standIns, overlay.Entry{Path: path, Before: overlay.Version{Mode: fsx.Regular}})
+		}
+	}
+	overlay.Sort(standIns)
+	return slices.CompactFunc(standIns, func(a, b overlay.Entry) bool { return a.Path == b.Path })
+}
+
+// stillHeld returns the paths at which the commits among a head's remaining entries have what was dropped.
+func (d drops) stillHeld(
+	ctx context.Context, w project.Workspace, h *store.Head, rest []overlay.Entry,
+) []text.Raw {
+	if d.refusal() == nil || !hasGitState(w.Project.Repo(), rest) {
+		return nil
+	}
+	var paths []string
+	r, err := planned(ctx, w, h, rest)
+	if err == nil {
+		paths, err = r.Holding(ctx, d.refusal())
+	}
+	if err != nil { // then an apply must look for them all
+		paths = slices.Collect(maps.Keys(d.paths))
+	}
+	slices.Sort(paths)
+	return text.Convert[text.Raw](slices.Compact(paths))
+}
+
+// unstageLosers unstages the files whose conflicts an apply is about to settle for the user's side.
+func unstageLosers(
+	ctx context.Context, p *project.Project, entries []overlay.Entry, o plan.Options,
+) ([]overlay.Entry, error) {
+	if !gitmerge.Stages(entries) {
+		return entries, nil
+	}
+	r, err := review.Make(ctx, entries, o)
+	if err != nil {
+		return nil, err
+	}
+	hasLost := map[string]bool{}
+	for _, c := range r.Conflicts() {
+		hasLost[c.Path] = true
+	}
+	return gitmerge.Unstaged(ctx, p.Repo(), entries, func(path string) bool { return hasLost[path] })
+}
+
+// honourMarks has an apply leave out what the user has dropped in a review, and returns the names of those items.
+// A file that has changed since some of its hunks were dropped is left out whole.
+func (a *application) honourMarks(ctx context.Context, h *store.Head) (names []string, _ error) {
+	w, o := a.workspace, &a.options
+	marks := readMarks(w, h)
+	named := namedIn(w, Query{Paths: o.Paths})
+	maps.DeleteFunc(marks, func(_ string, m Mark) bool {
+		isNamed := slices.ContainsFunc(m.paths(w), func(path string) bool { return slices.Contains(named, path) })
+		return isNamed || !m.Dropped && len(m.Without) == 0
+	})
+	if o.All || len(marks) == 0 {
+		return nil, nil
+	}
+	entries, err := w.Project.Store.Layers.Fold(h.Layers())
+	if err != nil {
+		return nil, err
+	}
+	query := Query{Paths: o.Paths, NoIgnored: o.NoIgnored}
+	r, err := reading{workspace: w, head: h}.compare(ctx, query, entries, diff.Neither)
+	if err != nil {
+		return nil, err
+	}
+	r.Classify(ctx)
+	o.Skip = slices.Clone(o.Skip)
+	o.Partial = maps.Collect(maps.All(o.Partial))
+	for key, m := range marks {
+		paths := m.paths(w)
+		at := slices.IndexFunc(r.Changes, func(c *plan.Change) bool { return fsx.WithinAny(c.Path, paths) })
+		if at < 0 {
+			continue
+		}
+		names = append(names, string(m.Name))
+		if c := r.Changes[at]; !m.Dropped && c.Divisible() && plan.DigestOf(c) == key {
+			o.Partial[c.Path] = review.Without(c, m.Without)
+		} else {
+			o.Skip = append(o.Skip, paths...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// droppedInReview finds the changes that the user has marked as dropped, wholly or in part. Only an apply can leave
+// those out.
+func droppedInReview(w project.Workspace, h *store.Head, r *review.Review) (found []review.Finding) {
+	var paths []string
+	for _, m := range readMarks(w, h) {
+		if m.Dropped || len(m.Without) > 0 {
+			paths = append(paths, m.paths(w)...)
+		}
+	}
+	for _, c := range r.Changes {
+		if fsx.WithinAny(c.Path, paths) {
+			found = append(found, review.Finding{Rule: review.HoldsDrop, Path: r.Name(c.Path), Blocking: true})
+		}
+	}
+	return found
+}

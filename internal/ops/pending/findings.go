@@ -1,0 +1,90 @@
+package pending
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/review"
+)
+
+// headRules returns the rules for the review of a head, which may be nil. The review must be classified.
+func headRules(w project.Workspace, config policy.Config, h *store.Head, r *review.Review) review.Rules {
+	rules := applyRules(config)
+	rules.Refusal = dropsOf(h).refusal()
+	if h != nil && len(r.Changes) > 0 {
+		rules.Others = slices.Concat(unfinished(h.Ending), halfSaved(h, r), movedOut(w, h, r))
+	}
+	return rules
+}
+
+// Unfinished is the rule for changes that a failed command has left.
+const Unfinished = "unfinished"
+
+func unfinished(e store.Ending) []review.Finding {
+	if e.Step == 0 {
+		return nil
+	}
+	how := fmt.Sprintf("failed with exit status %d", e.ExitCode)
+	if e.Stopped != "" {
+		how = "was stopped (" + e.Stopped + ")"
+	}
+	message := fmt.Sprintf("step %d, the last to change files, %s; they may be half-written", e.Step, how)
+	return []review.Finding{{Rule: Unfinished, Message: message}}
+}
+
+// halfSaved finds the changes that a paused task is in the middle of writing.
+func halfSaved(h *store.Head, r *review.Review) (found []review.Finding) {
+	for _, c := range r.Changes {
+		if slices.Contains(h.BeingSaved, c.Path) {
+			message := "the task has cut it short, and is still writing it"
+			found = append(found, review.Finding{Rule: review.InUse, Path: r.Name(c.Path), Message: message})
+		}
+	}
+	return found
+}
+
+// Allowed says which of CheckFit's findings don't stop it.
+type Allowed struct{ Damaged, Dropped bool }
+
+// CheckFit is for work that is about to leave a workspace in another way than by an apply. It fails as an apply would
+// for what a power cut may have torn, and for what the user has dropped and the work still has. retry is the command.
+func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allowed Allowed, retry string) error {
+	entries, err := w.Project.Store.Layers.Fold(h.Stack)
+	if err != nil {
+		return err
+	}
+	outcome := Outcome{Review: review.Of(plan.Recorded(entries, HeadOptions(w.Project, h)))}
+	outcome.Classify(ctx)
+	outcome.Findings = outcome.Damage()
+	for _, path := range dropsOf(h).stillHeld(ctx, w, h, entries) {
+		outcome.Findings = append(outcome.Findings, review.Finding{
+			Rule: review.HoldsDrop, Path: outcome.Name(string(path)), Blocking: true,
+		})
+	}
+	outcome.Findings = append(outcome.Findings, droppedInReview(w, h, outcome.Review)...)
+	if allowed.Damaged {
+		outcome.Allow(review.Damaged)
+	}
+	if allowed.Dropped {
+		outcome.Allow(review.HoldsDrop)
+	}
+	if at := slices.IndexFunc(outcome.Findings, isBlockingDrop); at >= 0 {
+		name := text.Path(outcome.Findings[at].Path)
+		return fault.New(fault.Blocked, "the work still has a change to %s that you dropped; nothing was done", name).
+			Next("ws discard it, and amend any commit of it; or to take it along: %s --allow dropped", retry)
+	}
+	if refused := outcome.Refusal(retry); refused != nil {
+		return refused
+	}
+	return nil
+}
+
+func isBlockingDrop(f review.Finding) bool { return f.Rule == review.HoldsDrop && f.Blocking }

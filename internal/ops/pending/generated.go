@@ -1,0 +1,105 @@
+package pending
+
+import (
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/merge/outputs"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// A tracked file can be generated from another, as a parser is from its grammar. If the change to the grammar is held
+// back and the parser is not, make must generate the parser again. An output is backdated for that. But a generated
+// file is a source too, and a backdated source would leave its own outputs stale. So the grammar is touched instead.
+
+// mostTouched bounds the sources that a head remembers.
+const mostTouched = 1000
+
+// mayHaveFed returns those of some held-back paths that any of the written files may have been generated from.
+func (a ageing) mayHaveFed(ctx context.Context, heldBack map[string]bool, written []overlay.Entry) (paths []string) {
+	written = slices.DeleteFunc(slices.Clone(written), func(e overlay.Entry) bool {
+		return e.Unchanged() || !e.After.Mode.IsRegular() || heldBack[e.Path] || e.IsVirtual()
+	})
+	var sources []overlay.Entry
+	goesByTimes := map[string]bool{}
+	for _, e := range a.entries {
+		if !heldBack[e.Path] || !fsx.Probe(e.Path).IsRegular() || outputs.LooksBuilt(e.Path, e.After) {
+			continue
+		}
+		dir := fsx.Parent(e.Path)
+		if _, isKnown := goesByTimes[dir]; !isKnown {
+			goesByTimes[dir] = outputs.GoesByTimes(a.project.Root, dir)
+		}
+		if goesByTimes[dir] {
+			sources = append(sources, e)
+		}
+	}
+	if len(sources) == 0 {
+		return nil
+	}
+	ignored := ignoredAmong(ctx, a.project, overlay.Compose(sources, written))
+	first, last, _ := a.layersOfPaths() // the stack has just been read
+	scopes := plan.Empty(ReviewOptions(a.project, nil))
+	latest := -1
+	for _, e := range written {
+		isSource := !ignored[e.Path] || outputs.IsNamedAsSource(e.Path)
+		if inProject(scopes, &e) && isSource && !outputs.LooksBuilt(e.Path, e.After) {
+			latest = max(latest, last[e.Path])
+		}
+	}
+	for _, e := range sources {
+		isSource := !ignored[e.Path] || outputs.IsNamedAsSource(e.Path)
+		if isSource && first[e.Path] <= latest && len(paths) < mostTouched {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths
+}
+
+// withdraw is for a head that keeps rest, and from which some paths were discarded. It touches those in the workspace,
+// and has the head remember them for an apply.
+func (a ageing) withdraw(ctx context.Context, next *store.Head, rest []overlay.Entry, dropped map[string]bool) error {
+	var touched []overlay.Entry
+	for _, path := range a.mayHaveFed(ctx, dropped, rest) {
+		if !slices.Contains(next.Withdrawn, text.Raw(path)) {
+			next.Withdrawn = append(slices.Clip(next.Withdrawn), text.Raw(path))
+		}
+		v := overlay.Find(a.entries, path).Before
+		if kept := overlay.Find(rest, path); kept != nil {
+			v = kept.After
+		}
+		if _, isText, _ := v.Text(); isText && v.Mode.IsRegular() { // the content of any other base is not kept
+			e := overlay.Entry{Path: path, Before: v, After: v}
+			e.After.Mtime = time.Now().UnixNano()
+			touched = append(touched, e)
+		}
+	}
+	layers := a.project.Store.Layers
+	stack, err := layers.Cover(next.Stack, touched)
+	if err != nil {
+		return err
+	}
+	added := stack[len(next.Stack):]
+	next.Stack = stack
+	return layers.Sync(added)
+}
+
+// touchHeldBack comes after an apply of some entries. It makes newer than those the real sources whose changes were
+// discarded, or stay pending.
+func (a ageing) touchHeldBack(ctx context.Context, h *store.Head, applied, rest []overlay.Entry) {
+	pending := dropsOf(nil)
+	pending.addBetween(rest, nil)
+	paths := append(a.mayHaveFed(ctx, pending.paths, applied), text.Convert[string](h.Withdrawn)...)
+	for _, path := range paths {
+		if st := fsx.Probe(path); st.IsRegular() {
+			_ = os.Chtimes(path, time.Time{}, time.Now()) // the apply is made, and the file may be another user's
+		}
+	}
+}

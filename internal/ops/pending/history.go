@@ -1,0 +1,91 @@
+package pending
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// Log returns the workspace's steps, first to last.
+func Log(ctx context.Context, w project.Workspace) ([]store.Step, error) {
+	h, _, err := control.Current(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return w.Project.Store.Steps(ctx, h)
+}
+
+func noStepError(w project.Workspace, step, steps int) error {
+	return fault.New(fault.Usage, "workspace %q has %s, so no step %d", w.Name, text.Count(steps, "step"), step).
+		Next("ws log%s lists them", w.Flag())
+}
+
+// Rewind takes the workspace back to just after a step; 0 is before the first.
+func Rewind(ctx context.Context, w project.Workspace, step int) error {
+	s := w.Project.Store
+	if !s.Known() {
+		return w.Missing()
+	}
+	return control.AtRest(ctx, w, func(h *store.Head) error {
+		if h == nil {
+			return w.Missing()
+		}
+		steps, err := s.Steps(ctx, h)
+		if err != nil {
+			return err
+		}
+		if step < 0 || step > len(steps) {
+			return noStepError(w, step, len(steps))
+		}
+		target := &store.Head{Since: h.Since}
+		if step > 0 {
+			target = steps[step-1].Head
+		}
+		if target.Tip == h.Tip && slices.Equal(target.Stack, h.Stack) {
+			return nil
+		}
+		return s.Record(ctx, store.Rewound{Workspace: w.Name, To: target.With(target.Stack), Was: h})
+	})
+}
+
+// Fork copies a workspace, with what a running task has done so far, to a new name.
+func Fork(ctx context.Context, from, to project.Workspace) error {
+	if _, _, err := control.Checkpoint(ctx, from, ""); err != nil {
+		return err
+	}
+	s := from.Project.Store
+	return s.LockWorkspace(ctx, to.Name, func() error {
+		var copied *store.Head
+		err := s.Update(ctx, func(l *store.Ledger) error {
+			if l.Head(to.Name) != nil {
+				return NameTaken(to.Name)
+			}
+			h := l.Head(from.Name) // nil makes a copy of no changes
+			copied = h.With(h.Layers())
+			return l.Record(store.Forked{Workspace: to.Name, From: from.Name, Head: copied})
+		})
+		if err != nil {
+			return err
+		}
+		defer s.SyncSoon()
+		if err := backend.Inherit(from, to, copied.Images); err != nil {
+			from.Project.Notify(fmt.Sprintf("workspace %q starts without some of the caches of %q: %v",
+				to.Name, from.Name, err))
+		}
+		return nil
+	})
+}
+
+// NameTaken is the error for a new workspace that would replace one.
+func NameTaken(name string) error {
+	return fault.New(fault.Usage, "there is already a workspace %q", name).
+		Next("choose another name, or: ws discard -w %s", name)
+}

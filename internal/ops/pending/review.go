@@ -1,0 +1,279 @@
+package pending
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/pathspec"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// Query narrows a Review. workspace.ReviewOptions explains the fields.
+type Query struct {
+	Paths     []string
+	NoIgnored bool
+	Step      int
+	Attribute bool
+	Conceal   *session.Overrides
+}
+
+// Status is a workspace's pending changes.
+type Status struct {
+	*review.Review
+	Workspace string
+	Step      int
+	Running   bool
+	Base      *Base
+	Origin    *store.Origin
+	// Still says what a task has done to make the workspace stand still; "" if it follows the project.
+	Still string
+}
+
+// ReviewOptions returns those for comparing entries with a project. Commits are looked up in stack too.
+func ReviewOptions(p *project.Project, stack overlay.Stack) plan.Options {
+	return plan.Options{
+		Root:     p.Root,
+		Home:     p.Home,
+		Env:      p.Env,
+		Progress: p.Progress("comparing"),
+		Layers:   func(dir string) []string { return p.Store.Layers.Lowers(stack, dir) },
+	}
+}
+
+// HeadOptions is ReviewOptions for merging the entries of a head, which may be nil.
+func HeadOptions(p *project.Project, h *store.Head) plan.Options {
+	options := ReviewOptions(p, h.Layers())
+	options.Began = h.Began().Commit
+	options.Copies = h.CopiesAt()
+	options.Ground = h.Standing().Files(p.Store.Layers)
+	return options
+}
+
+func applyRules(c policy.Config) review.Rules {
+	return review.Rules{
+		Protected: c.Protected,
+		Blocking:  append([]string{"git-exec", "protected", "setuid"}, c.Blocks()...),
+	}
+}
+
+// OfRun returns the changes of a command's own step, with their findings.
+func OfRun(ctx context.Context, p *project.Project, result *session.Result) *review.Review {
+	ctx = gitcmd.WithAnswers(ctx, result.Answers)
+	r := review.Of(plan.Recorded(result.Sealed, ReviewOptions(p, nil)))
+	r.Classify(ctx)
+	if r.HasNewDirectories() {
+		earlier, _ := p.Store.Layers.Fold(result.Stack) // without them, less is folded
+		r.FoldIgnored(ctx, overlay.Compose(earlier, result.Sealed), nil)
+	}
+	rules := applyRules(result.Config)
+	rules.OnlyFiles = true // a run must end quickly, and the review says the rest
+	r.Inspect(ctx, rules)
+	return r
+}
+
+// Review returns what Apply would do to the project as it is now.
+func Review(ctx context.Context, w project.Workspace, q Query) (*Status, error) {
+	config, err := w.Project.Config()
+	if err != nil {
+		return nil, err
+	}
+	h, running, err := control.Current(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return reading{w, h, running}.review(ctx, config, q)
+}
+
+// reading is a workspace as it was found at one moment.
+type reading struct {
+	workspace project.Workspace
+	head      *store.Head // nil if it does not exist
+	running   bool
+}
+
+func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *Status, err error) {
+	w := r.workspace
+	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running, Base: r.base()}
+	if r.head != nil {
+		status.Origin = r.head.Origin
+	}
+	entries, err := control.Entries(w, r.head)
+	switch {
+	case q.Step != 0: // an earlier step can be read even if a later one is damaged
+		status.Review, err = r.recall(ctx, q)
+	case err == nil:
+		status.Review, err = r.compare(ctx, q, entries, diff.Neither)
+	}
+	if err != nil {
+		return nil, err
+	}
+	status.Still = gitmerge.WhyStill(w.Project.Repo(), entries)
+	status.Classify(ctx)
+	status.FoldIgnored(ctx, entries, namedIn(w, q))
+	rules := applyRules(config)
+	if q.Step == 0 {
+		rules = headRules(w, config, r.head, status.Review)
+	}
+	status.Inspect(ctx, rules)
+	if q.Attribute && q.Step == 0 && status.Step > 1 {
+		if err := r.attribute(ctx, status.Changes); err != nil {
+			return nil, err
+		}
+	}
+	if q.Conceal != nil {
+		hidden, err := session.Concealed(w, *q.Conceal)
+		if err != nil {
+			return nil, err
+		}
+		status.Redact(hidden)
+	}
+	return status, nil
+}
+
+// Base is where a workspace began. workspace.Base explains the fields.
+type Base struct {
+	Branch string
+	Commit string
+	Moved  bool
+}
+
+func (r reading) base() *Base {
+	began := r.head.Began()
+	if began == (store.Base{}) {
+		return nil
+	}
+	return &Base{
+		Branch: strings.TrimPrefix(string(began.Branch), "refs/heads/"),
+		Commit: began.Commit,
+		Moved:  control.BaseOf(r.workspace.Project.Repo().HEAD()) != began,
+	}
+}
+
+// namedIn returns the paths that a query asks for by name.
+func namedIn(w project.Workspace, q Query) (paths []string) {
+	named, _, _ := pathspec.Split(q.Paths) // its filter has refused any that are wrong
+	for _, name := range named {
+		paths = append(paths, w.Project.Locate(name))
+	}
+	return paths
+}
+
+// compare plans the pending changes against the real project.
+func (r reading) compare(
+	ctx context.Context, q Query, entries []overlay.Entry, prefer diff.Side,
+) (*review.Review, error) {
+	shown, err := asShown(ctx, r.workspace, r.head, entries, q.Paths)
+	if err != nil {
+		return nil, err
+	}
+	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, shown.entries)
+	if err != nil {
+		return nil, err
+	}
+	options := shown.options
+	options.Running = r.running
+	options.LeftOut = f.leavesOut
+	options.Prefer = func(string) diff.Side { return prefer }
+	return review.Make(ctx, f.chosen(), options)
+}
+
+// recall returns what one step did, as it did it.
+func (r reading) recall(ctx context.Context, q Query) (*review.Review, error) {
+	number := q.Step
+	s := r.workspace.Project.Store
+	steps, err := s.Steps(ctx, r.head)
+	if err != nil {
+		return nil, err
+	}
+	if number < 0 || number > len(steps) {
+		return nil, noStepError(r.workspace, number, len(steps))
+	}
+	step := steps[number-1]
+	var entries []overlay.Entry
+	if step.Layer.ID != "" {
+		entries, err = s.Layers.Entries(step.Layer)
+	}
+	if err != nil {
+		return nil, err
+	}
+	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, entries)
+	if err != nil {
+		return nil, err
+	}
+	return review.Of(plan.Recorded(f.chosen(), HeadOptions(r.workspace.Project, step.Head))), nil
+}
+
+// attribute gives each change the steps that had a hand in it.
+func (r reading) attribute(ctx context.Context, changes []*plan.Change) error {
+	s := r.workspace.Project.Store
+	steps, err := s.Steps(ctx, r.head)
+	byPath := func(c *plan.Change, path string) int { return fsx.Compare(c.Path, path) }
+	for _, step := range steps {
+		if step.Layer.ID == "" {
+			continue
+		}
+		entries, _ := s.Layers.Entries(step.Layer) // the review is true without this
+		for i := range entries {
+			at, found := slices.BinarySearchFunc(changes, entries[i].Path, byPath)
+			if found && !entries[i].Unchanged() {
+				changes[at].Steps = append(changes[at].Steps, step.Head.Step)
+			}
+		}
+	}
+	return err
+}
+
+// Show writes the workspace's version of a file: the task's if it changed it, or else the user's.
+func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) error {
+	v, err := versionAt(ctx, w, w.Project.Locate(typed))
+	if err != nil {
+		return err
+	}
+	if !v.Mode.IsRegular() && !v.Mode.IsLink() {
+		return fault.New(fault.Failed, "%s is not a file in workspace %q", text.Path(typed), w.Name).
+			Next("ws status%s lists the changes", w.Flag())
+	}
+	_, err = v.WriteTo(to)
+	if errors.Is(err, overlay.ErrDamaged) {
+		return fmt.Errorf("%s: %w", text.Path(typed), err)
+	}
+	return err
+}
+
+func versionAt(ctx context.Context, w project.Workspace, path string) (none overlay.Version, _ error) {
+	h, _, err := control.Current(ctx, w)
+	if err != nil {
+		return none, err
+	}
+	entries, err := control.Entries(w, h)
+	if err != nil {
+		return none, err
+	}
+	e := overlay.Find(entries, path)
+	if e != nil && !e.Unchanged() {
+		return e.After, nil
+	}
+	if read := h.Standing().Files(w.Project.Store.Layers); read != nil && fsx.Beneath(path, w.Project.Root) {
+		return inGround(ctx, w, entries, read, path)
+	}
+	real, _, err := overlay.Real(path, none)
+	return real, err
+}

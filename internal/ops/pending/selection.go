@@ -1,0 +1,167 @@
+package pending
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/sqlite"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/overlay"
+)
+
+// selection is the entries that the paths given to a command stand for.
+type selection struct {
+	workspace project.Workspace
+	typed     []string
+	entries   []overlay.Entry
+	marks     []bool // one for each entry
+	unmatched []string
+}
+
+func selectPaths(w project.Workspace, typed []string, entries []overlay.Entry) *selection {
+	s := &selection{workspace: w, typed: typed, entries: entries, marks: make([]bool, len(entries))}
+	for _, name := range typed {
+		path := w.Project.Locate(name)
+		// As in git, a name that matches nothing may be a pattern.
+		if !s.markWithin(path) && !s.markMatches(path) {
+			s.unmatched = append(s.unmatched, name)
+		}
+	}
+	if len(typed) > 0 {
+		s.markDatabases()
+	}
+	return s
+}
+
+// markWithin marks a path and all beneath it, and reports whether there is a change among those.
+func (s *selection) markWithin(path string) (changed bool) {
+	start, _ := position(s.entries, path)
+	for i := start; i < len(s.entries) && fsx.Within(s.entries[i].Path, path); i++ {
+		s.marks[i] = true
+		changed = changed || !s.entries[i].Unchanged()
+	}
+	return changed
+}
+
+// markMatches is markWithin for a pattern, whose * crosses directories.
+func (s *selection) markMatches(pattern string) (changed bool) {
+	wildcard := strings.IndexAny(pattern, "*?[")
+	if wildcard < 0 {
+		return false
+	}
+	dir := fsx.Parent(pattern[:wildcard+1])
+	repo := s.workspace.Project.Repo()
+	globs := policy.Globs{pattern[len(dir)+1:]}
+	for i := range s.entries {
+		e := &s.entries[i]
+		if fsx.Beneath(e.Path, dir) && repo.Owner(e.Path, false) == "" && globs.Match(e.Path[len(dir)+1:]) {
+			s.marks[i] = true
+			changed = changed || !e.Unchanged()
+		}
+	}
+	return changed
+}
+
+// markDatabases extends the marks to all the files of any SQLite database that has one.
+func (s *selection) markDatabases() {
+	for i := range s.entries {
+		if !s.marks[i] {
+			continue
+		}
+		database := overlay.DatabaseOf(s.entries, s.entries[i].Path)
+		if database == "" {
+			continue
+		}
+		for _, suffix := range sqlite.Suffixes {
+			at, found := position(s.entries, database+suffix)
+			if found && overlay.DatabaseOf(s.entries, database+suffix) == database {
+				s.marks[at] = true
+			}
+		}
+	}
+}
+
+// position returns where the entry for path is, or would be.
+func position(entries []overlay.Entry, path string) (at int, found bool) {
+	return slices.BinarySearchFunc(entries, path, func(e overlay.Entry, path string) int {
+		return fsx.Compare(e.Path, path)
+	})
+}
+
+// check refuses parts of a repository that only work together, and paths that match nothing.
+func (s *selection) check() error {
+	if err := s.checkRepositories(); err != nil {
+		return err
+	}
+	w := s.workspace
+	if len(s.unmatched) > 0 {
+		return fault.New(fault.Usage, "%s has no pending change in workspace %q", text.Path(s.unmatched[0]), w.Name).
+			Next("ws status%s lists the changes", w.Flag())
+	}
+	return nil
+}
+
+func (s *selection) checkRepositories() error {
+	w := s.workspace
+	repo := w.Project.Repo()
+	exists := func(head string) bool { return fsx.Probe(head).Exists() }
+	for _, name := range s.typed {
+		gitDir, part := repo.Split(w.Project.Locate(name), exists)
+		if part != "" && part != "config" && !fsx.WithinAny(part, []string{"hooks", "info"}) {
+			return fault.New(fault.Usage, "%s is part of a repository's state, which goes together", text.Path(name)).
+				Next("name all of %s, or its config or hooks", w.Project.Abbreviate(gitDir))
+		}
+	}
+	return nil
+}
+
+// widen is for entries that are to be left out. It adds those that make no sense without
+// them: the deletion of a directory in which a file stays, and a new directory left empty.
+func (s *selection) widen() error {
+	if !slices.Contains(s.marks, true) {
+		return nil
+	}
+	lastDropped, lastKept := "", ""
+	for i := len(s.entries) - 1; i >= 0; i-- {
+		e := &s.entries[i]
+		if !s.marks[i] && fsx.Beneath(lastDropped, e.Path) {
+			if e.After.Mode.Exists() && !e.After.Mode.IsDir() {
+				return fault.New(fault.Usage, "the task replaced %s, which %s was in",
+					text.Path(e.Path), text.Path(fsx.Base(lastDropped))).Next("leave out that too")
+			}
+			deleted := !e.After.Mode.Exists()
+			newAndEmpty := !e.Before.Mode.Exists() && !fsx.Beneath(lastKept, e.Path)
+			s.marks[i] = deleted || newAndEmpty
+		}
+		switch {
+		case e.Unchanged():
+		case s.marks[i]:
+			lastDropped = e.Path
+		default:
+			lastKept = e.Path
+		}
+	}
+	return nil
+}
+
+func (s *selection) chosen() []overlay.Entry { return withDirectories(s.entries, s.marks, true) }
+func (s *selection) others() []overlay.Entry { return withDirectories(s.entries, s.marks, false) }
+
+// withDirectories returns the sorted entries that have a mark, or that lack one, with the directories that they are in.
+func withDirectories(entries []overlay.Entry, marks []bool, marked bool) (side []overlay.Entry) {
+	last := ""
+	for i := len(entries) - 1; i >= 0; i-- {
+		e := &entries[i]
+		holdsLast := e.After.Mode.IsDir() && fsx.Beneath(last, e.Path)
+		if holdsLast || marks[i] == marked {
+			side = append(side, *e)
+			last = e.Path
+		}
+	}
+	slices.Reverse(side)
+	return side
+}

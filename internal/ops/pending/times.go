@@ -1,0 +1,246 @@
+package pending
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/merge/outputs"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/overlay"
+)
+
+// An output that was built from a change must not look up to date where that change
+// is missing. Nothing says what was built from what, so every output that may have
+// seen the change is made older than the real source. At worst it is built again.
+
+// longAgo stands in for the time of a source that has no real file. Zip files can hold nothing before 1980.
+var longAgo = time.Date(1980, time.January, 3, 0, 0, 0, 0, time.UTC).UnixNano()
+
+// ageing backdates the outputs of one workspace.
+type ageing struct {
+	project *project.Project
+	stack   overlay.Stack
+	entries []overlay.Entry // the fold of stack
+	ground  ground.Ground
+}
+
+// ageApplied backdates the outputs among changes, for the sources that don't become real with them.
+func (a ageing) ageApplied(ctx context.Context, changes []*plan.Change) error {
+	built := map[string]*overlay.Version{}
+	for _, c := range changes {
+		isOutput := c.Scope == plan.Ignored || c.Scope == plan.Project && outputs.LooksBuilt(c.Path, c.New)
+		isSource := !c.InIgnoredDir() && outputs.IsNamedAsSource(c.Path)
+		if isOutput && !isSource && c.New.Mode.IsRegular() {
+			built[c.Path] = &c.New
+		}
+	}
+	a.overtakeBuilds(ctx, changes)
+	if len(built) == 0 {
+		return nil
+	}
+	return cmp.Or(a.age(ctx, built, a.unwritten(changes)), a.ageBehindUser(ctx, built))
+}
+
+// overtakeBuilds is for the ignored files among changes that may be sources. Each becomes just newer than what the user
+// has built since the task wrote it. It gets no later time, because it may be an output after all.
+func (a ageing) overtakeBuilds(ctx context.Context, changes []*plan.Change) {
+	var sources []overlay.Entry
+	var versions []*overlay.Version
+	for _, c := range changes {
+		standsAlone := c.Scope == plan.Ignored && !c.InIgnoredDir()
+		if standsAlone && c.New.Mtime != 0 && outputs.MayBeSource(c.Path, c.Path, c.New) {
+			sources = append(sources, overlay.Entry{Path: c.Path, After: c.New})
+			versions = append(versions, &c.New)
+		}
+	}
+	if len(sources) == 0 {
+		return
+	}
+	var newer []overlay.Entry
+	for path, mtime := range outputs.Around(a.project.Root, sources).Scan(nil) {
+		st := fsx.Probe(path)
+		v := overlay.Version{Mode: st.Mode, Size: st.Size, Mtime: mtime, Source: fsx.Source{Rel: path}}
+		newer = append(newer, overlay.Entry{Path: path, After: v})
+	}
+	overlay.Sort(newer)
+	ignored := ignoredAmong(ctx, a.project, newer)
+	built, edited := int64(0), int64(0)
+	for _, e := range newer {
+		switch {
+		case !ignored[e.Path] && !outputs.LooksBuilt(e.Path, e.After):
+			edited = max(edited, e.After.Mtime)
+		case overlay.Find(a.entries, e.Path) == nil:
+			built = max(built, e.After.Mtime)
+		}
+	}
+	for i, v := range versions {
+		if v.Mtime <= built && outputs.CanOvertake(sources[i].Path, v.Mtime, edited) {
+			v.Mtime = built + 1
+		}
+	}
+}
+
+// ageBehindUser backdates the outputs of a still workspace, which have seen nothing that the user has changed since.
+func (a ageing) ageBehindUser(ctx context.Context, built map[string]*overlay.Version) error {
+	if !a.ground.IsStill() {
+		return nil
+	}
+	entries, err := a.project.Store.Layers.Fold(a.stack)
+	if err != nil {
+		return err
+	}
+	var times []int64
+	checkouts := gitmerge.Checkouts(a.project.Repo(), entries)
+	for _, st := range fsx.ProbeAll(a.project.Ground(ground.Hiding{}).ChangedSince(ctx, a.ground, checkouts)) {
+		if st.IsRegular() {
+			times = append(times, st.Mtime)
+		}
+	}
+	if len(times) == 0 {
+		return nil
+	}
+	older := justBefore(slices.Min(times))
+	for _, output := range built {
+		backdate(output, older)
+	}
+	return nil
+}
+
+// justBefore allows for the tools that compare whole seconds. It avoids a time of zero, which would mean now.
+func justBefore(mtime int64) int64 { return cmp.Or(mtime-int64(time.Second), -1) }
+
+func backdate(output *overlay.Version, mtime int64) {
+	if output.Mtime == 0 || output.Mtime > mtime {
+		output.Mtime = mtime
+	}
+}
+
+// agePending backdates the outputs in rest, for the sources that are neither among changes nor stay with them.
+func (a ageing) agePending(ctx context.Context, rest []overlay.Entry, changes []*plan.Change) error {
+	dropped := slices.DeleteFunc(a.unwritten(changes), func(e overlay.Entry) bool {
+		return !e.Unchanged() && overlay.Find(rest, e.Path) != nil
+	})
+	if len(dropped) == 0 || len(rest) == 0 {
+		return nil
+	}
+	scopes := plan.Empty(ReviewOptions(a.project, nil))
+	ignored := ignoredAmong(ctx, a.project, rest)
+	built := map[string]*overlay.Version{}
+	for i := range rest {
+		e := &rest[i]
+		canBeCopied := e.After.Mode.IsRegular() && e.Flags&overlay.Torn == 0
+		if canBeCopied && inProject(scopes, e) && (ignored[e.Path] || outputs.LooksBuilt(e.Path, e.After)) {
+			built[e.Path] = &e.After
+		}
+	}
+	return a.age(ctx, built, dropped)
+}
+
+// unwritten returns the entries of the project's files that are not among changes.
+// Those that are get the present time, which is after every output's.
+func (a ageing) unwritten(changes []*plan.Change) (entries []overlay.Entry) {
+	written := make(map[string]bool, len(changes))
+	for _, c := range changes {
+		written[c.Path] = true
+	}
+	scopes := plan.Empty(ReviewOptions(a.project, nil))
+	for i := range a.entries {
+		e := &a.entries[i]
+		if !written[e.Path] && involvesFile(e) && inProject(scopes, e) {
+			entries = append(entries, *e)
+		}
+	}
+	return entries
+}
+
+// age backdates those of built that may have seen one of the withheld entries.
+func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, withheld []overlay.Entry) error {
+	if len(built) == 0 || len(withheld) == 0 {
+		return nil
+	}
+	first, last, err := a.layersOfPaths()
+	if err != nil {
+		return err
+	}
+	doubts := a.doubts(ctx, withheld, first)
+	for path, output := range built {
+		builtAt := output.Mtime
+		for kind, d := range doubts {
+			if last[path] < kind.layer || builtAt > d.until {
+				continue
+			}
+			backdate(output, justBefore(d.sourceTime))
+		}
+	}
+	return nil
+}
+
+// layersOfPaths returns, for each path, the first and the last layer that has it. Times
+// can't tell what an output has seen: its source may have been edited again since.
+func (a ageing) layersOfPaths() (first, last map[string]int, _ error) {
+	first = make(map[string]int, len(a.entries))
+	last = make(map[string]int, len(a.entries))
+	for number, layer := range a.stack {
+		entries, err := a.project.Store.Layers.Entries(layer)
+		if err != nil {
+			return nil, nil, err
+		}
+		for i := range entries {
+			path := entries[i].Path
+			if _, seen := first[path]; !seen {
+				first[path] = number
+			}
+			last[path] = number
+		}
+	}
+	return first, last, nil
+}
+
+// doubtKind groups sources, so that each output is compared with a few groups and not with every source.
+type doubtKind struct {
+	layer      int  // that first changed them
+	endsAsReal bool // their last content is the real one, as when an edit was taken back
+}
+
+// doubt is what a group of sources means for the outputs of its layer and later ones.
+type doubt struct {
+	until      int64 // outputs from this time on have seen the real content
+	sourceTime int64 // of the oldest real source
+}
+
+func (a ageing) doubts(ctx context.Context, withheld []overlay.Entry, first map[string]int) map[doubtKind]doubt {
+	ignored := ignoredAmong(ctx, a.project, withheld)
+	doubts := map[doubtKind]doubt{}
+	for _, e := range withheld {
+		// An ignored file that was there before may be a source too, such as a config.h.
+		isOutput := ignored[e.Path] && (!e.Before.Mode.Exists() || e.Unchanged())
+		if isOutput || outputs.LooksBuilt(e.Path, e.After) {
+			continue
+		}
+		real, _, err := overlay.Real(e.Path, e.Before)
+		kind := doubtKind{layer: first[e.Path], endsAsReal: err == nil && real.SameContent(e.After)}
+		if kind.endsAsReal && (real.Mtime == e.After.Mtime || !real.Mode.IsRegular()) {
+			continue
+		}
+		d := doubt{until: math.MaxInt64, sourceTime: longAgo}
+		if kind.endsAsReal {
+			d.until = e.After.Mtime
+		}
+		if real.Mode.IsRegular() {
+			d.sourceTime = real.Mtime
+		}
+		if others, exist := doubts[kind]; exist {
+			d = doubt{until: max(d.until, others.until), sourceTime: min(d.sourceTime, others.sourceTime)}
+		}
+		doubts[kind] = d
+	}
+	return doubts
+}

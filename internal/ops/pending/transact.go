@@ -1,0 +1,98 @@
+package pending
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+	"github.com/ws/ws/rollback"
+)
+
+// Transact is store.Transact with progress, and with errors that say what to do.
+func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo []overlay.Entry, e store.Event) error {
+	plan.Progress = p.Progress("applying")
+	err := p.Store.Transact(ctx, plan, undo, e)
+	if err == nil {
+		touchLinks(p, plan)
+	}
+	if changed, is := errors.AsType[*rollback.ChangedError](err); is {
+		return fault.New(fault.Conflict, "%w", lastMoment{changed}).Next("try again")
+	}
+	if _, is := errors.AsType[*rollback.LockedError](err); is {
+		return fault.New(fault.Failed, "%w", err).
+			Next("let git finish and try again; if no git is running, remove that file")
+	}
+	if _, is := errors.AsType[*rollback.CorruptError](err); is {
+		return fault.New(fault.Failed, "%w", err).Next(DamagedHint)
+	}
+	return err
+}
+
+// touchLinks gives their planned times to the files that a plan has put in place as hard links. Those came with their
+// originals' times, which the transaction relies on, yet a build must notice them. No other file's time changes.
+func touchLinks(p *project.Project, plan rollback.Plan) {
+	isPlanned := map[string]bool{}
+	for _, op := range plan.Ops {
+		isPlanned[op.Path] = true
+	}
+	for _, op := range plan.Ops {
+		isMoved := isPlanned[op.New.Original] || fsx.Beneath(op.New.Original, p.Store.State)
+		if isMoved && op.New.Mtime != 0 {
+			_ = os.Chtimes(op.Path, time.Time{}, time.Unix(0, op.New.Mtime)) // the change is made
+		}
+	}
+}
+
+// lastMoment words a rollback.ChangedError for the user.
+type lastMoment struct{ *rollback.ChangedError }
+
+func (e lastMoment) Error() string {
+	return text.Path(e.Path) + " changed at the last moment, so nothing was done"
+}
+
+func (e lastMoment) Unwrap() error { return e.ChangedError }
+
+// refreshIndexes has git's indexes describe the files that were just written.
+func refreshIndexes(ctx context.Context, p *project.Project, r *review.Review) {
+	for _, path := range r.Indexes() {
+		RefreshIndex(ctx, p, p.Repo().Owning(fsx.Parent(path)), path)
+	}
+}
+
+// RefreshIndex is a transaction of its own, since a file's times are known only once it
+// is in place. If it fails or is cut short, the user's next git status does the same.
+func RefreshIndex(ctx context.Context, p *project.Project, repo gitrepo.Repo, path string) {
+	index, st, err := overlay.Real(path, overlay.Version{})
+	if err != nil || repo.Top == "" {
+		return
+	}
+	fresh, err := repo.Refreshed(ctx, index)
+	if err != nil || fresh.SameContent(index) {
+		return
+	}
+	own := path == repo.Dir+"/index"
+	content := rollback.Content{
+		Mode:   fresh.Mode,
+		Size:   fresh.Size,
+		Hash:   fresh.Hash,
+		Mtime:  fresh.Mtime,
+		Source: fresh.Source,
+	}
+	plan := rollback.Plan{
+		Dir: p.Store.NewTransaction(),
+		Ops: []rollback.Op{{Path: path, Old: st, New: content, Transient: !own}},
+	}
+	if own {
+		plan.Locks = []string{path + ".lock"}
+	}
+	_ = p.Store.Touch(ctx, plan)
+}

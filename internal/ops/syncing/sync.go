@@ -1,0 +1,317 @@
+package syncing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// Result is what a Sync did. workspace.Synced explains the fields.
+type Result struct {
+	Workspace string
+	Step      int
+	Merged    []string
+	Marked    []string
+	Conflicts []string
+	Replayed  []string
+}
+
+// Run replays the task's commits on the user's, and merges the user's newer edits into the
+// workspace, each as a step. With conceal, it leaves alone the files that such a sandbox would hide from a task.
+func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (done Result, err error) {
+	done = Result{
+		Workspace: w.Name,
+		Merged:    []string{},
+		Marked:    []string{},
+		Conflicts: []string{},
+		Replayed:  []string{},
+	}
+	hidden := func(string) bool { return false }
+	var sandbox session.Overrides
+	if conceal != nil {
+		sandbox = *conceal
+		hidden, err = session.Concealed(w, *conceal)
+	}
+	if err != nil || !w.Project.Store.Known() {
+		return done, err
+	}
+	s := &syncing{workspace: w, repo: w.Project.Repo(), sandbox: sandbox, hidden: hidden, done: &done}
+	err = control.AtRest(ctx, w, func(h *store.Head) error {
+		if err := s.use(h); err != nil || h == nil {
+			return err
+		}
+		if err := s.replay(ctx); err != nil {
+			return err
+		}
+		return s.merge(ctx)
+	})
+	switch {
+	case err != nil:
+		return done, err
+	case len(done.Conflicts) > 0:
+		return done, fault.New(fault.Conflict, "%s can't be merged by line",
+			text.Count(len(done.Conflicts), "conflict")).
+			Next("settle each with: ws apply%[1]s --prefer mine|workspace PATH; "+
+				"for commits, ws export%[1]s --branch NAME keeps both lines", w.Flag())
+	case len(done.Marked) > 0:
+		return done, fault.New(fault.Conflict, "conflict markers are in %s of the workspace",
+			text.Count(len(done.Marked), "file")).
+			Next("edit them away there, as in: ws try%s $EDITOR FILE", w.Flag())
+	}
+	return done, nil
+}
+
+// syncing is one Sync. It has the workspace's turn.
+type syncing struct {
+	workspace project.Workspace
+	repo      gitrepo.Repo
+	sandbox   session.Overrides
+	hidden    func(path string) bool
+	done      *Result
+
+	head    *store.Head // as of the last step
+	entries []overlay.Entry
+}
+
+func (s *syncing) use(h *store.Head) (err error) {
+	s.head = h
+	s.entries, err = s.workspace.Project.Store.Layers.Fold(h.Layers())
+	return err
+}
+
+// record makes a step of some sorted entries, after which the workspace stands on g.
+func (s *syncing) record(ctx context.Context, entries []overlay.Entry, g ground.Ground) error {
+	s.retime(entries)
+	stack, err := s.workspace.Project.Store.Layers.Build(s.head.Stack, entries)
+	if err != nil {
+		return err
+	}
+	next := s.head.With(stack)
+	next.Ground = g.Lasting()
+	if len(entries) == 0 {
+		return s.recordHead(ctx, next, overlay.Layer{})
+	}
+	return s.recordHead(ctx, next, stack[len(stack)-1])
+}
+
+// recordHead makes a step that leads to a head, and has a layer as its own changes.
+func (s *syncing) recordHead(ctx context.Context, next *store.Head, layer overlay.Layer) (err error) {
+	st := s.workspace.Project.Store
+	step := store.Stepped{Workspace: s.workspace.Name, Head: next, Command: store.OwnCommand("sync"), Layer: layer}
+	if layer.ID != "" {
+		step.Entries, err = st.Layers.Entries(layer)
+	}
+	if err != nil {
+		return err
+	}
+	err = st.UpdatePatiently(ctx, func(l *store.Ledger) error {
+		err := l.Record(step)
+		next = l.Head(s.workspace.Name)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s.done.Step = next.Step
+	return s.use(next.With(next.Stack))
+}
+
+// merge makes the step that merges the user's edits into the workspace. One that stands still gets a new ground.
+func (s *syncing) merge(ctx context.Context) error {
+	const mostTries = 5
+	reported := *s.done
+	for tries := 1; ; tries++ {
+		*s.done = reported
+		s.repo.AwaitCheckout()
+		users := s.repo.HEAD()
+		m, err := s.planMerge(ctx)
+		// Files that were read while the user's git changed them may be of two commits.
+		isMixed := s.repo.HEAD() != users || s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground)
+		if err == nil {
+			err = checkWhole(m.entries)
+		}
+		if tries < mostTries && (isMixed || errors.Is(err, overlay.ErrDamaged)) {
+			continue
+		}
+		switch {
+		case err != nil:
+		case len(m.entries) > 0 || m.hasNews:
+			err = s.record(ctx, m.entries, m.ground)
+		case !m.ground.Same(s.head.Ground): // only ignored files can differ
+			next := s.head.With(s.head.Stack)
+			next.Ground = m.ground
+			err = s.workspace.Project.Store.Record(ctx, store.Set{Workspace: s.workspace.Name, Head: next})
+		}
+		if tries == mostTries || !errors.Is(err, overlay.ErrDamaged) {
+			return err
+		}
+	}
+}
+
+// checkWhole fails with overlay.ErrDamaged if a real file that a merge rests on may have been read in the middle of a
+// save. A save in place empties the file first, and an empty file would pass for the user's edit.
+func checkWhole(entries []overlay.Entry) error {
+	for _, e := range entries {
+		read := e.Before
+		if e.IsVirtual() || !read.Mode.IsRegular() || read.Source.File() != e.Path {
+			continue
+		}
+		if st := ground.AwaitSave(e.Path); st.Ctime != read.Ctime || st.Size != read.Size {
+			return fmt.Errorf("%s: %w", text.Path(e.Path), overlay.ErrDamaged)
+		}
+	}
+	return nil
+}
+
+// retime makes each file that a merge changes newer than what the task has built from the old version.
+func (s *syncing) retime(entries []overlay.Entry) {
+	for i := range entries {
+		e := &entries[i]
+		own := overlay.Find(s.entries, e.Path)
+		isNew := e.After.Mtime == 0 || own != nil && !own.After.SameContent(e.After)
+		if isNew && e.After.Mode.IsRegular() && s.repo.Owner(e.Path, false) == "" {
+			e.After.Mtime = time.Now().UnixNano()
+		}
+	}
+}
+
+// merging is what a sync's merge would record.
+type merging struct {
+	entries []overlay.Entry
+	ground  ground.Ground
+	hasNews bool // the ground has files that the user has changed
+}
+
+func (s *syncing) planMerge(ctx context.Context) (m merging, _ error) {
+	if gitmerge.WhyStill(s.repo, s.entries) != "" {
+		return s.planStill(ctx)
+	}
+	r, err := review.Make(ctx, s.entries, pending.HeadOptions(s.workspace.Project, s.head))
+	if err == nil {
+		m.entries = rebase(r, s.entries, s.hidden, s.done)
+	}
+	return m, err
+}
+
+// rebase returns entries that start from the real files and end in the merged ones.
+func rebase(
+	r *review.Review, entries []overlay.Entry, hidden func(string) bool, done *Result,
+) (rebased []overlay.Entry) {
+	fit := func(e *overlay.Entry) bool {
+		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 &&
+			!hidden(e.Path) &&
+			r.ScopeOf(e.Path, false) != plan.Git && overlay.DatabaseOf(entries, e.Path) == ""
+	}
+	changed := map[string]bool{}
+	for _, c := range r.Changes {
+		changed[c.Path] = true
+		e, name := overlay.Find(entries, c.Path), r.Name(c.Path)
+		switch {
+		case c.Conflict == "":
+			if c.Merged && fit(e) {
+				rebased = append(rebased, overlay.Entry{
+					Path:   c.Path,
+					Before: c.Old,
+					After:  c.New,
+					Flags:  overlay.Rebased,
+				})
+				done.Merged = append(done.Merged, name)
+			} else if fit(e) && c.Old.Mode.IsRegular() && !c.New.Mode.Exists() && !e.Before.Same(c.Old) {
+				// The user's edits have gone to the file's new name, and must not be taken there twice.
+				rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, Flags: overlay.Rebased})
+			}
+		case c.HasMarkers():
+			done.Marked = append(done.Marked, name)
+		case fit(e) && canMark(c, e, entries):
+			marked := overlay.Entry{
+				Path:   c.Path,
+				Before: c.Old,
+				After:  withMarkers(c, e),
+				Flags:  overlay.Rebased | overlay.Marked,
+			}
+			rebased = append(rebased, marked)
+			done.Marked = append(done.Marked, name)
+		default:
+			done.Conflicts = append(done.Conflicts, name)
+		}
+	}
+	// Where the real file has all that the task did and more, the workspace takes that.
+	for _, e := range entries {
+		if changed[e.Path] || e.Unchanged() || !e.After.Mode.IsRegular() || !fit(&e) {
+			continue
+		}
+		now, _, err := overlay.Real(e.Path, e.Before)
+		if err == nil && now.Mode.IsRegular() && !now.Same(e.After) {
+			rebased = append(rebased, overlay.Entry{Path: e.Path, Before: now, After: now, Flags: overlay.Rebased})
+			done.Merged = append(done.Merged, r.Name(e.Path))
+		}
+	}
+	overlay.Sort(rebased)
+	return rebased
+}
+
+// canMark reports whether markers in a text file can say all that a conflict is about.
+func canMark(c *plan.Change, e *overlay.Entry, entries []overlay.Entry) bool {
+	for _, v := range []overlay.Version{c.Old, c.New} {
+		_, isText, _ := v.Text() // what can't be read can't be marked
+		if !isText || v.Mode.Exists() && !v.Mode.IsRegular() {
+			return false
+		}
+	}
+	if !fsx.Probe(fsx.Parent(c.Path)).IsDir() || deletedAround(entries, c.Path) {
+		return false
+	}
+	if c.Merged {
+		return true
+	}
+	onlyMyMode := c.Old.Mode.Exists() && e.Before.SameContent(c.Old)
+	return !onlyMyMode && mergedMode(c, e).Exists()
+}
+
+// mergedMode returns the mode for a file with markers; 0 if the two sides' modes conflict.
+func mergedMode(c *plan.Change, e *overlay.Entry) fsx.Mode {
+	mine, theirs, base := c.Old.Mode, c.New.Mode, e.Before.Mode
+	switch {
+	case !mine.Exists() || mine == base && theirs.Exists():
+		return theirs
+	case !theirs.Exists() || theirs == base || theirs == mine:
+		return mine
+	}
+	return 0
+}
+
+func withMarkers(c *plan.Change, e *overlay.Entry) overlay.Version {
+	if c.Merged {
+		return c.New
+	}
+	// With no base in common, all that differs is in question.
+	mine, _, _ := c.Old.Text()
+	theirs, _, _ := c.New.Text()
+	if !c.New.Mode.Exists() {
+		return overlay.WithData(c.Old.Mode, diff.ConflictWithDeletion(mine))
+	}
+	return overlay.WithData(mergedMode(c, e), diff.Conflict(mine, theirs))
+}
+
+func deletedAround(entries []overlay.Entry, path string) bool {
+	parent := overlay.Find(entries, fsx.Parent(path))
+	return parent != nil && !parent.After.Mode.IsDir()
+}

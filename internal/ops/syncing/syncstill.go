@@ -1,0 +1,130 @@
+package syncing
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/ops/pending"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// planStill is planMerge for a workspace that stands still. Its ground moves to the last of the user's commits that
+// it has, with their uncommitted edits. A file that their other commits have changed stays as it was.
+func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
+	p := s.workspace.Project
+	options := pending.HeadOptions(p, s.head)
+	advance, err := gitmerge.Advanced(ctx, s.repo, s.entries, options.Ground)
+	if err != nil {
+		return m, fault.New(fault.Conflict, "the task's commits can't be compared with yours: %w", err).
+			Next("ws status%s says what is in conflict", s.workspace.Flag())
+	}
+	m.entries = advance.Entries
+	options.Ground = advance.Over(options.Ground)
+	apart := advance.Apart
+	// With no commit of its own, the workspace can go to the user's.
+	goesAlong := gitmerge.Operation(s.repo, s.entries) == "" &&
+		(advance.HasRejoined || gitmerge.MovedHead(s.repo, s.entries) == nil)
+	if goesAlong && (len(apart) > 0 || len(m.entries) > 0 || advance.IsElsewhere()) {
+		m.entries = overlay.Compose(m.entries, advance.Rejoining(s.repo))
+		apart = nil
+	}
+	entries := overlay.Compose(s.entries, m.entries)
+	r, err := review.Make(ctx, entries, options)
+	if err == nil {
+		err = s.checkLeftBranch(r, entries)
+	}
+	if err != nil {
+		return m, err
+	}
+	isLeftAlone := func(path string) bool { return s.hidden(path) || apart[path] }
+	merged, err := session.Merged(ctx, s.workspace, s.head, s.mergeable(entries, apart, goesAlong), isLeftAlone)
+	if err != nil {
+		return m, err
+	}
+	m.entries = overlay.Compose(m.entries, overlay.Compose(merged, rebase(r, entries, isLeftAlone, s.done)))
+	entries = overlay.Compose(s.entries, m.entries)
+	if gitmerge.WhyStill(s.repo, entries) == "" {
+		return m, nil
+	}
+	return s.withGround(ctx, m, gitmerge.Checkouts(s.repo, entries), options.Ground, apart, advance.Apart)
+}
+
+// checkLeftBranch refuses to merge the files of another branch than the one that the task has committed on.
+func (s *syncing) checkLeftBranch(r *review.Review, entries []overlay.Entry) error {
+	left := gitmerge.LeftBranch(s.repo, entries)
+	isLeft := func(c *plan.Change) bool { return c.Path == s.repo.Common+"/"+left }
+	if left == "" || !slices.ContainsFunc(r.Conflicts(), isLeft) {
+		return nil
+	}
+	s.done.Conflicts = append(s.done.Conflicts, r.Name(s.repo.Common+"/"+left))
+	branch := text.Path(shortName(left))
+	return fault.New(fault.Conflict, "nothing was merged: the task's commits are on %s, and you are not", branch).
+		Next("git switch to %s first, or keep both lines with: ws export%s --branch NAME", branch, s.workspace.Flag())
+}
+
+// mergeable returns the project's entries that get the user's changes. The repository's own state does only with
+// withOwnState; that of a submodule always moves along with its files.
+func (s *syncing) mergeable(entries []overlay.Entry, apart map[string]bool, withOwnState bool) []overlay.Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool {
+		if slices.Contains(s.repo.Dirs(), s.repo.Owner(e.Path, true)) {
+			return !withOwnState && !fsx.Within(e.Path, s.repo.Dir+"/modules")
+		}
+		return apart[e.Path] || !fsx.Within(e.Path, s.workspace.Project.Root)
+	})
+}
+
+// withGround records the new ground of a merge. old is the ground so far, which the paths apart keep.
+// committed are the paths that the user's commits have changed.
+func (s *syncing) withGround(
+	ctx context.Context, m merging, checkouts []gitmerge.Checkout, old gitmerge.Ground,
+	apart, committed map[string]bool,
+) (merging, error) {
+	layers := s.workspace.Project.Store.Layers
+	strictest := s.sandbox
+	tighten(&strictest, s.head)
+	isHidden, hiddenErr := session.Concealed(s.workspace, strictest)
+	kept, keptErr := layers.Files(s.head.Ground.Kept)
+	if err := cmp.Or(hiddenErr, keptErr); err != nil {
+		return m, err
+	}
+	source := s.workspace.Project.Ground(ground.Hiding{Hides: func(path string, _ bool) bool { return isHidden(path) }})
+	more := slices.Collect(maps.Keys(committed))
+	for _, e := range kept {
+		if e.Flags&overlay.Inert == 0 {
+			more = append(more, e.Path)
+		}
+	}
+	copier := ground.NewCopier(layers)
+	defer copier.Close()
+	var err error
+	m.ground, err = source.Record(ctx, checkouts, more, func(path string) overlay.Version {
+		was, isKept := overlay.Version{}, false
+		if old != nil {
+			was, isKept, _ = old(path) // then it is the commit's
+		}
+		was.Unknown = !isKept
+		if apart[path] {
+			return was
+		}
+		now := copier.Held(path)
+		if now.Same(was) {
+			return was
+		}
+		m.hasNews = true
+		now.Mtime = time.Now().UnixNano() // newer than what the task has built from the old version
+		return now
+	})
+	return m, err
+}

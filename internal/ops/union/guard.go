@@ -1,0 +1,100 @@
+package union
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/state/project"
+)
+
+// An editor runs git, outside any sandbox, as soon as it opens a directory. So whatever
+// tells git to run something is served from the real project, or not at all.
+
+// inGitDir lists such files, and directories of them, in any directory that has a HEAD.
+var inGitDir = []string{
+	"config", "config.worktree", "commondir", "hooks",
+	"info/attributes", "rebase-merge/git-rebase-todo", "sequencer/todo",
+}
+
+// guard is what the real repository says about which paths those are.
+type guard struct {
+	repo    gitrepo.Repo
+	roots   []string // the project, and its git directories
+	trusted gitrepo.Trusted
+	expires time.Time
+}
+
+func (g *guard) refresh(ctx context.Context, p *project.Project) {
+	if time.Now().Before(g.expires) {
+		return
+	}
+	g.expires = time.Now().Add(time.Second)
+	g.repo = p.Repo()
+	g.roots = p.OwnDirs()
+	if g.repo.Top == "" {
+		return
+	}
+	var trusted gitrepo.Trusted
+	for _, repo := range append(g.repo.Configured(), g.repo) {
+		if trusted.Add(ctx, repo) != nil {
+			return // git can't work with that configuration either; what was guarded stays so
+		}
+	}
+	g.trusted = trusted
+}
+
+// source returns where a path is read from.
+func (t *Tree) source(path string) files {
+	if fsx.Base(path) == ".git" && t.isPointer(path) {
+		return pointer{t}
+	}
+	if t.isAlwaysGuarded(path) || t.mustNotBeLink(path) && t.has(path).IsLink() {
+		return realFiles{fsx.Disk}
+	}
+	return t.view
+}
+
+// IsReadOnly reports whether a path is guarded.
+func (t *Tree) IsReadOnly(path string) bool { return t.source(path) != t.view }
+
+// WouldGuard reports whether a path would be guarded once it held a file of some type.
+func (t *Tree) WouldGuard(path string, mode fsx.Mode) bool {
+	return t.IsReadOnly(path) || fsx.Base(path) == ".git" && !mode.IsDir() || mode.IsLink() && t.mustNotBeLink(path)
+}
+
+func (t *Tree) isAlwaysGuarded(path string) bool {
+	trusted := &t.guard.trusted
+	if fsx.WithinAny(path, trusted.Hooks) || slices.Contains(trusted.Included, path) || trusted.Runs(path) != "" {
+		return true
+	}
+	for at := path; fsx.WithinAny(at, t.guard.roots) && at != "/"; at = fsx.Parent(at) {
+		for _, name := range inGitDir {
+			if strings.HasSuffix(at, "/"+name) && t.hasHead(at[:len(at)-len(name)-1]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// mustNotBeLink reports whether a link at a path could lead git around the guard.
+func (t *Tree) mustNotBeLink(path string) bool {
+	trusted := &t.guard.trusted
+	holdsTrusted := fsx.HoldsAny(path, trusted.Hooks) || fsx.HoldsAny(path, trusted.Included)
+	if t.guard.repo.Owner(path, false) != "" || holdsTrusted {
+		return true
+	}
+	leadsToGuarded := func(name string) bool { return strings.HasPrefix(name, fsx.Base(path)+"/") }
+	return slices.ContainsFunc(inGitDir, leadsToGuarded) && t.hasHead(fsx.Parent(path))
+}
+
+func (t *Tree) hasHead(dir string) bool {
+	if fsx.Base(dir) == ".git" {
+		return true // a task could give it one between two of git's reads
+	}
+	return t.has(dir+"/HEAD").Exists() || fsx.Probe(dir+"/HEAD").Exists()
+}

@@ -1,0 +1,84 @@
+package union
+
+import (
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+)
+
+// gitAlias is the name, at the top and in no listing, of a git directory that lies outside the project.
+const gitAlias = ".ws-git"
+
+// Child returns the path that a name in a directory stands for.
+func (t *Tree) Child(dir, name string) string {
+	if name == gitAlias && dir == t.Root() && len(t.guard.roots) > 1 {
+		return t.guard.repo.Common
+	}
+	return dir + "/" + name
+}
+
+// isPointer reports whether a .git is a file or a link, for the workspace or for real.
+func (t *Tree) isPointer(path string) bool {
+	own := t.has(path)
+	real := fsx.Probe(path)
+	return own.Exists() && (!own.IsDir() || real.Exists() && !real.IsDir())
+}
+
+// pointer serves such a .git. It names the git directory that the real one does, but by a
+// relative path, so that git stays among the workspace's files. If that can't be done, it is absent.
+type pointer struct{ tree *Tree }
+
+func (p pointer) content(path string) string {
+	t := p.tree
+	top := fsx.Parent(path)
+	target := t.guard.repo.At(top)
+	if target.Top == "" || target.Dir == path || !fsx.WithinAny(target.Common, t.guard.roots) {
+		return ""
+	}
+	common, _ := fsx.ReadFile(fsx.Disk, target.Dir+"/commondir") // most have none
+	if filepath.IsAbs(string(common)) {
+		return ""
+	}
+	dir := target.Dir
+	if !fsx.Within(dir, t.Root()) {
+		if !fsx.Within(dir, t.guard.repo.Common) {
+			return ""
+		}
+		dir = t.Root() + "/" + gitAlias + dir[len(t.guard.repo.Common):]
+	}
+	relative, _ := filepath.Rel(top, dir) // both are absolute
+	return "gitdir: " + relative + "\n"
+}
+
+func (p pointer) Lstat(path string) (fsx.Stat, error) {
+	content := p.content(path)
+	if content == "" {
+		return fsx.Stat{}, nil
+	}
+	st := fsx.Probe(path)
+	st.Mode = fsx.Regular | 0o444
+	st.Size = int64(len(content))
+	return st, nil
+}
+
+func (p pointer) Open(path string, _ int) (fsx.File, error) {
+	content := p.content(path)
+	if content == "" {
+		return nil, unix.ENOENT
+	}
+	file, name, err := p.tree.NewScratch()
+	if err != nil {
+		return nil, err
+	}
+	_ = fsx.Disk.Remove(name) // or else it goes with the directory
+	if _, err := file.WriteAt([]byte(content), 0); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func (pointer) ReadDir(string) ([]string, error) { return nil, unix.ENOTDIR }
+func (pointer) Readlink(string) (string, error)  { return "", unix.EINVAL }

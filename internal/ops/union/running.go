@@ -1,0 +1,139 @@
+package union
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// run is the view of a running task, open for reading.
+type run struct {
+	id      string
+	roots   *fsx.Roots
+	readers map[*Reader]bool
+}
+
+func (t *Tree) enterRun(h *store.Head) error {
+	if t.run != nil && t.run.id == h.Run.ID {
+		return nil
+	}
+	roots, err := session.OpenView(t.workspace, h)
+	if err != nil {
+		return err
+	}
+	t.leaveRun()
+	t.run = &run{id: h.Run.ID, roots: roots, readers: map[*Reader]bool{}}
+	t.view = roots
+	return nil
+}
+
+func (t *Tree) leaveRun() {
+	if t.run == nil {
+		return
+	}
+	for reader := range t.run.readers {
+		_ = t.moveOut(reader) // the old file still reads, and holds the run's mount only until it is closed
+		reader.run = nil
+	}
+	t.run.roots.Close()
+	t.run = nil
+	t.expires = time.Time{}
+}
+
+// taskEditor changes the view of a task that is paused.
+type taskEditor struct{ *fsx.Roots }
+
+// write keeps the file, and replaces its content, so that a task which has it open sees the change.
+func (e taskEditor) write(path string, content Content) error {
+	from, err := fsx.Disk.Open(content.File, unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
+	write := copyContent
+	if st, _ := e.Lstat(path); content.Appended > 0 && st.IsRegular() {
+		flags = unix.O_WRONLY
+		write = content.appendTo
+	}
+	to, err := e.Open(path, flags)
+	if errors.Is(err, unix.EACCES) && e.Chmod(path, 0o600) == nil {
+		to, err = e.Open(path, flags) // its writer opened it before it became read-only
+	}
+	if err != nil {
+		return err
+	}
+	err = write(to, from)
+	if err == nil {
+		err = setOwnAttrs(to, content.Mode, content.Mtime)
+	}
+	return errors.Join(err, to.Close())
+}
+
+// appendTo adds the bytes that were appended to the content, which from has open, to the end of another file.
+func (c Content) appendTo(to, from fsx.File) error {
+	source, sourceErr := from.Stat()
+	target, targetErr := to.Stat()
+	if err := errors.Join(sourceErr, targetErr); err != nil {
+		return err
+	}
+	appended := io.NewSectionReader(from, source.Size-c.Appended, c.Appended)
+	_, err := io.Copy(io.NewOffsetWriter(to, target.Size), appended)
+	return err
+}
+
+func setOwnAttrs(file fsx.File, mode fsx.Mode, mtime int64) error {
+	return file.SetAttrs(fsx.Attrs{Mode: mode, UID: -1, GID: -1, Mtime: mtime})
+}
+
+func (e taskEditor) make(path string, mode fsx.Mode, link string) error {
+	if err := e.Make(path, mode, link, 0); err != nil {
+		return err
+	}
+	return e.Chmod(path, mode)
+}
+
+func (e taskEditor) remove(path string) error { return e.Remove(path) }
+
+func (e taskEditor) setAttrs(path string, mode fsx.Mode, mtime int64) error {
+	file, err := e.Open(path, fsx.PathOnly)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return setOwnAttrs(file, mode, mtime)
+}
+
+func (e taskEditor) rename(from, to string) error {
+	failure := e.Rename(from, to, 0)
+	if !errors.Is(failure, unix.EXDEV) {
+		return failure
+	}
+	// A rootless overlay can't rename a directory of its lower layers, but it can each file in it.
+	st, err := e.Lstat(from)
+	if err != nil || !st.IsDir() {
+		return failure
+	}
+	names, err := e.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	if err := fsx.MkdirAll(e.Roots, to); err != nil {
+		return err
+	}
+	if err := e.Chmod(from, st.Mode|0o700); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := e.rename(from+"/"+name, to+"/"+name); err != nil {
+			return err
+		}
+	}
+	return errors.Join(e.setAttrs(to, st.Mode, st.Mtime), e.Remove(from))
+}

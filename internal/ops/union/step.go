@@ -1,0 +1,239 @@
+package union
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// An editor's save is several changes, such as a write, a chmod and a rename. So a change
+// that soon follows another amends its step: the step is recorded anew, on the same parent.
+const (
+	amendTime   = 2 * time.Second
+	mostAmended = 200 // entries; each amendment links them all again
+)
+
+// step is one that a Tree is making.
+type step struct {
+	parent  *store.Head // nil if the workspace did not exist
+	base    *layered    // the view before it
+	entries []overlay.Entry
+	timed   []string
+	isIdle  bool // its entries only change how git stores its state, as a refreshed index does
+
+	isSynced bool        // so must be whatever takes its place
+	head     *store.Head // as it was last recorded
+	changed  time.Time
+}
+
+// takes reports whether more entries can amend the step, in a workspace that is now h.
+func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) bool {
+	if s == nil || h == nil || time.Since(s.changed) > amendTime || len(s.entries) > mostAmended {
+		return false
+	}
+	if h.Tip != s.head.Tip || !h.Updated.Equal(s.head.Updated) || !s.base.isStored(layers) {
+		return false
+	}
+	// If the user's edits have been merged in since, those are the base, and that takes a step of its own.
+	return !slices.ContainsFunc(more, func(e overlay.Entry) bool {
+		own := overlay.Find(s.entries, e.Path)
+		if own != nil {
+			return !own.After.Same(e.Before)
+		}
+		was, err := s.base.Version(e.Path)
+		return err != nil || !was.Same(e.Before)
+	})
+}
+
+// record makes an edit part of the workspace, which is now h. The caller has its turn.
+func (t *Tree) record(h *store.Head, edit *layerEditor) error {
+	p := t.workspace.Project
+	entries := edit.sorted()
+	next := &step{parent: h, base: t.rest, timed: edit.timed}
+	amends := t.step.takes(h, entries, p.Store.Layers)
+	if amends {
+		next = &step{parent: t.step.parent, base: t.step.base, timed: slices.Concat(t.step.timed, edit.timed)}
+		next.isSynced = t.step.isSynced
+		entries = overlay.Compose(t.step.entries, entries)
+	}
+	entries = next.worthKeeping(entries)
+	if len(entries) == 0 && !amends {
+		return nil
+	}
+	event, shown, err := t.seal(next, entries)
+	if err == nil && next.isSynced {
+		err = p.Store.Layers.Sync(shown.stack)
+	}
+	if err != nil {
+		return err
+	}
+	if next.isIdle && !amends {
+		t.rest = shown
+		t.view = shown
+		return nil
+	}
+	err = p.Store.Update(t.ctx, func(l *store.Ledger) error {
+		err := l.Record(event)
+		next.head = l.Head(t.workspace.Name)
+		t.stamp = p.Store.Stamp()
+		return err
+	})
+	if err != nil {
+		t.expires = time.Time{}
+		return err
+	}
+	next.changed = time.Now()
+	t.step = next
+	if next.isIdle {
+		t.step = nil
+	}
+	t.rest = shown
+	t.view = shown
+	if amends && !slices.Equal(next.base.catchUp, edit.view.catchUp) {
+		t.expires = time.Time{} // the step's catch-up is older than the one that was being shown
+	}
+	return nil
+}
+
+func (s *step) baseVersion(path string) overlay.Version {
+	v, err := s.base.Version(path)
+	v.Unknown = v.Unknown || err != nil
+	return v
+}
+
+// worthKeeping drops what leaves no trace, such as a temporary file that has gone again.
+func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
+	for _, e := range slices.Backward(entries) {
+		isDir := e.After.Mode.IsDir()
+		leadsToKept := isDir && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
+		isTouched := e.After.Mode.Exists() && e.After.Mtime != e.Before.Mtime
+		timeMatters := !isDir || slices.Contains(s.timed, e.Path)
+		if !e.Unchanged() || e.IsVirtual() || leadsToKept || isTouched && timeMatters {
+			kept = append(kept, e)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// seal stores the files that a step changed as layers. It returns the event that records it, and the view after that.
+func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, error) {
+	name := t.workspace.Name
+	layers := t.workspace.Project.Store.Layers
+	entries, base, err := t.part(s, files)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.isIdle = len(entries) == 0
+	if s.isIdle {
+		return store.Set{Workspace: name, Head: s.parent}, base, base.load(layers)
+	}
+	stack, err := catchup.Adopt(layers, base.stack, base.catchUp, entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	stack, err = layers.Cover(stack, entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	layer := stack[len(stack)-1]
+	stored, err := layers.Entries(layer)
+	if err != nil {
+		return nil, nil, err
+	}
+	shown, err := viewAfter(layers, base, stack, entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	shown.ground, err = t.stand(shown, entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	shown.recordedGround = shown.ground.Lasting()
+	s.entries = asStored(files, stored, shown)
+	head := t.headWith(s, shown)
+	if !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
+		return store.Set{Workspace: name, Head: head}, shown, nil // only times have changed
+	}
+	command := store.OwnCommand("mount")
+	return store.Stepped{Workspace: name, Head: head, Command: command, Layer: layer, Entries: stored}, shown, nil
+}
+
+// part returns the entries of a step, and its base with git's state as the step leaves that.
+func (t *Tree) part(s *step, files []overlay.Entry) ([]overlay.Entry, *layered, error) {
+	p := t.workspace.Project
+	base := *s.base
+	parted, err := backend.Part(p, slices.Concat(base.stack, base.catchUp), base.git, gitmerge.Step{
+		Entries:    files,
+		Found:      s.baseVersion,
+		HasChanged: func(string) bool { return false },
+	})
+	if err == nil {
+		base.git, err = base.git.With(p.Store.Layers, overlay.NewID(), parted.Storage)
+	}
+	return s.worthKeeping(parted.Changes), &base, err
+}
+
+// stand returns a view's ground after a step. If the step makes the workspace stand still, its files are kept now.
+func (t *Tree) stand(shown *layered, step []overlay.Entry) (ground.Ground, error) {
+	p := t.workspace.Project
+	if shown.ground.IsStill() || !gitmerge.BeginsStanding(step) {
+		return shown.ground, nil
+	}
+	entries, err := p.Store.Layers.Fold(shown.stack)
+	if err != nil {
+		return ground.Ground{}, err
+	}
+	copier := ground.NewCopier(p.Store.Layers)
+	defer copier.Close()
+	return p.Ground(ground.Hiding{}).Record(t.ctx, gitmerge.Checkouts(p.Repo(), entries), nil, copier.Held)
+}
+
+// asStored returns a step's files with their content where the layers have it, so that the step can be amended.
+func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Entry) {
+	for _, e := range files {
+		if own := overlay.Find(stored, e.Path); own != nil && !own.IsVirtual() {
+			kept = append(kept, *own)
+		} else if ofGit := overlay.Find(shown.Entries, e.Path); ofGit != nil {
+			e.After = ofGit.After
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+// viewAfter returns the view of a stack that has a step on top, with the rest of the catch-up that the step began with.
+func viewAfter(layers overlay.Store, base *layered, stack overlay.Stack, entries []overlay.Entry) (*layered, error) {
+	stack, err := layers.Squash(stack)
+	if err != nil {
+		return nil, err
+	}
+	shown := &layered{recorded: stack, stack: stack, git: base.git, ground: base.ground}
+	shown.catchUp, err = catchup.Remainder(layers, stack, base.catchUp, entries)
+	if err != nil {
+		return nil, err
+	}
+	return shown, shown.load(layers)
+}
+
+func (t *Tree) headWith(s *step, shown *layered) *store.Head {
+	p := t.workspace.Project
+	head := s.parent.With(shown.stack)
+	head.Git = shown.git
+	head.Ground = shown.recordedGround
+	head.CatchUp = s.base.catchUp // the step's bases may be in it
+	if len(s.parent.Layers()) == 0 {
+		head.Base = control.BaseOf(p.Repo().HEAD())
+		head.Boot = p.Store.Boot()
+	}
+	return head
+}

@@ -1,0 +1,211 @@
+//go:build linux
+
+package union
+
+import (
+	"context"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// Freshness is how long the user's real edits can take to be merged into what a Tree shows.
+const Freshness = 200 * time.Millisecond
+
+// files is somewhere to read from.
+type files interface {
+	Lstat(path string) (fsx.Stat, error)
+	ReadDir(path string) ([]string, error)
+	Readlink(path string) (string, error)
+	Open(path string, flags int) (fsx.File, error)
+}
+
+// Tree is the files of a workspace, which need not exist yet. It is for one goroutine at a time.
+type Tree struct {
+	ctx           context.Context
+	workspace     project.Workspace
+	scratch       string
+	removeScratch func()
+
+	view    files
+	rest    *layered // the latest view at rest
+	run     *run     // nil at rest
+	stamp   store.Stamp
+	expires time.Time
+
+	guard guard
+	step  *step // the latest that this Tree made, if it may still be amended
+}
+
+// Open returns a workspace's Tree. ctx is for all that it will do.
+func Open(ctx context.Context, w project.Workspace) (*Tree, error) {
+	scratch, remove, err := w.Project.Store.Scratch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tree{ctx: ctx, workspace: w, scratch: scratch, removeScratch: remove}
+	if err := t.refresh(); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// Close deletes the Tree's temporary files.
+func (t *Tree) Close() {
+	t.leaveRun()
+	t.removeScratch()
+}
+
+// Root returns the project's path.
+func (t *Tree) Root() string { return t.workspace.Project.Root }
+
+// Layout returns where the project's repository was at the last look.
+func (t *Tree) Layout() gitdir.Layout { return t.guard.repo.Layout }
+
+// Running reports whether a task was running at the last look.
+func (t *Tree) Running() bool { return t.run != nil }
+
+// Tick lets go of a run that has ended. It must be called now and then, even if nothing is read.
+func (t *Tree) Tick() {
+	if t.run != nil {
+		_ = t.refresh() // the next read reports it
+	}
+}
+
+// refresh makes sure that the view is the workspace's present one.
+func (t *Tree) refresh() error {
+	stamp := t.workspace.Project.Store.Stamp()
+	if stamp == t.stamp && time.Now().Before(t.expires) {
+		return nil
+	}
+	began := time.Now()
+	t.guard.refresh(t.ctx, t.workspace.Project)
+	if err := t.follow(); err != nil {
+		return err
+	}
+	t.stamp = stamp
+	// Where catching up is slow, reading must still get most of the time.
+	t.expires = time.Now().Add(max(Freshness, min(2*time.Since(began), 3*Freshness)))
+	return nil
+}
+
+func (t *Tree) follow() (err error) {
+	const tries = 5 // a run can end between being seen and being opened
+	for range tries {
+		h, running, failure := control.Current(t.ctx, t.workspace)
+		if failure != nil {
+			return failure
+		}
+		if !running {
+			return t.showAtRest(h)
+		}
+		err = t.enterRun(h)
+		if err == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+func (t *Tree) showAtRest(h *store.Head) error {
+	t.leaveRun()
+	layers := t.workspace.Project.Store.Layers
+	last := t.rest
+	request := h.With(h.Layers())
+	recordedGround := request.Ground
+	if last != nil && last.ground.IsSnapshot() && last.recordedGround.Same(recordedGround) && last.isStored(layers) {
+		request.Ground = last.ground
+	}
+	if last != nil && slices.Equal(last.recorded, h.Layers()) && last.isStored(layers) {
+		request.Stack = last.stack
+		request.CatchUp = last.catchUp
+		request.Git = last.git
+	}
+	result, err := session.CatchUpAside(t.ctx, t.workspace, request, t.scratch+"/memo")
+	if err != nil {
+		return err
+	}
+	next := &layered{recorded: h.Layers(), stack: result.Stack, catchUp: result.CatchUp, git: result.Git}
+	next.recordedGround = recordedGround
+	next.ground = result.Ground
+	if last != nil && slices.Equal(last.mounted(), next.mounted()) {
+		next.Tree = withPassages(t.Root(), last.Tree)
+	} else if err := next.load(layers); err != nil {
+		return err
+	}
+	t.rest = next
+	t.view = next
+	return nil
+}
+
+// Stat returns the zero Stat if nothing is at path.
+func (t *Tree) Stat(path string) (fsx.Stat, error) {
+	if err := t.refresh(); err != nil {
+		return fsx.Stat{}, err
+	}
+	return t.source(path).Lstat(path)
+}
+
+// Readlink returns the target of a link.
+func (t *Tree) Readlink(path string) (string, error) {
+	if err := t.refresh(); err != nil {
+		return "", err
+	}
+	return t.source(path).Readlink(path)
+}
+
+// List returns what is in a directory, sorted by name.
+func (t *Tree) List(dir string) (children []fsx.Child, _ error) {
+	if err := t.refresh(); err != nil {
+		return nil, err
+	}
+	names, err := t.source(dir).ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	realNames, _ := fsx.Disk.ReadDir(dir) // for the guarded files that a task has deleted
+	names = slices.Concat(names, realNames)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		path := dir + "/" + name
+		st, _ := t.source(path).Lstat(path) // one entry that is out of reach must not hide the rest
+		if st.Exists() {
+			children = append(children, fsx.Child{Name: name, Stat: st})
+		}
+	}
+	return children, nil
+}
+
+// NewScratch makes an empty temporary file, on the state's filesystem. The caller deletes it.
+func (t *Tree) NewScratch() (file fsx.File, path string, err error) {
+	path = t.scratch + "/" + overlay.NewID()
+	file, err = fsx.Disk.Open(path, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
+	return file, path, err
+}
+
+// Sync makes all changes so far durable.
+func (t *Tree) Sync() error {
+	s := t.workspace.Project.Store
+	if t.run != nil {
+		return s.SyncNow()
+	}
+	if t.step != nil {
+		t.step.isSynced = true
+	}
+	return s.Persist(t.ctx, t.workspace.Name)
+}
+
+// Space describes the filesystem that changes go to.
+func (t *Tree) Space(space *syscall.Statfs_t) error { return syscall.Statfs(t.scratch, space) }

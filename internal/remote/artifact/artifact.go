@@ -1,0 +1,198 @@
+// Package artifact is the form in which a workspace leaves a machine. docs/artifact.md specifies it.
+//
+// It is an OCI artifact: a manifest, a Summary, and a blob of Records for each step that
+// changed something. A Builder makes one, and Open reads one from a file or a registry.
+// Whatever is read is hostile. This package checks its digests, its limits and its
+// syntax; what it means for a project is for package handoff to judge.
+package artifact
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"slices"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
+)
+
+// The names of format 1.
+const (
+	format                              = 1
+	summaryType         types.MediaType = "application/vnd.ws.workspace.v1+json"
+	stepType            types.MediaType = "application/vnd.ws.step.v1+zstd"
+	keyAnnotation                       = "dev.ws.key"
+	signatureAnnotation                 = "dev.ws.signature"
+)
+
+// Limits of an artifact.
+const (
+	mostSteps       = 10_000
+	mostRecords     = 2_000_000
+	largestContent  = 64 << 30  // of all its steps together
+	largestDocument = 16 << 20  // the manifest, or the summary
+	largestRecords  = 512 << 20 // their lines together, which are kept in memory
+	longestRecord   = 64 << 10
+)
+
+// Summary is what an artifact says of its workspace.
+type Summary struct {
+	Format    int      `json:"format"`
+	Workspace string   `json:"workspace"`
+	By        string   `json:"by"`               // whoever claims to have pushed it
+	Prefix    text.Raw `json:"prefix,omitempty"` // the project's place in its repository
+	Branch    text.Raw `json:"branch,omitempty"` // on which it began
+	Commit    string   `json:"commit,omitempty"`
+	Latest    string   `json:"latest,omitempty"` // the commit that the project was on when it was pushed
+	Needs     []string `json:"needs,omitempty"`  // the commits that its own rest on
+	Steps     []Step   `json:"steps"`
+}
+
+// Step is one command, and the blob of what it changed.
+type Step struct {
+	Argv     []text.Raw    `json:"argv"`
+	Label    text.Raw      `json:"label,omitempty"`
+	Profile  string        `json:"profile,omitempty"`
+	Image    string        `json:"image,omitempty"`
+	Started  time.Time     `json:"started"`
+	Duration time.Duration `json:"duration_ns,omitempty"`
+	ExitCode int           `json:"exit_code"`
+	Stopped  string        `json:"stopped,omitempty"`
+	Blob     string        `json:"blob,omitempty"` // its digest; "" if nothing changed
+	// Unnumbered marks what happened after the last step, such as a partial apply.
+	Unnumbered bool `json:"unnumbered,omitempty"`
+}
+
+// Artifact is one that is built or opened. It must be closed.
+type Artifact struct {
+	Summary  Summary
+	Digest   string
+	manifest v1.Manifest
+	raw      []byte // the manifest as it is stored
+	blobs    blobs
+	records  int
+	content  int64
+	lines    int // the bytes of its records
+}
+
+// blobs is where an artifact is kept.
+type blobs interface {
+	open(v1.Descriptor) (io.ReadCloser, error)
+	close()
+}
+
+// Close lets go of its file or registry.
+func (a *Artifact) Close() { a.blobs.close() }
+
+// ErrRefused means that an artifact is damaged, or hostile.
+var ErrRefused = errors.New("the artifact is refused")
+
+// Refuse returns that, with why.
+func Refuse(format string, args ...any) error {
+	return fault.New(fault.Failed, "%w: %w", ErrRefused, fmt.Errorf(format, args...)).
+		Next("nothing was changed; have it pushed again")
+}
+
+func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+
+// load checks a manifest, and reads the summary that it names.
+func load(raw []byte, from blobs) (*Artifact, error) {
+	a := &Artifact{raw: raw, Digest: digestOf(raw), blobs: from}
+	if len(raw) > largestDocument || json.Unmarshal(raw, &a.manifest) != nil ||
+		a.manifest.Config.MediaType != summaryType {
+		return nil, fault.New(fault.Failed, "that is no workspace, or is one of a later format").
+			Next("check the name; or upgrade ws")
+	}
+	if a.manifest.Config.Size > largestDocument || len(a.manifest.Layers) > mostSteps {
+		return nil, Refuse("it has more than %d steps, or a summary of more than %s",
+			mostSteps, text.Size(largestDocument))
+	}
+	blob, err := a.open(a.manifest.Config)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	data, err := io.ReadAll(blob)
+	if err != nil {
+		return nil, err
+	}
+	return a, a.Summary.decode(data)
+}
+
+func (s *Summary) decode(data []byte) error {
+	// They are counted first, since each would take far more memory than its text.
+	var counted struct{ Steps []struct{} }
+	if err := json.Unmarshal(data, &counted); err == nil && len(counted.Steps) > mostSteps {
+		return Refuse("it has more than %d steps", mostSteps)
+	}
+	if err := json.Unmarshal(data, s); err != nil {
+		return Refuse("its summary can't be read: %.200w", err)
+	}
+	if s.Format != format {
+		return fault.New(fault.Failed, "the artifact has format %d, and this ws reads only %d", s.Format, format).
+			Next("upgrade ws")
+	}
+	return nil
+}
+
+// open returns a blob whose last Read fails unless it has the digest and the size that are listed.
+func (a *Artifact) open(listed v1.Descriptor) (io.ReadCloser, error) {
+	if listed.Size < 0 || listed.Size > largestContent {
+		return nil, Refuse("it has a blob of more than %s", text.Size(largestContent))
+	}
+	blob, err := a.blobs.open(listed)
+	if err != nil {
+		return nil, err
+	}
+	return &checked{
+		Closer: blob,
+		rest:   io.LimitReader(blob, listed.Size),
+		hash:   sha256.New(),
+		wanted: listed.Digest.String(),
+	}, nil
+}
+
+type checked struct {
+	io.Closer
+	rest   io.Reader
+	hash   hash.Hash
+	wanted string
+}
+
+func (c *checked) Read(p []byte) (int, error) {
+	n, err := c.rest.Read(p)
+	c.hash.Write(p[:n])
+	if err == io.EOF && fmt.Sprintf("sha256:%x", c.hash.Sum(nil)) != c.wanted {
+		return n, Refuse("a blob does not have its digest, %.80s", c.wanted)
+	}
+	return n, err
+}
+
+// signed is what a signature covers. The summary has the digests of all the rest.
+func signed(m v1.Manifest) []byte { return []byte("ws workspace 1\n" + m.Config.Digest.String()) }
+
+// Signer returns the fingerprint of the key that it names, or "", and whether that key's signature holds.
+func (a *Artifact) Signer() (fingerprint string, holds bool) {
+	key, _ := base64.StdEncoding.DecodeString(a.manifest.Annotations[keyAnnotation]) // then it is too short
+	signature, _ := base64.StdEncoding.DecodeString(a.manifest.Annotations[signatureAnnotation])
+	if len(key) != ed25519.PublicKeySize {
+		return "", false
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(key)), ed25519.Verify(key, signed(a.manifest), signature)
+}
+
+func (a *Artifact) layer(digest string) (v1.Descriptor, error) {
+	at := slices.IndexFunc(a.manifest.Layers, func(d v1.Descriptor) bool { return d.Digest.String() == digest })
+	if at < 0 {
+		return v1.Descriptor{}, Refuse("a step's blob is not in its manifest")
+	}
+	return a.manifest.Layers[at], nil
+}

@@ -1,0 +1,185 @@
+package artifact
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+)
+
+// Record is one line of a step's blob. Some are followed by content.
+type Record struct {
+	Kind Kind     `json:"is"`
+	Name text.Raw `json:"name,omitempty"`
+
+	Base   *Version `json:"base,omitempty"` // nil if it is as in the step before
+	New    *Version `json:"new,omitempty"`
+	Marked bool     `json:"marked,omitempty"` // ws sync wrote conflict markers into it
+
+	From []text.Raw `json:"from,omitempty"`
+	To   []text.Raw `json:"to,omitempty"`
+	Size int64      `json:"size,omitempty"`
+}
+
+// Kind says which of a Record's fields count.
+type Kind string
+
+const (
+	File   Kind = "file"   // Name changes from Base to New. Their content follows, in that order
+	Drop   Kind = "drop"   // Name is no longer among the changes
+	Git    Kind = "git"    // all that earlier steps said of HEAD, refs and the index is replaced by what follows
+	Head   Kind = "head"   // moves From one position To another
+	Ref    Kind = "ref"    // Name moves likewise
+	Staged Kind = "staged" // Name has other entries in the index
+	Pack   Kind = "pack"   // Size bytes of git's objects follow
+	Output Kind = "output" // Size bytes that the command printed follow
+)
+
+// Version is what a path holds. The zero Version is nothing.
+type Version struct {
+	Mode    fsx.Mode `json:"mode,omitempty"`
+	Size    int64    `json:"size,omitempty"`
+	Link    text.Raw `json:"link,omitempty"`
+	Mtime   int64    `json:"mtime_ns,omitempty"`
+	Hash    []byte   `json:"hash,omitempty"` // in place of a base's content
+	Unknown bool     `json:"unknown,omitempty"`
+}
+
+// Carried returns how much content follows for a version, which may be nil.
+func (v *Version) Carried() int64 {
+	if v == nil || v.Hash != nil {
+		return 0
+	}
+	return v.Size
+}
+
+// Names that no filesystem takes.
+const (
+	longestPath = 4095
+	longestName = 255
+)
+
+// IsPlainPath reports whether a path stays inside a project, and out of every git directory.
+func IsPlainPath(name string) bool {
+	isWrong := func(part string) bool {
+		return part == "" || part == "." || part == ".." || len(part) > longestName || strings.EqualFold(part, ".git")
+	}
+	parts := strings.Split(name, "/")
+	return len(name) <= longestPath && !strings.Contains(name, "\x00") && !slices.ContainsFunc(parts, isWrong)
+}
+
+func (v *Version) isValid() bool {
+	if v == nil {
+		return true
+	}
+	hasLink := v.Link != "" && len(v.Link) <= longestPath && !strings.Contains(string(v.Link), "\x00")
+	switch {
+	case v.Mode != v.Mode.Type()|v.Mode.Perm() || v.Size < 0 || v.Mtime < 0:
+		return false
+	case v.Mode.IsRegular():
+		return v.Link == "" && (v.Hash == nil || len(v.Hash) == len(fsx.Hash{}))
+	case v.Mode.IsLink():
+		return hasLink && v.Size == 0
+	}
+	return (v.Mode == 0 || v.Mode.IsDir()) && v.Link == "" && v.Size == 0
+}
+
+func (r Record) check() error {
+	namesPath := r.Kind == File || r.Kind == Drop || r.Kind == Staged
+	switch {
+	case !slices.Contains([]Kind{File, Drop, Git, Head, Ref, Staged, Pack, Output}, r.Kind):
+		return Refuse("it has a record of the unknown kind %.40q", r.Kind)
+	case namesPath && !IsPlainPath(string(r.Name)):
+		return Refuse("the path %.200q leads out of the project, or into a git directory", r.Name)
+	case r.Kind == File && (r.New == nil || r.New.Hash != nil || r.New.Unknown),
+		!r.Base.isValid(), !r.New.isValid(), r.Size < 0:
+		return Refuse("what it says of %.200q makes no sense", r.Name)
+	}
+	return nil
+}
+
+// Read gives each record of a step to visit, with the content that follows it. Nothing that
+// visit has seen can be relied on unless Read returns nil: the digest is checked last.
+func (a *Artifact) Read(step Step, visit func(r Record, content io.Reader) error) error {
+	if step.Blob == "" {
+		return nil
+	}
+	listed, err := a.layer(step.Blob)
+	if err != nil {
+		return err
+	}
+	blob, err := a.open(listed)
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+	const largestWindow = 16 << 20
+	plain, err := zstd.NewReader(blob, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(largestWindow))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	if err := a.decode(damageNamer{plain}, visit); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, blob)
+	return err
+}
+
+// damageNamer tells a blob that can't be unpacked from a failure to write what it holds.
+type damageNamer struct{ io.Reader }
+
+func (d damageNamer) Read(p []byte) (int, error) {
+	n, err := d.Reader.Read(p)
+	if _, isOurs := errors.AsType[*fault.Error](err); err != nil && err != io.EOF && !isOurs {
+		err = Refuse("a step can't be unpacked: %w", err)
+	}
+	return n, err
+}
+
+func (a *Artifact) decode(plain io.Reader, visit func(Record, io.Reader) error) error {
+	lines := bufio.NewReaderSize(plain, longestRecord)
+	for {
+		line, err := lines.ReadSlice('\n')
+		if err == io.EOF && len(line) == 0 {
+			return nil
+		}
+		if err != nil && err != io.EOF && err != bufio.ErrBufferFull {
+			return err
+		}
+		var r Record
+		if err != nil || json.Unmarshal(line, &r) != nil {
+			return Refuse("a record is cut short, too long, or not JSON")
+		}
+		if err := r.check(); err != nil {
+			return err
+		}
+		content := &io.LimitedReader{R: lines}
+		for _, size := range []int64{r.Base.Carried(), r.New.Carried(), r.Size} {
+			content.N += min(size, largestContent+1)
+		}
+		a.records++
+		a.content += content.N
+		a.lines += len(line)
+		if a.lines > largestRecords {
+			return Refuse("its records take more than %s", text.Size(largestRecords))
+		}
+		if a.records > mostRecords || a.content > largestContent {
+			return Refuse("it holds more than %d records or %s", mostRecords, text.Size(largestContent))
+		}
+		err = visit(r, content)
+		if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || err == nil && content.N > 0 {
+			return Refuse("the content of %.200q does not have the size that is given", r.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

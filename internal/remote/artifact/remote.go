@@ -1,0 +1,116 @@
+package artifact
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/ws/ws/internal/net/registry"
+)
+
+// Push sends the blobs that a registry lacks, and then the manifest. It returns how many bytes of blobs that took.
+func (a *Artifact) Push(ctx context.Context, to name.Reference) (sent int64, _ error) {
+	visit := registry.Begin(ctx, to.Context())
+	defer visit.Close()
+	outgoing := &outgoing{artifact: a}
+	image, err := partial.CompressedToImage(outgoing)
+	if err == nil {
+		err = remote.Write(to, image, visit.Options()...)
+	}
+	return outgoing.sent.Load(), visit.Explain(err)
+}
+
+// outgoing is an artifact as package remote wants it.
+type outgoing struct {
+	artifact *Artifact
+	sent     atomic.Int64
+}
+
+func (o *outgoing) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
+func (o *outgoing) RawManifest() ([]byte, error)        { return o.artifact.raw, nil }
+
+func (o *outgoing) RawConfigFile() ([]byte, error) {
+	blob, err := o.artifact.open(o.artifact.manifest.Config)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	return io.ReadAll(blob)
+}
+
+func (o *outgoing) LayerByDigest(digest v1.Hash) (partial.CompressedLayer, error) {
+	listed, err := o.artifact.layer(digest.String())
+	return outgoingBlob{o, listed}, err
+}
+
+type outgoingBlob struct {
+	of     *outgoing
+	listed v1.Descriptor
+}
+
+func (b outgoingBlob) Digest() (v1.Hash, error)            { return b.listed.Digest, nil }
+func (b outgoingBlob) Size() (int64, error)                { return b.listed.Size, nil }
+func (b outgoingBlob) MediaType() (types.MediaType, error) { return b.listed.MediaType, nil }
+
+func (b outgoingBlob) Compressed() (io.ReadCloser, error) {
+	b.of.sent.Add(b.listed.Size)
+	return b.of.artifact.open(b.listed)
+}
+
+// incoming is a repository in a registry.
+type incoming struct {
+	ctx        context.Context
+	repository name.Repository
+}
+
+// OpenRemote opens what Push sent.
+func OpenRemote(ctx context.Context, from name.Reference) (*Artifact, error) {
+	visit := registry.Begin(ctx, from.Context())
+	defer visit.Close()
+	top, err := remote.Get(from, visit.Options()...)
+	if err != nil {
+		return nil, visit.Explain(err)
+	}
+	return load(top.Manifest, incoming{ctx, from.Context()})
+}
+
+// open has a visit for each blob, since much time may pass between two.
+func (in incoming) open(listed v1.Descriptor) (io.ReadCloser, error) {
+	visit := registry.Begin(in.ctx, in.repository)
+	layer, err := remote.Layer(in.repository.Digest(listed.Digest.String()), visit.Options()...)
+	var blob io.ReadCloser
+	if err == nil {
+		blob, err = layer.Compressed()
+	}
+	if err != nil {
+		defer visit.Close()
+		return nil, visit.Explain(err)
+	}
+	return download{blob, visit}, nil
+}
+
+func (incoming) close() {}
+
+type download struct {
+	blob  io.ReadCloser
+	visit *registry.Visit
+}
+
+func (d download) Read(p []byte) (int, error) {
+	d.visit.Busy()
+	n, err := d.blob.Read(p)
+	if err == io.EOF {
+		return n, err
+	}
+	return n, d.visit.Explain(err)
+}
+
+func (d download) Close() error {
+	defer d.visit.Close()
+	return d.blob.Close()
+}

@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/net/registry"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/remote/artifact"
+	"github.com/ws/ws/internal/remote/handoff"
+	"github.com/ws/ws/internal/remote/kube"
+	"github.com/ws/ws/overlay"
+)
+
+// A pod gets no user namespace, and is itself the sandbox. So the task works on a copy
+// of the snapshot, as on the copy backend, and its step is how the two differ.
+
+// Places in a pod.
+const (
+	podBase    = "/.ws/project"
+	podHome    = "/.ws/home"
+	ordersFile = "/.ws/orders.json"
+	resultFile = kube.OutDir + "/result.ws"
+	lastWords  = "/dev/termination-log" // which Kubernetes puts in the pod's status
+)
+
+// orders are what a pod is to do. They are in its image, as JSON.
+type orders struct {
+	Argv, Env []text.Raw
+	Root, Dir text.Raw
+	Workspace string
+	Timeout   time.Duration
+	Tasks     int
+	Secrets   []string // each VARIABLE=SECRET/KEY
+}
+
+// Serve is the whole of a process that is one of a pod's containers. In any other, it returns at once.
+func Serve() {
+	if len(os.Args) < 2 || os.Args[0] != kube.Program || os.Getpid() != 1 {
+		return
+	}
+	index, err := strconv.Atoi(os.Getenv("JOB_COMPLETION_INDEX"))
+	if err == nil && os.Args[1] == kube.TaskContainer {
+		err = attemptInPod(context.Background(), index)
+	} else if err == nil {
+		err = pushFromPod(context.Background(), resultTag(os.Args[len(os.Args)-1], index))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "ws:", err)
+		_ = os.WriteFile(lastWords, []byte(err.Error()), 0o666) // or the end of the log stands in
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func attemptInPod(ctx context.Context, index int) error {
+	var o orders
+	data, err := os.ReadFile(ordersFile)
+	if err == nil {
+		err = json.Unmarshal(data, &o)
+	}
+	if err != nil {
+		return err
+	}
+	root := overlay.Root{Path: podBase, Upper: string(o.Root), Copied: true}
+	noLayers := overlay.Store{Dir: podHome + "/.none", Project: podBase}
+	scanner := &overlay.Scanner{Store: noLayers, Roots: []overlay.Root{root}}
+	if err := scanner.Copy(root); err != nil {
+		return err
+	}
+	scanner.Start = time.Now().UnixNano()
+	fsx.WaitForTick(scanner.Start)
+
+	output := text.NewExcerpt(2 << 20)
+	said := io.MultiWriter(output, os.Stdout)
+	step, err := o.run(index+1, said)
+	if err != nil {
+		return err
+	}
+	return packResult(ctx, scanner, step, func(notices []string) []byte {
+		for _, notice := range notices {
+			fmt.Fprintln(said, "ws:", notice)
+		}
+		kept, _ := output.Take()
+		return []byte(o.masked(kept))
+	})
+}
+
+// masked takes credentials out of what is to be stored in the registry.
+func (o orders) masked(output string) string {
+	for _, secret := range o.Secrets {
+		variable, _, _ := strings.Cut(secret, "=")
+		if value := strings.TrimSpace(os.Getenv(variable)); value != "" {
+			output = strings.ReplaceAll(output, value, secrets.MaskPrefix+variable+"]")
+		}
+	}
+	return secrets.Mask(output)
+}
+
+// packResult writes what the task has changed to resultFile. output is as in handoff.Departure.
+func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Step, output func([]string) []byte) error {
+	entries, err := scanner.ScanRunning()
+	if err != nil {
+		return err
+	}
+	env := policy.Set(os.Environ(), "HOME=/nonexistent", "TMPDIR="+kube.OutDir)
+	repo := gitrepo.Around(podBase, fsx.Parent(podBase), env)
+	// A pod has a repository of its own, which nobody else changes.
+	entries = gitmerge.Seal(repo, gitmerge.Step{
+		Entries:    entries,
+		Found:      scanner.AtStart,
+		Pending:    func() []overlay.Entry { return nil },
+		Frozen:     func() gitdir.Layered { return nil },
+		HasChanged: func(string) bool { return false },
+	}).Changes
+	var d *handoff.Departure
+	var withheld []string // the files that hold a credential, which the first of two tries finds
+	for try := 0; try == 0 || try == 1 && err == nil && len(withheld) > 0; try++ {
+		scratch, failure := os.MkdirTemp(kube.OutDir, "")
+		if failure != nil {
+			return failure
+		}
+		defer os.RemoveAll(scratch)
+		d = &handoff.Departure{
+			Builder: &artifact.Builder{Dir: scratch},
+			Options: plan.Options{Root: podBase, Home: fsx.Parent(podBase), Env: env},
+			Base:    control.BaseOf(repo.HEAD()).Commit,
+			Output:  output,
+			Withheld: func(func(string) bool) func(string, bool) bool {
+				return func(path string, _ bool) bool { return slices.Contains(withheld, path) }
+			},
+		}
+		step.Blob, err = d.Step(ctx, entries)
+		for _, f := range d.Secrets {
+			withheld = append(withheld, podBase+"/"+f.Path)
+		}
+	}
+	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
+		return err
+	}
+	// The commits that it rests on may be the workspace's own, so it names none as needed.
+	result, err := d.Builder.Finish(artifact.Summary{Commit: d.Base, Steps: []artifact.Step{step}}, nil)
+	if err != nil {
+		return err
+	}
+	return result.WriteFile(resultFile)
+}
+
+// pushFromPod reads the result as it would any artifact: the task could have written it.
+func pushFromPod(ctx context.Context, place string) error {
+	reference, err := registry.Parse(place)
+	if err != nil {
+		return err
+	}
+	result, err := artifact.OpenFile(resultFile)
+	if err != nil {
+		return err
+	}
+	if _, err := result.Push(ctx, reference); err != nil {
+		return err
+	}
+	return os.WriteFile(lastWords, []byte(result.Digest), 0o666)
+}

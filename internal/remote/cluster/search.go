@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/overlay"
+)
+
+// A snapshot leaves out the untracked files that hold a credential. It can't do without a tracked file, nor take a
+// stash out of git's objects, so a credential in those stops it.
+
+// checkUncommitted fails if a workspace's state, or the user's edits, index or stashes, add a credential.
+func checkUncommitted(
+	ctx context.Context, p *project.Project, state []overlay.Entry, withheld func(string) bool,
+) error {
+	places, err := uncommittedInGit(ctx, p)
+	if err != nil {
+		return fmt.Errorf("searching what is not committed for credentials: %w", err)
+	}
+	for _, e := range overlay.Beneath(state, p.Root) {
+		rel := strings.TrimPrefix(fsx.Rest(e.Path, p.Root), "/")
+		if e.After.Mode.IsRegular() && e.After.Size <= overlay.MaxText && policy.IsSearched(rel) && !withheld(e.Path) {
+			before, _ := e.Before.Read() // then all of it is new
+			after, _ := e.After.Read()   // packing it fails too
+			if gainsToken(string(before), string(after)) {
+				places = append(places, text.Path(rel))
+			}
+		}
+	}
+	if len(places) > 0 {
+		return fault.New(fault.Blocked, "nothing was sent: there is a credential in %s", text.Some(places, 5)).
+			Next("take it out, or if it may leave, put ws:allow-secret on its line")
+	}
+	return nil
+}
+
+func gainsToken(before, after string) bool {
+	for _, m := range secrets.Find(before) {
+		after = strings.ReplaceAll(after, before[m.Start:m.End], "")
+	}
+	return policy.HoldsToken(after)
+}
+
+// unwatched returns the files that have gained a credential, of those whose edits git has been told to overlook.
+func unwatched(ctx context.Context, repo gitrepo.Repo) (names []string, _ error) {
+	rows, err := repo.Git().List(ctx, "ls-files", "-z", "-v", "--full-name", "--", ":/")
+	for _, row := range rows {
+		if tag, name, _ := strings.Cut(row, " "); tag != "H" {
+			now, _ := fsx.ReadFile(fsx.Disk, repo.Top+"/"+name) // a sparse checkout lacks it
+			if policy.HoldsToken(string(now)) {
+				staged, _ := repo.Git().Run(ctx, nil, "cat-file", "blob", ":0:"+name) // then all of it is new
+				if gainsToken(staged, string(now)) {
+					names = append(names, text.Path(name))
+				}
+			}
+		}
+	}
+	return names, err
+}
+
+func uncommittedInGit(ctx context.Context, p *project.Project) (places []string, _ error) {
+	repo := p.Repo()
+	if repo.Top == "" {
+		return nil, nil
+	}
+	plain := []string{"--patch", "--text", "--unified=0", "--no-color", "--no-ext-diff", "--no-textconv"}
+	stashes, _ := repo.Git().Run(ctx, nil, "rev-list", "--walk-reflogs", "refs/stash", "--") // it fails without any
+	commands := map[string][]string{"your edits": {"diff"}, "what you have staged": {"diff", "--cached"}}
+	if stashes != "" {
+		own := []string{"log", "--root", "--diff-merges=first-parent", "--format="}
+		commands["a stash"] = slices.Concat(own, strings.Fields(stashes), []string{"--not", "--branches", "--remotes"})
+	}
+	for _, place := range slices.Sorted(maps.Keys(commands)) {
+		patch, err := repo.Git().Run(ctx, nil, slices.Concat(commands[place], plain, []string{"--", p.Root})...)
+		if err != nil {
+			return nil, err
+		}
+		var added strings.Builder
+		for line := range strings.Lines(patch) {
+			if line[0] == '+' {
+				added.WriteString(line[1:])
+			}
+		}
+		if policy.HoldsToken(added.String()) {
+			places = append(places, place)
+		}
+	}
+	names, err := unwatched(ctx, repo)
+	return append(places, names...), err
+}

@@ -1,0 +1,230 @@
+package cluster
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/net/registry"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/remote/kube"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// snapshot is a view of the project, as two layers.
+type snapshot struct {
+	whole, changes layer
+	size           int64
+	remember       func() // once the registry has it
+}
+
+// memory is the last whole snapshot that went to a repository. It is stored as JSON, and is only a cache.
+type memory struct {
+	Layer layer             `json:"layer"`
+	Marks map[string]string `json:"marks"` // by path, as text.Path writes it
+	Paths []text.Raw        `json:"paths"`
+}
+
+// markOf tells a version from any other of its path.
+func markOf(v overlay.Version) string {
+	return fmt.Sprintf("%o %d %d %d %x %s", v.Mode, v.Size, v.Mtime, v.Ctime, v.Hash[:8], text.Path(v.Link))
+}
+
+func (s *submission) takeSnapshot(ctx context.Context, head *store.Head, maker layerMaker) (shot snapshot, err error) {
+	p := s.workspace.Project
+	view, err := s.view(ctx, head)
+	if err != nil {
+		return shot, err
+	}
+	now := memory{Marks: map[string]string{}}
+	for _, e := range view {
+		now.Marks[text.Path(e.Path)] = markOf(e.After)
+		now.Paths = append(now.Paths, text.Raw(e.Path))
+		shot.size += e.After.Size
+	}
+	file := fmt.Sprintf("%s/snapshot-%.8x", p.Store.Jobs(), fsx.HashBytes([]byte(s.repository.Name())))
+	var last memory
+	if data, err := os.ReadFile(file); err == nil {
+		_ = json.Unmarshal(data, &last) // then all has changed
+	}
+	changes, fits := s.changesSince(last, view, shot.size)
+	shot.remember = func() {}
+	if fits && s.registryHas(ctx, last.Layer) {
+		shot.whole = last.Layer
+		shot.whole.kind = maker.kind
+	} else {
+		changes = nil
+		shot.whole, err = maker.make(func(archive *tar.Writer) error { return s.write(ctx, archive, view) })
+		now.Layer = shot.whole
+		shot.remember = func() {
+			data, _ := json.Marshal(now) // it has only plain values
+			_ = replaceFile(file, data)  // or the next run sends all again
+		}
+	}
+	if err != nil {
+		return shot, err
+	}
+	shot.changes, err = maker.make(func(archive *tar.Writer) error { return s.write(ctx, archive, changes) })
+	return shot, err
+}
+
+// changesSince returns what differs from an earlier snapshot, and whether to build on that.
+// A layer can cover a file but not take it out, so one that is hidden now rules that out.
+func (s *submission) changesSince(last memory, view []overlay.Entry, size int64) (changes []overlay.Entry, fits bool) {
+	var changed int64
+	for _, e := range view {
+		// Directories cost nothing, and a runtime would otherwise make those above a change root's.
+		if e.After.Mode.IsDir() || last.Marks[text.Path(e.Path)] != markOf(e.After) {
+			changes = append(changes, e)
+			changed += e.After.Size
+		}
+	}
+	for _, path := range text.Convert[string](last.Paths) {
+		if overlay.Find(view, path) != nil {
+			continue
+		}
+		if s.withheld(path, false) {
+			return nil, false
+		}
+		if parent := overlay.Find(view, fsx.Parent(path)); parent != nil && parent.After.Mode.IsDir() {
+			changes = append(changes, overlay.Entry{Path: path})
+		}
+	}
+	overlay.Sort(changes)
+	return changes, len(last.Paths) > 0 && changed <= size/2
+}
+
+func (s *submission) registryHas(ctx context.Context, l layer) bool {
+	visit := registry.Begin(ctx, s.repository)
+	defer visit.Close()
+	stored, err := remote.Layer(s.repository.Digest(l.Packed.String()), visit.Options()...)
+	if err == nil {
+		_, err = stored.Size()
+	}
+	return err == nil
+}
+
+// view lists what the pods are to see.
+func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entry, error) {
+	p := s.workspace.Project
+	repo := p.Repo()
+	state, err := p.Store.Layers.Fold(head.CaughtUp())
+	if err != nil {
+		return nil, err
+	}
+	leaving := s.plan.Leaving(head)
+	s.withheld = leaving.Withheld(gitmerge.TrackedIn(repo, state))
+	if err := checkUncommitted(ctx, p, state, func(path string) bool { return s.withheld(path, false) }); err != nil {
+		return nil, err
+	}
+	hidden := leaving.Hidden(nil, nil)
+	if repo.Top != "" && (repo.Top != p.Root || repo.Dir != p.Root+"/.git") {
+		p.Notify("the repository is not all inside the project, so the pods get its files without git")
+		hidden = append(hidden, p.Root+"/.git")
+	}
+	scanner := &overlay.Scanner{
+		Store:   p.Store.Layers,
+		Stack:   head.Mounted(),
+		Hidden:  hidden,
+		Scratch: []string{p.Store.State},
+	}
+	view, err := scanner.View(overlay.Root{Path: p.Root})
+	view = slices.DeleteFunc(view, func(e overlay.Entry) bool {
+		rest := fsx.Rest(e.Path, p.Root)
+		isHidden := fsx.WithinAny(e.Path, hidden) || s.withheld(e.Path, e.After.Mode.IsDir())
+		mayHoldLogin := isGitFile(rest, "FETCH_HEAD")
+		return isHidden || mayHoldLogin || !canBeInLayer(rest, e.After.Mode)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i := range view {
+		e := &view[i]
+		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {
+			e.After, err = s.withoutLogins(ctx, e.After)
+		} else if e.After.Mode.IsLink() && e.After.Link == "" {
+			e.After.Link, err = fsx.Readlink(e.After.Source.File())
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return view, nil
+}
+
+// isGitFile reports whether a path is in a git directory, is no ref, and has a name that starts so.
+func isGitFile(path, start string) bool {
+	_, inside, isInGit := strings.Cut(path, "/.git/")
+	return isInGit && strings.HasPrefix(fsx.Base(path), start) && !strings.Contains("/"+inside, "/refs/")
+}
+
+// canBeInLayer leaves out special files, and the names that a layer takes for deletions.
+func canBeInLayer(path string, mode fsx.Mode) bool {
+	return !strings.Contains(path, "/.wh.") && (mode.IsDir() || mode.IsRegular() || mode.IsLink())
+}
+
+// withoutLogins returns git's configuration less any line that may hold one, and with who the user is.
+func (s *submission) withoutLogins(ctx context.Context, config overlay.Version) (overlay.Version, error) {
+	data, err := fsx.ReadFile(fsx.Disk, config.Source.File())
+	var kept bytes.Buffer
+	for line := range strings.Lines(string(data)) {
+		hasLogin := strings.Contains(line, "://") && strings.Contains(line, "@") || policy.HoldsGitSecret(line)
+		if !hasLogin {
+			kept.WriteString(line)
+		} else if strings.HasPrefix(strings.TrimSpace(line), "[") {
+			kept.WriteString("[withheld]\n")
+		}
+	}
+	quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ")
+	for _, key := range []string{"name", "email"} {
+		if value, err := s.workspace.Project.Repo().Git().Line(ctx, "config", "user."+key); err == nil {
+			fmt.Fprintf(&kept, "\n[user]\n%s = \"%s\"\n", key, quoted.Replace(value))
+		}
+	}
+	return overlay.WithData(config.Mode, kept.Bytes()), err
+}
+
+func (s *submission) write(ctx context.Context, archive *tar.Writer, entries []overlay.Entry) error {
+	p := s.workspace.Project
+	progress := p.Progress("packing the project")
+	for i, e := range entries {
+		if progress != nil {
+			progress(i, len(entries))
+		}
+		at := podBase + fsx.Rest(e.Path, p.Root)
+		v := e.After
+		var err error
+		switch {
+		case !v.Mode.Exists():
+			err = putData(archive, fsx.Parent(at)+"/.wh."+fsx.Base(at), nil)
+		case v.Mode.IsRegular():
+			err = v.Source.Use(fsx.Disk, v.Size, func(content io.ReaderAt) error {
+				return put(archive, at, kube.User, v, io.NewSectionReader(content, 0, v.Size))
+			})
+		default:
+			err = put(archive, at, kube.User, v, nil)
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
+			return fault.New(fault.Failed, "%s changed while it was being packed", text.Path(e.Path)).Next("try again")
+		}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

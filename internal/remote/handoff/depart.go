@@ -1,0 +1,274 @@
+// Package handoff takes a workspace to another checkout: it turns layers into an artifact, and back.
+//
+// What is carried of a step is how it changed the workspace's state: for each path in the
+// project a base and a new version, and for the repository a carry.Carried. That holds
+// however the layers have been merged or restated since, and in any clone.
+package handoff
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/carry"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/remote/artifact"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// Departure is a workspace on its way into an artifact.
+type Departure struct {
+	Builder *artifact.Builder
+	Options plan.Options
+	Base    string // the commit on which it began
+	Ignored bool   // carry what git ignores too
+	// Withheld, if set, returns a test for the paths that must stay, given one for those that git tracks.
+	Withheld func(tracked func(path string) bool) func(path string, isDir bool) bool
+	// Output, if set, returns what the command printed, with some notices after that.
+	Output func(notices []string) []byte
+
+	// These are filled in.
+	Needs   []string
+	Secrets []review.Finding
+	Left    LeftOut // of the latest state
+
+	repo        gitrepo.Repo
+	committer   *committer                         // nil if the bases go as they are
+	withheld    func(path string, isDir bool) bool // in the present state
+	files       []overlay.Entry                    // as they were last carried
+	git         carry.Carried
+	everWritten []string // the paths whose new content some step has
+	sent        []string // git's objects
+}
+
+// LeftOut names the changes that are not carried, by why.
+type LeftOut struct {
+	Outside, Ignored, Hidden, Other []string
+}
+
+// Notices says so.
+func (l LeftOut) Notices() (notices []string) {
+	say := func(names []string, why string) {
+		if len(names) > 0 {
+			notices = append(notices, "left out, "+why+": "+text.Some(names, 3))
+		}
+	}
+	say(l.Outside, "as outside the project")
+	say(l.Ignored, "as ignored")
+	say(l.Hidden, "as hidden")
+	say(l.Other, "as no file, branch or tag of the project")
+	return notices
+}
+
+// Step returns the blob that leads from the last state to that of sorted entries.
+func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob string, _ error) {
+	d.repo = gitrepo.Around(d.Options.Root, d.Options.Home, d.Options.Env)
+	files := d.choose(ctx, state)
+	if d.committer != nil {
+		d.committer.part(ctx, files)
+	}
+	git, leftRefs, err := carry.Carry(d.repo, state)
+	if err != nil {
+		return "", err
+	}
+	d.Left.Other = append(d.Left.Other, leftRefs...)
+	return d.Builder.Blob(func(w artifact.Writer) error {
+		if err := d.writeFiles(ctx, w, files); err != nil {
+			return err
+		}
+		if !git.Equal(d.git) {
+			if err := errors.Join(d.writePack(ctx, w, state, git), writeGit(w, git)); err != nil {
+				return err
+			}
+		}
+		d.files = files
+		d.git = git
+		if d.Output == nil {
+			return nil
+		}
+		output := d.Output(d.Left.Notices())
+		err := w.Add(artifact.Record{Kind: artifact.Output, Size: int64(len(output))})
+		_, writeErr := w.Write(output)
+		return errors.Join(err, writeErr)
+	})
+}
+
+func (d *Departure) name(path string) string {
+	return strings.TrimPrefix(fsx.Rest(path, d.Options.Root), "/")
+}
+
+// choose returns the entries that are to be carried as files, and notes those that are left out.
+func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []overlay.Entry) {
+	d.Left = LeftOut{}
+	isTracked := gitmerge.TrackedIn(d.repo, state)
+	d.withheld = func(string, bool) bool { return false }
+	if d.Withheld != nil {
+		d.withheld = d.Withheld(isTracked)
+	}
+	r := review.Of(plan.Recorded(state, d.Options))
+	ignored := map[string]bool{}
+	if !d.Ignored {
+		ignored = d.findIgnored(ctx, r, state)
+	}
+	for _, c := range r.Changes {
+		e := *overlay.Find(state, c.Path)
+		leave := func(list *[]string) {
+			if !c.IsDir() {
+				*list = append(*list, text.Path(r.Name(e.Path)))
+			}
+		}
+		switch {
+		case isInGitDir(d.repo, e.Path):
+			if d.isOnlyOfThisClone(e.Path) { // of the rest, the meaning is carried
+				leave(&d.Left.Other)
+			}
+		case !fsx.Within(e.Path, d.Options.Root):
+			leave(&d.Left.Outside)
+		case e.Flags&overlay.Hidden != 0 || d.withheld(e.Path, c.IsDir()):
+			leave(&d.Left.Hidden)
+		case ignored[e.Path] && !isTracked(e.Path):
+			leave(&d.Left.Ignored)
+		case !artifact.IsPlainPath(d.name(e.Path)) || !isOrdinary(e.Before.Mode) || !isOrdinary(e.After.Mode):
+			leave(&d.Left.Other)
+		default:
+			files = append(files, e)
+		}
+	}
+	return files
+}
+
+func isInGitDir(repo gitrepo.Repo, path string) bool {
+	return repo.Top != "" && fsx.WithinAny(path, repo.Dirs())
+}
+
+func (d *Departure) isOnlyOfThisClone(gitFile string) bool {
+	isHook := fsx.Base(fsx.Parent(gitFile)) == "hooks"
+	isOfSubmodule := fsx.Beneath(gitFile, d.repo.Common+"/modules")
+	return fsx.Base(gitFile) == "config" || isHook || isOfSubmodule
+}
+
+func isOrdinary(m fsx.Mode) bool { return !m.Exists() || m.IsRegular() || m.IsDir() || m.IsLink() }
+
+// findIgnored goes by the user's rules and by the workspace's.
+func (d *Departure) findIgnored(ctx context.Context, r *review.Review, state []overlay.Entry) map[string]bool {
+	var candidates []gitrepo.Candidate
+	for _, c := range r.Changes {
+		if r.ScopeOf(c.Path, c.IsDir()) == plan.Project && c.Path != r.Root {
+			candidates = append(candidates, gitrepo.Candidate{Path: c.Path, IsDir: c.IsDir()})
+		}
+	}
+	ignored := map[string]bool{}
+	if rules := gitrepo.IgnoreFiles(state); len(rules) > 0 {
+		maps.Copy(ignored, d.repo.IgnoredWith(ctx, r.Root, rules, candidates))
+	}
+	for i, top := range d.repo.Ignored(ctx, candidates) {
+		if top != "" {
+			ignored[candidates[i].Path] = true
+		}
+	}
+	return ignored
+}
+
+func (d *Departure) writeFiles(ctx context.Context, w artifact.Writer, files []overlay.Entry) error {
+	for _, was := range d.files {
+		if overlay.Find(files, was.Path) == nil {
+			if err := w.Add(artifact.Record{Kind: artifact.Drop, Name: text.Raw(d.name(was.Path))}); err != nil {
+				return err
+			}
+		}
+	}
+	var written []overlay.Entry
+	for i, e := range files {
+		was := overlay.Find(d.files, e.Path)
+		sameBase := was != nil && (was.Before.Same(e.Before) || was.Before.Unknown && e.Before.Unknown)
+		if sameBase && was.After.Same(e.After) {
+			continue
+		}
+		if d.Options.Progress != nil {
+			d.Options.Progress(i, len(files))
+		}
+		if err := cmp.Or(ctx.Err(), d.writeFile(ctx, w, e, sameBase)); err != nil {
+			return fmt.Errorf("%s: %w", text.Path(d.name(e.Path)), err)
+		}
+		written = append(written, e)
+		if e.After.Mode.IsRegular() {
+			d.everWritten = append(d.everWritten, e.Path)
+		}
+	}
+	r := review.Of(plan.Recorded(written, d.Options))
+	r.Inspect(ctx, review.Rules{Commit: true, Blocking: []string{"secret"}})
+	for _, f := range r.Findings {
+		if f.Blocking {
+			d.Secrets = append(d.Secrets, f)
+		}
+	}
+	return nil
+}
+
+// takenBack names the files that a step has and the latest state lacks, as after a discard.
+func (d *Departure) takenBack() (names []string) {
+	slices.Sort(d.everWritten)
+	for _, path := range slices.Compact(d.everWritten) {
+		if overlay.Find(d.files, path) == nil {
+			names = append(names, text.Path(d.name(path)))
+		}
+	}
+	return names
+}
+
+func describe(v overlay.Version) *artifact.Version {
+	if v.Unknown {
+		return &artifact.Version{Unknown: true}
+	}
+	return &artifact.Version{Mode: v.Mode, Size: v.Size, Link: text.Raw(v.Link)}
+}
+
+func (d *Departure) writeFile(ctx context.Context, w artifact.Writer, e overlay.Entry, sameBase bool) error {
+	if e.Flags&overlay.Torn != 0 {
+		return overlay.ErrDamaged
+	}
+	r := artifact.Record{
+		Kind:   artifact.File,
+		Name:   text.Raw(d.name(e.Path)),
+		New:    describe(e.After),
+		Marked: e.Flags&overlay.Marked != 0,
+	}
+	if e.After.Mode.IsRegular() {
+		r.New.Mtime = max(e.After.Mtime, 0)
+	}
+	var base []byte
+	if !sameBase {
+		r.Base = describe(e.Before)
+	}
+	if !sameBase && r.Base.Mode.IsRegular() {
+		// Only text that is still there can be merged. Of all else, it is enough to know it again.
+		content, isText, _ := e.Before.Text()
+		if isText && e.After.Mode.IsRegular() && d.mayCarryBase(ctx, e, string(content)) {
+			base = content
+		} else {
+			r.Base.Hash = e.Before.Hash[:]
+		}
+	}
+	err := w.Add(r)
+	_, baseErr := w.Write(base)
+	if err := errors.Join(err, baseErr); err != nil || !e.After.Mode.IsRegular() {
+		return err
+	}
+	if e.After.Size > overlay.MaxText {
+		_, err = e.After.WriteTo(w)
+		return err
+	}
+	content, err := e.After.Read()
+	_, writeErr := w.Write(content)
+	return errors.Join(err, writeErr)
+}

@@ -1,0 +1,120 @@
+package handoff
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/overlay"
+)
+
+// A task edits the user's files as they are, so both sides of its change can have lines that are not committed.
+// Those are no part of the work, and stay on this machine: the task's edit is moved onto the committed file.
+
+// committer takes the user's uncommitted lines out of the states of one workspace.
+type committer struct {
+	repo    gitrepo.Repo
+	blobs   map[string]string            // by path in the repository, those of HEAD
+	bases   map[baseKey]*overlay.Version // what to use in the place of each base; nil if that is committed
+	tangled []string                     // the names of the changes that keep such lines
+}
+
+type baseKey struct {
+	path string
+	hash fsx.Hash
+}
+
+func newCommitter(ctx context.Context, repo gitrepo.Repo) (*committer, error) {
+	c := &committer{repo: repo, blobs: map[string]string{}, bases: map[baseKey]*overlay.Version{}}
+	if repo.Top == "" || repo.HEAD().Commit == "" {
+		return nil, nil // nothing is committed, so nothing tells the user's lines from the project's
+	}
+	rows, err := repo.Git().List(ctx, "ls-tree", "-r", "-z", "--full-tree", "HEAD")
+	for _, row := range rows {
+		about, name, _ := strings.Cut(row, "\t")
+		c.blobs[name] = about[strings.LastIndexByte(about, ' ')+1:]
+	}
+	return c, err
+}
+
+// part rewrites the edits of text files whose bases are not committed.
+func (c *committer) part(ctx context.Context, files []overlay.Entry) {
+	for i, e := range files {
+		if !e.Before.Mode.IsRegular() {
+			continue
+		}
+		key := baseKey{e.Path, e.Before.Hash}
+		if _, isKnown := c.bases[key]; !isKnown {
+			c.bases[key] = c.committedFor(ctx, e)
+		}
+		base := c.bases[key]
+		if base == nil {
+			continue
+		}
+		if !e.After.Mode.IsRegular() { // no content goes, but another checkout has the committed file to delete
+			if base.Mode.Exists() {
+				files[i].Before = *base
+			}
+			continue
+		}
+		before, wasText, _ := e.Before.Text()
+		after, isText, _ := e.After.Text()
+		committed, _ := base.Read() // it is in memory
+		name := text.Path(e.Path[len(c.repo.Top)+1:])
+		if !wasText || !isText {
+			c.tangled = append(c.tangled, name)
+			continue
+		}
+		moved, overlaps := diff.Transplant(before, after, committed)
+		if base.Mode.Exists() && overlaps == 0 {
+			files[i].Before, files[i].After = *base, overlay.WithData(e.After.Mode, moved)
+			files[i].After.Mtime = e.After.Mtime
+		} else if hasOtherLines(before, committed) {
+			c.tangled = append(c.tangled, name)
+		}
+	}
+}
+
+// committedFor returns HEAD's version of an entry's file, unless its base is in HEAD's history.
+func (c *committer) committedFor(ctx context.Context, e overlay.Entry) *overlay.Version {
+	name := strings.TrimPrefix(fsx.Rest(e.Path, c.repo.Top), "/")
+	blob, git := c.blobs[name], c.repo.Git()
+	own, _ := gitrepo.NamingFor(string(make([]byte, len(c.repo.HEAD().Commit)/2))).Blob(e.Before)
+	if own == blob {
+		return nil
+	}
+	var committed overlay.Version
+	if data, err := git.Run(ctx, nil, "cat-file", "--filters", "HEAD:"+name); err == nil {
+		committed = overlay.WithData(e.Before.Mode, []byte(data))
+	}
+	if committed.SameContent(e.Before) {
+		return nil
+	}
+	earlier, _ := git.Line(ctx, "log", "-1", "--format=%h", "--find-object="+own, "HEAD", "--", ":(top,literal)"+name)
+	if earlier != "" {
+		return nil
+	}
+	return &committed
+}
+
+func hasOtherLines(base, committed []byte) bool {
+	edits := diff.Edits(diff.Split(committed), diff.Split(base))
+	return slices.ContainsFunc(edits, func(e diff.Edit) bool { return e.B1 > e.B0 })
+}
+
+// check fails if any step has a change that keeps such lines.
+func (c *committer) check() error {
+	if c == nil || len(c.tangled) == 0 {
+		return nil
+	}
+	slices.Sort(c.tangled)
+	names := text.Some(slices.Compact(c.tangled), 5)
+	const format = "nothing was pushed: the task has edited lines that you have not committed, in %s"
+	return fault.New(fault.Blocked, format, names).
+		Next("commit those, or if they may leave, use --allow uncommitted")
+}

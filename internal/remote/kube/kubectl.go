@@ -1,0 +1,136 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/policy"
+)
+
+// Cluster is a namespace, as the user's kubectl reaches it. Its fields are stored, as JSON.
+type Cluster struct {
+	Context   string   `json:"context,omitempty"`
+	Namespace string   `json:"namespace,omitempty"`
+	Env       []string `json:"-"`
+}
+
+func (c Cluster) program() (string, error) {
+	for _, dir := range filepath.SplitList(policy.Get(c.Env, "PATH")) {
+		if path, err := exec.LookPath(dir + "/kubectl"); err == nil && filepath.IsAbs(dir) {
+			return path, nil
+		}
+	}
+	return "", fault.New(fault.Failed, "--kube needs kubectl, and there is none on PATH").
+		Next("install it, and check that kubectl get pods works")
+}
+
+func (c Cluster) run(ctx context.Context, input []byte, args ...string) ([]byte, error) {
+	program, err := c.program()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	if c.Context != "" {
+		cmd.Args = append(cmd.Args, "--context="+c.Context)
+	}
+	if c.Namespace != "" {
+		cmd.Args = append(cmd.Args, "--namespace="+c.Namespace)
+	}
+	var said bytes.Buffer
+	cmd.Env = c.Env
+	cmd.Stdin = bytes.NewReader(input)
+	cmd.Stderr = &said
+	cmd.WaitDelay = time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		lines := strings.Split(strings.TrimSpace(said.String()), "\n")
+		return nil, fault.New(fault.Failed, "kubectl %s: %.600s (%w)", args[0], lines[len(lines)-1], err).
+			Next("check the context, the namespace and your rights there")
+	}
+	return out, nil
+}
+
+// Pin names the context and the namespace that kubectl would use now, so that it finds the same ones later.
+func (c *Cluster) Pin(ctx context.Context) error {
+	if _, err := c.program(); err != nil {
+		return err
+	}
+	both := `jsonpath={.current-context}{"\n"}{.contexts[0].context.namespace}`
+	out, err := c.run(ctx, nil, "config", "view", "--minify", "-o", both)
+	if err != nil && c.Context != "" {
+		return err
+	}
+	// In a pod there is no context.
+	if name, namespace, _ := strings.Cut(string(out), "\n"); name != "" {
+		c.Context = cmp.Or(c.Context, name)
+		c.Namespace = cmp.Or(c.Namespace, namespace, "default")
+	}
+	return nil
+}
+
+// Create makes a job's objects. Its policy is there before any pod, and goes when the job does.
+func (c Cluster) Create(ctx context.Context, j Job) error {
+	manifests := j.Manifests()
+	if _, err := c.run(ctx, manifests[0], "create", "-f", "-"); err != nil {
+		return err
+	}
+	uid, err := c.run(ctx, manifests[1], "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
+	if err != nil {
+		return err
+	}
+	owner := fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"batch/v1","kind":"Job","name":%q,"uid":%q}]}}`,
+		j.Name, uid)
+	_, _ = c.run(ctx, nil, "patch", "networkpolicy", j.Name, "--type=merge", "-p", owner) // Delete takes it anyway
+	return nil
+}
+
+// Delete deletes a job. Its policy stays until its pods are gone.
+func (c Cluster) Delete(ctx context.Context, name string) error {
+	_, err := c.run(ctx, nil, "delete", "job", name, "--ignore-not-found", "--cascade=background", "--wait=false")
+	if err != nil {
+		return err
+	}
+	if _, err := c.run(ctx, nil, "delete", "pods", "-l", jobLabel+"="+name, "--timeout=60s"); err != nil {
+		return err
+	}
+	_, err = c.run(ctx, nil, "delete", "networkpolicy", name, "--ignore-not-found")
+	return err
+}
+
+// DeletePod makes room for the next attempt.
+func (c Cluster) DeletePod(ctx context.Context, name string) error {
+	_, err := c.run(ctx, nil, "delete", "pod", name, "--ignore-not-found", "--wait=false")
+	return err
+}
+
+// Look returns how each attempt of a job is going.
+func (c Cluster) Look(ctx context.Context, name string, attempts int) ([]Progress, error) {
+	// The job comes first, so that what it counts as ended has ended in the list of pods too.
+	out, err := c.run(ctx, nil, "get", "jobs,pods", "-l", jobLabel+"="+name, "-o", "json")
+	if err != nil {
+		return nil, err
+	}
+	var listed struct{ Items []item }
+	if err := json.Unmarshal(out, &listed); err != nil {
+		return nil, fmt.Errorf("kubectl get: %w", err)
+	}
+	return progressOf(listed.Items, attempts), nil
+}
+
+// WhyNoPods returns what keeps a job from making pods, such as a quota; "" if nothing is known to.
+func (c Cluster) WhyNoPods(ctx context.Context, name string) string {
+	selector := "reason=FailedCreate,involvedObject.name=" + name
+	latest := "jsonpath={.items[-1:].message}"
+	out, _ := c.run(ctx, nil, "get", "events", "--field-selector", selector, "-o", latest) // then nothing is
+	return string(out)
+}

@@ -1,0 +1,130 @@
+//go:build linux
+
+package backend
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/inuse"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+const listingPrefix = "listing-"
+
+// load gives the scanner the stored looks, and a live run's listing.
+func (a *Active) load() error {
+	a.loadSeenBases()
+	if !a.run.HasListing() || a.scanner.Listing != nil {
+		return nil
+	}
+	data, err := fsx.ReadFile(fsx.Disk, a.workspace.Folder().Path(a.run.Listing))
+	if err == nil {
+		a.scanner.Listing, err = overlay.DecodeListing(data)
+	}
+	if err != nil {
+		return fmt.Errorf("the list of the task's files: %w", err)
+	}
+	return nil
+}
+
+// Scan finds what has been written since the last checkpoint. Nothing may be writing.
+// torn means that the machine has gone down since, which can have taken the listing.
+func (a *Active) Scan(torn bool) (overlay.Scan, error) {
+	if err := a.load(); err != nil && !torn {
+		return overlay.Scan{}, err
+	}
+	scan, err := a.scanner.Scan()
+	return a.withoutOwnWrites(scan), err
+}
+
+// BeingSaved is Scan.Files for those that a program of the task seems to be half-way through saving: the program has
+// the file open for writing, and the file is shorter than the version that the view had.
+func (a *Active) BeingSaved(scan overlay.Scan) map[string]string {
+	shrunk := scan.Shrunk(a.scanner)
+	saving := map[string]string{}
+	for _, path := range openForWriting(shrunk) {
+		if a.workspace.Project.Repo().Owner(path, false) == "" {
+			saving[path] = shrunk[path]
+		}
+	}
+	return saving
+}
+
+// openForWriting returns the paths of those files, given by path, that some process can write to without opening them.
+func openForWriting(files map[string]string) (paths []string) {
+	writers := inuse.Writers(slices.Collect(maps.Values(files)))
+	for path, file := range files {
+		if writers[file] != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// KeepListing stores a listing, and returns its name for the run's record. The one
+// that the record names now stays, for a reader who has just read that; older ones go.
+func (a *Active) KeepListing(listing overlay.Listing) (string, error) {
+	folder := a.workspace.Folder()
+	names, _ := fsx.Disk.ReadDir(folder.Path(string(store.OneRun))) // writing says why not
+	for _, name := range names {
+		if old := store.OneRun.Named(name); strings.HasPrefix(name, listingPrefix) && old != a.run.Listing {
+			_ = fsx.Disk.Remove(folder.Path(old)) // it goes with the run at the latest
+		}
+	}
+	name := store.OneRun.Named(listingPrefix + overlay.NewID())
+	return name, fsx.WriteFile(fsx.Disk, folder.Path(name), listing.Encode(), false)
+}
+
+// Drain empties the view of a live run that has ended, apart from its caches.
+func (a *Active) Drain() error {
+	if err := a.putAgentFilesAway(); err != nil {
+		return err
+	}
+	return a.scanner.Drain(a.workspace.Folder().Path(store.OneRun.Named("drained")))
+}
+
+// Hides reports whether the real entry at path is kept from the task.
+func (a *Active) Hides(path string) bool { return a.scanner.Hides(path) }
+
+// Roots opens the view from outside. open gives the top directory of an overlay.
+func (a *Active) Roots(open func(path string) (*os.File, error)) (*fsx.Roots, error) {
+	roots := &fsx.Roots{}
+	for _, root := range a.scanner.Roots {
+		var dir *os.File
+		var err error
+		if root.Copied {
+			dir, err = os.OpenFile(root.Upper, unix.O_PATH|unix.O_DIRECTORY, 0)
+		} else {
+			dir, err = open(root.Path)
+		}
+		if err != nil {
+			roots.Close()
+			return nil, err
+		}
+		roots.Add(root.Path, dir)
+	}
+	return roots, nil
+}
+
+// IsOutdated reports whether the run may have a later listing than the one that the view was opened with.
+func (a *Active) IsOutdated() bool {
+	folder := a.workspace.Folder()
+	return folder.Has(store.Touched) && fsx.Probe(folder.Path(string(store.OneRun))).Mtime >= a.opened
+}
+
+// Reopened returns the view as a later head of its run has it, with the same witness.
+func (a *Active) Reopened(h *store.Head) *Active {
+	later := Open(a.workspace, h)
+	if a.recorder != nil {
+		later.UseRecorder(a.recorder)
+	}
+	return later
+}

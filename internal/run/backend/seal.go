@@ -1,0 +1,172 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// Sealed is the changes of a step, in layers that no record names yet.
+type Sealed struct {
+	Layer   overlay.Layer // zero if there are none
+	Entries []overlay.Entry
+	Git     gitdir.Stored // as the step left it
+	// ShownThrough is as in gitmerge.Sealed.
+	ShownThrough []overlay.Entry
+}
+
+// Commit seals the changes of a run that is not live. torn means that the machine has gone down since they were made.
+func (a *Active) Commit(torn bool) (s Sealed, err error) {
+	if err := a.putAgentFilesAway(); err != nil {
+		return s, err
+	}
+	a.loadSeenBases()
+	a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
+	s.Layer, s.Entries, err = a.scanner.Seal(a.run.ID, a.amending(&s, a.run.GitLayer(), true, torn))
+	return s, err
+}
+
+// Checkpoint seals what a scan found. ended means that nothing will write to the view again.
+func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (s Sealed, err error) {
+	if !ended {
+		scan.Listing.Distrust(openForWriting(scan.Files()))
+	}
+	if ended || a.recorder == nil { // only a task's own ws has one, and the task has its terminal
+		a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
+	}
+	amend := a.amending(&s, overlay.NewID(), ended, torn)
+	s.Layer, s.Entries, err = a.scanner.Checkpoint(scan, overlay.NewID(), ended, amend)
+	return s, err
+}
+
+// amending returns the function that takes the files of git's state out of a step, and into the layer id of s.Git.
+func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend {
+	return func(entries []overlay.Entry) ([]overlay.Entry, error) {
+		if torn {
+			a.markTorn(entries)
+		}
+		parted, err := a.part(entries)
+		storage := parted.Storage
+		s.ShownThrough = parted.ShownThrough
+		for i := 0; err == nil && !ended && i < len(storage); i++ {
+			if v := &storage[i].After; v.Mode.IsRegular() {
+				v.Source.Data, err = v.Read() // a layer must not share a file that git will append to
+			}
+		}
+		if err == nil && !torn {
+			s.Git, err = a.git.With(a.scanner.Store, id, storage)
+		}
+		if err == nil && ended && !torn {
+			return a.withServers(parted.Changes)
+		}
+		return parted.Changes, err
+	}
+}
+
+// markTorn flags the files that were written too late to be known to have reached the disk.
+func (a *Active) markTorn(entries []overlay.Entry) {
+	until := a.workspace.Project.Store.SyncedUntil(a.boot)
+	for i := range entries {
+		if e := &entries[i]; e.After.Mode.IsRegular() && fsx.Probe(e.After.Source.File()).Ctime >= until {
+			e.Flags |= overlay.Torn
+		}
+	}
+}
+
+// part is Part for the run's entries.
+func (a *Active) part(entries []overlay.Entry) (gitmerge.Sealed, error) {
+	if len(entries) == 0 || store.IsCheck(a.workspace.Name) {
+		return gitmerge.Sealed{Changes: entries}, nil
+	}
+	p := a.workspace.Project
+	parted, err := Part(p, a.pending, a.git, gitmerge.Step{
+		Entries:    entries,
+		Found:      a.scanner.AtStart,
+		HasChanged: a.scanner.MayHaveShown,
+	})
+	if err == nil {
+		a.doubtTakenBack(parted.Changes)
+		err = a.doubtStale(parted.Changes)
+	}
+	return parted, err
+}
+
+// Part is gitmerge.Seal for a step that was made in a view of some layers: the workspace's, and those of git's state.
+func Part(p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerge.Step) (_ gitmerge.Sealed, err error) {
+	step.Pending = func() []overlay.Entry {
+		entries, failure := p.Store.Layers.Fold(own)
+		err = cmp.Or(err, failure)
+		return entries
+	}
+	step.Frozen = func() gitdir.Layered {
+		files, failure := git.FrozenFiles(p.Store.Layers)
+		err = cmp.Or(err, failure)
+		return files
+	}
+	sealed := gitmerge.Seal(p.Repo(), step)
+	return sealed, err
+}
+
+// Ground returns what the run stands on after a step. g is the ground so far, and stack has the step.
+// If the step has made the workspace stand still, this is the moment at which its files are kept.
+func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stack, s Sealed) (ground.Ground, error) {
+	p := a.workspace.Project
+	if !g.IsStill() && !gitmerge.BeginsStanding(s.Entries) {
+		return g, nil
+	}
+	if !g.IsStill() && g.IsSnapshot() {
+		g.Still = time.Now().UnixNano()
+	}
+	if !g.IsStill() {
+		kept, err := a.record(ctx, stack)
+		if err != nil {
+			return g, err
+		}
+		g.Still, g.Kept = kept.Still, kept.Kept
+	}
+	return g.With(p.Store.Layers, s.ShownThrough)
+}
+
+// record keeps the files of a run on live ones.
+func (a *Active) record(ctx context.Context, stack overlay.Stack) (ground.Ground, error) {
+	p := a.workspace.Project
+	repo := p.Repo()
+	beneath := a.scanner.Beneath()
+	entries, entriesErr := p.Store.Layers.Fold(stack)
+	passed, passedErr := p.Store.Layers.Files(beneath.Stack)
+	if err := cmp.Or(entriesErr, passedErr); err != nil {
+		return ground.Ground{}, err
+	}
+	var more []string
+	if a.recorder != nil {
+		more = a.recorder.Dirty()
+	}
+	for _, e := range passed {
+		more = append(more, e.Path)
+	}
+	copier := ground.NewCopier(p.Store.Layers)
+	defer copier.Close()
+	checkouts := gitmerge.Checkouts(repo, entries)
+	hasUserMoved := repo.HEAD().Commit != checkouts[0].Commit
+	lastGitUse := gitmerge.LastWritten(entries) - int64(fsx.LongestClockLag)
+	source := p.Ground(visibility.OfRun(p, a.run).Hiding(a.scanner.Hidden))
+	return source.Record(ctx, checkouts, more, func(path string) overlay.Version {
+		v := beneath.AtStart(path)
+		// Where ws did not see the file in time, the task may have seen today's version, unless that came too late.
+		st := fsx.Probe(path)
+		cameLater := st.Ctime > lastGitUse && (beneath.WasTracked(path) || st.Btime > lastGitUse)
+		if v.Source.File() == path || v.Unknown && !hasUserMoved && !cameLater {
+			return copier.Held(path)
+		}
+		return v
+	})
+}

@@ -1,0 +1,366 @@
+package backend
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/overlay"
+)
+
+// Update is what a live view is to show next.
+type Update struct {
+	To overlay.Stack // the workspace's layers, and git's
+	// Under is the ground beneath those. Without one, the view gets the real files.
+	Under overlay.Stack
+	Real  []string // the real paths that have changed since the last update
+	Also  []string // the paths at which the ground has changed
+	// Hidden tells the real files that must not be in the view.
+	Hidden func(path string) bool
+}
+
+// Showing is an Update that has been worked out.
+type Showing struct {
+	Update
+	// Quiet must be set. It tells the paths that need neither wake the task's watchers nor get a new time.
+	Quiet func(path string) bool
+	// Failed is set by Show, to the paths that it could not write.
+	Failed []string
+	// Taken is set by Show, to the real files that it has written. They are part of the run's ground from then on.
+	Taken []overlay.Entry
+
+	repo         gitrepo.Repo
+	from, to     []overlay.Entry
+	under        overlay.Tree
+	isOnSnapshot bool
+	changed      map[string]bool // Real, and the uncovered directories
+	paths        []string        // sorted; where the view may differ from what it is to show
+
+	writer
+	unsealed      map[string]bool // what the task has changed since the last checkpoint
+	aboveUnsealed map[string]bool // the directories that hold those
+	done          map[string]bool
+	copier        *ground.Copier
+	saves         []hunk
+}
+
+// Plan works out at which paths an update may change the view.
+func (a *Active) Plan(u Update) (*Showing, error) {
+	s := &Showing{Update: u, writer: writer{active: a}, changed: map[string]bool{}, done: map[string]bool{}}
+	s.repo = a.workspace.Project.Repo()
+	for _, path := range u.Real {
+		s.changed[path] = true
+	}
+	shownGround, shown := a.scanner.Stack.Parted()
+	s.isOnSnapshot = ground.Ground{Layers: shownGround}.IsSnapshot()
+	var err error
+	s.from, err = a.scanner.Store.Files(shown)
+	s.to = s.from
+	if err == nil && !slices.Equal(u.To, shown) {
+		s.to, err = a.scanner.Store.Files(u.To)
+	}
+	if err == nil {
+		s.under, err = a.scanner.Store.Tree(u.Under)
+	}
+	for _, path := range u.Also {
+		// A directory of objects that the task has made hides the one beneath, so its names must be compared.
+		s.changed[path] = s.changed[path] || s.repo.KindAt(path) == gitdir.Object
+	}
+	opened := s.uncovered()
+	for _, dir := range opened {
+		s.changed[dir] = true // so that the names in it are compared
+	}
+	s.paths = slices.Concat(u.Real, u.Also, opened, differing(s.from, s.to), differing(s.to, s.from))
+	s.paths = slices.AppendSeq(s.paths, maps.Keys(a.notedWrites()))
+	slices.SortFunc(s.paths, fsx.Compare)
+	s.paths = slices.Compact(s.paths)
+	return s, err
+}
+
+// uncovered returns the directories that hid the ground's files, and no longer do.
+func (s *Showing) uncovered() (dirs []string) {
+	from, to := s.from, s.to
+	top := "\x00"
+	for i := range from {
+		e := &from[i]
+		if !e.After.Mode.IsDir() {
+			if now := overlay.Find(to, e.Path); now != nil && now.After.Mode.IsDir() && s.under.Mode(e.Path).IsDir() {
+				dirs = append(dirs, e.Path) // it was deleted or replaced, and is back
+			}
+			continue
+		}
+		if e.Flags&overlay.Opaque != 0 && !fsx.Beneath(e.Path, top) {
+			now := overlay.Find(to, e.Path)
+			if now == nil || now.Flags&overlay.Opaque == 0 {
+				top = e.Path
+			}
+		}
+		if fsx.Within(e.Path, top) && s.under.Mode(e.Path).IsDir() {
+			dirs = append(dirs, e.Path)
+		}
+	}
+	return dirs
+}
+
+// differing returns the paths of the files in a that b lacks, or has in another version or with a later time.
+func differing(a, b []overlay.Entry) (paths []string) {
+	for i := range a {
+		e := &a[i]
+		other := overlay.Find(b, e.Path)
+		if other == nil || !other.After.Same(e.After) || isNewer(other.After, e.After) {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths
+}
+
+func isNewer(v, than overlay.Version) bool { return v.Mode.IsRegular() && v.Mtime > than.Mtime }
+
+// Meets reports whether the update touches any of the paths that the task has changed since the last checkpoint.
+func (s *Showing) Meets(unsealed map[string]bool) bool {
+	for path := range unsealed {
+		at, found := slices.BinarySearchFunc(s.paths, path, fsx.Compare)
+		if found || at < len(s.paths) && fsx.Beneath(s.paths[at], path) {
+			return true
+		}
+	}
+	for dir := range dirsAbove(unsealed) {
+		// Comparing the names in a directory can lead to one that is not among the paths.
+		_, found := slices.BinarySearchFunc(s.paths, dir, fsx.Compare)
+		if (found || !unsealed[dir] && !s.leavesAlone(dir)) && !s.staysDir(dir) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Showing) staysDir(path string) bool {
+	if e := overlay.Find(s.to, path); e != nil {
+		return e.After.Mode.IsDir()
+	}
+	return s.under.Mode(path).IsDir() && !s.Hidden(path)
+}
+
+// Show carries out the update on a paused task, whose unsealed changes it must not meet. It returns
+// the view's new listing, in which those are still changes, and whether it has written anything.
+// A listing that comes with an error must be recorded too: what ws has written would otherwise count as the task's.
+func (s *Showing) Show(
+	roots *fsx.Roots, scan overlay.Scan, copier *ground.Copier,
+) (_ overlay.Listing, wrote bool, _ error) {
+	a := s.active
+	s.copier = copier
+	s.writer = writer{active: a, roots: roots, modes: map[string]fsx.Mode{}}
+	s.unsealed = scan.Changed()
+	s.aboveUnsealed = dirsAbove(s.unsealed)
+	var failure, err error
+	for _, path := range s.paths {
+		// One path must not hold up the others.
+		if err := s.show(path); err != nil {
+			failure = cmp.Or(failure, err)
+			s.Failed = append(s.Failed, path)
+		}
+	}
+	overlay.Sort(s.Taken)
+	failure = cmp.Or(failure, s.setModes(), a.noteSaves(s.saves))
+	if s.wrote {
+		scan, err = a.scanner.Scan()
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	older, err := a.scanner.Listed()
+	if err != nil {
+		return nil, false, err
+	}
+	scan.Listing.Distrust(s.inPlace)
+	return scan.Listing.Except(older, s.unsealed).DistrustingAs(older), s.wrote, failure
+}
+
+// OnlyRealFailed reports whether Show has written all that comes from the workspace's layers, and failed at real paths.
+func (s *Showing) OnlyRealFailed() bool {
+	isOwn := func(path string) bool { return overlay.Find(s.from, path) != nil || overlay.Find(s.to, path) != nil }
+	return len(s.Failed) > 0 && !slices.ContainsFunc(s.Failed, isOwn)
+}
+
+func dirsAbove(paths map[string]bool) map[string]bool {
+	dirs := map[string]bool{}
+	for path := range paths {
+		for dir := fsx.Parent(path); dir != "/" && !dirs[dir]; dir = fsx.Parent(dir) {
+			dirs[dir] = true
+		}
+	}
+	return dirs
+}
+
+// Paths returns those at which the view may change, sorted.
+func (s *Showing) Paths() []string { return s.paths }
+
+// leavesAlone reports whether a path is none that ws writes in a view.
+func (s *Showing) leavesAlone(path string) bool {
+	scanner := s.active.scanner
+	for _, root := range slices.Backward(scanner.Roots) {
+		if fsx.Within(path, root.Path) {
+			isScratch := func(dir string) bool { return fsx.Within(dir, root.Path) && fsx.Within(path, dir) }
+			return s.unsealed[path] || s.repo.IsLock(path) || slices.ContainsFunc(scanner.Scratch, isScratch)
+		}
+	}
+	return true
+}
+
+// show makes the view right at one path.
+func (s *Showing) show(path string) error {
+	if s.done[path] || s.leavesAlone(path) {
+		return nil
+	}
+	s.done[path] = true
+	if e := overlay.Find(s.to, path); e != nil && !s.hidesCopy(e) {
+		was := overlay.Find(s.from, path)
+		err := s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
+		if err == nil && s.changed[path] && s.isOnSnapshot && s.isTaken(path) && !s.Hidden(path) {
+			// A snapshot must be whole beneath the task's files.
+			_, _ = s.take(path) // a save that is under way comes again
+		}
+		if err == nil && e.After.Mode.IsDir() && (s.changed[path] || s.hasLostReal(path)) {
+			err = s.showNames(path)
+		}
+		return err
+	}
+	err := s.showGround(path)
+	// A real file that can't be read is not shown. One that changes as it is read brings another update.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, overlay.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// hasLostReal reports whether the user has removed a directory that stays in the view for the task's files in it.
+func (s *Showing) hasLostReal(dir string) bool {
+	was := overlay.Find(s.from, dir)
+	return (was == nil || was.Before.Mode.IsDir()) && !s.under.Mode(dir).IsDir()
+}
+
+// hidesCopy reports whether an entry is a version of a hidden file, from a step that could see that.
+func (s *Showing) hidesCopy(e *overlay.Entry) bool {
+	return e.Flags&overlay.Hidden == 0 && !e.After.Mode.IsDir() && s.active.Hides(e.Path)
+}
+
+// showGround is show for a path that the workspace's layers say nothing of.
+func (s *Showing) showGround(path string) error {
+	if s.Hidden(path) || !(overlay.Tree{Entries: s.to}).ShowsFloor(path) {
+		return s.put(path, overlay.Version{}, false)
+	}
+	st := fsx.Probe(path)
+	if !st.Exists() && overlay.Find(s.from, path) == nil && s.repo.KindAt(path) == gitdir.Object {
+		return nil // the task's refs may still need an object that the user's git gc has removed
+	}
+	seen, err := s.roots.Lstat(path)
+	if err != nil {
+		return ignoreMounts(err)
+	}
+	isReal := s.under.Locate(path) == path
+	wakes := s.changed[path] && !s.Quiet(path)
+	showsThrough := st.IsRegular() && seen.Mode == st.Mode && seen.Ctime == st.Ctime && seen.Mtime == st.Mtime
+	isOdd := st.Exists() && !st.IsRegular() && !st.IsDir() && !st.IsLink()
+	if isReal && (isOdd || showsThrough && (!wakes || st.Size > overlay.MaxText)) {
+		return nil
+	}
+	var v overlay.Version
+	if isReal && s.isTaken(path) {
+		v, err = s.take(path)
+	} else {
+		v, err = s.under.Version(path)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.put(path, v, wakes && (showsThrough || isReal && !st.IsRegular())); err != nil {
+		s.Taken = slices.DeleteFunc(s.Taken, func(e overlay.Entry) bool { return e.Path == path })
+		return err
+	}
+	if v.Mode.IsDir() {
+		return s.showNames(path)
+	}
+	return nil
+}
+
+// isTaken reports whether a path comes from the real file, and then joins the run's ground.
+func (s *Showing) isTaken(path string) bool {
+	root := s.active.workspace.Project.Root
+	isOfGit := s.repo.KindAt(path) == gitdir.Object
+	if s.isOnSnapshot {
+		common := s.repo.CommonIn(root)
+		isOfGit = common != "" && fsx.Within(path, common) // the mirror has those
+	}
+	return s.under.Locate(path) == path && fsx.Within(path, root) && !isOfGit
+}
+
+func (s *Showing) take(path string) (overlay.Version, error) {
+	v, err := s.copier.Take(path)
+	if err == nil {
+		s.Taken = append(s.Taken, overlay.Entry{Path: path, After: v})
+	}
+	return v, err
+}
+
+// showNames shows the entries that only one of the ground's directory and the view's has.
+func (s *Showing) showNames(dir string) error {
+	real, _ := s.under.Names(dir) // what can't be listed is not shown
+	seen, err := s.roots.ReadDir(dir)
+	if st, _ := s.roots.Lstat(dir); errors.Is(err, unix.ENOENT) && st.IsDir() {
+		return staleError(dir)
+	}
+	if err != nil || s.active.Hides(dir) {
+		return nil // the task can't list it either
+	}
+	for _, name := range slices.Concat(real, seen) {
+		_, isReal := slices.BinarySearch(real, name)
+		_, isSeen := slices.BinarySearch(seen, name)
+		path := dir + "/" + name
+		e := overlay.Find(s.to, path)
+		if isReal == isSeen || e != nil && !(e.After.Mode.IsDir() && s.hasLostReal(path)) {
+			continue
+		}
+		if err := s.show(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// put has the view hold v, with a directory for it. With wake, it is written even if it is there already.
+func (s *Showing) put(path string, v overlay.Version, wake bool) error {
+	parent, err := s.roots.Lstat(fsx.Parent(path))
+	if err == nil && !parent.IsDir() && v.Mode.Exists() {
+		err = s.show(fsx.Parent(path))
+	}
+	if err != nil && !slices.ContainsFunc(s.active.scanner.Roots, func(r overlay.Root) bool { return r.Path == path }) {
+		return ignoreMounts(err)
+	}
+	if !v.Mode.IsDir() && s.aboveUnsealed[path] {
+		return nil // the user has removed it since the plan was made, which brings another update
+	}
+	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.Owner(path, false) == "" {
+		s.noteSave(path, v)
+	}
+	// An index keeps its time, by which git knows which entries to doubt.
+	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.KindAt(path) != gitdir.State {
+		v.Mtime = 0 // the present, so that a build notices
+	}
+	return ignoreMounts(s.write(path, v, wake))
+}
+
+// ignoreMounts passes over a path on which the sandbox has something else, such as a shared directory.
+func ignoreMounts(err error) error {
+	if errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EBUSY) {
+		return nil
+	}
+	return err
+}

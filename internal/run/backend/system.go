@@ -1,0 +1,87 @@
+//go:build linux
+
+package backend
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/state/store"
+	"golang.org/x/sys/unix"
+)
+
+// Image is a root for a view, in place of the host's. What is written to it is no change.
+type Image struct {
+	Root  string
+	Upper string
+	Files []sandbox.File // to show in place of its own
+}
+
+// fresh are the directories that a sandbox mounts for itself.
+var fresh = []string{"/proc", "/dev", "/run"}
+
+// systemCaches are what package managers can make again. Like the caches in home, they are no changes.
+var systemCaches = []string{
+	"/var/cache/apt", "/var/cache/dnf", "/var/cache/ldconfig", "/var/cache/man", "/var/cache/pacman",
+}
+
+func (l *layout) needOverlays(flag string) error {
+	if l.overlays && l.request.CanMount {
+		return nil
+	}
+	return fault.New(fault.Failed, "%s needs overlays, and none can be mounted here", flag).Next("ws doctor says why")
+}
+
+// addSystem makes all that is not a root yet copy-on-write.
+func (l *layout) addSystem() error {
+	if err := l.needOverlays("--cow /"); err != nil {
+		return err
+	}
+	l.add("/", store.Root{})
+	return nil
+}
+
+// isSystemDisk reports whether a mount point is one that --cow / takes in, such as a separate /boot or /var.
+func (l *layout) isSystemDisk(path string) bool {
+	var fs unix.Statfs_t
+	if !l.request.View.System || unix.Statfs(path, &fs) != nil || fs.Flags&unix.ST_RDONLY != 0 {
+		return false
+	}
+	const zfs = 0x2fc12fc1
+	local := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, zfs}
+	return slices.Contains(local, fs.Type)
+}
+
+// addImage puts the image beneath all the other mounts.
+func (l *layout) addImage() error {
+	image := l.request.Image
+	if image.Root == "" {
+		return nil
+	}
+	if err := l.needOverlays("--image"); err != nil {
+		return err
+	}
+	for _, path := range append(l.request.View.Shown(), "/sys") {
+		isThere := slices.ContainsFunc(l.mounts, func(m sandbox.Mount) bool { return fsx.Within(path, m.Path) })
+		if !isThere && path != "/" && fsx.Probe(path).Exists() {
+			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path})
+		}
+	}
+	root := sandbox.Mount{
+		Kind:     sandbox.Overlay,
+		Path:     "/",
+		Image:    image.Root,
+		Source:   image.Upper,
+		Work:     l.folder().Path(store.OneRun.Named("image")),
+		StandIns: image.Files,
+	}
+	l.mounts = append(l.mounts, root)
+	return errors.Join(
+		fsx.MkdirAll(fsx.Disk, root.Source),
+		fsx.MkdirAll(fsx.Disk, root.Work),
+		fsx.Disk.Chmod(root.Source, 0o755),
+	)
+}

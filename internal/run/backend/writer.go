@@ -1,0 +1,207 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/inuse"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/overlay"
+)
+
+// writer changes the files of a live view as a program in the sandbox would, so that the task's watchers wake.
+type writer struct {
+	active  *Active
+	roots   *fsx.Roots
+	modes   map[string]fsx.Mode // of directories, for when all in them is written
+	wrote   bool
+	inPlace []string // the files that the task has open for writing
+}
+
+// write makes path hold v. With wake it does so even if it holds that already.
+func (w *writer) write(path string, v overlay.Version, wake bool) error {
+	seen, err := w.roots.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if seen.Type() == unix.S_IFSOCK && !v.Mode.Exists() {
+		return nil // it is no part of any layer, and its server needs it
+	}
+	if !wake && w.holds(path, seen, v) {
+		return nil
+	}
+	w.wrote = true
+	noted := write{Path: text.Raw(path), Type: v.Mode.Type(), Hash: v.Hash, Link: text.Raw(v.Link)}
+	if err := w.active.noteWrite(noted); err != nil {
+		return err
+	}
+	if seen.IsDir() && v.Mode.IsDir() {
+		w.modes[path] = v.Mode
+		return nil
+	}
+	if isDir, err := w.openUp(fsx.Parent(path)); !isDir || err != nil {
+		return err
+	}
+	switch {
+	case !v.Mode.Exists() && !seen.Exists():
+		// An overlay has lost the file without a sound.
+		return errors.Join(w.roots.Make(path, unix.S_IFIFO, "", 0), w.roots.Remove(path))
+	case seen.IsRegular() && v.Mode.IsRegular():
+		return w.replace(path, v)
+	}
+	if err := w.remove(path); err != nil || !v.Mode.Exists() {
+		return err
+	}
+	return w.create(path, v)
+}
+
+func (w *writer) remove(path string) error {
+	err := fsx.RemoveAll(w.roots, path)
+	if st, _ := w.roots.Lstat(path); err == nil && st.IsDir() {
+		return staleError(path)
+	}
+	return err
+}
+
+// staleError is for a directory that a process of the task is in, when the real one has gone.
+// An overlay can then neither list nor remove it, until that process leaves.
+func staleError(dir string) error {
+	return fmt.Errorf("a process of the task is in %s, which you have moved or deleted", text.Path(dir))
+}
+
+func (w *writer) holds(path string, seen fsx.Stat, v overlay.Version) bool {
+	switch {
+	case seen.IsLink() && v.Mode.IsLink():
+		target, _ := w.roots.Readlink(path) // if it can't be read, it is written again
+		return target == v.Link
+	case seen.Mode != v.Mode:
+		return false
+	case !seen.IsRegular():
+		return true
+	case seen.Size != v.Size:
+		return false
+	}
+	file, err := w.roots.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	hash, err := fsx.Stream(nil, file, seen.Size)
+	return err == nil && hash == v.Hash
+}
+
+// openUp makes a directory writable until setModes, and reports whether it is one.
+func (w *writer) openUp(dir string) (isDir bool, _ error) {
+	st, err := w.roots.Lstat(dir)
+	if err != nil || !st.IsDir() || st.Mode&0o700 == 0o700 {
+		return st.IsDir(), err
+	}
+	if _, planned := w.modes[dir]; !planned {
+		w.modes[dir] = st.Mode
+	}
+	return true, w.roots.Chmod(dir, st.Mode|0o700)
+}
+
+func (w *writer) setModes() (err error) {
+	for _, dir := range slices.Backward(slices.SortedFunc(maps.Keys(w.modes), fsx.Compare)) {
+		if st, _ := w.roots.Lstat(dir); st.IsDir() {
+			err = errors.Join(err, w.roots.Chmod(dir, w.modes[dir]))
+		}
+	}
+	return err
+}
+
+func (w *writer) create(path string, v overlay.Version) error {
+	if v.Mode.IsRegular() {
+		return w.replace(path, v)
+	}
+	if err := w.roots.Make(path, v.Mode, v.Link, 0); err != nil {
+		return err
+	}
+	if v.Mode.IsDir() {
+		w.modes[path] = v.Mode
+		return nil
+	}
+	return w.roots.Chmod(path, v.Mode)
+}
+
+// replace writes a file as an editor would, under another name first. But if the task has
+// the old one open for writing, what it wrote next would be lost, so that is written over.
+func (w *writer) replace(path string, v overlay.Version) error {
+	if w.isOpen(path) {
+		return w.overwrite(path, v)
+	}
+	temporary := fsx.Parent(path) + "/.ws-" + overlay.NewID() + "~"
+	if err := w.active.noteWrite(write{Path: text.Raw(temporary), IsTemporary: true}); err != nil {
+		return err
+	}
+	err := w.fill(temporary, unix.O_CREAT|unix.O_EXCL, v)
+	if err == nil {
+		err = w.roots.Rename(temporary, path, 0)
+	}
+	if err != nil {
+		_ = w.roots.Remove(temporary) // it may never have been made
+	}
+	return err
+}
+
+// overwrite gives new content to a file that the task has open for writing. A program that was writing at the file's
+// end goes on at the new end. At its old offset it would leave a gap of NUL bytes, or write over the new content.
+func (w *writer) overwrite(path string, v overlay.Version) error {
+	file, err := w.roots.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	st, err := file.Stat()
+	switch {
+	case err != nil, st.Size == v.Size:
+	case w.active.run.Runtime == policy.GVisor:
+		err = errors.New("gVisor keeps its offset")
+	default:
+		err = inuse.MoveEnd(file, st.Size, v.Size)
+	}
+	if err != nil {
+		return fmt.Errorf("%s waits until the task has closed it: %w", text.Path(path), err)
+	}
+	w.inPlace = append(w.inPlace, path)
+	if err := w.roots.Chmod(path, 0o600); err != nil {
+		return err
+	}
+	return w.fill(path, 0, v)
+}
+
+func (w *writer) isOpen(path string) bool {
+	file, err := w.roots.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return inuse.IsOpenForWriting(file)
+}
+
+func (w *writer) fill(path string, flags int, v overlay.Version) error {
+	file, err := w.roots.Open(path, unix.O_WRONLY|flags)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := v.WriteTo(io.NewOffsetWriter(file, 0)); err != nil {
+		return err
+	}
+	attrs := fsx.Attrs{Mode: v.Mode, UID: -1, GID: -1, Mtime: v.Mtime}
+	if source := fsx.Probe(v.Source.Dir + v.Source.Rel); !v.Source.Packed && source.Exists() && os.Geteuid() == 0 {
+		attrs.UID = int(source.UID)
+		attrs.GID = int(source.GID)
+	}
+	v.Owner.SetIn(&attrs)
+	return errors.Join(file.Truncate(v.Size), file.SetAttrs(attrs))
+}

@@ -1,0 +1,81 @@
+package backend
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// A ws that writes into a live view can be killed before it has recorded the view's new listing. The files that it has
+// written would then pass for the task's changes. So it notes each write beforehand, and the next ws leaves those out
+// of its scan and looks at them again in its update.
+
+// write is one line of those notes.
+type write struct {
+	Listing string // the run's at that time; a later listing has the write already
+	Path    text.Raw
+	Type    fsx.Mode // 0 for a deletion
+	Hash    fsx.Hash
+	Link    text.Raw
+	// IsTemporary marks a file that was to be renamed, whatever it holds.
+	IsTemporary bool
+}
+
+func (a *Active) writesFile() string { return a.workspace.Folder().Path(store.OneRun.Named("writes")) }
+
+// noteWrite must succeed before the write is made.
+func (a *Active) noteWrite(w write) error {
+	file, err := os.OpenFile(a.writesFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	w.Listing = a.run.Listing
+	return errors.Join(json.NewEncoder(file).Encode(w), file.Close())
+}
+
+// notedWrites returns the last write to each path.
+func (a *Active) notedWrites() map[string]write {
+	data, _ := os.ReadFile(a.writesFile()) // there are none, unless a ws was killed or has failed
+	writes := map[string]write{}
+	for line := range bytes.Lines(data) {
+		var w write
+		if json.Unmarshal(line, &w) == nil {
+			writes[string(w.Path)] = w
+		}
+	}
+	return writes
+}
+
+// ForgetWrites drops the notes, once the view is as its record says.
+func (a *Active) ForgetWrites() { _ = fsx.Disk.Remove(a.writesFile()) } // there may be none
+
+// withoutOwnWrites leaves out of a scan what is still as ws wrote it.
+func (a *Active) withoutOwnWrites(scan overlay.Scan) overlay.Scan {
+	writes := a.notedWrites()
+	maps.DeleteFunc(writes, func(_ string, w write) bool { return w.Listing != a.run.Listing })
+	if len(writes) == 0 {
+		return scan
+	}
+	return scan.Without(func(path, file string, st fsx.Stat) bool {
+		w, isNoted := writes[path]
+		if !st.Exists() {
+			// Whatever replaces a directory first takes all out of it.
+			for above := path; above != "/" && !isNoted; above = fsx.Parent(above) {
+				w, isNoted = writes[above]
+			}
+			return isNoted && (w.Type == 0 || string(w.Path) != path && w.Type != fsx.Dir)
+		}
+		if !isNoted || w.IsTemporary {
+			return isNoted
+		}
+		v, err := overlay.Describe(fsx.Source{Rel: file}, st)
+		return err == nil && v.SameContent(overlay.Version{Mode: w.Type, Hash: w.Hash, Link: string(w.Link)})
+	})
+}

@@ -1,0 +1,225 @@
+package catchup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/overlay"
+)
+
+// Request is a workspace that is about to run a task. The caller keeps layers from being collected.
+type Request struct {
+	Layers overlay.Store
+	Stack  overlay.Stack
+	Last   overlay.Stack // the previous catch-up, if its files can be relied on
+	Memo   string        // the file that says what that was made from
+
+	// Git is the layers with git's state that a view of Stack last had, if their files can be relied on.
+	Git     gitdir.Stored
+	Freezer gitdir.Freezer
+	// KeepsGit means that those layers must stay, since a git may be at work on their files.
+	KeepsGit bool
+
+	// Ground is what the workspace has stood on so far, and Source makes another.
+	Ground ground.Ground
+	Source func() ground.Source
+
+	Repo    gitrepo.Repo
+	Options plan.Options
+	// Hidden returns a test for the paths that the task must not see. Settings differs whenever that does.
+	Hidden   func() func(path string) bool
+	Settings string
+}
+
+// Result is what to mount.
+type Result struct {
+	Stack     overlay.Stack // means the same as the request's, and usually is that
+	CatchUp   overlay.Stack // at most one layer, which goes on top
+	Git       gitdir.Stored
+	Ground    ground.Ground // it is still exactly if the workspace is
+	Frozen    gitdir.Frozen // zero under KeepsGit
+	Conflicts []string      // the paths that stay as the workspace has them
+}
+
+// Previous is what a workspace's memo says of its last catch-up.
+type Previous struct {
+	memo memo
+	// Holds reports whether the real project is still as it was then. It is the slow part, and looks only once.
+	Holds func() bool
+}
+
+// Recall reads a memo. It needs no Request, so that Holds can run while that is being made.
+func Recall(ctx context.Context, memoFile string) Previous {
+	last := readMemo(memoFile)
+	holds := func() bool { return last.holds(ctx) }
+	return Previous{memo: last, Holds: sync.OnceValue(holds)}
+}
+
+// For returns the catch-up, if it was made for the layers of a request, and from git's state as that is now.
+func (p Previous) For(r Request) (_ Result, fits bool) {
+	result := Result{Stack: r.Stack, CatchUp: r.Last, Git: r.Git, Conflicts: text.Convert[string](p.memo.Conflicts)}
+	result.Ground = r.Ground
+	if p.memo.Key != r.key(result) || p.memo.Digest == "" {
+		return Result{}, false
+	}
+	if r.KeepsGit {
+		return result, true
+	}
+	result.Frozen, fits = r.StillFrozen()
+	return result, fits
+}
+
+// StillFrozen returns the frozen state of the request's layers, if that is still the user's.
+func (r Request) StillFrozen() (_ gitdir.Frozen, holds bool) {
+	r.Freezer.Others = r.Git.Others
+	frozen, holds := r.Freezer.Current()
+	return frozen, holds && frozen.Layer == r.Git.Frozen
+}
+
+// Last returns the previous catch-up, if that will still do.
+func Last(ctx context.Context, r Request) (_ Result, holds bool) {
+	previous := Recall(ctx, r.Memo)
+	result, fits := previous.For(r)
+	return result, fits && previous.Holds()
+}
+
+// Make catches up with the real project.
+func Make(ctx context.Context, r Request) (Result, error) {
+	last := readMemo(r.Memo)
+	// A file that the user saves between the merge and its copying no longer matches its hash.
+	for tries := 1; ; tries++ {
+		result, err := r.merge(ctx, last)
+		if tries == 3 || !errors.Is(err, overlay.ErrDamaged) {
+			return result, err
+		}
+	}
+}
+
+// key differs whenever a result would be made from other layers. What git has written since does not count.
+func (r Request) key(result Result) string {
+	stack, catchUp := strings.Join(layerIDs(result.Stack), ","), strings.Join(layerIDs(result.CatchUp), ",")
+	isStill := strconv.FormatBool(result.Ground.IsStill())
+	return strings.Join([]string{r.Settings, stack, catchUp, result.Git.Frozen.ID, isStill}, " ")
+}
+
+func layerIDs(stack overlay.Stack) (ids []string) {
+	for _, layer := range stack {
+		ids = append(ids, layer.ID)
+	}
+	return ids
+}
+
+func (r Request) merge(ctx context.Context, last memo) (Result, error) {
+	stack, entries, err := r.uncovered()
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := r.freeze(ctx, entries)
+	if err == nil {
+		result.Stack = stack
+		entries, err = r.stand(ctx, entries, &result)
+	}
+	if err != nil || len(stack) == 0 {
+		return result, err
+	}
+	stack = result.Stack
+	entries = r.withPassages(stack, entries)
+	next := newMemo(r.Repo, entries)
+	planned := entries
+	if !mayHaveRenames(entries, next.stale) {
+		planned = withoutNewTrees(r.Repo, entries)
+	}
+	hidden := r.Hidden()
+	var layer []overlay.Entry
+	merged, shown := planned, r.lastShown(last)
+	if result.Ground.IsStill() {
+		merged = slices.DeleteFunc(slices.Clone(planned), r.isWorkingFile)
+		shown = slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(entries, e.Path) == nil })
+	}
+	if len(next.stale) > 0 || hasGitState(r.Repo, planned) {
+		layer, err = r.catchUp(ctx, merged, hidden, &result)
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	t := timing{
+		ctx:     ctx,
+		repo:    r.Repo,
+		root:    r.Options.Root,
+		entries: planned,
+		hidden:  hidden,
+		shown:   shown,
+	}
+	layer, next.Builds = t.retime(layer)
+	if len(layer) > 0 {
+		mounted, err := r.Layers.Cover(stack, layer)
+		if err != nil {
+			return Result{}, err
+		}
+		result.CatchUp = mounted[len(stack):]
+	}
+	next.Key = r.key(result)
+	next.Stack = layerIDs(stack)
+	next.CatchUp = layerIDs(result.CatchUp)
+	next.Conflicts = text.Convert[text.Raw](result.Conflicts)
+	next.watchAlso(layer, result.Conflicts)
+	next.write(r.Memo)
+	return result, nil
+}
+
+// lastShown returns the entries of the previous catch-up, without the paths that a step has changed since.
+func (r Request) lastShown(last memo) []overlay.Entry {
+	if !slices.Equal(last.CatchUp, layerIDs(r.Last)) {
+		return nil
+	}
+	shown, err := r.Layers.Fold(r.Last)
+	if err != nil || len(shown) == 0 {
+		return nil // it only lends its times and its files
+	}
+	newer := slices.DeleteFunc(slices.Clone(r.Stack), func(l overlay.Layer) bool {
+		return slices.Contains(last.Stack, l.ID)
+	})
+	since, _ := r.Layers.Fold(newer) // the whole stack has just been read
+	return slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(since, e.Path) != nil })
+}
+
+func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {
+	return slices.ContainsFunc(entries, func(e overlay.Entry) bool {
+		return e.IsVirtual() || repo.Owner(e.Path, false) != ""
+	})
+}
+
+// mayHaveRenames reports whether the user has changed something that the task deleted, and so may have renamed.
+func mayHaveRenames(entries []overlay.Entry, stale []string) bool {
+	return slices.ContainsFunc(stale, func(path string) bool {
+		return !overlay.Find(entries, path).After.Mode.Exists()
+	})
+}
+
+// isNewTree reports whether an entry is a directory of the task's making, which the real project still lacks.
+func isNewTree(repo gitrepo.Repo, e *overlay.Entry) bool {
+	isNew := e.After.Mode.IsDir() && !e.Before.Mode.Exists() && !e.Before.Unknown
+	return isNew && repo.Owner(e.Path, true) == "" && !fsx.Probe(e.Path).Exists()
+}
+
+// withoutNewTrees leaves out what is beneath such directories. Nothing of the user's can be there.
+func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
+	for i := 0; i < len(entries); i++ {
+		kept = append(kept, entries[i])
+		if isNewTree(repo, &entries[i]) {
+			i += len(overlay.Beneath(entries, entries[i].Path))
+		}
+	}
+	return kept
+}

@@ -1,0 +1,75 @@
+package catchup
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ws/ws/internal/merge/plan"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/overlay"
+)
+
+// freeze returns a result that has the user's state of git, and nothing else yet. While that state is what it was,
+// the view keeps its files as git last wrote them: their stat data is fresh, and nothing need be written again.
+func (r Request) freeze(ctx context.Context, entries []overlay.Entry) (result Result, err error) {
+	result.Git = r.Git
+	if r.KeepsGit {
+		return result, nil
+	}
+	r.Freezer.Others = text.Convert[text.Raw](gitmerge.Repositories(r.Repo, entries))
+	result.Frozen, err = r.Freezer.Freeze(ctx)
+	if result.Frozen.Layer != r.Git.Frozen {
+		result.Git = gitdir.Stored{Frozen: result.Frozen.Layer, Others: r.Freezer.Others}
+	}
+	return result, err
+}
+
+// catchUp merges, and returns the entries of the catch-up. It gives the result its conflicts and its state of git.
+func (r Request) catchUp(
+	ctx context.Context, entries []overlay.Entry, hidden func(path string) bool, result *Result,
+) ([]overlay.Entry, error) {
+	frozen, err := result.Git.FrozenFiles(r.Layers)
+	if err != nil {
+		return nil, err
+	}
+	changed, err := r.Layers.Files(gitdir.Stored{Changed: result.Git.Changed}.Layers())
+	if err != nil {
+		return nil, err
+	}
+	state := gitmerge.View{Frozen: frozen, Shown: overlay.Compose(frozen, changed)}
+	merged, err := plan.CatchUp(ctx, entries, r.Options, state, hidden)
+	result.Conflicts = merged.Conflicts
+	if err == nil && !r.KeepsGit {
+		result.Git, err = result.Git.With(r.Layers, overlay.NewID(), merged.Git)
+	}
+	return merged.Layer, err
+}
+
+// AsItIs is Make for a check's workspace, which is to show exactly what the check judges. It merges nothing.
+func AsItIs(ctx context.Context, r Request) (Result, error) {
+	stack, err := r.Layers.Tidy(r.Stack)
+	if err != nil {
+		return Result{}, err
+	}
+	entries, err := r.Layers.Fold(stack)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := r.freeze(ctx, entries)
+	result.Stack = stack
+	if err != nil || !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return e.IsVirtual() }) {
+		return result, err
+	}
+	frozen, err := result.Git.FrozenFiles(r.Layers)
+	if err != nil {
+		return Result{}, err
+	}
+	changes, err := gitmerge.ShowAsItIs(r.Repo, entries, frozen)
+	if err == nil {
+		result.Git, err = result.Git.With(r.Layers, overlay.NewID(), changes)
+	}
+	return result, err
+}

@@ -1,0 +1,67 @@
+package catchup
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/overlay"
+)
+
+// isWorkingFile reports whether an entry is one that a still workspace does not merge with the user's.
+func (r Request) isWorkingFile(e overlay.Entry) bool {
+	return fsx.Beneath(e.Path, r.Options.Root) && r.Repo.Owner(e.Path, true) == ""
+}
+
+// stand gives a result its ground. A workspace that is back on the user's branch, with nothing of its own in git,
+// follows again, and the result's stack then gets one more layer. stand returns the entries of that stack.
+func (r Request) stand(ctx context.Context, entries []overlay.Entry, result *Result) (_ []overlay.Entry, err error) {
+	if gitmerge.WhyStill(r.Repo, entries) == "" {
+		if !r.Ground.IsStill() {
+			result.Ground = r.Ground
+		}
+		return entries, nil
+	}
+	result.Ground = r.Ground
+	if r.Ground.IsStill() && !gitmerge.MayHaveRejoined(r.Repo, entries, result.Frozen.Head) {
+		return entries, nil
+	}
+	// If the commits can't be compared, the workspace stays as it is, and a review says why.
+	advance, _ := gitmerge.Advanced(ctx, r.Repo, entries, r.Ground.Files(r.Layers))
+	layer := overlay.Compose(advance.Entries, advance.Rejoining(r.Repo))
+	if advance.MayFollow && !r.KeepsGit && gitmerge.WhyStill(r.Repo, overlay.Compose(entries, layer)) == "" {
+		result.Ground = ground.Ground{}
+		result.Stack, err = r.Layers.Cover(result.Stack, layer)
+		if err != nil {
+			return nil, err
+		}
+		return r.Layers.Fold(result.Stack)
+	}
+	if !r.Ground.IsStill() {
+		result.Ground, err = r.guessGround(ctx, entries, advance.Apart)
+	}
+	return entries, err
+}
+
+// guessGround is for a still workspace whose ground nobody recorded: one from an artifact, or from an older ws.
+// It gets the user's files, apart from those that their later commits have changed.
+func (r Request) guessGround(
+	ctx context.Context, entries []overlay.Entry, apart map[string]bool,
+) (ground.Ground, error) {
+	committed, err := gitmerge.WithTakenIn(ctx, r.Repo, entries)
+	if err != nil {
+		committed = nil // the commits can't be read, which a review reports
+	}
+	copier := ground.NewCopier(r.Layers)
+	defer copier.Close()
+	return r.Source().Record(ctx, gitmerge.Checkouts(r.Repo, entries), nil, func(path string) overlay.Version {
+		if !apart[path] {
+			return copier.Held(path)
+		}
+		if e := overlay.Find(committed, path); e != nil && overlay.Find(entries, path) == nil {
+			return e.After // an edit of the user's that the task has committed
+		}
+		return overlay.Version{Unknown: true}
+	})
+}

@@ -1,0 +1,108 @@
+package catchup
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/overlay"
+)
+
+// uncovered returns the stack and its entries, made anew if it hides real files that
+// apply would leave. A layer on top could only show those by copying them.
+func (r Request) uncovered() (overlay.Stack, []overlay.Entry, error) {
+	stack, err := r.Layers.Shallow(r.Stack)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := r.Layers.Fold(stack)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A file of git's state in the stack would cover the frozen one.
+	asParts, _ := gitmerge.WithParts(r.Repo, entries) // what can't be read stays a conflict
+	isSame := func(a, b overlay.Entry) bool { return a.Path == b.Path && a.Flags == b.Flags }
+	hides := r.Layers.IsOld(stack) || !slices.EqualFunc(entries, asParts, isSame)
+	var kept []overlay.Entry
+	for i := range asParts {
+		e := &asParts[i]
+		if gitmerge.IsNeedless(r.Repo, entries, e) {
+			hides = true
+			continue
+		}
+		hides = hides || r.hidesGit(e) || hidesNewFiles(entries, e) || hidesTooMuch(entries, e)
+		kept = append(kept, *e)
+	}
+	if !hides {
+		return stack, entries, nil
+	}
+	stack, err = r.Layers.Build(nil, kept)
+	if err == nil {
+		err = r.Layers.Sync(stack) // it replaces layers that have long been safe
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err = r.Layers.Fold(stack)
+	return stack, entries, err
+}
+
+// hidesGit reports whether an entry is a directory that would hide the frozen state, or the user's later objects.
+func (r Request) hidesGit(e *overlay.Entry) bool {
+	isOpaque := e.Flags&overlay.Opaque != 0 && e.After.Mode.IsDir()
+	return isOpaque && r.Repo.Owner(e.Path, true) != "" && gitdir.IsReal(r.Repo.Owner(e.Path, true)+"/HEAD")
+}
+
+// hidesNewFiles reports whether the user has put something in a directory that the task removed and made again.
+func hidesNewFiles(entries []overlay.Entry, e *overlay.Entry) (hides bool) {
+	if e.Flags&overlay.Opaque == 0 || !e.After.Mode.IsDir() || !fsx.Probe(e.Path).IsDir() {
+		return false
+	}
+	_ = fsx.Walk(e.Path, func(path string, _ fsx.Stat) bool { // what can't be listed can't be shown
+		own := overlay.Find(entries, path)
+		hides = hides || own == nil
+		return !hides && own.After.Mode.IsDir()
+	})
+	return hides
+}
+
+// largestCopy bounds the real file that is copied over one that the task only touched.
+const largestCopy = 16 << 20
+
+// hidesTooMuch reports whether an entry that changes nothing covers a real directory, or a large file that has changed.
+func hidesTooMuch(entries []overlay.Entry, e *overlay.Entry) bool {
+	if !e.Unchanged() || e.After.Mode.IsDir() || e.Flags&(overlay.Virtual|overlay.Hidden) != 0 {
+		return false
+	}
+	st := fsx.Probe(e.Path)
+	if st.IsDir() {
+		return true
+	}
+	return st.Size > largestCopy && st.Ctime != e.Before.Ctime && e.Flags&overlay.Inert == 0 &&
+		!overlay.CarriesLog(entries, e)
+}
+
+// withPassages adds entries for the directories that a layer has only to lead to its files. They too cover real ones.
+func (r Request) withPassages(stack overlay.Stack, entries []overlay.Entry) []overlay.Entry {
+	var passages []overlay.Entry
+	seen := map[string]bool{}
+	for i := range entries {
+		if entries[i].IsVirtual() {
+			continue
+		}
+		dir := fsx.Parent(entries[i].Path)
+		for ; !seen[dir] && fsx.Within(dir, r.Options.Root); dir = fsx.Parent(dir) {
+			seen[dir] = true
+			if overlay.Find(entries, dir) != nil {
+				continue
+			}
+			if copies := r.Layers.Lowers(stack, dir); len(copies) > 0 {
+				shown := overlay.Version{Mode: fsx.Probe(copies[0]).Mode}
+				passages = append(passages, overlay.Entry{Path: dir, Before: shown, After: shown})
+			}
+		}
+	}
+	overlay.Sort(passages)
+	return overlay.Compose(entries, passages)
+}

@@ -1,0 +1,91 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// Task is a running sandbox.
+type Task struct {
+	Workspace string
+	Command   store.Command // its first
+	Usage     store.Usage
+	Ports     []sandbox.Port // of all its commands
+}
+
+// Tasks lists what is running in a project.
+func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
+	state, err := p.Store.Current(ctx)
+	for _, name := range state.Names() {
+		run := state.Head(name).Run
+		if run == nil || IsIdle(project.Workspace{Project: p, Name: name}, state.Head(name)) {
+			continue
+		}
+		box, err := Attach(project.Workspace{Project: p, Name: name}, run)
+		if err != nil {
+			continue // it has ended
+		}
+		usage, err := box.Query()
+		var ports []sandbox.Port
+		if err == nil {
+			ports, err = box.Published()
+		}
+		box.Close()
+		if err == nil || err == sandbox.ErrNoAnswer {
+			tasks = append(tasks, Task{name, run.Command, store.Usage(usage), ports})
+		}
+	}
+	return tasks, err
+}
+
+const (
+	stopKilled = "killed" // the reason in Result.Stopped
+	// KillPatience bounds the wait for the workspace's turn, and for the step to be sealed.
+	KillPatience = 5 * time.Second
+)
+
+// Kill stops every process in the workspace, and reports whether there were any.
+// It returns when their changes are sealed.
+func Kill(ctx context.Context, w project.Workspace) (killed bool, _ error) {
+	return killRun(ctx, w, "")
+}
+
+// killRun is Kill for the run whose ID is victim, and whose kill is on record already. "" is whichever is running.
+func killRun(ctx context.Context, w project.Workspace, victim string) (killed bool, _ error) {
+	s := w.Project.Store
+	if !s.Known() {
+		return false, nil
+	}
+	waiting, cancel := context.WithTimeout(ctx, KillPatience)
+	defer cancel()
+	err := WithSettled(waiting, w, func(now Found) error {
+		if now.Running == nil || victim != "" && victim != now.Head.Run.ID {
+			return nil
+		}
+		var err error
+		if victim == "" {
+			victim = now.Head.Run.ID
+			err = s.Record(waiting, store.Killed{Workspace: w.Name}) // first, so that it is ahead of the step
+		}
+		_ = now.Running.Kill(stopKilled) // if it is ending by itself, so much the better
+		if err != nil {
+			return fmt.Errorf("the task was stopped, but: %w", err)
+		}
+		return ErrBusy
+	})
+	gaveUp := store.IsSuspended(err) || errors.Is(err, context.DeadlineExceeded)
+	if victim != "" && gaveUp && ctx.Err() == nil {
+		return true, nil // its ws is suspended, and will seal the step when it is resumed
+	}
+	return victim != "", err
+}
+
+// KilledStatus is the exit status of a command that ended by SIGKILL.
+const KilledStatus = 128 + int(syscall.SIGKILL)

@@ -1,0 +1,114 @@
+package control
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// The user's changes to git's state reach a running task all at once, while it is paused. They wait for as long
+// as a git runs in the sandbox, and for as long as either side has a merge or a rebase half done.
+// Saves wait too while the task's git is at work, since a stash or a checkout would write over them.
+
+// judgeGit decides what a realign may do about them. It first makes a checkpoint of the task's own changes to that
+// state, if those can have made the workspace stand still or the merge needs them.
+func (r *PausedRun) judgeGit(ctx context.Context) (gitPassing, error) {
+	const idleGit = time.Second // one that has written nothing for so long waits for a pager, an editor or a hook
+	repo := r.Workspace.Project.Repo()
+	isBusy, err := r.gitIsBusy()
+	if err != nil || isBusy && time.Since(time.Unix(0, r.Active.LastGitUse())) < idleGit {
+		return holdsAll, err
+	}
+	if err := r.checkpointIf(ctx, func(path string) bool { return gitmerge.MayStand(repo, path) }); err != nil {
+		return holdsAll, err
+	}
+	request := CatchUpRequest(r.Workspace, r.Head, "")
+	request.Git = r.Head.Git
+	if r.Head.Run.Phase != store.Behind {
+		isDue, err := r.isGitDue(ctx, request)
+		if err != nil || !isDue {
+			return keepsGit, err
+		}
+		if repo.IsHalfWay() {
+			return holdsGit, nil
+		}
+	}
+	if isBusy {
+		return holdsGit, nil
+	}
+	if err := r.checkpointIf(ctx, func(path string) bool { return repo.Owner(path, false) != "" }); err != nil {
+		return holdsGit, err
+	}
+	hasOperation, err := r.Head.Git.HasOperation(request.Layers, repo.Layout)
+	if err != nil || hasOperation {
+		return holdsGit, err
+	}
+	return passesGit, nil
+}
+
+// checkpointIf makes a checkpoint if the task has changed a path that passes a test.
+func (r *PausedRun) checkpointIf(ctx context.Context, test func(path string) bool) error {
+	scan, err := r.Scanned()
+	if err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(scan.Changed())), test) {
+		_, err = r.checkpointForMerge(ctx)
+	}
+	return err
+}
+
+// isGitDue reports whether the view needs another state of git: the user's means something else than the frozen
+// one, or the workspace has kept its own and may now follow again.
+func (r *PausedRun) isGitDue(ctx context.Context, request catchup.Request) (bool, error) {
+	request.Freezer.Others = request.Git.Others
+	frozen, err := request.Freezer.Freeze(ctx)
+	isSame := frozen.Layer == request.Git.Frozen || request.Git.IsOnlyRefreshed(request.Layers, frozen.Layer)
+	if err != nil || !isSame || !r.Head.Ground.IsStill() {
+		return !isSame, err
+	}
+	entries, err := request.Layers.Fold(r.Head.Stack)
+	head := gitmerge.MovedHead(request.Repo, entries)
+	isBack := head != nil && gitmerge.HeadOf(head.After) == frozen.Head
+	return isBack || gitmerge.WhyStill(request.Repo, entries) == "", err
+}
+
+// gitIsBusy reports whether a git of the task's is at work. A program with a git library shows only by its locks.
+func (r *PausedRun) gitIsBusy() (bool, error) {
+	scan, err := r.Scanned()
+	if err != nil || scan.Listing.HasFile(r.Workspace.Project.Repo().IsLock) {
+		return true, err
+	}
+	return r.Box.RunsGit()
+}
+
+// awaitGit is for an operation under --live, which began at some time. It returns errBusy while a git runs.
+// For a while it does so between two gits too, since a script that has just stashed or switched is likely to go on.
+func (r *PausedRun) awaitGit(began time.Time) error {
+	const patience, courtesy = 5 * time.Second, 2 * time.Second
+	isRunning, err := r.Box.RunsGit()
+	switch waited := time.Since(began); {
+	case err != nil:
+		return err
+	case isRunning && waited < patience, waited < courtesy && r.Active.IsBetweenGits():
+		return ErrBusy
+	case isRunning:
+		return fault.New(fault.Running, "git is running in workspace %q, so nothing was done", r.Workspace.Name).
+			Next("try again once that git has finished")
+	}
+	return nil
+}
+
+// withoutFrozen leaves out the paths that the frozen layer covers. What they mean arrives with a new such layer.
+func (r *PausedRun) withoutFrozen(paths []string) []string {
+	p := r.Workspace.Project
+	repo := p.Repo()
+	return slices.DeleteFunc(paths, func(path string) bool {
+		dir, rel := repo.Split(path, gitdir.IsReal)
+		return gitdir.KindOf(rel) == gitdir.State && p.Store.Layers.Touches(r.Head.Git.Layers(), dir+"/HEAD")
+	})
+}

@@ -1,0 +1,294 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/merge/outputs"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// gitPassing says what a realign does about the user's changes to git's state.
+type gitPassing int
+
+const (
+	passesGit gitPassing = iota // no git is at work in the view, and it gets the user's state as that is now
+	keepsGit                    // the user's state means what it did
+	holdsGit                    // the user's state has changed, and that must wait
+	holdsAll                    // the task's git is at work, and the user's saves must wait too
+)
+
+// realign has the view show what applying the workspace would give now. real is the paths that the user has changed.
+func (r *PausedRun) realign(ctx context.Context, real []string, git gitPassing) error {
+	if err := r.Box.Refresh(); err != nil {
+		return err
+	}
+	later := visibility.OfRun(r.Workspace.Project, r.Head.Run)
+	scan, err := r.Scanned()
+	if err != nil {
+		return err
+	}
+	next, showing, err := r.planOneMoment(ctx, real, later, git)
+	if err == nil && showing.Meets(scan.Changed()) {
+		scan, err = r.checkpointForMerge(ctx)
+		if err == nil {
+			next, showing, err = r.planOneMoment(ctx, real, later, git)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.show(ctx, next, showing, scan)
+}
+
+// newObjects returns where the user's git has stored objects during the run. The refs that a catch-up brings need
+// those, and the follower may not have heard of them yet. A copy lacks them, and a task's git gc can hide them.
+func (r *PausedRun) newObjects() (dirs []string) {
+	repo := r.Workspace.Project.Repo()
+	if repo.Top == "" {
+		return nil
+	}
+	children, _ := fsx.List(repo.Common + "/objects") // then there are none
+	for _, child := range children {
+		if child.Ctime >= r.Head.Run.Start {
+			dirs = append(dirs, repo.Common+"/objects/"+child.Name)
+		}
+	}
+	return dirs
+}
+
+// checkpointForMerge returns a scan in which the task has changed nothing.
+func (r *PausedRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) {
+	command := store.OwnCommand("checkpoint")
+	command.Label = "before your changes were merged in"
+	if _, err := r.Checkpoint(ctx, command, false); err != nil {
+		return overlay.Scan{}, err
+	}
+	scan, err := r.Scanned()
+	return overlay.Scan{Listing: scan.Listing}, err
+}
+
+// planOneMoment is plan, repeated if the user's git has moved meanwhile. A view that is behind gets a whole new
+// ground, and files from after a checkout beside a HEAD from before it would pass for the task's edits.
+func (r *PausedRun) planOneMoment(
+	ctx context.Context, real []string, later visibility.Later, git gitPassing,
+) (*store.Head, *backend.Showing, error) {
+	const mostTries = 4 // the follower passes on what is left
+	if r.Head.Run.Phase != store.Behind || git != passesGit {
+		return r.plan(ctx, real, later, git)
+	}
+	repo := r.Workspace.Project.Repo()
+	for tries := 1; ; tries++ {
+		repo.AwaitCheckout()
+		users := repo.HEAD()
+		next, showing, err := r.plan(ctx, real, later, git)
+		isMixed := repo.HEAD() != users || repo.IsCheckingOut()
+		if err != nil || !isMixed || next.Ground.IsStill() || tries == mostTries {
+			return next, showing, err
+		}
+	}
+}
+
+// plan catches up, and returns the head that the view will then show.
+func (r *PausedRun) plan(
+	ctx context.Context, real []string, later visibility.Later, git gitPassing,
+) (*store.Head, *backend.Showing, error) {
+	w := r.Workspace
+	hidden := func(path string) bool { return r.Active.Hides(path) || later.Hides(path) }
+	next := r.Head.Going()
+	request := CatchUpRequest(w, next, next.Run.Settings)
+	if git < holdsGit { // or else the files of the user's checkout would be merged in as edits
+		request.Last = next.CatchUp
+		request.Git = next.Git
+		request.KeepsGit = git == keepsGit
+		request.Hidden = func() func(string) bool { return hidden }
+		result, holds := catchup.Last(ctx, request)
+		if !holds {
+			var err error
+			result, err = catchup.Make(ctx, request)
+			if err != nil {
+				return nil, nil, err
+			}
+		}
+		next.Stack = result.Stack
+		next.CatchUp = result.CatchUp
+		next.Git = result.Git
+		next.Ground = result.Ground
+	}
+	for _, path := range real {
+		if !r.Active.Hides(path) && later.Hides(path) && !fsx.WithinAny(path, text.Convert[string](next.Run.Hidden)) {
+			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
+		}
+	}
+	update := backend.Update{Real: real, Hidden: hidden}
+	source := w.Project.Ground(later.Hiding(text.Convert[string](next.Run.Hidden)))
+	err := r.nextGround(ctx, next, source, &update)
+	if err == nil {
+		err = r.addGitFiles(ctx, next, source, &update, git)
+	}
+	if err == nil {
+		err = r.addStagedFiles(next, &update)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	_, update.To = next.Mounted().Parted()
+	showing, err := r.Active.Plan(update)
+	if err == nil {
+		showing.Quiet = quietAmong(ctx, w.Project.Repo(), showing.Paths())
+	}
+	return next, showing, err
+}
+
+// addStagedFiles has an update bring each file that the user has staged or committed since the last. The follower may
+// not have heard of the save yet, and beside a newer index the old file would pass for the task's taking that back.
+func (r *PausedRun) addStagedFiles(next *store.Head, u *backend.Update) error {
+	if next.Ground.IsStill() || next.Git.Frozen == r.Head.Git.Frozen {
+		return nil
+	}
+	repo := r.Workspace.Project.Repo()
+	var indexes [2]overlay.Version
+	for i, git := range []gitdir.Stored{r.Head.Git, next.Git} {
+		files, err := git.FrozenFiles(r.Workspace.Project.Store.Layers)
+		if err != nil {
+			return err
+		}
+		if e := overlay.Find(files, repo.Dir+"/index"); e != nil {
+			indexes[i] = e.After
+		}
+	}
+	if indexes[0].SameContent(indexes[1]) {
+		return nil
+	}
+	was, _ := gitmerge.IndexOf(indexes[0]) // git can't commit with an index that can't be read
+	is, _ := gitmerge.IndexOf(indexes[1])
+	for _, name := range index.Differences(was, is) {
+		if path := repo.Top + "/" + name; fsx.Beneath(path, r.Workspace.Project.Root) {
+			u.Also = append(u.Also, path)
+		}
+	}
+	return nil
+}
+
+// addGitFiles has an update bring the files of the git directory that are no state, objects above all.
+// It comes after the catch-up, since the frozen refs rest on what is there by then.
+func (r *PausedRun) addGitFiles(
+	ctx context.Context, next *store.Head, source ground.Source, u *backend.Update, git gitPassing,
+) (err error) {
+	common := source.Repo.Common
+	if next.Run.Isolation != store.Snapshotted || !fsx.Beneath(common, r.Workspace.Project.Root) {
+		if git == passesGit {
+			u.Real = slices.Concat(u.Real, r.newObjects())
+		}
+		return nil
+	}
+	isMirrored := func(path string) bool { return fsx.Within(path, common) && !u.Hidden(path) }
+	switch {
+	case git == passesGit:
+		next.Git, err = FitGit(ctx, source, next)
+		u.Also = append(u.Also, r.newObjects()...) // a task's git gc can have covered their directories
+	case slices.ContainsFunc(u.Real, isMirrored):
+		err = source.UpdateMirror(ctx, false)
+	default:
+		return nil
+	}
+	u.Real = slices.DeleteFunc(slices.Clone(u.Real), isMirrored)
+	return cmp.Or(err, r.Box.Refresh())
+}
+
+// mostIgnoredWakes is how many ignored files can change at once and still wake the task's watchers, as .env should.
+const mostIgnoredWakes = 20
+
+// quietAmong tells the paths that no watcher is waiting for: git's objects, and what a build or an install has made.
+func quietAmong(ctx context.Context, repo gitrepo.Repo, paths []string) func(path string) bool {
+	var candidates []gitrepo.Candidate
+	for _, path := range paths {
+		if repo.Owner(path, false) == "" {
+			candidates = append(candidates, gitrepo.Candidate{Path: path})
+		}
+	}
+	ignored := map[string]string{}
+	for i, top := range repo.Ignored(ctx, candidates) {
+		if top != "" {
+			ignored[candidates[i].Path] = top
+		}
+	}
+	return func(path string) bool {
+		if repo.Owner(path, false) != "" {
+			return repo.KindAt(path) == gitdir.Object
+		}
+		top := ignored[path]
+		isSetting := top == path && strings.HasPrefix(fsx.Base(path), ".") && len(ignored) <= mostIgnoredWakes
+		return top != "" && !isSetting || outputs.LooksBuilt(path, overlay.Version{Mode: fsx.Regular})
+	}
+}
+
+func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend.Showing, scan overlay.Scan) error {
+	roots, err := r.Active.Roots(r.Box.Overlay)
+	if err != nil {
+		return err
+	}
+	defer roots.Close()
+	layers := r.Workspace.Project.Store.Layers
+	copier := ground.NewCopier(layers)
+	defer copier.Close()
+	listing, wrote, failure := showing.Show(roots, scan, copier)
+	r.unshown = showing.Failed
+	switch {
+	case failure != nil && (listing == nil || !wrote && !showing.OnlyRealFailed()):
+		return failure
+	case failure != nil && !showing.OnlyRealFailed():
+		return errors.Join(failure, r.recordPartOfUpdate(ctx, listing, showing.Taken))
+	}
+	next.Ground.Layers, err = layers.Underlay(next.Ground.Layers, showing.Taken)
+	if err != nil {
+		return errors.Join(err, r.recordPartOfUpdate(ctx, listing, nil))
+	}
+	isSame := slices.Equal(next.Mounted(), r.Head.Mounted()) && len(next.Run.Hidden) == len(r.Head.Run.Hidden)
+	if wrote || !isSame || !next.Ground.Same(r.Head.Ground) || r.Head.Run.Phase == store.Behind {
+		recorded, err := r.going(listing)
+		if err != nil {
+			return err
+		}
+		recorded.Stack = next.Stack
+		recorded.CatchUp = next.CatchUp
+		recorded.Git = next.Git
+		recorded.Ground = next.Ground
+		recorded.Run.Hidden = next.Run.Hidden
+		recorded.Run.Phase = store.Listed
+		recorded.Run.Shown = nil
+		if err := r.record(ctx, store.Set{Workspace: r.Workspace.Name, Head: recorded}); err != nil {
+			return err
+		}
+	}
+	r.Active.ForgetWrites()
+	r.Workspace.Folder().Drop(store.MayLag)
+	return failure
+}
+
+// recordPartOfUpdate keeps what ws has written from counting as the task's.
+// The head stays, so the next try writes the rest.
+func (r *PausedRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing, taken []overlay.Entry) error {
+	recorded, err := r.going(listing)
+	if err == nil && recorded.Run.Phase != store.Behind && !recorded.Ground.IsStill() {
+		recorded.Ground.Layers, err = r.Workspace.Project.Store.Layers.Underlay(recorded.Ground.Layers, taken)
+	}
+	if err != nil {
+		return err
+	}
+	return r.record(ctx, store.Set{Workspace: r.Workspace.Name, Head: recorded})
+}

@@ -1,0 +1,110 @@
+package control
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// TakeIn is realign for the user's changes: those at some paths, and those that later returns, which
+// must be all that were made before it was called. It returns the paths that must wait.
+//
+// A commit's files must arrive with its branch, or the task's next commit would take it back. And a file that was
+// being saved as it was read must be read again. So until the user's changes pause, there is another round before
+// the task goes on.
+func (r *PausedRun) TakeIn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
+	const longest = 2 * time.Second // the task can't stay paused for all of a long script
+	repo := r.Workspace.Project.Repo()
+	var fresh []string
+	for began := time.Now(); time.Since(began) < longest; {
+		if !r.Head.Ground.IsStill() {
+			repo.AwaitCheckout()
+		}
+		paths = slices.DeleteFunc(slices.Concat(paths, fresh, later()), repo.IsLock)
+		slices.SortFunc(paths, fsx.Compare)
+		passed := slices.Compact(paths)
+		paths, err = r.takeInPaths(ctx, slices.Clone(passed))
+		awaitSaves(passed)
+		fresh = later()
+		mayBeMixed := slices.ContainsFunc(fresh, func(path string) bool {
+			_, wasRead := slices.BinarySearchFunc(passed, path, fsx.Compare)
+			wasRead = wasRead || r.Workspace.Project.Store.Layers.Touches(r.Head.CaughtUp(), path) // by the catch-up
+			isGitsOwn := repo.KindAt(path) == gitdir.State || path == repo.Dir+"/index.lock"
+			return wasRead && !fsx.Probe(path).IsDir() || isGitsOwn
+		})
+		if err != nil || !mayBeMixed || len(paths) > 0 {
+			break
+		}
+	}
+	return append(paths, fresh...), err
+}
+
+// awaitSaves gives a program the moment that it takes to finish saving any of some files.
+func awaitSaves(paths []string) {
+	const mostLooked, patience = 100, 50 * time.Millisecond
+	began := time.Now()
+	for _, path := range paths[:min(len(paths), mostLooked)] {
+		for ground.IsBeingSaved(path, fsx.Probe(path)) && time.Since(began) < patience {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// takeInPaths returns those that must wait.
+func (r *PausedRun) takeInPaths(ctx context.Context, real []string) (waiting []string, _ error) {
+	git, err := r.judgeGit(ctx)
+	if err != nil || git >= holdsGit && r.Head.Run.Phase == store.Behind {
+		return real, err
+	}
+	if git == holdsAll || git == holdsGit && !r.Head.Ground.IsStill() {
+		real, waiting = r.savesAmong(real, git)
+	}
+	if git >= holdsGit {
+		waiting = append(waiting, r.Workspace.Project.Repo().Dir+"/HEAD") // so that there is a next try
+	}
+	real = r.withoutFrozen(real)
+	if len(real) > 0 || git == passesGit {
+		err = r.realign(ctx, real, git)
+	} else {
+		r.Workspace.Folder().Drop(store.MayLag)
+	}
+	if len(r.unshown) > 0 {
+		real = r.unshown // writing the others again would wake the task's watchers again
+	}
+	if err != nil {
+		return append(waiting, real...), err
+	}
+	return waiting, nil
+}
+
+// savesAmong parts the paths that can go ahead without git's state from the others. The files of
+// a checkout can't: beside the old HEAD they would pass for edits, and be committed.
+func (r *PausedRun) savesAmong(paths []string, git gitPassing) (saves, others []string) {
+	repo := r.Workspace.Project.Repo()
+	var users index.Index
+	if git != holdsAll {
+		users, _ = repo.Index() // then no file is git's
+	}
+	later := visibility.OfRun(r.Workspace.Project, r.Head.Run)
+	for _, path := range paths {
+		st := fsx.Probe(path)
+		staged := users.Lookup(strings.TrimPrefix(path, repo.Top+"/"))
+		isAsStaged := len(staged) > 0 && staged[0].Describes(st, math.MaxInt64)
+		isSave := git != holdsAll && st.IsRegular() && !isAsStaged && repo.Owner(path, false) == ""
+		if isSave || later.Hides(path) {
+			saves = append(saves, path)
+		} else {
+			others = append(others, path)
+		}
+	}
+	return saves, others
+}

@@ -1,0 +1,92 @@
+package follow
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/watch"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/overlay"
+)
+
+// RecordAfter is how long a run must last before it is worth looking at, unless another ws hurries that.
+const RecordAfter = 250 * time.Millisecond
+
+// Recorder is what one ws knows of the real files during a run. It knows nothing until it has begun.
+type Recorder struct {
+	workspace project.Workspace
+	active    *backend.Active
+	since     int64
+	base      *baseline
+
+	ctx      context.Context
+	cancel   func()
+	watcher  atomic.Pointer[watch.Watcher]
+	watching sync.WaitGroup
+}
+
+// NewRecorder returns one for the view of a run. The user's changes count from the instant since. It must be closed.
+func NewRecorder(w project.Workspace, active *backend.Active, since int64) *Recorder {
+	recorder := &Recorder{workspace: w, active: active, since: since, base: newBaseline(w.Project)}
+	recorder.ctx, recorder.cancel = context.WithCancel(context.Background())
+	return recorder
+}
+
+// Close stops the watching.
+func (w *Recorder) Close() {
+	w.cancel()
+	w.watching.Wait()
+}
+
+// Begin looks at the project, until ctx ends, and starts to watch it. A snapshot knows its own files.
+func (w *Recorder) Begin(ctx context.Context, onSnapshot bool) {
+	watcher := watch.New(w.watchOptions(ctx))
+	w.watching.Go(func() { watcher.Run(w.ctx) })
+	w.watcher.Store(watcher)
+	if !onSnapshot {
+		w.base.take(ctx, w.active.Untouched())
+		_ = w.active.KeepDirectories(w.base.directories()) // without them there are more conflicts, no more
+	}
+}
+
+func (w *Recorder) watchOptions(ctx context.Context) watch.Options {
+	p := w.workspace.Project
+	ignored := map[string]bool{}
+	for _, dir := range p.Repo().IgnoredDirs(ctx) {
+		ignored[dir] = true
+	}
+	return watch.Options{
+		Roots: p.OwnDirs(),
+		Since: w.since,
+		// Installed packages can have more directories than the project. A change to them shows at their top.
+		Skip: func(dir string) bool { return ignored[fsx.Parent(dir)] || !w.isOfProject(dir) },
+		Polling: func(why error) {
+			p.Notify("the kernel has no more inotify watches (" + why.Error() + "), so ws polls for your changes, " +
+				"and they can take longer to reach the task; raise fs.inotify.max_user_watches and max_user_instances")
+		},
+	}
+}
+
+func (w *Recorder) isOfProject(dir string) bool {
+	return dir != w.workspace.Project.Store.State && !strings.HasSuffix(dir, "/fsmonitor--daemon")
+}
+
+// AtStart returns what a real path held when the run began, if that is known.
+func (w *Recorder) AtStart(path string) (overlay.Version, bool) { return w.base.lookup(path) }
+
+// Dirty returns the paths that differed from git's index then.
+func (w *Recorder) Dirty() []string { return w.base.dirty() }
+
+// Saves returns how often the user has saved a file since. It returns 0 if the witness has not begun.
+func (w *Recorder) Saves(path string) int {
+	watcher := w.watcher.Load()
+	if watcher == nil {
+		return 0
+	}
+	return watcher.Saves(w.ctx, path)
+}

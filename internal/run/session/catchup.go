@@ -1,0 +1,126 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// catchUp gives the task's head layers that are known to be whole, and that show
+// what applying them would give. last is the head as it was recorded, or nil.
+// With hopeful it takes the previous catch-up, and leaves it to t.checkCatchUp to say if that will do.
+func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View, hopeful bool) error {
+	s, h := t.project.Store, t.head
+	h.Boot = s.Boot()
+	request := control.CatchUpRequest(t.workspace, h, t.settingsHash())
+	request.Hidden = v.Concealed
+	if last != nil && !last.Boot.Differs(h.Boot) {
+		request.Last = last.CatchUp
+		request.Git = last.Git
+	} else if err := s.Layers.Verify(h.Stack); err != nil {
+		return err // a task that built on a torn file would seal the damage in, with a hash that fits
+	} else if h.Ground.Verify(s.Layers) != nil {
+		t.notifyOnce("the machine went down before ws had stored your files as the workspace had them; it gets today's")
+		request.Ground = ground.Ground{}
+	}
+	if request.Git.Fits != "" && !t.wantsSnapshot(v) {
+		request.Git = gitdir.Stored{} // its index describes a snapshot's files
+	}
+	if result, fits := t.previousCatchUp(request, hopeful); fits {
+		t.useCatchUp(result)
+		return nil
+	}
+	t.memoCheck.stop()
+	return s.KeepLayers(ctx, func() error {
+		result, err := t.viewLayers(ctx, request)
+		if err != nil {
+			return err
+		}
+		t.useCatchUp(result)
+		isSame := slices.Equal(h.Stack, request.Stack) && slices.Equal(h.CatchUp, request.Last) &&
+			h.Git.Same(request.Git) && h.Ground.Same(request.Ground)
+		if isSame || last == nil && t.isPinned {
+			return nil
+		}
+		// The run's own record may be a long copy away, and collections can't wait for that.
+		return s.Update(ctx, func(l *store.Ledger) error {
+			err := l.Record(store.Set{Workspace: t.workspace.Name, Head: h})
+			if err == nil {
+				h.Since = l.Head(t.workspace.Name).Since
+			}
+			return err
+		})
+	})
+}
+
+// previousCatchUp returns the layers that the last run had, if they will do or, with hopeful, may do.
+func (t *task) previousCatchUp(request catchup.Request, hopeful bool) (result catchup.Result, fits bool) {
+	if len(request.Stack) == 0 {
+		t.memoCheck.stop()
+		_ = fsx.Disk.Remove(request.Memo) // if an apply has left one, each run would check it for nothing
+		result.Git = request.Git
+		result.Frozen, fits = request.StillFrozen()
+		return result, fits
+	}
+	if !hopeful {
+		return result, false
+	}
+	previous := t.memoCheck.previous()
+	result, fits = previous.For(request)
+	if fits {
+		t.catchUpHolds = previous.Holds
+	}
+	return result, fits
+}
+
+func (t *task) useCatchUp(result catchup.Result) {
+	h := t.head
+	if len(h.Stack) == 0 {
+		h.Base = control.BaseOf(result.Frozen.Head)
+	}
+	h.Stack = result.Stack
+	h.CatchUp = result.CatchUp
+	h.Git = result.Git
+	h.Ground = result.Ground
+	t.conflicts = result.Conflicts
+	if operation := result.Frozen.Operation; operation != "" && !store.IsInternal(t.workspace.Name) {
+		t.notifyOnce("your " + operation + " is half done; the task sees its files as edits that are not staged")
+	}
+}
+
+// errOutdated means that the project has changed since the catch-up that a sandbox was set up with.
+var errOutdated = errors.New("the view is out of date")
+
+// checkCatchUp makes sure of a catch-up that was only hoped to do.
+func (t *task) checkCatchUp() error {
+	holds := t.catchUpHolds
+	t.catchUpHolds = nil
+	if holds != nil && !holds() {
+		return errOutdated
+	}
+	return nil
+}
+
+func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup.Result, error) {
+	if store.IsCheck(t.workspace.Name) {
+		return catchup.AsItIs(ctx, request)
+	}
+	result, err := catchup.Make(ctx, request)
+	if errors.Is(err, fs.ErrPermission) {
+		return result, fault.New(fault.Failed, "workspace %q can't catch up with the project: %w",
+			t.workspace.Name, err).
+			Next("make that readable, or drop its pending change with: ws discard%s PATH", t.workspace.Flag())
+	}
+	return result, err
+}

@@ -1,0 +1,76 @@
+package session
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// Check fails if a command could not start in any workspace of the project. It fetches the command's image.
+func Check(ctx context.Context, w project.Workspace, cmd Command) error {
+	t, err := newTask(w, cmd)
+	if err == nil {
+		err = t.chooseWays()
+	}
+	if err != nil {
+		return err
+	}
+	closeImage, err := t.openImage(ctx)
+	if err == nil {
+		closeImage()
+	}
+	return err
+}
+
+// Plan is a command that is to run on another machine.
+type Plan struct {
+	Config policy.Config
+	Policy policy.Policy
+	Record store.Command
+	task   *task
+}
+
+// NewPlan works out a command's policy, and changes nothing.
+func NewPlan(w project.Workspace, cmd Command) (*Plan, error) {
+	t, err := newTask(w, cmd)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{Config: t.config, Policy: t.policy, Record: t.record, task: t}, nil
+}
+
+// Leaving returns what another machine may see of a workspace. Whatever the profile, that lacks the
+// keys and .env files that git doesn't track, and all that any of its runs has had hidden.
+func (p *Plan) Leaving(h *store.Head) visibility.View {
+	leaving := p.Policy
+	leaving.Profile = policy.Untrusted
+	leaving.Hide = slices.Concat(leaving.Hide, text.Convert[string](h.Strictest.Hide))
+	return visibility.Of(p.task.workspace.Project, leaving, nil)
+}
+
+// CaughtUp calls do with the head that a run would start from, while no layer is collected.
+func (p *Plan) CaughtUp(ctx context.Context, do func(*store.Head) error) error {
+	t := p.task
+	return control.AtRest(ctx, t.workspace, func(last *store.Head) error {
+		t.head = last.With(last.Layers())
+		t.isPinned = true
+		t.noteConfinement()
+		if err := t.catchUp(ctx, last, p.Leaving(t.head), false); err != nil {
+			return err
+		}
+		var err error
+		t.head.Ground, err = control.LayGround(ctx, t.project.Ground(ground.Hiding{}), t.head, false)
+		if err != nil {
+			return err
+		}
+		return do(t.head)
+	})
+}

@@ -1,0 +1,71 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/store"
+)
+
+var prefersSnapshots bool
+
+// PretendAllPreferSnapshots lets tests run every task of this process on one. It must be called before any run.
+func PretendAllPreferSnapshots() { prefersSnapshots = true }
+
+// wantsSnapshot reports whether the task's run is to lie on a snapshot.
+func (t *task) wantsSnapshot(v visibility.View) bool {
+	if t.head.Ground.IsSnapshot() {
+		return true // the workspace stands still on one
+	}
+	if len(t.isolations) == 0 || t.isolations[0].Kind != store.Snapshotted {
+		return false
+	}
+	switch t.policy.Backend {
+	case "overlay", "copy":
+		return false
+	case policy.Auto:
+		isAgents := t.policy.Agent != "" || t.policy.Strict()
+		staysOpen := prefersSnapshots || t.command.PreferSnapshot || isAgents || t.head.Ground.IsStill()
+		// A project that holds home is all of the user's files.
+		isTooMuch := fsx.Within(t.project.Home, t.project.Root)
+		if !staysOpen || isTooMuch || t.command.AvoidSnapshot || store.IsCheck(t.workspace.Name) {
+			return false
+		}
+	}
+	request := backend.Request{Workspace: t.workspace, View: v, MountPoints: backend.MountPoints()}
+	return t.isolations[0].Snapshotter.Refusal(request) == ""
+}
+
+// onGround lays the task's ground, and calls start while none of that can be collected.
+func (t *task) onGround(ctx context.Context, v visibility.View, start func(mirror string) error) error {
+	h := t.head
+	wantsSnapshot := t.wantsSnapshot(v)
+	if !wantsSnapshot && !h.Ground.IsStill() {
+		return start("")
+	}
+	if err := t.checkCatchUp(); err != nil { // a ground costs too much to lay on a hope
+		return err
+	}
+	return t.project.Store.KeepLayers(ctx, func() error {
+		shared, err := v.Shared()
+		if err != nil {
+			return err
+		}
+		source := t.project.Ground(visibility.AsOfNow(t.project, t.policy).Hiding(v.Hidden(shared, nil)))
+		h.Ground, err = control.LayGround(ctx, source, h, wantsSnapshot)
+		if err == nil && h.Ground.IsSnapshot() {
+			h.Git, err = control.FitGit(ctx, source, h)
+			t.began = time.Now() // linking has given real files new ctimes, and no task has seen any yet
+		}
+		if err != nil {
+			return err
+		}
+		return start(source.Mirror())
+	})
+}

@@ -1,0 +1,47 @@
+package session
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/hostfiles"
+)
+
+// hostFiles returns the files of the system that must be other ones in the sandbox, to mean the same there.
+func (t *task) hostFiles() (files []sandbox.File) {
+	if !control.IsolationOf(t.head.Run).Runtime.Mounts() || t.image != nil || t.view.System {
+		return nil
+	}
+	standIns := append(hostfiles.Accounts(t.project.Env), hostfiles.SSHIncludes(t.project.Home)...)
+	for _, s := range standIns {
+		files = append(files, sandbox.File{Path: "/run/ws/host" + s.Path, Content: s.Content, Covers: s.Path})
+	}
+	return files
+}
+
+func (t *task) searched() (dirs []string) {
+	for _, dir := range filepath.SplitList(policy.Get(t.policy.Environ(t.project.Env), "PATH")) {
+		dirs = append(dirs, filepath.Clean(dir))
+	}
+	return dirs
+}
+
+// outputsOf returns the paths of the regular files that a command's output goes to.
+func outputsOf(streams [3]*os.File) (paths []string) {
+	for _, stream := range streams[1:] {
+		info, err := stream.Stat()
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		path, err := os.Readlink(fsx.FdPath(int(stream.Fd())))
+		if now, _ := os.Stat(path); err == nil && os.SameFile(info, now) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}

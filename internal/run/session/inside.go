@@ -1,0 +1,132 @@
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/socket"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// A command can ask its own ws for a checkpoint, and for nothing else. It connects to the socket
+// that this variable names, writes the label, and shuts its end. The answer is one line of JSON.
+const socketVariable = "WS_CHECKPOINT"
+
+type checkpointAnswer struct {
+	Step  int    `json:"step"`
+	Error string `json:"error,omitempty"`
+}
+
+// socketPath returns where the command's socket is to be; "" if it gets none.
+func (t *task) socketPath() string {
+	if store.IsInternal(t.workspace.Name) {
+		return ""
+	}
+	dir := "/run/ws"
+	if !control.IsolationOf(t.head.Run).Runtime.Mounts() {
+		dir, _ = backend.PlainDirs(t.workspace.Folder(), false)
+	}
+	return dir + "/.checkpoint-" + overlay.NewID()
+}
+
+// serveCheckpoints answers one request at a time, until ctx ends.
+func (t *task) serveCheckpoints(ctx context.Context, socket *os.File, recorder *follow.Recorder) {
+	listener, err := net.FileListener(socket)
+	socket.Close()
+	if err != nil {
+		t.project.Notify("the task can't make checkpoints: " + err.Error())
+		return
+	}
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		stop := context.AfterFunc(ctx, func() { client.Close() })
+		t.answerCheckpoint(ctx, client, recorder)
+		stop()
+		client.Close()
+	}
+}
+
+func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, recorder *follow.Recorder) {
+	_ = client.SetReadDeadline(time.Now().Add(10 * time.Second))
+	label, err := io.ReadAll(io.LimitReader(client, 2*control.LongestLabel))
+	if err != nil {
+		return
+	}
+	var answer checkpointAnswer
+	err = t.mayCheckpoint(ctx)
+	if err == nil {
+		answer.Step, _, err = control.CheckpointWith(ctx, t.workspace, string(label), recorder)
+	}
+	if err != nil {
+		answer.Error = err.Error()
+	}
+	_ = json.NewEncoder(client).Encode(answer) // it may have gone
+}
+
+// mayCheckpoint keeps a task from getting past its limit on disk space by having its files copied again and again.
+func (t *task) mayCheckpoint(ctx context.Context) error {
+	if t.policy.Disk <= 0 {
+		return nil
+	}
+	steps, err := t.stepsSinceStart(ctx)
+	stored := int64(0)
+	for _, step := range steps {
+		stored += step.Layer.Bytes
+	}
+	if stored > t.policy.Disk {
+		return fmt.Errorf("this command's checkpoints have reached its limit of %s (--disk)", text.Size(t.policy.Disk))
+	}
+	return err
+}
+
+// Inside returns the workspace that this process is a task of; "" if it has no socket to ask for checkpoints at.
+func Inside() string {
+	if os.Getenv(socketVariable) == "" {
+		return ""
+	}
+	return os.Getenv("WS_SANDBOX")
+}
+
+// CheckpointInside is Checkpoint for a process in the sandbox.
+func CheckpointInside(label string) (step int, _ error) {
+	server, err := socket.Dial(os.Getenv(socketVariable))
+	if err != nil {
+		return 0, unreachable(err)
+	}
+	defer server.Close()
+	_, err = server.Write([]byte(label[:min(len(label), 2*control.LongestLabel)]))
+	if err := errors.Join(err, server.CloseWrite()); err != nil {
+		return 0, unreachable(err)
+	}
+	var answer checkpointAnswer
+	if err := json.NewDecoder(server).Decode(&answer); err != nil {
+		return 0, unreachable(err)
+	}
+	if answer.Error != "" {
+		return 0, fault.New(fault.Failed, "%s", answer.Error).
+			Next("the task's changes are kept, and are sealed when it ends")
+	}
+	return answer.Step, nil
+}
+
+func unreachable(err error) error {
+	return fault.New(fault.Failed, "the ws that started this command does not answer: %w", err).
+		Next("run ws checkpoint outside the sandbox")
+}

@@ -1,0 +1,53 @@
+package session
+
+import (
+	"sync"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/sandbox"
+)
+
+// earlyLaunch is a sandbox that boots while the journal is read, in the hope that it is the one needed.
+type earlyLaunch struct {
+	runtime sandbox.Runtime
+	options sandbox.Options
+	done    sync.WaitGroup
+	box     sandbox.Sandbox // nil if it failed, or has been taken
+}
+
+func launchEarly(runtime sandbox.Runtime, options sandbox.Options) *earlyLaunch {
+	e := &earlyLaunch{runtime: runtime, options: options}
+	e.done.Go(func() {
+		e.box, _ = runtime.Launch(options) // if it fails, so will the real launch
+	})
+	return e
+}
+
+// launch returns the early sandbox if it will do, and otherwise a new one.
+func (e *earlyLaunch) launch(runtime sandbox.Runtime, options sandbox.Options) (sandbox.Sandbox, error) {
+	e.done.Wait()
+	if e.box == nil || runtime != e.runtime || options != e.options {
+		return runtime.Launch(options)
+	}
+	box := e.box
+	e.box = nil
+	return box, nil
+}
+
+// drop ends the sandbox, unless it was taken.
+func (e *earlyLaunch) drop() {
+	e.done.Wait()
+	if e.box != nil {
+		e.box.Close()
+	}
+}
+
+func (t *task) launchOptions(w control.Isolation) sandbox.Options {
+	return sandbox.Options{
+		OwnNetwork: w.Runtime.Mounts() && t.policy.Net != policy.NetHost,
+		Foreground: t.command.Foreground,
+		AsRoot:     t.image != nil,
+	}
+}

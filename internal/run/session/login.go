@@ -1,0 +1,98 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/net/login"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/backend"
+)
+
+// brokeredLogins returns the files of the command's agent whose tokens the broker holds.
+func (t *task) brokeredLogins() []string {
+	if !t.usesBroker() {
+		return nil
+	}
+	isTasks := func(path string) bool { return t.isInProject(path) || fsx.WithinAny(path, t.policy.Share) }
+	return slices.DeleteFunc(t.agentPaths(t.policy.Preset.Login...), isTasks)
+}
+
+// loginCredentials returns their tokens as they are now, since the agent may also run and renew them outside.
+func (t *task) loginCredentials() (credentials []broker.Credential) {
+	for _, path := range slices.Concat(t.brokeredLogins(), t.agentPaths(t.policy.Preset.Keys...)) {
+		data, _ := fsx.ReadFile(fsx.Disk, path) // most agents have only some of their logins
+		credentials = append(credentials, login.Credentials(path, data, t.policy.Preset.User.Expand)...)
+	}
+	return credentials
+}
+
+// loginStandIns returns what the agent finds in the place of its logins, and says which of those it can read.
+func (t *task) loginStandIns() (standIns []policy.StandIn) {
+	for _, path := range t.agentPaths(t.policy.Preset.Login...) {
+		data, err := fsx.ReadFile(fsx.Disk, path)
+		if err != nil || fsx.Base(path) == "google_accounts.json" { // that has only names
+			continue
+		}
+		exposed := []string{""}
+		if slices.Contains(t.brokeredLogins(), path) {
+			exposed = login.Exposed(path, data)
+			if shown := login.Concealed(path, data); !bytes.Equal(shown, data) {
+				standIns = append(standIns, policy.StandIn{Path: path, Content: string(shown)})
+			}
+		}
+		for _, entry := range exposed {
+			name := strings.TrimSpace(t.project.Abbreviate(path) + " " + text.Line(entry))
+			t.notifyOnce("the login " + name + " can't be brokered, so the agent and its commands can read it")
+		}
+	}
+	return standIns
+}
+
+// keepRenewal stores new tokens in the real login that has the refresh token which got them.
+func (t *task) keepRenewal(spent broker.Credential, tokens broker.Renewal) (broker.Renewal, error) {
+	t.logins.Lock()
+	defer t.logins.Unlock()
+	for _, path := range t.brokeredLogins() {
+		data, _ := fsx.ReadFile(fsx.Disk, path) // then the token is not from this one
+		if renewed, placeholders := login.Renewed(path, data, spent.Name, tokens); renewed != nil {
+			// The file keeps its time, so that the agent's next version, with the tokens' expiry, is the newer one.
+			return placeholders, login.Replace(path, renewed, fsx.Probe(path).Mtime)
+		}
+	}
+	return nil, errors.New("you have signed out")
+}
+
+// keepLoginsAlike copies each login whichever way it has changed, so that a token which one side
+// renews works for the other.
+func (t *task) keepLoginsAlike(ctx context.Context) {
+	active := backend.Open(t.workspace, t.head)
+	logins := text.Convert[string](t.head.Run.Agent.Logins)
+	seen := fsx.ProbeAll(logins)
+	repeat(ctx, time.Second, time.Second, 0, func() {
+		for i, path := range logins {
+			t.logins.Lock()
+			_ = active.HandBack(path) // the run's end tries again, and says why not
+			t.logins.Unlock()
+			now := fsx.Probe(path)
+			if now.Ctime == seen[i].Ctime || !now.IsRegular() {
+				continue
+			}
+			view, err := OpenView(t.workspace, t.head)
+			if err != nil {
+				return // it is ending
+			}
+			if active.HandIn(view, path) == nil {
+				seen[i] = now
+			}
+			view.Close()
+		}
+	})
+}

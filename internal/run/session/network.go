@@ -1,0 +1,160 @@
+package session
+
+import (
+	"context"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/net/egress"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// maxDecisions bounds what one command, which picks the names, can make ws store.
+const maxDecisions = 1000
+
+// network is one command's way out.
+type network struct {
+	task *task
+	ctx  context.Context
+	stop func()
+
+	known  atomic.Pointer[knownRequests]
+	broker *broker.Broker // nil if there are no secrets
+	proxy  *egress.Proxy  // nil without an allowlist
+	uses   atomic.Int64
+
+	mu       sync.Mutex
+	decided  map[egress.Decision]bool
+	blocked  []string
+	uploads  []string         // why some of those were refused
+	failures map[string]error // the broker's, by address
+}
+
+// knownRequests is a workspace's list as of one store.RulingsStamp.
+type knownRequests struct {
+	stamp string
+	list  []store.Request
+}
+
+func newNetwork(t *task) *network {
+	n := &network{task: t, decided: map[egress.Decision]bool{}, failures: map[string]error{}}
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	return n
+}
+
+// stamp must be taken before the state is read for know.
+func (n *network) stamp() string { return n.task.project.Store.RulingsStamp() }
+
+func (n *network) know(stamp string, list []store.Request) {
+	n.known.Store(&knownRequests{stamp, list})
+}
+
+func (n *network) serve(l sandbox.Listeners) {
+	if l.Proxy != nil {
+		n.proxy = egress.FromEnvironment(n.task.rules, n.task.project.Getenv)
+		n.proxy.Rulings = n.rulings
+		n.proxy.Decided = n.note
+		n.proxy.Intercept = n.broker.Intercept
+		n.accept(l.Proxy, func(listener net.Listener) { n.proxy.Serve(n.ctx, listener) })
+	}
+	for _, socket := range l.Forwarded {
+		n.accept(socket, func(listener net.Listener) { n.proxy.Forward(n.ctx, listener, listener.Addr().String()) })
+	}
+}
+
+// accept starts to serve a listening socket, and closes the file.
+func (n *network) accept(socket *os.File, serve func(net.Listener)) {
+	defer socket.Close()
+	listener, err := net.FileListener(socket)
+	if err != nil {
+		n.task.project.Notify("the task has no network: " + err.Error())
+		return
+	}
+	go serve(listener)
+}
+
+func (n *network) requests() ([]store.Request, error) {
+	stamp := n.stamp()
+	if known := n.known.Load(); stamp == known.stamp {
+		return known.list, nil
+	}
+	state, err := n.task.project.Store.Current(n.ctx)
+	if err != nil {
+		return nil, err
+	}
+	list := state.Requests(n.task.workspace.Name)
+	n.know(stamp, list)
+	return list, nil
+}
+
+func (n *network) rulings() (rulings []egress.Ruling, _ error) {
+	requests, err := n.requests()
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range requests {
+		if r.Verdict == store.HostRefused || r.Lapsed(time.Now()) {
+			continue
+		}
+		rules, err := egress.ParseRules(r.Host)
+		if err != nil {
+			return nil, err
+		}
+		denied := r.Verdict == store.HostDenied
+		earlier := r.At.Before(n.task.record.Started)
+		for _, rule := range rules {
+			rulings = append(rulings, egress.Ruling{Rule: rule, Denied: denied, Earlier: earlier})
+		}
+	}
+	return rulings, nil
+}
+
+// note journals a decision, the first time that this command gets it.
+func (n *network) note(d egress.Decision) {
+	t := n.task
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if d.Refused != "" && slices.Contains(t.policy.KillOn, policy.KillOnHost) && n.ctx.Err() == nil {
+		_ = t.box.Kill(policy.KillOnHost) // it may have ended already
+	}
+	if n.decided[d] || len(n.decided) >= maxDecisions {
+		return
+	}
+	n.decided[d] = true
+	r := store.Request{Host: d.Address, Verdict: store.HostAllowed, Reason: d.Refused}
+	if d.Refused != "" {
+		r.Verdict = store.HostRefused
+		if !slices.Contains(n.blocked, d.Address) {
+			n.blocked = append(n.blocked, d.Address)
+			if d.Upload {
+				n.uploads = append(n.uploads, d.Refused)
+			}
+		}
+	}
+	err := t.project.Store.Record(context.Background(), store.Decided{Workspace: t.workspace.Name, Request: r})
+	if err != nil {
+		t.project.Notify("a network decision was not journaled: " + err.Error())
+	}
+}
+
+// close ends the connections, and returns the hosts that were refused.
+func (n *network) close() []string {
+	if n.broker != nil {
+		n.broker.AwaitRenewal()
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stop()
+	for _, why := range n.uploads {
+		n.task.project.Notify("refused: " + text.Line(why))
+	}
+	return slices.Clone(n.blocked)
+}

@@ -1,0 +1,122 @@
+package session
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// This file lets a process that is no task read and write a workspace's view, as a mount does.
+
+// OpenView opens the files of the run in a head. It fails if that has ended.
+func OpenView(w project.Workspace, h *store.Head) (*fsx.Roots, error) {
+	box, err := control.Attach(w, h.Run)
+	if err != nil {
+		return nil, err
+	}
+	defer box.Close()
+	return backend.Open(w, h).Roots(box.Overlay)
+}
+
+// Visit calls do while nothing else can change the workspace, and no layer is collected. If a task
+// is running it is paused, files is its view, and what do writes there counts as the task's change.
+// Otherwise files is nil, as is h if there is no such workspace.
+func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, files *fsx.Roots) error) error {
+	return control.WithSettled(ctx, w, func(s control.Found) error {
+		if s.Running == nil {
+			return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head, nil) })
+		}
+		return control.WhilePausedBy(ctx, w, s, nil, (*control.PausedRun).PauseAtOnce, func(r *control.PausedRun) error {
+			files, err := r.Active.Roots(r.Box.Overlay)
+			if err != nil {
+				return err
+			}
+			defer files.Close()
+			return do(s.Head, files)
+		})
+	})
+}
+
+// CatchUpAside returns the layers that a run of h would see, and records nothing. memo is a file of
+// the caller's own, and h has what the last call returned, if that was for the same stack.
+func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo string) (catchup.Result, error) {
+	result, err := catchUpAside(ctx, w, h, memo)
+	if err != nil || !result.Ground.IsStill() || result.Ground.IsSnapshot() && result.Ground.Hiding == "" {
+		return result, err
+	}
+	err = w.Project.Store.KeepLayers(ctx, func() (err error) {
+		still := &store.Head{Stack: result.Stack, Ground: result.Ground}
+		isTooMuch := fsx.Within(w.Project.Home, w.Project.Root)
+		result.Ground, err = control.LayGround(ctx, w.Project.Ground(ground.Hiding{}), still, !isTooMuch)
+		return err
+	})
+	return result, err
+}
+
+// Merged returns entries that lead from the real files to their merge with some of a workspace's. Git's state is merged
+// in as for a workspace that follows the project.
+func Merged(
+	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, hidden func(string) bool,
+) ([]overlay.Entry, error) {
+	request := control.CatchUpRequest(w, h, "")
+	request.Freezer.Others = text.Convert[text.Raw](gitmerge.Repositories(request.Repo, entries))
+	frozen, err := request.Freezer.Freeze(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files, err := gitdir.Stored{Frozen: frozen.Layer}.FrozenFiles(request.Layers)
+	if err != nil {
+		return nil, err
+	}
+	state := gitmerge.View{Frozen: files, Shown: files, Follows: true}
+	merged, err := plan.CatchUp(ctx, entries, request.Options, state, hidden)
+	for i := range merged.Layer {
+		merged.Layer[i].Flags &^= overlay.Tied
+	}
+	return merged.Layer, err
+}
+
+func catchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo string) (catchup.Result, error) {
+	request := control.CatchUpRequest(w, h, "aside")
+	request.Memo = memo
+	request.Last = h.CatchUp
+	request.Git = h.Git
+	if _, holds := request.StillFrozen(); holds && len(h.Stack) == 0 {
+		return catchup.Result{Git: h.Git}, nil
+	}
+	result, holds := catchup.Last(ctx, request)
+	if holds {
+		return result, nil
+	}
+	// A step may adopt what is merged here, and so pass it on to tasks.
+	t, err := newTask(w, Command{Argv: []string{"true"}})
+	if err != nil {
+		return catchup.Result{}, err
+	}
+	request.Hidden = func() func(string) bool { return visibility.AsOfNow(w.Project, t.policy).Hides }
+	err = w.Project.Store.KeepLayers(ctx, func() (err error) {
+		result, err = catchup.Make(ctx, request)
+		return err
+	})
+	return result, err
+}
+
+// HiddenFrom returns a test for the real files that the run in a head can't see.
+func HiddenFrom(w project.Workspace, h *store.Head) func(path string) bool {
+	active := backend.Open(w, h)
+	later := visibility.OfRun(w.Project, h.Run)
+	return func(path string) bool { return active.Hides(path) || later.Hides(path) }
+}

@@ -1,0 +1,239 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// helpers are what a command's ws does beside waiting for it.
+type helpers struct {
+	ctx     context.Context
+	cancel  func()
+	running sync.WaitGroup
+}
+
+func (h *helpers) start(help func(context.Context)) { h.running.Go(func() { help(h.ctx) }) }
+
+func (h *helpers) finish() {
+	h.cancel()
+	h.running.Wait()
+}
+
+// watch records the bases of changed files while the command runs, since the user may edit the real
+// ones before the run ends, and passes the user's edits on. Finishing the helpers hands active back.
+//
+// Each command of a run watches for itself: any of the others may end, or have its ws suspended or killed.
+func (t *task) watch(active *backend.Active, recorder *follow.Recorder) *helpers {
+	h := &helpers{}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	writes := &writeTimes{}
+	h.start(func(ctx context.Context) { t.watchBases(ctx, active, writes) })
+	h.start(func(ctx context.Context) { t.keepSynced(ctx, writes) })
+	if !store.IsInternal(t.workspace.Name) {
+		h.start(func(ctx context.Context) { t.follow(ctx, recorder) })
+	}
+	if slices.Contains(t.policy.KillOn, policy.KillOnPath) {
+		h.start(t.guardPaths)
+	}
+	if len(t.head.Run.Agent.Logins) > 0 {
+		h.start(t.keepLoginsAlike)
+	}
+	return h
+}
+
+// repeat calls look until ctx ends, with pauses that are at least shortest, and idle times as long as the look before.
+func repeat(ctx context.Context, first, shortest time.Duration, idle int, look func()) {
+	for pause := first; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		look()
+		pause = max(shortest, time.Duration(idle)*time.Since(began))
+	}
+}
+
+// writeTimes is what the latest look at a task's files has found, in nanoseconds since 1970.
+type writeTimes struct{ looked, written atomic.Int64 }
+
+// keepSynced sends what a running task writes to the disk. It spares the disk while the task is known to be idle.
+func (t *task) keepSynced(ctx context.Context, writes *writeTimes) {
+	const interval = 5 * time.Second
+	repeat(ctx, interval, interval, 0, func() {
+		since := time.Now().Add(-interval).UnixNano()
+		if writes.looked.Load() < since || writes.written.Load() >= since-int64(interval) {
+			t.project.Store.SyncSoon()
+		}
+	})
+}
+
+func (t *task) watchBases(ctx context.Context, active *backend.Active, writes *writeTimes) {
+	if t.joined && store.IsCheck(t.workspace.Name) {
+		return // checks that run side by side have their changes dropped
+	}
+	if !sleep(ctx, follow.RecordAfter) {
+		return
+	}
+	repeat(ctx, 0, time.Second, 200, func() {
+		active = t.reopened(ctx, active)
+		all := t.recordBases(ctx, active)
+		writes.looked.Store(time.Now().UnixNano())
+		for _, e := range all {
+			writes.written.Store(max(writes.written.Load(), e.After.Ctime))
+		}
+	})
+}
+
+// recordBases stores the bases of the files that the task has newly changed, and returns all of the task's changes.
+// A failure can only turn a merge into a conflict: the scan at sealing is the one that counts.
+func (t *task) recordBases(ctx context.Context, active *backend.Active) []overlay.Entry {
+	all, fresh, _ := active.Bases()
+	if len(fresh) == 0 {
+		return all
+	}
+	manifest, err := active.KeepBases(fresh)
+	if err == nil {
+		_ = t.project.Store.Record(ctx, store.Seen{Workspace: t.workspace.Name, Manifest: manifest, Entries: fresh})
+	}
+	return all
+}
+
+// guardPaths stops the run when it changes a protected path, or when nobody can tell whether it has.
+func (t *task) guardPaths(ctx context.Context) {
+	const mostFailures = 5 // in a row; one may be a file that was just moved
+	active := backend.Open(t.workspace, t.head)
+	failures := 0
+	repeat(ctx, 20*time.Millisecond, 50*time.Millisecond, 50, func() {
+		changed, _, err := active.Bases()
+		if (err != nil || slices.ContainsFunc(changed, t.protected)) && t.workspace.Folder().Has(store.Touched) {
+			active, changed, err = t.changesOfTask(ctx)
+			if err != nil {
+				active = backend.Open(t.workspace, t.head)
+			}
+		}
+		if err == nil {
+			failures = 0
+		} else {
+			failures++
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if failures == mostFailures {
+			t.project.Notify("kill_on can't see what the task changes, so it stops it: " + err.Error())
+		}
+		if failures >= mostFailures || slices.ContainsFunc(changed, t.protected) {
+			_ = t.box.Kill(policy.KillOnPath) // it may have ended already
+		}
+	})
+}
+
+func (t *task) protected(e overlay.Entry) bool {
+	root := t.project.Root
+	return fsx.Beneath(e.Path, root) && !e.After.Mode.IsDir() && t.config.Protected(e.Path[len(root)+1:])
+}
+
+// reopened returns the view as of its latest checkpoint, if that is not the one that active has.
+func (t *task) reopened(ctx context.Context, active *backend.Active) *backend.Active {
+	if !active.IsOutdated() {
+		return active
+	}
+	s, err := control.Read(ctx, t.workspace)
+	if err != nil || !s.Head.HasRun() || s.Head.Run.ID != t.head.Run.ID {
+		return active
+	}
+	return active.Reopened(s.Head)
+}
+
+// changesOfTask returns what a live run has changed, checkpoints included, and nothing that ws wrote into its view.
+func (t *task) changesOfTask(ctx context.Context) (active *backend.Active, changed []overlay.Entry, _ error) {
+	err := t.project.Store.LockWorkspace(ctx, t.workspace.Name, func() error {
+		s, err := control.Read(ctx, t.workspace)
+		if err != nil || !s.Head.HasRun() {
+			return cmp.Or(err, errors.New("the run has ended"))
+		}
+		active = backend.Open(t.workspace, s.Head)
+		changed, _, err = active.Bases()
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	steps, err := t.stepsSinceStart(ctx)
+	for _, step := range steps {
+		if step.Layer.ID != "" && err == nil && !step.Command.IsOwn("sync") {
+			var entries []overlay.Entry
+			entries, err = t.project.Store.Layers.Entries(step.Layer)
+			changed = append(changed, entries...)
+		}
+	}
+	return active, changed, err
+}
+
+func (t *task) newWitness() *follow.Recorder {
+	since := t.head.Run.Start
+	if !t.joined {
+		since = min(since, t.unseenSince)
+	}
+	return follow.NewRecorder(t.workspace, backend.Open(t.workspace, t.head), since)
+}
+
+// follow passes the user's changes on until ctx ends. A command that is not to do that only watches them.
+func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
+	run := t.head.Run
+	if t.command.NoFollow {
+		if run.Isolation != store.Snapshotted && sleep(ctx, follow.RecordAfter) {
+			recorder.Begin(ctx, false)
+		}
+		return
+	}
+	f := &follow.Follower{Workspace: t.workspace, Run: run, Recorder: recorder}
+	f.PassOn = func(ctx context.Context, paths []string, later func() []string) (_ []string, isStill bool, err error) {
+		err = control.WithSettled(ctx, t.workspace, func(s control.Found) error {
+			if s.Running == nil || s.Head.Run.ID != run.ID {
+				return nil
+			}
+			return control.WhilePaused(ctx, t.workspace, s, recorder, func(r *control.PausedRun) (err error) {
+				paths, err = r.TakeIn(context.WithoutCancel(ctx), paths, later)
+				isStill = r.Head.Ground.IsStill()
+				return err
+			})
+		})
+		return paths, isStill, err
+	}
+	f.RecordBases = func(ctx context.Context) {
+		s, err := control.Read(ctx, t.workspace)
+		if err == nil && s.Head.HasRun() && s.Head.Run.ID == run.ID {
+			active := backend.Open(t.workspace, s.Head)
+			active.UseRecorder(recorder)
+			t.recordBases(ctx, active)
+		}
+	}
+	f.Follow(ctx)
+}
+
+// sleep reports whether ctx is still alive afterwards.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}

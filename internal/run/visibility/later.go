@@ -1,0 +1,70 @@
+package visibility
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// Later tells what a policy hides of the files that appear while a task runs.
+type Later struct {
+	project *project.Project
+	policy  policy.Policy
+	tracked func(path string) bool
+	// Stores holds the credential stores that there are now.
+	Stores []string
+}
+
+// AsOfNow returns that for a policy, of which the profile and what it hides and shows count. It walks no directory.
+func AsOfNow(p *project.Project, pol policy.Policy) Later {
+	pol.LacksRepo = p.Repo().Top == ""
+	stores := policy.Except(pol.Stores(p.User()), resolved(pol.Show))
+	return Later{project: p, policy: pol, tracked: trackedBy(p.Repo()), Stores: stores}
+}
+
+// Hides reports whether a real file is there that the task must not see.
+func (l Later) Hides(path string) bool {
+	if fsx.WithinAny(path, l.Stores) {
+		return true
+	}
+	if fsx.WithinAny(path, l.policy.Show) || fsx.HoldsAny(path, l.policy.Show) {
+		return false
+	}
+	return l.policy.Hides(l.project.Root, path, l.tracked) && fsx.Probe(path).Exists()
+}
+
+// OfRun is AsOfNow for the policy that a run was started with.
+func OfRun(p *project.Project, run *store.Run) Later {
+	settings := policy.Settings{
+		Profile: run.Profile,
+		Hide:    text.Convert[string](run.Hide),
+		Show:    text.Convert[string](run.Show),
+	}
+	settings.Share = settings.Show // a run's record has them in one list
+	return AsOfNow(p, policy.Policy{Settings: settings})
+}
+
+// Hiding returns what no ground may have under the policy. hidden are the real paths that are known to be hidden.
+func (l Later) Hiding(hidden []string) ground.Hiding {
+	p, root := l.policy, l.project.Root
+	shown := resolved(slices.Concat(p.Show, p.Share))
+	slices.Sort(shown)
+	shown = slices.Compact(shown)
+	hidden = slices.Concat(hidden, l.Stores)
+	hidden = slices.DeleteFunc(hidden, func(path string) bool { return !fsx.Within(path, root) })
+	hiding := ground.Hiding{Paths: hidden, Hides: func(path string, isDir bool) bool {
+		isShown := fsx.WithinAny(path, shown) || fsx.HoldsAny(path, shown)
+		return fsx.WithinAny(path, hidden) || !isShown && p.HidesByName(root, path, isDir, l.tracked)
+	}}
+	if p.Strict() || len(p.Hide) > 0 {
+		hiding.Key = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%t %q %q", p.Strict(), p.Hide, shown)))[:16]
+	}
+	return hiding
+}

@@ -1,0 +1,238 @@
+// Package visibility works out, from a policy, what a task is to see: which directories it
+// can write to, which real paths are passed through, and what is hidden from it.
+//
+// It looks at the real files and changes none. How a View is built is up to packages
+// snapshot and sandbox.
+package visibility
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/net/broker"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/state/project"
+	"golang.org/x/sys/unix"
+)
+
+// View is what a task is to see. All else is the host's, read-only.
+type View struct {
+	// These are copy-on-write.
+	Own       []string // the project, and its git directories
+	Cow       []string // what the user added
+	Home, Tmp string   // "" if there is none
+
+	// System means that all the rest is copy-on-write too.
+	System bool
+	// OnImage means that the rest is an image's, and not the host's.
+	OnImage bool
+
+	// Blank means that the task is to see nothing of the real home and /tmp.
+	Blank bool
+	// Listed means that the task is to see only some of the real home: see InHome.
+	Listed bool
+	// Reviewed has the directories whose changes count, even where they lie in one that is passed through.
+	Reviewed []string
+	// StandIns are what to show in the place of some hidden files.
+	StandIns []policy.StandIn
+
+	project *project.Project
+	policy  policy.Policy
+	hidden  []string // without holes for what is shown
+	home    func() policy.Home
+	named   []string // those of them that are hidden wholly, whatever they hold
+}
+
+// Of returns the view that a policy gives. cow is the workspace's added directories.
+func Of(p *project.Project, pol policy.Policy, cow []string) View {
+	pol.LacksRepo = p.Repo().Top == ""
+	v := View{Own: p.OwnDirs(), System: slices.Contains(cow, "/"), OnImage: pol.Image != "", project: p, policy: pol}
+	v.Cow = slices.DeleteFunc(slices.Clone(cow), func(dir string) bool { return dir == "/" })
+	v.Blank = pol.Profile == policy.Untrusted || v.OnImage
+	v.Home = existing(p.Home)
+	v.Tmp = existing(project.Resolve("/tmp"))
+	whole := slices.Concat(v.Own, v.Cow, resolved(slices.Concat(pol.Show, pol.Share)))
+	v.Listed = pol.ListsHome() && v.Home != "" && !fsx.WithinAny(v.Home, whole)
+	v.home = sync.OnceValue(func() policy.Home { return homeOf(p, pol) })
+	if v.Listed {
+		go v.home() // while the project is searched
+	}
+	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
+	v.hidden = slices.Concat(pol.Stores(p.User()), v.named)
+	v.Reviewed = resolved(pol.Preset.User.Paths(pol.Preset.Memory...))
+	return v
+}
+
+func homeOf(p *project.Project, pol policy.Policy) policy.Home {
+	spelled := p.Root
+	if pwd := p.Getenv("PWD"); filepath.IsAbs(pwd) && fsx.Within(project.Resolve(pwd), p.Root) {
+		spelled = pwd // a task keeps the user's spelling
+	}
+	return pol.Home(p.User(), spelled)
+}
+
+// InHome returns the entries of home that a Listed view has. None is beneath another.
+func (v View) InHome() []string { return policy.Except(v.home().Shown, nil) }
+
+// unlisted returns the entries of home that a Listed view lacks, as they are now. shown is more that it has.
+func (v View) unlisted(shown []string) []string {
+	if !v.Listed {
+		return nil
+	}
+	return policy.Except([]string{v.Home}, slices.Concat(shown, v.home().Shown))
+}
+
+func existing(dir string) string {
+	if dir == "" || !fsx.Probe(dir).IsDir() {
+		return ""
+	}
+	return dir
+}
+
+// trackedBy returns a test for the paths that git tracks. It reads the index only if it is asked.
+func trackedBy(repo gitrepo.Repo) func(path string) bool {
+	index := sync.OnceValue(func() index.Index {
+		index, _ := repo.Index() // if it can't be read, nothing counts as tracked
+		return index
+	})
+	return func(path string) bool {
+		return repo.Top != "" && len(index().Lookup(path[len(repo.Top)+1:])) > 0
+	}
+}
+
+// WithStandIns returns the view with copies of files that mix settings with credentials, and of an agent's logins.
+func (v View) WithStandIns(brokered []broker.Credential, logins []policy.StandIn) View {
+	var all []policy.StandIn
+	if !v.Blank {
+		all = slices.DeleteFunc(policy.StandIns(v.project.User(), brokered), func(s policy.StandIn) bool {
+			return !slices.Contains(v.hidden, s.Path)
+		})
+	}
+	if v.Listed {
+		all = append(all, v.home().StandIns(v.project.Root, brokered)...)
+	}
+	// The user has asked for those as they are, or not at all. A project's files are no settings.
+	settled := slices.Concat(v.named, v.Shown(), resolved(v.policy.Share), v.Own)
+	if slices.Contains(v.Own, v.Home) {
+		settled = slices.DeleteFunc(settled, func(path string) bool { return path == v.Home })
+	}
+	all = slices.DeleteFunc(all, func(s policy.StandIn) bool { return fsx.WithinAny(s.Path, settled) })
+	v.StandIns = slices.Concat(logins, all)
+	return v
+}
+
+// HasHoles reports whether the user has asked to see something that would be hidden.
+func (v View) HasHoles() bool { return len(v.policy.Show) > 0 }
+
+// Shown returns the paths that the user has asked to see.
+func (v View) Shown() []string { return resolved(v.policy.Show) }
+
+// Shared returns the real paths that are passed through.
+func (v View) Shared() (paths []string, _ error) {
+	p := v.project
+	for _, path := range slices.Concat(v.policy.Share, v.policy.Conversations) {
+		resolved, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			return nil, fault.New(fault.Usage, "--share: %w", err).Next("create it first, or leave it out")
+		}
+		if resolved == "/" || resolved == p.Root || fsx.WithinAny(resolved, []string{p.Store.State, "/proc"}) {
+			return nil, fault.New(fault.Usage, "%s can't be shared: that would be no sandbox at all", text.Path(path)).
+				Next("share only what the task needs")
+		}
+		paths = append(paths, resolved)
+	}
+	if v.policy.Profile == policy.Trusted {
+		paths = append(paths, v.agentSockets()...)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), nil
+}
+
+// agentSockets returns those of the user's ssh and gpg agents.
+func (v View) agentSockets() (sockets []string) {
+	const gpgAgent = "/S.gpg-agent"
+	runtime := "/run/user/" + strconv.Itoa(os.Getuid())
+	candidates := []string{
+		v.project.Getenv("SSH_AUTH_SOCK"),
+		runtime + "/gnupg" + gpgAgent,
+		v.project.Home + "/.gnupg" + gpgAgent,
+	}
+	for _, path := range candidates {
+		if !filepath.IsAbs(path) {
+			continue
+		}
+		resolved := project.Resolve(path)
+		if fsx.Probe(resolved).Type() == unix.S_IFSOCK {
+			sockets = append(sockets, resolved)
+		}
+	}
+	return sockets
+}
+
+// Hidden returns the paths to take out of the task's sight, the state among them.
+// shared is what Shared returned, and also is more to hide.
+func (v View) Hidden(shared, also []string) []string {
+	shown := slices.Concat(shared, v.Own, v.Cow, resolved(v.policy.Show))
+	hidden := slices.Concat(policy.Except(slices.Concat(v.hidden, also), shown), v.unlisted(shown))
+	for _, standIn := range v.StandIns {
+		hidden = append(hidden, standIn.Path)
+	}
+	return append(policy.Except(hidden, nil), v.project.Store.State)
+}
+
+// Concealed returns a test for the paths whose content must not reach the task in any other way, as through a diff.
+func (v View) Concealed() func(path string) bool {
+	hidden := policy.Except(v.hidden, v.policy.Show)
+	outside := sync.OnceValue(func() []string {
+		paths := v.unlisted(slices.Concat(v.Own, v.Cow))
+		for _, standIn := range v.WithStandIns(nil, nil).StandIns {
+			paths = append(paths, standIn.Path)
+		}
+		return paths
+	})
+	return func(path string) bool {
+		return fsx.WithinAny(path, hidden) || !fsx.WithinAny(path, v.Own) && (v.Blank || fsx.WithinAny(path, outside()))
+	}
+}
+
+// Withheld returns a test for the project's paths that must not leave this machine: those that are
+// concealed, and those that would be if they were real. tracked goes by the workspace's index.
+func (v View) Withheld(tracked func(path string) bool) func(path string, isDir bool) bool {
+	concealed, shown := v.Concealed(), v.Shown()
+	return func(path string, isDir bool) bool {
+		return concealed(path) ||
+			!fsx.WithinAny(path, shown) && v.policy.HidesByName(v.project.Root, path, isDir, tracked)
+	}
+}
+
+func resolved(paths []string) (real []string) {
+	for _, path := range paths {
+		real = append(real, project.Resolve(path))
+	}
+	return real
+}
+
+// Surroundings returns a text that differs whenever what a policy hides outside the project does.
+func Surroundings(p *project.Project, pol policy.Policy) string {
+	user := p.User()
+	all := fmt.Sprintf("%q", [][]string{pol.Stores(user), pol.HiddenByPath(), p.OwnDirs()})
+	if pol.ListsHome() && p.Home != "" {
+		home := homeOf(p, pol)
+		all += fmt.Sprintf("%q", home.Shown)
+		for _, st := range fsx.ProbeAll(home.Shown) {
+			if !st.IsDir() { // a sandbox has a copy of that
+				all += fmt.Sprint(" ", st.Ctime)
+			}
+		}
+	}
+	return all + fmt.Sprint(policy.StandIns(user, nil))
+}

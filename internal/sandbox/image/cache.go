@@ -1,0 +1,192 @@
+// Package image turns an OCI image into a directory that can be a task's root.
+//
+// All projects share one cache in the state directory:
+//
+//	HEX/root, HEX/image.json   an image, by its manifest's digest, with its layers merged
+//	HEX.part                   one that is being unpacked, under the lock HEX.making
+//	HEX.lock                   shared by those who use it; only its sole holder deletes it
+//	names/HASH                 the digest that a registry's reference stood for
+//
+// An image is hostile until it is unpacked: see unpack.go.
+package image
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+)
+
+// Cache is the directory of images.
+type Cache struct {
+	Dir string
+	// Progress is told of the mebibytes of layers that have been read.
+	Progress func(done, total int)
+}
+
+// Image is one that is unpacked. Its fields are stored, as JSON.
+type Image struct {
+	Reference string   `json:"reference"` // by which it was first asked for
+	Digest    string   `json:"digest"`
+	Bytes     int64    `json:"bytes"`
+	Env       []string `json:"env"`
+}
+
+// Held is an Image that is not deleted until it is closed.
+type Held struct {
+	Image
+	Root string
+	lock *fsx.Lock
+}
+
+// Close lets go of it.
+func (h *Held) Close() { h.lock.Close() }
+
+const digestPrefix = "sha256:"
+
+// Hex returns a digest without the name of its hash.
+func Hex(digest string) string { return strings.TrimPrefix(digest, digestPrefix) }
+
+func (c Cache) dirOf(digest string) string { return c.Dir + "/" + Hex(digest) }
+
+func (c Cache) nameFile(reference string) string {
+	return fmt.Sprintf("%s/names/%x", c.Dir, fsx.HashBytes([]byte(reference)))
+}
+
+// Open returns an image. A registry is asked only for a reference that the cache doesn't have.
+func (c Cache) Open(ctx context.Context, reference string) (*Held, error) {
+	held, err := c.open(ctx, reference)
+	if err != nil {
+		return nil, fmt.Errorf("the image %s: %w", text.Path(reference), err)
+	}
+	return held, nil
+}
+
+func (c Cache) open(ctx context.Context, reference string) (*Held, error) {
+	if digest, err := os.ReadFile(c.nameFile(reference)); err == nil {
+		if held, err := c.hold(string(digest), nil); err == nil {
+			return held, nil
+		}
+	}
+	source, err := find(ctx, reference)
+	if err != nil {
+		return nil, err
+	}
+	defer source.close()
+	if err := errors.Join(os.MkdirAll(fsx.Parent(c.Dir), 0o700), os.MkdirAll(c.Dir+"/names", 0o700)); err != nil {
+		return nil, err
+	}
+	held, err := c.hold(source.digest, func() error { return c.make(ctx, source, reference) })
+	if err == nil && source.visit != nil {
+		_ = os.WriteFile(c.nameFile(reference), []byte(source.digest), 0o600) // or the registry is asked again
+	}
+	return held, source.explain(err)
+}
+
+// hold opens an image by its digest. If it is missing, it first calls supply, unless that is nil.
+func (c Cache) hold(digest string, supply func() error) (*Held, error) {
+	lock, err := fsx.OpenLock(c.dirOf(digest) + ".lock")
+	if err != nil {
+		return nil, err
+	}
+	held := &Held{Root: c.dirOf(digest) + "/root", lock: lock}
+	err = lock.Share()
+	if err == nil && supply != nil && !fsx.Probe(held.Root).Exists() {
+		err = supply()
+	}
+	if err == nil {
+		held.Image, err = c.describe(digest)
+	}
+	if err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return held, nil
+}
+
+func (c Cache) describe(digest string) (image Image, _ error) {
+	data, err := os.ReadFile(c.dirOf(digest) + "/image.json")
+	if err != nil {
+		return image, err
+	}
+	return image, json.Unmarshal(data, &image)
+}
+
+// make unpacks an image, and gives it its name only once it is whole and on the disk.
+func (c Cache) make(ctx context.Context, from *source, reference string) error {
+	dir := c.dirOf(from.digest)
+	making, err := fsx.OpenLock(dir + ".making")
+	if err != nil {
+		return err
+	}
+	if err := making.Wait(ctx, fsx.Exclusive, from.busy); err != nil {
+		return err
+	}
+	defer making.Close()
+	if fsx.Probe(dir).Exists() {
+		return nil // another ws was at it
+	}
+	part := dir + ".part"
+	defer fsx.RemoveAll(fsx.Disk, part)
+	if err := errors.Join(fsx.RemoveAll(fsx.Disk, part), os.MkdirAll(part+"/root", 0o755)); err != nil {
+		return err
+	}
+	image := Image{Reference: reference, Digest: from.digest}
+	image.Env, err = from.unpack(ctx, part+"/root", c.Progress)
+	if err != nil {
+		return err
+	}
+	image.Bytes = fsx.Usage(part)
+	data, _ := json.Marshal(image) // it has only strings and a number
+	if err := errors.Join(os.WriteFile(part+"/image.json", data, 0o600), fsx.Disk.SyncAll(part)); err != nil {
+		return err
+	}
+	return os.Rename(part, dir)
+}
+
+// digests lists those of all that has ever been opened.
+func (c Cache) digests() (digests []string) {
+	names, _ := fsx.Disk.ReadDir(c.Dir) // then there are none
+	for _, name := range names {
+		if hex, isLock := strings.CutSuffix(name, ".lock"); isLock {
+			digests = append(digests, digestPrefix+hex)
+		}
+	}
+	return digests
+}
+
+// List returns the images that are there.
+func (c Cache) List() (images []Image) {
+	for _, digest := range c.digests() {
+		if image, err := c.describe(digest); err == nil {
+			images = append(images, image)
+		}
+	}
+	return images
+}
+
+// Collect deletes the images that are neither held nor needed, and what was left half unpacked.
+func (c Cache) Collect(isNeeded func(digest string) bool) (freed int64, err error) {
+	for _, digest := range c.digests() {
+		dir := c.dirOf(digest)
+		lock, failure := fsx.OpenLock(dir + ".lock")
+		if failure != nil {
+			return freed, failure
+		}
+		if lock.Try() {
+			// It loses its name first, so that half of it is never taken for the image.
+			if fsx.Probe(dir).Exists() && !isNeeded(digest) {
+				err = errors.Join(err, fsx.RemoveAll(fsx.Disk, dir+".part"), os.Rename(dir, dir+".part"))
+			}
+			freed += fsx.Usage(dir + ".part")
+			err = errors.Join(err, fsx.RemoveAll(fsx.Disk, dir+".part"))
+		}
+		lock.Close()
+	}
+	return freed, err
+}

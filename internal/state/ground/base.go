@@ -1,0 +1,195 @@
+//go:build unix
+
+package ground
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
+)
+
+// A base holds each file in the cheapest way that keeps it from changing:
+//
+//	the last snapshot has it       a hard link to that copy
+//	it is in an ignored directory  a hard link to the original, since such directories can hold gigabytes
+//	otherwise                      a copy, or a reflink where the filesystem has them
+//
+// A tracked file is never linked: an editor that writes in place would change the base.
+
+// baseMaker is one base on its way.
+type baseMaker struct {
+	Source
+	last    latest
+	ignored map[string]bool // directories
+	listing listing
+	leaves  []leaf
+}
+
+// leaf is anything but a directory.
+type leaf struct {
+	path     string
+	dir, row int    // its place in the listing
+	linkTo   string // "" if it must be copied
+	used     int64  // the space that a copy takes
+}
+
+// renew makes a base of the project as it is now.
+func (s Source) renew(ctx context.Context, last latest) (latest, error) {
+	m := &baseMaker{Source: s, last: last, ignored: map[string]bool{}}
+	if s.canLink() {
+		for _, dir := range s.Repo.IgnoredDirs(ctx) {
+			m.ignored[dir] = true
+		}
+	}
+	m.list(s.root(), false)
+	if err := m.checkRoom(); err != nil {
+		return latest{}, err
+	}
+	base, err := s.Layers.NewBase(func(files string) error { return m.fill(ctx, files) })
+	if err != nil {
+		return latest{}, err
+	}
+	note{Layer: base}.write(s.baseNote())
+	return latest{base: base, listing: m.listing}, nil
+}
+
+// canLink reports whether the project and the state are on one mount.
+func (s Source) canLink() bool { return fsx.Probe(s.root()).Volume == fsx.Probe(s.Layers.Dir).Volume }
+
+// list adds a real directory and all beneath it to the listing.
+func (m *baseMaker) list(dir string, isIgnored bool) {
+	st := fsx.Probe(dir)
+	fsx.WaitForTick(st.Ctime, dir) // from here on, a new entry gives the directory another ctime
+	children, err := fsx.List(dir)
+	d := listedDir{rel: dir[len(m.root()):], original: stampOf(st)}
+	if err != nil {
+		d.original.ctime = 0 // the task goes without what can't be listed
+	}
+	var inner []string
+	for _, child := range children {
+		path := dir + "/" + child.Name
+		if m.isApart(path) || !canCopy(child.Stat) {
+			continue
+		}
+		if m.Hiding.Hides(path, child.IsDir()) {
+			d.original.ctime = 0
+			continue
+		}
+		r := row{name: child.Name, original: stampOf(child.Stat), isShared: isIgnored && child.IsRegular()}
+		if child.IsDir() {
+			inner = append(inner, path)
+		} else {
+			linkTo := m.linkFor(path, r, child.Stat)
+			m.leaves = append(m.leaves, leaf{path, len(m.listing), len(d.rows), linkTo, child.Used})
+		}
+		d.rows = append(d.rows, r)
+	}
+	m.listing = append(m.listing, d)
+	for _, path := range inner {
+		m.list(path, isIgnored || m.ignored[path])
+	}
+}
+
+// linkFor returns the file that the base can share for a real one; "" if there is none.
+func (m *baseMaker) linkFor(path string, r row, st fsx.Stat) string {
+	if r.isShared {
+		return path
+	}
+	if e := overlay.Find(m.last.entries, path); e != nil && (change{st: st}).isIn(e) {
+		return e.After.Source.File()
+	}
+	if was := m.last.listing.find(path[len(m.root()):]); was != nil && !was.isShared && was.holds(st) {
+		return m.Layers.Lowers(overlay.Stack{m.last.base}, m.root())[0] + path[len(m.root()):]
+	}
+	return ""
+}
+
+// checkRoom refuses a base that would fill the disk.
+func (m *baseMaker) checkRoom() error {
+	const block = 4096
+	needed := int64(len(m.listing)) * block
+	largest := leaf{}
+	for _, l := range m.leaves {
+		if l.linkTo == "" {
+			needed += l.used
+		}
+		if l.linkTo == "" && l.used > largest.used {
+			largest = l
+		}
+	}
+	if !m.canLink() && fsx.Beneath(m.Repo.Common, m.root()) && !fsx.Probe(m.Mirror()).Exists() {
+		needed += fsx.Usage(m.Repo.Common)
+	}
+	var space unix.Statfs_t
+	if err := unix.Statfs(m.Layers.Dir, &space); err != nil {
+		return err
+	}
+	free := int64(space.Bavail) * int64(space.Bsize)
+	if needed < free || fsx.CanClone(largest.path, m.Layers.Dir) {
+		return nil
+	}
+	return fault.New(fault.Failed, "a snapshot of the project needs %s, and the state's filesystem has %s free",
+		text.Size(needed), text.Size(free)).Next(noRoomHint)
+}
+
+// fill makes the base's files, and completes the listing.
+func (m *baseMaker) fill(ctx context.Context, files string) error {
+	top := files + m.root()
+	for _, d := range m.listing {
+		if err := fsx.MkdirAll(fsx.Disk, top+d.rel); err != nil {
+			return err
+		}
+	}
+	if fsx.Beneath(m.Repo.Common, m.root()) {
+		if err := fsx.MkdirAll(fsx.Disk, files+m.Repo.Common); err != nil { // see overlay.Tree
+			return err
+		}
+	}
+	err := fsx.Parallel(len(m.leaves), func(i int) error {
+		if m.Progress != nil {
+			m.Progress(i, len(m.leaves))
+		}
+		return cmp.Or(ctx.Err(), m.place(files, m.leaves[i]))
+	})
+	for i := len(m.listing) - 1; err == nil && i >= 0; i-- {
+		d := &m.listing[i]
+		listed := len(d.rows)
+		d.rows = slices.DeleteFunc(d.rows, func(r row) bool { return !r.original.mode.Exists() })
+		if len(d.rows) < listed {
+			d.original.ctime = 0
+		}
+		err = overlay.CopyAttrs(top+d.rel, m.root()+d.rel, fsx.Stat{Mode: d.original.mode, Mtime: d.original.mtime})
+	}
+	if err != nil {
+		return err
+	}
+	return fsx.WriteFile(fsx.Disk, fsx.Parent(files)+"/listing", m.listing.encode(), false)
+}
+
+// place makes one file. Its row loses its mode if the base goes without the file.
+func (m *baseMaker) place(files string, l leaf) error {
+	r := &m.listing[l.dir].rows[l.row]
+	at := files + l.path
+	if l.linkTo == "" || fsx.HardLink(l.linkTo, at) != nil {
+		original, err := copyWhole(at, l.path)
+		if err != nil && !errors.Is(err, errUnsteady) {
+			return err
+		}
+		r.original = stampOf(original)
+		r.isShared = false
+	}
+	made := fsx.Probe(at)
+	r.inode = made.Ino
+	r.ctime = made.Ctime
+	if r.isShared {
+		r.original.inode = made.Ino
+	}
+	return nil
+}

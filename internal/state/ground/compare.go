@@ -1,0 +1,109 @@
+package ground
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"golang.org/x/sys/unix"
+)
+
+// change is a path at which a snapshot must differ from its base.
+type change struct {
+	path     string
+	st       fsx.Stat // of the real entry; zero if the snapshot is to have none
+	isHidden bool
+}
+
+// compare returns what has changed in the project since a base was made, sorted. It costs a stat for each directory and
+// for each file that the base has a copy of, and lists only the directories that have changed.
+func (s Source) compare(l listing) []change {
+	found := make([][]change, len(l))
+	_ = fsx.Parallel(len(l), func(i int) error {
+		found[i] = s.compareDir(&l[i])
+		return nil
+	})
+	var changes []change
+	if st := fsx.Probe(s.root()); st.Mode != l[0].original.mode {
+		changes = append(changes, change{path: s.root(), st: st})
+	}
+	hidden := slices.DeleteFunc(slices.Clone(s.Hiding.Paths), func(path string) bool {
+		return !fsx.Beneath(path, s.root()) || s.isApart(path)
+	})
+	for _, c := range slices.Concat(found...) {
+		if !fsx.WithinAny(c.path, hidden) {
+			changes = append(changes, c)
+		}
+	}
+	for _, path := range hidden {
+		changes = append(changes, change{path: path, isHidden: true})
+	}
+	slices.SortFunc(changes, func(a, b change) int { return fsx.Compare(a.path, b.path) })
+	return slices.CompactFunc(changes, func(a, b change) bool { return a.path == b.path })
+}
+
+// isApart reports whether a path is within one of those that no snapshot has.
+func (s Source) isApart(path string) bool {
+	return fsx.WithinAny(path, s.Skip) || s.Repo.CommonIn(s.root()) != "" && fsx.Within(path, s.Repo.Common)
+}
+
+func (s Source) compareDir(d *listedDir) (changes []change) {
+	path := s.root() + d.rel
+	dir, err := fsx.Disk.Open(path, fsx.PathOnly|unix.O_DIRECTORY)
+	if err != nil {
+		return nil // the directory above has the change
+	}
+	defer dir.Close()
+	fd := fsx.Descriptor(dir)
+	if st, _ := fsx.StatAt(fd, ""); !d.original.is(stampOf(st)) {
+		return s.compareNames(d)
+	}
+	for i := range d.rows {
+		r := &d.rows[i]
+		if r.isShared {
+			continue
+		}
+		if st, _ := fsx.StatAt(fd, r.name); !r.holds(st) {
+			changes = s.addChange(changes, path+"/"+r.name, st, r)
+		}
+	}
+	return changes
+}
+
+// compareNames is compareDir for a directory in which entries have come or gone.
+func (s Source) compareNames(d *listedDir) (changes []change) {
+	dir := s.root() + d.rel
+	children, _ := fsx.List(dir) // the task goes without what can't be listed
+	isThere := map[string]bool{}
+	for _, child := range children {
+		isThere[child.Name] = true
+		if r := d.find(child.Name); r == nil || !r.holds(child.Stat) {
+			changes = s.addChange(changes, dir+"/"+child.Name, child.Stat, r)
+		}
+	}
+	for _, r := range d.rows {
+		if !isThere[r.name] {
+			changes = append(changes, change{path: dir + "/" + r.name})
+		}
+	}
+	return changes
+}
+
+// addChange adds a real entry, and all that is in it if it is a new directory. was is its row, or nil.
+func (s Source) addChange(changes []change, path string, st fsx.Stat, was *row) []change {
+	switch {
+	case s.isApart(path), !canCopy(st) && was == nil:
+		return changes
+	case !canCopy(st):
+		return append(changes, change{path: path})
+	case s.Hiding.Hides(path, st.IsDir()):
+		return append(changes, change{path: path, isHidden: true})
+	}
+	changes = append(changes, change{path: path, st: st})
+	if st.IsDir() && (was == nil || !was.original.mode.IsDir()) {
+		children, _ := fsx.List(path) // the task goes without what can't be listed
+		for _, child := range children {
+			changes = s.addChange(changes, path+"/"+child.Name, child.Stat, nil)
+		}
+	}
+	return changes
+}

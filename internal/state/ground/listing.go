@@ -1,0 +1,169 @@
+package ground
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// listing says what a base was made from. The directories are sorted, and the project's own comes first.
+type listing []listedDir
+
+type listedDir struct {
+	rel      string // "" for the project's own; otherwise it starts with a slash
+	original stamp  // without a ctime if the base lacks something that was in the directory
+	rows     []row  // sorted by name
+}
+
+// row is an entry of a directory.
+type row struct {
+	name     string
+	original stamp
+	// isShared means that the base has the original itself, by a hard link. Whatever is written to it shows in both.
+	isShared bool
+	// These are the copy's, for git's index.
+	inode uint64
+	ctime int64
+}
+
+// stamp tells one version of a real file from any other.
+type stamp struct {
+	mode               fsx.Mode
+	inode              uint64
+	size, mtime, ctime int64
+}
+
+func stampOf(st fsx.Stat) stamp { return stamp{st.Mode, st.Ino, st.Size, st.Mtime, st.Ctime} }
+
+func stampOfVersion(v overlay.Version) stamp { return stamp{v.Mode, v.Ino, v.Size, v.Mtime, v.Ctime} }
+
+func (s stamp) is(other stamp) bool {
+	return s.mode == other.mode && s.inode == other.inode && s.ctime == other.ctime && s.mtime == other.mtime
+}
+
+// holds reports whether the base has what a real entry holds now. A directory has a listedDir for its entries.
+func (r *row) holds(st fsx.Stat) bool {
+	switch {
+	case st.IsDir():
+		return r.original.mode == st.Mode
+	case r.isShared:
+		return r.original.inode == st.Ino
+	}
+	return r.original.is(stampOf(st))
+}
+
+// find returns the row for a path that is relative to the project, and starts with a slash; nil if there is none.
+func (l listing) find(rel string) *row {
+	cut := strings.LastIndexByte(rel, '/')
+	d := l.findDir(rel[:cut])
+	if d == nil {
+		return nil
+	}
+	return d.find(rel[cut+1:])
+}
+
+func (l listing) findDir(rel string) *listedDir {
+	at, found := slices.BinarySearchFunc(l, rel, func(d listedDir, rel string) int {
+		return fsx.Compare(d.rel, rel)
+	})
+	if !found {
+		return nil
+	}
+	return &l[at]
+}
+
+func (d *listedDir) find(name string) *row {
+	byName := func(r row, name string) int { return cmp.Compare(r.name, name) }
+	at, found := slices.BinarySearchFunc(d.rows, name, byName)
+	if !found {
+		return nil
+	}
+	return &d.rows[at]
+}
+
+func (l listing) files() (count int) {
+	for i := range l {
+		count += len(l[i].rows)
+	}
+	return count
+}
+
+// A listing is stored beside the base's files. Each directory is a row with its count of entries in the place of the
+// copy's inode, followed by the rows of its entries. A row is eight numbers, and then a name whose length is the last.
+// Every start of a run reads it, so the numbers have a fixed size.
+const rowSize = 8 * 8
+
+// sharedBit is set in the stored mode of a row that isShared.
+const sharedBit = 1 << 32
+
+func listingFile(layers overlay.Store, base overlay.Layer) string {
+	return layers.Path(base.ID) + "/listing"
+}
+
+func (l listing) encode() (b []byte) {
+	for _, d := range l {
+		b = row{name: d.rel, original: d.original, inode: uint64(len(d.rows))}.appendTo(b)
+		for _, r := range d.rows {
+			b = r.appendTo(b)
+		}
+	}
+	return b
+}
+
+func (r row) appendTo(b []byte) []byte {
+	o := r.original
+	mode := int64(o.mode)
+	if r.isShared {
+		mode |= sharedBit
+	}
+	numbers := []int64{mode, int64(o.inode), o.size, o.mtime, o.ctime, int64(r.inode), r.ctime, int64(len(r.name))}
+	for _, n := range numbers {
+		b = binary.LittleEndian.AppendUint64(b, uint64(n))
+	}
+	return append(b, r.name...)
+}
+
+func readListing(layers overlay.Store, base overlay.Layer) (l listing, _ error) {
+	data, err := fsx.ReadFile(fsx.Disk, listingFile(layers, base))
+	if err != nil {
+		return nil, err
+	}
+	for len(data) > 0 {
+		var head row
+		data = head.decode(data)
+		if data == nil || head.inode > uint64(len(data)/rowSize) {
+			return nil, overlay.ErrDamaged
+		}
+		d := listedDir{rel: head.name, original: head.original, rows: make([]row, head.inode)}
+		for i := range d.rows {
+			data = d.rows[i].decode(data)
+		}
+		l = append(l, d)
+	}
+	if data == nil || len(l) == 0 {
+		return nil, overlay.ErrDamaged
+	}
+	return l, nil
+}
+
+// decode reads a row from the front of data, and returns the rest. It returns nil if data is cut short.
+func (r *row) decode(data []byte) []byte {
+	if len(data) < rowSize {
+		return nil
+	}
+	n := func(i int) int64 { return int64(binary.LittleEndian.Uint64(data[8*i:])) }
+	if n(7) < 0 || n(7) > int64(len(data)-rowSize) {
+		return nil
+	}
+	end := rowSize + n(7)
+	r.name = string(data[rowSize:end])
+	r.original = stamp{fsx.Mode(n(0)), uint64(n(1)), n(2), n(3), n(4)}
+	r.isShared = n(0)&sharedBit != 0
+	r.inode = uint64(n(5))
+	r.ctime = n(6)
+	return data[end:]
+}

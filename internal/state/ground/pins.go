@@ -1,0 +1,259 @@
+package ground
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/overlay"
+)
+
+// largestKept bounds the untracked files that a ground keeps a copy of. A larger one counts as ignored.
+const largestKept = overlay.MaxText
+
+// Record returns the ground of a workspace that stands still from now on. held tells what its view holds at a path
+// beneath its own layers. more are paths at which that may differ from the commit, though the real file does not.
+func (s Source) Record(
+	ctx context.Context, checkouts []gitmerge.Checkout, more []string, held func(path string) overlay.Version,
+) (Ground, error) {
+	var entries []overlay.Entry
+	leave := func(path string) {
+		marker := overlay.Version{Mode: fsx.Dir | 0o700}
+		entries = append(entries, overlay.Entry{Path: path, After: marker, Flags: overlay.Inert})
+	}
+	d := s.differences(ctx, checkouts, nil)
+	for _, path := range d.apart {
+		leave(path)
+	}
+	for _, path := range s.inProject(slices.Concat(d.tracked, d.untracked, more)) {
+		st := fsx.Probe(path)
+		_, isUntracked := slices.BinarySearchFunc(d.untracked, path, fsx.Compare)
+		if fsx.WithinAny(path, d.apart) {
+			continue
+		}
+		if s.Hiding.Hides(path, st.IsDir()) || isUntracked && st.Size > largestKept {
+			leave(path)
+		} else if v := held(path); !v.Unknown {
+			entries = append(entries, overlay.Entry{Path: path, After: v})
+		}
+	}
+	overlay.Sort(entries)
+	return Ground{Still: time.Now().UnixNano()}.With(s.Layers, entries)
+}
+
+// inProject returns those of some paths that a ground can have, sorted.
+func (s Source) inProject(paths []string) []string {
+	paths = slices.DeleteFunc(paths, func(path string) bool {
+		return !fsx.Beneath(path, s.root()) || s.isApart(path) || s.Repo.Owner(path, false) != ""
+	})
+	slices.SortFunc(paths, fsx.Compare)
+	return slices.Compact(paths)
+}
+
+// differences are the real paths that are not as some commits have them. The lists are sorted.
+type differences struct {
+	tracked, untracked []string
+	apart              []string // what is ignored, and repositories that ws does not know of
+}
+
+// differences asks git about the paths within some; nil stands for all.
+func (s Source) differences(ctx context.Context, checkouts []gitmerge.Checkout, within []string) (d differences) {
+	const mostNamed = 200
+	if len(within) > mostNamed {
+		within = nil
+	}
+	for _, c := range checkouts {
+		var names []string
+		for _, path := range within {
+			if fsx.Beneath(path, c.Repo.Top) {
+				names = append(names, path[len(c.Repo.Top)+1:])
+			} else if fsx.Within(c.Repo.Top, path) {
+				names = append(names, ".")
+			}
+		}
+		if within != nil && names == nil {
+			continue
+		}
+		found, err := c.Differences(ctx, names)
+		if err != nil {
+			s.Notify("your edits since the workspace stood still can't be found, and may show: " + err.Error())
+		}
+		d.tracked = append(d.tracked, found.Tracked...)
+		d.untracked = append(d.untracked, found.Untracked...)
+		d.apart = slices.Concat(d.apart, found.Ignored, found.Repositories)
+	}
+	d.apart = slices.DeleteFunc(d.apart, func(path string) bool {
+		return slices.ContainsFunc(checkouts, func(c gitmerge.Checkout) bool { return c.Repo.Top == path })
+	})
+	return differences{s.inProject(d.tracked), s.inProject(d.untracked), s.inProject(d.apart)}
+}
+
+// ChangedSince returns the files that the user has changed since a workspace came to stand still.
+func (s Source) ChangedSince(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) []string {
+	d := s.differences(ctx, checkouts, nil)
+	read := g.Files(s.Layers)
+	return slices.DeleteFunc(slices.Concat(d.tracked, d.untracked), func(path string) bool {
+		st := fsx.Probe(path)
+		if st.Exists() && st.Ctime < g.Still {
+			return true
+		}
+		was, isKept, _ := read(path) // then it counts as changed
+		now, _, _ := overlay.Real(path, was)
+		return isKept && now.Same(was)
+	})
+}
+
+// Restore returns a still ground on live files, with pins for the user's changes within some paths; nil stands for all.
+func (s Source) Restore(ctx context.Context, g Ground, checkouts []gitmerge.Checkout, within []string) (Ground, error) {
+	d := s.differences(ctx, checkouts, within)
+	var err error
+	g.Layers, err = s.restore(ctx, g, checkouts, slices.Concat(d.tracked, d.untracked), within)
+	return g, err
+}
+
+// takeRestored returns a snapshot of a still ground that has none yet.
+func (s Source) takeRestored(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) (_ overlay.Stack, err error) {
+	began := fsx.FileClock()
+	before := s.differences(ctx, checkouts, nil)
+	g.Layers, err = s.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The snapshot can have a save that the first look missed, and that the second misses because it was taken back.
+	after := s.differences(ctx, checkouts, nil)
+	paths := slices.Concat(before.tracked, before.untracked, after.tracked, after.untracked)
+	taken, err := s.Layers.Files(g.Layers)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range taken {
+		if e.After.Ctime >= began && !e.After.Mode.IsDir() && !fsx.WithinAny(e.Path, after.apart) {
+			paths = append(paths, e.Path)
+		}
+	}
+	return s.restore(ctx, g, checkouts, paths, nil)
+}
+
+// restore returns the ground's layers with one more, which puts back some paths, and the kept files within others.
+func (s Source) restore(
+	ctx context.Context, g Ground, checkouts []gitmerge.Checkout, paths, within []string,
+) (overlay.Stack, error) {
+	kept, keptErr := s.Layers.Files(g.Kept)
+	shown, shownErr := s.Layers.Tree(g.Layers)
+	if err := cmp.Or(keptErr, shownErr); err != nil {
+		return nil, err
+	}
+	var apart []string
+	for _, e := range kept {
+		if e.Flags&overlay.Inert != 0 {
+			apart = append(apart, e.Path)
+		} else if within == nil || fsx.WithinAny(e.Path, within) {
+			paths = append(paths, e.Path)
+		}
+	}
+	paths = slices.DeleteFunc(s.inProject(paths), func(path string) bool {
+		return fsx.WithinAny(path, apart) || fsx.WithinAny(path, s.Hiding.Paths) || s.Hiding.Hides(path, false)
+	})
+	wanted, err := asTheyWere(ctx, checkouts, kept, paths)
+	if err != nil {
+		return nil, err
+	}
+	var pins []overlay.Entry
+	for _, e := range wanted {
+		if e.After.Unknown {
+			s.Notify("your git gc has pruned " + text.Path(e.Path) + " as the workspace had it, so it has today's")
+			continue
+		}
+		now, _ := shown.Version(e.Path) // what can't be read gets a pin
+		if overlay.Find(kept, e.Path) == nil {
+			e.After = e.After.WithModeOf(now)
+		}
+		// A real file that is as it was gets a pin too, if the user has just touched it: they may do so again.
+		isPinned := overlay.Find(shown.Entries, e.Path) != nil || !shown.IsReal(e.Path) || within == nil
+		if now.Same(e.After) && now.Mtime >= e.After.Mtime && isPinned {
+			continue
+		}
+		if !now.Same(e.After) && within == nil || e.After.Mtime == 0 {
+			e.After.Mtime = time.Now().UnixNano() // newer than what the user has built from the other version
+		}
+		pins = append(pins, e)
+	}
+	return s.Layers.Underlay(g.Layers, withDirectories(shown, s.root(), pins))
+}
+
+// asTheyWere returns the versions that a ground has at some sorted paths: the kept file, or else the commit's.
+func asTheyWere(
+	ctx context.Context, checkouts []gitmerge.Checkout, kept []overlay.Entry, paths []string,
+) ([]overlay.Entry, error) {
+	entries := make([]overlay.Entry, len(paths))
+	names := make([][]string, len(checkouts))
+	for i, path := range paths {
+		entries[i].Path = path
+		if e := overlay.Find(kept, path); e != nil {
+			entries[i].After = e.After
+			continue
+		}
+		for at, c := range slices.Backward(checkouts) { // the innermost comes last
+			if fsx.Beneath(path, c.Repo.Top) {
+				names[at] = append(names[at], path[len(c.Repo.Top)+1:])
+				break
+			}
+		}
+	}
+	for at, c := range checkouts {
+		files, err := c.Files(ctx, names[at])
+		if err != nil {
+			return nil, fmt.Errorf("reading the commit that the workspace stands on: %w", err)
+		}
+		for name, v := range files {
+			if e := overlay.Find(entries, c.Repo.Top+"/"+name); e != nil {
+				e.After = v
+			}
+		}
+	}
+	return entries, nil
+}
+
+// withDirectories adds to sorted pins the directories that they need, and the removal of those that they empty.
+func withDirectories(shown overlay.Tree, root string, pins []overlay.Entry) []overlay.Entry {
+	all := map[string]overlay.Version{}
+	for _, e := range pins {
+		all[e.Path] = e.After
+	}
+	isGone := func(path string) bool {
+		v, isPinned := all[path]
+		return isPinned && !v.Mode.Exists()
+	}
+	for _, e := range slices.Backward(pins) {
+		for dir := fsx.Parent(e.Path); !e.After.Mode.Exists() && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {
+			names, _ := shown.Names(dir) // then it stays
+			stays := func(name string) bool { return !isGone(dir + "/" + name) }
+			if len(names) == 0 || slices.ContainsFunc(names, stays) {
+				break
+			}
+			if _, isPinned := all[dir]; !isPinned {
+				all[dir] = overlay.Version{}
+			}
+		}
+	}
+	for _, e := range pins {
+		for dir := fsx.Parent(e.Path); e.After.Mode.Exists() && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {
+			if !shown.Mode(dir).IsDir() && !all[dir].Mode.IsDir() {
+				all[dir] = overlay.Version{Mode: shown.Mode(root)}
+			} else if isGone(dir) {
+				delete(all, dir)
+			}
+		}
+	}
+	entries := make([]overlay.Entry, 0, len(all))
+	for path, v := range all {
+		entries = append(entries, overlay.Entry{Path: path, After: v})
+	}
+	overlay.Sort(entries)
+	return entries
+}

@@ -1,0 +1,305 @@
+package ground
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
+)
+
+// The cache has a note for the latest base, and one for the latest changes to it under each veil. A note's first
+// line is the ID of its layer, which keeps that from being collected, and the rest is this struct as JSON.
+type note struct {
+	Layer overlay.Layer
+	Base  string // the ID of the base beneath it
+	Boot  string // only a base is synced, so changes from another boot may be torn
+}
+
+func (s Source) baseNote() string { return s.Cache + "/base" }
+
+func (s Source) changesNote() string {
+	key := fsx.HashBytes([]byte(s.Hiding.Key))
+	return fmt.Sprintf("%s/changes-%x", s.Cache, key[:8])
+}
+
+// readNote returns zero if there is none.
+func readNote(file string) (n note) {
+	data, _ := fsx.ReadFile(fsx.Disk, file)
+	_, rest, _ := bytes.Cut(data, []byte("\n"))
+	if json.Unmarshal(rest, &n) != nil {
+		return note{}
+	}
+	now := time.Now()
+	_ = os.Chtimes(file, now, now) // the collector drops the notes that nobody uses
+	return n
+}
+
+// write replaces a note. If that fails, the next run makes the layer again.
+func (n note) write(file string) {
+	data, _ := json.Marshal(n)
+	if fsx.WriteFile(fsx.Disk, file+".new", slices.Concat([]byte(n.Layer.ID+"\n"), data), false) == nil {
+		_ = fsx.Disk.Rename(file+".new", file, 0)
+	}
+}
+
+// latest is the last snapshot that was taken under a veil. The zero value is none.
+type latest struct {
+	base    overlay.Layer
+	listing listing
+	changes overlay.Stack // at most one layer
+	entries []overlay.Entry
+}
+
+func (s Source) readLatest() (l latest) {
+	base := readNote(s.baseNote()).Layer
+	if base.ID == "" {
+		return l
+	}
+	l.listing, _ = readListing(s.Layers, base) // without it, a new base is made
+	if l.listing == nil {
+		return latest{}
+	}
+	l.base = base
+	if n := readNote(s.changesNote()); n.Base == base.ID && n.Boot == s.Boot {
+		if entries, err := s.Layers.Entries(n.Layer); err == nil {
+			l.changes = overlay.Stack{n.Layer}
+			l.entries = entries
+		}
+	}
+	return l
+}
+
+// take returns a snapshot of the project as it is now. It is the last one, if nothing has changed since.
+func (s Source) take(ctx context.Context) (overlay.Stack, error) {
+	if err := fsx.MkdirAll(fsx.Disk, s.Cache); err != nil {
+		return nil, err
+	}
+	lock, err := waitForLock(ctx, s.Cache+".lock") // workspaces that start side by side wait for one copy
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
+	last := s.readLatest()
+	var changes []change
+	if last.listing != nil {
+		changes = s.compare(last.listing)
+	}
+	if last.listing == nil || last.isOutgrownBy(changes) || s.linksTracked(last.listing) {
+		last, err = s.renew(ctx, last)
+		if err != nil {
+			return nil, explain(err)
+		}
+		changes = s.compare(last.listing)
+	}
+	stack, err := s.cover(ctx, last, changes)
+	return stack, explain(err)
+}
+
+// isOutgrownBy reports whether it is time for a new base. Each change makes every start a little slower,
+// and only a base links the files of ignored directories.
+func (l latest) isOutgrownBy(changes []change) bool {
+	const fewFiles, fewBytes = 500, 32 << 20
+	var bytes int64
+	for _, c := range changes {
+		if e := overlay.Find(l.entries, c.path); e == nil || !c.isIn(e) {
+			bytes += c.st.Size
+		}
+	}
+	return len(changes) > max(fewFiles, l.listing.files()/20) || bytes > fewBytes
+}
+
+// linksTracked reports whether git has come to track a file that a base shares with the project.
+func (s Source) linksTracked(l listing) bool {
+	isShared := func(r row) bool { return r.isShared }
+	if !slices.ContainsFunc(l, func(d listedDir) bool { return slices.ContainsFunc(d.rows, isShared) }) {
+		return false
+	}
+	staged, _ := s.Repo.Index() // then git can't tell either
+	dir, hasShared := "\x00", false
+	for _, e := range staged.Entries {
+		// Neighbours are mostly in one directory, and few directories have such files.
+		cut := strings.LastIndexByte(e.Name, '/') + 1
+		if e.Name[:cut] != dir {
+			dir = e.Name[:cut]
+			rel, isInside := strings.CutPrefix(strings.TrimSuffix(s.Repo.Top+"/"+dir, "/"), s.root())
+			d := l.findDir(rel)
+			hasShared = isInside && d != nil && slices.ContainsFunc(d.rows, isShared)
+		}
+		if hasShared {
+			return true
+		}
+	}
+	return false
+}
+
+// standIn returns what a task gets for a file that is being written. One that git tracks must not look deleted.
+func (s Source) standIn(ctx context.Context, path string) (overlay.Version, error) {
+	staged, err := gitmerge.Staged(ctx, s.Repo, path)
+	has := "does not have it yet"
+	if staged.Mode.Exists() {
+		has = "has the version in git's index"
+	}
+	s.Notify(text.Path(path) + " is being written, so the task " + has)
+	return staged, err
+}
+
+// isIn reports whether an entry of an earlier snapshot has the change.
+func (c change) isIn(e *overlay.Entry) bool {
+	if c.st.IsDir() || !c.st.Exists() {
+		return e.After.Mode == c.st.Mode && c.isHidden == (e.Flags&overlay.Inert != 0)
+	}
+	return stampOfVersion(e.After).is(stampOf(c.st))
+}
+
+// cover returns the base with a layer that holds the changes. A hidden path is an Inert deletion there.
+func (s Source) cover(ctx context.Context, last latest, changes []change) (overlay.Stack, error) {
+	base := overlay.Stack{last.base}
+	isSame := func(c change, e overlay.Entry) bool { return c.path == e.Path && c.isIn(&e) }
+	if slices.EqualFunc(changes, last.entries, isSame) {
+		return append(base, last.changes...), nil
+	}
+	copier := NewCopier(s.Layers)
+	defer copier.Close()
+	entries := make([]overlay.Entry, len(changes))
+	err := fsx.Parallel(len(changes), func(i int) (err error) {
+		c, e := changes[i], &entries[i]
+		e.Path = c.path
+		switch earlier := overlay.Find(last.entries, c.path); {
+		case earlier != nil && c.isIn(earlier):
+			*e = *earlier
+		case c.isHidden:
+			e.Flags = overlay.Inert
+		case c.st.Exists():
+			e.After, err = copier.Take(c.path)
+		}
+		if errors.Is(err, errUnsteady) {
+			e.After, err = s.standIn(ctx, c.path)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	stack, err := s.Layers.Underlay(base, entries)
+	if err == nil && len(stack) > 1 {
+		note{Layer: stack[1], Base: last.base.ID, Boot: s.Boot}.write(s.changesNote())
+	} else {
+		_ = fsx.Disk.Remove(s.changesNote()) // there may be none
+	}
+	return stack, err
+}
+
+const noRoomHint = "free some space, as with ws gc, or run on the real files with --backend overlay"
+
+// explain gives a full disk its remedy.
+func explain(err error) error {
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return fault.New(fault.Failed, "no snapshot of the project was made: %w", err).Next(noRoomHint)
+	}
+	return err
+}
+
+// underHiding returns the layers of a kept snapshot for a run whose policy may be another than that of the last.
+func (s Source) underHiding(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) (overlay.Stack, error) {
+	if g.Hiding == s.Hiding.Key {
+		return g.Layers, nil
+	}
+	tree, err := s.Layers.Tree(g.Layers)
+	if err != nil {
+		return nil, err
+	}
+	entries := s.hiddenIn(tree, s.root())
+	copier := NewCopier(s.Layers)
+	defer copier.Close()
+	var wereHidden []string
+	for _, e := range tree.Entries {
+		if e.Flags&overlay.Inert == 0 {
+			continue
+		}
+		wereHidden = append(wereHidden, e.Path)
+		for _, c := range s.addChange(nil, e.Path, fsx.Probe(e.Path), nil) {
+			if c.isHidden {
+				continue
+			}
+			shown, err := copier.Take(c.path)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", text.Path(c.path), err)
+			}
+			entries = append(entries, overlay.Entry{Path: c.path, After: shown})
+		}
+	}
+	overlay.Sort(entries)
+	g.Layers, err = s.Layers.Underlay(g.Layers, entries)
+	if err != nil || wereHidden == nil {
+		return g.Layers, err
+	}
+	// Those are today's files. One that git tracks must be the commit's, or a reset would take the user's edits out.
+	tracked := s.differences(ctx, checkouts, wereHidden).tracked
+	tracked = slices.DeleteFunc(tracked, func(path string) bool { return !fsx.WithinAny(path, wereHidden) })
+	return s.restore(ctx, g, checkouts, tracked, nil)
+}
+
+// hiddenIn returns Inert deletions for all beneath a directory of a snapshot that the veil hides.
+func (s Source) hiddenIn(tree overlay.Tree, dir string) (entries []overlay.Entry) {
+	names, err := tree.Names(dir)
+	if err != nil {
+		// The task could change the directory's mode, and look.
+		return []overlay.Entry{{Path: dir, Flags: overlay.Inert | overlay.Rebased}}
+	}
+	for _, name := range names {
+		path := dir + "/" + name
+		switch isDir := tree.Mode(path).IsDir(); {
+		case s.isApart(path):
+		case s.Hiding.Hides(path, isDir):
+			entries = append(entries, overlay.Entry{Path: path, Flags: overlay.Inert | overlay.Rebased})
+		case isDir:
+			entries = append(entries, s.hiddenIn(tree, path)...)
+		}
+	}
+	return entries
+}
+
+// Fit returns git's layers with an index that describes the files of a snapshot. Those have other inodes and
+// ctimes than the real ones, so git status would otherwise read them all.
+func (s Source) Fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
+	if !g.IsSnapshot() || git.Fits == g.Layers[0].ID || s.Repo.Top != s.root() {
+		return git, nil
+	}
+	files, err := s.Layers.Files(git.Layers())
+	staged := overlay.Find(files, s.Repo.Dir+"/index")
+	if err != nil || staged == nil {
+		return git, err
+	}
+	l, _ := readListing(s.Layers, g.Layers[0]) // without these, git reads the files
+	data, _ := staged.After.Read()
+	data = index.ForCopies(data, func(e index.Entry) (uint64, int64, bool) {
+		r := l.find("/" + e.Name)
+		if r == nil || r.isShared {
+			return 0, 0, false
+		}
+		o := r.original
+		isCopy := e.Describes(fsx.Stat{Ino: o.inode, Size: o.size, Mtime: o.mtime, Ctime: o.ctime}, staged.After.Mtime)
+		return r.inode, r.ctime, isCopy
+	})
+	if data != nil {
+		fitted := overlay.Entry{Path: staged.Path, After: overlay.WithData(staged.After.Mode, data)}
+		fitted.After.Mtime = staged.After.Mtime // by which git knows which entries to doubt
+		git, err = git.With(s.Layers, overlay.NewID(), []overlay.Entry{fitted})
+	}
+	git.Fits = g.Layers[0].ID
+	return git, err
+}

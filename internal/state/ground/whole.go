@@ -1,0 +1,113 @@
+package ground
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/inuse"
+	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
+)
+
+// errUnsteady means that a program keeps writing a file, so that no copy of it would be whole.
+var errUnsteady = fmt.Errorf("it is being written: %w", overlay.ErrDamaged)
+
+// longestPause is how long a program can take between two writes of one save.
+const longestPause = 150 * time.Millisecond
+
+// copyWhole makes at a copy of a real file as that was between two saves. It returns the original's metadata,
+// which is zero if the file has gone or can't be read.
+func copyWhole(at, path string) (fsx.Stat, error) {
+	const patience = longestPause + 50*time.Millisecond
+	for began, tries := time.Now(), 0; tries < 2 || time.Since(began) < patience; tries++ {
+		st := fsx.Probe(path)
+		if !canCopy(st) || st.IsDir() {
+			return fsx.Stat{}, nil
+		}
+		if IsBeingSaved(path, st) {
+			time.Sleep(2 * time.Millisecond)
+			continue
+		}
+		fsx.WaitForTick(st.Ctime, fsx.Parent(path)) // from here on, a write gives the file another ctime
+		err := overlay.CopyFile(at, path, st)
+		now := fsx.Probe(path)
+		isSame := now.Ino == st.Ino && now.Ctime == st.Ctime && now.Size == st.Size
+		if isSame && err == nil {
+			return st, nil
+		}
+		_ = fsx.Disk.Remove(at) // it may never have been made
+		if isSame && errors.Is(err, fs.ErrPermission) {
+			return fsx.Stat{}, nil
+		}
+		if isSame {
+			return fsx.Stat{}, err
+		}
+	}
+	return fsx.Stat{}, errUnsteady
+}
+
+func canCopy(st fsx.Stat) bool {
+	return st.IsDir() || st.IsRegular() || st.IsLink() || st.Type() == unix.S_IFIFO
+}
+
+// IsBeingSaved reports whether a program has just written to a real file, and still has that open.
+// A file that stays open and quiet, as a database does, is whole.
+func IsBeingSaved(path string, st fsx.Stat) bool {
+	if !st.IsRegular() || time.Since(time.Unix(0, st.Ctime)) > longestPause {
+		return false
+	}
+	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return inuse.IsOpenForWriting(file)
+}
+
+// AwaitSave waits a moment for a save of a real file that is under way, and returns the file's metadata after that.
+func AwaitSave(path string) fsx.Stat {
+	for began := time.Now(); IsBeingSaved(path, fsx.Probe(path)) && time.Since(began) < longestPause; {
+		time.Sleep(2 * time.Millisecond)
+	}
+	return fsx.Probe(path)
+}
+
+// Copier holds copies of real files until a layer has them.
+type Copier struct {
+	dir   string
+	count atomic.Int64
+}
+
+// NewCopier returns one that must be closed. If its process dies, the collector takes its files.
+func NewCopier(layers overlay.Store) *Copier { return &Copier{dir: layers.Path(overlay.NewID())} }
+
+// Close deletes the copies.
+func (in *Copier) Close() { _ = fsx.RemoveAll(fsx.Disk, in.dir) } // or the collector does
+
+// Take returns what is at a real path, with content that no later save changes.
+// It fails with overlay.ErrDamaged while the file is being written.
+func (in *Copier) Take(path string) (overlay.Version, error) {
+	if st := fsx.Probe(path); st.IsDir() {
+		return overlay.Describe(fsx.Source{Rel: path}, st)
+	}
+	if err := fsx.MkdirAll(fsx.Disk, in.dir); err != nil {
+		return overlay.Version{}, err
+	}
+	at := fmt.Sprint(in.dir, "/", in.count.Add(1))
+	original, err := copyWhole(at, path)
+	if err != nil || !original.Exists() {
+		return overlay.Version{}, err
+	}
+	return overlay.Describe(fsx.Source{Rel: at}, original)
+}
+
+// Held is Take for Source.Record: a file that can't be taken is unknown.
+func (in *Copier) Held(path string) overlay.Version {
+	v, err := in.Take(path)
+	v.Unknown = err != nil
+	return v
+}

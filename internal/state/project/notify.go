@@ -1,0 +1,62 @@
+package project
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Notify tells the user something.
+func (p *Project) Notify(message string) {
+	if p.options.Notify != nil {
+		p.options.Notify(message)
+	}
+}
+
+// WarnOnce is Notify for what is true of the machine, and need not be said again.
+func (p *Project) WarnOnce(topic, message string) {
+	if p.options.Notify != nil && p.Store.FirstWarning(topic) {
+		p.Notify(message)
+	}
+}
+
+// Progress returns the function to report one piece of work to; nil if nobody is listening.
+func (p *Project) Progress(what string) func(done, total int) {
+	if p.options.Progress == nil {
+		return nil
+	}
+	r := &relay{listener: func(done, total int) { p.options.Progress(what, done, total) }}
+	r.last.Store(-1)
+	return r.report
+}
+
+// relay passes progress on from a goroutine of its own. The work may hold locks, and
+// the listener may call back into ws and wait for them; then the work goes on without it.
+type relay struct {
+	listener func(done, total int)
+	last     atomic.Int64 // the step that was last passed on
+	busy     atomic.Bool
+}
+
+const (
+	progressSteps = 200
+	// listenerTime is how long the work waits for the listener to return.
+	listenerTime = 100 * time.Millisecond
+)
+
+func (r *relay) report(done, total int) {
+	step := int64(done) * progressSteps / int64(max(total, 1))
+	if step == r.last.Load() || !r.busy.CompareAndSwap(false, true) {
+		return
+	}
+	r.last.Store(step)
+	returned := make(chan struct{})
+	go func() {
+		r.listener(done, total)
+		r.busy.Store(false)
+		close(returned)
+	}()
+	select {
+	case <-returned:
+	case <-time.After(listenerTime):
+	}
+}

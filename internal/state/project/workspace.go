@@ -1,0 +1,106 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// Workspace names a workspace of a project. It need not exist.
+type Workspace struct {
+	Project *Project
+	Name    string
+	// WhileRunning lets operations go ahead though a task is running, as --live does.
+	WhileRunning bool
+	// KeepWarm is the ID of a warm run that is not to be ended for having no command.
+	KeepWarm string
+}
+
+// Workspace checks a name that the user gave; "" is $WS_WORKSPACE, or else "default".
+func (p *Project) Workspace(name string) (Workspace, error) {
+	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+	name = cmp.Or(name, p.defaultName())
+	if len(name) > 64 || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"._-") != "" {
+		return Workspace{}, fault.New(fault.Usage, "%.80q is not a workspace name", name).
+			Next("use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit")
+	}
+	return Workspace{Project: p, Name: name}, nil
+}
+
+func (p *Project) defaultName() string { return cmp.Or(p.Getenv("WS_WORKSPACE"), "default") }
+
+// Folder returns the directory of the workspace's runs.
+func (w Workspace) Folder() store.Folder { return w.Project.Store.Folder(w.Name) }
+
+// Flag is how a hint names the workspace.
+func (w Workspace) Flag() string {
+	if w.Name == w.Project.defaultName() {
+		return ""
+	}
+	return " -w " + w.Name
+}
+
+// CheckKnown fails if "nothing is pending" would mislead: the project has never had a workspace of that name, or this
+// process is in a task or a mount, from which that can't be reached.
+func (w Workspace) CheckKnown(ctx context.Context) error {
+	s := w.Project.Store
+	if own := w.Project.Getenv("WS_SANDBOX"); own != "" && !s.Known() {
+		return fault.New(fault.Usage, "this is inside the sandbox of workspace %q, which is out of reach here", own).
+			Next("leave the sandbox, or run that in another terminal")
+	}
+	if !s.Known() && isInMount(w.Project.Root) {
+		return fault.New(fault.Usage, "%s is in the mount of a workspace", text.Path(w.Project.Root)).
+			Next("run that in the real project")
+	}
+	if w.Name == "default" {
+		return nil
+	}
+	hasHad, err := s.HasHad(ctx, w.Name)
+	if hasHad || err != nil {
+		return err
+	}
+	state, err := s.Current(ctx)
+	if err != nil {
+		return err
+	}
+	return fault.New(fault.Usage, "there is no workspace %q; this project has %s", w.Name,
+		cmp.Or(text.Some(state.Names(), 20), "none")).Next("ws list shows the workspaces")
+}
+
+// isInMount reports whether a directory is served by ws mount.
+func isInMount(dir string) bool {
+	table, _ := os.ReadFile("/proc/self/mounts") // other systems have no such mounts
+	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
+	for line := range strings.Lines(string(table)) {
+		fields := strings.Fields(line)
+		if len(fields) > 2 && fields[2] == "fuse.ws" && fsx.Within(escape.Replace(dir), fields[1]) {
+			return true
+		}
+	}
+	return false
+}
+
+// DropTornCaches is store.Live.TrashTornCaches, and tells the user.
+func (w Workspace) DropTornCaches() error {
+	wereTorn, err := w.Folder().TrashTornCaches()
+	if wereTorn {
+		w.Project.Notify(fmt.Sprintf("the machine went down before the caches of workspace %q were stored, "+
+			"so those start afresh", w.Name))
+	}
+	return err
+}
+
+// Missing is the error for a workspace that must exist, and does not.
+func (w Workspace) Missing() error {
+	return fault.New(fault.Usage, "there is no workspace %q", w.Name).Next("ws list shows the workspaces")
+}
+
+// IsInSandbox reports whether this process is a task of another ws.
+func (p *Project) IsInSandbox() bool { return p.Getenv("WS_SANDBOX") != "" }

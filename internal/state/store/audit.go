@@ -1,0 +1,223 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/journal"
+	"github.com/ws/ws/rollback"
+)
+
+// AuditEntry is one thing that happened, in words.
+type AuditEntry struct {
+	Seq       int64
+	Time      time.Time
+	Type      string
+	Workspace string
+	Argv      []string
+	Summary   string
+	Paths     []string // quoted as git would, if they are not plain text
+}
+
+// AuditLog returns the project's trail, oldest first.
+func (s *Store) AuditLog(ctx context.Context) (entries []AuditEntry, _ error) {
+	err := s.Read(ctx, func(r *Reader) error {
+		return r.scan(0, func(entry journal.Record, e record) {
+			if e.Type != typeSet {
+				entries = append(entries, s.auditEntry(entry, e))
+			}
+		})
+	})
+	return entries, err
+}
+
+func (s *Store) auditEntry(entry journal.Record, r record) AuditEntry {
+	found := AuditEntry{Seq: entry.Seq, Time: entry.Time, Type: r.Type, Workspace: r.Workspace}
+	if c := r.command(); c != nil {
+		found.Argv = c.Args()
+	}
+	parts := r.describe()
+	if r.Detail != "" {
+		parts = append(parts, text.Line(r.Detail))
+	}
+	paths, err := s.loadPaths(r)
+	for _, path := range paths {
+		found.Paths = append(found.Paths, text.Path(path))
+	}
+	if len(paths) > 0 {
+		names := strings.Join(found.Paths, ", ")
+		if r.Changed > len(paths) {
+			names += ", …"
+		}
+		parts = append(parts, text.Count(r.Changed, "path")+": "+names)
+	}
+	if err != nil {
+		parts = append(parts, "the rest are lost: "+text.Line(err.Error()))
+	}
+	found.Summary = strings.Join(parts, "; ")
+	return found
+}
+
+// command returns the one that a record is about, or nil.
+func (r record) command() *Command {
+	switch {
+	case r.Type == typeRun:
+		return &r.Head.Run.Command
+	case r.Step != nil:
+		return &r.Step.Command
+	}
+	return r.Command
+}
+
+// describe words what is particular to a record's type.
+func (r record) describe() []string {
+	c := r.command()
+	switch r.Type {
+	case typeRun, typeJoin:
+		return []string{fmt.Sprintf("uid %d, profile %s: %s", c.UID, c.Profile, text.Command(c.Args()...))}
+	case typeStep:
+		if c.Label != "" {
+			return []string{fmt.Sprint("step ", r.Head.Step), "checkpoint: " + text.Line(string(c.Label))}
+		}
+		return []string{fmt.Sprint("step ", r.Head.Step), describeExit(c)}
+	case typeExit:
+		return []string{describeExit(c)}
+	case typeNet, typeApprove:
+		parts := []string{string(r.Net.Verdict) + " " + r.Net.Host}
+		if !r.Net.Until.IsZero() {
+			parts = append(parts, "until "+r.Net.Until.Format(time.RFC3339))
+		}
+		return parts
+	case typeRewind:
+		return []string{fmt.Sprint("to step ", r.Head.Step)}
+	case typeTrust:
+		if r.Hash == "" {
+			return []string{"revoked"}
+		}
+		return []string{".ws.toml with SHA-256 " + r.Hash}
+	case typeExpire:
+		return []string{"undo data of " + text.Count(r.Changed, "operation")}
+	}
+	return nil
+}
+
+func describeExit(c *Command) string {
+	return strings.TrimSpace(fmt.Sprintf("exit %d %s", c.ExitCode, c.Stopped))
+}
+
+// AuditHead returns the end of the trail.
+func (s *Store) AuditHead(ctx context.Context) (end journal.End, _ error) {
+	err := s.Read(ctx, func(r *Reader) error {
+		if r.log == nil {
+			return nil
+		}
+		end = r.log.Head()
+		return r.log.Sync() // a power cut must not look like tampering
+	})
+	return end, err
+}
+
+// AuditVerify checks the whole trail, and that it holds known, unless that is zero.
+func (s *Store) AuditVerify(ctx context.Context, known journal.End) (report journal.Report, _ error) {
+	if !s.Known() {
+		return journal.Verify(s.journalDir(), nil, known)
+	}
+	err := s.holding(ctx, projectLock(fsx.Shared), func() error {
+		public, err := s.publicKey()
+		if err != nil {
+			return err
+		}
+		report, err = journal.Verify(s.journalDir(), public, known)
+		return err
+	})
+	if err != nil || report.Records == 0 {
+		return report, err
+	}
+	return report, s.verifyPathLists(ctx)
+}
+
+// publicKey returns nil if the user has no key yet.
+func (s *Store) publicKey() (ed25519.PublicKey, error) {
+	if !fsx.Probe(s.keyFile()).Exists() {
+		return nil, nil
+	}
+	key, err := s.key()
+	if err != nil {
+		return nil, err
+	}
+	return key.Public().(ed25519.PublicKey), nil
+}
+
+// verifyPathLists checks the lists of changes to the project. Those of steps are
+// not synced, so that a power cut could make one look altered.
+func (s *Store) verifyPathLists(ctx context.Context) error {
+	var failure error
+	err := s.Read(ctx, func(r *Reader) error {
+		return r.scan(0, func(_ journal.Record, r record) {
+			_, err := s.loadPaths(r)
+			if err != nil && failure == nil {
+				failure = fault.New(fault.Failed, "the trail is not whole: %w", err).
+					Next("ws audit log shows which record lost its paths")
+			}
+		}, rollback.TypeCommit)
+	})
+	return cmp.Or(err, failure)
+}
+
+// AuditRepair makes a damaged journal usable again by cutting it at the damage.
+// It returns the path of a copy of what was there; "" if nothing was damaged.
+func (s *Store) AuditRepair(ctx context.Context) (saved string, _ error) {
+	if !s.Known() {
+		return "", nil
+	}
+	err := s.holding(ctx, projectLock(fsx.Exclusive), func() (err error) {
+		saved, err = journal.Repair(s.journalDir())
+		if err != nil || saved == "" {
+			return err
+		}
+		return s.setAsideWhatWasCut(saved)
+	})
+	return saved, err
+}
+
+func (s *Store) setAsideWhatWasCut(saved string) error {
+	l, err := s.openLedger()
+	if err != nil {
+		return err
+	}
+	defer l.log.Close()
+	// A transaction that only the cut leaves open may have been acknowledged, and must not be taken back.
+	whole, _ := fsx.ReadFile(s.fs, saved)
+	open := l.folded.Tx
+	if open.ID != "" && open.EndsIn(whole) {
+		if err := rollback.Abandon(l.log, open); err != nil {
+			return err
+		}
+	}
+	return l.setAside(saved, "cut at damage")
+}
+
+// setAside moves the layers and undo data of the records that were cut to beside their copy.
+func (l *Ledger) setAside(saved, why string) error {
+	s := l.store
+	ops, err := l.operations()
+	if err != nil {
+		return err
+	}
+	if _, err := l.sweep(ops, noLimit); err != nil {
+		return err
+	}
+	trash := s.dir + "/trash"
+	if err := errors.Join(s.fs.Rename(trash, saved+".files", 0), fsx.MkdirAll(s.fs, trash)); err != nil {
+		return err
+	}
+	return l.commit(repaired{why, saved})
+}

@@ -1,0 +1,203 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+)
+
+// Retention says what a collection keeps, beside what is pending. A negative value is no limit.
+type Retention struct {
+	Age      time.Duration // of undo data, and of the caches of closed workspaces
+	Size     int64         // of undo data
+	AuditAge time.Duration
+}
+
+const noLimit = -1
+
+// Collected is what a collection removed.
+type Collected struct {
+	Expired int // operations that can no longer be undone
+	Freed   int64
+}
+
+// Collect drops what is past its retention, and deletes whatever nothing refers to.
+func (s *Store) Collect(ctx context.Context, keep Retention) (done Collected, _ error) {
+	spent := false
+	freed, err := s.clean(ctx, func(l *Ledger, ops []Operation) error {
+		kept, err := l.expire(ops, keep)
+		if err != nil {
+			return err
+		}
+		done.Expired = len(ops) - len(kept)
+		oldest, err := l.sweep(kept, keep.Age)
+		if err != nil || keep.AuditAge <= 0 {
+			return err
+		}
+		spent = s.Removed() && time.Since(l.latest) > keep.AuditAge && l.holdsNothing()
+		return errors.Join(l.log.Expire(time.Now().Add(-keep.AuditAge), oldest), l.expirePathLists())
+	})
+	if err == nil && spent {
+		return s.Forget(ctx)
+	}
+	done.Freed = freed
+	return done, err
+}
+
+// Sweep is Collect without expiring any operation or record.
+func (s *Store) Sweep(ctx context.Context, keep Retention) error {
+	_, err := s.clean(ctx, func(l *Ledger, ops []Operation) error {
+		_, err := l.sweep(ops, keep.Age)
+		return err
+	})
+	return err
+}
+
+// clean has fill put things in the trash, and then empties that without any lock.
+func (s *Store) clean(ctx context.Context, fill func(*Ledger, []Operation) error) (freed int64, _ error) {
+	if !s.Known() {
+		return 0, nil
+	}
+	err := s.holding(ctx, pinLock(fsx.Exclusive), func() error {
+		return s.Update(ctx, func(l *Ledger) error {
+			if err := l.dropAbandonedChecks(); err != nil {
+				return err
+			}
+			ops, err := l.operations()
+			if err != nil {
+				return err
+			}
+			return fill(l, ops)
+		})
+	})
+	trash, _ := s.list(s.dir + "/trash")
+	for _, item := range trash {
+		path := s.dir + "/trash/" + item.Name
+		freed += fsx.Usage(path)
+		err = errors.Join(err, fsx.RemoveAll(s.fs, path))
+	}
+	if s.probe(s.dir+"/reserve").Size < reserve {
+		_ = fsx.WriteFile(s.fs, s.dir+"/reserve", make([]byte, reserve), false) // next time, then
+	}
+	return freed, err
+}
+
+// Forget deletes all that is kept of a project which is no longer there.
+func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
+	if !s.Removed() {
+		return done, fault.New(fault.Usage, "%s is still there", text.Path(s.Project)).
+			Next("drop its workspaces with: ws discard --purge")
+	}
+	if !s.Known() {
+		return done, nil
+	}
+	err := s.holding(ctx, projectLock(fsx.Exclusive), func() error {
+		workspaces, err := s.list(s.dir + "/live")
+		if err != nil {
+			return err
+		}
+		for _, w := range workspaces {
+			if fsx.Held(s.Folder(w.Name).lockFile()) {
+				return fault.New(fault.Running, "a task is still running in %s", text.Path(s.Project)).
+					Next("ws ps --all shows it")
+			}
+		}
+		done.Freed = fsx.Usage(s.dir)
+		// The journal goes first, so that what an interruption leaves is only garbage.
+		return errors.Join(fsx.RemoveAll(s.fs, s.journalDir()), fsx.RemoveAll(s.fs, s.dir))
+	})
+	return done, err
+}
+
+// holdsNothing reports whether the project has neither workspaces nor files kept for the user.
+func (l *Ledger) holdsNothing() bool {
+	for _, kind := range []string{"undo", "layers"} {
+		items, err := l.store.list(l.store.dir + "/" + kind)
+		if err != nil || len(items) > 0 {
+			return false
+		}
+	}
+	return len(l.folded.Heads) == 0
+}
+
+// dropAbandonedChecks closes the workspaces of checks whose ws is gone.
+func (l *Ledger) dropAbandonedChecks() error {
+	for _, name := range l.allNames() {
+		folder := l.store.Folder(name)
+		if !IsInternal(name) || fsx.Held(l.store.dir+"/"+name) || fsx.Held(folder.lockFile()) {
+			continue
+		}
+		if err := errors.Join(folder.Trash(), l.Record(Set{Workspace: name})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expire gives up the oldest operations, and returns the others.
+func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
+	firstKept := l.firstKept(ops, keep, func(_ string, recorded int64) int64 { return recorded })
+	if firstKept > 0 && keep.Size > 0 {
+		// The recorded sizes count the holes of sparse files. Measuring takes a walk, so it is left until it matters.
+		firstKept = l.firstKept(ops, keep, func(dir string, _ int64) int64 { return fsx.Usage(dir) })
+	}
+	kept := ops[firstKept:]
+	e := expired{count: firstKept}
+	if len(kept) > 0 {
+		e.oldestKept = kept[0].Number
+	}
+	if e.oldestKept == l.folded.UndoSince {
+		return ops, nil
+	}
+	return kept, l.commit(e)
+}
+
+// youngest is the age below which no undo data goes for its size. It may hold the only copy of what was just deleted.
+const youngest = 24 * time.Hour
+
+// firstKept returns how many of the oldest operations are past the retention. sizeOf measures a directory of the state.
+func (l *Ledger) firstKept(ops []Operation, keep Retention, sizeOf func(dir string, recorded int64) int64) int {
+	s := l.store
+	counted := map[string]bool{}
+	for _, h := range l.folded.Heads {
+		for _, layer := range h.Stack {
+			counted[layer.ID] = true // pending work, which no expiry would free
+		}
+	}
+	size := int64(0)
+	for i, op := range slices.Backward(ops) {
+		if op.ChangedFiles() {
+			size += sizeOf(s.undoDir(op.undo.Tx), op.undo.Bytes)
+		}
+		for _, layer := range op.Was.Layers() {
+			if !counted[layer.ID] {
+				counted[layer.ID] = true
+				size += sizeOf(s.Layers.Path(layer.ID), layer.Bytes)
+			}
+		}
+		age := time.Since(op.Time)
+		overdue := keep.Age > 0 && age > keep.Age || keep.Size > 0 && size > keep.Size && age > youngest
+		// The latest stays. But nothing would ever push out that of a project which is gone.
+		if overdue && (i < len(ops)-1 || s.Removed()) {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+// WhileNoneRuns calls do if no workspace has a run, and keeps any from starting on a snapshot meanwhile.
+func (s *Store) WhileNoneRuns(ctx context.Context, do func() error) error {
+	return s.holding(ctx, pinLock(fsx.Exclusive), func() error {
+		state, err := s.Current(ctx)
+		hasRun := func(name string) bool { return state.folded.Heads[name].HasRun() }
+		if err != nil || slices.ContainsFunc(state.allNames(), hasRun) {
+			return err
+		}
+		return do()
+	})
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/journal"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/rollback"
+)
+
+// Step is one checkpoint of a workspace.
+type Step struct {
+	Command Command
+	Head    *Head         // just after it
+	Layer   overlay.Layer // its own changes; zero if there are none
+	Changed int           // files
+
+	parent int64
+}
+
+// steps returns those from record number since on, by record number.
+func (r *Reader) steps(since int64) (map[int64]Step, error) {
+	all := map[int64]Step{}
+	err := r.scan(since, func(entry journal.Record, e record) {
+		all[entry.Seq] = Step{
+			Command: e.Step.Command,
+			Head:    e.Head,
+			Layer:   e.Step.Layer,
+			Changed: e.Changed,
+			parent:  e.Step.Parent,
+		}
+	}, typeStep)
+	return all, err
+}
+
+// Steps returns those that lead to a head, first to last.
+func (s *Store) Steps(ctx context.Context, h *Head) (steps []Step, _ error) {
+	if h == nil {
+		return nil, nil
+	}
+	err := s.Read(ctx, func(r *Reader) error {
+		all, err := r.steps(h.Since)
+		for at := all[h.Tip]; at.Head != nil; at = all[at.parent] {
+			steps = append(steps, at)
+		}
+		return err
+	})
+	slices.Reverse(steps)
+	if err == nil && len(steps) != h.Step {
+		err = fmt.Errorf("the journal has only %d of the workspace's %d steps", len(steps), h.Step)
+	}
+	return steps, err
+}
+
+// StepsAfter is Steps for those that were recorded after a record, or since another. It reads no older ones.
+func (s *Store) StepsAfter(ctx context.Context, h *Head, tip, since int64) (steps []Step, _ error) {
+	if h == nil {
+		return nil, nil
+	}
+	err := s.Read(ctx, func(r *Reader) error {
+		all, err := r.steps(max(tip+1, since, h.Since))
+		for at := all[h.Tip]; at.Head != nil; at = all[at.parent] {
+			steps = append(steps, at)
+		}
+		return err
+	})
+	slices.Reverse(steps)
+	return steps, err
+}
+
+// HasHad reports whether any record that is still kept is about a workspace.
+func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ error) {
+	err := s.Read(ctx, func(r *Reader) error {
+		found = r.Head(workspace) != nil || r.log != nil && s.probe(s.Folder(workspace).dir).Exists()
+		if found {
+			return nil
+		}
+		return r.scan(0, func(_ journal.Record, e record) { found = found || e.Workspace == workspace },
+			typeRun, typeStep, typeFork, typePull, typeSet, typeUndo, rollback.TypeCommit)
+	})
+	return found, err
+}
+
+// Kind is a kind of operation that can be undone.
+type Kind string
+
+const (
+	Apply   Kind = typeApply
+	Discard Kind = typeDiscard
+	Rewind  Kind = typeRewind
+	Gate    Kind = typeGate
+)
+
+// Operation is something that can be undone.
+type Operation struct {
+	Number      int64 // of its record
+	Kind        Kind
+	Time        time.Time
+	Workspace   string
+	Was, Became *Head // the workspace around it; Was is nil for a gate's fixes
+
+	undo undoData
+}
+
+// ChangedFiles reports whether the operation changed real files, and not only a workspace.
+func (op Operation) ChangedFiles() bool { return op.undo.Tx != "" }
+
+// UndoEntries returns the entries that put those files back.
+func (s *Store) UndoEntries(op Operation) ([]overlay.Entry, error) {
+	return s.Layers.ReadManifest(s.undoDir(op.undo.Tx), op.undo.Manifest)
+}
+
+// Operations returns what can still be undone, oldest first.
+func (s *Store) Operations(ctx context.Context) (ops []Operation, _ error) {
+	err := s.Read(ctx, func(r *Reader) (err error) {
+		ops, err = r.operations()
+		return err
+	})
+	return ops, err
+}
+
+func (r *Reader) operations() (ops []Operation, _ error) {
+	if r.folded.UndoSince == 0 {
+		return nil, nil
+	}
+	settled := map[int64]bool{}
+	err := r.scan(r.folded.UndoSince, func(entry journal.Record, e record) {
+		for _, number := range e.Settles {
+			settled[number] = true
+		}
+		if e.Undo == nil {
+			return
+		}
+		ops = append(ops, Operation{
+			Number: entry.Seq, Kind: Kind(e.Type), Time: entry.Time,
+			Workspace: e.Workspace, Was: e.Undo.Was, Became: e.Head, undo: *e.Undo,
+		})
+	}, rollback.TypeCommit, typeDiscard, typeRewind, typeUndo, typeExpire)
+	return slices.DeleteFunc(ops, func(op Operation) bool { return settled[op.Number] }), err
+}

@@ -1,0 +1,193 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/journal"
+	"github.com/ws/ws/rollback"
+)
+
+// Reader is the state and the journal behind it, for as long as the project's lock is held.
+type Reader struct {
+	State
+	store *Store
+	log   *journal.Log // nil if the project has no state
+}
+
+// Ledger is a Reader whose lock is exclusive, so that it can record events.
+type Ledger struct {
+	Reader
+	notices []string
+	hasWork bool // a record that is not synced holds work of the user's
+}
+
+func (s *Store) journalDir() string { return s.dir + "/journal" }
+
+func (s *Store) openLedger() (*Ledger, error) {
+	l := &Ledger{Reader: Reader{store: s}}
+	return l, l.open(true)
+}
+
+// Read calls look with the project's lock shared. It creates no state.
+func (s *Store) Read(ctx context.Context, look func(*Reader) error) error {
+	if !s.Known() {
+		return look(&Reader{store: s})
+	}
+	err := s.holding(ctx, projectLock(fsx.Shared), func() error {
+		if !s.furnished() {
+			return journal.ErrNeedsWriter
+		}
+		r := &Reader{store: s}
+		if err := r.open(false); err != nil {
+			return err
+		}
+		defer r.close()
+		if r.interrupted() {
+			return journal.ErrNeedsWriter
+		}
+		return look(r)
+	})
+	if err != journal.ErrNeedsWriter {
+		return err
+	}
+	// Something must be put right first, and that takes the lock alone.
+	return s.Update(ctx, func(l *Ledger) error { return look(&l.Reader) })
+}
+
+// Current returns the present state.
+func (s *Store) Current(ctx context.Context) (state State, _ error) {
+	err := s.Read(ctx, func(r *Reader) error {
+		state = r.State
+		return nil
+	})
+	return state, err
+}
+
+// Update calls change with the project locked, and any interrupted transaction ended.
+func (s *Store) Update(ctx context.Context, change func(*Ledger) error) error {
+	return s.update(ctx, projectLock(fsx.Exclusive), change)
+}
+
+// UpdatePatiently is Update for recording what has happened already. That is worth
+// waiting for even if the lock's holder is suspended.
+func (s *Store) UpdatePatiently(ctx context.Context, change func(*Ledger) error) error {
+	lock := projectLock(fsx.Exclusive)
+	lock.patient = true
+	return s.update(ctx, lock, change)
+}
+
+// Record is Update for one event.
+func (s *Store) Record(ctx context.Context, e Event) error {
+	return s.Update(ctx, func(l *Ledger) error { return l.Record(e) })
+}
+
+func (s *Store) update(ctx context.Context, lock request, change func(*Ledger) error) error {
+	var notices []string
+	hasWork := false
+	err := s.holding(ctx, lock, func() error {
+		if err := s.mend(); err != nil {
+			return err
+		}
+		l, err := s.openLedger()
+		if err != nil {
+			return err
+		}
+		defer l.close()
+		err = l.run(change)
+		notices = l.notices
+		hasWork = l.hasWork
+		return err
+	})
+	if hasWork {
+		s.SyncSoon()
+	}
+	for _, notice := range notices {
+		s.notify(notice)
+	}
+	return err
+}
+
+func (l *Ledger) run(change func(*Ledger) error) error {
+	if err := l.recover(); err != nil {
+		return err
+	}
+	if err := l.saveTornTail(); err != nil {
+		return err
+	}
+	opened := l.log.Head()
+	err := change(l)
+	// A transaction's records stay in one segment, with the number that its list of paths has.
+	if l.log.Head() != opened && l.folded.Tx.ID == "" {
+		// Only speed depends on this, and the next change tries again.
+		_ = l.log.Checkpoint(func() (json.RawMessage, error) { return json.Marshal(&l.folded) }, l.store.key)
+	}
+	return err
+}
+
+// saveTornTail keeps the files of whole records that went with a torn tail.
+func (l *Ledger) saveTornTail() error {
+	saved := l.log.TornCopy()
+	if saved == "" {
+		return nil
+	}
+	notice := "the machine went down before the latest steps were stored; what is left of them is in " +
+		saved + ".files"
+	l.notices = append(l.notices, notice)
+	return l.setAside(saved, "cut at a torn write")
+}
+
+// next is the number that the next record will have.
+func (r *Reader) next() int64 { return r.log.Head().Seq + 1 }
+
+// Record appends an event, which a power cut may lose along with the layers that it names.
+func (l *Ledger) Record(e Event) error { return l.write(l.log.Append, e) }
+
+// commit appends an event durably.
+func (l *Ledger) commit(e Event) error { return l.write(l.log.Commit, e) }
+
+func (l *Ledger) write(appendRecord func(kind string, data json.RawMessage) error, e Event) error {
+	r := e.encode(l.next())
+	if err := l.admit(r); err != nil {
+		return err
+	}
+	if err := l.storePaths(&r); err != nil {
+		return err
+	}
+	l.hasWork = l.hasWork || r.Step != nil && r.Step.Layer.ID != "" && !IsInternal(r.Workspace)
+	kind := r.Type
+	r.Type = "" // the journal has it
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	err = appendRecord(kind, data)
+	if r.Closed && l.store.freeReserve(err) {
+		return appendRecord(kind, data)
+	}
+	return err
+}
+
+// scan visits the events in the journal entries of some types, from number since on.
+func (r *Reader) scan(since int64, visit func(journal.Record, record), kinds ...string) error {
+	if r.log == nil {
+		return nil
+	}
+	return r.log.Scan(since, func(entry journal.Record) error {
+		event, found, err := decode(entry, &rollback.Pending{})
+		if found {
+			visit(entry, event)
+		}
+		return err
+	}, kinds...)
+}
+
+// admit refuses a record that is to make a workspace which is there already.
+func (l *Ledger) admit(r record) error {
+	if r.creates && l.folded.Heads[r.Workspace] != nil {
+		return fault.New(fault.Conflict, "another command has just made a workspace %q", r.Workspace).Next("try again")
+	}
+	return nil
+}

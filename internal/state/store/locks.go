@@ -1,0 +1,201 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/overlay"
+)
+
+// LongWait is how long a command waits for another before it says so.
+const LongWait = 3 * time.Second
+
+// suspendedError means that waiting is no use: a ws that was stopped, as by Ctrl-Z, is in the way.
+type suspendedError struct{ error }
+
+func (e suspendedError) Unwrap() error { return e.error }
+
+// Suspended is the error for a stopped process that holds something.
+func Suspended(pid int, held string) error {
+	return suspendedError{fault.New(fault.Running, "ws (process %d) is suspended, and holds %s", pid, held).
+		Next("let it go on, with fg or: kill -CONT %d", pid)}
+}
+
+// IsSuspended reports whether err is from Suspended.
+func IsSuspended(err error) bool {
+	_, suspended := errors.AsType[suspendedError](err)
+	return suspended
+}
+
+// request is a wish for a lock.
+type request struct {
+	file    string // relative to the store
+	what    string // for messages
+	how     fsx.Hold
+	patient bool // it waits even for a holder that is suspended
+}
+
+func projectLock(how fsx.Hold) request {
+	return request{file: "lock", what: "the project's lock", how: how}
+}
+
+// openLock creates the project's state on first use.
+func (s *Store) openLock(file string) (*fsx.Lock, error) {
+	fsx.Private(s.State)
+	path := s.dir + "/" + file
+	lock, err := fsx.OpenLock(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = s.makeWayFor(path)
+		if err == nil {
+			lock, err = fsx.OpenLock(path)
+		}
+	}
+	if _, explained := errors.AsType[*fault.Error](err); err != nil && !explained {
+		err = fault.New(fault.Failed, "the state directory %s can't be used: %w", s.State, err).
+			Next("make it writable and give it space, or set WS_HOME to another directory")
+	}
+	return lock, err
+}
+
+func (s *Store) makeWayFor(path string) error {
+	if !s.Known() {
+		if err := s.create(); err != nil {
+			return err
+		}
+	}
+	return fsx.MkdirAll(fsx.Disk, fsx.Parent(path))
+}
+
+func (s *Store) lock(ctx context.Context, r request) (*fsx.Lock, error) {
+	for {
+		lock, err := s.openLock(r.file)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.waitFor(ctx, lock, r); err != nil {
+			return nil, err
+		}
+		if !lock.Deleted() {
+			return lock, nil
+		}
+		lock.Release() // a collection took the file while we waited
+	}
+}
+
+func (s *Store) waitFor(ctx context.Context, lock *fsx.Lock, r request) error {
+	began := time.Now()
+	said := false
+	return lock.Wait(ctx, r.how, func() error {
+		if pid := lock.SuspendedHolder(); pid != 0 && !r.patient {
+			return Suspended(pid, r.what)
+		}
+		if !said && time.Since(began) > LongWait {
+			said = true
+			s.notify("waiting for another ws command in this project")
+		}
+		return nil
+	})
+}
+
+// holding calls do with a lock.
+func (s *Store) holding(ctx context.Context, r request, do func() error) error {
+	lock, err := s.lock(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	return do()
+}
+
+// LockApplies calls do when no other apply is under way. Without it, two applies could keep making each other's checks stale.
+func (s *Store) LockApplies(ctx context.Context, do func() error) error {
+	return s.holding(ctx, request{file: "apply-lock", what: "the line of applies", how: fsx.Exclusive}, do)
+}
+
+// LockRealFiles calls do when no other command is changing the real project.
+func (s *Store) LockRealFiles(ctx context.Context, do func() error) error {
+	return s.holding(ctx, request{
+		file: "change-lock",
+		what: "the queue of changes to the project",
+		how:  fsx.Exclusive,
+	}, do)
+}
+
+// LockWorkspace calls do when no other command is changing the workspace, or starting a run in it.
+func (s *Store) LockWorkspace(ctx context.Context, workspace string, do func() error) error {
+	turn := request{file: turnFile(workspace), what: fmt.Sprintf("workspace %q", workspace), how: fsx.Exclusive}
+	return s.holding(ctx, turn, do)
+}
+
+func turnFile(workspace string) string { return "turns/" + workspace }
+
+// KeepLayers calls do while no collection runs, so that layers which no record names yet stay, as does undo data.
+func (s *Store) KeepLayers(ctx context.Context, do func() error) error {
+	return s.holding(ctx, pinLock(fsx.Shared), do)
+}
+
+func pinLock(how fsx.Hold) request {
+	return request{file: "pin-lock", what: "the project's layers", how: how}
+}
+
+// Slot returns the name of a workspace that checks can run in, and that nobody else uses until release.
+func (s *Store) Slot(use SlotUse) (workspace string, release func(), _ error) {
+	for n := 0; ; n++ {
+		workspace = string(use) + strconv.Itoa(n)
+		lock, err := s.openLock(workspace)
+		if err != nil {
+			return "", nil, err
+		}
+		if lock.Try() {
+			return workspace, lock.Release, nil
+		}
+		lock.Close()
+	}
+}
+
+// IsInternal reports whether a workspace is ws's own, from Slot.
+func IsInternal(workspace string) bool { return strings.HasPrefix(workspace, ".") }
+
+// SlotUse is what a workspace of ws's own is for.
+type SlotUse string
+
+const (
+	ForChecks SlotUse = ".check-"
+	ForReplay SlotUse = ".replay-"
+)
+
+// IsCheck reports whether a workspace is one that checks run in. Nothing of its changes is ever merged.
+func IsCheck(workspace string) bool { return strings.HasPrefix(workspace, string(ForChecks)) }
+
+const scratchPrefix = ".scratch-"
+
+// Scratch makes a directory. If the caller is killed before it calls remove, the collector takes it.
+func (s *Store) Scratch(ctx context.Context) (dir string, remove func(), _ error) {
+	name := "live/" + scratchPrefix + overlay.NewID()
+	top := s.dir + "/" + name
+	var held *fsx.Lock
+	err := s.Update(ctx, func(*Ledger) (err error) {
+		if err := fsx.MkdirAll(fsx.Disk, top+"/files"); err != nil {
+			return err
+		}
+		held, err = s.openLock(name + "/lock")
+		if err != nil {
+			return err
+		}
+		return held.Share()
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	return top + "/files", func() {
+		_ = fsx.RemoveAll(fsx.Disk, top)
+		held.Release()
+	}, nil
+}

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/journal"
+	"github.com/ws/ws/rollback"
+)
+
+// State is the fold of a journal. The zero State is that of a project which has none.
+type State struct {
+	folded snapshot
+	latest time.Time
+}
+
+// snapshot is the part that is stored. It holds nothing that grows with history:
+// steps and undo data are found by scanning from the record numbers kept here.
+type snapshot struct {
+	Heads     map[string]*Head     `json:"workspaces"`
+	Network   map[string][]Request `json:"network,omitempty"` // by workspace
+	Tx        rollback.Pending     `json:"tx,omitzero"`
+	UndoSince int64                `json:"undo_since,omitempty"`
+}
+
+// Head returns a copy of a workspace's head; nil if there is no such workspace.
+func (s *State) Head(workspace string) *Head { return s.folded.Heads[workspace].clone() }
+
+// Names lists the user's workspaces, leaving out those that checks run in.
+func (s *State) Names() []string { return slices.DeleteFunc(s.allNames(), IsInternal) }
+
+func (s *State) allNames() []string { return slices.Sorted(maps.Keys(s.folded.Heads)) }
+
+// Latest returns the time of the last record.
+func (s *State) Latest() time.Time { return s.latest }
+
+func (s *State) observe(entry journal.Record) error {
+	s.latest = entry.Time
+	if entry.Type == journal.TypeSnapshot {
+		s.folded = snapshot{}
+		return json.Unmarshal(entry.Data, &s.folded)
+	}
+	r, found, err := decode(entry, &s.folded.Tx)
+	if found {
+		s.folded.fold(entry, r)
+	}
+	return err
+}
+
+func (s *snapshot) fold(entry journal.Record, r record) {
+	if s.Heads == nil {
+		s.Heads = map[string]*Head{}
+	}
+	now := s.Heads[r.Workspace]
+	switch {
+	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() &&
+		now.Run.HasListing() && now.Run.Phase != Drained:
+		s.Heads[r.Workspace] = now.goingOnAs(r.Head, entry)
+	case r.Closed:
+		delete(s.Heads, r.Workspace)
+		delete(s.Network, r.Workspace)
+	case r.Head != nil:
+		s.Heads[r.Workspace] = r.Head
+	case r.Net != nil:
+		s.noteRequest(r.Workspace, *r.Net, entry.Time)
+	case r.Command != nil && s.Heads[r.Workspace].HasRun():
+		s.Heads[r.Workspace].Run.noteCommand(r)
+	}
+	if r.Type == typeExpire {
+		s.UndoSince = r.Since
+	} else if r.Undo != nil && s.UndoSince == 0 {
+		s.UndoSince = entry.Seq
+	}
+}
+
+// noteCommand follows the command that the run's step will be named after.
+func (run *Run) noteCommand(r record) {
+	if r.Start != 0 {
+		run.Command = *r.Command
+		run.Start = r.Start
+		run.Ended = false
+		run.Quiet = r.Quiet
+	}
+	if r.Type == typeJoin && run.Quiet && !r.Quiet {
+		run.Command = *r.Command // the step is the joiner's
+		run.Quiet = false
+		run.Ended = false
+	}
+	if r.Type == typeExit && run.Started.Equal(r.Command.Started) {
+		run.Command = *r.Command
+		run.Ended = true
+	}
+}
+
+// goingOnAs returns the head that a record gives a workspace whose task keeps running, as
+// under --live. The run stays, and its view is behind. If next is nil, the workspace starts anew.
+func (h *Head) goingOnAs(next *Head, entry journal.Record) *Head {
+	if next == nil {
+		next = &Head{Since: entry.Seq, Updated: entry.Time, Base: h.Base}
+	}
+	run := *h.Run
+	run.Shown = h.Shown()
+	run.Phase = Behind
+	next.Run = &run
+	next.Boot = h.Boot
+	next.Cow = h.Cow
+	next.Copies = h.Copies
+	next.Images = h.Images
+	next.Strictest = h.Strictest
+	return next
+}

@@ -1,0 +1,194 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// start is what a task began with.
+type start struct {
+	view, real tree
+	stamps     tree // they tell what the task touches without changing it
+	pending    delta
+	conflicts  []string
+	still      bool
+	parted     bool
+}
+
+// standsStill reports whether pending changes make a workspace keep its ground.
+func standsStill(pending delta) bool {
+	for path := range pending {
+		if path == positionFact || strings.HasPrefix(path, stashFacts) {
+			return true
+		}
+	}
+	return false
+}
+
+// parted reports whether a workspace stands still, and the user has moved HEAD since.
+func (s *scenario) parted(name string) bool {
+	now := s.spaces[name]
+	pending := now.pending()
+	position, hasMoved := pending[positionFact]
+	if !hasMoved {
+		return standsStill(pending) && now.stoodAt != s.real[positionFact]
+	}
+	return position.loose || position.from != s.real[positionFact]
+}
+
+// noteParting reports whether a workspace has ever been parted from the user's line.
+func (s *scenario) noteParting(name string, conflicts []string) bool {
+	now, exists := s.spaces[name]
+	now.hasParted = now.hasParted || s.parted(name) || slices.Contains(conflicts, ".git/HEAD")
+	if exists {
+		s.spaces[name] = now
+	}
+	return now.hasParted
+}
+
+// begin returns the task's first view.
+func (task *session) begin(name string) tree {
+	pending := task.spaces[name].pending()
+	task.start.view = task.look("")
+	task.start.stamps = task.ask("", "stamps")
+	task.start.real = task.real
+	task.start.pending = pending
+	task.start.still = standsStill(pending)
+	task.start.parted = task.parted(name)
+	return task.start.view
+}
+
+// adopted returns the merges that a task has built on, which become the bases of its changes.
+func (st start) adopted(touched delta, steps []delta) delta {
+	var used []string
+	beginsStanding := false
+	for _, changes := range steps {
+		used = slices.AppendSeq(used, maps.Keys(changes))
+		beginsStanding = beginsStanding || standsStill(changes) && !st.still
+	}
+	changed := slices.Clone(used)
+	used = slices.AppendSeq(used, maps.Keys(touched))
+	isUsed := func(path string) bool {
+		if strings.HasPrefix(path, indexFacts) {
+			path = ".git/index"
+		}
+		return beginsStanding || slices.ContainsFunc(used, func(other string) bool {
+			return path == "." || within(other, path)
+		})
+	}
+	adopted := delta{}
+	adopt := func(path string) {
+		earlier := st.pending[path]
+		adopted[path] = change{
+			from: st.real[path], to: st.view[path],
+			raced: earlier.raced, uncertain: earlier.uncertain, remade: earlier.remade,
+		}
+	}
+	isCovered := func(path string) bool {
+		return !st.still && slices.ContainsFunc(used, func(other string) bool {
+			return within(path, other) && st.view[other].kind != "d"
+		})
+	}
+	for path, c := range st.pending {
+		bothMadeDir := c.from.kind != "d" && c.to.kind == "d" && c.to == st.real[path]
+		holdsChange := slices.ContainsFunc(changed, func(other string) bool { return within(other, path) })
+		if isUsed(path) && bothMadeDir && !holdsChange {
+			// The task has made the directory again, as it was. Whose it is now depends on the backend.
+			adopted[path] = change{from: c.from, to: c.to, raced: true, agreed: true}
+		} else if isUsed(path) && !st.kept(path) {
+			adopt(path)
+		} else if isCovered(path) && c.to == (node{}) && st.real[path] == (node{}) {
+			adopted[path] = change{from: c.from, raced: true, agreed: true}
+		}
+	}
+	moves := merge{theirs: st.pending, mine: st.real, result: st.view, conflicts: st.conflicts}.moves()
+	if !st.still && slices.ContainsFunc(moves, func(mv move) bool { return isUsed(mv.from) || isUsed(mv.to) }) {
+		for _, mv := range moves {
+			adopt(mv.from)
+			adopt(mv.to)
+		}
+	}
+	return adopted
+}
+
+// kept reports whether the task got a path as the workspace has it.
+func (st start) kept(path string) bool {
+	if isFact(path) {
+		return path == positionFact || st.isOwn(path) || merge{conflicts: st.conflicts}.contested(path)
+	}
+	holdsConflict := slices.ContainsFunc(st.conflicts, func(conflict string) bool { return within(conflict, path) })
+	return st.still || slices.Contains(st.conflicts, path) || holdsConflict && st.real[path].kind != "d"
+}
+
+// isOwn reports whether a fact is one that the workspace keeps, because it stands still.
+func (st start) isOwn(fact string) bool {
+	return st.still && (fact == headFact || strings.HasPrefix(fact, indexFacts) || strings.HasPrefix(fact, stashFacts))
+}
+
+// loosen marks changes whose bases depend on commits, which the model does not follow.
+func loosen(changes delta) delta {
+	for path, c := range changes {
+		c.loose = true
+		changes[path] = c
+	}
+	return changes
+}
+
+// noteLines remembers which lines a task has removed.
+func (s *scenario) noteLines(changes delta) {
+	for _, c := range changes {
+		for _, line := range c.from.lines() {
+			s.removed[line] = s.removed[line] || !slices.Contains(c.to.lines(), line)
+		}
+	}
+}
+
+// byLine returns a test for the paths whose bases go by commits, which the model does not follow. It judges each such
+// file line by line: none of the task's is gone, and none of the user's unless their HEAD has left its commit.
+func (s *scenario) byLine(m merge, parted bool) func(path string) bool {
+	if s.vocabulary.isPlain() {
+		return nil
+	}
+	return func(path string) bool {
+		c, mine, result := m.theirs[path], m.mine[path], m.result[path]
+		if strings.HasPrefix(path, gitFacts+"refs/heads/") && mine != c.from && s.containsBoth(result, mine, c.to) {
+			return true
+		}
+		if strings.HasPrefix(path, indexFacts) {
+			_, pending := m.theirs[path]
+			return parted || c.loose || pending && mine != c.from // staged files merge by line too
+		}
+		if !c.loose && (!parted || isFact(path)) {
+			return false
+		}
+		if isFact(path) || m.contested(path) || m.contested(headFact) && m.prefer != "" {
+			return true
+		}
+		for _, line := range c.to.lines() {
+			// A commit can be applied without its files.
+			if s.unapplied[line] && !m.undo && !slices.Contains(result.lines(), line) && !s.isCommitted(line) {
+				s.fail("the task's %s is lost from %s", line, path)
+			}
+		}
+		for _, line := range mine.lines() {
+			isGone := !slices.Contains(result.lines(), line) && !s.removed[line]
+			if isGone && (!m.movesHead || !s.isCommitted(line)) {
+				s.fail("the user's %s is lost from %s", line, path)
+			}
+		}
+		return true
+	}
+}
+
+func (s *scenario) containsBoth(result, mine, theirs node) bool {
+	_, err := s.shell(s.dir, fmt.Sprintf("git merge-base --is-ancestor %s %s && git merge-base --is-ancestor %s %[2]s",
+		mine.content, result.content, theirs.content))
+	return err == nil && mine.content != "" && theirs.content != ""
+}
+
+func (s *scenario) isCommitted(line string) bool {
+	_, err := s.shell(s.dir, "git log --all --reflog -p -m | grep -qxF -e '+"+line+"'")
+	return err == nil
+}

@@ -1,0 +1,81 @@
+package model
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/workspace"
+)
+
+// liveTask keeps one task running through checkpoints, the user's edits, and operations under --live.
+func (s *scenario) liveTask() {
+	name := s.anyName()
+	task := s.open(name, true)
+	s.live = task
+	defer func() { s.live = nil }()
+	for range 3 {
+		task.start.conflicts = task.awaitView()
+		before := task.begin(name)
+		changes := compare(before, task.look(s.script()))
+		touched := task.touched()
+		s.tell("ws checkpoint -w %s", name)
+		_, err := s.workspace(name).Checkpoint(s.t.Context(), "")
+		s.must(err)
+		task.seal(name, touched, []delta{changes})
+		s.operations++
+		s.checkReview(name)
+		pick(s, []func(){s.userEdits, s.userEdits, s.apply, s.apply, s.discard, s.rewind, s.sync, s.undo})()
+		s.operations++
+		s.wantReal("that")
+		s.noteApplied()
+		s.checkReview(name)
+	}
+	conflicts := task.awaitView()
+	task.begin(name)
+	task.commands.Close()
+	task.must(<-task.ended)
+	task.start.conflicts = conflicts
+	s.record(name, s.spaces[name])
+}
+
+// awaitView waits until the running task sees the files that applying would give, and
+// ws has nothing more to pass on. It returns the conflicts.
+func (task *session) awaitView() []string {
+	deadline := time.Now().Add(20 * time.Second)
+	task.passOnAll()
+	for {
+		status, err := task.workspace(task.name).Review(task.t.Context(), workspace.ReviewOptions{})
+		task.must(err)
+		differences := task.viewDifferences(task.name, status, task.ask("", "list"))
+		if len(differences) == 0 {
+			return conflictsIn(status.Review)
+		}
+		if time.Now().After(deadline) {
+			task.fail("from what applying %s would give to what the running task sees:%v", task.name, differences)
+		}
+		task.passOnAll()
+	}
+}
+
+// passOnAll returns once the follower has passed on all that it can.
+func (task *session) passOnAll() {
+	for !fsx.Probe(task.inner().Folder().FlushSocket()).Exists() {
+		task.ask("", "peek .")
+	}
+	// With no change of the user's, the follower would not look whether the task has settled a conflict.
+	task.must(errors.Join(os.WriteFile(task.dir+"/marker", nil, 0o644), os.Remove(task.dir+"/marker")))
+	task.hurry()
+}
+
+// hurry waits for the follower, as a command that joins the task does.
+func (task *session) hurry() { follow.Flush(task.t.Context(), task.inner(), follow.Everywhere) }
+
+func (task *session) inner() project.Workspace {
+	p, err := project.Open(project.Options{Dir: task.dir, Project: ".", Env: task.env})
+	task.must(err)
+	return project.Workspace{Project: p, Name: task.name}
+}
