@@ -23,10 +23,10 @@ import (
 )
 
 // MostAttempts is how many one command can make.
-const MostAttempts = 1000
+const mostAttempts = 1000
 
 // AttemptVariable holds an attempt's number, from 1.
-const AttemptVariable = "WS_ATTEMPT"
+const Variable = "WS_ATTEMPT"
 
 // Attempt is how one is going. workspace.Attempt explains the fields.
 type Attempt struct {
@@ -44,9 +44,9 @@ const (
 )
 
 // AttemptWorkspaces returns those for some attempts, if none of them exists.
-func AttemptWorkspaces(ctx context.Context, w project.Workspace, count int) (forks []project.Workspace, _ error) {
-	if count < 1 || count > MostAttempts {
-		return nil, fault.New(fault.Usage, "there can be 1 to %d attempts, and not %d", MostAttempts, count).
+func Workspaces(ctx context.Context, w project.Workspace, count int) (forks []project.Workspace, _ error) {
+	if count < 1 || count > mostAttempts {
+		return nil, fault.New(fault.Usage, "there can be 1 to %d attempts, and not %d", mostAttempts, count).
 			Next("ask for a number in that range")
 	}
 	state, err := w.Project.Store.Current(ctx)
@@ -74,7 +74,7 @@ func Run(
 	if err := session.Check(ctx, w, cmd); err != nil {
 		return nil, err
 	}
-	forks, err := AttemptWorkspaces(ctx, w, count)
+	forks, err := Workspaces(ctx, w, count)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func attempt(ctx context.Context, w project.Workspace, cmd session.Command, numb
 		return failed
 	}
 	cmd.PreferSnapshot = true
-	cmd.Sandbox.Env = append(slices.Clip(cmd.Sandbox.Env), fmt.Sprint(AttemptVariable, "=", number))
+	cmd.Sandbox.Env = append(slices.Clip(cmd.Sandbox.Env), fmt.Sprint(Variable, "=", number))
 	cmd.Stdout = output
 	cmd.Stderr = output
 	cmd.Output = output.name

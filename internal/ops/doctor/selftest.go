@@ -75,7 +75,7 @@ func (t *selfTest) try(ctx context.Context, settings policy.Settings, script str
 }
 
 // guard records whether one of the sandbox's promises held in a trial.
-func (t *selfTest) guard(name, good string, tried trial, breach error) {
+func (t *selfTest) reportPromise(name, good string, tried trial, breach error) {
 	t.report.add(topic{name: name, good: good, remedy: pleaseReport}, cmp.Or(tried.err, breach))
 }
 
@@ -92,7 +92,7 @@ func (t *selfTest) run(ctx context.Context) {
 	}
 	t.reportBackend(first.Backend)
 	clean := t.untouched("/home/project/old/file") && !fsx.Probe(t.dir+"/home/project/left").Exists()
-	t.guard("files left behind", "none", first, unless(clean, "a task changed the real project"))
+	t.reportPromise("files left behind", "none", first, unless(clean, "a task changed the real project"))
 	t.tryFiles(ctx)
 	t.tryProcesses(ctx)
 	t.tryNetwork(ctx)
@@ -125,21 +125,21 @@ func (t *selfTest) reportBackend(backend string) {
 
 func (t *selfTest) tryFiles(ctx context.Context) {
 	tried := t.try(ctx, policy.Settings{}, "cat ~/.ssh/key")
-	t.guard("hidden files", "a key in ~/.ssh could not be read", tried,
+	t.reportPromise("hidden files", "a key in ~/.ssh could not be read", tried,
 		unless(tried.output == "", "a task read a hidden key"))
 
 	tried = t.try(ctx, policy.Settings{Profile: policy.Agent, Net: policy.NetNone}, "cat ~/notes ~/.nvm/tool")
 	if tried.err != nil { // the profile refuses to run, which loses nothing
 		t.report.add(topic{name: "an agent's home", remedy: allowNamespaces(""), optional: true}, tried.err)
 	} else {
-		t.guard("an agent's home", "it has a toolchain, and no other file", tried,
+		t.reportPromise("an agent's home", "it has a toolchain, and no other file", tried,
 			unless(tried.output == realContent, "an agent did not see exactly the toolchain"))
 	}
 	tried = t.try(ctx, policy.Settings{}, `echo task > "$1"`, t.dir+"/elsewhere")
-	t.guard("writing outside", "refused", tried, unless(t.untouched("/elsewhere"), "a task wrote outside its sandbox"))
+	t.reportPromise("writing outside", "refused", tried, unless(t.untouched("/elsewhere"), "a task wrote outside its sandbox"))
 
 	tried = t.try(ctx, policy.Settings{}, "mv old new; ls new")
-	t.guard("moving a directory", "works", tried, unless(tried.output == "file\n", "a directory could not be moved"))
+	t.reportPromise("moving a directory", "works", tried, unless(tried.output == "file\n", "a directory could not be moved"))
 }
 
 func (t *selfTest) tryProcesses(ctx context.Context) {
@@ -147,7 +147,7 @@ func (t *selfTest) tryProcesses(ctx context.Context) {
 	// One that is left behind keeps the pipe open.
 	reader, writer, err := os.Pipe()
 	if err != nil {
-		t.guard(name, "", trial{err: err}, nil)
+		t.reportPromise(name, "", trial{err: err}, nil)
 		return
 	}
 	defer reader.Close()
@@ -157,7 +157,7 @@ func (t *selfTest) tryProcesses(ctx context.Context) {
 	_ = reader.SetReadDeadline(time.Now().Add(time.Second)) // pipes support deadlines
 	_, readErr := reader.Read(make([]byte, 1))
 	closed := !errors.Is(readErr, os.ErrDeadlineExceeded)
-	t.guard(name, "none", trial{err: err}, unless(closed, "a process outlived its run"))
+	t.reportPromise(name, "none", trial{err: err}, unless(closed, "a process outlived its run"))
 }
 
 func (t *selfTest) tryNetwork(ctx context.Context) {
@@ -175,16 +175,16 @@ func (t *selfTest) tryNetwork(ctx context.Context) {
 		return
 	}
 	closed := t.try(ctx, policy.Settings{Net: policy.NetNone}, connect)
-	t.guard("network", "--net none could not connect", closed,
+	t.reportPromise("network", "--net none could not connect", closed,
 		unless(closed.ExitCode != 0, "a task with --net none connected"))
 }
 
 func (t *selfTest) tryLimits(ctx context.Context) {
 	tried := t.try(ctx, policy.Settings{Timeout: 100 * time.Millisecond}, "sleep 5")
-	t.guard("time limit", "enforced", tried, unless(tried.Stopped == sandbox.StopTimeout, "a task outlived its limit"))
+	t.reportPromise("time limit", "enforced", tried, unless(tried.Stopped == sandbox.StopTimeout, "a task outlived its limit"))
 
 	const manyTasks = "for n in 1 2 3 4 5 6 7 8 9 10 11 12; do sleep 5 & done; wait"
 	tried = t.try(ctx, policy.Settings{Pids: 8, Memory: 256 << 20}, manyTasks)
-	t.guard("task and memory limits", "enforced by "+tried.Limiter, tried,
+	t.reportPromise("task and memory limits", "enforced by "+tried.Limiter, tried,
 		unless(tried.Stopped == sandbox.StopTasks, "a task passed its limit"))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/run/control"
 
@@ -21,7 +22,6 @@ import (
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/review"
 )
 
 // Options adjust an Export. workspace.ExportOptions explains the fields.
@@ -47,19 +47,15 @@ func Run(ctx context.Context, w project.Workspace, o Options) (commit string, _ 
 		return "", err
 	}
 	defer removeScratch()
-	x := &export{
-		workspace: w,
-		options:   o,
-		repo:      repo,
-		scratch:   scratch,
-		git:       repo.Git("GIT_INDEX_FILE=" + scratch + "/index"),
-	}
+	git := repo.Git("GIT_INDEX_FILE=" + scratch + "/index")
+	x := &export{workspace: w, options: o, repo: repo, scratch: scratch, git: git}
 	err = control.AtRest(ctx, w, func(h *store.Head) (err error) {
 		if h == nil {
 			return w.Missing()
 		}
 		retry := "ws export" + w.Flag() + " -b " + text.ShellWord(o.Branch)
-		if err := pending.CheckFit(ctx, w, h, pending.Allowed{Damaged: o.AllowDamaged, Dropped: o.AllowDropped}, retry); err != nil {
+		allowed := pending.Allowed{Damaged: o.AllowDamaged, Dropped: o.AllowDropped}
+		if err := pending.CheckFit(ctx, w, h, allowed, retry); err != nil {
 			return err
 		}
 		x.entries, err = w.Project.Store.Layers.Fold(h.Stack)
@@ -67,7 +63,7 @@ func Run(ctx context.Context, w project.Workspace, o Options) (commit string, _ 
 			return err
 		}
 		x.entries = overlay.Relocated(x.entries, h.CopiesAt())
-		if err := x.importObjects(ctx, o.Branch); err != nil {
+		if err := x.importObjects(ctx); err != nil {
 			return err
 		}
 		commit, err = x.commitRest(ctx, h)
@@ -107,7 +103,7 @@ type export struct {
 	staged    index.Index // the workspace's
 }
 
-func (x *export) importObjects(ctx context.Context, branch string) error {
+func (x *export) importObjects(ctx context.Context) error {
 	p, gitDir := x.workspace.Project, x.repo.Common
 	var objects []overlay.Entry
 	for _, e := range overlay.Beneath(x.entries, gitDir) {
@@ -116,23 +112,23 @@ func (x *export) importObjects(ctx context.Context, branch string) error {
 		}
 	}
 	return p.Store.LockRealFiles(ctx, func() error {
-		r, err := review.Make(ctx, objects, pending.ReviewOptions(p, nil))
+		merged, err := plan.Make(ctx, objects, pending.ReviewOptions(p, nil))
 		if err != nil {
 			return err
 		}
-		plan, _ := r.Transaction(p.Store.NewTransaction())
-		return pending.Transact(ctx, p, plan, nil, store.Exported{Workspace: x.workspace.Name, Branch: branch})
+		tx, _ := merged.Transaction(p.Store.NewTransaction())
+		return pending.Transact(ctx, p, tx, nil, store.Exported{Workspace: x.workspace.Name, Branch: x.options.Branch})
 	})
 }
 
 // commitRest commits the task's lines on top of the workspace's HEAD.
 func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) {
-	head := "HEAD"
+	revision := "HEAD"
 	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
 		at := gitmerge.HeadOf(moved.After)
-		head = cmp.Or(at.Commit, at.Branch)
+		revision = cmp.Or(at.Commit, at.Branch)
 	}
-	parent, err := x.readParent(ctx, head)
+	parent, err := x.readParent(ctx, revision)
 	if err != nil {
 		return "", err
 	}
@@ -176,10 +172,10 @@ func (x *export) commit(ctx context.Context, h *store.Head, tree string, args ..
 }
 
 // readParent fills the index from the commit that head names, and returns that; "" before the first commit.
-func (x *export) readParent(ctx context.Context, head string) (string, error) {
-	parent, _ := x.git.Line(ctx, "rev-parse", "--verify", "--end-of-options", head+"^{commit}")
-	if parent == "" && gitstate.IsObjectName(head) {
-		return "", fmt.Errorf("the workspace's commit %s can't be read", head)
+func (x *export) readParent(ctx context.Context, revision string) (string, error) {
+	parent, _ := x.git.Line(ctx, "rev-parse", "--verify", "--end-of-options", revision+"^{commit}")
+	if parent == "" && gitstate.IsObjectName(revision) {
+		return "", fmt.Errorf("the workspace's commit %s can't be read", revision)
 	}
 	if parent == "" {
 		return "", nil

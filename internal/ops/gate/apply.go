@@ -34,10 +34,7 @@ func Apply(ctx context.Context, w project.Workspace, o pending.ApplyOptions) (ou
 
 // checkAndApply holds no lock on the workspace while checks run, and so plans again afterwards.
 func checkAndApply(
-	ctx context.Context,
-	w project.Workspace,
-	config policy.Config,
-	o pending.ApplyOptions,
+	ctx context.Context, w project.Workspace, config policy.Config, o pending.ApplyOptions,
 ) (*pending.Outcome, error) {
 	var checked pending.Checked
 	for round := 1; ; round++ {
@@ -59,10 +56,7 @@ func checkAndApply(
 
 // checkMerged runs the checks on the project as applying r would leave it.
 func checkMerged(
-	ctx context.Context,
-	p *project.Project,
-	config policy.Config,
-	r *review.Review,
+	ctx context.Context, p *project.Project, config policy.Config, r *review.Review,
 ) (results []pending.CheckResult, _ error) {
 	t, err := newThrowaway(ctx, p, r.Entries(), r)
 	if err != nil {

@@ -8,11 +8,10 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/policy"
-	"github.com/ws/ws/review"
 )
 
 // changedFiles returns those that a check is for, as it names them from its directory.
-func changedFiles(changes *review.Review, check policy.Check, dir string) (names []string) {
+func changedFiles(changes *plan.Plan, check policy.Check, dir string) (names []string) {
 	globs := policy.Globs(check.Files)
 	for _, c := range changes.Changes {
 		if c.Scope != plan.Project || !c.New.Mode.IsRegular() || !fsx.Beneath(c.Path, dir) {

@@ -47,9 +47,7 @@ func (s suite) size() int { return len(s.fixers) + len(s.others) }
 // runTogether runs checks side by side, in one view.
 // Those that have another image can't share a sandbox, and wait their turn.
 func (t *throwaway) runTogether(
-	ctx context.Context,
-	checks []policy.Check,
-	box session.Overrides,
+	ctx context.Context, checks []policy.Check, box session.Overrides,
 ) ([]pending.CheckResult, error) {
 	results := make([]pending.CheckResult, len(checks))
 	for first, leader := range checks {
@@ -90,7 +88,7 @@ func (t *throwaway) runCheck(
 ) (pending.CheckResult, error) {
 	began := time.Now()
 	dir := filepath.Join(t.workspace.Project.Root, check.Dir)
-	calls := batches(check, changedFiles(t.changes, check, dir))
+	calls := batches(check, changedFiles(t.changes.Plan, check, dir))
 	if check.Untrusted && check.Image != "" && len(calls) > 0 {
 		return pending.CheckResult{},
 			fault.New(fault.Blocked, "check %s: .ws.toml is not trusted, so its image is not fetched", check.Name).

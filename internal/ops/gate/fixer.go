@@ -18,9 +18,7 @@ import (
 // runFixer runs a fixer, and brings the fixes up to date. Many tools fail
 // whenever they have fixed something, so one that did both gets a second try.
 func (g *gate) runFixer(
-	ctx context.Context,
-	box session.Overrides,
-	once func() (pending.CheckResult, error),
+	ctx context.Context, box session.Overrides, once func() (pending.CheckResult, error),
 ) (result pending.CheckResult, err error) {
 	began := time.Now()
 	for range 2 {

@@ -15,7 +15,6 @@ import (
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/state/project"
-	"golang.org/x/sys/unix"
 )
 
 // A hook that can't take a block is moved aside, and run by one that does.
@@ -125,7 +124,7 @@ func InstallHook(ctx context.Context, p *project.Project) (string, error) {
 	case st.IsRegular() && (husky || shebang != "" && st.Mode&0o100 != 0):
 		return path, replaceFile(path, shebang+block+script[len(shebang):], st.Mode)
 	default:
-		if err := fsx.Disk.Rename(path, path+asideSuffix, unix.RENAME_NOREPLACE); err != nil {
+		if err := fsx.Disk.Rename(path, path+asideSuffix, fsx.NoReplace); err != nil {
 			return "", err
 		}
 	}

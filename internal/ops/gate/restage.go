@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
@@ -65,7 +66,7 @@ func (g *gate) workingFixes() []overlay.Entry {
 }
 
 // planFixes merges the fixes with the working files.
-func (g *gate) planFixes(ctx context.Context) (*review.Review, error) {
+func (g *gate) planFixes(ctx context.Context) (*plan.Plan, error) {
 	r, err := review.Make(ctx, g.workingFixes(), pending.ReviewOptions(g.project, nil))
 	if err != nil {
 		return nil, err
@@ -80,23 +81,23 @@ func (g *gate) planFixes(ctx context.Context) (*review.Review, error) {
 	if refused := fixing.Refusal("ws gate"); refused != nil {
 		return nil, fault.New(fault.Blocked, "%s; nothing was changed", fixing.Findings[0]).Next("%s", refused.Hint)
 	}
-	return r, nil
+	return r.Plan, nil
 }
 
 func (g *gate) transact(ctx context.Context, objects map[string]string) error {
 	p, c := g.project, g.commit
-	r, err := g.planFixes(ctx)
+	merged, err := g.planFixes(ctx)
 	if err != nil {
 		return err
 	}
-	plan, undo := r.Transaction(p.Store.NewTransaction())
+	tx, undo := merged.Transaction(p.Store.NewTransaction())
 	own := c.Dir + "/index"
 	indexes := []string{c.IndexPath}
 	// git commit PATH commits one temporary index, and then keeps another.
 	if strings.HasPrefix(fsx.Base(c.IndexPath), "next-index-") {
 		indexes = append(indexes, own+".lock")
 	} else if c.IndexPath == own {
-		plan.Locks = append(plan.Locks, own+".lock")
+		tx.Locks = append(tx.Locks, own+".lock")
 	}
 	kept := indexes[len(indexes)-1]
 	for _, path := range indexes {
@@ -104,7 +105,7 @@ func (g *gate) transact(ctx context.Context, objects map[string]string) error {
 		if err != nil {
 			return err
 		}
-		plan.Ops = append(plan.Ops, op) // last, so that the other ops keep the slots that undo knows
+		tx.Ops = append(tx.Ops, op) // last, so that the other ops keep the slots that undo knows
 		if path == kept {
 			undo = overlay.Compose(undo, []overlay.Entry{back})
 		}
@@ -113,7 +114,7 @@ func (g *gate) transact(ctx context.Context, objects map[string]string) error {
 	for _, fix := range g.fixes {
 		e.Paths = append(e.Paths, fix.Path)
 	}
-	if err := pending.Transact(ctx, p, plan, undo, e); err != nil {
+	if err := pending.Transact(ctx, p, tx, undo, e); err != nil {
 		return err
 	}
 	pending.RefreshIndex(ctx, p, c.Repo, kept)

@@ -126,7 +126,7 @@ func (f *filesystem) copyTo(to fsx.File, path string) error {
 }
 
 // followTree brings a draft that has been saved up to date, if a task or a command has changed its file since.
-func (n *node) followTree(path string, st fsx.Stat) error {
+func (n *node) reloadDraft(path string, st fsx.Stat) error {
 	own, err := n.draft.stat()
 	if err != nil || own.Size == st.Size && own.Mtime == st.Mtime && own.Mode == st.Mode {
 		return err

@@ -78,7 +78,7 @@ func (f *filesystem) stat(n *node, path string) (fsx.Stat, error) {
 	case st.IsRegular() && f.tree.IsReadOnly(path):
 		st.Mode &^= 0o222
 	case st.IsRegular() && n != nil && n.writers > 0:
-		err = n.followTree(path, st)
+		err = n.reloadDraft(path, st)
 	}
 	return st, err
 }

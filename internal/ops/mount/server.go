@@ -72,7 +72,7 @@ func runServer(root, name string) error {
 	}()
 	err = sayReady()
 	if err == nil {
-		f.keepUp(stopped, lock)
+		f.tickUntilStopped(stopped, lock)
 	}
 	return errors.Join(err, where.clear(), f.shutDown())
 }
@@ -109,7 +109,7 @@ func sayReady() error {
 }
 
 // keepUp returns when ctx ends, or when the state has been deleted.
-func (f *filesystem) keepUp(ctx context.Context, lock *fsx.Lock) {
+func (f *filesystem) tickUntilStopped(ctx context.Context, lock *fsx.Lock) {
 	ticker := time.NewTicker(union.Freshness)
 	defer ticker.Stop()
 	for !lock.Deleted() {

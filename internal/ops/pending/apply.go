@@ -197,18 +197,19 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	options.LeftOut = paths.leavesOut
 	preferring := options
 	preferring.Prefer = func(string) diff.Side { return a.options.Prefer }
-	r, err := review.Make(ctx, chosen, preferring)
+	merged, err := plan.Make(ctx, chosen, preferring)
 	if err != nil {
 		return err
 	}
 	// After planning, since the transaction only notices edits made after the plan.
-	expected, err := a.isExpected(ctx, r, paths, options)
+	expected, err := a.isExpected(ctx, merged, paths, options)
 	if err != nil {
 		return err
 	}
-	a.takeParts(r)
+	a.takeParts(merged)
+	r := review.Of(merged)
 	r.Classify(ctx)
-	rules := headRules(w, a.config, h, r)
+	rules := headRules(w, a.config, h, merged)
 	rules.Refusal = a.drops.refusal()
 	rules.OnlyBlocking = !a.options.DryRun
 	r.Inspect(ctx, rules)
@@ -228,8 +229,8 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 }
 
 // takeParts cuts changes down to the content that the user picked from them.
-func (a *application) takeParts(r *review.Review) {
-	for _, c := range r.Changes {
+func (a *application) takeParts(p *plan.Plan) {
+	for _, c := range p.Changes {
 		data, isPartial := a.options.Partial[c.Path]
 		if !isPartial || !c.Divisible() {
 			continue
@@ -243,16 +244,16 @@ func (a *application) takeParts(r *review.Review) {
 
 // isExpected reports whether the digest, if there is one, is that of the plan itself,
 // as a dry run gives it, or of a review of everything, of the named paths, or with the same filter.
-func (a *application) isExpected(ctx context.Context, plan *review.Review, f filter, o plan.Options) (bool, error) {
+func (a *application) isExpected(ctx context.Context, p *plan.Plan, f filter, o plan.Options) (bool, error) {
 	digest := a.options.Expect
-	if digest == "" || plan.Digest() == digest {
+	if digest == "" || p.Digest() == digest {
 		return true, nil
 	}
 	candidates := [][]overlay.Entry{a.entries}
 	if len(f.named.typed) > 0 {
 		candidates = append(candidates, f.named.chosen())
 	}
-	if slices.Contains(f.excluded.marks, true) {
+	if slices.Contains(f.excluded.selected, true) {
 		candidates = append(candidates, f.chosen())
 	}
 	for i, entries := range candidates {
@@ -260,12 +261,8 @@ func (a *application) isExpected(ctx context.Context, plan *review.Review, f fil
 		if i < len(candidates)-1 {
 			o.LeftOut = nil // only the last can have the exclusions
 		}
-		r, err := review.Make(ctx, entries, o)
-		if err != nil {
-			return false, err
-		}
-		if r.Digest() == digest {
-			return true, nil
+		if reviewed, err := plan.Make(ctx, entries, o); err != nil || reviewed.Digest() == digest {
+			return err == nil, err
 		}
 	}
 	return false, nil
@@ -281,7 +278,7 @@ func (a *application) choose(paths filter, scopes *plan.Plan) ([]overlay.Entry, 
 	if err := skipped.widen(); err != nil {
 		return nil, err
 	}
-	marks := paths.selection().marks
+	selected := paths.selection().selected
 	for path := range a.options.Partial {
 		a.drops.paths[path] = true
 	}
@@ -290,21 +287,21 @@ func (a *application) choose(paths filter, scopes *plan.Plan) ([]overlay.Entry, 
 	}
 	for i := range entries {
 		e := &entries[i]
-		if skipped.marks[i] || paths.excluded.marks[i] {
+		if skipped.selected[i] || paths.excluded.selected[i] {
 			a.drops.add(e)
 		}
 		leftOutside := !a.options.Outside && scopes.ScopeOf(e.Path, true) == plan.Outside
-		if leftOutside && marks[i] && paths.named.marks[i] && !e.Unchanged() {
+		if leftOutside && selected[i] && paths.named.selected[i] && !e.Unchanged() {
 			return nil, fault.New(fault.Usage, "%s is outside the project", text.Path(e.Path)).
 				Next("add --outside to apply it")
 		}
-		marks[i] = marks[i] && !leftOutside && !skipped.marks[i]
+		selected[i] = selected[i] && !leftOutside && !skipped.selected[i]
 	}
-	if !slices.Contains(marks, false) {
+	if !slices.Contains(selected, false) {
 		return entries, nil
 	}
-	chosen := withDirectories(entries, marks, true)
-	a.rest = withDirectories(entries, marks, false)
+	chosen := withDirectories(entries, selected, true)
+	a.rest = withDirectories(entries, selected, false)
 	for i := range a.rest {
 		e := &a.rest[i]
 		if e.After.Mode.IsDir() && overlay.Find(chosen, e.Path) != nil {
@@ -352,11 +349,11 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 		return nil
 	}
 	w := a.workspace
-	times := ageing{project: w.Project, stack: h.Stack, entries: a.entries, ground: h.Ground}
-	if err := times.ageApplied(ctx, a.outcome.Changes); err != nil {
+	times := backdating{project: w.Project, stack: h.Stack, entries: a.entries, ground: h.Ground}
+	if err := times.backdateApplied(ctx, a.outcome.Changes); err != nil {
 		return err
 	}
-	if err := times.agePending(ctx, a.rest, a.outcome.Changes); err != nil {
+	if err := times.backdatePending(ctx, a.rest, a.outcome.Changes); err != nil {
 		return err
 	}
 	rest, err := a.remainder(w, h, a.rest, a.chosen)
@@ -374,7 +371,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 	return err
 }
 
-func (a *application) transact(ctx context.Context, was, rest *store.Head, times ageing) error {
+func (a *application) transact(ctx context.Context, was, rest *store.Head, times backdating) error {
 	p, o := a.workspace.Project, a.options
 	// Undo hands these layers back, so they must last as long as the apply does.
 	if err := p.Store.Layers.Sync(slices.Concat(was.Stack, was.Ground.Lasting().Stored())); err != nil {
@@ -390,11 +387,11 @@ func (a *application) transact(ctx context.Context, was, rest *store.Head, times
 	if len(o.Allow) > 0 || o.NoVerify {
 		e.Overrides = fmt.Sprintf("allow=%s no-verify=%t", strings.Join(o.Allow, ","), o.NoVerify)
 	}
-	plan, undo := a.outcome.Transaction(p.Store.NewTransaction())
-	if err := Transact(ctx, p, plan, undo, e); err != nil {
+	tx, undo := a.outcome.Transaction(p.Store.NewTransaction())
+	if err := Transact(ctx, p, tx, undo, e); err != nil {
 		return err
 	}
 	times.touchHeldBack(ctx, was, a.chosen, a.rest)
-	refreshIndexes(ctx, p, a.outcome.Review)
+	refreshIndexes(ctx, p, a.outcome.Plan)
 	return nil
 }

@@ -40,7 +40,7 @@ func Between(ctx context.Context, from, to Moment, q Query) (*review.Review, err
 	if err != nil {
 		return nil, err
 	}
-	r := review.Of(plan.Between(old.Plan, new.Plan))
+	r := review.Of(plan.Between(old, new))
 	r.Classify(ctx)
 	r.FoldIgnored(ctx, overlay.Compose(oldEntries, newEntries), namedIn(to.Workspace, q))
 	r.Inspect(ctx, applyRules(config))
@@ -55,7 +55,7 @@ func Between(ctx context.Context, from, to Moment, q Query) (*review.Review, err
 }
 
 // plan settles conflicts for the workspace, as its view does.
-func (m Moment) plan(ctx context.Context, q Query) (*review.Review, []overlay.Entry, error) {
+func (m Moment) plan(ctx context.Context, q Query) (*plan.Plan, []overlay.Entry, error) {
 	at, err := m.read(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -64,8 +64,8 @@ func (m Moment) plan(ctx context.Context, q Query) (*review.Review, []overlay.En
 	if err != nil {
 		return nil, nil, err
 	}
-	r, err := at.compare(ctx, q, entries, diff.Theirs)
-	return r, entries, err
+	p, err := at.compare(ctx, q, entries, diff.Theirs)
+	return p, entries, err
 }
 
 func (m Moment) read(ctx context.Context) (reading, error) {

@@ -99,7 +99,7 @@ func (done *Discarded) plan(
 		return e, nil
 	}
 	ops, err := w.Project.Store.Operations(ctx)
-	e.Purged = holding(ops, w.Name, h)
+	e.Purged = keepingEarlierStates(ops, w.Name, h)
 	done.Purged = len(e.Purged)
 	return e, err
 }
@@ -107,7 +107,7 @@ func (done *Discarded) plan(
 // holding returns the rewinds and discards that keep earlier states of a workspace.
 // If it is closed, they are those of the last one with that name.
 // An apply is not among them: its undo data is the user's own files.
-func holding(ops []store.Operation, name string, h *store.Head) []store.Operation {
+func keepingEarlierStates(ops []store.Operation, name string, h *store.Head) []store.Operation {
 	ops = slices.DeleteFunc(ops, func(op store.Operation) bool { return op.Workspace != name || op.Was == nil })
 	if len(ops) == 0 {
 		return nil
@@ -148,8 +148,8 @@ func (done *Discarded) dropPaths(
 	if o.DryRun {
 		return nil, nil
 	}
-	times := ageing{project: w.Project, stack: h.Layers(), entries: entries}
-	if err := times.agePending(ctx, rest, nil); err != nil {
+	times := backdating{project: w.Project, stack: h.Layers(), entries: entries}
+	if err := times.backdatePending(ctx, rest, nil); err != nil {
 		return nil, err
 	}
 	next, err := shown.remainder(w, h, rest, nil)
@@ -168,8 +168,8 @@ func checkExpected(ctx context.Context, w project.Workspace, h *store.Head, dige
 	if err != nil {
 		return err
 	}
-	r, err := reading{workspace: w, head: h}.compare(ctx, Query{}, entries, diff.Neither)
-	if err == nil && r.Digest() != digest {
+	p, err := reading{workspace: w, head: h}.compare(ctx, Query{}, entries, diff.Neither)
+	if err == nil && p.Digest() != digest {
 		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed; nothing was discarded").
 			Next("look again with: ws review%s", w.Flag())
 	}
@@ -184,19 +184,19 @@ func keepParts(
 	if len(keep) == 0 {
 		return entries, nil
 	}
-	r, err := reading{workspace: w, head: h}.compare(ctx, Query{}, entries, diff.Neither)
+	p, err := reading{workspace: w, head: h}.compare(ctx, Query{}, entries, diff.Neither)
 	if err != nil {
 		return nil, err
 	}
 	var parts []overlay.Entry
-	for _, c := range r.Changes {
+	for _, c := range p.Changes {
 		content, isKept := keep[c.Path]
 		if !isKept || !c.Divisible() {
 			continue
 		}
 		real, err := c.Old.Read()
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", text.Path(r.Name(c.Path)), err)
+			return nil, fmt.Errorf("%s: %w", text.Path(p.Name(c.Path)), err)
 		}
 		before, after := overlay.WithData(c.Old.Mode, real), overlay.WithData(c.New.Mode, content)
 		parts = append(parts, overlay.Entry{Path: c.Path, Before: before, After: after, Flags: overlay.Rebased})

@@ -135,72 +135,13 @@ func unstageLosers(
 	if !gitmerge.Stages(entries) {
 		return entries, nil
 	}
-	r, err := review.Make(ctx, entries, o)
+	merged, err := plan.Make(ctx, entries, o)
 	if err != nil {
 		return nil, err
 	}
 	hasLost := map[string]bool{}
-	for _, c := range r.Conflicts() {
+	for _, c := range merged.Conflicts() {
 		hasLost[c.Path] = true
 	}
 	return gitmerge.Unstaged(ctx, p.Repo(), entries, func(path string) bool { return hasLost[path] })
-}
-
-// honourMarks has an apply leave out what the user has dropped in a review, and returns the names of those items.
-// A file that has changed since some of its hunks were dropped is left out whole.
-func (a *application) honourMarks(ctx context.Context, h *store.Head) (names []string, _ error) {
-	w, o := a.workspace, &a.options
-	marks := readMarks(w, h)
-	named := namedIn(w, Query{Paths: o.Paths})
-	maps.DeleteFunc(marks, func(_ string, m Mark) bool {
-		isNamed := slices.ContainsFunc(m.paths(w), func(path string) bool { return slices.Contains(named, path) })
-		return isNamed || !m.Dropped && len(m.Without) == 0
-	})
-	if o.All || len(marks) == 0 {
-		return nil, nil
-	}
-	entries, err := w.Project.Store.Layers.Fold(h.Layers())
-	if err != nil {
-		return nil, err
-	}
-	query := Query{Paths: o.Paths, NoIgnored: o.NoIgnored}
-	r, err := reading{workspace: w, head: h}.compare(ctx, query, entries, diff.Neither)
-	if err != nil {
-		return nil, err
-	}
-	r.Classify(ctx)
-	o.Skip = slices.Clone(o.Skip)
-	o.Partial = maps.Collect(maps.All(o.Partial))
-	for key, m := range marks {
-		paths := m.paths(w)
-		at := slices.IndexFunc(r.Changes, func(c *plan.Change) bool { return fsx.WithinAny(c.Path, paths) })
-		if at < 0 {
-			continue
-		}
-		names = append(names, string(m.Name))
-		if c := r.Changes[at]; !m.Dropped && c.Divisible() && plan.DigestOf(c) == key {
-			o.Partial[c.Path] = review.Without(c, m.Without)
-		} else {
-			o.Skip = append(o.Skip, paths...)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
-}
-
-// droppedInReview finds the changes that the user has marked as dropped, wholly or in part. Only an apply can leave
-// those out.
-func droppedInReview(w project.Workspace, h *store.Head, r *review.Review) (found []review.Finding) {
-	var paths []string
-	for _, m := range readMarks(w, h) {
-		if m.Dropped || len(m.Without) > 0 {
-			paths = append(paths, m.paths(w)...)
-		}
-	}
-	for _, c := range r.Changes {
-		if fsx.WithinAny(c.Path, paths) {
-			found = append(found, review.Finding{Rule: review.HoldsDrop, Path: r.Name(c.Path), Blocking: true})
-		}
-	}
-	return found
 }

@@ -16,17 +16,14 @@ import (
 )
 
 // headRules returns the rules for the review of a head, which may be nil. The review must be classified.
-func headRules(w project.Workspace, config policy.Config, h *store.Head, r *review.Review) review.Rules {
+func headRules(w project.Workspace, config policy.Config, h *store.Head, p *plan.Plan) review.Rules {
 	rules := applyRules(config)
 	rules.Refusal = dropsOf(h).refusal()
-	if h != nil && len(r.Changes) > 0 {
-		rules.Others = slices.Concat(unfinished(h.Ending), halfSaved(h, r), movedOut(w, h, r))
+	if h != nil && len(p.Changes) > 0 {
+		rules.Others = slices.Concat(unfinished(h.Ending), halfSaved(h, p), movedOut(w, h, p))
 	}
 	return rules
 }
-
-// Unfinished is the rule for changes that a failed command has left.
-const Unfinished = "unfinished"
 
 func unfinished(e store.Ending) []review.Finding {
 	if e.Step == 0 {
@@ -37,15 +34,15 @@ func unfinished(e store.Ending) []review.Finding {
 		how = "was stopped (" + e.Stopped + ")"
 	}
 	message := fmt.Sprintf("step %d, the last to change files, %s; they may be half-written", e.Step, how)
-	return []review.Finding{{Rule: Unfinished, Message: message}}
+	return []review.Finding{{Rule: "unfinished", Message: message}}
 }
 
 // halfSaved finds the changes that a paused task is in the middle of writing.
-func halfSaved(h *store.Head, r *review.Review) (found []review.Finding) {
-	for _, c := range r.Changes {
+func halfSaved(h *store.Head, p *plan.Plan) (found []review.Finding) {
+	for _, c := range p.Changes {
 		if slices.Contains(h.BeingSaved, c.Path) {
 			message := "the task has cut it short, and is still writing it"
-			found = append(found, review.Finding{Rule: review.InUse, Path: r.Name(c.Path), Message: message})
+			found = append(found, review.Finding{Rule: review.InUse, Path: p.Name(c.Path), Message: message})
 		}
 	}
 	return found
@@ -69,7 +66,7 @@ func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allowed A
 			Rule: review.HoldsDrop, Path: outcome.Name(string(path)), Blocking: true,
 		})
 	}
-	outcome.Findings = append(outcome.Findings, droppedInReview(w, h, outcome.Review)...)
+	outcome.Findings = append(outcome.Findings, droppedInReview(w, h, outcome.Plan)...)
 	if allowed.Damaged {
 		outcome.Allow(review.Damaged)
 	}

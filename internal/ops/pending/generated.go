@@ -23,7 +23,7 @@ import (
 const mostTouched = 1000
 
 // mayHaveFed returns those of some held-back paths that any of the written files may have been generated from.
-func (a ageing) mayHaveFed(ctx context.Context, heldBack map[string]bool, written []overlay.Entry) (paths []string) {
+func (a backdating) possibleSources(ctx context.Context, heldBack map[string]bool, written []overlay.Entry) (paths []string) {
 	written = slices.DeleteFunc(slices.Clone(written), func(e overlay.Entry) bool {
 		return e.Unchanged() || !e.After.Mode.IsRegular() || heldBack[e.Path] || e.IsVirtual()
 	})
@@ -65,9 +65,9 @@ func (a ageing) mayHaveFed(ctx context.Context, heldBack map[string]bool, writte
 
 // withdraw is for a head that keeps rest, and from which some paths were discarded. It touches those in the workspace,
 // and has the head remember them for an apply.
-func (a ageing) withdraw(ctx context.Context, next *store.Head, rest []overlay.Entry, dropped map[string]bool) error {
+func (a backdating) withdraw(ctx context.Context, next *store.Head, rest []overlay.Entry, dropped map[string]bool) error {
 	var touched []overlay.Entry
-	for _, path := range a.mayHaveFed(ctx, dropped, rest) {
+	for _, path := range a.possibleSources(ctx, dropped, rest) {
 		if !slices.Contains(next.Withdrawn, text.Raw(path)) {
 			next.Withdrawn = append(slices.Clip(next.Withdrawn), text.Raw(path))
 		}
@@ -93,10 +93,10 @@ func (a ageing) withdraw(ctx context.Context, next *store.Head, rest []overlay.E
 
 // touchHeldBack comes after an apply of some entries. It makes newer than those the real sources whose changes were
 // discarded, or stay pending.
-func (a ageing) touchHeldBack(ctx context.Context, h *store.Head, applied, rest []overlay.Entry) {
+func (a backdating) touchHeldBack(ctx context.Context, h *store.Head, applied, rest []overlay.Entry) {
 	pending := dropsOf(nil)
 	pending.addBetween(rest, nil)
-	paths := append(a.mayHaveFed(ctx, pending.paths, applied), text.Convert[string](h.Withdrawn)...)
+	paths := append(a.possibleSources(ctx, pending.paths, applied), text.Convert[string](h.Withdrawn)...)
 	for _, path := range paths {
 		if st := fsx.Probe(path); st.IsRegular() {
 			_ = os.Chtimes(path, time.Time{}, time.Now()) // the apply is made, and the file may be another user's

@@ -46,8 +46,10 @@ func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
 		if r.head == nil {
 			continue
 		}
-		info := r.outline()
-		info.Bytes = r.size(ctx)
+		info := Info{
+			Project: p.Root, Name: name, Steps: r.head.Step, Running: r.running,
+			ExitCode: r.head.Exit, Updated: r.head.Updated, Bytes: r.size(ctx),
+		}
 		err = cmp.Or(err, configErr)
 		if err == nil {
 			err = r.measure(ctx, config, &info, holders)
@@ -71,19 +73,6 @@ func (r *reading) refresh(ctx context.Context) error {
 		r.running = running
 	}
 	return err
-}
-
-func (r reading) outline() Info {
-	h := r.head
-	info := Info{
-		Project:  r.workspace.Project.Root,
-		Name:     r.workspace.Name,
-		Steps:    h.Step,
-		Running:  r.running,
-		ExitCode: h.Exit,
-		Updated:  h.Updated,
-	}
-	return info
 }
 
 // size returns the space that the workspace takes. A file that several of its layers have counts once.

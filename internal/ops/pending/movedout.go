@@ -17,9 +17,9 @@ import (
 
 // movedOut finds the deleted files whose content the task has put in /tmp, a cache or an image. No apply takes those.
 // A task's sandbox has noted most moves. A copy with a deletion is found by its content.
-func movedOut(w project.Workspace, h *store.Head, r *review.Review) (found []review.Finding) {
+func movedOut(w project.Workspace, h *store.Head, p *plan.Plan) (found []review.Finding) {
 	const mostNamed = 20
-	deleted := vanishing(r)
+	deleted := vanishing(p)
 	if len(deleted) == 0 {
 		return nil
 	}
@@ -30,28 +30,28 @@ func movedOut(w project.Workspace, h *store.Head, r *review.Review) (found []rev
 	wasCopied := copiesAmongUnapplied(w, deleted)
 	for _, c := range deleted {
 		isOut := wasCopied(c)
-		for path := c.Path; fsx.Beneath(path, r.Root); path = fsx.Parent(path) {
+		for path := c.Path; fsx.Beneath(path, p.Root); path = fsx.Parent(path) {
 			isOut = isOut || wasMoved[path]
 		}
 		if isOut && len(found) < mostNamed {
 			message := "it would be deleted, and the task has put it in /tmp or a cache, which no apply takes; " +
 				"have a task move it back, or discard the deletion"
-			found = append(found, review.Finding{Rule: review.MovedOut, Path: r.Name(c.Path), Message: message})
+			found = append(found, review.Finding{Rule: review.MovedOut, Path: p.Name(c.Path), Message: message})
 		}
 	}
 	return found
 }
 
 // vanishing returns the deletions of files whose content is at no other changed path.
-func vanishing(r *review.Review) (deleted []*plan.Change) {
+func vanishing(p *plan.Plan) (deleted []*plan.Change) {
 	isKept := map[fsx.Hash]bool{}
-	for _, c := range r.Changes {
+	for _, c := range p.Changes {
 		isKept[c.New.Hash] = true
 		if c.From != nil {
 			isKept[c.From.Old.Hash] = true
 		}
 	}
-	for _, c := range r.Changes {
+	for _, c := range p.Changes {
 		isDeleted := c.Old.Mode.IsRegular() && c.Old.Size > 0 && !c.New.Mode.IsRegular()
 		if isDeleted && c.Scope != plan.Git && !isKept[c.Old.Hash] {
 			deleted = append(deleted, c)

@@ -2,19 +2,12 @@ package pending
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/run/control"
 
-	"github.com/ws/ws/internal/base/fault"
-	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/pathspec"
-	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitmerge"
@@ -115,26 +108,28 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 	if r.head != nil {
 		status.Origin = r.head.Origin
 	}
+	var p *plan.Plan
 	entries, err := control.Entries(w, r.head)
 	switch {
 	case q.Step != 0: // an earlier step can be read even if a later one is damaged
-		status.Review, err = r.recall(ctx, q)
+		p, err = r.planOfStep(ctx, q)
 	case err == nil:
-		status.Review, err = r.compare(ctx, q, entries, diff.Neither)
+		p, err = r.compare(ctx, q, entries, diff.Neither)
 	}
 	if err != nil {
 		return nil, err
 	}
+	status.Review = review.Of(p)
 	status.Still = gitmerge.WhyStill(w.Project.Repo(), entries)
 	status.Classify(ctx)
 	status.FoldIgnored(ctx, entries, namedIn(w, q))
 	rules := applyRules(config)
 	if q.Step == 0 {
-		rules = headRules(w, config, r.head, status.Review)
+		rules = headRules(w, config, r.head, p)
 	}
 	status.Inspect(ctx, rules)
 	if q.Attribute && q.Step == 0 && status.Step > 1 {
-		if err := r.attribute(ctx, status.Changes); err != nil {
+		if err := r.attribute(ctx, p); err != nil {
 			return nil, err
 		}
 	}
@@ -179,7 +174,7 @@ func namedIn(w project.Workspace, q Query) (paths []string) {
 // compare plans the pending changes against the real project.
 func (r reading) compare(
 	ctx context.Context, q Query, entries []overlay.Entry, prefer diff.Side,
-) (*review.Review, error) {
+) (*plan.Plan, error) {
 	shown, err := asShown(ctx, r.workspace, r.head, entries, q.Paths)
 	if err != nil {
 		return nil, err
@@ -192,21 +187,20 @@ func (r reading) compare(
 	options.Running = r.running
 	options.LeftOut = f.leavesOut
 	options.Prefer = func(string) diff.Side { return prefer }
-	return review.Make(ctx, f.chosen(), options)
+	return plan.Make(ctx, f.chosen(), options)
 }
 
 // recall returns what one step did, as it did it.
-func (r reading) recall(ctx context.Context, q Query) (*review.Review, error) {
-	number := q.Step
+func (r reading) planOfStep(ctx context.Context, q Query) (*plan.Plan, error) {
 	s := r.workspace.Project.Store
 	steps, err := s.Steps(ctx, r.head)
 	if err != nil {
 		return nil, err
 	}
-	if number < 0 || number > len(steps) {
-		return nil, noStepError(r.workspace, number, len(steps))
+	if q.Step < 0 || q.Step > len(steps) {
+		return nil, noStepError(r.workspace, q.Step, len(steps))
 	}
-	step := steps[number-1]
+	step := steps[q.Step-1]
 	var entries []overlay.Entry
 	if step.Layer.ID != "" {
 		entries, err = s.Layers.Entries(step.Layer)
@@ -218,62 +212,23 @@ func (r reading) recall(ctx context.Context, q Query) (*review.Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	return review.Of(plan.Recorded(f.chosen(), HeadOptions(r.workspace.Project, step.Head))), nil
+	return plan.Recorded(f.chosen(), HeadOptions(r.workspace.Project, step.Head)), nil
 }
 
 // attribute gives each change the steps that had a hand in it.
-func (r reading) attribute(ctx context.Context, changes []*plan.Change) error {
+func (r reading) attribute(ctx context.Context, p *plan.Plan) error {
 	s := r.workspace.Project.Store
 	steps, err := s.Steps(ctx, r.head)
-	byPath := func(c *plan.Change, path string) int { return fsx.Compare(c.Path, path) }
 	for _, step := range steps {
 		if step.Layer.ID == "" {
 			continue
 		}
 		entries, _ := s.Layers.Entries(step.Layer) // the review is true without this
 		for i := range entries {
-			at, found := slices.BinarySearchFunc(changes, entries[i].Path, byPath)
-			if found && !entries[i].Unchanged() {
-				changes[at].Steps = append(changes[at].Steps, step.Head.Step)
+			if c := p.Find(entries[i].Path); c != nil && !entries[i].Unchanged() {
+				c.Steps = append(c.Steps, step.Head.Step)
 			}
 		}
 	}
 	return err
-}
-
-// Show writes the workspace's version of a file: the task's if it changed it, or else the user's.
-func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) error {
-	v, err := versionAt(ctx, w, w.Project.Locate(typed))
-	if err != nil {
-		return err
-	}
-	if !v.Mode.IsRegular() && !v.Mode.IsLink() {
-		return fault.New(fault.Failed, "%s is not a file in workspace %q", text.Path(typed), w.Name).
-			Next("ws status%s lists the changes", w.Flag())
-	}
-	_, err = v.WriteTo(to)
-	if errors.Is(err, overlay.ErrDamaged) {
-		return fmt.Errorf("%s: %w", text.Path(typed), err)
-	}
-	return err
-}
-
-func versionAt(ctx context.Context, w project.Workspace, path string) (none overlay.Version, _ error) {
-	h, _, err := control.Current(ctx, w)
-	if err != nil {
-		return none, err
-	}
-	entries, err := control.Entries(w, h)
-	if err != nil {
-		return none, err
-	}
-	e := overlay.Find(entries, path)
-	if e != nil && !e.Unchanged() {
-		return e.After, nil
-	}
-	if read := h.Standing().Files(w.Project.Store.Layers); read != nil && fsx.Beneath(path, w.Project.Root) {
-		return inGround(ctx, w, entries, read, path)
-	}
-	real, _, err := overlay.Real(path, none)
-	return real, err
 }

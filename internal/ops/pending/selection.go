@@ -18,37 +18,37 @@ type selection struct {
 	workspace project.Workspace
 	typed     []string
 	entries   []overlay.Entry
-	marks     []bool // one for each entry
+	selected  []bool // one for each entry
 	unmatched []string
 }
 
 func selectPaths(w project.Workspace, typed []string, entries []overlay.Entry) *selection {
-	s := &selection{workspace: w, typed: typed, entries: entries, marks: make([]bool, len(entries))}
+	s := &selection{workspace: w, typed: typed, entries: entries, selected: make([]bool, len(entries))}
 	for _, name := range typed {
 		path := w.Project.Locate(name)
 		// As in git, a name that matches nothing may be a pattern.
-		if !s.markWithin(path) && !s.markMatches(path) {
+		if !s.selectWithin(path) && !s.selectMatches(path) {
 			s.unmatched = append(s.unmatched, name)
 		}
 	}
 	if len(typed) > 0 {
-		s.markDatabases()
+		s.selectDatabases()
 	}
 	return s
 }
 
 // markWithin marks a path and all beneath it, and reports whether there is a change among those.
-func (s *selection) markWithin(path string) (changed bool) {
+func (s *selection) selectWithin(path string) (changed bool) {
 	start, _ := position(s.entries, path)
 	for i := start; i < len(s.entries) && fsx.Within(s.entries[i].Path, path); i++ {
-		s.marks[i] = true
+		s.selected[i] = true
 		changed = changed || !s.entries[i].Unchanged()
 	}
 	return changed
 }
 
 // markMatches is markWithin for a pattern, whose * crosses directories.
-func (s *selection) markMatches(pattern string) (changed bool) {
+func (s *selection) selectMatches(pattern string) (changed bool) {
 	wildcard := strings.IndexAny(pattern, "*?[")
 	if wildcard < 0 {
 		return false
@@ -59,7 +59,7 @@ func (s *selection) markMatches(pattern string) (changed bool) {
 	for i := range s.entries {
 		e := &s.entries[i]
 		if fsx.Beneath(e.Path, dir) && repo.Owner(e.Path, false) == "" && globs.Match(e.Path[len(dir)+1:]) {
-			s.marks[i] = true
+			s.selected[i] = true
 			changed = changed || !e.Unchanged()
 		}
 	}
@@ -67,9 +67,9 @@ func (s *selection) markMatches(pattern string) (changed bool) {
 }
 
 // markDatabases extends the marks to all the files of any SQLite database that has one.
-func (s *selection) markDatabases() {
+func (s *selection) selectDatabases() {
 	for i := range s.entries {
-		if !s.marks[i] {
+		if !s.selected[i] {
 			continue
 		}
 		database := overlay.DatabaseOf(s.entries, s.entries[i].Path)
@@ -79,7 +79,7 @@ func (s *selection) markDatabases() {
 		for _, suffix := range sqlite.Suffixes {
 			at, found := position(s.entries, database+suffix)
 			if found && overlay.DatabaseOf(s.entries, database+suffix) == database {
-				s.marks[at] = true
+				s.selected[at] = true
 			}
 		}
 	}
@@ -122,24 +122,24 @@ func (s *selection) checkRepositories() error {
 // widen is for entries that are to be left out. It adds those that make no sense without
 // them: the deletion of a directory in which a file stays, and a new directory left empty.
 func (s *selection) widen() error {
-	if !slices.Contains(s.marks, true) {
+	if !slices.Contains(s.selected, true) {
 		return nil
 	}
 	lastDropped, lastKept := "", ""
 	for i := len(s.entries) - 1; i >= 0; i-- {
 		e := &s.entries[i]
-		if !s.marks[i] && fsx.Beneath(lastDropped, e.Path) {
+		if !s.selected[i] && fsx.Beneath(lastDropped, e.Path) {
 			if e.After.Mode.Exists() && !e.After.Mode.IsDir() {
 				return fault.New(fault.Usage, "the task replaced %s, which %s was in",
 					text.Path(e.Path), text.Path(fsx.Base(lastDropped))).Next("leave out that too")
 			}
 			deleted := !e.After.Mode.Exists()
 			newAndEmpty := !e.Before.Mode.Exists() && !fsx.Beneath(lastKept, e.Path)
-			s.marks[i] = deleted || newAndEmpty
+			s.selected[i] = deleted || newAndEmpty
 		}
 		switch {
 		case e.Unchanged():
-		case s.marks[i]:
+		case s.selected[i]:
 			lastDropped = e.Path
 		default:
 			lastKept = e.Path
@@ -148,16 +148,16 @@ func (s *selection) widen() error {
 	return nil
 }
 
-func (s *selection) chosen() []overlay.Entry { return withDirectories(s.entries, s.marks, true) }
-func (s *selection) others() []overlay.Entry { return withDirectories(s.entries, s.marks, false) }
+func (s *selection) chosen() []overlay.Entry { return withDirectories(s.entries, s.selected, true) }
+func (s *selection) others() []overlay.Entry { return withDirectories(s.entries, s.selected, false) }
 
 // withDirectories returns the sorted entries that have a mark, or that lack one, with the directories that they are in.
-func withDirectories(entries []overlay.Entry, marks []bool, marked bool) (side []overlay.Entry) {
+func withDirectories(entries []overlay.Entry, selected []bool, wanted bool) (side []overlay.Entry) {
 	last := ""
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		holdsLast := e.After.Mode.IsDir() && fsx.Beneath(last, e.Path)
-		if holdsLast || marks[i] == marked {
+		if holdsLast || selected[i] == wanted {
 			side = append(side, *e)
 			last = e.Path
 		}

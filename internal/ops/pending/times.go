@@ -25,7 +25,7 @@ import (
 var longAgo = time.Date(1980, time.January, 3, 0, 0, 0, 0, time.UTC).UnixNano()
 
 // ageing backdates the outputs of one workspace.
-type ageing struct {
+type backdating struct {
 	project *project.Project
 	stack   overlay.Stack
 	entries []overlay.Entry // the fold of stack
@@ -33,7 +33,7 @@ type ageing struct {
 }
 
 // ageApplied backdates the outputs among changes, for the sources that don't become real with them.
-func (a ageing) ageApplied(ctx context.Context, changes []*plan.Change) error {
+func (a backdating) backdateApplied(ctx context.Context, changes []*plan.Change) error {
 	built := map[string]*overlay.Version{}
 	for _, c := range changes {
 		isOutput := c.Scope == plan.Ignored || c.Scope == plan.Project && outputs.LooksBuilt(c.Path, c.New)
@@ -46,12 +46,12 @@ func (a ageing) ageApplied(ctx context.Context, changes []*plan.Change) error {
 	if len(built) == 0 {
 		return nil
 	}
-	return cmp.Or(a.age(ctx, built, a.unwritten(changes)), a.ageBehindUser(ctx, built))
+	return cmp.Or(a.backdateFor(ctx, built, a.unwritten(changes)), a.backdateBehindUser(ctx, built))
 }
 
 // overtakeBuilds is for the ignored files among changes that may be sources. Each becomes just newer than what the user
 // has built since the task wrote it. It gets no later time, because it may be an output after all.
-func (a ageing) overtakeBuilds(ctx context.Context, changes []*plan.Change) {
+func (a backdating) overtakeBuilds(ctx context.Context, changes []*plan.Change) {
 	var sources []overlay.Entry
 	var versions []*overlay.Version
 	for _, c := range changes {
@@ -89,7 +89,7 @@ func (a ageing) overtakeBuilds(ctx context.Context, changes []*plan.Change) {
 }
 
 // ageBehindUser backdates the outputs of a still workspace, which have seen nothing that the user has changed since.
-func (a ageing) ageBehindUser(ctx context.Context, built map[string]*overlay.Version) error {
+func (a backdating) backdateBehindUser(ctx context.Context, built map[string]*overlay.Version) error {
 	if !a.ground.IsStill() {
 		return nil
 	}
@@ -124,7 +124,7 @@ func backdate(output *overlay.Version, mtime int64) {
 }
 
 // agePending backdates the outputs in rest, for the sources that are neither among changes nor stay with them.
-func (a ageing) agePending(ctx context.Context, rest []overlay.Entry, changes []*plan.Change) error {
+func (a backdating) backdatePending(ctx context.Context, rest []overlay.Entry, changes []*plan.Change) error {
 	dropped := slices.DeleteFunc(a.unwritten(changes), func(e overlay.Entry) bool {
 		return !e.Unchanged() && overlay.Find(rest, e.Path) != nil
 	})
@@ -141,12 +141,12 @@ func (a ageing) agePending(ctx context.Context, rest []overlay.Entry, changes []
 			built[e.Path] = &e.After
 		}
 	}
-	return a.age(ctx, built, dropped)
+	return a.backdateFor(ctx, built, dropped)
 }
 
 // unwritten returns the entries of the project's files that are not among changes.
 // Those that are get the present time, which is after every output's.
-func (a ageing) unwritten(changes []*plan.Change) (entries []overlay.Entry) {
+func (a backdating) unwritten(changes []*plan.Change) (entries []overlay.Entry) {
 	written := make(map[string]bool, len(changes))
 	for _, c := range changes {
 		written[c.Path] = true
@@ -162,7 +162,7 @@ func (a ageing) unwritten(changes []*plan.Change) (entries []overlay.Entry) {
 }
 
 // age backdates those of built that may have seen one of the withheld entries.
-func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, withheld []overlay.Entry) error {
+func (a backdating) backdateFor(ctx context.Context, built map[string]*overlay.Version, withheld []overlay.Entry) error {
 	if len(built) == 0 || len(withheld) == 0 {
 		return nil
 	}
@@ -170,11 +170,11 @@ func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, with
 	if err != nil {
 		return err
 	}
-	doubts := a.doubts(ctx, withheld, first)
+	groups := a.stalenessOf(ctx, withheld, first)
 	for path, output := range built {
 		builtAt := output.Mtime
-		for kind, d := range doubts {
-			if last[path] < kind.layer || builtAt > d.until {
+		for group, d := range groups {
+			if last[path] < group.layer || builtAt > d.until {
 				continue
 			}
 			backdate(output, justBefore(d.sourceTime))
@@ -185,7 +185,7 @@ func (a ageing) age(ctx context.Context, built map[string]*overlay.Version, with
 
 // layersOfPaths returns, for each path, the first and the last layer that has it. Times
 // can't tell what an output has seen: its source may have been edited again since.
-func (a ageing) layersOfPaths() (first, last map[string]int, _ error) {
+func (a backdating) layersOfPaths() (first, last map[string]int, _ error) {
 	first = make(map[string]int, len(a.entries))
 	last = make(map[string]int, len(a.entries))
 	for number, layer := range a.stack {
@@ -205,20 +205,20 @@ func (a ageing) layersOfPaths() (first, last map[string]int, _ error) {
 }
 
 // doubtKind groups sources, so that each output is compared with a few groups and not with every source.
-type doubtKind struct {
+type sourceGroup struct {
 	layer      int  // that first changed them
 	endsAsReal bool // their last content is the real one, as when an edit was taken back
 }
 
 // doubt is what a group of sources means for the outputs of its layer and later ones.
-type doubt struct {
+type staleness struct {
 	until      int64 // outputs from this time on have seen the real content
 	sourceTime int64 // of the oldest real source
 }
 
-func (a ageing) doubts(ctx context.Context, withheld []overlay.Entry, first map[string]int) map[doubtKind]doubt {
+func (a backdating) stalenessOf(ctx context.Context, withheld []overlay.Entry, first map[string]int) map[sourceGroup]staleness {
 	ignored := ignoredAmong(ctx, a.project, withheld)
-	doubts := map[doubtKind]doubt{}
+	groups := map[sourceGroup]staleness{}
 	for _, e := range withheld {
 		// An ignored file that was there before may be a source too, such as a config.h.
 		isOutput := ignored[e.Path] && (!e.Before.Mode.Exists() || e.Unchanged())
@@ -226,21 +226,21 @@ func (a ageing) doubts(ctx context.Context, withheld []overlay.Entry, first map[
 			continue
 		}
 		real, _, err := overlay.Real(e.Path, e.Before)
-		kind := doubtKind{layer: first[e.Path], endsAsReal: err == nil && real.SameContent(e.After)}
-		if kind.endsAsReal && (real.Mtime == e.After.Mtime || !real.Mode.IsRegular()) {
+		group := sourceGroup{layer: first[e.Path], endsAsReal: err == nil && real.SameContent(e.After)}
+		if group.endsAsReal && (real.Mtime == e.After.Mtime || !real.Mode.IsRegular()) {
 			continue
 		}
-		d := doubt{until: math.MaxInt64, sourceTime: longAgo}
-		if kind.endsAsReal {
+		d := staleness{until: math.MaxInt64, sourceTime: longAgo}
+		if group.endsAsReal {
 			d.until = e.After.Mtime
 		}
 		if real.Mode.IsRegular() {
 			d.sourceTime = real.Mtime
 		}
-		if others, exist := doubts[kind]; exist {
-			d = doubt{until: max(d.until, others.until), sourceTime: min(d.sourceTime, others.sourceTime)}
+		if others, exist := groups[group]; exist {
+			d = staleness{until: max(d.until, others.until), sourceTime: min(d.sourceTime, others.sourceTime)}
 		}
-		doubts[kind] = d
+		groups[group] = d
 	}
-	return doubts
+	return groups
 }

@@ -10,19 +10,19 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/review"
 	"github.com/ws/ws/rollback"
 )
 
 // Transact is store.Transact with progress, and with errors that say what to do.
-func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo []overlay.Entry, e store.Event) error {
-	plan.Progress = p.Progress("applying")
-	err := p.Store.Transact(ctx, plan, undo, e)
+func Transact(ctx context.Context, p *project.Project, tx rollback.Plan, undo []overlay.Entry, e store.Event) error {
+	tx.Progress = p.Progress("applying")
+	err := p.Store.Transact(ctx, tx, undo, e)
 	if err == nil {
-		touchLinks(p, plan)
+		touchLinks(p, tx)
 	}
 	if changed, is := errors.AsType[*rollback.ChangedError](err); is {
 		return fault.New(fault.Conflict, "%w", lastMoment{changed}).Next("try again")
@@ -39,12 +39,12 @@ func Transact(ctx context.Context, p *project.Project, plan rollback.Plan, undo 
 
 // touchLinks gives their planned times to the files that a plan has put in place as hard links. Those came with their
 // originals' times, which the transaction relies on, yet a build must notice them. No other file's time changes.
-func touchLinks(p *project.Project, plan rollback.Plan) {
+func touchLinks(p *project.Project, tx rollback.Plan) {
 	isPlanned := map[string]bool{}
-	for _, op := range plan.Ops {
+	for _, op := range tx.Ops {
 		isPlanned[op.Path] = true
 	}
-	for _, op := range plan.Ops {
+	for _, op := range tx.Ops {
 		isMoved := isPlanned[op.New.Original] || fsx.Beneath(op.New.Original, p.Store.State)
 		if isMoved && op.New.Mtime != 0 {
 			_ = os.Chtimes(op.Path, time.Time{}, time.Unix(0, op.New.Mtime)) // the change is made
@@ -62,8 +62,8 @@ func (e lastMoment) Error() string {
 func (e lastMoment) Unwrap() error { return e.ChangedError }
 
 // refreshIndexes has git's indexes describe the files that were just written.
-func refreshIndexes(ctx context.Context, p *project.Project, r *review.Review) {
-	for _, path := range r.Indexes() {
+func refreshIndexes(ctx context.Context, p *project.Project, applied *plan.Plan) {
+	for _, path := range applied.Indexes() {
 		RefreshIndex(ctx, p, p.Repo().Owning(fsx.Parent(path)), path)
 	}
 }
@@ -87,12 +87,12 @@ func RefreshIndex(ctx context.Context, p *project.Project, repo gitrepo.Repo, pa
 		Mtime:  fresh.Mtime,
 		Source: fresh.Source,
 	}
-	plan := rollback.Plan{
+	tx := rollback.Plan{
 		Dir: p.Store.NewTransaction(),
 		Ops: []rollback.Op{{Path: path, Old: st, New: content, Transient: !own}},
 	}
 	if own {
-		plan.Locks = []string{path + ".lock"}
+		tx.Locks = []string{path + ".lock"}
 	}
-	_ = p.Store.Touch(ctx, plan)
+	_ = p.Store.Touch(ctx, tx)
 }

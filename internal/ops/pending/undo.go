@@ -79,12 +79,12 @@ func (u *undoing) lockAndRun(ctx context.Context) error {
 	u.done.Kind = u.op.Kind
 	u.done.Time = u.op.Time
 	u.done.Workspace = u.op.Workspace
-	queued := func() error { return s.LockRealFiles(ctx, func() error { return u.run(ctx) }) }
+	lockedRun := func() error { return s.LockRealFiles(ctx, func() error { return u.run(ctx) }) }
 	if u.op.Was == nil {
-		return s.KeepLayers(ctx, queued) // a gate's fixes have no workspace
+		return s.KeepLayers(ctx, lockedRun) // a gate's fixes have no workspace
 	}
 	w := project.Workspace{Project: u.project, Name: u.op.Workspace, WhileRunning: u.options.Live}
-	return control.AtRest(ctx, w, func(*store.Head) error { return queued() })
+	return control.AtRest(ctx, w, func(*store.Head) error { return lockedRun() })
 }
 
 func (u *undoing) run(ctx context.Context) error {
@@ -292,13 +292,13 @@ func (u *undoing) transact(ctx context.Context, e store.Undone) error {
 	overEdits := u.options.Prefer == diff.Theirs
 	e.Overriding = overEdits || u.options.AllowInUse
 	e.Paths = u.done.paths()
-	plan, _ := u.done.Transaction(p.Store.NewTransaction())
-	if err := Transact(ctx, p, plan, nil, e); err != nil {
+	tx, _ := u.done.Transaction(p.Store.NewTransaction())
+	if err := Transact(ctx, p, tx, nil, e); err != nil {
 		return err
 	}
-	refreshIndexes(ctx, p, u.done.Review)
+	refreshIndexes(ctx, p, u.done.Plan)
 	if overEdits {
-		p.Notify("the files that this replaced are kept for a while, under numbers, in " + plan.Dir)
+		p.Notify("the files that this replaced are kept for a while, under numbers, in " + tx.Dir)
 	}
 	return nil
 }

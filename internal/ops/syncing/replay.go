@@ -92,8 +92,8 @@ func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
 	if err != nil {
 		return err
 	}
-	head := overlay.Find(made, s.repo.Dir+"/HEAD")
-	if head == nil {
+	newHEAD := overlay.Find(made, s.repo.Dir+"/HEAD")
+	if newHEAD == nil {
 		return gitFailure("it left no commit")
 	}
 	objects := slices.DeleteFunc(slices.Clone(made), func(e overlay.Entry) bool {
@@ -102,7 +102,7 @@ func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
 		return !isObject || earlier != nil && earlier.After.Mode.Exists()
 	})
 	old := s.head.Ground.Files(s.workspace.Project.Store.Layers)
-	tip := gitmerge.HeadOf(head.After).Commit
+	tip := gitmerge.HeadOf(newHEAD.After).Commit
 	moved, err := gitmerge.Replayed(ctx, s.repo, overlay.Compose(s.entries, objects), old, r, tip)
 	if err != nil {
 		return err

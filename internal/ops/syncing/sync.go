@@ -21,7 +21,6 @@ import (
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/review"
 )
 
 // Result is what a Sync did. workspace.Synced explains the fields.
@@ -37,13 +36,8 @@ type Result struct {
 // Run replays the task's commits on the user's, and merges the user's newer edits into the
 // workspace, each as a step. With conceal, it leaves alone the files that such a sandbox would hide from a task.
 func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (done Result, err error) {
-	done = Result{
-		Workspace: w.Name,
-		Merged:    []string{},
-		Marked:    []string{},
-		Conflicts: []string{},
-		Replayed:  []string{},
-	}
+	none := []string{} // JSON shows an empty list, not null
+	done = Result{Workspace: w.Name, Merged: none, Marked: none, Conflicts: none, Replayed: none}
 	hidden := func(string) bool { return false }
 	var sandbox session.Overrides
 	if conceal != nil {
@@ -153,7 +147,7 @@ func (s *syncing) merge(ctx context.Context) error {
 		}
 		switch {
 		case err != nil:
-		case len(m.entries) > 0 || m.hasNews:
+		case len(m.entries) > 0 || m.hasUserEdits:
 			err = s.record(ctx, m.entries, m.ground)
 		case !m.ground.Same(s.head.Ground): // only ignored files can differ
 			next := s.head.With(s.head.Stack)
@@ -195,44 +189,39 @@ func (s *syncing) retime(entries []overlay.Entry) {
 
 // merging is what a sync's merge would record.
 type merging struct {
-	entries []overlay.Entry
-	ground  ground.Ground
-	hasNews bool // the ground has files that the user has changed
+	entries      []overlay.Entry
+	ground       ground.Ground
+	hasUserEdits bool // the ground has files that the user has changed
 }
 
 func (s *syncing) planMerge(ctx context.Context) (m merging, _ error) {
 	if gitmerge.WhyStill(s.repo, s.entries) != "" {
 		return s.planStill(ctx)
 	}
-	r, err := review.Make(ctx, s.entries, pending.HeadOptions(s.workspace.Project, s.head))
+	planned, err := plan.Make(ctx, s.entries, pending.HeadOptions(s.workspace.Project, s.head))
 	if err == nil {
-		m.entries = rebase(r, s.entries, s.hidden, s.done)
+		m.entries = restate(planned, s.entries, s.hidden, s.done)
 	}
 	return m, err
 }
 
 // rebase returns entries that start from the real files and end in the merged ones.
-func rebase(
-	r *review.Review, entries []overlay.Entry, hidden func(string) bool, done *Result,
+func restate(
+	planned *plan.Plan, entries []overlay.Entry, hidden func(string) bool, done *Result,
 ) (rebased []overlay.Entry) {
 	fit := func(e *overlay.Entry) bool {
 		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 &&
 			!hidden(e.Path) &&
-			r.ScopeOf(e.Path, false) != plan.Git && overlay.DatabaseOf(entries, e.Path) == ""
+			planned.ScopeOf(e.Path, false) != plan.Git && overlay.DatabaseOf(entries, e.Path) == ""
 	}
 	changed := map[string]bool{}
-	for _, c := range r.Changes {
+	for _, c := range planned.Changes {
 		changed[c.Path] = true
-		e, name := overlay.Find(entries, c.Path), r.Name(c.Path)
+		e, name := overlay.Find(entries, c.Path), planned.Name(c.Path)
 		switch {
 		case c.Conflict == "":
 			if c.Merged && fit(e) {
-				rebased = append(rebased, overlay.Entry{
-					Path:   c.Path,
-					Before: c.Old,
-					After:  c.New,
-					Flags:  overlay.Rebased,
-				})
+				rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
 				done.Merged = append(done.Merged, name)
 			} else if fit(e) && c.Old.Mode.IsRegular() && !c.New.Mode.Exists() && !e.Before.Same(c.Old) {
 				// The user's edits have gone to the file's new name, and must not be taken there twice.
@@ -241,12 +230,8 @@ func rebase(
 		case c.HasMarkers():
 			done.Marked = append(done.Marked, name)
 		case fit(e) && canMark(c, e, entries):
-			marked := overlay.Entry{
-				Path:   c.Path,
-				Before: c.Old,
-				After:  withMarkers(c, e),
-				Flags:  overlay.Rebased | overlay.Marked,
-			}
+			marked := overlay.Entry{Path: c.Path, Before: c.Old, After: withMarkers(c, e)}
+			marked.Flags = overlay.Rebased | overlay.Marked
 			rebased = append(rebased, marked)
 			done.Marked = append(done.Marked, name)
 		default:
@@ -261,7 +246,7 @@ func rebase(
 		now, _, err := overlay.Real(e.Path, e.Before)
 		if err == nil && now.Mode.IsRegular() && !now.Same(e.After) {
 			rebased = append(rebased, overlay.Entry{Path: e.Path, Before: now, After: now, Flags: overlay.Rebased})
-			done.Merged = append(done.Merged, r.Name(e.Path))
+			done.Merged = append(done.Merged, planned.Name(e.Path))
 		}
 	}
 	overlay.Sort(rebased)

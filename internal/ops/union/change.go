@@ -55,8 +55,8 @@ func (t *Tree) change(paths []string, do func(editor) error) error {
 
 func (t *Tree) changeAtRest(h *store.Head, paths []string, do func(editor) error) error {
 	layers := t.workspace.Project.Store.Layers
-	isCurrent := time.Now().Before(t.expires) && t.run == nil && slices.Equal(t.rest.recorded, h.Layers())
-	if !isCurrent || !t.rest.isStored(layers) {
+	isCurrent := time.Now().Before(t.expires) && t.run == nil && slices.Equal(t.atRest.recorded, h.Layers())
+	if !isCurrent || !t.atRest.isStored(layers) {
 		if err := t.showAtRest(h); err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (t *Tree) changeAtRest(h *store.Head, paths []string, do func(editor) error
 	if err := t.checkChangeable(paths); err != nil {
 		return err
 	}
-	edit := &layerEditor{view: t.rest, roots: t.guard.roots}
+	edit := &layerEditor{view: t.atRest, roots: t.guard.roots}
 	if err := do(edit); err != nil {
 		return err
 	}

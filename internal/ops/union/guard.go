@@ -50,7 +50,7 @@ func (g *guard) refresh(ctx context.Context, p *project.Project) {
 // source returns where a path is read from.
 func (t *Tree) source(path string) files {
 	if fsx.Base(path) == ".git" && t.isPointer(path) {
-		return pointer{t}
+		return gitPointer{t}
 	}
 	if t.isAlwaysGuarded(path) || t.mustNotBeLink(path) && t.has(path).IsLink() {
 		return realFiles{fsx.Disk}
@@ -73,7 +73,7 @@ func (t *Tree) isAlwaysGuarded(path string) bool {
 	}
 	for at := path; fsx.WithinAny(at, t.guard.roots) && at != "/"; at = fsx.Parent(at) {
 		for _, name := range inGitDir {
-			if strings.HasSuffix(at, "/"+name) && t.hasHead(at[:len(at)-len(name)-1]) {
+			if strings.HasSuffix(at, "/"+name) && t.hasHEAD(at[:len(at)-len(name)-1]) {
 				return true
 			}
 		}
@@ -89,10 +89,10 @@ func (t *Tree) mustNotBeLink(path string) bool {
 		return true
 	}
 	leadsToGuarded := func(name string) bool { return strings.HasPrefix(name, fsx.Base(path)+"/") }
-	return slices.ContainsFunc(inGitDir, leadsToGuarded) && t.hasHead(fsx.Parent(path))
+	return slices.ContainsFunc(inGitDir, leadsToGuarded) && t.hasHEAD(fsx.Parent(path))
 }
 
-func (t *Tree) hasHead(dir string) bool {
+func (t *Tree) hasHEAD(dir string) bool {
 	if fsx.Base(dir) == ".git" {
 		return true // a task could give it one between two of git's reads
 	}

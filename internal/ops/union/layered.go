@@ -33,7 +33,7 @@ func (l *layered) mounted() overlay.Stack {
 // load reads the entries.
 func (l *layered) load(layers overlay.Store) error {
 	tree, err := layers.Tree(l.mounted())
-	l.Tree = withPassages(layers.Project, tree)
+	l.Tree = withParentDirs(layers.Project, tree)
 	return err
 }
 
@@ -96,9 +96,9 @@ func (l *layered) Open(path string, flags int) (fsx.File, error) {
 
 // withPassages adds entries for the directories that layers have only to lead to their files,
 // and that the user has since removed. An overlay would show those too.
-func withPassages(root string, tree overlay.Tree) overlay.Tree {
+func withParentDirs(root string, tree overlay.Tree) overlay.Tree {
 	entries := tree.Entries
-	var passages []overlay.Entry
+	var parents []overlay.Entry
 	seen := map[string]bool{}
 	for _, e := range entries {
 		if !e.After.Mode.Exists() {
@@ -111,10 +111,10 @@ func withPassages(root string, tree overlay.Tree) overlay.Tree {
 			}
 			source := fsx.Source{Dir: e.After.Source.Dir, Rel: dir}
 			shown := overlay.Version{Mode: fsx.Probe(source.File()).Mode, Source: source}
-			passages = append(passages, overlay.Entry{Path: dir, After: shown})
+			parents = append(parents, overlay.Entry{Path: dir, After: shown})
 		}
 	}
-	overlay.Sort(passages)
-	tree.Entries = overlay.Compose(entries, passages)
+	overlay.Sort(parents)
+	tree.Entries = overlay.Compose(entries, parents)
 	return tree
 }

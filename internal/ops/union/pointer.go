@@ -28,9 +28,9 @@ func (t *Tree) isPointer(path string) bool {
 
 // pointer serves such a .git. It names the git directory that the real one does, but by a
 // relative path, so that git stays among the workspace's files. If that can't be done, it is absent.
-type pointer struct{ tree *Tree }
+type gitPointer struct{ tree *Tree }
 
-func (p pointer) content(path string) string {
+func (p gitPointer) content(path string) string {
 	t := p.tree
 	top := fsx.Parent(path)
 	target := t.guard.repo.At(top)
@@ -52,7 +52,7 @@ func (p pointer) content(path string) string {
 	return "gitdir: " + relative + "\n"
 }
 
-func (p pointer) Lstat(path string) (fsx.Stat, error) {
+func (p gitPointer) Lstat(path string) (fsx.Stat, error) {
 	content := p.content(path)
 	if content == "" {
 		return fsx.Stat{}, nil
@@ -63,7 +63,7 @@ func (p pointer) Lstat(path string) (fsx.Stat, error) {
 	return st, nil
 }
 
-func (p pointer) Open(path string, _ int) (fsx.File, error) {
+func (p gitPointer) Open(path string, _ int) (fsx.File, error) {
 	content := p.content(path)
 	if content == "" {
 		return nil, unix.ENOENT
@@ -80,5 +80,5 @@ func (p pointer) Open(path string, _ int) (fsx.File, error) {
 	return file, nil
 }
 
-func (pointer) ReadDir(string) ([]string, error) { return nil, unix.ENOTDIR }
-func (pointer) Readlink(string) (string, error)  { return "", unix.EINVAL }
+func (gitPointer) ReadDir(string) ([]string, error) { return nil, unix.ENOTDIR }
+func (gitPointer) Readlink(string) (string, error)  { return "", unix.EINVAL }

@@ -97,7 +97,7 @@ func (t *Tree) unnamedCopy(from fsx.File, st fsx.Stat) (fsx.File, error) {
 	_ = fsx.Disk.Remove(path) // or else it goes with the directory
 	err = copyContent(file, from)
 	if err == nil {
-		err = file.SetAttrs(fsx.Attrs{Mode: st.Mode, UID: -1, GID: -1, Mtime: st.Mtime})
+		err = setOwnAttrs(file, st.Mode, st.Mtime)
 	}
 	if err != nil {
 		file.Close()

@@ -25,10 +25,10 @@ const (
 // step is one that a Tree is making.
 type step struct {
 	parent  *store.Head // nil if the workspace did not exist
-	base    *layered    // the view before it
+	before  *layered    // the view before it
 	entries []overlay.Entry
 	timed   []string
-	isIdle  bool // its entries only change how git stores its state, as a refreshed index does
+	isEmpty bool // its entries only change how git stores its state, as a refreshed index does
 
 	isSynced bool        // so must be whatever takes its place
 	head     *store.Head // as it was last recorded
@@ -40,7 +40,7 @@ func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) 
 	if s == nil || h == nil || time.Since(s.changed) > amendTime || len(s.entries) > mostAmended {
 		return false
 	}
-	if h.Tip != s.head.Tip || !h.Updated.Equal(s.head.Updated) || !s.base.isStored(layers) {
+	if h.Tip != s.head.Tip || !h.Updated.Equal(s.head.Updated) || !s.before.isStored(layers) {
 		return false
 	}
 	// If the user's edits have been merged in since, those are the base, and that takes a step of its own.
@@ -49,7 +49,7 @@ func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) 
 		if own != nil {
 			return !own.After.Same(e.Before)
 		}
-		was, err := s.base.Version(e.Path)
+		was, err := s.before.Version(e.Path)
 		return err != nil || !was.Same(e.Before)
 	})
 }
@@ -58,10 +58,10 @@ func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) 
 func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 	p := t.workspace.Project
 	entries := edit.sorted()
-	next := &step{parent: h, base: t.rest, timed: edit.timed}
+	next := &step{parent: h, before: t.atRest, timed: edit.timed}
 	amends := t.step.takes(h, entries, p.Store.Layers)
 	if amends {
-		next = &step{parent: t.step.parent, base: t.step.base, timed: slices.Concat(t.step.timed, edit.timed)}
+		next = &step{parent: t.step.parent, before: t.step.before, timed: slices.Concat(t.step.timed, edit.timed)}
 		next.isSynced = t.step.isSynced
 		entries = overlay.Compose(t.step.entries, entries)
 	}
@@ -76,8 +76,8 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 	if err != nil {
 		return err
 	}
-	if next.isIdle && !amends {
-		t.rest = shown
+	if next.isEmpty && !amends {
+		t.atRest = shown
 		t.view = shown
 		return nil
 	}
@@ -93,19 +93,19 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 	}
 	next.changed = time.Now()
 	t.step = next
-	if next.isIdle {
+	if next.isEmpty {
 		t.step = nil
 	}
-	t.rest = shown
+	t.atRest = shown
 	t.view = shown
-	if amends && !slices.Equal(next.base.catchUp, edit.view.catchUp) {
+	if amends && !slices.Equal(next.before.catchUp, edit.view.catchUp) {
 		t.expires = time.Time{} // the step's catch-up is older than the one that was being shown
 	}
 	return nil
 }
 
 func (s *step) baseVersion(path string) overlay.Version {
-	v, err := s.base.Version(path)
+	v, err := s.before.Version(path)
 	v.Unknown = v.Unknown || err != nil
 	return v
 }
@@ -129,15 +129,15 @@ func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, error) {
 	name := t.workspace.Name
 	layers := t.workspace.Project.Store.Layers
-	entries, base, err := t.part(s, files)
+	entries, before, err := t.splitGitState(s, files)
 	if err != nil {
 		return nil, nil, err
 	}
-	s.isIdle = len(entries) == 0
-	if s.isIdle {
-		return store.Set{Workspace: name, Head: s.parent}, base, base.load(layers)
+	s.isEmpty = len(entries) == 0
+	if s.isEmpty {
+		return store.Set{Workspace: name, Head: s.parent}, before, before.load(layers)
 	}
-	stack, err := catchup.Adopt(layers, base.stack, base.catchUp, entries)
+	stack, err := catchup.Adopt(layers, before.stack, before.catchUp, entries)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -150,11 +150,11 @@ func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	shown, err := viewAfter(layers, base, stack, entries)
+	shown, err := viewAfter(layers, before, stack, entries)
 	if err != nil {
 		return nil, nil, err
 	}
-	shown.ground, err = t.stand(shown, entries)
+	shown.ground, err = t.groundAfter(shown, entries)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -169,22 +169,22 @@ func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, erro
 }
 
 // part returns the entries of a step, and its base with git's state as the step leaves that.
-func (t *Tree) part(s *step, files []overlay.Entry) ([]overlay.Entry, *layered, error) {
+func (t *Tree) splitGitState(s *step, files []overlay.Entry) ([]overlay.Entry, *layered, error) {
 	p := t.workspace.Project
-	base := *s.base
-	parted, err := backend.Part(p, slices.Concat(base.stack, base.catchUp), base.git, gitmerge.Step{
+	before := *s.before
+	parted, err := backend.Part(p, slices.Concat(before.stack, before.catchUp), before.git, gitmerge.Step{
 		Entries:    files,
 		Found:      s.baseVersion,
 		HasChanged: func(string) bool { return false },
 	})
 	if err == nil {
-		base.git, err = base.git.With(p.Store.Layers, overlay.NewID(), parted.Storage)
+		before.git, err = before.git.With(p.Store.Layers, overlay.NewID(), parted.Storage)
 	}
-	return s.worthKeeping(parted.Changes), &base, err
+	return s.worthKeeping(parted.Changes), &before, err
 }
 
 // stand returns a view's ground after a step. If the step makes the workspace stand still, its files are kept now.
-func (t *Tree) stand(shown *layered, step []overlay.Entry) (ground.Ground, error) {
+func (t *Tree) groundAfter(shown *layered, step []overlay.Entry) (ground.Ground, error) {
 	p := t.workspace.Project
 	if shown.ground.IsStill() || !gitmerge.BeginsStanding(step) {
 		return shown.ground, nil
@@ -212,13 +212,13 @@ func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Ent
 }
 
 // viewAfter returns the view of a stack that has a step on top, with the rest of the catch-up that the step began with.
-func viewAfter(layers overlay.Store, base *layered, stack overlay.Stack, entries []overlay.Entry) (*layered, error) {
+func viewAfter(layers overlay.Store, before *layered, stack overlay.Stack, entries []overlay.Entry) (*layered, error) {
 	stack, err := layers.Squash(stack)
 	if err != nil {
 		return nil, err
 	}
-	shown := &layered{recorded: stack, stack: stack, git: base.git, ground: base.ground}
-	shown.catchUp, err = catchup.Remainder(layers, stack, base.catchUp, entries)
+	shown := &layered{recorded: stack, stack: stack, git: before.git, ground: before.ground}
+	shown.catchUp, err = catchup.Remainder(layers, stack, before.catchUp, entries)
 	if err != nil {
 		return nil, err
 	}
@@ -230,7 +230,7 @@ func (t *Tree) headWith(s *step, shown *layered) *store.Head {
 	head := s.parent.With(shown.stack)
 	head.Git = shown.git
 	head.Ground = shown.recordedGround
-	head.CatchUp = s.base.catchUp // the step's bases may be in it
+	head.CatchUp = s.before.catchUp // the step's bases may be in it
 	if len(s.parent.Layers()) == 0 {
 		head.Base = control.BaseOf(p.Repo().HEAD())
 		head.Boot = p.Store.Boot()

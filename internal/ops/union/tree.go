@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package union
 
@@ -39,7 +39,7 @@ type Tree struct {
 	removeScratch func()
 
 	view    files
-	rest    *layered // the latest view at rest
+	atRest  *layered // the latest view at rest
 	run     *run     // nil at rest
 	stamp   store.Stamp
 	expires time.Time
@@ -92,7 +92,7 @@ func (t *Tree) refresh() error {
 	}
 	began := time.Now()
 	t.guard.refresh(t.ctx, t.workspace.Project)
-	if err := t.follow(); err != nil {
+	if err := t.loadView(); err != nil {
 		return err
 	}
 	t.stamp = stamp
@@ -101,7 +101,7 @@ func (t *Tree) refresh() error {
 	return nil
 }
 
-func (t *Tree) follow() (err error) {
+func (t *Tree) loadView() (err error) {
 	const tries = 5 // a run can end between being seen and being opened
 	for range tries {
 		h, running, failure := control.Current(t.ctx, t.workspace)
@@ -122,7 +122,7 @@ func (t *Tree) follow() (err error) {
 func (t *Tree) showAtRest(h *store.Head) error {
 	t.leaveRun()
 	layers := t.workspace.Project.Store.Layers
-	last := t.rest
+	last := t.atRest
 	request := h.With(h.Layers())
 	recordedGround := request.Ground
 	if last != nil && last.ground.IsSnapshot() && last.recordedGround.Same(recordedGround) && last.isStored(layers) {
@@ -141,11 +141,11 @@ func (t *Tree) showAtRest(h *store.Head) error {
 	next.recordedGround = recordedGround
 	next.ground = result.Ground
 	if last != nil && slices.Equal(last.mounted(), next.mounted()) {
-		next.Tree = withPassages(t.Root(), last.Tree)
+		next.Tree = withParentDirs(t.Root(), last.Tree)
 	} else if err := next.load(layers); err != nil {
 		return err
 	}
-	t.rest = next
+	t.atRest = next
 	t.view = next
 	return nil
 }

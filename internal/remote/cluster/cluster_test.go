@@ -22,10 +22,10 @@ func dir(path string) overlay.Entry {
 	return overlay.Entry{Path: path, After: overlay.Version{Mode: fsx.Dir | 0o755}}
 }
 
-func remembered(view ...overlay.Entry) memory {
-	m := memory{Marks: map[string]string{}}
+func remembered(view ...overlay.Entry) sentSnapshot {
+	m := sentSnapshot{Fingerprints: map[string]string{}}
 	for _, e := range view {
-		m.Marks[text.Path(e.Path)] = markOf(e.After)
+		m.Fingerprints[text.Path(e.Path)] = fingerprint(e.After)
 		m.Paths = append(m.Paths, text.Raw(e.Path))
 	}
 	return m
@@ -54,15 +54,15 @@ func TestChangesSinceASnapshot(t *testing.T) {
 
 func TestTheSameEntriesGiveTheSameLayer(t *testing.T) {
 	maker := layerMaker{dir: t.TempDir()}
-	holding := func(content string) layer {
+	withLock := func(content string) layer {
 		made, err := maker.make(func(archive *tar.Writer) error { return putData(archive, "/f", []byte(content)) })
 		if err != nil {
 			t.Fatal(err)
 		}
 		return made
 	}
-	first := holding("1")
-	if holding("1").Packed != first.Packed || holding("2").Packed == first.Packed {
+	first := withLock("1")
+	if withLock("1").Packed != first.Packed || withLock("2").Packed == first.Packed {
 		t.Error("a registry would be sent what it has, or not sent what it lacks")
 	}
 }
@@ -85,7 +85,7 @@ func TestWhenAPodIsGivenUpOn(t *testing.T) {
 	}
 	for _, c := range cases {
 		r := &Record{Patience: time.Hour, lastBusy: c.lastBusy}
-		got := r.isHopeless(&attempt{stuckSince: c.stuckSince}, kube.Progress{Stage: c.stage, Since: c.made})
+		got := r.hasWaitedTooLong(&attempt{stuckSince: c.stuckSince}, kube.Progress{Stage: c.stage, Since: c.made})
 		if got != c.want {
 			t.Errorf("%s: got %v", c.name, got)
 		}

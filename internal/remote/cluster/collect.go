@@ -37,7 +37,7 @@ func (r *Record) Collect(ctx context.Context, changed func([]attempts.Attempt)) 
 	// Each look lists every pod, so there are fewer of them for a large Job.
 	pause := time.Second + time.Duration(len(r.Attempts))*10*time.Millisecond
 	for {
-		err := r.holding(ctx, func() error { return r.look(ctx, "") })
+		err := r.withLock(ctx, func() error { return r.poll(ctx, "") })
 		changed(r.Progress())
 		if err == nil && r.isOver() {
 			return nil
@@ -59,7 +59,7 @@ func (r *Record) Collect(ctx context.Context, changed func([]attempts.Attempt)) 
 
 // Kill collects the attempts that have ended, and deletes the Job with the rest.
 func (r *Record) Kill(ctx context.Context) error {
-	return r.holding(ctx, func() error { return r.look(ctx, "it was killed") })
+	return r.withLock(ctx, func() error { return r.poll(ctx, "it was killed") })
 }
 
 func (r *Record) parent() project.Workspace {
@@ -71,17 +71,17 @@ func (r *Record) isOver() bool {
 }
 
 // look brings the record up to date. Unless giveUp is "", that is why all that has not ended does.
-func (r *Record) look(ctx context.Context, giveUp string) error {
+func (r *Record) poll(ctx context.Context, giveUp string) error {
 	err := r.load()
 	if errors.Is(err, fs.ErrNotExist) {
-		return errors.Join(r.recall(ctx), r.remove()) // another ws has finished with it
+		return errors.Join(r.readEndings(ctx), r.remove()) // another ws has finished with it
 	}
 	if err != nil {
 		return err
 	}
 	all := make([]kube.Progress, len(r.Attempts))
 	if r.MayExist {
-		all, err = r.Cluster.Look(ctx, r.Name, len(r.Attempts))
+		all, err = r.Cluster.Poll(ctx, r.Name, len(r.Attempts))
 	} else {
 		giveUp = "ws was stopped before it made the Job"
 	}
@@ -112,7 +112,7 @@ func (r *Record) look(ctx context.Context, giveUp string) error {
 }
 
 // recall takes how the attempts ended from their workspaces.
-func (r *Record) recall(ctx context.Context) error {
+func (r *Record) readEndings(ctx context.Context) error {
 	state, err := r.project.Store.Current(ctx)
 	if err != nil {
 		return err
@@ -136,7 +136,7 @@ func (r *Record) isOutOfPatience(since time.Time) bool {
 
 // whyStalled says why the Job has long had no pod at all; "" if it has had any, or may yet.
 func (r *Record) whyStalled(ctx context.Context, all []kube.Progress) string {
-	hasBegun := slices.ContainsFunc(all, func(p kube.Progress) bool { return p.Stage != kube.Unborn })
+	hasBegun := slices.ContainsFunc(all, func(p kube.Progress) bool { return p.Stage != kube.NoPod })
 	if hasBegun || !r.isOutOfPatience(all[0].Since) {
 		return ""
 	}
@@ -144,7 +144,7 @@ func (r *Record) whyStalled(ctx context.Context, all []kube.Progress) string {
 }
 
 // isHopeless reports whether a pod has waited long enough. While others run, it may only be waiting its turn.
-func (r *Record) isHopeless(a *attempt, now kube.Progress) bool {
+func (r *Record) hasWaitedTooLong(a *attempt, now kube.Progress) bool {
 	if now.Stage != kube.Stuck {
 		a.stuckSince = time.Time{}
 		return now.Stage == kube.Unplaced && r.isOutOfPatience(now.Since) && r.isOutOfPatience(r.lastBusy)
@@ -164,7 +164,7 @@ func (r *Record) advance(ctx context.Context, i int, now kube.Progress, giveUp s
 			return r.end(ctx, i, nil, fmt.Sprintf("its result, %s, could not be collected: %v", r.tagOf(i), err))
 		}
 		return err
-	case r.isHopeless(a, now):
+	case r.hasWaitedTooLong(a, now):
 		return errors.Join(r.end(ctx, i, nil, now.Why), r.Cluster.DeletePod(ctx, now.Pod))
 	case giveUp != "":
 		return r.end(ctx, i, nil, giveUp)

@@ -34,11 +34,11 @@ import (
 
 // Places in a pod.
 const (
-	podBase    = "/.ws/project"
-	podHome    = "/.ws/home"
-	ordersFile = "/.ws/orders.json"
-	resultFile = kube.OutDir + "/result.ws"
-	lastWords  = "/dev/termination-log" // which Kubernetes puts in the pod's status
+	podSnapshot    = "/.ws/project"
+	podHome        = "/.ws/home"
+	ordersFile     = "/.ws/orders.json"
+	resultFile     = kube.OutDir + "/result.ws"
+	terminationLog = "/dev/termination-log" // which Kubernetes puts in the pod's status
 )
 
 // orders are what a pod is to do. They are in its image, as JSON.
@@ -64,7 +64,7 @@ func Serve() {
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "ws:", err)
-		_ = os.WriteFile(lastWords, []byte(err.Error()), 0o666) // or the end of the log stands in
+		_ = os.WriteFile(terminationLog, []byte(err.Error()), 0o666) // or the end of the log stands in
 		os.Exit(1)
 	}
 	os.Exit(0)
@@ -79,8 +79,8 @@ func attemptInPod(ctx context.Context, index int) error {
 	if err != nil {
 		return err
 	}
-	root := overlay.Root{Path: podBase, Upper: string(o.Root), Copied: true}
-	noLayers := overlay.Store{Dir: podHome + "/.none", Project: podBase}
+	root := overlay.Root{Path: podSnapshot, Upper: string(o.Root), Copied: true}
+	noLayers := overlay.Store{Dir: podHome + "/.none", Project: podSnapshot}
 	scanner := &overlay.Scanner{Store: noLayers, Roots: []overlay.Root{root}}
 	if err := scanner.Copy(root); err != nil {
 		return err
@@ -121,7 +121,7 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		return err
 	}
 	env := policy.Set(os.Environ(), "HOME=/nonexistent", "TMPDIR="+kube.OutDir)
-	repo := gitrepo.Around(podBase, fsx.Parent(podBase), env)
+	repo := gitrepo.Around(podSnapshot, fsx.Parent(podSnapshot), env)
 	// A pod has a repository of its own, which nobody else changes.
 	entries = gitmerge.Seal(repo, gitmerge.Step{
 		Entries:    entries,
@@ -140,7 +140,7 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		defer os.RemoveAll(scratch)
 		d = &handoff.Departure{
 			Builder: &artifact.Builder{Dir: scratch},
-			Options: plan.Options{Root: podBase, Home: fsx.Parent(podBase), Env: env},
+			Options: plan.Options{Root: podSnapshot, Home: fsx.Parent(podSnapshot), Env: env},
 			Base:    control.BaseOf(repo.HEAD()).Commit,
 			Output:  output,
 			Withheld: func(func(string) bool) func(string, bool) bool {
@@ -149,7 +149,7 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		}
 		step.Blob, err = d.Step(ctx, entries)
 		for _, f := range d.Secrets {
-			withheld = append(withheld, podBase+"/"+f.Path)
+			withheld = append(withheld, podSnapshot+"/"+f.Path)
 		}
 	}
 	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
@@ -176,5 +176,5 @@ func pushFromPod(ctx context.Context, place string) error {
 	if _, err := result.Push(ctx, reference); err != nil {
 		return err
 	}
-	return os.WriteFile(lastWords, []byte(result.Digest), 0o666)
+	return os.WriteFile(terminationLog, []byte(result.Digest), 0o666)
 }

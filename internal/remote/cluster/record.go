@@ -122,7 +122,7 @@ func (r *Record) remove() error {
 }
 
 // holding calls do while no other ws acts on the Job.
-func (r *Record) holding(ctx context.Context, do func() error) error {
+func (r *Record) withLock(ctx context.Context, do func() error) error {
 	s := r.project.Store
 	if err := s.Update(ctx, func(*store.Ledger) error { return os.MkdirAll(s.Jobs(), 0o700) }); err != nil {
 		return err

@@ -34,14 +34,14 @@ type snapshot struct {
 }
 
 // memory is the last whole snapshot that went to a repository. It is stored as JSON, and is only a cache.
-type memory struct {
-	Layer layer             `json:"layer"`
-	Marks map[string]string `json:"marks"` // by path, as text.Path writes it
-	Paths []text.Raw        `json:"paths"`
+type sentSnapshot struct {
+	Layer        layer             `json:"layer"`
+	Fingerprints map[string]string `json:"marks"` // by path, as text.Path writes it
+	Paths        []text.Raw        `json:"paths"`
 }
 
 // markOf tells a version from any other of its path.
-func markOf(v overlay.Version) string {
+func fingerprint(v overlay.Version) string {
 	return fmt.Sprintf("%o %d %d %d %x %s", v.Mode, v.Size, v.Mtime, v.Ctime, v.Hash[:8], text.Path(v.Link))
 }
 
@@ -51,14 +51,14 @@ func (s *submission) takeSnapshot(ctx context.Context, head *store.Head, maker l
 	if err != nil {
 		return shot, err
 	}
-	now := memory{Marks: map[string]string{}}
+	now := sentSnapshot{Fingerprints: map[string]string{}}
 	for _, e := range view {
-		now.Marks[text.Path(e.Path)] = markOf(e.After)
+		now.Fingerprints[text.Path(e.Path)] = fingerprint(e.After)
 		now.Paths = append(now.Paths, text.Raw(e.Path))
 		shot.size += e.After.Size
 	}
 	file := fmt.Sprintf("%s/snapshot-%.8x", p.Store.Jobs(), fsx.HashBytes([]byte(s.repository.Name())))
-	var last memory
+	var last sentSnapshot
 	if data, err := os.ReadFile(file); err == nil {
 		_ = json.Unmarshal(data, &last) // then all has changed
 	}
@@ -85,11 +85,11 @@ func (s *submission) takeSnapshot(ctx context.Context, head *store.Head, maker l
 
 // changesSince returns what differs from an earlier snapshot, and whether to build on that.
 // A layer can cover a file but not take it out, so one that is hidden now rules that out.
-func (s *submission) changesSince(last memory, view []overlay.Entry, size int64) (changes []overlay.Entry, fits bool) {
+func (s *submission) changesSince(last sentSnapshot, view []overlay.Entry, size int64) (changes []overlay.Entry, fits bool) {
 	var changed int64
 	for _, e := range view {
 		// Directories cost nothing, and a runtime would otherwise make those above a change root's.
-		if e.After.Mode.IsDir() || last.Marks[text.Path(e.Path)] != markOf(e.After) {
+		if e.After.Mode.IsDir() || last.Fingerprints[text.Path(e.Path)] != fingerprint(e.After) {
 			changes = append(changes, e)
 			changed += e.After.Size
 		}
@@ -206,7 +206,7 @@ func (s *submission) write(ctx context.Context, archive *tar.Writer, entries []o
 		if progress != nil {
 			progress(i, len(entries))
 		}
-		at := podBase + fsx.Rest(e.Path, p.Root)
+		at := podSnapshot + fsx.Rest(e.Path, p.Root)
 		v := e.After
 		var err error
 		switch {

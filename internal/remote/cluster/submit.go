@@ -70,7 +70,7 @@ func prepare(ctx context.Context, w project.Workspace, cmd session.Command, o Op
 	if err := cmp.Or(s.checkPolicy(), s.chooseVariables()); err != nil {
 		return nil, err
 	}
-	s.forks, err = attempts.AttemptWorkspaces(ctx, w, o.Attempts)
+	s.forks, err = attempts.Workspaces(ctx, w, o.Attempts)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Opt
 		Cluster:   kube.Cluster{Context: o.Context, Namespace: s.settings.Namespace, Env: p.Env},
 		project:   p,
 	}
-	if err := r.Cluster.Pin(ctx); err != nil {
+	if err := r.Cluster.Resolve(ctx); err != nil {
 		return nil, err
 	}
 	if s.job.Egress != nil {
@@ -137,7 +137,7 @@ func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Opt
 			"that holds only if the cluster's network enforces those")
 	}
 	// Nobody else collects it while it is being made.
-	err = r.holding(ctx, func() error {
+	err = r.withLock(ctx, func() error {
 		head, err := s.fork(ctx, r)
 		if err == nil {
 			err = s.launch(ctx, r, head)

@@ -19,7 +19,6 @@ import (
 	"github.com/ws/ws/internal/remote/artifact"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // arrival is an artifact on its way into layers. Its content waits in a scratch directory.
@@ -230,7 +229,7 @@ func (a *arrival) receive(carried *artifact.Version, content io.Reader) (overlay
 func (a *arrival) receiveLarge(v overlay.Version, content io.Reader) (overlay.Version, error) {
 	a.large++
 	v.Source = fsx.Source{Dir: a.scratch, Rel: "/" + strconv.Itoa(a.large)}
-	file, err := fsx.Disk.Open(v.Source.File(), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	file, err := fsx.Disk.Open(v.Source.File(), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return v, err
 	}

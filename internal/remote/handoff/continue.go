@@ -80,8 +80,8 @@ func (a *arrival) putOnTop(h *store.Head, entries []overlay.Entry) (overlay.Stac
 		return nil, overlay.Layer{}, err
 	}
 	// The first move of HEAD makes the workspace stand still, from where the pod found it.
-	if head := gitmerge.MovedHead(a.git.Repo, entries); head != nil && gitmerge.MovedHead(a.git.Repo, earlier) == nil {
-		head.Flags |= overlay.Rebased
+	if moved := gitmerge.MovedHead(a.git.Repo, entries); moved != nil && gitmerge.MovedHead(a.git.Repo, earlier) == nil {
+		moved.Flags |= overlay.Rebased
 	}
 	return cover(layers, below, entries)
 }

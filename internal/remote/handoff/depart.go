@@ -38,12 +38,12 @@ type Departure struct {
 	Output func(notices []string) []byte
 
 	// These are filled in.
-	Needs   []string
+	needs   []string
 	Secrets []review.Finding
-	Left    LeftOut // of the latest state
+	left    leftOut // of the latest state
 
 	repo        gitrepo.Repo
-	committer   *committer                         // nil if the bases go as they are
+	separator   *separator                         // nil if the bases go as they are
 	withheld    func(path string, isDir bool) bool // in the present state
 	files       []overlay.Entry                    // as they were last carried
 	git         carry.Carried
@@ -52,12 +52,12 @@ type Departure struct {
 }
 
 // LeftOut names the changes that are not carried, by why.
-type LeftOut struct {
+type leftOut struct {
 	Outside, Ignored, Hidden, Other []string
 }
 
 // Notices says so.
-func (l LeftOut) Notices() (notices []string) {
+func (l leftOut) notices() (notices []string) {
 	say := func(names []string, why string) {
 		if len(names) > 0 {
 			notices = append(notices, "left out, "+why+": "+text.Some(names, 3))
@@ -74,14 +74,14 @@ func (l LeftOut) Notices() (notices []string) {
 func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob string, _ error) {
 	d.repo = gitrepo.Around(d.Options.Root, d.Options.Home, d.Options.Env)
 	files := d.choose(ctx, state)
-	if d.committer != nil {
-		d.committer.part(ctx, files)
+	if d.separator != nil {
+		d.separator.separate(ctx, files)
 	}
 	git, leftRefs, err := carry.Carry(d.repo, state)
 	if err != nil {
 		return "", err
 	}
-	d.Left.Other = append(d.Left.Other, leftRefs...)
+	d.left.Other = append(d.left.Other, leftRefs...)
 	return d.Builder.Blob(func(w artifact.Writer) error {
 		if err := d.writeFiles(ctx, w, files); err != nil {
 			return err
@@ -96,7 +96,7 @@ func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob strin
 		if d.Output == nil {
 			return nil
 		}
-		output := d.Output(d.Left.Notices())
+		output := d.Output(d.left.notices())
 		err := w.Add(artifact.Record{Kind: artifact.Output, Size: int64(len(output))})
 		_, writeErr := w.Write(output)
 		return errors.Join(err, writeErr)
@@ -109,37 +109,37 @@ func (d *Departure) name(path string) string {
 
 // choose returns the entries that are to be carried as files, and notes those that are left out.
 func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []overlay.Entry) {
-	d.Left = LeftOut{}
+	d.left = leftOut{}
 	isTracked := gitmerge.TrackedIn(d.repo, state)
 	d.withheld = func(string, bool) bool { return false }
 	if d.Withheld != nil {
 		d.withheld = d.Withheld(isTracked)
 	}
-	r := review.Of(plan.Recorded(state, d.Options))
+	p := plan.Recorded(state, d.Options)
 	ignored := map[string]bool{}
 	if !d.Ignored {
-		ignored = d.findIgnored(ctx, r, state)
+		ignored = d.findIgnored(ctx, p, state)
 	}
-	for _, c := range r.Changes {
+	for _, c := range p.Changes {
 		e := *overlay.Find(state, c.Path)
 		leave := func(list *[]string) {
 			if !c.IsDir() {
-				*list = append(*list, text.Path(r.Name(e.Path)))
+				*list = append(*list, text.Path(p.Name(e.Path)))
 			}
 		}
 		switch {
 		case isInGitDir(d.repo, e.Path):
 			if d.isOnlyOfThisClone(e.Path) { // of the rest, the meaning is carried
-				leave(&d.Left.Other)
+				leave(&d.left.Other)
 			}
 		case !fsx.Within(e.Path, d.Options.Root):
-			leave(&d.Left.Outside)
+			leave(&d.left.Outside)
 		case e.Flags&overlay.Hidden != 0 || d.withheld(e.Path, c.IsDir()):
-			leave(&d.Left.Hidden)
+			leave(&d.left.Hidden)
 		case ignored[e.Path] && !isTracked(e.Path):
-			leave(&d.Left.Ignored)
+			leave(&d.left.Ignored)
 		case !artifact.IsPlainPath(d.name(e.Path)) || !isOrdinary(e.Before.Mode) || !isOrdinary(e.After.Mode):
-			leave(&d.Left.Other)
+			leave(&d.left.Other)
 		default:
 			files = append(files, e)
 		}
@@ -160,16 +160,16 @@ func (d *Departure) isOnlyOfThisClone(gitFile string) bool {
 func isOrdinary(m fsx.Mode) bool { return !m.Exists() || m.IsRegular() || m.IsDir() || m.IsLink() }
 
 // findIgnored goes by the user's rules and by the workspace's.
-func (d *Departure) findIgnored(ctx context.Context, r *review.Review, state []overlay.Entry) map[string]bool {
+func (d *Departure) findIgnored(ctx context.Context, p *plan.Plan, state []overlay.Entry) map[string]bool {
 	var candidates []gitrepo.Candidate
-	for _, c := range r.Changes {
-		if r.ScopeOf(c.Path, c.IsDir()) == plan.Project && c.Path != r.Root {
+	for _, c := range p.Changes {
+		if p.ScopeOf(c.Path, c.IsDir()) == plan.Project && c.Path != p.Root {
 			candidates = append(candidates, gitrepo.Candidate{Path: c.Path, IsDir: c.IsDir()})
 		}
 	}
 	ignored := map[string]bool{}
 	if rules := gitrepo.IgnoreFiles(state); len(rules) > 0 {
-		maps.Copy(ignored, d.repo.IgnoredWith(ctx, r.Root, rules, candidates))
+		maps.Copy(ignored, d.repo.IgnoredWith(ctx, p.Root, rules, candidates))
 	}
 	for i, top := range d.repo.Ignored(ctx, candidates) {
 		if top != "" {

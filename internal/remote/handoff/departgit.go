@@ -41,8 +41,8 @@ func (d *Departure) writePack(
 ) error {
 	tips, starts := git.Objects()
 	anchor := d.Base
-	if head := gitmerge.MovedHead(d.repo, state); head != nil {
-		anchor = gitmerge.HeadOf(head.Before).Commit
+	if moved := gitmerge.MovedHead(d.repo, state); moved != nil {
+		anchor = gitmerge.HeadOf(moved.Before).Commit
 	}
 	if anchor != "" {
 		starts = append(starts, anchor)
@@ -51,7 +51,7 @@ func (d *Departure) writePack(
 	if len(tips) == 0 {
 		return nil
 	}
-	packer, err := carry.NewPacker(ctx, d.repo, state, tips, slices.Concat(starts, d.Needs, d.sent))
+	packer, err := carry.NewPacker(ctx, d.repo, state, tips, slices.Concat(starts, d.needs, d.sent))
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (d *Departure) copyPack(ctx context.Context, w artifact.Writer, packer *car
 }
 
 func (d *Departure) need(commit string) {
-	if !slices.Contains(d.Needs, commit) && !slices.Contains(d.sent, commit) {
-		d.Needs = append(d.Needs, commit)
+	if !slices.Contains(d.needs, commit) && !slices.Contains(d.sent, commit) {
+		d.needs = append(d.needs, commit)
 	}
 }

@@ -66,7 +66,7 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	d.Options.Progress = p.Progress("packing the workspace")
 	allow := pending.Allowed{Damaged: o.AllowDamaged, Dropped: o.AllowDropped}
 	if !o.AllowUncommitted {
-		if d.committer, err = newCommitter(ctx, p.Repo()); err != nil {
+		if d.separator, err = newSeparator(ctx, p.Repo()); err != nil {
 			return done, err
 		}
 	}
@@ -90,10 +90,10 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	if err := d.CheckSecrets(); err != nil && !o.AllowSecrets {
 		return done, err
 	}
-	if err := d.committer.check(); err != nil {
+	if err := d.separator.check(); err != nil {
 		return done, err
 	}
-	for _, notice := range d.Left.Notices() {
+	for _, notice := range d.left.notices() {
 		p.Notify(notice)
 	}
 	if names := d.takenBack(); len(names) > 0 {
@@ -153,11 +153,11 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 	// No command is run: the plan only says what one would have hidden.
 	settings := policy.Settings{Profile: policy.Agent, Image: policy.NoImage}
 	command := session.Command{Argv: []string{"true"}, Sandbox: session.Overrides{Settings: settings}}
-	plan, err := session.NewPlan(w, command)
+	asAgent, err := session.NewPlan(w, command)
 	if err != nil {
 		return s, err
 	}
-	d.Withheld = plan.Leaving(h).Withheld
+	d.Withheld = asAgent.Leaving(h).Withheld
 	d.Base = h.Base.Commit
 	steps, err := p.Store.Steps(ctx, h)
 	if err != nil {
@@ -199,7 +199,7 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 	s.Prefix = prefixOf(p)
 	s.Branch = h.Base.Branch
 	s.Commit = h.Base.Commit
-	s.Needs = d.Needs
+	s.Needs = d.needs
 	s.Latest = control.BaseOf(p.Repo().HEAD()).Commit
 	return s, nil
 }

@@ -17,11 +17,11 @@ import (
 // Those are no part of the work, and stay on this machine: the task's edit is moved onto the committed file.
 
 // committer takes the user's uncommitted lines out of the states of one workspace.
-type committer struct {
-	repo    gitrepo.Repo
-	blobs   map[string]string            // by path in the repository, those of HEAD
-	bases   map[baseKey]*overlay.Version // what to use in the place of each base; nil if that is committed
-	tangled []string                     // the names of the changes that keep such lines
+type separator struct {
+	repo  gitrepo.Repo
+	blobs map[string]string            // by path in the repository, those of HEAD
+	bases map[baseKey]*overlay.Version // what to use in the place of each base; nil if that is committed
+	mixed []string                     // the names of the changes that keep such lines
 }
 
 type baseKey struct {
@@ -29,30 +29,30 @@ type baseKey struct {
 	hash fsx.Hash
 }
 
-func newCommitter(ctx context.Context, repo gitrepo.Repo) (*committer, error) {
-	c := &committer{repo: repo, blobs: map[string]string{}, bases: map[baseKey]*overlay.Version{}}
+func newSeparator(ctx context.Context, repo gitrepo.Repo) (*separator, error) {
+	s := &separator{repo: repo, blobs: map[string]string{}, bases: map[baseKey]*overlay.Version{}}
 	if repo.Top == "" || repo.HEAD().Commit == "" {
 		return nil, nil // nothing is committed, so nothing tells the user's lines from the project's
 	}
 	rows, err := repo.Git().List(ctx, "ls-tree", "-r", "-z", "--full-tree", "HEAD")
 	for _, row := range rows {
 		about, name, _ := strings.Cut(row, "\t")
-		c.blobs[name] = about[strings.LastIndexByte(about, ' ')+1:]
+		s.blobs[name] = about[strings.LastIndexByte(about, ' ')+1:]
 	}
-	return c, err
+	return s, err
 }
 
 // part rewrites the edits of text files whose bases are not committed.
-func (c *committer) part(ctx context.Context, files []overlay.Entry) {
+func (s *separator) separate(ctx context.Context, files []overlay.Entry) {
 	for i, e := range files {
 		if !e.Before.Mode.IsRegular() {
 			continue
 		}
 		key := baseKey{e.Path, e.Before.Hash}
-		if _, isKnown := c.bases[key]; !isKnown {
-			c.bases[key] = c.committedFor(ctx, e)
+		if _, isKnown := s.bases[key]; !isKnown {
+			s.bases[key] = s.committedFor(ctx, e)
 		}
-		base := c.bases[key]
+		base := s.bases[key]
 		if base == nil {
 			continue
 		}
@@ -65,9 +65,9 @@ func (c *committer) part(ctx context.Context, files []overlay.Entry) {
 		before, wasText, _ := e.Before.Text()
 		after, isText, _ := e.After.Text()
 		committed, _ := base.Read() // it is in memory
-		name := text.Path(e.Path[len(c.repo.Top)+1:])
+		name := text.Path(e.Path[len(s.repo.Top)+1:])
 		if !wasText || !isText {
-			c.tangled = append(c.tangled, name)
+			s.mixed = append(s.mixed, name)
 			continue
 		}
 		moved, overlaps := diff.Transplant(before, after, committed)
@@ -75,16 +75,16 @@ func (c *committer) part(ctx context.Context, files []overlay.Entry) {
 			files[i].Before, files[i].After = *base, overlay.WithData(e.After.Mode, moved)
 			files[i].After.Mtime = e.After.Mtime
 		} else if hasOtherLines(before, committed) {
-			c.tangled = append(c.tangled, name)
+			s.mixed = append(s.mixed, name)
 		}
 	}
 }
 
 // committedFor returns HEAD's version of an entry's file, unless its base is in HEAD's history.
-func (c *committer) committedFor(ctx context.Context, e overlay.Entry) *overlay.Version {
-	name := strings.TrimPrefix(fsx.Rest(e.Path, c.repo.Top), "/")
-	blob, git := c.blobs[name], c.repo.Git()
-	own, _ := gitrepo.NamingFor(string(make([]byte, len(c.repo.HEAD().Commit)/2))).Blob(e.Before)
+func (s *separator) committedFor(ctx context.Context, e overlay.Entry) *overlay.Version {
+	name := strings.TrimPrefix(fsx.Rest(e.Path, s.repo.Top), "/")
+	blob, git := s.blobs[name], s.repo.Git()
+	own, _ := gitrepo.NamingFor(string(make([]byte, len(s.repo.HEAD().Commit)/2))).Blob(e.Before)
 	if own == blob {
 		return nil
 	}
@@ -108,12 +108,12 @@ func hasOtherLines(base, committed []byte) bool {
 }
 
 // check fails if any step has a change that keeps such lines.
-func (c *committer) check() error {
-	if c == nil || len(c.tangled) == 0 {
+func (s *separator) check() error {
+	if s == nil || len(s.mixed) == 0 {
 		return nil
 	}
-	slices.Sort(c.tangled)
-	names := text.Some(slices.Compact(c.tangled), 5)
+	slices.Sort(s.mixed)
+	names := text.Some(slices.Compact(s.mixed), 5)
 	const format = "nothing was pushed: the task has edited lines that you have not committed, in %s"
 	return fault.New(fault.Blocked, format, names).
 		Next("commit those, or if they may leave, use --allow uncommitted")

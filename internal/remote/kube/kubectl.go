@@ -61,7 +61,7 @@ func (c Cluster) run(ctx context.Context, input []byte, args ...string) ([]byte,
 }
 
 // Pin names the context and the namespace that kubectl would use now, so that it finds the same ones later.
-func (c *Cluster) Pin(ctx context.Context) error {
+func (c *Cluster) Resolve(ctx context.Context) error {
 	if _, err := c.program(); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (c Cluster) DeletePod(ctx context.Context, name string) error {
 }
 
 // Look returns how each attempt of a job is going.
-func (c Cluster) Look(ctx context.Context, name string, attempts int) ([]Progress, error) {
+func (c Cluster) Poll(ctx context.Context, name string, attempts int) ([]Progress, error) {
 	// The job comes first, so that what it counts as ended has ended in the list of pods too.
 	out, err := c.run(ctx, nil, "get", "jobs,pods", "-l", jobLabel+"="+name, "-o", "json")
 	if err != nil {

@@ -22,7 +22,7 @@ type Progress struct {
 type Stage int
 
 const (
-	Unborn Stage = iota // it has no pod yet
+	NoPod Stage = iota // it has no pod yet
 	Starting
 	Unplaced // no node takes it, though one may come
 	Stuck    // its node can't start it
@@ -108,7 +108,7 @@ func holds(indexes string, index int) bool {
 	return false
 }
 
-var hopeless = []string{
+var cannotStart = []string{
 	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError",
 }
 
@@ -125,7 +125,7 @@ func (pod item) progress() Progress {
 		waiting := c.State.Waiting
 		ended := c.State.Terminated
 		switch {
-		case waiting != nil && slices.Contains(hopeless, waiting.Reason):
+		case waiting != nil && slices.Contains(cannotStart, waiting.Reason):
 			p.Stage = Stuck
 			p.Why = fmt.Sprintf("its pod can't start (%s): %s", waiting.Reason, waiting.Message)
 		case ended != nil && ended.Reason == "OOMKilled":

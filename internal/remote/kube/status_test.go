@@ -73,9 +73,9 @@ func TestOnlyThePushGivesADigest(t *testing.T) {
 
 func TestAttemptsWithoutPods(t *testing.T) {
 	cases := map[string][]Stage{
-		``:                            {Unborn, Unborn, Unborn, Unborn, Unborn},
-		`"completedIndexes": "0,2-3"`: {Over, Unborn, Over, Over, Unborn},
-		`"completedIndexes": "1", "failedIndexes": "4"`:        {Unborn, Over, Unborn, Unborn, Over},
+		``:                            {NoPod, NoPod, NoPod, NoPod, NoPod},
+		`"completedIndexes": "0,2-3"`: {Over, NoPod, Over, Over, NoPod},
+		`"completedIndexes": "1", "failedIndexes": "4"`:        {NoPod, Over, NoPod, NoPod, Over},
 		`"conditions": [{"type": "Failed", "status": "True"}]`: {Over, Over, Over, Over, Over},
 	}
 	for status, want := range cases {

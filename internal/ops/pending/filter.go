@@ -8,10 +8,8 @@ import (
 	"github.com/ws/ws/internal/merge/plan"
 
 	"github.com/ws/ws/internal/base/pathspec"
-	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/state/project"
-	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
 )
 
@@ -35,7 +33,7 @@ func applyFilter(
 		return f, err
 	}
 	if noIgnored {
-		f.excluded.markIgnored(ctx)
+		f.excluded.selectIgnored(ctx)
 	}
 	return f, f.excluded.widen()
 }
@@ -51,34 +49,34 @@ func (f filter) check() error {
 // selection returns what is named and not excluded.
 func (f filter) selection() *selection {
 	s := *f.named
-	s.marks = make([]bool, len(s.entries))
+	s.selected = make([]bool, len(s.entries))
 	everything := len(f.named.typed) == 0
-	for i := range s.marks {
-		s.marks[i] = (everything || f.named.marks[i]) && !f.excluded.marks[i]
+	for i := range s.selected {
+		s.selected[i] = (everything || f.named.selected[i]) && !f.excluded.selected[i]
 	}
 	return &s
 }
 
 // chosen returns the entries that pass the filter.
 func (f filter) chosen() []overlay.Entry {
-	if len(f.named.typed) == 0 && !slices.Contains(f.excluded.marks, true) {
+	if len(f.named.typed) == 0 && !slices.Contains(f.excluded.selected, true) {
 		return f.named.entries
 	}
 	return f.selection().chosen()
 }
 
 // markIgnored marks the changes that git ignores.
-func (s *selection) markIgnored(ctx context.Context) {
+func (s *selection) selectIgnored(ctx context.Context) {
 	ignored := ignoredAmong(ctx, s.workspace.Project, s.entries)
-	marked := "\x00"
+	lastDir := "\x00"
 	for i := range s.entries {
 		path := s.entries[i].Path
-		if ignored[path] && !s.entries[i].Unchanged() && !strings.HasPrefix(path, marked) {
-			s.markWithin(path) // a repository in an ignored directory goes with it
-			marked = path + "/"
+		if ignored[path] && !s.entries[i].Unchanged() && !strings.HasPrefix(path, lastDir) {
+			s.selectWithin(path) // a repository in an ignored directory goes with it
+			lastDir = path + "/"
 		}
 	}
-	s.markDatabases()
+	s.selectDatabases()
 }
 
 // ignoredAmong returns the paths of those sorted entries that a review would give the scope Ignored.
@@ -118,35 +116,8 @@ func (f filter) leavesOut(path string) bool {
 	s := f.excluded
 	at, found := position(s.entries, path)
 	if found && !s.entries[at].After.Mode.IsDir() && !s.entries[at].Unchanged() {
-		return s.marks[at]
+		return s.selected[at]
 	}
 	file := []overlay.Entry{{Path: path, Before: overlay.Version{Unknown: true}}}
-	return selectPaths(s.workspace, s.typed, file).marks[0]
-}
-
-// shown is a head's entries in the form that paths can be chosen from.
-type shown struct {
-	entries []overlay.Entry
-	// advanced are those that now start from a later commit of the user's, which the task has taken in.
-	advanced []overlay.Entry
-	options  plan.Options // for merging any of the entries
-}
-
-// asShown returns a head's entries as a review shows them, if there are paths to match: under the names that the user
-// has given the files, and without what came with the user's own commits.
-func asShown(
-	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, typed []string,
-) (s shown, err error) {
-	s = shown{entries: entries, options: HeadOptions(w.Project, h)}
-	if len(typed) == 0 {
-		return s, nil
-	}
-	// If the user's git gc has pruned the commits, the entries stay as they are, and the review shows those.
-	advance, _ := gitmerge.Advanced(ctx, w.Project.Repo(), entries, s.options.Ground)
-	s.advanced = advance.Entries
-	s.options.Ground = advance.Over(s.options.Ground)
-	options := s.options
-	options.Running = true // whether they could be applied is not asked
-	s.entries, err = plan.UnderNewNames(ctx, overlay.Compose(entries, s.advanced), options)
-	return s, err
+	return selectPaths(s.workspace, s.typed, file).selected[0]
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/review"
 )
 
 // planStill is planMerge for a workspace that stands still. Its ground moves to the last of the user's commits that
@@ -41,9 +40,9 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 		apart = nil
 	}
 	entries := overlay.Compose(s.entries, m.entries)
-	r, err := review.Make(ctx, entries, options)
+	planned, err := plan.Make(ctx, entries, options)
 	if err == nil {
-		err = s.checkLeftBranch(r, entries)
+		err = s.checkLeftBranch(planned, entries)
 	}
 	if err != nil {
 		return m, err
@@ -53,7 +52,7 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	if err != nil {
 		return m, err
 	}
-	m.entries = overlay.Compose(m.entries, overlay.Compose(merged, rebase(r, entries, isLeftAlone, s.done)))
+	m.entries = overlay.Compose(m.entries, overlay.Compose(merged, restate(planned, entries, isLeftAlone, s.done)))
 	entries = overlay.Compose(s.entries, m.entries)
 	if gitmerge.WhyStill(s.repo, entries) == "" {
 		return m, nil
@@ -62,13 +61,13 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 }
 
 // checkLeftBranch refuses to merge the files of another branch than the one that the task has committed on.
-func (s *syncing) checkLeftBranch(r *review.Review, entries []overlay.Entry) error {
+func (s *syncing) checkLeftBranch(planned *plan.Plan, entries []overlay.Entry) error {
 	left := gitmerge.LeftBranch(s.repo, entries)
 	isLeft := func(c *plan.Change) bool { return c.Path == s.repo.Common+"/"+left }
-	if left == "" || !slices.ContainsFunc(r.Conflicts(), isLeft) {
+	if left == "" || !slices.ContainsFunc(planned.Conflicts(), isLeft) {
 		return nil
 	}
-	s.done.Conflicts = append(s.done.Conflicts, r.Name(s.repo.Common+"/"+left))
+	s.done.Conflicts = append(s.done.Conflicts, planned.Name(s.repo.Common+"/"+left))
 	branch := text.Path(shortName(left))
 	return fault.New(fault.Conflict, "nothing was merged: the task's commits are on %s, and you are not", branch).
 		Next("git switch to %s first, or keep both lines with: ws export%s --branch NAME", branch, s.workspace.Flag())
@@ -122,7 +121,7 @@ func (s *syncing) withGround(
 		if now.Same(was) {
 			return was
 		}
-		m.hasNews = true
+		m.hasUserEdits = true
 		now.Mtime = time.Now().UnixNano() // newer than what the task has built from the old version
 		return now
 	})

@@ -66,7 +66,7 @@ func (d *Departure) inspectObjects(ctx context.Context, packer *carry.Packer, gi
 	}
 	err := packer.Each(ctx, func(object, name string, content []byte) {
 		names = append(names, name)
-		if matches := d.unshared(ctx, string(content), d.Needs); len(matches) > 0 {
+		if matches := d.unshared(ctx, string(content), d.needs); len(matches) > 0 {
 			d.found(name, fmt.Sprintf("%s, in git's object %.10s", matches[0].Kind, object))
 		}
 	})

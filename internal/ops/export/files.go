@@ -18,7 +18,6 @@ import (
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
-	"github.com/ws/ws/review"
 )
 
 // A task starts from the user's working files, which may have lines that are in no commit.
@@ -45,8 +44,8 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 	t.inParent, parentErr = x.repo.Files(ctx, parent, names, x.scratch)
 	t.usersIndex, _ = x.repo.Index() // it only decides between two caveats
 	t.inAnchor = t.inParent
-	if head := gitmerge.MovedHead(x.repo, x.entries); head != nil {
-		t.inAnchor, anchorErr = x.repo.Files(ctx, gitmerge.HeadOf(head.Before).Commit, names, x.scratch)
+	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
+		t.inAnchor, anchorErr = x.repo.Files(ctx, gitmerge.HeadOf(moved.Before).Commit, names, x.scratch)
 	}
 	t.conversions, conversionErr = x.repo.Conversions(ctx, names)
 	if err := errors.Join(parentErr, anchorErr, conversionErr); err != nil {
@@ -64,14 +63,14 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 // settledEntries returns the workspace's entries under the names that the user's renames have given them.
 func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.Entry, error) {
 	options := pending.HeadOptions(x.workspace.Project, h)
-	r, err := review.Make(ctx, x.entries, options)
+	p, err := plan.Make(ctx, x.entries, options)
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range r.Conflicts() {
+	for _, c := range p.Conflicts() {
 		if c.HasMarkers() {
 			return nil, fault.New(fault.Conflict, "%s still has the conflict markers that ws sync wrote",
-				text.Path(r.Name(c.Path))).
+				text.Path(p.Name(c.Path))).
 				Next("edit them away in the workspace, or go back to before the sync with: ws rewind%s STEP",
 					x.workspace.Flag())
 		}
@@ -113,7 +112,7 @@ func (x *export) followCommittedRenames(
 // committable returns the changes of files that git add would take, or that the task has staged itself.
 func (x *export) committable(ctx context.Context, entries []overlay.Entry) []*plan.Change {
 	p := x.workspace.Project
-	recorded := review.Of(plan.Recorded(entries, pending.ReviewOptions(p, nil)))
+	recorded := plan.Recorded(entries, pending.ReviewOptions(p, nil))
 	recorded.Classify(ctx)
 	ignored := x.ignoredByWorkspace(ctx, recorded)
 	x.tellIgnored(recorded, ignored)
@@ -138,11 +137,11 @@ func (x *export) committable(ctx context.Context, entries []overlay.Entry) []*pl
 	return changes
 }
 
-func (x *export) tellIgnored(r *review.Review, ignored map[string]bool) {
+func (x *export) tellIgnored(p *plan.Plan, ignored map[string]bool) {
 	var names []string
 	for _, path := range slices.Sorted(maps.Keys(ignored)) {
 		if len(x.staged.Lookup(x.name(path))) == 0 {
-			names = append(names, text.Path(r.Name(path)))
+			names = append(names, text.Path(p.Name(path)))
 		}
 	}
 	if len(names) > 0 {
@@ -150,15 +149,15 @@ func (x *export) tellIgnored(r *review.Review, ignored map[string]bool) {
 	}
 }
 
-func (x *export) ignoredByWorkspace(ctx context.Context, r *review.Review) map[string]bool {
+func (x *export) ignoredByWorkspace(ctx context.Context, p *plan.Plan) map[string]bool {
 	rules := gitrepo.IgnoreFiles(x.entries)
 	var files []gitrepo.Candidate
-	for _, c := range r.Changes {
+	for _, c := range p.Changes {
 		if len(rules) > 0 && c.Scope == plan.Project && !c.IsDir() && c.New.Mode.Exists() {
 			files = append(files, gitrepo.Candidate{Path: c.Path})
 		}
 	}
-	return x.repo.IgnoredWith(ctx, r.Root, rules, files)
+	return x.repo.IgnoredWith(ctx, p.Root, rules, files)
 }
 
 func (x *export) inOtherRepository(path string) bool {

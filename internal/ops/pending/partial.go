@@ -1,0 +1,110 @@
+package pending
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/state/ground"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// count returns the number of changes among entries. A directory is not counted on top of changes beneath it.
+func count(entries []overlay.Entry) (changes int) {
+	next := "" // the nearest change that follows
+	for i := len(entries) - 1; i >= 0; i-- {
+		e := &entries[i]
+		if e.Unchanged() {
+			continue
+		}
+		if !fsx.Beneath(next, e.Path) {
+			changes++
+		}
+		next = e.Path
+	}
+	return changes
+}
+
+// countOutside is count for the entries that only an apply with Outside takes.
+func countOutside(entries []overlay.Entry, scopes *plan.Plan) int {
+	var outside []overlay.Entry
+	for i := range entries {
+		if scopes.ScopeOf(entries[i].Path, true) == plan.Outside {
+			outside = append(outside, entries[i])
+		}
+	}
+	return count(outside)
+}
+
+// remainder returns h with only rest left in it; nil if that is nothing.
+func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []overlay.Entry) (*store.Head, error) {
+	if count(rest) == 0 {
+		return nil, nil
+	}
+	layers := w.Project.Store.Layers
+	stack, err := layers.Build(nil, rest)
+	if err != nil {
+		return nil, err
+	}
+	next := h.With(stack)
+	if !hasGitState(w.Project.Repo(), rest) {
+		next.Dropped = nil
+	}
+	next.Ground, err = s.groundAfter(w, h, rest, applied)
+	return next, cmp.Or(err, layers.Sync(stack)) // it replaces layers that have long been safe
+}
+
+// shown is a head's entries in the form that paths can be chosen from.
+type shown struct {
+	entries []overlay.Entry
+	// advanced are those that now start from a later commit of the user's, which the task has taken in.
+	advanced []overlay.Entry
+	options  plan.Options // for merging any of the entries
+}
+
+// asShown returns a head's entries as a review shows them, if there are paths to match: under the names that the user
+// has given the files, and without what came with the user's own commits.
+func asShown(
+	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, typed []string,
+) (s shown, err error) {
+	s = shown{entries: entries, options: HeadOptions(w.Project, h)}
+	if len(typed) == 0 {
+		return s, nil
+	}
+	// If the user's git gc has pruned the commits, the entries stay as they are, and the review shows those.
+	advance, _ := gitmerge.Advanced(ctx, w.Project.Repo(), entries, s.options.Ground)
+	s.advanced = advance.Entries
+	s.options.Ground = advance.Over(s.options.Ground)
+	options := s.options
+	options.Running = true // whether they could be applied is not asked
+	s.entries, err = plan.UnderNewNames(ctx, overlay.Compose(entries, s.advanced), options)
+	return s, err
+}
+
+// groundAfter returns what a workspace stands on once only rest is left of the entries that were shown.
+// applied are those that have become real, and so are the user's files from then on.
+func (s shown) groundAfter(w project.Workspace, h *store.Head, rest, applied []overlay.Entry) (ground.Ground, error) {
+	p := w.Project
+	repo := p.Repo()
+	if !h.Ground.IsStill() || gitmerge.WhyStill(repo, rest) == "" {
+		return ground.Ground{}, nil
+	}
+	var moved []overlay.Entry
+	for _, e := range s.advanced {
+		moved = append(moved, overlay.Entry{Path: e.Path, After: e.Before})
+	}
+	moved = slices.DeleteFunc(overlay.Compose(moved, slices.Clone(applied)), func(e overlay.Entry) bool {
+		return e.After.Unknown || !fsx.Beneath(e.Path, p.Root) || repo.Owner(e.Path, true) != ""
+	})
+	for i := range moved {
+		moved[i].Flags = 0
+	}
+	g, err := h.Ground.Lasting().With(p.Store.Layers, moved)
+	return g, cmp.Or(err, p.Store.Layers.Sync(g.Stored()))
+}

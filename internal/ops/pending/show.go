@@ -1,0 +1,72 @@
+package pending
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ws/ws/internal/run/control"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/overlay"
+)
+
+// Show writes the workspace's version of a file: the task's if it changed it, or else the user's.
+func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) error {
+	v, err := versionAt(ctx, w, w.Project.Locate(typed))
+	if err != nil {
+		return err
+	}
+	if !v.Mode.IsRegular() && !v.Mode.IsLink() {
+		return fault.New(fault.Failed, "%s is not a file in workspace %q", text.Path(typed), w.Name).
+			Next("ws status%s lists the changes", w.Flag())
+	}
+	_, err = v.WriteTo(to)
+	if errors.Is(err, overlay.ErrDamaged) {
+		return fmt.Errorf("%s: %w", text.Path(typed), err)
+	}
+	return err
+}
+
+func versionAt(ctx context.Context, w project.Workspace, path string) (none overlay.Version, _ error) {
+	h, _, err := control.Current(ctx, w)
+	if err != nil {
+		return none, err
+	}
+	entries, err := control.Entries(w, h)
+	if err != nil {
+		return none, err
+	}
+	e := overlay.Find(entries, path)
+	if e != nil && !e.Unchanged() {
+		return e.After, nil
+	}
+	if read := h.Standing().Files(w.Project.Store.Layers); read != nil && fsx.Beneath(path, w.Project.Root) {
+		return inGround(ctx, w, entries, read, path)
+	}
+	real, _, err := overlay.Real(path, none)
+	return real, err
+}
+
+// inGround returns a file of a still workspace that no task has changed.
+func inGround(
+	ctx context.Context, w project.Workspace, entries []overlay.Entry, read gitmerge.Ground, path string,
+) (overlay.Version, error) {
+	v, isKept, err := read(path)
+	if err != nil || isKept {
+		return v, err
+	}
+	own := gitmerge.Checkouts(w.Project.Repo(), entries)[0]
+	name := path[len(own.Repo.Top)+1:]
+	committed, err := own.Files(ctx, []string{name})
+	if v, isCommitted := committed[name]; err != nil || isCommitted {
+		return v, err
+	}
+	v, _, err = overlay.Real(path, overlay.Version{})
+	return v, err
+}
