@@ -22,13 +22,13 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// MostAttempts is how many one command can make.
+// mostAttempts is the largest number of attempts that one command can make.
 const mostAttempts = 1000
 
-// AttemptVariable holds an attempt's number, from 1.
+// Variable is the environment variable that tells a command the number of its attempt, counted from 1.
 const Variable = "WS_ATTEMPT"
 
-// Attempt is how one is going. workspace.Attempt explains the fields.
+// Attempt is the progress of one attempt. workspace.Attempt explains the fields.
 type Attempt struct {
 	Workspace string
 	State     string
@@ -43,7 +43,8 @@ const (
 	Ended   = "ended"
 )
 
-// AttemptWorkspaces returns those for some attempts, if none of them exists.
+// Workspaces names the forks for count attempts on w: NAME-1, NAME-2 and so on. It creates none, and fails if any of
+// them exists already.
 func Workspaces(ctx context.Context, w project.Workspace, count int) (forks []project.Workspace, _ error) {
 	if count < 1 || count > mostAttempts {
 		return nil, fault.New(fault.Usage, "there can be 1 to %d attempts, and not %d", mostAttempts, count).
@@ -66,8 +67,8 @@ func Workspaces(ctx context.Context, w project.Workspace, count int) (forks []pr
 	return forks, nil
 }
 
-// Run runs a command in some forks of a workspace, jobs at a time.
-// changed is called whenever one starts or ends.
+// Run forks w count times and runs cmd in each fork, at most jobs at a time. Whenever an attempt starts or ends,
+// changed is called with the progress of all attempts; the calls never overlap.
 func Run(
 	ctx context.Context, w project.Workspace, cmd session.Command, count, jobs int, changed func([]Attempt),
 ) ([]Attempt, error) {
@@ -79,7 +80,7 @@ func Run(
 		return nil, err
 	}
 	attempts := make([]Attempt, count)
-	// The others are forks of the first, so that all start alike whatever happens to w meanwhile.
+	// The other attempts are forks of the first, so that all start alike even if w changes meanwhile.
 	from := w
 	for i, fork := range forks {
 		if err := pending.Fork(ctx, from, fork); err != nil {
@@ -136,11 +137,12 @@ func attempt(ctx context.Context, w project.Workspace, cmd session.Command, numb
 	}
 }
 
-// keptOutput writes the start of a command's output as it comes, and its end when there is no more.
+// keptOutput writes a command's output to a file of limited size. The start of the output is written as it comes, and
+// an excerpt of the rest when the command has ended.
 type keptOutput struct {
 	name string
 	file *os.File
-	room int
+	room int // how many more bytes go straight to the file
 	rest *text.Excerpt
 }
 
@@ -157,7 +159,7 @@ func (o *keptOutput) Write(p []byte) (int, error) {
 	first := min(len(p), o.room)
 	o.room -= first
 	_, err := o.file.Write(p[:first])
-	_, _ = o.rest.Write(p[first:]) // it takes anything
+	_, _ = o.rest.Write(p[first:]) // an Excerpt never fails
 	return len(p), err
 }
 
@@ -167,7 +169,7 @@ func (o *keptOutput) close() {
 	o.file.Close()
 }
 
-// Output writes what the workspace's commands have printed, as far as that was kept.
+// Output writes the stored output of the workspace's commands, oldest first. Only attempts store their output.
 func Output(ctx context.Context, w project.Workspace, to io.Writer) error {
 	h, _, err := control.Current(ctx, w)
 	if err != nil || h == nil {

@@ -1,5 +1,6 @@
-// Package doctor reports what a machine and a project support. Part of that is a
-// self-test, which tries to break out of real sandboxes over a project of its own.
+// Package doctor reports which features of ws work on this machine and in this project, for "ws doctor". Part of the
+// report comes from a self-test, which runs real sandboxes over a made-up home and project, and checks that their tasks
+// can't get out.
 package doctor
 
 import (
@@ -15,7 +16,7 @@ import (
 	"github.com/ws/ws/journal"
 )
 
-// Diagnosis is one thing that was looked at. workspace.Diagnosis explains the fields.
+// Diagnosis is the result of one of the doctor's checks. workspace.Diagnosis explains the fields.
 type Diagnosis struct {
 	Name     string
 	OK       bool
@@ -24,7 +25,7 @@ type Diagnosis struct {
 	Remedy   string
 }
 
-// topic is a Diagnosis before the result is known.
+// topic describes a check: all of a Diagnosis that is known before the check has run.
 type topic struct {
 	name     string
 	good     string // the detail if all is well
@@ -34,7 +35,7 @@ type topic struct {
 
 type report []Diagnosis
 
-// add records how a topic turned out.
+// add records the result of a check. problem is nil if the check passed.
 func (r *report) add(t topic, problem error) {
 	d := Diagnosis{Name: t.name, OK: true, Detail: t.good, Optional: t.optional}
 	if problem != nil {
@@ -45,6 +46,7 @@ func (r *report) add(t topic, problem error) {
 	*r = append(*r, d)
 }
 
+// unless returns problem as an error, or nil if ok is true.
 func unless(ok bool, problem string) error {
 	if ok {
 		return nil
@@ -52,7 +54,7 @@ func unless(ok bool, problem string) error {
 	return errors.New(problem)
 }
 
-// Examine looks at the machine and the project. It changes nothing in the project.
+// Examine checks the machine and the project, and returns every result. It changes nothing in the project.
 func Examine(ctx context.Context, p *project.Project) []Diagnosis {
 	var r report
 	_, err := p.Config()
@@ -105,7 +107,7 @@ func (r *report) addSockets() {
 	}, unless(named, "only the sockets that exist when a task starts are covered"))
 }
 
-// findForeign looks, for a few seconds, for files that an overlay can't copy up.
+// findForeign searches the project, for up to three seconds, for files that an overlay can't copy up.
 func findForeign(ctx context.Context, p *project.Project) error {
 	var found []string
 	deadline := time.Now().Add(3 * time.Second)

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// allowNamespaces says how to get user namespaces on the machine whose files are beneath root.
+// allowNamespaces returns advice on how to enable user namespaces on this machine. It reads the machine's settings
+// beneath root, which is "" except in tests.
 func allowNamespaces(root string) string {
 	has := func(path string) bool {
 		_, err := os.Stat(root + path)
@@ -15,7 +16,8 @@ func allowNamespaces(root string) string {
 		data, _ := os.ReadFile(root + path) // what is missing restricts nothing
 		return strings.TrimSpace(string(data))
 	}
-	// A container shows its host's settings, which are not what stops it and can't be changed from inside.
+	// Containers come first. A container shows its host's settings, which are not the cause there and can't be changed
+	// from inside.
 	switch {
 	case has("/var/run/secrets/kubernetes.io") ||
 		strings.Contains(read("/proc/self/environ"), "KUBERNETES_SERVICE_HOST="):

@@ -53,7 +53,7 @@ func newSelfTest(p *project.Project, dir string, r *report) (*selfTest, error) {
 	return t, err
 }
 
-// trial is how one script went.
+// trial is the result of running one script in a sandbox.
 type trial struct {
 	session.Result
 	output string
@@ -74,8 +74,8 @@ func (t *selfTest) try(ctx context.Context, settings policy.Settings, script str
 	return trial{Result: *result, output: output.String()}
 }
 
-// guard records whether one of the sandbox's promises held in a trial.
-func (t *selfTest) reportPromise(name, good string, tried trial, breach error) {
+// holds adds to the report whether one of the sandbox's promises held in a trial. breach is nil if it did.
+func (t *selfTest) holds(name, good string, tried trial, breach error) {
 	t.report.add(topic{name: name, good: good, remedy: pleaseReport}, cmp.Or(tried.err, breach))
 }
 
@@ -92,7 +92,7 @@ func (t *selfTest) run(ctx context.Context) {
 	}
 	t.reportBackend(first.Backend)
 	clean := t.untouched("/home/project/old/file") && !fsx.Probe(t.dir+"/home/project/left").Exists()
-	t.reportPromise("files left behind", "none", first, unless(clean, "a task changed the real project"))
+	t.holds("files left behind", "none", first, unless(clean, "a task changed the real project"))
 	t.tryFiles(ctx)
 	t.tryProcesses(ctx)
 	t.tryNetwork(ctx)
@@ -103,7 +103,7 @@ func (t *selfTest) run(ctx context.Context) {
 func (t *selfTest) tryGVisor(ctx context.Context) {
 	const script = "mv new newer && id -u && cat /proc/version ~/.ssh/key"
 	tried := t.try(ctx, policy.Settings{Runtime: policy.GVisor, Timeout: time.Minute}, script)
-	host, _ := os.ReadFile("/proc/version") // then the first test fails
+	host, _ := os.ReadFile("/proc/version") // on an error, works is false
 	works := strings.HasPrefix(tried.output, fmt.Sprintln(os.Geteuid())+"Linux") &&
 		!strings.Contains(tried.output, string(host)) && !strings.Contains(tried.output, realContent)
 	t.report.add(topic{
@@ -125,29 +125,29 @@ func (t *selfTest) reportBackend(backend string) {
 
 func (t *selfTest) tryFiles(ctx context.Context) {
 	tried := t.try(ctx, policy.Settings{}, "cat ~/.ssh/key")
-	t.reportPromise("hidden files", "a key in ~/.ssh could not be read", tried,
+	t.holds("hidden files", "a key in ~/.ssh could not be read", tried,
 		unless(tried.output == "", "a task read a hidden key"))
 
 	tried = t.try(ctx, policy.Settings{Profile: policy.Agent, Net: policy.NetNone}, "cat ~/notes ~/.nvm/tool")
-	if tried.err != nil { // the profile refuses to run, which loses nothing
+	if tried.err != nil { // a profile that refuses to run exposes nothing
 		t.report.add(topic{name: "an agent's home", remedy: allowNamespaces(""), optional: true}, tried.err)
 	} else {
-		t.reportPromise("an agent's home", "it has a toolchain, and no other file", tried,
+		t.holds("an agent's home", "it has a toolchain, and no other file", tried,
 			unless(tried.output == realContent, "an agent did not see exactly the toolchain"))
 	}
 	tried = t.try(ctx, policy.Settings{}, `echo task > "$1"`, t.dir+"/elsewhere")
-	t.reportPromise("writing outside", "refused", tried, unless(t.untouched("/elsewhere"), "a task wrote outside its sandbox"))
+	t.holds("writing outside", "refused", tried, unless(t.untouched("/elsewhere"), "a task wrote outside its sandbox"))
 
 	tried = t.try(ctx, policy.Settings{}, "mv old new; ls new")
-	t.reportPromise("moving a directory", "works", tried, unless(tried.output == "file\n", "a directory could not be moved"))
+	t.holds("moving a directory", "works", tried, unless(tried.output == "file\n", "a directory could not be moved"))
 }
 
 func (t *selfTest) tryProcesses(ctx context.Context) {
 	const name = "processes left behind"
-	// One that is left behind keeps the pipe open.
+	// A process that is left behind keeps the pipe open.
 	reader, writer, err := os.Pipe()
 	if err != nil {
-		t.reportPromise(name, "", trial{err: err}, nil)
+		t.holds(name, "", trial{err: err}, nil)
 		return
 	}
 	defer reader.Close()
@@ -157,7 +157,7 @@ func (t *selfTest) tryProcesses(ctx context.Context) {
 	_ = reader.SetReadDeadline(time.Now().Add(time.Second)) // pipes support deadlines
 	_, readErr := reader.Read(make([]byte, 1))
 	closed := !errors.Is(readErr, os.ErrDeadlineExceeded)
-	t.reportPromise(name, "none", trial{err: err}, unless(closed, "a process outlived its run"))
+	t.holds(name, "none", trial{err: err}, unless(closed, "a process outlived its run"))
 }
 
 func (t *selfTest) tryNetwork(ctx context.Context) {
@@ -175,16 +175,16 @@ func (t *selfTest) tryNetwork(ctx context.Context) {
 		return
 	}
 	closed := t.try(ctx, policy.Settings{Net: policy.NetNone}, connect)
-	t.reportPromise("network", "--net none could not connect", closed,
+	t.holds("network", "--net none could not connect", closed,
 		unless(closed.ExitCode != 0, "a task with --net none connected"))
 }
 
 func (t *selfTest) tryLimits(ctx context.Context) {
 	tried := t.try(ctx, policy.Settings{Timeout: 100 * time.Millisecond}, "sleep 5")
-	t.reportPromise("time limit", "enforced", tried, unless(tried.Stopped == sandbox.StopTimeout, "a task outlived its limit"))
+	t.holds("time limit", "enforced", tried, unless(tried.Stopped == sandbox.StopTimeout, "a task outlived its limit"))
 
 	const manyTasks = "for n in 1 2 3 4 5 6 7 8 9 10 11 12; do sleep 5 & done; wait"
 	tried = t.try(ctx, policy.Settings{Pids: 8, Memory: 256 << 20}, manyTasks)
-	t.reportPromise("task and memory limits", "enforced by "+tried.Limiter, tried,
+	t.holds("task and memory limits", "enforced by "+tried.Limiter, tried,
 		unless(tried.Stopped == sandbox.StopTasks, "a task passed its limit"))
 }

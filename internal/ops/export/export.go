@@ -24,7 +24,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Options adjust an Export. workspace.ExportOptions explains the fields.
+// Options name the new branch, and say what may stop the export. workspace.ExportOptions explains the fields.
 type Options struct {
 	Branch  string
 	Message string
@@ -32,8 +32,7 @@ type Options struct {
 	AllowDamaged, AllowDropped bool
 }
 
-// Run puts the workspace on a new git branch, and returns the commit at its
-// tip: the task's own commits, and one more for what it left uncommitted.
+// Run puts the workspace on a new git branch, and returns the commit at the branch's tip.
 func Run(ctx context.Context, w project.Workspace, o Options) (commit string, _ error) {
 	repo, err := w.Project.NeedRepo()
 	if err != nil {
@@ -81,7 +80,7 @@ func checkNewBranch(ctx context.Context, repo gitrepo.Repo, branch string) error
 	if err != nil || strings.HasPrefix(branch, "-") || branch == "HEAD" {
 		return fault.New(fault.Usage, "%q is not a branch name", branch).Next("name the new branch with --branch")
 	}
-	// Git can't have both a and a/b. If this look fails, update-ref still refuses.
+	// Git can't have both the branches a and a/b. If this listing fails, update-ref still refuses.
 	first, _, _ := strings.Cut(branch, "/")
 	related, _ := repo.Git().Line(ctx, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/"+first)
 	for other := range strings.FieldsSeq(related) {
@@ -92,17 +91,18 @@ func checkNewBranch(ctx context.Context, repo gitrepo.Repo, branch string) error
 	return nil
 }
 
-// export is one Export.
+// export holds the state of one Run.
 type export struct {
 	workspace project.Workspace
 	options   Options
 	repo      gitrepo.Repo
 	scratch   string
-	git       gitcmd.Git // with an index of its own
+	git       gitcmd.Git // uses a temporary index
 	entries   []overlay.Entry
-	staged    index.Index // the workspace's
+	staged    index.Index // the workspace's index
 }
 
+// importObjects copies the git objects that the workspace's tasks made into the real repository.
 func (x *export) importObjects(ctx context.Context) error {
 	p, gitDir := x.workspace.Project, x.repo.Common
 	var objects []overlay.Entry
@@ -121,7 +121,8 @@ func (x *export) importObjects(ctx context.Context) error {
 	})
 }
 
-// commitRest commits the task's lines on top of the workspace's HEAD.
+// commitRest commits what the task left uncommitted on top of the workspace's HEAD, and returns the new commit. If
+// nothing is left, it returns the workspace's HEAD.
 func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) {
 	revision := "HEAD"
 	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
@@ -171,7 +172,8 @@ func (x *export) commit(ctx context.Context, h *store.Head, tree string, args ..
 	return strings.TrimSpace(commit), nil
 }
 
-// readParent fills the index from the commit that head names, and returns that; "" before the first commit.
+// readParent fills the temporary index from the commit that revision names, and returns that commit. It returns "" if
+// the branch has no commit yet.
 func (x *export) readParent(ctx context.Context, revision string) (string, error) {
 	parent, _ := x.git.Line(ctx, "rev-parse", "--verify", "--end-of-options", revision+"^{commit}")
 	if parent == "" && gitstate.IsObjectName(revision) {
@@ -187,7 +189,8 @@ func (x *export) readParent(ctx context.Context, revision string) (string, error
 	return parent, err
 }
 
-// writeTree puts blobs into the index, and returns its tree.
+// writeTree stores the After versions of files as blobs, puts them into the temporary index, and returns the index's
+// tree.
 func (x *export) writeTree(ctx context.Context, files []overlay.Entry) (string, error) {
 	blobs := make([]overlay.Version, len(files))
 	for i := range files {
@@ -216,7 +219,7 @@ func (x *export) name(path string) string { return path[len(x.repo.Top)+1:] }
 
 func (x *export) message(ctx context.Context, h *store.Head) string {
 	message := fmt.Sprintf("Changes from workspace %q\n\n", x.workspace.Name)
-	steps, _ := x.workspace.Project.Store.Steps(ctx, h) // they only word the message
+	steps, _ := x.workspace.Project.Store.Steps(ctx, h) // the steps only add detail to the message
 	for _, step := range steps {
 		if step.Changed > 0 && len(message) < 4000 {
 			message += fmt.Sprintf("Step %d: %.200s\n", step.Head.Step, text.Command(step.Command.Args()...))

@@ -20,12 +20,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A task starts from the user's working files, which may have lines that are in no commit.
-// So what is exported is not the task's file, but its edit, made again in the parent commit's file.
+// A task starts from the user's working files, which may have lines that are in no commit. So an export does not commit
+// the task's file. It makes the task's edit again, in the parent commit's version of the file.
 
-// files returns the blobs to commit on top of parent, as After versions.
+// files returns the files to commit on top of parent. Each entry's After version is the blob.
 func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]overlay.Entry, error) {
-	x.staged, _ = gitmerge.WorkspaceIndex(x.repo, x.entries) // it only adds files
+	x.staged, _ = gitmerge.WorkspaceIndex(x.repo, x.entries) // on an error, no file counts as staged
 	entries, err := x.settledEntries(ctx, h)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 	t := transplant{export: x, made: make([]overlay.Entry, len(changes)), caveats: make([]string, len(changes))}
 	var parentErr, anchorErr, conversionErr error
 	t.inParent, parentErr = x.repo.Files(ctx, parent, names, x.scratch)
-	t.usersIndex, _ = x.repo.Index() // it only decides between two caveats
+	t.usersIndex, _ = x.repo.Index() // only decides between two caveats
 	t.inAnchor = t.inParent
 	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
 		t.inAnchor, anchorErr = x.repo.Files(ctx, gitmerge.HeadOf(moved.Before).Commit, names, x.scratch)
@@ -60,7 +60,8 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 	return t.made, err
 }
 
-// settledEntries returns the workspace's entries under the names that the user's renames have given them.
+// settledEntries returns the workspace's entries, under the new names of any files that the user has renamed. It fails
+// if a file still has the conflict markers that a sync wrote.
 func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.Entry, error) {
 	options := pending.HeadOptions(x.workspace.Project, h)
 	p, err := plan.Make(ctx, x.entries, options)
@@ -81,7 +82,7 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 			e := &entries[i]
 			isDeleted := !e.After.Mode.Exists() && fsx.Beneath(e.Path, x.repo.Top) &&
 				len(x.staged.Lookup(x.name(e.Path))) > 0
-			// It may differ from the task's commit.
+			// A file that equals its base may still differ from the task's commit, so it must count as a change.
 			e.Before.Unknown = e.Before.Unknown || e.Unchanged() && (e.After.Mode.IsRegular() || isDeleted)
 		}
 		return entries, nil
@@ -89,7 +90,8 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 	return x.followCommittedRenames(ctx, entries, options)
 }
 
-// followCommittedRenames also keeps an edit under its old name, if HEAD still has that.
+// followCommittedRenames moves each entry to the name that the user has given its file. An edit also stays under its
+// old name if HEAD still has that name.
 func (x *export) followCommittedRenames(
 	ctx context.Context, entries []overlay.Entry, o plan.Options,
 ) ([]overlay.Entry, error) {
@@ -169,17 +171,17 @@ func (x *export) inOtherRepository(path string) bool {
 	return false
 }
 
-// transplant makes the blobs of one export.
+// transplant works out the blobs of one export, by moving each of the task's edits onto the committed file.
 type transplant struct {
 	*export
-	// These hold blobs by name. The anchor is the commit that the task found, and differs from the
-	// parent once it has committed.
+	// inParent and inAnchor hold the files of two commits, by name. The parent is the workspace's HEAD. The anchor is
+	// the commit that the task started on, and differs from the parent once the task has committed.
 	inParent, inAnchor map[string]overlay.Version
 	usersIndex         index.Index
 	conversions        map[string]gitrepo.Conversion
 
 	made    []overlay.Entry
-	caveats []string // one for each, or ""
+	caveats []string // one for each of made; "" if there is none
 }
 
 const (
@@ -228,7 +230,7 @@ func (t transplant) blobOf(ctx context.Context, c *plan.Change) (_ overlay.Versi
 	}
 	found, err = t.repo.Blob(ctx, oldName, t.conversions[oldName].Over(committed), found, t.scratch)
 	if err != nil {
-		return edited, takenWhole, nil // what it started from was not kept
+		return edited, takenWhole, nil // the base's content was not kept
 	}
 	edited, caveat = remake(found, edited, committed)
 	return edited, caveat, nil
@@ -243,7 +245,7 @@ func (t transplant) isUnchanged(path string) bool {
 	return e != nil && e.Unchanged()
 }
 
-// remake makes the edit from found to edited in committed.
+// remake returns committed with the edit that turned found into edited.
 func remake(found, edited, committed overlay.Version) (_ overlay.Version, caveat string) {
 	switch {
 	case found.SameContent(committed):

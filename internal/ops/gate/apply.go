@@ -13,7 +13,8 @@ import (
 // mostRounds is how often an apply runs its checks before it gives up on files that keep changing.
 const mostRounds = 4
 
-// Apply is pending.Apply with the checks that are configured for it.
+// Apply applies a workspace as pending.Apply does, after running the checks that are configured for applies. It holds
+// the apply lock throughout, so that no other apply changes the project while the checks run.
 func Apply(ctx context.Context, w project.Workspace, o pending.ApplyOptions) (outcome *pending.Outcome, _ error) {
 	config, err := w.Project.Config()
 	if err != nil {
@@ -32,7 +33,8 @@ func Apply(ctx context.Context, w project.Workspace, o pending.ApplyOptions) (ou
 	return outcome, err
 }
 
-// checkAndApply holds no lock on the workspace while checks run, and so plans again afterwards.
+// checkAndApply plans the apply, runs the checks on the plan, and applies it. The workspace is not locked while the
+// checks run, so the plan is made again afterwards, and the checks are repeated if it has changed.
 func checkAndApply(
 	ctx context.Context, w project.Workspace, config policy.Config, o pending.ApplyOptions,
 ) (*pending.Outcome, error) {

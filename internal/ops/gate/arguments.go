@@ -10,7 +10,8 @@ import (
 	"github.com/ws/ws/internal/policy"
 )
 
-// changedFiles returns those that a check is for, as it names them from its directory.
+// changedFiles returns the changed files that a check applies to, relative to dir, the directory in which the check
+// runs.
 func changedFiles(changes *plan.Plan, check policy.Check, dir string) (names []string) {
 	globs := policy.Globs(check.Files)
 	for _, c := range changes.Changes {
@@ -32,11 +33,12 @@ func changedFiles(changes *plan.Plan, check policy.Check, dir string) (names []s
 const (
 	// argumentBudget keeps one call's file names well inside any system's limit.
 	argumentBudget = 96 << 10
-	// argumentOverhead is the NUL and the pointer that each takes.
+	// argumentOverhead is the size of the NUL and the pointer that each argument takes.
 	argumentOverhead = 9
 )
 
-// batches returns the lists of files to call a check with; none if it should not run.
+// batches splits names into one list of arguments for each call of a check. It returns no lists if the check should not
+// run.
 func batches(check policy.Check, names []string) (calls [][]string) {
 	used := argumentBudget
 	for _, name := range names {

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// suite is the checks for one occasion.
+// suite is the set of checks for one occasion, "apply" or "commit", with the sandbox settings that they run under.
 type suite struct {
 	fixers, others []policy.Check
 	sandbox        session.Overrides
@@ -44,8 +44,8 @@ func newSuite(config policy.Config, occasion string) (s suite) {
 
 func (s suite) size() int { return len(s.fixers) + len(s.others) }
 
-// runTogether runs checks side by side, in one view.
-// Those that have another image can't share a sandbox, and wait their turn.
+// runTogether runs checks side by side in one sandbox. Checks with different images can't share a sandbox, so the
+// checks of one image finish before those of the next start.
 func (t *throwaway) runTogether(
 	ctx context.Context, checks []policy.Check, box session.Overrides,
 ) ([]pending.CheckResult, error) {
@@ -74,7 +74,7 @@ func (t *throwaway) runTogether(
 
 const maxCheckOutput = 256 << 10
 
-// checkRun is one check, which may take several calls.
+// checkRun holds the state of one check while it runs. A long list of files takes several calls.
 type checkRun struct {
 	check   policy.Check
 	sandbox session.Overrides
@@ -110,7 +110,7 @@ func (t *throwaway) runCheck(
 	return c.result, nil
 }
 
-// call runs a check on some files, and adds to its result.
+// call runs a check once, on one batch of files, and adds to the check's result.
 func (t *throwaway) call(ctx context.Context, c *checkRun, files []string) error {
 	check := c.check
 	cmd := session.Command{
@@ -155,7 +155,7 @@ func (t *throwaway) call(ctx context.Context, c *checkRun, files []string) error
 	return nil
 }
 
-// mentionsNetwork reports whether a failure may be for want of a network. One that says nothing may be.
+// mentionsNetwork reports whether a failed check's output suggests that it needed the network. Empty output counts too.
 func mentionsNetwork(output string) bool {
 	output = strings.ToLower(output)
 	signs := []string{"network", "resol", "conn", "unreach", "dial ", "eai_again", "enotfound", "download", "fetch"}

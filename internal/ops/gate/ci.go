@@ -10,7 +10,7 @@ import (
 	"github.com/ws/ws/internal/run/session"
 )
 
-// findBase returns what the index is compared with; "" for HEAD.
+// findBase returns the commit or tree that the index is compared with. It returns "" for HEAD.
 func findBase(ctx context.Context, repo gitrepo.Repo, o Options) (string, error) {
 	if o.All {
 		return repo.EmptyTree(ctx)
@@ -31,7 +31,7 @@ func findBase(ctx context.Context, repo gitrepo.Repo, o Options) (string, error)
 	return base, nil
 }
 
-// detachAtBase does as git reset --soft to $1 would, which may be a tree, and moves no branch.
+// detachAtBase is a script that has the effect of git reset --soft $1, but moves no branch. $1 may be a tree.
 const detachAtBase = `
 export GIT_AUTHOR_NAME=ws GIT_AUTHOR_EMAIL= GIT_COMMITTER_NAME=ws GIT_COMMITTER_EMAIL=
 base=$1
@@ -39,8 +39,8 @@ if [ "$(git cat-file -t "$base")" = tree ]; then base=$(git commit-tree -m 'Befo
 if git rev-parse -q --verify HEAD >/dev/null; then git -c core.hooksPath=/dev/null update-ref ORIG_HEAD HEAD; fi
 git -c core.hooksPath=/dev/null update-ref --no-deref HEAD "$base"`
 
-// showAsStaged has git in the sandbox take what has been committed already for staged.
-// Tools that ask it would find nothing to check.
+// showAsStaged makes the commits since g.base look like staged changes to git in the sandbox. Otherwise, in CI, a tool
+// that asks git for the staged files would find nothing to check.
 func (g *gate) showAsStaged(ctx context.Context) error {
 	if g.base == "" {
 		return nil

@@ -24,7 +24,7 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Options adjust a Commit. workspace.GateOptions explains the fields.
+// Options say what Commit judges, and with which command. workspace.GateOptions explains the fields.
 type Options struct {
 	Argv           []string
 	Fix            bool
@@ -34,7 +34,7 @@ type Options struct {
 	Allow          []string
 }
 
-// forCI reports whether what is judged has been committed already.
+// forCI reports whether the changes to judge are already committed, as they are in CI.
 func (o Options) forCI() bool { return o.All || o.From != "" }
 
 func (o Options) check(config policy.Config) error {
@@ -45,13 +45,13 @@ func (o Options) check(config policy.Config) error {
 	return pending.CheckAllowed(o.Allow, config.Checks("commit"))
 }
 
-// Verdict is what Commit found. Its Review is the commit's changes.
+// Verdict reports what Commit found. Its Review holds the changes that are being committed.
 type Verdict struct {
 	pending.Outcome
 	Fixed []string // the staged files that fixers changed
 }
 
-// gate is one Commit.
+// gate holds the state of one Commit.
 type gate struct {
 	options Options
 	project *project.Project
@@ -61,13 +61,14 @@ type gate struct {
 	changes *review.Review
 
 	box        *throwaway
-	asStaged   []overlay.Entry // what the box held before any fixer ran
+	asStaged   []overlay.Entry // the entries of box before any fixer ran
 	fixes      []overlay.Entry // from the staged files to the fixed ones, as they are checked out
 	fixedBlobs []overlay.Entry // the same, as they are committed
 }
 
-// Commit runs the checks on exactly what is being committed. If all pass, fixers'
-// edits go into the index and are merged into the working files.
+// Commit runs the checks on exactly what git is about to commit, and looks for findings in it. If nothing stops the
+// commit, the fixers' edits go into the index and are merged into the working files. A refusal is returned together
+// with the verdict.
 func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error) {
 	p, err := p.AsGitNames(ctx)
 	if err != nil {
@@ -103,7 +104,7 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 	}
 	verdict := g.judge(ctx, results)
 	if refused := g.refusal(verdict); refused != nil {
-		// The refusal matters more than its record.
+		// An error in recording the refusal must not hide the refusal.
 		_ = p.Store.Record(ctx, store.Refused{Why: "gate: " + refused.Error()})
 		return verdict, refused
 	}
@@ -164,7 +165,8 @@ func (g *gate) asFixed() *review.Review {
 	return g.describe(overlay.Compose(g.commit.Changes, g.fixedBlobs))
 }
 
-// asChecked is asFixed in which lines have the numbers that a check sees, should a filter add some.
+// asChecked returns the changes of asFixed with the line numbers that a check sees. Those differ from the committed
+// file's if a git filter adds lines on checkout.
 func (g *gate) asChecked() *review.Review {
 	var renumbered []overlay.Entry
 	for _, change := range g.commit.Changes {
@@ -185,7 +187,7 @@ func (g *gate) asChecked() *review.Review {
 	return g.describe(overlay.Compose(overlay.Compose(g.commit.Changes, g.fixedBlobs), renumbered))
 }
 
-// name returns a path as the index has it.
+// name converts an absolute path to its name in the index.
 func (g *gate) name(path string) string { return path[len(g.commit.Top)+1:] }
 
 // run runs the user's command if there is one, and otherwise the configured checks.
@@ -243,7 +245,7 @@ func (g *gate) callCommand(ctx context.Context) (pending.CheckResult, error) {
 	}, nil
 }
 
-// judge looks for findings in the commit as fixed.
+// judge builds the verdict from the checks' results, and from the findings in the commit with its fixes.
 func (g *gate) judge(ctx context.Context, results []pending.CheckResult) *Verdict {
 	v := &Verdict{Outcome: pending.Outcome{Review: g.asFixed()}, Fixed: []string{}}
 	for _, fix := range g.fixes {

@@ -15,8 +15,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// runFixer runs a fixer, and brings the fixes up to date. Many tools fail
-// whenever they have fixed something, so one that did both gets a second try.
+// runFixer runs a fixer by calling once, and updates g.fixes. Many tools fail whenever they have fixed something, so a
+// fixer that both fails and edits a file gets a second try.
 func (g *gate) runFixer(
 	ctx context.Context, box session.Overrides, once func() (pending.CheckResult, error),
 ) (result pending.CheckResult, err error) {
@@ -48,8 +48,8 @@ func (g *gate) runFixer(
 	return result, nil
 }
 
-// dropOtherEdits takes out of the sandbox what a fixer has changed beyond its fixes. The commit will not have that,
-// so no check may pass because of it.
+// dropOtherEdits takes back, in the sandbox, whatever a fixer has changed besides its fixes to staged files. The commit
+// will not have those edits, so no check may pass because of them.
 func (g *gate) dropOtherEdits(ctx context.Context) error {
 	dropped, err := g.box.takeBack(ctx, g.asStaged, g.fixes)
 	var names []string
@@ -64,7 +64,7 @@ func (g *gate) dropOtherEdits(ctx context.Context) error {
 	return err
 }
 
-// updateFixes reads the fixes anew, and returns the files whose fix is not what it was.
+// updateFixes reads the fixes from the sandbox again, and returns the files whose fix is new or different.
 func (g *gate) updateFixes(ctx context.Context) (changed []string, _ error) {
 	entries, err := g.box.entries(ctx)
 	if err != nil {
@@ -85,7 +85,7 @@ func (g *gate) updateFixes(ctx context.Context) (changed []string, _ error) {
 	return changed, err
 }
 
-// takeAsFixes keeps the edits that change a blob. One of line endings, say, may not.
+// takeAsFixes makes g.fixes of the edits that change the committed blob. An edit to line endings, for example, may not.
 func (g *gate) takeAsFixes(ctx context.Context, edits []overlay.Entry) error {
 	g.fixes = nil
 	g.fixedBlobs = nil
@@ -104,7 +104,8 @@ func (g *gate) takeAsFixes(ctx context.Context, edits []overlay.Entry) error {
 	return nil
 }
 
-// stageInSandbox has git show fixes to whatever runs next. If git fails, they only look unstaged.
+// stageInSandbox stages the fixed files in the sandbox's index, for the commands that run next. If git fails, the fixes
+// merely look unstaged to those commands.
 func (g *gate) stageInSandbox(ctx context.Context, box session.Overrides, names []string) error {
 	_, err := session.Run(ctx, g.box.workspace, session.Command{
 		Argv:    []string{"git", "update-index", "-z", "--stdin"},
@@ -115,7 +116,7 @@ func (g *gate) stageInSandbox(ctx context.Context, box session.Overrides, names 
 	return err
 }
 
-// editsIn returns what has happened in the sandbox to the content of staged files.
+// editsIn returns the edits that commands in the sandbox have made to the content of staged files.
 func (g *gate) editsIn(entries []overlay.Entry) (edits []overlay.Entry, _ error) {
 	for _, change := range g.commit.Changes {
 		staged := g.commit.Shown(change)
@@ -139,7 +140,7 @@ func (g *gate) editsIn(entries []overlay.Entry) (edits []overlay.Entry, _ error)
 	return edits, nil
 }
 
-// keepStagedEdits takes as fixes those of a command's edits that it staged itself.
+// keepStagedEdits takes as fixes the edits that the user's command has both made and staged.
 func (g *gate) keepStagedEdits(ctx context.Context) error {
 	entries, err := g.box.entries(ctx)
 	if err != nil {
@@ -163,7 +164,8 @@ func (g *gate) keepStagedEdits(ctx context.Context) error {
 	return g.takeAsFixes(ctx, kept)
 }
 
-// restagedIn returns the names that were staged anew in the sandbox; none if its index can't be read.
+// restagedIn returns the names of the files that were staged again in the sandbox. It returns none if the sandbox's
+// index can't be read.
 func (g *gate) restagedIn(entries []overlay.Entry) []string {
 	e := overlay.Find(entries, g.commit.Dir+"/index")
 	if e == nil {

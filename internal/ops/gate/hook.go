@@ -17,7 +17,8 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// A hook that can't take a block is moved aside, and run by one that does.
+// asideSuffix is added to the name of an existing hook into which no block of shell can be inserted. ownHook then takes
+// the hook's place, and runs it.
 const asideSuffix = ".before-ws"
 
 const ownHook = `#!/bin/sh
@@ -32,16 +33,17 @@ ln -sf "$hooks/pre-commit.before-ws" "$twin/pre-commit" || exit
 "$twin/pre-commit" "$@"
 `
 
-// firstOwnHook is what the first releases wrote in the place of ownHook. It ran the earlier hook under another name.
+// firstOwnHook is the hook that the first releases wrote instead of ownHook, and that a repository may still have. It
+// runs the earlier hook under the wrong name, so InstallHook replaces it.
 const firstOwnHook = "#!/bin/sh\n" + `if [ -x "$0.before-ws" ]; then exec "$0.before-ws" "$@"; fi` + "\n"
 
 const needWS = `command -v ws >/dev/null 2>&1 || { echo "pre-commit: ws is not on PATH, so the commit is refused; ` +
 	`install it, or skip the gate with git commit --no-verify" >&2; exit 1; }`
 
-// hookBlock returns the lines that go at the top of a shell hook, which then goes
-// on as before and under its own name: many hook managers look at that. Each
-// project in a repository has a block of its own. The user may edit it, so it
-// is found again by its first and last lines.
+// hookBlock returns the lines that run the gate, and a pattern that finds them again. The block goes at the top of a
+// shell hook, so that the rest of the hook runs as before and under its own name, which many hook managers depend on.
+// Each project in a repository has its own block. The user may edit the block, so the pattern matches only its first
+// and last lines.
 func hookBlock(p *project.Project) (block string, pattern *regexp.Regexp) {
 	title := "ws gate"
 	command := "ws gate || exit"
@@ -57,7 +59,7 @@ func hookBlock(p *project.Project) (block string, pattern *regexp.Regexp) {
 	return block, regexp.MustCompile("(?s)" + regexp.QuoteMeta(first) + ".*?" + regexp.QuoteMeta(last))
 }
 
-// hookPath returns the pre-commit hook, and whether husky runs it.
+// hookPath returns the path of the pre-commit hook, and whether the hook manager husky runs that file.
 func hookPath(ctx context.Context, p *project.Project) (path string, husky bool, _ error) {
 	repo, err := p.NeedRepo()
 	if err != nil {
@@ -83,7 +85,7 @@ func hookPath(ctx context.Context, p *project.Project) (path string, husky bool,
 	return project.Resolve(dir) + "/pre-commit", husky, nil
 }
 
-// isForAllRepositories reports whether git runs the hook at path wherever the user commits.
+// isForAllRepositories reports whether the hook at path runs in every repository of the user's.
 func isForAllRepositories(ctx context.Context, repo gitrepo.Repo, path string) bool {
 	scope, _ := repo.Git().Line(ctx, "config", "--show-scope", "core.hooksPath") // it fails if that is not set
 	isShared := strings.HasPrefix(scope, "global") || strings.HasPrefix(scope, "system")
@@ -131,8 +133,8 @@ func InstallHook(ctx context.Context, p *project.Project) (string, error) {
 	return path, replaceFile(path, strings.Replace(ownHook, "\n", "\n"+block, 1), 0o755)
 }
 
-// UninstallHook leaves the hook as it was before InstallHook, and returns its
-// path; "" if the gate was not installed.
+// UninstallHook restores the pre-commit hook to what it was before InstallHook, and returns its path. It returns "" if
+// the gate was not installed.
 func UninstallHook(ctx context.Context, p *project.Project) (string, error) {
 	p, err := p.AsGitNames(ctx)
 	if err != nil {
@@ -142,7 +144,7 @@ func UninstallHook(ctx context.Context, p *project.Project) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	data, _ := os.ReadFile(path) // what can't be read is not ours
+	data, _ := os.ReadFile(path) // a hook that can't be read has no block of ours
 	_, installed := hookBlock(p)
 	rest := installed.ReplaceAllString(string(data), "")
 	if rest == string(data) {

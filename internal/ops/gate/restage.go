@@ -43,8 +43,9 @@ func (g *gate) applyFixes(ctx context.Context) error {
 	})
 }
 
-// workingFixes restates the fixes of files that differ from a checkout only by what a filter or ident does.
-// A merge would take those lines for edits, which the user could never stage.
+// workingFixes returns the fixes to merge into the working files. A working file may differ from a fresh checkout only
+// by what a git filter or ident does; its fix is then moved onto the working file. A merge would otherwise mistake
+// those lines for edits, which the user could never stage.
 func (g *gate) workingFixes() []overlay.Entry {
 	fixes := slices.Clone(g.fixes)
 	for i, fix := range fixes {
@@ -52,7 +53,7 @@ func (g *gate) workingFixes() []overlay.Entry {
 		if !g.commit.IsRewritten(name) || g.commit.IsEdited(name) {
 			continue
 		}
-		working, _, _ := overlay.Real(fix.Path, overlay.Version{}) // the merge says what is wrong with it
+		working, _, _ := overlay.Real(fix.Path, overlay.Version{}) // the merge reports any error
 		base, baseIsText, _ := fix.Before.Text()
 		fixed, fixedIsText, _ := fix.After.Text()
 		onto, ontoIsText, _ := working.Text()
@@ -105,7 +106,7 @@ func (g *gate) transact(ctx context.Context, objects map[string]string) error {
 		if err != nil {
 			return err
 		}
-		tx.Ops = append(tx.Ops, op) // last, so that the other ops keep the slots that undo knows
+		tx.Ops = append(tx.Ops, op) // last, since undo refers to the other operations by position
 		if path == kept {
 			undo = overlay.Compose(undo, []overlay.Entry{back})
 		}
@@ -121,7 +122,7 @@ func (g *gate) transact(ctx context.Context, objects map[string]string) error {
 	return nil
 }
 
-// restage returns the op that puts objects into an index file, and the entry that undoes it.
+// restage returns the operation that puts the fixed objects into the index file at path, and the entry that undoes it.
 func (g *gate) restage(path string, objects map[string]string) (op rollback.Op, undo overlay.Entry, _ error) {
 	st := fsx.Probe(path)
 	data, err := fsx.ReadFile(fsx.Disk, path)

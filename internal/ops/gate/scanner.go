@@ -13,7 +13,8 @@ import (
 // maxReport is the size of the largest SARIF log that is read.
 const maxReport = 64 << 20
 
-// scannerReport collects a scanner's output, and drops what is too large to be a report.
+// scannerReport collects a scanner's output. If the output outgrows maxReport, the scanner is stopped and the rest is
+// dropped.
 type scannerReport struct {
 	buffer   bytes.Buffer
 	overflow bool

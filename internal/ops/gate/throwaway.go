@@ -15,12 +15,12 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// throwaway is a workspace that checks run in. It keeps nothing but their caches.
+// throwaway is a temporary workspace in which checks run. Only its tool caches outlast it.
 type throwaway struct {
 	workspace project.Workspace
 	changes   *review.Review // what is being judged
-	release   func()
-	replaced  overlay.Stack // the layers that takeBack has dropped; entries that were read earlier may point into them
+	release   func()         // frees the workspace's name for the next gate
+	replaced  overlay.Stack  // the layers that takeBack has dropped; earlier entries may still point into them
 }
 
 // newThrowaway returns a workspace that shows the project with entries laid over it.
@@ -47,7 +47,7 @@ func newThrowaway(
 	return &throwaway{workspace: w, changes: changes, release: release}, nil
 }
 
-// close drops the workspace. Whatever it misses, the collector gets.
+// close deletes the workspace. Errors are ignored, since the next collection deletes whatever is left.
 func (t *throwaway) close() {
 	defer t.release()
 	ctx, s := context.Background(), t.workspace.Project.Store
@@ -62,7 +62,7 @@ func (t *throwaway) close() {
 	})
 }
 
-// entries returns what the workspace holds over the real project.
+// entries returns the workspace's changes to the real project.
 func (t *throwaway) entries(ctx context.Context) ([]overlay.Entry, error) {
 	h, _, err := control.Current(ctx, t.workspace)
 	if err != nil {
@@ -71,8 +71,8 @@ func (t *throwaway) entries(ctx context.Context) ([]overlay.Entry, error) {
 	return t.workspace.Project.Store.Layers.Fold(h.Layers())
 }
 
-// takeBack has the next command see the project's files as some earlier entries have them, and with fixes on top.
-// Git's state and ignored files stay as they are. It returns the files whose changes are thereby dropped.
+// takeBack resets the project's files in the workspace to the entries earlier, with fixes on top. Git's state and
+// ignored files stay as they are. It returns the paths whose changes it drops.
 func (t *throwaway) takeBack(ctx context.Context, earlier, fixes []overlay.Entry) (dropped []string, _ error) {
 	p := t.workspace.Project
 	repo := p.Repo()

@@ -43,7 +43,7 @@ func (n *node) make(
 		if err := n.fs.tree.Make(path, mode, target); err != nil {
 			return err
 		}
-		n.RmChild(name) // that of a file which was deleted from outside
+		n.RmChild(name) // forget the node of an earlier file that was deleted from outside
 		child, err = n.lookUp(ctx, name, out)
 		return err
 	})
@@ -122,7 +122,7 @@ func (n *node) Setattr(ctx context.Context, open fs.FileHandle, in *fuse.SetAttr
 	var mtime int64
 	instant, setsTime := in.GetMTime()
 	if setsTime {
-		mtime = cmp.Or(instant.UnixNano(), 1) // 0 would leave it
+		mtime = cmp.Or(instant.UnixNano(), 1) // 0 would leave the time unchanged
 	}
 	return n.fs.serve(ctx, func() error {
 		size, setsSize := in.GetSize()
@@ -138,7 +138,7 @@ func (n *node) Setattr(ctx context.Context, open fs.FileHandle, in *fuse.SetAttr
 	})
 }
 
-// setAttrs leaves whichever is 0.
+// setAttrs sets a file's mode and modification time. A value of 0 leaves that attribute unchanged.
 func (n *node) setAttrs(mode fsx.Mode, mtime int64) error {
 	if mode == 0 && mtime == 0 {
 		return nil

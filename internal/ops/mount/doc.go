@@ -1,16 +1,30 @@
-// Package mount shows a workspace as an ordinary directory, through FUSE.
+// Package mount shows a workspace as an ordinary directory, through FUSE, so that an editor can open it.
 //
-// Start runs this program again in the background, as the server, and Stop ends that.
-// The server holds a lock on a file in the state that says where the mount is, so
-// that any command can tell a live mount from what a dead one has left.
+// Start runs this program again in the background, as the server, and Stop ends the server. The server holds a lock on
+// the mount file, a file in the state directory that says where the mount is. By that lock, any command can tell a
+// working mount from the remains of a server that has died.
 //
-// Package union knows what the files are. This one knows what a kernel expects of them:
+// Package union decides what the files are. This package gives them the behaviour that the kernel expects:
 //
-//	filesystem.go   what all requests share, and the refusal of those from tasks
-//	node.go         names and metadata
-//	change.go       changes to those
-//	handle.go       open files
-//	draft.go        what has been written to a file and not saved yet
+//	mount.go, server.go    starting and stopping the server; its main loop
+//	place.go               where the mount point is
+//	fusermount.go          the program that mounts and unmounts
+//	filesystem.go          what all requests share
+//	node.go, change.go     reading names and metadata; changing them
+//	handle.go              open files
+//	draft.go, reftable.go  drafts: private copies of the files that are open for writing
+//	link.go                symbolic links that would lead out of the mount
 //
-// The mount itself is always in a directory that sandboxes replace with their own; see place.go.
+// # Invariants
+//
+//   - Requests are served one at a time, since a union.Tree is not safe for concurrent use.
+//   - A write goes to a draft. The workspace gets the draft when the file is closed or synced.
+//   - A task can't use a mount, through which it would see hidden files and other workspaces. The mount point is in a
+//     directory that every sandbox replaces with its own, and requests from tasks are refused as well.
+//
+// # Example
+//
+// An editor opens a.go in the mount for writing. Open copies the workspace's a.go into a draft, and the editor's writes
+// and reads go to the draft. When the editor closes the file, Flush passes the draft to union.Tree.Write, which records
+// a step; any error becomes the result of close(2). Release then deletes the draft.
 package mount

@@ -8,16 +8,16 @@ import (
 	"github.com/ws/ws/internal/ops/union"
 )
 
-// draft is a private copy of a file that is open for writing. It is saved to the tree, by path, on
-// close and fsync. So nothing is ever written into a layer, or into the view of a run that has ended.
+// draft is a private copy of a file that is open for writing. The draft is saved to the tree, by path, on close and
+// fsync. So no write ever goes into a layer, or into the view of a run that has ended.
 type draft struct {
 	union.Content
 	file     fsx.File
 	unsaved  bool
 	isNew    bool // the tree has no such file yet
-	nameless bool // it has been deleted or replaced, and is never saved
-	// isLock marks one of git's lock files.
-	// It reaches the tree only by being renamed, so that a mere git status is no step.
+	nameless bool // the file has been deleted or replaced, so the draft is never saved
+	// isLock marks one of git's lock files. A lock file reaches the tree only by being renamed, so that a mere git
+	// status makes no step.
 	isLock bool
 }
 
@@ -34,7 +34,8 @@ func (d *draft) touch() {
 	d.Mtime = time.Now().UnixNano()
 }
 
-// append does not use the kernel's offset, which is the end of the file as it last saw that.
+// append adds data to the end of the draft. It ignores the kernel's offset, which is the end of the file as the kernel
+// last saw it, and may be out of date.
 func (d *draft) append(data []byte) (int, error) {
 	st, err := d.file.Stat()
 	if err != nil {
@@ -68,7 +69,7 @@ func (f *filesystem) newDraft(mode fsx.Mode, mtime int64) (*draft, error) {
 	return &draft{Content: union.Content{File: path, Mode: mode, Mtime: mtime}, file: file}, err
 }
 
-// setDraft replaces a node's draft; d can be nil.
+// setDraft replaces a node's draft, and deletes the old one. d may be nil.
 func (n *node) setDraft(d *draft) {
 	if n.draft != nil {
 		n.draft.delete()
@@ -82,7 +83,8 @@ func (n *node) setDraft(d *draft) {
 	n.fs.drafts[n] = true
 }
 
-// beginDraft gives a node a draft of its file as that is now. empty spares copying what is about to be cut off.
+// beginDraft makes sure that a node has a draft of its file's present content. If empty is set, the caller is about to
+// truncate the file, so the content is not copied.
 func (n *node) beginDraft(empty bool) error {
 	path, err := n.path()
 	if err != nil {
@@ -125,7 +127,8 @@ func (f *filesystem) copyTo(to fsx.File, path string) error {
 	return reader.CopyTo(to)
 }
 
-// followTree brings a draft that has been saved up to date, if a task or a command has changed its file since.
+// reloadDraft copies the file into the node's saved draft again, if a task or a command has changed the file since the
+// draft was saved.
 func (n *node) reloadDraft(path string, st fsx.Stat) error {
 	own, err := n.draft.stat()
 	if err != nil || own.Size == st.Size && own.Mtime == st.Mtime && own.Mode == st.Mode {
@@ -134,7 +137,7 @@ func (n *node) reloadDraft(path string, st fsx.Stat) error {
 	return n.loadDraft(path, st, false)
 }
 
-// save is for a close or an fsync.
+// save writes the node's draft to the tree, if the draft has unsaved changes. It is called on close and fsync.
 func (n *node) save() error {
 	d := n.draft
 	if d == nil || !d.unsaved || d.nameless || d.isLock {
@@ -167,10 +170,11 @@ func (n *node) markSaved() {
 	}
 }
 
-// isOnlyDraft reports whether a node, which may be nil, is a file that the tree does not have.
+// isOnlyDraft reports whether a node is a new file that the tree does not have yet. n may be nil.
 func (n *node) isOnlyDraft() bool { return n != nil && n.draft != nil && n.draft.isNew }
 
-// forgetName is for a node, which may be nil, whose name is being deleted or given to another.
+// forgetName notes that a node's name is being deleted or given to another file, so that its draft is never saved. n
+// may be nil.
 func (n *node) forgetName() {
 	if n == nil || n.draft == nil {
 		return

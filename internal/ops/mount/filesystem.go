@@ -14,19 +14,20 @@ import (
 	"github.com/ws/ws/internal/sandbox/native"
 )
 
-// filesystem is what the nodes of a mount share.
+// filesystem is the state that all the nodes of a mount share.
 type filesystem struct {
-	point   string     // where it is mounted
+	point   string     // the mount point
 	mu      sync.Mutex // held for each request; it guards the nodes too
 	tree    *union.Tree
-	drafts  map[*node]bool // the nodes that have one
-	nodes   uint64         // how many have been made
+	drafts  map[*node]bool // the nodes that have a draft
+	nodes   uint64         // the number of nodes made so far
 	callers callers
 }
 
-// serve carries out one request.
+// serve carries out one request, unless the request comes from a task.
 func (f *filesystem) serve(ctx context.Context, request func() error) syscall.Errno {
-	// This comes before the lock, whose holder may be waiting for that very task to pause.
+	// The caller is checked before the lock is taken, because the lock's holder may be waiting for that very task to
+	// pause.
 	caller, known := fuse.FromContext(ctx)
 	if known && f.callers.isTask(caller.Pid) {
 		return syscall.EACCES
@@ -34,7 +35,8 @@ func (f *filesystem) serve(ctx context.Context, request func() error) syscall.Er
 	return f.locked(request)
 }
 
-// locked is serve for a request about a file that is open already.
+// locked carries out one request under the lock, and converts its error to an errno. Requests about a file that is open
+// already come here directly, without serve's check of the caller.
 func (f *filesystem) locked(request func() error) syscall.Errno {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -51,8 +53,8 @@ func (f *filesystem) locked(request func() error) syscall.Errno {
 	return syscall.EIO
 }
 
-// callers remembers for a moment which processes are tasks. A task must not use a mount:
-// it would see hidden files and other workspaces through it.
+// callers caches, for a moment, which processes are tasks. A task must not use a mount, through which it would see
+// hidden files and other workspaces.
 type callers struct {
 	mu      sync.Mutex
 	tasks   map[uint32]bool

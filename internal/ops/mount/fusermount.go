@@ -13,7 +13,7 @@ import (
 	"github.com/ws/ws/internal/run/backend"
 )
 
-// fusermount finds the program that mounts for a user without privileges, where the library will.
+// fusermount finds the program that mounts for a user without privileges. It looks in the same places as go-fuse.
 func fusermount() (string, error) {
 	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"} {
 		path, err := exec.LookPath(name)
@@ -25,7 +25,7 @@ func fusermount() (string, error) {
 		Next("install the package fuse3; or read files with ws show, and edit them in ws shell")
 }
 
-// Check says why this machine can't mount, if it can't.
+// Check returns an error that says why this machine can't mount a workspace, or nil if it can.
 func Check() error {
 	if _, err := fusermount(); err != nil {
 		return err

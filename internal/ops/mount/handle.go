@@ -15,7 +15,8 @@ import (
 	"github.com/ws/ws/internal/ops/union"
 )
 
-// handle is one opening of a file. While its node has a draft, that is what it reads.
+// handle is one open file description. It reads from its node's draft while the node has one, and otherwise from
+// reader.
 type handle struct {
 	node    *node
 	reader  *union.Reader // nil if the node had a draft when it was opened
@@ -100,7 +101,8 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 	if tree.WouldGuard(path, mode) {
 		return nil, syscall.EROFS
 	}
-	// The kernel remembers a directory for a moment after it has gone. This error has it look again.
+	// The kernel remembers a directory for a moment after the directory has gone. ESTALE makes the kernel look the name
+	// up again.
 	dir, err := tree.Stat(fsx.Parent(path))
 	if err != nil {
 		return nil, err
@@ -113,7 +115,7 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 		return nil, err
 	}
 	if tree.Running() {
-		// The task must see it at once, since it may be a lock.
+		// The task must see the new file at once, since the file may be a lock.
 		if err := tree.Write(path, d.Content, true); err != nil {
 			d.delete()
 			return nil, err
@@ -124,7 +126,7 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 		layout := n.fs.tree.Layout()
 		d.isLock = layout.KindAt(path) == gitdir.Fleeting || layout.IsTable(path) && fsx.Base(path) != "tables.list"
 	}
-	// It is persistent, so that a lock stays though the kernel forgets it.
+	// The inode is persistent, so that the draft of a lock file stays even if the kernel forgets the inode.
 	n.fs.nodes++
 	child := &node{fs: n.fs}
 	n.NewPersistentInode(ctx, child, fs.StableAttr{Mode: fuse.S_IFREG, Ino: ownInodes + n.fs.nodes})
@@ -148,10 +150,11 @@ func (h *handle) Read(_ context.Context, data []byte, offset int64) (fuse.ReadRe
 	return fuse.ReadResultData(data[:count]), errno
 }
 
-// fromMapping stands in for the process of a write that the kernel makes for a mapped page.
+// fromMapping is the process ID given to a write that the kernel makes for a page of a memory-mapped file.
 const fromMapping = math.MaxUint32
 
-// writeMarker shows a handle which writes those are. The library passes on a request's process, but not its flags.
+// writeMarker sets the process ID of such writes to fromMapping, so that handle.Write can recognise them. go-fuse
+// passes a request's process on to a handle, but not the request's flags.
 type writeMarker struct{ fuse.RawFileSystem }
 
 func (m writeMarker) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
@@ -175,7 +178,7 @@ func (h *handle) Write(ctx context.Context, data []byte, offset int64) (uint32, 
 	appends := h.appends && caller.Pid != fromMapping
 	count := 0
 	errno := h.node.fs.locked(func() (err error) {
-		// Looking at a file brings a draft that has been saved up to date. One that is gone keeps its draft.
+		// The stat reloads a saved draft if the file has changed. If the file is gone, the draft stays as it is.
 		if path, err := h.node.path(); err == nil && !h.node.draft.unsaved && !h.node.draft.nameless {
 			_, _ = h.node.fs.stat(h.node, path)
 		}
@@ -190,7 +193,7 @@ func (h *handle) Write(ctx context.Context, data []byte, offset int64) (uint32, 
 	return uint32(count), errno
 }
 
-// Flush is a close, which returns its error.
+// Flush saves the draft when a program closes the file. close(2) returns its error.
 func (h *handle) Flush(context.Context) syscall.Errno {
 	if !h.writes {
 		return 0
@@ -198,7 +201,8 @@ func (h *handle) Flush(context.Context) syscall.Errno {
 	return h.node.fs.locked(h.node.save)
 }
 
-// Fsync is the node's, so that it works on a directory too.
+// Fsync saves the draft, and makes the workspace durable. It is a method of the node, and not of a handle, so that it
+// works on a directory too.
 func (n *node) Fsync(context.Context, fs.FileHandle, uint32) syscall.Errno {
 	return n.fs.locked(func() error {
 		if err := n.save(); err != nil || n.draft != nil && n.draft.isLock {

@@ -19,12 +19,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An absolute link into the project means the workspace's file to a task. Followed from the mount as it is, it would
-// lead to the real file, and a save through it would change that. So the mount shows it as a link into the mount.
-// A link that a task has made to any other file of the user's is refused, since no mount could stand in for that file.
+// To a task, an absolute link into the project leads to the workspace's file. Followed from the mount, the same link
+// would lead to the real file, and a save through the link would change the real file. So the mount shows it as a link
+// into the mount. A link that a task has made to any other file that the user can write is refused, since the mount has
+// no copy of that file.
 
-// shownTarget returns the target of the link at a path, as a request's process is to see it.
-// Git gets the true one, which it may commit.
+// shownTarget returns the target of the link at path, as the requesting process should see it. Git gets the true
+// target, since git may commit the link.
 func (f *filesystem) shownTarget(ctx context.Context, path, target string) (string, error) {
 	root := f.tree.Root()
 	leadsTo := filepath.Clean(target)
@@ -38,8 +39,8 @@ func (f *filesystem) shownTarget(ctx context.Context, path, target string) (stri
 		leadsTo = project.Resolve(leadsTo)
 	}
 	caller, _ := fuse.FromContext(ctx)
-	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", caller.Pid)) // then it is not known to be git
-	users, _ := fsx.Readlink(path)                                     // then the link is the task's
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", caller.Pid)) // on an error, the caller is not git
+	users, _ := fsx.Readlink(path)                                     // on an error, the link is the task's
 	switch {
 	case fsx.Base(program) == "git":
 	case fsx.Within(leadsTo, root):
@@ -50,8 +51,8 @@ func (f *filesystem) shownTarget(ctx context.Context, path, target string) (stri
 	return target, nil
 }
 
-// canBeSavedTo reports whether an editor could write at a real path. A program, such as a virtualenv's Python, is run
-// and not edited.
+// canBeSavedTo reports whether an editor could write to a real path. An executable, such as a virtualenv's Python, does
+// not count, since it is run and not edited.
 func canBeSavedTo(path string) bool {
 	st := fsx.Probe(path)
 	if !st.Exists() {
@@ -69,8 +70,8 @@ func (f *filesystem) storedTarget(target string) string {
 	return target
 }
 
-// checkWorktreeSetting refuses a repository that names its files by an absolute path. Git in the mount would change the
-// real ones.
+// checkWorktreeSetting refuses a repository whose core.worktree is an absolute path. Git in the mount would then change
+// the real files.
 func checkWorktreeSetting(ctx context.Context, repo gitrepo.Repo) error {
 	if repo.Top == "" {
 		return nil

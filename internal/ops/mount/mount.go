@@ -22,7 +22,8 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// Start mounts a workspace, unless it is mounted already, and returns the directory. dir is the user's choice, or "".
+// Start mounts a workspace, unless it is mounted already, and returns the directory in which its files appear. dir is
+// the directory that the user asked for, or "" to let ws choose.
 func Start(ctx context.Context, w project.Workspace, dir string) (mounted string, err error) {
 	p := w.Project
 	if p.Store.Removed() {
@@ -57,7 +58,7 @@ func start(ctx context.Context, w project.Workspace, dir string) (string, error)
 				Next("use that, or first run: ws unmount%s", w.Flag())
 		}
 		if last.Link != "" && !fsx.Probe(last.dir()).Exists() {
-			return last.dir(), os.Symlink(string(last.Point), last.dir()) // the user has deleted it
+			return last.dir(), os.Symlink(string(last.Point), last.dir()) // the user has deleted the link
 		}
 		return last.dir(), nil
 	}
@@ -71,7 +72,7 @@ func start(ctx context.Context, w project.Workspace, dir string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	// If the state was deleted, no file tells of the mount that was left.
+	// A mount may be left at this point with no mount file, if the state directory was deleted.
 	err = place{Point: chosen.Point}.clear()
 	if err == nil {
 		err = chosen.write(file)
@@ -97,7 +98,7 @@ func launch(w project.Workspace) error {
 		Env:  append(slices.Clip(p.Env), "WS_HOME="+p.Store.State),
 	}
 	fsx.Detach(cmd)
-	// What it says on stderr is why it failed. It closes that once it has no more to say.
+	// The server writes either ready or the reason for its failure to stderr, and then closes the pipe.
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
 		return err
@@ -115,7 +116,7 @@ func launch(w project.Workspace) error {
 	return err
 }
 
-// Stop unmounts a workspace, and returns where it was mounted; "" if it was not.
+// Stop unmounts a workspace, and returns the directory at which it was mounted, or "" if it was not mounted.
 func Stop(ctx context.Context, w project.Workspace) (dir string, _ error) {
 	file := w.Project.Store.MountFile(w.Name)
 	if !fsx.Probe(file).Exists() {
@@ -128,7 +129,8 @@ func Stop(ctx context.Context, w project.Workspace) (dir string, _ error) {
 	return dir, err
 }
 
-// stop ends the server that holds a file, if one does, and clears up after it.
+// stop ends the server that holds the lock on a mount file, if there is one. It then removes the mount, the link and
+// the file.
 func stop(ctx context.Context, file string) error {
 	if !fsx.Probe(file).Exists() {
 		return nil
@@ -139,7 +141,8 @@ func stop(ctx context.Context, file string) error {
 		return err
 	}
 	if !lock.Try() && last.Server > 0 {
-		// If it has just ended, the wait is short. One that is suspended must go on, to save its files.
+		// If the server has just ended, the wait below is short. A suspended server must be continued, so that it can
+		// save its files.
 		_ = syscall.Kill(last.Server, syscall.SIGTERM)
 		_ = syscall.Kill(last.Server, syscall.SIGCONT)
 	}
@@ -164,7 +167,8 @@ func stop(ctx context.Context, file string) error {
 	return fsx.Disk.Remove(file)
 }
 
-// readPlace returns the zero place if the file is missing or torn, as it can be only once its mount is gone.
+// readPlace reads a mount file. It returns the zero place if the file is missing or incomplete, which can happen only
+// once the mount is gone.
 func readPlace(file string) (p place) {
 	data, _ := fsx.ReadFile(fsx.Disk, file)
 	if json.Unmarshal(data, &p) != nil {

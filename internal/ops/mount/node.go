@@ -14,17 +14,19 @@ import (
 	"github.com/ws/ws/internal/ops/union"
 )
 
-// node is a file as the kernel knows it. The library keeps its name, through renames too.
+// node is a file or directory as the kernel knows it. go-fuse keeps track of its name, through renames too.
+// The exported methods of node and handle implement go-fuse's interfaces, one for each kind of request.
 type node struct {
 	fs.Inode
 	fs      *filesystem
-	backing uint64 // the inode that it stood for when it was made
+	backing uint64 // the inode number of the underlying file when the node was made
 	draft   *draft // nil unless it has been opened for writing
-	opened  int
-	writers int
+	opened  int    // the number of open handles
+	writers int    // the number of those handles that can write
 }
 
-// path fails for a node that has been deleted or replaced. That error has the kernel look the name up again.
+// path returns the node's path in the tree. For a node that has been deleted or replaced it returns ESTALE, which makes
+// the kernel look the name up again.
 func (n *node) path() (string, error) {
 	if n.IsRoot() {
 		return n.fs.tree.Root(), nil
@@ -41,7 +43,7 @@ func (n *node) pathOf(name string) (string, error) {
 	return n.fs.tree.Child(dir, name), err
 }
 
-// nodeOf returns nil for nil.
+// nodeOf returns the node of an inode, or nil if inode is nil.
 func nodeOf(inode *fs.Inode) *node {
 	if inode == nil {
 		return nil
@@ -49,10 +51,11 @@ func nodeOf(inode *fs.Inode) *node {
 	return inode.Operations().(*node)
 }
 
-// ownInodes is where the numbers start that are no real file's.
+// ownInodes is the first of the inode numbers that the mount makes up. No real file has a number so high.
 const ownInodes = 1 << 62
 
-// newChild makes a node. A file keeps its real number, by which git knows that it need not read it.
+// newChild makes a node for a file with the metadata st. A file keeps its real inode number, so that git finds its
+// index entry unchanged and need not read the file.
 func (n *node) newChild(ctx context.Context, st fsx.Stat) *node {
 	n.fs.nodes++
 	id := fs.StableAttr{Mode: uint32(st.Type()), Ino: st.Ino, Gen: n.fs.nodes}
@@ -64,7 +67,8 @@ func (n *node) newChild(ctx context.Context, st fsx.Stat) *node {
 	return child
 }
 
-// stat describes the file at a path, which is that of n unless n is nil.
+// stat returns the metadata of the file at path, taking any unsaved draft into account. n is the file's node, or nil if
+// it has none.
 func (f *filesystem) stat(n *node, path string) (fsx.Stat, error) {
 	if n != nil && n.draft != nil && n.draft.unsaved {
 		return n.draft.stat()
@@ -94,7 +98,7 @@ func describe(st fsx.Stat, out *fuse.Attr) {
 	out.SetTimes(&mtime, &mtime, &ctime)
 }
 
-// lookUp returns the node for a name, which is a new one if another file has taken that.
+// lookUp returns the node for a name in the directory n. It makes a new node if another file has taken the name.
 func (n *node) lookUp(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, error) {
 	path, err := n.pathOf(name)
 	if err != nil {
@@ -200,7 +204,7 @@ func (n *node) Readdir(ctx context.Context) (fs.DirStream, syscall.Errno) {
 	return fs.NewListDirStream(entries), errno
 }
 
-// unsavedNames returns those of a directory's files that the tree may not have yet.
+// unsavedNames returns the names of the directory's files that have unsaved drafts, and that the tree may not have yet.
 func (n *node) unsavedNames() (names []string) {
 	for child := range n.fs.drafts {
 		name, parent := child.Parent()

@@ -18,28 +18,28 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// place is where a workspace is mounted. It is stored, as JSON.
+// place says where a workspace is mounted. It is the content of the mount file, as JSON.
 //
-// A directory with a mount beneath it can't be a layer of an overlay, so a mount in home, in /tmp or
-// in any project would weaken every later sandbox. And rm -r must not walk into one by accident.
-// So the mount point is always ws's own, and a directory that the user names becomes a link to it.
+// A directory with a mount beneath it can't be a layer of an overlay, so a mount in home, in /tmp or in any project
+// would weaken every later sandbox. And rm -r must not walk into a mount by accident. So the mount point is always in a
+// directory of ws's own, and a directory that the user names becomes a link to the mount point.
 type place struct {
 	Point  text.Raw `json:"point"`
 	Link   text.Raw `json:"link,omitempty"`
 	WasDir bool     `json:"was_dir,omitempty"` // an empty directory made way for the link
-	Server int      `json:"server,omitempty"`  // the process
+	Server int      `json:"server,omitempty"`  // the server's process ID
 }
 
-// dir is the name that the user is given.
+// dir returns the path that the user is told: the link if there is one, and otherwise the mount point.
 func (p place) dir() string { return string(cmp.Or(p.Link, p.Point)) }
 
-// choosePlace takes the directory that the user named, or "".
+// choosePlace decides where to mount a workspace. dir is the directory that the user named, or "".
 func choosePlace(w project.Workspace, dir string) (place, error) {
 	top, err := privateDir(w.Project)
 	if err != nil {
 		return place{}, err
 	}
-	// It ends in the project's name, which editors show.
+	// The mount point ends in the project's name, which editors show.
 	sum := sha256.Sum256([]byte(w.Project.Store.MountFile(w.Name)))
 	chosen := place{Point: text.Raw(fmt.Sprintf("%s/%s-%x/%s", top, w.Name, sum[:6], fsx.Base(w.Project.Root)))}
 	if dir == "" || dir == string(chosen.Point) {
@@ -50,7 +50,8 @@ func choosePlace(w project.Workspace, dir string) (place, error) {
 	return chosen, err
 }
 
-// privateDir returns the directory of the user's mounts, in one that sandboxes have their own of.
+// privateDir returns the directory that holds the user's mount points, and creates it if need be. It lies in /run or
+// /dev/shm, which every sandbox replaces with its own.
 func privateDir(p *project.Project) (string, error) {
 	top := project.Resolve(fmt.Sprint("/dev/shm/ws-", os.Geteuid()))
 	runtime := p.Getenv("XDG_RUNTIME_DIR")
@@ -118,7 +119,7 @@ func (p place) prepare() error {
 	return os.Symlink(string(p.Point), string(p.Link))
 }
 
-// clear undoes prepare, and the mount. It can be repeated, and deletes nothing that has content.
+// clear unmounts, and undoes prepare. It can be repeated, and deletes nothing that has content.
 func (p place) clear() error {
 	point := string(p.Point)
 	if isMounted(point) {

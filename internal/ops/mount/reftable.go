@@ -7,10 +7,11 @@ import (
 	"github.com/ws/ws/internal/ops/union"
 )
 
-// In a reftable repository git writes a new table, and then a list that names it. A step stores what
-// the refs mean, and an unlisted table means nothing. So tables stay drafts, as locks do, until the list comes.
+// In a reftable repository, git writes a new table and then a list that names the table. A step stores what the refs
+// mean, and an unlisted table means nothing. So tables stay drafts, as lock files do, until the list is written.
 
-// renameAmongTables gives a draft the path to, in the directory n.
+// renameAmongTables handles the rename of the draft moved to the path to, in the reftable directory n. If to is the
+// list of tables, the list and all the new tables are saved together. Any other draft stays a draft.
 func (n *node) renameAmongTables(moved *node, to string) error {
 	if fsx.Base(to) != "tables.list" {
 		return nil

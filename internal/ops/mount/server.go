@@ -21,10 +21,11 @@ import (
 
 const (
 	serverName = "ws-mount"
-	ready      = "ready\n" // the last that a server says if all is well
+	ready      = "ready\n" // the last thing that a server prints if it has started
 )
 
-// Serve returns at once, unless Start started this process. Then it serves the mount, and exits.
+// Serve turns this process into a mount's server if Start launched it, and then never returns. In any other process it
+// returns at once.
 func Serve() {
 	if len(os.Args) != 3 || os.Args[0] != serverName {
 		return
@@ -44,7 +45,7 @@ func runServer(root, name string) error {
 		return err
 	}
 	file := p.Store.MountFile(name)
-	lock, err := fsx.OpenLock(file) // it is held until the process ends
+	lock, err := fsx.OpenLock(file) // the lock is held until the process ends
 	if err != nil {
 		return err
 	}
@@ -102,13 +103,14 @@ func (f *filesystem) mount(point string) (*fuse.Server, error) {
 	return server, server.WaitMount()
 }
 
-// sayReady also lets go of the pipe that Start is reading.
+// sayReady tells Start that the mount works, and closes the pipe that Start is reading.
 func sayReady() error {
 	fmt.Fprint(os.Stderr, ready)
-	return unix.Dup3(unix.Stdout, unix.Stderr, 0) // that is /dev/null
+	return unix.Dup3(unix.Stdout, unix.Stderr, 0) // stdout is /dev/null
 }
 
-// keepUp returns when ctx ends, or when the state has been deleted.
+// tickUntilStopped calls the tree's Tick regularly. It returns when ctx ends, or when the mount file has been deleted
+// along with the state.
 func (f *filesystem) tickUntilStopped(ctx context.Context, lock *fsx.Lock) {
 	ticker := time.NewTicker(union.Freshness)
 	defer ticker.Stop()
@@ -124,7 +126,7 @@ func (f *filesystem) tickUntilStopped(ctx context.Context, lock *fsx.Lock) {
 	}
 }
 
-// shutDown saves the files that are still open. It keeps the lock, so that no request comes after.
+// shutDown saves the files that are still open. It never releases f.mu, so that no request is served afterwards.
 func (f *filesystem) shutDown() (err error) {
 	f.mu.Lock()
 	for n := range f.drafts {

@@ -25,7 +25,7 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// ApplyOptions adjust an Apply. workspace.ApplyOptions explains the fields.
+// ApplyOptions say which changes Apply takes, and what may stop it. workspace.ApplyOptions explains the fields.
 type ApplyOptions struct {
 	Paths     []string
 	Skip      []string
@@ -41,17 +41,19 @@ type ApplyOptions struct {
 	All       bool
 }
 
-// Checked is what the configured checks said of one plan.
+// Checked holds the results of the configured checks for one plan.
 type Checked struct {
-	Digest  string
+	Digest  string // of the plan that the checks ran on
 	Results []CheckResult
 }
 
-// ErrUnchecked comes with an outcome that the checks must see first.
+// ErrUnchecked means that the configured checks must run first. Apply returns it together with the planned outcome; the
+// caller runs the checks on that outcome, and calls Apply again with the results.
 var ErrUnchecked = errors.New("the checks have not run on these changes")
 
-// Apply makes the workspace's changes real, all of them or none, merged with the user's own edits.
-// When conflicts, findings, checks or a stale digest stop it, the outcome comes with the error.
+// Apply merges the workspace's changes with the user's own edits, and writes the result to the real files: all of the
+// chosen changes, or none. If conflicts, findings, checks or a stale digest stop the apply, the outcome is returned
+// together with the error.
 func Apply(
 	ctx context.Context, w project.Workspace, config policy.Config, o ApplyOptions, checked Checked,
 ) (*Outcome, error) {
@@ -78,8 +80,8 @@ func Apply(
 	return a.outcome, err
 }
 
-// awaitUsersGit reports whether a transaction has only met a git of the user's that has finished by now, such as an
-// editor's git status.
+// awaitUsersGit reports whether a failed transaction is worth another try, because it only collided with a git command
+// of the user's, such as an editor's git status. It waits up to a second for that command's lock file to go.
 func awaitUsersGit(repo gitrepo.Repo, failure error) bool {
 	const patience = time.Second
 	if changed, is := errors.AsType[*rollback.ChangedError](failure); is {
@@ -94,17 +96,17 @@ func awaitUsersGit(repo gitrepo.Repo, failure error) bool {
 	return false
 }
 
-// application is one Apply.
+// application holds the state of one try at an Apply.
 type application struct {
 	workspace project.Workspace
 	config    policy.Config
 	options   ApplyOptions
 
 	outcome *Outcome
-	shown   // all that is pending
+	shown   // all the pending entries
 	chosen  []overlay.Entry
 	rest    []overlay.Entry // what stays pending
-	taken   bool            // some entry leaves the workspace
+	taken   bool            // at least one change leaves the workspace
 	drops   drops
 }
 
@@ -129,14 +131,14 @@ func (a *application) run(ctx context.Context, h *store.Head, checked Checked) e
 		a.outcome.Applied = len(a.outcome.Changes) > 0
 		return a.settleCaches(ctx)
 	case !a.options.DryRun:
-		// The refusal matters more than its record.
+		// An error in recording the refusal must not hide the refusal.
 		_ = a.workspace.Project.Store.Record(ctx, store.Refused{Workspace: a.workspace.Name, Why: refused.Error()})
 	}
 	return refused
 }
 
-// settleCaches adds the tool caches if that was asked for, and otherwise notes which seem to be needed.
-// It comes last, so that an apply which is refused changes nothing.
+// settleCaches adds the workspace's tool caches to the real ones if the user asked for that, and otherwise notes which
+// caches the project seems to need. It comes last, so that a refused apply changes nothing.
 func (a *application) settleCaches(ctx context.Context) error {
 	w := a.workspace
 	if !a.options.Caches {
@@ -156,7 +158,7 @@ func (a *application) settleCaches(ctx context.Context) error {
 		Next("the workspace still has them; remove the cause, then: ws apply%s --caches", w.Flag())
 }
 
-// plan works out the outcome, short of checks.
+// plan chooses the entries, merges them and looks for findings. It fills in all of a.outcome but the checks.
 func (a *application) plan(ctx context.Context, h *store.Head) error {
 	w := a.workspace
 	leftOut, err := a.honourMarks(ctx, h)
@@ -201,7 +203,7 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	if err != nil {
 		return err
 	}
-	// After planning, since the transaction only notices edits made after the plan.
+	// The digest is compared after planning, since the transaction only notices edits made after the plan.
 	expected, err := a.isExpected(ctx, merged, paths, options)
 	if err != nil {
 		return err
@@ -228,22 +230,23 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	return nil
 }
 
-// takeParts cuts changes down to the content that the user picked from them.
+// takeParts replaces each change that the user has picked hunks from with the picked content.
 func (a *application) takeParts(p *plan.Plan) {
 	for _, c := range p.Changes {
 		data, isPartial := a.options.Partial[c.Path]
 		if !isPartial || !c.Divisible() {
 			continue
 		}
-		// What is left is the way from the part that is applied to the whole.
+		// The change from the applied part to the whole file stays pending.
 		part := overlay.WithData(c.New.Mode, data)
 		a.rest = overlay.Compose(a.rest, []overlay.Entry{{Path: c.Path, Before: part, After: c.New}})
 		c.New = part
 	}
 }
 
-// isExpected reports whether the digest, if there is one, is that of the plan itself,
-// as a dry run gives it, or of a review of everything, of the named paths, or with the same filter.
+// isExpected reports whether the changes are still those that the user reviewed. The expected digest, if one is given,
+// may be that of p itself, as a dry run prints it, or that of a review of everything, of the named paths, or of the
+// named paths less the exclusions.
 func (a *application) isExpected(ctx context.Context, p *plan.Plan, f filter, o plan.Options) (bool, error) {
 	digest := a.options.Expect
 	if digest == "" || p.Digest() == digest {
@@ -305,7 +308,7 @@ func (a *application) choose(paths filter, scopes *plan.Plan) ([]overlay.Entry, 
 	for i := range a.rest {
 		e := &a.rest[i]
 		if e.After.Mode.IsDir() && overlay.Find(chosen, e.Path) != nil {
-			e.Before = overlay.Version{Mode: e.After.Mode} // it is about to be real
+			e.Before = overlay.Version{Mode: e.After.Mode} // the apply creates this directory
 		}
 	}
 	return chosen, nil
@@ -328,7 +331,7 @@ func (a *application) refusal() *fault.Error {
 		Next("%s", hint)
 }
 
-// conflictHint offers the ways that can settle the conflicts. flag names the workspace.
+// conflictHint lists the commands that can settle the conflicts. flag is the option that names the workspace.
 func conflictHint(conflicts []*plan.Change, flag string) string {
 	prefer := "ws apply" + flag + " --prefer mine (or workspace) picks a side"
 	if slices.ContainsFunc(conflicts, onlyMine) {
@@ -366,7 +369,7 @@ func (a *application) commit(ctx context.Context, h *store.Head) error {
 		err = w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: rest})
 	}
 	if err == nil && rest == nil && !w.Folder().InUse() {
-		_ = w.Folder().TrashTmp() // the collector gets it otherwise
+		_ = w.Folder().TrashTmp() // or else the next collection deletes it
 	}
 	return err
 }

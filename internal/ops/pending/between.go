@@ -14,16 +14,18 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Moment is a workspace as it was after a step, or with Latest as it is.
+// Moment names a workspace as it was after one of its steps. Step 0 is before the first step, and Latest is the
+// present.
 type Moment struct {
 	Workspace project.Workspace
 	Step      int
 }
 
-// Latest is the Step of a workspace as it is now, with what a running task has changed.
+// Latest is the Step of a Moment that means the workspace as it is now, including what a running task has changed.
 const Latest = -1
 
-// Between returns the changes from what a task would see at one moment to what it would at another.
+// Between compares two moments. It returns the changes from the files that a task would see at from to the files that a
+// task would see at to.
 func Between(ctx context.Context, from, to Moment, q Query) (*review.Review, error) {
 	config, err := to.Workspace.Project.Config()
 	if err != nil {
@@ -54,7 +56,8 @@ func Between(ctx context.Context, from, to Moment, q Query) (*review.Review, err
 	return r, nil
 }
 
-// plan settles conflicts for the workspace, as its view does.
+// plan merges the moment's entries with the real files, and returns the entries too. The workspace wins each conflict,
+// as it does in a task's view.
 func (m Moment) plan(ctx context.Context, q Query) (*plan.Plan, []overlay.Entry, error) {
 	at, err := m.read(ctx)
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// CachesAdded is what an apply added to the real tool caches. workspace.CachesAdded explains the fields.
+// CachesAdded counts what an apply added to the real tool caches. workspace.CachesAdded explains the fields.
 type CachesAdded struct {
 	Files   int
 	Bytes   int64
@@ -25,8 +25,8 @@ type CachesAdded struct {
 	LeftOut int
 }
 
-// addCaches gives the real tool caches the files that only the workspace's have. It is one
-// transaction, since a tool would take a package's directory for whole as soon as it is there.
+// addCaches copies into the real tool caches the files that only the workspace's caches have. It uses one transaction,
+// because a tool treats a package as complete as soon as the package's directory exists.
 func addCaches(ctx context.Context, w project.Workspace, dryRun bool) (CachesAdded, error) {
 	if err := w.DropTornCaches(); err != nil {
 		return CachesAdded{}, err
@@ -52,7 +52,7 @@ func addCaches(ctx context.Context, w project.Workspace, dryRun bool) (CachesAdd
 	return found.total, nil
 }
 
-// cacheAdditions collects what the real caches lack.
+// cacheAdditions collects the files that the workspace's caches have and the real caches lack.
 type cacheAdditions struct {
 	project *project.Project
 	content map[string]rollback.Content // by real path, as yet without hashes
@@ -63,7 +63,7 @@ func newCacheAdditions(p *project.Project) *cacheAdditions {
 	return &cacheAdditions{project: p, content: map[string]rollback.Content{}}
 }
 
-// search goes through one of the workspace's caches. It follows no link, there or in the real one.
+// search adds the new files of one of the workspace's caches. It follows no link, in that cache or in the real one.
 func (a *cacheAdditions) search(cache backend.KeptCache) error {
 	barred := a.barredIn(cache)
 	if fsx.WithinAny(cache.For, barred) || !a.canHoldFiles(cache.For) {
@@ -98,7 +98,7 @@ func (a *cacheAdditions) barredIn(cache backend.KeptCache) []string {
 	return barred
 }
 
-// modeAt returns what is at a real path, or is about to be.
+// modeAt returns the mode of the file that is at a real path, or that is about to be added there.
 func (a *cacheAdditions) modeAt(path string) fsx.Mode {
 	if planned, exists := a.content[path]; exists {
 		return planned.Mode
@@ -114,7 +114,8 @@ func (a *cacheAdditions) canHoldFiles(dir string) bool {
 	return a.modeAt(dir).IsDir()
 }
 
-// consider adds the entry that is kept for path, if it should be. It reports whether to look inside.
+// consider notes the cached file kept as an addition at the real path, unless something is there already or the file is
+// unsafe to add. It reports whether the search should descend into kept.
 func (a *cacheAdditions) consider(cache backend.KeptCache, kept, path string, st fsx.Stat) bool {
 	present := a.modeAt(path)
 	if present.Exists() || st.IsWhiteout() || joinsRealDatabase(path) {
@@ -147,14 +148,16 @@ func (a *cacheAdditions) addParents(path, kept string) {
 	if a.modeAt(dir).Exists() {
 		return
 	}
-	// With the task's mode, it doesn't conflict with a pending change that makes the same directory.
+	// The directory gets the mode that the task gave it, so that it doesn't conflict with a pending change that makes
+	// the same directory.
 	keptDir := fsx.Parent(kept)
 	mode := fsx.Dir | 0o700 | fsx.Probe(keptDir).Perm()&0o777
 	a.addParents(dir, keptDir)
 	a.content[dir] = rollback.Content{Mode: mode}
 }
 
-// joinsRealDatabase reports whether a file would pass for the log of a SQLite database that it is not from.
+// joinsRealDatabase reports whether SQLite would take a new file at path for the log of an existing real database, to
+// which the file does not belong.
 func joinsRealDatabase(path string) bool {
 	database, suffix := sqlite.Split(path)
 	return suffix != "" && fsx.Probe(database).IsRegular()
@@ -165,7 +168,7 @@ func staysInCache(cache backend.KeptCache, path, target string) bool {
 	descended := false
 	for name := range strings.SplitSeq(target, "/") {
 		if name == ".." && descended {
-			return false // what it comes back from may be a link itself
+			return false // the directory before the ".." may itself be a link
 		}
 		descended = descended || name != ".." && name != "."
 	}
@@ -175,7 +178,8 @@ func staysInCache(cache backend.KeptCache, path, target string) bool {
 	return target != "" && fsx.Within(filepath.Join(fsx.Parent(path), target), cache.Real)
 }
 
-// operations reads the files, and returns what creates them. Each fails if its path has been taken meanwhile.
+// operations hashes the new files, and returns the operations that create them. An operation fails if another program
+// has created its path meanwhile.
 func (a *cacheAdditions) operations(ctx context.Context) ([]rollback.Op, error) {
 	paths := slices.SortedFunc(maps.Keys(a.content), fsx.Compare)
 	ops := make([]rollback.Op, len(paths))
@@ -198,10 +202,11 @@ func (a *cacheAdditions) operations(ctx context.Context) ([]rollback.Op, error) 
 	return ops, err
 }
 
-// installations are the parts of caches that projects run from. Their tools don't fetch them again unasked.
+// installations lists the cache directories that projects run code from. Their tools don't download the content again
+// unless asked, so an applied project may be broken without them.
 var installations = []struct {
-	dir   string   // in home
-	signs []string // files, one of which a project that needs it has; none if the download is sign enough
+	dir   string   // relative to home
+	signs []string // a project that needs dir has one of these files; if none, any project needs dir
 }{
 	{dir: ".yarn/berry/cache", signs: []string{".pnp.cjs", ".pnp.js"}},
 	{dir: ".cache/ms-playwright"},
@@ -210,7 +215,8 @@ var installations = []struct {
 	{dir: ".cache/Cypress"},
 }
 
-// neededCaches returns the installations that the project seems to need, and that only the workspace has all of.
+// neededCaches returns the installations that the project seems to need, and in which the workspace has files that the
+// real cache lacks.
 func neededCaches(w project.Workspace, changes []*plan.Change) (needed []string) {
 	kept := backend.KeptCaches(w)
 	for _, installation := range installations {
@@ -236,13 +242,14 @@ func hasAdditions(p *project.Project, kept []backend.KeptCache, dir string) bool
 		if fsx.Within(real, cache.For) {
 			cache.Dir += real[len(cache.For):]
 			cache.For = real
-			_ = found.search(cache) // it is only for a hint
+			_ = found.search(cache) // the result is only used for a hint
 		}
 	}
 	return found.total.Files > 0
 }
 
-// hasAnyFile reports whether one of the names is at the project's top, or is written anywhere in it.
+// hasAnyFile reports whether a file with one of the names is at the top of the project, or is written by one of the
+// changes.
 func hasAnyFile(p *project.Project, changes []*plan.Change, names []string) bool {
 	atTop := func(name string) bool { return fsx.Probe(p.Root + "/" + name).Exists() }
 	written := func(c *plan.Change) bool { return c.New.Mode.Exists() && slices.Contains(names, fsx.Base(c.Path)) }

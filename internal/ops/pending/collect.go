@@ -15,11 +15,12 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// SpareCopies is how long the collector leaves a kept copy of the project unused.
+// SpareCopies is how long a cached copy of the project may go unused before a routine collection deletes it.
 const SpareCopies = 7 * 24 * time.Hour
 
-// Collect drops what is past the configured retention, and deletes whatever nothing refers to.
-// Kept copies and snapshots of the project, and copies of git's state, go if they have been unused for spare.
+// Collect frees space in a project's state. It expires the undo data and history that are past the configured
+// retention, and deletes whatever no record refers to. It also deletes the cached copies and snapshots of the project,
+// and the copies of git's state, that have been unused for longer than spare.
 func Collect(ctx context.Context, p *project.Project, spare time.Duration) (store.Collected, error) {
 	config, err := p.Config()
 	if err != nil {
@@ -34,11 +35,11 @@ func Collect(ctx context.Context, p *project.Project, spare time.Duration) (stor
 	return done, errors.Join(err, copiesErr)
 }
 
-// sweep is Collect without expiring anything.
+// sweep frees the space of a purged workspace. Unlike Collect, it expires nothing.
 func sweep(ctx context.Context, p *project.Project) error {
-	config, _ := p.Config() // a mistake in it must not keep the user from freeing space
+	config, _ := p.Config() // a mistake in the configuration must not keep the user from freeing space
 	sealDeadRuns(ctx, p)
-	copiesErr := errors.Join(p.Store.TrashCopies(0), p.Store.DropNotes(0)) // they have what was purged
+	copiesErr := errors.Join(p.Store.TrashCopies(0), p.Store.DropNotes(0)) // the cached copies hold purged files too
 	return errors.Join(p.Store.Sweep(ctx, retention(config)), copiesErr)
 }
 
@@ -47,8 +48,8 @@ func retention(c policy.Config) store.Retention {
 	return store.Retention{Age: age, Size: size, AuditAge: auditAge}
 }
 
-// sealDeadRuns frees the copies and work directories of runs whose ws was killed.
-// Whoever uses a workspace next hears of any failure.
+// sealDeadRuns seals the runs whose ws was killed, which frees their copies and work directories. Errors are ignored:
+// the next command in that workspace reports them.
 func sealDeadRuns(ctx context.Context, p *project.Project) {
 	state, _ := p.Store.Current(ctx)
 	for _, name := range state.Names() {
@@ -59,10 +60,11 @@ func sealDeadRuns(ctx context.Context, p *project.Project) {
 	}
 }
 
-// CollectImages deletes the images on which no open workspace of any project has run.
+// CollectImages deletes the unpacked container images on which no open workspace of any project has run, and returns
+// the number of bytes freed. If a project's state can't be read, every image is kept.
 func CollectImages(ctx context.Context, p *project.Project) (freed int64, _ error) {
 	var unreadable error
-	// It is asked while no run can start on the image, so the answer holds.
+	// The callback runs while no run can start on the image, so its answer stays true.
 	freed, err := session.Images(p).Collect(func(digest string) bool {
 		projects, err := p.All()
 		for _, other := range projects {

@@ -18,7 +18,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// DiscardOptions adjust a Discard. workspace.DiscardOptions explains the fields.
+// DiscardOptions say which changes Discard drops. workspace.DiscardOptions explains the fields.
 type DiscardOptions struct {
 	Paths  []string
 	DryRun bool
@@ -29,7 +29,7 @@ type DiscardOptions struct {
 
 func (o DiscardOptions) isPartial() bool { return len(o.Paths)+len(o.Keep) > 0 }
 
-// Discarded is what a Discard did.
+// Discarded reports what Discard did. workspace.Discarded explains the fields.
 type Discarded struct {
 	Workspace string
 	Existed   bool
@@ -38,7 +38,8 @@ type Discarded struct {
 	Purged    int
 }
 
-// Discard drops pending changes. Dropping all of them reads none.
+// Discard drops some or all of a workspace's pending changes. Dropping all of them reads no layer, so it works on a
+// damaged workspace too.
 func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done Discarded, _ error) {
 	done.Workspace = w.Name
 	if o.Purge && o.isPartial() {
@@ -75,7 +76,7 @@ func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done D
 	return done, err
 }
 
-// plan fills in done, and returns the event that makes it so.
+// plan fills in done, and returns the event that carries out the discard once it is recorded.
 func (done *Discarded) plan(
 	ctx context.Context, w project.Workspace, h *store.Head, o DiscardOptions,
 ) (store.Discarded, error) {
@@ -104,9 +105,9 @@ func (done *Discarded) plan(
 	return e, err
 }
 
-// holding returns the rewinds and discards that keep earlier states of a workspace.
-// If it is closed, they are those of the last one with that name.
-// An apply is not among them: its undo data is the user's own files.
+// keepingEarlierStates returns the rewinds and discards whose undo data holds earlier states of a workspace. If the
+// workspace is closed, so that h is nil, they are those of the last workspace with that name. Applies are left out,
+// because their undo data is the user's own files.
 func keepingEarlierStates(ops []store.Operation, name string, h *store.Head) []store.Operation {
 	ops = slices.DeleteFunc(ops, func(op store.Operation) bool { return op.Workspace != name || op.Was == nil })
 	if len(ops) == 0 {
@@ -118,7 +119,8 @@ func keepingEarlierStates(ops []store.Operation, name string, h *store.Head) []s
 	})
 }
 
-// dropPaths returns the head that is left without the paths, and counts what is pending in it.
+// dropPaths returns the head that remains after a partial discard, and counts its changes into done. The head is nil if
+// nothing remains, and on a dry run.
 func (done *Discarded) dropPaths(
 	ctx context.Context, w project.Workspace, h *store.Head, o DiscardOptions,
 ) (*store.Head, error) {
@@ -176,8 +178,8 @@ func checkExpected(ctx context.Context, w project.Workspace, h *store.Head, dige
 	return err
 }
 
-// keepParts returns entries in which some files are to have other content.
-// That has the user's edits, so it starts from theirs.
+// keepParts returns entries in which each file in keep has the content given there. That content includes the user's
+// edits, so the new entry takes the real file as its base.
 func keepParts(
 	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, keep map[string][]byte,
 ) ([]overlay.Entry, error) {
@@ -208,8 +210,8 @@ func keepParts(
 	return overlay.Compose(entries, parts), nil
 }
 
-// withoutEverywhere is without for paths that may also name files which only a commit or an index changes.
-// It adds those files to dropped.
+// withoutEverywhere is like without, but paths may also name files that are changed only in a commit or an index. It
+// adds those files to dropped.
 func withoutEverywhere(
 	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, paths []string, dropped drops,
 ) ([]overlay.Entry, error) {

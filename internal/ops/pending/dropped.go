@@ -18,18 +18,18 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// What the user drops must not become real by another way. So a dropped file is unstaged too. A commit can't be changed
-// like that, and the finding review.HoldsDrop stops the commit instead.
+// A change that the user drops must not become real through git. So a dropped file is unstaged too. A commit can't be
+// edited in that way, so the finding review.HoldsDrop stops an apply of the commit instead.
 
-// drops is what the user has left out of some entries.
+// drops is the set of file changes that the user has left out of an apply, or has discarded.
 type drops struct {
 	paths   map[string]bool
-	content map[fsx.Hash]bool
-	// others tells the dropped paths that only a commit or an index changes. It may be nil.
+	content map[fsx.Hash]bool // the hashes of the dropped versions
+	// others reports whether a path is dropped although only a commit or an index changes it. It may be nil.
 	others func(path string) bool
 }
 
-// dropsOf returns those that earlier discards have made from under a commit. h may be nil.
+// dropsOf returns the paths that earlier discards dropped and that the workspace's commits still change. h may be nil.
 func dropsOf(h *store.Head) drops {
 	d := drops{paths: map[string]bool{}, content: map[fsx.Hash]bool{}}
 	if h != nil {
@@ -40,7 +40,7 @@ func dropsOf(h *store.Head) drops {
 	return d
 }
 
-// add notes an entry that is left out, if it is the change of a file.
+// add notes that an entry is left out. Only changes to files count.
 func (d drops) add(e *overlay.Entry) {
 	if !involvesFile(e) || e.IsVirtual() || e.Unchanged() {
 		return
@@ -51,7 +51,7 @@ func (d drops) add(e *overlay.Entry) {
 	}
 }
 
-// addBetween notes the files that change in all, and that rest lacks or has in another version.
+// addBetween notes each changed file of all that rest lacks, or has in another version.
 func (d drops) addBetween(all, rest []overlay.Entry) {
 	for i := range all {
 		if kept := overlay.Find(rest, all[i].Path); kept == nil || !kept.After.Same(all[i].After) {
@@ -62,7 +62,7 @@ func (d drops) addBetween(all, rest []overlay.Entry) {
 
 func (d drops) has(path string) bool { return d.paths[path] || d.others != nil && d.others(path) }
 
-// refusal returns nil if nothing is dropped.
+// refusal returns the drops in the form that a review looks for in commits. It returns nil if nothing is dropped.
 func (d drops) refusal() *review.Refusal {
 	if len(d.paths) == 0 && d.others == nil {
 		return nil
@@ -77,10 +77,10 @@ func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {
 	})
 }
 
-// planned returns the classified review of some of a head's entries.
+// planned returns a classified review of some of a head's entries, for looking into their commits and index.
 func planned(ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry) (*review.Review, error) {
 	options := HeadOptions(w.Project, h)
-	options.Prefer = func(string) diff.Side { return diff.Theirs } // so that it has all of the task's commits
+	options.Prefer = func(string) diff.Side { return diff.Theirs } // keeps all of the task's commits
 	options.Running = true                                         // whether they could be applied is not asked
 	r, err := review.Make(ctx, entries, options)
 	if err == nil {
@@ -89,14 +89,15 @@ func planned(ctx context.Context, w project.Workspace, h *store.Head, entries []
 	return r, err
 }
 
-// onlyInGit returns stand-ins for the files that only a commit or an index changes, so that those can be named too.
+// onlyInGit returns a stand-in entry for each file that is changed only in a commit or an index, so that the user can
+// name such files too.
 func onlyInGit(ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry) []overlay.Entry {
 	if !hasGitState(w.Project.Repo(), entries) {
 		return nil
 	}
 	r, err := planned(ctx, w, h, entries)
 	if err != nil {
-		return nil // dropping a file may be the user's way past that
+		return nil // dropping a file may be how the user gets past this error
 	}
 	var standIns []overlay.Entry
 	paths, _ := r.PathsInGit(ctx) // likewise
@@ -109,7 +110,8 @@ func onlyInGit(ctx context.Context, w project.Workspace, h *store.Head, entries 
 	return slices.CompactFunc(standIns, func(a, b overlay.Entry) bool { return a.Path == b.Path })
 }
 
-// stillHeld returns the paths at which the commits among a head's remaining entries have what was dropped.
+// stillHeld returns the dropped paths whose changes are still in the commits of rest, the entries that remain in the
+// head.
 func (d drops) stillHeld(
 	ctx context.Context, w project.Workspace, h *store.Head, rest []overlay.Entry,
 ) []text.Raw {
@@ -121,14 +123,15 @@ func (d drops) stillHeld(
 	if err == nil {
 		paths, err = r.Holding(ctx, d.refusal())
 	}
-	if err != nil { // then an apply must look for them all
+	if err != nil { // a later apply must then search the commits for every dropped path
 		paths = slices.Collect(maps.Keys(d.paths))
 	}
 	slices.Sort(paths)
 	return text.Convert[text.Raw](slices.Compact(paths))
 }
 
-// unstageLosers unstages the files whose conflicts an apply is about to settle for the user's side.
+// unstageLosers unstages the task's version of each conflicting file, for an apply that settles conflicts in the user's
+// favour.
 func unstageLosers(
 	ctx context.Context, p *project.Project, entries []overlay.Entry, o plan.Options,
 ) ([]overlay.Entry, error) {

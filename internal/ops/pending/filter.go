@@ -13,9 +13,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// filter is what the paths given to a command stand for, when some of them may be exclusions.
+// filter selects entries by the paths given to a command, some of which may be exclusions such as ":!vendor".
 type filter struct {
-	named    *selection // with no names, everything is meant
+	named    *selection // if no path was named, every entry is meant
 	excluded *selection
 }
 
@@ -24,7 +24,7 @@ func newFilter(w project.Workspace, typed []string, entries []overlay.Entry) (fi
 	return filter{named: selectPaths(w, named, entries), excluded: selectPaths(w, excluded, entries)}, err
 }
 
-// applyFilter returns the filter of an apply, or of the review that shows what it would do.
+// applyFilter returns the filter for an apply, or for the review that shows what that apply would do.
 func applyFilter(
 	ctx context.Context, w project.Workspace, typed []string, noIgnored bool, entries []overlay.Entry,
 ) (filter, error) {
@@ -38,7 +38,7 @@ func applyFilter(
 	return f, f.excluded.widen()
 }
 
-// check refuses a choice that can't be acted on. As in git, an exclusion need not match anything.
+// check returns an error if the paths can't be acted on. As in git, an exclusion need not match anything.
 func (f filter) check() error {
 	if err := f.named.check(); err != nil {
 		return err
@@ -46,7 +46,7 @@ func (f filter) check() error {
 	return f.excluded.checkRepositories()
 }
 
-// selection returns what is named and not excluded.
+// selection returns the entries that are named and not excluded.
 func (f filter) selection() *selection {
 	s := *f.named
 	s.selected = make([]bool, len(s.entries))
@@ -65,21 +65,21 @@ func (f filter) chosen() []overlay.Entry {
 	return f.selection().chosen()
 }
 
-// markIgnored marks the changes that git ignores.
+// selectIgnored selects the changes that git ignores.
 func (s *selection) selectIgnored(ctx context.Context) {
 	ignored := ignoredAmong(ctx, s.workspace.Project, s.entries)
 	lastDir := "\x00"
 	for i := range s.entries {
 		path := s.entries[i].Path
 		if ignored[path] && !s.entries[i].Unchanged() && !strings.HasPrefix(path, lastDir) {
-			s.selectWithin(path) // a repository in an ignored directory goes with it
+			s.selectWithin(path) // a repository inside an ignored directory is selected too
 			lastDir = path + "/"
 		}
 	}
 	s.selectDatabases()
 }
 
-// ignoredAmong returns the paths of those sorted entries that a review would give the scope Ignored.
+// ignoredAmong returns the paths that a review would give the scope plan.Ignored. The entries must be sorted.
 func ignoredAmong(ctx context.Context, p *project.Project, entries []overlay.Entry) map[string]bool {
 	scopes := plan.Empty(ReviewOptions(p, nil))
 	var candidates []gitrepo.Candidate
@@ -111,7 +111,7 @@ func involvesFile(e *overlay.Entry) bool {
 	return wasFile || isFile
 }
 
-// leavesOut reports whether a path is excluded, be it pending or not.
+// leavesOut reports whether the filter excludes a path, whether or not the path has a pending change.
 func (f filter) leavesOut(path string) bool {
 	s := f.excluded
 	at, found := position(s.entries, path)

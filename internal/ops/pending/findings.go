@@ -15,7 +15,7 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// headRules returns the rules for the review of a head, which may be nil. The review must be classified.
+// headRules returns the rules for inspecting p, the classified plan of a head. The head may be nil.
 func headRules(w project.Workspace, config policy.Config, h *store.Head, p *plan.Plan) review.Rules {
 	rules := applyRules(config)
 	rules.Refusal = dropsOf(h).refusal()
@@ -25,6 +25,7 @@ func headRules(w project.Workspace, config policy.Config, h *store.Head, p *plan
 	return rules
 }
 
+// unfinished returns a finding if the last command that changed files failed or was stopped.
 func unfinished(e store.Ending) []review.Finding {
 	if e.Step == 0 {
 		return nil
@@ -37,7 +38,7 @@ func unfinished(e store.Ending) []review.Finding {
 	return []review.Finding{{Rule: "unfinished", Message: message}}
 }
 
-// halfSaved finds the changes that a paused task is in the middle of writing.
+// halfSaved returns a finding for each changed file that a paused task is in the middle of writing.
 func halfSaved(h *store.Head, p *plan.Plan) (found []review.Finding) {
 	for _, c := range p.Changes {
 		if slices.Contains(h.BeingSaved, c.Path) {
@@ -48,11 +49,12 @@ func halfSaved(h *store.Head, p *plan.Plan) (found []review.Finding) {
 	return found
 }
 
-// Allowed says which of CheckFit's findings don't stop it.
+// Allowed names the findings that the user has told CheckFit to let through: review.Damaged and review.HoldsDrop.
 type Allowed struct{ Damaged, Dropped bool }
 
-// CheckFit is for work that is about to leave a workspace in another way than by an apply. It fails as an apply would
-// for what a power cut may have torn, and for what the user has dropped and the work still has. retry is the command.
+// CheckFit checks work that is about to leave a workspace by an export or a push. Like an apply, it fails if a power
+// cut may have damaged a file, or if the work still has a change that the user dropped. retry is the command line that
+// the error suggests repeating with --allow.
 func CheckFit(ctx context.Context, w project.Workspace, h *store.Head, allowed Allowed, retry string) error {
 	entries, err := w.Project.Store.Layers.Fold(h.Stack)
 	if err != nil {

@@ -16,14 +16,17 @@ import (
 )
 
 // A tracked file can be generated from another, as a parser is from its grammar. If the change to the grammar is held
-// back and the parser is not, make must generate the parser again. An output is backdated for that. But a generated
-// file is a source too, and a backdated source would leave its own outputs stale. So the grammar is touched instead.
+// back and the change to the parser is applied, make must generate the parser again. times.go would backdate an output
+// for that. But a generated file is a source too, and a backdated source would make its own stale outputs look up to
+// date. So the grammar is touched instead.
 
-// mostTouched bounds the sources that a head remembers.
+// mostTouched limits the number of sources that one operation touches, and that a head therefore remembers.
 const mostTouched = 1000
 
-// mayHaveFed returns those of some held-back paths that any of the written files may have been generated from.
-func (a backdating) possibleSources(ctx context.Context, heldBack map[string]bool, written []overlay.Entry) (paths []string) {
+// possibleSources returns the held-back paths from which any of the written files may have been generated.
+func (a backdating) possibleSources(
+	ctx context.Context, heldBack map[string]bool, written []overlay.Entry,
+) (paths []string) {
 	written = slices.DeleteFunc(slices.Clone(written), func(e overlay.Entry) bool {
 		return e.Unchanged() || !e.After.Mode.IsRegular() || heldBack[e.Path] || e.IsVirtual()
 	})
@@ -63,9 +66,11 @@ func (a backdating) possibleSources(ctx context.Context, heldBack map[string]boo
 	return paths
 }
 
-// withdraw is for a head that keeps rest, and from which some paths were discarded. It touches those in the workspace,
-// and has the head remember them for an apply.
-func (a backdating) withdraw(ctx context.Context, next *store.Head, rest []overlay.Entry, dropped map[string]bool) error {
+// withdraw updates next, the head that keeps rest after a partial discard. It touches the dropped sources in the
+// workspace, and lists them in the head so that a later apply touches the real files too.
+func (a backdating) withdraw(
+	ctx context.Context, next *store.Head, rest []overlay.Entry, dropped map[string]bool,
+) error {
 	var touched []overlay.Entry
 	for _, path := range a.possibleSources(ctx, dropped, rest) {
 		if !slices.Contains(next.Withdrawn, text.Raw(path)) {
@@ -91,15 +96,15 @@ func (a backdating) withdraw(ctx context.Context, next *store.Head, rest []overl
 	return layers.Sync(added)
 }
 
-// touchHeldBack comes after an apply of some entries. It makes newer than those the real sources whose changes were
-// discarded, or stay pending.
+// touchHeldBack runs after an apply. It touches the real sources whose changes were discarded or stay pending, so that
+// they are newer than the applied files.
 func (a backdating) touchHeldBack(ctx context.Context, h *store.Head, applied, rest []overlay.Entry) {
 	pending := dropsOf(nil)
 	pending.addBetween(rest, nil)
 	paths := append(a.possibleSources(ctx, pending.paths, applied), text.Convert[string](h.Withdrawn)...)
 	for _, path := range paths {
 		if st := fsx.Probe(path); st.IsRegular() {
-			_ = os.Chtimes(path, time.Time{}, time.Now()) // the apply is made, and the file may be another user's
+			_ = os.Chtimes(path, time.Time{}, time.Now()) // the apply is done, and the file may be another user's
 		}
 	}
 }

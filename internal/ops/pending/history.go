@@ -28,7 +28,7 @@ func noStepError(w project.Workspace, step, steps int) error {
 		Next("ws log%s lists them", w.Flag())
 }
 
-// Rewind takes the workspace back to just after a step; 0 is before the first.
+// Rewind takes the workspace back to its state just after a step. Step 0 is the state before the first step.
 func Rewind(ctx context.Context, w project.Workspace, step int) error {
 	s := w.Project.Store
 	if !s.Known() {
@@ -56,7 +56,7 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 	})
 }
 
-// Fork copies a workspace, with what a running task has done so far, to a new name.
+// Fork copies a workspace to a new name. If a task is running, the copy has what the task has done so far.
 func Fork(ctx context.Context, from, to project.Workspace) error {
 	if _, _, err := control.Checkpoint(ctx, from, ""); err != nil {
 		return err
@@ -84,7 +84,7 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 	})
 }
 
-// NameTaken is the error for a new workspace that would replace one.
+// NameTaken returns the error for a new workspace whose name is already in use.
 func NameTaken(name string) error {
 	return fault.New(fault.Usage, "there is already a workspace %q", name).
 		Next("choose another name, or: ws discard -w %s", name)

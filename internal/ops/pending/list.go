@@ -14,7 +14,7 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// Info sums up a workspace. workspace.Info explains the fields.
+// Info summarises a workspace for a listing. workspace.Info explains the fields.
 type Info struct {
 	Project   string
 	Name      string
@@ -32,14 +32,15 @@ type Info struct {
 	SameAs    string
 }
 
-// List describes a project's workspaces. It reads the journal again only for those that have a run.
+// List summarises each of a project's workspaces. A workspace whose changes can't be read is listed with its Problem.
+// The journal's state is read once, and again only for the workspaces that have a run.
 func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
 	state, err := p.Store.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
 	config, configErr := p.Config()
-	holders := map[string]string{} // the first workspace with each change
+	holders := map[string]string{} // by digest, the first workspace that has those changes
 	for _, name := range state.Names() {
 		r := reading{workspace: project.Workspace{Project: p, Name: name}, head: state.Head(name)}
 		err := r.refresh(ctx)
@@ -62,7 +63,7 @@ func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
 	return list, nil
 }
 
-// refresh finds out what has become of the head's run, if it has one.
+// refresh finds out whether the head's run, if it has one, is still going, and reads the head again.
 func (r *reading) refresh(ctx context.Context) error {
 	if !r.head.HasRun() {
 		return nil
@@ -79,7 +80,7 @@ func (r *reading) refresh(ctx context.Context) error {
 func (r reading) size(ctx context.Context) int64 {
 	s := r.workspace.Project.Store
 	layers := slices.Concat(r.head.Stack, r.head.CatchUp)
-	steps, _ := s.Steps(ctx, r.head) // the stack has most of what those have
+	steps, _ := s.Steps(ctx, r.head) // the stack has most of the steps' files anyway
 	for _, step := range steps {
 		layers = append(append(layers, step.Layer), step.Head.Stack...)
 	}
@@ -91,7 +92,7 @@ func (r reading) size(ctx context.Context) int64 {
 	}
 	used := map[uint64]int64{} // by inode
 	for dir := range dirs {
-		_ = fsx.Walk(dir, func(_ string, st fsx.Stat) bool { // a running task may be moving it
+		_ = fsx.Walk(dir, func(_ string, st fsx.Stat) bool { // a running task may be moving the files
 			if !st.IsDir() {
 				used[st.Ino] = st.Used
 			}

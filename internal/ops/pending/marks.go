@@ -19,7 +19,8 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Mark is what the user has made of one item of a review. workspace.Mark, its alias, explains the fields.
+// Mark is the user's decision about one item of a review, such as "viewed" or "dropped". workspace.Mark, its alias,
+// explains the fields.
 type Mark struct {
 	Name    text.Raw   `json:"name"`
 	Viewed  bool       `json:"viewed,omitempty"`
@@ -28,12 +29,13 @@ type Mark struct {
 	Paths   []text.Raw `json:"paths,omitempty"`
 }
 
+// storedMarks is the content of the marks file in a workspace's folder.
 type storedMarks struct {
 	Since int64           `json:"since"` // tells the workspace from an earlier one of its name
 	Marks map[string]Mark `json:"marks"`
 }
 
-// paths returns those that the mark is about.
+// paths returns the absolute paths that the mark is about.
 func (m Mark) paths(w project.Workspace) []string {
 	if len(m.Paths) > 0 {
 		return text.Convert[string](m.Paths)
@@ -44,7 +46,7 @@ func (m Mark) paths(w project.Workspace) []string {
 	return []string{w.Project.Root + "/" + string(m.Name)}
 }
 
-// Marks returns those that were last kept.
+// Marks returns the marks that KeepMarks last stored for the workspace.
 func Marks(ctx context.Context, w project.Workspace) (map[string]Mark, error) {
 	state, err := w.Project.Store.Current(ctx)
 	return readMarks(w, state.Head(w.Name)), err
@@ -59,7 +61,7 @@ func readMarks(w project.Workspace, h *store.Head) map[string]Mark {
 	return stored.Marks
 }
 
-// KeepMarks replaces them.
+// KeepMarks replaces the workspace's stored marks. It does nothing if the workspace does not exist.
 func KeepMarks(ctx context.Context, w project.Workspace, marks map[string]Mark) error {
 	state, err := w.Project.Store.Current(ctx)
 	h := state.Head(w.Name)
@@ -76,8 +78,9 @@ func KeepMarks(ctx context.Context, w project.Workspace, marks map[string]Mark) 
 	return os.Rename(fresh, w.Folder().Marks())
 }
 
-// honourMarks has an apply leave out what the user has dropped in a review, and returns the names of those items.
-// A file that has changed since some of its hunks were dropped is left out whole.
+// honourMarks changes the options so that the apply leaves out what the user marked as dropped in a review, and returns
+// the names of those items. A path that the user names explicitly is applied all the same. A file that has changed
+// since some of its hunks were dropped is left out whole.
 func (a *application) honourMarks(ctx context.Context, h *store.Head) (names []string, _ error) {
 	w, o := a.workspace, &a.options
 	marks := readMarks(w, h)
@@ -119,8 +122,8 @@ func (a *application) honourMarks(ctx context.Context, h *store.Head) (names []s
 	return slices.Compact(names), nil
 }
 
-// droppedInReview finds the changes that the user has marked as dropped, wholly or in part. Only an apply can leave
-// those out.
+// droppedInReview returns a finding for each change that the user has marked as dropped, wholly or in part. Only an
+// apply can leave such changes out, so an export or a push must stop.
 func droppedInReview(w project.Workspace, h *store.Head, p *plan.Plan) (found []review.Finding) {
 	var paths []string
 	for _, m := range readMarks(w, h) {

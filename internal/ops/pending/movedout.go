@@ -15,8 +15,9 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// movedOut finds the deleted files whose content the task has put in /tmp, a cache or an image. No apply takes those.
-// A task's sandbox has noted most moves. A copy with a deletion is found by its content.
+// movedOut returns a finding for each deleted file whose content the task has put in /tmp, a cache or an image. No
+// apply takes those places, so applying the deletion would lose the content. The sandbox has noted most such moves; a
+// copy followed by a deletion is found by its content.
 func movedOut(w project.Workspace, h *store.Head, p *plan.Plan) (found []review.Finding) {
 	const mostNamed = 20
 	deleted := vanishing(p)
@@ -60,12 +61,12 @@ func vanishing(p *plan.Plan) (deleted []*plan.Change) {
 	return deleted
 }
 
-// copiesAmongUnapplied returns a test of whether a deleted file has a copy in /tmp, a cache or an image. A file that
-// git or a package manager has too counts only if the copy has its time, as after a move.
+// copiesAmongUnapplied returns a function that reports whether a deleted file has a copy in /tmp, a cache or an image.
+// If git or a package manager also has the file, a copy counts only if it has the same mtime, as it does after a move.
 func copiesAmongUnapplied(w project.Workspace, deleted []*plan.Change) func(*plan.Change) bool {
 	repo := w.Project.Repo()
 	staged := sync.OnceValue(func() index.Index {
-		staged, _ := repo.Index() // then git has none of the files
+		staged, _ := repo.Index() // on an error, no file counts as git's
 		return staged
 	})
 	// timeOfCopy returns the mtime that a copy must have, or anyTime.
@@ -89,8 +90,8 @@ func copiesAmongUnapplied(w project.Workspace, deleted []*plan.Change) func(*pla
 	isSought, isFound := map[sized]bool{}, map[hashed]bool{}
 	sought := map[*plan.Change]hashed{}
 	for _, dir := range w.Folder().Unapplied() {
-		_ = fsx.Walk(dir, func(path string, st fsx.Stat) bool { // the user has no use of an unreadable directory
-			for _, c := range bySize[st.Size] { // only now, since most sizes never come up
+		_ = fsx.Walk(dir, func(path string, st fsx.Stat) bool { // a copy that can't be read is of no use
+			for _, c := range bySize[st.Size] { // done lazily, since most sizes never come up
 				sought[c] = hashed{c.Old.Hash, timeOfCopy(c)}
 				isSought[sized{st.Size, sought[c].mtime}] = true
 			}

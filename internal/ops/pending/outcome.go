@@ -16,14 +16,14 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Outcome is what an operation did, or would have done.
+// Outcome reports what an apply, an undo or the gate did, or would have done. Its Review has the changes and findings.
 type Outcome struct {
 	*review.Review
 	Workspace string
 	Checks    []CheckResult
 	Pending   int // changes that are left in the workspace
 
-	// workspace.Outcome explains these.
+	// Only Apply sets the remaining fields, which workspace.Outcome explains.
 	PendingOutside int
 	Applied        bool
 	Caches         *CachesAdded
@@ -31,7 +31,7 @@ type Outcome struct {
 	LeftOut        []string
 }
 
-// CheckResult is how one check went.
+// CheckResult is the result of one configured check.
 type CheckResult struct {
 	Name     string
 	OK       bool
@@ -39,10 +39,10 @@ type CheckResult struct {
 	ExitCode int
 	Duration time.Duration
 	Output   string
-	Findings []review.Finding // a scanner's
+	Findings []review.Finding // only a scanner, which is a check that prints SARIF, has any
 }
 
-// AddChecks gives the outcome the results of its checks, and their findings.
+// AddChecks stores the results of the checks in the outcome, and adds the checks' findings to the outcome's.
 func (o *Outcome) AddChecks(results []CheckResult) {
 	o.Checks = results
 	for _, result := range results {
@@ -50,7 +50,7 @@ func (o *Outcome) AddChecks(results []CheckResult) {
 	}
 }
 
-// CheckAllowed refuses names for Allow that are neither rules nor scanners.
+// CheckAllowed validates the names given to --allow. Each must be a rule, or the name of a scanner among checks.
 func CheckAllowed(allowed []string, checks []policy.Check) error {
 	rules := slices.Clone(policy.Rules)
 	for _, check := range checks {
@@ -66,7 +66,7 @@ func CheckAllowed(allowed []string, checks []policy.Check) error {
 	return nil
 }
 
-// Allow keeps the findings of some rules from blocking.
+// Allow makes the findings of the given rules non-blocking. Damage that is certain can't be allowed.
 func (o *Outcome) Allow(rules ...string) {
 	for i, f := range o.Findings {
 		if slices.Contains(rules, f.Rule) && !f.IsCertainDamage() {
@@ -75,12 +75,12 @@ func (o *Outcome) Allow(rules ...string) {
 	}
 }
 
-// DamagedHint is the next step when a layer no longer holds what was recorded.
+// DamagedHint is the advice that goes with an error about a layer whose files differ from what was recorded.
 const DamagedHint = "a crash or power cut can do this to a recent step: " +
 	"ws log, then ws rewind to the step before, or ws discard"
 
-// Refusal returns the error for blocking findings and failed checks, or nil.
-// retry is the command that can override them.
+// Refusal returns the error for the outcome's blocking findings and failed checks, or nil if there are none. retry is
+// the command line to which the error's advice adds the flags that override them.
 func (o *Outcome) Refusal(retry string) *fault.Error {
 	var rules, failed, reasons []string
 	command := retry
@@ -120,16 +120,16 @@ func (o *Outcome) Refusal(retry string) *fault.Error {
 		Next("%s, or if it is what you want: %s", remedy, retry)
 }
 
-// gitDirs names the git directories that the outcome changes, as they can be typed in the present directory.
+// gitDirs returns the git directories that the outcome changes, as the user would type them in the working directory.
 func (o *Outcome) gitDirs() (names []string) {
-	here, _ := os.Getwd() // then the names are absolute
+	here, _ := os.Getwd() // on an error, the names stay absolute
 	for _, dir := range o.GitDirs() {
 		names = append(names, strings.TrimPrefix(dir, strings.TrimSuffix(here, "/")+"/"))
 	}
 	return names
 }
 
-// paths returns those that the outcome changes.
+// paths returns the paths that the outcome changes, with both names of a renamed file.
 func (o *Outcome) paths() (paths []string) {
 	for _, c := range o.Listed() {
 		if c.From != nil {
@@ -140,7 +140,7 @@ func (o *Outcome) paths() (paths []string) {
 	return paths
 }
 
-// ParseSide reads the value of --prefer.
+// ParseSide converts the value of --prefer to the side that wins conflicts. The empty string means neither side.
 func ParseSide(prefer string) (diff.Side, error) {
 	switch prefer {
 	case "":
@@ -153,5 +153,5 @@ func ParseSide(prefer string) (diff.Side, error) {
 	return 0, fault.New(fault.Usage, "--prefer takes mine or workspace, not %q", prefer).Next("choose one of the two")
 }
 
-// onlyMine reports whether --prefer workspace can't settle a conflict.
+// onlyMine reports whether a conflict can be settled only by --prefer mine.
 func onlyMine(c *plan.Change) bool { return strings.HasSuffix(c.Conflict, gitstate.OnlyMine) }

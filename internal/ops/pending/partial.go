@@ -17,7 +17,7 @@ import (
 
 // count returns the number of changes among entries. A directory is not counted on top of changes beneath it.
 func count(entries []overlay.Entry) (changes int) {
-	next := "" // the nearest change that follows
+	next := "" // the path of the next change in sorted order
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		if e.Unchanged() {
@@ -31,7 +31,7 @@ func count(entries []overlay.Entry) (changes int) {
 	return changes
 }
 
-// countOutside is count for the entries that only an apply with Outside takes.
+// countOutside counts the changes outside the project, which only an apply with --outside takes.
 func countOutside(entries []overlay.Entry, scopes *plan.Plan) int {
 	var outside []overlay.Entry
 	for i := range entries {
@@ -42,7 +42,7 @@ func countOutside(entries []overlay.Entry, scopes *plan.Plan) int {
 	return count(outside)
 }
 
-// remainder returns h with only rest left in it; nil if that is nothing.
+// remainder returns a copy of h that holds only the entries in rest, or nil if rest has no changes.
 func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []overlay.Entry) (*store.Head, error) {
 	if count(rest) == 0 {
 		return nil, nil
@@ -57,19 +57,21 @@ func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []ove
 		next.Dropped = nil
 	}
 	next.Ground, err = s.groundAfter(w, h, rest, applied)
-	return next, cmp.Or(err, layers.Sync(stack)) // it replaces layers that have long been safe
+	return next, cmp.Or(err, layers.Sync(stack)) // the layers that it replaces were already on disk
 }
 
-// shown is a head's entries in the form that paths can be chosen from.
+// shown holds a head's entries as a review shows them, which is the form that the user's paths are matched against.
 type shown struct {
 	entries []overlay.Entry
-	// advanced are those that now start from a later commit of the user's, which the task has taken in.
+	// advanced holds the entries whose bases have moved to a later commit of the user's, because the task has merged
+	// that commit or rebased onto it.
 	advanced []overlay.Entry
 	options  plan.Options // for merging any of the entries
 }
 
-// asShown returns a head's entries as a review shows them, if there are paths to match: under the names that the user
-// has given the files, and without what came with the user's own commits.
+// asShown returns a head's entries as a review shows them: under the names to which the user has renamed the files, and
+// without the changes that came with the user's own commits. If typed has no paths to match, that work is skipped and
+// the entries are returned as they are.
 func asShown(
 	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, typed []string,
 ) (s shown, err error) {
@@ -87,8 +89,8 @@ func asShown(
 	return s, err
 }
 
-// groundAfter returns what a workspace stands on once only rest is left of the entries that were shown.
-// applied are those that have become real, and so are the user's files from then on.
+// groundAfter returns the workspace's ground once only the entries in rest are left. applied holds the entries that
+// have become real, which count as the user's files from then on.
 func (s shown) groundAfter(w project.Workspace, h *store.Head, rest, applied []overlay.Entry) (ground.Ground, error) {
 	p := w.Project
 	repo := p.Repo()

@@ -19,7 +19,7 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Query narrows a Review. workspace.ReviewOptions explains the fields.
+// Query says which changes Review and Between return, and in what detail. workspace.ReviewOptions explains the fields.
 type Query struct {
 	Paths     []string
 	NoIgnored bool
@@ -28,19 +28,21 @@ type Query struct {
 	Conceal   *session.Overrides
 }
 
-// Status is a workspace's pending changes.
+// Status is the review of a workspace's pending changes, with facts about the workspace itself.
 type Status struct {
 	*review.Review
 	Workspace string
-	Step      int
+	Step      int // the number of the latest step
 	Running   bool
-	Base      *Base
-	Origin    *store.Origin
-	// Still says what a task has done to make the workspace stand still; "" if it follows the project.
+	Base      *Base         // nil if the workspace began outside a repository, or has no changes yet
+	Origin    *store.Origin // nil unless the workspace was pulled
+	// Still says what a task has done to make the workspace stand still, such as a commit. It is "" if the workspace
+	// follows the project.
 	Still string
 }
 
-// ReviewOptions returns those for comparing entries with a project. Commits are looked up in stack too.
+// ReviewOptions returns the options for comparing entries with a project's real files. Git objects are looked up in the
+// layers of stack as well as in the repository.
 func ReviewOptions(p *project.Project, stack overlay.Stack) plan.Options {
 	return plan.Options{
 		Root:     p.Root,
@@ -51,7 +53,7 @@ func ReviewOptions(p *project.Project, stack overlay.Stack) plan.Options {
 	}
 }
 
-// HeadOptions is ReviewOptions for merging the entries of a head, which may be nil.
+// HeadOptions returns ReviewOptions plus what a merge needs to know about a head, such as its ground. h may be nil.
 func HeadOptions(p *project.Project, h *store.Head) plan.Options {
 	options := ReviewOptions(p, h.Layers())
 	options.Began = h.Began().Commit
@@ -67,13 +69,13 @@ func applyRules(c policy.Config) review.Rules {
 	}
 }
 
-// OfRun returns the changes of a command's own step, with their findings.
+// OfRun returns the changes that one command made, with their findings, for the summary at the end of a run.
 func OfRun(ctx context.Context, p *project.Project, result *session.Result) *review.Review {
 	ctx = gitcmd.WithAnswers(ctx, result.Answers)
 	r := review.Of(plan.Recorded(result.Sealed, ReviewOptions(p, nil)))
 	r.Classify(ctx)
 	if r.HasNewDirectories() {
-		earlier, _ := p.Store.Layers.Fold(result.Stack) // without them, less is folded
+		earlier, _ := p.Store.Layers.Fold(result.Stack) // on an error, fewer ignored directories are collapsed
 		r.FoldIgnored(ctx, overlay.Compose(earlier, result.Sealed), nil)
 	}
 	rules := applyRules(result.Config)
@@ -82,7 +84,7 @@ func OfRun(ctx context.Context, p *project.Project, result *session.Result) *rev
 	return r
 }
 
-// Review returns what Apply would do to the project as it is now.
+// Review returns the workspace's pending changes, merged with the real files as they are now: what Apply would do.
 func Review(ctx context.Context, w project.Workspace, q Query) (*Status, error) {
 	config, err := w.Project.Config()
 	if err != nil {
@@ -95,10 +97,10 @@ func Review(ctx context.Context, w project.Workspace, q Query) (*Status, error) 
 	return reading{w, h, running}.review(ctx, config, q)
 }
 
-// reading is a workspace as it was found at one moment.
+// reading is a workspace's head as it was read at one moment.
 type reading struct {
 	workspace project.Workspace
-	head      *store.Head // nil if it does not exist
+	head      *store.Head // nil if the workspace does not exist
 	running   bool
 }
 
@@ -143,7 +145,7 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 	return status, nil
 }
 
-// Base is where a workspace began. workspace.Base explains the fields.
+// Base is the branch and commit on which a workspace began. workspace.Base explains the fields.
 type Base struct {
 	Branch string
 	Commit string
@@ -164,7 +166,7 @@ func (r reading) base() *Base {
 
 // namedIn returns the paths that a query asks for by name.
 func namedIn(w project.Workspace, q Query) (paths []string) {
-	named, _, _ := pathspec.Split(q.Paths) // its filter has refused any that are wrong
+	named, _, _ := pathspec.Split(q.Paths) // the query's filter has refused any invalid path
 	for _, name := range named {
 		paths = append(paths, w.Project.Locate(name))
 	}
@@ -190,7 +192,7 @@ func (r reading) compare(
 	return plan.Make(ctx, f.chosen(), options)
 }
 
-// recall returns what one step did, as it did it.
+// planOfStep returns the changes of the step q.Step as they were recorded, not merged with the real files.
 func (r reading) planOfStep(ctx context.Context, q Query) (*plan.Plan, error) {
 	s := r.workspace.Project.Store
 	steps, err := s.Steps(ctx, r.head)
@@ -215,7 +217,7 @@ func (r reading) planOfStep(ctx context.Context, q Query) (*plan.Plan, error) {
 	return plan.Recorded(f.chosen(), HeadOptions(r.workspace.Project, step.Head)), nil
 }
 
-// attribute gives each change the steps that had a hand in it.
+// attribute gives each change the numbers of the steps that changed its path.
 func (r reading) attribute(ctx context.Context, p *plan.Plan) error {
 	s := r.workspace.Project.Store
 	steps, err := s.Steps(ctx, r.head)

@@ -13,13 +13,13 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// selection is the entries that the paths given to a command stand for.
+// selection is the set of entries that the paths given to a command stand for.
 type selection struct {
 	workspace project.Workspace
-	typed     []string
+	typed     []string // the paths, as the user typed them
 	entries   []overlay.Entry
-	selected  []bool // one for each entry
-	unmatched []string
+	selected  []bool   // one for each entry
+	unmatched []string // the typed paths that match no change
 }
 
 func selectPaths(w project.Workspace, typed []string, entries []overlay.Entry) *selection {
@@ -37,7 +37,7 @@ func selectPaths(w project.Workspace, typed []string, entries []overlay.Entry) *
 	return s
 }
 
-// markWithin marks a path and all beneath it, and reports whether there is a change among those.
+// selectWithin selects a path and everything beneath it, and reports whether any of those entries is a change.
 func (s *selection) selectWithin(path string) (changed bool) {
 	start, _ := position(s.entries, path)
 	for i := start; i < len(s.entries) && fsx.Within(s.entries[i].Path, path); i++ {
@@ -47,7 +47,7 @@ func (s *selection) selectWithin(path string) (changed bool) {
 	return changed
 }
 
-// markMatches is markWithin for a pattern, whose * crosses directories.
+// selectMatches is like selectWithin for a glob pattern, in which * also matches slashes.
 func (s *selection) selectMatches(pattern string) (changed bool) {
 	wildcard := strings.IndexAny(pattern, "*?[")
 	if wildcard < 0 {
@@ -66,7 +66,7 @@ func (s *selection) selectMatches(pattern string) (changed bool) {
 	return changed
 }
 
-// markDatabases extends the marks to all the files of any SQLite database that has one.
+// selectDatabases selects all the files of each SQLite database that has one file selected.
 func (s *selection) selectDatabases() {
 	for i := range s.entries {
 		if !s.selected[i] {
@@ -92,7 +92,8 @@ func position(entries []overlay.Entry, path string) (at int, found bool) {
 	})
 }
 
-// check refuses parts of a repository that only work together, and paths that match nothing.
+// check returns an error for a path that matches nothing, or that names a part of a repository's state which can't be
+// taken alone.
 func (s *selection) check() error {
 	if err := s.checkRepositories(); err != nil {
 		return err
@@ -119,8 +120,8 @@ func (s *selection) checkRepositories() error {
 	return nil
 }
 
-// widen is for entries that are to be left out. It adds those that make no sense without
-// them: the deletion of a directory in which a file stays, and a new directory left empty.
+// widen extends a selection of entries that are to be left out. It adds the entries that make no sense without them:
+// the deletion of a directory in which a file stays, and the creation of a directory that would be left empty.
 func (s *selection) widen() error {
 	if !slices.Contains(s.selected, true) {
 		return nil
@@ -151,7 +152,8 @@ func (s *selection) widen() error {
 func (s *selection) chosen() []overlay.Entry { return withDirectories(s.entries, s.selected, true) }
 func (s *selection) others() []overlay.Entry { return withDirectories(s.entries, s.selected, false) }
 
-// withDirectories returns the sorted entries that have a mark, or that lack one, with the directories that they are in.
+// withDirectories returns the entries whose flag in selected equals wanted, together with the entries of their parent
+// directories. The result is sorted.
 func withDirectories(entries []overlay.Entry, selected []bool, wanted bool) (side []overlay.Entry) {
 	last := ""
 	for i := len(entries) - 1; i >= 0; i-- {

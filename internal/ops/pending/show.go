@@ -16,7 +16,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Show writes the workspace's version of a file: the task's if it changed it, or else the user's.
+// Show writes the content of a file as the workspace has it: the task's version if a task changed the file, and
+// otherwise the user's. typed is the path as the user typed it.
 func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) error {
 	v, err := versionAt(ctx, w, w.Project.Locate(typed))
 	if err != nil {
@@ -53,7 +54,8 @@ func versionAt(ctx context.Context, w project.Workspace, path string) (none over
 	return real, err
 }
 
-// inGround returns a file of a still workspace that no task has changed.
+// inGround returns a still workspace's version of a file that no task has changed. That is the version which the ground
+// has kept, or else the commit's, or else the real file.
 func inGround(
 	ctx context.Context, w project.Workspace, entries []overlay.Entry, read gitmerge.Ground, path string,
 ) (overlay.Version, error) {

@@ -11,13 +11,14 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// Since is what the user has done since a workspace came to stand still. workspace.Since explains the fields.
+// Since describes what the user has done since a workspace began to stand still. workspace.Since explains the fields.
 type Since struct {
 	Commits int
 	Files   []string
 }
 
-// SinceStill returns zero for a workspace that follows the project.
+// SinceStill returns the user's commits and edits that a still workspace has not seen. The result is zero for a
+// workspace that follows the project.
 func SinceStill(ctx context.Context, w project.Workspace) (since Since, _ error) {
 	h, _, err := control.Current(ctx, w)
 	if err != nil {
@@ -33,7 +34,7 @@ func SinceStill(ctx context.Context, w project.Workspace) (since Since, _ error)
 	since.Commits, _ = strconv.Atoi(count)
 	g := h.Ground
 	if !g.IsStill() {
-		g.Still = h.Updated.UnixNano() // its task has only just made it so
+		g.Still = h.Updated.UnixNano() // a task has only just made the workspace stand still
 	}
 	for _, path := range w.Project.Ground(ground.Hiding{}).ChangedSince(ctx, g, checkouts) {
 		since.Files = append(since.Files, path[len(w.Project.Root)+1:])

@@ -17,14 +17,15 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// An output that was built from a change must not look up to date where that change
-// is missing. Nothing says what was built from what, so every output that may have
-// seen the change is made older than the real source. At worst it is built again.
+// A build output that was made from a changed source must not look up to date in a tree that lacks the change. Nothing
+// records what was built from what, so every output that may have seen the change is made older than the real source.
+// At worst, the output is built again needlessly.
 
-// longAgo stands in for the time of a source that has no real file. Zip files can hold nothing before 1980.
+// longAgo is used as the time of a source that has no real file. It is no earlier because zip files can't hold a time
+// before 1980.
 var longAgo = time.Date(1980, time.January, 3, 0, 0, 0, 0, time.UTC).UnixNano()
 
-// ageing backdates the outputs of one workspace.
+// backdating adjusts the times of one workspace's build outputs and sources, for an apply or a discard.
 type backdating struct {
 	project *project.Project
 	stack   overlay.Stack
@@ -32,7 +33,8 @@ type backdating struct {
 	ground  ground.Ground
 }
 
-// ageApplied backdates the outputs among changes, for the sources that don't become real with them.
+// backdateApplied backdates each output among changes that may have been built from a source which is not applied with
+// it.
 func (a backdating) backdateApplied(ctx context.Context, changes []*plan.Change) error {
 	built := map[string]*overlay.Version{}
 	for _, c := range changes {
@@ -49,8 +51,9 @@ func (a backdating) backdateApplied(ctx context.Context, changes []*plan.Change)
 	return cmp.Or(a.backdateFor(ctx, built, a.unwritten(changes)), a.backdateBehindUser(ctx, built))
 }
 
-// overtakeBuilds is for the ignored files among changes that may be sources. Each becomes just newer than what the user
-// has built since the task wrote it. It gets no later time, because it may be an output after all.
+// overtakeBuilds adjusts the ignored files among changes that may be sources. Each becomes just newer than whatever the
+// user has built since the task wrote the file. The file gets no later time than that, because it may be an output
+// after all.
 func (a backdating) overtakeBuilds(ctx context.Context, changes []*plan.Change) {
 	var sources []overlay.Entry
 	var versions []*overlay.Version
@@ -88,7 +91,8 @@ func (a backdating) overtakeBuilds(ctx context.Context, changes []*plan.Change) 
 	}
 }
 
-// ageBehindUser backdates the outputs of a still workspace, which have seen nothing that the user has changed since.
+// backdateBehindUser makes the outputs of a still workspace older than every file that the user has changed since the
+// workspace began to stand still. The outputs were built without those edits.
 func (a backdating) backdateBehindUser(ctx context.Context, built map[string]*overlay.Version) error {
 	if !a.ground.IsStill() {
 		return nil
@@ -114,7 +118,8 @@ func (a backdating) backdateBehindUser(ctx context.Context, built map[string]*ov
 	return nil
 }
 
-// justBefore allows for the tools that compare whole seconds. It avoids a time of zero, which would mean now.
+// justBefore returns a time one second before mtime, since some tools compare whole seconds. It never returns zero,
+// which would mean the present.
 func justBefore(mtime int64) int64 { return cmp.Or(mtime-int64(time.Second), -1) }
 
 func backdate(output *overlay.Version, mtime int64) {
@@ -123,7 +128,8 @@ func backdate(output *overlay.Version, mtime int64) {
 	}
 }
 
-// agePending backdates the outputs in rest, for the sources that are neither among changes nor stay with them.
+// backdatePending backdates each output in rest that may have been built from a source which is neither applied, among
+// changes, nor stays pending with the output.
 func (a backdating) backdatePending(ctx context.Context, rest []overlay.Entry, changes []*plan.Change) error {
 	dropped := slices.DeleteFunc(a.unwritten(changes), func(e overlay.Entry) bool {
 		return !e.Unchanged() && overlay.Find(rest, e.Path) != nil
@@ -144,8 +150,8 @@ func (a backdating) backdatePending(ctx context.Context, rest []overlay.Entry, c
 	return a.backdateFor(ctx, built, dropped)
 }
 
-// unwritten returns the entries of the project's files that are not among changes.
-// Those that are get the present time, which is after every output's.
+// unwritten returns the entries of the project's files that are not among changes. The files that are among changes
+// need no care: an apply gives them the present time, which is after every output's.
 func (a backdating) unwritten(changes []*plan.Change) (entries []overlay.Entry) {
 	written := make(map[string]bool, len(changes))
 	for _, c := range changes {
@@ -161,8 +167,10 @@ func (a backdating) unwritten(changes []*plan.Change) (entries []overlay.Entry) 
 	return entries
 }
 
-// age backdates those of built that may have seen one of the withheld entries.
-func (a backdating) backdateFor(ctx context.Context, built map[string]*overlay.Version, withheld []overlay.Entry) error {
+// backdateFor backdates each output in built that may have been built from one of the withheld entries.
+func (a backdating) backdateFor(
+	ctx context.Context, built map[string]*overlay.Version, withheld []overlay.Entry,
+) error {
 	if len(built) == 0 || len(withheld) == 0 {
 		return nil
 	}
@@ -183,8 +191,8 @@ func (a backdating) backdateFor(ctx context.Context, built map[string]*overlay.V
 	return nil
 }
 
-// layersOfPaths returns, for each path, the first and the last layer that has it. Times
-// can't tell what an output has seen: its source may have been edited again since.
+// layersOfPaths returns, for each path, the numbers of the first and the last layer that have it. File times can't tell
+// which version of a source an output was built from, since the source may have been edited again.
 func (a backdating) layersOfPaths() (first, last map[string]int, _ error) {
 	first = make(map[string]int, len(a.entries))
 	last = make(map[string]int, len(a.entries))
@@ -204,19 +212,22 @@ func (a backdating) layersOfPaths() (first, last map[string]int, _ error) {
 	return first, last, nil
 }
 
-// doubtKind groups sources, so that each output is compared with a few groups and not with every source.
+// sourceGroup identifies withheld sources that are alike, so that each output is compared with a few groups and not
+// with every source.
 type sourceGroup struct {
-	layer      int  // that first changed them
+	layer      int  // the first layer that changed the sources
 	endsAsReal bool // their last content is the real one, as when an edit was taken back
 }
 
-// doubt is what a group of sources means for the outputs of its layer and later ones.
+// staleness says which outputs a group of sources makes stale, among those of the group's layer and later layers.
 type staleness struct {
-	until      int64 // outputs from this time on have seen the real content
+	until      int64 // outputs newer than this were built from the real content
 	sourceTime int64 // of the oldest real source
 }
 
-func (a backdating) stalenessOf(ctx context.Context, withheld []overlay.Entry, first map[string]int) map[sourceGroup]staleness {
+func (a backdating) stalenessOf(
+	ctx context.Context, withheld []overlay.Entry, first map[string]int,
+) map[sourceGroup]staleness {
 	ignored := ignoredAmong(ctx, a.project, withheld)
 	groups := map[sourceGroup]staleness{}
 	for _, e := range withheld {

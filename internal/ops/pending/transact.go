@@ -17,7 +17,8 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// Transact is store.Transact with progress, and with errors that say what to do.
+// Transact carries out tx on the real files, and commits it with the event e. It is store.Transact with a progress
+// display, and with errors that tell the user what to do. undo holds the entries that would reverse tx.
 func Transact(ctx context.Context, p *project.Project, tx rollback.Plan, undo []overlay.Entry, e store.Event) error {
 	tx.Progress = p.Progress("applying")
 	err := p.Store.Transact(ctx, tx, undo, e)
@@ -37,8 +38,8 @@ func Transact(ctx context.Context, p *project.Project, tx rollback.Plan, undo []
 	return err
 }
 
-// touchLinks gives their planned times to the files that a plan has put in place as hard links. Those came with their
-// originals' times, which the transaction relies on, yet a build must notice them. No other file's time changes.
+// touchLinks sets the planned mtime of each file that tx has put in place as a hard link. Such a file arrives with its
+// original's time, which the transaction relies on, yet a build must notice the file. No other file's time changes.
 func touchLinks(p *project.Project, tx rollback.Plan) {
 	isPlanned := map[string]bool{}
 	for _, op := range tx.Ops {
@@ -47,7 +48,7 @@ func touchLinks(p *project.Project, tx rollback.Plan) {
 	for _, op := range tx.Ops {
 		isMoved := isPlanned[op.New.Original] || fsx.Beneath(op.New.Original, p.Store.State)
 		if isMoved && op.New.Mtime != 0 {
-			_ = os.Chtimes(op.Path, time.Time{}, time.Unix(0, op.New.Mtime)) // the change is made
+			_ = os.Chtimes(op.Path, time.Time{}, time.Unix(0, op.New.Mtime)) // the transaction is already committed
 		}
 	}
 }
@@ -61,15 +62,16 @@ func (e lastMoment) Error() string {
 
 func (e lastMoment) Unwrap() error { return e.ChangedError }
 
-// refreshIndexes has git's indexes describe the files that were just written.
+// refreshIndexes calls RefreshIndex for each git index that a plan has just written.
 func refreshIndexes(ctx context.Context, p *project.Project, applied *plan.Plan) {
 	for _, path := range applied.Indexes() {
 		RefreshIndex(ctx, p, p.Repo().Owning(fsx.Parent(path)), path)
 	}
 }
 
-// RefreshIndex is a transaction of its own, since a file's times are known only once it
-// is in place. If it fails or is cut short, the user's next git status does the same.
+// RefreshIndex updates the file times in the git index at path, so that git need not read the files that were just
+// written. It is a transaction of its own, since a file's times are known only once the file is in place. Errors are
+// ignored: the user's next git status does the same work.
 func RefreshIndex(ctx context.Context, p *project.Project, repo gitrepo.Repo, path string) {
 	index, st, err := overlay.Real(path, overlay.Version{})
 	if err != nil || repo.Top == "" {

@@ -21,7 +21,7 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// UndoOptions adjust an Undo. workspace.UndoOptions explains the fields.
+// UndoOptions say which operation Undo takes back, and what may stop it. workspace.UndoOptions explains the fields.
 type UndoOptions struct {
 	Workspace                  string
 	DryRun, Live               bool
@@ -29,17 +29,18 @@ type UndoOptions struct {
 	AllowInUse, AllowUnchecked bool
 }
 
-// Undone is what an Undo took back. Its Workspace is where the changes are now.
+// Undone reports what Undo took back. Its Workspace is the workspace that holds the changes again.
 type Undone struct {
 	Outcome
 	Kind store.Kind // "" if there was nothing to undo
-	Time time.Time
+	Time time.Time  // when the operation that was undone took place
 }
 
 // errOvertaken means that another operation became the latest while an undo waited for its locks.
 var errOvertaken = errors.New("overtaken")
 
-// Undo takes back the project's latest operation. The changes return to their workspace, and edits made since are kept.
+// Undo takes back the project's latest apply, discard, rewind or set of fixes by the gate. The changes return to their
+// workspace, and the edits that the user has made since are kept.
 func Undo(ctx context.Context, p *project.Project, o UndoOptions) (*Undone, error) {
 	for {
 		u := &undoing{project: p, options: o}
@@ -55,7 +56,7 @@ func Undo(ctx context.Context, p *project.Project, o UndoOptions) (*Undone, erro
 	}
 }
 
-// undoing is the Undo of one operation.
+// undoing holds the state of one try at an Undo.
 type undoing struct {
 	project *project.Project
 	options UndoOptions
@@ -120,8 +121,8 @@ func (u *undoing) run(ctx context.Context) error {
 	return err
 }
 
-// restoration returns the event that gives back the workspace as it was before the operation, with
-// any work done in it since.
+// restoration returns the event that restores the workspace to its state before the operation, together with any work
+// done in it since. If the two can't be combined, the event restores that state under a new name.
 func (u *undoing) restoration(ctx context.Context) (store.Undone, error) {
 	op := u.op
 	e := store.Undone{Of: op, Workspace: op.Workspace}
@@ -148,8 +149,8 @@ func (u *undoing) restoration(ctx context.Context) (store.Undone, error) {
 	return e, nil
 }
 
-// combine returns the workspace with the operation's changes beneath its later steps.
-// It returns nil unless those started from what these changes end in.
+// combine returns a head that has the operation's changes beneath the workspace's later steps. It returns nil unless
+// the later steps started from the versions that the operation's changes end in.
 func (u *undoing) combine(now *store.Head) *store.Head {
 	was, shared := u.op.Was, u.op.Became.Layers()
 	if len(now.Stack) <= len(shared) || !slices.Equal(now.Stack[:len(shared)], shared) {
@@ -183,8 +184,8 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 	return both
 }
 
-// firstBases returns entries that give paths their earlier bases again. A later sync or catch-up
-// may have made the operation's result their base, and its changes would then count as none.
+// firstBases returns entries that give paths their earlier bases again. A later sync or catch-up may have made the
+// operation's result the base of a path, and the operation's change would then count as no change.
 func firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
 	for _, e := range later {
 		old := overlay.Find(earlier, e.Path)
@@ -196,10 +197,10 @@ func firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
 	return restored
 }
 
-// touchedSources returns entries that give the present time to the files that come back.
-// The later steps may have built something from the real ones.
+// touchedSources returns entries that give the present time to the sources that return to the workspace, because the
+// later steps may have built outputs from the real versions.
 func (u *undoing) touchedSources(earlier, later []overlay.Entry) (touched []overlay.Entry) {
-	stayed, _ := u.project.Store.Layers.Fold(u.op.Became.Layers()) // without them, more is built again
+	stayed, _ := u.project.Store.Layers.Fold(u.op.Became.Layers()) // on an error, more is built again
 	ignored := ignoredAmong(context.Background(), u.project, earlier)
 	scopes := plan.Empty(ReviewOptions(u.project, nil))
 	for _, e := range earlier {
@@ -216,7 +217,7 @@ func (u *undoing) touchedSources(earlier, later []overlay.Entry) (touched []over
 	return touched
 }
 
-// plan works out how to put the files back, and returns the error that stops that, if any does.
+// plan works out how to put the real files back. It returns an error if a conflict or a finding stops the undo.
 func (u *undoing) plan(ctx context.Context) error {
 	entries, err := u.project.Store.UndoEntries(u.op)
 	if err != nil {
@@ -245,7 +246,7 @@ func (u *undoing) plan(ctx context.Context) error {
 	return u.verdict()
 }
 
-// noteLaterWrites allows for a displaced file that has another name, through which it was written since.
+// noteLaterWrites updates an undo entry whose displaced file has been written since, through another hard link.
 func noteLaterWrites(e *overlay.Entry) {
 	displaced := e.After
 	if !displaced.Mode.IsRegular() || displaced.Source.File() == "" {

@@ -17,7 +17,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// replay puts the task's commits on top of the user's, on each branch that both have moved. Each is a step.
+// replay puts the task's commits on top of the user's, on each branch that both have moved. Each branch makes one step.
 func (s *syncing) replay(ctx context.Context) error {
 	const mostRounds = 3 // the user can commit again meanwhile
 	for range mostRounds {
@@ -110,7 +110,8 @@ func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
 	return s.record(ctx, overlay.Compose(objects, moved), s.head.Ground)
 }
 
-// leaveInProgress replays commits that collide once more, on the workspace as it is, and keeps that half done.
+// leaveInProgress is called after the commits have collided in a clean checkout. It replays them again, on the
+// workspace's files as they are, and records the unfinished rebase as a step for the user to complete.
 func (s *syncing) leaveInProgress(ctx context.Context, r gitmerge.Replay) error {
 	return s.inSandbox(ctx, r, func(b *replayBox) error {
 		if !r.IsCheckedOut {
@@ -131,12 +132,12 @@ func (s *syncing) leaveInProgress(ctx context.Context, r gitmerge.Replay) error 
 	})
 }
 
-// tighten makes a sandbox at least as strict as any that the workspace has had, and takes its network away.
-// A task can have git run what it likes, and must gain nothing by that.
+// tighten makes a sandbox at least as strict as any that the workspace has had, and takes its network away. A task can
+// configure git to run any program, and must gain nothing by doing so.
 func tighten(sandbox *session.Overrides, h *store.Head) {
 	sandbox.Net = policy.NetNone
 	sandbox.AllowHost = nil
-	sandbox.Image = policy.NoImage // it may have no git
+	sandbox.Image = policy.NoImage // the task's image may have no git
 	if h.Strictest.GVisor {
 		sandbox.Runtime = policy.GVisor
 	}

@@ -18,8 +18,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// replayBox is a throwaway copy of a workspace, in which git replays commits. Git runs there on the task's
-// configuration, so it runs as a task. The workspace itself is not touched, so a task that is running loses no edit.
+// replayBox is a throwaway copy of a workspace, in which git replays commits. Git reads the task's configuration there,
+// so git runs in a sandbox, as a task does. The workspace itself is not touched, so a task that is running in it loses
+// no edit.
 type replayBox struct {
 	workspace project.Workspace
 	sandbox   session.Overrides
@@ -28,15 +29,16 @@ type replayBox struct {
 	entries []overlay.Entry
 }
 
-// errCollided means that git has stopped at a commit that collides, and waits for that to be settled.
+// errCollided means that git has stopped at a commit with conflicts, and is waiting for them to be settled.
 var errCollided = errors.New("the commits collide")
 
-// gitFailure is the end of what a git said that failed.
+// gitFailure is the error for a git command that failed. It holds the end of the command's output.
 type gitFailure string
 
 func (f gitFailure) Error() string { return string(f) }
 
-// inSandbox calls do with a new replayBox. Its layers stay for as long as the caller keeps them from collection.
+// inSandbox calls do with a new replayBox, and closes the box's workspace afterwards. The box's layers remain readable
+// for as long as the caller keeps layers from being collected.
 func (s *syncing) inSandbox(ctx context.Context, r gitmerge.Replay, do func(*replayBox) error) error {
 	p := s.workspace.Project
 	steps, err := p.Store.Steps(ctx, s.head)
@@ -44,7 +46,7 @@ func (s *syncing) inSandbox(ctx context.Context, r gitmerge.Replay, do func(*rep
 		return err
 	}
 	copied := &store.Head{Stack: s.head.Stack, Ground: s.head.Ground, Boot: s.head.Boot, Strictest: s.head.Strictest}
-	for _, step := range steps { // format 1 says it only there
+	for _, step := range steps { // format 1 records the profile only in the steps
 		copied.Strictest.Profile = policy.Stricter(copied.Strictest.Profile, step.Command.Profile)
 	}
 	name, release, err := p.Store.Slot(store.ForReplay)
@@ -70,7 +72,7 @@ func (s *syncing) inSandbox(ctx context.Context, r gitmerge.Replay, do func(*rep
 	return do(b)
 }
 
-// git runs one command, without hooks or an editor.
+// git runs one git command in the sandbox, without hooks or an editor, and then reads b.head and b.entries again.
 func (b *replayBox) git(ctx context.Context, args ...string) error {
 	var output bytes.Buffer
 	result, err := session.Run(ctx, b.workspace, session.Command{
@@ -95,7 +97,7 @@ func (b *replayBox) git(ctx context.Context, args ...string) error {
 	return gitFailure(bytes.TrimSpace(output.Bytes()[max(output.Len()-mostOutput, 0):]))
 }
 
-// replay puts the commits that HEAD leads to on top of the user's.
+// replay rebases the commits of the box's HEAD onto the user's, or merges the two if r.IsMerge is set.
 func (b *replayBox) replay(ctx context.Context, r gitmerge.Replay, flags ...string) error {
 	args := append([]string{"-c", "rebase.updateRefs=false", "rebase", "-q"}, flags...)
 	args = append(args, "--onto", r.Mine, r.Base)
@@ -107,15 +109,15 @@ func (b *replayBox) replay(ctx context.Context, r gitmerge.Replay, flags ...stri
 	if _, isOfGit := errors.AsType[gitFailure](err); !isOfGit {
 		return err
 	}
-	staged, _ := gitmerge.WorkspaceIndex(b.workspace.Project.Repo(), b.entries) // then it is some other failure
+	staged, _ := gitmerge.WorkspaceIndex(b.workspace.Project.Repo(), b.entries) // on an error, this is no collision
 	if slices.ContainsFunc(staged.Entries, index.Entry.IsUnmerged) {
 		return errCollided
 	}
 	return err
 }
 
-// stageObstacles stages the files that are untracked in the workspace, and that the user has committed since.
-// Git would refuse to write over those, but it carries a staged file along.
+// stageObstacles stages the files that are untracked in the workspace, and that the user has committed since. Git would
+// refuse to overwrite an untracked file, but it carries a staged file along.
 func (b *replayBox) stageObstacles(ctx context.Context, r gitmerge.Replay) error {
 	repo := b.workspace.Project.Repo()
 	added, err := repo.Git().List(ctx, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", r.Base, r.Mine)

@@ -19,8 +19,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// planStill is planMerge for a workspace that stands still. Its ground moves to the last of the user's commits that
-// it has, with their uncommitted edits. A file that their other commits have changed stays as it was.
+// planStill plans the merge for a workspace that stands still. The ground moves to the latest of the user's commits
+// that the workspace contains, plus the user's uncommitted edits. A file that the user's other commits have changed
+// stays as it was.
 func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	p := s.workspace.Project
 	options := pending.HeadOptions(p, s.head)
@@ -32,7 +33,7 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	m.entries = advance.Entries
 	options.Ground = advance.Over(options.Ground)
 	apart := advance.Apart
-	// With no commit of its own, the workspace can go to the user's.
+	// A workspace that has no commit of its own can move to the user's commit.
 	goesAlong := gitmerge.Operation(s.repo, s.entries) == "" &&
 		(advance.HasRejoined || gitmerge.MovedHead(s.repo, s.entries) == nil)
 	if goesAlong && (len(apart) > 0 || len(m.entries) > 0 || advance.IsElsewhere()) {
@@ -60,7 +61,7 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	return s.withGround(ctx, m, gitmerge.Checkouts(s.repo, entries), options.Ground, apart, advance.Apart)
 }
 
-// checkLeftBranch refuses to merge the files of another branch than the one that the task has committed on.
+// checkLeftBranch refuses the merge if the user is no longer on the branch that the task has committed on.
 func (s *syncing) checkLeftBranch(planned *plan.Plan, entries []overlay.Entry) error {
 	left := gitmerge.LeftBranch(s.repo, entries)
 	isLeft := func(c *plan.Change) bool { return c.Path == s.repo.Common+"/"+left }
@@ -73,8 +74,9 @@ func (s *syncing) checkLeftBranch(planned *plan.Plan, entries []overlay.Entry) e
 		Next("git switch to %s first, or keep both lines with: ws export%s --branch NAME", branch, s.workspace.Flag())
 }
 
-// mergeable returns the project's entries that get the user's changes. The repository's own state does only with
-// withOwnState; that of a submodule always moves along with its files.
+// mergeable returns the entries into which the user's changes are merged: those in the project, less the paths in
+// apart. The repository's own state is included only if withOwnState is set. A submodule's state is always included,
+// since it must move along with the submodule's files.
 func (s *syncing) mergeable(entries []overlay.Entry, apart map[string]bool, withOwnState bool) []overlay.Entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool {
 		if slices.Contains(s.repo.Dirs(), s.repo.Owner(e.Path, true)) {
@@ -84,8 +86,8 @@ func (s *syncing) mergeable(entries []overlay.Entry, apart map[string]bool, with
 	})
 }
 
-// withGround records the new ground of a merge. old is the ground so far, which the paths apart keep.
-// committed are the paths that the user's commits have changed.
+// withGround builds the new ground and adds it to m. old is the ground so far, and the paths in apart keep their
+// versions from it. committed holds the paths that the user's commits have changed.
 func (s *syncing) withGround(
 	ctx context.Context, m merging, checkouts []gitmerge.Checkout, old gitmerge.Ground,
 	apart, committed map[string]bool,
@@ -111,7 +113,7 @@ func (s *syncing) withGround(
 	m.ground, err = source.Record(ctx, checkouts, more, func(path string) overlay.Version {
 		was, isKept := overlay.Version{}, false
 		if old != nil {
-			was, isKept, _ = old(path) // then it is the commit's
+			was, isKept, _ = old(path) // on an error, the commit's version counts
 		}
 		was.Unknown = !isKept
 		if apart[path] {

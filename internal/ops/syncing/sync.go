@@ -23,7 +23,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Result is what a Sync did. workspace.Synced explains the fields.
+// Result reports what Run did. workspace.Synced explains the fields.
 type Result struct {
 	Workspace string
 	Step      int
@@ -33,8 +33,9 @@ type Result struct {
 	Replayed  []string
 }
 
-// Run replays the task's commits on the user's, and merges the user's newer edits into the
-// workspace, each as a step. With conceal, it leaves alone the files that such a sandbox would hide from a task.
+// Run replays the task's commits on top of the user's, and then merges the user's newer edits into the workspace. If
+// conflicts or conflict markers remain, the result comes with an error. If conceal is not nil, Run leaves alone the
+// files that a sandbox with those settings would hide from a task.
 func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (done Result, err error) {
 	none := []string{} // JSON shows an empty list, not null
 	done = Result{Workspace: w.Name, Merged: none, Marked: none, Conflicts: none, Replayed: none}
@@ -73,7 +74,7 @@ func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (
 	return done, nil
 }
 
-// syncing is one Sync. It has the workspace's turn.
+// syncing holds the state of one Run. Its methods are called with the workspace lock held.
 type syncing struct {
 	workspace project.Workspace
 	repo      gitrepo.Repo
@@ -81,8 +82,8 @@ type syncing struct {
 	hidden    func(path string) bool
 	done      *Result
 
-	head    *store.Head // as of the last step
-	entries []overlay.Entry
+	head    *store.Head     // as of the last step
+	entries []overlay.Entry // the fold of head
 }
 
 func (s *syncing) use(h *store.Head) (err error) {
@@ -91,7 +92,7 @@ func (s *syncing) use(h *store.Head) (err error) {
 	return err
 }
 
-// record makes a step of some sorted entries, after which the workspace stands on g.
+// record records sorted entries as a step, after which the workspace has the ground g.
 func (s *syncing) record(ctx context.Context, entries []overlay.Entry, g ground.Ground) error {
 	s.retime(entries)
 	stack, err := s.workspace.Project.Store.Layers.Build(s.head.Stack, entries)
@@ -106,7 +107,7 @@ func (s *syncing) record(ctx context.Context, entries []overlay.Entry, g ground.
 	return s.recordHead(ctx, next, stack[len(stack)-1])
 }
 
-// recordHead makes a step that leads to a head, and has a layer as its own changes.
+// recordHead records a step that leads to the head next. layer holds the step's own changes, and may be zero.
 func (s *syncing) recordHead(ctx context.Context, next *store.Head, layer overlay.Layer) (err error) {
 	st := s.workspace.Project.Store
 	step := store.Stepped{Workspace: s.workspace.Name, Head: next, Command: store.OwnCommand("sync"), Layer: layer}
@@ -128,7 +129,8 @@ func (s *syncing) recordHead(ctx context.Context, next *store.Head, layer overla
 	return s.use(next.With(next.Stack))
 }
 
-// merge makes the step that merges the user's edits into the workspace. One that stands still gets a new ground.
+// merge records the step that merges the user's edits into the workspace. A workspace that stands still gets a new
+// ground. merge starts again if the user's files change while they are being read.
 func (s *syncing) merge(ctx context.Context) error {
 	const mostTries = 5
 	reported := *s.done
@@ -160,8 +162,8 @@ func (s *syncing) merge(ctx context.Context) error {
 	}
 }
 
-// checkWhole fails with overlay.ErrDamaged if a real file that a merge rests on may have been read in the middle of a
-// save. A save in place empties the file first, and an empty file would pass for the user's edit.
+// checkWhole fails with overlay.ErrDamaged if a real file that the merge uses as a base may have been read in the
+// middle of a save. A save in place empties the file first, and the empty file would be mistaken for the user's edit.
 func checkWhole(entries []overlay.Entry) error {
 	for _, e := range entries {
 		read := e.Before
@@ -187,11 +189,11 @@ func (s *syncing) retime(entries []overlay.Entry) {
 	}
 }
 
-// merging is what a sync's merge would record.
+// merging is a planned merge: the entries and the ground that the step would record.
 type merging struct {
 	entries      []overlay.Entry
 	ground       ground.Ground
-	hasUserEdits bool // the ground has files that the user has changed
+	hasUserEdits bool // the new ground has files that the user has changed
 }
 
 func (s *syncing) planMerge(ctx context.Context) (m merging, _ error) {
@@ -205,7 +207,8 @@ func (s *syncing) planMerge(ctx context.Context) (m merging, _ error) {
 	return m, err
 }
 
-// rebase returns entries that start from the real files and end in the merged ones.
+// restate returns entries whose bases are the real files and whose new versions are the merged files. It lists each
+// merged, marked or conflicting file in done.
 func restate(
 	planned *plan.Plan, entries []overlay.Entry, hidden func(string) bool, done *Result,
 ) (rebased []overlay.Entry) {
@@ -221,7 +224,8 @@ func restate(
 		switch {
 		case c.Conflict == "":
 			if c.Merged && fit(e) {
-				rebased = append(rebased, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+				merged := overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
+				rebased = append(rebased, merged)
 				done.Merged = append(done.Merged, name)
 			} else if fit(e) && c.Old.Mode.IsRegular() && !c.New.Mode.Exists() && !e.Before.Same(c.Old) {
 				// The user's edits have gone to the file's new name, and must not be taken there twice.
@@ -253,7 +257,7 @@ func restate(
 	return rebased
 }
 
-// canMark reports whether markers in a text file can say all that a conflict is about.
+// canMark reports whether conflict markers in a text file can express the whole of a conflict.
 func canMark(c *plan.Change, e *overlay.Entry, entries []overlay.Entry) bool {
 	for _, v := range []overlay.Version{c.Old, c.New} {
 		_, isText, _ := v.Text() // what can't be read can't be marked

@@ -13,17 +13,20 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Content is what a regular file is to hold. It is copied, so the caller can go on writing to File.
+// Content is the new content and metadata of a regular file.
 type Content struct {
+	// File is the path of a temporary file with the content. The Tree copies the content, so the caller can go on
+	// writing to File.
 	File  string
 	Mode  fsx.Mode
 	Mtime int64
-	// Appended is set if all that its writer has done is to append that many bytes.
-	// A running task's own writes then stay.
+	// Appended is the number of bytes at the end of File that were appended, if the writer has done nothing else; it is
+	// otherwise 0. Only those bytes are then added to a running task's file, so that the task's own writes stay.
 	Appended int64
 }
 
-// editor makes changes that have been found to be valid: in a task's view, or as the entries of a step.
+// editor makes changes that the Tree has already validated. A taskEditor makes them in a running task's view, and a
+// layerEditor turns them into the entries of a step.
 type editor interface {
 	write(path string, content Content) error
 	make(path string, mode fsx.Mode, link string) error
@@ -32,7 +35,7 @@ type editor interface {
 	setAttrs(path string, mode fsx.Mode, mtime int64) error
 }
 
-// change calls do with the workspace to itself, and t.view as it is then. paths is those that do changes.
+// change calls do with the workspace lock held and t.view up to date. paths lists the paths that do will change.
 func (t *Tree) change(paths []string, do func(editor) error) error {
 	return session.Visit(t.ctx, t.workspace, func(h *store.Head, roots *fsx.Roots) error {
 		if roots == nil {
@@ -44,7 +47,7 @@ func (t *Tree) change(paths []string, do func(editor) error) error {
 		if err := t.checkChangeable(paths); err != nil {
 			return err
 		}
-		// To save a secret that an editor still has open would be to hand it to the task.
+		// An editor may still have a hidden file open. Saving that file would hand its secret to the task.
 		isHidden := session.HiddenFrom(t.workspace, h)
 		if slices.ContainsFunc(paths, func(path string) bool { return isHidden(path) && !t.has(path).Exists() }) {
 			return unix.EACCES
@@ -72,9 +75,9 @@ func (t *Tree) changeAtRest(h *store.Head, paths []string, do func(editor) error
 	return t.record(h, edit)
 }
 
-// has returns what the view has at a path, guarded or not.
+// has returns the metadata that the workspace has at a path, even if the path is guarded.
 func (t *Tree) has(path string) fsx.Stat {
-	st, _ := t.view.Lstat(path) // whatever is then done with it says why not
+	st, _ := t.view.Lstat(path) // the operation that follows reports any error
 	return st
 }
 
@@ -90,12 +93,13 @@ func (t *Tree) checkChangeable(paths []string) error {
 	return nil
 }
 
-// Write creates or replaces a regular file. With exclusive it only creates one.
+// Write creates or replaces a regular file. With exclusive, it fails if the path exists.
 func (t *Tree) Write(path string, content Content, exclusive bool) error {
 	return t.change([]string{path}, func(e editor) error { return t.write(e, path, content, exclusive) })
 }
 
-// WriteTogether is Write for files, by path, that mean nothing without each other.
+// WriteTogether writes several files, given by path, as one change. It is for files that mean nothing without each
+// other.
 func (t *Tree) WriteTogether(contents map[string]Content) error {
 	paths := slices.Sorted(maps.Keys(contents))
 	return t.change(paths, func(e editor) error {
@@ -121,7 +125,7 @@ func (t *Tree) write(e editor, path string, content Content, exclusive bool) err
 	return e.write(path, content)
 }
 
-// Make creates a directory, a FIFO, or a link to a target.
+// Make creates a directory, a FIFO or a symbolic link, as mode says. target is used only for a link.
 func (t *Tree) Make(path string, mode fsx.Mode, target string) error {
 	return t.change([]string{path}, func(e editor) error {
 		if t.has(path).Exists() {
@@ -159,7 +163,7 @@ func (t *Tree) checkEmpty(path string) error {
 	return err
 }
 
-// Rename is rename(2). With exclusive it replaces nothing.
+// Rename moves a file or directory, as rename(2) does. With exclusive, it fails if to exists.
 func (t *Tree) Rename(from, to string, exclusive bool) error {
 	return t.change([]string{from, to}, func(e editor) error {
 		source := t.has(from)
@@ -187,7 +191,8 @@ func (t *Tree) Rename(from, to string, exclusive bool) error {
 	})
 }
 
-// SetAttrs sets the permissions of mode, and the time of the last change. Either can be 0, to leave it.
+// SetAttrs sets a file's permissions to those of mode, and sets its modification time. A mode or mtime of 0 leaves that
+// attribute unchanged.
 func (t *Tree) SetAttrs(path string, mode fsx.Mode, mtime int64) error {
 	gitDir := t.guard.repo.Owner(path, false)
 	if mode == 0 && gitDir != "" && strings.Contains(path[len(gitDir):], "/objects/") {

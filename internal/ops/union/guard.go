@@ -11,16 +11,17 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// An editor runs git, outside any sandbox, as soon as it opens a directory. So whatever
-// tells git to run something is served from the real project, or not at all.
+// An editor runs git, outside any sandbox, as soon as it opens a directory. So every file that can tell git to run a
+// program is guarded: it is served from the real project, or not at all.
 
-// inGitDir lists such files, and directories of them, in any directory that has a HEAD.
+// inGitDir lists the guarded files and directories of a git directory, which is any directory that has a HEAD.
 var inGitDir = []string{
 	"config", "config.worktree", "commondir", "hooks",
 	"info/attributes", "rebase-merge/git-rebase-todo", "sequencer/todo",
 }
 
-// guard is what the real repository says about which paths those are.
+// guard holds what the real repository's configuration says about which other paths are guarded. It is read again at
+// most once a second.
 type guard struct {
 	repo    gitrepo.Repo
 	roots   []string // the project, and its git directories
@@ -47,7 +48,7 @@ func (g *guard) refresh(ctx context.Context, p *project.Project) {
 	g.trusted = trusted
 }
 
-// source returns where a path is read from.
+// source returns the files from which a path is read: the workspace's, unless the path is guarded.
 func (t *Tree) source(path string) files {
 	if fsx.Base(path) == ".git" && t.isPointer(path) {
 		return gitPointer{t}
@@ -58,10 +59,10 @@ func (t *Tree) source(path string) files {
 	return t.view
 }
 
-// IsReadOnly reports whether a path is guarded.
+// IsReadOnly reports whether a path is guarded, and so can't be changed.
 func (t *Tree) IsReadOnly(path string) bool { return t.source(path) != t.view }
 
-// WouldGuard reports whether a path would be guarded once it held a file of some type.
+// WouldGuard reports whether a path would be guarded if it held a file of the type that mode gives.
 func (t *Tree) WouldGuard(path string, mode fsx.Mode) bool {
 	return t.IsReadOnly(path) || fsx.Base(path) == ".git" && !mode.IsDir() || mode.IsLink() && t.mustNotBeLink(path)
 }
@@ -94,7 +95,7 @@ func (t *Tree) mustNotBeLink(path string) bool {
 
 func (t *Tree) hasHEAD(dir string) bool {
 	if fsx.Base(dir) == ".git" {
-		return true // a task could give it one between two of git's reads
+		return true // a task could add a HEAD between two of git's reads
 	}
 	return t.has(dir+"/HEAD").Exists() || fsx.Probe(dir+"/HEAD").Exists()
 }

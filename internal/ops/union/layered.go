@@ -11,17 +11,17 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// realFiles is the project as it is.
+// realFiles reads the user's real files.
 type realFiles struct{ fsx.FS }
 
 func (realFiles) Readlink(path string) (string, error) { return fsx.Readlink(path) }
 
-// layered is what a run's overlay would show.
+// layered reads a workspace at rest. It shows the files that a run's overlay would show.
 type layered struct {
-	recorded               overlay.Stack // the head's
-	stack, catchUp         overlay.Stack // stack means the same as recorded, and usually is that
+	recorded               overlay.Stack // the head's stack
+	stack, catchUp         overlay.Stack // stack has the same changes as recorded, and usually the same layers
 	git                    gitdir.Stored
-	recordedGround, ground ground.Ground // likewise; ground has the layers for a view
+	recordedGround, ground ground.Ground // the head's ground; the same, with the layers that a run needs
 
 	overlay.Tree
 }
@@ -30,14 +30,14 @@ func (l *layered) mounted() overlay.Stack {
 	return slices.Concat(l.ground.Layers, l.git.Layers(), l.stack, l.catchUp)
 }
 
-// load reads the entries.
+// load reads the entries of all the layers.
 func (l *layered) load(layers overlay.Store) error {
 	tree, err := layers.Tree(l.mounted())
 	l.Tree = withParentDirs(layers.Project, tree)
 	return err
 }
 
-// isStored reports whether the layers are all there. A collection takes those that no record names.
+// isStored reports whether all the layers still exist. A collection deletes any layer that no record names.
 func (l *layered) isStored(layers overlay.Store) bool {
 	isGone := func(layer overlay.Layer) bool { return !fsx.Probe(layers.Path(layer.ID)).Exists() }
 	return !slices.ContainsFunc(l.mounted(), isGone)
@@ -94,8 +94,8 @@ func (l *layered) Open(path string, flags int) (fsx.File, error) {
 	return fsx.Disk.Open(file, flags)
 }
 
-// withPassages adds entries for the directories that layers have only to lead to their files,
-// and that the user has since removed. An overlay would show those too.
+// withParentDirs adds entries for the parent directories of the layers' files that the user has since removed from the
+// real project. An overlay would show those directories too.
 func withParentDirs(root string, tree overlay.Tree) overlay.Tree {
 	entries := tree.Entries
 	var parents []overlay.Entry

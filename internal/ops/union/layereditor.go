@@ -11,7 +11,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// layerEditor turns one change of a workspace at rest into entries. It writes nothing.
+// layerEditor turns one change to a workspace at rest into entries. It writes nothing itself.
 type layerEditor struct {
 	view    *layered
 	roots   []string
@@ -19,14 +19,14 @@ type layerEditor struct {
 	timed   []string // the directories whose time was set on purpose
 }
 
-// sorted returns the entries.
+// sorted returns the entries so far, sorted by path.
 func (e *layerEditor) sorted() []overlay.Entry {
 	entries := slices.Collect(maps.Values(e.entries))
 	overlay.Sort(entries)
 	return entries
 }
 
-// put gives a path a version.
+// put adds an entry that changes a path from its present version to after.
 func (e *layerEditor) put(path string, after overlay.Version) error {
 	before, err := e.view.Version(path)
 	if err != nil {
@@ -39,7 +39,7 @@ func (e *layerEditor) add(path string, before, after overlay.Version) error {
 	if e.entries == nil {
 		e.entries = map[string]overlay.Entry{}
 	}
-	// These two recognise a real file, which a layer's is not.
+	// The inode and the ctime identify a real file, and mean nothing for a layer's file.
 	after.Ino = 0
 	after.Ctime = 0
 	e.entries[path] = overlay.Entry{Path: path, Before: before, After: after}
@@ -63,7 +63,8 @@ func (e *layerEditor) add(path string, before, after overlay.Version) error {
 }
 
 func (e *layerEditor) write(path string, content Content) error {
-	// As part of a pack, it is copied. A whole file in the state would be linked.
+	// The source is marked as packed so that the layer copies it. A layer would link to a whole file in the state
+	// directory, and the caller goes on writing to this one.
 	source := fsx.Source{Rel: content.File}
 	after, err := overlay.Describe(source, fsx.Probe(content.File))
 	if err != nil {
@@ -107,7 +108,7 @@ func (e *layerEditor) rename(from, to string) error {
 		return err
 	}
 	if moved.Mode.Type() == unix.S_IFSOCK {
-		return nil // a layer keeps none
+		return nil // a layer can't hold a socket
 	}
 	if err := e.put(to, moved); err != nil || !moved.Mode.IsDir() {
 		return err

@@ -8,10 +8,11 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// gitAlias is the name, at the top and in no listing, of a git directory that lies outside the project.
+// gitAlias is the name under which a git directory that lies outside the project can be reached. The name is at the top
+// of the project, and appears in no listing.
 const gitAlias = ".ws-git"
 
-// Child returns the path that a name in a directory stands for.
+// Child returns the path of the file called name in dir. It resolves the alias of a git directory outside the project.
 func (t *Tree) Child(dir, name string) string {
 	if name == gitAlias && dir == t.Root() && len(t.guard.roots) > 1 {
 		return t.guard.repo.Common
@@ -19,15 +20,16 @@ func (t *Tree) Child(dir, name string) string {
 	return dir + "/" + name
 }
 
-// isPointer reports whether a .git is a file or a link, for the workspace or for real.
+// isPointer reports whether the .git at path is a file or a link, in the workspace or among the real files.
 func (t *Tree) isPointer(path string) bool {
 	own := t.has(path)
 	real := fsx.Probe(path)
 	return own.Exists() && (!own.IsDir() || real.Exists() && !real.IsDir())
 }
 
-// pointer serves such a .git. It names the git directory that the real one does, but by a
-// relative path, so that git stays among the workspace's files. If that can't be done, it is absent.
+// gitPointer serves a .git that is a file or a link. Its content names the same git directory as the real .git, but by
+// a relative path, so that git stays among the workspace's files. If no such path exists, the .git appears to be
+// missing.
 type gitPointer struct{ tree *Tree }
 
 func (p gitPointer) content(path string) string {

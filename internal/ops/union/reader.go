@@ -8,11 +8,12 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Reader is an open file. It keeps its content if the path is replaced, or if the run that it is from ends.
+// Reader is a file that is open for reading. It keeps its content if the path is replaced, or if the run whose view the
+// file came from ends.
 type Reader struct {
 	file fsx.File
 	path string
-	run  *run // whose view file is in; nil if none's
+	run  *run // the run whose view holds file; nil if there is none
 }
 
 // OpenFile opens a regular file for reading.
@@ -38,13 +39,13 @@ func (t *Tree) OpenFile(path string) (*Reader, error) {
 	return r, nil
 }
 
-// ReadAt is that of io.ReaderAt.
+// ReadAt implements io.ReaderAt.
 func (r *Reader) ReadAt(data []byte, offset int64) (int, error) { return r.file.ReadAt(data, offset) }
 
-// Stat describes the file.
+// Stat returns the open file's metadata.
 func (r *Reader) Stat() (fsx.Stat, error) { return r.file.Stat() }
 
-// CopyTo writes the content into an empty file.
+// CopyTo copies the whole content into the empty file to.
 func (r *Reader) CopyTo(to fsx.File) error { return copyContent(to, r.file) }
 
 // Close closes the file.
@@ -55,7 +56,7 @@ func (r *Reader) Close() {
 	r.file.Close()
 }
 
-// copyContent fails if from shrinks meanwhile.
+// copyContent copies all of from into to. It fails if from shrinks meanwhile.
 func copyContent(to, from fsx.File) error {
 	st, err := from.Stat()
 	if err != nil {
@@ -68,7 +69,8 @@ func copyContent(to, from fsx.File) error {
 	return err
 }
 
-// moveOut gives a Reader a file that is outside its run, whose mounts would otherwise stay alive.
+// moveOut replaces a Reader's file with one of the same content outside the run. An open file would keep the run's
+// mounts alive.
 func (t *Tree) moveOut(r *Reader) error {
 	st, err := r.file.Stat()
 	if err != nil {

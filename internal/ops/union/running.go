@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// run is the view of a running task, open for reading.
+// run is the view of a running task, which the Tree has open for reading.
 type run struct {
 	id      string
 	roots   *fsx.Roots
@@ -46,10 +46,10 @@ func (t *Tree) leaveRun() {
 	t.expires = time.Time{}
 }
 
-// taskEditor changes the view of a task that is paused.
+// taskEditor makes changes in the view of a running task, while the task is paused.
 type taskEditor struct{ *fsx.Roots }
 
-// write keeps the file, and replaces its content, so that a task which has it open sees the change.
+// write replaces the content of a file in place, so that a task which has the file open sees the change.
 func (e taskEditor) write(path string, content Content) error {
 	from, err := fsx.Disk.Open(content.File, unix.O_RDONLY)
 	if err != nil {
@@ -76,7 +76,7 @@ func (e taskEditor) write(path string, content Content) error {
 	return errors.Join(err, to.Close())
 }
 
-// appendTo adds the bytes that were appended to the content, which from has open, to the end of another file.
+// appendTo copies the last c.Appended bytes of from, which is c.File, to the end of the file to.
 func (c Content) appendTo(to, from fsx.File) error {
 	source, sourceErr := from.Stat()
 	target, targetErr := to.Stat()
@@ -115,7 +115,7 @@ func (e taskEditor) rename(from, to string) error {
 	if !errors.Is(failure, unix.EXDEV) {
 		return failure
 	}
-	// A rootless overlay can't rename a directory of its lower layers, but it can each file in it.
+	// A rootless overlay can't rename a directory of its lower layers, but it can rename each file in that directory.
 	st, err := e.Lstat(from)
 	if err != nil || !st.IsDir() {
 		return failure

@@ -22,20 +22,20 @@ const (
 	mostAmended = 200 // entries; each amendment links them all again
 )
 
-// step is one that a Tree is making.
+// step is the latest step that a Tree has recorded, with what is needed to amend it.
 type step struct {
 	parent  *store.Head // nil if the workspace did not exist
-	before  *layered    // the view before it
+	before  *layered    // the workspace's files before the step
 	entries []overlay.Entry
-	timed   []string
-	isEmpty bool // its entries only change how git stores its state, as a refreshed index does
+	timed   []string // the directories whose time was set on purpose
+	isEmpty bool     // the entries only change how git stores its state, as a refreshed index does
 
-	isSynced bool        // so must be whatever takes its place
+	isSynced bool        // the step is durable, so any amended step must be made durable too
 	head     *store.Head // as it was last recorded
 	changed  time.Time
 }
 
-// takes reports whether more entries can amend the step, in a workspace that is now h.
+// takes reports whether the entries in more can amend the step. h is the workspace's present head.
 func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) bool {
 	if s == nil || h == nil || time.Since(s.changed) > amendTime || len(s.entries) > mostAmended {
 		return false
@@ -43,7 +43,7 @@ func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) 
 	if h.Tip != s.head.Tip || !h.Updated.Equal(s.head.Updated) || !s.before.isStored(layers) {
 		return false
 	}
-	// If the user's edits have been merged in since, those are the base, and that takes a step of its own.
+	// If the user's edits have been merged in since, the new entries have another base, and need a step of their own.
 	return !slices.ContainsFunc(more, func(e overlay.Entry) bool {
 		own := overlay.Find(s.entries, e.Path)
 		if own != nil {
@@ -54,7 +54,8 @@ func (s *step) takes(h *store.Head, more []overlay.Entry, layers overlay.Store) 
 	})
 }
 
-// record makes an edit part of the workspace, which is now h. The caller has its turn.
+// record stores an edit as a new step, or amends the latest step with it. h is the workspace's present head. The caller
+// holds the workspace lock.
 func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 	p := t.workspace.Project
 	entries := edit.sorted()
@@ -110,7 +111,7 @@ func (s *step) baseVersion(path string) overlay.Version {
 	return v
 }
 
-// worthKeeping drops what leaves no trace, such as a temporary file that has gone again.
+// worthKeeping returns the entries without those that leave no trace, such as a temporary file that has gone again.
 func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 	for _, e := range slices.Backward(entries) {
 		isDir := e.After.Mode.IsDir()
@@ -125,7 +126,8 @@ func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 	return kept
 }
 
-// seal stores the files that a step changed as layers. It returns the event that records it, and the view after that.
+// seal stores a step's changed files as layers. It returns the event that records the step, and the workspace's files
+// after the step.
 func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, error) {
 	name := t.workspace.Name
 	layers := t.workspace.Project.Store.Layers
@@ -168,7 +170,8 @@ func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, erro
 	return store.Stepped{Workspace: name, Head: head, Command: command, Layer: layer, Entries: stored}, shown, nil
 }
 
-// part returns the entries of a step, and its base with git's state as the step leaves that.
+// splitGitState replaces the changed files of git's state with entries for what they mean, such as a moved ref. It
+// returns the step's entries, and s.before with git's state as the step leaves it.
 func (t *Tree) splitGitState(s *step, files []overlay.Entry) ([]overlay.Entry, *layered, error) {
 	p := t.workspace.Project
 	before := *s.before
@@ -183,7 +186,8 @@ func (t *Tree) splitGitState(s *step, files []overlay.Entry) ([]overlay.Entry, *
 	return s.worthKeeping(parted.Changes), &before, err
 }
 
-// stand returns a view's ground after a step. If the step makes the workspace stand still, its files are kept now.
+// groundAfter returns the workspace's ground after a step. If the step makes the workspace stand still, the real files
+// that the ground needs are copied now.
 func (t *Tree) groundAfter(shown *layered, step []overlay.Entry) (ground.Ground, error) {
 	p := t.workspace.Project
 	if shown.ground.IsStill() || !gitmerge.BeginsStanding(step) {
@@ -198,7 +202,8 @@ func (t *Tree) groundAfter(shown *layered, step []overlay.Entry) (ground.Ground,
 	return p.Ground(ground.Hiding{}).Record(t.ctx, gitmerge.Checkouts(p.Repo(), entries), nil, copier.Held)
 }
 
-// asStored returns a step's files with their content where the layers have it, so that the step can be amended.
+// asStored returns a step's files with their content read from the layers, so that the step can be amended after the
+// caller's temporary files have changed.
 func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Entry) {
 	for _, e := range files {
 		if own := overlay.Find(stored, e.Path); own != nil && !own.IsVirtual() {
@@ -211,7 +216,8 @@ func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Ent
 	return kept
 }
 
-// viewAfter returns the view of a stack that has a step on top, with the rest of the catch-up that the step began with.
+// viewAfter returns the files that a task would see after a step. stack has the step on top, and entries are the
+// step's. What the step has left of the earlier catch-up stays on top.
 func viewAfter(layers overlay.Store, before *layered, stack overlay.Stack, entries []overlay.Entry) (*layered, error) {
 	stack, err := layers.Squash(stack)
 	if err != nil {

@@ -20,10 +20,11 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Freshness is how long the user's real edits can take to be merged into what a Tree shows.
+// Freshness is how long a Tree normally goes on showing the same files before it merges in the user's latest edits. If
+// catching up is slow, the Tree waits up to three times as long.
 const Freshness = 200 * time.Millisecond
 
-// files is somewhere to read from.
+// files is a source of files: the workspace at rest, a task's view, the real files, or a gitPointer.
 type files interface {
 	Lstat(path string) (fsx.Stat, error)
 	ReadDir(path string) ([]string, error)
@@ -31,24 +32,24 @@ type files interface {
 	Open(path string, flags int) (fsx.File, error)
 }
 
-// Tree is the files of a workspace, which need not exist yet. It is for one goroutine at a time.
+// Tree gives access to the files of one workspace, which need not exist yet. It is not safe for concurrent use.
 type Tree struct {
 	ctx           context.Context
 	workspace     project.Workspace
 	scratch       string
 	removeScratch func()
 
-	view    files
-	atRest  *layered // the latest view at rest
-	run     *run     // nil at rest
-	stamp   store.Stamp
-	expires time.Time
+	view    files       // what a task sees, or would see: atRest, or the files of run
+	atRest  *layered    // the workspace as it was last read at rest
+	run     *run        // nil at rest
+	stamp   store.Stamp // the journal's stamp when view was loaded
+	expires time.Time   // when view must be loaded again, even if the journal has not changed
 
 	guard guard
-	step  *step // the latest that this Tree made, if it may still be amended
+	step  *step // the latest step that this Tree recorded, if it may still be amended
 }
 
-// Open returns a workspace's Tree. ctx is for all that it will do.
+// Open returns the Tree of a workspace. The Tree uses ctx for all its later operations, and must be closed.
 func Open(ctx context.Context, w project.Workspace) (*Tree, error) {
 	scratch, remove, err := w.Project.Store.Scratch(ctx)
 	if err != nil {
@@ -62,7 +63,7 @@ func Open(ctx context.Context, w project.Workspace) (*Tree, error) {
 	return t, nil
 }
 
-// Close deletes the Tree's temporary files.
+// Close releases the view of any running task, and deletes the Tree's temporary files.
 func (t *Tree) Close() {
 	t.leaveRun()
 	t.removeScratch()
@@ -71,20 +72,21 @@ func (t *Tree) Close() {
 // Root returns the project's path.
 func (t *Tree) Root() string { return t.workspace.Project.Root }
 
-// Layout returns where the project's repository was at the last look.
+// Layout returns where the project's git directories were when the Tree last checked.
 func (t *Tree) Layout() gitdir.Layout { return t.guard.repo.Layout }
 
-// Running reports whether a task was running at the last look.
+// Running reports whether a task was running when the Tree last checked.
 func (t *Tree) Running() bool { return t.run != nil }
 
-// Tick lets go of a run that has ended. It must be called now and then, even if nothing is read.
+// Tick releases the view of a run that has ended. The caller must call Tick regularly, even when nothing is read, or
+// the run's mounts stay alive.
 func (t *Tree) Tick() {
 	if t.run != nil {
 		_ = t.refresh() // the next read reports it
 	}
 }
 
-// refresh makes sure that the view is the workspace's present one.
+// refresh loads the view again if the journal has changed, or if the view has expired.
 func (t *Tree) refresh() error {
 	stamp := t.workspace.Project.Store.Stamp()
 	if stamp == t.stamp && time.Now().Before(t.expires) {
@@ -150,7 +152,7 @@ func (t *Tree) showAtRest(h *store.Head) error {
 	return nil
 }
 
-// Stat returns the zero Stat if nothing is at path.
+// Stat returns the metadata of the file at path, or the zero Stat if there is none.
 func (t *Tree) Stat(path string) (fsx.Stat, error) {
 	if err := t.refresh(); err != nil {
 		return fsx.Stat{}, err
@@ -166,7 +168,7 @@ func (t *Tree) Readlink(path string) (string, error) {
 	return t.source(path).Readlink(path)
 }
 
-// List returns what is in a directory, sorted by name.
+// List returns the files in a directory, with their metadata, sorted by name.
 func (t *Tree) List(dir string) (children []fsx.Child, _ error) {
 	if err := t.refresh(); err != nil {
 		return nil, err
@@ -188,7 +190,7 @@ func (t *Tree) List(dir string) (children []fsx.Child, _ error) {
 	return children, nil
 }
 
-// NewScratch makes an empty temporary file, on the state's filesystem. The caller deletes it.
+// NewScratch creates an empty temporary file in the state directory. The caller deletes it.
 func (t *Tree) NewScratch() (file fsx.File, path string, err error) {
 	path = t.scratch + "/" + overlay.NewID()
 	file, err = fsx.Disk.Open(path, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
@@ -207,5 +209,5 @@ func (t *Tree) Sync() error {
 	return s.Persist(t.ctx, t.workspace.Name)
 }
 
-// Space describes the filesystem that changes go to.
+// Space fills in the statistics of the filesystem on which changes are stored.
 func (t *Tree) Space(space *syscall.Statfs_t) error { return syscall.Statfs(t.scratch, space) }

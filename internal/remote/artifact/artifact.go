@@ -1,9 +1,3 @@
-// Package artifact is the form in which a workspace leaves a machine. docs/artifact.md specifies it.
-//
-// It is an OCI artifact: a manifest, a Summary, and a blob of Records for each step that
-// changed something. A Builder makes one, and Open reads one from a file or a registry.
-// Whatever is read is hostile. This package checks its digests, its limits and its
-// syntax; what it means for a project is for package handoff to judge.
 package artifact
 
 import (
@@ -43,20 +37,20 @@ const (
 	longestRecord   = 64 << 10
 )
 
-// Summary is what an artifact says of its workspace.
+// Summary describes the workspace in an artifact, and lists its steps. It is stored as the manifest's config blob.
 type Summary struct {
 	Format    int      `json:"format"`
 	Workspace string   `json:"workspace"`
-	By        string   `json:"by"`               // whoever claims to have pushed it
-	Prefix    text.Raw `json:"prefix,omitempty"` // the project's place in its repository
-	Branch    text.Raw `json:"branch,omitempty"` // on which it began
-	Commit    string   `json:"commit,omitempty"`
-	Latest    string   `json:"latest,omitempty"` // the commit that the project was on when it was pushed
-	Needs     []string `json:"needs,omitempty"`  // the commits that its own rest on
+	By        string   `json:"by"`               // who claims to have pushed the workspace
+	Prefix    text.Raw `json:"prefix,omitempty"` // the project's directory within its repository
+	Branch    text.Raw `json:"branch,omitempty"` // the branch on which the workspace began
+	Commit    string   `json:"commit,omitempty"` // the commit on which the workspace began
+	Latest    string   `json:"latest,omitempty"` // the commit that the project was on at the push
+	Needs     []string `json:"needs,omitempty"`  // the commits that the receiver's clone must have
 	Steps     []Step   `json:"steps"`
 }
 
-// Step is one command, and the blob of what it changed.
+// Step describes one command of a workspace, and names the blob of the command's changes.
 type Step struct {
 	Argv     []text.Raw    `json:"argv"`
 	Label    text.Raw      `json:"label,omitempty"`
@@ -66,36 +60,37 @@ type Step struct {
 	Duration time.Duration `json:"duration_ns,omitempty"`
 	ExitCode int           `json:"exit_code"`
 	Stopped  string        `json:"stopped,omitempty"`
-	Blob     string        `json:"blob,omitempty"` // its digest; "" if nothing changed
-	// Unnumbered marks what happened after the last step, such as a partial apply.
+	Blob     string        `json:"blob,omitempty"` // the blob's digest; "" if nothing changed
+	// Unnumbered marks a Step that is no command, but holds the changes made after the last one, such as by a partial
+	// apply.
 	Unnumbered bool `json:"unnumbered,omitempty"`
 }
 
-// Artifact is one that is built or opened. It must be closed.
+// Artifact is an artifact that has been built or opened. The caller must close it.
 type Artifact struct {
 	Summary  Summary
-	Digest   string
+	Digest   string // of the manifest, which identifies the artifact
 	manifest v1.Manifest
 	raw      []byte // the manifest as it is stored
 	blobs    blobs
-	records  int
+	records  int // this field and the next two count what Read has seen, for the limits
 	content  int64
-	lines    int // the bytes of its records
+	lines    int // the total size of the records' lines
 }
 
-// blobs is where an artifact is kept.
+// blobs is the storage that an artifact's blobs are read from: a directory, a tar file or a registry.
 type blobs interface {
 	open(v1.Descriptor) (io.ReadCloser, error)
 	close()
 }
 
-// Close lets go of its file or registry.
+// Close closes the file that the artifact is read from, if there is one.
 func (a *Artifact) Close() { a.blobs.close() }
 
-// ErrRefused means that an artifact is damaged, or hostile.
+// ErrRefused is wrapped by every error about an artifact that is damaged or hostile.
 var ErrRefused = errors.New("the artifact is refused")
 
-// Refuse returns that, with why.
+// Refuse returns an error that wraps ErrRefused, and gives the formatted reason.
 func Refuse(format string, args ...any) error {
 	return fault.New(fault.Failed, "%w: %w", ErrRefused, fmt.Errorf(format, args...)).
 		Next("nothing was changed; have it pushed again")
@@ -128,7 +123,7 @@ func load(raw []byte, from blobs) (*Artifact, error) {
 }
 
 func (s *Summary) decode(data []byte) error {
-	// They are counted first, since each would take far more memory than its text.
+	// The steps are counted before they are decoded, since each would take far more memory than its text.
 	var counted struct{ Steps []struct{} }
 	if err := json.Unmarshal(data, &counted); err == nil && len(counted.Steps) > mostSteps {
 		return Refuse("it has more than %d steps", mostSteps)
@@ -143,7 +138,7 @@ func (s *Summary) decode(data []byte) error {
 	return nil
 }
 
-// open returns a blob whose last Read fails unless it has the digest and the size that are listed.
+// open opens a blob. The reader's last Read fails unless the blob has the digest and the size that are listed.
 func (a *Artifact) open(listed v1.Descriptor) (io.ReadCloser, error) {
 	if listed.Size < 0 || listed.Size > largestContent {
 		return nil, Refuse("it has a blob of more than %s", text.Size(largestContent))
@@ -176,12 +171,14 @@ func (c *checked) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// signed is what a signature covers. The summary has the digests of all the rest.
+// signed returns the bytes that an artifact's signature covers. They name the summary, which has the digests of all the
+// other blobs.
 func signed(m v1.Manifest) []byte { return []byte("ws workspace 1\n" + m.Config.Digest.String()) }
 
-// Signer returns the fingerprint of the key that it names, or "", and whether that key's signature holds.
+// Signer returns the fingerprint of the key that the artifact claims to be signed with, and whether the signature is
+// valid. The fingerprint is "" if the artifact names no key.
 func (a *Artifact) Signer() (fingerprint string, holds bool) {
-	key, _ := base64.StdEncoding.DecodeString(a.manifest.Annotations[keyAnnotation]) // then it is too short
+	key, _ := base64.StdEncoding.DecodeString(a.manifest.Annotations[keyAnnotation]) // its length is checked
 	signature, _ := base64.StdEncoding.DecodeString(a.manifest.Annotations[signatureAnnotation])
 	if len(key) != ed25519.PublicKeySize {
 		return "", false

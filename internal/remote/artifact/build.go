@@ -19,21 +19,21 @@ import (
 	"github.com/ws/ws/internal/base/text"
 )
 
-// Builder makes an artifact, and keeps its blobs in a directory.
+// Builder makes an artifact: call Blob for each step, and then Finish.
 type Builder struct {
-	Dir     string
+	Dir     string // an existing directory, in which the blobs are kept
 	layers  []v1.Descriptor
 	records int
 	content int64
 }
 
-// Writer takes the records of one step. Content is written to it after its record.
+// Writer writes the blob of one step. The caller adds a record, and then writes the record's content, if it has any.
 type Writer struct {
 	io.Writer
 	builder *Builder
 }
 
-// Add writes a record.
+// Add writes a record. It fails if the artifact would outgrow its limits.
 func (w Writer) Add(r Record) error {
 	b := w.builder
 	b.records++
@@ -50,7 +50,8 @@ func tooLarge() error {
 		Next("discard what needn't go, or push a fork that is rewound")
 }
 
-// Blob makes that of a step, and returns its digest; "" if fill adds nothing. The same records give the same blob.
+// Blob makes the blob of one step from the records that fill adds, and returns the blob's digest. It returns "" if fill
+// adds no record. The same records give the same blob.
 func (b *Builder) Blob(fill func(Writer) error) (string, error) {
 	before := b.records
 	listed, err := b.store(stepType, func(file io.Writer) error {
@@ -86,7 +87,8 @@ func (b *Builder) store(kind types.MediaType, fill func(io.Writer) error) (v1.De
 	return v1.Descriptor{MediaType: kind, Size: size, Digest: digest}, err
 }
 
-// Finish returns the artifact, signed with key unless that is nil. It lasts as long as the directory.
+// Finish returns the artifact with the summary s, signed with key unless key is nil. The artifact can be read for as
+// long as b.Dir exists.
 func (b *Builder) Finish(s Summary, key ed25519.PrivateKey) (*Artifact, error) {
 	s.Format = format
 	config, err := b.store(summaryType, func(w io.Writer) error { return json.NewEncoder(w).Encode(s) })

@@ -24,9 +24,12 @@ import (
 
 // As a file, an artifact is an OCI layout in a tar archive, which other tools can copy to a registry.
 
+// layoutMark is the file that marks an OCI layout. As a file, an artifact is such a layout in a tar archive, which
+// other tools can copy to a registry.
 const layoutMark = "oci-layout"
 
-// IsFile reports whether a place is a file, and not a reference in a registry.
+// IsFile reports whether the place that the user gave to push or pull is a file's path, and not a reference in a
+// registry.
 func IsFile(place string) bool {
 	return strings.HasPrefix(place, "./") || strings.HasPrefix(place, "../") || strings.HasPrefix(place, "/")
 }
@@ -48,7 +51,7 @@ func CheckReplaceable(path string) error {
 	return nil
 }
 
-// WriteFile gives the file its name only when it is whole, and on the disk.
+// WriteFile writes the artifact to a tar file. The file appears at path only once it is complete and on the disk.
 func (a *Artifact) WriteFile(path string) error {
 	part := filepath.Join(filepath.Dir(path), ".ws-push-"+rand.Text()[:8])
 	file, err := os.OpenFile(part, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
@@ -73,7 +76,7 @@ func (a *Artifact) writeArchive(archive *tar.Writer) (err error) {
 		}
 	}
 	addData := func(name string, data []byte) { add(name, int64(len(data)), bytes.NewReader(data)) }
-	digest, _ := v1.NewHash(a.Digest) // it is our own
+	digest, _ := v1.NewHash(a.Digest) // load computed the digest
 	top := v1.Descriptor{MediaType: types.OCIManifestSchema1, Digest: digest, Size: int64(len(a.raw))}
 	index, err := json.Marshal(v1.IndexManifest{SchemaVersion: 2, Manifests: []v1.Descriptor{top}})
 	addData(layoutMark, []byte(`{"imageLayoutVersion":"1.0.0"}`))
@@ -90,21 +93,21 @@ func (a *Artifact) writeArchive(archive *tar.Writer) (err error) {
 	return errors.Join(err, archive.Close())
 }
 
-// listed returns each of its blobs once.
+// listed returns the descriptor of each of the artifact's blobs, once.
 func (a *Artifact) listed() []v1.Descriptor {
 	isSummary := func(d v1.Descriptor) bool { return d.Digest == a.manifest.Config.Digest }
 	return append([]v1.Descriptor{a.manifest.Config}, slices.DeleteFunc(slices.Clone(a.manifest.Layers), isSummary)...)
 }
 
-// archive is a file, with where each of its members is.
+// archive is an open tar file, with the position of each member.
 type archive struct {
 	file    *os.File
 	members map[string]*io.SectionReader
 }
 
-// OpenFile opens what WriteFile wrote.
+// OpenFile opens an artifact in a tar file, such as WriteFile writes.
 func OpenFile(path string) (*Artifact, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0) // it may be a FIFO
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0) // a FIFO must not block
 	if err != nil {
 		return nil, fault.New(fault.Usage, "%w", err).Next("name a file that ws push wrote")
 	}
@@ -141,13 +144,13 @@ func (from archive) load() (*Artifact, error) {
 	return load(raw, from)
 }
 
-// document returns a small member; nothing if there is none.
+// document returns the content of a small member, or nil if there is no such member.
 func (from archive) document(name string) []byte {
 	member := from.members[name]
 	if member == nil {
 		return nil
 	}
-	data, _ := io.ReadAll(io.NewSectionReader(member, 0, largestDocument)) // then it is wrong
+	data, _ := io.ReadAll(io.NewSectionReader(member, 0, largestDocument)) // the caller rejects incomplete data
 	return data
 }
 

@@ -14,23 +14,25 @@ import (
 	"github.com/ws/ws/internal/base/text"
 )
 
-// Record is one line of a step's blob. Some are followed by content.
+// Record is one line of a step's blob. Its Kind says which of the other fields are used, and whether content follows
+// the line.
 type Record struct {
 	Kind Kind     `json:"is"`
-	Name text.Raw `json:"name,omitempty"`
+	Name text.Raw `json:"name,omitempty"` // a path relative to the project, or a ref's name
 
-	Base   *Version `json:"base,omitempty"` // nil if it is as in the step before
+	Base   *Version `json:"base,omitempty"` // nil if the base is the same as in the step before
 	New    *Version `json:"new,omitempty"`
-	Marked bool     `json:"marked,omitempty"` // ws sync wrote conflict markers into it
+	Marked bool     `json:"marked,omitempty"` // ws sync wrote conflict markers into the file
 
 	From []text.Raw `json:"from,omitempty"`
 	To   []text.Raw `json:"to,omitempty"`
 	Size int64      `json:"size,omitempty"`
 }
 
-// Kind says which of a Record's fields count.
+// Kind is the type of a Record.
 type Kind string
 
+// The kinds of a Record.
 const (
 	File   Kind = "file"   // Name changes from Base to New. Their content follows, in that order
 	Drop   Kind = "drop"   // Name is no longer among the changes
@@ -42,17 +44,17 @@ const (
 	Output Kind = "output" // Size bytes that the command printed follow
 )
 
-// Version is what a path holds. The zero Version is nothing.
+// Version describes what is at a path. The zero Version means that nothing is there.
 type Version struct {
 	Mode    fsx.Mode `json:"mode,omitempty"`
 	Size    int64    `json:"size,omitempty"`
 	Link    text.Raw `json:"link,omitempty"`
 	Mtime   int64    `json:"mtime_ns,omitempty"`
-	Hash    []byte   `json:"hash,omitempty"` // in place of a base's content
-	Unknown bool     `json:"unknown,omitempty"`
+	Hash    []byte   `json:"hash,omitempty"`    // set if a base's content is not carried
+	Unknown bool     `json:"unknown,omitempty"` // the sender does not know the base
 }
 
-// Carried returns how much content follows for a version, which may be nil.
+// Carried returns the number of bytes of content that follow the record for this version. v may be nil.
 func (v *Version) Carried() int64 {
 	if v == nil || v.Hash != nil {
 		return 0
@@ -60,13 +62,13 @@ func (v *Version) Carried() int64 {
 	return v.Size
 }
 
-// Names that no filesystem takes.
+// The longest path, and the longest part of a path, that a filesystem takes.
 const (
 	longestPath = 4095
 	longestName = 255
 )
 
-// IsPlainPath reports whether a path stays inside a project, and out of every git directory.
+// IsPlainPath reports whether a relative path is valid, stays inside a project, and enters no git directory.
 func IsPlainPath(name string) bool {
 	isWrong := func(part string) bool {
 		return part == "" || part == "." || part == ".." || len(part) > longestName || strings.EqualFold(part, ".git")
@@ -105,8 +107,9 @@ func (r Record) check() error {
 	return nil
 }
 
-// Read gives each record of a step to visit, with the content that follows it. Nothing that
-// visit has seen can be relied on unless Read returns nil: the digest is checked last.
+// Read calls visit for each record of a step, with a reader of the content that follows the record. visit must read all
+// of that content. Nothing that visit has seen can be relied on unless Read returns nil, because the blob's digest is
+// checked last.
 func (a *Artifact) Read(step Step, visit func(r Record, content io.Reader) error) error {
 	if step.Blob == "" {
 		return nil
@@ -133,7 +136,8 @@ func (a *Artifact) Read(step Step, visit func(r Record, content io.Reader) error
 	return err
 }
 
-// damageNamer tells a blob that can't be unpacked from a failure to write what it holds.
+// damageNamer turns errors in decompressing a blob into refusals, so that they can be told from errors in writing the
+// content somewhere.
 type damageNamer struct{ io.Reader }
 
 func (d damageNamer) Read(p []byte) (int, error) {

@@ -13,7 +13,8 @@ import (
 	"github.com/ws/ws/internal/net/registry"
 )
 
-// Push sends the blobs that a registry lacks, and then the manifest. It returns how many bytes of blobs that took.
+// Push uploads the artifact to a registry: first the blobs that the registry lacks, and then the manifest. It returns
+// the total size of the steps' blobs that were sent.
 func (a *Artifact) Push(ctx context.Context, to name.Reference) (sent int64, _ error) {
 	visit := registry.Begin(ctx, to.Context())
 	defer visit.Close()
@@ -25,7 +26,7 @@ func (a *Artifact) Push(ctx context.Context, to name.Reference) (sent int64, _ e
 	return outgoing.sent.Load(), visit.Explain(err)
 }
 
-// outgoing is an artifact as package remote wants it.
+// outgoing adapts an Artifact to the interface that go-containerregistry uploads, and counts the bytes sent.
 type outgoing struct {
 	artifact *Artifact
 	sent     atomic.Int64
@@ -62,13 +63,13 @@ func (b outgoingBlob) Compressed() (io.ReadCloser, error) {
 	return b.of.artifact.open(b.listed)
 }
 
-// incoming is a repository in a registry.
+// incoming reads an artifact's blobs from a repository in a registry.
 type incoming struct {
 	ctx        context.Context
 	repository name.Repository
 }
 
-// OpenRemote opens what Push sent.
+// OpenRemote opens an artifact in a registry. Its steps' blobs are downloaded when they are read.
 func OpenRemote(ctx context.Context, from name.Reference) (*Artifact, error) {
 	visit := registry.Begin(ctx, from.Context())
 	defer visit.Close()
@@ -79,7 +80,7 @@ func OpenRemote(ctx context.Context, from name.Reference) (*Artifact, error) {
 	return load(top.Manifest, incoming{ctx, from.Context()})
 }
 
-// open has a visit for each blob, since much time may pass between two.
+// open starts a new registry.Visit for each blob, since much time may pass between two blobs.
 func (in incoming) open(listed v1.Descriptor) (io.ReadCloser, error) {
 	visit := registry.Begin(in.ctx, in.repository)
 	layer, err := remote.Layer(in.repository.Digest(listed.Digest.String()), visit.Options()...)

@@ -24,17 +24,18 @@ import (
 
 const (
 	ownFailure = 125 // the exit status of an attempt that gave no result
-	// mostFailures is how many looks in a row may fail before the user is told.
+	// mostFailures is how many polls in a row may fail before Collect gives up.
 	mostFailures = 5
-	// pullPatience is for a pod that its node can't start.
-	// That tries again by itself, and a registry may have been busy.
+	// pullPatience is how long to wait for a pod that its node can't start. The node tries again by itself, and the
+	// registry may only have been busy.
 	pullPatience = time.Minute
 )
 
-// Collect waits for every attempt, and then deletes the Job. changed is called after each look.
+// Collect waits for every attempt to end, adds each result to its fork, and then deletes the Job. It calls changed with
+// the progress of all attempts after each poll.
 func (r *Record) Collect(ctx context.Context, changed func([]attempts.Attempt)) error {
 	failures := 0
-	// Each look lists every pod, so there are fewer of them for a large Job.
+	// Each poll lists every pod, so a large Job is polled less often.
 	pause := time.Second + time.Duration(len(r.Attempts))*10*time.Millisecond
 	for {
 		err := r.withLock(ctx, func() error { return r.poll(ctx, "") })
@@ -57,7 +58,7 @@ func (r *Record) Collect(ctx context.Context, changed func([]attempts.Attempt)) 
 	}
 }
 
-// Kill collects the attempts that have ended, and deletes the Job with the rest.
+// Kill collects the attempts that have ended, marks the others as killed, and deletes the Job.
 func (r *Record) Kill(ctx context.Context) error {
 	return r.withLock(ctx, func() error { return r.poll(ctx, "it was killed") })
 }
@@ -70,7 +71,8 @@ func (r *Record) isOver() bool {
 	return !slices.ContainsFunc(r.Attempts, func(a attempt) bool { return a.State != attempts.Ended })
 }
 
-// look brings the record up to date. Unless giveUp is "", that is why all that has not ended does.
+// poll asks the cluster about the Job once, collects the attempts that have ended, and updates the record. If giveUp is
+// not "", every other attempt ends too, with giveUp as the reason.
 func (r *Record) poll(ctx context.Context, giveUp string) error {
 	err := r.load()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -111,7 +113,7 @@ func (r *Record) poll(ctx context.Context, giveUp string) error {
 	return r.remove()
 }
 
-// recall takes how the attempts ended from their workspaces.
+// readEndings fills in the attempts' exit statuses from their workspaces, after another ws has collected them.
 func (r *Record) readEndings(ctx context.Context) error {
 	state, err := r.project.Store.Current(ctx)
 	if err != nil {
@@ -134,7 +136,8 @@ func (r *Record) isOutOfPatience(since time.Time) bool {
 	return r.Patience > 0 && time.Since(since) > r.Patience
 }
 
-// whyStalled says why the Job has long had no pod at all; "" if it has had any, or may yet.
+// whyStalled returns the reason to give up on a Job that has made no pod within the configured patience. It returns ""
+// if the Job has made a pod, or still has time.
 func (r *Record) whyStalled(ctx context.Context, all []kube.Progress) string {
 	hasBegun := slices.ContainsFunc(all, func(p kube.Progress) bool { return p.Stage != kube.NoPod })
 	if hasBegun || !r.isOutOfPatience(all[0].Since) {
@@ -143,7 +146,8 @@ func (r *Record) whyStalled(ctx context.Context, all []kube.Progress) string {
 	return "the cluster made no pod for it: " + cmp.Or(r.Cluster.WhyNoPods(ctx, r.Name), "it gives no reason")
 }
 
-// isHopeless reports whether a pod has waited long enough. While others run, it may only be waiting its turn.
+// hasWaitedTooLong reports whether to give up on a pod that has not started. While other pods run, an unscheduled pod
+// may only be waiting for room, so its time does not count.
 func (r *Record) hasWaitedTooLong(a *attempt, now kube.Progress) bool {
 	if now.Stage != kube.Stuck {
 		a.stuckSince = time.Time{}
@@ -175,12 +179,13 @@ func (r *Record) advance(ctx context.Context, i int, now kube.Progress, giveUp s
 	return nil
 }
 
-// resultTag is where the pod with an index pushes to.
+// resultTag returns the reference to which the pod with the given completion index pushes its result.
 func resultTag(prefix string, index int) string { return fmt.Sprint(prefix, "-", index+1) }
 
 func (r *Record) tagOf(index int) string { return resultTag(r.Results+":"+r.Name, index) }
 
-// fetch goes by the digest that the pod gave. Once that is gone, there is only the tag.
+// fetch downloads the result of attempt i, and ends the attempt with it. It uses the digest that the pod reported, or
+// the tag if the pod is gone.
 func (r *Record) fetch(ctx context.Context, i int, now kube.Progress) error {
 	place := r.tagOf(i)
 	if now.Digest != "" {
@@ -203,7 +208,8 @@ func (r *Record) fetch(ctx context.Context, i int, now kube.Progress) error {
 	return err
 }
 
-// end gives an attempt's workspace its step: the result, or if that is nil or no longer fits, one that says why not.
+// end ends attempt i, and records result as the next step of its fork. If result is nil, the step is a failure whose
+// output is why. If the fork has changed since the Job began, no step is recorded, and why is the attempt's problem.
 func (r *Record) end(ctx context.Context, i int, result *artifact.Artifact, why string) error {
 	a := &r.Attempts[i]
 	w := project.Workspace{Project: r.project, Name: a.Workspace}
@@ -218,7 +224,7 @@ func (r *Record) end(ctx context.Context, i int, result *artifact.Artifact, why 
 		switch {
 		case err != nil:
 			return err
-		case len(steps) > 0 && steps[0].Command.Job == r.Name: // a ws was killed just after this
+		case len(steps) > 0 && steps[0].Command.Job == r.Name: // a killed ws has recorded the step
 			ended.ExitCode = steps[0].Command.ExitCode
 			ended.Problem = steps[0].Command.Stopped
 			return nil

@@ -23,7 +23,7 @@ func refuse(why, next string) error {
 	return fault.New(fault.Usage, "--kube: %s", why).Next("%s", next)
 }
 
-// checkPolicy refuses whatever a pod would not be held to.
+// checkPolicy refuses any setting of the run that Kubernetes could not enforce on a pod.
 func (s *submission) checkPolicy() error {
 	p := s.plan.Policy
 	given := s.command.Sandbox
@@ -46,8 +46,8 @@ func (s *submission) checkPolicy() error {
 	return nil
 }
 
-// chooseVariables takes those that --env names.
-// They and the command go into the image, so they must hold no credential.
+// chooseVariables collects the environment variables that --env names. The variables and the command go into the image,
+// so it refuses any that holds a credential.
 func (s *submission) chooseVariables() error {
 	holdsSecret := func(value string) bool { return len(secrets.Find(value)) > 0 }
 	for _, setting := range s.plan.Policy.Env {
@@ -66,7 +66,8 @@ func (s *submission) chooseVariables() error {
 	return nil
 }
 
-// confineToRegistry is as near to no network as a pod can come, since it must push its result.
+// confineToRegistry lets the pods connect only to the registry. That is the nearest that a pod can come to --net none,
+// since the pod must push its result.
 func (s *submission) confineToRegistry(ctx context.Context) error {
 	for _, network := range s.settings.RegistryCIDRs {
 		s.job.Egress = append(s.job.Egress, kube.Destination{CIDR: network})

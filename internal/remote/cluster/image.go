@@ -94,19 +94,19 @@ func (s *submission) send(ctx context.Context, built v1.Image) error {
 	return visit.Explain(err)
 }
 
-// layerMaker writes layers into a directory. The same entries give the same layer.
+// layerMaker writes the layers of a container image into a directory. The same content always gives the same layer.
 type layerMaker struct {
 	dir  string
 	kind types.MediaType
 }
 
-// layer is a v1.Layer. Its exported fields are stored, as JSON.
+// layer is a layer of a container image, and implements v1.Layer. Its exported fields are stored, as JSON.
 type layer struct {
-	Packed v1.Hash `json:"packed"`
-	Plain  v1.Hash `json:"plain"`
+	Packed v1.Hash `json:"packed"` // the digest of the compressed archive
+	Plain  v1.Hash `json:"plain"`  // the digest of the uncompressed archive
 	Bytes  int64   `json:"bytes"`
 	kind   types.MediaType
-	file   string // "" if only the registry has it
+	file   string // "" if only the registry has the layer
 }
 
 func (l layer) Digest() (v1.Hash, error)             { return l.Packed, nil }
@@ -124,7 +124,7 @@ func (m layerMaker) make(fill func(*tar.Writer) error) (layer, error) {
 	defer file.Close()
 	packed, plain := sha256.New(), sha256.New()
 	out := bufio.NewWriterSize(io.MultiWriter(file, packed), 256<<10)
-	packer, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // that is a level
+	packer, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // the level is valid
 	archive := tar.NewWriter(io.MultiWriter(packer, plain))
 	if err := errors.Join(fill(archive), archive.Close(), packer.Close(), out.Flush()); err != nil {
 		return layer{}, err
@@ -137,11 +137,12 @@ func digestOf(sum hash.Hash) v1.Hash {
 	return v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sum.Sum(nil))}
 }
 
-// put writes one entry. content is nil for all but a file, and must have its size.
+// put writes one file, directory or link to a tar archive. content is nil except for a regular file, and must then have
+// v.Size bytes.
 func put(archive *tar.Writer, path string, owner int, v overlay.Version, content io.Reader) error {
 	header := &tar.Header{
 		Name: path[1:], Mode: int64(v.Mode.Perm()), Uid: owner, Gid: owner, Linkname: v.Link,
-		ModTime: time.Unix(0, v.Mtime), Format: tar.FormatPAX, // which keeps the times that make goes by
+		ModTime: time.Unix(0, v.Mtime), Format: tar.FormatPAX, // PAX keeps the exact times, which make needs
 	}
 	switch {
 	case v.Mode.IsDir():
@@ -183,7 +184,8 @@ func (s *submission) writeProgram(archive *tar.Writer) error {
 	)
 }
 
-// authorities returns the certificates that the user trusts, since the image may have none to push with.
+// authorities returns the CA certificates that the user's machine trusts. A pod needs them to push, and the user's
+// image may have none.
 func authorities(p *project.Project) []byte {
 	bundles := []string{
 		p.Getenv("SSL_CERT_FILE"),

@@ -29,8 +29,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A pod gets no user namespace, and is itself the sandbox. So the task works on a copy
-// of the snapshot, as on the copy backend, and its step is how the two differ.
+// A pod gets no user namespace, and is itself the sandbox. So the task works on a copy of the snapshot, as on the copy
+// backend, and the task's step is the difference between the copy and the snapshot.
 
 // Places in a pod.
 const (
@@ -38,10 +38,10 @@ const (
 	podHome        = "/.ws/home"
 	ordersFile     = "/.ws/orders.json"
 	resultFile     = kube.OutDir + "/result.ws"
-	terminationLog = "/dev/termination-log" // which Kubernetes puts in the pod's status
+	terminationLog = "/dev/termination-log" // Kubernetes puts this file in the pod's status
 )
 
-// orders are what a pod is to do. They are in its image, as JSON.
+// orders tell a pod what to run, where, and within which limits. They are stored in the pod's image, as JSON.
 type orders struct {
 	Argv, Env []text.Raw
 	Root, Dir text.Raw
@@ -51,7 +51,8 @@ type orders struct {
 	Secrets   []string // each VARIABLE=SECRET/KEY
 }
 
-// Serve is the whole of a process that is one of a pod's containers. In any other, it returns at once.
+// Serve does the work of one of a pod's two containers if this process is that container's first, and then never
+// returns. In any other process it returns at once.
 func Serve() {
 	if len(os.Args) < 2 || os.Args[0] != kube.Program || os.Getpid() != 1 {
 		return
@@ -64,7 +65,7 @@ func Serve() {
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "ws:", err)
-		_ = os.WriteFile(terminationLog, []byte(err.Error()), 0o666) // or the end of the log stands in
+		_ = os.WriteFile(terminationLog, []byte(err.Error()), 0o666) // otherwise Kubernetes reports the log's end
 		os.Exit(1)
 	}
 	os.Exit(0)
@@ -103,7 +104,7 @@ func attemptInPod(ctx context.Context, index int) error {
 	})
 }
 
-// masked takes credentials out of what is to be stored in the registry.
+// masked returns a command's output with credentials masked, since the output is stored in the registry.
 func (o orders) masked(output string) string {
 	for _, secret := range o.Secrets {
 		variable, _, _ := strings.Cut(secret, "=")
@@ -114,7 +115,8 @@ func (o orders) masked(output string) string {
 	return secrets.Mask(output)
 }
 
-// packResult writes what the task has changed to resultFile. output is as in handoff.Departure.
+// packResult writes the task's changes to resultFile, as an artifact with one step. output is used as
+// handoff.Departure.Output.
 func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Step, output func([]string) []byte) error {
 	entries, err := scanner.ScanRunning()
 	if err != nil {
@@ -155,7 +157,8 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
 		return err
 	}
-	// The commits that it rests on may be the workspace's own, so it names none as needed.
+	// The result may build on the workspace's own commits, which the real repository lacks, so it names no commit as
+	// needed.
 	result, err := d.Builder.Finish(artifact.Summary{Commit: d.Base, Steps: []artifact.Step{step}}, nil)
 	if err != nil {
 		return err
@@ -163,7 +166,8 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 	return result.WriteFile(resultFile)
 }
 
-// pushFromPod reads the result as it would any artifact: the task could have written it.
+// pushFromPod pushes resultFile to place, and reports the digest in the pod's status. It reads the file as it would any
+// artifact, since the task could have written the file.
 func pushFromPod(ctx context.Context, place string) error {
 	reference, err := registry.Parse(place)
 	if err != nil {

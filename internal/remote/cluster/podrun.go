@@ -27,7 +27,7 @@ const (
 	exitSignalled = 128
 )
 
-// run runs the command, as the first process of a container, and returns when no other is left.
+// run runs the command, and returns once ws is the only process left. ws must be the container's first process.
 func (o orders) run(number int, output io.Writer) (step artifact.Step, _ error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
@@ -59,7 +59,8 @@ func (o orders) run(number int, output io.Writer) (step artifact.Step, _ error) 
 	return step, <-copied
 }
 
-// supervise holds the command to the limits that Kubernetes has no field for, or would enforce by losing its changes.
+// supervise waits for the command with the given process ID. It enforces the limits that Kubernetes has no field for,
+// or would enforce by killing the pod and so losing the task's changes.
 func (o orders) supervise(command int) (exitCode int, stopped string) {
 	defer endAll()
 	began := time.Now()
@@ -82,7 +83,7 @@ func (o orders) supervise(command int) (exitCode int, stopped string) {
 	}
 }
 
-// endAll returns when no other process is left in the container.
+// endAll kills every other process in the container, and waits until all have ended.
 func endAll() {
 	for {
 		_ = unix.Kill(-1, unix.SIGKILL) // from the first process, this reaches only the container's
@@ -92,7 +93,7 @@ func endAll() {
 	}
 }
 
-// countTasks counts the container's processes and threads, but for ws's own.
+// countTasks counts the container's processes and threads, except those of ws.
 func countTasks() int {
 	all, _ := filepath.Glob("/proc/[0-9]*/task/*") // the patterns are right
 	own, _ := filepath.Glob("/proc/1/task/*")

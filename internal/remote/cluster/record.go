@@ -21,32 +21,33 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Record is a Job that is not wholly collected. It is stored, as JSON.
+// Record tracks a Job whose attempts have not all been collected. It is stored in the state directory, as JSON.
 type Record struct {
-	Name      string        `json:"name"`
-	Workspace string        `json:"workspace"` // of which the attempts are forks
+	Name      string        `json:"name"`      // the Job's name
+	Workspace string        `json:"workspace"` // the workspace that the attempts were forked from
 	Cluster   kube.Cluster  `json:"cluster"`
-	Results   string        `json:"results"`
+	Results   string        `json:"results"` // the repository to which the pods push
 	Command   store.Command `json:"command"`
-	Patience  time.Duration `json:"patience_ns"`
-	MayExist  bool          `json:"may_exist"` // ws got as far as asking for the Job
+	Patience  time.Duration `json:"patience_ns"` // how long a pod may take to start
+	MayExist  bool          `json:"may_exist"`   // ws got as far as asking the cluster for the Job
 	Attempts  []attempt     `json:"attempts"`
-	// These two are as each fork began.
+	// Tip and Stack are those of each fork's head when the fork was made.
 	Tip   int64         `json:"tip"`
 	Stack overlay.Stack `json:"stack"`
 
 	project  *project.Project
-	lastBusy time.Time // when this process last saw a pod running, or else first looked
+	lastBusy time.Time // when this process last saw a pod running, or else first polled
 }
 
+// attempt is the stored progress of one attempt.
 type attempt struct {
 	attempts.Attempt
-	Since int64 // its workspace's
+	Since int64 // the Since of the fork's head, which tells the fork from a later workspace of its name
 
 	stuckSince time.Time // when this process first saw that its pod can't start
 }
 
-// Progress returns how the attempts were going at the last look.
+// Progress returns the progress of each attempt, as of the last poll.
 func (r *Record) Progress() []attempts.Attempt {
 	all := make([]attempts.Attempt, len(r.Attempts))
 	for i, a := range r.Attempts {
@@ -55,22 +56,22 @@ func (r *Record) Progress() []attempts.Attempt {
 	return all
 }
 
-// Involves reports whether a workspace is one of its attempts, or their parent.
+// Involves reports whether the named workspace is one of the Job's forks, or the workspace that they were forked from.
 func (r *Record) Involves(workspace string) bool {
 	isIt := func(a attempt) bool { return a.Workspace == workspace }
 	return workspace == r.Workspace || slices.ContainsFunc(r.Attempts, isIt)
 }
 
-// isAsForked reports whether an attempt's workspace still is what its pod saw.
+// isAsForked reports whether h, the head of an attempt's fork, is unchanged since the fork was made.
 func (r *Record) isAsForked(a attempt, h *store.Head) bool {
 	return h != nil && h.Since == a.Since && h.Tip == r.Tip && slices.Equal(h.Stack, r.Stack)
 }
 
 func (r *Record) file() string { return r.project.Store.Jobs() + "/" + r.Name + ".job" }
 
-// Records returns a project's, oldest first.
+// Records returns the records of a project's uncollected Jobs, oldest first.
 func Records(p *project.Project) (all []*Record, err error) {
-	names, _ := fsx.Disk.ReadDir(p.Store.Jobs()) // then it has none
+	names, _ := fsx.Disk.ReadDir(p.Store.Jobs()) // a project without the directory has no Jobs
 	for _, name := range names {
 		job, isRecord := strings.CutSuffix(name, ".job")
 		if !isRecord {
@@ -116,12 +117,12 @@ func replaceFile(path string, data []byte) error {
 	return errors.Join(os.Rename(fresh, path), fsx.Sync(fsx.Disk, filepath.Dir(path)))
 }
 
-// remove takes the lock file too. Another ws that is waiting for that then finds no record.
+// remove deletes the record and its lock file. Another ws that is waiting for the lock then finds no record.
 func (r *Record) remove() error {
 	return errors.Join(os.RemoveAll(r.file()), os.RemoveAll(r.file()+"-lock"))
 }
 
-// holding calls do while no other ws acts on the Job.
+// withLock calls do with the record's lock held, so that no other ws acts on the Job meanwhile.
 func (r *Record) withLock(ctx context.Context, do func() error) error {
 	s := r.project.Store
 	if err := s.Update(ctx, func(*store.Ledger) error { return os.MkdirAll(s.Jobs(), 0o700) }); err != nil {

@@ -17,8 +17,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A snapshot leaves out the untracked files that hold a credential. It can't do without a tracked file, nor take a
-// stash out of git's objects, so a credential in those stops it.
+// The pods' snapshot leaves out the untracked files that hold a credential. But it can't leave out a tracked file, nor
+// take a stash out of git's objects, so a credential in one of those stops the run.
 
 // checkUncommitted fails if a workspace's state, or the user's edits, index or stashes, add a credential.
 func checkUncommitted(
@@ -31,8 +31,8 @@ func checkUncommitted(
 	for _, e := range overlay.Beneath(state, p.Root) {
 		rel := strings.TrimPrefix(fsx.Rest(e.Path, p.Root), "/")
 		if e.After.Mode.IsRegular() && e.After.Size <= overlay.MaxText && policy.IsSearched(rel) && !withheld(e.Path) {
-			before, _ := e.Before.Read() // then all of it is new
-			after, _ := e.After.Read()   // packing it fails too
+			before, _ := e.Before.Read() // on an error, all of the content counts as new
+			after, _ := e.After.Read()   // on an error, packing the file fails too
 			if gainsToken(string(before), string(after)) {
 				places = append(places, text.Path(rel))
 			}
@@ -52,14 +52,15 @@ func gainsToken(before, after string) bool {
 	return policy.HoldsToken(after)
 }
 
-// unwatched returns the files that have gained a credential, of those whose edits git has been told to overlook.
+// unwatched returns the files that have gained a credential, among those whose edits git has been told to overlook, as
+// by --assume-unchanged.
 func unwatched(ctx context.Context, repo gitrepo.Repo) (names []string, _ error) {
 	rows, err := repo.Git().List(ctx, "ls-files", "-z", "-v", "--full-name", "--", ":/")
 	for _, row := range rows {
 		if tag, name, _ := strings.Cut(row, " "); tag != "H" {
 			now, _ := fsx.ReadFile(fsx.Disk, repo.Top+"/"+name) // a sparse checkout lacks it
 			if policy.HoldsToken(string(now)) {
-				staged, _ := repo.Git().Run(ctx, nil, "cat-file", "blob", ":0:"+name) // then all of it is new
+				staged, _ := repo.Git().Run(ctx, nil, "cat-file", "blob", ":0:"+name) // on an error, all is new
 				if gainsToken(staged, string(now)) {
 					names = append(names, text.Path(name))
 				}

@@ -26,21 +26,23 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// snapshot is a view of the project, as two layers.
+// snapshot is the workspace's view as two image layers: a whole copy, which may be from an earlier run, and the changes
+// since that copy.
 type snapshot struct {
 	whole, changes layer
 	size           int64
-	remember       func() // once the registry has it
+	remember       func() // to be called once the registry has the layers
 }
 
-// memory is the last whole snapshot that went to a repository. It is stored as JSON, and is only a cache.
+// sentSnapshot describes the last whole copy that was pushed to a repository. It is stored as JSON, and is only a
+// cache.
 type sentSnapshot struct {
 	Layer        layer             `json:"layer"`
 	Fingerprints map[string]string `json:"marks"` // by path, as text.Path writes it
 	Paths        []text.Raw        `json:"paths"`
 }
 
-// markOf tells a version from any other of its path.
+// fingerprint returns a string that differs between any two versions of a path.
 func fingerprint(v overlay.Version) string {
 	return fmt.Sprintf("%o %d %d %d %x %s", v.Mode, v.Size, v.Mtime, v.Ctime, v.Hash[:8], text.Path(v.Link))
 }
@@ -60,7 +62,7 @@ func (s *submission) takeSnapshot(ctx context.Context, head *store.Head, maker l
 	file := fmt.Sprintf("%s/snapshot-%.8x", p.Store.Jobs(), fsx.HashBytes([]byte(s.repository.Name())))
 	var last sentSnapshot
 	if data, err := os.ReadFile(file); err == nil {
-		_ = json.Unmarshal(data, &last) // then all has changed
+		_ = json.Unmarshal(data, &last) // on an error, every file counts as changed
 	}
 	changes, fits := s.changesSince(last, view, shot.size)
 	shot.remember = func() {}
@@ -83,12 +85,16 @@ func (s *submission) takeSnapshot(ctx context.Context, head *store.Head, maker l
 	return shot, err
 }
 
-// changesSince returns what differs from an earlier snapshot, and whether to build on that.
-// A layer can cover a file but not take it out, so one that is hidden now rules that out.
-func (s *submission) changesSince(last sentSnapshot, view []overlay.Entry, size int64) (changes []overlay.Entry, fits bool) {
+// changesSince returns the entries that differ from an earlier whole copy, and whether that copy is worth building on.
+// An image layer can cover a file but can't remove its content, so the copy is ruled out if it has a file that is
+// hidden now.
+func (s *submission) changesSince(
+	last sentSnapshot, view []overlay.Entry, size int64,
+) (changes []overlay.Entry, fits bool) {
 	var changed int64
 	for _, e := range view {
-		// Directories cost nothing, and a runtime would otherwise make those above a change root's.
+		// Every directory is included. Directories cost nothing, and a container runtime would otherwise make root the
+		// owner of a changed file's parents.
 		if e.After.Mode.IsDir() || last.Fingerprints[text.Path(e.Path)] != fingerprint(e.After) {
 			changes = append(changes, e)
 			changed += e.After.Size
@@ -119,7 +125,7 @@ func (s *submission) registryHas(ctx context.Context, l layer) bool {
 	return err == nil
 }
 
-// view lists what the pods are to see.
+// view returns an entry for each file that the pods are to see.
 func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entry, error) {
 	p := s.workspace.Project
 	repo := p.Repo()
@@ -167,18 +173,20 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	return view, nil
 }
 
-// isGitFile reports whether a path is in a git directory, is no ref, and has a name that starts so.
+// isGitFile reports whether a path is in a git directory, is not a ref, and has a file name that begins with start.
 func isGitFile(path, start string) bool {
 	_, inside, isInGit := strings.Cut(path, "/.git/")
 	return isInGit && strings.HasPrefix(fsx.Base(path), start) && !strings.Contains("/"+inside, "/refs/")
 }
 
-// canBeInLayer leaves out special files, and the names that a layer takes for deletions.
+// canBeInLayer reports whether an image layer can hold a file. It can't hold a special file, nor a name that means a
+// deletion.
 func canBeInLayer(path string, mode fsx.Mode) bool {
 	return !strings.Contains(path, "/.wh.") && (mode.IsDir() || mode.IsRegular() || mode.IsLink())
 }
 
-// withoutLogins returns git's configuration less any line that may hold one, and with who the user is.
+// withoutLogins returns a git configuration file without any line that may hold a login, and with the user's name and
+// email added.
 func (s *submission) withoutLogins(ctx context.Context, config overlay.Version) (overlay.Version, error) {
 	data, err := fsx.ReadFile(fsx.Disk, config.Source.File())
 	var kept bytes.Buffer

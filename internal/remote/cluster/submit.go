@@ -1,11 +1,3 @@
-// Package cluster runs attempts as a Kubernetes Job. It has no scheduler, queue or server:
-//
-//	Submit    forks the workspace, pushes an image of its view, and makes the Job
-//	the pod   runs the command over that view, and pushes what changed as an artifact
-//	Collect   pulls each artifact into its fork, as the next step
-//
-// A record in the state directory names the Job from before it is made until all of
-// it is collected, so that any later ws can go on where one was killed.
 package cluster
 
 import (
@@ -27,7 +19,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Options say where to run, and how often. workspace.KubeOptions explains the fields.
+// Options say on which cluster to make attempts, and how many. workspace.KubeOptions explains the fields.
 type Options struct {
 	Context  string
 	Registry string
@@ -35,7 +27,7 @@ type Options struct {
 	Jobs     int
 }
 
-// submission is one Submit.
+// submission holds the state of one Submit.
 type submission struct {
 	workspace  project.Workspace
 	command    session.Command
@@ -100,7 +92,7 @@ func prepare(ctx context.Context, w project.Workspace, cmd session.Command, o Op
 	return s, err
 }
 
-// Manifests returns what Submit would make, and changes nothing.
+// Manifests returns the Kubernetes objects that Submit would create, as JSON. It changes nothing.
 func Manifests(ctx context.Context, w project.Workspace, cmd session.Command, o Options) ([][]byte, error) {
 	s, err := prepare(ctx, w, cmd, o)
 	if err != nil {
@@ -110,7 +102,8 @@ func Manifests(ctx context.Context, w project.Workspace, cmd session.Command, o 
 	return s.job.Manifests(), nil
 }
 
-// Submit starts a Job, and returns its record.
+// Submit forks the workspace for each attempt, pushes the pods' image, and creates the Job. It returns the Job's
+// record, whose Collect waits for the results. If Submit fails, it removes the forks again.
 func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Options) (*Record, error) {
 	s, err := prepare(ctx, w, cmd, o)
 	if err != nil {
@@ -136,7 +129,7 @@ func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Opt
 		p.Notify("a NetworkPolicy will keep the pods from all but the registry; " +
 			"that holds only if the cluster's network enforces those")
 	}
-	// Nobody else collects it while it is being made.
+	// The lock keeps any other ws from collecting the Job while it is being created.
 	err = r.withLock(ctx, func() error {
 		head, err := s.fork(ctx, r)
 		if err == nil {
@@ -150,7 +143,8 @@ func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Opt
 	return r, err
 }
 
-// fork makes the attempts' workspaces, which also keep the layers of the view from being collected.
+// fork creates the attempts' workspaces, and returns the head that they start from. The forks also keep that head's
+// layers from being collected.
 func (s *submission) fork(ctx context.Context, r *Record) (head *store.Head, err error) {
 	err = s.plan.CaughtUp(ctx, func(h *store.Head) error {
 		head = h
@@ -194,10 +188,10 @@ func (s *submission) launch(ctx context.Context, r *Record, head *store.Head) er
 	return r.Cluster.Create(ctx, s.job)
 }
 
-// takeBack leaves nothing of a Job that could not be started.
+// takeBack removes the Job, the forks and the record, after the Job could not be started.
 func (s *submission) takeBack(ctx context.Context, r *Record) error {
 	if r.MayExist {
-		_ = r.Cluster.Delete(ctx, r.Name) // mostly it fails for the same reason, and then there is nothing
+		_ = r.Cluster.Delete(ctx, r.Name) // usually no Job was made, and this fails too
 	}
 	err := s.workspace.Project.Store.Update(ctx, func(l *store.Ledger) (err error) {
 		for _, a := range r.Attempts {

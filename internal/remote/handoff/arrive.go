@@ -21,20 +21,21 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// arrival is an artifact on its way into layers. Its content waits in a scratch directory.
+// arrival reads the steps of an artifact, in order, and turns them into entries. The files' content waits in a scratch
+// directory until the caller builds layers.
 type arrival struct {
 	project *project.Project
 	from    *artifact.Artifact
 	scratch string
 	spool   *os.File // the small files, one after another
-	spooled int64
-	large   int
+	spooled int64    // the size of spool
+	large   int      // the number of files that were too large for spool
 
 	git     carry.Arrival
-	carried *carry.Carried // nil unless the present step has its own
-	gitPart []overlay.Entry
-	files   map[string]overlay.Entry // the state, by path
-	output  []byte
+	carried *carry.Carried           // the changes to git's state; nil unless the present step has any
+	gitPart []overlay.Entry          // the entries for git's state so far
+	files   map[string]overlay.Entry // the entries for files so far, by path
+	output  []byte                   // what the command printed, if the artifact has that
 }
 
 const (
@@ -42,7 +43,8 @@ const (
 	largestOutput  = 16 << 20
 )
 
-// arrive calls do with an arrival, while no layer is collected.
+// arrive checks that an artifact fits the project, and calls do with an arrival for it. No layer is collected until do
+// returns.
 func arrive(ctx context.Context, p *project.Project, from *artifact.Artifact, do func(*arrival) error) error {
 	if err := checkFits(ctx, p, from.Summary); err != nil {
 		return err
@@ -62,7 +64,8 @@ func arrive(ctx context.Context, p *project.Project, from *artifact.Artifact, do
 	return p.Store.KeepLayers(ctx, func() error { return do(a) })
 }
 
-// checkFits makes sure that the project has what the artifact builds on.
+// checkFits fails unless the project has the same place in its repository as the sender's, and has the commits that the
+// artifact builds on.
 func checkFits(ctx context.Context, p *project.Project, s artifact.Summary) error {
 	isWrong := func(name string) bool { return !gitstate.IsObjectName(name) }
 	if slices.ContainsFunc(s.Needs, isWrong) || s.Commit != "" && isWrong(s.Commit) {
@@ -93,7 +96,7 @@ func checkFits(ctx context.Context, p *project.Project, s artifact.Summary) erro
 		Next("fetch that, as with: git fetch origin %s", missing[0])
 }
 
-// step reads one, and returns the sorted state after it.
+// step reads one step, and returns the workspace's state after it, as sorted entries.
 func (a *arrival) step(ctx context.Context, step artifact.Step) ([]overlay.Entry, error) {
 	a.carried = nil
 	err := a.from.Read(step, func(r artifact.Record, content io.Reader) error {
@@ -119,7 +122,7 @@ func refusing(err error) error {
 	return artifact.Refuse("%.500w", err)
 }
 
-// checkTree refuses a state in which anything is beneath a link or a file.
+// checkTree refuses a state in which a path lies beneath a link or a file.
 func (a *arrival) checkTree(state []overlay.Entry) error {
 	leaf := "\x00"
 	for _, e := range state {
@@ -225,7 +228,8 @@ func (a *arrival) receive(carried *artifact.Version, content io.Reader) (overlay
 	return v, err
 }
 
-// receiveLarge gives content a file of its own, to which a layer can link.
+// receiveLarge stores a large file's content in a scratch file of its own, so that a layer can link to it and need not
+// copy it.
 func (a *arrival) receiveLarge(v overlay.Version, content io.Reader) (overlay.Version, error) {
 	a.large++
 	v.Source = fsx.Source{Dir: a.scratch, Rel: "/" + strconv.Itoa(a.large)}
@@ -238,7 +242,7 @@ func (a *arrival) receiveLarge(v overlay.Version, content io.Reader) (overlay.Ve
 	return v, errors.Join(err, file.SetAttrs(fsx.Attrs{Mode: v.Mode, UID: -1, GID: -1, Mtime: v.Mtime}))
 }
 
-// inOrder lets fsx.Stream, which goes from start to end, read from a stream.
+// inOrder presents a stream as an io.ReaderAt, for fsx.Stream, which reads from start to end.
 type inOrder struct{ io.Reader }
 
 func (r inOrder) ReadAt(p []byte, _ int64) (int, error) {

@@ -12,8 +12,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Continue makes an artifact's only step the next of a workspace, over whose view that was run. The caller
-// has its turn. It returns the command with how that ended.
+// Continue records an artifact's only step as the next step of a workspace. The step must have been run over that
+// workspace's view, as a pod's command is. The caller holds the workspace lock. Continue returns command with the
+// step's duration and exit status filled in.
 func Continue(
 	ctx context.Context, w project.Workspace, h *store.Head, from *artifact.Artifact, command store.Command,
 ) (store.Command, error) {
@@ -53,7 +54,7 @@ func Continue(
 	return command, err
 }
 
-// buildOn lets what arrives start from a workspace's index and objects.
+// buildOn makes the arrival start from a head's git index and objects, and not from the real repository's alone.
 func (a *arrival) buildOn(h *store.Head) error {
 	shown, err := a.project.Store.Layers.Fold(h.CaughtUp())
 	if err != nil {
@@ -68,7 +69,7 @@ func (a *arrival) buildOn(h *store.Head) error {
 	return a.git.Borrow(shown)
 }
 
-// putOnTop seals entries as a run over the head would have.
+// putOnTop seals entries as a run over the head would have. It returns the new stack, and the layer of the entries.
 func (a *arrival) putOnTop(h *store.Head, entries []overlay.Entry) (overlay.Stack, overlay.Layer, error) {
 	layers := a.project.Store.Layers
 	below, err := catchup.Adopt(layers, h.Stack, h.CatchUp, entries)
@@ -80,7 +81,8 @@ func (a *arrival) putOnTop(h *store.Head, entries []overlay.Entry) (overlay.Stac
 		return nil, overlay.Layer{}, err
 	}
 	// The first move of HEAD makes the workspace stand still, from where the pod found it.
-	if moved := gitmerge.MovedHead(a.git.Repo, entries); moved != nil && gitmerge.MovedHead(a.git.Repo, earlier) == nil {
+	moved := gitmerge.MovedHead(a.git.Repo, entries)
+	if moved != nil && gitmerge.MovedHead(a.git.Repo, earlier) == nil {
 		moved.Flags |= overlay.Rebased
 	}
 	return cover(layers, below, entries)

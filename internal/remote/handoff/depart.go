@@ -1,8 +1,3 @@
-// Package handoff takes a workspace to another checkout: it turns layers into an artifact, and back.
-//
-// What is carried of a step is how it changed the workspace's state: for each path in the
-// project a base and a new version, and for the repository a carry.Carried. That holds
-// however the layers have been merged or restated since, and in any clone.
 package handoff
 
 import (
@@ -26,37 +21,38 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Departure is a workspace on its way into an artifact.
+// Departure writes a workspace into an artifact. The caller sets the first group of fields, calls Step with the
+// workspace's state after each step, and then calls CheckSecrets.
 type Departure struct {
 	Builder *artifact.Builder
-	Options plan.Options
-	Base    string // the commit on which it began
-	Ignored bool   // carry what git ignores too
-	// Withheld, if set, returns a test for the paths that must stay, given one for those that git tracks.
+	Options plan.Options // say where the project is
+	Base    string       // the commit on which the workspace began
+	Ignored bool         // carry what git ignores too
+	// Withheld, if set, is called for each state. It is given a test for the paths that git tracks, and returns a test
+	// for the paths that must not leave the machine.
 	Withheld func(tracked func(path string) bool) func(path string, isDir bool) bool
-	// Output, if set, returns what the command printed, with some notices after that.
+	// Output, if set, returns the command's output to carry, with the given notices appended.
 	Output func(notices []string) []byte
 
-	// These are filled in.
-	needs   []string
-	Secrets []review.Finding
-	left    leftOut // of the latest state
+	needs   []string         // the commits that the receiver must have
+	Secrets []review.Finding // the credentials found so far
+	left    leftOut          // what the latest state leaves out
 
 	repo        gitrepo.Repo
-	separator   *separator                         // nil if the bases go as they are
-	withheld    func(path string, isDir bool) bool // in the present state
-	files       []overlay.Entry                    // as they were last carried
-	git         carry.Carried
-	everWritten []string // the paths whose new content some step has
-	sent        []string // git's objects
+	separator   *separator                         // nil if the user's uncommitted lines may be carried
+	withheld    func(path string, isDir bool) bool // what Withheld returned for the latest state
+	files       []overlay.Entry                    // the file entries of the latest state
+	git         carry.Carried                      // the changes to git in the latest state
+	everWritten []string                           // the paths whose new content is in any step
+	sent        []string                           // the git objects at the tips of the packs so far
 }
 
-// LeftOut names the changes that are not carried, by why.
+// leftOut lists the changed files that are not carried, by the reason why.
 type leftOut struct {
 	Outside, Ignored, Hidden, Other []string
 }
 
-// Notices says so.
+// notices returns a line for the user about each kind of file that is left out.
 func (l leftOut) notices() (notices []string) {
 	say := func(names []string, why string) {
 		if len(names) > 0 {
@@ -70,7 +66,8 @@ func (l leftOut) notices() (notices []string) {
 	return notices
 }
 
-// Step returns the blob that leads from the last state to that of sorted entries.
+// Step writes the blob that leads from the previous call's state to state, which is sorted, and returns the blob's
+// digest. It returns "" if the blob would be empty.
 func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob string, _ error) {
 	d.repo = gitrepo.Around(d.Options.Root, d.Options.Home, d.Options.Env)
 	files := d.choose(ctx, state)
@@ -129,7 +126,7 @@ func (d *Departure) choose(ctx context.Context, state []overlay.Entry) (files []
 		}
 		switch {
 		case isInGitDir(d.repo, e.Path):
-			if d.isOnlyOfThisClone(e.Path) { // of the rest, the meaning is carried
+			if d.isOnlyOfThisClone(e.Path) { // other git files are carried as refs and objects
 				leave(&d.left.Other)
 			}
 		case !fsx.Within(e.Path, d.Options.Root):
@@ -159,7 +156,7 @@ func (d *Departure) isOnlyOfThisClone(gitFile string) bool {
 
 func isOrdinary(m fsx.Mode) bool { return !m.Exists() || m.IsRegular() || m.IsDir() || m.IsLink() }
 
-// findIgnored goes by the user's rules and by the workspace's.
+// findIgnored returns the changed paths that git ignores, by the user's rules or by the workspace's.
 func (d *Departure) findIgnored(ctx context.Context, p *plan.Plan, state []overlay.Entry) map[string]bool {
 	var candidates []gitrepo.Candidate
 	for _, c := range p.Changes {
@@ -215,7 +212,7 @@ func (d *Departure) writeFiles(ctx context.Context, w artifact.Writer, files []o
 	return nil
 }
 
-// takenBack names the files that a step has and the latest state lacks, as after a discard.
+// takenBack returns the names of the files that an earlier step carries and the latest state lacks, as after a discard.
 func (d *Departure) takenBack() (names []string) {
 	slices.Sort(d.everWritten)
 	for _, path := range slices.Compact(d.everWritten) {
@@ -251,7 +248,8 @@ func (d *Departure) writeFile(ctx context.Context, w artifact.Writer, e overlay.
 		r.Base = describe(e.Before)
 	}
 	if !sameBase && r.Base.Mode.IsRegular() {
-		// Only text that is still there can be merged. Of all else, it is enough to know it again.
+		// A merge needs the base's content only for a text file that still exists. For any other base, the hash is
+		// enough to recognise it.
 		content, isText, _ := e.Before.Text()
 		if isText && e.After.Mode.IsRegular() && d.mayCarryBase(ctx, e, string(content)) {
 			base = content

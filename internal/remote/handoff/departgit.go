@@ -35,7 +35,8 @@ func writeGit(w artifact.Writer, git carry.Carried) error {
 	return err
 }
 
-// writePack writes the objects that neither an earlier step has, nor any clone with the commits in Needs.
+// writePack writes a pack of the git objects that the state needs. It leaves out the objects of earlier steps, and
+// those of the commits in d.needs, which the receiver must have.
 func (d *Departure) writePack(
 	ctx context.Context, w artifact.Writer, state []overlay.Entry, git carry.Carried,
 ) error {
@@ -66,7 +67,7 @@ func (d *Departure) writePack(
 	return d.copyPack(ctx, w, packer)
 }
 
-// needBoundary adds the commits that a pack rests on to Needs.
+// needBoundary adds to d.needs the user's commits that a pack builds on.
 func (d *Departure) needBoundary(ctx context.Context, packer *carry.Packer) error {
 	boundary, err := packer.Boundary(ctx)
 	if err != nil {
@@ -82,7 +83,7 @@ func (d *Departure) needBoundary(ctx context.Context, packer *carry.Packer) erro
 	return err
 }
 
-// copyPack goes through a file, since a record gives the size first.
+// copyPack writes a pack with its record. The pack goes through a file, since the record must give the size first.
 func (d *Departure) copyPack(ctx context.Context, w artifact.Writer, packer *carry.Packer) error {
 	pack, err := os.Create(d.Builder.Dir + "/pack")
 	if err != nil {

@@ -14,9 +14,11 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Two checkouts of one commit differ in ways that nobody chose. This file keeps those from being conflicts.
+// Two checkouts of one commit differ in ways that nobody chose, such as the umask and empty directories. This file
+// keeps those differences from becoming conflicts.
 
-// fitter restates entries for this checkout. It looks at each real path once, so that all steps agree.
+// fitter rewrites a sender's entries to fit this checkout. It reads the mode of each real path once, so that all steps
+// agree.
 type fitter struct {
 	root  string
 	modes map[string]fsx.Mode
@@ -29,13 +31,13 @@ func (f fitter) realMode(path string) fsx.Mode {
 	return f.modes[path]
 }
 
-// fit returns a sorted state as it would have been made here.
+// fit returns a sorted state as a task in this checkout would have made it. It modifies state.
 func (f fitter) fit(state []overlay.Entry) []overlay.Entry {
 	parents := map[string]overlay.Entry{}
 	isLacking := func(dir string) bool { return !f.realMode(dir).Exists() && overlay.Find(state, dir) == nil }
 	for i, e := range state {
 		if !fsx.Beneath(e.Path, f.root) || !artifact.IsPlainPath(e.Path[len(f.root)+1:]) {
-			continue // it is git's
+			continue // the entry is part of git's state
 		}
 		state[i] = f.withThisUmask(e)
 		// The sender may have a directory that git doesn't track.
@@ -51,7 +53,8 @@ func (f fitter) fit(state []overlay.Entry) []overlay.Entry {
 	return state
 }
 
-// withThisUmask starts from the real mode if that differs from the base's only for the group and others.
+// withThisUmask gives an entry's base the real file's mode, if the two differ only in the permissions of the group and
+// others. The new version keeps the task's changes to the mode.
 func (f fitter) withThisUmask(e overlay.Entry) overlay.Entry {
 	const groupAndOthers = 0o077
 	if !e.Before.Mode.Exists() {
@@ -69,7 +72,8 @@ func (f fitter) withThisUmask(e overlay.Entry) overlay.Entry {
 	return e
 }
 
-// noteDifferences says what the sender had and this checkout lacks, short of what checkFits insists on.
+// noteDifferences tells the user if the sender was on another branch, or had a commit that this clone lacks. Unlike
+// checkFits, it never stops the pull.
 func noteDifferences(ctx context.Context, p *project.Project, s artifact.Summary) {
 	repo := p.Repo()
 	if repo.Top == "" {
@@ -82,7 +86,7 @@ func noteDifferences(ctx context.Context, p *project.Project, s artifact.Summary
 	if !gitstate.IsObjectName(s.Latest) {
 		return
 	}
-	if missing, _ := carry.Missing(ctx, repo, []string{s.Latest}); len(missing) > 0 { // it is only advice
+	if missing, _ := carry.Missing(ctx, repo, []string{s.Latest}); len(missing) > 0 { // the notice is only advice
 		p.Notify("the sender had the commit " + s.Latest + ", which this clone lacks; " +
 			"if there are conflicts, fetch and merge that")
 	}

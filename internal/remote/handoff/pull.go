@@ -15,7 +15,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Open opens the artifact in a file or a registry.
+// Open opens the artifact at place, which is a file's path or a reference in a registry.
 func Open(ctx context.Context, p *project.Project, place string) (*artifact.Artifact, error) {
 	if artifact.IsFile(place) {
 		return artifact.OpenFile(p.Absolute(place))
@@ -30,8 +30,8 @@ func Open(ctx context.Context, p *project.Project, place string) (*artifact.Arti
 	return artifact.OpenRemote(ctx, reference)
 }
 
-// Pull makes a new workspace of an artifact, and returns its head.
-// With no name it has the one that it was pushed under.
+// Pull creates a workspace from the artifact at place, and returns the workspace and its head. If name is "", the
+// workspace gets the name that it was pushed under.
 func Pull(ctx context.Context, p *project.Project, place, name string) (w project.Workspace, h *store.Head, _ error) {
 	if err := p.Store.Usable(); err != nil {
 		return w, nil, err
@@ -75,10 +75,11 @@ func taken(name string) error {
 		Next("give the new one another name, with -w NAME")
 }
 
-// clipped makes what an artifact says fit for a line, and for the journal.
+// clipped shortens and escapes a string from an artifact, so that it is safe to print on one line and to store in the
+// journal.
 func clipped(s string) string { return fmt.Sprintf("%.200s", text.Line(s)) }
 
-// arrived is a step that is in layers, and in no record yet.
+// arrived is a step whose layers are built, and which is not recorded yet.
 type arrived struct {
 	artifact.Step
 	stack   overlay.Stack
@@ -86,13 +87,14 @@ type arrived struct {
 	entries []overlay.Entry
 }
 
-// Each step costs as much as all the paths that are changed by then, and more if it drops any. These bound the sums.
+// Reading a step takes time in proportion to all the paths that are changed by then, and a step that drops a path has
+// them all written again. These limits bound the two sums over all steps.
 const (
 	mostCompared  = 100_000_000
 	mostRewritten = 4_000_000
 )
 
-// layers builds those of every step.
+// layers reads every step of the artifact, and builds its layers.
 func (a *arrival) layers(ctx context.Context) (steps []arrived, _ error) {
 	layers := a.project.Store.Layers
 	progress := a.project.Progress("unpacking the steps")
@@ -138,7 +140,8 @@ func (a *arrival) layers(ctx context.Context) (steps []arrived, _ error) {
 	return steps, nil
 }
 
-// cover returns a stack with entries on top, and their layer; that is zero if there are none.
+// cover returns the stack below with a layer of entries on top, and that layer. If there are no entries, the layer is
+// zero.
 func cover(layers overlay.Store, below overlay.Stack, entries []overlay.Entry) (overlay.Stack, overlay.Layer, error) {
 	stack, err := layers.Cover(below, entries)
 	if err != nil || len(entries) == 0 {
@@ -147,7 +150,8 @@ func cover(layers overlay.Store, below overlay.Stack, entries []overlay.Entry) (
 	return stack, stack[len(stack)-1], nil
 }
 
-// difference returns the entries that lead from one state to the next, and whether that lacks any path of the first.
+// difference returns the entries that lead from the state last to the state next, and whether next lacks any path of
+// last.
 func difference(last, next []overlay.Entry) (own []overlay.Entry, drops bool) {
 	kept := 0
 	for _, e := range next {
@@ -170,7 +174,7 @@ func difference(last, next []overlay.Entry) (own []overlay.Entry, drops bool) {
 }
 
 func commandOf(s artifact.Step) store.Command {
-	room := 9 << 10 // for the arguments, as a record of the journal has
+	room := 9 << 10 // the space that a journal record has for the arguments
 	c := store.Command{
 		Label: text.Raw(clipped(string(s.Label))), Profile: clipped(s.Profile), Image: clipped(s.Image), UID: -1,
 		Started: s.Started, Duration: s.Duration, ExitCode: s.ExitCode, Stopped: clipped(s.Stopped),
@@ -185,7 +189,8 @@ func commandOf(s artifact.Step) store.Command {
 	return c
 }
 
-// record gives the steps to a workspace of ws's own, and then that its name. So a crash leaves all of it or none.
+// record records the steps in a temporary workspace, and then gives that workspace its real name in one record. So
+// after a crash, the user has the whole workspace or none of it.
 func (a *arrival) record(
 	ctx context.Context, w project.Workspace, origin store.Origin, steps []arrived,
 ) (h *store.Head, _ error) {

@@ -25,7 +25,7 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// PushOptions adjust a Push. workspace.PushOptions explains the fields.
+// PushOptions say what Push may carry. workspace.PushOptions explains the fields.
 type PushOptions struct {
 	Ignored      bool
 	AllowSecrets bool
@@ -33,7 +33,7 @@ type PushOptions struct {
 	AllowUncommitted, AllowDamaged, AllowDropped bool
 }
 
-// Pushed is what a Push did. workspace.Pushed explains the fields.
+// Pushed reports what Push did. workspace.Pushed explains the fields.
 type Pushed struct {
 	Workspace string
 	Digest    string
@@ -43,7 +43,7 @@ type Pushed struct {
 	Findings  []review.Finding
 }
 
-// Push writes a workspace to a file or a registry.
+// Push writes a workspace, as a signed artifact, to place: a file's path or a reference in a registry.
 func Push(ctx context.Context, w project.Workspace, place string, o PushOptions) (done Pushed, _ error) {
 	p := w.Project
 	send, err := sender(p, place)
@@ -121,7 +121,8 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	})
 }
 
-// sender checks a place, before any work is done for it.
+// sender returns the function that writes an artifact to place. It checks the place first, so that a mistake is
+// reported before any work is done.
 func sender(p *project.Project, place string) (send func(context.Context, *artifact.Artifact) (int64, error), _ error) {
 	if artifact.IsFile(place) {
 		path := p.Absolute(place)
@@ -137,7 +138,8 @@ func sender(p *project.Project, place string) (send func(context.Context, *artif
 	return func(ctx context.Context, a *artifact.Artifact) (int64, error) { return a.Push(ctx, reference) }, err
 }
 
-// checkNamesRegistry keeps what was meant for a file from going to Docker Hub.
+// checkNamesRegistry refuses a reference that names no host. Otherwise, a mistyped file name would be pushed to Docker
+// Hub.
 func checkNamesRegistry(place string) error {
 	host, _, hasPath := strings.Cut(place, "/")
 	if hasPath && (strings.ContainsAny(host, ".:") || host == "localhost") {
@@ -150,7 +152,7 @@ func checkNamesRegistry(place string) error {
 // pack makes the blob of each step.
 func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head) (s artifact.Summary, _ error) {
 	p := w.Project
-	// No command is run: the plan only says what one would have hidden.
+	// No command is run. The plan only says which files an agent's sandbox would hide.
 	settings := policy.Settings{Profile: policy.Agent, Image: policy.NoImage}
 	command := session.Command{Argv: []string{"true"}, Sandbox: session.Overrides{Settings: settings}}
 	asAgent, err := session.NewPlan(w, command)
@@ -176,7 +178,7 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 		if err != nil {
 			return "", err
 		}
-		state = overlay.Untorn(state) // the user has allowed those, if the latest state has any
+		state = overlay.Untorn(state) // if the latest state has torn files, the user has allowed them
 		return d.Step(ctx, overlay.Relocated(state, h.CopiesAt()))
 	}
 	for _, step := range steps {
@@ -211,7 +213,8 @@ func stepOf(c store.Command) artifact.Step {
 	}
 }
 
-// prefixOf returns a project's place in its repository; "" for the top, or if it has none.
+// prefixOf returns the project's directory relative to the top of its repository. It returns "" for the top itself, and
+// for a project without a repository.
 func prefixOf(p *project.Project) text.Raw {
 	if top := p.Repo().Top; top != "" {
 		return text.Raw(strings.TrimPrefix(fsx.Rest(p.Root, top), "/"))
@@ -224,6 +227,6 @@ func whoPushes(ctx context.Context, p *project.Project) string {
 	if end := strings.IndexByte(ident, '>'); err == nil && end >= 0 {
 		return ident[:end+1]
 	}
-	host, _ := os.Hostname() // then it has none
+	host, _ := os.Hostname() // on an error, the host is left blank
 	return p.Getenv("USER") + "@" + host
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// A review finds the credentials that a change adds to a file. A push sends more than that:
-// whole files, their bases, and git's objects. This file looks at those.
+// A review finds the credentials that a change adds to a file. A push sends more than the added lines: whole files,
+// their bases, and git's objects. This file searches those for credentials too.
 
-// CheckSecrets fails if any step holds a credential.
+// CheckSecrets fails if any of the steps written so far holds a credential.
 func (d *Departure) CheckSecrets() error {
 	if len(d.Secrets) == 0 {
 		return nil
@@ -35,7 +35,8 @@ func (d *Departure) found(name, message string) {
 	d.Secrets = append(d.Secrets, review.Finding{Rule: "secret", Path: name, Message: message, Blocking: true})
 }
 
-// unshared returns the credentials in a text that are neither marked as meant, nor in any of some commits.
+// unshared returns the credentials in content, except those that are marked as allowed, and those that are already in
+// one of commits.
 func (d *Departure) unshared(ctx context.Context, content string, commits []string) []secrets.Match {
 	return slices.DeleteFunc(secrets.Find(content), func(m secrets.Match) bool {
 		lineStart := strings.LastIndexByte(content[:m.Start], '\n') + 1
@@ -44,8 +45,8 @@ func (d *Departure) unshared(ctx context.Context, content string, commits []stri
 	})
 }
 
-// mayCarryBase reports whether a base is free of credentials that only this checkout has.
-// One that the new version keeps is a finding.
+// mayCarryBase reports whether a base's content is free of credentials that only this checkout has. If the new version
+// still has such a credential, that is added to d.Secrets.
 func (d *Departure) mayCarryBase(ctx context.Context, e overlay.Entry, base string) bool {
 	matches := d.unshared(ctx, base, strings.Fields(d.Base))
 	for _, m := range matches {
@@ -56,7 +57,7 @@ func (d *Departure) mayCarryBase(ctx context.Context, e overlay.Entry, base stri
 	return len(matches) == 0
 }
 
-// inspectObjects finds the hidden files and the credentials that are in a commit or the index.
+// inspectObjects adds to d.Secrets the credentials and the hidden files that are in the task's commits or in its index.
 func (d *Departure) inspectObjects(ctx context.Context, packer *carry.Packer, git carry.Carried) error {
 	var names []string
 	for _, staged := range git.Staged {

@@ -13,15 +13,16 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A task edits the user's files as they are, so both sides of its change can have lines that are not committed.
-// Those are no part of the work, and stay on this machine: the task's edit is moved onto the committed file.
+// A task edits the user's files as they are, so both its base and its new version can have lines that the user has not
+// committed. Those lines are no part of the task's work, and must stay on this machine. So the task's edit is moved
+// onto the committed file.
 
-// committer takes the user's uncommitted lines out of the states of one workspace.
+// separator takes the user's uncommitted lines out of the states of one workspace.
 type separator struct {
 	repo  gitrepo.Repo
-	blobs map[string]string            // by path in the repository, those of HEAD
-	bases map[baseKey]*overlay.Version // what to use in the place of each base; nil if that is committed
-	mixed []string                     // the names of the changes that keep such lines
+	blobs map[string]string            // the blobs of HEAD, by path in the repository
+	bases map[baseKey]*overlay.Version // the version that replaces each base; nil if the base is committed
+	mixed []string                     // the files from which the user's lines could not be taken out
 }
 
 type baseKey struct {
@@ -42,7 +43,7 @@ func newSeparator(ctx context.Context, repo gitrepo.Repo) (*separator, error) {
 	return s, err
 }
 
-// part rewrites the edits of text files whose bases are not committed.
+// separate rewrites, in place, the edits of text files whose bases are not committed.
 func (s *separator) separate(ctx context.Context, files []overlay.Entry) {
 	for i, e := range files {
 		if !e.Before.Mode.IsRegular() {
@@ -56,7 +57,7 @@ func (s *separator) separate(ctx context.Context, files []overlay.Entry) {
 		if base == nil {
 			continue
 		}
-		if !e.After.Mode.IsRegular() { // no content goes, but another checkout has the committed file to delete
+		if !e.After.Mode.IsRegular() { // no content is carried, but the receiver has the committed file
 			if base.Mode.Exists() {
 				files[i].Before = *base
 			}
@@ -80,7 +81,8 @@ func (s *separator) separate(ctx context.Context, files []overlay.Entry) {
 	}
 }
 
-// committedFor returns HEAD's version of an entry's file, unless its base is in HEAD's history.
+// committedFor returns HEAD's version of an entry's file, which is zero if HEAD lacks the file. It returns nil if the
+// entry's base is committed, in HEAD or in HEAD's history.
 func (s *separator) committedFor(ctx context.Context, e overlay.Entry) *overlay.Version {
 	name := strings.TrimPrefix(fsx.Rest(e.Path, s.repo.Top), "/")
 	blob, git := s.blobs[name], s.repo.Git()
@@ -107,7 +109,7 @@ func hasOtherLines(base, committed []byte) bool {
 	return slices.ContainsFunc(edits, func(e diff.Edit) bool { return e.B1 > e.B0 })
 }
 
-// check fails if any step has a change that keeps such lines.
+// check fails if any step has a file from which the user's uncommitted lines could not be taken out. s may be nil.
 func (s *separator) check() error {
 	if s == nil || len(s.mixed) == 0 {
 		return nil

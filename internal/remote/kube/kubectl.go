@@ -15,11 +15,12 @@ import (
 	"github.com/ws/ws/internal/policy"
 )
 
-// Cluster is a namespace, as the user's kubectl reaches it. Its fields are stored, as JSON.
+// Cluster is one namespace of a cluster, reached through the user's kubectl. An empty Context or Namespace means
+// kubectl's default. A Cluster is stored, as JSON.
 type Cluster struct {
 	Context   string   `json:"context,omitempty"`
 	Namespace string   `json:"namespace,omitempty"`
-	Env       []string `json:"-"`
+	Env       []string `json:"-"` // kubectl's environment, whose PATH is searched for kubectl
 }
 
 func (c Cluster) program() (string, error) {
@@ -60,7 +61,8 @@ func (c Cluster) run(ctx context.Context, input []byte, args ...string) ([]byte,
 	return out, nil
 }
 
-// Pin names the context and the namespace that kubectl would use now, so that it finds the same ones later.
+// Resolve fills in the context and the namespace that kubectl would use now, so that later calls reach the same ones
+// even if the user switches context.
 func (c *Cluster) Resolve(ctx context.Context) error {
 	if _, err := c.program(); err != nil {
 		return err
@@ -78,7 +80,7 @@ func (c *Cluster) Resolve(ctx context.Context) error {
 	return nil
 }
 
-// Create makes a job's objects. Its policy is there before any pod, and goes when the job does.
+// Create creates a Job and its NetworkPolicy. The policy exists before any pod does, and is deleted along with the Job.
 func (c Cluster) Create(ctx context.Context, j Job) error {
 	manifests := j.Manifests()
 	if _, err := c.run(ctx, manifests[0], "create", "-f", "-"); err != nil {
@@ -90,11 +92,11 @@ func (c Cluster) Create(ctx context.Context, j Job) error {
 	}
 	owner := fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"batch/v1","kind":"Job","name":%q,"uid":%q}]}}`,
 		j.Name, uid)
-	_, _ = c.run(ctx, nil, "patch", "networkpolicy", j.Name, "--type=merge", "-p", owner) // Delete takes it anyway
+	_, _ = c.run(ctx, nil, "patch", "networkpolicy", j.Name, "--type=merge", "-p", owner) // Delete deletes it anyway
 	return nil
 }
 
-// Delete deletes a job. Its policy stays until its pods are gone.
+// Delete deletes a Job, its pods and its NetworkPolicy. The policy stays until the pods are gone.
 func (c Cluster) Delete(ctx context.Context, name string) error {
 	_, err := c.run(ctx, nil, "delete", "job", name, "--ignore-not-found", "--cascade=background", "--wait=false")
 	if err != nil {
@@ -107,15 +109,15 @@ func (c Cluster) Delete(ctx context.Context, name string) error {
 	return err
 }
 
-// DeletePod makes room for the next attempt.
+// DeletePod deletes one pod without waiting, to make room for the next attempt.
 func (c Cluster) DeletePod(ctx context.Context, name string) error {
 	_, err := c.run(ctx, nil, "delete", "pod", name, "--ignore-not-found", "--wait=false")
 	return err
 }
 
-// Look returns how each attempt of a job is going.
+// Poll returns the progress of each attempt of the named Job.
 func (c Cluster) Poll(ctx context.Context, name string, attempts int) ([]Progress, error) {
-	// The job comes first, so that what it counts as ended has ended in the list of pods too.
+	// The Job is listed first, so that a pod which the Job counts as ended has ended in the list of pods too.
 	out, err := c.run(ctx, nil, "get", "jobs,pods", "-l", jobLabel+"="+name, "-o", "json")
 	if err != nil {
 		return nil, err
@@ -127,10 +129,11 @@ func (c Cluster) Poll(ctx context.Context, name string, attempts int) ([]Progres
 	return progressOf(listed.Items, attempts), nil
 }
 
-// WhyNoPods returns what keeps a job from making pods, such as a quota; "" if nothing is known to.
+// WhyNoPods returns the cluster's reason why a Job can't make pods, such as a quota. It returns "" if no reason is
+// known.
 func (c Cluster) WhyNoPods(ctx context.Context, name string) string {
 	selector := "reason=FailedCreate,involvedObject.name=" + name
 	latest := "jsonpath={.items[-1:].message}"
-	out, _ := c.run(ctx, nil, "get", "events", "--field-selector", selector, "-o", latest) // then nothing is
+	out, _ := c.run(ctx, nil, "get", "events", "--field-selector", selector, "-o", latest) // an error leaves it unknown
 	return string(out)
 }

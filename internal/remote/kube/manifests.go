@@ -1,8 +1,3 @@
-// Package kube is what ws knows of Kubernetes: the objects that it makes, the user's
-// kubectl, and what a pod's status means. It knows nothing of workspaces.
-//
-// It has types of its own for the few fields that it needs, since k8s.io/client-go
-// would add 10 ms to the start of every command.
 package kube
 
 import (
@@ -13,16 +8,17 @@ import (
 	"time"
 )
 
-// What a pod's image has, and where its volumes are.
+// The files in a pod's image, the mount points of its volumes, and the user that it runs as.
 const (
-	Program   = "/.ws/ws"
-	OutDir    = "/.ws/out"
-	LoginDir  = "/.ws/login"
-	Authority = "/.ws/authorities.pem"
+	Program   = "/.ws/ws"              // ws itself
+	OutDir    = "/.ws/out"             // where the task container leaves its result
+	LoginDir  = "/.ws/login"           // the registry's login, in the push container
+	Authority = "/.ws/authorities.pem" // the CA certificates for pushing
 	User      = 65532
 )
 
-// The two containers of a pod, whose names are also Program's argument. The first has ended before the second starts.
+// The names of a pod's two containers. Each container passes its name to Program as the first argument. The task
+// container has ended before the push container starts.
 const (
 	TaskContainer = "task"
 	PushContainer = "push"
@@ -30,30 +26,31 @@ const (
 
 const jobLabel = "ws.dev/job"
 
-// Job is some attempts at one command.
+// Job describes a Kubernetes Job that makes several attempts at one command.
 type Job struct {
 	Name, Image    string
 	Namespace      string // "" leaves it to kubectl
-	Command        string // for people
+	Command        string // shown in an annotation; the image says what to run
 	Results        string // the repository that pods push to
-	Attempts, Jobs int
+	Attempts, Jobs int    // the number of pods in all, and at a time
 
 	Timeout      time.Duration // of the command; 0 for none
 	Patience     time.Duration // for a pod to start
-	Memory, Disk int64
+	Memory, Disk int64         // limits in bytes; 0 for none
 	CPUs         float64
 
-	// Egress lists all that a pod may connect to, unless it is nil. Aliases then stand in for DNS.
+	// Egress lists everything that a pod may connect to; nil allows everything. A pod with such a list can't reach DNS,
+	// so Aliases gives it the addresses that it needs.
 	Egress  []Destination
 	Aliases []HostAlias
 
 	RuntimeClass string
 	NodeSelector []string // each LABEL=VALUE
-	Login        string
+	Login        string   // the name of the Secret with the registry's login
 	Secrets      []string // each VARIABLE=SECRET/KEY
 }
 
-// Destination is a network, and a port or 0 for any.
+// Destination is a network that pods may connect to. A Port of 0 allows any port.
 type Destination struct {
 	CIDR string
 	Port int
@@ -65,7 +62,8 @@ type HostAlias struct {
 	Hostnames []string `json:"hostnames"`
 }
 
-// object is part of a manifest. Those are only ever written, so a map reads most like their documentation.
+// object is a JSON object in a manifest. Manifests are only ever written, and a map reads most like the Kubernetes
+// documentation.
 type object map[string]any
 
 type list []object
@@ -73,12 +71,12 @@ type list []object
 const (
 	longestRun = 24 * time.Hour   // of a command with no time limit
 	spareTime  = 30 * time.Minute // for pulling, copying and pushing
-	keptFor    = 24 * time.Hour   // after it has ended
+	keptFor    = 24 * time.Hour   // how long the cluster keeps a Job that has ended
 )
 
 func seconds(d time.Duration) int64 { return int64(d / time.Second) }
 
-// Manifests returns the NetworkPolicy, and then the Job.
+// Manifests returns the JSON of two objects: the NetworkPolicy, and then the Job.
 func (j Job) Manifests() [][]byte {
 	var all [][]byte
 	for _, manifest := range (list{j.networkPolicy(), j.job()}) {
@@ -100,7 +98,7 @@ func (j Job) metadata() object {
 	return metadata
 }
 
-// networkPolicy lets nothing in. For going out, it has no rule unless there is to be one.
+// networkPolicy refuses all incoming connections. It restricts outgoing connections only if j.Egress is set.
 func (j Job) networkPolicy() object {
 	spec := object{"podSelector": object{"matchLabels": object{jobLabel: j.Name}}, "policyTypes": []string{"Ingress"}}
 	if j.Egress != nil {
@@ -189,7 +187,7 @@ func (j Job) container(name string, args ...string) object {
 	}
 }
 
-// ownMemory is allowed on top of a limit, for ws itself.
+// ownMemory is added to the task's memory limit, for ws itself.
 const ownMemory = 128 << 20
 
 func (j Job) task() object {
@@ -219,7 +217,7 @@ func (j Job) task() object {
 	return c
 }
 
-// push is the only container that has the registry's login.
+// push returns the container that uploads the result. No other container has the registry's login.
 func (j Job) push() object {
 	mounts := list{{"name": "out", "mountPath": OutDir, "readOnly": true}}
 	if j.Login != "" {

@@ -9,28 +9,29 @@ import (
 	"time"
 )
 
-// Progress is how one attempt is going.
+// Progress is the state of one attempt, as the cluster reports it.
 type Progress struct {
 	Stage  Stage
-	Pod    string
-	Since  time.Time // when its pod was made
-	Why    string    // it is Stuck, or Over with no Digest
-	Digest string    // of what it has pushed, if its pod is still there to say
+	Pod    string    // the pod's name; "" if there is no pod
+	Since  time.Time // when the pod was created, or the Job if there is no pod yet
+	Why    string    // why the attempt is Unplaced or Stuck, or is Over with no Digest
+	Digest string    // of the pushed result, if the pod is still there to report it
 }
 
 // Stage is how far an attempt has got.
 type Stage int
 
+// The stages of an attempt.
 const (
-	NoPod Stage = iota // it has no pod yet
-	Starting
-	Unplaced // no node takes it, though one may come
-	Stuck    // its node can't start it
-	Running
-	Over
+	NoPod    Stage = iota // the Job has not made the attempt's pod yet
+	Starting              // the pod exists, and no container has started
+	Unplaced              // no node takes the pod, though one may later
+	Stuck                 // the pod's node can't start it
+	Running               // a container has started
+	Over                  // the pod has ended, or is gone
 )
 
-// item is a Job or a Pod.
+// item is the part of a Job or a Pod that ws reads from kubectl's output.
 type item struct {
 	Kind     string
 	Metadata struct {
@@ -82,7 +83,7 @@ func progressOf(items []item, attempts int) []Progress {
 	return all
 }
 
-// withoutPod is what a job says of an attempt.
+// withoutPod returns the progress of an attempt as far as the Job's own status tells it.
 func (job item) withoutPod(index int) Progress {
 	if holds(job.Status.CompletedIndexes, index) || holds(job.Status.FailedIndexes, index) {
 		return Progress{Stage: Over, Why: "its pod was evicted or deleted"}
@@ -95,7 +96,7 @@ func (job item) withoutPod(index int) Progress {
 	return Progress{Since: job.Metadata.CreationTimestamp}
 }
 
-// holds reads a list such as "1,3-5".
+// holds reports whether a list of indexes, such as "1,3-5", includes index.
 func holds(indexes string, index int) bool {
 	for span := range strings.SplitSeq(indexes, ",") {
 		from, to, _ := strings.Cut(span, "-")
@@ -108,6 +109,7 @@ func holds(indexes string, index int) bool {
 	return false
 }
 
+// cannotStart lists the reasons for a container's waiting which mean that its node can't start it.
 var cannotStart = []string{
 	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError",
 }

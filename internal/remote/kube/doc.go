@@ -1,0 +1,11 @@
+// Package kube is what ws knows of Kubernetes: the objects that ws creates (manifests.go), how to call the user's
+// kubectl (kubectl.go), and what a pod's status means (status.go). It knows nothing of workspaces; package cluster
+// does.
+//
+// A Job has one pod for each attempt at a command, and no attempt is made twice. A pod has two containers, which run
+// one after the other. The task container runs the command. The push container uploads the result, and is the only
+// container that has the registry's login.
+//
+// The package has its own types for the few fields that it needs, since importing k8s.io/client-go would add 10 ms to
+// the start of every command.
+package kube
