@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"slices"
@@ -104,5 +102,3 @@ func (b *Broker) newHost(ctx context.Context, to egress.Destination) (*host, err
 	context.AfterFunc(ctx, h.transport.CloseIdleConnections)
 	return h, nil
 }
-
-func quiet() *log.Logger { return log.New(io.Discard, "", 0) }

@@ -28,6 +28,7 @@ import (
 
 	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/internal/net/egress"
+	"github.com/ws/ws/internal/net/relay"
 )
 
 const value = "made-up/value+0123456789"
@@ -46,7 +47,7 @@ type rig struct {
 
 func newRig(t *testing.T, trusted bool, handler http.HandlerFunc) *rig {
 	server := httptest.NewUnstartedServer(handler)
-	server.Config.ErrorLog = quiet()
+	server.Config.ErrorLog = relay.Quiet()
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	env := map[string]string{}
@@ -312,7 +313,7 @@ func TestNoPartOfAValueLeavesInACompressedReply(t *testing.T) {
 	m := maskOf([]Credential{{Value: value}})
 	heard := false
 	packed := pack("first ", "then "+value[:9], value[9:])
-	body, _ := searchPacked(io.NopCloser(bytes.NewReader(packed)), m, func() { heard = true })
+	body, _ := searchGzip(io.NopCloser(bytes.NewReader(packed)), m, func() { heard = true })
 	passed, err := io.ReadAll(body)
 	plain, _ := gzip.NewReader(bytes.NewReader(passed))
 	got, _ := io.ReadAll(plain)
@@ -342,7 +343,7 @@ func TestAPlaceholderHasItsValuesShapeAndNoneOfItsSecret(t *testing.T) {
 			t.Errorf("%s: %s", public, got)
 		}
 		c.Value = strings.Replace(public, "eyJzdWI", "eyJuZXc", 1) + "renewed" + secret
-		if revealed := c.Reveal("Bearer "+got+";", c.Value); revealed != "Bearer "+c.Value+";" {
+		if revealed := c.reveal("Bearer "+got+";", c.Value); revealed != "Bearer "+c.Value+";" {
 			t.Errorf("%s became %s", got, revealed)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"net/http/httputil"
 	"slices"
 	"strings"
+
+	"github.com/ws/ws/internal/net/relay"
 )
 
 // exchange is one request and its reply.
@@ -43,7 +45,7 @@ func (h *host) pass(w http.ResponseWriter, r *http.Request) {
 		FlushInterval:  -1,
 		ModifyResponse: x.maskReply,
 		ErrorHandler:   x.fail,
-		ErrorLog:       quiet(),
+		ErrorLog:       relay.Quiet(),
 	}
 	proxy.ServeHTTP(w, r)
 }
@@ -70,10 +72,10 @@ func (x *exchange) reveal(r *http.Request, credentials []Credential) error {
 func substitute(header http.Header, c Credential) (used bool) {
 	for _, values := range header {
 		for i, value := range values {
-			values[i] = c.Reveal(value, c.Value)
+			values[i] = c.reveal(value, c.Value)
 			scheme, encoded, _ := strings.Cut(value, " ")
 			login, err := base64.StdEncoding.DecodeString(encoded)
-			real := c.Reveal(string(login), c.Value)
+			real := c.reveal(string(login), c.Value)
 			if strings.EqualFold(scheme, "basic") && err == nil && real != string(login) {
 				values[i] = scheme + " " + base64.StdEncoding.EncodeToString([]byte(real))
 			}
@@ -130,17 +132,17 @@ func (x exchange) maskReply(reply *http.Response) error {
 	case encoding == "" || encoding == "identity" || reply.StatusCode == http.StatusPartialContent:
 		reply.Body = body // a part of a compressed file can't be unpacked by itself
 	case slices.Contains([]string{"gzip", "x-gzip"}, encoding):
-		x.searchPacked(reply)
+		x.searchGzip(reply)
 	default:
 		return errors.New("the reply is compressed in a way that was not asked for, so it can't be masked")
 	}
 	return nil
 }
 
-func (x exchange) searchPacked(reply *http.Response) {
-	var isUnpacked bool
-	reply.Body, isUnpacked = searchPacked(reply.Body, x.mask, func() { x.broker.Failed(x.address, errPackedValue) })
-	if isUnpacked {
+func (x exchange) searchGzip(reply *http.Response) {
+	var isDecompressed bool
+	reply.Body, isDecompressed = searchGzip(reply.Body, x.mask, func() { x.broker.Failed(x.address, errValueInGzip) })
+	if isDecompressed {
 		reply.ContentLength = -1
 		reply.Header.Del("Content-Length")
 		reply.Header.Del("Content-Encoding")

@@ -1,13 +1,13 @@
 package broker
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"net"
 	"net/http"
 
 	"github.com/ws/ws/internal/net/egress"
+	"github.com/ws/ws/internal/net/relay"
 )
 
 // Intercept returns a connection to the broker if a destination gets a credential or has a check, and otherwise nil.
@@ -46,8 +46,8 @@ func (b *Broker) hostAt(ctx context.Context, to egress.Destination) (_ *host, er
 const tlsHandshake = 0x16
 
 func (h *host) serve(ctx context.Context, pipe net.Conn, handler http.HandlerFunc) {
-	peeked := peekedConn{pipe, bufio.NewReader(pipe)}
-	first, err := peeked.reader.Peek(1)
+	peeked := relay.Buffer(pipe)
+	first, err := peeked.Reader.Peek(1)
 	if err != nil {
 		pipe.Close()
 		return
@@ -56,32 +56,5 @@ func (h *host) serve(ctx context.Context, pipe net.Conn, handler http.HandlerFun
 	if first[0] == tlsHandshake {
 		conn = tls.Server(conn, h.tls)
 	}
-	server := &http.Server{Handler: handler, ErrorLog: quiet(), BaseContext: func(net.Listener) context.Context {
-		return ctx
-	}}
-	_ = server.Serve(&oneConnection{conn: conn}) // it returns at once, and the connection is served until it closes
+	relay.StartHTTP(&http.Server{Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx }}, conn)
 }
-
-type peekedConn struct {
-	net.Conn
-	reader *bufio.Reader
-}
-
-func (c peekedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
-
-// oneConnection is a listener that has nothing more.
-type oneConnection struct {
-	conn  net.Conn
-	taken bool
-}
-
-func (l *oneConnection) Accept() (net.Conn, error) {
-	if l.taken {
-		return nil, net.ErrClosed
-	}
-	l.taken = true
-	return l.conn, nil
-}
-
-func (l *oneConnection) Close() error   { return nil }
-func (l *oneConnection) Addr() net.Addr { return l.conn.LocalAddr() }

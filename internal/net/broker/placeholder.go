@@ -62,7 +62,7 @@ func IsPlaceholder(value string) bool {
 }
 
 // Reveal puts a spelling of the value in the place of its placeholder. That may be from before the value was renewed.
-func (c Credential) Reveal(text, spelling string) string {
+func (c Credential) reveal(text, spelling string) string {
 	if strings.Contains(text, c.mark()) {
 		prefix := regexp.QuoteMeta(publicPart().FindString(c.Value))
 		return regexp.MustCompile(`(?:`+claims+`|`+prefix+`)`+c.mark()+`x+`).ReplaceAllLiteralString(text, spelling)

@@ -16,7 +16,7 @@ import (
 // A program renews a login by posting its refresh token (RFC 6749, 6). The reply has new tokens, and the old refresh
 // token may be void from then on. So the broker stores the new ones first, and gives the task placeholders for those.
 
-const largestExchange = 1 << 20
+const maxRenewalSize = 1 << 20
 
 // Renewal is the tokens in a reply, by their names there.
 type Renewal map[string]string
@@ -30,15 +30,15 @@ func revealRefreshToken(r *http.Request, credentials []Credential) *Credential {
 	if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/token") {
 		return nil
 	}
-	start, _ := io.ReadAll(io.LimitReader(r.Body, largestExchange)) // the proxy then fails to read the rest too
+	start, _ := io.ReadAll(io.LimitReader(r.Body, maxRenewalSize)) // the proxy then fails to read the rest too
 	r.Body = readCloser{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
 	for _, c := range credentials {
 		spelling := url.QueryEscape(c.Value)
 		if json.Valid(start) {
 			spelling = inJSON(c.Value)
 		}
-		body := c.Reveal(string(start), spelling)
-		if c.Renews && body != string(start) && len(start) < largestExchange {
+		body := c.reveal(string(start), spelling)
+		if c.Renews && body != string(start) && len(start) < maxRenewalSize {
 			r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(strings.NewReader(body)), int64(len(body)), nil
 			r.Header.Set("Accept-Encoding", "identity")
 			return &c
@@ -70,7 +70,7 @@ func (b *Broker) keepRenewal(reply *http.Response, spent Credential) error {
 	}
 	defer reply.Body.Close()
 	var fields map[string]json.RawMessage
-	if err := json.NewDecoder(io.LimitReader(reply.Body, largestExchange)).Decode(&fields); err != nil {
+	if err := json.NewDecoder(io.LimitReader(reply.Body, maxRenewalSize)).Decode(&fields); err != nil {
 		return fmt.Errorf("the reply to the renewal of %s is not JSON", spent.Name)
 	}
 	tokens := Renewal{}

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+
+	"github.com/ws/ws/internal/net/relay"
 )
 
 // The numbers of RFC 1928.
@@ -28,7 +30,7 @@ const (
 )
 
 // serveSOCKS speaks the part of RFC 1928 that is CONNECT without authentication.
-func (p *Proxy) serveSOCKS(ctx context.Context, client peer) {
+func (p *Proxy) serveSOCKS(ctx context.Context, client net.Conn) {
 	answer := func(code byte) {
 		_, _ = client.Write([]byte{socksVersion, code, 0, socksIPv4, 0, 0, 0, 0, 0, 0})
 	}
@@ -48,17 +50,17 @@ func (p *Proxy) serveSOCKS(ctx context.Context, client peer) {
 		answer(socksUnreachable)
 	default:
 		answer(socksSucceeded)
-		splice(ctx, client, server)
+		relay.Join(ctx, client, server, 0)
 	}
 }
 
 // answerSOCKSGreeting reports whether the client can do without authentication.
-func answerSOCKSGreeting(client peer) bool {
+func answerSOCKSGreeting(client net.Conn) bool {
 	var greeting [2]byte // version, number of methods
-	_, err := io.ReadFull(client.reader, greeting[:])
+	_, err := io.ReadFull(client, greeting[:])
 	methods := make([]byte, greeting[1])
 	if err == nil {
-		_, err = io.ReadFull(client.reader, methods)
+		_, err = io.ReadFull(client, methods)
 	}
 	chosen := byte(socksNoMethod)
 	if err == nil && slices.Contains(methods, socksNoAuthentication) {
@@ -69,18 +71,18 @@ func answerSOCKSGreeting(client peer) bool {
 }
 
 // readSOCKSRequest returns where the client asks to connect.
-func readSOCKSRequest(client peer) (address string, ok bool) {
+func readSOCKSRequest(client net.Conn) (address string, ok bool) {
 	var failed error
 	read := func(n int) []byte {
 		data := make([]byte, n)
 		if failed == nil {
-			_, failed = io.ReadFull(client.reader, data)
+			_, failed = io.ReadFull(client, data)
 		}
 		return data
 	}
-	head := read(4) // version, command, reserved, kind of address
+	header := read(4) // version, command, reserved, kind of address
 	var host string
-	switch head[3] {
+	switch header[3] {
 	case socksIPv4:
 		host = netip.AddrFrom4([4]byte(read(4))).String()
 	case socksName:
@@ -90,5 +92,5 @@ func readSOCKSRequest(client peer) (address string, ok bool) {
 		host = netip.AddrFrom16([16]byte(read(16))).String()
 	}
 	port := binary.BigEndian.Uint16(read(2))
-	return net.JoinHostPort(host, strconv.Itoa(int(port))), failed == nil && head[1] == socksConnect
+	return net.JoinHostPort(host, strconv.Itoa(int(port))), failed == nil && header[1] == socksConnect
 }

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"context"
 	"errors"
 	"net"
 	"syscall"
@@ -16,7 +17,8 @@ type listener struct {
 
 // Open listens on the host for all of ports, or for none. Connections wait until Serve is called.
 func Open(ports []Port) (*Relay, error) {
-	r := newRelay()
+	r := &Relay{}
+	r.ctx, r.stop = context.WithCancel(context.Background())
 	for _, port := range ports {
 		if err := r.listen(port); err != nil {
 			r.Close()

@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -18,6 +17,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/proxy"
+
+	"github.com/ws/ws/internal/net/relay"
 )
 
 // Decision is the proxy's answer to one destination.
@@ -200,23 +201,15 @@ func (r route) dial(ctx context.Context) (conn net.Conn, err error) {
 	return socks.Dial("tcp", r.address)
 }
 
-func (r route) authorize(header http.Header) {
-	if user := r.upstream.User; user != nil {
-		password, _ := user.Password()
-		credentials := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
-		header.Set("Proxy-Authorization", "Basic "+credentials)
-	}
-}
-
 // tunnel opens a byte stream to address, if that is allowed.
-func (p *Proxy) tunnel(ctx context.Context, address string) (peer, error) {
+func (p *Proxy) tunnel(ctx context.Context, address string) (net.Conn, error) {
 	r, err := p.route(ctx, "https", address)
 	if err != nil {
-		return peer{}, err
+		return nil, err
 	}
 	standIn, err := p.intercept(ctx, r)
 	if standIn != nil || err != nil {
-		return peer{standIn, bufio.NewReader(standIn)}, err
+		return standIn, err
 	}
 	return r.open(ctx)
 }
@@ -242,35 +235,36 @@ func (p *Proxy) intercept(ctx context.Context, r route) (net.Conn, error) {
 }
 
 // open returns a byte stream to the destination, through the upstream proxy if there is one.
-func (r route) open(ctx context.Context) (peer, error) {
+func (r route) open(ctx context.Context) (net.Conn, error) {
 	conn, err := r.dial(ctx)
-	if err != nil {
-		return peer{}, err
+	if err != nil || !r.viaHTTP() {
+		return conn, err
 	}
-	server := peer{conn, bufio.NewReader(conn)}
-	if !r.viaHTTP() {
-		return server, nil
-	}
-	err = r.connect(server)
-	if err != nil {
+	server := relay.Buffer(conn)
+	if err := r.connect(server); err != nil {
 		conn.Close()
+		return nil, err
 	}
-	return server, err
+	return server, nil
 }
 
 // connect asks an upstream HTTP proxy for a tunnel to the destination.
-func (r route) connect(upstream peer) error {
+func (r route) connect(upstream relay.Buffered) error {
 	request := &http.Request{
 		Method: http.MethodConnect,
 		URL:    &url.URL{Opaque: r.address},
 		Host:   r.address,
 		Header: http.Header{},
 	}
-	r.authorize(request.Header)
+	if user := r.upstream.User; user != nil {
+		password, _ := user.Password()
+		credentials := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+		request.Header.Set("Proxy-Authorization", "Basic "+credentials)
+	}
 	if err := request.Write(upstream.Conn); err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(upstream.reader, request)
+	response, err := http.ReadResponse(upstream.Reader, request)
 	if err != nil {
 		return err
 	}
