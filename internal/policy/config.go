@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,9 +14,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
-	"unicode/utf16"
 
-	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/net/broker"
@@ -64,8 +62,8 @@ var Rules = []string{
 	"in-use", "unchecked", "unfinished", "moved-out", "dropped", "damaged",
 }
 
-// Severities are the SARIF levels in rising order, then the one that never blocks.
-var Severities = []string{"note", "warning", "error", "never"}
+// severities are the SARIF levels in rising order, then the one that never blocks.
+var severities = []string{"note", "warning", "error", "never"}
 
 // scalar takes a number or a string, as people write either.
 type scalar string
@@ -118,19 +116,17 @@ func Load(path string) (File, error) {
 	if err != nil {
 		return File{}, fault.New(fault.Usage, "%w", err).Next("make the file readable")
 	}
-	sum := sha256.Sum256(raw)
-	r := reader{path: path, text: normalize(raw)}
-	mistake, line := firstMistake(r.text)
-	if line > 0 {
-		return File{}, r.failAt(line, mistake)
-	}
-	var doc document
-	if err := toml.NewDecoder(bytes.NewReader(r.text)).DisallowUnknownFields().Decode(&doc); err != nil {
-		return File{}, r.explain(err)
+	// Text without a byte order mark is left alone, and neither decoder fails: the TOML decoder refuses bad UTF-8.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	r := reader{path: path, lines: strings.Split(string(text), "\n")}
+	doc := r.decode(text)
+	if r.err != nil {
+		return File{}, r.err
 	}
 	file := r.convert(&doc)
 	file.Path = path
-	file.Hash = hex.EncodeToString(sum[:])
+	file.Hash = fmt.Sprintf("%x", sha256.Sum256(raw))
 	return file, r.err
 }
 
@@ -144,120 +140,32 @@ func checkNoBrokenLink(path string) error {
 		Next("restore that file, or remove the link")
 }
 
-// normalize undoes what editors do to text: byte order marks, UTF-16 and line endings.
-func normalize(data []byte) []byte {
-	orders := map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian}
-	for mark, order := range orders {
-		if bytes.HasPrefix(data, []byte(mark)) {
-			units := make([]uint16, len(data)/2)
-			for i := range units {
-				units[i] = order.Uint16(data[2*i:])
-			}
-			data = []byte(string(utf16.Decode(units)))
-		}
+// choice checks that a value is empty or one of the choices, in any letter case, and returns it in lower case.
+func (r *reader) choice(key string, choices []string, value string) string {
+	lower := strings.ToLower(value)
+	if value != "" && !slices.Contains(choices, lower) {
+		r.check(key, value, OneOf(value, choices))
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	return lower
 }
 
-// reader checks a document's values, and keeps the first complaint.
-type reader struct {
-	path string
-	text []byte
-	err  error
-}
-
-func (r *reader) failAt(line int, message string) error {
-	return fault.New(fault.Usage, "%s:%d: %s", r.path, line, shortened(message)).
-		Next("correct that line; docs/configuration.md lists the keys")
-}
-
-// shortened keeps the start of a message, which names the key, and its end, which says what is wrong.
-func shortened(message string) string {
-	const kept = 250
-	if len(message) <= 2*kept {
-		return message
+// choices is choice for each value of a list, which it changes in place.
+func (r *reader) choices(key string, choices, values []string) []string {
+	for i, value := range values {
+		values[i] = r.choice(key, choices, value)
 	}
-	return strings.ToValidUTF8(message[:kept]+"…"+message[len(message)-kept:], "")
-}
-
-func (r *reader) explain(err error) error {
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		return r.failAt(line, fmt.Sprintf("unknown key %q", strings.Join(unknown.Errors[0].Key(), ".")))
-	}
-	line := 1
-	column := 1
-	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, column = at.Position()
-	}
-	lines := strings.Split(string(r.text), "\n")
-	culprit := lines[min(line, len(lines))-1]
-	message := reword(strings.TrimPrefix(err.Error(), "toml: "), culprit[min(column-1, len(culprit)):])
-	return r.failAt(line, fmt.Sprintf("%.200s, in %.200q", message, strings.TrimSpace(culprit)))
-}
-
-// check records err against the line that sets key to value.
-func (r *reader) check(key, value string, err error) {
-	if err == nil || r.err != nil {
-		return
-	}
-	r.err = r.failAt(r.lineOf(key, value), key+": "+err.Error())
-}
-
-// lineOf returns the first line that has value, from a line that has key on; 1 if there is none.
-func (r *reader) lineOf(key, value string) int {
-	key = strings.ReplaceAll(key, "_", "-")
-	seenKey := false
-	for n, text := range strings.Split(string(r.text), "\n") {
-		if strings.Contains(strings.ReplaceAll(strings.ToLower(text), "_", "-"), key) {
-			seenKey = true
-		}
-		isComment := strings.HasPrefix(strings.TrimSpace(text), "#")
-		if seenKey && !isComment && strings.Contains(text, value) {
-			return n + 1
-		}
-	}
-	return 1
-}
-
-// lineOfCheck returns the line of a check's [[check]]; if it has none, the first that mentions checks.
-func (r *reader) lineOfCheck(index int) int {
-	for n, text := range strings.Split(strings.ToLower(string(r.text)), "\n") {
-		if !strings.HasPrefix(strings.Join(strings.Fields(text), ""), "[[check]]") {
-			continue
-		}
-		if index == 0 {
-			return n + 1
-		}
-		index--
-	}
-	return r.lineOf("check", "")
-}
-
-func (r *reader) choices(key string, choices []string, values ...string) {
-	for _, value := range values {
-		if value != "" {
-			r.check(key, value, OneOf(value, choices))
-		}
-	}
+	return values
 }
 
 func (r *reader) globs(key string, globs []string) {
 	for _, glob := range globs {
-		if !ValidGlob(glob) {
+		if !validGlob(glob) {
 			r.check(key, glob, fmt.Errorf("%q is not a valid pattern", glob))
 		}
 	}
 }
 
-func parsed[T int64 | float64 | time.Duration](
-	r *reader,
-	key string,
-	value scalar,
-	parse func(string) (T, error),
-) (result T) {
+func parsed[T any](r *reader, key string, value scalar, parse func(string) (T, error)) (result T) {
 	if value != "" {
 		var err error
 		result, err = parse(string(value))
@@ -269,10 +177,10 @@ func parsed[T int64 | float64 | time.Duration](
 func (r *reader) convert(doc *document) File {
 	in := &doc.Sandbox
 	s := Settings{
-		Profile:   in.Profile,
-		Net:       in.Net,
-		Backend:   in.Backend,
-		Runtime:   in.Runtime,
+		Profile:   r.choice("profile", append(slices.Clone(Profiles), Auto), in.Profile),
+		Net:       r.choice("net", Nets, in.Net),
+		Backend:   r.choice("backend", Backends, in.Backend),
+		Runtime:   r.choice("runtime", Runtimes, in.Runtime),
 		Image:     in.Image,
 		Hide:      in.Hide,
 		Show:      in.Show,
@@ -281,24 +189,17 @@ func (r *reader) convert(doc *document) File {
 		Env:       in.Env,
 		Secret:    in.Secret,
 		AllowHost: append(in.AllowHost, in.AllowHost2...),
-		KillOn:    append(in.KillOn, in.KillOn2...),
+		KillOn:    r.choices("kill_on", KillTriggers, append(in.KillOn, in.KillOn2...)),
 		Timeout:   parsed(r, "timeout", in.Timeout, ParseDuration),
 		Memory:    parsed(r, "memory", in.Memory, ParseSize),
 		Disk:      parsed(r, "disk", in.Disk, ParseSize),
 		CPUs:      parsed(r, "cpus", in.CPUs, ParseNumber),
 		Pids:      int(parsed(r, "pids", in.Pids, ParseCount)),
 	}
-	r.choices("profile", append(slices.Clone(Profiles), Auto), s.Profile)
-	r.choices("net", Nets, s.Net)
-	r.choices("backend", Backends, s.Backend)
-	r.choices("runtime", Runtimes, s.Runtime)
-	r.choices("high-risk-runtime", Runtimes, in.HighRisk, in.HighRisk2)
 	if in.HighRisk != "" && in.HighRisk2 != "" {
 		r.check("high-risk-runtime", in.HighRisk2, errors.New("it is also set as high_risk_runtime; keep one"))
 	}
-	s.HighRiskRuntime = cmp.Or(in.HighRisk, in.HighRisk2)
-	r.choices("kill_on", KillTriggers, s.KillOn...)
-	r.choices("block", Rules, doc.Review.Block...)
+	s.HighRiskRuntime = r.choice("high-risk-runtime", Runtimes, cmp.Or(in.HighRisk, in.HighRisk2))
 	r.globs("hide", s.Hide)
 	r.globs("protect", doc.Review.Protect)
 	for _, host := range s.AllowHost {
@@ -324,7 +225,7 @@ func (r *reader) convert(doc *document) File {
 		Agents:    doc.Agent,
 		Kube:      r.convertKube(doc.Kube),
 		Protect:   doc.Review.Protect,
-		Block:     doc.Review.Block,
+		Block:     r.choices("block", Rules, doc.Review.Block),
 		KeepUndo:  parsed(r, "keep", doc.GC.Keep, ParseDuration),
 		KeepAudit: parsed(r, "keep", doc.Audit.Keep, ParseDuration),
 		MaxUndo:   parsed(r, "max_size", max(doc.GC.MaxSize, doc.GC.MaxSize2), ParseSize),
@@ -333,7 +234,7 @@ func (r *reader) convert(doc *document) File {
 
 func (r *reader) convertCheck(c *Check, index int) {
 	if strings.TrimSpace(c.Run) == "" && r.err == nil {
-		r.err = r.failAt(r.lineOfCheck(index), `check: each check needs a command, as run = "…"`)
+		r.fail(r.lineOfCheck(index), `check: each check needs a command, as run = "…"`)
 	}
 	if c.Name == "" {
 		c.Name = "check-" + strconv.Itoa(index+1)
@@ -343,10 +244,10 @@ func (r *reader) convertCheck(c *Check, index int) {
 		r.check("dir", c.Dir, errors.New("it must be a directory inside the project"))
 	}
 	r.globs("files", c.Files)
-	r.choices("on", []string{"commit", "apply"}, c.On...)
-	r.choices("stdin", []string{"patch"}, c.Stdin)
-	r.choices("format", []string{"text", "sarif"}, c.Format)
-	r.choices("severity", Severities, c.Severity)
+	c.On = r.choices("on", []string{"commit", "apply"}, c.On)
+	c.Stdin = r.choice("stdin", []string{"patch"}, c.Stdin)
+	c.Format = r.choice("format", []string{"text", "sarif"}, c.Format)
+	c.Severity = r.choice("severity", severities, c.Severity)
 	if c.Severity != "" && c.Format != "sarif" {
 		r.check("severity", c.Severity, errors.New(`it only applies with format = "sarif"`))
 	}

@@ -38,15 +38,37 @@ func TestConfigReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestChoicesAreReadInAnyLetterCase(t *testing.T) {
+	const text = `[sandbox]
+profile = 'STANDARD'
+net = 'None'
+backend = 'Copy'
+runtime = 'gVisor'
+high-risk-runtime = 'gVisor'
+kill_on = ['Blocked-Host']
+[review]
+block = ['SECRET']
+[[check]]
+run = 'x'
+on = ['Apply']
+stdin = 'Patch'
+format = 'SARIF'
+severity = 'Error'`
+	want, _ := load(t, strings.ToLower(text))
+	if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) || got.Sandbox.Profile != Standard {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestMistakesNameTheirLineAndKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"[sandbox]\n\nmemroy = 1":                    `:3: unknown key "sandbox.memroy"`,
-		"check = [{run = 'x'},\n{rn = 'y'}]":         `:2: unknown key "check.rn"`,
+		"check = [{run = 'x'},\n{rn = 'y'}]":         `:2: unknown key "rn"`,
 		"[sandbox]\n[sandbox.extra]":                 `:2: unknown key "sandbox.extra"`,
 		"[[check]]\nrun = 'x'\nFromProject = true":   `:3: unknown key "check.FromProject"`,
 		"[sandbox]\n# memory\nmemory = '1,5G'":       `:3: memory: "1,5G" is not a size`,
 		"[sandbox]\nprofile = 'agnet'":               `:2: profile: "agnet" is not one of`,
-		"[sandbox]\nshare = '~'":                     `:2: the value must be a list, in [ ], in "share = '~'"`,
+		"[sandbox]\nshare = '~'":                     `:2: sandbox.share must be a list of strings, in [ ], in "share = '~'"`,
 		"[[check]]\nrun = 'x'\non = [\n'comit']":     `:4: on: "comit" is not one of`,
 		"[[check]]\nrun = 'x'\n[[check]]\nname='no'": `:3: check: each check needs a command`,
 		"[[check]]\nrun = 'x'\ndir = '../up'":        `:3: dir: `,
@@ -69,12 +91,14 @@ func expectRefusals(t *testing.T, messages map[string]string) {
 
 func TestNothingIsIgnoredInSilence(t *testing.T) {
 	expectRefusals(t, map[string]string{
-		"[sandbox]\nnet = 'none'\nNet = 'host'":      `:3: "sandbox.Net" is the same key as "sandbox.net"`,
-		"[[check]]\nrun = 'a'\n[[Check]]\nrun = 'b'": `:3: "Check" is the same key as "check"`,
-		"[gc]\nmax_size = '1G'\nmax-size = '2G'":     `:3: max_size: it is also set`,
-		"[sandbox]\nmemory = ''":                     `:2: sandbox.memory has an empty value`,
-		"[[check]]\nrun = 'a'\non = [\n'']":          `:4: check.on has an empty value`,
-		"[[check]]\nrun = \"a\\u0000\"":              `:2: check.run holds a NUL`,
+		"[sandbox]\nnet = 'none'\nNet = 'host'":                    `:3: "sandbox.net" is also spelled "Net"`,
+		"[[check]]\nrun = 'a'\n[[Check]]\nrun = 'b'":               `:3: "check" is also spelled "Check"`,
+		"[gc]\nmax_size = '1G'\nmax-size = '2G'":                   `:3: max_size: it is also set`,
+		"[sandbox]\nmemory = ''":                                   `:2: sandbox.memory has an empty value`,
+		"[[check]]\nrun = 'a'\non = [\n'']":                        `:4: check.on has an empty value`,
+		"[[check]]\nrun = '''a'''\nname = ''\n[[check]]\nrun = ''": `:5: check.run has an empty value`,
+		strings.Repeat("[[check]]\nrn = 1\n", 50):                  `:2: unknown key "check.rn", among many others`,
+		"[[check]]\nrun = \"a\\u0000\"":                            `:2: check.run holds a NUL`,
 	})
 	for _, text := range []string{"[[check]]\nrun = 'a'\n[[check]]\nRun = 'b'", "check = [{run = 'a'}, {Run = 'b'}]"} {
 		file, err := load(t, text)
@@ -93,16 +117,21 @@ func TestNothingIsIgnoredInSilence(t *testing.T) {
 
 func TestMistakesAreExplainedInTheTermsOfTheFile(t *testing.T) {
 	expectRefusals(t, map[string]string{
-		"sandbox = 1":                                   `:1: the value must be a section`,
-		"check = ['x']":                                 `:1: the value must be a [[check]] section`,
-		"[[sandbox]]":                                   `:1: only [[check]] takes double brackets`,
-		"[sandbox.memory]":                              `:1: this key takes a value`,
-		"[sandbox]\ntimeout = 00:10:00":                 `:2: the value must be a number, or a string`,
+		"sandbox = 1":                                   `:1: sandbox must be a section`,
+		"check = ['x']":                                 `:1: check must be a [[check]] section`,
+		"[[sandbox]]":                                   `:1: sandbox must be a section, with its name in [ ]`,
+		"[sandbox.memory]":                              `:1: sandbox.memory must be a number`,
+		"[sandbox]\ntimeout = 00:10:00":                 `:2: sandbox.timeout must be a number, or a string`,
 		"[sandbox]\nnet = none":                         `:2: strings must be quoted`,
 		"[sandbox]\nnet =\u00a0'none'":                  `:2: unexpected character U+00A0`,
 		"[sandbox]\nnet = “none”":                       `:2: unexpected character U+201C`,
+		"[sandbox]\nimage = 'caf\xe9'":                  `:2: this is not UTF-8 text`,
+		"[\x00g\x00c\x00]\x00":                          `:1: this is not UTF-8 text`,
+		"[sandbox]\nnet.x = 1":                          `:2: sandbox.net must be a string`,
+		"[agent.a]\nenv = [1]":                          `:2: agent.a.env must be a list of strings`,
+		"[sandbox]\nhide = [a]":                         `:2: strings must be quoted`,
 		"[sandbox]\nMemory = 'x'":                       `:2: memory: `,
-		"[[check]]\nfix = 'true'":                       `:2: the value must be true or false`,
+		"[[check]]\nfix = 'true'":                       `:2: check.fix must be true or false`,
 		"[[check]]\nrun = 'a'\n[[check]]\nfix = true":   `:3: check: each check needs a command`,
 		"[sandbox]\nhide = " + strings.Repeat("[", 1e5): `:2: `,
 	})

@@ -1,143 +1,236 @@
 package policy
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
-	"github.com/pelletier/go-toml/v2/unstable"
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/ws/ws/internal/base/fault"
 )
 
-// The decoder can refuse unknown keys itself, but it first words an error for
-// every one of them, each at the cost of the whole file. This stops at the first.
-// It also finds what the decoder would pass over in silence.
+// reader decodes and checks one configuration file. It keeps only the first mistake that it finds.
+type reader struct {
+	path        string
+	lines       []string
+	unknownKeys int
+	err         error
+}
 
-// knownKeys adds to keys the dotted, lower-case path of each field of a struct.
-func knownKeys(keys map[string]bool, prefix string, table reflect.Type) {
-	for field := range table.Fields() {
-		name := field.Tag.Get("toml")
-		if name == "-" {
+// maxUnknownKeys is the most unknown keys that strict mode is left to report. Strict mode goes over the whole file once
+// for each unknown key, so thousands of them would take minutes.
+const maxUnknownKeys = 40
+
+// decode reads the text twice. The first reading accepts any TOML, so its errors are errors of syntax. The second
+// reading fills the document in strict mode, so its errors are unknown keys and values of the wrong type.
+func (r *reader) decode(text []byte) (doc document) {
+	var tree map[string]any
+	if err := toml.Unmarshal(text, &tree); err != nil {
+		r.explain(err, syntaxCause)
+	} else {
+		r.checkTree(nil, tree)
+	}
+	if r.err != nil {
+		return doc
+	}
+	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&doc)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		r.fail(line, "unknown key %.100q", strings.Join(unknown.Errors[0].Key(), "."))
+	} else if err != nil {
+		r.explain(err, typeCause)
+	}
+	return doc
+}
+
+// checkTree finds, at and beneath a key, the mistakes that the decoder passes over in silence: an empty string, a NUL,
+// and two keys that differ only in letter case, of which the decoder would keep the last.
+func (r *reader) checkTree(key toml.Key, value any) {
+	path := strings.Join(key, ".")
+	switch value := value.(type) {
+	case string:
+		mayBeEmpty := strings.EqualFold(path, "check.name") || strings.EqualFold(path, "check.dir")
+		if value == "" && !mayBeEmpty {
+			r.fail(r.lineOf(key[len(key)-1], `""`, `''`), "%s has an empty value; fill it in, or remove it", path)
+		} else if strings.Contains(value, "\x00") {
+			r.fail(r.lineOf(key[len(key)-1], `\u0000`, `\x00`), "%s holds a NUL, which no command or path can", path)
+		}
+	case []any:
+		for _, item := range value {
+			r.checkTree(key, item)
+		}
+	case map[string]any:
+		r.checkTable(key, value)
+	}
+}
+
+func (r *reader) checkTable(key toml.Key, table map[string]any) {
+	spellings := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		inner := append(slices.Clip(key), name)
+		path := strings.Join(inner, ".")
+		if other, seen := spellings[strings.ToLower(name)]; seen {
+			line := max(r.lineOf(name, name), r.lineOf(other, other))
+			r.fail(line, "%q is also spelled %q; spell them alike, or keep one", path, other)
+		}
+		spellings[strings.ToLower(name)] = name
+		if typeAt(inner) != nil {
+			r.checkTree(inner, table[name])
+		} else if r.unknownKeys += countKeys(table[name]); r.unknownKeys > maxUnknownKeys {
+			r.fail(r.lineOf(name, name), "unknown key %.100q, among many others", path)
+		}
+	}
+}
+
+// countKeys returns one for a value, and one more for each key or item inside it.
+func countKeys(value any) int {
+	inner, _ := value.([]any)
+	if table, ok := value.(map[string]any); ok {
+		inner = slices.Collect(maps.Values(table))
+	}
+	count := 1
+	for _, item := range inner {
+		count += countKeys(item)
+	}
+	return count
+}
+
+// typeAt returns the type of the document's field for a key, or nil if the key is unknown.
+func typeAt(key toml.Key) reflect.Type {
+	at := reflect.TypeFor[document]()
+	for _, name := range key {
+		if at.Kind() == reflect.Slice {
+			at = at.Elem()
+		}
+		if at.Kind() == reflect.Map {
+			at = at.Elem()
 			continue
 		}
-		if name == "" {
-			name = strings.ToLower(field.Name)
+		if at.Kind() != reflect.Struct {
+			return nil
 		}
-		keys[prefix+name] = true
-		inner := field.Type
-		if inner.Kind() == reflect.Slice {
-			inner = inner.Elem()
+		fields := slices.Collect(at.Fields())
+		i := slices.IndexFunc(fields, func(f reflect.StructField) bool {
+			tag := f.Tag.Get("toml")
+			return f.IsExported() && tag != "-" && strings.ToLower(cmp.Or(tag, f.Name)) == strings.ToLower(name)
+		})
+		if i < 0 {
+			return nil
 		}
-		if inner.Kind() == reflect.Map {
-			name += "." + anyName
-			keys[prefix+name] = true
-			inner = inner.Elem()
-		}
-		if inner.Kind() == reflect.Struct {
-			knownKeys(keys, prefix+name+".", inner)
-		}
+		at = fields[i].Type
 	}
+	return at
 }
 
-// anyName stands for the name of an agent's table.
-const anyName = "*"
-
-func withAnyName(path string) string {
-	parts := strings.Split(path, ".")
-	if parts[0] == "agent" && len(parts) > 1 {
-		parts[1] = anyName
+// explain records an error of the decoder, and quotes its line. cause gets that line, cut in two at the error's column,
+// and returns "" if it has nothing better to say than the decoder does.
+func (r *reader) explain(err error, cause func(key toml.Key, before, after string) string) {
+	line, column, key := 1, 1, toml.Key(nil)
+	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, column = at.Position()
+		key = at.Key()
 	}
-	return strings.Join(parts, ".")
+	text := r.lines[min(line, len(r.lines))-1]
+	cut := min(column-1, len(text))
+	r.fail(line, "%.200s, in %.200q", cmp.Or(cause(key, text[:cut], text[cut:]), err.Error()), strings.TrimSpace(text))
 }
 
-// keyFinder looks through a document for a key or value that would have no effect.
-type keyFinder struct {
-	parser    unstable.Parser
-	known     map[string]bool
-	spellings map[string]string // of the keys so far, by their lower case
-
-	mistake string
-	line    int // 0 until one is found
-}
-
-// firstMistake returns a complaint and its line, or line 0 if it has none.
-// It leaves bad syntax for the decoder to report.
-func firstMistake(text []byte) (mistake string, line int) {
-	f := keyFinder{known: map[string]bool{}, spellings: map[string]string{}}
-	knownKeys(f.known, "", reflect.TypeFor[document]())
-	f.parser.Reset(text)
-	table := ""
-	for f.line == 0 && f.parser.NextExpression() {
-		expression := f.parser.Expression()
-		if expression.Kind == unstable.KeyValue {
-			f.checkValue(table, expression)
-		} else {
-			table = f.checkKey("", expression)
-		}
-		if expression.Kind == unstable.ArrayTable {
-			f.startTable(table)
-		}
-	}
-	return f.mistake, f.line
-}
-
-func (f *keyFinder) fail(place unstable.Range, format string, args ...any) {
-	f.mistake = fmt.Sprintf(format, args...)
-	f.line = f.parser.Shape(place).Start.Line
-}
-
-// startTable forgets the keys of the last table in a list, since the next has its own.
-func (f *keyFinder) startTable(prefix string) {
-	maps.DeleteFunc(f.spellings, func(_, path string) bool { return strings.HasPrefix(path, prefix) })
-}
-
-// checkKey returns the prefix of the keys beneath node.
-func (f *keyFinder) checkKey(prefix string, node *unstable.Node) string {
-	var parts []string
-	var place unstable.Range
-	for key := node.Key(); key.Next(); {
-		parts = append(parts, string(key.Node().Data))
-		place = key.Node().Raw
-	}
-	path := prefix + strings.Join(parts, ".")
-	folded := strings.ToLower(path)
-	earlier, seen := f.spellings[folded]
+// syntaxCause recognizes the common slips of typing and saving, where the decoder would speak of single bytes.
+func syntaxCause(_ toml.Key, before, after string) string {
+	char, size := utf8.DecodeRuneInString(after)
 	switch {
-	case !f.known[withAnyName(folded)]:
-		f.fail(place, "unknown key %.100q", path)
-	case seen && earlier != path: // the decoder ignores case, and would keep only the last
-		f.fail(place, "%q is the same key as %q above; spell them alike", path, earlier)
+	case !utf8.ValidString(after) || strings.Contains(after, "\x00"):
+		return "this is not UTF-8 text; save the file as UTF-8"
+	case size > 1:
+		return fmt.Sprintf("unexpected character %U; retype it as a plain space, quote or letter", char)
+	case regexp.MustCompile(`=(\s*|\s*\[|.*,)\s*\x00[A-Za-z]`).MatchString(before + "\x00" + after):
+		return "strings must be quoted, and true and false are in lower case"
 	}
-	f.spellings[folded] = path
-	return path + "."
+	return ""
 }
 
-func (f *keyFinder) checkValue(prefix string, node *unstable.Node) {
-	if node.Kind == unstable.KeyValue {
-		prefix = f.checkKey(prefix, node)
-		node = node.Value()
+// typeCause says what a key takes, in the terms of the file, where the decoder would name Go's types.
+func typeCause(key toml.Key, _, _ string) string {
+	for typeAt(key) == nil { // the key leads into a value as if that were a section
+		key = key[:len(key)-1]
 	}
-	if node.Kind == unstable.String && f.line == 0 {
-		f.checkString(strings.TrimSuffix(prefix, "."), node)
-	}
-	if node.Kind == unstable.InlineTable {
-		f.startTable(prefix)
-	}
-	if node.Kind != unstable.Array && node.Kind != unstable.InlineTable {
+	wanted := map[reflect.Type]string{
+		reflect.TypeFor[[]Check]():  "a [[check]] section",
+		reflect.TypeFor[[]string](): "a list of strings, in [ ]",
+		reflect.TypeFor[scalar]():   `a number, or a string such as "10m" or "2G"`,
+		reflect.TypeFor[bool]():     "true or false, without quotes",
+		reflect.TypeFor[string]():   "a string",
+	}[typeAt(key)]
+	return strings.Join(key, ".") + " must be " + cmp.Or(wanted, "a section, with its name in [ ] on a line of its own")
+}
+
+// fail records a mistake at a line. Of a long message it keeps the start, which names the key, and the end, which says
+// what is wrong.
+func (r *reader) fail(line int, format string, args ...any) {
+	const kept = 250
+	if r.err != nil {
 		return
 	}
-	for child := node.Children(); f.line == 0 && child.Next(); {
-		f.checkValue(prefix, child.Node())
+	message := fmt.Sprintf(format, args...)
+	if len(message) > 2*kept {
+		message = strings.ToValidUTF8(message[:kept]+"…"+message[len(message)-kept:], "")
+	}
+	r.err = fault.New(fault.Usage, "%s:%d: %s", r.path, line, message).
+		Next("correct that line; docs/configuration.md lists the keys")
+}
+
+// check records err, unless it is nil, as a mistake on the line that sets key to value.
+func (r *reader) check(key, value string, err error) {
+	if err != nil {
+		r.fail(r.lineOf(key, value), "%s: %v", key, err)
 	}
 }
 
-func (f *keyFinder) checkString(key string, node *unstable.Node) {
-	mayBeEmpty := strings.EqualFold(key, "check.name") || strings.EqualFold(key, "check.dir")
-	switch {
-	case len(node.Data) == 0 && !mayBeEmpty:
-		f.fail(node.Raw, "%s has an empty value; fill it in, or remove it", key)
-	case slices.Contains(node.Data, 0):
-		f.fail(node.Raw, "%s holds a NUL, which no command or path can", key)
+// lineOf searches the text for the line that gives key one of the values, because decoded values carry no position.
+// Failing that, it returns the first line that mentions key, or else 1.
+func (r *reader) lineOf(key string, values ...string) int {
+	if r.err != nil {
+		return 0 // only the first mistake is reported, so the search would be wasted
 	}
+	fold := func(text string) string { return strings.ReplaceAll(strings.ToLower(text), "_", "-") }
+	singleQuotes := strings.NewReplacer(`'''`, `'`, `"""`, `"`)
+	mention, isInKey := 0, false
+	for n, text := range r.lines {
+		text = singleQuotes.Replace(strings.TrimSpace(text))
+		if text == "" || text[0] == '#' {
+			continue
+		}
+		continuesList := strings.ContainsAny(text[:1], `"'{`)
+		if isInKey = isInKey && continuesList || strings.Contains(fold(text), fold(key)); !isInKey {
+			continue
+		}
+		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(text, value) }) {
+			return n + 1
+		}
+		mention = cmp.Or(mention, n+1)
+	}
+	return cmp.Or(mention, 1)
+}
+
+// lineOfCheck returns the line of the [[check]] heading with an index. If the checks are written without headings, it
+// returns the first line that mentions them.
+func (r *reader) lineOfCheck(index int) int {
+	for n, text := range r.lines {
+		if !strings.HasPrefix(strings.ToLower(strings.Join(strings.Fields(text), "")), "[[check]]") {
+			continue
+		}
+		if index == 0 {
+			return n + 1
+		}
+		index--
+	}
+	return r.lineOf("check")
 }

@@ -28,5 +28,5 @@ func (globs Globs) Match(path string) (matched bool) {
 	return matched
 }
 
-// ValidGlob reports whether a pattern is well formed.
-func ValidGlob(glob string) bool { return glob != "" && doublestar.ValidatePattern(glob) }
+// validGlob reports whether a pattern is well formed.
+func validGlob(glob string) bool { return glob != "" && doublestar.ValidatePattern(glob) }

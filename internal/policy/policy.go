@@ -243,7 +243,7 @@ func (s Settings) validate() (err error) {
 		}
 	}
 	for _, glob := range s.Hide {
-		if !ValidGlob(glob) {
+		if !validGlob(glob) {
 			err = errors.Join(err, fmt.Errorf("--hide: %q is not a valid pattern", glob))
 		}
 	}

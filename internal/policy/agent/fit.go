@@ -111,10 +111,10 @@ func takeFlag(argv []string, after int, flag string) (rest []string, value strin
 }
 
 func fitClaude(p *Preset, s Start) error {
-	talks := claudeDir + "/projects/" + claudeName(s.Dir)
-	p.Conversations = append(slices.Clip(p.Conversations), talks)
+	conversations := claudeDir + "/projects/" + claudeName(s.Dir)
+	p.Conversations = append(slices.Clip(p.Conversations), conversations)
 	p.Memory = slices.Compact([]string{
-		talks + "/memory", claudeDir + "/projects/" + claudeName(cmp.Or(s.Top, s.Dir)) + "/memory",
+		conversations + "/memory", claudeDir + "/projects/" + claudeName(cmp.Or(s.Top, s.Dir)) + "/memory",
 	})
 	sources := [][]byte{p.User.read(claudeDir + "/settings.json")}
 	if at := slices.Index(p.Command, claudeSettingsPath); at >= 0 { // it takes only the last --settings

@@ -64,8 +64,8 @@ func (p Preset) For(u User, s Start) (Preset, error) {
 // File is one that ws gives the agent. It is in /run/ws, or in a private directory.
 type File struct{ Path, Content string }
 
-// With returns the preset as the user's table changes it: a command replaces its own, and lists add to its own.
-func (p Preset) With(user Preset) Preset {
+// with returns the preset as the user's table changes it: a command replaces its own, and lists add to its own.
+func (p Preset) with(user Preset) Preset {
 	if len(user.Command) > 0 {
 		p.Command = user.Command
 		p.Note = "" // it is about the flags that this replaces
@@ -90,7 +90,7 @@ func All(users map[string]Preset) map[string]Preset {
 			preset.Command = []string{name}
 			preset.Settings = []string{"~/." + name, "${XDG_CONFIG_HOME:-~/.config}/" + name}
 		}
-		all[name] = preset.With(user)
+		all[name] = preset.with(user)
 	}
 	return all
 }
