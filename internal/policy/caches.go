@@ -25,19 +25,21 @@ const traces = `.local/state/pnpm .config/go/telemetry .cargo/.package-cache .ca
 // tracesInCaches are editors' and shells' state that lies inside a tool cache.
 const tracesInCaches = ".cache/nvim .cache/vim .cache/emacs .cache/helix .cache/zsh .cache/fish"
 
-// Caches returns the paths in home whose changes never count: tool caches and histories.
+// Caches returns the paths in home whose changes are never reviewed: tool caches, and programs' histories and state.
 func Caches(home string) []string { return append(ToolCaches(home), under(home, traces)...) }
 
-// ToolCaches returns those of Caches that are worth adding to the real ones.
+// ToolCaches returns those paths of Caches whose new content is worth adding to the user's real caches.
 func ToolCaches(home string) []string { return under(home, toolCaches) }
 
-// NeverCached returns the paths that are no cached content, though some lie in a tool cache.
+// NeverCached returns the paths inside tool caches that hold state or a token, and not cached content. They are never
+// added to the user's real caches.
 func NeverCached(home string) []string {
 	return slices.Concat(under(home, tracesInCaches), []string{home + "/.cache/huggingface/token"})
 }
 
-// LinkedCaches returns, for each of Caches that the user's own symbolic links put elsewhere, where that is.
-// It passes over a place whose changes must count, or that is more than a cache.
+// LinkedCaches maps each path of Caches that the user's own symbolic links put elsewhere to its real place. It leaves
+// out a place whose changes must be reviewed, such as one in the project, and a place that is more than a cache, such
+// as /tmp.
 func LinkedCaches(home, project string) map[string]string {
 	places := map[string]string{}
 	present, listErr := fsx.Disk.ReadDir(home)
@@ -57,7 +59,8 @@ func LinkedCaches(home, project string) map[string]string {
 	return places
 }
 
-// followLinks resolves as much of a path in home as exists. Each run asks this of every cache, and most are absent.
+// followLinks resolves the symbolic links in as much of a path in home as exists. It stops at the first missing part,
+// because every run calls it for every cache, and most caches are absent.
 func followLinks(home, path string) string {
 	reached := home
 	rest := path[len(home)+1:]

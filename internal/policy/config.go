@@ -24,22 +24,27 @@ import (
 	"github.com/ws/ws/internal/policy/agent"
 )
 
-// File is one configuration file. The zero File is one that does not exist.
+// File is the checked content of one configuration file. The zero File stands for a file that does not exist.
 type File struct {
-	Path    string
+	Path string
+	// Hash is the SHA-256 of the file's bytes, in hex. Trust is given to a hash, so any edit ends it.
 	Hash    string
 	Sandbox Settings
 	Checks  []Check
+	// Protect holds patterns for the paths whose change is a blocking finding.
 	Protect []string
-	Block   []string
-	Agents  map[string]agent.Preset
-	Kube    Kube
+	// Block names further Rules that stop an apply.
+	Block  []string
+	Agents map[string]agent.Preset
+	Kube   Kube
 
+	// KeepUndo, KeepAudit and MaxUndo are the limits that [Config.Retention] combines. Zero means not set.
 	KeepUndo, KeepAudit time.Duration
 	MaxUndo             int64
 }
 
-// Check is a command that judges a change.
+// Check is one [[check]] section: a command that judges a change before a commit or an apply. docs/checks.md explains
+// the keys.
 type Check struct {
 	Name     string   `toml:"name"`
 	Run      string   `toml:"run"`
@@ -52,20 +57,22 @@ type Check struct {
 	Format   string   `toml:"format"`
 	Severity string   `toml:"severity"` // the lowest SARIF level that blocks
 
+	// FromProject means that the check comes from the project's file, and not from the user's.
 	FromProject bool `toml:"-"`
-	Untrusted   bool `toml:"-"` // and the user has not accepted that file
+	// Untrusted means that the check comes from a project's file that the user has not trusted.
+	Untrusted bool `toml:"-"`
 }
 
-// Rules are the findings that ws itself makes.
+// Rules are the names of the findings that ws itself makes in a review.
 var Rules = []string{
 	"git-exec", "protected", "setuid", "secret", "auto-run", "mass-delete", "link-escape", "hidden-text",
 	"in-use", "unchecked", "unfinished", "moved-out", "dropped", "damaged",
 }
 
-// severities are the SARIF levels in rising order, then the one that never blocks.
+// severities are the SARIF levels in rising order, followed by the value for a check that never blocks.
 var severities = []string{"note", "warning", "error", "never"}
 
-// scalar takes a number or a string, as people write either.
+// scalar is a value that may be written as a number or as a string, such as 90 or "90s".
 type scalar string
 
 func (s *scalar) UnmarshalText(text []byte) error {
@@ -73,6 +80,7 @@ func (s *scalar) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// document is a configuration file as it is written. A field whose name ends in 2 is a second spelling of a key.
 type document struct {
 	Sandbox struct {
 		Profile, Net, Backend             string
@@ -102,7 +110,7 @@ type document struct {
 
 const maxConfig = 1 << 20
 
-// Load reads the configuration file at path, if there is one.
+// Load reads and checks the configuration file at path. It returns the zero File if there is no such file.
 func Load(path string) (File, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
@@ -130,7 +138,8 @@ func Load(path string) (File, error) {
 	return file, r.err
 }
 
-// checkNoBrokenLink keeps restrictions from lapsing in silence when a linked file is moved.
+// checkNoBrokenLink fails if path is a link to a missing file. Otherwise the file's restrictions would lapse in silence
+// when the link's target is moved.
 func checkNoBrokenLink(path string) error {
 	target, err := os.Readlink(path)
 	if err != nil {
@@ -165,6 +174,7 @@ func (r *reader) globs(key string, globs []string) {
 	}
 }
 
+// parsed returns the result of parse, or zero if the key is not set. It records a failure as a mistake.
 func parsed[T any](r *reader, key string, value scalar, parse func(string) (T, error)) (result T) {
 	if value != "" {
 		var err error
@@ -174,6 +184,7 @@ func parsed[T any](r *reader, key string, value scalar, parse func(string) (T, e
 	return result
 }
 
+// convert checks a document's values, and returns them as a File.
 func (r *reader) convert(doc *document) File {
 	in := &doc.Sandbox
 	s := Settings{
@@ -232,6 +243,7 @@ func (r *reader) convert(doc *document) File {
 	}
 }
 
+// convertCheck checks the values of one [[check]], and fills in its defaults.
 func (r *reader) convertCheck(c *Check, index int) {
 	if strings.TrimSpace(c.Run) == "" && r.err == nil {
 		r.fail(r.lineOfCheck(index), `check: each check needs a command, as run = "…"`)

@@ -68,7 +68,7 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 		"[[check]]\nrun = 'x'\nFromProject = true":   `:3: unknown key "check.FromProject"`,
 		"[sandbox]\n# memory\nmemory = '1,5G'":       `:3: memory: "1,5G" is not a size`,
 		"[sandbox]\nprofile = 'agnet'":               `:2: profile: "agnet" is not one of`,
-		"[sandbox]\nshare = '~'":                     `:2: sandbox.share must be a list of strings, in [ ], in "share = '~'"`,
+		"[sandbox]\nshare = '~'":                     `:2: sandbox.share must be a list of strings, in [ ], in "share`,
 		"[[check]]\nrun = 'x'\non = [\n'comit']":     `:4: on: "comit" is not one of`,
 		"[[check]]\nrun = 'x'\n[[check]]\nname='no'": `:3: check: each check needs a command`,
 		"[[check]]\nrun = 'x'\ndir = '../up'":        `:3: dir: `,

@@ -12,14 +12,15 @@ var basicVariables = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "LANG", "LANGUAGE", "TZ", "NO_COLOR", "PWD",
 }
 
-// Environ returns the part of env that the task gets, and what --env adds.
+// Environ returns the task's environment: the variables of env that the profile lets through, and those that --env
+// adds.
 func (p Policy) Environ(env []string) []string {
 	kept := slices.DeleteFunc(slices.Clone(env), func(setting string) bool {
 		name, value, _ := strings.Cut(setting, "=")
 		switch {
 		case slices.Contains(p.Env, name):
 			return false
-		case p.Profile == Agent && (value == "" || name == "COREPACK_INTEGRITY_KEYS"): // those are public
+		case p.Profile == Agent && (value == "" || name == "COREPACK_INTEGRITY_KEYS"): // public keys
 			return false
 		case p.Net != NetHost && strings.HasSuffix(strings.ToLower(name), "_proxy"):
 			return true
@@ -38,8 +39,9 @@ func (p Policy) Environ(env []string) []string {
 	return Set(kept, added...)
 }
 
-// InImage returns the environment of a task whose root is an image with variables of its own.
-// Of the user's, those go that name what it doesn't have: a locale, or a path outside the project.
+// InImage returns the environment of a task whose root is an image. images holds the image's own variables, which
+// replace those of env, except for HOME and what --env asks for. A variable of env is dropped if it names something
+// that the image may lack: a locale, or a path outside the project.
 func (p Policy) InImage(env, images []string, project string) []string {
 	isAskedFor := func(setting string) bool {
 		name, _, _ := strings.Cut(setting, "=")
@@ -62,11 +64,12 @@ func (p Policy) InImage(env, images []string, project string) []string {
 	return result
 }
 
-// gitSetting starts the variables that give git settings: COUNT, and a KEY_n and a VALUE_n for each.
+// gitSetting is the prefix of the variables that pass settings to git: COUNT, and a KEY_n and a VALUE_n for each
+// setting.
 const gitSetting = "GIT_CONFIG_"
 
-// withoutGitSecrets puts a setting that means nothing in the place of each that holds a credential.
-// With a gap, git would not start.
+// withoutGitSecrets replaces each git setting in env that holds a credential with a setting that means nothing. The
+// setting can't just be removed, because git refuses to start if the numbers have a gap.
 func (p Policy) withoutGitSecrets(env []string) []string {
 	for _, setting := range slices.Clone(env) {
 		name, key, _ := strings.Cut(setting, "=")
@@ -83,7 +86,7 @@ func (p Policy) withoutGitSecrets(env []string) []string {
 	return env
 }
 
-// HoldsGitSecret reports whether a setting of git's may be a credential.
+// HoldsGitSecret reports whether the text of a git setting, key and value, may hold a credential.
 func HoldsGitSecret(setting string) bool {
 	lower := strings.ToLower(setting)
 	signs := []string{"extraheader", "password", "token", "secret"}
@@ -91,8 +94,8 @@ func HoldsGitSecret(setting string) bool {
 		secrets.SensitiveVariable("", setting)
 }
 
-// withoutJobServer takes out of make's flags the descriptors and the pipe that don't reach a task.
-// It then counts its jobs itself.
+// withoutJobServer removes the job server from make's flags, because its descriptors and pipe don't reach a task. The
+// task's make then counts its jobs itself.
 func withoutJobServer(env []string) []string {
 	for _, name := range []string{"MAKEFLAGS", "MFLAGS", "CARGO_MAKEFLAGS"} {
 		if flags := Get(env, name); strings.Contains(flags, "--jobserver-") {
@@ -115,7 +118,7 @@ func Set(env []string, settings ...string) []string {
 	return env
 }
 
-// Get returns a variable's value in env.
+// Get returns the last value of a variable in env, or "" if there is none.
 func Get(env []string, name string) (value string) {
 	for _, setting := range env {
 		if rest, ok := strings.CutPrefix(setting, name+"="); ok {

@@ -6,12 +6,11 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// Globs are patterns as in a .gitignore: one without a slash matches at any
-// depth, one that matches a directory matches all in it, ! takes a match back,
-// and the last to match decides.
+// Globs are patterns as in a .gitignore. A pattern without a slash matches at any depth, a pattern that matches a
+// directory matches everything in it, a leading ! takes a match back, and the last pattern to match decides.
 type Globs []string
 
-// Match tests a path relative to the project.
+// Match reports whether the patterns match a path that is relative to the project.
 func (globs Globs) Match(path string) (matched bool) {
 	for _, glob := range globs {
 		glob, negated := strings.CutPrefix(glob, "!")

@@ -15,6 +15,7 @@ import (
 	"github.com/ws/ws/internal/policy/survey"
 )
 
+// under returns the path in dir of each word of list.
 func under(dir, list string) []string {
 	paths := strings.Fields(list)
 	for i := range paths {
@@ -39,7 +40,8 @@ var dependencyDirs = append(strings.Fields(`vendor .venv venv .tox __pycache__ t
 // largestSearched is the size of the largest file whose content is searched.
 const largestSearched = 1 << 20
 
-// HoldsToken reports whether content has a credential of a known format that is not marked as meant to be there.
+// HoldsToken reports whether content has a credential of a known format, on a line that is not marked with
+// [secrets.Allow].
 func HoldsToken(content string) bool {
 	return slices.ContainsFunc(secrets.Find(content), func(m secrets.Match) bool {
 		line, _, _ := strings.Cut(content[strings.LastIndexByte(content[:m.Start], '\n')+1:], "\n")
@@ -64,23 +66,24 @@ func fileHoldsToken(path string) bool {
 	return HoldsToken(content)
 }
 
-// IsSearched reports whether the content of a path in the project decides if strict profiles hide it, once untracked.
+// IsSearched reports whether strict profiles search the content of an untracked file for credentials, given the file's
+// path relative to the project.
 func IsSearched(rel string) bool {
 	return !inAny(fsx.Parent("/"+rel), dependencyDirs) || isNestedConfig(rel)
 }
 
-// isNestedConfig tells git's configuration in a clone that lies in the project. The project's own is shown without its
-// logins instead.
+// isNestedConfig reports whether a path is the git configuration of a clone inside the project. The project's own git
+// configuration is not hidden, but shown without its logins.
 func isNestedConfig(path string) bool { return strings.HasSuffix(path, "/.git/config") }
 
-// sourceEndings are those of programs' source files.
+// sourceEndings are the extensions of source files.
 var sourceEndings = strings.Fields(`.c .cc .cpp .cs .go .h .java .js .jsx .kt .php .py .rb .rs .swift .ts .tsx .vue`)
 
 // sparesSources reports whether source files count as tracked. Without a repository nothing is, and an agent must
 // not lose the code that it is to work on.
 func (p Policy) sparesSources() bool { return p.Profile == Agent && p.LacksRepo }
 
-// searchesContent reports whether the policy hides a file in the project by that, unless git tracks the file.
+// searchesContent reports whether the policy hides an untracked file in the project if its content has a credential.
 func (p Policy) searchesContent(rel string) bool {
 	isSpared := p.sparesSources() && slices.Contains(sourceEndings, filepath.Ext(rel))
 	return p.Strict() && IsSearched(rel) && !isSpared
@@ -94,7 +97,8 @@ func (p Policy) isSecret(path, rel string, tracked func(path string) bool) bool 
 	return p.searchesContent(rel) && !tracked(path) && fileHoldsToken(path)
 }
 
-// appendExisting adds what path leads to. Hiding a link would leave its target in sight.
+// appendExisting appends path with its symbolic links resolved, if it exists. Hiding only a link would leave the link's
+// target in sight.
 func appendExisting(paths []string, path string) []string {
 	if _, err := os.Lstat(path); err != nil {
 		return paths
@@ -119,8 +123,8 @@ func (p Policy) HiddenByPath() (paths []string) {
 	return paths
 }
 
-// Hidden returns the existing paths, other than Stores, that the task must not see.
-// tracked says whether git tracks a path, and memo is a file that spares the next call most of the search.
+// Hidden returns the existing paths that the task must not see, apart from those that Stores returns. tracked reports
+// whether git tracks a path. memo is a directory in which the search is cached for the next call.
 func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (paths []string) {
 	paths = p.HiddenByPath()
 	relative := Globs(slices.DeleteFunc(slices.Clone(p.Hide), filepath.IsAbs))
@@ -162,7 +166,7 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 	return append(paths, slices.DeleteFunc(search.Filter(searched, fileHoldsToken), tracked)...)
 }
 
-// covers reports whether the patterns match a path, or all that may be in it.
+// covers reports whether the patterns match a path or, for a directory, everything that could be in it.
 func (g Globs) covers(rel string, isDir bool) bool {
 	return len(g) > 0 && (g.Match(rel) || isDir && g.Match(rel+"/\x00"))
 }
@@ -171,7 +175,7 @@ func inAny(rel string, dirs []string) bool {
 	return slices.ContainsFunc(strings.Split(rel, "/"), func(name string) bool { return slices.Contains(dirs, name) })
 }
 
-// HidesByName reports whether Hidden would name a path in the project, if that were there.
+// HidesByName reports whether Hidden would return a path in the project. The path need not exist.
 func (p Policy) HidesByName(project, path string, isDir bool, tracked func(path string) bool) bool {
 	rel := strings.TrimPrefix(fsx.Rest(path, project), "/")
 	for _, glob := range p.Hide {
@@ -190,8 +194,8 @@ func looksSecret(name string) bool {
 	})
 }
 
-// Except returns the hidden paths with holes for the shown ones: a directory
-// that holds one gives way to its other entries.
+// Except returns the hidden paths with the shown paths taken out. A hidden directory that contains a shown path is
+// replaced by its other entries. The result is sorted, and no path in it lies beneath another.
 func Except(hidden, shown []string) (paths []string) {
 	for _, path := range hidden {
 		if slices.Contains(shown, path) {
@@ -217,7 +221,7 @@ func Except(hidden, shown []string) (paths []string) {
 	return kept
 }
 
-// Hides is Hidden for one existing path, whether or not it was there when that was asked.
+// Hides reports whether the policy hides one existing path. It serves for files that appeared after Hidden was called.
 func (p Policy) Hides(project, path string, tracked func(path string) bool) bool {
 	for at := path; at != "/"; at = fsx.Parent(at) {
 		if slices.ContainsFunc(p.Hide, func(glob string) bool { return hiddenBy(glob, project, at, at != path) }) {

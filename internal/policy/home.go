@@ -13,7 +13,8 @@ import (
 	"github.com/ws/ws/internal/policy/agent"
 )
 
-// Under the agent profile, home is an allowlist: a list of things to hide would always be short. This file has it.
+// Under the agent profile, a task sees only an allowlist of the user's home, because a list of things to hide could
+// never be complete. This file holds the allowlist.
 
 const (
 	configHome = "${XDG_CONFIG_HOME:-~/.config}"
@@ -21,7 +22,8 @@ const (
 	cacheHome  = "${XDG_CACHE_HOME:-~/.cache}"
 )
 
-// cachesByName are the directories in ~/.cache that are tools'. Browsers and mail programs keep theirs there too.
+// cachesByName are the directories in ~/.cache that belong to development tools. The whole of ~/.cache can't be shown,
+// because browsers and mail programs keep their caches there too.
 const cachesByName = `go go-build golangci-lint gopls staticcheck pip pipenv uv pypoetry pdm hatch pre-commit prek conda
 	rattler pnpm yarn node node-gyp typescript deno prisma ms-playwright puppeteer Cypress electron composer coursier
 	bazelisk ccache sccache zig mise nix cabal huggingface/hub torch`
@@ -48,7 +50,7 @@ var toolchains = sync.OnceValue(func() []string {
 	)
 })
 
-// settings are those of shells, git and toolchains. A task gets them without their tokens.
+// settings are the configuration files of shells, git and toolchains. A task gets them without their tokens.
 var settings = sync.OnceValue(func() []string {
 	return slices.Concat(
 		under("~", `.profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .bashrc.d/* .inputrc .aliases
@@ -62,32 +64,39 @@ var settings = sync.OnceValue(func() []string {
 	)
 })
 
-// ShownCaches returns the directories that the allowlist has in ~/.cache, given where that is.
+// ShownCaches returns the tools' directories that the allowlist shows in the cache directory dir, usually ~/.cache.
 func ShownCaches(dir string) []string { return under(dir, cachesByName) }
 
-// Home is the part of home that the agent profile shows. All its paths exist, and have no link on the way.
+// Home is the part of the user's home that the agent profile shows. All its paths exist, and none has a symbolic link
+// among its parent directories.
 type Home struct {
-	Shown    []string // sorted; a link among them is shown as that, and its target has an entry of its own
-	Settings []string // the files among or beneath them that may hold tokens
+	// Shown lists the visible paths, sorted. A symbolic link is shown as a link, and its target has an entry of its
+	// own.
+	Shown []string
+	// Settings lists the files, in or beneath Shown, that may hold tokens and so may need a stand-in.
+	Settings []string
 
-	top   string
-	names []string // those in top
+	// top is the home directory.
+	top string
+	// names are the entries of top, sorted.
+	names []string
 }
 
 // ListsHome reports whether the policy shows only an allowlist of home.
 func (p Policy) ListsHome() bool { return p.Profile == Agent && p.Image == "" }
 
-// Home works out the allowlist. project is a path that leads to that, which may have links.
+// Home works out which parts of home the task sees. project is the project's path, which may lead through symbolic
+// links. The links are shown too.
 func (p Policy) Home(user agent.User, project string) Home {
 	h := Home{top: user.Home}
-	h.names, _ = fsx.Disk.ReadDir(user.Home) // then nothing is there for the task either
+	h.names, _ = fsx.Disk.ReadDir(user.Home) // if home can't be listed, nothing in it is shown
 	for _, path := range user.Everywhere(toolchains()...) {
 		h.show(path)
 	}
 	for _, dir := range filepath.SplitList(user.Getenv("PATH")) {
 		h.showPrograms(dir)
 	}
-	if program, err := os.Executable(); err == nil { // an agent's hooks run it
+	if program, err := os.Executable(); err == nil { // an agent's hooks run ws
 		h.show(program)
 	}
 	patterns := user.Everywhere(slices.Concat(settings(), strings.Fields(mixedStores), p.Preset.Settings)...)
@@ -111,12 +120,13 @@ func (p Policy) Home(user agent.User, project string) Home {
 	return h
 }
 
-// show adds a path, and each link that leads there. It returns the path without links; "" if nothing is there.
+// show adds a path to Shown, with each symbolic link on the way to it. It returns the path with the links resolved, or
+// "" if nothing is there.
 func (h *Home) show(path string) string {
 	const mostLinks = 40
 	if first, _, _ := strings.Cut(strings.TrimPrefix(path, h.top+"/"), "/"); first != "" {
 		if _, isThere := slices.BinarySearch(h.names, first); !isThere {
-			return "" // which spares most of the list a system call
+			return "" // so most of the allowlist costs no system call
 		}
 	}
 	var links []string
@@ -147,6 +157,8 @@ func (h *Home) show(path string) string {
 	return reached
 }
 
+// showSettings shows the paths that a pattern matches, and adds the regular files among them to Settings. Only the last
+// part of the pattern may have a wildcard.
 func (h *Home) showSettings(pattern string) {
 	paths := []string{pattern}
 	if strings.Contains(fsx.Base(pattern), "*") {
@@ -165,7 +177,8 @@ func (h *Home) showSettings(pattern string) {
 	}
 }
 
-// searchSettings adds the files of variables and of servers that an agent's skills and plugins have.
+// searchSettings adds to Settings the files beneath an agent's directory that may hold tokens, such as the .env and
+// mcp.json files of its skills and plugins.
 func (h *Home) searchSettings(dir string) {
 	top := h.show(dir)
 	if top == "" || !fsx.Probe(top).IsDir() {
@@ -213,7 +226,7 @@ func (h *Home) showPrograms(dir string) {
 		return
 	}
 	h.showInstallation(real)
-	programs, _ := os.ReadDir(real) // then it has none
+	programs, _ := os.ReadDir(real) // a directory that can't be listed offers no programs
 	for _, program := range programs {
 		if program.Type()&os.ModeSymlink == 0 {
 			continue
@@ -224,8 +237,8 @@ func (h *Home) showPrograms(dir string) {
 	}
 }
 
-// showInstallation adds what the programs in a directory need. The directory above may also be another project, or hold
-// a tool's login, so it counts only if it is laid out as an installation.
+// showInstallation shows the files that the programs in a directory need. The parent directory might be another
+// project, or hold a tool's login, so it is shown only if it is laid out like an installation.
 func (h *Home) showInstallation(dir string) {
 	if before, _, isPackage := strings.Cut(dir+"/", "/node_modules/"); isPackage {
 		h.show(before + "/node_modules")

@@ -10,17 +10,18 @@ import (
 	"time"
 )
 
-// Kube is the [kube] table. docs/kubernetes.md explains the keys.
+// Kube is the [kube] section, which configures runs on a Kubernetes cluster. docs/kubernetes.md explains the keys.
 type Kube struct {
 	Namespace     string   `toml:"namespace"`
 	Registry      string   `toml:"registry"`
 	RuntimeClass  string   `toml:"runtime-class"`
 	NodeSelector  []string `toml:"node-selector"`  // each LABEL=VALUE
-	Login         string   `toml:"login"`          // the Secret with the registry's
+	Login         string   `toml:"login"`          // the Secret that has the registry's login
 	Secrets       []string `toml:"secrets"`        // each VARIABLE=SECRET/KEY
 	RegistryCIDRs []string `toml:"registry-cidrs"` // where a pod with no network may push to
 	PatienceText  scalar   `toml:"patience"`
 
+	// Patience is PatienceText, parsed.
 	Patience time.Duration `toml:"-"`
 }
 
@@ -45,7 +46,8 @@ func (r *reader) convertKube(k Kube) Kube {
 	return k
 }
 
-// Kube returns the settings for a cluster, and whether the project has any that wait for ws trust.
+// Kube combines the [kube] sections of both files. skipped reports that the project's section was left out, because the
+// user has not trusted the file.
 func (c Config) Kube() (_ Kube, skipped bool) {
 	user, project := c.User.Kube, c.Project.Kube
 	if !c.Trusted {

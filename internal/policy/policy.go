@@ -16,28 +16,33 @@ import (
 	"github.com/ws/ws/internal/policy/agent"
 )
 
-// Profiles and networks, each from the loosest to the tightest.
+// The values of the settings that have a fixed list.
 const (
+	// The profiles, from the loosest to the tightest.
 	Trusted   = "trusted"
 	Standard  = "standard"
 	Agent     = "agent"
 	Untrusted = "untrusted"
-	// Auto is not a profile but a request to choose one by the command.
+	// Auto is not a profile, but a request to choose the profile by reading the command.
 	Auto = "auto"
 
+	// The networks, from the loosest to the tightest.
 	NetHost      = "host"
 	NetAllowlist = "allowlist"
 	NetNone      = "none"
 
+	// The runtimes, from the loosest to the tightest.
 	Native = "native"
 	GVisor = "gvisor"
-	// NoImage asks for the host's own root, whatever the configuration says.
+	// NoImage, as the image, asks for the host's own root, whatever the configuration says.
 	NoImage = "none"
 
+	// The events that --kill-on can stop a task at.
 	KillOnHost = "blocked-host"
 	KillOnPath = "protected-path"
 )
 
+// The choices for each setting. Profiles, Nets and Runtimes go from the loosest to the tightest.
 var (
 	Profiles     = []string{Trusted, Standard, Agent, Untrusted}
 	Nets         = []string{NetHost, NetAllowlist, NetNone}
@@ -46,11 +51,12 @@ var (
 	KillTriggers = []string{KillOnHost, KillOnPath}
 )
 
-// Settings are the sandbox flags. A zero field is not set.
+// Settings are the sandbox's options from one source: a profile, a configuration file or the flags. docs/cli.md
+// explains them. A zero field is not set.
 type Settings struct {
 	Profile, Net, Backend, Agent           string
 	Runtime, Image                         string
-	HighRiskRuntime                        string // for what the profile auto finds risky
+	HighRiskRuntime                        string // the runtime for a command that Auto finds high risk
 	AllowHost, Hide, Show, Share, Cow, Env []string
 	KillOn, Secret                         []string
 	Timeout                                time.Duration
@@ -59,25 +65,29 @@ type Settings struct {
 	CPUs                                   float64
 }
 
-// Policy is settings with every question answered; a zero limit is none.
+// Policy is what one run may do: the Settings of all sources, combined. Here a zero limit means no limit.
 type Policy struct {
 	Settings
-	Skipped []string // the project's keys that wait for ws trust
-	// Publish is no setting: no file can ask for it, and commands that share a sandbox each have their own.
+	// Skipped lists the keys of the project's file that had no effect, because the user has not trusted the file.
+	Skipped []string
+	// Publish lists the ports to publish. It is not in Settings, because no file can ask for it, and because commands
+	// that share a sandbox each have their own ports.
 	Publish []publish.Port
-	Preset  agent.Preset // of Settings.Agent
-	// Conversations are the real paths of the agent's, which are passed through. They are no setting either.
+	// Preset describes the agent that Settings.Agent names, fitted to this run.
+	Preset agent.Preset
+	// Conversations are the real paths of the agent's conversations, which the task writes to directly. No file or flag
+	// sets them.
 	Conversations []string
-	// LacksRepo is set by whoever asks what is hidden, if the project is in no repository.
+	// LacksRepo means that the project is in no git repository. The caller sets it before asking what is hidden.
 	LacksRepo bool
-	// OtherAgents are the presets in the user's file, whose logins are hidden too.
+	// OtherAgents are the presets in the user's file. Their logins are hidden, like those of the built-in presets.
 	OtherAgents map[string]agent.Preset
 }
 
-// Strict reports whether the profile is one for commands that are not trusted.
+// Strict reports whether the profile is meant for commands that are not trusted: Agent or Untrusted.
 func (p Policy) Strict() bool { return p.Profile == Agent || p.Profile == Untrusted }
 
-// Bindings returns what Secret says.
+// Bindings returns the entries of Secret, parsed. The settings must have been checked, as Load and Resolve do.
 func (s Settings) Bindings() (bindings []broker.Binding) {
 	for _, spec := range s.Secret {
 		binding, _ := broker.Parse(spec) // it was checked
@@ -86,6 +96,7 @@ func (s Settings) Bindings() (bindings []broker.Binding) {
 	return bindings
 }
 
+// defaults returns the settings that a profile starts with.
 func defaults(profile string) Settings {
 	switch profile {
 	case Agent:
@@ -112,32 +123,39 @@ func defaults(profile string) Settings {
 	return Settings{Profile: profile, Net: NetHost}
 }
 
-// Config is all that is configured for one project.
+// Config holds both configuration files for one project, and what is needed to interpret them.
 type Config struct {
 	User, Project File
-	Trusted       bool // the project's file, as it is now
-	Home, Root    string
-	Getenv        func(string) string
+	// Trusted means that the user has trusted the project's file with its present content.
+	Trusted bool
+	// Home is the user's home directory, and Root is the project's root.
+	Home, Root string
+	// Getenv reads the user's environment.
+	Getenv func(string) string
 }
 
 // Request is what one run asks for.
 type Request struct {
 	Flags Settings
-	Dir   string // what relative paths in Flags start from
-	// Floor is the loosest profile that configuration may choose.
+	// Dir is the directory that relative paths in Flags start from.
+	Dir string
+	// Floor is the loosest profile that the configuration files may choose. Flags may choose a looser profile.
 	Floor string
-	// Lasting drops the time limit that a profile has by itself.
+	// Lasting drops the profile's default time limit. A limit from a file or a flag still applies.
 	Lasting bool
 	// Assess returns the profile that Auto stands for.
 	Assess func() string
-	Agent  agent.Start // for Flags.Agent
+	// Agent says how the agent that Flags.Agent names is being started.
+	Agent agent.Start
 }
 
+// tighter returns whichever of a and b comes later in order, or the first of order if neither is in it.
 func tighter(order []string, a, b string) string {
 	return order[max(slices.Index(order, a), slices.Index(order, b), 0)]
 }
 
-// Resolve combines the profile, both files and the flags.
+// Resolve returns the policy for a run. It combines the profile, the user's file, the project's file and the flags, in
+// that order: later values replace earlier ones, and lists add up.
 func (c Config) Resolve(r Request) (p Policy, _ error) {
 	if err := r.Flags.validate(); err != nil {
 		return p, fault.New(fault.Usage, "%w", err).Next("ws try --help lists the values")
@@ -258,7 +276,8 @@ func (s Settings) validate() (err error) {
 // layoutPrefix starts the name of an image that is in a directory.
 const layoutPrefix = "oci:"
 
-// from makes the paths absolute. Patterns to hide stay relative to the project.
+// from returns the settings with absolute paths, given the directory that relative paths start from. Relative patterns
+// in Hide stay relative, because they apply to the project.
 func (s Settings) from(dir, home string) Settings {
 	expand := func(paths []string, relative bool) []string {
 		paths = slices.Clone(paths)
@@ -281,6 +300,7 @@ func (s Settings) from(dir, home string) Settings {
 	return s
 }
 
+// override applies settings over the policy: a value that is set replaces the policy's, and lists add up.
 func (p *Policy) override(s Settings) {
 	p.Net = cmp.Or(s.Net, p.Net)
 	p.Backend = cmp.Or(s.Backend, p.Backend)
@@ -302,7 +322,7 @@ func (p *Policy) override(s Settings) {
 	p.Secret = append(p.Secret, s.Secret...)
 }
 
-// tighten is override for a file that is not trusted.
+// tighten applies those settings of an untrusted file that don't loosen the policy, and notes the rest in Skipped.
 func (p *Policy) tighten(s Settings) {
 	safe := Settings{Backend: s.Backend, KillOn: s.KillOn}
 	loosensNet := s.Net != "" && tighter(Nets, p.Net, s.Net) != s.Net
@@ -319,7 +339,7 @@ func (p *Policy) tighten(s Settings) {
 	p.skipIf(s.HighRiskRuntime == Native && p.HighRiskRuntime == GVisor, "high-risk-runtime")
 	safe.Runtime = tighter(Runtimes, s.Runtime, p.Runtime)
 	safe.HighRiskRuntime = tighter(Runtimes, s.HighRiskRuntime, p.HighRiskRuntime)
-	p.skipIf(s.Image != "", "image") // fetching one uses the user's network and logins
+	p.skipIf(s.Image != "", "image") // fetching an image uses the user's network and logins
 	p.skipIf(len(s.AllowHost) > 0, "allow-host")
 	p.skipIf(len(s.Show) > 0, "show")
 	p.skipIf(len(s.Share) > 0, "share")
@@ -334,14 +354,14 @@ func (p *Policy) tighten(s Settings) {
 	p.override(safe)
 }
 
-// skipIf notes that a key waits for ws trust.
+// skipIf adds a key to Skipped if its value would loosen the policy.
 func (p *Policy) skipIf(loosens bool, key string) {
 	if loosens {
 		p.Skipped = append(p.Skipped, key)
 	}
 }
 
-// lower returns the wanted limit, or zero if that would loosen the present one.
+// lower returns the wanted limit. If that would loosen the present limit, it skips the key and returns zero.
 func lower[T ~int | ~int64 | ~float64](p *Policy, key string, wanted, now T) T {
 	loosens := now > 0 && (wanted < 0 || wanted > now)
 	p.skipIf(loosens, key)
@@ -365,16 +385,17 @@ func (c Config) Checks(on string) []Check {
 	return slices.DeleteFunc(checks, func(check Check) bool { return !slices.Contains(check.On, on) })
 }
 
-// Protected reports whether either file protects a path relative to the project.
+// Protected reports whether a change to a path, relative to the project, is a blocking finding. Either file can protect
+// a path, and .ws.toml is always protected.
 func (c Config) Protected(path string) bool {
 	return path == ".ws.toml" || Globs(c.User.Protect).Match(path) || Globs(c.Project.Protect).Match(path)
 }
 
-// Blocks returns the extra rules that stop an apply.
+// Blocks returns the Rules that either file adds to those that stop an apply.
 func (c Config) Blocks() []string { return slices.Concat(c.User.Block, c.Project.Block) }
 
-// Retention says how long undo data and the audit trail are kept, and how large
-// the former may grow. A negative value is no limit.
+// Retention returns how long undo data is kept, how large it may grow, and how long the audit trail is kept. A negative
+// value means no limit. The project's file counts only if it is trusted.
 func (c Config) Retention() (undo time.Duration, size int64, audit time.Duration) {
 	project := c.Project
 	if !c.Trusted {

@@ -12,10 +12,10 @@ import (
 	"github.com/ws/ws/internal/policy/agent"
 )
 
-// Agents returns the presets. Only the user's own file can add to them.
+// Agents returns every agent's preset, by name. Only the user's own file can add or change a preset.
 func (c Config) Agents() map[string]agent.Preset { return agent.All(c.User.Agents) }
 
-// Preset returns one of them.
+// Preset returns the preset of the named agent, or an error that lists the known agents.
 func (c Config) Preset(name string) (agent.Preset, error) {
 	preset, known := c.Agents()[name]
 	if !known {
@@ -39,7 +39,7 @@ func forAgent(preset agent.Preset) (Settings, error) {
 		if err != nil {
 			return s, err
 		}
-		// The key may be in its login instead.
+		// The host is allowed even if the variable is not set, because the key may be in the agent's login instead.
 		s.AllowHost = append(s.AllowHost, binding.Host)
 		if user.Getenv(binding.Name) != "" {
 			s.Secret = append(s.Secret, binding.Name+"@"+binding.Host) // a URL can hold a password
@@ -52,6 +52,7 @@ func forAgent(preset agent.Preset) (Settings, error) {
 	return s, s.validate()
 }
 
+// addAgent fits the named agent's preset to one start, and applies the preset's settings to the policy.
 func (c Config) addAgent(p *Policy, name string, start agent.Start) (err error) {
 	p.Preset, err = c.Preset(name)
 	if err != nil {
@@ -73,11 +74,12 @@ func (c Config) addAgent(p *Policy, name string, start agent.Start) (err error) 
 
 func (c Config) user() agent.User { return agent.User{Home: c.Home, Getenv: c.Getenv} }
 
+// checkAgent checks the values of one [agent.NAME] section.
 func (r *reader) checkAgent(name string, preset agent.Preset) {
 	if !regexp.MustCompile(`^\w[\w-]*$`).MatchString(name) {
 		r.check("agent", name, errors.New("a name has letters, digits, dashes and underscores"))
 	}
-	// Variables are known only when it runs.
+	// A value with a variable can be checked only when the agent starts.
 	isFixed := func(text string) bool { return !strings.Contains(text, "$") }
 	for _, place := range preset.AllowHost {
 		if _, err := egress.ParseRules(broker.HostOf(place)); isFixed(place) {

@@ -28,12 +28,13 @@ var credentialStores = sync.OnceValue(func() []string {
 	)
 })
 
-// mixedStores hold settings, and maybe credentials.
+// mixedStores are the files that hold a tool's settings, and may hold credentials among them.
 const mixedStores = `${NPM_CONFIG_USERCONFIG:-~/.npmrc} ~/.yarnrc.yml ~/.m2/settings.xml
 	${PIP_CONFIG_FILE} ~/.pip/pip.conf ${XDG_CONFIG_HOME:-~/.config}/pip/pip.conf
 	${GRADLE_USER_HOME:-~/.gradle}/gradle.properties`
 
-// Stores returns the credential stores that the profile hides. It has the mixed ones that hold a credential.
+// Stores returns the existing credential stores that the profile hides: those of tools, the logins of agents, and each
+// file of mixed settings that holds a credential.
 func (p Policy) Stores(user agent.User) (paths []string) {
 	if p.Profile == Trusted {
 		return nil
@@ -56,18 +57,20 @@ func (p Policy) Stores(user agent.User) (paths []string) {
 	return paths
 }
 
+// isCommonDir reports whether dir is, or contains, a directory that many programs share, such as ~/.config.
 func isCommonDir(home, dir string) bool {
 	return fsx.HoldsAny(dir, under(home, ".local/share/x .local/state/x .config/x .cache/x"))
 }
 
-// StandIn is what a task gets in place of a file that mixes settings with credentials.
+// StandIn is the content that a task gets in place of a file that mixes settings with credentials.
 type StandIn struct {
 	Path, Content string
-	// Of, if set, gives the Content for another version of the file.
+	// Of, if set, computes the Content for another version of the real file.
 	Of func(version []byte) string
 }
 
-// StandIns returns one for each such file that holds a credential. Those that are brokered become placeholders.
+// StandIns returns a stand-in for each package manager's settings file, such as ~/.npmrc, that holds a credential. A
+// brokered credential becomes its placeholder, and any other credential is removed.
 func StandIns(user agent.User, brokered []broker.Credential) (standIns []StandIn) {
 	for _, path := range user.Everywhere(strings.Fields(mixedStores)...) {
 		for _, resolved := range appendExisting(nil, path) {
@@ -84,7 +87,7 @@ func StandIns(user agent.User, brokered []broker.Credential) (standIns []StandIn
 	return standIns
 }
 
-// credentialWords are in the names of the settings that hold one.
+// credentialWords matches the words that mark a setting's name as that of a credential.
 const credentialWords = `_auth|token|authident|password|passphrase|secret|api[_.-]?key|private[_.-]?key`
 
 var credentialPatterns = sync.OnceValue(func() (patterns struct{ setting, element, url *regexp.Regexp }) {
@@ -96,14 +99,14 @@ var credentialPatterns = sync.OnceValue(func() (patterns struct{ setting, elemen
 	return patterns
 })
 
-// withoutCredentials drops the settings that hold one, and the logins in URLs.
+// withoutCredentials removes the settings that hold a credential, and the logins in URLs.
 func withoutCredentials(content string) string {
 	patterns := credentialPatterns()
 	content = patterns.element.ReplaceAllString(content, "$1$2")
 	content = withoutURLLogins(content)
 	var kept strings.Builder
-	dropped := "" // the line before, if that was
-	indent := 0   // of the setting that it belongs to
+	dropped := "" // the previous line, if it was dropped
+	indent := 0   // the indentation of the dropped setting
 	for line := range strings.Lines(content) {
 		depth := len(line) - len(strings.TrimLeft(line, " \t"))
 		if dropped != "" && (depth > indent || strings.HasSuffix(strings.TrimSpace(dropped), `\`)) {

@@ -13,8 +13,8 @@ import (
 	"github.com/ws/ws/internal/policy/agent"
 )
 
-// StandIns returns one for each of the settings that holds a credential, or something of another project.
-// Those that are brokered become placeholders.
+// StandIns returns a stand-in for each file in h.Settings that holds a credential, or data about another project. A
+// brokered credential becomes its placeholder, and any other credential is emptied.
 func (h Home) StandIns(project string, brokered []broker.Credential) (standIns []StandIn) {
 	for _, path := range h.Settings {
 		data, err := fsx.ReadFile(fsx.Disk, path)
@@ -41,14 +41,15 @@ var assignment = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(name + `(` + quoted + `|` + bare + `)`)
 })
 
-// passwordFlag matches a command line up to a password that it gives after a short flag, and then that password.
+// passwordFlag matches a command line that gives a password after a short flag. The groups hold the text before the
+// password.
 var passwordFlag = sync.OnceValue(func() *regexp.Regexp {
 	const mysql, sshpass = `\b(?:mysql|mariadb)\S*(?: [^\n|;]*?)? -p`, `\bsshpass +-p *`
 	const curl = `\bcurl(?: [^\n|;]*?)? -u *[^\s:$]+:`
 	return regexp.MustCompile(`(?:(` + mysql + `)|(` + sshpass + `)|(` + curl + `))[^\s"'$;][^\s"';]*`)
 })
 
-// WithoutTokens empties the values that are credentials, and so leaves a file's syntax whole.
+// WithoutTokens returns the content of a settings file with every credential emptied. The file's syntax stays valid.
 func WithoutTokens(content string) string {
 	if strings.Contains(content, "://") && strings.Contains(content, "@") {
 		content = withoutURLLogins(content)
@@ -62,11 +63,12 @@ func WithoutTokens(content string) string {
 	lower := strings.ToLower(content)
 	signs := strings.Fields("key token secret pass auth credential cookie dsn webhook _pat _pwd")
 	if !slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) }) {
-		return content // which spares most runs the pattern
+		return content // so most runs never compile the pattern
 	}
 	return withoutAssigned(content)
 }
 
+// withoutAssigned empties each value that is assigned to the name of a credential.
 func withoutAssigned(content string) string {
 	for _, at := range slices.Backward(assignment().FindAllStringSubmatchIndex(content, -1)) {
 		name := content[max(at[2], at[4], at[6]):max(at[3], at[5], at[7])]
@@ -80,7 +82,7 @@ func withoutAssigned(content string) string {
 		kept := ""
 		if value := content[start:end]; !isCredential(name, value, quote == '\'') {
 			kept = value
-			if quote == '"' || quote == '\'' { // as an alias has, or a helper of git's
+			if quote == '"' || quote == '\'' { // a quoted command, such as an alias, can hold assignments too
 				kept = withoutAssigned(value)
 			}
 		}
@@ -89,13 +91,14 @@ func withoutAssigned(content string) string {
 	return content
 }
 
-// variableName matches a value that names the variable which has a credential.
+// variableName matches a value that is only the name of the variable that holds a credential.
 var variableName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^([A-Z]+|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+)$`)
 })
 
-// isCredential goes by a setting's name, and passes over the values that only say where or of what kind one is.
-// In a literal value, a dollar sign means nothing unless it is the first.
+// isCredential reports whether a setting holds a credential, judging by its name. A value that only says where a
+// credential is, or of what kind, does not count. In a literal (single-quoted) value, a dollar sign marks a variable
+// only at the start.
 func isCredential(name, value string, isLiteral bool) bool {
 	name = strings.ToLower(name)
 	isKnown := slices.Contains([]string{"authorization", "extraheader", "smtppass"}, name)

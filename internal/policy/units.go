@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Unlimited, as a limit, removes the profile's.
+// Unlimited, as the value of a limit in Settings, removes the profile's limit.
 const Unlimited = -1
 
 func unlimited(s string) bool {
@@ -69,7 +69,8 @@ func ParseDuration(s string) (time.Duration, error) {
 	return 0, fmt.Errorf("%q is not a duration such as 90s, 10m or 7d", s)
 }
 
-// ParseNumber reads a count of tasks or CPUs.
+// ParseNumber reads a positive number, such as a count of CPUs. Like the other parsers of limits, it returns Unlimited
+// for "0", "none" and "unlimited".
 func ParseNumber(s string) (float64, error) {
 	if unlimited(s) {
 		return Unlimited, nil
@@ -81,7 +82,7 @@ func ParseNumber(s string) (float64, error) {
 	return n, nil
 }
 
-// OneOf checks a value against its choices.
+// OneOf returns an error that lists the choices, unless value is one of them.
 func OneOf(value string, choices []string) error {
 	if !slices.Contains(choices, value) {
 		return fmt.Errorf("%q is not one of %s", value, strings.Join(choices, ", "))

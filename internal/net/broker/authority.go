@@ -17,13 +17,14 @@ import (
 	"github.com/ws/ws/internal/net/egress"
 )
 
-// authority signs the certificates that tasks see. It can vouch only for the brokered hosts and names beneath them.
+// authority signs the certificates that tasks see. It can vouch only for the brokered hosts and the names beneath them.
 type authority struct {
 	key         *ecdsa.PrivateKey
 	certificate *x509.Certificate
 }
 
-// newAuthority makes the same one from the same seed, so that the commands of one sandbox can serve each other.
+// newAuthority derives the authority's key from a seed, so that the commands of one sandbox accept the certificates of
+// each other's brokers.
 func newAuthority(seed [sha256.Size]byte, hosts []egress.Rule) (*authority, error) {
 	// A key is above zero, and below the order of the curve.
 	seed[0] = seed[0]&0x7f | 1
@@ -54,9 +55,10 @@ func newTemplate(name string) *x509.Certificate {
 	}
 }
 
+// constrain limits the names and addresses that an authority can vouch for to those of the hosts.
 func constrain(ca *x509.Certificate, hosts []egress.Rule) {
 	ca.PermittedDNSDomainsCritical = true
-	// A kind of name that has no constraint would be free, so each starts with one that no host has.
+	// A kind of name with no constraint would be unrestricted, so each list starts with an entry that no host has.
 	ca.PermittedDNSDomains = []string{"invalid"}
 	ca.PermittedIPRanges = []*net.IPNet{alone(net.IPv4zero.To4())}
 	for _, host := range hosts {
@@ -78,7 +80,7 @@ func alone(address net.IP) *net.IPNet {
 	return &net.IPNet{IP: address, Mask: net.CIDRMask(bits, bits)}
 }
 
-// identities returns what a task may call the host.
+// identities returns the names and addresses by which a task may reach a rule's host.
 func identities(rule egress.Rule) (names []string, addresses []net.IP) {
 	host := rule.Host
 	if slices.Contains([]string{"localhost", "127.0.0.1"}, host) {

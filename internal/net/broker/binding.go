@@ -8,21 +8,23 @@ import (
 	"github.com/ws/ws/internal/net/egress"
 )
 
-// Binding says where the value of a variable may go.
+// Binding says which host may get a secret.
 type Binding struct {
+	// Name is the variable that holds the secret, or the secret's place in an agent's login.
 	Name string
-	// Host is as the user wrote it, which is also a pattern for the allowlist.
+	// Host is HOST[:PORT] as the user wrote it. It is also a valid pattern for the allowlist.
 	Host string
 	rule egress.Rule // always with a port
 }
 
 const httpsPort = 443
 
-// Parse reads NAME@HOST[:PORT]. In place of the host it takes a URL, of which only host and port count.
+// Parse reads NAME@HOST[:PORT]. The port is 443 by default. The host may be given as a URL, of which only the host and
+// port count.
 func Parse(spec string) (Binding, error) {
 	name, host, _ := strings.Cut(spec, "@")
 	if !isVariableName(name) || host == "" {
-		// What was typed may hold the value itself.
+		// The message does not quote spec, which may hold the secret itself.
 		return Binding{}, fmt.Errorf("it must be NAME@HOST[:PORT], where NAME is that of a variable")
 	}
 	host = HostOf(host)
@@ -40,7 +42,7 @@ func Parse(spec string) (Binding, error) {
 	return Binding{Name: name, Host: host, rule: rule}, nil
 }
 
-// HostOf returns the HOST:PORT of an http or https URL, and anything else as it is.
+// HostOf returns the HOST:PORT of an http or https URL. It returns any other text unchanged.
 func HostOf(place string) string {
 	u, err := url.Parse(place)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
@@ -54,7 +56,7 @@ func isVariableName(name string) bool {
 	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789") == ""
 }
 
-// Bind returns the binding of a credential that is in no variable.
+// Bind returns a binding whose name need not be that of a variable, as for a token in an agent's login.
 func Bind(name, host string) (Binding, error) {
 	binding, err := Parse("LOGIN@" + host)
 	binding.Name = name

@@ -14,27 +14,30 @@ import (
 	"github.com/ws/ws/internal/net/egress"
 )
 
-// Use is one request that got a value.
+// Use describes one request into which the broker put a credential's value. Name is the credential's name.
 type Use struct{ Name, Address, Method, Path string }
 
 // Options are what a Broker needs.
 type Options struct {
-	// Credentials returns them as they are now. A login's change when it is renewed.
+	// Credentials returns the current credentials. Those of an agent's login change when the login is renewed.
 	Credentials func() []Credential
-	// Hosts are all that the broker may stand in for in the whole sandbox, whose other commands may have more values.
+	// Hosts are all the hosts that the broker's authority may vouch for. The list is for the whole sandbox, whose other
+	// commands may have more credentials.
 	Hosts []egress.Rule
-	// Seed makes the key of its certificate authority, which is never stored.
-	Seed   [sha256.Size]byte
-	Getenv func(string) string // the user's environment
+	// Seed determines the key of the broker's certificate authority. The key is never stored.
+	Seed [sha256.Size]byte
+	// Getenv reads the user's environment, which says what certificates the user trusts.
+	Getenv func(string) string
 	// Used is called before a value is sent. If it fails, the request is refused.
 	Used func(Use) error
-	// Renewed stores the tokens that a refresh token has got, and returns their placeholders.
+	// Renewed stores the tokens that a refresh token was exchanged for, and returns their placeholders.
 	Renewed func(spent Credential, tokens Renewal) (Renewal, error)
-	// Failed hears why a host could not be reached or believed.
+	// Failed is told why a request or a reply could not be passed on, as when a host is unreachable or its certificate
+	// is not trusted.
 	Failed func(address string, why error)
 }
 
-// Broker serves one command.
+// Broker puts credentials into the requests of one command.
 type Broker struct {
 	Options
 	authority func() (*authority, error)
@@ -61,12 +64,12 @@ func (b *Broker) Bundle() ([]byte, error) {
 	return append(authority.pem(), usersBundle(b.Getenv)...), nil
 }
 
-// credentialsFor returns those that an address may get.
+// credentialsFor returns the credentials that are bound to an address.
 func credentialsFor(address string, all []Credential) []Credential {
 	return slices.DeleteFunc(slices.Clone(all), func(c Credential) bool { return !c.rule.Names(address, "") })
 }
 
-// host stands in for one address.
+// host answers a task's connections to one address, and passes their requests on to the real server.
 type host struct {
 	address   string
 	rule      egress.Rule

@@ -20,6 +20,7 @@ type exchange struct {
 	spent *Credential // the refresh token in the request, if there is one
 }
 
+// pass sends one request to the real server with the host's values in it, and masks the reply.
 func (h *host) pass(w http.ResponseWriter, r *http.Request) {
 	all := h.broker.Credentials()
 	own := credentialsFor(h.address, all)
@@ -50,7 +51,7 @@ func (h *host) pass(w http.ResponseWriter, r *http.Request) {
 	proxy.ServeHTTP(w, r)
 }
 
-// reveal puts the host's values into a request, and has each use journaled.
+// reveal puts the host's values into a request, and reports each use to Options.Used.
 func (x *exchange) reveal(r *http.Request, credentials []Credential) error {
 	if r.TLS == nil && !x.rule.IsLoopback() {
 		return errors.New("a secret is only sent over TLS, or to this machine's loopback; use https")
@@ -68,7 +69,8 @@ func (x *exchange) reveal(r *http.Request, credentials []Credential) error {
 	return nil
 }
 
-// substitute puts a value in the place of its placeholder, and reports whether that was there.
+// substitute replaces a credential's placeholder with its value in every header, also inside a Basic login. It reports
+// whether the placeholder was there.
 func substitute(header http.Header, c Credential) (used bool) {
 	for _, values := range header {
 		for i, value := range values {
@@ -93,7 +95,7 @@ func (x exchange) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.Opaque = ""
 	r.Out.URL.RawQuery = r.In.URL.RawQuery
 	r.Out.URL.Host = x.address
-	// One server often has many sites, and another name would reach another's.
+	// One server often hosts many sites, and another name in the Host header would take the value to another site.
 	if !x.rule.Names(r.In.Host, r.Out.URL.Scheme) {
 		r.Out.Host = x.address
 	}
@@ -130,7 +132,7 @@ func (x exchange) maskReply(reply *http.Response) error {
 		}
 		reply.Body = maskedSocket{body, socket}
 	case encoding == "" || encoding == "identity" || reply.StatusCode == http.StatusPartialContent:
-		reply.Body = body // a part of a compressed file can't be unpacked by itself
+		reply.Body = body // a part of a compressed file can't be decompressed by itself
 	case slices.Contains([]string{"gzip", "x-gzip"}, encoding):
 		x.searchGzip(reply)
 	default:

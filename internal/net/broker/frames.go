@@ -4,12 +4,12 @@ import "encoding/binary"
 
 // frames follows the stream that a WebSocket's server sends (RFC 6455, 5.2), to tell where its messages end.
 type frames struct {
-	header  []byte // of the next frame, as far as it has come
-	left    uint64 // of the present frame's payload
-	isFinal bool   // that frame is the last of its message
+	header  []byte // the part of the next frame's header that has arrived
+	left    uint64 // the bytes of the current frame's payload that are still to come
+	isFinal bool   // the current frame is the last of its message
 }
 
-// follow reads on, and reports whether the stream is now at the end of a message.
+// follow takes the next bytes of the stream, and reports whether they end at the end of a message.
 func (f *frames) follow(data []byte) bool {
 	for len(data) > 0 {
 		if f.left > 0 {

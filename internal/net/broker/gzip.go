@@ -8,25 +8,25 @@ import (
 	"io"
 )
 
-// A reply in gzip goes on as it came, since the task may check its hash or keep it packed. It is unpacked only to be
-// searched, and each part goes on once all that it unpacks to is known to hold no value.
+// A reply in gzip is passed on as it came, because the task may check its hash or keep it compressed. The reply is
+// decompressed only to be searched, and each part is passed on once its content is known to hold no value.
 
 var errValueInGzip = errors.New("a compressed reply held the secret, so the rest of it was not passed on")
 
-// gzipBody is such a reply.
+// gzipBody is the body of a reply in gzip. It ends with an error where a value would appear.
 type gzipBody struct {
 	io.Closer
 	mask    mask
 	source  teeReader
 	plain   io.Reader
-	part    []byte // room for what one step unpacks
-	unsure  []byte // the end of what is unpacked, which may be the start of a value
-	cleared int    // how much of what the source has recorded can go
+	part    []byte // room for what one step decompresses
+	unsure  []byte // the last decompressed bytes, which may be the start of a value
+	cleared int    // how many of the source's recorded bytes may be passed on
 	err     error
 	onValue func()
 }
 
-// teeReader keeps what is read through it. As an io.ByteReader, it keeps gzip from reading ahead.
+// teeReader keeps a copy of the bytes that are read through it. It is an io.ByteReader, so gzip does not read ahead.
 type teeReader struct {
 	*bufio.Reader
 	recorded bytes.Buffer
@@ -46,10 +46,10 @@ func (r *teeReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// searchGzip returns the body to pass on. If a value is in its first part, that is unpacked and masked.
-// onValue hears of one that comes later, which ends the body.
+// searchGzip returns the body to pass on. If the first part of the reply holds a value, the whole body is decompressed
+// and masked. A value that comes later ends the body, and onValue is called.
 func searchGzip(body io.ReadCloser, m mask, onValue func()) (_ io.ReadCloser, isDecompressed bool) {
-	const window = 32 << 10 // the most that gzip unpacks at a time
+	const window = 32 << 10 // the most that gzip decompresses at a time
 	b := &gzipBody{Closer: body, mask: m, part: make([]byte, window), onValue: onValue}
 	b.source.Reader = bufio.NewReader(body)
 	whole := func() io.Reader { return io.MultiReader(&b.source.recorded, b.source.Reader) }
@@ -60,7 +60,7 @@ func searchGzip(body io.ReadCloser, m mask, onValue func()) (_ io.ReadCloser, is
 	if b.step(); b.err != errValueInGzip {
 		return b, false
 	}
-	plain, _ := gzip.NewReader(whole()) // that has read the same header
+	plain, _ := gzip.NewReader(whole()) // the same header was read above
 	return &maskedBody{ReadCloser: readCloser{plain, body}, mask: m}, true
 }
 
@@ -69,7 +69,7 @@ type readCloser struct {
 	io.Closer
 }
 
-// step unpacks and searches one part.
+// step decompresses and searches one part.
 func (b *gzipBody) step() {
 	var n int
 	n, b.err = b.plain.Read(b.part)

@@ -10,8 +10,8 @@ import (
 	"github.com/ws/ws/internal/net/relay"
 )
 
-// Intercept returns a connection to the broker if a destination gets a credential or has a check, and otherwise nil.
-// All that it starts ends with ctx.
+// Intercept implements [egress.Proxy.Intercept]. It returns a connection to the broker if a credential is bound to the
+// destination or the destination has a check, and otherwise nil. The requests that it passes on end with ctx.
 func (b *Broker) Intercept(ctx context.Context, to egress.Destination) (net.Conn, error) {
 	if to.Check == nil && len(credentialsFor(to.Address, b.Credentials())) == 0 {
 		return nil, nil
@@ -45,6 +45,7 @@ func (b *Broker) hostAt(ctx context.Context, to egress.Destination) (_ *host, er
 // tlsHandshake is the first byte that a TLS client sends.
 const tlsHandshake = 0x16
 
+// serve answers HTTP on one connection, inside TLS if the task starts with a handshake.
 func (h *host) serve(ctx context.Context, pipe net.Conn, handler http.HandlerFunc) {
 	peeked := relay.Buffer(pipe)
 	first, err := peeked.Reader.Peek(1)
@@ -56,5 +57,6 @@ func (h *host) serve(ctx context.Context, pipe net.Conn, handler http.HandlerFun
 	if first[0] == tlsHandshake {
 		conn = tls.Server(conn, h.tls)
 	}
-	relay.StartHTTP(&http.Server{Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx }}, conn)
+	server := &http.Server{Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx }}
+	relay.StartHTTP(server, conn)
 }

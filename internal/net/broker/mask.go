@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// mask holds the spellings of values that replies must not have.
-// Each becomes as many stars, so that lengths stay right.
+// mask holds every spelling of the values that a reply must not contain: plain, and escaped for URLs, JSON and base64.
+// Masking replaces a spelling with as many stars, so that lengths stay right.
 type mask [][]byte
 
 func maskOf(credentials []Credential) (m mask) {
@@ -27,7 +27,7 @@ func maskOf(credentials []Credential) (m mask) {
 		spellings = append(spellings, quoted, strings.ReplaceAll(quoted, "/", `\/`))
 		spellings = append(spellings, inBase64(c.Value)...)
 	}
-	// Longest first, or a value that holds another would show in part.
+	// The longest spelling comes first. Otherwise a value that contains another value would show in part.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
 	for _, spelling := range slices.Compact(spellings) {
 		m = append(m, []byte(spelling))
@@ -40,7 +40,8 @@ func inJSON(value string) string {
 	return string(quoted[1 : len(quoted)-1])
 }
 
-// inBase64 returns the characters that a value has in encoded text, whatever stands around it.
+// inBase64 returns the characters that a value becomes inside base64 text, at each of the three alignments. It leaves
+// out the characters at the ends, which depend on the neighbouring bytes too.
 func inBase64(value string) (spellings []string) {
 	const bitsInCharacter = 6
 	for before := range 3 {
@@ -108,9 +109,9 @@ func (m mask) undecided(data []byte) (count int) {
 type maskedBody struct {
 	io.ReadCloser
 	mask    mask
-	frames  *frames // nil unless it is a WebSocket
+	frames  *frames // nil unless the stream is a WebSocket
 	pending []byte
-	ready   int // how much of that can go
+	ready   int // how many of the pending bytes may be passed on
 	err     error
 }
 

@@ -14,11 +14,11 @@ import (
 )
 
 // A program renews a login by posting its refresh token (RFC 6749, 6). The reply has new tokens, and the old refresh
-// token may be void from then on. So the broker stores the new ones first, and gives the task placeholders for those.
+// token may be void from then on. So the broker stores the new tokens first, and gives the task placeholders for them.
 
 const maxRenewalSize = 1 << 20
 
-// Renewal is the tokens in a reply, by their names there.
+// Renewal holds the tokens in the reply to a renewal, keyed by their names in that reply, such as "access_token".
 type Renewal map[string]string
 
 // renewedTokens are the names that tokens have in a reply.
@@ -47,7 +47,7 @@ func revealRefreshToken(r *http.Request, credentials []Credential) *Credential {
 	return nil
 }
 
-// beginRenewal returns a context that outlasts the task, and keeps the broker from closing until end is called.
+// beginRenewal returns a context that outlasts the task. AwaitRenewal blocks until end is called.
 func (b *Broker) beginRenewal(ctx context.Context) (_ context.Context, end func()) {
 	b.renewing.Lock()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
@@ -57,13 +57,14 @@ func (b *Broker) beginRenewal(ctx context.Context) (_ context.Context, end func(
 	}
 }
 
-// AwaitRenewal returns when no renewal is under way.
+// AwaitRenewal returns when no renewal is under way. Call it before ending a command's connections, or the user's new
+// tokens may be lost.
 func (b *Broker) AwaitRenewal() {
 	_, end := b.beginRenewal(context.Background())
 	end()
 }
 
-// keepRenewal stores the tokens in the reply to a renewal, and leaves placeholders there.
+// keepRenewal stores the tokens in the reply to a renewal, and replaces them in the reply with placeholders.
 func (b *Broker) keepRenewal(reply *http.Response, spent Credential) error {
 	if reply.StatusCode/100 != 2 {
 		return nil

@@ -8,10 +8,11 @@ import (
 	"strings"
 )
 
-// mirrorSource holds three lists of words.
+// mirrorSource says where a preset's tools are told about a mirror: in environment variables, and under some keys of
+// files in home. Each field is a list of words.
 type mirrorSource struct{ variables, files, keys string }
 
-// mirrorSources says where each preset's tools are told about a mirror.
+// mirrorSources is keyed by preset.
 var mirrorSources = map[string]mirrorSource{
 	"@npm": {
 		variables: "npm_config_registry NPM_CONFIG_REGISTRY YARN_REGISTRY COREPACK_NPM_REGISTRY",
@@ -84,7 +85,7 @@ func (s mirrorSource) namesMirror(line string) bool {
 	return slices.ContainsFunc(strings.Fields(s.keys), func(key string) bool { return strings.Contains(before, key) })
 }
 
-// HostPort returns where a URL leads, with its scheme's port if it names none.
+// HostPort returns a URL's HOST:PORT, with the scheme's usual port if the URL names none.
 func HostPort(u *url.URL) string {
 	port := u.Port()
 	if port == "" {

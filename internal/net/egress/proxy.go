@@ -24,38 +24,45 @@ import (
 // Decision is the proxy's answer to one destination.
 type Decision struct {
 	Address string // host:port
-	Refused string // why; "" if it was allowed
-	Upload  bool   // only that was refused
+	// Refused says why the destination was refused. It is "" if the destination was allowed.
+	Refused string
+	// Upload means that only an upload was refused, and that the host is allowed for downloads.
+	Upload bool
 }
 
-// Ruling is the user's own word on some destinations.
+// Ruling is the user's grant or denial of the destinations that a rule matches.
 type Ruling struct {
 	Rule
 	Denied bool
-	// Earlier means that it was made before the command started. Then a rule
-	// that names a host exactly is the later word on that host.
+	// Earlier means that the ruling was made before the command started. Such a denial gives way to a rule of the
+	// command's that names the host exactly, because that rule is the user's later choice.
 	Earlier bool
 }
 
-// Proxy serves one command.
+// Proxy judges and carries the outgoing connections of one command.
 type Proxy struct {
+	// Rules is the allowlist that the command started with.
 	Rules []Rule
-	// Rulings returns what the user has granted and denied by now, oldest first.
-	// The latest word on a destination decides.
+	// Rulings returns what the user has granted and denied so far, oldest first. The latest ruling on a destination
+	// decides.
 	Rulings func() ([]Ruling, error)
+	// Decided is called with every decision.
 	Decided func(Decision)
-	// Upstream picks the proxy to go through, if any.
+	// Upstream returns the upstream proxy for a URL, or nil for a direct connection. The field may be nil.
 	Upstream func(*url.URL) (*url.URL, error)
-	Resolve  func(ctx context.Context, host string) ([]netip.Addr, error)
-	// Intercept may return a connection that stands in for an allowed destination, and must if that has a Check.
+	// Resolve looks up a name that the rules allow.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	// Intercept may return a connection to use in place of an allowed destination, or else nil. It must return a
+	// connection if the destination has a Check. Package broker implements it.
 	Intercept func(context.Context, Destination) (net.Conn, error)
 }
 
-// Destination is a host that a task may connect to.
+// Destination is a host that a task may connect to, as it is offered to [Proxy.Intercept].
 type Destination struct {
 	Address string
-	Dial    func(context.Context) (net.Conn, error)
-	// Check, if set, must accept each request first.
+	// Dial connects to the real host. It judges the address again, in case the user has denied it meanwhile.
+	Dial func(context.Context) (net.Conn, error)
+	// Check, if set, must accept each request before the request is passed on.
 	Check func(*http.Request) error
 }
 
@@ -73,10 +80,12 @@ func FromEnvironment(rules []Rule, getenv func(string) string) *Proxy {
 	return &Proxy{Rules: rules, Upstream: config.ProxyFunc(), Resolve: resolve}
 }
 
+// refusal is the error for a destination or request that is not allowed.
 type refusal struct{ Decision }
 
 func (r refusal) Error() string { return "ws blocked " + r.Address + ": " + r.Refused }
 
+// decide reports a decision, and returns a refusal unless refused is "".
 func (p *Proxy) decide(address, refused string) error {
 	decision := Decision{Address: address, Refused: refused}
 	p.Decided(decision)
@@ -96,6 +105,7 @@ type route struct {
 	onlyDownloads bool
 }
 
+// route judges an address, reports the decision, and works out how to reach the address.
 func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ error) {
 	name, portText, _ := net.SplitHostPort(address)
 	host, ok := canonical(name)
@@ -119,7 +129,7 @@ func (p *Proxy) route(ctx context.Context, scheme, address string) (r route, _ e
 	literal, err := netip.ParseAddr(host)
 	addresses := []netip.Addr{literal}
 	if err != nil {
-		// Behind an upstream proxy there may be no DNS here; then the name is its to judge.
+		// Behind an upstream proxy this machine may have no DNS. The upstream proxy must then judge the name.
 		addresses, err = p.Resolve(ctx, host)
 		if err != nil && r.upstream == nil {
 			return r, errors.Join(p.decide(r.address, ""), err)
@@ -214,6 +224,7 @@ func (p *Proxy) tunnel(ctx context.Context, address string) (net.Conn, error) {
 	return r.open(ctx)
 }
 
+// intercept offers a route to Intercept. It returns nil if the client may talk to the destination itself.
 func (p *Proxy) intercept(ctx context.Context, r route) (net.Conn, error) {
 	if p.Intercept == nil && r.onlyDownloads {
 		return nil, p.decide(r.address, "nothing can tell downloads from uploads here")
@@ -222,7 +233,7 @@ func (p *Proxy) intercept(ctx context.Context, r route) (net.Conn, error) {
 	}
 	to := Destination{Address: r.address}
 	to.Dial = func(ctx context.Context) (net.Conn, error) {
-		now, err := p.route(ctx, "https", r.address) // the user may have denied it since
+		now, err := p.route(ctx, "https", r.address) // the user may have denied the host since
 		if err != nil {
 			return nil, err
 		}

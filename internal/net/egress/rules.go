@@ -1,10 +1,21 @@
-// Package egress is the only way out of a sandbox that has a network allowlist:
-// a proxy that speaks HTTP, CONNECT and SOCKS5.
+// Package egress is the only way out of a sandbox that has a network allowlist: a proxy that speaks HTTP, CONNECT and
+// SOCKS5 on one port.
 //
-// A name is matched before it is resolved, so a refused one doesn't even leak
-// through DNS. What a wildcard or preset allows must resolve to a public
-// address, and the proxy connects to the very address that it checked. Only a
-// host that the user named exactly may be private.
+// A [Rule] allows a host. A preset, such as @npm, is a built-in list of rules, and a mirror is a host that the user's
+// tools use in place of a preset's host. A [Ruling] is a grant or a denial that the user has recorded, and a [Decision]
+// is the proxy's answer to one destination. The upstream proxy is the user's own proxy, if the environment names one.
+//
+// The proxy keeps these invariants:
+//   - A name is matched before it is resolved, so a refused name does not leak through DNS.
+//   - A host that a wildcard or a preset allows must resolve to a public address, and the proxy connects to the very
+//     address that it checked. Only a host that is named exactly may be private.
+//   - Presets and mirrors allow only downloads.
+//   - If the rulings can't be read, nothing is allowed.
+//
+// For example, npm sends "CONNECT registry.npmjs.org:443". The rules of @npm match, no ruling denies the host, and the
+// name resolves to a public address. The proxy reports that decision. Because only downloads are allowed, it joins the
+// client to the connection that [Proxy.Intercept] returns, which ends the TLS and checks each request: a GET passes,
+// and the PUT of "npm publish" gets a 403.
 package egress
 
 import (
@@ -18,14 +29,20 @@ import (
 	"strings"
 )
 
-// Rule allows a host, or with Wildcard the names beneath it.
+// Rule allows one host, or the names beneath a domain.
 type Rule struct {
-	Host     string
-	Port     int // 0 for any
+	// Host is a name in lower case, or an IP address.
+	Host string
+	// Port is 0 for any port.
+	Port int
+	// Wildcard means that the rule is for the names beneath Host, and not for Host itself.
 	Wildcard bool
-	Preset   bool
-	Mirror   bool // the user's tools name it in the place of a preset's host
-	Any      bool // it is for every host
+	// Preset means that the rule comes from a preset.
+	Preset bool
+	// Mirror means that the user's tools name the host in place of a preset's host.
+	Mirror bool
+	// Any means that the rule is for every host and port.
+	Any bool
 }
 
 var presets = map[string]string{
@@ -99,7 +116,7 @@ func parseRule(pattern string) (Rule, error) {
 	return Rule{Host: host, Port: port, Wildcard: wildcard}, nil
 }
 
-// splitPort gives port 0 for a pattern that has none.
+// splitPort splits HOST[:PORT]. The port is 0 if the pattern has none.
 func splitPort(pattern string) (host string, port int, valid bool) {
 	host, portText, err := net.SplitHostPort(pattern)
 	if err != nil {
@@ -124,7 +141,7 @@ func isLoopback(host string) bool {
 	return host == "localhost" || address.IsLoopback()
 }
 
-// exact reports whether the user named this very host.
+// exact reports whether the rule names its very host, and comes from neither a wildcard nor a preset.
 func (r Rule) exact() bool { return !r.Wildcard && !r.Preset }
 
 func (r Rule) matches(host string, port int) bool {
@@ -145,17 +162,17 @@ func (r Rule) matches(host string, port int) bool {
 	return host == r.Host
 }
 
-// IsLoopback reports whether the rule is for this machine.
+// IsLoopback reports whether the rule is for this machine's loopback.
 func (r Rule) IsLoopback() bool { return isLoopback(r.Host) }
 
-// Names reports whether the rule is for HOST:PORT, or for HOST with a scheme's usual port.
+// Names reports whether the rule matches an address. An address without a port gets the scheme's usual port.
 func (r Rule) Names(address, scheme string) bool {
 	host, port, validPort := splitPort(HostPort(&url.URL{Scheme: scheme, Host: address}))
 	host, validHost := canonical(host)
 	return validPort && validHost && r.matches(host, port)
 }
 
-// Covers reports whether the pattern outer stands for all that inner does.
+// Covers reports whether the pattern outer allows every destination that the pattern inner allows.
 func Covers(outer, inner string) bool {
 	wide, err := ParseRules(outer)
 	if err != nil {
@@ -177,8 +194,8 @@ func Covers(outer, inner string) bool {
 	return true
 }
 
-// Forwards returns the host's loopback addresses that the rules open. Programs
-// don't use a proxy for those, so the sandbox listens on them itself.
+// Forwards returns the addresses on the host's loopback that the rules allow. Programs don't use a proxy for loopback,
+// so ws listens on the same addresses inside the sandbox, and serves them with [Proxy.Forward].
 func Forwards(rules []Rule) (addresses []string) {
 	for _, r := range rules {
 		if isLoopback(r.Host) {
@@ -190,7 +207,7 @@ func Forwards(rules []Rule) (addresses []string) {
 	return slices.Compact(addresses)
 }
 
-// reservedRanges are not public, though netip takes them for global and not private.
+// reservedRanges are not public, although package netip calls them global and not private.
 const reservedRanges = "0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 " +
 	"::/96 64:ff9b:1::/48 2002::/16 fec0::/10"
 

@@ -8,10 +8,12 @@ import (
 	"strings"
 )
 
-// ErrUnfinished means that a login is not whole, as while it is being written.
+// ErrUnfinished means that a login is empty or cut short, as it is while an agent writes it.
 var ErrUnfinished = errors.New("it is not whole")
 
-// Check says why a new version of a login must not become real, if it must not. runs is an agent.Preset's Runs.
+// Check returns an error if a task's new version of a login must not replace the old, real version: because the new
+// version is unfinished, or has a new entry that would run a program. runs holds the prefixes that mark such an entry,
+// from agent.Preset.Runs.
 func Check(path string, old, new []byte, runs []string) error {
 	isJSON := json.Valid(old) || len(runs) > 0 || strings.HasSuffix(path, ".json") && bytes.HasPrefix(new, []byte("{"))
 	if len(new) == 0 || isJSON && !json.Valid(new) {
@@ -20,15 +22,16 @@ func Check(path string, old, new []byte, runs []string) error {
 	known := stringsIn(old)
 	for _, value := range stringsIn(new) {
 		isProgram := slices.ContainsFunc(runs, func(prefix string) bool { return strings.HasPrefix(value, prefix) })
-		if isProgram && (!slices.Contains(known, value) || !hadIt(old, new, value)) {
+		if isProgram && (!slices.Contains(known, value) || !wasInSameEntries(old, new, value)) {
 			return errors.New("it has an entry that would run a program outside the sandbox")
 		}
 	}
 	return nil
 }
 
-// hadIt reports whether each top-level entry of a login that has a value was there already, under the same name.
-func hadIt(old, new []byte, value string) bool {
+// wasInSameEntries reports whether each top-level entry that contains value in the new login also contained it
+// in the old login.
+func wasInSameEntries(old, new []byte, value string) bool {
 	var before, after map[string]json.RawMessage
 	if json.Unmarshal(old, &before) != nil || json.Unmarshal(new, &after) != nil {
 		return false

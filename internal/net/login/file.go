@@ -9,7 +9,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Replace durably gives a real login new content and an mtime, in one step.
+// Replace atomically and durably gives a real login new content. mtime is in Unix nanoseconds, and a time in the future
+// counts as the present.
 func Replace(path string, data []byte, mtime int64) error {
 	fresh := path + ".ws-" + rand.Text()
 	err := fsx.MkdirAll(fsx.Disk, fsx.Parent(path))

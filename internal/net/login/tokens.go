@@ -1,11 +1,17 @@
-// Package login knows the files in which coding agents keep their keys and tokens, so that those can be brokered.
+// Package login reads and rewrites logins, the JSON files in which coding agents keep their keys and tokens, so that a
+// task can use the tokens through package broker without getting them.
 //
-//	real file ── Concealed ──▶ the task's, with placeholders
-//	real file ◀── Revealed ─── the task's, once the agent has changed it
+//	real file ── Concealed ──▶ the task's copy, with placeholders
+//	real file ◀── Revealed ─── the task's copy, once the agent has changed it
 //	real file ◀── Renewed ──── the broker, when the agent has renewed its tokens
 //
-// A token is known by its place in the file's JSON. That place decides which hosts get it, and so a placeholder
-// stands for its token only there.
+// A token is identified by its place in the file's JSON, and the place decides which hosts may get the token. So a
+// placeholder is turned back into its token only in the same place, and a task can't move a token to another provider's
+// entry.
+//
+// For example, Claude Code keeps a token at claudeAiOauth.accessToken. The task's copy has a placeholder there, and
+// [Credentials] binds the token to Anthropic's hosts. If the agent rewrites the file with another field changed,
+// [Revealed] puts the token back before the file replaces the real one.
 package login
 
 import (
@@ -22,7 +28,8 @@ import (
 	"github.com/ws/ws/internal/net/broker"
 )
 
-// roles has, for each name that agents store a secret under, the name that it has in the reply to a renewal.
+// roles maps each key that agents store a secret under to the secret's name in the reply to a renewal. An API key is
+// never renewed, and maps to "".
 var roles = map[string]string{
 	"access_token": "access_token", "accessToken": "access_token", "access": "access_token",
 	"refresh_token": refreshRole, "refreshToken": refreshRole, "refresh": refreshRole,
@@ -32,9 +39,9 @@ var roles = map[string]string{
 
 const refreshRole = "refresh_token"
 
-// provider is where one service's tokens may go. ${NAME:-DEFAULT} is a variable of the user's.
+// provider says which hosts may get one service's tokens. In a host, ${NAME:-DEFAULT} is a variable of the user's.
 type provider struct {
-	entries string // the top-level names of its logins
+	entries string // the top-level keys under which logins keep its tokens
 	hosts   string
 	renewal string // the host that takes its refresh tokens
 }
@@ -66,12 +73,12 @@ var providers = []provider{
 // token is a secret in a login.
 type token struct {
 	broker.Credential                // without a host
-	holder            map[string]any // the object that it is in, under key
+	holder            map[string]any // the JSON object that has the token under key
 	key               string
-	entry             string // the top-level name above it
+	entry             string // the top-level key above the token
 }
 
-// hosts returns those that may get the token; "" if it can't be brokered.
+// hosts returns the hosts that may get the token, or "" if the token can't be brokered.
 func (t token) hosts() string {
 	for _, p := range providers {
 		switch {
@@ -106,7 +113,7 @@ func (d document) bytes() []byte {
 	return out.Bytes()
 }
 
-// tokens returns those of the login at a path.
+// tokens returns every secret in the login. The secrets' names start with the last part of path.
 func (d document) tokens(path string) (all []token) {
 	// In place of a key, pi takes a command or the name of a variable.
 	reference := regexp.MustCompile(`^(!|\$|[A-Z_]+$|$)`)
@@ -131,11 +138,13 @@ func (d document) tokens(path string) (all []token) {
 	return all
 }
 
+// brokered returns the tokens that some host is known for.
 func (d document) brokered(path string) []token {
 	return slices.DeleteFunc(d.tokens(path), func(t token) bool { return t.hosts() == "" })
 }
 
-// Credentials returns the tokens of a login, once for each host that may get them. expand fills in variables.
+// Credentials returns the tokens of a login, each once for every host that may get it. expand fills in the user's
+// variables in the names of hosts.
 func Credentials(path string, data []byte, expand func(string) string) (credentials []broker.Credential) {
 	for _, t := range parse(data).brokered(path) {
 		for host := range strings.FieldsSeq(expand(t.hosts())) {
@@ -147,7 +156,8 @@ func Credentials(path string, data []byte, expand func(string) string) (credenti
 	return credentials
 }
 
-// Exposed names the entries of a login whose secrets can't be brokered. It has "" for a login that is no JSON object.
+// Exposed returns the top-level keys of a login whose secrets can't be brokered, and which a task would therefore see.
+// For a login that is not a JSON object, it returns one empty key.
 func Exposed(path string, data []byte) (entries []string) {
 	d := parse(data)
 	if d == nil && len(bytes.TrimSpace(data)) > 0 {
@@ -161,7 +171,7 @@ func Exposed(path string, data []byte) (entries []string) {
 	return slices.Compact(entries)
 }
 
-// Concealed returns a login with placeholders.
+// Concealed returns a login with a placeholder in place of each token that can be brokered.
 func Concealed(path string, data []byte) []byte {
 	d := parse(data)
 	tokens := d.brokered(path)
@@ -174,8 +184,9 @@ func Concealed(path string, data []byte) []byte {
 	return d.bytes()
 }
 
-// Revealed returns the task's version of a login with the real one's tokens. It returns real if the two say the same.
-// It fails if the task has signed the user out, or in to another account.
+// Revealed returns the task's version of a login with the real version's tokens in place of the placeholders. It
+// returns real itself if the two versions then mean the same. It fails if the task has signed the user out, or in to
+// another account.
 func Revealed(path string, tasks, real []byte) ([]byte, error) {
 	d, current := parse(tasks), parse(real)
 	known := current.brokered(path)
@@ -207,8 +218,8 @@ var errOtherTokens = errors.New("it drops, moves or replaces a token; sign in an
 
 func isPlaceholder(t token) bool { return broker.IsPlaceholder(t.Value) }
 
-// Renewed returns a login with the tokens that one of its refresh tokens has got, and the placeholders for those.
-// The login is nil if it has no such refresh token.
+// Renewed returns a login with the fresh tokens that its refresh token named spent was exchanged for, and the
+// placeholders of the fresh tokens. It returns nil if the login has no such refresh token.
 func Renewed(path string, data []byte, spent string, fresh broker.Renewal) (_ []byte, placeholders broker.Renewal) {
 	d := parse(data)
 	tokens := d.brokered(path)
@@ -217,7 +228,7 @@ func Renewed(path string, data []byte, spent string, fresh broker.Renewal) (_ []
 		return nil, nil
 	}
 	placeholders = broker.Renewal{}
-	for role, value := range fresh { // one that the login has no place for opens nothing
+	for role, value := range fresh { // a token with no place in the login gets a placeholder that is never revealed
 		placeholders[role] = broker.Credential{Value: value}.Placeholder()
 	}
 	for _, t := range tokens {

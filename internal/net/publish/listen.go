@@ -15,7 +15,8 @@ type listener struct {
 	taskPort int
 }
 
-// Open listens on the host for all of ports, or for none. Connections wait until Serve is called.
+// Open listens on the host for all of the ports, or fails and listens for none. Connections wait until [Relay.Serve] is
+// called.
 func Open(ports []Port) (*Relay, error) {
 	r := &Relay{}
 	r.ctx, r.stop = context.WithCancel(context.Background())

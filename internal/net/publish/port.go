@@ -1,7 +1,9 @@
-// Package publish makes a task's servers reachable on the host's loopback.
+// Package publish makes a task's servers reachable on the host's loopback, for --publish.
 //
-// Open takes the host's ports before the task starts, so that one which is taken stops
-// it. Serve then joins each connection to one that the caller makes into the sandbox.
+// [Open] takes the host's ports before the task starts, so a port that is in use stops the run at once. No port is ever
+// opened beyond loopback. With --publish 8080:3000, for example, Open listens on port 8080 of 127.0.0.1 and ::1.
+// [Relay.Serve] then joins each connection there to a connection that the caller's [Dialer] makes to port 3000 inside
+// the sandbox.
 package publish
 
 import (
@@ -13,9 +15,10 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 )
 
-// Port leads from a port on the host's loopback to one that the task listens on.
+// Port pairs a port on the host's loopback with the port that the task listens on.
 type Port struct{ Host, Task int }
 
+// String returns HOSTPORT:PORT, as Parse reads it.
 func (p Port) String() string { return fmt.Sprintf("%d:%d", p.Host, p.Task) }
 
 const example = "give PORT or HOSTPORT:PORT, each from 1 to 65535, as in: --publish 8080:3000"
@@ -48,7 +51,8 @@ func number(digits string) int {
 
 func (p Port) valid() bool { return min(p.Host, p.Task) >= 1 && max(p.Host, p.Task) <= math.MaxUint16 }
 
-// Distinct returns ports without repeats. It fails if one is no port, or if a host port would lead two ways.
+// Distinct returns ports without repeats. It fails if a number is not a TCP port, or if one host port would lead to two
+// ports of the task's.
 func Distinct(ports []Port) (distinct []Port, _ error) {
 	byHost := map[int]Port{}
 	for _, port := range ports {

@@ -1,5 +1,5 @@
-// Package registry is how ws talks to an OCI registry: with the user's Docker credentials,
-// with little patience for one that stalls, and with errors that say what to do.
+// Package registry sets up every exchange between ws and an OCI registry. An exchange uses the user's Docker
+// credentials, gives up on a registry that stalls, and fails with errors that say what to do.
 package registry
 
 import (
@@ -19,13 +19,13 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 )
 
-// Patience is how long a registry may neither send nor take a byte.
+// Patience is how long a registry may neither send nor accept a byte before a Visit is cancelled.
 var Patience = 15 * time.Second
 
-// ErrMissing means that a registry has nothing of that name.
+// ErrMissing means that a registry has nothing under the requested name.
 var ErrMissing = errors.New("does not have it")
 
-// Platform is this machine's.
+// Platform returns the platform of the images that this machine can run.
 func Platform() v1.Platform { return v1.Platform{OS: "linux", Architecture: runtime.GOARCH} }
 
 // Parse reads a reference, such as debian:13 or registry.example.com/team/work@sha256:….
@@ -38,7 +38,8 @@ func Parse(reference string) (name.Reference, error) {
 	return parsed, nil
 }
 
-// Visit is one exchange with a registry. It must be closed.
+// Visit is a series of requests to one registry, with a timer that cancels them if the registry stays silent for
+// Patience. A Visit must be closed.
 type Visit struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
@@ -47,7 +48,7 @@ type Visit struct {
 	host      string
 }
 
-// Begin starts one with the registry of a repository.
+// Begin starts a visit to the registry that holds a repository.
 func Begin(ctx context.Context, repository name.Repository) *Visit {
 	v := &Visit{host: repository.RegistryStr(), transport: remote.DefaultTransport.(*http.Transport).Clone()}
 	v.ctx, v.cancel = context.WithCancelCause(ctx)
@@ -63,10 +64,10 @@ func Begin(ctx context.Context, repository name.Repository) *Visit {
 	return v
 }
 
-// Busy says that the silence is ours, as while what has arrived is being written.
+// Busy restarts the timer. Call it when ws is the cause of a silence, as while it writes out what has arrived.
 func (v *Visit) Busy() { v.silence.Reset(Patience) }
 
-// Rest says that nothing is awaited until the next exchange.
+// Rest stops the timer until Busy is called or bytes move again. Call it when no reply is awaited.
 func (v *Visit) Rest() { v.silence.Stop() }
 
 // Close ends the visit.
@@ -76,7 +77,7 @@ func (v *Visit) Close() {
 	v.transport.CloseIdleConnections()
 }
 
-// Options are for the functions of package remote.
+// Options returns the options that make a function of package remote part of the visit.
 func (v *Visit) Options() []remote.Option {
 	return []remote.Option{
 		remote.WithContext(v.ctx),
@@ -87,7 +88,7 @@ func (v *Visit) Options() []remote.Option {
 	}
 }
 
-// Explain gives an error of the visit its cause and a next step.
+// Explain turns an error from one of the visit's requests into an error that names the cause and a next step.
 func (v *Visit) Explain(err error) error {
 	if _, isOurs := errors.AsType[*fault.Error](err); err == nil || isOurs {
 		return err
@@ -111,6 +112,7 @@ func (v *Visit) Explain(err error) error {
 	return err
 }
 
+// watched is a connection that restarts its visit's timer whenever bytes move.
 type watched struct {
 	net.Conn
 	visit *Visit

@@ -15,7 +15,7 @@ func builtIn() map[string]Preset {
 	}
 }
 
-// in returns the paths of some names in a directory.
+// in returns the path in dir of each word of names.
 func in(dir, names string) []string {
 	paths := strings.Fields(names)
 	for i := range paths {
@@ -24,7 +24,7 @@ func in(dir, names string) []string {
 	return paths
 }
 
-// hook is a list that runs TurnProgram, as the settings of Claude Code and Gemini CLI write one.
+// hook returns the JSON for a hook that runs TurnProgram, in the form that Claude Code and Gemini CLI read.
 func hook(moment string) string {
 	return `[{"hooks":[{"type":"command","command":"` + TurnProgram + " " + moment + `"}]}]`
 }
@@ -109,7 +109,7 @@ func codex() Preset {
 
 func gemini() Preset {
 	const dir = geminiDir
-	// It takes hooks from no flag, and from no file outside home unless root owns that.
+	// Gemini CLI takes hooks from no flag, and from a file outside home only if root owns the file.
 	const extension = dir + "/extensions/ws-turns"
 	return Preset{
 		Package: "@google/gemini-cli",
@@ -137,7 +137,7 @@ func gemini() Preset {
 	}
 }
 
-// providerKeys are those that agents for many providers read.
+// providerKeys are the API keys that are brokered for the agents that work with many providers.
 var providerKeys = []string{
 	"ANTHROPIC_API_KEY@" + anthropicHost, "OPENAI_API_KEY@" + openAIHost, "GEMINI_API_KEY@" + geminiHost,
 	"GOOGLE_GENERATIVE_AI_API_KEY@" + geminiHost, "OPENROUTER_API_KEY@openrouter.ai", "OPENCODE_API_KEY@opencode.ai",
@@ -145,10 +145,10 @@ var providerKeys = []string{
 	"MISTRAL_API_KEY@api.mistral.ai", "XAI_API_KEY@api.x.ai",
 }
 
-// providerLogins are the hosts that their subscriptions need, beside those of the keys.
+// providerLogins are the further hosts that those agents need for logins with a subscription.
 var providerLogins = []string{"platform.claude.com", "auth.openai.com", "chatgpt.com", "*.githubcopilot.com"}
 
-// turnScript starts a plugin, and gives it a function that calls TurnProgram.
+// turnScript is the first lines of a JavaScript plugin. It defines a function that calls TurnProgram.
 const turnScript = `import { spawnSync } from "node:child_process";
 const turn = (moment, prompt) => void spawnSync("` + TurnProgram + `", [moment], { input: JSON.stringify({ prompt }) });
 `

@@ -1,19 +1,16 @@
-// Package agent holds what ws knows about coding agents, as data.
+// Package agent holds what ws knows about coding agents, such as Claude Code and Codex, as data.
 //
-// A Preset sorts an agent's files in home into four kinds:
+// A [Preset] describes one agent: its command, the hosts and keys that it needs, and its files in home. The files are
+// of four kinds, and the agent sees no other file of its own:
+//   - Conversations about this project are real files, so that a rewind leaves them alone and the agent can resume them
+//     outside ws.
+//   - A login is shown with placeholders for its tokens, and is copied back as it changes. See package login.
+//   - Private files (logs, caches and indexes) are kept with the workspace, and are never reviewed or applied.
+//   - Settings change like any other file, so a hook that the agent plants shows in the review.
 //
-//	conversations   real, if about this project, so that a rewind leaves them and the agent can resume outside
-//	login           real, with placeholders for its tokens: copied back as it changes; see package login
-//	private         logs, caches and indexes: kept with the workspace, never reviewed and never applied
-//	settings        changes like any other, so a hook that the agent plants shows in the review
+// A turn is the agent's work on one prompt. A preset also makes the agent call [TurnProgram] as each turn begins and
+// ends.
 //
-// The agent sees no other file of its own.
-// A Preset also says how the agent is made to call TurnProgram as each turn begins and ends.
-//
-//	preset.go    the type, and how the user's changes a built-in one
-//	builtin.go   the built-in ones
-//	turn.go      what TurnProgram reads
-//	fit.go       how each of those takes in the user's own settings, and finds a project's conversations
-//	logs.go      the conversations of Codex
-//	state.go     Claude Code's file of state
+// To add an agent, write its preset in builtin.go. If the preset depends on the user's own settings or on the project,
+// give it a function in fit.go.
 package agent

@@ -22,7 +22,7 @@ import (
 // Each function here fits a built-in preset to one start: it finds this project's conversations, and the hosts that the
 // user's real settings name, and adds the preset's own settings to those that the user gives.
 
-// read returns the first of some files, without a byte order mark. It is empty if there is none.
+// read returns the content of a file of the user's, without a byte order mark. A missing file is empty.
 func (u User) read(path string) []byte {
 	for _, path := range u.Paths(path) {
 		data, _ := os.ReadFile(path) // the agent says what is wrong with its settings
@@ -31,7 +31,8 @@ func (u User) read(path string) []byte {
 	return nil
 }
 
-// set gives the user variables from an agent's settings. Those of the preset's secrets are then brokered too.
+// set adds variables that an agent's settings define to the preset's User. A variable that is one of the preset's
+// secrets also goes into Env, so that it is brokered too.
 func (p *Preset) set(variables map[string]string) {
 	getenv := p.User.Getenv
 	p.User.Getenv = func(name string) string { return cmp.Or(variables[name], getenv(name)) }
@@ -42,7 +43,7 @@ func (p *Preset) set(variables map[string]string) {
 	}
 }
 
-// allow adds a gateway, and brokers the key in a variable for it. Either may be "".
+// allow adds a gateway's URL to the allowlist, and brokers the variable named key for that gateway. Either may be "".
 func (p *Preset) allow(url, key string) {
 	if !strings.HasPrefix(url, "http") || strings.ContainsAny(url, "{$") {
 		return
@@ -61,7 +62,8 @@ func (p *Preset) allowVertex(region string) {
 	}
 }
 
-// merged returns JSON values joined: objects by key, and lists one after the other. Otherwise the second wins.
+// merged combines two JSON values: objects key by key, and lists one after the other. For other values, the second
+// wins.
 func merged(first, second any) any {
 	switch own := first.(type) {
 	case map[string]any:
@@ -95,7 +97,7 @@ func addJSON(users []byte, presets string) (string, error) {
 	return string(data), err
 }
 
-// takeFlag removes the last use of a flag that comes after some index, and returns its value.
+// takeFlag removes every use of a flag from the arguments after an index, and returns the last use's value.
 func takeFlag(argv []string, after int, flag string) (rest []string, value string) {
 	for i := after + 1; i < len(argv) && argv[i] != "--"; i++ {
 		if given, isJoined := strings.CutPrefix(argv[i], flag+"="); isJoined {
@@ -117,7 +119,7 @@ func fitClaude(p *Preset, s Start) error {
 		conversations + "/memory", claudeDir + "/projects/" + claudeName(cmp.Or(s.Top, s.Dir)) + "/memory",
 	})
 	sources := [][]byte{p.User.read(claudeDir + "/settings.json")}
-	if at := slices.Index(p.Command, claudeSettingsPath); at >= 0 { // it takes only the last --settings
+	if at := slices.Index(p.Command, claudeSettingsPath); at >= 0 { // Claude Code takes only the last --settings
 		var given string
 		if p.Command, given = takeFlag(p.Command, at, "--settings"); given != "" {
 			data, err := inlineOrFile(given, s.Dir)
@@ -204,12 +206,12 @@ func fitCodex(p *Preset, _ Start) error {
 			at = i
 		}
 	}
-	if at >= 0 { // it has only one notify, and gives that the event as its last argument
+	if at >= 0 { // Codex runs only one notify program, with the event as the last argument
 		p.Command[at] = codexNotify
 		if len(settings.Notify) > 0 {
 			both := `for event; do :; done; ` + TurnProgram + ` ` + ends + ` "$event"; exec "$@"`
 			argv := append([]string{"/bin/sh", "-c", both, "sh"}, settings.Notify...)
-			list, _ := json.Marshal(argv) // that is TOML too
+			list, _ := json.Marshal(argv) // a JSON list of strings is valid TOML
 			p.Command[at] = "notify=" + string(list)
 		}
 	}
@@ -246,8 +248,8 @@ func fitGemini(p *Preset, s Start) error {
 	return nil
 }
 
-// fitOpenCode gives each project a database of its own. OpenCode's one also has each project's permissions and
-// commands, so a task that could write to that would be out of the sandbox at the user's next run.
+// fitOpenCode gives each project a database of its own. OpenCode's shared database also holds every project's
+// permissions and commands, so a task that could write to it would escape the sandbox at the user's next run.
 func fitOpenCode(p *Preset, s Start) error {
 	database := fmt.Sprintf("%s/ws/%.8x.db", openCodeData, sha256.Sum256([]byte(cmp.Or(s.Top, s.Dir))))
 	p.Databases = append(slices.Clip(p.Databases), database)
@@ -276,8 +278,9 @@ func fitOpenCode(p *Preset, s Start) error {
 	return nil
 }
 
-// addProvider is allow for a gateway that may stand in for a known provider, whose keys then go there.
-// key names a variable, or is the key itself, which then gets a variable of its own.
+// addProvider allows a provider from an agent's settings, and brokers its key. If the URL is a gateway for a known
+// provider, that provider's keys go to the gateway. key names a variable, or is the key itself, which then gets a
+// variable of its own.
 func (p *Preset) addProvider(name, url, key string) {
 	name = regexp.MustCompile(`\W`).ReplaceAllString(strings.ToUpper(name), "_")
 	if (name == "ANTHROPIC" || name == "OPENAI") && !strings.ContainsAny(url, "{$") {

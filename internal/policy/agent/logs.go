@@ -14,8 +14,8 @@ import (
 // mostLogs bounds the conversations that a run can resume, since each is a mount of its own.
 const mostLogs = 200
 
-// LogsAbout returns the latest conversations beneath a directory that began in a project. Codex names its files by
-// date, and has the directory that a conversation began in early in its first line.
+// LogsAbout returns the latest conversation files beneath dir that began in a project, newest first. It relies on the
+// format of Codex, which names its files by date, and records the working directory near the start of each.
 func LogsAbout(dir, project string) (logs []string) {
 	var all []string
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
@@ -42,6 +42,6 @@ func startOf(path string) []byte {
 		return nil
 	}
 	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 8<<10)) // then it is about no project
+	start, _ := io.ReadAll(io.LimitReader(file, 8<<10)) // an unreadable file belongs to no project
 	return start
 }

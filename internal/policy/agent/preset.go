@@ -9,49 +9,64 @@ import (
 	"strings"
 )
 
-// Preset says how to run one agent. In its hosts and paths, ${NAME:-DEFAULT} is a variable of the user's and ~ is home.
+// Preset says how to run one agent. In its hosts and paths, ${NAME:-DEFAULT} is a variable of the user's, and ~ is
+// home. The user can set the fields that have a TOML key, in an [agent.NAME] section.
 type Preset struct {
-	Command   []string `toml:"command"`    // the user's arguments follow
-	AllowHost []string `toml:"allow-host"` // each may be a URL
-	Secret    []string `toml:"secret"`     // as for --secret; one that is not set is left out
-	Env       []string `toml:"env"`
+	// Command starts the agent. The user's arguments follow it.
+	Command []string `toml:"command"`
+	// AllowHost lists the hosts that the agent needs. Each may be a URL.
+	AllowHost []string `toml:"allow-host"`
+	// Secret lists keys as for --secret. A key whose variable is not set is left out.
+	Secret []string `toml:"secret"`
+	// Env lists variables as for --env.
+	Env []string `toml:"env"`
 
-	Conversations []string `toml:"conversations"` // directories
-	Databases     []string `toml:"databases"`     // SQLite files that hold conversations
-	Login         []string `toml:"login"`         // files
-	Private       []string `toml:"private"`       // the last part of each may be a pattern
+	// Conversations are the directories that hold the agent's conversations.
+	Conversations []string `toml:"conversations"`
+	// Databases are SQLite files that hold conversations.
+	Databases []string `toml:"databases"`
+	// Login lists the files that hold the agent's keys and tokens.
+	Login []string `toml:"login"`
+	// Private lists the agent's logs, caches and indexes. The last part of each path may be a pattern.
+	Private []string `toml:"private"`
 
-	// Settings are the files and directories in home that it needs. The last part of each may be a pattern.
+	// Settings are the files and directories in home that the agent needs. The last part of each may be a pattern.
 	Settings []string `toml:"-"`
-	// Memory has directories that it loads into later conversations. They are reviewed, even among Conversations.
+	// Memory lists the directories that the agent loads into later conversations. Changes to them are reviewed, even if
+	// they lie inside Conversations.
 	Memory []string `toml:"-"`
-	// Logs are directories with a file for each conversation about any project. See LogsAbout.
+	// Logs are directories with a file for each conversation, about any project. See [LogsAbout].
 	Logs []string `toml:"-"`
-	// Keys are files of its settings that may hold a key, as a login does.
+	// Keys are the files among Settings that may hold a key, as a login does.
 	Keys []string `toml:"-"`
-	// Markers are real files by which it knows whose its Conversations are.
+	// Markers are real files that tell the agent which project its Conversations belong to.
 	Markers []File `toml:"-"`
-	// Runs has prefixes of the strings by which a login would run a program.
-	Runs    []string `toml:"-"`
-	Files   []File   `toml:"-"`
-	Note    string   `toml:"-"` // what the user should hear at each start
-	Package string   `toml:"-"` // on npm
+	// Runs holds the prefixes of those strings in a login that would make the agent run a program.
+	Runs []string `toml:"-"`
+	// Files are the files that ws gives the agent, such as its hooks for turns.
+	Files []File `toml:"-"`
+	// Note is shown to the user at each start.
+	Note string `toml:"-"`
+	// Package is the npm package that installs the agent.
+	Package string `toml:"-"`
 
-	// User is set by For. Its variables include those that the agent's own settings give.
+	// User is set by For. Its variables include those that the agent's own settings define.
 	User User `toml:"-"`
-	// foreign has databases that belong to its runs outside. No task sees those.
+	// foreign lists the databases that the agent uses when it runs outside ws. No task sees them.
 	foreign []string
-	fit     func(p *Preset, s Start) error
+	// fit adapts a built-in preset to one start. It may be nil.
+	fit func(p *Preset, s Start) error
 }
 
-// Start is one start of an agent.
+// Start says how and where an agent is being started.
 type Start struct {
 	Argv []string
-	Dir  string // that it starts in
-	Top  string // of the repository; "" if there is none
+	Dir  string // the agent's working directory
+	Top  string // the top of the git repository; "" if there is none
 }
 
-// For fits the preset to the user's own settings and to one start, whose final arguments become the Command.
+// For returns the preset fitted to the user's own settings and to one start. The result's Command is the whole command
+// line to run.
 func (p Preset) For(u User, s Start) (Preset, error) {
 	p.User, p.Command = u, slices.Clone(s.Argv)
 	if p.fit == nil {
@@ -61,14 +76,15 @@ func (p Preset) For(u User, s Start) (Preset, error) {
 	return p, err
 }
 
-// File is one that ws gives the agent. It is in /run/ws, or in a private directory.
+// File is a file that ws writes for the agent. A preset's Files lie in /run/ws or in a private directory.
 type File struct{ Path, Content string }
 
-// with returns the preset as the user's table changes it: a command replaces its own, and lists add to its own.
+// with returns the preset as the user's [agent.NAME] section changes it: the user's command replaces the preset's, and
+// the user's lists add to the preset's.
 func (p Preset) with(user Preset) Preset {
 	if len(user.Command) > 0 {
 		p.Command = user.Command
-		p.Note = "" // it is about the flags that this replaces
+		p.Note = "" // the note is about the flags of the replaced command
 	}
 	p.AllowHost = slices.Concat(p.AllowHost, user.AllowHost)
 	p.Secret = slices.Concat(p.Secret, user.Secret)
@@ -81,7 +97,7 @@ func (p Preset) with(user Preset) Preset {
 	return p
 }
 
-// All returns the built-in presets with the user's, by name.
+// All returns every preset by name: the built-in presets, changed and extended by the user's sections.
 func All(users map[string]Preset) map[string]Preset {
 	all := builtIn()
 	for name, user := range users {
@@ -95,16 +111,16 @@ func All(users map[string]Preset) map[string]Preset {
 	return all
 }
 
-// Names returns those of All, sorted.
+// Names returns the names of the presets that All returns, sorted.
 func Names(users map[string]Preset) []string { return slices.Sorted(maps.Keys(All(users))) }
 
-// User is whose variables and home a preset is read with.
+// User holds the home directory and the environment with which a preset's paths and hosts are expanded.
 type User struct {
 	Home   string
 	Getenv func(string) string
 }
 
-// Expand fills in the variables in text.
+// Expand fills in $NAME, ${NAME} and ${NAME:-DEFAULT} in text.
 func (u User) Expand(text string) string {
 	return os.Expand(text, func(inside string) string {
 		if inside == "$" {
@@ -115,7 +131,7 @@ func (u User) Expand(text string) string {
 	})
 }
 
-// Paths expands a list, and leaves out what is then no absolute path.
+// Paths expands the variables and a leading ~ in each path, and leaves out the results that are not absolute.
 func (u User) Paths(list ...string) (paths []string) {
 	for _, path := range list {
 		path = u.Expand(path)
@@ -129,7 +145,8 @@ func (u User) Paths(list ...string) (paths []string) {
 	return paths
 }
 
-// Everywhere is Paths that also has the places where they would be if no variable were set.
+// Everywhere returns the result of Paths together with the default places, where the paths would be if no variable were
+// set. The result is sorted.
 func (u User) Everywhere(list ...string) []string {
 	plain := User{Home: u.Home, Getenv: func(string) string { return "" }}
 	paths := slices.Concat(u.Paths(list...), plain.Paths(list...))
@@ -137,7 +154,7 @@ func (u User) Everywhere(list ...string) []string {
 	return slices.Compact(paths)
 }
 
-// Logins returns the files of every agent that hold credentials.
+// Logins returns the files in which any agent, built in or among users, keeps credentials.
 func (u User) Logins(users map[string]Preset) (paths []string) {
 	for _, preset := range All(users) {
 		paths = append(paths, u.Credentials(preset)...)
@@ -146,7 +163,7 @@ func (u User) Logins(users map[string]Preset) (paths []string) {
 	return paths
 }
 
-// Credentials returns those of one agent. Its databases count, since they can hold its accounts.
+// Credentials returns the files in which one agent keeps credentials. Databases count, because they can hold accounts.
 func (u User) Credentials(p Preset) []string {
 	paths := u.Everywhere(p.Login...)
 	for _, database := range u.Everywhere(slices.Concat(p.Databases, p.foreign)...) {

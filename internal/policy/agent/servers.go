@@ -11,7 +11,7 @@ import (
 // server names one MCP server in a ClaudeState file. Project is "" for a server that all projects have.
 type server struct{ Project, Name string }
 
-// keys returns the way to the server's definition from the top of the file.
+// keys returns the JSON keys that lead from the top of the file to the server's definition.
 func (s server) keys() []string {
 	if s.Project == "" {
 		return []string{"mcpServers", s.Name}
@@ -19,8 +19,9 @@ func (s server) keys() []string {
 	return []string{"projects", s.Project, "mcpServers", s.Name}
 }
 
-// ChangeServers returns a ClaudeState file with the changes to MCP servers that lead from the version old to new.
-// All else in the file keeps its place, so that the result merges by line with Claude Code's later writes.
+// ChangeServers finds how the MCP servers differ between the versions old and new of a ClaudeState file, and returns
+// state with the same changes. Everything else in state keeps its place, so that the result merges line by line with
+// Claude Code's later writes.
 func ChangeServers(state, old, new []byte) []byte {
 	before, after := serversIn(old), serversIn(new)
 	if !json.Valid(new) || len(state) > 0 && !json.Valid(state) {
@@ -68,8 +69,8 @@ func isSameJSON(a, b []byte) bool {
 	return reflect.DeepEqual(first, second)
 }
 
-// withMember returns a JSON object in which a path of keys leads to value, or with a nil value to nothing.
-// A Go map would lose the order of the object's members.
+// withMember returns a JSON object with value stored under a path of keys. A nil value removes the member. It works on
+// the text, because a Go map would lose the order of the members.
 func withMember(object []byte, keys []string, value []byte) []byte {
 	if len(keys) == 0 {
 		return value

@@ -5,17 +5,18 @@ import (
 	"strings"
 )
 
-// ClaudeState is the file in which Claude Code mixes its counters with the user's key, MCP servers and projects.
+// ClaudeState is the name of the file in which Claude Code mixes its counters with the user's key, MCP servers and
+// projects.
 const ClaudeState = ".claude.json"
 
-// StateFor returns that file with nothing of other projects. The entries of directories above the project stay, for the
-// user's trust in them. It is an empty object if the file is no JSON.
+// StateFor returns the content of a ClaudeState file with everything about other projects removed. Of a directory above
+// the project, only the user's trust is kept. The result is an empty object if state is not a JSON object.
 func StateFor(state []byte, project string) []byte {
 	var fields, projects map[string]json.RawMessage
 	if json.Unmarshal(state, &fields) != nil || fields == nil {
 		return []byte("{}")
 	}
-	_ = json.Unmarshal(fields["projects"], &projects) // a new one has none
+	_ = json.Unmarshal(fields["projects"], &projects) // a new file has no projects
 	for dir, entry := range projects {
 		var above struct {
 			IsTrusted bool `json:"hasTrustDialogAccepted"`

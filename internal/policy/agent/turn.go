@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// TurnProgram is what an agent's hooks run, with begin or end.
-// It reads JSON from a further argument, or else from its input.
+// TurnProgram is the path, inside the sandbox, of the program that an agent's hooks run as a turn begins or ends. Its
+// first argument is "begin" or "end". It reads the hook's JSON from a second argument, or else from its input.
 const TurnProgram = "/run/ws/turn"
 
 const (
@@ -14,10 +14,10 @@ const (
 	ends   = "end"
 )
 
-// Begins reports whether TurnProgram's first argument is that for the start of a turn.
+// Begins reports whether TurnProgram's first argument marks the start of a turn.
 func Begins(moment string) bool { return moment == begins }
 
-// Prompt returns, as one line, the prompt in what a hook is given; "" if it has none.
+// Prompt returns the user's prompt from a hook's JSON, as one line. It returns "" if there is no prompt.
 func Prompt(input []byte) string {
 	var event struct {
 		Prompt   string
@@ -30,7 +30,7 @@ func Prompt(input []byte) string {
 	return strings.Join(strings.Fields(event.Prompt), " ")
 }
 
-// IsOwnErrand reports whether a prompt is one that Codex gives itself, beside the user's turn.
+// IsOwnErrand reports whether Codex gave itself a prompt, to make a title. Such a prompt is not a turn of the user's.
 func IsOwnErrand(prompt string) bool {
 	return strings.HasPrefix(prompt, "Generate a concise, single-line task title")
 }

@@ -1,7 +1,9 @@
-// Package assess ranks a shell script by reading it. It is advice for choosing a
-// profile: a script can hide anything from a reader, so only the sandbox is a
-// guard. Low is for programs known to stay put; whatever can't be seen through
-// is at least medium.
+// Package assess estimates, by reading a shell script, how much harm the script could do. The result is advice for
+// choosing a profile: a script can hide anything from a reader, so only the sandbox is a guard.
+//
+// A script is Low only if all its programs are known to be harmless, and whatever can't be understood is at least
+// Medium. For example, "ls -l" is Low, "make" is Medium because a makefile can do anything, and piping curl into sh is
+// High.
 package assess
 
 import (
@@ -19,12 +21,14 @@ import (
 // Level is how much harm a script could do outside a sandbox.
 type Level int
 
+// The levels, from the least harm to the most.
 const (
 	Low    Level = 0
 	Medium Level = 1
 	High   Level = 2
 )
 
+// String returns the level's name in lower case.
 func (l Level) String() string { return []string{"low", "medium", "high"}[l] }
 
 const (
@@ -39,6 +43,7 @@ const (
 	unknown = "\x00"
 )
 
+// reader goes through one script, and collects in found each reason for concern with its level.
 type reader struct {
 	found      map[string]Level
 	functions  map[string]bool
@@ -49,7 +54,7 @@ type reader struct {
 
 const tooLong = "it is too long or too deeply nested to read"
 
-// spend counts work, and reports whether it may still be done.
+// spend adds to the work done, and reports whether the total is still within maxWork.
 func (r *reader) spend(work int) bool {
 	r.work += work
 	if r.work > maxWork {
@@ -153,6 +158,7 @@ func choosesPrograms(variable string) bool {
 	return in(variable, choosers) || strings.HasPrefix(variable, "GIT_")
 }
 
+// in reports whether word is one of the words of list.
 func in(word, list string) bool {
 	for candidate := range strings.FieldsSeq(list) {
 		if candidate == word {

@@ -22,8 +22,9 @@ const (
 	writers = " mkdir touch cp mv ln tee chmod chown chgrp truncate rmdir install "
 )
 
-// grave holds commands by what they do. Each is a program and the words that must follow it.
-var grave = []struct {
+// risky lists the commands by their effect. Commands are separated by commas, and each is a program followed by the
+// words that must be among its arguments.
+var risky = []struct {
 	level    Level
 	effect   string
 	commands string
@@ -135,9 +136,10 @@ func (r *reader) program(argv []string) {
 	}
 }
 
+// byTable notes each entry of risky that a command matches, and reports whether there was one.
 func (r *reader) byTable(name string, args []string) (matched bool) {
 	name, _, _ = strings.Cut(name, ".") // mkfs.ext4
-	for _, kind := range grave {
+	for _, kind := range risky {
 		for command := range strings.SplitSeq(kind.commands, ",") {
 			words := strings.Fields(command)
 			if words[0] == name && containsAll(args, words[1:]) {
@@ -303,6 +305,7 @@ func isSystemPath(target string) bool {
 	return target == "/"
 }
 
+// writes judges a write to a path.
 func (r *reader) writes(target string) {
 	switch {
 	case target == "" || in(target, "/dev/null /dev/stdout /dev/stderr /dev/tty"):

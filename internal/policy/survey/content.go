@@ -8,14 +8,14 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// version tells one content of a file from any other.
+// version identifies one content of one file, since any write changes the ctime.
 type version struct{ ino, ctime uint64 }
 
-// Filter returns those of some files that pass a test of their content. It remembers the files that failed, and tests
-// those again only once they have changed. The test must go by nothing but the content and the search's Key.
+// Filter returns the regular files among paths that pass a test of their content. It remembers the files that failed,
+// and tests them again only once they have changed. The test must depend only on the content and the search's Key.
 func (s *Search) Filter(paths []string, test func(path string) bool) (passed []string) {
 	file := s.file() + "-content"
-	data, _ := os.ReadFile(file) // without it, all are read
+	data, _ := os.ReadFile(file) // without the memo, every file is read
 	known := make(map[version]bool, len(data)/16)
 	for rest := data; len(rest) >= 16 && s.Memo != ""; rest = rest[16:] {
 		known[version{binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])}] = true

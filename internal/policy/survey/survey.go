@@ -1,8 +1,14 @@
-// Package survey finds files by their names or content, without listing or reading a tree each time.
+// Package survey finds files by their names or content, without listing or reading a whole tree each time.
 //
-// It remembers, for each directory, what was of interest in it. A name can't come or go
-// without changing its directory's ctime, so a later search costs one stat for each
-// directory, and lists only those that have changed.
+// A search keeps a memo: a file that records, for each directory, its inode, its ctime and the entries of interest. A
+// name can't come or go without changing its directory's ctime, so a later search costs one stat for each directory,
+// and lists only those that have changed.
+//
+// The memo affects only speed. A damaged memo is ignored, and a directory that has changed very recently is not
+// recorded, because a second change might leave it with the same ctime.
+//
+// For example, a search for .env files lists every directory the first time. The user then creates api/.env. The next
+// search finds a new ctime only on api, lists api, and takes the rest from the memo.
 package survey
 
 import (
@@ -18,38 +24,40 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Verdict is what to do with an entry.
+// Verdict says what a search does with one entry of a directory.
 type Verdict byte
 
-// Memos store these.
+// Pass ignores an entry, Report adds it to the result, and Enter searches inside it. Memos store these values.
 const (
 	Pass   Verdict = 0
 	Report Verdict = 'r'
 	Enter  Verdict = 'e'
 )
 
-// Search is a question about a tree.
+// Search describes one search of the tree beneath Root.
 type Search struct {
 	Root string
-	// Judge must go by nothing but its arguments and Key.
+	// Judge gives the verdict on an entry. Verdicts are remembered, so Judge must depend only on its arguments and Key.
 	Judge func(path string, isDir bool) Verdict
-	Key   string
-	Memo  string // a directory that only the caller can write to; "" for none
+	// Key identifies the question. Searches with the same Root and Key share a memo.
+	Key string
+	// Memo is the directory for memos, which only the caller may be able to write to. With "", nothing is remembered.
+	Memo string
 
 	known, seen map[string]listing // by directory
 	changed     bool
-	settled     int64 // a directory that has changed since may change again and keep its ctime
+	settled     int64 // a directory changed after this time is too recent to record
 	found       []string
 	unlisted    []string
 }
 
-// listing is one directory.
+// listing is what a memo records about one directory.
 type listing struct {
 	stamp   string
 	entries string // each is its verdict, its name and a slash
 }
 
-// Run returns the paths to report, and the directories that could not be listed.
+// Run returns the paths with the verdict Report, and the directories that could not be listed.
 func (s *Search) Run() (found, unlisted []string) {
 	s.known = s.load()
 	s.seen = make(map[string]listing, len(s.known))
@@ -104,7 +112,8 @@ func (s *Search) entries(dir string, st fsx.Stat) (string, error) {
 	return entries.String(), nil
 }
 
-// A memo is the SHA-256 of the rest, and then each directory's path, stamp and entries, with a NUL after each.
+// file returns the memo's path. A memo holds the SHA-256 of the rest of the file, and then each directory's path, stamp
+// and entries, with a NUL after each.
 func (s *Search) file() string {
 	name := sha256.Sum256([]byte(s.Root + "\x00" + s.Key))
 	return fmt.Sprintf("%s/%x", s.Memo, name[:8])
@@ -114,7 +123,7 @@ func (s *Search) load() map[string]listing {
 	if s.Memo == "" {
 		return nil
 	}
-	data, _ := os.ReadFile(s.file()) // without it, all is listed
+	data, _ := os.ReadFile(s.file()) // without the memo, every directory is listed
 	sum, rows := data[:min(len(data), sha256.Size)], data[min(len(data), sha256.Size):]
 	if actual := sha256.Sum256(rows); !bytes.Equal(sum, actual[:]) {
 		return nil
