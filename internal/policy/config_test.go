@@ -117,23 +117,24 @@ func TestNothingIsIgnoredInSilence(t *testing.T) {
 
 func TestMistakesAreExplainedInTheTermsOfTheFile(t *testing.T) {
 	expectRefusals(t, map[string]string{
-		"sandbox = 1":                                   `:1: sandbox must be a section`,
-		"check = ['x']":                                 `:1: check must be a [[check]] section`,
-		"[[sandbox]]":                                   `:1: sandbox must be a section, with its name in [ ]`,
-		"[sandbox.memory]":                              `:1: sandbox.memory must be a number`,
-		"[sandbox]\ntimeout = 00:10:00":                 `:2: sandbox.timeout must be a number, or a string`,
-		"[sandbox]\nnet = none":                         `:2: strings must be quoted`,
-		"[sandbox]\nnet =\u00a0'none'":                  `:2: unexpected character U+00A0`,
-		"[sandbox]\nnet = “none”":                       `:2: unexpected character U+201C`,
-		"[sandbox]\nimage = 'caf\xe9'":                  `:2: this is not UTF-8 text`,
-		"[\x00g\x00c\x00]\x00":                          `:1: this is not UTF-8 text`,
-		"[sandbox]\nnet.x = 1":                          `:2: sandbox.net must be a string`,
-		"[agent.a]\nenv = [1]":                          `:2: agent.a.env must be a list of strings`,
-		"[sandbox]\nhide = [a]":                         `:2: strings must be quoted`,
-		"[sandbox]\nMemory = 'x'":                       `:2: memory: `,
-		"[[check]]\nfix = 'true'":                       `:2: check.fix must be true or false`,
-		"[[check]]\nrun = 'a'\n[[check]]\nfix = true":   `:3: check: each check needs a command`,
-		"[sandbox]\nhide = " + strings.Repeat("[", 1e5): `:2: `,
+		"sandbox = 1":                                    `:1: sandbox must be a section`,
+		"check = ['x']":                                  `:1: check must be a [[check]] section`,
+		"[[sandbox]]":                                    `:1: sandbox must be a section, with its name in [ ]`,
+		"[sandbox.memory]":                               `:1: sandbox.memory must be a number`,
+		"[sandbox]\ntimeout = 00:10:00":                  `:2: sandbox.timeout must be a number, or a string`,
+		"[sandbox]\nnet = none":                          `:2: strings must be quoted`,
+		"[sandbox]\nnet =\u00a0'none'":                   `:2: unexpected character U+00A0`,
+		"[sandbox]\nnet = “none”":                        `:2: unexpected character U+201C`,
+		"[sandbox]\nimage = 'caf\xe9'":                   `:2: this is not UTF-8 text`,
+		"[\x00g\x00c\x00]\x00":                           `:1: this is not UTF-8 text`,
+		"[sandbox]\nnet.x = 1":                           `:2: sandbox.net must be a string`,
+		"[agent.a]\nenv = [1]":                           `:2: agent.a.env must be a list of strings`,
+		"[sandbox]\nhide = [a]":                          `:2: strings must be quoted`,
+		"[sandbox]\nMemory = 'x'":                        `:2: memory: `,
+		"[[check]]\nfix = 'true'":                        `:2: check.fix must be true or false`,
+		"[[check]]\nrun = 'a'\n[[check]]\nfix = true":    `:3: check: each check needs a command`,
+		"[sandbox]\nhide = " + strings.Repeat("[", 9000): `:2: `,
+		strings.Repeat("k = 1\n", maxKeys+1):             ` has more than 10000 keys`,
 	})
 }
 
@@ -181,7 +182,7 @@ func TestGlobs(t *testing.T) {
 
 func BenchmarkManyUnknownKeys(b *testing.B) {
 	path := b.TempDir() + "/c.toml"
-	text := strings.Repeat("[[check]]\nrun = 'x'\nunknown = 1\n", 30_000)
+	text := strings.Repeat("[[check]]\nrun = 'x'\nunknown = 1\n", 3000)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		b.Fatal(err)
 	}

@@ -25,13 +25,22 @@ type reader struct {
 	err         error
 }
 
-// maxUnknownKeys is the most unknown keys that strict mode is left to report. Strict mode goes over the whole file once
-// for each unknown key, so thousands of them would take minutes.
-const maxUnknownKeys = 40
+// A project's file comes from anyone, and these limits keep it from making every ws command slow.
+const (
+	// maxKeys bounds the keys, sections and lists of a file. The decoder compares each key with all earlier keys.
+	maxKeys = 10_000
+	// maxUnknownKeys bounds the keys that strict mode is left to report. It goes over the whole file for each.
+	maxUnknownKeys = 40
+)
 
 // decode reads the text twice. The first reading accepts any TOML, so its errors are errors of syntax. The second
 // reading fills the document in strict mode, so its errors are unknown keys and values of the wrong type.
 func (r *reader) decode(text []byte) (doc document) {
+	if bytes.Count(text, []byte("="))+bytes.Count(text, []byte("[")) > maxKeys {
+		r.err = fault.New(fault.Usage, "%s has more than %d keys, sections and lists", r.path, maxKeys).
+			Next("shorten the file; a long script can go in a file of its own")
+		return doc
+	}
 	var tree map[string]any
 	if err := toml.Unmarshal(text, &tree); err != nil {
 		r.explain(err, syntaxCause)
@@ -140,7 +149,8 @@ func (r *reader) explain(err error, cause func(key toml.Key, before, after strin
 	}
 	text := r.lines[min(line, len(r.lines))-1]
 	cut := min(column-1, len(text))
-	r.fail(line, "%.200s, in %.200q", cmp.Or(cause(key, text[:cut], text[cut:]), err.Error()), strings.TrimSpace(text))
+	message := cmp.Or(cause(key, text[:cut], text[cut:]), strings.TrimPrefix(err.Error(), "toml: "))
+	r.fail(line, "%.200s, in %.200q", message, strings.TrimSpace(text))
 }
 
 // syntaxCause recognizes the common slips of typing and saving, where the decoder would speak of single bytes.
