@@ -21,14 +21,14 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Arrival makes a workspace's entries of what was carried from another clone. None of that is trusted.
+// Arrival builds a workspace's entries from what was carried from another clone. It trusts nothing that arrives.
 type Arrival struct {
 	Repo    gitrepo.Repo
 	Scratch string // an empty directory that lasts until the entries are in layers
 	Base    string // the commit on which the workspace began; "" if there is none
-	Index   []byte // what the carried changes to the index were made to, if that is known
+	Index   []byte // the index file that the carried changes start from; nil if that is not known
 	packs   []overlay.Entry
-	lender  *gitmerge.Lender // nil unless it may build on a workspace's objects
+	lender  *gitmerge.Lender // nil unless Borrow has been called
 }
 
 func (a *Arrival) git(env ...string) gitcmd.Git {
@@ -42,7 +42,7 @@ func (a *Arrival) git(env ...string) gitcmd.Git {
 	return a.Repo.Git(append(own, env...)...)
 }
 
-// Borrow lets what arrives build on the objects of a workspace, until Close.
+// Borrow lets what arrives refer to the objects among a workspace's entries, until Close.
 func (a *Arrival) Borrow(entries []overlay.Entry) (err error) {
 	if a.Repo.Top != "" {
 		a.lender, err = gitmerge.NewLender(a.Repo, entries, len(a.Base)/2)
@@ -50,14 +50,14 @@ func (a *Arrival) Borrow(entries []overlay.Entry) (err error) {
 	return err
 }
 
-// Close ends that.
+// Close deletes the temporary files that Borrow made.
 func (a *Arrival) Close() {
 	if a.lender != nil {
 		a.lender.Close()
 	}
 }
 
-// AddPack has git check some objects as it would those of a push.
+// AddPack has git check a pack of objects, as strictly as for a push, and keeps the pack for Entries.
 func (a *Arrival) AddPack(ctx context.Context, pack io.Reader) error {
 	if err := os.MkdirAll(a.Scratch+"/objects/pack", 0o700); err != nil {
 		return err
@@ -95,7 +95,7 @@ func (c Carried) check() error {
 		return errors.New("what it says of HEAD makes no sense")
 	}
 	for _, ref := range c.Refs {
-		if !ref.isOfRef() || strings.ContainsAny(ref.Name, "~^:?*[\\\x7f") {
+		if !ref.isOfRef() {
 			return fmt.Errorf("it moves %.200q, which is no branch or tag, or to what is no object", ref.Name)
 		}
 	}
@@ -108,7 +108,8 @@ func (c Carried) check() error {
 	return nil
 }
 
-// Entries returns, in any order, those that do what c says, with all the packs so far. when is for the reflog.
+// Entries returns, in any order, the entries that make the changes in c and add all the packs so far. when is the time
+// for the reflog's lines.
 func (a *Arrival) Entries(ctx context.Context, c Carried, when time.Time) ([]overlay.Entry, error) {
 	if err := c.check(); err != nil {
 		return nil, err
@@ -147,7 +148,7 @@ func (a *Arrival) Entries(ctx context.Context, c Carried, when time.Time) ([]ove
 	return append(entries, index), err
 }
 
-// index returns the change to the index, as if nothing else had been staged on top of a commit.
+// index returns the entry for the index. Unless a.Index is set, the base is the commit with nothing else staged.
 func (a *Arrival) index(ctx context.Context, commit string, staged []Move) (e overlay.Entry, _ error) {
 	path := a.Scratch + "/index"
 	git := a.git("GIT_INDEX_FILE=" + path)

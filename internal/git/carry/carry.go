@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
@@ -16,21 +18,22 @@ import (
 
 // Carried is what a workspace does to a repository, in terms that hold in any clone of it.
 type Carried struct {
-	Head   Move // between positions; zero if it stays
-	Refs   []Move
+	Head   Move   // each value is "BRANCH@COMMIT"; zero if HEAD stays
+	Refs   []Move // each value is an object's name
 	Staged []Move // each value is "MODE OBJECT STAGE"
 }
 
-// Move is a change of what a name stands for. Only a path in conflict has more than one value.
+// Move is the change of a ref, of HEAD or of a staged path. From and To have one value, or none for what does not
+// exist. Only a staged path that is in conflict has several.
 type Move struct {
 	Name     string
 	From, To []string
 }
 
-// unknownValue is where a ref came from, if that can't be told.
+// unknownValue is a ref's From if its base is not known.
 const unknownValue = "unknown"
 
-// Equal reports whether both say the same.
+// Equal reports whether c and other make the same changes.
 func (c Carried) Equal(other Carried) bool {
 	same := func(a, b Move) bool {
 		return a.Name == b.Name && slices.Equal(a.From, b.From) && slices.Equal(a.To, b.To)
@@ -40,13 +43,14 @@ func (c Carried) Equal(other Carried) bool {
 		slices.EqualFunc(c.Staged, other.Staged, same)
 }
 
-// isCarriedRef leaves out what means something only in one clone, such as stashes and remotes.
+// isCarriedRef reports whether a ref is a branch or a tag with a valid name. Other refs, such as the stash and those of
+// remotes, mean something only in one clone.
 func isCarriedRef(name string) bool {
 	isBranchOrTag := fsx.Beneath(name, "refs/heads") || fsx.Beneath(name, "refs/tags")
-	return gitstate.IsRefName(name) && !strings.Contains(name, "..") && isBranchOrTag
+	return isBranchOrTag && plumbing.ReferenceName(name).Validate() == nil
 }
 
-// Carry returns what sorted entries do to the repository, and the refs that it leaves out.
+// Carry returns what sorted entries do to the repository, and the names of the changed refs that can't be carried.
 func Carry(r gitrepo.Repo, entries []overlay.Entry) (c Carried, left []string, _ error) {
 	if r.Top == "" {
 		return c, nil, nil
@@ -103,7 +107,7 @@ func stagedValues(x index.Index, name string) (values []string) {
 	return values
 }
 
-// Objects returns those that it comes to rely on, and those that it started from.
+// Objects returns the objects that the changes lead to, and the objects that they start from.
 func (c Carried) Objects() (tips, starts []string) {
 	if c.Head.To != nil {
 		tips = append(tips, positionOf(c.Head.To[0]).Commit)
@@ -125,7 +129,7 @@ func (c Carried) Objects() (tips, starts []string) {
 	return slices.DeleteFunc(tips, isNone), slices.DeleteFunc(starts, isNone)
 }
 
-// formatPosition returns where HEAD is, as an artifact has that.
+// formatPosition returns a HEAD in the form that an artifact stores.
 func formatPosition(head gitstate.HEAD) string { return head.Branch + "@" + head.Commit }
 
 // positionOf is the reverse of formatPosition.

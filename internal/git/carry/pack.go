@@ -2,12 +2,7 @@ package carry
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -20,23 +15,21 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Packer reads the objects that a repository would have with a workspace's, under no configuration of a task's.
+// Packer packs the objects that another clone needs, from a repository and a workspace together. Git runs under no
+// configuration that a task wrote.
 type Packer struct {
 	lender *gitmerge.Lender
 	revs   []byte // what to include, and what not, as git's input
 }
 
-// NewPacker returns one for what tips reach and known does not. It must be closed.
+// NewPacker returns a Packer for the objects that tips need and known do not. tips must not be empty. The caller closes
+// the Packer.
 func NewPacker(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, tips, known []string) (*Packer, error) {
-	hashSize := sha1.Size
-	if len(tips[0]) == 2*sha256.Size {
-		hashSize = sha256.Size
-	}
-	lender, err := gitmerge.NewLender(r, entries, hashSize)
+	lender, err := gitmerge.NewLender(r, entries, len(tips[0])/2)
 	if err != nil {
 		return nil, err
 	}
-	p := &Packer{lender: lender, revs: []byte(strings.Join(tips, "\n") + "\n")}
+	p := &Packer{lender: lender, revs: gitcmd.Lines(tips)}
 	missing, err := missingAmong(ctx, lender.Git, known)
 	for _, object := range known {
 		if !slices.Contains(missing, object) {
@@ -50,10 +43,10 @@ func NewPacker(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, tip
 	return p, nil
 }
 
-// Close deletes what it needed.
+// Close deletes the Packer's temporary files.
 func (p *Packer) Close() { p.lender.Close() }
 
-// Missing returns the objects that the repository lacks.
+// Missing returns those of the objects that the repository lacks.
 func Missing(ctx context.Context, r gitrepo.Repo, objects []string) ([]string, error) {
 	return missingAmong(ctx, r.Git(), objects)
 }
@@ -62,7 +55,7 @@ func missingAmong(ctx context.Context, git gitcmd.Git, objects []string) (missin
 	if len(objects) == 0 {
 		return nil, nil
 	}
-	answers, err := git.Run(ctx, []byte(strings.Join(objects, "\n")+"\n"), "cat-file", "--batch-check")
+	answers, err := git.Run(ctx, gitcmd.Lines(objects), "cat-file", "--batch-check")
 	for line := range strings.Lines(answers) {
 		if object, isMissing := strings.CutSuffix(line, " missing\n"); isMissing {
 			missing = append(missing, object)
@@ -71,7 +64,7 @@ func missingAmong(ctx context.Context, git gitcmd.Git, objects []string) (missin
 	return missing, err
 }
 
-// Boundary returns the commits that the new ones rest on.
+// Boundary returns the commits that are left out of the pack, and that are parents of commits in it.
 func (p *Packer) Boundary(ctx context.Context) (commits []string, _ error) {
 	listed, err := p.lender.Git.Run(ctx, p.revs, "rev-list", "--boundary", "--stdin")
 	for line := range strings.FieldsSeq(listed) {
@@ -82,58 +75,40 @@ func (p *Packer) Boundary(ctx context.Context) (commits []string, _ error) {
 	return commits, err
 }
 
-// Write writes the pack. One thread makes it the same each time.
+// Write writes the pack. Git uses one thread, so that the same objects always give the same bytes.
 func (p *Packer) Write(ctx context.Context, to io.Writer) error {
-	var said bytes.Buffer
-	cmd := p.lender.Git.Command(ctx, "pack-objects", "--revs", "--stdout", "-q",
-		"--threads=1", "--delta-base-offset")
-	cmd.Stdin = bytes.NewReader(p.revs)
-	cmd.Stdout = to
-	cmd.Stderr = &said
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("git pack-objects: %s (%w)", bytes.TrimSpace(said.Bytes()), err)
-	}
-	return nil
+	return p.lender.Git.Stream(ctx, p.revs, func(pack *bufio.Reader) error {
+		_, err := io.Copy(to, pack)
+		return err
+	}, "pack-objects", "--revs", "--stdout", "-q", "--threads=1", "--delta-base-offset")
 }
 
-// Each visits the new objects, with as much of each as can be text. It passes over trees.
+// Each calls visit for each object of the pack but the trees, with up to overlay.MaxText bytes of its content. name is
+// a blob's path.
 func (p *Packer) Each(ctx context.Context, visit func(object, name string, content []byte)) error {
 	listed, err := p.lender.Git.Run(ctx, p.revs, "rev-list", "--objects", "--stdin")
 	if err != nil {
 		return err
 	}
-	cmd := p.lender.Git.Command(ctx, "cat-file",
-		"--batch=%(objectname) %(objectsize) %(objecttype) %(rest)", "--buffer")
-	cmd.Stdin = strings.NewReader(listed)
-	pipe, err := cmd.StdoutPipe()
-	if err := cmp.Or(err, cmd.Start()); err != nil {
-		return err
-	}
-	objects := bufio.NewReader(pipe)
-	for {
-		header, err := objects.ReadString('\n')
-		fields := strings.SplitN(strings.TrimSuffix(header, "\n"), " ", 4)
-		if err != nil || len(fields) < 4 {
-			_, _ = io.Copy(io.Discard, objects) // so that git can end
-			return errors.Join(cmd.Wait(), unlessAtEnd(header))
+	return p.lender.Git.Stream(ctx, []byte(listed), func(objects *bufio.Reader) error {
+		for range strings.Lines(listed) {
+			header, err := objects.ReadString('\n')
+			fields := strings.SplitN(strings.TrimSuffix(header, "\n"), " ", 4)
+			if err != nil || len(fields) < 4 {
+				return fmt.Errorf("it answered %q", strings.TrimSpace(header))
+			}
+			size, _ := strconv.ParseInt(fields[1], 10, 64) // git wrote it
+			content, _ := io.ReadAll(io.LimitReader(objects, min(size, overlay.MaxText)))
+			_, _ = io.CopyN(io.Discard, objects, size-int64(len(content))+1) // if git has failed, Stream says so
+			if fields[2] != "tree" {
+				visit(fields[0], fields[3], content)
+			}
 		}
-		size, _ := strconv.ParseInt(fields[1], 10, 64) // git wrote it
-		content, _ := io.ReadAll(io.LimitReader(objects, min(size, overlay.MaxText)))
-		_, _ = io.CopyN(io.Discard, objects, size-int64(len(content))+1) // if git has failed, the next header says so
-		if fields[2] != "tree" {
-			visit(fields[0], fields[3], content)
-		}
-	}
-}
-
-func unlessAtEnd(header string) error {
-	if header == "" {
 		return nil
-	}
-	return fmt.Errorf("git cat-file: %s", strings.TrimSpace(header))
+	}, "cat-file", "--batch=%(objectname) %(objectsize) %(objecttype) %(rest)", "--buffer")
 }
 
-// Mentions reports whether one file of some commits holds every line of a text.
+// Mentions reports whether some file of the commits holds every line of the text wanted.
 func Mentions(ctx context.Context, r gitrepo.Repo, commits []string, wanted string) bool {
 	if len(commits) == 0 {
 		return false

@@ -54,7 +54,8 @@ func (f configFile) settings() map[[2]string]configFile {
 	return found
 }
 
-// MergeSettings makes in mine the changes from base to theirs. It fails if both changed one setting.
+// MergeSettings makes in myText the changes that lead from baseText to theirText, setting by setting. ok is false if
+// both sides changed the same setting, or a file is not laid out as git writes it.
 func MergeSettings(baseText, myText, theirText []byte) (merged []byte, ok bool) {
 	base, baseOK := splitConfig(baseText)
 	file, mineOK := splitConfig(myText)

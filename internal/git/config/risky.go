@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// harmless lists the settings known not to make git run anything. Git has too
-// many that do, and gains more, for the opposite list to be safe. "*" is a whole section.
+// harmless lists, by section, the settings known not to make git run anything. Git has too many settings that do, and
+// gains more, for a list of those to be safe. "*" is a whole section.
 var harmless = map[string]string{
 	"core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks " +
 		"precomposeunicode autocrlf eol safecrlf sparsecheckout sparsecheckoutcone untrackedcache " +
@@ -40,8 +40,8 @@ var harmless = map[string]string{
 	"lfs":         "repositoryformatversion",
 }
 
-// RiskySettings names the settings in after, and not in before, that could make
-// git run a program. A submodule's configuration may point at its working tree.
+// RiskySettings names the settings in after, and not in before, that could make git run a program. If the file is a
+// submodule's, core.worktree is allowed.
 func RiskySettings(before, after []byte, submodule bool) (names []string) {
 	old, _ := parse(before) // unreadable means that nothing counts as old
 	settings, err := parse(after)

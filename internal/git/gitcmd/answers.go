@@ -10,11 +10,11 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Answers remembers what git said about a repository that its holder knows to be unchanged.
-// Starting git takes longer than a short command does.
+// Answers is a cache of git's answers about a repository that the cache's owner knows to be unchanged. It saves
+// starting git, which takes longer than a short command does. The zero value is an empty cache.
 //
-// It is for summaries, and never for a guard: an edit of the user's own configuration is
-// noticed at once, but one of a file which that names only when the answers expire.
+// Use it for summaries, and never for a safety check: an edit of the user's own configuration is noticed at once, but
+// an edit of a file which that configuration names is noticed only when the answers expire.
 type Answers struct {
 	mu    sync.Mutex
 	since time.Time
@@ -34,12 +34,12 @@ const (
 
 type answersKey struct{}
 
-// WithAnswers returns a context in which Git.Run asks nothing twice. a may be nil.
+// WithAnswers returns a context in which Git.Run uses the cache a. If a is nil, nothing is cached.
 func WithAnswers(ctx context.Context, a *Answers) context.Context {
 	return context.WithValue(ctx, answersKey{}, a)
 }
 
-// remembered returns the answer that ctx has to a question, or else calls ask for it.
+// remembered returns the cached answer to a question, or else calls ask and caches the answer.
 func (g Git) remembered(ctx context.Context, input []byte, args []string, ask func() (string, error)) (string, error) {
 	a, _ := ctx.Value(answersKey{}).(*Answers)
 	if a == nil || len(input) > longestQuestion {

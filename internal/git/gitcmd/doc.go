@@ -1,5 +1,6 @@
 // Package gitcmd runs the git program.
 //
-// Git obeys a repository's configuration, and that can name programs to run. So git only ever runs on the real
-// repository, or on an empty one from NewScratch that borrows objects. Nothing that a task wrote configures it.
+// Git obeys a repository's configuration, which can name programs to run, and a task (a command in ws's sandbox) can
+// write a configuration of its own. So git only ever runs on the user's real repository, or on an empty one from
+// [NewScratch] that borrows objects. Nothing that a task wrote configures git.
 package gitcmd

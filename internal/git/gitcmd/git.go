@@ -1,6 +1,7 @@
 package gitcmd
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -23,13 +24,14 @@ var localVariables = []string{
 	NamedDir, NamedTop,
 }
 
-// These variables restate GIT_DIR and GIT_WORK_TREE where ws is to go by those.
+// NamedDir and NamedTop are environment variables that repeat GIT_DIR and GIT_WORK_TREE, where ws is to obey those. See
+// gitrepo.Repo.Named.
 const (
 	NamedDir = "WS_GIT_DIR"
 	NamedTop = "WS_GIT_WORK_TREE"
 )
 
-// CleanEnv returns env without the variables that git gives its hooks.
+// CleanEnv returns env without the variables that point git at a repository, such as those that git gives its hooks.
 func CleanEnv(env []string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(setting string) bool {
 		name, _, _ := strings.Cut(setting, "=")
@@ -37,14 +39,14 @@ func CleanEnv(env []string) []string {
 	})
 }
 
-// Git is a way to run git.
+// Git is a directory and an environment to run git in.
 type Git struct {
 	dir string
 	env []string
 }
 
-// In returns git as it runs in dir, with the user's environment and some more settings. A nil
-// environment is this process's. That git takes no optional locks, and starts no fetch.
+// In returns a Git that runs in dir, with the user's environment and more settings. A nil environment is this
+// process's. The git takes no optional locks, starts no fetch and never prompts.
 func In(dir string, usersEnv []string, more ...string) Git {
 	if usersEnv == nil {
 		usersEnv = os.Environ()
@@ -59,7 +61,7 @@ func (g Git) Dir() string { return g.dir }
 // Getenv returns a variable of git's environment.
 func (g Git) Getenv(name string) string { return Lookup(g.env, name) }
 
-// Lookup returns a variable of an environment.
+// Lookup returns the value of a variable in env; "" if it is not set. The last setting counts.
 func Lookup(env []string, name string) (value string) {
 	for _, setting := range env {
 		if rest, found := strings.CutPrefix(setting, name+"="); found {
@@ -69,8 +71,8 @@ func Lookup(env []string, name string) (value string) {
 	return value
 }
 
-// Program returns the git that the environment's PATH leads to. Relative entries
-// are passed over: they would lead into the project.
+// Program returns the path of the git on the environment's PATH. Relative directories in PATH are skipped, because they
+// would lead into the project.
 func (g Git) Program() (string, error) {
 	for _, dir := range filepath.SplitList(cmp.Or(g.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")) {
 		if !filepath.IsAbs(dir) {
@@ -83,14 +85,14 @@ func (g Git) Program() (string, error) {
 	return "", errors.New("git is not on PATH")
 }
 
-// ExitedWith reports whether err is that of a git that ran, and ended with the given status.
+// ExitedWith reports whether err means that git ran, and ended with the given status.
 func ExitedWith(err error, status int) bool {
 	exit, ran := errors.AsType[*exec.ExitError](err)
 	return ran && exit.ExitCode() == status
 }
 
-// Command prepares git with args, and without a filesystem monitor.
-func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
+// command prepares git with args. The filesystem monitor is off, since that setting can name a program.
+func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 	program, err := g.Program()
 	cmd := exec.CommandContext(ctx, program, append([]string{"-c", "core.fsmonitor=false"}, args...)...)
 	cmd.Dir = g.dir
@@ -99,7 +101,7 @@ func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Run returns git's output, or an error with its message.
+// Run runs git with some input, which may be nil, and returns its output. An error includes git's message.
 func (g Git) Run(ctx context.Context, input []byte, args ...string) (string, error) {
 	return g.remembered(ctx, input, args, func() (string, error) {
 		if input == nil {
@@ -109,10 +111,10 @@ func (g Git) Run(ctx context.Context, input []byte, args ...string) (string, err
 	})
 }
 
-// Feed is Run for input that is streamed. Its answer is never remembered.
+// Feed is Run for input that is streamed. Its answer is never cached.
 func (g Git) Feed(ctx context.Context, input io.Reader, args ...string) (string, error) {
 	var stderr bytes.Buffer
-	cmd := g.Command(ctx, args...)
+	cmd := g.command(ctx, args...)
 	cmd.Stderr = &stderr
 	cmd.Stdin = input
 	if cmd.Err != nil {
@@ -120,20 +122,41 @@ func (g Git) Feed(ctx context.Context, input io.Reader, args ...string) (string,
 	}
 	out, err := cmd.Output()
 	if err != nil {
-		return string(out), fmt.Errorf("git %s: %s (%w)", verb(args), bytes.TrimSpace(stderr.Bytes()), err)
+		return string(out), failure(args, &stderr, err)
 	}
 	return string(out), nil
 }
 
-// verb returns the subcommand among git's arguments.
-func verb(args []string) string {
+// Stream runs git, and calls read with its output as that is written, for output that may not fit in memory.
+func (g Git) Stream(ctx context.Context, input []byte, read func(*bufio.Reader) error, args ...string) error {
+	var stderr bytes.Buffer
+	cmd := g.command(ctx, args...)
+	cmd.Stdin = bytes.NewReader(input)
+	cmd.Stderr = &stderr
+	pipe, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	err = read(bufio.NewReader(pipe))
+	pipe.Close() // ends a git that is still writing
+	if err := errors.Join(err, cmd.Wait()); err != nil {
+		return failure(args, &stderr, err)
+	}
+	return nil
+}
+
+// failure returns the error for a git that has failed. The error names the subcommand and quotes git's message.
+func failure(args []string, stderr *bytes.Buffer, err error) error {
 	for len(args) > 2 && args[0] == "-c" {
 		args = args[2:]
 	}
-	return args[0]
+	return fmt.Errorf("git %s: %s (%w)", args[0], bytes.TrimSpace(stderr.Bytes()), err)
 }
 
-// Line is Run for a one-line answer.
+// Line is Run for a one-line answer, which it returns without the newline.
 func (g Git) Line(ctx context.Context, args ...string) (string, error) {
 	out, err := g.Run(ctx, nil, args...)
 	return strings.TrimSuffix(out, "\n"), err
@@ -146,7 +169,7 @@ func (g Git) List(ctx context.Context, args ...string) ([]string, error) {
 	return items[:len(items)-1], err
 }
 
-// Joined is the input that git's -z options read.
+// Joined ends each item with a NUL, as git's -z options expect of their input.
 func Joined(items []string) []byte {
 	data := []byte{}
 	for _, item := range items {
@@ -155,7 +178,7 @@ func Joined(items []string) []byte {
 	return data
 }
 
-// Lines is the input that git reads a line at a time.
+// Lines ends each item with a newline.
 func Lines(items []string) (data []byte) {
 	for _, item := range items {
 		data = append(data, item+"\n"...)

@@ -9,8 +9,8 @@ import (
 	"github.com/ws/ws/internal/base/text"
 )
 
-// NewScratch makes an empty repository, in which git reads no configuration that
-// a task wrote. hashSize is that of its object names. The caller removes it.
+// NewScratch makes an empty repository in a temporary directory, where git reads no configuration that a task wrote.
+// hashSize is the length in bytes of its object names. The caller removes the directory.
 func NewScratch(hashSize int) (dir string, _ error) {
 	dir, err := os.MkdirTemp("", "ws-git-")
 	if err != nil {
@@ -32,7 +32,7 @@ func NewScratch(hashSize int) (dir string, _ error) {
 	return dir, nil
 }
 
-// Borrowing is the environment setting that lets git read objects from more directories.
+// Borrowing returns the environment setting that lets git read objects from more directories.
 func Borrowing(stores ...string) string {
 	quoted := make([]string, len(stores))
 	for i, store := range stores {

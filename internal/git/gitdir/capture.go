@@ -29,18 +29,18 @@ var sharedLocks = []string{
 	"objects/info/commit-graphs/commit-graph-chain.lock", "info/sparse-checkout.lock",
 }
 
-// capture is the content of the state that a survey found.
+// capture is the content of the state that a scan found.
 type capture struct {
-	*survey
+	*scan
 	files map[string]overlay.Entry
 	// known has the files of an earlier capture, each with the inode and ctime of the real file that it is a copy of.
 	known Tree
 }
 
 // read returns the sorted entries of the frozen layer. Git may write during the reading, so the entries show a single
-// moment only if the survey's stamp still holds afterwards.
-func (s *survey) read(known Tree) ([]overlay.Entry, error) {
-	c := &capture{survey: s, files: map[string]overlay.Entry{}, known: known}
+// moment only if the scan's stamp still holds afterwards.
+func (s *scan) read(known Tree) ([]overlay.Entry, error) {
+	c := &capture{scan: s, files: map[string]overlay.Entry{}, known: known}
 	for _, dir := range s.plain {
 		for _, name := range slices.Concat(absentNames, stateNames, fleetingNames) {
 			c.put(dir+"/"+name, overlay.Version{})
@@ -72,21 +72,21 @@ func (c *capture) putDir(path string, mode fsx.Mode) {
 	c.put(path, overlay.Version{Mode: mode, Source: fsx.Source{Rel: path}})
 }
 
-func (c *capture) readRepository(repo surveyed) error {
+func (c *capture) readRepository(repo scannedRepo) error {
 	for _, name := range sharedLocks {
 		if path := repo.path + "/" + name; fsx.Probe(fsx.Parent(path)).IsDir() {
 			c.put(path, overlay.Version{})
 		}
 	}
-	var files []mark
+	var files []fileMeta
 	for _, top := range slices.Compact([]string{repo.path, repo.refs}) {
 		c.showWorktrees(top, repo.worktrees[1:])
 		for _, worktree := range repo.worktrees {
 			files = c.appendFiles(files, strings.TrimSuffix(top+"/"+worktree, "/"))
 		}
 	}
-	var loose []mark
-	if repo.isCrowded {
+	var loose []fileMeta
+	if repo.hasManyRefs {
 		files, loose = splitLoose(files, repo.refs)
 	}
 	if err := c.copyFiles(files); err != nil {
@@ -122,7 +122,7 @@ func (c *capture) showWorktrees(top string, worktrees []string) {
 }
 
 // appendFiles puts the directories beneath dir in the layer, and adds all else to a list.
-func (c *capture) appendFiles(files []mark, dir string) []mark {
+func (c *capture) appendFiles(files []fileMeta, dir string) []fileMeta {
 	for _, child := range c.Listings[dir].Children {
 		if child.Mode.IsDir() {
 			c.putDir(string(child.Path), child.Mode)
@@ -134,7 +134,7 @@ func (c *capture) appendFiles(files []mark, dir string) []mark {
 	return files
 }
 
-func splitLoose(files []mark, refs string) (others, loose []mark) {
+func splitLoose(files []fileMeta, refs string) (others, loose []fileMeta) {
 	for _, file := range files {
 		if file.Mode.IsRegular() && fsx.Beneath(string(file.Path), refs+"/refs") {
 			loose = append(loose, file)
@@ -147,7 +147,7 @@ func splitLoose(files []mark, refs string) (others, loose []mark) {
 
 // copyFiles puts files in the layer. They are copies and never links: git appends to a log in place,
 // and a link would change the ctime of the user's file.
-func (c *capture) copyFiles(files []mark) error {
+func (c *capture) copyFiles(files []fileMeta) error {
 	versions := make([]overlay.Version, len(files))
 	err := fsx.Parallel(len(files), func(i int) (err error) {
 		path := string(files[i].Path)
@@ -170,7 +170,7 @@ func (c *capture) copyFiles(files []mark) error {
 }
 
 // pack puts loose refs into the layer's packed-refs. To copy 100,000 of them as files would take most of a minute.
-func (c *capture) pack(refs string, loose []mark) error {
+func (c *capture) pack(refs string, loose []fileMeta) error {
 	if len(loose) == 0 {
 		return nil
 	}
@@ -180,7 +180,7 @@ func (c *capture) pack(refs string, loose []mark) error {
 		return err
 	}
 	packed := parsePacked(data)
-	var unpackable []mark
+	var unpackable []fileMeta
 	for i, value := range c.valuesOf(loose) {
 		name := string(loose[i].Path)[len(refs)+1:]
 		c.Loose[string(loose[i].Path)] = value
@@ -194,9 +194,9 @@ func (c *capture) pack(refs string, loose []mark) error {
 	return c.copyFiles(unpackable)
 }
 
-// valuesOf returns the value of each loose ref. Only the refs that have changed since the earlier survey are read.
-func (c *capture) valuesOf(loose []mark) []string {
-	unchanged := map[mark]bool{}
+// valuesOf returns the value of each loose ref. Only the refs that have changed since the earlier scan are read.
+func (c *capture) valuesOf(loose []fileMeta) []string {
+	unchanged := map[fileMeta]bool{}
 	for _, found := range c.earlier.Listings {
 		for _, child := range found.Children {
 			unchanged[child] = true
@@ -217,7 +217,7 @@ func (c *capture) valuesOf(loose []mark) []string {
 // takeLockedIndex completes, in the layer, a commit that the user is making. git commit -a writes the new index as
 // index.lock, moves the branch, and only then renames the lock to index. If a task saw the new commit beside the old
 // index, the task's next commit would revert the user's.
-func (c *capture) takeLockedIndex(repo surveyed, worktree string) {
+func (c *capture) takeLockedIndex(repo scannedRepo, worktree string) {
 	path := repo.path + "/" + worktree + "index"
 	st := fsx.Probe(path + ".lock")
 	if st.Size == 0 || lastMove(repo, worktree) < st.Mtime {
@@ -231,7 +231,7 @@ func (c *capture) takeLockedIndex(repo surveyed, worktree string) {
 }
 
 // lastMove returns when the real files that say where a worktree's HEAD is were last written.
-func lastMove(repo surveyed, worktree string) (mtime int64) {
+func lastMove(repo scannedRepo, worktree string) (mtime int64) {
 	head, _ := Open(NewDisk(), repo.path).HEAD(worktree) // an unreadable HEAD names no branch to check
 	for _, name := range []string{worktree + "HEAD", head.Branch, tablesList, worktree + tablesList} {
 		if st := fsx.Probe(repo.refs + "/" + name); st.IsRegular() {

@@ -18,34 +18,36 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Freezer makes the frozen layers of one project. It keeps the last, and makes another only if the state has changed.
+// Freezer makes the frozen layers of one project: copies of git's state, each as of one moment. It reuses the last
+// layer for as long as the real state is unchanged.
 type Freezer struct {
 	Layers overlay.Store
-	Cache  string // the directory in which it notes its last layers
-	Boot   string // differs once the machine has gone down, since a frozen layer is never synced
+	Cache  string // the directory in which the Freezer notes its last layers
+	Boot   string // identifies this boot; a layer is never synced, so one from an earlier boot is not reused
 	Layout Layout
-	Env    []string // the user's, in which git runs
+	Env    []string // the user's environment, in which git runs
 	// Others are more repositories to freeze, beside the project's own.
 	Others []text.Raw
 	// KeepsOperations leaves the user's half-done merge or rebase in the layer, as a commit's checks need.
 	KeepsOperations bool
-	// WithoutLogins, if set, rewrites each configuration. Merges take the frozen one as their base, so the real one
-	// keeps its logins whatever else a task sets.
+	// WithoutLogins, if set, removes credentials from each configuration. Merges take the frozen configuration as their
+	// base, so the real one keeps its credentials whatever else a task sets.
 	WithoutLogins func(configuration string) string
 	// AwaitApply returns once no apply is half-way, since an apply changes several files in turn.
 	AwaitApply func(context.Context) error
 }
 
-// Frozen is the state of some repositories at one moment. The zero Frozen is that of no repository.
+// Frozen is the state of some repositories at one moment. The zero Frozen means that there is no repository.
 type Frozen struct {
 	Layer overlay.Layer
-	// Head is that of the project's working tree.
+	// Head is the HEAD of the project's working tree.
 	Head gitstate.HEAD
-	// Operation is what the user had half done there. Unless the freezer keeps operations, the layer lacks it.
+	// Operation names the merge or rebase that the user had half done in that working tree. The layer lacks the
+	// operation, unless Freezer.KeepsOperations is set.
 	Operation string
 }
 
-// note is a file of the cache, after a first line with the layer's ID.
+// note is the content of a file in Freezer.Cache, after a first line with the layer's ID.
 type note struct {
 	Frozen
 	Boot  string
@@ -67,7 +69,7 @@ func (f Freezer) readNote() (n note) {
 	return n
 }
 
-// Current returns the last frozen state, if that is still the real one. It changes nothing.
+// Current returns the last frozen state, and whether the real state still matches it. Current writes nothing.
 func (f Freezer) Current() (_ Frozen, holds bool) {
 	if f.Layout.Top == "" && len(f.Others) == 0 {
 		return Frozen{}, true
@@ -76,7 +78,8 @@ func (f Freezer) Current() (_ Frozen, holds bool) {
 	return n.Frozen, len(n.Stamp.Marks) > 0 && n.Stamp.holds()
 }
 
-// Freeze returns the real state. The caller keeps layers from being collected until a record names the layer.
+// Freeze returns a frozen copy of the real state. The caller must keep layers from being collected until a journal
+// record names the layer.
 func (f Freezer) Freeze(ctx context.Context) (Frozen, error) {
 	if frozen, holds := f.Current(); holds {
 		return frozen, nil
@@ -126,17 +129,17 @@ func (f Freezer) dropLogins(entries []overlay.Entry) error {
 // longestTry is how long the user's git may keep changing the state before a freeze gives up.
 const longestTry = 10 * time.Second
 
-// captureSteadily looks at the state, reads it, and looks again, until both looks agree.
-// Each try reads only what has changed since the one before.
-func (f Freezer) captureSteadily(ctx context.Context) (*survey, []overlay.Entry, error) {
+// captureSteadily scans the state's metadata, reads the files, and checks the metadata again, until nothing has changed
+// in between. Each try reads only what has changed since the try before.
+func (f Freezer) captureSteadily(ctx context.Context) (*scan, []overlay.Entry, error) {
 	s, entries := f.recall()
 	var deadline time.Time
 	for {
 		f.Layout.awaitSwitch()
 		s.earlier = nil
-		s = newSurvey(s)
-		err := f.survey(s)
-		// From here on, any change gives a file a later ctime than the survey saw.
+		s = newScan(s)
+		err := f.scan(s)
+		// From here on, any change gives a file a later ctime than the scan saw.
 		fsx.WaitForTick(min(s.stamp.latest(), time.Now().UnixNano()), s.plain...)
 		if err == nil {
 			entries, err = s.read(Layered(entries))
@@ -154,7 +157,7 @@ func (f Freezer) captureSteadily(ctx context.Context) (*survey, []overlay.Entry,
 	}
 }
 
-func (f Freezer) survey(s *survey) (err error) {
+func (f Freezer) scan(s *scan) (err error) {
 	dirs := text.Convert[string](f.Others)
 	if f.Layout.Top != "" {
 		common, _ := CommonOf(f.Layout.Dir)
@@ -167,17 +170,18 @@ func (f Freezer) survey(s *survey) (err error) {
 	return err
 }
 
-// surveyFile has the survey that a layer was made from, so that the next need not read what is still the same.
-func (f Freezer) surveyFile(l overlay.Layer) string { return f.Layers.Path(l.ID) + "/survey" }
+// scanFile is where a layer keeps the scan that it was made from, so that the next freeze need not read unchanged
+// files.
+func (f Freezer) scanFile(l overlay.Layer) string { return f.Layers.Path(l.ID) + "/survey" }
 
-// recall returns the survey and the entries of the last layer. It returns empty ones if there are none.
-func (f Freezer) recall() (*survey, []overlay.Entry) {
+// recall returns the scan and the entries of the last layer. It returns empty ones if there are none.
+func (f Freezer) recall() (*scan, []overlay.Entry) {
 	n := f.readNote()
-	s := newSurvey(nil)
+	s := newScan(nil)
 	if len(n.Stamp.Marks) == 0 {
 		return s, nil
 	}
-	if data, err := fsx.ReadFile(fsx.Disk, f.surveyFile(n.Layer)); err == nil {
+	if data, err := fsx.ReadFile(fsx.Disk, f.scanFile(n.Layer)); err == nil {
 		_ = gob.NewDecoder(bytes.NewReader(data)).Decode(s) // what it lacks is read again
 	}
 	entries, _ := f.Layers.Entries(n.Layer) // likewise
@@ -185,11 +189,11 @@ func (f Freezer) recall() (*survey, []overlay.Entry) {
 }
 
 // remember notes a new layer as the last. If that fails, the next run freezes again.
-func (f Freezer) remember(n note, s *survey) {
-	if slices.ContainsFunc(s.repos, func(r surveyed) bool { return r.isCrowded }) {
+func (f Freezer) remember(n note, s *scan) {
+	if slices.ContainsFunc(s.repos, func(r scannedRepo) bool { return r.hasManyRefs }) {
 		var data bytes.Buffer
 		_ = gob.NewEncoder(&data).Encode(s)
-		_ = fsx.WriteFile(fsx.Disk, f.surveyFile(n.Layer), data.Bytes(), false)
+		_ = fsx.WriteFile(fsx.Disk, f.scanFile(n.Layer), data.Bytes(), false)
 	}
 	const coarsestTick = int64(2 * time.Second)
 	if latest := s.stamp.latest(); latest%int64(time.Second) == 0 && latest+coarsestTick > time.Now().UnixNano() {

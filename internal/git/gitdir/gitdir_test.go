@@ -74,15 +74,15 @@ func (f *fixture) whole(d *Dir) gitstate.State {
 	f.Helper()
 	names, err := d.Names("")
 	f.must(err)
-	view, err := d.Read(names...)
+	state, err := d.Read(names...)
 	f.must(err)
-	return view
+	return state
 }
 
 // manyRefs makes enough for a frozen layer to pack them.
 const manyRefs = `seq 150 | sed "s|.*|create refs/remotes/o/& HEAD|" | git update-ref --stdin; `
 
-func TestGitAViewIsTheSameHoweverGitStoresIt(t *testing.T) {
+func TestGitTheStateIsTheSameHoweverGitStoresIt(t *testing.T) {
 	f := newFixture(t, "git branch d/x; git tag -am tag v1; echo 2 > a; git stash -q; "+
 		"git symbolic-ref refs/s refs/heads/d/x")
 	before := f.whole(f.real())
@@ -205,9 +205,9 @@ func TestGitAMergeSeesOneValueOfARefWhateverTheUserDoesMeanwhile(t *testing.T) {
 	_, err := d.Read("refs/heads/packed", "refs/heads/main")
 	f.must(err)
 	f.sh("git commit -qm third --allow-empty; git pack-refs --all")
-	view, err := d.Read("refs/heads/main", "refs/heads/late")
-	if view.Value("refs/heads/main") != want || view.Value("refs/heads/late") != want {
-		t.Errorf("got %q, want %q: %v", view, want, err)
+	state, err := d.Read("refs/heads/main", "refs/heads/late")
+	if state.Value("refs/heads/main") != want || state.Value("refs/heads/late") != want {
+		t.Errorf("got %q, want %q: %v", state, want, err)
 	}
 }
 

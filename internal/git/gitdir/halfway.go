@@ -20,14 +20,14 @@ import (
 // The user's git can be in the middle of a switch, a merge or a rebase when a task starts. This file keeps such
 // half-done work out of the frozen layer.
 
-// IsMovingHead reports whether the user's git holds the lock for moving HEAD. git switch and git reset write the index
+// isMovingHEAD reports whether the user's git holds the lock for moving HEAD. git switch and git reset write the index
 // before HEAD, so the two may disagree meanwhile. A lock older than a minute is taken to be left by a killed git.
-func (l Layout) IsMovingHead() bool { return l.headLockAge() < time.Minute }
+func (l Layout) isMovingHEAD() bool { return l.headLockAge() < time.Minute }
 
-// IsHalfWay reports whether the user's git is in the middle of a job of several commands, or of moving HEAD.
+// IsHalfWay reports whether the user has a merge, rebase or the like half done, or git is moving HEAD.
 func (l Layout) IsHalfWay() bool {
 	common, worktree := CommonOf(l.Dir)
-	return l.Top != "" && (l.IsMovingHead() || Open(NewDisk(), common).Operation(worktree) != "")
+	return l.Top != "" && (l.isMovingHEAD() || Open(NewDisk(), common).Operation(worktree) != "")
 }
 
 // AwaitCheckout returns once IsCheckingOut is false, or after two seconds.
@@ -37,8 +37,8 @@ func (l Layout) AwaitCheckout() {
 	}
 }
 
-// IsCheckingOut reports whether the user's git may be writing working files. Git holds a lock on the index
-// meanwhile, and moves HEAD just after it has written the index. A lock that has been there for long stops counting.
+// IsCheckingOut reports whether the user's git may be writing working files. Git holds a lock on the index meanwhile,
+// and moves HEAD just after it has written the index. A lock that is older than a second does not count.
 func (l Layout) IsCheckingOut() bool {
 	const untilHead, longestLock = 25 * time.Millisecond, time.Second
 	if l.Top == "" {
@@ -68,7 +68,7 @@ func (l Layout) awaitSwitch() {
 
 // withoutOperations returns the entries of a capture with any half-done merge or rebase taken out: the operation's
 // files are deleted, and the index is reset to HEAD. The task's first commit would otherwise conclude the user's merge.
-func (f Freezer) withoutOperations(ctx context.Context, s *survey, entries []overlay.Entry) ([]overlay.Entry, error) {
+func (f Freezer) withoutOperations(ctx context.Context, s *scan, entries []overlay.Entry) ([]overlay.Entry, error) {
 	for _, repo := range s.repos {
 		for _, worktree := range repo.worktrees {
 			d := Open(Layered(entries), repo.path)
@@ -110,17 +110,17 @@ func (f Freezer) planWithoutOperation(ctx context.Context, d *Dir, worktree stri
 }
 
 // unstaged returns a worktree's index with nothing staged. The entries that stay keep their stat data.
-func (f Freezer) unstaged(ctx context.Context, d *Dir, worktree string, view gitstate.State) (string, error) {
-	commit := gitstate.ParseHEAD(view[worktree+"HEAD"]).Commit
+func (f Freezer) unstaged(ctx context.Context, d *Dir, worktree string, state gitstate.State) (string, error) {
+	commit := gitstate.ParseHEAD(state[worktree+"HEAD"]).Commit
 	scratch, err := gitcmd.NewScratch(len(commit) / 2)
 	if err != nil || !gitstate.IsObjectName(commit) {
 		return "", cmp.Or(err, os.RemoveAll(scratch))
 	}
 	defer os.RemoveAll(scratch)
 	file := scratch + "/index"
-	if view.Has(worktree + "index") {
+	if state.Has(worktree + "index") {
 		written := time.Unix(0, d.Written(worktree))
-		err = errors.Join(os.WriteFile(file, []byte(view[worktree+"index"]), 0o600), os.Chtimes(file, written, written))
+		err = cmp.Or(os.WriteFile(file, []byte(state[worktree+"index"]), 0o600), os.Chtimes(file, written, written))
 	}
 	git := gitcmd.In(scratch, f.Env, "GIT_DIR="+scratch, "GIT_WORK_TREE="+scratch, gitcmd.Borrowing(d.path+"/objects"))
 	if err == nil {

@@ -14,7 +14,7 @@ type Kind int
 const (
 	// Plain is a file like any of the project's, such as a hook.
 	Plain Kind = iota
-	// State holds parts of a gitstate.View. An apply merges the parts, and never copies the task's file as such.
+	// State holds parts of a gitstate.State. An apply merges the parts, and never copies the task's file as such.
 	State
 	// Object is stored content, or a cache of what is stored. It is only ever added.
 	Object

@@ -18,7 +18,8 @@ type Layout struct {
 	Refs   string // where the refs are, if extensions.refStorage puts them outside Common; otherwise ""
 }
 
-// Find returns the layout of the working tree at top. dir is its git directory, or a file or link that leads there.
+// Find returns the layout of the working tree at top; zero if there is no repository. dir is the git directory, or a
+// file or link that leads there.
 func Find(top, dir string) Layout {
 	st := fsx.Probe(dir)
 	if !st.Exists() {
@@ -70,7 +71,7 @@ func Follow(base, path, prefix string) string {
 	return resolved
 }
 
-// Absolute returns a path that may be relative to base, in its clean form.
+// Absolute returns the clean absolute form of a path that may be relative to base.
 func Absolute(base, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
@@ -153,7 +154,7 @@ func SplitWithin(dir, path string, exists func(path string) bool) (innermost, re
 }
 
 // CommonOf returns the git directory that holds the objects and branches for the git directory dir, and the prefix that
-// dir's parts have in a view. For a linked worktree's .git/worktrees/x, the results are .git and "worktrees/x/".
+// dir's parts have in a state. For a linked worktree's .git/worktrees/x, the results are .git and "worktrees/x/".
 func CommonOf(dir string) (common, worktree string) {
 	if dir == "" || fsx.Base(fsx.Parent(dir)) != "worktrees" || fsx.Base(dir) == ".git" {
 		return dir, ""
@@ -172,7 +173,7 @@ func (l Layout) IsLock(path string) bool {
 	return strings.HasSuffix(path, ".lock") && l.KindAt(path) == Fleeting
 }
 
-// IsTable reports whether path is in the directory of a reftable.
+// IsTable reports whether path is in a repository's reftable directory.
 func (l Layout) IsTable(path string) bool {
 	_, rel := l.Split(path, IsReal)
 	return fsx.Beneath(rel, "reftable")

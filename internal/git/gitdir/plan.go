@@ -21,7 +21,7 @@ type Plan struct {
 	Changes []overlay.Entry // sorted
 	// Locks are git's lock files, to hold while the changes are made.
 	Locks []string
-	// Unchanged has the real files that must still be as they were read.
+	// Unchanged has the metadata of the real files that must still be as they were read when the plan is carried out.
 	Unchanged map[string]fsx.Stat
 }
 
@@ -51,7 +51,7 @@ type planner struct {
 	toUnpack map[string]bool
 }
 
-// Plan returns the changes to files that take the repository from one view to another. from must be what Read gave for
+// Plan returns the changes to files that take the repository from one state to another. from must be what Read gave for
 // the same parts.
 func (d *Dir) Plan(from, to gitstate.State, o PlanOptions) (Plan, error) {
 	p := &planner{

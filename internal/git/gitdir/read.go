@@ -24,7 +24,7 @@ type Dir struct {
 	stacks map[string]*tables // by worktree; nil for one whose refs are files
 }
 
-// Open returns the repository at a path. It need not exist.
+// Open returns the repository whose git directory is at path in a tree. The repository need not exist.
 func Open(tree Tree, path string) *Dir {
 	configuration, _ := readFile(tree, path+"/config") // without it, git has its defaults
 	return &Dir{tree: tree, path: path, refs: refsDir(path, configuration), stacks: map[string]*tables{}}
@@ -52,9 +52,9 @@ func (d *Dir) Worktrees() []string {
 	return worktrees
 }
 
-// Read returns a view of the named parts, and of the refs that a HEAD or a symbolic ref among them points to.
+// Read returns the named parts, and the refs that a HEAD or a symbolic ref among them points to.
 func (d *Dir) Read(names ...string) (gitstate.State, error) {
-	view := gitstate.State{}
+	state := gitstate.State{}
 	asked := map[string]bool{"": true}
 	for names = slices.Clone(names); len(names) > 0; names = names[1:] {
 		name := names[0]
@@ -64,22 +64,22 @@ func (d *Dir) Read(names ...string) (gitstate.State, error) {
 		asked[name] = true
 		part, err := d.Part(name)
 		if err == nil {
-			err = Add(view, name, part)
+			err = Add(state, name, part)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", text.Path(d.path+"/"+name), err)
 		}
-		if kind := gitstate.KindOf(name); kind == gitstate.HeadPart || kind == gitstate.RefPart {
-			names = append(names, gitstate.ParseHEAD(view[name]).Branch)
+		if kind := gitstate.KindOf(name); kind == gitstate.HEADPart || kind == gitstate.RefPart {
+			names = append(names, gitstate.ParseHEAD(state[name]).Branch)
 		}
 	}
-	return view, nil
+	return state, nil
 }
 
-// Add puts a part in a view, if it exists.
-func Add(view gitstate.State, name string, part overlay.Version) error {
+// Add puts a part's content in a state under a name. It adds nothing if the part does not exist.
+func Add(state gitstate.State, name string, part overlay.Version) error {
 	if part.Unknown {
-		view[name] = gitstate.Unknown
+		state[name] = gitstate.Unknown
 	}
 	if !part.Mode.Exists() {
 		return nil
@@ -87,19 +87,19 @@ func Add(view gitstate.State, name string, part overlay.Version) error {
 	var content strings.Builder
 	content.Grow(int(part.Size))
 	_, err := part.WriteTo(&content)
-	view[name] = content.String()
+	state[name] = content.String()
 	return err
 }
 
-// PartOf is the reverse of Add.
-func PartOf(view gitstate.State, name string) overlay.Version {
+// PartOf returns a part of a state as a version of a file. It is the reverse of Add.
+func PartOf(state gitstate.State, name string) overlay.Version {
 	switch {
-	case !view.Has(name):
+	case !state.Has(name):
 		return overlay.Version{}
-	case view[name] == gitstate.Unknown:
+	case state[name] == gitstate.Unknown:
 		return overlay.Version{Unknown: true}
 	}
-	return holding(view[name])
+	return holding(state[name])
 }
 
 func holding(content string) overlay.Version { return overlay.WithData(0o644, []byte(content)) }
@@ -148,13 +148,13 @@ func (d *Dir) file(path string) (overlay.Version, error) {
 	return v, err
 }
 
-// HEAD returns where a worktree is; zero if there is no such worktree, or that can't be told.
+// HEAD returns what a worktree has checked out; zero if there is no such worktree, or that can't be told.
 func (d *Dir) HEAD(worktree string) (gitstate.HEAD, error) {
-	view, err := d.Read(worktree + "HEAD")
-	if view[worktree+"HEAD"] == gitstate.Unknown {
+	state, err := d.Read(worktree + "HEAD")
+	if state[worktree+"HEAD"] == gitstate.Unknown {
 		return gitstate.HEAD{}, errUnknown
 	}
-	return gitstate.ParseHEAD(view[worktree+"HEAD"]), err
+	return gitstate.ParseHEAD(state[worktree+"HEAD"]), err
 }
 
 func (d *Dir) head(worktree string) (overlay.Version, error) {
@@ -226,7 +226,7 @@ func (d *Dir) Names(worktree string) (names []string, _ error) {
 	return Touched(d.In(Layered(nil)), d, stored)
 }
 
-// nameOf returns a path of the repository as a name in a view.
+// nameOf returns the name of the part, or other file, at a path of the repository.
 func (d *Dir) nameOf(path string) string {
 	if fsx.Beneath(path, d.refs) && (len(d.refs) > len(d.path) || !fsx.Beneath(path, d.path)) {
 		return path[len(d.refs)+1:]

@@ -11,23 +11,25 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Stored is the layers that hold git's state in a view. They lie beneath the workspace's own, which have none of it.
+// Stored is the layers that hold git's state in a task's view. They lie beneath the workspace's own layers, which have
+// none of that state's files.
 type Stored struct {
 	Frozen overlay.Layer `json:"frozen,omitzero"`
-	// Changed has the files that differ from the frozen ones: those of the workspace's parts, and what git wrote.
+	// Changed has the files that differ from the frozen ones, as ws wrote them for the workspace's parts or as the
+	// task's git wrote them.
 	Changed overlay.Layer `json:"changed,omitzero"`
-	// Fits is the ID of the snapshot's base whose files the index describes; "" for the real files.
+	// Fits is the ID of the snapshot's full copy whose files the index's stat data describes; "" for the real files.
 	Fits string `json:"fits,omitempty"`
-	// Others are the Freezer's.
+	// Others are the repositories that were frozen beside the project's own. See Freezer.Others.
 	Others []text.Raw `json:"others,omitempty"`
 }
 
-// Layers returns those that there are, oldest first.
+// Layers returns Frozen and Changed, in that order, without either that is not set.
 func (s Stored) Layers() overlay.Stack {
 	return slices.DeleteFunc(overlay.Stack{s.Frozen, s.Changed}, func(l overlay.Layer) bool { return l.ID == "" })
 }
 
-// Same reports whether both are the same layers.
+// Same reports whether s and other have the same two layers.
 func (s Stored) Same(other Stored) bool {
 	return s.Frozen == other.Frozen && s.Changed == other.Changed
 }
@@ -37,7 +39,7 @@ func (s Stored) FrozenFiles(layers overlay.Store) (Layered, error) {
 	return layers.Files(Stored{Frozen: s.Frozen}.Layers())
 }
 
-// With returns the layers after some sorted changes to their files. id is for the new Changed layer.
+// With returns s with a new Changed layer, which also has some sorted changes. id is the new layer's ID.
 func (s Stored) With(layers overlay.Store, id string, changes []overlay.Entry) (Stored, error) {
 	if len(changes) == 0 {
 		return s, nil
@@ -70,7 +72,8 @@ func (s Stored) HasOperation(layers overlay.Store, l Layout) (bool, error) {
 	return gitstate.Operation(hasSign) != "" || Open(Layered(files), common).Operation(worktree) != "", err
 }
 
-// IsOnlyRefreshed reports whether a later frozen layer means the same, as after the user's git status.
+// IsOnlyRefreshed reports whether a later frozen layer differs from s.Frozen at most in an index's stat data, as after
+// the user's git status.
 func (s Stored) IsOnlyRefreshed(layers overlay.Store, later overlay.Layer) bool {
 	was, wasErr := s.FrozenFiles(layers)
 	is, isErr := Stored{Frozen: later}.FrozenFiles(layers)

@@ -31,6 +31,7 @@ func NewDisk() *Disk {
 	return &Disk{files: map[string]overlay.Version{}, stats: map[string]fsx.Stat{}}
 }
 
+// File reads a real file, or returns what the first call read.
 func (d *Disk) File(path string) (overlay.Version, error) {
 	if v, isRead := d.files[path]; isRead {
 		return v, nil
@@ -43,6 +44,7 @@ func (d *Disk) File(path string) (overlay.Version, error) {
 	return v, err
 }
 
+// Names lists a real directory.
 func (d *Disk) Names(dir string) []string {
 	names, _ := fsx.Disk.ReadDir(dir) // git finds nothing there either
 	return names
@@ -85,6 +87,7 @@ func readWhole(path string) (overlay.Version, fsx.Stat, error) {
 // Layered is the Tree of the files that some layers hold, given as entries sorted by path.
 type Layered []overlay.Entry
 
+// File returns the After of the entry at a path.
 func (l Layered) File(path string) (overlay.Version, error) {
 	if e := overlay.Find(l, path); e != nil {
 		return e.After, nil
@@ -92,6 +95,7 @@ func (l Layered) File(path string) (overlay.Version, error) {
 	return overlay.Version{}, nil
 }
 
+// Names lists the files that the entries leave in a directory.
 func (l Layered) Names(dir string) (names []string) {
 	for _, e := range overlay.Beneath(l, dir) {
 		if name, _, _ := strings.Cut(e.Path[len(dir)+1:], "/"); e.After.Mode.Exists() {
@@ -104,8 +108,11 @@ func (l Layered) Names(dir string) (names []string) {
 // Lookup is a Tree whose files can be read by path, but whose directories can't be listed.
 type Lookup func(path string) overlay.Version
 
+// File calls the function.
 func (l Lookup) File(path string) (overlay.Version, error) { return l(path), nil }
-func (l Lookup) Names(string) []string                     { return nil }
+
+// Names returns nothing.
+func (l Lookup) Names(string) []string { return nil }
 
 // errUnknown means that nobody can tell what a file held.
 var errUnknown = errors.New("it is not known what the file held")

@@ -16,13 +16,13 @@ import (
 // Checkout is a working tree in the project: the project's own, a submodule's, or that of a nested repository.
 type Checkout struct {
 	Repo   gitrepo.Repo
-	Commit string // that the ground's files are of; "" before the first commit
+	Commit string // the commit that the ground was checked out from; "" before the first commit
 
-	// index is the ground's. It stands in for the commit once the user's git gc has pruned that.
+	// index is the ground's index, which stands in for the commit once the user's git gc has pruned the commit.
 	index overlay.Version
 }
 
-// Checkouts returns those of a still workspace, the outermost first.
+// Checkouts returns the working trees that a still workspace has a ground for, the outermost first.
 func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
 	for i := range entries {
 		e := &entries[i]
@@ -54,12 +54,13 @@ func checkoutOf(r gitrepo.Repo, head string) gitrepo.Repo {
 	return gitrepo.Repo{}
 }
 
+// isPruned reports whether the commit is gone from the repository, so that the index must stand in.
 func (c Checkout) isPruned(ctx context.Context) bool {
 	_, err := c.Repo.Git().Line(ctx, "cat-file", "-e", c.Commit+"^{tree}")
 	return err != nil && c.index.Mode.Exists()
 }
 
-// Differences returns where the real files are not the commit's, as gitrepo.Repo.Differences does.
+// Differences returns the paths at which the real files differ from the commit. See gitrepo.Repo.Differences.
 func (c Checkout) Differences(ctx context.Context, names []string) (gitrepo.Differences, error) {
 	d, err := c.Repo.Differences(ctx, c.Commit, names)
 	if err == nil || !c.isPruned(ctx) {
@@ -73,8 +74,8 @@ func (c Checkout) Differences(ctx context.Context, names []string) (gitrepo.Diff
 	return d, cmp.Or(wasErr, isErr)
 }
 
-// Files returns those of some files that the commit has, as the user's git would write them.
-// One that has been pruned is Unknown.
+// Files returns the commit's version of some files, by name, as the user's git would write them. A file that the commit
+// lacks is left out, and a file whose blob has been pruned is Unknown.
 func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay.Version, error) {
 	const mostNamed = 200
 	if c.Commit == "" || len(names) == 0 {
@@ -111,7 +112,7 @@ func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay
 	return gone, err
 }
 
-// Staged returns a file of the user's index as their git would write it; zero if the index has none.
+// Staged returns a file from the user's index, as the user's git would write it; zero if the index lacks the file.
 func Staged(ctx context.Context, r gitrepo.Repo, path string) (overlay.Version, error) {
 	if r.Top == "" || !fsx.Beneath(path, r.Top) {
 		return overlay.Version{}, nil
@@ -126,9 +127,4 @@ func Staged(ctx context.Context, r gitrepo.Repo, path string) (overlay.Version, 
 	defer h.close()
 	files, err := h.checkOut(r, wanted)
 	return files[name], err
-}
-
-func (h *history) has(object string) bool {
-	_, err := h.ask(object, nil, "cat-file", "-e", object)
-	return err == nil
 }

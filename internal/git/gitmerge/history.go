@@ -19,11 +19,13 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// history answers questions about the objects of a repository and a workspace together.
+// history answers questions about the objects of a repository and a workspace together. It remembers git's answers.
 type history struct {
 	ctx     context.Context
-	open    func(hashSize int) (*preview, error)
-	preview *preview // nil until the first question
+	repo    gitrepo.Repo
+	path    string          // the git directory that has the objects
+	entries []overlay.Entry // the workspace's
+	preview *preview        // nil until the first question
 	answers map[string]answer
 }
 
@@ -32,13 +34,9 @@ type answer struct {
 	err error
 }
 
-// newHistory returns that of the repository at a path. It must be closed.
+// newHistory returns the history of the git directory at path, with the objects among entries. The caller closes it.
 func newHistory(ctx context.Context, r gitrepo.Repo, path string, entries []overlay.Entry) *history {
-	open := func(hashSize int) (*preview, error) {
-		// A task's alternates could name a repository that is hidden from it.
-		return newPreview(r, path, without(entries, map[string]bool{path + "/" + gitdir.Alternates: true}), hashSize)
-	}
-	return &history{ctx: ctx, open: open, answers: map[string]answer{}}
+	return &history{ctx: ctx, repo: r, path: path, entries: entries, answers: map[string]answer{}}
 }
 
 func (h *history) close() {
@@ -47,15 +45,18 @@ func (h *history) close() {
 	}
 }
 
-// prepare makes the preview. object is any of the repository's names, for its length.
+// prepare makes the preview, if there is none yet. object is any object's name, whose length tells which hash is in
+// use.
 func (h *history) prepare(object string) (err error) {
 	if h.preview == nil {
-		h.preview, err = h.open(len(object) / 2)
+		// A task's alternates could name a repository that is hidden from the task.
+		entries := without(h.entries, map[string]bool{h.path + "/" + gitdir.Alternates: true})
+		h.preview, err = newPreview(h.repo, h.path, entries, len(object)/2)
 	}
 	return err
 }
 
-// ask runs git about an object, once for each question.
+// ask runs git, once for each question. object is as for prepare.
 func (h *history) ask(object string, input []byte, args ...string) (string, error) {
 	question := strings.Join(args, " ") + string(input)
 	if known, asked := h.answers[question]; asked {
@@ -69,7 +70,7 @@ func (h *history) ask(object string, input []byte, args ...string) (string, erro
 	return out, err
 }
 
-// Contains reports whether commit is ancestor, or comes after it. If git can't say, it does not.
+// Contains reports whether ancestor is in the history of commit, commit included; false if git can't say.
 func (h *history) Contains(commit, ancestor string) bool {
 	if !gitstate.IsObjectName(commit) || !gitstate.IsObjectName(ancestor) {
 		return false
@@ -81,13 +82,19 @@ func (h *history) Contains(commit, ancestor string) bool {
 	return err == nil
 }
 
-// MergeBase is mergeBase where a git that fails is as good as no common commit.
+// has reports whether an object exists.
+func (h *history) has(object string) bool {
+	_, err := h.ask(object, nil, "cat-file", "-e", object)
+	return err == nil
+}
+
+// MergeBase is mergeBase for callers that treat a failure of git as no common commit.
 func (h *history) MergeBase(a, b string) string {
 	common, _ := h.mergeBase(a, b)
 	return common
 }
 
-// commitOf returns the commit that an annotated tag is of, and any other object as it is.
+// commitOf returns the commit that an annotated tag points to. Any other object is returned unchanged.
 func (h *history) commitOf(object string) string {
 	commit, err := h.ask(object, nil, "rev-parse", "--verify", object+"^{commit}")
 	if err != nil {
@@ -96,7 +103,7 @@ func (h *history) commitOf(object string) string {
 	return strings.TrimSpace(commit)
 }
 
-// mergeBase returns the latest commit that two have in common; "" if there is none.
+// mergeBase returns the latest common ancestor of two commits; "" if there is none.
 func (h *history) mergeBase(a, b string) (string, error) {
 	if !gitstate.IsObjectName(a) || !gitstate.IsObjectName(b) {
 		return "", nil
@@ -118,7 +125,7 @@ func (h *history) peeled(objects []string) map[string]string {
 	for _, object := range objects {
 		questions = append(questions, object+"^{} "+object)
 	}
-	// A git that fails is reported by examine.
+	// A git that fails is reported by checkObjects.
 	out, _ := h.ask(objects[0], gitcmd.Lines(questions), "cat-file", "--batch-check=%(objectname) %(rest)")
 	for line := range strings.Lines(out) {
 		target, object, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -129,20 +136,20 @@ func (h *history) peeled(objects []string) map[string]string {
 	return peeled
 }
 
-// treeChange is the paths that differ between two commits, with what each commit has at those.
+// treeChange is the files that differ between two commits, with each commit's index entries for those files.
 type treeChange struct {
 	names    []string // sorted
 	from, to index.Index
 }
 
-// compare returns what differs between two commits, of which one may be "" for no files.
-// names limits that to some paths.
+// compare returns what differs between two commits. Either commit may be "", which has no files. names, if given,
+// limits the comparison.
 func (h *history) compare(from, to string, names ...string) (c treeChange, _ error) {
 	if from == to {
 		return c, nil
 	}
 	known := cmp.Or(from, to)
-	empty := hex.EncodeToString(hashObject(len(known)/2, "tree", nil))
+	empty := gitrepo.EmptyTreeLike(known)
 	args := []string{"--literal-pathspecs", "diff-tree", "-r", "-z", "--no-abbrev", "--no-renames"}
 	args = append(args, cmp.Or(from, empty), cmp.Or(to, empty), "--")
 	out, err := h.ask(known, nil, append(args, names...)...)
@@ -151,14 +158,10 @@ func (h *history) compare(from, to string, names ...string) (c treeChange, _ err
 	}
 	c.from.HashSize = len(known) / 2
 	c.to.HashSize = c.from.HashSize
-	for pair := range slices.Chunk(strings.Split(out, "\x00"), 2) {
-		fields := strings.Fields(strings.TrimPrefix(pair[0], ":")) // two modes, two objects and a letter
-		if len(fields) != 5 || len(pair) != 2 {
-			continue
-		}
-		c.names = append(c.names, pair[1])
-		addListed(&c.from, pair[1], fields[0], fields[2])
-		addListed(&c.to, pair[1], fields[1], fields[3])
+	for _, change := range gitrepo.ParseRawDiff(out) {
+		c.names = append(c.names, change.Name)
+		addListed(&c.from, change.Name, change.Old)
+		addListed(&c.to, change.Name, change.New)
 	}
 	slices.Sort(c.names)
 	c.from.Sort()
@@ -169,18 +172,24 @@ func (h *history) compare(from, to string, names ...string) (c treeChange, _ err
 	return c, nil
 }
 
-// addListed adds an entry whose mode and object are as git prints them. Mode 0 is none.
-func addListed(x *index.Index, name, mode, object string) {
-	bits, _ := strconv.ParseUint(mode, 8, 32)
-	raw, _ := hex.DecodeString(object)
-	if bits != 0 {
-		x.Entries = append(x.Entries, index.NewEntry(name, fsx.Mode(bits), string(raw)))
+// addListed adds one side of a change to an index, unless that side has no file.
+func addListed(x *index.Index, name string, blob gitrepo.BlobName) {
+	if raw, _ := hex.DecodeString(blob.Object); blob.Mode != 0 {
+		x.Entries = append(x.Entries, index.NewEntry(name, blob.Mode, string(raw)))
 	}
 }
 
-// blob returns a staged file as git stores it. No filter sees it, since a task may have made it.
+// blob returns a staged file as git stores it. The blob goes through no filter, since a task may have made it.
 func (h *history) blob(e index.Entry) (overlay.Version, error) {
 	object := e.Hex()
+	dirs := []string{h.path + "/objects"}
+	if own := overlay.Find(h.entries, gitrepo.LoosePath(dirs[0], object)); own != nil && own.After.Source.File() != "" {
+		dirs = append(dirs, fsx.Parent(fsx.Parent(own.After.Source.File()))) // in one of the workspace's layers
+	}
+	names := []gitrepo.BlobName{{Object: object, Mode: fsx.Regular | e.Mode().Perm()}}
+	if blobs, ok := gitrepo.ReadLoose(names, dirs...); ok {
+		return blobs[0], nil
+	}
 	answer, err := h.ask(object, nil, "cat-file", "-s", object)
 	if err != nil {
 		return overlay.Version{}, err
@@ -198,7 +207,8 @@ func (h *history) text(e index.Entry) (data []byte, isText bool) {
 	return v.Source.Data, err == nil && overlay.IsText(v.Source.Data)
 }
 
-// checkOut returns files of the user's commits by name, as the user's own git would write them in r.
+// checkOut returns files of the user's commits by name, as the user's own git would write them in r, through its
+// filters.
 func (h *history) checkOut(r gitrepo.Repo, files index.Index) (map[string]overlay.Version, error) {
 	versions := map[string]overlay.Version{}
 	if len(files.Entries) == 0 {
@@ -224,7 +234,7 @@ func (h *history) checkOut(r gitrepo.Repo, files index.Index) (map[string]overla
 	return versions, err
 }
 
-// inMemory returns a version that outlasts its file.
+// inMemory reads a file or link into a version that stays readable once the file is deleted.
 func inMemory(path string) (overlay.Version, error) {
 	st := fsx.Probe(path)
 	if st.IsLink() {

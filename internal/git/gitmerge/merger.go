@@ -13,18 +13,18 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// merger resolves one repository.
+// merger merges the entries of one repository, and adds the outcome to a Resolution.
 type merger struct {
 	*job
 	*Resolution
 	repository
 	history *history
-	all     []overlay.Entry // the job's entries, with any shifts
-	out     map[string]overlay.Entry
-	made    map[string]bool // the objects that the merge writes itself
+	all     []overlay.Entry          // the job's entries, after any changes of base
+	out     map[string]overlay.Entry // by path, the changes to files that the merge has come to
+	made    map[string]bool          // the objects that the merge writes itself
 
 	base, task gitstate.State
-	modes      map[string]fsx.Mode // those that the task gave to configuration files
+	modes      map[string]fsx.Mode // the modes that the task gave to configuration files
 }
 
 func (j *job) newMerger(repo repository, res *Resolution, all []overlay.Entry) *merger {
@@ -36,23 +36,27 @@ func (j *job) newMerger(repo repository, res *Resolution, all []overlay.Entry) *
 
 func (m *merger) pathOf(name string) string { return m.path + "/" + name }
 
+// merge sorts the entries by worktree. A worktree that the task made or deleted is taken whole (whole.go), and the
+// parts of the other worktrees are merged.
 func (m *merger) merge() error {
 	m.base, m.task, m.modes = gitstate.State{}, gitstate.State{}, map[string]fsx.Mode{}
-	byWorktree := map[string][]member{}
-	for _, member := range m.members {
-		byWorktree[member.worktree()] = append(byWorktree[member.worktree()], member)
+	byWorktree := map[string][]repoEntry{}
+	for _, e := range m.repoEntries {
+		byWorktree[e.worktree()] = append(byWorktree[e.worktree()], e)
 	}
 	for _, worktree := range slices.Sorted(maps.Keys(byWorktree)) {
 		var err error
-		switch members := byWorktree[worktree]; {
+		switch repoEntries := byWorktree[worktree]; {
 		case !m.isMerged(worktree):
-			err = m.takeNew(worktree, members)
-		case m.isNamesake(worktree):
-			m.refuseNamesake(worktree)
+			err = m.takeNew(worktree, repoEntries)
+		case m.hasNameClash(worktree):
+			m.refuseNameClash(worktree)
 		case isDeleted(m.all, dirOf(m.path, worktree)):
-			err = m.takeRemoval(worktree, members)
+			err = m.takeRemoval(worktree, repoEntries)
 		default:
-			err = m.takeEach(members)
+			for i := 0; i < len(repoEntries) && err == nil; i++ {
+				err = m.take(repoEntries[i])
+			}
 		}
 		if err != nil {
 			return err
@@ -64,22 +68,13 @@ func (m *merger) merge() error {
 	return m.mergeState()
 }
 
-// isMerged reports whether the user has a worktree. One that ws has not frozen is still real.
+// isMerged reports whether the user has a worktree too. For a view, a real worktree counts even if it is not frozen.
 func (m *merger) isMerged(worktree string) bool {
 	return m.dir(m.path).Has(worktree) || m.View != nil && gitdir.IsReal(m.pathOf(worktree+"HEAD"))
 }
 
-// takeEach takes the entries of a worktree that both sides have.
-func (m *merger) takeEach(members []member) error {
-	for _, member := range members {
-		if err := m.take(member); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (m *merger) take(e member) error {
+// take handles one entry of a worktree that both sides have.
+func (m *merger) take(e repoEntry) error {
 	_, own := gitstate.CutWorktree(e.name)
 	kind := e.kind()
 	switch {
@@ -91,7 +86,7 @@ func (m *merger) take(e member) error {
 	case kind == gitdir.Fleeting:
 	case kind == gitdir.Object || gitdir.IsCache(own):
 		m.held[e.Path] = true
-		// That includes an object which the task only found there, and which has been pruned since.
+		// An object that the task only found in the repository is added too, if it has been pruned since.
 		if m.View == nil && e.After.Mode.IsRegular() && !gitdir.IsCache(own) && !gitdir.IsReal(e.Path) {
 			m.addObject(e.Path, e.After)
 		}
@@ -103,12 +98,12 @@ func (m *merger) take(e member) error {
 	return nil
 }
 
-// takePart adds a part to the base and to the task's view.
-func (m *merger) takePart(e member) error {
+// takePart adds a part's Before to the base state, and its After to the task's state.
+func (m *merger) takePart(e repoEntry) error {
 	if !m.dir(m.path).Has(e.worktree()) {
 		return nil // a view keeps the files of a repository that is not frozen yet
 	}
-	if gitstate.KindOf(e.name) == gitstate.IndexPart && m.isOwnPart(e.name) && e.Flags&overlay.Torn == 0 {
+	if gitstate.KindOf(e.name) == gitstate.IndexPart && m.isKeptPart(e.name) && e.Flags&overlay.Torn == 0 {
 		return nil // the view keeps it whole, and merging an index is slow
 	}
 	taskErr := gitdir.Add(m.task, e.name, e.After)
@@ -124,13 +119,13 @@ func (m *merger) takePart(e member) error {
 	if isConfig && e.Before.Mode.Exists() && e.After.Mode.Exists() && e.Before.Mode != e.After.Mode {
 		m.modes[e.name] = e.After.Mode
 	}
-	if gitstate.KindOf(e.name) == gitstate.HeadPart && !e.After.Mode.Exists() {
+	if gitstate.KindOf(e.name) == gitstate.HEADPart && !e.After.Mode.Exists() {
 		m.refuse(m.Resolution, e.Path, "the repository would be left without a HEAD")
 	}
 	return taskErr
 }
 
-// addObject has the merge write a file that is never taken back, with its directories.
+// addObject has the merge write an object's file, and any missing parent directories. No undo removes those.
 func (m *merger) addObject(path string, v overlay.Version) {
 	m.added[path] = true
 	m.out[path] = overlay.Entry{Path: path, After: v}
@@ -139,7 +134,8 @@ func (m *merger) addObject(path string, v overlay.Version) {
 	}
 }
 
-// keepsLenders reports whether the user's refs stay whole with the task's list of alternates.
+// keepsLenders reports whether the user's refs keep all their objects under the task's list of alternates, which names
+// the repositories that lend objects to this one.
 func (m *merger) keepsLenders(e overlay.Entry) bool {
 	users, _ := fsx.ReadFile(fsx.Disk, e.Path) // the usual merge reports what can't be read
 	kept := strings.Split(contentOf(e.After), "\n")
@@ -147,7 +143,7 @@ func (m *merger) keepsLenders(e overlay.Entry) bool {
 	return !slices.ContainsFunc(strings.Split(string(users), "\n"), isDropped) || m.AreWholeWithout(gitstate.Alternates)
 }
 
-// mergeState merges the parts, and plans the result.
+// mergeState merges the parts, and plans the changes to files that store the result.
 func (m *merger) mergeState() error {
 	real, err := m.readReal(m.base, m.task)
 	if err != nil {
@@ -161,7 +157,7 @@ func (m *merger) mergeState() error {
 		return m.show(merged)
 	}
 	m.describe(real, merged)
-	plan, err := m.dir(m.path).Plan(real, merged.View, gitdir.PlanOptions{Peel: m.history.peeled, Modes: m.modes})
+	plan, err := m.dir(m.path).Plan(real, merged.State, gitdir.PlanOptions{Peel: m.history.peeled, Modes: m.modes})
 	for _, e := range plan.Changes {
 		m.storage[e.Path] = true
 		m.out[e.Path] = e
@@ -171,7 +167,7 @@ func (m *merger) mergeState() error {
 	return err
 }
 
-// readReal returns as much of the user's view as a merge needs.
+// readReal returns as much of the user's state as the merge of base and task needs.
 func (m *merger) readReal(base, task gitstate.State) (gitstate.State, error) {
 	d := m.dir(m.path)
 	names := gitstate.Needs(base, task, d.Worktrees())
@@ -209,19 +205,20 @@ func (m *merger) options() gitstate.Options {
 			o.Written[worktree+"index"] = m.dir(m.path).Written(worktree)
 		}
 	}
-	if common, worktree := gitdir.CommonOf(m.repo.Dir); common == m.path && m.course != nil && m.course.broken != nil {
-		why := "ws can't tell what the switch would do to your files: " + m.course.broken.Error()
+	common, worktree := gitdir.CommonOf(m.repo.Dir)
+	if common == m.path && m.positions != nil && m.positions.broken != nil {
+		why := "ws can't tell what the switch would do to your files: " + m.positions.broken.Error()
 		o.CantSwitch = map[string]string{worktree: why}
 	}
 	return o
 }
 
-// describe adds a merge to the resolution.
+// describe records in the Resolution what the merge changes, for a review and for an undo.
 func (m *merger) describe(real gitstate.State, merged gitstate.Merged) {
-	for _, name := range gitstate.Differences(real, merged.View) {
+	for _, name := range gitstate.Differences(real, merged.State) {
 		e := overlay.Entry{Path: m.pathOf(name), Flags: overlay.Virtual}
 		e.Before = gitdir.PartOf(real, name)
-		e.After = gitdir.PartOf(merged.View, name)
+		e.After = gitdir.PartOf(merged.State, name)
 		m.Parts = append(m.Parts, e)
 		m.notes[e.Path] = gitstate.KindOf(name) == gitstate.NotePart
 	}
@@ -243,7 +240,7 @@ func (m *merger) describe(real gitstate.State, merged gitstate.Merged) {
 	}
 }
 
-// The merger is the gitstate.Objects of its merge. reach.go and stagedmerge.go have the other methods.
+// A merger is the gitstate.Objects of its merge. reach.go and stagedmerge.go have the other methods.
 
 func (m *merger) Contains(commit, ancestor string) bool { return m.history.Contains(commit, ancestor) }
 func (m *merger) MergeBase(a, b string) string          { return m.history.MergeBase(a, b) }

@@ -13,22 +13,22 @@ import (
 
 // This file turns changes to the files that hold git's state into changes to its parts.
 
-// parting is the files of one repository on their way to being parts.
-type parting struct {
+// partReader reads the parts of one repository from the files as they were before and after some changes.
+type partReader struct {
 	repository
 	before, after *gitdir.Dir
-	storage       []member // the entries that the parts stand for
+	storage       []repoEntry // the entries for the files that store parts
 }
 
-// newParting takes the state of the worktrees for which isReal says yes. The others are a task's own making,
-// and stay files. found returns what was at a path before any change, and e is its entry or nil.
-func newParting(
+// newPartReader reads the worktrees for which isReal is true. The others were made by a task, and stay plain files.
+// found returns what was at a path before any change; its e is the path's entry, or nil.
+func newPartReader(
 	repo repository, isReal func(worktree string) bool, found func(path string, e *overlay.Entry) overlay.Version,
-) parting {
-	p := parting{repository: repo}
+) partReader {
+	p := partReader{repository: repo}
 	files := map[string]*overlay.Entry{}
 	real := map[string]bool{}
-	for _, m := range repo.members {
+	for _, m := range repo.repoEntries {
 		if m.IsVirtual() {
 			continue
 		}
@@ -51,16 +51,18 @@ func newParting(
 	return p
 }
 
-// staysFile reports whether a change to the state has no meaning as a part, so that a review must show the file.
-func staysFile(m member) bool {
+// staysFile reports whether a change to a file of git's state has no meaning as a part, as when the configuration
+// becomes a link. A review must then show the file itself.
+func staysFile(m repoEntry) bool {
 	isOdd := func(v overlay.Version) bool { return v.Mode.Exists() && !v.Mode.IsRegular() && !v.Mode.IsDir() }
 	kind := gitstate.KindOf(m.name)
 	isOwnFile := kind == gitstate.ConfigPart || kind == gitstate.OtherPart && fsx.Base(m.name) != "packed-refs"
 	return m.Flags&overlay.Hidden != 0 || isOwnFile && (isOdd(m.Before) || isOdd(m.After))
 }
 
-// parts returns an entry for each part that the files change. also names parts to compare in any case.
-func (p parting) parts(also ...string) (parts []overlay.Entry, _ error) {
+// parts returns an entry for each part that the changed files change. If any file has changed, the parts named by also
+// are compared too.
+func (p partReader) parts(also ...string) (parts []overlay.Entry, _ error) {
 	var files []string
 	torn := overlay.Flags(0)
 	for _, m := range p.storage {
@@ -97,13 +99,13 @@ func (p parting) parts(also ...string) (parts []overlay.Entry, _ error) {
 	return parts, nil
 }
 
-// isOnlyRefreshed reports whether an index stages what it did before, as after git status.
+// isOnlyRefreshed reports whether an index stages the same before and after, as when git status has rewritten it.
 func isOnlyRefreshed(e overlay.Entry) bool {
 	before, after := gitstate.State{"index": contentOf(e.Before)}, gitstate.State{"index": contentOf(e.After)}
 	return e.Before.Mode.Exists() == e.After.Mode.Exists() && len(gitstate.Differences(before, after)) == 0
 }
 
-// without returns the entries that are at none of some paths.
+// without returns the entries whose paths are not among the given ones.
 func without(entries []overlay.Entry, paths map[string]bool) []overlay.Entry {
 	if len(paths) == 0 {
 		return entries
@@ -111,9 +113,9 @@ func without(entries []overlay.Entry, paths map[string]bool) []overlay.Entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool { return paths[e.Path] })
 }
 
-// WithParts returns entries in which no file holds the state of a real repository. Sealing leaves such files
-// only for a repository that the task made, which may have become real since, and an undo has them for one that
-// it deletes. unreadable says, by repository, why some files had to stay.
+// WithParts replaces the entries for files that hold the state of a real repository with entries for parts. Seal leaves
+// such files only for a repository that the task made, which may have become real since. An undo has them for a
+// repository that it deletes. unreadable says, by git directory, why some files could not be replaced.
 func WithParts(r gitrepo.Repo, entries []overlay.Entry) (_ []overlay.Entry, unreadable map[string]error) {
 	disk := gitdir.NewDisk()
 	unreadable = map[string]error{}
@@ -131,7 +133,7 @@ func WithParts(r gitrepo.Repo, entries []overlay.Entry) (_ []overlay.Entry, unre
 			return real
 		}
 		isReal := func(worktree string) bool { return gitdir.IsReal(repo.path + "/" + worktree + "HEAD") }
-		p := newParting(repo, isReal, found)
+		p := newPartReader(repo, isReal, found)
 		own, err := p.parts("HEAD")
 		if err != nil {
 			unreadable[repo.path] = err

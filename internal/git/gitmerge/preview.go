@@ -12,20 +12,20 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// preview is a repository with the objects that it would have after a merge.
+// preview is a scratch repository with the objects that a repository would have after a merge.
 type preview struct {
-	store   string
+	store   string // the real git directory
 	merged  []overlay.Entry
 	scratch string
-	// real is git in the repository itself, if there is one yet. plain is git in an
-	// empty one with the same objects, which knows no remote and so fetches nothing.
+	// real is git in the repository itself, if that exists yet. plain is git in the scratch repository, which has the
+	// same objects but knows no remote, and so fetches nothing.
 	real, plain gitcmd.Git
 	// borrowing is the environment setting that lends those objects to any other git.
 	borrowing string
 }
 
-// newPreview links to exactly the files that would be there. The layers can't stand
-// in for that: they also hold objects that a later step deleted.
+// newPreview makes links to exactly the object files that would be there. The workspace's layers can't be used instead,
+// because they also hold objects that a later step deleted. The caller closes the preview.
 func newPreview(r gitrepo.Repo, store string, merged []overlay.Entry, hashSize int) (*preview, error) {
 	scratch, err := gitcmd.NewScratch(hashSize)
 	if err != nil {
@@ -51,7 +51,7 @@ func newPreview(r gitrepo.Repo, store string, merged []overlay.Entry, hashSize i
 
 func (p *preview) close() { _ = os.RemoveAll(p.scratch) } // it is in the system's temporary directory
 
-// planned returns what a file of the repository would hold.
+// planned returns what a file of the git directory would hold after the merge.
 func (p *preview) planned(rel string) ([]byte, error) {
 	if e := overlay.Find(p.merged, p.store+"/"+rel); e != nil && !e.Unchanged() {
 		return e.After.Read()
@@ -78,7 +78,7 @@ func (p *preview) linkObjects() (lenders []string, _ error) {
 			return nil, err
 		}
 	}
-	// The real ones are linked too, so as to leave out the real list of alternates.
+	// The real objects are linked too, so as to leave out the real list of alternates.
 	real := p.scratch + "/real"
 	names, _ := os.ReadDir(own) // a new repository has none
 	err = os.Mkdir(real, 0o700)
@@ -128,15 +128,16 @@ func (p *preview) shallowSetting() (env []string, _ error) {
 	return []string{"GIT_SHALLOW_FILE=" + file}, err
 }
 
-// Lender gives git the objects of a repository together with a workspace's, under no configuration of a task's.
+// Lender lets git read the objects of a repository together with a workspace's, under no configuration that a task
+// wrote.
 type Lender struct {
 	Git gitcmd.Git // runs in an empty repository that has those objects
-	// Borrowing is the environment setting that lends them to any other git.
+	// Borrowing is the environment setting that lends the same objects to any other git.
 	Borrowing string
-	Close     func()
+	Close     func() // deletes the empty repository
 }
 
-// NewLender returns one for the project's repository, whose object names have hashSize bytes.
+// NewLender returns a Lender for the project's repository, whose object names have hashSize bytes.
 func NewLender(r gitrepo.Repo, entries []overlay.Entry, hashSize int) (*Lender, error) {
 	p, err := newPreview(r, r.Common, entries, hashSize)
 	if err != nil {

@@ -17,20 +17,20 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A task's refs and index may rest on objects that were in the repository when it
-// ran, and that the user's git gc has pruned since. So a merge notes every object
-// that it would make the repository rely on, and git is asked whether all that
-// those reach will be there. If not, the merge is made again, knowing which.
+// A task's refs and index may need objects that were in the repository when the task ran, and that the user's git gc
+// has pruned since. So a merge notes every object that it would make the repository rely on, and git is then asked
+// whether those objects are whole: present, along with all that they refer to. If some are not, the merge is made
+// again, knowing which, and reports conflicts.
 
-// need is something that a repository would rely on. One of its last two fields is set.
+// need is something that must be whole for a merge to be safe. Either object or without is set.
 type need struct {
 	store   string           // the git directory whose objects are meant
-	object  string           // all that this reaches
-	without gitstate.Support // all that every ref reaches, once this support is gone
+	object  string           // this object must be whole
+	without gitstate.Support // every ref must be whole once this support is gone
 }
 
-// AreWhole notes that the merge relies on objects. It reports whether they are whole,
-// as far as is known; the first time that a merge is made, nothing is known.
+// AreWhole notes that the merge relies on some objects, and reports whether they are whole as far as is known. The
+// first time that a merge is made, nothing is known to be missing.
 func (m *merger) AreWhole(objects ...string) (whole bool) {
 	whole = true
 	for _, object := range objects {
@@ -51,9 +51,9 @@ func (m *merger) AreWholeWithout(support gitstate.Support) bool {
 	return !m.missing[n]
 }
 
-// examine asks git about each repository that a merge changes. It adds to what is
-// known, and fills in the commits that the user's refs would lose.
-func (j *job) examine(merged []overlay.Entry, res *Resolution) error {
+// checkObjects asks git about the needs of a merge, and adds those that are not met to j.missing. It also fills in the
+// commits that the user's overridden refs would lose.
+func (j *job) checkObjects(merged []overlay.Entry, res *Resolution) error {
 	byStore := map[string][]need{}
 	for n := range res.needs {
 		if !j.missing[n] {
@@ -68,7 +68,7 @@ func (j *job) examine(merged []overlay.Entry, res *Resolution) error {
 		if err != nil {
 			return err
 		}
-		err = errors.Join(p.findMissing(j.ctx, byStore[store], res, j.missing), p.nameDropped(j.ctx, res))
+		err = errors.Join(p.findMissing(j.ctx, byStore[store], res, j.missing), p.listDropped(j.ctx, res))
 		p.close()
 		if err != nil {
 			return err
@@ -85,6 +85,7 @@ func hashSizeOf(needs []need) (size int) {
 	return size
 }
 
+// findMissing adds to missing the needs that the preview does not meet.
 func (p *preview) findMissing(ctx context.Context, needs []need, res *Resolution, missing map[need]bool) (err error) {
 	var objects []string
 	for _, n := range needs {
@@ -121,7 +122,7 @@ var beyondRefs = []string{"--exclude-promisor-objects", "--not", "--all"}
 // gitDied is git's exit status when it finds an object missing, among other things.
 const gitDied = 128
 
-// walk reports whether all that the objects reach is there.
+// walk reports whether the objects are all whole.
 func (p *preview) walk(ctx context.Context, objects []string, options ...string) (whole bool, _ error) {
 	_, err := p.real.Run(ctx, gitcmd.Lines(objects), walkArgs(options...)...)
 	if !gitcmd.ExitedWith(err, gitDied) {
@@ -131,8 +132,8 @@ func (p *preview) walk(ctx context.Context, objects []string, options ...string)
 	return false, err
 }
 
-// sift sorts out the objects that are not there, and those that lead to others.
-func (p *preview) sift(ctx context.Context, objects []string) (absent, leading []string, _ error) {
+// classify returns the objects that are absent, and those that refer to others: all that are present but blobs.
+func (p *preview) classify(ctx context.Context, objects []string) (absent, leading []string, _ error) {
 	out, err := p.plain.Run(ctx, gitcmd.Lines(objects), "cat-file", "--batch-check=%(objectname) %(objecttype)")
 	if err == nil && strings.Count(out, "\n") != len(objects) {
 		err = errors.New("git cat-file did not answer")
@@ -150,8 +151,8 @@ func (p *preview) sift(ctx context.Context, objects []string) (absent, leading [
 	return absent, leading, err
 }
 
-// promised reports whether a partial clone's remote has promised all these absent
-// objects. Git only says so of those that it meets on a walk, so they are put in a tree.
+// promised reports whether a partial clone's remote has promised all these absent objects. Git only answers that for
+// objects which it meets on a walk, so the objects are put in a tree.
 func (p *preview) promised(ctx context.Context, absent []string) (bool, error) {
 	entries := make([]string, len(absent))
 	for i, object := range absent {
@@ -164,12 +165,12 @@ func (p *preview) promised(ctx context.Context, absent []string) (bool, error) {
 	return p.walk(ctx, strings.Fields(tree), beyondRefs...)
 }
 
-// incomplete returns those of the objects that are gone, or reach something which is.
+// incomplete returns those of the objects that are not whole.
 func (p *preview) incomplete(ctx context.Context, objects []string) ([]string, error) {
 	if len(objects) == 0 {
 		return nil, nil
 	}
-	absent, leading, err := p.sift(ctx, objects)
+	absent, leading, err := p.classify(ctx, objects)
 	if err != nil {
 		return nil, err
 	}
@@ -183,10 +184,10 @@ func (p *preview) incomplete(ctx context.Context, objects []string) ([]string, e
 	return append(absent, broken...), err
 }
 
-// mostTests bounds a search. Past it, all that is still suspect counts as failing.
+// mostTests bounds bisect. Once it is reached, every object that is still suspect counts as failing.
 const mostTests = 100
 
-// bisect returns the objects that fail a test which takes many at once.
+// bisect returns the objects that fail a test. The test takes a group, and passes only if the whole group does.
 func bisect(objects []string, passes func([]string) (bool, error)) (failing []string, _ error) {
 	if len(objects) == 0 {
 		return nil, nil
@@ -238,7 +239,6 @@ func (p *preview) refsAreWhole(ctx context.Context, without gitstate.Support, re
 		// Logs may lead to the present ends of history too, if those are still there.
 		ends, _ := fsx.ReadFile(fsx.Disk, p.store+"/shallow")
 		objects = append(objects, p.present(ctx, strings.Fields(string(ends)))...)
-		return p.walk(ctx, objects, "--exclude-promisor-objects")
 	}
 	return p.walk(ctx, objects, "--exclude-promisor-objects")
 }
@@ -250,7 +250,7 @@ func (p *preview) present(ctx context.Context, commits []string) []string {
 	})
 }
 
-// CheckWhole fails unless the real repository has all that a commit reaches.
+// CheckWhole fails unless the real repository has a commit and every object that the commit needs.
 func CheckWhole(ctx context.Context, r gitrepo.Repo, commit string) error {
 	_, err := r.Git("GIT_NO_REPLACE_OBJECTS=1").Run(ctx, []byte(commit+"\n"), walkArgs(beyondRefs...)...)
 	if err != nil {
@@ -259,8 +259,8 @@ func CheckWhole(ctx context.Context, r gitrepo.Repo, commit string) error {
 	return nil
 }
 
-// nameDropped lists the commits that leave each overridden ref of the preview's repository.
-func (p *preview) nameDropped(ctx context.Context, res *Resolution) error {
+// listDropped fills in Override.Dropped for each overridden ref of the preview's repository.
+func (p *preview) listDropped(ctx context.Context, res *Resolution) error {
 	for i := range res.Overrides {
 		o := &res.Overrides[i]
 		if o.store != p.store {

@@ -17,15 +17,16 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Replay is a branch on which the task's commits must be made again on top of the user's.
+// Replay describes a branch that both sides have moved, so that the task's commits must be made again on top of the
+// user's.
 type Replay struct {
 	Branch    string // in full
-	Tip, Mine string // where the workspace has the branch, and where the user has
+	Tip, Mine string // the branch's commit in the workspace, and in the user's repository
 	Base      string // the last commit of the branch that is not the task's
 
 	// IsMerge means that the task has made a merge commit. A rebase would lose what that commit itself changed.
 	IsMerge bool
-	// IsRewritten means that a commit which both sides had was amended or dropped, which no replay can say.
+	// IsRewritten means that a commit which both sides had was amended or dropped. A replay can't reproduce that.
 	IsRewritten bool
 	// Unreadable is why git can't list the commits, as when the user has pruned one that the task built on.
 	Unreadable error
@@ -35,9 +36,9 @@ type Replay struct {
 	Committer [2]string
 }
 
-// Replays returns those of a workspace. If one is checked out, it comes last.
+// Replays returns the branches of a workspace that need a replay. If one of them is checked out, it comes last.
 func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all []Replay, _ error) {
-	// Neither the files nor whether it could be applied are asked about.
+	// Only the refs matter here, so neither the working files nor the objects are checked.
 	j, done := newJob(ctx, r, entries, Options{Prefer: func(string) diff.Side { return diff.Neither }})
 	defer done()
 	_, res, err := j.merge(j.entries)
@@ -49,7 +50,7 @@ func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all 
 		replay := Replay{Branch: d.Branch, Mine: d.Mine, Base: d.Base}
 		replay.Tip = ValueOf(overlay.Find(j.entries, r.Common+"/"+d.Branch).After)
 		if common := h.MergeBase(d.Mine, replay.Tip); common != "" && !h.Contains(d.Base, common) {
-			replay.Base = common // the task has taken in some of the user's commits already
+			replay.Base = common // the task has included some of the user's commits already
 		}
 		merges, mergesErr := h.ask(replay.Tip, nil, "rev-list", "--merges", replay.Base+".."+replay.Tip)
 		who, whoErr := h.ask(replay.Tip, nil, "log", "-1", "--no-show-signature", "--format=%cn%n%ce", replay.Tip)
@@ -67,8 +68,8 @@ func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all 
 	return all, nil
 }
 
-// Replayed returns the sorted entries that take a workspace to the commit tip, which a replay has made.
-// entries must have the objects of that commit. Uncommitted work is carried along, in the files and in the index.
+// Replayed returns the sorted entries that take a workspace to the commit tip, which a replay has made. entries must
+// have that commit's objects. Uncommitted work is carried along, in the files and in the index.
 func Replayed(
 	ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, ground Ground, replay Replay, tip string,
 ) ([]overlay.Entry, error) {
@@ -80,7 +81,7 @@ func Replayed(
 		return Part(path, earlier, earlier+line)
 	}
 	move := Part(r.Common+"/"+replay.Branch, replay.Mine+"\n", tip+"\n")
-	// If the user's line has commits of the task's, those must stay the task's too.
+	// If the user's branch has commits of the task's, those commits must still count as the task's.
 	hasNoneOfTasks := replay.Base == ValueOf(overlay.Find(entries, move.Path).Before)
 	if hasNoneOfTasks {
 		move.Flags |= overlay.Rebased
@@ -94,7 +95,7 @@ func Replayed(
 		head := Part(r.Dir+"/HEAD", "", gitstate.HEAD{Branch: replay.Branch, Commit: tip}.Part())
 		head.Before = MovedHead(r, entries).Before
 		if hasNoneOfTasks {
-			head.Before = withTakenIn(head.Before, replay.Mine)
+			head.Before = withIncludedCommit(head.Before, replay.Mine)
 		}
 		head.Flags |= overlay.Rebased
 		changes = append(append(changes, carried...), head, logged(r.Dir+"/logs/HEAD"))
@@ -103,14 +104,14 @@ func Replayed(
 	return changes, nil
 }
 
-// carry makes in the workspace's files and index the changes that lead from its commit to tip.
+// carry makes, in the workspace's files and index, the changes that lead from the workspace's commit to tip.
 func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error) {
-	c := &course{began: HeadOf(MovedHead(j.repo, j.entries).Before), real: j.repo.HEAD()}
-	if err := j.withOwnIndex(c); err != nil {
+	p := &positions{base: HeadOf(MovedHead(j.repo, j.entries).Before), real: j.repo.HEAD()}
+	if err := j.ensureIndexEntry(p); err != nil {
 		return nil, err
 	}
 	h := j.history(j.repo.Common)
-	users, err := j.newShifting(j.entries, replay.Base, replay.Mine)
+	users, err := j.newBaseChange(j.entries, replay.Base, replay.Mine)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +120,7 @@ func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error
 	if err != nil {
 		return nil, err
 	}
-	inGround, err := Checkout{Repo: j.repo, Commit: c.began.Commit}.Files(j.ctx, own.files())
+	inGround, err := Checkout{Repo: j.repo, Commit: p.base.Commit}.Files(j.ctx, own.files())
 	if err != nil {
 		return nil, err
 	}
@@ -136,9 +137,9 @@ func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error
 	return append(changes, staged...), err
 }
 
-// fileFor returns a file of one of the task's commits. It goes through the user's filters only if it is the user's.
-// Otherwise it gets the line endings of the working file like.
-func (s shifting) fileFor(name string, commit index.Index, like overlay.Version) (overlay.Version, error) {
+// fileFor returns a file of one of the task's commits. Only a blob that is also the user's goes through the user's
+// filters. Any other blob gets the line endings of the working file like.
+func (s baseChange) fileFor(name string, commit index.Index, like overlay.Version) (overlay.Version, error) {
 	switch entry := commit.Lookup(name); {
 	case len(entry) == 0:
 		return overlay.Version{}, nil
@@ -158,6 +159,7 @@ func (s shifting) fileFor(name string, commit index.Index, like overlay.Version)
 	return blob, err
 }
 
+// withGitMode gives a file the permissions of an index entry, if the two disagree on whether the file is executable.
 func withGitMode(v overlay.Version, e index.Entry) overlay.Version {
 	if v.Mode.IsRegular() && v.Mode&0o100 != e.Mode()&0o100 {
 		v.Mode = fsx.Regular | e.Mode().Perm()
@@ -165,12 +167,13 @@ func withGitMode(v overlay.Version, e index.Entry) overlay.Version {
 	return v
 }
 
-// carryFile makes the change from old to new in a file of the workspace.
+// carryFile makes the change from old to new in a file of the workspace. A collision leaves conflict markers in the
+// file, or, if the file can't hold markers, makes the entry a conflict.
 func carryFile(e overlay.Entry, old, new overlay.Version) overlay.Entry {
 	merged, collides := mergeVersions(old, new, e.After, diff.Neither)
 	if collides && !e.Before.Unknown {
-		// What collides may be an edit of the user's that the ground has, and that they have revised since.
-		merged, collides = mergeVersions(e.Before, withCommits(e.Before, old, new), e.After, diff.Neither)
+		// What collides may be an uncommitted edit that the ground has, and that the user has revised since.
+		merged, collides = mergeVersions(e.Before, withChange(e.Before, old, new), e.After, diff.Neither)
 	}
 	switch {
 	case !collides:
@@ -187,9 +190,9 @@ func carryFile(e overlay.Entry, old, new overlay.Version) overlay.Entry {
 	return e
 }
 
-// carryIndex makes the change in the workspace's index. It returns that, and the objects of files that it has merged.
-// A staged change that collides is no longer staged, and the working file has it.
-func (s shifting) carryIndex() (changes []overlay.Entry, _ error) {
+// carryIndex makes s.change in the workspace's index. It returns the index's entry, and entries for the blobs that it
+// has merged. A staged change that collides becomes unstaged, and remains in the working file.
+func (s baseChange) carryIndex() (changes []overlay.Entry, _ error) {
 	e := *overlay.Find(s.entries, s.repo.Dir+"/index")
 	staged, err := IndexOf(e.After)
 	if err != nil {

@@ -14,28 +14,28 @@ import (
 
 // repository is the entries that are in one repository, its linked worktrees included.
 type repository struct {
-	path    string // the git directory that has its objects
-	members []member
+	path        string // the git directory that has its objects
+	repoEntries []repoEntry
 }
 
-// member is an entry in a repository.
-type member struct {
+// repoEntry is an entry whose path is inside a git directory.
+type repoEntry struct {
 	*overlay.Entry
-	name string // as in a view
+	name string // the path within the repository, as gitstate names parts
 }
 
-func (m member) worktree() string {
+func (m repoEntry) worktree() string {
 	worktree, _ := gitstate.CutWorktree(m.name)
 	return worktree
 }
 
-func (m member) kind() gitdir.Kind {
+func (m repoEntry) kind() gitdir.Kind {
 	_, own := gitstate.CutWorktree(m.name)
 	return gitdir.KindOf(own)
 }
 
-// repositoriesIn sorts the entries that are in git directories by repository.
-// exists says whether a file that has no entry is there.
+// repositoriesIn groups the entries that are in git directories by repository. exists says whether there is a file at a
+// path that has no entry.
 func repositoriesIn(r gitrepo.Repo, entries []overlay.Entry, exists func(path string) bool) (all []repository) {
 	known := map[string]bool{}
 	has := func(path string) bool {
@@ -45,7 +45,7 @@ func repositoriesIn(r gitrepo.Repo, entries []overlay.Entry, exists func(path st
 		return known[path]
 	}
 	bare := bareAmong(r, entries)
-	byPath := map[string][]member{}
+	byPath := map[string][]repoEntry{}
 	for i := range entries {
 		e := &entries[i]
 		dir, rel := r.Split(e.Path, has)
@@ -55,7 +55,7 @@ func repositoriesIn(r gitrepo.Repo, entries []overlay.Entry, exists func(path st
 		}
 		if rel != "" {
 			common, worktree := gitdir.CommonOf(dir)
-			byPath[common] = append(byPath[common], member{e, worktree + rel})
+			byPath[common] = append(byPath[common], repoEntry{e, worktree + rel})
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
@@ -64,8 +64,8 @@ func repositoriesIn(r gitrepo.Repo, entries []overlay.Entry, exists func(path st
 	return all
 }
 
-// bareAmong returns the real repositories that entries change and that are not called .git, such as a remote on
-// the same disk. One that the project tracks, as test data, is only files.
+// bareAmong returns the real repositories that entries change and that are not called .git, such as a remote on the
+// same disk. A repository that the project tracks, as test data, counts as plain files.
 func bareAmong(r gitrepo.Repo, entries []overlay.Entry) (dirs []string) {
 	seen := map[string]bool{}
 	for i := range entries {
@@ -99,7 +99,8 @@ func isTracked(r gitrepo.Repo, dir string) bool {
 	return err != nil || staged.Holds(dir[len(r.Top)+1:])
 }
 
-// Repositories returns the real ones whose state entries change. A task's view needs each of them frozen.
+// Repositories returns the git directories, apart from the project's own, whose state the entries change. A task's view
+// needs each of them frozen.
 func Repositories(r gitrepo.Repo, entries []overlay.Entry) (paths []string) {
 	isOther := func(e overlay.Entry) bool { return !e.IsVirtual() || e.Unchanged() }
 	parts := slices.DeleteFunc(slices.Clone(entries), isOther)
@@ -120,14 +121,14 @@ func changed(entries []overlay.Entry, path string) *overlay.Entry {
 	return e
 }
 
-// contentOf reads a part.
+// contentOf returns the content of a part; gitstate.Unknown if that is not known.
 func contentOf(part overlay.Version) string {
-	view := gitstate.State{}
-	_ = gitdir.Add(view, "", part) // the merge reports a part that can't be read
-	return view[""]
+	state := gitstate.State{}
+	_ = gitdir.Add(state, "", part) // the merge reports a part that can't be read
+	return state[""]
 }
 
-// ValueOf reads a part that is one line, such as a ref. It returns "" if that is not there, or not known.
+// ValueOf returns the value of a part that is one line, such as a ref; "" if the part is absent or not known.
 func ValueOf(part overlay.Version) string {
 	if part.Unknown {
 		return ""
@@ -135,7 +136,7 @@ func ValueOf(part overlay.Version) string {
 	return strings.TrimSpace(contentOf(part))
 }
 
-// Part returns the entry for a part whose two versions are given, each with "" for none.
+// Part returns the entry that changes the part at path from one content to another. "" means that the part is absent.
 func Part(path, before, after string) overlay.Entry {
 	version := func(content string) overlay.Version {
 		if content == "" {

@@ -9,13 +9,13 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Resolution is what applying a workspace means for real repositories.
+// Resolution is what Resolve found out: how an apply would change real repositories, and what stands in the way.
 type Resolution struct {
 	Refs      []RefChange
 	Staged    map[string][]string // by git directory, the paths whose index entries change
 	Conflicts map[string]string   // by path, why the user's change and the task's collide
-	Overrides []Override          // the user's refs that a preference moves
-	Diverged  []gitstate.Diverged // in the project's own repository
+	Overrides []Override          // the user's refs that --prefer workspace moves
+	Diverged  []gitstate.Diverged // the project's branches that both sides have moved
 	Unchecked error               // why git could not say whether all the objects are there
 
 	// Parts has each part of the state that changes, from the user's version to the merged one.
@@ -24,14 +24,16 @@ type Resolution struct {
 	Locks     []string
 	Unchanged map[string]fsx.Stat
 
-	// Switched are the entries that a switch has shifted. See course.go.
+	// Switched has the entries whose base was changed because the apply takes the user to another commit. See
+	// positions.go.
 	Switched []overlay.Entry
 
 	// The rest is only for a task's view.
 
-	// Restated has the workspace's parts anew, wherever they no longer lead from the user's version to the view's.
+	// Restated has new entries for the workspace's parts, wherever the stored entry does not lead from the user's
+	// version to the view's.
 	Restated []overlay.Entry
-	// Storage has the changes to the files of Options.Shown that make those hold the view.
+	// Storage has the changes to View.Shown that make those files hold the merged state.
 	Storage []overlay.Entry
 
 	edited  map[string]bool // see IsEdited
@@ -40,11 +42,12 @@ type Resolution struct {
 	storage map[string]bool // the files that hold Parts
 	added   map[string]bool // objects, and their directories
 	stamped map[string]bool // the parts whose new content holds the present time
-	notes   map[string]bool // the parts that are only git's notes
+	notes   map[string]bool // see IsNote
 	needs   map[need]bool
 }
 
-// RefChange is a ref that moves. An empty value is a ref that does not exist.
+// RefChange is a ref that moves, or a HEAD that switches. Dir is its git directory. Old or New is "" where the ref does
+// not exist.
 type RefChange struct {
 	Dir, Name string
 	Old, New  string
@@ -60,29 +63,33 @@ func dirOf(repository, worktree string) string {
 	return strings.TrimSuffix(repository+"/"+worktree, "/")
 }
 
-// Override is a ref that the user moved, and that a preference for the workspace moves elsewhere.
+// Override is a ref that the user moved, and that --prefer workspace moves elsewhere.
 type Override struct {
 	RefChange
-	Dropped []string // the user's commits that leave it, each as its short name and subject
-	Log     string   // the ref whose log still leads to them
+	Dropped []string // the user's commits that the ref loses, each as its short name and subject
+	Log     string   // the ref whose log still leads to those commits
 
 	store string
 	base  string // where the ref was before the user moved it
 }
 
-// IsStorage reports whether a change only stores some of Parts. Its bytes depend on how git has packed the others.
+// IsStorage reports whether the change to a path only stores some of Parts. The bytes of such a file depend on how git
+// has packed the other parts.
 func (res *Resolution) IsStorage(path string) bool { return res.storage[path] }
 
-// IsAdded reports whether a change adds an object. That is never taken back: other commits may come to need it.
+// IsAdded reports whether the change to a path adds an object. No undo removes an object, since later commits may need
+// it.
 func (res *Resolution) IsAdded(path string) bool { return res.added[path] }
 
-// IsStamped reports whether a part's content depends on when it was worked out.
+// IsStamped reports whether a part's new content holds the time of the merge, and so differs from one merge to the
+// next.
 func (res *Resolution) IsStamped(path string) bool { return res.stamped[path] }
 
 // IsHeld reports whether a view keeps a path as the workspace has it, whatever the merge says.
 func (res *Resolution) IsHeld(path string) bool { return res.held[path] }
 
-// Undo returns the entries that take the parts back. Git's notes stay, as they would after any command.
+// Undo returns the entries that revert Parts. Scratch files such as ORIG_HEAD stay, as they would after any git
+// command.
 func (res *Resolution) Undo() (entries []overlay.Entry) {
 	for _, e := range res.Parts {
 		if !res.notes[e.Path] {
@@ -97,7 +104,7 @@ func (res *Resolution) moves(dir, name string) bool {
 	return slices.ContainsFunc(res.Refs, func(ref RefChange) bool { return ref.Dir == dir && ref.Name == name })
 }
 
-// IsNote reports whether a path is one of the notes that git rewrites all the time, such as ORIG_HEAD.
+// IsNote reports whether a path is one of the scratch files that git rewrites all the time, such as ORIG_HEAD.
 func (res *Resolution) IsNote(path string) bool { return res.notes[path] }
 
 func newResolution() *Resolution {
@@ -115,5 +122,5 @@ func newResolution() *Resolution {
 	}
 }
 
-// IsEdited reports whether the user has uncommitted changes to a file that a switch changes.
+// IsEdited reports whether the user has uncommitted edits in a file that the apply's switch of commit changes.
 func (res *Resolution) IsEdited(path string) bool { return res.edited[path] }

@@ -15,19 +15,20 @@ import (
 
 // Options adjust Resolve.
 type Options struct {
-	Prefer func(path string) diff.Side
-	Undo   bool // see gitstate.Options
-	// Running means that the entries are from no one instant, so that objects may seem to be missing.
+	Prefer func(path string) diff.Side // which side wins a conflict at a path
+	Undo   bool                        // see gitstate.Options
+	// Running means that a task was running while the entries were read, so objects may only seem to be missing. They
+	// are then not checked.
 	Running bool
-	// LeftOut tells the working files that a switch of branch is to leave alone. It may be nil.
+	// LeftOut reports whether a switch of branch is to leave a working file alone. It may be nil.
 	LeftOut func(path string) bool
-	// Ground is that of a workspace which stands still. It is nil if none was recorded.
+	// Ground is the ground of a workspace that stands still. It is nil if none was recorded.
 	Ground Ground
 	// View, if set, means that the result is for a task to see, and not for applying.
 	View *View
 }
 
-// View is the state that a task's view is made from.
+// View has the files of git's state that a task's view is made from.
 type View struct {
 	Frozen gitdir.Layered // stands in for the real state
 	Shown  gitdir.Layered // the files that the view has so far: Frozen, with any layers on that
@@ -35,7 +36,7 @@ type View struct {
 	Follows bool
 }
 
-// job is one Resolve. It may merge several times, as it learns from git.
+// job is one call of Resolve. A job may merge several times, as it learns from git which objects are missing.
 type job struct {
 	Options
 	ctx     context.Context
@@ -47,20 +48,24 @@ type job struct {
 	dirs       map[string]*gitdir.Dir // by repository, in real
 	histories  map[string]*history    // by repository
 	unreadable map[string]error       // see WithParts
-	missing    map[need]bool          // as far as git has said
-	course     *course                // nil unless the workspace stands still
-	isStill    bool                   // the result is the view of such a workspace
+	missing    map[need]bool          // the needs that git has found unmet so far
+	positions  *positions             // nil unless the workspace stands still
+	isStill    bool                   // the result is a view, for a workspace that stands still
 }
 
-// Resolve replaces the entries in git directories with changes to the files as
-// they are now. Whatever has no meaning of its own is left for the usual merge.
+// Resolve merges a workspace's changes to git's state with the user's. It returns the entries with those in git
+// directories replaced by changes to the real files as they are now. Entries that git gives no special meaning, such as
+// working files and hooks, are left for the caller's merge of files.
+//
+// A review, an apply and an undo all merge with the real state. With o.View, the merge is with the frozen state, and
+// the result is for a task to see.
 func Resolve(
 	ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, o Options,
 ) ([]overlay.Entry, *Resolution, error) {
 	j, done := newJob(ctx, r, entries, o)
 	defer done()
-	j.course = j.findCourse()
-	if j.course != nil && o.View == nil {
+	j.positions = j.findPositions()
+	if j.positions != nil && o.View == nil {
 		return j.mergeStill()
 	}
 	j.isStill = o.View != nil && !o.View.Follows && WhyStill(r, j.entries) != ""
@@ -109,13 +114,14 @@ func (j *job) mergeChecked(entries []overlay.Entry) ([]overlay.Entry, *Resolutio
 			return merged, res, err
 		}
 		known := len(j.missing)
-		res.Unchecked = j.examine(merged, res)
+		res.Unchecked = j.checkObjects(merged, res)
 		if res.Unchecked != nil || len(j.missing) == known {
 			return merged, res, j.ctx.Err()
 		}
 	}
 }
 
+// merge merges each repository once. A part whose repository is gone is a conflict.
 func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, error) {
 	res := newResolution()
 	taken := res.leftOut
@@ -125,8 +131,8 @@ func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, erro
 		if err := m.merge(); err != nil {
 			return nil, nil, err
 		}
-		for _, member := range repo.members {
-			taken[member.Path] = true
+		for _, e := range repo.repoEntries {
+			taken[e.Path] = true
 		}
 		out = slices.AppendSeq(out, maps.Values(m.out))
 	}
@@ -146,7 +152,8 @@ func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, erro
 
 const repositoryGone = "you deleted this repository, and the workspace has only parts of it"
 
-// refuse records a conflict that has no workspace side to prefer, unless the user has chosen their own.
+// refuse records a conflict in which the workspace's side can't be preferred. It records nothing if the user's side is
+// preferred.
 func (j *job) refuse(res *Resolution, path, why string) {
 	if j.Prefer(path) != diff.Mine {
 		res.Conflicts[path] = why + gitstate.OnlyMine

@@ -14,12 +14,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Step is the files that one step changed, with what it takes to know those that it left alone.
+// Step is the input of Seal: the files that one step changed, and ways to read those that the step left alone.
 type Step struct {
 	Entries []overlay.Entry
 	// Found returns what the view held at a path when the step began.
 	Found func(path string) overlay.Version
-	// Pending returns the workspace's entries as of then, with its catch-up.
+	// Pending returns the workspace's entries as of when the step began, with those of its catch-up.
 	Pending func() []overlay.Entry
 	// Frozen returns the user's state that the view was made from.
 	Frozen func() gitdir.Layered
@@ -27,18 +27,20 @@ type Step struct {
 	HasChanged func(path string) bool
 }
 
-// Sealed is a step's entries, parted.
+// Sealed is a step's entries, with git's state turned into parts.
 type Sealed struct {
-	// Changes are the step itself: its entries outside git's state, and one for each part of that which it changed.
+	// Changes are what the workspace stores: the step's entries outside git's state, and an entry for each changed
+	// part.
 	Changes []overlay.Entry
-	// Storage is the files that hold the state now, which only the view needs.
+	// Storage is the changed files that hold git's state. Only the view needs them.
 	Storage []overlay.Entry
-	// ShownThrough are saves of the user's that showed through to a still workspace, and that its task has staged.
-	// They must become part of its ground, or the task's next commit would take them back.
+	// ShownThrough are the user's saves that showed through to a still workspace, and that the task has staged. They
+	// must become part of the ground, or the task's next commit would revert them.
 	ShownThrough []overlay.Entry
 }
 
-// Seal parts a step's entries.
+// Seal replaces a step's changes to the files that hold git's state with changes to parts. It drops the locks that git
+// left behind. If the step makes the workspace stand still, Seal adds the parts that the workspace keeps from then on.
 func Seal(r gitrepo.Repo, s Step) Sealed {
 	s.Pending = sync.OnceValue(s.Pending)
 	s.Frozen = sync.OnceValue(s.Frozen)
@@ -46,15 +48,15 @@ func Seal(r gitrepo.Repo, s Step) Sealed {
 	var parts, storage []overlay.Entry
 	exists := func(path string) bool { return s.Found(path).Mode.Exists() }
 	for _, repo := range repositoriesIn(r, s.Entries, exists) {
-		p := newParting(repo, func(worktree string) bool { return s.isReal(repo.path + "/" + worktree) }, s.found)
-		for _, m := range repo.members {
-			dropped[m.Path] = m.kind() == gitdir.Fleeting && !m.Before.Mode.Exists() || isAgentsNote(m)
+		p := newPartReader(repo, func(worktree string) bool { return s.isReal(repo.path + "/" + worktree) }, s.found)
+		for _, m := range repo.repoEntries {
+			dropped[m.Path] = m.kind() == gitdir.Fleeting && !m.Before.Mode.Exists() || isOpencodeCache(m)
 		}
 		own, err := p.parts(headsOf(r, repo.path)...)
 		if err != nil {
 			continue // the files stay changes, and Resolve refuses them with the reason
 		}
-		s.doubtRacedRefs(p, own)
+		s.forgetRacedBases(p, own)
 		parts = append(parts, own...)
 		for _, m := range p.storage {
 			dropped[m.Path] = true
@@ -67,7 +69,7 @@ func Seal(r gitrepo.Repo, s Step) Sealed {
 	if r.Top == "" || len(parts) == 0 {
 		return Sealed{Changes: changes, Storage: storage}
 	}
-	sealed := s.noteStanding(r, changes)
+	sealed := s.addStillEntries(r, changes)
 	sealed.Storage = storage
 	return sealed
 }
@@ -79,7 +81,7 @@ func (s Step) found(path string, e *overlay.Entry) overlay.Version {
 	return s.Found(path)
 }
 
-// isReal reports whether a worktree's directory, given with its last slash, is the user's and not a task's making.
+// isReal reports whether a worktree's git directory is the user's, and was not made by a task. dir ends in a slash.
 func (s Step) isReal(dir string) bool {
 	if pending := overlay.Find(s.Pending(), dir+"HEAD"); pending != nil {
 		return pending.IsVirtual()
@@ -88,7 +90,8 @@ func (s Step) isReal(dir string) bool {
 	return head.Mode.Exists() || head.Unknown
 }
 
-// headsOf names the project's HEAD and index, if they are in a repository. Any move of its branch moves that HEAD.
+// headsOf names the project's HEAD and index, if they are in the repository at path. Seal always compares those parts,
+// because a move of HEAD's branch changes the HEAD part without writing the file.
 func headsOf(r gitrepo.Repo, path string) []string {
 	if common, worktree := gitdir.CommonOf(r.Dir); r.Top != "" && common == path {
 		return []string{worktree + "HEAD", worktree + "index"}
@@ -96,65 +99,67 @@ func headsOf(r gitrepo.Repo, path string) []string {
 	return nil
 }
 
-// isAgentsNote reports whether an entry makes the file in which opencode remembers the repository's first commit.
-func isAgentsNote(m member) bool {
+// isOpencodeCache reports whether an entry creates the file in which opencode remembers the repository's first commit.
+func isOpencodeCache(m repoEntry) bool {
 	return m.name == m.worktree()+"opencode" && !m.Before.Mode.Exists() && m.After.Mode.IsRegular()
 }
 
-// doubtRacedRefs is for a repository that ws learns of only when a task changes it, such as a clone in an ignored
-// directory. That was not frozen, so the task's git gc may have packed a ref that the user moved meanwhile.
-func (s Step) doubtRacedRefs(p parting, parts []overlay.Entry) {
-	isPacking := func(m member) bool { return m.name == "packed-refs" }
+// forgetRacedBases is for a repository that ws learns of only when a task changes it, such as a clone in an ignored
+// directory. Such a repository was not frozen, so the task's git gc may have packed a ref that the user moved
+// meanwhile.
+func (s Step) forgetRacedBases(p partReader, parts []overlay.Entry) {
+	isPacking := func(m repoEntry) bool { return m.name == "packed-refs" }
 	if !slices.ContainsFunc(p.storage, isPacking) || overlay.Find(s.Frozen(), p.path+"/HEAD") != nil {
 		return
 	}
 	for i := range parts {
 		if fsx.Beneath(parts[i].Path, p.path+"/refs") && s.HasChanged(parts[i].Path) {
-			doubt(&parts[i])
+			forgetBase(&parts[i])
 		}
 	}
 }
 
-// doubt makes the move of a ref a conflict, unless the user has it at the same commit.
-func doubt(move *overlay.Entry) {
+// forgetBase makes the move of a ref a conflict, unless the user has the ref at the same commit.
+func forgetBase(move *overlay.Entry) {
 	move.Before = overlay.Version{Unknown: true}
 	move.Flags |= overlay.Rebased
 }
 
-// noteStanding adds to a step's changes what a workspace that stands still needs. See still.go.
-func (s Step) noteStanding(r gitrepo.Repo, changes []overlay.Entry) Sealed {
+// addStillEntries adds to a step's changes what a workspace that stands still needs. See still.go.
+func (s Step) addStillEntries(r gitrepo.Repo, changes []overlay.Entry) Sealed {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // a task's object may be a FIFO
 	defer cancel()
 	all := overlay.Compose(s.Pending(), changes)
 	h := newHistory(ctx, r, r.Common, all)
 	defer h.close()
-	s.takeInUsersMoves(r, h, changes)
+	s.updateBranchBases(r, h, changes)
 	wasStill := WhyStill(r, s.Pending()) != ""
 	if !wasStill && WhyStill(r, changes) == "" {
 		return Sealed{Changes: changes}
 	}
 	if !wasStill {
-		changes = overlay.Compose(changes, s.ownParts(r, changes))
+		changes = overlay.Compose(changes, s.keptParts(r, changes))
 	}
 	head := overlay.Find(changes, r.Dir+"/HEAD")
 	if head != nil && !wasStill {
 		head.Flags |= overlay.Rebased // an earlier time of standing still says nothing about this one
 	}
 	if head != nil && !head.Unchanged() {
-		s.noteTakenIn(r, h, head)
+		s.recordIncluded(r, h, head)
 	}
-	return Sealed{Changes: changes, ShownThrough: s.judgeGlimpses(r, h, changes)}
+	return Sealed{Changes: changes, ShownThrough: s.checkShownThrough(r, h, changes)}
 }
 
-// usersHead returns the user's HEAD as of when the view was frozen.
-func (s Step) usersHead(r gitrepo.Repo) gitstate.HEAD {
+// usersHEAD returns the user's HEAD as of when the view was frozen.
+func (s Step) usersHEAD(r gitrepo.Repo) gitstate.HEAD {
 	common, worktree := gitdir.CommonOf(r.Dir)
 	head, _ := gitdir.Open(s.Frozen(), common).HEAD(worktree) // then nothing is noted
 	return head
 }
 
-// groundHead returns the base that HEAD has once a step's entry for it, which may be nil, is added to the workspace's.
-func (s Step) groundHead(r gitrepo.Repo, head *overlay.Entry) overlay.Version {
+// groundHEAD returns the base that the workspace's HEAD will have once the step is added. head is the step's entry for
+// HEAD, and may be nil.
+func (s Step) groundHEAD(r gitrepo.Repo, head *overlay.Entry) overlay.Version {
 	earlier := overlay.Find(s.Pending(), r.Dir+"/HEAD")
 	if earlier != nil && (head == nil || head.Flags&overlay.Rebased == 0) {
 		return earlier.Before
@@ -162,23 +167,23 @@ func (s Step) groundHead(r gitrepo.Repo, head *overlay.Entry) overlay.Version {
 	return cmp.Or(head, &overlay.Entry{}).Before
 }
 
-// noteTakenIn notes in the base of HEAD the last of the user's commits that a step has taken in.
-// Later on, the user may have dropped that commit, and nothing would tell that it was theirs.
-func (s Step) noteTakenIn(r gitrepo.Repo, h *history, head *overlay.Entry) {
-	base, users := s.groundHead(r, head), s.usersHead(r).Commit
+// recordIncluded records, in the base of HEAD, the last of the user's commits that the step's HEAD has come to include.
+// The user may drop that commit later, and nothing else would then tell that it was the user's.
+func (s Step) recordIncluded(r gitrepo.Repo, h *history, head *overlay.Entry) {
+	base, users := s.groundHEAD(r, head), s.usersHEAD(r).Commit
 	if users == HeadOf(base).Commit {
 		return
 	}
 	common := h.MergeBase(HeadOf(head.After).Commit, users)
 	if common != "" && !h.Contains(HeadOf(head.Before).Commit, common) && !h.Contains(HeadOf(base).Commit, common) {
-		head.Before = withTakenIn(base, common)
+		head.Before = withIncludedCommit(base, common)
 		head.Flags |= overlay.Rebased
 	}
 }
 
-// takeInUsersMoves looks for branches that a step has rebased onto the user's commit. That commit becomes the base
-// of the move, so that a later replay leaves it out if the user has amended or dropped it.
-func (s Step) takeInUsersMoves(r gitrepo.Repo, h *history, changes []overlay.Entry) {
+// updateBranchBases looks for branches that the step has rebased onto the user's commit. That commit becomes the base
+// of the branch's entry, so that a later replay leaves the commit out if the user has amended or dropped it.
+func (s Step) updateBranchBases(r gitrepo.Repo, h *history, changes []overlay.Entry) {
 	moves := overlay.Beneath(changes, r.Common+"/refs/heads")
 	for i := range moves {
 		move := &moves[i]
@@ -192,7 +197,7 @@ func (s Step) takeInUsersMoves(r gitrepo.Repo, h *history, changes []overlay.Ent
 		if base == "" || users == "" || users == base {
 			continue
 		}
-		// If the user's line has commits of the task's, those must stay the task's too.
+		// If the user's branch has commits of the task's, those commits must still count as the task's.
 		hasNoneOfTasks := h.Contains(base, h.MergeBase(users, ValueOf(earlier.After)))
 		if hasNoneOfTasks && gitstate.Overtakes(h, ValueOf(move.After), users, base) {
 			move.Before = Part("", users+"\n", "").Before

@@ -1,7 +1,11 @@
 package gitmerge
 
 import (
+	"encoding/hex"
 	"slices"
+
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/overlay"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/format/diff"
@@ -10,16 +14,16 @@ import (
 	"github.com/ws/ws/internal/git/index"
 )
 
-// reconciling merges by line the files that both sides have staged. Without it, a task's
-// next commit would take back whatever the user has committed to the same file.
-type reconciling struct {
+// stagedMerge merges by line the files that both sides have staged. Without it, a task's next commit would revert
+// whatever the user has committed to the same file.
+type stagedMerge struct {
 	*merger
 	gitstate.Indexes
-	// What the base and the workspace's index are to have instead, by name.
+	// newBase and newTheirs have, by name, the entries that replace those of the base index and of the task's.
 	newBase, newTheirs map[string][]index.Entry
 }
 
-// MergeStaged returns the indexes without the collisions that git merge would settle.
+// MergeStaged returns the indexes without the collisions that git merge would settle. See gitstate.Objects.
 func (m *merger) MergeStaged(worktree string, x gitstate.Indexes) gitstate.Indexes {
 	repo := m.repo.Owning(dirOf(m.path, worktree))
 	var names, paths []string
@@ -35,7 +39,7 @@ func (m *merger) MergeStaged(worktree string, x gitstate.Indexes) gitstate.Index
 	if len(names) == 0 || repo.Top == "" || err != nil {
 		return x // they stay conflicts
 	}
-	r := reconciling{m, x, map[string][]index.Entry{}, map[string][]index.Entry{}}
+	r := stagedMerge{m, x, map[string][]index.Entry{}, map[string][]index.Entry{}}
 	for i, name := range names {
 		r.settle(name, rules[paths[i]])
 	}
@@ -44,8 +48,8 @@ func (m *merger) MergeStaged(worktree string, x gitstate.Indexes) gitstate.Index
 	return x
 }
 
-// settle merges one file, under the name that either side has given it.
-func (r reconciling) settle(name string, rule gitrepo.MergeRule) {
+// settle merges one file. If either side has renamed the file, the result gets the new name.
+func (r stagedMerge) settle(name string, rule gitrepo.MergeRule) {
 	base := r.Base.Lookup(name)[0]
 	mine := r.Real.Lookup(name)
 	theirs := r.Task.Lookup(name)
@@ -76,7 +80,8 @@ func (r reconciling) settle(name string, rule gitrepo.MergeRule) {
 	r.newTheirs[target] = []index.Entry{index.NewEntry(target, mode, object)}
 }
 
-// mergeBlobs returns the object with both sides' changes; "" if they collide.
+// mergeBlobs returns the raw name of a blob with both sides' changes; "" if they collide. If the blob is new, the merge
+// writes it as a loose object.
 func (m *merger) mergeBlobs(base, mine, theirs index.Entry, rule gitrepo.MergeRule) string {
 	switch {
 	case mine.Object == base.Object || mine.Object == theirs.Object:
@@ -99,14 +104,20 @@ func (m *merger) mergeBlobs(base, mine, theirs index.Entry, rule gitrepo.MergeRu
 	if conflicts > 0 {
 		return ""
 	}
-	return m.addBlob(len(base.Object), merged)
+	object, _ := gitrepo.NamingFor(base.Object).Blob(overlay.WithData(0, merged)) // memory can always be read
+	m.made[object] = true
+	if path := gitrepo.LoosePath(m.path+"/objects", object); !gitdir.IsReal(path) {
+		m.addObject(path, overlay.WithData(0o444, gitrepo.EncodeLoose(merged)))
+	}
+	raw, _ := hex.DecodeString(object)
+	return string(raw)
 }
 
 // mostCompared bounds the search for a file that was renamed and edited.
 const mostCompared = 50
 
-// renamedIn returns the entry that one side has added in place of a file; none if it has only deleted that.
-func (r reconciling) renamedIn(side, other index.Index, file index.Entry) []index.Entry {
+// renamedIn returns the entry to which one side has renamed a file; none if that side has only deleted the file.
+func (r stagedMerge) renamedIn(side, other index.Index, file index.Entry) []index.Entry {
 	var added []index.Entry
 	for _, name := range index.Differences(r.Base, side) {
 		_, taken := r.newTheirs[name]
@@ -114,7 +125,7 @@ func (r reconciling) renamedIn(side, other index.Index, file index.Entry) []inde
 			added = append(added, side.Lookup(name)[0])
 		}
 	}
-	// Those of the same name come first, as after the rename of a directory.
+	// Files with the same last name come first, as after the rename of a directory.
 	isNamesake := func(e index.Entry) bool { return fsx.Base(e.Name) == fsx.Base(file.Name) }
 	namesakes := slices.DeleteFunc(slices.Clone(added), func(e index.Entry) bool { return !isNamesake(e) })
 	added = slices.Concat(namesakes, slices.DeleteFunc(added, isNamesake))

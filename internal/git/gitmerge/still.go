@@ -11,11 +11,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A workspace follows the project until a task commits, switches, stashes or leaves a merge or rebase half done.
-// It then stands still, as a linked worktree does. It sees the user's refs, and keeps its own files, HEAD, index and
-// stash. The step that makes it so gets an entry for each of those parts, even where it has left the part alone.
+// A workspace follows the project until a task commits, switches, stashes or leaves a merge or rebase half done. It
+// then stands still, as a linked worktree does: it sees the user's refs, and keeps its own files, HEAD, index and
+// stash. The step that makes it stand still gets an entry for each of those parts, even for a part that the step left
+// alone.
 
-// Ground reads the files that a still workspace stands on. A path that is not kept is as the commit has it.
+// Ground reads a file of a still workspace's ground. If isKept is false, the file is as the ground's commit has it.
 type Ground func(path string) (_ overlay.Version, isKept bool, _ error)
 
 // WhyStill says what a task has done to make its workspace stand still, as in "committed".
@@ -60,14 +61,15 @@ func BeginsStanding(step []overlay.Entry) bool {
 	})
 }
 
-// MayStand reports whether a change to a path can make a workspace stand still, or follow again.
+// MayStand reports whether a change to a path can make a workspace stand still, or make it follow the project again.
 func MayStand(r gitrepo.Repo, path string) bool {
 	isNote := gitstate.KindOf(fsx.Base(path)) == gitstate.NotePart
 	return r.KindAt(path) == gitdir.State && fsx.Base(path) != "index" && !isNote
 }
 
-// ownParts returns, as entries that change nothing, the parts that a still workspace keeps and a step has no entry for.
-func (s Step) ownParts(r gitrepo.Repo, changes []overlay.Entry) (parts []overlay.Entry) {
+// keptParts returns the parts that a still workspace keeps and that the step has no entry for, as entries that change
+// nothing.
+func (s Step) keptParts(r gitrepo.Repo, changes []overlay.Entry) (parts []overlay.Entry) {
 	add := func(dir, own string) {
 		common, worktree := gitdir.CommonOf(dir)
 		part, err := gitdir.Open(gitdir.Lookup(s.Found), common).Part(worktree + own)
@@ -92,8 +94,8 @@ func (s Step) ownParts(r gitrepo.Repo, changes []overlay.Entry) (parts []overlay
 	return parts
 }
 
-// isOwnPart reports whether a part of the merger's repository is one that a still workspace keeps.
-func (m *merger) isOwnPart(name string) bool {
+// isKeptPart reports whether a part of the merger's repository is one that a still workspace keeps.
+func (m *merger) isKeptPart(name string) bool {
 	worktree, own := gitstate.CutWorktree(name)
 	if !m.isStill {
 		return false
@@ -106,28 +108,28 @@ func (m *merger) isOwnPart(name string) bool {
 	return isOfWorktree && checkoutOf(m.repo, m.pathOf(worktree+"HEAD")).Top != ""
 }
 
-// keepOwn puts back in a merge for a still workspace's view the parts that it keeps, and the branch under each HEAD.
-// It returns the parts that need no restating.
-func (m *merger) keepOwn(merged gitstate.Merged) (kept map[string]bool, _ error) {
+// restoreKeptParts is for the view of a still workspace. It puts the parts that the workspace keeps back into a merge's
+// result, along with the branch that each kept HEAD names. It returns the parts that need no new entry.
+func (m *merger) restoreKeptParts(merged gitstate.Merged) (kept map[string]bool, _ error) {
 	common, worktree := gitdir.CommonOf(m.repo.Dir)
 	kept = map[string]bool{worktree + "HEAD": common == m.path} // the step that moves it gives it its base
 	for name, e := range m.stored() {
-		if !m.isOwnPart(name) {
+		if !m.isKeptPart(name) {
 			continue
 		}
 		kept[name] = true
-		delete(merged.View, name)
-		if err := gitdir.Add(merged.View, name, e.After); err != nil {
+		delete(merged.State, name)
+		if err := gitdir.Add(merged.State, name, e.After); err != nil {
 			return nil, err
 		}
-		at := gitstate.ParseHEAD(merged.View[name])
-		if gitstate.KindOf(name) != gitstate.HeadPart || at.Branch == "" {
+		at := gitstate.ParseHEAD(merged.State[name])
+		if gitstate.KindOf(name) != gitstate.HEADPart || at.Branch == "" {
 			continue
 		}
-		branch := merged.View.Resolve(at.Branch)
-		if merged.View.Value(branch) != at.Commit {
+		branch := merged.State.Resolve(at.Branch)
+		if merged.State.Value(branch) != at.Commit {
 			kept[branch] = m.base[branch] != m.task[branch] || at.Commit == ""
-			merged.View.SetValue(branch, at.Commit)
+			merged.State.SetValue(branch, at.Commit)
 			merged.Base.SetValue(branch, at.Commit)
 		}
 	}

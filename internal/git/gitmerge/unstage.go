@@ -11,8 +11,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Unstaged returns a workspace's entries with some paths taken out of what the task has staged, as by git reset.
-// What the task has committed stays staged, since the index would otherwise take the commit back.
+// Unstaged returns a workspace's entries with some paths taken out of what the task has staged, as by git reset. What
+// the task has committed stays staged, since the index would otherwise revert the commit.
 func Unstaged(
 	ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, isDropped func(path string) bool,
 ) ([]overlay.Entry, error) {

@@ -11,12 +11,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A task's view is a merge like any other, with the frozen state as the user's side. This file holds the rest:
-// the files that store it, and the new bases for a step that builds on the merge.
+// Git's state in a task's view is a merge like any other, with the frozen state as the user's side. This file does what
+// only a view needs: it plans the files that store the result, and gives the parts new bases for the next step.
 
-// show has the view hold a merge.
+// show fills in Resolution.Storage and Resolution.Restated, so that the view holds the result of a merge.
 func (m *merger) show(merged gitstate.Merged) error {
-	kept, err := m.keepOwn(merged)
+	kept, err := m.restoreKeptParts(merged)
 	if err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (m *merger) show(merged gitstate.Merged) error {
 		}
 	}
 	d := m.dir(m.path).In(m.View.Shown)
-	names := slices.AppendSeq(slices.Collect(maps.Keys(merged.View)), maps.Keys(m.base))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(merged.State)), maps.Keys(m.base))
 	for name, isKept := range kept {
 		if isKept && m.isStill {
 			names = append(names, name)
@@ -37,21 +37,21 @@ func (m *merger) show(merged gitstate.Merged) error {
 	if err != nil {
 		return err
 	}
-	// Read has added the refs that the view's HEADs lead to so far. The merge says nothing of those.
+	// Read also returns the refs that the view's HEADs name so far. The merge says nothing about those refs.
 	maps.DeleteFunc(shown, func(name, _ string) bool {
 		_, isAsked := slices.BinarySearch(names, name)
 		return !isAsked
 	})
 	options := gitdir.PlanOptions{Peel: m.history.peeled, Modes: m.modes, MayPack: true}
-	plan, err := d.Plan(shown, merged.View, options)
+	plan, err := d.Plan(shown, merged.State, options)
 	m.Storage = append(m.Storage, plan.Changes...)
 	return err
 }
 
 // stored returns the workspace's parts by name.
-func (m *merger) stored() map[string]member {
-	parts := map[string]member{}
-	for _, e := range m.members {
+func (m *merger) stored() map[string]repoEntry {
+	parts := map[string]repoEntry{}
+	for _, e := range m.repoEntries {
 		if e.IsVirtual() && !isDeleted(m.all, dirOf(m.path, e.worktree())) && m.dir(m.path).Has(e.worktree()) {
 			parts[e.name] = e
 		}
@@ -59,10 +59,10 @@ func (m *merger) stored() map[string]member {
 	return parts
 }
 
-// restate gives a part the base and the content that it has in the view, unless the workspace has those already.
+// restate adds an entry with the base and the content that a part has in the view, unless the stored entry has both.
 func (m *merger) restate(name string, merged gitstate.Merged) {
 	path := m.pathOf(name)
-	isAsLeft := merged.View.Has(name) == m.task.Has(name) && merged.View[name] == m.task[name]
+	isAsLeft := merged.State.Has(name) == m.task.Has(name) && merged.State[name] == m.task[name]
 	hasSameBase := merged.Base.Has(name) == m.base.Has(name) && merged.Base[name] == m.base[name]
 	isKeptOut := m.Conflicts[path] != "" && !isAsLeft && gitstate.KindOf(name) != gitstate.IndexPart
 	if isAsLeft && hasSameBase || isKeptOut {
@@ -70,7 +70,7 @@ func (m *merger) restate(name string, merged gitstate.Merged) {
 	}
 	e := overlay.Entry{Path: path, Flags: overlay.Virtual | overlay.Rebased}
 	e.Before = gitdir.PartOf(merged.Base, name)
-	e.After = gitdir.PartOf(merged.View, name)
+	e.After = gitdir.PartOf(merged.State, name)
 	if mode, isSet := m.modes[name]; isSet && e.After.Mode.Exists() {
 		e.Before.Mode = overlay.Find(m.all, path).Before.Mode
 		e.After.Mode = mode
@@ -84,13 +84,13 @@ func (m *merger) restate(name string, merged gitstate.Merged) {
 	m.Restated = append(m.Restated, e)
 }
 
-// ShowAsItIs returns the changes to frozen files that make them hold the parts among entries, with no merge.
+// ShowAsItIs returns the changes that make the frozen files hold each part as the entries leave it, with no merge.
 func ShowAsItIs(r gitrepo.Repo, entries []overlay.Entry, frozen gitdir.Layered) (storage []overlay.Entry, _ error) {
 	for _, repo := range repositoriesIn(r, entries, gitdir.IsReal) {
 		wanted := gitstate.State{}
 		var names []string
 		var err error
-		for _, e := range repo.members {
+		for _, e := range repo.repoEntries {
 			if e.IsVirtual() {
 				names = append(names, e.name)
 				err = cmp.Or(err, gitdir.Add(wanted, e.name, e.After))

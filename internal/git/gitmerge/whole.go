@@ -17,59 +17,59 @@ import (
 
 // A repository or a worktree that a task makes or deletes is not merged. It comes or goes whole, file by file.
 
-// takeNew takes the entries of a worktree that the user does not have.
-func (m *merger) takeNew(worktree string, members []member) error {
+// takeNew handles the entries of a worktree that the user does not have.
+func (m *merger) takeNew(worktree string, repoEntries []repoEntry) error {
 	dir := dirOf(m.path, worktree)
-	why, err := m.whyNotNew(worktree, members)
+	why, err := m.whyNotNew(worktree, repoEntries)
 	if err != nil || why != "" {
 		m.refuse(m.Resolution, dir, why)
 		return err
 	}
-	m.takeFiles(members)
+	m.takeFiles(repoEntries)
 	if worktree != "" {
 		return nil
 	}
-	made, err := m.leftIn(m.path, func(name string) bool { return gitstate.KindOf(name) == gitstate.RefPart })
+	made := m.partsInFiles(m.path, func(name string) bool { return gitstate.KindOf(name) == gitstate.RefPart })
 	for _, name := range slices.Sorted(maps.Keys(made)) {
 		m.Refs = append(m.Refs, RefChange{dir, name, "", made.Value(name)})
 	}
-	return err
+	return nil
 }
 
-func (m *merger) takeFiles(members []member) {
-	for _, e := range members {
+func (m *merger) takeFiles(repoEntries []repoEntry) {
+	for _, e := range repoEntries {
 		if !e.IsVirtual() {
 			m.out[e.Path] = *e.Entry
 		}
 	}
 }
 
-// leftIn returns some parts of a git directory that the workspace has as files. It passes over a repository that
-// can't be read, which is then only files.
-func (m *merger) leftIn(dir string, wanted func(name string) bool) (gitstate.State, error) {
+// partsInFiles reads the wanted parts of a git directory that the workspace has as plain files. It returns nothing for
+// a repository that can't be read.
+func (m *merger) partsInFiles(dir string, wanted func(name string) bool) gitstate.State {
 	common, worktree := gitdir.CommonOf(dir)
 	files := slices.Clone(overlay.Beneath(m.all, dir))
 	files = slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.IsVirtual() })
 	d := gitdir.Open(gitdir.Layered(files), common)
 	names, err := d.Names(worktree)
 	if err != nil || !d.Has(worktree) {
-		return nil, nil
+		return nil
 	}
-	view, _ := d.Read(slices.DeleteFunc(names, func(name string) bool { return !wanted(name) })...)
-	return view, nil
+	state, _ := d.Read(slices.DeleteFunc(names, func(name string) bool { return !wanted(name) })...)
+	return state
 }
 
 // whyNotNew says why the entries would not make a sound repository or worktree; "" if they would.
-func (m *merger) whyNotNew(worktree string, members []member) (string, error) {
+func (m *merger) whyNotNew(worktree string, repoEntries []repoEntry) (string, error) {
 	dir := dirOf(m.path, worktree)
 	head := overlay.Find(m.all, dir+"/HEAD")
 	if head == nil || head.IsVirtual() || head.Before.Mode.Exists() {
 		top := overlay.Find(m.all, dir)
 		hasVanished := top != nil && top.Before.Mode.IsDir() && !fsx.Probe(dir).IsDir()
-		isLeft := func(e member) bool {
+		isLeft := func(e repoEntry) bool {
 			return !e.Unchanged() && e.After.Mode.Exists() && (hasVanished || e.IsVirtual())
 		}
-		if slices.ContainsFunc(members, isLeft) {
+		if slices.ContainsFunc(repoEntries, isLeft) {
 			return repositoryGone, nil
 		}
 		return "", nil
@@ -77,9 +77,9 @@ func (m *merger) whyNotNew(worktree string, members []member) (string, error) {
 	if worktree == "" && overlay.Find(m.all, dir+"/"+gitdir.Alternates) == nil {
 		return "", nil // it brings all its objects
 	}
-	made, err := m.leftIn(dir, func(string) bool { return true })
-	if err != nil || !m.AreWhole(objectsIn(made)...) {
-		return gitstate.ObjectsGone, err
+	made := m.partsInFiles(dir, func(string) bool { return true })
+	if !m.AreWhole(objectsIn(made)...) {
+		return gitstate.ObjectsGone, nil
 	}
 	if worktree == "" || m.Options.Undo || !m.dir(m.path).Has("") {
 		return "", nil
@@ -87,26 +87,26 @@ func (m *merger) whyNotNew(worktree string, members []member) (string, error) {
 	return m.whyNotCheckOut(worktree, made)
 }
 
-// objectsIn returns words among which are all the objects that a view names.
-func objectsIn(view gitstate.State) (words []string) {
-	for name := range view {
+// objectsIn returns the names of all the objects that a state refers to. Other words may be among them.
+func objectsIn(state gitstate.State) (words []string) {
+	for name := range state {
 		switch gitstate.KindOf(name) {
 		case gitstate.IndexPart:
-			staged, _ := view.Index(name) // HEAD stands for an index that can't be read
+			staged, _ := state.Index(name) // HEAD stands for an index that can't be read
 			words = append(words, index.ObjectsOf(staged.Entries)...)
 		case gitstate.LogPart:
-			for line := range strings.Lines(view[name]) {
+			for line := range strings.Lines(state[name]) {
 				words = append(words, gitstate.LoggedObjects(line)...)
 			}
-		case gitstate.RefPart, gitstate.HeadPart:
-			words = append(words, view.Value(name))
+		case gitstate.RefPart, gitstate.HEADPart:
+			words = append(words, state.Value(name))
 		}
 	}
 	return words
 }
 
-// whyNotCheckOut judges a new worktree as a switch from nothing to its HEAD. The user may have moved its branch.
-// The main worktree's parts have been taken by now.
+// whyNotCheckOut says why a new worktree can't be on its branch, which the user may have moved; "" if it can. The
+// worktree is judged as a switch from nothing to its HEAD. The main worktree's parts must be in m.task already.
 func (m *merger) whyNotCheckOut(worktree string, made gitstate.State) (string, error) {
 	name := worktree + "HEAD"
 	head := gitstate.ParseHEAD(made[name])
@@ -133,9 +133,9 @@ func (m *merger) whyNotCheckOut(worktree string, made gitstate.State) (string, e
 	return strings.TrimSuffix(gitstate.Merge(m.base, task, real, options).Conflicts[name], gitstate.OnlyMine), nil
 }
 
-// takeRemoval takes the entries of a worktree whose git directory the task has deleted. If the user has changed
-// its state since, those files stay out of the result. The directory is then not empty, which is a conflict.
-func (m *merger) takeRemoval(worktree string, members []member) error {
+// takeRemoval handles the entries of a worktree whose git directory the task has deleted. If the user has changed that
+// worktree's state since, the files of the state are not deleted. The directory is then not empty, which is a conflict.
+func (m *merger) takeRemoval(worktree string, repoEntries []repoEntry) error {
 	dir := dirOf(m.path, worktree)
 	if top := m.orphanedBy(worktree); top != "" {
 		if m.Prefer(dir) == diff.Neither {
@@ -146,12 +146,12 @@ func (m *merger) takeRemoval(worktree string, members []member) error {
 			return nil
 		}
 	}
-	m.takeFiles(members)
+	m.takeFiles(repoEntries)
 	if m.View != nil {
 		return nil
 	}
 	found := gitstate.State{}
-	for _, e := range members {
+	for _, e := range repoEntries {
 		if e.IsVirtual() && gitdir.Add(found, e.name, e.Before) != nil {
 			found[e.name] = gitstate.Unknown
 		}
@@ -177,7 +177,7 @@ func (m *merger) takeRemoval(worktree string, members []member) error {
 	return err
 }
 
-// noteRemoved lists the refs and the HEAD that go with a worktree.
+// noteRemoved records the refs and the HEAD that are deleted with a worktree.
 func (m *merger) noteRemoved(worktree string, found gitstate.State) {
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		if gitstate.KindOf(name) == gitstate.RefPart {
@@ -201,14 +201,14 @@ func (m *merger) orphanedBy(worktree string) (top string) {
 	return top
 }
 
-// isNamesake reports whether the task and the user have each added a worktree, and git gave both the same name.
-func (m *merger) isNamesake(worktree string) bool {
+// hasNameClash reports whether the task and the user have each added a worktree, and git gave both the same name.
+func (m *merger) hasNameClash(worktree string) bool {
 	pointer := changed(m.all, m.pathOf(worktree+"gitdir"))
 	return worktree != "" && pointer != nil && !pointer.Before.Mode.Exists() && !pointer.Before.Unknown
 }
 
-// refuseNamesake leaves out the task's worktree. Its .git file would name the git directory of the user's.
-func (m *merger) refuseNamesake(worktree string) {
+// refuseNameClash leaves out the task's worktree, whose .git file would name the git directory of the user's worktree.
+func (m *merger) refuseNameClash(worktree string) {
 	m.refuse(m.Resolution, dirOf(m.path, worktree), "you and the task have each added a worktree of this name")
 	pointer := changed(m.all, m.pathOf(worktree+"gitdir"))
 	m.leftOut[gitdir.Absolute(fsx.Parent(pointer.Path), ValueOf(pointer.After))] = true

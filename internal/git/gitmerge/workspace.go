@@ -17,10 +17,10 @@ import (
 
 // This file answers questions about a workspace from its entries alone.
 
-// HeadOf reads a version of a HEAD.
+// HeadOf parses one version of a HEAD part, such as an entry's Before or After.
 func HeadOf(part overlay.Version) gitstate.HEAD { return gitstate.ParseHEAD(contentOf(part)) }
 
-// IndexOf reads a version of an index.
+// IndexOf parses one version of an index part. It fails if the version is Unknown.
 func IndexOf(part overlay.Version) (index.Index, error) {
 	data, err := part.Read()
 	if err != nil || part.Unknown {
@@ -29,7 +29,7 @@ func IndexOf(part overlay.Version) (index.Index, error) {
 	return index.Parse(data, nil)
 }
 
-// MovedHead returns the entry for the project's HEAD, if a task has moved that.
+// MovedHead returns the entry for the project's HEAD if a task has committed or switched; otherwise nil.
 func MovedHead(r gitrepo.Repo, entries []overlay.Entry) *overlay.Entry {
 	head := changed(entries, r.Dir+"/HEAD")
 	if r.Top == "" || head == nil || !head.IsVirtual() || !head.Before.Mode.Exists() || !head.After.Mode.Exists() {
@@ -38,7 +38,7 @@ func MovedHead(r gitrepo.Repo, entries []overlay.Entry) *overlay.Entry {
 	return head
 }
 
-// WorkspaceIndex returns the index as a workspace has it.
+// WorkspaceIndex returns the project's index as a workspace has it, which is the real index if no entry changes that.
 func WorkspaceIndex(r gitrepo.Repo, entries []overlay.Entry) (index.Index, error) {
 	if e := overlay.Find(entries, r.Dir+"/index"); e != nil {
 		return IndexOf(e.After)
@@ -46,7 +46,8 @@ func WorkspaceIndex(r gitrepo.Repo, entries []overlay.Entry) (index.Index, error
 	return r.Index()
 }
 
-// TrackedIn returns a test for the paths that a workspace's index has. It reads that only if it is asked.
+// TrackedIn returns a function that reports whether a workspace's index has a path. The index is read at the first
+// call.
 func TrackedIn(r gitrepo.Repo, entries []overlay.Entry) func(path string) bool {
 	staged := sync.OnceValue(func() index.Index {
 		staged, _ := WorkspaceIndex(r, entries) // then nothing counts as tracked
@@ -57,7 +58,8 @@ func TrackedIn(r gitrepo.Repo, entries []overlay.Entry) func(path string) bool {
 	}
 }
 
-// LeftBranch returns the branch that a workspace has committed on without switching, if the user has left it; or "".
+// LeftBranch returns the branch that a task has committed on without switching, if the user has since switched away
+// from that branch; otherwise "".
 func LeftBranch(r gitrepo.Repo, entries []overlay.Entry) string {
 	head := MovedHead(r, entries)
 	if head == nil {
@@ -70,16 +72,17 @@ func LeftBranch(r gitrepo.Repo, entries []overlay.Entry) string {
 	return branch
 }
 
-// Stages reports whether a step has an index.
+// Stages reports whether a step has an entry for an index.
 func Stages(step []overlay.Entry) bool {
 	return slices.ContainsFunc(step, func(e overlay.Entry) bool { return e.IsVirtual() && fsx.Base(e.Path) == "index" })
 }
 
-// Recorded returns the moves of refs that entries hold, whatever the real refs are now.
+// Recorded returns a Resolution that only lists the moves of refs which the entries hold. It makes no merge with the
+// real refs.
 func Recorded(r gitrepo.Repo, entries []overlay.Entry) *Resolution {
 	res := &Resolution{}
 	for _, repo := range repositoriesIn(r, entries, gitdir.IsReal) {
-		for _, m := range repo.members {
+		for _, m := range repo.repoEntries {
 			if !m.IsVirtual() {
 				continue
 			}
@@ -87,7 +90,7 @@ func Recorded(r gitrepo.Repo, entries []overlay.Entry) *Resolution {
 			switch gitstate.KindOf(m.name) {
 			case gitstate.RefPart:
 				move.Old, move.New = ValueOf(m.Before), ValueOf(m.After)
-			case gitstate.HeadPart:
+			case gitstate.HEADPart:
 				move.Old, move.New = HeadOf(m.Before).Target(), HeadOf(m.After).Target()
 			}
 			if move.Old != move.New {
@@ -98,8 +101,8 @@ func Recorded(r gitrepo.Repo, entries []overlay.Entry) *Resolution {
 	return res
 }
 
-// IsNeedless reports whether an entry would hide the user's objects from a task. No apply deletes an object,
-// unless it deletes the whole repository, so the view needs no such deletion either.
+// IsNeedless reports whether an entry deletes one of the user's objects, and so would hide the object from a task. No
+// apply deletes an object, unless it deletes the whole repository, so a view needs no such deletion either.
 func IsNeedless(r gitrepo.Repo, entries []overlay.Entry, e *overlay.Entry) bool {
 	if e.After.Mode.Exists() || r.Owner(e.Path, false) == "" {
 		return false
@@ -114,7 +117,7 @@ func isDeleted(entries []overlay.Entry, dir string) bool {
 	return e != nil && !e.After.Mode.IsDir()
 }
 
-// LastWritten returns when a task last wrote a part of git's state; now, if no part says.
+// LastWritten returns when a task last wrote a part of git's state, in Unix nanoseconds; now, if no part has a time.
 func LastWritten(entries []overlay.Entry) (mtime int64) {
 	for i := range entries {
 		if e := &entries[i]; e.IsVirtual() && !e.Unchanged() {

@@ -13,17 +13,18 @@ import (
 	"github.com/ws/ws/internal/git/gitcmd"
 )
 
-// MergeRule is how a repository's attributes have a file merged. The zero rule merges by line.
+// MergeRule says how a file is merged, according to the repository's attributes. The zero rule merges by line.
 type MergeRule struct {
-	Refusal string // why it is never merged; "" if it is
+	Refusal string // why the file is never merged; "" if it can be
 	Union   bool   // lines that collide are all kept
-	// Normalize means that git does not tell CRLF from LF in it. Ending is then what
-	// git would write, or "" if that is up to the machine.
+	// Normalize means that git does not tell CRLF from LF in the file. Ending is then the line ending that git would
+	// write, or "" if that depends on the machine.
 	Normalize bool
 	Ending    string
 }
 
-// MergeRules returns the rules of real files by path, each from the repository that it is in.
+// MergeRules returns the rules of real files by path. Each rule comes from the innermost repository that holds the
+// file.
 func (r Repo) MergeRules(ctx context.Context, paths []string) (map[string]MergeRule, error) {
 	byTop := map[string][]string{}
 	for _, path := range paths {
@@ -114,8 +115,8 @@ func (rule MergeRule) Merge(base, mine, theirs []byte, prefer diff.Side) (merged
 
 func withoutCR(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
 
-// withEndings gives each line of a merged text that the user's file has the bytes which it has there.
-// Any other line gets the rule's ending, or else that of most of the user's lines.
+// withEndings restores line endings in a merged text. A line that the user's file has keeps the ending that it has
+// there. Any other line gets the rule's ending, or else the ending of most of the user's lines.
 func (rule MergeRule) withEndings(merged, mine []byte) []byte {
 	ending := rule.Ending
 	if ending == "" && 2*bytes.Count(mine, []byte("\r\n")) > bytes.Count(mine, []byte("\n")) {

@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,7 +19,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// BlobName is an entry of a tree or an index. Its mode is 0 if there is none.
+// BlobName is what a tree or an index has at one path: an object and a mode. The mode is 0 if nothing is there.
 type BlobName struct {
 	Object string // in hex
 	Mode   fsx.Mode
@@ -29,7 +27,7 @@ type BlobName struct {
 
 func (b BlobName) isBlob() bool { return b.Mode.IsRegular() || b.Mode.IsLink() }
 
-// RawChange is a line of git diff --raw.
+// RawChange is the change of one file, as a line of git diff --raw gives it.
 type RawChange struct {
 	Name, Status string
 	Old, New     BlobName
@@ -37,15 +35,20 @@ type RawChange struct {
 
 var rawFormat = []string{"--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff"}
 
-// RawDiff runs one of git's diffs, and leaves submodules out.
-func RawDiff(ctx context.Context, g gitcmd.Git, args ...string) (changes []RawChange, _ error) {
-	items, err := g.List(ctx, slices.Concat(args[:1], rawFormat, []string{"--ignore-submodules"}, args[1:])...)
-	for pair := range slices.Chunk(items, 2) {
-		if change, ok := parseRaw(pair[0], pair[len(pair)-1]); ok {
+// RawDiff runs one of git's diff commands, such as diff-files, and returns the changes apart from those of submodules.
+func RawDiff(ctx context.Context, g gitcmd.Git, args ...string) ([]RawChange, error) {
+	out, err := g.Run(ctx, nil, slices.Concat(args[:1], rawFormat, []string{"--ignore-submodules"}, args[1:])...)
+	return ParseRawDiff(out), err
+}
+
+// ParseRawDiff reads the output of git diff --raw -z --no-renames.
+func ParseRawDiff(out string) (changes []RawChange) {
+	for pair := range slices.Chunk(strings.Split(out, "\x00"), 2) {
+		if change, ok := parseRaw(pair[0], pair[len(pair)-1]); ok && len(pair) == 2 {
 			changes = append(changes, change)
 		}
 	}
-	return changes, err
+	return changes
 }
 
 // parseRaw reads ":MODE MODE OBJECT OBJECT STATUS".
@@ -66,41 +69,37 @@ func parseRaw(line, name string) (_ RawChange, ok bool) {
 // blobMemory is how much of the blobs that one call reads stays in memory.
 const blobMemory = 64 << 20
 
-// largestPointer is LFS's own limit. Blobs that may be one stay in memory regardless.
+// largestPointer is the greatest size of a Git LFS pointer. A blob that may be a pointer always stays in memory.
 const largestPointer = 1024
 
-// readBlobs reads the content of some entries. What doesn't fit in memory goes into files
-// in the directory scratch; if that is "", it is described and can't be read.
-func readBlobs(ctx context.Context, g gitcmd.Git, names []BlobName, scratch string) ([]overlay.Version, error) {
-	versions := make([]overlay.Version, len(names))
-	var input, stderr bytes.Buffer
-	for _, name := range names {
-		if name.isBlob() {
-			input.WriteString(name.Object + "\n")
-		}
-	}
-	if input.Len() == 0 {
+// readBlobs returns a version for each name; zero for a name that is no file or link. Content that doesn't fit in
+// memory goes into files in the directory scratch. If scratch is "", such a version has a size but can't be read.
+//
+// objectDirs, if given, are where g finds its objects, so that a few loose blobs can be read without starting git.
+func readBlobs(
+	ctx context.Context, g gitcmd.Git, names []BlobName, scratch string, objectDirs ...string,
+) ([]overlay.Version, error) {
+	if versions, ok := ReadLoose(names, objectDirs...); ok {
 		return versions, nil
 	}
-	cmd := g.Command(ctx, "cat-file", "--batch", "--buffer")
-	cmd.Stdin = &input
-	cmd.Stderr = &stderr
-	pipe, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return nil, err
-	}
-	reader := blobReader{from: bufio.NewReader(pipe), scratch: scratch, room: blobMemory}
-	for i := 0; i < len(names) && err == nil; i++ {
-		if names[i].isBlob() {
-			versions[i], err = reader.next(names[i])
+	var objects []string
+	for _, name := range names {
+		if name.isBlob() {
+			objects = append(objects, name.Object)
 		}
 	}
-	pipe.Close()
-	if err := errors.Join(err, cmd.Wait()); err != nil {
-		return nil, fmt.Errorf("git cat-file: %s (%w)", bytes.TrimSpace(stderr.Bytes()), err)
+	versions := make([]overlay.Version, len(names))
+	err := g.Stream(ctx, gitcmd.Lines(objects), func(out *bufio.Reader) (err error) {
+		reader := blobReader{from: out, scratch: scratch, room: blobMemory}
+		for i := 0; i < len(names) && err == nil; i++ {
+			if names[i].isBlob() {
+				versions[i], err = reader.next(names[i])
+			}
+		}
+		return err
+	}, "cat-file", "--batch", "--buffer")
+	if err != nil {
+		return nil, err
 	}
 	return versions, nil
 }
@@ -124,7 +123,7 @@ func (r *blobReader) next(name BlobName) (v overlay.Version, err error) {
 		r.room -= size
 		data := make([]byte, size)
 		_, err = io.ReadFull(r.from, data)
-		v = blobVersion(name.Mode, size, data)
+		v = blobVersion(name.Mode, data)
 	case r.scratch == "":
 		_, err = io.CopyN(io.Discard, r.from, size)
 		v = overlay.Version{Mode: name.Mode, Size: size, Hash: fsx.HashBytes([]byte(object))}
@@ -150,34 +149,24 @@ func (r *blobReader) spill(size int64) (none overlay.Version, _ error) {
 	return overlay.Describe(fsx.Source{Rel: file.Name()}, fsx.Probe(file.Name()))
 }
 
-// blobVersion describes a blob of the given size, of which data is at most the first overlay.MaxText bytes.
-func blobVersion(mode fsx.Mode, size int64, data []byte) overlay.Version {
-	switch {
-	case mode.IsLink():
+// blobVersion returns a blob as a version of a file or a link.
+func blobVersion(mode fsx.Mode, data []byte) overlay.Version {
+	if mode.IsLink() {
 		return overlay.Version{Mode: fsx.Link | 0o777, Link: string(data)}
-	case size > overlay.MaxText:
-		return overlay.Version{Mode: mode, Size: size}
 	}
 	return overlay.WithData(mode, data)
 }
 
-// Sides reads the old and the new content of changes, and returns those sorted.
-func Sides(
-	ctx context.Context, g gitcmd.Git, top string, changes []RawChange, scratch string,
-) ([]overlay.Entry, error) {
-	entries, err := sidesInOrder(ctx, g, top, changes, scratch)
-	overlay.Sort(entries)
-	return entries, err
-}
-
-func sidesInOrder(
-	ctx context.Context, g gitcmd.Git, top string, changes []RawChange, scratch string,
+// ReadChanges returns an entry for each change, in order, with the old and the new content. top is the working tree.
+// scratch is a directory for content that does not fit in memory, and objectDirs are where g finds its objects.
+func ReadChanges(
+	ctx context.Context, g gitcmd.Git, top string, changes []RawChange, scratch string, objectDirs ...string,
 ) ([]overlay.Entry, error) {
 	var names []BlobName
 	for _, change := range changes {
 		names = append(names, change.Old, change.New)
 	}
-	versions, err := readBlobs(ctx, g, names, scratch)
+	versions, err := readBlobs(ctx, g, names, scratch, objectDirs...)
 	if err != nil {
 		return nil, err
 	}
@@ -188,7 +177,7 @@ func sidesInOrder(
 	return entries, nil
 }
 
-// Files returns the blobs that a commit has at some names. scratch is a directory for large ones.
+// Files returns the blobs that a commit has, by name. scratch is a directory for large blobs.
 func (r Repo) Files(
 	ctx context.Context, commit string, names []string, scratch string,
 ) (map[string]overlay.Version, error) {
@@ -218,8 +207,8 @@ func (r Repo) Files(
 	return files, err
 }
 
-// Published returns what others can read of a blob: for an LFS pointer the file itself, if that
-// is in the usual store or at the path checkedOut.
+// Published returns the content that others get for a blob. That is the blob itself, unless the blob is a Git LFS
+// pointer and the file that it points to is in LFS's usual store or at the path checkedOut.
 func (r Repo) Published(blob overlay.Version, checkedOut string) overlay.Version {
 	const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:"
 	rest, isPointer := bytes.CutPrefix(blob.Source.Data, []byte(pointer))
@@ -237,42 +226,4 @@ func (r Repo) Published(blob overlay.Version, checkedOut string) overlay.Version
 	}
 	v.Mode = blob.Mode
 	return v
-}
-
-// Naming is how a repository names its objects.
-type Naming struct {
-	sha256 bool
-	Short  int // the digits of an abbreviated name
-}
-
-// Naming is that of a new repository if there is none, or git can't say.
-func (r Repo) Naming(ctx context.Context) Naming {
-	n := Naming{Short: 7}
-	if r.Top == "" {
-		return n
-	}
-	out, _ := r.Git().Run(ctx, nil, "rev-parse", "--show-object-format", "--short", "HEAD") // HEAD may be unborn
-	words := strings.Fields(out)
-	n.sha256 = len(words) > 0 && words[0] == "sha256"
-	if len(words) > 1 && words[1] != "HEAD" {
-		n.Short = len(words[1])
-	}
-	return n
-}
-
-// NamingFor returns that of the repository with an object of some raw name.
-func NamingFor(object string) Naming { return Naming{sha256: len(object) == sha256.Size} }
-
-// Blob returns the name of some content; zeros for none.
-func (n Naming) Blob(v overlay.Version) (string, error) {
-	hash := sha1.New()
-	if n.sha256 {
-		hash = sha256.New()
-	}
-	if !v.Mode.Exists() {
-		return strings.Repeat("00", hash.Size()), nil
-	}
-	fmt.Fprintf(hash, "blob %d\x00", max(v.Size, int64(len(v.Link))))
-	_, err := v.WriteTo(hash)
-	return hex.EncodeToString(hash.Sum(nil)), err
 }

@@ -17,26 +17,36 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Borrowed is the objects of a repository together with a workspace's. Git reads them in
-// an empty repository, with no configuration, so nothing that a task wrote makes it run a program.
+// Borrowed reads the objects of a repository together with a workspace's. Git runs in an empty repository, with no
+// configuration, so nothing that a task wrote can make git run a program.
 type Borrowed struct {
 	Repo   Repo
 	Dir    string   // the real git directory, which need not exist
-	Layers []string // the workspace's copies of it
-	// Loose has, by their paths in Dir, the objects that only a merge has made.
+	Layers []string // the same directory in each of the workspace's layers
+	// Loose has the files of the objects that exist only in a merge's result, by their paths within Dir.
 	Loose map[string][]byte
 }
 
-// Logged is a commit.
+// Logged is one commit of a log.
 type Logged struct {
 	Name, Short, Subject, Body string
 	Files                      []RawChange // against its first parent
 }
 
-func (b Borrowed) use(
-	ctx context.Context, like string, limit time.Duration, do func(context.Context, gitcmd.Git) error,
-) error {
-	ctx, cancel := context.WithTimeout(ctx, limit) // an object may be a FIFO
+// objectDirs returns the directories that hold the workspace's objects and the real ones.
+func (b Borrowed) objectDirs() (dirs []string) {
+	common, _ := gitdir.CommonOf(b.Dir)
+	for _, at := range append(slices.Clip(b.Layers), common) {
+		if fsx.Probe(at + "/objects").IsDir() {
+			dirs = append(dirs, at+"/objects")
+		}
+	}
+	return dirs
+}
+
+// use calls do with a git that has the objects. like is any object's name, whose length tells which hash is in use.
+func (b Borrowed) use(ctx context.Context, like string, do func(context.Context, gitcmd.Git) error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute) // an object may be a FIFO
 	defer cancel()
 	scratch, err := gitcmd.NewScratch(len(like) / 2)
 	if err != nil {
@@ -44,12 +54,8 @@ func (b Borrowed) use(
 	}
 	defer os.RemoveAll(scratch)
 	common, _ := gitdir.CommonOf(b.Dir)
-	var stores []string
 	var shallow []byte
 	for _, at := range append(slices.Clip(b.Layers), common) {
-		if fsx.Probe(at + "/objects").IsDir() {
-			stores = append(stores, at+"/objects")
-		}
 		if data, err := fsx.ReadFile(fsx.Disk, at+"/shallow"); err == nil && shallow == nil {
 			shallow = data
 		}
@@ -64,11 +70,12 @@ func (b Borrowed) use(
 		}
 	}
 	unconfigured := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0"}
-	env := append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(stores...))
+	env := append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(b.objectDirs()...))
 	return do(ctx, b.Repo.GitIn(scratch, env...))
 }
 
-// Span is the commits that To has, and that neither From nor any of Except has. With no From, the real refs stand in.
+// Span is the commits that To has, and that neither From nor any of Except has. If From is empty, the commits that any
+// real ref has are left out instead.
 type Span struct {
 	From, To string
 	Except   []string
@@ -76,9 +83,9 @@ type Span struct {
 	ExceptReal bool
 }
 
-// Commits lists those of a span, newest first. A negative limit is none.
+// Commits lists the commits of a span, newest first. A negative limit means no limit.
 func (b Borrowed) Commits(ctx context.Context, span Span, limit int, withFiles bool) (commits []Logged, _ error) {
-	err := b.use(ctx, span.To, time.Minute, func(ctx context.Context, git gitcmd.Git) error {
+	err := b.use(ctx, span.To, func(ctx context.Context, git gitcmd.Git) error {
 		args := []string{"log", "--format=%H%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
 		if withFiles {
 			args = slices.Concat(args, rawFormat, []string{"--root", "--diff-merges=first-parent"})
@@ -122,10 +129,10 @@ func parseLog(items []string) (commits []Logged) {
 	return commits
 }
 
-// Between returns the files in which two commits differ. With no from, the latest real commit in the history of to
-// stands in, and without that the empty tree.
+// Between returns the files in which two commits differ. If from is empty, to is compared with the latest of its
+// ancestors that a real ref has, or else with the empty tree.
 func (b Borrowed) Between(ctx context.Context, from, to string) (changes []RawChange, _ error) {
-	err := b.use(ctx, to, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
+	err := b.use(ctx, to, func(ctx context.Context, git gitcmd.Git) (err error) {
 		if !gitstate.IsObjectName(from) {
 			if from, err = b.latestReal(ctx, git, to); err != nil {
 				return err
@@ -143,17 +150,18 @@ func (b Borrowed) latestReal(ctx context.Context, git gitcmd.Git, to string) (st
 		first, _, _ := strings.Cut(boundary, "\n")
 		return first, err
 	}
-	return git.Line(ctx, "hash-object", "-t", "tree", "--stdin")
+	return EmptyTreeLike(to), nil
 }
 
-// Read returns the content of some changes beneath top, in their order. A submodule is a file that names its commit.
+// Read returns an entry with the content of each change, in order. top is the working tree. A submodule is shown as a
+// file that names its commit.
 func (b Borrowed) Read(ctx context.Context, changes []RawChange, top string) (entries []overlay.Entry, _ error) {
 	if len(changes) == 0 {
 		return nil, nil
 	}
 	like := cmp.Or(changes[0].New.Object, changes[0].Old.Object)
-	err := b.use(ctx, like, time.Minute, func(ctx context.Context, git gitcmd.Git) (err error) {
-		entries, err = sidesInOrder(ctx, git, top, changes, "")
+	err := b.use(ctx, like, func(ctx context.Context, git gitcmd.Git) (err error) {
+		entries, err = ReadChanges(ctx, git, top, changes, "", b.objectDirs()...)
 		return err
 	})
 	if err != nil {
@@ -171,13 +179,13 @@ func (b Borrowed) Read(ctx context.Context, changes []RawChange, top string) (en
 	return entries, nil
 }
 
-// EmptyTree returns its name.
+// EmptyTree returns the name of the tree with no files.
 func (r Repo) EmptyTree(ctx context.Context) (string, error) {
 	return r.Git().Line(ctx, "hash-object", "-t", "tree", "--stdin")
 }
 
-// MergeBase returns the commit at which HEAD and another parted. After criss-cross merges there are several,
-// and it returns the tree that merging the latest two gives; or if they conflict, the latest.
+// MergeBase returns the latest common ancestor of HEAD and another commit. After criss-cross merges there are several.
+// MergeBase then returns the tree that merging the latest two gives, or, if those conflict, the latest.
 func (r Repo) MergeBase(ctx context.Context, other string) (string, error) {
 	git := r.FetchingGit()
 	out, err := git.Line(ctx, "merge-base", "--all", "--end-of-options", other, "HEAD")

@@ -20,13 +20,13 @@ import (
 type Conversion int
 
 const (
-	AsItIs      Conversion = iota
-	LineEndings            // in nothing else
-	IfText                 // in those, unless it looks binary or was committed with CRLF
-	Rewritten              // by a filter, an encoding or ident
+	AsItIs      Conversion = iota // not at all
+	LineEndings                   // only in line endings
+	IfText                        // in line endings, unless the file looks binary or was committed with CRLF
+	Rewritten                     // by a filter, an encoding or ident
 )
 
-// Conversions returns those that attributes and settings give some names.
+// Conversions returns, by name, the conversion that attributes and settings give each file.
 func (r Repo) Conversions(ctx context.Context, names []string) (map[string]Conversion, error) {
 	return ConversionsBy(ctx, r.Git(), names)
 }
@@ -77,7 +77,8 @@ func conversionOf(values map[string]string, autocrlf bool) Conversion {
 	return AsItIs
 }
 
-// Over returns how git add would convert a file whose blob is in the index. git hash-object doesn't look at that.
+// Over returns how git add would convert a file, given the blob that the index has for it. git hash-object ignores the
+// index, and would convert a file that was committed with CRLF.
 func (how Conversion) Over(blob overlay.Version) Conversion {
 	if how != IfText {
 		return how
@@ -88,7 +89,7 @@ func (how Conversion) Over(blob overlay.Version) Conversion {
 	return how
 }
 
-// leaves reports whether some content is sure to be stored as it is. That spares starting git.
+// leaves reports whether the conversion is sure to leave some content as it is, so that git need not be started.
 func (how Conversion) leaves(v overlay.Version) bool {
 	if how == AsItIs || !v.Mode.IsRegular() {
 		return true
@@ -113,14 +114,14 @@ func (r Repo) Blob(
 	if err != nil {
 		return v, err
 	}
-	blobs, err := readBlobs(ctx, git, []BlobName{{object, v.Mode}}, scratch)
+	blobs, err := readBlobs(ctx, git, []BlobName{{object, v.Mode}}, scratch, scratch)
 	if err != nil {
 		return v, err
 	}
 	return blobs[0], nil
 }
 
-// Store writes a working file as an object, as git add would, and returns the name of that.
+// Store writes a working file as an object, as git add would, and returns the object's hex name.
 func Store(ctx context.Context, g gitcmd.Git, name string, how Conversion, v overlay.Version) (string, error) {
 	// Git would refuse a file with mixed line endings only to keep them from being added.
 	args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", "--path=" + name}
@@ -140,7 +141,8 @@ func Store(ctx context.Context, g gitcmd.Git, name string, how Conversion, v ove
 	return strings.TrimSpace(out), nil
 }
 
-// StoreBlobs writes content to the repository as it is, and returns the objects' names. scratch is a directory.
+// StoreBlobs writes content to the repository with no conversion, and returns the objects' hex names. scratch is a
+// directory for temporary files.
 func (r Repo) StoreBlobs(ctx context.Context, blobs []overlay.Version, scratch string) ([]string, error) {
 	files := make([]string, len(blobs))
 	err := fsx.Parallel(len(blobs), func(i int) error {
@@ -161,8 +163,8 @@ func (r Repo) StoreBlobs(ctx context.Context, blobs []overlay.Version, scratch s
 	return strings.Fields(out), err
 }
 
-// StagedAsItIs returns a test for whether the index has some content, unconverted, at a name.
-// It reads nothing until it is asked.
+// StagedAsItIs returns a function that reports whether the index has exactly some content at a name, with no
+// conversion. The index is read at the first call.
 func (r Repo) StagedAsItIs(ctx context.Context) func(name string, v overlay.Version) bool {
 	read := sync.OnceValues(r.Index)
 	naming := sync.OnceValue(func() Naming { return r.Naming(ctx) })

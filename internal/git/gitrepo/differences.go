@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Differences are the real paths at which a working tree is not as a commit has it.
+// Differences are the paths at which a real working tree differs from a commit.
 type Differences struct {
 	Tracked      []string // by the commit, or by the index
 	Untracked    []string
@@ -15,8 +15,9 @@ type Differences struct {
 	Repositories []string // that are in the working tree, and are no submodules
 }
 
-// Differences compares the working files with a commit, which is "" before the first. names limits that to some paths,
-// and nil stands for all. It may name a path that differs only in the index. Unlike git diff, it takes no lock.
+// Differences compares the working files with a commit, which is "" before the first commit. names limits the
+// comparison, and nil means all files. The result may have a path that differs only in the index. Unlike git diff,
+// Differences takes no lock.
 func (r Repo) Differences(ctx context.Context, commit string, names []string) (d Differences, err error) {
 	if commit == "" {
 		commit, err = r.EmptyTree(ctx)
@@ -30,7 +31,7 @@ func (r Repo) Differences(ctx context.Context, commit string, names []string) (d
 		return r.Git("GIT_LITERAL_PATHSPECS=1").List(ctx, args...)
 	}
 	lines, statusErr := list("status", "--porcelain", "-uall", "--ignored=matching")
-	// This comes second, so that it has what the user commits in between.
+	// This comes second, so that it includes whatever the user commits between the two commands.
 	staged, stagedErr := list("diff-index", "--cached", "--name-only", commit)
 	for _, name := range staged {
 		d.Tracked = append(d.Tracked, r.Top+"/"+name)

@@ -9,21 +9,21 @@ import (
 	"github.com/ws/ws/internal/git/gitcmd"
 )
 
-// Candidate is a path that may be ignored.
+// Candidate is a path to ask the ignore rules about. The path need not exist.
 type Candidate struct {
 	Path  string
 	IsDir bool
 }
 
-// Ignored returns, for each sorted candidate that the real repositories' rules
-// ignore and that is not tracked, the outermost ignored path around it; "" for
-// the others. If git can't say, nothing is ignored, so everything is shown.
+// Ignored returns a path for each candidate: the outermost ignored path that is or holds the candidate, or "" if the
+// candidate is tracked or not ignored. The candidates must be sorted. The rules are those of the real repositories. If
+// git can't say, nothing is ignored, so everything is shown.
 func (r Repo) Ignored(ctx context.Context, candidates []Candidate) []string {
 	tops := make([]string, len(candidates))
 	if r.Top == "" {
 		return tops
 	}
-	// A path answers to the nearest real repository above it, unless that is ignored itself.
+	// The rules for a path are those of the nearest real repository above it, unless that repository is itself ignored.
 	byTop := map[string][]int{}
 	var order []Repo
 	type place struct {
@@ -129,7 +129,7 @@ func ignoredBy(ctx context.Context, g gitcmd.Git, names []string) (matched []str
 	return matched
 }
 
-// IgnoredDirs returns the real directories that are ignored whole. If git can't say, there are none.
+// IgnoredDirs returns the real directories that git ignores with all that is in them; none if git can't say.
 func (r Repo) IgnoredDirs(ctx context.Context) (dirs []string) {
 	if r.Top == "" {
 		return nil

@@ -13,13 +13,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A named repository is one that GIT_DIR and GIT_WORK_TREE put together, with no .git to find it by.
-// Most of ws passes over those variables, which git also sets for its hooks. Where they are to
-// count, Named restates them as gitcmd.NamedDir and NamedTop,
-// and At then finds the repository in that environment.
+// A named repository is one that GIT_DIR and GIT_WORK_TREE specify, with no .git to find it by. Most of ws ignores
+// those variables, because git also sets them for its hooks. Where they are to count, Named repeats them as
+// gitcmd.NamedDir and gitcmd.NamedTop, and At then finds the repository in that environment.
 
-// Named returns the environment in which At finds the repository that git would use in dir, and that
-// one's working tree. That is "" if it is r, which was found by looking.
+// Named returns an environment in which At finds the repository that git would use in dir, and that repository's
+// working tree. top is "" if git would use r, which was found by its .git.
 func (r Repo) Named(ctx context.Context, dir string) (env []string, top string, _ error) {
 	gitDir, workTree := gitcmd.Lookup(r.env, "GIT_DIR"), gitcmd.Lookup(r.env, "GIT_WORK_TREE")
 	isSame := func(setting, found string) bool {
@@ -48,11 +47,11 @@ func namingAmong(env []string) []string {
 	})
 }
 
-// IsNamed reports whether the repository is one from Named.
+// IsNamed reports whether the repository was specified by GIT_DIR and GIT_WORK_TREE. See Named.
 func (r Repo) IsNamed() bool { return r.Top != "" && gitcmd.Lookup(r.env, gitcmd.NamedTop) == r.Top }
 
-// Findable returns the files that let git find a named repository by looking. With GIT_DIR
-// in its environment, a test suite that makes repositories of its own would use this one.
+// Findable returns, by path, the files that let git find a named repository in a sandbox without GIT_DIR. If that
+// variable were set, a test suite that makes repositories of its own would use this repository instead.
 func (r Repo) Findable() (map[string]overlay.Version, error) {
 	config, err := fsx.ReadFile(fsx.Disk, r.Common+"/config")
 	config = fmt.Appendf(nil, "%s\n[core]\n\tbare = false\n", strings.TrimSuffix(string(config), "\n"))

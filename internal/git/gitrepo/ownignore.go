@@ -24,8 +24,9 @@ func IgnoreFiles(entries []overlay.Entry) (rules []overlay.Entry) {
 	return rules
 }
 
-// IgnoredWith returns the candidates that .gitignore files would ignore if some of those were changed,
-// tracked or not. Without a repository, root counts as its top. If git can't say, there are none.
+// IgnoredWith returns the paths of the candidates that the .gitignore files would ignore once the entries in rules are
+// applied, whether or not a candidate is tracked. Without a repository, root counts as the top of the working tree. If
+// git can't say, nothing is ignored.
 func (r Repo) IgnoredWith(
 	ctx context.Context, root string, rules []overlay.Entry, candidates []Candidate,
 ) map[string]bool {
@@ -61,7 +62,7 @@ func (r Repo) IgnoredWith(
 	return ignored
 }
 
-// ignoresAll reports whether a .gitignore is one with which a directory ignores itself, as Python's environments do.
+// ignoresAll reports whether a .gitignore ignores its whole directory, as that of a Python environment does.
 func ignoresAll(content []byte) bool {
 	patterns := slices.DeleteFunc(strings.Split(string(content), "\n"), func(line string) bool {
 		return line == "" || line[0] == '#'
@@ -76,7 +77,7 @@ type ruleTree struct {
 	seen      map[string]bool
 }
 
-// add copies those that bear on what is in a directory. One that can't be copied ignores nothing.
+// add copies the .gitignore files of a directory and of its parents. A file that can't be copied ignores nothing.
 func (t ruleTree) add(dir string) {
 	for ; fsx.Within(dir, t.top) && !t.seen[dir]; dir = fsx.Parent(dir) {
 		t.seen[dir] = true

@@ -10,12 +10,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Refreshed returns a copy of an index file of the repository in which the entries
-// describe the working files, as after git status. Until then git takes the files for
-// edited, and commands such as git merge --abort refuse to run.
+// Refreshed returns a copy of one of the repository's index files, with stat data that describes the working files, as
+// after git status. Without that data git takes the files for edited, and commands such as git merge --abort refuse to
+// run.
 //
-// Git would compare each file through its filters, and those may run what a task has
-// just written. So it gets none, and files that have one stay as they were.
+// Git would compare each file through its filters, which may run what a task has just written. So git is given no
+// filters, and the entries of files that have a filter stay as they were.
 func (r Repo) Refreshed(ctx context.Context, index overlay.Version) (overlay.Version, error) {
 	data, err := index.Read()
 	if err != nil {

@@ -15,7 +15,7 @@ const (
 	IgnoreRename
 )
 
-// DirectoryRenames reads merge.directoryRenames.
+// DirectoryRenames returns the repository's setting merge.directoryRenames.
 func (r Repo) DirectoryRenames(ctx context.Context) DirectoryRenames {
 	if r.Top == "" {
 		return ConflictOnRename
@@ -30,8 +30,8 @@ func (r Repo) DirectoryRenames(ctx context.Context) DirectoryRenames {
 	return ConflictOnRename
 }
 
-// Newcomers returns the paths of the working tree's files that a commit
-// does not have, or that the last move of HEAD has brought. Ignored ones are left out.
+// Newcomers returns the paths to which the user may have renamed a file: the working tree's files that a commit does
+// not have, or that the last move of HEAD has brought. Ignored files are left out.
 func (r Repo) Newcomers(ctx context.Context, commit string) (paths []string) {
 	// A rename that these miss stays a conflict.
 	untracked, _ := r.Git().List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
@@ -45,7 +45,7 @@ func (r Repo) Newcomers(ctx context.Context, commit string) (paths []string) {
 	return paths
 }
 
-// RenamedSince returns the new paths of the staged files that a commit has under other names, by their old paths.
+// RenamedSince returns the renames between a commit and the index, as a map from old path to new path.
 func (r Repo) RenamedSince(ctx context.Context, commit string) map[string]string {
 	renames := map[string]string{}
 	if r.Top == "" {

@@ -11,13 +11,13 @@ import (
 	"github.com/ws/ws/internal/git/index"
 )
 
-// Repo is a real repository, or with an empty Top the lack of one.
+// Repo is one of the user's real repositories. An empty Top means that there is no repository.
 type Repo struct {
 	gitdir.Layout
-	env []string // the user's, in which git runs
+	env []string // the user's environment, in which git runs
 }
 
-// At returns the repository whose working tree starts at top. Git runs there as it does for r.
+// At returns the repository whose working tree starts at top. Git runs there with r's environment.
 func (r Repo) At(top string) Repo {
 	dir := top + "/.git"
 	if gitcmd.Lookup(r.env, gitcmd.NamedTop) == top {
@@ -44,7 +44,7 @@ func Around(dir, ceiling string, env []string) Repo {
 	}
 }
 
-// Owning returns the repository that a git directory belongs to. It has no Top if it has no working tree.
+// Owning returns the repository whose git directory is dir. The result has no Top if there is no working tree.
 func (r Repo) Owning(dir string) Repo {
 	if dir == r.Dir {
 		return r
@@ -60,7 +60,7 @@ func (r Repo) Owning(dir string) Repo {
 	return Repo{env: r.env}
 }
 
-// Git runs git in the repository's working tree, with extra environment settings.
+// Git returns a git that runs in the repository's working tree, with more environment settings.
 func (r Repo) Git(env ...string) gitcmd.Git {
 	if r.IsNamed() {
 		env = append([]string{"GIT_DIR=" + r.Dir, "GIT_WORK_TREE=" + r.Top}, env...)
@@ -68,10 +68,10 @@ func (r Repo) Git(env ...string) gitcmd.Git {
 	return r.GitIn(r.Top, env...)
 }
 
-// GitIn runs git in another directory, with the user's environment and some more settings.
+// GitIn returns a git that runs in another directory, with the user's environment and more settings.
 func (r Repo) GitIn(dir string, env ...string) gitcmd.Git { return gitcmd.In(dir, r.env, env...) }
 
-// FetchingGit is Git that gets what a partial clone lacks, as the user's own would.
+// FetchingGit is like Git, but the git fetches the objects that a partial clone lacks, as the user's own git would.
 func (r Repo) FetchingGit(env ...string) gitcmd.Git {
 	return r.Git(append(env, "GIT_NO_LAZY_FETCH=0")...)
 }
@@ -86,7 +86,7 @@ func (r Repo) HEAD() gitstate.HEAD {
 	return head
 }
 
-// Index reads the repository's own index. If there is none it is empty.
+// Index reads the repository's real index. A missing file gives an empty index.
 func (r Repo) Index() (index.Index, error) {
 	if !fsx.Probe(r.Dir + "/index").Exists() {
 		return index.Index{}, nil
@@ -98,7 +98,7 @@ func (r Repo) Index() (index.Index, error) {
 	return r.ParseIndex(data)
 }
 
-// ParseIndex reads an index that belongs to the repository.
+// ParseIndex parses an index file. If the index is split, the shared half is read from the repository.
 func (r Repo) ParseIndex(data []byte) (index.Index, error) {
 	return index.Parse(data, func(name string) ([]byte, error) { return fsx.ReadFile(fsx.Disk, r.Dir+"/"+name) })
 }

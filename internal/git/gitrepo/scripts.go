@@ -14,8 +14,8 @@ import (
 // script is a file that a configured command may run.
 type script struct {
 	setting string
-	way     []string // see wayTo
-	ending  string   // if it is not known which directory the path starts from, how it ends
+	chain   []string // see linkChain
+	ending  string   // how the path ends, if the directory that it starts from is not known
 }
 
 // runsValue reports whether git runs a setting's value as a command.
@@ -51,13 +51,13 @@ func scriptsOf(s configured, top, home string) (scripts []script) {
 	// An expansion becomes a lone $, so that its own words are not taken for the command's.
 	command := strings.NewReplacer("$HOME/", "~/", "${HOME}/", "~/").Replace(strings.TrimPrefix(s.value, "!"))
 	command = expansions().ReplaceAllString(command, "$")
-	wanders := strings.Contains(command, "cd ")
+	changesDir := strings.Contains(command, "cd ")
 	for _, word := range runWords(command, strings.HasPrefix(s.key, "hook.")) {
 		if rest, found := strings.CutPrefix(word, "~/"); found {
 			word = home + "/" + rest
 		}
-		found := script{setting: s.key, way: wayTo(gitdir.Absolute(top, word))}
-		if at := strings.LastIndexByte(word, '$'); at >= 0 || wanders {
+		found := script{setting: s.key, chain: linkChain(gitdir.Absolute(top, word))}
+		if at := strings.LastIndexByte(word, '$'); at >= 0 || changesDir {
 			found.ending = strings.TrimSuffix(filepath.Clean("/"+word[at+1:]), "/")
 		}
 		scripts = append(scripts, found)
@@ -100,7 +100,7 @@ func runWords(command string, all bool) (words []string) {
 // Runs returns a setting whose command may run the file at path; "" if there is none.
 func (t *Trusted) Runs(path string) (setting string) {
 	for _, s := range t.scripts {
-		if slices.Contains(s.way, path) || s.ending != "" && strings.HasSuffix(path, s.ending) {
+		if slices.Contains(s.chain, path) || s.ending != "" && strings.HasSuffix(path, s.ending) {
 			return s.setting
 		}
 	}

@@ -15,8 +15,9 @@ import (
 	"github.com/ws/ws/internal/git/gitdir"
 )
 
-// Trusted is what real configuration makes git run or obey, outside the git directory too.
-// Each list has the links on the way to a file as well, since repointing one replaces it.
+// Trusted is the files that the user's real configuration makes git run or obey, in the git directory or outside it. A
+// task that changes such a file can run code outside the sandbox. Each list also has the symbolic links that lead to a
+// file, since repointing a link replaces the file.
 type Trusted struct {
 	Hooks    []string // directories, and the files that links in them lead to
 	Included []string // configuration files
@@ -36,9 +37,9 @@ func settings(ctx context.Context, g gitcmd.Git, which ...string) (all []configu
 	return all, err
 }
 
-// Add reads a repository's configuration, with the user's and the system's.
+// Add adds what a repository's configuration names, along with the user's and the system's configuration.
 func (t *Trusted) Add(ctx context.Context, r Repo) error {
-	// Named outright, since git passes over the configuration of another owner's repository in silence.
+	// GIT_DIR is given, since git would otherwise silently skip the configuration of a repository with another owner.
 	git := r.Git("GIT_DIR=" + r.Dir)
 	all, err := settings(ctx, git)
 	if err != nil {
@@ -86,14 +87,14 @@ func (t *Trusted) Add(ctx context.Context, r Repo) error {
 
 // include notes a configuration file, and reports whether it is new.
 func (t *Trusted) include(file string) bool {
-	way := wayTo(file)
-	isNew := !slices.Contains(t.Included, way[len(way)-1])
-	t.Included = append(t.Included, way...)
+	chain := linkChain(file)
+	isNew := !slices.Contains(t.Included, chain[len(chain)-1])
+	t.Included = append(t.Included, chain...)
 	return isNew
 }
 
-// followInclude returns the settings of a file that is included only on some
-// condition. A task can meet one, as by switching branch.
+// followInclude notes an included file. If the file is included only on some condition, git has not listed its
+// settings, so they are returned. A task can meet such a condition, as by switching branch.
 func (t *Trusted) followInclude(ctx context.Context, git gitcmd.Git, s configured) ([]configured, error) {
 	file, err := expandPath(ctx, git, fsx.Parent(s.origin), s.value)
 	if err != nil {
@@ -120,23 +121,24 @@ func expandPath(ctx context.Context, g gitcmd.Git, base, path string) (string, e
 }
 
 func (t *Trusted) addHooks(dir string) error {
-	way := wayTo(dir)
-	dir = way[len(way)-1]
-	t.Hooks = append(t.Hooks, way...)
+	chain := linkChain(dir)
+	dir = chain[len(chain)-1]
+	t.Hooks = append(t.Hooks, chain...)
 	if fsx.Base(dir) == "_" {
 		t.Hooks = append(t.Hooks, fsx.Parent(dir)) // husky's shims run the scripts beside their directory
 	}
 	hooks, err := fsx.List(dir)
 	for _, hook := range hooks {
 		if hook.IsLink() {
-			t.Hooks = append(t.Hooks, wayTo(dir+"/"+hook.Name)...)
+			t.Hooks = append(t.Hooks, linkChain(dir+"/"+hook.Name)...)
 		}
 	}
 	return err
 }
 
-// wayTo returns each link that an absolute path leads through, and last where it ends. That need not exist.
-func wayTo(path string) (way []string) {
+// linkChain returns each symbolic link that an absolute path leads through, and last the resolved path, which need not
+// exist.
+func linkChain(path string) (chain []string) {
 	const mostLinks = 40
 	at := "/"
 	rest := strings.Split(path, "/")
@@ -144,17 +146,17 @@ func wayTo(path string) (way []string) {
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
 		target, err := os.Readlink(next)
-		if err != nil || len(way) == mostLinks {
+		if err != nil || len(chain) == mostLinks {
 			at = next
 			continue
 		}
-		way = append(way, next)
+		chain = append(chain, next)
 		rest = append(strings.Split(target, "/"), rest...)
 		if filepath.IsAbs(target) {
 			at = "/"
 		}
 	}
-	return append(way, at)
+	return append(chain, at)
 }
 
 // Configured returns the submodules whose own configuration may make git run something.

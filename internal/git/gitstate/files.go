@@ -30,7 +30,7 @@ func (m *merger) mergeConfig(name string) {
 	if collisions > 0 {
 		merged = m.mergeSettings(name, base, real, task)
 	}
-	m.View[name] = string(merged)
+	m.State[name] = string(merged)
 }
 
 func storageOf(configuration []byte) [2]string {
@@ -60,7 +60,7 @@ func (m *merger) mergeSettings(name string, base, real, task []byte) []byte {
 func (m *merger) mergeNote(name string) {
 	_, own := CutWorktree(name)
 	if agree(m.base, m.real, name) && (own != "ORIG_HEAD" || m.Objects.AreWhole(m.task.Value(name))) {
-		m.View.take(name, m.task)
+		m.State.take(name, m.task)
 	}
 }
 
@@ -77,7 +77,7 @@ func (m *merger) mergeShallow(name string) {
 	})
 	ends = append(ends, slices.DeleteFunc(task, func(commit string) bool { return slices.Contains(base, commit) })...)
 	slices.Sort(ends)
-	m.View.SetValue(name, strings.Join(slices.Compact(ends), "\n"))
+	m.State.SetValue(name, strings.Join(slices.Compact(ends), "\n"))
 }
 
 // mergeOther merges a part that has no rules of its own.
@@ -91,6 +91,6 @@ func (m *merger) mergeOther(name string) {
 		takesTasks = m.settle(name, "you and the task both changed it")
 	}
 	if takesTasks {
-		m.View.take(name, m.task)
+		m.State.take(name, m.task)
 	}
 }

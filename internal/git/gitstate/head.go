@@ -8,7 +8,7 @@ import (
 	"github.com/ws/ws/internal/git/config"
 )
 
-// HEAD is what a worktree has checked out. As a part, a Head is the file HEAD followed by a line with the branch's
+// HEAD is what a worktree has checked out. As a part, a HEAD is the file HEAD followed by a line with the branch's
 // commit, so committing changes the part too. The commit is recorded because the working files and the index were made
 // for that commit, wherever the branch goes later.
 type HEAD struct {
@@ -27,7 +27,7 @@ func ParseHEAD(content string) HEAD {
 	return HEAD{Branch: strings.TrimSpace(branch), Commit: commit}
 }
 
-// Part is the reverse of ParseHead.
+// Part is the reverse of ParseHEAD.
 func (h HEAD) Part() string {
 	if h.Branch == "" {
 		return h.Commit + "\n"
@@ -51,35 +51,35 @@ func (m *merger) heads(name string) (base, task, real HEAD) {
 	return base, task, ParseHEAD(m.real[name])
 }
 
-// mergeHead switches a HEAD if the task did. mergeRefs must run first, because the switch depends on where the merge
+// mergeHEAD switches a HEAD if the task did. mergeRefs must run first, because the switch depends on where the merge
 // leaves the new branch.
-func (m *merger) mergeHead(name string) {
+func (m *merger) mergeHEAD(name string) {
 	base, task, real := m.heads(name)
 	if !m.task.Has(name) || task.Target() == base.Target() || task.Target() == real.Target() {
 		return
 	}
 	if real.Target() != base.Target() && !m.settle(name, "you and the task both switched HEAD") {
-		m.keepHead(name)
+		m.keepHEAD(name)
 		return
 	}
 	if why := m.whyNotSwitch(name, task); why != "" && !m.refuse(name, why) {
 		if m.Prefer(name) == diff.Mine {
-			m.keepHead(name)
+			m.keepHEAD(name)
 		}
 		return
 	}
-	m.View[name] = task.Part()
+	m.State[name] = task.Part()
 	m.noteMove(Move{name, real.Target(), task.Target()}, base.Target())
 }
 
-// keepHead leaves a HEAD as the user has it, and takes back any move of the user's checked-out branch. A moved branch
+// keepHEAD leaves a HEAD as the user has it, and takes back any move of the user's checked-out branch. A moved branch
 // would no longer match the working files.
-func (m *merger) keepHead(name string) {
+func (m *merger) keepHEAD(name string) {
 	branch := ParseHEAD(m.real[name]).Branch
 	m.stays[logOf(name)] = true
 	m.stays[logOf(branch)] = true
-	m.View.take(branch, m.real)
-	m.View.take(logOf(branch), m.real)
+	m.State.take(branch, m.real)
+	m.State.take(logOf(branch), m.real)
 	m.Moves = slices.DeleteFunc(m.Moves, func(move Move) bool { return move.Name == branch })
 	m.Overrides = slices.DeleteFunc(m.Overrides, func(o Override) bool { return o.Name == branch })
 }
@@ -103,7 +103,7 @@ func (m *merger) whyNotSwitch(name string, to HEAD) string {
 	case m.isHeldElsewhere(to.Branch, worktree):
 		return "it would switch to " + to.Branch + ", which you have checked out in another worktree"
 	}
-	switch m.View.Value(m.View.Resolve(to.Branch)) {
+	switch m.State.Value(m.State.Resolve(to.Branch)) {
 	case to.Commit:
 		return ""
 	case "":
@@ -153,22 +153,22 @@ func (m *merger) branchesInUse() map[string]string {
 	return why
 }
 
-// settleHeads updates the commit in each HEAD part to where the merge has left the branch. In a view for a task, a HEAD
-// that is in conflict, or whose branch is, first goes back to the task's version.
-func (m *merger) settleHeads() {
-	for _, name := range m.changedOf(HeadPart) {
+// settleHEADs updates the commit in each HEAD part to where the merge has left the branch. In a merge for a task, a
+// HEAD that is in conflict, or whose branch is, first goes back to the task's version.
+func (m *merger) settleHEADs() {
+	for _, name := range m.changedOf(HEADPart) {
 		_, task, _ := m.heads(name)
 		isContested := m.Conflicts[name] != "" || m.Conflicts[m.real.Resolve(task.Branch)] != ""
 		if isContested && m.ForTask && m.task.Has(name) {
-			m.View.take(name, m.task)
+			m.State.take(name, m.task)
 			m.Base.take(name, m.base)
 		}
 	}
-	for _, worktree := range m.View.worktrees() {
-		head := ParseHEAD(m.View[worktree+"HEAD"])
+	for _, worktree := range m.State.worktrees() {
+		head := ParseHEAD(m.State[worktree+"HEAD"])
 		if head.Branch != "" {
-			head.Commit = m.View.Value(m.View.Resolve(head.Branch))
-			m.View[worktree+"HEAD"] = head.Part()
+			head.Commit = m.State.Value(m.State.Resolve(head.Branch))
+			m.State[worktree+"HEAD"] = head.Part()
 		}
 	}
 }

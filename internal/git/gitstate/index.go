@@ -21,12 +21,12 @@ func (m *merger) mergeIndex(name string) {
 	switch {
 	case taskErr != nil:
 		if m.refuse(name, "the index that would replace yours is not one that ws can read") {
-			m.View.take(name, m.task)
+			m.State.take(name, m.task)
 		}
 		return
 	case realErr != nil:
 		if agree(m.base, m.real, name) || m.settle(name, "your index has changed, and ws can't read it") {
-			m.View.take(name, m.task)
+			m.State.take(name, m.task)
 		}
 		return
 	case baseErr != nil:
@@ -41,11 +41,11 @@ func (m *merger) mergeIndex(name string) {
 	}
 	if len(paths) > 0 {
 		merged := x.Real.With(x.Task, paths, m.Written[name]).WithResolved(x.Base, x.Task, m.Objects.AreWhole)
-		m.View[name] = string(merged.Encode())
+		m.State[name] = string(merged.Encode())
 		m.Staged[name] = paths
 	}
-	if m.ForTask && agree(m.View, m.task, name) {
-		m.View.take(name, m.task) // the task's own file has stat data for what it staged
+	if m.ForTask && agree(m.State, m.task, name) {
+		m.State.take(name, m.task) // the task's own file has stat data for what it staged
 	}
 }
 

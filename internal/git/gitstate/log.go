@@ -85,9 +85,9 @@ func (m *merger) mergeLog(name string) {
 	if name == stashLog {
 		rechain(lines)
 	}
-	m.View[name] = real[:shared] + strings.Join(lines, "")
-	if m.View[name] == "" {
-		delete(m.View, name)
+	m.State[name] = real[:shared] + strings.Join(lines, "")
+	if m.State[name] == "" {
+		delete(m.State, name)
 	}
 }
 

@@ -38,9 +38,9 @@ type Objects interface {
 type Support string
 
 const (
-	ShallowEnds Support = "shallow"  // the commits at which shallow history stops
-	Promisor    Support = "promisor" // the remote that a partial clone fetches from
-	Alternates  Support = "alternates"
+	ShallowEnds Support = "shallow"    // the commits at which shallow history stops
+	Promisor    Support = "promisor"   // the remote that a partial clone fetches from
+	Alternates  Support = "alternates" // the other repositories that lend objects
 )
 
 // Options adjust a Merge.
@@ -65,14 +65,14 @@ type Options struct {
 
 // Merged is the result of a Merge.
 type Merged struct {
-	// View is the real view with the task's changes. A conflict that nobody has settled mostly has the task's side.
-	View State
-	// Base is the base for a task that goes on from View: the real view, apart from what is in conflict.
+	// State is the real state with the task's changes. A conflict that nobody has settled mostly has the task's side.
+	State State
+	// Base is the base for a task that goes on from State: the real state, apart from what is in conflict.
 	Base State
 	// Conflicts says, by name, why the two sides' changes to a part collide.
 	Conflicts map[string]string
 
-	Moves     []Move
+	Moves     []Move              // sorted by name
 	Staged    map[string][]string // by the name of an index, the paths whose entries change
 	Overrides []Override
 	Diverged  []Diverged
@@ -91,27 +91,27 @@ type merger struct {
 	stays   map[string]bool // the logs of the refs that stay where the user has them
 }
 
-// Merge makes in the real view the changes that lead from base to task.
+// Merge makes in the real state the changes that lead from base to task.
 //
-// The views need not be whole. The real view must have what Needs names, if those parts exist.
+// The states need not be whole. The real state must have what Needs names, if those parts exist.
 func Merge(base, task, real State, o Options) Merged {
 	m := &merger{Options: o, base: base, task: task, real: real, stays: map[string]bool{}}
 	m.changed = Differences(base, task)
-	m.Merged = Merged{View: State{}, Base: State{}, Conflicts: map[string]string{}, Staged: map[string][]string{}}
-	maps.Copy(m.View, real)
+	m.Merged = Merged{State: State{}, Base: State{}, Conflicts: map[string]string{}, Staged: map[string][]string{}}
+	maps.Copy(m.State, real)
 	maps.Copy(m.Base, real)
 
 	m.mergeStash()
 	m.mergeRefs()
-	for _, name := range m.changedOf(HeadPart) {
-		m.mergeHead(name)
+	for _, name := range m.changedOf(HEADPart) {
+		m.mergeHEAD(name)
 	}
 	for _, name := range m.changed {
 		m.mergeRest(name)
 	}
 	m.checkRebases()
 	m.logOverrides()
-	m.settleHeads()
+	m.settleHEADs()
 	slices.SortFunc(m.Moves, func(a, b Move) int { return strings.Compare(a.Name, b.Name) })
 	return m.Merged
 }
@@ -162,7 +162,7 @@ func companionsOf(v State, name string) []string {
 		return []string{stashRef}
 	case KindOf(name) == RefPart:
 		return []string{logOf(name), "logs/HEAD"}
-	case KindOf(name) == HeadPart:
+	case KindOf(name) == HEADPart:
 		return []string{logOf(name), ParseHEAD(v[name]).Branch}
 	case fsx.Base(name) == "head-name":
 		return []string{v.Value(name)}
@@ -201,7 +201,7 @@ const OnlyMine = "; only --prefer mine can settle that"
 const ObjectsGone = "objects that it needs are no longer in the repository"
 
 // refuse is settle for a collision in which the task's side would break the real repository. refuse records a conflict
-// unless the user's side is preferred, and reports true only in a view for a task.
+// unless the user's side is preferred, and reports true only in a merge for a task.
 func (m *merger) refuse(name, why string) (takesTasks bool) {
 	if m.Prefer(name) != diff.Mine {
 		m.conflict(name, why+OnlyMine)

@@ -58,8 +58,8 @@ func merge(base, task, real State, prefer diff.Side) Merged {
 	return Merge(base, task, real, Options{Objects: history{}, Prefer: func(string) diff.Side { return prefer }})
 }
 
-// view makes one from words such as "main=b", "HEAD=main", "HEAD=t", "stash=bt", "staged=f:b,g:t" and "NAME:=TEXT".
-func view(words string) State {
+// state makes one from words such as "main=b", "HEAD=main", "HEAD=t", "stash=bt", "staged=f:b,g:t" and "NAME:=TEXT".
+func state(words string) State {
 	v := State{}
 	for word := range strings.FieldsSeq(words) {
 		name, value, _ := strings.Cut(word, "=")
@@ -84,8 +84,8 @@ func view(words string) State {
 			v.SetValue("refs/heads/"+name, object(value))
 		}
 	}
-	m := merger{Merged: Merged{View: v}}
-	m.settleHeads()
+	m := merger{Merged: Merged{State: v}}
+	m.settleHEADs()
 	return v
 }
 
@@ -150,12 +150,12 @@ func TestMerge(t *testing.T) {
 		{"both are merging", "", "MERGE_HEAD=t", "MERGE_HEAD=u", "", "MERGE_HEAD"},
 		{"an end of history that is needed stays", "shallow:=1", "shallow:=2", "shallow:=1", "shallow:=1|2", ""},
 	} {
-		got := merge(view(c.base), view(c.task), view(c.real), diff.Neither)
+		got := merge(state(c.base), state(c.task), state(c.real), diff.Neither)
 		if names := strings.Join(slices.Sorted(maps.Keys(got.Conflicts)), " "); names != c.conflict {
 			t.Errorf("%s: the conflicts are %q, want one in %q", c.name, got.Conflicts, c.conflict)
 		}
-		if names := Differences(got.View, view(c.want)); c.conflict == "" && len(names) > 0 {
-			t.Errorf("%s: %q differ from %s in %q", c.name, names, c.want, got.View)
+		if names := Differences(got.State, state(c.want)); c.conflict == "" && len(names) > 0 {
+			t.Errorf("%s: %q differ from %s in %q", c.name, names, c.want, got.State)
 		}
 	}
 }
@@ -163,7 +163,7 @@ func TestMerge(t *testing.T) {
 // piece is one thing that a side can make, change, delete or leave alone.
 type piece struct {
 	part   string // in which a collision is a conflict
-	format string // the words of a view in which it has some value
+	format string // the words of a state in which it has some value
 	values []string
 }
 
@@ -220,7 +220,7 @@ func TestEveryCombinationOfTwoPieces(t *testing.T) {
 }
 
 func checkPair(t *testing.T, pair [2]piece, sides [2][3]string) {
-	both := func(side int) State { return view(sides[0][side] + " " + sides[1][side]) }
+	both := func(side int) State { return state(sides[0][side] + " " + sides[1][side]) }
 	base, task, real := both(0), both(1), both(2)
 	for _, prefer := range []diff.Side{diff.Neither, diff.Mine, diff.Theirs} {
 		got := merge(base, task, real, prefer)
@@ -232,8 +232,8 @@ func checkPair(t *testing.T, pair [2]piece, sides [2][3]string) {
 				t.Fatalf("%q, preferring %v: the conflicts are %q", sides, prefer, got.Conflicts)
 			}
 		}
-		if names := Differences(withoutLogs(got.View), withoutLogs(view(want))); len(names) > 0 {
-			t.Fatalf("%q, preferring %v: %q differ from %s in %q", sides, prefer, names, want, got.View)
+		if names := Differences(withoutLogs(got.State), withoutLogs(state(want))); len(names) > 0 {
+			t.Fatalf("%q, preferring %v: %q differ from %s in %q", sides, prefer, names, want, got.State)
 		}
 	}
 }
@@ -250,10 +250,10 @@ func TestEveryCombinationOfStashes(t *testing.T) {
 						want += string(stash)
 					}
 				}
-				got := merge(view("stash="+base), view("stash="+task), view("stash="+real), diff.Neither)
-				if len(got.Conflicts)+len(Differences(got.View, view("stash="+want))) > 0 {
+				got := merge(state("stash="+base), state("stash="+task), state("stash="+real), diff.Neither)
+				if len(got.Conflicts)+len(Differences(got.State, state("stash="+want))) > 0 {
 					t.Errorf("from %q to %q and %q: got %q and %q, want %q",
-						base, task, real, got.View, got.Conflicts, want)
+						base, task, real, got.State, got.Conflicts, want)
 				}
 			}
 		}
@@ -270,14 +270,14 @@ func stashLists(base, own string) []string {
 	return lists
 }
 
-// A task that goes on from a merged view must not settle a conflict just by having run.
+// A task that goes on from a merged state must not settle a conflict just by having run.
 func TestAConflictStaysOneAndNothingElseDoes(t *testing.T) {
 	forTask := Options{Objects: history{}, Prefer: func(string) diff.Side { return diff.Neither }, ForTask: true}
 	for _, p := range pieces {
 		p.threeWays(func(base, task, real string) {
-			first := Merge(view(base), view(task), view(real), forTask)
-			again := Merge(first.Base, first.View, view(real), forTask)
-			if !maps.Equal(first.Conflicts, again.Conflicts) || len(Differences(first.View, again.View)) > 0 {
+			first := Merge(state(base), state(task), state(real), forTask)
+			again := Merge(first.Base, first.State, state(real), forTask)
+			if !maps.Equal(first.Conflicts, again.Conflicts) || len(Differences(first.State, again.State)) > 0 {
 				t.Errorf("%s, %s, %s: %q became %q", base, task, real, first, again)
 			}
 		})
@@ -286,9 +286,9 @@ func TestAConflictStaysOneAndNothingElseDoes(t *testing.T) {
 
 func TestAPreferenceLeavesTheUsersCommitInALog(t *testing.T) {
 	for task, log := range map[string]string{"dev=t": "logs/refs/heads/dev", "": "logs/HEAD"} {
-		got := merge(view("dev=b"), view(task), view("dev=u"), diff.Theirs)
-		if len(got.Overrides) != 1 || got.Overrides[0].Log != log || !strings.Contains(got.View[log], object("u")) {
-			t.Errorf("%q: got %+v in %q", task, got.Overrides, got.View)
+		got := merge(state("dev=b"), state(task), state("dev=u"), diff.Theirs)
+		if len(got.Overrides) != 1 || got.Overrides[0].Log != log || !strings.Contains(got.State[log], object("u")) {
+			t.Errorf("%q: got %+v in %q", task, got.Overrides, got.State)
 		}
 	}
 }

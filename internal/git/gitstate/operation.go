@@ -73,7 +73,7 @@ func (m *merger) checkRebases() {
 	for _, name := range m.changed {
 		dir, isStart := strings.CutSuffix(name, "/orig-head")
 		branch := m.task.Value(dir + "/head-name")
-		if !isStart || !IsOfOperation(name) || !IsRefName(branch) || m.View.Value(branch) == m.task.Value(name) {
+		if !isStart || !IsOfOperation(name) || !IsRefName(branch) || m.State.Value(branch) == m.task.Value(name) {
 			continue
 		}
 		if m.refuse(dir, "it is a rebase of "+branch+", which you have moved since") {
@@ -81,7 +81,7 @@ func (m *merger) checkRebases() {
 		}
 		for _, part := range m.changed {
 			if fsx.Beneath(part, dir) {
-				m.View.take(part, m.real)
+				m.State.take(part, m.real)
 			}
 		}
 	}

@@ -35,14 +35,14 @@ func (m *merger) logOverrides() {
 	for _, o := range m.Overrides {
 		// Git drops a line that names anything but a commit.
 		users := m.Objects.CommitOf(o.Old)
-		last := cmp.Or(LastLogged(m.View[o.Log]), users)
+		last := cmp.Or(LastLogged(m.State[o.Log]), users)
 		final := last
 		if IsObjectName(o.New) {
 			final = m.Objects.CommitOf(o.New)
 		}
 		_, name := CutWorktree(o.Name)
-		m.View[o.Log] += m.logLine(last, users, "your "+name+", before --prefer workspace")
-		m.View[o.Log] += m.logLine(users, final, "--prefer workspace")
+		m.State[o.Log] += m.logLine(last, users, "your "+name+", before --prefer workspace")
+		m.State[o.Log] += m.logLine(users, final, "--prefer workspace")
 	}
 }
 

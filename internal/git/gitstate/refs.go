@@ -27,27 +27,27 @@ func (m *merger) mergeRefs() {
 		}
 		if m.mayMove(move, inUse[name]) {
 			moves = append(moves, move)
-			m.View.SetValue(name, move.New)
+			m.State.SetValue(name, move.New)
 		} else {
 			m.stays[logOf(name)] = true
 		}
 	}
-	names := slices.Sorted(maps.Keys(m.View))
+	names := slices.Sorted(maps.Keys(m.State))
 	for _, move := range moves {
 		if move.Old == "" && m.isBlocked(move.Name, names) {
-			delete(m.View, move.Name)
+			delete(m.State, move.Name)
 			m.stays[logOf(move.Name)] = true
 			continue
 		}
 		if move.New == "" {
-			delete(m.View, logOf(move.Name))
+			delete(m.State, logOf(move.Name))
 			m.stays[logOf(move.Name)] = true
 		}
 		m.noteMove(move, m.base.Value(move.Name))
 	}
 }
 
-// mayMove reports whether the task's move of a ref goes into the merged view, and records any conflict. inUse says why
+// mayMove reports whether the task's move of a ref goes into the merged state, and records any conflict. inUse says why
 // a worktree needs the ref to stay; "" if no worktree does.
 func (m *merger) mayMove(move Move, inUse string) bool {
 	why := inUse
@@ -88,7 +88,9 @@ func (m *merger) yieldsToUser(move Move) bool {
 	if fsx.Beneath(move.Name, "refs/remotes") && !m.Undo {
 		return true // a remote-tracking ref only records a fetch, and the next fetch corrects the ref
 	}
-	return m.onlyGrows(move) && Supersedes(m.Objects, move.Old, move.New, m.base.Value(move.Name))
+	// The user's commit must have all the commits that the task added, and the task must have added some.
+	base := m.base.Value(move.Name)
+	return m.onlyGrows(move) && m.Objects.Contains(move.Old, move.New) && !m.Objects.Contains(base, move.New)
 }
 
 // onlyGrows reports whether a ref that both sides moved follows one line of history, as a branch does and a tag does
@@ -99,8 +101,6 @@ func (m *merger) onlyGrows(move Move) bool {
 	}
 	return fsx.Beneath(move.Name, "refs/remotes") || fsx.Beneath(move.Name, "refs/heads") && m.forkOf(move) != ""
 }
-
-func (m *merger) forkOf(move Move) string { return ForkOf(m.Objects, move, m.base, m.task) }
 
 func (m *merger) noteDiverged(move Move) {
 	if !fsx.Beneath(move.Name, "refs/heads") || !IsObjectName(move.Old) || !IsObjectName(move.New) {
@@ -118,38 +118,33 @@ func Overtakes(o Ancestry, tasks, users, base string) bool {
 	return o.Contains(tasks, users) && (!o.Contains(base, users) || !o.Contains(tasks, base))
 }
 
-// Supersedes reports whether the user's commit has all the commits that the task added to a ref since base.
-func Supersedes(o Ancestry, users, tasks, base string) bool {
-	return o.Contains(users, tasks) && !o.Contains(base, tasks)
-}
-
-// PullMessage is the reflog message of a ref that ws pull made. Such a ref arrived with all its commits, so ForkOf
+// PullMessage is the reflog message of a ref that ws pull made. Such a ref arrived with all its commits, so forkOf
 // can't tell from the log's first line where the task's commits begin.
 const PullMessage = "ws pull"
 
-// ForkOf returns the commit that the task's move of a branch starts from; "" if the task's branch has nothing to do
+// forkOf returns the commit that the task's move of a branch starts from; "" if the task's branch has nothing to do
 // with the user's. Both sides may have created a branch of the same name by chance. The two count as one branch only if
 // the user's contains a commit that the task added after creating the branch.
-func ForkOf(o Ancestry, move Move, base, task State) string {
-	if base[move.Name] == Unknown {
+func (m *merger) forkOf(move Move) string {
+	if m.base[move.Name] == Unknown {
 		return ""
 	}
-	if base.Has(move.Name) {
-		return base.Value(move.Name)
+	if m.base.Has(move.Name) {
+		return m.base.Value(move.Name)
 	}
-	first, _, _ := strings.Cut(task[logOf(move.Name)], "\n")
+	first, _, _ := strings.Cut(m.task[logOf(move.Name)], "\n")
 	if first == "" || !IsObjectName(move.Old) || !IsObjectName(move.New) {
 		return ""
 	}
-	common := o.MergeBase(move.Old, move.New)
-	if o.Contains(loggedTarget(first), common) && !strings.HasSuffix(first, "\t"+PullMessage) {
+	common := m.Objects.MergeBase(move.Old, move.New)
+	if m.Objects.Contains(loggedTarget(first), common) && !strings.HasSuffix(first, "\t"+PullMessage) {
 		return ""
 	}
 	return common
 }
 
 // isBlocked reports whether a new ref can't exist beside a ref of the user's. Git treats ref names as paths, so a/b
-// can't exist beside a or a/b/c. names are the sorted names of the merged view's parts.
+// can't exist beside a or a/b/c. names are the sorted names of the merged state's parts.
 func (m *merger) isBlocked(name string, names []string) bool {
 	var others []string
 	for above := path.Dir(name); above != "."; above = path.Dir(above) {
@@ -158,7 +153,7 @@ func (m *merger) isBlocked(name string, names []string) bool {
 	at, _ := slices.BinarySearch(names, name+"/")
 	others = append(others, names[at:min(at+1, len(names))]...)
 	for _, other := range others {
-		if !m.View.Has(other) || !fsx.Beneath(other, name) && !fsx.Beneath(name, other) {
+		if !m.State.Has(other) || !fsx.Beneath(other, name) && !fsx.Beneath(name, other) {
 			continue
 		}
 		// No preference makes room: that would delete a branch that the task never saw.

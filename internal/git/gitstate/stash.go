@@ -27,13 +27,13 @@ func (m *merger) mergeStash() {
 		return
 	}
 	m.mergeLog(stashLog)
-	if agree(m.View, m.real, stashLog) || !m.stashFollowsLog() {
+	if agree(m.State, m.real, stashLog) || !m.stashFollowsLog() {
 		return
 	}
-	move := Move{stashRef, m.real.Value(stashRef), LastLogged(m.View[stashLog])}
+	move := Move{stashRef, m.real.Value(stashRef), LastLogged(m.State[stashLog])}
 	onlyExpired := m.task[stashLog] == "" && !m.isChanged(stashRef) && move.New == ""
 	if move.Old != move.New && !onlyExpired {
-		m.View.SetValue(stashRef, move.New)
+		m.State.SetValue(stashRef, move.New)
 		m.Moves = append(m.Moves, move)
 	}
 }

@@ -12,11 +12,11 @@ import (
 	"strings"
 )
 
-// The format is in gitformat-index(5). The libraries read neither SHA-256 nor
-// split and sparse indexes, and git can't be trusted with a task's repository.
+// The format is in gitformat-index(5). go-git reads neither SHA-256 nor split and sparse indexes, and git itself must
+// not run in a task's repository.
 
-// Parse reads an index of either hash size. sibling reads the shared half of a split one;
-// if it is nil, a split index is an error.
+// Parse reads an index of either hash size. A split index keeps most entries in a second file, which sibling reads by
+// name. If sibling is nil, a split index is an error.
 func Parse(data []byte, sibling func(name string) ([]byte, error)) (Index, error) {
 	if len(data) == 0 {
 		return Index{}, nil
@@ -41,8 +41,8 @@ func Parse(data []byte, sibling func(name string) ([]byte, error)) (Index, error
 	return Index{}, errFormat
 }
 
-// IsSound reports whether the entries are in order, and none leads out of the working
-// tree or into a git directory. Git checks that when it adds one, not when it checks one out.
+// IsSound reports whether the entries are in order, and none leads out of the working tree or into a git directory. Git
+// checks a path when it adds an entry, but not when it checks an entry out.
 func (x Index) IsSound() bool {
 	for _, e := range x.Entries {
 		name := e.Name
@@ -203,7 +203,7 @@ func (r *reader) bitmap(n int) []bool {
 	return bits[:n]
 }
 
-// Encode writes the entries, without the caches that git rebuilds by itself.
+// Encode returns the index as a file, without the caches that git rebuilds by itself.
 func (x Index) Encode() []byte {
 	version, sparse := x.format()
 	previous := ""
@@ -251,8 +251,8 @@ func withChecksum(body []byte, hashSize int) []byte {
 	return hash.Sum(body)
 }
 
-// ForCopies returns an index file whose entries describe copies of the working files, so that git need not read
-// those. copyOf gives the inode and ctime of an entry's copy, if the entry describes the original. The caches in the
+// ForCopies returns an index file whose stat data describes copies of the working files, so that git need not read the
+// copies. copyOf gives the inode and ctime of an entry's copy, if the entry describes the original. The caches in the
 // file stay. ForCopies returns nil if it changes nothing.
 func ForCopies(data []byte, copyOf func(Entry) (inode uint64, ctime int64, isCopy bool)) []byte {
 	x, err := Parse(data, nil)
@@ -325,5 +325,6 @@ func HasChecksum(data []byte) bool {
 	return false
 }
 
-// MayBeSplit is a quick test for the extension that names a shared half: its name, and a size under 16 MiB.
+// MayBeSplit is a quick test that is true of every split index, and of few others. It looks for the name of the "link"
+// extension, followed by a size under 16 MiB.
 func MayBeSplit(data []byte) bool { return bytes.Contains(data, []byte("link\x00")) }

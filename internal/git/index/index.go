@@ -12,10 +12,10 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Entry is one staged path.
+// Entry is one staged path, or one side of a path that is in conflict.
 type Entry struct {
 	Name     string
-	Object   string // raw bytes
+	Object   string // the object's name, as raw bytes
 	stat     [40]byte
 	flags    uint16 // assume-valid and the stage
 	extended uint16 // skip-worktree and intent-to-add
@@ -64,14 +64,15 @@ func (e Entry) Mode() fsx.Mode { return fsx.Mode(e.field(statMode)) }
 // Size is the working file's size when it was last staged or refreshed.
 func (e Entry) Size() int64 { return int64(e.field(statSize)) }
 
-// Plain reports whether the entry is merged, checked out and really staged.
+// Plain reports whether the entry has no flags: it is not in conflict, not only intended, and git looks at its working
+// file.
 func (e Entry) Plain() bool { return e.flags == 0 && e.extended == 0 }
 
 // Assumed reports whether git has been told not to look at the working file.
 func (e Entry) Assumed() bool { return e.flags&assumeValid != 0 || e.extended&skipWorktree != 0 }
 
-// Describes reports whether a working file is provably the staged content, in
-// an index that was written at indexTime.
+// Describes reports whether the stat data proves that a working file has the staged content. indexTime is when the
+// index was written.
 func (e Entry) Describes(st fsx.Stat, indexTime int64) bool {
 	sameTimes := e.time(statCtime) == st.Ctime && e.time(statMtime) == st.Mtime
 	sameFile := e.field(statIno) == uint32(st.Ino) && e.Size() == st.Size
@@ -133,7 +134,7 @@ func compareEntries(a, b Entry) int {
 // Sort puts the entries in the order that the other methods need.
 func (x Index) Sort() { slices.SortStableFunc(x.Entries, compareEntries) }
 
-// Differences lists the paths whose entries differ.
+// Differences returns the sorted paths whose entries differ between two indexes, stat data aside.
 func Differences(a, b Index) (names []string) {
 	x := a.Entries
 	y := b.Entries
@@ -153,7 +154,7 @@ func Differences(a, b Index) (names []string) {
 	return slices.Compact(names)
 }
 
-// Restaged returns the index file x, written at indexTime, with other objects at some paths.
+// Restaged returns the file for x with other raw objects at some paths. indexTime is as for With.
 func (x Index) Restaged(objects map[string]string, indexTime int64) []byte {
 	from := Index{HashSize: x.HashSize}
 	names := slices.Sorted(maps.Keys(objects))
@@ -166,7 +167,8 @@ func (x Index) Restaged(objects map[string]string, indexTime int64) []byte {
 	return x.With(from, names, indexTime).Encode()
 }
 
-// With returns x, written at indexTime, with the named paths as from has them.
+// With returns x with the entries that from has for the sorted names. The new entries get no stat data. indexTime is
+// when x was written: an entry that is as new as x is marked so that git reads its file again.
 func (x Index) With(from Index, names []string, indexTime int64) Index {
 	out := Index{HashSize: max(x.HashSize, from.HashSize), packed: x.packed, resolved: map[string]resolved{}}
 	maps.Copy(out.resolved, x.resolved)
@@ -180,7 +182,7 @@ func (x Index) With(from Index, names []string, indexTime int64) Index {
 	}
 	for _, name := range names {
 		for _, e := range from.Lookup(name) {
-			clear(e.stat[:4*statMode]) // it describes the sandbox's file; Refreshed fills in the real one's
+			clear(e.stat[:4*statMode]) // it describes the sandbox's file; gitrepo's Refreshed fills in the real one's
 			clear(e.stat[4*(statMode+1):])
 			out.Entries = append(out.Entries, e)
 		}
@@ -189,7 +191,7 @@ func (x Index) With(from Index, names []string, indexTime int64) Index {
 	return out
 }
 
-// Replacing returns x with the named paths as from has them. It is for an index that is only compared.
+// Replacing is With for an index that is only compared, and is never given to git as the user's.
 func (x Index) Replacing(from Index, names []string) Index { return x.With(from, names, math.MaxInt64) }
 
 // NewEntry returns an entry without stat data. object is the raw name.
@@ -204,7 +206,8 @@ func (x Index) IsSparse() bool {
 	return slices.ContainsFunc(x.Entries, func(e Entry) bool { return e.Mode().IsDir() })
 }
 
-// TakeFlags gives the entries of a commit those that the same paths have in an index, as of a sparse checkout.
+// TakeFlags copies the flags assume-valid and skip-worktree to x from the same paths in from. The entries of a commit
+// need that to match those of a sparse checkout.
 func (x Index) TakeFlags(from Index) {
 	for i := range x.Entries {
 		if same := from.Lookup(x.Entries[i].Name); len(same) == 1 {
@@ -237,7 +240,7 @@ func IsPlainFile(entries []Entry) bool {
 	return len(entries) == 1 && entries[0].Plain() && entries[0].Mode().IsRegular()
 }
 
-// ObjectsOf returns the objects that entries need in their own repository.
+// ObjectsOf returns the hex names of the objects that entries need in their own repository.
 func ObjectsOf(entries []Entry) (objects []string) {
 	for _, e := range entries {
 		if e.Mode() != SubmoduleMode && !e.IsIntended() {

@@ -1,11 +1,16 @@
 package index
 
 import (
+	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
+
+	gogit "github.com/go-git/go-git/v5/plumbing/format/index"
 
 	"github.com/ws/ws/internal/testing/testenv"
 )
@@ -61,6 +66,31 @@ func TestGitReadsWhatItWroteFromOurEncoding(t *testing.T) {
 			if got := run(t, top, listing); err != nil || got != want {
 				t.Errorf("%s, %s: %v\n%s\nwant:\n%s", name, format, err, got, want)
 			}
+		}
+	}
+}
+
+// go-git is a second opinion, which also checks the checksum. It reads only SHA-1, and no sparse index.
+func TestGoGitReadsOurEncoding(t *testing.T) {
+	for name, script := range samples {
+		if name == "sparse" {
+			continue
+		}
+		top := sampleRepo(t, "sha1", script)
+		read := func(name string) ([]byte, error) { return os.ReadFile(top + "/.git/" + name) }
+		data, _ := read("index")
+		ours, err := Parse(data, read)
+		var theirs gogit.Index
+		if err := cmp.Or(err, gogit.NewDecoder(bytes.NewReader(ours.Encode())).Decode(&theirs)); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		same := func(a Entry, b *gogit.Entry) bool {
+			return a.Name == b.Name && a.Hex() == b.Hash.String() && uint32(a.Mode()) == uint32(b.Mode) &&
+				a.Size() == int64(b.Size) && a.Stage() == int(b.Stage) &&
+				a.IsIntended() == b.IntentToAdd && a.SkipsWorktree() == b.SkipWorktree
+		}
+		if !slices.EqualFunc(ours.Entries, theirs.Entries, same) {
+			t.Errorf("%s: go-git reads\n%s", name, &theirs)
 		}
 	}
 }

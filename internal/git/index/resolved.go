@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// resolved is what a path's entries were before its conflict was resolved. It is no
-// cache: git checkout --merge needs it to bring the conflict back.
+// resolved is what a path's entries were before its conflict was resolved. The record can't be dropped like a cache:
+// git checkout --merge needs it to bring the conflict back.
 type resolved struct {
 	record  string   // as it is stored
 	objects []string // in hex
@@ -35,8 +35,8 @@ func parseResolved(body []byte, hashSize int) (records map[string]resolved, ok b
 	return records, !r.short
 }
 
-// WithResolved returns x with the changes from base to edited in the memory of resolved conflicts.
-// Where x has changed a record too, that stays. A record is left out unless areThere says that its objects are.
+// WithResolved returns x with the changes from base to edited made in its records of resolved conflicts. A record that
+// x has changed too stays as x has it. A new record is left out unless areThere says that its objects exist.
 func (x Index) WithResolved(base, edited Index, areThere func(objects ...string) bool) Index {
 	records := map[string]resolved{}
 	maps.Copy(records, x.resolved)

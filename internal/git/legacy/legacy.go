@@ -199,7 +199,7 @@ func (d *gitDir) head(dirs map[string]*gitDir) (overlay.Entry, bool) {
 }
 
 // storedHead converts format 2's position of HEAD to a HEAD part. A position was BRANCH@COMMIT, followed by a plus sign
-// where a part now has gitmerge.AnchorMark.
+// where a part has gitmerge.AnchorMark.
 func storedHead(v overlay.Version) string {
 	stored, isAnchor := strings.CutSuffix(gitmerge.ValueOf(v), "+")
 	at := max(strings.LastIndexByte(stored, '@'), 0)

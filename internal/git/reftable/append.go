@@ -18,14 +18,14 @@ const (
 	maxUpdateIndex = math.MaxInt64
 )
 
-// Update is a change to a stack. Deleting a ref leaves its log, unless Logs deletes that too.
+// Update is a change to a stack. Deleting a ref leaves the ref's log, unless Logs deletes the log too.
 type Update struct {
 	Refs   map[string]string // new values; "" deletes
-	Peeled map[string]string // by object, for the annotated tags among them
+	Peeled map[string]string // for each annotated tag among the new values, the object that it leads to
 	Logs   map[string]string // the whole new text of each log that changes; "" deletes it
 }
 
-// Table is a file for the stack's directory.
+// Table is a file to add to the stack's directory.
 type Table struct {
 	Name string
 	Data []byte

@@ -215,7 +215,7 @@ func TestGitReftablePeelsTags(t *testing.T) {
 	withEachHash(t, func(r *repo) {
 		r.git("tag", "-m", "one", "one")
 		tag := r.git("rev-parse", "one")
-		if r.stack().Peeled(tag) != r.commits[2] || r.stack().Peeled(r.commits[2]) != "" {
+		if r.stack().peeled[tag] != r.commits[2] || r.stack().peeled[r.commits[2]] != "" {
 			r.t.Error("a tag, and only a tag, should be peeled")
 		}
 		text := "object " + r.commits[0] + "\ntype commit\ntag two\ntagger A <a@example.com> 1 +0000\n\ntwo\n"

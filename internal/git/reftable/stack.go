@@ -31,7 +31,7 @@ func Names(list []byte) ([]string, error) {
 	return names, nil
 }
 
-// Stack is the merged content of some tables. It never changes.
+// Stack is the refs and logs of some tables, merged. A Stack never changes.
 type Stack struct {
 	tables []table
 	refs   map[string]string
@@ -50,8 +50,8 @@ type storedLine struct {
 	text  string // "" for git's marker
 }
 
-// Read merges tables, oldest first. Logs are inflated only when Logs or Append needs them,
-// so the tables must not be changed afterwards. An empty stack is valid.
+// Read merges the content of some tables, given oldest first. Logs are inflated only when Logs or Append needs them, so
+// the caller must not change the tables' bytes afterwards. An empty stack is valid.
 func Read(tables [][]byte) (*Stack, error) {
 	s := &Stack{refs: map[string]string{}, peeled: map[string]string{}}
 	s.logs = sync.OnceValues(s.readLogs)
@@ -77,9 +77,6 @@ func unreadable(at int, err error) error {
 
 // Refs maps every name (HEAD and other root refs too) to a hex object name, or to "ref: TARGET".
 func (s *Stack) Refs() map[string]string { return maps.Clone(s.refs) }
-
-// Peeled returns the object that the annotated tag object leads to, if a record says; else "".
-func (s *Stack) Peeled(object string) string { return s.peeled[object] }
 
 // Logs maps each ref that has a log to its text exactly as the files backend stores it, oldest line
 // first ("OLD NEW name <email> time zone\tmessage\n"; no tab if the message is empty).
@@ -131,7 +128,7 @@ func (s *Stack) readLogs() (mergedLogs, error) {
 		name  string
 		index uint64
 	}
-	live := map[place]string{}
+	kept := map[place]string{}
 	logs := mergedLogs{byRef: map[string][]storedLine{}}
 	merge := func(key string, valueType byte, in *cursor) {
 		name, index, err := parseLogKey(key)
@@ -140,9 +137,9 @@ func (s *Stack) readLogs() (mergedLogs, error) {
 		case err != nil:
 			in.fail(err)
 		case valueType == logDeleted:
-			delete(live, place{name, index})
+			delete(kept, place{name, index})
 		case valueType == logUpdated:
-			live[place{name, index}] = shownLine(takeLogEntry(in, s.tables[0].hashSize))
+			kept[place{name, index}] = shownLine(takeLogEntry(in, s.tables[0].hashSize))
 		default:
 			in.fail(fmt.Errorf("a log entry has the unknown type %d", valueType))
 		}
@@ -154,7 +151,7 @@ func (s *Stack) readLogs() (mergedLogs, error) {
 			return mergedLogs{}, unreadable(at, err)
 		}
 	}
-	for at, text := range live {
+	for at, text := range kept {
 		logs.byRef[at.name] = append(logs.byRef[at.name], storedLine{index: at.index, text: text})
 	}
 	for _, lines := range logs.byRef {

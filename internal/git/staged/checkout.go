@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sync/errgroup"
 )
 
 // workingTree is how git says that the working files differ from an index.
@@ -33,7 +34,7 @@ func (w *workingTree) read(ctx context.Context, group *errgroup.Group, git gitcm
 	})
 }
 
-// Shown returns a changed file as the view has it.
+// Shown returns the file of one of Changes as the checks see it.
 func (c *Commit) Shown(change overlay.Entry) overlay.Version {
 	if inView := overlay.Find(c.View, change.Path); inView != nil {
 		return inView.After
@@ -50,7 +51,7 @@ func (c *Commit) IsEdited(name string) bool {
 	return found
 }
 
-// IsRewritten reports whether more than line endings can differ between a staged file's forms.
+// IsRewritten reports whether a staged file's blob and its working file can differ in more than line endings.
 func (c *Commit) IsRewritten(name string) bool { return c.conversions[name] == gitrepo.Rewritten }
 
 func (c *Commit) buildView(ctx context.Context, working workingTree) error {
@@ -87,7 +88,7 @@ func (c *Commit) buildView(ctx context.Context, working workingTree) error {
 	return nil
 }
 
-// addCheckout puts in the view the files that a checkout would write otherwise than they are. It returns their names.
+// addCheckout puts in the view the files that a checkout of the index would change, and returns their names.
 func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Version) (added []string, _ error) {
 	names := slices.Concat(c.edited, c.doubtful())
 	slices.Sort(names)
@@ -146,7 +147,8 @@ func (c *Commit) doubtful() (names []string) {
 	return append(names, slices.DeleteFunc(inDoubt, func(name string) bool { return name == "" })...)
 }
 
-// addIndex has git find the commit's index, in which some files are not the ones that it describes.
+// addIndex puts the index that is being committed where git looks for an index, if it is not there. It clears the stat
+// data of the rewritten files whose size differs from what the index records.
 func (c *Commit) addIndex(view map[string]overlay.Version, rewritten []string) {
 	// Git takes a file of another size for edited without reading it.
 	resized := map[string]string{}

@@ -7,25 +7,26 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sync/errgroup"
 )
 
-// Commit is what is about to be committed. Each of its files has three forms, which attributes can make differ:
-// the blob, which is judged; what a checkout would write, which checks see; and the working file, which fixes go into.
+// Commit is what is about to be committed. Each of its files has three forms, which attributes can make differ. The
+// gate judges the blob, the checks see what a checkout would write, and fixes go into the working file.
 type Commit struct {
 	gitrepo.Repo
-	IndexPath string // not always the repository's own: git commit -a and PATH use another
+	IndexPath string // not always the repository's own: git commit -a and git commit FILE use another
 	IndexFile overlay.Version
 	Index     index.Index
 
 	// Changes lead from the blobs of the parent commit to the staged ones. An LFS pointer stands for its file.
 	Changes []overlay.Entry
-	// View turns the working tree into a checkout of the index, ignored files aside.
+	// View has the entries that turn the working tree into a checkout of the index. Ignored files stay.
 	View []overlay.Entry
 
 	git         gitcmd.Git
@@ -39,16 +40,16 @@ type Commit struct {
 // ErrUnmerged means that the index has conflicts.
 var ErrUnmerged = errors.New("the index has unmerged paths")
 
-// Reading says how to read a commit.
+// Reading has the options of Read.
 type Reading struct {
-	Index   string // its path
+	Index   string // the path of the index file
 	Scratch string // a directory for content that is in no working file
-	Base    string // the commit or tree that it is compared with; default HEAD
-	// View asks for Commit.View. With Untracked, that leaves untracked files where they are.
+	Base    string // the commit or tree to compare the index with; default HEAD
+	// View asks for Commit.View. With Untracked, the view keeps untracked files.
 	View, Untracked bool
 }
 
-// Read compares an index with the past, and with the working tree.
+// Read compares an index with the base commit and, if how.View is set, with the working tree.
 func Read(ctx context.Context, r gitrepo.Repo, how Reading) (*Commit, error) {
 	git := r.FetchingGit("GIT_INDEX_FILE="+how.Index, "GIT_NO_REPLACE_OBJECTS=1")
 	c := &Commit{Repo: r, IndexPath: how.Index, git: git, scratch: how.Scratch}
@@ -109,7 +110,8 @@ func (c *Commit) readStaged(ctx context.Context, how Reading) (err error) {
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		c.Changes, err = gitrepo.Sides(ctx, c.git, c.Top, c.staged, c.scratch)
+		c.Changes, err = gitrepo.ReadChanges(ctx, c.git, c.Top, c.staged, c.scratch, c.Common+"/objects")
+		overlay.Sort(c.Changes)
 		return err
 	})
 	if how.View {
@@ -149,13 +151,14 @@ func (c *Commit) committed(name string) bool {
 	return mode.IsRegular() || mode.IsLink()
 }
 
-// Fixed returns the blob of a staged file that has been edited in a checkout, as Changes would have it.
+// Fixed returns the blob that a staged file would have with the content edited, in the form that Changes uses. It adds
+// no object to the repository.
 func (c *Commit) Fixed(ctx context.Context, name string, edited overlay.Version) (overlay.Version, error) {
 	blob, err := c.Blob(ctx, name, c.conversion(name), edited, c.scratch)
 	return c.Published(blob, edited.Source.File()), err
 }
 
-// Store writes such a file to the repository as git add would, and returns the raw object name.
+// Store writes edited content for a staged file to the repository, as git add would, and returns the raw object name.
 func (c *Commit) Store(ctx context.Context, name string, edited overlay.Version) (string, error) {
 	object, err := gitrepo.Store(ctx, c.Git(), name, c.conversion(name), edited)
 	raw, _ := hex.DecodeString(object) // git wrote it
@@ -166,7 +169,7 @@ func (c *Commit) conversion(name string) gitrepo.Conversion {
 	return c.conversions[name].Over(overlay.Find(c.Changes, c.Top+"/"+name).After)
 }
 
-// IsEmptyWith reports whether, with other objects at some names, there would be nothing to commit.
+// IsEmptyWith reports whether there would be nothing to commit if the index had the given raw objects, by file name.
 func (c *Commit) IsEmptyWith(ctx context.Context, objects map[string]string) bool {
 	for _, change := range c.staged {
 		object := hex.EncodeToString([]byte(objects[change.Name]))

@@ -9,11 +9,11 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Git has no directories, so this file adds those that come and go with the files of a shift.
+// Git does not track directories, so this file adds those that come and go with the files in a change of base.
 
 // withParents adds the directories that the workspace's files are in, and that the user's commits have removed.
-func (s shifting) withParents(shifted []overlay.Entry) []overlay.Entry {
-	holders := slices.Clone(shifted)
+func (s baseChange) withParents(restated []overlay.Entry) []overlay.Entry {
+	holders := slices.Clone(restated)
 	for _, e := range overlay.Beneath(s.entries, s.repo.Top) {
 		if !e.Unchanged() && s.change.from.Holds(fsx.Parent(e.Path[len(s.repo.Top):])[1:]) {
 			holders = append(holders, e)
@@ -23,27 +23,24 @@ func (s shifting) withParents(shifted []overlay.Entry) []overlay.Entry {
 	for _, e := range holders {
 		dir := fsx.Parent(e.Path)
 		for ; e.After.Mode.Exists() && dir != s.repo.Top && !fsx.Probe(dir).IsDir(); dir = fsx.Parent(dir) {
-			parent := overlay.Entry{
-				Path:  dir,
-				After: overlay.Version{Mode: fsx.Probe(s.repo.Top).Mode},
-				Flags: overlay.Rebased,
-			}
+			parent := overlay.Entry{Path: dir, Flags: overlay.Rebased}
+			parent.After.Mode = fsx.Probe(s.repo.Top).Mode
 			if own := overlay.Find(s.entries, dir); own != nil && own.After.Mode.IsDir() {
 				parent.After = own.After
 			}
-			if file := overlay.Find(shifted, dir); file != nil {
+			if file := overlay.Find(restated, dir); file != nil {
 				parent.Before = file.Before
 			}
 			dirs[dir] = parent
 		}
 	}
-	shifted = slices.DeleteFunc(shifted, func(e overlay.Entry) bool { return dirs[e.Path].Path != "" })
-	shifted = slices.AppendSeq(shifted, maps.Values(dirs))
-	overlay.Sort(shifted)
-	return shifted
+	restated = slices.DeleteFunc(restated, func(e overlay.Entry) bool { return dirs[e.Path].Path != "" })
+	restated = slices.AppendSeq(restated, maps.Values(dirs))
+	overlay.Sort(restated)
+	return restated
 }
 
-// withEmptiedDirs adds to a switch the deletion of the directories that it empties, as git has it.
+// withEmptiedDirs adds to a switch the deletion of the directories that the switch empties, as git switch would.
 func withEmptiedDirs(switched, entries []overlay.Entry, top string, staged index.Index) []overlay.Entry {
 	gone := map[string]bool{}
 	dirs := map[string]bool{}
@@ -63,10 +60,8 @@ func withEmptiedDirs(switched, entries []overlay.Entry, top string, staged index
 			continue
 		}
 		gone[dir] = true
-		emptied = append(
-			emptied,
-			overlay.Entry{Path: dir, Before: overlay.Version{Mode: fsx.Probe(dir).Mode}, Flags: overlay.Rebased},
-		)
+		before := overlay.Version{Mode: fsx.Probe(dir).Mode}
+		emptied = append(emptied, overlay.Entry{Path: dir, Before: before, Flags: overlay.Rebased})
 	}
 	slices.Reverse(emptied)
 	return overlay.Compose(switched, emptied)

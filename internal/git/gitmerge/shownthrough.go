@@ -12,43 +12,45 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Git's state is frozen, but live files are not. A change of the user's can show through before ws has heard of it,
-// and the task can stage that glimpse. If it is a plain save, no harm is done. If it comes from the user's checkout of
-// another branch, the task's commit would take back the user's commits.
+// Git's state is frozen under a task, but the real working files are not. A change of the user's can show through to
+// the task before ws has heard of the change, and the task can stage it. If the change is a plain save, no harm is
+// done. If it comes from the user's checkout of another branch, the task's commit would revert the user's commits.
 
-// judgeGlimpses returns the saves that a step has staged. A commit that may hold any other glimpse is a conflict.
-func (s Step) judgeGlimpses(r gitrepo.Repo, h *history, changes []overlay.Entry) (saves []overlay.Entry) {
+// checkShownThrough returns the user's saves that showed through and that the step has staged. If what showed through
+// may come from a checkout instead, it returns nothing, and makes the move of the task's branch a conflict.
+func (s Step) checkShownThrough(r gitrepo.Repo, h *history, changes []overlay.Entry) (saves []overlay.Entry) {
 	staged := cmp.Or(overlay.Find(changes, r.Dir+"/index"), &overlay.Entry{})
 	before, _ := IndexOf(staged.Before) // an index that can't be read is a conflict itself
 	after, _ := IndexOf(staged.After)
-	hasGlimpse := false
+	hasShownThrough := false
 	for _, name := range index.Differences(before, after) {
 		path, entries := r.Top+"/"+name, after.Lookup(name)
 		if !s.HasChanged(path) {
 			continue
 		}
 		if own := overlay.Find(changes, path); own != nil {
-			hasGlimpse = hasGlimpse || mayRestOnReal(*own) || !own.Before.Unknown && !own.Before.Same(s.Found(path))
+			hasShownThrough = hasShownThrough || mayBuildOnSave(*own) ||
+				!own.Before.Unknown && !own.Before.Same(s.Found(path))
 		} else if !stages(entries, s.Found(path)) {
-			hasGlimpse = true
-			saves = append(saves, overlay.Entry{Path: path, After: glimpsed(h, path, entries)})
+			hasShownThrough = true
+			saves = append(saves, overlay.Entry{Path: path, After: stagedVersion(h, path, entries)})
 		}
 	}
 	head := overlay.Find(changes, r.Dir+"/HEAD")
-	if !hasGlimpse || !s.mayHaveCheckedOut(r, HeadOf(s.groundHead(r, head))) {
+	if !hasShownThrough || !s.mayHaveCheckedOut(r, HeadOf(s.groundHEAD(r, head))) {
 		overlay.Sort(saves)
 		return saves
 	}
 	if head != nil {
 		if move := overlay.Find(changes, r.Common+"/"+HeadOf(head.After).Branch); move != nil {
-			doubt(move)
+			forgetBase(move)
 		}
 	}
 	return nil
 }
 
-// glimpsed returns the working file that a task has staged as some entries.
-func glimpsed(h *history, path string, staged []index.Entry) overlay.Version {
+// stagedVersion returns the working file that a task has staged as the given index entries.
+func stagedVersion(h *history, path string, staged []index.Entry) overlay.Version {
 	if len(staged) == 0 {
 		return overlay.Version{}
 	}
@@ -60,8 +62,8 @@ func glimpsed(h *history, path string, staged []index.Entry) overlay.Version {
 	return blob.WithModeOf(real)
 }
 
-// mayHaveCheckedOut reports whether the real files may have been those of another line of commits than began's
-// since the view was frozen, even if the user is back.
+// mayHaveCheckedOut reports whether the user may have had another branch than began's, or other commits, checked out at
+// any time since the state was frozen, even if the user has switched back.
 func (s Step) mayHaveCheckedOut(r gitrepo.Repo, began gitstate.HEAD) bool {
 	common, worktree := gitdir.CommonOf(r.Dir)
 	head, log := worktree+"HEAD", worktree+"logs/HEAD"
@@ -76,7 +78,7 @@ func (s Step) mayHaveCheckedOut(r gitrepo.Repo, began gitstate.HEAD) bool {
 // mayChangeFiles reports whether a line of HEAD's log is from a command that can write working files.
 func mayChangeFiles(line string) bool { return !strings.Contains(line, "\tcommit") }
 
-// HasCheckedOut reports whether git has rewritten a step's files, as in a switch, a rebase or a stash.
+// HasCheckedOut reports whether git rewrote working files during a step, as in a switch, a rebase or a stash.
 func HasCheckedOut(r gitrepo.Repo, step []overlay.Entry) bool {
 	log := cmp.Or(overlay.Find(step, r.Dir+"/logs/HEAD"), &overlay.Entry{})
 	lines := gitstate.LinesAdded(contentOf(log.Before), contentOf(log.After))
@@ -84,8 +86,8 @@ func HasCheckedOut(r gitrepo.Repo, step []overlay.Entry) bool {
 	return hasMoved || changed(step, r.Common+"/logs/refs/stash") != nil
 }
 
-// mayRestOnReal reports whether the task wrote a file after the user had changed it from its base.
-func mayRestOnReal(own overlay.Entry) bool {
+// mayBuildOnSave reports whether the task wrote a file after the user had changed the real file from the entry's base.
+func mayBuildOnSave(own overlay.Entry) bool {
 	real, st, err := overlay.Real(own.Path, own.Before)
 	if err != nil || !real.Mode.IsRegular() || !own.After.Mode.IsRegular() {
 		return false
@@ -93,7 +95,7 @@ func mayRestOnReal(own overlay.Entry) bool {
 	return !real.SameContent(own.Before) && st.Ctime <= own.After.Mtime
 }
 
-// stages reports whether the entries of one path are known to hold a version.
+// stages reports whether the index entries of one path are known to hold the content v.
 func stages(staged []index.Entry, v overlay.Version) bool {
 	if v.Unknown || len(staged) == 0 {
 		return !v.Unknown && !v.Mode.Exists()

@@ -10,10 +10,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A task that runs git commit -a takes in the user's uncommitted edits. Here those are no changes of the
-// workspace's, since the real files have them. Another clone's files don't, and would differ from the commit.
+// A task that runs git commit -a also commits the user's uncommitted edits. In this clone those edits are no changes of
+// the workspace's, since the real files have them. Another clone's files lack the edits, and would differ from the
+// commit.
 
-// WithTakenIn returns sorted entries in which whatever the task has staged or committed is a change to the files too.
+// WithStagedFiles returns the sorted entries, with whatever the task has staged or committed as a change to the working
+// files too.
 func WithTakenIn(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) ([]overlay.Entry, error) {
 	part := changed(entries, r.Dir+"/index")
 	position := MovedHead(r, entries)
@@ -35,25 +37,21 @@ func WithTakenIn(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (
 			return nil, err
 		}
 		base = base.Replacing(committed.from, committed.names)
-		before := overlay.WithData(part.After.Mode, base.Encode())
-		restated = append(restated, overlay.Entry{
-			Path:   part.Path,
-			Before: before,
-			After:  part.After,
-			Flags:  overlay.Virtual | overlay.Rebased,
-		})
+		e := overlay.Entry{Path: part.Path, After: part.After, Flags: overlay.Virtual | overlay.Rebased}
+		e.Before = overlay.WithData(part.After.Mode, base.Encode())
+		restated = append(restated, e)
 	}
-	files, err := takenInFiles(ctx, r, h, entries, base, staged)
+	files, err := stagedFiles(r, h, entries, base, staged)
 	restated = append(restated, files...)
 	overlay.Sort(restated)
 	return overlay.Compose(entries, restated), err
 }
 
-// takenInFiles returns the files whose entry is missing, or starts from something else than the base index has.
-func takenInFiles(
-	ctx context.Context, r gitrepo.Repo, h *history, entries []overlay.Entry, base, staged index.Index,
+// stagedFiles returns entries for the staged files that have no entry, or whose entry does not start from the version
+// in the base index.
+func stagedFiles(
+	r gitrepo.Repo, h *history, entries []overlay.Entry, base, staged index.Index,
 ) (files []overlay.Entry, _ error) {
-	naming := r.Naming(ctx)
 	wanted := index.Index{HashSize: base.HashSize}
 	for _, name := range index.Differences(base, staged) {
 		from, to := base.Lookup(name), staged.Lookup(name)
@@ -63,12 +61,12 @@ func takenInFiles(
 		e := overlay.Entry{Path: r.Top + "/" + name, Flags: overlay.Rebased}
 		var err error
 		switch own := changed(entries, e.Path); {
-		case own != nil && !startsElsewhere(naming, own.Before, from):
+		case own != nil && !differsFromStaged(own.Before, from):
 			continue
 		case own != nil:
 			e.After = own.After
 			e.Flags |= own.Flags
-		case isPutBack(overlay.Find(entries, e.Path), from, to):
+		case isPutBack(overlay.Find(entries, e.Path), from):
 			continue
 		case len(to) > 0:
 			e.After, err = h.blob(to[0])
@@ -89,8 +87,8 @@ func takenInFiles(
 	return slices.DeleteFunc(files, isIdle), err
 }
 
-// startsElsewhere reports whether a base is known not to be what an index has. Of binary files it can't tell.
-func startsElsewhere(naming gitrepo.Naming, base overlay.Version, staged []index.Entry) bool {
+// differsFromStaged reports whether a base is known to differ from what an index has. For a binary file it is false.
+func differsFromStaged(base overlay.Version, staged []index.Entry) bool {
 	if base.Unknown || base.Mode.Exists() && !base.Mode.IsRegular() {
 		return false
 	}
@@ -100,22 +98,12 @@ func startsElsewhere(naming gitrepo.Naming, base overlay.Version, staged []index
 	if _, isText, _ := base.Text(); !isText {
 		return false
 	}
-	object, err := naming.Blob(base)
+	object, err := gitrepo.NamingFor(staged[0].Object).Blob(base)
 	return err == nil && object != staged[0].Hex()
 }
 
-// isPutBack reports whether a task has staged a change to a file, and then restored the content that was there before.
-// own is the entry of that file.
-func isPutBack(own *overlay.Entry, before, staged []index.Entry) bool {
-	if own == nil || own.Flags&overlay.Inert != 0 || !own.Unchanged() {
-		return false
-	}
-	if index.Same(before, staged) {
-		return false
-	}
-	if len(before) != 1 || !own.After.Mode.Exists() {
-		return len(before) == 0 && !own.After.Mode.Exists()
-	}
-	object, err := gitrepo.NamingFor(before[0].Object).Blob(own.After)
-	return err == nil && object == before[0].Hex()
+// isPutBack reports whether a task, having staged a change to a file, has restored the file's earlier content. own is
+// the file's entry, and before is what the index had.
+func isPutBack(own *overlay.Entry, before []index.Entry) bool {
+	return own != nil && own.Flags&overlay.Inert == 0 && own.Unchanged() && stages(before, own.After)
 }

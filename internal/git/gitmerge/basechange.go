@@ -11,26 +11,27 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A still workspace's files are changes to its ground, which is of one commit. To shift them is to make them changes
-// to another commit, with the ground's uncommitted edits carried along. What the workspace holds stays the same.
+// A still workspace's entries are changes to its ground, which was checked out from one commit. A change of base
+// restates them as changes to another commit, with the ground's uncommitted edits carried along. What the workspace
+// holds stays the same.
 //
-// Suppose that the ground is of the commit c1, and that the task rebases onto the user's c2, which changes b.
-// The workspace has an entry for b. Shifted to c2, that entry starts from c2's version, and so is no change.
+// Suppose that the ground is of the commit c1, and that the task rebases onto the user's c2, which changes b. The
+// workspace then has an entry for b. With c2 as the base, that entry starts from c2's version, and so is no change.
 
-// shifting is one shift.
-type shifting struct {
+// baseChange is one change of base, from an old commit to a new one.
+type baseChange struct {
 	*job
 	entries []overlay.Entry
 	change  treeChange
-	staged  index.Index // the workspace's
-	// These are the files that the commits differ in, by name, as the user's git would write them.
+	staged  index.Index // the workspace's index
+	// old and new have the files in which the commits differ, by name, as the user's git would write them.
 	old, new map[string]overlay.Version
 }
 
-// newShifting reads what it takes to shift entries between two commits.
-func (j *job) newShifting(entries []overlay.Entry, from, to string) (s shifting, err error) {
+// newBaseChange reads what is needed to change the base of entries from one commit to another.
+func (j *job) newBaseChange(entries []overlay.Entry, from, to string) (s baseChange, err error) {
 	h := j.history(j.repo.Common)
-	s = shifting{job: j, entries: entries}
+	s = baseChange{job: j, entries: entries}
 	s.change, err = h.compare(from, to)
 	if err != nil || len(s.change.names) == 0 {
 		return s, err
@@ -49,8 +50,9 @@ func (j *job) newShifting(entries []overlay.Entry, from, to string) (s shifting,
 	return s, cmp.Or(oldErr, newErr)
 }
 
-// files returns the names of the working files that the commits differ in.
-func (s shifting) files() []string {
+// files returns the names of the working files in which the commits differ. Submodules, and files that a sparse
+// checkout omits, are left out.
+func (s baseChange) files() []string {
 	return slices.DeleteFunc(slices.Clone(s.change.names), func(name string) bool {
 		entries := slices.Concat(s.change.from.Lookup(name), s.change.to.Lookup(name), s.staged.Lookup(name))
 		return slices.ContainsFunc(entries, func(e index.Entry) bool {
@@ -59,7 +61,7 @@ func (s shifting) files() []string {
 	})
 }
 
-func (s shifting) checkedOut(commit index.Index) index.Index {
+func (s baseChange) checkedOut(commit index.Index) index.Index {
 	files := index.Index{HashSize: commit.HashSize}
 	for _, name := range s.files() {
 		files.Entries = append(files.Entries, plainFiles(commit.Lookup(name))...)
@@ -67,10 +69,10 @@ func (s shifting) checkedOut(commit index.Index) index.Index {
 	return files
 }
 
-func (s shifting) path(name string) string { return s.repo.Top + "/" + name }
+func (s baseChange) path(name string) string { return s.repo.Top + "/" + name }
 
-// entryFor returns the workspace's entry for a file. One that no task has touched goes from the ground to the ground.
-// committed is the file as the ground's commit has it.
+// entryFor returns the workspace's entry for a file. If no task has touched the file, both Before and After are the
+// ground's version. committed is the file as the ground's commit has it.
 func (j *job) entryFor(entries []overlay.Entry, path string, committed overlay.Version) (overlay.Entry, error) {
 	if own := overlay.Find(entries, path); own != nil && own.Flags&overlay.Inert == 0 {
 		e := *own
@@ -90,8 +92,8 @@ func (j *job) entryFor(entries []overlay.Entry, path string, committed overlay.V
 	return overlay.Entry{Path: path, Before: v, After: v, Flags: overlay.Rebased}, nil
 }
 
-// shifted returns the entries that the shift replaces or adds, sorted.
-func (s shifting) shifted() (shifted []overlay.Entry, _ error) {
+// restated returns the sorted entries that the change of base replaces or adds.
+func (s baseChange) restated() (restated []overlay.Entry, _ error) {
 	if len(s.change.names) == 0 {
 		return nil, nil
 	}
@@ -106,31 +108,32 @@ func (s shifting) shifted() (shifted []overlay.Entry, _ error) {
 		now := fsx.Probe(e.Path)
 		switch {
 		case e.Before.Unknown:
-		case isLost(e.Before, s.old[name], s.new[name]) && !e.Unchanged():
+		case isBaseLost(e.Before, s.old[name], s.new[name]) && !e.Unchanged():
 			e.Before = overlay.Version{Unknown: true}
 		case !s.new[name].Mode.Exists() && s.change.to.Holds(name) && now.IsDir():
 			e.Before = overlay.Version{Mode: now.Mode}
 		default:
-			e.Before = withCommits(e.Before, s.old[name], s.new[name]).WithModeOf(overlay.Version{Mode: now.Mode})
+			e.Before = withChange(e.Before, s.old[name], s.new[name]).WithModeOf(overlay.Version{Mode: now.Mode})
 		}
-		shifted = append(shifted, e)
+		restated = append(restated, e)
 	}
-	overlay.Sort(shifted)
-	staged, err := s.shiftedIndex()
-	return overlay.Compose(s.withParents(shifted), []overlay.Entry{staged}), err
+	overlay.Sort(restated)
+	staged, err := s.restatedIndex()
+	return overlay.Compose(s.withParents(restated), []overlay.Entry{staged}), err
 }
 
-// isLost reports whether a base is text that was not kept, and that neither commit has. Nothing then says how the
-// commits' change goes into that base.
-func isLost(base, old, new overlay.Version) bool {
+// isBaseLost reports whether a base is text whose content was not kept, and that neither commit has. The commits'
+// change can't be made in such a base.
+func isBaseLost(base, old, new overlay.Version) bool {
 	_, newIsText, _ := new.Text()
 	isGone := base.Mode.IsRegular() && base.Size > 0 && !base.Source.Kept()
 	return isGone && newIsText && new.Mode.IsRegular() && !base.SameContent(old) && !base.SameContent(new)
 }
 
-// asStaged is for a workspace that has no recorded ground, as one from an artifact or an older ws. If its task has
-// staged a file without writing it, then the file had an edit of the user's, and that is the version.
-func (s shifting) asStaged(name string, committed overlay.Version) overlay.Version {
+// asStaged returns the ground's version of a file, for a workspace that has no recorded ground, such as one from an
+// artifact or an older ws. If the task has staged the file without writing it, then the file had an edit of the user's,
+// and the staged content is the ground's version.
+func (s baseChange) asStaged(name string, committed overlay.Version) overlay.Version {
 	staged := s.staged.Lookup(name)
 	if !index.IsPlainFile(staged) || index.Same(staged, s.change.from.Lookup(name)) {
 		return committed
@@ -145,22 +148,24 @@ func (s shifting) asStaged(name string, committed overlay.Version) overlay.Versi
 	return blob.WithModeOf(committed)
 }
 
-func (s shifting) shiftedIndex() (overlay.Entry, error) {
-	staged := *overlay.Find(s.entries, s.repo.Dir+"/index") // see withOwnIndex
+// restatedIndex returns the entry for the index, with the new commit's files in its base.
+func (s baseChange) restatedIndex() (overlay.Entry, error) {
+	staged := *overlay.Find(s.entries, s.repo.Dir+"/index") // see ensureIndexEntry
 	base, err := IndexOf(staged.Before)
 	staged.Before = overlay.WithData(0o644, base.Replacing(s.change.to, s.change.names).Encode())
 	staged.Flags |= overlay.Rebased
 	return staged, err
 }
 
-// withCommits returns a file with the change from old to new made in it. Where the two collide, new counts.
-func withCommits(file, old, new overlay.Version) overlay.Version {
+// withChange returns a file with the change from old to new made in it. Where that collides with the file's edits, new
+// wins.
+func withChange(file, old, new overlay.Version) overlay.Version {
 	merged, _ := mergeVersions(old, new, file, diff.Mine)
 	return merged
 }
 
-// mergeVersions merges two changes to a file by line. If they collide and no side is preferred, the result has markers.
-// What can't be merged by line is the user's version.
+// mergeVersions merges two changes to a file by line. If they collide and no side is preferred, the result has conflict
+// markers. If the file can't be merged by line, the result is the user's version.
 func mergeVersions(base, users, tasks overlay.Version, prefer diff.Side) (_ overlay.Version, collides bool) {
 	mode := users.Mode
 	if base.Mode&0o100 == users.Mode&0o100 && tasks.Mode.Type() == mode.Type() {
@@ -188,9 +193,10 @@ func mergeVersions(base, users, tasks overlay.Version, prefer diff.Side) (_ over
 	return overlay.WithData(mode, merged), conflicts > 0
 }
 
-// unstashed is for a task whose stash has taken edits of the user's out of the files. If the user has committed such an
-// edit since, it must stay in theirs. So both versions of each such entry get the commits' changes.
-func (s shifting) unstashed() (entries []overlay.Entry) {
+// unstashed is for a task whose git stash has taken the user's edits out of the files. If the user has committed such
+// an edit since, an apply must not remove it from the user's file. So both Before and After of each such entry get the
+// commits' changes.
+func (s baseChange) unstashed() (entries []overlay.Entry) {
 	for _, name := range s.files() {
 		own := changed(s.entries, s.path(name))
 		if own == nil || own.Before.Unknown || own.Before.SameContent(s.old[name]) {
@@ -198,9 +204,9 @@ func (s shifting) unstashed() (entries []overlay.Entry) {
 		}
 		after, collides := mergeVersions(s.old[name], s.new[name], own.After, diff.Neither)
 		if !collides {
-			before := withCommits(own.Before, s.old[name], s.new[name])
-			shifted := overlay.Entry{Path: own.Path, Before: before, After: after, Flags: overlay.Rebased}
-			entries = append(entries, shifted)
+			before := withChange(own.Before, s.old[name], s.new[name])
+			restated := overlay.Entry{Path: own.Path, Before: before, After: after, Flags: overlay.Rebased}
+			entries = append(entries, restated)
 		}
 	}
 	overlay.Sort(entries)

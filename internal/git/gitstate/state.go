@@ -12,7 +12,7 @@ import (
 //
 // A key is a part's name: the path that git would use if every ref were a file, such as "refs/heads/main",
 // "logs/HEAD" or "worktrees/hotfix/index". The value is that file's content, even if the ref is really in
-// packed-refs or a reftable, so that git gc changes no ref in a view. HEAD has an extra line: see Head.
+// packed-refs or a reftable, so that git gc changes no ref in a State. HEAD has an extra line: see HEAD.
 type State map[string]string
 
 // Unknown is the content of a base's part if nobody can tell what the task began with. It equals no real content.
@@ -22,14 +22,14 @@ const Unknown = "\x00unknown"
 type Kind int
 
 const (
-	OtherPart  Kind = iota // has no rules, so changes by both sides conflict
-	HeadPart               // see Head
-	RefPart                // an object's name, or "ref: " and another ref's
-	LogPart                // a reflog
-	IndexPart              // an index file that is not split
-	ConfigPart             // a configuration file
-	NotePart               // a scratch file such as FETCH_HEAD, which is never worth a conflict
-	ShallowPart
+	OtherPart   Kind = iota // has no rules, so changes by both sides conflict
+	HEADPart                // see HEAD
+	RefPart                 // an object's name, or "ref: " and another ref's
+	LogPart                 // a reflog
+	IndexPart               // an index file that is not split
+	ConfigPart              // a configuration file
+	NotePart                // a scratch file such as FETCH_HEAD, which is never worth a conflict
+	ShallowPart             // the commits at which a shallow clone's history stops
 )
 
 var notes = []string{"COMMIT_EDITMSG", "FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE", "TAG_EDITMSG"}
@@ -38,7 +38,7 @@ var notes = []string{"COMMIT_EDITMSG", "FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE", 
 func KindOf(name string) Kind {
 	switch _, own := CutWorktree(name); {
 	case own == "HEAD":
-		return HeadPart
+		return HEADPart
 	case fsx.Beneath(own, "refs"):
 		return RefPart
 	case fsx.Beneath(own, "logs"):
@@ -72,7 +72,7 @@ func logOf(name string) string {
 	return worktree + "logs/" + own
 }
 
-// Has reports whether the view has a part, even an empty part.
+// Has reports whether the state has a part, even an empty part.
 func (v State) Has(name string) bool {
 	_, found := v[name]
 	return found
@@ -90,7 +90,7 @@ func (v State) SetValue(name, value string) {
 	}
 }
 
-// take gives a part the content that it has in another view, or deletes it if that view lacks it.
+// take gives a part the content that it has in another state, or deletes it if that state lacks it.
 func (v State) take(name string, from State) {
 	if from.Has(name) {
 		v[name] = from[name]
@@ -114,7 +114,7 @@ func (v State) Resolve(name string) string {
 	return name
 }
 
-// worktrees returns the sorted prefixes of the worktrees that have a HEAD in the view.
+// worktrees returns the sorted prefixes of the worktrees that have a HEAD in the state.
 func (v State) worktrees() (worktrees []string) {
 	for name := range v {
 		if worktree, own := CutWorktree(name); own == "HEAD" {
@@ -125,7 +125,7 @@ func (v State) worktrees() (worktrees []string) {
 	return worktrees
 }
 
-// Differences returns the sorted names of the parts that mean something else in one view than in the other.
+// Differences returns the sorted names of the parts that mean something else in one state than in the other.
 func Differences(a, b State) (names []string) {
 	for name := range a {
 		if !agree(a, b, name) {
@@ -141,7 +141,7 @@ func Differences(a, b State) (names []string) {
 	return names
 }
 
-// agree reports whether a part means the same in two views. Indexes are compared by their entries, because git status
+// agree reports whether a part means the same in two states. Indexes are compared by their entries, because git status
 // rewrites an index's bytes without changing what is staged.
 func agree(a, b State, name string) bool {
 	switch {

@@ -10,21 +10,21 @@ import (
 	"github.com/ws/ws/internal/git/config"
 )
 
-// mark is the metadata that tells one version of a real file from another. In a mark with no Ctime, only Mode counts.
-type mark struct {
+// fileMeta is the metadata that tells one version of a real file from another. If Ctime is 0, only Mode counts.
+type fileMeta struct {
 	Path               text.Raw
 	Mode               fsx.Mode `json:",omitempty"`
 	Ino                uint64   `json:",omitempty"`
 	Size, Mtime, Ctime int64    `json:",omitempty"`
 }
 
-func markOf(path string, st fsx.Stat) mark {
-	return mark{text.Raw(path), st.Mode, st.Ino, st.Size, st.Mtime, st.Ctime}
+func metaOf(path string, st fsx.Stat) fileMeta {
+	return fileMeta{text.Raw(path), st.Mode, st.Ino, st.Size, st.Mtime, st.Ctime}
 }
 
-// stamp is enough to tell, in a few dozen system calls, whether the real state is still what a survey found.
+// stamp is enough to tell, in a few dozen system calls, whether the real state is still what a scan found.
 type stamp struct {
-	Marks []mark
+	Marks []fileMeta
 	// Tops has the names of the state at the top of each git directory. The names are compared instead of the
 	// directory's times, since every git status changes the times by making a lock there.
 	Tops []topNames
@@ -42,7 +42,7 @@ func (s stamp) holds() bool {
 		paths[i] = string(m.Path)
 	}
 	for i, st := range fsx.ProbeAll(paths) {
-		if m := s.Marks[i]; m.Mode != st.Mode || m.Ctime != 0 && m != markOf(paths[i], st) {
+		if m := s.Marks[i]; m.Mode != st.Mode || m.Ctime != 0 && m != metaOf(paths[i], st) {
 			return false
 		}
 	}
@@ -69,53 +69,53 @@ func (s stamp) latest() (ctime int64) {
 	return ctime
 }
 
-// survey is one look at the metadata of the real state.
-type survey struct {
+// scan is one reading of the metadata of the real state.
+type scan struct {
 	// Listings has each directory of the state, by path.
 	Listings map[string]listing
 	// Loose has, by path, the values of the loose refs that go into packed-refs.
 	Loose map[string]string
 
 	stamp    stamp
-	earlier  *survey
-	repos    []surveyed
-	plain    []string // the directories whose other entries show through
+	earlier  *scan
+	repos    []scannedRepo
+	plain    []string // the git directories, whose files other than state show through
 	fleeting []string // the locks that are there now
 }
 
 // listing is a directory, and the state in it.
 type listing struct {
-	Self     mark
-	Children []mark
+	Self     fileMeta
+	Children []fileMeta
 }
 
-// surveyed is one repository.
-type surveyed struct {
-	path, refs string
-	worktrees  []string
-	isCrowded  bool // it has too many loose refs and logs to check each before every run
+// scannedRepo is one repository.
+type scannedRepo struct {
+	path, refs  string
+	worktrees   []string
+	hasManyRefs bool // it has too many loose refs and logs to check each before every run
 }
 
-func newSurvey(earlier *survey) *survey {
-	return &survey{Listings: map[string]listing{}, Loose: map[string]string{}, earlier: earlier}
+func newScan(earlier *scan) *scan {
+	return &scan{Listings: map[string]listing{}, Loose: map[string]string{}, earlier: earlier}
 }
 
 // check adds a file, or the lack of one, to the stamp.
-func (s *survey) check(path string) fsx.Stat {
+func (s *scan) check(path string) fsx.Stat {
 	st := fsx.Probe(path)
-	s.stamp.Marks = append(s.stamp.Marks, markOf(path, st))
+	s.stamp.Marks = append(s.stamp.Marks, metaOf(path, st))
 	return st
 }
 
 // checkMode is check for a path of which only the type and mode matter.
-func (s *survey) checkMode(path string) fsx.Mode {
+func (s *scan) checkMode(path string) fsx.Mode {
 	mode := fsx.Probe(path).Mode
-	s.stamp.Marks = append(s.stamp.Marks, mark{Path: text.Raw(path), Mode: mode})
+	s.stamp.Marks = append(s.stamp.Marks, fileMeta{Path: text.Raw(path), Mode: mode})
 	return mode
 }
 
-// addEmbedded surveys the submodules of a working tree that have their repository inside their own directory.
-func (s *survey) addEmbedded(top string) (err error) {
+// addEmbedded scans the submodules of a working tree that have their repository inside their own directory.
+func (s *scan) addEmbedded(top string) (err error) {
 	if !s.check(top + "/.gitmodules").IsRegular() {
 		return nil
 	}
@@ -128,9 +128,9 @@ func (s *survey) addEmbedded(top string) (err error) {
 	return err
 }
 
-// addRepository surveys a git directory with its linked worktrees and its submodules.
-func (s *survey) addRepository(path string) error {
-	isKnown := slices.ContainsFunc(s.repos, func(r surveyed) bool { return r.path == path })
+// addRepository scans a git directory with its linked worktrees and its submodules.
+func (s *scan) addRepository(path string) error {
+	isKnown := slices.ContainsFunc(s.repos, func(r scannedRepo) bool { return r.path == path })
 	if isKnown || !s.checkMode(path+"/HEAD").Exists() {
 		return nil
 	}
@@ -139,8 +139,8 @@ func (s *survey) addRepository(path string) error {
 		s.checkMode(dir)
 	}
 	d := Open(NewDisk(), path)
-	repo := surveyed{path: path, refs: d.refs, worktrees: d.Worktrees()}
-	var many []mark
+	repo := scannedRepo{path: path, refs: d.refs, worktrees: d.Worktrees()}
+	var many []fileMeta
 	for _, top := range slices.Compact([]string{d.path, d.refs}) {
 		s.check(top + "/worktrees")
 		for _, worktree := range repo.worktrees {
@@ -151,8 +151,8 @@ func (s *survey) addRepository(path string) error {
 			many = append(many, files...)
 		}
 	}
-	repo.isCrowded = len(many) > mostLoose
-	if !repo.isCrowded {
+	repo.hasManyRefs = len(many) > mostLoose
+	if !repo.hasManyRefs {
 		s.stamp.Marks = append(s.stamp.Marks, many...)
 	}
 	s.repos = append(s.repos, repo)
@@ -163,8 +163,8 @@ func (s *survey) addRepository(path string) error {
 	return err
 }
 
-// addModules surveys the repositories beneath a directory. A submodule's name may have slashes.
-func (s *survey) addModules(dir string) (err error) {
+// addModules scans the repositories beneath a directory. A submodule's name may have slashes.
+func (s *scan) addModules(dir string) (err error) {
 	if IsReal(dir + "/HEAD") {
 		return s.addRepository(dir)
 	}
@@ -178,10 +178,10 @@ func (s *survey) addModules(dir string) (err error) {
 	return err
 }
 
-// addTop surveys the state in one worktree's git directory. The loose refs and their logs are returned instead of added
+// addTop scans the state in one worktree's git directory. The loose refs and their logs are returned instead of added
 // to the stamp, so that the caller can leave them out if there are too many. Leaving them out is safe: git changes a
 // ref or its log only under a lock file beside the ref, and making the lock changes the directory's times.
-func (s *survey) addTop(dir string) (many []mark, _ error) {
+func (s *scan) addTop(dir string) (many []fileMeta, _ error) {
 	if !s.checkMode(dir).IsDir() {
 		return nil, nil
 	}
@@ -201,11 +201,11 @@ func (s *survey) addTop(dir string) (many []mark, _ error) {
 		if KindOf(child.Name) != State {
 			continue
 		}
-		top.Children = append(top.Children, markOf(path, child.Stat))
+		top.Children = append(top.Children, metaOf(path, child.Stat))
 		if child.IsDir() {
-			err = errors.Join(err, s.addDir(dir, markOf(path, child.Stat), &many))
+			err = errors.Join(err, s.addDir(dir, metaOf(path, child.Stat), &many))
 		} else {
-			s.stamp.Marks = append(s.stamp.Marks, markOf(path, child.Stat))
+			s.stamp.Marks = append(s.stamp.Marks, metaOf(path, child.Stat))
 		}
 	}
 	s.Listings[dir] = top
@@ -213,8 +213,8 @@ func (s *survey) addTop(dir string) (many []mark, _ error) {
 	return many, err
 }
 
-// addDir surveys a directory of state beneath the git directory top.
-func (s *survey) addDir(top string, dir mark, many *[]mark) (err error) {
+// addDir scans a directory of state beneath the git directory top.
+func (s *scan) addDir(top string, dir fileMeta, many *[]fileMeta) (err error) {
 	path := string(dir.Path)
 	isOfRefs := fsx.Within(path, top+"/refs") || fsx.Within(path, top+"/logs/refs")
 	s.stamp.Marks = append(s.stamp.Marks, dir)
@@ -226,7 +226,7 @@ func (s *survey) addDir(top string, dir mark, many *[]mark) (err error) {
 	for _, child := range found.Children {
 		switch {
 		case child.Mode.IsDir():
-			again := markOf(string(child.Path), fsx.Probe(string(child.Path)))
+			again := metaOf(string(child.Path), fsx.Probe(string(child.Path)))
 			err = errors.Join(err, s.addDir(top, again, many))
 		case isOfRefs && string(child.Path) != top+"/logs/refs/stash":
 			*many = append(*many, child)
@@ -237,20 +237,20 @@ func (s *survey) addDir(top string, dir mark, many *[]mark) (err error) {
 	return err
 }
 
-// hasNewRefs reports whether dir holds the logs of refs that have changed since the earlier survey. Git appends to a
+// hasNewRefs reports whether dir holds the logs of refs that have changed since the earlier scan. Git appends to a
 // log in place, which leaves the times of dir alone, so the matching directory of refs is checked instead.
-func (s *survey) hasNewRefs(top, dir string) bool {
+func (s *scan) hasNewRefs(top, dir string) bool {
 	refs := top + strings.TrimPrefix(dir[len(top):], "/logs")
 	now := fsx.Probe(refs)
-	return refs != dir && (!now.Exists() || s.earlier.Listings[refs].Self != markOf(refs, now))
+	return refs != dir && (!now.Exists() || s.earlier.Listings[refs].Self != metaOf(refs, now))
 }
 
-func list(dir mark) (listing, error) {
+func list(dir fileMeta) (listing, error) {
 	found := listing{Self: dir}
 	children, err := fsx.List(string(dir.Path))
 	for _, child := range children {
 		if !strings.HasSuffix(child.Name, ".lock") {
-			found.Children = append(found.Children, markOf(string(dir.Path)+"/"+child.Name, child.Stat))
+			found.Children = append(found.Children, metaOf(string(dir.Path)+"/"+child.Name, child.Stat))
 		}
 	}
 	return found, err
