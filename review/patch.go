@@ -69,7 +69,7 @@ func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scrat
 	for _, p := range patches {
 		names = append(names, prefix+p.from, prefix+p.to)
 	}
-	conversions, err := r.Repo.Conversions(ctx, slices.Compact(names))
+	conversions, err := gitrepo.Conversions(ctx, r.Repo.Git(), slices.Compact(names))
 	if err != nil {
 		return fmt.Errorf("ws can't tell which files git converts: %w", err)
 	}

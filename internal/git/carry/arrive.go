@@ -138,7 +138,7 @@ func (a *Arrival) Entries(ctx context.Context, c Carried, when time.Time) ([]ove
 	if c.Head.To != nil {
 		from, to := positionOf(c.Head.From[0]), positionOf(c.Head.To[0])
 		start = from.Commit
-		entries = append(entries, gitmerge.HeadEntry(r, from, to))
+		entries = append(entries, gitmerge.HEADEntry(r, from, to))
 		logged(r.Dir, "HEAD", from.Commit, to.Commit)
 	}
 	if c.Head.To == nil && len(c.Staged) == 0 {

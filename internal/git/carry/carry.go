@@ -55,9 +55,9 @@ func Carry(r gitrepo.Repo, entries []overlay.Entry) (c Carried, left []string, _
 	if r.Top == "" {
 		return c, nil, nil
 	}
-	if head := gitmerge.MovedHead(r, entries); head != nil {
-		c.Head.From = []string{formatPosition(gitmerge.HeadOf(head.Before))}
-		c.Head.To = []string{formatPosition(gitmerge.HeadOf(head.After))}
+	if head := gitmerge.MovedHEAD(r, entries); head != nil {
+		c.Head.From = []string{formatPosition(gitmerge.HEADOf(head.Before))}
+		c.Head.To = []string{formatPosition(gitmerge.HEADOf(head.After))}
 	}
 	for _, e := range overlay.Beneath(entries, r.Common+"/refs") {
 		if !e.IsVirtual() {

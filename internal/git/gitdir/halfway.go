@@ -3,7 +3,6 @@ package gitdir
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math"

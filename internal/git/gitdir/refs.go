@@ -122,22 +122,7 @@ func canBePacked(name, value string) bool {
 func differentlyPacked(before, after *Dir) ([]string, error) {
 	was, err := before.packedRefs()
 	is, afterErr := after.packedRefs()
-	return differing(was, is), cmp.Or(err, afterErr)
-}
-
-// differing returns the names whose values differ.
-func differing(a, b map[string]string) (names []string) {
-	for name := range a {
-		if _, inBoth := b[name]; !inBoth {
-			names = append(names, name)
-		}
-	}
-	for name, value := range b {
-		if a[name] != value {
-			names = append(names, name)
-		}
-	}
-	return names
+	return gitstate.Differences(was, is), cmp.Or(err, afterErr)
 }
 
 // Around returns the names of refs that may be in the way of some new refs. Git treats ref names as paths, so a and

@@ -93,7 +93,7 @@ func (d *Dir) records(worktree string) (map[string]string, error) {
 func differentInTables(before, after *Dir, worktree string) ([]string, error) {
 	was, err := before.records(worktree)
 	is, afterErr := after.records(worktree)
-	return differing(was, is), cmp.Or(err, afterErr)
+	return gitstate.Differences(was, is), cmp.Or(err, afterErr)
 }
 
 // appendTable adds one table with an update to a worktree's stack, as git would.

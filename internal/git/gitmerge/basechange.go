@@ -3,6 +3,7 @@ package gitmerge
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -221,4 +222,34 @@ func plainFiles(entries []index.Entry) (files []index.Entry) {
 		}
 	}
 	return files
+}
+
+// withParents adds the directories that the workspace's files are in, and that the user's commits have removed.
+// Git does not track directories, so the commits do not list them.
+func (s baseChange) withParents(restated []overlay.Entry) []overlay.Entry {
+	holders := slices.Clone(restated)
+	for _, e := range overlay.Beneath(s.entries, s.repo.Top) {
+		if !e.Unchanged() && s.change.from.Holds(fsx.Parent(e.Path[len(s.repo.Top):])[1:]) {
+			holders = append(holders, e)
+		}
+	}
+	dirs := map[string]overlay.Entry{}
+	for _, e := range holders {
+		dir := fsx.Parent(e.Path)
+		for ; e.After.Mode.Exists() && dir != s.repo.Top && !fsx.Probe(dir).IsDir(); dir = fsx.Parent(dir) {
+			parent := overlay.Entry{Path: dir, Flags: overlay.Rebased}
+			parent.After.Mode = fsx.Probe(s.repo.Top).Mode
+			if own := overlay.Find(s.entries, dir); own != nil && own.After.Mode.IsDir() {
+				parent.After = own.After
+			}
+			if file := overlay.Find(restated, dir); file != nil {
+				parent.Before = file.Before
+			}
+			dirs[dir] = parent
+		}
+	}
+	restated = slices.DeleteFunc(restated, func(e overlay.Entry) bool { return dirs[e.Path].Path != "" })
+	restated = slices.AppendSeq(restated, maps.Values(dirs))
+	overlay.Sort(restated)
+	return restated
 }

@@ -24,7 +24,7 @@ func (j *job) updateBase(p *positions, included string) error {
 	}
 	if commit != p.base.Commit {
 		p.base.Commit = commit
-		head := HeadEntry(j.repo, p.base, p.task)
+		head := HEADEntry(j.repo, p.base, p.task)
 		head.Flags |= overlay.Rebased
 		p.updated = overlay.Compose(p.updated, []overlay.Entry{head})
 	}
@@ -80,14 +80,14 @@ func (j *job) userHasBranchWork(at gitstate.HEAD) bool {
 	h := j.history(j.repo.Common)
 	hasAdded := h.Contains(at.Commit, ValueOf(move.Before))
 	if !move.Before.Mode.Exists() {
-		hasAdded = !h.Contains(HeadOf(overlay.Find(j.entries, j.repo.Dir+"/HEAD").Before).Commit, at.Commit)
+		hasAdded = !h.Contains(HEADOf(overlay.Find(j.entries, j.repo.Dir+"/HEAD").Before).Commit, at.Commit)
 	}
 	return users == at.Commit || hasAdded && h.Contains(users, at.Commit)
 }
 
 // BaseUpdate moves the base of a still workspace's files to the last of the user's commits that the workspace's HEAD
 // includes. It also says whether the workspace can follow the user's files again.
-type Advance struct {
+type BaseUpdate struct {
 	// Entries replace some of the workspace's entries, and add others. Each file's Before is the ground's new version.
 	Entries []overlay.Entry
 	// HasRejoined means that the workspace is on the user's branch again, with no commit that the user lacks.
@@ -101,14 +101,14 @@ type Advance struct {
 }
 
 // FindBaseUpdate returns the base update of a workspace. The result is zero unless the workspace stands still.
-func Advanced(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, ground Ground) (Advance, error) {
+func FindBaseUpdate(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, ground Ground) (BaseUpdate, error) {
 	j, done := newJob(ctx, r, entries, Options{Ground: ground})
 	defer done()
 	p := j.findPositions()
 	if p == nil || p.broken != nil {
-		return Advance{}, cmp.Or(p, &positions{}).broken
+		return BaseUpdate{}, cmp.Or(p, &positions{}).broken
 	}
-	a := Advance{Entries: p.updated, Apart: map[string]bool{}, base: p.base, task: p.task, real: p.real}
+	a := BaseUpdate{Entries: p.updated, Apart: map[string]bool{}, base: p.base, task: p.task, real: p.real}
 	a.HasRejoined = p.task.Branch != "" && p.task.Branch == p.real.Branch && p.base.Commit == p.task.Commit &&
 		j.userHasBranchWork(p.task)
 	a.MayFollow = a.HasRejoined && (p.task != p.real || !p.isSwitch && j.moveOf(p.task) == nil)
@@ -122,8 +122,8 @@ func Advanced(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, grou
 // MayHaveRejoined is a quick test that starts no git. If it is false, so is BaseUpdate.HasRejoined for a workspace
 // whose task has moved HEAD. users is the user's HEAD.
 func MayHaveRejoined(r gitrepo.Repo, entries []overlay.Entry, users gitstate.HEAD) bool {
-	head := MovedHead(r, entries)
-	if head == nil || users.Branch == "" || HeadOf(head.After).Branch != users.Branch {
+	head := MovedHEAD(r, entries)
+	if head == nil || users.Branch == "" || HEADOf(head.After).Branch != users.Branch {
 		return false
 	}
 	move := changed(entries, r.Common+"/"+users.Branch)
@@ -131,7 +131,7 @@ func MayHaveRejoined(r gitrepo.Repo, entries []overlay.Entry, users gitstate.HEA
 }
 
 // Rejoining returns entries that cancel the workspace's changes to HEAD and, if it has rejoined, to HEAD's branch.
-func (a Advance) Rejoining(r gitrepo.Repo) []overlay.Entry {
+func (a BaseUpdate) Rejoining(r gitrepo.Repo) []overlay.Entry {
 	parts := []overlay.Entry{Part(r.Dir+"/HEAD", a.real.Part(), a.real.Part())}
 	if a.HasRejoined {
 		parts = append(parts, Part(r.Common+"/"+a.task.Branch, a.task.Commit+"\n", a.task.Commit+"\n"))
@@ -144,7 +144,7 @@ func (a Advance) Rejoining(r gitrepo.Repo) []overlay.Entry {
 }
 
 // Over returns the ground as the base update leaves it. old is the ground so far, and may be nil.
-func (a Advance) Over(old Ground) Ground {
+func (a BaseUpdate) Over(old Ground) Ground {
 	if len(a.Entries) == 0 {
 		return old
 	}
@@ -160,4 +160,4 @@ func (a Advance) Over(old Ground) Ground {
 }
 
 // IsElsewhere reports whether the user's HEAD differs from the workspace's.
-func (a Advance) IsElsewhere() bool { return a.task != a.real }
+func (a BaseUpdate) IsElsewhere() bool { return a.task != a.real }

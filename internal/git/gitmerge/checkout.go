@@ -31,7 +31,7 @@ func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
 		}
 		if own := checkoutOf(r, e.Path); own.Top != "" {
 			staged := cmp.Or(overlay.Find(entries, own.Dir+"/index"), &overlay.Entry{})
-			all = append(all, Checkout{own, HeadOf(e.Before).Commit, staged.Before})
+			all = append(all, Checkout{own, HEADOf(e.Before).Commit, staged.Before})
 		}
 	}
 	isOwn := func(c Checkout) bool { return c.Repo.Top == r.Top }

@@ -42,8 +42,8 @@ const (
 	includedMark = "has "
 )
 
-// HeadEntry returns the entry for a HEAD that a task has moved from began to at.
-func HeadEntry(r gitrepo.Repo, began, at gitstate.HEAD) overlay.Entry {
+// HEADEntry returns the entry for a HEAD that a task has moved from began to at.
+func HEADEntry(r gitrepo.Repo, began, at gitstate.HEAD) overlay.Entry {
 	return Part(r.Dir+"/HEAD", began.Part()+AnchorMark, at.Part())
 }
 
@@ -55,7 +55,7 @@ func includedCommit(base overlay.Version) string {
 
 // withIncludedCommit returns a base of HEAD that records commit as included in the task's HEAD.
 func withIncludedCommit(base overlay.Version, commit string) overlay.Version {
-	return overlay.WithData(0o644, []byte(HeadOf(base).Part()+includedMark+commit+"\n"))
+	return overlay.WithData(0o644, []byte(HEADOf(base).Part()+includedMark+commit+"\n"))
 }
 
 // findPositions works out the positions and the base update. It returns nil unless the workspace stands still.
@@ -65,7 +65,7 @@ func (j *job) findPositions() *positions {
 	if WhyStill(j.repo, j.entries) == "" || head == nil || !head.IsVirtual() || !j.dir(common).Has(worktree) {
 		return nil
 	}
-	p := &positions{base: HeadOf(head.Before), task: HeadOf(head.After)}
+	p := &positions{base: HEADOf(head.Before), task: HEADOf(head.After)}
 	p.isSwitch = p.base.Target() != p.task.Target()
 	p.real, p.broken = j.dir(common).HEAD(worktree)
 	if first := j.moveOf(p.base); first != nil && p.base.Commit == "" && !j.Undo {

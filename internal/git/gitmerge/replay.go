@@ -58,8 +58,8 @@ func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all 
 		replay.Committer[0], replay.Committer[1], _ = strings.Cut(strings.TrimSpace(who), "\n")
 		replay.IsMerge = merges != ""
 		replay.IsRewritten = !h.Contains(replay.Tip, replay.Base) || replay.IsMerge && !h.Contains(d.Mine, replay.Base)
-		head := MovedHead(r, j.entries)
-		replay.IsCheckedOut = head != nil && HeadOf(head.After).Branch == d.Branch
+		head := MovedHEAD(r, j.entries)
+		replay.IsCheckedOut = head != nil && HEADOf(head.After).Branch == d.Branch
 		all = append(all, replay)
 	}
 	if at := slices.IndexFunc(all, func(r Replay) bool { return r.IsCheckedOut }); at >= 0 {
@@ -93,7 +93,7 @@ func Replayed(
 			return nil, err
 		}
 		head := Part(r.Dir+"/HEAD", "", gitstate.HEAD{Branch: replay.Branch, Commit: tip}.Part())
-		head.Before = MovedHead(r, entries).Before
+		head.Before = MovedHEAD(r, entries).Before
 		if hasNoneOfTasks {
 			head.Before = withIncludedCommit(head.Before, replay.Mine)
 		}
@@ -106,7 +106,7 @@ func Replayed(
 
 // carry makes, in the workspace's files and index, the changes that lead from the workspace's commit to tip.
 func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error) {
-	p := &positions{base: HeadOf(MovedHead(j.repo, j.entries).Before), real: j.repo.HEAD()}
+	p := &positions{base: HEADOf(MovedHEAD(j.repo, j.entries).Before), real: j.repo.HEAD()}
 	if err := j.ensureIndexEntry(p); err != nil {
 		return nil, err
 	}

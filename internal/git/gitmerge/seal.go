@@ -171,11 +171,11 @@ func (s Step) groundHEAD(r gitrepo.Repo, head *overlay.Entry) overlay.Version {
 // The user may drop that commit later, and nothing else would then tell that it was the user's.
 func (s Step) recordIncluded(r gitrepo.Repo, h *history, head *overlay.Entry) {
 	base, users := s.groundHEAD(r, head), s.usersHEAD(r).Commit
-	if users == HeadOf(base).Commit {
+	if users == HEADOf(base).Commit {
 		return
 	}
-	common := h.MergeBase(HeadOf(head.After).Commit, users)
-	if common != "" && !h.Contains(HeadOf(head.Before).Commit, common) && !h.Contains(HeadOf(base).Commit, common) {
+	common := h.MergeBase(HEADOf(head.After).Commit, users)
+	if common != "" && !h.Contains(HEADOf(head.Before).Commit, common) && !h.Contains(HEADOf(base).Commit, common) {
 		head.Before = withIncludedCommit(base, common)
 		head.Flags |= overlay.Rebased
 	}

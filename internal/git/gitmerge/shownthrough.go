@@ -37,12 +37,12 @@ func (s Step) checkShownThrough(r gitrepo.Repo, h *history, changes []overlay.En
 		}
 	}
 	head := overlay.Find(changes, r.Dir+"/HEAD")
-	if !hasShownThrough || !s.mayHaveCheckedOut(r, HeadOf(s.groundHEAD(r, head))) {
+	if !hasShownThrough || !s.mayHaveCheckedOut(r, HEADOf(s.groundHEAD(r, head))) {
 		overlay.Sort(saves)
 		return saves
 	}
 	if head != nil {
-		if move := overlay.Find(changes, r.Common+"/"+HeadOf(head.After).Branch); move != nil {
+		if move := overlay.Find(changes, r.Common+"/"+HEADOf(head.After).Branch); move != nil {
 			forgetBase(move)
 		}
 	}
@@ -82,7 +82,7 @@ func mayChangeFiles(line string) bool { return !strings.Contains(line, "\tcommit
 func HasCheckedOut(r gitrepo.Repo, step []overlay.Entry) bool {
 	log := cmp.Or(overlay.Find(step, r.Dir+"/logs/HEAD"), &overlay.Entry{})
 	lines := gitstate.LinesAdded(contentOf(log.Before), contentOf(log.After))
-	hasMoved := MovedHead(r, step) != nil && (len(lines) == 0 || slices.ContainsFunc(lines, mayChangeFiles))
+	hasMoved := MovedHEAD(r, step) != nil && (len(lines) == 0 || slices.ContainsFunc(lines, mayChangeFiles))
 	return hasMoved || changed(step, r.Common+"/logs/refs/stash") != nil
 }
 

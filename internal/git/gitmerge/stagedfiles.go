@@ -16,9 +16,9 @@ import (
 
 // WithStagedFiles returns the sorted entries, with whatever the task has staged or committed as a change to the working
 // files too.
-func WithTakenIn(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) ([]overlay.Entry, error) {
+func WithStagedFiles(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) ([]overlay.Entry, error) {
 	part := changed(entries, r.Dir+"/index")
-	position := MovedHead(r, entries)
+	position := MovedHEAD(r, entries)
 	if r.Top == "" || part == nil {
 		return entries, nil
 	}
@@ -32,7 +32,7 @@ func WithTakenIn(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (
 	var restated []overlay.Entry
 	if position != nil {
 		// What the user had staged is in the commits, and not in another clone's index.
-		committed, err := h.compare(HeadOf(position.Before).Commit, HeadOf(position.After).Commit)
+		committed, err := h.compare(HEADOf(position.Before).Commit, HEADOf(position.After).Commit)
 		if err != nil {
 			return nil, err
 		}

@@ -26,10 +26,10 @@ func WhyStill(r gitrepo.Repo, entries []overlay.Entry) string {
 		return ""
 	}
 	operation := Operation(r, entries)
-	switch head := MovedHead(r, entries); {
+	switch head := MovedHEAD(r, entries); {
 	case operation != "":
 		return "begun a " + operation
-	case head != nil && HeadOf(head.Before).Branch != HeadOf(head.After).Branch:
+	case head != nil && HEADOf(head.Before).Branch != HEADOf(head.After).Branch:
 		return "switched"
 	case head != nil:
 		return "committed"

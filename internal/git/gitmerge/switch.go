@@ -1,9 +1,12 @@
 package gitmerge
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
 
@@ -80,4 +83,31 @@ func (m *merger) isSwitched(worktree, name string) bool {
 	}
 	_, found := slices.BinarySearch(m.positions.names, name)
 	return found
+}
+
+// withEmptiedDirs adds to a switch the deletion of the directories that the switch empties, as git switch would.
+func withEmptiedDirs(switched, entries []overlay.Entry, top string, staged index.Index) []overlay.Entry {
+	gone := map[string]bool{}
+	dirs := map[string]bool{}
+	for _, e := range switched {
+		gone[e.Path] = !e.After.Mode.Exists()
+		for dir := fsx.Parent(e.Path); gone[e.Path] && fsx.Beneath(dir, top); dir = fsx.Parent(dir) {
+			dirs[dir] = true
+		}
+	}
+	var emptied []overlay.Entry
+	for _, dir := range slices.Backward(slices.SortedFunc(maps.Keys(dirs), fsx.Compare)) {
+		names, err := fsx.Disk.ReadDir(dir)
+		own := overlay.Find(entries, dir)
+		inUse := own != nil && own.After.Mode.Exists() || staged.Holds(dir[len(top)+1:])
+		stays := func(name string) bool { return !gone[dir+"/"+name] }
+		if err != nil || inUse || slices.ContainsFunc(names, stays) {
+			continue
+		}
+		gone[dir] = true
+		before := overlay.Version{Mode: fsx.Probe(dir).Mode}
+		emptied = append(emptied, overlay.Entry{Path: dir, Before: before, Flags: overlay.Rebased})
+	}
+	slices.Reverse(emptied)
+	return overlay.Compose(switched, emptied)
 }

@@ -38,7 +38,7 @@ func Unstaged(
 		names := slices.DeleteFunc(index.Differences(base, staged), func(name string) bool {
 			return !isDropped(own.Top + "/" + name)
 		})
-		head := MovedHead(own, entries)
+		head := MovedHEAD(own, entries)
 		isRef := func(e overlay.Entry) bool { return e.After.Mode.IsRegular() }
 		hasCommits := slices.ContainsFunc(overlay.Beneath(entries, own.Common+"/refs"), isRef)
 		if len(names) == 0 || head == nil && (own.Dir != r.Dir || !e.IsVirtual()) && hasCommits {
@@ -47,7 +47,7 @@ func Unstaged(
 		if head != nil {
 			h := newHistory(ctx, r, own.Common, entries)
 			// The user may have pruned one of the commits. The merge then makes a conflict of HEAD.
-			committed, _ := h.compare(HeadOf(head.Before).Commit, HeadOf(head.After).Commit)
+			committed, _ := h.compare(HEADOf(head.Before).Commit, HEADOf(head.After).Commit)
 			h.close()
 			base = base.Replacing(committed.to, committed.names)
 		}

@@ -17,8 +17,8 @@ import (
 
 // This file answers questions about a workspace from its entries alone.
 
-// HeadOf parses one version of a HEAD part, such as an entry's Before or After.
-func HeadOf(part overlay.Version) gitstate.HEAD { return gitstate.ParseHEAD(contentOf(part)) }
+// HEADOf parses one version of a HEAD part, such as an entry's Before or After.
+func HEADOf(part overlay.Version) gitstate.HEAD { return gitstate.ParseHEAD(contentOf(part)) }
 
 // IndexOf parses one version of an index part. It fails if the version is Unknown.
 func IndexOf(part overlay.Version) (index.Index, error) {
@@ -29,8 +29,8 @@ func IndexOf(part overlay.Version) (index.Index, error) {
 	return index.Parse(data, nil)
 }
 
-// MovedHead returns the entry for the project's HEAD if a task has committed or switched; otherwise nil.
-func MovedHead(r gitrepo.Repo, entries []overlay.Entry) *overlay.Entry {
+// MovedHEAD returns the entry for the project's HEAD if a task has committed or switched; otherwise nil.
+func MovedHEAD(r gitrepo.Repo, entries []overlay.Entry) *overlay.Entry {
 	head := changed(entries, r.Dir+"/HEAD")
 	if r.Top == "" || head == nil || !head.IsVirtual() || !head.Before.Mode.Exists() || !head.After.Mode.Exists() {
 		return nil
@@ -61,12 +61,12 @@ func TrackedIn(r gitrepo.Repo, entries []overlay.Entry) func(path string) bool {
 // LeftBranch returns the branch that a task has committed on without switching, if the user has since switched away
 // from that branch; otherwise "".
 func LeftBranch(r gitrepo.Repo, entries []overlay.Entry) string {
-	head := MovedHead(r, entries)
+	head := MovedHEAD(r, entries)
 	if head == nil {
 		return ""
 	}
-	branch := HeadOf(head.After).Branch
-	if branch != HeadOf(head.Before).Branch || branch == r.HEAD().Branch {
+	branch := HEADOf(head.After).Branch
+	if branch != HEADOf(head.Before).Branch || branch == r.HEAD().Branch {
 		return ""
 	}
 	return branch
@@ -91,7 +91,7 @@ func Recorded(r gitrepo.Repo, entries []overlay.Entry) *Resolution {
 			case gitstate.RefPart:
 				move.Old, move.New = ValueOf(m.Before), ValueOf(m.After)
 			case gitstate.HEADPart:
-				move.Old, move.New = HeadOf(m.Before).Target(), HeadOf(m.After).Target()
+				move.Old, move.New = HEADOf(m.Before).Target(), HEADOf(m.After).Target()
 			}
 			if move.Old != move.New {
 				res.Refs = append(res.Refs, refChange(repo.path, move))

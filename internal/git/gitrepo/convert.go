@@ -27,12 +27,8 @@ const (
 )
 
 // Conversions returns, by name, the conversion that attributes and settings give each file.
-func (r Repo) Conversions(ctx context.Context, names []string) (map[string]Conversion, error) {
-	return ConversionsBy(ctx, r.Git(), names)
-}
-
-// ConversionsBy is Conversions with a given git, and with options for git check-attr.
-func ConversionsBy(
+// options are for git check-attr.
+func Conversions(
 	ctx context.Context, g gitcmd.Git, names []string, options ...string,
 ) (map[string]Conversion, error) {
 	found := map[string]Conversion{}

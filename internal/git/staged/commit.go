@@ -116,7 +116,7 @@ func (c *Commit) readStaged(ctx context.Context, how Reading) (err error) {
 	})
 	if how.View {
 		group.Go(func() (err error) {
-			c.conversions, err = gitrepo.ConversionsBy(ctx, c.git, namesOf(c.staged), "--cached")
+			c.conversions, err = gitrepo.Conversions(ctx, c.git, namesOf(c.staged), "--cached")
 			return err
 		})
 	}

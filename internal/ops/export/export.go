@@ -125,8 +125,8 @@ func (x *export) importObjects(ctx context.Context) error {
 // nothing is left, it returns the workspace's HEAD.
 func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) {
 	revision := "HEAD"
-	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
-		at := gitmerge.HeadOf(moved.After)
+	if moved := gitmerge.MovedHEAD(x.repo, x.entries); moved != nil {
+		at := gitmerge.HEADOf(moved.After)
 		revision = cmp.Or(at.Commit, at.Branch)
 	}
 	parent, err := x.readParent(ctx, revision)

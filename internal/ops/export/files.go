@@ -44,10 +44,10 @@ func (x *export) files(ctx context.Context, h *store.Head, parent string) ([]ove
 	t.inParent, parentErr = x.repo.Files(ctx, parent, names, x.scratch)
 	t.usersIndex, _ = x.repo.Index() // only decides between two caveats
 	t.inAnchor = t.inParent
-	if moved := gitmerge.MovedHead(x.repo, x.entries); moved != nil {
-		t.inAnchor, anchorErr = x.repo.Files(ctx, gitmerge.HeadOf(moved.Before).Commit, names, x.scratch)
+	if moved := gitmerge.MovedHEAD(x.repo, x.entries); moved != nil {
+		t.inAnchor, anchorErr = x.repo.Files(ctx, gitmerge.HEADOf(moved.Before).Commit, names, x.scratch)
 	}
-	t.conversions, conversionErr = x.repo.Conversions(ctx, names)
+	t.conversions, conversionErr = gitrepo.Conversions(ctx, x.repo.Git(), names)
 	if err := errors.Join(parentErr, anchorErr, conversionErr); err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (x *export) settledEntries(ctx context.Context, h *store.Head) ([]overlay.E
 		}
 	}
 	entries := slices.Clone(x.entries)
-	if gitmerge.MovedHead(x.repo, entries) != nil {
+	if gitmerge.MovedHEAD(x.repo, entries) != nil {
 		for i := range entries {
 			e := &entries[i]
 			isDeleted := !e.After.Mode.Exists() && fsx.Beneath(e.Path, x.repo.Top) &&

@@ -80,7 +80,7 @@ func asShown(
 		return s, nil
 	}
 	// If the user's git gc has pruned the commits, the entries stay as they are, and the review shows those.
-	advance, _ := gitmerge.Advanced(ctx, w.Project.Repo(), entries, s.options.Ground)
+	advance, _ := gitmerge.FindBaseUpdate(ctx, w.Project.Repo(), entries, s.options.Ground)
 	s.advanced = advance.Entries
 	s.options.Ground = advance.Over(s.options.Ground)
 	options := s.options

@@ -102,7 +102,7 @@ func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
 		return !isObject || earlier != nil && earlier.After.Mode.Exists()
 	})
 	old := s.head.Ground.Files(s.workspace.Project.Store.Layers)
-	tip := gitmerge.HeadOf(newHEAD.After).Commit
+	tip := gitmerge.HEADOf(newHEAD.After).Commit
 	moved, err := gitmerge.Replayed(ctx, s.repo, overlay.Compose(s.entries, objects), old, r, tip)
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ import (
 func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	p := s.workspace.Project
 	options := pending.HeadOptions(p, s.head)
-	advance, err := gitmerge.Advanced(ctx, s.repo, s.entries, options.Ground)
+	advance, err := gitmerge.FindBaseUpdate(ctx, s.repo, s.entries, options.Ground)
 	if err != nil {
 		return m, fault.New(fault.Conflict, "the task's commits can't be compared with yours: %w", err).
 			Next("ws status%s says what is in conflict", s.workspace.Flag())
@@ -35,7 +35,7 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	apart := advance.Apart
 	// A workspace that has no commit of its own can move to the user's commit.
 	goesAlong := gitmerge.Operation(s.repo, s.entries) == "" &&
-		(advance.HasRejoined || gitmerge.MovedHead(s.repo, s.entries) == nil)
+		(advance.HasRejoined || gitmerge.MovedHEAD(s.repo, s.entries) == nil)
 	if goesAlong && (len(apart) > 0 || len(m.entries) > 0 || advance.IsElsewhere()) {
 		m.entries = overlay.Compose(m.entries, advance.Rejoining(s.repo))
 		apart = nil

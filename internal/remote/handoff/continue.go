@@ -81,8 +81,8 @@ func (a *arrival) putOnTop(h *store.Head, entries []overlay.Entry) (overlay.Stac
 		return nil, overlay.Layer{}, err
 	}
 	// The first move of HEAD makes the workspace stand still, from where the pod found it.
-	moved := gitmerge.MovedHead(a.git.Repo, entries)
-	if moved != nil && gitmerge.MovedHead(a.git.Repo, earlier) == nil {
+	moved := gitmerge.MovedHEAD(a.git.Repo, entries)
+	if moved != nil && gitmerge.MovedHEAD(a.git.Repo, earlier) == nil {
 		moved.Flags |= overlay.Rebased
 	}
 	return cover(layers, below, entries)

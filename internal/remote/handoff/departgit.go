@@ -42,8 +42,8 @@ func (d *Departure) writePack(
 ) error {
 	tips, starts := git.Objects()
 	anchor := d.Base
-	if moved := gitmerge.MovedHead(d.repo, state); moved != nil {
-		anchor = gitmerge.HeadOf(moved.Before).Commit
+	if moved := gitmerge.MovedHEAD(d.repo, state); moved != nil {
+		anchor = gitmerge.HEADOf(moved.Before).Commit
 	}
 	if anchor != "" {
 		starts = append(starts, anchor)

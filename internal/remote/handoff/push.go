@@ -173,7 +173,7 @@ func (d *Departure) pack(ctx context.Context, w project.Workspace, h *store.Head
 		last = stack
 		state, err := p.Store.Layers.Fold(stack)
 		if err == nil {
-			state, err = gitmerge.WithTakenIn(ctx, p.Repo(), state)
+			state, err = gitmerge.WithStagedFiles(ctx, p.Repo(), state)
 		}
 		if err != nil {
 			return "", err

@@ -28,7 +28,7 @@ func (r Request) stand(ctx context.Context, entries []overlay.Entry, result *Res
 		return entries, nil
 	}
 	// If the commits can't be compared, the workspace stays as it is, and a review says why.
-	advance, _ := gitmerge.Advanced(ctx, r.Repo, entries, r.Ground.Files(r.Layers))
+	advance, _ := gitmerge.FindBaseUpdate(ctx, r.Repo, entries, r.Ground.Files(r.Layers))
 	layer := overlay.Compose(advance.Entries, advance.Rejoining(r.Repo))
 	if advance.MayFollow && !r.KeepsGit && gitmerge.WhyStill(r.Repo, overlay.Compose(entries, layer)) == "" {
 		result.Ground = ground.Ground{}
@@ -49,7 +49,7 @@ func (r Request) stand(ctx context.Context, entries []overlay.Entry, result *Res
 func (r Request) guessGround(
 	ctx context.Context, entries []overlay.Entry, apart map[string]bool,
 ) (ground.Ground, error) {
-	committed, err := gitmerge.WithTakenIn(ctx, r.Repo, entries)
+	committed, err := gitmerge.WithStagedFiles(ctx, r.Repo, entries)
 	if err != nil {
 		committed = nil // the commits can't be read, which a review reports
 	}

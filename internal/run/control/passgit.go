@@ -72,8 +72,8 @@ func (r *PausedRun) isGitDue(ctx context.Context, request catchup.Request) (bool
 		return !isSame, err
 	}
 	entries, err := request.Layers.Fold(r.Head.Stack)
-	head := gitmerge.MovedHead(request.Repo, entries)
-	isBack := head != nil && gitmerge.HeadOf(head.After) == frozen.Head
+	head := gitmerge.MovedHEAD(request.Repo, entries)
+	isBack := head != nil && gitmerge.HEADOf(head.After) == frozen.Head
 	return isBack || gitmerge.WhyStill(request.Repo, entries) == "", err
 }
 
