@@ -98,10 +98,7 @@ func readBlobs(
 		}
 		return err
 	}, "cat-file", "--batch", "--buffer")
-	if err != nil {
-		return nil, err
-	}
-	return versions, nil
+	return versions, err
 }
 
 // blobReader reads the output of git cat-file --batch.

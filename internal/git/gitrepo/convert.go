@@ -27,7 +27,7 @@ const (
 )
 
 // Conversions returns, by name, the conversion that attributes and settings give each file.
-// options are for git check-attr.
+// options are passed to git check-attr.
 func Conversions(
 	ctx context.Context, g gitcmd.Git, names []string, options ...string,
 ) (map[string]Conversion, error) {

@@ -49,8 +49,7 @@ func (r Repo) Refreshed(ctx context.Context, index overlay.Version) (overlay.Ver
 		"GIT_CONFIG_COUNT=0",
 	)
 	args := append(r.comparisonSettings(ctx), "update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
-	_, err = git.Run(ctx, nil, args...)
-	if err != nil {
+	if _, err := git.Run(ctx, nil, args...); err != nil {
 		return index, err
 	}
 	info, err := os.Stat(file)

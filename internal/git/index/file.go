@@ -139,11 +139,9 @@ func (r *reader) entry(e *Entry, hashSize int, packed bool, previous string) (na
 		drop := r.dropCount()
 		e.Name = previous[:max(len(previous)-drop, 0)]
 	}
-	e.Name += string(r.take(bytes.IndexByte(r.data, 0)))
-	if packed {
-		r.take(1)
-	} else {
-		r.take(8 - (before-len(r.data))%8) // NULs, up to a multiple of 8
+	e.Name += r.terminated()
+	if !packed {
+		r.take((8 - (before-len(r.data))%8) % 8) // more NULs, up to a multiple of 8
 	}
 	return int(flags & nameMask)
 }
