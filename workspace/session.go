@@ -38,7 +38,7 @@ type Checkpointed struct {
 // Checkpoint seals what the running task has changed so far as a step, with a label for
 // the log, and the task goes on. If nothing has changed since the last step, it makes none.
 func (w *Workspace) Checkpoint(ctx context.Context, label string) (Checkpointed, error) {
-	step, running, err := control.Checkpoint(ctx, w.inner, label)
+	step, running, err := control.Checkpoint(ctx, w.inner, label, nil)
 	return Checkpointed{Workspace: w.Name(), Step: step, Running: running}, err
 }
 

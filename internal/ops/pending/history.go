@@ -58,7 +58,7 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 
 // Fork copies a workspace to a new name. If a task is running, the copy has what the task has done so far.
 func Fork(ctx context.Context, from, to project.Workspace) error {
-	if _, _, err := control.Checkpoint(ctx, from, ""); err != nil {
+	if _, _, err := control.Checkpoint(ctx, from, "", nil); err != nil {
 		return err
 	}
 	s := from.Project.Store

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/store"
 )
 
@@ -37,7 +37,7 @@ type editor interface {
 
 // change calls do with the workspace lock held and t.view up to date. paths lists the paths that do will change.
 func (t *Tree) change(paths []string, do func(editor) error) error {
-	return session.Visit(t.ctx, t.workspace, func(h *store.Head, roots *fsx.Roots) error {
+	return control.Visit(t.ctx, t.workspace, func(h *store.Head, roots *fsx.Roots) error {
 		if roots == nil {
 			return t.changeAtRest(h, paths, do)
 		}
@@ -48,7 +48,7 @@ func (t *Tree) change(paths []string, do func(editor) error) error {
 			return err
 		}
 		// An editor may still have a hidden file open. Saving that file would hand its secret to the task.
-		isHidden := session.HiddenFrom(t.workspace, h)
+		isHidden := control.HiddenFrom(t.workspace, h)
 		if slices.ContainsFunc(paths, func(path string) bool { return isHidden(path) && !t.has(path).Exists() }) {
 			return unix.EACCES
 		}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/store"
 )
 
@@ -23,7 +23,7 @@ func (t *Tree) enterRun(h *store.Head) error {
 	if t.run != nil && t.run.id == h.Run.ID {
 		return nil
 	}
-	roots, err := session.OpenView(t.workspace, h)
+	roots, err := control.OpenView(t.workspace, h)
 	if err != nil {
 		return err
 	}

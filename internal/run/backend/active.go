@@ -194,10 +194,10 @@ type Recorder interface {
 }
 
 // UseRecorder lets the view tell the bases of real files that have changed since the run began.
-func (a *Active) UseRecorder(w Recorder) {
-	a.recorder = w
-	a.scanner.Baseline = w.AtStart
-	a.scanner.Saves = w.Saves
+func (a *Active) UseRecorder(recorder Recorder) {
+	a.recorder = recorder
+	a.scanner.Baseline = recorder.AtStart
+	a.scanner.Saves = recorder.Saves
 }
 
 // LastGitUse returns about when a git of the task's, or ws, last changed the view's repository.

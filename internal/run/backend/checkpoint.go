@@ -9,12 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/inuse"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 const listingPrefix = "listing-"

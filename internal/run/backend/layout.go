@@ -1,5 +1,3 @@
-//go:build linux
-
 package backend
 
 import (
@@ -263,21 +261,6 @@ func (l *layout) prepareOverlays() error {
 		}
 	}
 	return nil
-}
-
-// handDownACL has what is made at the top of an overlay inherit as it would in the real directory.
-func handDownACL(real, upper string) {
-	const name = "system.posix_acl_default"
-	size, err := unix.Getxattr(real, name, nil)
-	if err != nil {
-		_ = unix.Removexattr(upper, name) // it may have had one in an earlier run
-		return
-	}
-	acl := make([]byte, size)
-	size, err = unix.Getxattr(real, name, acl)
-	if err == nil {
-		_ = unix.Setxattr(upper, name, acl[:size], 0) // the state's filesystem may have none
-	}
 }
 
 // Where a task without a writable home finds its plain directories, if it has mounts.

@@ -127,7 +127,7 @@ func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stac
 		g.Still = time.Now().UnixNano()
 	}
 	if !g.IsStill() {
-		kept, err := a.record(ctx, stack)
+		kept, err := a.keepStillFiles(ctx, stack)
 		if err != nil {
 			return g, err
 		}
@@ -137,7 +137,7 @@ func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stac
 }
 
 // record keeps the files of a run on live ones.
-func (a *Active) record(ctx context.Context, stack overlay.Stack) (ground.Ground, error) {
+func (a *Active) keepStillFiles(ctx context.Context, stack overlay.Stack) (ground.Ground, error) {
 	p := a.workspace.Project
 	repo := p.Repo()
 	beneath := a.scanner.Beneath()

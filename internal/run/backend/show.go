@@ -7,13 +7,12 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 // Update is what a live view is to show next.

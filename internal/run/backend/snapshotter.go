@@ -1,12 +1,8 @@
-//go:build linux
-
 package backend
 
 import (
-	"bytes"
 	"os"
 
-	"github.com/moby/sys/mountinfo"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/run/visibility"
@@ -14,7 +10,6 @@ import (
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // Snapshotter is a way to give a run a writable view.
@@ -50,17 +45,6 @@ type Prepared struct {
 	Hidden []string
 }
 
-// MountPoints lists the host's mount points.
-func MountPoints() (points []string) {
-	// GetMounts would start a thread. Without the list, a mount that can't work fails by itself.
-	table, _ := os.ReadFile("/proc/self/mountinfo")
-	mounts, _ := mountinfo.GetMountsFromReader(bytes.NewReader(table), nil)
-	for _, m := range mounts {
-		points = append(points, m.Mountpoint)
-	}
-	return points
-}
-
 // Overlayfs lays every writable directory over the real one, so that a run costs the same whatever their size.
 type Overlayfs struct{}
 
@@ -83,8 +67,7 @@ func (Overlayfs) Refusal(r Request) string {
 }
 
 func (Overlayfs) Prepare(r Request) (Prepared, error) {
-	l := &layout{request: r, overlays: true}
-	return l.build()
+	return (&layout{request: r, overlays: true}).build()
 }
 
 // OnSnapshot is Overlayfs for a stack that starts with a snapshot. No real file of the project shows through.
@@ -109,31 +92,7 @@ func (c Copytree) Refusal(r Request) string {
 }
 
 func (c Copytree) Prepare(r Request) (Prepared, error) {
-	l := &layout{request: r, copyProject: true, overlays: !c.NoOverlays}
-	return l.build()
-}
-
-// stateRefusal says why the state's filesystem can't hold an overlay's upper directory.
-func stateRefusal(r Request) string {
-	dir := r.Workspace.Project.Store.Layers.Dir
-	var fs unix.Statfs_t
-	_ = unix.Statfs(dir, &fs) // if it is unknown, mounting will tell
-	const prefix = "the state directory is on "
-	switch fs.Type {
-	case unix.OVERLAYFS_SUPER_MAGIC:
-		return prefix + "overlayfs"
-	case unix.NFS_SUPER_MAGIC:
-		return prefix + "NFS"
-	case unix.FUSE_SUPER_MAGIC:
-		return prefix + "FUSE"
-	case unix.V9FS_MAGIC:
-		return prefix + "9p"
-	case unix.TMPFS_MAGIC:
-		if unix.Setxattr(dir, "user.ws", nil, 0) != nil {
-			return prefix + "a tmpfs without user attributes"
-		}
-	}
-	return ""
+	return (&layout{request: r, copyProject: true, overlays: !c.NoOverlays}).build()
 }
 
 // Foreign reports whether a file's owner or group has no name in the sandbox, so that an overlay can't copy it up.

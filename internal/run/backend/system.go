@@ -1,5 +1,3 @@
-//go:build linux
-
 package backend
 
 import (
@@ -10,7 +8,6 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/store"
-	"golang.org/x/sys/unix"
 )
 
 // Image is a root for a view, in place of the host's. What is written to it is no change.
@@ -42,17 +39,6 @@ func (l *layout) addSystem() error {
 	}
 	l.add("/", store.Root{})
 	return nil
-}
-
-// isSystemDisk reports whether a mount point is one that --cow / takes in, such as a separate /boot or /var.
-func (l *layout) isSystemDisk(path string) bool {
-	var fs unix.Statfs_t
-	if !l.request.View.System || unix.Statfs(path, &fs) != nil || fs.Flags&unix.ST_RDONLY != 0 {
-		return false
-	}
-	const zfs = 0x2fc12fc1
-	local := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, zfs}
-	return slices.Contains(local, fs.Type)
 }
 
 // addImage puts the image beneath all the other mounts.

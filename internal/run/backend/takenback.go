@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"hash/fnv"
 	"os"
 	"slices"
@@ -119,16 +118,11 @@ func (s *Showing) noteSave(path string, next overlay.Version) {
 	}
 }
 
-// noteSaves stores hunks for whichever ws seals the run.
 func (a *Active) noteSaves(hunks []hunk) error {
 	if len(hunks) == 0 {
 		return nil
 	}
-	file, err := os.OpenFile(a.savesFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	return errors.Join(json.NewEncoder(file).Encode(hunks), file.Close())
+	return appendJSON(a.savesFile(), hunks)
 }
 
 // doubtTakenBack takes the base from each file of a step that takes back a save.

@@ -8,13 +8,12 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/inuse"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/overlay"
+	"golang.org/x/sys/unix"
 )
 
 // writer changes the files of a live view as a program in the sandbox would, so that the task's watchers wake.

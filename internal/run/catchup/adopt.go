@@ -90,8 +90,8 @@ func addTied(shown []overlay.Entry, adopted []bool, stages bool) {
 func withDirectories(shown []overlay.Entry, adopted []bool) (entries []overlay.Entry) {
 	last := ""
 	for i, e := range slices.Backward(shown) {
-		isPassage := e.After.Mode.IsDir() && e.Flags&overlay.Rebased == 0
-		if adopted[i] && !isPassage || e.After.Mode.IsDir() && fsx.Beneath(last, e.Path) {
+		isOnlyParent := e.After.Mode.IsDir() && e.Flags&overlay.Rebased == 0
+		if adopted[i] && !isOnlyParent || e.After.Mode.IsDir() && fsx.Beneath(last, e.Path) {
 			e.Flags &^= overlay.Tied
 			entries = append(entries, e)
 			last = e.Path

@@ -8,12 +8,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/merge/plan"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/overlay"
 )
@@ -128,13 +127,13 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 	result, err := r.freeze(ctx, entries)
 	if err == nil {
 		result.Stack = stack
-		entries, err = r.stand(ctx, entries, &result)
+		entries, err = r.chooseGround(ctx, entries, &result)
 	}
 	if err != nil || len(stack) == 0 {
 		return result, err
 	}
 	stack = result.Stack
-	entries = r.withPassages(stack, entries)
+	entries = r.withParentDirs(stack, entries)
 	next := newMemo(r.Repo, entries)
 	planned := entries
 	if !mayHaveRenames(entries, next.stale) {

@@ -9,9 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ws/ws/internal/merge/plan"
-
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/testing/testenv"
 	"github.com/ws/ws/overlay"
 )
@@ -112,7 +111,7 @@ func TestAMemoOfSeveralBatchesHoldsUntilItsLastFileChanges(t *testing.T) {
 		m.watched = append(m.watched, fmt.Sprint(watchAll, w.root, "/f", i))
 	}
 	w.save("f0", "")
-	m.look()
+	m.statRest()
 	m.Digest = m.digest()
 	m.stats = nil
 	if !m.holds(t.Context()) {

@@ -4,11 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/ws/ws/internal/merge/plan"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/overlay"
 )
 

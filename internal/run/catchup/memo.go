@@ -66,7 +66,7 @@ func (m memo) holds(ctx context.Context) bool {
 		if ctx.Err() != nil {
 			return false
 		}
-		m.lookAt(batch)
+		m.stat(batch)
 	}
 	return m.Digest == m.digest() && !m.Builds.HaveChanged(m.isWatchedFile)
 }
@@ -86,7 +86,7 @@ func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	entries = withoutNewTrees(repo, entries)
 	var files []*overlay.Entry
 	for i := range entries {
-		if e := &entries[i]; e.Flags&overlay.Virtual == 0 && !isObject(repo, e.Path) {
+		if e := &entries[i]; e.Flags&overlay.Virtual == 0 && repo.KindAt(e.Path) != gitdir.Object {
 			files = append(files, e)
 			m.watch(e)
 		}
@@ -94,17 +94,13 @@ func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	if repo.Top != "" { // these say how to merge
 		m.watched = append(m.watched, watchAll+repo.Top+"/.gitattributes", watchAll+repo.Common+"/info/attributes")
 	}
-	m.look()
+	m.statRest()
 	for i, e := range files {
 		if !isBase(e, m.stats[i]) {
 			m.stale = append(m.stale, e.Path)
 		}
 	}
 	return m
-}
-
-func isObject(repo gitrepo.Repo, path string) bool {
-	return repo.KindAt(path) == gitdir.Object
 }
 
 func (m *memo) watch(e *overlay.Entry) {
@@ -137,14 +133,14 @@ func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
 	for _, path := range conflicts {
 		m.watched = append(m.watched, watchAll+path, watchAll+fsx.Parent(path))
 	}
-	m.look()
+	m.statRest()
 }
 
 // look gets the metadata of the watched paths that have none yet.
-func (m *memo) look() { m.lookAt(m.watched[len(m.stats):]) }
+func (m *memo) statRest() { m.stat(m.watched[len(m.stats):]) }
 
 // lookAt appends the metadata of fresh, which must be the next watched paths that have none.
-func (m *memo) lookAt(fresh []string) {
+func (m *memo) stat(fresh []string) {
 	paths := make([]string, len(fresh))
 	for i, watched := range fresh {
 		paths[i] = watched[1:]

@@ -16,7 +16,7 @@ func (r Request) isWorkingFile(e overlay.Entry) bool {
 
 // stand gives a result its ground. A workspace that is back on the user's branch, with nothing of its own in git,
 // follows again, and the result's stack then gets one more layer. stand returns the entries of that stack.
-func (r Request) stand(ctx context.Context, entries []overlay.Entry, result *Result) (_ []overlay.Entry, err error) {
+func (r Request) chooseGround(ctx context.Context, entries []overlay.Entry, result *Result) (_ []overlay.Entry, err error) {
 	if gitmerge.WhyStill(r.Repo, entries) == "" {
 		if !r.Ground.IsStill() {
 			result.Ground = r.Ground

@@ -84,8 +84,8 @@ func hidesTooMuch(entries []overlay.Entry, e *overlay.Entry) bool {
 }
 
 // withPassages adds entries for the directories that a layer has only to lead to its files. They too cover real ones.
-func (r Request) withPassages(stack overlay.Stack, entries []overlay.Entry) []overlay.Entry {
-	var passages []overlay.Entry
+func (r Request) withParentDirs(stack overlay.Stack, entries []overlay.Entry) []overlay.Entry {
+	var parents []overlay.Entry
 	seen := map[string]bool{}
 	for i := range entries {
 		if entries[i].IsVirtual() {
@@ -99,10 +99,10 @@ func (r Request) withPassages(stack overlay.Stack, entries []overlay.Entry) []ov
 			}
 			if copies := r.Layers.Lowers(stack, dir); len(copies) > 0 {
 				shown := overlay.Version{Mode: fsx.Probe(copies[0]).Mode}
-				passages = append(passages, overlay.Entry{Path: dir, Before: shown, After: shown})
+				parents = append(parents, overlay.Entry{Path: dir, Before: shown, After: shown})
 			}
 		}
 	}
-	overlay.Sort(passages)
-	return overlay.Compose(entries, passages)
+	overlay.Sort(parents)
+	return overlay.Compose(entries, parents)
 }

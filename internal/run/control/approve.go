@@ -59,7 +59,7 @@ func openPorts(w project.Workspace, run *store.Run, addresses []string) error {
 	if len(addresses) == 0 {
 		return nil
 	}
-	box, err := Attach(w, run)
+	box, err := attach(w, run)
 	if err != nil {
 		return nil // it has ended, and the next sandbox opens the ports as it starts
 	}

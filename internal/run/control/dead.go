@@ -19,14 +19,7 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 	if torn && s.Layers.Verify(h.CatchUp) != nil {
 		h.CatchUp = nil // it was never synced, and what the run wrote will not be applied
 	}
-	seal := sealDeadRun
-	if h.Run.HasListing() {
-		seal = finishDeadRun
-	}
-	if torn && hasTornManifest(s, h) {
-		seal = setDeadRunAside
-	}
-	changed, err := seal(ctx, w, h, torn)
+	changed, err := sealDeadRun(ctx, w, h, torn)
 	if store.IsSuspended(err) || err != nil && err == ctx.Err() {
 		return err
 	}
@@ -42,23 +35,18 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 }
 
 func sealDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn bool) (changed bool, _ error) {
-	active := backend.Open(w, h)
-	sealed, err := Seal(w, h.Run, active, torn)
-	if err != nil {
-		return false, err
+	s := w.Project.Store
+	if torn && hasTornManifest(s, h) {
+		return false, setDeadRunAside(ctx, w, h)
 	}
-	return sealed.Layer.ID != "", WithStep(ctx, w, h, active, sealed, func(next *store.Head) error {
-		return w.Project.Store.Record(ctx, SealedRun{sealed, next}.Event(w.Name, h))
-	})
-}
-
-func finishDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn bool) (changed bool, _ error) {
-	r := &PausedRun{Workspace: w, torn: torn}
-	r.SetHead(h)
-	err := w.Project.Store.KeepLayers(ctx, func() error {
-		step, err := r.Finish(ctx, interrupted(h.Run.Command), true)
-		changed = step > 0
-		return err
+	if h.Run.HasListing() {
+		r := &PausedRun{workspace: w, torn: torn}
+		step, err := r.finish(ctx, h, interrupted(h.Run.Command), true)
+		return step > 0, err
+	}
+	err := Seal(ctx, w, h, backend.Open(w, h), torn, func(sealed SealedRun) error {
+		changed = sealed.Layer.ID != ""
+		return s.Record(ctx, sealed.Event(w.Name, h))
 	})
 	return changed, err
 }
@@ -70,18 +58,18 @@ func hasTornManifest(s *store.Store, h *store.Head) bool {
 
 // setDeadRunAside ends a run whose changes can't be told, since a power cut has taken the
 // step that it started from. The steps before that are whole, and a rewind must get to them.
-func setDeadRunAside(ctx context.Context, w project.Workspace, h *store.Head, _ bool) (changed bool, _ error) {
+func setDeadRunAside(ctx context.Context, w project.Workspace, h *store.Head) error {
 	if backend.HasLeftovers(w.Folder()) {
 		kept, err := w.Folder().SetAsideUppers()
 		if err != nil {
-			return false, err
+			return err
 		}
 		const notice = "the machine went down before the latest steps of workspace %q were stored; " +
 			"its task's files are under %s"
 		w.Project.Notify(fmt.Sprintf(notice, w.Name, kept))
 	}
 	h.Run.Phase = store.Drained
-	return false, w.Project.Store.Update(ctx, func(l *store.Ledger) error {
+	return w.Project.Store.Update(ctx, func(l *store.Ledger) error {
 		if err := l.Record(store.Set{Workspace: w.Name, Head: h}); err != nil {
 			return err
 		}
@@ -99,56 +87,3 @@ func interrupted(command store.Command) store.Command {
 type unsealableError struct{ error }
 
 func (e unsealableError) Unwrap() error { return e.error }
-
-// SealedRun is the changes of a run, as a layer that no record names yet.
-type SealedRun struct {
-	backend.Sealed
-	Added *store.Head // the workspace with it
-}
-
-func Seal(w project.Workspace, run *store.Run, active *backend.Active, torn bool) (backend.Sealed, error) {
-	if err := IsolationOf(run).Runtime.Mend(w.Folder().Control()); err != nil {
-		return backend.Sealed{}, err
-	}
-	return active.Commit(torn)
-}
-
-// WithStep calls record with the head that a sealed run leads to, while none of its layers can be collected.
-func WithStep(
-	ctx context.Context, w project.Workspace, h *store.Head, active *backend.Active, made backend.Sealed,
-	record func(next *store.Head) error,
-) error {
-	next := h.Going()
-	add := func() error {
-		if err := addStep(ctx, w, next, active, made); err != nil {
-			return err
-		}
-		return record(next)
-	}
-	if made.Layer.ID == "" {
-		return add() // which makes no layer
-	}
-	return w.Project.Store.KeepLayers(ctx, add)
-}
-
-func (s SealedRun) LeavesNoStep(run *store.Run) bool { return run.Quiet && s.Layer.ID == "" }
-
-// Event returns the one that ends the run in h.
-func (s SealedRun) Event(workspace string, h *store.Head) store.Event {
-	next := h.With(s.Added.Stack)
-	next.Ground = s.Added.Ground.Lasting()
-	next.CatchUp = h.CatchUp // the next run may need no other
-	next.Git = s.Git
-	next.MovedOut = s.Added.MovedOut
-	if s.LeavesNoStep(h.Run) {
-		if h.Step == 0 && len(h.Stack) == 0 {
-			return store.Set{Workspace: workspace}
-		}
-		return store.Set{Workspace: workspace, Head: next}
-	}
-	command := h.Run.Command
-	if !h.Run.Ended {
-		command = interrupted(command)
-	}
-	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.Layer, Entries: s.Entries}
-}

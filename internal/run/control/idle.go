@@ -59,7 +59,7 @@ func asAtRest(w project.Workspace, h *store.Head) *store.Head {
 }
 
 // retire has an idle sandbox end. Its run is then sealed as a dead one is, with nothing left to seal.
-func (s Found) retire() error {
+func (s Settled) retire() error {
 	_ = s.Running.Retire() // it may be ending already
 	s.close()
 	return ErrBusy

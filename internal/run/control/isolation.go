@@ -30,16 +30,30 @@ var Isolations = []Isolation{
 
 // IsolationOf returns the way of a recorded run.
 func IsolationOf(run *store.Run) Isolation {
-	at := slices.IndexFunc(Isolations, func(w Isolation) bool { return w.Kind == run.Isolation })
+	at := slices.IndexFunc(Isolations, func(i Isolation) bool { return i.Kind == run.Isolation })
 	return Isolations[max(at, 0)] // a run's roots say all that sealing it needs
 }
 
-func Attach(w project.Workspace, run *store.Run) (sandbox.Sandbox, error) {
+func Join(w project.Workspace, run *store.Run) (sandbox.Sandbox, error) {
+	box, err := attach(w, run)
+	if err == nil {
+		if err = box.Join(); err == nil {
+			return box, nil
+		}
+		box.Close()
+	}
+	if err == sandbox.ErrNoAnswer {
+		return nil, explainSuspension(w, err)
+	}
+	return nil, ErrBusy // the sandbox is ending
+}
+
+func attach(w project.Workspace, run *store.Run) (sandbox.Sandbox, error) {
 	return IsolationOf(run).Runtime.Attach(w.Folder().Control())
 }
 
 // PretendNoBetterThan makes this process do without the ways before one. It lets
 // tests run on every way, on one machine, and must be called before any run.
 func PretendNoBetterThan(best store.Isolation) {
-	Isolations = slices.DeleteFunc(Isolations, func(w Isolation) bool { return w.Kind < best })
+	Isolations = slices.DeleteFunc(Isolations, func(i Isolation) bool { return i.Kind < best })
 }

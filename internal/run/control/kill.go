@@ -24,11 +24,11 @@ type Task struct {
 func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 	state, err := p.Store.Current(ctx)
 	for _, name := range state.Names() {
-		run := state.Head(name).Run
-		if run == nil || IsIdle(project.Workspace{Project: p, Name: name}, state.Head(name)) {
+		w, run := project.Workspace{Project: p, Name: name}, state.Head(name).Run
+		if run == nil || IsIdle(w, state.Head(name)) {
 			continue
 		}
-		box, err := Attach(project.Workspace{Project: p, Name: name}, run)
+		box, err := attach(w, run)
 		if err != nil {
 			continue // it has ended
 		}
@@ -48,7 +48,7 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 const (
 	stopKilled = "killed" // the reason in Result.Stopped
 	// KillPatience bounds the wait for the workspace's turn, and for the step to be sealed.
-	KillPatience = 5 * time.Second
+	killPatience = 5 * time.Second
 )
 
 // Kill stops every process in the workspace, and reports whether there were any.
@@ -63,9 +63,9 @@ func killRun(ctx context.Context, w project.Workspace, victim string) (killed bo
 	if !s.Known() {
 		return false, nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, KillPatience)
+	waiting, cancel := context.WithTimeout(ctx, killPatience)
 	defer cancel()
-	err := WithSettled(waiting, w, func(now Found) error {
+	err := WithSettled(waiting, w, func(now Settled) error {
 		if now.Running == nil || victim != "" && victim != now.Head.Run.ID {
 			return nil
 		}
@@ -89,3 +89,39 @@ func killRun(ctx context.Context, w project.Workspace, victim string) (killed bo
 
 // KilledStatus is the exit status of a command that ended by SIGKILL.
 const KilledStatus = 128 + int(syscall.SIGKILL)
+
+// Terminate is Kill, after SIGTERM and up to grace for the processes to end by themselves.
+func Terminate(ctx context.Context, w project.Workspace, grace time.Duration) (killed bool, _ error) {
+	s := w.Project.Store
+	if grace <= 0 || !s.Known() {
+		return Kill(ctx, w)
+	}
+	var box sandbox.Sandbox
+	var victim string // the run's ID
+	var unrecorded error
+	waiting, cancel := context.WithTimeout(ctx, killPatience)
+	defer cancel()
+	err := WithSettled(waiting, w, func(now Settled) (err error) {
+		if now.Running == nil {
+			return nil
+		}
+		// The wait needs a hold of its own: keeping the turn would keep out a ws kill that is in more of a hurry.
+		box, err = attach(w, now.Head.Run)
+		if err != nil {
+			return ErrBusy // it is ending
+		}
+		victim = now.Head.Run.ID
+		unrecorded = s.Record(waiting, store.Killed{Workspace: w.Name})
+		return nil
+	})
+	if victim == "" {
+		return false, err
+	}
+	_ = box.Terminate(ctx, stopKilled, grace) // whatever that leaves, killRun ends
+	box.Close()
+	killed, err = killRun(ctx, w, victim)
+	if err == nil && unrecorded != nil {
+		err = fmt.Errorf("the task was stopped, but: %w", unrecorded)
+	}
+	return killed, err
+}

@@ -21,15 +21,15 @@ import (
 // state, if those can have made the workspace stand still or the merge needs them.
 func (r *PausedRun) judgeGit(ctx context.Context) (gitPassing, error) {
 	const idleGit = time.Second // one that has written nothing for so long waits for a pager, an editor or a hook
-	repo := r.Workspace.Project.Repo()
+	repo := r.workspace.Project.Repo()
 	isBusy, err := r.gitIsBusy()
-	if err != nil || isBusy && time.Since(time.Unix(0, r.Active.LastGitUse())) < idleGit {
+	if err != nil || isBusy && time.Since(time.Unix(0, r.active.LastGitUse())) < idleGit {
 		return holdsAll, err
 	}
 	if err := r.checkpointIf(ctx, func(path string) bool { return gitmerge.MayStand(repo, path) }); err != nil {
 		return holdsAll, err
 	}
-	request := CatchUpRequest(r.Workspace, r.Head, "")
+	request := CatchUpRequest(r.workspace, r.Head, "")
 	request.Git = r.Head.Git
 	if r.Head.Run.Phase != store.Behind {
 		isDue, err := r.isGitDue(ctx, request)
@@ -55,7 +55,7 @@ func (r *PausedRun) judgeGit(ctx context.Context) (gitPassing, error) {
 
 // checkpointIf makes a checkpoint if the task has changed a path that passes a test.
 func (r *PausedRun) checkpointIf(ctx context.Context, test func(path string) bool) error {
-	scan, err := r.Scanned()
+	scan, err := r.Scan()
 	if err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(scan.Changed())), test) {
 		_, err = r.checkpointForMerge(ctx)
 	}
@@ -79,25 +79,25 @@ func (r *PausedRun) isGitDue(ctx context.Context, request catchup.Request) (bool
 
 // gitIsBusy reports whether a git of the task's is at work. A program with a git library shows only by its locks.
 func (r *PausedRun) gitIsBusy() (bool, error) {
-	scan, err := r.Scanned()
-	if err != nil || scan.Listing.HasFile(r.Workspace.Project.Repo().IsLock) {
+	scan, err := r.Scan()
+	if err != nil || scan.Listing.HasFile(r.workspace.Project.Repo().IsLock) {
 		return true, err
 	}
-	return r.Box.RunsGit()
+	return r.box.RunsGit()
 }
 
 // awaitGit is for an operation under --live, which began at some time. It returns errBusy while a git runs.
 // For a while it does so between two gits too, since a script that has just stashed or switched is likely to go on.
 func (r *PausedRun) awaitGit(began time.Time) error {
 	const patience, courtesy = 5 * time.Second, 2 * time.Second
-	isRunning, err := r.Box.RunsGit()
+	isRunning, err := r.box.RunsGit()
 	switch waited := time.Since(began); {
 	case err != nil:
 		return err
-	case isRunning && waited < patience, waited < courtesy && r.Active.IsBetweenGits():
+	case isRunning && waited < patience, waited < courtesy && r.active.IsBetweenGits():
 		return ErrBusy
 	case isRunning:
-		return fault.New(fault.Running, "git is running in workspace %q, so nothing was done", r.Workspace.Name).
+		return fault.New(fault.Running, "git is running in workspace %q, so nothing was done", r.workspace.Name).
 			Next("try again once that git has finished")
 	}
 	return nil
@@ -105,7 +105,7 @@ func (r *PausedRun) awaitGit(began time.Time) error {
 
 // withoutFrozen leaves out the paths that the frozen layer covers. What they mean arrives with a new such layer.
 func (r *PausedRun) withoutFrozen(paths []string) []string {
-	p := r.Workspace.Project
+	p := r.workspace.Project
 	repo := p.Repo()
 	return slices.DeleteFunc(paths, func(path string) bool {
 		dir, rel := repo.Split(path, gitdir.IsReal)

@@ -24,9 +24,9 @@ type baseline struct {
 	untouched func(path string, st fsx.Stat) bool
 
 	// A task can ask for a checkpoint while these are still being taken.
-	taking sync.Mutex
-	clean  map[string]cleanFile
-	kept   map[string]overlay.Version
+	mu    sync.Mutex
+	clean map[string]cleanFile
+	kept  map[string]overlay.Version
 }
 
 type cleanFile struct {
@@ -96,9 +96,9 @@ func (b *baseline) takeTracked(ctx context.Context) {
 		}
 		st := fsx.Probe(path)
 		if st.IsRegular() && e.Describes(st, indexWritten) && b.untouched(path, st) {
-			b.taking.Lock()
+			b.mu.Lock()
 			b.clean[path] = cleanFile{st.Mode, st.Ino, st.Size, st.Ctime, e.Object}
-			b.taking.Unlock()
+			b.mu.Unlock()
 		} else if !st.Exists() && b.untouched(path, st) {
 			b.put(path, overlay.Version{})
 		} else {
@@ -127,15 +127,15 @@ func (b *baseline) keep(path string, st fsx.Stat) {
 }
 
 func (b *baseline) put(path string, v overlay.Version) {
-	b.taking.Lock()
-	defer b.taking.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.kept[path] = v
 }
 
 // directories returns the inodes of the directories taken so far, by path.
 func (b *baseline) directories() map[string]uint64 {
-	b.taking.Lock()
-	defer b.taking.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	inodes := map[string]uint64{}
 	for path, v := range b.kept {
 		if v.Mode.IsDir() {
@@ -147,8 +147,8 @@ func (b *baseline) directories() map[string]uint64 {
 
 // dirty returns the paths that were not known to be as git's index has them.
 func (b *baseline) dirty() (paths []string) {
-	b.taking.Lock()
-	defer b.taking.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for path, v := range b.kept {
 		if !v.Mode.IsDir() {
 			paths = append(paths, path)
@@ -158,10 +158,10 @@ func (b *baseline) dirty() (paths []string) {
 }
 
 func (b *baseline) lookup(path string) (overlay.Version, bool) {
-	b.taking.Lock()
+	b.mu.Lock()
 	c, wasClean := b.clean[path]
 	kept, wasKept := b.kept[path]
-	b.taking.Unlock()
+	b.mu.Unlock()
 	if !wasClean || c.size > overlay.MaxText {
 		return kept, wasKept
 	}

@@ -5,22 +5,24 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-
-	"github.com/ws/ws/internal/run/control"
+	"sync"
+	"time"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 )
 
 // catchUp gives the task's head layers that are known to be whole, and that show
 // what applying them would give. last is the head as it was recorded, or nil.
 // With hopeful it takes the previous catch-up, and leaves it to t.checkCatchUp to say if that will do.
-func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View, hopeful bool) error {
+func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View, optimistic bool) error {
 	s, h := t.project.Store, t.head
 	h.Boot = s.Boot()
 	request := control.CatchUpRequest(t.workspace, h, t.settingsHash())
@@ -37,7 +39,7 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View,
 	if request.Git.Fits != "" && !t.wantsSnapshot(v) {
 		request.Git = gitdir.Stored{} // its index describes a snapshot's files
 	}
-	if result, fits := t.previousCatchUp(request, hopeful); fits {
+	if result, fits := t.previousCatchUp(request, optimistic); fits {
 		t.useCatchUp(result)
 		return nil
 	}
@@ -50,7 +52,7 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View,
 		t.useCatchUp(result)
 		isSame := slices.Equal(h.Stack, request.Stack) && slices.Equal(h.CatchUp, request.Last) &&
 			h.Git.Same(request.Git) && h.Ground.Same(request.Ground)
-		if isSame || last == nil && t.isPinned {
+		if isSame || last == nil && t.keepsLayers {
 			return nil
 		}
 		// The run's own record may be a long copy away, and collections can't wait for that.
@@ -65,7 +67,7 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View,
 }
 
 // previousCatchUp returns the layers that the last run had, if they will do or, with hopeful, may do.
-func (t *task) previousCatchUp(request catchup.Request, hopeful bool) (result catchup.Result, fits bool) {
+func (t *task) previousCatchUp(request catchup.Request, optimistic bool) (result catchup.Result, fits bool) {
 	if len(request.Stack) == 0 {
 		t.memoCheck.stop()
 		_ = fsx.Disk.Remove(request.Memo) // if an apply has left one, each run would check it for nothing
@@ -73,7 +75,7 @@ func (t *task) previousCatchUp(request catchup.Request, hopeful bool) (result ca
 		result.Frozen, fits = request.StillFrozen()
 		return result, fits
 	}
-	if !hopeful {
+	if !optimistic {
 		return result, false
 	}
 	previous := t.memoCheck.previous()
@@ -123,4 +125,42 @@ func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup
 			Next("make that readable, or drop its pending change with: ws discard%s PATH", t.workspace.Flag())
 	}
 	return result, err
+}
+
+// memoCheck compares the memo of a workspace's previous catch-up with the real project, in the background.
+// That takes a stat for each pending file, so it begins before the journal says whether it is needed.
+// The zero value has not begun.
+type memoCheck struct {
+	began     time.Time
+	fileClock int64 // as it was then, which may be a little earlier
+	previous  func() catchup.Previous
+	cancel    func()
+}
+
+// begin starts the check, in place of any earlier one.
+func (c *memoCheck) begin(ctx context.Context, w project.Workspace) {
+	c.stop()
+	ctx, c.cancel = context.WithCancel(ctx)
+	previous := sync.OnceValue(func() catchup.Previous { return catchup.Recall(ctx, w.Folder().Memo()) })
+	c.previous = previous
+	c.began = time.Now()
+	c.fileClock = fsx.AdvanceFileClock(w.Project.OwnDirs()...)
+	go func() { previous().Holds() }()
+}
+
+// renew begins again, unless the check is recent, and later than the journal's last record.
+// A check misses later edits, and a run does not follow those at once.
+func (c *memoCheck) renew(ctx context.Context, w project.Workspace, lastRecord time.Time) {
+	const recent = 100 * time.Millisecond // it takes longer only if the command has waited for its turn
+	if c.began.Before(lastRecord) || time.Since(c.began) > recent {
+		c.begin(ctx, w)
+	}
+}
+
+// stop ends a check that turns out not to be needed.
+func (c *memoCheck) stop() {
+	if c.cancel != nil {
+		c.cancel()
+	}
+	*c = memoCheck{}
 }

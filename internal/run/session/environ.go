@@ -4,11 +4,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
@@ -74,9 +73,9 @@ func (t *task) environ(active *backend.Active, dir string) []string {
 	if filepath.IsAbs(tmp) && !active.Writable(project.Resolve(tmp)) {
 		env = policy.Set(env, "TMPDIR=/tmp")
 	}
-	way := control.IsolationOf(t.head.Run)
-	if !way.Snapshotter.WritableHome() {
-		tmp, cache := backend.PlainDirs(t.workspace.Folder(), way.Runtime.Mounts())
+	isolation := control.IsolationOf(t.head.Run)
+	if !isolation.Snapshotter.WritableHome() {
+		tmp, cache := backend.PlainDirs(t.workspace.Folder(), isolation.Runtime.Mounts())
 		env = policy.Set(env, "TMPDIR="+tmp, "XDG_CACHE_HOME="+cache, "npm_config_cache="+cache+"/npm",
 			"GOCACHE="+cache+"/go-build", "GOMODCACHE="+cache+"/go-mod")
 	}

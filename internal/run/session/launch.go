@@ -3,9 +3,8 @@ package session
 import (
 	"sync"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
 )
 
@@ -44,9 +43,9 @@ func (e *earlyLaunch) drop() {
 	}
 }
 
-func (t *task) launchOptions(w control.Isolation) sandbox.Options {
+func (t *task) launchOptions(isolation control.Isolation) sandbox.Options {
 	return sandbox.Options{
-		OwnNetwork: w.Runtime.Mounts() && t.policy.Net != policy.NetHost,
+		OwnNetwork: isolation.Runtime.Mounts() && t.policy.Net != policy.NetHost,
 		Foreground: t.command.Foreground,
 		AsRoot:     t.image != nil,
 	}

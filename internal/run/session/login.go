@@ -14,6 +14,7 @@ import (
 	"github.com/ws/ws/internal/net/login"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/control"
 )
 
 // brokeredLogins returns the files of the command's agent whose tokens the broker holds.
@@ -85,7 +86,7 @@ func (t *task) keepLoginsAlike(ctx context.Context) {
 			if now.Ctime == seen[i].Ctime || !now.IsRegular() {
 				continue
 			}
-			view, err := OpenView(t.workspace, t.head)
+			view, err := control.OpenView(t.workspace, t.head)
 			if err != nil {
 				return // it is ending
 			}

@@ -51,7 +51,7 @@ func (t *task) resolvePolicy() (err error) {
 		t.rules, err = egress.ParseRules(t.policy.AllowHost...)
 		t.rules = append(t.rules, egress.Mirrors(t.policy.AllowHost, p.Home, p.Getenv)...)
 	}
-	return cmp.Or(err, t.heedRulings())
+	return cmp.Or(err, t.applyRulings())
 }
 
 // assessedProfile is the profile that auto stands for.

@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/net/publish"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
 )
 
@@ -58,8 +57,8 @@ func (t *task) checkPortsAreTheTasks() error {
 }
 
 // checkPublishable refuses ports in a way of running that leaves the task nothing to listen on.
-func (t *task) checkPublishable(w control.Isolation) error {
-	if len(t.relayed) == 0 || w.Runtime.Mounts() || t.policy.Net == policy.NetHost {
+func (t *task) checkPublishable(isolation control.Isolation) error {
+	if len(t.relayed) == 0 || isolation.Runtime.Mounts() || t.policy.Net == policy.NetHost {
 		return nil
 	}
 	return fault.New(fault.Failed, "can't publish a port: without user namespaces, "+

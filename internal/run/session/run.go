@@ -8,13 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fault"
-	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
-	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/stdio"
 	"github.com/ws/ws/internal/state/project"
@@ -50,7 +47,7 @@ func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error)
 }
 
 func (t *task) run(ctx context.Context) (*Result, error) {
-	if err := t.chooseWays(); err != nil {
+	if err := t.chooseIsolations(); err != nil {
 		return nil, err
 	}
 	closeImage, err := t.openImage(ctx)
@@ -74,12 +71,12 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	active := backend.Open(t.workspace, t.head)
-	recorder := t.newWitness()
+	recorder := t.newRecorder()
 	defer recorder.Close()
 	active.UseRecorder(recorder)
 
 	command := t.sandboxCommand(active)
-	helpers := t.watch(active, recorder)
+	helpers := t.startHelpers(active, recorder)
 	ended, err := t.execute(ctx, command, func(l sandbox.Listeners) {
 		if l.Socket != nil {
 			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, l.Socket, recorder) })
@@ -89,20 +86,20 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	blocked := network.close()
 	helpers.finish()
 	if err != nil {
-		t.letGo()
+		t.detach()
 		return nil, err
 	}
 	if t.command.Warm != nil {
-		t.command.Warm.explain(t.head.Run.ID, &ended)
+		t.command.Warm.noteLimit(t.head.Run.ID, &ended)
 	}
 	result := t.describe(ended, blocked)
 	result.Root = t.asSeen(active, t.project.Root)
 	ctx = context.WithoutCancel(ctx) // however the command was stopped, what it did must be kept
 	if !ended.Last {
-		t.letGo()
-		err = t.leaveOthers(ctx, result, recorder)
+		t.detach()
+		err = t.leaveRunning(ctx, result, recorder)
 	} else {
-		err = t.leave(ctx, result, active, recorder)
+		err = t.sealAsLast(ctx, result, active, recorder)
 	}
 	if err != nil {
 		return result, err
@@ -121,107 +118,6 @@ func (t *task) sendToDisk(ctx context.Context, hasSynced bool) error {
 			Next("check the disk that ws keeps its state on")
 	}
 	return nil
-}
-
-// enter starts the workspace's sandbox, or joins it.
-func (t *task) enter(ctx context.Context, n *network) error {
-	hasRun := t.workspace.Folder().HasRun()
-	if hasRun {
-		follow.Flush(ctx, t.workspace, follow.Everywhere)
-	}
-	stamp := n.stamp()
-	know := func(s control.Found) { n.know(stamp, s.State.Requests(t.workspace.Name)) }
-	if t.command.Warm != nil {
-		return t.command.Warm.enter(ctx, t, know)
-	}
-	t.early = launchEarly(t.isolations[0].Runtime, t.launchOptions(t.isolations[0]))
-	defer t.early.drop()
-	if !hasRun {
-		t.memoCheck.begin(ctx, t.workspace)
-		defer t.memoCheck.stop()
-	}
-	return control.WithSettled(ctx, t.workspace, func(s control.Found) (err error) {
-		know(s)
-		if s.Running != nil {
-			_ = s.Running.Refresh() // for the latest real files; joining finds out if it is ending
-			err = t.join(ctx, s.Head, 0)
-		} else {
-			err = t.start(ctx, s)
-		}
-		if err != nil {
-			t.letGo()
-		}
-		return err
-	})
-}
-
-// letGo gives up the sandbox and the live lock.
-func (t *task) letGo() {
-	t.dropBox()
-	if t.lock != nil {
-		t.lock.Close()
-		t.lock = nil
-	}
-}
-
-func (t *task) dropBox() {
-	if t.box != nil {
-		t.box.Close()
-		t.box = nil
-	}
-}
-
-func (t *task) holdLock() (err error) {
-	t.lock, err = t.workspace.Folder().OpenLock()
-	if err != nil {
-		return err
-	}
-	return t.lock.Share()
-}
-
-func (t *task) checkJoinable(h *store.Head) error {
-	name := t.workspace.Name
-	if h.Run.Settings != t.settingsHash() {
-		return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
-			text.Command(h.Run.Args()...), name, h.Run.Profile).
-			Next("give the same flags to join it, wait for it, or use another workspace with -w")
-	}
-	return t.checkPublishable(control.IsolationOf(h.Run))
-}
-
-// join has the command in the sandbox of a head's run. start is that of store.Joined.
-func (t *task) join(ctx context.Context, h *store.Head, start int64) (err error) {
-	if err := t.checkJoinable(h); err != nil {
-		return err
-	}
-	t.box, err = control.Attach(t.workspace, h.Run)
-	if err == nil {
-		err = t.box.Join()
-	}
-	if err == sandbox.ErrNoAnswer {
-		return control.ExplainSuspension(t.workspace, err)
-	}
-	if err != nil {
-		return control.ErrBusy // it is ending
-	}
-	if err := t.holdLock(); err != nil {
-		return err
-	}
-	if h.Run.Warm && t.busy == nil {
-		t.busy, err = control.MarkBusy(t.workspace)
-	}
-	if err != nil {
-		return err
-	}
-	h.Run.Start = max(h.Run.Start, start)
-	t.head = h
-	t.joined = true
-	if err := t.network.openBroker(h.Run.ID); err != nil {
-		return err
-	}
-	joined := store.Joined{Workspace: t.workspace.Name, Command: t.record, Quiet: t.command.Quiet, Start: start}
-	joined.Policy = describePorts(t.policy.Publish)
-	return t.project.Store.Record(ctx, joined)
 }
 
 func (t *task) execute(

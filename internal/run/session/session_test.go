@@ -15,13 +15,12 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/project/projecttest"
 	"github.com/ws/ws/internal/state/store"

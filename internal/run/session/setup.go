@@ -1,16 +1,20 @@
 package session
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/gvisor"
+	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/state/store"
 )
 
@@ -19,24 +23,24 @@ func (t *task) setUp(request backend.Request) error {
 	why := "" // against the ways before
 	mountsRefused := false
 	var last error
-	for _, way := range t.isolations {
-		if mountsRefused && way.Runtime.Mounts() || t.isOnOtherGround(way) {
+	for _, isolation := range t.isolations {
+		if mountsRefused && isolation.Runtime.Mounts() || t.isOnOtherGround(isolation) {
 			continue
 		}
-		if refusal := way.Snapshotter.Refusal(request); refusal != "" && t.wants(way) {
+		if refusal := isolation.Snapshotter.Refusal(request); refusal != "" && t.wants(isolation) {
 			why = refusal
 			continue
 		}
-		if !t.wants(way) && t.policy.Backend != "copy" {
+		if !t.wants(isolation) && t.policy.Backend != "copy" {
 			return fault.New(fault.Failed, "an overlay can't be used: %s", why).
 				Next("use --backend copy, or see ws doctor")
 		}
-		if !t.wants(way) {
+		if !t.wants(isolation) {
 			continue
 		}
-		gaps, err := t.attempt(way, request)
+		gaps, err := t.attempt(isolation, request)
 		if err == nil {
-			return t.disclose(way, why, gaps)
+			return t.disclose(isolation, why, gaps)
 		}
 		refused, mayFallBack := errors.AsType[*sandbox.MountError](err)
 		if !mayFallBack {
@@ -59,18 +63,18 @@ func (t *task) setUp(request backend.Request) error {
 }
 
 // wants reports whether a way has the backend that the user asked for, if they did.
-func (t *task) wants(w control.Isolation) bool {
+func (t *task) wants(isolation control.Isolation) bool {
 	asked := t.policy.Backend
-	return asked == "" || asked == policy.Auto || (asked == "copy") == (w.Kind > store.Overlaid)
+	return asked == "" || asked == policy.Auto || (asked == "copy") == (isolation.Kind > store.Overlaid)
 }
 
 // isOnOtherGround reports whether a way is the overlay on live files while the task has a snapshot, or the reverse.
-func (t *task) isOnOtherGround(w control.Isolation) bool {
-	return w.Kind <= store.Overlaid && (w.Kind == store.Snapshotted) != t.head.Ground.IsSnapshot()
+func (t *task) isOnOtherGround(isolation control.Isolation) bool {
+	return isolation.Kind <= store.Overlaid && (isolation.Kind == store.Snapshotted) != t.head.Ground.IsSnapshot()
 }
 
 // disclose tells the user how this sandbox falls short, or refuses it.
-func (t *task) disclose(w control.Isolation, why string, gaps sandbox.Gaps) error {
+func (t *task) disclose(isolation control.Isolation, why string, gaps sandbox.Gaps) error {
 	if gaps.AbstractSockets || gaps.NamedSockets {
 		kind := "abstract Unix"
 		if gaps.NamedSockets {
@@ -95,11 +99,11 @@ func (t *task) disclose(w control.Isolation, why string, gaps sandbox.Gaps) erro
 		t.notifyOnce("renaming a directory that already exists will fail in this run (EXDEV); " +
 			"--backend copy avoids that")
 	}
-	if !w.Runtime.Mounts() && t.policy.Strict() {
+	if !isolation.Runtime.Mounts() && t.policy.Strict() {
 		return fault.New(fault.Failed, "the %s profile needs user namespaces: %s", t.policy.Profile, why).
 			Next("ws doctor says how to allow them")
 	}
-	if err := t.checkPublishable(w); err != nil {
+	if err := t.checkPublishable(isolation); err != nil {
 		return err
 	}
 	if gaps.Cgroup != "" {
@@ -107,8 +111,8 @@ func (t *task) disclose(w control.Isolation, why string, gaps sandbox.Gaps) erro
 	}
 	// A commit in a task has its checks run in a copy, which is nothing that the user could change.
 	isOfTasksCommit := store.IsCheck(t.workspace.Name) && t.project.IsInSandbox()
-	if why != "" && !isOfTasksCommit && t.workspace.Folder().IsNews(why+w.Weakness) {
-		t.notifyOnce("using the copy backend: " + why + w.Weakness)
+	if why != "" && !isOfTasksCommit && t.workspace.Folder().IsNews(why+isolation.Weakness) {
+		t.notifyOnce("using the copy backend: " + why + isolation.Weakness)
 	}
 	return nil
 }
@@ -119,4 +123,129 @@ func (t *task) notifyOnce(message string) {
 		t.told = append(t.told, message)
 		t.project.Notify(message)
 	}
+}
+
+// chooseWays settles those that the command may run in. None has a weaker runtime than it asked for.
+func (t *task) chooseIsolations() error {
+	t.isolations = control.Isolations
+	if t.policy.Runtime != policy.GVisor {
+		return nil
+	}
+	runsc, err := gvisor.Find(t.project.Getenv("PATH"))
+	if err != nil {
+		return err
+	}
+	t.record.Runtime = policy.GVisor
+	t.runsc = runsc
+	t.isolations = nil
+	for _, isolation := range control.Isolations {
+		if isolation.Runtime.Mounts() {
+			isolation.Runtime = native.GVisor{Runsc: runsc}
+			t.isolations = append(t.isolations, isolation)
+		}
+	}
+	if len(t.isolations) == 0 {
+		return needsNamespaces("the gvisor runtime")
+	}
+	return nil
+}
+
+func needsNamespaces(what string) error {
+	return fault.New(fault.Failed, "%s needs user namespaces, which this machine refuses", what).
+		Next("ws doctor says how to allow them")
+}
+
+// checkRunsc keeps runsc, which runs outside gVisor, from loading anything that a task could have written.
+func (t *task) checkRunsc(request backend.Request) error {
+	if t.runsc == "" {
+		return nil
+	}
+	hasOtherSystem := request.Image.Root != "" || request.View.System || len(request.View.Cow) > 0
+	if hasOtherSystem && !gvisor.IsStatic(t.runsc) {
+		return fault.New(fault.Failed, "with --image or --cow, %s must be a static program", text.Path(t.runsc)).
+			Next("use one of gVisor's releases, or build it with CGO_ENABLED=0")
+	}
+	if request.Image.Root != "" && !gvisor.IsStatic("/proc/self/exe") {
+		return fault.New(fault.Failed, "to start an image under gVisor, ws must be a static program").
+			Next("build it with CGO_ENABLED=0")
+	}
+	return nil
+}
+
+// attempt builds the sandbox in one way.
+func (t *task) attempt(isolation control.Isolation, request backend.Request) (none sandbox.Gaps, _ error) {
+	folder, run := t.workspace.Folder(), t.head.Run
+	run.Isolation = isolation.Kind
+	run.Roots = nil
+	request.CanMount = isolation.Runtime.Mounts()
+	if !request.CanMount && t.policy.Net == policy.NetAllowlist {
+		return none, fault.New(fault.Failed, "a network allowlist needs user namespaces, which this machine refuses").
+			Next("use --net none, or see ws doctor")
+	}
+	if isolation.Kind > store.Overlaid { // a copy costs too much to make on a hope
+		if err := t.checkCatchUp(); err != nil {
+			return none, err
+		}
+	}
+	if err := folder.BeginRun(); err != nil {
+		return none, err
+	}
+	run.Warm = t.wantsWarm && isolation.Kind <= store.Overlaid
+	run.Quiet = t.command.Quiet || run.Warm
+	prepared, err := isolation.Snapshotter.Prepare(request)
+	if err != nil {
+		return none, err
+	}
+	run.Roots = prepared.Roots
+	run.Hidden = text.Convert[text.Raw](prepared.Hidden)
+	if !request.CanMount {
+		t.noteCopies()
+	}
+
+	t.box, err = t.early.launch(isolation.Runtime, t.launchOptions(isolation))
+	if err != nil {
+		return none, err
+	}
+	quietUntil := run.Start
+	if slices.ContainsFunc(run.Roots, func(r store.Root) bool { return r.Copied }) {
+		quietUntil, err = backend.Open(t.workspace, t.head).Fill()
+	}
+	if err != nil {
+		return none, err
+	}
+	// From here on the sandbox sees real files, and any change to those must show in their times.
+	fsx.WaitForTick(quietUntil, timedDirs(folder, run)...)
+	var outdated error
+	gaps, err := t.box.Setup(t.spec(prepared.Mounts), folder.Control(), t.lock.Fd, func() {
+		store.WarmUp()
+		outdated = t.checkCatchUp()
+	})
+	if outdated != nil || err != nil {
+		return none, cmp.Or(outdated, err)
+	}
+	return gaps, nil
+}
+
+// noteCopies remembers where a task without mounts finds each root, for the files in which it writes that path down.
+func (t *task) noteCopies() {
+	copies := maps.Collect(maps.All(t.head.Copies))
+	for _, root := range t.head.Run.Roots {
+		copies[text.Raw(t.workspace.Folder().Path(string(root.Upper)))] = root.Path
+	}
+	t.head.Copies = copies
+}
+
+// timedDirs returns a directory of each filesystem whose times tell what has changed during a run.
+// A copied root may span several filesystems, so with one it returns nil, which stands for all.
+func timedDirs(folder store.Folder, run *store.Run) []string {
+	dirs := []string{folder.Dir()}
+	for _, root := range run.Roots {
+		if root.Copied {
+			return nil
+		}
+		if !root.Scratch {
+			dirs = append(dirs, string(root.Path))
+		}
+	}
+	return dirs
 }

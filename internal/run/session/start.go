@@ -5,27 +5,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"time"
-
-	"github.com/ws/ws/internal/run/control"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
-	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
 )
 
 // start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
-func (t *task) start(ctx context.Context, s control.Found) error {
+func (t *task) start(ctx context.Context, s control.Settled) error {
 	defer t.memoCheck.stop()
 	t.memoCheck.renew(ctx, t.workspace, s.State.Latest()) // we may have waited for an apply
 	t.began = t.memoCheck.began
@@ -33,13 +30,13 @@ func (t *task) start(ctx context.Context, s control.Found) error {
 	// Mostly the project has not changed, and finding that out can overlap with mounting it.
 	err := t.startOnce(ctx, s, true)
 	if errors.Is(err, errOutdated) {
-		t.letGo()
+		t.detach()
 		return t.startOnce(ctx, s, false)
 	}
 	return err
 }
 
-func (t *task) startOnce(ctx context.Context, s control.Found, hopeful bool) (err error) {
+func (t *task) startOnce(ctx context.Context, s control.Settled, optimistic bool) (err error) {
 	p := t.project
 	t.head = s.Head.With(s.Head.Layers())
 	if err := cmp.Or(t.addCow(), t.workspace.DropTornCaches()); err != nil {
@@ -60,7 +57,7 @@ func (t *task) startOnce(ctx context.Context, s control.Found, hopeful bool) (er
 	if t.wantsSnapshot(v) && !t.head.Ground.IsSnapshot() {
 		p.Repo().AwaitCheckout()
 	}
-	if err := t.catchUp(ctx, s.Head, v, hopeful); err != nil {
+	if err := t.catchUp(ctx, s.Head, v, optimistic); err != nil {
 		return err
 	}
 	request := backend.Request{Image: root, Workspace: t.workspace, View: v}
@@ -69,7 +66,7 @@ func (t *task) startOnce(ctx context.Context, s control.Found, hopeful bool) (er
 		if t.files, err = brokerFiles(); err != nil {
 			return err
 		}
-		return t.startRun(ctx, id, request, hopeful)
+		return t.startRun(ctx, id, request, optimistic)
 	})
 	if err == nil {
 		return nil
@@ -133,7 +130,7 @@ func (t *task) recordStart(l *store.Ledger, isFirstTry bool) error {
 }
 
 // takeBackStart leaves the workspace as a start that has failed found it.
-func (t *task) takeBackStart(ctx context.Context, s control.Found) (err error) {
+func (t *task) takeBackStart(ctx context.Context, s control.Settled) (err error) {
 	if s.Head == nil && t.head.Since != 0 {
 		// It was only for the catch-up.
 		err = t.project.Store.Record(ctx, store.Set{Workspace: t.workspace.Name})
@@ -171,101 +168,4 @@ func (t *task) addCow() error {
 		}
 	}
 	return nil
-}
-
-// attempt builds the sandbox in one way.
-func (t *task) attempt(w control.Isolation, request backend.Request) (none sandbox.Gaps, _ error) {
-	folder, run := t.workspace.Folder(), t.head.Run
-	run.Isolation = w.Kind
-	run.Roots = nil
-	request.CanMount = w.Runtime.Mounts()
-	if !request.CanMount && t.policy.Net == policy.NetAllowlist {
-		return none, fault.New(fault.Failed, "a network allowlist needs user namespaces, which this machine refuses").
-			Next("use --net none, or see ws doctor")
-	}
-	if w.Kind > store.Overlaid { // a copy costs too much to make on a hope
-		if err := t.checkCatchUp(); err != nil {
-			return none, err
-		}
-	}
-	if err := folder.BeginRun(); err != nil {
-		return none, err
-	}
-	run.Warm = t.wantsWarm && w.Kind <= store.Overlaid
-	run.Quiet = t.command.Quiet || run.Warm
-	prepared, err := w.Snapshotter.Prepare(request)
-	if err != nil {
-		return none, err
-	}
-	run.Roots = prepared.Roots
-	run.Hidden = text.Convert[text.Raw](prepared.Hidden)
-	if !request.CanMount {
-		t.noteCopies()
-	}
-
-	t.box, err = t.early.launch(w.Runtime, t.launchOptions(w))
-	if err != nil {
-		return none, err
-	}
-	quietUntil := run.Start
-	if slices.ContainsFunc(run.Roots, func(r store.Root) bool { return r.Copied }) {
-		quietUntil, err = backend.Open(t.workspace, t.head).Fill()
-	}
-	if err != nil {
-		return none, err
-	}
-	// From here on the sandbox sees real files, and any change to those must show in their times.
-	fsx.WaitForTick(quietUntil, timedDirs(folder, run)...)
-	var outdated error
-	gaps, err := t.box.Setup(t.spec(prepared.Mounts), folder.Control(), t.lock.Fd, func() {
-		store.WarmUp()
-		outdated = t.checkCatchUp()
-	})
-	if outdated != nil || err != nil {
-		return none, cmp.Or(outdated, err)
-	}
-	return gaps, nil
-}
-
-// noteCopies remembers where a task without mounts finds each root, for the files in which it writes that path down.
-func (t *task) noteCopies() {
-	copies := maps.Collect(maps.All(t.head.Copies))
-	for _, root := range t.head.Run.Roots {
-		copies[text.Raw(t.workspace.Folder().Path(string(root.Upper)))] = root.Path
-	}
-	t.head.Copies = copies
-}
-
-// timedDirs returns a directory of each filesystem whose times tell what has changed during a run.
-// A copied root may span several filesystems, so with one it returns nil, which stands for all.
-func timedDirs(folder store.Folder, run *store.Run) []string {
-	dirs := []string{folder.Dir()}
-	for _, root := range run.Roots {
-		if root.Copied {
-			return nil
-		}
-		if !root.Scratch {
-			dirs = append(dirs, string(root.Path))
-		}
-	}
-	return dirs
-}
-
-func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
-	p := t.policy
-	return sandbox.Spec{
-		Mounts:      mounts,
-		Limits:      sandbox.Limits{Memory: p.Memory, Disk: p.Disk, Tasks: p.Pids, CPUs: p.CPUs},
-		Meter:       []string{t.workspace.Folder().Dir()},
-		Strict:      p.Strict(),
-		SwitchUsers: t.image != nil || t.view.System,
-		Warm:        t.head.Run.Warm,
-		Offline:     p.Net == policy.NetNone,
-		Forward:     t.forwarded(),
-		Files:       slices.Concat(t.files, t.hostFiles()),
-		Searched:    t.searched(),
-		Outputs:     outputsOf(t.streams.Files),
-		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
-		Terminal:    sandbox.TerminalOf(t.streams.Files),
-	}
 }

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/secrets"
@@ -18,6 +16,7 @@ import (
 	"github.com/ws/ws/internal/net/egress"
 	"github.com/ws/ws/internal/net/publish"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/image"
@@ -26,48 +25,63 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// task is one command on its way through Run.
+// task is one command on its way through Run. Its fields are grouped by the phase that sets them.
 type task struct {
-	workspace   project.Workspace
-	project     *project.Project
-	command     Command
+	workspace project.Workspace
+	project   *project.Project
+	command   Command
+	logins    sync.Mutex // held while one of the user's real logins is rewritten
+
+	resolved
+	resources
+	startup
+	attachment
+}
+
+// resolved is what newTask works out from the command and the configuration.
+type resolved struct {
 	config      policy.Config
 	policy      policy.Policy
-	rules       []egress.Rule
-	granted     []egress.Rule // by the user, before it started
+	rules       []egress.Rule // the policy's allowlist
+	granted     []egress.Rule // the hosts that the user had granted before the command began
 	credentials []broker.Credential
-	network     *network
-	record      store.Command
-	streams     *stdio.Streams
-	relayed     []publish.Port // the published ports that need a relay
-	relay       *publish.Relay // nil if none does
+	record      store.Command // the command as the journal gets it; describe adds how it ended
+}
 
-	isolations []control.Isolation
-	runsc      string      // "" unless it is to run under gVisor
-	image      *image.Held // nil for the host's root
+// resources is what Run chooses and opens before it takes any lock.
+type resources struct {
+	streams    *stdio.Streams
+	isolations []control.Isolation // the isolations to try, best first
+	runsc      string              // the path of gVisor's runsc; "" under any other runtime
+	image      *image.Held         // nil if the root filesystem is the host's
+	relayed    []publish.Port      // the published ports that need a relay
+	relay      *publish.Relay      // nil if no port needs one
+	network    *network
+}
 
-	// These are set once it has started a sandbox, or joined one.
-	head      *store.Head // with its Run
-	box       sandbox.Sandbox
-	lock      *fsx.Lock // the workspace's live lock
-	joined    bool
-	isPinned  bool // no layer is collected until it has done with its head
-	wantsWarm bool
-	busy      *os.File       // see markBusy
-	files     []sandbox.File // its broker's and its agent's
-	answers   *gitcmd.Answers
-	view      *visibility.View // nil if it has joined
-	conflicts []string         // the paths that the catch-up left as the workspace has them
-
+// startup is what a task keeps while it builds a new sandbox. A task that joins a sandbox uses little of it.
+type startup struct {
+	early        *earlyLaunch
 	memoCheck    memoCheck
-	began        time.Time   // when it first looked at the project; this is its run's start
-	unseenSince  int64       // a real file that has changed since the catch-up has no older ctime
-	catchUpHolds func() bool // nil unless that has yet to be checked
+	wantsWarm    bool             // the sandbox is to be kept between commands, if its isolation allows that
+	keepsLayers  bool             // the caller keeps layers from being collected for as long as it uses the head
+	began        time.Time        // when the task first read the project; this becomes the run's start
+	unseenSince  int64            // a real file that has changed since the catch-up has no older ctime than this
+	catchUpHolds func() bool      // nil unless a reused catch-up has yet to be checked
+	view         *visibility.View // nil if the task has joined a sandbox
+	conflicts    []string         // the paths that the catch-up could not merge, and left as the workspace has them
+	files        []sandbox.File   // the files that the broker and the agent need in the sandbox
+	told         []string         // the messages that notifyOnce has shown
+}
 
-	logins sync.Mutex // held while a real login is rewritten
-
-	early *earlyLaunch
-	told  []string // see notifyOnce
+// attachment is a task's hold on the sandbox that it has started or joined.
+type attachment struct {
+	head    *store.Head // the workspace as the command found it, with its Run
+	box     sandbox.Sandbox
+	lock    *fsx.Lock       // the workspace's run lock, shared with the run's other commands
+	joined  bool            // the task joined the sandbox, as every command of a warm sandbox does
+	busy    *os.File        // from control.MarkBusy; nil unless the run is warm
+	answers *gitcmd.Answers // git's cached answers; nil unless a warm sandbox was reused
 }
 
 func newTask(w project.Workspace, cmd Command) (t *task, err error) {

@@ -30,14 +30,18 @@ type write struct {
 
 func (a *Active) writesFile() string { return a.workspace.Folder().Path(store.OneRun.Named("writes")) }
 
-// noteWrite must succeed before the write is made.
 func (a *Active) noteWrite(w write) error {
-	file, err := os.OpenFile(a.writesFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	w.Listing = a.run.Listing
+	return appendJSON(a.writesFile(), w)
+}
+
+// appendJSON adds a value to a file as one line. It creates the file if need be.
+func appendJSON(path string, value any) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
-	w.Listing = a.run.Listing
-	return errors.Join(json.NewEncoder(file).Encode(w), file.Close())
+	return errors.Join(json.NewEncoder(file).Encode(value), file.Close())
 }
 
 // notedWrites returns the last write to each path.

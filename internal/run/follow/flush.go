@@ -18,7 +18,7 @@ import (
 // once all changes so far have been passed on, or found to have to wait.
 
 // longestHurry bounds that wait. Without an answer, the changes arrive later, as they would have.
-const longestHurry = 2 * time.Second
+const longestFlush = 2 * time.Second
 
 // Reach is where a hurried follower looks for changes.
 type Reach byte
@@ -31,7 +31,7 @@ const (
 )
 
 // flush is a ws that waits for the follower. The zero hurry is none.
-type flush struct {
+type flushRequest struct {
 	net.Conn
 	reach Reach
 }
@@ -45,7 +45,7 @@ func Flush(ctx context.Context, w project.Workspace, reach Reach) {
 	}
 	defer follower.Close()
 	_, _ = follower.Write([]byte{byte(reach)}) // if the follower has gone, reading says so
-	for began := time.Now(); time.Since(began) < longestHurry && ctx.Err() == nil; {
+	for began := time.Now(); time.Since(began) < longestFlush && ctx.Err() == nil; {
 		_ = follower.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 		_, err := follower.Read(make([]byte, 1))
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -63,7 +63,7 @@ func Flush(ctx context.Context, w project.Workspace, reach Reach) {
 }
 
 // acceptHurries hands over each ws that connects, until ctx ends.
-func acceptHurries(ctx context.Context, w project.Workspace, hurries chan<- flush) {
+func acceptFlushes(ctx context.Context, w project.Workspace, flushes chan<- flushRequest) {
 	listener, err := socket.Listen(w.Folder().FlushSocket())
 	if err != nil {
 		return // the changes arrive all the same, if later
@@ -76,10 +76,10 @@ func acceptHurries(ctx context.Context, w project.Workspace, hurries chan<- flus
 			return
 		}
 		reach := make([]byte, 1)
-		_ = client.SetReadDeadline(time.Now().Add(longestHurry))
+		_ = client.SetReadDeadline(time.Now().Add(longestFlush))
 		_, _ = client.Read(reach) // then only the watches count
 		select {
-		case hurries <- flush{client, Reach(reach[0])}:
+		case flushes <- flushRequest{client, Reach(reach[0])}:
 		case <-ctx.Done():
 			client.Close()
 		}

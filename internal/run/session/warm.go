@@ -8,10 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/run/watch"
 	"github.com/ws/ws/internal/sandbox"
@@ -32,13 +31,13 @@ import (
 type WarmSandbox struct {
 	workspace project.Workspace
 
-	mu       sync.Mutex
-	tripwire *watch.Tripwire
-	roots    []string // that it is on, each with its inode
-	refused  bool     // there can be none
-	closed   bool
-	kept     *kept // nil if there is no sandbox
-	timer    *time.Timer
+	mu          sync.Mutex
+	watcher     *watch.Watcher
+	roots       []string // that it is on, each with its inode
+	cannotWatch bool     // there can be none
+	closed      bool
+	kept        *kept // nil if there is no sandbox
+	timer       *time.Timer
 }
 
 // kept is a warm sandbox, and what its view was made from.
@@ -61,85 +60,86 @@ const longestIdle = 5 * time.Minute
 
 // NewWarmSandbox returns one that has started nothing yet.
 func NewWarmSandbox(w project.Workspace) *WarmSandbox {
-	k := &WarmSandbox{workspace: w}
-	k.timer = time.AfterFunc(longestIdle, k.rest)
-	return k
+	warm := &WarmSandbox{workspace: w}
+	warm.timer = time.AfterFunc(longestIdle, warm.release)
+	return warm
 }
 
 // Close lets go of the sandbox. Commands that are running go on.
-func (k *WarmSandbox) Close() {
-	k.mu.Lock()
-	k.closed = true
-	k.mu.Unlock()
-	k.timer.Stop()
-	k.rest()
+func (warm *WarmSandbox) Close() {
+	warm.mu.Lock()
+	warm.closed = true
+	warm.mu.Unlock()
+	warm.timer.Stop()
+	warm.release()
 }
 
-func (k *WarmSandbox) rest() {
-	k.mu.Lock()
-	had := k.kept != nil
-	k.letGo()
-	k.dropTripwire()
-	k.refused = false
-	k.mu.Unlock()
+func (warm *WarmSandbox) release() {
+	warm.mu.Lock()
+	had := warm.kept != nil
+	warm.dropKept()
+	warm.dropWatcher()
+	warm.cannotWatch = false
+	warm.mu.Unlock()
 	if had {
-		ctx, cancel := context.WithTimeout(context.Background(), control.KillPatience)
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		_ = control.WithSettled(ctx, k.workspace, func(control.Found) error { return nil }) // or else the next command tidies up
+		// Settling seals the run. If that fails, the next command does it.
+		_ = control.WithSettled(ctx, warm.workspace, func(control.Settled) error { return nil })
 	}
 }
 
-func (k *WarmSandbox) letGo() {
-	if k.kept != nil {
-		k.kept.box.Close()
-		k.kept = nil
+func (warm *WarmSandbox) dropKept() {
+	if warm.kept != nil {
+		warm.kept.box.Close()
+		warm.kept = nil
 	}
 }
 
-func (k *WarmSandbox) dropTripwire() {
-	if k.tripwire != nil {
-		go k.tripwire.Close() // the kernel takes milliseconds over that
-		k.tripwire = nil
+func (warm *WarmSandbox) dropWatcher() {
+	if warm.watcher != nil {
+		warm.watcher.Close()
+		warm.watcher = nil
 	}
 }
 
 // enter is task.enter for a command of the keeper's.
-func (k *WarmSandbox) enter(ctx context.Context, t *task, know func(control.Found)) error {
+func (warm *WarmSandbox) enter(ctx context.Context, t *task, know func(control.Settled)) error {
 	w := t.workspace
-	k.mu.Lock()
-	if k.kept != nil {
-		w.KeepWarm = k.kept.run
+	warm.mu.Lock()
+	if warm.kept != nil {
+		w.KeepWarm = warm.kept.run
 	}
-	k.mu.Unlock()
+	warm.mu.Unlock()
 	surroundings := sync.OnceValue(func() string { return visibility.Surroundings(t.project, t.policy) })
 	go surroundings() // while the journal is read
-	return control.WithSettled(ctx, w, func(s control.Found) error {
+	return control.WithSettled(ctx, w, func(s control.Settled) error {
 		know(s)
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.timer.Reset(longestIdle)
-		err := k.place(ctx, t, s, surroundings())
+		warm.mu.Lock()
+		defer warm.mu.Unlock()
+		warm.timer.Reset(longestIdle)
+		err := warm.startOrJoin(ctx, t, s, surroundings())
 		if err != nil {
-			t.letGo()
+			t.detach()
 		}
 		return err
 	})
 }
 
 // place has the workspace's turn.
-func (k *WarmSandbox) place(ctx context.Context, t *task, s control.Found, surroundings string) error {
+func (warm *WarmSandbox) startOrJoin(ctx context.Context, t *task, s control.Settled, surroundings string) error {
 	asked := fsx.FileClock()
-	changed := k.takeChanges()
-	if k.kept != nil && (len(changed) > 0 || !k.kept.serves(t.settingsHash(), surroundings)) {
-		k.kept.stale = true
+	changed := warm.takeChanges()
+	if warm.kept != nil && (len(changed) > 0 || !warm.kept.serves(t.settingsHash(), surroundings)) {
+		warm.kept.stale = true
 	}
 	switch {
 	case s.Running == nil:
-		return k.start(ctx, t, s, surroundings)
+		return warm.start(ctx, t, s, surroundings)
 	case !control.IsIdle(t.workspace, s.Head):
-		return k.joinRefreshed(ctx, t, s, changed)
-	case k.kept != nil && !k.kept.stale && k.kept.isAsLeft(s.Head.Run):
-		return k.reuse(ctx, t, s, asked)
+		return warm.joinRefreshed(ctx, t, s, changed)
+	case warm.kept != nil && !warm.kept.stale && warm.kept.isAsLeft(s.Head.Run):
+		return warm.reuse(ctx, t, s, asked)
 	}
 	_ = s.Running.Retire() // it may be ending already
 	return control.ErrBusy
@@ -152,30 +152,30 @@ func (c *kept) isAsLeft(run *store.Run) bool {
 
 // takeChanges returns what the user has changed in the project since the last call.
 // If it can't tell, that is all of it, and it sets a new tripwire.
-func (k *WarmSandbox) takeChanges() []string {
-	p := k.workspace.Project
+func (warm *WarmSandbox) takeChanges() []string {
+	p := warm.workspace.Project
 	dirs := p.OwnDirs()
 	var roots []string
 	for _, dir := range dirs {
 		roots = append(roots, fmt.Sprint(dir, fsx.Probe(dir).Ino))
 	}
-	if k.tripwire != nil && slices.Equal(roots, k.roots) {
-		paths, err := k.tripwire.Tripped()
+	if warm.watcher != nil && slices.Equal(roots, warm.roots) {
+		paths, err := warm.watcher.Changes()
 		if err == nil {
 			return slices.DeleteFunc(paths, p.Repo().IsLock)
 		}
 	}
-	k.dropTripwire()
-	if k.refused || k.closed {
+	warm.dropWatcher()
+	if warm.cannotWatch || warm.closed {
 		return dirs
 	}
 	var err error
-	k.roots = roots
-	k.tripwire, err = watch.NewTripwire(dirs, func(dir string) bool {
+	warm.roots = roots
+	warm.watcher, err = watch.Open(dirs, func(dir string) bool {
 		return dir == p.Store.State || strings.HasSuffix(dir, "/fsmonitor--daemon")
 	})
 	if err != nil {
-		k.refused = true
+		warm.cannotWatch = true
 		p.Notify("each command gets a new sandbox, which is slower: " + err.Error())
 	}
 	return dirs
@@ -192,16 +192,16 @@ func (c *kept) serves(settings, surroundings string) bool {
 }
 
 // start starts a sandbox, which is kept if it can be, and has the command in it.
-func (k *WarmSandbox) start(ctx context.Context, t *task, s control.Found, surroundings string) error {
-	k.letGo()
+func (warm *WarmSandbox) start(ctx context.Context, t *task, s control.Settled, surroundings string) error {
+	warm.dropKept()
 	began := fsx.FileClock()
 	t.early = &earlyLaunch{}
 	// Under other profiles, only the sockets that are there at the start are covered.
-	t.wantsWarm = k.tripwire != nil && t.policy.Strict() && t.policy.Agent == "" && !t.command.Foreground
+	t.wantsWarm = warm.watcher != nil && t.policy.Strict() && t.policy.Agent == "" && !t.command.Foreground
 	if err := t.start(ctx, s); err != nil || !t.head.Run.Warm {
 		return err
 	}
-	k.kept = &kept{
+	warm.kept = &kept{
 		box:          t.box,
 		run:          t.head.Run.ID,
 		began:        began,
@@ -211,7 +211,7 @@ func (k *WarmSandbox) start(ctx context.Context, t *task, s control.Found, surro
 		stale:        len(t.conflicts) > 0, // only a catch-up can tell when they are gone
 	}
 	t.box = nil // the keeper is the sandbox's first client, and its commands all join
-	t.letGo()
+	t.detach()
 	if slices.ContainsFunc(t.head.CaughtUp(), func(l overlay.Layer) bool { return l.Outside }) {
 		entries, err := t.project.Store.Layers.Files(t.head.CaughtUp())
 		if err != nil {
@@ -219,21 +219,21 @@ func (k *WarmSandbox) start(ctx context.Context, t *task, s control.Found, surro
 		}
 		for _, e := range entries {
 			if !e.After.Mode.IsDir() && !fsx.WithinAny(e.Path, t.project.OwnDirs()) {
-				k.kept.outside[e.Path] = fsx.Probe(e.Path).Exists()
+				warm.kept.outside[e.Path] = fsx.Probe(e.Path).Exists()
 			}
 		}
 	}
-	now, err := control.Read(ctx, t.workspace)
+	h, err := control.ReadHead(ctx, t.workspace)
 	if err != nil {
 		return err
 	}
-	return t.join(ctx, now.Head, 0)
+	return t.join(ctx, h, 0)
 }
 
 // reuse has the command in the kept sandbox. The project is as that saw it, up to unchangedUntil.
-func (k *WarmSandbox) reuse(ctx context.Context, t *task, s control.Found, unchangedUntil int64) error {
-	t.answers = &k.kept.answers
-	fsx.WaitForTick(k.kept.latest, t.workspace.Folder().Dir()) // makeOwnStep has left that to us
+func (warm *WarmSandbox) reuse(ctx context.Context, t *task, s control.Settled, unchangedUntil int64) error {
+	t.answers = &warm.kept.answers
+	fsx.WaitForTick(warm.kept.latest, t.workspace.Folder().Dir()) // makeOwnStep has left that to us
 	start := max(s.Head.Run.Start, unchangedUntil)
 	if err := s.Running.Refresh(t.project.OwnDirs()...); err != nil {
 		return control.ErrBusy // it is ending
@@ -242,7 +242,7 @@ func (k *WarmSandbox) reuse(ctx context.Context, t *task, s control.Found, uncha
 }
 
 // joinRefreshed joins a running task, which first gets the user's changes. It would have them within a second anyway.
-func (k *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.Found, changed []string) error {
+func (warm *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.Settled, changed []string) error {
 	if err := t.checkJoinable(s.Head); err != nil {
 		return err
 	}
@@ -251,7 +251,7 @@ func (k *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.Foun
 		return t.join(ctx, s.Head, 0)
 	}
 	err := control.WhilePaused(ctx, t.workspace, s, nil, func(r *control.PausedRun) error {
-		_, err := r.TakeIn(ctx, changed, k.takeChanges)
+		_, err := r.PassOn(ctx, changed, warm.takeChanges)
 		s.Head = r.Head
 		return err
 	})
@@ -265,36 +265,36 @@ func (k *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.Foun
 }
 
 // noteStep is told how a command's step went, and what the view then held; nil if that is not known. k may be nil.
-func (k *WarmSandbox) noteStep(h *store.Head, listing overlay.Listing) {
-	if k == nil {
+func (warm *WarmSandbox) noteStep(h *store.Head, listing overlay.Listing) {
+	if warm == nil {
 		return
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.kept == nil || k.kept.run != h.Run.ID {
+	warm.mu.Lock()
+	defer warm.mu.Unlock()
+	if warm.kept == nil || warm.kept.run != h.Run.ID {
 		return
 	}
-	k.timer.Reset(longestIdle)
-	k.kept.listing = h.Run.Listing
-	k.kept.latest = listing.Latest()
-	k.kept.stale = k.kept.stale || listing == nil
-	for _, path := range listing.Outside(k.workspace.Project.OwnDirs()) {
-		if _, known := k.kept.outside[path]; !known {
-			k.kept.outside[path] = fsx.Probe(path).Exists()
+	warm.timer.Reset(longestIdle)
+	warm.kept.listing = h.Run.Listing
+	warm.kept.latest = listing.Latest()
+	warm.kept.stale = warm.kept.stale || listing == nil
+	for _, path := range listing.Outside(warm.workspace.Project.OwnDirs()) {
+		if _, known := warm.kept.outside[path]; !known {
+			warm.kept.outside[path] = fsx.Probe(path).Exists()
 		}
 	}
 }
 
 // explain gives a command that has failed the limit that the kernel enforced, if it did.
 // Limits start anew after one is passed.
-func (k *WarmSandbox) explain(run string, ended *sandbox.Result) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.kept == nil || k.kept.run != run || ended.ExitCode == 0 {
+func (warm *WarmSandbox) noteLimit(run string, ended *sandbox.Result) {
+	warm.mu.Lock()
+	defer warm.mu.Unlock()
+	if warm.kept == nil || warm.kept.run != run || ended.ExitCode == 0 {
 		return
 	}
 	if ended.Stopped == "" {
-		ended.Stopped = k.kept.box.Exceeded()
+		ended.Stopped = warm.kept.box.Exceeded()
 	}
-	k.kept.stale = k.kept.stale || ended.Stopped != ""
+	warm.kept.stale = warm.kept.stale || ended.Stopped != ""
 }

@@ -33,12 +33,12 @@ const (
 )
 
 // realign has the view show what applying the workspace would give now. real is the paths that the user has changed.
-func (r *PausedRun) realign(ctx context.Context, real []string, git gitPassing) error {
-	if err := r.Box.Refresh(); err != nil {
+func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassing) error {
+	if err := r.box.Refresh(); err != nil {
 		return err
 	}
-	later := visibility.OfRun(r.Workspace.Project, r.Head.Run)
-	scan, err := r.Scanned()
+	later := visibility.OfRun(r.workspace.Project, r.Head.Run)
+	scan, err := r.Scan()
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (r *PausedRun) realign(ctx context.Context, real []string, git gitPassing) 
 // newObjects returns where the user's git has stored objects during the run. The refs that a catch-up brings need
 // those, and the follower may not have heard of them yet. A copy lacks them, and a task's git gc can hide them.
 func (r *PausedRun) newObjects() (dirs []string) {
-	repo := r.Workspace.Project.Repo()
+	repo := r.workspace.Project.Repo()
 	if repo.Top == "" {
 		return nil
 	}
@@ -78,7 +78,7 @@ func (r *PausedRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error
 	if _, err := r.Checkpoint(ctx, command, false); err != nil {
 		return overlay.Scan{}, err
 	}
-	scan, err := r.Scanned()
+	scan, err := r.Scan()
 	return overlay.Scan{Listing: scan.Listing}, err
 }
 
@@ -91,7 +91,7 @@ func (r *PausedRun) planOneMoment(
 	if r.Head.Run.Phase != store.Behind || git != passesGit {
 		return r.plan(ctx, real, later, git)
 	}
-	repo := r.Workspace.Project.Repo()
+	repo := r.workspace.Project.Repo()
 	for tries := 1; ; tries++ {
 		repo.AwaitCheckout()
 		users := repo.HEAD()
@@ -107,8 +107,8 @@ func (r *PausedRun) planOneMoment(
 func (r *PausedRun) plan(
 	ctx context.Context, real []string, later visibility.Later, git gitPassing,
 ) (*store.Head, *backend.Showing, error) {
-	w := r.Workspace
-	hidden := func(path string) bool { return r.Active.Hides(path) || later.Hides(path) }
+	w := r.workspace
+	hidden := func(path string) bool { return r.active.Hides(path) || later.Hides(path) }
 	next := r.Head.Going()
 	request := CatchUpRequest(w, next, next.Run.Settings)
 	if git < holdsGit { // or else the files of the user's checkout would be merged in as edits
@@ -130,7 +130,7 @@ func (r *PausedRun) plan(
 		next.Ground = result.Ground
 	}
 	for _, path := range real {
-		if !r.Active.Hides(path) && later.Hides(path) && !fsx.WithinAny(path, text.Convert[string](next.Run.Hidden)) {
+		if !r.active.Hides(path) && later.Hides(path) && !fsx.WithinAny(path, text.Convert[string](next.Run.Hidden)) {
 			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
 		}
 	}
@@ -147,7 +147,7 @@ func (r *PausedRun) plan(
 		return nil, nil, err
 	}
 	_, update.To = next.Mounted().Parted()
-	showing, err := r.Active.Plan(update)
+	showing, err := r.active.Plan(update)
 	if err == nil {
 		showing.Quiet = quietAmong(ctx, w.Project.Repo(), showing.Paths())
 	}
@@ -160,10 +160,10 @@ func (r *PausedRun) addStagedFiles(next *store.Head, u *backend.Update) error {
 	if next.Ground.IsStill() || next.Git.Frozen == r.Head.Git.Frozen {
 		return nil
 	}
-	repo := r.Workspace.Project.Repo()
+	repo := r.workspace.Project.Repo()
 	var indexes [2]overlay.Version
 	for i, git := range []gitdir.Stored{r.Head.Git, next.Git} {
-		files, err := git.FrozenFiles(r.Workspace.Project.Store.Layers)
+		files, err := git.FrozenFiles(r.workspace.Project.Store.Layers)
 		if err != nil {
 			return err
 		}
@@ -177,7 +177,7 @@ func (r *PausedRun) addStagedFiles(next *store.Head, u *backend.Update) error {
 	was, _ := gitmerge.IndexOf(indexes[0]) // git can't commit with an index that can't be read
 	is, _ := gitmerge.IndexOf(indexes[1])
 	for _, name := range index.Differences(was, is) {
-		if path := repo.Top + "/" + name; fsx.Beneath(path, r.Workspace.Project.Root) {
+		if path := repo.Top + "/" + name; fsx.Beneath(path, r.workspace.Project.Root) {
 			u.Also = append(u.Also, path)
 		}
 	}
@@ -190,7 +190,7 @@ func (r *PausedRun) addGitFiles(
 	ctx context.Context, next *store.Head, source ground.Source, u *backend.Update, git gitPassing,
 ) (err error) {
 	common := source.Repo.Common
-	if next.Run.Isolation != store.Snapshotted || !fsx.Beneath(common, r.Workspace.Project.Root) {
+	if next.Run.Isolation != store.Snapshotted || !fsx.Beneath(common, r.workspace.Project.Root) {
 		if git == passesGit {
 			u.Real = slices.Concat(u.Real, r.newObjects())
 		}
@@ -207,7 +207,7 @@ func (r *PausedRun) addGitFiles(
 		return nil
 	}
 	u.Real = slices.DeleteFunc(slices.Clone(u.Real), isMirrored)
-	return cmp.Or(err, r.Box.Refresh())
+	return cmp.Or(err, r.box.Refresh())
 }
 
 // mostIgnoredWakes is how many ignored files can change at once and still wake the task's watchers, as .env should.
@@ -238,16 +238,16 @@ func quietAmong(ctx context.Context, repo gitrepo.Repo, paths []string) func(pat
 }
 
 func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend.Showing, scan overlay.Scan) error {
-	roots, err := r.Active.Roots(r.Box.Overlay)
+	roots, err := r.active.Roots(r.box.Overlay)
 	if err != nil {
 		return err
 	}
 	defer roots.Close()
-	layers := r.Workspace.Project.Store.Layers
+	layers := r.workspace.Project.Store.Layers
 	copier := ground.NewCopier(layers)
 	defer copier.Close()
 	listing, wrote, failure := showing.Show(roots, scan, copier)
-	r.unshown = showing.Failed
+	r.unwritten = showing.Failed
 	switch {
 	case failure != nil && (listing == nil || !wrote && !showing.OnlyRealFailed()):
 		return failure
@@ -260,7 +260,7 @@ func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend
 	}
 	isSame := slices.Equal(next.Mounted(), r.Head.Mounted()) && len(next.Run.Hidden) == len(r.Head.Run.Hidden)
 	if wrote || !isSame || !next.Ground.Same(r.Head.Ground) || r.Head.Run.Phase == store.Behind {
-		recorded, err := r.going(listing)
+		recorded, err := r.withListing(listing)
 		if err != nil {
 			return err
 		}
@@ -271,24 +271,24 @@ func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend
 		recorded.Run.Hidden = next.Run.Hidden
 		recorded.Run.Phase = store.Listed
 		recorded.Run.Shown = nil
-		if err := r.record(ctx, store.Set{Workspace: r.Workspace.Name, Head: recorded}); err != nil {
+		if err := r.record(ctx, store.Set{Workspace: r.workspace.Name, Head: recorded}); err != nil {
 			return err
 		}
 	}
-	r.Active.ForgetWrites()
-	r.Workspace.Folder().Drop(store.MayLag)
+	r.active.ForgetWrites()
+	r.workspace.Folder().Drop(store.MayLag)
 	return failure
 }
 
 // recordPartOfUpdate keeps what ws has written from counting as the task's.
 // The head stays, so the next try writes the rest.
 func (r *PausedRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing, taken []overlay.Entry) error {
-	recorded, err := r.going(listing)
+	recorded, err := r.withListing(listing)
 	if err == nil && recorded.Run.Phase != store.Behind && !recorded.Ground.IsStill() {
-		recorded.Ground.Layers, err = r.Workspace.Project.Store.Layers.Underlay(recorded.Ground.Layers, taken)
+		recorded.Ground.Layers, err = r.workspace.Project.Store.Layers.Underlay(recorded.Ground.Layers, taken)
 	}
 	if err != nil {
 		return err
 	}
-	return r.record(ctx, store.Set{Workspace: r.Workspace.Name, Head: recorded})
+	return r.record(ctx, store.Set{Workspace: r.workspace.Name, Head: recorded})
 }

@@ -36,14 +36,14 @@ type Follower struct {
 	// RecordBases stores the bases that the witness knows. A hurrying ws has no witness, and may seal the task's files.
 	RecordBases func(ctx context.Context)
 
-	repo    gitrepo.Repo
-	watcher *watch.Watcher
-	waiting []string // changed paths that the view does not have yet
-	hurries chan flush
-	hurried flush           // the ws that waits for the next passOn, if one does
-	stores  map[string]bool // the credential stores that are hidden by now
-	failure string          // the last one that the user was told of
-	swept   int64           // when the directories without watches were last looked through
+	repo     gitrepo.Repo
+	watcher  *watch.Watcher
+	waiting  []string // changed paths that the view does not have yet
+	flushes  chan flushRequest
+	flushing flushRequest    // the ws that waits for the next passOn, if one does
+	stores   map[string]bool // the credential stores that are hidden by now
+	failure  string          // the last one that the user was told of
+	swept    int64           // when the directories without watches were last looked through
 	// hasPassedOn means that the user has changed something, after which times alone may not tell a file's base.
 	hasPassedOn bool
 	// stillAsOf is when the task had last used git, if its workspace was then found to stand still; otherwise 0.
@@ -53,14 +53,14 @@ type Follower struct {
 // Follow waits until no other command of the run is its follower, and then has that job until ctx ends.
 func (f *Follower) Follow(ctx context.Context) {
 	due := time.After(RecordAfter)
-	lock := f.takeJob(ctx)
+	lock := f.becomeFollower(ctx)
 	if lock == nil {
 		return
 	}
 	defer lock.Release()
 	f.repo = f.Workspace.Project.Repo()
 	f.swept = f.Run.Start
-	f.hurries = make(chan flush)
+	f.flushes = make(chan flushRequest)
 	f.stores = map[string]bool{}
 	for _, path := range f.Run.Hidden {
 		f.stores[string(path)] = true
@@ -68,12 +68,12 @@ func (f *Follower) Follow(ctx context.Context) {
 	defer f.answer()
 	var accepting sync.WaitGroup
 	defer accepting.Wait()
-	accepting.Go(func() { acceptHurries(ctx, f.Workspace, f.hurries) })
+	accepting.Go(func() { acceptFlushes(ctx, f.Workspace, f.flushes) })
 	select {
 	case <-ctx.Done():
 		return
 	case <-due:
-	case f.hurried = <-f.hurries:
+	case f.flushing = <-f.flushes:
 	}
 	f.Recorder.Begin(ctx, f.Run.Isolation == store.Snapshotted)
 	f.watcher = f.Recorder.watcher.Load()
@@ -83,9 +83,9 @@ func (f *Follower) Follow(ctx context.Context) {
 }
 
 // takeJob returns the lock that says who the follower is; nil if it never gets that.
-func (f *Follower) takeJob(ctx context.Context) *fsx.Lock {
+func (f *Follower) becomeFollower(ctx context.Context) *fsx.Lock {
 	const delay = 5 * time.Millisecond // spares the shortest runs a lock and a socket
-	if !f.rest(ctx, delay) {
+	if !f.sleep(ctx, delay) {
 		return nil
 	}
 	lock, err := fsx.OpenLock(f.Workspace.Folder().Path(store.OneRun.Named("follower")))
@@ -94,7 +94,7 @@ func (f *Follower) takeJob(ctx context.Context) *fsx.Lock {
 		return nil
 	}
 	for !lock.Try() {
-		if !f.rest(ctx, handOver) {
+		if !f.sleep(ctx, handOver) {
 			lock.Close()
 			return nil
 		}
@@ -110,15 +110,15 @@ func (f *Follower) latest(ctx context.Context) []string {
 
 // answer lets the ws go on that has hurried the follower.
 func (f *Follower) answer() {
-	if f.hurried.Conn != nil {
-		f.hurried.Close()
-		f.hurried = flush{}
+	if f.flushing.Conn != nil {
+		f.flushing.Close()
+		f.flushing = flushRequest{}
 	}
 }
 
 // answerInformed is answer, after the bases that only the follower knows have been recorded.
-func (f *Follower) answerInformed(ctx context.Context) {
-	if f.hurried.Conn != nil && f.hasPassedOn && f.Run.Isolation != store.Snapshotted {
+func (f *Follower) recordAndAnswer(ctx context.Context) {
+	if f.flushing.Conn != nil && f.hasPassedOn && f.Run.Isolation != store.Snapshotted {
 		f.RecordBases(ctx)
 	}
 	f.answer()
@@ -127,22 +127,22 @@ func (f *Follower) answerInformed(ctx context.Context) {
 // gather waits until there is something to pass on. It reports whether ctx is still alive.
 func (f *Follower) gather(ctx context.Context) bool {
 	for ctx.Err() == nil {
-		if f.hurried.Conn == nil {
+		if f.flushing.Conn == nil {
 			f.wait(ctx)
 		}
-		if f.hurried.reach == Everywhere && f.Run.Isolation != store.Overlaid { // live files show by themselves
+		if f.flushing.reach == Everywhere && f.Run.Isolation != store.Overlaid { // live files show by themselves
 			since := f.swept
 			f.swept = fsx.FileClock()
 			f.watcher.SweepSkipped(since, f.Recorder.isOfProject)
 		}
-		if f.hurried.Conn != nil {
+		if f.flushing.Conn != nil {
 			f.waiting = append(f.waiting, f.latest(ctx)...)
 		}
 		mayFollowAgain := f.stillAsOf != 0 && f.stillAsOf != f.Recorder.active.LastGitUse()
 		if len(f.waiting) > 0 || mayFollowAgain || f.Workspace.Folder().Has(store.MayLag) {
 			break
 		}
-		f.answerInformed(ctx)
+		f.recordAndAnswer(ctx)
 	}
 	return ctx.Err() == nil
 }
@@ -155,22 +155,22 @@ func (f *Follower) wait(ctx context.Context) {
 	}
 	select {
 	case <-ctx.Done():
-	case f.hurried = <-f.hurries:
-	case <-f.watcher.Stirred:
-		f.letSettle(ctx)
+	case f.flushing = <-f.flushes:
+	case <-f.watcher.Wake:
+		f.collectBurst(ctx)
 	case <-time.After(patience):
 		f.noticeStores()
 	}
 }
 
 // letSettle collects a burst. A file that must be hidden does not wait for the rest.
-func (f *Follower) letSettle(ctx context.Context) {
+func (f *Follower) collectBurst(ctx context.Context) {
 	later := visibility.OfRun(f.Workspace.Project, f.Run)
 	for began := time.Now(); time.Since(began) < longestWait; {
 		paths := f.watcher.Take()
 		f.waiting = append(f.waiting, slices.DeleteFunc(slices.Clone(paths), f.repo.IsLock)...)
 		isOver := len(paths) == 0 && !f.repo.IsCheckingOut()
-		if isOver || slices.ContainsFunc(paths, later.Hides) || !f.rest(ctx, quietTime) {
+		if isOver || slices.ContainsFunc(paths, later.Hides) || !f.sleep(ctx, quietTime) {
 			return
 		}
 	}
@@ -196,21 +196,21 @@ func (f *Follower) passOn(ctx context.Context) {
 		f.stillAsOf = gitUse
 	}
 	f.hasPassedOn = true
-	f.answerInformed(ctx)
+	f.recordAndAnswer(ctx)
 	if err != nil && ctx.Err() == nil && err.Error() != f.failure {
 		f.failure = err.Error()
 		f.Workspace.Project.Notify("your changes have not reached the running task yet: " + f.failure)
 	}
 	// However busy the user's programs are, the task gets most of the time.
-	f.rest(ctx, min(2*time.Since(began), longestWait))
+	f.sleep(ctx, min(2*time.Since(began), longestWait))
 }
 
 // rest reports whether all of the time has passed, and no ws has hurried the follower.
-func (f *Follower) rest(ctx context.Context, duration time.Duration) bool {
+func (f *Follower) sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false
-	case f.hurried = <-f.hurries:
+	case f.flushing = <-f.flushes:
 		return false
 	case <-time.After(duration):
 		return true

@@ -38,33 +38,33 @@ func NewRecorder(w project.Workspace, active *backend.Active, since int64) *Reco
 }
 
 // Close stops the watching.
-func (w *Recorder) Close() {
-	w.cancel()
-	w.watching.Wait()
+func (r *Recorder) Close() {
+	r.cancel()
+	r.watching.Wait()
 }
 
 // Begin looks at the project, until ctx ends, and starts to watch it. A snapshot knows its own files.
-func (w *Recorder) Begin(ctx context.Context, onSnapshot bool) {
-	watcher := watch.New(w.watchOptions(ctx))
-	w.watching.Go(func() { watcher.Run(w.ctx) })
-	w.watcher.Store(watcher)
+func (r *Recorder) Begin(ctx context.Context, onSnapshot bool) {
+	watcher := watch.New(r.watchOptions(ctx))
+	r.watching.Go(func() { watcher.Run(r.ctx) })
+	r.watcher.Store(watcher)
 	if !onSnapshot {
-		w.base.take(ctx, w.active.Untouched())
-		_ = w.active.KeepDirectories(w.base.directories()) // without them there are more conflicts, no more
+		r.base.take(ctx, r.active.Untouched())
+		_ = r.active.KeepDirectories(r.base.directories()) // without them there are more conflicts, no more
 	}
 }
 
-func (w *Recorder) watchOptions(ctx context.Context) watch.Options {
-	p := w.workspace.Project
+func (r *Recorder) watchOptions(ctx context.Context) watch.Options {
+	p := r.workspace.Project
 	ignored := map[string]bool{}
 	for _, dir := range p.Repo().IgnoredDirs(ctx) {
 		ignored[dir] = true
 	}
 	return watch.Options{
 		Roots: p.OwnDirs(),
-		Since: w.since,
+		Since: r.since,
 		// Installed packages can have more directories than the project. A change to them shows at their top.
-		Skip: func(dir string) bool { return ignored[fsx.Parent(dir)] || !w.isOfProject(dir) },
+		Skip: func(dir string) bool { return ignored[fsx.Parent(dir)] || !r.isOfProject(dir) },
 		Polling: func(why error) {
 			p.Notify("the kernel has no more inotify watches (" + why.Error() + "), so ws polls for your changes, " +
 				"and they can take longer to reach the task; raise fs.inotify.max_user_watches and max_user_instances")
@@ -72,21 +72,21 @@ func (w *Recorder) watchOptions(ctx context.Context) watch.Options {
 	}
 }
 
-func (w *Recorder) isOfProject(dir string) bool {
-	return dir != w.workspace.Project.Store.State && !strings.HasSuffix(dir, "/fsmonitor--daemon")
+func (r *Recorder) isOfProject(dir string) bool {
+	return dir != r.workspace.Project.Store.State && !strings.HasSuffix(dir, "/fsmonitor--daemon")
 }
 
 // AtStart returns what a real path held when the run began, if that is known.
-func (w *Recorder) AtStart(path string) (overlay.Version, bool) { return w.base.lookup(path) }
+func (r *Recorder) AtStart(path string) (overlay.Version, bool) { return r.base.lookup(path) }
 
 // Dirty returns the paths that differed from git's index then.
-func (w *Recorder) Dirty() []string { return w.base.dirty() }
+func (r *Recorder) Dirty() []string { return r.base.dirty() }
 
 // Saves returns how often the user has saved a file since. It returns 0 if the witness has not begun.
-func (w *Recorder) Saves(path string) int {
-	watcher := w.watcher.Load()
+func (r *Recorder) Saves(path string) int {
+	watcher := r.watcher.Load()
 	if watcher == nil {
 		return 0
 	}
-	return watcher.Saves(w.ctx, path)
+	return watcher.Saves(r.ctx, path)
 }

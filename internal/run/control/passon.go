@@ -21,9 +21,9 @@ import (
 // A commit's files must arrive with its branch, or the task's next commit would take it back. And a file that was
 // being saved as it was read must be read again. So until the user's changes pause, there is another round before
 // the task goes on.
-func (r *PausedRun) TakeIn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
+func (r *PausedRun) PassOn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
 	const longest = 2 * time.Second // the task can't stay paused for all of a long script
-	repo := r.Workspace.Project.Repo()
+	repo := r.workspace.Project.Repo()
 	var fresh []string
 	for began := time.Now(); time.Since(began) < longest; {
 		if !r.Head.Ground.IsStill() {
@@ -32,12 +32,12 @@ func (r *PausedRun) TakeIn(ctx context.Context, paths []string, later func() []s
 		paths = slices.DeleteFunc(slices.Concat(paths, fresh, later()), repo.IsLock)
 		slices.SortFunc(paths, fsx.Compare)
 		passed := slices.Compact(paths)
-		paths, err = r.takeInPaths(ctx, slices.Clone(passed))
+		paths, err = r.passOnPaths(ctx, slices.Clone(passed))
 		awaitSaves(passed)
 		fresh = later()
 		mayBeMixed := slices.ContainsFunc(fresh, func(path string) bool {
 			_, wasRead := slices.BinarySearchFunc(passed, path, fsx.Compare)
-			wasRead = wasRead || r.Workspace.Project.Store.Layers.Touches(r.Head.CaughtUp(), path) // by the catch-up
+			wasRead = wasRead || r.workspace.Project.Store.Layers.Touches(r.Head.CaughtUp(), path) // by the catch-up
 			isGitsOwn := repo.KindAt(path) == gitdir.State || path == repo.Dir+"/index.lock"
 			return wasRead && !fsx.Probe(path).IsDir() || isGitsOwn
 		})
@@ -50,9 +50,9 @@ func (r *PausedRun) TakeIn(ctx context.Context, paths []string, later func() []s
 
 // awaitSaves gives a program the moment that it takes to finish saving any of some files.
 func awaitSaves(paths []string) {
-	const mostLooked, patience = 100, 50 * time.Millisecond
+	const mostChecked, patience = 100, 50 * time.Millisecond
 	began := time.Now()
-	for _, path := range paths[:min(len(paths), mostLooked)] {
+	for _, path := range paths[:min(len(paths), mostChecked)] {
 		for ground.IsBeingSaved(path, fsx.Probe(path)) && time.Since(began) < patience {
 			time.Sleep(time.Millisecond)
 		}
@@ -60,7 +60,7 @@ func awaitSaves(paths []string) {
 }
 
 // takeInPaths returns those that must wait.
-func (r *PausedRun) takeInPaths(ctx context.Context, real []string) (waiting []string, _ error) {
+func (r *PausedRun) passOnPaths(ctx context.Context, real []string) (waiting []string, _ error) {
 	git, err := r.judgeGit(ctx)
 	if err != nil || git >= holdsGit && r.Head.Run.Phase == store.Behind {
 		return real, err
@@ -69,16 +69,16 @@ func (r *PausedRun) takeInPaths(ctx context.Context, real []string) (waiting []s
 		real, waiting = r.savesAmong(real, git)
 	}
 	if git >= holdsGit {
-		waiting = append(waiting, r.Workspace.Project.Repo().Dir+"/HEAD") // so that there is a next try
+		waiting = append(waiting, r.workspace.Project.Repo().Dir+"/HEAD") // so that there is a next try
 	}
 	real = r.withoutFrozen(real)
 	if len(real) > 0 || git == passesGit {
-		err = r.realign(ctx, real, git)
+		err = r.updateView(ctx, real, git)
 	} else {
-		r.Workspace.Folder().Drop(store.MayLag)
+		r.workspace.Folder().Drop(store.MayLag)
 	}
-	if len(r.unshown) > 0 {
-		real = r.unshown // writing the others again would wake the task's watchers again
+	if len(r.unwritten) > 0 {
+		real = r.unwritten // writing the others again would wake the task's watchers again
 	}
 	if err != nil {
 		return append(waiting, real...), err
@@ -89,12 +89,12 @@ func (r *PausedRun) takeInPaths(ctx context.Context, real []string) (waiting []s
 // savesAmong parts the paths that can go ahead without git's state from the others. The files of
 // a checkout can't: beside the old HEAD they would pass for edits, and be committed.
 func (r *PausedRun) savesAmong(paths []string, git gitPassing) (saves, others []string) {
-	repo := r.Workspace.Project.Repo()
+	repo := r.workspace.Project.Repo()
 	var users index.Index
 	if git != holdsAll {
 		users, _ = repo.Index() // then no file is git's
 	}
-	later := visibility.OfRun(r.Workspace.Project, r.Head.Run)
+	later := visibility.OfRun(r.workspace.Project, r.Head.Run)
 	for _, path := range paths {
 		st := fsx.Probe(path)
 		staged := users.Lookup(strings.TrimPrefix(path, repo.Top+"/"))

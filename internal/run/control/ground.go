@@ -60,7 +60,7 @@ func (r *PausedRun) nextGround(
 	if err := cmp.Or(fromErr, toErr); err != nil {
 		return err
 	}
-	u.Also, err = from.Differences(to, r.Workspace.Project.Root)
+	u.Also, err = from.Differences(to, r.workspace.Project.Root)
 	return err
 }
 

@@ -62,11 +62,11 @@ func firstOfEach(entries []overlay.Entry) []overlay.Entry {
 
 // DropSeenBases deletes the bases that were stored while the task ran, once a checkpoint has them all.
 func (a *Active) DropSeenBases() {
-	looks := a.workspace.Folder().SeenBases()
-	names, _ := fsx.Disk.ReadDir(looks) // those that stay only cost time
+	dir := a.workspace.Folder().SeenBases()
+	names, _ := fsx.Disk.ReadDir(dir) // those that stay only cost time
 	for _, name := range names {
 		if a.loaded[name] && !strings.HasPrefix(name, shownPrefix) {
-			_ = fsx.RemoveAll(fsx.Disk, looks+"/"+name)
+			_ = fsx.RemoveAll(fsx.Disk, dir+"/"+name)
 		}
 	}
 }

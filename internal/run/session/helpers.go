@@ -9,11 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
@@ -37,7 +36,7 @@ func (h *helpers) finish() {
 // ones before the run ends, and passes the user's edits on. Finishing the helpers hands active back.
 //
 // Each command of a run watches for itself: any of the others may end, or have its ws suspended or killed.
-func (t *task) watch(active *backend.Active, recorder *follow.Recorder) *helpers {
+func (t *task) startHelpers(active *backend.Active, recorder *follow.Recorder) *helpers {
 	h := &helpers{}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	writes := &writeTimes{}
@@ -56,28 +55,23 @@ func (t *task) watch(active *backend.Active, recorder *follow.Recorder) *helpers
 }
 
 // repeat calls look until ctx ends, with pauses that are at least shortest, and idle times as long as the look before.
-func repeat(ctx context.Context, first, shortest time.Duration, idle int, look func()) {
-	for pause := first; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+func repeat(ctx context.Context, first, shortest time.Duration, idle int, work func()) {
+	for pause := first; sleep(ctx, pause); {
 		began := time.Now()
-		look()
+		work()
 		pause = max(shortest, time.Duration(idle)*time.Since(began))
 	}
 }
 
 // writeTimes is what the latest look at a task's files has found, in nanoseconds since 1970.
-type writeTimes struct{ looked, written atomic.Int64 }
+type writeTimes struct{ scanned, written atomic.Int64 }
 
 // keepSynced sends what a running task writes to the disk. It spares the disk while the task is known to be idle.
 func (t *task) keepSynced(ctx context.Context, writes *writeTimes) {
 	const interval = 5 * time.Second
 	repeat(ctx, interval, interval, 0, func() {
 		since := time.Now().Add(-interval).UnixNano()
-		if writes.looked.Load() < since || writes.written.Load() >= since-int64(interval) {
+		if writes.scanned.Load() < since || writes.written.Load() >= since-int64(interval) {
 			t.project.Store.SyncSoon()
 		}
 	})
@@ -93,7 +87,7 @@ func (t *task) watchBases(ctx context.Context, active *backend.Active, writes *w
 	repeat(ctx, 0, time.Second, 200, func() {
 		active = t.reopened(ctx, active)
 		all := t.recordBases(ctx, active)
-		writes.looked.Store(time.Now().UnixNano())
+		writes.scanned.Store(time.Now().UnixNano())
 		for _, e := range all {
 			writes.written.Store(max(writes.written.Load(), e.After.Ctime))
 		}
@@ -154,21 +148,21 @@ func (t *task) reopened(ctx context.Context, active *backend.Active) *backend.Ac
 	if !active.IsOutdated() {
 		return active
 	}
-	s, err := control.Read(ctx, t.workspace)
-	if err != nil || !s.Head.HasRun() || s.Head.Run.ID != t.head.Run.ID {
+	h, err := control.ReadHead(ctx, t.workspace)
+	if err != nil || !h.HasRun() || h.Run.ID != t.head.Run.ID {
 		return active
 	}
-	return active.Reopened(s.Head)
+	return active.Reopened(h)
 }
 
 // changesOfTask returns what a live run has changed, checkpoints included, and nothing that ws wrote into its view.
 func (t *task) changesOfTask(ctx context.Context) (active *backend.Active, changed []overlay.Entry, _ error) {
 	err := t.project.Store.LockWorkspace(ctx, t.workspace.Name, func() error {
-		s, err := control.Read(ctx, t.workspace)
-		if err != nil || !s.Head.HasRun() {
+		h, err := control.ReadHead(ctx, t.workspace)
+		if err != nil || !h.HasRun() {
 			return cmp.Or(err, errors.New("the run has ended"))
 		}
-		active = backend.Open(t.workspace, s.Head)
+		active = backend.Open(t.workspace, h)
 		changed, _, err = active.Bases()
 		return err
 	})
@@ -186,7 +180,7 @@ func (t *task) changesOfTask(ctx context.Context) (active *backend.Active, chang
 	return active, changed, err
 }
 
-func (t *task) newWitness() *follow.Recorder {
+func (t *task) newRecorder() *follow.Recorder {
 	since := t.head.Run.Start
 	if !t.joined {
 		since = min(since, t.unseenSince)
@@ -205,12 +199,12 @@ func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
 	}
 	f := &follow.Follower{Workspace: t.workspace, Run: run, Recorder: recorder}
 	f.PassOn = func(ctx context.Context, paths []string, later func() []string) (_ []string, isStill bool, err error) {
-		err = control.WithSettled(ctx, t.workspace, func(s control.Found) error {
+		err = control.WithSettled(ctx, t.workspace, func(s control.Settled) error {
 			if s.Running == nil || s.Head.Run.ID != run.ID {
 				return nil
 			}
 			return control.WhilePaused(ctx, t.workspace, s, recorder, func(r *control.PausedRun) (err error) {
-				paths, err = r.TakeIn(context.WithoutCancel(ctx), paths, later)
+				paths, err = r.PassOn(context.WithoutCancel(ctx), paths, later)
 				isStill = r.Head.Ground.IsStill()
 				return err
 			})
@@ -218,9 +212,9 @@ func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
 		return paths, isStill, err
 	}
 	f.RecordBases = func(ctx context.Context) {
-		s, err := control.Read(ctx, t.workspace)
-		if err == nil && s.Head.HasRun() && s.Head.Run.ID == run.ID {
-			active := backend.Open(t.workspace, s.Head)
+		h, err := control.ReadHead(ctx, t.workspace)
+		if err == nil && h.HasRun() && h.Run.ID == run.ID {
+			active := backend.Open(t.workspace, h)
 			active.UseRecorder(recorder)
 			t.recordBases(ctx, active)
 		}

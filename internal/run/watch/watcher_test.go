@@ -1,3 +1,5 @@
+//go:build linux
+
 package watch
 
 import (
@@ -36,14 +38,14 @@ func await(t *testing.T, w *Watcher, names ...string) (reported []string) {
 			return reported
 		}
 		select {
-		case <-w.Stirred:
+		case <-w.Wake:
 		case <-hung:
 			t.Fatalf("want %q among %q", names, reported)
 		}
 	}
 }
 
-var ways = map[string]func(*Watcher, context.Context){
+var modes = map[string]func(*Watcher, context.Context){
 	"watching": (*Watcher).Run,
 	"polling": func(w *Watcher, ctx context.Context) {
 		w.failure = unix.ENOSPC
@@ -53,7 +55,7 @@ var ways = map[string]func(*Watcher, context.Context){
 }
 
 func TestAfterAFlushNoChangeIsMissing(t *testing.T) {
-	for name, start := range ways {
+	for name, start := range modes {
 		t.Run(name, func(t *testing.T) {
 			dir := testenv.Dir(t, "")
 			w := New(Options{
@@ -77,7 +79,7 @@ func TestAfterAFlushNoChangeIsMissing(t *testing.T) {
 }
 
 func TestChangesAreReportedWithWatchesAndWithout(t *testing.T) {
-	for name, start := range ways {
+	for name, start := range modes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := testenv.Dir(t, "")
@@ -102,4 +104,66 @@ func TestChangesAreReportedWithWatchesAndWithout(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestChangesMissesNothing(t *testing.T) {
+	root := testenv.Dir(t, "") + "/root"
+	run(t, fsx.Parent(root), "mkdir -p root/a/b root/skipped; touch root/a/b/f")
+	w, err := Open([]string{root}, func(dir string) bool { return dir == root+"/skipped" })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	expect := func(after, want string) {
+		t.Helper()
+		paths, err := w.Changes()
+		if got := strings.ReplaceAll(strings.Join(paths, " "), root, "."); got != want || err != nil {
+			t.Errorf("%s: got %q, %v", after, got, err)
+		}
+	}
+	for _, c := range []struct{ script, want string }{
+		{"cat a/b/f; touch skipped/f", ""},
+		{"echo x >> a/b/f", "./a/b/f"},
+		{"mkdir -p new/deep", "./new"},
+		{"touch new/deep/f", "./new/deep/f"},
+		{"mv a moved", "./a ./moved"},
+		{"chmod 600 moved/b/f", "./moved/b/f"},
+		{"mkdir -m 0 shut", "./shut"},
+		{"chmod 700 shut", "./shut"},
+		{"touch shut/f", "./shut/f"},
+	} {
+		run(t, root, c.script)
+		expect(c.script, c.want)
+	}
+
+	log, err := os.OpenFile(root+"/shut/f", os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	fmt.Fprintln(log, "a line")
+	expect("a write to a file that stays open", "./shut/f")
+
+	run(t, root, "mv ../root ../away; mv ../away ../root")
+	expect("moving the root", ".")
+
+	w.mostWatches = len(w.dirs)
+	run(t, root, "mkdir more")
+	if _, err := w.Changes(); err == nil {
+		t.Error("there was no error when the watches ran out")
+	}
+}
+
+func TestExchangedDirectoriesStayWatched(t *testing.T) {
+	dir := testenv.Dir(t, "")
+	run(t, dir, "mkdir a b")
+	w := New(Options{Roots: []string{dir}, Skip: func(string) bool { return false }, Polling: func(error) {}})
+	go w.Run(t.Context())
+	w.Flush(t.Context())
+	if err := unix.Renameat2(unix.AT_FDCWD, dir+"/a", unix.AT_FDCWD, dir+"/b", unix.RENAME_EXCHANGE); err != nil {
+		t.Skip(err)
+	}
+	w.Flush(t.Context())
+	run(t, dir, "touch a/f b/f")
+	await(t, w, "a/f", "b/f")
 }

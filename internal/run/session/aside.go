@@ -3,15 +3,13 @@ package session
 import (
 	"context"
 
-	"github.com/ws/ws/internal/merge/plan"
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
-	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/internal/state/project"
@@ -20,35 +18,6 @@ import (
 )
 
 // This file lets a process that is no task read and write a workspace's view, as a mount does.
-
-// OpenView opens the files of the run in a head. It fails if that has ended.
-func OpenView(w project.Workspace, h *store.Head) (*fsx.Roots, error) {
-	box, err := control.Attach(w, h.Run)
-	if err != nil {
-		return nil, err
-	}
-	defer box.Close()
-	return backend.Open(w, h).Roots(box.Overlay)
-}
-
-// Visit calls do while nothing else can change the workspace, and no layer is collected. If a task
-// is running it is paused, files is its view, and what do writes there counts as the task's change.
-// Otherwise files is nil, as is h if there is no such workspace.
-func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, files *fsx.Roots) error) error {
-	return control.WithSettled(ctx, w, func(s control.Found) error {
-		if s.Running == nil {
-			return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head, nil) })
-		}
-		return control.WhilePausedBy(ctx, w, s, nil, (*control.PausedRun).PauseAtOnce, func(r *control.PausedRun) error {
-			files, err := r.Active.Roots(r.Box.Overlay)
-			if err != nil {
-				return err
-			}
-			defer files.Close()
-			return do(s.Head, files)
-		})
-	})
-}
 
 // CatchUpAside returns the layers that a run of h would see, and records nothing. memo is a file of
 // the caller's own, and h has what the last call returned, if that was for the same stack.
@@ -112,11 +81,4 @@ func catchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo 
 		return err
 	})
 	return result, err
-}
-
-// HiddenFrom returns a test for the real files that the run in a head can't see.
-func HiddenFrom(w project.Workspace, h *store.Head) func(path string) bool {
-	active := backend.Open(w, h)
-	later := visibility.OfRun(w.Project, h.Run)
-	return func(path string) bool { return active.Hides(path) || later.Hides(path) }
 }

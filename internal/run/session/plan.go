@@ -4,10 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/internal/state/project"
@@ -18,7 +17,7 @@ import (
 func Check(ctx context.Context, w project.Workspace, cmd Command) error {
 	t, err := newTask(w, cmd)
 	if err == nil {
-		err = t.chooseWays()
+		err = t.chooseIsolations()
 	}
 	if err != nil {
 		return err
@@ -61,7 +60,7 @@ func (p *Plan) CaughtUp(ctx context.Context, do func(*store.Head) error) error {
 	t := p.task
 	return control.AtRest(ctx, t.workspace, func(last *store.Head) error {
 		t.head = last.With(last.Layers())
-		t.isPinned = true
+		t.keepsLayers = true
 		t.noteConfinement()
 		if err := t.catchUp(ctx, last, p.Leaving(t.head), false); err != nil {
 			return err

@@ -10,12 +10,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/socket"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
@@ -72,7 +71,7 @@ func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, recorder *
 	var answer checkpointAnswer
 	err = t.mayCheckpoint(ctx)
 	if err == nil {
-		answer.Step, _, err = control.CheckpointWith(ctx, t.workspace, string(label), recorder)
+		answer.Step, _, err = control.Checkpoint(ctx, t.workspace, string(label), recorder)
 	}
 	if err != nil {
 		answer.Error = err.Error()

@@ -3,11 +3,11 @@ package session
 import (
 	"os"
 	"path/filepath"
-
-	"github.com/ws/ws/internal/run/control"
+	"slices"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/hostfiles"
 )
@@ -44,4 +44,23 @@ func outputsOf(streams [3]*os.File) (paths []string) {
 		}
 	}
 	return paths
+}
+
+func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
+	p := t.policy
+	return sandbox.Spec{
+		Mounts:      mounts,
+		Limits:      sandbox.Limits{Memory: p.Memory, Disk: p.Disk, Tasks: p.Pids, CPUs: p.CPUs},
+		Meter:       []string{t.workspace.Folder().Dir()},
+		Strict:      p.Strict(),
+		SwitchUsers: t.image != nil || t.view.System,
+		Warm:        t.head.Run.Warm,
+		Offline:     p.Net == policy.NetNone,
+		Forward:     t.forwarded(),
+		Files:       slices.Concat(t.files, t.hostFiles()),
+		Searched:    t.searched(),
+		Outputs:     outputsOf(t.streams.Files),
+		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
+		Terminal:    sandbox.TerminalOf(t.streams.Files),
+	}
 }

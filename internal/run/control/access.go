@@ -1,0 +1,171 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// AtRest calls do while nothing else can change the workspace, and no layer is collected.
+// h is nil if there is no such workspace. If a task is running it fails with fault.Running, unless
+// w.WhileRunning says to pause that, make a checkpoint, and have it see what do has done.
+func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	if w.WhileRunning {
+		follow.Flush(ctx, w, follow.Watched)
+	}
+	began := time.Now()
+	return WithSettled(ctx, w, func(s Settled) error {
+		if s.Running != nil && w.WhileRunning {
+			return WhilePaused(ctx, w, s, nil, func(r *PausedRun) error {
+				if err := r.awaitGit(began); err != nil {
+					return err
+				}
+				return r.changeHead(ctx, do)
+			})
+		}
+		if s.Running != nil {
+			return fault.New(fault.Running, "%s is still running in workspace %q",
+				text.Command(s.Head.Run.Args()...), w.Name).
+				Next("add --live to go ahead while it runs; or wait for it, or stop it with: ws kill%s", w.Flag())
+		}
+		return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head) })
+	})
+}
+
+// WhenAtRest is AtRest for a workspace whose sandbox, if it has one, is about to end. It waits for that.
+func WhenAtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	return WithSettled(ctx, w, func(s Settled) error {
+		if s.Running != nil {
+			return ErrBusy
+		}
+		return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head) })
+	})
+}
+
+// Abandoning is AtRest for dropping a workspace. It goes on even if the last run can't be sealed.
+func Abandoning(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	err := AtRest(ctx, w, do)
+	if _, unsealable := errors.AsType[unsealableError](err); !unsealable {
+		return err
+	}
+	return w.Project.Store.LockWorkspace(ctx, w.Name, func() error {
+		s, err := read(ctx, w)
+		if err != nil {
+			return err
+		}
+		if w.Folder().InUse() {
+			return fault.New(fault.Running, "another command is using workspace %q", w.Name).Next("try again")
+		}
+		if s.Head.HasRun() && s.Head.Run.HasListing() {
+			s.Head.Run.Phase = store.Drained // or else the run would outlast the workspace
+			if err := w.Project.Store.Record(ctx, store.Set{Workspace: w.Name, Head: s.Head}); err != nil {
+				return err
+			}
+		}
+		return do(s.Head)
+	})
+}
+
+// Current returns the workspace's head, or nil, and whether a task is running.
+// It takes no exclusive lock unless there is a dead run to seal.
+func Current(ctx context.Context, w project.Workspace) (h *store.Head, running bool, _ error) {
+	var s Settled
+	err := retry(ctx, w, func() (err error) {
+		s, err = observe(ctx, w)
+		s.close()
+		return err
+	})
+	// Until sealing starts to move them, the files of a run that has ended can be read where they are.
+	if store.IsSuspended(err) && s.Head.HasRun() && !fsx.Probe(w.Project.Store.Layers.Path(s.Head.Run.ID)).Exists() {
+		w.Project.Notify(err.Error() + "; " + fault.From(err).Hint)
+		return s.Head, true, nil
+	}
+	return s.Head, s.Running != nil, err
+}
+
+// observe is settle for a caller that changes nothing, and so need not wait for a run that is starting.
+func observe(ctx context.Context, w project.Workspace) (Settled, error) {
+	s, err := read(ctx, w)
+	folder := w.Folder()
+	if err != nil || !s.Head.HasRun() && (!folder.HasRun() || folder.InUse()) {
+		return s, err
+	}
+	inUse := folder.InUse()
+	if inUse && !IsIdle(w, s.Head) {
+		return s.attached(w)
+	}
+	if inUse {
+		if rest := asAtRest(w, s.Head); rest != nil {
+			s.Head = rest
+			if rest.Step == 0 && len(rest.Stack) == 0 {
+				s.Head = nil
+			}
+			return s, nil
+		}
+	}
+	err = w.Project.Store.LockWorkspace(ctx, w.Name, func() (err error) {
+		s, err = settle(ctx, w)
+		return err
+	})
+	return s, err
+}
+
+// Entries returns a workspace's changes, with those of a task that is still running.
+func Entries(w project.Workspace, h *store.Head) ([]overlay.Entry, error) {
+	layers := w.Project.Store.Layers
+	if !h.HasRun() {
+		return layers.Fold(h.Layers())
+	}
+	own, err := backend.Open(w, h).Changes()
+	if err != nil {
+		return nil, err
+	}
+	return catchup.Pending(layers, h.Stack, h.CatchUp, own)
+}
+
+// OpenView opens the files of the run in a head. It fails if that has ended.
+func OpenView(w project.Workspace, h *store.Head) (*fsx.Roots, error) {
+	box, err := attach(w, h.Run)
+	if err != nil {
+		return nil, err
+	}
+	defer box.Close()
+	return backend.Open(w, h).Roots(box.Overlay)
+}
+
+// Visit calls do while nothing else can change the workspace, and no layer is collected. If a task
+// is running it is paused, files is its view, and what do writes there counts as the task's change.
+// Otherwise files is nil, as is h if there is no such workspace.
+func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, files *fsx.Roots) error) error {
+	return WithSettled(ctx, w, func(s Settled) error {
+		if s.Running == nil {
+			return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head, nil) })
+		}
+		return whilePaused(ctx, w, s, nil, (*PausedRun).pauseAtOnce, func(r *PausedRun) error {
+			files, err := r.active.Roots(r.box.Overlay)
+			if err != nil {
+				return err
+			}
+			defer files.Close()
+			return do(s.Head, files)
+		})
+	})
+}
+
+// HiddenFrom returns a test for the real files that the run in a head can't see.
+func HiddenFrom(w project.Workspace, h *store.Head) func(path string) bool {
+	active := backend.Open(w, h)
+	later := visibility.OfRun(w.Project, h.Run)
+	return func(path string) bool { return active.Hides(path) || later.Hides(path) }
+}

@@ -1,0 +1,136 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/secrets"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// LongestLabel bounds what a checkpoint's label, which a task may choose, adds to the journal.
+const LongestLabel = 1000
+
+func Checkpoint(
+	ctx context.Context, w project.Workspace, label string, recorder *follow.Recorder,
+) (step int, running bool, _ error) {
+	if recorder == nil {
+		follow.Flush(ctx, w, follow.Watched)
+	}
+	if !w.Project.Store.Known() {
+		return 0, false, nil
+	}
+	command := store.OwnCommand("checkpoint")
+	label = secrets.Mask(label)
+	if len(label) > LongestLabel {
+		label = strings.ToValidUTF8(label[:LongestLabel], "") + "…"
+	}
+	command.Label = text.Raw(label)
+	err := WithSettled(ctx, w, func(s Settled) error {
+		running = s.Running != nil
+		if !running {
+			return nil
+		}
+		return WhilePaused(ctx, w, s, recorder, func(r *PausedRun) (err error) {
+			step, err = r.Checkpoint(ctx, command, false)
+			return err
+		})
+	})
+	if err == nil {
+		err = w.Project.Store.Persist(ctx, w.Name)
+	}
+	if err != nil {
+		return 0, running, checkpointError(err)
+	}
+	return step, running, nil
+}
+
+func checkpointError(err error) error {
+	if _, explained := errors.AsType[*fault.Error](err); explained || err == ErrBusy {
+		return err
+	}
+	return fault.New(fault.Failed, "no checkpoint was made, and the task goes on: %w", err).
+		Next("remove the cause and try again; if the disk is full, ws gc may free some of it")
+}
+
+// CheckpointWith seals what has changed since the last one. It is a step, named after
+// command, if something has or if always is set. It returns that step's number, or 0.
+func (r *PausedRun) Checkpoint(ctx context.Context, command store.Command, always bool) (step int, _ error) {
+	scan, err := r.Scan()
+	if err != nil {
+		return 0, err
+	}
+	ended := r.box == nil
+	if len(scan.Changed()) == 0 && r.Head.Run.HasListing() && !always && !ended {
+		return 0, nil
+	}
+	made, err := r.active.Checkpoint(scan, ended, r.torn)
+	if err != nil {
+		return 0, err
+	}
+	next := r.Head.Going()
+	if !ended {
+		next, err = r.withListing(scan.Listing)
+	}
+	layer, entries := made.Layer, made.Entries
+	if err == nil {
+		err = r.addCheckpoint(ctx, next, made)
+	}
+	if err == nil && ended {
+		next.Run.Phase = store.Drained
+	}
+	if err != nil {
+		return 0, err
+	}
+	name := r.workspace.Name
+	var event store.Event = store.Set{Workspace: name, Head: next}
+	if always || slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
+		event = store.Stepped{Workspace: name, Head: next, Command: command, Layer: layer, Entries: entries}
+		step = next.Step + 1
+	}
+	sealed := r.active
+	if err := r.record(ctx, event); err != nil {
+		return 0, err
+	}
+	if layer.ID != "" {
+		sealed.DropSeenBases()
+		r.Made = append(r.Made, layer)
+	}
+	return step, nil
+}
+
+// stack puts a checkpoint's layers on a head.
+func (r *PausedRun) addCheckpoint(ctx context.Context, h *store.Head, made backend.Sealed) (err error) {
+	layers := r.workspace.Project.Store.Layers
+	if len(h.Stack) == 0 && made.Layer.ID != "" {
+		h.Base = BaseOf(r.workspace.Project.Repo().HEAD())
+	}
+	if err := addStep(ctx, r.workspace, h, r.active, made); err != nil {
+		return err
+	}
+	if h.Run.Phase == store.Behind {
+		h.Git = gitdir.Stored{} // such a head has no git layers of its own
+		h.Run.Shown = slices.Concat(h.Run.Shown, made.Git.Layers())
+	}
+	if made.Layer.ID == "" {
+		return nil
+	}
+	if h.Run.Phase == store.Behind {
+		h.Run.Shown = append(h.Run.Shown, made.Layer)
+	}
+	h.Stack, err = layers.Squash(h.Stack)
+	if err == nil && len(h.CatchUp) > 0 {
+		h.CatchUp, err = catchup.Remainder(layers, h.Stack, h.CatchUp, made.Entries)
+	}
+	return err
+}

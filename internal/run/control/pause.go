@@ -1,0 +1,168 @@
+package control
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/inuse"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+type PausedRun struct {
+	Head *store.Head   // the workspace as of the latest record
+	Made overlay.Stack // the layers of the checkpoints that were made during this pause
+
+	workspace project.Workspace
+	box       sandbox.Sandbox  // nil if the run has ended
+	torn      bool             // the run has ended, and the machine has gone down since
+	recorder  *follow.Recorder // nil in a process that runs none of the commands
+	active    *backend.Active
+	scan      *overlay.Scan // nil until the view has been scanned as of Head
+	unwritten []string      // the paths that the last updateView could not write
+	latest    int64         // the newest time in a stored listing; the task must not resume within that clock tick
+}
+
+// WhilePaused calls do while the task of a running workspace is paused. It returns errBusy if that is ending.
+func WhilePaused(
+	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder, do func(*PausedRun) error,
+) error {
+	return whilePaused(ctx, w, s, recorder, (*PausedRun).pauseBetweenSaves, do)
+}
+
+func (r *PausedRun) pauseAtOnce() (resume func(), _ error) { return r.box.Pause() }
+
+func whilePaused(
+	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder,
+	pause func(*PausedRun) (resume func(), _ error), do func(*PausedRun) error,
+) error {
+	if err := w.Folder().Leave(store.Touched); err != nil {
+		return err
+	}
+	return w.Project.Store.KeepLayers(ctx, func() error {
+		r := &PausedRun{workspace: w, box: s.Running, recorder: recorder}
+		r.setHead(s.Head)
+		resume, err := pause(r)
+		if err == sandbox.ErrEnding {
+			return ErrBusy
+		}
+		if err != nil {
+			return explainSuspension(w, err)
+		}
+		defer resume()
+		defer func() { fsx.WaitForTick(r.latest, w.Folder().Dir()) }()
+		return do(r)
+	})
+}
+
+// pauseBetweenSaves pauses the task. If that catches a program in the middle of a save, the task goes on for a moment
+// first. A save in place empties the file, and a step with that would deliver the empty file.
+func (r *PausedRun) pauseBetweenSaves() (resume func(), _ error) {
+	const patience, longestSave = 300 * time.Millisecond, 3 * time.Second
+	for deadline := time.Now().Add(patience); ; r.scan = nil {
+		resume, err := r.box.Pause()
+		if err != nil {
+			return nil, err
+		}
+		scan, _ := r.Scan() // whoever needs the scan gets its error
+		saving := slices.Collect(maps.Values(r.active.BeingSaved(scan)))
+		saving = slices.DeleteFunc(saving, func(file string) bool {
+			return time.Since(time.Unix(0, fsx.Probe(file).Ctime)) > longestSave
+		})
+		if len(saving) == 0 || time.Now().After(deadline) {
+			return resume, nil
+		}
+		resume()
+		for len(inuse.Writers(saving)) > 0 && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func explainSuspension(w project.Workspace, err error) error {
+	if err != sandbox.ErrNoAnswer {
+		return err
+	}
+	return fault.New(fault.Running, "the sandbox of workspace %q is suspended", w.Name).
+		Next("let it go on, with fg or kill -CONT")
+}
+
+func (r *PausedRun) SkipClockWait() { r.latest = 0 }
+
+func (r *PausedRun) setHead(h *store.Head) {
+	r.Head = h
+	r.scan = nil
+	r.active = backend.Open(r.workspace, h)
+	if r.recorder != nil {
+		r.active.UseRecorder(r.recorder)
+	}
+}
+
+func (r *PausedRun) Scan() (overlay.Scan, error) {
+	if r.scan == nil {
+		scan, err := r.active.Scan(r.torn)
+		if err != nil {
+			return scan, err
+		}
+		r.scan = &scan
+	}
+	return *r.scan, nil
+}
+
+// record stores an event that gives the workspace a head, and goes on from that.
+func (r *PausedRun) record(ctx context.Context, e store.Event) error {
+	return r.workspace.Project.Store.UpdatePatiently(context.WithoutCancel(ctx), func(l *store.Ledger) error {
+		err := l.Record(e)
+		if err == nil {
+			r.setHead(l.Head(r.workspace.Name))
+		}
+		return err
+	})
+}
+
+// going returns the head for the next record, in which the view is as a listing has it.
+func (r *PausedRun) withListing(listing overlay.Listing) (next *store.Head, err error) {
+	next = r.Head.Going()
+	if !next.Run.HasListing() {
+		next.Run.Phase = store.Listed
+		next.Run.Lowers = r.Head.Mounted()
+	}
+	r.latest = max(r.latest, listing.Latest())
+	next.Run.Listing, err = r.active.KeepListing(listing)
+	return next, err
+}
+
+// act lets do change the workspace as if it were at rest, and has the task see the result.
+func (r *PausedRun) changeHead(ctx context.Context, do func(*store.Head) error) error {
+	w := r.workspace
+	scan, _ := r.Scan() // the checkpoint gets its error
+	saving := slices.Collect(maps.Keys(r.active.BeingSaved(scan)))
+	if _, err := r.Checkpoint(ctx, store.OwnCommand("checkpoint"), false); err != nil {
+		return checkpointError(err)
+	}
+	if err := w.Folder().Leave(store.MayLag); err != nil {
+		return err
+	}
+	atRest := r.Head.With(r.Head.Stack)
+	atRest.BeingSaved = saving
+	failure := do(atRest)
+	ctx = context.WithoutCancel(ctx)
+	s, err := read(ctx, w)
+	if err == nil {
+		r.setHead(s.Head)
+		err = r.updateView(ctx, nil, passesGit)
+	}
+	if err != nil {
+		// What was done stands, and the exit status says so.
+		w.Project.Notify("the running task does not see the result yet, and ws will keep trying: " + err.Error())
+	}
+	return failure
+}

@@ -1,0 +1,123 @@
+package control
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/catchup"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// SealedRun is the changes of a run, as a layer that no record names yet.
+type SealedRun struct {
+	backend.Sealed
+	next *store.Head // the workspace with the new layer
+}
+
+func Seal(
+	ctx context.Context, w project.Workspace, h *store.Head, active *backend.Active, torn bool,
+	record func(SealedRun) error,
+) error {
+	if err := IsolationOf(h.Run).Runtime.Mend(w.Folder().Control()); err != nil {
+		return err
+	}
+	made, err := active.Commit(torn)
+	if err != nil {
+		return err
+	}
+	add := func() error {
+		next := h.Going()
+		if err := addStep(ctx, w, next, active, made); err != nil {
+			return err
+		}
+		return record(SealedRun{made, next})
+	}
+	if made.Layer.ID == "" {
+		return add() // addStep then builds no layer that would need keeping
+	}
+	return w.Project.Store.KeepLayers(ctx, add)
+}
+
+func (s SealedRun) LeavesNoStep(run *store.Run) bool { return run.Quiet && s.Layer.ID == "" }
+
+// Event returns the one that ends the run in h.
+func (s SealedRun) Event(workspace string, h *store.Head) store.Event {
+	next := h.With(s.next.Stack)
+	next.Ground = s.next.Ground.Lasting()
+	next.CatchUp = h.CatchUp // the next run may need no other
+	next.Git = s.Git
+	next.MovedOut = s.next.MovedOut
+	if s.LeavesNoStep(h.Run) {
+		if h.Step == 0 && len(h.Stack) == 0 {
+			return store.Set{Workspace: workspace}
+		}
+		return store.Set{Workspace: workspace, Head: next}
+	}
+	command := h.Run.Command
+	if !h.Run.Ended {
+		command = interrupted(command)
+	}
+	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.Layer, Entries: s.Entries}
+}
+
+func Finish(
+	ctx context.Context, w project.Workspace, h *store.Head, recorder *follow.Recorder, command store.Command, quiet bool,
+) (step int, _ error) {
+	return (&PausedRun{workspace: w, recorder: recorder}).finish(ctx, h, command, quiet)
+}
+
+func (r *PausedRun) finish(ctx context.Context, h *store.Head, command store.Command, quiet bool) (step int, _ error) {
+	w := r.workspace
+	r.setHead(h)
+	err := w.Project.Store.KeepLayers(ctx, func() (err error) {
+		if h.Run.Phase != store.Drained {
+			if err := IsolationOf(h.Run).Runtime.Mend(w.Folder().Control()); err != nil {
+				return err
+			}
+			step, err = r.Checkpoint(ctx, command, !quiet)
+		}
+		if err == nil {
+			err = r.active.Drain()
+		}
+		if err != nil {
+			return err
+		}
+		last := r.Head.With(r.Head.Stack)
+		last.CatchUp = r.Head.CatchUp
+		last.Git = r.Head.Git
+		if last.Step == 0 && len(last.Stack) == 0 {
+			last = nil
+		}
+		return w.Project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error {
+			return l.Record(store.Set{Workspace: w.Name, Head: last})
+		})
+	})
+	return step, err
+}
+
+// addStep puts a sealed step on a head: as much of the catch-up as the step has built on, the step's own layer,
+// git's state as the step left it, and the ground. The caller keeps layers from being collected.
+func addStep(
+	ctx context.Context, w project.Workspace, h *store.Head, active *backend.Active, made backend.Sealed,
+) (err error) {
+	h.Git = made.Git
+	if made.Layer.ID == "" {
+		return nil
+	}
+	const mostMoves = 100 // a finding stops the whole apply, however many there are
+	moved := slices.Concat(h.MovedOut, text.Convert[text.Raw](active.MovedOut()))
+	slices.Sort(moved)
+	moved = slices.Compact(moved)
+	h.MovedOut = moved[:min(len(moved), mostMoves)]
+	below, err := catchup.Adopt(w.Project.Store.Layers, h.Stack, h.CatchUp, made.Entries)
+	if err != nil {
+		return err
+	}
+	h.Stack = append(slices.Clip(below), made.Layer)
+	h.Ground, err = active.Ground(ctx, h.Ground, h.Stack, made)
+	return err
+}

@@ -1,0 +1,106 @@
+package session
+
+import (
+	"context"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/run/control"
+	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/state/store"
+)
+
+// enter starts the workspace's sandbox, or joins it.
+func (t *task) enter(ctx context.Context, n *network) error {
+	hasRun := t.workspace.Folder().HasRun()
+	if hasRun {
+		follow.Flush(ctx, t.workspace, follow.Everywhere)
+	}
+	stamp := n.stamp()
+	know := func(s control.Settled) { n.know(stamp, s.State.Requests(t.workspace.Name)) }
+	if t.command.Warm != nil {
+		return t.command.Warm.enter(ctx, t, know)
+	}
+	t.early = launchEarly(t.isolations[0].Runtime, t.launchOptions(t.isolations[0]))
+	defer t.early.drop()
+	if !hasRun {
+		t.memoCheck.begin(ctx, t.workspace)
+		defer t.memoCheck.stop()
+	}
+	return control.WithSettled(ctx, t.workspace, func(s control.Settled) (err error) {
+		know(s)
+		if s.Running != nil {
+			_ = s.Running.Refresh() // for the latest real files; joining finds out if it is ending
+			err = t.join(ctx, s.Head, 0)
+		} else {
+			err = t.start(ctx, s)
+		}
+		if err != nil {
+			t.detach()
+		}
+		return err
+	})
+}
+
+// letGo gives up the sandbox and the live lock.
+func (t *task) detach() {
+	t.dropBox()
+	if t.lock != nil {
+		t.lock.Close()
+		t.lock = nil
+	}
+}
+
+func (t *task) dropBox() {
+	if t.box != nil {
+		t.box.Close()
+		t.box = nil
+	}
+}
+
+func (t *task) holdLock() (err error) {
+	t.lock, err = t.workspace.Folder().OpenLock()
+	if err != nil {
+		return err
+	}
+	return t.lock.Share()
+}
+
+func (t *task) checkJoinable(h *store.Head) error {
+	name := t.workspace.Name
+	if h.Run.Settings != t.settingsHash() {
+		return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
+			text.Command(h.Run.Args()...), name, h.Run.Profile).
+			Next("give the same flags to join it, wait for it, or use another workspace with -w")
+	}
+	return t.checkPublishable(control.IsolationOf(h.Run))
+}
+
+// join has the command in the sandbox of a head's run. start is that of store.Joined.
+func (t *task) join(ctx context.Context, h *store.Head, start int64) (err error) {
+	if err := t.checkJoinable(h); err != nil {
+		return err
+	}
+	t.box, err = control.Join(t.workspace, h.Run)
+	if err != nil {
+		return err
+	}
+	if err := t.holdLock(); err != nil {
+		return err
+	}
+	if h.Run.Warm && t.busy == nil {
+		t.busy, err = control.MarkBusy(t.workspace)
+	}
+	if err != nil {
+		return err
+	}
+	h.Run.Start = max(h.Run.Start, start)
+	t.head = h
+	t.joined = true
+	if err := t.network.openBroker(h.Run.ID); err != nil {
+		return err
+	}
+	joined := store.Joined{Workspace: t.workspace.Name, Command: t.record, Quiet: t.command.Quiet, Start: start}
+	joined.Policy = describePorts(t.policy.Publish)
+	return t.project.Store.Record(ctx, joined)
+}
