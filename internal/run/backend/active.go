@@ -19,20 +19,20 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Active is the view of one run. It is for one goroutine at a time.
+// Active is the view of one run, as seen from outside the sandbox. It is for one goroutine at a time.
 type Active struct {
 	workspace project.Workspace
 	run       *store.Run
 	scanner   *overlay.Scanner
-	loaded    map[string]bool // the stored looks that the scanner has
-	opened    int64           // a little before that happened
-	pending   overlay.Stack   // the workspace's, with its catch-up
+	loaded    map[string]bool // the stored sets of bases that the scanner has, by name
+	opened    int64           // an instant a little before Open was called
+	pending   overlay.Stack   // the workspace's layers, with its catch-up
 	git       gitdir.Stored
 	boot      store.Boot // the run's
 	recorder  Recorder   // nil in a process that has none
 }
 
-// Open returns the view of the run in a head.
+// Open returns the view of h's run. It reads nothing from the view yet.
 func Open(w project.Workspace, h *store.Head) *Active {
 	caches := cachePaths(string(h.Run.Home), w.Project.Root)
 	return &Active{
@@ -98,7 +98,7 @@ func newScanner(w project.Workspace, stack overlay.Stack, run *store.Run, caches
 
 // removedIn reads a run's sandbox.RemovedFile.
 func removedIn(folder store.Folder) map[string]bool {
-	data, _ := fsx.ReadFile(fsx.Disk, folder.Path(store.OneRun.Named(sandbox.RemovedFile))) // most runs have none
+	data, _ := fsx.ReadFile(fsx.Disk, folder.Path(store.OneRun.Named(sandbox.RemovedFile))) // usually absent
 	paths := map[string]bool{}
 	for path := range strings.SplitSeq(string(data), "\x00") {
 		paths[path] = true
@@ -106,9 +106,11 @@ func removedIn(folder store.Folder) map[string]bool {
 	return paths
 }
 
-// MovedOut returns the paths in the project that the task has moved to where no apply takes them from, such as /tmp.
+// MovedOut returns the paths in the project that the task has moved to a place which an apply does not cover, such as
+// /tmp.
 func (a *Active) MovedOut() (paths []string) {
-	data, _ := fsx.ReadFile(fsx.Disk, a.workspace.Folder().Path(store.OneRun.Named(sandbox.MovedFile))) // most have none
+	// Most runs move nothing, and have no such file.
+	data, _ := fsx.ReadFile(fsx.Disk, a.workspace.Folder().Path(store.OneRun.Named(sandbox.MovedFile)))
 	for move := range slices.Chunk(strings.Split(string(data), "\x00"), 2) {
 		if len(move) < 2 || !fsx.Beneath(move[0], a.workspace.Project.Root) {
 			continue
@@ -120,7 +122,7 @@ func (a *Active) MovedOut() (paths []string) {
 	return paths
 }
 
-// stagedIn returns the index that a view of some layers has. It is empty if it can't be read.
+// stagedIn returns git's index as a view of some layers shows it. The result is empty if the index can't be read.
 func stagedIn(layers overlay.Store, stack overlay.Stack, repo gitrepo.Repo) index.Index {
 	tree, _ := layers.Tree(stack)
 	file, _ := tree.Version(repo.Dir + "/index")
@@ -128,7 +130,8 @@ func stagedIn(layers overlay.Store, stack overlay.Stack, repo gitrepo.Repo) inde
 	return staged
 }
 
-// pointersToCopies has the .git file of a linked worktree name the copy of its git directory.
+// pointersToCopies returns a stand-in for the .git file of a linked worktree, which names the copy of the worktree's
+// git directory.
 func pointersToCopies(repo gitrepo.Repo, roots []overlay.Root) map[string]string {
 	if repo.Top == "" || repo.Dir == repo.Top+"/.git" {
 		return nil
@@ -136,7 +139,8 @@ func pointersToCopies(repo gitrepo.Repo, roots []overlay.Root) map[string]string
 	return map[string]string{repo.Top + "/.git": "gitdir: " + unmounted(roots, repo.Dir) + "\n"}
 }
 
-// Fill copies the roots that are copies. It returns the instant after which the task's first write must come.
+// Fill copies the roots that are copies and not overlays. The task's first write must get a time after the returned
+// instant.
 func (a *Active) Fill() (quietUntil int64, _ error) {
 	quietUntil = a.run.Start
 	a.scanner.Progress = a.workspace.Project.Progress("copying the project")
@@ -154,8 +158,8 @@ func (a *Active) Fill() (quietUntil int64, _ error) {
 	return quietUntil, nil
 }
 
-// copy makes one root. If the user's git gc packs objects meanwhile, the copy may have
-// missed both the loose files and their new pack, so it is made again.
+// copy copies one root. If the user's git gc packs objects meanwhile, the copy may have missed both the loose files and
+// their new pack, so it is made again.
 func (a *Active) copy(root overlay.Root) error {
 	packs := a.workspace.Project.Repo().Common + "/objects/pack"
 	for {
@@ -167,7 +171,7 @@ func (a *Active) copy(root overlay.Root) error {
 	}
 }
 
-// Unmounted returns where a task that has no mounts finds a real path.
+// Unmounted returns the path at which a task that has no mounts finds its copy of a real path.
 func (a *Active) Unmounted(path string) string { return unmounted(a.scanner.Roots, path) }
 
 func unmounted(roots []overlay.Root, path string) string {
@@ -186,7 +190,8 @@ func (a *Active) Writable(path string) bool {
 	})
 }
 
-// Recorder is what a ws has learnt of the real files during a run. See follow.Witness.
+// Recorder is what a ws has learnt of the real files during a run. follow.Recorder implements it, and explains the
+// methods.
 type Recorder interface {
 	AtStart(path string) (overlay.Version, bool)
 	Dirty() []string
@@ -200,7 +205,8 @@ func (a *Active) UseRecorder(recorder Recorder) {
 	a.scanner.Saves = recorder.Saves
 }
 
-// LastGitUse returns about when a git of the task's, or ws, last changed the view's repository.
+// LastGitUse returns roughly when the task's git, or ws, last changed the repository in the view. The result is never
+// 0.
 func (a *Active) LastGitUse() (ctime int64) {
 	repo := a.workspace.Project.Repo()
 	for _, dir := range []string{repo.Dir, repo.Common, repo.Common + "/refs", repo.Common + "/reftable"} {
@@ -209,7 +215,8 @@ func (a *Active) LastGitUse() (ctime int64) {
 	return max(ctime, 1)
 }
 
-// Untouched returns a test of whether a real file has not changed since then. It is for one pass.
+// Untouched returns a function that reports whether a real file is unchanged since the run began. The function is good
+// for one pass over the files.
 func (a *Active) Untouched() func(path string, st fsx.Stat) bool { return a.scanner.Untouched() }
 
 // Changes returns the entries of the run since its last checkpoint.
@@ -228,8 +235,8 @@ func (a *Active) Changes() ([]overlay.Entry, error) {
 	return parted.Changes, err
 }
 
-// Bases returns the run's entries so far, without what the task wrote. fresh holds
-// those whose base is known now, and was not before.
+// Bases returns the run's entries so far, without reading what the task wrote. fresh holds the entries whose base has
+// become known since the last call.
 func (a *Active) Bases() (all, fresh []overlay.Entry, _ error) {
 	if err := a.load(); err != nil {
 		return nil, nil, err
@@ -241,7 +248,7 @@ func (a *Active) Bases() (all, fresh []overlay.Entry, _ error) {
 func HasLeftovers(folder store.Folder) (found bool) {
 	caches := policy.Caches("")
 	for _, upper := range folder.Uppers() {
-		_ = fsx.Walk(upper, func(path string, _ fsx.Stat) bool { // what can't be listed is itself one
+		_ = fsx.Walk(upper, func(path string, _ fsx.Stat) bool { // an unlistable directory counts too
 			rel := path[len(upper):]
 			if slices.Contains(caches, rel) {
 				return false

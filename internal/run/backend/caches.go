@@ -11,7 +11,8 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// cachePaths returns the paths whose changes never count: those in home, and where links among them lead.
+// cachePaths returns the directories in which a write never counts as a change: the caches in home, and the targets of
+// the links among them.
 func cachePaths(home, project string) []string {
 	if home == "" {
 		return nil
@@ -19,7 +20,7 @@ func cachePaths(home, project string) []string {
 	return slices.AppendSeq(policy.Caches(home), maps.Values(policy.LinkedCaches(home, project)))
 }
 
-// addLinkedCaches makes the caches writable that links put outside home.
+// addLinkedCaches makes writable the caches that symbolic links place outside home.
 func (l *layout) addLinkedCaches() {
 	v := l.request.View
 	if v.Home == "" || v.Blank {
@@ -41,10 +42,10 @@ func (l *layout) addLinkedCaches() {
 // KeptCache is a directory that holds what a workspace's tasks wrote to a tool cache.
 type KeptCache struct {
 	Name string // the cache's path in home
-	Real string // where it is, with the user's links followed
-	Dir  string // that the files are in
+	Real string // the same path, with the user's links followed
+	Dir  string // the directory in the workspace's folder that has the files
 	For  string // the path that Dir stands for: Real, or a directory in it
-	// Apart lists the entries of Dir that are another KeptCache's.
+	// Apart lists the entries of Dir that belong to another KeptCache.
 	Apart []string
 }
 
@@ -80,8 +81,8 @@ func KeptCaches(w project.Workspace) (kept []KeptCache) {
 	return slices.DeleteFunc(kept, func(c KeptCache) bool { return !fsx.Probe(c.Dir).IsDir() })
 }
 
-// possibleRoots returns the directories whose overlay may have taken writes to a cache.
-// shown are those that get one of their own where home is an allowlist.
+// possibleRoots returns the directories whose overlay may have taken writes to a cache. shown lists the directories
+// that get an overlay of their own when the task sees only listed entries of home.
 func possibleRoots(cache string, mountPoints, shown []string) (roots []string) {
 	roots = slices.DeleteFunc(slices.Clone(shown), func(dir string) bool { return !fsx.Beneath(dir, cache) })
 	for dir := cache; dir != "/"; dir = fsx.Parent(dir) {

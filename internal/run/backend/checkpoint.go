@@ -18,7 +18,7 @@ import (
 
 const listingPrefix = "listing-"
 
-// load gives the scanner the stored looks, and a live run's listing.
+// load gives the scanner the stored bases, and the run's listing if it has one.
 func (a *Active) load() error {
 	a.loadSeenBases()
 	if !a.run.HasListing() || a.scanner.Listing != nil {
@@ -34,8 +34,8 @@ func (a *Active) load() error {
 	return nil
 }
 
-// Scan finds what has been written since the last checkpoint. Nothing may be writing.
-// torn means that the machine has gone down since, which can have taken the listing.
+// Scan finds what has been written since the last checkpoint. No process may be writing to the view. torn means that
+// the machine has gone down since, so that the listing may be lost.
 func (a *Active) Scan(torn bool) (overlay.Scan, error) {
 	if err := a.load(); err != nil && !torn {
 		return overlay.Scan{}, err
@@ -44,8 +44,9 @@ func (a *Active) Scan(torn bool) (overlay.Scan, error) {
 	return a.withoutOwnWrites(scan), err
 }
 
-// BeingSaved is Scan.Files for those that a program of the task seems to be half-way through saving: the program has
-// the file open for writing, and the file is shorter than the version that the view had.
+// BeingSaved returns the files that a program of the task seems to be half-way through saving: the program has the file
+// open for writing, and the file is shorter than the version that the view had. As in Scan.Files, the result maps each
+// path in the view to the file that holds it.
 func (a *Active) BeingSaved(scan overlay.Scan) map[string]string {
 	shrunk := scan.Shrunk(a.scanner)
 	saving := map[string]string{}
@@ -57,7 +58,8 @@ func (a *Active) BeingSaved(scan overlay.Scan) map[string]string {
 	return saving
 }
 
-// openForWriting returns the paths of those files, given by path, that some process can write to without opening them.
+// openForWriting returns the keys of files whose file some process can write to without opening it again. files maps a
+// path in the view to the file that holds it.
 func openForWriting(files map[string]string) (paths []string) {
 	writers := inuse.Writers(slices.Collect(maps.Values(files)))
 	for path, file := range files {
@@ -68,21 +70,21 @@ func openForWriting(files map[string]string) (paths []string) {
 	return paths
 }
 
-// KeepListing stores a listing, and returns its name for the run's record. The one
-// that the record names now stays, for a reader who has just read that; older ones go.
+// KeepListing stores a listing, and returns its name for the run's record. The listing that the record names at present
+// stays, for a reader who has just read that record. Older listings are deleted.
 func (a *Active) KeepListing(listing overlay.Listing) (string, error) {
 	folder := a.workspace.Folder()
-	names, _ := fsx.Disk.ReadDir(folder.Path(string(store.OneRun))) // writing says why not
+	names, _ := fsx.Disk.ReadDir(folder.Path(string(store.OneRun))) // the write below reports any error
 	for _, name := range names {
 		if old := store.OneRun.Named(name); strings.HasPrefix(name, listingPrefix) && old != a.run.Listing {
-			_ = fsx.Disk.Remove(folder.Path(old)) // it goes with the run at the latest
+			_ = fsx.Disk.Remove(folder.Path(old)) // or else the listing is deleted with the run
 		}
 	}
 	name := store.OneRun.Named(listingPrefix + overlay.NewID())
 	return name, fsx.WriteFile(fsx.Disk, folder.Path(name), listing.Encode(), false)
 }
 
-// Drain empties the view of a live run that has ended, apart from its caches.
+// Drain empties the upper directories of a run that has a listing and has ended. Only the caches stay.
 func (a *Active) Drain() error {
 	if err := a.putAgentFilesAway(); err != nil {
 		return err
@@ -93,7 +95,7 @@ func (a *Active) Drain() error {
 // Hides reports whether the real entry at path is kept from the task.
 func (a *Active) Hides(path string) bool { return a.scanner.Hides(path) }
 
-// Roots opens the view from outside. open gives the top directory of an overlay.
+// Roots opens the view's roots from outside the sandbox. open must return the top directory of the overlay at a path.
 func (a *Active) Roots(open func(path string) (*os.File, error)) (*fsx.Roots, error) {
 	roots := &fsx.Roots{}
 	for _, root := range a.scanner.Roots {
@@ -119,7 +121,7 @@ func (a *Active) IsOutdated() bool {
 	return folder.Has(store.Touched) && fsx.Probe(folder.Path(string(store.OneRun))).Mtime >= a.opened
 }
 
-// Reopened returns the view as a later head of its run has it, with the same witness.
+// Reopened returns the view as h, a later head of the same run, describes it. The result has the same Recorder.
 func (a *Active) Reopened(h *store.Head) *Active {
 	later := Open(a.workspace, h)
 	if a.recorder != nil {

@@ -143,7 +143,8 @@ func (r *rig) run(env string, argv ...string) *store.Head {
 	r.Must(err)
 	fsx.WaitForTick(quietUntil)
 	command := sandbox.Command{Argv: argv, Env: append(slices.Clone(r.Project.Env), env), Dir: r.Project.Root}
-	result, err := box.Run(r.t.Context(), command, [3]*os.File{os.Stdin, os.Stderr, os.Stderr}, func(sandbox.Listeners) {})
+	streams := [3]*os.File{os.Stdin, os.Stderr, os.Stderr}
+	result, err := box.Run(r.t.Context(), command, streams, func(sandbox.Listeners) {})
 	if err != nil || result.ExitCode != 0 {
 		r.t.Fatalf("%q ended with %+v: %v", argv, result, err)
 	}

@@ -15,7 +15,7 @@ import (
 // Inodes can. They are stored early in a run, since any ws may be the one that seals a step.
 
 type storedDirectories struct {
-	Start int64             `json:"start"` // the run's, which moves on in a warm one
+	Start int64             `json:"start"` // the run's start, which moves on in a warm run
 	All   []storedDirectory `json:"all"`
 }
 
@@ -24,7 +24,7 @@ type storedDirectory struct {
 	Inode uint64   `json:"inode"`
 }
 
-// KeepDirectories stores which directories were at some real paths when the run began.
+// KeepDirectories stores the inodes that some real directories had when the run began, by path.
 func (a *Active) KeepDirectories(inodes map[string]uint64) error {
 	folder := a.workspace.Folder()
 	all := readDirectories(folder, a.run.Start)
@@ -44,7 +44,8 @@ func (a *Active) KeepDirectories(inodes map[string]uint64) error {
 	return fsx.WriteFile(fsx.Disk, folder.Directories(), data, false)
 }
 
-// readDirectories returns the stored inodes by path. It has none if the file is missing or half written.
+// readDirectories returns the stored inodes by path. The result is empty if the file is missing, half written or from
+// another start.
 func readDirectories(folder store.Folder, start int64) map[string]uint64 {
 	inodes := map[string]uint64{}
 	data, _ := fsx.ReadFile(fsx.Disk, folder.Directories())
@@ -59,7 +60,8 @@ func readDirectories(folder store.Folder, start int64) map[string]uint64 {
 	return inodes
 }
 
-// dirInodes returns a lookup in the stored inodes. Most runs never use it, so it reads them when first asked.
+// dirInodes returns a function that looks up a stored inode. Most runs never call it, so the file is read on the first
+// call.
 func dirInodes(folder store.Folder, start int64) func(path string) uint64 {
 	read := sync.OnceValue(func() map[string]uint64 { return readDirectories(folder, start) })
 	return func(path string) uint64 { return read()[path] }

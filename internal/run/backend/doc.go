@@ -1,22 +1,34 @@
-// Package backend gives a run a writable view of a workspace, and turns what was
-// written into a layer.
+// Package backend gives a run its view, and turns what was written there into a layer.
 //
-// A Snapshotter is one way to make such a view. Overlayfs mounts the workspace's
-// layers over the real directories; Copytree copies the project. A view's life is:
+// A view is the files that a task sees: the real files or a snapshot of them, with the workspace's layers on top. A
+// root is a directory of the view that the task can write to, such as the project or home. The writes to each root go
+// to its upper directory, in the workspace's folder.
 //
-//	Refusal   says beforehand why this way can't work here, if that is known
-//	Prepare   makes the directories, and returns the mounts for a sandbox and the
-//	          roots for the run's record; it is quick
-//	Open      takes that record, in any process and after a crash too, and gives an Active
-//	Fill      does any copying, before the task starts
-//	Changes   tells what has been written so far, and Bases only what it replaced
-//	Commit    seals that as a layer, once nothing can write; it can be repeated
+// A Snapshotter is one method of making a view. Overlayfs mounts the workspace's layers over the real directories,
+// OnSnapshot mounts them over a snapshot of the project, and Copytree copies the project. A view's life is:
 //
-// While its task is paused, a view can also be kept in use:
+//	Refusal   says beforehand why the Snapshotter can't work here, if that is known
+//	Prepare   makes the directories, and returns the mounts for a sandbox and the roots for the run's record
+//	Open      takes that record and returns an Active, which has the methods below
+//	Fill      does any copying, before the task starts; Prepare is always quick
+//	Changes   tells what has been written so far, and Bases tells only what that replaced
+//	Commit    seals the changes as a layer, once nothing can write
+//
+// While its task is paused, a view can also be sealed or updated, and then stay in use:
 //
 //	Scan         finds what has been written since the last checkpoint
-//	Checkpoint   seals that by copying
-//	Show         writes into the view what differs between its layers and others
+//	Checkpoint   seals those changes by copying them
+//	Plan, Show   write into the view whatever differs between the layers that it shows and other layers
+//
+// Invariants:
+//   - All that sealing needs is in the run's record or in the workspace's folder. Any process can Open a view, after
+//     a crash too, and Commit can be repeated.
+//   - What ws itself writes into a view never counts as the task's change.
+//   - A change whose base is in doubt gets an unknown base, so that it becomes a conflict and overwrites nothing.
+//
+// For example, a task under Overlayfs appends to the file a. The kernel copies a to the project's upper directory, and
+// the real file stays as it is. Commit moves that copy into a new layer, with the real version as its base. The next
+// run has that layer among its mounts, and starts with no changes in its upper directory.
 //
 // Every Snapshotter must pass the suite in conformance_test.go.
 package backend

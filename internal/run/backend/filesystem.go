@@ -22,11 +22,12 @@ func MountPoints() (points []string) {
 	return points
 }
 
-// stateRefusal says why the state's filesystem can't hold an overlay's upper directory.
+// stateRefusal says why the filesystem of the state directory can't hold an overlay's upper directory. It returns "" if
+// no reason is known.
 func stateRefusal(r Request) string {
 	dir := r.Workspace.Project.Store.Layers.Dir
 	var fs unix.Statfs_t
-	_ = unix.Statfs(dir, &fs) // if it is unknown, mounting will tell
+	_ = unix.Statfs(dir, &fs) // if the type is unknown, mounting will tell
 	const prefix = "the state directory is on "
 	switch fs.Type {
 	case unix.OVERLAYFS_SUPER_MAGIC:
@@ -56,12 +57,13 @@ func (l *layout) isSystemDisk(path string) bool {
 	return slices.Contains(local, fs.Type)
 }
 
-// handDownACL has what is made at the top of an overlay inherit as it would in the real directory.
+// handDownACL copies a real directory's default ACL to its upper directory, so that new files at the top of the overlay
+// inherit what they would outside.
 func handDownACL(real, upper string) {
 	const name = "system.posix_acl_default"
 	size, err := unix.Getxattr(real, name, nil)
 	if err != nil {
-		_ = unix.Removexattr(upper, name) // it may have had one in an earlier run
+		_ = unix.Removexattr(upper, name) // an earlier run may have left an ACL
 		return
 	}
 	acl := make([]byte, size)

@@ -13,7 +13,8 @@ func (l *layout) sortMounts() {
 	slices.SortStableFunc(l.mounts, func(a, b sandbox.Mount) int { return fsx.Compare(a.Path, b.Path) })
 }
 
-// around returns the innermost mount that path is beneath. That may be the host's own, which is read-only.
+// around returns the innermost mount that path is beneath. If the view has no such mount, the result stands for the
+// host's own, which is read-only.
 func (l *layout) around(path string) *sandbox.Mount {
 	for i := len(l.mounts) - 1; i >= 0; i-- {
 		if fsx.Beneath(path, l.mounts[i].Path) {
@@ -72,8 +73,8 @@ func (l *layout) standInFor(path string) []sandbox.File {
 	return nil
 }
 
-// coverFor is standInFor where the real path can only be covered. A file that is absent from home under an overlay is
-// empty then, since programs such as git give up at settings that they can't read.
+// coverFor is standInFor for a real path that can only be covered by a mount. A file of home that an overlay would
+// leave out is covered by an empty file, since programs such as git give up at settings that they can't read.
 func (l *layout) coverFor(path string) []sandbox.File {
 	v := l.request.View
 	isAbsent := (v.Blank || v.Listed) && fsx.Beneath(path, v.Home) && !fsx.WithinAny(path, v.Own)
@@ -83,7 +84,8 @@ func (l *layout) coverFor(path string) []sandbox.File {
 	return l.standInFor(path)
 }
 
-// hideInLayers hides the copies of hidden files that an earlier step, which could see them, put in a layer.
+// hideInLayers hides the copies of hidden files that are in the workspace's layers. An earlier step that could see such
+// a file may have put it there.
 func (l *layout) hideInLayers() error {
 	layers := l.project().Store.Layers
 	_, stack := l.request.Stack.Parted() // a ground has nothing that is hidden
@@ -139,7 +141,8 @@ func (l *layout) isNeeded(e overlay.Entry, tasksOwn []string) bool {
 		l.request.Agent.Name != "" && fsx.Probe(private).Exists()
 }
 
-// hidePending hides a layer's version of a hidden path. Of settings, the task gets that version without its tokens.
+// hidePending hides a layer's version of a hidden path. For a file of settings, the task gets that version without its
+// tokens.
 func (l *layout) hidePending(e overlay.Entry) {
 	m := l.around(e.Path)
 	m.HideAll = append(m.HideAll, e.Path)

@@ -14,8 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Inherit gives a new workspace copies of another's tool caches, and of what that has written over some images.
-// They can't be links: a task writes to them in place. Where the filesystem can, they share their blocks.
+// Inherit gives the new workspace to copies of the tool caches of from, and of what from's tasks have written over the
+// images with the given digests. Hard links would not do, since a task writes to these files in place. Where the
+// filesystem allows it, the copies share their blocks.
 func Inherit(from, to project.Workspace, images []string) (err error) {
 	err = to.Folder().InheritBoot(from.Folder())
 	var dirs []string
@@ -34,7 +35,7 @@ func Inherit(from, to project.Workspace, images []string) (err error) {
 	return err
 }
 
-// copyInto leaves all of a directory at target, or none of it.
+// copyInto copies a directory to target. If that fails, it leaves nothing at target.
 func copyInto(source, target string) error {
 	err := errors.Join(fsx.RemoveAll(fsx.Disk, target), makeLike(fsx.Parent(source), fsx.Parent(target)))
 	if err != nil {
@@ -46,7 +47,7 @@ func copyInto(source, target string) error {
 	return nil
 }
 
-// makeLike makes a directory, and those above it, with the modes of another and of those above that.
+// makeLike makes the directory target and its missing parents, with the modes of source and its parents.
 func makeLike(source, target string) error {
 	if fsx.Probe(target).Exists() {
 		return nil
@@ -58,8 +59,8 @@ func makeLike(source, target string) error {
 	return overlay.Resemble(target, source, fsx.Probe(source).Mode)
 }
 
-// copyTree follows no link, since a running task may be swapping what it copies.
-// What has gone meanwhile is passed over.
+// copyTree copies a file or a tree. It follows no link, since a running task may be swapping the entries. An entry that
+// disappears meanwhile is skipped.
 func copyTree(source, target string) error {
 	st := fsx.Probe(source)
 	if !st.IsDir() && !st.IsRegular() && !st.IsLink() && !st.IsWhiteout() {

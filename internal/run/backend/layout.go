@@ -23,7 +23,7 @@ import (
 type layout struct {
 	request     Request
 	copyProject bool
-	overlays    bool // they can be used, for whatever is not copied
+	overlays    bool // overlays can be used for whatever is not copied
 
 	shared, hidden []string
 	caches         []string
@@ -140,7 +140,8 @@ func (l *layout) add(dir string, root store.Root) {
 	}
 }
 
-// upperFor names the directory that takes a root's writes. An overlay's is the same in every run, for the caches in it.
+// upperFor names the directory that takes a root's writes. For an overlay the name is the same in every run, so that
+// the caches in it last.
 func (l *layout) upperFor(root store.Root) string {
 	dir := string(root.Path)
 	name := upperName(dir, root.Empty || l.isListed(dir)) // what other profiles have copied up must not show
@@ -158,7 +159,7 @@ func upperName(dir string, empty bool) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-// These bound the overlays that directories with mounts in them may turn into.
+// These bound the number of overlays that split may make. The second is for --cow /.
 const (
 	maxSplit       = 64
 	maxSystemSplit = 400
@@ -193,8 +194,8 @@ func (l *layout) isListed(dir string) bool {
 	return l.request.View.Listed && dir == l.request.View.Home
 }
 
-// addListed brings those entries into an otherwise empty home, so that no other can appear there later.
-// A directory gets an overlay of its own, and a link or a small file a copy.
+// addListed brings the entries that the task is to see into an otherwise empty home, so that no other entry can appear
+// there later. A directory gets an overlay of its own, and a link or a small file is copied.
 func (l *layout) addListed() {
 	v := l.request.View
 	home := slices.IndexFunc(l.mounts, func(m sandbox.Mount) bool { return l.isListed(m.Path) })
@@ -215,7 +216,7 @@ func (l *layout) addListed() {
 	}
 }
 
-// scanner answers questions about the view as far as it is laid out.
+// scanner returns a scanner for the view as far as it has been laid out.
 func (l *layout) scanner() *overlay.Scanner {
 	run := &store.Run{Roots: l.roots, Hidden: text.Convert[text.Raw](l.hidden)}
 	return newScanner(l.request.Workspace, l.request.Stack, run, l.caches)
@@ -248,7 +249,7 @@ func (l *layout) prepareOverlays() error {
 			m.Lowers = append(m.Lowers, l.request.Mirror)
 		}
 		l.rootAt(m.Path).Mode = mode
-		// The overlay's root takes its looks from the upper directory.
+		// The top directory of an overlay takes its mode and owner from the upper directory.
 		like := m.Path
 		if scanner.Owners && len(m.Lowers) > 0 {
 			like = m.Lowers[0]
@@ -263,13 +264,14 @@ func (l *layout) prepareOverlays() error {
 	return nil
 }
 
-// Where a task without a writable home finds its plain directories, if it has mounts.
+// These are the paths of PlainDirs in a sandbox that has mounts.
 const (
 	mountedTmp   = "/run/ws/tmp"
 	mountedCache = "/run/ws/cache"
 )
 
-// PlainDirs returns where a task without a writable home can keep temporary files and caches.
+// PlainDirs returns the directories for the temporary files and the caches of a task that has no writable home.
+// canMount says whether the task's runtime has mounts.
 func PlainDirs(folder store.Folder, canMount bool) (tmp, cache string) {
 	if canMount {
 		return mountedTmp, mountedCache
@@ -291,7 +293,7 @@ func (l *layout) addPlainDirs() error {
 		sandbox.Mount{Kind: sandbox.Bind, Path: mountedTmp, Source: tmp},
 		sandbox.Mount{Kind: sandbox.Bind, Path: mountedCache, Source: cache},
 	)
-	// Covering /tmp would take away whatever of the task's is in it.
+	// A mount on /tmp would hide the project, home or a shared path, if one of them is there.
 	needed := slices.Concat(l.shared, l.request.View.Own, []string{l.project().Home})
 	inTmp := slices.ContainsFunc(needed, func(path string) bool { return fsx.Within(path, "/tmp") })
 	if !inTmp || !l.request.CanMount {

@@ -14,12 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An agent's login is copied between the view and the real file, and the newer wins. A mount would not
-// do: agents replace the file, may make it for the first time, and some run what it says.
+// An agent's login file is copied between the view and the real home, and the newer version wins. A mount would not do:
+// agents replace the file, may create it for the first time, and in some cases run commands that it names.
 
 const largestLogin = 1 << 20
 
-// written returns where the task's version of a path would be; "" if it can have none.
+// written returns the place in an upper directory at which the task's version of a path would be, or "" if the path is
+// in no root.
 func (a *Active) written(path string) string {
 	for _, root := range slices.Backward(a.scanner.Roots) {
 		if fsx.Within(path, root.Path) {
@@ -29,7 +30,8 @@ func (a *Active) written(path string) string {
 	return ""
 }
 
-// HandBack makes the task's version of a login real, if it is newer and the user has not signed out since.
+// HandBack copies the task's version of a login file over the real file, if the task's version is newer and the user
+// has not signed out since.
 func (a *Active) HandBack(path string) error {
 	own, real := fsx.Probe(a.written(path)), fsx.Probe(path)
 	folder := a.workspace.Folder()
@@ -62,7 +64,8 @@ func (a *Active) HandBack(path string) error {
 	return nil
 }
 
-// HandIn writes the real login into the view, unless the task's version is newer.
+// HandIn writes the real login file into the view, unless the task's version is newer. The tokens of a brokered login
+// are replaced by placeholders.
 func (a *Active) HandIn(view *fsx.Roots, path string) error {
 	data, err := fsx.ReadFile(fsx.Disk, path)
 	if err != nil || fsx.Probe(a.written(path)).Mtime >= fsx.Probe(path).Mtime {

@@ -14,11 +14,11 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Claude Code keeps its MCP servers in the same file as its counters. The file is private, or every run would end with
-// a change to review. The servers are not: each run starts with those that the workspace has, and what the run does to
-// them becomes a change to the real file.
+// Claude Code keeps its MCP servers in the same file as its counters. The file is one of the agent's private files, or
+// every run would end with a change to review. The servers are not private: each run starts with the servers that the
+// workspace has, and what the run does to them becomes a change to the real file.
 
-// claudeStateOf returns the path of that file; "" for any other agent.
+// claudeStateOf returns the path of Claude Code's state file, or "" for any other agent.
 func claudeStateOf(files store.AgentFiles) string {
 	for _, pattern := range text.Convert[string](files.Private) {
 		if path := strings.TrimSuffix(pattern, "*"); fsx.Base(path) == agent.ClaudeState {
@@ -28,7 +28,7 @@ func claudeStateOf(files store.AgentFiles) string {
 	return ""
 }
 
-// foundServers is the file that has the version which the run started with.
+// foundServers returns the path at which ws keeps the state file as the run found it.
 func foundServers(folder store.Folder) string { return folder.Path(store.OneRun.Named("servers")) }
 
 // versionIn returns what a stack shows at a path, and its content.
@@ -81,7 +81,7 @@ func (l *layout) showServers() error {
 	return errors.Join(err, fsx.WriteFile(fsx.Disk, foundServers(l.folder()), found, false))
 }
 
-// withServers adds to the entries of a run that has ended what the agent has done to its MCP servers.
+// withServers returns the entries of a run that has ended, with one more if the agent has changed its MCP servers.
 func (a *Active) withServers(entries []overlay.Entry) ([]overlay.Entry, error) {
 	path := claudeStateOf(a.run.Agent)
 	found, err := fsx.ReadFile(fsx.Disk, foundServers(a.workspace.Folder()))
@@ -90,7 +90,7 @@ func (a *Active) withServers(entries []overlay.Entry) ([]overlay.Entry, error) {
 	}
 	left, err := fsx.ReadFile(fsx.Disk, a.written(path))
 	if err != nil {
-		left, _ = fsx.ReadFile(fsx.Disk, PrivateLayer(a.workspace.Folder(), a.run.Agent.Name)+path) // if put away by now
+		left, _ = fsx.ReadFile(fsx.Disk, PrivateLayer(a.workspace.Folder(), a.run.Agent.Name)+path) // it was put away
 	}
 	before, state, err := versionIn(a.scanner.Store, a.pending, path)
 	changed := agent.ChangeServers(state, found, left)

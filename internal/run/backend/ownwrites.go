@@ -13,13 +13,13 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A ws that writes into a live view can be killed before it has recorded the view's new listing. The files that it has
-// written would then pass for the task's changes. So it notes each write beforehand, and the next ws leaves those out
-// of its scan and looks at them again in its update.
+// A ws that writes into a view can be killed before it has recorded the view's new listing. The files that it has
+// written would then pass for the task's changes. So it notes each write beforehand. The next ws leaves the noted
+// writes out of its scan, and checks their paths again in its update.
 
-// write is one line of those notes.
+// write is the note of one write, and one line of the notes' file.
 type write struct {
-	Listing string // the run's at that time; a later listing has the write already
+	Listing string // the run's listing at that time; a later listing has the write already
 	Path    text.Raw
 	Type    fsx.Mode // 0 for a deletion
 	Hash    fsx.Hash
@@ -30,6 +30,7 @@ type write struct {
 
 func (a *Active) writesFile() string { return a.workspace.Folder().Path(store.OneRun.Named("writes")) }
 
+// noteWrite stores the note of a write. It must succeed before the write is made.
 func (a *Active) noteWrite(w write) error {
 	w.Listing = a.run.Listing
 	return appendJSON(a.writesFile(), w)
@@ -57,10 +58,10 @@ func (a *Active) notedWrites() map[string]write {
 	return writes
 }
 
-// ForgetWrites drops the notes, once the view is as its record says.
+// ForgetWrites deletes the notes of ws's own writes. The caller must have recorded a listing that has those writes.
 func (a *Active) ForgetWrites() { _ = fsx.Disk.Remove(a.writesFile()) } // there may be none
 
-// withoutOwnWrites leaves out of a scan what is still as ws wrote it.
+// withoutOwnWrites leaves out of a scan the paths that are still as ws wrote them.
 func (a *Active) withoutOwnWrites(scan overlay.Scan) overlay.Scan {
 	writes := a.notedWrites()
 	maps.DeleteFunc(writes, func(_ string, w write) bool { return w.Listing != a.run.Listing })
@@ -70,7 +71,7 @@ func (a *Active) withoutOwnWrites(scan overlay.Scan) overlay.Scan {
 	return scan.Without(func(path, file string, st fsx.Stat) bool {
 		w, isNoted := writes[path]
 		if !st.Exists() {
-			// Whatever replaces a directory first takes all out of it.
+			// To replace a directory, ws first removes everything in it.
 			for above := path; above != "/" && !isNoted; above = fsx.Parent(above) {
 				w, isNoted = writes[above]
 			}

@@ -17,16 +17,16 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// An agent's private files are no changes, and only that agent is to see them again. So when its
-// run ends they leave the upper directory for a layer of their own, which its next run has on top.
+// An agent's private files do not count as changes, and only the same agent is to see them again. So when a run ends,
+// they move from the upper directory to a private layer, which the agent's next run has on top.
 
-// PrivateLayer returns the top of that layer. It need not exist.
+// PrivateLayer returns the top directory of an agent's private layer. The directory need not exist.
 func PrivateLayer(folder store.Folder, agent string) string {
 	return folder.Path(store.Agents.Named(agent))
 }
 
-// RenewPrivate readies the layer for a run. A file that the agent has since changed outside gives way to the
-// real one, and the directories that only lead to private files look as the real ones do.
+// RenewPrivate readies an agent's private layer for a run. A private file is dropped if the agent has since changed the
+// real file outside the sandbox. The parent directories of private files get the modes of the real directories.
 func RenewPrivate(folder store.Folder, agent store.AgentFiles) error {
 	top := PrivateLayer(folder, agent.Name)
 	if !fsx.Probe(top).Exists() {
@@ -68,7 +68,8 @@ func databaseOf(path string) string {
 	return path
 }
 
-// keepPrivateInShared lays a directory of the workspace's over each private one that is inside a shared one.
+// keepPrivateInShared mounts a directory of the workspace's own over each private directory that lies inside a shared
+// one.
 func (l *layout) keepPrivateInShared() error {
 	for _, path := range text.Convert[string](l.request.Agent.Private) {
 		if !slices.ContainsFunc(l.shared, func(dir string) bool { return fsx.Beneath(path, dir) }) {
@@ -83,7 +84,8 @@ func (l *layout) keepPrivateInShared() error {
 	return nil
 }
 
-// putAgentFilesAway hands back the logins of a run that has ended, and moves its private files. It can be repeated.
+// putAgentFilesAway hands back the logins of a run that has ended, and moves the agent's private files to their layer.
+// It can be repeated.
 func (a *Active) putAgentFilesAway() error {
 	agent := a.run.Agent
 	if agent.Name == "" {
@@ -106,7 +108,8 @@ func (a *Active) putAgentFilesAway() error {
 	return nil
 }
 
-// handBackLogs makes the agent's new conversations about the project real. None replaces a file.
+// handBackLogs moves the logs of the agent's new conversations about the project to their real place. It never replaces
+// a real file.
 func (a *Active) handBackLogs() {
 	var err error
 	top := PrivateLayer(a.workspace.Folder(), a.run.Agent.Name)
@@ -130,7 +133,7 @@ func (a *Active) handBackLogs() {
 	}
 }
 
-// putAway empties a directory of an upper one of what is private.
+// putAway moves the private files out of upper, which is the upper directory for the real directory dir.
 func (a *Active) putAway(upper, dir string) error {
 	children, err := fsx.List(upper)
 	if errors.Is(err, os.ErrNotExist) {
@@ -147,7 +150,7 @@ func (a *Active) putAway(upper, dir string) error {
 		case child.IsDir() && fsx.HoldsAny(path, a.scanner.Private):
 			err = a.putAway(from, path)
 			if !overlay.IsOpaque(from) {
-				_ = fsx.Disk.Remove(from) // it stays if it holds changes
+				_ = fsx.Disk.Remove(from) // the directory stays if it holds changes
 			}
 		}
 		if err != nil {
@@ -161,7 +164,7 @@ func (a *Active) putAway(upper, dir string) error {
 func mergeInto(to, from, real string) error {
 	st := fsx.Probe(from)
 	if st.IsWhiteout() && !fsx.Probe(real).Exists() {
-		// With nothing under it, an overlay would list it.
+		// With no real file under it, an overlay would list the whiteout.
 		return errors.Join(fsx.RemoveAll(fsx.Disk, to), fsx.Disk.Remove(from))
 	}
 	if st.IsDir() {

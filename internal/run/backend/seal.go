@@ -17,14 +17,15 @@ import (
 
 // Sealed is the changes of a step, in layers that no record names yet.
 type Sealed struct {
-	Layer   overlay.Layer // zero if there are none
+	Layer   overlay.Layer // zero if there are no changes
 	Entries []overlay.Entry
-	Git     gitdir.Stored // as the step left it
-	// ShownThrough is as in gitmerge.Sealed.
+	Git     gitdir.Stored // git's state as the step left it
+	// ShownThrough is the field of that name in gitmerge.Sealed, which explains it.
 	ShownThrough []overlay.Entry
 }
 
-// Commit seals the changes of a run that is not live. torn means that the machine has gone down since they were made.
+// Commit seals the changes of a run that has ended and has no listing. torn means that the machine has gone down since
+// the changes were made.
 func (a *Active) Commit(torn bool) (s Sealed, err error) {
 	if err := a.putAgentFilesAway(); err != nil {
 		return s, err
@@ -35,12 +36,13 @@ func (a *Active) Commit(torn bool) (s Sealed, err error) {
 	return s, err
 }
 
-// Checkpoint seals what a scan found. ended means that nothing will write to the view again.
+// Checkpoint seals the changes that a scan has found. ended means that nothing will write to the view again, and torn
+// is as for Commit.
 func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (s Sealed, err error) {
 	if !ended {
 		scan.Listing.Distrust(openForWriting(scan.Files()))
 	}
-	if ended || a.recorder == nil { // only a task's own ws has one, and the task has its terminal
+	if ended || a.recorder == nil { // only a task's own ws has a recorder, and the task is using its terminal
 		a.scanner.Progress = a.workspace.Project.Progress("sealing the step")
 	}
 	amend := a.amending(&s, overlay.NewID(), ended, torn)
@@ -48,7 +50,8 @@ func (a *Active) Checkpoint(scan overlay.Scan, ended, torn bool) (s Sealed, err 
 	return s, err
 }
 
-// amending returns the function that takes the files of git's state out of a step, and into the layer id of s.Git.
+// amending returns the function that takes the files of git's state out of a step, and puts them in a new layer of
+// s.Git with the given ID.
 func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend {
 	return func(entries []overlay.Entry) ([]overlay.Entry, error) {
 		if torn {
@@ -100,7 +103,8 @@ func (a *Active) part(entries []overlay.Entry) (gitmerge.Sealed, error) {
 	return parted, err
 }
 
-// Part is gitmerge.Seal for a step that was made in a view of some layers: the workspace's, and those of git's state.
+// Part separates a step's changes from the files in which git stores its state, by calling gitmerge.Seal. The step was
+// made in a view of the layers own, which are the workspace's, and git.
 func Part(p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerge.Step) (_ gitmerge.Sealed, err error) {
 	step.Pending = func() []overlay.Entry {
 		entries, failure := p.Store.Layers.Fold(own)
@@ -116,8 +120,8 @@ func Part(p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerg
 	return sealed, err
 }
 
-// Ground returns what the run stands on after a step. g is the ground so far, and stack has the step.
-// If the step has made the workspace stand still, this is the moment at which its files are kept.
+// Ground returns the run's ground after the step s. g is the ground so far, and stack already has the step. If the step
+// has made the workspace stand still, Ground keeps the files that the task sees.
 func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stack, s Sealed) (ground.Ground, error) {
 	p := a.workspace.Project
 	if !g.IsStill() && !gitmerge.BeginsStanding(s.Entries) {
@@ -136,7 +140,8 @@ func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stac
 	return g.With(p.Store.Layers, s.ShownThrough)
 }
 
-// record keeps the files of a run on live ones.
+// keepStillFiles returns the ground for a run on the real files whose workspace has begun to stand still. It copies the
+// files that the task's commit can't supply.
 func (a *Active) keepStillFiles(ctx context.Context, stack overlay.Stack) (ground.Ground, error) {
 	p := a.workspace.Project
 	repo := p.Repo()

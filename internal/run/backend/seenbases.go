@@ -8,12 +8,14 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A look is a stored set of bases: what the view held at paths that its layers say nothing of.
-// The first look at a path counts. A run that a ws of state format 2 began may also have looks at the paths that
-// ws wrote itself, of which the last counts. The name of such a look starts with this, and goes on with the time.
+// While a task runs, ws stores sets of seen bases: what the view held at the changed paths that its layers say nothing
+// of. The first base that is stored for a path counts.
+
+// shownPrefix begins the name of a set of bases that a ws of state format 2 stored for the paths that it wrote itself.
+// The time follows the prefix. Among such sets, the last base for a path counts.
 const shownPrefix = "shown-"
 
-// KeepBases stores fresh bases where whoever commits the run will find them, and returns the hash of their manifest.
+// KeepBases stores fresh bases where any ws that seals the run will find them, and returns the hash of their manifest.
 func (a *Active) KeepBases(fresh []overlay.Entry) (string, error) {
 	dir := a.workspace.Folder().SeenBases() + "/" + overlay.NewID()
 	if err := fsx.MkdirAll(fsx.Disk, dir); err != nil {
@@ -27,7 +29,7 @@ func (a *Active) KeepBases(fresh []overlay.Entry) (string, error) {
 	return hash, fsx.WriteFile(fsx.Disk, dir+"/hash", []byte(hash), false)
 }
 
-// readSeenBases fails for one that is still being written.
+// readSeenBases reads one stored set of bases. It fails for a set that is still being written.
 func (a *Active) readSeenBases(name string) ([]overlay.Entry, error) {
 	dir := a.workspace.Folder().SeenBases() + "/" + name
 	hash, _ := fsx.ReadFile(fsx.Disk, dir+"/hash")
@@ -36,7 +38,7 @@ func (a *Active) readSeenBases(name string) ([]overlay.Entry, error) {
 
 // loadSeenBases gives the scanner the bases that any process has stored since the last call.
 func (a *Active) loadSeenBases() {
-	names, _ := fsx.Disk.ReadDir(a.workspace.Folder().SeenBases()) // a base that is lost makes a conflict, no more
+	names, _ := fsx.Disk.ReadDir(a.workspace.Folder().SeenBases()) // a lost base only causes a conflict
 	var shown, found []overlay.Entry
 	for _, name := range slices.Backward(names) {
 		if a.loaded[name] {
@@ -63,7 +65,7 @@ func firstOfEach(entries []overlay.Entry) []overlay.Entry {
 // DropSeenBases deletes the bases that were stored while the task ran, once a checkpoint has them all.
 func (a *Active) DropSeenBases() {
 	dir := a.workspace.Folder().SeenBases()
-	names, _ := fsx.Disk.ReadDir(dir) // those that stay only cost time
+	names, _ := fsx.Disk.ReadDir(dir) // sets that stay only cost time
 	for _, name := range names {
 		if a.loaded[name] && !strings.HasPrefix(name, shownPrefix) {
 			_ = fsx.RemoveAll(fsx.Disk, dir+"/"+name)

@@ -15,25 +15,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Update is what a live view is to show next.
+// Update says what the view of a paused task is to show next.
 type Update struct {
-	To overlay.Stack // the workspace's layers, and git's
-	// Under is the ground beneath those. Without one, the view gets the real files.
+	To overlay.Stack // the workspace's layers, and those of git's state
+	// Under is the ground beneath To. If it is empty, the view gets the real files.
 	Under overlay.Stack
 	Real  []string // the real paths that have changed since the last update
 	Also  []string // the paths at which the ground has changed
-	// Hidden tells the real files that must not be in the view.
+	// Hidden reports whether a real file must stay out of the view.
 	Hidden func(path string) bool
 }
 
-// Showing is an Update that has been worked out.
+// Showing is an Update whose paths have been worked out. Active.Plan makes a Showing, and Show carries it out.
 type Showing struct {
 	Update
-	// Quiet must be set. It tells the paths that need neither wake the task's watchers nor get a new time.
+	// Quiet must be set before Show. It reports whether a path needs neither to wake the task's file watchers nor to
+	// get a new time.
 	Quiet func(path string) bool
 	// Failed is set by Show, to the paths that it could not write.
 	Failed []string
-	// Taken is set by Show, to the real files that it has written. They are part of the run's ground from then on.
+	// Taken is set by Show, to the real files that it has written into the view. Those files are part of the run's
+	// ground from then on.
 	Taken []overlay.Entry
 
 	repo         gitrepo.Repo
@@ -45,13 +47,13 @@ type Showing struct {
 
 	writer
 	unsealed      map[string]bool // what the task has changed since the last checkpoint
-	aboveUnsealed map[string]bool // the directories that hold those
+	aboveUnsealed map[string]bool // the directories above the unsealed paths
 	done          map[string]bool
 	copier        *ground.Copier
 	saves         []hunk
 }
 
-// Plan works out at which paths an update may change the view.
+// Plan works out the paths at which an update may change the view. It writes nothing.
 func (a *Active) Plan(u Update) (*Showing, error) {
 	s := &Showing{Update: u, writer: writer{active: a}, changed: map[string]bool{}, done: map[string]bool{}}
 	s.repo = a.workspace.Project.Repo()
@@ -70,7 +72,7 @@ func (a *Active) Plan(u Update) (*Showing, error) {
 		s.under, err = a.scanner.Store.Tree(u.Under)
 	}
 	for _, path := range u.Also {
-		// A directory of objects that the task has made hides the one beneath, so its names must be compared.
+		// A directory of objects that the task has made hides the real one, so the names in both must be compared.
 		s.changed[path] = s.changed[path] || s.repo.KindAt(path) == gitdir.Object
 	}
 	opened := s.uncovered()
@@ -84,7 +86,7 @@ func (a *Active) Plan(u Update) (*Showing, error) {
 	return s, err
 }
 
-// uncovered returns the directories that hid the ground's files, and no longer do.
+// uncovered returns the directories that hide the ground's files before the update, and not after it.
 func (s *Showing) uncovered() (dirs []string) {
 	from, to := s.from, s.to
 	top := "\x00"
@@ -92,7 +94,7 @@ func (s *Showing) uncovered() (dirs []string) {
 		e := &from[i]
 		if !e.After.Mode.IsDir() {
 			if now := overlay.Find(to, e.Path); now != nil && now.After.Mode.IsDir() && s.under.Mode(e.Path).IsDir() {
-				dirs = append(dirs, e.Path) // it was deleted or replaced, and is back
+				dirs = append(dirs, e.Path) // the directory was deleted or replaced, and is back
 			}
 			continue
 		}
@@ -123,7 +125,8 @@ func differing(a, b []overlay.Entry) (paths []string) {
 
 func isNewer(v, than overlay.Version) bool { return v.Mode.IsRegular() && v.Mtime > than.Mtime }
 
-// Meets reports whether the update touches any of the paths that the task has changed since the last checkpoint.
+// Meets reports whether the update touches any path in unsealed, which holds the task's changes since the last
+// checkpoint.
 func (s *Showing) Meets(unsealed map[string]bool) bool {
 	for path := range unsealed {
 		at, found := slices.BinarySearchFunc(s.paths, path, fsx.Compare)
@@ -148,9 +151,10 @@ func (s *Showing) staysDir(path string) bool {
 	return s.under.Mode(path).IsDir() && !s.Hidden(path)
 }
 
-// Show carries out the update on a paused task, whose unsealed changes it must not meet. It returns
-// the view's new listing, in which those are still changes, and whether it has written anything.
-// A listing that comes with an error must be recorded too: what ws has written would otherwise count as the task's.
+// Show carries out the update. The task must be paused, and the update must not meet the task's changes in scan. Show
+// returns the view's new listing, from which those changes still differ, and whether it has written anything.
+//
+// A listing that comes with an error must be recorded too, or what ws has written would count as the task's change.
 func (s *Showing) Show(
 	roots *fsx.Roots, scan overlay.Scan, copier *ground.Copier,
 ) (_ overlay.Listing, wrote bool, _ error) {
@@ -183,7 +187,8 @@ func (s *Showing) Show(
 	return scan.Listing.Except(older, s.unsealed).DistrustingAs(older), s.wrote, failure
 }
 
-// OnlyRealFailed reports whether Show has written all that comes from the workspace's layers, and failed at real paths.
+// OnlyRealFailed reports whether Show has failed at some paths, but has written everything that comes from the
+// workspace's layers.
 func (s *Showing) OnlyRealFailed() bool {
 	isOwn := func(path string) bool { return overlay.Find(s.from, path) != nil || overlay.Find(s.to, path) != nil }
 	return len(s.Failed) > 0 && !slices.ContainsFunc(s.Failed, isOwn)
@@ -199,10 +204,11 @@ func dirsAbove(paths map[string]bool) map[string]bool {
 	return dirs
 }
 
-// Paths returns those at which the view may change, sorted.
+// Paths returns the paths at which the view may change, sorted.
 func (s *Showing) Paths() []string { return s.paths }
 
-// leavesAlone reports whether a path is none that ws writes in a view.
+// leavesAlone reports whether ws must not write a path in the view: the path is outside every root, or is a scratch
+// path, a lock of git's or an unsealed change.
 func (s *Showing) leavesAlone(path string) bool {
 	scanner := s.active.scanner
 	for _, root := range slices.Backward(scanner.Roots) {
@@ -214,7 +220,7 @@ func (s *Showing) leavesAlone(path string) bool {
 	return true
 }
 
-// show makes the view right at one path.
+// show updates the view at one path.
 func (s *Showing) show(path string) error {
 	if s.done[path] || s.leavesAlone(path) {
 		return nil
@@ -225,7 +231,7 @@ func (s *Showing) show(path string) error {
 		err := s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
 		if err == nil && s.changed[path] && s.isOnSnapshot && s.isTaken(path) && !s.Hidden(path) {
 			// A snapshot must be whole beneath the task's files.
-			_, _ = s.take(path) // a save that is under way comes again
+			_, _ = s.take(path) // if a save is under way, another update follows
 		}
 		if err == nil && e.After.Mode.IsDir() && (s.changed[path] || s.hasLostReal(path)) {
 			err = s.showNames(path)
@@ -246,7 +252,8 @@ func (s *Showing) hasLostReal(dir string) bool {
 	return (was == nil || was.Before.Mode.IsDir()) && !s.under.Mode(dir).IsDir()
 }
 
-// hidesCopy reports whether an entry is a version of a hidden file, from a step that could see that.
+// hidesCopy reports whether an entry must stay out of the view, because it is a version of a hidden file from a step
+// that could see the file.
 func (s *Showing) hidesCopy(e *overlay.Entry) bool {
 	return e.Flags&overlay.Hidden == 0 && !e.After.Mode.IsDir() && s.active.Hides(e.Path)
 }
@@ -309,7 +316,7 @@ func (s *Showing) take(path string) (overlay.Version, error) {
 	return v, err
 }
 
-// showNames shows the entries that only one of the ground's directory and the view's has.
+// showNames updates the view at the entries of dir that only the ground has, or only the view.
 func (s *Showing) showNames(dir string) error {
 	real, _ := s.under.Names(dir) // what can't be listed is not shown
 	seen, err := s.roots.ReadDir(dir)
@@ -334,7 +341,8 @@ func (s *Showing) showNames(dir string) error {
 	return nil
 }
 
-// put has the view hold v, with a directory for it. With wake, it is written even if it is there already.
+// put writes v at a path of the view, after making its parent directory if need be. With wake, v is written even if the
+// view already has it, so that the task's file watchers wake.
 func (s *Showing) put(path string, v overlay.Version, wake bool) error {
 	parent, err := s.roots.Lstat(fsx.Parent(path))
 	if err == nil && !parent.IsDir() && v.Mode.Exists() {
@@ -344,19 +352,19 @@ func (s *Showing) put(path string, v overlay.Version, wake bool) error {
 		return ignoreMounts(err)
 	}
 	if !v.Mode.IsDir() && s.aboveUnsealed[path] {
-		return nil // the user has removed it since the plan was made, which brings another update
+		return nil // the user has removed the directory since the plan was made, which brings another update
 	}
 	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.Owner(path, false) == "" {
 		s.noteSave(path, v)
 	}
-	// An index keeps its time, by which git knows which entries to doubt.
+	// Git's state keeps its times, since git uses the time of an index to know which entries to doubt.
 	if v.Mode.IsRegular() && !s.Quiet(path) && s.repo.KindAt(path) != gitdir.State {
 		v.Mtime = 0 // the present, so that a build notices
 	}
 	return ignoreMounts(s.write(path, v, wake))
 }
 
-// ignoreMounts passes over a path on which the sandbox has something else, such as a shared directory.
+// ignoreMounts drops the error for a path on which the sandbox has another mount, such as a shared directory.
 func ignoreMounts(err error) error {
 	if errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EBUSY) {
 		return nil

@@ -12,29 +12,30 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Snapshotter is a way to give a run a writable view.
+// Snapshotter is one method of giving a run a writable view.
 type Snapshotter interface {
-	// Backend is its name for users.
+	// Backend returns the name that users know this method by, as in --backend.
 	Backend() string
 	// WritableHome reports whether home and /tmp are copy-on-write too. If not, the task gets PlainDirs.
 	WritableHome() bool
-	// Refusal says why it can't serve a request; "" if nothing is known against it.
+	// Refusal says why the Snapshotter can't serve a request. It returns "" if no reason is known.
 	Refusal(Request) string
+	// Prepare makes the directories of a view, and returns its mounts and roots. It copies no files.
 	Prepare(Request) (Prepared, error)
 }
 
-// Request is a view to make.
+// Request describes a view to make.
 type Request struct {
 	Workspace project.Workspace
-	Stack     overlay.Stack
-	Git       overlay.Stack // the first layers of that after the ground, which hold the state of git
+	Stack     overlay.Stack // all the layers that the view shows, beginning with the ground
+	Git       overlay.Stack // the layers of Stack that hold git's state; they follow the ground
 	Mirror    string        // the lowest layer of a project that lies on a snapshot; see ground.Source.Mirror
 	View      visibility.View
 	Agent     store.AgentFiles
 	Image     Image
-	// CanMount is the runtime's Mounts.
+	// CanMount says whether the runtime can mount anything; see sandbox.Runtime.Mounts.
 	CanMount bool
-	// MountPoints is the host's, from the function of that name.
+	// MountPoints lists the host's mount points, as the function MountPoints returns them.
 	MountPoints []string
 }
 
@@ -42,15 +43,20 @@ type Request struct {
 type Prepared struct {
 	Mounts []sandbox.Mount
 	Roots  []store.Root
-	Hidden []string
+	Hidden []string // the real paths that the view hides
 }
 
-// Overlayfs lays every writable directory over the real one, so that a run costs the same whatever their size.
+// Overlayfs mounts an overlay on each writable directory, so that starting a run costs the same whatever the size of
+// those directories.
 type Overlayfs struct{}
 
-func (Overlayfs) Backend() string    { return "overlay" }
+// Backend implements Snapshotter.
+func (Overlayfs) Backend() string { return "overlay" }
+
+// WritableHome implements Snapshotter.
 func (Overlayfs) WritableHome() bool { return true }
 
+// Refusal implements Snapshotter.
 func (Overlayfs) Refusal(r Request) string {
 	if why := stateRefusal(r); why != "" {
 		return why
@@ -66,6 +72,7 @@ func (Overlayfs) Refusal(r Request) string {
 	return ""
 }
 
+// Prepare implements Snapshotter.
 func (Overlayfs) Prepare(r Request) (Prepared, error) {
 	return (&layout{request: r, overlays: true}).build()
 }
@@ -73,17 +80,22 @@ func (Overlayfs) Prepare(r Request) (Prepared, error) {
 // OnSnapshot is Overlayfs for a stack that starts with a snapshot. No real file of the project shows through.
 type OnSnapshot struct{ Overlayfs }
 
+// Backend implements Snapshotter.
 func (OnSnapshot) Backend() string { return "snapshot" }
 
-// Copytree gives each run a copy of the project, which is kept for the next.
+// Copytree gives a run a copy of the project. The copy is kept, so that the next run only has to refresh it.
 type Copytree struct {
-	// NoOverlays is for where none can work. Home is then read-only.
+	// NoOverlays is for a machine on which no overlay works. Home is then read-only.
 	NoOverlays bool
 }
 
-func (Copytree) Backend() string      { return "copy" }
+// Backend implements Snapshotter.
+func (Copytree) Backend() string { return "copy" }
+
+// WritableHome implements Snapshotter.
 func (c Copytree) WritableHome() bool { return !c.NoOverlays }
 
+// Refusal implements Snapshotter.
 func (c Copytree) Refusal(r Request) string {
 	if c.NoOverlays {
 		return ""
@@ -91,11 +103,13 @@ func (c Copytree) Refusal(r Request) string {
 	return stateRefusal(r)
 }
 
+// Prepare implements Snapshotter.
 func (c Copytree) Prepare(r Request) (Prepared, error) {
 	return (&layout{request: r, copyProject: true, overlays: !c.NoOverlays}).build()
 }
 
-// Foreign reports whether a file's owner or group has no name in the sandbox, so that an overlay can't copy it up.
+// Foreign reports whether a file's owner or group is not mapped in the sandbox, so that an overlay can't copy the file
+// up.
 func Foreign(st fsx.Stat) bool {
 	return os.Geteuid() != 0 && (int(st.UID) != os.Geteuid() || int(st.GID) != os.Getegid())
 }

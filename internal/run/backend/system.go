@@ -10,17 +10,19 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Image is a root for a view, in place of the host's. What is written to it is no change.
+// Image is a root filesystem for a view, in place of the host's. What a task writes to the image does not count as a
+// change.
 type Image struct {
-	Root  string
-	Upper string
-	Files []sandbox.File // to show in place of its own
+	Root  string         // the unpacked image
+	Upper string         // the directory that takes the writes
+	Files []sandbox.File // shown in the place of the image's own files
 }
 
 // fresh are the directories that a sandbox mounts for itself.
 var fresh = []string{"/proc", "/dev", "/run"}
 
-// systemCaches are what package managers can make again. Like the caches in home, they are no changes.
+// systemCaches are directories that package managers can fill again. As with the caches in home, writes there do not
+// count as changes.
 var systemCaches = []string{
 	"/var/cache/apt", "/var/cache/dnf", "/var/cache/ldconfig", "/var/cache/man", "/var/cache/pacman",
 }
@@ -32,7 +34,7 @@ func (l *layout) needOverlays(flag string) error {
 	return fault.New(fault.Failed, "%s needs overlays, and none can be mounted here", flag).Next("ws doctor says why")
 }
 
-// addSystem makes all that is not a root yet copy-on-write.
+// addSystem makes the rest of the filesystem copy-on-write, for --cow /.
 func (l *layout) addSystem() error {
 	if err := l.needOverlays("--cow /"); err != nil {
 		return err

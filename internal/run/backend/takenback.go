@@ -17,9 +17,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A program can read a file, and write it back after ws has passed on a save of the user's. The base is then the saved
-// version, so a merge would take the save out of the user's file. To catch that, a run notes what each save replaced.
-// A write that puts exactly that back gets an unknown base, which makes it a conflict.
+// A program of the task can read a file, and write it back after ws has passed on a save of the user's. The base is
+// then the saved version, so a merge would take the save out of the user's file. To catch that, a run notes what each
+// save replaced. A write that puts exactly those lines back gets an unknown base, which makes it a conflict.
 
 // hunk is one place in which a save changed a file. Its lines are hashed. A binary file counts as one line.
 type hunk struct {
@@ -27,7 +27,7 @@ type hunk struct {
 	Old, New []uint64
 }
 
-// largestCompared bounds the files whose saves are noted by line.
+// largestCompared bounds the size of a file whose saves are noted line by line.
 const largestCompared = 1 << 20
 
 func (a *Active) savesFile() string { return a.workspace.Folder().Path(store.OneRun.Named("saves")) }
@@ -64,8 +64,8 @@ func hashLines(lines []string) (hashes []uint64) {
 	return hashes
 }
 
-// takesBackAny reports whether a hunk of the task's reverses one of a file's saves, which are in the order of time.
-// Several saves can have been in one place, so the hunk is compared with each as if the later ones had not been made.
+// takesBackAny reports whether h, a hunk of the task's, reverses one of a file's saves, which are listed oldest first.
+// Several saves can have changed one place, so h is compared with each as if the later ones had not been made.
 func (h hunk) takesBackAny(saves []hunk) bool {
 	for _, save := range slices.Backward(saves) {
 		if h.takesBack(save) {
@@ -80,7 +80,7 @@ func (h hunk) takesBackAny(saves []hunk) bool {
 	return false
 }
 
-// takesBack reports whether a hunk of the task's reverses one of a save. The lines around may have changed too.
+// takesBack reports whether h, a hunk of the task's, reverses a hunk of a save. The lines around may have changed too.
 func (h hunk) takesBack(save hunk) bool {
 	if len(save.Old) == 0 || len(save.New) == 0 {
 		return slices.Equal(h.Old, save.New) && slices.Equal(h.New, save.Old)
@@ -88,7 +88,7 @@ func (h hunk) takesBack(save hunk) bool {
 	return indexOfRun(h.Old, save.New) >= 0 && indexOfRun(h.New, save.Old) >= 0
 }
 
-// indexOfRun returns where some consecutive lines first are; -1 if nowhere.
+// indexOfRun returns the first index at which lines has the consecutive lines of run, or -1.
 func indexOfRun(lines, run []uint64) int {
 	for at := range len(lines) - len(run) + 1 {
 		if slices.Equal(lines[at:at+len(run)], run) {
@@ -106,8 +106,9 @@ func replaceRun(lines, run, with []uint64) []uint64 {
 	return slices.Concat(lines[:at], with, lines[at+len(run):])
 }
 
-// noteSave notes what the user's edits replace at a path, when the view gets a new version of that. They can come with
-// an apply or a sync as well as by themselves. A rewind brings none, which shows in that the path's base stays.
+// noteSave notes which lines the user's edits replace when the view gets the version next at path. Such edits can
+// arrive with an apply or a sync, as well as by themselves. A rewind brings no edits, and is recognised by the path's
+// base staying the same.
 func (s *Showing) noteSave(path string, next overlay.Version) {
 	shown := s.active.scanner.AtStart(path)
 	baseIn := func(entries []overlay.Entry, version overlay.Version) overlay.Version {
@@ -125,9 +126,9 @@ func (a *Active) noteSaves(hunks []hunk) error {
 	return appendJSON(a.savesFile(), hunks)
 }
 
-// doubtTakenBack takes the base from each file of a step that takes back a save.
+// doubtTakenBack gives an unknown base to each file of a step that takes back one of the user's saves.
 func (a *Active) doubtTakenBack(step []overlay.Entry) {
-	data, _ := os.ReadFile(a.savesFile()) // most runs have none
+	data, _ := os.ReadFile(a.savesFile()) // most runs have no such file
 	// Where git has checked files out, the task meant to change them, and what they held is in a commit or a stash.
 	if len(data) == 0 || gitmerge.HasCheckedOut(a.workspace.Project.Repo(), step) {
 		return
@@ -152,8 +153,9 @@ func (a *Active) doubtTakenBack(step []overlay.Entry) {
 	}
 }
 
-// doubtStale is for a view that ws has failed to update, as after a sync. It takes the base from each file and ref that
-// the task has changed from another version than the workspace has now. The change would replace that version unseen.
+// doubtStale is for a view that ws has failed to update, as after a sync. It gives an unknown base to each file and ref
+// that the task has changed starting from another version than the workspace's present one. Such a change would
+// otherwise replace that version unseen.
 func (a *Active) doubtStale(step []overlay.Entry) error {
 	if a.run.Phase != store.Behind {
 		return nil

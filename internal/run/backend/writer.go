@@ -16,23 +16,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// writer changes the files of a live view as a program in the sandbox would, so that the task's watchers wake.
+// writer changes the files of a view as a program in the sandbox would, so that the task's file watchers wake.
 type writer struct {
 	active  *Active
 	roots   *fsx.Roots
-	modes   map[string]fsx.Mode // of directories, for when all in them is written
+	modes   map[string]fsx.Mode // the modes to give directories once everything in them is written
 	wrote   bool
 	inPlace []string // the files that the task has open for writing
 }
 
-// write makes path hold v. With wake it does so even if it holds that already.
+// write makes path hold v. With wake, it writes even if path already holds v.
 func (w *writer) write(path string, v overlay.Version, wake bool) error {
 	seen, err := w.roots.Lstat(path)
 	if err != nil {
 		return err
 	}
 	if seen.Type() == unix.S_IFSOCK && !v.Mode.Exists() {
-		return nil // it is no part of any layer, and its server needs it
+		return nil // a socket is no part of any layer, and its server needs it
 	}
 	if !wake && w.holds(path, seen, v) {
 		return nil
@@ -51,7 +51,7 @@ func (w *writer) write(path string, v overlay.Version, wake bool) error {
 	}
 	switch {
 	case !v.Mode.Exists() && !seen.Exists():
-		// An overlay has lost the file without a sound.
+		// The real file has vanished from the overlay with no event. Making and removing one wakes the watchers.
 		return errors.Join(w.roots.Make(path, unix.S_IFIFO, "", 0), w.roots.Remove(path))
 	case seen.IsRegular() && v.Mode.IsRegular():
 		return w.replace(path, v)
@@ -70,8 +70,8 @@ func (w *writer) remove(path string) error {
 	return err
 }
 
-// staleError is for a directory that a process of the task is in, when the real one has gone.
-// An overlay can then neither list nor remove it, until that process leaves.
+// staleError is the error for a directory that a process of the task is in, after the real directory has gone. An
+// overlay can neither list nor remove such a directory until the process leaves.
 func staleError(dir string) error {
 	return fmt.Errorf("a process of the task is in %s, which you have moved or deleted", text.Path(dir))
 }
@@ -97,7 +97,7 @@ func (w *writer) holds(path string, seen fsx.Stat, v overlay.Version) bool {
 	return err == nil && hash == v.Hash
 }
 
-// openUp makes a directory writable until setModes, and reports whether it is one.
+// openUp makes dir writable until setModes is called, and reports whether dir is a directory.
 func (w *writer) openUp(dir string) (isDir bool, _ error) {
 	st, err := w.roots.Lstat(dir)
 	if err != nil || !st.IsDir() || st.Mode&0o700 == 0o700 {
@@ -132,8 +132,8 @@ func (w *writer) create(path string, v overlay.Version) error {
 	return w.roots.Chmod(path, v.Mode)
 }
 
-// replace writes a file as an editor would, under another name first. But if the task has
-// the old one open for writing, what it wrote next would be lost, so that is written over.
+// replace writes a file as an editor would: under another name, and then by a rename. But if the task has the old file
+// open for writing, the task's next writes would be lost, so the old file is overwritten instead.
 func (w *writer) replace(path string, v overlay.Version) error {
 	if w.isOpen(path) {
 		return w.overwrite(path, v)

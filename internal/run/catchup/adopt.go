@@ -8,8 +8,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Adopt returns a stack with the part of its catch-up that a step has built on. The
-// step's layer can then go on top: what the task found is the base of what it wrote.
+// Adopt returns stack with one more layer, which holds the part of catchUp that a step has built on. The step's own
+// layer can then go on top, since what the task found is the base of what it wrote.
 func Adopt(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.Entry) (overlay.Stack, error) {
 	shown, err := layers.Fold(catchUp)
 	if err != nil {
@@ -18,7 +18,7 @@ func Adopt(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.En
 	return layers.Cover(stack, withDirectories(shown, adoptedBy(step, shown)))
 }
 
-// Pending returns what a stack would hold if a step that is still under way were sealed now.
+// Pending returns the changes that a stack would hold if a step that is still under way were sealed.
 func Pending(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.Entry) ([]overlay.Entry, error) {
 	earlier, err := layers.Fold(stack)
 	if err != nil {
@@ -29,7 +29,7 @@ func Pending(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.
 	return overlay.Compose(overlay.Compose(earlier, adopted), step), err
 }
 
-// adoptedBy tells which of a catch-up's entries a step has built on.
+// adoptedBy reports, for each entry of a catch-up, whether a step has built on that entry.
 func adoptedBy(step, shown []overlay.Entry) []bool {
 	// A workspace that stands still keeps all that the task saw.
 	all := gitmerge.BeginsStanding(step)
@@ -42,7 +42,8 @@ func adoptedBy(step, shown []overlay.Entry) []bool {
 	return adopted
 }
 
-// Remainder returns what is left of a catch-up once a step has adopted from it, to go on top of that step's stack.
+// Remainder returns the part of a catch-up that a step has not adopted, as layers to go on top of stack. stack already
+// has the step.
 func Remainder(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.Entry) (overlay.Stack, error) {
 	shown, err := layers.Fold(catchUp)
 	if err != nil {
@@ -62,7 +63,7 @@ func Remainder(layers overlay.Store, stack, catchUp overlay.Stack, step []overla
 	return mounted[len(stack):], nil
 }
 
-// addCovered adopts what is beneath an adopted entry that is no directory.
+// addCovered adopts the entries beneath each adopted entry that is not a directory.
 func addCovered(shown []overlay.Entry, adopted []bool) {
 	cover := "\x00"
 	for i := range shown {
@@ -74,7 +75,8 @@ func addCovered(shown []overlay.Entry, adopted []bool) {
 	}
 }
 
-// addTied adopts all the tied entries, if one of them is adopted already or the step changed an index.
+// addTied adopts all entries with the flag overlay.Tied, if one of them is already adopted or if stages says that the
+// step changed an index.
 func addTied(shown []overlay.Entry, adopted []bool, stages bool) {
 	hasTied := stages
 	for i := range shown {
@@ -85,8 +87,8 @@ func addTied(shown []overlay.Entry, adopted []bool, stages bool) {
 	}
 }
 
-// withDirectories returns the adopted entries and the directories around them. One that
-// only led to something else is no reason for a layer, since the step has it too.
+// withDirectories returns the adopted entries, and the directories above them. A directory that is only the parent of
+// other entries is no reason for a layer, since the step has that directory too.
 func withDirectories(shown []overlay.Entry, adopted []bool) (entries []overlay.Entry) {
 	last := ""
 	for i, e := range slices.Backward(shown) {

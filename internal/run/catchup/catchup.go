@@ -17,44 +17,46 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Request is a workspace that is about to run a task. The caller keeps layers from being collected.
+// Request describes a workspace that is about to run a task. The caller keeps layers from being collected.
 type Request struct {
 	Layers overlay.Store
 	Stack  overlay.Stack
 	Last   overlay.Stack // the previous catch-up, if its files can be relied on
-	Memo   string        // the file that says what that was made from
+	Memo   string        // the path of the memo, which says what that catch-up was made from
 
-	// Git is the layers with git's state that a view of Stack last had, if their files can be relied on.
+	// Git is the layers of git's state that a view of Stack last had, if their files can be relied on.
 	Git     gitdir.Stored
 	Freezer gitdir.Freezer
-	// KeepsGit means that those layers must stay, since a git may be at work on their files.
+	// KeepsGit means that the layers in Git must stay, since a git may be at work on their files.
 	KeepsGit bool
 
-	// Ground is what the workspace has stood on so far, and Source makes another.
+	// Ground is what has lain beneath the workspace's layers so far. Source is for making a new ground.
 	Ground ground.Ground
 	Source func() ground.Source
 
 	Repo    gitrepo.Repo
 	Options plan.Options
-	// Hidden returns a test for the paths that the task must not see. Settings differs whenever that does.
+	// Hidden returns a function that reports whether the task must not see a path. Settings is any string that changes
+	// whenever that function does.
 	Hidden   func() func(path string) bool
 	Settings string
 }
 
-// Result is what to mount.
+// Result is the layers that a run is to mount.
 type Result struct {
-	Stack     overlay.Stack // means the same as the request's, and usually is that
+	Stack     overlay.Stack // has the same changes as Request.Stack, and is usually the same layers
 	CatchUp   overlay.Stack // at most one layer, which goes on top
 	Git       gitdir.Stored
-	Ground    ground.Ground // it is still exactly if the workspace is
+	Ground    ground.Ground // IsStill reports whether the workspace stands still
 	Frozen    gitdir.Frozen // zero under KeepsGit
-	Conflicts []string      // the paths that stay as the workspace has them
+	Conflicts []string      // the paths that could not be merged, and stay as the workspace has them
 }
 
 // Previous is what a workspace's memo says of its last catch-up.
 type Previous struct {
 	memo memo
-	// Holds reports whether the real project is still as it was then. It is the slow part, and looks only once.
+	// Holds reports whether the real project is still as it was at that catch-up. This is the slow part, so only the
+	// first call does the work.
 	Holds func() bool
 }
 
@@ -65,7 +67,8 @@ func Recall(ctx context.Context, memoFile string) Previous {
 	return Previous{memo: last, Holds: sync.OnceValue(holds)}
 }
 
-// For returns the catch-up, if it was made for the layers of a request, and from git's state as that is now.
+// For returns the previous catch-up, and whether it was made for r's layers and from git's present state. The caller
+// must also check Holds.
 func (p Previous) For(r Request) (_ Result, fits bool) {
 	result := Result{Stack: r.Stack, CatchUp: r.Last, Git: r.Git, Conflicts: text.Convert[string](p.memo.Conflicts)}
 	result.Ground = r.Ground
@@ -79,21 +82,22 @@ func (p Previous) For(r Request) (_ Result, fits bool) {
 	return result, fits
 }
 
-// StillFrozen returns the frozen state of the request's layers, if that is still the user's.
+// StillFrozen returns the frozen copy of the user's git state, and whether that copy is both up to date and the one in
+// r.Git.
 func (r Request) StillFrozen() (_ gitdir.Frozen, holds bool) {
 	r.Freezer.Others = r.Git.Others
 	frozen, holds := r.Freezer.Current()
 	return frozen, holds && frozen.Layer == r.Git.Frozen
 }
 
-// Last returns the previous catch-up, if that will still do.
+// Last returns the previous catch-up, and whether it will still do.
 func Last(ctx context.Context, r Request) (_ Result, holds bool) {
 	previous := Recall(ctx, r.Memo)
 	result, fits := previous.For(r)
 	return result, fits && previous.Holds()
 }
 
-// Make catches up with the real project.
+// Make merges the workspace with the real project, and returns the layers for a run. It also writes the memo.
 func Make(ctx context.Context, r Request) (Result, error) {
 	last := readMemo(r.Memo)
 	// A file that the user saves between the merge and its copying no longer matches its hash.
@@ -105,7 +109,8 @@ func Make(ctx context.Context, r Request) (Result, error) {
 	}
 }
 
-// key differs whenever a result would be made from other layers. What git has written since does not count.
+// key returns a string that changes whenever a result would be made from other layers. What the task's git has written
+// since does not count.
 func (r Request) key(result Result) string {
 	stack, catchUp := strings.Join(layerIDs(result.Stack), ","), strings.Join(layerIDs(result.CatchUp), ",")
 	isStill := strconv.FormatBool(result.Ground.IsStill())
@@ -184,7 +189,7 @@ func (r Request) lastShown(last memo) []overlay.Entry {
 	}
 	shown, err := r.Layers.Fold(r.Last)
 	if err != nil || len(shown) == 0 {
-		return nil // it only lends its times and its files
+		return nil // the previous catch-up only lends its times and its files
 	}
 	newer := slices.DeleteFunc(slices.Clone(r.Stack), func(l overlay.Layer) bool {
 		return slices.Contains(last.Stack, l.ID)
@@ -212,7 +217,8 @@ func isNewTree(repo gitrepo.Repo, e *overlay.Entry) bool {
 	return isNew && repo.Owner(e.Path, true) == "" && !fsx.Probe(e.Path).Exists()
 }
 
-// withoutNewTrees leaves out what is beneath such directories. Nothing of the user's can be there.
+// withoutNewTrees leaves out the entries beneath the directories that isNewTree accepts. Nothing of the user's can be
+// there.
 func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
 	for i := 0; i < len(entries); i++ {
 		kept = append(kept, entries[i])

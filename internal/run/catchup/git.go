@@ -11,8 +11,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// freeze returns a result that has the user's state of git, and nothing else yet. While that state is what it was,
-// the view keeps its files as git last wrote them: their stat data is fresh, and nothing need be written again.
+// freeze returns a result that has the user's git state, and nothing else yet. As long as that state is unchanged, the
+// view keeps git's files as the task's git last wrote them: their stat data is fresh, and nothing needs to be written
+// again.
 func (r Request) freeze(ctx context.Context, entries []overlay.Entry) (result Result, err error) {
 	result.Git = r.Git
 	if r.KeepsGit {
@@ -26,7 +27,8 @@ func (r Request) freeze(ctx context.Context, entries []overlay.Entry) (result Re
 	return result, err
 }
 
-// catchUp merges, and returns the entries of the catch-up. It gives the result its conflicts and its state of git.
+// catchUp merges entries with the real files, and returns the entries of the catch-up. It sets result.Conflicts and
+// result.Git.
 func (r Request) catchUp(
 	ctx context.Context, entries []overlay.Entry, hidden func(path string) bool, result *Result,
 ) ([]overlay.Entry, error) {

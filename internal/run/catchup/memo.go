@@ -20,9 +20,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// memo says what a catch-up was made from. It is only a cache: a file that is missing,
-// torn or of another format matches nothing. Its first line is this struct, as JSON.
-// The rest is the watched paths, each after a letter for its kind and before a NUL.
+// memo says what a catch-up was made from. It is only a cache: a file that is missing, torn or of another format
+// matches nothing. The file's first line is this struct, as JSON. The rest is the watched paths, each after a letter
+// for its kind and before a NUL.
 type memo struct {
 	Key       string         `json:"key"`
 	Stack     []string       `json:"stack"`
@@ -33,7 +33,7 @@ type memo struct {
 
 	watched []string
 	stats   []fsx.Stat
-	stale   []string // the entries whose real file may not be their base
+	stale   []string // the paths of the entries whose real file may not be their base
 	began   int64
 }
 
@@ -54,10 +54,11 @@ func readMemo(path string) (m memo) {
 	return m
 }
 
-// batchSize is how many paths a check looks at before it asks if it is still needed: some ten milliseconds' worth.
+// batchSize is how many paths holds checks before it sees whether ctx has ended: about ten milliseconds' worth.
 const batchSize = 4000
 
-// holds reports whether the real project is, for this workspace, as it was. If ctx ends, it gives up and says no.
+// holds reports whether the real paths that the catch-up depends on are unchanged. If ctx ends, it gives up and returns
+// false.
 func (m memo) holds(ctx context.Context) bool {
 	if m.Digest == "" {
 		return false
@@ -71,8 +72,8 @@ func (m memo) holds(ctx context.Context) bool {
 	return m.Digest == m.digest() && !m.Builds.HaveChanged(m.isWatchedFile)
 }
 
-// isWatchedFile reports whether the digest covers a regular file.
-// Only the paths of the entries are in order, so it may miss one. That costs a stat.
+// isWatchedFile reports whether the digest covers a regular file at path. Only the paths of the workspace's entries are
+// sorted, so the search may miss a path, which only costs a stat.
 func (m *memo) isWatchedFile(path string) bool {
 	at, found := slices.BinarySearchFunc(m.watched, path, func(watched, path string) int {
 		return fsx.Compare(watched[1:], path)
@@ -80,7 +81,7 @@ func (m *memo) isWatchedFile(path string) bool {
 	return found && m.stats[at].IsRegular()
 }
 
-// newMemo looks at the real files of entries. That must come before they are merged.
+// newMemo takes the metadata of the real file of each entry. That must happen before the entries are merged.
 func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	m := &memo{began: time.Now().UnixNano()}
 	entries = withoutNewTrees(repo, entries)
@@ -136,10 +137,10 @@ func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
 	m.statRest()
 }
 
-// look gets the metadata of the watched paths that have none yet.
+// statRest takes the metadata of the watched paths that have none yet.
 func (m *memo) statRest() { m.stat(m.watched[len(m.stats):]) }
 
-// lookAt appends the metadata of fresh, which must be the next watched paths that have none.
+// stat appends the metadata of fresh, which must be the next watched paths that have none.
 func (m *memo) stat(fresh []string) {
 	paths := make([]string, len(fresh))
 	for i, watched := range fresh {

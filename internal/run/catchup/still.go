@@ -9,14 +9,18 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// isWorkingFile reports whether an entry is one that a still workspace does not merge with the user's.
+// isWorkingFile reports whether an entry is a file of the project outside git's directory. A workspace that stands
+// still does not merge such files with the user's.
 func (r Request) isWorkingFile(e overlay.Entry) bool {
 	return fsx.Beneath(e.Path, r.Options.Root) && r.Repo.Owner(e.Path, true) == ""
 }
 
-// stand gives a result its ground. A workspace that is back on the user's branch, with nothing of its own in git,
-// follows again, and the result's stack then gets one more layer. stand returns the entries of that stack.
-func (r Request) chooseGround(ctx context.Context, entries []overlay.Entry, result *Result) (_ []overlay.Entry, err error) {
+// chooseGround sets result.Ground. A still workspace that is back on the user's branch, with nothing of its own in git,
+// follows the project again, and result.Stack then gets one more layer. chooseGround returns the entries of
+// result.Stack.
+func (r Request) chooseGround(
+	ctx context.Context, entries []overlay.Entry, result *Result,
+) (_ []overlay.Entry, err error) {
 	if gitmerge.WhyStill(r.Repo, entries) == "" {
 		if !r.Ground.IsStill() {
 			result.Ground = r.Ground
@@ -44,8 +48,9 @@ func (r Request) chooseGround(ctx context.Context, entries []overlay.Entry, resu
 	return entries, err
 }
 
-// guessGround is for a still workspace whose ground nobody recorded: one from an artifact, or from an older ws.
-// It gets the user's files, apart from those that their later commits have changed.
+// guessGround makes a ground for a still workspace that has none recorded, because it comes from an artifact or from an
+// older ws. The ground gets the user's files, except for the paths in apart, which the user's later commits have
+// changed.
 func (r Request) guessGround(
 	ctx context.Context, entries []overlay.Entry, apart map[string]bool,
 ) (ground.Ground, error) {

@@ -13,10 +13,10 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// timing gives the files of a view times by which make rebuilds what it must, and no more:
+// timing gives the files of a view the modification times by which make rebuilds what it must, and no more:
 //
 //   - a file whose content differs from what the last run saw is newer than anything built then;
-//   - one whose content is the same keeps the time that it had;
+//   - a file whose content is the same keeps the time that it had;
 //   - a pending source is newer than what the user has built outside, from the real source.
 type timing struct {
 	ctx     context.Context
@@ -27,7 +27,8 @@ type timing struct {
 	hidden  func(path string) bool
 }
 
-// retime returns the layer with its times set, and with entries for other files that need new ones.
+// retime returns the entries of a catch-up with their times set, and with more entries for other files that need new
+// times. It also returns the builds that those times depend on.
 func (t timing) retime(layer []overlay.Entry) ([]overlay.Entry, outputs.Builds) {
 	now := time.Now().UnixNano()
 	layer = overlay.Compose(t.uncoveredAgain(layer), layer)
@@ -62,8 +63,8 @@ func (t timing) isProjectFile(path string) bool {
 
 func isRealFile(e *overlay.Entry) bool { return e.After.Source.File() == e.Path }
 
-// uncoveredAgain returns entries for the files that the previous catch-up covered, and that would
-// go back in time without it.
+// uncoveredAgain returns entries for the files that the previous catch-up covered, and whose times would go backwards
+// without an entry in the new one.
 func (t timing) uncoveredAgain(layer []overlay.Entry) (again []overlay.Entry) {
 	for _, last := range t.shown {
 		if !t.isProjectFile(last.Path) || t.hidden(last.Path) || overlay.Find(layer, last.Path) != nil {
@@ -105,7 +106,8 @@ func (t timing) ageMergedOutputs(merged []*overlay.Entry) {
 	}
 }
 
-// outputsAmong tells which of some files a build has made. tops has the outermost ignored path of each.
+// outputsAmong reports which of some files a build has made. tops maps each file to the outermost ignored path that
+// holds it.
 func (t timing) outputsAmong(paths []string) (built map[string]bool, tops map[string]string) {
 	paths = slices.SortedFunc(slices.Values(paths), fsx.Compare)
 	candidates := make([]gitrepo.Candidate, len(paths))
@@ -173,7 +175,7 @@ func (t timing) overtakeBuilds(layer []overlay.Entry) ([]overlay.Entry, outputs.
 			}
 			entry.After.Mtime = built + 2
 			if isOutput[e.Path] {
-				entry.After.Mtime-- // if it is an output after all, it is built again
+				entry.After.Mtime-- // if the file is an output after all, it is built again
 			}
 			touched = append(touched, entry)
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// uncovered returns the stack and its entries, made anew if it hides real files that
-// apply would leave. A layer on top could only show those by copying them.
+// uncovered returns the workspace's stack and its entries. If the stack hides real files that an apply would leave in
+// place, it is first rebuilt, since a layer on top could show those files only by copying them.
 func (r Request) uncovered() (overlay.Stack, []overlay.Entry, error) {
 	stack, err := r.Layers.Shallow(r.Stack)
 	if err != nil {
@@ -67,7 +67,7 @@ func hidesNewFiles(entries []overlay.Entry, e *overlay.Entry) (hides bool) {
 	return hides
 }
 
-// largestCopy bounds the real file that is copied over one that the task only touched.
+// largestCopy bounds the size of a real file that the catch-up copies over a file which the task only touched.
 const largestCopy = 16 << 20
 
 // hidesTooMuch reports whether an entry that changes nothing covers a real directory, or a large file that has changed.
@@ -83,7 +83,8 @@ func hidesTooMuch(entries []overlay.Entry, e *overlay.Entry) bool {
 		!overlay.CarriesLog(entries, e)
 }
 
-// withPassages adds entries for the directories that a layer has only to lead to its files. They too cover real ones.
+// withParentDirs adds entries for the directories that a layer has only as the parents of its files. Such directories
+// cover real ones too.
 func (r Request) withParentDirs(stack overlay.Stack, entries []overlay.Entry) []overlay.Entry {
 	var parents []overlay.Entry
 	seen := map[string]bool{}

@@ -17,9 +17,11 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// AtRest calls do while nothing else can change the workspace, and no layer is collected.
-// h is nil if there is no such workspace. If a task is running it fails with fault.Running, unless
-// w.WhileRunning says to pause that, make a checkpoint, and have it see what do has done.
+// AtRest calls do while nothing else can change the workspace, and no layer is collected. h is nil if there is no such
+// workspace.
+//
+// If a task is running, AtRest fails with fault.Running, unless w.WhileRunning is set. In that case it pauses the task,
+// makes a checkpoint, calls do, and updates the task's view with the result.
 func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
 	if w.WhileRunning {
 		follow.Flush(ctx, w, follow.Watched)
@@ -43,7 +45,7 @@ func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) err
 	})
 }
 
-// WhenAtRest is AtRest for a workspace whose sandbox, if it has one, is about to end. It waits for that.
+// WhenAtRest is AtRest for a workspace whose sandbox, if it has one, is about to end. It waits for that end.
 func WhenAtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
 	return WithSettled(ctx, w, func(s Settled) error {
 		if s.Running != nil {
@@ -53,7 +55,7 @@ func WhenAtRest(ctx context.Context, w project.Workspace, do func(h *store.Head)
 	})
 }
 
-// Abandoning is AtRest for dropping a workspace. It goes on even if the last run can't be sealed.
+// Abandoning is AtRest for a caller that drops the workspace. It calls do even if the last run can't be sealed.
 func Abandoning(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
 	err := AtRest(ctx, w, do)
 	if _, unsealable := errors.AsType[unsealableError](err); !unsealable {
@@ -77,8 +79,8 @@ func Abandoning(ctx context.Context, w project.Workspace, do func(h *store.Head)
 	})
 }
 
-// Current returns the workspace's head, or nil, and whether a task is running.
-// It takes no exclusive lock unless there is a dead run to seal.
+// Current returns the workspace's head, or nil if there is no such workspace, and whether a task is running. It takes
+// no exclusive lock unless there is a dead run to seal.
 func Current(ctx context.Context, w project.Workspace) (h *store.Head, running bool, _ error) {
 	var s Settled
 	err := retry(ctx, w, func() (err error) {
@@ -121,7 +123,7 @@ func observe(ctx context.Context, w project.Workspace) (Settled, error) {
 	return s, err
 }
 
-// Entries returns a workspace's changes, with those of a task that is still running.
+// Entries returns a workspace's changes, including those of a task that is still running.
 func Entries(w project.Workspace, h *store.Head) ([]overlay.Entry, error) {
 	layers := w.Project.Store.Layers
 	if !h.HasRun() {
@@ -134,7 +136,7 @@ func Entries(w project.Workspace, h *store.Head) ([]overlay.Entry, error) {
 	return catchup.Pending(layers, h.Stack, h.CatchUp, own)
 }
 
-// OpenView opens the files of the run in a head. It fails if that has ended.
+// OpenView opens the view of h's run for a process outside the sandbox, such as a mount. It fails if the run has ended.
 func OpenView(w project.Workspace, h *store.Head) (*fsx.Roots, error) {
 	box, err := attach(w, h.Run)
 	if err != nil {
@@ -144,9 +146,9 @@ func OpenView(w project.Workspace, h *store.Head) (*fsx.Roots, error) {
 	return backend.Open(w, h).Roots(box.Overlay)
 }
 
-// Visit calls do while nothing else can change the workspace, and no layer is collected. If a task
-// is running it is paused, files is its view, and what do writes there counts as the task's change.
-// Otherwise files is nil, as is h if there is no such workspace.
+// Visit calls do while nothing else can change the workspace, and no layer is collected. h is nil if there is no such
+// workspace. If a task is running, the task is paused, files is its view, and whatever do writes there counts as the
+// task's change. Otherwise files is nil.
 func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, files *fsx.Roots) error) error {
 	return WithSettled(ctx, w, func(s Settled) error {
 		if s.Running == nil {
@@ -163,7 +165,7 @@ func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, file
 	})
 }
 
-// HiddenFrom returns a test for the real files that the run in a head can't see.
+// HiddenFrom returns a function that reports whether a real file is hidden from h's run.
 func HiddenFrom(w project.Workspace, h *store.Head) func(path string) bool {
 	active := backend.Open(w, h)
 	later := visibility.OfRun(w.Project, h.Run)

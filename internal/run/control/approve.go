@@ -13,7 +13,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Approve lets a workspace's tasks connect to host for a while. A duration of 0 denies it instead.
+// Approve lets a workspace's tasks connect to host for a duration. A duration of 0 denies the host instead.
 func Approve(ctx context.Context, w project.Workspace, host string, duration time.Duration) error {
 	rules, err := egress.ParseRules(host)
 	if err != nil {
@@ -53,15 +53,15 @@ func enforce(w project.Workspace, run *store.Run, rules []egress.Rule, verdict s
 	return nil
 }
 
-// openPorts has a running sandbox lead some addresses of its own loopback to the host's.
-// Programs reach those without the proxy.
+// openPorts makes a running sandbox forward some addresses of its own loopback to the host's. Programs reach such
+// addresses without the proxy.
 func openPorts(w project.Workspace, run *store.Run, addresses []string) error {
 	if len(addresses) == 0 {
 		return nil
 	}
 	box, err := attach(w, run)
 	if err != nil {
-		return nil // it has ended, and the next sandbox opens the ports as it starts
+		return nil // the sandbox has ended, and the next sandbox opens the ports as it starts
 	}
 	defer box.Close()
 	for _, address := range addresses {
@@ -73,6 +73,7 @@ func openPorts(w project.Workspace, run *store.Run, addresses []string) error {
 	return nil
 }
 
+// SandboxAddress converts an address to the form that package sandbox takes.
 func SandboxAddress(address netip.AddrPort) sandbox.Address {
 	return sandbox.Address{IP: string(address.Addr().AsSlice()), Port: int(address.Port())}
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// CatchUpRequest returns that for a head, short of its last catch-up and of what is hidden.
+// CatchUpRequest returns the request that catches h up with the project. settings is catchup.Request.Settings. The
+// caller sets Hidden, and also Last and Git if the previous catch-up can be relied on.
 func CatchUpRequest(w project.Workspace, h *store.Head, settings string) catchup.Request {
 	p := w.Project
 	repo := p.Repo()
@@ -46,7 +47,7 @@ func CatchUpRequest(w project.Workspace, h *store.Head, settings string) catchup
 	}
 }
 
-// BaseOf returns the base of a workspace that begins where a HEAD is.
+// BaseOf returns the store.Base of a workspace whose first changes are made at the given HEAD.
 func BaseOf(head gitstate.HEAD) store.Base {
 	return store.Base{Branch: text.Raw(head.Branch), Commit: head.Commit}
 }

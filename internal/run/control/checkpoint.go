@@ -18,9 +18,14 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// LongestLabel bounds what a checkpoint's label, which a task may choose, adds to the journal.
+// LongestLabel is the most bytes of a checkpoint's label that reach the journal. A task may choose the label.
 const LongestLabel = 1000
 
+// Checkpoint durably seals what a running task has changed so far, and returns the new step's number. The number is 0
+// if nothing has changed, or if no task is running.
+//
+// recorder is that of the task's own ws. Any other process passes nil, and Checkpoint then first flushes the follower,
+// which stores the bases that only it knows.
 func Checkpoint(
 	ctx context.Context, w project.Workspace, label string, recorder *follow.Recorder,
 ) (step int, running bool, _ error) {
@@ -63,8 +68,8 @@ func checkpointError(err error) error {
 		Next("remove the cause and try again; if the disk is full, ws gc may free some of it")
 }
 
-// CheckpointWith seals what has changed since the last one. It is a step, named after
-// command, if something has or if always is set. It returns that step's number, or 0.
+// Checkpoint seals what the task has changed since the last checkpoint. If something has changed, or if always is set,
+// that makes a step, which is named after command. Checkpoint returns the step's number, or 0 if it made none.
 func (r *PausedRun) Checkpoint(ctx context.Context, command store.Command, always bool) (step int, _ error) {
 	scan, err := r.Scan()
 	if err != nil {
@@ -109,7 +114,8 @@ func (r *PausedRun) Checkpoint(ctx context.Context, command store.Command, alway
 	return step, nil
 }
 
-// stack puts a checkpoint's layers on a head.
+// addCheckpoint puts the layers of a checkpoint on h, and leaves h the part of its catch-up that the step did not
+// adopt.
 func (r *PausedRun) addCheckpoint(ctx context.Context, h *store.Head, made backend.Sealed) (err error) {
 	layers := r.workspace.Project.Store.Layers
 	if len(h.Stack) == 0 && made.Layer.ID != "" {

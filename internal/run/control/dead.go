@@ -12,12 +12,13 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// sealDead seals the run of a ws that was killed. The caller holds the live lock.
+// sealDead seals the run of a ws that was killed, and tells the user if files may be incomplete. The caller holds the
+// run lock.
 func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 	s := w.Project.Store
 	torn := h.Boot.Differs(s.Boot())
 	if torn && s.Layers.Verify(h.CatchUp) != nil {
-		h.CatchUp = nil // it was never synced, and what the run wrote will not be applied
+		h.CatchUp = nil // the catch-up was never synced, and what the run wrote will not be applied
 	}
 	changed, err := sealDeadRun(ctx, w, h, torn)
 	if store.IsSuspended(err) || err != nil && err == ctx.Err() {
@@ -34,6 +35,8 @@ func sealDead(ctx context.Context, w project.Workspace, h *store.Head) error {
 	return w.Folder().TrashRun()
 }
 
+// sealDeadRun seals a dead run by the method that fits its condition, and reports whether the run had changes. torn
+// means that the machine has gone down since the run began.
 func sealDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn bool) (changed bool, _ error) {
 	s := w.Project.Store
 	if torn && hasTornManifest(s, h) {
@@ -56,8 +59,8 @@ func hasTornManifest(s *store.Store, h *store.Head) bool {
 	return errors.Is(err, overlay.ErrDamaged)
 }
 
-// setDeadRunAside ends a run whose changes can't be told, since a power cut has taken the
-// step that it started from. The steps before that are whole, and a rewind must get to them.
+// setDeadRunAside ends a run whose changes can't be worked out, because a power cut has destroyed the step that the run
+// started from. The earlier steps are whole, and a rewind must be able to reach them.
 func setDeadRunAside(ctx context.Context, w project.Workspace, h *store.Head) error {
 	if backend.HasLeftovers(w.Folder()) {
 		kept, err := w.Folder().SetAsideUppers()
@@ -83,7 +86,8 @@ func interrupted(command store.Command) store.Command {
 	return command
 }
 
-// unsealableError is a dead run that can't be sealed.
+// unsealableError is the error for a dead run that can't be sealed.
 type unsealableError struct{ error }
 
+// Unwrap returns the error for the user.
 func (e unsealableError) Unwrap() error { return e.error }

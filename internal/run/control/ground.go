@@ -15,7 +15,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// LayGround returns a head's ground, with the layers for a view.
+// LayGround returns h's ground, with the layers that a view needs beneath the workspace's own.
 func LayGround(ctx context.Context, source ground.Source, h *store.Head, wantsSnapshot bool) (ground.Ground, error) {
 	checkouts, err := checkoutsOf(source, h)
 	if err != nil {
@@ -24,7 +24,8 @@ func LayGround(ctx context.Context, source ground.Source, h *store.Head, wantsSn
 	return source.Lay(ctx, h.Ground, checkouts, wantsSnapshot)
 }
 
-// checkoutsOf returns those of a head that needs pins.
+// checkoutsOf returns the checkouts from which the files of a still workspace are restored. It returns none if the
+// workspace follows the project, or already has a snapshot that will do.
 func checkoutsOf(source ground.Source, h *store.Head) ([]gitmerge.Checkout, error) {
 	if !h.Ground.IsStill() || h.Ground.IsSnapshot() && h.Ground.Hiding == source.Hiding.Key {
 		return nil, nil
@@ -33,7 +34,8 @@ func checkoutsOf(source ground.Source, h *store.Head) ([]gitmerge.Checkout, erro
 	return gitmerge.Checkouts(source.Repo, entries), err
 }
 
-// nextGround gives the head that a live view is to show its ground, and tells an update what that means for the view.
+// nextGround sets the ground of next, the head that the view is to show, and adds to u the paths at which that ground
+// differs from the view's.
 func (r *PausedRun) nextGround(
 	ctx context.Context, next *store.Head, source ground.Source, u *backend.Update,
 ) (err error) {
@@ -64,7 +66,8 @@ func (r *PausedRun) nextGround(
 	return err
 }
 
-// PruneMirror frees the objects that only the mirror of git's directory still has. It does nothing while a task runs.
+// PruneMirror frees the objects that only the mirror of git's directory still has. Unless keep is set, it removes the
+// whole mirror. It does nothing while a task runs.
 func PruneMirror(ctx context.Context, p *project.Project, keep bool) error {
 	source := p.Ground(ground.Hiding{})
 	mirrors := fsx.Parent(source.Mirror())
@@ -72,7 +75,7 @@ func PruneMirror(ctx context.Context, p *project.Project, keep bool) error {
 		return nil
 	}
 	return p.Store.WhileNoneRuns(ctx, func() (err error) {
-		names, _ := fsx.Disk.ReadDir(mirrors) // then there are none
+		names, _ := fsx.Disk.ReadDir(mirrors) // a directory that can't be read counts as empty
 		for _, name := range names {
 			if path := mirrors + "/" + name; path != source.Mirror() || !keep {
 				err = errors.Join(err, fsx.RemoveAll(fsx.Disk, path))
@@ -85,7 +88,8 @@ func PruneMirror(ctx context.Context, p *project.Project, keep bool) error {
 	})
 }
 
-// FitGit readies git's files for a view of a head on a snapshot, and returns the layers with its state.
+// FitGit readies git's files for a view of h on a snapshot. It updates the mirror of git's objects, and returns the
+// layers of git's state with an index that describes the snapshot's files.
 func FitGit(ctx context.Context, source ground.Source, h *store.Head) (gitdir.Stored, error) {
 	if err := source.UpdateMirror(ctx, false); err != nil {
 		return h.Git, err

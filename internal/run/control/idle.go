@@ -11,12 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Each command of a warm run has a lock on one file, from joining until its step is recorded. With
-// none, the run is idle. These are record locks, since asking about one of those doesn't take it.
+// A warm run is one whose sandbox is kept between commands. Each of its commands holds a shared lock on one file, from
+// joining until its step is recorded. When no command does, the run is idle. These are record locks (fcntl), since such
+// a lock can be tested without taking it.
 
 func busyFile(w project.Workspace) string { return w.Folder().Path(store.OneRun.Named("busy")) }
 
-// MarkBusy needs the workspace's turn. Closing the file lets go.
+// MarkBusy marks a warm run as having a command, until the returned file is closed. The caller holds the workspace
+// lock.
 func MarkBusy(w project.Workspace) (*os.File, error) {
 	file, err := os.OpenFile(busyFile(w), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -25,6 +27,7 @@ func MarkBusy(w project.Workspace) (*os.File, error) {
 	return file, unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK})
 }
 
+// IsIdle reports whether h has a warm run with no command in it.
 func IsIdle(w project.Workspace, h *store.Head) bool {
 	if !h.HasRun() || !h.Run.Warm {
 		return false
@@ -37,7 +40,7 @@ func IsIdle(w project.Workspace, h *store.Head) bool {
 	return hasNoOtherLock(file)
 }
 
-// IsOnlyCommand reports whether the command that has busy is the only one in its warm run.
+// IsOnlyCommand reports whether the command that got busy from MarkBusy is the only one in its warm run.
 func IsOnlyCommand(busy *os.File) bool {
 	return busy != nil && hasNoOtherLock(busy)
 }
@@ -47,7 +50,8 @@ func hasNoOtherLock(file *os.File) bool {
 	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &holder) == nil && holder.Type == unix.F_UNLCK
 }
 
-// asAtRest returns the head of an idle run without that; nil if its view has changes that no layer has.
+// asAtRest returns the head of an idle run as if it had no run. It returns nil if the view has changes that no layer
+// has.
 func asAtRest(w project.Workspace, h *store.Head) *store.Head {
 	scan, err := backend.Open(w, h).Scan(false)
 	if err != nil || len(scan.Changed()) > 0 {
@@ -58,9 +62,10 @@ func asAtRest(w project.Workspace, h *store.Head) *store.Head {
 	return &rest
 }
 
-// retire has an idle sandbox end. Its run is then sealed as a dead one is, with nothing left to seal.
+// retire ends an idle sandbox, and returns ErrBusy. The next try seals the run as a dead one, with nothing left to
+// seal.
 func (s Settled) retire() error {
-	_ = s.Running.Retire() // it may be ending already
+	_ = s.Running.Retire() // the sandbox may be ending already
 	s.close()
 	return ErrBusy
 }

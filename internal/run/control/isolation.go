@@ -10,15 +10,16 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Isolation is one pairing of how a run's files are isolated with how its processes are confined.
+// Isolation pairs a backend, which isolates a run's files, with a runtime, which confines its processes.
 type Isolation struct {
-	Kind        store.Isolation // its name in a run's record
+	Kind        store.Isolation // how a run's record names this isolation
 	Snapshotter backend.Snapshotter
 	Runtime     sandbox.Runtime
-	Weakness    string // for the user, beyond that the project is copied
+	Weakness    string // what to tell the user, apart from that the project is copied
 }
 
-// Isolations holds them from the best on. The ground chooses between the first two, and the others are fallbacks.
+// Isolations lists the isolations, best first. A run's ground chooses between the first two, and the others are
+// fallbacks.
 var Isolations = []Isolation{
 	{store.Snapshotted, backend.OnSnapshot{}, native.Namespaces{}, ""},
 	{store.Overlaid, backend.Overlayfs{}, native.Namespaces{}, ""},
@@ -28,12 +29,14 @@ var Isolations = []Isolation{
 		"; the task runs at another path, home is read-only, other processes are visible, and /dev/shm is the host's"},
 }
 
-// IsolationOf returns the way of a recorded run.
+// IsolationOf returns the isolation of a recorded run.
 func IsolationOf(run *store.Run) Isolation {
 	at := slices.IndexFunc(Isolations, func(i Isolation) bool { return i.Kind == run.Isolation })
 	return Isolations[max(at, 0)] // a run's roots say all that sealing it needs
 }
 
+// Join connects to a run's sandbox, and reserves a place in it for one more command. It returns ErrBusy if the sandbox
+// is ending.
 func Join(w project.Workspace, run *store.Run) (sandbox.Sandbox, error) {
 	box, err := attach(w, run)
 	if err == nil {
@@ -48,12 +51,13 @@ func Join(w project.Workspace, run *store.Run) (sandbox.Sandbox, error) {
 	return nil, ErrBusy // the sandbox is ending
 }
 
+// attach connects to a run's sandbox. The caller must close the result.
 func attach(w project.Workspace, run *store.Run) (sandbox.Sandbox, error) {
 	return IsolationOf(run).Runtime.Attach(w.Folder().Control())
 }
 
-// PretendNoBetterThan makes this process do without the ways before one. It lets
-// tests run on every way, on one machine, and must be called before any run.
+// PretendNoBetterThan makes this process do without the isolations that come before best. It lets tests cover every
+// isolation on one machine, and must be called before any run.
 func PretendNoBetterThan(best store.Isolation) {
 	Isolations = slices.DeleteFunc(Isolations, func(i Isolation) bool { return i.Kind < best })
 }

@@ -12,15 +12,15 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Task is a running sandbox.
+// Task describes a running sandbox.
 type Task struct {
 	Workspace string
-	Command   store.Command // its first
+	Command   store.Command // the command that started the sandbox
 	Usage     store.Usage
-	Ports     []sandbox.Port // of all its commands
+	Ports     []sandbox.Port // the ports that any of its commands publishes
 }
 
-// Tasks lists what is running in a project.
+// Tasks lists the sandboxes that are running in a project. An idle warm sandbox does not count.
 func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 	state, err := p.Store.Current(ctx)
 	for _, name := range state.Names() {
@@ -30,7 +30,7 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 		}
 		box, err := attach(w, run)
 		if err != nil {
-			continue // it has ended
+			continue // the sandbox has ended
 		}
 		usage, err := box.Query()
 		var ports []sandbox.Port
@@ -46,8 +46,8 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 }
 
 const (
-	stopKilled = "killed" // the reason in Result.Stopped
-	// KillPatience bounds the wait for the workspace's turn, and for the step to be sealed.
+	stopKilled = "killed" // the reason that the command's result gives
+	// killPatience bounds the wait for the workspace lock, and for the step to be sealed.
 	killPatience = 5 * time.Second
 )
 
@@ -57,7 +57,8 @@ func Kill(ctx context.Context, w project.Workspace) (killed bool, _ error) {
 	return killRun(ctx, w, "")
 }
 
-// killRun is Kill for the run whose ID is victim, and whose kill is on record already. "" is whichever is running.
+// killRun is Kill for the run whose ID is victim, and whose kill is already recorded. If victim is "", killRun stops
+// whichever run there is, and records the kill.
 func killRun(ctx context.Context, w project.Workspace, victim string) (killed bool, _ error) {
 	s := w.Project.Store
 	if !s.Known() {
@@ -72,9 +73,9 @@ func killRun(ctx context.Context, w project.Workspace, victim string) (killed bo
 		var err error
 		if victim == "" {
 			victim = now.Head.Run.ID
-			err = s.Record(waiting, store.Killed{Workspace: w.Name}) // first, so that it is ahead of the step
+			err = s.Record(waiting, store.Killed{Workspace: w.Name}) // first, so that the kill precedes the step
 		}
-		_ = now.Running.Kill(stopKilled) // if it is ending by itself, so much the better
+		_ = now.Running.Kill(stopKilled) // the sandbox may be ending by itself
 		if err != nil {
 			return fmt.Errorf("the task was stopped, but: %w", err)
 		}
@@ -82,7 +83,7 @@ func killRun(ctx context.Context, w project.Workspace, victim string) (killed bo
 	})
 	gaveUp := store.IsSuspended(err) || errors.Is(err, context.DeadlineExceeded)
 	if victim != "" && gaveUp && ctx.Err() == nil {
-		return true, nil // its ws is suspended, and will seal the step when it is resumed
+		return true, nil // the run's ws is suspended, and will seal the step when it is resumed
 	}
 	return victim != "", err
 }
@@ -90,7 +91,7 @@ func killRun(ctx context.Context, w project.Workspace, victim string) (killed bo
 // KilledStatus is the exit status of a command that ended by SIGKILL.
 const KilledStatus = 128 + int(syscall.SIGKILL)
 
-// Terminate is Kill, after SIGTERM and up to grace for the processes to end by themselves.
+// Terminate is Kill, but first sends SIGTERM, and gives the processes up to grace to end by themselves.
 func Terminate(ctx context.Context, w project.Workspace, grace time.Duration) (killed bool, _ error) {
 	s := w.Project.Store
 	if grace <= 0 || !s.Known() {
@@ -105,10 +106,10 @@ func Terminate(ctx context.Context, w project.Workspace, grace time.Duration) (k
 		if now.Running == nil {
 			return nil
 		}
-		// The wait needs a hold of its own: keeping the turn would keep out a ws kill that is in more of a hurry.
+		// The wait gets a connection of its own, since holding the workspace lock meanwhile would keep out a ws kill.
 		box, err = attach(w, now.Head.Run)
 		if err != nil {
-			return ErrBusy // it is ending
+			return ErrBusy // the sandbox is ending
 		}
 		victim = now.Head.Run.ID
 		unrecorded = s.Record(waiting, store.Killed{Workspace: w.Name})
@@ -117,7 +118,7 @@ func Terminate(ctx context.Context, w project.Workspace, grace time.Duration) (k
 	if victim == "" {
 		return false, err
 	}
-	_ = box.Terminate(ctx, stopKilled, grace) // whatever that leaves, killRun ends
+	_ = box.Terminate(ctx, stopKilled, grace) // killRun ends whatever is left
 	box.Close()
 	killed, err = killRun(ctx, w, victim)
 	if err == nil && unrecorded != nil {

@@ -17,10 +17,11 @@ import (
 // as a git runs in the sandbox, and for as long as either side has a merge or a rebase half done.
 // Saves wait too while the task's git is at work, since a stash or a checkout would write over them.
 
-// judgeGit decides what a realign may do about them. It first makes a checkpoint of the task's own changes to that
-// state, if those can have made the workspace stand still or the merge needs them.
+// judgeGit decides what an update of the view may do about the user's changes to git's state. It first makes a
+// checkpoint of the task's own changes to that state, if they can have made the workspace stand still or if the merge
+// needs them.
 func (r *PausedRun) judgeGit(ctx context.Context) (gitPassing, error) {
-	const idleGit = time.Second // one that has written nothing for so long waits for a pager, an editor or a hook
+	const idleGit = time.Second // a git that writes nothing for so long is waiting for a pager, an editor or a hook
 	repo := r.workspace.Project.Repo()
 	isBusy, err := r.gitIsBusy()
 	if err != nil || isBusy && time.Since(time.Unix(0, r.active.LastGitUse())) < idleGit {
@@ -62,8 +63,8 @@ func (r *PausedRun) checkpointIf(ctx context.Context, test func(path string) boo
 	return err
 }
 
-// isGitDue reports whether the view needs another state of git: the user's means something else than the frozen
-// one, or the workspace has kept its own and may now follow again.
+// isGitDue reports whether the view needs another state of git. It does if the user's state differs in meaning from the
+// frozen one, or if the workspace stands still and may follow again.
 func (r *PausedRun) isGitDue(ctx context.Context, request catchup.Request) (bool, error) {
 	request.Freezer.Others = request.Git.Others
 	frozen, err := request.Freezer.Freeze(ctx)
@@ -86,8 +87,9 @@ func (r *PausedRun) gitIsBusy() (bool, error) {
 	return r.box.RunsGit()
 }
 
-// awaitGit is for an operation under --live, which began at some time. It returns errBusy while a git runs.
-// For a while it does so between two gits too, since a script that has just stashed or switched is likely to go on.
+// awaitGit keeps an operation under --live from disturbing the task's git. began is when the operation began. awaitGit
+// returns ErrBusy while a git runs, and fails if that takes too long. For a while it also returns ErrBusy between two
+// gits, since a script that has just stashed or switched is likely to go on.
 func (r *PausedRun) awaitGit(began time.Time) error {
 	const patience, courtesy = 5 * time.Second, 2 * time.Second
 	isRunning, err := r.box.RunsGit()
@@ -103,7 +105,8 @@ func (r *PausedRun) awaitGit(began time.Time) error {
 	return nil
 }
 
-// withoutFrozen leaves out the paths that the frozen layer covers. What they mean arrives with a new such layer.
+// withoutFrozen leaves out the paths of git's state that the frozen layer covers. Changes to those arrive with a new
+// frozen layer.
 func (r *PausedRun) withoutFrozen(paths []string) []string {
 	p := r.workspace.Project
 	repo := p.Repo()

@@ -15,12 +15,12 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// TakeIn is realign for the user's changes: those at some paths, and those that later returns, which
-// must be all that were made before it was called. It returns the paths that must wait.
+// PassOn updates the view with the user's changes at some paths, and at the paths that later returns. Each call of
+// later must return all further changes that were made before that call. PassOn returns the paths that must wait.
 //
-// A commit's files must arrive with its branch, or the task's next commit would take it back. And a file that was
-// being saved as it was read must be read again. So until the user's changes pause, there is another round before
-// the task goes on.
+// A commit's files must arrive together with its branch, or the task's next commit would take that commit back. And a
+// file that was being saved as it was read must be read again. So until the user's changes pause, PassOn makes another
+// round before the task goes on.
 func (r *PausedRun) PassOn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
 	const longest = 2 * time.Second // the task can't stay paused for all of a long script
 	repo := r.workspace.Project.Repo()
@@ -48,7 +48,7 @@ func (r *PausedRun) PassOn(ctx context.Context, paths []string, later func() []s
 	return append(paths, fresh...), err
 }
 
-// awaitSaves gives a program the moment that it takes to finish saving any of some files.
+// awaitSaves waits a moment for any program that is in the middle of saving one of some files.
 func awaitSaves(paths []string) {
 	const mostChecked, patience = 100, 50 * time.Millisecond
 	began := time.Now()
@@ -59,7 +59,7 @@ func awaitSaves(paths []string) {
 	}
 }
 
-// takeInPaths returns those that must wait.
+// passOnPaths is one round of PassOn. It returns the paths that must wait.
 func (r *PausedRun) passOnPaths(ctx context.Context, real []string) (waiting []string, _ error) {
 	git, err := r.judgeGit(ctx)
 	if err != nil || git >= holdsGit && r.Head.Run.Phase == store.Behind {
@@ -86,13 +86,13 @@ func (r *PausedRun) passOnPaths(ctx context.Context, real []string) (waiting []s
 	return waiting, nil
 }
 
-// savesAmong parts the paths that can go ahead without git's state from the others. The files of
-// a checkout can't: beside the old HEAD they would pass for edits, and be committed.
+// savesAmong splits paths into those that can be passed on without git's state, and the others. The files of a checkout
+// can't go ahead: beside the old HEAD they would pass for edits, and be committed.
 func (r *PausedRun) savesAmong(paths []string, git gitPassing) (saves, others []string) {
 	repo := r.workspace.Project.Repo()
 	var users index.Index
 	if git != holdsAll {
-		users, _ = repo.Index() // then no file is git's
+		users, _ = repo.Index() // without the index, no file counts as checked out
 	}
 	later := visibility.OfRun(r.workspace.Project, r.Head.Run)
 	for _, path := range paths {

@@ -17,6 +17,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
+// PausedRun is a run whose view nothing is writing to, because its task is paused or has ended. Whoever has a PausedRun
+// holds the workspace lock, or the run lock of a dead run, and keeps layers from being collected.
 type PausedRun struct {
 	Head *store.Head   // the workspace as of the latest record
 	Made overlay.Stack // the layers of the checkpoints that were made during this pause
@@ -31,7 +33,8 @@ type PausedRun struct {
 	latest    int64         // the newest time in a stored listing; the task must not resume within that clock tick
 }
 
-// WhilePaused calls do while the task of a running workspace is paused. It returns errBusy if that is ending.
+// WhilePaused pauses the task of a running workspace, calls do, and resumes the task. s comes from WithSettled.
+// recorder is nil in a process that runs none of the commands. WhilePaused returns ErrBusy if the sandbox is ending.
 func WhilePaused(
 	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder, do func(*PausedRun) error,
 ) error {
@@ -40,6 +43,7 @@ func WhilePaused(
 
 func (r *PausedRun) pauseAtOnce() (resume func(), _ error) { return r.box.Pause() }
 
+// whilePaused is WhilePaused with a choice of the moment at which the task is paused.
 func whilePaused(
 	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder,
 	pause func(*PausedRun) (resume func(), _ error), do func(*PausedRun) error,
@@ -63,8 +67,8 @@ func whilePaused(
 	})
 }
 
-// pauseBetweenSaves pauses the task. If that catches a program in the middle of a save, the task goes on for a moment
-// first. A save in place empties the file, and a step with that would deliver the empty file.
+// pauseBetweenSaves pauses the task. If the pause catches a program in the middle of a save, the task first goes on for
+// a moment. A save in place empties the file, and a step made just then would deliver the empty file.
 func (r *PausedRun) pauseBetweenSaves() (resume func(), _ error) {
 	const patience, longestSave = 300 * time.Millisecond, 3 * time.Second
 	for deadline := time.Now().Add(patience); ; r.scan = nil {
@@ -87,6 +91,7 @@ func (r *PausedRun) pauseBetweenSaves() (resume func(), _ error) {
 	}
 }
 
+// explainSuspension turns sandbox.ErrNoAnswer into an error for the user, and returns any other error as it is.
 func explainSuspension(w project.Workspace, err error) error {
 	if err != sandbox.ErrNoAnswer {
 		return err
@@ -95,6 +100,8 @@ func explainSuspension(w project.Workspace, err error) error {
 		Next("let it go on, with fg or kill -CONT")
 }
 
+// SkipClockWait lets the task resume without waiting for the clock that stamps files to pass the times in the run's
+// listing. The caller must do that wait itself before anything writes to the view, or a write could go unnoticed.
 func (r *PausedRun) SkipClockWait() { r.latest = 0 }
 
 func (r *PausedRun) setHead(h *store.Head) {
@@ -106,6 +113,7 @@ func (r *PausedRun) setHead(h *store.Head) {
 	}
 }
 
+// Scan returns what the task has written since the last checkpoint. The view is scanned only once for each Head.
 func (r *PausedRun) Scan() (overlay.Scan, error) {
 	if r.scan == nil {
 		scan, err := r.active.Scan(r.torn)
@@ -117,7 +125,7 @@ func (r *PausedRun) Scan() (overlay.Scan, error) {
 	return *r.scan, nil
 }
 
-// record stores an event that gives the workspace a head, and goes on from that.
+// record stores an event that gives the workspace a new head, and makes that head r.Head.
 func (r *PausedRun) record(ctx context.Context, e store.Event) error {
 	return r.workspace.Project.Store.UpdatePatiently(context.WithoutCancel(ctx), func(l *store.Ledger) error {
 		err := l.Record(e)
@@ -128,7 +136,7 @@ func (r *PausedRun) record(ctx context.Context, e store.Event) error {
 	})
 }
 
-// going returns the head for the next record, in which the view is as a listing has it.
+// withListing stores a listing of the view, and returns a copy of r.Head that names it, for the next record.
 func (r *PausedRun) withListing(listing overlay.Listing) (next *store.Head, err error) {
 	next = r.Head.Going()
 	if !next.Run.HasListing() {
@@ -140,7 +148,8 @@ func (r *PausedRun) withListing(listing overlay.Listing) (next *store.Head, err 
 	return next, err
 }
 
-// act lets do change the workspace as if it were at rest, and has the task see the result.
+// changeHead makes a checkpoint, lets do change the workspace as if it were at rest, and updates the view with the
+// result.
 func (r *PausedRun) changeHead(ctx context.Context, do func(*store.Head) error) error {
 	w := r.workspace
 	scan, _ := r.Scan() // the checkpoint gets its error

@@ -12,12 +12,15 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// SealedRun is the changes of a run, as a layer that no record names yet.
+// SealedRun is the changes of a run that has ended, in a layer that no record names yet.
 type SealedRun struct {
 	backend.Sealed
 	next *store.Head // the workspace with the new layer
 }
 
+// Seal seals h's run, which has ended and has no listing. active is the run's view, and torn means that the machine has
+// gone down since the run began. Seal calls record while no layer can be collected, and record must store
+// SealedRun.Event in the journal.
 func Seal(
 	ctx context.Context, w project.Workspace, h *store.Head, active *backend.Active, torn bool,
 	record func(SealedRun) error,
@@ -42,9 +45,10 @@ func Seal(
 	return w.Project.Store.KeepLayers(ctx, add)
 }
 
+// LeavesNoStep reports whether the run ends without a step, because it is quiet and has changed nothing.
 func (s SealedRun) LeavesNoStep(run *store.Run) bool { return run.Quiet && s.Layer.ID == "" }
 
-// Event returns the one that ends the run in h.
+// Event returns the journal event that ends h's run.
 func (s SealedRun) Event(workspace string, h *store.Head) store.Event {
 	next := h.With(s.next.Stack)
 	next.Ground = s.next.Ground.Lasting()
@@ -64,8 +68,12 @@ func (s SealedRun) Event(workspace string, h *store.Head) store.Event {
 	return store.Stepped{Workspace: workspace, Head: next, Command: command, Layer: s.Layer, Entries: s.Entries}
 }
 
+// Finish seals h's run, which has ended and has a listing, and records the workspace as at rest. That makes a step
+// named after command, unless quiet is set and nothing has changed. Finish returns the step's number, or 0. The caller
+// holds the workspace lock.
 func Finish(
-	ctx context.Context, w project.Workspace, h *store.Head, recorder *follow.Recorder, command store.Command, quiet bool,
+	ctx context.Context, w project.Workspace, h *store.Head, recorder *follow.Recorder,
+	command store.Command, quiet bool,
 ) (step int, _ error) {
 	return (&PausedRun{workspace: w, recorder: recorder}).finish(ctx, h, command, quiet)
 }
@@ -99,8 +107,8 @@ func (r *PausedRun) finish(ctx context.Context, h *store.Head, command store.Com
 	return step, err
 }
 
-// addStep puts a sealed step on a head: as much of the catch-up as the step has built on, the step's own layer,
-// git's state as the step left it, and the ground. The caller keeps layers from being collected.
+// addStep puts a sealed step on h: the part of the catch-up that the step has built on, the step's own layer, git's
+// state as the step left it, and the ground. The caller keeps layers from being collected.
 func addStep(
 	ctx context.Context, w project.Workspace, h *store.Head, active *backend.Active, made backend.Sealed,
 ) (err error) {

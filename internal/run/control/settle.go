@@ -12,11 +12,11 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Found is a workspace that is at rest, or running.
+// Settled is a workspace that is either at rest or running.
 type Settled struct {
-	State   store.State
+	State   store.State     // the project's state, from which Head was taken
 	Head    *store.Head     // nil if there is no such workspace
-	Running sandbox.Sandbox // nil at rest
+	Running sandbox.Sandbox // the workspace's sandbox; nil at rest
 }
 
 func (s Settled) close() {
@@ -25,10 +25,11 @@ func (s Settled) close() {
 	}
 }
 
-// ErrBusy means that asking again will do: a run is being sealed, or the task's git is at work.
+// ErrBusy means that trying again will help: for example, a run is being sealed, or the task's git is at work.
 var ErrBusy = errors.New("busy")
 
-// WithSettled calls do with the workspace's turn. If do returns errBusy, it is called again later.
+// WithSettled takes the workspace lock, settles the workspace, and calls do. If do returns ErrBusy, the lock is
+// released and all of that is repeated a moment later. Settled.Running is closed when do returns.
 func WithSettled(ctx context.Context, w project.Workspace, do func(Settled) error) error {
 	return retry(ctx, w, func() error {
 		return w.Project.Store.LockWorkspace(ctx, w.Name, func() error {
@@ -42,7 +43,7 @@ func WithSettled(ctx context.Context, w project.Workspace, do func(Settled) erro
 	})
 }
 
-// retry calls try until it returns anything but errBusy, or until waiting is seen to be no use.
+// retry calls try until it returns anything but ErrBusy. It gives up if the ws that it waits for is suspended.
 func retry(ctx context.Context, w project.Workspace, try func() error) error {
 	const usualWait = 200 * time.Millisecond
 	began := time.Now()
@@ -68,17 +69,21 @@ func retry(ctx context.Context, w project.Workspace, try func() error) error {
 	}
 }
 
+// ReadHead returns the workspace's head as the journal has it, or nil. It does not settle the workspace, so the head's
+// run may be dead.
 func ReadHead(ctx context.Context, w project.Workspace) (*store.Head, error) {
 	s, err := read(ctx, w)
 	return s.Head, err
 }
 
+// read returns the workspace as the journal has it, without a sandbox.
 func read(ctx context.Context, w project.Workspace) (Settled, error) {
 	state, err := w.Project.Store.Current(ctx)
 	return Settled{State: state, Head: state.Head(w.Name)}, err
 }
 
-// settle needs the workspace's turn, so that no run can start meanwhile.
+// settle brings a workspace to rest, or finds it running. The caller holds the workspace lock, so that no run can start
+// meanwhile.
 func settle(ctx context.Context, w project.Workspace) (Settled, error) {
 	s, err := read(ctx, w)
 	if err != nil || !s.Head.HasRun() && !w.Folder().HasRun() {
@@ -102,7 +107,8 @@ func settle(ctx context.Context, w project.Workspace) (Settled, error) {
 	return read(ctx, w)
 }
 
-// attached returns a workspace whose live lock is held as running, or else errBusy.
+// attached connects to the sandbox of a workspace whose run lock is held. It returns ErrBusy if the run is starting or
+// ending.
 func (s Settled) attached(w project.Workspace) (Settled, error) {
 	if !s.Head.HasRun() {
 		return s, ErrBusy
@@ -115,9 +121,9 @@ func (s Settled) attached(w project.Workspace) (Settled, error) {
 	return s, nil
 }
 
-// clearUp deals with whatever run is left, once the caller has the live lock.
+// clearUp seals a dead run, or removes the directory that a crash has left. The caller holds the run lock.
 func clearUp(ctx context.Context, w project.Workspace) error {
-	s, err := read(ctx, w) // its ws may have sealed it just before it let go
+	s, err := read(ctx, w) // the run's ws may have sealed the run just before it released the lock
 	if err != nil {
 		return err
 	}

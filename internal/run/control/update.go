@@ -22,17 +22,19 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// gitPassing says what a realign does about the user's changes to git's state.
+// gitPassing says what an update of the view does about the user's changes to git's state.
 type gitPassing int
 
 const (
-	passesGit gitPassing = iota // no git is at work in the view, and it gets the user's state as that is now
-	keepsGit                    // the user's state means what it did
-	holdsGit                    // the user's state has changed, and that must wait
+	passesGit gitPassing = iota // no git is at work in the view, which gets the user's present state
+	keepsGit                    // the user's state has not changed in meaning, so the view keeps its own
+	holdsGit                    // the user's state has changed, but the change must wait
 	holdsAll                    // the task's git is at work, and the user's saves must wait too
 )
 
-// realign has the view show what applying the workspace would give now. real is the paths that the user has changed.
+// updateView makes the view show what applying the workspace would give. real lists the paths that the user has
+// changed. If the update touches a path that the task has changed too, a checkpoint comes first, so that the two
+// changes can be merged.
 func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassing) error {
 	if err := r.box.Refresh(); err != nil {
 		return err
@@ -55,14 +57,15 @@ func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassin
 	return r.show(ctx, next, showing, scan)
 }
 
-// newObjects returns where the user's git has stored objects during the run. The refs that a catch-up brings need
-// those, and the follower may not have heard of them yet. A copy lacks them, and a task's git gc can hide them.
+// newObjects returns the directories in which the user's git has stored objects during the run. The refs that a
+// catch-up brings need those objects, and the follower may not have heard of them yet. A copy of the project lacks
+// them, and a task's git gc can hide them.
 func (r *PausedRun) newObjects() (dirs []string) {
 	repo := r.workspace.Project.Repo()
 	if repo.Top == "" {
 		return nil
 	}
-	children, _ := fsx.List(repo.Common + "/objects") // then there are none
+	children, _ := fsx.List(repo.Common + "/objects") // a directory that can't be read counts as empty
 	for _, child := range children {
 		if child.Ctime >= r.Head.Run.Start {
 			dirs = append(dirs, repo.Common+"/objects/"+child.Name)
@@ -71,7 +74,8 @@ func (r *PausedRun) newObjects() (dirs []string) {
 	return dirs
 }
 
-// checkpointForMerge returns a scan in which the task has changed nothing.
+// checkpointForMerge seals the task's changes so that the user's can be merged in. It returns a scan in which the task
+// has changed nothing.
 func (r *PausedRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) {
 	command := store.OwnCommand("checkpoint")
 	command.Label = "before your changes were merged in"
@@ -82,8 +86,8 @@ func (r *PausedRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error
 	return overlay.Scan{Listing: scan.Listing}, err
 }
 
-// planOneMoment is plan, repeated if the user's git has moved meanwhile. A view that is behind gets a whole new
-// ground, and files from after a checkout beside a HEAD from before it would pass for the task's edits.
+// planOneMoment calls plan, and calls it again if the user's HEAD has moved meanwhile. A view that is behind gets a
+// whole new ground, and files from after a checkout beside a HEAD from before it would pass for the task's edits.
 func (r *PausedRun) planOneMoment(
 	ctx context.Context, real []string, later visibility.Later, git gitPassing,
 ) (*store.Head, *backend.Showing, error) {
@@ -103,7 +107,7 @@ func (r *PausedRun) planOneMoment(
 	}
 }
 
-// plan catches up, and returns the head that the view will then show.
+// plan catches up with the real project. It returns the head that the view is to show, and the writes that lead there.
 func (r *PausedRun) plan(
 	ctx context.Context, real []string, later visibility.Later, git gitPassing,
 ) (*store.Head, *backend.Showing, error) {
@@ -154,8 +158,9 @@ func (r *PausedRun) plan(
 	return next, showing, err
 }
 
-// addStagedFiles has an update bring each file that the user has staged or committed since the last. The follower may
-// not have heard of the save yet, and beside a newer index the old file would pass for the task's taking that back.
+// addStagedFiles adds to u each file that the user has staged or committed since the last update. The follower may not
+// have heard of the save yet, and the old file beside the newer index would look as if the task had taken the save
+// back.
 func (r *PausedRun) addStagedFiles(next *store.Head, u *backend.Update) error {
 	if next.Ground.IsStill() || next.Git.Frozen == r.Head.Git.Frozen {
 		return nil
@@ -184,8 +189,8 @@ func (r *PausedRun) addStagedFiles(next *store.Head, u *backend.Update) error {
 	return nil
 }
 
-// addGitFiles has an update bring the files of the git directory that are no state, objects above all.
-// It comes after the catch-up, since the frozen refs rest on what is there by then.
+// addGitFiles adds to u the files of the git directory that are not git's state, above all the objects. It comes after
+// the catch-up, since the frozen refs rely on the objects that are there by then.
 func (r *PausedRun) addGitFiles(
 	ctx context.Context, next *store.Head, source ground.Source, u *backend.Update, git gitPassing,
 ) (err error) {
@@ -213,7 +218,8 @@ func (r *PausedRun) addGitFiles(
 // mostIgnoredWakes is how many ignored files can change at once and still wake the task's watchers, as .env should.
 const mostIgnoredWakes = 20
 
-// quietAmong tells the paths that no watcher is waiting for: git's objects, and what a build or an install has made.
+// quietAmong returns a function that reports whether a path is one that none of the task's file watchers waits for: one
+// of git's objects, or something that a build or an install has made.
 func quietAmong(ctx context.Context, repo gitrepo.Repo, paths []string) func(path string) bool {
 	var candidates []gitrepo.Candidate
 	for _, path := range paths {
@@ -237,6 +243,7 @@ func quietAmong(ctx context.Context, repo gitrepo.Repo, paths []string) func(pat
 	}
 }
 
+// show writes a planned update into the view, and records next as the head that the view shows.
 func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend.Showing, scan overlay.Scan) error {
 	roots, err := r.active.Roots(r.box.Overlay)
 	if err != nil {
@@ -280,8 +287,8 @@ func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend
 	return failure
 }
 
-// recordPartOfUpdate keeps what ws has written from counting as the task's.
-// The head stays, so the next try writes the rest.
+// recordPartOfUpdate records the listing of an update that failed half-way, so that what ws has written does not count
+// as the task's change. The workspace's layers stay as they were, so the next try writes the rest.
 func (r *PausedRun) recordPartOfUpdate(ctx context.Context, listing overlay.Listing, taken []overlay.Entry) error {
 	recorded, err := r.withListing(listing)
 	if err == nil && recorded.Run.Phase != store.Behind && !recorded.Ground.IsStill() {

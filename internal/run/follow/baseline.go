@@ -12,23 +12,23 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// baseline remembers what the project held when a run began, for the files that
-// the user edits before the task first touches them. Git's blob will do only
-// for a file known to have been clean: had it an uncommitted line that the user
-// then removed, a merge from the blob would bring the line back.
+// baseline remembers what the project held when a run began, for the files that the user edits before the task first
+// touches them. Git's blob will do only for a file that is known to have been clean. If the file had an uncommitted
+// line that the user then removed, a merge from the blob would bring the line back.
 type baseline struct {
 	project *project.Project
 	repo    gitrepo.Repo
-	budget  int64
+	budget  int64 // how many more bytes may be kept in memory
 
 	untouched func(path string, st fsx.Stat) bool
 
-	// A task can ask for a checkpoint while these are still being taken.
+	// mu guards the maps, since a task can ask for a checkpoint while the baseline is still being taken.
 	mu    sync.Mutex
 	clean map[string]cleanFile
 	kept  map[string]overlay.Version
 }
 
+// cleanFile is a file that was as git's index has it. object is the hash of its blob.
 type cleanFile struct {
 	mode        fsx.Mode
 	ino         uint64
@@ -36,13 +36,13 @@ type cleanFile struct {
 	object      string
 }
 
-// What is kept in memory: bytes in all, and files where there is no git to say which matter.
+// These bound what is kept in memory: the bytes in all, and the number of files that git does not track.
 const (
 	baselineBytes = 32 << 20
 	baselineFiles = 4000
 )
 
-// newBaseline returns one that knows nothing until it is taken.
+// newBaseline returns a baseline that knows nothing until take is called.
 func newBaseline(p *project.Project) *baseline {
 	return &baseline{
 		project: p,
@@ -53,7 +53,7 @@ func newBaseline(p *project.Project) *baseline {
 	}
 }
 
-// take looks at the project. Each file counts only if it is still as it was at the start.
+// take reads the project. A file is remembered only if untouched says that it is still as it was when the run began.
 func (b *baseline) take(ctx context.Context, untouched func(path string, st fsx.Stat) bool) {
 	b.untouched = untouched
 	if b.repo.Top == "" {
@@ -61,7 +61,7 @@ func (b *baseline) take(ctx context.Context, untouched func(path string, st fsx.
 		return
 	}
 	b.takeTracked(ctx)
-	// If that fails, those have no base.
+	// If git fails, the untracked files have no base.
 	untracked, _ := b.repo.Git().List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	for _, name := range untracked[:min(len(untracked), baselineFiles)] {
 		path := b.repo.Top + "/" + name
@@ -83,7 +83,7 @@ func (b *baseline) takeTree(ctx context.Context, dir string) {
 
 func (b *baseline) takeTracked(ctx context.Context) {
 	indexWritten := fsx.Probe(b.repo.Dir + "/index").Mtime
-	index, _ := b.repo.Index() // without it there are fewer bases, and so more conflicts
+	index, _ := b.repo.Index() // without the index there are fewer bases, and so more conflicts
 	visited := map[string]bool{}
 	for _, e := range index.Entries {
 		if ctx.Err() != nil {
@@ -107,6 +107,7 @@ func (b *baseline) takeTracked(ctx context.Context) {
 	}
 }
 
+// keep remembers a directory, or the content of a file that fits in the budget.
 func (b *baseline) keep(path string, st fsx.Stat) {
 	if st.IsDir() && b.untouched(path, st) {
 		b.put(path, overlay.Version{Mode: st.Mode, Ino: st.Ino, Mtime: st.Mtime})
@@ -145,7 +146,7 @@ func (b *baseline) directories() map[string]uint64 {
 	return inodes
 }
 
-// dirty returns the paths that were not known to be as git's index has them.
+// dirty returns the paths of the files that were not known to be as git's index has them.
 func (b *baseline) dirty() (paths []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -157,6 +158,7 @@ func (b *baseline) dirty() (paths []string) {
 	return paths
 }
 
+// lookup returns what a path held when the run began, and whether that is known.
 func (b *baseline) lookup(path string) (overlay.Version, bool) {
 	b.mu.Lock()
 	c, wasClean := b.clean[path]
@@ -169,7 +171,7 @@ func (b *baseline) lookup(path string) (overlay.Version, bool) {
 	if err == nil && st.Ino == c.ino && fsx.Probe(path).Ctime == c.ctime {
 		return v, true
 	}
-	// The working file is the blob as it is, or the blob after filters. Its size says which.
+	// The working file was either the blob as it is, or the blob after git's filters. The size says which.
 	object := hex.EncodeToString([]byte(c.object))
 	for _, how := range [][]string{{"blob"}, {"--filters", "--path=" + path[len(b.repo.Top)+1:]}} {
 		args := slices.Concat([]string{"cat-file"}, how, []string{object})

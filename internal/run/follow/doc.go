@@ -1,8 +1,17 @@
-// Package follow watches the user's files while a task runs.
+// Package follow watches the user's files while a task runs. To follow is to pass the user's changes on to the task.
 //
-// A Witness knows what the real files held when the run began, and counts the saves since. That is how a run on live
-// files can tell which versions its task may have seen. A Follower collects the changed paths, and decides when to
-// have them passed on to the task. One command of a run is its follower at a time, and any other ws can Hurry it.
+// A Recorder knows what the real files held when the run began, and counts the user's saves since then. A run on the
+// real files needs both to tell which versions of a file its task may have seen, and so what the base of a change is.
 //
-// What passing on means for a view is up to package session.
+// A Follower collects the changed paths, and decides when they are passed on. Package control does the writing into
+// the task's view. Any other ws process can call Flush, which makes the follower pass on its changes at once.
+//
+// Invariants:
+//   - A run has at most one follower. Each command's ws waits for one lock, so another takes over when that one ends.
+//   - A changed path stays on the follower's list until it has been passed on.
+//   - A Recorder never guesses. If a file changed before the Recorder read it, its first version is unknown.
+//
+// For example, the user runs "git checkout" while a task runs. The follower waits until the burst of changes is over,
+// and calls PassOn once for all of them. If the task's own git is at work, PassOn hands the paths back, and the
+// follower tries again a tenth of a second later.
 package follow

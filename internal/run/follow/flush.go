@@ -12,32 +12,32 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// The follower takes its time over the user's changes. A ws that is about to join the run, or to make a
-// checkpoint of it, can't do without them: its command would see old files, and only the follower
-// knows what those held before. So it connects to the follower's socket, which is closed on it
-// once all changes so far have been passed on, or found to have to wait.
+// The follower passes the user's changes on with some delay. A ws that is about to join the run, or to make a
+// checkpoint, can't accept that: its command would see old files, and only the follower knows what those files held
+// before. So that ws connects to the follower's socket. The follower closes the connection once every change so far has
+// been passed on, or has been found to have to wait.
 
-// longestHurry bounds that wait. Without an answer, the changes arrive later, as they would have.
+// longestFlush bounds the wait in Flush. Without an answer, the changes arrive later, as they would have anyway.
 const longestFlush = 2 * time.Second
 
-// Reach is where a hurried follower looks for changes.
+// Reach says where a flush makes the follower look for changes.
 type Reach byte
 
 const (
-	// Watched is the directories that have watches. Of an ignored directory that is only the top.
+	// Watched covers the directories that have inotify watches. Of an ignored directory, that is only the top.
 	Watched Reach = 'w'
-	// Everywhere is all of the project. It can cost a stat for each installed package's file.
+	// Everywhere covers the whole project. It can cost a stat for each file of each installed package.
 	Everywhere Reach = 'e'
 )
 
-// flush is a ws that waits for the follower. The zero hurry is none.
+// flushRequest is the connection of a ws that waits in Flush. The zero value stands for no request.
 type flushRequest struct {
 	net.Conn
 	reach Reach
 }
 
-// Flush returns once the follower has passed on what it can, or at once if there is none.
-// The caller must not have the workspace's turn.
+// Flush returns once the run's follower has passed on all the changes that it can, or at once if there is no follower.
+// The caller must not hold the workspace lock, which the follower needs.
 func Flush(ctx context.Context, w project.Workspace, reach Reach) {
 	follower, err := socket.Dial(w.Folder().FlushSocket())
 	if err != nil {
@@ -62,7 +62,7 @@ func Flush(ctx context.Context, w project.Workspace, reach Reach) {
 	}
 }
 
-// acceptHurries hands over each ws that connects, until ctx ends.
+// acceptFlushes listens on the follower's socket, and sends each request to flushes, until ctx ends.
 func acceptFlushes(ctx context.Context, w project.Workspace, flushes chan<- flushRequest) {
 	listener, err := socket.Listen(w.Folder().FlushSocket())
 	if err != nil {
@@ -77,7 +77,7 @@ func acceptFlushes(ctx context.Context, w project.Workspace, flushes chan<- flus
 		}
 		reach := make([]byte, 1)
 		_ = client.SetReadDeadline(time.Now().Add(longestFlush))
-		_, _ = client.Read(reach) // then only the watches count
+		_, _ = client.Read(reach) // a failed read counts as Watched
 		select {
 		case flushes <- flushRequest{client, Reach(reach[0])}:
 		case <-ctx.Done():

@@ -14,35 +14,37 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// A burst of changes, such as a checkout, is passed on as one: once it has been quiet for a moment,
-// or has gone on for long.
+// A burst of changes, such as a checkout, is passed on as one. That happens once the burst has paused for quietTime, or
+// has gone on for longestWait.
 const (
 	quietTime   = 40 * time.Millisecond
 	longestWait = 400 * time.Millisecond
-	// recheck is how often things that wake no watch are looked for.
+	// recheck is how often the follower checks for what no watch reports, such as a new credential store.
 	recheck = 500 * time.Millisecond
-	// handOver is how often a command looks whether the follower's job has become free.
+	// handOver is how often a command checks whether it can become the follower, and how often the follower tries again
+	// with changes that have had to wait.
 	handOver = 100 * time.Millisecond
 )
 
-// Follower has the user's changes passed on to a running task.
+// Follower decides when the user's changes are passed on to a running task. The caller sets the exported fields.
 type Follower struct {
 	Workspace project.Workspace
 	Run       *store.Run
 	Recorder  *Recorder
-	// PassOn makes the view right for some changed paths, and for those that later returns. It returns the paths that
-	// must wait, and whether the workspace stands still.
+	// PassOn updates the task's view at some changed paths, and at any more that later returns. It returns the paths
+	// that must wait, and whether the workspace stands still.
 	PassOn func(ctx context.Context, paths []string, later func() []string) (waiting []string, isStill bool, _ error)
-	// RecordBases stores the bases that the witness knows. A hurrying ws has no witness, and may seal the task's files.
+	// RecordBases stores the bases that the Recorder knows. A ws that calls Flush has no Recorder, and may go on to
+	// seal the task's files.
 	RecordBases func(ctx context.Context)
 
 	repo     gitrepo.Repo
 	watcher  *watch.Watcher
 	waiting  []string // changed paths that the view does not have yet
 	flushes  chan flushRequest
-	flushing flushRequest    // the ws that waits for the next passOn, if one does
-	stores   map[string]bool // the credential stores that are hidden by now
-	failure  string          // the last one that the user was told of
+	flushing flushRequest    // the request that waits for the next passOn; zero if none does
+	stores   map[string]bool // the credential stores that have been hidden so far
+	failure  string          // the last error that the user was told of
 	swept    int64           // when the directories without watches were last looked through
 	// hasPassedOn means that the user has changed something, after which times alone may not tell a file's base.
 	hasPassedOn bool
@@ -50,7 +52,7 @@ type Follower struct {
 	stillAsOf int64
 }
 
-// Follow waits until no other command of the run is its follower, and then has that job until ctx ends.
+// Follow waits until no other command of the run is its follower, and then is the follower until ctx ends.
 func (f *Follower) Follow(ctx context.Context) {
 	due := time.After(RecordAfter)
 	lock := f.becomeFollower(ctx)
@@ -82,7 +84,8 @@ func (f *Follower) Follow(ctx context.Context) {
 	}
 }
 
-// takeJob returns the lock that says who the follower is; nil if it never gets that.
+// becomeFollower waits for the lock that the run's follower holds, and returns it. It returns nil if ctx ends first, or
+// if the lock can't be opened.
 func (f *Follower) becomeFollower(ctx context.Context) *fsx.Lock {
 	const delay = 5 * time.Millisecond // spares the shortest runs a lock and a socket
 	if !f.sleep(ctx, delay) {
@@ -108,7 +111,7 @@ func (f *Follower) latest(ctx context.Context) []string {
 	return f.watcher.Take()
 }
 
-// answer lets the ws go on that has hurried the follower.
+// answer lets the ws that is waiting in Flush go on, if there is one.
 func (f *Follower) answer() {
 	if f.flushing.Conn != nil {
 		f.flushing.Close()
@@ -116,7 +119,7 @@ func (f *Follower) answer() {
 	}
 }
 
-// answerInformed is answer, after the bases that only the follower knows have been recorded.
+// recordAndAnswer is answer, but first records the bases that only the follower knows.
 func (f *Follower) recordAndAnswer(ctx context.Context) {
 	if f.flushing.Conn != nil && f.hasPassedOn && f.Run.Isolation != store.Snapshotted {
 		f.RecordBases(ctx)
@@ -124,13 +127,13 @@ func (f *Follower) recordAndAnswer(ctx context.Context) {
 	f.answer()
 }
 
-// gather waits until there is something to pass on. It reports whether ctx is still alive.
+// gather waits until there is something to pass on. It returns false if ctx has ended.
 func (f *Follower) gather(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		if f.flushing.Conn == nil {
 			f.wait(ctx)
 		}
-		if f.flushing.reach == Everywhere && f.Run.Isolation != store.Overlaid { // live files show by themselves
+		if f.flushing.reach == Everywhere && f.Run.Isolation != store.Overlaid { // real files show by themselves
 			since := f.swept
 			f.swept = fsx.FileClock()
 			f.watcher.SweepSkipped(since, f.Recorder.isOfProject)
@@ -163,7 +166,7 @@ func (f *Follower) wait(ctx context.Context) {
 	}
 }
 
-// letSettle collects a burst. A file that must be hidden does not wait for the rest.
+// collectBurst collects changes until they pause. A file that must be hidden does not wait for the rest of its burst.
 func (f *Follower) collectBurst(ctx context.Context) {
 	later := visibility.OfRun(f.Workspace.Project, f.Run)
 	for began := time.Now(); time.Since(began) < longestWait; {
@@ -176,6 +179,7 @@ func (f *Follower) collectBurst(ctx context.Context) {
 	}
 }
 
+// noticeStores adds the credential stores that have appeared since the run began to the waiting paths.
 func (f *Follower) noticeStores() {
 	for _, path := range visibility.OfRun(f.Workspace.Project, f.Run).Stores {
 		if !f.stores[path] {
@@ -185,7 +189,7 @@ func (f *Follower) noticeStores() {
 	}
 }
 
-// passOn has the view made right. What can't be passed on yet keeps waiting.
+// passOn calls PassOn with the waiting paths. The paths that can't be passed on yet keep waiting.
 func (f *Follower) passOn(ctx context.Context) {
 	began := time.Now()
 	gitUse := f.Recorder.active.LastGitUse()
@@ -205,7 +209,7 @@ func (f *Follower) passOn(ctx context.Context) {
 	f.sleep(ctx, min(2*time.Since(began), longestWait))
 }
 
-// rest reports whether all of the time has passed, and no ws has hurried the follower.
+// sleep waits for a duration, and reports whether all of it has passed. A flush or the end of ctx cuts it short.
 func (f *Follower) sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():

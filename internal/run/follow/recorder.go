@@ -14,10 +14,11 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// RecordAfter is how long a run must last before it is worth looking at, unless another ws hurries that.
+// RecordAfter is how long a run must last before recording the real files is worth its cost. A flush makes the
+// recording begin sooner.
 const RecordAfter = 250 * time.Millisecond
 
-// Recorder is what one ws knows of the real files during a run. It knows nothing until it has begun.
+// Recorder is what one ws knows of the real files during a run. It knows nothing until Begin is called.
 type Recorder struct {
 	workspace project.Workspace
 	active    *backend.Active
@@ -30,7 +31,8 @@ type Recorder struct {
 	watching sync.WaitGroup
 }
 
-// NewRecorder returns one for the view of a run. The user's changes count from the instant since. It must be closed.
+// NewRecorder returns a Recorder for the view of a run. The user's changes count from the instant since. The caller
+// must close the Recorder.
 func NewRecorder(w project.Workspace, active *backend.Active, since int64) *Recorder {
 	recorder := &Recorder{workspace: w, active: active, since: since, base: newBaseline(w.Project)}
 	recorder.ctx, recorder.cancel = context.WithCancel(context.Background())
@@ -43,14 +45,15 @@ func (r *Recorder) Close() {
 	r.watching.Wait()
 }
 
-// Begin looks at the project, until ctx ends, and starts to watch it. A snapshot knows its own files.
+// Begin starts to watch the project, and records what its files hold. The end of ctx stops the recording, and Close
+// stops the watching. A run on a snapshot needs no recording, since the snapshot has the files.
 func (r *Recorder) Begin(ctx context.Context, onSnapshot bool) {
 	watcher := watch.New(r.watchOptions(ctx))
 	r.watching.Go(func() { watcher.Run(r.ctx) })
 	r.watcher.Store(watcher)
 	if !onSnapshot {
 		r.base.take(ctx, r.active.Untouched())
-		_ = r.active.KeepDirectories(r.base.directories()) // without them there are more conflicts, no more
+		_ = r.active.KeepDirectories(r.base.directories()) // a failure only causes more conflicts
 	}
 }
 
@@ -79,10 +82,10 @@ func (r *Recorder) isOfProject(dir string) bool {
 // AtStart returns what a real path held when the run began, if that is known.
 func (r *Recorder) AtStart(path string) (overlay.Version, bool) { return r.base.lookup(path) }
 
-// Dirty returns the paths that differed from git's index then.
+// Dirty returns the paths that differed from git's index when the run began.
 func (r *Recorder) Dirty() []string { return r.base.dirty() }
 
-// Saves returns how often the user has saved a file since. It returns 0 if the witness has not begun.
+// Saves returns how often the user has saved a file since the run began. It returns 0 if Begin has not been called.
 func (r *Recorder) Saves(path string) int {
 	watcher := r.watcher.Load()
 	if watcher == nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// agentPaths returns the real places of some paths in the command's preset.
+// agentPaths returns the real paths that some paths of the agent's preset stand for.
 func (t *task) agentPaths(list ...string) []string {
 	paths := t.policy.Preset.User.Paths(list...)
 	for i := range paths {
@@ -27,7 +27,8 @@ func (t *task) agentPaths(list ...string) []string {
 	return paths
 }
 
-// shareConversations makes their directories and databases if need be, and has the policy pass them through.
+// shareConversations makes the policy share the agent's conversations with the task. It creates their directories and
+// databases if need be. The caller must call release when the command has ended.
 func (t *task) shareConversations() (release func(), err error) {
 	var held []*os.File
 	release = func() {
@@ -59,7 +60,8 @@ func (t *task) shareConversations() (release func(), err error) {
 	return release, nil
 }
 
-// holdDatabase makes sure that all the files of a database exist, and stay: each is a mount of its own.
+// holdDatabase makes sure that all the files of a SQLite database exist, and that they stay until the returned file is
+// closed. Each of them is a mount of its own.
 func holdDatabase(path string) (*os.File, error) {
 	if err := errors.Join(os.MkdirAll(fsx.Parent(path), 0o700), createOnce(path, sqlite.Empty())); err != nil {
 		return nil, err
@@ -86,7 +88,7 @@ func createOnce(path string, content []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// agentFiles returns the part of a run's record that is about its agent; zero if it has none.
+// agentFiles returns the part of a run's record that is about its agent. The result is zero if the command is no agent.
 func (t *task) agentFiles() store.AgentFiles {
 	preset := t.policy.Preset
 	if t.policy.Agent == "" {
@@ -107,12 +109,14 @@ func (t *task) agentFiles() store.AgentFiles {
 	}
 }
 
-// isInProject tells an agent's files that are always the user's to review.
+// isInProject reports whether a file of the agent's lies in the project. Changes to such a file are always the user's
+// to review.
 func (t *task) isInProject(path string) bool {
 	return fsx.Within(path, t.project.Root) && t.project.Root != t.project.Home
 }
 
-// prepareAgent puts the preset's files among the agent's private ones, and returns those that belong in /run.
+// prepareAgent writes the preset's files into the agent's private layer. It returns the files that belong in /run
+// instead.
 func (t *task) prepareAgent(files store.AgentFiles) (inRun []sandbox.File, _ error) {
 	if files.Name == "" {
 		return nil, nil

@@ -17,10 +17,10 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// This file lets a process that is no task read and write a workspace's view, as a mount does.
+// This file merges a workspace with the real files for a caller that runs no task, such as a mount or a sync.
 
-// CatchUpAside returns the layers that a run of h would see, and records nothing. memo is a file of
-// the caller's own, and h has what the last call returned, if that was for the same stack.
+// CatchUpAside returns the layers that a run of h would see, and records nothing. memo is the path of a memo file that
+// belongs to the caller. If the last call was for the same stack, h must hold the layers which that call returned.
 func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo string) (catchup.Result, error) {
 	result, err := catchUpAside(ctx, w, h, memo)
 	if err != nil || !result.Ground.IsStill() || result.Ground.IsSnapshot() && result.Ground.Hiding == "" {
@@ -35,8 +35,8 @@ func CatchUpAside(ctx context.Context, w project.Workspace, h *store.Head, memo 
 	return result, err
 }
 
-// Merged returns entries that lead from the real files to their merge with some of a workspace's. Git's state is merged
-// in as for a workspace that follows the project.
+// Merged merges entries, which are some of a workspace's changes, with the real files. It returns the entries that lead
+// from the real files to the result. Git's state is merged as for a workspace that follows the project.
 func Merged(
 	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, hidden func(string) bool,
 ) ([]overlay.Entry, error) {

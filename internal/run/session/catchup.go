@@ -19,9 +19,9 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// catchUp gives the task's head layers that are known to be whole, and that show
-// what applying them would give. last is the head as it was recorded, or nil.
-// With hopeful it takes the previous catch-up, and leaves it to t.checkCatchUp to say if that will do.
+// catchUp gives t.head layers that are known to be whole, and that show what applying the workspace would give. last is
+// the head as it was recorded, or nil. With optimistic, catchUp may reuse the previous catch-up unchecked, and
+// checkCatchUp must then say whether that will do.
 func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View, optimistic bool) error {
 	s, h := t.project.Store, t.head
 	h.Boot = s.Boot()
@@ -55,7 +55,8 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View,
 		if isSame || last == nil && t.keepsLayers {
 			return nil
 		}
-		// The run's own record may be a long copy away, and collections can't wait for that.
+		// The head is recorded at once to keep its layers: a long copy may come before the run's own record, and a
+		// collection can't wait for that.
 		return s.Update(ctx, func(l *store.Ledger) error {
 			err := l.Record(store.Set{Workspace: t.workspace.Name, Head: h})
 			if err == nil {
@@ -66,11 +67,12 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View,
 	})
 }
 
-// previousCatchUp returns the layers that the last run had, if they will do or, with hopeful, may do.
+// previousCatchUp returns the layers that the last run had, and whether they will do. With optimistic, it leaves the
+// slow part of that check to checkCatchUp.
 func (t *task) previousCatchUp(request catchup.Request, optimistic bool) (result catchup.Result, fits bool) {
 	if len(request.Stack) == 0 {
 		t.memoCheck.stop()
-		_ = fsx.Disk.Remove(request.Memo) // if an apply has left one, each run would check it for nothing
+		_ = fsx.Disk.Remove(request.Memo) // if an apply has left a memo, each run would check it for nothing
 		result.Git = request.Git
 		result.Frozen, fits = request.StillFrozen()
 		return result, fits
@@ -104,7 +106,8 @@ func (t *task) useCatchUp(result catchup.Result) {
 // errOutdated means that the project has changed since the catch-up that a sandbox was set up with.
 var errOutdated = errors.New("the view is out of date")
 
-// checkCatchUp makes sure of a catch-up that was only hoped to do.
+// checkCatchUp finishes the check of a catch-up that was reused optimistically. It returns errOutdated if the project
+// has changed.
 func (t *task) checkCatchUp() error {
 	holds := t.catchUpHolds
 	t.catchUpHolds = nil
@@ -132,7 +135,7 @@ func (t *task) viewLayers(ctx context.Context, request catchup.Request) (catchup
 // The zero value has not begun.
 type memoCheck struct {
 	began     time.Time
-	fileClock int64 // as it was then, which may be a little earlier
+	fileClock int64 // the clock that stamps files, read at the same moment; it may be a little behind
 	previous  func() catchup.Previous
 	cancel    func()
 }
@@ -148,10 +151,10 @@ func (c *memoCheck) begin(ctx context.Context, w project.Workspace) {
 	go func() { previous().Holds() }()
 }
 
-// renew begins again, unless the check is recent, and later than the journal's last record.
-// A check misses later edits, and a run does not follow those at once.
+// renew begins the check again, unless the check is recent and began after the journal's last record. A check misses
+// later edits, and a run does not follow those at once.
 func (c *memoCheck) renew(ctx context.Context, w project.Workspace, lastRecord time.Time) {
-	const recent = 100 * time.Millisecond // it takes longer only if the command has waited for its turn
+	const recent = 100 * time.Millisecond // more passes only if the command has waited for the workspace lock
 	if c.began.Before(lastRecord) || time.Since(c.began) > recent {
 		c.begin(ctx, w)
 	}

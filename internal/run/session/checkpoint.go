@@ -20,8 +20,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A command can ask its own ws for a checkpoint, and for nothing else. It connects to the socket
-// that this variable names, writes the label, and shuts its end. The answer is one line of JSON.
+// socketVariable names the environment variable with the path of a socket, at which a command can ask its own ws for a
+// checkpoint, and for nothing else. The command connects, writes the label, and shuts down its side. The answer is one
+// line of JSON.
 const socketVariable = "WS_CHECKPOINT"
 
 type checkpointAnswer struct {
@@ -29,7 +30,7 @@ type checkpointAnswer struct {
 	Error string `json:"error,omitempty"`
 }
 
-// socketPath returns where the command's socket is to be; "" if it gets none.
+// socketPath returns the path for the command's checkpoint socket, or "" if the command gets no socket.
 func (t *task) socketPath() string {
 	if store.IsInternal(t.workspace.Name) {
 		return ""
@@ -76,7 +77,7 @@ func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, recorder *
 	if err != nil {
 		answer.Error = err.Error()
 	}
-	_ = json.NewEncoder(client).Encode(answer) // it may have gone
+	_ = json.NewEncoder(client).Encode(answer) // the client may have gone
 }
 
 // mayCheckpoint keeps a task from getting past its limit on disk space by having its files copied again and again.
@@ -95,7 +96,8 @@ func (t *task) mayCheckpoint(ctx context.Context) error {
 	return err
 }
 
-// Inside returns the workspace that this process is a task of; "" if it has no socket to ask for checkpoints at.
+// Inside returns the name of the workspace that this process is a task of. It returns "" if the process has no socket
+// at which to ask for checkpoints.
 func Inside() string {
 	if os.Getenv(socketVariable) == "" {
 		return ""
@@ -103,7 +105,7 @@ func Inside() string {
 	return os.Getenv("WS_SANDBOX")
 }
 
-// CheckpointInside is Checkpoint for a process in the sandbox.
+// CheckpointInside is control.Checkpoint for a process in the sandbox. It asks the ws that started the command.
 func CheckpointInside(label string) (step int, _ error) {
 	server, err := socket.Dial(os.Getenv(socketVariable))
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Command is something to run. workspace.Command explains the fields.
+// Command is a command to run. workspace.Command explains the fields that have no comment here.
 type Command struct {
 	Argv           []string
 	Dir            string
@@ -30,17 +30,17 @@ type Command struct {
 	// AvoidSnapshot keeps a workspace that stands still from getting a snapshot by default.
 	AvoidSnapshot bool
 
-	Warm   *WarmSandbox // nil for none
-	Output string       // the name under which the caller keeps that
+	Warm   *WarmSandbox // keeps the sandbox for the next command; nil if it is not to be kept
+	Output string       // for the journal: the name under which the caller stores the command's output
 }
 
-// Overrides are what a command asks of its sandbox, over the configuration.
+// Overrides are the sandbox settings that a command asks for. They take precedence over the configuration.
 type Overrides struct {
 	policy.Settings
 	AtLeast string // the loosest profile that configuration may choose
 }
 
-// Result is how a command ended. workspace.Result explains the fields.
+// Result is how a command ended. workspace.Result explains the fields that have no comment here.
 type Result struct {
 	ExitCode  int
 	Stopped   string
@@ -58,8 +58,8 @@ type Result struct {
 	Conflicts []string
 
 	Root    string          // where the command found the project
-	Stack   overlay.Stack   // the workspace's layers when it began
+	Stack   overlay.Stack   // the workspace's layers when the command began
 	Sealed  []overlay.Entry // the changes of the steps that were made while it ran
-	Config  policy.Config   // as it was when the command began
-	Answers *gitcmd.Answers // nil unless the project is known to be as an earlier command found it
+	Config  policy.Config   // the configuration when the command began
+	Answers *gitcmd.Answers // git's cached answers; nil unless the project is as an earlier command found it
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// enter starts the workspace's sandbox, or joins it.
+// enter starts the workspace's sandbox, or joins the sandbox that is already running.
 func (t *task) enter(ctx context.Context, n *network) error {
 	hasRun := t.workspace.Folder().HasRun()
 	if hasRun {
@@ -30,7 +30,7 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	return control.WithSettled(ctx, t.workspace, func(s control.Settled) (err error) {
 		know(s)
 		if s.Running != nil {
-			_ = s.Running.Refresh() // for the latest real files; joining finds out if it is ending
+			_ = s.Running.Refresh() // for the latest real files; join finds out if the sandbox is ending
 			err = t.join(ctx, s.Head, 0)
 		} else {
 			err = t.start(ctx, s)
@@ -42,7 +42,7 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	})
 }
 
-// letGo gives up the sandbox and the live lock.
+// detach gives up the connection to the sandbox, and the run lock.
 func (t *task) detach() {
 	t.dropBox()
 	if t.lock != nil {
@@ -58,6 +58,7 @@ func (t *task) dropBox() {
 	}
 }
 
+// holdLock takes the workspace's run lock, shared with the run's other commands.
 func (t *task) holdLock() (err error) {
 	t.lock, err = t.workspace.Folder().OpenLock()
 	if err != nil {
@@ -76,7 +77,8 @@ func (t *task) checkJoinable(h *store.Head) error {
 	return t.checkPublishable(control.IsolationOf(h.Run))
 }
 
-// join has the command in the sandbox of a head's run. start is that of store.Joined.
+// join starts the command's use of the sandbox that is already running in this workspace, so that all commands see the
+// same files. h is the head with that run. start is 0, or a later start for a warm run; see store.Joined.
 func (t *task) join(ctx context.Context, h *store.Head, start int64) (err error) {
 	if err := t.checkJoinable(h); err != nil {
 		return err

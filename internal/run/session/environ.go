@@ -37,7 +37,7 @@ func (t *task) sandboxCommand(active *backend.Active) sandbox.Command {
 	return command
 }
 
-// asSeen returns where the command finds a real path.
+// asSeen returns the path at which the command finds a real path. The two differ only in a sandbox without mounts.
 func (t *task) asSeen(active *backend.Active, path string) string {
 	if control.IsolationOf(t.head.Run).Runtime.Mounts() {
 		return path

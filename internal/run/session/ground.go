@@ -14,13 +14,14 @@ import (
 
 var prefersSnapshots bool
 
-// PretendAllPreferSnapshots lets tests run every task of this process on one. It must be called before any run.
+// PretendAllPreferSnapshots makes every task of this process prefer a snapshot. It is for tests, and must be called
+// before any run.
 func PretendAllPreferSnapshots() { prefersSnapshots = true }
 
 // wantsSnapshot reports whether the task's run is to lie on a snapshot.
 func (t *task) wantsSnapshot(v visibility.View) bool {
 	if t.head.Ground.IsSnapshot() {
-		return true // the workspace stands still on one
+		return true // the workspace stands still on a snapshot
 	}
 	if len(t.isolations) == 0 || t.isolations[0].Kind != store.Snapshotted {
 		return false
@@ -41,14 +42,15 @@ func (t *task) wantsSnapshot(v visibility.View) bool {
 	return t.isolations[0].Snapshotter.Refusal(request) == ""
 }
 
-// onGround lays the task's ground, and calls start while none of that can be collected.
+// onGround lays the task's ground, and calls start while the ground's layers can't be collected. mirror is
+// ground.Source.Mirror, or "" if the run needs no ground.
 func (t *task) onGround(ctx context.Context, v visibility.View, start func(mirror string) error) error {
 	h := t.head
 	wantsSnapshot := t.wantsSnapshot(v)
 	if !wantsSnapshot && !h.Ground.IsStill() {
 		return start("")
 	}
-	if err := t.checkCatchUp(); err != nil { // a ground costs too much to lay on a hope
+	if err := t.checkCatchUp(); err != nil { // a ground costs too much to lay for an unchecked catch-up
 		return err
 	}
 	return t.project.Store.KeepLayers(ctx, func() error {

@@ -18,7 +18,7 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// helpers are what a command's ws does beside waiting for it.
+// helpers are the goroutines that a command's ws runs while it waits for the command.
 type helpers struct {
 	ctx     context.Context
 	cancel  func()
@@ -32,10 +32,11 @@ func (h *helpers) finish() {
 	h.running.Wait()
 }
 
-// watch records the bases of changed files while the command runs, since the user may edit the real
-// ones before the run ends, and passes the user's edits on. Finishing the helpers hands active back.
+// startHelpers starts the helpers of a command. They record the bases of changed files, since the user may edit the
+// real files before the run ends, and they pass the user's edits on. The caller must not use active until it has called
+// finish.
 //
-// Each command of a run watches for itself: any of the others may end, or have its ws suspended or killed.
+// Each command of a run has its own helpers, since any other command may end, or have its ws suspended or killed.
 func (t *task) startHelpers(active *backend.Active, recorder *follow.Recorder) *helpers {
 	h := &helpers{}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
@@ -54,7 +55,8 @@ func (t *task) startHelpers(active *backend.Active, recorder *follow.Recorder) *
 	return h
 }
 
-// repeat calls look until ctx ends, with pauses that are at least shortest, and idle times as long as the look before.
+// repeat calls work after the pause first, and then again and again until ctx ends. Each later pause lasts idle times
+// as long as the previous call, and at least shortest.
 func repeat(ctx context.Context, first, shortest time.Duration, idle int, work func()) {
 	for pause := first; sleep(ctx, pause); {
 		began := time.Now()
@@ -63,7 +65,8 @@ func repeat(ctx context.Context, first, shortest time.Duration, idle int, work f
 	}
 }
 
-// writeTimes is what the latest look at a task's files has found, in nanoseconds since 1970.
+// writeTimes says when a task's files were last scanned, and when the newest of them was written, in nanoseconds since
+// 1970.
 type writeTimes struct{ scanned, written atomic.Int64 }
 
 // keepSynced sends what a running task writes to the disk. It spares the disk while the task is known to be idle.
@@ -77,6 +80,7 @@ func (t *task) keepSynced(ctx context.Context, writes *writeTimes) {
 	})
 }
 
+// watchBases records the bases of the task's changes at intervals, within 0.5% of a core.
 func (t *task) watchBases(ctx context.Context, active *backend.Active, writes *writeTimes) {
 	if t.joined && store.IsCheck(t.workspace.Name) {
 		return // checks that run side by side have their changes dropped
@@ -108,9 +112,9 @@ func (t *task) recordBases(ctx context.Context, active *backend.Active) []overla
 	return all
 }
 
-// guardPaths stops the run when it changes a protected path, or when nobody can tell whether it has.
+// guardPaths stops the run when the task changes a protected path, or when ws can't tell whether it has.
 func (t *task) guardPaths(ctx context.Context) {
-	const mostFailures = 5 // in a row; one may be a file that was just moved
+	const mostFailures = 5 // in a row; a single failure may come from a file that was just moved
 	active := backend.Open(t.workspace, t.head)
 	failures := 0
 	repeat(ctx, 20*time.Millisecond, 50*time.Millisecond, 50, func() {
@@ -133,7 +137,7 @@ func (t *task) guardPaths(ctx context.Context) {
 			t.project.Notify("kill_on can't see what the task changes, so it stops it: " + err.Error())
 		}
 		if failures >= mostFailures || slices.ContainsFunc(changed, t.protected) {
-			_ = t.box.Kill(policy.KillOnPath) // it may have ended already
+			_ = t.box.Kill(policy.KillOnPath) // the sandbox may have ended already
 		}
 	})
 }
@@ -143,7 +147,8 @@ func (t *task) protected(e overlay.Entry) bool {
 	return fsx.Beneath(e.Path, root) && !e.After.Mode.IsDir() && t.config.Protected(e.Path[len(root)+1:])
 }
 
-// reopened returns the view as of its latest checkpoint, if that is not the one that active has.
+// reopened returns the view as of the run's latest checkpoint. That is active itself if there has been no checkpoint
+// since.
 func (t *task) reopened(ctx context.Context, active *backend.Active) *backend.Active {
 	if !active.IsOutdated() {
 		return active
@@ -155,7 +160,8 @@ func (t *task) reopened(ctx context.Context, active *backend.Active) *backend.Ac
 	return active.Reopened(h)
 }
 
-// changesOfTask returns what a live run has changed, checkpoints included, and nothing that ws wrote into its view.
+// changesOfTask returns what the task has changed since the command began, in a run that may have a listing. That
+// includes checkpoints, and excludes whatever ws wrote into the view.
 func (t *task) changesOfTask(ctx context.Context) (active *backend.Active, changed []overlay.Entry, _ error) {
 	err := t.project.Store.LockWorkspace(ctx, t.workspace.Name, func() error {
 		h, err := control.ReadHead(ctx, t.workspace)
@@ -188,7 +194,7 @@ func (t *task) newRecorder() *follow.Recorder {
 	return follow.NewRecorder(t.workspace, backend.Open(t.workspace, t.head), since)
 }
 
-// follow passes the user's changes on until ctx ends. A command that is not to do that only watches them.
+// follow passes the user's changes on to the task until ctx ends. With Command.NoFollow, it only records them.
 func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
 	run := t.head.Run
 	if t.command.NoFollow {
@@ -222,7 +228,7 @@ func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
 	f.Follow(ctx)
 }
 
-// sleep reports whether ctx is still alive afterwards.
+// sleep waits for a duration, and returns false if ctx ends first.
 func sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -13,12 +13,12 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// Images returns the cache that a project shares with all others.
+// Images returns the cache of container images, which all projects share.
 func Images(p *project.Project) image.Cache {
 	return image.Cache{Dir: p.Store.Images(), Progress: p.Progress("fetching the image (MiB)")}
 }
 
-// openImage gets the command's image, if it has one. It holds no lock of the project's meanwhile.
+// openImage fetches and opens the command's image, if it has one. No lock of the project is held meanwhile.
 func (t *task) openImage(ctx context.Context) (release func(), err error) {
 	if t.policy.Image == "" {
 		return func() {}, nil
@@ -31,7 +31,7 @@ func (t *task) openImage(ctx context.Context) (release func(), err error) {
 	return t.image.Close, nil
 }
 
-// rootImage returns what the view is to have for a root; zero for the host's.
+// rootImage returns the root filesystem for the view. The zero value stands for the host's.
 func (t *task) rootImage() (backend.Image, error) {
 	if t.image == nil {
 		return backend.Image{}, nil
@@ -51,18 +51,20 @@ func (t *task) rootImage() (backend.Image, error) {
 	return backend.Image{Root: t.image.Root, Upper: folder.OverImage(hex), Files: filesForImage()}, nil
 }
 
-// filesForImage returns those without which the usual image could neither find a host nor install a package.
+// filesForImage returns the files without which a typical image could neither resolve a host name nor install a
+// package.
 func filesForImage() (files []sandbox.File) {
 	for _, path := range []string{"/etc/hosts", "/etc/resolv.conf"} {
 		if content, err := os.ReadFile(path); err == nil {
 			files = append(files, sandbox.File{Path: path, Content: string(content)})
 		}
 	}
-	// apt checks that it has become another user, and there may be none.
+	// apt checks that it has become another user, and the sandbox may have no other user.
 	return append(files, sandbox.File{Path: "/etc/apt/apt.conf.d/00ws", Content: "APT::Sandbox::User \"root\";\n"})
 }
 
-// inImage replaces the user's shell with one that the image has.
+// inImage returns argv for a command on an image. If the command is the user's shell, a shell that the image has takes
+// its place.
 func (t *task) inImage(argv []string) []string {
 	isShell := argv[0] == t.project.Getenv("SHELL") || argv[0] == "/bin/bash"
 	if t.image == nil || !isShell || !strings.HasPrefix(argv[0], "/") || argv[0] == "/bin/sh" {

@@ -8,12 +8,13 @@ import (
 	"github.com/ws/ws/internal/sandbox"
 )
 
-// earlyLaunch is a sandbox that boots while the journal is read, in the hope that it is the one needed.
+// earlyLaunch is a sandbox that boots while the journal is read, in the hope that the command will need just such a
+// sandbox.
 type earlyLaunch struct {
 	runtime sandbox.Runtime
 	options sandbox.Options
 	done    sync.WaitGroup
-	box     sandbox.Sandbox // nil if it failed, or has been taken
+	box     sandbox.Sandbox // nil if the launch failed, or the sandbox has been taken
 }
 
 func launchEarly(runtime sandbox.Runtime, options sandbox.Options) *earlyLaunch {
@@ -24,7 +25,7 @@ func launchEarly(runtime sandbox.Runtime, options sandbox.Options) *earlyLaunch 
 	return e
 }
 
-// launch returns the early sandbox if it will do, and otherwise a new one.
+// launch returns the early sandbox if it has the given runtime and options, and otherwise launches a new one.
 func (e *earlyLaunch) launch(runtime sandbox.Runtime, options sandbox.Options) (sandbox.Sandbox, error) {
 	e.done.Wait()
 	if e.box == nil || runtime != e.runtime || options != e.options {

@@ -17,7 +17,7 @@ import (
 	"github.com/ws/ws/internal/run/control"
 )
 
-// brokeredLogins returns the files of the command's agent whose tokens the broker holds.
+// brokeredLogins returns the agent's login files whose tokens the broker holds in the task's place.
 func (t *task) brokeredLogins() []string {
 	if !t.usesBroker() {
 		return nil
@@ -26,7 +26,8 @@ func (t *task) brokeredLogins() []string {
 	return slices.DeleteFunc(t.agentPaths(t.policy.Preset.Login...), isTasks)
 }
 
-// loginCredentials returns their tokens as they are now, since the agent may also run and renew them outside.
+// loginCredentials returns the tokens in the agent's logins and key files. It reads them anew each time, since the
+// agent may also run outside the sandbox and renew them there.
 func (t *task) loginCredentials() (credentials []broker.Credential) {
 	for _, path := range slices.Concat(t.brokeredLogins(), t.agentPaths(t.policy.Preset.Keys...)) {
 		data, _ := fsx.ReadFile(fsx.Disk, path) // most agents have only some of their logins
@@ -35,11 +36,12 @@ func (t *task) loginCredentials() (credentials []broker.Credential) {
 	return credentials
 }
 
-// loginStandIns returns what the agent finds in the place of its logins, and says which of those it can read.
+// loginStandIns returns the files that the agent finds in the place of its logins. It tells the user of each login that
+// can't be brokered.
 func (t *task) loginStandIns() (standIns []policy.StandIn) {
 	for _, path := range t.agentPaths(t.policy.Preset.Login...) {
 		data, err := fsx.ReadFile(fsx.Disk, path)
-		if err != nil || fsx.Base(path) == "google_accounts.json" { // that has only names
+		if err != nil || fsx.Base(path) == "google_accounts.json" { // that file has only names
 			continue
 		}
 		exposed := []string{""}
@@ -57,12 +59,13 @@ func (t *task) loginStandIns() (standIns []policy.StandIn) {
 	return standIns
 }
 
-// keepRenewal stores new tokens in the real login that has the refresh token which got them.
+// keepRenewal stores new tokens in the real login file that holds spent, the refresh token which was exchanged for
+// them. It returns the placeholders for the task.
 func (t *task) keepRenewal(spent broker.Credential, tokens broker.Renewal) (broker.Renewal, error) {
 	t.logins.Lock()
 	defer t.logins.Unlock()
 	for _, path := range t.brokeredLogins() {
-		data, _ := fsx.ReadFile(fsx.Disk, path) // then the token is not from this one
+		data, _ := fsx.ReadFile(fsx.Disk, path) // if the file is missing, the token is not from it
 		if renewed, placeholders := login.Renewed(path, data, spent.Name, tokens); renewed != nil {
 			// The file keeps its time, so that the agent's next version, with the tokens' expiry, is the newer one.
 			return placeholders, login.Replace(path, renewed, fsx.Probe(path).Mtime)
@@ -71,8 +74,8 @@ func (t *task) keepRenewal(spent broker.Credential, tokens broker.Renewal) (brok
 	return nil, errors.New("you have signed out")
 }
 
-// keepLoginsAlike copies each login whichever way it has changed, so that a token which one side
-// renews works for the other.
+// keepLoginsAlike copies each login file between the view and the real home whenever one side changes it, so that a
+// token which one side renews works for the other.
 func (t *task) keepLoginsAlike(ctx context.Context) {
 	active := backend.Open(t.workspace, t.head)
 	logins := text.Convert[string](t.head.Run.Agent.Logins)
@@ -80,7 +83,7 @@ func (t *task) keepLoginsAlike(ctx context.Context) {
 	repeat(ctx, time.Second, time.Second, 0, func() {
 		for i, path := range logins {
 			t.logins.Lock()
-			_ = active.HandBack(path) // the run's end tries again, and says why not
+			_ = active.HandBack(path) // the run's end tries again, and reports any error
 			t.logins.Unlock()
 			now := fsx.Probe(path)
 			if now.Ctime == seen[i].Ctime || !now.IsRegular() {
@@ -88,7 +91,7 @@ func (t *task) keepLoginsAlike(ctx context.Context) {
 			}
 			view, err := control.OpenView(t.workspace, t.head)
 			if err != nil {
-				return // it is ending
+				return // the sandbox is ending
 			}
 			if active.HandIn(view, path) == nil {
 				seen[i] = now

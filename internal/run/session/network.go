@@ -17,10 +17,10 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// maxDecisions bounds what one command, which picks the names, can make ws store.
+// maxDecisions bounds how many network decisions one command can make ws store, since the command picks the host names.
 const maxDecisions = 1000
 
-// network is one command's way out.
+// network is one command's access to the network: its proxy and its credential broker, and what they have decided.
 type network struct {
 	task *task
 	ctx  context.Context
@@ -34,11 +34,11 @@ type network struct {
 	mu       sync.Mutex
 	decided  map[egress.Decision]bool
 	blocked  []string
-	uploads  []string         // why some of those were refused
-	failures map[string]error // the broker's, by address
+	uploads  []string         // the reasons for which uploads were refused
+	failures map[string]error // the broker's last failure for each address
 }
 
-// knownRequests is a workspace's list as of one store.RulingsStamp.
+// knownRequests caches a workspace's network requests and the user's rulings on them, as of one store.RulingsStamp.
 type knownRequests struct {
 	stamp string
 	list  []store.Request
@@ -50,9 +50,11 @@ func newNetwork(t *task) *network {
 	return n
 }
 
-// stamp must be taken before the state is read for know.
+// stamp returns a value that changes with each of the user's rulings. It must be taken before the state is read for
+// know.
 func (n *network) stamp() string { return n.task.project.Store.RulingsStamp() }
 
+// know caches the workspace's requests, which were read after stamp was taken.
 func (n *network) know(stamp string, list []store.Request) {
 	n.known.Store(&knownRequests{stamp, list})
 }
@@ -117,13 +119,14 @@ func (n *network) rulings() (rulings []egress.Ruling, _ error) {
 	return rulings, nil
 }
 
-// note journals a decision, the first time that this command gets it.
+// note records a decision of the proxy in the journal, the first time that this command meets it. With kill_on, a
+// refusal also stops the task.
 func (n *network) note(d egress.Decision) {
 	t := n.task
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if d.Refused != "" && slices.Contains(t.policy.KillOn, policy.KillOnHost) && n.ctx.Err() == nil {
-		_ = t.box.Kill(policy.KillOnHost) // it may have ended already
+		_ = t.box.Kill(policy.KillOnHost) // the sandbox may have ended already
 	}
 	if n.decided[d] || len(n.decided) >= maxDecisions {
 		return
@@ -159,7 +162,8 @@ func (n *network) close() []string {
 	return slices.Clone(n.blocked)
 }
 
-// heedRulings prepares a command for the user's rulings in its workspace, which only the proxy can enforce.
+// applyRulings prepares a command for the hosts that the user has granted or denied in its workspace. Only the proxy
+// can enforce a denial, so a command may get the proxy in place of the host's network.
 func (t *task) applyRulings() error {
 	if store.IsInternal(t.workspace.Name) || t.project.Store.RulingsStamp() == "" {
 		return nil
@@ -173,7 +177,7 @@ func (t *task) applyRulings() error {
 		if r.Verdict == store.HostDenied {
 			denied = append(denied, r.Host)
 		} else if r.Verdict == store.HostGranted && !r.Lapsed(time.Now()) {
-			rules, _ := egress.ParseRules(r.Host) // Approve has checked it
+			rules, _ := egress.ParseRules(r.Host) // control.Approve has checked the host
 			t.granted = append(t.granted, rules...)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Check fails if a command could not start in any workspace of the project. It fetches the command's image.
+// Check returns an error if cmd could not start in any workspace of the project. It fetches the command's image.
 func Check(ctx context.Context, w project.Workspace, cmd Command) error {
 	t, err := newTask(w, cmd)
 	if err == nil {
@@ -29,7 +29,7 @@ func Check(ctx context.Context, w project.Workspace, cmd Command) error {
 	return err
 }
 
-// Plan is a command that is to run on another machine.
+// Plan is a command that is to run on another machine, with its configuration and policy worked out.
 type Plan struct {
 	Config policy.Config
 	Policy policy.Policy
@@ -46,8 +46,8 @@ func NewPlan(w project.Workspace, cmd Command) (*Plan, error) {
 	return &Plan{Config: t.config, Policy: t.policy, Record: t.record, task: t}, nil
 }
 
-// Leaving returns what another machine may see of a workspace. Whatever the profile, that lacks the
-// keys and .env files that git doesn't track, and all that any of its runs has had hidden.
+// Leaving returns what another machine may see of a workspace. Whatever the profile, that excludes the keys and .env
+// files that git doesn't track, and everything that was hidden from any of the workspace's runs.
 func (p *Plan) Leaving(h *store.Head) visibility.View {
 	leaving := p.Policy
 	leaving.Profile = policy.Untrusted

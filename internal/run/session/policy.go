@@ -54,7 +54,7 @@ func (t *task) resolvePolicy() (err error) {
 	return cmp.Or(err, t.applyRulings())
 }
 
-// assessedProfile is the profile that auto stands for.
+// assessedProfile returns the profile that auto stands for, judging by the text of the command.
 func (t *task) assessedProfile() string {
 	level, reasons := assess.Script(text.Script(t.command.Argv))
 	if level == assess.Low {
@@ -68,7 +68,7 @@ func (t *task) assessedProfile() string {
 	return profile
 }
 
-// Concealed returns a test for the paths that a sandbox would hide from a task.
+// Concealed returns a function that reports whether a sandbox with the given settings would hide a path from its task.
 func Concealed(w project.Workspace, o Overrides) (func(path string) bool, error) {
 	t, err := newTask(w, Command{Argv: []string{"true"}, Sandbox: o})
 	if err != nil {
@@ -77,7 +77,7 @@ func Concealed(w project.Workspace, o Overrides) (func(path string) bool, error)
 	return visibility.Of(w.Project, t.policy, nil).Concealed(), nil
 }
 
-// settingsHash is the same for commands that can share a sandbox.
+// settingsHash returns a hash that is the same for commands that can share a sandbox.
 func (t *task) settingsHash() string {
 	s := t.policy.Settings
 	// These are each command's own.
@@ -88,7 +88,8 @@ func (t *task) settingsHash() string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// describePolicy is for the audit trail. It has the names of variables, never their values.
+// describePolicy returns a policy as one line for the audit trail. The line has the names of variables, and never their
+// values.
 func describePolicy(s policy.Policy) string {
 	parts := []string{"net=" + s.Net}
 	if s.Agent != "" {

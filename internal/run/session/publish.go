@@ -37,8 +37,8 @@ func (t *task) openPorts() error {
 	return err
 }
 
-// checkPortsAreTheTasks refuses a port on which ws itself listens in the task's network.
-// The task couldn't have it, and a connection might go round for ever.
+// checkPortsAreTheTasks refuses a port on which ws itself listens in the task's network. The task could not listen
+// there, and a connection might loop for ever.
 func (t *task) checkPortsAreTheTasks() error {
 	for _, port := range t.relayed {
 		isRelayed := func(other publish.Port) bool { return other.Host == port.Task }
@@ -56,7 +56,7 @@ func (t *task) checkPortsAreTheTasks() error {
 	return nil
 }
 
-// checkPublishable refuses ports in a way of running that leaves the task nothing to listen on.
+// checkPublishable refuses to publish ports under an isolation that leaves the task no network to listen on.
 func (t *task) checkPublishable(isolation control.Isolation) error {
 	if len(t.relayed) == 0 || isolation.Runtime.Mounts() || t.policy.Net == policy.NetHost {
 		return nil
@@ -94,14 +94,15 @@ func (t *task) forwarded() (addresses []sandbox.Address) {
 	return addresses
 }
 
-// closePorts must come before the sandbox is let go, which the relay uses. It can be repeated.
+// closePorts stops the relay. It must be called before the task detaches from the sandbox, which the relay uses. It can
+// be repeated.
 func (t *task) closePorts() {
 	if t.relay != nil {
 		t.relay.Close()
 	}
 }
 
-// describePorts is for the audit trail; "" if there are none.
+// describePorts returns the published ports for the audit trail, or "" if there are none.
 func describePorts(ports []publish.Port) string {
 	if len(ports) == 0 {
 		return ""

@@ -18,9 +18,9 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Run runs a command in the workspace's sandbox, and seals what it changed as a
-// step. If another command is running there, it joins that one's sandbox.
-// If a stream fails and the exit status doesn't show it, there is both a Result and an error.
+// Run runs a command in the workspace's sandbox, and seals what the command changed as a step. If another command is
+// running in the workspace, the two share one sandbox. If one of the command's streams fails and the exit status
+// doesn't show it, Run returns both a Result and an error.
 func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error) {
 	t, err := newTask(w, cmd)
 	if err != nil {
@@ -33,7 +33,7 @@ func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error)
 	result, err := t.run(ctx)
 	t.streams.Close()
 	if err == nil && result.ExitCode != 0 && t.view != nil {
-		// Only now: the command may name a mount of this workspace, which waits for the step.
+		// This comes last, since the command may name a mount of this workspace, and a mount waits for the step.
 		result.Hints = append(result.Hints, t.view.Hints(t.command.Argv, t.command.Dir)...)
 	}
 	if err == nil {
@@ -107,7 +107,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	return result, t.sendToDisk(ctx, ended.Synced)
 }
 
-// sendToDisk makes the command's step durable if the task has synced a file. Overlays ignore such calls.
+// sendToDisk makes the command's step durable if the task has synced a file, since the overlays ignore fsync.
 func (t *task) sendToDisk(ctx context.Context, hasSynced bool) error {
 	t.project.Store.SyncSoon() // even without a step, the command may have written to a cache
 	if !hasSynced || store.IsInternal(t.workspace.Name) {
@@ -120,6 +120,8 @@ func (t *task) sendToDisk(ctx context.Context, hasSynced bool) error {
 	return nil
 }
 
+// execute runs the command in the sandbox until it ends. serve is called with the sockets that ws is to serve for the
+// command.
 func (t *task) execute(
 	ctx context.Context, command sandbox.Command, serve func(sandbox.Listeners),
 ) (sandbox.Result, error) {

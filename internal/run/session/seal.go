@@ -15,8 +15,10 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// leave makes a step of what has changed, now that the last command has ended.
-func (t *task) sealAsLast(ctx context.Context, result *Result, active *backend.Active, recorder *follow.Recorder) error {
+// sealAsLast seals the run, once this task's command has ended as the last one in the sandbox.
+func (t *task) sealAsLast(
+	ctx context.Context, result *Result, active *backend.Active, recorder *follow.Recorder,
+) error {
 	var unmounting sync.WaitGroup
 	unmounting.Go(t.box.Wait) // the kernel takes the mounts down while we seal
 	var err error
@@ -39,6 +41,7 @@ func (t *task) recordExit(l *store.Ledger) error {
 	return l.Record(store.Exited{Workspace: t.workspace.Name, Command: t.record})
 }
 
+// seal seals a run that has no listing, and clears its directory away.
 func (t *task) seal(ctx context.Context, result *Result, active *backend.Active) error {
 	run := t.head.Run
 	var entries []overlay.Entry
@@ -55,7 +58,7 @@ func (t *task) seal(ctx context.Context, result *Result, active *backend.Active)
 	folder := t.workspace.Folder()
 	folder.KeepCopies(run)
 	if slices.ContainsFunc(run.Roots, folder.HasCopy) {
-		return folder.DeleteRun() // one too many must not lie around
+		return folder.DeleteRun() // a copy of the project that was not kept must not lie around
 	}
 	if fsx.Probe(folder.SeenBases()).Exists() {
 		return folder.DeleteRun() // only a long run stores bases, and they can be large
@@ -67,6 +70,7 @@ func (t *task) seal(ctx context.Context, result *Result, active *backend.Active)
 	return nil
 }
 
+// recordStep records the end of the command and of its run.
 func (t *task) recordStep(l *store.Ledger, sealed control.SealedRun, result *Result) error {
 	h := l.Head(t.workspace.Name)
 	if !h.HasRun() || h.Run.ID != t.head.Run.ID {
@@ -86,7 +90,8 @@ func (t *task) recordStep(l *store.Ledger, sealed control.SealedRun, result *Res
 	return l.Record(sealed.Event(t.workspace.Name, h))
 }
 
-// leaveOthers makes the step of a command that has ended while others go on in its sandbox, or that leaves it warm.
+// leaveRunning makes the step of a command whose sandbox goes on, because other commands are running in it or because
+// it is kept warm.
 func (t *task) leaveRunning(ctx context.Context, result *Result, recorder *follow.Recorder) error {
 	s := t.project.Store
 	if store.IsCheck(t.workspace.Name) {
@@ -111,6 +116,7 @@ func (t *task) leaveRunning(ctx context.Context, result *Result, recorder *follo
 	return s.UpdatePatiently(ctx, t.recordExit)
 }
 
+// makeOwnStep makes a checkpoint of the paused run, as the step of the command that has ended.
 func (t *task) makeOwnStep(ctx context.Context, r *control.PausedRun, result *Result) error {
 	isFirstStep := r.Head.Tip == t.head.Tip && r.Head.Since == t.head.Since
 	scan, err := r.Scan()
@@ -132,14 +138,15 @@ func (t *task) makeOwnStep(ctx context.Context, r *control.PausedRun, result *Re
 	}
 	t.command.Warm.noteStep(r.Head, scan.Listing)
 	if t.command.Warm != nil && control.IsOnlyCommand(t.busy) {
-		// Nothing writes to an idle view until its keeper has a command for it, and Keeper.reuse waits for the clock.
+		// Nothing writes to an idle view until the next command, and WarmSandbox.reuse waits for the clock then.
 		r.SkipClockWait()
 		t.busy.Close()
 	}
 	return nil
 }
 
-// conclude completes the journal and the result. own is the step that the command's end made, or 0.
+// conclude records the command's end if no step has done so, and completes the result. own is the step that the
+// command's end made, or 0.
 func (t *task) conclude(ctx context.Context, result *Result, own int) error {
 	if own == 0 {
 		if err := t.project.Store.UpdatePatiently(ctx, t.recordExit); err != nil {
@@ -149,7 +156,8 @@ func (t *task) conclude(ctx context.Context, result *Result, own int) error {
 	return t.sumUp(ctx, result, own)
 }
 
-// sealTouched is seal for a run that may have become live. Its record is no longer the one that the task has.
+// sealTouched seals a run that some ws has paused. Such a run may have a listing, and its record may no longer be the
+// one in t.head.
 func (t *task) sealTouched(
 	ctx context.Context, result *Result, active *backend.Active, recorder *follow.Recorder,
 ) error {
@@ -179,9 +187,9 @@ func (t *task) stepsSinceStart(ctx context.Context) ([]store.Step, error) {
 	return t.project.Store.StepsAfter(ctx, h, t.head.Tip, t.head.Since)
 }
 
-// sumUp gives a result the changes of all the steps that can hold the command's.
-// own is the one that its end made, or 0. If that has no changes, since a checkpoint came
-// first, the result names the latest step that has.
+// sumUp sets result.Sealed to the changes of all the steps that can hold the command's changes. own is the step that
+// the command's end made, or 0. If that step is empty because a checkpoint came first, result.Step names the latest
+// step that has changes.
 func (t *task) sumUp(ctx context.Context, result *Result, own int) error {
 	steps, err := t.stepsSinceStart(ctx)
 	if err != nil {

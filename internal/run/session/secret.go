@@ -17,10 +17,11 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// bundlePath is where a task finds the certificates that let it believe the broker.
+// bundlePath is where a task finds the certificates that make it trust the broker.
 const bundlePath = "/run/ws/certificates.pem"
 
-// findCredentials looks up the values of the policy's secrets. One that only a file names need not be set.
+// findCredentials looks up the values of the policy's secrets. A secret that only a configuration file names need not
+// be set.
 func (t *task) findCredentials() error {
 	asked := t.command.Sandbox.Bindings()
 	for _, binding := range t.policy.Bindings() {
@@ -43,7 +44,8 @@ func (t *task) findCredentials() error {
 	return nil
 }
 
-// usesBroker holds for any allowlist, since a grant can bring a preset into one later.
+// usesBroker reports whether the command's requests go through the credential broker. That is so with any allowlist,
+// since the user can later grant a host that needs the broker.
 func (t *task) usesBroker() bool { return t.policy.Net == policy.NetAllowlist }
 
 // conceal returns a copy of a list with placeholders for the credentials in it.
@@ -74,7 +76,8 @@ func (t *task) withPlaceholders(env []string) []string {
 	return env
 }
 
-// openBroker gives the command's network the broker of a run.
+// openBroker gives the command's network a broker for the run with the given ID. All commands of a run derive theirs
+// from one seed.
 func (n *network) openBroker(run string) error {
 	t := n.task
 	if !t.usesBroker() {
@@ -96,7 +99,8 @@ func (n *network) openBroker(run string) error {
 	return nil
 }
 
-// beginFiles starts to make the files that a new sandbox needs for the broker. The result waits for them.
+// beginFiles starts to make the files that a new sandbox needs for the broker. The returned function waits for those
+// files.
 func (n *network) beginFiles() func() ([]sandbox.File, error) {
 	b := n.broker
 	if b == nil {
@@ -106,11 +110,12 @@ func (n *network) beginFiles() func() ([]sandbox.File, error) {
 		bundle, err := b.Bundle()
 		return []sandbox.File{{Path: bundlePath, Content: string(bundle), Covers: broker.SystemBundle()}}, err
 	})
-	go func() { _, _ = files() }() // the caller gets both
+	go func() { _, _ = files() }() // the caller's own call gets the result and the error
 	return files
 }
 
-// mostUses bounds what one command can make ws store. Past it, one use in usesInRecord is journaled.
+// mostUses bounds how many uses of a secret one command can make ws store. Past that bound, only one use in
+// usesInRecord is recorded.
 const (
 	mostUses     = 20_000
 	usesInRecord = 1000
@@ -128,7 +133,7 @@ func (n *network) noteUse(use broker.Use) error {
 	return t.project.Store.Record(context.Background(), store.SecretUsed{Workspace: t.workspace.Name, Request: request})
 }
 
-// noteFailure keeps the last reason for each host, since the task may show no more than a status.
+// noteFailure keeps the broker's last error for each host, since the task may show no more than an HTTP status.
 func (n *network) noteFailure(address string, why error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -18,9 +18,9 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// setUp builds the sandbox in the best way that works here.
+// setUp builds the sandbox with the best isolation that works on this machine.
 func (t *task) setUp(request backend.Request) error {
-	why := "" // against the ways before
+	why := "" // why the better isolations were not used
 	mountsRefused := false
 	var last error
 	for _, isolation := range t.isolations {
@@ -52,7 +52,7 @@ func (t *task) setUp(request backend.Request) error {
 		}
 		last = err
 		if refused.Path == "/" {
-			return err // no other way has another root
+			return err // no fallback could mount the root filesystem either
 		}
 		why = refused.Cause
 		// Another snapshotter helps only if it was one of the overlays that the kernel refused.
@@ -62,18 +62,20 @@ func (t *task) setUp(request backend.Request) error {
 	return last
 }
 
-// wants reports whether a way has the backend that the user asked for, if they did.
+// wants reports whether an isolation has the backend that the user asked for. If the user asked for none, any will do.
 func (t *task) wants(isolation control.Isolation) bool {
 	asked := t.policy.Backend
 	return asked == "" || asked == policy.Auto || (asked == "copy") == (isolation.Kind > store.Overlaid)
 }
 
-// isOnOtherGround reports whether a way is the overlay on live files while the task has a snapshot, or the reverse.
+// isOnOtherGround reports whether an isolation is the overlay on the real files while the task has a snapshot, or the
+// reverse.
 func (t *task) isOnOtherGround(isolation control.Isolation) bool {
 	return isolation.Kind <= store.Overlaid && (isolation.Kind == store.Snapshotted) != t.head.Ground.IsSnapshot()
 }
 
-// disclose tells the user how this sandbox falls short, or refuses it.
+// disclose tells the user what this sandbox can't enforce, or returns an error if the policy can't accept that. why
+// says why no better isolation was used.
 func (t *task) disclose(isolation control.Isolation, why string, gaps sandbox.Gaps) error {
 	if gaps.AbstractSockets || gaps.NamedSockets {
 		kind := "abstract Unix"
@@ -109,7 +111,7 @@ func (t *task) disclose(isolation control.Isolation, why string, gaps sandbox.Ga
 	if gaps.Cgroup != "" {
 		t.notifyOnce(gaps.Cgroup + "; only ws's watchdog enforces the limits of this run")
 	}
-	// A commit in a task has its checks run in a copy, which is nothing that the user could change.
+	// The checks of a commit that a task makes always run in a copy, and the user can do nothing about that.
 	isOfTasksCommit := store.IsCheck(t.workspace.Name) && t.project.IsInSandbox()
 	if why != "" && !isOfTasksCommit && t.workspace.Folder().IsNews(why+isolation.Weakness) {
 		t.notifyOnce("using the copy backend: " + why + isolation.Weakness)
@@ -117,7 +119,8 @@ func (t *task) disclose(isolation control.Isolation, why string, gaps sandbox.Ga
 	return nil
 }
 
-// notifyOnce tells the user something about the sandbox, which may be built more than once.
+// notifyOnce tells the user something about the sandbox. It drops repeats, since the sandbox may be built more than
+// once.
 func (t *task) notifyOnce(message string) {
 	if !slices.Contains(t.told, message) {
 		t.told = append(t.told, message)
@@ -125,7 +128,8 @@ func (t *task) notifyOnce(message string) {
 	}
 }
 
-// chooseWays settles those that the command may run in. None has a weaker runtime than it asked for.
+// chooseIsolations lists the isolations that the command may run in. None has a weaker runtime than the command asked
+// for.
 func (t *task) chooseIsolations() error {
 	t.isolations = control.Isolations
 	if t.policy.Runtime != policy.GVisor {
@@ -172,7 +176,7 @@ func (t *task) checkRunsc(request backend.Request) error {
 	return nil
 }
 
-// attempt builds the sandbox in one way.
+// attempt builds the sandbox with one isolation, and returns what that sandbox can't enforce.
 func (t *task) attempt(isolation control.Isolation, request backend.Request) (none sandbox.Gaps, _ error) {
 	folder, run := t.workspace.Folder(), t.head.Run
 	run.Isolation = isolation.Kind
@@ -182,7 +186,7 @@ func (t *task) attempt(isolation control.Isolation, request backend.Request) (no
 		return none, fault.New(fault.Failed, "a network allowlist needs user namespaces, which this machine refuses").
 			Next("use --net none, or see ws doctor")
 	}
-	if isolation.Kind > store.Overlaid { // a copy costs too much to make on a hope
+	if isolation.Kind > store.Overlaid { // a copy costs too much to make from an unchecked catch-up
 		if err := t.checkCatchUp(); err != nil {
 			return none, err
 		}
@@ -226,7 +230,8 @@ func (t *task) attempt(isolation control.Isolation, request backend.Request) (no
 	return gaps, nil
 }
 
-// noteCopies remembers where a task without mounts finds each root, for the files in which it writes that path down.
+// noteCopies records in the head where a task without mounts finds each root, since the task may write those paths into
+// files.
 func (t *task) noteCopies() {
 	copies := maps.Collect(maps.All(t.head.Copies))
 	for _, root := range t.head.Run.Roots {
@@ -235,8 +240,8 @@ func (t *task) noteCopies() {
 	t.head.Copies = copies
 }
 
-// timedDirs returns a directory of each filesystem whose times tell what has changed during a run.
-// A copied root may span several filesystems, so with one it returns nil, which stands for all.
+// timedDirs returns a directory on each filesystem whose times tell what has changed during a run. A copied root may
+// span several filesystems, so if there is one, timedDirs returns nil, which stands for all filesystems.
 func timedDirs(folder store.Folder, run *store.Run) []string {
 	dirs := []string{folder.Dir()}
 	for _, root := range run.Roots {

@@ -12,7 +12,8 @@ import (
 	"github.com/ws/ws/internal/sandbox/hostfiles"
 )
 
-// hostFiles returns the files of the system that must be other ones in the sandbox, to mean the same there.
+// hostFiles returns stand-ins for the system files that need other content in the sandbox in order to mean the same
+// there.
 func (t *task) hostFiles() (files []sandbox.File) {
 	if !control.IsolationOf(t.head.Run).Runtime.Mounts() || t.image != nil || t.view.System {
 		return nil
@@ -24,6 +25,7 @@ func (t *task) hostFiles() (files []sandbox.File) {
 	return files
 }
 
+// searched returns the directories of the command's PATH.
 func (t *task) searched() (dirs []string) {
 	for _, dir := range filepath.SplitList(policy.Get(t.policy.Environ(t.project.Env), "PATH")) {
 		dirs = append(dirs, filepath.Clean(dir))
@@ -46,6 +48,7 @@ func outputsOf(streams [3]*os.File) (paths []string) {
 	return paths
 }
 
+// spec returns the description of a new sandbox with the given mounts.
 func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 	p := t.policy
 	return sandbox.Spec{

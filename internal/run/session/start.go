@@ -21,13 +21,14 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// start sets up a sandbox and records the run. It has the workspace's turn, and no lock that other workspaces need.
+// start builds a sandbox and records the run. The caller holds the workspace lock, and no lock that other workspaces
+// need.
 func (t *task) start(ctx context.Context, s control.Settled) error {
 	defer t.memoCheck.stop()
 	t.memoCheck.renew(ctx, t.workspace, s.State.Latest()) // we may have waited for an apply
 	t.began = t.memoCheck.began
 	t.unseenSince = t.memoCheck.fileClock
-	// Mostly the project has not changed, and finding that out can overlap with mounting it.
+	// Usually the project has not changed since the last catch-up, and checking that can overlap with mounting.
 	err := t.startOnce(ctx, s, true)
 	if errors.Is(err, errOutdated) {
 		t.detach()
@@ -36,6 +37,8 @@ func (t *task) start(ctx context.Context, s control.Settled) error {
 	return err
 }
 
+// startOnce is one try of start. With optimistic, it reuses the previous catch-up, and fails with errOutdated if that
+// turns out not to fit.
 func (t *task) startOnce(ctx context.Context, s control.Settled, optimistic bool) (err error) {
 	p := t.project
 	t.head = s.Head.With(s.Head.Layers())
@@ -80,7 +83,8 @@ func (t *task) startOnce(ctx context.Context, s control.Settled, optimistic bool
 	return err
 }
 
-// startRun builds the sandbox for the task's head, and records the run. request lacks what the head says.
+// startRun builds the sandbox for t.head, and records the run. It fills in the fields of request that come from the
+// head.
 func (t *task) startRun(ctx context.Context, id string, request backend.Request, isFirstTry bool) error {
 	p := t.project
 	t.head.Run = &store.Run{
@@ -115,8 +119,9 @@ func (t *task) startRun(ctx context.Context, id string, request backend.Request,
 	return p.Store.Update(ctx, func(l *store.Ledger) error { return t.recordStart(l, isFirstTry) })
 }
 
-// recordStart has the project's lock, so any apply that was under way has ended. If the run has waited for that,
-// or for a copy, the user's git may have moved on. That is worth one more try, and after it the follower's job.
+// recordStart records the run. The caller holds the project's lock, so any apply that was under way has ended. If the
+// run has waited for an apply or for a copy, the user's git may have moved on. That is worth one more try of the start;
+// after the second try, the follower passes on whatever is left.
 func (t *task) recordStart(l *store.Ledger, isFirstTry bool) error {
 	const aWhile = 50 * time.Millisecond
 	if isFirstTry && (time.Since(t.began) > aWhile || t.head.Ground.IsSnapshot()) {
@@ -129,10 +134,10 @@ func (t *task) recordStart(l *store.Ledger, isFirstTry bool) error {
 	return l.Record(store.RunStarted{Workspace: t.workspace.Name, Head: t.head, Policy: describePolicy(t.policy)})
 }
 
-// takeBackStart leaves the workspace as a start that has failed found it.
+// takeBackStart puts the workspace back as it was before a start that has failed.
 func (t *task) takeBackStart(ctx context.Context, s control.Settled) (err error) {
 	if s.Head == nil && t.head.Since != 0 {
-		// It was only for the catch-up.
+		// The workspace was recorded only to keep the catch-up's layers.
 		err = t.project.Store.Record(ctx, store.Set{Workspace: t.workspace.Name})
 	}
 	t.view = nil
@@ -141,7 +146,8 @@ func (t *task) takeBackStart(ctx context.Context, s control.Settled) (err error)
 	return errors.Join(err, t.workspace.Folder().DeleteRun())
 }
 
-// noteConfinement remembers how far this task is trusted, for when ws has to run something that it wrote.
+// noteConfinement records in the head how far this task is trusted, for when ws has to run something that the task
+// wrote.
 func (t *task) noteConfinement() {
 	t.head.WithoutLogins = t.policy.Strict() && !fsx.WithinAny(t.project.Repo().Common+"/config", t.policy.Show)
 	strictest := &t.head.Strictest

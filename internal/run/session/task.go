@@ -48,7 +48,7 @@ type resolved struct {
 	record      store.Command // the command as the journal gets it; describe adds how it ended
 }
 
-// resources is what Run chooses and opens before it takes any lock.
+// resources is what Run chooses and opens before it takes the workspace lock.
 type resources struct {
 	streams    *stdio.Streams
 	isolations []control.Isolation // the isolations to try, best first
@@ -84,6 +84,7 @@ type attachment struct {
 	answers *gitcmd.Answers // git's cached answers; nil unless a warm sandbox was reused
 }
 
+// newTask checks a command and works out its policy. It changes nothing.
 func newTask(w project.Workspace, cmd Command) (t *task, err error) {
 	p := w.Project
 	if err := checkRunnable(p, cmd); err != nil {
@@ -128,7 +129,7 @@ func checkRunnable(p *project.Project, cmd Command) error {
 	return nil
 }
 
-// loggable keeps credentials, and arguments the size of files, out of the journal.
+// loggable returns argv for the journal, with credentials masked, and cut off after about 8 KiB.
 func loggable(argv []string) (logged []text.Raw) {
 	const punctuation = len(`"",`)
 	budget := 8 << 10

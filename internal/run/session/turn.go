@@ -9,8 +9,8 @@ import (
 	"github.com/ws/ws/internal/policy/agent"
 )
 
-// ServeTurn returns at once, unless an agent's hook started this process as agent.TurnProgram.
-// Then it makes a checkpoint of the turn that has ended, and exits.
+// ServeTurn returns at once, unless an agent's hook started this process as agent.TurnProgram. In that case it makes a
+// checkpoint for the agent's turn that has ended, and exits.
 func ServeTurn() {
 	if len(os.Args) < 2 || os.Args[0] != agent.TurnProgram {
 		return
@@ -19,17 +19,17 @@ func ServeTurn() {
 	if len(os.Args) > 2 {
 		input = []byte(os.Args[2])
 	} else {
-		input, _ = io.ReadAll(io.LimitReader(os.Stdin, 16<<20)) // the turn then has no label
+		input, _ = io.ReadAll(io.LimitReader(os.Stdin, 16<<20)) // without input the turn has no label
 	}
 	if err := markTurn(agent.Begins(os.Args[1]), agent.Prompt(input)); err != nil {
 		fmt.Fprintln(os.Stderr, "ws: this turn has no step of its own:", err)
-		os.Exit(1) // agents take 2 for an order to go on
+		os.Exit(1) // agents would take the status 2 as an order to go on
 	}
 	os.Exit(0)
 }
 
-// markTurn keeps the prompt from a turn's beginning to its end. A turn that the user
-// has interrupted has no end, and gets its checkpoint when the next one begins.
+// markTurn stores the prompt when an agent's turn begins, and uses it as the label of a checkpoint when the turn ends.
+// A turn that the user has interrupted has no end, and gets its checkpoint when the next turn begins.
 func markTurn(begins bool, prompt string) error {
 	if agent.IsOwnErrand(prompt) {
 		return nil

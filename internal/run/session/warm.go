@@ -19,12 +19,12 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// WarmSandbox keeps a workspace's sandbox between commands. They then start at once, and find the kernel's caches warm.
+// WarmSandbox keeps a workspace's sandbox between commands, which then start at once and find the kernel's caches warm.
 //
-// It is only a cache. A sandbox is used again only if a new one would show the same, and so is ended when:
+// A warm sandbox is only a cache. It is used again only if a new sandbox would show the same, and so it is ended when:
 //
-//	any file in the project has changed     a tripwire tells, before each command
-//	a file outside has, that is pending     its ctime tells; the other overlays are refreshed each time
+//	any file in the project has changed     the watcher is asked before each command
+//	a pending file outside it has changed   its ctime tells; the other overlays are refreshed each time
 //	the settings or what is hidden differ   they are worked out each time
 //	a limit was passed, or a step failed
 //	any other ws has a use for the workspace
@@ -33,39 +33,41 @@ type WarmSandbox struct {
 
 	mu          sync.Mutex
 	watcher     *watch.Watcher
-	roots       []string // that it is on, each with its inode
-	cannotWatch bool     // there can be none
+	roots       []string // the directories that the watcher is on, each with its inode
+	cannotWatch bool     // the project can't be watched, and the user has been told
 	closed      bool
 	kept        *kept // nil if there is no sandbox
 	timer       *time.Timer
 }
 
-// kept is a warm sandbox, and what its view was made from.
+// kept is the sandbox that a WarmSandbox holds, and what its view was made from.
 type kept struct {
 	box          sandbox.Sandbox
 	run          string
 	began        int64
 	settings     string
 	surroundings string
-	listing      string // as of the last command's step
-	// These are the files outside the project that it has its own of, and whether there were real ones.
+	listing      string // the run's listing as of the last command's step
+	// outside has a key for each file outside the project that the view has its own version of. The value says whether
+	// a real file was there.
 	outside map[string]bool
-	latest  int64 // the last change in that listing
+	latest  int64 // the time of the last change in listing
 	answers gitcmd.Answers
-	stale   bool
+	stale   bool // the next command must get a new sandbox
 }
 
-// longestIdle is how long a sandbox and its watches are kept for nothing. Its mounts keep their filesystems busy.
+// longestIdle is how long an unused sandbox and its watches are kept. The sandbox's mounts keep their filesystems busy.
 const longestIdle = 5 * time.Minute
 
-// NewWarmSandbox returns one that has started nothing yet.
+// NewWarmSandbox returns a WarmSandbox for a workspace. The first command starts the sandbox. The caller must call
+// Close.
 func NewWarmSandbox(w project.Workspace) *WarmSandbox {
 	warm := &WarmSandbox{workspace: w}
 	warm.timer = time.AfterFunc(longestIdle, warm.release)
 	return warm
 }
 
-// Close lets go of the sandbox. Commands that are running go on.
+// Close lets the sandbox end. Commands that are running in it go on.
 func (warm *WarmSandbox) Close() {
 	warm.mu.Lock()
 	warm.closed = true
@@ -74,6 +76,7 @@ func (warm *WarmSandbox) Close() {
 	warm.release()
 }
 
+// release gives up the sandbox and the watches. The next command, if there is one, starts afresh.
 func (warm *WarmSandbox) release() {
 	warm.mu.Lock()
 	had := warm.kept != nil
@@ -103,7 +106,7 @@ func (warm *WarmSandbox) dropWatcher() {
 	}
 }
 
-// enter is task.enter for a command of the keeper's.
+// enter is task.enter for a command that uses the warm sandbox. It calls know with the settled workspace.
 func (warm *WarmSandbox) enter(ctx context.Context, t *task, know func(control.Settled)) error {
 	w := t.workspace
 	warm.mu.Lock()
@@ -126,7 +129,8 @@ func (warm *WarmSandbox) enter(ctx context.Context, t *task, know func(control.S
 	})
 }
 
-// place has the workspace's turn.
+// startOrJoin puts the command in a new sandbox, in the running one or in the kept one. It returns control.ErrBusy
+// after ending an idle sandbox that will not do. The caller holds the workspace lock.
 func (warm *WarmSandbox) startOrJoin(ctx context.Context, t *task, s control.Settled, surroundings string) error {
 	asked := fsx.FileClock()
 	changed := warm.takeChanges()
@@ -141,17 +145,17 @@ func (warm *WarmSandbox) startOrJoin(ctx context.Context, t *task, s control.Set
 	case warm.kept != nil && !warm.kept.stale && warm.kept.isAsLeft(s.Head.Run):
 		return warm.reuse(ctx, t, s, asked)
 	}
-	_ = s.Running.Retire() // it may be ending already
+	_ = s.Running.Retire() // the sandbox may be ending already
 	return control.ErrBusy
 }
 
-// isAsLeft reports whether no other ws has worked in a run since the keeper's last command.
+// isAsLeft reports whether run is the kept one, and no other ws has worked in it since the last command.
 func (c *kept) isAsLeft(run *store.Run) bool {
 	return c.run == run.ID && c.listing == run.Listing && run.Phase != store.Behind
 }
 
-// takeChanges returns what the user has changed in the project since the last call.
-// If it can't tell, that is all of it, and it sets a new tripwire.
+// takeChanges returns the paths that the user has changed in the project since the last call. If it can't tell, it
+// returns the project's top directories, and opens a new watcher.
 func (warm *WarmSandbox) takeChanges() []string {
 	p := warm.workspace.Project
 	dirs := p.OwnDirs()
@@ -181,7 +185,7 @@ func (warm *WarmSandbox) takeChanges() []string {
 	return dirs
 }
 
-// serves reports whether, the project aside, a new sandbox would be the same.
+// serves reports whether a new sandbox would be the same as the kept one, apart from the project's files.
 func (c *kept) serves(settings, surroundings string) bool {
 	for path, existed := range c.outside {
 		if real := fsx.Probe(path); real.Exists() != existed || real.Ctime >= c.began {
@@ -191,7 +195,7 @@ func (c *kept) serves(settings, surroundings string) bool {
 	return c.settings == settings && c.surroundings == surroundings
 }
 
-// start starts a sandbox, which is kept if it can be, and has the command in it.
+// start starts a sandbox for the command, and keeps the sandbox if the command's settings allow that.
 func (warm *WarmSandbox) start(ctx context.Context, t *task, s control.Settled, surroundings string) error {
 	warm.dropKept()
 	began := fsx.FileClock()
@@ -208,9 +212,9 @@ func (warm *WarmSandbox) start(ctx context.Context, t *task, s control.Settled, 
 		settings:     t.settingsHash(),
 		surroundings: surroundings,
 		outside:      map[string]bool{},
-		stale:        len(t.conflicts) > 0, // only a catch-up can tell when they are gone
+		stale:        len(t.conflicts) > 0, // only a new catch-up can tell when the conflicts are gone
 	}
-	t.box = nil // the keeper is the sandbox's first client, and its commands all join
+	t.box = nil // the WarmSandbox keeps the first connection, and every command joins
 	t.detach()
 	if slices.ContainsFunc(t.head.CaughtUp(), func(l overlay.Layer) bool { return l.Outside }) {
 		entries, err := t.project.Store.Layers.Files(t.head.CaughtUp())
@@ -230,24 +234,26 @@ func (warm *WarmSandbox) start(ctx context.Context, t *task, s control.Settled, 
 	return t.join(ctx, h, 0)
 }
 
-// reuse has the command in the kept sandbox. The project is as that saw it, up to unchangedUntil.
+// reuse joins the command to the kept sandbox. The project is known to be as that sandbox saw it, up to the instant
+// unchangedUntil.
 func (warm *WarmSandbox) reuse(ctx context.Context, t *task, s control.Settled, unchangedUntil int64) error {
 	t.answers = &warm.kept.answers
-	fsx.WaitForTick(warm.kept.latest, t.workspace.Folder().Dir()) // makeOwnStep has left that to us
+	fsx.WaitForTick(warm.kept.latest, t.workspace.Folder().Dir()) // makeOwnStep skipped this wait
 	start := max(s.Head.Run.Start, unchangedUntil)
 	if err := s.Running.Refresh(t.project.OwnDirs()...); err != nil {
-		return control.ErrBusy // it is ending
+		return control.ErrBusy // the sandbox is ending
 	}
 	return t.join(ctx, s.Head, start)
 }
 
-// joinRefreshed joins a running task, which first gets the user's changes. It would have them within a second anyway.
+// joinRefreshed passes the user's changes on to the running task, and then joins the command to its sandbox. The task
+// would get those changes within a second anyway.
 func (warm *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.Settled, changed []string) error {
 	if err := t.checkJoinable(s.Head); err != nil {
 		return err
 	}
 	if len(changed) == 0 {
-		_ = s.Running.Refresh(t.project.OwnDirs()...) // joining finds out if it is ending
+		_ = s.Running.Refresh(t.project.OwnDirs()...) // join finds out if the sandbox is ending
 		return t.join(ctx, s.Head, 0)
 	}
 	err := control.WhilePaused(ctx, t.workspace, s, nil, func(r *control.PausedRun) error {
@@ -264,7 +270,8 @@ func (warm *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.S
 	return t.join(ctx, s.Head, 0)
 }
 
-// noteStep is told how a command's step went, and what the view then held; nil if that is not known. k may be nil.
+// noteStep records the head after a command's step, and the view's listing at that step. listing is nil if the step
+// failed. The receiver may be nil.
 func (warm *WarmSandbox) noteStep(h *store.Head, listing overlay.Listing) {
 	if warm == nil {
 		return
@@ -285,8 +292,8 @@ func (warm *WarmSandbox) noteStep(h *store.Head, listing overlay.Listing) {
 	}
 }
 
-// explain gives a command that has failed the limit that the kernel enforced, if it did.
-// Limits start anew after one is passed.
+// noteLimit sets ended.Stopped for a failed command, if the kernel has enforced a limit on the sandbox. After a limit
+// is passed, the next command gets a new sandbox, so that the limits start anew.
 func (warm *WarmSandbox) noteLimit(run string, ended *sandbox.Result) {
 	warm.mu.Lock()
 	defer warm.mu.Unlock()

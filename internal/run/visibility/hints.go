@@ -16,10 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ws doesn't read a command's output, so it can't know why that failed. It goes by the words
-// of the command, and of the scripts that it names, and says nothing where none of them fits.
+// ws doesn't read a command's output, so it can't know why the command failed. Hints go by the words of the command and
+// of the scripts that it names. Where no word fits, there is no hint.
 
-// Hints name what was withheld that a failed command may have wanted, with the flag that would give it.
+// Hints returns messages for a command that has failed. Each names something that the sandbox withheld and the command
+// may have wanted, with the flag that would give it.
 func (v View) Hints(argv []string, dir string) (hints []string) {
 	words := v.wordsOf(argv, dir)
 	if v.Blank && v.policy.Profile == policy.Untrusted {
@@ -39,6 +40,7 @@ func (v View) Hints(argv []string, dir string) (hints []string) {
 	return hints
 }
 
+// wordsOf returns the words of a command, and of the first few scripts of the project that the command names.
 func (v View) wordsOf(argv []string, dir string) []string {
 	const mostScripts = 5
 	words := v.split(strings.Join(argv, " "))
@@ -86,7 +88,8 @@ func readScript(path string) string {
 	return ""
 }
 
-// users has, by the name of a credential store or of its directory, the words that show a command may need it.
+// users maps the name of a credential store, or of its directory, to the words which show that a command may need the
+// store.
 var users = map[string]string{
 	".ssh":             "ssh scp sftp rsync ssh-add ansible-playbook fetch pull push clone",
 	".gnupg":           "gpg gpg2 pass",
@@ -113,6 +116,7 @@ var users = map[string]string{
 	".gemini":          "gemini",
 }
 
+// wantedHidden returns the names of the hidden paths that a command with these words may have wanted.
 func (v View) wantedHidden(words []string, dir string) (names []string) {
 	for _, path := range v.hidden {
 		signs := strings.Fields(users[fsx.Base(path)] + " " + users[fsx.Base(fsx.Parent(path))])
@@ -128,7 +132,8 @@ func (v View) wantedHidden(words []string, dir string) (names []string) {
 	return names
 }
 
-// wantedUnlisted returns what is in home and not in the view, and is named by the command or after one of its programs.
+// wantedUnlisted returns the paths in home that the task does not see, and that the command names or that are named
+// after one of its programs.
 func (v View) wantedUnlisted(words []string, dir string) (names []string) {
 	unlisted := slices.DeleteFunc(v.unlisted(slices.Concat(v.Own, v.Cow)), func(path string) bool {
 		return fsx.WithinAny(path, v.hidden) || fsx.Within(v.project.Store.State, path)
@@ -149,7 +154,8 @@ func (v View) wantedUnlisted(words []string, dir string) (names []string) {
 	return names
 }
 
-// wantedReadOnly returns a directory that the command may have written to outside the sandbox, and can't in it.
+// wantedReadOnly returns a directory that is read-only in the sandbox, and that the command may have tried to write to.
+// It returns "" if there is none.
 func (v View) wantedReadOnly(words []string) string {
 	writable := slices.Concat(v.Own, v.Cow, v.policy.Share, []string{
 		"/dev", "/proc", "/sys", "/run", "/tmp", v.project.Home,
@@ -161,7 +167,7 @@ func (v View) wantedReadOnly(words []string) string {
 		}
 		path := filepath.Clean(word)
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			continue // it runs that
+			continue // the command runs this file, and does not write it
 		}
 		for path != "/" && !fsx.Probe(path).IsDir() {
 			path = fsx.Parent(path)

@@ -13,23 +13,25 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Later tells what a policy hides of the files that appear while a task runs.
+// Later tells which files a policy hides among those that appear while a task runs. A View covers only the files that
+// were there at the start.
 type Later struct {
 	project *project.Project
 	policy  policy.Policy
 	tracked func(path string) bool
-	// Stores holds the credential stores that there are now.
+	// Stores lists the credential stores that existed when this value was made.
 	Stores []string
 }
 
-// AsOfNow returns that for a policy, of which the profile and what it hides and shows count. It walks no directory.
+// AsOfNow returns the Later for a policy. Only the policy's profile, and the paths that it hides and shows, count.
+// AsOfNow walks no directory.
 func AsOfNow(p *project.Project, pol policy.Policy) Later {
 	pol.LacksRepo = p.Repo().Top == ""
 	stores := policy.Except(pol.Stores(p.User()), resolved(pol.Show))
 	return Later{project: p, policy: pol, tracked: trackedBy(p.Repo()), Stores: stores}
 }
 
-// Hides reports whether a real file is there that the task must not see.
+// Hides reports whether there is a real file at path that the task must not see.
 func (l Later) Hides(path string) bool {
 	if fsx.WithinAny(path, l.Stores) {
 		return true
@@ -51,7 +53,8 @@ func OfRun(p *project.Project, run *store.Run) Later {
 	return AsOfNow(p, policy.Policy{Settings: settings})
 }
 
-// Hiding returns what no ground may have under the policy. hidden are the real paths that are known to be hidden.
+// Hiding returns what a snapshot or any other ground must leave out under the policy. hidden lists the real paths that
+// are already known to be hidden.
 func (l Later) Hiding(hidden []string) ground.Hiding {
 	p, root := l.policy, l.project.Root
 	shown := resolved(slices.Concat(p.Show, p.Share))

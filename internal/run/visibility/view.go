@@ -1,8 +1,8 @@
-// Package visibility works out, from a policy, what a task is to see: which directories it
-// can write to, which real paths are passed through, and what is hidden from it.
+// Package visibility works out, from a policy, what a task is to see: which directories it can write to, which real
+// paths are shared with it, and which are hidden from it. A stand-in is a harmless file that is shown in the place of a
+// hidden one, such as an .npmrc without its token.
 //
-// It looks at the real files and changes none. How a View is built is up to packages
-// snapshot and sandbox.
+// The package reads the real files and changes none. Packages backend and sandbox turn a View into mounts.
 package visibility
 
 import (
@@ -24,35 +24,35 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// View is what a task is to see. All else is the host's, read-only.
+// View says what a task is to see. Every path that a View does not name is the host's, and read-only.
 type View struct {
-	// These are copy-on-write.
+	// These directories are copy-on-write.
 	Own       []string // the project, and its git directories
-	Cow       []string // what the user added
+	Cow       []string // the directories that the user added with --cow
 	Home, Tmp string   // "" if there is none
 
-	// System means that all the rest is copy-on-write too.
+	// System means that the rest of the filesystem is copy-on-write too, as with --cow /.
 	System bool
-	// OnImage means that the rest is an image's, and not the host's.
+	// OnImage means that the rest of the filesystem is an image's, and not the host's.
 	OnImage bool
 
 	// Blank means that the task is to see nothing of the real home and /tmp.
 	Blank bool
-	// Listed means that the task is to see only some of the real home: see InHome.
+	// Listed means that the task is to see only the entries of the real home that InHome lists.
 	Listed bool
-	// Reviewed has the directories whose changes count, even where they lie in one that is passed through.
+	// Reviewed lists the directories whose changes count, even where they lie in a shared directory.
 	Reviewed []string
-	// StandIns are what to show in the place of some hidden files.
+	// StandIns are the files to show in the place of some hidden files.
 	StandIns []policy.StandIn
 
 	project *project.Project
 	policy  policy.Policy
-	hidden  []string // without holes for what is shown
+	hidden  []string // the paths to hide, before any exception for what the user shows
 	home    func() policy.Home
-	named   []string // those of them that are hidden wholly, whatever they hold
+	named   []string // the paths among hidden that get no stand-in, whatever they hold
 }
 
-// Of returns the view that a policy gives. cow is the workspace's added directories.
+// Of returns the View that a policy gives. cow lists the directories that the workspace has added with --cow.
 func Of(p *project.Project, pol policy.Policy, cow []string) View {
 	pol.LacksRepo = p.Repo().Top == ""
 	v := View{Own: p.OwnDirs(), System: slices.Contains(cow, "/"), OnImage: pol.Image != "", project: p, policy: pol}
@@ -80,10 +80,11 @@ func homeOf(p *project.Project, pol policy.Policy) policy.Home {
 	return pol.Home(p.User(), spelled)
 }
 
-// InHome returns the entries of home that a Listed view has. None is beneath another.
+// InHome returns the entries of home that the task sees if v.Listed is set. No entry is beneath another.
 func (v View) InHome() []string { return policy.Except(v.home().Shown, nil) }
 
-// unlisted returns the entries of home that a Listed view lacks, as they are now. shown is more that it has.
+// unlisted returns the present entries of home that v.Listed keeps from the task. shown lists more paths that the task
+// sees.
 func (v View) unlisted(shown []string) []string {
 	if !v.Listed {
 		return nil
@@ -98,10 +99,10 @@ func existing(dir string) string {
 	return dir
 }
 
-// trackedBy returns a test for the paths that git tracks. It reads the index only if it is asked.
+// trackedBy returns a function that reports whether git tracks a path. The index is read on the first call.
 func trackedBy(repo gitrepo.Repo) func(path string) bool {
 	index := sync.OnceValue(func() index.Index {
-		index, _ := repo.Index() // if it can't be read, nothing counts as tracked
+		index, _ := repo.Index() // if the index can't be read, nothing counts as tracked
 		return index
 	})
 	return func(path string) bool {
@@ -109,7 +110,8 @@ func trackedBy(repo gitrepo.Repo) func(path string) bool {
 	}
 }
 
-// WithStandIns returns the view with copies of files that mix settings with credentials, and of an agent's logins.
+// WithStandIns returns v with its StandIns set. They are the given logins of an agent, and copies without the
+// credentials of the files that mix settings with credentials.
 func (v View) WithStandIns(brokered []broker.Credential, logins []policy.StandIn) View {
 	var all []policy.StandIn
 	if !v.Blank {
@@ -120,7 +122,7 @@ func (v View) WithStandIns(brokered []broker.Credential, logins []policy.StandIn
 	if v.Listed {
 		all = append(all, v.home().StandIns(v.project.Root, brokered)...)
 	}
-	// The user has asked for those as they are, or not at all. A project's files are no settings.
+	// The user has asked to see these paths as they are, or not at all. The project's files are not settings.
 	settled := slices.Concat(v.named, v.Shown(), resolved(v.policy.Share), v.Own)
 	if slices.Contains(v.Own, v.Home) {
 		settled = slices.DeleteFunc(settled, func(path string) bool { return path == v.Home })
@@ -136,7 +138,7 @@ func (v View) HasHoles() bool { return len(v.policy.Show) > 0 }
 // Shown returns the paths that the user has asked to see.
 func (v View) Shown() []string { return resolved(v.policy.Show) }
 
-// Shared returns the real paths that are passed through.
+// Shared returns the real paths that are passed through, so that the task's writes there take effect at once.
 func (v View) Shared() (paths []string, _ error) {
 	p := v.project
 	for _, path := range slices.Concat(v.policy.Share, v.policy.Conversations) {
@@ -157,7 +159,7 @@ func (v View) Shared() (paths []string, _ error) {
 	return slices.Compact(paths), nil
 }
 
-// agentSockets returns those of the user's ssh and gpg agents.
+// agentSockets returns the sockets of the user's ssh and gpg agents.
 func (v View) agentSockets() (sockets []string) {
 	const gpgAgent = "/S.gpg-agent"
 	runtime := "/run/user/" + strconv.Itoa(os.Getuid())
@@ -178,8 +180,8 @@ func (v View) agentSockets() (sockets []string) {
 	return sockets
 }
 
-// Hidden returns the paths to take out of the task's sight, the state among them.
-// shared is what Shared returned, and also is more to hide.
+// Hidden returns the paths to take out of the task's sight, including ws's state directory. shared is the result of
+// Shared, and also lists more paths to hide.
 func (v View) Hidden(shared, also []string) []string {
 	shown := slices.Concat(shared, v.Own, v.Cow, resolved(v.policy.Show))
 	hidden := slices.Concat(policy.Except(slices.Concat(v.hidden, also), shown), v.unlisted(shown))
@@ -189,7 +191,8 @@ func (v View) Hidden(shared, also []string) []string {
 	return append(policy.Except(hidden, nil), v.project.Store.State)
 }
 
-// Concealed returns a test for the paths whose content must not reach the task in any other way, as through a diff.
+// Concealed returns a function that reports whether a path is hidden from the task. The content of such a path must not
+// reach the task by any other route either, such as a diff.
 func (v View) Concealed() func(path string) bool {
 	hidden := policy.Except(v.hidden, v.policy.Show)
 	outside := sync.OnceValue(func() []string {
@@ -204,8 +207,8 @@ func (v View) Concealed() func(path string) bool {
 	}
 }
 
-// Withheld returns a test for the project's paths that must not leave this machine: those that are
-// concealed, and those that would be if they were real. tracked goes by the workspace's index.
+// Withheld returns a function that reports whether a path of the project must not leave this machine. That is so if the
+// path is concealed, or would be if a real file were there. tracked reports whether the workspace's index has a path.
 func (v View) Withheld(tracked func(path string) bool) func(path string, isDir bool) bool {
 	concealed, shown := v.Concealed(), v.Shown()
 	return func(path string, isDir bool) bool {
@@ -221,7 +224,8 @@ func resolved(paths []string) (real []string) {
 	return real
 }
 
-// Surroundings returns a text that differs whenever what a policy hides outside the project does.
+// Surroundings returns a string that changes whenever the policy would hide or show something else outside the project.
+// A warm sandbox compares it to know that its view still fits.
 func Surroundings(p *project.Project, pol policy.Policy) string {
 	user := p.User()
 	all := fmt.Sprintf("%q", [][]string{pol.Stores(user), pol.HiddenByPath(), p.OwnDirs()})
@@ -229,7 +233,7 @@ func Surroundings(p *project.Project, pol policy.Policy) string {
 		home := homeOf(p, pol)
 		all += fmt.Sprintf("%q", home.Shown)
 		for _, st := range fsx.ProbeAll(home.Shown) {
-			if !st.IsDir() { // a sandbox has a copy of that
+			if !st.IsDir() { // a sandbox has a copy of such a file
 				all += fmt.Sprint(" ", st.Ctime)
 			}
 		}

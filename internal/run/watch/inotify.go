@@ -16,8 +16,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A write is noticed when its file is closed, so that a log which grows is no change all the time.
-// The writes themselves keep the kernel from making one event of two saves, and show a truncate(2).
+// events are the inotify events and flags of each watch. In the background, a write is reported when its file is
+// closed, so that a growing log does not count as a change all the time. IN_MODIFY is needed there all the same: it
+// keeps the kernel from making one event of two saves, and it shows a truncate(2).
 const events = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE |
 	unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW | unix.IN_EXCL_UNLINK
 
@@ -35,7 +36,7 @@ func (w *Watcher) stopListening(why error) {
 	defer w.reading.Unlock()
 	w.failure = why
 	if w.inotify != nil {
-		go w.inotify.Close() // the kernel takes milliseconds over that
+		go w.inotify.Close() // closing takes the kernel milliseconds
 		w.inotify = nil
 	}
 }
@@ -80,8 +81,8 @@ func (w *Watcher) readEvents(ctx context.Context) {
 	_ = w.inotify.SetReadDeadline(time.Now()) // listen may be waiting for the next event
 }
 
-// noteTruncated notes the written files that no close will follow, as after truncate(2). It first gives each close
-// that is under way one more reading of the queue, and reports whether there must be one.
+// noteTruncated notes the written files that no close will follow, as after truncate(2). A close may be under way, so
+// each such file first gets one more reading of the queue. noteTruncated reports whether that reading is due.
 func (w *Watcher) noteTruncated() (readAgain bool) {
 	for path, isFresh := range w.written {
 		switch {
@@ -101,12 +102,13 @@ func (w *Watcher) noteTruncated() (readAgain bool) {
 func isOpenForWriting(path string) bool {
 	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
 	if err != nil {
-		return true // it is gone, or not ours to read
+		return true // the file is gone, or is not ours to read
 	}
 	defer file.Close()
 	return inuse.IsOpenForWriting(file)
 }
 
+// handleBatch handles the events that one read has returned, and then enters the directories that have arrived.
 func (w *Watcher) handleBatch(ctx context.Context, batch []byte) error {
 	var toEnter []string
 	for len(batch) >= unix.SizeofInotifyEvent {
@@ -140,6 +142,7 @@ func (w *Watcher) handleBatch(ctx context.Context, batch []byte) error {
 	return nil
 }
 
+// handleChange notes one event at a path, and reports whether the path is a directory that must be entered.
 func (w *Watcher) handleChange(path string, mask uint32) (mustEnter bool) {
 	if mask == unix.IN_MODIFY && !w.onDemand {
 		w.written[path] = true
@@ -172,7 +175,7 @@ func (w *Watcher) forget(top string) {
 	}
 }
 
-// sweep notes all that has changed since the last time, and watches what it can.
+// sweep notes everything that has changed since the last sweep or reading, and watches the directories if it can.
 func (w *Watcher) sweep(ctx context.Context) error {
 	began := time.Now().UnixNano()
 	for _, root := range w.Roots {
@@ -187,7 +190,7 @@ func (w *Watcher) sweep(ctx context.Context) error {
 	return nil
 }
 
-// enter watches a tree, and notes what in it has changed since a time.
+// enter watches the tree at dir, and notes the paths in it that have changed since an instant.
 func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -229,6 +232,7 @@ func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
 	return nil
 }
 
+// enterSubdirectories is the rest of enter for a Watcher on demand, which needs no stat of each file.
 func (w *Watcher) enterSubdirectories(ctx context.Context, dir string) (err error) {
 	entries, _ := os.ReadDir(dir) // a directory that can't be listed has nothing to watch
 	for _, entry := range entries {
@@ -239,9 +243,10 @@ func (w *Watcher) enterSubdirectories(ctx context.Context, dir string) (err erro
 	return err
 }
 
+// isRemote reports whether dir is on a filesystem that can change without this kernel's knowledge.
 func isRemote(dir string) bool {
 	var fs unix.Statfs_t
-	_ = unix.Statfs(dir, &fs) // then watching it fails
+	_ = unix.Statfs(dir, &fs) // if dir is gone, there is nothing to watch
 	remote := []uint32{
 		unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC,
 		unix.CEPH_SUPER_MAGIC, unix.AFS_FS_MAGIC,

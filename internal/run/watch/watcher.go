@@ -16,33 +16,33 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Options say what to watch.
+// Options say what a Watcher watches in the background.
 type Options struct {
 	Roots []string
-	Since int64 // changes from this instant on count
-	// Skip tells the directories that are not entered.
+	Since int64 // changes from this instant on are reported; in nanoseconds since 1970
+	// Skip reports whether a directory is to be left unwatched, with everything in it.
 	Skip func(dir string) bool
-	// Polling is called if there are no watches to be had, with the reason.
+	// Polling is called, with the reason, if inotify fails and the Watcher starts to poll instead.
 	Polling func(why error)
 }
 
-// Watcher collects changes until its context ends.
+// Watcher collects the paths that change in some directory trees.
 type Watcher struct {
 	Options
-	// Stirred has a value whenever there may be something to take.
+	// Wake has a value whenever Take may have something to return.
 	Wake chan struct{}
 
-	onDemand    bool
-	mostWatches int
+	onDemand    bool // the Watcher comes from Open
+	mostWatches int  // with this many, the watches count as having run out
 
-	begun   chan struct{} // closed after the first walk, until which only Run uses these
+	begun   chan struct{} // closed after the first walk; until then only Run uses the fields below
 	reading sync.Mutex    // held while walking or reading events; it guards Since too
-	inotify *os.File      // nil if there is none
+	inotify *os.File      // nil unless the Watcher is listening to the kernel
 	fd      int
-	dirs    map[int32]string // by watch
+	dirs    map[int32]string // the path of each watch's directory
 	written map[string]bool  // the files with a write and no close yet; false once no writer was found
 	skipped map[string]bool  // the directories that Skip has kept out
-	failure error            // why it can't go on listening; from then on it only walks
+	failure error            // why inotify can't be used; from then on the Watcher only sweeps
 
 	mu      sync.Mutex
 	changed map[string]bool
@@ -50,7 +50,7 @@ type Watcher struct {
 	hasGaps bool           // some saves may not have been counted
 }
 
-// New returns a Watcher that has yet to be Run.
+// New returns a Watcher for use in the background. The caller must start Run.
 func New(o Options) *Watcher {
 	return &Watcher{
 		Options:     o,
@@ -65,6 +65,9 @@ func New(o Options) *Watcher {
 	}
 }
 
+// Open returns a Watcher for use on demand, by one goroutine at a time. It watches each directory under roots for which
+// skip returns false. Open fails if that would take over a quarter of the user's watches, or if another machine can
+// change the trees.
 func Open(roots []string, skip func(dir string) bool) (*Watcher, error) {
 	if slices.ContainsFunc(roots, isRemote) {
 		return nil, errors.New("the project is on a filesystem whose changes can't be watched")
@@ -86,11 +89,15 @@ func Open(roots []string, skip func(dir string) bool) (*Watcher, error) {
 	return w, nil
 }
 
+// Changes returns the paths that have changed since Open or since the last call, sorted. A write counts at once, even
+// if the file is still open. A directory that has arrived stands for everything in it. After an error, the Watcher can
+// only be closed.
 func (w *Watcher) Changes() ([]string, error) {
 	w.readEvents(context.Background())
 	return w.Take(), w.failure
 }
 
+// Close gives back the watches of a Watcher that comes from Open.
 func (w *Watcher) Close() { w.stopListening(os.ErrClosed) }
 
 // Take returns the paths that have changed since the last call, sorted.
@@ -102,7 +109,7 @@ func (w *Watcher) Take() []string {
 	return paths
 }
 
-// Many is a number of saves that is not known.
+// Many is what Saves returns, at least, when the number of saves is not known.
 const Many = 1 << 20
 
 // Saves returns how often a file has been given new content since the instant Options.Since. Run must have been called.
@@ -122,7 +129,8 @@ func (w *Watcher) Saves(ctx context.Context, path string) int {
 	return w.saves[path]
 }
 
-// SweepSkipped notes what has changed since an instant in the directories that have no watches, where enter agrees.
+// SweepSkipped looks through the directories that Options.Skip has left unwatched, and notes what has changed in them
+// since an instant. It covers only the directories for which enter returns true.
 func (w *Watcher) SweepSkipped(since int64, enter func(dir string) bool) {
 	<-w.begun
 	w.reading.Lock()
@@ -145,6 +153,7 @@ func (w *Watcher) SweepSkipped(since int64, enter func(dir string) bool) {
 	})
 }
 
+// note records that a path has changed, adds to its count of saves, and wakes the consumer.
 func (w *Watcher) note(path string, saves int) {
 	w.mu.Lock()
 	w.changed[path] = true
@@ -158,7 +167,7 @@ func (w *Watcher) note(path string, saves int) {
 	}
 }
 
-// Run watches until ctx ends.
+// Run watches until ctx ends. If inotify fails, Run calls Options.Polling and goes on by polling.
 func (w *Watcher) Run(ctx context.Context) {
 	err := w.setWatches(ctx)
 	w.failure = err
@@ -173,7 +182,8 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 }
 
-// Flush returns once Take has all that changed before the call, or ctx has ended. Run must have been called.
+// Flush returns once Take has every change that was made before the call, or once ctx has ended. Run must have been
+// called.
 func (w *Watcher) Flush(ctx context.Context) {
 	<-w.begun
 	w.reading.Lock()
@@ -182,11 +192,11 @@ func (w *Watcher) Flush(ctx context.Context) {
 		w.readEvents(ctx)
 	}
 	if w.failure != nil {
-		_ = w.sweep(ctx) // without watches, only the end of ctx stops one
+		_ = w.sweep(ctx) // without watches, a sweep fails only when ctx ends
 	}
 }
 
-// poll sweeps within 2% of a core.
+// poll sweeps again and again, with pauses that keep it within 2% of a core.
 func (w *Watcher) poll(ctx context.Context) {
 	for {
 		began := time.Now()
