@@ -38,6 +38,9 @@ func Descriptor(File) int              { return -1 }
 func StatAt(int, string) (Stat, error) { return Stat{}, errors.ErrUnsupported }
 func PathOf(File) string               { return "" }
 
+func Held(string) bool     { return true }
+func setMarker(int, int16) {}
+
 func WaitForTick(int64, ...string) {}
 func FileClock() int64             { return 0 }
 func MountID(string) uint64        { return 0 }

@@ -9,11 +9,13 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/testing/testenv"
+	"golang.org/x/sys/unix"
 )
 
 func must(t *testing.T, errs ...error) {
@@ -122,6 +124,50 @@ func TestGivingUpOnALockLeavesItFree(t *testing.T) {
 	last := open()
 	must(t, last.Wait(ctx, fsx.Exclusive, patient))
 	last.Release()
+}
+
+func TestHeldNeverMakesTryFail(t *testing.T) {
+	path := testenv.Dir(t, "") + "/lock"
+	ctx, stop := context.WithCancel(t.Context())
+	var asker sync.WaitGroup
+	asker.Go(func() {
+		for ctx.Err() == nil {
+			fsx.Held(path)
+		}
+	})
+	defer asker.Wait()
+	defer stop()
+	for range 2000 {
+		lock, err := fsx.OpenLock(path)
+		must(t, err)
+		if !lock.Try() {
+			t.Fatal("asking took the lock")
+		}
+		lock.Release()
+	}
+}
+
+func TestHeldLastsAsLongAsTheLock(t *testing.T) {
+	takers := map[string]func(*fsx.Lock) error{
+		"this ws":     (*fsx.Lock).Share,
+		"an older ws": func(lock *fsx.Lock) error { return unix.Flock(lock.Fd, unix.LOCK_SH) },
+	}
+	for name, take := range takers {
+		path := testenv.Dir(t, "") + "/lock"
+		lock, err := fsx.OpenLock(path)
+		must(t, err)
+		must(t, take(lock))
+		inherited, err := unix.Dup(lock.Fd)
+		must(t, err)
+		lock.Close()
+		if !fsx.Held(path) {
+			t.Errorf("%s: the inherited descriptor does not count", name)
+		}
+		unix.Close(inherited)
+		if fsx.Held(path) {
+			t.Errorf("%s: the lock outlasts its last holder", name)
+		}
+	}
 }
 
 func TestParallelDoesEachOnce(t *testing.T) {

@@ -34,10 +34,10 @@ func OpenLock(path string) (*Lock, error) {
 }
 
 // Try takes the lock exclusively if nobody holds it.
-func (l *Lock) Try() bool { return unix.Flock(l.Fd, unix.LOCK_EX|unix.LOCK_NB) == nil }
+func (l *Lock) Try() bool { return l.take(unix.LOCK_EX|unix.LOCK_NB) == nil }
 
 // Share holds the lock together with other sharers.
-func (l *Lock) Share() error { return l.block(unix.LOCK_SH) }
+func (l *Lock) Share() error { return l.take(unix.LOCK_SH) }
 
 // Deleted reports whether the lock's file has lost its name, so that holding it keeps nobody out.
 func (l *Lock) Deleted() bool {
@@ -48,11 +48,11 @@ func (l *Lock) Deleted() bool {
 // Wait takes the lock. While that lasts it calls meanwhile, twice a second. If ctx
 // ends or meanwhile fails, it gives up and closes the lock.
 func (l *Lock) Wait(ctx context.Context, how Hold, meanwhile func() error) error {
-	if err := unix.Flock(l.Fd, int(how)|unix.LOCK_NB); err == nil {
+	if err := l.take(int(how) | unix.LOCK_NB); err == nil {
 		return nil
 	}
 	taken := make(chan error, 1)
-	go func() { taken <- l.block(int(how)) }()
+	go func() { taken <- l.take(int(how)) }()
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
 	var err error
@@ -102,27 +102,21 @@ func Stopped(pid int) bool {
 	return strings.Contains(string(status), "\nState:\tT")
 }
 
-// Held reports whether any process holds the lock at path.
-func Held(path string) bool {
-	fd, err := open(path, unix.O_RDWR)
-	if err != nil {
-		return !absent(err)
+// take calls flock(2), and sets the marker if that succeeds.
+func (l *Lock) take(how int) error {
+	err := unix.Flock(l.Fd, how)
+	for err == unix.EINTR {
+		err = unix.Flock(l.Fd, how)
 	}
-	lock := &Lock{fd}
-	defer lock.Release()
-	return !lock.Try()
-}
-
-func (l *Lock) block(how int) error {
-	for {
-		if err := unix.Flock(l.Fd, how); err != unix.EINTR {
-			return err
-		}
+	if err == nil {
+		setMarker(l.Fd, unix.F_RDLCK)
 	}
+	return err
 }
 
 // Release unlocks at once, for every process that inherited the descriptor.
 func (l *Lock) Release() {
+	setMarker(l.Fd, unix.F_UNLCK)
 	_ = unix.Flock(l.Fd, unix.LOCK_UN) // can't fail on an open descriptor
 	l.Close()
 }

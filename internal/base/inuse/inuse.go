@@ -19,25 +19,17 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-type answer int
-
-const (
-	free answer = iota
-	busy
-	unknown
-)
-
 // Writers returns, for each of the regular files that is open for writing, who has it.
 func Writers(paths []string) map[string]string {
-	answers := make([]answer, len(paths))
+	busy, known := make([]bool, len(paths)), make([]bool, len(paths))
 	_ = fsx.Parallel(len(paths), func(i int) error {
-		answers[i] = askKernel(paths[i])
+		busy[i], known[i] = askKernel(paths[i])
 		return nil
 	})
 	found := map[string]string{}
 	var visible map[fileID]string
 	for i, path := range paths {
-		if answers[i] == free {
+		if known[i] && !busy[i] {
 			continue
 		}
 		if visible == nil {
@@ -45,46 +37,28 @@ func Writers(paths []string) map[string]string {
 		}
 		if who := visible[identify(path)]; who != "" {
 			found[path] = who
-		} else if answers[i] == busy && askKernel(path) == busy {
+		} else if stillBusy, _ := askKernel(path); busy[i] && stillBusy {
 			found[path] = "another process" // it has the file mapped, or is not ours to look at
 		}
 	}
 	return found
 }
 
-func askKernel(path string) answer {
+// askKernel is fsx.HasWriter for a path.
+func askKernel(path string) (busy, known bool) {
 	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
 	if err != nil {
-		return unknown
+		return false, false
 	}
 	defer file.Close() // which ends the lease
-	return askOf(file)
+	return fsx.HasWriter(fsx.Descriptor(file))
 }
 
-// IsOpenForWriting reports whether the kernel says so of a file that the caller has open for
-// reading, and is about to close.
-func IsOpenForWriting(file fsx.File) bool { return askOf(file) == busy }
-
-func askOf(file fsx.File) answer {
-	fd := fsx.Descriptor(file)
-	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
-	switch {
-	case err == nil:
-		return free
-	case err == unix.EAGAIN && !isRemote(fd):
-		return busy
-	}
-	return unknown
-}
-
-// isRemote reports whether a filesystem also refuses leases for reasons of its server's.
-func isRemote(fd int) bool {
-	var fs unix.Statfs_t
-	if unix.Fstatfs(fd, &fs) != nil {
-		return false
-	}
-	kind := uint32(fs.Type)
-	return kind == unix.NFS_SUPER_MAGIC || kind == unix.CIFS_SUPER_MAGIC || kind == unix.SMB2_SUPER_MAGIC
+// IsOpenForWriting reports whether the kernel knows of a process that has the file open for writing. The caller has
+// opened the file for reading, and must close it at once, since the test leaves a lease that blocks new writers.
+func IsOpenForWriting(file fsx.File) bool {
+	busy, _ := fsx.HasWriter(fsx.Descriptor(file))
+	return busy
 }
 
 type fileID struct{ device, inode uint64 }

@@ -5,6 +5,7 @@ package control
 import (
 	"os"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
@@ -37,17 +38,12 @@ func IsIdle(w project.Workspace, h *store.Head) bool {
 		return os.IsNotExist(err)
 	}
 	defer file.Close()
-	return hasNoOtherLock(file)
+	return !fsx.HasOtherRecordLock(int(file.Fd()))
 }
 
 // IsOnlyCommand reports whether the command that got busy from MarkBusy is the only one in its warm run.
 func IsOnlyCommand(busy *os.File) bool {
-	return busy != nil && hasNoOtherLock(busy)
-}
-
-func hasNoOtherLock(file *os.File) bool {
-	holder := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &holder) == nil && holder.Type == unix.F_UNLCK
+	return busy != nil && !fsx.HasOtherRecordLock(int(busy.Fd()))
 }
 
 // asAtRest returns the head of an idle run as if it had no run. It returns nil if the view has changes that no layer
