@@ -59,8 +59,7 @@ func waitForLock(ctx context.Context, file string) (*fsx.Lock, error) {
 		return nil, err
 	}
 	if err := lock.Wait(ctx, fsx.Exclusive, func() error { return nil }); err != nil {
-		lock.Release()
-		return nil, err
+		return nil, err // Wait has closed the lock
 	}
 	return lock, nil
 }
