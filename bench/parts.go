@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/journal"
 )
 
@@ -68,7 +69,7 @@ func history(w *world) {
 
 // pad adds records that change nothing to the journal of a project without workspaces.
 func pad(dir string, records int) error {
-	log, err := journal.Open(nil, dir, func(journal.Record) error { return nil })
+	log, err := journal.Open(fsx.Disk, dir, true, func(journal.Record) error { return nil })
 	if err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func pad(dir string, records int) error {
 		return ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), nil
 	}
 	for ; records > 0 && err == nil; records-- {
-		err = errors.Join(log.Append("kill", []byte(`{"workspace":"none"}`)), log.Checkpoint(state, key))
+		err = errors.Join(log.Append("kill", []byte(`{"workspace":"none"}`)), log.Summarize(state, key))
 	}
 	return err
 }

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // ErrInDoubt means that a write failed and could not be taken back. Whether it
@@ -16,42 +17,27 @@ var ErrInDoubt = errors.New("the journal's last record may or may not have been 
 
 // Log is an open journal.
 type Log struct {
-	fs       fsx.FS
-	dir      string
-	segment  int
-	file     fsx.File
-	size     int
-	end      End
-	observe  func(Record) error
-	snapshot struct{ end, size int }
-	broken   error
-	synced   int  // how much of the segment this Log has made durable
-	attested int  // how much of it the records say is durable
-	named    bool // it has made the segment's name durable
-	readOnly bool
-	tornCopy string
-}
-
-// Open opens the log in dir, creating it if need be; a nil fs is the real disk.
-// observe is called with the latest snapshot, with each record after it, and
-// then with each record that is appended. Making dir's own name durable is up
-// to the caller.
-func Open(fs FS, dir string, observe func(Record) error) (*Log, error) {
-	return openLog(&Log{fs: fs, dir: dir, observe: observe})
+	fs         fsx.FS
+	dir        string
+	segment    int
+	file       fsx.File
+	size       int
+	end        End
+	observe    func(Record) error
+	summary    struct{ end, size int }
+	broken     error
+	synced     int  // how much of the segment this Log has made durable
+	attested   int  // how much of it the records say is durable
+	nameSynced bool // it has made the segment's name durable
+	readOnly   bool
+	tornCopy   string
 }
 
 // ErrNeedsWriter means that a log must be created or cut before it can be read.
 var ErrNeedsWriter = errors.New("the journal must first be opened for writing")
 
-// OpenReadOnly is Open for any number of callers at once, as long as none writes. It changes nothing.
-func OpenReadOnly(fs FS, dir string, observe func(Record) error) (*Log, error) {
-	return openLog(&Log{fs: fs, dir: dir, observe: observe, readOnly: true})
-}
-
-func openLog(l *Log) (*Log, error) {
-	if l.fs == nil {
-		l.fs = fsx.Disk
-	}
+func Open(fs fsx.FS, dir string, write bool, observe func(Record) error) (*Log, error) {
+	l := &Log{fs: fs, dir: dir, observe: observe, readOnly: !write}
 	numbers, err := segments(l.fs, l.dir)
 	if err != nil {
 		return nil, err
@@ -63,11 +49,7 @@ func openLog(l *Log) (*Log, error) {
 		return l, l.create()
 	}
 	l.segment = numbers[len(numbers)-1]
-	access := unix.O_RDWR
-	if l.readOnly {
-		access = unix.O_RDONLY
-	}
-	l.file, err = l.fs.Open(l.path(), access)
+	err = l.openSegment()
 	if errors.Is(err, unix.ENOENT) {
 		return nil, missing(l.dir, l.segment+1)
 	}
@@ -82,6 +64,15 @@ func openLog(l *Log) (*Log, error) {
 }
 
 func (l *Log) path() string { return segmentPath(l.dir, l.segment) }
+
+func (l *Log) openSegment() (err error) {
+	access := unix.O_RDWR
+	if l.readOnly {
+		access = unix.O_RDONLY
+	}
+	l.file, err = l.fs.Open(l.path(), access)
+	return err
+}
 
 func (l *Log) create() (err error) {
 	if err := fsx.MkdirAll(l.fs, l.dir); err != nil {
@@ -102,10 +93,10 @@ func (l *Log) replay() error {
 		return err
 	}
 	first := max(len(lines)-1, 0)
-	for first > 0 && !hasType(lines[first], TypeSnapshot) {
+	for first > 0 && !hasType(lines[first], TypeSummary) {
 		first--
 	}
-	if l.segment > 1 && (len(lines) == 0 || !hasType(lines[first], TypeSnapshot)) {
+	if l.segment > 1 && (len(lines) == 0 || !hasType(lines[first], TypeSummary)) {
 		return &DamageError{l.path(), 0, "the segment does not start with a snapshot"}
 	}
 	for _, line := range lines[:first] {
@@ -135,7 +126,7 @@ func (l *Log) cutTornTail(data []byte) error {
 	}
 	if hasSurvivors(data[l.size:]) {
 		l.tornCopy = fmt.Sprintf("%s.torn-%d", l.path(), time.Now().UnixNano())
-		if err := l.publish(l.tornCopy, data); err != nil {
+		if err := l.writeAtomically(l.tornCopy, data); err != nil {
 			return err
 		}
 	}
@@ -148,9 +139,9 @@ func (l *Log) TornCopy() string { return l.tornCopy }
 
 func (l *Log) advance(r Record, line []byte) error {
 	l.size += len(line)
-	if r.Type == TypeSnapshot {
-		l.snapshot.end = l.size
-		l.snapshot.size = len(line)
+	if r.Type == TypeSummary {
+		l.summary.end = l.size
+		l.summary.size = len(line)
 	}
 	return l.observe(r)
 }
@@ -164,7 +155,7 @@ func (l *Log) cut() error {
 }
 
 // Head returns the end of the log.
-func (l *Log) Head() End { return l.end }
+func (l *Log) End() End { return l.end }
 
 // Append adds a record that a power cut may still lose.
 func (l *Log) Append(kind string, data json.RawMessage) error { return l.write(kind, data, false) }
@@ -227,13 +218,13 @@ func (l *Log) syncTo(size int) error {
 		}
 	}
 	// The segment's name may be new, and whoever made it may have died since.
-	if !l.named {
+	if !l.nameSynced {
 		if err := fsx.Sync(l.fs, l.dir); err != nil {
 			return err
 		}
 	}
 	l.synced = size
-	l.named = true
+	l.nameSynced = true
 	return nil
 }
 

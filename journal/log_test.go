@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/testing/crashfs"
-	"golang.org/x/sys/unix"
 )
 
 const dir = "/journal"
@@ -49,13 +50,13 @@ type tick struct {
 
 func open(fs fsx.FS, dir string) (c *counter, err error) {
 	c = &counter{}
-	c.Log, err = Open(fs, dir, func(r Record) error {
+	c.Log, err = Open(fs, dir, true, func(r Record) error {
 		var data tick
 		if c.observed++; r.Type == typeSignature {
 			return nil
 		} else if err := json.Unmarshal(r.Data, &data); err != nil {
 			return err
-		} else if r.Type != TypeSnapshot && data.N != c.count+1 {
+		} else if r.Type != TypeSummary && data.N != c.count+1 {
 			return fmt.Errorf("tick %d follows %d", data.N, c.count)
 		}
 		c.count = data.N
@@ -114,8 +115,8 @@ func TestFormat(t *testing.T) {
 	writeLines(t, fs, 1, []byte(line))
 	c := reopen(t, fs)
 	end := End{1, "a96041dd4f1f446767d8ddb26c94d0b03840ebe3e873727b6959d680c8aa332f"}
-	if c.count != 1 || c.Head() != end {
-		t.Errorf("read %d ticks up to %v", c.count, c.Head())
+	if c.count != 1 || c.End() != end {
+		t.Errorf("read %d ticks up to %v", c.count, c.End())
 	}
 	r, err := decode([]byte(line))
 	again, _ := encode(r, 7)
@@ -135,7 +136,7 @@ func TestTornTailIsCut(t *testing.T) {
 		for _, tail := range tails {
 			fs := whole.Clone()
 			writeLines(t, fs, 1, lines[0], lines[1], tail)
-			if _, err := verify(fs, dir, public, End{}); err != nil {
+			if _, err := Verify(fs, dir, public, End{}); err != nil {
 				t.Fatalf("tail %q: %v", tail, err)
 			}
 			c := reopen(t, fs)
@@ -183,7 +184,7 @@ func TestZerosThatWereNeverSyncedAreATornTail(t *testing.T) {
 	must(t, c.Commit("tick", c.tick(0))) // the power may have failed during its sync
 	holed := withHole(t, fs)
 
-	if _, err := OpenReadOnly(fs, dir, func(Record) error { return nil }); err != ErrNeedsWriter {
+	if _, err := Open(fs, dir, false, func(Record) error { return nil }); err != ErrNeedsWriter {
 		t.Errorf("a reader got %v", err)
 	}
 	c = reopen(t, fs)
@@ -225,11 +226,11 @@ func TestZerosAmongRecordsThatDoNotSayAreDamage(t *testing.T) {
 
 func TestNewerVersionIsRefused(t *testing.T) {
 	fs, c := newLog(t, 1)
-	line, err := encode(Record{Version: version + 1, Seq: 4, Prev: c.Head().Hash}, 0)
+	line, err := encode(Record{Version: version + 1, Seq: 4, Prev: c.End().Hash}, 0)
 	must(t, err)
 	writeLines(t, fs, 1, append(readLines(t, fs, 1), line)...)
 	_, opening := open(fs, dir)
-	saved, repairing := repair(fs, dir)
+	saved, repairing := Repair(fs, dir)
 	if !errors.Is(opening, ErrNewer) || !errors.Is(repairing, ErrNewer) || saved != "" {
 		t.Errorf("opening gave %v, and repairing %q and %v", opening, saved, repairing)
 	}
@@ -302,16 +303,16 @@ func FuzzOpen(f *testing.F) {
 		fs, _ := newLog(t, 0)
 		writeLines(t, fs, 1, data)
 		accept := func(Record) error { return nil }
-		_, _ = verify(fs, dir, public, End{}) // it may say anything, but must not panic
-		log, err := Open(fs, dir, accept)
+		_, _ = Verify(fs, dir, public, End{}) // it may say anything, but must not panic
+		log, err := Open(fs, dir, true, accept)
 		if errors.Is(err, ErrNewer) {
 			return
 		}
 		// A repair shows only the first damage; each round must get further.
 		for round := 0; damaged(err) && round <= bytes.Count(data, []byte("\n")); round++ {
-			_, err = repair(fs, dir)
+			_, err = Repair(fs, dir)
 			if err == nil {
-				log, err = Open(fs, dir, accept)
+				log, err = Open(fs, dir, true, accept)
 			}
 		}
 		if errors.Is(err, ErrNewer) {
@@ -322,7 +323,7 @@ func FuzzOpen(f *testing.F) {
 			t.Fatalf("opening left %q", left)
 		}
 		must(t, log.Commit("tick", []byte("1")))
-		if again, err := Open(fs, dir, accept); err != nil || again.Head() != log.Head() {
+		if again, err := Open(fs, dir, true, accept); err != nil || again.End() != log.End() {
 			t.Fatalf("the next record was not read back: %v", err)
 		}
 	})

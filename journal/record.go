@@ -19,7 +19,7 @@ const (
 	typeSignature = "signature"
 
 	// TypeSnapshot is the type of the records that Checkpoint writes.
-	TypeSnapshot = "snapshot"
+	TypeSummary = "snapshot"
 )
 
 // Record is one entry of the log.
@@ -170,18 +170,18 @@ type End struct {
 
 // follow decodes line and checks that it continues the chain. A zero Head
 // accepts any record, since the start of a log may have expired.
-func (h *End) follow(file string, offset int, line []byte) (Record, error) {
+func (e *End) follow(file string, offset int, line []byte) (Record, error) {
 	r, err := decode(line)
 	switch {
 	case errors.Is(err, ErrNewer):
 		return r, err
 	case err != nil:
 		return r, &DamageError{file, offset, err.Error()}
-	case h.Seq != 0 && r.Seq != h.Seq+1:
-		return r, &DamageError{file, offset, fmt.Sprintf("record %d follows record %d", r.Seq, h.Seq)}
-	case h.Seq != 0 && r.Prev != h.Hash:
-		return r, &DamageError{file, offset, fmt.Sprintf("record %d was altered", h.Seq)}
+	case e.Seq != 0 && r.Seq != e.Seq+1:
+		return r, &DamageError{file, offset, fmt.Sprintf("record %d follows record %d", r.Seq, e.Seq)}
+	case e.Seq != 0 && r.Prev != e.Hash:
+		return r, &DamageError{file, offset, fmt.Sprintf("record %d was altered", e.Seq)}
 	}
-	*h = End{r.Seq, hashLine(line)}
+	*e = End{r.Seq, hashLine(line)}
 	return r, nil
 }

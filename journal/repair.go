@@ -9,12 +9,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Repair cuts the open segment of the log in dir where its damage starts, and
-// returns the path of a copy of the segment as it was; "" if it was sound.
-func Repair(dir string) (saved string, _ error) { return repair(fsx.Disk, dir) }
-
-func repair(fsys fsx.FS, dir string) (saved string, _ error) {
-	log, err := Open(fsys, dir, func(Record) error { return nil })
+func Repair(fsys fsx.FS, dir string) (saved string, _ error) {
+	log, err := Open(fsys, dir, true, func(Record) error { return nil })
 	damage, ok := errors.AsType[*DamageError](err)
 	if !ok {
 		if err == nil {
@@ -28,11 +24,11 @@ func repair(fsys fsx.FS, dir string) (saved string, _ error) {
 	}
 	log = &Log{fs: fsys, dir: dir}
 	saved = fmt.Sprintf("%s.damaged-%d", damage.File, time.Now().UnixNano())
-	if err := log.publish(saved, data); err != nil {
+	if err := log.writeAtomically(saved, data); err != nil {
 		return "", err
 	}
 	if damage.Offset > 0 || damage.File == segmentPath(dir, 1) {
-		return saved, log.publish(damage.File, data[:damage.Offset])
+		return saved, log.writeAtomically(damage.File, data[:damage.Offset])
 	}
 	return saved, log.reopenBefore(damage.File)
 }
@@ -54,7 +50,7 @@ func (l *Log) reopenBefore(path string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := l.publish(l.path(), data); err != nil {
+	if err := l.writeAtomically(l.path(), data); err != nil {
 		return err
 	}
 	if err := fsx.RemoveAll(l.fs, path); err != nil {

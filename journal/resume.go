@@ -4,13 +4,12 @@ import (
 	"errors"
 
 	"github.com/ws/ws/internal/base/fsx"
-	"golang.org/x/sys/unix"
 )
 
 // Mark is how far a Log had got, so that opening it again need not read it.
 type Mark struct {
 	segment, attested int
-	snapshot          struct{ end, size int }
+	summary           struct{ end, size int }
 	end               End
 	file              fsx.Stat
 }
@@ -21,21 +20,18 @@ func (l *Log) Mark() Mark {
 	if err != nil || l.broken != nil || file.Size != int64(l.size) {
 		return Mark{}
 	}
-	return Mark{l.segment, max(l.attested, l.synced), l.snapshot, l.end, file}
+	return Mark{l.segment, max(l.attested, l.synced), l.summary, l.end, file}
 }
 
 // ErrMoved means that the log is not as a Mark has it, and must be opened afresh.
-var ErrMoved = errors.New("the journal has changed")
+var errChanged = errors.New("the journal has changed")
 
 // Resume is Open, or without write OpenReadOnly, for a caller that has observed all the records
 // up to a mark. Any change to the log since then, damage included, gives ErrMoved.
-func Resume(fs FS, dir string, from Mark, write bool, observe func(Record) error) (*Log, error) {
-	if fs == nil {
-		fs = fsx.Disk
-	}
+func Resume(fs fsx.FS, dir string, from Mark, write bool, observe func(Record) error) (*Log, error) {
 	next, err := fs.Lstat(segmentPath(dir, from.segment+1))
 	if err != nil || next.Exists() {
-		return nil, ErrMoved
+		return nil, errChanged
 	}
 	l := &Log{
 		fs:       fs,
@@ -45,22 +41,17 @@ func Resume(fs FS, dir string, from Mark, write bool, observe func(Record) error
 		segment:  from.segment,
 		size:     int(from.file.Size),
 		attested: from.attested,
-		snapshot: from.snapshot,
+		summary:  from.summary,
 		end:      from.end,
 	}
-	access := unix.O_RDONLY
-	if write {
-		access = unix.O_RDWR
-	}
-	l.file, err = fs.Open(l.path(), access)
-	if err != nil {
-		return nil, ErrMoved
+	if err := l.openSegment(); err != nil {
+		return nil, errChanged
 	}
 	// A record can't be added without changing the size, however coarse the clock.
 	now, err := l.file.Stat()
 	if err != nil || now.Ino != from.file.Ino || now.Size != from.file.Size || now.Ctime != from.file.Ctime {
 		l.Close()
-		return nil, ErrMoved
+		return nil, errChanged
 	}
 	return l, nil
 }

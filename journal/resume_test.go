@@ -19,7 +19,7 @@ func TestResumeGoesOnWithoutReading(t *testing.T) {
 	must(t, err)
 	must(t, resumed.Commit("tick", c.tick(0)))
 	again := reopen(t, fs)
-	if observed != 1 || again.count != 7 || again.Head() != resumed.Head() {
+	if observed != 1 || again.count != 7 || again.End() != resumed.End() {
 		t.Errorf("observed %d records, and the log then counts to %d", observed, again.count)
 	}
 }
@@ -39,7 +39,7 @@ func TestResumeRefusesALogThatHasChanged(t *testing.T) {
 		mark := c.Mark()
 		change(fs, reopen(t, fs))
 		_, err := Resume(fs, dir, mark, false, nil)
-		if !errors.Is(err, ErrMoved) {
+		if !errors.Is(err, errChanged) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -14,16 +14,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // Opening checksums the open segment and decodes what follows its last
 // snapshot, so these two sizes bound the cost of starting any command.
 const (
-	snapshotEvery = 8 << 10
-	segmentSize   = 128 << 10
-	zipped        = ".gz"
+	summaryEvery = 8 << 10
+	segmentSize  = 128 << 10
+	zipped       = ".gz"
 )
 
 func segmentPath(dir string, number int) string { return fmt.Sprintf("%s/%08d.log", dir, number) }
@@ -72,8 +73,8 @@ func readSegment(fsys fsx.FS, dir string, number int) (path string, data []byte,
 
 // Checkpoint records state if enough was appended since the last time, and
 // starts a new segment if this one is full. key signs the segment it closes.
-func (l *Log) Checkpoint(state func() (json.RawMessage, error), key func() (ed25519.PrivateKey, error)) error {
-	if l.size-l.snapshot.end < max(snapshotEvery, 2*l.snapshot.size) {
+func (l *Log) Summarize(state func() (json.RawMessage, error), key func() (ed25519.PrivateKey, error)) error {
+	if l.size-l.summary.end < max(summaryEvery, 2*l.summary.size) {
 		return nil
 	}
 	data, err := state()
@@ -81,7 +82,7 @@ func (l *Log) Checkpoint(state func() (json.RawMessage, error), key func() (ed25
 		return err
 	}
 	if l.size < max(segmentSize, 8*len(data)) {
-		return l.Append(TypeSnapshot, data)
+		return l.Append(TypeSummary, data)
 	}
 	signer, err := key()
 	if err != nil {
@@ -97,12 +98,12 @@ func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
 	if err := l.Sync(); err != nil {
 		return err
 	}
-	r, line, err := l.next(TypeSnapshot, state, 0)
+	r, line, err := l.next(TypeSummary, state, 0)
 	if err != nil {
 		return err
 	}
 	closed := l.path()
-	if err := l.publish(segmentPath(l.dir, l.segment+1), line); err != nil {
+	if err := l.writeAtomically(segmentPath(l.dir, l.segment+1), line); err != nil {
 		l.broken = err // the new segment may exist, so this one must not grow
 		return err
 	}
@@ -123,7 +124,7 @@ func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
 }
 
 // publish makes a whole file appear durably.
-func (l *Log) publish(path string, data []byte) error {
+func (l *Log) writeAtomically(path string, data []byte) error {
 	if err := fsx.WriteFile(l.fs, l.dir+"/new", data, true); err != nil {
 		return err
 	}
@@ -142,7 +143,7 @@ func (l *Log) compress(path string) error {
 	writer := gzip.NewWriter(&packed)
 	_, _ = writer.Write(data) // a bytes.Buffer takes anything
 	writer.Close()
-	if err := l.publish(path+zipped, packed.Bytes()); err != nil {
+	if err := l.writeAtomically(path+zipped, packed.Bytes()); err != nil {
 		return err
 	}
 	return l.fs.Remove(path)
@@ -158,7 +159,7 @@ func (l *Log) Scan(since int64, visit func(Record) error, kinds ...string) error
 	var lines [][]byte
 	next := l.end.Seq + 1
 	for _, number := range slices.Backward(numbers) {
-		found, first, err := l.closedOrOpen(number)
+		found, first, err := l.readLines(number)
 		if err != nil {
 			return err
 		}
@@ -191,7 +192,7 @@ func (l *Log) Scan(since int64, visit func(Record) error, kinds ...string) error
 	return nil
 }
 
-func (l *Log) closedOrOpen(number int) (lines [][]byte, first Record, err error) {
+func (l *Log) readLines(number int) (lines [][]byte, first Record, err error) {
 	path, data, err := readSegment(l.fs, l.dir, number)
 	if err == nil {
 		lines, _, err = split(path, data)
@@ -208,7 +209,7 @@ func (l *Log) Oldest() (int64, error) {
 	if err != nil || len(numbers) == 0 {
 		return 0, err
 	}
-	_, first, err := l.closedOrOpen(numbers[0])
+	_, first, err := l.readLines(numbers[0])
 	return first.Seq, err
 }
 
@@ -222,7 +223,7 @@ func (l *Log) Expire(before time.Time, keep int64) error {
 	numbers, err := segments(l.fs, l.dir)
 	for i := 0; err == nil && i+1 < len(numbers); i++ {
 		var next Record
-		_, next, err = l.closedOrOpen(numbers[i+1])
+		_, next, err = l.readLines(numbers[i+1])
 		if err != nil || next.Seq > keep || !next.Time.Before(before) {
 			break
 		}

@@ -8,9 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/testing/crashfs"
-	"golang.org/x/sys/unix"
 )
 
 func wantFiles(t *testing.T, fs fsx.FS, want ...string) {
@@ -32,19 +33,19 @@ func TestCheckpointsBoundWhatOpeningReads(t *testing.T) {
 	fs, c := newLog(t, 0)
 	const size, ticks = 3000, 5 * segmentSize / 2 / 3000
 	for range ticks {
-		must(t, c.Append("tick", c.tick(size)), c.Checkpoint(c.state, func() (ed25519.PrivateKey, error) {
+		must(t, c.Append("tick", c.tick(size)), c.Summarize(c.state, func() (ed25519.PrivateKey, error) {
 			return key, nil
 		}))
 	}
 	wantFiles(t, fs, "00000001.log.gz", "00000002.log.gz", "00000003.log")
-	if again := reopen(t, fs); again.count != ticks || again.observed > 1+snapshotEvery/size {
+	if again := reopen(t, fs); again.count != ticks || again.observed > 1+summaryEvery/size {
 		t.Errorf("opening decoded %d records to count %d ticks", again.observed, again.count)
 	}
 	if st, _ := fs.Lstat(first + zipped); st.Size > segmentSize/4 {
 		t.Errorf("a closed segment takes %d bytes", st.Size)
 	}
-	report, err := verify(fs, dir, public, c.Head())
-	if err != nil || report.Signatures != 2 || report.Records != int(c.Head().Seq) {
+	report, err := Verify(fs, dir, public, c.End())
+	if err != nil || report.Signatures != 2 || report.Records != int(c.End().Seq) {
 		t.Errorf("verifying gave %+v: %v", report, err)
 	}
 }
@@ -88,10 +89,10 @@ func TestExpire(t *testing.T) {
 	wantFiles(t, fs, "00000002.log.gz", "00000003.log")
 	must(t, c.Expire(later, 99))
 	wantFiles(t, fs, "00000003.log")
-	if report, err := verify(fs, dir, public, c.Head()); err != nil || report.Records != 4 || reopen(t, fs).count != 9 {
+	if report, err := Verify(fs, dir, public, c.End()); err != nil || report.Records != 4 || reopen(t, fs).count != 9 {
 		t.Errorf("what remains gave %+v: %v", report, err)
 	}
-	if _, err := verify(fs, dir, public, old); !errors.Is(err, errExpired) {
+	if _, err := Verify(fs, dir, public, old); !errors.Is(err, errExpired) {
 		t.Errorf("an expired head gave %v", err)
 	}
 }
@@ -107,7 +108,7 @@ func sound(fs fsx.FS, least, most int) error {
 	state, _ := c.state()
 	err = errors.Join(c.rotate(state, key), c.Commit("tick", c.tick(0)))
 	_, scanning := scan(c, 0)
-	_, verifying := verify(fs, dir, public, c.Head())
+	_, verifying := Verify(fs, dir, public, c.End())
 	return errors.Join(err, scanning, verifying)
 }
 
@@ -120,7 +121,7 @@ func upkeep(c *counter, acknowledge func()) {
 		_ = c.Append("tick", c.tick(0))
 		state, _ := c.state()
 		_ = c.rotate(state, key)
-		_ = c.Expire(time.Now().Add(time.Hour), c.Head().Seq)
+		_ = c.Expire(time.Now().Add(time.Hour), c.End().Seq)
 	}
 }
 

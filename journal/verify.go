@@ -33,16 +33,9 @@ type Report struct {
 	Head       End
 }
 
-// Verify checks every record of the log in dir: checksums, the chain, and that
-// key made each signature. If known is not zero, that record must be there too,
-// which is the only way to tell that the end was cut off.
-func Verify(dir string, key ed25519.PublicKey, known End) (Report, error) {
-	return verify(fsx.Disk, dir, key, known)
-}
-
 var errExpired = errors.New("it has expired or was deleted; check against a later head")
 
-func verify(fs fsx.FS, dir string, key ed25519.PublicKey, known End) (Report, error) {
+func Verify(fs fsx.FS, dir string, key ed25519.PublicKey, known End) (Report, error) {
 	numbers, err := segments(fs, dir)
 	if err != nil {
 		return Report{}, err
@@ -74,8 +67,8 @@ func (v *verifier) segment(fs fsx.FS, dir string, number int, last bool) error {
 	if err != nil {
 		return err
 	}
-	sealed := length == len(data) && len(lines) > 0 && hasType(lines[len(lines)-1], typeSignature)
-	if !last && !sealed {
+	isClosed := length == len(data) && len(lines) > 0 && hasType(lines[len(lines)-1], typeSignature)
+	if !last && !isClosed {
 		return &DamageError{path, length, "a closed segment does not end with its signature"}
 	}
 	if last && path != segmentPath(dir, number) {
@@ -87,7 +80,7 @@ func (v *verifier) segment(fs fsx.FS, dir string, number int, last bool) error {
 		if err != nil {
 			return err
 		}
-		mayComeFirst := r.Seq == 1 || (number != 1 && r.Type == TypeSnapshot)
+		mayComeFirst := r.Seq == 1 || (number != 1 && r.Type == TypeSummary)
 		if v.Records == 0 && !mayComeFirst {
 			return &DamageError{path, offset, "the first records are missing"}
 		}

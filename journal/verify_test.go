@@ -45,9 +45,9 @@ func TestVerifyFindsTampering(t *testing.T) {
 				writeLines(t, fs, number, tamper(slices.Clone(lines), i)...)
 				known := End{}
 				if number == 3 && i == len(lines)-1 {
-					known = c.Head() // nothing else vouches for the last record
+					known = c.End() // nothing else vouches for the last record
 				}
-				if _, err := verify(fs, dir, public, known); err == nil {
+				if _, err := Verify(fs, dir, public, known); err == nil {
 					t.Errorf("record %d of segment %d was %s unnoticed", i, number, name)
 				}
 			}
@@ -58,7 +58,7 @@ func TestVerifyFindsTampering(t *testing.T) {
 func TestSignatureFindsARewrittenChain(t *testing.T) {
 	fs, c := newLog(t, 1)
 	must(t, c.Sign(key))
-	if _, err := verify(fs, dir, make(ed25519.PublicKey, ed25519.PublicKeySize), End{}); !damaged(err) {
+	if _, err := Verify(fs, dir, make(ed25519.PublicKey, ed25519.PublicKeySize), End{}); !damaged(err) {
 		t.Errorf("another key gave %v", err)
 	}
 	lines := readLines(t, fs, 1)
@@ -67,19 +67,19 @@ func TestSignatureFindsARewrittenChain(t *testing.T) {
 		lines[i] = edit(t, lines[i], func(r *Record) { r.Prev = hashLine(lines[i-1]) })
 	}
 	writeLines(t, fs, 1, lines...)
-	if _, err := verify(fs, dir, public, End{}); !damaged(err) {
+	if _, err := Verify(fs, dir, public, End{}); !damaged(err) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestKnownHeadFindsTruncation(t *testing.T) {
 	fs, c := newLog(t, 2)
-	known := c.Head()
+	known := c.End()
 	must(t, c.Append("tick", c.tick(0)))
 	lines := readLines(t, fs, 2)
 	for keep := len(lines); keep > 0; keep-- {
 		writeLines(t, fs, 2, lines[:keep]...)
-		if _, err := verify(fs, dir, public, known); (err == nil) != (keep >= len(lines)-1) {
+		if _, err := Verify(fs, dir, public, known); (err == nil) != (keep >= len(lines)-1) {
 			t.Errorf("with %d of %d records: %v", keep, len(lines), err)
 		}
 	}
@@ -89,7 +89,7 @@ func TestVerifyFindsMissingSegments(t *testing.T) {
 	for _, name := range []string{"00000002.log.gz", "00000003.log"} {
 		fs, _ := newLog(t, 3)
 		must(t, fs.Remove(dir+"/"+name))
-		if _, err := verify(fs, dir, public, End{}); !damaged(err) {
+		if _, err := Verify(fs, dir, public, End{}); !damaged(err) {
 			t.Errorf("without %s: %v", name, err)
 		}
 	}
@@ -116,7 +116,7 @@ func TestRepair(t *testing.T) {
 			}
 			var saved string
 			var err error
-			crashes := fs.Crashes(func() { saved, err = repair(fs, dir) })
+			crashes := fs.Crashes(func() { saved, err = Repair(fs, dir) })
 			must(t, err)
 			data, err := fsx.ReadFile(fs.PowerCut(0), saved)
 			if err != nil || !bytes.Equal(data, slices.Concat(lines...)) {
@@ -126,7 +126,7 @@ func TestRepair(t *testing.T) {
 			for _, crash := range crashes {
 				for seed := range uint64(4) {
 					cut := crash.FS.PowerCut(seed)
-					_, err := repair(cut, dir)
+					_, err := Repair(cut, dir)
 					must(t, err, sound(cut, test.ticks, test.ticks))
 				}
 			}
@@ -139,7 +139,7 @@ func TestRepairOfTheOnlySnapshot(t *testing.T) {
 	fs, _ := newLog(t, 2)
 	must(t, fs.Remove(first+zipped))
 	writeLines(t, fs, 2, []byte("junk\n"))
-	_, err := repair(fs, dir)
+	_, err := Repair(fs, dir)
 	must(t, err, sound(fs, 0, 0))
 }
 
@@ -149,16 +149,16 @@ func TestVerifyAndRepairOnDisk(t *testing.T) {
 	must(t, err)
 	c.fill(t, 2)
 	c.Close()
-	if saved, err := Repair(dir); saved != "" || err != nil {
+	if saved, err := Repair(fsx.Disk, dir); saved != "" || err != nil {
 		t.Fatalf("repairing a sound log gave %q and %v", saved, err)
 	}
 	data, err := os.ReadFile(c.path())
 	must(t, err, os.WriteFile(c.path(), append(data, "junk\n"...), 0o600))
-	if _, err := Verify(dir, public, End{}); !damaged(err) {
+	if _, err := Verify(fsx.Disk, dir, public, End{}); !damaged(err) {
 		t.Errorf("before the repair: %v", err)
 	}
-	_, err = Repair(dir)
-	report, err2 := Verify(dir, public, c.Head())
+	_, err = Repair(fsx.Disk, dir)
+	report, err2 := Verify(fsx.Disk, dir, public, c.End())
 	if must(t, err, err2); !slices.Equal(report.Files, []string{segmentPath(dir, 1) + zipped, c.path()}) {
 		t.Errorf("verified %q", report.Files)
 	}

@@ -6,8 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ws/ws/internal/testing/crashfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/testing/crashfs"
 )
 
 var faults = []crashfs.Fault{

@@ -45,9 +45,9 @@ func (t *Transaction) link(original string, e staged) bool {
 	}
 	c := e.content()
 	st, err := t.fs.Lstat(e.at)
-	var hash Hash
+	var hash fsx.Hash
 	if err == nil && st.Mode == c.Mode {
-		err = Source{Rel: e.at}.Use(t.fs, st.Size, func(content io.ReaderAt) (err error) {
+		err = fsx.Source{Rel: e.at}.Use(t.fs, st.Size, func(content io.ReaderAt) (err error) {
 			hash, err = fsx.Stream(nil, content, st.Size)
 			return err
 		})

@@ -86,7 +86,7 @@ func (m dirMode) set(fsys fsx.FS, mode fsx.Mode) error {
 }
 
 // give changes the owner, unless the directory or its owner is no longer ours.
-func (m dirMode) give(fsys fsx.FS, owner fsx.Owner) error {
+func (m dirMode) setOwner(fsys fsx.FS, owner fsx.Owner) error {
 	if !owner.Known {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (m dirMode) give(fsys fsx.FS, owner fsx.Owner) error {
 
 // openDirs lets swaps through. It and closeDirs are synced apart from the swaps:
 // a read-only directory that a power cut left in its slot could not be moved out.
-func (in *intent) openDirs(fsys fsx.FS) error {
+func (in *intent) loosenModes(fsys fsx.FS) error {
 	for _, m := range in.Modes {
 		if err := m.set(fsys, m.During); err != nil {
 			return err
@@ -114,10 +114,10 @@ func (in *intent) openDirs(fsys fsx.FS) error {
 	return in.syncModes(fsys)
 }
 
-func (in *intent) closeDirs(fsys fsx.FS, wanted func(dirMode) (fsx.Mode, fsx.Owner)) error {
+func (in *intent) settleModes(fsys fsx.FS, wanted func(dirMode) (fsx.Mode, fsx.Owner)) error {
 	for _, m := range slices.Backward(in.Modes) {
 		mode, owner := wanted(m)
-		if err := errors.Join(m.give(fsys, owner), m.set(fsys, mode)); err != nil {
+		if err := errors.Join(m.setOwner(fsys, owner), m.set(fsys, mode)); err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // one for each entry in it.
 type Op struct {
 	Path string
-	Old  Stat // what must be there now; zero for nothing
+	Old  fsx.Stat // what must be there now; zero for nothing
 	New  Content
 	// Transient marks another program's temporary file: if that has removed it, recovery doesn't bring it back.
 	Transient bool
@@ -24,13 +24,13 @@ type Op struct {
 
 // Content is what a path is to hold. The zero Content is nothing.
 type Content struct {
-	Mode   Mode
+	Mode   fsx.Mode
 	Size   int64
-	Hash   Hash
+	Hash   fsx.Hash
 	Link   string
-	Owner  Owner  // if it is not known, an entry that is replaced hands on its own
-	Mtime  int64  // 0 for now
-	Source Source // if it is a whole file, its attributes are copied too
+	Owner  fsx.Owner  // if it is not known, an entry that is replaced hands on its own
+	Mtime  int64      // 0 for now
+	Source fsx.Source // if it is a whole file, its attributes are copied too
 
 	// Original, if set, is a file with this content and mode that the path is to be another name of: the Path of an
 	// earlier Op, or a file that is there already. Where no link can be made, the path gets a copy. Mtime is not set.
@@ -47,7 +47,7 @@ type Plan struct {
 	Ops   []Op   // in fsx.Compare order
 	Locks []string
 	// Unchanged holds files that are not written, but that the plan relies on.
-	Unchanged map[string]Stat
+	Unchanged map[string]fsx.Stat
 	// Durable lists the caller's files in Dir, to be synced before the commit.
 	Durable []string
 	// Note is stored in the commit record.
@@ -113,21 +113,21 @@ func (op *Op) phase() int {
 	return phaseDelete
 }
 
-const slotsPerShelf = 256
+const slotsPerBucket = 256
 
 // slotIn spreads slots over a few directories, so that they can be filled in parallel.
-func slotIn(stage string, slot int) string { return shelf(stage, slot) + "/" + strconv.Itoa(slot) }
+func slotIn(stage string, slot int) string { return bucket(stage, slot) + "/" + strconv.Itoa(slot) }
 
-func shelf(stage string, slot int) string { return stage + "/" + strconv.Itoa(slot/slotsPerShelf) }
+func bucket(stage string, slot int) string { return stage + "/" + strconv.Itoa(slot/slotsPerBucket) }
 
 // Kept says, for each op, where its old entry will be after the commit.
-func (p *Plan) Kept() []Source {
-	kept := make([]Source, len(p.Ops))
+func (p *Plan) Kept() []fsx.Source {
+	kept := make([]fsx.Source, len(p.Ops))
 	for _, g := range groups(p.Ops) {
 		slot := slotIn(p.Dir, g.slot)
 		for i, op := range g.ops {
 			if op.Old.Exists() {
-				kept[g.slot+i] = Source{Dir: slot, Rel: op.Path[len(g.ops[0].Path):]}
+				kept[g.slot+i] = fsx.Source{Dir: slot, Rel: op.Path[len(g.ops[0].Path):]}
 			}
 		}
 	}
@@ -136,37 +136,37 @@ func (p *Plan) Kept() []Source {
 
 // mark sums up an entry in a way that a rename leaves alone and an edit does not.
 // Marks add up to a tree's, in any order.
-func mark(rel string, st Stat) uint64 {
+func fingerprint(rel string, st fsx.Stat) uint64 {
 	if st.IsDir() {
-		st = Stat{Mode: fsx.Dir, Ino: st.Ino}
+		st = fsx.Stat{Mode: fsx.Dir, Ino: st.Ino}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %d %d %s", st.Mode, st.Ino, st.Size, st.Mtime, rel))
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-func treeMark(fs fsx.FS, root, rel string, volume fsx.Volume) (uint64, error) {
+func treeFingerprint(fs fsx.FS, root, rel string, volume fsx.Volume) (uint64, error) {
 	st, err := fs.Lstat(root + rel)
 	if err != nil || !st.IsDir() {
-		return mark(rel, st), err
+		return fingerprint(rel, st), err
 	}
 	// A btrfs subvolume is another device on the same mount, and moves like any directory.
 	if st.Volume.Mount != volume.Mount {
 		return 0, fmt.Errorf("%s is a mount point, which ws will not move; unmount it first", root+rel)
 	}
 	names, err := fs.ReadDir(root + rel)
-	sum := mark(rel, st)
+	sum := fingerprint(rel, st)
 	for i := 0; err == nil && i < len(names); i++ {
 		var child uint64
-		child, err = treeMark(fs, root, rel+"/"+names[i], volume)
+		child, err = treeFingerprint(fs, root, rel+"/"+names[i], volume)
 		sum += child
 	}
 	return sum, err
 }
 
-func (g group) oldMark() (sum uint64) {
+func (g group) oldFingerprint() (sum uint64) {
 	for _, op := range g.ops {
 		if op.Old.Exists() {
-			sum += mark(op.Path[len(g.ops[0].Path):], op.Old)
+			sum += fingerprint(op.Path[len(g.ops[0].Path):], op.Old)
 		}
 	}
 	return sum

@@ -39,10 +39,10 @@ func (r record) encode() json.RawMessage {
 // Pending is the transaction that a journal leaves unfinished, if ID is not empty.
 // It belongs in the caller's snapshots.
 type Pending struct {
-	ID        string    `json:"id,omitempty"`
-	Stages    []RawPath `json:"stages,omitempty"` // those outside the transaction's directory
-	Intent    []byte    `json:"intent,omitempty"` // the hash of the list of swaps
-	Committed bool      `json:"committed,omitempty"`
+	ID        string     `json:"id,omitempty"`
+	Stages    []text.Raw `json:"stages,omitempty"` // those outside the transaction's directory
+	Intent    []byte     `json:"intent,omitempty"` // the hash of the list of swaps
+	Committed bool       `json:"committed,omitempty"`
 }
 
 // Observe follows the journal. For a commit record it returns the plan's Note.

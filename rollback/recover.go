@@ -6,10 +6,11 @@ import (
 	"io/fs"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/journal"
-	"golang.org/x/sys/unix"
 )
 
 // rescued ends the name of a transaction's directory that only the user may delete.
@@ -32,10 +33,7 @@ type recovery struct {
 // Recover ends the pending transaction, whose directory is in parent: it tidies
 // up after one that was committed, and takes back any other. A nil fs is the
 // real disk.
-func Recover(fsys FS, log *journal.Log, parent string, pending Pending) (Recovery, error) {
-	if fsys == nil {
-		fsys = fsx.Disk
-	}
+func Recover(fsys fsx.FS, log *journal.Log, parent string, pending Pending) (Recovery, error) {
 	r := &recovery{Pending: pending, fs: fsys, log: log, dir: parent + "/" + pending.ID}
 	in, err := r.load()
 	if errors.Is(err, errIntentLost) && !r.Committed {
@@ -111,7 +109,7 @@ func (r *recovery) settle(in intent) error {
 			return m.Final&writeAndSearch == writeAndSearch || !fsx.HoldsAny(m.Path, leftovers)
 		})
 	}
-	if err := in.openDirs(r.fs); err != nil {
+	if err := in.loosenModes(r.fs); err != nil {
 		return err
 	}
 	stuck, err := r.revertAll(in.Swaps)
@@ -131,7 +129,7 @@ func (r *recovery) settle(in intent) error {
 			return err
 		}
 	}
-	return in.closeDirs(r.fs, final)
+	return in.settleModes(r.fs, final)
 }
 
 // revertAll takes back swaps, the last first. It returns the slots that may hold the only copy of something.

@@ -6,9 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/testing/crashfs"
-	"golang.org/x/sys/unix"
 )
 
 // Wherever the apply stopped and whatever the user then wrote to, their edit

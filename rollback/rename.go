@@ -4,8 +4,9 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // aside names the slot that the slow exchange passes the real entry through.

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // revert takes back a swap if it was made. It reports false if somebody's later
@@ -33,7 +34,7 @@ func (s swap) revert(fsys fsx.FS) (bool, error) {
 	case !now.Exists():
 		return true, nil
 	}
-	if found, err := treeMark(fsys, s.Path, "", now.Volume); err != nil || found != s.NewMark {
+	if found, err := treeFingerprint(fsys, s.Path, "", now.Volume); err != nil || found != s.NewMark {
 		return false, err
 	}
 	if s.HadOld {
@@ -45,7 +46,7 @@ func (s swap) revert(fsys fsx.FS) (bool, error) {
 // neverDisplaced tells a slot that is empty from one that was deleted with the
 // rest of staging, as git clean would.
 func (s swap) neverDisplaced(fsys fsx.FS) (bool, error) {
-	if shelf, err := fsys.Lstat(fsx.Parent(s.Slot)); err != nil || shelf.Exists() {
+	if bucket, err := fsys.Lstat(fsx.Parent(s.Slot)); err != nil || bucket.Exists() {
 		return err == nil, err
 	}
 	now, err := fsys.Lstat(s.Path)
@@ -55,7 +56,7 @@ func (s swap) neverDisplaced(fsys fsx.FS) (bool, error) {
 // release removes a lock, unless it is another program's by now.
 func (s swap) release(fsys fsx.FS) error {
 	st, err := fsys.Lstat(s.Path)
-	if err != nil || mark("", st) != s.NewMark {
+	if err != nil || fingerprint("", st) != s.NewMark {
 		return err
 	}
 	return fsys.Remove(s.Path)

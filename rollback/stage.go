@@ -11,8 +11,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // staged is one entry to create in staging.
@@ -88,7 +89,7 @@ func (t *Transaction) createAll(ctx context.Context, entries []staged) error {
 
 // layOut gives each group and lock its slot, and lists what to create there.
 func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
-	shelves := syncSet{}
+	buckets := syncSet{}
 	add := func(e staged) {
 		entries = append(entries, e)
 		if len(set) <= fewSyncs {
@@ -106,8 +107,8 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 			OldIno:    g.ops[0].Old.Ino,
 			Transient: g.ops[0].Transient,
 		}
-		shelves[shelf(stage, g.slot)] = true
-		shelves[shelf(t.plan.Dir, g.slot)] = true
+		buckets[bucket(stage, g.slot)] = true
+		buckets[bucket(t.plan.Dir, g.slot)] = true
 		gid := -1
 		if parent := t.dirs[fsx.Parent(top)]; parent.Mode&unix.S_ISGID != 0 {
 			gid = int(parent.GID)
@@ -134,7 +135,7 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 		empty := Content{Mode: fsx.Regular | 0o644, Hash: fsx.HashBytes(nil), Source: fsx.InMemory(nil)}
 		place(group{len(t.plan.Ops) + i, []Op{{Path: path, New: empty}}}, &t.intent.Locks[i])
 	}
-	for _, dir := range slices.Sorted(maps.Keys(shelves)) {
+	for _, dir := range slices.Sorted(maps.Keys(buckets)) {
 		if err := fsx.MkdirAll(t.fs, dir); err != nil {
 			return nil, err
 		}
@@ -225,15 +226,15 @@ func (t *Transaction) noteStaged(e staged, st fsx.Stat) {
 	if e.rel == "" {
 		e.swap.NewIno = st.Ino
 	}
-	atomic.AddUint64(&e.swap.NewMark, mark(e.rel, st))
-	t.tick()
+	atomic.AddUint64(&e.swap.NewMark, fingerprint(e.rel, st))
+	t.reportProgress()
 }
 
 func (t *Transaction) createOther(at string, c Content, attrs *fsx.Attrs) (fsx.File, error) {
 	var device uint64
 	if path := c.Source.File(); path != "" {
 		if source, err := fsx.OpenEntry(t.fs, path, c.Mode); err == nil {
-			device = adopt(source, attrs).Device
+			device = copySourceAttrs(source, attrs).Device
 			source.Close()
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -251,7 +252,7 @@ func (t *Transaction) fill(file fsx.File, e staged, attrs *fsx.Attrs) error {
 	c := e.content()
 	err := c.Source.Use(t.fs, c.Size, func(from io.ReaderAt) error {
 		if source, whole := from.(fsx.File); whole {
-			adopt(source, attrs)
+			copySourceAttrs(source, attrs)
 			if e.backup || c.KeepsCapability {
 				keepCapability(source.Xattrs(), attrs)
 			}
@@ -274,7 +275,7 @@ func (t *Transaction) fill(file fsx.File, e staged, attrs *fsx.Attrs) error {
 var self = struct{ uid, gid int }{os.Geteuid(), os.Getegid()}
 
 // adopt takes the owner and attributes of a new entry from its source.
-func adopt(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
+func copySourceAttrs(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
 	attrs.Xattrs = fsx.Portable(source.Xattrs())
 	st, err := source.Stat()
 	if err == nil && int(st.UID) != self.uid {

@@ -221,7 +221,7 @@ type process struct {
 // start opens the journal and recovers.
 func (m change) start(fs fsx.FS) (p *process, err error) {
 	p = &process{committed: map[string]bool{}}
-	p.log, err = journal.Open(fs, m.state+"/journal", func(r journal.Record) error {
+	p.log, err = journal.Open(fs, m.state+"/journal", true, func(r journal.Record) error {
 		note, err := p.pending.Observe(r)
 		if note != nil {
 			p.committed[strings.Trim(string(note), `"`)] = true
@@ -240,7 +240,7 @@ func (m change) apply(fs fsx.FS, plan Plan) error {
 		return err
 	}
 	defer p.log.Close()
-	return Apply(context.Background(), fs, p.log, plan)
+	return transact(context.Background(), fs, p.log, plan)
 }
 
 // collect deletes what ws gc would: each transaction's directory that no commit names.
@@ -281,4 +281,16 @@ func holds(fs fsx.FS, root, data string) bool {
 		slices.ContainsFunc(slices.Collect(maps.Values(readTree(fs, root))), func(e entry) bool {
 			return e.data == data
 		})
+}
+
+// transact takes a plan through a whole transaction.
+func transact(ctx context.Context, fs fsx.FS, log *journal.Log, plan Plan) error {
+	t, err := Begin(fs, log, plan)
+	if err != nil {
+		return err
+	}
+	if err := t.Stage(ctx); err != nil {
+		return t.Abort(log, err)
+	}
+	return t.Commit(ctx, log)
 }

@@ -92,14 +92,17 @@ func Names(dir int) (names []string, err error) {
 }
 
 func (disk) Open(path string, flags int) (File, error) {
-	opener := open
 	if flags&(unix.O_ACCMODE|unix.O_CREAT) == unix.O_RDONLY {
-		opener = openToRead
+		return openFile(openToRead, path, flags)
 	}
+	return openFile(open, path, flags)
+}
+
+func openFile(open opener, path string, flags int) (File, error) {
 	if flags&unix.O_PATH == 0 {
 		flags |= unix.O_NONBLOCK | unix.O_NOCTTY // a FIFO put in a file's place must not hang us
 	}
-	fd, err := opener(path, flags)
+	fd, err := open(path, flags)
 	if err != nil {
 		return nil, pathError("open", path, err)
 	}
@@ -107,17 +110,20 @@ func (disk) Open(path string, flags int) (File, error) {
 }
 
 func (disk) Make(path string, mode Mode, link string, device uint64) error {
-	return inParent("create", path, func(dir int, name string) error { return makeAt(dir, name, mode, link, device) })
+	return inParent(open, "create", path, maker(mode, link, device))
 }
 
-func makeAt(dir int, name string, mode Mode, link string, device uint64) error {
-	switch mode.Type() {
-	case Dir:
-		return unix.Mkdirat(dir, name, 0o700)
-	case Link:
-		return unix.Symlinkat(link, dir, name)
+// maker returns the function with which inParent carries out FS.Make.
+func maker(mode Mode, link string, device uint64) func(dir int, name string) error {
+	return func(dir int, name string) error {
+		switch mode.Type() {
+		case Dir:
+			return unix.Mkdirat(dir, name, 0o700)
+		case Link:
+			return unix.Symlinkat(link, dir, name)
+		}
+		return unix.Mknodat(dir, name, uint32(mode.Type()|0o600), int(device))
 	}
-	return unix.Mknodat(dir, name, uint32(mode.Type()|0o600), int(device))
 }
 
 func (disk) Rename(from, to string, flags uint) error {
@@ -126,12 +132,12 @@ func (disk) Rename(from, to string, flags uint) error {
 		return pathError("move", from, err)
 	}
 	defer unix.Close(fromDir)
-	return inParent("move "+from+" to", to, func(dir int, name string) error {
+	return inParent(open, "move "+from+" to", to, func(dir int, name string) error {
 		return unix.Renameat2(fromDir, Base(from), dir, name, flags)
 	})
 }
 
-func (disk) Remove(path string) error { return inParent("remove", path, removeAt) }
+func (disk) Remove(path string) error { return inParent(open, "remove", path, removeAt) }
 
 func removeAt(dir int, name string) error {
 	if err := unix.Unlinkat(dir, name, 0); err != unix.EISDIR {
@@ -180,7 +186,7 @@ func HardLink(from, to string) error {
 		return pathError("link", from, err)
 	}
 	defer unix.Close(fd)
-	return inParent("link", to, func(dir int, name string) error {
+	return inParent(open, "link", to, func(dir int, name string) error {
 		return unix.Linkat(unix.AT_FDCWD, FdPath(fd), dir, name, unix.AT_SYMLINK_FOLLOW)
 	})
 }

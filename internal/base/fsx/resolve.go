@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// opener opens a path with open(2) flags, and returns the descriptor.
+type opener func(path string, flags int) (int, error)
+
 // open opens path without following any link.
 func open(path string, flags int) (int, error) {
 	dir := unix.AT_FDCWD
@@ -18,7 +21,7 @@ func open(path string, flags int) (int, error) {
 			closeDir(dir)
 			return -1, unix.ENAMETOOLONG
 		}
-		next, err := openAt(dir, path[:cut], unix.O_PATH|unix.O_DIRECTORY)
+		next, err := openAt(dir, path[:cut], unix.O_PATH|unix.O_DIRECTORY, 0)
 		closeDir(dir)
 		if err != nil {
 			return -1, err
@@ -27,11 +30,12 @@ func open(path string, flags int) (int, error) {
 		path = path[cut+1:]
 	}
 	defer closeDir(dir)
-	return openAt(dir, path, flags)
+	return openAt(dir, path, flags, 0)
 }
 
-func openAt(dir int, path string, flags int) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NOFOLLOW), Resolve: unix.RESOLVE_NO_SYMLINKS}
+func openAt(dir int, path string, flags int, resolve uint64) (int, error) {
+	resolve |= unix.RESOLVE_NO_SYMLINKS
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NOFOLLOW), Resolve: resolve}
 	if flags&unix.O_CREAT != 0 {
 		how.Mode = 0o600
 	}
@@ -46,7 +50,7 @@ func openAt(dir int, path string, flags int) (int, error) {
 func openToRead(path string, flags int) (int, error) {
 	fd, err := open(path, flags)
 	if err == unix.EACCES {
-		return unlock(path, flags)
+		return openUnreadable(path, flags)
 	}
 	return fd, err
 }
@@ -58,7 +62,7 @@ func closeDir(fd int) {
 }
 
 // inParent calls do with path's directory and last name.
-func inParent(op, path string, do func(dir int, name string) error) error {
+func inParent(open opener, op, path string, do func(dir int, name string) error) error {
 	dir, err := open(Parent(path), unix.O_PATH|unix.O_DIRECTORY)
 	if err == nil {
 		err = do(dir, Base(path))

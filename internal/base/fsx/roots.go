@@ -34,28 +34,12 @@ func (r *Roots) Close() {
 func (r *Roots) Has(path string) bool { return WithinAny(path, r.paths) }
 
 func (r *Roots) open(path string, flags int) (int, error) {
-	how := unix.OpenHow{
-		Flags:   uint64(flags | unix.O_CLOEXEC | unix.O_NOFOLLOW),
-		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
-	}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o600
-	}
 	for i, root := range slices.Backward(r.paths) {
 		if Within(path, root) {
-			return unix.Openat2(int(r.dirs[i].Fd()), "."+Rest(path, root), &how)
+			return openAt(int(r.dirs[i].Fd()), "."+Rest(path, root), flags, unix.RESOLVE_BENEATH|unix.RESOLVE_NO_XDEV)
 		}
 	}
 	return -1, unix.EXDEV
-}
-
-func (r *Roots) inParent(op, path string, do func(dir int, name string) error) error {
-	dir, err := r.open(Parent(path), unix.O_PATH|unix.O_DIRECTORY)
-	if err == nil {
-		err = do(dir, Base(path))
-		unix.Close(dir)
-	}
-	return pathError(op, path, err)
 }
 
 // Lstat fails with EXDEV for a path that has something else mounted on it.
@@ -81,23 +65,14 @@ func (r *Roots) ReadDir(path string) ([]string, error) {
 	return names, pathError("list", path, err)
 }
 
-func (r *Roots) Open(path string, flags int) (File, error) {
-	if flags&unix.O_PATH == 0 {
-		flags |= unix.O_NONBLOCK | unix.O_NOCTTY // a FIFO put in a file's place must not hang us
-	}
-	fd, err := r.open(path, flags)
-	if err != nil {
-		return nil, pathError("open", path, err)
-	}
-	return &file{fd, path, flags&unix.O_PATH != 0}, nil
-}
+func (r *Roots) Open(path string, flags int) (File, error) { return openFile(r.open, path, flags) }
 
 func (r *Roots) Make(path string, mode Mode, link string, device uint64) error {
-	return r.inParent("create", path, func(dir int, name string) error { return makeAt(dir, name, mode, link, device) })
+	return inParent(r.open, "create", path, maker(mode, link, device))
 }
 
 func (r *Roots) Rename(from, to string, flags uint) error {
-	return r.inParent("move", from, func(fromDir int, fromName string) error {
+	return inParent(r.open, "move", from, func(fromDir int, fromName string) error {
 		dir, err := r.open(Parent(to), unix.O_PATH|unix.O_DIRECTORY)
 		if err != nil {
 			return err
@@ -107,7 +82,7 @@ func (r *Roots) Rename(from, to string, flags uint) error {
 	})
 }
 
-func (r *Roots) Remove(path string) error { return r.inParent("remove", path, removeAt) }
+func (r *Roots) Remove(path string) error { return inParent(r.open, "remove", path, removeAt) }
 
 func (r *Roots) Chmod(path string, mode Mode) error {
 	file, err := r.Open(path, unix.O_PATH)
@@ -126,7 +101,7 @@ func (r *Roots) SyncAll(string) error { return nil }
 
 // Readlink returns the target of the symbolic link at path.
 func (r *Roots) Readlink(path string) (link string, _ error) {
-	err := r.inParent("readlink", path, func(dir int, name string) error {
+	err := inParent(r.open, "readlink", path, func(dir int, name string) error {
 		var target [unix.PathMax]byte
 		n, err := unix.Readlinkat(dir, name, target[:])
 		link = string(target[:max(n, 0)])

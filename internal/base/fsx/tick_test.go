@@ -8,9 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/testing/testenv"
-	"golang.org/x/sys/unix"
 )
 
 func TestTheFileClockAdvancesWhereTheKernelHasExactTimes(t *testing.T) {

@@ -98,13 +98,7 @@ func Path(name string) string {
 }
 
 // Command shows arguments as they would be typed to a shell.
-func Command(argv ...string) string {
-	words := make([]string, len(argv))
-	for i, word := range argv {
-		words[i] = Line(ShellWord(word))
-	}
-	return strings.Join(words, " ")
-}
+func Command(argv ...string) string { return Line(Script(argv)) }
 
 // Script returns the shell script that runs a command.
 func Script(argv []string) string {

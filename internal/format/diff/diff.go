@@ -198,8 +198,8 @@ func exact(x, y []token) (pairs [][2]int) {
 
 // anchors returns the longest increasing run of lines that occur once in each.
 func anchors(x, y []token) [][2]int {
-	type sighting struct{ inX, inY, at int32 }
-	seen := make(map[int32]sighting, len(x))
+	type occurrences struct{ inX, inY, at int32 }
+	seen := make(map[int32]occurrences, len(x))
 	for _, t := range x {
 		s := seen[t.id]
 		s.inX++

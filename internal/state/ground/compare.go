@@ -3,8 +3,9 @@ package ground
 import (
 	"slices"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 // change is a path at which a snapshot must differ from its base.
@@ -16,18 +17,18 @@ type change struct {
 
 // compare returns what has changed in the project since a base was made, sorted. It costs a stat for each directory and
 // for each file that the base has a copy of, and lists only the directories that have changed.
-func (s Source) compare(l listing) []change {
-	found := make([][]change, len(l))
-	_ = fsx.Parallel(len(l), func(i int) error {
-		found[i] = s.compareDir(&l[i])
+func (s Source) compare(inv inventory) []change {
+	found := make([][]change, len(inv))
+	_ = fsx.Parallel(len(inv), func(i int) error {
+		found[i] = s.compareDir(&inv[i])
 		return nil
 	})
 	var changes []change
-	if st := fsx.Probe(s.root()); st.Mode != l[0].original.mode {
+	if st := fsx.Probe(s.root()); st.Mode != inv[0].original.mode {
 		changes = append(changes, change{path: s.root(), st: st})
 	}
 	hidden := slices.DeleteFunc(slices.Clone(s.Hiding.Paths), func(path string) bool {
-		return !fsx.Beneath(path, s.root()) || s.isApart(path)
+		return !fsx.Beneath(path, s.root()) || s.isExcluded(path)
 	})
 	for _, c := range slices.Concat(found...) {
 		if !fsx.WithinAny(c.path, hidden) {
@@ -42,11 +43,11 @@ func (s Source) compare(l listing) []change {
 }
 
 // isApart reports whether a path is within one of those that no snapshot has.
-func (s Source) isApart(path string) bool {
+func (s Source) isExcluded(path string) bool {
 	return fsx.WithinAny(path, s.Skip) || s.Repo.CommonIn(s.root()) != "" && fsx.Within(path, s.Repo.Common)
 }
 
-func (s Source) compareDir(d *listedDir) (changes []change) {
+func (s Source) compareDir(d *inventoryDir) (changes []change) {
 	path := s.root() + d.rel
 	dir, err := fsx.Disk.Open(path, fsx.PathOnly|unix.O_DIRECTORY)
 	if err != nil {
@@ -70,7 +71,7 @@ func (s Source) compareDir(d *listedDir) (changes []change) {
 }
 
 // compareNames is compareDir for a directory in which entries have come or gone.
-func (s Source) compareNames(d *listedDir) (changes []change) {
+func (s Source) compareNames(d *inventoryDir) (changes []change) {
 	dir := s.root() + d.rel
 	children, _ := fsx.List(dir) // the task goes without what can't be listed
 	isThere := map[string]bool{}
@@ -91,7 +92,7 @@ func (s Source) compareNames(d *listedDir) (changes []change) {
 // addChange adds a real entry, and all that is in it if it is a new directory. was is its row, or nil.
 func (s Source) addChange(changes []change, path string, st fsx.Stat, was *row) []change {
 	switch {
-	case s.isApart(path), !canCopy(st) && was == nil:
+	case s.isExcluded(path), !canCopy(st) && was == nil:
 		return changes
 	case !canCopy(st):
 		return append(changes, change{path: path})

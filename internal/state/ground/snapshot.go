@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
@@ -18,7 +20,6 @@ import (
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // The cache has a note for the latest base, and one for the latest changes to it under each veil. A note's first
@@ -29,7 +30,7 @@ type note struct {
 	Boot  string // only a base is synced, so changes from another boot may be torn
 }
 
-func (s Source) baseNote() string { return s.Cache + "/base" }
+func (s Source) fullCopyNote() string { return s.Cache + "/base" }
 
 func (s Source) changesNote() string {
 	key := fsx.HashBytes([]byte(s.Hiding.Key))
@@ -58,23 +59,23 @@ func (n note) write(file string) {
 
 // latest is the last snapshot that was taken under a veil. The zero value is none.
 type latest struct {
-	base    overlay.Layer
-	listing listing
-	changes overlay.Stack // at most one layer
-	entries []overlay.Entry
+	fullCopy  overlay.Layer
+	inventory inventory
+	changes   overlay.Stack // at most one layer
+	entries   []overlay.Entry
 }
 
 func (s Source) readLatest() (l latest) {
-	base := readNote(s.baseNote()).Layer
-	if base.ID == "" {
+	fullCopy := readNote(s.fullCopyNote()).Layer
+	if fullCopy.ID == "" {
 		return l
 	}
-	l.listing, _ = readListing(s.Layers, base) // without it, a new base is made
-	if l.listing == nil {
+	l.inventory, _ = readInventory(s.Layers, fullCopy) // without it, a new base is made
+	if l.inventory == nil {
 		return latest{}
 	}
-	l.base = base
-	if n := readNote(s.changesNote()); n.Base == base.ID && n.Boot == s.Boot {
+	l.fullCopy = fullCopy
+	if n := readNote(s.changesNote()); n.Base == fullCopy.ID && n.Boot == s.Boot {
 		if entries, err := s.Layers.Entries(n.Layer); err == nil {
 			l.changes = overlay.Stack{n.Layer}
 			l.entries = entries
@@ -95,17 +96,17 @@ func (s Source) take(ctx context.Context) (overlay.Stack, error) {
 	defer lock.Release()
 	last := s.readLatest()
 	var changes []change
-	if last.listing != nil {
-		changes = s.compare(last.listing)
+	if last.inventory != nil {
+		changes = s.compare(last.inventory)
 	}
-	if last.listing == nil || last.isOutgrownBy(changes) || s.linksTracked(last.listing) {
-		last, err = s.renew(ctx, last)
+	if last.inventory == nil || last.isOutgrownBy(changes) || s.linksTracked(last.inventory) {
+		last, err = s.makeFullCopy(ctx, last)
 		if err != nil {
 			return nil, explain(err)
 		}
-		changes = s.compare(last.listing)
+		changes = s.compare(last.inventory)
 	}
-	stack, err := s.cover(ctx, last, changes)
+	stack, err := s.addChangesLayer(ctx, last, changes)
 	return stack, explain(err)
 }
 
@@ -119,13 +120,13 @@ func (l latest) isOutgrownBy(changes []change) bool {
 			bytes += c.st.Size
 		}
 	}
-	return len(changes) > max(fewFiles, l.listing.files()/20) || bytes > fewBytes
+	return len(changes) > max(fewFiles, l.inventory.files()/20) || bytes > fewBytes
 }
 
 // linksTracked reports whether git has come to track a file that a base shares with the project.
-func (s Source) linksTracked(l listing) bool {
+func (s Source) linksTracked(inv inventory) bool {
 	isShared := func(r row) bool { return r.isShared }
-	if !slices.ContainsFunc(l, func(d listedDir) bool { return slices.ContainsFunc(d.rows, isShared) }) {
+	if !slices.ContainsFunc(inv, func(d inventoryDir) bool { return slices.ContainsFunc(d.rows, isShared) }) {
 		return false
 	}
 	staged, _ := s.Repo.Index() // then git can't tell either
@@ -136,7 +137,7 @@ func (s Source) linksTracked(l listing) bool {
 		if e.Name[:cut] != dir {
 			dir = e.Name[:cut]
 			rel, isInside := strings.CutPrefix(strings.TrimSuffix(s.Repo.Top+"/"+dir, "/"), s.root())
-			d := l.findDir(rel)
+			d := inv.findDir(rel)
 			hasShared = isInside && d != nil && slices.ContainsFunc(d.rows, isShared)
 		}
 		if hasShared {
@@ -166,11 +167,11 @@ func (c change) isIn(e *overlay.Entry) bool {
 }
 
 // cover returns the base with a layer that holds the changes. A hidden path is an Inert deletion there.
-func (s Source) cover(ctx context.Context, last latest, changes []change) (overlay.Stack, error) {
-	base := overlay.Stack{last.base}
+func (s Source) addChangesLayer(ctx context.Context, last latest, changes []change) (overlay.Stack, error) {
+	fullCopy := overlay.Stack{last.fullCopy}
 	isSame := func(c change, e overlay.Entry) bool { return c.path == e.Path && c.isIn(&e) }
 	if slices.EqualFunc(changes, last.entries, isSame) {
-		return append(base, last.changes...), nil
+		return append(fullCopy, last.changes...), nil
 	}
 	copier := NewCopier(s.Layers)
 	defer copier.Close()
@@ -194,9 +195,9 @@ func (s Source) cover(ctx context.Context, last latest, changes []change) (overl
 	if err != nil {
 		return nil, err
 	}
-	stack, err := s.Layers.Underlay(base, entries)
+	stack, err := s.Layers.Underlay(fullCopy, entries)
 	if err == nil && len(stack) > 1 {
-		note{Layer: stack[1], Base: last.base.ID, Boot: s.Boot}.write(s.changesNote())
+		note{Layer: stack[1], Base: last.fullCopy.ID, Boot: s.Boot}.write(s.changesNote())
 	} else {
 		_ = fsx.Disk.Remove(s.changesNote()) // there may be none
 	}
@@ -263,7 +264,7 @@ func (s Source) hiddenIn(tree overlay.Tree, dir string) (entries []overlay.Entry
 	for _, name := range names {
 		path := dir + "/" + name
 		switch isDir := tree.Mode(path).IsDir(); {
-		case s.isApart(path):
+		case s.isExcluded(path):
 		case s.Hiding.Hides(path, isDir):
 			entries = append(entries, overlay.Entry{Path: path, Flags: overlay.Inert | overlay.Rebased})
 		case isDir:
@@ -284,10 +285,10 @@ func (s Source) Fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
 	if err != nil || staged == nil {
 		return git, err
 	}
-	l, _ := readListing(s.Layers, g.Layers[0]) // without these, git reads the files
+	inv, _ := readInventory(s.Layers, g.Layers[0]) // without these, git reads the files
 	data, _ := staged.After.Read()
 	data = index.ForCopies(data, func(e index.Entry) (uint64, int64, bool) {
-		r := l.find("/" + e.Name)
+		r := inv.find("/" + e.Name)
 		if r == nil || r.isShared {
 			return 0, 0, false
 		}

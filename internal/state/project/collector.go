@@ -6,8 +6,9 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
 const collectorName = "ws-gc"

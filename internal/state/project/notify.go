@@ -24,14 +24,14 @@ func (p *Project) Progress(what string) func(done, total int) {
 	if p.options.Progress == nil {
 		return nil
 	}
-	r := &relay{listener: func(done, total int) { p.options.Progress(what, done, total) }}
+	r := &progressReporter{listener: func(done, total int) { p.options.Progress(what, done, total) }}
 	r.last.Store(-1)
 	return r.report
 }
 
 // relay passes progress on from a goroutine of its own. The work may hold locks, and
 // the listener may call back into ws and wait for them; then the work goes on without it.
-type relay struct {
+type progressReporter struct {
 	listener func(done, total int)
 	last     atomic.Int64 // the step that was last passed on
 	busy     atomic.Bool
@@ -43,7 +43,7 @@ const (
 	listenerTime = 100 * time.Millisecond
 )
 
-func (r *relay) report(done, total int) {
+func (r *progressReporter) report(done, total int) {
 	step := int64(done) * progressSteps / int64(max(total, 1))
 	if step == r.last.Load() || !r.busy.CompareAndSwap(false, true) {
 		return

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
+	"slices"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
@@ -76,15 +78,8 @@ func (w Workspace) CheckKnown(ctx context.Context) error {
 
 // isInMount reports whether a directory is served by ws mount.
 func isInMount(dir string) bool {
-	table, _ := os.ReadFile("/proc/self/mounts") // other systems have no such mounts
-	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
-	for line := range strings.Lines(string(table)) {
-		fields := strings.Fields(line)
-		if len(fields) > 2 && fields[2] == "fuse.ws" && fsx.Within(escape.Replace(dir), fields[1]) {
-			return true
-		}
-	}
-	return false
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("fuse.ws")) // an unreadable table shows no mount
+	return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return fsx.Within(dir, m.Mountpoint) })
 }
 
 // DropTornCaches is store.Live.TrashTornCaches, and tells the user.

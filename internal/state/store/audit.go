@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"strings"
@@ -119,7 +118,7 @@ func (s *Store) AuditHead(ctx context.Context) (end journal.End, _ error) {
 		if r.log == nil {
 			return nil
 		}
-		end = r.log.Head()
+		end = r.log.End()
 		return r.log.Sync() // a power cut must not look like tampering
 	})
 	return end, err
@@ -128,32 +127,20 @@ func (s *Store) AuditHead(ctx context.Context) (end journal.End, _ error) {
 // AuditVerify checks the whole trail, and that it holds known, unless that is zero.
 func (s *Store) AuditVerify(ctx context.Context, known journal.End) (report journal.Report, _ error) {
 	if !s.Known() {
-		return journal.Verify(s.journalDir(), nil, known)
+		return journal.Verify(s.fs, s.journalDir(), nil, known)
 	}
 	err := s.holding(ctx, projectLock(fsx.Shared), func() error {
 		public, err := s.publicKey()
 		if err != nil {
 			return err
 		}
-		report, err = journal.Verify(s.journalDir(), public, known)
+		report, err = journal.Verify(s.fs, s.journalDir(), public, known)
 		return err
 	})
 	if err != nil || report.Records == 0 {
 		return report, err
 	}
 	return report, s.verifyPathLists(ctx)
-}
-
-// publicKey returns nil if the user has no key yet.
-func (s *Store) publicKey() (ed25519.PublicKey, error) {
-	if !fsx.Probe(s.keyFile()).Exists() {
-		return nil, nil
-	}
-	key, err := s.key()
-	if err != nil {
-		return nil, err
-	}
-	return key.Public().(ed25519.PublicKey), nil
 }
 
 // verifyPathLists checks the lists of changes to the project. Those of steps are
@@ -179,7 +166,7 @@ func (s *Store) AuditRepair(ctx context.Context) (saved string, _ error) {
 		return "", nil
 	}
 	err := s.holding(ctx, projectLock(fsx.Exclusive), func() (err error) {
-		saved, err = journal.Repair(s.journalDir())
+		saved, err = journal.Repair(s.fs, s.journalDir())
 		if err != nil || saved == "" {
 			return err
 		}

@@ -38,30 +38,30 @@ func (s *Store) keptCopies(prefix string) []fsx.Child {
 }
 
 // TakeCopy puts a kept copy where a run's root is to be, if there is one: the workspace's own, or else the latest.
-func (l Folder) TakeCopy(root Root) {
-	s := l.store
+func (f Folder) TakeCopy(root Root) {
+	s := f.store
 	prefix := s.copyPrefix(root)
-	names := []string{prefix + fsx.Base(l.dir)}
+	names := []string{prefix + fsx.Base(f.dir)}
 	for _, kept := range s.keptCopies(prefix) {
 		names = append(names, kept.Name)
 	}
 	for _, name := range names {
-		if s.fs.Rename(s.copiesDir()+"/"+name, fsx.Parent(l.Path(string(root.Upper))), 0) == nil {
+		if s.fs.Rename(s.copiesDir()+"/"+name, fsx.Parent(f.Path(string(root.Upper))), 0) == nil {
 			return
 		}
 	}
 }
 
 // KeepCopies takes those of a run that has been sealed. What can't be kept goes with the run's directory.
-func (l Folder) KeepCopies(run *Run) {
-	s := l.store
+func (f Folder) KeepCopies(run *Run) {
+	s := f.store
 	for _, root := range run.Roots {
 		if !root.Copied {
 			continue
 		}
 		prefix := s.copyPrefix(root)
 		if len(s.keptCopies(prefix)) < mostCopies && fsx.MkdirAll(s.fs, s.copiesDir()) == nil {
-			_ = s.fs.Rename(fsx.Parent(l.Path(string(root.Upper))), s.copiesDir()+"/"+prefix+fsx.Base(l.dir), 0)
+			_ = s.fs.Rename(fsx.Parent(f.Path(string(root.Upper))), s.copiesDir()+"/"+prefix+fsx.Base(f.dir), 0)
 		}
 	}
 }
@@ -82,8 +82,8 @@ func (s *Store) TrashCopies(unusedFor time.Duration) (err error) {
 }
 
 // HasCopy reports whether a run's root has one in the run's directory.
-func (l Folder) HasCopy(root Root) bool {
-	return root.Copied && l.store.probe(l.Path(string(root.Upper))).Exists()
+func (f Folder) HasCopy(root Root) bool {
+	return root.Copied && f.store.probe(f.Path(string(root.Upper))).Exists()
 }
 
 // TrashNestedCopies is TrashCopies for the copies that a ws inside a task has kept, as the gate does. That ws has its

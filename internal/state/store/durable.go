@@ -37,7 +37,7 @@ func (s *Store) Persist(ctx context.Context, workspace string) error {
 		if h != nil {
 			err = s.Layers.Sync(slices.Concat(h.Stack, h.Ground.Lasting().Stored()))
 		}
-		if err := cmp.Or(err, s.anchor()); err != nil {
+		if err := cmp.Or(err, s.syncStateDir()); err != nil {
 			return err
 		}
 		return s.UpdatePatiently(ctx, func(l *Ledger) error { return l.log.Sync() })
@@ -101,8 +101,8 @@ func (s *Store) SyncSoon() {
 
 // TrashTornCaches drops a workspace's caches if the machine has gone down before all of their files were on the disk.
 // A tool would trust an empty file there for good. The caller has the workspace's turn, and no run is left in it.
-func (l Folder) TrashTornCaches() (wereTorn bool, _ error) {
-	s, note := l.store, l.dir+"/boot"
+func (f Folder) TrashTornCaches() (wereTorn bool, _ error) {
+	s, note := f.store, f.dir+"/boot"
 	now := s.Boot()
 	var last Boot
 	data, _ := fsx.ReadFile(s.fs, note)
@@ -111,7 +111,7 @@ func (l Folder) TrashTornCaches() (wereTorn bool, _ error) {
 		return false, nil
 	}
 	until := s.SyncedUntil(last)
-	for _, upper := range l.Uppers() {
+	for _, upper := range f.Uppers() {
 		_ = fsx.Walk(upper, func(_ string, st fsx.Stat) bool { // no tool can read an unreadable directory
 			// An empty note is one that the power cut has torn too.
 			wereTorn = wereTorn || st.IsRegular() && st.Ctime >= until && s.probe(note).Exists()
@@ -119,19 +119,38 @@ func (l Folder) TrashTornCaches() (wereTorn bool, _ error) {
 		})
 	}
 	if wereTorn {
-		if err := s.trash(l.Path(string(Keep))); err != nil {
+		if err := s.trash(f.Path(string(Keep))); err != nil {
 			return true, err
 		}
 	}
 	data, _ = json.Marshal(now)
-	return wereTorn, cmp.Or(fsx.MkdirAll(s.fs, l.dir), fsx.WriteFile(s.fs, note, data, false))
+	return wereTorn, cmp.Or(fsx.MkdirAll(s.fs, f.dir), fsx.WriteFile(s.fs, note, data, false))
 }
 
 // InheritBoot is for a workspace that gets a copy of another's caches, which may be torn.
-func (l Folder) InheritBoot(from Folder) error {
-	data, err := fsx.ReadFile(l.store.fs, from.dir+"/boot")
+func (f Folder) InheritBoot(from Folder) error {
+	data, err := fsx.ReadFile(f.store.fs, from.dir+"/boot")
 	if err != nil {
 		return nil // it has never run
 	}
-	return cmp.Or(fsx.MkdirAll(l.store.fs, l.dir), fsx.WriteFile(l.store.fs, l.dir+"/boot", data, false))
+	return cmp.Or(fsx.MkdirAll(f.store.fs, f.dir), fsx.WriteFile(f.store.fs, f.dir+"/boot", data, false))
+}
+
+// Boot tells whether the page cache that held a run's files has been lost since.
+type Boot struct {
+	ID        string `json:"id"`
+	Namespace string `json:"ns"`
+	Mount     uint64 `json:"mount"`
+}
+
+// Boot returns the present one.
+func (s *Store) Boot() Boot {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/mnt")
+	return Boot{string(id[:min(len(id), 8)]), namespace, fsx.MountID(s.dir)}
+}
+
+// Differs reports whether the machine has restarted, or the state has been mounted again, between b and now.
+func (b Boot) Differs(now Boot) bool {
+	return b.ID != now.ID || b.Namespace == now.Namespace && b.Mount != now.Mount
 }

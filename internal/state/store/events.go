@@ -17,7 +17,7 @@ type Event interface {
 }
 
 // about returns a record that gives a workspace a head, or with nil closes it.
-func about(kind, workspace string, h *Head, number int64) record {
+func headRecord(kind, workspace string, h *Head, number int64) record {
 	h = h.clone()
 	if h != nil && h.Since == 0 {
 		h.Since = number
@@ -33,7 +33,7 @@ type RunStarted struct {
 }
 
 func (e RunStarted) encode(number int64) record {
-	r := about(typeRun, e.Workspace, e.Head, number)
+	r := headRecord(typeRun, e.Workspace, e.Head, number)
 	r.Detail = e.Policy
 	r.creates = e.Head.Since == 0
 	return r
@@ -97,7 +97,7 @@ type Stepped struct {
 }
 
 func (e Stepped) encode(number int64) record {
-	r := about(typeStep, e.Workspace, e.Head, number)
+	r := headRecord(typeStep, e.Workspace, e.Head, number)
 	r.Step = &stepData{Command: e.Command, Parent: r.Head.Tip, Layer: e.Layer}
 	r.Head.Tip = number
 	r.Head.Step++
@@ -157,7 +157,7 @@ type Discarded struct {
 }
 
 func (e Discarded) encode(number int64) record {
-	r := about(typeDiscard, e.Workspace, e.Rest, number)
+	r := headRecord(typeDiscard, e.Workspace, e.Rest, number)
 	if e.Was != nil {
 		r.Undo = &undoData{Was: e.Was}
 	}
@@ -174,7 +174,7 @@ type Rewound struct {
 }
 
 func (e Rewound) encode(number int64) record {
-	r := about(typeRewind, e.Workspace, e.To, number)
+	r := headRecord(typeRewind, e.Workspace, e.To, number)
 	r.Undo = &undoData{Was: e.Was}
 	return r
 }
@@ -186,7 +186,7 @@ type Forked struct {
 }
 
 func (e Forked) encode(number int64) record {
-	r := about(typeFork, e.Workspace, e.Head, number)
+	r := headRecord(typeFork, e.Workspace, e.Head, number)
 	r.Detail = "from " + e.From
 	return r
 }
@@ -198,7 +198,7 @@ type Pulled struct {
 }
 
 func (e Pulled) encode(number int64) record {
-	r := about(typePull, e.Workspace, e.Head, number)
+	r := headRecord(typePull, e.Workspace, e.Head, number)
 	r.Detail = "from " + text.Path(string(e.Head.Origin.From)) + ", " + e.Head.Origin.Digest
 	return r
 }
@@ -223,7 +223,7 @@ type Set struct {
 	Head      *Head // nil closes it
 }
 
-func (e Set) encode(number int64) record { return about(typeSet, e.Workspace, e.Head, number) }
+func (e Set) encode(number int64) record { return headRecord(typeSet, e.Workspace, e.Head, number) }
 
 // Undone is an operation that was taken back. If that changed files, it goes through Transact.
 type Undone struct {
@@ -259,7 +259,7 @@ type Applied struct {
 }
 
 func (e Applied) encode(number int64) record {
-	r := about(typeApply, e.Workspace, e.Rest, number)
+	r := headRecord(typeApply, e.Workspace, e.Rest, number)
 	r.Undo = &undoData{Was: e.Was}
 	r.Hash = e.Digest
 	r.Detail = e.Overrides

@@ -28,7 +28,7 @@ type Collected struct {
 
 // Collect drops what is past its retention, and deletes whatever nothing refers to.
 func (s *Store) Collect(ctx context.Context, keep Retention) (done Collected, _ error) {
-	spent := false
+	isObsolete := false
 	freed, err := s.clean(ctx, func(l *Ledger, ops []Operation) error {
 		kept, err := l.expire(ops, keep)
 		if err != nil {
@@ -39,10 +39,10 @@ func (s *Store) Collect(ctx context.Context, keep Retention) (done Collected, _ 
 		if err != nil || keep.AuditAge <= 0 {
 			return err
 		}
-		spent = s.Removed() && time.Since(l.latest) > keep.AuditAge && l.holdsNothing()
+		isObsolete = s.Removed() && time.Since(l.latest) > keep.AuditAge && l.holdsNothing()
 		return errors.Join(l.log.Expire(time.Now().Add(-keep.AuditAge), oldest), l.expirePathLists())
 	})
-	if err == nil && spent {
+	if err == nil && isObsolete {
 		return s.Forget(ctx)
 	}
 	done.Freed = freed
@@ -63,7 +63,7 @@ func (s *Store) clean(ctx context.Context, fill func(*Ledger, []Operation) error
 	if !s.Known() {
 		return 0, nil
 	}
-	err := s.holding(ctx, pinLock(fsx.Exclusive), func() error {
+	err := s.holding(ctx, layersLock(fsx.Exclusive), func() error {
 		return s.Update(ctx, func(l *Ledger) error {
 			if err := l.dropAbandonedChecks(); err != nil {
 				return err
@@ -102,7 +102,7 @@ func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
 			return err
 		}
 		for _, w := range workspaces {
-			if fsx.Held(s.Folder(w.Name).lockFile()) {
+			if s.Folder(w.Name).InUse() {
 				return fault.New(fault.Running, "a task is still running in %s", text.Path(s.Project)).
 					Next("ws ps --all shows it")
 			}
@@ -129,7 +129,7 @@ func (l *Ledger) holdsNothing() bool {
 func (l *Ledger) dropAbandonedChecks() error {
 	for _, name := range l.allNames() {
 		folder := l.store.Folder(name)
-		if !IsInternal(name) || fsx.Held(l.store.dir+"/"+name) || fsx.Held(folder.lockFile()) {
+		if !IsInternal(name) || fsx.Held(l.store.dir+"/"+name) || folder.InUse() {
 			continue
 		}
 		if err := errors.Join(folder.Trash(), l.Record(Set{Workspace: name})); err != nil {
@@ -158,7 +158,7 @@ func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
 }
 
 // youngest is the age below which no undo data goes for its size. It may hold the only copy of what was just deleted.
-const youngest = 24 * time.Hour
+const minUndoAge = 24 * time.Hour
 
 // firstKept returns how many of the oldest operations are past the retention. sizeOf measures a directory of the state.
 func (l *Ledger) firstKept(ops []Operation, keep Retention, sizeOf func(dir string, recorded int64) int64) int {
@@ -181,7 +181,7 @@ func (l *Ledger) firstKept(ops []Operation, keep Retention, sizeOf func(dir stri
 			}
 		}
 		age := time.Since(op.Time)
-		overdue := keep.Age > 0 && age > keep.Age || keep.Size > 0 && size > keep.Size && age > youngest
+		overdue := keep.Age > 0 && age > keep.Age || keep.Size > 0 && size > keep.Size && age > minUndoAge
 		// The latest stays. But nothing would ever push out that of a project which is gone.
 		if overdue && (i < len(ops)-1 || s.Removed()) {
 			return i + 1
@@ -192,7 +192,7 @@ func (l *Ledger) firstKept(ops []Operation, keep Retention, sizeOf func(dir stri
 
 // WhileNoneRuns calls do if no workspace has a run, and keeps any from starting on a snapshot meanwhile.
 func (s *Store) WhileNoneRuns(ctx context.Context, do func() error) error {
-	return s.holding(ctx, pinLock(fsx.Exclusive), func() error {
+	return s.holding(ctx, layersLock(fsx.Exclusive), func() error {
 		state, err := s.Current(ctx)
 		hasRun := func(name string) bool { return state.folded.Heads[name].HasRun() }
 		if err != nil || slices.ContainsFunc(state.allNames(), hasRun) {

@@ -37,19 +37,9 @@ func (r *Reader) steps(since int64) (map[int64]Step, error) {
 }
 
 // Steps returns those that lead to a head, first to last.
-func (s *Store) Steps(ctx context.Context, h *Head) (steps []Step, _ error) {
-	if h == nil {
-		return nil, nil
-	}
-	err := s.Read(ctx, func(r *Reader) error {
-		all, err := r.steps(h.Since)
-		for at := all[h.Tip]; at.Head != nil; at = all[at.parent] {
-			steps = append(steps, at)
-		}
-		return err
-	})
-	slices.Reverse(steps)
-	if err == nil && len(steps) != h.Step {
+func (s *Store) Steps(ctx context.Context, h *Head) ([]Step, error) {
+	steps, err := s.StepsAfter(ctx, h, 0, 0)
+	if err == nil && len(steps) != h.LastStep() {
 		err = fmt.Errorf("the journal has only %d of the workspace's %d steps", len(steps), h.Step)
 	}
 	return steps, err
@@ -88,10 +78,8 @@ func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ err
 type Kind string
 
 const (
-	Apply   Kind = typeApply
-	Discard Kind = typeDiscard
-	Rewind  Kind = typeRewind
-	Gate    Kind = typeGate
+	Apply Kind = typeApply
+	Gate  Kind = typeGate
 )
 
 // Operation is something that can be undone.

@@ -32,12 +32,12 @@ func (s *Store) openLedger() (*Ledger, error) {
 }
 
 // Read calls look with the project's lock shared. It creates no state.
-func (s *Store) Read(ctx context.Context, look func(*Reader) error) error {
+func (s *Store) Read(ctx context.Context, read func(*Reader) error) error {
 	if !s.Known() {
-		return look(&Reader{store: s})
+		return read(&Reader{store: s})
 	}
 	err := s.holding(ctx, projectLock(fsx.Shared), func() error {
-		if !s.furnished() {
+		if !s.isPopulated() {
 			return journal.ErrNeedsWriter
 		}
 		r := &Reader{store: s}
@@ -48,13 +48,13 @@ func (s *Store) Read(ctx context.Context, look func(*Reader) error) error {
 		if r.interrupted() {
 			return journal.ErrNeedsWriter
 		}
-		return look(r)
+		return read(r)
 	})
 	if err != journal.ErrNeedsWriter {
 		return err
 	}
 	// Something must be put right first, and that takes the lock alone.
-	return s.Update(ctx, func(l *Ledger) error { return look(&l.Reader) })
+	return s.Update(ctx, func(l *Ledger) error { return read(&l.Reader) })
 }
 
 // Current returns the present state.
@@ -84,11 +84,11 @@ func (s *Store) Record(ctx context.Context, e Event) error {
 	return s.Update(ctx, func(l *Ledger) error { return l.Record(e) })
 }
 
-func (s *Store) update(ctx context.Context, lock request, change func(*Ledger) error) error {
+func (s *Store) update(ctx context.Context, lock lockRequest, change func(*Ledger) error) error {
 	var notices []string
 	hasWork := false
 	err := s.holding(ctx, lock, func() error {
-		if err := s.mend(); err != nil {
+		if err := s.repopulate(); err != nil {
 			return err
 		}
 		l, err := s.openLedger()
@@ -117,12 +117,12 @@ func (l *Ledger) run(change func(*Ledger) error) error {
 	if err := l.saveTornTail(); err != nil {
 		return err
 	}
-	opened := l.log.Head()
+	opened := l.log.End()
 	err := change(l)
 	// A transaction's records stay in one segment, with the number that its list of paths has.
-	if l.log.Head() != opened && l.folded.Tx.ID == "" {
+	if l.log.End() != opened && l.folded.Tx.ID == "" {
 		// Only speed depends on this, and the next change tries again.
-		_ = l.log.Checkpoint(func() (json.RawMessage, error) { return json.Marshal(&l.folded) }, l.store.key)
+		_ = l.log.Summarize(func() (json.RawMessage, error) { return json.Marshal(&l.folded) }, l.store.key)
 	}
 	return err
 }
@@ -140,7 +140,7 @@ func (l *Ledger) saveTornTail() error {
 }
 
 // next is the number that the next record will have.
-func (r *Reader) next() int64 { return r.log.Head().Seq + 1 }
+func (r *Reader) next() int64 { return r.log.End().Seq + 1 }
 
 // Record appends an event, which a power cut may lose along with the layers that it names.
 func (l *Ledger) Record(e Event) error { return l.write(l.log.Append, e) }

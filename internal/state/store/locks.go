@@ -35,15 +35,19 @@ func IsSuspended(err error) bool {
 }
 
 // request is a wish for a lock.
-type request struct {
+type lockRequest struct {
 	file    string // relative to the store
 	what    string // for messages
 	how     fsx.Hold
 	patient bool // it waits even for a holder that is suspended
 }
 
-func projectLock(how fsx.Hold) request {
-	return request{file: "lock", what: "the project's lock", how: how}
+func exclusiveLock(file, what string) lockRequest {
+	return lockRequest{file: file, what: what, how: fsx.Exclusive}
+}
+
+func projectLock(how fsx.Hold) lockRequest {
+	return lockRequest{file: "lock", what: "the project's lock", how: how}
 }
 
 // openLock creates the project's state on first use.
@@ -52,7 +56,7 @@ func (s *Store) openLock(file string) (*fsx.Lock, error) {
 	path := s.dir + "/" + file
 	lock, err := fsx.OpenLock(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = s.makeWayFor(path)
+		err = s.makeParentOf(path)
 		if err == nil {
 			lock, err = fsx.OpenLock(path)
 		}
@@ -64,7 +68,7 @@ func (s *Store) openLock(file string) (*fsx.Lock, error) {
 	return lock, err
 }
 
-func (s *Store) makeWayFor(path string) error {
+func (s *Store) makeParentOf(path string) error {
 	if !s.Known() {
 		if err := s.create(); err != nil {
 			return err
@@ -73,7 +77,7 @@ func (s *Store) makeWayFor(path string) error {
 	return fsx.MkdirAll(fsx.Disk, fsx.Parent(path))
 }
 
-func (s *Store) lock(ctx context.Context, r request) (*fsx.Lock, error) {
+func (s *Store) lock(ctx context.Context, r lockRequest) (*fsx.Lock, error) {
 	for {
 		lock, err := s.openLock(r.file)
 		if err != nil {
@@ -89,7 +93,7 @@ func (s *Store) lock(ctx context.Context, r request) (*fsx.Lock, error) {
 	}
 }
 
-func (s *Store) waitFor(ctx context.Context, lock *fsx.Lock, r request) error {
+func (s *Store) waitFor(ctx context.Context, lock *fsx.Lock, r lockRequest) error {
 	began := time.Now()
 	said := false
 	return lock.Wait(ctx, r.how, func() error {
@@ -105,7 +109,7 @@ func (s *Store) waitFor(ctx context.Context, lock *fsx.Lock, r request) error {
 }
 
 // holding calls do with a lock.
-func (s *Store) holding(ctx context.Context, r request, do func() error) error {
+func (s *Store) holding(ctx context.Context, r lockRequest, do func() error) error {
 	lock, err := s.lock(ctx, r)
 	if err != nil {
 		return err
@@ -116,33 +120,28 @@ func (s *Store) holding(ctx context.Context, r request, do func() error) error {
 
 // LockApplies calls do when no other apply is under way. Without it, two applies could keep making each other's checks stale.
 func (s *Store) LockApplies(ctx context.Context, do func() error) error {
-	return s.holding(ctx, request{file: "apply-lock", what: "the line of applies", how: fsx.Exclusive}, do)
+	return s.holding(ctx, exclusiveLock("apply-lock", "the line of applies"), do)
 }
 
 // LockRealFiles calls do when no other command is changing the real project.
 func (s *Store) LockRealFiles(ctx context.Context, do func() error) error {
-	return s.holding(ctx, request{
-		file: "change-lock",
-		what: "the queue of changes to the project",
-		how:  fsx.Exclusive,
-	}, do)
+	return s.holding(ctx, exclusiveLock("change-lock", "the queue of changes to the project"), do)
 }
 
 // LockWorkspace calls do when no other command is changing the workspace, or starting a run in it.
 func (s *Store) LockWorkspace(ctx context.Context, workspace string, do func() error) error {
-	turn := request{file: turnFile(workspace), what: fmt.Sprintf("workspace %q", workspace), how: fsx.Exclusive}
-	return s.holding(ctx, turn, do)
+	return s.holding(ctx, exclusiveLock(workspaceLockFile(workspace), fmt.Sprintf("workspace %q", workspace)), do)
 }
 
-func turnFile(workspace string) string { return "turns/" + workspace }
+func workspaceLockFile(workspace string) string { return "turns/" + workspace }
 
 // KeepLayers calls do while no collection runs, so that layers which no record names yet stay, as does undo data.
 func (s *Store) KeepLayers(ctx context.Context, do func() error) error {
-	return s.holding(ctx, pinLock(fsx.Shared), do)
+	return s.holding(ctx, layersLock(fsx.Shared), do)
 }
 
-func pinLock(how fsx.Hold) request {
-	return request{file: "pin-lock", what: "the project's layers", how: how}
+func layersLock(how fsx.Hold) lockRequest {
+	return lockRequest{file: "pin-lock", what: "the project's layers", how: how}
 }
 
 // Slot returns the name of a workspace that checks can run in, and that nobody else uses until release.

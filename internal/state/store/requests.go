@@ -40,7 +40,7 @@ func (s *State) Requests(workspace string) []Request {
 }
 
 // noteRequest keeps the list in the order of events, since the latest ruling on a host decides.
-func (s *snapshot) noteRequest(workspace string, r Request, now time.Time) {
+func (s *summary) noteRequest(workspace string, r Request, now time.Time) {
 	list := s.Network[workspace]
 	denied := slices.ContainsFunc(list, func(old Request) bool {
 		return old.Verdict == HostDenied && egress.Covers(old.Host, r.Host)

@@ -12,13 +12,13 @@ import (
 
 // State is the fold of a journal. The zero State is that of a project which has none.
 type State struct {
-	folded snapshot
+	folded summary
 	latest time.Time
 }
 
 // snapshot is the part that is stored. It holds nothing that grows with history:
 // steps and undo data are found by scanning from the record numbers kept here.
-type snapshot struct {
+type summary struct {
 	Heads     map[string]*Head     `json:"workspaces"`
 	Network   map[string][]Request `json:"network,omitempty"` // by workspace
 	Tx        rollback.Pending     `json:"tx,omitzero"`
@@ -38,8 +38,8 @@ func (s *State) Latest() time.Time { return s.latest }
 
 func (s *State) observe(entry journal.Record) error {
 	s.latest = entry.Time
-	if entry.Type == journal.TypeSnapshot {
-		s.folded = snapshot{}
+	if entry.Type == journal.TypeSummary {
+		s.folded = summary{}
 		return json.Unmarshal(entry.Data, &s.folded)
 	}
 	r, found, err := decode(entry, &s.folded.Tx)
@@ -49,7 +49,7 @@ func (s *State) observe(entry journal.Record) error {
 	return err
 }
 
-func (s *snapshot) fold(entry journal.Record, r record) {
+func (s *summary) fold(entry journal.Record, r record) {
 	if s.Heads == nil {
 		s.Heads = map[string]*Head{}
 	}
@@ -57,7 +57,7 @@ func (s *snapshot) fold(entry journal.Record, r record) {
 	switch {
 	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() &&
 		now.Run.HasListing() && now.Run.Phase != Drained:
-		s.Heads[r.Workspace] = now.goingOnAs(r.Head, entry)
+		s.Heads[r.Workspace] = now.withRunKept(r.Head, entry)
 	case r.Closed:
 		delete(s.Heads, r.Workspace)
 		delete(s.Network, r.Workspace)
@@ -96,7 +96,7 @@ func (run *Run) noteCommand(r record) {
 
 // goingOnAs returns the head that a record gives a workspace whose task keeps running, as
 // under --live. The run stays, and its view is behind. If next is nil, the workspace starts anew.
-func (h *Head) goingOnAs(next *Head, entry journal.Record) *Head {
+func (h *Head) withRunKept(next *Head, entry journal.Record) *Head {
 	if next == nil {
 		next = &Head{Since: entry.Seq, Updated: entry.Time, Base: h.Base}
 	}

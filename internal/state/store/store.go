@@ -2,13 +2,9 @@ package store
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -33,7 +29,7 @@ type Store struct {
 	dir    string
 	fs     fsx.FS // of all but the locks and the key; tests crash it
 	notify func(message string)
-	known  atomic.Pointer[known]
+	cached atomic.Pointer[cachedState]
 }
 
 // At returns the store of a project. It creates nothing. notify gets what the user should hear of.
@@ -188,7 +184,7 @@ func (s *Store) create() error {
 	}
 	dir := s.dir + "." + overlay.NewID()
 	defer fsx.RemoveAll(s.fs, dir)
-	if err := s.furnish(dir); err != nil {
+	if err := s.populate(dir); err != nil {
 		return err
 	}
 	err := s.fs.Rename(dir, s.dir, 0)
@@ -199,7 +195,7 @@ func (s *Store) create() error {
 }
 
 // furnish puts in dir what every project's state starts with.
-func (s *Store) furnish(dir string) error {
+func (s *Store) populate(dir string) error {
 	for _, name := range []string{"journal", "layers", "live", "undo", "trash"} {
 		if err := fsx.MkdirAll(s.fs, dir+"/"+name); err != nil {
 			return err
@@ -211,12 +207,12 @@ func (s *Store) furnish(dir string) error {
 	return fsx.WriteFile(s.fs, dir+"/project", []byte(s.Project), false)
 }
 
-func (s *Store) furnished() bool { return s.probe(s.dir + "/project").Exists() }
+func (s *Store) isPopulated() bool { return s.probe(s.dir + "/project").Exists() }
 
 // mend starts afresh where the user has deleted the state, and rm -rf has left what
 // was in read-only directories. In live, that would pass for the next run's changes.
-func (s *Store) mend() error {
-	if s.furnished() {
+func (s *Store) repopulate() error {
+	if s.isPopulated() {
 		return nil
 	}
 	if !s.probe(s.journalDir()).Exists() {
@@ -224,7 +220,7 @@ func (s *Store) mend() error {
 			return err
 		}
 	}
-	return s.furnish(s.dir)
+	return s.populate(s.dir)
 }
 
 // trash moves a file or directory to where the next collection will delete it.
@@ -238,58 +234,6 @@ func (s *Store) trash(path string) error {
 	return s.fs.Rename(path, s.dir+"/trash/"+overlay.NewID(), 0)
 }
 
-// key returns the user's signing key, making it on first use.
-func (s *Store) key() (ed25519.PrivateKey, error) {
-	seed, err := s.keySeed()
-	if err != nil {
-		return nil, err
-	}
-	return ed25519.NewKeyFromSeed(seed), nil
-}
-
-// keySeed returns the bytes that the signing key is made from. Making the key takes a millisecond more.
-func (s *Store) keySeed() ([]byte, error) {
-	path := s.keyFile()
-	if !fsx.Probe(path).Exists() {
-		if err := s.makeKey(); err != nil {
-			return nil, err
-		}
-	}
-	seed, err := fsx.ReadFile(fsx.Disk, path)
-	if err != nil || len(seed) != ed25519.SeedSize {
-		return nil, errors.Join(fmt.Errorf("%s is not a signing key", path), err)
-	}
-	return seed, nil
-}
-
-// Seed returns bytes that every ws of this user gets for a purpose, and that no task can work out.
-func (s *Store) Seed(purpose string) ([sha256.Size]byte, error) {
-	key, err := s.keySeed()
-	if err != nil {
-		return [sha256.Size]byte{}, err
-	}
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte(purpose))
-	return [sha256.Size]byte(mac.Sum(nil)), nil
-}
-
-func (s *Store) keyFile() string { return s.State + "/signing-key" }
-
-func (s *Store) makeKey() error {
-	seed := make([]byte, ed25519.SeedSize)
-	rand.Read(seed)
-	fresh := s.keyFile() + "." + overlay.NewID()
-	defer os.Remove(fresh)
-	if err := fsx.WriteFile(fsx.Disk, fresh, seed, true); err != nil {
-		return err
-	}
-	err := os.Link(fresh, s.keyFile())
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return fsx.Sync(fsx.Disk, s.State)
-}
-
 // Images is the directory of those that all projects share.
 func (s *Store) Images() string { return s.State + "/images" }
 
@@ -298,3 +242,6 @@ func (s *Store) Jobs() string { return s.dir + "/jobs" }
 
 // Surveys is the directory in which searches of the project keep what they have seen.
 func (s *Store) Surveys() string { return s.dir + "/surveys" }
+
+// MountFile returns the file that says where a workspace is mounted. Its server holds a lock on it.
+func (s *Store) MountFile(workspace string) string { return s.dir + "/mounts/" + workspace }

@@ -105,14 +105,14 @@ func TestReadersShareTheLock(t *testing.T) {
 	}))
 }
 
-func TestATurnIsForOneWorkspace(t *testing.T) {
+func TestAWorkspaceLockIsForOneWorkspace(t *testing.T) {
 	s := newStore(t)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	nothing := func() error { return nil }
 	must(t, s.LockWorkspace(t.Context(), "a", func() error {
 		if s.LockWorkspace(ended, "a", nothing) == nil {
-			t.Error("two had the turn at once")
+			t.Error("two had the lock at once")
 		}
 		return errors.Join(s.LockWorkspace(ended, "b", nothing), s.Record(ended, Killed{"b"}))
 	}))
@@ -173,7 +173,7 @@ func TestATornTailNeedsNoRepairAndKeepsItsFiles(t *testing.T) {
 	must(t, err)
 	clear(slices.Collect(bytes.Lines(data))[1][20:100])
 	must(t, os.WriteFile(segment, data, 0o600))
-	s.known.Store(nil) // no process outlives a power cut
+	s.cached.Store(nil) // no process outlives a power cut
 
 	state := current(t, s)
 	if got := state.Head("a").Stack; !slices.Equal(got, overlay.Stack{first}) {

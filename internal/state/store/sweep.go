@@ -43,19 +43,19 @@ func (l *Ledger) sweep(ops []Operation, age time.Duration) (oldest int64, _ erro
 			rescued := strings.Contains(item.Name, ".") // only the user deletes these
 			return rescued || used.transactions[item.Name] || displaced[item.Name]
 		}),
-		s.trashUnless("live", func(item fsx.Child) bool { return l.isLive(item, age) }),
-		l.deleteTurns(),
+		s.trashUnless("live", func(item fsx.Child) bool { return l.keepsFolder(item, age) }),
+		l.deleteWorkspaceLocks(),
 	)
 }
 
-func (l *Ledger) isLive(item fsx.Child, age time.Duration) bool {
+func (l *Ledger) keepsFolder(item fsx.Child, age time.Duration) bool {
 	s := l.store
 	if strings.HasPrefix(item.Name, scratchPrefix) {
-		return fsx.Held(s.Folder(item.Name).lockFile())
+		return s.Folder(item.Name).InUse()
 	}
 	// A first run has no head until its sandbox is up.
 	return l.folded.Heads[item.Name] != nil || isRecent(time.Unix(0, item.Mtime), age) ||
-		fsx.Held(s.dir+"/"+turnFile(item.Name))
+		fsx.Held(s.dir+"/"+workspaceLockFile(item.Name))
 }
 
 func (s *Store) trashUnless(kind string, keep func(fsx.Child) bool) error {
@@ -70,18 +70,18 @@ func (s *Store) trashUnless(kind string, keep func(fsx.Child) bool) error {
 }
 
 // deleteTurns deletes the lock files of closed workspaces. Whoever waits for one meanwhile notices, and opens it anew.
-func (l *Ledger) deleteTurns() error {
-	turns, err := l.store.list(l.store.dir + "/turns")
-	for _, turn := range turns {
-		if l.folded.Heads[turn.Name] != nil {
+func (l *Ledger) deleteWorkspaceLocks() error {
+	locks, err := l.store.list(l.store.dir + "/turns")
+	for _, file := range locks {
+		if l.folded.Heads[file.Name] != nil {
 			continue
 		}
-		lock, err := l.store.openLock(turnFile(turn.Name))
+		lock, err := l.store.openLock(workspaceLockFile(file.Name))
 		if err != nil {
 			return err
 		}
 		if lock.Try() {
-			_ = l.store.fs.Remove(l.store.dir + "/" + turnFile(turn.Name)) // it is empty, and can wait
+			_ = l.store.fs.Remove(l.store.dir + "/" + workspaceLockFile(file.Name)) // it is empty, and can wait
 		}
 		lock.Close()
 	}

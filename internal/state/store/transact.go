@@ -10,12 +10,13 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/rollback"
-	"golang.org/x/sys/unix"
 )
 
 // NewTransaction returns the directory for a new rollback.Plan.
@@ -82,7 +83,7 @@ func (t *transaction) run(ctx context.Context) error {
 // writeUndo stores the entries that take the transaction back, if it can be.
 func (t *transaction) writeUndo(entries []overlay.Entry) (err error) {
 	s, dir := t.store, t.plan.Dir
-	if err := errors.Join(s.anchor(), fsx.MkdirAll(s.fs, dir)); err != nil {
+	if err := errors.Join(s.syncStateDir(), fsx.MkdirAll(s.fs, dir)); err != nil {
 		return err
 	}
 	if t.event.encode(0).Undo == nil {
@@ -106,11 +107,7 @@ func (t *transaction) begin(l *Ledger) (err error) {
 			return err
 		}
 	}
-	t.staging, err = t.store.lock(context.Background(), request{
-		file: stagingLock,
-		what: "a staged change",
-		how:  fsx.Exclusive,
-	})
+	t.staging, err = t.store.lock(context.Background(), exclusiveLock(stagingLock, "a staged change"))
 	if err != nil {
 		return err
 	}
@@ -166,7 +163,7 @@ func (t *transaction) finish(ctx context.Context, l *Ledger, failure error) erro
 }
 
 // anchor makes the way to the journal durable, before anything real depends on it.
-func (s *Store) anchor() error {
+func (s *Store) syncStateDir() error {
 	marker := s.dir + "/anchored"
 	if s.probe(marker).Exists() {
 		return nil

@@ -9,7 +9,7 @@ import (
 
 // known is the state as this process last read it. A command opens the journal several
 // times, and a server thousands of times, and mostly nobody else has written to it in between.
-type known struct {
+type cachedState struct {
 	state State
 	mark  journal.Mark
 }
@@ -17,7 +17,7 @@ type known struct {
 // open gives a reader its log, and its state.
 func (r *Reader) open(write bool) (err error) {
 	s := r.store
-	if last := s.known.Load(); last != nil {
+	if last := s.cached.Load(); last != nil {
 		r.State = last.state.clone()
 		r.log, err = journal.Resume(s.fs, s.journalDir(), last.mark, write, r.observe)
 		if err == nil {
@@ -25,17 +25,13 @@ func (r *Reader) open(write bool) (err error) {
 		}
 	}
 	r.State = State{}
-	if write {
-		r.log, err = journal.Open(s.fs, s.journalDir(), r.observe)
-	} else {
-		r.log, err = journal.OpenReadOnly(s.fs, s.journalDir(), r.observe)
-	}
+	r.log, err = journal.Open(s.fs, s.journalDir(), write, r.observe)
 	return err
 }
 
 func (r *Reader) close() {
 	if r.folded.Tx.ID == "" {
-		r.store.known.Store(&known{r.State.clone(), r.log.Mark()})
+		r.store.cached.Store(&cachedState{r.State.clone(), r.log.Mark()})
 	}
 	r.log.Close()
 }
@@ -50,4 +46,21 @@ func (s State) clone() State {
 		s.folded.Network[name] = slices.Clone(list)
 	}
 	return s
+}
+
+// Stamp differs whenever a record has been added. It takes no lock, and costs much less than Current.
+type Stamp struct {
+	segment     string
+	size, mtime int64
+}
+
+// Stamp returns the present one.
+func (s *Store) Stamp() (stamp Stamp) {
+	segments, _ := s.list(s.journalDir()) // whoever reads the journal says why not
+	for _, segment := range segments {
+		stamp.segment = segment.Name
+		stamp.size += segment.Size
+		stamp.mtime = max(stamp.mtime, segment.Mtime)
+	}
+	return stamp
 }

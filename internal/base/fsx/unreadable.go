@@ -66,7 +66,7 @@ func Private(dir string) {
 	}
 }
 
-func unlock(path string, flags int) (int, error) {
+func openUnreadable(path string, flags int) (int, error) {
 	helper.Lock()
 	defer helper.Unlock()
 	fd, err := askHelper(path, flags)

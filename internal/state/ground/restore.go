@@ -27,13 +27,13 @@ func (s Source) Record(
 		entries = append(entries, overlay.Entry{Path: path, After: marker, Flags: overlay.Inert})
 	}
 	d := s.differences(ctx, checkouts, nil)
-	for _, path := range d.apart {
+	for _, path := range d.leftAlone {
 		leave(path)
 	}
 	for _, path := range s.inProject(slices.Concat(d.tracked, d.untracked, more)) {
 		st := fsx.Probe(path)
 		_, isUntracked := slices.BinarySearchFunc(d.untracked, path, fsx.Compare)
-		if fsx.WithinAny(path, d.apart) {
+		if fsx.WithinAny(path, d.leftAlone) {
 			continue
 		}
 		if s.Hiding.Hides(path, st.IsDir()) || isUntracked && st.Size > largestKept {
@@ -49,7 +49,7 @@ func (s Source) Record(
 // inProject returns those of some paths that a ground can have, sorted.
 func (s Source) inProject(paths []string) []string {
 	paths = slices.DeleteFunc(paths, func(path string) bool {
-		return !fsx.Beneath(path, s.root()) || s.isApart(path) || s.Repo.Owner(path, false) != ""
+		return !fsx.Beneath(path, s.root()) || s.isExcluded(path) || s.Repo.Owner(path, false) != ""
 	})
 	slices.SortFunc(paths, fsx.Compare)
 	return slices.Compact(paths)
@@ -58,7 +58,7 @@ func (s Source) inProject(paths []string) []string {
 // differences are the real paths that are not as some commits have them. The lists are sorted.
 type differences struct {
 	tracked, untracked []string
-	apart              []string // what is ignored, and repositories that ws does not know of
+	leftAlone          []string // what is ignored, and repositories that ws does not know of
 }
 
 // differences asks git about the paths within some; nil stands for all.
@@ -85,12 +85,12 @@ func (s Source) differences(ctx context.Context, checkouts []gitmerge.Checkout, 
 		}
 		d.tracked = append(d.tracked, found.Tracked...)
 		d.untracked = append(d.untracked, found.Untracked...)
-		d.apart = slices.Concat(d.apart, found.Ignored, found.Repositories)
+		d.leftAlone = slices.Concat(d.leftAlone, found.Ignored, found.Repositories)
 	}
-	d.apart = slices.DeleteFunc(d.apart, func(path string) bool {
+	d.leftAlone = slices.DeleteFunc(d.leftAlone, func(path string) bool {
 		return slices.ContainsFunc(checkouts, func(c gitmerge.Checkout) bool { return c.Repo.Top == path })
 	})
-	return differences{s.inProject(d.tracked), s.inProject(d.untracked), s.inProject(d.apart)}
+	return differences{s.inProject(d.tracked), s.inProject(d.untracked), s.inProject(d.leftAlone)}
 }
 
 // ChangedSince returns the files that the user has changed since a workspace came to stand still.
@@ -132,7 +132,7 @@ func (s Source) takeRestored(ctx context.Context, g Ground, checkouts []gitmerge
 		return nil, err
 	}
 	for _, e := range taken {
-		if e.After.Ctime >= began && !e.After.Mode.IsDir() && !fsx.WithinAny(e.Path, after.apart) {
+		if e.After.Ctime >= began && !e.After.Mode.IsDir() && !fsx.WithinAny(e.Path, after.leftAlone) {
 			paths = append(paths, e.Path)
 		}
 	}
@@ -148,22 +148,22 @@ func (s Source) restore(
 	if err := cmp.Or(keptErr, shownErr); err != nil {
 		return nil, err
 	}
-	var apart []string
+	var leftAlone []string
 	for _, e := range kept {
 		if e.Flags&overlay.Inert != 0 {
-			apart = append(apart, e.Path)
+			leftAlone = append(leftAlone, e.Path)
 		} else if within == nil || fsx.WithinAny(e.Path, within) {
 			paths = append(paths, e.Path)
 		}
 	}
 	paths = slices.DeleteFunc(s.inProject(paths), func(path string) bool {
-		return fsx.WithinAny(path, apart) || fsx.WithinAny(path, s.Hiding.Paths) || s.Hiding.Hides(path, false)
+		return fsx.WithinAny(path, leftAlone) || fsx.WithinAny(path, s.Hiding.Paths) || s.Hiding.Hides(path, false)
 	})
 	wanted, err := asTheyWere(ctx, checkouts, kept, paths)
 	if err != nil {
 		return nil, err
 	}
-	var pins []overlay.Entry
+	var restored []overlay.Entry
 	for _, e := range wanted {
 		if e.After.Unknown {
 			s.Notify("your git gc has pruned " + text.Path(e.Path) + " as the workspace had it, so it has today's")
@@ -174,16 +174,16 @@ func (s Source) restore(
 			e.After = e.After.WithModeOf(now)
 		}
 		// A real file that is as it was gets a pin too, if the user has just touched it: they may do so again.
-		isPinned := overlay.Find(shown.Entries, e.Path) != nil || !shown.IsReal(e.Path) || within == nil
-		if now.Same(e.After) && now.Mtime >= e.After.Mtime && isPinned {
+		isRestored := overlay.Find(shown.Entries, e.Path) != nil || !shown.IsReal(e.Path) || within == nil
+		if now.Same(e.After) && now.Mtime >= e.After.Mtime && isRestored {
 			continue
 		}
 		if !now.Same(e.After) && within == nil || e.After.Mtime == 0 {
 			e.After.Mtime = time.Now().UnixNano() // newer than what the user has built from the other version
 		}
-		pins = append(pins, e)
+		restored = append(restored, e)
 	}
-	return s.Layers.Underlay(g.Layers, withDirectories(shown, s.root(), pins))
+	return s.Layers.Underlay(g.Layers, withDirectories(shown, s.root(), restored))
 }
 
 // asTheyWere returns the versions that a ground has at some sorted paths: the kept file, or else the commit's.
@@ -220,28 +220,28 @@ func asTheyWere(
 }
 
 // withDirectories adds to sorted pins the directories that they need, and the removal of those that they empty.
-func withDirectories(shown overlay.Tree, root string, pins []overlay.Entry) []overlay.Entry {
+func withDirectories(shown overlay.Tree, root string, restored []overlay.Entry) []overlay.Entry {
 	all := map[string]overlay.Version{}
-	for _, e := range pins {
+	for _, e := range restored {
 		all[e.Path] = e.After
 	}
 	isGone := func(path string) bool {
-		v, isPinned := all[path]
-		return isPinned && !v.Mode.Exists()
+		v, isRestored := all[path]
+		return isRestored && !v.Mode.Exists()
 	}
-	for _, e := range slices.Backward(pins) {
+	for _, e := range slices.Backward(restored) {
 		for dir := fsx.Parent(e.Path); !e.After.Mode.Exists() && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {
 			names, _ := shown.Names(dir) // then it stays
 			stays := func(name string) bool { return !isGone(dir + "/" + name) }
 			if len(names) == 0 || slices.ContainsFunc(names, stays) {
 				break
 			}
-			if _, isPinned := all[dir]; !isPinned {
+			if _, isRestored := all[dir]; !isRestored {
 				all[dir] = overlay.Version{}
 			}
 		}
 	}
-	for _, e := range pins {
+	for _, e := range restored {
 		for dir := fsx.Parent(e.Path); e.After.Mode.Exists() && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {
 			if !shown.Mode(dir).IsDir() && !all[dir].Mode.IsDir() {
 				all[dir] = overlay.Version{Mode: shown.Mode(root)}

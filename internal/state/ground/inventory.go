@@ -11,9 +11,9 @@ import (
 )
 
 // listing says what a base was made from. The directories are sorted, and the project's own comes first.
-type listing []listedDir
+type inventory []inventoryDir
 
-type listedDir struct {
+type inventoryDir struct {
 	rel      string // "" for the project's own; otherwise it starts with a slash
 	original stamp  // without a ctime if the base lacks something that was in the directory
 	rows     []row  // sorted by name
@@ -57,26 +57,26 @@ func (r *row) holds(st fsx.Stat) bool {
 }
 
 // find returns the row for a path that is relative to the project, and starts with a slash; nil if there is none.
-func (l listing) find(rel string) *row {
+func (inv inventory) find(rel string) *row {
 	cut := strings.LastIndexByte(rel, '/')
-	d := l.findDir(rel[:cut])
+	d := inv.findDir(rel[:cut])
 	if d == nil {
 		return nil
 	}
 	return d.find(rel[cut+1:])
 }
 
-func (l listing) findDir(rel string) *listedDir {
-	at, found := slices.BinarySearchFunc(l, rel, func(d listedDir, rel string) int {
+func (inv inventory) findDir(rel string) *inventoryDir {
+	at, found := slices.BinarySearchFunc(inv, rel, func(d inventoryDir, rel string) int {
 		return fsx.Compare(d.rel, rel)
 	})
 	if !found {
 		return nil
 	}
-	return &l[at]
+	return &inv[at]
 }
 
-func (d *listedDir) find(name string) *row {
+func (d *inventoryDir) find(name string) *row {
 	byName := func(r row, name string) int { return cmp.Compare(r.name, name) }
 	at, found := slices.BinarySearchFunc(d.rows, name, byName)
 	if !found {
@@ -85,9 +85,9 @@ func (d *listedDir) find(name string) *row {
 	return &d.rows[at]
 }
 
-func (l listing) files() (count int) {
-	for i := range l {
-		count += len(l[i].rows)
+func (inv inventory) files() (count int) {
+	for i := range inv {
+		count += len(inv[i].rows)
 	}
 	return count
 }
@@ -100,12 +100,12 @@ const rowSize = 8 * 8
 // sharedBit is set in the stored mode of a row that isShared.
 const sharedBit = 1 << 32
 
-func listingFile(layers overlay.Store, base overlay.Layer) string {
-	return layers.Path(base.ID) + "/listing"
+func inventoryFile(layers overlay.Store, fullCopy overlay.Layer) string {
+	return layers.Path(fullCopy.ID) + "/listing"
 }
 
-func (l listing) encode() (b []byte) {
-	for _, d := range l {
+func (inv inventory) encode() (b []byte) {
+	for _, d := range inv {
 		b = row{name: d.rel, original: d.original, inode: uint64(len(d.rows))}.appendTo(b)
 		for _, r := range d.rows {
 			b = r.appendTo(b)
@@ -127,27 +127,27 @@ func (r row) appendTo(b []byte) []byte {
 	return append(b, r.name...)
 }
 
-func readListing(layers overlay.Store, base overlay.Layer) (l listing, _ error) {
-	data, err := fsx.ReadFile(fsx.Disk, listingFile(layers, base))
+func readInventory(layers overlay.Store, fullCopy overlay.Layer) (inv inventory, _ error) {
+	data, err := fsx.ReadFile(fsx.Disk, inventoryFile(layers, fullCopy))
 	if err != nil {
 		return nil, err
 	}
 	for len(data) > 0 {
-		var head row
-		data = head.decode(data)
-		if data == nil || head.inode > uint64(len(data)/rowSize) {
+		var header row
+		data = header.decode(data)
+		if data == nil || header.inode > uint64(len(data)/rowSize) {
 			return nil, overlay.ErrDamaged
 		}
-		d := listedDir{rel: head.name, original: head.original, rows: make([]row, head.inode)}
+		d := inventoryDir{rel: header.name, original: header.original, rows: make([]row, header.inode)}
 		for i := range d.rows {
 			data = d.rows[i].decode(data)
 		}
-		l = append(l, d)
+		inv = append(inv, d)
 	}
-	if data == nil || len(l) == 0 {
+	if data == nil || len(inv) == 0 {
 		return nil, overlay.ErrDamaged
 	}
-	return l, nil
+	return inv, nil
 }
 
 // decode reads a row from the front of data, and returns the rest. It returns nil if data is cut short.

@@ -8,10 +8,11 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/journal"
-	"golang.org/x/sys/unix"
 )
 
 // Transaction is a plan on its way: Begin, Stage, and then Commit or Abort. Staging is
@@ -27,25 +28,8 @@ type Transaction struct {
 	done    atomic.Int64
 }
 
-// Apply carries out plan. On success the change is durable. On failure nothing
-// has changed, or the error says what has, or that the next Recover will see to it.
-// A nil fs is the real disk. The caller keeps other transactions out.
-func Apply(ctx context.Context, fs FS, log *journal.Log, plan Plan) error {
-	t, err := Begin(fs, log, plan)
-	if err != nil {
-		return err
-	}
-	if err := t.Stage(ctx); err != nil {
-		return t.Abort(log, err)
-	}
-	return t.Commit(ctx, log)
-}
-
 // Begin opens a transaction. Until that ends, the caller keeps out other transactions, and Recover.
-func Begin(fs FS, log *journal.Log, plan Plan) (*Transaction, error) {
-	if fs == nil {
-		fs = fsx.Disk
-	}
+func Begin(fs fsx.FS, log *journal.Log, plan Plan) (*Transaction, error) {
 	if len(plan.Note) > 0 && !json.Valid(plan.Note) {
 		return nil, errors.New("the plan's note is not JSON")
 	}
@@ -174,14 +158,14 @@ func (t *Transaction) statParents(path string) error {
 
 func (t *Transaction) volume(path string) fsx.Volume { return t.dirs[fsx.Parent(path)].Volume }
 
-func (t *Transaction) tick() {
+func (t *Transaction) reportProgress() {
 	if t.plan.Progress != nil {
 		t.plan.Progress(int(t.done.Add(1)), len(t.plan.Ops)+len(t.groups))
 	}
 }
 
 func (t *Transaction) swapAll(ctx context.Context) error {
-	if err := t.intent.openDirs(t.fs); err != nil {
+	if err := t.intent.loosenModes(t.fs); err != nil {
 		return err
 	}
 	for _, lock := range t.intent.Locks {
@@ -204,7 +188,7 @@ func (t *Transaction) swapAll(ctx context.Context) error {
 	if err := t.intent.sync(t.fs); err != nil {
 		return err
 	}
-	return t.intent.closeDirs(t.fs, dirMode.final)
+	return t.intent.settleModes(t.fs, dirMode.final)
 }
 
 // swapPhases makes the swaps. They don't depend on each other, but each phase waits for the one before.
@@ -218,7 +202,7 @@ func (t *Transaction) swapPhases(ctx context.Context) error {
 		groups := t.groups[start:end]
 		swaps := t.intent.Swaps[start:end]
 		err := fsx.Parallel(len(groups), func(i int) error {
-			defer t.tick()
+			defer t.reportProgress()
 			if err := ctx.Err(); err != nil {
 				return err
 			}
@@ -235,7 +219,7 @@ func (t *Transaction) swapPhases(ctx context.Context) error {
 func (t *Transaction) expect(path string, want fsx.Stat) error {
 	now, err := t.fs.Lstat(path)
 	// Moving one name of a file changes the ctime of its others, so that is left out.
-	if err == nil && mark("", now) != mark("", want) {
+	if err == nil && fingerprint("", now) != fingerprint("", want) {
 		return &ChangedError{path}
 	}
 	return err
@@ -262,8 +246,8 @@ func (t *Transaction) swap(g group, s swap) (err error) {
 	if err != nil || !s.HadOld {
 		return err
 	}
-	displaced, err := treeMark(t.fs, s.Slot, "", t.volume(s.Path))
-	if err == nil && displaced != g.oldMark() {
+	displaced, err := treeFingerprint(t.fs, s.Slot, "", t.volume(s.Path))
+	if err == nil && displaced != g.oldFingerprint() {
 		return &ChangedError{s.Path}
 	}
 	return err

@@ -40,30 +40,30 @@ const (
 func (p Place) Named(name string) string { return string(p) + "/" + name }
 
 // Path returns where a name from Named is.
-func (l Folder) Path(named string) string { return l.dir + "/" + named }
+func (f Folder) Path(named string) string { return f.dir + "/" + named }
 
 // Dir is all of it.
-func (l Folder) Dir() string { return l.dir }
+func (f Folder) Dir() string { return f.dir }
 
 // Control is the socket of the run's sandbox.
-func (l Folder) Control() string { return l.Path(OneRun.Named("control")) }
+func (f Folder) Control() string { return f.Path(OneRun.Named("control")) }
 
 // FlushSocket is that of the ws which passes the user's changes on to the run.
-func (l Folder) FlushSocket() string { return l.Path(OneRun.Named("hurry")) }
+func (f Folder) FlushSocket() string { return f.Path(OneRun.Named("hurry")) }
 
 // Memo is the file in which a catch-up notes what it was made from.
-func (l Folder) Memo() string { return l.dir + "/memo" }
+func (f Folder) Memo() string { return f.dir + "/memo" }
 
 // Marks is the file in which a review keeps its place.
-func (l Folder) Marks() string { return l.dir + "/marks" }
+func (f Folder) Marks() string { return f.dir + "/marks" }
 
 // IsNews reports whether a warning is another than the one that the workspace was last given.
-func (l Folder) IsNews(warning string) bool {
-	last, _ := fsx.ReadFile(l.store.fs, l.dir+"/warned")
+func (f Folder) IsNews(warning string) bool {
+	last, _ := fsx.ReadFile(f.store.fs, f.dir+"/warned")
 	if string(last) == warning {
 		return false
 	}
-	_ = fsx.WriteFile(l.store.fs, l.dir+"/warned", []byte(warning), false) // or it is given again
+	_ = fsx.WriteFile(f.store.fs, f.dir+"/warned", []byte(warning), false) // or it is given again
 	return true
 }
 
@@ -76,39 +76,39 @@ const (
 )
 
 // Leave makes a note.
-func (l Folder) Leave(n Note) error { return fsx.WriteFile(l.store.fs, l.note(n), nil, false) }
+func (f Folder) Leave(n Note) error { return fsx.WriteFile(f.store.fs, f.note(n), nil, false) }
 
 // Has reports whether a note is there.
-func (l Folder) Has(n Note) bool { return l.store.probe(l.note(n)).Exists() }
+func (f Folder) Has(n Note) bool { return f.store.probe(f.note(n)).Exists() }
 
 // Drop deletes a note. One that stays only costs some work.
-func (l Folder) Drop(n Note) { _ = l.store.fs.Remove(l.note(n)) }
+func (f Folder) Drop(n Note) { _ = f.store.fs.Remove(f.note(n)) }
 
-func (l Folder) note(n Note) string { return l.Path(OneRun.Named(string(n))) }
+func (f Folder) note(n Note) string { return f.Path(OneRun.Named(string(n))) }
 
 // SeenBases is the directory for the bases that are recorded while a task runs.
-func (l Folder) SeenBases() string { return l.Path(OneRun.Named("seen")) }
+func (f Folder) SeenBases() string { return f.Path(OneRun.Named("seen")) }
 
 // Directories is the file that says which directories the project had when the run began.
-func (l Folder) Directories() string { return l.Path(OneRun.Named("directories")) }
+func (f Folder) Directories() string { return f.Path(OneRun.Named("directories")) }
 
-func (l Folder) run() string      { return l.Path(string(OneRun)) }
-func (l Folder) lockFile() string { return l.dir + "/lock" }
+func (f Folder) run() string      { return f.Path(string(OneRun)) }
+func (f Folder) lockFile() string { return f.dir + "/lock" }
 
 // OpenLock opens the lock, without taking it.
-func (l Folder) OpenLock() (*fsx.Lock, error) {
-	if err := fsx.MkdirAll(l.store.fs, l.dir); err != nil {
+func (f Folder) OpenLock() (*fsx.Lock, error) {
+	if err := fsx.MkdirAll(f.store.fs, f.dir); err != nil {
 		return nil, err
 	}
-	return fsx.OpenLock(l.lockFile())
+	return fsx.OpenLock(f.lockFile())
 }
 
 // InUse reports whether anyone holds the lock.
-func (l Folder) InUse() bool { return fsx.Held(l.lockFile()) }
+func (f Folder) InUse() bool { return fsx.Held(f.lockFile()) }
 
 // SuspendedHolder returns a process that holds the lock and is stopped; 0 if none is.
-func (l Folder) SuspendedHolder() int {
-	lock, err := fsx.OpenLock(l.lockFile())
+func (f Folder) SuspendedHolder() int {
+	lock, err := fsx.OpenLock(f.lockFile())
 	if err != nil {
 		return 0
 	}
@@ -117,63 +117,63 @@ func (l Folder) SuspendedHolder() int {
 }
 
 // HasRun reports whether the directory of a run is there.
-func (l Folder) HasRun() bool { return l.store.probe(l.run()).Exists() }
+func (f Folder) HasRun() bool { return f.store.probe(f.run()).Exists() }
 
 // BeginRun makes that directory.
-func (l Folder) BeginRun() error { return l.store.fs.Make(l.run(), fsx.Dir, "", 0) }
+func (f Folder) BeginRun() error { return f.store.fs.Make(f.run(), fsx.Dir, "", 0) }
 
 // DeleteRun deletes it now.
-func (l Folder) DeleteRun() error { return fsx.RemoveAll(l.store.fs, l.run()) }
+func (f Folder) DeleteRun() error { return fsx.RemoveAll(f.store.fs, f.run()) }
 
 // TrashRun leaves it to the next collection.
-func (l Folder) TrashRun() error { return l.store.trash(l.run()) }
+func (f Folder) TrashRun() error { return f.store.trash(f.run()) }
 
 // Uppers returns the upper directories that are kept between runs.
-func (l Folder) Uppers() (dirs []string) {
-	names, _ := l.store.fs.ReadDir(l.Path(string(Keep))) // before the first run there are none
+func (f Folder) Uppers() (dirs []string) {
+	names, _ := f.store.fs.ReadDir(f.Path(string(Keep))) // before the first run there are none
 	for _, name := range names {
-		dirs = append(dirs, l.Path(Keep.Named(name)))
+		dirs = append(dirs, f.Path(Keep.Named(name)))
 	}
 	return dirs
 }
 
 // Unapplied returns the directories with what tasks have written that is no change: caches, /tmp and images.
-func (l Folder) Unapplied() []string {
-	return []string{l.Path(string(Keep)), l.Path(string(Tmp)), fsx.Parent(l.OverImage("any"))}
+func (f Folder) Unapplied() []string {
+	return []string{f.Path(string(Keep)), f.Path(string(Tmp)), fsx.Parent(f.OverImage("any"))}
 }
 
 // SetAsideUppers moves them to where only the user deletes them, and returns that directory.
-func (l Folder) SetAsideUppers() (string, error) {
-	dir := l.store.NewTransaction() + ".unrecorded"
-	return dir, l.store.fs.Rename(l.Path(string(Keep)), dir, 0)
+func (f Folder) SetAsideUppers() (string, error) {
+	dir := f.store.NewTransaction() + ".unrecorded"
+	return dir, f.store.fs.Rename(f.Path(string(Keep)), dir, 0)
 }
 
 // TrashTmp leaves the workspace's /tmp to the next collection.
-func (l Folder) TrashTmp() error { return l.store.trash(l.Path(string(Tmp))) }
+func (f Folder) TrashTmp() error { return f.store.trash(f.Path(string(Tmp))) }
 
 // DeleteTmp deletes it now.
-func (l Folder) DeleteTmp() error { return fsx.RemoveAll(l.store.fs, l.Path(string(Tmp))) }
+func (f Folder) DeleteTmp() error { return fsx.RemoveAll(f.store.fs, f.Path(string(Tmp))) }
 
 // Trash leaves the whole directory to the next collection.
-func (l Folder) Trash() error { return l.store.trash(l.dir) }
+func (f Folder) Trash() error { return f.store.trash(f.dir) }
 
 // Delete deletes it now, which works on a disk too full for a rename.
-func (l Folder) Delete() error { return fsx.RemoveAll(l.store.fs, l.dir) }
+func (f Folder) Delete() error { return fsx.RemoveAll(f.store.fs, f.dir) }
 
 // OverImage is the upper directory for an image.
-func (l Folder) OverImage(hex string) string { return l.dir + "/images/" + hex }
+func (f Folder) OverImage(hex string) string { return f.dir + "/images/" + hex }
 
 // TrashOverImage drops that.
-func (l Folder) TrashOverImage(hex string) error { return l.store.trash(l.OverImage(hex)) }
+func (f Folder) TrashOverImage(hex string) error { return f.store.trash(f.OverImage(hex)) }
 
 // Output is the file for what a command printed.
-func (l Folder) Output(name string) string { return l.dir + "/output/" + name }
+func (f Folder) Output(name string) string { return f.dir + "/output/" + name }
 
 // KeepOutput makes such a file, and returns its name.
-func (l Folder) KeepOutput(start []byte) (name string, _ error) {
+func (f Folder) KeepOutput(start []byte) (name string, _ error) {
 	name = overlay.NewID()
-	if err := fsx.MkdirAll(l.store.fs, fsx.Parent(l.Output(name))); err != nil {
+	if err := fsx.MkdirAll(f.store.fs, fsx.Parent(f.Output(name))); err != nil {
 		return "", err
 	}
-	return name, fsx.WriteFile(l.store.fs, l.Output(name), start, false)
+	return name, fsx.WriteFile(f.store.fs, f.Output(name), start, false)
 }

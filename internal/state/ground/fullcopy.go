@@ -8,11 +8,12 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // A base holds each file in the cheapest way that keeps it from changing:
@@ -24,12 +25,12 @@ import (
 // A tracked file is never linked: an editor that writes in place would change the base.
 
 // baseMaker is one base on its way.
-type baseMaker struct {
+type fullCopyMaker struct {
 	Source
-	last    latest
-	ignored map[string]bool // directories
-	listing listing
-	leaves  []leaf
+	last      latest
+	ignored   map[string]bool // directories
+	inventory inventory
+	leaves    []leaf
 }
 
 // leaf is anything but a directory.
@@ -41,8 +42,8 @@ type leaf struct {
 }
 
 // renew makes a base of the project as it is now.
-func (s Source) renew(ctx context.Context, last latest) (latest, error) {
-	m := &baseMaker{Source: s, last: last, ignored: map[string]bool{}}
+func (s Source) makeFullCopy(ctx context.Context, last latest) (latest, error) {
+	m := &fullCopyMaker{Source: s, last: last, ignored: map[string]bool{}}
 	if s.canLink() {
 		for _, dir := range s.Repo.IgnoredDirs(ctx) {
 			m.ignored[dir] = true
@@ -52,30 +53,30 @@ func (s Source) renew(ctx context.Context, last latest) (latest, error) {
 	if err := m.checkRoom(); err != nil {
 		return latest{}, err
 	}
-	base, err := s.Layers.NewBase(func(files string) error { return m.fill(ctx, files) })
+	fullCopy, err := s.Layers.NewBase(func(files string) error { return m.fill(ctx, files) })
 	if err != nil {
 		return latest{}, err
 	}
-	note{Layer: base}.write(s.baseNote())
-	return latest{base: base, listing: m.listing}, nil
+	note{Layer: fullCopy}.write(s.fullCopyNote())
+	return latest{fullCopy: fullCopy, inventory: m.inventory}, nil
 }
 
 // canLink reports whether the project and the state are on one mount.
 func (s Source) canLink() bool { return fsx.Probe(s.root()).Volume == fsx.Probe(s.Layers.Dir).Volume }
 
 // list adds a real directory and all beneath it to the listing.
-func (m *baseMaker) list(dir string, isIgnored bool) {
+func (m *fullCopyMaker) list(dir string, isIgnored bool) {
 	st := fsx.Probe(dir)
 	fsx.WaitForTick(st.Ctime, dir) // from here on, a new entry gives the directory another ctime
 	children, err := fsx.List(dir)
-	d := listedDir{rel: dir[len(m.root()):], original: stampOf(st)}
+	d := inventoryDir{rel: dir[len(m.root()):], original: stampOf(st)}
 	if err != nil {
 		d.original.ctime = 0 // the task goes without what can't be listed
 	}
 	var inner []string
 	for _, child := range children {
 		path := dir + "/" + child.Name
-		if m.isApart(path) || !canCopy(child.Stat) {
+		if m.isExcluded(path) || !canCopy(child.Stat) {
 			continue
 		}
 		if m.Hiding.Hides(path, child.IsDir()) {
@@ -87,34 +88,34 @@ func (m *baseMaker) list(dir string, isIgnored bool) {
 			inner = append(inner, path)
 		} else {
 			linkTo := m.linkFor(path, r, child.Stat)
-			m.leaves = append(m.leaves, leaf{path, len(m.listing), len(d.rows), linkTo, child.Used})
+			m.leaves = append(m.leaves, leaf{path, len(m.inventory), len(d.rows), linkTo, child.Used})
 		}
 		d.rows = append(d.rows, r)
 	}
-	m.listing = append(m.listing, d)
+	m.inventory = append(m.inventory, d)
 	for _, path := range inner {
 		m.list(path, isIgnored || m.ignored[path])
 	}
 }
 
 // linkFor returns the file that the base can share for a real one; "" if there is none.
-func (m *baseMaker) linkFor(path string, r row, st fsx.Stat) string {
+func (m *fullCopyMaker) linkFor(path string, r row, st fsx.Stat) string {
 	if r.isShared {
 		return path
 	}
 	if e := overlay.Find(m.last.entries, path); e != nil && (change{st: st}).isIn(e) {
 		return e.After.Source.File()
 	}
-	if was := m.last.listing.find(path[len(m.root()):]); was != nil && !was.isShared && was.holds(st) {
-		return m.Layers.Lowers(overlay.Stack{m.last.base}, m.root())[0] + path[len(m.root()):]
+	if was := m.last.inventory.find(path[len(m.root()):]); was != nil && !was.isShared && was.holds(st) {
+		return m.Layers.Lowers(overlay.Stack{m.last.fullCopy}, m.root())[0] + path[len(m.root()):]
 	}
 	return ""
 }
 
 // checkRoom refuses a base that would fill the disk.
-func (m *baseMaker) checkRoom() error {
+func (m *fullCopyMaker) checkRoom() error {
 	const block = 4096
-	needed := int64(len(m.listing)) * block
+	needed := int64(len(m.inventory)) * block
 	largest := leaf{}
 	for _, l := range m.leaves {
 		if l.linkTo == "" {
@@ -140,9 +141,9 @@ func (m *baseMaker) checkRoom() error {
 }
 
 // fill makes the base's files, and completes the listing.
-func (m *baseMaker) fill(ctx context.Context, files string) error {
+func (m *fullCopyMaker) fill(ctx context.Context, files string) error {
 	top := files + m.root()
-	for _, d := range m.listing {
+	for _, d := range m.inventory {
 		if err := fsx.MkdirAll(fsx.Disk, top+d.rel); err != nil {
 			return err
 		}
@@ -158,8 +159,8 @@ func (m *baseMaker) fill(ctx context.Context, files string) error {
 		}
 		return cmp.Or(ctx.Err(), m.place(files, m.leaves[i]))
 	})
-	for i := len(m.listing) - 1; err == nil && i >= 0; i-- {
-		d := &m.listing[i]
+	for i := len(m.inventory) - 1; err == nil && i >= 0; i-- {
+		d := &m.inventory[i]
 		listed := len(d.rows)
 		d.rows = slices.DeleteFunc(d.rows, func(r row) bool { return !r.original.mode.Exists() })
 		if len(d.rows) < listed {
@@ -170,12 +171,12 @@ func (m *baseMaker) fill(ctx context.Context, files string) error {
 	if err != nil {
 		return err
 	}
-	return fsx.WriteFile(fsx.Disk, fsx.Parent(files)+"/listing", m.listing.encode(), false)
+	return fsx.WriteFile(fsx.Disk, fsx.Parent(files)+"/listing", m.inventory.encode(), false)
 }
 
 // place makes one file. Its row loses its mode if the base goes without the file.
-func (m *baseMaker) place(files string, l leaf) error {
-	r := &m.listing[l.dir].rows[l.row]
+func (m *fullCopyMaker) place(files string, l leaf) error {
+	r := &m.inventory[l.dir].rows[l.row]
 	at := files + l.path
 	if l.linkTo == "" || fsx.HardLink(l.linkTo, at) != nil {
 		original, err := copyWhole(at, l.path)

@@ -7,9 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/testing/crashfs"
-	"golang.org/x/sys/unix"
 )
 
 // The scenarios mean the same on a real disk as in crashfs.
@@ -119,7 +120,7 @@ func TestCancelDuringSwaps(t *testing.T) {
 		}
 		return nil
 	}
-	if err := Apply(ctx, m.fs, p.log, m.plan(m.fs)); !errors.Is(err, context.Canceled) {
+	if err := transact(ctx, m.fs, p.log, m.plan(m.fs)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 	must(t, differs(readTree(m.fs, project), m.from))

@@ -7,10 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/inuse"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
 // errUnsteady means that a program keeps writing a file, so that no copy of it would be whole.
@@ -86,18 +87,18 @@ type Copier struct {
 func NewCopier(layers overlay.Store) *Copier { return &Copier{dir: layers.Path(overlay.NewID())} }
 
 // Close deletes the copies.
-func (in *Copier) Close() { _ = fsx.RemoveAll(fsx.Disk, in.dir) } // or the collector does
+func (c *Copier) Close() { _ = fsx.RemoveAll(fsx.Disk, c.dir) } // or the collector does
 
 // Take returns what is at a real path, with content that no later save changes.
 // It fails with overlay.ErrDamaged while the file is being written.
-func (in *Copier) Take(path string) (overlay.Version, error) {
+func (c *Copier) Take(path string) (overlay.Version, error) {
 	if st := fsx.Probe(path); st.IsDir() {
 		return overlay.Describe(fsx.Source{Rel: path}, st)
 	}
-	if err := fsx.MkdirAll(fsx.Disk, in.dir); err != nil {
+	if err := fsx.MkdirAll(fsx.Disk, c.dir); err != nil {
 		return overlay.Version{}, err
 	}
-	at := fmt.Sprint(in.dir, "/", in.count.Add(1))
+	at := fmt.Sprint(c.dir, "/", c.count.Add(1))
 	original, err := copyWhole(at, path)
 	if err != nil || !original.Exists() {
 		return overlay.Version{}, err
@@ -106,8 +107,8 @@ func (in *Copier) Take(path string) (overlay.Version, error) {
 }
 
 // Held is Take for Source.Record: a file that can't be taken is unknown.
-func (in *Copier) Held(path string) overlay.Version {
-	v, err := in.Take(path)
+func (c *Copier) Held(path string) overlay.Version {
+	v, err := c.Take(path)
 	v.Unknown = err != nil
 	return v
 }
