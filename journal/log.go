@@ -11,31 +11,36 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// ErrInDoubt means that a write failed and could not be taken back. Whether it
-// counts is settled by the next Open.
+// ErrInDoubt means that a write failed and could not be taken back. The next Open settles whether the record is in the
+// log.
 var ErrInDoubt = errors.New("the journal's last record may or may not have been stored")
 
-// Log is an open journal.
+// Log is an open journal. It is not safe for concurrent use.
 type Log struct {
 	fs         fsx.FS
 	dir        string
-	segment    int
+	segment    int // the number of the open segment
 	file       fsx.File
-	size       int
+	size       int // the bytes of good records in the open segment
 	end        End
 	observe    func(Record) error
-	summary    struct{ end, size int }
-	broken     error
-	synced     int  // how much of the segment this Log has made durable
-	attested   int  // how much of it the records say is durable
-	nameSynced bool // it has made the segment's name durable
+	summary    struct{ end, size int } // where the latest summary record ends, and its length
+	broken     error                   // once set, every write fails with this error
+	synced     int                     // how many bytes of the segment this Log has made durable
+	attested   int                     // how many bytes were known to be durable when this Log was opened
+	nameSynced bool                    // this Log has synced the directory that names the segment
 	readOnly   bool
 	tornCopy   string
 }
 
-// ErrNeedsWriter means that a log must be created or cut before it can be read.
+// ErrNeedsWriter means that the log must be created, or its torn tail cut, before it can be opened only for reading.
 var ErrNeedsWriter = errors.New("the journal must first be opened for writing")
 
+// Open opens the log in dir. It calls observe with the latest summary record and with each record after that one. The
+// Log later calls observe with each record that is appended.
+//
+// With write, Open creates a missing log and cuts off a torn tail. The caller must make the name of dir itself durable.
+// Without write, Open changes nothing, and returns ErrNeedsWriter if either is needed.
 func Open(fs fsx.FS, dir string, write bool, observe func(Record) error) (*Log, error) {
 	l := &Log{fs: fs, dir: dir, observe: observe, readOnly: !write}
 	numbers, err := segments(l.fs, l.dir)
@@ -133,8 +138,8 @@ func (l *Log) cutTornTail(data []byte) error {
 	return l.cut()
 }
 
-// TornCopy returns the path of a copy of the open segment, if Open found whole records
-// after a tear and had to drop them; otherwise "".
+// TornCopy returns the path of a copy of the open segment, if Open had to drop whole records that followed a tear.
+// Otherwise it returns "".
 func (l *Log) TornCopy() string { return l.tornCopy }
 
 func (l *Log) advance(r Record, line []byte) error {
@@ -154,14 +159,14 @@ func (l *Log) cut() error {
 	return l.file.Sync()
 }
 
-// Head returns the end of the log.
+// End returns the number and the hash of the last record.
 func (l *Log) End() End { return l.end }
 
-// Append adds a record that a power cut may still lose.
+// Append adds a record without syncing it, so a power cut may still lose the record.
 func (l *Log) Append(kind string, data json.RawMessage) error { return l.write(kind, data, false) }
 
-// Commit adds a record and makes the log durable up to it. After any error but
-// ErrInDoubt, the record is not in the log.
+// Commit adds a record, and makes the log durable up to and including that record. After any error but ErrInDoubt, the
+// record is not in the log.
 func (l *Log) Commit(kind string, data json.RawMessage) error { return l.write(kind, data, true) }
 
 func (l *Log) next(kind string, data json.RawMessage, synced int) (Record, []byte, error) {
@@ -198,7 +203,7 @@ func (l *Log) write(kind string, data json.RawMessage, durable bool) error {
 	}
 	l.end = End{r.Seq, hashLine(line)}
 	if err := l.advance(r, line); err != nil {
-		l.broken = errors.Join(err, ErrInDoubt) // it is in the log, but not in the caller's state
+		l.broken = errors.Join(err, ErrInDoubt) // the record is in the log, but not in the caller's state
 	}
 	return l.broken
 }
@@ -228,7 +233,7 @@ func (l *Log) syncTo(size int) error {
 	return nil
 }
 
-// Close releases the log. It syncs nothing.
+// Close closes the open segment, without syncing it.
 func (l *Log) Close() {
 	if l.file != nil {
 		l.file.Close()

@@ -18,30 +18,31 @@ const (
 	version       = 3
 	typeSignature = "signature"
 
-	// TypeSnapshot is the type of the records that Checkpoint writes.
+	// TypeSummary is the type of the summary records that Summarize writes.
 	TypeSummary = "snapshot"
 )
 
 // Record is one entry of the log.
 type Record struct {
-	Version int             `json:"v"`
-	Seq     int64           `json:"seq"`
-	Prev    string          `json:"prev"`
+	Version int             `json:"v"`    // of the format
+	Seq     int64           `json:"seq"`  // the record's number, from 1
+	Prev    string          `json:"prev"` // the SHA-256 of the line before, in hex
 	Time    time.Time       `json:"time"`
 	Type    string          `json:"type"`
 	Data    json.RawMessage `json:"data"`
 }
 
-// ErrNewer means that a later release wrote the log.
+// ErrNewer means that a later release of ws wrote the log, in a format that this release can't read.
 var ErrNewer = errors.New("the journal was written by a newer version of ws")
 
-// DamageError says where a log stops making sense.
+// DamageError reports that the log was altered in a way that no crash explains, and says where.
 type DamageError struct {
 	File   string
 	Offset int // in the uncompressed segment
 	Reason string
 }
 
+// Error implements error.
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("the journal %s is damaged at byte %d: %s", e.File, e.Offset, e.Reason)
 }
@@ -53,8 +54,8 @@ func checksum(body []byte) uint32 { return crc32.Checksum(body, crc32.MakeTable(
 // envelope is a record as it is stored.
 type envelope struct {
 	Record
-	// Synced is how many bytes of the segment were known to be durable when the record
-	// was written. The first release did not say.
+	// Synced is how many bytes of the segment were known to be durable when the record was written. The first release
+	// did not write this field.
 	Synced *int `json:"synced,omitempty"`
 }
 
@@ -63,7 +64,7 @@ func encode(r Record, synced int) ([]byte, error) {
 	return fmt.Appendf(nil, "%08x %s\n", checksum(body), body), err
 }
 
-// syncedBefore returns what an intact line says was durable before it, if it does.
+// syncedBefore returns the synced field of an intact line, and whether the line has that field.
 func syncedBefore(line []byte) (size int, said bool) {
 	const key = `,"synced":`
 	at := bytes.LastIndex(line, []byte(key))
@@ -93,7 +94,7 @@ func decode(line []byte) (r Record, err error) {
 	return r, err
 }
 
-// hasType looks at the envelope only, which is much cheaper than decoding.
+// hasType reports whether a line is a record of the given type. It is much cheaper than decoding the line.
 func hasType(line []byte, kind string) bool {
 	_, rest, _ := bytes.Cut(line, []byte(`"type":"`))
 	return bytes.HasPrefix(rest, []byte(kind+`"`))
@@ -104,8 +105,8 @@ func hashLine(line []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// split returns a segment's intact lines and their total length. If that is
-// less than all of data and err is nil, the rest is a torn tail.
+// split returns the intact lines that a segment starts with, and their total length. If the length is less than
+// len(data) and err is nil, the rest is a torn tail.
 func split(file string, data []byte) (lines [][]byte, length int, err error) {
 	for line := range bytes.Lines(data) {
 		if !intact(line) {
@@ -162,14 +163,14 @@ func hasSurvivors(tail []byte) bool {
 	return false
 }
 
-// End names the end of a log: the last record's number and hash.
+// End identifies the end of a log, by the number and the hash of its last record.
 type End struct {
 	Seq  int64  `json:"seq"`
 	Hash string `json:"hash"`
 }
 
-// follow decodes line and checks that it continues the chain. A zero Head
-// accepts any record, since the start of a log may have expired.
+// follow decodes line, checks that it continues the chain from e, and advances e. A zero End accepts any record, since
+// the start of a log may have expired.
 func (e *End) follow(file string, offset int, line []byte) (Record, error) {
 	r, err := decode(line)
 	switch {

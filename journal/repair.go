@@ -9,6 +9,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
+// Repair makes a damaged log usable again, by cutting the open segment where the damage starts. It returns the path of
+// a copy of the segment as it was, or "" if there was no damage.
 func Repair(fsys fsx.FS, dir string) (saved string, _ error) {
 	log, err := Open(fsys, dir, true, func(Record) error { return nil })
 	damage, ok := errors.AsType[*DamageError](err)
@@ -33,8 +35,8 @@ func Repair(fsys fsx.FS, dir string) (saved string, _ error) {
 	return saved, log.reopenBefore(damage.File)
 }
 
-// reopenBefore drops a segment that is useless without its snapshot, for the
-// one before. If that has expired, the log starts anew.
+// reopenBefore deletes the segment at path, which is useless without its summary record, and makes the segment before
+// it the open one. If that segment has expired, the log starts anew.
 func (l *Log) reopenBefore(path string) error {
 	numbers, err := segments(l.fs, l.dir)
 	if err != nil {

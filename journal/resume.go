@@ -6,7 +6,7 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Mark is how far a Log had got, so that opening it again need not read it.
+// Mark remembers how far a Log had got, so that Resume can open the log again without reading it.
 type Mark struct {
 	segment, attested int
 	summary           struct{ end, size int }
@@ -14,7 +14,7 @@ type Mark struct {
 	file              fsx.Stat
 }
 
-// Mark returns the zero Mark if the log is in doubt.
+// Mark returns the log's present position. If the log is in doubt, it returns the zero Mark, which Resume refuses.
 func (l *Log) Mark() Mark {
 	file, err := l.file.Stat()
 	if err != nil || l.broken != nil || file.Size != int64(l.size) {
@@ -23,11 +23,11 @@ func (l *Log) Mark() Mark {
 	return Mark{l.segment, max(l.attested, l.synced), l.summary, l.end, file}
 }
 
-// ErrMoved means that the log is not as a Mark has it, and must be opened afresh.
+// errChanged means that the log has changed since a Mark was taken, and must be read again with Open.
 var errChanged = errors.New("the journal has changed")
 
-// Resume is Open, or without write OpenReadOnly, for a caller that has observed all the records
-// up to a mark. Any change to the log since then, damage included, gives ErrMoved.
+// Resume is like Open, for a caller that has already observed all the records up to a Mark. It reads no record. It
+// fails if the log has changed in any way since the Mark, damage included, and the caller then uses Open.
 func Resume(fs fsx.FS, dir string, from Mark, write bool, observe func(Record) error) (*Log, error) {
 	next, err := fs.Lstat(segmentPath(dir, from.segment+1))
 	if err != nil || next.Exists() {

@@ -19,8 +19,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Opening checksums the open segment and decodes what follows its last
-// snapshot, so these two sizes bound the cost of starting any command.
+// Open checksums the whole open segment, and decodes the records from its last summary record on. So these two sizes
+// bound the cost of starting any command.
 const (
 	summaryEvery = 8 << 10
 	segmentSize  = 128 << 10
@@ -29,7 +29,7 @@ const (
 
 func segmentPath(dir string, number int) string { return fmt.Sprintf("%s/%08d.log", dir, number) }
 
-// missing is the error for a log whose last segment is a compressed one.
+// missing returns the error for a log whose last segment is compressed, so that its open segment must have been lost.
 func missing(dir string, number int) error {
 	return &DamageError{segmentPath(dir, number), 0, "the open segment is missing"}
 }
@@ -49,7 +49,8 @@ func segments(fsys fsx.FS, dir string) (numbers []int, _ error) {
 	return slices.Compact(numbers), err
 }
 
-// readSegment prefers the plain file: it is removed only once the compressed one is safe.
+// readSegment returns a segment's content. It prefers the uncompressed file, which is removed only once the compressed
+// file is durable.
 func readSegment(fsys fsx.FS, dir string, number int) (path string, data []byte, err error) {
 	path = segmentPath(dir, number)
 	data, err = fsx.ReadFile(fsys, path)
@@ -71,8 +72,9 @@ func readSegment(fsys fsx.FS, dir string, number int) (path string, data []byte,
 	return path, data, nil
 }
 
-// Checkpoint records state if enough was appended since the last time, and
-// starts a new segment if this one is full. key signs the segment it closes.
+// Summarize writes a summary record, if enough has been appended since the last one. If the open segment is full,
+// Summarize signs and closes it, and the summary starts the next segment. The functions state and key are called only
+// when their results are needed.
 func (l *Log) Summarize(state func() (json.RawMessage, error), key func() (ed25519.PrivateKey, error)) error {
 	if l.size-l.summary.end < max(summaryEvery, 2*l.summary.size) {
 		return nil
@@ -123,7 +125,7 @@ func (l *Log) rotate(state json.RawMessage, key ed25519.PrivateKey) error {
 	return l.compress(closed)
 }
 
-// publish makes a whole file appear durably.
+// writeAtomically writes a file durably, so that a crash leaves either the whole file or none of it.
 func (l *Log) writeAtomically(path string, data []byte) error {
 	if err := fsx.WriteFile(l.fs, l.dir+"/new", data, true); err != nil {
 		return err
@@ -149,8 +151,8 @@ func (l *Log) compress(path string) error {
 	return l.fs.Remove(path)
 }
 
-// Scan visits the records from number since on, oldest first; with kinds, only
-// those of these types.
+// Scan visits the records from number since on, oldest first. If any kinds are given, it visits only the records of
+// those types.
 func (l *Log) Scan(since int64, visit func(Record) error, kinds ...string) error {
 	numbers, err := segments(l.fs, l.dir)
 	if err != nil {
@@ -203,7 +205,7 @@ func (l *Log) readLines(number int) (lines [][]byte, first Record, err error) {
 	return lines, first, err
 }
 
-// Oldest returns the number of the first record that has not expired; 0 if there is none.
+// Oldest returns the number of the first record that has not expired, or 0 if the log is empty.
 func (l *Log) Oldest() (int64, error) {
 	numbers, err := segments(l.fs, l.dir)
 	if err != nil || len(numbers) == 0 {
@@ -213,8 +215,8 @@ func (l *Log) Oldest() (int64, error) {
 	return first.Seq, err
 }
 
-// Expire deletes the closed segments that hold only records older than both the
-// time before and the record keep. What remains still verifies.
+// Expire deletes the closed segments whose records are all older than the time before, and all numbered below keep. The
+// rest of the log still passes Verify.
 func (l *Log) Expire(before time.Time, keep int64) error {
 	// The segment that takes over may be one that a killed process left unsynced.
 	if err := l.Sync(); err != nil {

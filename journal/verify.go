@@ -16,7 +16,7 @@ type signature struct {
 
 func signed(hash string) []byte { return []byte("ws journal 1 " + hash) }
 
-// Sign appends a signature of everything so far.
+// Sign appends a signature of all the records so far.
 func (l *Log) Sign(key ed25519.PrivateKey) error {
 	data, err := json.Marshal(signature{key.Public().(ed25519.PublicKey), ed25519.Sign(key, signed(l.end.Hash))})
 	if err != nil {
@@ -25,16 +25,19 @@ func (l *Log) Sign(key ed25519.PrivateKey) error {
 	return l.Append(typeSignature, data)
 }
 
-// Report is what Verify read.
+// Report says what Verify has checked.
 type Report struct {
-	Files      []string
+	Files      []string // the paths of the segments
 	Records    int
 	Signatures int
-	Head       End
+	Head       End // the last record
 }
 
 var errExpired = errors.New("it has expired or was deleted; check against a later head")
 
+// Verify checks every record of the log in dir: its checksum, its place in the chain, and for a signature that key made
+// it. If known is not zero, the log must also hold that record, which is the only way to tell that records were cut off
+// the end.
 func Verify(fs fsx.FS, dir string, key ed25519.PublicKey, known End) (Report, error) {
 	numbers, err := segments(fs, dir)
 	if err != nil {
@@ -49,12 +52,12 @@ func Verify(fs fsx.FS, dir string, key ed25519.PublicKey, known End) (Report, er
 	return v.Report, v.checkKnown()
 }
 
-// verifier is one Verify.
+// verifier holds the state of one call of Verify.
 type verifier struct {
 	Report
 	key   ed25519.PublicKey
 	known End
-	found bool // the known head was seen, or there is none
+	found bool // the known record has been seen, or none was given
 }
 
 func (v *verifier) segment(fs fsx.FS, dir string, number int, last bool) error {
@@ -107,7 +110,7 @@ func signedWith(key ed25519.PublicKey, r Record) bool {
 	return len(key) > 0 && ed25519.Verify(key, signed(r.Prev), s.Signature)
 }
 
-// checkKnown says, once all is read, why the known head was not there.
+// checkKnown returns an error that says why the known record was not found, once the whole log has been read.
 func (v *verifier) checkKnown() error {
 	if v.found {
 		return nil

@@ -37,7 +37,8 @@ func (t *Transaction) linkAll(entries []staged) error {
 	return nil
 }
 
-// link reports whether it has staged an entry as another name of a file, which must have the entry's content.
+// link tries to stage an entry as a hard link to original, and reports whether it did. The original must turn out to
+// have the entry's mode and content.
 func (t *Transaction) link(original string, e staged) bool {
 	disk, canLink := t.fs.(linker)
 	if !canLink || disk.Link(original, e.at) != nil {

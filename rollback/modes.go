@@ -8,19 +8,19 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// What a directory's owner needs in its mode.
+// These are the permissions that a directory's owner needs.
 const (
 	search         = 0o100 // to pass through it
 	writeAndSearch = 0o300 // to change its entries
 	fullAccess     = 0o700 // to move it, and list it
 )
 
-// dirMode is a directory whose mode changes, for good or only to let swaps through.
+// dirMode is a directory whose mode the transaction changes, either for good or only while the swaps are made.
 type dirMode struct {
 	Path               string
 	Ino                uint64
 	Old, During, Final fsx.Mode
-	// These are known only if its owner changes.
+	// The owners are known only if the directory's owner changes.
 	OldOwner, FinalOwner fsx.Owner `json:",omitzero"`
 }
 
@@ -72,7 +72,8 @@ func (t *Transaction) planModes() error {
 	return nil
 }
 
-// set changes the mode, unless the directory or its mode is no longer ours.
+// set changes the directory's mode. It does nothing if somebody else has replaced the directory, or has given it a mode
+// that the transaction does not know.
 func (m dirMode) set(fsys fsx.FS, mode fsx.Mode) error {
 	st, err := fsys.Lstat(m.Path)
 	if err != nil {
@@ -85,7 +86,8 @@ func (m dirMode) set(fsys fsx.FS, mode fsx.Mode) error {
 	return fsys.Chmod(m.Path, mode)
 }
 
-// give changes the owner, unless the directory or its owner is no longer ours.
+// setOwner changes the directory's owner. It does nothing if somebody else has replaced the directory, or has given it
+// an owner that the transaction does not know.
 func (m dirMode) setOwner(fsys fsx.FS, owner fsx.Owner) error {
 	if !owner.Known {
 		return nil
@@ -103,8 +105,9 @@ func (m dirMode) setOwner(fsys fsx.FS, owner fsx.Owner) error {
 	return dir.SetAttrs(fsx.Attrs{Mode: st.Mode, UID: int(owner.UID), GID: int(owner.GID)})
 }
 
-// openDirs lets swaps through. It and closeDirs are synced apart from the swaps:
-// a read-only directory that a power cut left in its slot could not be moved out.
+// loosenModes gives directories the modes that the swaps need. These changes, and those of settleModes, are synced
+// separately from the swaps: otherwise a power cut could leave a read-only directory in its slot, from where it could
+// not be moved.
 func (in *intent) loosenModes(fsys fsx.FS) error {
 	for _, m := range in.Modes {
 		if err := m.set(fsys, m.During); err != nil {
@@ -114,6 +117,7 @@ func (in *intent) loosenModes(fsys fsx.FS) error {
 	return in.syncModes(fsys)
 }
 
+// settleModes gives each directory the mode and the owner that wanted picks, deepest first.
 func (in *intent) settleModes(fsys fsx.FS, wanted func(dirMode) (fsx.Mode, fsx.Owner)) error {
 	for _, m := range slices.Backward(in.Modes) {
 		mode, owner := wanted(m)

@@ -12,67 +12,74 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Op changes one path. An Op that deletes or creates a directory is followed by
-// one for each entry in it.
+// Op is the change of one path. An Op that deletes or creates a directory is followed by an Op for each entry beneath
+// that directory.
 type Op struct {
 	Path string
-	Old  fsx.Stat // what must be there now; zero for nothing
+	Old  fsx.Stat // what must be at the path now; zero for nothing
 	New  Content
-	// Transient marks another program's temporary file: if that has removed it, recovery doesn't bring it back.
+	// Transient marks another program's temporary file. If that program has removed the file, recovery does not bring
+	// the old version back.
 	Transient bool
 }
 
-// Content is what a path is to hold. The zero Content is nothing.
+// Content is what a path is to hold. The zero Content deletes the path.
 type Content struct {
 	Mode   fsx.Mode
 	Size   int64
 	Hash   fsx.Hash
-	Link   string
-	Owner  fsx.Owner  // if it is not known, an entry that is replaced hands on its own
-	Mtime  int64      // 0 for now
-	Source fsx.Source // if it is a whole file, its attributes are copied too
+	Link   string     // the target of a symbolic link
+	Owner  fsx.Owner  // if it is unknown, the owner of the entry that is replaced is kept
+	Mtime  int64      // 0 for the present time
+	Source fsx.Source // if it is a whole file, that file's attributes are copied too
 
-	// Original, if set, is a file with this content and mode that the path is to be another name of: the Path of an
-	// earlier Op, or a file that is there already. Where no link can be made, the path gets a copy. Mtime is not set.
+	// Original makes the path a hard link, if it is set. It names a file with the same content and mode: the Path of an
+	// earlier Op, or a file that exists already. A link does not get Mtime. Where no link can be made, the path gets a
+	// copy.
 	Original string
-	// UserAttrs, unless nil, are all the user attributes that the file gets.
+	// UserAttrs replaces all of the file's "user." attributes, unless it is nil.
 	UserAttrs map[string][]byte
-	// KeepsCapability means that the content is the user's own, so that it may have its capability still.
+	// KeepsCapability means that the content is the user's own and not a task's, so the file may keep its capability.
 	KeepsCapability bool
 }
 
-// Plan is a transaction to make.
+// Plan describes the changes that one transaction makes.
 type Plan struct {
-	Dir   string // for staging and displaced entries; its name identifies the transaction
-	Ops   []Op   // in fsx.Compare order
+	// Dir is the transaction's directory, for staging and displaced entries. Its name is the transaction's ID.
+	Dir string
+	Ops []Op // in fsx.Compare order
+	// Locks are other programs' lock files, such as git's index.lock, which are created for the time of the swaps.
 	Locks []string
-	// Unchanged holds files that are not written, but that the plan relies on.
+	// Unchanged holds the files that the plan relies on but does not write. The transaction fails if one differs.
 	Unchanged map[string]fsx.Stat
-	// Durable lists the caller's files in Dir, to be synced before the commit.
+	// Durable lists files and directories of the caller's, which are synced before the commit.
 	Durable []string
 	// Note is stored in the commit record.
 	Note     json.RawMessage
-	Progress func(done, total int)
+	Progress func(done, total int) // may be nil; it is called from any goroutine
 }
 
 // ChangedError means that a path was not as the plan expected. Nothing was applied.
 type ChangedError struct{ Path string }
 
+// Error implements error.
 func (e *ChangedError) Error() string { return e.Path + " changed while it was being replaced" }
 
 // LockedError means that another program holds one of the plan's locks.
 type LockedError struct{ Path string }
 
+// Error implements error.
 func (e *LockedError) Error() string { return "another program holds the lock " + e.Path }
 
 // CorruptError means that new content does not match its hash. Nothing was applied.
 type CorruptError struct{ Path string }
 
+// Error implements error.
 func (e *CorruptError) Error() string {
 	return "the stored copy of " + e.Path + " is not what was recorded"
 }
 
-// group is a run of ops that one rename carries out.
+// group is the consecutive ops that one swap carries out: a path, and everything beneath it.
 type group struct {
 	slot int // the index of its first op, and its name in staging
 	ops  []Op
@@ -89,7 +96,8 @@ func groups(ops []Op) (all []group) {
 		}
 		i = end
 	}
-	// Others may watch the swaps. Let nothing refer to what is not there yet.
+	// Other programs can see the swaps as they happen. Creating first and deleting last keeps a file from referring to
+	// one that is missing.
 	slices.SortStableFunc(all, func(a, b group) int { return cmp.Compare(a.ops[0].phase(), b.ops[0].phase()) })
 	return all
 }
@@ -115,12 +123,13 @@ func (op *Op) phase() int {
 
 const slotsPerBucket = 256
 
-// slotIn spreads slots over a few directories, so that they can be filled in parallel.
+// slotIn returns the path of a slot. Slots are spread over directories, the buckets, which can be filled in parallel.
 func slotIn(stage string, slot int) string { return bucket(stage, slot) + "/" + strconv.Itoa(slot) }
 
 func bucket(stage string, slot int) string { return stage + "/" + strconv.Itoa(slot/slotsPerBucket) }
 
-// Kept says, for each op, where its old entry will be after the commit.
+// Kept returns, for each op, where the displaced entry will be after the commit. An op that displaces nothing gets the
+// zero Source.
 func (p *Plan) Kept() []fsx.Source {
 	kept := make([]fsx.Source, len(p.Ops))
 	for _, g := range groups(p.Ops) {
@@ -134,8 +143,8 @@ func (p *Plan) Kept() []fsx.Source {
 	return kept
 }
 
-// mark sums up an entry in a way that a rename leaves alone and an edit does not.
-// Marks add up to a tree's, in any order.
+// fingerprint hashes an entry's metadata in a way that a rename leaves alone and an edit does not. The fingerprint of a
+// tree is the sum of those of its entries, so they can be added in any order.
 func fingerprint(rel string, st fsx.Stat) uint64 {
 	if st.IsDir() {
 		st = fsx.Stat{Mode: fsx.Dir, Ino: st.Ino}

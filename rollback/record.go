@@ -17,7 +17,7 @@ const (
 	typeIntent = "tx.intent"
 	typeEnd    = "tx.end"
 
-	// TypeCommit is the type of the record that holds a plan's Note.
+	// TypeCommit is the type of a transaction's commit record, which holds the plan's Note.
 	TypeCommit = "tx.commit"
 )
 
@@ -36,16 +36,16 @@ func (r record) encode() json.RawMessage {
 	return data
 }
 
-// Pending is the transaction that a journal leaves unfinished, if ID is not empty.
-// It belongs in the caller's snapshots.
+// Pending is the transaction that the journal shows as begun and not ended. If ID is "", there is none. The caller must
+// store its Pending in the journal's summary records.
 type Pending struct {
 	ID        string     `json:"id,omitempty"`
-	Stages    []text.Raw `json:"stages,omitempty"` // those outside the transaction's directory
+	Stages    []text.Raw `json:"stages,omitempty"` // the staging directories outside Plan.Dir
 	Intent    []byte     `json:"intent,omitempty"` // the hash of the list of swaps
 	Committed bool       `json:"committed,omitempty"`
 }
 
-// Observe follows the journal. For a commit record it returns the plan's Note.
+// Observe updates p with the journal's next record. For a commit record it returns the plan's Note.
 func (p *Pending) Observe(r journal.Record) (note json.RawMessage, _ error) {
 	if r.Type != typeBegin && r.Type != typeIntent && r.Type != TypeCommit && r.Type != typeEnd {
 		return nil, nil
@@ -78,11 +78,11 @@ type intent struct {
 // swap is one rename between a real path and its slot in staging.
 type swap struct {
 	Path, Slot string
-	HadOld     bool
+	HadOld     bool // an entry was at Path before the transaction
 	Transient  bool
 	OldIno     uint64
 	NewIno     uint64 // 0 if the path is only deleted
-	NewMark    uint64
+	NewMark    uint64 // the fingerprint of the staged tree
 }
 
 func (in *intent) save(fsys fsx.FS, dir string) ([]byte, error) {
@@ -108,13 +108,14 @@ func loadIntent(fsys fsx.FS, dir string, want []byte) (in intent, _ error) {
 	return in, err
 }
 
-// EndsIn reports whether a damaged journal segment shows that the transaction was committed or ended.
+// EndsIn reports whether the bytes of a damaged journal segment show that the transaction was committed or ended.
 func (p Pending) EndsIn(segment []byte) bool {
 	id := `"id":"` + p.ID + `",`
 	return bytes.Contains(segment, []byte(id+`"note"`)) || bytes.Contains(segment, []byte(id+`"outcome"`))
 }
 
-// Abandon ends a transaction without touching its files.
+// Abandon records the end of a transaction without touching its files. It is for a transaction that only looks
+// unfinished because the journal was cut.
 func Abandon(log *journal.Log, p Pending) error {
 	return log.Commit(typeEnd, record{ID: p.ID, Outcome: "abandoned"}.encode())
 }

@@ -13,15 +13,16 @@ import (
 	"github.com/ws/ws/journal"
 )
 
-// rescued ends the name of a transaction's directory that only the user may delete.
+// rescued is the suffix of a transaction's directory that only the user may delete.
 const rescued = ".rescued"
 
 // Recovery says what Recover could not take back.
 type Recovery struct {
-	Edited []string // changed since the crash, and left as they are
-	Saved  string   // the directory that holds what they displaced
+	Edited []string // the paths that were edited since the crash, and are left as they are
+	Saved  string   // the directory that holds what was at those paths before the transaction
 }
 
+// recovery holds the state of one call of Recover.
 type recovery struct {
 	Pending
 	Recovery
@@ -30,9 +31,8 @@ type recovery struct {
 	dir string
 }
 
-// Recover ends the pending transaction, whose directory is in parent: it tidies
-// up after one that was committed, and takes back any other. A nil fs is the
-// real disk.
+// Recover ends the pending transaction, whose directory is in parent. It tidies up after a transaction that was
+// committed, and takes back any other.
 func Recover(fsys fsx.FS, log *journal.Log, parent string, pending Pending) (Recovery, error) {
 	r := &recovery{Pending: pending, fs: fsys, log: log, dir: parent + "/" + pending.ID}
 	in, err := r.load()
@@ -54,7 +54,7 @@ func (r *recovery) conclude(in intent) error {
 	return r.end()
 }
 
-// load returns the list of swaps, which is empty if none can have been made.
+// load returns the intent, which is empty if the transaction never got as far as swapping.
 func (r *recovery) load() (in intent, err error) {
 	if r.Intent == nil {
 		return in, nil
@@ -77,7 +77,8 @@ func (r *recovery) load() (in intent, err error) {
 	return in, r.checkMounted(in.Mounts)
 }
 
-// checkMounted keeps a filesystem that is away from passing for one with nothing to take back.
+// checkMounted fails if a staging directory's filesystem is not mounted. Its slots would look empty, as if there were
+// nothing to take back.
 func (r *recovery) checkMounted(mounts map[string]string) error {
 	for stage, mount := range mounts {
 		st, stageErr := r.fs.Lstat(stage)
@@ -186,8 +187,8 @@ func (r *recovery) end() error {
 	return fsx.RemoveAll(r.fs, r.dir)
 }
 
-// makeRoom deletes what was staged, which may be what filled the disk. The list
-// of swaps stays until the end record has let go of it.
+// makeRoom deletes what was staged, which may be what filled the disk. The intent stays, because recovery needs it
+// until the end record is written.
 func (r *recovery) makeRoom() error {
 	names, err := r.fs.ReadDir(r.dir)
 	for _, name := range names {
@@ -198,7 +199,8 @@ func (r *recovery) makeRoom() error {
 	return err
 }
 
-// rescue sets the directory aside before the end record leaves it to the caller's collector.
+// rescue renames the transaction's directory, and then writes the end record. In the other order, the caller's garbage
+// collector could delete the directory.
 func (r *recovery) rescue(end record) error {
 	if r.Saved == "" {
 		r.Saved = r.dir + rescued

@@ -9,10 +9,10 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// aside names the slot that the slow exchange passes the real entry through.
+// aside is the suffix of the path that holds the real entry during an exchange by three renames.
 const aside = ".aside"
 
-// move renames without replacing.
+// move renames an entry, and fails if the new name is taken.
 func move(fsys fsx.FS, from, to string) error {
 	err := fsys.Rename(from, to, fsx.NoReplace)
 	if !errors.Is(err, unix.EINVAL) {
@@ -42,7 +42,7 @@ func exchange(fsys fsx.FS, slot, path string) error {
 	return finishExchange(fsys, slot, path)
 }
 
-// finishExchange completes a slow exchange from any point after its first rename.
+// finishExchange completes an exchange by three renames, from any point after the first rename.
 func finishExchange(fsys fsx.FS, slot, path string) error {
 	if st, err := fsys.Lstat(slot + aside); err != nil || !st.Exists() {
 		return err

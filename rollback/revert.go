@@ -9,8 +9,7 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// revert takes back a swap if it was made. It reports false if somebody's later
-// work is in the way.
+// revert takes back a swap, if it was made. It reports false if a later edit is in the way.
 func (s swap) revert(fsys fsx.FS) (bool, error) {
 	if err := finishExchange(fsys, s.Slot, s.Path); err != nil {
 		return blocked(err)
@@ -43,8 +42,8 @@ func (s swap) revert(fsys fsx.FS) (bool, error) {
 	return blocked(move(fsys, s.Path, s.Slot))
 }
 
-// neverDisplaced tells a slot that is empty from one that was deleted with the
-// rest of staging, as git clean would.
+// neverDisplaced is for a swap whose slot is missing. It reports whether the old entry never left its path, as opposed
+// to being deleted with the whole staging directory, as git clean would do.
 func (s swap) neverDisplaced(fsys fsx.FS) (bool, error) {
 	if bucket, err := fsys.Lstat(fsx.Parent(s.Slot)); err != nil || bucket.Exists() {
 		return err == nil, err
@@ -53,7 +52,7 @@ func (s swap) neverDisplaced(fsys fsx.FS) (bool, error) {
 	return now.Ino == s.OldIno || (s.Transient && !now.Exists()), err
 }
 
-// release removes a lock, unless it is another program's by now.
+// release removes a lock file that the transaction made, unless another program has made its own there since.
 func (s swap) release(fsys fsx.FS) error {
 	st, err := fsys.Lstat(s.Path)
 	if err != nil || fingerprint("", st) != s.NewMark {
@@ -62,7 +61,8 @@ func (s swap) release(fsys fsx.FS) error {
 	return fsys.Remove(s.Path)
 }
 
-// blocked tells a path that is taken or gone from a failing disk.
+// blocked turns the error of a rename into the result of revert. A path that is taken or gone gives false and no error.
+// Any other error, as from a failing disk, is passed on.
 func blocked(err error) (bool, error) {
 	takenOrGone := errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist)
 	parentReplaced := errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)

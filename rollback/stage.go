@@ -19,15 +19,15 @@ import (
 // staged is one entry to create in staging.
 type staged struct {
 	op     *Op
-	at     string
-	rel    string
+	at     string // the path to create
+	rel    string // its path within the slot; "" for the slot itself
 	swap   *swap  // nil for a backup, which is never swapped in
 	gid    int    // the group that a setgid parent hands down, or -1
-	label  []byte // SELinux's, of the real directory that it goes into
-	backup bool
+	label  []byte // the SELinux label of the real directory that the entry goes into
+	backup bool   // the entry is a copy of an old entry that is on another filesystem
 }
 
-// Stage writes the new content and the list of swaps, and makes them durable. Nothing real changes.
+// Stage writes the new content and the intent, and makes them durable. No real file changes.
 func (t *Transaction) Stage(ctx context.Context) error {
 	set := syncSet{t.plan.Dir: true, fsx.Parent(t.plan.Dir): true, t.plan.Dir + "/intent": true}
 	entries, err := t.layOut(set)
@@ -54,8 +54,8 @@ func (t *Transaction) Stage(ctx context.Context) error {
 	return nil
 }
 
-// createAll makes directories first, so that files can be written in parallel.
-// They get their modes and times last, from the deepest up.
+// createAll creates the staged entries. It makes directories first, so that files can be written in parallel.
+// Directories get their modes and times last, from the deepest up.
 func (t *Transaction) createAll(ctx context.Context, entries []staged) error {
 	for _, e := range entries {
 		if e.content().Mode.IsDir() {
@@ -148,7 +148,7 @@ func (t *Transaction) layOut(set syncSet) (entries []staged, _ error) {
 
 const selinuxLabel = "security.selinux"
 
-// labels returns a function that gives a directory's label; nil if it has none.
+// labels returns a function that gives a directory's SELinux label, or nil if it has none.
 func (t *Transaction) labels() func(dir string) []byte {
 	known := map[string][]byte{}
 	return func(dir string) []byte {
@@ -208,7 +208,7 @@ func (t *Transaction) create(e staged) (err error) {
 		maps.Copy(attrs.Xattrs, c.UserAttrs)
 	}
 	c.Owner.SetIn(&attrs)
-	// It would otherwise keep the label of the state directory, where it is made.
+	// The entry would otherwise keep the label of the state directory, where it is made.
 	if e.label != nil && attrs.Xattrs[selinuxLabel] == nil && !c.Mode.IsLink() {
 		attrs.Xattrs = maps.Collect(maps.All(attrs.Xattrs))
 		attrs.Xattrs[selinuxLabel] = e.label
@@ -221,7 +221,7 @@ func (t *Transaction) create(e staged) (err error) {
 	return err
 }
 
-// noteStaged gives an entry's swap what it needs to know the entry again.
+// noteStaged records a staged entry's inode and fingerprint in its swap, so that recovery can recognise the entry.
 func (t *Transaction) noteStaged(e staged, st fsx.Stat) {
 	if e.rel == "" {
 		e.swap.NewIno = st.Ino
@@ -274,7 +274,8 @@ func (t *Transaction) fill(file fsx.File, e staged, attrs *fsx.Attrs) error {
 
 var self = struct{ uid, gid int }{os.Geteuid(), os.Getegid()}
 
-// adopt takes the owner and attributes of a new entry from its source.
+// copySourceAttrs puts in attrs the owner and the portable attributes of a new entry's source. It returns the source's
+// metadata.
 func copySourceAttrs(source fsx.File, attrs *fsx.Attrs) fsx.Stat {
 	attrs.Xattrs = fsx.Portable(source.Xattrs())
 	st, err := source.Stat()
@@ -294,8 +295,8 @@ func keepCapability(from map[string][]byte, attrs *fsx.Attrs) {
 	}
 }
 
-// inherit keeps what belongs to the place rather than to the content: the owner,
-// group, ACL, label and user attributes of the entry being replaced.
+// inherit keeps what belongs to the path rather than to the content: the owner, group, ACL, label and user attributes
+// of the entry that is replaced.
 func (t *Transaction) inherit(op *Op, attrs *fsx.Attrs) error {
 	newOwnerIsSet := attrs.UID >= 0 || attrs.GID >= 0
 	oldOwnerIsOther := int(op.Old.UID) != self.uid || int(op.Old.GID) != self.gid

@@ -7,8 +7,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// fewSyncs is how many files are worth syncing one by one. Beyond it, syncing
-// the whole filesystem is quicker, though it waits for other programs' data.
+// fewSyncs is how many files are worth syncing one by one. For more, syncing the whole filesystem is quicker, though
+// that also waits for other programs' data.
 const fewSyncs = 48
 
 // syncSet collects files and directories to make durable.
@@ -34,7 +34,7 @@ func (set syncSet) sync(fsys fsx.FS) error {
 	return nil
 }
 
-// sync makes the swaps durable, whichever way they now stand.
+// sync makes the swaps durable, whether they were just made or just taken back.
 func (in *intent) sync(fsys fsx.FS) error {
 	set := syncSet{}
 	for _, list := range [][]swap{in.Locks, in.Swaps} {

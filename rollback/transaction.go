@@ -15,8 +15,8 @@ import (
 	"github.com/ws/ws/journal"
 )
 
-// Transaction is a plan on its way: Begin, Stage, and then Commit or Abort. Staging is
-// the slow part and needs no log, so the caller may let others write to that meanwhile.
+// Transaction carries out one Plan. Call Begin, then Stage, and then Commit or Abort. Staging is the slow part and does
+// not use the log, so the caller may let other processes write to the log meanwhile.
 type Transaction struct {
 	plan    Plan
 	fs      fsx.FS
@@ -28,7 +28,8 @@ type Transaction struct {
 	done    atomic.Int64
 }
 
-// Begin opens a transaction. Until that ends, the caller keeps out other transactions, and Recover.
+// Begin starts a transaction, and records that in the log. Until the transaction ends, the caller must keep other
+// transactions, and Recover, from running.
 func Begin(fs fsx.FS, log *journal.Log, plan Plan) (*Transaction, error) {
 	if len(plan.Note) > 0 && !json.Valid(plan.Note) {
 		return nil, errors.New("the plan's note is not JSON")
@@ -50,7 +51,8 @@ func Begin(fs fsx.FS, log *journal.Log, plan Plan) (*Transaction, error) {
 	return t, nil
 }
 
-// Commit makes a staged transaction take effect. It fails as Apply does.
+// Commit makes a staged transaction take effect. On success the change is durable. On failure nothing has changed,
+// unless the error says what has, or says that the next Recover will finish the work.
 func (t *Transaction) Commit(ctx context.Context, log *journal.Log) error {
 	err := log.Commit(typeIntent, record{ID: t.pending.ID, Intent: t.pending.Intent}.encode())
 	if err == nil {
@@ -66,12 +68,12 @@ func (t *Transaction) Commit(ctx context.Context, log *journal.Log) error {
 		return t.Abort(log, err)
 	}
 	t.pending.Committed = true
-	_ = t.tidy(log) // or else the next Recover does
+	_ = t.tidy(log) // if this fails, the next Recover tidies up
 	return nil
 }
 
-// tidy is Recover for a transaction that has just been committed.
-// It spares reading the intent back, which can be large.
+// tidy does the work of Recover for a transaction that has just been committed. It uses the intent in memory, since the
+// stored intent can be large.
 func (t *Transaction) tidy(log *journal.Log) error {
 	r := &recovery{Pending: t.pending, fs: t.fs, log: log, dir: t.plan.Dir}
 	if err := r.checkMounted(t.intent.Mounts); err != nil {
@@ -80,7 +82,8 @@ func (t *Transaction) tidy(log *journal.Log) error {
 	return r.conclude(t.intent)
 }
 
-// Abort takes back a transaction that was not committed, and returns the error to report for its cause.
+// Abort takes back a transaction that was not committed. It returns the error to report: cause itself if nothing has
+// changed, and otherwise an error that also says what is left.
 func (t *Transaction) Abort(log *journal.Log, cause error) error {
 	left, err := Recover(t.fs, log, fsx.Parent(t.plan.Dir), t.pending)
 	// The cause is not wrapped, since its type would say that nothing has changed.
@@ -216,6 +219,7 @@ func (t *Transaction) swapPhases(ctx context.Context) error {
 	return nil
 }
 
+// expect returns a ChangedError unless the entry at path is still the one that want describes.
 func (t *Transaction) expect(path string, want fsx.Stat) error {
 	now, err := t.fs.Lstat(path)
 	// Moving one name of a file changes the ctime of its others, so that is left out.

@@ -18,9 +18,8 @@ var (
 	zeros   [blockSize]byte
 )
 
-// Hash identifies content: SHA-256 over the offset and bytes of each 64 KiB
-// block that is not all zeros, then the size. Leaving out zeros lets a sparse
-// file be hashed without reading its holes.
+// Hash identifies a file's content. It is the SHA-256 of the offset and bytes of each 64 KiB block that is not all
+// zeros, followed by the size. Leaving out zeros lets a sparse file be hashed without reading its holes.
 type Hash [sha256.Size]byte
 
 type hasher struct{ hash.Hash }
@@ -45,7 +44,7 @@ func (h hasher) finish(size int64) (sum Hash) {
 	return sum
 }
 
-// HashBytes hashes content in memory.
+// HashBytes returns the Hash of content that is in memory.
 func HashBytes(data []byte) Hash {
 	h := hasher{sha256.New()}
 	for at := 0; at < len(data); at += blockSize {
@@ -54,9 +53,9 @@ func HashBytes(data []byte) Hash {
 	return h.finish(int64(len(data)))
 }
 
-// Stream hashes the first size bytes of from, and copies them to the empty file
-// to unless that is nil. Blocks of zeros become holes. If from is shorter, the
-// hash is that of no content at all, so that it matches nothing.
+// Stream returns the Hash of the first size bytes of from. If to is not nil, it must be an empty file, and Stream also
+// copies those bytes there, leaving holes for blocks of zeros. If from has fewer than size bytes, Stream returns the
+// zero Hash, which matches no content.
 func Stream(to File, from io.ReaderAt, size int64) (Hash, error) {
 	buffer := buffers.Get().(*[blockSize]byte)
 	defer buffers.Put(buffer)
@@ -114,8 +113,8 @@ func ReadFile(fs FS, path string) ([]byte, error) {
 	return data[:n], err
 }
 
-// WriteFile creates or replaces a file. If durable, its content is synced; its
-// name is not.
+// WriteFile creates a file, or replaces its content. If durable is set, WriteFile syncs the content, but not the
+// directory that holds the file's name.
 func WriteFile(fs FS, path string, data []byte, durable bool) error {
 	f, err := fs.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {

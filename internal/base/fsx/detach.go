@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// Detach prepares a command that is to outlive this process. It gets a session of its own, and none of the descriptors
-// that this process has inherited: those may hold a lock, or a pipe whose reader waits for its end.
+// Detach prepares a command that is to outlive this process. The command gets a session of its own, and none of the
+// descriptors that this process has inherited, since one of them may hold a lock, or keep a pipe's reader waiting.
 func Detach(cmd *exec.Cmd) {
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

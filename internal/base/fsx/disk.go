@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The flags of FS that not every system has.
+// These are the flags for the methods of FS that only Linux defines.
 const (
-	PathOnly  = unix.O_PATH // open an entry of any type, for its metadata
-	NoReplace = unix.RENAME_NOREPLACE
-	Exchange  = unix.RENAME_EXCHANGE
+	PathOnly  = unix.O_PATH           // Open an entry of any type, for its metadata only
+	NoReplace = unix.RENAME_NOREPLACE // Rename fails if the new name is taken
+	Exchange  = unix.RENAME_EXCHANGE  // Rename makes two entries trade places
 )
 
 // Disk is the real filesystem.
@@ -33,7 +33,8 @@ func (disk) Lstat(path string) (Stat, error) {
 	return st, pathError("stat", path, err)
 }
 
-// Probe is Lstat for callers to whom an entry out of reach is as good as absent.
+// Probe describes the entry at path. It returns the zero Stat if the entry is missing or can't be examined, so it suits
+// callers that treat those cases alike.
 func Probe(path string) Stat {
 	fd, err := open(path, unix.O_PATH)
 	if err != nil {
@@ -44,7 +45,8 @@ func Probe(path string) Stat {
 	return st
 }
 
-// ProbeAll is Probe for many paths. It opens a directory once for each run of paths that are in it.
+// ProbeAll returns the result of Probe for each path. Consecutive paths in one directory share one opening of that
+// directory, so sorted paths are quickest.
 func ProbeAll(paths []string) []Stat {
 	stats := make([]Stat, len(paths))
 	for start, end := 0, 0; start < len(paths); start = end {
@@ -74,7 +76,7 @@ func (disk) ReadDir(path string) ([]string, error) {
 	return names, pathError("list", path, err)
 }
 
-// Names lists an open directory, sorted.
+// Names returns the sorted names in an open directory.
 func Names(dir int) (names []string, err error) {
 	buffer := buffers.Get().(*[blockSize]byte)
 	defer buffers.Put(buffer)
@@ -176,10 +178,10 @@ func Readlink(path string) (string, error) {
 	return string(target[:max(n, 0)]), pathError("readlink", path, err)
 }
 
-// Link is HardLink, for a caller that has an FS.
+// Link calls HardLink. Package rollback looks for this method on an FS.
 func (disk) Link(from, to string) error { return HardLink(from, to) }
 
-// HardLink gives the file at from the second name to.
+// HardLink makes the path to another name of the file at from.
 func HardLink(from, to string) error {
 	fd, err := openToRead(from, unix.O_PATH)
 	if err != nil {
@@ -191,8 +193,8 @@ func HardLink(from, to string) error {
 	})
 }
 
-// List returns a directory's entries with their metadata, sorted by name.
-// Entries that vanish meanwhile are left out, as is all of a directory that does.
+// List returns a directory's entries with their metadata, sorted by name. An entry that vanishes during the call is
+// left out. A directory that is missing has no entries, and is no error.
 func List(path string) ([]Child, error) {
 	dir, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if absent(err) {

@@ -4,10 +4,10 @@ package fsx
 
 import "errors"
 
-// There is no Disk for this system: every call fails. The packages that reach files
-// only through this one build all the same, and work on any other FS.
+// This system has no Disk, so every call fails. These stubs let the packages that reach files only through fsx build
+// here, and work on any other FS.
 
-// The flags of FS that not every system has.
+// These stand for the flags that only Linux defines.
 const (
 	PathOnly  = 1 << 30
 	NoReplace = 1

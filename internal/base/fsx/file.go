@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// file is a bare descriptor: os.File costs several more calls to open and close.
+// file is a File on Disk or in Roots. It holds a bare descriptor, because an os.File costs several more system calls to
+// open and close.
 type file struct {
 	fd       int
 	path     string
@@ -68,7 +69,7 @@ func (f *file) Stat() (Stat, error) {
 	return st, pathError("stat", f.path, err)
 }
 
-// Xattrs returns the attributes that can be read.
+// Xattrs returns the extended attributes that can be read.
 func (f *file) Xattrs() map[string][]byte {
 	if !f.pathOnly {
 		if n, _ := unix.Flistxattr(f.fd, nil); n <= 0 {
@@ -86,7 +87,7 @@ func (f *file) Xattrs() map[string][]byte {
 }
 
 func (f *file) SetAttrs(a Attrs) error {
-	// In this order: chown clears setuid, and an ACL rewrites the mode.
+	// The order matters: chown clears the setuid bit, and setting an ACL rewrites the mode.
 	if a.UID >= 0 || a.GID >= 0 {
 		err := unix.Fchownat(f.fd, "", a.UID, a.GID, unix.AT_EMPTY_PATH)
 		if err == unix.EPERM || err == unix.EINVAL {
@@ -118,16 +119,17 @@ func (f *file) SetAttrs(a Attrs) error {
 	return pathError("chmod", f.path, unix.Fchmod(f.fd, uint32(a.Mode.Perm())))
 }
 
-// PathOf names a file opened on Disk, for libraries that only take paths.
+// PathOf returns a path in /proc that leads to a file opened on Disk, for libraries that take only paths.
 func PathOf(f File) string { return FdPath(Descriptor(f)) }
 
-// Descriptor returns that of a file opened on Disk.
+// Descriptor returns the file descriptor of a file opened on Disk.
 func Descriptor(f File) int { return f.(*file).fd }
 
-// Borrow wraps a descriptor that the caller opened for reading and will close.
+// Borrow returns a File for a descriptor that the caller has opened for reading. The caller still closes the
+// descriptor.
 func Borrow(fd int) File { return &file{fd: fd, path: FdPath(fd)} }
 
-// CanClone reports whether a copy of a file in a directory would share the original's blocks.
+// CanClone reports whether a copy of the file at path, made in dir, could share the original's blocks (a reflink).
 func CanClone(path, dir string) bool {
 	from, err := Disk.Open(path, unix.O_RDONLY)
 	if err != nil {

@@ -44,7 +44,7 @@ func HasWriter(fd int) (hasWriter, known bool) {
 	return hasWriter, hasWriter || err == nil
 }
 
-// isRemote reports whether a filesystem also refuses leases for reasons of its server's.
+// isRemote reports whether fd is on a network file system, where the server can refuse a lease on an idle file.
 func isRemote(fd int) bool {
 	var fs unix.Statfs_t
 	if unix.Fstatfs(fd, &fs) != nil {

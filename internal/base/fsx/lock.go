@@ -13,18 +13,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Lock is a flock(2) on a file. The kernel releases it when its last holder dies.
+// Lock is a lock between processes, held on a file.
+//
+// The lock itself is a flock(2), which every version of ws takes, and whose holder /proc/locks names. A flock can be
+// tested only by taking it. So each holder also sets a marker: a shared open file description (OFD) lock on the file's
+// first byte, which Held can ask about.
+//
+// The flock and the marker both belong to the open file, not to the process. A process that inherits Fd, or receives it
+// over a socket, holds both, and the kernel drops both when the last such descriptor is closed.
 type Lock struct{ Fd int }
 
-// Hold is how a lock is held.
+// Hold says whether a Lock is held together with other holders, or alone.
 type Hold int
 
 const (
-	Shared    Hold = unix.LOCK_SH
-	Exclusive Hold = unix.LOCK_EX
+	Shared    Hold = unix.LOCK_SH // any number of holders
+	Exclusive Hold = unix.LOCK_EX // one holder
 )
 
-// OpenLock opens the lock file at path, creating it, without locking it.
+// OpenLock opens the lock file at path, and creates the file if it is missing. OpenLock does not take the lock. The
+// caller should take it or close it soon, since Held counts an open lock file as held.
 func OpenLock(path string) (*Lock, error) {
 	fd, err := open(path, unix.O_RDWR|unix.O_CREAT)
 	if err != nil {
@@ -33,20 +41,20 @@ func OpenLock(path string) (*Lock, error) {
 	return &Lock{fd}, nil
 }
 
-// Try takes the lock exclusively if nobody holds it.
+// Try takes the lock exclusively if nobody holds it, and reports whether it did.
 func (l *Lock) Try() bool { return l.take(unix.LOCK_EX|unix.LOCK_NB) == nil }
 
-// Share holds the lock together with other sharers.
+// Share takes the lock as Shared. It blocks while another process holds the lock exclusively.
 func (l *Lock) Share() error { return l.take(unix.LOCK_SH) }
 
-// Deleted reports whether the lock's file has lost its name, so that holding it keeps nobody out.
+// Deleted reports whether the lock's file has been deleted, in which case holding the lock keeps nobody out.
 func (l *Lock) Deleted() bool {
 	var st unix.Stat_t
 	return unix.Fstat(l.Fd, &st) == nil && st.Nlink == 0
 }
 
-// Wait takes the lock. While that lasts it calls meanwhile, twice a second. If ctx
-// ends or meanwhile fails, it gives up and closes the lock.
+// Wait takes the lock, and calls meanwhile twice a second while it waits. It gives up if ctx ends or meanwhile fails.
+// After any error Wait closes the lock, and the caller must not.
 func (l *Lock) Wait(ctx context.Context, how Hold, meanwhile func() error) error {
 	if err := l.take(int(how) | unix.LOCK_NB); err == nil {
 		return nil
@@ -76,7 +84,8 @@ func (l *Lock) Wait(ctx context.Context, how Hold, meanwhile func() error) error
 	return err
 }
 
-// SuspendedHolder returns a process that holds the lock and is stopped, as by Ctrl-Z; 0 if none is.
+// SuspendedHolder returns the ID of a process that took the lock and is stopped, as by Ctrl-Z. It returns 0 if there is
+// none.
 func (l *Lock) SuspendedHolder() int {
 	var st unix.Stat_t
 	if unix.Fstat(l.Fd, &st) != nil {
@@ -114,12 +123,12 @@ func (l *Lock) take(how int) error {
 	return err
 }
 
-// Release unlocks at once, for every process that inherited the descriptor.
+// Release unlocks at once, also for every process that has inherited the descriptor, and closes the lock.
 func (l *Lock) Release() {
 	setMarker(l.Fd, unix.F_UNLCK)
 	_ = unix.Flock(l.Fd, unix.LOCK_UN) // can't fail on an open descriptor
 	l.Close()
 }
 
-// Close gives up this process's hold.
+// Close closes this process's descriptor. The lock stays held while another process has a copy of the descriptor.
 func (l *Lock) Close() { unix.Close(l.Fd) }

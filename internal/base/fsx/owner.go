@@ -2,19 +2,19 @@ package fsx
 
 import "fmt"
 
-// Owner is whom an entry belongs to, where that matters. The zero Owner is anyone.
+// Owner is the user and group that an entry belongs to. The zero Owner is unknown, and differs from no other Owner.
 type Owner struct {
 	Known    bool
 	UID, GID uint32
 }
 
-// Owner returns the entry's; zero if there is no entry.
+// Owner returns the entry's owner, or the zero Owner if there is no entry.
 func (s Stat) Owner() Owner { return Owner{s.Exists(), s.UID, s.GID} }
 
-// Differs reports whether both are known, and not the same.
+// Differs reports whether both owners are known and are not the same.
 func (o Owner) Differs(other Owner) bool { return o.Known && other.Known && o != other }
 
-// SetIn has attributes give an entry this owner, if it is known.
+// SetIn puts the owner in attrs, if the owner is known.
 func (o Owner) SetIn(attrs *Attrs) {
 	if o.Known {
 		attrs.UID = int(o.UID)
@@ -22,4 +22,5 @@ func (o Owner) SetIn(attrs *Attrs) {
 	}
 }
 
+// String returns UID:GID.
 func (o Owner) String() string { return fmt.Sprintf("%d:%d", o.UID, o.GID) }

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 )
 
-// Parallel calls do for 0 ≤ i < n on all cores, and stops at the first error.
-// Small jobs run in order on the caller's goroutine.
+// Parallel calls do for each i from 0 to n-1, on several cores, and stops at the first error. If n is small, the calls
+// are made in order on the caller's goroutine.
 func Parallel(n int, do func(i int) error) error {
 	const (
 		batch      = 32

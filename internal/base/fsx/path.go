@@ -11,10 +11,11 @@ func Within(path, dir string) bool {
 	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/' || dir == "/")
 }
 
-// Beneath is Within without dir itself.
+// Beneath reports whether path lies beneath dir, and is not dir itself.
 func Beneath(path, dir string) bool { return len(path) > len(dir) && Within(path, dir) }
 
-// Rest returns what a path that is within dir has beyond that: "", or a slash and more.
+// Rest returns the part of path that follows dir: "" for dir itself, and otherwise a string that starts with a slash.
+// path must be within dir.
 func Rest(path, dir string) string {
 	if dir == "/" && path != dir {
 		return path
@@ -22,7 +23,7 @@ func Rest(path, dir string) string {
 	return path[len(dir):]
 }
 
-// Extend is the reverse of Rest.
+// Extend joins a directory and a result of Rest into a path.
 func Extend(dir, rest string) string {
 	if dir == "/" && rest != "" {
 		return rest
@@ -48,7 +49,7 @@ func Parent(path string) string {
 // Base is the last component of a clean path.
 func Base(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
 
-// Compare orders paths so that a directory is directly followed by all it holds.
+// Compare orders paths so that each directory is directly followed by everything beneath it.
 func Compare(a, b string) int {
 	for i := range min(len(a), len(b)) {
 		switch x, y := a[i], b[i]; {
@@ -62,7 +63,8 @@ func Compare(a, b string) int {
 	return len(a) - len(b)
 }
 
-// MatchesAny reports whether path is one of some paths whose last parts are patterns.
+// MatchesAny reports whether path matches one of the patterns. Only the last component of a pattern is a glob. Its
+// directory must be path's directory exactly.
 func MatchesAny(path string, patterns []string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		if Parent(pattern) != Parent(path) {

@@ -12,7 +12,7 @@ import (
 // opener opens a path with open(2) flags, and returns the descriptor.
 type opener func(path string, flags int) (int, error)
 
-// open opens path without following any link.
+// open opens path without following any symbolic link. It resolves a path longer than PATH_MAX in pieces.
 func open(path string, flags int) (int, error) {
 	dir := unix.AT_FDCWD
 	for len(path) >= unix.PathMax {
@@ -46,7 +46,7 @@ func openAt(dir int, path string, flags int, resolve uint64) (int, error) {
 	}
 }
 
-// openToRead is open that also gets at the user's own unreadable files.
+// openToRead is like open, but can also open the user's own files whose mode forbids reading.
 func openToRead(path string, flags int) (int, error) {
 	fd, err := open(path, flags)
 	if err == unix.EACCES {
@@ -61,7 +61,7 @@ func closeDir(fd int) {
 	}
 }
 
-// inParent calls do with path's directory and last name.
+// inParent opens path's parent directory, and calls do with that descriptor and path's last component.
 func inParent(open opener, op, path string, do func(dir int, name string) error) error {
 	dir, err := open(Parent(path), unix.O_PATH|unix.O_DIRECTORY)
 	if err == nil {
@@ -71,10 +71,10 @@ func inParent(open opener, op, path string, do func(dir int, name string) error)
 	return pathError(op, path, err)
 }
 
-// FdPath names an open descriptor, for calls that only take paths.
+// FdPath returns a path in /proc that leads to an open descriptor, for calls that take only paths.
 func FdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// StatAt describes an entry of an open directory, or with no name the descriptor itself.
+// StatAt describes an entry of an open directory. If name is "", it describes the descriptor dir itself.
 func StatAt(dir int, name string) (Stat, error) {
 	var x unix.Statx_t
 	err := unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH|unix.AT_NO_AUTOMOUNT,
@@ -99,7 +99,7 @@ func StatAt(dir int, name string) (Stat, error) {
 	}, nil
 }
 
-// MountID identifies the mount that path is on. Since Linux 6.8 no later mount gets the same.
+// MountID identifies the mount that path is on. Since Linux 6.8, no later mount gets the same ID.
 func MountID(path string) uint64 {
 	var x unix.Statx_t
 	_ = unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_MNT_ID_UNIQUE, &x)

@@ -10,27 +10,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Roots is an FS whose paths lead into directories that are open already, such as a
-// sandbox's. Like Disk it follows no link, and it leaves none of them through a mount.
+// Roots is an FS whose paths lead into directories that are already open, such as the mounts of a running sandbox. Like
+// Disk, it follows no symbolic link. It also never crosses a mount point inside one of its directories.
 type Roots struct {
 	paths []string // parents first
 	dirs  []*os.File
 }
 
-// Add has the paths beneath path lead into dir, which the Roots then owns. Parents must come first.
+// Add makes path, and the paths beneath it, lead into dir. Close will close dir. A parent must be added before its
+// children.
 func (r *Roots) Add(path string, dir *os.File) {
 	r.paths = append(r.paths, path)
 	r.dirs = append(r.dirs, dir)
 }
 
-// Close closes the directories.
+// Close closes the directories that were added.
 func (r *Roots) Close() {
 	for _, dir := range r.dirs {
 		dir.Close()
 	}
 }
 
-// Has reports whether a path is in one of the directories.
+// Has reports whether a path leads into one of the directories that were added.
 func (r *Roots) Has(path string) bool { return WithinAny(path, r.paths) }
 
 func (r *Roots) open(path string, flags int) (int, error) {
@@ -42,7 +43,7 @@ func (r *Roots) open(path string, flags int) (int, error) {
 	return -1, unix.EXDEV
 }
 
-// Lstat fails with EXDEV for a path that has something else mounted on it.
+// Lstat implements FS. It fails with EXDEV for a path that has another mount on it.
 func (r *Roots) Lstat(path string) (Stat, error) {
 	file, err := r.Open(path, unix.O_PATH)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
@@ -55,6 +56,7 @@ func (r *Roots) Lstat(path string) (Stat, error) {
 	return file.Stat()
 }
 
+// ReadDir implements FS.
 func (r *Roots) ReadDir(path string) ([]string, error) {
 	dir, err := r.Open(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
@@ -65,12 +67,15 @@ func (r *Roots) ReadDir(path string) ([]string, error) {
 	return names, pathError("list", path, err)
 }
 
+// Open implements FS.
 func (r *Roots) Open(path string, flags int) (File, error) { return openFile(r.open, path, flags) }
 
+// Make implements FS.
 func (r *Roots) Make(path string, mode Mode, link string, device uint64) error {
 	return inParent(r.open, "create", path, maker(mode, link, device))
 }
 
+// Rename implements FS.
 func (r *Roots) Rename(from, to string, flags uint) error {
 	return inParent(r.open, "move", from, func(fromDir int, fromName string) error {
 		dir, err := r.open(Parent(to), unix.O_PATH|unix.O_DIRECTORY)
@@ -82,8 +87,10 @@ func (r *Roots) Rename(from, to string, flags uint) error {
 	})
 }
 
+// Remove implements FS.
 func (r *Roots) Remove(path string) error { return inParent(r.open, "remove", path, removeAt) }
 
+// Chmod implements FS. It does nothing to a symbolic link.
 func (r *Roots) Chmod(path string, mode Mode) error {
 	file, err := r.Open(path, unix.O_PATH)
 	if err != nil {
@@ -96,7 +103,7 @@ func (r *Roots) Chmod(path string, mode Mode) error {
 	return file.SetAttrs(Attrs{Mode: mode, UID: -1, GID: -1})
 }
 
-// SyncAll has nothing to do: what is in a sandbox is never made durable there.
+// SyncAll does nothing, because a sandbox's files are never made durable through its mounts.
 func (r *Roots) SyncAll(string) error { return nil }
 
 // Readlink returns the target of the symbolic link at path.

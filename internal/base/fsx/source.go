@@ -7,16 +7,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Source says where content is kept: in memory, in a file, or in part of one.
-// The zero Source is content that was not kept.
+// Source says where some content is stored: in memory, in a file of its own, or in part of a larger file. The zero
+// Source stands for content that was not kept.
 type Source struct {
-	Data     []byte // used if not nil
-	Dir, Rel string // the file is Dir+Rel, in two parts so that many sources share their strings
-	Packed   bool   // the content starts at Offset
+	Data     []byte // the content itself; if it is not nil, the other fields are unused
+	Dir, Rel string // the file is Dir+Rel, in two parts so that many sources can share their strings
+	Packed   bool   // the file holds other content too, and this content starts at Offset
 	Offset   int64
 }
 
-// InMemory is the source of data.
+// InMemory returns a Source for data. Nil data is empty content.
 func InMemory(data []byte) Source {
 	if data == nil {
 		data = []byte{}
@@ -24,10 +24,10 @@ func InMemory(data []byte) Source {
 	return Source{Data: data}
 }
 
-// Kept reports whether there is anything to read.
+// Kept reports whether the content is stored anywhere.
 func (s Source) Kept() bool { return s.Data != nil || s.Dir != "" || s.Rel != "" }
 
-// File is the path of the file that holds just this content, or "".
+// File returns the path of the file that holds this content and nothing else, or "" if there is no such file.
 func (s Source) File() string {
 	if s.Data != nil || s.Packed {
 		return ""
@@ -35,7 +35,8 @@ func (s Source) File() string {
 	return s.Dir + s.Rel
 }
 
-// Use calls use with the content. If it has a file to itself, that is what use gets.
+// Use calls use with a reader of the content, which is size bytes long. If the content has a file of its own, the
+// reader is that File, so that use can read its attributes too.
 func (s Source) Use(fs FS, size int64, use func(io.ReaderAt) error) error {
 	if s.Data != nil {
 		return use(bytes.NewReader(s.Data))

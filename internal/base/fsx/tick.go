@@ -9,8 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// WaitForTick returns once any file that changes gets a ctime after instant. It needn't wait
-// if AdvanceFileClock works for dirs, and then that holds only for their filesystems.
+// WaitForTick returns once any later change to a file is sure to get a ctime after instant. The kernel stamps files
+// from a coarse clock, so two changes within one tick can otherwise get the same ctime.
+//
+// If AdvanceFileClock works for dirs, WaitForTick does not have to wait. The promise then holds only for the file
+// systems of dirs.
 func WaitForTick(instant int64, dirs ...string) {
 	if FileClock() > instant || AdvanceFileClock(dirs...) > instant {
 		return
@@ -26,11 +29,12 @@ func WaitForTick(instant int64, dirs ...string) {
 	}
 }
 
-// AdvanceFileClock is FileClock for the filesystems of dirs, but first tries to bring their clock up to now.
-// FileClock itself does not show that. With no dirs the filesystems are unknown, and it does not try.
+// AdvanceFileClock tries to bring the clock of the file systems of dirs up to the present, and returns a time that no
+// later change on them comes before. FileClock does not show the advance. With no dirs, the file systems are unknown,
+// and the result is that of FileClock.
 //
-// Since Linux 6.13, a file that changes twice in a tick, and was looked at in between,
-// gets the exact time. No file is stamped earlier from then on.
+// Since Linux 6.13, a file that changes twice in one tick, with a stat in between, gets the exact time. From then on no
+// file is stamped earlier.
 func AdvanceFileClock(dirs ...string) int64 {
 	if len(dirs) == 0 || slices.ContainsFunc(dirs, mayHaveOwnClock) {
 		return FileClock()
@@ -40,13 +44,13 @@ func AdvanceFileClock(dirs ...string) int64 {
 		return FileClock()
 	}
 	defer unix.Close(fd)
-	_, _ = StatAt(fd, "")      // the look
+	_, _ = StatAt(fd, "")      // the stat in between
 	_ = unix.Fchmod(fd, 0o600) // the change; if either fails, the time is only older
 	st, _ := StatAt(fd, "")
 	return max(st.Ctime, FileClock())
 }
 
-// mayHaveOwnClock reports whether a filesystem might ignore AdvanceFileClock, as ZFS or a server would.
+// mayHaveOwnClock reports whether the file system of dir might ignore AdvanceFileClock, as ZFS or a file server would.
 func mayHaveOwnClock(dir string) bool {
 	var fs unix.Statfs_t
 	if unix.Statfs(dir, &fs) != nil {
@@ -59,7 +63,7 @@ func mayHaveOwnClock(dir string) bool {
 	return true
 }
 
-// FileClock returns a time that no later change of a file comes before.
+// FileClock reads the coarse clock that stamps files. No later change to a file gets an earlier time.
 func FileClock() int64 {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // every kernel has it

@@ -14,9 +14,8 @@ type Child struct {
 	Stat
 }
 
-// Walk visits what is beneath dir in Compare order, and enters the directories
-// for which visit returns true. A directory that can't be listed doesn't end
-// the walk; the first such error is returned.
+// Walk visits the entries beneath dir in the order of Compare, and enters each directory for which visit returns true.
+// A directory that can't be listed does not end the walk. Walk returns the first such error.
 func Walk(dir string, visit func(path string, st Stat) bool) error {
 	children, err := List(dir)
 	for _, child := range children {
@@ -30,8 +29,8 @@ func Walk(dir string, visit func(path string, st Stat) bool) error {
 	return err
 }
 
-// WalkAhead is Walk that lists directories on all cores before it visits any. It
-// enters those for which enter returns true, which it may ask from any goroutine.
+// WalkAhead is like Walk, but lists all directories in parallel before it visits any entry. It enters the directories
+// for which enter returns true, and may call enter from any goroutine.
 func WalkAhead(dir string, enter func(path string) bool, visit func(path string, st Stat)) error {
 	top := &listedDir{}
 	var helpers sync.WaitGroup
@@ -46,7 +45,7 @@ type listedDir struct {
 	err      error
 }
 
-// fill lists a tree, and hands a directory to a new goroutine whenever busy has room for one.
+// fill lists a tree. It hands a subdirectory to a new goroutine whenever the channel busy has room.
 func (d *listedDir) fill(dir string, enter func(string) bool, helpers *sync.WaitGroup, busy chan struct{}) {
 	d.children, d.err = List(dir)
 	d.below = map[string]*listedDir{}
@@ -80,7 +79,7 @@ func (d *listedDir) visit(dir string, visit func(path string, st Stat)) error {
 	return err
 }
 
-// Usage is the space taken by what is beneath dir.
+// Usage returns the disk space taken by the entries beneath dir.
 func Usage(dir string) (bytes int64) {
 	_ = Walk(dir, func(_ string, st Stat) bool { // an estimate is all that is wanted
 		bytes += st.Used
@@ -89,7 +88,7 @@ func Usage(dir string) (bytes int64) {
 	return bytes
 }
 
-// MkdirAll creates a private directory and its parents.
+// MkdirAll creates a directory and any missing parents, all with mode 0700.
 func MkdirAll(fsys FS, path string) error {
 	err := fsys.Make(path, Dir, "", 0)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -104,7 +103,7 @@ func MkdirAll(fsys FS, path string) error {
 	return err
 }
 
-// RemoveAll deletes a tree, read-only directories too. It enters no mount point.
+// RemoveAll deletes a tree, including its read-only directories. It does not enter a mount point.
 func RemoveAll(fsys FS, path string) error {
 	err := fsys.Remove(path)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
@@ -113,7 +112,7 @@ func RemoveAll(fsys FS, path string) error {
 	if !errors.Is(err, fs.ErrExist) { // ENOTEMPTY; a mount point gives EBUSY
 		return err
 	}
-	_ = fsys.Chmod(path, 0o700) // if it matters, removing the first entry says so
+	_ = fsys.Chmod(path, 0o700) // if this fails and matters, removing the first entry fails too
 	names, err := fsys.ReadDir(path)
 	for _, name := range names {
 		if failed := RemoveAll(fsys, path+"/"+name); err == nil {

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A task may leave files that their owner can't read, such as mode 000. Changing
-// the mode to read them would alter what is being described. In a user
-// namespace an owner may read them as they are, so a helper there opens them.
+// A task may leave files that their owner can't read, such as a file with mode 000. Changing the mode in order to read
+// such a file would alter what ws is describing. Inside a user namespace an owner can read any of their files, so ws
+// starts a helper process in one, which opens the file and sends back the descriptor.
 
 const (
 	helperName = "ws-unlock"
@@ -29,8 +29,8 @@ var helper struct {
 	private   []string
 }
 
-// ServeUnlock turns this process into the helper if it was started as one.
-// Otherwise it returns, and the helper may be started from now on.
+// ServeUnlock runs the helper that opens unreadable files, and never returns, if this process was started as that
+// helper. Otherwise it returns at once. Only a program that has called ServeUnlock ever starts the helper.
 func ServeUnlock() {
 	if len(os.Args) == 0 || os.Args[0] != helperName {
 		helper.available = true
@@ -56,8 +56,8 @@ func ServeUnlock() {
 	}
 }
 
-// Private declares that only ws uses dir, so that where the helper can't run,
-// modes beneath it may be changed for the moment of opening a file.
+// Private declares that only ws uses dir. On a machine where the helper can't run, an unreadable file beneath dir may
+// then have its mode changed for the moment that it takes to open the file.
 func Private(dir string) {
 	helper.Lock()
 	defer helper.Unlock()
@@ -122,6 +122,7 @@ func startHelper() error {
 	return nil
 }
 
+// openByChmod opens path while it and its parents in private directories are briefly made readable.
 func openByChmod(path string, flags int) (int, error) {
 	const readAndSearch = 0o500
 	for end := 1; end <= len(path); end++ {
@@ -142,7 +143,7 @@ func openByChmod(path string, flags int) (int, error) {
 	return open(path, flags)
 }
 
-// Receive reads from a Unix socket, with any descriptors that were sent along.
+// Receive reads one message from a Unix socket into buffer, and returns it with any descriptors that were sent along.
 func Receive(socket int, buffer []byte) (data []byte, fds []int, err error) {
 	const (
 		maxFds = 253 // the kernel's SCM_MAX_FD

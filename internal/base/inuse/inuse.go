@@ -2,10 +2,9 @@
 
 // Package inuse finds the files that some process has open for writing.
 //
-// Replacing such a file sends that process's later writes to a file that no
-// longer has a name. The kernel refuses a read lease on it, which is a quick and
-// exact test. /proc then gives the process a name, and is the only source where
-// there are no leases: on network filesystems, and for other users' files.
+// If ws replaced such a file, the process's later writes would go to a file that has no name, and be lost. The kernel
+// refuses a read lease on a file that has a writer, which is a quick and exact test. /proc then supplies the writer's
+// name. /proc is also the only source where leases don't work: on network file systems, and for other users' files.
 package inuse
 
 import (
@@ -19,7 +18,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Writers returns, for each of the regular files that is open for writing, who has it.
+// Writers finds which of the regular files at paths are open for writing. It maps each such path to a description of
+// the writer, such as "sqlite3 (process 42)".
 func Writers(paths []string) map[string]string {
 	busy, known := make([]bool, len(paths)), make([]bool, len(paths))
 	_ = fsx.Parallel(len(paths), func(i int) error {
@@ -38,7 +38,7 @@ func Writers(paths []string) map[string]string {
 		if who := visible[identify(path)]; who != "" {
 			found[path] = who
 		} else if stillBusy, _ := askKernel(path); busy[i] && stillBusy {
-			found[path] = "another process" // it has the file mapped, or is not ours to look at
+			found[path] = "another process" // it has the file mapped, or /proc hides it from us
 		}
 	}
 	return found
@@ -66,7 +66,7 @@ type fileID struct{ device, inode uint64 }
 // identify returns the zero fileID for anything but a regular file.
 func identify(path string) fileID {
 	var st unix.Statx_t
-	// Without asking the server, which may be gone, of every file that any process has open.
+	// This runs for every file that any process has open, so it must not wait for a server that may be gone.
 	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &st)
 	if err != nil || !fsx.Mode(st.Mode).IsRegular() {
 		return fileID{}
@@ -74,7 +74,7 @@ func identify(path string) fileID {
 	return fileID{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}
 }
 
-// visibleWriters lists what the processes that we may look at have open for writing.
+// visibleWriters maps each file that is open for writing to its writer, for the processes that /proc lets us see.
 func visibleWriters() map[fileID]string {
 	writers := map[fileID]string{}
 	eachWriter(func(id fileID, pid, _ int) {
@@ -84,7 +84,7 @@ func visibleWriters() map[fileID]string {
 	return writers
 }
 
-// eachWriter visits the descriptors of those processes that are open for writing to a regular file.
+// eachWriter visits each descriptor that a visible process has open for writing to a regular file.
 func eachWriter(visit func(id fileID, pid, fd int)) {
 	processes, _ := os.ReadDir("/proc")
 	for _, process := range processes {

@@ -4,10 +4,10 @@ package inuse
 
 import "github.com/ws/ws/internal/base/fsx"
 
-// IsOpenForWriting has no way to look on this system either.
+// IsOpenForWriting always reports true, because this system offers no way to tell.
 func IsOpenForWriting(fsx.File) bool { return true }
 
-// Writers has no way to look on this system, and so takes no file for free.
+// Writers reports every file as busy, because this system offers no way to tell.
 func Writers(paths []string) map[string]string {
 	found := map[string]string{}
 	for _, path := range paths {

@@ -12,8 +12,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// MoveEnd is for a file whose size is about to change while its writers are paused. Each descriptor that is at the old
-// end, or past the new one, is moved to the new end.
+// MoveEnd keeps a file's writers at its end when ws changes its size from old to new. The writers must be paused. Each
+// of their descriptors whose offset is at the old end, or past the new end, is moved to the new end.
 func MoveEnd(file fsx.File, old, new int64) (err error) {
 	type position struct {
 		fd     int
@@ -44,13 +44,13 @@ func MoveEnd(file fsx.File, old, new int64) (err error) {
 
 // appends reports whether a descriptor of another process always writes at the end.
 func appends(pid, fd int) bool {
-	info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%d", pid, fd)) // then borrowing it says why
+	info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%d", pid, fd)) // if this fails, borrow reports why
 	var offset, flags int64
 	_, _ = fmt.Sscanf(string(info), "pos: %d\nflags: %o", &offset, &flags)
 	return flags&unix.O_APPEND != 0
 }
 
-// borrow duplicates a descriptor of another process. The two share their offset.
+// borrow duplicates a descriptor of another process. The duplicate shares the original's offset.
 func borrow(pid, fd int) (int, error) {
 	process, err := unix.PidfdOpen(pid, 0)
 	if err != nil {

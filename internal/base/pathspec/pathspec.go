@@ -1,4 +1,5 @@
-// Package pathspec reads git's ways of writing an exclusion among paths.
+// Package pathspec reads exclusions in a list of paths, written as git writes them: ":!PATH", ":^PATH" or
+// ":(exclude)PATH".
 package pathspec
 
 import (
@@ -10,10 +11,11 @@ import (
 
 const longPrefix = ":(exclude)"
 
-// Excluding returns the exclusion of a path or pattern, whatever that starts with.
+// Excluding returns the argument that excludes a path or pattern. It uses the long form, which is safe whatever
+// character the path starts with.
 func Excluding(path string) string { return longPrefix + path }
 
-// Cut returns the path in what was typed, and whether it is to be left out.
+// Cut returns the path in an argument that the user typed, and whether the argument excludes that path.
 func Cut(typed string) (path string, excluded bool) {
 	switch {
 	case strings.HasPrefix(typed, longPrefix):
@@ -24,7 +26,8 @@ func Cut(typed string) (path string, excluded bool) {
 	return typed, false
 }
 
-// Split sorts what was typed into the paths that are named and those that are left out.
+// Split sorts the arguments that the user typed into the paths to include and the paths to exclude. It refuses an
+// exclusion that has no path, or that is combined with git's other pathspec magic.
 func Split(typed []string) (named, excluded []string, _ error) {
 	for _, word := range typed {
 		path, isExclusion := Cut(word)
@@ -44,7 +47,7 @@ func Split(typed []string) (named, excluded []string, _ error) {
 	return named, excluded, nil
 }
 
-// hasOtherMagic recognises such as git's :(exclude,icase)PATH, which must not pass for a name.
+// hasOtherMagic recognises arguments such as :(exclude,icase)PATH, which must not be mistaken for file names.
 func hasOtherMagic(word string) bool {
 	magic, _, closed := strings.Cut(word, ")")
 	return closed && strings.HasPrefix(magic, ":(") && strings.Contains(magic, "exclude")

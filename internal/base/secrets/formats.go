@@ -7,28 +7,29 @@ import (
 	"sync"
 )
 
-// A format is what one kind of credential looks like. docs/tokens.md gives the source of each.
+// format describes what one kind of credential looks like. docs/tokens.md gives the source of each format.
 type format struct {
 	kind    string
 	pattern func() *regexp.Regexp // its first group is the secret part
-	hints   []string              // one of these is in every match, and is cheap to look for
+	hints   []string              // every match contains one of these, and they are cheap to search for
 }
 
 func lazy(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-// inContext is a format whose pattern says what surrounds the secret part.
+// inContext returns a format whose pattern also matches the text around the secret part.
 func inContext(kind, pattern string, hints ...string) format {
 	return format{kind, lazy(pattern), hints}
 }
 
-// token is a format that can start wherever a word can.
+// token returns a format that can start wherever a word can.
 func token(kind, pattern string, hints ...string) format {
 	return inContext(kind, `(?:\b|_|`+escape+`)(`+pattern+`)`, hints...)
 }
 
-// encoded is a format that is all base64, so that chance would put one inside any large blob.
+// encoded returns a format that is all base64. It may not start inside other base64, since any large blob would then
+// contain a match by chance.
 func encoded(kind, pattern string, hints ...string) format {
 	return inContext(kind, `(?:^|[^A-Za-z0-9+/]|`+escape+`)(`+pattern+`)`, hints...)
 }
@@ -117,10 +118,10 @@ var formats = sync.OnceValue(func() []format {
 	}
 })
 
-// How the keys of Azure's Storage and Cosmos DB emulators start. They are the same for everyone.
+// emulatorKeys are how the keys of Azure's Storage and Cosmos DB emulators start. These keys are public.
 var emulatorKeys = []string{"Eby8vdM02xNO", "C2y6yDjf5/R+"}
 
-// placeholder reports whether a token has the form of a credential but opens nothing.
+// placeholder reports whether a token has the form of a credential, but is an example or a public key.
 func placeholder(token string) bool {
 	if strings.Contains(token, "EXAMPLE") || slices.Contains(emulatorKeys, token[:12]) {
 		return true

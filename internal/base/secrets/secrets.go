@@ -1,5 +1,5 @@
-// Package secrets recognises credentials by their published formats. It does
-// not guess from entropy or variable names, which is what makes scanners cry wolf.
+// Package secrets recognises credentials by their published formats. It does not guess from the entropy of a string or
+// the name next to it, because such guesses cause most of a scanner's false alarms.
 package secrets
 
 import (
@@ -7,13 +7,13 @@ import (
 	"strings"
 )
 
-// Allow, anywhere on a line, says that its credential is meant to be there.
+// Allow is the marker that a user puts anywhere on a line to say that the line's credential is meant to be there.
 const Allow = "ws:allow-secret"
 
-// Match is a credential in some text.
+// Match is a credential that was found in some text.
 type Match struct {
-	Kind       string
-	Start, End int
+	Kind       string // such as "GitHub token"
+	Start, End int    // the byte offsets of the secret part
 }
 
 // Find returns the credentials in text, in order.
@@ -34,13 +34,13 @@ func Find(text string) (matches []Match) {
 	return slices.Compact(matches)
 }
 
-// MaskPrefix starts each mask.
+// MaskPrefix is how every result of Match.Mask starts.
 const MaskPrefix = "[masked "
 
-// Mask returns what is shown in the credential's place.
+// Mask returns the text to show in the credential's place, such as "[masked GitHub token]".
 func (m Match) Mask() string { return MaskPrefix + m.Kind + "]" }
 
-// Mask replaces each credential in text with its kind.
+// Mask replaces each credential in text with a mask that names its kind.
 func Mask(text string) string {
 	var out strings.Builder
 	done := 0

@@ -8,12 +8,13 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// A socket's path may be too long for an address, so these reach it through its directory's descriptor.
-
+// addressIn returns a short address for the socket at path, which leads through the descriptor of its directory.
+// An address holds only 107 bytes, and a path in the state directory can be longer.
 func addressIn(dir *os.File, path string) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: fsx.FdPath(int(dir.Fd())) + "/" + fsx.Base(path)}
 }
 
+// Dial connects to the Unix socket at path.
 func Dial(path string) (*net.UnixConn, error) {
 	dir, err := os.Open(fsx.Parent(path))
 	if err != nil {
@@ -23,7 +24,7 @@ func Dial(path string) (*net.UnixConn, error) {
 	return net.DialUnix("unix", nil, addressIn(dir, path))
 }
 
-// Listen replaces any socket that is at path. Closing the listener leaves its own there.
+// Listen makes a Unix socket at path, replacing any old one. Closing the listener does not delete the socket's file.
 func Listen(path string) (net.Listener, error) {
 	dir, err := os.Open(fsx.Parent(path))
 	if err != nil {

@@ -32,7 +32,8 @@ func unsafe(r rune, size int) bool {
 	return malformed || separator || unicode.IsControl(r) || Invisible(r)
 }
 
-// Line spells out whatever a terminal would act on or hide. Only tabs pass.
+// Line makes s safe to print on one line. It spells out each character that a terminal would act on or hide, as in ^[
+// or <U+202E>. Tabs are left as they are.
 func Line(s string) string {
 	var out strings.Builder
 	kept := 0
@@ -62,7 +63,7 @@ func Line(s string) string {
 	return out.String() + s[kept:]
 }
 
-// Lines is Line for text of several lines.
+// Lines is like Line, but keeps newlines.
 func Lines(s string) string {
 	lines := strings.Split(s, "\n")
 	for i, line := range lines {
@@ -97,10 +98,10 @@ func Path(name string) string {
 	return `"` + out.String() + `"`
 }
 
-// Command shows arguments as they would be typed to a shell.
+// Command returns a command as it would be typed to a shell, made safe to print.
 func Command(argv ...string) string { return Line(Script(argv)) }
 
-// Script returns the shell script that runs a command.
+// Script returns a shell script that runs exactly the command argv.
 func Script(argv []string) string {
 	words := make([]string, len(argv))
 	for i, word := range argv {
@@ -120,7 +121,7 @@ func ShellWord(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// JSON escapes, in encoded JSON, the characters that the encoder lets through but a terminal acts on.
+// JSON takes encoded JSON, and escapes the characters that encoding/json lets through but a terminal acts on.
 func JSON(encoded []byte) []byte {
 	var out []byte
 	kept := 0
@@ -139,9 +140,10 @@ func JSON(encoded []byte) []byte {
 	return append(out, encoded[kept:]...)
 }
 
-// Escaping passes what is written through Lines.
+// Escaping is a writer that makes all that is written to it safe to print, as Lines does.
 type Escaping struct{ io.Writer }
 
+// Write implements io.Writer.
 func (e Escaping) Write(p []byte) (int, error) {
 	_, err := io.WriteString(e.Writer, Lines(string(p)))
 	return len(p), err

@@ -5,8 +5,7 @@ import (
 	"sync"
 )
 
-// Excerpt is a writer that keeps the head and tail of any amount of output. It
-// is safe for concurrent use.
+// Excerpt is a writer that keeps only the start and the end of any amount of output. It is safe for concurrent use.
 type Excerpt struct {
 	mu         sync.Mutex
 	half       int
@@ -14,9 +13,10 @@ type Excerpt struct {
 	total      int64
 }
 
-// NewExcerpt keeps about limit bytes.
+// NewExcerpt returns an Excerpt that keeps about limit bytes.
 func NewExcerpt(limit int) *Excerpt { return &Excerpt{half: limit / 2} }
 
+// Write implements io.Writer. It never fails.
 func (e *Excerpt) Write(p []byte) (int, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -30,7 +30,7 @@ func (e *Excerpt) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Take returns what was kept, with a note where some was left out, and starts afresh.
+// Take returns the output that was kept, with a note in place of any that was left out, and empties the Excerpt.
 func (e *Excerpt) Take() (kept string, truncated bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

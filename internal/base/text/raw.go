@@ -1,6 +1,5 @@
-// Package text carries bytes through places that expect text. File names,
-// arguments and content may hold anything, and must neither be corrupted by
-// JSON nor be obeyed by a terminal.
+// Package text prepares arbitrary bytes for places that expect text. File names, arguments and file content may hold
+// any bytes, which JSON must not corrupt and a terminal must not obey. The package also words counts and sizes.
 package text
 
 import (
@@ -9,10 +8,11 @@ import (
 	"unicode/utf8"
 )
 
-// Raw is a string that survives JSON whatever its bytes. Valid UTF-8 is stored
-// as it is; anything else as a NUL followed by base64.
+// Raw is a string that survives JSON whatever its bytes. Valid UTF-8 is stored as it is. Any other string, or one that
+// starts with a NUL, is stored as a NUL followed by base64.
 type Raw string
 
+// MarshalText implements encoding.TextMarshaler.
 func (r Raw) MarshalText() ([]byte, error) {
 	if utf8.ValidString(string(r)) && !strings.HasPrefix(string(r), "\x00") {
 		return []byte(r), nil
@@ -20,6 +20,7 @@ func (r Raw) MarshalText() ([]byte, error) {
 	return base64.StdEncoding.AppendEncode([]byte{0}, []byte(r)), nil
 }
 
+// UnmarshalText implements encoding.TextUnmarshaler.
 func (r *Raw) UnmarshalText(data []byte) (err error) {
 	if len(data) > 0 && data[0] == 0 {
 		data, err = base64.StdEncoding.AppendDecode(nil, data[1:])
@@ -28,7 +29,7 @@ func (r *Raw) UnmarshalText(data []byte) (err error) {
 	return err
 }
 
-// Convert changes the element type of a list of strings. The result is never nil.
+// Convert converts each string of a list to another string type. The result is never nil.
 func Convert[To, From ~string](list []From) []To {
 	converted := make([]To, len(list))
 	for i, s := range list {

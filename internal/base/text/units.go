@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Count gives "1 file" or "2 files".
+// Count returns a number with its noun, such as "1 file", "2 files" or "2 copies".
 func Count(n int, noun string) string {
 	stem, endsInY := strings.CutSuffix(noun, "y")
 	afterVowel := strings.TrimRight(stem, "aeiou") != stem
@@ -18,7 +18,7 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Size gives a number of bytes in the largest unit that fits.
+// Size returns a number of bytes in the largest unit that fits, such as "1.5 MiB".
 func Size(n int64) string {
 	if n < 1024 {
 		return fmt.Sprintf("%d B", n)
@@ -32,7 +32,7 @@ func Size(n int64) string {
 	return fmt.Sprintf("%s %ciB", number, "KMGTPE"[unit])
 }
 
-// Some lists the first few of names and counts the rest.
+// Some joins up to most names with commas, and counts the rest, as in "a, b and 3 more".
 func Some(names []string, most int) string {
 	if len(names) <= most {
 		return strings.Join(names, ", ")

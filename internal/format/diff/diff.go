@@ -1,7 +1,13 @@
-// Package diff compares and merges text by line. Its results depend only on the
-// input, never on a clock, and its time is close to linear on any input: large
-// problems are cut at lines that occur once on each side, and only small pieces
+// Package diff compares and merges text, line by line.
+//
+// Results depend only on the input, never on a clock, so a review and the apply after it agree. The time is close to
+// linear on any input: a large problem is cut at the lines that occur exactly once on each side, and only small pieces
 // go to the exact algorithm.
+//
+// A merge has three texts: the base that both sides started from, mine (the user's file) and theirs (the workspace's).
+// Edits of the two sides collide if they overlap or touch, unless they give the same lines. For example, take a base
+// with the lines a, b, c. If mine changes a and theirs changes c, the merge has both changes. If theirs changes b
+// instead, the edits touch, and the merge has a conflict.
 package diff
 
 import (
@@ -22,7 +28,7 @@ func Split(data []byte) []string {
 	return slices.AppendSeq(make([]string, 0, strings.Count(s, "\n")+1), strings.Lines(s))
 }
 
-// Edits returns what turns a into b, in order.
+// Edits returns the edits that turn the lines a into the lines b, in order.
 func Edits(a, b []string) []Edit {
 	all := trimCommon(a, b)
 	removed := all.A1 - all.A0
@@ -49,7 +55,7 @@ func Edits(a, b []string) []Edit {
 	return slide(edits, a, b)
 }
 
-// trimCommon returns the one edit that covers all but the lines which a and b start and end with.
+// trimCommon returns one edit that covers everything except the lines that a and b share at their start and end.
 func trimCommon(a, b []string) Edit {
 	e := Edit{0, len(a), 0, len(b)}
 	for e.A0 < e.A1 && e.B0 < e.B1 && a[e.A0] == b[e.B0] {
@@ -63,10 +69,10 @@ func trimCommon(a, b []string) Edit {
 	return e
 }
 
-// token is a line's number and an id for its text.
+// token is one line: an ID that equal lines share, and the line's index.
 type token struct{ id, line int32 }
 
-// shared drops the lines that only one side has, which can't match anything.
+// shared turns both sides into tokens. It drops the lines that only one side has, since those can't match anything.
 func shared(a, b []string) (x, y []token) {
 	ids := make(map[string]int32, len(a))
 	x = make([]token, len(a))
@@ -89,11 +95,11 @@ func shared(a, b []string) (x, y []token) {
 }
 
 const (
-	exactSize = 600 // the exact algorithm is quadratic in this
+	exactSize = 600 // the most lines for the exact algorithm, whose time is quadratic
 	maxCuts   = 8   // rounds of cutting at unique lines, each linear
 )
 
-// match reports a common subsequence of x and y, in order.
+// match calls pair for each element of a common subsequence of x and y, in order.
 func match(x, y []token, depth int, pair func(p, q token)) {
 	for len(x) > 0 && len(y) > 0 && x[0].id == y[0].id {
 		pair(x[0], y[0])
@@ -196,7 +202,7 @@ func exact(x, y []token) (pairs [][2]int) {
 	return pairs
 }
 
-// anchors returns the longest increasing run of lines that occur once in each.
+// anchors returns the positions of the longest sequence of lines that occur once in x and once in y, in the same order.
 func anchors(x, y []token) [][2]int {
 	type occurrences struct{ inX, inY, at int32 }
 	seen := make(map[int32]occurrences, len(x))
@@ -240,8 +246,8 @@ func anchors(x, y []token) [][2]int {
 	return run
 }
 
-// slide moves each plain insertion or deletion as far down as it will go, so
-// that the same change made twice is described the same way.
+// slide moves each plain insertion or deletion as far down as it will go, so that the same change is always described
+// by the same edit.
 func slide(edits []Edit, a, b []string) (slid []Edit) {
 	for k, e := range edits {
 		if n := len(slid); n > 0 && slid[n-1].A1 == e.A0 {
@@ -261,7 +267,7 @@ func slide(edits []Edit, a, b []string) (slid []Edit) {
 	return slid
 }
 
-// canSlide reports whether e only inserts or only deletes, and the line after it repeats its first.
+// canSlide reports whether e only inserts or only deletes, and the line after the edit equals the edit's first line.
 func canSlide(e Edit, a, b []string) bool {
 	if e.A0 == e.A1 && b[e.B0] == b[e.B1] {
 		return true
@@ -269,7 +275,7 @@ func canSlide(e Edit, a, b []string) bool {
 	return e.B0 == e.B1 && a[e.A0] == a[e.A1]
 }
 
-// Apply returns a with the given edits, a subset of those that lead to b.
+// Apply returns the lines a with some edits made. The edits must be a subset of Edits(a, b), in order.
 func Apply(a, b []string, edits []Edit) (out []string) {
 	at := 0
 	for _, e := range edits {

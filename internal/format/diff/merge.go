@@ -6,25 +6,25 @@ import (
 	"strings"
 )
 
-// Side says how to settle overlapping edits.
+// Side names the side of a merge that wins where edits collide.
 type Side int
 
 const (
-	Neither Side = iota // write both, between markers
-	Mine
-	Theirs
+	Neither Side = iota // write both sides, between conflict markers
+	Mine                // the user's file
+	Theirs              // the workspace's file
 )
 
 const (
 	markMine   = "<<<<<<< mine"
 	markMiddle = "======="
 	markTheirs = ">>>>>>> workspace"
-	// markDeleted stands for markTheirs when that side is no file, rather than an empty one.
+	// markDeleted replaces markTheirs when the workspace has deleted the file, as opposed to emptying it.
 	markDeleted = markTheirs + " (deleted the file)"
 )
 
-// Merge combines two sets of edits to base, and counts the places where they
-// overlap or touch without being the same. prefer settles those.
+// Merge combines the edits from base to mine with the edits from base to theirs. It counts the places where edits
+// overlap or touch without being the same, and settles each such conflict as prefer says.
 func Merge(base, mine, theirs []byte, prefer Side) (merged []byte, conflicts int) {
 	return merge(base, mine, theirs, func(out, myLines, theirLines []string) []string {
 		switch prefer {
@@ -37,7 +37,7 @@ func Merge(base, mine, theirs []byte, prefer Side) (merged []byte, conflicts int
 	})
 }
 
-// Union is Merge that keeps the lines of both sides where they collide, mine first.
+// Union is like Merge, but where edits collide it keeps the lines of both sides, mine first, without markers.
 func Union(base, mine, theirs []byte) []byte {
 	merged, _ := merge(base, mine, theirs, func(out, myLines, theirLines []string) []string {
 		return appendBoth(out, myLines, theirLines, [3]string{})
@@ -45,7 +45,7 @@ func Union(base, mine, theirs []byte) []byte {
 	return merged
 }
 
-// merge has settle add to the output whatever stands for a collision.
+// merge does the work of Merge and Union. For each collision it calls settle, which appends lines to the output.
 func merge(base, mine, theirs []byte, settle func(out, mine, theirs []string) []string) (merged []byte, conflicts int) {
 	original := Split(base)
 	myVersion := newVersion(original, mine)
@@ -80,14 +80,15 @@ func merge(base, mine, theirs []byte, settle func(out, mine, theirs []string) []
 	return []byte(strings.Join(append(out, original[done:]...), "")), conflicts
 }
 
-// version is one side of a merge, which is gone through a region of the original at a time.
+// version is one side of a merge. The merge goes through the original one region at a time, where a region is a run of
+// lines covered by edits that overlap or touch.
 type version struct {
 	lines []string
-	edits []Edit // those that no region has taken in yet
-	shift int    // how far its lines have moved from the original's by now
+	edits []Edit // the edits that are not part of any region yet
+	shift int    // how far the edits so far have moved this side's lines from the original's
 
-	first   int  // the line of its own at which the current region starts
-	touched bool // it has an edit in the current region
+	first   int  // the index in lines at which the current region starts
+	touched bool // this side has an edit in the current region
 }
 
 func newVersion(original []string, text []byte) version {
@@ -110,7 +111,7 @@ func (v *version) beginRegion(start int) {
 
 func (v *version) hasEditBy(end int) bool { return len(v.edits) > 0 && v.edits[0].A0 <= end }
 
-// absorb takes in the edits that overlap or touch the region, and returns where it then ends.
+// absorb adds to the current region the edits that overlap or touch it, and returns the region's new end.
 func (v *version) absorb(end int) int {
 	for v.hasEditBy(end) {
 		e := v.edits[0]
@@ -122,15 +123,16 @@ func (v *version) absorb(end int) int {
 	return end
 }
 
-// region returns its lines for the current region, which ends at the original line end.
+// region returns this side's lines for the current region, which ends at line end of the original.
 func (v *version) region(end int) []string { return v.lines[v.first : end+v.shift] }
 
-// Conflict sets two whole texts between markers, leaving out what they start and end with alike.
+// Conflict returns two texts as one conflict, for when they have no base. The lines that they share at their start and
+// end stay outside the markers.
 func Conflict(mine, theirs []byte) []byte {
 	return []byte(strings.Join(appendConflict(nil, Split(mine), Split(theirs)), ""))
 }
 
-// ConflictWithDeletion sets a whole text against the deletion of its file.
+// ConflictWithDeletion returns a conflict between the user's whole text and the workspace's deletion of the file.
 func ConflictWithDeletion(mine []byte) []byte {
 	lines := appendConflict(nil, Split(mine), nil)
 	lines[len(lines)-1] = markDeleted + "\n"
@@ -144,7 +146,8 @@ func appendConflict(out, mine, theirs []string) []string {
 	return appendBoth(out, mine, theirs, [3]string{markMine, markMiddle, markTheirs})
 }
 
-// appendBoth adds what two sides have alike once, and the rest of each between the markers that are not "".
+// appendBoth appends both sides of a collision. The lines that they share at their start and end are appended once. The
+// rest of each side goes between the markers, of which any that is "" is left out.
 func appendBoth(out, mine, theirs []string, markers [3]string) []string {
 	for len(mine) > 0 && len(theirs) > 0 && mine[0] == theirs[0] {
 		out = append(out, mine[0])
@@ -184,7 +187,7 @@ func HasMarkers(text []byte) bool {
 	return false
 }
 
-// Settle replaces each marked conflict with one of its sides.
+// Settle replaces each marked conflict in text with the lines of the side keep.
 func Settle(text []byte, keep Side) (settled []byte) {
 	inside := Neither
 	for line := range bytes.Lines(text) {

@@ -2,10 +2,10 @@ package diff
 
 import "strings"
 
-// LeastResemblance is what it takes, in percent, for one file to count as another's new name.
+// LeastResemblance is the Resemblance, in percent, from which a new file counts as a deleted file renamed.
 const LeastResemblance = 50
 
-// Resemblance is the share of the larger text's bytes, in percent, that both have in whole lines.
+// Resemblance returns the size of the whole lines that two texts share, as a percentage of the larger text.
 func Resemblance(a, b []byte) int {
 	if len(a) == 0 || len(b) == 0 {
 		return 0

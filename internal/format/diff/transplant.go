@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// Transplant makes the edits from base to edited in onto instead, which base itself is an edit of. Unlike
-// in a merge, edits that only touch don't collide. Where both changed a line, edited's counts, and that is an overlap.
+// Transplant takes the edits that turn base into edited, and makes them in onto, which is another version of base.
+// Unlike in a merge, edits that only touch do not collide. Where edited and onto both changed a line, edited wins, and
+// Transplant counts an overlap.
 func Transplant(base, edited, onto []byte) (result []byte, overlaps int) {
 	original := Split(base)
 	theirs := replacements(original, Split(edited))
@@ -39,7 +40,7 @@ func Transplant(base, edited, onto []byte) (result []byte, overlaps int) {
 	return joinWhole(append(out, original[done:]...)), overlaps
 }
 
-// replacement puts lines in the place of the original's [from, to).
+// replacement puts lines in the place of the original's lines [from, to).
 type replacement struct {
 	from, to int
 	lines    []string
@@ -47,7 +48,8 @@ type replacement struct {
 
 func compareReplacements(a, b replacement) int { return cmp.Or(a.from-b.from, a.to-b.to) }
 
-// replacements takes as many new lines as old ones for each line's own, so that neighbours stay apart.
+// replacements returns the edits from original to lines. An edit that keeps the number of lines becomes one replacement
+// for each line, so that changes to neighbouring lines stay apart.
 func replacements(original, lines []string) (all []replacement) {
 	for _, e := range Edits(original, lines) {
 		if e.A1-e.A0 != e.B1-e.B0 {
@@ -61,7 +63,7 @@ func replacements(original, lines []string) (all []replacement) {
 	return all
 }
 
-// joinWhole ends a line that was once the last, so that it doesn't run into the next.
+// joinWhole joins lines, and adds a newline to any but the last that lacks one, so that two lines never run together.
 func joinWhole(lines []string) (joined []byte) {
 	for i, line := range lines {
 		joined = append(joined, line...)

@@ -8,8 +8,8 @@ import (
 // Span is a range of bytes in a line.
 type Span struct{ Start, End int }
 
-// Words returns the parts that differ between a line and its replacement. It
-// returns nothing if they have too little in common for that to help.
+// Words returns the parts of a line that its replacement removes, and the parts of the replacement that are added, for
+// highlighting. It returns nothing if the lines are very long, or have too little in common for that to help.
 func Words(old, new string) (removed, added []Span) {
 	if len(old)+len(new) > 2000 {
 		return nil, nil
@@ -28,7 +28,8 @@ func Words(old, new string) (removed, added []Span) {
 	return removed, added
 }
 
-// words cuts a line into words and single other characters, with the offset of each and of the end.
+// words cuts a line into words and single other characters. offsets has the start of each part, and then the line's
+// end.
 func words(line string) (parts []string, offsets []int) {
 	inWord := false
 	for i, r := range line {
@@ -47,11 +48,12 @@ func words(line string) (parts []string, offsets []int) {
 
 // Piece is some text that two versions share, or that only one of them has.
 type Piece struct {
-	Mark byte // ' ', '-' or '+'
+	Mark byte // ' ' for shared text, '-' for removed text, '+' for added text
 	Text string
 }
 
-// ByWord returns the new text with the changes in it, as git diff --word-diff does: a word is all between two spaces.
+// ByWord returns the new text as pieces, with the removed words among them, as git diff --word-diff does. A word is any
+// run of characters between white space.
 func ByWord(old, new string) (pieces []Piece) {
 	a, aAt := fields(old)
 	b, bAt := fields(new)
@@ -89,7 +91,7 @@ func fields(text string) (words []string, spans []Span) {
 	return words, spans
 }
 
-// EditsIgnoringSpace is Edits for which lines are the same if they differ only in whitespace.
+// EditsIgnoringSpace is like Edits, but counts two lines as equal if they differ only in white space.
 func EditsIgnoringSpace(a, b []string) []Edit { return Edits(withoutSpace(a), withoutSpace(b)) }
 
 func withoutSpace(lines []string) []string {

@@ -1,8 +1,9 @@
-// Package jj reads the little that a merge needs to know of a Jujutsu repository.
+// Package jj reads the little that a merge needs to know about a Jujutsu (jj) repository.
 //
-// Every jj command first records the working copy as an operation, even jj status.
-// Such an operation holds nothing that the next command would not record again from the
-// files and from git. Two of them on different sides leave jj with a stale working copy.
+// jj keeps a log of operations. Every jj command, even jj status, first records the working copy as an automatic
+// operation. If the user and a task have each made one, keeping both leaves jj with a stale working copy. An automatic
+// operation holds nothing that the next command would not record again from the files and from git, so a merge that
+// recognises one can drop it.
 package jj
 
 import (
@@ -11,14 +12,14 @@ import (
 	"strings"
 )
 
-// Paths within a working copy.
+// These paths are relative to the top of a working copy.
 const (
 	Dir        = "/.jj"
 	Checkout   = Dir + "/working_copy/checkout" // names the operation that the files are from
 	Operations = Dir + "/repo/op_store/operations"
 )
 
-// Fields of jj's protocol buffers: of an operation, and of its metadata.
+// These are field numbers in jj's protocol buffers: an operation's metadata, and the description in the metadata.
 const (
 	fieldMetadata    = 3
 	fieldDescription = 3
@@ -30,8 +31,8 @@ func IsAutomatic(operation []byte) bool {
 	return slices.Contains([]string{"snapshot working copy", "import git refs", "import git head"}, description)
 }
 
-// field returns a message's first field of a number, if that is a string or a message.
-// The protobuf module would do this, but it reads the program's own file whenever that starts.
+// field returns the first field of a message that has the given number, if that field is a string or a message. The
+// protobuf module could do this, but importing it makes every start of the program read its own executable.
 func field(message []byte, number uint64) []byte {
 	const (
 		varint    = 0
@@ -60,7 +61,7 @@ func field(message []byte, number uint64) []byte {
 	return nil
 }
 
-// IsRecord reports whether a path within a working copy is among those that an operation writes.
+// IsRecord reports whether a path, relative to the top of a working copy, is one that jj writes to record an operation.
 func IsRecord(path string) bool {
 	dirs := []string{"/working_copy/", "/repo/op_heads/", "/repo/op_store/", "/repo/index/", "/repo/store/extra/"}
 	return slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(path, Dir+dir) })

@@ -17,7 +17,7 @@ type rule struct {
 	DefaultConfiguration struct{ Level string }
 }
 
-// reference names a rule by its id or by its place.
+// reference names a rule by its ID, or by its index in a component.
 type reference struct {
 	ID            string
 	Index         *int
@@ -27,7 +27,7 @@ type reference struct {
 	}
 }
 
-// rules is all that a run says of its rules.
+// rules holds all that one run says about its rules.
 type rules struct {
 	driver     component
 	extensions []component

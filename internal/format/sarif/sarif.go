@@ -1,8 +1,8 @@
 // Package sarif reads what a scanner found, from a log in SARIF 2.1.0.
 //
-// The format has several ways to say most things: a result's level may be its own, its rule's or
-// an override's, and its file may be a path, a URI over a chain of bases, or an index into a list.
-// Read settles all those, and fails if the log says that the scan did.
+// The format has several ways to say most things. A result's level may come from the result, from its rule or from an
+// override. Its file may be a path, a URI relative to a chain of base URIs, or an index into a list. Read resolves all
+// of these, and fails if the log says that the scan failed.
 package sarif
 
 import (
@@ -15,22 +15,22 @@ import (
 	"strings"
 )
 
-// Result is a failure that nobody has suppressed.
+// Result is one problem that the scanner found, and that nobody has suppressed.
 type Result struct {
 	Rule, Level, Message string
-	Places               []Place // none if it is about no file
+	Places               []Place // empty if the result is about no file
 }
 
-// Place is some lines of a file. First is 0 for all of it.
+// Place is a range of lines in a file. First is 0 if the place is the whole file.
 type Place struct {
-	Path        string // it may be relative
+	Path        string // absolute or relative, as the scanner gave it
 	First, Last int
 }
 
-// Log is what Read found.
+// Log is the content of a SARIF log.
 type Log struct {
 	Results []Result
-	Total   int // with those that don't count
+	Total   int // the number of results, including those that passed or were suppressed
 }
 
 // maxResults is the most results that one log may hold.
@@ -39,7 +39,8 @@ const maxResults = 100_000
 var errTooManyResults = fmt.Errorf(
 	"its SARIF log has over %d results, which is ws's limit; have it scan only the changed files", maxResults)
 
-// Read returns the results of all a log's runs.
+// Read parses a SARIF log, and returns the results of all its runs. Its errors start with "its", and are meant to
+// follow the name of the scanner.
 func Read(data []byte) (log Log, _ error) {
 	var stored struct{ Runs []run }
 	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &stored)
@@ -88,7 +89,7 @@ type invocation struct {
 	}
 }
 
-// result also holds a notification.
+// result is a result as SARIF stores it. A notification has the same fields, and is decoded into this type too.
 type result struct {
 	RuleID, Level, Kind, BaselineState string
 	RuleIndex                          *int
@@ -104,7 +105,7 @@ func (m message) String() string {
 	return strings.Join(strings.Fields(cmp.Or(m.Text, m.Markdown, m.ID)), " ")
 }
 
-// results is a list that stops decoding at the limit.
+// results is a list whose decoding fails at maxResults, before a huge log can use up memory.
 type results []result
 
 func (list *results) UnmarshalJSON(data []byte) error {
@@ -138,7 +139,8 @@ func (r result) counts() bool {
 	return isFailure && !suppressed
 }
 
-// failure says why a run did not finish, if it didn't. An error among its notifications means that too (3.20.21).
+// failure returns the reason why a run did not finish, or nil. A notification with the level "error" also means that
+// the run failed (section 3.20.21 of the standard).
 func (r run) failure() error {
 	const mostReasons = 20
 	for _, call := range r.Invocations {

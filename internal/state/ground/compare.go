@@ -8,15 +8,15 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// change is a path at which a snapshot must differ from its base.
+// change is a path at which a snapshot must differ from its full copy.
 type change struct {
 	path     string
 	st       fsx.Stat // of the real entry; zero if the snapshot is to have none
 	isHidden bool
 }
 
-// compare returns what has changed in the project since a base was made, sorted. It costs a stat for each directory and
-// for each file that the base has a copy of, and lists only the directories that have changed.
+// compare returns what has changed in the project since a full copy was made, sorted. It costs a stat for each
+// directory and for each file that was copied, and lists only the directories that have changed.
 func (s Source) compare(inv inventory) []change {
 	found := make([][]change, len(inv))
 	_ = fsx.Parallel(len(inv), func(i int) error {
@@ -42,7 +42,7 @@ func (s Source) compare(inv inventory) []change {
 	return slices.CompactFunc(changes, func(a, b change) bool { return a.path == b.path })
 }
 
-// isApart reports whether a path is within one of those that no snapshot has.
+// isExcluded reports whether a path is in the git directory or in one of Skip, which no snapshot holds.
 func (s Source) isExcluded(path string) bool {
 	return fsx.WithinAny(path, s.Skip) || s.Repo.CommonIn(s.root()) != "" && fsx.Within(path, s.Repo.Common)
 }
@@ -51,7 +51,7 @@ func (s Source) compareDir(d *inventoryDir) (changes []change) {
 	path := s.root() + d.rel
 	dir, err := fsx.Disk.Open(path, fsx.PathOnly|unix.O_DIRECTORY)
 	if err != nil {
-		return nil // the directory above has the change
+		return nil // comparing the parent directory finds this change
 	}
 	defer dir.Close()
 	fd := fsx.Descriptor(dir)
@@ -70,7 +70,7 @@ func (s Source) compareDir(d *inventoryDir) (changes []change) {
 	return changes
 }
 
-// compareNames is compareDir for a directory in which entries have come or gone.
+// compareNames does the work of compareDir for a directory in which entries have come or gone.
 func (s Source) compareNames(d *inventoryDir) (changes []change) {
 	dir := s.root() + d.rel
 	children, _ := fsx.List(dir) // the task goes without what can't be listed
@@ -89,7 +89,8 @@ func (s Source) compareNames(d *inventoryDir) (changes []change) {
 	return changes
 }
 
-// addChange adds a real entry, and all that is in it if it is a new directory. was is its row, or nil.
+// addChange appends the change for a real entry, and for everything beneath the entry if it is a new directory. was is
+// the entry's row in the inventory, or nil.
 func (s Source) addChange(changes []change, path string, st fsx.Stat, was *row) []change {
 	switch {
 	case s.isExcluded(path), !canCopy(st) && was == nil:

@@ -17,11 +17,11 @@ import (
 // errUnsteady means that a program keeps writing a file, so that no copy of it would be whole.
 var errUnsteady = fmt.Errorf("it is being written: %w", overlay.ErrDamaged)
 
-// longestPause is how long a program can take between two writes of one save.
+// longestPause is how long a program is assumed to take, at most, between two writes of one save.
 const longestPause = 150 * time.Millisecond
 
-// copyWhole makes at a copy of a real file as that was between two saves. It returns the original's metadata,
-// which is zero if the file has gone or can't be read.
+// copyWhole copies the real file at path to the path at, as the file was between two saves. It returns the original's
+// metadata, which is zero if the file has gone or can't be read.
 func copyWhole(at, path string) (fsx.Stat, error) {
 	const patience = longestPause + 50*time.Millisecond
 	for began, tries := time.Now(), 0; tries < 2 || time.Since(began) < patience; tries++ {
@@ -55,8 +55,8 @@ func canCopy(st fsx.Stat) bool {
 	return st.IsDir() || st.IsRegular() || st.IsLink() || st.Type() == unix.S_IFIFO
 }
 
-// IsBeingSaved reports whether a program has just written to a real file, and still has that open.
-// A file that stays open and quiet, as a database does, is whole.
+// IsBeingSaved reports whether a program has just written to a real file, and still has the file open. A file that
+// stays open without being written, as a database may, is not being saved.
 func IsBeingSaved(path string, st fsx.Stat) bool {
 	if !st.IsRegular() || time.Since(time.Unix(0, st.Ctime)) > longestPause {
 		return false
@@ -69,7 +69,7 @@ func IsBeingSaved(path string, st fsx.Stat) bool {
 	return inuse.IsOpenForWriting(file)
 }
 
-// AwaitSave waits a moment for a save of a real file that is under way, and returns the file's metadata after that.
+// AwaitSave waits briefly for any save of a real file that is under way, and then returns the file's metadata.
 func AwaitSave(path string) fsx.Stat {
 	for began := time.Now(); IsBeingSaved(path, fsx.Probe(path)) && time.Since(began) < longestPause; {
 		time.Sleep(2 * time.Millisecond)
@@ -77,20 +77,21 @@ func AwaitSave(path string) fsx.Stat {
 	return fsx.Probe(path)
 }
 
-// Copier holds copies of real files until a layer has them.
+// Copier makes temporary copies of real files, and keeps them until the caller has put them in a layer. It is safe for
+// concurrent use.
 type Copier struct {
 	dir   string
 	count atomic.Int64
 }
 
-// NewCopier returns one that must be closed. If its process dies, the collector takes its files.
+// NewCopier returns a Copier, which the caller must close. If the process dies, the collector deletes the copies.
 func NewCopier(layers overlay.Store) *Copier { return &Copier{dir: layers.Path(overlay.NewID())} }
 
-// Close deletes the copies.
-func (c *Copier) Close() { _ = fsx.RemoveAll(fsx.Disk, c.dir) } // or the collector does
+// Close deletes the copies. If that fails, the collector deletes them.
+func (c *Copier) Close() { _ = fsx.RemoveAll(fsx.Disk, c.dir) }
 
-// Take returns what is at a real path, with content that no later save changes.
-// It fails with overlay.ErrDamaged while the file is being written.
+// Take returns the version at a real path, with content that no later save changes. It fails with overlay.ErrDamaged if
+// the file keeps being written.
 func (c *Copier) Take(path string) (overlay.Version, error) {
 	if st := fsx.Probe(path); st.IsDir() {
 		return overlay.Describe(fsx.Source{Rel: path}, st)
@@ -106,7 +107,7 @@ func (c *Copier) Take(path string) (overlay.Version, error) {
 	return overlay.Describe(fsx.Source{Rel: at}, original)
 }
 
-// Held is Take for Source.Record: a file that can't be taken is unknown.
+// Held is Take in the form that Source.Record needs: a file that can't be copied gives an Unknown version.
 func (c *Copier) Held(path string) overlay.Version {
 	v, err := c.Take(path)
 	v.Unknown = err != nil

@@ -16,32 +16,32 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A base holds each file in the cheapest way that keeps it from changing:
+// A full copy gets each file in the cheapest way that keeps the file from changing:
 //
 //	the last snapshot has it       a hard link to that copy
 //	it is in an ignored directory  a hard link to the original, since such directories can hold gigabytes
 //	otherwise                      a copy, or a reflink where the filesystem has them
 //
-// A tracked file is never linked: an editor that writes in place would change the base.
+// A tracked file is never linked to its original, since an editor that writes in place would change the full copy.
 
-// baseMaker is one base on its way.
+// fullCopyMaker holds the state of making one full copy.
 type fullCopyMaker struct {
 	Source
 	last      latest
-	ignored   map[string]bool // directories
+	ignored   map[string]bool // the directories that git ignores
 	inventory inventory
 	leaves    []leaf
 }
 
-// leaf is anything but a directory.
+// leaf is an entry of the full copy that is not a directory.
 type leaf struct {
 	path     string
-	dir, row int    // its place in the listing
-	linkTo   string // "" if it must be copied
+	dir, row int    // its indexes in the inventory
+	linkTo   string // the file to link to; "" if the entry must be copied
 	used     int64  // the space that a copy takes
 }
 
-// renew makes a base of the project as it is now.
+// makeFullCopy makes a full copy of the project as it is now, and notes it as the latest.
 func (s Source) makeFullCopy(ctx context.Context, last latest) (latest, error) {
 	m := &fullCopyMaker{Source: s, last: last, ignored: map[string]bool{}}
 	if s.canLink() {
@@ -64,7 +64,7 @@ func (s Source) makeFullCopy(ctx context.Context, last latest) (latest, error) {
 // canLink reports whether the project and the state are on one mount.
 func (s Source) canLink() bool { return fsx.Probe(s.root()).Volume == fsx.Probe(s.Layers.Dir).Volume }
 
-// list adds a real directory and all beneath it to the listing.
+// list adds a real directory, and everything beneath it, to the inventory.
 func (m *fullCopyMaker) list(dir string, isIgnored bool) {
 	st := fsx.Probe(dir)
 	fsx.WaitForTick(st.Ctime, dir) // from here on, a new entry gives the directory another ctime
@@ -98,7 +98,7 @@ func (m *fullCopyMaker) list(dir string, isIgnored bool) {
 	}
 }
 
-// linkFor returns the file that the base can share for a real one; "" if there is none.
+// linkFor returns the file that the full copy can link to for the real file at path, or "" if there is none.
 func (m *fullCopyMaker) linkFor(path string, r row, st fsx.Stat) string {
 	if r.isShared {
 		return path
@@ -112,7 +112,7 @@ func (m *fullCopyMaker) linkFor(path string, r row, st fsx.Stat) string {
 	return ""
 }
 
-// checkRoom refuses a base that would fill the disk.
+// checkRoom fails if the full copy would fill the disk.
 func (m *fullCopyMaker) checkRoom() error {
 	const block = 4096
 	needed := int64(len(m.inventory)) * block
@@ -140,7 +140,7 @@ func (m *fullCopyMaker) checkRoom() error {
 		text.Size(needed), text.Size(free)).Next(noRoomHint)
 }
 
-// fill makes the base's files, and completes the listing.
+// fill makes the files of the full copy, and completes and stores the inventory.
 func (m *fullCopyMaker) fill(ctx context.Context, files string) error {
 	top := files + m.root()
 	for _, d := range m.inventory {
@@ -174,7 +174,7 @@ func (m *fullCopyMaker) fill(ctx context.Context, files string) error {
 	return fsx.WriteFile(fsx.Disk, fsx.Parent(files)+"/listing", m.inventory.encode(), false)
 }
 
-// place makes one file. Its row loses its mode if the base goes without the file.
+// place links or copies one file. If the file has to be left out, its row is left without a mode.
 func (m *fullCopyMaker) place(files string, l leaf) error {
 	r := &m.inventory[l.dir].rows[l.row]
 	at := files + l.path

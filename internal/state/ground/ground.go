@@ -9,31 +9,35 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Ground is what one workspace stands on. The zero Ground is the live files. It is stored, as JSON.
+// Ground is what one workspace's layers lie on. The zero Ground is the real files. It is stored in the journal, as
+// JSON.
 type Ground struct {
-	// Layers go beneath all others in a view. If the first is a base, they are a snapshot.
+	// Layers go beneath all other layers in a view. If the first is a full copy, they are a snapshot. Otherwise they
+	// hold restored files, over the real files.
 	Layers overlay.Stack `json:"layers,omitempty"`
-	// Hiding is the Key of the Veil that Layers were made under.
+	// Hiding is the Key of the Hiding under which Layers were made.
 	Hiding string `json:"veil,omitempty"`
-	// Still is when the workspace came to stand still, in Unix nanoseconds; 0 while it follows the project.
+	// Still is when the workspace came to stand still, in Unix nanoseconds. It is 0 while the workspace follows the
+	// project.
 	Still int64 `json:"still,omitempty"`
-	// Kept has the files that differed from the commit, for a workspace that stands still and has no snapshot yet.
-	// An Inert entry is a path that no pin may cover, such as an ignored directory.
+	// Kept holds the files that differed from the commit, for a workspace that stands still and has no snapshot yet. An
+	// Inert entry marks a path that is never restored, such as an ignored directory.
 	Kept overlay.Stack `json:"kept,omitempty"`
 }
 
 // IsStill reports whether the workspace stands still.
 func (g Ground) IsStill() bool { return g.Still != 0 }
 
-// IsSnapshot reports whether Layers stand in for the whole project.
+// IsSnapshot reports whether Layers hold the whole project, so that no real file shows through.
 func (g Ground) IsSnapshot() bool { return len(g.Layers) > 0 && g.Layers[0].IsBase() }
 
-// Same reports whether two grounds are the same layers.
+// Same reports whether two grounds have the same layers, and have stood still since the same time.
 func (g Ground) Same(other Ground) bool {
 	return g.Still == other.Still && slices.Equal(g.Layers, other.Layers) && slices.Equal(g.Kept, other.Kept)
 }
 
-// Lasting returns the part of the ground that outlasts a run.
+// Lasting returns the part of the ground that outlasts a run. Nothing does while the workspace follows the project, and
+// restored files over the real files are made anew for each run.
 func (g Ground) Lasting() Ground {
 	switch {
 	case !g.IsStill():
@@ -52,7 +56,8 @@ func (g Ground) Verify(layers overlay.Store) error {
 	return cmp.Or(layers.Verify(g.Layers), layers.Verify(g.Kept))
 }
 
-// With returns a still ground in which some paths hold other versions: the After of each sorted entry.
+// With returns a copy of a still ground in which each entry's path holds the entry's After version. The entries must be
+// sorted.
 func (g Ground) With(layers overlay.Store, entries []overlay.Entry) (_ Ground, err error) {
 	if g.IsSnapshot() {
 		g.Layers, err = layers.Underlay(g.Layers, entries)
@@ -62,7 +67,8 @@ func (g Ground) With(layers overlay.Store, entries []overlay.Entry) (_ Ground, e
 	return g, err
 }
 
-// Files returns a way to read a still ground. It returns nil for one that follows the project.
+// Files returns a function that reads the files which a still ground keeps. It returns nil if the workspace follows the
+// project.
 func (g Ground) Files(layers overlay.Store) gitmerge.Ground {
 	if !g.IsStill() {
 		return nil

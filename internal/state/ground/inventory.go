@@ -10,27 +10,28 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// listing says what a base was made from. The directories are sorted, and the project's own comes first.
+// inventory holds the metadata of the real files that a full copy was made from, so that later changes can be found
+// without reading any file. The directories are sorted, and the project's own directory comes first.
 type inventory []inventoryDir
 
 type inventoryDir struct {
-	rel      string // "" for the project's own; otherwise it starts with a slash
-	original stamp  // without a ctime if the base lacks something that was in the directory
+	rel      string // "" for the project's own directory; otherwise it starts with a slash
+	original stamp  // its ctime is 0 if the full copy lacks one of the directory's entries
 	rows     []row  // sorted by name
 }
 
-// row is an entry of a directory.
+// row describes one entry of a directory.
 type row struct {
 	name     string
 	original stamp
-	// isShared means that the base has the original itself, by a hard link. Whatever is written to it shows in both.
+	// isShared means that the full copy holds a hard link to the original, so a write to either shows in both.
 	isShared bool
-	// These are the copy's, for git's index.
+	// inode and ctime are those of the copy. Source.Fit puts them in git's index.
 	inode uint64
 	ctime int64
 }
 
-// stamp tells one version of a real file from any other.
+// stamp is the metadata that tells one version of a real file from any other.
 type stamp struct {
 	mode               fsx.Mode
 	inode              uint64
@@ -45,7 +46,8 @@ func (s stamp) is(other stamp) bool {
 	return s.mode == other.mode && s.inode == other.inode && s.ctime == other.ctime && s.mtime == other.mtime
 }
 
-// holds reports whether the base has what a real entry holds now. A directory has a listedDir for its entries.
+// holds reports whether the full copy still matches the real entry that st describes. For a directory only the mode is
+// compared, since its entries have rows of their own.
 func (r *row) holds(st fsx.Stat) bool {
 	switch {
 	case st.IsDir():
@@ -92,9 +94,9 @@ func (inv inventory) files() (count int) {
 	return count
 }
 
-// A listing is stored beside the base's files. Each directory is a row with its count of entries in the place of the
-// copy's inode, followed by the rows of its entries. A row is eight numbers, and then a name whose length is the last.
-// Every start of a run reads it, so the numbers have a fixed size.
+// An inventory is stored beside the files of its full copy, in the file "listing". A row is eight numbers and a name,
+// whose length is the last number. Each directory is a row that has its number of entries in the place of the copy's
+// inode, followed by the rows of those entries. Every start of a run reads the file, so the numbers have a fixed size.
 const rowSize = 8 * 8
 
 // sharedBit is set in the stored mode of a row that isShared.

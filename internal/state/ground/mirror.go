@@ -13,15 +13,18 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A task on a snapshot needs the user's objects, the later ones too, and nothing real may show through its overlay.
-// So the overlay's lowest layer is a mirror of the git directory, without git's state. It has hard links to
-// the objects, which never change, and copies of the few other files, such as hooks. All workspaces share it.
-// An object stays in the mirror when the user's git gc removes it, until the collector finds no run.
+// A task on a snapshot needs the user's git objects, including later ones, but no real directory may show through its
+// overlay. So the overlay's lowest layer is a mirror of the git directory, without git's state. The mirror has hard
+// links to the objects, which never change, and copies of the few other files, such as hooks. All workspaces share the
+// mirror. When the user's git gc removes an object, the mirror keeps it until a collection finds that no task is
+// running.
 
-// Mirror returns the directory that stands for the project in that layer. It is never synced, so each boot has its own.
+// Mirror returns the directory of the mirror, which stands for the project's directory in an overlay's lowest layer.
+// The mirror is never synced, so each boot has its own.
 func (s Source) Mirror() string { return s.Cache + ".git/" + s.Boot }
 
-// UpdateMirror gives the mirror all that the git directory has now. With prune, it also takes away what that lacks.
+// UpdateMirror adds to the mirror everything that the git directory has now. With prune, it also removes the objects
+// that the git directory has lost.
 func (s Source) UpdateMirror(ctx context.Context, prune bool) error {
 	if !fsx.Beneath(s.Repo.Common, s.root()) {
 		return fsx.MkdirAll(fsx.Disk, s.Mirror()) // the repository has a mount of its own, if there is one
@@ -43,11 +46,11 @@ func (s Source) UpdateMirror(ctx context.Context, prune bool) error {
 	return errors.New("git keeps changing the repository's objects; try again once git has finished")
 }
 
-// mirroring is one update.
+// mirroring holds the state of one call of UpdateMirror.
 type mirroring struct {
 	Source
 	prune     bool
-	hasMissed bool
+	hasMissed bool // objects moved during this pass, so another pass is needed
 }
 
 func (m *mirroring) at(path string) string { return m.Mirror() + path[len(m.root()):] }
@@ -121,7 +124,8 @@ func (m *mirroring) add(path string, st fsx.Stat) error {
 	return cmp.Or(err, fsx.Disk.Rename(fresh, m.at(path), 0))
 }
 
-// removeGone takes out of a directory of the mirror what the real one lacks.
+// removeGone removes from a directory of the mirror the entries that the real directory lacks. Objects are removed only
+// when pruning.
 func (m *mirroring) removeGone(dir string) (err error) {
 	if holdsOnlyObjects(dir) && !m.prune {
 		return nil

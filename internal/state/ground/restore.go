@@ -13,11 +13,14 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// largestKept bounds the untracked files that a ground keeps a copy of. A larger one counts as ignored.
+// largestKept is the size of the largest untracked file that a ground keeps a copy of. A larger file is treated as
+// ignored.
 const largestKept = overlay.MaxText
 
-// Record returns the ground of a workspace that stands still from now on. held tells what its view holds at a path
-// beneath its own layers. more are paths at which that may differ from the commit, though the real file does not.
+// Record returns the ground for a workspace on the real files that stands still from now on. It keeps the files that
+// differ from the commits in checkouts. held returns the version that the task's view has at a path, beneath the
+// workspace's own layers. more lists paths where that version may differ from the commit, though the real file does
+// not.
 func (s Source) Record(
 	ctx context.Context, checkouts []gitmerge.Checkout, more []string, held func(path string) overlay.Version,
 ) (Ground, error) {
@@ -46,7 +49,7 @@ func (s Source) Record(
 	return Ground{Still: time.Now().UnixNano()}.With(s.Layers, entries)
 }
 
-// inProject returns those of some paths that a ground can have, sorted.
+// inProject sorts paths, and drops those that no ground can hold.
 func (s Source) inProject(paths []string) []string {
 	paths = slices.DeleteFunc(paths, func(path string) bool {
 		return !fsx.Beneath(path, s.root()) || s.isExcluded(path) || s.Repo.Owner(path, false) != ""
@@ -55,13 +58,14 @@ func (s Source) inProject(paths []string) []string {
 	return slices.Compact(paths)
 }
 
-// differences are the real paths that are not as some commits have them. The lists are sorted.
+// differences lists the real paths that differ from the commits that a workspace stands on. The lists are sorted.
 type differences struct {
 	tracked, untracked []string
-	leftAlone          []string // what is ignored, and repositories that ws does not know of
+	leftAlone          []string // ignored paths, and repositories that ws does not know of
 }
 
-// differences asks git about the paths within some; nil stands for all.
+// differences asks git which real paths differ from checkouts. If within is not nil, only the paths within those need
+// to be examined.
 func (s Source) differences(ctx context.Context, checkouts []gitmerge.Checkout, within []string) (d differences) {
 	const mostNamed = 200
 	if len(within) > mostNamed {
@@ -102,13 +106,14 @@ func (s Source) ChangedSince(ctx context.Context, g Ground, checkouts []gitmerge
 		if st.Exists() && st.Ctime < g.Still {
 			return true
 		}
-		was, isKept, _ := read(path) // then it counts as changed
+		was, isKept, _ := read(path) // a file that can't be read counts as changed
 		now, _, _ := overlay.Real(path, was)
 		return isKept && now.Same(was)
 	})
 }
 
-// Restore returns a still ground on live files, with pins for the user's changes within some paths; nil stands for all.
+// Restore returns a copy of g, a still ground on the real files, with restored files over the user's changes. If within
+// is not nil, only the changes within those paths need to be covered.
 func (s Source) Restore(ctx context.Context, g Ground, checkouts []gitmerge.Checkout, within []string) (Ground, error) {
 	d := s.differences(ctx, checkouts, within)
 	var err error
@@ -116,15 +121,18 @@ func (s Source) Restore(ctx context.Context, g Ground, checkouts []gitmerge.Chec
 	return g, err
 }
 
-// takeRestored returns a snapshot of a still ground that has none yet.
-func (s Source) takeRestored(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) (_ overlay.Stack, err error) {
+// takeRestored returns a snapshot for a still ground that has none yet: today's project, with restored files on top.
+func (s Source) takeRestored(
+	ctx context.Context, g Ground, checkouts []gitmerge.Checkout,
+) (_ overlay.Stack, err error) {
 	began := fsx.FileClock()
 	before := s.differences(ctx, checkouts, nil)
 	g.Layers, err = s.take(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// The snapshot can have a save that the first look missed, and that the second misses because it was taken back.
+	// The snapshot can hold a save that came after the first scan, and that was taken back before the second. So every
+	// file that the snapshot copied since the start is restored too.
 	after := s.differences(ctx, checkouts, nil)
 	paths := slices.Concat(before.tracked, before.untracked, after.tracked, after.untracked)
 	taken, err := s.Layers.Files(g.Layers)
@@ -139,7 +147,8 @@ func (s Source) takeRestored(ctx context.Context, g Ground, checkouts []gitmerge
 	return s.restore(ctx, g, checkouts, paths, nil)
 }
 
-// restore returns the ground's layers with one more, which puts back some paths, and the kept files within others.
+// restore returns the ground's layers with a layer of restored files on top. That layer covers paths, and the kept
+// files that lie in within, or all kept files if within is nil.
 func (s Source) restore(
 	ctx context.Context, g Ground, checkouts []gitmerge.Checkout, paths, within []string,
 ) (overlay.Stack, error) {
@@ -169,11 +178,11 @@ func (s Source) restore(
 			s.Notify("your git gc has pruned " + text.Path(e.Path) + " as the workspace had it, so it has today's")
 			continue
 		}
-		now, _ := shown.Version(e.Path) // what can't be read gets a pin
+		now, _ := shown.Version(e.Path) // what can't be read is restored
 		if overlay.Find(kept, e.Path) == nil {
 			e.After = e.After.WithModeOf(now)
 		}
-		// A real file that is as it was gets a pin too, if the user has just touched it: they may do so again.
+		// A real file that the user has just touched is restored even if it is unchanged, since they may save it again.
 		isRestored := overlay.Find(shown.Entries, e.Path) != nil || !shown.IsReal(e.Path) || within == nil
 		if now.Same(e.After) && now.Mtime >= e.After.Mtime && isRestored {
 			continue
@@ -186,7 +195,8 @@ func (s Source) restore(
 	return s.Layers.Underlay(g.Layers, withDirectories(shown, s.root(), restored))
 }
 
-// asTheyWere returns the versions that a ground has at some sorted paths: the kept file, or else the commit's.
+// asTheyWere returns the version that a still ground has at each of the sorted paths: the kept file, or else the
+// commit's.
 func asTheyWere(
 	ctx context.Context, checkouts []gitmerge.Checkout, kept []overlay.Entry, paths []string,
 ) ([]overlay.Entry, error) {
@@ -219,7 +229,8 @@ func asTheyWere(
 	return entries, nil
 }
 
-// withDirectories adds to sorted pins the directories that they need, and the removal of those that they empty.
+// withDirectories adds to the sorted restored entries the parent directories that they need, and the deletion of each
+// directory that they leave empty.
 func withDirectories(shown overlay.Tree, root string, restored []overlay.Entry) []overlay.Entry {
 	all := map[string]overlay.Version{}
 	for _, e := range restored {
@@ -231,7 +242,7 @@ func withDirectories(shown overlay.Tree, root string, restored []overlay.Entry) 
 	}
 	for _, e := range slices.Backward(restored) {
 		for dir := fsx.Parent(e.Path); !e.After.Mode.Exists() && fsx.Beneath(dir, root); dir = fsx.Parent(dir) {
-			names, _ := shown.Names(dir) // then it stays
+			names, _ := shown.Names(dir) // a directory that can't be listed stays
 			stays := func(name string) bool { return !isGone(dir + "/" + name) }
 			if len(names) == 0 || slices.ContainsFunc(names, stays) {
 				break

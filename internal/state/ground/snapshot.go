@@ -22,12 +22,13 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// The cache has a note for the latest base, and one for the latest changes to it under each veil. A note's first
-// line is the ID of its layer, which keeps that from being collected, and the rest is this struct as JSON.
+// note is a file in Source.Cache that names a layer to reuse. There is one for the latest full copy, and one for the
+// latest changes to it under each Hiding. The first line of the file is the layer's ID, which keeps the layer from
+// being collected. The rest is this struct as JSON.
 type note struct {
 	Layer overlay.Layer
-	Base  string // the ID of the base beneath it
-	Boot  string // only a base is synced, so changes from another boot may be torn
+	Base  string // for a layer of changes, the ID of the full copy beneath it
+	Boot  string // only a full copy is synced, so changes from another boot may be torn
 }
 
 func (s Source) fullCopyNote() string { return s.Cache + "/base" }
@@ -37,7 +38,7 @@ func (s Source) changesNote() string {
 	return fmt.Sprintf("%s/changes-%x", s.Cache, key[:8])
 }
 
-// readNote returns zero if there is none.
+// readNote returns the zero note if the file is missing or can't be read.
 func readNote(file string) (n note) {
 	data, _ := fsx.ReadFile(fsx.Disk, file)
 	_, rest, _ := bytes.Cut(data, []byte("\n"))
@@ -57,7 +58,7 @@ func (n note) write(file string) {
 	}
 }
 
-// latest is the last snapshot that was taken under a veil. The zero value is none.
+// latest is the last snapshot that was taken under one Hiding. The zero value means that there is none.
 type latest struct {
 	fullCopy  overlay.Layer
 	inventory inventory
@@ -70,7 +71,7 @@ func (s Source) readLatest() (l latest) {
 	if fullCopy.ID == "" {
 		return l
 	}
-	l.inventory, _ = readInventory(s.Layers, fullCopy) // without it, a new base is made
+	l.inventory, _ = readInventory(s.Layers, fullCopy) // without it, a new full copy is made
 	if l.inventory == nil {
 		return latest{}
 	}
@@ -84,7 +85,7 @@ func (s Source) readLatest() (l latest) {
 	return l
 }
 
-// take returns a snapshot of the project as it is now. It is the last one, if nothing has changed since.
+// take returns a snapshot of the project as it is now. If nothing has changed, it returns the last snapshot again.
 func (s Source) take(ctx context.Context) (overlay.Stack, error) {
 	if err := fsx.MkdirAll(fsx.Disk, s.Cache); err != nil {
 		return nil, err
@@ -110,8 +111,8 @@ func (s Source) take(ctx context.Context) (overlay.Stack, error) {
 	return stack, explain(err)
 }
 
-// isOutgrownBy reports whether it is time for a new base. Each change makes every start a little slower,
-// and only a base links the files of ignored directories.
+// isOutgrownBy reports whether there are enough changes to make a new full copy. Each change makes every start a little
+// slower, and only a full copy links the files of ignored directories instead of copying them.
 func (l latest) isOutgrownBy(changes []change) bool {
 	const fewFiles, fewBytes = 500, 32 << 20
 	var bytes int64
@@ -123,13 +124,14 @@ func (l latest) isOutgrownBy(changes []change) bool {
 	return len(changes) > max(fewFiles, l.inventory.files()/20) || bytes > fewBytes
 }
 
-// linksTracked reports whether git has come to track a file that a base shares with the project.
+// linksTracked reports whether git has come to track a file in a directory whose files the full copy shares with the
+// project by hard links.
 func (s Source) linksTracked(inv inventory) bool {
 	isShared := func(r row) bool { return r.isShared }
 	if !slices.ContainsFunc(inv, func(d inventoryDir) bool { return slices.ContainsFunc(d.rows, isShared) }) {
 		return false
 	}
-	staged, _ := s.Repo.Index() // then git can't tell either
+	staged, _ := s.Repo.Index() // if the index can't be read, nothing counts as tracked
 	dir, hasShared := "\x00", false
 	for _, e := range staged.Entries {
 		// Neighbours are mostly in one directory, and few directories have such files.
@@ -147,7 +149,8 @@ func (s Source) linksTracked(inv inventory) bool {
 	return false
 }
 
-// standIn returns what a task gets for a file that is being written. One that git tracks must not look deleted.
+// standIn returns the version that a task gets for a file that is being written: the one in git's index, if there is
+// one, since a tracked file must not look deleted.
 func (s Source) standIn(ctx context.Context, path string) (overlay.Version, error) {
 	staged, err := gitmerge.Staged(ctx, s.Repo, path)
 	has := "does not have it yet"
@@ -158,7 +161,7 @@ func (s Source) standIn(ctx context.Context, path string) (overlay.Version, erro
 	return staged, err
 }
 
-// isIn reports whether an entry of an earlier snapshot has the change.
+// isIn reports whether e, an entry of an earlier snapshot, already holds the change.
 func (c change) isIn(e *overlay.Entry) bool {
 	if c.st.IsDir() || !c.st.Exists() {
 		return e.After.Mode == c.st.Mode && c.isHidden == (e.Flags&overlay.Inert != 0)
@@ -166,7 +169,8 @@ func (c change) isIn(e *overlay.Entry) bool {
 	return stampOfVersion(e.After).is(stampOf(c.st))
 }
 
-// cover returns the base with a layer that holds the changes. A hidden path is an Inert deletion there.
+// addChangesLayer returns a snapshot: the full copy, and a layer that holds the changes. A hidden path is an Inert
+// deletion in that layer.
 func (s Source) addChangesLayer(ctx context.Context, last latest, changes []change) (overlay.Stack, error) {
 	fullCopy := overlay.Stack{last.fullCopy}
 	isSame := func(c change, e overlay.Entry) bool { return c.path == e.Path && c.isIn(&e) }
@@ -206,7 +210,7 @@ func (s Source) addChangesLayer(ctx context.Context, last latest, changes []chan
 
 const noRoomHint = "free some space, as with ws gc, or run on the real files with --backend overlay"
 
-// explain gives a full disk its remedy.
+// explain adds a hint to an error that a full disk caused.
 func explain(err error) error {
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 		return fault.New(fault.Failed, "no snapshot of the project was made: %w", err).Next(noRoomHint)
@@ -214,7 +218,8 @@ func explain(err error) error {
 	return err
 }
 
-// underHiding returns the layers of a kept snapshot for a run whose policy may be another than that of the last.
+// underHiding returns the layers of a kept snapshot for a run whose policy may hide other files than the last run's
+// did. It hides the files that are newly hidden, and adds the files that have stopped being hidden.
 func (s Source) underHiding(ctx context.Context, g Ground, checkouts []gitmerge.Checkout) (overlay.Stack, error) {
 	if g.Hiding == s.Hiding.Key {
 		return g.Layers, nil
@@ -248,17 +253,18 @@ func (s Source) underHiding(ctx context.Context, g Ground, checkouts []gitmerge.
 	if err != nil || wereHidden == nil {
 		return g.Layers, err
 	}
-	// Those are today's files. One that git tracks must be the commit's, or a reset would take the user's edits out.
+	// The files just added are today's. A tracked file must be the commit's version instead, or a reset in the task
+	// would take the user's edits out.
 	tracked := s.differences(ctx, checkouts, wereHidden).tracked
 	tracked = slices.DeleteFunc(tracked, func(path string) bool { return !fsx.WithinAny(path, wereHidden) })
 	return s.restore(ctx, g, checkouts, tracked, nil)
 }
 
-// hiddenIn returns Inert deletions for all beneath a directory of a snapshot that the veil hides.
+// hiddenIn returns an Inert deletion for each path beneath a directory of a snapshot that Hiding hides.
 func (s Source) hiddenIn(tree overlay.Tree, dir string) (entries []overlay.Entry) {
 	names, err := tree.Names(dir)
 	if err != nil {
-		// The task could change the directory's mode, and look.
+		// Hide all of a directory that can't be listed, since the task could change its mode and read it.
 		return []overlay.Entry{{Path: dir, Flags: overlay.Inert | overlay.Rebased}}
 	}
 	for _, name := range names {
@@ -274,8 +280,8 @@ func (s Source) hiddenIn(tree overlay.Tree, dir string) (entries []overlay.Entry
 	return entries
 }
 
-// Fit returns git's layers with an index that describes the files of a snapshot. Those have other inodes and
-// ctimes than the real ones, so git status would otherwise read them all.
+// Fit returns git's layers with an index that describes the files of the snapshot g. The copies have other inodes and
+// ctimes than the real files, so git status would otherwise read every one.
 func (s Source) Fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
 	if !g.IsSnapshot() || git.Fits == g.Layers[0].ID || s.Repo.Top != s.root() {
 		return git, nil
@@ -285,7 +291,7 @@ func (s Source) Fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
 	if err != nil || staged == nil {
 		return git, err
 	}
-	inv, _ := readInventory(s.Layers, g.Layers[0]) // without these, git reads the files
+	inv, _ := readInventory(s.Layers, g.Layers[0]) // if either can't be read, git reads the files
 	data, _ := staged.After.Read()
 	data = index.ForCopies(data, func(e index.Entry) (uint64, int64, bool) {
 		r := inv.find("/" + e.Name)
@@ -298,7 +304,7 @@ func (s Source) Fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
 	})
 	if data != nil {
 		fitted := overlay.Entry{Path: staged.Path, After: overlay.WithData(staged.After.Mode, data)}
-		fitted.After.Mtime = staged.After.Mtime // by which git knows which entries to doubt
+		fitted.After.Mtime = staged.After.Mtime // git uses this time to decide which entries to doubt
 		git, err = git.With(s.Layers, overlay.NewID(), []overlay.Entry{fitted})
 	}
 	git.Fits = g.Layers[0].ID

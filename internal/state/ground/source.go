@@ -9,31 +9,33 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Hiding is what a run's policy hides. No layer of its ground has such a file.
+// Hiding describes the files that a run's policy hides, which the run's ground must not show.
 type Hiding struct {
 	Key   string   // differs whenever the policy does
 	Paths []string // the real paths that are known to be hidden
-	// Hides judges any other path by its name.
+	// Hides reports whether a path that is not in Paths is hidden because of its name.
 	Hides func(path string, isDir bool) bool
 }
 
-// Source makes the grounds of one project. The caller keeps layers from being collected until a record names them.
+// Source makes the grounds of one project. The caller must keep new layers from being collected until a journal record
+// names them.
 type Source struct {
 	Layers overlay.Store
 	Repo   gitrepo.Repo
 	Cache  string   // the directory for the notes of the latest snapshots, and for the mirror
-	Boot   string   // differs once the machine has gone down
+	Boot   string   // an ID that changes whenever the machine restarts
 	Skip   []string // paths in the project that are no part of it, such as ws's own state
 	Hiding Hiding
 
 	Progress func(done, total int) // may be nil
-	Notify   func(message string)
+	Notify   func(message string)  // tells the user something
 }
 
 func (s Source) root() string { return s.Layers.Project }
 
-// Lay returns a workspace's ground with the layers for a run. checkouts are the workspace's, if it stands still.
-// Without wantsSnapshot the run is to lie on the live files, unless the ground is a snapshot already.
+// Lay returns a workspace's ground, with the layers for a new run. If the workspace stands still, checkouts are the
+// commits that it stands on. Without wantsSnapshot the run lies on the real files, unless the ground is a snapshot
+// already.
 func (s Source) Lay(
 	ctx context.Context, g Ground, checkouts []gitmerge.Checkout, wantsSnapshot bool,
 ) (_ Ground, err error) {

@@ -13,7 +13,8 @@ import (
 
 const collectorName = "ws-gc"
 
-// CollectSoon starts this program again in the background, to collect all projects, if that is due.
+// CollectSoon starts this program again in the background to collect the garbage of all projects, if a collection is
+// due.
 func (p *Project) CollectSoon() {
 	if p.options.NoCollector || !p.Store.Known() || !p.Store.CollectionDue() {
 		return
@@ -29,8 +30,8 @@ func (p *Project) CollectSoon() {
 	}
 }
 
-// ServeCollector returns at once, unless CollectSoon started this process. Then it
-// calls collect for each project, and exits.
+// ServeCollector returns at once, unless CollectSoon started this process. In that case it calls collect for each
+// project, and exits.
 func ServeCollector(collect func(*Project)) {
 	if len(os.Args) == 0 || os.Args[0] != collectorName {
 		return

@@ -8,8 +8,7 @@ import (
 	"github.com/ws/ws/internal/state/ground"
 )
 
-// Ground returns the source of the project's grounds, for a run that some files are hidden from.
-// The zero Veil hides none.
+// Ground returns the ground.Source of the project, for a run from which hiding hides files. The zero Hiding hides none.
 func (p *Project) Ground(hiding ground.Hiding) ground.Source {
 	if hiding.Hides == nil {
 		hiding.Hides = func(string, bool) bool { return false }

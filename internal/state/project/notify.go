@@ -5,21 +5,23 @@ import (
 	"time"
 )
 
-// Notify tells the user something.
+// Notify passes a message to the user, through Options.Notify.
 func (p *Project) Notify(message string) {
 	if p.options.Notify != nil {
 		p.options.Notify(message)
 	}
 }
 
-// WarnOnce is Notify for what is true of the machine, and need not be said again.
+// WarnOnce is like Notify, but gives only one message for each topic, in any project. It is for facts about the
+// machine.
 func (p *Project) WarnOnce(topic, message string) {
 	if p.options.Notify != nil && p.Store.FirstWarning(topic) {
 		p.Notify(message)
 	}
 }
 
-// Progress returns the function to report one piece of work to; nil if nobody is listening.
+// Progress returns the function to which one piece of work reports its progress. It returns nil if Options has no
+// Progress.
 func (p *Project) Progress(what string) func(done, total int) {
 	if p.options.Progress == nil {
 		return nil
@@ -29,8 +31,8 @@ func (p *Project) Progress(what string) func(done, total int) {
 	return r.report
 }
 
-// relay passes progress on from a goroutine of its own. The work may hold locks, and
-// the listener may call back into ws and wait for them; then the work goes on without it.
+// progressReporter calls the listener from a goroutine of its own. The work may hold locks, and the listener may call
+// back into ws and wait for the same locks. In that case the work goes on without waiting for the listener.
 type progressReporter struct {
 	listener func(done, total int)
 	last     atomic.Int64 // the step that was last passed on

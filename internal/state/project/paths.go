@@ -23,7 +23,7 @@ func Directory(path string) (string, error) {
 	return resolved, nil
 }
 
-// Resolve follows the links in as much of an absolute path as exists.
+// Resolve follows the symbolic links in the part of an absolute path that exists, and keeps the rest as it is.
 func Resolve(path string) string {
 	if fsx.Probe(path).IsDir() {
 		return path
@@ -43,8 +43,8 @@ func (p *Project) Absolute(path string) string {
 	return filepath.Join(p.Dir, path)
 }
 
-// Locate returns the path that entries would have for one that the user typed.
-// Links in the project are not followed: the workspace may have replaced them.
+// Locate turns a path that the user typed into the path that a workspace's entries use. Links in the project are not
+// followed, because the workspace may have replaced them.
 func (p *Project) Locate(typed string) string {
 	path := p.Absolute(typed)
 	if fsx.Within(path, p.Root) || path == "/" {
@@ -56,7 +56,7 @@ func (p *Project) Locate(typed string) string {
 	return filepath.Join(Resolve(fsx.Parent(path)), fsx.Base(path))
 }
 
-// Abbreviate returns a path as a message names it.
+// Abbreviate returns a path as messages show it: relative to the project or to ~ where possible, and quoted if need be.
 func (p *Project) Abbreviate(path string) string {
 	if fsx.Beneath(path, p.Root) {
 		path = path[len(p.Root)+1:]

@@ -1,6 +1,6 @@
-// Package project finds a project, and holds what every operation on it needs to
-// know: its directories, the user's environment and configuration, its store, and
-// how to tell the user things.
+// Package project finds a project, which is the directory that tasks run over. A Project holds what every operation
+// needs: the project's directories, the user's environment and configuration, the store, and the way to tell the user
+// things. A Workspace adds the name of one workspace.
 package project
 
 import (
@@ -19,7 +19,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Options are those of workspace.Options.
+// Options says how to find a project, and how to reach the user. workspace.Options documents the fields.
 type Options struct {
 	Dir         string
 	Project     string
@@ -29,19 +29,19 @@ type Options struct {
 	Progress    func(what string, done, total int)
 }
 
-// Project is a directory that tasks run over. It never changes once it is open.
+// Project is a directory that tasks run over, with the user's settings. Its fields never change once it is open.
 type Project struct {
-	Root  string
-	Dir   string // what relative paths start from
-	Home  string // "" if there is none
-	Env   []string
+	Root  string   // the real path of the project's directory
+	Dir   string   // the directory that relative paths start from
+	Home  string   // the user's home directory; "" if there is none
+	Env   []string // the user's environment
 	Store *store.Store
 
 	options Options
-	state   string
+	state   string // the state directory
 }
 
-// Open finds a project. It creates nothing.
+// Open finds the project that o names, or else the project around o.Dir. It creates nothing.
 func Open(o Options) (*Project, error) {
 	p := &Project{Env: o.Env, options: o}
 	if p.Env == nil {
@@ -93,7 +93,7 @@ func (p *Project) findHome() string {
 	if !filepath.IsAbs(p.Getenv("HOME")) {
 		return ""
 	}
-	home, _ := Directory(p.Getenv("HOME")) // one that is missing is none
+	home, _ := Directory(p.Getenv("HOME")) // a missing directory counts as no home
 	if home == "/" {
 		return ""
 	}
@@ -120,8 +120,8 @@ func (p *Project) findState() (string, error) {
 	return Resolve(state), nil
 }
 
-// search returns the nearest directory upward that is marked as a project; or else
-// the nearest that has a workspace; or else the one that it starts from.
+// search returns the project's root: the nearest directory, from Dir upward, that holds .git or .ws.toml. Failing that,
+// it returns the nearest directory that has a workspace, or else Dir itself.
 func (p *Project) search() string {
 	var candidates []string
 	for dir := p.Dir; dir != p.Home && dir != "/"; dir = fsx.Parent(dir) {
@@ -146,10 +146,11 @@ func (p *Project) search() string {
 // Getenv returns a variable of the user's environment.
 func (p *Project) Getenv(name string) string { return policy.Get(p.Env, name) }
 
-// Repo returns the repository that the project is in, as it is now.
+// Repo returns the git repository that the project is in. It looks again on each call.
 func (p *Project) Repo() gitrepo.Repo { return gitrepo.Around(p.Root, p.Home, p.Env) }
 
-// AsGitNames returns the project in the repository that GIT_DIR and GIT_WORK_TREE name, if they do.
+// AsGitNames returns the project for the working tree that GIT_DIR and GIT_WORK_TREE name. If they name none, it
+// returns p.
 func (p *Project) AsGitNames(ctx context.Context) (*Project, error) {
 	env, top, err := p.Repo().Named(ctx, p.Dir)
 	if err != nil {
@@ -169,7 +170,7 @@ func (p *Project) AsGitNames(ctx context.Context) (*Project, error) {
 	return named, nil
 }
 
-// NeedRepo is Repo for work that can't do without one.
+// NeedRepo is like Repo, but fails if the project is not in a repository.
 func (p *Project) NeedRepo() (gitrepo.Repo, error) {
 	repo := p.Repo()
 	if repo.Top == "" {
@@ -178,7 +179,7 @@ func (p *Project) NeedRepo() (gitrepo.Repo, error) {
 	return repo, nil
 }
 
-// OwnDirs returns the project and, if they lie outside it, its git directories.
+// OwnDirs returns the project's root, and those of its git directories that lie outside the root.
 func (p *Project) OwnDirs() []string {
 	dirs := []string{p.Root}
 	for _, dir := range p.Repo().Dirs() {
@@ -189,7 +190,8 @@ func (p *Project) OwnDirs() []string {
 	return dirs
 }
 
-// Config reads the user's file and the real project's. A workspace's is never read.
+// Config reads the user's configuration file and the project's real .ws.toml. A workspace's version of .ws.toml is
+// never read, so a task can't change its own policy.
 func (p *Project) Config() (c policy.Config, err error) {
 	c = policy.Config{Home: p.Home, Root: p.Root, Getenv: p.Getenv}
 	dir := p.Getenv("XDG_CONFIG_HOME")
@@ -212,7 +214,7 @@ func (p *Project) Config() (c policy.Config, err error) {
 // ConfigFile returns the path of the project's own configuration.
 func (p *Project) ConfigFile() string { return p.Root + "/.ws.toml" }
 
-// Trust accepts that file as it is now, or takes that back.
+// Trust records that the user trusts the project's .ws.toml as it is now. If trusted is false, it revokes the trust.
 func (p *Project) Trust(ctx context.Context, trusted bool) error {
 	c, err := p.Config()
 	if err != nil {
@@ -228,5 +230,5 @@ func (p *Project) Trust(ctx context.Context, trusted bool) error {
 	return p.Store.Trust(ctx, c.Project.Hash)
 }
 
-// User returns whose files an agent's preset, and the list of credential stores, are about.
+// User returns the user's home and environment, from which package agent finds agents' files and credential stores.
 func (p *Project) User() agent.User { return agent.User{Home: p.Home, Getenv: p.Getenv} }

@@ -15,17 +15,18 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Workspace names a workspace of a project. It need not exist.
+// Workspace names a workspace of a project. The workspace need not exist.
 type Workspace struct {
 	Project *Project
 	Name    string
 	// WhileRunning lets operations go ahead though a task is running, as --live does.
 	WhileRunning bool
-	// KeepWarm is the ID of a warm run that is not to be ended for having no command.
+	// KeepWarm is the ID of a run whose warm sandbox must not be ended, even though it has no command.
 	KeepWarm string
 }
 
-// Workspace checks a name that the user gave; "" is $WS_WORKSPACE, or else "default".
+// Workspace returns the workspace with a name that the user gave, or an error if the name is not valid. An empty name
+// means $WS_WORKSPACE, or else "default".
 func (p *Project) Workspace(name string) (Workspace, error) {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 	name = cmp.Or(name, p.defaultName())
@@ -38,10 +39,11 @@ func (p *Project) Workspace(name string) (Workspace, error) {
 
 func (p *Project) defaultName() string { return cmp.Or(p.Getenv("WS_WORKSPACE"), "default") }
 
-// Folder returns the directory of the workspace's runs.
+// Folder returns the workspace's folder in the state directory.
 func (w Workspace) Folder() store.Folder { return w.Project.Store.Folder(w.Name) }
 
-// Flag is how a hint names the workspace.
+// Flag returns the flag that a hint adds to a command to name the workspace, such as " -w fix". It returns "" for the
+// default workspace.
 func (w Workspace) Flag() string {
 	if w.Name == w.Project.defaultName() {
 		return ""
@@ -49,8 +51,8 @@ func (w Workspace) Flag() string {
 	return " -w " + w.Name
 }
 
-// CheckKnown fails if "nothing is pending" would mislead: the project has never had a workspace of that name, or this
-// process is in a task or a mount, from which that can't be reached.
+// CheckKnown fails where the answer "nothing is pending" would mislead. That is so if the project has never had a
+// workspace of this name, or if this process is inside a task or a mount, from where the real state can't be reached.
 func (w Workspace) CheckKnown(ctx context.Context) error {
 	s := w.Project.Store
 	if own := w.Project.Getenv("WS_SANDBOX"); own != "" && !s.Known() {
@@ -82,7 +84,7 @@ func isInMount(dir string) bool {
 	return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return fsx.Within(dir, m.Mountpoint) })
 }
 
-// DropTornCaches is store.Live.TrashTornCaches, and tells the user.
+// DropTornCaches calls store.Folder.TrashTornCaches, and tells the user if any caches were dropped.
 func (w Workspace) DropTornCaches() error {
 	wereTorn, err := w.Folder().TrashTornCaches()
 	if wereTorn {
@@ -92,7 +94,7 @@ func (w Workspace) DropTornCaches() error {
 	return err
 }
 
-// Missing is the error for a workspace that must exist, and does not.
+// Missing returns the error for a workspace that must exist, and does not.
 func (w Workspace) Missing() error {
 	return fault.New(fault.Usage, "there is no workspace %q", w.Name).Next("ws list shows the workspaces")
 }

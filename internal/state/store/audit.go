@@ -15,18 +15,18 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// AuditEntry is one thing that happened, in words.
+// AuditEntry describes one journal record in words, for ws audit log.
 type AuditEntry struct {
-	Seq       int64
+	Seq       int64 // the record's number
 	Time      time.Time
 	Type      string
 	Workspace string
-	Argv      []string
+	Argv      []string // the command that the record is about, if any
 	Summary   string
 	Paths     []string // quoted as git would, if they are not plain text
 }
 
-// AuditLog returns the project's trail, oldest first.
+// AuditLog returns the project's audit trail, oldest first. Records of the event Set are left out.
 func (s *Store) AuditLog(ctx context.Context) (entries []AuditEntry, _ error) {
 	err := s.Read(ctx, func(r *Reader) error {
 		return r.scan(0, func(entry journal.Record, e record) {
@@ -65,7 +65,7 @@ func (s *Store) auditEntry(entry journal.Record, r record) AuditEntry {
 	return found
 }
 
-// command returns the one that a record is about, or nil.
+// command returns the command that a record is about, or nil.
 func (r record) command() *Command {
 	switch {
 	case r.Type == typeRun:
@@ -76,7 +76,7 @@ func (r record) command() *Command {
 	return r.Command
 }
 
-// describe words what is particular to a record's type.
+// describe returns the parts of a record's summary that depend on its type.
 func (r record) describe() []string {
 	c := r.command()
 	switch r.Type {
@@ -112,7 +112,8 @@ func describeExit(c *Command) string {
 	return strings.TrimSpace(fmt.Sprintf("exit %d %s", c.ExitCode, c.Stopped))
 }
 
-// AuditHead returns the end of the trail.
+// AuditHead makes the journal durable, and returns its end. The user can keep the result, and give it to AuditVerify
+// later.
 func (s *Store) AuditHead(ctx context.Context) (end journal.End, _ error) {
 	err := s.Read(ctx, func(r *Reader) error {
 		if r.log == nil {
@@ -124,7 +125,8 @@ func (s *Store) AuditHead(ctx context.Context) (end journal.End, _ error) {
 	return end, err
 }
 
-// AuditVerify checks the whole trail, and that it holds known, unless that is zero.
+// AuditVerify checks the whole journal, and the lists of paths that its transactions name. Unless known is zero, the
+// journal must also hold that record.
 func (s *Store) AuditVerify(ctx context.Context, known journal.End) (report journal.Report, _ error) {
 	if !s.Known() {
 		return journal.Verify(s.fs, s.journalDir(), nil, known)
@@ -143,8 +145,8 @@ func (s *Store) AuditVerify(ctx context.Context, known journal.End) (report jour
 	return report, s.verifyPathLists(ctx)
 }
 
-// verifyPathLists checks the lists of changes to the project. Those of steps are
-// not synced, so that a power cut could make one look altered.
+// verifyPathLists checks the lists of paths of the changes to real files. It skips the lists of steps, which are not
+// synced, so that a power cut could make one look altered.
 func (s *Store) verifyPathLists(ctx context.Context) error {
 	var failure error
 	err := s.Read(ctx, func(r *Reader) error {
@@ -159,8 +161,8 @@ func (s *Store) verifyPathLists(ctx context.Context) error {
 	return cmp.Or(err, failure)
 }
 
-// AuditRepair makes a damaged journal usable again by cutting it at the damage.
-// It returns the path of a copy of what was there; "" if nothing was damaged.
+// AuditRepair makes a damaged journal usable again by cutting it at the damage. It returns the path of a copy of the
+// damaged segment, or "" if nothing was damaged.
 func (s *Store) AuditRepair(ctx context.Context) (saved string, _ error) {
 	if !s.Known() {
 		return "", nil
@@ -181,7 +183,8 @@ func (s *Store) setAsideWhatWasCut(saved string) error {
 		return err
 	}
 	defer l.log.Close()
-	// A transaction that only the cut leaves open may have been acknowledged, and must not be taken back.
+	// If the cut has removed a transaction's end, the user may have been told that it succeeded. It must not be taken
+	// back.
 	whole, _ := fsx.ReadFile(s.fs, saved)
 	open := l.folded.Tx
 	if open.ID != "" && open.EndsIn(whole) {
@@ -192,7 +195,8 @@ func (s *Store) setAsideWhatWasCut(saved string) error {
 	return l.setAside(saved, "cut at damage")
 }
 
-// setAside moves the layers and undo data of the records that were cut to beside their copy.
+// setAside moves the layers and undo data that only the cut records named to the directory saved+".files", and records
+// the repair.
 func (l *Ledger) setAside(saved, why string) error {
 	s := l.store
 	ops, err := l.operations()

@@ -7,14 +7,14 @@ import (
 	"github.com/ws/ws/journal"
 )
 
-// known is the state as this process last read it. A command opens the journal several
-// times, and a server thousands of times, and mostly nobody else has written to it in between.
+// cachedState is the state as this process last read it. A command opens the journal several times, and a server
+// thousands of times, and usually no other process has written to the journal in between.
 type cachedState struct {
 	state State
 	mark  journal.Mark
 }
 
-// open gives a reader its log, and its state.
+// open opens the journal and loads the state, from the cache if the journal has not changed.
 func (r *Reader) open(write bool) (err error) {
 	s := r.store
 	if last := s.cached.Load(); last != nil {
@@ -48,15 +48,15 @@ func (s State) clone() State {
 	return s
 }
 
-// Stamp differs whenever a record has been added. It takes no lock, and costs much less than Current.
+// Stamp is a value that changes whenever a record is added to the journal.
 type Stamp struct {
 	segment     string
 	size, mtime int64
 }
 
-// Stamp returns the present one.
+// Stamp returns the journal's present Stamp. It takes no lock, and costs much less than Current.
 func (s *Store) Stamp() (stamp Stamp) {
-	segments, _ := s.list(s.journalDir()) // whoever reads the journal says why not
+	segments, _ := s.list(s.journalDir()) // reading the journal will report any error
 	for _, segment := range segments {
 		stamp.segment = segment.Name
 		stamp.size += segment.Size

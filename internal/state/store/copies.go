@@ -14,22 +14,23 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// A run on the copy backend leaves its copies in copies/, for the next run to refresh. They are only a cache:
-// a run takes one by renaming it, and gives it back only once it has been sealed. Each is called
-// ROOT.BOOT.WORKSPACE. They are never synced, so one from another boot may hold anything.
+// A run on the copy backend leaves its copy of each root in copies/, for the next run to refresh. The copies are only a
+// cache. A run takes a copy by renaming it, and gives it back only after the run has been sealed. Each copy is named
+// ROOT.BOOT.WORKSPACE. Copies are never synced, so a copy from another boot may hold anything.
 
-// mostCopies bounds those that are kept of one directory, since runs side by side each need their own.
+// mostCopies is how many copies of one root are kept. Runs that go on side by side each need their own.
 const mostCopies = 3
 
 func (s *Store) copiesDir() string { return s.dir + "/copies" }
 
-// copyPrefix is how the names of the copies that can stand in for a root's start. The root's directory holds its copy.
+// copyPrefix returns how the names of the kept copies that suit a root start. The root is identified by the name of the
+// directory that holds its copy in a run.
 func (s *Store) copyPrefix(root Root) string {
 	boot := fsx.HashBytes(fmt.Append(nil, s.Boot()))
 	return fmt.Sprintf("%s.%x.", fsx.Base(fsx.Parent(string(root.Upper))), boot[:4])
 }
 
-// keptCopies returns those with a prefix, the latest first.
+// keptCopies returns the kept copies whose names start with prefix, the latest first.
 func (s *Store) keptCopies(prefix string) []fsx.Child {
 	all, _ := s.list(s.copiesDir()) // then there are none
 	all = slices.DeleteFunc(all, func(c fsx.Child) bool { return !strings.HasPrefix(c.Name, prefix) })
@@ -37,7 +38,8 @@ func (s *Store) keptCopies(prefix string) []fsx.Child {
 	return all
 }
 
-// TakeCopy puts a kept copy where a run's root is to be, if there is one: the workspace's own, or else the latest.
+// TakeCopy moves a kept copy, if there is one, to where a run needs its copy of root. It prefers the workspace's own
+// copy, and then the latest.
 func (f Folder) TakeCopy(root Root) {
 	s := f.store
 	prefix := s.copyPrefix(root)
@@ -52,7 +54,8 @@ func (f Folder) TakeCopy(root Root) {
 	}
 }
 
-// KeepCopies takes those of a run that has been sealed. What can't be kept goes with the run's directory.
+// KeepCopies moves the copies of a sealed run to the cache. A copy that can't be kept is deleted with the run's
+// directory.
 func (f Folder) KeepCopies(run *Run) {
 	s := f.store
 	for _, root := range run.Roots {
@@ -66,12 +69,12 @@ func (f Folder) KeepCopies(run *Run) {
 	}
 }
 
-// Copies returns how many are kept, and the space that they take.
+// Copies returns how many copies are kept, and the space that they take.
 func (s *Store) Copies() (count int, bytes int64) {
 	return len(s.keptCopies("")), fsx.Usage(s.copiesDir())
 }
 
-// TrashCopies leaves to the next collection those that have not been used for some time.
+// TrashCopies moves to the trash the kept copies that have not been used for the given time.
 func (s *Store) TrashCopies(unusedFor time.Duration) (err error) {
 	for _, kept := range s.keptCopies("") {
 		if time.Since(time.Unix(0, kept.Ctime)) >= unusedFor {
@@ -81,13 +84,13 @@ func (s *Store) TrashCopies(unusedFor time.Duration) (err error) {
 	return err
 }
 
-// HasCopy reports whether a run's root has one in the run's directory.
+// HasCopy reports whether root is a copied root whose copy is in the run's directory.
 func (f Folder) HasCopy(root Root) bool {
 	return root.Copied && f.store.probe(f.Path(string(root.Upper))).Exists()
 }
 
-// TrashNestedCopies is TrashCopies for the copies that a ws inside a task has kept, as the gate does. That ws has its
-// state where the task can write: in the upper directory of home, or of /tmp.
+// TrashNestedCopies is like TrashCopies, for the copies that a ws inside a task has kept, as when the task's commit
+// runs the gate. Such a ws has its state where the task can write: in the upper directory of home, or of /tmp.
 func (s *Store) TrashNestedCopies(ctx context.Context, home string, unusedFor time.Duration) (err error) {
 	names, _ := s.fs.ReadDir(s.dir + "/live") // then there are none
 	for _, name := range names {
@@ -101,7 +104,7 @@ func (s *Store) TrashNestedCopies(ctx context.Context, home string, unusedFor ti
 				}
 			}
 		}
-		// This probe follows no link, so it leaves out whatever a task has only led here.
+		// probe follows no link, so a directory that a task has only linked to from here is left out.
 		copies = slices.DeleteFunc(copies, func(dir string) bool {
 			st := s.probe(dir)
 			return !st.IsDir() || time.Since(time.Unix(0, st.Ctime)) < unusedFor

@@ -15,13 +15,14 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A step is not synced when it is made, since that would take longer than most commands. It has two ways to the disk:
+// A step is not synced when it is made, since that would take longer than most commands. A step reaches the disk in one
+// of two ways:
 //
-//	Persist    now, for a step whose maker has asked for that
+//	Persist    at once, if the task or the caller has asked for that
 //	SyncSoon   within seconds, by a short process in the background
 //
-// The second also leaves a note of the instant up to which all has reached the disk. After a power cut, only the files
-// that were written later than that can be torn. Each boot has a note of its own, whose mtime is that instant.
+// SyncSoon also leaves a note of the instant up to which everything has reached the disk. After a power cut, only files
+// written later than that instant can be torn. Each boot has a note of its own, whose mtime is the instant.
 
 // Persist makes a workspace durable as it is now.
 func (s *Store) Persist(ctx context.Context, workspace string) error {
@@ -32,7 +33,7 @@ func (s *Store) Persist(ctx context.Context, workspace string) error {
 		}
 		h := state.Head(workspace)
 		if h.HasRun() {
-			return s.fs.SyncAll(s.dir) // or the run's torn files would become a step on top
+			return s.fs.SyncAll(s.dir) // otherwise the run's torn files would become a step on top
 		}
 		if h != nil {
 			err = s.Layers.Sync(slices.Concat(h.Stack, h.Ground.Lasting().Stored()))
@@ -50,13 +51,14 @@ func (s *Store) syncedNote(b Boot) string {
 	return fmt.Sprintf("%s/%s-%d", s.syncedDir(), b.ID, b.Mount)
 }
 
-// SyncedUntil returns an instant of a boot before which all that was written is known to have reached the disk.
+// SyncedUntil returns an instant, in Unix nanoseconds, before which every write of the boot b is known to have reached
+// the disk.
 func (s *Store) SyncedUntil(b Boot) int64 { return s.probe(s.syncedNote(b)).Mtime }
 
-// setTime gives a note a time, and makes it if need be.
+// setTime sets a note's mtime, and creates the note if it is missing.
 func setTime(note string, to time.Time) error {
 	if !fsx.Probe(note).Exists() {
-		// It gets its name only with its time, which must never be too late.
+		// A new note gets its time before its name, so that it never shows a time that is too late.
 		fresh := note + "." + overlay.NewID()
 		err := errors.Join(fsx.MkdirAll(fsx.Disk, fsx.Parent(note)), fsx.WriteFile(fsx.Disk, fresh, nil, false))
 		return cmp.Or(err, os.Chtimes(fresh, to, to), os.Rename(fresh, note))
@@ -75,14 +77,15 @@ func (s *Store) SyncNow() error {
 	return cmp.Or(setTime(note, until), fsx.Sync(s.fs, note), fsx.Sync(s.fs, fsx.Parent(note)))
 }
 
-// syncLater waits for more steps to come, syncs the filesystem that the note $0 is on, and gives that the time $1.
-// It uses the shell because a second ws would cost each step the start of one.
+// syncLater is a shell script that waits for more steps to come, syncs the filesystem that the note $0 is on, and gives
+// the note the time $1. It is a script because starting a second ws would slow every step.
 const syncLater = `sleep 2 && sync -f "$0" && touch -c -d "@$1" "$0" && sync "$0"`
 
-// SyncSoon has all that was written so far reach the disk within seconds. If it can't, the kernel takes half a minute.
+// SyncSoon arranges for everything written so far to reach the disk within seconds. If that can't be arranged, the
+// kernel writes it within about half a minute.
 func (s *Store) SyncSoon() {
 	const delay = 2*time.Second - 2*fsx.LongestClockLag
-	due := fmt.Sprint(s.syncedDir(), "/due.", s.Boot().Mount) // one from before a remount doesn't count
+	due := fmt.Sprint(s.syncedDir(), "/due.", s.Boot().Mount) // a sync that was due before a remount doesn't count
 	if wait := time.Until(time.Unix(0, s.probe(due).Mtime)); s.fs != fsx.FS(fsx.Disk) || wait > 0 && wait <= delay {
 		return
 	}
@@ -99,8 +102,8 @@ func (s *Store) SyncSoon() {
 	}
 }
 
-// TrashTornCaches drops a workspace's caches if the machine has gone down before all of their files were on the disk.
-// A tool would trust an empty file there for good. The caller has the workspace's turn, and no run is left in it.
+// TrashTornCaches drops a workspace's caches if the machine went down before all their files were on the disk, since a
+// tool would trust a torn file there for good. The caller holds the workspace lock, and the workspace has no run.
 func (f Folder) TrashTornCaches() (wereTorn bool, _ error) {
 	s, note := f.store, f.dir+"/boot"
 	now := s.Boot()
@@ -113,7 +116,7 @@ func (f Folder) TrashTornCaches() (wereTorn bool, _ error) {
 	until := s.SyncedUntil(last)
 	for _, upper := range f.Uppers() {
 		_ = fsx.Walk(upper, func(_ string, st fsx.Stat) bool { // no tool can read an unreadable directory
-			// An empty note is one that the power cut has torn too.
+			// A note that exists but is empty was torn by the power cut too.
 			wereTorn = wereTorn || st.IsRegular() && st.Ctime >= until && s.probe(note).Exists()
 			return !wereTorn
 		})
@@ -127,23 +130,24 @@ func (f Folder) TrashTornCaches() (wereTorn bool, _ error) {
 	return wereTorn, cmp.Or(fsx.MkdirAll(s.fs, f.dir), fsx.WriteFile(s.fs, note, data, false))
 }
 
-// InheritBoot is for a workspace that gets a copy of another's caches, which may be torn.
+// InheritBoot copies another workspace's note of the boot in which its caches were last used. A workspace that gets a
+// copy of those caches needs the note, so that TrashTornCaches can tell whether they are torn.
 func (f Folder) InheritBoot(from Folder) error {
 	data, err := fsx.ReadFile(f.store.fs, from.dir+"/boot")
 	if err != nil {
-		return nil // it has never run
+		return nil // the other workspace has never run
 	}
 	return cmp.Or(fsx.MkdirAll(f.store.fs, f.dir), fsx.WriteFile(f.store.fs, f.dir+"/boot", data, false))
 }
 
-// Boot tells whether the page cache that held a run's files has been lost since.
+// Boot identifies one lifetime of the page cache. If the Boot has changed, files that were not synced may be torn.
 type Boot struct {
-	ID        string `json:"id"`
-	Namespace string `json:"ns"`
-	Mount     uint64 `json:"mount"`
+	ID        string `json:"id"`    // the start of the kernel's boot ID
+	Namespace string `json:"ns"`    // the mount namespace in which Mount was read
+	Mount     uint64 `json:"mount"` // the ID of the mount that the state is on
 }
 
-// Boot returns the present one.
+// Boot returns the present Boot.
 func (s *Store) Boot() Boot {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/self/ns/mnt")

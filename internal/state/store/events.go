@@ -5,18 +5,18 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Event is something that happens to a project's state. The types in this file are all
-// that there are. A new one also needs:
+// Event is something that happens to a project's state. This file declares all the types of event. A new type also
+// needs:
 //   - in record.go, a constant and its place in recordTypes
 //   - a case in the fold, in state.go, if it changes more than a head
 //   - its wording in audit.go
 //   - a new format if it changes the state, since an older ws skips a type that it doesn't know
 type Event interface {
-	// encode returns the event as it is stored. number is that of its record.
+	// encode returns the event as it is stored. number is the number that its record will have.
 	encode(number int64) record
 }
 
-// about returns a record that gives a workspace a head, or with nil closes it.
+// headRecord returns a record that gives a workspace the head h, or that closes the workspace if h is nil.
 func headRecord(kind, workspace string, h *Head, number int64) record {
 	h = h.clone()
 	if h != nil && h.Since == 0 {
@@ -25,11 +25,11 @@ func headRecord(kind, workspace string, h *Head, number int64) record {
 	return record{Type: kind, Workspace: workspace, Head: h, Closed: h == nil}
 }
 
-// RunStarted is a sandbox that was set up.
+// RunStarted records that a sandbox was set up for a workspace.
 type RunStarted struct {
 	Workspace string
-	Head      *Head  // with its Run
-	Policy    string // in words
+	Head      *Head  // the new head, with its Run
+	Policy    string // the run's policy, in words
 }
 
 func (e RunStarted) encode(number int64) record {
@@ -39,14 +39,14 @@ func (e RunStarted) encode(number int64) record {
 	return r
 }
 
-// Joined is another command in that sandbox.
+// Joined records that another command was started in a running sandbox.
 type Joined struct {
 	Workspace string
 	Command   Command
-	Quiet     bool
-	Policy    string // what it adds to the run's, in words
-	// Start, if set, means that the sandbox was warm and had no command.
-	// The run counts from then, and is this command's.
+	Quiet     bool   // as in Run
+	Policy    string // what the command adds to the run's policy, in words
+	// Start is set if the sandbox was warm and had no command. It becomes the run's Start, and Command becomes the
+	// run's command.
 	Start int64
 }
 
@@ -61,7 +61,7 @@ func (e Joined) encode(int64) record {
 	}
 }
 
-// Exited is a command that ended, and whose end no step records.
+// Exited records the end of a command whose end is not recorded by a step.
 type Exited struct {
 	Workspace string
 	Command   Command
@@ -71,10 +71,10 @@ func (e Exited) encode(int64) record {
 	return record{Type: typeExit, Workspace: e.Workspace, Command: &e.Command}
 }
 
-// Seen is a look at a running task that found new changes.
+// Seen records that a scan of a running task found new changes, and stored their bases.
 type Seen struct {
 	Workspace string
-	Manifest  string // the hash of that of their bases
+	Manifest  string // the hash of the manifest that holds the bases
 	Entries   []overlay.Entry
 }
 
@@ -87,13 +87,13 @@ func (e Seen) encode(int64) record {
 	return r
 }
 
-// Stepped is a checkpoint: a run, sync or undo that was sealed.
+// Stepped records a new step: a run, a checkpoint, a sync or an undo that was sealed.
 type Stepped struct {
 	Workspace string
-	Head      *Head // with the step's stack, and still numbered as before it
+	Head      *Head // it has the new stack, but still the number of the step before
 	Command   Command
-	Layer     overlay.Layer   // zero if it changed nothing
-	Entries   []overlay.Entry // the layer's
+	Layer     overlay.Layer   // zero if the step changed nothing
+	Entries   []overlay.Entry // the entries of Layer
 }
 
 func (e Stepped) encode(number int64) record {
@@ -112,7 +112,7 @@ func (e Stepped) encode(number int64) record {
 	return r
 }
 
-// Decided is the proxy's answer about a host.
+// Decided records that the proxy allowed or refused a host.
 type Decided struct {
 	Workspace string
 	Request   Request
@@ -122,38 +122,38 @@ func (e Decided) encode(int64) record {
 	return record{Type: typeNet, Workspace: e.Workspace, Net: &e.Request}
 }
 
-// ruled is the user's grant or denial of a host. See Ledger.Rule.
+// ruled records that the user granted or denied a host. See Ledger.Rule.
 type ruled Decided
 
 func (e ruled) encode(int64) record {
 	return record{Type: typeApprove, Workspace: e.Workspace, Net: &e.Request}
 }
 
-// SecretUsed is a request into which the broker put a credential.
+// SecretUsed records that the broker put a credential into a request.
 type SecretUsed struct{ Workspace, Request string }
 
 func (e SecretUsed) encode(int64) record {
 	return record{Type: typeSecret, Workspace: e.Workspace, Detail: e.Request}
 }
 
-// Killed is a task that the user stopped.
+// Killed records that the user stopped a task.
 type Killed struct{ Workspace string }
 
 func (e Killed) encode(int64) record { return record{Type: typeKill, Workspace: e.Workspace} }
 
-// Refused is an apply or a commit that was stopped.
+// Refused records that an apply or a commit was stopped, and why.
 type Refused struct{ Workspace, Why string }
 
 func (e Refused) encode(int64) record {
 	return record{Type: typeRefuse, Workspace: e.Workspace, Detail: e.Why}
 }
 
-// Discarded is pending work that was dropped.
+// Discarded records that pending work was dropped.
 type Discarded struct {
 	Workspace string
-	Rest      *Head       // nil if nothing is left
-	Was       *Head       // nil if it can't be undone
-	Purged    []Operation // which can no longer be
+	Rest      *Head       // the head that is left; nil if the workspace closes
+	Was       *Head       // the head before; nil if the discard can't be undone
+	Purged    []Operation // earlier operations that can't be undone after this one
 }
 
 func (e Discarded) encode(number int64) record {
@@ -167,7 +167,7 @@ func (e Discarded) encode(number int64) record {
 	return r
 }
 
-// Rewound is a workspace that went back to an earlier step.
+// Rewound records that a workspace went back from the head Was to the earlier head To.
 type Rewound struct {
 	Workspace string
 	To, Was   *Head
@@ -179,7 +179,7 @@ func (e Rewound) encode(number int64) record {
 	return r
 }
 
-// Forked is a workspace that began as a copy of another.
+// Forked records that a workspace was made as a copy of the workspace From.
 type Forked struct {
 	Workspace, From string
 	Head            *Head
@@ -191,7 +191,7 @@ func (e Forked) encode(number int64) record {
 	return r
 }
 
-// Pulled is a workspace that was made of an artifact.
+// Pulled records that a workspace was made from an artifact.
 type Pulled struct {
 	Workspace string
 	Head      *Head // with its Origin
@@ -203,7 +203,7 @@ func (e Pulled) encode(number int64) record {
 	return r
 }
 
-// Pushed is a workspace, or a snapshot of its view, that has left the machine.
+// Pushed records that a workspace, or a snapshot of its view, has left the machine.
 type Pushed struct {
 	Workspace, To, Digest string
 	WithSecrets           bool
@@ -217,26 +217,27 @@ func (e Pushed) encode(int64) record {
 	return r
 }
 
-// Set is a change to a workspace that is no part of its story, and can't be undone.
+// Set records a change of a head that is only bookkeeping, as when layers are merged. The audit log does not show it,
+// and it can't be undone.
 type Set struct {
 	Workspace string
-	Head      *Head // nil closes it
+	Head      *Head // nil closes the workspace
 }
 
 func (e Set) encode(number int64) record { return headRecord(typeSet, e.Workspace, e.Head, number) }
 
-// Undone is an operation that was taken back. If that changed files, it goes through Transact.
+// Undone records that an operation was taken back. If the undo changes real files, the event goes through Transact.
 type Undone struct {
 	Of        Operation
-	Workspace string // where its changes are now, with Head; "" for a gate's fixes
-	Head      *Head
-	Fresh     bool // that is a new workspace
+	Workspace string // the workspace that has the changes again; "" for a gate's fixes
+	Head      *Head  // that workspace's new head
+	Fresh     bool   // the workspace is new, and must not exist yet
 	Paths     []string
-	// Overriding means that it may have displaced the only copy of a later edit.
+	// Overriding means that the undo may have displaced the only copy of a later edit.
 	Overriding bool
 }
 
-// overriding ends the detail of such an undo.
+// overriding is how the detail of an Overriding undo's record ends.
 const overriding = ", over any later edits"
 
 func (e Undone) encode(int64) record {
@@ -249,11 +250,11 @@ func (e Undone) encode(int64) record {
 	return r
 }
 
-// Applied is pending work that became real. It goes through Transact.
+// Applied records that pending work was applied to the real files. It goes through Transact.
 type Applied struct {
 	Workspace string
-	Rest, Was *Head // Rest is nil if nothing is left
-	Digest    string
+	Rest, Was *Head  // the heads after and before; Rest is nil if nothing is left
+	Digest    string // of the changes that were applied
 	Overrides string // the findings and checks that the user waived, in words
 	Paths     []string
 }
@@ -267,36 +268,36 @@ func (e Applied) encode(number int64) record {
 	return r
 }
 
-// Fixed is the edits of a gate's fixers. It goes through Transact.
+// Fixed records the edits that a gate's fixers made to real files. It goes through Transact.
 type Fixed struct{ Paths []string }
 
 func (e Fixed) encode(int64) record {
 	return record{Type: typeGate, Undo: &undoData{}, allPaths: e.Paths}
 }
 
-// Exported is a workspace's objects, added to the repository. It goes through Transact.
+// Exported records that a workspace's objects were added to the repository. It goes through Transact.
 type Exported struct{ Workspace, Branch string }
 
 func (e Exported) encode(int64) record {
 	return record{Type: typeExport, Workspace: e.Workspace, Detail: "to branch " + e.Branch}
 }
 
-// trusted is the user's word on a .ws.toml. See Store.Trust.
+// trusted records that the user trusted a .ws.toml, or revoked the trust. See Store.Trust.
 type trusted struct{ hash string }
 
 func (e trusted) encode(int64) record { return record{Type: typeTrust, Hash: e.hash} }
 
-// repaired is a journal that was cut, with whole records after the cut.
+// repaired records that the journal was cut, and that whole records were lost with the cut.
 type repaired struct{ why, saved string }
 
 func (e repaired) encode(int64) record {
 	return record{Type: typeRepair, Detail: e.why + "; the rest is in " + e.saved}
 }
 
-// expired is undo data that was dropped.
+// expired records that the undo data of the oldest operations was dropped.
 type expired struct {
 	count      int
-	oldestKept int64 // 0 if none is
+	oldestKept int64 // the record of the oldest operation that is kept; 0 if none is
 }
 
 func (e expired) encode(int64) record {

@@ -11,22 +11,22 @@ import (
 	"github.com/ws/ws/internal/base/text"
 )
 
-// Retention says what a collection keeps, beside what is pending. A negative value is no limit.
+// Retention says how much a collection keeps, besides pending work. A negative value means no limit.
 type Retention struct {
 	Age      time.Duration // of undo data, and of the caches of closed workspaces
 	Size     int64         // of undo data
-	AuditAge time.Duration
+	AuditAge time.Duration // of journal records
 }
 
 const noLimit = -1
 
-// Collected is what a collection removed.
+// Collected says what a collection removed.
 type Collected struct {
-	Expired int // operations that can no longer be undone
-	Freed   int64
+	Expired int   // operations that can no longer be undone
+	Freed   int64 // in bytes
 }
 
-// Collect drops what is past its retention, and deletes whatever nothing refers to.
+// Collect drops the undo data and records that are past their retention, and deletes whatever nothing refers to.
 func (s *Store) Collect(ctx context.Context, keep Retention) (done Collected, _ error) {
 	isObsolete := false
 	freed, err := s.clean(ctx, func(l *Ledger, ops []Operation) error {
@@ -49,7 +49,7 @@ func (s *Store) Collect(ctx context.Context, keep Retention) (done Collected, _ 
 	return done, err
 }
 
-// Sweep is Collect without expiring any operation or record.
+// Sweep is like Collect, but lets no operation or record expire.
 func (s *Store) Sweep(ctx context.Context, keep Retention) error {
 	_, err := s.clean(ctx, func(l *Ledger, ops []Operation) error {
 		_, err := l.sweep(ops, keep.Age)
@@ -58,7 +58,7 @@ func (s *Store) Sweep(ctx context.Context, keep Retention) error {
 	return err
 }
 
-// clean has fill put things in the trash, and then empties that without any lock.
+// clean calls fill, under the locks, to move things to the trash. It then empties the trash without any lock.
 func (s *Store) clean(ctx context.Context, fill func(*Ledger, []Operation) error) (freed int64, _ error) {
 	if !s.Known() {
 		return 0, nil
@@ -82,12 +82,12 @@ func (s *Store) clean(ctx context.Context, fill func(*Ledger, []Operation) error
 		err = errors.Join(err, fsx.RemoveAll(s.fs, path))
 	}
 	if s.probe(s.dir+"/reserve").Size < reserve {
-		_ = fsx.WriteFile(s.fs, s.dir+"/reserve", make([]byte, reserve), false) // next time, then
+		_ = fsx.WriteFile(s.fs, s.dir+"/reserve", make([]byte, reserve), false) // or the next collection does
 	}
 	return freed, err
 }
 
-// Forget deletes all that is kept of a project which is no longer there.
+// Forget deletes all the state of a project whose directory has been removed.
 func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
 	if !s.Removed() {
 		return done, fault.New(fault.Usage, "%s is still there", text.Path(s.Project)).
@@ -125,7 +125,7 @@ func (l *Ledger) holdsNothing() bool {
 	return len(l.folded.Heads) == 0
 }
 
-// dropAbandonedChecks closes the workspaces of checks whose ws is gone.
+// dropAbandonedChecks closes the internal workspaces whose ws process is gone.
 func (l *Ledger) dropAbandonedChecks() error {
 	for _, name := range l.allNames() {
 		folder := l.store.Folder(name)
@@ -139,7 +139,7 @@ func (l *Ledger) dropAbandonedChecks() error {
 	return nil
 }
 
-// expire gives up the oldest operations, and returns the others.
+// expire drops the undo data of the operations that are past the retention, and returns the other operations.
 func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
 	firstKept := l.firstKept(ops, keep, func(_ string, recorded int64) int64 { return recorded })
 	if firstKept > 0 && keep.Size > 0 {
@@ -157,7 +157,8 @@ func (l *Ledger) expire(ops []Operation, keep Retention) ([]Operation, error) {
 	return kept, l.commit(e)
 }
 
-// youngest is the age below which no undo data goes for its size. It may hold the only copy of what was just deleted.
+// minUndoAge is the age below which undo data is never dropped because of its size. It may hold the only copy of a file
+// that was just deleted.
 const minUndoAge = 24 * time.Hour
 
 // firstKept returns how many of the oldest operations are past the retention. sizeOf measures a directory of the state.
@@ -182,7 +183,7 @@ func (l *Ledger) firstKept(ops []Operation, keep Retention, sizeOf func(dir stri
 		}
 		age := time.Since(op.Time)
 		overdue := keep.Age > 0 && age > keep.Age || keep.Size > 0 && size > keep.Size && age > minUndoAge
-		// The latest stays. But nothing would ever push out that of a project which is gone.
+		// The latest operation stays, unless the project is gone: no newer operation would ever replace it there.
 		if overdue && (i < len(ops)-1 || s.Removed()) {
 			return i + 1
 		}
@@ -190,7 +191,8 @@ func (l *Ledger) firstKept(ops []Operation, keep Retention, sizeOf func(dir stri
 	return 0
 }
 
-// WhileNoneRuns calls do if no workspace has a run, and keeps any from starting on a snapshot meanwhile.
+// WhileNoneRuns calls do if no workspace has a run, and otherwise does nothing. No run can start on a snapshot until do
+// returns.
 func (s *Store) WhileNoneRuns(ctx context.Context, do func() error) error {
 	return s.holding(ctx, layersLock(fsx.Exclusive), func() error {
 		state, err := s.Current(ctx)

@@ -13,51 +13,65 @@ import (
 
 // The types in this file are stored, as JSON.
 
-// Head is one workspace. Most methods take a nil Head for one that does not exist.
+// Head is a workspace as it is now. A nil Head stands for a workspace that does not exist, and most methods accept one.
 type Head struct {
-	Stack   overlay.Stack `json:"stack,omitempty"`
-	Step    int           `json:"step"`
-	Tip     int64         `json:"tip,omitempty"` // the record of that step
-	Since   int64         `json:"since"`         // no step of it is in an older record; 0 until it is recorded
-	Exit    int           `json:"exit,omitempty"`
-	Updated time.Time     `json:"updated"`
-	Cow     []text.Raw    `json:"cow,omitempty"`
-	Images  []string      `json:"images,omitempty"` // the digests of those that it has run on
-	Boot    Boot          `json:"boot,omitzero"`    // in which its layers were last known to be whole
-	Run     *Run          `json:"run,omitempty"`    // not sealed yet
-	Base    Base          `json:"base,omitzero"`
-	Origin  *Origin       `json:"origin,omitempty"` // nil unless it was pulled
-	// Strictest is the most that any of its runs was kept from.
+	// Stack holds the workspace's pending changes, oldest layer first.
+	Stack overlay.Stack `json:"stack,omitempty"`
+	// Step is the number of the latest step.
+	Step int `json:"step"`
+	// Tip is the number of the journal record of the latest step.
+	Tip int64 `json:"tip,omitempty"`
+	// Since is the number of a record before which the workspace has no step. It is 0 until the head is first recorded.
+	Since int64 `json:"since"`
+	// Exit is the exit status of the latest step's command.
+	Exit int `json:"exit,omitempty"`
+	// Updated is when the head last changed.
+	Updated time.Time `json:"updated"`
+	// Cow lists the directories that were made writable with --cow.
+	Cow []text.Raw `json:"cow,omitempty"`
+	// Images lists the digests of the images that the workspace has run on.
+	Images []string `json:"images,omitempty"`
+	// Boot is the boot in which the layers were last known to be whole.
+	Boot Boot `json:"boot,omitzero"`
+	// Run is the run that has started and is not sealed yet, or nil.
+	Run *Run `json:"run,omitempty"`
+	// Base is where git's HEAD was when the workspace got its first changes.
+	Base Base `json:"base,omitzero"`
+	// Origin is the artifact that the workspace was pulled from, or nil.
+	Origin *Origin `json:"origin,omitempty"`
+	// Strictest is the strictest confinement that any run of the workspace has had.
 	Strictest Confinement `json:"strictest,omitzero"`
-	// WithoutLogins means that its latest run was to see git's configuration without credentials.
+	// WithoutLogins means that the latest run was to see git's configuration without credentials.
 	WithoutLogins bool `json:"without_logins,omitempty"`
-	// CatchUp is the layer that the latest run had on top of the stack, if any. It is none of the workspace's changes.
+	// CatchUp is the layer that the latest run had on top of the stack, if any, so that the task saw the user's later
+	// edits. It is no part of the workspace's changes.
 	CatchUp overlay.Stack `json:"catch_up,omitempty"`
-	// Git holds git's state as the latest run left it, and lies beneath the stack. It too is none of the changes.
+	// Git holds git's state as the latest run left it, and lies beneath the stack. It is no part of the changes either.
 	Git gitdir.Stored `json:"git,omitzero"`
-	// Ground is what lies beneath all of those.
+	// Ground is what lies beneath all the other layers.
 	Ground ground.Ground `json:"ground,omitzero"`
 
-	// Ending is how the latest command that changed files ended, unless that was in good order.
+	// Ending says how the latest command that changed files ended. It is zero if that command succeeded.
 	Ending Ending `json:"ending,omitzero"`
-	// Dropped are the files whose changes the user has discarded, and that a commit of the task's changes too.
+	// Dropped lists the files whose changes the user has discarded, but which one of the task's commits changes too.
 	Dropped []text.Raw `json:"dropped,omitempty"`
-	// Withdrawn are sources whose changes the user has discarded. Pending files may have been generated from those.
+	// Withdrawn lists the source files whose changes the user has discarded. Pending files may have been generated from
+	// the discarded versions.
 	Withdrawn []text.Raw `json:"withdrawn,omitempty"`
-	// MovedOut are the paths that a task has moved to /tmp, a cache or the like.
+	// MovedOut lists the paths that a task has moved to /tmp, a cache or another place that no apply takes files from.
 	MovedOut []text.Raw `json:"moved_out,omitempty"`
-	// Copies has the real directory for each path at which a task without mounts has found a copy of one.
+	// Copies maps the path of each copy that a task without mounts has worked in to the real directory that was copied.
 	Copies map[text.Raw]text.Raw `json:"copies,omitempty"`
-	// BeingSaved are the files that a paused task has emptied or cut short, and still has open. It is never stored.
+	// BeingSaved lists the files that a paused task has emptied or cut short, and still has open. It is never stored.
 	BeingSaved []string `json:"-"`
 }
 
-// Ending is how a command that changed files ended.
+// Ending says how a command that changed files ended, so that a review can warn of half-finished work.
 type Ending struct {
 	Step     int    `json:"step,omitempty"`
 	ExitCode int    `json:"exit_code,omitempty"`
-	Stopped  string `json:"stopped,omitempty"`
-	// IsOpen means that a checkpoint has changes of a command which has not ended yet.
+	Stopped  string `json:"stopped,omitempty"` // why ws stopped the command, if it did
+	// IsOpen means that a checkpoint holds changes of a command that has not ended yet.
 	IsOpen bool `json:"open,omitempty"`
 }
 
@@ -74,29 +88,30 @@ func (e Ending) after(step int, command Command, hasChanges bool) Ending {
 	return Ending{Step: step, ExitCode: command.ExitCode, Stopped: command.Stopped}
 }
 
-// Origin is the artifact that a workspace was made of.
+// Origin describes the artifact that a workspace was pulled from.
 type Origin struct {
 	From   text.Raw `json:"from"`
 	Digest string   `json:"digest"`
 	By     string   `json:"by"`
 	Key    string   `json:"key,omitempty"`
-	Signed bool     `json:"signed,omitempty"` // that key's signature holds
+	Signed bool     `json:"signed,omitempty"` // the artifact has a valid signature by Key
 }
 
-// Confinement is a profile, and what was hidden beyond that.
+// Confinement describes how a run was confined: its profile, the paths hidden beyond the profile's, and its runtime.
 type Confinement struct {
 	Profile string     `json:"profile,omitempty"`
 	Hide    []text.Raw `json:"hide,omitempty"`
 	GVisor  bool       `json:"gvisor,omitempty"`
 }
 
-// Base is where the project's HEAD was when a workspace got its first changes.
+// Base says where the project's HEAD was when a workspace got its first changes.
 type Base struct {
-	Branch text.Raw `json:"branch,omitempty"` // in full
+	Branch text.Raw `json:"branch,omitempty"` // the full name of the ref
 	Commit string   `json:"commit,omitempty"`
 }
 
-// With returns a copy of h that has the given stack, and neither a run nor any other part of a view.
+// With returns a copy of h with the given stack, for a workspace at rest. The copy has no run, and none of the layers
+// that belong to a run's view: the catch-up, git's state, and any ground that does not outlast a run.
 func (h *Head) With(stack overlay.Stack) *Head {
 	next := Head{}
 	if h != nil {
@@ -111,7 +126,7 @@ func (h *Head) With(stack overlay.Stack) *Head {
 	return &next
 }
 
-// Layers returns the stack.
+// Layers returns the stack, or nil if h is nil.
 func (h *Head) Layers() overlay.Stack {
 	if h == nil {
 		return nil
@@ -119,15 +134,15 @@ func (h *Head) Layers() overlay.Stack {
 	return h.Stack
 }
 
-// Mounted returns the layers that a run of it is to see.
+// Mounted returns all the layers that a run of the workspace is to see, lowest first.
 func (h *Head) Mounted() overlay.Stack {
 	return slices.Concat(h.Ground.Layers, h.Git.Layers(), h.Stack, h.CatchUp)
 }
 
-// CaughtUp returns the layers whose entries are the workspace's changes, as that run is to build on them.
+// CaughtUp returns the stack with the catch-up on top: the workspace's changes, as a run builds on them.
 func (h *Head) CaughtUp() overlay.Stack { return slices.Concat(h.Stack, h.CatchUp) }
 
-// Shown returns the layers that the view of its run showed at the last checkpoint.
+// Shown returns the layers that the run's view showed at the last checkpoint. h must have a run.
 func (h *Head) Shown() overlay.Stack {
 	if h.Run.Phase == Behind {
 		return h.Run.Shown
@@ -135,14 +150,14 @@ func (h *Head) Shown() overlay.Stack {
 	return h.Mounted()
 }
 
-// Going returns a copy of h, with its run and its catch-up, for recording what happens while that goes on.
+// Going returns a copy of h that keeps its run and its catch-up, for recording a change while the run goes on.
 func (h *Head) Going() *Head {
 	next := h.clone()
 	next.Updated = time.Now().UTC()
 	return next
 }
 
-// Began returns its base; zero if it has none.
+// Began returns h.Base, or the zero Base if h is nil.
 func (h *Head) Began() Base {
 	if h == nil {
 		return Base{}
@@ -150,7 +165,7 @@ func (h *Head) Began() Base {
 	return h.Base
 }
 
-// Standing returns its ground; zero if it has none.
+// Standing returns h.Ground, or the zero Ground if h is nil.
 func (h *Head) Standing() ground.Ground {
 	if h == nil {
 		return ground.Ground{}
@@ -158,7 +173,7 @@ func (h *Head) Standing() ground.Ground {
 	return h.Ground
 }
 
-// CopiesAt returns its Copies as plain strings.
+// CopiesAt returns h.Copies with plain strings. The result is never nil.
 func (h *Head) CopiesAt() map[string]string {
 	copies := map[string]string{}
 	if h != nil {
@@ -177,7 +192,7 @@ func (h *Head) LastStep() int {
 	return h.Step
 }
 
-// IsOnlyWarm reports whether the workspace is there for nothing but a sandbox that is kept.
+// IsOnlyWarm reports whether the workspace exists only because it has a warm sandbox, and has no step or change.
 func (h *Head) IsOnlyWarm() bool {
 	return h.HasRun() && h.Run.Warm && h.Run.Quiet && h.Step == 0 && len(h.Stack) == 0
 }

@@ -11,17 +11,17 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// Step is one checkpoint of a workspace.
+// Step is one step in a workspace's history.
 type Step struct {
 	Command Command
-	Head    *Head         // just after it
-	Layer   overlay.Layer // its own changes; zero if there are none
-	Changed int           // files
+	Head    *Head         // the workspace just after the step
+	Layer   overlay.Layer // the step's own changes; zero if there are none
+	Changed int           // the number of files that it changed
 
 	parent int64
 }
 
-// steps returns those from record number since on, by record number.
+// steps returns the steps of all workspaces from record number since on, by record number.
 func (r *Reader) steps(since int64) (map[int64]Step, error) {
 	all := map[int64]Step{}
 	err := r.scan(since, func(entry journal.Record, e record) {
@@ -36,7 +36,7 @@ func (r *Reader) steps(since int64) (map[int64]Step, error) {
 	return all, err
 }
 
-// Steps returns those that lead to a head, first to last.
+// Steps returns all the steps that lead to a head, first to last. It fails if the journal lacks any of them.
 func (s *Store) Steps(ctx context.Context, h *Head) ([]Step, error) {
 	steps, err := s.StepsAfter(ctx, h, 0, 0)
 	if err == nil && len(steps) != h.LastStep() {
@@ -45,7 +45,8 @@ func (s *Store) Steps(ctx context.Context, h *Head) ([]Step, error) {
 	return steps, err
 }
 
-// StepsAfter is Steps for those that were recorded after a record, or since another. It reads no older ones.
+// StepsAfter is like Steps, but returns only the steps whose record numbers are above tip and at least since. It reads
+// no older records.
 func (s *Store) StepsAfter(ctx context.Context, h *Head, tip, since int64) (steps []Step, _ error) {
 	if h == nil {
 		return nil, nil
@@ -61,7 +62,7 @@ func (s *Store) StepsAfter(ctx context.Context, h *Head, tip, since int64) (step
 	return steps, err
 }
 
-// HasHad reports whether any record that is still kept is about a workspace.
+// HasHad reports whether the workspace exists, or has existed as far as its folder and the remaining records show.
 func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ error) {
 	err := s.Read(ctx, func(r *Reader) error {
 		found = r.Head(workspace) != nil || r.log != nil && s.probe(s.Folder(workspace).dir).Exists()
@@ -74,21 +75,21 @@ func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ err
 	return found, err
 }
 
-// Kind is a kind of operation that can be undone.
+// Kind is a kind of operation that can be undone: "apply", "discard", "rewind" or "gate".
 type Kind string
 
 const (
-	Apply Kind = typeApply
-	Gate  Kind = typeGate
+	Apply Kind = typeApply // pending work was applied
+	Gate  Kind = typeGate  // a gate's fixers edited real files
 )
 
-// Operation is something that can be undone.
+// Operation is something that the user did and can undo.
 type Operation struct {
-	Number      int64 // of its record
+	Number      int64 // the number of its record
 	Kind        Kind
 	Time        time.Time
 	Workspace   string
-	Was, Became *Head // the workspace around it; Was is nil for a gate's fixes
+	Was, Became *Head // the workspace before and after; Was is nil for a gate's fixes
 
 	undo undoData
 }
@@ -96,12 +97,12 @@ type Operation struct {
 // ChangedFiles reports whether the operation changed real files, and not only a workspace.
 func (op Operation) ChangedFiles() bool { return op.undo.Tx != "" }
 
-// UndoEntries returns the entries that put those files back.
+// UndoEntries returns the entries that put back the real files which an operation changed.
 func (s *Store) UndoEntries(op Operation) ([]overlay.Entry, error) {
 	return s.Layers.ReadManifest(s.undoDir(op.undo.Tx), op.undo.Manifest)
 }
 
-// Operations returns what can still be undone, oldest first.
+// Operations returns the operations that can still be undone, oldest first.
 func (s *Store) Operations(ctx context.Context) (ops []Operation, _ error) {
 	err := s.Read(ctx, func(r *Reader) (err error) {
 		ops, err = r.operations()

@@ -25,7 +25,7 @@ func (s *Store) key() (ed25519.PrivateKey, error) {
 	return ed25519.NewKeyFromSeed(seed), nil
 }
 
-// keySeed returns the bytes that the signing key is made from. Making the key takes a millisecond more.
+// keySeed returns the bytes that the signing key is derived from. Deriving the key takes a millisecond more.
 func (s *Store) keySeed() ([]byte, error) {
 	path := s.keyFile()
 	if !fsx.Probe(path).Exists() {
@@ -55,7 +55,7 @@ func (s *Store) makeKey() error {
 	return fsx.Sync(fsx.Disk, s.State)
 }
 
-// Seed returns bytes that every ws of this user gets for a purpose, and that no task can work out.
+// Seed returns secret bytes for a purpose. Every ws of this user gets the same bytes, and no task can work them out.
 func (s *Store) Seed(purpose string) ([sha256.Size]byte, error) {
 	key, err := s.keySeed()
 	if err != nil {

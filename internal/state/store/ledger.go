@@ -10,18 +10,19 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// Reader is the state and the journal behind it, for as long as the project's lock is held.
+// Reader gives access to the state and the journal. It is valid only during the call of Read or Update that supplied
+// it.
 type Reader struct {
 	State
 	store *Store
 	log   *journal.Log // nil if the project has no state
 }
 
-// Ledger is a Reader whose lock is exclusive, so that it can record events.
+// Ledger is a Reader that holds the project lock exclusively, and so can record events.
 type Ledger struct {
 	Reader
-	notices []string
-	hasWork bool // a record that is not synced holds work of the user's
+	notices []string // messages to deliver once the lock is released
+	hasWork bool     // an unsynced record holds changes of the user's
 }
 
 func (s *Store) journalDir() string { return s.dir + "/journal" }
@@ -31,7 +32,7 @@ func (s *Store) openLedger() (*Ledger, error) {
 	return l, l.open(true)
 }
 
-// Read calls look with the project's lock shared. It creates no state.
+// Read calls read while it shares the project lock with other readers. It creates no state.
 func (s *Store) Read(ctx context.Context, read func(*Reader) error) error {
 	if !s.Known() {
 		return read(&Reader{store: s})
@@ -53,7 +54,7 @@ func (s *Store) Read(ctx context.Context, read func(*Reader) error) error {
 	if err != journal.ErrNeedsWriter {
 		return err
 	}
-	// Something must be put right first, and that takes the lock alone.
+	// The state must be repaired first, which needs the exclusive lock.
 	return s.Update(ctx, func(l *Ledger) error { return read(&l.Reader) })
 }
 
@@ -66,20 +67,20 @@ func (s *Store) Current(ctx context.Context) (state State, _ error) {
 	return state, err
 }
 
-// Update calls change with the project locked, and any interrupted transaction ended.
+// Update calls change while it holds the project lock exclusively. It first ends any interrupted transaction.
 func (s *Store) Update(ctx context.Context, change func(*Ledger) error) error {
 	return s.update(ctx, projectLock(fsx.Exclusive), change)
 }
 
-// UpdatePatiently is Update for recording what has happened already. That is worth
-// waiting for even if the lock's holder is suspended.
+// UpdatePatiently is like Update, but waits for the lock even if its holder is suspended. It is for recording something
+// that has already happened.
 func (s *Store) UpdatePatiently(ctx context.Context, change func(*Ledger) error) error {
 	lock := projectLock(fsx.Exclusive)
 	lock.patient = true
 	return s.update(ctx, lock, change)
 }
 
-// Record is Update for one event.
+// Record records one event, in an Update of its own.
 func (s *Store) Record(ctx context.Context, e Event) error {
 	return s.Update(ctx, func(l *Ledger) error { return l.Record(e) })
 }
@@ -119,7 +120,8 @@ func (l *Ledger) run(change func(*Ledger) error) error {
 	}
 	opened := l.log.End()
 	err := change(l)
-	// A transaction's records stay in one segment, with the number that its list of paths has.
+	// No summary is written during a transaction. Its records must stay in one segment, because its list of paths is
+	// named after a record of that segment.
 	if l.log.End() != opened && l.folded.Tx.ID == "" {
 		// Only speed depends on this, and the next change tries again.
 		_ = l.log.Summarize(func() (json.RawMessage, error) { return json.Marshal(&l.folded) }, l.store.key)
@@ -127,7 +129,7 @@ func (l *Ledger) run(change func(*Ledger) error) error {
 	return err
 }
 
-// saveTornTail keeps the files of whole records that went with a torn tail.
+// saveTornTail sets aside the files of any whole records that were cut off with a torn tail, and tells the user.
 func (l *Ledger) saveTornTail() error {
 	saved := l.log.TornCopy()
 	if saved == "" {
@@ -139,10 +141,10 @@ func (l *Ledger) saveTornTail() error {
 	return l.setAside(saved, "cut at a torn write")
 }
 
-// next is the number that the next record will have.
+// next returns the number that the next record will have.
 func (r *Reader) next() int64 { return r.log.End().Seq + 1 }
 
-// Record appends an event, which a power cut may lose along with the layers that it names.
+// Record appends an event without syncing it. A power cut may lose the event, along with the layers that it names.
 func (l *Ledger) Record(e Event) error { return l.write(l.log.Append, e) }
 
 // commit appends an event durably.
@@ -158,7 +160,7 @@ func (l *Ledger) write(appendRecord func(kind string, data json.RawMessage) erro
 	}
 	l.hasWork = l.hasWork || r.Step != nil && r.Step.Layer.ID != "" && !IsInternal(r.Workspace)
 	kind := r.Type
-	r.Type = "" // the journal has it
+	r.Type = "" // the journal stores the type itself
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -170,7 +172,7 @@ func (l *Ledger) write(appendRecord func(kind string, data json.RawMessage) erro
 	return err
 }
 
-// scan visits the events in the journal entries of some types, from number since on.
+// scan visits the events from record number since on. If any kinds are given, it reads only records of those types.
 func (r *Reader) scan(since int64, visit func(journal.Record, record), kinds ...string) error {
 	if r.log == nil {
 		return nil
@@ -184,7 +186,7 @@ func (r *Reader) scan(since int64, visit func(journal.Record, record), kinds ...
 	}, kinds...)
 }
 
-// admit refuses a record that is to make a workspace which is there already.
+// admit refuses a record that would create a workspace which already exists.
 func (l *Ledger) admit(r record) error {
 	if r.creates && l.folded.Heads[r.Workspace] != nil {
 		return fault.New(fault.Conflict, "another command has just made a workspace %q", r.Workspace).Next("try again")

@@ -14,15 +14,15 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// LongWait is how long a command waits for another before it says so.
+// LongWait is how long a command waits for another command before it tells the user that it is waiting.
 const LongWait = 3 * time.Second
 
-// suspendedError means that waiting is no use: a ws that was stopped, as by Ctrl-Z, is in the way.
+// suspendedError means that waiting is no use, because a ws that was stopped, as by Ctrl-Z, is in the way.
 type suspendedError struct{ error }
 
 func (e suspendedError) Unwrap() error { return e.error }
 
-// Suspended is the error for a stopped process that holds something.
+// Suspended returns the error for a stopped process that is in the way. held says in words what the process holds.
 func Suspended(pid int, held string) error {
 	return suspendedError{fault.New(fault.Running, "ws (process %d) is suspended, and holds %s", pid, held).
 		Next("let it go on, with fg or: kill -CONT %d", pid)}
@@ -34,12 +34,12 @@ func IsSuspended(err error) bool {
 	return suspended
 }
 
-// request is a wish for a lock.
+// lockRequest says which lock to take, and how.
 type lockRequest struct {
-	file    string // relative to the store
-	what    string // for messages
+	file    string // relative to the project's state directory
+	what    string // the lock's name in messages
 	how     fsx.Hold
-	patient bool // it waits even for a holder that is suspended
+	patient bool // wait even for a holder that is suspended
 }
 
 func exclusiveLock(file, what string) lockRequest {
@@ -50,7 +50,7 @@ func projectLock(how fsx.Hold) lockRequest {
 	return lockRequest{file: "lock", what: "the project's lock", how: how}
 }
 
-// openLock creates the project's state on first use.
+// openLock opens a lock file. It creates the project's state directory on first use.
 func (s *Store) openLock(file string) (*fsx.Lock, error) {
 	fsx.Private(s.State)
 	path := s.dir + "/" + file
@@ -89,7 +89,7 @@ func (s *Store) lock(ctx context.Context, r lockRequest) (*fsx.Lock, error) {
 		if !lock.Deleted() {
 			return lock, nil
 		}
-		lock.Release() // a collection took the file while we waited
+		lock.Release() // a collection deleted the file while we waited
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *Store) waitFor(ctx context.Context, lock *fsx.Lock, r lockRequest) erro
 	})
 }
 
-// holding calls do with a lock.
+// holding calls do while it holds a lock.
 func (s *Store) holding(ctx context.Context, r lockRequest, do func() error) error {
 	lock, err := s.lock(ctx, r)
 	if err != nil {
@@ -118,24 +118,27 @@ func (s *Store) holding(ctx context.Context, r lockRequest, do func() error) err
 	return do()
 }
 
-// LockApplies calls do when no other apply is under way. Without it, two applies could keep making each other's checks stale.
+// LockApplies calls do while it holds the apply lock, so that no other apply is under way. Without this lock, two
+// applies could keep making each other's checks stale.
 func (s *Store) LockApplies(ctx context.Context, do func() error) error {
 	return s.holding(ctx, exclusiveLock("apply-lock", "the line of applies"), do)
 }
 
-// LockRealFiles calls do when no other command is changing the real project.
+// LockRealFiles calls do while it holds the real-files lock, so that no other command is changing the real files.
 func (s *Store) LockRealFiles(ctx context.Context, do func() error) error {
 	return s.holding(ctx, exclusiveLock("change-lock", "the queue of changes to the project"), do)
 }
 
-// LockWorkspace calls do when no other command is changing the workspace, or starting a run in it.
+// LockWorkspace calls do while it holds the workspace lock, so that no other command is changing the workspace or
+// starting a run in it.
 func (s *Store) LockWorkspace(ctx context.Context, workspace string, do func() error) error {
 	return s.holding(ctx, exclusiveLock(workspaceLockFile(workspace), fmt.Sprintf("workspace %q", workspace)), do)
 }
 
 func workspaceLockFile(workspace string) string { return "turns/" + workspace }
 
-// KeepLayers calls do while no collection runs, so that layers which no record names yet stay, as does undo data.
+// KeepLayers calls do while no collection can run. Until do returns, undo data stays, and so do layers that no record
+// names yet.
 func (s *Store) KeepLayers(ctx context.Context, do func() error) error {
 	return s.holding(ctx, layersLock(fsx.Shared), do)
 }
@@ -144,7 +147,8 @@ func layersLock(how fsx.Hold) lockRequest {
 	return lockRequest{file: "pin-lock", what: "the project's layers", how: how}
 }
 
-// Slot returns the name of a workspace that checks can run in, and that nobody else uses until release.
+// Slot reserves an internal workspace for checks or a replay, and returns its name. Nobody else uses that workspace
+// until release is called.
 func (s *Store) Slot(use SlotUse) (workspace string, release func(), _ error) {
 	for n := 0; ; n++ {
 		workspace = string(use) + strconv.Itoa(n)
@@ -159,23 +163,24 @@ func (s *Store) Slot(use SlotUse) (workspace string, release func(), _ error) {
 	}
 }
 
-// IsInternal reports whether a workspace is ws's own, from Slot.
+// IsInternal reports whether a workspace is ws's own, such as one from Slot, and not the user's.
 func IsInternal(workspace string) bool { return strings.HasPrefix(workspace, ".") }
 
-// SlotUse is what a workspace of ws's own is for.
+// SlotUse says what an internal workspace is for. It is the start of the workspace's name.
 type SlotUse string
 
 const (
-	ForChecks SlotUse = ".check-"
-	ForReplay SlotUse = ".replay-"
+	ForChecks SlotUse = ".check-"  // running the checks of an apply or a commit
+	ForReplay SlotUse = ".replay-" // replaying a task's commits
 )
 
-// IsCheck reports whether a workspace is one that checks run in. Nothing of its changes is ever merged.
+// IsCheck reports whether a workspace is one that checks run in. Its changes are never merged.
 func IsCheck(workspace string) bool { return strings.HasPrefix(workspace, string(ForChecks)) }
 
 const scratchPrefix = ".scratch-"
 
-// Scratch makes a directory. If the caller is killed before it calls remove, the collector takes it.
+// Scratch makes a temporary directory in the state. If the caller is killed before it calls remove, the collector
+// deletes the directory.
 func (s *Store) Scratch(ctx context.Context) (dir string, remove func(), _ error) {
 	name := "live/" + scratchPrefix + overlay.NewID()
 	top := s.dir + "/" + name

@@ -9,16 +9,17 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Two directories hold notes of the layers that were last made for any workspace: frozen/ for git's state, and
-// snapshots/ for the project's files. The first line of a note is the ID of its layer. They are only caches.
+// Two directories hold notes that name the layers last made for any workspace, so that other runs can reuse them:
+// frozen/ for git's state, and snapshots/ for the project's files. The first line of a note is the ID of its layer. The
+// notes are only a cache.
 
 // FrozenDir returns the directory of a gitdir.Freezer's notes.
 func (s *Store) FrozenDir() string { return s.dir + "/frozen" }
 
-// SnapshotsDir returns the cache of a ground.Source.
+// SnapshotsDir returns the directory of a ground.Source's notes.
 func (s *Store) SnapshotsDir() string { return s.dir + "/snapshots" }
 
-// notes returns the files in both, by path.
+// notes returns the notes in both directories, by path.
 func (s *Store) notes() map[string]fsx.Stat {
 	all := map[string]fsx.Stat{}
 	for _, dir := range []string{s.FrozenDir(), s.SnapshotsDir()} {
@@ -40,7 +41,8 @@ func (s *Store) notedLayers() (ids []string) {
 	return ids
 }
 
-// DropNotes leaves to the next collection the noted layers that have not been used for some time.
+// DropNotes deletes the notes that have not been used for the given time. The next collection then deletes their
+// layers, unless a workspace needs them.
 func (s *Store) DropNotes(unusedFor time.Duration) (err error) {
 	for file, st := range s.notes() {
 		if time.Since(time.Unix(0, st.Mtime)) >= unusedFor {
@@ -50,8 +52,8 @@ func (s *Store) DropNotes(unusedFor time.Duration) (err error) {
 	return err
 }
 
-// Snapshots returns how many bases are kept, and the space that all ground layers take.
-// A file that the project has too, by a hard link, takes none.
+// Snapshots returns how many full copies of the project are kept, and the space that the layers of all grounds take. A
+// file that is a hard link to a real file counts as no space.
 func (s *Store) Snapshots() (count int, bytes int64) {
 	layers, _ := s.list(s.dir + "/layers") // then there are none
 	counted := map[uint64]bool{}

@@ -15,15 +15,15 @@ import (
 	"github.com/ws/ws/internal/git/gitcmd"
 )
 
-// A record names the first few paths of a change. If there are more, all go in a
-// file of their own, so that a large change does not slow every later read of the
-// journal. The file is compressed and holds the paths, each ended by a NUL. Its name
-// is NUMBER-HASH: that of a record in the same segment, and the SHA-256 of the file.
+// pathsInRecord is how many paths of a change its record names. If there are more, all of them go in a file of their
+// own, so that a large change does not slow every later read of the journal. The file is compressed, and holds the
+// paths, each ended by a NUL. Its name is NUMBER-HASH: the number of a record in the same segment, and the SHA-256 of
+// the file.
 const pathsInRecord = 10
 
 func (s *Store) pathLists() string { return s.dir + "/paths" }
 
-// storePaths puts a record's paths in it, and if they are many, in a list.
+// storePaths puts the first few of a record's paths in the record. If there are more, it writes them all to a list.
 func (l *Ledger) storePaths(r *record) error {
 	names := make([]string, len(r.allPaths))
 	for i, path := range r.allPaths {
@@ -75,7 +75,7 @@ func (s *Store) loadPaths(r record) ([]string, error) {
 	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00"), nil
 }
 
-// expirePathLists deletes the lists of records that the journal no longer has.
+// expirePathLists moves to the trash the lists whose records have expired.
 func (l *Ledger) expirePathLists() error {
 	oldest, err := l.log.Oldest()
 	if err != nil {

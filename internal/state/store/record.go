@@ -10,7 +10,7 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// The types of record, as they are stored.
+// These are the types of record, as they are stored.
 const (
 	typeRun     = "run"
 	typeJoin    = "join"
@@ -33,7 +33,7 @@ const (
 	typeRepair  = "repair"
 	typeExpire  = "expire"
 
-	// These are only ever the note of a transaction.
+	// These are stored only inside a transaction's commit record.
 	typeApply  = "apply"
 	typeGate   = "gate"
 	typeExport = "export"
@@ -45,7 +45,7 @@ var recordTypes = []string{
 	typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
 }
 
-// record is how every event is stored. One that changes a workspace holds its whole new head.
+// record is the stored form of every event. A record that changes a workspace holds the workspace's whole new head.
 type record struct {
 	Type      string `json:"op,omitempty"` // stored only in a transaction's note
 	Workspace string `json:"workspace,omitempty"`
@@ -58,14 +58,14 @@ type record struct {
 	Start   int64     `json:"start,omitempty"`
 	Net     *Request  `json:"net,omitempty"`
 
-	Undo    *undoData `json:"undo,omitempty"`    // how to take this back
-	Settles []int64   `json:"settles,omitempty"` // the records whose undo data this used or dropped
-	Since   int64     `json:"since,omitempty"`   // no undo data is older
+	Undo    *undoData `json:"undo,omitempty"`    // how to take the event back
+	Settles []int64   `json:"settles,omitempty"` // the records whose undo data was used or dropped
+	Since   int64     `json:"since,omitempty"`   // for typeExpire: no undo data is older
 
-	Changed  int        `json:"changed,omitempty"`
-	Paths    []text.Raw `json:"paths,omitempty"`     // the first few of them
+	Changed  int        `json:"changed,omitempty"`   // the number of paths, or of expired operations
+	Paths    []text.Raw `json:"paths,omitempty"`     // the first few paths
 	PathList string     `json:"path_list,omitempty"` // the file that names them all, if there are more
-	// Hash is an apply's digest, a look's manifest, a trusted file's hash, or an undo's own transaction.
+	// Hash is an apply's digest, the manifest of a Seen, a trusted file's hash, or the ID of an undo's own transaction.
 	Hash   string `json:"hash,omitempty"`
 	Detail string `json:"detail,omitempty"`
 
@@ -73,22 +73,22 @@ type record struct {
 	creates  bool     // the workspace must not exist yet
 }
 
-// stepData is a checkpoint. Its stack is in the record's head.
+// stepData is the stored form of a step. The step's stack is in the record's head.
 type stepData struct {
 	Command
 	Parent int64         `json:"parent,omitempty"` // the record of the step before
-	Layer  overlay.Layer `json:"layer,omitzero"`   // its own changes
+	Layer  overlay.Layer `json:"layer,omitzero"`   // the step's own changes
 }
 
 // undoData is what an apply, discard or rewind replaced.
 type undoData struct {
 	Was      *Head  `json:"was,omitempty"`
-	Tx       string `json:"tx,omitempty"` // its directory holds the displaced files and the manifest
+	Tx       string `json:"tx,omitempty"` // the transaction whose directory holds the displaced files
 	Manifest string `json:"manifest,omitempty"`
 	Bytes    int64  `json:"bytes"`
 }
 
-// decode returns the event in a journal entry, if it has one. tx follows the transactions.
+// decode returns the event in a journal record, if the record holds one. It also passes the record to tx.
 func decode(entry journal.Record, tx *rollback.Pending) (r record, found bool, _ error) {
 	data, err := tx.Observe(entry)
 	if slices.Contains(recordTypes, entry.Type) {
@@ -102,7 +102,8 @@ func decode(entry journal.Record, tx *rollback.Pending) (r record, found bool, _
 	return r, err == nil, err
 }
 
-// WarmUp does the work that the first encoding of a run's record would, which is a millisecond's.
+// WarmUp makes encoding/json prepare for the types in a run's record. That takes a millisecond, which a caller can
+// spend while it waits for something else.
 func WarmUp() {
 	_, _ = json.Marshal(record{Head: &Head{Run: &Run{}}})
 }

@@ -11,89 +11,105 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Run is what any process needs to know to join or seal a sandbox.
+// Run holds what any process needs to know to join a workspace's sandbox, or to seal its changes. It is stored as JSON.
 type Run struct {
+	// Command is the command that the run's step will be named after.
 	Command
-	ID        string     `json:"id"`    // and that of its layer
-	Start     int64      `json:"start"` // see overlay.Scanner
-	Isolation Isolation  `json:"mode"`
-	Roots     []Root     `json:"roots"`
-	Hidden    []text.Raw `json:"hidden,omitempty"`
-	Home      text.Raw   `json:"home,omitempty"`
-	Settings  string     `json:"settings"` // a hash; a command may join only with the same
-	Net       string     `json:"net,omitempty"`
-	Ended     bool       `json:"ended,omitempty"` // the first command has, in good order
-	Quiet     bool       `json:"quiet,omitempty"`
-	// Warm means that its sandbox stays between commands. It is then no running task, and any ws may end it.
+	// ID identifies the run, and becomes the ID of its layer.
+	ID string `json:"id"`
+	// Start is an instant before the task could see any file. See overlay.Scanner.
+	Start int64 `json:"start"`
+	// Isolation says how the run's files and processes are isolated.
+	Isolation Isolation `json:"mode"`
+	// Roots are the directories that the task can write to.
+	Roots []Root `json:"roots"`
+	// Hidden lists the real paths that are hidden from the task.
+	Hidden []text.Raw `json:"hidden,omitempty"`
+	Home   text.Raw   `json:"home,omitempty"`
+	// Settings is a hash of the sandbox's settings. A command may join only if its own settings have the same hash.
+	Settings string `json:"settings"`
+	Net      string `json:"net,omitempty"`
+	// Ended means that Command has ended, and that its end was recorded. Other commands may still be running.
+	Ended bool `json:"ended,omitempty"`
+	// Quiet means that the run leaves no step if it changes nothing.
+	Quiet bool `json:"quiet,omitempty"`
+	// Warm means that the sandbox stays between commands. While it has no command it is not a running task, and any ws
+	// may end it.
 	Warm bool `json:"warm,omitempty"`
-	// Hide and Show are the policy's, for files that appear later.
+	// Hide and Show are the policy's patterns, which decide about files that appear later.
 	Hide  []text.Raw `json:"hide,omitempty"`
 	Show  []text.Raw `json:"show,omitempty"`
 	Agent AgentFiles `json:"agent,omitzero"`
 
 	Phase Phase `json:"phase,omitempty"`
-	// These are set once the run is past Mounted.
-	Listing string        `json:"listing,omitempty"` // the file that says what the view held at the last record
-	Lowers  overlay.Stack `json:"lowers,omitempty"`  // the layers that are mounted
-	Shown   overlay.Stack `json:"shown,omitempty"`   // those that the view shows, while it is Behind
+	// The remaining fields are set once the run has left the phase Mounted.
+	//
+	// Listing names the file that holds the metadata of the view's upper directories, as of the last record.
+	Listing string `json:"listing,omitempty"`
+	// Lowers are the layers that are mounted.
+	Lowers overlay.Stack `json:"lowers,omitempty"`
+	// Shown are the layers that the view shows while the run is Behind.
+	Shown overlay.Stack `json:"shown,omitempty"`
 }
 
-// AgentFiles are those of a coding agent that are no changes of its run. Package agent explains them.
+// AgentFiles lists the files of a coding agent that do not count as changes of its run. Package agent explains them.
 type AgentFiles struct {
 	Name    string     `json:"name"`
 	Private []text.Raw `json:"private,omitempty"`
 	Logins  []text.Raw `json:"logins,omitempty"`
 	Runs    []string   `json:"runs,omitempty"`
-	// Brokered means that the view's logins have placeholders.
+	// Brokered means that the login files in the view hold placeholders instead of tokens.
 	Brokered bool `json:"brokered,omitempty"`
-	// Logs are directories in which the new conversations about the project become real when the run ends.
+	// Logs are the directories whose new conversations about the project are copied to the real files when the run
+	// ends.
 	Logs []text.Raw `json:"logs,omitempty"`
 }
 
-// GitLayer returns the ID for the layer of git's files that sealing the run makes.
+// GitLayer returns the ID of the layer of git's files that is made when the run is sealed.
 func (run *Run) GitLayer() string { return run.ID + "-git" }
 
-// Isolation names the snapshotter that a run has, and whether it has namespaces. gVisor runs within one of these.
+// Isolation says which backend gives a run its files, and whether the run has namespaces. gVisor runs within one of
+// these.
 type Isolation int
 
 const (
-	Overlaid     Isolation = 0
-	Copied       Isolation = 1 // the project is a copy; home and /tmp are still overlays
-	NoOverlays   Isolation = 2 // and home is read-only
-	NoNamespaces Isolation = 3
+	Overlaid     Isolation = 0  // each root is an overlay on the real files
+	Copied       Isolation = 1  // the project is a copy; home and /tmp are still overlays
+	NoOverlays   Isolation = 2  // the project is a copy, and home is read-only
+	NoNamespaces Isolation = 3  // the task runs in a copy, without any mounts
 	Snapshotted  Isolation = -1 // the project's overlay lies on a snapshot
 )
 
 // Root is a directory that a run can write to.
 type Root struct {
 	Path    text.Raw `json:"path"`
-	Upper   text.Raw `json:"upper"` // for Live.Path
-	Copied  bool     `json:"copied,omitempty"`
-	Empty   bool     `json:"empty,omitempty"`
-	Scratch bool     `json:"scratch,omitempty"` // nothing in it is a change
+	Upper   text.Raw `json:"upper"`             // where writes go; a name for Folder.Path
+	Copied  bool     `json:"copied,omitempty"`  // the root is a copy instead of an overlay
+	Empty   bool     `json:"empty,omitempty"`   // the root starts without the real directory's files
+	Scratch bool     `json:"scratch,omitempty"` // nothing written in the root counts as a change
 	Mode    fsx.Mode `json:"mode,omitempty"`    // of an overlay's top directory, at the start
 	Inode   uint64   `json:"inode,omitempty"`   // of the real directory, at the start
 }
 
-// Command is who ran what, and how it ended.
+// Command says who ran which command, and how it ended.
 type Command struct {
 	Argv     []text.Raw    `json:"argv"`
 	Label    text.Raw      `json:"label,omitempty"` // of a checkpoint
 	Dir      text.Raw      `json:"dir,omitempty"`
 	UID      int           `json:"uid"`
 	Profile  string        `json:"profile,omitempty"`
-	Runtime  string        `json:"runtime,omitempty"` // unless it is the native one
-	Image    string        `json:"image,omitempty"`   // its digest
+	Runtime  string        `json:"runtime,omitempty"` // "" for the native runtime
+	Image    string        `json:"image,omitempty"`   // the digest of the image, if any
 	Started  time.Time     `json:"started"`
 	Duration time.Duration `json:"duration,omitempty"`
 	ExitCode int           `json:"exit_code"`
-	Stopped  string        `json:"stopped,omitempty"`
+	Stopped  string        `json:"stopped,omitempty"` // why ws stopped the command, if it did
 	Usage    Usage         `json:"usage,omitzero"`
-	Job      string        `json:"job,omitempty"`    // on a cluster
-	Output   string        `json:"output,omitempty"` // for Live.Output, if that was kept
+	Job      string        `json:"job,omitempty"`    // the Job, for a run on a cluster
+	Output   string        `json:"output,omitempty"` // a name for Folder.Output, if output was kept
 }
 
-// OwnCommand describes a step that ws makes by itself.
+// OwnCommand returns the Command for a step that ws makes by itself, such as "ws sync".
 func OwnCommand(verb string) Command {
 	return Command{Argv: []text.Raw{"ws", text.Raw(verb)}, UID: os.Getuid(), Started: time.Now().UTC()}
 }
@@ -114,26 +130,29 @@ type Usage struct {
 	CPU     time.Duration `json:"cpu_ns"`
 }
 
-// Phase says how a run's view relates to its workspace's layers.
-// A run starts as Mounted, and may go on to Listed, from there to Behind and back, and at its end to Drained.
+// Phase says how a run's view relates to its workspace's layers. A run starts as Mounted. It may go on to Listed, from
+// there to Behind and back, and at its end to Drained.
 type Phase string
 
 const (
-	// Mounted is a view that shows the head's layers, as they were mounted. All in its upper directories is the task's.
+	// Mounted means that the view shows the head's layers as they were mounted. Everything in the upper directories was
+	// written by the task.
 	Mounted Phase = ""
-	// Listed is a live view: one that has had a checkpoint, or that ws has written to. It shows the head's layers, and
-	// the task's changes are what differs from the run's Listing.
+	// Listed means that the run has had a checkpoint, or that ws has written to its view. The view shows the head's
+	// layers, and the task's changes are whatever differs from the run's Listing.
 	Listed Phase = "listed"
-	// Behind is a live view whose workspace has changed, as by a rewind. It still shows the layers Run.Shown.
+	// Behind means that the run has a listing, and that its workspace has changed since, as by a rewind. The view still
+	// shows the layers in Run.Shown.
 	Behind Phase = "behind"
-	// Drained is a live view whose task has ended. It holds nothing that the layers lack.
+	// Drained means that the run has a listing, and that its task has ended. The view holds nothing that the layers
+	// lack.
 	Drained Phase = "drained"
 )
 
-// HasListing reports whether the run has been in the phase Listed.
+// HasListing reports whether the run has left the phase Mounted. A nil Run has no listing.
 func (run *Run) HasListing() bool { return run != nil && run.Phase != Mounted }
 
-// UnmarshalJSON also reads a run of state format 2, which had flags in the place of a phase.
+// UnmarshalJSON decodes a run. It also reads a run of state format 2, which had flags in the place of a phase.
 func (run *Run) UnmarshalJSON(data []byte) error {
 	type fields Run // without this method
 	stored := struct {

@@ -10,14 +10,15 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// State is the fold of a journal. The zero State is that of a project which has none.
+// State is what the journal's records add up to: the head and the network requests of each workspace. The zero State is
+// that of a project without a journal.
 type State struct {
 	folded summary
 	latest time.Time
 }
 
-// snapshot is the part that is stored. It holds nothing that grows with history:
-// steps and undo data are found by scanning from the record numbers kept here.
+// summary is the part of State that a summary record stores. It holds nothing that grows with history: steps and undo
+// data are found by scanning from the record numbers kept here.
 type summary struct {
 	Heads     map[string]*Head     `json:"workspaces"`
 	Network   map[string][]Request `json:"network,omitempty"` // by workspace
@@ -28,7 +29,7 @@ type summary struct {
 // Head returns a copy of a workspace's head; nil if there is no such workspace.
 func (s *State) Head(workspace string) *Head { return s.folded.Heads[workspace].clone() }
 
-// Names lists the user's workspaces, leaving out those that checks run in.
+// Names returns the sorted names of the user's workspaces, without the internal ones.
 func (s *State) Names() []string { return slices.DeleteFunc(s.allNames(), IsInternal) }
 
 func (s *State) allNames() []string { return slices.Sorted(maps.Keys(s.folded.Heads)) }
@@ -75,7 +76,7 @@ func (s *summary) fold(entry journal.Record, r record) {
 	}
 }
 
-// noteCommand follows the command that the run's step will be named after.
+// noteCommand updates the run's Command, which its step will be named after, for a join or an exit.
 func (run *Run) noteCommand(r record) {
 	if r.Start != 0 {
 		run.Command = *r.Command
@@ -94,8 +95,8 @@ func (run *Run) noteCommand(r record) {
 	}
 }
 
-// goingOnAs returns the head that a record gives a workspace whose task keeps running, as
-// under --live. The run stays, and its view is behind. If next is nil, the workspace starts anew.
+// withRunKept returns the head for a workspace that a record changes to next while its task keeps running, as under
+// --live. The result keeps h's run, in the phase Behind. If next is nil, the workspace starts anew.
 func (h *Head) withRunKept(next *Head, entry journal.Record) *Head {
 	if next == nil {
 		next = &Head{Since: entry.Seq, Updated: entry.Time, Base: h.Base}

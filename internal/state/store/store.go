@@ -20,19 +20,20 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Store is the state of one project. It holds no open files.
+// Store is the state of one project. It holds no open files, so it need not be closed.
 type Store struct {
 	State   string // the directory of all projects' state
-	Project string
+	Project string // the project's root
 	Layers  overlay.Store
 
-	dir    string
-	fs     fsx.FS // of all but the locks and the key; tests crash it
+	dir    string // this project's directory in State
+	fs     fsx.FS // used for all but the locks and the key, so that tests can simulate crashes
 	notify func(message string)
 	cached atomic.Pointer[cachedState]
 }
 
-// At returns the store of a project. It creates nothing. notify gets what the user should hear of.
+// At returns the store of a project in the state directory state. It creates nothing. notify is called with messages
+// for the user.
 func At(state, project string, notify func(message string)) *Store {
 	sum := sha256.Sum256([]byte(project))
 	dir := state + "/projects/" + hex.EncodeToString(sum[:8])
@@ -44,7 +45,7 @@ func At(state, project string, notify func(message string)) *Store {
 	return &Store{State: state, Project: project, Layers: layers, dir: dir, fs: fsx.Disk, notify: notify}
 }
 
-// mayBeOfGit reports whether a binary file may be an index or a reftable. The merge needs the old content of those.
+// mayBeOfGit reports whether a binary file may be git's index or a reftable, whose old content a merge needs.
 func mayBeOfGit(path string) bool {
 	return fsx.Base(path) == "index" || fsx.Base(fsx.Parent(path)) == "reftable"
 }
@@ -55,7 +56,7 @@ func (s *Store) probe(path string) fsx.Stat {
 	return st
 }
 
-// list returns what is in a directory; nothing, if that is missing.
+// list returns a directory's entries. A missing directory has none.
 func (s *Store) list(dir string) (children []fsx.Child, _ error) {
 	names, err := s.fs.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -78,7 +79,7 @@ func Projects(state string) (roots []string, _ error) {
 	dirs, err := fsx.List(state + "/projects")
 	for _, dir := range dirs {
 		path := state + "/projects/" + dir.Name
-		root, _ := fsx.ReadFile(fsx.Disk, path+"/project") // one that is half made has none
+		root, _ := fsx.ReadFile(fsx.Disk, path+"/project") // a half-made directory lacks this file
 		if At(state, string(root), nil).dir == path {
 			roots = append(roots, string(root))
 		}
@@ -92,13 +93,13 @@ func (s *Store) Known() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Removed reports whether the project's directory is no longer there.
+// Removed reports whether the project's directory has been deleted or moved.
 func (s *Store) Removed() bool {
 	st, err := fsx.Disk.Lstat(s.Project)
 	return err == nil && !st.Exists()
 }
 
-// Usable refuses the directories that can't be projects.
+// Usable returns an error if the project's directory is one that can't be a project, such as / or the state directory.
 func (s *Store) Usable() error {
 	isSystem := slices.Contains([]string{"/", "/dev", "/run"}, s.Project)
 	if isSystem || fsx.WithinAny(s.Project, []string{"/proc", "/sys", s.State}) {
@@ -108,13 +109,13 @@ func (s *Store) Usable() error {
 	return nil
 }
 
-// TrustedHash returns that of the .ws.toml which the user has trusted; "" if there is none.
+// TrustedHash returns the hash of the .ws.toml that the user has trusted, or "" if there is none.
 func (s *Store) TrustedHash() string {
 	hash, _ := fsx.ReadFile(s.fs, s.dir+"/trusted")
 	return string(hash)
 }
 
-// Trust records the hash of the .ws.toml to trust; "" for none.
+// Trust records the hash of the .ws.toml that the user trusts. An empty hash revokes the trust.
 func (s *Store) Trust(ctx context.Context, hash string) error {
 	return s.Update(ctx, func(l *Ledger) error {
 		if err := l.Record(trusted{hash}); err != nil {
@@ -124,8 +125,8 @@ func (s *Store) Trust(ctx context.Context, hash string) error {
 	})
 }
 
-// FirstWarning reports whether the user has yet to be warned about a topic, in any project, and
-// notes that they now are.
+// FirstWarning reports whether the user has not yet been warned about a topic, in any project. It notes the topic, so
+// that later calls report false.
 func (s *Store) FirstWarning(topic string) bool {
 	marker := s.State + "/warned-" + topic
 	if fsx.Probe(marker).Exists() {
@@ -135,8 +136,8 @@ func (s *Store) FirstWarning(topic string) bool {
 	return true
 }
 
-// CollectionDue reports whether an hour has passed since the last collection of all projects,
-// or a minute and the trash is full. If so, it notes that the caller starts one.
+// CollectionDue reports whether it is time to collect all projects: an hour has passed since the last collection, or a
+// minute has and the trash is full. If so, it notes that the caller is starting a collection.
 func (s *Store) CollectionDue() bool {
 	stamp := s.State + "/collected"
 	last := fsx.Probe(stamp)
@@ -148,7 +149,7 @@ func (s *Store) CollectionDue() bool {
 	return err == nil && last.Exists()
 }
 
-// fullTrash is a number of items. Each run leaves one, of some 50 KiB.
+// fullTrash is the number of items at which the trash is full. Each run leaves one item, of about 50 KiB.
 const fullTrash = 250
 
 func (s *Store) hasFullTrash() bool {
@@ -159,15 +160,15 @@ func (s *Store) hasFullTrash() bool {
 // SelfTestDir returns a fresh name for a directory on the state's filesystem.
 func (s *Store) SelfTestDir() string { return s.State + "/doctor-" + overlay.NewID() }
 
-// reserve is space set aside so that a discard can be recorded on a full disk.
+// reserve is the size of a file that sets space aside, so that a discard can be recorded on a full disk.
 const reserve = 64 << 10
 
-// freeReserve gives up that space if err is for want of some. It reports whether trying again may help.
+// freeReserve deletes the reserve if err says that the disk is full. It reports whether trying again may help.
 func (s *Store) freeReserve(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) && s.fs.Remove(s.dir+"/reserve") == nil
 }
 
-// create makes the project's state directory appear whole.
+// create makes the project's state directory under another name and renames it, so that nobody sees it half made.
 func (s *Store) create() error {
 	if err := s.Usable(); err != nil {
 		return err
@@ -175,7 +176,8 @@ func (s *Store) create() error {
 	if err := fsx.MkdirAll(s.fs, s.State+"/projects"); err != nil {
 		return err
 	}
-	// WS_HOME may name a directory that has other uses. Then it is enough that what is ours in it is private.
+	// Make the state directory private only if it holds nothing else. WS_HOME may name a directory that has other uses,
+	// and then it is enough that ws's own entries are private.
 	names, _ := s.fs.ReadDir(s.State)
 	if len(names) == 1 {
 		if err := s.fs.Chmod(s.State, 0o700); err != nil {
@@ -194,7 +196,7 @@ func (s *Store) create() error {
 	return err
 }
 
-// furnish puts in dir what every project's state starts with.
+// populate puts in dir what every project's state starts with.
 func (s *Store) populate(dir string) error {
 	for _, name := range []string{"journal", "layers", "live", "undo", "trash"} {
 		if err := fsx.MkdirAll(s.fs, dir+"/"+name); err != nil {
@@ -209,8 +211,8 @@ func (s *Store) populate(dir string) error {
 
 func (s *Store) isPopulated() bool { return s.probe(s.dir + "/project").Exists() }
 
-// mend starts afresh where the user has deleted the state, and rm -rf has left what
-// was in read-only directories. In live, that would pass for the next run's changes.
+// repopulate starts afresh if the user has deleted the state, and rm -rf has left behind the files in read-only
+// directories. In a workspace's folder, such files would pass for the next run's changes.
 func (s *Store) repopulate() error {
 	if s.isPopulated() {
 		return nil
@@ -234,14 +236,15 @@ func (s *Store) trash(path string) error {
 	return s.fs.Rename(path, s.dir+"/trash/"+overlay.NewID(), 0)
 }
 
-// Images is the directory of those that all projects share.
+// Images returns the directory of the unpacked images, which all projects share.
 func (s *Store) Images() string { return s.State + "/images" }
 
-// Jobs is the directory of what is known of the project's runs on clusters.
+// Jobs returns the directory that holds what is known about the project's runs on clusters.
 func (s *Store) Jobs() string { return s.dir + "/jobs" }
 
-// Surveys is the directory in which searches of the project keep what they have seen.
+// Surveys returns the directory in which searches for files to hide cache their results.
 func (s *Store) Surveys() string { return s.dir + "/surveys" }
 
-// MountFile returns the file that says where a workspace is mounted. Its server holds a lock on it.
+// MountFile returns the path of the file that says where a workspace is mounted. The mount's server holds a lock on
+// that file.
 func (s *Store) MountFile(workspace string) string { return s.dir + "/mounts/" + workspace }

@@ -13,7 +13,7 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// references is what the state still has a use for.
+// references lists the layers, transactions and records that the state still needs.
 type references struct {
 	layers, transactions map[string]bool
 	oldestRecord         int64
@@ -21,8 +21,9 @@ type references struct {
 
 func isRecent(t time.Time, age time.Duration) bool { return age < 0 || time.Since(t) < age }
 
-// sweep moves to the trash all that neither a workspace nor ops refer to, and what
-// else is older than age. It returns the oldest record that they do refer to.
+// sweep moves to the trash the layers and undo data that neither a workspace nor ops refer to. The folders of closed
+// workspaces, and what undos have displaced, go once they are older than age. sweep returns the number of the oldest
+// record that is still needed.
 func (l *Ledger) sweep(ops []Operation, age time.Duration) (oldest int64, _ error) {
 	used, err := l.references(ops)
 	if err != nil {
@@ -32,7 +33,7 @@ func (l *Ledger) sweep(ops []Operation, age time.Duration) (oldest int64, _ erro
 	if err != nil {
 		return 0, err
 	}
-	// The records that let go of these must not be lost while the deletions last.
+	// Sync first. A power cut must not keep the deletions, and lose the records that made them safe.
 	if err := l.log.Sync(); err != nil {
 		return 0, err
 	}
@@ -69,7 +70,8 @@ func (s *Store) trashUnless(kind string, keep func(fsx.Child) bool) error {
 	return err
 }
 
-// deleteTurns deletes the lock files of closed workspaces. Whoever waits for one meanwhile notices, and opens it anew.
+// deleteWorkspaceLocks deletes the lock files of closed workspaces. A process that is waiting for such a lock notices
+// the deletion, and opens the file anew.
 func (l *Ledger) deleteWorkspaceLocks() error {
 	locks, err := l.store.list(l.store.dir + "/turns")
 	for _, file := range locks {
@@ -81,7 +83,7 @@ func (l *Ledger) deleteWorkspaceLocks() error {
 			return err
 		}
 		if lock.Try() {
-			_ = l.store.fs.Remove(l.store.dir + "/" + workspaceLockFile(file.Name)) // it is empty, and can wait
+			_ = l.store.fs.Remove(l.store.dir + "/" + workspaceLockFile(file.Name)) // the next collection tries again
 		}
 		lock.Close()
 	}
@@ -102,7 +104,7 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 		used.transactions[op.undo.Tx] = true
 		used.oldestRecord = min(used.oldestRecord, op.Number)
 		if op.Was != nil {
-			op.Was.Git = gitdir.Stored{} // an undo does not bring that back
+			op.Was.Git = gitdir.Stored{} // an undo does not bring git's layers back
 			op.Was.Ground = op.Was.Ground.Lasting()
 			heads = append(heads, op.Was)
 		}
@@ -117,8 +119,8 @@ func (l *Ledger) references(ops []Operation) (references, error) {
 		for number := h.Tip; steps[number].Head != nil && !walked[number]; number = steps[number].parent {
 			walked[number] = true
 			step := steps[number]
-			step.Head.Run = nil             // the run that it was a checkpoint of has its own head, if it still lasts
-			step.Head.Git = gitdir.Stored{} // a step has its own copy of what it needs of that
+			step.Head.Run = nil             // a run that still goes on is in the present head too
+			step.Head.Git = gitdir.Stored{} // a step has its own copy of the git state that it needs
 			step.Head.Ground = step.Head.Ground.Lasting()
 			used.addLayers(step.Head)
 			used.layers[step.Layer.ID] = true
@@ -140,8 +142,8 @@ func (used references) addLayers(h *Head) {
 	}
 }
 
-// displacedByUndos returns the transactions that hold what recent undos took out of
-// the project. That is mostly the workspace's own files, so a purge of it ends the wait.
+// displacedByUndos returns the transactions that hold what recent undos took out of the project. Those are mostly the
+// workspace's own files, so they are not kept once the workspace is purged, unless the undo overrode later edits.
 func (l *Ledger) displacedByUndos(age time.Duration) (map[string]bool, error) {
 	kept := map[string]bool{}
 	untilPurged := map[string][]string{}

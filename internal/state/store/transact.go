@@ -19,13 +19,13 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// NewTransaction returns the directory for a new rollback.Plan.
+// NewTransaction returns a fresh path to use as the Dir of a rollback.Plan.
 func (s *Store) NewTransaction() string { return s.undoDir(overlay.NewID()) }
 
 func (s *Store) undoDir(id string) string { return s.dir + "/undo/" + id }
 
-// Transact changes real files and records e, in one instant that survives a power cut.
-// If e can be undone, undo says how. The caller holds a Pin and the Queue.
+// Transact changes real files and records e, in one instant that survives a power cut. If e can be undone, undo holds
+// the entries that put the files back. The caller must be inside KeepLayers and LockRealFiles.
 func (s *Store) Transact(ctx context.Context, plan rollback.Plan, undo []overlay.Entry, e Event) error {
 	key, err := s.key()
 	if err != nil {
@@ -39,13 +39,13 @@ func (s *Store) Transact(ctx context.Context, plan rollback.Plan, undo []overlay
 	return t.run(ctx)
 }
 
-// Touch is Transact for a change that is no event, and whose displaced files nobody needs.
+// Touch is like Transact, for a change that is not recorded as an event, and whose displaced files nobody needs.
 func (s *Store) Touch(ctx context.Context, plan rollback.Plan) error {
 	t := &transaction{store: s, plan: plan}
 	return t.run(ctx)
 }
 
-// transaction is one Transact or Touch.
+// transaction holds the state of one call of Transact or Touch.
 type transaction struct {
 	store *Store
 	plan  rollback.Plan
@@ -59,10 +59,11 @@ type transaction struct {
 	finished bool
 }
 
-// stagingLock is held by a process whose transaction is open while the project is not locked.
+// stagingLock is held by a process that has a transaction open. It tells other processes, while the project lock is
+// released for staging, that the transaction was not interrupted.
 const stagingLock = "staging-lock"
 
-// run stages without the project's lock, since that copies every file.
+// run carries out the transaction. It stages without the project lock, since staging copies every file.
 func (t *transaction) run(ctx context.Context) error {
 	err := t.store.Update(ctx, t.begin)
 	if t.staging != nil {
@@ -80,7 +81,7 @@ func (t *transaction) run(ctx context.Context) error {
 	return err
 }
 
-// writeUndo stores the entries that take the transaction back, if it can be.
+// writeUndo stores the entries that take the transaction back, if its event can be undone.
 func (t *transaction) writeUndo(entries []overlay.Entry) (err error) {
 	s, dir := t.store, t.plan.Dir
 	if err := errors.Join(s.syncStateDir(), fsx.MkdirAll(s.fs, dir)); err != nil {
@@ -115,12 +116,12 @@ func (t *transaction) begin(l *Ledger) (err error) {
 	return err
 }
 
-// writeNote gives the plan its commit record.
+// writeNote encodes the event as the plan's Note, which the commit record will hold.
 func (t *transaction) writeNote(l *Ledger) (err error) {
 	s := t.store
 	r := t.event.encode(l.next())
 	if r.Type == typeUndo {
-		r.Hash = fsx.Base(t.plan.Dir) // what it displaces may hold later edits, and is kept for a while
+		r.Hash = fsx.Base(t.plan.Dir) // displaced files may hold later edits, so they are kept for a while
 	}
 	if r.Undo != nil {
 		t.undo.Was = r.Undo.Was
@@ -162,7 +163,8 @@ func (t *transaction) finish(ctx context.Context, l *Ledger, failure error) erro
 	return nil
 }
 
-// anchor makes the way to the journal durable, before anything real depends on it.
+// syncStateDir makes the directories that lead to the journal durable, once, before any real file depends on the
+// journal.
 func (s *Store) syncStateDir() error {
 	marker := s.dir + "/anchored"
 	if s.probe(marker).Exists() {
@@ -185,7 +187,7 @@ func (r *Reader) interrupted() bool {
 	if open.ID == "" {
 		return false
 	}
-	// From its intent on, a transaction keeps the project's lock, which we have.
+	// From its intent on, a transaction holds the project lock. We have that lock, so its process is gone.
 	return open.Intent != nil || !fsx.Held(r.store.dir+"/"+stagingLock)
 }
 

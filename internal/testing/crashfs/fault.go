@@ -10,20 +10,21 @@ import (
 // Op is one call on the filesystem or on a file.
 type Op struct {
 	Name, Path string
-	Writes     bool // it changes what is seen or what is stored
+	Writes     bool // the call changes what is seen or what is stored
 }
 
+// String returns the name of the call and its path.
 func (op Op) String() string { return op.Name + " " + op.Path }
 
-// Crash is the filesystem as a kill would have left it just before Op.
-// FS.PowerCut says what a power cut would have.
+// Crash is the filesystem as a kill just before Op would have left it. Call FS.PowerCut on it to get what a power cut
+// at the same moment might have left.
 type Crash struct {
 	Op Op
 	FS *FS
 }
 
-// Crashes calls run, and returns a Crash for each of its operations and a last
-// one for its end. Reads are left out: a crash there is one at the next write.
+// Crashes calls run, and returns a Crash for each operation of run that writes, and a last Crash for its end. Reads are
+// left out, since a crash at a read leaves the same as a crash at the next write.
 func (f *FS) Crashes(run func()) (all []Crash) {
 	var mu sync.Mutex
 	inner := f.Before
@@ -43,14 +44,14 @@ func (f *FS) Crashes(run func()) (all []Crash) {
 	return append(all, Crash{Op{Name: "the end"}, f.Clone()})
 }
 
-// Fault is an error to inject.
+// Fault describes an error for Inject to cause.
 type Fault struct {
-	Errno   unix.Errno // ENOSPC spares reads, and doesn't count them
-	At      int        // the operation that fails, from 0
-	ForGood bool       // all later ones fail too
+	Errno   unix.Errno // with ENOSPC, reads neither fail nor count
+	At      int        // the number of the operation that fails, from 0
+	ForGood bool       // all later operations fail too
 }
 
-// Inject sets Before to cause the fault. hit says whether it has come to that.
+// Inject sets Before to cause the fault. The function hit reports whether the failing operation has been reached.
 func (f *FS) Inject(fault Fault) (hit func() bool) {
 	var count atomic.Int64
 	f.Before = func(op Op) error {

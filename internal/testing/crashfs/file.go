@@ -30,7 +30,7 @@ func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-// WriteAt gets half-way when it fails, as on a disk that fills up.
+// WriteAt writes half of p when it is made to fail, as on a disk that fills up.
 func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 	write := func() {
 		data := resized(f.node.content(), max(len(f.node.content()), int(offset)+len(p)))

@@ -12,16 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// FS is a filesystem in memory.
+// FS is a filesystem in memory. It implements fsx.FS.
 type FS struct {
-	// NoRenameFlags makes it refuse renameat2's flags, as NFS does.
+	// NoRenameFlags makes Rename refuse the flags of renameat2(2), as NFS does.
 	NoRenameFlags bool
-	// Before is called ahead of each operation. An error from it is the operation's.
+	// Before is called before each operation, if it is set. If it returns an error, the operation fails with that
+	// error.
 	Before func(Op) error
 
 	mu      sync.Mutex
 	nodes   []*node  // by inode number
-	pending []change // to directories, not yet stored, oldest first
+	pending []change // changes to directories that are not stored yet, oldest first
 	clock   int64
 }
 
@@ -58,7 +59,7 @@ func (f *FS) find(path string) *node {
 	return n
 }
 
-// parent returns the directory of a path that is to be changed, and what the path holds.
+// parent returns the parent directory of a path that is to be changed, and the node at the path, if there is one.
 func (f *FS) parent(path string) (dir, child *node, _ error) {
 	child = f.nodes[root]
 	for name := range strings.SplitSeq(path[1:], "/") {
@@ -91,7 +92,7 @@ func (f *FS) do(op Op, body func() error) (err error) {
 	return nil
 }
 
-// on is do for an operation on something that must exist.
+// on is like do, for an operation on a path that must exist.
 func (f *FS) on(op Op, body func(*node) error) error {
 	return f.do(op, func() error {
 		if n := f.find(op.Path); n != nil {
@@ -101,6 +102,7 @@ func (f *FS) on(op Op, body func(*node) error) error {
 	})
 }
 
+// Lstat implements fsx.FS.
 func (f *FS) Lstat(path string) (st fsx.Stat, err error) {
 	err = f.do(Op{"stat", path, false}, func() error {
 		if n := f.find(path); n != nil {
@@ -111,6 +113,7 @@ func (f *FS) Lstat(path string) (st fsx.Stat, err error) {
 	return st, err
 }
 
+// ReadDir implements fsx.FS.
 func (f *FS) ReadDir(path string) (names []string, err error) {
 	err = f.on(Op{"list", path, false}, func(n *node) error {
 		if !n.meta().mode.IsDir() {
@@ -122,6 +125,7 @@ func (f *FS) ReadDir(path string) (names []string, err error) {
 	return names, err
 }
 
+// Open implements fsx.FS.
 func (f *FS) Open(path string, flags int) (fsx.File, error) {
 	var n *node
 	err := f.do(Op{"open", path, flags&(unix.O_CREAT|unix.O_TRUNC) != 0}, func() (err error) {
@@ -160,7 +164,8 @@ func (f *FS) create(path string, mode fsx.Mode) (*node, error) {
 	return n, nil
 }
 
-// Make keeps a link's target as its content, where an O_PATH file reads it.
+// Make implements fsx.FS. It keeps a link's target as the link's content, so that a test can read the target by opening
+// the link with fsx.PathOnly.
 func (f *FS) Make(path string, mode fsx.Mode, link string, _ uint64) error {
 	return f.do(Op{"create", path, true}, func() error {
 		perm := fsx.Mode(0o600)
@@ -177,6 +182,7 @@ func (f *FS) Make(path string, mode fsx.Mode, link string, _ uint64) error {
 	})
 }
 
+// Rename implements fsx.FS.
 func (f *FS) Rename(from, to string, flags uint) error {
 	return f.do(Op{"move", to, true}, func() error {
 		fromDir, moved, err := f.parent(from)
@@ -214,6 +220,7 @@ func (f *FS) Rename(from, to string, flags uint) error {
 	})
 }
 
+// Remove implements fsx.FS.
 func (f *FS) Remove(path string) error {
 	return f.do(Op{"remove", path, true}, func() error {
 		dir, child, err := f.parent(path)
@@ -232,6 +239,7 @@ func (f *FS) Remove(path string) error {
 	})
 }
 
+// Chmod implements fsx.FS.
 func (f *FS) Chmod(path string, mode fsx.Mode) error {
 	return f.on(Op{"chmod", path, true}, func(n *node) error {
 		_, _, err := f.parent(path)
@@ -242,6 +250,7 @@ func (f *FS) Chmod(path string, mode fsx.Mode) error {
 	})
 }
 
+// SyncAll implements fsx.FS.
 func (f *FS) SyncAll(path string) error {
 	return f.on(Op{"syncfs", path, true}, func(at *node) error {
 		for _, n := range f.nodes[root:] {

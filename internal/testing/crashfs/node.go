@@ -6,8 +6,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// node is an inode. In each of its histories the first item is what is stored,
-// and the last is what is seen. Items never change, so that clones can share them.
+// node is an inode. metas and contents are histories: the first item is what the disk has stored, and the last is what
+// programs see. Items never change, so that clones can share them.
 type node struct {
 	ino, volume     uint64
 	metas           []meta

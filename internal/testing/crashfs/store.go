@@ -18,7 +18,7 @@ type edit struct {
 	ino uint64
 }
 
-// change is edits that are stored together.
+// change is a set of edits that reach the disk together or not at all.
 type change struct {
 	edits   []edit
 	removed uint64
@@ -39,7 +39,7 @@ func (f *FS) change(c change) {
 	f.pending = append(f.pending, c)
 }
 
-// store makes the chosen changes durable, with the earlier ones that they build on.
+// store makes the chosen changes durable, and with them the earlier changes that they depend on.
 func (f *FS) store(chosen func(change) bool) {
 	var now, later []change
 	names, removed := map[name]bool{}, map[uint64]bool{}
@@ -62,8 +62,8 @@ func (f *FS) store(chosen func(change) bool) {
 	f.pending = later
 }
 
-// Clone returns what the next process would find if this one were killed now.
-// What is not synced is still not synced. Before is not copied.
+// Clone returns the filesystem that the next process would find if this process were killed now. What was not synced is
+// still not synced in the clone. Before is not copied.
 func (f *FS) Clone() *FS {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -82,8 +82,8 @@ func (f *FS) Clone() *FS {
 	return c
 }
 
-// PowerCut returns what might be found if the power failed now. With seed 0,
-// that is only what was synced.
+// PowerCut returns a filesystem that might be found after the power failed now. The seed picks which unsynced changes
+// survive. With seed 0, none does.
 func (f *FS) PowerCut(seed uint64) *FS {
 	c, random := f.Clone(), rand.New(rand.NewPCG(seed, 0))
 	pick := func(n int) int {
@@ -107,7 +107,7 @@ func (f *FS) PowerCut(seed uint64) *FS {
 	return c
 }
 
-// tear returns content that is some of the way from old to next.
+// tear returns the content that an interrupted write from old to next might leave.
 func tear(old, next []byte, finalSize int, pick func(int) int) []byte {
 	done := pick(len(next) + 1)
 	if len(next) > len(old) && pick(2) == 1 {
@@ -122,7 +122,7 @@ func tear(old, next []byte, finalSize int, pick func(int) int) []byte {
 	return torn
 }
 
-// page is far smaller than a real one, so that short files have several.
+// page is the size of a page. It is far smaller than a real page, so that short files have several.
 const page = 64
 
 // losePage may replace with zeros one page of what was appended to the stored content.

@@ -6,13 +6,13 @@ import (
 	"testing"
 )
 
-// GitConfig is the ~/.gitconfig of a test. It turns off git's own upkeep, which recent versions leave
-// running in the background after a commit or a fetch: its files would come and go under the test's next line.
+// GitConfig is the ~/.gitconfig for a test. It turns off git's automatic maintenance, which recent versions leave
+// running in the background after a commit or a fetch, so that files would come and go while the test goes on.
 const GitConfig = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n" +
 	"[gc]\nauto = 0\n[maintenance]\nauto = false\n"
 
-// GitFormats returns the settings of this process's environment that choose the formats
-// of new repositories. A test passes them on, so that it can be run with each.
+// GitFormats returns the variables in this process's environment that choose the formats of new repositories. A test
+// passes them on to git, so that the test can be run with each format.
 func GitFormats() (env []string) {
 	for _, name := range []string{"GIT_DEFAULT_REF_FORMAT", "GIT_DEFAULT_HASH"} {
 		if value := os.Getenv(name); value != "" {

@@ -1,4 +1,5 @@
-// Package testenv has what the tests of several packages share.
+// Package testenv holds helpers that the tests of several packages share: temporary directories, descriptions of trees,
+// and git's settings.
 package testenv
 
 import (
@@ -12,8 +13,8 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Dir returns a new directory in parent ("" for the usual place) that is removed
-// with the test, read-only directories and all.
+// Dir returns the real path of a new directory in parent, or in the usual temporary directory if parent is "". The
+// directory is removed when the test ends, even if it holds read-only directories.
 func Dir(t testing.TB, parent string) string {
 	t.Helper()
 	dir, err := os.MkdirTemp(parent, "ws-test-")
@@ -27,7 +28,8 @@ func Dir(t testing.TB, parent string) string {
 	return dir
 }
 
-// Tree describes everything beneath root but .git, one entry a line: name, mode and content.
+// Tree describes everything beneath root except .git, so that two trees can be compared as strings. Each line has an
+// entry's name, mode and content.
 func Tree(root string) (string, error) {
 	var lines strings.Builder
 	var failed error

@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/internal/testing/testenv"
 )
 
-// Fixture is that project's default workspace.
+// Fixture is a test's project, and that project's default workspace.
 type Fixture struct {
 	project.Workspace
 	t testing.TB
@@ -46,7 +46,7 @@ func (f *Fixture) notify(message string) {
 	f.notices = append(f.notices, message)
 }
 
-// Notices returns all that the user was told, a line each.
+// Notices returns all the messages that the user was given, one on each line.
 func (f *Fixture) Notices() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -66,7 +66,7 @@ func (f *Fixture) Must(err error) {
 	}
 }
 
-// Sh runs a script on the real files, and returns its output.
+// Sh runs a shell script in the real project, and returns its output. It ends the test if the script fails.
 func (f *Fixture) Sh(script string) string {
 	f.t.Helper()
 	cmd := exec.Command("sh", "-ec", script)
