@@ -145,7 +145,7 @@ func TestRepairOfTheOnlySnapshot(t *testing.T) {
 
 func TestVerifyAndRepairOnDisk(t *testing.T) {
 	dir := t.TempDir()
-	c, err := open(nil, dir)
+	c, err := open(fsx.Disk, dir)
 	must(t, err)
 	c.fill(t, 2)
 	c.Close()
