@@ -16,11 +16,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/ops/mount"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/sandbox/gvisor"
 	"github.com/ws/ws/internal/sandbox/native"
@@ -31,8 +30,8 @@ import (
 
 func TestMain(m *testing.M) {
 	workspace.Init()
-	control.PretendNoBetterThan(way())
-	if os.Getenv(wayVariable) == "snapshot" {
+	control.PretendNoBetterThan(isolation())
+	if os.Getenv(isolationVariable) == "snapshot" {
 		session.PretendAllPreferSnapshots()
 	}
 	testscript.Main(m, map[string]func(){
@@ -43,15 +42,15 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// wayVariable has the scripts run as on a machine that can do less, or with "snapshot" on that backend alone.
-const wayVariable = "WS_TEST_WAY"
+// isolationVariable has the scripts run as on a machine that can do less, or with "snapshot" on that backend alone.
+const isolationVariable = "WS_TEST_WAY"
 
 // scriptsVariable names another directory of testdata to run.
 // Those in guest need the machine that scripts/test-guest builds.
 const scriptsVariable = "WS_TEST_SCRIPTS"
 
-func way() store.Isolation {
-	switch name := os.Getenv(wayVariable); name {
+func isolation() store.Isolation {
+	switch name := os.Getenv(isolationVariable); name {
 	case "", "snapshot":
 		return store.Snapshotted
 	case "copy":
@@ -61,7 +60,7 @@ func way() store.Isolation {
 	case "no-namespaces":
 		return store.NoNamespaces
 	default:
-		panic(wayVariable + " is snapshot, copy, no-overlays or no-namespaces, not " + name)
+		panic(isolationVariable + " is snapshot, copy, no-overlays or no-namespaces, not " + name)
 	}
 }
 
@@ -86,8 +85,20 @@ const gitConfig = testenv.GitConfig + "[protocol \"file\"]\nallow = always\n"
 //	port NAME…                 set each $NAME to a free TCP port
 //	echoes ADDRESS             want an echo-server to answer there; ! echoes wants the port closed
 //
-// A line that holds only in some ways of running has a condition:
+// A script never sleeps to wait for something. It reads a FIFO, or else uses one of these:
 //
+//	await follower             wait until the ws of the running task listens for requests to flush
+//	await recorder             wait until that ws has noted the real files, and watches them
+//	await tick                 wait until file times tell the changes so far from any later change
+//	exec eventually SCRIPT     run SCRIPT until it succeeds; a program, so shell scripts and tasks can use it too
+//	exec await-blocked FILE    wait until some process is blocked on the lock FILE; a program too
+//
+// A task that is only waiting to be killed runs "sleep infinity". Any other sleep tests the passing of time itself.
+//
+// A line that holds only on some machines or backends has a condition:
+//
+//	[real-files]   tasks run on the real files, and not on a snapshot or a copy
+//	[snapshot]     every task runs on a snapshot
 //	[overlay]      the project is an overlay, and not a copy
 //	[cow-home]     home and /tmp are copy-on-write
 //	[namespaces]   the task has namespaces, and so finds the project at its real path
@@ -104,6 +115,7 @@ func TestScript(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	waitPrograms := installWaitPrograms(t)
 	syscall.Umask(0o022) // the scripts name modes, and many systems give users 002
 	testscript.Run(t, testscript.Params{
 		Dir: testdata + "/" + cmp.Or(os.Getenv(scriptsVariable), "script"),
@@ -113,8 +125,9 @@ func TestScript(t *testing.T) {
 			env.Setenv("HOME", home)
 			env.Setenv("ELSEWHERE", testenv.Dir(t, "/var/tmp"))
 			env.Setenv("TESTDATA", testdata)
+			env.Setenv("PATH", env.Getenv("PATH")+":"+waitPrograms)
 			env.Setenv("LANG", "C.UTF-8")
-			env.Setenv(wayVariable, os.Getenv(wayVariable))
+			env.Setenv(isolationVariable, os.Getenv(isolationVariable))
 			for _, setting := range testenv.GitFormats() {
 				name, value, _ := strings.Cut(setting, "=")
 				env.Setenv(name, value)
@@ -134,15 +147,15 @@ func TestScript(t *testing.T) {
 			case "ipv6":
 				return hasIPv6(), nil
 			case "overlay":
-				return way() < store.Copied, nil
-			case "live-files":
-				return way() < store.Copied && os.Getenv(wayVariable) != "snapshot", nil
+				return isolation() < store.Copied, nil
+			case "real-files":
+				return isolation() < store.Copied && os.Getenv(isolationVariable) != "snapshot", nil
 			case "snapshot":
-				return os.Getenv(wayVariable) == "snapshot", nil
+				return os.Getenv(isolationVariable) == "snapshot", nil
 			case "cow-home":
-				return way() < store.NoOverlays, nil
+				return isolation() < store.NoOverlays, nil
 			case "namespaces":
-				return way() < store.NoNamespaces, nil
+				return isolation() < store.NoNamespaces, nil
 			case "reftable":
 				return exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() == nil, nil
 			case "ref-directory":
@@ -168,6 +181,7 @@ func TestScript(t *testing.T) {
 			return false, errors.New("unknown condition " + name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"await":     await,
 			"begin":     begin,
 			"inside":    inside,
 			"soon":      soon,
@@ -227,19 +241,26 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-func pause(ts *testscript.TestScript, _ bool, args []string) {
-	s := scriptOf(ts)
-	argv := append(append([]string{"try"}, args[2:]...), "sh", "-ec", args[0]+"; echo ready; read _; "+args[1])
-	task := &pausedTask{cmd: exec.Command(filepath.SplitList(ts.Getenv("PATH"))[0]+"/ws", argv...)}
-	task.cmd.Dir, task.cmd.Env, task.cmd.Stderr = ts.MkAbs("."), s.env.Vars, &task.stderr
+// startTask starts ws try with the given arguments, and kills that ws when the script ends.
+func startTask(ts *testscript.TestScript, args ...string) *pausedTask {
+	ws := filepath.SplitList(ts.Getenv("PATH"))[0] + "/ws"
+	task := &pausedTask{cmd: exec.Command(ws, append([]string{"try"}, args...)...)}
+	task.cmd.Dir, task.cmd.Env, task.cmd.Stderr = ts.MkAbs("."), scriptOf(ts).env.Vars, &task.stderr
 	stdout, err := task.cmd.StdoutPipe()
 	ts.Check(err)
+	task.stdout = bufio.NewReader(stdout)
 	task.stdin, err = task.cmd.StdinPipe()
 	ts.Check(err)
 	ts.Check(task.cmd.Start())
 	ts.Defer(func() { _ = task.cmd.Process.Kill() })
+	return task
+}
+
+func pause(ts *testscript.TestScript, _ bool, args []string) {
+	s := scriptOf(ts)
+	task := startTask(ts, append(args[2:], "sh", "-ec", args[0]+"; echo ready; read _; "+args[1])...)
 	ts.Setenv("TASK", strconv.Itoa(task.cmd.Process.Pid))
-	task.stdout, s.paused = bufio.NewReader(stdout), append(s.paused, task)
+	s.paused = append(s.paused, task)
 	if line, _ := task.stdout.ReadString('\n'); line != "ready\n" {
 		ts.Fatalf("the task printed %q and ended with %v: %s", line, task.cmd.Wait(), &task.stderr)
 	}

@@ -1,13 +1,7 @@
-//go:build linux
-
 package main
 
 import (
-	"bufio"
 	"fmt"
-	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,20 +11,7 @@ import (
 // The commands in this file keep a shell running in a workspace while a script goes on.
 
 func begin(ts *testscript.TestScript, _ bool, flags []string) {
-	s := scriptOf(ts)
-	argv := slices.Concat([]string{"try"}, flags, []string{"sh"})
-	task := &pausedTask{cmd: exec.Command(filepath.SplitList(ts.Getenv("PATH"))[0]+"/ws", argv...)}
-	task.cmd.Dir = ts.MkAbs(".")
-	task.cmd.Env = s.env.Vars
-	task.cmd.Stderr = &task.stderr
-	stdout, err := task.cmd.StdoutPipe()
-	ts.Check(err)
-	task.stdout = bufio.NewReader(stdout)
-	task.stdin, err = task.cmd.StdinPipe()
-	ts.Check(err)
-	ts.Check(task.cmd.Start())
-	ts.Defer(func() { _ = task.cmd.Process.Kill() })
-	s.shell = task
+	scriptOf(ts).shell = startTask(ts, append(flags, "sh")...)
 	inside(ts, false, []string{"true"})
 }
 
