@@ -53,7 +53,7 @@ func run(chosen []string) error {
 		if len(chosen) > 0 && !slices.Contains(chosen, part.name) {
 			continue
 		}
-		w := &world{bin: root, home: root + "/" + part.name}
+		w := &fixture{bin: root, home: root + "/" + part.name}
 		w.err = os.MkdirAll(w.home+"/project", 0o755)
 		if w.err == nil {
 			part.measure(w)
@@ -65,14 +65,14 @@ func run(chosen []string) error {
 	return nil
 }
 
-// world is a home and a project. After its first error it does nothing more.
-type world struct {
+// fixture is a home and a project. After its first error it does nothing more.
+type fixture struct {
 	bin, home string
 	err       error
 }
 
 // sh runs a script in the project, and returns its time and its largest process's memory.
-func (w *world) sh(script string) (time.Duration, int64) {
+func (w *fixture) sh(script string) (time.Duration, int64) {
 	if w.err != nil {
 		return 0, 0
 	}
@@ -92,15 +92,15 @@ func (w *world) sh(script string) (time.Duration, int64) {
 	return took, kibibytes << 10
 }
 
-// contest is one row. before and after run around each timing, untimed.
-type contest struct {
+// comparison is one row. before and after run around each timing, untimed.
+type comparison struct {
 	work, ours       string
 	baseline, theirs string
 	before, after    string
 	repeat           int // for commands too quick to time once
 }
 
-func (w *world) compare(c contest) {
+func (w *fixture) compare(c comparison) {
 	program := strings.Fields(c.theirs)[0]
 	if program != "ws" && !installed(program) {
 		fmt.Printf("| %s | | | %s is not installed | | |\n", c.work, program)
@@ -128,7 +128,7 @@ func (w *world) compare(c contest) {
 }
 
 // average is sh for a script that is repeated. It returns the time of one pass.
-func (w *world) average(script string, repeat int) (time.Duration, int64) {
+func (w *fixture) average(script string, repeat int) (time.Duration, int64) {
 	took, memory := w.sh(fmt.Sprintf("for _ in $(seq %d); do %s; done", repeat, script))
 	return took / time.Duration(repeat), memory
 }
@@ -143,7 +143,7 @@ func medianMilliseconds(times []time.Duration) float64 {
 }
 
 // populate writes files of 40 lines, 100 to a directory.
-func (w *world) populate() {
+func (w *fixture) populate() {
 	for i := 0; i < *files && w.err == nil; i++ {
 		var content []byte
 		for line := range 40 {

@@ -13,7 +13,7 @@ import (
 
 var parts = []struct {
 	name    string
-	measure func(*world)
+	measure func(*fixture)
 }{
 	{"start", start},
 	{"history", history},
@@ -29,10 +29,10 @@ var parts = []struct {
 	{"attempts", attempts},
 }
 
-func start(w *world) {
+func start(w *fixture) {
 	tryTrue := func(work string) {
 		w.sh("sync -f .; ws try true")
-		w.compare(contest{
+		w.compare(comparison{
 			work:     work,
 			ours:     "ws try true",
 			repeat:   30,
@@ -50,7 +50,7 @@ func start(w *world) {
 	tryTrue("`try true`, a new `node_modules` pending")
 }
 
-func history(w *world) {
+func history(w *fixture) {
 	w.sh("git init -q; git init -q ../fresh; ws try true; ws discard")
 	dirs, _ := filepath.Glob(w.home + "/.local/state/ws/projects/*/journal")
 	if w.err == nil {
@@ -58,7 +58,7 @@ func history(w *world) {
 	}
 	w.sh(`for n in $(seq 1000); do ws try sh -c "echo $n > f$n"; done; ` +
 		`test $(ws review --name-status | wc -l) = 1000`)
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`try true` after 100,000 records and 1,000 steps",
 		ours:     "ws try true",
 		repeat:   30,
@@ -84,17 +84,17 @@ func pad(dir string, records int) error {
 	return err
 }
 
-func change(w *world) {
+func change(w *fixture) {
 	const edit = `find . -type f -exec sed -i 1s/line/edit/ {} +`
 	w.populate()
 	w.sh("cp -a . ../old; cp -a . ../new; (cd ../new; " + edit + "); ws try " + edit + "; sync -f .")
-	w.compare(contest{
+	w.compare(comparison{
 		work:     fmt.Sprintf("`review` of %d edits", *files),
 		ours:     "ws review",
 		baseline: "`git diff --no-index`",
 		theirs:   "git diff --no-index ../old ../new || true",
 	})
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`apply` of those",
 		ours:     "ws apply; sync -f .",
 		baseline: "rsync and sync",
@@ -103,40 +103,40 @@ func change(w *world) {
 	})
 }
 
-func wholeTree(w *world) {
+func wholeTree(w *fixture) {
 	if *tree == "" {
 		w.populate()
 	}
 	w.sh(`test -z "$TREE" || cp -a "$TREE/." .; cp -a . ../source; echo /deps/ > .gitignore; ` +
 		`git init -q; git -c gc.auto=0 add -fA; git -c gc.auto=0 commit -qm first
 		sync -f .; git status; ws try sed -i '$s/$/x/' $(git ls-files | tail -n 10)`)
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`status`, 10 edits",
 		ours:     "ws status",
 		repeat:   5,
 		baseline: "`git status`",
 		theirs:   "git status -s",
 	})
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "a new workspace",
 		ours:     "ws try --discard true",
 		baseline: "`git worktree add`",
 		theirs:   "git worktree add -q --detach $(mktemp -d ~/linked-XXXXXX)",
 	})
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "a task that copies the tree",
 		ours:     "ws try cp -a ../source deps",
 		baseline: "`cp -a`, directly",
 		theirs:   "cp -a ../source $(mktemp -d ~/copy-XXXXXX)",
 		before:   "ws discard; sync -f .",
 	})
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`fork` of that",
 		ours:     "ws fork fork-$$",
 		baseline: "`ws try true`",
 		theirs:   "ws try -w idle true",
 	})
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`discard` of that",
 		ours:     "ws discard",
 		baseline: "`rm -r`",
@@ -146,16 +146,16 @@ func wholeTree(w *world) {
 }
 
 // writeProgram writes p1.c to p24.c.
-func (w *world) writeProgram() {
+func (w *fixture) writeProgram() {
 	w.sh(`for file in $(seq 24); do echo '#include <stdio.h>' > p$file.c
 		seq 40 | sed 's/.*/int f&(int x) { while (x > &) x = x % 2 ? 3 * x + 1 : x \/ 2; ` +
 		`return printf("%d", x); }/' >> p$file.c; done`)
 }
 
-func build(w *world) {
+func build(w *fixture) {
 	const make = "make -sB -j2 CFLAGS=-O2 $(seq -f p%g.o 24)"
 	w.writeProgram()
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "a C build",
 		ours:     "ws try " + make,
 		baseline: "directly",
@@ -163,14 +163,14 @@ func build(w *world) {
 	})
 }
 
-func gate(w *world) {
+func gate(w *fixture) {
 	w.populate()
 	w.sh(`printf '[[check]]\nname = "ok"\nrun = "true"\n' > .ws.toml
 		printf 'repos:\n- repo: local\n  hooks:\n  - {id: ok, name: ok, entry: "true", language: system}\n' ` +
 		`> .pre-commit-config.yaml
 		git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; ` +
 		`echo staged >> d0/f0; git add d0/f0; echo unstaged >> d0/f0; sync -f .`)
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`gate`, one partly staged file",
 		ours:     "ws gate",
 		baseline: "pre-commit",
@@ -178,12 +178,12 @@ func gate(w *world) {
 	})
 }
 
-func onCopy(w *world) {
+func onCopy(w *fixture) {
 	const ours = "ws try --backend copy sh -c 'echo x >> log'"
 	w.populate()
 	w.sh("git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; " +
 		ours + "; sleep 1; " + ours + "; sync -f .")
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "a later run on the copy backend",
 		ours:     ours,
 		repeat:   5,
@@ -192,9 +192,9 @@ func onCopy(w *world) {
 	})
 }
 
-func large(w *world) {
+func large(w *fixture) {
 	const write = "yes | head -c 5G > "
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`try` and `apply` of a 5 GiB file",
 		ours:     "ws try sh -c '" + write + "big'; ws apply",
 		baseline: "writing it and sync",
@@ -202,7 +202,7 @@ func large(w *world) {
 		after:    "rm -rf big ../big ~/.local",
 	})
 	w.sh("mkdir ../other; ws try sh -c 'head -c 5G /dev/urandom > big'")
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`push` and `pull` of a 5 GiB file",
 		ours:     "ws push ../big.ws; cd ../other; ws pull ../big.ws",
 		baseline: "copying it twice, and sync",

@@ -38,7 +38,7 @@ func writeImage(dir, archive string) error {
 	return written.AppendImage(image)
 }
 
-func onImage(w *world) {
+func onImage(w *fixture) {
 	if *rootArchive == "" {
 		fmt.Println("| `try --image` | | | it needs -root | | |")
 		return
@@ -46,7 +46,7 @@ func onImage(w *world) {
 	w.err = writeImage(w.home+"/image", *rootArchive)
 	const ours = "ws try --image oci:$HOME/image true"
 	w.sh("git init -q; git init -q ../plain; " + ours)
-	cached := contest{
+	cached := comparison{
 		work:     "`try --image`, cached",
 		ours:     ours,
 		repeat:   30,
@@ -70,11 +70,11 @@ func onImage(w *world) {
 	w.compare(cached)
 }
 
-func underGVisor(w *world) {
+func underGVisor(w *fixture) {
 	w.sh(`git init -q; mkdir ../bundle; cat > ../bundle/config.json <<END
 {"ociVersion": "1.0.0", "root": {"path": "/", "readonly": true}, "process": {"args": ["/bin/true"], "cwd": "/"}}
 END`)
-	w.compare(contest{
+	w.compare(comparison{
 		work:     "`try --runtime gvisor true`",
 		ours:     "ws try --runtime gvisor true",
 		repeat:   10,

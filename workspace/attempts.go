@@ -7,9 +7,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/ws/ws/internal/ops/attempts"
-
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/ops/attempts"
 	"github.com/ws/ws/internal/remote/cluster"
 	"github.com/ws/ws/internal/run/session"
 )
@@ -39,7 +38,7 @@ func attemptsOf(all []attempts.Attempt) []Attempt {
 	return convert(all, func(a attempts.Attempt) Attempt { return Attempt(a) })
 }
 
-func telling(changed func([]Attempt)) func([]attempts.Attempt) {
+func adaptChanged(changed func([]Attempt)) func([]attempts.Attempt) {
 	return func(all []attempts.Attempt) {
 		if changed != nil {
 			changed(attemptsOf(all))
@@ -47,7 +46,7 @@ func telling(changed func([]Attempt)) func([]attempts.Attempt) {
 	}
 }
 
-func (w *Workspace) attempted(cmd Command, jobs int) (session.Command, error) {
+func (w *Workspace) attemptCommand(cmd Command, jobs int) (session.Command, error) {
 	hasOwn := cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Foreground || len(cmd.Publish) > 0
 	if hasOwn || jobs < 0 {
 		return session.Command{},
@@ -62,13 +61,13 @@ func (w *Workspace) attempted(cmd Command, jobs int) (session.Command, error) {
 // Attempts forks the workspace as NAME-1 to NAME-N, and runs a command in each with $WS_ATTEMPT
 // set to its number. Cancelling ctx stops them all, and keeps their changes.
 func (w *Workspace) Attempts(ctx context.Context, cmd Command, o AttemptOptions) ([]Attempt, error) {
-	inner, err := w.attempted(cmd, o.Jobs)
+	inner, err := w.attemptCommand(cmd, o.Jobs)
 	if err != nil {
 		return nil, err
 	}
 	defer w.inner.Project.CollectSoon()
 	jobs := cmp.Or(o.Jobs, max(8, runtime.NumCPU()))
-	all, err := attempts.Run(ctx, w.inner, inner, o.Count, jobs, telling(o.Changed))
+	all, err := attempts.Run(ctx, w.inner, inner, o.Count, jobs, adaptChanged(o.Changed))
 	return attemptsOf(all), err
 }
 
@@ -116,7 +115,7 @@ func (p *Project) jobOf(r *cluster.Record) *Job {
 // Submit starts attempts as a Kubernetes Job, through the user's kubectl. Their workspaces
 // are there at once, and get their steps from Collect, in this process or a later one.
 func (w *Workspace) Submit(ctx context.Context, cmd Command, o KubeOptions) (*Job, error) {
-	inner, err := w.attempted(cmd, o.Jobs)
+	inner, err := w.attemptCommand(cmd, o.Jobs)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +128,7 @@ func (w *Workspace) Submit(ctx context.Context, cmd Command, o KubeOptions) (*Jo
 
 // Manifests returns, as JSON, the objects that Submit would make.
 func (w *Workspace) Manifests(ctx context.Context, cmd Command, o KubeOptions) ([][]byte, error) {
-	inner, err := w.attempted(cmd, o.Jobs)
+	inner, err := w.attemptCommand(cmd, o.Jobs)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +147,7 @@ func (j *Job) Involves(workspace string) bool { return j.record.Involves(workspa
 // Collect waits for every attempt, brings its result into its workspace, and deletes the Job.
 // changed may be nil. If ctx ends, the Job goes on.
 func (j *Job) Collect(ctx context.Context, changed func([]Attempt)) error {
-	err := j.record.Collect(ctx, telling(changed))
+	err := j.record.Collect(ctx, adaptChanged(changed))
 	j.Attempts = attemptsOf(j.record.Progress())
 	return err
 }

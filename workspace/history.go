@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/ws/ws/internal/ops/syncing"
-
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/state/store"
@@ -56,25 +54,4 @@ func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
 		return nil, err
 	}
 	return fork, pending.Fork(ctx, w.inner, fork.inner)
-}
-
-// Synced is what a Sync did. The lists hold names as review.Review.Name gives them.
-type Synced struct {
-	Workspace string   `json:"workspace"`
-	Step      int      `json:"step"` // 0 if there was nothing to merge
-	Merged    []string `json:"merged"`
-	Marked    []string `json:"marked"`    // these now hold conflict markers
-	Conflicts []string `json:"conflicts"` // these conflict and can't hold markers
-	Replayed  []string `json:"replayed"`  // the branches whose commits are now on top of the user's
-}
-
-// Sync merges the user's newer edits into the workspace, as a step. Conflicts in
-// text get markers there, and make it return ErrConflict along with its result.
-// On a branch that both have moved, the task's commits are first replayed on the
-// user's. If they collide, the rebase stays in progress there, with ErrConflict.
-//
-// Git runs in the sandbox conceal, and files that it would hide are left alone; it may be nil.
-func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (Synced, error) {
-	done, err := syncing.Run(ctx, w.inner, conceal.overrides())
-	return Synced(done), err
 }

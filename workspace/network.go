@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/ws/ws/internal/net/publish"
 	"github.com/ws/ws/internal/run/control"
 )
 
@@ -37,3 +38,18 @@ func (p *Project) Requests(ctx context.Context) ([]Request, error) {
 func (w *Workspace) Approve(ctx context.Context, host string, duration time.Duration) error {
 	return control.Approve(ctx, w.inner, host, duration)
 }
+
+// Port leads from a TCP port on the host's loopback to one that a task listens on.
+type Port struct {
+	Host int `json:"host_port"`
+	Task int `json:"port"`
+}
+
+// ParsePort reads [HOSTPORT:]PORT, as --publish takes it.
+func ParsePort(spec string) (Port, error) {
+	port, err := publish.Parse(spec)
+	return Port(port), err
+}
+
+// String gives HOSTPORT:PORT.
+func (p Port) String() string { return publish.Port(p).String() }

@@ -74,11 +74,7 @@ func (p *Project) Removed() bool {
 // All returns every project that has state, including those that were moved or deleted.
 func (p *Project) All() ([]*Project, error) {
 	found, err := p.inner.All()
-	var all []*Project
-	for _, inner := range found {
-		all = append(all, &Project{inner: inner})
-	}
-	return all, err
+	return convert(found, func(inner *project.Project) *Project { return &Project{inner: inner} }), err
 }
 
 // Trust accepts the project's .ws.toml as it is now, so that it may loosen the

@@ -3,8 +3,6 @@ package workspace
 import (
 	"context"
 	"io"
-	"slices"
-	"time"
 
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/review"
@@ -74,60 +72,4 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 // Show writes the workspace's version of a file: the task's if it changed it, or else the real one.
 func (w *Workspace) Show(ctx context.Context, path string, to io.Writer) error {
 	return pending.Show(ctx, w.inner, path, to)
-}
-
-// Info sums up a workspace, for comparing it with others.
-type Info struct {
-	Project   string    `json:"project"`
-	Name      string    `json:"name"`
-	Steps     int       `json:"steps"`
-	Running   bool      `json:"running"`
-	ExitCode  int       `json:"exit_code"` // of the latest step
-	Updated   time.Time `json:"updated"`
-	Changes   int       `json:"changes"`
-	Added     int       `json:"added_lines"`
-	Removed   int       `json:"removed_lines"`
-	Conflicts int       `json:"conflicts"`
-	Findings  int       `json:"findings"`
-	Bytes     int64     `json:"bytes"`             // on disk: its steps, caches and /tmp
-	Problem   string    `json:"problem,omitempty"` // why its changes can't be read
-	// SameAs is the first workspace in the list that changes the project's files in the same way.
-	SameAs string `json:"same_as,omitempty"`
-}
-
-// Names returns the names of the project's workspaces. It is cheaper than List.
-func (p *Project) Names(ctx context.Context) ([]string, error) {
-	state, err := p.inner.Store.Current(ctx)
-	return slices.DeleteFunc(state.Names(), func(name string) bool { return state.Head(name).IsOnlyWarm() }), err
-}
-
-// Others returns the names of the project's other workspaces that have changes, or a running task.
-func (w *Workspace) Others(ctx context.Context) ([]string, error) {
-	state, err := w.inner.Project.Store.Current(ctx)
-	others := []string{}
-	for _, name := range state.Names() {
-		h := state.Head(name)
-		if name != w.Name() && (len(h.Stack) > 0 || h.HasRun() && !h.Run.Warm) {
-			others = append(others, name)
-		}
-	}
-	return others, err
-}
-
-// List describes the project's workspaces.
-func (p *Project) List(ctx context.Context) ([]Info, error) {
-	list, err := pending.List(ctx, p.inner)
-	return convert(list, func(i pending.Info) Info { return Info(i) }), err
-}
-
-// Since is what you have done since a workspace came to stand still. Sync brings it in.
-type Since struct {
-	Commits int      // on your HEAD
-	Files   []string // that differ, relative to the project
-}
-
-// Since returns zero for a workspace that follows the project. It costs a git status.
-func (w *Workspace) Since(ctx context.Context) (Since, error) {
-	since, err := pending.SinceStill(ctx, w.inner)
-	return Since(since), err
 }

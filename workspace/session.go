@@ -3,9 +3,8 @@ package workspace
 import (
 	"context"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/session"
 )
 

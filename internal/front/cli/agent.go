@@ -20,11 +20,11 @@ func agentCommand() command {
 			"without it they are listed.\n" +
 			"The agent has the agent profile with no time limit, reaches its own hosts, and never sees its API key.\n" +
 			"Everything after NAME belongs to the agent.",
-		most:   anyNumber,
-		wraps:  true,
-		owns:   true,
-		flags:  append(runFlags(), switchFlag("json", "list the agents as one JSON object")),
-		action: inProject(agentAction),
+		maxArgs:    anyNumber,
+		wraps:      true,
+		ownsOutput: true,
+		flags:      append(runFlags(), switchFlag("json", "list the agents as one JSON object")),
+		action:     inProject(agentAction),
 	}
 }
 
@@ -54,10 +54,7 @@ func isInstalled(agent workspace.Agent) bool {
 
 func (c *call) listAgents(p *workspace.Project) error {
 	agents, err := p.Agents()
-	if err != nil {
-		return err
-	}
-	return c.report(func() {
+	return c.reportUnless(err, func() {
 		for _, agent := range agents {
 			state := "not installed"
 			if isInstalled(agent) {

@@ -8,12 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func dryRunFlag() cli.Flag {
@@ -28,7 +27,7 @@ func applyCommand() command {
 		changes: true,
 		args:    "[PATH…]",
 		summary: "make the changes real, all of them or none",
-		most:    anyNumber,
+		maxArgs: anyNumber,
 		details: "Your own edits since the run are merged. With paths, the other changes stay pending.",
 		flags: []cli.Flag{
 			dryRunFlag(),
@@ -113,9 +112,9 @@ func (c *call) apply(w *workspace.Workspace, o workspace.ApplyOptions) error {
 			c.sayCaches(w, outcome, o.DryRun)
 		}
 	}
-	report := c.lazily(func() any { return outcome.Report() })
+	report := c.ifJSON(func() any { return outcome.Report() })
 	more := object{"applied": outcome.Applied, "left_out": append([]string{}, outcome.LeftOut...)}
-	return c.conclude(err, human, report, more)
+	return c.reportEvenIfFailed(err, human, report, more)
 }
 
 func (c *call) sayApplied(
@@ -161,7 +160,7 @@ func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
 			c.say("skip   %s (no matching files)", check.Name)
 			continue
 		}
-		c.say("%s %s (%s)", verdictOf(check, outcome.Findings), check.Name, brief(check.Duration))
+		c.say("%s %s (%s)", verdictOf(check, outcome.Findings), check.Name, briefDuration(check.Duration))
 		if !check.OK && check.Output != "" {
 			output := strings.ReplaceAll(check.Output, "\r\n", "\n")
 			fmt.Fprintln(os.Stderr, text.Lines(strings.TrimRight(output, "\n")))
@@ -206,4 +205,37 @@ func (c *call) nameDropped(outcome *workspace.Outcome, dryRun bool) {
 		}
 		c.say("you had %s at %.12s, which git reflog %s keeps", name, ref.Was, text.Command(ref.Reflog))
 	}
+}
+
+// sayCaches says what an apply did with the workspace's tool caches, or that the project seems to need them.
+func (c *call) sayCaches(w *workspace.Workspace, outcome *workspace.Outcome, dryRun bool) {
+	if len(outcome.NeededCaches) > 0 {
+		c.say("the project seems to need what the workspace put in %s; add that with: ws apply%s --caches",
+			listPaths(outcome.NeededCaches), nameFlag(w.Name()))
+	}
+	added := outcome.Caches
+	if added == nil {
+		return
+	}
+	amount := text.Count(added.Files, "file") + " (" + text.Size(added.Bytes) + ")"
+	switch {
+	case added.Files == 0:
+		c.say("nothing to add to your caches from workspace %q", w.Name())
+	case dryRun:
+		c.say("would add %s to %s", amount, listPaths(added.Dirs))
+	default:
+		c.say("added %s to %s; ws undo leaves caches as they are", amount, listPaths(added.Dirs))
+	}
+	if added.LeftOut > 0 {
+		c.say("left out of the caches: %s, such as links that lead out of them",
+			text.Count(added.LeftOut, "special file"))
+	}
+}
+
+func listPaths(paths []string) string {
+	shown := make([]string, len(paths))
+	for i, path := range paths {
+		shown[i] = text.Path(path)
+	}
+	return strings.Join(shown, ", ")
 }

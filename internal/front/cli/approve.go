@@ -16,7 +16,7 @@ func approveCommand() command {
 		name:    "approve",
 		args:    "[HOST[:PORT]]",
 		summary: "list the hosts that tasks were refused, or grant one for a time",
-		most:    1,
+		maxArgs: 1,
 		details: "A grant takes effect at once, in a task that is running too.",
 		flags: []cli.Flag{
 			valueFlag("for", "how long the grant lasts, a `TIME` (default: 15m)"),
@@ -34,7 +34,7 @@ func approveAction(c *call, w *workspace.Workspace) error {
 	if len(c.args) == 0 {
 		return c.listRequests(w.Project())
 	}
-	c.outliveOutput()
+	c.tolerateOutputErrors()
 	duration, err := workspace.ParseDuration(cmp.Or(c.flags.String("for"), "15m"))
 	if err != nil || duration < 0 {
 		return c.usage("--for takes a time such as 10m or 2h")
@@ -43,16 +43,14 @@ func approveAction(c *call, w *workspace.Workspace) error {
 		return err
 	}
 	host := c.args[0]
-	verdict := "may connect to " + host + " for " + brief(duration)
+	verdict := "may connect to " + host + " for " + briefDuration(duration)
 	if c.flags.Bool("deny") {
 		duration = 0
 		verdict = "may not connect to " + host
 	}
-	if err := w.Approve(ctx, host, duration); err != nil {
-		return err
-	}
+	err = w.Approve(ctx, host, duration)
 	human := func() { c.say("tasks in workspace %q %s", w.Name(), verdict) }
-	return c.report(human, object{"workspace": w.Name(), "host": host, "granted": duration > 0})
+	return c.reportUnless(err, human, object{"workspace": w.Name(), "host": host, "granted": duration > 0})
 }
 
 func (c *call) listRequests(p *workspace.Project) error {
@@ -60,7 +58,7 @@ func (c *call) listRequests(p *workspace.Project) error {
 	if name := c.flags.String("workspace"); name != "" {
 		requests = slices.DeleteFunc(requests, func(r workspace.Request) bool { return r.Workspace != name })
 	}
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		if len(requests) == 0 {
 			c.say("no task has been refused anything")
 			return
@@ -68,7 +66,7 @@ func (c *call) listRequests(p *workspace.Project) error {
 		rows := [][]string{{"WORKSPACE", "HOST", "STATE", "DETAIL"}}
 		for _, r := range requests {
 			if r.Verdict == "granted" {
-				r.Reason = brief(time.Until(r.Until)) + " left"
+				r.Reason = briefDuration(time.Until(r.Until)) + " left"
 			}
 			rows = append(rows, []string{r.Workspace, r.Host, r.Verdict, r.Reason})
 		}

@@ -49,10 +49,7 @@ func (c *call) parse(all []command, args []string) ([]string, error) {
 		case c.command.name == "" && arg == "help":
 			flags = append(flags, "--help")
 		case c.command.name == "":
-			names := make([]string, len(all))
-			for i := range all {
-				names[i] = all[i].name
-			}
+			names := commandNames(all)
 			if !slices.Contains(names, arg) {
 				c.json = slices.Contains(args, "--json")
 				return nil, c.usage("unknown command %q%s", arg, suggest(arg, names, ""))
@@ -104,6 +101,13 @@ func lookup(flags []cli.Flag, name string) (exists, valued bool) {
 func takesValue(flags []cli.Flag, name string) bool {
 	_, valued := lookup(flags, name)
 	return valued
+}
+
+func commandNames(all []command) (names []string) {
+	for _, cmd := range all {
+		names = append(names, cmd.name)
+	}
+	return names
 }
 
 func flagNames(flags []cli.Flag) (names []string) {

@@ -13,7 +13,7 @@ func assessCommand() command {
 		name:    "assess",
 		args:    "[CMD [ARG…]]",
 		summary: "rank a command low, medium or high, without running it",
-		most:    anyNumber,
+		maxArgs: anyNumber,
 		wraps:   true,
 		details: "This is advice. The sandbox is the guard.",
 		flags:   []cli.Flag{valueFlag("c", "the shell `SCRIPT` to rank")},

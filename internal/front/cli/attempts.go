@@ -81,10 +81,10 @@ func (c *call) tryMany(argv []string) error {
 		}
 		return c.tryOnCluster(w, cmd, o)
 	}
-	live := c.newBoard()
-	options := workspace.AttemptOptions{Count: count, Jobs: jobs, Changed: live.show}
+	board := c.newBoard()
+	options := workspace.AttemptOptions{Count: count, Jobs: jobs, Changed: board.show}
 	attempts, err := w.Attempts(interruptible(), cmd, options)
-	live.clear()
+	board.clear()
 	if len(attempts) == 0 {
 		return err
 	}
@@ -106,9 +106,9 @@ func (c *call) tryOnCluster(w *workspace.Workspace, cmd workspace.Command, o wor
 		c.say("started the Job %s; next: ws pull --kube | ws kill%s", job.Name, nameFlag(w.Name()))
 		return c.writeReport(object{"job": job})
 	}
-	live := c.newBoard()
-	err = job.Collect(ctx, live.show)
-	live.clear()
+	board := c.newBoard()
+	err = job.Collect(ctx, board.show)
+	board.clear()
 	if ctx.Err() != nil {
 		c.say("deleting the Job %s", job.Name)
 		err = job.Kill(context.Background())
@@ -126,13 +126,13 @@ func (c *call) collectJobs(p *workspace.Project) error {
 	attempts := []workspace.Attempt{}
 	for _, job := range jobs {
 		if !c.flags.IsSet("workspace") || job.Involves(c.flags.String("workspace")) {
-			live := c.newBoard()
-			err = errors.Join(err, job.Collect(ctx, live.show))
-			live.clear()
+			board := c.newBoard()
+			err = errors.Join(err, job.Collect(ctx, board.show))
+			board.clear()
 			attempts = append(attempts, job.Attempts...)
 		}
 	}
-	return c.conclude(err, func() {
+	return c.reportEvenIfFailed(err, func() {
 		if len(attempts) == 0 {
 			c.say("there is no Job to collect")
 		} else {
@@ -179,7 +179,7 @@ func (c *call) compare(p *workspace.Project, attempts []workspace.Attempt) {
 			c.say("%s: %s", a.Workspace, a.Problem)
 		}
 	}
-	c.meter.clear()
+	c.progress.clear()
 	if len(list) > 0 {
 		c.printWorkspaces(list)
 		best := attempts[max(slices.IndexFunc(attempts, workspace.Attempt.Succeeded), 0)].Workspace
@@ -188,17 +188,17 @@ func (c *call) compare(p *workspace.Project, attempts []workspace.Attempt) {
 }
 
 // board shows on a terminal how attempts are going, in place.
-type board struct {
+type attemptBoard struct {
 	call    *call
 	enabled bool
 	lines   int
 }
 
-func (c *call) newBoard() *board {
-	return &board{call: c, enabled: isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" && !c.flags.Bool("quiet")}
+func (c *call) newBoard() *attemptBoard {
+	return &attemptBoard{call: c, enabled: isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" && !c.flags.Bool("quiet")}
 }
 
-func (b *board) show(attempts []workspace.Attempt) {
+func (b *attemptBoard) show(attempts []workspace.Attempt) {
 	width, height, err := term.GetSize(int(os.Stderr.Fd()))
 	if !b.enabled || err != nil {
 		return
@@ -222,7 +222,7 @@ func (b *board) show(attempts []workspace.Attempt) {
 	var screen strings.Builder
 	table(&screen, rows)
 	fmt.Fprintf(&screen, "%d ended, %d running, %d waiting\n", counts["ended"], counts["running"], counts["waiting"])
-	b.call.meter.clear()
+	b.call.progress.clear()
 	b.clear()
 	for line := range strings.Lines(screen.String()) {
 		fmt.Fprintf(os.Stderr, "%.*s\n", max(width-1, 20), strings.TrimRight(line, " \n"))
@@ -230,7 +230,7 @@ func (b *board) show(attempts []workspace.Attempt) {
 	}
 }
 
-func (b *board) clear() {
+func (b *attemptBoard) clear() {
 	if b.lines > 0 {
 		fmt.Fprintf(os.Stderr, "\r\x1b[%dA\x1b[J", b.lines)
 	}

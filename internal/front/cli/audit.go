@@ -20,7 +20,7 @@ func auditCommand() command {
 		name:    "audit",
 		args:    "log|verify|head|repair",
 		summary: "read or check the project's tamper-evident trail",
-		most:    1,
+		maxArgs: 1,
 		details: "log prints it, verify checks it, and head prints a mark to keep elsewhere.\n" +
 			"repair cuts a damaged journal at the damage, and saves a copy.",
 		flags:  []cli.Flag{valueFlag("head", "with verify, also require this `HEAD` from ws audit head")},
@@ -40,7 +40,7 @@ func auditAction(c *call, p *workspace.Project) error {
 		return c.auditVerify(ctx, p)
 	case verb == "head":
 		head, err := p.AuditHead(ctx)
-		return c.unless(err, func() { fmt.Println(head) }, object{"head": head})
+		return c.reportUnless(err, func() { fmt.Println(head) }, object{"head": head})
 	case verb == "repair":
 		return c.auditRepair(ctx, p)
 	}
@@ -52,7 +52,7 @@ func (c *call) auditLog(p *workspace.Project) error {
 	if name := c.flags.String("workspace"); name != "" {
 		entries = slices.DeleteFunc(entries, func(e workspace.AuditEntry) bool { return e.Workspace != name })
 	}
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		out := bufio.NewWriter(os.Stdout)
 		defer out.Flush()
 		for _, e := range entries {
@@ -70,7 +70,7 @@ func (c *call) auditVerify(ctx context.Context, p *workspace.Project) error {
 			fmt.Printf("intact: %s, %s\n", text.Count(found.Records, "record"), signatures)
 		}
 	}
-	return c.conclude(err, human, object{
+	return c.reportEvenIfFailed(err, human, object{
 		"ok":         err == nil,
 		"files":      append([]string{}, found.Files...),
 		"records":    found.Records,
@@ -80,7 +80,7 @@ func (c *call) auditVerify(ctx context.Context, p *workspace.Project) error {
 
 func (c *call) auditRepair(ctx context.Context, p *workspace.Project) error {
 	saved, err := p.AuditRepair(ctx)
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		if saved == "" {
 			c.say("the open segment of the journal is sound")
 		} else {

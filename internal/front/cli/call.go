@@ -10,9 +10,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 // call is one invocation.
@@ -23,7 +22,7 @@ type call struct {
 	// afterDashes is how many of args came after --.
 	afterDashes int
 	json        bool
-	meter       meter
+	progress    progressLine
 	// changing means that a report which can't be written is no failure.
 	changing bool
 	// details go into the JSON of a failure, beside the error.
@@ -70,12 +69,12 @@ func (c *call) project() (*workspace.Project, error) {
 	if name := os.Getenv("WS_SANDBOX"); name != "" && os.Getenv("WS_HOME") == "" && c.command.name == "list" {
 		c.say("this is inside the sandbox of workspace %q, from where the workspaces can't be seen", name)
 	}
-	c.meter.start()
+	c.progress.start()
 	return workspace.Open(workspace.Options{
 		Dir:      dir,
 		Project:  c.flags.String("project"),
 		Notify:   func(message string) { c.say("%s", message) },
-		Progress: c.meter.show,
+		Progress: c.progress.show,
 	})
 }
 

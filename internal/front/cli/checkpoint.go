@@ -3,9 +3,8 @@ package cli
 import (
 	"context"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func checkpointCommand() command {
@@ -21,10 +20,7 @@ func checkpointCommand() command {
 
 func checkpointAction(c *call) error {
 	done, err := c.checkpoint(c.flags.String("message"))
-	if err != nil {
-		return err
-	}
-	return c.report(func() {
+	return c.reportUnless(err, func() {
 		switch {
 		case done.Step > 0:
 			c.say("step %d in workspace %q", done.Step, done.Workspace)

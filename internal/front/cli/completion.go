@@ -42,7 +42,7 @@ func completionCommand() command {
 		name:    "completion",
 		args:    "bash|zsh|fish",
 		summary: "print a shell's completion script",
-		most:    1,
+		maxArgs: 1,
 		action:  completionAction,
 	}
 }
@@ -66,31 +66,24 @@ func complete(all []command, words []string) (status int) {
 			cmd = all[at]
 		}
 	}
-	found := map[string][]string{
-		"--profile": workspace.Choices("profile"),
-		"--net":     workspace.Choices("net"),
-		"--backend": workspace.Choices("backend"),
-		"--kill-on": workspace.Choices("kill-on"),
-		"--allow":   workspace.Choices("allow"),
-		"--prefer":  {"mine", "workspace"},
-	}[previous]
-	switch {
+	var found []string
+	switch flag, isLong := strings.CutPrefix(previous, "--"); {
 	case previous == "-w" || previous == "--workspace":
 		if p, err := workspace.Open(workspace.Options{}); err == nil {
 			found, _ = p.Names(context.Background())
 		}
-	case found != nil: // one of the flag's fixed values
+	case previous == "--prefer":
+		found = []string{"mine", "workspace"}
+	case isLong && workspace.Choices(flag) != nil:
+		found = workspace.Choices(flag)
 	case strings.HasPrefix(previous, "-") && takesValue(cmd.allFlags(), strings.TrimLeft(previous, "-")):
 		// Any value will do, so offer file names.
 	case strings.HasPrefix(current, "-"):
 		for _, name := range flagNames(cmd.allFlags()) {
-			dashes := "--"[:min(len(name), 2)] // one for a short flag
-			found = append(found, dashes+name)
+			found = append(found, dashed(name))
 		}
 	case cmd.name == "":
-		for _, c := range all {
-			found = append(found, c.name)
-		}
+		found = commandNames(all)
 	case strings.Contains(cmd.args, "|"):
 		found = strings.Split(cmd.args, "|")
 	}

@@ -18,7 +18,7 @@ func diffCommand() command {
 		args:    "A [B] [-- PATH…]",
 		summary: "show what differs from workspace A to B, or to the present one",
 		details: "NAME@STEP is a workspace just after a step, and NAME@0 the project itself.",
-		most:    anyNumber,
+		maxArgs: anyNumber,
 		flags:   append([]cli.Flag{switchFlag("interactive", "read it in the terminal UI", "i")}, showingFlags()...),
 		action:  inWorkspace(diffAction),
 	}
@@ -40,7 +40,7 @@ func diffAction(c *call, present *workspace.Workspace) error {
 	}
 	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored")}
 	r, err := present.Project().Diff(context.Background(), from, to, o)
-	c.meter.clear()
+	c.progress.clear()
 	switch {
 	case err != nil:
 		return err

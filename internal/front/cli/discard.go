@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func discardCommand() command {
@@ -17,7 +16,7 @@ func discardCommand() command {
 		changes: true,
 		args:    "[PATH…]",
 		summary: "drop the changes",
-		most:    anyNumber,
+		maxArgs: anyNumber,
 		flags: []cli.Flag{
 			dryRunFlag(),
 			liveFlag(),
@@ -39,10 +38,7 @@ func discardAction(c *call, w *workspace.Workspace) error {
 		}
 	}
 	done, err := w.Discard(context.Background(), o)
-	if err != nil {
-		return err
-	}
-	return c.report(func() { c.sayDiscarded(w, o, done) }, done)
+	return c.reportUnless(err, func() { c.sayDiscarded(w, o, done) }, done)
 }
 
 // chooseToDiscard narrows the options down to the hunks that the user picks, and reports whether there are any.

@@ -36,10 +36,7 @@ func doctorAction(c *call, p *workspace.Project) error {
 
 func (c *call) listShown(p *workspace.Project) error {
 	shown, err := p.ShownToAgents()
-	if err != nil {
-		return err
-	}
-	return c.report(func() {
+	return c.reportUnless(err, func() {
 		for _, path := range shown {
 			fmt.Println(path)
 		}

@@ -4,9 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func exportCommand() command {
@@ -38,9 +37,6 @@ func exportAction(c *call, w *workspace.Workspace) error {
 		return err
 	}
 	commit, err := w.Export(context.Background(), o)
-	if err != nil {
-		return err
-	}
 	human := func() { c.say("workspace %q is on the branch %s, at %.7s", w.Name(), branch, commit) }
-	return c.report(human, object{"workspace": w.Name(), "branch": branch, "commit": commit})
+	return c.reportUnless(err, human, object{"workspace": w.Name(), "branch": branch, "commit": commit})
 }

@@ -13,7 +13,7 @@ func forkCommand() command {
 		changes: true,
 		args:    "NAME",
 		summary: "copy the workspace under a new name",
-		most:    1,
+		maxArgs: 1,
 		action:  inKnownWorkspace(forkAction),
 	}
 }

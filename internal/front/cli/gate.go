@@ -14,7 +14,7 @@ func gateCommand() command {
 		changes: true,
 		args:    "[-- CMD [ARG…]]",
 		summary: "run the checks, or CMD, on exactly what is being committed",
-		most:    anyNumber,
+		maxArgs: anyNumber,
 		wraps:   true,
 		details: "The working tree is not touched, except to merge in what fixers changed.\n" +
 			"Of CMD's edits to staged files, those that it stages itself are kept.",
@@ -55,6 +55,6 @@ func gateAction(c *call, p *workspace.Project) error {
 			c.say("fixed and staged %s%s", text.Some(done.Fixed, 5), takeBack)
 		}
 	}
-	report := c.lazily(func() any { return done.Report() })
-	return c.conclude(err, human, report, object{"ok": err == nil, "fixed": done.Fixed})
+	report := c.ifJSON(func() any { return done.Report() })
+	return c.reportEvenIfFailed(err, human, report, object{"ok": err == nil, "fixed": done.Fixed})
 }

@@ -31,14 +31,14 @@ func gcAction(c *call, p *workspace.Project) error {
 	if c.flags.Bool("removed") && !c.flags.Bool("all") {
 		return c.usage("--removed goes with --all")
 	}
-	results, err := each(c, p, c.collect)
+	results, err := fromProjects(c, p, c.collect)
 	total, imagesErr := p.CollectImages(context.Background())
 	err = errors.Join(err, imagesErr)
 	for _, done := range results {
 		total.Expired += done.Expired
 		total.Freed += done.Freed
 	}
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		c.say("freed %s; %s can no longer be undone", text.Size(total.Freed), text.Count(total.Expired, "operation"))
 	}, total)
 }

@@ -14,7 +14,7 @@ func hookCommand() command {
 		changes: true,
 		args:    "install|uninstall",
 		summary: "make git run ws gate before each commit",
-		most:    1,
+		maxArgs: 1,
 		details: "It respects core.hooksPath, and a hook that is there already keeps running.",
 		action:  inProject(hookAction),
 	}
@@ -32,10 +32,7 @@ func hookAction(c *call, p *workspace.Project) error {
 		return c.usage("say install or uninstall")
 	}
 	path, err := change(context.Background())
-	if err != nil {
-		return err
-	}
-	return c.report(func() {
+	return c.reportUnless(err, func() {
 		if path == "" {
 			c.say("the gate was not installed")
 		} else {

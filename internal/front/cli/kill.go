@@ -6,9 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func killCommand() command {
@@ -42,7 +41,7 @@ func killAction(c *call, w *workspace.Workspace) error {
 	if err == nil && !killed { // a Job's parent need never have run anything itself
 		err = w.CheckKnown(context.Background())
 	}
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		if killed {
 			c.say("stopped the task in workspace %q", w.Name())
 		} else {

@@ -16,7 +16,7 @@ import (
 func allFlag() cli.Flag { return switchFlag("all", "every project, not only this one", "a") }
 
 // each gathers a list from this project, or with --all from every one.
-func each[T any](
+func fromProjects[T any](
 	c *call, p *workspace.Project, list func(*workspace.Project, context.Context) ([]T, error),
 ) ([]T, error) {
 	if !c.flags.Bool("all") {
@@ -44,12 +44,12 @@ func listCommand() command {
 }
 
 func listAction(c *call, p *workspace.Project) error {
-	list, err := each(c, p, (*workspace.Project).List)
+	list, err := fromProjects(c, p, (*workspace.Project).List)
 	if err != nil {
 		return err
 	}
-	copies, copiesErr := each(c, p, measured((*workspace.Project).Copies))
-	snapshots, snapshotsErr := each(c, p, measured((*workspace.Project).Snapshots))
+	copies, copiesErr := fromProjects(c, p, measured((*workspace.Project).Copies))
+	snapshots, snapshotsErr := fromProjects(c, p, measured((*workspace.Project).Snapshots))
 	images := []workspace.Image{}
 	if c.flags.Bool("all") {
 		images = p.Images()
@@ -69,7 +69,7 @@ func listAction(c *call, p *workspace.Project) error {
 		}
 	}
 	all := object{"workspaces": list, "copies": copies, "snapshots": snapshots, "images": images}
-	return c.unless(cmp.Or(copiesErr, snapshotsErr), human, all)
+	return c.reportUnless(cmp.Or(copiesErr, snapshotsErr), human, all)
 }
 
 // measured makes a list of what measure finds in a project. The list is empty if that is nothing.

@@ -7,10 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func logCommand() command {
@@ -27,10 +26,7 @@ func logAction(c *call, w *workspace.Workspace) error {
 		return c.showOutput(w)
 	}
 	steps, err := w.Log(context.Background())
-	if err != nil {
-		return err
-	}
-	return c.report(func() {
+	return c.reportUnless(err, func() {
 		if len(steps) == 0 {
 			c.say("no steps in workspace %q", w.Name())
 			return
@@ -41,7 +37,7 @@ func logAction(c *call, w *workspace.Workspace) error {
 				strconv.Itoa(s.Step),
 				strings.TrimSpace(fmt.Sprint(s.ExitCode, " ", s.Stopped)),
 				strconv.Itoa(s.Changed),
-				brief(s.Duration),
+				briefDuration(s.Duration),
 				text.Size(s.Usage.Memory),
 				ago(s.Started),
 				fmt.Sprintf("%.200s", describeStep(s)),
@@ -61,7 +57,7 @@ func describeStep(s workspace.Step) string {
 func (c *call) showOutput(w *workspace.Workspace) error {
 	var output strings.Builder
 	err := w.Output(context.Background(), &output)
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		if isTerminal(os.Stdout) {
 			fmt.Print(text.Lines(output.String()))
 		} else {

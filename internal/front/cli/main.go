@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -34,11 +35,11 @@ const anyNumber = -1
 type command struct {
 	name, args, summary, details string
 	flags                        []cli.Flag
-	most                         int // arguments, or anyNumber
+	maxArgs                      int // arguments, or anyNumber
 	// wraps means that everything from the first argument on is another program's.
 	wraps bool
 	// owns means that the exit status and standard output are that program's too.
-	owns bool
+	ownsOutput bool
 	// changes means that its exit status says whether a change was made, whatever becomes of its output.
 	changes bool
 	action  func(*call) error
@@ -63,7 +64,7 @@ func (c command) allFlags() []cli.Flag {
 		valueFlag("project", "use `DIR` as the project, instead of looking for it"),
 		listFlag("C", "run as if started in `DIR`"),
 	}
-	if !c.owns {
+	if !c.ownsOutput {
 		common = append(common, switchFlag("json", "print one JSON object"))
 	}
 	return append(slices.Clip(c.flags), common...)
@@ -114,11 +115,11 @@ func newApp(all []command, c *call) *cli.App {
 func (c *call) perform(cmd command, flags *cli.Context) error {
 	c.flags = parsedFlags{flags}
 	c.args = flags.Args().Slice()
-	if cmd.most != anyNumber && len(c.args) > cmd.most {
-		return c.usage("unexpected argument %q", c.args[cmd.most])
+	if cmd.maxArgs != anyNumber && len(c.args) > cmd.maxArgs {
+		return c.usage("unexpected argument %q", c.args[cmd.maxArgs])
 	}
 	if cmd.changes && !flags.Bool("dry-run") {
-		c.outliveOutput()
+		c.tolerateOutputErrors()
 	}
 	return cmd.action(c)
 }
@@ -144,7 +145,7 @@ func run(args []string) int {
 		}
 		err = newApp(all, c).Run(line)
 	}
-	c.meter.clear()
+	c.progress.clear()
 	if err == nil {
 		return 0
 	}
@@ -153,18 +154,9 @@ func run(args []string) int {
 	}
 	problem := workspace.Explain(err)
 	c.fail(problem)
-	if c.command.owns {
+	if c.command.ownsOutput {
 		return exitOwnFailure
 	}
-	switch problem.Code {
-	case "usage":
-		return exitUsage
-	case "conflict":
-		return exitConflict
-	case "blocked":
-		return exitBlocked
-	case "running":
-		return exitRunning
-	}
-	return exitFailed
+	exits := map[string]int{"usage": exitUsage, "conflict": exitConflict, "blocked": exitBlocked, "running": exitRunning}
+	return cmp.Or(exits[problem.Code], exitFailed)
 }

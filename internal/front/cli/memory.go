@@ -26,9 +26,9 @@ func tuneCollector() {
 func afterNextCollection() {
 	garbage := new([64]byte)
 	runtime.AddCleanup(garbage, func(struct{}) {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(live)
-		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*5/4))
+		inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(inUse)
+		debug.SetMemoryLimit(max(usualMemory, int64(inUse[0].Value.Uint64())*5/4))
 		afterNextCollection()
 	}, struct{}{})
 }

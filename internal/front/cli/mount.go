@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
@@ -12,7 +14,7 @@ func mountCommand() command {
 	return command{
 		name:    "mount",
 		args:    "[DIR]",
-		most:    1,
+		maxArgs: 1,
 		changes: true,
 		summary: "show the workspace as a directory that any editor can open",
 		details: "Prints the directory, and returns. What you save there is a change in the workspace. " +
@@ -22,14 +24,10 @@ func mountCommand() command {
 }
 
 func mountAction(c *call, w *workspace.Workspace) error {
-	dir := ""
-	if len(c.args) > 0 {
-		dir = c.args[0]
-		if dir == "" {
-			return c.usage("the directory's name is empty")
-		}
+	if slices.Contains(c.args, "") {
+		return c.usage("the directory's name is empty")
 	}
-	mounted, err := w.Mount(interruptible(), dir)
+	mounted, err := w.Mount(interruptible(), strings.Join(c.args, ""))
 	if err != nil {
 		return err
 	}
@@ -54,10 +52,7 @@ func unmountCommand() command {
 
 func unmountAction(c *call, w *workspace.Workspace) error {
 	dir, err := w.Unmount(context.Background())
-	if err != nil {
-		return err
-	}
-	return c.report(func() {
+	return c.reportUnless(err, func() {
 		if dir == "" {
 			c.say("workspace %q is not mounted", w.Name())
 		} else {

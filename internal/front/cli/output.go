@@ -20,7 +20,7 @@ import (
 
 // say prints a message. Whatever went into it, it can't control the terminal.
 func (c *call) say(format string, args ...any) {
-	c.meter.clear()
+	c.progress.clear()
 	fmt.Fprintln(os.Stderr, "ws:", text.Lines(fmt.Sprintf(format, args...)))
 }
 
@@ -47,23 +47,23 @@ func encode(parts ...any) []byte {
 
 // report prints parts as JSON if that was asked for, and otherwise calls human.
 func (c *call) report(human func(), parts ...any) error {
-	c.meter.clear()
+	c.progress.clear()
 	if !c.json {
 		human()
 		return nil
 	}
 	_, err := os.Stdout.Write(encode(parts...))
-	return c.excuse(err)
+	return c.excuseLostReport(err)
 }
 
 // outliveOutput keeps a full disk or a closed pipe from making a change that was made look failed.
-func (c *call) outliveOutput() {
+func (c *call) tolerateOutputErrors() {
 	c.changing = true
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // ignoring it would be inherited
 }
 
 // excuse takes the error of writing a report.
-func (c *call) excuse(err error) error {
+func (c *call) excuseLostReport(err error) error {
 	if err == nil || !c.changing {
 		return err
 	}
@@ -72,7 +72,7 @@ func (c *call) excuse(err error) error {
 }
 
 // conclude is report for work that has results even when it fails.
-func (c *call) conclude(err error, human func(), parts ...any) error {
+func (c *call) reportEvenIfFailed(err error, human func(), parts ...any) error {
 	if err == nil || !c.json {
 		if failed := c.report(human, parts...); failed != nil {
 			return failed
@@ -87,7 +87,7 @@ func (c *call) fail(problem workspace.Problem) {
 	if c.flags.Context != nil && c.flags.String("report") != "" {
 		_ = os.WriteFile(c.flags.String("report"), data, 0o666) // the message below says what matters
 	}
-	if c.json && !c.command.owns {
+	if c.json && !c.command.ownsOutput {
 		os.Stdout.Write(data)
 		return
 	}
@@ -108,7 +108,7 @@ func table(to io.Writer, rows [][]string) {
 	out.Flush()
 }
 
-func brief(d time.Duration) string {
+func briefDuration(d time.Duration) string {
 	switch {
 	case d < time.Second:
 		return d.Round(time.Millisecond).String()
@@ -132,15 +132,15 @@ func ago(t time.Time) string {
 }
 
 // meter shows progress on a terminal, once work has taken a second.
-type meter struct {
+type progressLine struct {
 	sync.Mutex
 	enabled, shown bool
 	due            time.Time
 }
 
-func (m *meter) start() { m.enabled = isTerminal(os.Stderr) }
+func (m *progressLine) start() { m.enabled = isTerminal(os.Stderr) }
 
-func (m *meter) show(what string, done, total int) {
+func (m *progressLine) show(what string, done, total int) {
 	if !m.enabled || !m.TryLock() {
 		return
 	}
@@ -155,7 +155,7 @@ func (m *meter) show(what string, done, total int) {
 	}
 }
 
-func (m *meter) clear() {
+func (m *progressLine) clear() {
 	m.Lock()
 	defer m.Unlock()
 	if m.shown {
@@ -166,7 +166,7 @@ func (m *meter) clear() {
 }
 
 // lazily spares work on a large report that only JSON would show.
-func (c *call) lazily(report func() any) any {
+func (c *call) ifJSON(report func() any) any {
 	if !c.json {
 		return nil
 	}
@@ -174,7 +174,7 @@ func (c *call) lazily(report func() any) any {
 }
 
 // unless is report, unless there was an error.
-func (c *call) unless(err error, human func(), parts ...any) error {
+func (c *call) reportUnless(err error, human func(), parts ...any) error {
 	if err != nil {
 		return err
 	}

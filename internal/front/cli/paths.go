@@ -23,8 +23,3 @@ func (c *call) paths() []string {
 	}
 	return paths
 }
-
-// namesPaths reports whether any of the paths is not an exclusion.
-func namesPaths(paths []string) bool {
-	return len(workspace.NamedPaths(paths)) > 0
-}

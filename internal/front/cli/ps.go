@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/base/text"
@@ -26,8 +27,8 @@ func psCommand() command {
 func psAction(c *call, p *workspace.Project) error {
 	watch := c.flags.Bool("watch")
 	for {
-		tasks, err := each(c, p, (*workspace.Project).Tasks)
-		jobs, jobsErr := each(c, p, (*workspace.Project).Jobs)
+		tasks, err := fromProjects(c, p, (*workspace.Project).Tasks)
+		jobs, jobsErr := fromProjects(c, p, (*workspace.Project).Jobs)
 		if err := cmp.Or(err, jobsErr); err != nil {
 			return err
 		}
@@ -62,8 +63,8 @@ func (c *call) printTasks(tasks []workspace.Task, jobs []*workspace.Job) {
 		rows = append(rows, []string{
 			t.Workspace,
 			t.Profile,
-			brief(time.Since(t.Started)),
-			brief(t.Usage.CPU),
+			briefDuration(time.Since(t.Started)),
+			briefDuration(t.Usage.CPU),
 			text.Size(t.Usage.Memory),
 			strconv.Itoa(t.Usage.Tasks),
 			text.Size(t.Usage.Written),
@@ -72,4 +73,16 @@ func (c *call) printTasks(tasks []workspace.Task, jobs []*workspace.Job) {
 		})
 	}
 	table(os.Stdout, rows)
+}
+
+// portsCell is a task's ports in the table of ws ps.
+func portsCell(ports []workspace.Port) string {
+	if len(ports) == 0 {
+		return "-"
+	}
+	var specs []string
+	for _, port := range ports {
+		specs = append(specs, port.String())
+	}
+	return strings.Join(specs, ",")
 }

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 const placeDetails = "It is a reference in a registry, or a file if it starts with ./, ../ or /."
@@ -21,7 +20,7 @@ func pushCommand() command {
 		summary: "write the workspace to a registry or a file, for another checkout to pull",
 		details: "DEST gets the steps, commits and merge bases, and nothing of home, " +
 			"caches or hidden files.\n" + placeDetails,
-		most:    1,
+		maxArgs: 1,
 		changes: true,
 		flags: []cli.Flag{
 			switchFlag("ignored", "carry the files that git ignores too"),
@@ -45,7 +44,7 @@ func pushAction(c *call, w *workspace.Workspace) error {
 		return err
 	}
 	done, err := w.Push(interruptible(), c.args[0], o)
-	return c.conclude(err, func() {
+	return c.reportEvenIfFailed(err, func() {
 		if err == nil {
 			c.say("pushed %s of workspace %q (%s sent), signed with key %s",
 				text.Count(done.Steps, "step"), w.Name(), text.Size(done.Sent), done.Key)
@@ -71,7 +70,7 @@ func pullCommand() command {
 		args:    "SOURCE",
 		summary: "make a new workspace of one that was pushed; nothing real changes",
 		details: "The workspace has the name that SOURCE gives it, unless -w gives another.\n" + placeDetails,
-		most:    1,
+		maxArgs: 1,
 		changes: true,
 		flags: []cli.Flag{
 			switchFlag("kube", "instead, wait for the project's Jobs on Kubernetes, and collect their attempts"),
@@ -92,7 +91,7 @@ func pullAction(c *call, p *workspace.Project) error {
 		return err
 	}
 	steps, err := w.Log(context.Background())
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		c.say("pulled %s as workspace %q", text.Count(len(steps), "step"), w.Name())
 		c.say("%s", describeOrigin(*origin))
 		c.say("next: ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))

@@ -17,7 +17,7 @@ var update = flag.Bool("update", false, "rewrite the generated documents")
 func describe(f cli.Flag) (spelling, meaning string) {
 	var names []string
 	for _, name := range f.Names() {
-		names = append(names, "--"[:min(len(name), 2)]+name)
+		names = append(names, dashed(name))
 	}
 	meaning = f.(cli.DocGenerationFlag).GetUsage()
 	if parts := strings.Split(meaning, "`"); len(parts) == 3 {
@@ -102,7 +102,10 @@ func manual() string {
 func TestReferenceIsCurrent(t *testing.T) {
 	old, _ := os.ReadFile("../../../docs/cli.md")
 	written, _, _ := strings.Cut(string(old), generated)
-	pages := map[string]string{"../../../docs/cli.md": written + generated + markdown(), "../../../packaging/ws.1": manual()}
+	pages := map[string]string{
+		"../../../docs/cli.md":    written + generated + markdown(),
+		"../../../packaging/ws.1": manual(),
+	}
 	for path, want := range pages {
 		if *update {
 			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {

@@ -9,12 +9,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/front/tui"
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 const largestNumber = 1 << 30 // that a flag takes
@@ -28,7 +27,7 @@ func reviewCommand() command {
 		name:    "review",
 		args:    "[PATH…]",
 		summary: "show what apply would do to the project as it is now",
-		most:    anyNumber,
+		maxArgs: anyNumber,
 		flags: append([]cli.Flag{
 			switchFlag("interactive", "choose files and hunks in a terminal UI, then apply them", "i"),
 			valueFlag("step", "show only what step `N` did"),
@@ -77,12 +76,7 @@ func (c *call) checkShowingFlags() error {
 	)
 }
 
-func dashed(flag string) string {
-	if len(flag) == 1 {
-		return "-" + flag
-	}
-	return "--" + flag
-}
+func dashed(flag string) string { return "--"[:min(len(flag), 2)] + flag }
 
 func (c *call) number(flag string, least, fallback int) (int, error) {
 	if !c.flags.IsSet(flag) {
@@ -104,7 +98,7 @@ func (c *call) style() (style review.Style, err error) {
 		Words:       c.flags.Bool("word-diff"),
 		IgnoreSpace: c.flags.Bool("ignore-all-space"),
 	}
-	style.Fold = style.Terminal && !namesPaths(c.args)
+	style.Fold = style.Terminal && len(workspace.NamedPaths(c.args)) == 0
 	switch when := c.flags.String("color"); when {
 	case "", "auto":
 		style.Color = style.Terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
@@ -127,7 +121,7 @@ func (c *call) review(w *workspace.Workspace) error {
 	terse := f.Bool("stat") || f.Bool("name-status") || f.Bool("patch")
 	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: f.Bool("no-ignored"), Step: step, Attribute: !terse}
 	status, err := w.Review(context.Background(), o)
-	c.meter.clear()
+	c.progress.clear()
 	switch {
 	case err != nil:
 		return err
@@ -137,7 +131,7 @@ func (c *call) review(w *workspace.Workspace) error {
 		c.say("no changes in workspace %q", w.Name())
 		return nil
 	case f.Bool("interactive"):
-		c.meter.enabled = false // it would write over the screen
+		c.progress.enabled = false // it would write over the screen
 		choice, err := tui.Browse(w, o, status.Review, style)
 		if err != nil {
 			return err

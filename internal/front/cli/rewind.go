@@ -5,9 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func rewindCommand() command {
@@ -16,7 +15,7 @@ func rewindCommand() command {
 		changes: true,
 		args:    "STEP",
 		summary: "go back to just after a step",
-		most:    1,
+		maxArgs: 1,
 		details: "Step 0 is before the first. ws undo brings the later steps back.",
 		flags:   []cli.Flag{liveFlag()},
 		action:  inKnownWorkspace(rewindAction),
@@ -28,9 +27,7 @@ func rewindAction(c *call, w *workspace.Workspace) error {
 	if err != nil {
 		return c.usage("give the number of a step, from ws log")
 	}
-	if err := w.Rewind(context.Background(), step); err != nil {
-		return err
-	}
+	err = w.Rewind(context.Background(), step)
 	human := func() { c.say("workspace %q is as it was after step %d", w.Name(), step) }
-	return c.report(human, object{"workspace": w.Name(), "step": step})
+	return c.reportUnless(err, human, object{"workspace": w.Name(), "step": step})
 }

@@ -55,3 +55,15 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 	}
 	return box, nil
 }
+
+// ports reads --publish.
+func (c *call) ports() (ports []workspace.Port, _ error) {
+	for _, spec := range c.flags.StringSlice("publish") {
+		port, err := workspace.ParsePort(spec)
+		if err != nil {
+			return nil, err
+		}
+		ports = append(ports, port)
+	}
+	return ports, nil
+}

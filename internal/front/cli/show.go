@@ -15,7 +15,7 @@ func showCommand() command {
 		name:    "show",
 		args:    "PATH",
 		summary: "print the workspace's version of a file",
-		most:    1,
+		maxArgs: 1,
 		action:  inKnownWorkspace(showAction),
 	}
 }
@@ -31,8 +31,7 @@ func showAction(c *call, w *workspace.Workspace) error {
 	} else if isTerminal(os.Stdout) {
 		out = text.Escaping{Writer: out}
 	}
-	if err := w.Show(context.Background(), c.args[0], out); err != nil {
-		return err
-	}
-	return c.report(func() {}, object{"path": c.args[0], "content_base64": append([]byte{}, content.Bytes()...)})
+	err := w.Show(context.Background(), c.args[0], out)
+	report := object{"path": c.args[0], "content_base64": append([]byte{}, content.Bytes()...)}
+	return c.reportUnless(err, func() {}, report)
 }

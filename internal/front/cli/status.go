@@ -7,10 +7,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func statusCommand() command {
@@ -18,7 +17,7 @@ func statusCommand() command {
 		name:    "status",
 		args:    "[PATH…]",
 		summary: "list the pending changes, conflicts and findings",
-		most:    anyNumber,
+		maxArgs: anyNumber,
 		flags:   []cli.Flag{excludeFlag(), noIgnoredFlag(), colorFlag()},
 		action:  inKnownWorkspace(statusAction),
 	}
@@ -47,7 +46,7 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	} else if status.Step > 0 {
 		state = fmt.Sprint(", step ", status.Step)
 	}
-	c.meter.clear()
+	c.progress.clear()
 	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
 	if status.Base != nil {
 		fmt.Println(describeBase(*status.Base))

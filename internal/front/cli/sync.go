@@ -3,10 +3,9 @@ package cli
 import (
 	"context"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func syncCommand() command {
@@ -24,7 +23,7 @@ func syncCommand() command {
 
 func syncAction(c *call, w *workspace.Workspace) error {
 	done, err := w.Sync(context.Background(), nil)
-	return c.conclude(err, func() {
+	return c.reportEvenIfFailed(err, func() {
 		c.sayPaths("replayed on your commits", done.Replayed)
 		c.sayPaths("merged", done.Merged)
 		c.sayPaths("conflict, marked", done.Marked)

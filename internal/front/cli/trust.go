@@ -23,7 +23,7 @@ func trustCommand() command {
 func trustAction(c *call, p *workspace.Project) error {
 	trusted := !c.flags.Bool("revoke")
 	path, err := p.Trust(context.Background(), trusted)
-	return c.unless(err, func() {
+	return c.reportUnless(err, func() {
 		if trusted {
 			c.say("%s is trusted, until it changes", text.Path(path))
 		} else {

@@ -28,12 +28,12 @@ func runFlags() []cli.Flag {
 
 func tryCommand() command {
 	return command{
-		name:    "try",
-		args:    "CMD [ARG…]",
-		summary: "run a command in the workspace; nothing real changes",
-		most:    anyNumber,
-		wraps:   true,
-		owns:    true,
+		name:       "try",
+		args:       "CMD [ARG…]",
+		summary:    "run a command in the workspace; nothing real changes",
+		maxArgs:    anyNumber,
+		wraps:      true,
+		ownsOutput: true,
 		details: "Everything from CMD on belongs to the command. The exit status is the command's,\n" +
 			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\n" +
 			"if any attempt succeeded, 130 after Ctrl-C, and otherwise 1.",
@@ -58,12 +58,12 @@ func tryAction(c *call) error {
 
 func shellCommand() command {
 	return command{
-		name:    "shell",
-		summary: "start your shell in the workspace",
-		owns:    true,
-		flags:   runFlags(),
-		details: "$WS_SANDBOX holds the workspace's name, for your prompt.",
-		action:  shellAction,
+		name:       "shell",
+		summary:    "start your shell in the workspace",
+		ownsOutput: true,
+		flags:      runFlags(),
+		details:    "$WS_SANDBOX holds the workspace's name, for your prompt.",
+		action:     shellAction,
 	}
 }
 
@@ -98,22 +98,14 @@ func (c *call) try(cmd workspace.Command) error {
 		defer report.Close()
 	}
 	box.Agent = cmd.Sandbox.Agent
-	result, err := w.Run(context.Background(), workspace.Command{
-		Argv:       cmd.Argv,
-		Label:      cmd.Label,
-		Quiet:      cmd.Quiet,
-		Stdin:      os.Stdin,
-		Stdout:     os.Stdout,
-		Stderr:     os.Stderr,
-		Sandbox:    box,
-		Publish:    ports,
-		Foreground: true,
-		NoReview:   c.flags.Bool("quiet") && report == nil && !c.wantsFresh(),
-		NoFollow:   c.flags.Bool("no-follow"),
-		Ready:      c.meter.clear,
-
-		PreferSnapshot: cmd.PreferSnapshot,
-	})
+	cmd.Sandbox = box
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Publish = ports
+	cmd.Foreground = true
+	cmd.NoReview = c.flags.Bool("quiet") && report == nil && !c.wantsFresh()
+	cmd.NoFollow = c.flags.Bool("no-follow")
+	cmd.Ready = c.progress.clear
+	result, err := w.Run(context.Background(), cmd)
 	if err != nil {
 		return err
 	}
@@ -135,7 +127,7 @@ func (c *call) try(cmd workspace.Command) error {
 			"applied":            applied,
 		}}
 		_, failed := report.Write(encode(c.details...))
-		err = cmp.Or(err, c.excuse(failed))
+		err = cmp.Or(err, c.excuseLostReport(failed))
 	}
 	return cmp.Or(err, error(exitStatus(result.ExitCode)))
 }
@@ -224,7 +216,7 @@ func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (appl
 		hint := fmt.Sprintf("ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
 		return false, workspace.NewError(workspace.ErrFailed, cause, hint)
 	case fresh && result.ExitCode == 0:
-		c.outliveOutput()
+		c.tolerateOutputErrors()
 		err = c.apply(w, workspace.ApplyOptions{})
 		return err == nil, err
 	case pending && result.Shared && !c.flags.Bool("quiet"):

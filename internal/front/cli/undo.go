@@ -3,10 +3,9 @@ package cli
 import (
 	"fmt"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
+	"github.com/urfave/cli/v2"
 )
 
 func undoCommand() command {
@@ -54,8 +53,8 @@ func undoAction(c *call, w *workspace.Workspace) error {
 			c.sayUndone(done, o.DryRun)
 		}
 	}
-	report := c.lazily(func() any { return done.Report() })
-	return c.conclude(err, human, report, object{"operation": done.Operation})
+	report := c.ifJSON(func() any { return done.Report() })
+	return c.reportEvenIfFailed(err, human, report, object{"operation": done.Operation})
 }
 
 func (c *call) sayUndone(done *workspace.Undone, dryRun bool) {

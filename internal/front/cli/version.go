@@ -10,8 +10,7 @@ import (
 var version, commit string
 
 func buildVersion() (number, revision string) {
-	number = version
-	revision = commit
+	number, revision = version, commit
 	if info, ok := debug.ReadBuildInfo(); ok {
 		if info.Main.Version != "(devel)" {
 			number = cmp.Or(number, info.Main.Version)

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package mcp
 
@@ -18,7 +18,7 @@ import (
 )
 
 type runInput struct {
-	Target
+	targetInput
 	Command        string            `json:"command" jsonschema:"a script for bash, or for sh if there is no bash"`
 	Cwd            string            `json:"cwd,omitempty" jsonschema:"where it starts; default the project's root"`
 	Env            map[string]string `json:"env,omitempty" jsonschema:"variables to set for it"`
@@ -46,14 +46,14 @@ type runOutput struct {
 }
 
 type outputInput struct {
-	Target
+	targetInput
 	ID          int     `json:"id" jsonschema:"from run"`
 	WaitSeconds float64 `json:"wait_seconds,omitempty" jsonschema:"first wait up to this long for it to end"`
 	Input       string  `json:"input,omitempty" jsonschema:"first write this to its standard input; end a line with a newline"`
 }
 
 type killInput struct {
-	Target
+	targetInput
 	ID int `json:"id,omitempty" jsonschema:"one background command; leave it out to stop everything in the workspace"`
 }
 
@@ -69,7 +69,7 @@ const (
 )
 
 func (s *server) addCommandTools() {
-	addTool(s, "run", reaches,
+	addTool(s, "run", usesNetwork,
 		"Run a shell command in the workspace. Its file changes are kept as a step, and later commands see them. "+
 			"Commands that run at the same time share one view and one network, "+
 			"so tests can reach a background server on localhost. Long output keeps its start and end.",
@@ -132,7 +132,7 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	}
 	parent := ctx
 	if in.Background {
-		parent = s.life
+		parent = s.lifetime
 	}
 	running, cancel := context.WithCancel(parent)
 	j := &job{
@@ -161,7 +161,7 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	}
 	id := 0
 	if in.Background {
-		id = s.keep(j)
+		id = s.addJob(j)
 		if id == 0 {
 			release()
 			message := fmt.Sprintf("%d background commands are running already; stop one with kill", maxJobs)
@@ -193,20 +193,20 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 }
 
 // keep gives a job an id, or returns 0 if too many are running.
-func (s *server) keep(j *job) int {
+func (s *server) addJob(j *job) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	live := 0
+	running := 0
 	id := 1
 	for old, other := range s.jobs {
 		id = max(id, old+1)
 		if !other.ended() {
-			live++
+			running++
 		} else if s.jobs[old+rememberedJobs] != nil {
 			delete(s.jobs, old)
 		}
 	}
-	if live >= maxJobs {
+	if running >= maxJobs {
 		return 0
 	}
 	s.jobs[id] = j
@@ -241,8 +241,8 @@ func (in runInput) command() (workspace.Command, error) {
 	return cmd, nil
 }
 
-// besideOwnJobs returns the call's workspace, which acts on a running task only if this server has started one there.
-func (s *server) besideOwnJobs(c call) *workspace.Workspace {
+// liveIfOwnJobRuns returns the call's workspace, which acts on a running task only if this server has started one there.
+func (s *server) liveIfOwnJobRuns(c call) *workspace.Workspace {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, j := range s.jobs {

@@ -6,24 +6,24 @@ import (
 	"strings"
 )
 
-// Edit is one replacement. NewText is a pointer, so that leaving it out does not delete the old text.
-type Edit struct {
+// textEdit is one replacement. NewText is a pointer, so that leaving it out does not delete the old text.
+type textEdit struct {
 	OldText    string  `json:"old_text,omitempty" jsonschema:"exact text that occurs once in the file"`
 	NewText    *string `json:"new_text,omitempty"`
 	ReplaceAll bool    `json:"replace_all,omitempty" jsonschema:"replace old_text wherever it occurs"`
 }
 
 type editInput struct {
-	File
-	Edit
-	Edits []Edit `json:"edits,omitempty" jsonschema:"instead of old_text and new_text: several edits, made in order, all or none"`
+	fileInput
+	textEdit
+	Edits []textEdit `json:"edits,omitempty" jsonschema:"instead of old_text and new_text: several edits, made in order, all or none"`
 }
 
 func (s *server) editFile(ctx context.Context, c call, in editInput) (writeOutput, error) {
 	edits := in.Edits
 	if len(edits) == 0 {
-		edits = []Edit{in.Edit}
-	} else if in.Edit != (Edit{}) {
+		edits = []textEdit{in.textEdit}
+	} else if in.textEdit != (textEdit{}) {
 		return writeOutput{}, advice("give either edits, or old_text and new_text")
 	}
 	s.editing.Lock()
@@ -48,7 +48,7 @@ func (s *server) editFile(ctx context.Context, c call, in editInput) (writeOutpu
 	return s.write(ctx, c, "edit_file", in.Path, edited)
 }
 
-func (e Edit) apply(content string) (string, error) {
+func (e textEdit) apply(content string) (string, error) {
 	if e.OldText == "" || e.NewText == nil {
 		return "", advice("give old_text, which can't be empty, and new_text")
 	}

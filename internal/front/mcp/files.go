@@ -17,14 +17,14 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// File is the argument of the file tools.
-type File struct {
-	Target
+// fileInput is the argument of the file tools.
+type fileInput struct {
+	targetInput
 	Path string `json:"path" jsonschema:"absolute, or relative to the project's root; ~ is home"`
 }
 
 type readInput struct {
-	File
+	fileInput
 	StartLine int `json:"start_line,omitempty" jsonschema:"the first line to return, from 1"`
 	Lines     int `json:"lines,omitempty" jsonschema:"how many lines to return; default all"`
 }
@@ -38,7 +38,7 @@ type readOutput struct {
 }
 
 type writeInput struct {
-	File
+	fileInput
 	Content string `json:"content"`
 }
 

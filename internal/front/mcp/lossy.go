@@ -25,9 +25,9 @@ func (s *server) checkNotLossy(ctx context.Context, c call, path, content string
 	hasReplaced := s.hasReplaced
 	s.mu.Unlock()
 	wasLossy := wasRead && (last.shown < last.size || !last.isUTF8)
-	hasStandIn := strings.Contains(content, secrets.MaskPrefix) || strings.Contains(content, replacement) ||
+	hasPlaceholder := strings.Contains(content, secrets.MaskPrefix) || strings.Contains(content, replacement) ||
 		gapNote().MatchString(content)
-	if !wasLossy && !hasStandIn {
+	if !wasLossy && !hasPlaceholder {
 		return nil
 	}
 	data, err := s.load(ctx, c, "write_file", path, catIfFile)

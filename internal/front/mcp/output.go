@@ -38,9 +38,7 @@ type output struct {
 func newOutput(budget int) *output { return &output{kept: text.NewExcerpt(budget), budget: budget} }
 
 func newRecordedOutput(budget int) *output {
-	o := newOutput(budget)
-	o.records = true
-	return o
+	return &output{kept: text.NewExcerpt(budget), budget: budget, records: true}
 }
 
 // longestRecord is the most that read_file takes.

@@ -7,13 +7,13 @@ import (
 )
 
 type grepInput struct {
-	Target
+	targetInput
 	Pattern string   `json:"pattern" jsonschema:"a regular expression, as for grep -P"`
 	Paths   []string `json:"paths,omitempty" jsonschema:"only these files, directories or patterns in the project"`
 }
 
 type globInput struct {
-	Target
+	targetInput
 	Pattern string `json:"pattern" jsonschema:"relative to the project's root; ** stands for any directories, as in **/*.go; no {a,b}"`
 }
 

@@ -25,7 +25,7 @@ type server struct {
 	Options
 	sdk      *sdk.Server
 	fallback *workspace.Workspace
-	life     context.Context // ends with the server
+	lifetime context.Context // ends with the server
 
 	editing     sync.Mutex // an edit is a read and then a write
 	mu          sync.Mutex
@@ -47,8 +47,8 @@ const instructions = `You work in a copy-on-write workspace over the user's proj
 
 // Serve answers one client until it disconnects or ctx ends. Background commands end with it.
 func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.ReadCloser, out io.WriteCloser) error {
-	life, end := context.WithCancel(ctx)
-	s := &server{Options: o, fallback: fallback, life: life, jobs: map[int]*job{}}
+	lifetime, end := context.WithCancel(ctx)
+	s := &server{Options: o, fallback: fallback, lifetime: lifetime, jobs: map[int]*job{}}
 	identity := &sdk.Implementation{Name: "ws", Version: o.Version}
 	s.sdk = sdk.NewServer(identity, &sdk.ServerOptions{Instructions: instructions})
 	s.addCommandTools()
@@ -57,8 +57,8 @@ func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.
 	s.addSearchTools()
 	writer := &replies{WriteCloser: out}
 	reader := &requests{Closer: in, lines: bufio.NewReader(in), replies: writer, end: end}
-	err := s.sdk.Run(life, &sdk.IOTransport{Reader: reader, Writer: writer})
-	ended := life.Err() != nil
+	err := s.sdk.Run(lifetime, &sdk.IOTransport{Reader: reader, Writer: writer})
+	ended := lifetime.Err() != nil
 	end()
 	s.running.Wait()
 	s.keepWarm(0)
@@ -68,12 +68,12 @@ func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.
 	return err
 }
 
-// Target is the argument that every tool takes.
-type Target struct {
+// targetInput is the argument that every tool takes.
+type targetInput struct {
 	Workspace string `json:"workspace,omitempty" jsonschema:"the workspace to use; leave it out for the server's own"`
 }
 
-func (t Target) target() string { return t.Workspace }
+func (t targetInput) target() string { return t.Workspace }
 
 // effect is what a tool may do, for its annotations.
 type effect int
@@ -82,7 +82,7 @@ const (
 	reads effect = iota
 	adds         // every change is a step that can be rewound
 	drops
-	reaches // the network too
+	usesNetwork // the network too
 )
 
 // call is one use of a tool.
@@ -95,7 +95,7 @@ func addTool[In interface{ target() string }, Out any](
 	s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error),
 ) {
 	destructive := e >= drops
-	open := e == reaches
+	open := e == usesNetwork
 	annotations := &sdk.ToolAnnotations{ReadOnlyHint: e == reads, DestructiveHint: &destructive, OpenWorldHint: &open}
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: annotations}
 	tool.InputSchema = schemaOf[In]()
@@ -103,7 +103,7 @@ func addTool[In interface{ target() string }, Out any](
 	handler := func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		stop := context.AfterFunc(s.life, cancel)
+		stop := context.AfterFunc(s.lifetime, cancel)
 		defer stop()
 		var out Out
 		var err error

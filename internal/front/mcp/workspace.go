@@ -14,15 +14,15 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// Selection is the argument of the tools that can be limited to some paths.
-type Selection struct {
-	Target
+// pathsInput is the argument of the tools that can be limited to some paths.
+type pathsInput struct {
+	targetInput
 	Paths   []string `json:"paths,omitempty" jsonschema:"only these files or directories, relative to the project's root"`
 	Exclude []string `json:"exclude,omitempty" jsonschema:"leave out these files, directories or patterns"`
 }
 
 // absolutePaths returns the paths and the exclusions in one list.
-func (s Selection) absolutePaths(c call) (paths []string) {
+func (s pathsInput) absolutePaths(c call) (paths []string) {
 	absolute := func(path string) string {
 		if filepath.IsAbs(path) {
 			return path
@@ -47,9 +47,9 @@ func (s Selection) absolutePaths(c call) (paths []string) {
 	return paths
 }
 
-// Filter is the argument of the tools that can also leave out ignored files.
-type Filter struct {
-	Selection
+// filterInput is the argument of the tools that can also leave out ignored files.
+type filterInput struct {
+	pathsInput
 	NoIgnored bool `json:"no_ignored,omitempty" jsonschema:"leave out the files that git ignores"`
 }
 
@@ -62,7 +62,7 @@ type statusOutput struct {
 }
 
 type checkpointInput struct {
-	Target
+	targetInput
 	Label string `json:"label,omitempty" jsonschema:"what the log shows for the step"`
 }
 
@@ -78,7 +78,7 @@ type listOutput struct {
 }
 
 type diffInput struct {
-	Filter
+	filterInput
 	Step int `json:"step,omitempty" jsonschema:"only what this step did"`
 }
 
@@ -95,16 +95,16 @@ type logOutput struct {
 }
 
 type rewindInput struct {
-	Target
+	targetInput
 	Step int `json:"step" jsonschema:"keep this step and those before it; 0 drops all"`
 }
 
 type forkInput struct {
-	Target
+	targetInput
 	Name string `json:"name" jsonschema:"of the new workspace: letters, digits, dots, dashes and underscores"`
 }
 
-type placeOutput struct {
+type positionOutput struct {
 	Version   int    `json:"version"`
 	Workspace string `json:"workspace"`
 	Step      int    `json:"step,omitempty"`
@@ -121,7 +121,7 @@ type discardOutput struct {
 }
 
 type applyInput struct {
-	Filter
+	filterInput
 	Expect string `json:"expect,omitempty" jsonschema:"apply only if the changes still have this digest, from status"`
 }
 
@@ -161,14 +161,14 @@ func (s *server) addWorkspaceTools() {
 	}
 }
 
-func (s *server) status(ctx context.Context, c call, in Filter) (statusOutput, error) {
-	_, out, err := s.review(ctx, c, diffInput{Filter: in})
+func (s *server) status(ctx context.Context, c call, in filterInput) (statusOutput, error) {
+	_, out, err := s.review(ctx, c, diffInput{filterInput: in})
 	return out, err
 }
 
-func (s *server) rewind(ctx context.Context, c call, in rewindInput) (placeOutput, error) {
-	out := placeOutput{Version: formatVersion, Workspace: c.Name(), Step: in.Step}
-	return out, s.besideOwnJobs(c).Rewind(ctx, in.Step)
+func (s *server) rewind(ctx context.Context, c call, in rewindInput) (positionOutput, error) {
+	out := positionOutput{Version: formatVersion, Workspace: c.Name(), Step: in.Step}
+	return out, s.liveIfOwnJobRuns(c).Rewind(ctx, in.Step)
 }
 
 func checkpoint(ctx context.Context, c call, in checkpointInput) (checkpointOutput, error) {
@@ -176,19 +176,19 @@ func checkpoint(ctx context.Context, c call, in checkpointInput) (checkpointOutp
 	return checkpointOutput{Version: formatVersion, Checkpointed: done}, err
 }
 
-func list(ctx context.Context, c call, _ Target) (listOutput, error) {
+func list(ctx context.Context, c call, _ targetInput) (listOutput, error) {
 	all, err := c.Project().List(ctx)
 	listed := append([]workspace.Info{}, all[:min(len(all), maxListed)]...)
 	return listOutput{Version: formatVersion, Workspaces: listed, Omitted: len(all) - len(listed)}, err
 }
 
-func fork(ctx context.Context, c call, in forkInput) (placeOutput, error) {
+func fork(ctx context.Context, c call, in forkInput) (positionOutput, error) {
 	_, err := c.Fork(ctx, in.Name)
-	return placeOutput{Version: formatVersion, Workspace: in.Name}, err
+	return positionOutput{Version: formatVersion, Workspace: in.Name}, err
 }
 
-func (s *server) sync(ctx context.Context, c call, _ Target) (syncOutput, error) {
-	done, err := s.besideOwnJobs(c).Sync(ctx, &s.Sandbox)
+func (s *server) sync(ctx context.Context, c call, _ targetInput) (syncOutput, error) {
+	done, err := s.liveIfOwnJobRuns(c).Sync(ctx, &s.Sandbox)
 	if errors.Is(err, workspace.ErrConflict) {
 		err = nil // the result says which
 	}
@@ -198,8 +198,8 @@ func (s *server) sync(ctx context.Context, c call, _ Target) (syncOutput, error)
 	return syncOutput{Version: formatVersion, Synced: done}, err
 }
 
-func (s *server) discard(ctx context.Context, c call, in Selection) (discardOutput, error) {
-	done, err := s.besideOwnJobs(c).Discard(ctx, workspace.DiscardOptions{Paths: in.absolutePaths(c)})
+func (s *server) discard(ctx context.Context, c call, in pathsInput) (discardOutput, error) {
+	done, err := s.liveIfOwnJobRuns(c).Discard(ctx, workspace.DiscardOptions{Paths: in.absolutePaths(c)})
 	return discardOutput{Version: formatVersion, Discarded: done}, err
 }
 
@@ -235,7 +235,7 @@ func (s *server) diff(ctx context.Context, c call, in diffInput) (out diffOutput
 	return out, err
 }
 
-func listSteps(ctx context.Context, c call, _ Target) (logOutput, error) {
+func listSteps(ctx context.Context, c call, _ targetInput) (logOutput, error) {
 	steps, err := c.Log(ctx)
 	omitted := max(len(steps)-maxListed, 0)
 	for _, step := range steps[omitted:] {
@@ -248,7 +248,7 @@ func listSteps(ctx context.Context, c call, _ Target) (logOutput, error) {
 
 func (s *server) apply(ctx context.Context, c call, in applyInput) (applyOutput, error) {
 	o := workspace.ApplyOptions{Paths: in.absolutePaths(c), NoIgnored: in.NoIgnored, Expect: in.Expect}
-	outcome, err := s.besideOwnJobs(c).Apply(ctx, o)
+	outcome, err := s.liveIfOwnJobRuns(c).Apply(ctx, o)
 	if outcome == nil {
 		return applyOutput{}, err
 	}

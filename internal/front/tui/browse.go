@@ -19,10 +19,10 @@ type browser struct {
 	style  review.Style
 	source *source // nil if there is only something to read
 
-	*sheet // the one that is shown
-	whole  *sheet
-	stops  []stop // nil until they are asked for
-	stop   int    // 0 for the whole change, and otherwise one more than the place in stops
+	*changeSet // the one that is shown
+	whole      *changeSet
+	revisions  []revision // nil until they are asked for
+	revision   int        // 0 for the whole change, and otherwise one more than the place in revisions
 
 	cursor, treeTop int
 	inDiff          bool
@@ -65,7 +65,7 @@ func browse(r *review.Review, style review.Style, from *source) (_ *Choice, err 
 		return nil, workspace.NewError(workspace.ErrUsage, errors.New("-i needs a terminal"),
 			"leave it out, or use ws apply -p")
 	}
-	b := &browser{style: style, source: from, whole: newSheet("", r, itemsOf(r, style))}
+	b := &browser{style: style, source: from, whole: newChangeSet("", r, itemsOf(r, style))}
 	if len(b.whole.items) == 0 {
 		return nil, workspace.NewError(workspace.ErrUsage, errors.New("all the changes are outside the project"),
 			"add --outside")
@@ -83,7 +83,7 @@ func browse(r *review.Review, style review.Style, from *source) (_ *Choice, err 
 	b.open(b.whole)
 	choice := b.interact()
 	if choice != nil {
-		err = b.source.keepRest(b.whole.items, choice)
+		err = b.source.saveRestAsDropped(b.whole.items, choice)
 	}
 	return choice, err
 }
@@ -111,9 +111,9 @@ func (b *browser) interact() *Choice {
 	}
 }
 
-// open shows a sheet, at the first item that has not been viewed.
-func (b *browser) open(s *sheet) {
-	b.sheet = s
+// open shows a changeSet, at the first item that has not been viewed.
+func (b *browser) open(s *changeSet) {
+	b.changeSet = s
 	b.inDiff = false
 	b.treeTop = 0
 	b.move(slices.IndexFunc(b.nodes, func(n node) bool { return n.leaf && !n.items[0].viewed }))
@@ -147,7 +147,7 @@ func (b *browser) lastTop() int { return max(len(b.rows)-b.paneHeight(), 0) }
 
 func (b *browser) lastHunk() int { return b.rows[len(b.rows)-1].hunk }
 
-func (b *browser) step(by int) {
+func (b *browser) moveBy(by int) {
 	if !b.inDiff {
 		b.move(b.cursor + by)
 		return
@@ -190,7 +190,7 @@ func (b *browser) toggle() {
 		it.setHunk(b.hunk, !it.keeps(b.hunk))
 		return
 	}
-	keep := box(n.items) != "[x]"
+	keep := checkbox(n.items) != "[x]"
 	for _, it := range n.items {
 		it.set(keep)
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// sheet is one set of changes, as a tree: all that are pending, or those of a step or a commit.
-type sheet struct {
+// changeSet is one set of changes, as a tree: all that are pending, or those of a step or a commit.
+type changeSet struct {
 	title   string // "" for the whole change
 	review  *review.Review
 	items   []*item
@@ -27,8 +27,8 @@ type node struct {
 	leaf  bool
 }
 
-func newSheet(title string, r *review.Review, items []*item) *sheet {
-	s := &sheet{title: title, review: r, items: items, nodes: treeOf(items), flagged: map[string]bool{}}
+func newChangeSet(title string, r *review.Review, items []*item) *changeSet {
+	s := &changeSet{title: title, review: r, items: items, nodes: treeOf(items), flagged: map[string]bool{}}
 	for _, f := range r.Findings {
 		s.flagged[f.Path] = true
 	}
@@ -61,15 +61,15 @@ func treeOf(items []*item) (nodes []node) {
 }
 
 // stop is a step or a commit.
-type stop struct {
+type revision struct {
 	title string
 	about string // its command or message
 	load  func(context.Context) (*review.Review, error)
 }
 
-// findStops lists the steps that changed something, and then the commits.
-func (b *browser) findStops(ctx context.Context) ([]stop, error) {
-	stops, err := b.source.steps(ctx)
+// findRevisions lists the steps that changed something, and then the commits.
+func (b *browser) findRevisions(ctx context.Context) ([]revision, error) {
+	revisions, err := b.source.steps(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -77,43 +77,43 @@ func (b *browser) findStops(ctx context.Context) ([]stop, error) {
 	commits, err := whole.Commits(ctx)
 	for _, c := range commits {
 		load := func(ctx context.Context) (*review.Review, error) { return whole.OfCommit(ctx, c) }
-		stops = append(stops, stop{
+		revisions = append(revisions, revision{
 			fmt.Sprintf("commit %.7s: %s", c.Name, c.Subject), c.Subject + "\n\n" + c.Body, load,
 		})
 	}
-	return stops, err
+	return revisions, err
 }
 
 // turn goes to the next or the previous stop. After the last comes the whole change again.
-func (b *browser) turn(direction int) {
+func (b *browser) showRevision(direction int) {
 	ctx := context.Background()
-	if b.stops == nil {
+	if b.revisions == nil {
 		var err error
-		b.stops, err = b.findStops(ctx)
-		b.complain(err)
+		b.revisions, err = b.findRevisions(ctx)
+		b.showError(err)
 	}
-	if len(b.stops) == 0 {
+	if len(b.revisions) == 0 {
 		b.message = cmp.Or(b.message, "there are no steps or commits")
 		return
 	}
-	places := len(b.stops) + 1
-	b.stop = (b.stop + direction + places) % places
-	if b.stop == 0 {
+	places := len(b.revisions) + 1
+	b.revision = (b.revision + direction + places) % places
+	if b.revision == 0 {
 		b.open(b.whole)
 		return
 	}
-	at := b.stops[b.stop-1]
+	at := b.revisions[b.revision-1]
 	r, err := at.load(ctx)
 	if err != nil {
 		r = b.whole.review.Emptied()
-		b.complain(err)
+		b.showError(err)
 	}
 	about := &item{name: "(about)", about: func() []string { return strings.Split(at.about, "\n") }}
 	items := itemsOf(r, b.style)
-	b.open(newSheet(fmt.Sprintf("%d/%d, %s", b.stop, len(b.stops), at.title), r, append(items, about)))
+	b.open(newChangeSet(fmt.Sprintf("%d/%d, %s", b.revision, len(b.revisions), at.title), r, append(items, about)))
 }
 
-func (b *browser) complain(err error) {
+func (b *browser) showError(err error) {
 	if err != nil {
 		b.message = text.Line(err.Error())
 	}

@@ -3,6 +3,7 @@ package tui
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gdamore/tcell/v2"
@@ -101,21 +102,11 @@ func (b *browser) layOutLines(lines []review.Line, hunk int) {
 	}
 }
 
-func box(items []*item) string {
-	kept := false
-	whole := true
-	for _, it := range items {
-		if !it.dropped {
-			kept = true
-		}
-		if it.dropped || len(it.without) > 0 {
-			whole = false
-		}
-	}
-	if whole {
+func checkbox(items []*item) string {
+	switch {
+	case !slices.ContainsFunc(items, func(it *item) bool { return it.dropped || len(it.without) > 0 }):
 		return "[x]"
-	}
-	if kept {
+	case slices.ContainsFunc(items, isKept):
 		return "[~]"
 	}
 	return "[ ]"
@@ -247,7 +238,7 @@ func (b *browser) drawNode(at, y int) {
 		style = style.Dim(true)
 	}
 	if b.canChoose() {
-		marks = box(n.items) + marks
+		marks = checkbox(n.items) + marks
 	}
 	p.write(cursor+marks+strings.Repeat(" ", min(n.depth, deepestIndent))+label, style)
 	p.fill(style)
@@ -296,7 +287,7 @@ func (b *browser) drawLine(p *pen, line review.Line, number int, kept bool) {
 	p.write(string(line.Mark), style)
 	p.from = p.x // the number and the mark don't scroll
 	p.x -= b.left
-	found := b.query != "" && holds(line.Text, strings.ToLower(b.query))
+	found := b.query != "" && containsFold(line.Text, strings.ToLower(b.query))
 	for i, piece := range line.Pieces() {
 		p.write(piece, style.Reverse(i%2 == 1).Underline(found))
 	}

@@ -123,8 +123,6 @@ func (it *item) hasChoosableHunks() bool {
 	return it.change != nil && it.change.Divisible() && len(it.load().Hunks) > 0
 }
 
-func (it *item) divisible() bool { return it.hasChoosableHunks() && len(it.load().Hunks) > 1 }
-
 func (it *item) keeps(hunk int) bool { return !it.dropped && !it.without[hunk] }
 
 func (it *item) set(keep bool) {
@@ -133,7 +131,7 @@ func (it *item) set(keep bool) {
 }
 
 func (it *item) setHunk(hunk int, keep bool) {
-	if !it.divisible() {
+	if !it.hasChoosableHunks() || len(it.diff.Hunks) == 1 {
 		it.set(keep)
 		return
 	}
@@ -186,7 +184,7 @@ func (it *item) notes(r *review.Review) (lines []string) {
 
 // choiceOf returns nil if nothing is kept.
 func choiceOf(r *review.Review, items []*item) *Choice {
-	if !slices.ContainsFunc(items, func(it *item) bool { return !it.dropped }) {
+	if !slices.ContainsFunc(items, isKept) {
 		return nil
 	}
 	return dropsOf(r, items)

@@ -62,17 +62,17 @@ func (b *browser) navigate(key string) {
 	page := b.paneHeight() - 1
 	switch key {
 	case "j", "Down":
-		b.step(1)
+		b.moveBy(1)
 	case "k", "Up":
-		b.step(-1)
+		b.moveBy(-1)
 	case "PgDn":
-		b.step(page)
+		b.moveBy(page)
 	case "PgUp":
-		b.step(-page)
+		b.moveBy(-page)
 	case "G", "End":
-		b.step(toTheEnd)
+		b.moveBy(toTheEnd)
 	case "g", "Home":
-		b.step(-toTheEnd)
+		b.moveBy(-toTheEnd)
 	case "Tab", "Enter":
 		b.inDiff = !b.inDiff
 	case "Left", "h":
@@ -84,11 +84,11 @@ func (b *browser) navigate(key string) {
 	case "[":
 		b.nextHunk(backward)
 	case ">":
-		b.turn(forward)
+		b.showRevision(forward)
 	case "<":
-		b.turn(backward)
+		b.showRevision(backward)
 	case "0":
-		b.stop = 0
+		b.revision = 0
 		b.open(b.whole)
 	case "/":
 		b.typing = true
@@ -165,11 +165,11 @@ func (b *browser) choose(key string) {
 		return
 	}
 	if b.canChoose() {
-		b.complain(b.source.keep(touched))
+		b.showError(b.source.saveMarks(touched))
 	}
 }
 
-func (b *browser) canChoose() bool { return b.source != nil && b.sheet == b.whole }
+func (b *browser) canChoose() bool { return b.source != nil && b.changeSet == b.whole }
 
 func (b *browser) toggleViewed() {
 	items := b.current().items

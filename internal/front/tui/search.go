@@ -56,7 +56,7 @@ func (b *browser) showMatch(hunk int, query string) {
 	b.hunk = hunk
 	b.showHunk()
 	at := slices.IndexFunc(b.rows[b.top:], func(r row) bool {
-		return r.hunk == hunk && holds(r.old.Text+r.new.Text, query)
+		return r.hunk == hunk && containsFold(r.old.Text+r.new.Text, query)
 	})
 	if at >= b.paneHeight() {
 		b.top += at - rowsAbove
@@ -65,7 +65,7 @@ func (b *browser) showMatch(hunk int, query string) {
 
 // firstMatch returns the hunk where a search that enters the item stops, or -1.
 func (it *item) firstMatch(query string, direction int) int {
-	if holds(it.name, query) {
+	if containsFold(it.name, query) {
 		return 0
 	}
 	from := 0
@@ -78,7 +78,7 @@ func (it *item) firstMatch(query string, direction int) int {
 // findHunk returns the nearest hunk that holds the query, or -1.
 func (it *item) findHunk(query string, from, direction int) int {
 	d := it.load()
-	matches := func(l review.Line) bool { return holds(l.Text, query) }
+	matches := func(l review.Line) bool { return containsFold(l.Text, query) }
 	for hunk := from; hunk >= 0 && hunk < len(d.Hunks); hunk += direction {
 		if slices.ContainsFunc(d.Lines(hunk, false), matches) {
 			return hunk
@@ -88,4 +88,4 @@ func (it *item) findHunk(query string, from, direction int) int {
 }
 
 // holds looks for a query, which is in lower case, whatever the case of s.
-func holds(s, query string) bool { return strings.Contains(strings.ToLower(s), query) }
+func containsFold(s, query string) bool { return strings.Contains(strings.ToLower(s), query) }

@@ -19,7 +19,7 @@ type source struct {
 	marks     map[string]workspace.Mark // also those of items that are not shown
 }
 
-func (s *source) steps(ctx context.Context) (stops []stop, _ error) {
+func (s *source) steps(ctx context.Context) (revisions []revision, _ error) {
 	if s == nil {
 		return nil, nil
 	}
@@ -38,9 +38,9 @@ func (s *source) steps(ctx context.Context) (stops []stop, _ error) {
 			return status.Review, nil
 		}
 		what := cmp.Or(step.Label, text.Command(step.Argv...))
-		stops = append(stops, stop{fmt.Sprintf("step %d: %s", step.Step, what), what, load})
+		revisions = append(revisions, revision{fmt.Sprintf("step %d: %s", step.Step, what), what, load})
 	}
-	return stops, err
+	return revisions, err
 }
 
 // restore gives items the marks that they had. It returns what to say if some have lost a choice.
@@ -68,13 +68,13 @@ func (s *source) restore(items []*item) (message string) {
 	if len(lost) == 0 {
 		return ""
 	}
-	_ = s.keep(nil) // or they hear of it again
+	_ = s.saveMarks(nil) // or they hear of it again
 	slices.Sort(lost)
 	return "changed since you chose, and so kept again: " + text.Some(slices.Compact(lost), 3)
 }
 
-// keepRest has the hunks that a choice leaves pending stay dropped once it is applied.
-func (s *source) keepRest(items []*item, choice *Choice) error {
+// saveRestAsDropped has the hunks that a choice leaves pending stay dropped once it is applied.
+func (s *source) saveRestAsDropped(items []*item, choice *Choice) error {
 	for _, it := range items {
 		if c := it.change; c != nil && choice.Partial[c.Path] != nil {
 			rest := &review.Change{Path: c.Path, Old: overlay.WithData(c.New.Mode, choice.Partial[c.Path]), New: c.New}
@@ -85,7 +85,7 @@ func (s *source) keepRest(items []*item, choice *Choice) error {
 }
 
 // keep stores the marks of some items.
-func (s *source) keep(items []*item) error {
+func (s *source) saveMarks(items []*item) error {
 	if s == nil {
 		return nil
 	}
@@ -123,7 +123,7 @@ func (it *item) dropEdits(starts []int) {
 func (b *browser) refresh() (isSame bool) {
 	status, err := b.source.workspace.Review(context.Background(), b.source.options)
 	if err != nil {
-		b.complain(err)
+		b.showError(err)
 		return false
 	}
 	if status.Digest() == b.whole.review.Digest() {
@@ -140,9 +140,9 @@ func (b *browser) refresh() (isSame bool) {
 	}
 	fresh := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return known[it.key()] })
 	lost := b.source.restore(items)
-	b.whole = newSheet("", status.Review, items)
-	b.stops = nil
-	b.stop = 0
+	b.whole = newChangeSet("", status.Review, items)
+	b.revisions = nil
+	b.revision = 0
 	b.open(b.whole)
 	b.message = "the changes have moved on, and nothing was applied"
 	if len(fresh) > 0 {
