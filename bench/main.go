@@ -65,13 +65,13 @@ func run(chosen []string) error {
 	return nil
 }
 
-// fixture is a home and a project. After its first error it does nothing more.
+// fixture is a temporary home directory with a project in it. After the first error, its methods do nothing.
 type fixture struct {
 	bin, home string
 	err       error
 }
 
-// sh runs a script in the project, and returns its time and its largest process's memory.
+// sh runs a script in the project, and returns the time taken and the peak memory of its largest process.
 func (w *fixture) sh(script string) (time.Duration, int64) {
 	if w.err != nil {
 		return 0, 0
@@ -92,12 +92,12 @@ func (w *fixture) sh(script string) (time.Duration, int64) {
 	return took, kibibytes << 10
 }
 
-// comparison is one row. before and after run around each timing, untimed.
+// comparison is one row of the table: a script that uses ws, against a script that does the same work without it.
 type comparison struct {
-	work, ours       string
-	baseline, theirs string
-	before, after    string
-	repeat           int // for commands too quick to time once
+	work, ours       string // the row's title, and the script that uses ws
+	baseline, theirs string // the baseline's title, and its script
+	before, after    string // scripts that run, untimed, around each pair of timings
+	repeat           int    // for commands too quick to time once
 }
 
 func (w *fixture) compare(c comparison) {
@@ -127,7 +127,7 @@ func (w *fixture) compare(c comparison) {
 		c.work, ours, peak/1e6, c.baseline, theirs, ours/theirs)
 }
 
-// average is sh for a script that is repeated. It returns the time of one pass.
+// average runs a script repeat times. It returns the time of one pass, and the peak memory.
 func (w *fixture) average(script string, repeat int) (time.Duration, int64) {
 	took, memory := w.sh(fmt.Sprintf("for _ in $(seq %d); do %s; done", repeat, script))
 	return took / time.Duration(repeat), memory

@@ -8,17 +8,18 @@ import (
 	"github.com/ws/ws/internal/policy/agent"
 )
 
-// Agent is a preset for running a coding agent.
+// Agent is a preset for running a coding agent: how to start the agent, and which API keys it uses.
 type Agent struct {
 	Name    string   `json:"name"`
-	Argv    []string `json:"argv"`
-	Package string   `json:"package,omitempty"` // on npm, if it is a built-in one
-	// Keys names the variables that it can take a key from. Each that is set is brokered.
+	Argv    []string `json:"argv"`              // the program and its fixed arguments
+	Package string   `json:"package,omitempty"` // the npm package that installs a built-in agent
+	// Keys names the environment variables that the agent can take an API key from. For each variable that is set, the
+	// agent gets a placeholder, and only the agent's own hosts get the real value.
 	Keys []string `json:"keys"`
-	Note string   `json:"note,omitempty"` // what the preset turns off
+	Note string   `json:"note,omitempty"` // tells the user which of the agent's features the preset turns off
 }
 
-// Agents lists the built-in presets, and those in the user's configuration.
+// Agents lists the built-in presets and the presets in the user's configuration, sorted by name.
 func (p *Project) Agents() ([]Agent, error) {
 	config, err := p.inner.Config()
 	if err != nil {
@@ -29,7 +30,7 @@ func (p *Project) Agents() ([]Agent, error) {
 	return convert(slices.Sorted(maps.Keys(presets)), describe), nil
 }
 
-// Agent returns one of them.
+// Agent returns the preset of the given name, or an error if there is no such preset.
 func (p *Project) Agent(name string) (Agent, error) {
 	config, err := p.inner.Config()
 	if err != nil {
@@ -50,8 +51,8 @@ func describeAgent(name string, preset agent.Preset) Agent {
 	return a
 }
 
-// Command returns what runs the agent with some arguments: under the agent profile,
-// with no time limit, and with a step for each turn that changes a file.
+// Command returns a Command that runs the agent with the given arguments. It runs under the agent profile with no time
+// limit, and each of the agent's turns that changes a file becomes a step.
 func (a Agent) Command(args ...string) Command {
 	return Command{
 		Argv:    slices.Concat(a.Argv, args),

@@ -9,70 +9,86 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Prefer says who wins a conflict. Where text can be merged, only the colliding lines are affected.
+// Prefer says which side wins a conflict. In a text file that can be merged, it decides only the lines that collide.
+// With the zero value, a conflict stops the operation.
 type Prefer string
 
+// The sides that can win a conflict.
 const (
-	PreferMine      Prefer = "mine"
-	PreferWorkspace Prefer = "workspace"
+	PreferMine      Prefer = "mine"      // the real file wins
+	PreferWorkspace Prefer = "workspace" // the workspace's version wins
 )
 
-// ApplyOptions adjust an Apply.
+// ApplyOptions adjust an Apply. The zero value applies the pending changes inside the project.
 type ApplyOptions struct {
-	Paths []string // apply only these, given as in ReviewOptions; the rest stays pending
-	Skip  []string // leave these pending
-	// Partial gives, by absolute path, content to write instead of the whole
-	// change, such as review.Diff.Keep returns. The rest of the change stays pending.
-	Partial  map[string][]byte
-	DryRun   bool
-	Expect   string // a digest from Review, of everything or with the same Paths and NoIgnored
-	Prefer   Prefer
-	Outside  bool     // apply changes outside the project too
-	Allow    []string // rules whose findings don't block
-	NoVerify bool     // skip the checks
+	// Paths limits the apply to these paths, written as in ReviewOptions. Other changes stay pending.
+	Paths []string
+	// Skip lists paths whose changes stay pending.
+	Skip []string
+	// Partial applies only part of a file's change. It maps the file's absolute path to the content to write, such as
+	// review.Diff.Keep returns. The rest of the change stays pending.
+	Partial map[string][]byte
+	// DryRun reports what would happen, and changes nothing.
+	DryRun bool
+	// Expect makes the apply fail with ErrConflict unless the changes still have this digest. Take the digest from a
+	// Review of everything, or from a Review with the same Paths and NoIgnored.
+	Expect string
+	// Prefer settles conflicts in favour of one side.
+	Prefer Prefer
+	// Outside also applies the changes outside the project, such as in home.
+	Outside bool
+	// Allow names the rules whose findings should not stop the apply.
+	Allow []string
+	// NoVerify skips the configured checks.
+	NoVerify bool
 	// NoIgnored leaves the files that git ignores pending.
 	NoIgnored bool
-	// Caches also adds to the real tool caches the files that only the workspace's have, even
-	// if it is closed. No review, digest or check covers them, and Undo leaves them.
+	// Caches also copies into the user's tool caches the files that only the workspace's caches have. It works even
+	// after the workspace has closed. No review, digest or check covers these files, and Undo does not remove them.
 	Caches bool
-	// All takes what the workspace's Marks drop too.
+	// All also applies the changes that the user has dropped in a review. See Workspace.KeepMarks.
 	All bool
 }
 
-// Outcome is what an operation did, or would have done. When conflicts, findings,
-// checks or a stale digest stop one, it comes with the error, and lists them all.
+// Outcome is what an apply, an undo or a gate did, or would have done. When conflicts, findings, checks or a stale
+// digest stop the operation, the Outcome is returned together with the error, and lists every such reason.
 type Outcome struct {
-	*review.Review
-	Workspace string
-	Checks    []CheckResult
-	Pending   int // changes that are left in the workspace
+	*review.Review // the changes, with their conflicts and findings
+	Workspace      string
+	Checks         []CheckResult // the result of each configured check
+	Pending        int           // how many changes are left in the workspace
 
-	// Only Apply sets the rest.
-	PendingOutside int          // those of Pending that are outside the project
-	Applied        bool         // changes became real; with an error, only adding the caches failed
-	Caches         *CachesAdded // nil unless ApplyOptions.Caches was carried out
-	// NeededCaches lists directories that the project seems to need, and that ApplyOptions.Caches would add to.
+	// Only Apply sets the fields below.
+
+	// PendingOutside is how many of the Pending changes are outside the project.
+	PendingOutside int
+	// Applied means that changes became real. If there is an error too, only adding to the caches failed.
+	Applied bool
+	// Caches is nil unless ApplyOptions.Caches was carried out.
+	Caches *CachesAdded
+	// NeededCaches lists the cache directories in which the workspace has files that the project seems to need.
+	// ApplyOptions.Caches would add those files.
 	NeededCaches []string
-	// LeftOut names what stays pending, wholly or in part, because the workspace's Marks drop it.
+	// LeftOut names the changes that stay pending, wholly or in part, because the user dropped them in a review.
 	LeftOut []string
 }
 
-// CachesAdded is what an Apply added to the real tool caches, or would have.
+// CachesAdded is what an Apply added to the user's tool caches, or in a dry run would have added.
 type CachesAdded struct {
 	Files   int      `json:"files"`
 	Bytes   int64    `json:"bytes"`
-	Dirs    []string `json:"dirs,omitempty"` // the caches that they are in
-	LeftOut int      `json:"left_out"`       // links that lead out of a cache, sockets and the like
+	Dirs    []string `json:"dirs,omitempty"` // the caches that received files
+	LeftOut int      `json:"left_out"`       // how many sockets, links out of a cache and the like were skipped
 }
 
-// CheckResult is how one check went.
+// CheckResult is the result of one configured check.
 type CheckResult struct {
 	Name     string        `json:"name"`
 	OK       bool          `json:"ok"`
-	Skipped  bool          `json:"skipped"` // no changed file matched
+	Skipped  bool          `json:"skipped"` // no changed file matched the check's patterns
 	ExitCode int           `json:"exit_code"`
 	Duration time.Duration `json:"duration_ns"`
-	Output   string        `json:"output"`
+	Output   string        `json:"output"` // what the check printed
 }
 
 func outcomeOf(o pending.Outcome) Outcome {
@@ -92,8 +108,11 @@ func outcomeOf(o pending.Outcome) Outcome {
 	return outcome
 }
 
-// Apply makes the workspace's changes real, all of them or none, merged with
-// the user's own edits. Once it returns, they survive a power cut.
+// Apply makes the workspace's changes real, merged with the user's own edits. It applies all of the selected changes or
+// none, and once it returns they survive a power cut. Project.Undo takes an apply back.
+//
+// It fails with ErrConflict for a conflict or a stale digest, and with ErrBlocked for a blocking finding or a failed
+// check. The Outcome then says why. While a task runs it fails with ErrRunning, unless the workspace is from Live.
 func (w *Workspace) Apply(ctx context.Context, o ApplyOptions) (*Outcome, error) {
 	side, err := pending.ParseSide(string(o.Prefer))
 	if err != nil {

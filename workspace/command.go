@@ -7,101 +7,109 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Command is something to run in a workspace.
+// Command is a program to run in a workspace, and how to run it. Only Argv is required.
 type Command struct {
+	// Argv is the program and its arguments.
 	Argv []string
-	Dir  string // default Options.Dir
-	// The streams are as in os/exec: files are passed as they are, and nil is /dev/null.
-	// Run waits for the writers to take all the output. It does not wait for a Read
-	// of Stdin: what one that is still under way returns goes to the next command
-	// with the same Stdin.
+	// Dir is the directory that the command starts in. The default is Options.Dir.
+	Dir string
+	// Stdin, Stdout and Stderr work as in os/exec: a file is passed to the command directly, and nil is /dev/null. Run
+	// waits for the writers to take all the output, but does not wait for a Read of Stdin. If a Read is still under way
+	// when the command ends, its data goes to the next command with the same Stdin.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	Sandbox        Sandbox
+	// Sandbox overrides the configured sandbox settings.
+	Sandbox Sandbox
 	// Publish makes the task's servers reachable on the host's loopback while this
 	// command runs. Run fails before the command starts if a host port is taken.
 	Publish []Port
-	// Foreground is for a program that does nothing but wait for the command: it
-	// gets that program's terminal and signals, Ctrl-C and Ctrl-Z included.
+	// Foreground hands this program's terminal and signals to the command, Ctrl-C and Ctrl-Z included. It is for a
+	// program that does nothing but wait for the command.
 	Foreground bool
 	// Quiet records no step if the command changes nothing.
 	Quiet bool
-	// NoFollow keeps the command from ever being paused to be shown the user's later changes.
+	// NoFollow stops ws from pausing the command to pass on the changes that the user makes while it runs.
 	NoFollow bool
-	// NoReview leaves Result.Changes empty, and saves the time of asking git about them.
+	// NoReview leaves Result.Changes empty, which saves the time of asking git about the changes.
 	NoReview bool
-	// Label is what the log shows instead of Argv.
+	// Label, if set, is shown in the log instead of Argv.
 	Label []string
-	// MaxTime stops the command sooner than the sandbox's timeout would.
+	// MaxTime, if set, stops the command after this long. It can shorten the sandbox's timeout, but not extend it.
 	MaxTime time.Duration
-	// Lasting is for a server: it has no time limit unless Sandbox or the configuration sets one.
+	// Lasting is for a server. The command then has no time limit, unless Sandbox or the configuration sets one.
 	Lasting bool
-	// PreferSnapshot is for what stays open for long. It runs on the snapshot backend, unless another is asked for.
+	// PreferSnapshot is for a command that stays open for long, such as a shell. The command then runs on a snapshot,
+	// which is an immutable copy of the project, unless Sandbox or the configuration names another backend.
 	PreferSnapshot bool
 	// Ready, if set, is called when the sandbox is up and the command is about to start.
 	Ready func()
 }
 
-// Sandbox overrides the configuration, as the flags of ws try do. A zero field
-// overrides nothing, and a negative limit is no limit.
+// Sandbox says what a task may see and use. Each field overrides the configuration, as the flag of the same name does
+// for ws try. A zero field overrides nothing, and a negative limit means no limit.
 type Sandbox struct {
-	Profile   string // trusted, standard, agent, untrusted, or auto to go by Assess
-	Net       string // host, allowlist or none
-	Backend   string // auto, overlay, snapshot or copy
-	Runtime   string // native or gvisor
-	Image     string // a registry reference, oci:DIR, or none
-	AllowHost []string
-	Hide      []string
-	Show      []string
-	Share     []string
-	Cow       []string
-	Env       []string // NAME to pass a variable on, or NAME=VALUE
-	Secret    []string // NAME@HOST[:PORT]: the task gets a placeholder, and that host the value
-	KillOn    []string // blocked-host, protected-path
-	Timeout   time.Duration
-	Memory    int64
-	Disk      int64
-	Pids      int
-	CPUs      float64
-	// Agent names the preset whose hosts, keys and files the sandbox is to have. See Project.Agent.
+	Profile   string        // trusted, standard, agent, untrusted, or auto to let Assess choose
+	Net       string        // host, allowlist or none
+	Backend   string        // auto, overlay, snapshot or copy
+	Runtime   string        // native or gvisor
+	Image     string        // the OCI image to use as the task's root: a registry reference, oci:DIR, or none
+	AllowHost []string      // HOST, HOST:PORT, *.DOMAIN or @PRESET to allow; implies the Net allowlist
+	Hide      []string      // patterns of paths to hide from the task
+	Show      []string      // paths to reveal although the profile hides them
+	Share     []string      // real paths to pass through; writes to them are not sandboxed
+	Cow       []string      // more directories to make writable, copy-on-write
+	Env       []string      // NAME to pass a variable on, or NAME=VALUE to set it
+	Secret    []string      // NAME@HOST[:PORT]: the task gets a placeholder, and only HOST gets the value
+	KillOn    []string      // events that stop the task at once: blocked-host, protected-path
+	Timeout   time.Duration // how long the command may run
+	Memory    int64         // bytes of memory
+	Disk      int64         // bytes written
+	Pids      int           // processes and threads
+	CPUs      float64       // how many CPUs the task may use
+	// Agent names an agent's preset, whose hosts, keys and files the sandbox then has. See Project.Agent.
 	Agent string
-	// AtLeast is the loosest profile that configuration files may choose.
+	// AtLeast names the loosest profile that configuration files may choose.
 	AtLeast string
 }
 
-// Usage is resource use.
+// Usage is the resources that a sandbox uses.
 type Usage struct {
 	Memory  int64         `json:"memory_bytes"`
 	Written int64         `json:"written_bytes"`
-	Tasks   int           `json:"tasks"`
+	Tasks   int           `json:"tasks"` // processes and threads
 	CPU     time.Duration `json:"cpu_ns"`
 }
 
-// Result is how a command ended. A command that fails is a Result, not an error.
+// Result is how a command ended, and what it changed. A command that fails gives a Result, not an error.
 type Result struct {
-	ExitCode int // 128+N for signal N, 124 for a timeout, 126 and 127 as in a shell
-	// Stopped says why ws ended it: timeout, memory, pids, disk, killed,
-	// cancelled, blocked-host or protected-path.
+	// ExitCode is the command's exit status. It is 128+N after signal N, and 124 after a timeout. As in a shell, 126
+	// means that the program could not be run, and 127 that it was not found.
+	ExitCode int
+	// Stopped says why ws ended the command: timeout, memory, pids, disk, killed, cancelled, blocked-host or
+	// protected-path. It is "" if the command ended by itself.
 	Stopped string
-	Problem string // why it could not be started
-	// Step is the one that the command's end made; or if a checkpoint had its last
-	// changes already, that one. It is 0 if Quiet left none.
+	// Problem says why the command could not be started.
+	Problem string
+	// Step is the number of the step that was made when the command ended, or of the checkpoint that already held the
+	// command's last changes. It is 0 if Command.Quiet left no step.
 	Step int
 	// Shared means that other commands are still running in the sandbox.
-	Shared  bool
-	Changes *review.Review // of all the steps that were made while it ran, with their findings
-	Usage   Usage          // at its peak
+	Shared bool
+	// Changes covers every step that was made while the command ran, with the findings.
+	Changes *review.Review
+	// Usage is the peak use of each resource.
+	Usage Usage
 
-	Profile string
+	Profile string   // the profile that the command ran under
 	Runtime string   // native or gvisor
-	Image   string   // the digest of the one that was its root, if any
+	Image   string   // the digest of the image that was the command's root, if any
 	Backend string   // overlay, snapshot or copy
-	Limiter string   // what enforced the limits, if there were any
+	Limiter string   // the mechanism that enforced the limits, if there were any
 	Blocked []string // the host:port pairs that the proxy refused
-	// Hints name what the sandbox withheld, with the flag for each: likely
-	// causes, should the command have failed.
+	// Hints name what the sandbox withheld, each with the flag that would grant it. If the command failed, these are
+	// likely causes.
 	Hints []string
-	// Conflicts are the paths that the command saw as the workspace has them, without
-	// the user's later edits, because the two collide. They are named as in a review.
+	// Conflicts lists the files in which the user's later edits collide with the workspace's changes. The command saw
+	// the workspace's version of each. They are named as in a review.
 	Conflicts []string
 }

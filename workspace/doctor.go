@@ -7,23 +7,23 @@ import (
 	"github.com/ws/ws/internal/policy"
 )
 
-// Diagnosis is one thing that Doctor looked at.
+// Diagnosis is the result of one of Doctor's tests.
 type Diagnosis struct {
 	Name   string `json:"name"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail"`
-	// Optional marks a gap that ws works around, and that doesn't fail the whole.
+	// Optional marks a feature that ws can do without, so that its absence does not make the machine unfit.
 	Optional bool   `json:"optional"`
-	Remedy   string `json:"remedy,omitempty"`
+	Remedy   string `json:"remedy,omitempty"` // what the user can do if the test failed
 }
 
-// Doctor reports what this machine and project support, and tries to break out
-// of real sandboxes over fixtures of its own. It never touches the project.
+// Doctor reports what this machine and project support. It also starts real sandboxes over temporary files of its own,
+// and tests that they confine a task. It never touches the project.
 func (p *Project) Doctor(ctx context.Context) []Diagnosis {
 	return convert(doctor.Examine(ctx, p.inner), func(d doctor.Diagnosis) Diagnosis { return Diagnosis(d) })
 }
 
-// ShownToAgents names what the agent profile shows of home, beside an agent's own files.
+// ShownToAgents lists the paths in home that the agent profile shows to a task, apart from an agent's own files.
 func (p *Project) ShownToAgents() ([]string, error) {
 	config, err := p.inner.Config()
 	if err != nil {

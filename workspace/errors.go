@@ -11,21 +11,21 @@ import (
 
 // The kinds of failure, for errors.Is.
 var (
-	ErrFailed   error = fault.Failed   // none of the others; only errors that ws has explained match it
-	ErrUsage    error = fault.Usage    // a bad argument or configuration
+	ErrFailed   error = fault.Failed   // any other failure that ws has explained; a raw error does not match
+	ErrUsage    error = fault.Usage    // an argument or the configuration is wrong
 	ErrConflict error = fault.Conflict // the user's edits are in the way, or a digest is stale
-	ErrBlocked  error = fault.Blocked  // a check or finding said no
+	ErrBlocked  error = fault.Blocked  // a check failed, or a finding blocks the operation
 	ErrRunning  error = fault.Running  // a task is running in the workspace
 )
 
-// Problem is an error as a person or script wants it.
+// Problem describes an error in a form for showing to a person, or for encoding as JSON.
 type Problem struct {
 	Code    string `json:"code"` // failed, usage, conflict, blocked or running
 	Message string `json:"message"`
-	Hint    string `json:"hint"` // what to do next
+	Hint    string `json:"hint"` // what the user can do next; it may be empty
 }
 
-// Explain describes an error from this package.
+// Explain returns the kind, the message and the next step of an error from this package.
 func Explain(err error) Problem {
 	f := fault.From(err)
 	p := Problem{string(f.Code), err.Error(), f.Hint}
@@ -39,8 +39,8 @@ func Explain(err error) Problem {
 	return p
 }
 
-// NewError lets a front end report a failure of its own as this package does. The result
-// matches kind, which is one of the Err values, and cause; Explain gives it the hint.
+// NewError lets a front end report its own failure in the way that this package does. kind is one of the Err values.
+// The result matches both kind and cause, by errors.Is, and Explain returns hint as its next step.
 func NewError(kind, cause error, hint string) error {
 	code, known := kind.(fault.Code)
 	if !known {

@@ -7,31 +7,34 @@ import (
 	"github.com/ws/ws/internal/ops/gate"
 )
 
-// GateOptions adjust a Gate.
+// GateOptions adjust a Gate. The zero value runs the configured checks on what is staged.
 type GateOptions struct {
-	// Argv is run instead of the configured checks. Of its edits to staged
-	// files, those that it stages itself are kept; with Fix, all of them.
-	Argv           []string
-	Fix            bool
-	Stdout, Stderr io.Writer // of Argv
+	// Argv, if set, is a command to run instead of the configured checks. If it edits staged files, only the edits that
+	// it stages itself are kept.
+	Argv []string
+	// Fix keeps all of Argv's edits to staged files.
+	Fix bool
+	// Stdout and Stderr receive the output of Argv.
+	Stdout, Stderr io.Writer
 
-	// All and From are for CI: every file counts as changed, or all that changed
-	// since the merge base with From. A file that a fixer would change then fails.
-	All  bool
+	// All is for CI. Every tracked file counts as changed, and a file that a fixer would change fails the gate.
+	All bool
+	// From is like All, but only for the files that changed since the merge base with this ref.
 	From string
 
-	Allow []string // rules whose findings don't block
+	// Allow names the rules whose findings should not fail the gate.
+	Allow []string
 }
 
-// Gated is what a Gate found. Its Review is the commit's changes.
+// Gated is what a Gate found. Its Review holds the changes that are being committed.
 type Gated struct {
 	Outcome
 	Fixed []string // the staged files that fixers changed
 }
 
-// Gate runs the checks on exactly what is being committed, without touching the
-// working tree. If all pass, fixers' edits go into the index and are merged
-// into the working files, in one transaction that Undo takes back.
+// Gate is the pre-commit check. It runs the checks in a sandbox, on exactly what is being committed, so they don't
+// touch the working tree. If all pass, the fixers' edits are staged and merged into the working files, in one
+// transaction that Undo takes back.
 func (p *Project) Gate(ctx context.Context, o GateOptions) (*Gated, error) {
 	verdict, err := gate.Commit(ctx, p.inner, gate.Options(o))
 	if verdict == nil {
@@ -40,14 +43,14 @@ func (p *Project) Gate(ctx context.Context, o GateOptions) (*Gated, error) {
 	return &Gated{outcomeOf(verdict.Outcome), verdict.Fixed}, err
 }
 
-// InstallHook makes git run the gate before each commit, and returns the hook's
-// path. A hook that is there already runs after the gate.
+// InstallHook installs a pre-commit hook that runs the gate, and returns the hook's path. If there is a hook already,
+// it runs after the gate.
 func (p *Project) InstallHook(ctx context.Context) (string, error) {
 	return gate.InstallHook(ctx, p.inner)
 }
 
-// UninstallHook leaves the hook as it was before InstallHook, and returns its
-// path; "" if the gate was not installed.
+// UninstallHook restores the pre-commit hook to what it was before InstallHook. It returns the hook's path, or "" if
+// the gate was not installed.
 func (p *Project) UninstallHook(ctx context.Context) (string, error) {
 	return gate.UninstallHook(ctx, p.inner)
 }

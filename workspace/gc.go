@@ -8,61 +8,62 @@ import (
 	"github.com/ws/ws/internal/sandbox/image"
 )
 
-// Collected is what a GC removed.
+// Collected is what GC, CollectImages or Forget removed.
 type Collected struct {
-	Expired int   `json:"expired"` // operations that can no longer be undone
+	Expired int   `json:"expired"` // how many operations can no longer be undone
 	Freed   int64 `json:"freed_bytes"`
 }
 
-// GC drops old undo data and audit segments, by the configured limits, and
-// deletes whatever nothing refers to. Pending work stays, and so does the latest
-// undo, unless the project is no longer there.
+// GC frees disk space. It drops the undo data and the parts of the audit trail that are past the configured limits, and
+// deletes whatever nothing refers to. Pending work always stays. The latest operation can still be undone, unless the
+// project's directory is gone.
 func (p *Project) GC(ctx context.Context) (Collected, error) {
 	done, err := pending.Collect(ctx, p.inner, 0)
 	return Collected(done), err
 }
 
-// Copies are those of the project that the copy backend keeps, so that the next run starts sooner. GC frees them.
+// Copies measures the copies or the snapshots of a project that ws keeps on disk.
 type Copies struct {
-	Project string `json:"project"`
+	Project string `json:"project"` // the project's path
 	Count   int    `json:"count"`
 	Bytes   int64  `json:"bytes"`
 }
 
-// Copies measures them.
+// Copies measures the copies of the project that the copy backend keeps so that the next run starts sooner. GC frees
+// them.
 func (p *Project) Copies() Copies {
 	count, bytes := p.inner.Store.Copies()
 	return Copies{p.Root(), count, bytes}
 }
 
-// Snapshots measures those of the project. GC frees the ones that no workspace stands on.
+// Snapshots measures the project's snapshots. GC frees the snapshots that no workspace uses.
 func (p *Project) Snapshots() Copies {
 	count, bytes := p.inner.Store.Snapshots()
 	return Copies{p.Root(), count, bytes}
 }
 
-// Forget deletes all that is kept of a project which is no longer there: its pending
-// work, undo data and audit trail. It can't be undone.
+// Forget deletes all that ws keeps for a project whose directory is gone: its pending work, undo data and audit trail.
+// It can't be undone.
 func (p *Project) Forget(ctx context.Context) (Collected, error) {
 	done, err := p.inner.Store.Forget(ctx)
 	return Collected(done), err
 }
 
-// Image is one that is unpacked, for the tasks of any project to run on.
+// Image is an OCI image that has been unpacked for tasks to run on. All projects share the unpacked images.
 type Image struct {
-	Reference string `json:"reference"` // by which it was first asked for
+	Reference string `json:"reference"` // the name by which the image was first asked for
 	Digest    string `json:"digest"`
 	Bytes     int64  `json:"bytes"`
 }
 
-// Images lists them.
+// Images lists the unpacked images, whichever project asked for them.
 func (p *Project) Images() []Image {
 	return convert(session.Images(p.inner).List(), func(i image.Image) Image {
 		return Image{i.Reference, i.Digest, i.Bytes}
 	})
 }
 
-// CollectImages deletes those on which no open workspace of any project has run.
+// CollectImages deletes the unpacked images that no open workspace of any project has run on.
 func (p *Project) CollectImages(ctx context.Context) (Collected, error) {
 	freed, err := pending.CollectImages(ctx, p.inner)
 	return Collected{Freed: freed}, err

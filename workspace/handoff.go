@@ -10,36 +10,37 @@ import (
 
 // PushOptions adjust a Push.
 type PushOptions struct {
-	Ignored      bool // carry the files that git ignores too
-	AllowSecrets bool // go on although a step holds a credential
-	// These let it go on past the findings "uncommitted", "damaged" and "dropped".
+	Ignored      bool // also include the files that git ignores
+	AllowSecrets bool // go on even if a step holds a credential
+	// These three let the push go on despite the findings "uncommitted", "damaged" and "dropped".
 	AllowUncommitted, AllowDamaged, AllowDropped bool
 }
 
-// Pushed is what a Push did.
+// Pushed is what a Push wrote.
 type Pushed struct {
 	Workspace string           `json:"workspace"`
-	Digest    string           `json:"digest"`
-	Key       string           `json:"key"` // the fingerprint of the one that signed it
+	Digest    string           `json:"digest"` // of the artifact
+	Key       string           `json:"key"`    // the fingerprint of the key that signed the artifact
 	Steps     int              `json:"steps"`
-	Sent      int64            `json:"sent_bytes"` // of a file all, and otherwise the steps that the registry lacked
-	Findings  []review.Finding `json:"findings"`   // the credentials
+	Sent      int64            `json:"sent_bytes"` // a file's whole size, or the steps that the registry lacked
+	Findings  []review.Finding `json:"findings"`   // the credentials that were found in the steps
 }
 
-// Push writes the workspace to a reference in a registry, or to a file if place starts with ./, ../ or /.
-// It fails with ErrBlocked if a step holds a credential.
+// Push writes the workspace as a signed OCI artifact, which Project.Pull can read in another checkout. place is a file
+// if it starts with ./, ../ or /, and otherwise a reference in a registry. Push fails with ErrBlocked if a step holds a
+// credential.
 func (w *Workspace) Push(ctx context.Context, place string, o PushOptions) (Pushed, error) {
 	done, err := handoff.Push(ctx, w.inner, place, handoff.PushOptions(o))
 	return Pushed(done), err
 }
 
-// Origin is the artifact that a workspace was pulled from.
+// Origin describes the artifact that a workspace was pulled from.
 type Origin struct {
-	From   string `json:"from"`
+	From   string `json:"from"` // the file or the registry reference
 	Digest string `json:"digest"`
-	By     string `json:"by"`  // as the artifact claims
-	Key    string `json:"key"` // the fingerprint of the one that it names; "" if it names none
-	Signed bool   `json:"signature_holds"`
+	By     string `json:"by"`              // who pushed the artifact, by its own unchecked claim
+	Key    string `json:"key"`             // the fingerprint of the key that the artifact names, or ""
+	Signed bool   `json:"signature_holds"` // the artifact has a valid signature by that key
 }
 
 func originOf(o *store.Origin) *Origin {
@@ -49,8 +50,8 @@ func originOf(o *store.Origin) *Origin {
 	return &Origin{string(o.From), o.Digest, o.By, o.Key, o.Signed}
 }
 
-// Pull makes a new workspace of what Push wrote, and changes nothing real.
-// With no name it has that which it was pushed under.
+// Pull makes a new workspace from an artifact that Push wrote to place. It changes no real file. If name is "", the
+// workspace gets the name that it was pushed under.
 func (p *Project) Pull(ctx context.Context, place, name string) (*Workspace, *Origin, error) {
 	inner, h, err := handoff.Pull(ctx, p.inner, place, name)
 	if err != nil {

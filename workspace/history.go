@@ -9,20 +9,20 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Step is a state that the workspace can go back to: the end of a command, or a checkpoint.
+// Step is a point in a workspace's history that Rewind can return to: the end of a command, or a checkpoint.
 type Step struct {
-	Step     int           `json:"step"`
+	Step     int           `json:"step"` // the step's number, from 1
 	Argv     []string      `json:"argv"`
-	Label    string        `json:"label,omitempty"` // of a checkpoint
+	Label    string        `json:"label,omitempty"` // the label of a checkpoint
 	ExitCode int           `json:"exit_code"`
-	Stopped  string        `json:"stopped,omitempty"`
+	Stopped  string        `json:"stopped,omitempty"` // as in Result
 	Profile  string        `json:"profile,omitempty"`
 	Started  time.Time     `json:"started"`
 	Duration time.Duration `json:"duration_ns"`
-	Changed  int           `json:"changed"` // files
+	Changed  int           `json:"changed"` // how many files the step changed
 	Usage    Usage         `json:"usage"`
-	Runtime  string        `json:"runtime,omitempty"` // unless it was the native one
-	Image    string        `json:"image,omitempty"`   // its digest
+	Runtime  string        `json:"runtime,omitempty"` // "" for the native runtime
+	Image    string        `json:"image,omitempty"`   // the digest of the image, if any
 }
 
 // Log returns the workspace's steps, first to last.
@@ -37,14 +37,15 @@ func (w *Workspace) Log(ctx context.Context) ([]Step, error) {
 	}), err
 }
 
-// Rewind takes the workspace back to just after a step; 0 is before the first.
-// Undo brings the later steps back.
+// Rewind takes the workspace back to just after a step. Step 0 is before the first. Project.Undo brings the later steps
+// back.
 func (w *Workspace) Rewind(ctx context.Context, step int) error {
 	return pending.Rewind(ctx, w.inner, step)
 }
 
-// Fork copies the workspace, to a new name. If a task is running it makes a checkpoint first.
-// Only its tool caches, and what it has written over images, are really copied.
+// Fork returns a copy of the workspace under a new name. If a task is running, Fork makes a checkpoint first. The two
+// workspaces share their steps on disk: only the tool caches, and what tasks have written over an image, are really
+// copied.
 func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
 	if name == "" {
 		return nil, fault.New(fault.Usage, "the new workspace needs a name").Next("give one, as in: ws fork attempt-2")

@@ -8,7 +8,7 @@ import (
 	"github.com/ws/ws/internal/ops/pending"
 )
 
-// Info sums up a workspace, for comparing it with others.
+// Info sums up a workspace, for comparing it with other workspaces.
 type Info struct {
 	Project   string    `json:"project"`
 	Name      string    `json:"name"`
@@ -21,9 +21,9 @@ type Info struct {
 	Removed   int       `json:"removed_lines"`
 	Conflicts int       `json:"conflicts"`
 	Findings  int       `json:"findings"`
-	Bytes     int64     `json:"bytes"`             // on disk: its steps, caches and /tmp
-	Problem   string    `json:"problem,omitempty"` // why its changes can't be read
-	// SameAs is the first workspace in the list that changes the project's files in the same way.
+	Bytes     int64     `json:"bytes"`             // disk space of its steps, caches and /tmp
+	Problem   string    `json:"problem,omitempty"` // why its changes can't be read, if they can't
+	// SameAs names the first workspace in the list that changes the project's files in the same way, if there is one.
 	SameAs string `json:"same_as,omitempty"`
 }
 
@@ -46,7 +46,7 @@ func (w *Workspace) Others(ctx context.Context) ([]string, error) {
 	return others, err
 }
 
-// List describes the project's workspaces.
+// List returns a summary of each of the project's workspaces.
 func (p *Project) List(ctx context.Context) ([]Info, error) {
 	list, err := pending.List(ctx, p.inner)
 	return convert(list, func(i pending.Info) Info { return Info(i) }), err

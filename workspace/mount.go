@@ -9,17 +9,20 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Mounted is where a workspace can be opened as a directory.
+// Mounted says where a workspace can be opened as a directory.
 type Mounted struct {
 	Workspace string `json:"workspace"`
 	Dir       string `json:"dir"`
-	// AutoRun names the pending files that an editor or a shell may run on opening the directory.
+	// AutoRun has a finding for each pending file that an editor or a shell may run on opening the directory. Such a
+	// program would run outside the sandbox.
 	AutoRun []review.Finding `json:"auto_run"`
 }
 
-// Mount shows the workspace as an ordinary directory, at dir or with "" at a place of its own choice.
-// What is saved there is a change in the workspace, which need not exist yet. A background process serves
-// it until Unmount, and is no running task. If the workspace is mounted already, Mount says where. It needs FUSE.
+// Mount shows the workspace as an ordinary directory, so that any editor can open it. A file that is saved there
+// becomes a change in the workspace, which need not exist yet. If dir is "", Mount chooses the directory. If the
+// workspace is mounted already, Mount returns that directory.
+//
+// Mount needs FUSE. A background process serves the directory until Unmount, and does not count as a running task.
 func (w *Workspace) Mount(ctx context.Context, dir string) (Mounted, error) {
 	status, err := w.Review(ctx, ReviewOptions{})
 	if err != nil {
@@ -36,8 +39,8 @@ func (w *Workspace) Mount(ctx context.Context, dir string) (Mounted, error) {
 	return mounted, err
 }
 
-// Unmount saves the files that are still open in the workspace's mount, and ends that, or clears
-// up after one whose process has died. It returns the directory; "" if there was no mount.
+// Unmount saves the files that are still open in the workspace's mount, and removes the mount. It also clears up a
+// mount whose background process has died. It returns the directory, or "" if there was no mount.
 func (w *Workspace) Unmount(ctx context.Context) (string, error) {
 	return mount.Stop(ctx, w.inner)
 }

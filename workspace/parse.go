@@ -9,12 +9,12 @@ import (
 	"github.com/ws/ws/internal/policy"
 )
 
-// This file reads what users type, so that every front end takes the same words.
+// This file parses what users type, so that every front end accepts the same syntax.
 
-// Limits names those that SetLimit takes, as the flags do.
+// Limits returns the names that SetLimit accepts, which are also the names of the flags.
 func Limits() []string { return []string{"timeout", "memory", "disk", "pids", "cpus"} }
 
-// SetLimit sets one of the Limits from text such as 10m, 512M or none.
+// SetLimit sets the named limit from text such as "10m", "512M" or "none". Limits lists the names.
 func (s *Sandbox) SetLimit(name, value string) (err error) {
 	switch name {
 	case "timeout":
@@ -35,10 +35,11 @@ func (s *Sandbox) SetLimit(name, value string) (err error) {
 	return err
 }
 
-// ParseDuration reads a time such as 90s or 7d. It is negative for none.
+// ParseDuration parses a length of time such as "90s" or "7d". For "none" the result is negative.
 func ParseDuration(value string) (time.Duration, error) { return policy.ParseDuration(value) }
 
-// Choices returns the values of the flag profile, net, backend, kill-on or allow; nil for any other.
+// Choices returns the values that the flag "profile", "net", "backend", "kill-on" or "allow" accepts. It returns nil
+// for any other flag.
 func Choices(flag string) []string {
 	return slices.Clone(map[string][]string{
 		"profile": append([]string{policy.Auto}, policy.Profiles...),
@@ -49,13 +50,14 @@ func Choices(flag string) []string {
 	}[flag])
 }
 
-// Excluding returns what leaves a path or pattern out, in any list of Paths.
+// Excluding returns the element to add to ReviewOptions.Paths, or to any such list, to leave out a path or pattern.
 func Excluding(path string) string { return pathspec.Excluding(path) }
 
-// CutExclusion returns the path in one of Paths, and whether it is to be left out.
+// CutExclusion parses one element of a list such as ReviewOptions.Paths. It returns the path without any prefix that
+// marks an exclusion, and whether there was such a prefix.
 func CutExclusion(typed string) (path string, excluded bool) { return pathspec.Cut(typed) }
 
-// NamedPaths returns a list of Paths without its exclusions.
+// NamedPaths returns a copy of a list such as ReviewOptions.Paths without its exclusions.
 func NamedPaths(typed []string) []string {
 	return slices.DeleteFunc(slices.Clone(typed), func(word string) bool {
 		_, excluded := pathspec.Cut(word)

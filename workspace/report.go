@@ -7,7 +7,7 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// StatusReport is a Status for encoding as JSON.
+// StatusReport is the form of a Status that is encoded as JSON.
 type StatusReport struct {
 	review.Report
 	Workspace string  `json:"workspace"`
@@ -23,7 +23,7 @@ func (s *Status) Report() StatusReport {
 	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base, s.Origin, s.Still}
 }
 
-// OutcomeReport is an Outcome for encoding as JSON.
+// OutcomeReport is the form of an Outcome that is encoded as JSON.
 type OutcomeReport struct {
 	review.Report
 	Workspace string        `json:"workspace"`
@@ -48,7 +48,7 @@ func (o *Outcome) Report() OutcomeReport {
 	}
 }
 
-// Explain says in words why ws stopped the command; "" if it didn't.
+// Explain returns a sentence that says why ws stopped the command, or "" if ws did not stop it.
 func (r *Result) Explain() string {
 	switch r.Stopped {
 	case "":
@@ -69,7 +69,8 @@ func (r *Result) Explain() string {
 	return "the command was " + r.Stopped
 }
 
-// ExplainConflicts says in words which of the user's edits the command did not see; "" if it saw all.
+// ExplainConflicts returns a sentence that names the files in which the command did not see the user's edits, or "" if
+// there were none.
 func (r *Result) ExplainConflicts() string {
 	if len(r.Conflicts) == 0 {
 		return ""

@@ -8,15 +8,16 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// ReviewOptions narrow a review.
+// ReviewOptions narrow a Review or a Diff. The zero value covers every pending change.
 type ReviewOptions struct {
-	// Paths are files, directories or patterns; default everything. One that starts with
-	// ":!", ":^" or ":(exclude)" is left out, and "./" before such a name makes it a name again.
+	// Paths limits the review to these files, directories or patterns. A path that starts with ":!", ":^" or
+	// ":(exclude)" is left out instead. To name a file that really starts that way, put "./" before it.
 	Paths []string
-	Step  int // only what this step did, as it did it
-	// Attribute fills in each change's Steps.
+	// Step, if set, shows only the changes of that step, as the step made them.
+	Step int
+	// Attribute fills in the Steps of each change, which say what steps touched the file.
 	Attribute bool
-	// Conceal leaves out the content of whatever this sandbox would hide from a task.
+	// Conceal, if set, leaves out the content of every file that these sandbox settings would hide from a task.
 	Conceal *Sandbox
 	// NoIgnored leaves out the files that git ignores.
 	NoIgnored bool
@@ -32,15 +33,16 @@ func (o ReviewOptions) query() pending.Query {
 	}
 }
 
-// Status is a workspace's pending changes.
+// Status is a workspace's pending changes, and the state of the workspace.
 type Status struct {
 	*review.Review
 	Workspace string
-	Step      int // the latest; 0 if the workspace does not exist
-	Running   bool
-	Base      *Base   // nil outside a repository, and if the workspace does not exist
-	Origin    *Origin // nil unless it was pulled
-	// Still says what a task has done to make the workspace stand still, as in "committed"; "" while it follows.
+	Step      int     // the latest step; 0 if the workspace does not exist
+	Running   bool    // a task is running in the workspace
+	Base      *Base   // nil outside a repository, or if the workspace does not exist
+	Origin    *Origin // nil unless the workspace was pulled
+	// Still says what a task did to make the workspace stand still, such as "committed". It is "" while the workspace
+	// follows the project.
 	Still string
 }
 
@@ -51,8 +53,8 @@ type Base struct {
 	Moved  bool   `json:"moved"`  // the project is on another branch or commit now
 }
 
-// Review returns what Apply would do to the project as it is now. It works
-// during a run too. A workspace that does not exist has no changes.
+// Review returns what Apply would do to the real files as they are now, with any conflicts and findings. It works while
+// a task runs too. A workspace that does not exist has no changes.
 func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error) {
 	status, err := pending.Review(ctx, w.inner, o.query())
 	if err != nil {
@@ -69,7 +71,7 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 	}, nil
 }
 
-// Show writes the workspace's version of a file: the task's if it changed it, or else the real one.
+// Show writes the workspace's version of a file. If no task has changed the file, that is the real file.
 func (w *Workspace) Show(ctx context.Context, path string, to io.Writer) error {
 	return pending.Show(ctx, w.inner, path, to)
 }

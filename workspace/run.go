@@ -13,10 +13,12 @@ import (
 	"github.com/ws/ws/internal/sandbox/native/boot"
 )
 
-// Run runs a command in the workspace's sandbox, and seals what it changed as a
-// step. If another command is running there, it joins that one: they share a
-// view, and the end of each makes a step. Cancelling ctx stops the command, and keeps its changes.
-// If a stream fails and the exit status doesn't show it, there is both a Result and an error.
+// Run runs a command in the workspace's sandbox, waits for it, and seals its changes as a step. If another command is
+// running in the workspace, the new command joins that sandbox: both see the same files, and the end of each makes a
+// step. Cancelling ctx stops the command, and keeps its changes.
+//
+// A command that fails is no error; see Result.ExitCode. If one of the streams fails and the exit status doesn't show
+// that, Run returns both a Result and an error.
 func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	ran, err := session.Run(ctx, w.inner, w.command(cmd))
 	if ran == nil {
@@ -68,7 +70,7 @@ func (w *Workspace) command(cmd Command) session.Command {
 	}
 }
 
-// overrides returns nil for nil.
+// overrides converts the settings for package session. A nil Sandbox gives nil.
 func (s *Sandbox) overrides() *session.Overrides {
 	if s == nil {
 		return nil
@@ -80,22 +82,22 @@ func (s *Sandbox) overrides() *session.Overrides {
 	}}
 }
 
-// Anticipate starts booting the sandbox that a command line most often needs, for the
-// next Run to use. It is for a program that will run one Foreground command at once.
+// Anticipate starts booting, in the background, the kind of sandbox that a command line most often needs, so that the
+// next Run starts sooner. It is for a program that is about to run one Foreground command.
 func Anticipate() { boot.Anticipate() }
 
-// Task is a running sandbox.
+// Task describes a running sandbox.
 type Task struct {
 	Project   string    `json:"project"`
 	Workspace string    `json:"workspace"`
-	Argv      []string  `json:"argv"` // of its first command
+	Argv      []string  `json:"argv"` // of the sandbox's first command
 	Profile   string    `json:"profile"`
 	Started   time.Time `json:"started"`
 	Usage     Usage     `json:"usage"`
-	Ports     []Port    `json:"ports"` // those that its commands have open
+	Ports     []Port    `json:"ports"` // the ports that its commands have published
 }
 
-// Tasks lists what is running in the project.
+// Tasks lists the sandboxes that are running in the project's workspaces.
 func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 	found, err := control.Tasks(ctx, p.inner)
 	return convert(found, func(t control.Task) Task {
@@ -106,14 +108,14 @@ func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 	}), err
 }
 
-// Kill stops every process in the workspace, and reports whether there were any.
-// It returns when their changes are sealed.
+// Kill stops every process in the workspace at once, and reports whether there were any. It returns when their changes
+// have been sealed as a step.
 func (w *Workspace) Kill(ctx context.Context) (killed bool, err error) {
 	return control.Kill(ctx, w.inner)
 }
 
-// Terminate is Kill, but it sends SIGTERM first, and gives the processes up to grace to end.
-// If ctx ends meanwhile, they are still killed when the time is up.
+// Terminate is like Kill, but sends SIGTERM first, and gives the processes up to grace to end. Even if ctx ends
+// meanwhile, the processes are killed when the time is up.
 func (w *Workspace) Terminate(ctx context.Context, grace time.Duration) (killed bool, err error) {
 	return control.Terminate(ctx, w.inner, grace)
 }

@@ -7,34 +7,36 @@ import (
 	"github.com/ws/ws/internal/ops/syncing"
 )
 
-// Synced is what a Sync did. The lists hold names as review.Review.Name gives them.
+// Synced is what a Sync did. Paths are named as review.Review.Name names them.
 type Synced struct {
 	Workspace string   `json:"workspace"`
-	Step      int      `json:"step"` // 0 if there was nothing to merge
-	Merged    []string `json:"merged"`
-	Marked    []string `json:"marked"`    // these now hold conflict markers
-	Conflicts []string `json:"conflicts"` // these conflict and can't hold markers
-	Replayed  []string `json:"replayed"`  // the branches whose commits are now on top of the user's
+	Step      int      `json:"step"`      // the new step; 0 if there was nothing to merge
+	Merged    []string `json:"merged"`    // files that were merged cleanly
+	Marked    []string `json:"marked"`    // files that now hold conflict markers
+	Conflicts []string `json:"conflicts"` // conflicts that markers can't express
+	Replayed  []string `json:"replayed"`  // branches whose commits are now on top of the user's
 }
 
-// Sync merges the user's newer edits into the workspace, as a step. Conflicts in
-// text get markers there, and make it return ErrConflict along with its result.
-// On a branch that both have moved, the task's commits are first replayed on the
-// user's. If they collide, the rebase stays in progress there, with ErrConflict.
+// Sync merges the user's newer edits and commits into the workspace, as a step. It changes no real file.
 //
-// Git runs in the sandbox conceal, and files that it would hide are left alone; it may be nil.
+// Where text collides, the workspace's file gets conflict markers, and Sync returns ErrConflict together with its
+// result. On a branch that both the user and the task have moved, the task's commits are first replayed on top of the
+// user's. If the commits collide, the rebase stays in progress in the workspace, and Sync returns ErrConflict.
+//
+// conceal may be nil. Otherwise git runs with those sandbox settings, and Sync leaves alone the files that they hide.
 func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (Synced, error) {
 	done, err := syncing.Run(ctx, w.inner, conceal.overrides())
 	return Synced(done), err
 }
 
-// Since is what you have done since a workspace came to stand still. Sync brings it in.
+// Since is what the user has done since a workspace began to stand still. Sync brings that work into the workspace.
 type Since struct {
-	Commits int      // on your HEAD
-	Files   []string // that differ, relative to the project
+	Commits int      // how many commits the user's HEAD has gained
+	Files   []string // the files that have changed, relative to the project
 }
 
-// Since returns zero for a workspace that follows the project. It costs a git status.
+// Since returns what the user has done since the workspace began to stand still, or the zero value for a workspace that
+// follows the project. It takes about as long as git status.
 func (w *Workspace) Since(ctx context.Context) (Since, error) {
 	since, err := pending.SinceStill(ctx, w.inner)
 	return Since(since), err

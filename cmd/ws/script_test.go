@@ -42,7 +42,8 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// isolationVariable has the scripts run as on a machine that can do less, or with "snapshot" on that backend alone.
+// isolationVariable names the variable that makes the scripts run as on a machine that can do less, or with "snapshot"
+// makes every task run on a snapshot.
 const isolationVariable = "WS_TEST_WAY"
 
 // scriptsVariable names another directory of testdata to run.

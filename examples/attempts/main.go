@@ -67,7 +67,7 @@ func run(ctx context.Context, test string, scripts []string) error {
 	return nil
 }
 
-// try makes the attempt as step 1, and tests it as step 2.
+// try runs the attempt's script as step 1 and the tests as step 2, and then rewinds to step 1.
 func try(ctx context.Context, w *workspace.Workspace, scripts ...string) error {
 	for _, script := range scripts {
 		result, err := w.Run(ctx, workspace.Command{Argv: []string{"sh", "-c", script}})

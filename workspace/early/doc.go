@@ -1,3 +1,4 @@
-// Package early is imported for its effect, by a program whose first argument is "try" when it is about
-// to run one Foreground command. It is workspace.Anticipate, before the program's other packages are initialised.
+// Package early makes "ws try" start sooner. A program imports it only for its side effect: if the program's first
+// argument is "try", the package starts booting a sandbox, as workspace.Anticipate does, but before the program's
+// other packages are initialised. The program is then expected to run one command with Foreground set.
 package early

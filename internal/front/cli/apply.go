@@ -86,7 +86,7 @@ func applyAction(c *call, w *workspace.Workspace) error {
 	return c.applyChoice(w, choice, o)
 }
 
-// applyChoice applies exactly what the user saw and picked.
+// applyChoice applies exactly what the user saw and picked. A nil choice applies nothing.
 func (c *call) applyChoice(w *workspace.Workspace, choice *tui.Choice, o workspace.ApplyOptions) error {
 	if choice == nil {
 		c.say("nothing was applied")
@@ -153,7 +153,8 @@ func (c *call) sayApplied(
 	}
 }
 
-// explain prints each check, and if the work was stopped, all that stopped it.
+// explain prints the result of each check, the conflicts, and the findings that matter. If stopped is set, those
+// include every blocking finding.
 func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
 	for _, check := range outcome.Checks {
 		if check.Skipped {
@@ -177,7 +178,7 @@ func (c *call) explain(outcome *workspace.Outcome, stopped bool) {
 	}
 }
 
-// verdictOf is padded, so that the names of checks line up.
+// verdictOf returns a word for a check's result, padded so that the names of checks line up.
 func verdictOf(check workspace.CheckResult, findings []review.Finding) string {
 	fromThisCheck := func(f review.Finding) bool { return f.FromCheck && f.Rule == check.Name }
 	switch {
@@ -189,7 +190,7 @@ func verdictOf(check workspace.CheckResult, findings []review.Finding) string {
 	return "ok    "
 }
 
-// nameDropped names each commit of the user's that a preference takes off a ref.
+// nameDropped names each of the user's commits that --prefer takes off a ref, and says how to find it again.
 func (c *call) nameDropped(outcome *workspace.Outcome, dryRun bool) {
 	verb := "is no longer"
 	if dryRun {
@@ -207,7 +208,7 @@ func (c *call) nameDropped(outcome *workspace.Outcome, dryRun bool) {
 	}
 }
 
-// sayCaches says what an apply did with the workspace's tool caches, or that the project seems to need them.
+// sayCaches says what an apply added to the user's tool caches, or that the project seems to need the workspace's.
 func (c *call) sayCaches(w *workspace.Workspace, outcome *workspace.Outcome, dryRun bool) {
 	if len(outcome.NeededCaches) > 0 {
 		c.say("the project seems to need what the workspace put in %s; add that with: ws apply%s --caches",

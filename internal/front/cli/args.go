@@ -76,7 +76,7 @@ func (c *call) parse(all []command, args []string) ([]string, error) {
 	return slices.Concat([]string{"ws", c.command.name}, flags, []string{"--"}, rest), nil
 }
 
-// guessCommand reads on past a bad flag, so that the error takes the form that was asked for.
+// guessCommand looks past a bad flag for the command and for --json, so that the error has the right form.
 func (c *call) guessCommand(all []command, args []string) {
 	if !c.command.wraps && slices.Contains(args, "--json") {
 		c.json = true
@@ -88,7 +88,8 @@ func (c *call) guessCommand(all []command, args []string) {
 	}
 }
 
-// lookup treats --color as git does, and --kube too: a value must be joined to it.
+// lookup reports whether a flag exists, and whether it takes the next argument as its value. --color and --kube never
+// do: as with git's --color, their value must be joined on with "=".
 func lookup(flags []cli.Flag, name string) (exists, valued bool) {
 	for _, flag := range flags {
 		if slices.Contains(flag.Names(), name) {
@@ -117,7 +118,7 @@ func flagNames(flags []cli.Flag) (names []string) {
 	return names
 }
 
-// suggest offers the known word that starts like typed, or has the same letters.
+// suggest returns a "did you mean" for the first known word that starts like typed or has the same letters, or else "".
 func suggest(typed string, known []string, prefix string) string {
 	letters := func(s string) []rune { return slices.Compact(slices.Sorted(slices.Values([]rune(s)))) }
 	for _, word := range known {

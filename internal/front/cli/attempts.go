@@ -29,7 +29,7 @@ func attemptFlags() []cli.Flag {
 
 const exitInterrupted = 130
 
-// checkAttemptFlags refuses those that would have no effect.
+// checkAttemptFlags refuses combinations of flags in which one flag would have no effect.
 func (c *call) checkAttemptFlags() error {
 	for _, name := range []string{"registry", "detach", "dry-run"} {
 		if c.flags.IsSet(name) && !c.flags.IsSet("kube") {
@@ -59,7 +59,7 @@ func (c *call) count(flag string, otherwise int) (int, error) {
 	return n, nil
 }
 
-// tryMany is ws try with --attempts or --kube.
+// tryMany carries out ws try with --attempts or --kube.
 func (c *call) tryMany(argv []string) error {
 	box, boxErr := c.sandbox()
 	count, countErr := c.count("attempts", 1)
@@ -119,7 +119,7 @@ func (c *call) tryOnCluster(w *workspace.Workspace, cmd workspace.Command, o wor
 	return c.finishAttempts(w.Project(), job.Attempts, ctx.Err() != nil)
 }
 
-// collectJobs is ws pull --kube. Ctrl-C ends only the waiting.
+// collectJobs carries out ws pull --kube. Ctrl-C ends only the waiting, and the Jobs keep running.
 func (c *call) collectJobs(p *workspace.Project) error {
 	ctx := interruptible()
 	jobs, err := p.Jobs(ctx)
@@ -187,15 +187,16 @@ func (c *call) compare(p *workspace.Project, attempts []workspace.Attempt) {
 	}
 }
 
-// board shows on a terminal how attempts are going, in place.
+// attemptBoard shows the state of each attempt on the terminal, and redraws the table in place.
 type attemptBoard struct {
 	call    *call
 	enabled bool
-	lines   int
+	lines   int // how many lines are on the screen
 }
 
 func (c *call) newBoard() *attemptBoard {
-	return &attemptBoard{call: c, enabled: isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" && !c.flags.Bool("quiet")}
+	enabled := isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" && !c.flags.Bool("quiet")
+	return &attemptBoard{call: c, enabled: enabled}
 }
 
 func (b *attemptBoard) show(attempts []workspace.Attempt) {

@@ -14,30 +14,31 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// call is one invocation.
+// call is one invocation of ws: the command, with its parsed flags and arguments.
 type call struct {
 	command command
 	flags   parsedFlags
 	args    []string
-	// afterDashes is how many of args came after --.
+	// afterDashes is how many of args came after "--".
 	afterDashes int
 	json        bool
 	progress    progressLine
-	// changing means that a report which can't be written is no failure.
+	// changing means that the call changes something, so a report that can't be written is no failure.
 	changing bool
-	// details go into the JSON of a failure, beside the error.
+	// details are added to the JSON of a failure, beside the error.
 	details []any
 }
 
-// parsedFlags is the flags of a call.
+// parsedFlags holds the values of a call's flags.
 type parsedFlags struct{ *cli.Context }
 
-// IsSet asks the library only about flags that were given. For each of the
-// others it would run a regular expression over every name, which slows a run's start.
+// IsSet reports whether the flag was given. It asks the library only about flags that were, because for any other the
+// library runs a regular expression over every name, which slows the start of a run.
 func (f parsedFlags) IsSet(name string) bool {
 	return slices.Contains(f.FlagNames(), name) && f.Context.IsSet(name)
 }
 
+// usage returns an ErrUsage whose next step is the command's help.
 func (c *call) usage(format string, args ...any) error {
 	help := strings.Join(strings.Fields("ws "+c.command.name+" --help"), " ") // the name may be empty
 	return workspace.NewError(workspace.ErrUsage, fmt.Errorf(format, args...), help)
@@ -93,7 +94,7 @@ func (c *call) workspace() (*workspace.Workspace, error) {
 	return w, err
 }
 
-// inProject and inWorkspace adapt an action that needs one.
+// inProject adapts an action that needs the project opened first.
 func inProject(action func(*call, *workspace.Project) error) func(*call) error {
 	return func(c *call) error {
 		p, err := c.project()
@@ -104,6 +105,7 @@ func inProject(action func(*call, *workspace.Project) error) func(*call) error {
 	}
 }
 
+// inWorkspace adapts an action that needs the workspace that the flags name.
 func inWorkspace(action func(*call, *workspace.Workspace) error) func(*call) error {
 	return func(c *call) error {
 		w, err := c.workspace()
@@ -114,7 +116,7 @@ func inWorkspace(action func(*call, *workspace.Workspace) error) func(*call) err
 	}
 }
 
-// inKnownWorkspace is inWorkspace for a command that can't make a workspace.
+// inKnownWorkspace is inWorkspace for a command that can't create a workspace, so that an unknown name is an error.
 func inKnownWorkspace(action func(*call, *workspace.Workspace) error) func(*call) error {
 	return inWorkspace(func(c *call, w *workspace.Workspace) error {
 		if err := w.CheckKnown(context.Background()); err != nil {
@@ -124,15 +126,15 @@ func inKnownWorkspace(action func(*call, *workspace.Workspace) error) func(*call
 	})
 }
 
-// interruptible returns a context that Ctrl-C ends, so that work in hand is
-// taken back now rather than by the next command. A second Ctrl-C kills.
+// interruptible returns a context that Ctrl-C cancels, so that unfinished work is rolled back at once, and not by the
+// next command. A second Ctrl-C kills the process.
 func interruptible() context.Context {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)
 	return ctx
 }
 
-// nameFlag is how a suggested command names a workspace.
+// nameFlag returns the " -w NAME" that a suggested command needs, or "" if the workspace is the default one.
 func nameFlag(name string) string {
 	env := os.Getenv("WS_WORKSPACE")
 	implied := name == env || (env == "" && name == "default")

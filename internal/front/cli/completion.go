@@ -9,8 +9,7 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// completeVerb is what the scripts call, with the words before the cursor. It
-// prints candidates; none means that file names will do.
+// completeVerb is the hidden command that the completion scripts call, with the words up to the cursor.
 const completeVerb = "__complete"
 
 var completionScripts = map[string]string{
@@ -55,6 +54,7 @@ func completionAction(c *call) error {
 	return c.report(func() { fmt.Print(script) }, object{"script": script})
 }
 
+// complete prints the candidates for the last word. If there are none it fails, and the shell offers file names.
 func complete(all []command, words []string) (status int) {
 	words = append([]string{"", ""}, words...)
 	before := words[:len(words)-1]

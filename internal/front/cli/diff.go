@@ -55,7 +55,7 @@ func diffAction(c *call, present *workspace.Workspace) error {
 	return c.showChanges(r, style)
 }
 
-// moment reads NAME or NAME@STEP. With no name before the @ it is the present workspace.
+// moment parses NAME or NAME@STEP. An empty NAME stands for the present workspace.
 func (c *call) moment(present *workspace.Workspace, typed string) (none workspace.Moment, _ error) {
 	name, number, hasStep := strings.Cut(typed, "@")
 	w, err := present.Project().Workspace(cmp.Or(name, present.Name()))

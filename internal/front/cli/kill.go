@@ -50,7 +50,7 @@ func killAction(c *call, w *workspace.Workspace) error {
 	}, object{"workspace": w.Name(), "killed": killed})
 }
 
-// grace reads --grace, for which 0 is no time at all, and not the "no limit" of the sandbox flags.
+// grace parses --grace. Here 0 means no time at all, whereas for the sandbox's limits it means no limit.
 func (c *call) grace() (time.Duration, error) {
 	given := strings.TrimSpace(c.flags.String("grace"))
 	isZero := strings.TrimRight(given, "smh") == "0"

@@ -15,7 +15,7 @@ import (
 
 func allFlag() cli.Flag { return switchFlag("all", "every project, not only this one", "a") }
 
-// each gathers a list from this project, or with --all from every one.
+// fromProjects returns what list finds in the project p, or with --all in every project.
 func fromProjects[T any](
 	c *call, p *workspace.Project, list func(*workspace.Project, context.Context) ([]T, error),
 ) ([]T, error) {
@@ -72,7 +72,7 @@ func listAction(c *call, p *workspace.Project) error {
 	return c.reportUnless(cmp.Or(copiesErr, snapshotsErr), human, all)
 }
 
-// measured makes a list of what measure finds in a project. The list is empty if that is nothing.
+// measured adapts a measurement for fromProjects. The list has one element, or none if nothing is kept.
 func measured(
 	measure func(*workspace.Project) workspace.Copies,
 ) func(*workspace.Project, context.Context) ([]workspace.Copies, error) {

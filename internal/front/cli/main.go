@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// Main is the whole of the ws command, and never returns.
+// Main runs the ws command with the process's arguments, and exits.
 func Main() {
 	workspace.Init()
 	tuneCollector()
@@ -24,23 +24,24 @@ const (
 	exitConflict = 3
 	exitBlocked  = 4
 	exitRunning  = 5
-	// exitOwnFailure is for any failure of ws where the other statuses belong to the user's program.
+	// exitOwnFailure is for any failure of ws in a command such as try, whose other statuses are the user's program's.
 	exitOwnFailure = 125
 )
 
-// anyNumber is command.most for a command with no limit on its arguments.
+// anyNumber is the maxArgs of a command that takes any number of arguments.
 const anyNumber = -1
 
-// command is one verb.
+// command describes one verb of ws, such as apply.
 type command struct {
-	name, args, summary, details string
+	name, args, summary, details string // as the help shows them
 	flags                        []cli.Flag
-	maxArgs                      int // arguments, or anyNumber
-	// wraps means that everything from the first argument on is another program's.
+	maxArgs                      int // or anyNumber
+	// wraps means that everything from the first argument on is another program's command line, flags included.
 	wraps bool
-	// owns means that the exit status and standard output are that program's too.
+	// ownsOutput means that the exit status and standard output belong to the program that the command runs.
 	ownsOutput bool
-	// changes means that its exit status says whether a change was made, whatever becomes of its output.
+	// changes means that the command changes something, so its exit status must say whether the change was made, even
+	// if its output can't be written.
 	changes bool
 	action  func(*call) error
 }
@@ -58,6 +59,7 @@ func commands() []command {
 	}
 }
 
+// allFlags returns the command's own flags, followed by the flags that every command takes.
 func (c command) allFlags() []cli.Flag {
 	common := []cli.Flag{
 		valueFlag("workspace", "use the workspace `NAME` (default: $WS_WORKSPACE, or default)", "w"),
@@ -124,11 +126,12 @@ func (c *call) perform(cmd command, flags *cli.Context) error {
 	return cmd.action(c)
 }
 
-// exitStatus is a status to end with when all there is to say has been said.
+// exitStatus is an error that only sets the exit status. An action returns it when it has printed all there is to say.
 type exitStatus int
 
 func (exitStatus) Error() string { return "exit status" }
 
+// run carries out a command line, and returns the exit status.
 func run(args []string) int {
 	all := commands()
 	if len(args) > 0 && args[0] == completeVerb {
@@ -157,6 +160,8 @@ func run(args []string) int {
 	if c.command.ownsOutput {
 		return exitOwnFailure
 	}
-	exits := map[string]int{"usage": exitUsage, "conflict": exitConflict, "blocked": exitBlocked, "running": exitRunning}
+	exits := map[string]int{
+		"usage": exitUsage, "conflict": exitConflict, "blocked": exitBlocked, "running": exitRunning,
+	}
 	return cmp.Or(exits[problem.Code], exitFailed)
 }

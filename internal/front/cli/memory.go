@@ -7,11 +7,11 @@ import (
 	"runtime/metrics"
 )
 
-// usualMemory is what the heap may grow to before collecting becomes eager.
+// usualMemory is how far the heap may grow before Go's garbage collector starts to work hard.
 const usualMemory = 200 << 20
 
-// tuneCollector makes Go's collector lazy for small commands, most of which end
-// before collecting would pay, and has large ones trade time for memory.
+// tuneCollector makes Go's garbage collector run rarely in small commands, most of which end before a collection would
+// pay off. Large commands spend more time on collecting, to save memory.
 func tuneCollector() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
@@ -21,8 +21,8 @@ func tuneCollector() {
 	afterNextCollection()
 }
 
-// afterNextCollection keeps the limit a quarter above the memory that is in use. A
-// fixed one would have the collector run without pause once the work outgrew it.
+// afterNextCollection sets the memory limit, after each collection, to a quarter above the memory in use. With a fixed
+// limit, the collector would run without pause once the work outgrew the limit.
 func afterNextCollection() {
 	garbage := new([64]byte)
 	runtime.AddCleanup(garbage, func(struct{}) {

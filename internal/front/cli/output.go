@@ -18,16 +18,16 @@ import (
 	"golang.org/x/term"
 )
 
-// say prints a message. Whatever went into it, it can't control the terminal.
+// say prints a message on standard error. It escapes control codes, so that no file name can control the terminal.
 func (c *call) say(format string, args ...any) {
 	c.progress.clear()
 	fmt.Fprintln(os.Stderr, "ws:", text.Lines(fmt.Sprintf(format, args...)))
 }
 
-// object is the fields of a JSON result, for those that have no type of their own.
+// object holds the fields of a JSON result that has no type of its own.
 type object map[string]any
 
-// encode merges values that encode as objects into one, with the version first.
+// encode merges the fields of several values into one JSON object, whose first field is the format's version.
 func encode(parts ...any) []byte {
 	merged := []byte(`{"version":1`)
 	for _, part := range parts {
@@ -56,13 +56,14 @@ func (c *call) report(human func(), parts ...any) error {
 	return c.excuseLostReport(err)
 }
 
-// outliveOutput keeps a full disk or a closed pipe from making a change that was made look failed.
+// tolerateOutputErrors keeps a full disk or a closed pipe from making a successful change look like a failure.
 func (c *call) tolerateOutputErrors() {
 	c.changing = true
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // ignoring it would be inherited
 }
 
-// excuse takes the error of writing a report.
+// excuseLostReport takes the error from writing a report. If the call has changed something, it only warns, and returns
+// nil.
 func (c *call) excuseLostReport(err error) error {
 	if err == nil || !c.changing {
 		return err
@@ -71,7 +72,8 @@ func (c *call) excuseLostReport(err error) error {
 	return nil
 }
 
-// conclude is report for work that has results even when it fails.
+// reportEvenIfFailed is report for work that has results even when it fails, and returns err. With --json and an error,
+// the parts are saved for fail to print, so that there is only one object.
 func (c *call) reportEvenIfFailed(err error, human func(), parts ...any) error {
 	if err == nil || !c.json {
 		if failed := c.report(human, parts...); failed != nil {
@@ -82,6 +84,7 @@ func (c *call) reportEvenIfFailed(err error, human func(), parts ...any) error {
 	return err
 }
 
+// fail prints an error, as text or as JSON, and writes it to the file of --report too.
 func (c *call) fail(problem workspace.Problem) {
 	data := encode(append(c.details, object{"error": problem})...)
 	if c.flags.Context != nil && c.flags.String("report") != "" {
@@ -108,6 +111,7 @@ func table(to io.Writer, rows [][]string) {
 	out.Flush()
 }
 
+// briefDuration rounds a duration for display.
 func briefDuration(d time.Duration) string {
 	switch {
 	case d < time.Second:
@@ -131,7 +135,7 @@ func ago(t time.Time) string {
 	}
 }
 
-// meter shows progress on a terminal, once work has taken a second.
+// progressLine shows a percentage on the terminal, once some work has taken a second.
 type progressLine struct {
 	sync.Mutex
 	enabled, shown bool
@@ -165,7 +169,7 @@ func (m *progressLine) clear() {
 	m.due = time.Time{}
 }
 
-// lazily spares work on a large report that only JSON would show.
+// ifJSON builds a report only with --json, since a large report takes time and text output does not need it.
 func (c *call) ifJSON(report func() any) any {
 	if !c.json {
 		return nil
@@ -173,7 +177,7 @@ func (c *call) ifJSON(report func() any) any {
 	return report()
 }
 
-// unless is report, unless there was an error.
+// reportUnless returns err if there is one, and otherwise calls report.
 func (c *call) reportUnless(err error, human func(), parts ...any) error {
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// From this status up, the shell could not run a command, or a signal ended it.
+// shellCannotRun is the lowest exit status that means that the shell could not run a command, or a signal ended it.
 const shellCannotRun = 126
 
 // paged sends output through the user's pager, if it is going to a terminal.
@@ -35,7 +35,7 @@ func (c *call) paged(write func(io.Writer) error) error {
 	if err != nil {
 		return write(os.Stdout)
 	}
-	signal.Ignore(os.Interrupt) // it is the pager's
+	signal.Ignore(os.Interrupt) // Ctrl-C is for the pager
 	err = write(in)
 	in.Close()
 	failed := cmd.Wait()

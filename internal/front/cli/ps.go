@@ -75,7 +75,7 @@ func (c *call) printTasks(tasks []workspace.Task, jobs []*workspace.Job) {
 	table(os.Stdout, rows)
 }
 
-// portsCell is a task's ports in the table of ws ps.
+// portsCell formats a task's ports for the table of ws ps.
 func portsCell(ports []workspace.Port) string {
 	if len(ports) == 0 {
 		return "-"

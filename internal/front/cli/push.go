@@ -53,7 +53,7 @@ func pushAction(c *call, w *workspace.Workspace) error {
 	}, done)
 }
 
-// allow sets the option of each rule that --allow names.
+// allow sets the option of each rule that --allow names, and refuses a rule that has no option.
 func (c *call) allow(options map[string]*bool) error {
 	for _, rule := range c.flags.StringSlice("allow") {
 		if options[rule] == nil {

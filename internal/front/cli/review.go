@@ -16,7 +16,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-const largestNumber = 1 << 30 // that a flag takes
+// largestNumber is the most that a numeric flag takes.
+const largestNumber = 1 << 30
 
 func colorFlag() cli.Flag {
 	return valueFlag("color", "colour `WHEN`: --color=always, never or auto")
@@ -36,7 +37,7 @@ func reviewCommand() command {
 	}
 }
 
-// showingFlags are those of the commands that print changes.
+// showingFlags returns the flags that review and diff share, which say how to print changes.
 func showingFlags() []cli.Flag {
 	return []cli.Flag{
 		switchFlag("stat", "count the changed lines of each file"),
@@ -59,7 +60,7 @@ func showingFlags() []cli.Flag {
 	}
 }
 
-// checkShowingFlags refuses those that would have no effect together.
+// checkShowingFlags refuses combinations of flags in which one flag would have no effect.
 func (c *call) checkShowingFlags() error {
 	for _, pair := range [][2]string{{"z", "name-status"}, {"relative", "patch"}, {"dir-diff", "tool"}} {
 		if c.flags.IsSet(pair[0]) && !c.flags.IsSet(pair[1]) {
@@ -76,6 +77,7 @@ func (c *call) checkShowingFlags() error {
 	)
 }
 
+// dashed returns a flag as it is typed: with one dash if its name is one letter, and otherwise with two.
 func dashed(flag string) string { return "--"[:min(len(flag), 2)] + flag }
 
 func (c *call) number(flag string, least, fallback int) (int, error) {

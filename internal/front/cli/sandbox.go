@@ -56,7 +56,7 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 	return box, nil
 }
 
-// ports reads --publish.
+// ports parses each --publish.
 func (c *call) ports() (ports []workspace.Port, _ error) {
 	for _, spec := range c.flags.StringSlice("publish") {
 		port, err := workspace.ParsePort(spec)

@@ -64,7 +64,7 @@ type killOutput struct {
 
 const (
 	maxJobs        = 64
-	rememberedJobs = 4 * maxJobs // an ended job is forgotten after this many more
+	rememberedJobs = 4 * maxJobs // an ended job is forgotten once this many later jobs have started
 	maxSeconds     = 1e6
 )
 
@@ -192,7 +192,7 @@ func (s *server) run(ctx context.Context, c call, in runInput) (runOutput, error
 	return s.report(ctx, j, id)
 }
 
-// keep gives a job an id, or returns 0 if too many are running.
+// addJob registers a background job and returns its id, or returns 0 if too many jobs are running.
 func (s *server) addJob(j *job) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -213,8 +213,9 @@ func (s *server) addJob(j *job) int {
 	return id
 }
 
-// command returns the program, its input and its time. The directory and the variables are set inside
-// the sandbox: the one may exist only there, and the others must not keep it from joining a running task.
+// command returns the command's arguments, input and time limit. A wrapper sets the directory and the variables inside
+// the sandbox. The directory may exist only there, and variables in the sandbox's settings would keep the command from
+// joining a running task.
 func (in runInput) command() (workspace.Command, error) {
 	cmd := workspace.Command{Argv: []string{"/bin/sh", "-c", in.Command}, MaxTime: seconds(in.TimeoutSeconds)}
 	if _, err := os.Stat("/bin/bash"); err == nil {
@@ -241,7 +242,8 @@ func (in runInput) command() (workspace.Command, error) {
 	return cmd, nil
 }
 
-// liveIfOwnJobRuns returns the call's workspace, which acts on a running task only if this server has started one there.
+// liveIfOwnJobRuns returns the call's workspace, as Workspace.Live gives it if one of this server's jobs runs there. So
+// a tool can act beside the client's own commands, but fails if only somebody else's task is running.
 func (s *server) liveIfOwnJobRuns(c call) *workspace.Workspace {
 	s.mu.Lock()
 	defer s.mu.Unlock()

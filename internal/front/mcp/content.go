@@ -20,8 +20,8 @@ type readable interface{ content() sdk.Content }
 
 func plainText(s string) sdk.Content { return &sdk.TextContent{Text: strings.ToValidUTF8(s, "\ufffd")} }
 
-// contentOf returns what goes beside a structured result.
-// A client that is too old for those has only this, so it gets JSON.
+// contentOf returns the text or image that goes beside a structured result. A client that is too old for structured
+// results sees only this content, so it gets the result as JSON.
 func contentOf[Out any](out Out, request *sdk.CallToolRequest) []sdk.Content {
 	if r, ok := any(out).(readable); ok && request.ProtocolVersion() >= firstStructured {
 		return []sdk.Content{r.content()}
@@ -34,9 +34,10 @@ func contentOf[Out any](out Out, request *sdk.CallToolRequest) []sdk.Content {
 	return content
 }
 
+// withNote adds a note for the model to a result's content, unless the client is too old for structured results.
 func withNote(content []sdk.Content, request *sdk.CallToolRequest, note string) []sdk.Content {
 	if request.ProtocolVersion() < firstStructured {
-		return content // it may parse all the text as JSON
+		return content // such a client may parse all the text as JSON
 	}
 	return append(content, plainText("\n"+note))
 }

@@ -48,6 +48,7 @@ func (s *server) editFile(ctx context.Context, c call, in editInput) (writeOutpu
 	return s.write(ctx, c, "edit_file", in.Path, edited)
 }
 
+// apply returns content with the edit made. It adapts the edit's line ends to a file that uses CRLF.
 func (e textEdit) apply(content string) (string, error) {
 	if e.OldText == "" || e.NewText == nil {
 		return "", advice("give old_text, which can't be empty, and new_text")

@@ -17,7 +17,7 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// fileInput is the argument of the file tools.
+// fileInput holds the arguments that all the file tools take.
 type fileInput struct {
 	targetInput
 	Path string `json:"path" jsonschema:"absolute, or relative to the project's root; ~ is home"`
@@ -56,7 +56,7 @@ func (s *server) addFileTools() {
 	addTool(s, "edit_file", adds, "Replace exact pieces of text in a file of the workspace.", s.editFile)
 }
 
-// fileCommand runs a script with a path as $1.
+// fileCommand runs a script in the sandbox with a path as $1, and returns the script's step.
 func (s *server) fileCommand(
 	ctx context.Context, c call, tool, script, path string, cmd workspace.Command,
 ) (int, error) {
@@ -66,7 +66,7 @@ func (s *server) fileCommand(
 	return s.runScript(ctx, c, tool, expandHome+script, []string{asArgument(path)}, cmd)
 }
 
-// expandHome starts a script, and gives ~ in $1 its meaning in the sandbox.
+// expandHome is the start of a script. It expands a leading ~ in $1 to the home directory that the sandbox has.
 const expandHome = `case $1 in "~" | "~/"*) first=$HOME${1#?}; shift; set -- "$first" "$@" ;; esac; `
 
 // asArgument keeps a path from being taken for a flag.
@@ -113,7 +113,7 @@ const (
 	largestImage  = 3 << 20 // more is refused by the models' own APIs, once it is in base64
 )
 
-// load returns what a script prints about a path.
+// load runs a script on a path, and returns what the script prints.
 func (s *server) load(ctx context.Context, c call, tool, path, script string) ([]byte, error) {
 	var content bytes.Buffer
 	_, err := s.fileCommand(ctx, c, tool, script, path, workspace.Command{Stdout: &content, Quiet: true})
@@ -149,7 +149,7 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 	result.TotalLines = number
 	shown := len(result.Content)
 	if first == 1 && !result.Truncated && (in.Lines <= 0 || in.Lines >= number) {
-		shown = len(content) // masks have other lengths than what they stand for
+		shown = len(content) // a mask and its credential differ in length
 	}
 	s.noteReading(key, saved, content, shown)
 	return result, nil

@@ -15,14 +15,14 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// job is a command, running or ended.
+// job is a command that the run tool has started. It may have ended.
 type job struct {
 	workspace      *workspace.Workspace
 	script         string
-	input          *os.File // nil unless it takes input from the output tool
+	input          *os.File // nil unless the command takes input from the output tool
 	stdout, stderr *output
 	cancel         func()
-	done           chan struct{}
+	done           chan struct{} // closed once result and err are set
 	result         *workspace.Result
 	err            error
 }
@@ -51,7 +51,7 @@ func (j *job) ended() bool {
 	}
 }
 
-// wait reports progress each second, if the client asked for that.
+// wait returns when the job or ctx ends. Meanwhile it reports progress each second, if the client asked for that.
 func (j *job) wait(ctx context.Context, request *sdk.CallToolRequest) {
 	ticks := time.Tick(time.Second)
 	for n := 1; ; n++ {
@@ -72,6 +72,8 @@ func (j *job) wait(ctx context.Context, request *sdk.CallToolRequest) {
 	}
 }
 
+// report returns the job's new output and, if the job has ended, its status and changes. id is 0 unless the job runs in
+// the background.
 func (s *server) report(ctx context.Context, j *job, id int) (runOutput, error) {
 	out := runOutput{ID: id, Running: !j.ended(), Changes: []review.ReportChange{}}
 	out.Stdout, out.StdoutFile = s.collect(ctx, j, j.stdout, &out)
@@ -107,8 +109,8 @@ func (s *server) report(ctx context.Context, j *job, id int) (runOutput, error) 
 	return out, nil
 }
 
-// collect returns what is new in one of a job's streams.
-// If that is cut, all of it goes into a file in the workspace's /tmp.
+// collect returns the new output in one of a job's streams. If the output had to be cut, it also saves the whole of it
+// in the workspace's /tmp, and returns the file's name.
 func (s *server) collect(ctx context.Context, j *job, stream *output, out *runOutput) (kept, file string) {
 	kept, whole := stream.takeWhole(!out.Running)
 	if whole == nil {

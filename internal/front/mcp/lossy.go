@@ -11,14 +11,14 @@ import (
 )
 
 // What a model reads is not always the file. Credentials are masked, bytes that are not UTF-8 become U+FFFD, and the
-// middle of a long text is left out. Written back, each of those would destroy what it stands for.
+// middle of a long text is left out. Written back, such a placeholder would destroy the content that it replaced.
 
 const replacement = string(utf8.RuneError)
 
-// gapNote is what text.Excerpt puts in the place of what it leaves out.
+// gapNote matches the note that text.Excerpt puts in the place of the text that it leaves out.
 var gapNote = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[… \d+ bytes left out …\]`) })
 
-// checkNotLossy refuses content for a whole file that seems to be made from such a reading.
+// checkNotLossy refuses new content for a whole file if the content seems to be made from a masked or cut reading.
 func (s *server) checkNotLossy(ctx context.Context, c call, path, content string) error {
 	s.mu.Lock()
 	last, wasRead := s.readings[keyOf(c, path)]
@@ -55,7 +55,7 @@ var (
 		"and this would destroy that; use edit_file")
 )
 
-// keepsWhatWasReplaced fails if an edited file has something that only stood in for a part of the old one.
+// keepsWhatWasReplaced fails if the edited text has a placeholder where the old text had real content.
 func keepsWhatWasReplaced(old, edited string) error {
 	switch {
 	case !utf8.ValidString(old) && strings.Count(edited, replacement) > strings.Count(old, replacement):
@@ -66,8 +66,8 @@ func keepsWhatWasReplaced(old, edited string) error {
 	return keepsCredentials(old, edited)
 }
 
-// lacksUnread reports whether content is made from the bytes of a file that were shown: it is mostly the file's lines,
-// and nearer in size to those bytes than to the file.
+// lacksUnread guesses whether content was made from only the shown bytes of the file old. It does so if content is
+// mostly the file's own lines, and is nearer in size to the shown bytes than to the whole file.
 func lacksUnread(old, content string, shown int) bool {
 	if shown >= len(old) || len(content) > (shown+len(old))/2 {
 		return false
@@ -85,7 +85,7 @@ func lacksUnread(old, content string, shown int) bool {
 	return shared > len(content)/2
 }
 
-// keepsCredentials fails if the mask that a model has read would replace the credential behind it.
+// keepsCredentials fails if the edited text has a credential's mask in the place of the credential.
 func keepsCredentials(old, edited string) error {
 	for _, match := range secrets.Find(old) {
 		mask := match.Mask()

@@ -16,23 +16,23 @@ import (
 const (
 	mainBudget     = 20 << 10
 	errorBudget    = 8 << 10
-	maxListed      = 60  // steps
-	argvBudget     = 600 // for each step
+	maxListed      = 60  // steps, workspaces or groups of files in one result
+	argvBudget     = 600 // bytes of each step's command line
 	maxSynced      = 100 // paths of each kind
 	maxFindings    = 15
 	changeOverhead = 60 // the JSON around the names of one change
 )
 
-// output collects a stream with its credentials masked. It masks whole lines, and
-// whole key blocks, so that it makes no difference how the stream is chopped up.
+// output collects a stream, with its credentials masked, and keeps an excerpt that fits a budget. It masks whole lines
+// and whole key blocks, so it makes no difference how the stream is split into writes.
 type output struct {
 	mu      sync.Mutex
-	pending []byte
-	shown   string // the start of pending, masked, if that has been passed on already
-	kept    *text.Excerpt
-	budget  int
-	records bool
-	whole   []byte // if it does, all since the last take, up to longestRecord
+	pending []byte        // written, but not masked yet
+	shown   string        // the masked start of pending, if that is in kept already
+	kept    *text.Excerpt // the masked output since the last take
+	budget  int           // the size of an excerpt, in bytes
+	records bool          // also keep the uncut output, in whole
+	whole   []byte        // all output since the last take, up to longestRecord
 }
 
 func newOutput(budget int) *output { return &output{kept: text.NewExcerpt(budget), budget: budget} }
@@ -41,7 +41,7 @@ func newRecordedOutput(budget int) *output {
 	return &output{kept: text.NewExcerpt(budget), budget: budget, records: true}
 }
 
-// longestRecord is the most that read_file takes.
+// longestRecord limits the uncut output to the size of the largest file that read_file can read.
 const longestRecord = overlay.MaxText
 
 func (o *output) keep(masked string) {
@@ -80,7 +80,7 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// lastKeyStart knows the header of PEM, and that of SSH2. It is -1 if there is none.
+// lastKeyStart returns the index of the last header of a PEM or SSH2 key, or -1 if there is none.
 func lastKeyStart(data []byte) int {
 	return max(bytes.LastIndex(data, []byte("-----BEGIN")), bytes.LastIndex(data, []byte("---- BEGIN")))
 }
@@ -89,6 +89,7 @@ func hasKeyEnd(data []byte) bool {
 	return bytes.Contains(data, []byte("-----END")) || bytes.Contains(data, []byte("---- END"))
 }
 
+// pass masks the first n pending bytes, and moves them to kept.
 func (o *output) pass(n int) {
 	masked := secrets.Mask(string(o.pending[:n]))
 	o.pending = append(o.pending[:0], o.pending[n:]...)
@@ -103,8 +104,8 @@ func (o *output) pass(n int) {
 // shortestHeldWord is the length from which the last word of an unfinished line may be the first half of a credential.
 const shortestHeldWord = 12
 
-// passUnfinished passes on a line such as a prompt.
-// It stays pending, since it may mark what follows it as a credential.
+// passUnfinished shows a line that has no end yet, such as a prompt. The line also stays pending, since its text may be
+// what marks the rest of the line as a credential.
 func (o *output) passUnfinished() {
 	line := string(o.pending)
 	if lastKeyStart(o.pending) >= 0 {
@@ -120,14 +121,14 @@ func (o *output) passUnfinished() {
 	}
 }
 
-// take returns what has come since the last call.
+// take returns the output since the last call. ended says that nothing more will be written.
 func (o *output) take(ended bool) (kept string, truncated bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.excerpt(ended)
 }
 
-// takeWhole is take for a recorded output. whole is nil unless something was left out.
+// takeWhole is take for an output that records. whole is the uncut output, or nil if nothing was cut.
 func (o *output) takeWhole(ended bool) (kept string, whole []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -163,7 +164,8 @@ func encodedSize(s string) int {
 	return len(data)
 }
 
-// bounded cuts a report down, keeping what matters most, and says how many changes it left out.
+// bounded cuts a report down to fit a result, and says how many changes it left out. Conflicts and changes to the
+// project's own files are kept first.
 func bounded(report review.Report) (_ review.Report, omitted int) {
 	var first, rest []review.ReportChange
 	for _, c := range report.Changes {

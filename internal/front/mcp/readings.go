@@ -11,14 +11,14 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// reading is a file as the client last had it. A model thinks for a while before it writes
-// one back, and a save of the user's in between would become the task's own deletion.
+// reading records a file as the client last read or wrote it. A model thinks for a while before it writes a file back.
+// If the user saved the file in between, the write would remove the user's edit, and look like the task's own change.
 type reading struct {
-	saved   time.Time // when the real file had last been
+	saved   time.Time // the real file's modification time
 	content [sha256.Size]byte
 	size    int
-	shown   int  // how many bytes of that content the client has had, in one reading or several
-	isStale bool // it has had an earlier version too, and not all of this one
+	shown   int  // how many bytes of this version the client has been shown, over all its reads
+	isStale bool // the client has read an earlier version, and not all of this one
 	isUTF8  bool
 }
 
@@ -41,6 +41,7 @@ func (k readingKey) lastSaved() time.Time {
 	return info.ModTime()
 }
 
+// noteReading records that the client has been shown some bytes of a file's content.
 func (s *server) noteReading(key readingKey, saved time.Time, content []byte, shown int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

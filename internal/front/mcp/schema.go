@@ -2,7 +2,8 @@ package mcp
 
 import "github.com/google/jsonschema-go/jsonschema"
 
-// schemaOf is the schema that the SDK would infer, but with one type in each place. Some clients refuse a list of them.
+// schemaOf returns the schema that the SDK would infer for T, except that "type" is never a list. Some clients refuse
+// such a list.
 func schemaOf[T any]() *jsonschema.Schema {
 	schema, err := jsonschema.For[T](nil)
 	if err != nil {

@@ -14,29 +14,30 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// Options are the user's decisions, which the client can't change.
+// Options are the user's settings for a server. The client can't change them.
 type Options struct {
-	Sandbox    workspace.Sandbox
-	AllowApply bool
-	Version    string
+	Sandbox    workspace.Sandbox // for every command and file tool
+	AllowApply bool              // offer the client an apply tool
+	Version    string            // of ws, as the server reports it
 }
 
+// server is the state of one connection to a client.
 type server struct {
 	Options
 	sdk      *sdk.Server
-	fallback *workspace.Workspace
-	lifetime context.Context // ends with the server
+	fallback *workspace.Workspace // for a call that names no workspace
+	lifetime context.Context      // ends when the server stops
 
-	editing     sync.Mutex // an edit is a read and then a write
+	editing     sync.Mutex // held from the read of an edit to its write
 	mu          sync.Mutex
-	jobs        map[int]*job
+	jobs        map[int]*job // the background commands, by id
 	readings    map[readingKey]reading
-	hasReplaced bool // some reading had U+FFFD in the place of other bytes
+	hasReplaced bool // some file was read with U+FFFD in the place of bytes that are not UTF-8
 	running     sync.WaitGroup
-	warm        []warmWorkspace // the latest used last
+	warm        []warmWorkspace // the most recently used is last
 }
 
-// formatVersion is that of the results' JSON.
+// formatVersion is the version of the JSON in the tools' results.
 const formatVersion = 1
 
 const instructions = `You work in a copy-on-write workspace over the user's project. ` +
@@ -45,7 +46,8 @@ const instructions = `You work in a copy-on-write workspace over the user's proj
 	`Every command is a numbered step that you can rewind to, so try things freely. ` +
 	`Network effects are the exception: they can't be undone.`
 
-// Serve answers one client until it disconnects or ctx ends. Background commands end with it.
+// Serve answers one client on in and out, until the client disconnects or ctx ends. It then stops the client's
+// background commands. fallback is the workspace for calls that name none.
 func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.ReadCloser, out io.WriteCloser) error {
 	lifetime, end := context.WithCancel(ctx)
 	s := &server{Options: o, fallback: fallback, lifetime: lifetime, jobs: map[int]*job{}}
@@ -75,22 +77,23 @@ type targetInput struct {
 
 func (t targetInput) target() string { return t.Workspace }
 
-// effect is what a tool may do, for its annotations.
+// effect is the most that a tool may do. The client learns it from the tool's annotations.
 type effect int
 
 const (
-	reads effect = iota
-	adds         // every change is a step that can be rewound
-	drops
-	usesNetwork // the network too
+	reads       effect = iota // changes nothing
+	adds                      // makes only changes that are steps, and so can be rewound
+	drops                     // may destroy work
+	usesNetwork               // may destroy work, and reach the network
 )
 
-// call is one use of a tool.
+// call is one call of a tool, with the workspace that it acts on.
 type call struct {
 	*workspace.Workspace
 	request *sdk.CallToolRequest
 }
 
+// addTool registers a tool. It finds each call's workspace for handle, and words any error for the model.
 func addTool[In interface{ target() string }, Out any](
 	s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error),
 ) {
@@ -134,7 +137,7 @@ func exists(ctx context.Context, w *workspace.Workspace) bool {
 	return slices.Contains(names, w.Name())
 }
 
-// forModel adds what to do next to an error, and masks its credentials.
+// forModel adds the next step to an error's message, and masks any credential in it.
 func forModel(err error) error {
 	problem := workspace.Explain(err)
 	if _, own := errors.AsType[advice](err); !own && problem.Hint != "" {

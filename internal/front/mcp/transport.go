@@ -13,12 +13,13 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// requests is the client's stream without its bad lines. It answers those itself, since the SDK would hang up.
+// requests reads the client's stream, and filters out malformed lines. It answers those with an error itself, because
+// the SDK would close the connection.
 type requests struct {
 	io.Closer
 	lines   *bufio.Reader
 	replies *replies
-	end     func() // stops commands as soon as the client is gone, rather than when they finish
+	end     func() // called when the client is gone, to stop its commands at once
 	unread  []byte
 	version string // of the protocol, as the client asked for it
 }
@@ -37,7 +38,7 @@ func (r *requests) Read(p []byte) (int, error) {
 
 var versionsWithBatches = []string{"2024-11-05", "2025-03-26"}
 
-// next reads one line, and either answers it or leaves it for Read.
+// next reads one line, and either answers it with an error or leaves it for Read.
 func (r *requests) next() error {
 	line, tooLong, err := r.readLine()
 	switch {
@@ -74,7 +75,7 @@ func (r *requests) readLine() (line []byte, tooLong bool, err error) {
 	return bytes.TrimSpace(line), tooLong, err
 }
 
-// isMessage reports whether JSON is one message, or a batch of them.
+// isMessage reports whether valid JSON is one JSON-RPC message, or a batch of messages.
 func isMessage(data []byte) bool {
 	var batch []json.RawMessage
 	if data[0] != '[' || json.Unmarshal(data, &batch) != nil {

@@ -6,7 +6,7 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// mostWarm is how many workspaces keep their sandboxes between calls.
+// mostWarm is how many workspaces keep a warm sandbox between calls.
 const mostWarm = 3
 
 type warmWorkspace struct {
@@ -14,7 +14,7 @@ type warmWorkspace struct {
 	release func()
 }
 
-// warmed returns the server's own handle on a workspace.
+// warmed returns the server's handle on the workspace, which keeps a warm sandbox between calls.
 func (s *server) warmed(w *workspace.Workspace) *workspace.Workspace {
 	defer s.keepWarm(mostWarm)
 	s.mu.Lock()
@@ -30,7 +30,7 @@ func (s *server) warmed(w *workspace.Workspace) *workspace.Workspace {
 	return found.Workspace
 }
 
-// keepWarm releases all but the latest few.
+// keepWarm ends every warm sandbox except the count that were used most recently.
 func (s *server) keepWarm(count int) {
 	s.mu.Lock()
 	older := slices.Clone(s.warm[:max(len(s.warm)-count, 0)])

@@ -14,7 +14,7 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// pathsInput is the argument of the tools that can be limited to some paths.
+// pathsInput holds the arguments of the tools that can be limited to some paths.
 type pathsInput struct {
 	targetInput
 	Paths   []string `json:"paths,omitempty" jsonschema:"only these files or directories, relative to the project's root"`
@@ -47,7 +47,7 @@ func (s pathsInput) absolutePaths(c call) (paths []string) {
 	return paths
 }
 
-// filterInput is the argument of the tools that can also leave out ignored files.
+// filterInput holds the arguments of the tools that can also leave out ignored files.
 type filterInput struct {
 	pathsInput
 	NoIgnored bool `json:"no_ignored,omitempty" jsonschema:"leave out the files that git ignores"`

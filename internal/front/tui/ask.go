@@ -19,11 +19,11 @@ s - split this hunk into smaller ones
 q - leave everything else pending, and %[1]s what was chosen
 `
 
-// maxNotes is how many lines may stand above a question.
+// maxNotes is the most lines of notes that are printed above a question.
 const maxNotes = 40
 
-// Ask goes through the changes hunk by hunk on standard input and output, as git add -p does.
-// It returns nil if none is wanted.
+// Ask asks the user about each hunk, on standard input and output, as git add -p does. It returns nil if the user wants
+// nothing applied.
 func Ask(r *review.Review, style review.Style) (*Choice, error) {
 	return ask(r, style, os.Stdin, os.Stdout)
 }
@@ -35,13 +35,13 @@ func ask(r *review.Review, style review.Style, in io.Reader, out io.Writer) (*Ch
 	return choiceOf(r, items), p.answers.Err()
 }
 
-// Discards is what the user wants rid of.
+// Discards is what the user has chosen to discard.
 type Discards struct {
-	Paths []string
-	Keep  map[string][]byte // the content that is left of files of which only some hunks go
+	Paths []string          // the paths whose whole change is discarded
+	Keep  map[string][]byte // the remaining content of each file that loses only some hunks
 }
 
-// AskToDiscard is Ask for what is to go. It returns nil if nothing is.
+// AskToDiscard is like Ask, but asks which hunks to discard. It returns nil if the user chooses none.
 func AskToDiscard(r *review.Review, style review.Style) (*Discards, error) {
 	items := itemsOf(r, style)
 	p := prompt{verb: "Discard", style: style, answers: bufio.NewScanner(os.Stdin), out: os.Stdout}
@@ -53,10 +53,10 @@ func AskToDiscard(r *review.Review, style review.Style) (*Discards, error) {
 	return &Discards{dropped.Skip, dropped.Partial}, p.answers.Err()
 }
 
-// prompt is one round of questions.
+// prompt asks about a list of items, one hunk at a time.
 type prompt struct {
-	verb     string
-	yesKeeps bool
+	verb     string // Apply or Discard
+	yesKeeps bool   // the answer y keeps a hunk, as opposed to dropping it
 	style    review.Style
 	answers  *bufio.Scanner
 	out      io.Writer
@@ -80,7 +80,7 @@ func (p prompt) askAll(r *review.Review, items []*item) {
 	}
 }
 
-// askAbout returns false if the user wants to stop.
+// askAbout asks about each hunk of one item. It returns false if the user wants no more questions.
 func (p prompt) askAbout(it *item) bool {
 	d := it.load()
 	whole := !it.hasChoosableHunks()
@@ -119,7 +119,7 @@ func (p prompt) askAbout(it *item) bool {
 	return true
 }
 
-// read asks until it gets one of the letters. The end of the input is q.
+// read repeats a question until the answer is a known letter. The end of the input counts as q.
 func (p prompt) read(question string) string {
 	for {
 		fmt.Fprint(p.out, question)

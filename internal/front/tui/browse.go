@@ -13,24 +13,24 @@ import (
 	"golang.org/x/term"
 )
 
-// browser is the state of the full-screen review.
+// browser is the state of the full-screen review, which has a file tree on the left and a diff pane on the right.
 type browser struct {
 	screen tcell.Screen
 	style  review.Style
-	source *source // nil if there is only something to read
+	source *source // nil if the changes can only be read
 
-	*changeSet // the one that is shown
-	whole      *changeSet
-	revisions  []revision // nil until they are asked for
-	revision   int        // 0 for the whole change, and otherwise one more than the place in revisions
+	*changeSet            // the changes on the screen
+	whole      *changeSet // all the pending changes
+	revisions  []revision // nil until the user first asks for one
+	revision   int        // 0 while whole is shown, and otherwise one more than the index in revisions
 
-	cursor, treeTop int
-	inDiff          bool
-	rows            []row // of the pane, for the node at the cursor
-	hunk            int
-	top, left       int
-	unified         bool // even when there is room for two sides
-	page            []string
+	cursor, treeTop int      // indexes in nodes: the selected node, and the first on the screen
+	inDiff          bool     // the keys act on the diff pane, and not on the tree
+	rows            []row    // the diff pane's content, for the node at the cursor
+	hunk            int      // the selected hunk
+	top, left       int      // how far the diff pane is scrolled
+	unified         bool     // use one column even when there is room for two
+	page            []string // if set, the help or the findings, which cover the screen
 
 	typing, confirming bool
 	query, message     string
@@ -44,8 +44,8 @@ const (
 	backward = -1
 )
 
-// Browse shows a workspace's review full screen; o is what gave that.
-// It returns nil if the user leaves without applying.
+// Browse shows a workspace's changes full screen, and lets the user choose what to apply. r is the review to start
+// with, and o the options that produced r. It returns nil if the user leaves without applying.
 func Browse(w *workspace.Workspace, o workspace.ReviewOptions, r *review.Review, style review.Style) (*Choice, error) {
 	marks, err := w.Marks(context.Background())
 	if err != nil {
@@ -54,7 +54,7 @@ func Browse(w *workspace.Workspace, o workspace.ReviewOptions, r *review.Review,
 	return browse(r, style, &source{workspace: w, options: o, marks: marks})
 }
 
-// Read is Browse for changes that can't be applied.
+// Read is like Browse, but only for reading. It is for changes that can't be applied, such as those from ws diff.
 func Read(r *review.Review, style review.Style) error {
 	_, err := browse(r, style, nil)
 	return err
@@ -111,7 +111,7 @@ func (b *browser) interact() *Choice {
 	}
 }
 
-// open shows a changeSet, at the first item that has not been viewed.
+// open shows a set of changes, with the cursor on the first item that has not been viewed.
 func (b *browser) open(s *changeSet) {
 	b.changeSet = s
 	b.inDiff = false
@@ -142,11 +142,12 @@ func (b *browser) paneHeight() int {
 	return height - barRows
 }
 
-// lastTop is as far as the pane scrolls.
+// lastTop returns the furthest that the diff pane can scroll.
 func (b *browser) lastTop() int { return max(len(b.rows)-b.paneHeight(), 0) }
 
 func (b *browser) lastHunk() int { return b.rows[len(b.rows)-1].hunk }
 
+// moveBy moves the cursor in the tree, or scrolls the diff pane, by some rows.
 func (b *browser) moveBy(by int) {
 	if !b.inDiff {
 		b.move(b.cursor + by)
@@ -196,7 +197,7 @@ func (b *browser) toggle() {
 	}
 }
 
-// seek moves to the nearest item that matches, going round the end.
+// seek moves to the nearest item that matches, wrapping around at the end. It reports whether there is one.
 func (b *browser) seek(direction int, matches func(*item) bool) bool {
 	for distance := 1; distance <= len(b.nodes); distance++ {
 		at := (b.cursor + direction*distance + len(b.nodes)) % len(b.nodes)

@@ -10,20 +10,20 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// changeSet is one set of changes, as a tree: all that are pending, or those of a step or a commit.
+// changeSet is a set of changes laid out as a file tree: all the pending changes, or the changes of one revision.
 type changeSet struct {
-	title   string // "" for the whole change
+	title   string // "" for all the pending changes
 	review  *review.Review
 	items   []*item
 	nodes   []node
-	flagged map[string]bool // names with findings
+	flagged map[string]bool // the names of the items that have findings
 }
 
 // node is a row of the file tree: a directory or an item.
 type node struct {
 	label string
 	depth int
-	items []*item // those beneath a directory, or the one
+	items []*item // every item beneath a directory, or a leaf's one item
 	leaf  bool
 }
 
@@ -60,10 +60,10 @@ func treeOf(items []*item) (nodes []node) {
 	return nodes
 }
 
-// stop is a step or a commit.
+// revision is a step or a commit, whose changes the user can read separately.
 type revision struct {
 	title string
-	about string // its command or message
+	about string // the step's command, or the commit's message
 	load  func(context.Context) (*review.Review, error)
 }
 
@@ -84,7 +84,7 @@ func (b *browser) findRevisions(ctx context.Context) ([]revision, error) {
 	return revisions, err
 }
 
-// turn goes to the next or the previous stop. After the last comes the whole change again.
+// showRevision shows the next or the previous revision. After the last revision, all the pending changes come again.
 func (b *browser) showRevision(direction int) {
 	ctx := context.Background()
 	if b.revisions == nil {

@@ -18,7 +18,7 @@ type row struct {
 	note     string
 	header   bool
 	old, new review.Line    // in one column, only new is set
-	words    []review.Piece // in place of those
+	words    []review.Piece // in a word diff, set instead of old and new
 }
 
 const (
@@ -26,7 +26,7 @@ const (
 	narrowestTree = 24
 	widestTree    = 44
 	deepestIndent = 8
-	longestLine   = 64 << 10 // in bytes; no more of one is drawn
+	longestLine   = 64 << 10 // bytes; the rest of a longer line is not drawn
 )
 
 func (b *browser) treeWidth() int {
@@ -39,7 +39,7 @@ func (b *browser) twoColumns() bool {
 	return !b.unified && width-b.treeWidth() >= sideBySide
 }
 
-// layOut fills the pane for the node at the cursor. Only that file is read.
+// layOut fills the diff pane for the node at the cursor. It reads no other file.
 func (b *browser) layOut() {
 	n := b.current()
 	it := n.items[0]
@@ -60,7 +60,8 @@ func (b *browser) layOut() {
 	b.top = min(b.top, len(b.rows)-1)
 }
 
-// layOutHunk keeps the hunk as it is whatever the style, so that a choice means the same in each.
+// layOutHunk adds a hunk's rows. The hunk has the same bounds in every style, so that keeping or dropping it always
+// means the same.
 func (b *browser) layOutHunk(d *review.Diff, hunk int) {
 	ranges, function := d.Header(hunk)
 	b.rows = append(b.rows, row{hunk: hunk, header: true, note: ranges + " " + function})
@@ -102,6 +103,7 @@ func (b *browser) layOutLines(lines []review.Line, hunk int) {
 	}
 }
 
+// checkbox shows whether all, some or none of the items' hunks are kept.
 func checkbox(items []*item) string {
 	switch {
 	case !slices.ContainsFunc(items, func(it *item) bool { return it.dropped || len(it.without) > 0 }):
@@ -119,7 +121,7 @@ func (b *browser) tint(color tcell.Color) tcell.Style {
 	return tcell.StyleDefault.Foreground(color)
 }
 
-// pen writes along one line of the screen, within bounds.
+// pen writes along one line of the screen, between the columns from and to.
 type pen struct {
 	screen         tcell.Screen
 	x, y, from, to int
@@ -129,7 +131,7 @@ func (b *browser) pen(from, to, y int) *pen {
 	return &pen{screen: b.screen, x: from, y: y, from: from, to: to}
 }
 
-// write spells out control codes, and marks a line that runs past the edge.
+// write draws text with its control codes escaped, and marks a line that runs past the edge with ">".
 func (p *pen) write(s string, style tcell.Style) {
 	s = strings.ReplaceAll(text.Line(s[:min(len(s), longestLine)]), "\t", "    ")
 	for state := -1; s != ""; {

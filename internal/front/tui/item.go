@@ -12,25 +12,25 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// Choice is what the user does not want applied.
+// Choice is the user's decision about what to apply: everything, except what Skip and Partial leave out.
 type Choice struct {
 	Skip    []string          // paths to leave pending
-	Partial map[string][]byte // content with only the kept hunks
-	Digest  string            // of the review that they chose from
+	Partial map[string][]byte // by path, the content of a file with only its kept hunks
+	Digest  string            // of the review that the user chose from
 }
 
-// item is something to keep or drop: a file, or changes that only go together.
+// item is something to keep or drop: one file's change, or a group of changes that only go together.
 type item struct {
 	name    string
 	change  *review.Change // nil for a group
 	paths   []string
 	about   func() []string // what to show for a group
-	dropped bool            // all of it
-	without map[int]bool    // or these hunks
+	dropped bool            // the whole item is dropped
+	without map[int]bool    // the dropped hunks of an item that is partly kept
 	diff    *review.Diff    // loaded when first needed
-	context int
+	context int             // lines of context in diff
 	viewed  bool
-	key     func() string // for its mark; it differs once the item does
+	key     func() string // the key of the item's mark, which changes whenever the item does
 }
 
 func itemsOf(r *review.Review, style review.Style) (items []*item) {
@@ -149,7 +149,7 @@ func (it *item) setHunk(hunk int, keep bool) {
 	}
 }
 
-// notes is what to say above an item's hunks.
+// notes returns the lines to show above an item's hunks, such as its findings.
 func (it *item) notes(r *review.Review) (lines []string) {
 	if it.change == nil {
 		return it.about()
@@ -182,7 +182,7 @@ func (it *item) notes(r *review.Review) (lines []string) {
 	return lines
 }
 
-// choiceOf returns nil if nothing is kept.
+// choiceOf returns the Choice that the items stand for, or nil if no item is kept.
 func choiceOf(r *review.Review, items []*item) *Choice {
 	if !slices.ContainsFunc(items, isKept) {
 		return nil
@@ -202,7 +202,7 @@ func dropsOf(r *review.Review, items []*item) *Choice {
 	return choice
 }
 
-// split cuts a hunk at its unchanged lines. The pieces are kept or dropped as it was.
+// split cuts a hunk at its unchanged lines. The pieces are dropped if the hunk was.
 func (it *item) split(hunk int) {
 	before := it.without
 	added := it.diff.Split(hunk)

@@ -31,7 +31,7 @@ var help = strings.Split(`Keys; press any to go back
   a                apply what is kept, and leave the rest pending
   q                leave; choices and viewed marks stay for next time`, "\n")
 
-// press handles a key.
+// press handles a key. It reports whether the user wants to leave, or has confirmed an apply.
 func (b *browser) press(event *tcell.EventKey) (done, apply bool) {
 	key := event.Name()
 	if event.Key() == tcell.KeyRune {
@@ -130,7 +130,7 @@ func (b *browser) adjust(key string) {
 	b.showHunk()
 }
 
-// choose handles the keys that have to do with applying.
+// choose handles the keys that keep, drop, mark or apply changes.
 func (b *browser) choose(key string) {
 	if len(key) != 1 || !strings.Contains("v ADSra", key) {
 		return

@@ -8,6 +8,7 @@ import (
 	"github.com/ws/ws/review"
 )
 
+// edit handles a key while the user types a query.
 func (b *browser) edit(event *tcell.EventKey) {
 	switch event.Key() {
 	case tcell.KeyRune:
@@ -24,7 +25,7 @@ func (b *browser) edit(event *tcell.EventKey) {
 	}
 }
 
-// search goes to the next hunk or name that holds the query. A fresh one may stay in the current hunk.
+// search goes to the next hunk or name that contains the query. A fresh search may stay in the current hunk.
 func (b *browser) search(direction int, fresh bool) {
 	query := strings.ToLower(b.query)
 	if query == "" {
@@ -63,7 +64,7 @@ func (b *browser) showMatch(hunk int, query string) {
 	}
 }
 
-// firstMatch returns the hunk where a search that enters the item stops, or -1.
+// firstMatch returns the hunk at which a search that enters the item should stop, or -1 if nothing matches.
 func (it *item) firstMatch(query string, direction int) int {
 	if containsFold(it.name, query) {
 		return 0
@@ -75,7 +76,7 @@ func (it *item) firstMatch(query string, direction int) int {
 	return it.findHunk(query, from, direction)
 }
 
-// findHunk returns the nearest hunk that holds the query, or -1.
+// findHunk returns the nearest hunk that contains the query, or -1.
 func (it *item) findHunk(query string, from, direction int) int {
 	d := it.load()
 	matches := func(l review.Line) bool { return containsFold(l.Text, query) }
@@ -87,5 +88,5 @@ func (it *item) findHunk(query string, from, direction int) int {
 	return -1
 }
 
-// holds looks for a query, which is in lower case, whatever the case of s.
+// containsFold reports whether s, in any letter case, contains query, which must be in lower case.
 func containsFold(s, query string) bool { return strings.Contains(strings.ToLower(s), query) }

@@ -12,11 +12,12 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// source is the workspace that a browser shows, and that keeps the user's marks. A nil one has and keeps nothing.
+// source is the workspace that a browser shows, which also stores the user's marks. A nil source has no steps and
+// stores nothing.
 type source struct {
 	workspace *workspace.Workspace
 	options   workspace.ReviewOptions
-	marks     map[string]workspace.Mark // also those of items that are not shown
+	marks     map[string]workspace.Mark // by item.key; includes the marks of items that are not shown
 }
 
 func (s *source) steps(ctx context.Context) (revisions []revision, _ error) {
@@ -43,7 +44,8 @@ func (s *source) steps(ctx context.Context) (revisions []revision, _ error) {
 	return revisions, err
 }
 
-// restore gives items the marks that they had. It returns what to say if some have lost a choice.
+// restore gives items their stored marks. If an item has changed since the user dropped it, the item is kept again, and
+// restore returns a message that says so.
 func (s *source) restore(items []*item) (message string) {
 	if s == nil || len(s.marks) == 0 {
 		return ""
@@ -68,12 +70,13 @@ func (s *source) restore(items []*item) (message string) {
 	if len(lost) == 0 {
 		return ""
 	}
-	_ = s.saveMarks(nil) // or they hear of it again
+	_ = s.saveMarks(nil) // so that the user is told only once
 	slices.Sort(lost)
 	return "changed since you chose, and so kept again: " + text.Some(slices.Compact(lost), 3)
 }
 
-// saveRestAsDropped has the hunks that a choice leaves pending stay dropped once it is applied.
+// saveRestAsDropped marks as dropped the hunks that a choice leaves pending. After a partial apply, the rest of a file
+// is a different change, which the old mark would not match.
 func (s *source) saveRestAsDropped(items []*item, choice *Choice) error {
 	for _, it := range items {
 		if c := it.change; c != nil && choice.Partial[c.Path] != nil {
@@ -84,7 +87,7 @@ func (s *source) saveRestAsDropped(items []*item, choice *Choice) error {
 	return s.workspace.KeepMarks(context.Background(), s.marks)
 }
 
-// keep stores the marks of some items.
+// saveMarks updates the marks of the given items, and stores all the marks in the workspace.
 func (s *source) saveMarks(items []*item) error {
 	if s == nil {
 		return nil
@@ -104,7 +107,7 @@ func (s *source) saveMarks(items []*item) error {
 	return s.workspace.KeepMarks(context.Background(), s.marks)
 }
 
-// dropEdits drops those that start at some lines, and cuts hunks as they were cut then.
+// dropEdits drops the edits that start at the given lines. It splits each hunk that has both dropped and kept edits.
 func (it *item) dropEdits(starts []int) {
 	isDropped := func(start int) bool { return slices.Contains(starts, start) }
 	for hunk := 0; hunk < len(it.diff.Hunks); hunk++ {
@@ -119,7 +122,8 @@ func (it *item) dropEdits(starts []int) {
 	}
 }
 
-// refresh reads the review again, and reports whether it is still the one that was shown.
+// refresh reviews the workspace again, and reports whether the changes are still those on the screen. If not, it shows
+// the new changes.
 func (b *browser) refresh() (isSame bool) {
 	status, err := b.source.workspace.Review(context.Background(), b.source.options)
 	if err != nil {

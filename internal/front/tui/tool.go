@@ -12,12 +12,12 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// filesDiffer is the exit status of diff and its kin, and no failure.
+// filesDiffer is the exit status with which diff and similar tools say that files differ. It is no failure.
 const filesDiffer = 1
 
-// OpenInTool runs a shell command on read-only copies of each file's two
-// versions, which follow it as arguments. The tool never gets the task's own
-// files, so it can neither change a sealed step nor follow a link out of one.
+// OpenInTool runs the shell command tool once for each changed file, with read-only copies of the old and the new
+// version as arguments. The tool never gets the task's own files, so it can neither change a sealed step nor follow a
+// link out of a step.
 func OpenInTool(r *review.Review, style review.Style, tool string) error {
 	dir, err := os.MkdirTemp("", "ws-review-")
 	if err != nil {
@@ -43,7 +43,7 @@ func OpenInTool(r *review.Review, style review.Style, tool string) error {
 	return nil
 }
 
-// OpenDirsInTool is OpenInTool with one call, on two directories that hold all the changed files.
+// OpenDirsInTool is like OpenInTool, but runs the tool only once, on two directories that hold all the changed files.
 func OpenDirsInTool(r *review.Review, style review.Style, tool string) error {
 	dir, err := os.MkdirTemp("", "ws-review-")
 	if err != nil {
@@ -94,7 +94,7 @@ func exportAny(path string, v overlay.Version) error {
 	return export(path, v)
 }
 
-// export writes a link as a file that holds its target.
+// export writes a version to a new read-only file. A symbolic link becomes a file that holds the link's target.
 func export(path string, v overlay.Version) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
