@@ -3,13 +3,13 @@ package overlay
 import (
 	"bytes"
 	"slices"
-	"sync"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/format/diff"
 )
 
-// before returns what the task found at a path. The layers and a base never change, so they know.
+// before returns the base of a path: what the task found there. Layers and full copies never change, so only a real
+// file needs any judgement.
 func (s *Scanner) before(f *found) (Version, error) {
 	if e := Find(s.tree.Entries, f.path); e != nil {
 		return e.After, nil
@@ -30,20 +30,20 @@ func (s *Scanner) before(f *found) (Version, error) {
 	return v, err
 }
 
-// isRewritten reports whether the user has written a version of a snapshot's in place. A base shares the files of
-// ignored directories with the project, so that can be done. A write before the run matters only if git has come to
-// track the file: the task's git would take it for an edit of the task's own, and might reset it.
+// isRewritten reports whether the user has written in place to v, a file of a snapshot. That can happen because a full
+// copy shares the files of ignored directories with the project. A write before the run matters only if git has come to
+// track the file: the task's git would take the write for an edit of the task's own, and might reset the file.
 func (s *Scanner) isRewritten(path string, v Version) bool {
-	if !v.Mode.IsRegular() || !s.Stack[0].IsBase() || fsx.Probe(path).Ino != fsx.Probe(v.Source.File()).Ino {
+	if !v.Mode.IsRegular() || !s.Stack[0].IsFullCopy() || fsx.Probe(path).Ino != fsx.Probe(v.Source.File()).Ino {
 		return false
 	}
-	isAfterBase := v.Mtime >= fsx.Probe(s.Store.Path(s.Stack[0].ID)).Mtime
-	return v.Mtime >= s.Start || isAfterBase && s.WasTracked != nil && s.WasTracked(path)
+	isAfterCopy := v.Mtime >= fsx.Probe(s.Store.Path(s.Stack[0].ID)).Mtime
+	return v.Mtime >= s.Start || isAfterCopy && s.WasTracked != nil && s.WasTracked(path)
 }
 
-// realBefore is before for a real file, which the user can change under the task. The rule is that ws knows every
-// version which the task can have seen, or else the base is unknown. If the file has not changed since the run began,
-// there is one such version.
+// realBefore returns the base of a real file, which the user can change while the task runs. The rule is that ws knows
+// every version which the task can have seen, or else the base is Unknown. If the file has not changed since the run
+// began, there is one such version.
 func (s *Scanner) realBefore(f *found) (Version, error) {
 	var st fsx.Stat
 	if s.history.dir(fsx.Parent(f.path)).IsDir() {
@@ -73,8 +73,8 @@ func (s *Scanner) realBefore(f *found) (Version, error) {
 	return v, nil
 }
 
-// changedBefore is realBefore for a path that may have changed since the run began. st is its metadata now.
-// With looksUntouched, only a directory above the path is in doubt.
+// changedBefore returns the base of a real path that may have changed since the run began. st is the path's metadata
+// now. With looksUntouched, only a directory above the path is in doubt.
 func (s *Scanner) changedBefore(f *found, st fsx.Stat, looksUntouched bool) Version {
 	if s.Baseline != nil {
 		if first, isKnown := s.Baseline(f.path); isKnown {
@@ -104,7 +104,7 @@ func (s *Scanner) chooseSeen(f *found, first Version) Version {
 		return Version{Unknown: true}
 	}
 	firstText, firstIsText, _ := first.Text()
-	written, _ := Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st) // then it is no text
+	written, _ := Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st) // an unreadable file counts as no text
 	writtenText, writtenIsText, _ := written.Text()
 	if !firstIsText || !savedIsText || !writtenIsText || !first.Mode.Exists() {
 		return first
@@ -118,7 +118,7 @@ func (s *Scanner) chooseSeen(f *found, first Version) Version {
 	return saved // the task's file has all of the save
 }
 
-// hadOriginal reports whether the task got an entry from a real one at the same path.
+// hadOriginal reports whether there is a sign that the task found a real file at the path of f.
 func (s *Scanner) hadOriginal(f *found) bool {
 	if f.inCopy {
 		return f.was.Exists()
@@ -137,10 +137,11 @@ func (s *Scanner) hadOriginal(f *found) bool {
 	return f.st.IsRegular() && (isSeen || s.WasTracked != nil && s.WasTracked(f.path))
 }
 
+// hasOrigin reports whether overlayfs has marked f as copied up from a lower layer.
 func (f *found) hasOrigin() bool { return xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil }
 
-// shownDir returns the mode that a directory without an entry had in the run's
-// view, if something other than the real directory tells; otherwise 0.
+// shownDir returns the mode that a directory without an entry had in the run's view, according to the root's record,
+// the copy's rows or a layer. It returns 0 if only the real directory could tell.
 func (s *Scanner) shownDir(f *found) fsx.Mode {
 	for _, root := range s.Roots {
 		if root.Path == f.path && root.Mode.Exists() {
@@ -160,8 +161,8 @@ func (s *Scanner) shownDir(f *found) fsx.Mode {
 	return 0
 }
 
-// dirBefore is before for a path that is a real directory now. Every new entry
-// changes a directory's times, so they say less than a file's do. In order:
+// dirBefore returns the base of a path that is a real directory now. Every new entry changes a directory's times, so
+// those times say less than a file's do. The first case that holds gives the base:
 //
 //	the task ends with the real mode         nothing is to be applied
 //	the run or its baseline recorded it      that is the base
@@ -202,27 +203,8 @@ func (s *Scanner) dirBefore(f *found, st fsx.Stat) Version {
 	return now
 }
 
-// arrived reports whether a directory may have been made at its path, or moved there, since the start.
-func (h *history) arrived(path string, st fsx.Stat) bool {
-	for dir := path; dir != "/" && !h.isRoot(dir); dir = fsx.Parent(dir) {
-		if dir != path {
-			st = h.dir(dir)
-		}
-		parentChanged := h.dir(fsx.Parent(dir)).Mtime >= h.start
-		// A rename leaves the ctime later than the mtime.
-		mayBeNewHere := (st.Btime == 0 || st.Btime >= h.start || st.Ctime != st.Mtime) && !h.wasThere(dir, st)
-		if parentChanged && changedSince(st, h.start) && mayBeNewHere {
-			return true
-		}
-	}
-	return false
-}
-
-func (h *history) isRoot(dir string) bool {
-	return slices.ContainsFunc(h.roots, func(r Root) bool { return r.Path == dir })
-}
-
-// AtStart returns what the run's view held at a path that the task left alone.
+// AtStart returns what the run's view held, when the run began, at a path that the task has not changed. The result is
+// Unknown if that can't be told any more.
 func (s *Scanner) AtStart(path string) Version {
 	if s.loadTree() != nil {
 		return Version{Unknown: true}
@@ -235,7 +217,7 @@ func (s *Scanner) AtStart(path string) Version {
 	return v
 }
 
-// Beneath returns a scanner for the ground of the same run, without the workspace's own layers.
+// Beneath returns a scanner for the same run whose stack has only the ground layers, and none of the workspace's own.
 func (s *Scanner) Beneath() *Scanner {
 	ground, _ := s.Stack.Parted()
 	return &Scanner{
@@ -244,14 +226,15 @@ func (s *Scanner) Beneath() *Scanner {
 	}
 }
 
-// MayHaveShown reports whether a change that the user has made to a real file can have shown through to the task.
+// MayHaveShown reports whether the task may have seen a change that the user made to the real file at path during the
+// run.
 func (s *Scanner) MayHaveShown(path string) bool {
 	inCopy := slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Copied && fsx.Within(path, r.Path) })
 	isCovered := inCopy || Find(s.tree.Entries, path) != nil || !s.tree.IsReal(path)
 	return !isCovered && !s.Untouched()(path, fsx.Probe(path))
 }
 
-// dirInode returns which directory was at a real path at the start; 0 if that is not known.
+// dirInode returns the inode of the directory that was at a real path when the run began, or 0 if that is not known.
 func (s *Scanner) dirInode(path string) uint64 {
 	for _, root := range s.Roots {
 		if root.Path == path {
@@ -267,78 +250,4 @@ func (s *Scanner) dirInode(path string) uint64 {
 		return s.DirInode(path)
 	}
 	return 0
-}
-
-// history judges from timestamps what happened to real files since start.
-type history struct {
-	start    int64
-	roots    []Root
-	dirInode func(path string) uint64
-	dirs     sync.Map // path → fsx.Stat
-}
-
-func (h *history) dir(path string) fsx.Stat {
-	if st, ok := h.dirs.Load(path); ok {
-		return st.(fsx.Stat)
-	}
-	st, _ := fsx.Disk.Lstat(path) // out of reach is as good as absent: the task saw nothing there either
-	h.dirs.Store(path, st)
-	return st
-}
-
-// Untouched returns a test of whether a real file has provably been at its path,
-// unchanged, since the start. It remembers directories, so it is for one pass.
-func (s *Scanner) Untouched() func(path string, st fsx.Stat) bool {
-	h := &history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
-	return func(path string, st fsx.Stat) bool {
-		untouched, doubt := h.untouched(path, st)
-		return untouched && !doubt
-	}
-}
-
-// changedSince reports whether a file may have changed at or after start.
-func changedSince(st fsx.Stat, start int64) bool {
-	if st.Ctime%1e9 == 0 {
-		return st.Ctime+2e9 >= start // a filesystem that counts in seconds
-	}
-	return st.Ctime >= start
-}
-
-// untouched reports whether path is as it was at the start. doubt means that a
-// directory between it and its root shows no sign of having been swapped, but could have been.
-func (h *history) untouched(path string, st fsx.Stat) (untouched, doubt bool) {
-	dir := fsx.Parent(path)
-	if !st.Exists() {
-		for !h.dir(dir).IsDir() {
-			dir = fsx.Parent(dir)
-		}
-		st = h.dir(dir) // an entry can't go without changing its directory
-	}
-	if changedSince(st, h.start) {
-		return false, false
-	}
-	for ; dir != "/"; dir = fsx.Parent(dir) {
-		// A rename changes the directory's ctime alone, and its new parent's too.
-		if d := h.dir(dir); changedSince(d, h.start) && h.dir(fsx.Parent(dir)).Mtime >= h.start {
-			if h.isRoot(dir) && h.wasThere(dir, d) {
-				continue
-			}
-			if d.Ctime != d.Mtime || d.Btime >= h.start || h.isRoot(dir) && h.dirInode(dir) != 0 {
-				return false, false
-			}
-			doubt = doubt || h.isInner(dir) && !h.wasThere(dir, d)
-		}
-	}
-	return true, doubt
-}
-
-// wasThere reports whether a directory is known to be the one that was at its path at the start.
-func (h *history) wasThere(dir string, st fsx.Stat) bool {
-	return st.Ino != 0 && h.dirInode(dir) == st.Ino
-}
-
-// isInner reports whether dir is beneath a root, and neither is nor holds one.
-func (h *history) isInner(dir string) bool {
-	isBeneathRoot := slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Beneath(dir, r.Path) })
-	return isBeneathRoot && !slices.ContainsFunc(h.roots, func(r Root) bool { return fsx.Within(r.Path, dir) })
 }

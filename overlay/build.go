@@ -9,12 +9,13 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Build returns below with a new layer on top that holds the sorted entries.
-// Files that other layers have are hard-linked, not copied.
+// Build returns the stack below with a new layer on top that holds the sorted entries. Files that other layers have are
+// hard-linked, not copied. If below is empty, entries that change nothing are left out.
 func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
 	if len(below) == 0 {
 		entries = essential(entries)
@@ -25,14 +26,13 @@ func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
 	return s.Cover(below, entries)
 }
 
-// Cover is Build that keeps the entries which change nothing, even with no layer below.
+// Cover is like Build, but keeps the entries that change nothing even if below is empty.
 func (s Store) Cover(below Stack, entries []Entry) (Stack, error) {
 	return s.CoverAs(NewID(), below, entries)
 }
 
 // CoverAs is Cover with a given ID for the new layer. It replaces what an earlier call has left under that ID.
 func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
-	entries = slices.Clone(entries)
 	if len(entries) == 0 {
 		return below, nil
 	}
@@ -40,28 +40,27 @@ func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
 	if err := cmp.Or(err, fsx.RemoveAll(fsx.Disk, s.Path(id))); err != nil {
 		return nil, err
 	}
-	err = newBuilder(s.files(id), under).place(entries, s.placeLeaf)
-	var layer Layer
-	if err == nil {
-		layer, err = s.finish(id, entries, under)
-	}
+	layer, err := s.writeLayer(id, slices.Clone(entries), under, false)
 	if err != nil {
-		return nil, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Path(id)))
+		return nil, err
 	}
 	return append(slices.Clip(below), layer), nil
 }
 
-// Lay returns a layer that holds the sorted entries, and is to lie beneath a workspace's own.
-// Unlike in Cover, a directory that is Opaque hides all that the real one will ever hold.
-func (s Store) Lay(entries []Entry) (Layer, error) { return s.lay(NewID(), entries, nil) }
+// Lay returns a layer that holds the sorted entries, and is to lie beneath a workspace's own layers. Unlike in Cover,
+// an Opaque directory stays opaque, and so hides all that the real directory will ever hold.
+func (s Store) Lay(entries []Entry) (Layer, error) { return s.writeLayer(NewID(), entries, nil, true) }
 
-func (s Store) lay(id string, entries, under []Entry) (Layer, error) {
-	t := newBuilder(s.files(id), under)
-	t.keepsOpaque = true
-	err := t.place(entries, s.placeLeaf)
-	var layer Layer
-	if err == nil {
-		layer, err = s.finish(id, entries, nil)
+// writeLayer writes the files and the manifest of the layer id. under is the fold of the layers that it goes on.
+// isUnderlay says that the layer is to lie beneath a workspace's own layers.
+func (s Store) writeLayer(id string, entries, under []Entry, isUnderlay bool) (layer Layer, err error) {
+	b := newBuilder(s.files(id), under)
+	b.keepsOpaque = isUnderlay
+	if isUnderlay {
+		under = nil // such a layer counts its no-ops by its own entries alone
+	}
+	if err = b.place(entries, s.placeLeaf); err == nil {
+		layer, err = s.finish(id, entries, under)
 	}
 	if err != nil {
 		return Layer{}, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Path(id)))
@@ -74,7 +73,7 @@ func essential(entries []Entry) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		leadsToKept := e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
-		if !e.Unchanged() || e.Flags&Virtual != 0 || leadsToKept || CarriesLog(entries, e) {
+		if !e.Unchanged() || e.IsVirtual() || leadsToKept || CarriesLog(entries, e) {
 			kept = append(kept, *e)
 		}
 	}
@@ -85,9 +84,9 @@ func essential(entries []Entry) (kept []Entry) {
 // builder writes entries beneath root as an overlayfs layer.
 type builder struct {
 	root  string
-	under []Entry
+	under []Entry              // the fold of the layers beneath
 	dirs  map[string]fsx.Attrs // made here, and waiting for their metadata
-	order []string
+	order []string             // the keys of dirs, parents first
 
 	keepsOpaque bool // otherwise every deletion has an entry, and gets a whiteout of its own
 }
@@ -96,9 +95,10 @@ func newBuilder(root string, under []Entry) *builder {
 	return &builder{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
 }
 
-// place puts the entries' After versions beneath root, and points them there. put does that for all but directories.
-func (t *builder) place(entries []Entry, put func(root string, e *Entry) error) error {
-	root := t.root
+// place creates the entries' After versions beneath the builder's root, and points their sources there. It makes the
+// directories itself, and calls put for every other entry.
+func (b *builder) place(entries []Entry, put func(root string, e *Entry) error) error {
+	root := b.root
 	if err := fsx.MkdirAll(fsx.Disk, root); err != nil {
 		return err
 	}
@@ -106,79 +106,82 @@ func (t *builder) place(entries []Entry, put func(root string, e *Entry) error) 
 	covered := "\x00"
 	for i := range entries {
 		e := &entries[i]
-		if !t.keepsOpaque {
+		if !b.keepsOpaque {
 			e.Flags &^= Opaque
 		}
-		if e.Flags&Virtual != 0 || fsx.Beneath(e.Path, covered) {
+		if e.IsVirtual() || fsx.Beneath(e.Path, covered) {
 			continue
 		}
-		if !e.After.Mode.Exists() && t.isGone(fsx.Parent(e.Path)) {
+		if !e.After.Mode.Exists() && b.isGone(fsx.Parent(e.Path)) {
 			continue // a whiteout would bring its directory back
 		}
-		err := t.passage(fsx.Parent(e.Path))
+		err := b.makeParent(fsx.Parent(e.Path))
 		if !e.After.Mode.IsDir() {
 			leaves = append(leaves, e)
 			covered = e.Path
 		} else if err == nil {
-			err = t.mkdir(e.Path, e.After)
+			err = b.mkdir(e.Path, e.After)
 			e.After.Source = fsx.Source{Dir: root, Rel: e.Path}
 		}
 		if err == nil && e.After.Mode.IsDir() && e.Flags&Opaque != 0 {
-			t.dirs[e.Path].Xattrs[xattrOpaque] = []byte("y")
+			b.dirs[e.Path].Xattrs[xattrOpaque] = []byte("y")
 		}
 		if err != nil {
 			return err
 		}
 		if parent := fsx.Parent(e.Path); !e.After.Mode.Exists() {
 			// Without this, overlayfs lists the whiteouts of a directory that has nothing under it.
-			t.dirs[parent].Xattrs[xattrOrigin] = nil
+			b.dirs[parent].Xattrs[xattrOrigin] = nil
 		}
 	}
 	if err := fsx.Parallel(len(leaves), func(i int) error { return put(root, leaves[i]) }); err != nil {
 		return err
 	}
-	for _, dir := range slices.Backward(t.order) {
-		if err := setAttrs(root+dir, t.dirs[dir]); err != nil {
+	for _, dir := range slices.Backward(b.order) {
+		if err := setAttrs(root+dir, b.dirs[dir]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// isGone reports whether a lower layer has deleted or replaced a directory, and this one has not made it again.
-func (t *builder) isGone(dir string) bool {
-	if _, made := t.dirs[dir]; made {
+// isGone reports whether a lower layer has deleted or replaced dir or one of its parents, and this layer has not made
+// the directory again.
+func (b *builder) isGone(dir string) bool {
+	if _, made := b.dirs[dir]; made {
 		return false
 	}
-	if e := Find(t.under, dir); e != nil && !e.After.Mode.IsDir() {
+	if e := Find(b.under, dir); e != nil && !e.After.Mode.IsDir() {
 		return true
 	}
-	return t.isGone(fsx.Parent(dir))
+	return b.isGone(fsx.Parent(dir))
 }
 
-// passage makes a directory that has no entry, looking as it does in the view.
-func (t *builder) passage(dir string) error {
-	if _, made := t.dirs[dir]; made {
+// makeParent makes a parent directory that has no entry of its own, with the mode and attributes that the directory has
+// in the view.
+func (b *builder) makeParent(dir string) error {
+	if _, made := b.dirs[dir]; made {
 		return nil
 	}
-	if err := t.passage(fsx.Parent(dir)); err != nil {
+	if err := b.makeParent(fsx.Parent(dir)); err != nil {
 		return err
 	}
 	v := Version{Mode: fsx.Dir | 0o755}
-	if e := Find(t.under, dir); e != nil && e.After.Mode.IsDir() {
+	if e := Find(b.under, dir); e != nil && e.After.Mode.IsDir() {
 		v = e.After
 	} else if st := fsx.Probe(dir); st.IsDir() {
 		v = Version{Mode: st.Mode, Mtime: st.Mtime, Source: fsx.Source{Rel: dir}}
 	}
-	return t.mkdir(dir, v)
+	return b.mkdir(dir, v)
 }
 
-func (t *builder) mkdir(dir string, like Version) error {
-	t.dirs[dir] = attrsOf(like)
-	t.order = append(t.order, dir)
-	return fsx.MkdirAll(fsx.Disk, t.root+dir)
+func (b *builder) mkdir(dir string, like Version) error {
+	b.dirs[dir] = attrsOf(like)
+	b.order = append(b.order, dir)
+	return fsx.MkdirAll(fsx.Disk, b.root+dir)
 }
 
+// attrsOf returns the metadata that a copy of v is to have.
 func attrsOf(v Version) fsx.Attrs {
 	attrs := fsx.Attrs{Mode: v.Mode, UID: -1, GID: -1, Mtime: v.Mtime, Xattrs: map[string][]byte{}}
 	v.Owner.SetIn(&attrs)
@@ -215,6 +218,7 @@ func setAttrs(path string, attrs fsx.Attrs) error {
 	return err
 }
 
+// placeLeaf puts an entry that is no directory into the layer at root: as a whiteout, a hard link or a copy.
 func (s Store) placeLeaf(root string, e *Entry) error {
 	v := &e.After
 	at := root + e.Path
@@ -257,7 +261,7 @@ func hasOtherMetadata(file string, v Version) bool {
 	return st.Exists() && (st.Mode != v.Mode || otherTime || v.Owner.Differs(st.Owner()))
 }
 
-// write creates a copy of anything but a directory.
+// write creates at as a copy of v, which is anything but a directory. The content is checked against its hash.
 func write(at string, v Version) error {
 	if !v.Mode.IsRegular() {
 		if err := fsx.Disk.Make(at, v.Mode, v.Link, 0); err != nil {

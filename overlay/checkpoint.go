@@ -8,36 +8,37 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Scan is one pass over the roots of a run in which nothing is writing.
+// Scan is the result of one pass over the roots of a run, made while nothing was writing to the roots.
 type Scan struct {
-	Listing Listing // of all that they hold
+	Listing Listing // all that the roots held
 	found   []found
 }
 
-// Scan finds what has changed since the scanner's listing, or without one since the run began. It reads no file.
+// Scan finds what has changed since the scanner's Listing, or without a Listing since the run began. It looks at
+// metadata, and does not hash the files.
 func (s *Scanner) Scan() (Scan, error) {
 	s.walked = make(Listing, 0, len(s.Listing)+16)
 	defer func() { s.walked = nil }()
 	var folding sync.WaitGroup
-	folding.Go(func() { _ = s.loadTree() }) // whoever needs that gets its error
+	folding.Go(func() { _ = s.loadTree() }) // a later call of loadTree reports any error
 	list, err := s.findAll("")
 	folding.Wait()
 	s.walked.sort()
 	return Scan{Listing: s.walked, found: list}, err
 }
 
-// Changed returns the paths that have, without the directories that only lead to them.
+// Changed returns the paths that have changed, without the directories that are only their parents.
 func (scan Scan) Changed() map[string]bool {
 	paths := map[string]bool{}
 	for _, f := range scan.found {
-		if !f.onlyLeads {
+		if !f.isOnlyParent {
 			paths[f.path] = true
 		}
 	}
 	return paths
 }
 
-// Files returns where the regular files among them are, by path.
+// Files returns, for the path of each changed regular file, the file's name on disk.
 func (scan Scan) Files() map[string]string {
 	files := map[string]string{}
 	for _, f := range scan.found {
@@ -48,7 +49,8 @@ func (scan Scan) Files() map[string]string {
 	return files
 }
 
-// Shrunk maps to their upper files the paths that are shorter than before, or empty while the real file is not.
+// Shrunk is like Files, but returns only the files that are shorter than in the stack of s, or that are empty while the
+// real file is not.
 func (scan Scan) Shrunk(s *Scanner) map[string]string {
 	files := map[string]string{}
 	for _, f := range scan.found {
@@ -62,8 +64,8 @@ func (scan Scan) Shrunk(s *Scanner) map[string]string {
 	return files
 }
 
-// Without returns the scan less the entries that pass a test. file is where the entry is, and st its metadata.
-// A directory stays for as long as it leads to an entry that does.
+// Without returns the scan without the changes for which test is true. test gets the path, the file's name on disk and
+// its metadata. A directory stays if any change beneath it stays.
 func (scan Scan) Without(test func(path, file string, st fsx.Stat) bool) Scan {
 	var kept []found
 	for _, f := range slices.Backward(scan.found) {
@@ -76,8 +78,9 @@ func (scan Scan) Without(test func(path, file string, st fsx.Stat) bool) Scan {
 	return Scan{Listing: scan.Listing, found: kept}
 }
 
-// Checkpoint is Seal for a scan, and leaves the roots as they are. The layer has copies
-// of their files, unless ended says that nothing will write to those again.
+// Checkpoint makes the layer id from a scan, and returns the layer and its entries. Unlike Seal, it leaves the roots as
+// they are. The layer has copies of the changed files, or hard links if ended says that nothing will write to the files
+// again.
 func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Layer, []Entry, error) {
 	put := s.Store.placeLeaf
 	if !ended {
@@ -91,7 +94,8 @@ func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Lay
 	return layer, entries, nil
 }
 
-// placeCopy is placeLeaf for a file that a task will go on writing to.
+// placeCopy copies an entry's file into the layer at root. A hard link would not do, since the task goes on writing to
+// the file.
 func (s Store) placeCopy(root string, e *Entry) error {
 	if !e.After.Mode.IsRegular() {
 		return s.placeSpecial(root, e)
@@ -110,10 +114,8 @@ func (s Store) placeCopy(root string, e *Entry) error {
 	return err
 }
 
-// Drain takes all but the caches out of the upper directories, into the directory to. It can be repeated.
-func (s *Scanner) Drain(to string) error { return s.collectRoots(to) }
-
-// placeSpecial never links: that would change the ctime by which the next scan knows the task's link or FIFO.
+// placeSpecial puts a link, a FIFO or a whiteout into the layer at root. It makes no hard link, which would change the
+// ctime by which the next scan recognises the task's link or FIFO.
 func (s Store) placeSpecial(root string, e *Entry) error {
 	if !e.After.Mode.Exists() {
 		return s.placeLeaf(root, e)
@@ -123,7 +125,7 @@ func (s Store) placeSpecial(root string, e *Entry) error {
 	return err
 }
 
-// Listed returns the scanner's listing. Before there is one, it is that of the roots as the task got them.
+// Listed returns the scanner's Listing, or without a Listing what the roots held when the task got them.
 func (s *Scanner) Listed() (listing Listing, _ error) {
 	if s.Listing != nil {
 		return s.Listing, nil

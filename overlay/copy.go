@@ -8,30 +8,32 @@ import (
 	"io"
 	"slices"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
-// copied is one entry of a copy as the task got it. The list of them is kept
-// beside the copy, so that any later process can tell what changed.
-type copied struct {
+// copyRow describes one file of a copied root as the task got the file. The rows are kept beside the copy, so that any
+// later process can tell what has changed. Format 1 stored the rows with gob, which goes by the names of these fields.
+type copyRow struct {
 	Rel   string
 	Mode  fsx.Mode
 	Ino   uint64
 	Ctime int64
-	From  origin
+	From  fingerprint
 }
 
-// listingOf is the file that has that list.
-func listingOf(root Root) string { return root.Upper + ".list" }
+// rowsFile returns the name of the file that holds a copy's rows.
+func rowsFile(root Root) string { return root.Upper + ".list" }
 
-// leftIn is the file that has the rows which differ from those, as sealing found them. It spares the next run a walk.
-func leftIn(root Root) string { return root.Upper + ".left" }
+// differencesFile returns the name of the file in which sealing notes the rows that the task has changed. That file
+// spares the next run a walk of the copy.
+func differencesFile(root Root) string { return root.Upper + ".left" }
 
-// A file of rows has this line, and then each row's name and numbers as in a manifest. Format 1 had them in gob.
+// rowsMagic starts a file of rows. The count follows, and then each row's name and numbers, encoded as in a manifest.
 const rowsMagic = "ws copy 1\n"
 
-func readRows(file string) (rows []copied, _ error) {
+func readRows(file string) (rows []copyRow, _ error) {
 	data, err := fsx.ReadFile(fsx.Disk, file)
 	if vanished(err) {
 		return nil, nil
@@ -47,17 +49,17 @@ func readRows(file string) (rows []copied, _ error) {
 	return rows, nil
 }
 
-func decodeRows(data []byte) ([]copied, error) {
+func decodeRows(data []byte) ([]copyRow, error) {
 	d := decoder{data: data}
 	count := d.number()
 	if count < 0 || count > int64(len(data)) {
 		return nil, io.ErrUnexpectedEOF
 	}
-	rows := make([]copied, count)
+	rows := make([]copyRow, count)
 	for i := range rows {
-		rows[i] = copied{
+		rows[i] = copyRow{
 			d.string(), fsx.Mode(d.number()), uint64(d.number()),
-			d.number(), origin{d.number(), d.number(), d.number()},
+			d.number(), fingerprint{d.number(), d.number(), d.number()},
 		}
 	}
 	if d.broken {
@@ -66,7 +68,7 @@ func decodeRows(data []byte) ([]copied, error) {
 	return rows, nil
 }
 
-func writeRows(file string, rows []copied) error {
+func writeRows(file string, rows []copyRow) error {
 	data := append(make([]byte, 0, 96*len(rows)), rowsMagic...)
 	data = binary.AppendVarint(data, int64(len(rows)))
 	for _, row := range rows {
@@ -92,24 +94,21 @@ func walkCopy(root Root, visit func(rel string, st fsx.Stat)) error {
 	})
 }
 
-// copiedIn returns what a copy held when it was made, or else as of the scanner's listing.
-// It is nil if it was never made.
-func (s *Scanner) copiedIn(root Root) (listing []copied, _ error) {
+// copiedIn returns what a copy held as of the scanner's Listing, or without a Listing when the copy was made. It
+// returns nil if the copy was never made.
+func (s *Scanner) copiedIn(root Root) (listing []copyRow, _ error) {
 	if s.Listing != nil {
 		for _, row := range s.listedIn(root) {
-			listing = append(listing, copied{
-				Rel:   row.path[len(root.Path):],
-				Mode:  row.mode,
-				Ino:   row.ino,
-				Ctime: row.ctime,
-			})
+			rel := row.path[len(root.Path):]
+			listing = append(listing, copyRow{Rel: rel, Mode: row.mode, Ino: row.ino, Ctime: row.ctime})
 		}
 		return listing, nil
 	}
-	return readRows(listingOf(root))
+	return readRows(rowsFile(root))
 }
 
-// compareCopy lists what an upper directory would hold after the same task. isOver means that it can write no more.
+// compareCopy lists the changes in a copied root, as an upper directory would hold them after the same task. isOver
+// means that the task can write no more.
 func (s *Scanner) compareCopy(root Root, isOver bool) ([]found, error) {
 	listing, err := s.copiedIn(root)
 	if err != nil || listing == nil {
@@ -118,7 +117,7 @@ func (s *Scanner) compareCopy(root Root, isOver bool) ([]found, error) {
 	var changes ancestry
 	add := func(rel string, was fsx.Mode, st fsx.Stat, changed bool) {
 		if !changed && !st.IsDir() && s.walked == nil {
-			return // as most are
+			return // most files are unchanged
 		}
 		f := found{path: root.Path + rel, dir: root.Upper, rel: rel, st: st, inCopy: true, was: was}
 		if st.Exists() {
@@ -135,7 +134,7 @@ func (s *Scanner) compareCopy(root Root, isOver bool) ([]found, error) {
 		for ; len(listing) > 0 && listing[0].Rel != rel && fsx.Compare(listing[0].Rel, rel) < 0; listing = listing[1:] {
 			add(listing[0].Rel, listing[0].Mode, fsx.Stat{}, true)
 		}
-		var was copied
+		var was copyRow
 		if len(listing) > 0 && listing[0].Rel == rel {
 			was = listing[0]
 			listing = listing[1:]
@@ -152,12 +151,13 @@ func (s *Scanner) compareCopy(root Root, isOver bool) ([]found, error) {
 		add(gone.Rel, gone.Mode, fsx.Stat{}, true)
 	}
 	if err == nil && isOver && s.Listing == nil {
-		_ = writeRows(leftIn(root), left) // or the next run walks
+		_ = writeRows(differencesFile(root), left) // or the next run walks
 	}
 	return changes.list, err
 }
 
-// isStandIn reports whether a file of a copy has the content that stands in for its own. That must never become real.
+// isStandIn reports whether a file of a copy still holds the stand-in that ws put there. A stand-in must never be
+// applied to the real file.
 func (s *Scanner) isStandIn(root Root, rel string) bool {
 	if len(s.StandIns) == 0 {
 		return false
@@ -166,7 +166,7 @@ func (s *Scanner) isStandIn(root Root, rel string) bool {
 	if !listed || fsx.Probe(root.Upper+rel).Size != int64(len(content)) {
 		return false
 	}
-	data, _ := fsx.ReadFile(fsx.Disk, root.Upper+rel) // then it is something else
+	data, _ := fsx.ReadFile(fsx.Disk, root.Upper+rel) // an unreadable file is not the stand-in
 	return string(data) == content
 }
 

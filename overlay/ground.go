@@ -8,21 +8,22 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Ground layers lie beneath a workspace's own. They hold files of the user's, and none of a task's changes.
-// A base is a whole copy of the project, with no entries. The others hold what differs from the layers beneath.
-// Their IDs say which they are. No manifest points into a ground layer, so one can be collected before the steps on it.
+// Ground layers lie beneath a workspace's own layers. They hold files of the user's, and none of a task's changes. The
+// lowest may be a full copy of the project, which has no entries. Each other ground layer holds what differs from the
+// layers beneath. The prefix of a layer's ID tells the kind. No manifest points into a ground layer, so a ground layer
+// can be collected before the steps that were made on it.
 const (
-	groundPrefix = "ground-"
-	basePrefix   = groundPrefix + "base-"
+	groundPrefix   = "ground-"
+	fullCopyPrefix = groundPrefix + "base-"
 )
 
-// IsGround reports whether a layer is a ground layer.
+// IsGround reports whether the layer holds the user's files, to lie beneath a workspace's own layers.
 func (l Layer) IsGround() bool { return strings.HasPrefix(l.ID, groundPrefix) }
 
-// IsBase reports whether a layer is a base.
-func (l Layer) IsBase() bool { return strings.HasPrefix(l.ID, basePrefix) }
+// IsFullCopy reports whether the layer is the full copy of the project at the bottom of a snapshot.
+func (l Layer) IsFullCopy() bool { return strings.HasPrefix(l.ID, fullCopyPrefix) }
 
-// Parted returns the ground layers at the bottom of a stack, and the others.
+// Parted splits a stack into the ground layers at its bottom, and the other layers.
 func (stack Stack) Parted() (ground, others Stack) {
 	at := 0
 	for at < len(stack) && stack[at].IsGround() {
@@ -31,28 +32,28 @@ func (stack Stack) Parted() (ground, others Stack) {
 	return stack[:at:at], stack[at:]
 }
 
-// NewBase returns a base whose files fill has put beneath the directory files, at their absolute paths.
-// fill may keep notes in the directory above that.
-func (s Store) NewBase(fill func(files string) error) (base Layer, err error) {
-	id := basePrefix + NewID()
+// NewFullCopy makes a layer that is a full copy of the project. fill must put the project's files beneath the directory
+// files, at their absolute paths, and may keep notes in the parent of that directory.
+func (s Store) NewFullCopy(fill func(files string) error) (layer Layer, err error) {
+	id := fullCopyPrefix + NewID()
 	err = fsx.MkdirAll(fsx.Disk, s.files(id)+s.Project)
 	if err == nil {
 		err = fill(s.files(id))
 	}
 	if err == nil {
-		base, err = s.finish(id, nil, nil)
+		layer, err = s.finish(id, nil, nil)
 	}
 	if err == nil {
-		err = fsx.Disk.SyncAll(s.Dir) // a base has no hashes by which a torn file could be told
+		err = fsx.Disk.SyncAll(s.Dir) // a full copy has no hashes that would reveal a torn file
 	}
 	if err != nil {
 		return Layer{}, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Path(id)))
 	}
-	return base, nil
+	return layer, nil
 }
 
-// Underlay returns ground layers with the sorted entries on top. An entry that is no directory needs no entries for
-// what was beneath its path.
+// Underlay returns the ground layers below with a new ground layer on top, which holds the sorted entries. Small layers
+// are merged into the new layer. An entry that is no directory needs no entries for what was beneath its path.
 func (s Store) Underlay(below Stack, entries []Entry) (Stack, error) {
 	const mostLayers = 4
 	if len(entries) == 0 {
@@ -64,7 +65,7 @@ func (s Store) Underlay(below Stack, entries []Entry) (Stack, error) {
 	}
 	entries = withCovered(all, entries)
 	// As in flatten, a file is linked again only when its layer at least doubles.
-	for top := len(below) - 1; top >= 0 && !below[top].IsBase(); top-- {
+	for top := len(below) - 1; top >= 0 && !below[top].IsFullCopy(); top-- {
 		if top < mostLayers && below[top].Entries > len(entries) {
 			break
 		}
@@ -79,11 +80,12 @@ func (s Store) Underlay(below Stack, entries []Entry) (Stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	layer, err := s.lay(groundPrefix+NewID(), slices.Clone(entries), under)
+	layer, err := s.writeLayer(groundPrefix+NewID(), slices.Clone(entries), under, true)
 	return append(slices.Clip(below), layer), err
 }
 
-// withCovered adds to entries the deletion of each older entry that one of them covers.
+// withCovered returns entries without their bases, plus a deletion for each older entry that is beneath an entry which
+// is no directory.
 func withCovered(older, entries []Entry) []Entry {
 	var covered []Entry
 	for i := range entries {
@@ -100,12 +102,12 @@ func withCovered(older, entries []Entry) []Entry {
 	return Compose(covered, entries)
 }
 
-// CopyFile makes at a copy of a file, link or FIFO whose metadata is st.
+// CopyFile copies the file, link or FIFO from, whose metadata is st, to the new path at.
 func CopyFile(at, from string, st fsx.Stat) error {
 	return copyLeaf(at, Version{Mode: st.Mode, Size: st.Size, Mtime: st.Mtime, Source: fsx.Source{Rel: from}})
 }
 
-// CopyAttrs gives the directory at the attributes of another, whose metadata is st.
+// CopyAttrs gives the directory at the mode, time and attributes of the directory from, whose metadata is st.
 func CopyAttrs(at, from string, st fsx.Stat) error {
 	return setAttrs(at, attrsOf(Version{Mode: st.Mode, Mtime: st.Mtime, Source: fsx.Source{Rel: from}}))
 }

@@ -10,10 +10,11 @@ import (
 	"github.com/ws/ws/internal/format/sqlite"
 )
 
-// Listing is the metadata of all that a run's roots held at one instant, sorted. A
-// Scanner that has one reports only what has changed since.
+// Listing is the metadata of every file that a run's roots held at one instant, sorted by path. A Scanner that has a
+// Listing reports only what has changed since that instant.
 type Listing []listed
 
+// listed is one row of a Listing.
 type listed struct {
 	path   string
 	mode   fsx.Mode // 0 for a whiteout
@@ -24,7 +25,8 @@ type listed struct {
 
 func (f *found) listed() listed { return listed{f.path, f.st.Mode, f.st.Ino, f.st.Ctime, f.opaque} }
 
-// matches reports whether nothing has happened to an entry. What happens in a directory is its entries' matter.
+// matches reports whether nothing has happened to a file between two rows. A change inside a directory does not count
+// as a change of the directory.
 func (was listed) matches(now listed) bool {
 	same := was.mode == now.mode && was.ino == now.ino && was.opaque == now.opaque
 	return same && (now.mode.IsDir() || !now.mode.Exists() || was.ctime == now.ctime)
@@ -83,7 +85,7 @@ func (s *Scanner) sinceListing(root Root) ([]found, error) {
 			replaced = f.path
 		}
 		// A directory that leads to a cache is no change by being there.
-		changes.add(*f, changed && !(was.path == "" && f.st.IsDir() && !f.opaque && s.passes(f.path)))
+		changes.add(*f, changed && !(was.path == "" && f.st.IsDir() && !f.opaque && s.leadsToSkipped(f.path)))
 	})
 	for _, row := range rows {
 		changes.addGone(row)
@@ -91,12 +93,13 @@ func (s *Scanner) sinceListing(root Root) ([]found, error) {
 	return changes.list, err
 }
 
-// hasLog reports whether a file may be a database with a log, which goes with it even if it has not changed itself.
+// hasLog reports whether a file may be a SQLite database with a log. Such a file is sealed with its log even if the
+// file has not changed.
 func hasLog(st fsx.Stat, dir, rel string) bool {
 	return st.IsRegular() && sqlite.Fits(st.Size) && fsx.Probe(dir+rel+sqlite.Log).Size > 0
 }
 
-// ancestry collects the entries that changed, which come in order, with the directories above them.
+// ancestry collects the changed entries, which must come in order, together with their parent directories.
 type ancestry struct {
 	list     []found
 	unlisted []found // the directories above the current entry that are not in list yet
@@ -112,7 +115,7 @@ func (a *ancestry) add(f found, changed bool) {
 		a.list = append(a.list, f)
 		a.unlisted = nil
 	case f.st.IsDir():
-		f.onlyLeads = true
+		f.isOnlyParent = true
 		a.unlisted = append(a.unlisted, f)
 	}
 }
@@ -123,8 +126,8 @@ func (a *ancestry) addGone(row listed) {
 	}
 }
 
-// Distrust has the files at some paths read again by the next scan. One that a process
-// has mapped, or is writing to in the background, can change and keep its times.
+// Distrust makes the next scan read the files at paths again. A file that a process has mapped, or is writing to in the
+// background, can change and keep its times.
 func (l Listing) Distrust(paths []string) {
 	for _, path := range paths {
 		if row := l.find(path); row != nil {
@@ -133,7 +136,8 @@ func (l Listing) Distrust(paths []string) {
 	}
 }
 
-// Latest returns the time of the last change in it. The task must not go on within that tick of the file clock.
+// Latest returns the latest ctime in the listing. The task must not resume within that tick of the file clock, or its
+// next write could go unnoticed.
 func (l Listing) Latest() (ctime int64) {
 	for _, row := range l {
 		ctime = max(ctime, row.ctime)
@@ -141,7 +145,8 @@ func (l Listing) Latest() (ctime int64) {
 	return ctime
 }
 
-// Except returns the listing with the rows that older has for some paths, so that those still count as changed.
+// Except returns a copy of l in which paths have their rows from older, so that the next scan still reports those paths
+// as changed.
 func (l Listing) Except(older Listing, paths map[string]bool) Listing {
 	rows := slices.DeleteFunc(slices.Clone(l), func(row listed) bool { return paths[row.path] })
 	for _, row := range older {
@@ -187,7 +192,7 @@ func DecodeListing(data []byte) (Listing, error) {
 	return l, nil
 }
 
-// DistrustingAs returns the listing, which goes on distrusting the files that older does.
+// DistrustingAs distrusts in l the files that are distrusted in older, and returns l. See Distrust.
 func (l Listing) DistrustingAs(older Listing) Listing {
 	for _, was := range older {
 		if was.ctime != 0 || !was.mode.IsRegular() {
@@ -200,21 +205,22 @@ func (l Listing) DistrustingAs(older Listing) Listing {
 	return l
 }
 
-// markPassages marks the directories of an upper one that are as they were, and only there for what is in them.
-func (s *Scanner) markPassages(upper []found) []found {
+// markParents marks the directories in an upper directory that have not changed themselves, and were copied up only as
+// parents.
+func (s *Scanner) markParents(upper []found) []found {
 	for i := range upper {
 		f := &upper[i]
-		f.onlyLeads = s.walked != nil && f.st.IsDir() && !f.opaque && f.st.Mode == s.RootMode(f.path)
+		f.isOnlyParent = s.walked != nil && f.st.IsDir() && !f.opaque && f.st.Mode == s.RootMode(f.path)
 	}
 	return upper
 }
 
-// HasFile reports whether it has a regular file whose path passes a test.
+// HasFile reports whether the listing has a regular file whose path passes test.
 func (l Listing) HasFile(test func(path string) bool) bool {
 	return slices.ContainsFunc(l, func(row listed) bool { return row.mode.IsRegular() && test(row.path) })
 }
 
-// Outside returns the paths of what is no directory, and in none of some directories.
+// Outside returns the listed paths that are not directories, and that are within none of dirs.
 func (l Listing) Outside(dirs []string) (paths []string) {
 	for len(l) > 0 {
 		if at := slices.IndexFunc(dirs, func(dir string) bool { return fsx.Within(l[0].path, dir) }); at >= 0 {

@@ -18,12 +18,13 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// A manifest is the line "ws manifest 2", the number of entries, and then for
-// each its path, flags, Before and After. Numbers are signed varints, and a
-// string is its length and bytes. A version is its mode and marks, and unless
-// the mode is 0: its user and group, its Attrs and its Twin, each if it is so marked; size, inode, ctime, mtime;
-// the hash of a file or target of a link; and its source: directory (relative to the store), the rest of the
-// path unless that is the entry's own, and the offset in a pack.
+// manifestMagic is the first line of a manifest. The number of entries follows, and then each entry's path, flags,
+// Before and After. Numbers are signed varints, and a string is its length and its bytes.
+//
+// A version is its mode and its marks. Unless the mode is 0, these follow: the user and group, Attrs and Twin, each if
+// a mark says so; the size, inode, ctime and mtime; the hash of a file or the target of a link; and the source. A
+// source is its directory relative to the store, the rest of its path unless that is the entry's own path, and its
+// offset in a pack.
 const manifestMagic = "ws manifest 2\n"
 
 // oldMagic starts a manifest of format 1. That has the same fields, and other entries for git's state.
@@ -39,13 +40,13 @@ const (
 	markTwin    = 32
 )
 
-// deletedBudget bounds the content kept of deleted files. A deletion can't be
-// merged, so it is only there to show an old step.
+// deletedBudget bounds the bytes that one manifest keeps of deleted files. A deletion is never merged by line, so that
+// content serves only to show an old step.
 const deletedBudget = 8 << 20
 
-// WriteManifest stores entries in dir, which is inside the store, and returns
-// the manifest's hash. Content that lives nowhere lasting is copied to dir too.
-// keepBinary says which binary Before content to keep; text always is.
+// WriteManifest stores entries in dir, which is inside the store, and returns the manifest's hash. It copies to dir the
+// content that no lasting file holds, and points the entries at the copies. A base that is text is kept; keepBinary,
+// which may be nil, says which binary bases to keep as well.
 func (s Store) WriteManifest(dir string, entries []Entry, keepBinary func(path string) bool) (string, error) {
 	if err := s.pack(dir+"/bases", entries, keepBinary); err != nil {
 		return "", err
@@ -78,6 +79,7 @@ func (s Store) lasting(source fsx.Source) bool {
 	return !source.Packed && (inLayer || fsx.Beneath(source.Dir, s.Dir+"/undo"))
 }
 
+// pack copies content into the file at path, end to end, for the versions whose content would not last.
 func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) error {
 	pack, err := s.manifests().Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {
@@ -132,8 +134,8 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 	})
 }
 
-// keepPart gives a manifest its own copy of a version of git's state, since a frozen layer does not last.
-// Where it can, it links that as the file own: an index or a log can be large.
+// keepPart gives a manifest its own copy of a version of git's state, since a frozen layer does not last. An index or a
+// log can be large, so where possible keepPart makes a hard link at the path own instead.
 func (s Store) keepPart(v *Version, own string, store func(*Version, []byte) error) error {
 	const worthLinking = 4096
 	if !v.Mode.IsRegular() {
@@ -210,7 +212,8 @@ func (s Store) appendVersion(b []byte, path string, v *Version) []byte {
 	return binary.AppendVarint(b, source.Offset)
 }
 
-// ReadManifest loads the entries stored in dir.
+// ReadManifest returns the entries that WriteManifest stored in dir, converted to the current format. It returns
+// ErrDamaged if the manifest is missing or does not match hash.
 func (s Store) ReadManifest(dir, hash string) ([]Entry, error) {
 	entries, isOld, err := s.readManifest(dir, hash)
 	if isOld {
@@ -259,7 +262,7 @@ func decodeManifest(data []byte, root string) (entries []Entry, whole bool) {
 	return entries, !d.broken && len(d.data) == 0
 }
 
-// decoder takes fields from the front of data, and gives zeros once it is broken.
+// decoder takes fields from the front of data. After data has run out or been malformed, broken is set.
 type decoder struct {
 	data   []byte
 	root   string

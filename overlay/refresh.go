@@ -11,18 +11,22 @@ import (
 	"strings"
 
 	continuity "github.com/containerd/continuity/fs"
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
-// A copy may be left from an earlier run, of any workspace. An entry of it stays only if its listing
-// shows that nothing has touched it since it was copied, and that it was copied from the very version
-// which is wanted now. Sealing links a task's files into a layer, but that touches them.
+// This file fills a copied root. The copy may be left from an earlier run, of any workspace. A file of the copy is
+// reused only if its row shows that nothing has touched the file since it was copied, and that it was copied from the
+// very version which is wanted. Sealing links a task's files into a layer, which changes their ctimes, so a file that a
+// layer shares is never reused.
 
-// origin tells one version of an entry from any other. The zero origin is that of none.
-type origin struct{ A, B, Time int64 }
+// fingerprint tells one version of a file from any other: by inode, size and ctime for a real file, and otherwise by
+// hash and mtime. The zero fingerprint matches no version.
+type fingerprint struct{ A, B, Time int64 }
 
-// Copy makes a copied root hold the view of the stack. The task must not start within the same tick of the file clock.
+// Copy makes a copied root hold the view of the stack, and reuses what an earlier run left in the copy. The task must
+// not start within the same tick of the file clock, or its first writes could go unnoticed.
 func (s *Scanner) Copy(root Root) error {
 	err := s.refresh(root)
 	if err != nil && fsx.RemoveAll(fsx.Disk, root.Upper) == nil {
@@ -34,39 +38,39 @@ func (s *Scanner) Copy(root Root) error {
 	return nil
 }
 
-// refreshing is one copy on its way to a view.
-type refreshing struct {
+// refresher works out and makes the changes that turn an existing copy into the view.
+type refresher struct {
 	root    Root
 	now     int64
-	present []copied        // what the copy holds, from the entry that is to be compared next
-	listing []copied        // one row for each entry of the view
+	present []copyRow       // what the copy holds, from the entry that is to be compared next
+	listing []copyRow       // one row for each entry of the view
 	extra   []string        // the entries of the copy that must go
-	missing []wanted        // those that must be copied
+	missing []wanted        // the entries of the view that must be copied
 	dirs    []wanted        // every directory
 	touched map[string]bool // the directories whose attributes must be set
 }
 
-// wanted is a version, and its place in the listing.
+// wanted is a version that the copy is to hold, with the index of its row in refresher.listing.
 type wanted struct {
 	row int
 	Version
 }
 
 func (s *Scanner) refresh(root Root) error {
-	r := &refreshing{root: root, now: fsx.FileClock(), touched: map[string]bool{}}
+	r := &refresher{root: root, now: fsx.FileClock(), touched: map[string]bool{}}
 	var err error
-	r.present, err = survey(root)
+	r.present, err = presentRows(root)
 	if err != nil {
 		return err
 	}
-	r.listing = make([]copied, 0, len(r.present)+len(r.present)/8)
-	settled := s.settledObjects(r)
-	err = s.eachInView(root, settled, func(path string, v *Version) {
+	r.listing = make([]copyRow, 0, len(r.present)+len(r.present)/8)
+	unchanged := s.unchangedObjectDirs(r)
+	err = s.eachInView(root, unchanged, func(path string, v *Version) {
 		if s.Fleeting != nil && v.Source.Dir == "" && v.Mode.IsRegular() && s.Fleeting(path) {
 			return
 		}
 		r.compare(path[len(root.Path):], v)
-		if count, isSettled := settled[path]; isSettled {
+		if count, isUnchanged := unchanged[path]; isUnchanged {
 			r.listing = append(r.listing, r.present[:count]...)
 			r.present = r.present[count:]
 		}
@@ -80,7 +84,7 @@ func (s *Scanner) refresh(root Root) error {
 	if len(r.extra)+len(r.missing)+len(r.touched) == 0 {
 		return nil
 	}
-	if err := fsx.RemoveAll(fsx.Disk, listingOf(root)); err != nil {
+	if err := fsx.RemoveAll(fsx.Disk, rowsFile(root)); err != nil {
 		return err
 	}
 	if err := r.clear(); err != nil {
@@ -89,14 +93,14 @@ func (s *Scanner) refresh(root Root) error {
 	if err := r.fill(s.Progress); err != nil {
 		return err
 	}
-	return writeRows(listingOf(root), slices.DeleteFunc(r.listing, func(row copied) bool { return !row.Mode.Exists() }))
+	return writeRows(rowsFile(root), slices.DeleteFunc(r.listing, func(row copyRow) bool { return !row.Mode.Exists() }))
 }
 
-// settledObjects returns the directories of git's loose objects that need no second look, with the number of files
-// in each. An object never changes, so it is enough that none has come or gone on either side.
-func (s *Scanner) settledObjects(r *refreshing) map[string]int {
+// unchangedObjectDirs returns the directories of git's loose objects whose files need not be compared, with the number
+// of files in each. An object never changes, so it is enough that no object has come or gone on either side.
+func (s *Scanner) unchangedObjectDirs(r *refresher) map[string]int {
 	const objects = "/.git/objects"
-	settled := map[string]int{}
+	unchanged := map[string]int{}
 	if s.loadTree() != nil || fsx.HoldsAny(r.root.Path+objects, s.Hidden) {
 		return nil
 	}
@@ -108,31 +112,32 @@ func (s *Scanner) settledObjects(r *refreshing) map[string]int {
 		count := 0
 		isWhole := Find(s.tree.Entries, path) == nil && len(Beneath(s.tree.Entries, path)) == 0
 		for ; i+1+count < len(r.present) && fsx.Beneath(r.present[i+1+count].Rel, row.Rel); count++ {
-			isWhole = isWhole && r.present[i+1+count].From != origin{}
+			isWhole = isWhole && r.present[i+1+count].From != fingerprint{}
 		}
 		st := fsx.Probe(path)
-		real := originOf(&Version{Mode: st.Mode, Size: st.Size, Ino: st.Ino, Ctime: st.Ctime}, r.now)
-		if isWhole && st.IsDir() && row.From == real && real != (origin{}) {
-			settled[path] = count
+		real := fingerprintOf(&Version{Mode: st.Mode, Size: st.Size, Ino: st.Ino, Ctime: st.Ctime}, r.now)
+		if isWhole && st.IsDir() && row.From == real && real != (fingerprint{}) {
+			unchanged[path] = count
 		}
 	}
-	return settled
+	return unchanged
 }
 
-// survey returns what a copy holds. What is no longer as it was copied has no origin.
-func survey(root Root) (present []copied, _ error) {
-	listed, _ := readRows(listingOf(root)) // then nothing has one
-	left, err := readRows(leftIn(root))
-	isKnown := err == nil && listed != nil && fsx.Probe(leftIn(root)).Exists()
-	if err := fsx.RemoveAll(fsx.Disk, leftIn(root)); err != nil {
+// presentRows returns a row for each file that a copy holds. A file that has changed since it was copied has the zero
+// fingerprint.
+func presentRows(root Root) (present []copyRow, _ error) {
+	listed, _ := readRows(rowsFile(root)) // without rows, no file has a fingerprint
+	left, err := readRows(differencesFile(root))
+	isKnown := err == nil && listed != nil && fsx.Probe(differencesFile(root)).Exists()
+	if err := fsx.RemoveAll(fsx.Disk, differencesFile(root)); err != nil {
 		return nil, err
 	}
 	if !isKnown {
 		left, err = differences(root, listed, func(string, fsx.Stat) {})
 	}
-	present = make([]copied, 0, len(listed)+len(left))
+	present = make([]copyRow, 0, len(listed)+len(left))
 	for _, row := range left {
-		at, found := slices.BinarySearchFunc(listed, row.Rel, func(c copied, rel string) int {
+		at, found := slices.BinarySearchFunc(listed, row.Rel, func(c copyRow, rel string) int {
 			return fsx.Compare(c.Rel, rel)
 		})
 		present = append(present, listed[:at]...)
@@ -147,58 +152,61 @@ func survey(root Root) (present []copied, _ error) {
 	return append(present, listed...), err
 }
 
-// differences walks a copy, and returns the rows that are not as they are listed. One that is gone has no mode.
-func differences(root Root, listed []copied, visit func(rel string, st fsx.Stat)) (rows []copied, _ error) {
+// differences walks a copy, and returns a row for each file that is not as listed says. The row of a file that is gone
+// has no mode.
+func differences(root Root, listed []copyRow, visit func(rel string, st fsx.Stat)) (rows []copyRow, _ error) {
 	err := walkCopy(root, func(rel string, st fsx.Stat) {
 		visit(rel, st)
 		for ; len(listed) > 0 && listed[0].Rel != rel && fsx.Compare(listed[0].Rel, rel) < 0; listed = listed[1:] {
-			rows = append(rows, copied{Rel: listed[0].Rel})
+			rows = append(rows, copyRow{Rel: listed[0].Rel})
 		}
-		var was copied
+		var was copyRow
 		if len(listed) > 0 && listed[0].Rel == rel {
 			was = listed[0]
 			listed = listed[1:]
 		}
 		if was.Mode != st.Mode || was.Ino != st.Ino || was.Ctime != st.Ctime {
-			rows = append(rows, copied{Rel: rel, Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime})
+			rows = append(rows, copyRow{Rel: rel, Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime})
 		}
 	})
 	for _, gone := range listed {
-		rows = append(rows, copied{Rel: gone.Rel})
+		rows = append(rows, copyRow{Rel: gone.Rel})
 	}
 	return rows, err
 }
 
-// originOf goes by content for a layer's file. A real one that changed in the present tick could change again unseen.
-func originOf(v *Version, now int64) origin {
+// fingerprintOf returns the fingerprint of v. A real file that changed in the present tick of the file clock gets the
+// zero fingerprint, since the file could change again and keep its ctime.
+func fingerprintOf(v *Version, now int64) fingerprint {
 	isReal := v.Source.Dir == "" && v.Source.Data == nil && v.Ino != 0
 	switch {
 	case isReal && changedSince(fsx.Stat{Ctime: v.Ctime}, now):
-		return origin{}
+		return fingerprint{}
 	case isReal:
-		return origin{int64(v.Ino), v.Size, v.Ctime}
+		return fingerprint{int64(v.Ino), v.Size, v.Ctime}
 	}
 	hash := v.Hash
 	if v.Mode.IsLink() {
 		hash = fsx.HashBytes([]byte(v.Link))
 	}
-	return origin{int64(binary.BigEndian.Uint64(hash[:])), int64(binary.BigEndian.Uint64(hash[8:])) | 1, v.Mtime}
+	return fingerprint{int64(binary.BigEndian.Uint64(hash[:])), int64(binary.BigEndian.Uint64(hash[8:])) | 1, v.Mtime}
 }
 
 // compare works out what is to be done for the next entry of the view.
-func (r *refreshing) compare(rel string, v *Version) {
+func (r *refresher) compare(rel string, v *Version) {
 	for len(r.present) > 0 && r.present[0].Rel != rel && fsx.Compare(r.present[0].Rel, rel) < 0 {
 		r.extra = append(r.extra, r.present[0].Rel)
 		r.present = r.present[1:]
 	}
-	var had copied
+	var had copyRow
 	if len(r.present) > 0 && r.present[0].Rel == rel {
 		had = r.present[0]
 		r.present = r.present[1:]
 	}
-	row := copied{Rel: rel, From: originOf(v, r.now)}
+	row := copyRow{Rel: rel, From: fingerprintOf(v, r.now)}
+	sameMode := had.Mode == v.Mode || v.Mode.IsLink() && had.Mode.IsLink()
 	switch {
-	case had.From == row.From && row.From != origin{} && (had.Mode == v.Mode || v.Mode.IsLink() && had.Mode.IsLink()):
+	case had.From == row.From && row.From != fingerprint{} && sameMode:
 		row = had
 	case had.Mode.IsDir() && v.Mode.IsDir():
 		r.touched[rel] = true
@@ -214,8 +222,8 @@ func (r *refreshing) compare(rel string, v *Version) {
 	r.listing = append(r.listing, row)
 }
 
-// open lets entries be made and removed in the directory of one.
-func (r *refreshing) open(rel string) error {
+// open makes the parent directory of rel writable, and notes that the directory's attributes must be set again.
+func (r *refresher) open(rel string) error {
 	if rel == "" {
 		return nil
 	}
@@ -227,7 +235,8 @@ func (r *refreshing) open(rel string) error {
 	return nil
 }
 
-func (r *refreshing) clear() error {
+// clear removes the extra entries from the copy.
+func (r *refresher) clear() error {
 	gone := "\x00"
 	for _, rel := range r.extra {
 		if fsx.Beneath(rel, gone) {
@@ -241,7 +250,8 @@ func (r *refreshing) clear() error {
 	return nil
 }
 
-func (r *refreshing) fill(progress func(done, total int)) error {
+// fill copies the missing entries, and then sets the attributes of the directories.
+func (r *refresher) fill(progress func(done, total int)) error {
 	at := func(w wanted) string { return r.root.Upper + r.listing[w.row].Rel }
 	opened := ""
 	for _, w := range r.missing {
@@ -281,7 +291,7 @@ func (r *refreshing) fill(progress func(done, total int)) error {
 }
 
 // note completes the row of an entry that has just been made.
-func (r *refreshing) note(i int) error {
+func (r *refresher) note(i int) error {
 	row := &r.listing[i]
 	st, err := fsx.Disk.Lstat(r.root.Upper + row.Rel)
 	row.Mode = st.Mode
@@ -290,7 +300,7 @@ func (r *refreshing) note(i int) error {
 	return err
 }
 
-// resetAttrs is setAttrs that also takes away those which an earlier task gave a directory.
+// resetAttrs is setAttrs that also removes the extended attributes which an earlier task gave the directory.
 func resetAttrs(dir string, attrs fsx.Attrs) error {
 	if file, err := fsx.OpenEntry(fsx.Disk, dir, attrs.Mode); err == nil {
 		for name := range fsx.Portable(file.Xattrs()) {
@@ -303,6 +313,8 @@ func resetAttrs(dir string, attrs fsx.Attrs) error {
 	return setAttrs(dir, attrs)
 }
 
+// copyLeaf copies anything but a directory to the new path at. Unlike write, it does not check a file on disk against a
+// hash.
 func copyLeaf(at string, v Version) (err error) {
 	if v.Mode.IsLink() && v.Link == "" {
 		v.Link, err = fsx.Readlink(v.Source.File())

@@ -9,9 +9,10 @@ import (
 	"github.com/ws/ws/internal/format/sqlite"
 )
 
-// Most entries stand alone. These are the cases where one path's depends on another's.
+// Most entries stand alone. This file has the cases where the entry of one path depends on the entry of another.
 
-// DatabaseOf returns the SQLite database that the entry at path is a file of; "" if there is none.
+// DatabaseOf returns the path of the SQLite database that the entry at path belongs to, as its main file, log, journal
+// or index. It returns "" if the entry belongs to no database.
 func DatabaseOf(entries []Entry, path string) string {
 	pending := func(path string) fsx.Source {
 		if e := Find(entries, path); e != nil && e.After.Mode.IsRegular() {
@@ -30,8 +31,8 @@ func DatabaseOf(entries []Entry, path string) string {
 	return ""
 }
 
-// CarriesLog reports whether e is a database whose log or journal changes. Even if
-// e itself does not, its base says which state of the database those belong to.
+// CarriesLog reports whether e is the main file of a SQLite database whose log or journal changes. Such an entry
+// matters even if it is unchanged, since its base says which state of the database the log belongs to.
 func CarriesLog(entries []Entry, e *Entry) bool {
 	if !sqlite.Fits(e.After.Size) {
 		return false
@@ -44,9 +45,9 @@ func CarriesLog(entries []Entry, e *Entry) bool {
 	return false
 }
 
-// doubtForeignLogs takes the base from a log that the user wrote beside their
-// database, and that the task then used with the workspace's.
-func (s *Scanner) doubtForeignLogs(entries []Entry) {
+// forgetBasesOfUsersLogs makes the base of a SQLite log Unknown, if the user wrote the log beside the real database and
+// the task then used the log with the workspace's database.
+func (s *Scanner) forgetBasesOfUsersLogs(entries []Entry) {
 	own := sync.OnceValue(func() []Entry {
 		_, stack := s.Stack.Parted()
 		files, _ := s.Store.Files(stack) // the whole stack has just been read
@@ -65,8 +66,8 @@ func (s *Scanner) doubtForeignLogs(entries []Entry) {
 	}
 }
 
-// followMarkers marks the files that a task has moved or copied conflict markers into.
-func (s *Scanner) followMarkers(entries []Entry) {
+// markCopiedMarkers sets Marked on the files that a task has moved or copied conflict markers into.
+func (s *Scanner) markCopiedMarkers(entries []Entry) {
 	if !slices.ContainsFunc(s.tree.Entries, func(e Entry) bool { return e.Flags&Marked != 0 }) {
 		return
 	}
@@ -82,8 +83,8 @@ func (s *Scanner) followMarkers(entries []Entry) {
 	}
 }
 
-// Stacks reports whether the sorted entries later, which were made without earlier
-// beneath them, would have come out the same with it.
+// Stacks reports whether the sorted entries later can go on top of the sorted entries earlier. later was made without
+// earlier beneath it, so it can only if it would have come out the same with earlier.
 func Stacks(earlier, later []Entry) bool {
 	for _, e := range later {
 		if old := Find(earlier, e.Path); old != nil && !old.After.Same(e.Before) {

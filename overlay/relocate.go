@@ -7,9 +7,11 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Relocated is for the entries of a task that had no mounts, and so found the project at the path of its copy. Whatever
-// wrote that path down, as a virtualenv does, would lead into ws's state. So text and links get the real path instead.
-// copies has the real directory for each path of a copy.
+// Relocated returns entries in which text files and links name the real directories, in place of their copies. copies
+// maps the path of each copy to the real directory.
+//
+// A task that had no mounts found the project at the path of a copy. A file that records that path, as a virtualenv
+// does, would lead into ws's state directory after an apply.
 func Relocated(entries []Entry, copies map[string]string) []Entry {
 	if len(copies) == 0 {
 		return entries

@@ -7,61 +7,92 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Scanner finds out what one run changed.
+// Root is a directory that a task can write to, such as the project or home.
+type Root struct {
+	Path   string   // the real directory
+	Upper  string   // the overlay's upper directory, or with Copied a copy of all of Path
+	Copied bool     // the root is a copy, and not an overlay
+	Empty  bool     // the task saw nothing of the real directory
+	Mode   fsx.Mode // the directory's mode as the task got it; 0 if that was not recorded
+	Inode  uint64   // the real directory's inode when the run began; 0 if that was not recorded
+}
+
+// found is an entry of an upper directory or copy that differs from what the task started with.
+type found struct {
+	path   string
+	dir    string // the entry is at dir+rel
+	rel    string
+	st     fsx.Stat // zero for a deletion
+	opaque bool
+
+	isOnlyParent bool     // the directory has not changed, and is listed only as the parent of a change
+	inCopy       bool     // the root is copied, so that its rows give the field was
+	was          fsx.Mode // what the task found here
+}
+
+func byPath(a, b found) int { return fsx.Compare(a.path, b.path) }
+
+// Scanner finds out what one run has changed, and turns the changes into entries and layers. The caller fills in the
+// exported fields from the run's record. Every function field may be nil.
 type Scanner struct {
 	Store   Store
-	Stack   Stack    // what the run started from
+	Stack   Stack    // the layers that the run started from
 	Roots   []Root   // parents first
-	Scratch []string // paths in the roots whose changes don't count
-	Private []string // likewise; the last part of each may be a pattern
+	Scratch []string // paths in the roots whose changes don't count, such as caches
+	Private []string // like Scratch, but the last part of each path may be a pattern
 	Hidden  []string // real paths that the task could not see
-	// StandIns has, by path, what a copy holds in place of some files.
+	// StandIns holds, by path, the content that a copied root has in place of a file's real content.
 	StandIns map[string]string
-	// Owners means that outside the project, who owns an entry is part of it.
+	// Owners means that a change of owner counts as a change, for paths outside the project.
 	Owners bool
 
-	// Start is an instant before the task could see any file: one with an older
-	// ctime is as the task found it.
+	// Start is an instant before the task could see any file. A real file with an older ctime is as the task found it.
 	Start int64
-	// Listing, if not nil, is what the roots held when Stack was what they showed.
+	// Listing is what the roots held at an instant when the view was exactly Stack. If it is nil, changes count from
+	// the start of the run.
 	Listing Listing
-	// Seen holds the entries of earlier looks at this run, for their bases.
+	// Seen holds the entries that earlier scans of this run have stored. Their bases are used again.
 	Seen []Entry
-	// Baseline, if set, tells what a real path held at Start, if it knows.
+	// Baseline returns what a real path held at Start, and whether that is known.
 	Baseline func(path string) (Version, bool)
-	// Saves, if set, tells how often the user has saved a real file since Baseline learnt what the file held.
+	// Saves returns how often the user has saved a real file since Baseline learnt what the file held.
 	Saves func(path string) int
-	// WasTracked, if set, tells the paths that git's index had at Start.
+	// WasTracked reports whether git's index had a path at Start.
 	WasTracked func(path string) bool
-	// Removed, if set, returns the real paths whose entries the task has so far deleted or replaced.
+	// Removed returns the real paths that the task has deleted or replaced so far.
 	Removed func() map[string]bool
-	// DirInode, if set, is asked which directory was at a real path at Start when Baseline can't say. 0 is no answer.
+	// DirInode returns the inode of the directory that was at a real path at Start, or 0 if that is not known. It is
+	// asked when Baseline can't say.
 	DirInode func(path string) uint64
-	// Parsed, if set, tells the real files whose bases are read again before they are stored. Those are held in memory.
+	// Parsed reports whether the base of a real file will be read again before it is stored. Such a base is held in
+	// memory.
 	Parsed func(path string) bool
-	// Fleeting, if set, tells the real files that a copy leaves out, since they would stay there for good.
+	// Fleeting reports whether a real file is short-lived, as git's locks are. A copied root leaves such a file out,
+	// since the file would stay in the copy for good.
 	Fleeting func(path string) bool
+	// Progress is called from any goroutine while files are copied or read.
 	Progress func(done, total int)
 
 	tree    Tree // of Stack
 	loaded  bool
 	history history
-	walked  Listing                // nil unless a scan is making one
+	walked  Listing                // the listing that Scan is making; nil at other times
 	removed func() map[string]bool // Removed, as of this pass
 	deletes bool                   // the run has taken something out of the view
 }
 
-// ScanRunning returns the changes so far, while the task may still be running.
+// ScanRunning returns the entries for the changes so far, while the task may still be running. The After versions are
+// Unsealed.
 func (s *Scanner) ScanRunning() ([]Entry, error) {
 	list, err := s.findAll("")
 	if err != nil {
 		return nil, err
 	}
-	return s.describe(list, live)
+	return s.describe(list, running)
 }
 
-// Bases is a cheaper Look that doesn't read what the task wrote. fresh holds
-// the entries whose base is known now and is in neither Seen nor the stack.
+// Bases is a cheaper ScanRunning that doesn't read the files which the task wrote. fresh holds the entries whose base
+// is known, and is not yet recorded in Seen or in the stack.
 func (s *Scanner) Bases() (all, fresh []Entry, _ error) {
 	list, err := s.findAll("")
 	if err != nil {
@@ -76,12 +107,12 @@ func (s *Scanner) Bases() (all, fresh []Entry, _ error) {
 	return all, fresh, err
 }
 
-// idle reports whether the task left an upper directory as it got it, caches aside.
-func (s *Scanner) idle(root Root) (bool, error) {
-	if s.wasGivenAway(root, fsx.Probe(root.Upper)) {
+// isUnwritten reports whether the task left an upper directory as it got the directory, apart from scratch paths.
+func (s *Scanner) isUnwritten(root Root) (bool, error) {
+	if s.hasNewOwner(root, fsx.Probe(root.Upper)) {
 		return false, nil
 	}
-	if s.passes(root.Path) || slices.Contains(s.Scratch, root.Path) {
+	if s.leadsToSkipped(root.Path) || slices.Contains(s.Scratch, root.Path) {
 		list, err := s.walk(root, root.Upper, "")
 		return len(list) == 0 || len(list) == 1 && list[0].st.Mode == s.RootMode(root.Path), err
 	}
@@ -93,7 +124,7 @@ func (s *Scanner) idle(root Root) (bool, error) {
 	return len(names) == 0, err
 }
 
-// RootMode is the mode that a root has in the view of the stack.
+// RootMode returns the mode that the directory root has in the view of the stack.
 func (s *Scanner) RootMode(root string) fsx.Mode {
 	for _, known := range s.Roots {
 		if known.Path == root && known.Mode.Exists() {
@@ -103,7 +134,7 @@ func (s *Scanner) RootMode(root string) fsx.Mode {
 	return fsx.Probe(s.topmost(root)).Mode
 }
 
-// topmost returns the directory from which a root has its looks in the view of the stack.
+// topmost returns the directory that gives root its mode and owner in the view of the stack.
 func (s *Scanner) topmost(root string) string {
 	if lowers := s.Store.Lowers(s.Stack, root); len(lowers) > 0 {
 		return lowers[0]
@@ -111,13 +142,14 @@ func (s *Scanner) topmost(root string) string {
 	return root
 }
 
-// wasGivenAway reports whether the task has changed the owner of a root, and that counts.
-func (s *Scanner) wasGivenAway(root Root, now fsx.Stat) bool {
+// hasNewOwner reports whether the task has changed the owner of a root whose owner counts.
+func (s *Scanner) hasNewOwner(root Root, now fsx.Stat) bool {
 	counts := s.Owners && !fsx.Within(root.Path, s.Store.Project) && !s.IsScratch(root.Path)
 	return counts && now.Owner().Differs(fsx.Probe(s.topmost(root.Path)).Owner())
 }
 
-// findAll lists every root: where the task writes, or else among a layer's files.
+// findAll lists the changes in every root, sorted. If files is not "", the upper directories have been moved to that fs
+// directory of a layer.
 func (s *Scanner) findAll(files string) (all []found, err error) {
 	for _, root := range s.Roots {
 		var list []found
@@ -133,19 +165,19 @@ func (s *Scanner) findAll(files string) (all []found, err error) {
 			return nil, err
 		}
 		if len(list) == 1 && s.Listing == nil && s.rootIsAsGiven(root, list[0].st.Mode) &&
-			!s.wasGivenAway(root, list[0].st) {
+			!s.hasNewOwner(root, list[0].st) {
 			continue
 		}
 		if len(list) > 0 && list[0].path == "/" {
 			list = list[1:] // no apply could replace it
 		}
 		if all == nil {
-			all = list
+			all = list // spares copying what is usually the longest list
 		} else {
 			all = append(all, list...)
 		}
 	}
-	slices.SortFunc(all, func(a, b found) int { return fsx.Compare(a.path, b.path) })
+	slices.SortFunc(all, byPath)
 	return all, nil
 }
 
@@ -158,7 +190,7 @@ func (s *Scanner) compareUpper(root Root) ([]found, error) {
 	for i := range list {
 		s.noteWalked(&list[i])
 	}
-	return s.markPassages(list), err
+	return s.markParents(list), err
 }
 
 func (s *Scanner) noteWalked(f *found) {
@@ -167,21 +199,22 @@ func (s *Scanner) noteWalked(f *found) {
 	}
 }
 
-// rootIsAsGiven reports whether a root's mode is the one that the task got, or the one that makeWay gives it.
+// rootIsAsGiven reports whether a root's mode is the mode that the task got, or the mode that makeParents gives the
+// root.
 func (s *Scanner) rootIsAsGiven(root Root, mode fsx.Mode) bool {
 	if mode == s.RootMode(root.Path) {
 		return true
 	}
-	return mode == fsx.Probe(root.Path).Mode|0o700 && s.passes(root.Path)
+	return mode == fsx.Probe(root.Path).Mode|0o700 && s.leadsToSkipped(root.Path)
 }
 
-// reading is how much of the changed files describe reads.
+// reading says whether and when describe reads the changed files.
 type reading int
 
 const (
-	unread reading = iota
-	live
-	sealed
+	unread  reading = iota // the files are not read
+	running                // the files are read while the task may be writing them
+	sealed                 // the files are read, and nothing is writing them
 )
 
 func (s *Scanner) loadTree() (err error) {
@@ -192,6 +225,7 @@ func (s *Scanner) loadTree() (err error) {
 	return err
 }
 
+// describe turns what a scan has found into entries, each with its base.
 func (s *Scanner) describe(list []found, how reading) (entries []Entry, err error) {
 	if len(list) == 0 {
 		return nil, nil
@@ -210,18 +244,21 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 	}
 	entries = make([]Entry, len(list))
 	err = fsx.Parallel(len(list), func(i int) error {
-		return s.describeOne(&entries[i], &list[i], how, i, len(list))
+		if s.Progress != nil {
+			s.Progress(i, len(list))
+		}
+		return s.describeOne(&entries[i], &list[i], how)
 	})
 	if err == nil && how != unread {
-		s.doubtForeignLogs(entries)
-		s.followMarkers(entries)
+		s.forgetBasesOfUsersLogs(entries)
+		s.markCopiedMarkers(entries)
 		noteTwins(entries, list)
 	}
 	return entries, err
 }
 
-// describeOne fills in the entry for f. done and total are for reporting progress.
-func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) (err error) {
+// describeOne fills in the entry for f.
+func (s *Scanner) describeOne(e *Entry, f *found, how reading) (err error) {
 	e.Path = f.path
 	if f.opaque {
 		e.Flags = Opaque
@@ -242,9 +279,6 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 	if ownerCounts && e.Before.Mode.Exists() && !e.Before.Owner.Known {
 		e.Before.Owner = fsx.Probe(f.path).Owner()
 	}
-	if s.Progress != nil {
-		s.Progress(done, total)
-	}
 	if how == unread {
 		e.After.Mode = f.st.Mode
 		e.After.Ctime = f.st.Ctime
@@ -261,9 +295,9 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 	}
 	e.After.Ino = 0
 	e.After.Ctime = 0
-	e.After.Unsealed = how == live
-	if how == live && err != nil {
-		e.After = e.Before // the task has moved on; the next look will tell
+	e.After.Unsealed = how == running
+	if how == running && err != nil {
+		e.After = e.Before // the task has moved on; the next scan will tell
 		return nil
 	}
 	return err
@@ -272,12 +306,6 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading, done, total int) 
 // addCovered lists as deleted all that a whiteout, a file or an opaque
 // directory has taken out of the view.
 func (s *Scanner) addCovered(list []found) ([]found, error) {
-	has := func(path string) bool {
-		_, ok := slices.BinarySearchFunc(list, path, func(f found, path string) int {
-			return fsx.Compare(f.path, path)
-		})
-		return ok
-	}
 	covered := map[string]bool{}
 	top := "\x00"
 	for _, f := range list {
@@ -308,22 +336,22 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 	}
 	var deleted []found
 	for path := range covered {
-		if !has(path) {
+		if _, isListed := slices.BinarySearchFunc(list, found{path: path}, byPath); !isListed {
 			deleted = append(deleted, found{path: path})
 		}
 	}
 	if len(deleted) > 0 {
 		list = append(list, deleted...)
-		slices.SortFunc(list, func(a, b found) int { return fsx.Compare(a.path, b.path) })
+		slices.SortFunc(list, byPath)
 	}
 	return list, nil
 }
 
-// Hides reports whether the real entry at path was kept from the task.
+// Hides reports whether the real file at path was hidden from the task.
 func (s *Scanner) Hides(path string) bool {
 	for _, root := range slices.Backward(s.Roots) {
 		if fsx.Within(path, root.Path) {
-			if root.Empty && path != root.Path && !s.passes(path) {
+			if root.Empty && path != root.Path && !s.leadsToSkipped(path) {
 				return true
 			}
 			break

@@ -7,15 +7,15 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Amend turns the files that a step changed into the entries of its layer. It may add entries,
-// and leave files out. The content of those files stays where it is until Amend has returned.
+// Amend turns the files that a step changed into the entries of the step's layer. It may add entries, and leave files
+// out. The content of every file stays where it is until Amend has returned.
 type Amend func(entries []Entry) ([]Entry, error)
 
-// Seal moves the changes of a run that has ended into the layer id, and returns that and its entries.
-// A run that changed nothing gives the zero Layer. An interrupted Seal can be repeated.
+// Seal moves the changes of a run that has ended into the layer id, and returns the layer and its entries. A run that
+// changed nothing gives the zero Layer. An interrupted Seal can be repeated.
 func (s *Scanner) Seal(id string, amend Amend) (Layer, []Entry, error) {
 	files, aside := s.Store.files(id), s.Store.Path(id)+"/aside"
-	if err := cmp.Or(takeBack(aside, files), s.collectRoots(files)); err != nil {
+	if err := cmp.Or(takeBack(aside, files), s.Drain(files)); err != nil {
 		return Layer{}, nil, err
 	}
 	list, err := s.findAll(files)
@@ -38,9 +38,9 @@ func (s *Scanner) Seal(id string, amend Amend) (Layer, []Entry, error) {
 	return layer, entries, setAside(written, entries, files, aside)
 }
 
-// seal is the one way from what a scan has found to the layer id. Its callers differ only in place, which puts the
-// entries' files into the layer: a run that has ended has moved most of those there already, and a checkpoint copies
-// them. seal returns the zero Layer if nothing has changed.
+// seal makes the layer id from what a scan has found, for both Seal and Checkpoint. place puts the entries' files into
+// the layer: Seal has moved most of the files there already, and Checkpoint copies them. seal returns the zero Layer if
+// nothing has changed.
 func (s *Scanner) seal(
 	list []found, id string, ended bool, amend Amend, place func([]Entry) error,
 ) (Layer, []Entry, error) {
@@ -60,8 +60,8 @@ func (s *Scanner) seal(
 	return layer, entries, err
 }
 
-// setAside takes out of a layer's files those that it has no entry for. They are moved and not
-// deleted, since until the step is recorded they are all that a repeated Seal can work from.
+// setAside moves out of a layer's fs directory the written files that Amend did not keep. The files are not deleted,
+// since until the step is recorded they are all that a repeated Seal can work from.
 func setAside(written, kept []Entry, files, aside string) error {
 	moved := "\x00"
 	for i := range written {
@@ -132,20 +132,18 @@ func (s *Scanner) placeCopies(files string, entries []Entry) error {
 	return nil
 }
 
-// collectRoots moves what is in the upper directories into a layer's files.
-func (s *Scanner) collectRoots(files string) error {
+// Drain moves all but the scratch paths out of the upper directories, to their absolute paths beneath the directory
+// files. An interrupted Drain can be repeated.
+func (s *Scanner) Drain(files string) error {
 	for _, root := range s.Roots {
 		if root.Copied {
 			continue
 		}
-		idle, err := s.idle(root)
+		isUnwritten, err := s.isUnwritten(root)
+		if err == nil && !isUnwritten {
+			err = s.collect(root.Upper, root.Path, files)
+		}
 		if err != nil {
-			return err
-		}
-		if idle {
-			continue
-		}
-		if err := s.collect(root.Upper, root.Path, files); err != nil {
 			return err
 		}
 	}

@@ -7,23 +7,24 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
-	"golang.org/x/sys/unix"
 )
 
-// Store holds the layers of one project.
+// Store holds the layers of one project, in the project's state directory.
 type Store struct {
 	Dir     string // the project's state directory
-	Project string
-	// KeepBinary says which binary files' bases are worth keeping.
+	Project string // the project's real directory
+	// KeepBinary reports whether the base of a binary file is worth keeping. It may be nil.
 	KeepBinary func(path string) bool
 	// Upgrade converts the entries of manifests from before format 2. It may be nil.
 	Upgrade func(entries []Entry) []Entry
-	// Repository returns the git directory, if that is inside the project. Only a stack with a base needs it.
+	// Repository returns the git directory, if that is inside the project. Only a stack with a full copy needs it.
 	Repository func() string
-	// Manifests is the filesystem that manifests are on; nil is the real one. The files
-	// of layers always are, since the kernel mounts them.
+	// Manifests is the filesystem that manifests are on, or nil for the disk. The files of layers are always on the
+	// disk, since the kernel mounts them.
 	Manifests fsx.FS
 }
 
@@ -34,14 +35,14 @@ func (s Store) manifests() fsx.FS {
 	return s.Manifests
 }
 
-// Layer names a sealed layer, with what a run needs to know without opening it.
+// Layer names a sealed layer, and has the facts that a run needs without opening the manifest. The journal stores it.
 type Layer struct {
 	ID       string `json:"id"`
-	Manifest string `json:"manifest"`
-	Entries  int    `json:"entries"`
-	Bytes    int64  `json:"bytes"`
-	Ghosts   int    `json:"ghosts,omitempty"`  // entries that change nothing, yet cover a real file
-	Outside  bool   `json:"outside,omitempty"` // it has entries beyond the project
+	Manifest string `json:"manifest"`          // the manifest's hash
+	Entries  int    `json:"entries"`           // how many entries the layer has
+	Bytes    int64  `json:"bytes"`             // the total size of the After files
+	NoOps    int    `json:"ghosts,omitempty"`  // how many entries change nothing, yet cover a real file
+	Outside  bool   `json:"outside,omitempty"` // the layer has entries outside the project
 }
 
 // Stack is a list of layers, oldest first.
@@ -50,15 +51,16 @@ type Stack []Layer
 // NewID returns a fresh name for a layer.
 func NewID() string { return strings.ToLower(rand.Text()[:13]) }
 
-// Path is the directory of the layer with the given ID.
+// Path returns the directory of the layer with the given ID.
 func (s Store) Path(id string) string { return s.Dir + "/layers/" + id }
 
 func (s Store) files(id string) string { return s.Path(id) + "/fs" }
 
-// Entries loads one layer's entries.
+// Entries returns the entries of one layer.
 func (s Store) Entries(l Layer) ([]Entry, error) { return s.ReadManifest(s.Path(l.ID), l.Manifest) }
 
-// Fold returns the combined effect of a stack, unchanged entries included.
+// Fold returns the combined effect of a stack's layers: one entry for each path, from the first Before to the last
+// After. Unchanged entries are included.
 func (s Store) Fold(stack Stack) ([]Entry, error) {
 	var current, old []Entry
 	// From the top down: newer layers are mostly small, so the large one is copied once.
@@ -83,7 +85,7 @@ func (s Store) upgraded(old []Entry) []Entry {
 	return s.Upgrade(old)
 }
 
-// Files is Fold for what a mount of the stack shows. It leaves out the Virtual entries.
+// Files folds a stack without its Virtual entries, and so returns the entries that a mount of the stack shows.
 func (s Store) Files(stack Stack) (all []Entry, _ error) {
 	for _, l := range slices.Backward(stack) {
 		entries, _, err := s.readManifest(s.Path(l.ID), l.Manifest)
@@ -95,7 +97,8 @@ func (s Store) Files(stack Stack) (all []Entry, _ error) {
 	return all, nil
 }
 
-// IsOld reports whether a stack has a layer from before format 2 of manifests. Its fs may hold files of git's state.
+// IsOld reports whether a stack has a layer from before format 2 of manifests. The fs directory of such a layer may
+// hold files of git's state.
 func (s Store) IsOld(stack Stack) bool {
 	if len(stack) == 0 {
 		return false
@@ -110,8 +113,8 @@ func (s Store) IsOld(stack Stack) bool {
 	return string(first) == oldMagic
 }
 
-// finish writes the manifest of a layer whose files are in place. below is the
-// fold of the stack that it goes on.
+// finish writes the manifest of a layer whose files are in place. below is the fold of the stack that the layer goes
+// on.
 func (s Store) finish(id string, entries, below []Entry) (l Layer, err error) {
 	l = Layer{ID: id, Entries: len(entries)}
 	for i := range entries {
@@ -123,18 +126,19 @@ func (s Store) finish(id string, entries, below []Entry) (l Layer, err error) {
 			whole = Compose([]Entry{*was}, entries[i:i+1])[0]
 		}
 		if whole.Unchanged() && isLeaf(entries, i) {
-			l.Ghosts++
+			l.NoOps++
 		}
 	}
 	l.Manifest, err = s.WriteManifest(s.Path(id), entries, s.KeepBinary)
 	return l, err
 }
 
+// isLeaf reports whether entry i is not Virtual, and has no entry beneath it.
 func isLeaf(entries []Entry, i int) bool {
-	return entries[i].Flags&Virtual == 0 && (i+1 == len(entries) || !fsx.Beneath(entries[i+1].Path, entries[i].Path))
+	return !entries[i].IsVirtual() && (i+1 == len(entries) || !fsx.Beneath(entries[i+1].Path, entries[i].Path))
 }
 
-// Lowers returns the layers' directories to mount over root, newest first.
+// Lowers returns the directories of a stack's layers that are to be mounted over root, newest first.
 func (s Store) Lowers(stack Stack, root string) (dirs []string) {
 	for _, l := range slices.Backward(stack) {
 		dir := strings.TrimSuffix(s.files(l.ID)+root, "/")
@@ -154,12 +158,12 @@ func (s Store) Touches(stack Stack, path string) bool {
 }
 
 const (
-	maxDepth  = 10  // each layer slows the mount and every lookup
-	maxGhosts = 400 // each is checked before every run
+	maxDepth = 10  // each layer slows the mount and every lookup
+	maxNoOps = 400 // each is checked before every run
 )
 
-// Tidy returns an equivalent stack that is fit to mount: shallow, and with no
-// unchanged file covering a newer real one. Usually that is the stack itself.
+// Tidy returns an equivalent stack that is fit to mount. The result is shallow, and has no unchanged file that would
+// cover a newer real file. Usually the result is the stack itself.
 func (s Store) Tidy(stack Stack) (Stack, error) {
 	stale, err := s.stale(stack)
 	if err != nil {
@@ -168,22 +172,25 @@ func (s Store) Tidy(stack Stack) (Stack, error) {
 	return s.flatten(stack, stale, s.Build)
 }
 
-// Shallow is Tidy for a caller that covers stale files itself. It reads no manifest unless it has to merge layers.
+// Shallow returns an equivalent stack with few layers, for a caller that deals itself with unchanged files that cover
+// newer real files. Unlike Tidy, it reads no manifest unless it has to merge layers.
 func (s Store) Shallow(stack Stack) (Stack, error) {
-	return s.flatten(stack, ghosts(stack) > maxGhosts, s.Build)
+	return s.flatten(stack, noOps(stack) > maxNoOps, s.Build)
 }
 
-// Squash is Shallow for the stack of a task that is running. It keeps every entry, since the view has them all.
+// Squash returns an equivalent stack with few layers, for a task that is running. Unlike Shallow, it keeps the
+// unchanged entries, since the task's view has them all.
 func (s Store) Squash(stack Stack) (Stack, error) { return s.flatten(stack, false, s.Cover) }
 
-func ghosts(stack Stack) (count int) {
+func noOps(stack Stack) (count int) {
 	for _, l := range stack {
-		count += l.Ghosts
+		count += l.NoOps
 	}
 	return count
 }
 
-// flatten merges all the layers if the stack is stale, and otherwise as many as it takes to make it shallow.
+// flatten merges all the layers if the stack is stale, and otherwise as many as it takes to make the stack shallow.
+// build makes the merged layer.
 func (s Store) flatten(stack Stack, stale bool, build func(Stack, []Entry) (Stack, error)) (Stack, error) {
 	if !stale && len(stack) <= maxDepth {
 		return stack, nil
@@ -204,16 +211,18 @@ func (s Store) flatten(stack Stack, stale bool, build func(Stack, []Entry) (Stac
 	return build(stack[:keep], entries)
 }
 
+// stale reports whether a stack has an unchanged entry whose real file has changed, or has too many unchanged entries
+// to check.
 func (s Store) stale(stack Stack) (bool, error) {
-	count := ghosts(stack)
-	if count == 0 || count > maxGhosts {
+	count := noOps(stack)
+	if count == 0 || count > maxNoOps {
 		return count > 0, nil
 	}
 	entries, err := s.Fold(stack)
 	for i := range entries {
 		e := &entries[i]
-		isGhost := e.Unchanged() && isLeaf(entries, i)
-		if isGhost && e.Flags&Hidden == 0 && !CarriesLog(entries, e) {
+		isNoOp := e.Unchanged() && isLeaf(entries, i)
+		if isNoOp && e.Flags&Hidden == 0 && !CarriesLog(entries, e) {
 			if now, _, err := Real(e.Path, e.Before); err != nil || !now.Same(e.Before) {
 				return true, nil
 			}
@@ -222,7 +231,7 @@ func (s Store) stale(stack Stack) (bool, error) {
 	return false, err
 }
 
-// Sync makes a stack's layers durable.
+// Sync makes a stack's layers durable, so that they survive a power cut.
 func (s Store) Sync(stack Stack) error {
 	const few = 48 // past this, syncing the whole filesystem is quicker
 	paths := []string{s.Dir + "/layers"}
@@ -249,7 +258,7 @@ func (s Store) Sync(stack Stack) error {
 	return nil
 }
 
-// Verify checks that all the content of a stack is as it was sealed.
+// Verify reads all the files of a folded stack, and returns ErrDamaged if a file is Torn or is not as it was sealed.
 func (s Store) Verify(stack Stack) error {
 	entries, err := s.Fold(stack)
 	if err != nil {

@@ -7,17 +7,18 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Tree is what a mount of a stack shows: the entries of its layers, over a floor.
-// The floor is the real files, except that a stack which starts with a base has that base in the project's place.
+// Tree says what a mount of a stack would show, without mounting the stack. The mount shows the entries of the layers
+// over a floor. The floor is the real files, except that a stack which starts with a full copy has that copy in the
+// project's place.
 type Tree struct {
-	Entries []Entry
+	Entries []Entry // the fold of the layers, without the Virtual entries
 
 	project  string
-	base     string // the directory with the base's files; "" if the stack has no base
-	realPart string // the directory in the project that no base has
+	fullCopy string // the directory with the full copy's files; "" if the stack has no full copy
+	realPart string // the project's git directory, which no full copy includes
 }
 
-// Tree reads the manifests of a stack.
+// Tree reads the manifests of a stack, and returns the stack's Tree.
 func (s Store) Tree(stack Stack) (t Tree, err error) {
 	ground, own := stack.Parted()
 	t.Entries, err = s.Files(own)
@@ -28,9 +29,9 @@ func (s Store) Tree(stack Stack) (t Tree, err error) {
 	// A workspace's layers have no entries for what the user has since put beneath a path that they cover.
 	beneath = slices.DeleteFunc(beneath, func(e Entry) bool { return !t.ShowsFloor(e.Path) })
 	t.Entries = Compose(beneath, t.Entries)
-	if len(stack) > 0 && stack[0].IsBase() {
+	if len(stack) > 0 && stack[0].IsFullCopy() {
 		t.project = s.Project
-		t.base = s.files(stack[0].ID)
+		t.fullCopy = s.files(stack[0].ID)
 		t.realPart = s.Repository()
 	}
 	return t, err
@@ -38,18 +39,19 @@ func (s Store) Tree(stack Stack) (t Tree, err error) {
 
 // IsReal reports whether the floor at a path is the real file, which can change at any moment.
 func (t Tree) IsReal(path string) bool {
-	return t.base == "" || !fsx.Within(path, t.project) || t.realPart != "" && fsx.Within(path, t.realPart)
+	return t.fullCopy == "" || !fsx.Within(path, t.project) || t.realPart != "" && fsx.Within(path, t.realPart)
 }
 
-// Floor returns the file that lies beneath the layers at a path.
+// Floor returns the name on disk of the file that lies beneath the layers at path.
 func (t Tree) Floor(path string) string {
 	if t.IsReal(path) {
 		return path
 	}
-	return t.base + path
+	return t.fullCopy + path
 }
 
-// ShowsFloor reports whether the directories above a path let the floor through.
+// ShowsFloor reports whether the directories above path let the floor show through: no layer has deleted or replaced
+// any of them, or made it Opaque. An entry for path itself is not considered.
 func (t Tree) ShowsFloor(path string) bool {
 	for dir := fsx.Parent(path); dir != "/" && len(t.Entries) > 0; dir = fsx.Parent(dir) {
 		if e := Find(t.Entries, dir); e != nil && (e.Flags&Opaque != 0 || !e.After.Mode.IsDir()) {
@@ -59,7 +61,8 @@ func (t Tree) ShowsFloor(path string) bool {
 	return true
 }
 
-// Locate returns the file that holds what is at a path. It returns "" if the layers say that nothing is there.
+// Locate returns the name on disk of the file that the tree shows at path, or "" if the layers say that nothing is
+// there. A name in the floor need not exist.
 func (t Tree) Locate(path string) string {
 	e := Find(t.Entries, path)
 	switch {
@@ -71,7 +74,7 @@ func (t Tree) Locate(path string) string {
 	return e.After.Source.File()
 }
 
-// Mode returns the type and permissions of what is at a path.
+// Mode returns the type and permissions of what the tree shows at path, or 0 if nothing is there.
 func (t Tree) Mode(path string) fsx.Mode {
 	if e := Find(t.Entries, path); e != nil {
 		return e.After.Mode
@@ -82,7 +85,7 @@ func (t Tree) Mode(path string) fsx.Mode {
 	return fsx.Probe(t.Floor(path)).Mode
 }
 
-// Size returns that of the file at a path; 0 if there is none.
+// Size returns the size of the regular file that the tree shows at path, or 0 if there is no such file.
 func (t Tree) Size(path string) int64 {
 	if e := Find(t.Entries, path); e != nil {
 		return e.After.Size
@@ -93,7 +96,7 @@ func (t Tree) Size(path string) int64 {
 	return 0
 }
 
-// Version describes what is at a path, with the hash of its content.
+// Version returns what the tree shows at path. It reads a file of the floor to hash the content.
 func (t Tree) Version(path string) (Version, error) {
 	if e := Find(t.Entries, path); e != nil {
 		return e.After, nil
@@ -103,13 +106,13 @@ func (t Tree) Version(path string) (Version, error) {
 	}
 	v, _, err := Real(t.Floor(path), Version{})
 	if !t.IsReal(path) {
-		v.Ino = 0 // these would pass for a real file's
+		v.Ino = 0 // the copy's inode and ctime would pass for a real file's
 		v.Ctime = 0
 	}
 	return v, err
 }
 
-// Names returns what is in a directory, sorted.
+// Names returns the sorted names that the tree shows in the directory dir.
 func (t Tree) Names(dir string) ([]string, error) {
 	names, err := fsx.Disk.ReadDir(t.Floor(dir))
 	if err != nil && Find(t.Entries, dir) == nil {
@@ -130,11 +133,11 @@ func (t Tree) walkFloor(dir string, enter func(path string) bool, visit func(pat
 	if t.IsReal(dir) {
 		return fsx.WalkAhead(dir, enter, visit)
 	}
-	// A base has an empty directory in the place of the real part, which keeps the paths in order.
+	// A full copy has an empty directory in the place of realPart, which keeps the paths in order.
 	var failure error
-	inBase := func(at string) bool { return !t.IsReal(at[len(t.base):]) && enter(at[len(t.base):]) }
-	err := fsx.WalkAhead(t.base+dir, inBase, func(at string, st fsx.Stat) {
-		path := at[len(t.base):]
+	inCopy := func(at string) bool { return !t.IsReal(at[len(t.fullCopy):]) && enter(at[len(t.fullCopy):]) }
+	err := fsx.WalkAhead(t.fullCopy+dir, inCopy, func(at string, st fsx.Stat) {
+		path := at[len(t.fullCopy):]
 		visit(path, st)
 		if path == t.realPart && enter(path) {
 			failure = fsx.WalkAhead(path, enter, visit)
@@ -153,7 +156,7 @@ func (t Tree) Differences(other Tree, dir string) ([]string, error) {
 				paths = append(paths, e.Path)
 			}
 		}
-		if t.base == other.base {
+		if t.fullCopy == other.fullCopy {
 			continue
 		}
 		enter := func(path string) bool { return path != t.realPart && path != other.realPart }

@@ -5,17 +5,20 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"golang.org/x/sys/unix"
+
+	"github.com/ws/ws/internal/base/fsx"
 )
 
-// View lists what a task is to see in root, as After versions.
+// View lists all that a task is to see in root. Each entry has only a path and an After version, and the floor's files
+// are not hashed.
 func (s *Scanner) View(root Root) (view []Entry, err error) {
 	err = s.eachInView(root, nil, func(path string, v *Version) { view = append(view, Entry{Path: path, After: *v}) })
 	return view, err
 }
 
-// eachInView visits that in order, less the real entries in some directories. v is valid only during the call.
+// eachInView visits in order all that a task is to see in root, except the floor's files in the skipped directories. v
+// is valid only during the call.
 func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path string, v *Version)) error {
 	if err := s.loadTree(); err != nil {
 		return err

@@ -10,7 +10,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// autoRuns lists, by who runs them, path endings; one that ends in / is a directory.
+// autoRuns lists the endings of the paths that tools run unasked, by who runs them. An ending with a final slash is a
+// directory.
 var autoRuns = []struct {
 	who     string
 	endings []string
@@ -77,7 +78,8 @@ func installScriptRisk(c *Change) string {
 	return ""
 }
 
-// ignoredPrograms gives one line to the executables that a folded review doesn't name.
+// ignoredPrograms returns one finding for all the programs among the ignored files, since a review does not name those
+// files.
 func (r *Review) ignoredPrograms() []Finding {
 	count := 0
 	var places []string

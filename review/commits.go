@@ -9,26 +9,26 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/merge/plan"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/overlay"
 )
 
 const (
-	shownCommits = 20 // of those that are not the task's own, and of those in a status
+	shownCommits = 20 // how many commits a list shows; a full review shows all of the task's own
 	mostCommits  = 1000
 	noLimit      = -1
 	withFiles    = true
 	withoutFiles = false
 )
 
-// holdsWork reports whether a ref moves to a commit that may be the task's own. A fetch brings others'.
+// holdsWork reports whether a ref moves to a commit that may be the task's own. A remote-tracking ref holds other
+// people's commits.
 func (r *Review) holdsWork(ref gitmerge.RefChange) bool {
 	return !isRemote(ref) && gitstate.IsObjectName(ref.New) && r.LayerDirs != nil
 }
@@ -59,7 +59,7 @@ func (r *Review) objectsOf(dir string) gitrepo.Borrowed {
 	return objects
 }
 
-// topOf returns the directory that a git directory has its files in.
+// topOf returns the working tree of a git directory.
 func (r *Review) topOf(dir string) string {
 	if dir == r.Repo.Common || dir == r.Repo.Dir {
 		return r.Repo.Top
@@ -73,8 +73,8 @@ func (r *Review) topOf(dir string) string {
 
 // gain is the commits that a ref gains.
 type gain struct {
-	own     []gitrepo.Logged // all that are neither fetched nor real yet, newest first, with their files
-	fetched []gitrepo.Logged // the latest of the others
+	own     []gitrepo.Logged // the commits that are neither fetched nor real yet, newest first, with their files
+	fetched []gitrepo.Logged // the latest of the other commits
 	err     error
 }
 
@@ -84,7 +84,7 @@ func (r *Review) fetchedBy(ref gitmerge.RefChange) (commits []string) {
 	const pushed = "\tupdate by push"
 	var log []byte
 	if part := overlay.Find(r.GitState.Parts, ref.Dir+"/logs/"+ref.Name); part != nil {
-		log, _ = part.After.Read() // then nothing was pushed
+		log, _ = part.After.Read() // an unreadable log shows no push
 	} else if c := r.Find(ref.Dir + "/logs/" + ref.Name); c != nil {
 		log, _ = c.New.Read()
 	}
@@ -102,7 +102,7 @@ func (r *Review) fetchedBy(ref gitmerge.RefChange) (commits []string) {
 	return slices.DeleteFunc(commits, func(value string) bool { return !gitstate.IsObjectName(value) })
 }
 
-// gainOf asks git once for each ref.
+// gainOf returns the commits that a ref gains. It asks git only once for each ref.
 func (r *Review) gainOf(ctx context.Context, ref gitmerge.RefChange) gain {
 	g, isKnown := r.gains[ref]
 	if isKnown || !r.holdsWork(ref) {
@@ -131,7 +131,8 @@ func (r *Review) gainOf(ctx context.Context, ref gitmerge.RefChange) gain {
 	return g
 }
 
-// commitLines lists the commits that a ref gains and loses. With files, it lists all of the task's own.
+// commitLines lists the commits that a ref gains and loses. With files, it names each commit's files, and lists all of
+// the task's own commits.
 func (r *Review) commitLines(ctx context.Context, ref gitmerge.RefChange, files bool) (lines []string) {
 	list := func(mark string, commits []gitrepo.Logged, most int, err error) {
 		if err != nil {
@@ -148,11 +149,11 @@ func (r *Review) commitLines(ctx context.Context, ref gitmerge.RefChange, files 
 		}
 	}
 	g := r.gainOf(ctx, ref)
+	most := shownCommits
 	if files {
-		list("+ ", g.own, len(g.own), g.err)
-	} else {
-		list("+ ", g.own, shownCommits, g.err)
+		most = len(g.own)
 	}
+	list("+ ", g.own, most, g.err)
 	list("+ ", g.fetched, shownCommits, nil)
 	if r.holdsWork(ref) && gitstate.IsObjectName(ref.Old) && ref.Name != "refs/stash" {
 		left := gitrepo.Span{From: ref.New, To: ref.Old} // what a reset or rebase leaves behind
@@ -162,16 +163,17 @@ func (r *Review) commitLines(ctx context.Context, ref gitmerge.RefChange, files 
 	return lines
 }
 
-// Commit is one that applying would add to any ref but a remote-tracking one.
+// Commit is a commit that applying would add to a ref, other than a remote-tracking ref.
 type Commit struct {
 	Name, Subject, Body string
-	Ref                 string
+	Ref                 string // the first ref that gains the commit
 
 	logged gitrepo.Logged
 	on     gitmerge.RefChange
 }
 
-// Commits returns those, oldest first. If a ref gains over 1,000, it returns the latest with an error.
+// Commits returns the commits that applying would add, oldest first. If a ref gains over 1,000 commits, it returns the
+// latest 1,000 together with an error.
 func (r *Review) Commits(ctx context.Context) (all []Commit, problem error) {
 	seen := map[string]bool{}
 	for _, ref := range r.GitState.Refs {
@@ -197,7 +199,7 @@ func (r *Review) Commits(ctx context.Context) (all []Commit, problem error) {
 	return all, problem
 }
 
-// OfCommit returns what one of Commits changes, against its first parent.
+// OfCommit returns the review of what a commit changes, against its first parent. c must come from r.Commits.
 func (r *Review) OfCommit(ctx context.Context, c Commit) (*Review, error) {
 	top := r.topOf(c.on.Dir)
 	entries, err := r.objectsOf(c.on.Dir).Read(ctx, c.logged.Files, top)

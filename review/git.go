@@ -15,11 +15,8 @@ import (
 
 const shownRefs = 40
 
-// GitSummary describes the git scope in git's terms: refs, commits and staged paths.
-func (r *Review) GitSummary(ctx context.Context) (lines []string) {
-	return r.gitSummary(ctx, withoutFiles)
-}
-
+// gitSummary describes the git scope in git's terms: refs, commits and staged paths. With files, it names the files of
+// each commit.
 func (r *Review) gitSummary(ctx context.Context, files bool) (lines []string) {
 	var others []string
 	for _, c := range r.In(Git) {
@@ -30,8 +27,8 @@ func (r *Review) gitSummary(ctx context.Context, files bool) (lines []string) {
 			lines = append(lines, r.gitPrefix(dir)+"the worktree is removed")
 		case rel == "HEAD" && c.Kind() == Deleted:
 			lines = append(lines, r.gitPrefix(dir)+"the repository is DELETED, with all its history")
-		case rel == "index" && r.GitState.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"), rel == "packed-refs":
-		case fsx.Within(rel, "reftable"), rel == "logs/refs/stash":
+		case rel == "index" && r.GitState.Staged[dir] != nil, rel == "HEAD", fsx.Within(rel, "refs"):
+		case rel == "packed-refs", fsx.Within(rel, "reftable"), rel == "logs/refs/stash":
 		case c.Kind() == Modified && c.Old.Mode != c.New.Mode:
 			others = append(others, fmt.Sprintf("M %s (mode %04o)", r.Label(c), c.New.Mode.Perm()))
 		case !strings.HasSuffix(rel, ".sample") && !r.GitState.IsNote(dir+"/"+rel):
@@ -76,7 +73,8 @@ func (r *Review) refLines(ctx context.Context, files bool) (lines []string) {
 	return lines
 }
 
-// gitPrefix starts a line about a git directory, and names it unless it is the project's own.
+// gitPrefix returns the start of a line about a git directory, which names the directory unless it is the project's
+// own.
 func (r *Review) gitPrefix(dir string) string {
 	if dir == r.Repo.Dir || dir == r.Repo.Common || dir == r.Root+"/.git" {
 		return "git: "
@@ -118,7 +116,8 @@ func isHook(rel string) bool {
 	return fsx.Within(rel, "hooks") && !strings.HasSuffix(rel, ".sample")
 }
 
-// GitDetails is GitSummary followed by the diffs of configuration and hooks.
+// GitDetails returns the lines that describe the git scope: the refs, commits and staged paths, and then the diffs of
+// configuration, of hooks, and of content that is only staged or committed.
 func (r *Review) GitDetails(ctx context.Context) []string {
 	var diffs strings.Builder
 	for _, c := range r.In(Git) {
@@ -130,9 +129,11 @@ func (r *Review) GitDetails(ctx context.Context) []string {
 	return append(r.gitSummary(ctx, withFiles), strings.Split(diffs.String(), "\n")...)
 }
 
-// IsStaged reports whether git's index changes for a file too, as it does for one that is committed.
+// IsStaged reports whether git's index changes for the file of c too, as it does when the task has staged or committed
+// the file.
 func (r *Review) IsStaged(c *Change) bool {
-	return r.Repo.Top != "" && slices.Contains(r.GitState.Staged[r.Repo.Dir], strings.TrimPrefix(c.Path, r.Repo.Top+"/"))
+	name := strings.TrimPrefix(c.Path, r.Repo.Top+"/")
+	return r.Repo.Top != "" && slices.Contains(r.GitState.Staged[r.Repo.Dir], name)
 }
 
 // GitDirs returns the git directories that change.
@@ -145,16 +146,16 @@ func (r *Review) GitDirs() (dirs []string) {
 	return slices.Compact(dirs)
 }
 
-// Dropped is the user's commits that a preference for the workspace takes off a ref.
+// Dropped describes the user's commits that a preference for the workspace takes off one ref.
 type Dropped struct {
 	Repository string   `json:"repository"` // the git directory, as Name gives it
 	Ref        string   `json:"ref"`
-	Was        string   `json:"was"`     // the object that the user had it at
-	Reflog     string   `json:"reflog"`  // the ref whose log still leads there
+	Was        string   `json:"was"`     // the object that the user had the ref at
+	Reflog     string   `json:"reflog"`  // the ref whose log still leads to that object
 	Commits    []string `json:"commits"` // short names and subjects, newest first
 }
 
-// Dropped returns the refs that lose the value which the user gave them.
+// Dropped returns the refs that would lose the value which the user gave them.
 func (r *Review) Dropped() (all []Dropped) {
 	for _, o := range r.GitState.Overrides {
 		all = append(all, Dropped{r.Name(o.Dir), o.Name, o.Old, o.Log, append([]string{}, o.Dropped...)})

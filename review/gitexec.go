@@ -35,7 +35,8 @@ func (r *Review) gitExec(ctx context.Context) (found []Finding) {
 	return found
 }
 
-// repositoriesAround returns the real repositories that changes lie in. Each may take hooks or settings from elsewhere.
+// repositoriesAround returns the real repositories that the changes lie in. Each may take hooks or settings from files
+// outside its git directory.
 func (r *Review) repositoriesAround() (repos []gitrepo.Repo) {
 	if len(r.Changes) > 0 && r.Repo.Top != "" {
 		repos = append(r.Repo.Configured(), r.Repo)
@@ -58,7 +59,7 @@ func (r *Review) repositoriesAround() (repos []gitrepo.Repo) {
 	return repos
 }
 
-// trustedRisk judges a file by what the real configuration makes of it.
+// trustedRisk says why git would run or obey a changed file because of the real configuration, or returns "".
 func trustedRisk(c *Change, trusted *gitrepo.Trusted) string {
 	inHooks := fsx.WithinAny(c.Path, trusted.Hooks) && !strings.HasSuffix(c.Path, ".sample")
 	if inHooks || c.New.Mode.IsLink() && fsx.HoldsAny(c.Path, trusted.Hooks) {
@@ -75,6 +76,7 @@ func trustedRisk(c *Change, trusted *gitrepo.Trusted) string {
 	return ""
 }
 
+// configRisk says which new settings in a file of git's configuration can run a program, or returns "".
 func configRisk(c *Change, submodule bool) string {
 	before, _, _ := c.Old.Text()
 	after, isText, _ := c.New.Text()
@@ -90,9 +92,9 @@ func configRisk(c *Change, submodule bool) string {
 	return ""
 }
 
-// bareAround returns the directory that path is a file of, if git would take
-// that for a repository even though it is not called .git.
-func (r *Review) bareAround(path string) (dir, rel string) {
+// bareRepositoryOf returns the directory whose hook, configuration or HEAD is at path, if git would take that directory
+// for a repository, whatever its name. rel is the name of path in that directory.
+func (r *Review) bareRepositoryOf(path string) (dir, rel string) {
 	willExist := func(path string) bool {
 		if c := r.Find(path); c != nil {
 			return c.New.Mode.Exists()
@@ -115,10 +117,10 @@ func (r *Review) bareAround(path string) (dir, rel string) {
 // ownStrategies are the merge strategies that are built into git.
 var ownStrategies = []string{"ort", "recursive", "resolve", "ours", "subtree"}
 
-// metadataRisk judges a file of any repository's own.
+// metadataRisk says how a changed file in any git directory could make git run a program, or returns "".
 func (r *Review) metadataRisk(c *Change) string {
 	dir, rel := r.SplitGitPath(c.Path)
-	if bare, name := r.bareAround(c.Path); bare != "" && bare != dir {
+	if bare, name := r.bareRepositoryOf(c.Path); bare != "" && bare != dir {
 		dir = bare
 		rel = name
 		addsHead := rel == "HEAD" && c.Kind() == Added

@@ -10,18 +10,18 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Diff is the difference in one change's content.
+// Diff is the difference between the old and the new content of one change, as hunks.
 type Diff struct {
 	Hunks          []Hunk
-	Added, Removed int
-	Binary         bool
+	Added, Removed int    // numbers of lines
+	Binary         bool   // one side is no text, so there are no hunks
 	Unavailable    string // why the content can't be shown, if it can't
 
 	old, new  []string
-	onlySpace bool // that is all that differs, and it is ignored
+	onlySpace bool // only whitespace differs, and whitespace is ignored
 }
 
-// Hunk is a run of nearby edits, with their context.
+// Hunk is a run of nearby edits, with the unchanged lines around them. The methods of Diff take a hunk by its index.
 type Hunk struct {
 	edits []diff.Edit
 	span  diff.Edit
@@ -29,13 +29,13 @@ type Hunk struct {
 
 // Line is one line of a hunk.
 type Line struct {
-	Mark     byte   // ' ', '-' or '+'
-	Text     string // with its newline, if it has one
-	Old, New int    // its numbers; 0 on the side that lacks it
-	Changed  []diff.Span
+	Mark     byte        // ' ', '-' or '+'
+	Text     string      // with the newline, if the line has one
+	Old, New int         // the line's numbers; 0 on the side that lacks the line
+	Changed  []diff.Span // the parts that differ from the line that this line replaces, or is replaced by
 }
 
-// DiffOf compares the content, with the given number of lines of context.
+// DiffOf compares the old and the new content of a change. Each hunk has the given number of lines of context.
 func DiffOf(c *Change, context int) *Diff { return compare(c.Before(), c.New, Style{Context: context}) }
 
 func compare(old, new overlay.Version, style Style) *Diff {
@@ -73,7 +73,8 @@ func (d *Diff) findHunks(style Style) {
 	d.onlySpace = len(d.Hunks) == 0 && len(d.old) > 0
 }
 
-// IgnoringSpace returns a Diff for reading, with only hunk i, in which changes of whitespace are none.
+// IgnoringSpace returns a Diff that has only hunk i, without the edits that change only whitespace. The result is only
+// for reading.
 func (d *Diff) IgnoringSpace(i int) *Diff {
 	span := d.Hunks[i].span
 	edits := diff.EditsIgnoringSpace(d.old[span.A0:span.A1], d.new[span.B0:span.B1])
@@ -83,7 +84,8 @@ func (d *Diff) IgnoringSpace(i int) *Diff {
 	return &Diff{Hunks: []Hunk{{edits, span}}, old: d.old, new: d.new}
 }
 
-// Starts returns the old lines at which the edits of hunk i start. They stay the same however hunks are cut.
+// Starts returns the lines of the old content, counted from 0, at which the edits of hunk i start. Those lines identify
+// the edits however the hunks are split.
 func (d *Diff) Starts(i int) (lines []int) {
 	for _, e := range d.Hunks[i].edits {
 		lines = append(lines, e.A0)
@@ -91,14 +93,14 @@ func (d *Diff) Starts(i int) (lines []int) {
 	return lines
 }
 
+// group joins edits into hunks, where their lines of context meet.
 func (d *Diff) group(edits []diff.Edit, context int) {
 	for len(edits) > 0 {
 		n := 1
 		for n < len(edits) && edits[n].A0-edits[n-1].A1 <= 2*context {
 			n++
 		}
-		first := edits[0]
-		last := edits[n-1]
+		first, last := edits[0], edits[n-1]
 		above := min(context, first.A0)
 		below := min(context, len(d.old)-last.A1)
 		span := diff.Edit{A0: first.A0 - above, A1: last.A1 + below, B0: first.B0 - above, B1: last.B1 + below}
@@ -111,7 +113,7 @@ func (d *Diff) group(edits []diff.Edit, context int) {
 	}
 }
 
-// Header returns hunk i's "@@" line, and the function that it is in by git's default rule.
+// Header returns the "@@" line of hunk i, and the function that the hunk is in, by git's default rule.
 func (d *Diff) Header(i int) (ranges, function string) {
 	span := d.Hunks[i].span
 	side := func(start, end int) string {
@@ -134,7 +136,7 @@ func startsName(c byte) bool {
 	return isLetter || c == '_' || c == '$'
 }
 
-// Lines returns hunk i. With words, replaced lines say which parts changed.
+// Lines returns the lines of hunk i. With words, each replaced line says in Changed which of its parts differ.
 func (d *Diff) Lines(i int, words bool) []Line {
 	h := d.Hunks[i]
 	lines := make([]Line, 0, h.span.A1-h.span.A0+len(h.edits))
@@ -178,13 +180,14 @@ func (d *Diff) Keep(chosen func(hunk int) bool) []byte {
 	return []byte(strings.Join(diff.Apply(d.old, d.new, edits), ""))
 }
 
-// Without returns the content of a change, less the edits that start at some lines. See Diff.Starts.
+// Without returns the new content of a change, less the edits that start at the given lines. See Diff.Starts.
 func Without(c *Change, starts []int) []byte {
 	d := DiffOf(c, 0)
 	return d.Keep(func(hunk int) bool { return !slices.Contains(starts, d.Starts(hunk)[0]) })
 }
 
-// Pieces cuts a line, without its newline, into parts that are in turn unchanged and changed.
+// Pieces cuts the line, without its newline, into parts that are alternately unchanged and changed. The first part is
+// unchanged.
 func (l Line) Pieces() (pieces []string) {
 	text := strings.TrimSuffix(l.Text, "\n")
 	done := 0
@@ -197,7 +200,7 @@ func (l Line) Pieces() (pieces []string) {
 	return append(pieces, text[done:])
 }
 
-// Split cuts hunk i at its unchanged lines, and returns how many more hunks there are.
+// Split cuts hunk i at its unchanged lines, and returns the number of hunks that this adds.
 func (d *Diff) Split(i int) int {
 	whole := d.Hunks[i]
 	pieces := make([]Hunk, len(whole.edits))

@@ -17,9 +17,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// An apply makes more real than the working files: it stages, and it adds commits. Mostly those hold what the files do.
-// But a task can stage a line and take it out of the file, or commit a key and remove it in the next commit.
-// This file finds such content, so that the review shows it and the findings cover it.
+// An apply writes more than the working files: it also changes the index, and adds commits. Those mostly hold the same
+// content as the working files. But a task can stage a line and take it out of the file, or commit a key and remove it
+// in the next commit. This file finds such content, so that the review shows it and the findings cover it.
 
 // batch is the changes of one commit, or of one index.
 type batch struct {
@@ -28,11 +28,11 @@ type batch struct {
 	files []gitrepo.RawChange
 }
 
-// inGit is one file's change in a batch, that the diffs of the working files don't show.
+// inGit is the change of one file in a batch, where the diffs of the working files don't show that change.
 type inGit struct {
 	where string
 	*Change
-	// isReal means that the content is that of a file which the user has already, and that git did not track.
+	// isReal means that the content is that of a file which the user has already, and which git did not track.
 	isReal bool
 }
 
@@ -92,7 +92,8 @@ func stagedChanges(old, new overlay.Version) (changes []gitrepo.RawChange) {
 	return changes
 }
 
-// eachInGit visits the changes to the paths that wanted accepts. It reads them a part at a time, to bound the memory.
+// eachInGit visits each staged or committed change that no working file shows, for the paths that wanted accepts. It
+// reads a few hundred changes at a time, to bound the memory.
 func (r *Review) eachInGit(ctx context.Context, wanted func(path string) bool, visit func(inGit)) error {
 	const mostAtOnce = 500
 	type candidate struct {
@@ -142,7 +143,8 @@ func (r *Review) eachInGit(ctx context.Context, wanted func(path string) bool, v
 	return err
 }
 
-// result returns what a working file would hold after the apply, and whether the review has its diff or needs none.
+// result returns what a working file would hold after the apply. isShown means that the review has the file's diff, or
+// that the file does not change.
 func (r *Review) result(path string) (v overlay.Version, isChanged, isShown bool) {
 	if c := r.Find(path); c != nil {
 		return c.New, true, c.Scope == Project && !c.Folded()
@@ -166,7 +168,7 @@ func (r *Review) isWorkingFile(top string, file gitrepo.RawChange) bool {
 	return isSame && isShown && (isChanged || file.Old.Mode.Exists())
 }
 
-// unseen returns a change in git, unless the diff of the working file has all of that change.
+// unseen returns a staged or committed change, and whether the diff of the working file lacks any of that change.
 func (r *Review) unseen(e overlay.Entry) (_ inGit, isUnseen bool) {
 	c := &Change{Path: e.Path, Old: e.Before, New: e.After, Scope: Project}
 	v, isChanged, isShown := r.result(e.Path)
@@ -266,10 +268,11 @@ func (r *Review) inspectInGit(ctx context.Context, rules Rules, known []Finding)
 	return found
 }
 
-// Refusal is what the user has dropped from a workspace, wholly or in part.
+// Refusal is the changes that the user has dropped from a workspace, wholly or in part. No commit may bring them back.
 type Refusal struct {
+	// Has reports whether a change to the file at path was dropped.
 	Has func(path string) bool
-	// Content is that of the dropped files, which a commit may have under another name.
+	// Content holds the hashes of the dropped files, which a commit may have under other names.
 	Content map[fsx.Hash]bool
 }
 
@@ -287,7 +290,7 @@ func (r *Review) Holding(ctx context.Context, refusal *Refusal) (paths []string,
 	return paths, err
 }
 
-// PathsInGit returns those that the task's own commits and what is staged change.
+// PathsInGit returns the paths that the task's own commits and staged changes touch. A path may be repeated.
 func (r *Review) PathsInGit(ctx context.Context) (paths []string, _ error) {
 	batches, err := r.batches(ctx)
 	for _, b := range batches {

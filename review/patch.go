@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"compress/zlib"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -16,19 +17,26 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// PatchOptions adjust WriteGitPatch.
+// PatchOptions adjust WritePatch.
 type PatchOptions struct {
-	Context int // in lines
-	// Relative has paths start at the project, and not at the top of its repository.
+	// Context is the number of unchanged lines around each edit.
+	Context int
+	// Relative makes paths start at the project, and not at the top of the project's repository.
 	Relative bool
+	// Verbatim makes the patch of the working files' content as it is, and runs no filter. Paths then start at the
+	// project.
+	Verbatim bool
 }
 
-// WriteGitPatch writes the project and ignored scopes as git diff --binary would. Where attributes
-// convert a file the patch is of its blobs, for which the real repository's filters are run.
-// Like any git patch it has no empty directories, special files, or permissions beyond the executable bit.
-func (r *Review) WriteGitPatch(ctx context.Context, w io.Writer, o PatchOptions) error {
-	patches := r.allSections()
-	if r.Repo.Top != "" {
+// WritePatch writes the project and ignored scopes as git diff --binary would. If git's attributes convert a file, the
+// patch is of the file's blobs, for which the real repository's filters are run. Like any git patch, the patch has no
+// empty directories, special files, or permissions beyond the executable bit.
+func (r *Review) WritePatch(ctx context.Context, w io.Writer, o PatchOptions) error {
+	var patches []filePatch
+	for _, c := range r.In(Project, Ignored) {
+		patches = append(patches, r.sections(c)...)
+	}
+	if r.Repo.Top != "" && !o.Verbatim {
 		scratch, err := os.MkdirTemp("", "ws-patch-")
 		if err != nil {
 			return err
@@ -48,22 +56,18 @@ func (r *Review) WriteGitPatch(ctx context.Context, w io.Writer, o PatchOptions)
 			patches[i].isASCII = quotes != "false"
 		}
 	}
-	return writePatches(w, patches, r.Repo.Naming(ctx), o.Context)
-}
-
-// WritePatch is WriteGitPatch of the content as it is, with paths that start at the project.
-func (r *Review) WritePatch(w io.Writer, lines int) error {
-	return writePatches(w, r.allSections(), r.Repo.Naming(context.Background()), lines)
-}
-
-func (r *Review) allSections() (patches []filePatch) {
-	for _, c := range r.In(Project, Ignored) {
-		patches = append(patches, r.sections(c)...)
+	naming := r.Repo.Naming(ctx)
+	buffered := bufio.NewWriterSize(w, 64<<10)
+	for _, p := range patches {
+		if err := p.write(&printer{buffer: buffered}, naming, o.Context); err != nil {
+			return fmt.Errorf("%s: %w", text.Path(p.to), err)
+		}
 	}
-	return patches
+	return buffered.Flush()
 }
 
-// convert puts blobs in the place of working files. prefix makes their names those in the repository.
+// convert replaces the working files in patches with the blobs that git would store. prefix turns a name in the project
+// into a name in the repository.
 func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scratch string) error {
 	var names []string
 	for _, p := range patches {
@@ -86,17 +90,6 @@ func (r *Review) convert(ctx context.Context, patches []filePatch, prefix, scrat
 		}
 		return err
 	})
-}
-
-func writePatches(w io.Writer, patches []filePatch, naming gitrepo.Naming, lines int) error {
-	buffered := bufio.NewWriterSize(w, 64<<10)
-	out := &printer{buffer: buffered}
-	for _, p := range patches {
-		if err := p.write(out, naming, lines); err != nil {
-			return fmt.Errorf("%s: %w", text.Path(p.to), err)
-		}
-	}
-	return buffered.Flush()
 }
 
 func (p filePatch) write(out *printer, naming gitrepo.Naming, lines int) error {
@@ -174,7 +167,7 @@ func (b *base85Lines) flush() {
 	clear(b.line[b.n:])
 	encoded := append(make([]byte, 0, 67), digits[9+b.n])
 	for at := 0; at < b.n; at += 4 {
-		word := uint32(b.line[at])<<24 | uint32(b.line[at+1])<<16 | uint32(b.line[at+2])<<8 | uint32(b.line[at+3])
+		word := binary.BigEndian.Uint32(b.line[at:])
 		for place := uint32(85 * 85 * 85 * 85); place > 0; place /= 85 {
 			encoded = append(encoded, digits[word/place%85])
 		}

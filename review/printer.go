@@ -7,21 +7,23 @@ import (
 	"github.com/ws/ws/internal/base/text"
 )
 
-// Style says how to print for people.
+// Style says how to print a review for a person.
 type Style struct {
+	// Context is the number of unchanged lines around each edit.
 	Context int
-	Color   bool
-	// Terminal spells out control codes in content.
+	// Color adds the terminal's colour codes, and implies Terminal.
+	Color bool
+	// Terminal spells out the control codes in content, so that a task's text can't drive the terminal.
 	Terminal bool
 	// Fold shows lockfiles and generated files as one line each.
 	Fold bool
-	// Mask replaces credentials in content.
+	// Mask replaces each credential in content with its kind.
 	Mask bool
-	// Ignored and Outside show those scopes as diffs; the first also unfolds what only the task ignores.
+	// Ignored and Outside show the changes of those scopes as diffs. Ignored also unfolds the folded directories.
 	Ignored, Outside bool
 	// Commits shows the diff of each new commit too.
 	Commits bool
-	// Words and IgnoreSpace are as git diff's --word-diff and --ignore-all-space.
+	// Words and IgnoreSpace act like git diff's --word-diff and --ignore-all-space.
 	Words, IgnoreSpace bool
 }
 
@@ -35,7 +37,7 @@ const (
 	reset  = "\x1b[m"
 )
 
-// printer writes to a buffer, which keeps any error for its owner.
+// printer writes styled text to a buffer. The buffer keeps any write error, and the buffer's owner checks for it.
 type printer struct {
 	buffer
 	Style
@@ -53,7 +55,7 @@ func (p *printer) paint(color, s string) string {
 	return color + s + reset
 }
 
-// lines prints text of ours, in which names are quoted already.
+// lines prints lines that ws has worded, in which names are quoted already.
 func (p *printer) lines(color string, lines ...string) {
 	for _, line := range lines {
 		p.WriteString(p.paint(color, p.safe(line)))

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// Report is a Review for encoding as JSON.
+// Report is a Review in the form that is encoded as JSON.
 type Report struct {
 	Project  string         `json:"project"`
 	Digest   string         `json:"digest"`
@@ -14,7 +14,7 @@ type Report struct {
 	Dropped  []Dropped      `json:"dropped,omitempty"`
 }
 
-// ReportChange is one listed change. A name that is not UTF-8 is also given in base64.
+// ReportChange is one listed change in a Report. A name that is not UTF-8 is also given in base64.
 type ReportChange struct {
 	Path       string `json:"path"`
 	PathBase64 string `json:"path_base64,omitempty"`
@@ -23,14 +23,14 @@ type ReportChange struct {
 	FromBase64 string `json:"from_base64,omitempty"`
 	Scope      Scope  `json:"scope"`
 	Conflict   bool   `json:"conflict"`
-	Reason     string `json:"reason,omitempty"` // for the conflict
+	Reason     string `json:"reason,omitempty"` // why there is a conflict
 	Merged     bool   `json:"merged,omitempty"`
 	Steps      []int  `json:"steps,omitempty"`
-	Owner      string `json:"owner,omitempty"`  // UID:GID, of a system's file
-	Folded     bool   `json:"folded,omitempty"` // it is in a new directory that only the task ignores
+	Owner      string `json:"owner,omitempty"`  // UID:GID, for a file of the system's
+	Folded     bool   `json:"folded,omitempty"` // the path is in a new directory that only the task ignores
 }
 
-// Report returns the listed changes and the findings.
+// Report returns the listed changes and the findings, for encoding as JSON.
 func (r *Review) Report() Report {
 	report := Report{r.Root, r.Digest(), []ReportChange{}, append([]Finding{}, r.Findings...), r.Dropped()}
 	name := func(path string) (string, string) {

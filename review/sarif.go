@@ -16,23 +16,20 @@ import (
 	"github.com/ws/ws/internal/format/sarif"
 )
 
-// Scanner is one run of a program that prints a SARIF log.
+// Scanner describes one run of a program that prints a SARIF log.
 type Scanner struct {
-	Rule      string // of its findings
-	Dir       string // where it ran
+	Rule      string // the rule that the scanner's findings get
+	Dir       string // the directory in which the scanner ran
 	BlockFrom string // the lowest level that blocks; default "error"
-	// ExitCode may be a failure because there are results. One that fails without any, or is killed, has not run.
+	// ExitCode may be a failure merely because there are results. A scanner that fails without results, or is killed,
+	// counts as not having run.
 	ExitCode int
-	// Root is where it found the project, if that was at another path.
+	// Root is the path at which the scanner found the project, if that was not the real path.
 	Root string
 }
 
-// FromSARIF is FromScanner for one that succeeded.
-func (r *Review) FromSARIF(data []byte, rule, dir, blockFrom string) ([]Finding, error) {
-	return r.FromScanner(data, Scanner{Rule: rule, Dir: dir, BlockFrom: blockFrom})
-}
-
-// FromScanner returns a log's results as findings. It leaves out only those that are known to be on unchanged lines.
+// FromScanner returns the results in data, a SARIF log, as findings. It leaves out only the results that are known to
+// be on unchanged lines. It returns an error if the log can't be read or the scanner has not run.
 func (r *Review) FromScanner(data []byte, s Scanner) (findings []Finding, _ error) {
 	log, err := sarif.Read(data)
 	if err != nil {
@@ -58,7 +55,7 @@ func (r *Review) FromScanner(data []byte, s Scanner) (findings []Finding, _ erro
 	return findings, nil
 }
 
-// levelRank orders levels by severity. One that SARIF doesn't have must not pass for harmless.
+// levelRank orders SARIF's levels by severity. An unknown level counts as an error, so that it can't pass for harmless.
 func levelRank(level string) int {
 	levels := []string{"none", "note", "warning", "error", "never"}
 	level = strings.ToLower(level)
@@ -72,11 +69,11 @@ func levelRank(level string) int {
 type placer struct {
 	review  *Review
 	scanner Scanner
-	paths   map[string]string // by the scanner's name; "" if it is none of the project's files
+	paths   map[string]string // real paths, by the scanner's name; "" for a name that is not in the project
 	lines   changedLines
 }
 
-// place puts a finding at a place, unless that is known to be unchanged.
+// place gives f the path and line of at, unless those lines are known to be unchanged.
 func (p placer) place(f *Finding, at sarif.Place) (isShown bool) {
 	path, known := p.paths[at.Path]
 	if !known {
@@ -109,7 +106,7 @@ func (p placer) find(name string) string {
 		}
 	}
 	for _, path := range candidates {
-		path = r.follow(path)
+		path = r.resolve(path)
 		if r.Find(path) != nil || fsx.Beneath(path, cmp.Or(r.Repo.Top, r.Root)) && fsx.Probe(path).IsRegular() {
 			return path
 		}
@@ -120,7 +117,7 @@ func (p placer) find(name string) string {
 // changedLines remembers, for each change, the edits that write lines.
 type changedLines map[*Change][]diff.Edit
 
-// touch reports whether c changes any of the lines first to last; 0 is the whole file.
+// touch reports whether c changes any of the lines first to last. If first is 0, the whole file is meant.
 func (known changedLines) touch(c *Change, first, last int) bool {
 	edits, found := known[c]
 	if !found {

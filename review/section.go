@@ -31,7 +31,8 @@ type filePatch struct {
 	isASCII    bool // other bytes in names are escaped
 }
 
-// sections returns none for what git can't express, and two for a change of type.
+// sections returns the sections of a patch for c: usually one, none for what git can't express, and two for a change of
+// type.
 func (r *Review) sections(c *Change) []filePatch {
 	name := strings.TrimPrefix(r.Name(c.Path), "/")
 	p := filePatch{from: name, to: name, old: c.Before(), new: c.New, similarity: c.Similarity}

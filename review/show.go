@@ -14,11 +14,10 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/internal/base/text"
-	"github.com/ws/ws/internal/merge/outputs"
 	"github.com/ws/ws/overlay"
 )
 
-// WriteDiff prints the whole review: findings and conflicts, then each scope.
+// WriteDiff prints the whole review: the findings and conflicts, and then the changes of each scope.
 func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error {
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	out := &printer{buffered, style}
@@ -61,12 +60,6 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 	return buffered.Flush()
 }
 
-// IsUsersOwn reports whether an ignored change is to a file that the user has, and that is in no ignored directory.
-// That is more likely their settings than a build's output.
-func IsUsersOwn(c *Change) bool {
-	return c.IgnoredDir == c.Path && !c.IsDir() && c.Old.Mode.Exists() && !outputs.LooksBuilt(c.Path, c.Old)
-}
-
 // writeFiles prints diffs a batch at a time, so that the first page shows at once and memory stays bounded.
 func (r *Review) writeFiles(out *bufio.Writer, changes []*Change, style Style) error {
 	for batch := range slices.Chunk(changes, 256) {
@@ -105,7 +98,7 @@ func (r *Review) alerts(out *printer) bool {
 	return len(r.Findings)+len(conflicts) > 0
 }
 
-// Notes returns what there is to say about a change that its diff does not show.
+// Notes returns the facts about a change that its diff does not show, such as a conflict or an unusual mode.
 func Notes(c *Change) (notes []string) {
 	if len(c.Steps) > 0 {
 		numbers := make([]string, len(c.Steps))
@@ -153,7 +146,7 @@ func Notes(c *Change) (notes []string) {
 	return notes
 }
 
-// ownerNote says who comes to own a system's file, unless that stays as it is, or is root for a new one.
+// ownerNote says who comes to own a file of the system's. It returns "" if the owner stays, or if root owns a new file.
 func ownerNote(c *Change) string {
 	old, new := c.Before().Owner, c.New.Owner
 	switch {
@@ -170,7 +163,8 @@ func usualMode(m fsx.Mode) bool {
 	return !m.Exists() || m.IsLink() || m == gitMode(m) || m == fsx.Dir|0o755
 }
 
-// unlistedModes names the new directories that only their files would show, if their modes are unusual.
+// unlistedModes returns a line for each directory with an unusual mode that the review would otherwise show only
+// through its files.
 func (r *Review) unlistedModes(scope Scope) (lines []string) {
 	for _, c := range r.Changes {
 		if c.Scope == scope && c.FoldedDir == "" && c.Implied && c.New.Mode.IsDir() && !usualMode(c.New.Mode) {
@@ -209,7 +203,8 @@ func typeName(m fsx.Mode) string {
 	return "a device or socket"
 }
 
-// Describe says in a line what a Diff without hunks amounts to; "" if there is nothing to say.
+// Describe returns a line to print in place of hunks, such as that the file is binary. It returns "" if no such line is
+// needed. c is the change that d was made from.
 func (d *Diff) Describe(c *Change) string {
 	switch old, new := c.Before(), c.New; {
 	case d.Unavailable != "":
@@ -227,6 +222,7 @@ func (d *Diff) Describe(c *Change) string {
 	}
 }
 
+// file prints the notes and the diff of one change.
 func (r *Review) file(out *printer, c *Change) {
 	if notes := Notes(c); len(notes) > 0 {
 		out.lines(yellow, "# "+text.Path(r.Name(c.Path))+": "+strings.Join(notes, "; "))
@@ -257,8 +253,8 @@ var lockfiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock 
 
 var generatedEndings = []string{".min.js", ".min.css", ".js.map", ".pb.go"}
 
-// generated goes by the name, or by a mark that the old content had: a task
-// must not be able to fold its edit by adding one.
+// generated reports whether a file is generated. It goes by the name, or by a mark in the old content, since a task
+// must not be able to fold its edit by adding a mark.
 func generated(path string, d *Diff) bool {
 	endsIn := func(ending string) bool { return strings.HasSuffix(path, ending) }
 	if slices.Contains(lockfiles, fsx.Base(path)) || slices.ContainsFunc(generatedEndings, endsIn) {
@@ -268,158 +264,8 @@ func generated(path string, d *Diff) bool {
 	return strings.Contains(head, "DO NOT EDIT") || strings.Contains(head, "@generated")
 }
 
-// Letter is the change's letter in a list, as in git diff --name-status; U for a conflict.
-func Letter(c *Change) string {
-	if c.Conflict != "" {
-		return "U"
-	}
-	return strings.ToUpper(string(c.Kind()[:1]))
-}
-
-// Label is the change's name in a list.
-func (r *Review) Label(c *Change) string {
-	name := text.Path(r.Name(c.Path))
-	if c.From != nil {
-		return text.Path(r.Name(c.From.Path)) + " -> " + name
-	}
-	if c.IsDir() {
-		return name + "/"
-	}
-	return name
-}
-
-// list prints up to most changes, and counts the rest by kind.
-func (r *Review) list(out *printer, changes []*Change, most int) {
-	for _, c := range changes[:min(len(changes), most)] {
-		color := map[string]string{"A": green, "D": red, "U": red}[Letter(c)]
-		line := "  " + Letter(c) + " " + r.Label(c)
-		if c.Merged && c.Conflict == "" {
-			line += " (merged with your edits)"
-		}
-		if note := ownerNote(c); note != "" {
-			line += " (" + note + ")"
-		}
-		out.lines(color, line)
-	}
-	if len(changes) > most {
-		out.lines(plain, "  and more: "+tally(changes[most:]))
-	}
-}
-
-func tally(changes []*Change) string {
-	counts := map[Kind]int{}
-	for _, c := range changes {
-		counts[c.Kind()]++
-	}
-	var parts []string
-	for _, kind := range []Kind{Added, Modified, Renamed, TypeChanged, Deleted} {
-		if counts[kind] > 0 {
-			parts = append(parts, fmt.Sprint(counts[kind], " ", kind))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
-
-// Group is the ignored changes beneath one path.
-type Group struct {
-	Path    string
-	Label   string
-	Changes []*Change
-}
-
-// Tally counts the group's changes by kind.
-func (g Group) Tally() string { return tally(g.Changes) }
-
-// IgnoredGroups returns the ignored changes by their outermost ignored
-// directory. Several ignored files of an ordinary directory are one group too.
-func (r *Review) IgnoredGroups() (groups []Group) {
-	at := map[string]int{}
-	for _, c := range r.In(Ignored) {
-		path := c.IgnoredDir
-		key := c.IgnoredDir
-		if loose := c.IgnoredDir == c.Path && !c.IsDir(); loose {
-			path = fsx.Parent(path)
-			key = path + "/"
-		}
-		if _, seen := at[key]; !seen {
-			at[key] = len(groups)
-			groups = append(groups, Group{Path: path, Label: text.Path(r.Name(path)) + "/"})
-		}
-		groups[at[key]].Changes = append(groups[at[key]].Changes, c)
-	}
-	for i, g := range groups {
-		if only := g.Changes[0]; len(g.Changes) == 1 && only.IgnoredDir == only.Path {
-			groups[i].Label = r.Label(only)
-		}
-	}
-	return groups
-}
-
-func (r *Review) ignoredLines() (lines []string) {
-	for _, g := range r.IgnoredGroups() {
-		lines = append(lines, "ignored: "+g.Label+" ("+g.Tally()+")")
-	}
-	return lines
-}
-
-// WriteStatus prints findings and conflicts, and names every change.
-func (r *Review) WriteStatus(ctx context.Context, w io.Writer, style Style) error {
-	buffered := bufio.NewWriter(w)
-	out := &printer{buffered, style}
-	r.alerts(out)
-	// As in git status, a large new directory is one line.
-	for changes := r.shown(style, Project); len(changes) > 0; {
-		top := r.newDirAround(changes[0].Path)
-		n := 1
-		for top != "" && n < len(changes) && fsx.Beneath(changes[n].Path, top) {
-			n++
-		}
-		if n > 20 {
-			out.lines(green, "  A "+text.Path(r.Name(top))+"/ ("+tally(changes[:n])+")")
-		} else {
-			r.list(out, changes[:n], n)
-		}
-		changes = changes[n:]
-	}
-	r.otherScopes(ctx, out)
-	return buffered.Flush()
-}
-
-func (r *Review) newDirAround(path string) (top string) {
-	for c := r.Find(fsx.Parent(path)); c != nil && c.Kind() == Added; c = r.Find(fsx.Parent(top)) {
-		top = c.Path
-	}
-	return top
-}
-
-func (r *Review) otherScopes(ctx context.Context, out *printer) {
-	if !out.Ignored {
-		out.lines(plain, r.foldedLines()...)
-	}
-	out.lines(plain, r.ignoredLines()...)
-	out.lines(plain, r.GitSummary(ctx)...)
-	if outside := r.In(Outside); len(outside) > 0 {
-		out.lines(plain, "outside the project, applied only with --outside:")
-		r.list(out, outside, 40)
-	}
-}
-
-// Redact makes sure that nothing shows the content of the paths for which hidden is true.
-func (r *Review) Redact(hidden func(path string) bool) {
-	r.redacted = hidden
-	for _, c := range r.Changes {
-		if c.From != nil && hidden(c.From.Path) || hidden(c.Path) && !c.Hidden {
-			if c.From != nil {
-				c.From.Implied = false
-				c.From = nil
-			}
-			c.Hidden = true
-			c.New = overlay.Version{Mode: c.New.Mode}
-		}
-	}
-}
-
-// masked works on whole files: in a diff, a key's body may appear without its header.
+// masked returns v with its credentials masked. It works on the whole file, since in a diff a key's body may appear
+// without its header.
 func masked(v overlay.Version) overlay.Version {
 	if data, isText, _ := v.Text(); isText && v.Mode.IsRegular() {
 		return overlay.WithData(v.Mode, []byte(secrets.Mask(string(data))))

@@ -6,15 +6,12 @@ import (
 	"github.com/ws/ws/internal/format/diff"
 )
 
-// Piece is part of a line: one that stays, is removed or is added.
-type Piece = diff.Piece
-
 // WordLines returns hunk i as lines in which the removed words stand beside the added ones.
-func (d *Diff) WordLines(i int) (lines [][]Piece) {
+func (d *Diff) WordLines(i int) (lines [][]diff.Piece) {
 	h := d.Hunks[i]
 	addContext := func(context []string) {
 		for _, line := range context {
-			lines = append(lines, []Piece{{Mark: ' ', Text: strings.TrimSuffix(line, "\n")}})
+			lines = append(lines, []diff.Piece{{Mark: ' ', Text: strings.TrimSuffix(line, "\n")}})
 		}
 	}
 	done := h.span.B0
@@ -29,23 +26,23 @@ func (d *Diff) WordLines(i int) (lines [][]Piece) {
 	return lines
 }
 
-func cutAtNewlines(pieces []Piece) [][]Piece {
-	lines := [][]Piece{nil}
+func cutAtNewlines(pieces []diff.Piece) [][]diff.Piece {
+	lines := [][]diff.Piece{nil}
 	for _, piece := range pieces {
 		for k, part := range strings.Split(piece.Text, "\n") {
 			if k > 0 {
 				lines = append(lines, nil)
 			}
 			if last := len(lines) - 1; part != "" {
-				lines[last] = append(lines[last], Piece{Mark: piece.Mark, Text: part})
+				lines[last] = append(lines[last], diff.Piece{Mark: piece.Mark, Text: part})
 			}
 		}
 	}
 	return lines
 }
 
-// Bracketed returns a piece as git diff --word-diff marks it.
-func Bracketed(p Piece) string {
+// Bracketed returns a piece of a line with the brackets that git diff --word-diff puts around removed and added words.
+func Bracketed(p diff.Piece) string {
 	switch p.Mark {
 	case '-':
 		return "[-" + p.Text + "-]"
@@ -55,7 +52,7 @@ func Bracketed(p Piece) string {
 	return p.Text
 }
 
-func (p *printer) wordLines(lines [][]Piece) {
+func (p *printer) wordLines(lines [][]diff.Piece) {
 	colors := map[byte]string{'-': red, '+': green}
 	for _, line := range lines {
 		for _, piece := range line {

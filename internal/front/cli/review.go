@@ -176,9 +176,9 @@ func (c *call) showChanges(r *review.Review, style review.Style) error {
 	return c.paged(func(out io.Writer) error {
 		switch {
 		case f.Bool("patch") && style.Terminal:
-			return r.WriteGitPatch(ctx, text.Escaping{Writer: out}, patch)
+			return r.WritePatch(ctx, text.Escaping{Writer: out}, patch)
 		case f.Bool("patch"):
-			return r.WriteGitPatch(ctx, out, patch)
+			return r.WritePatch(ctx, out, patch)
 		case f.Bool("stat"):
 			return r.WriteStat(ctx, out, style)
 		case f.Bool("name-status"):

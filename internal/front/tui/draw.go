@@ -9,6 +9,7 @@ import (
 	"github.com/gdamore/tcell/v2"
 	"github.com/rivo/uniseg"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/review"
 )
 
@@ -17,8 +18,8 @@ type row struct {
 	hunk     int
 	note     string
 	header   bool
-	old, new review.Line    // in one column, only new is set
-	words    []review.Piece // in a word diff, set instead of old and new
+	old, new review.Line  // in one column, only new is set
+	words    []diff.Piece // in a word diff, set instead of old and new
 }
 
 const (
@@ -295,7 +296,7 @@ func (b *browser) drawLine(p *pen, line review.Line, number int, kept bool) {
 	}
 }
 
-func (b *browser) drawWords(p *pen, words []review.Piece, kept bool) {
+func (b *browser) drawWords(p *pen, words []diff.Piece, kept bool) {
 	p.x -= b.left
 	for _, piece := range words {
 		p.write(review.Bracketed(piece), b.tint(colorOf(piece.Mark)).Dim(!kept))

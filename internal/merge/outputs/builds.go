@@ -14,15 +14,17 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Builds is where to look for what the user has built outside a workspace. To walk the project would cost what it is
-// large, so a scan starts with a sample: the directories of the pending sources, and from there those that changed
-// last, which is where a build has been. If the sample meets the file of a tool that goes by times, such as a
-// Makefile, a miss would give a stale build, and the scan walks the whole project.
+// Builds says where to look for the files that the user has built outside a workspace. A catch-up's memo stores it.
+//
+// Walking a large project is slow, so a scan starts with a sample: the directories of the sources that the workspace
+// changes, and from there the directories that changed last, which is where a build has been. If the sample meets the
+// file of a tool that compares times, such as a Makefile, a missed output would give a stale build, so the scan walks
+// the whole project.
 type Builds struct {
-	Dirs   []text.Raw `json:"dirs"`
-	Since  int64      `json:"since"`  // the time of the oldest pending source
-	Newest int64      `json:"newest"` // of the files that the last look found
-	// ByTimes means that such a tool is known to build the pending sources.
+	Dirs   []text.Raw `json:"dirs"`   // where the sample starts; the first is the project
+	Since  int64      `json:"since"`  // the mtime of the oldest source that the workspace changes
+	Newest int64      `json:"newest"` // the latest mtime among the files that were given to Note
+	// ByTimes means that a tool which compares times is known to build the workspace's sources.
 	ByTimes bool `json:"by_times,omitempty"`
 }
 
@@ -34,7 +36,7 @@ const (
 	costOfListing = 10 // in files examined
 )
 
-// Around returns the Builds for some pending sources.
+// Around returns the Builds for the sources that a workspace changes in the project at root.
 func Around(root string, sources []overlay.Entry) (b Builds) {
 	for i, e := range sources {
 		if i == 0 {
@@ -52,20 +54,22 @@ func Around(root string, sources []overlay.Entry) (b Builds) {
 	return b
 }
 
-// Note remembers what a Scan found.
+// Note records the latest time that a Scan found, so that HaveChanged reports only later writes.
 func (b *Builds) Note(found map[string]int64) {
 	for _, mtime := range found {
 		b.Newest = max(b.Newest, mtime)
 	}
 }
 
-// HaveChanged reports whether a file was written since the last look, apart from those known to be the same.
+// HaveChanged reports whether a real file has been written since the scan that was given to Note. It skips the files
+// for which isSame is true.
 func (b Builds) HaveChanged(isSame func(path string) bool) bool {
 	b.Since = max(b.Since, b.Newest+1)
 	return len(b.Scan(isSame)) > 0
 }
 
-// Scan returns the times of the real files that were written since, by path. skip may be nil.
+// Scan returns, by path, the mtimes of the real files that were written at or after Since. It leaves out the files for
+// which skip is true. skip may be nil.
 func (b Builds) Scan(skip func(path string) bool) map[string]int64 {
 	s := &sample{since: b.Since, skip: skip, found: map[string]int64{}, seen: map[string]bool{}}
 	s.goesByTimes = b.ByTimes
@@ -81,7 +85,7 @@ func (b Builds) Scan(skip func(path string) bool) map[string]int64 {
 	return s.found
 }
 
-// sample is one scan.
+// sample is the state of one scan.
 type sample struct {
 	since int64
 	skip  func(path string) bool
@@ -91,8 +95,8 @@ type sample struct {
 	examined int
 	// goesByTimes means that the sample has met the file of a build tool that compares times.
 	goesByTimes bool
-	// The directories that have yet to be examined. Most scans are full
-	// before they get to these, so their times are only looked up when one must be chosen.
+	// undated holds directories that have yet to be examined, and whose times have not been looked up. Most scans are
+	// full before they get to these directories, so takeNewest moves them to waiting only when one must be chosen.
 	undated []string
 	waiting []place
 }
@@ -128,7 +132,7 @@ func (s *sample) note(path string, st fsx.Stat) {
 	}
 }
 
-// walk looks at all of the project.
+// walk examines the whole project.
 func (s *sample) walk(root string) {
 	mayBeBuilt := func(path string) bool { return !isNoBuild(fsx.Base(path)) }
 	_ = fsx.WalkAhead(root, mayBeBuilt, func(path string, st fsx.Stat) { // the task can't list that either
@@ -138,20 +142,22 @@ func (s *sample) walk(root string) {
 	})
 }
 
-// isNoBuild tells the names of what is written all the time, and is no output that a build would keep.
+// isNoBuild reports whether name is that of a file or directory which is written all the time, and is no output that a
+// build would keep.
 func isNoBuild(name string) bool {
 	return strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".swp") ||
 		slices.Contains([]string{".git", ".jj", ".idea", "node_modules", "__pycache__"}, name)
 }
 
-// buildFiles are those of the tools that compare times.
+// buildFiles are the files that configure the build tools which compare times.
 var buildFiles = []string{
 	"Makefile", "makefile", "GNUmakefile", "build.ninja", "CMakeLists.txt", "meson.build", "Cargo.toml", "Rakefile",
 }
 
 func isBuildFile(path string) bool { return slices.Contains(buildFiles, fsx.Base(path)) }
 
-// GoesByTimes reports whether a directory of the project, or one above it, has the file of such a tool.
+// GoesByTimes reports whether dir, or a directory above it in the project at root, has the file of a build tool that
+// compares times, such as a Makefile.
 func GoesByTimes(root, dir string) bool {
 	for ; fsx.Within(dir, root) && dir != "/"; dir = fsx.Parent(dir) {
 		if slices.ContainsFunc(buildFiles, func(name string) bool { return fsx.Probe(dir + "/" + name).Exists() }) {
@@ -173,7 +179,7 @@ func (s *sample) takeNewest() string {
 	return newest.path
 }
 
-// somePaths lists the start of a directory.
+// somePaths returns the first paths in a directory, up to mostPerDir.
 func somePaths(dir string) (files, dirs []string) {
 	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {

@@ -1,4 +1,9 @@
-// Package outputs recognises the files that a build makes, without asking git.
+// Package outputs tells a build's outputs from its sources, without asking git.
+//
+// Tools such as make rebuild an output only if a source is newer. Suppose that a task edits main.c, and that the user
+// then builds main.o from the real main.c. The task's main.c is older than main.o, so make would keep a stale output. A
+// catch-up and an apply therefore adjust modification times. This package tells them which files are outputs
+// (LooksBuilt), and which real files have been written since the task's edits (Builds).
 package outputs
 
 import (
@@ -11,8 +16,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// LooksBuilt reports whether a file is plainly a compiler's or a linker's: by its
-// name, or because it is an executable in ELF format.
+// LooksBuilt reports whether a file is plainly the output of a compiler or a linker: by its name, or because it is an
+// executable in ELF format.
 func LooksBuilt(name string, v overlay.Version) bool {
 	if !v.Mode.IsRegular() {
 		return false
@@ -34,8 +39,9 @@ func isELF(v overlay.Version) bool {
 	return err == nil && string(start) == magic
 }
 
-// MayBeSource reports whether a file that git ignores could be read by a build as well as made by one. That is text
-// which is in no ignored directory. top is the outermost path that git ignores: the file's own, or one above it.
+// MayBeSource reports whether a file that git ignores could be read by a build, as well as made by a build. That holds
+// for a text file which is in no ignored directory. top is the outermost path that git ignores: the file's own path, or
+// a directory above it.
 func MayBeSource(name, top string, v overlay.Version) bool {
 	if top != name || !v.Mode.IsRegular() || LooksBuilt(name, v) {
 		return false
@@ -46,11 +52,12 @@ func MayBeSource(name, top string, v overlay.Version) bool {
 
 var sourceEndings = strings.Fields(".h .hh .hpp .c .cc .cpp .inc .rs .go .java .js .ts .py .mk .cmake .config .env")
 
-// CanOvertake reports whether such a file may be made newer than the outputs that could depend on it. If it is an
-// output after all, that would hide a newer source. So its name must be a source's, or no source be newer.
+// CanOvertake reports whether a file that MayBeSource, with the given mtime, may be made newer than the outputs that
+// could depend on it. If the file is an output after all, the new time would hide a newer source. So either the file
+// must be named as a source, or newestSource must be older than the file.
 func CanOvertake(name string, mtime, newestSource int64) bool {
 	return IsNamedAsSource(name) || newestSource < mtime
 }
 
-// IsNamedAsSource reports whether a file's name ends as those do that compilers and build tools read.
+// IsNamedAsSource reports whether name has the extension of a file that compilers or build tools read.
 func IsNamedAsSource(name string) bool { return slices.Contains(sourceEndings, path.Ext(name)) }

@@ -10,17 +10,20 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// CaughtUp is what shows a task the result of applying a workspace.
+// CaughtUp is the result of CatchUp: what to put over a workspace's layers so that a task sees what an apply would
+// give.
 type CaughtUp struct {
-	// Layer goes over the workspace's entries. Most are Rebased, from the real file to the merged one.
+	// Layer goes over the workspace's entries. Most of its entries are Rebased, and lead from the real file to the
+	// merged file.
 	Layer []overlay.Entry
 	// Git is the changes to the files that hold git's state in the view.
 	Git []overlay.Entry
-	// Conflicts are the paths that stay the workspace's.
+	// Conflicts are the paths that can't be merged, and so stay as the workspace has them.
 	Conflicts []string
 }
 
-// CatchUp merges entries with the real files, and with the frozen state of git. Hidden paths are left alone.
+// CatchUp merges a workspace's entries with the real files, and with state, the frozen state of git. The result leaves
+// alone the paths for which hidden is true, so that no hidden content reaches the task.
 func CatchUp(
 	ctx context.Context, entries []overlay.Entry, o Options, state gitmerge.View, hidden func(path string) bool,
 ) (result CaughtUp, _ error) {
@@ -29,12 +32,7 @@ func CatchUp(
 		return result, err
 	}
 	git := p.plan.GitState
-	v := viewer{
-		planner: p,
-		stored:  entries,
-		hidden:  hidden,
-		layer:   map[string]overlay.Entry{},
-	}
+	v := layerMaker{planner: p, stored: entries, hidden: hidden, layer: map[string]overlay.Entry{}}
 	if err := v.addMerged(); err != nil {
 		return result, err
 	}
@@ -44,30 +42,30 @@ func CatchUp(
 	for _, c := range p.plan.Conflicts() {
 		result.Conflicts = append(result.Conflicts, c.Path)
 	}
-	result.Layer = v.tree()
+	result.Layer = v.withDirs()
 	result.Git = git.Storage
 	return result, nil
 }
 
-// viewer turns a merge into a layer.
-type viewer struct {
+// layerMaker turns the outcome of a merge into the entries of a catch-up.
+type layerMaker struct {
 	*planner
-	stored []overlay.Entry // the workspace's
+	stored []overlay.Entry // the workspace's entries
 	hidden func(path string) bool
-	layer  map[string]overlay.Entry
+	layer  map[string]overlay.Entry // the catch-up so far, by path
 }
 
-func (v viewer) add(e overlay.Entry) {
+func (v layerMaker) add(e overlay.Entry) {
 	if v.tied[e.Path] {
 		e.Flags |= overlay.Tied
 	}
-	if !v.hidden(e.Path) || e.Flags&overlay.Virtual != 0 {
+	if !v.hidden(e.Path) || e.IsVirtual() {
 		v.layer[e.Path] = e
 	}
 }
 
-// addMerged adds an entry wherever the workspace's no longer leads from the real file to the merged one.
-func (v viewer) addMerged() error {
+// addMerged adds an entry wherever the workspace's entry no longer leads from the real file to the merged file.
+func (v layerMaker) addMerged() error {
 	for _, move := range v.moves {
 		if v.hidden(move[0]) || v.hidden(move[1]) { // no merge may carry a hidden file's content to another name
 			v.changes[move[0]] = &Change{Conflict: "hidden"}
@@ -88,13 +86,13 @@ func (v viewer) addMerged() error {
 			c = &Change{Old: real, New: real}
 		}
 		isCurrent := c.Old.Same(e.Before) && c.New.Same(e.After)
-		if isCurrent || !canBeShown(c.New) || v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
+		if isCurrent || !fitsInLayer(c.New) || v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
 			continue
 		}
 		v.add(c.asRebased(e.Path))
 	}
 	for path, c := range v.changes {
-		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && canBeShown(c.New) && !c.Old.Same(c.New) {
+		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && fitsInLayer(c.New) && !c.Old.Same(c.New) {
 			v.tied[path] = v.tied[path] || v.plan.GitState.IsAdded(path) // the index needs it
 			v.add(c.asRebased(path))
 		}
@@ -102,8 +100,9 @@ func (v viewer) addMerged() error {
 	return nil
 }
 
-// asRebased returns the entry that leads from the real file to the merged one. It holds the real content that was
-// merged: the user may save again before a layer has stored that, and a base without content can only be a conflict.
+// asRebased returns the entry that leads from the real file to the merged file. The entry holds in memory the real
+// content that was merged: the user may save again before a layer has stored that content, and a base without content
+// can only give a conflict.
 func (c *Change) asRebased(path string) overlay.Entry {
 	e := overlay.Entry{Path: path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
 	if c.oldText != nil {
@@ -112,12 +111,12 @@ func (c *Change) asRebased(path string) overlay.Entry {
 	return e
 }
 
-func canBeShown(v overlay.Version) bool {
+func fitsInLayer(v overlay.Version) bool {
 	return !v.Mode.Exists() || v.Mode.IsRegular() || v.Mode.IsDir() || v.Mode.IsLink()
 }
 
 // keeps reports whether a path stays as the workspace has it.
-func (v viewer) keeps(path string) bool {
+func (v layerMaker) keeps(path string) bool {
 	git := v.plan.GitState
 	if git.IsHeld(path) {
 		return true
@@ -133,15 +132,15 @@ func (v viewer) keeps(path string) bool {
 	return v.changes[path] != nil && v.changes[path].Conflict != ""
 }
 
-// tree returns the layer in order, with all that it takes for every file of the view to be in a directory.
-func (v viewer) tree() []overlay.Entry {
+// withDirs returns the catch-up's entries, sorted, and adjusted so that every file of the view has a parent directory.
+func (v layerMaker) withDirs() []overlay.Entry {
 	// What is kept needs its directories, though the real ones be gone.
 	for i := range v.stored {
 		e := &v.stored[i]
 		if shown, replaced := v.layer[e.Path]; replaced {
 			e = &shown
 		}
-		if !e.After.Mode.Exists() || e.Flags&overlay.Virtual != 0 {
+		if !e.After.Mode.Exists() || e.IsVirtual() {
 			continue
 		}
 		for dir := fsx.Parent(e.Path); dir != "/"; dir = fsx.Parent(dir) {
@@ -153,7 +152,7 @@ func (v viewer) tree() []overlay.Entry {
 	for _, path := range slices.SortedFunc(maps.Keys(v.layer), fsx.Compare) {
 		e := v.layer[path]
 		exists := e.After.Mode.Exists()
-		if e.Flags&overlay.Virtual != 0 || v.hasDir(fsx.Parent(path), exists) {
+		if e.IsVirtual() || v.hasDir(fsx.Parent(path), exists) {
 			continue
 		}
 		// Without a directory, only the new base of a deletion is of any use.
@@ -166,9 +165,9 @@ func (v viewer) tree() []overlay.Entry {
 	return layer
 }
 
-// hasDir reports whether the view has a directory at a path, and gives one that it lacks
-// an entry for. With needed, that may be one that is not real.
-func (v viewer) hasDir(dir string, needed bool) bool {
+// hasDir reports whether the view has a directory at dir. It adds an entry for a real directory that has none. With
+// needed, it also adds an entry for a directory that is missing from the real files.
+func (v layerMaker) hasDir(dir string, needed bool) bool {
 	if e, found := v.layer[dir]; found {
 		return e.After.Mode.IsDir()
 	}

@@ -5,19 +5,21 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Scope says whose a changed path is.
+// Scope says which part of the user's files a changed path is in. Each scope is shown and applied by its own rules.
 type Scope string
 
+// The scopes of a Change.
 const (
-	Project Scope = "project"
+	Project Scope = "project" // in the project, and in none of the next two scopes
 	Ignored Scope = "ignored" // untracked, and ignored by the real project's rules
-	Git     Scope = "git"
-	Outside Scope = "outside"
+	Git     Scope = "git"     // in a git directory of the project
+	Outside Scope = "outside" // outside the project
 )
 
 // Kind says what happens to a path.
 type Kind string
 
+// The kinds of a Change.
 const (
 	Added       Kind = "added"
 	Modified    Kind = "modified"
@@ -26,29 +28,31 @@ const (
 	TypeChanged Kind = "typechanged"
 )
 
-// Change is what would happen to one path.
+// Change is what applying a plan would do to one path.
 type Change struct {
-	Path     string // absolute
-	Old, New overlay.Version
-	Scope    Scope
-	Conflict string // why it can't be applied; "" if it can
-	Merged   bool   // New holds the user's later edits too
-	Hidden   bool   // the task could not see Old, so it is never shown
-	Steps    []int  // the steps that changed it, if the caller has said
+	Path       string            // absolute
+	Old        overlay.Version   // what is at the path now; in a Recorded plan, the base
+	New        overlay.Version   // what the path would hold; after a conflict in text, with markers
+	RealStat   fsx.Stat          // the real file's metadata when Old was read
+	Attrs      map[string][]byte // all the user attributes that the file gets; nil if the task changed none
+	Conflict   string            // why the change can't be applied; "" if it can
+	Merged     bool              // New holds the user's later edits too
+	Hidden     bool              // the task could not see Old, so Old is never shown
+	Damaged    bool              // a crash may have spoiled the content of New
+	InDatabase bool              // the file is part of a SQLite database, whose files go together
 
-	// InDatabase marks a file of a SQLite database, which means nothing without the others.
-	InDatabase bool
+	// Plan.Classify sets these fields.
+	Scope      Scope
+	IgnoredDir string  // the outermost ignored path: Path itself, or a directory above it
+	From       *Change // for a rename, the deletion of the old name
+	Similarity int     // for a rename, how much of the file is the same, in percent
+	Implied    bool    // other changes imply this change, so a review does not list it
 
-	From       *Change // the deletion that this is the other half of
-	Similarity int     // to From, in percent
+	// The merge does not set these fields, which are for readers of the plan.
+	Steps     []int  // the numbers of the steps that changed the path, if the caller has asked for them
+	FoldedDir string // the new directory around the path that only the task ignores; see review.FoldIgnored
 
-	RealStat   fsx.Stat
-	Attrs      map[string][]byte // all the user attributes that the file gets; nil if the task has changed none
-	oldText    []byte            // Old's content, if a merge has read that
-	IgnoredDir string            // the ignored directory that it is counted under
-	FoldedDir  string            // the new directory that it is in, if only the task ignores that
-	Implied    bool              // by other changes, and so not listed
-	Damaged    bool
+	oldText []byte // the content of Old, if the merge has read it
 }
 
 // Kind returns what happens to the path.
@@ -69,14 +73,15 @@ func (c *Change) Kind() Kind {
 // InIgnoredDir reports whether the change is somewhere inside a directory that git ignores.
 func (c *Change) InIgnoredDir() bool { return c.IgnoredDir != "" && c.IgnoredDir != c.Path }
 
-// IsDir reports whether only directories are involved.
+// IsDir reports whether the change creates, deletes or modifies a directory, and involves no other type of file.
 func (c *Change) IsDir() bool {
 	oldIsOther := c.Old.Mode.Exists() && !c.Old.Mode.IsDir()
 	newIsOther := c.New.Mode.Exists() && !c.New.Mode.IsDir()
 	return !oldIsOther && !newIsOther && c.Old.Mode|c.New.Mode != 0
 }
 
-// Before is what New is compared with: Old, or for a rename the old file.
+// Before returns the version that a diff compares New with. That is Old, or the old file of a rename, or nothing if Old
+// is hidden.
 func (c *Change) Before() overlay.Version {
 	if c.From != nil {
 		return c.From.Old
@@ -92,5 +97,5 @@ func (c *Change) Divisible() bool {
 	return c.Kind() == Modified && c.New.Mode.IsRegular() && c.Conflict == "" && !c.Hidden && c.Scope != Git
 }
 
-// Folded reports whether a change is in one of the FoldedGroups.
+// Folded reports whether the change is in a new directory that a review prints as one line.
 func (c *Change) Folded() bool { return c.FoldedDir != "" }

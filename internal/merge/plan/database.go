@@ -18,8 +18,8 @@ type databaseFile struct {
 	real         fsx.Stat
 }
 
-// same compares two versions by what they mean for the database's content. Merely
-// opening one rewrites its index and leaves an empty log.
+// same reports whether two versions of the file mean the same for the database's content. Merely opening a database
+// rewrites its index and leaves an empty log.
 func (f databaseFile) same(a, b overlay.Version) bool {
 	if f.suffix == sqlite.Index {
 		return true
@@ -40,10 +40,10 @@ func (f databaseFile) isStray() bool {
 	return f.suffix == sqlite.Log && f.mine.Size > 0
 }
 
-// database is the files of one, the main file first.
+// database is the files of one SQLite database, the main file first.
 type database []databaseFile
 
-// differs reports whether the workspace's version of a file is not the one that pick returns.
+// differs reports whether the workspace's version of any file differs from the version that pick returns for the file.
 func (d database) differs(pick func(databaseFile) overlay.Version) bool {
 	for _, f := range d {
 		if f.entry != nil && !f.same(f.entry.After, pick(f)) {
@@ -53,6 +53,7 @@ func (d database) differs(pick func(databaseFile) overlay.Version) bool {
 	return false
 }
 
+// userChanged reports whether the user has changed the database's content since the task found it.
 func (d database) userChanged() bool {
 	main := d[0]
 	for _, f := range d {
@@ -74,7 +75,7 @@ func (d database) userChanged() bool {
 	return false
 }
 
-// mergeDatabases has each SQLite database go over whole or not at all.
+// mergeDatabases makes sure that each SQLite database is applied whole or not at all.
 func (p *planner) mergeDatabases() error {
 	done := map[string]bool{"": true}
 	for i := range p.entries {
@@ -174,6 +175,7 @@ func (p *planner) drop(files []databaseFile) {
 	}
 }
 
+// replace makes the changes replace every real file of the database with the workspace's.
 func (p *planner) replace(d database) {
 	p.drop(d)
 	for _, f := range d {
@@ -188,7 +190,7 @@ func (p *planner) replace(d database) {
 	}
 }
 
-// conflictAsOne puts one conflict on the database, for all its files.
+// conflictAsOne replaces the conflicts of a database's files with one conflict on the main file.
 func (p *planner) conflictAsOne(d database, why string) {
 	for _, f := range d {
 		if c := p.changes[f.path]; c != nil {
@@ -203,7 +205,8 @@ func (p *planner) conflictAsOne(d database, why string) {
 	p.changes[main.path].Conflict = why
 }
 
-// noteCompanions notes which of a database's files change, and that those rely on the others.
+// noteCompanions marks the changes to a database's files, and records the files that don't change as the plan's
+// Companions.
 func (p *planner) noteCompanions(d database) {
 	var others []*Change
 	for _, f := range d {

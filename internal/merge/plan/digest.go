@@ -13,8 +13,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Digest covers everything that applying would write, and what it would replace.
-// Where there are conflicts, that is so whichever side is then preferred.
+// Digest returns a hash of everything that applying the plan would write, and of what that would replace. If there are
+// conflicts, the hash covers what either preference would write or delete. An apply compares digests to make sure that
+// it does what the user reviewed.
 func (p *Plan) Digest() string {
 	hash := sha256.New()
 	for _, c := range p.Changes {
@@ -33,13 +34,14 @@ func (p *Plan) Digest() string {
 	for _, part := range p.GitState.Parts {
 		p.digestPart(hash, part)
 	}
-	for _, stake := range p.stakes {
-		fmt.Fprint(hash, stake)
+	for _, file := range p.atRisk {
+		fmt.Fprint(hash, file)
 	}
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// DigestOf covers some changes, by their paths and content alone.
+// DigestOf returns a hash of the paths and the content of some changes. Unlike Plan.Digest, it does not depend on the
+// rest of the plan.
 func DigestOf(changes ...*Change) string {
 	hash := sha256.New()
 	for _, c := range changes {
@@ -57,8 +59,8 @@ func digestVersion(hash io.Writer, v overlay.Version) {
 	}
 }
 
-// digestPart covers a change to git's state. An index counts by what it stages, since its bytes
-// change whenever the user runs git status.
+// digestPart adds a change of git's state to hash. An index counts by what it stages, since its bytes change whenever
+// the user runs git status.
 func (p *Plan) digestPart(hash io.Writer, part overlay.Entry) {
 	fmt.Fprintf(hash, "%q", part.Path)
 	staged := p.GitState.Staged[fsx.Parent(part.Path)]
@@ -80,14 +82,14 @@ func (p *Plan) digestPart(hash io.Writer, part overlay.Entry) {
 	}
 }
 
-// noteStakes records the user's files that are in no change, but that would go if
-// the conflicts were settled for the workspace.
-func (p *Plan) noteStakes() error {
+// noteAtRisk records for Digest the user's files that are in no change, but that would go if the conflicts were settled
+// for the workspace.
+func (p *Plan) noteAtRisk() error {
 	note := func(path string, st fsx.Stat) bool {
 		if st.IsDir() {
 			st = fsx.Stat{Mode: st.Mode}
 		}
-		p.stakes = append(p.stakes, fmt.Sprintf("%q %o %d %d %d", path, st.Mode, st.Size, st.Mtime, st.Ctime))
+		p.atRisk = append(p.atRisk, fmt.Sprintf("%q %o %d %d %d", path, st.Mode, st.Size, st.Mtime, st.Ctime))
 		return true
 	}
 	conflicts := p.Conflicts()

@@ -12,8 +12,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// checkDirectories makes the changes add up to a tree: nothing stays in a directory
-// that goes, and nothing comes without one to be in.
+// checkDirectories makes the changes add up to a tree: nothing stays in a directory that goes, and no new file lacks a
+// parent directory.
 func (p *planner) checkDirectories(changes []*Change) error {
 	for _, c := range slices.Backward(changes) {
 		if err := p.checkEmptied(c); err != nil {
@@ -29,7 +29,7 @@ func (p *planner) checkDirectories(changes []*Change) error {
 	return nil
 }
 
-// checkEmptied lets a directory go only if all that is in it goes too.
+// checkEmptied lets a change delete or replace a directory only if all the directory's contents go too.
 func (p *planner) checkEmptied(c *Change) error {
 	if !c.Old.Mode.IsDir() || c.New.Mode.IsDir() || c.Conflict != "" {
 		return nil
@@ -64,8 +64,8 @@ func (p *planner) checkEmptied(c *Change) error {
 	return nil
 }
 
-// keepRepositories lets a git directory be deleted only whole: if it must stay for
-// one file of the user's, then without the others that file would be useless.
+// keepRepositories lets a git directory be deleted only whole. If the directory must stay for one file of the user's,
+// that file would be useless without the other files.
 func (p *planner) keepRepositories(changes []*Change) {
 	for i, c := range changes {
 		if !c.Old.Mode.IsDir() || c.New.Mode.IsDir() || !isGitDir(c.Path) {
@@ -90,7 +90,7 @@ func (p *planner) keepRepositories(changes []*Change) {
 	}
 }
 
-// keepTree takes out the changes that would delete a directory or anything in it.
+// keepTree takes out the changes that would delete dir, anything in dir, or a parent of dir.
 func (p *planner) keepTree(dir string) {
 	maps.DeleteFunc(p.changes, func(path string, c *Change) bool {
 		return (fsx.Within(path, dir) || fsx.Beneath(dir, path)) && !c.New.Mode.Exists()
@@ -102,7 +102,8 @@ func isGitDir(dir string) bool {
 	return fsx.Base(dir) == ".git" || strings.Contains(dir, "/.git/") && fsx.Probe(dir+"/index").Exists()
 }
 
-// force adds a change that the task did not make but that one of its changes needs.
+// force adds a change that gives path the version v. The task did not make that change, but one of the task's changes
+// needs it.
 func (p *planner) force(path string, v overlay.Version) (*Change, error) {
 	mine, st, err := overlay.Real(path, overlay.Version{})
 	p.changes[path] = &Change{Path: path, Old: mine, New: v, RealStat: st}

@@ -9,9 +9,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// dropSnapshots takes out the task's changes to a Jujutsu repository in which the user
-// has worked since, if jj only made them by itself. Any others stay in conflict.
-func (p *planner) dropSnapshots() {
+// dropAutomaticJJ takes out the task's changes to a Jujutsu repository in which the user has worked since, if jj made
+// those changes by itself or the user's side is preferred. Any other changes stay in conflict.
+func (p *planner) dropAutomaticJJ() {
 	top := cmp.Or(p.plan.Repo.Top, p.Root)
 	checkout := p.changes[top+jj.Checkout]
 	e := overlay.Find(p.entries, top+jj.Checkout)
@@ -19,7 +19,7 @@ func (p *planner) dropSnapshots() {
 		return
 	}
 	userWorked := checkout == nil || !checkout.Old.Same(e.Before)
-	if !userWorked || p.Prefer(e.Path) != diff.Mine && !p.hasOnlySnapshots(top) {
+	if !userWorked || p.Prefer(e.Path) != diff.Mine && !p.hasOnlyAutomaticJJ(top) {
 		return
 	}
 	for _, e := range overlay.Beneath(p.entries, top+jj.Dir) {
@@ -30,7 +30,7 @@ func (p *planner) dropSnapshots() {
 	}
 }
 
-func (p *planner) hasOnlySnapshots(top string) bool {
+func (p *planner) hasOnlyAutomaticJJ(top string) bool {
 	return !slices.ContainsFunc(overlay.Beneath(p.entries, top+jj.Operations), func(e overlay.Entry) bool {
 		if e.Unchanged() || !e.After.Mode.Exists() {
 			return false

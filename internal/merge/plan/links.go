@@ -1,12 +1,13 @@
 package plan
 
 import (
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/overlay"
-	"golang.org/x/sys/unix"
 )
 
-// originals returns, for each change that is to be a hard link and no copy, the file that it is to be a name of.
+// originals returns the changes that are to be written as hard links and not as copies, each with the file to link to.
 func (p *Plan) originals() map[*Change]string {
 	type file struct {
 		twin string
@@ -38,8 +39,8 @@ func (p *Plan) originals() map[*Change]string {
 	return originals
 }
 
-// canBeCopied reports whether a copy would be as good as a file. It would lack the file's other names, and only root
-// can give it a capability.
+// canBeCopied reports whether a copy would be as good as the file at path. A copy would lack the file's other names,
+// and only root can give a copy a capability.
 func canBeCopied(path string) bool {
 	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
 	if err != nil {
@@ -50,7 +51,7 @@ func canBeCopied(path string) bool {
 	return st.Links <= 1 && file.Xattrs()[fsx.Capability] == nil
 }
 
-// staysAs reports whether a real file has a version, and keeps that.
+// staysAs reports whether the real file at path is the version v, and the plan does not change the file.
 func (p *Plan) staysAs(path string, v overlay.Version) bool {
 	real, _, err := overlay.Real(path, overlay.Version{})
 	return err == nil && real.Same(v) && p.Find(path) == nil

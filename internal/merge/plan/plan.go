@@ -8,38 +8,47 @@ import (
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
-	"github.com/ws/ws/overlay"
 )
 
-// Plan is a set of changes to one project.
+// Plan is the set of changes that applying some entries would make to one project.
 type Plan struct {
-	Root    string
-	Changes []*Change // sorted, every path that is written included
+	Root    string    // the project's real directory
+	Changes []*Change // sorted by path; every path that is written has a change
+	// Companions are files that stay as they are, but that the changes rely on, such as the other files of a SQLite
+	// database. A transaction fails if a companion has changed.
+	Companions []*Change
 
-	Repo      gitrepo.Repo
-	GitState  *gitmerge.Resolution
-	LayerDirs func(dir string) []string
-	progress  func(done, total int)
+	Repo            gitrepo.Repo         // the user's repository around Root, if there is one
+	GitState        *gitmerge.Resolution // the outcome of merging refs, indexes and the rest of git's state
+	MergeRulesError error                // why git could not say how its attributes have files merged, or nil
+
+	LayerDirs func(dir string) []string // Options.Layers; nil if the workspace's commits can't be looked up
+	Progress  func(done, total int)     // Options.Progress
 
 	isUndo bool
-
-	RulesError error // why git could not say how to merge files
-
-	Companions []*Change // files that stay as they are, and that the changes only make sense with
-	stakes     []string  // what settling the conflicts could delete, beyond the changes
+	atRisk []string // the user's files that settling the conflicts could delete, beyond the changes
 }
 
-// EachWithProgress is fsx.Parallel with progress.
-func (p *Plan) EachWithProgress(n int, do func(i int) error) error {
+// Each calls do for every change, on several goroutines, and reports progress. i is the index of c in Changes.
+func (p *Plan) Each(do func(i int, c *Change)) {
+	_ = p.parallel(len(p.Changes), func(i int) error {
+		do(i, p.Changes[i])
+		return nil
+	})
+}
+
+// parallel is fsx.Parallel that also reports progress.
+func (p *Plan) parallel(n int, do func(i int) error) error {
 	return fsx.Parallel(n, func(i int) error {
-		if p.progress != nil && i%64 == 0 {
-			p.progress(i, n)
+		if p.Progress != nil && i%64 == 0 {
+			p.Progress(i, n)
 		}
 		return do(i)
 	})
 }
 
-// Name is how a path is shown: relative to the project if it is inside.
+// Name returns a path as it is shown to the user: relative to the project if the path is inside, and otherwise
+// absolute.
 func (p *Plan) Name(path string) string {
 	if path == p.Root {
 		return "."
@@ -50,30 +59,17 @@ func (p *Plan) Name(path string) string {
 	return path
 }
 
-// Listed returns the changes that a person needs to hear of: without the
-// directories that their files imply, the old names of renamed files, or git's objects.
-func (p *Plan) Listed() []*Change {
-	return p.Where(func(c *Change) bool { return !c.Implied || c.Conflict != "" })
-}
-
 // Conflicts returns the changes that can't be applied.
-func (p *Plan) Conflicts() []*Change {
-	return p.Where(func(c *Change) bool { return c.Conflict != "" })
-}
-
-func (p *Plan) Where(keep func(*Change) bool) (kept []*Change) {
+func (p *Plan) Conflicts() (conflicts []*Change) {
 	for _, c := range p.Changes {
-		if keep(c) {
-			kept = append(kept, c)
+		if c.Conflict != "" {
+			conflicts = append(conflicts, c)
 		}
 	}
-	return kept
+	return conflicts
 }
 
-func (p *Plan) In(scopes ...Scope) []*Change {
-	return slices.DeleteFunc(p.Listed(), func(c *Change) bool { return !slices.Contains(scopes, c.Scope) })
-}
-
+// Find returns the change at an absolute path, or nil.
 func (p *Plan) Find(path string) *Change {
 	at, found := slices.BinarySearchFunc(p.Changes, path, func(c *Change, path string) int {
 		return fsx.Compare(c.Path, path)
@@ -84,11 +80,14 @@ func (p *Plan) Find(path string) *Change {
 	return nil
 }
 
+// SplitGitPath splits path into the git directory that holds it, and the name inside that directory. A git directory
+// that the plan creates counts too. dir is "" if path is in no git directory.
 func (p *Plan) SplitGitPath(path string) (dir, rel string) {
 	return p.Repo.Split(path, func(head string) bool { return p.Find(head) != nil || fsx.Probe(head).Exists() })
 }
 
-// Classify gives each change its scope, pairs renames, and decides what is listed.
+// Classify gives each change its scope, pairs deletions with additions as renames, and marks the changes that others
+// imply. It asks git which paths are ignored.
 func (p *Plan) Classify(ctx context.Context) {
 	var candidates []gitrepo.Candidate
 	var asked []*Change
@@ -115,7 +114,7 @@ func (p *Plan) Classify(ctx context.Context) {
 	p.pairRenames()
 }
 
-// ClassifyTracked is Classify for changes that git is known to track.
+// ClassifyTracked is Classify for changes that git is known to track, such as those of a commit. It does not run git.
 func (p *Plan) ClassifyTracked() {
 	for _, c := range p.Changes {
 		c.Scope = Project
@@ -123,7 +122,7 @@ func (p *Plan) ClassifyTracked() {
 	p.pairRenames()
 }
 
-// ScopeOf tells the scopes apart, except that it counts ignored files as the project's.
+// ScopeOf returns the scope of a path without asking git, and so returns Project for an ignored path too.
 func (p *Plan) ScopeOf(path string, isDir bool) Scope {
 	owner := p.Repo.Owner(path, isDir)
 	switch {
@@ -134,7 +133,3 @@ func (p *Plan) ScopeOf(path string, isDir bool) Scope {
 	}
 	return Outside
 }
-
-// Switches reports whether a path changes with the commit that is checked out: the
-// workspace stands still, and the user's commits have changed the path since.
-func (p *Plan) Switches(path string) bool { return overlay.Find(p.GitState.Switched, path) != nil }

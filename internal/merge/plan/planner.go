@@ -12,48 +12,50 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Options say where entries belong and how to settle their conflicts.
+// Options say which project some entries belong to, and how to settle their conflicts. Only Root is required.
 type Options struct {
-	Root string // the project
-	Home string // the search for a repository around the project stops below it
-	// Prefer says which side wins a conflict at a path. Nil leaves them all.
+	Root string // the project's real directory
+	Home string // the search for a repository around the project stops below this directory
+	// Prefer returns the side that wins a conflict at a path. If it is nil, every conflict stays.
 	Prefer func(path string) diff.Side
-	// Undo keeps a directory in which the user has since put something.
+	// Undo means that the entries reverse an apply. A directory in which the user has since put something then stays,
+	// and is no conflict.
 	Undo bool
-	// Layers returns the workspace's copies of a directory, in which commits are looked up.
+	// Layers returns the workspace's copies of a git directory, in which the task's commits are looked up.
 	Layers func(dir string) []string
 	// Running means that a task is still writing the entries.
 	Running bool
-	// LeftOut tells the paths that are not to change with a switch of branch. It may be nil.
+	// LeftOut reports whether a path must not change with a switch of branch.
 	LeftOut func(path string) bool
-	// Ground is that of a workspace which stands still. It may be nil.
+	// Ground is the ground of a workspace that stands still, and otherwise nil.
 	Ground gitmerge.Ground
 	// Began is the commit that the project was on when the entries began, if that is known.
 	Began string
-	// Copies has the real directory for each path at which a task has found a copy of one.
+	// Copies maps each path at which a task found a copied root to the real directory. See overlay.Relocated.
 	Copies map[string]string
-	// Env is the environment that git runs in; default this process's.
+	// Env is the environment that git runs in, or nil for the environment of this process.
 	Env []string
 	// Progress is called while files are compared and inspected, from any goroutine.
 	Progress func(done, total int)
 }
 
-// Empty returns a Plan with no changes.
+// Empty returns a Plan with no changes. Such a plan can still tell the name and the scope of a path.
 func Empty(o Options) *Plan {
 	return &Plan{
 		Root:      o.Root,
 		Repo:      gitrepo.Around(o.Root, o.Home, o.Env),
 		GitState:  &gitmerge.Resolution{},
 		LayerDirs: o.Layers,
-		progress:  o.Progress,
+		Progress:  o.Progress,
 		isUndo:    o.Undo,
 	}
 }
 
-// Recorded describes entries as they were made, whatever the real files are now.
+// Recorded returns a plan that shows entries as the task made them, from Before to After. It merges nothing, and does
+// not compare the entries with the real files.
 func Recorded(entries []overlay.Entry, o Options) *Plan {
-	r := Empty(o)
-	r.GitState = gitmerge.Recorded(r.Repo, entries)
+	plan := Empty(o)
+	plan.GitState = gitmerge.Recorded(plan.Repo, entries)
 	for i := range entries {
 		e := &entries[i]
 		if e.Unchanged() {
@@ -63,22 +65,23 @@ func Recorded(entries []overlay.Entry, o Options) *Plan {
 		if c.Old.Mode.IsRegular() && !c.Old.Source.Kept() {
 			c.Old.Source = fsx.Source{Rel: e.Path} // if that has changed, its hash will say so
 		}
-		r.Changes = append(r.Changes, c)
+		plan.Changes = append(plan.Changes, c)
 	}
-	return r
+	return plan
 }
 
+// planner holds the state of one merge.
 type planner struct {
 	Options
 	ctx     context.Context
 	plan    *Plan
 	entries []overlay.Entry
-	real    []realFile // one for each entry that changes something
-	changes map[string]*Change
-	rules   map[string]gitrepo.MergeRule // of the files that both sides changed
+	real    []realFile                   // by the index of the entry; filled in only if the entry changes something
+	changes map[string]*Change           // by path
+	rules   map[string]gitrepo.MergeRule // how git's attributes merge each file that both sides changed
 	tied    map[string]bool              // the paths whose changes only make sense together
-	moves   [][2]string                  // the old and new paths of the renames that were followed
-	renamed map[string]string            // the new names of directories that one side has put something in
+	moves   [][2]string                  // the old and new paths of the renames that edits were carried across
+	renamed map[string]string            // the new names of renamed directories that the other side has added to
 }
 
 // realFile is what is at a path now.
@@ -87,34 +90,36 @@ type realFile struct {
 	stat    fsx.Stat
 }
 
-// Make merges sorted entries with the real files.
-func Make(ctx context.Context, entries []overlay.Entry, o Options) (r *Plan, err error) {
+// Make merges sorted entries with the real files, and returns the plan. A conflict is no error: it is recorded on its
+// Change.
+func Make(ctx context.Context, entries []overlay.Entry, o Options) (*Plan, error) {
 	p, err := runPlanner(ctx, entries, o, nil)
 	if err != nil {
 		return nil, err
 	}
-	return p.plan, p.plan.noteStakes()
+	return p.plan, p.plan.noteAtRisk()
 }
 
-// runPlanner is the one merge: for a review, for an apply or undo, and with a view for a task to see.
-func runPlanner(ctx context.Context, entries []overlay.Entry, o Options, view *gitmerge.View) (p *planner, err error) {
-	r := Empty(o)
+// runPlanner is the one merge, behind Make, CatchUp and UnderNewNames. For a catch-up, git is the state of git that the
+// task sees. If git is nil, the merge is with the real repository.
+func runPlanner(ctx context.Context, entries []overlay.Entry, o Options, git *gitmerge.View) (p *planner, err error) {
+	plan := Empty(o)
 	if o.Prefer == nil {
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
-	p = &planner{Options: o, ctx: ctx, plan: r, tied: map[string]bool{}, renamed: map[string]string{}}
+	p = &planner{Options: o, ctx: ctx, plan: plan, tied: map[string]bool{}, renamed: map[string]string{}}
 	gitOptions := gitmerge.Options{
 		Prefer:  o.Prefer,
 		Undo:    o.Undo,
 		Running: o.Running && slices.ContainsFunc(entries, isBeingWritten), // a checkpoint is of one instant
 		LeftOut: o.LeftOut,
 		Ground:  o.Ground,
-		View:    view,
+		View:    git,
 	}
-	if view == nil {
+	if git == nil {
 		entries = overlay.Relocated(entries, o.Copies)
 	}
-	p.entries, r.GitState, err = gitmerge.Resolve(ctx, r.Repo, entries, gitOptions)
+	p.entries, plan.GitState, err = gitmerge.Resolve(ctx, plan.Repo, entries, gitOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -122,8 +127,8 @@ func runPlanner(ctx context.Context, entries []overlay.Entry, o Options, view *g
 	if err != nil {
 		return nil, err
 	}
-	p.dropSnapshots()
-	for _, step := range []func() error{p.mergeDatabases, p.followRenames, p.followDirectories} {
+	p.dropAutomaticJJ()
+	for _, step := range []func() error{p.mergeDatabases, p.mergeRenamedFiles, p.mergeRenamedDirs} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -133,14 +138,14 @@ func runPlanner(ctx context.Context, entries []overlay.Entry, o Options, view *g
 		return nil, err
 	}
 	p.addGitConflicts()
-	r.Changes = p.sorted(changes)
+	plan.Changes = p.sorted(changes)
 	return p, nil
 }
 
 // mergeEach merges every path by itself, and returns the changes in order.
 func (p *planner) mergeEach() ([]*Change, error) {
 	p.real = make([]realFile, len(p.entries))
-	err := p.plan.EachWithProgress(len(p.entries), func(i int) (err error) {
+	err := p.plan.parallel(len(p.entries), func(i int) (err error) {
 		if e := &p.entries[i]; !e.Unchanged() {
 			p.real[i].version, p.real[i].stat, err = overlay.Real(e.Path, e.Before)
 		}
@@ -174,14 +179,11 @@ func (p *planner) readRules() {
 			paths = append(paths, e.Path)
 		}
 	}
-	var err error
-	p.rules, err = p.plan.Repo.MergeRules(p.ctx, paths)
-	if err != nil {
-		p.plan.RulesError = err
-	}
+	p.rules, p.plan.MergeRulesError = p.plan.Repo.MergeRules(p.ctx, paths)
 }
 
-// addGitConflicts puts each conflict in git's state on a change, making one where there is none.
+// addGitConflicts records each conflict in git's state on the change at its path, and makes a change where there is
+// none.
 func (p *planner) addGitConflicts() {
 	for path, why := range p.plan.GitState.Conflicts {
 		if p.changes[path] == nil {
@@ -191,7 +193,8 @@ func (p *planner) addGitConflicts() {
 	}
 }
 
-// sorted returns the changes in order. Usually an earlier list of them needs no sorting again.
+// sorted returns the changes sorted by path. It reuses the sorted list earlier if no change has been added since, as is
+// usual.
 func (p *planner) sorted(earlier []*Change) []*Change {
 	still := slices.DeleteFunc(earlier, func(c *Change) bool { return p.changes[c.Path] != c })
 	if len(still) == len(p.changes) {

@@ -11,15 +11,15 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Comparing every deleted file with every added one would cost their product.
-// So each file is first reduced to a sketch, a few of its lines, chosen in a way
-// that makes alike files choose alike. Only the likeliest pairs are compared in full.
+// Comparing every deleted file with every added file would take quadratic time. So each file is first reduced to a
+// sketch: a few of its lines, chosen by their hashes, so that similar files have similar sketches. Only the likeliest
+// pairs are compared in full.
 const (
 	sketchLines  = 64
 	triesPerFile = 3
 )
 
-// weighted is one line's text, by hash, and how many bytes of a file it makes up.
+// weighted is one distinct line of a file: the line's hash, and how many bytes of the file its occurrences make up.
 type weighted struct {
 	hash   uint32
 	weight int
@@ -38,13 +38,13 @@ func weigh(v overlay.Version) map[uint32]int {
 	return weights
 }
 
-// hashLine is the same in every process, so that a review is too.
+// hashLine returns a hash that is the same in every process, so that every review pairs the same files.
 func hashLine(line []byte) uint32 {
 	const spread = 2654435761 // a checksum alone orders lines that differ little too regularly
 	return crc32.ChecksumIEEE(line) * spread
 }
 
-// rank orders lines at random, with the heavier ones more often first.
+// rank orders lines as if at random, with heavier lines more often first.
 func (line weighted) rank() float64 { return float64(line.hash) / float64(line.weight) }
 
 func byRank(a, b weighted) int {

@@ -9,10 +9,10 @@ import (
 	"github.com/ws/ws/internal/merge/outputs"
 )
 
-// times returns the modification time that each change is to be written with; 0 leaves it to the kernel.
+// times returns the modification time that each change is to be written with; 0 leaves the time to the kernel.
 //
-// A source gets the present time, as in git checkout, so that it is newer than whatever
-// was built without it. A build's output keeps its own, which says what it has seen.
+// A source gets the present time, as in git checkout, so that the source is newer than whatever was built without it. A
+// build's output keeps its own time, which tells a build tool which sources the output reflects.
 func (p *Plan) times() []int64 {
 	times := make([]int64, len(p.Changes))
 	var present []int // indexes of the changes that get the present time
@@ -40,8 +40,8 @@ func (p *Plan) times() []int64 {
 	return times
 }
 
-// rank orders the files that get the present time, from the oldest. Content that
-// a merge made has no time of its own, and no build has seen or made it.
+// rank orders the files that get the present time, from the oldest. Content that a merge made has no time of its own,
+// and no build has read or made it: such a source counts as the newest, and such an ignored file as the oldest.
 func (c *Change) rank() int64 {
 	switch {
 	case c.New.Mtime != 0:

@@ -10,8 +10,8 @@ import (
 	"github.com/ws/ws/rollback"
 )
 
-// Transaction returns the file operations that carry out a classified Plan
-// without conflicts, to be staged in dir, and the entries that would undo them.
+// Transaction returns the file operations that carry out the plan, and the entries that would undo them. The plan must
+// be classified and have no conflicts. The new content is to be staged in dir.
 func (p *Plan) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(p.Changes)), Unchanged: map[string]fsx.Stat{}}
 	maps.Copy(plan.Unchanged, p.GitState.Unchanged)
@@ -74,7 +74,7 @@ func (p *Plan) Indexes() (paths []string) {
 	return paths
 }
 
-// Entries returns the changes as a layer that shows the project as applying would leave it.
+// Entries returns the changes as the entries of a layer, which shows the project as applying the plan would leave it.
 func (p *Plan) Entries() []overlay.Entry {
 	entries := make([]overlay.Entry, 0, len(p.Changes))
 	for _, c := range p.Changes {

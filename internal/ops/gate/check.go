@@ -16,6 +16,7 @@ import (
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/review"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -131,7 +132,8 @@ func (t *throwaway) call(ctx context.Context, c *checkRun, files []string) error
 		patch, writer := io.Pipe()
 		defer patch.Close()
 		cmd.Stdin = patch
-		go func() { writer.CloseWithError(t.changes.WritePatch(writer, 3)) }()
+		options := review.PatchOptions{Context: 3, Verbatim: true}
+		go func() { writer.CloseWithError(t.changes.WritePatch(ctx, writer, options)) }()
 	}
 	ran, err := session.Run(running, t.workspace, cmd)
 	if err != nil || ctx.Err() != nil {

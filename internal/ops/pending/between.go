@@ -42,7 +42,7 @@ func Between(ctx context.Context, from, to Moment, q Query) (*review.Review, err
 	if err != nil {
 		return nil, err
 	}
-	r := review.Of(plan.Between(old, new))
+	r := review.Between(old, new)
 	r.Classify(ctx)
 	r.FoldIgnored(ctx, overlay.Compose(oldEntries, newEntries), namedIn(to.Workspace, q))
 	r.Inspect(ctx, applyRules(config))

@@ -53,7 +53,7 @@ func (s Source) makeFullCopy(ctx context.Context, last latest) (latest, error) {
 	if err := m.checkRoom(); err != nil {
 		return latest{}, err
 	}
-	fullCopy, err := s.Layers.NewBase(func(files string) error { return m.fill(ctx, files) })
+	fullCopy, err := s.Layers.NewFullCopy(func(files string) error { return m.fill(ctx, files) })
 	if err != nil {
 		return latest{}, err
 	}

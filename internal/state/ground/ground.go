@@ -29,7 +29,7 @@ type Ground struct {
 func (g Ground) IsStill() bool { return g.Still != 0 }
 
 // IsSnapshot reports whether Layers hold the whole project, so that no real file shows through.
-func (g Ground) IsSnapshot() bool { return len(g.Layers) > 0 && g.Layers[0].IsBase() }
+func (g Ground) IsSnapshot() bool { return len(g.Layers) > 0 && g.Layers[0].IsFullCopy() }
 
 // Same reports whether two grounds have the same layers, and have stood still since the same time.
 func (g Ground) Same(other Ground) bool {

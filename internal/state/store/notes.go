@@ -62,7 +62,7 @@ func (s *Store) Snapshots() (count int, bytes int64) {
 		if !layer.IsGround() {
 			continue
 		}
-		if layer.IsBase() {
+		if layer.IsFullCopy() {
 			count++
 		}
 		files := s.Layers.Path(layer.ID) + "/fs"

@@ -77,7 +77,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 	var patch bytes.Buffer
 	conflicts := conflictsIn(reviewed.Review)
 	if len(conflicts) == 0 {
-		s.must(reviewed.WritePatch(&patch, 3))
+		s.must(reviewed.WritePatch(ctx, &patch, review.PatchOptions{Context: 3, Verbatim: true}))
 	}
 	var view tree
 	if path == "" && len(conflicts) == 0 && !stale {

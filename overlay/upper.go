@@ -17,40 +17,19 @@ const (
 	xattrOrigin = "user.overlay.origin"
 )
 
-// Root is a directory that a task can write to.
-type Root struct {
-	Path   string
-	Upper  string // the overlay's upper directory, or with Copied a copy of all of Path
-	Copied bool
-	Empty  bool     // the task saw nothing of the real directory
-	Mode   fsx.Mode // of the directory, as the task got it; 0 if that was not recorded
-	Inode  uint64   // of the real directory then; likewise
-}
-
-// found is an entry of an upper directory or copy that differs from what the task started with.
-type found struct {
-	path   string
-	dir    string // the entry is at dir+rel
-	rel    string
-	st     fsx.Stat // zero for a deletion
-	opaque bool
-
-	onlyLeads bool     // it is listed for those, and has not changed itself
-	inCopy    bool     // the root is copied, so that its listing tells was
-	was       fsx.Mode // what the task found here
-}
-
-// passes reports whether a directory may be there only to lead to something
-// that is not this root's to report.
-func (s *Scanner) passes(dir string) bool {
+// leadsToSkipped reports whether dir leads to a scratch path, a private path or another root. Such a directory may be
+// in an upper directory only as a parent of what a scan skips.
+func (s *Scanner) leadsToSkipped(dir string) bool {
 	return fsx.HoldsAny(dir, s.Scratch) || fsx.HoldsAny(dir, s.Private) ||
 		slices.ContainsFunc(s.Roots, func(r Root) bool { return fsx.Beneath(r.Path, dir) })
 }
 
+// skips reports whether a scan of root leaves out path, as a scratch path or as another root.
 func (s *Scanner) skips(root Root, path string) bool {
 	return s.IsScratch(path) || slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Path == path && r != root })
 }
 
+// IsScratch reports whether path is one of the Scratch paths or matches Private, so that its changes don't count.
 func (s *Scanner) IsScratch(path string) bool {
 	return slices.Contains(s.Scratch, path) || fsx.MatchesAny(path, s.Private)
 }
@@ -58,8 +37,8 @@ func (s *Scanner) IsScratch(path string) bool {
 // walk lists an upper directory, which is now at dir+rel.
 func (s *Scanner) walk(root Root, dir, rel string) (list []found, _ error) {
 	err := s.walkEach(root, dir, rel, func(f *found) { list = append(list, *f) })
-	if s.passes(root.Path) {
-		list = s.dropPassages(list)
+	if s.leadsToSkipped(root.Path) {
+		list = s.dropEmptyParents(list)
 	}
 	return list, err
 }
@@ -73,7 +52,7 @@ func (s *Scanner) walkEach(root Root, dir, rel string, visit func(f *found)) err
 	}
 	f := found{path: root.Path, dir: dir, rel: rel, st: st}
 	visit(&f)
-	nested := s.passes(root.Path)
+	nested := s.leadsToSkipped(root.Path)
 	enter := func(at string) bool { return !nested || !s.skips(root, fsx.Extend(root.Path, at[len(top):])) }
 	return fsx.WalkAhead(top, enter, func(at string, st fsx.Stat) {
 		if !enter(at) {
@@ -92,18 +71,19 @@ func (s *Scanner) walkEach(root Root, dir, rel string, visit func(f *found)) err
 	})
 }
 
-// dropPassages drops the directories that lead only to what was skipped, deepest first.
-func (s *Scanner) dropPassages(list []found) []found {
+// dropEmptyParents drops from list the directories that lead only to skipped paths, deepest first.
+func (s *Scanner) dropEmptyParents(list []found) []found {
 	for i := len(list) - 1; i > 0; i-- {
 		f := list[i]
 		holdsMore := i+1 < len(list) && fsx.Beneath(list[i+1].path, f.path)
-		if f.st.IsDir() && !f.opaque && s.passes(f.path) && !holdsMore {
+		if f.st.IsDir() && !f.opaque && s.leadsToSkipped(f.path) && !holdsMore {
 			list = slices.Delete(list, i, i+1)
 		}
 	}
 	return list
 }
 
+// xattr returns one extended attribute of a file whose mode is known, or nil.
 func xattr(path string, mode fsx.Mode, name string) []byte {
 	if mode&0o400 == 0 && unix.Geteuid() != 0 {
 		// Reading an attribute takes read permission even through an open descriptor.
@@ -119,15 +99,15 @@ func xattr(path string, mode fsx.Mode, name string) []byte {
 	return file.Xattrs()[name]
 }
 
-// collect moves what the task changed from an upper directory into a layer's
-// files, and leaves the caches behind for the next run. It can be repeated.
+// collect moves the entry from, in an upper directory, to path beneath a layer's fs directory files. Scratch paths stay
+// behind for the next run. An interrupted collect can be repeated.
 func (s *Scanner) collect(from, path, files string) error {
 	st, err := fsx.Disk.Lstat(from)
 	if err != nil || !st.Exists() || s.IsScratch(path) {
 		return err
 	}
 	to := strings.TrimSuffix(files+path, "/")
-	if err := s.makeWay(files, fsx.Parent(path)); err != nil {
+	if err := s.makeParents(files, fsx.Parent(path)); err != nil {
 		return err
 	}
 	if !st.IsDir() {
@@ -139,7 +119,7 @@ func (s *Scanner) collect(from, path, files string) error {
 		}
 		defer fsx.Disk.Chmod(to, st.Mode)
 	}
-	if !s.passes(path) {
+	if !s.leadsToSkipped(path) {
 		if err := fsx.Disk.Rename(from, to, 0); !errors.Is(err, unix.ENOTEMPTY) {
 			return err
 		}
@@ -164,21 +144,21 @@ func (s *Scanner) collect(from, path, files string) error {
 	return err
 }
 
-// makeWay creates dir among a layer's files, looking like the real directory.
-func (s *Scanner) makeWay(files, dir string) error {
+// makeParents creates dir and its parents beneath a layer's fs directory files, each resembling the real directory.
+func (s *Scanner) makeParents(files, dir string) error {
 	if dir == "/" {
 		return fsx.MkdirAll(fsx.Disk, files)
 	}
 	if fsx.Probe(files + dir).Exists() {
 		return nil
 	}
-	if err := errors.Join(s.makeWay(files, fsx.Parent(dir)), fsx.MkdirAll(fsx.Disk, files+dir)); err != nil {
+	if err := errors.Join(s.makeParents(files, fsx.Parent(dir)), fsx.MkdirAll(fsx.Disk, files+dir)); err != nil {
 		return err
 	}
 	return Resemble(files+dir, dir, fsx.Probe(dir).Mode|0o700)
 }
 
-// Resemble gives the directory dir a mode, and as root the owner of like.
+// Resemble sets the mode of the directory dir. When ws runs as root, it also gives dir the owner of the directory like.
 func Resemble(dir, like string, mode fsx.Mode) error {
 	if st := fsx.Probe(like); unix.Geteuid() == 0 && st.Exists() {
 		return setAttrs(dir, fsx.Attrs{Mode: fsx.Dir | mode, UID: int(st.UID), GID: int(st.GID)})
@@ -186,5 +166,5 @@ func Resemble(dir, like string, mode fsx.Mode) error {
 	return fsx.Disk.Chmod(dir, mode)
 }
 
-// IsOpaque reports whether a directory of an upper one hides all that is under it.
+// IsOpaque reports whether overlayfs has marked dir, in an upper directory, as hiding the contents of the lower layers.
 func IsOpaque(dir string) bool { return string(xattr(dir, fsx.Probe(dir).Mode, xattrOpaque)) == "y" }

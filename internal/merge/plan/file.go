@@ -13,9 +13,7 @@ import (
 
 // merge returns the change for one entry, or nil if there is nothing to do.
 func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) {
-	mine := real.version
-	base := e.Before
-	theirs := e.After
+	base, mine, theirs := e.Before, real.version, e.After
 	prefer := p.Prefer(e.Path)
 	c := &Change{
 		Path:     e.Path,
@@ -52,7 +50,7 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 	case mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular():
 		c.Conflict, err = mergeFile(c, base, p.rules[e.Path], prefer)
 	default:
-		c.Conflict = describe(c, base)
+		c.Conflict = conflictReason(c, base)
 	}
 	if c.Conflict != "" && prefer == diff.Theirs {
 		c.Conflict = ""
@@ -66,8 +64,9 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 	return c, err
 }
 
-// mergeAttrs returns the user attributes for a file whose attributes the task has changed; nil if none change.
-// A base has only a sum of its attributes. So if the user has changed some too, all of both sides' stay.
+// mergeAttrs returns the user attributes for a file whose attributes the task has changed, or nil if the real file has
+// those attributes already. A base has only a checksum of its attributes, so if the user has changed some too, the
+// result has the attributes of both sides.
 func mergeAttrs(base, mine, theirs overlay.Version) map[string][]byte {
 	attrs, users := theirs.ReadAttrs(), mine.ReadAttrs()
 	if attrs != nil && mine.HasOtherAttrs(base) {
@@ -79,12 +78,13 @@ func mergeAttrs(base, mine, theirs overlay.Version) map[string][]byte {
 	return attrs
 }
 
-// withUsersMode returns the workspace's file with the user's mode, if only the user changed that.
+// withUsersMode returns theirs with the user's mode and the user's owner, each unless the task has changed it.
 func withUsersMode(theirs, base, mine overlay.Version) overlay.Version {
-	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Mode == base.Mode {
+	areFiles := theirs.Mode.IsRegular() && mine.Mode.IsRegular()
+	if areFiles && theirs.Mode == base.Mode {
 		theirs.Mode = mine.Mode
 	}
-	if theirs.Mode.IsRegular() && mine.Mode.IsRegular() && theirs.Owner == base.Owner {
+	if areFiles && theirs.Owner == base.Owner {
 		theirs.Owner = mine.Owner
 	}
 	return theirs
@@ -92,10 +92,10 @@ func withUsersMode(theirs, base, mine overlay.Version) overlay.Version {
 
 const stillMarked = "it still has the conflict markers that ws sync wrote"
 
-// HasMarkers reports whether the conflict is that of an earlier sync, not yet edited away.
+// HasMarkers reports whether the conflict is that the file still has the markers which an earlier sync wrote.
 func (c *Change) HasMarkers() bool { return c.Conflict == stillMarked }
 
-// markedText returns an entry's content if the markers of a sync are still in it.
+// markedText returns an entry's content if the content still has the markers of a sync, and otherwise nil.
 func markedText(e *overlay.Entry) []byte {
 	if e.Flags&overlay.Marked == 0 || !e.After.Mode.IsRegular() || e.After.Size > overlay.MaxText {
 		return nil
@@ -107,7 +107,7 @@ func markedText(e *overlay.Entry) []byte {
 	return data
 }
 
-// settleMarkers returns one side of a marked file, which may be that there is no file.
+// settleMarkers returns the preferred side of a file with conflict markers. That side may be that there is no file.
 func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Version {
 	settled := diff.Settle(marked, prefer)
 	theirsIsNone := prefer == diff.Theirs && diff.MarksDeletion(marked)
@@ -118,7 +118,8 @@ func settleMarkers(e *overlay.Entry, marked []byte, prefer diff.Side) overlay.Ve
 	return overlay.WithData(e.After.Mode, settled)
 }
 
-// mergeFile merges mode and content, each by itself. After a conflict in text, New has markers.
+// mergeFile merges the mode, the owner and the content of a regular file, each by itself, into c.New. It returns the
+// reason for a conflict, or "". After a conflict in text, c.New has markers.
 func mergeFile(c *Change, base overlay.Version, rule gitrepo.MergeRule, prefer diff.Side) (conflict string, _ error) {
 	mine := c.Old
 	theirs := c.New
@@ -144,8 +145,8 @@ func mergeFile(c *Change, base overlay.Version, rule gitrepo.MergeRule, prefer d
 	return "", nil
 }
 
-// mergeValue returns the mode or owner that a merged file gets.
-// It is not settled if the sides disagree and none is preferred.
+// mergeValue returns the mode or owner that a merged file gets. settled is false if the sides disagree and neither is
+// preferred.
 func mergeValue[T fsx.Mode | fsx.Owner](base, mine, theirs T, prefer diff.Side) (merged T, settled bool) {
 	if theirs == base {
 		return mine, true
@@ -157,7 +158,7 @@ func mergeValue[T fsx.Mode | fsx.Owner](base, mine, theirs T, prefer diff.Side) 
 	return theirs, !disagree || prefer != diff.Neither
 }
 
-// mergeText merges by line a file whose content both sides changed, and returns why that is a conflict, if it is.
+// mergeText merges by line a file whose content both sides changed. It returns the reason for a conflict, or "".
 func mergeText(
 	c *Change, base overlay.Version, mode fsx.Mode, rule gitrepo.MergeRule, prefer diff.Side,
 ) (string, error) {
@@ -190,7 +191,8 @@ func mergeText(
 	return "", nil
 }
 
-func describe(c *Change, base overlay.Version) string {
+// conflictReason words the conflict of a change whose versions are not all regular files.
+func conflictReason(c *Change, base overlay.Version) string {
 	switch mine, theirs := c.Old.Mode, c.New.Mode; {
 	case c.Hidden && mine.Exists():
 		return "it was hidden from the task, which made its own"

@@ -11,22 +11,27 @@ import (
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/merge/outputs"
 	"github.com/ws/ws/overlay"
 )
 
-// A new project brings its .gitignore along with its node_modules, so the real rules don't cover that yet.
-// Such a directory is folded: it stays in the project scope and is inspected, and is printed as one line.
-// The task writes the rule, so nothing is folded that is in a real directory, or that the task has staged.
+// A review prints two kinds of group as one line: the files that the real project ignores, and folded directories.
+//
+// A task that starts a project writes the .gitignore along with node_modules, so the real rules don't cover that
+// directory yet. Such a directory is folded: it stays in the project scope and is inspected, but is printed as one
+// line. Since the task writes the rule, nothing is folded that is in a real directory, or that the task has staged.
 
-// HasNewDirectories reports whether FoldIgnored could have anything to do.
+// HasNewDirectories reports whether the project gains a directory with something in it. If not, FoldIgnored has nothing
+// to do.
 func (r *Review) HasNewDirectories() bool { return slices.ContainsFunc(r.Changes, r.isInNewDirectory) }
 
 func (r *Review) isInNewDirectory(c *Change) bool {
 	return c.Scope == Project && c.Path != r.Root && !fsx.Probe(fsx.Parent(c.Path)).Exists()
 }
 
-// FoldIgnored folds the new directories of a classified Review that the workspace's
-// .gitignore files ignore. pending is all of its entries. Directories around the paths in except stay open.
+// FoldIgnored folds the new directories that the workspace's .gitignore files ignore, so that each is printed as one
+// line. The review must be classified. pending is all of the workspace's entries. A directory that is or holds a path
+// in except is not folded.
 func (r *Review) FoldIgnored(ctx context.Context, pending []overlay.Entry, except []string) {
 	rules := gitrepo.IgnoreFiles(pending)
 	if len(rules) == 0 {
@@ -72,9 +77,9 @@ func (r *Review) shown(style Style, scopes ...Scope) []*Change {
 	return slices.DeleteFunc(r.In(scopes...), func(c *Change) bool { return c.Folded() && !style.Ignored })
 }
 
-// FoldedGroups returns the new directories that only the task ignores.
+// FoldedGroups returns a group for each directory that FoldIgnored has folded.
 func (r *Review) FoldedGroups() (groups []Group) {
-	for _, c := range r.Where(func(c *Change) bool { return c.Folded() && !c.Implied }) {
+	for _, c := range slices.DeleteFunc(r.Listed(), func(c *Change) bool { return !c.Folded() }) {
 		if len(groups) == 0 || groups[len(groups)-1].Path != c.FoldedDir {
 			groups = append(groups, Group{Path: c.FoldedDir, Label: text.Path(r.Name(c.FoldedDir)) + "/"})
 		}
@@ -102,7 +107,8 @@ func (r *Review) foldedLines() (lines []string) {
 	return lines
 }
 
-// BriefFindings is Findings with one for each rule in a folded directory, unless they block.
+// BriefFindings returns Findings, with all the findings of one rule in one folded directory joined into one. Blocking
+// findings are never joined.
 func (r *Review) BriefFindings() (brief []Finding) {
 	type kind struct{ dir, rule string }
 	first := map[kind]int{}
@@ -128,4 +134,66 @@ func (r *Review) BriefFindings() (brief []Finding) {
 		f.Line = 0
 	}
 	return brief
+}
+
+// Group is the changes that a review prints as one line, because they are ignored or in a folded directory.
+type Group struct {
+	Path    string // the directory that holds the changes
+	Label   string // the group's name in a list
+	Changes []*Change
+}
+
+// Tally returns the number of the group's changes of each kind, as in "2 added, 1 deleted".
+func (g Group) Tally() string { return tally(g.Changes) }
+
+func tally(changes []*Change) string {
+	counts := map[Kind]int{}
+	for _, c := range changes {
+		counts[c.Kind()]++
+	}
+	var parts []string
+	for _, kind := range []Kind{Added, Modified, Renamed, TypeChanged, Deleted} {
+		if counts[kind] > 0 {
+			parts = append(parts, fmt.Sprint(counts[kind], " ", kind))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// IgnoredGroups returns the ignored changes, grouped by their outermost ignored directory. The ignored files in one
+// ordinary directory form a group too.
+func (r *Review) IgnoredGroups() (groups []Group) {
+	at := map[string]int{}
+	for _, c := range r.In(Ignored) {
+		path := c.IgnoredDir
+		key := c.IgnoredDir
+		if loose := c.IgnoredDir == c.Path && !c.IsDir(); loose {
+			path = fsx.Parent(path)
+			key = path + "/"
+		}
+		if _, seen := at[key]; !seen {
+			at[key] = len(groups)
+			groups = append(groups, Group{Path: path, Label: text.Path(r.Name(path)) + "/"})
+		}
+		groups[at[key]].Changes = append(groups[at[key]].Changes, c)
+	}
+	for i, g := range groups {
+		if only := g.Changes[0]; len(g.Changes) == 1 && only.IgnoredDir == only.Path {
+			groups[i].Label = r.Label(only)
+		}
+	}
+	return groups
+}
+
+func (r *Review) ignoredLines() (lines []string) {
+	for _, g := range r.IgnoredGroups() {
+		lines = append(lines, "ignored: "+g.Label+" ("+g.Tally()+")")
+	}
+	return lines
+}
+
+// IsUsersOwn reports whether an ignored change is to a file that the user already has, and that is in no ignored
+// directory. Such a file is more likely the user's settings than a build's output, so a review shows its diff.
+func IsUsersOwn(c *Change) bool {
+	return c.IgnoredDir == c.Path && !c.IsDir() && c.Old.Mode.Exists() && !outputs.LooksBuilt(c.Path, c.Old)
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// followRenames carries one side's edits to the name that the other has given the file.
-// Where they would collide there, the conflict stays at the old name.
-func (p *planner) followRenames() error {
+// mergeRenamedFiles carries one side's edits to the name that the other side has given the file. If the edits collide
+// under the new name, the conflict stays at the old name.
+func (p *planner) mergeRenamedFiles() error {
 	var edited, missing []int // entries, by what the user did to their files
 	for i := range p.entries {
 		e, mine := &p.entries[i], p.real[i].version
@@ -25,22 +25,25 @@ func (p *planner) followRenames() error {
 			missing = append(missing, i)
 		}
 	}
-	if err := p.followTask(edited); err != nil {
+	if err := p.mergeTasksRenames(edited); err != nil {
 		return err
 	}
-	return p.followUser(missing)
+	return p.mergeUsersRenames(missing)
 }
 
+// mayBeRenamed reports whether an entry may take part in a rename.
 func (p *planner) mayBeRenamed(e *overlay.Entry) bool {
 	isPlain := e.Flags&(overlay.Hidden|overlay.Marked|overlay.Torn) == 0 && !e.Before.Unknown
-	if !isPlain || p.plan.ScopeOf(e.Path, false) != Project || p.plan.Switches(e.Path) {
+	// In a workspace that stands still, a path that the user's commits have changed since goes with the checkout.
+	isSwitched := overlay.Find(p.plan.GitState.Switched, e.Path) != nil
+	if !isPlain || isSwitched || p.plan.ScopeOf(e.Path, false) != Project {
 		return false
 	}
 	c := p.changes[e.Path]
 	return c == nil || !c.InDatabase
 }
 
-// taskRenames returns the new names of the files that the task renamed, by their old ones.
+// taskRenames returns the new names of the files that the task renamed, by their old names.
 func (p *planner) taskRenames() map[string]string {
 	var deleted, added []*Change
 	for i := range p.entries {
@@ -58,7 +61,7 @@ func (p *planner) taskRenames() map[string]string {
 }
 
 func newNames(deleted, added []*Change) map[string]string {
-	matchUp(deleted, added)
+	pairFiles(deleted, added)
 	names := map[string]string{}
 	for _, c := range added {
 		if c.From != nil {
@@ -68,8 +71,9 @@ func newNames(deleted, added []*Change) map[string]string {
 	return names
 }
 
-// followTask takes the user's edits along with the files that the task renamed.
-func (p *planner) followTask(edited []int) error {
+// mergeTasksRenames carries the user's edits to the new names of the files that the task renamed. edited holds the
+// indexes of the entries that the task deleted and the user edited.
+func (p *planner) mergeTasksRenames(edited []int) error {
 	if len(edited) == 0 {
 		return nil
 	}
@@ -97,9 +101,10 @@ func (p *planner) followTask(edited []int) error {
 	return nil
 }
 
+// shown returns a path as a message names it.
 func (p *planner) shown(path string) string { return text.Path(p.plan.Name(path)) }
 
-// explain gives a conflict, if no preference has settled it, a better reason.
+// explain replaces the reason for the conflict at path, unless a preference has settled the conflict.
 func (p *planner) explain(path, why string) {
 	if c := p.changes[path]; c != nil && c.Conflict != "" {
 		c.Conflict = why
@@ -112,8 +117,9 @@ func (p *planner) noteMove(from, to string) {
 	p.moves = append(p.moves, [2]string{from, to})
 }
 
-// followUser takes the task's edits to where the user has put the files.
-func (p *planner) followUser(missing []int) error {
+// mergeUsersRenames carries the task's edits to the new names of the files that the user renamed. missing holds the
+// indexes of the entries whose real files are gone.
+func (p *planner) mergeUsersRenames(missing []int) error {
 	if len(missing) == 0 {
 		return nil
 	}
@@ -126,11 +132,11 @@ func (p *planner) followUser(missing []int) error {
 			deleted = append(deleted, &Change{Path: e.Path, Old: e.Before})
 		}
 	}
-	renames := newNames(deleted, p.newcomers(earliest))
+	renames := newNames(deleted, p.addedByUser(earliest))
 	for _, i := range missing {
 		e := &p.entries[i]
 		if target := renames[e.Path]; target != "" && p.arrival(target, fsx.Probe(target)) >= p.lastSeen(e) {
-			if err := p.carry(e, target); err != nil {
+			if err := p.mergeAtNewName(e, target); err != nil {
 				return err
 			}
 		}
@@ -138,8 +144,8 @@ func (p *planner) followUser(missing []int) error {
 	return nil
 }
 
-// lastSeen returns a time at which the real file was still at its path.
-// What was elsewhere by then is no new name of it.
+// lastSeen returns a time at which an entry's real file was still at its path. A file that was at another path by then
+// can't be the renamed file.
 func (p *planner) lastSeen(e *overlay.Entry) int64 {
 	written := e.After.Mtime
 	if dir := overlay.Find(p.entries, fsx.Parent(e.Path)); dir != nil && !e.After.Mode.Exists() {
@@ -154,7 +160,8 @@ func (p *planner) lastSeen(e *overlay.Entry) int64 {
 // mostSearched bounds the search for new names in a project without git.
 const mostSearched = 50_000
 
-// newPaths returns the project's real paths that may be new. Without git, that is those made or moved since a time.
+// newPaths returns the project's real paths that may be new. Without git, those are the paths that may have been made
+// or moved since the time since.
 func (p *planner) newPaths(since int64) (paths []string) {
 	if p.plan.Repo.Top != "" {
 		return p.plan.Repo.Newcomers(p.ctx, p.Began)
@@ -171,8 +178,8 @@ func (p *planner) newPaths(since int64) (paths []string) {
 	return paths
 }
 
-// newcomers returns the files that the user may have put in place since a time, as additions.
-func (p *planner) newcomers(since int64) (added []*Change) {
+// addedByUser returns, as additions, the real files that the user may have put in place since the time since.
+func (p *planner) addedByUser(since int64) (added []*Change) {
 	for _, path := range p.newPaths(since) {
 		st := fsx.Probe(path)
 		if !st.IsRegular() || st.Size == 0 || !fsx.Beneath(path, p.Root) || p.arrival(path, st) < since {
@@ -200,8 +207,8 @@ func (p *planner) arrival(path string, st fsx.Stat) int64 {
 	return latest
 }
 
-// carry makes the task's change to a file at the name that the user has given it.
-func (p *planner) carry(e *overlay.Entry, target string) error {
+// mergeAtNewName makes the task's change of a file at target, the name that the user has given the file.
+func (p *planner) mergeAtNewName(e *overlay.Entry, target string) error {
 	mine, st, err := overlay.Real(target, overlay.Version{})
 	if err != nil || !mine.Mode.IsRegular() {
 		return err
@@ -253,12 +260,12 @@ func (p *planner) isInDeletedDir(path string) bool {
 	return false
 }
 
-// UnderNewNames returns entries in which the files that the user has renamed have the names that a review shows.
-// Paths that the user gives can then be matched against them.
+// UnderNewNames returns entries in which each file that the user has renamed has its new name, as a review shows it.
+// The paths that the user types can then be matched against the entries.
 func UnderNewNames(ctx context.Context, entries []overlay.Entry, o Options) ([]overlay.Entry, error) {
 	var missing []overlay.Entry
 	for _, e := range entries {
-		isEdit := e.Before.Mode.IsRegular() && e.After.Mode.IsRegular() && e.Flags&overlay.Virtual == 0
+		isEdit := e.Before.Mode.IsRegular() && e.After.Mode.IsRegular() && !e.IsVirtual()
 		if isEdit && !e.Unchanged() && !fsx.Probe(e.Path).Exists() {
 			missing = append(missing, e)
 		}

@@ -34,14 +34,14 @@ func countLines(changes []*Change, ignoreSpace bool) (each []lineCount, total li
 	return each, total
 }
 
-// Lines counts the lines added and removed in the project scope, folded directories aside.
+// Lines counts the lines that are added and removed in the project scope, outside folded directories.
 func (r *Review) Lines() (added, removed int) {
 	_, total := countLines(r.shown(Style{}, Project), false)
 	return total.added, total.removed
 }
 
-// Summary describes the changes in one line; "" if there are none. With lines it
-// reads them to count those too.
+// Summary describes the changes in one line, or returns "" if there are none. With lines, it reads the files to count
+// the added and removed lines too.
 func (r *Review) Summary(lines bool) string {
 	var parts []string
 	if changes := r.shown(Style{}, Project); len(changes) > 0 && lines {
@@ -85,7 +85,7 @@ func (r *Review) Summary(lines bool) string {
 	return strings.Join(parts, ", ")
 }
 
-// deletions is the clause that says how many of the changes are deletions; "" if none is.
+// deletions returns the clause that says how many of the changes are deletions, or "" if none is.
 func deletions(changes []*Change) string {
 	count := 0
 	for _, c := range changes {
@@ -163,4 +163,86 @@ func (r *Review) WriteNames(w io.Writer, style Style, nul bool) error {
 		out.WriteString(strings.Join(fields, "\t") + "\n")
 	}
 	return out.Flush()
+}
+
+// WriteStatus prints the findings and conflicts, and then the name of every change, without diffs.
+func (r *Review) WriteStatus(ctx context.Context, w io.Writer, style Style) error {
+	buffered := bufio.NewWriter(w)
+	out := &printer{buffered, style}
+	r.alerts(out)
+	// As in git status, a large new directory is one line.
+	for changes := r.shown(style, Project); len(changes) > 0; {
+		top := r.newDirAround(changes[0].Path)
+		n := 1
+		for top != "" && n < len(changes) && fsx.Beneath(changes[n].Path, top) {
+			n++
+		}
+		if n > 20 {
+			out.lines(green, "  A "+text.Path(r.Name(top))+"/ ("+tally(changes[:n])+")")
+		} else {
+			r.list(out, changes[:n], n)
+		}
+		changes = changes[n:]
+	}
+	r.otherScopes(ctx, out)
+	return buffered.Flush()
+}
+
+// newDirAround returns the outermost added directory above path, or "".
+func (r *Review) newDirAround(path string) (top string) {
+	for c := r.Find(fsx.Parent(path)); c != nil && c.Kind() == Added; c = r.Find(fsx.Parent(top)) {
+		top = c.Path
+	}
+	return top
+}
+
+// otherScopes prints a summary of all but the project scope.
+func (r *Review) otherScopes(ctx context.Context, out *printer) {
+	if !out.Ignored {
+		out.lines(plain, r.foldedLines()...)
+	}
+	out.lines(plain, r.ignoredLines()...)
+	out.lines(plain, r.gitSummary(ctx, withoutFiles)...)
+	if outside := r.In(Outside); len(outside) > 0 {
+		out.lines(plain, "outside the project, applied only with --outside:")
+		r.list(out, outside, 40)
+	}
+}
+
+// list prints up to most changes, and counts the rest by kind.
+func (r *Review) list(out *printer, changes []*Change, most int) {
+	for _, c := range changes[:min(len(changes), most)] {
+		color := map[string]string{"A": green, "D": red, "U": red}[Letter(c)]
+		line := "  " + Letter(c) + " " + r.Label(c)
+		if c.Merged && c.Conflict == "" {
+			line += " (merged with your edits)"
+		}
+		if note := ownerNote(c); note != "" {
+			line += " (" + note + ")"
+		}
+		out.lines(color, line)
+	}
+	if len(changes) > most {
+		out.lines(plain, "  and more: "+tally(changes[most:]))
+	}
+}
+
+// Letter returns the change's letter in a list, as in git diff --name-status, or U for a conflict.
+func Letter(c *Change) string {
+	if c.Conflict != "" {
+		return "U"
+	}
+	return strings.ToUpper(string(c.Kind()[:1]))
+}
+
+// Label returns the change's name in a list. A rename has both names, and a directory has a final slash.
+func (r *Review) Label(c *Change) string {
+	name := text.Path(r.Name(c.Path))
+	if c.From != nil {
+		return text.Path(r.Name(c.From.Path)) + " -> " + name
+	}
+	if c.IsDir() {
+		return name + "/"
+	}
+	return name
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// Past these, only files with identical content are paired.
+// Past these limits, only files with identical content are paired.
 const (
 	maxRenameFiles = 2000
 	maxRenameSize  = 1 << 20
@@ -24,11 +24,11 @@ func (p *Plan) pairRenames() {
 			added = append(added, c)
 		}
 	}
-	matchUp(deleted, added)
+	pairFiles(deleted, added)
 }
 
-// matchUp sets From on those of the added files that are a deleted one under a new name.
-func matchUp(deleted, added []*Change) {
+// pairFiles sets From on each added file that is a deleted file under a new name, and marks that deletion as Implied.
+func pairFiles(deleted, added []*Change) {
 	if len(deleted) == 0 || len(added) == 0 {
 		return
 	}

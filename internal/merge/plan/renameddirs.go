@@ -13,9 +13,9 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// followDirectories deals with new files in a directory that the other side has renamed.
-// As in git, merge.directoryRenames says whether they go along, and by default that is a conflict.
-func (p *planner) followDirectories() error {
+// mergeRenamedDirs deals with the files that one side has added to a directory which the other side has renamed. As in
+// git, merge.directoryRenames says whether the files move along, and the default is a conflict.
+func (p *planner) mergeRenamedDirs() error {
 	if p.Undo {
 		return nil
 	}
@@ -29,9 +29,9 @@ func (p *planner) followDirectories() error {
 		var err error
 		switch {
 		case p.real[i].stat.IsDir() && !e.After.Mode.Exists():
-			err = p.followTaskDir(e.Path, renames, rule)
+			err = p.mergeTasksDirRename(e.Path, renames, rule)
 		case e.After.Mode.IsDir() && !fsx.Probe(e.Path).Exists():
-			err = p.followUserDir(e, rule)
+			err = p.mergeUsersDirRename(e, rule)
 		}
 		if err != nil {
 			return err
@@ -40,7 +40,8 @@ func (p *planner) followDirectories() error {
 	return nil
 }
 
-// newDirName returns where most of the renamed files beneath a directory went, keeping their places in it.
+// newDirName returns the directory to which most of the renamed files beneath dir went, with their relative paths
+// intact. It returns "" if no file did.
 func newDirName(dir string, renames map[string]string) (best string) {
 	votes := map[string]int{}
 	for _, from := range slices.Sorted(maps.Keys(renames)) {
@@ -57,7 +58,8 @@ func newDirName(dir string, renames map[string]string) (best string) {
 	return best
 }
 
-func (p *planner) followTaskDir(
+// mergeTasksDirRename deals with the user's new files in dir, which the task has deleted and may have renamed.
+func (p *planner) mergeTasksDirRename(
 	dir string, renames func() map[string]string, rule func() gitrepo.DirectoryRenames,
 ) error {
 	names, err := fsx.Disk.ReadDir(dir)
@@ -84,7 +86,7 @@ func (p *planner) followTaskDir(
 	return err
 }
 
-// keepDirs takes back the deletion of a directory, and of those around it.
+// keepDirs takes back the deletion of dir and of its parents.
 func (p *planner) keepDirs(dir string) {
 	for ; p.changes[dir] != nil && !p.changes[dir].New.Mode.Exists(); dir = fsx.Parent(dir) {
 		delete(p.changes, dir)
@@ -113,7 +115,8 @@ func (p *planner) moveReal(from, to string) error {
 	return err
 }
 
-func (p *planner) followUserDir(dir *overlay.Entry, rule func() gitrepo.DirectoryRenames) error {
+// mergeUsersDirRename deals with the task's new files in dir, which the user has deleted and may have renamed.
+func (p *planner) mergeUsersDirRename(dir *overlay.Entry, rule func() gitrepo.DirectoryRenames) error {
 	var added []*Change
 	for _, e := range overlay.Beneath(p.entries, dir.Path) {
 		c := p.changes[e.Path]

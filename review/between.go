@@ -1,4 +1,4 @@
-package plan
+package review
 
 import (
 	"cmp"
@@ -9,12 +9,13 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/merge/plan"
 )
 
-// Between returns the changes from what applying one plan would give to what applying another would.
-// It is only for reading.
-func Between(from, to *Plan) *Plan {
-	r := &Plan{Root: to.Root, Repo: to.Repo, progress: to.progress}
+// Between returns the review of the changes from what applying the plan from would give, to what applying the plan to
+// would give. Neither plan may be classified yet. The result is only for reading, and can't be applied.
+func Between(from, to *plan.Plan) *Review {
+	r := Of(&plan.Plan{Root: to.Root, Repo: to.Repo, Progress: to.Progress})
 	if from.LayerDirs != nil && to.LayerDirs != nil {
 		r.LayerDirs = func(dir string) []string { return slices.Concat(to.LayerDirs(dir), from.LayerDirs(dir)) }
 	}
@@ -28,7 +29,8 @@ func Between(from, to *Plan) *Plan {
 		}
 		byPath[c.Path].New = c.New
 	}
-	r.GitState = &gitmerge.Resolution{Refs: refsBetween(from.GitState.Refs, to.GitState.Refs), Staged: map[string][]string{}}
+	refs := refsBetween(from.GitState.Refs, to.GitState.Refs)
+	r.GitState = &gitmerge.Resolution{Refs: refs, Staged: map[string][]string{}}
 	for _, path := range slices.SortedFunc(maps.Keys(byPath), fsx.Compare) {
 		if c := byPath[path]; !c.Old.Same(c.New) && !r.isIncidental(c, from, to) {
 			r.Changes = append(r.Changes, c)
@@ -37,23 +39,25 @@ func Between(from, to *Plan) *Plan {
 	return r
 }
 
-// isIncidental reports whether a file of git's can differ and mean the same. It notes what an index stages.
-func (p *Plan) isIncidental(c *Change, from, to *Plan) bool {
-	dir, rel := p.SplitGitPath(c.Path)
+// isIncidental reports whether c changes a file of git's without changing the file's meaning. For an index, it records
+// in r the names that are staged differently.
+func (r *Review) isIncidental(c *Change, from, to *plan.Plan) bool {
+	dir, rel := r.SplitGitPath(c.Path)
 	if rel != "index" {
 		return fsx.Beneath(rel, "reftable") && (from.GitState.IsStorage(c.Path) || to.GitState.IsStorage(c.Path))
 	}
 	oldData, oldErr := c.Old.Read()
 	newData, newErr := c.New.Read()
-	old, _ := p.Repo.ParseIndex(oldData) // one that is missing stages nothing
-	new, _ := p.Repo.ParseIndex(newData)
+	old, _ := r.Repo.ParseIndex(oldData) // one that is missing stages nothing
+	new, _ := r.Repo.ParseIndex(newData)
 	names := index.Differences(old, new)
 	if len(names) > 0 {
-		p.GitState.Staged[dir] = names
+		r.GitState.Staged[dir] = names
 	}
 	return len(names) == 0 && cmp.Or(oldErr, newErr) == nil
 }
 
+// refsBetween returns the refs that end with different values after the changes from and after the changes to.
 func refsBetween(from, to []gitmerge.RefChange) []gitmerge.RefChange {
 	refs := map[[2]string]gitmerge.RefChange{}
 	for _, ref := range from {
@@ -74,6 +78,3 @@ func refsBetween(from, to []gitmerge.RefChange) []gitmerge.RefChange {
 	})
 	return moved
 }
-
-// IsEmpty reports whether nothing changes. A ref can, with no file to show for it.
-func (p *Plan) IsEmpty() bool { return len(p.Changes) == 0 && len(p.GitState.Refs) == 0 }
