@@ -12,7 +12,11 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/proc"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/cgroup"
+	"github.com/ws/ws/internal/sandbox/rawfd"
+	"github.com/ws/ws/internal/sandbox/terminal"
 	"golang.org/x/sys/unix"
 )
 
@@ -32,26 +36,27 @@ const rusageBlock = 512
 type child struct {
 	pid        int
 	client     *wire
-	ownSession bool
+	ownSession bool // the command leads a session, and is not in its client's process group
 	foreground bool
-	stoppedBy  string
-	enforced   enforced // when it started
-	socket     string   // the path of its own, if it has one
+	stoppedBy  string        // the reason for which ws is ending the command
+	enforced   cgroup.Counts // when the command started
+	socket     string        // see sandbox.Command.Socket
 	done       atomic.Bool
-	afterwards func()
-	terminal   terminalRescue
-	left       chan struct{}
-	guest      *guest // nil unless it is under gVisor; pid is then runsc's
+	afterwards func() // see guardStreams
+	terminal   terminal.Rescue
+	left       chan struct{} // closed once the client has been sent the result
+	guest      *guest        // nil unless the command is under gVisor; pid is then runsc's
 }
 
-func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
+// start starts a client's command with the streams in stdio. If that fails, it sends the client the result at once.
+func (in *initProcess) start(client *wire, asked runRequest, stdio []int) *child {
 	cmd := asked.Command
 	c := &child{
 		client:     client,
 		foreground: cmd.Foreground,
 		ownSession: !cmd.Foreground || client.fd != 0 || in.Guest != nil,
 		left:       make(chan struct{}),
-		enforced:   readCounters(in.counters),
+		enforced:   cgroup.ReadCounters(in.counters),
 	}
 	fail := func(code int, problem string) *child {
 		c.done.Store(true)
@@ -59,8 +64,8 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 			c.guest.close()
 		}
 		c.afterwards()
-		c.terminal.finish()
-		closeAll(stdio)
+		c.terminal.Finish()
+		rawfd.Close(stdio...)
 		in.leave(client, sandbox.Result{ExitCode: code, Problem: problem})
 		close(c.left)
 		return c
@@ -106,7 +111,7 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	if failure != nil {
 		return fail(failure.code, failure.problem)
 	}
-	closeAll(stdio)
+	rawfd.Close(stdio...)
 	if in.Limits.Memory > 0 {
 		// Or the kernel may pick init, whose memory is more than any one of many small processes.
 		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", c.pid), []byte("1000"), 0)
@@ -121,7 +126,7 @@ func (in *initProcess) start(client *wire, asked request, stdio []int) *child {
 	return c
 }
 
-// reap collects every process that ends, orphans too.
+// reap collects every process that ends, orphans too, and tells a client when its foreground command stops.
 func (in *initProcess) reap() {
 	for {
 		var status unix.WaitStatus
@@ -148,6 +153,7 @@ func (in *initProcess) reap() {
 	}
 }
 
+// finish cleans up after a command that has ended, and sends its client the result.
 func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage) {
 	result := sandbox.Result{ExitCode: exitCodeOf(status)}
 	if c.guest != nil {
@@ -161,10 +167,10 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 	if c.socket != "" {
 		_ = fsx.Disk.Remove(c.socket) // the command may have done that
 	}
-	c.terminal.finish()
+	c.terminal.Finish()
 	output := int64(used.Oublock) * rusageBlock
 	if limit := in.Limits.Disk; limit > 0 && output > limit && in.measure(true).Written > limit {
-		// It was over before the watchdog looked.
+		// The command ended before the watchdog could notice.
 		in.killAll(sandbox.StopDisk)
 		result.ExitCode = exitSignalled + int(unix.SIGKILL)
 	}
@@ -189,14 +195,14 @@ func exitCodeOf(status unix.WaitStatus) int {
 	return status.ExitStatus()
 }
 
-// stopReason says why ws ended a command; "" if it did not.
+// stopReason says why ws ended a command, or returns "" if ws did not.
 func (in *initProcess) stopReason(c *child, hasFailed bool) string {
 	in.Lock()
 	defer in.Unlock()
 	if c.stoppedBy != "" || !hasFailed {
 		return c.stoppedBy
 	}
-	return cmp.Or(in.killedBy, readCounters(in.counters).since(c.enforced))
+	return cmp.Or(in.killedBy, cgroup.ReadCounters(in.counters).Since(c.enforced))
 }
 
 // stop ends a command and its descendants, after a grace period if there is one.
@@ -206,13 +212,13 @@ func (in *initProcess) stop(c *child, reason string, grace time.Duration) {
 			return
 		}
 		if c.guest != nil && sig == unix.SIGTERM {
-			c.guest.tell(request{Terminate: reason})
+			c.guest.tell(terminateRequest{Reason: reason})
 			return
 		}
-		tree := descendants(c.pid)
+		tree := proc.Descendants(c.pid)
 		_ = unix.Kill(c.pid, sig)
 		for _, p := range tree {
-			_ = unix.Kill(p.pid, sig)
+			_ = unix.Kill(p.PID, sig)
 		}
 	}
 	in.Lock()
@@ -227,17 +233,19 @@ func (in *initProcess) stop(c *child, reason string, grace time.Duration) {
 	signalTree(unix.SIGKILL)
 }
 
-// groupSignals tells a signal that was sent to the caller alone, and must be
-// passed on, from one sent to the whole process group, which the command has had.
-// Init is in that group too.
-type groupSignals struct{ last sync.Map }
+// groupSignals keeps a command from getting a signal twice. A signal that was sent to the client alone must be passed
+// on. A signal that was sent to the client's whole process group has reached the command already. Init is in that group
+// too, so it can tell the two apart by whether it has just got the same signal.
+type groupSignals struct {
+	last sync.Map // when init last got each signal
+}
 
 func (g *groupSignals) watch(isPID1 bool) {
 	received := make(chan os.Signal, 16)
-	notify(received, endingSignals...)
-	notify(received, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT)
+	terminal.Catch(received, endingSignals...)
+	terminal.Catch(received, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT)
 	if !isPID1 {
-		notify(received, unix.SIGTTIN, unix.SIGTTOU)
+		terminal.Catch(received, unix.SIGTTIN, unix.SIGTTOU)
 	}
 	go func() {
 		for sig := range received {
@@ -246,10 +254,11 @@ func (g *groupSignals) watch(isPID1 bool) {
 	}()
 }
 
+// deliver passes a signal from a client on to its command, unless the command has had it.
 func (g *groupSignals) deliver(c *child, sig unix.Signal) {
 	const window = 40 * time.Millisecond
 	if c.guest != nil {
-		c.guest.tell(request{Signal: int(sig)})
+		c.guest.tell(signalRequest{int(sig)})
 		return
 	}
 	target := -c.pid

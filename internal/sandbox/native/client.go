@@ -3,138 +3,127 @@
 package native
 
 import (
-	"context"
+	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
-	"strings"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/cgroup"
+	"github.com/ws/ws/internal/sandbox/mounts"
+	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
 )
 
-// Run starts one command and waits for it. Cancelling ctx stops it, with the
-// cause as Result.Stopped.
-func (s *client) Run(
-	ctx context.Context,
-	cmd sandbox.Command,
-	stdio [3]*os.File,
-	serve func(sandbox.Listeners),
-) (sandbox.Result, error) {
-	start := request{Command: &cmd, Umask: Umask()}
-	fds := []int{descriptor(stdio[0]), descriptor(stdio[1]), descriptor(stdio[2])}
-	terminal, err := s.lendTerminal(cmd, fds)
-	defer terminal.end()
+// client is a connection to init. It is the sandbox.Sandbox of all three runtimes, and that interface documents its
+// methods.
+type client struct {
+	wire           *wire
+	pid            int // of init, if this process launched it
+	cgroup         *cgroup.Group
+	joined         bool // this process attached to a sandbox that another client launched
+	foreground     bool
+	namespaces     bool
+	sharesTerminal bool         // the command needs no relay although it has joined, as it is under gVisor
+	guest          *guestOrders // nil unless this process launched the sandbox for gVisor
+	// signals gets the signals that are sent to a client in the foreground, from Setup or Run on.
+	signals chan os.Signal
+}
+
+// Setup sends init its orders, and puts init in a cgroup while init builds the view.
+func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile func()) (sandbox.Gaps, error) {
+	if s.namespaces {
+		spec.Mounts = mounts.CoverSockets(spec.Mounts)
+	}
+	if s.guest != nil {
+		s.guest.allowFor(&spec.Limits)
+	}
+	listener, err := listenAt(control)
 	if err != nil {
-		return sandbox.Result{}, err
+		return sandbox.Gaps{}, err
 	}
-	start.OwnTTY = terminal.relay != nil
-	if cmd.Foreground && s.signals == nil {
-		s.catch(start.OwnTTY)
+	notes, err := unix.Open(fsx.Parent(control), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = send(s.wire, orders{spec, s.guest, os.Geteuid()}, listener, lock, notes)
+		unix.Close(notes)
 	}
-	signals := s.signals
-	if err := send(s.wire, start, fds...); err != nil {
-		return sandbox.Result{}, err
-	}
-	terminal.begin(s.wire)
-	finished := make(chan struct{})
-	forwarded := make(chan struct{})
-	defer func() {
-		close(finished)
-		<-forwarded
-	}()
-	go func() {
-		defer close(forwarded)
-		s.forward(ctx, signals, finished)
-	}()
-	for {
-		answer, fds, err := receive[reply](s.wire)
-		switch {
-		case err != nil: // init was killed, and took the command with it
-			const killed = exitSignalled + int(unix.SIGKILL)
-			return sandbox.Result{ExitCode: killed, Last: true, Stopped: s.cgroup.exceeded()}, nil
-		case answer.Event == started:
-			serve(listenersOf(cmd, fds))
-		case answer.Event == portForwarded:
-			serve(listenersOf(sandbox.Command{}, fds))
-		case answer.Event == suspended:
-			terminal.suspend(signals)
-		case answer.Event == exited:
-			terminal.result = &answer.Result
-			return answer.Result, nil
-		}
-	}
-}
-
-// listenersOf sorts the sockets that init sends for a command.
-func listenersOf(cmd sandbox.Command, fds []int) (l sandbox.Listeners) {
-	for _, fd := range fds {
-		socket := os.NewFile(uintptr(fd), "listener")
-		switch {
-		case cmd.Socket != "" && l.Socket == nil:
-			l.Socket = socket
-		case len(cmd.Proxy) > 0 && l.Proxy == nil:
-			l.Proxy = socket
-		default:
-			l.Forwarded = append(l.Forwarded, socket)
-		}
-	}
-	return l
-}
-
-// descriptor is File.Fd without making the file blocking for whoever shares it.
-func descriptor(f *os.File) (n int) {
-	n = -1
-	if raw, err := f.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { n = int(fd) })
-	}
-	return n
-}
-
-// Umask reads the process's umask without changing it, which other threads would notice.
-func Umask() int {
-	status, _ := os.ReadFile("/proc/self/status")
-	_, rest, _ := strings.Cut(string(status), "Umask:\t")
-	mask, err := strconv.ParseInt(rest[:min(4, len(rest))], 8, 0)
+	unix.Close(listener)
 	if err != nil {
-		return 0o022
+		return sandbox.Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
 	}
-	return int(mask)
+	s.cgroup = cgroup.New(s.pid, spec.Limits)
+	// The first signal handler is slow to set up, so that happens while init mounts.
+	if s.foreground {
+		s.catch(false)
+	}
+	meanwhile()
+	gaps, err := s.awaitReady(spec.Limits.CPUs)
+	if err != nil || s.cgroup == nil {
+		return gaps, err
+	}
+	gaps.Cgroup = s.cgroup.Problem
+	counters := s.cgroup.Counters()
+	defer rawfd.Close(counters...)
+	return gaps, send(s.wire, countersRequest{}, counters...)
 }
 
-var endingSignals = []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP}
+// awaitReady returns init's answer to Setup.
+func (s *client) awaitReady(cpus float64) (sandbox.Gaps, error) {
+	answer, _, err := receiveAnswer(s.wire)
+	switch {
+	case answer.Mount != "":
+		return sandbox.Gaps{}, &sandbox.MountError{Path: answer.Mount, Cause: answer.Failure}
+	case answer.Failure != "":
+		return sandbox.Gaps{}, err
+	case err != nil:
+		return sandbox.Gaps{}, fmt.Errorf("starting the sandbox: %w", err)
+	case cpus != float64(int(cpus)) && !s.cgroup.Has("cpu"):
+		return sandbox.Gaps{}, fmt.Errorf(
+			"a limit of %g CPUs needs a cgroup, and none is delegated to this user; whole numbers work without", cpus)
+	}
+	return answer.Gaps, nil
+}
 
-// notify leaves ignored signals ignored, as under nohup, so that commands inherit that.
-func notify(c chan<- os.Signal, signals ...os.Signal) {
-	for _, sig := range signals {
-		if !signal.Ignored(sig) {
-			signal.Notify(c, sig)
-		}
+// Exceeded names a limit that the sandbox's cgroup has enforced.
+func (s *client) Exceeded() string { return s.cgroup.Exceeded() }
+
+// Enforcer says whether a cgroup or only resource limits back up the watchdog.
+func (s *client) Enforcer() string {
+	if s.cgroup.Has("memory") || s.cgroup.Has("pids") {
+		return s.cgroup.Kind + " and a watchdog"
+	}
+	return "rlimits and a watchdog"
+}
+
+// Close lets go of the sandbox. If no other client holds the sandbox, it ends.
+func (s *client) Close() {
+	s.release()
+	go s.reap()
+}
+
+// Wait is Close for the last client: it returns once the mounts are gone, so that they can be made again. A caller in
+// the foreground is about to exit, and waits only if it has a cgroup to remove.
+func (s *client) Wait() {
+	if s.foreground && s.cgroup == nil {
+		s.Close()
+		return
+	}
+	s.release()
+	s.reap()
+}
+
+func (s *client) release() {
+	unix.Close(s.wire.fd)
+	if s.signals != nil {
+		signal.Stop(s.signals)
 	}
 }
 
-func (s *client) catch(ownTTY bool) {
-	signals := make(chan os.Signal, 16)
-	s.signals = signals
-	notify(signals, endingSignals...)
-	notify(signals, unix.SIGUSR1, unix.SIGUSR2)
-	if hasTerminal() && !ownTTY {
-		// We stop when the command does, not when the key is pressed: it may not want to.
-		notify(signals, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH)
-	}
-}
-
-func (s *client) forward(ctx context.Context, signals <-chan os.Signal, finished <-chan struct{}) {
-	cancelled := ctx.Done()
-	for {
-		// A failed send means that init is gone, which Run finds out.
-		select {
-		case sig := <-signals:
-			_ = send(s.wire, request{Signal: int(sig.(unix.Signal))})
-		case <-cancelled:
-			_ = send(s.wire, request{Stop: context.Cause(ctx).Error()})
-			cancelled = nil
-		case <-finished:
+// reap waits for init, if this process launched it, and then removes the cgroup.
+func (s *client) reap() {
+	for s.pid != 0 {
+		if _, err := unix.Wait4(s.pid, nil, 0, nil); err != unix.EINTR {
+			s.cgroup.Remove()
 			return
 		}
 	}

@@ -5,17 +5,32 @@ import (
 	"errors"
 	"math"
 	"reflect"
+	"slices"
 )
 
-// Messages are their fields in order, as varints and bytes. encoding/gob must first
-// get to know each type, on each side, which every run would pay for; see
-// docs/performance.md. JSON would spoil names that aren't UTF-8.
-
-// protocol starts each message. It must change when the fields of a request or a reply
-// do, since a newer ws may meet an older one's sandbox. Orders only go to an init of the same program.
-const protocol = 5
-
 var errProtocol = errors.New("the sandbox was started by another version of ws")
+
+// marshal appends a message to b: the protocol, the tag of the message's type, and then its fields in order, as varints
+// and bytes. encoding/gob must first get to know each type on each side, which every run would pay for; see
+// docs/performance.md. JSON would spoil names that aren't UTF-8.
+func marshal(b []byte, message any) []byte {
+	v := reflect.ValueOf(message)
+	tag := slices.IndexFunc(messageTypes, func(known any) bool { return reflect.TypeOf(known) == v.Type() })
+	if tag < 0 {
+		panic(v.Type().String() + " is not in messageTypes")
+	}
+	return encode(append(b, protocol, byte(tag)), v)
+}
+
+// unmarshal returns the message in b, or nil if another version of ws has sent it.
+func unmarshal(b []byte) any {
+	if len(b) < 2 || b[0] != protocol || int(b[1]) >= len(messageTypes) {
+		return nil
+	}
+	v := reflect.New(reflect.TypeOf(messageTypes[b[1]])).Elem()
+	decode(b[2:], v)
+	return v.Interface()
+}
 
 func encode(b []byte, v reflect.Value) []byte {
 	switch v.Kind() {

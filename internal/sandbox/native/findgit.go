@@ -8,26 +8,22 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/proc"
 )
 
-// A git that is running has read refs and the index, and will write what follows from them. Its locks cover only
-// part of that time. So ws changes git's state in a view only while there is no such process.
-
-// RunsGit reports whether any of the paused processes is a git at work.
-func (s *client) RunsGit() (bool, error) {
-	answer, err := s.ask(request{FindGit: true})
-	return answer.RunsGit, err
-}
-
-// runsGit looks among the descendants of this process.
+// runsGit reports whether a git is at work among the descendants of this process.
+//
+// A running git has read refs and the index, and will write what follows from them. Its locks cover only part of that
+// time. So ws changes git's state in a view only while there is no such process.
 func runsGit() bool {
-	return slices.ContainsFunc(descendants(os.Getpid()), func(p process) bool {
-		line, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/cmdline") // it may have ended
+	return slices.ContainsFunc(proc.Descendants(os.Getpid()), func(p proc.Process) bool {
+		line, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID) + "/cmdline") // it may have ended
 		return isGitAtWork(strings.Split(string(line), "\x00"))
 	})
 }
 
-// isGitAtWork leaves out the gits that wait for requests. Those can last as long as the task, and write no state.
+// isGitAtWork reports whether a command line is git's. It leaves out the gits that wait for requests, which can last as
+// long as the task, and write no state.
 func isGitAtWork(argv []string) bool {
 	program := fsx.Base(argv[0])
 	if program != "git" && !strings.HasPrefix(program, "git-") {
@@ -39,8 +35,8 @@ func isGitAtWork(argv []string) bool {
 	})
 }
 
-// askGuestsForGit comes just before a pause. Only its deputy can see the processes of a command under gVisor,
-// and that is paused with them. A deputy that does not answer counts as a yes.
+// askGuestsForGit sets guestsRunGit, just before a pause. Only the guest init can see the processes of a command under
+// gVisor, and it is paused with them. A guest init that does not answer counts as a yes.
 func (in *initProcess) askGuestsForGit() {
 	const patience = time.Second
 	in.guestsRunGit.Store(false)
@@ -49,7 +45,7 @@ func (in *initProcess) askGuestsForGit() {
 		case <-g.runsGit: // too late for an earlier pause
 		default:
 		}
-		g.tell(request{FindGit: true})
+		g.tell(findGitRequest{})
 		runsGit := true
 		select {
 		case runsGit = <-g.runsGit:

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package native
 
@@ -9,53 +9,45 @@ import (
 	"os"
 	"sync"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/gvisor"
+	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 )
 
-// guest is init's hold on one command under gVisor.
+// guest is init's connection to one command under gVisor.
 type guest struct {
 	container gvisor.Container
-	deputy    *wire
-	socket    string // the command's; see sandbox.Command
-	heardAll  chan struct{}
-	runsGit   chan bool // the answer to the last FindGit
-	last      *report   // nil unless the deputy has said how the command ended
-	copying   sync.WaitGroup
-	input     int // the command's, if it is a file; otherwise -1
+	wire      *wire          // to the guest init
+	socket    string         // see sandbox.Command.Socket
+	heardAll  chan struct{}  // closed when the guest init will report nothing more
+	runsGit   chan bool      // the answer to the last findGitRequest
+	last      *report        // nil unless the guest init has said how the command ended
+	copying   sync.WaitGroup // the goroutines that copy the command's output
+	input     int            // the command's input, if that is a file; otherwise -1
 }
 
-// commission is the first message to a deputy. The rest are requests.
-type commission struct {
-	Request    request
-	Guest      guestOrders
-	IsTerminal []bool // by stream
-	Offset     int64  // in the input, if that is a file: gVisor keeps its own
-}
-
-// report is what a deputy says, as a line of JSON. It is on the task's side, so nothing in it is trusted.
+// report is a message from a guest init, as a line of JSON. The guest init is on the task's side of gVisor, so nothing
+// in a report is trusted.
 type report struct {
-	Suspended bool
-	Asks      bool   // the command has written to its socket
-	Question  []byte // this
-	Looked    bool   // for a git, as it was asked to
+	Suspended bool // the command has stopped
+	Asks      bool // the command has written Question to its socket
+	Question  []byte
+	Looked    bool // RunsGit is the answer to a findGitRequest
 	RunsGit   bool
-	Ended     bool
+	Ended     bool // the command has ended, as the remaining fields say
 	ExitCode  int
-	Problem   string
-	Offset    int64
-	TooMany   bool // it passed its limit on tasks
+	Problem   string // why the command could not start
+	Offset    int64  // how far the command read its input, if that is a file
+	TooMany   bool   // the command passed its limit on tasks
 }
 
 const longestQuestion = 8 << 10
 
-func newGuest(line int, socket string) *guest {
+func newGuest(fd int, socket string) *guest {
 	return &guest{
-		deputy:   newWire(line),
+		wire:     newWire(fd),
 		socket:   socket,
 		input:    -1,
 		heardAll: make(chan struct{}),
@@ -63,12 +55,13 @@ func newGuest(line int, socket string) *guest {
 	}
 }
 
-// tell does nothing once the deputy is gone.
-func (g *guest) tell(r request) { _ = send(g.deputy, r) }
+// tell sends the guest init a message. It does nothing once the guest init is gone.
+func (g *guest) tell(message any) { _ = send(g.wire, message) }
 
+// listen handles the guest init's reports, until the command has ended.
 func (g *guest) listen(in *initProcess, c *child) {
 	defer close(g.heardAll)
-	lines := bufio.NewScanner(borrowed(g.deputy.fd))
+	lines := bufio.NewScanner(rawfd.Borrowed(g.wire.fd))
 	for lines.Scan() {
 		var r report
 		switch err := json.Unmarshal(lines.Bytes(), &r); {
@@ -81,7 +74,7 @@ func (g *guest) listen(in *initProcess, c *child) {
 			default: // nobody asked
 			}
 		case r.Asks:
-			g.tell(request{Answer: g.ask(r.Question), Answers: true})
+			g.tell(socketAnswer{g.ask(r.Question)})
 		case r.Ended:
 			g.last = &r
 			in.stop(c, "", 0) // all that it wrote is on the host already, and runsc is slow to end
@@ -90,7 +83,8 @@ func (g *guest) listen(in *initProcess, c *child) {
 	}
 }
 
-// ask passes on what the command wrote to its socket, since gVisor connects to none of the host's.
+// ask passes on what the command wrote to its socket, and returns the answer. A command under gVisor can't connect to a
+// socket of the host.
 func (g *guest) ask(question []byte) string {
 	fd, err := atSocket(g.socket, unix.Connect)
 	if err != nil {
@@ -104,115 +98,31 @@ func (g *guest) ask(question []byte) string {
 	return string(answer)
 }
 
-// finish is called when runsc has ended with a status, and returns how the command did.
+// finish is called when runsc has exited with status, and returns how the command ended.
 func (g *guest) finish(status int, wasStopped bool) (result sandbox.Result) {
-	_ = unix.Shutdown(g.deputy.fd, unix.SHUT_RD) // what it has said can still be read
+	_ = unix.Shutdown(g.wire.fd, unix.SHUT_RD) // what the guest init has sent can still be read
 	<-g.heardAll
 	g.copying.Wait()
 	switch {
 	case g.last != nil:
 		result = sandbox.Result{ExitCode: g.last.ExitCode & 0xff, Problem: text.Line(g.last.Problem)}
+		if g.last.TooMany {
+			result.Stopped = sandbox.StopTasks
+		}
+		_, _ = unix.Seek(g.input, g.last.Offset, io.SeekStart) // for whoever reads on, if the input is a file
 	case wasStopped:
 		result.ExitCode = exitSignalled + int(unix.SIGKILL)
 	default:
 		result = sandbox.Result{ExitCode: exitSetupFailed, Problem: g.container.Failure(status)}
-	}
-	if g.last != nil && g.last.TooMany {
-		result.Stopped = sandbox.StopTasks
-	}
-	if g.last != nil {
-		_, _ = unix.Seek(g.input, g.last.Offset, io.SeekStart) // for whoever reads on, if it is a file
 	}
 	g.close()
 	return result
 }
 
 func (g *guest) close() {
-	g.deputy.close()
+	g.wire.close()
 	unix.Close(g.input)
 	if g.container.Bundle != "" {
 		_ = os.RemoveAll(g.container.Bundle) // it goes with the sandbox anyway
 	}
-}
-
-// lentStreams are the descriptors that runsc gets for a command's.
-type lentStreams struct {
-	input      int   // the terminal, if there is one: gVisor takes no other descriptor for that
-	passed     []int // one for each stream
-	isTerminal [3]bool
-	opened     []int
-}
-
-func (s *lentStreams) close() { closeAll(s.opened) }
-
-// lendStreams gives gVisor none of the caller's own descriptors. It would make them non-blocking
-// for all who share them, and write to a file from its start.
-func (g *guest) lendStreams(stdio []int) (_ *lentStreams, err error) {
-	s := &lentStreams{}
-	s.input, err = unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)
-	s.opened = append(s.opened, s.input)
-	for i := 0; err == nil && i < len(stdio); i++ {
-		var fd int
-		if i == 2 && isSameFile(stdio[1], stdio[2]) {
-			s.passed = append(s.passed, s.passed[1]) // so that the two keep their order
-			s.isTerminal[2] = s.isTerminal[1]
-			break
-		}
-		s.isTerminal[i] = term.IsTerminal(stdio[i])
-		fd, err = g.lend(stdio[i], i == 0, s.isTerminal[i])
-		s.opened = append(s.opened, fd)
-		s.passed = append(s.passed, fd)
-		if s.isTerminal[i] {
-			s.input = fd
-		}
-	}
-	return s, err
-}
-
-func isSameFile(a, b int) bool {
-	var first, second unix.Stat_t
-	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil &&
-		first.Dev == second.Dev && first.Ino == second.Ino
-}
-
-func (g *guest) lend(fd int, isInput, isTerminal bool) (int, error) {
-	mode := unix.O_WRONLY
-	if isTerminal {
-		mode = unix.O_RDWR
-	} else if isInput {
-		mode = unix.O_RDONLY
-	}
-	var st unix.Stat_t
-	_ = unix.Fstat(fd, &st) // guardStreams has
-	if kind := st.Mode & unix.S_IFMT; kind == unix.S_IFIFO || kind == unix.S_IFCHR {
-		if own, err := unix.Open(fsx.FdPath(fd), mode|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err == nil {
-			return own, unix.SetNonblock(own, false)
-		}
-	}
-	shared, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil || isTerminal {
-		return shared, err
-	}
-	if isInput && fsx.Mode(st.Mode).IsRegular() {
-		g.input = shared
-		return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	}
-	var pipe [2]int
-	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
-		return shared, err
-	}
-	if isInput {
-		go pump(pipe[1], shared)
-		return pipe[0], nil
-	}
-	g.copying.Go(func() { pump(shared, pipe[0]) })
-	return pipe[1], nil
-}
-
-// pump copies between two descriptors, and closes both: that tells the command if the other side has gone.
-func pump(to, from int) {
-	writer, reader := os.NewFile(uintptr(to), "output"), os.NewFile(uintptr(from), "input")
-	_, _ = io.Copy(writer, reader)
-	writer.Close()
-	reader.Close()
 }

@@ -3,7 +3,6 @@
 package native
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,38 +12,17 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/gvisor"
-	"github.com/ws/ws/internal/sandbox/native/boot"
+	"github.com/ws/ws/internal/sandbox/mounts"
+	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 )
 
-// GVisor is Namespaces with gVisor's kernel between each command and the host's.
-//
-// Init builds the same view, and starts a runsc for each command. The first process
-// in there is this program again, the deputy, which does for one command what init would.
-type GVisor struct {
-	Namespaces
-	Runsc string // its path
-}
-
-func (g GVisor) Launch(o sandbox.Options) (sandbox.Sandbox, error) {
-	// runsc must be root. The deputy gives the command its own ids back.
-	box, err := launch(boot.Options{Namespaces: true, AsRoot: true, OwnNetwork: o.OwnNetwork, Foreground: o.Foreground})
-	if err != nil {
-		return nil, &sandbox.MountError{Cause: "the kernel refused a user namespace: " + err.Error()}
-	}
-	box.guest = &guestOrders{Runsc: g.Runsc, UID: os.Geteuid(), GID: os.Getegid()}
-	if o.AsRoot {
-		box.guest.UID = 0
-		box.guest.GID = 0
-	}
-	return box, nil
-}
-
-// guestOrders are what init needs beyond a Spec, to use gVisor.
+// guestOrders are what init needs, beyond a Spec, to run commands under gVisor.
 type guestOrders struct {
-	Runsc    string
-	UID, GID int
-	Tasks    int // the limit for a command, which only its deputy can count
+	Runsc    string // the path of gVisor's runtime
+	UID, GID int    // the ids that commands are to have
+	Tasks    int    // the limit on tasks for each command, which only its guest init can count
 }
 
 // allowFor raises the limits that the host enforces by what gVisor itself needs.
@@ -58,51 +36,9 @@ func (g *guestOrders) allowFor(limits *sandbox.Limits) {
 	}
 }
 
-// These are in the sandbox's /dev, of which a command sees nothing.
-const (
-	guestFiles = "/dev/.gvisor"
-	guestRoot  = guestFiles + "/root"
-	runscPath  = guestFiles + "/runsc"
-)
-
-const deputyPath = "/run/ws/deputy"
-
-// goferRoot is where runsc has the root mounted, and so how the paths of its descriptors start.
-const goferRoot = "/root"
-
-// ownProgram is a path by which to mount this program; /proc/self/exe leads to a mount of another namespace.
-func ownProgram() string {
-	path, _ := os.Readlink("/proc/self/exe") // then it can't be held, and mounting it says so
-	return path
-}
-
-// prepareGuest gives runsc a root that has nothing of the host's /proc and /dev. Both programs
-// were opened before anything was mounted, so no layer of a task's can stand in for them.
-func (v *view) prepareGuest(g *guestOrders) error {
-	for source, target := range map[string]string{g.Runsc: runscPath, v.program: deputyPath} {
-		if err := v.bind(source, target); err != nil {
-			return err
-		}
-		readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
-		if err := unix.MountSetattr(unix.AT_FDCWD, target, 0, readOnly); err != nil {
-			return err
-		}
-	}
-	err := errors.Join(os.Mkdir(guestRoot, 0o755), mount("/", guestRoot, "", unix.MS_BIND|unix.MS_REC, ""))
-	if err != nil {
-		return err
-	}
-	for _, dir := range []string{"/proc", "/dev", "/sys"} {
-		if err := mount("tmpfs", guestRoot+dir, "tmpfs", plainMount, "mode=755"); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// unreachableShares returns those that are sockets or devices, which gVisor passes on to no command.
-func unreachableShares(mounts []sandbox.Mount) (paths []string) {
-	for _, m := range mounts {
+// unreachableShares returns the shared paths that are sockets or devices, which gVisor passes on to no command.
+func unreachableShares(all []sandbox.Mount) (paths []string) {
+	for _, m := range all {
 		if m.Kind != sandbox.Bind || m.Source != m.Path {
 			continue
 		}
@@ -113,7 +49,8 @@ func unreachableShares(mounts []sandbox.Mount) (paths []string) {
 	return paths
 }
 
-// guestCapabilities are what root has without gVisor, or else what the deputy needs to map the user's ids.
+// guestCapabilities returns the capabilities of the guest init: those that root would have without gVisor, or else
+// those that the guest init needs to map the user's ids.
 func (in *initProcess) guestCapabilities() []string {
 	switching := []string{"CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
 	files := []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID"}
@@ -127,8 +64,8 @@ func (in *initProcess) guestCapabilities() []string {
 }
 
 // startGuest runs a command under gVisor. It is called on the spawner's thread.
-func (in *initProcess) startGuest(c *child, asked request, stdio []int) error {
-	bundle, err := os.MkdirTemp(guestFiles, "")
+func (in *initProcess) startGuest(c *child, asked runRequest, stdio []int) error {
+	bundle, err := os.MkdirTemp(mounts.GuestFiles, "")
 	if err != nil {
 		return err
 	}
@@ -146,8 +83,8 @@ func (in *initProcess) startGuest(c *child, asked request, stdio []int) error {
 	}
 	g.container = gvisor.Container{
 		Bundle:       bundle,
-		Root:         guestRoot,
-		Argv:         []string{deputyPath},
+		Root:         mounts.GuestRoot,
+		Argv:         []string{mounts.GuestInitPath},
 		Terminal:     slices.Contains(streams.isTerminal[:], true),
 		Passed:       1 + len(stdio),
 		Capabilities: in.guestCapabilities(),
@@ -172,20 +109,99 @@ func (in *initProcess) startGuest(c *child, asked request, stdio []int) error {
 	}
 	// In a session of its own, what is typed reaches it only through the client.
 	attr := &syscall.ProcAttr{Env: []string{"HOME=/"}, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
-	c.pid, err = syscall.ForkExec(runscPath, argv, attr)
+	c.pid, err = syscall.ForkExec(mounts.RunscPath, argv, attr)
 	if err != nil {
 		return fmt.Errorf("starting runsc: %w", err)
 	}
 	offset, _ := unix.Seek(g.input, 0, io.SeekCurrent) // only a file has one
 	go func() {
 		// If that fails, runsc has ended, and its log says why.
-		_ = send(g.deputy, commission{
-			Request:    asked,
-			Guest:      *in.Guest,
-			IsTerminal: streams.isTerminal[:],
-			Offset:     offset,
-		})
+		_ = send(g.wire, guestStart{asked, *in.Guest, streams.isTerminal[:], offset})
 		g.listen(in, c)
 	}()
 	return nil
+}
+
+// lentStreams are the descriptors that runsc gets in place of a command's standard streams.
+type lentStreams struct {
+	input      int   // the terminal, if there is one: gVisor takes no other descriptor for that
+	passed     []int // one for each stream
+	isTerminal [3]bool
+	opened     []int // to close once runsc has started
+}
+
+func (s *lentStreams) close() { rawfd.Close(s.opened...) }
+
+// lendStreams opens new descriptors for a command's streams. gVisor gets none of the client's own descriptors: it would
+// make them non-blocking for all who share them, and write to a file from its start.
+func (g *guest) lendStreams(stdio []int) (_ *lentStreams, err error) {
+	s := &lentStreams{}
+	s.input, err = unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	s.opened = append(s.opened, s.input)
+	for i := 0; err == nil && i < len(stdio); i++ {
+		var fd int
+		if i == 2 && isSameFile(stdio[1], stdio[2]) {
+			s.passed = append(s.passed, s.passed[1]) // so that the two keep their order
+			s.isTerminal[2] = s.isTerminal[1]
+			break
+		}
+		s.isTerminal[i] = term.IsTerminal(stdio[i])
+		fd, err = g.lend(stdio[i], i == 0, s.isTerminal[i])
+		s.opened = append(s.opened, fd)
+		s.passed = append(s.passed, fd)
+		if s.isTerminal[i] {
+			s.input = fd
+		}
+	}
+	return s, err
+}
+
+func isSameFile(a, b int) bool {
+	var first, second unix.Stat_t
+	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil &&
+		first.Dev == second.Dev && first.Ino == second.Ino
+}
+
+// lend returns the descriptor for one stream: the same pipe or device opened again, a duplicate for a terminal or an
+// input file, or else a pipe that init copies.
+func (g *guest) lend(fd int, isInput, isTerminal bool) (int, error) {
+	mode := unix.O_WRONLY
+	if isTerminal {
+		mode = unix.O_RDWR
+	} else if isInput {
+		mode = unix.O_RDONLY
+	}
+	var st unix.Stat_t
+	_ = unix.Fstat(fd, &st) // the same call has worked in guardStreams
+	if kind := st.Mode & unix.S_IFMT; kind == unix.S_IFIFO || kind == unix.S_IFCHR {
+		if own, err := unix.Open(fsx.FdPath(fd), mode|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err == nil {
+			return own, unix.SetNonblock(own, false)
+		}
+	}
+	shared, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil || isTerminal {
+		return shared, err
+	}
+	if isInput && fsx.Mode(st.Mode).IsRegular() {
+		g.input = shared
+		return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	}
+	var pipe [2]int
+	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+		return shared, err
+	}
+	if isInput {
+		go pump(pipe[1], shared)
+		return pipe[0], nil
+	}
+	g.copying.Go(func() { pump(shared, pipe[0]) })
+	return pipe[1], nil
+}
+
+// pump copies between two descriptors, and closes both: that tells the command if the other side has gone.
+func pump(to, from int) {
+	writer, reader := os.NewFile(uintptr(to), "output"), os.NewFile(uintptr(from), "input")
+	_, _ = io.Copy(writer, reader)
+	writer.Close()
+	reader.Close()
 }

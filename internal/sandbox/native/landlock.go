@@ -10,11 +10,12 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/mounts"
 	"golang.org/x/sys/unix"
 )
 
-// Only the spawner's thread may be restricted. go-landlock could build the ruleset for that, but it
-// would save little over these raw calls, and it brings in libcap/psx for restricting every thread.
+// Only the spawner's thread may be restricted. go-landlock could build the ruleset for that, but it would save little
+// over these raw calls, and it brings in libcap/psx for restricting every thread.
 
 const (
 	accessConnect = 1 << 16 // to a named Unix socket
@@ -29,8 +30,8 @@ const (
 
 const sharedMemory = "/dev/shm"
 
-// ErrNoLandlock means that nothing could protect the real files.
-var ErrNoLandlock = errors.New(
+// errNoLandlock means that nothing could protect the real files.
+var errNoLandlock = errors.New(
 	"this kernel has neither user namespaces for this user nor Landlock with truncation control (Linux 6.2)")
 
 func ruleset(access, scoped uint64) (int, bool) {
@@ -48,11 +49,13 @@ func supported(access, scoped uint64) bool {
 	return ok
 }
 
-// Landlock reports what this kernel's Landlock can restrict.
+// Landlock reports what this kernel's Landlock can restrict: writing to files, including truncation; connecting to
+// abstract Unix sockets; and connecting to Unix sockets that have a path.
 func Landlock() (files, abstractSockets, namedSockets bool) {
 	return supported(unix.LANDLOCK_ACCESS_FS_TRUNCATE, 0), supported(0, scopes), supported(accessConnect, 0)
 }
 
+// grant adds a rule that allows some kinds of access to path, and to everything beneath it.
 func grant(rules int, path string, access uint64) {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -68,7 +71,7 @@ func grant(rules int, path string, access uint64) {
 		uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 }
 
-// landlock restricts the calling thread.
+// landlock restricts the calling thread, and returns what this kernel leaves open.
 func (in *initProcess) landlock() (gaps sandbox.Gaps, _ error) {
 	files, abstract, named := Landlock()
 	gaps = sandbox.Gaps{AbstractSockets: !abstract && !in.ownNetwork, NamedSockets: !named && !in.namespaces}
@@ -86,7 +89,7 @@ func (in *initProcess) landlock() (gaps sandbox.Gaps, _ error) {
 	}
 	if !in.namespaces {
 		if !files {
-			return gaps, ErrNoLandlock
+			return gaps, errNoLandlock
 		}
 		access |= accessFirst | unix.LANDLOCK_ACCESS_FS_REFER | unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	}
@@ -101,7 +104,7 @@ func (in *initProcess) landlock() (gaps sandbox.Gaps, _ error) {
 	if !in.namespaces {
 		in.grantHost(rules, access)
 	} else if access != 0 {
-		for _, path := range in.view.writable {
+		for _, path := range in.view.Writable() {
 			grant(rules, path, access)
 		}
 	}
@@ -111,7 +114,8 @@ func (in *initProcess) landlock() (gaps sandbox.Gaps, _ error) {
 	return gaps, nil
 }
 
-// grantHost stands in for the view where there are no namespaces.
+// grantHost adds the rules that take the view's place in a sandbox without namespaces. Commands may read all but the
+// Covers, and write only to the Binds, the usual devices, their outputs and shared memory.
 func (in *initProcess) grantHost(rules int, all uint64) {
 	var withheld []string
 	for _, m := range in.Mounts {
@@ -139,14 +143,19 @@ func (in *initProcess) grantHost(rules int, all uint64) {
 	}
 	around("")
 	grant(rules, "/", unix.LANDLOCK_ACCESS_FS_READ_DIR)
-	for _, name := range append([]string{"ptmx", "pts"}, devices...) {
+	for _, name := range append([]string{"ptmx", "pts"}, mounts.Devices...) {
 		grant(rules, "/dev/"+name, accessWrite)
 	}
 	for _, path := range in.Outputs {
 		grant(rules, path, accessWrite)
 	}
 	// Semaphores can be nowhere else. Programs make plain files there, and no sockets.
-	if !slices.ContainsFunc(in.Kept, func(dir string) bool { return fsx.Within(dir, sharedMemory) }) {
+	if in.grantsSharedMemory() {
 		grant(rules, sharedMemory, accessWrite|unix.LANDLOCK_ACCESS_FS_MAKE_REG|unix.LANDLOCK_ACCESS_FS_REMOVE_FILE)
 	}
+}
+
+// grantsSharedMemory reports whether commands may write to /dev/shm. They may not if it holds a Kept directory.
+func (in *initProcess) grantsSharedMemory() bool {
+	return !slices.ContainsFunc(in.Kept, func(dir string) bool { return fsx.Within(dir, sharedMemory) })
 }

@@ -3,16 +3,22 @@
 package native
 
 import (
+	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/mounts"
+	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
 )
 
-// startNetwork brings up the loopback of an empty network namespace, and
-// listens on the addresses to forward.
+//go:embed proxy.cjs
+var nodeProxyScript string
+
+// startNetwork brings up the loopback interface of an empty network namespace, listens at the addresses to forward, and
+// writes sandbox.NodeProxyScript.
 func startNetwork(forward []sandbox.Address) (listeners []int, _ error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -34,13 +40,13 @@ func startNetwork(forward []sandbox.Address) (listeners []int, _ error) {
 		}
 		listeners = append(listeners, listener)
 	}
-	return listeners, writeFiles(map[string][]byte{sandbox.NodeProxyScript: nodeProxyScript})
+	return listeners, mounts.GiveFiles([]sandbox.File{{Path: sandbox.NodeProxyScript, Content: nodeProxyScript}})
 }
 
 // anyLoopbackPort is 127.0.0.1:0.
 var anyLoopbackPort = sandbox.Address{IP: "\x7f\x00\x00\x01"}
 
-// listen returns a TCP socket, and the port that it got.
+// listen returns a listening TCP socket, and the port that it got.
 func listen(address sandbox.Address) (fd, port int, err error) {
 	family, local := socketAddress(address)
 	fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
@@ -72,16 +78,7 @@ func socketAddress(at sandbox.Address) (family int, _ unix.Sockaddr) {
 	return unix.AF_INET6, &unix.SockaddrInet6{Port: at.Port, Addr: [16]byte(ip)}
 }
 
-// Forward listens at one more address in the sandbox, for the clients of its commands to serve.
-func (s *client) Forward(address sandbox.Address) error {
-	answer, err := s.ask(request{Forward: &address})
-	if err == nil && answer.Failure != "" {
-		return errors.New(answer.Failure)
-	}
-	return err
-}
-
-// forward is init's half of Forward.
+// forward listens at one more address, and sends the socket to the client of each running command.
 func (in *initProcess) forward(address sandbox.Address) error {
 	in.Lock()
 	defer in.Unlock()
@@ -98,4 +95,27 @@ func (in *initProcess) forward(address sandbox.Address) error {
 		_ = send(c.client, reply{Event: portForwarded}, listener) // if the client is gone, serve finds out
 	}
 	return nil
+}
+
+// giveSocket makes a socket for a client's Dial, and answers on the descriptor in replyTo.
+func (in *initProcess) giveSocket(family int, replyTo []int) {
+	defer rawfd.Close(replyTo...)
+	if len(replyTo) == 0 {
+		return // init had no room for the descriptor, and the client sees it closed
+	}
+	if in.Offline && !in.ownNetwork {
+		answer(newWire(replyTo[0]), errors.New("it has no network"))
+		return
+	}
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	answer(newWire(replyTo[0]), err, fd)
+	unix.Close(fd) // it is -1 after an error
+}
+
+func (in *initProcess) listPublished() (all []sandbox.Port) {
+	for _, ports := range in.published.Range {
+		all = append(all, ports.([]sandbox.Port)...)
+	}
+	slices.SortFunc(all, func(a, b sandbox.Port) int { return a.Host - b.Host })
+	return all
 }

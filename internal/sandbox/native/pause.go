@@ -3,8 +3,6 @@
 package native
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -15,28 +13,16 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/ws/ws/internal/base/proc"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/seccomp"
 	"golang.org/x/sys/unix"
 )
 
-// To pause a sandbox, init traces every thread in it and interrupts each. SIGSTOP would
-// be noticed: a shell would report its job as stopped, and take the terminal away from it.
-// A cgroup's freezer would not, but few users have one.
-
-// Pause stops every process in the sandbox.
-func (s *client) Pause() (resume func(), _ error) {
-	answer, err := s.ask(request{Pause: true})
-	switch {
-	case err == sandbox.ErrNoAnswer || err == errProtocol:
-		return nil, err
-	case err != nil || answer.Failure == sandbox.ErrEnding.Error():
-		return nil, sandbox.ErrEnding
-	case answer.Failure != "":
-		return nil, errors.New(answer.Failure)
-	}
-	return func() { _ = send(s.wire, request{Resume: true}) }, nil // if init is gone, so are the processes
-}
-
+// pause stops every process in the sandbox until resume is called.
+//
+// It traces every thread and interrupts each. SIGSTOP would be noticed: a shell would report its job as stopped, and
+// take the terminal away from it. A cgroup's freezer would not be noticed, but few users have one.
 func (in *initProcess) pause() (resume func(), _ error) {
 	in.running.Lock()
 	if in.ending {
@@ -56,13 +42,9 @@ func (in *initProcess) pause() (resume func(), _ error) {
 		t.letGo()
 	})
 	err := <-stopped
-	if in.view != nil {
-		in.view.lifting.Lock() // a directory that is being lifted is in two places
-	}
+	resumeCopyUps := in.view.PauseCopyUps()
 	resume = func() {
-		if in.view != nil {
-			in.view.lifting.Unlock()
-		}
+		resumeCopyUps()
 		close(release)
 		tracing.Wait()
 		in.running.Unlock()
@@ -74,30 +56,12 @@ func (in *initProcess) pause() (resume func(), _ error) {
 	return resume, nil
 }
 
-// isPausing reports whether the stop that a child has reported is only that of a pause.
+// isPausing reports whether a child has stopped only because of a pause, and not because of job control.
 func (in *initProcess) isPausing(pid int) bool {
-	return in.signalled.Load() || stateOf(pid) != stateStopped
+	return in.signalled.Load() || proc.ThreadState(pid) != proc.Stopped
 }
 
-// States of a thread, as /proc has them.
-const (
-	stateGone    = 0
-	stateStopped = 'T'
-	stateTraced  = 't'
-	stateZombie  = 'Z'
-	stateDead    = 'X'
-)
-
-func stateOf(thread int) byte {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", thread))
-	afterName := bytes.LastIndexByte(stat, ')') + 2
-	if afterName >= len(stat) {
-		return stateGone
-	}
-	return stat[afterName]
-}
-
-// tracer is one pause.
+// tracer holds the threads that one pause has stopped.
 type tracer struct {
 	in      *initProcess
 	seen    map[int]bool // threads
@@ -108,16 +72,16 @@ type tracer struct {
 // longestStop is how long a thread may take to finish the system call that it is in.
 const longestStop = 10 * time.Second
 
-// stopAll goes on until it finds no thread that it has not stopped, since those that run can start more.
+// stopAll stops threads until it finds no new one, since the threads that still run can start more.
 func (t *tracer) stopAll() error {
 	deadline := time.Now().Add(longestStop)
 	for {
 		var fresh []int
-		for _, p := range descendants(os.Getpid()) {
-			for _, thread := range numbered(fmt.Sprintf("/proc/%d/task", p.pid)) {
+		for _, p := range proc.Descendants(os.Getpid()) {
+			for _, thread := range proc.Numbered(fmt.Sprintf("/proc/%d/task", p.PID)) {
 				if !t.seen[thread] {
 					t.seen[thread] = true
-					t.stop(p.pid, thread)
+					t.stop(p.PID, thread)
 					fresh = append(fresh, thread)
 				}
 			}
@@ -144,7 +108,7 @@ func (t *tracer) stop(process, thread int) {
 		_ = unix.PtraceInterrupt(thread) // it may have ended
 		return
 	}
-	// It has a debugger already, or the machine forbids tracing.
+	// The thread has a debugger already, or the machine forbids tracing.
 	if !isStill(thread) && !slices.Contains(t.stopped, process) {
 		t.in.signalled.Store(true)
 		t.stopped = append(t.stopped, process)
@@ -154,15 +118,15 @@ func (t *tracer) stop(process, thread int) {
 
 // isStill reports whether a thread can change no file for now.
 func isStill(thread int) bool {
-	switch stateOf(thread) {
-	case stateGone, stateStopped, stateTraced, stateZombie, stateDead:
+	switch proc.ThreadState(thread) {
+	case proc.Gone, proc.Stopped, proc.Traced, proc.Zombie, proc.Dead:
 		return true
 	}
 	// After vfork, a parent sleeps until its child has started a program, and the child is paused.
 	where, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/syscall", thread))
 	call, _, _ := strings.Cut(string(where), " ")
 	number, err := strconv.Atoi(call)
-	return err == nil && slices.Contains(forkingCalls, number)
+	return err == nil && slices.Contains(seccomp.ForkingCalls, number)
 }
 
 func (t *tracer) letGo() {
@@ -179,15 +143,8 @@ func (t *tracer) letGo() {
 // heldSignal returns the signal that a thread was about to get when it stopped; 0 if there is none.
 func heldSignal(thread int) uintptr {
 	var info unix.Siginfo
-	_, _, errno := unix.Syscall6(
-		unix.SYS_PTRACE,
-		unix.PTRACE_GETSIGINFO,
-		uintptr(thread),
-		0,
-		uintptr(unsafe.Pointer(&info)),
-		0,
-		0,
-	)
+	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(thread), 0,
+		uintptr(unsafe.Pointer(&info)), 0, 0)
 	if errno != 0 || info.Code>>8 == unix.PTRACE_EVENT_STOP {
 		return 0
 	}

@@ -16,7 +16,9 @@ import (
 
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/cgroup"
 	"github.com/ws/ws/internal/sandbox/native/boot"
+	"github.com/ws/ws/internal/sandbox/seccomp"
 	"golang.org/x/sys/unix"
 )
 
@@ -24,7 +26,7 @@ import (
 type spawner struct {
 	in       *initProcess
 	jobs     chan func()
-	listener int // for the calls that are reported; -1 if there is none
+	listener int // on which the filter reports calls; -1 if there is none
 }
 
 func newSpawner(in *initProcess) *spawner {
@@ -40,6 +42,7 @@ func newSpawner(in *initProcess) *spawner {
 	return s
 }
 
+// do runs job on the spawner's thread, and waits for it.
 func (s *spawner) do(job func()) {
 	done := make(chan struct{})
 	s.jobs <- func() {
@@ -52,6 +55,8 @@ func (s *spawner) do(job func()) {
 // filter takes away the thread's privileges and dangerous system calls.
 func (s *spawner) filter() (err error) {
 	in := s.in
+	// Package managers give files away and switch users. Where there is only one user, they would stop at the failure.
+	pretends := in.SwitchUsers && hasOneUser()
 	s.do(func() {
 		boot.EndBatch(0) // commands inherit this thread's policy, so it is not left to the search for all threads
 		err = errors.Join(
@@ -62,15 +67,15 @@ func (s *spawner) filter() (err error) {
 		if err != nil {
 			return
 		}
-		s.listener, err = installFilter(filterOptions{
-			notifies:      true,
-			liftRenames:   in.hasOverlays(),
-			withoutMounts: !in.namespaces,
-			offline:       in.Offline && !in.ownNetwork,
-			strict:        in.Strict,
-			pinned:        in.Limits.CPUs > 0,
-			forGVisor:     in.Guest != nil,
-			pretended:     in.pretended(),
+		s.listener, err = seccomp.Install(seccomp.Options{
+			ReportRenames: in.hasOverlays(),
+			WithoutMounts: !in.namespaces,
+			Offline:       in.Offline && !in.ownNetwork,
+			Strict:        in.Strict,
+			Pinned:        in.Limits.CPUs > 0,
+			ForGVisor:     in.Guest != nil,
+			IgnoreChown:   pretends,
+			IgnoreSetID:   pretends && in.Guest == nil, // gVisor has users of its own
 		})
 	})
 	if err != nil {
@@ -79,11 +84,17 @@ func (s *spawner) filter() (err error) {
 	return nil
 }
 
+// hasOneUser reports whether only one user id is mapped in this namespace, as is the case unless root started ws.
+func hasOneUser() bool {
+	fields := boot.Words("/proc/self/uid_map")
+	return len(fields) == 3 && fields[2] == "1"
+}
+
 func (in *initProcess) hasOverlays() bool {
 	return slices.ContainsFunc(in.Mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.Overlay })
 }
 
-// confine finishes what filter began, once the view is there.
+// confine adds the Landlock rules, which need the view, and starts to answer the calls that the filter reports.
 func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
 	s.do(func() { gaps, err = s.in.landlock() })
 	if err != nil {
@@ -95,16 +106,18 @@ func (s *spawner) confine() (gaps sandbox.Gaps, err error) {
 	gaps.Rename = s.in.hasOverlays() && s.listener < 0
 	gaps.Metadata = !s.in.namespaces && s.listener < 0
 	if s.listener >= 0 {
-		go s.in.serveNotifications(s.listener)
+		go s.in.supervise(s.listener)
 	}
 	if tasks := s.in.Limits.Tasks; tasks > 0 && s.in.namespaces {
 		// A backstop for a fork bomb that outruns the watchdog. The count is per user namespace.
-		limit := unix.Rlimit{Cur: uint64(tasks + taskSlack), Max: uint64(tasks + taskSlack)}
+		limit := unix.Rlimit{Cur: uint64(tasks + cgroup.TaskSlack), Max: uint64(tasks + cgroup.TaskSlack)}
 		_ = unix.Setrlimit(unix.RLIMIT_NPROC, &limit) // fails only if the limit is lower already
 	}
 	return gaps, nil
 }
 
+// dropCapabilities takes the calling thread's capabilities away. Root keeps those that it needs to work with files, and
+// with SwitchUsers those that it needs to become another user.
 func (in *initProcess) dropCapabilities() error {
 	if in.Guest != nil {
 		return nil // runsc needs them to build its own confinement
@@ -135,6 +148,7 @@ func (in *initProcess) dropCapabilities() error {
 	return unix.Capset(&header, &sets[0])
 }
 
+// limitCPUs confines the calling thread, and so the commands, to that many CPUs, rounded up.
 func limitCPUs(cpus float64) error {
 	if cpus == 0 {
 		return nil
@@ -164,7 +178,7 @@ type startFailure struct {
 	problem string
 }
 
-func (s *spawner) spawn(c *child, asked request, stdio []int) (failure *startFailure) {
+func (s *spawner) spawn(c *child, asked runRequest, stdio []int) (failure *startFailure) {
 	if s.in.Guest != nil {
 		s.do(func() {
 			if err := s.in.startGuest(c, asked, stdio); err != nil {
@@ -184,8 +198,8 @@ func (s *spawner) spawn(c *child, asked request, stdio []int) (failure *startFai
 	return failure
 }
 
-// forkCommand must run on the spawner's thread, whose confinement the command inherits.
-func forkCommand(asked request, attr *syscall.ProcAttr) (pid int, _ *startFailure) {
+// forkCommand starts a command. In init, it must run on the spawner's thread, whose confinement the command inherits.
+func forkCommand(asked runRequest, attr *syscall.ProcAttr) (pid int, _ *startFailure) {
 	cmd := asked.Command
 	if err := unix.Access(cmd.Dir+"/.", unix.X_OK); err != nil {
 		problem := fmt.Sprintf("the directory %s can't be entered in this workspace: %v", text.Path(cmd.Dir), err)

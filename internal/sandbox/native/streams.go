@@ -8,13 +8,14 @@ import (
 	"os"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
 )
 
-// guardStreams keeps standard streams from being a way out. A descriptor still
-// belongs to the host's writable mount, so a file given for reading could be
-// opened again for writing through /proc. It is replaced, in stdio, by the same
-// file in the view or by a pipe. The result is called when the command ends.
+// guardStreams keeps the standard streams from being a way out of the sandbox. A descriptor still belongs to the host's
+// writable mount, so a file that was given for reading could be opened again for writing through /proc. guardStreams
+// replaces such a descriptor, in stdio, by the same file in the view or by a pipe. afterwards must be called when the
+// command ends.
 func (in *initProcess) guardStreams(stdio []int) (afterwards func(), _ error) {
 	afterwards = func() {}
 	for i, fd := range stdio {
@@ -37,7 +38,7 @@ func (in *initProcess) guardStreams(stdio []int) (afterwards func(), _ error) {
 			afterwards = func() {
 				earlier()
 				copyOffset(fd, inView)
-				closeAll([]int{fd, inView})
+				rawfd.Close(fd, inView)
 			}
 			continue
 		}
@@ -47,13 +48,14 @@ func (in *initProcess) guardStreams(stdio []int) (afterwards func(), _ error) {
 		}
 		stdio[i] = pipe[0]
 		go func() {
-			_, _ = io.Copy(borrowed(pipe[1]), borrowed(fd)) // the command need not read it all
-			closeAll([]int{fd, pipe[1]})
+			_, _ = io.Copy(rawfd.Borrowed(pipe[1]), rawfd.Borrowed(fd)) // the command need not read it all
+			rawfd.Close(fd, pipe[1])
 		}()
 	}
 	return afterwards, nil
 }
 
+// reopen opens the file of fd again through the view, at the same offset, if the view shows that very file.
 func reopen(fd int, want unix.Stat_t) (int, bool) {
 	path, err := os.Readlink(fsx.FdPath(fd))
 	st := fsx.Probe(path)

@@ -6,21 +6,20 @@ import (
 	"os"
 	"time"
 
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/proc"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
 )
 
-// taskSlack leaves room for init's threads under a hard limit on tasks, and lets
-// the watchdog see the stated limit passed, so that it can name the cause.
-const taskSlack = 48
-
-// meter measures what a run has written.
+// meter measures how much a run has written, for the limit on disk space.
 type meter struct {
-	dirs  []int // opened before the view hides them
-	start int64
-	free  int64 // on their filesystem, at the last count
-	count int64
-	due   time.Time
+	dirs  []int     // those of Spec.Meter, opened before the view hides them
+	start int64     // when the run began, in nanoseconds
+	free  int64     // the free bytes of their filesystem, at the last count
+	count int64     // the bytes written, at the last count
+	due   time.Time // when to count again
 }
 
 func newMeter(spec sandbox.Spec) meter {
@@ -33,8 +32,8 @@ func newMeter(spec sandbox.Spec) meter {
 	return m
 }
 
-// read counts again when the filesystem has lost enough space to put the run
-// over its limit, and otherwise only as often as takes 2% of a core.
+// read returns the bytes written. Counting is slow, so unless it is forced, read counts again only when the filesystem
+// has lost enough space to put the run over its limit, or as often as takes 2% of a core.
 func (m *meter) read(limit int64, force bool) int64 {
 	var fs unix.Statfs_t
 	if len(m.dirs) == 0 || unix.Fstatfs(m.dirs[0], &fs) != nil {
@@ -47,16 +46,36 @@ func (m *meter) read(limit int64, force bool) int64 {
 		m.count = 0
 		m.free = free
 		for _, dir := range m.dirs {
-			m.count += writtenBeneath(dir, ".", m.start)
+			m.count += written(dir, ".", m.start)
 		}
 		m.due = time.Now().Add(50 * time.Since(began))
 	}
 	return m.count
 }
 
+// written returns the space taken by the files beneath a directory that have changed since start.
+func written(parent int, name string, start int64) (bytes int64) {
+	dir, err := rawfd.OpenDir(parent, name)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(dir)
+	names, _ := fsx.Names(dir)
+	for _, name := range names {
+		st, err := fsx.StatAt(dir, name)
+		if err == nil && st.Ctime >= start {
+			bytes += st.Used
+		}
+		if err == nil && st.IsDir() {
+			bytes += written(dir, name, start)
+		}
+	}
+	return bytes
+}
+
 // measure returns what the sandbox is using now, and notes the peak.
 func (in *initProcess) measure(exact bool) (now sandbox.Usage) {
-	tree := descendants(os.Getpid())
+	tree := proc.Descendants(os.Getpid())
 	var files int64 // in the sandbox's own tmpfs mounts
 	for _, path := range []string{"/dev", "/run"} {
 		var fs unix.Statfs_t
@@ -66,15 +85,15 @@ func (in *initProcess) measure(exact bool) (now sandbox.Usage) {
 	}
 	now.Memory = files
 	for _, p := range tree {
-		now.Tasks += p.threads
-		now.Memory += p.resident
-		now.CPU += p.cpu
+		now.Tasks += p.Threads
+		now.Memory += p.Resident
+		now.CPU += p.CPU
 	}
 	if limit := in.Limits.Memory; limit > 0 && now.Memory > limit {
 		// Resident sizes are quick to read, but count shared pages many times.
 		now.Memory = files
 		for _, p := range tree {
-			now.Memory += p.privateMemory()
+			now.Memory += p.PrivateMemory()
 		}
 	}
 	in.metering.Lock()
@@ -90,7 +109,8 @@ func (in *initProcess) measure(exact bool) (now sandbox.Usage) {
 	return now
 }
 
-// enforce ends the run when it passes a limit. It works with or without a cgroup.
+// enforce is the watchdog: it measures the sandbox again and again, and kills every process when a limit is passed. It
+// works with or without a cgroup.
 func (in *initProcess) enforce() {
 	pause := 20 * time.Millisecond
 	for {

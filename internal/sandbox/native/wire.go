@@ -4,68 +4,13 @@ package native
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"sync"
-	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/sandbox"
 	"golang.org/x/sys/unix"
-)
-
-// request is what a client sends; one field is set, or Command and its details.
-type request struct {
-	Command *sandbox.Command
-	Umask   int
-	OwnTTY  bool // the command's input is a terminal made for it
-	Signal  int
-	Stop    string // end this command, for this reason
-	Kill    string // end every command
-	Query   bool
-	Hold    bool // keep the sandbox open for a command to come
-
-	Socket    int // make one of this family, and answer on the descriptor that comes along
-	Forward   *sandbox.Address
-	Published bool   // list the ports
-	Terminate string // as Kill, after SIGTERM and Grace
-	Grace     time.Duration
-
-	Pause, Resume bool
-	FindGit       bool
-	Overlay       string // open the one at this path
-	Refresh       bool
-	Except        []string // from that
-	Retire        bool
-	Counters      bool          // the descriptors are those of cgroup.counters
-	Terminal      *terminalNote // of this client's command
-
-	Answers bool // a deputy's question
-	Answer  string
-}
-
-// reply is what init sends.
-type reply struct {
-	Event   event
-	Failure string // why what was asked for was not done
-	Mount   string // the path whose mount failed, if that is why
-	Gaps    sandbox.Gaps
-	RunsGit bool
-	IsGuest bool // commands run under gVisor
-	Result  sandbox.Result
-
-	Published []sandbox.Port
-}
-
-type event int
-
-const (
-	ready event = iota
-	started
-	portForwarded
-	suspended
-	exited
 )
 
 // wire carries messages and descriptors over a Unix stream socket. Each
@@ -77,7 +22,7 @@ type wire struct {
 
 func newWire(fd int) *wire { return &wire{fd: fd} }
 
-// close has every later send fail, where it could otherwise reach another descriptor of that number.
+// close makes every later send fail. A send could otherwise reach a new descriptor that has got the same number.
 func (w *wire) close() {
 	_ = unix.Shutdown(w.fd, unix.SHUT_RDWR) // for a send that is under way
 	w.sending.Lock()
@@ -86,21 +31,11 @@ func (w *wire) close() {
 	w.fd = -1
 }
 
-// orders are init's first message.
-type orders struct {
-	sandbox.Spec
-	Guest *guestOrders // nil unless commands are to run under gVisor
-	User  int          // the client's id outside
-}
-
-type message interface {
-	orders | request | reply | commission
-}
-
-func send[M message](w *wire, m M, fds ...int) error {
+// send sends a message of one of the messageTypes, with copies of the descriptors fds.
+func send(w *wire, message any, fds ...int) error {
 	w.sending.Lock()
 	defer w.sending.Unlock()
-	data := encode(append(make([]byte, 4, 1024), protocol), reflect.ValueOf(m))
+	data := marshal(make([]byte, 4, 1024), message)
 	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
 	var rights []byte
 	if len(fds) > 0 {
@@ -117,7 +52,9 @@ func send[M message](w *wire, m M, fds ...int) error {
 	return nil
 }
 
-func receive[M message](w *wire) (m M, fds []int, err error) {
+// receive waits for a message of type M, and returns it with the descriptors that came along. If M is any, it accepts a
+// message of every type.
+func receive[M any](w *wire) (m M, fds []int, err error) {
 	fill := func(buffer []byte) error {
 		for len(buffer) > 0 {
 			data, more, err := fsx.Receive(w.fd, buffer)
@@ -138,11 +75,29 @@ func receive[M message](w *wire) (m M, fds []int, err error) {
 	if err := fill(body); err != nil {
 		return m, nil, err
 	}
-	if len(body) == 0 || body[0] != protocol {
+	m, isExpected := unmarshal(body).(M)
+	if !isExpected {
 		return m, fds, errProtocol
 	}
-	decode(body[1:], reflect.ValueOf(&m).Elem())
 	return m, fds, nil
+}
+
+// answer tells a client whether its request was carried out. The descriptors are sent only if it was.
+func answer(client *wire, err error, fds ...int) {
+	var r reply
+	if err != nil {
+		r.Failure, fds = err.Error(), nil
+	}
+	_ = send(client, r, fds...) // if the client is gone, serve finds out
+}
+
+// receiveAnswer waits for a reply, and returns its Failure as an error.
+func receiveAnswer(w *wire) (reply, []int, error) {
+	r, fds, err := receive[reply](w)
+	if r.Failure != "" {
+		err = errors.New(r.Failure)
+	}
+	return r, fds, err
 }
 
 // atSocket makes a socket and binds or connects it to path, which may be longer
@@ -164,12 +119,6 @@ func atSocket(path string, attach func(fd int, address unix.Sockaddr) error) (in
 	return fd, nil
 }
 
-func closeAll(fds []int) {
-	for _, fd := range fds {
-		unix.Close(fd)
-	}
-}
-
 // listenAt returns a listening socket at a path, and makes its directory if that is missing.
 func listenAt(path string) (int, error) {
 	_ = unix.Mkdir(fsx.Parent(path), 0o755) // usually it is there
@@ -183,13 +132,4 @@ func listenAt(path string) (int, error) {
 		return -1, fmt.Errorf("listening at %s: %w", path, err)
 	}
 	return listener, nil
-}
-
-// answer tells a client whether what it asked for was done.
-func answer(client *wire, err error, fds ...int) {
-	var r reply
-	if err != nil {
-		r.Failure = err.Error()
-	}
-	_ = send(client, r, fds...) // if the client is gone, serve finds out
 }

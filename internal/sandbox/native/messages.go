@@ -1,0 +1,108 @@
+package native
+
+import (
+	"time"
+
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/terminal"
+)
+
+// protocol is the first byte of each message. A newer ws may meet an older one's sandbox, so protocol must change
+// whenever messageTypes does, or the fields of a request or a reply. Orders go only to an init of the same program.
+const protocol = 6
+
+// messageTypes has a value of each type that can be sent. A type's index is its tag, the second byte of a message.
+var messageTypes = []any{
+	orders{}, reply{}, guestStart{}, socketAnswer{},
+	joinRequest{}, runRequest{}, terminal.Note{}, signalRequest{}, stopRequest{}, killRequest{}, terminateRequest{},
+	retireRequest{}, pauseRequest{}, resumeRequest{}, findGitRequest{}, usageRequest{}, countersRequest{},
+	overlayRequest{}, refreshRequest{}, socketRequest{}, forwardRequest{}, portsRequest{},
+}
+
+// orders are the first message to init. Three descriptors come with them: the listening control socket, the lock that
+// init is to keep open, and the directory of the control socket.
+type orders struct {
+	sandbox.Spec
+	Guest *guestOrders // nil unless commands are to run under gVisor
+	User  int          // the client's user id outside the sandbox
+}
+
+// These are the requests, which a client sends to init. Most stand for one method of sandbox.Sandbox. A client also
+// sends a terminal.Note, for the terminal of its own command. initProcess.serve handles them all.
+type (
+	// joinRequest keeps the sandbox open for a command to come. A sandbox that is ending does not reply.
+	joinRequest struct{}
+	// runRequest starts the client's command. The three standard streams come with it.
+	runRequest struct {
+		Command *sandbox.Command
+		Umask   int
+		OwnTTY  bool // the command's input is a pseudo-terminal that was made for it
+	}
+	// signalRequest passes a signal on to the client's command.
+	signalRequest struct{ Signal int }
+	// stopRequest kills the client's command and its descendants.
+	stopRequest struct{ Reason string }
+	// killRequest kills every process in the sandbox.
+	killRequest struct{ Reason string }
+	// terminateRequest sends every process SIGTERM, and kills those that are left after Grace.
+	terminateRequest struct {
+		Reason string
+		Grace  time.Duration
+	}
+	// retireRequest ends a warm sandbox that has no command.
+	retireRequest struct{}
+	// pauseRequest stops every process, until the same client sends a resumeRequest or is gone.
+	pauseRequest  struct{}
+	resumeRequest struct{}
+	// findGitRequest asks whether a git is at work in the sandbox.
+	findGitRequest struct{}
+	// usageRequest asks what the sandbox is using now.
+	usageRequest struct{}
+	// countersRequest brings init the descriptors from cgroup.Group.Counters.
+	countersRequest struct{}
+	// overlayRequest asks for a descriptor of the overlay at Path.
+	overlayRequest struct{ Path string }
+	// refreshRequest makes the overlays look the real files up again, apart from the overlays at the paths in Except.
+	refreshRequest struct{ Except []string }
+	// socketRequest asks for a TCP socket in the sandbox's network. Init replies on the descriptor that comes with it.
+	socketRequest struct{ Family int }
+	// forwardRequest makes init listen at one more address.
+	forwardRequest struct{ Address sandbox.Address }
+	// portsRequest asks for the ports that the clients have published.
+	portsRequest struct{}
+)
+
+// reply is the one type of message that init sends to a client: the answer to a request, or news of its command.
+type reply struct {
+	Event     event
+	Failure   string // why the request was not carried out
+	Mount     string // the path whose mount was refused, if that is the Failure
+	Gaps      sandbox.Gaps
+	RunsGit   bool
+	IsGuest   bool // commands run under gVisor
+	Result    sandbox.Result
+	Published []sandbox.Port
+}
+
+// event says what a reply is about.
+type event int
+
+const (
+	answered      event = iota // the orders, or a request
+	started                    // the command is starting, and its listening sockets come with the reply
+	portForwarded              // one more listening socket comes with the reply
+	suspended                  // the command has stopped, as after Ctrl-Z
+	exited                     // the command has ended, as Result says
+)
+
+// guestStart is init's first message to a guest init. After it, init sends a signalRequest, a terminateRequest, a
+// findGitRequest or a socketAnswer. A guest init answers with reports.
+type guestStart struct {
+	Request    runRequest
+	Guest      guestOrders
+	IsTerminal []bool // for each standard stream
+	Offset     int64  // the position in the input, if that is a file, since gVisor keeps its own
+}
+
+// socketAnswer is what the client answered when a guest wrote to its sandbox.Command.Socket.
+type socketAnswer struct{ Text string }
