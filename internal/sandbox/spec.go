@@ -2,108 +2,111 @@ package sandbox
 
 import "time"
 
-// Spec describes a sandbox.
+// Spec describes a sandbox: what its commands see, and what they may do.
 type Spec struct {
-	Mounts []Mount // parents first
+	Mounts []Mount // parents before the mounts beneath them
 	Limits Limits
 	// Meter lists the directories whose growth counts against Limits.Disk.
 	Meter []string
-	// Strict also seals the host's sockets with Landlock. The kernel then
-	// refuses all mounting, which rules out nested sandboxes.
+	// Strict also has Landlock keep commands from the host's named sockets. The kernel then refuses all mounting, which
+	// rules out nested sandboxes.
 	Strict bool
-	// SwitchUsers lets root become other users and give them files.
-	// If there are no others, that succeeds and does nothing.
+	// SwitchUsers lets root become other users and give them files. If the sandbox has no other users, those calls
+	// succeed and do nothing.
 	SwitchUsers bool
-	// Offline, without namespaces, forbids internet sockets.
+	// Offline forbids internet sockets, in a sandbox that has no network of its own.
 	Offline bool
-	// Forward lists loopback addresses to listen on, for clients to serve.
+	// Forward lists loopback addresses to listen at inside the sandbox. The clients serve the connections.
 	Forward []Address
-	// Warm means that the first client runs no command, and only keeps the sandbox for those that join.
-	// Whenever the last of them ends, so do all processes.
+	// Warm means that the first client runs no command, and only keeps the sandbox open for clients that join. Whenever
+	// the last of their commands ends, every process is killed.
 	Warm bool
-	// Files are made in the sandbox's own /run. A runtime without mounts can't have any.
+	// Files are created in the sandbox's own /run. A runtime without mounts can't have any.
 	Files []File
-	// Searched lists the directories of the first command's PATH, which must not go with the host's /run.
+	// Searched lists the directories of the first command's PATH. Any that are in the host's /run or /dev/shm are
+	// carried over into the sandbox's own.
 	Searched []string
-	// Outputs are the files that the first command's streams write to.
-	// A runtime without mounts lets it open those again.
+	// Outputs are the files that the first command's streams write to. A runtime without mounts lets the command open
+	// those files again.
 	Outputs []string
-	// Kept lists directories that must stay as they are, even if they are where any program can write.
+	// Kept lists directories that commands must not change, even if they are in a place where any program can write.
 	Kept []string
-	// Terminal is the device that the first command will be talking to, if any.
+	// Terminal is the device of the first command's terminal, if it has one.
 	Terminal string
 }
 
-// File is a small file that ws gives a task.
+// File is a small file that ws shows to a task.
 type File struct {
 	Path    string
 	Content string
-	Link    string // if set, it is a symbolic link to this
-	Covers  string // a real file that it also stands in for, if any
+	Link    string // if set, the file is a symbolic link to this target
+	Covers  string // if set, the file is also shown in place of this real file
 }
 
-// MountKind is what to put at a path.
+// MountKind says what a Mount puts at its Path.
 type MountKind int
 
+// These are the kinds of Mount.
 const (
-	Overlay  MountKind = iota
-	Bind               // Source, writable
-	ReadOnly           // the real path with all mounts beneath it
-	Cover              // something empty
+	Overlay  MountKind = iota // layers over the real directory, with writes going to Source
+	Bind                      // the file or directory Source, writable
+	ReadOnly                  // the real path, with all the mounts beneath it
+	Cover                     // an empty file or directory, or a stand-in
 )
 
-// Mount is one part of the view. Without namespaces, a Bind grants its Source
-// and a Cover withholds its Path.
+// Mount is one part of the view. A runtime without mounts lets commands write to the Source of a Bind, and keeps them
+// from reading the Path of a Cover.
 type Mount struct {
 	Kind   MountKind
 	Path   string
-	Source string // for an Overlay, the upper directory
-	// Optional means that it is left out if the real path has just been deleted, as those in /tmp often are.
+	Source string // for a Bind, what to show; for an Overlay, the upper directory, which receives the writes
+	// Optional means that the mount is left out if its real path has just been deleted, as often happens in /tmp.
 	Optional bool
 
-	// Image, for an Overlay at /, is the directory to show in place of the real one.
-	Image  string
-	Work   string
-	Lowers []string // newest first; the real directory goes beneath them
-	// Restack wraps the real directory in an overlay of its own, as the kernel
-	// requires when the other layers lie inside it.
-	Restack bool
-	Real    RealUse
-	Hide    []string // paths to remove from the real directory
-	HideAll []string // paths to remove from the layers too
-	OverAll []File   // what to show at some of those
-	// StandIns are what to show at some of the paths that are hidden or covered.
-	StandIns []File
-	Copies   []string // real links and small files to show where the real directory is Empty
-	Points   []string // real paths that later mounts need to exist
+	// The remaining fields are for an Overlay, except that a Cover can have a stand-in.
+
+	Image  string   // for an Overlay at /, the directory to show in place of the real root
+	Work   string   // the kernel's work directory, on the filesystem of Source
+	Lowers []string // the read-only layers, newest first; the real directory goes beneath them
+	// Restack wraps the real directory in an overlay of its own, as the kernel requires when the other layers lie
+	// inside that directory.
+	Restack  bool
+	Real     RealUse
+	Hide     []string // paths to hide in the real directory
+	HideAll  []string // paths to hide in the layers too
+	OverAll  []File   // files to show at some of the paths in HideAll
+	StandIns []File   // files to show at some of the paths in Hide, or at the Path of a Cover
+	Copies   []string // real links and small files to show although Real is Empty
+	Points   []string // real paths that must exist in the overlay, because later mounts go there
 }
 
-// RealUse is how an overlay shows the real directory.
+// RealUse says how much of the real directory an overlay shows.
 type RealUse int
 
+// These are the values of RealUse.
 const (
-	Whole RealUse = iota
-	Empty
-	// Mirror stands in for a directory with mounts beneath it, which can't be a
-	// layer: its files are copied, and its directories left for later mounts.
+	Whole RealUse = iota // the real directory is the lowest layer
+	Empty                // nothing of the real directory is shown, apart from Copies and Points
+	// Mirror is for a directory with mounts beneath it, which can't be a layer. Its links and small files are copied,
+	// and its directories are left for later mounts.
 	Mirror
 )
 
-// RemovedFile is the file, beside a sandbox's control socket, that lists the real paths whose entries its commands have
-// renamed or renamed over in an overlay. Each path ends with a NUL.
+// RemovedFile names a file beside a sandbox's control socket. The file lists the real paths that commands have renamed,
+// or renamed over, in an overlay. Each path ends with a NUL.
 const RemovedFile = "removed"
 
 // MovedFile is like RemovedFile, for the files that a command has tried to rename onto another mount, after which mv
-// copies and deletes them. It has each one's path, and then that of the directory which the file was to go into.
+// copies and deletes them. Each file has two paths in the list: its own, and that of the directory it was to go into.
 const MovedFile = "moved"
 
 // MirrorLimit is the size of the largest file that Mirror copies.
 const MirrorLimit = 256 << 10
 
-// Limits bound a whole run. Zero is no limit.
+// Limits bound all the commands of a sandbox together. A zero field means no limit.
 type Limits struct {
-	Memory, Disk int64
-	Tasks        int
+	Memory, Disk int64 // in bytes
+	Tasks        int   // processes and threads
 	CPUs         float64
 }
 
@@ -111,44 +114,44 @@ type Limits struct {
 type Command struct {
 	Argv, Env []string
 	Dir       string
-	Timeout   time.Duration
-	// Foreground makes it behave as a child of the caller's shell: it gets the
-	// caller's signals and terminal, and when it stops, so does the caller.
+	Timeout   time.Duration // zero means no limit
+	// Foreground makes the command behave as a child of the caller's shell: the command gets the caller's signals and
+	// terminal, and when the command stops, so does the caller.
 	Foreground bool
-	// Proxy is the environment that points at the command's proxy, with
-	// ProxyAddress where the address goes. Without it there is no proxy.
+	// Proxy holds the environment variables that point at the command's proxy, with ProxyAddress where the address
+	// goes. If it is empty, the command has no proxy.
 	Proxy []string
-	// Socket, if set, is a path in the sandbox at which to listen for the command's requests.
+	// Socket, if set, is the path of a Unix socket to make in the sandbox, at which the client serves the command.
 	Socket string
-	// Published are the ports that the client relays to it, for other clients to list.
+	// Published lists the ports that the client relays to the command, so that other clients can show them.
 	Published []Port
 }
 
-// Address is a TCP address. It is no netip.AddrPort, since a sandbox would
-// start later if this package imported that one; see package native.
+// Address is a TCP address. It is not a netip.AddrPort, since importing net/netip would make every sandbox start later;
+// see package native.
 type Address struct {
 	IP   string // raw bytes, 4 or 16; not text
 	Port int
 }
 
-// Port leads from one on the host to one that a command listens on.
+// Port pairs a port on the host with the port in the sandbox that its connections are relayed to.
 type Port struct{ Host, Task int }
 
-// ProxyAddress is replaced in Command.Proxy.
+// ProxyAddress is the placeholder in Command.Proxy that the sandbox replaces with the proxy's address.
 const ProxyAddress = "{proxy}"
 
-// Result is how a command ended.
+// Result says how a command ended.
 type Result struct {
 	ExitCode int
-	Stopped  string // the limit or other reason for which ws ended it
-	Problem  string // why it could not be started
+	Stopped  string // the limit or other reason for which ws ended the command, if it did
+	Problem  string // why the command could not be started
 	Last     bool   // no other command is left, and the view is gone
 	Idle     bool   // no other command is left, and the sandbox is kept warm
 	Synced   bool   // some process of the sandbox has, or may have, asked for a file to be made durable
 	Usage    Usage
 }
 
-// Usage is resource use: a peak in a Result, current from Query.
+// Usage says how much a sandbox uses: at its peak in a Result, and at present from Sandbox.Query.
 type Usage struct {
 	Memory  int64
 	Written int64
@@ -156,7 +159,7 @@ type Usage struct {
 	CPU     time.Duration
 }
 
-// The reasons in Result.Stopped that this package gives.
+// These are the values of Result.Stopped for a command that passed one of its limits.
 const (
 	StopTimeout = "timeout"
 	StopMemory  = "memory"
@@ -164,12 +167,12 @@ const (
 	StopDisk    = "disk"
 )
 
-// Gaps are what a sandbox could not do on this kernel.
+// Gaps lists what a sandbox could not do on this kernel, so that ws can warn the user.
 type Gaps struct {
-	AbstractSockets bool     // the host's abstract sockets can be reached
-	NamedSockets    bool     // so can its named ones
-	Cgroup          string   // why the kernel does not hold it to its limits, if it should have
-	Shares          []string // the shared paths that can't be used
-	Metadata        bool     // without mounts: the modes, times and attributes of real files can be changed
-	Rename          bool     // renaming an existing directory gives EXDEV
+	AbstractSockets bool     // commands can reach the host's abstract Unix sockets
+	NamedSockets    bool     // commands can reach the host's Unix sockets that have a path
+	Cgroup          string   // why no cgroup enforces the limits, on a machine that should have given one
+	Shares          []string // the shared paths that commands can't use
+	Metadata        bool     // without mounts: commands can change the modes, times and attributes of real files
+	Rename          bool     // renaming an existing directory fails with EXDEV
 }

@@ -1,7 +1,8 @@
-// Package gvisor knows how to call runsc, gVisor's runtime. Package native does the calling.
+// Package gvisor finds runsc, which is gVisor's runtime, prepares its arguments, and explains its failures. Package
+// native starts it.
 //
-// runsc gets a sandbox that is built already, and serves that sandbox's files and network to
-// the task through a kernel of its own. So layers, hiding and the proxy are the same as without it.
+// runsc is started inside a sandbox that is already built, and serves that sandbox's files and network to the task
+// through a kernel of its own. So layers, hiding and the proxy work as they do without gVisor.
 package gvisor
 
 import (
@@ -20,7 +21,7 @@ import (
 
 const howToGet = "install a release of 2024 or later from https://gvisor.dev, or Debian 13's runsc package"
 
-// Find returns the runsc on a PATH.
+// Find returns the real path of the first runsc in searched, which is a value of PATH. It skips relative directories.
 func Find(searched string) (string, error) {
 	for _, dir := range filepath.SplitList(searched) {
 		info, err := os.Stat(dir + "/runsc")
@@ -31,7 +32,7 @@ func Find(searched string) (string, error) {
 	return "", fault.New(fault.Failed, "the gvisor runtime needs runsc, and there is none on PATH").Next(howToGet)
 }
 
-// IsStatic reports whether a program needs no other file to start.
+// IsStatic reports whether a program is statically linked, and so needs no other file to start.
 func IsStatic(program string) bool {
 	file, err := elf.Open(program)
 	if err != nil {
@@ -41,24 +42,25 @@ func IsStatic(program string) bool {
 	return !slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 }
 
-// Container is one call of runsc.
+// Container describes one call of runsc.
 type Container struct {
-	Bundle   string   // an empty directory, out of the task's reach
-	Root     string   // what is to be the task's
-	Argv     []string // of its first process
-	Terminal bool     // runsc's streams are one
+	Bundle   string   // an empty directory for runsc's own files, out of the task's reach
+	Root     string   // the directory that the task is to see as /
+	Argv     []string // the command line of the first process
+	Terminal bool     // runsc's standard streams are a terminal
 	Passed   int      // how many descriptors, from 3 on, the first process is to get
-	// Capabilities are those of the first process, which is root.
+	// Capabilities are those of the first process, which runs as root.
 	Capabilities []string
 }
 
-// Prepare writes the bundle, and returns runsc's arguments.
+// Prepare writes the container's configuration into Bundle, and returns runsc's command line.
 func (c Container) Prepare() ([]string, error) {
 	caps := c.Capabilities
+	hostname, _ := os.Hostname() // the container can do without one
 	config, err := json.Marshal(specs.Spec{
 		Version:  "1.0.2",
 		Root:     &specs.Root{Path: c.Root},
-		Hostname: hostname(),
+		Hostname: hostname,
 		Process: &specs.Process{
 			Terminal:        c.Terminal,
 			Args:            c.Argv,
@@ -90,17 +92,12 @@ func (c Container) Prepare() ([]string, error) {
 	return append(argv, "ws"), os.WriteFile(c.Bundle+"/config.json", config, 0o600)
 }
 
-func hostname() string {
-	name, _ := os.Hostname() // then it has none
-	return name
-}
-
-// Log is the file for all that runsc says.
+// Log returns the path of the file that gets all of runsc's messages.
 func (c Container) Log() string { return c.Bundle + "/log" }
 
-// Failure says why runsc ended before the task did.
+// Failure explains, from the log and runsc's exit status, why runsc ended before the task did.
 func (c Container) Failure(status int) string {
-	data, _ := os.ReadFile(c.Log()) // then it said nothing
+	data, _ := os.ReadFile(c.Log()) // runsc may have written nothing
 	log := strings.TrimSpace(string(data))
 	const usageStatus = 2
 	if strings.Contains(log, "flag provided but not defined") || log == "" && status == usageStatus {

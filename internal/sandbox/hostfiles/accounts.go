@@ -1,8 +1,8 @@
-// Package hostfiles finds the system's files that would mean something else in a sandbox, and what
-// to show in their place.
+// Package hostfiles finds the system's files that would not work inside a sandbox, and makes stand-ins to show in their
+// place.
 //
-// A sandbox has none of the host's sockets, and only the user's own ids. So a user whom sssd or
-// systemd knows has no name there, and ssh finds that root's files belong to nobody.
+// A sandbox has none of the host's sockets, and only the user's own ids. So a user whose account comes from sssd or
+// systemd has no name there, and ssh finds that root's files belong to nobody.
 package hostfiles
 
 import (
@@ -16,10 +16,11 @@ import (
 	"time"
 )
 
-// StandIn is the content to show at a path.
+// StandIn is the content to show in place of the real file at Path.
 type StandIn struct{ Path, Content string }
 
-// Accounts returns /etc/passwd and /etc/group with the user's own lines, if those come from elsewhere.
+// Accounts returns stand-ins for /etc/passwd and /etc/group with the user's own line added, if the real file lacks that
+// line and the system knows it from elsewhere. env is the environment in which to run getent.
 func Accounts(env []string) (standIns []StandIn) {
 	for database, id := range map[string]int{"passwd": os.Geteuid(), "group": os.Getegid()} {
 		path, err := filepath.EvalSymlinks("/etc/" + database)
@@ -46,7 +47,8 @@ func hasID(table string, id int) bool {
 	return false
 }
 
-// lookUp asks the C library, which a static program can't do by itself. It returns "" if that knows nothing.
+// lookUp returns the line for an id in the passwd or group database, or "" if there is none. It runs getent, since a
+// static program can't ask the C library itself.
 func lookUp(database string, id int, env []string) string {
 	if !hasOtherSources(database) {
 		return ""

@@ -8,8 +8,9 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 )
 
-// SSHIncludes returns root's files that ssh's configuration includes.
-// It refuses any that is neither root's nor the user's.
+// SSHIncludes returns stand-ins for the files of root's that ssh's configuration includes. ssh refuses an included file
+// that belongs neither to root nor to the user, and inside a sandbox root's files seem to belong to nobody. A stand-in
+// has the same content, and belongs to the user.
 func SSHIncludes(home string) []StandIn {
 	if os.Geteuid() == 0 {
 		return nil // every id keeps its meaning for root
@@ -30,7 +31,8 @@ type sshSearch struct {
 
 const mostSSHFiles = 100
 
-// follow reads a file of configuration, in which relative paths start at base.
+// follow reads one file of ssh's configuration, and then the files that it includes. Relative paths in it start at
+// base. ownerMatters says whether ssh checks who owns this file.
 func (s *sshSearch) follow(path, base string, ownerMatters bool) {
 	if _, err := os.Stat(path); err != nil {
 		return // as is usual, and quicker to find out so

@@ -1,13 +1,24 @@
 // Package image turns an OCI image into a directory that can be a task's root.
 //
-// All projects share one cache in the state directory:
+// A reference names an image, either in a registry or, as "oci:DIR", in a directory. A digest is the hash of an image's
+// manifest, and HEX is a digest without its "sha256:". All projects share one cache in the state directory:
 //
-//	HEX/root, HEX/image.json   an image, by its manifest's digest, with its layers merged
-//	HEX.part                   one that is being unpacked, under the lock HEX.making
-//	HEX.lock                   shared by those who use it; only its sole holder deletes it
+//	HEX/root, HEX/image.json   an image with its layers merged, and its description
+//	HEX.part                   an image that is being unpacked, under the lock HEX.making, or being deleted
+//	HEX.lock                   a lock that the image's users share
 //	names/HASH                 the digest that a registry's reference stood for
 //
-// An image is hostile until it is unpacked: see unpack.go.
+// # Invariants
+//
+//   - The directory HEX exists only when the image is complete, checked against its digests, and on the disk.
+//   - An image is deleted only by a process that holds HEX.lock alone.
+//   - An image is not trusted: unpacking writes nothing outside HEX.part, and makes no device and no setuid file.
+//
+// # Example
+//
+// The first "ws try --image debian:12" finds no file in names/, so Cache.Open asks the registry for the manifest. It
+// unpacks the layers into HEX.part, renames that to HEX, and records the name. Later runs find the name, and do not
+// contact the registry.
 package image
 
 import (
@@ -22,29 +33,29 @@ import (
 	"github.com/ws/ws/internal/base/text"
 )
 
-// Cache is the directory of images.
+// Cache is the directory in which unpacked images are kept.
 type Cache struct {
 	Dir string
-	// Progress is told of the mebibytes of layers that have been read.
+	// Progress, if set, is called during unpacking with the mebibytes of layers that have been read, and their total.
 	Progress func(done, total int)
 }
 
-// Image is one that is unpacked. Its fields are stored, as JSON.
+// Image describes an unpacked image. It is stored as image.json.
 type Image struct {
-	Reference string   `json:"reference"` // by which it was first asked for
+	Reference string   `json:"reference"` // the reference by which the image was first asked for
 	Digest    string   `json:"digest"`
 	Bytes     int64    `json:"bytes"`
 	Env       []string `json:"env"`
 }
 
-// Held is an Image that is not deleted until it is closed.
+// Held is an Image that is in use. Collect does not delete it until Close is called.
 type Held struct {
 	Image
-	Root string
+	Root string // the directory with the image's files
 	lock *fsx.Lock
 }
 
-// Close lets go of it.
+// Close allows the image to be deleted again.
 func (h *Held) Close() { h.lock.Close() }
 
 const digestPrefix = "sha256:"
@@ -58,7 +69,8 @@ func (c Cache) nameFile(reference string) string {
 	return fmt.Sprintf("%s/names/%x", c.Dir, fsx.HashBytes([]byte(reference)))
 }
 
-// Open returns an image. A registry is asked only for a reference that the cache doesn't have.
+// Open returns the image that a reference names, and unpacks it first if necessary. It asks a registry only about a
+// reference that the cache does not have.
 func (c Cache) Open(ctx context.Context, reference string) (*Held, error) {
 	held, err := c.open(ctx, reference)
 	if err != nil {
@@ -88,7 +100,7 @@ func (c Cache) open(ctx context.Context, reference string) (*Held, error) {
 	return held, source.explain(err)
 }
 
-// hold opens an image by its digest. If it is missing, it first calls supply, unless that is nil.
+// hold opens an image by its digest. If the image is missing, hold first calls supply, unless supply is nil.
 func (c Cache) hold(digest string, supply func() error) (*Held, error) {
 	lock, err := fsx.OpenLock(c.dirOf(digest) + ".lock")
 	if err != nil {
@@ -117,7 +129,7 @@ func (c Cache) describe(digest string) (image Image, _ error) {
 	return image, json.Unmarshal(data, &image)
 }
 
-// make unpacks an image, and gives it its name only once it is whole and on the disk.
+// make unpacks an image, and gives the directory its final name only once it is complete and on the disk.
 func (c Cache) make(ctx context.Context, from *source, reference string) error {
 	dir := c.dirOf(from.digest)
 	making, err := fsx.OpenLock(dir + ".making")
@@ -129,7 +141,7 @@ func (c Cache) make(ctx context.Context, from *source, reference string) error {
 	}
 	defer making.Close()
 	if fsx.Probe(dir).Exists() {
-		return nil // another ws was at it
+		return nil // another ws has unpacked it meanwhile
 	}
 	part := dir + ".part"
 	defer fsx.RemoveAll(fsx.Disk, part)
@@ -149,7 +161,7 @@ func (c Cache) make(ctx context.Context, from *source, reference string) error {
 	return os.Rename(part, dir)
 }
 
-// digests lists those of all that has ever been opened.
+// digests lists the digest of every image that has ever been opened, whether or not it is still there.
 func (c Cache) digests() (digests []string) {
 	names, _ := fsx.Disk.ReadDir(c.Dir) // then there are none
 	for _, name := range names {
@@ -160,7 +172,7 @@ func (c Cache) digests() (digests []string) {
 	return digests
 }
 
-// List returns the images that are there.
+// List returns the images in the cache.
 func (c Cache) List() (images []Image) {
 	for _, digest := range c.digests() {
 		if image, err := c.describe(digest); err == nil {
@@ -170,7 +182,8 @@ func (c Cache) List() (images []Image) {
 	return images
 }
 
-// Collect deletes the images that are neither held nor needed, and what was left half unpacked.
+// Collect deletes the images that are neither held nor needed, and any that were left half unpacked. It returns the
+// bytes that it has freed.
 func (c Cache) Collect(isNeeded func(digest string) bool) (freed int64, err error) {
 	for _, digest := range c.digests() {
 		dir := c.dirOf(digest)

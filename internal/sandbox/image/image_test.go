@@ -78,7 +78,7 @@ func (f fixture) write(images ...v1.Image) string {
 		}
 		f.must(written.AppendImage(image, options...))
 	}
-	return LayoutPrefix + f.dir + "/layout"
+	return layoutPrefix + f.dir + "/layout"
 }
 
 // refused wants an error, and nothing written in the cache or beside it.

@@ -21,10 +21,10 @@ import (
 	"github.com/ws/ws/internal/net/registry"
 )
 
-// LayoutPrefix starts the reference of an image that is in a directory.
-const LayoutPrefix = "oci:"
+// layoutPrefix starts the reference of an image that is in a directory.
+const layoutPrefix = "oci:"
 
-// source is an image that has been found, and not read yet.
+// source is an image that has been found in a registry or a directory, and whose layers have not been read yet.
 type source struct {
 	image  v1.Image
 	digest string
@@ -37,7 +37,7 @@ func refuse(format string, args ...any) error {
 }
 
 func find(ctx context.Context, reference string) (*source, error) {
-	if dir, isLayout := strings.CutPrefix(reference, LayoutPrefix); isLayout {
+	if dir, isLayout := strings.CutPrefix(reference, layoutPrefix); isLayout {
 		return findInLayout(dir)
 	}
 	name, err := registry.Parse(reference)
@@ -58,7 +58,8 @@ func find(ctx context.Context, reference string) (*source, error) {
 	return s, nil
 }
 
-// Find returns an image as it is stored, for building another on it. done is to be called after the last use.
+// Find returns an image with its layers still packed, so that the caller can build another image on it. The caller must
+// call done after the last use of the image.
 func Find(ctx context.Context, reference string) (_ v1.Image, done func(), _ error) {
 	s, err := find(ctx, reference)
 	if err != nil {
@@ -94,7 +95,7 @@ func (s *source) explain(err error) error {
 	return s.visit.Explain(err)
 }
 
-// findInLayout takes DIR, or DIR:TAG.
+// findInLayout finds the one image that DIR or DIR:TAG names, where DIR is an OCI layout.
 func findInLayout(dir string) (*source, error) {
 	tag := ""
 	if _, err := os.Stat(dir); err != nil && strings.Contains(dir, ":") {
@@ -160,7 +161,7 @@ func checkDigest(what, wanted string, sum []byte) error {
 	return nil
 }
 
-// describe returns the manifest and the configuration, if they are whole and for this machine.
+// describe returns the image's manifest and configuration, if they match their digests and are for this machine.
 func (s *source) describe() (*v1.Manifest, *v1.ConfigFile, error) {
 	raw, err := s.image.RawManifest()
 	if err != nil {

@@ -34,13 +34,13 @@ const (
 // usualDevices are in many images. They are left out, since a sandbox has a /dev of its own.
 var usualDevices = []string{"null", "zero", "full", "random", "urandom", "tty", "console", "ptmx"}
 
-// tree is an image's root, as far as it is unpacked. Its paths are relative, and its top is ".".
+// tree is an image's root directory, as far as it has been unpacked. Its paths are relative, and its top is ".".
 type tree struct {
 	root     *os.Root
 	bytes    int64
 	entries  int
-	made     map[string]bool   // by the present layer, with the directories above
-	resolved map[string]string // directories, by the names that entries give them
+	made     map[string]bool   // the paths that the present layer has made, with their parent directories
+	resolved map[string]string // where each directory that an entry names is, once links are followed
 }
 
 func openTree(dir string) (*tree, error) {

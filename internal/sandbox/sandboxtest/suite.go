@@ -14,7 +14,7 @@ import (
 	"github.com/ws/ws/internal/sandbox"
 )
 
-// Run runs the suite.
+// Run tests a runtime against what the interfaces of package sandbox promise. Each case gets a sandbox of its own.
 func Run(t *testing.T, runtime sandbox.Runtime) {
 	cases := map[string]func(*testing.T, *world){
 		"a command gets its streams, directory and environment": testCommand,

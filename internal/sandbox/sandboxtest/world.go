@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package sandboxtest
 
@@ -19,7 +19,7 @@ import (
 
 // world is a sandbox over a directory of the test's own, which holds:
 //
-//	source/          writable, at work
+//	source/          writable; commands find it at the path in work
 //	other            to be read and not written
 //	secret, secrets/ covered
 type world struct {

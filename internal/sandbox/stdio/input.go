@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// A Read can't be interrupted. So one that is still under way when its command
-// ends is parked, and the next command with the same reader takes it over. An
-// idle reader then costs one goroutine in all, and no command eats another's input.
+// parked holds, for each reader, a call of Read that was still under way when its command ended. A Read can't be
+// interrupted, so the next command with the same reader takes the call over. An idle reader then costs one goroutine in
+// all, and no command eats another's input.
 var parked sync.Map // io.Reader → *read
 
 // read is one call of Read. Its results are set when done is closed.

@@ -20,9 +20,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Streams is one command's standard input, output and error.
+// Streams connects one command's standard input, output and error to the caller's reader and writers.
 type Streams struct {
-	Files [3]*os.File
+	Files [3]*os.File // what to give the command
 
 	opened  []*os.File // those of Files that are ours to close
 	outputs []*os.File // our ends of the output pipes
@@ -34,7 +34,7 @@ type Streams struct {
 	writeErrors [3]error
 }
 
-// Open connects the streams. Files are passed as they are, and nil is /dev/null.
+// Open makes the files for a command, and starts copying. An *os.File is passed on as it is, and nil means /dev/null.
 func Open(stdin io.Reader, stdout, stderr io.Writer) (*Streams, error) {
 	s := &Streams{ended: make(chan struct{})}
 	err := errors.Join(s.connectInput(stdin), s.connectOutput(1, stdout))
@@ -108,8 +108,8 @@ func (s *Streams) connectOutput(number int, to io.Writer) error {
 	return nil
 }
 
-// drain copies a pipe to its end. If the pipe's deadline comes first, it copies
-// what the pipe holds by then, however long the writer takes over that.
+// drain copies a pipe to its end. If the pipe's deadline comes first, drain still copies what the pipe holds by then,
+// however slow the writer is.
 func drain(to io.Writer, pipe *os.File) error {
 	_, err := io.Copy(to, pipe)
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -131,7 +131,7 @@ func drain(to io.Writer, pipe *os.File) error {
 // straggling is how long a process that outlives its command may go on writing.
 const straggling = 2 * time.Second
 
-// Close is called once the command has ended, and returns when its output is written.
+// Close must be called once the command has ended. It returns when the command's output has reached the writers.
 func (s *Streams) Close() {
 	close(s.ended)
 	for _, file := range s.opened {
@@ -146,7 +146,7 @@ func (s *Streams) Close() {
 	s.copying.Wait()
 }
 
-// InputError says, after Close, why the command did not get all of its input.
+// InputError returns, after Close, the reader's error that kept the command from getting all of its input, or nil.
 func (s *Streams) InputError() error {
 	if s.readError == nil {
 		return nil
@@ -154,7 +154,7 @@ func (s *Streams) InputError() error {
 	return fmt.Errorf("reading the command's input: %w", s.readError)
 }
 
-// OutputError says, after Close, why some of the command's output was lost.
+// OutputError returns, after Close, the writers' errors that lost some of the command's output, or nil.
 func (s *Streams) OutputError() error {
 	err := errors.Join(s.writeErrors[:]...)
 	if err == nil {

@@ -33,7 +33,7 @@ func startAsBatch(argv []string, process *syscall.ProcAttr) (pid int, _ error) {
 	return syscall.ForkExec("/proc/self/exe", argv, process)
 }
 
-// EndBatch gives one of init's threads the policy of whoever started it. Thread 0 is the calling one.
+// EndBatch gives one of init's threads the scheduling policy of the process that started init. Thread 0 is the caller.
 func EndBatch(thread int) {
 	if _, isOurs := syscall.Getenv(batchVariable); isOurs {
 		setPolicy(thread, usualPolicy) // it fails only if the thread is gone

@@ -1,10 +1,10 @@
 //go:build linux
 
-// Package boot starts a sandbox's init process.
+// Package boot starts init, the first process of a sandbox; see package native.
 //
-// That process's own start is the longest part of a run, so a command line begins it before
-// anything else. Go initialises a package as soon as all that it imports is ready, and
-// this one comes before nearly all others only because it imports so little. Keep it so.
+// Starting init is the longest part of a run, so the ws command begins it before anything else. Go initialises a
+// package as soon as all of its imports are ready, and this package comes before nearly all others only because it
+// imports so little. It must not come to import os, time, fmt or unicode. CI checks that.
 package boot
 
 import (
@@ -12,18 +12,20 @@ import (
 	"syscall"
 )
 
-// Name is the argv[0] by which the process knows that it is init.
+// Name is the argv[0] by which this program knows that it has been started as init.
 const Name = "ws-init"
 
-// Options are what init must know from its start.
+// Options are the settings that init needs from its start. Namespaces asks for new namespaces, and the other fields are
+// those of sandbox.Options.
 type Options struct{ Namespaces, OwnNetwork, Foreground, AsRoot bool }
 
-// Started is an init that is waiting for its first message.
+// Started is an init that is waiting for its first message on the other end of Socket.
 type Started struct{ Pid, Socket int }
 
-// usual is what a command line most often needs.
+// usual holds the options that the ws command most often needs.
 var usual = Options{Namespaces: true, Foreground: true}
 
+// promise is an init that Anticipate is starting. Its results are set when done is closed.
 type promise struct {
 	done    chan struct{}
 	started Started
@@ -32,7 +34,8 @@ type promise struct {
 
 var anticipated atomic.Pointer[promise]
 
-// Anticipate starts the usual init, for the next Start to use. An unused one exits.
+// Anticipate starts an init with the usual options in the background, for the next Start to use. If that init is never
+// used, it exits.
 func Anticipate() {
 	p := &promise{done: make(chan struct{})}
 	if !anticipated.CompareAndSwap(nil, p) {
@@ -44,7 +47,7 @@ func Anticipate() {
 	}()
 }
 
-// Start starts init, unless the anticipated one will do.
+// Start returns the init from Anticipate if that has the right options, and otherwise starts a new one.
 func Start(o Options) (Started, error) {
 	p := anticipated.Swap(nil)
 	if p == nil {
@@ -119,13 +122,14 @@ func start(o Options) (Started, error) {
 	return started, nil
 }
 
-// drop has an init exit that has had no message.
+// drop makes an init exit that has not been sent any message.
 func (s Started) drop() {
 	syscall.Close(s.Socket)
 	go func() { _, _ = syscall.Wait4(s.Pid, nil, 0, nil) }()
 }
 
-// Words returns the start of a file in /proc, split at spaces, newlines and NULs; nothing if it can't be read.
+// Words returns the first 16 KiB of a file, split at white space and NULs, or nil if the file can't be read. It is for
+// files in /proc, and works before package os is initialised.
 func Words(path string) (words []string) {
 	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {

@@ -10,9 +10,9 @@ import (
 // A new user namespace has no ids until its parent maps some. Go can do that between fork and exec,
 // but must then copy this process, whose every page is slow to write to afterwards. So where init can
 // start without ids, it borrows our memory until its exec, as with vfork(2), and gets them while it boots.
-// One that is to be root can't: only an exec as root gives it all of root's capabilities.
+// An init that is to be root can't: only an exec as root gives it all of root's capabilities.
 
-// mapAtFork gives the ids to an init that is to be root.
+// mapAtFork has Go map the ids between fork and exec, for an init that is to be root.
 func mapAtFork(attr *syscall.SysProcAttr) {
 	attr.UidMappings = identity("uid", syscall.Geteuid())
 	attr.GidMappings = identity("gid", syscall.Getegid())
@@ -25,7 +25,7 @@ func mapAtFork(attr *syscall.SysProcAttr) {
 	attr.GidMappingsEnableSetgroups = len(state) == 1 && state[0] == "allow"
 }
 
-// identity maps the caller's id to itself; for root, every id that it has.
+// identity maps the caller's id to itself. For root, it does so with every id of the caller's namespace.
 func identity(kind string, own int) (mapping []syscall.SysProcIDMap) {
 	if syscall.Geteuid() == 0 {
 		for fields := Words("/proc/self/" + kind + "_map"); len(fields) >= 3; fields = fields[3:] {
