@@ -77,10 +77,7 @@ func writeRows(file string, rows []copyRow) error {
 			data = binary.AppendVarint(data, n)
 		}
 	}
-	if err := fsx.WriteFile(fsx.Disk, file+".new", data, false); err != nil {
-		return err
-	}
-	return fsx.Disk.Rename(file+".new", file, 0)
+	return fsx.ReplaceFile(file, data, 0o600, false)
 }
 
 func walkCopy(root Root, visit func(rel string, st fsx.Stat)) error {

@@ -2,6 +2,8 @@ package fsx
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"hash"
@@ -138,4 +140,18 @@ func Sync(fs FS, path string) error {
 	}
 	defer f.Close()
 	return f.Sync()
+}
+
+// ReplaceFile gives a path new content and a mode in one rename, so that no reader finds half a file.
+// With durable, the new file survives a power cut.
+func ReplaceFile(path string, data []byte, mode Mode, durable bool) error {
+	fresh := path + "." + rand.Text()
+	defer Disk.Remove(fresh)
+	if err := cmp.Or(WriteFile(Disk, fresh, data, durable), Disk.Chmod(fresh, mode)); err != nil {
+		return err
+	}
+	if err := Disk.Rename(fresh, path, 0); err != nil || !durable {
+		return err
+	}
+	return Sync(Disk, Parent(path))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ws/ws/internal/base/proc"
 	"golang.org/x/sys/unix"
 )
 
@@ -98,17 +99,11 @@ func (l *Lock) SuspendedHolder() int {
 		if len(fields) < 6 || fields[1] != "FLOCK" || !strings.HasSuffix(fields[5], fmt.Sprint(":", st.Ino)) {
 			continue
 		}
-		if pid, _ := strconv.Atoi(fields[4]); Stopped(pid) {
+		if pid, _ := strconv.Atoi(fields[4]); proc.ThreadState(pid) == proc.Stopped {
 			return pid
 		}
 	}
 	return 0
-}
-
-// Stopped reports whether a process is suspended by a signal.
-func Stopped(pid int) bool {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	return strings.Contains(string(status), "\nState:\tT")
 }
 
 // take calls flock(2), and sets the marker if that succeeds.

@@ -124,13 +124,13 @@ func InstallHook(ctx context.Context, p *project.Project) (string, error) {
 			return "", err
 		}
 	case st.IsRegular() && (husky || shebang != "" && st.Mode&0o100 != 0):
-		return path, replaceFile(path, shebang+block+script[len(shebang):], st.Mode)
+		return path, fsx.ReplaceFile(path, []byte(shebang+block+script[len(shebang):]), st.Mode, true)
 	default:
 		if err := fsx.Disk.Rename(path, path+asideSuffix, fsx.NoReplace); err != nil {
 			return "", err
 		}
 	}
-	return path, replaceFile(path, strings.Replace(ownHook, "\n", "\n"+block, 1), 0o755)
+	return path, fsx.ReplaceFile(path, []byte(strings.Replace(ownHook, "\n", "\n"+block, 1)), 0o755, true)
 }
 
 // UninstallHook restores the pre-commit hook to what it was before InstallHook, and returns its path. It returns "" if
@@ -152,21 +152,11 @@ func UninstallHook(ctx context.Context, p *project.Project) (string, error) {
 	}
 	if rest != ownHook && rest != firstOwnHook {
 		target := project.Resolve(path)
-		return path, replaceFile(target, rest, fsx.Probe(target).Mode)
+		return path, fsx.ReplaceFile(target, []byte(rest), fsx.Probe(target).Mode, true)
 	}
 	err = os.Rename(path+asideSuffix, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = os.Remove(path)
 	}
 	return path, err
-}
-
-func replaceFile(path, content string, mode fsx.Mode) error {
-	fresh := path + ".ws-new"
-	defer os.Remove(fresh)
-	err := errors.Join(fsx.WriteFile(fsx.Disk, fresh, []byte(content), true), fsx.Disk.Chmod(fresh, mode))
-	if err != nil {
-		return err
-	}
-	return os.Rename(fresh, path)
 }

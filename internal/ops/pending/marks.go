@@ -15,7 +15,6 @@ import (
 	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
-	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 )
 
@@ -69,13 +68,10 @@ func KeepMarks(ctx context.Context, w project.Workspace, marks map[string]Mark) 
 		return err
 	}
 	data, err := json.Marshal(storedMarks{h.Since, marks})
-	fresh := w.Folder().Marks() + "." + overlay.NewID()
-	defer os.Remove(fresh)
-	err = errors.Join(err, fsx.MkdirAll(fsx.Disk, w.Folder().Dir()), fsx.WriteFile(fsx.Disk, fresh, data, true))
-	if err != nil {
+	if err := errors.Join(err, fsx.MkdirAll(fsx.Disk, w.Folder().Dir())); err != nil {
 		return err
 	}
-	return os.Rename(fresh, w.Folder().Marks())
+	return fsx.ReplaceFile(w.Folder().Marks(), data, 0o600, true)
 }
 
 // honourMarks changes the options so that the apply leaves out what the user marked as dropped in a review, and returns

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -103,18 +102,9 @@ func (r *Record) load() error {
 func (r *Record) save() error {
 	data, err := json.Marshal(r)
 	if err == nil {
-		err = replaceFile(r.file(), data)
+		err = fsx.ReplaceFile(r.file(), data, 0o600, true)
 	}
 	return err
-}
-
-func replaceFile(path string, data []byte) error {
-	fresh := path + "." + overlay.NewID()
-	defer os.Remove(fresh)
-	if err := fsx.WriteFile(fsx.Disk, fresh, data, true); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(fresh, path), fsx.Sync(fsx.Disk, filepath.Dir(path)))
 }
 
 // remove deletes the record and its lock file. Another ws that is waiting for the lock then finds no record.

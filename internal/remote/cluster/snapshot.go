@@ -74,8 +74,8 @@ func (s *submission) takeSnapshot(ctx context.Context, head *store.Head, maker l
 		shot.whole, err = maker.make(func(archive *tar.Writer) error { return s.write(ctx, archive, view) })
 		now.Layer = shot.whole
 		shot.remember = func() {
-			data, _ := json.Marshal(now) // it has only plain values
-			_ = replaceFile(file, data)  // or the next run sends all again
+			data, _ := json.Marshal(now)                 // it has only plain values
+			_ = fsx.ReplaceFile(file, data, 0o600, true) // or the next run sends all again
 		}
 	}
 	if err != nil {

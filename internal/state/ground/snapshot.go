@@ -53,9 +53,7 @@ func readNote(file string) (n note) {
 // write replaces a note. If that fails, the next run makes the layer again.
 func (n note) write(file string) {
 	data, _ := json.Marshal(n)
-	if fsx.WriteFile(fsx.Disk, file+".new", slices.Concat([]byte(n.Layer.ID+"\n"), data), false) == nil {
-		_ = fsx.Disk.Rename(file+".new", file, 0)
-	}
+	_ = fsx.ReplaceFile(file, slices.Concat([]byte(n.Layer.ID+"\n"), data), 0o600, false)
 }
 
 // latest is the last snapshot that was taken under one Hiding. The zero value means that there is none.

@@ -121,12 +121,12 @@ func (s *Store) holding(ctx context.Context, r lockRequest, do func() error) err
 // LockApplies calls do while it holds the apply lock, so that no other apply is under way. Without this lock, two
 // applies could keep making each other's checks stale.
 func (s *Store) LockApplies(ctx context.Context, do func() error) error {
-	return s.holding(ctx, exclusiveLock("apply-lock", "the line of applies"), do)
+	return s.holding(ctx, exclusiveLock("apply-lock", "the right to apply"), do)
 }
 
 // LockRealFiles calls do while it holds the real-files lock, so that no other command is changing the real files.
 func (s *Store) LockRealFiles(ctx context.Context, do func() error) error {
-	return s.holding(ctx, exclusiveLock("change-lock", "the queue of changes to the project"), do)
+	return s.holding(ctx, exclusiveLock("change-lock", "the right to change the project"), do)
 }
 
 // LockWorkspace calls do while it holds the workspace lock, so that no other command is changing the workspace or
