@@ -1,10 +1,10 @@
 // Package rollback makes a list of file changes happen wholly or not at all, through crashes, power cuts and full
 // disks.
 //
-// A plan is the list of changes, and a transaction carries out one plan. New content is first staged: written to a
-// slot, which is a path in a staging directory on the same filesystem as the real path. A swap is the rename that makes
-// a real path and its slot trade places. A whole new or deleted directory is one swap. The intent is the stored list of
-// a transaction's swaps.
+// A plan, here, is the list of file operations that remains once all merging is done, and a transaction carries out one
+// plan. New content is first staged: written to a slot, which is a path in a staging directory on the same filesystem
+// as the real path. A swap is the rename that makes a real path and its slot trade places. A whole new or deleted
+// directory is one swap. The intent is the stored list of a transaction's swaps.
 //
 // A transaction goes through these stages, with its journal records in brackets:
 //

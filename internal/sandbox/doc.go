@@ -3,6 +3,7 @@
 //
 //   - A sandbox is one confined place, in which one or more commands run.
 //   - A Runtime is one way of making sandboxes, such as with namespaces or with gVisor.
+//   - Init is a sandbox's first process, which builds the sandbox and starts the commands.
 //   - A client is a ws process that is connected to a sandbox. A Sandbox value is one client's connection.
 //   - The view is the tree of files that the commands see. The real files are the user's, outside the sandbox.
 //   - The control socket is the Unix socket at which more clients can connect.

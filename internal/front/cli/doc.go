@@ -18,4 +18,8 @@
 //
 // To add a command, write a file like fork.go, and list the command in main.go. docs/cli.md and the manual page are
 // generated from that list by reference_test.go.
+//
+// To add a front end, write a package beside this one, and a command here that starts it, as mcp.go does. Of ws's
+// packages, a front end may import only workspace, review, overlay, and those under front/, format/ and base/. Whatever
+// else it needs must first become part of package workspace. workspace/layout_test.go checks that.
 package cli

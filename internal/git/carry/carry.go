@@ -23,8 +23,9 @@ type Carried struct {
 	Staged []Move // each value is "MODE OBJECT STAGE"
 }
 
-// Move is the change of a ref, of HEAD or of a staged path. From and To have one value, or none for what does not
-// exist. Only a staged path that is in conflict has several.
+// Move is the change of a ref, of HEAD or of a staged path. From and To are its values before and after, in the forms
+// that Carried gives. Each usually has one value. It has none if the ref or path does not exist, and several for a
+// staged path that is in conflict.
 type Move struct {
 	Name     string
 	From, To []string

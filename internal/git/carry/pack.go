@@ -15,8 +15,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Packer packs the objects that another clone needs, from a repository and a workspace together. Git runs under no
-// configuration that a task wrote.
+// Packer writes a git pack of the objects that another clone needs. It takes them from both the user's repository and
+// the objects that the workspace's tasks have added. Git runs under no configuration that a task wrote.
 type Packer struct {
 	lender *gitmerge.Lender
 	revs   []byte // what to include, and what not, as git's input

@@ -119,8 +119,9 @@ func FindBaseUpdate(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry
 	return a, err
 }
 
-// MayHaveRejoined is a quick test that starts no git. If it is false, so is BaseUpdate.HasRejoined for a workspace
-// whose task has moved HEAD. users is the user's HEAD.
+// MayHaveRejoined reports whether a workspace whose task has moved HEAD might be on the user's branch again, with no
+// commit that the user lacks. users is the user's HEAD. It starts no git, so only false is certain; after true,
+// FindBaseUpdate gives the answer in BaseUpdate.HasRejoined.
 func MayHaveRejoined(r gitrepo.Repo, entries []overlay.Entry, users gitstate.HEAD) bool {
 	head := MovedHEAD(r, entries)
 	if head == nil || users.Branch == "" || HEADOf(head.After).Branch != users.Branch {

@@ -14,8 +14,9 @@ import (
 // the workspace's, since the real files have them. Another clone's files lack the edits, and would differ from the
 // commit.
 
-// WithStagedFiles returns the sorted entries, with whatever the task has staged or committed as a change to the working
-// files too.
+// WithStagedFiles returns a workspace's sorted entries as another clone needs them: each file that the task has staged
+// or committed also has an entry for its working file, based on the version that git had before. For example, the user
+// edits a, and a task commits that edit. The workspace has no entry for a, but the result has one.
 func WithStagedFiles(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) ([]overlay.Entry, error) {
 	part := changed(entries, r.Dir+"/index")
 	position := MovedHEAD(r, entries)

@@ -1,9 +1,10 @@
 // Package outputs tells a build's outputs from its sources, without asking git.
 //
 // Tools such as make rebuild an output only if a source is newer. Suppose that a task edits main.c, and that the user
-// then builds main.o from the real main.c. The task's main.c is older than main.o, so make would keep a stale output. A
-// catch-up and an apply therefore adjust modification times. This package tells them which files are outputs
-// (LooksBuilt), and which real files have been written since the task's edits (Builds).
+// then builds main.o from the real main.c. The task's main.c is older than main.o, so make would keep a stale output.
+// So ws adjusts modification times when it merges the two sides, for a task's view (package catchup) or for an apply.
+// This package says which files are outputs (LooksBuilt), and which real files have been written since the task's edits
+// (Builds).
 package outputs
 
 import (

@@ -8,15 +8,15 @@
 //   - If both sides changed a regular file, its mode, its owner and its lines are each merged.
 //   - Anything else is a conflict, unless Options.Prefer names a side.
 //
-// Make merges each path by itself first. Then it deals with the paths that depend on each other: Jujutsu's records,
-// the files of a SQLite database, renamed files, renamed directories, and parent directories. Package gitmerge merges
-// git's state. Plan.Classify then sorts the changes into scopes, package review shows the plan to a person, and
-// Plan.Transaction turns the plan into file operations.
+// Make merges each path by itself first. Then it deals with the paths that depend on each other: Jujutsu's records, the
+// files of a SQLite database, renamed files, renamed directories, and parent directories. Package gitmerge merges git's
+// state. Plan.Classify then gives each change a [Scope], such as ignored or outside the project, package review shows
+// the plan to a person, and Plan.Transaction turns the plan into file operations.
 //
 // # Invariants
 //
-//   - There is one merge. A review, an apply, an undo and CatchUp all run it, so what the user reads, what a task sees
-//     and what gets written can't differ.
+//   - There is one merge. A review, an apply, an undo and CatchUp, which updates a task's view, all run it, so what the
+//     user reads, what a task sees and what gets written can't differ.
 //   - No edit of the user's is lost, unless a preference says so. A base that is not known gives a conflict.
 //   - A plan without conflicts leaves a tree: nothing stays in a directory that goes, and every new file has a parent.
 //   - A SQLite database is replaced whole or not at all, and a repository is deleted whole or not at all.

@@ -4,7 +4,8 @@
 // A sync has two parts. To replay is to put the task's commits on top of the user's, on each branch that both have
 // moved (replay.go). To merge is to give each changed file the real file as its new base, and the merged content as its
 // new version (sync.go). A workspace that stands still, because a task has committed, switched or stashed, has not seen
-// the user's edits to any other file either, so the merge also gives it a new ground (still.go).
+// the user's edits to any other file either, so the merge also gives it a new ground, the version of the user's files
+// that lies beneath its changes (still.go).
 //
 // # Invariants
 //

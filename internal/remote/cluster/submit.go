@@ -19,7 +19,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Options say on which cluster to make attempts, and how many. workspace.KubeOptions explains the fields.
+// Options say on which Kubernetes cluster Submit runs a command, and how many times. workspace.KubeOptions explains the
+// fields.
 type Options struct {
 	Context  string
 	Registry string

@@ -1,9 +1,10 @@
 // Package handoff takes a workspace to another checkout of the project, for "ws push" and "ws pull". A Departure turns
 // the workspace's layers into an artifact (see package artifact), and an arrival turns an artifact into layers again.
 //
-// The state of a workspace is its folded entries: a base and a new version for each changed path, and the changes to
-// the repository (a carry.Carried). For each step, an artifact holds the difference between the states before and after
-// the step. That difference stays true however the layers have been merged or rebuilt since, and in any clone.
+// Here the state of a workspace means the sum of its layers: a base and a new version for each changed path, and the
+// changes to the repository (a carry.Carried). For each step, an artifact holds the difference between the states
+// before and after the step. That difference stays true however the layers have been merged or rebuilt since, and in
+// any clone.
 //
 // # Invariants
 //

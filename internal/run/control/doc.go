@@ -1,8 +1,10 @@
 // Package control is what any ws process can do to a workspace's run, whichever process started that run.
 //
 // A run is one sandbox over a workspace, shared by all commands that overlap in time. Its view is the files that its
-// task sees. To seal is to turn what the task wrote into a layer, and to record that as a step. A workspace with no
-// run is at rest. Package session is the life of one command, and builds on this package.
+// task sees. To seal is to turn what the task wrote into a layer, and to record that as a step. A workspace with no run
+// is at rest. A run is warm if its sandbox is kept between commands (session.WarmSandbox). Package session is the life
+// of one command, and builds on this package. [Isolations] lists the pairs of a backend and a runtime that a run can
+// have.
 //
 //	Current, Entries, Tasks    read a workspace, running or not
 //	AtRest, WhenAtRest, Visit  have a workspace to oneself

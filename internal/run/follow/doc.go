@@ -1,7 +1,8 @@
 // Package follow watches the user's files while a task runs. To follow is to pass the user's changes on to the task.
 //
 // A Recorder knows what the real files held when the run began, and counts the user's saves since then. A run on the
-// real files needs both to tell which versions of a file its task may have seen, and so what the base of a change is.
+// real files, as opposed to a snapshot of them, needs both to tell which versions of a file its task may have seen, and
+// so what the base of a change is.
 //
 // A Follower collects the changed paths, and decides when they are passed on. Package control does the writing into
 // the task's view. Any other ws process can call Flush, which makes the follower pass on its changes at once.

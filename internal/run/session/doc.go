@@ -4,6 +4,11 @@
 // A run is one sandbox over a workspace, shared by all commands that overlap in time. Its view is the files that the
 // commands see. Package control has what any ws process can do to a run, such as pausing or killing it.
 //
+// The ground is what lies beneath the workspace's layers: the real files, or a snapshot of them (package ground). To
+// catch up is to merge the user's later edits into the view (package catchup). An isolation pairs a backend, which
+// makes the view, with a runtime, which confines the processes; control.Isolations lists them, best first. Package
+// store describes the locks.
+//
 // For example, "ws try make" goes through these phases:
 //
 //	resolve   work out the policy from the flags and the configuration (task.go, policy.go)
@@ -20,5 +25,6 @@
 //   - A fallback isolation never has a weaker runtime than the command asked for, and the user is told what it lacks.
 //   - However a command ends, its changes are kept. Cancelling the context stops the command, and not the sealing.
 //
-// A WarmSandbox keeps a sandbox between commands. A Plan is a command that is to run on another machine.
+// A WarmSandbox keeps a sandbox between commands. A Plan is a command that is to run on another machine, and has
+// nothing to do with package plan.
 package session

@@ -2,7 +2,9 @@
 // paths are shared with it, and which are hidden from it. A stand-in is a harmless file that is shown in the place of a
 // hidden one, such as an .npmrc without its token.
 //
-// The package reads the real files and changes none. Packages backend and sandbox turn a View into mounts.
+// A [View] only describes those files; packages backend and sandbox turn it into mounts. A View covers the files that
+// exist when the run starts, and [Later] tells which to hide of those that appear afterwards. The package changes none
+// of the user's files.
 package visibility
 
 import (

@@ -3,9 +3,9 @@
 // A Watcher puts an inotify watch on every directory of the trees. It is used in one of two ways:
 //
 //	in the background   New, and Run in a goroutine. Wake signals changes, Take collects them, and Saves
-//	                    counts how often a file was saved. The follower of a running task works this way.
+//	                    counts how often a file was saved. Package follow works this way.
 //	on demand           Open, and then Changes whenever the caller needs to know. No goroutine runs.
-//	                    The warm sandbox asks this way before each command.
+//	                    session.WarmSandbox asks this way before each command.
 //
 // The invariant is the same for both: once Flush or Changes returns, every change that was made before the call has
 // been reported, either at its own path or at a directory above it. That holds because the kernel queues an event

@@ -4,7 +4,8 @@
 //
 // A controller is the part of the kernel that enforces one kind of limit: "memory", "pids" or "cpu". With cgroup v1
 // each controller has a tree of its own, and with v2 they share one tree. A scope is a cgroup that the user's systemd
-// makes on request. A task, here, is a process or a thread.
+// makes on request. A task, here, is a process or a thread. Init is the sandbox's first process, and the client is the
+// ws that started it.
 //
 // # Invariants
 //

@@ -1,5 +1,5 @@
 // Package mounts builds the files that a sandbox's commands see, and looks after the overlays while the commands run.
-// Apart from CoverSockets and Mend, it runs in init, inside the sandbox's mount namespace.
+// Apart from CoverSockets and Mend, it runs in init, the sandbox's first process, inside the sandbox's mount namespace.
 //
 //   - The view is the whole tree that commands see: the host's, read-only, with a sandbox.Spec's mounts on top.
 //   - An overlay shows lower layers, which it never changes, and sends all writes to an upper directory. The last lower
@@ -11,8 +11,8 @@
 //
 // # Invariants
 //
-//   - Every mount is read-only and without devices, except for the overlays, the Spec's Binds, and the sandbox's own
-//     /proc, /dev and /run.
+//   - Every mount is read-only and without devices, except for the overlays, the Spec's mounts of the kind Bind, and
+//     the sandbox's own /proc, /dev and /run.
 //   - Every source is opened before anything is mounted, so no file of a workspace can take a source's place.
 //   - Building the view writes nothing to an upper directory, where it would count as a change of the task's.
 //   - At each moment of a copy-up, one complete copy of the directory exists, and a note says which.

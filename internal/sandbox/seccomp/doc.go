@@ -1,4 +1,5 @@
-// Package seccomp filters the system calls of a sandbox's commands, and passes some of them to init.
+// Package seccomp filters the system calls of a sandbox's commands, and passes some of them to init, the sandbox's
+// first process.
 //
 //   - The filter is a BPF program that the kernel runs for each call. It allows the call, refuses it, or reports it.
 //   - A reported call waits until init has read it from a descriptor, the listener, and has answered.

@@ -4,12 +4,18 @@
 // A Head is a workspace as it is now: its layers, its step number, and its Run if a task is running or has not been
 // sealed yet. An Event is something that happens to a project, and is stored as one journal record. State is the result
 // of replaying the records since the journal's last summary record. It holds each workspace's Head, but no history:
-// steps and undoable operations are found by scanning the journal when they are asked for.
+// steps and undoable operations are found by scanning the journal when they are asked for. A collection deletes what is
+// no longer needed, as "ws gc" does.
+//
+// The state directory is $WS_HOME, or else ws in $XDG_STATE_HOME or ~/.local/state. It holds:
 //
 //	signing-key
 //	images/        unpacked images, shared by all projects
 //	projects/HASH-OF-PATH/
 //	  project      the project's path
+//	  trusted      the hash of the .ws.toml that the user trusts
+//	  rulings      changes whenever the user grants or denies a host
+//	  reserve      space set aside, so that a discard can be recorded on a full disk
 //	  journal/     the records (package journal)
 //	  paths/       all the paths of each record that has more than ten
 //	  layers/ID/   what one step changed (package overlay)
@@ -18,7 +24,7 @@
 //	  mounts/NAME  where a workspace is mounted (package mount)
 //	  copies/      copies of the project, kept from runs on the copy backend
 //	  frozen/      notes that name the latest frozen git state (package gitdir)
-//	  snapshots/   notes that name the latest snapshots (package ground)
+//	  snapshots/   notes that name the latest snapshots (package ground); snapshots.git/ mirrors git's objects
 //	  synced/      for each boot, the time before which all writes are durable
 //	  jobs/        runs on a cluster that are not collected yet (package cluster)
 //	  surveys/     where the files to hide were last found
@@ -39,7 +45,7 @@
 // The locks are fsx.Locks, and are taken in this order:
 //
 //	the apply lock        LockApplies    one apply at a time, its checks included
-//	a slot                Slot           one user of a workspace that checks run in
+//	a slot                Slot           one user of an internal workspace, for checks or a replay of commits
 //	the workspace lock    LockWorkspace  one change to a workspace: starting a run, an apply, a discard…
 //	keeping layers        KeepLayers     shared by all that build layers or read undo data; Collect takes it alone
 //	the real-files lock   LockRealFiles  one change to the real files at a time, from planning to commit
@@ -50,7 +56,7 @@
 // released.
 //
 // A workspace's run lock (Folder.OpenLock) is no part of the order, since nobody waits for it. It shows whether a
-// command may still write.
+// command may still write. Nobody waits for a slot either, so a replay can take one while it holds the workspace lock.
 //
 // # Example
 //

@@ -138,8 +138,8 @@ func (f Folder) Uppers() (dirs []string) {
 	return dirs
 }
 
-// Unapplied returns the directories that hold what tasks wrote but no apply takes: caches, /tmp, and writes over
-// images.
+// Unapplied returns the directories in which the workspace keeps writes that are not pending changes: those to tool
+// caches, to /tmp, and to the root filesystem of an --image.
 func (f Folder) Unapplied() []string {
 	return []string{f.Path(string(Keep)), f.Path(string(Tmp)), fsx.Parent(f.OverImage("any"))}
 }

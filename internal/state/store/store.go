@@ -242,7 +242,7 @@ func (s *Store) Images() string { return s.State + "/images" }
 // Jobs returns the directory that holds what is known about the project's runs on clusters.
 func (s *Store) Jobs() string { return s.dir + "/jobs" }
 
-// Surveys returns the directory in which searches for files to hide cache their results.
+// Surveys returns the directory in which package survey remembers where it found the files to hide from tasks.
 func (s *Store) Surveys() string { return s.dir + "/surveys" }
 
 // MountFile returns the path of the file that says where a workspace is mounted. The mount's server holds a lock on
