@@ -237,7 +237,7 @@ func (s Store) readManifest(dir, hash string) (_ []Entry, isOld bool, _ error) {
 	if !whole {
 		return nil, false, fmt.Errorf("%s/manifest: %w", dir, ErrDamaged)
 	}
-	return entries, isOld, nil
+	return s.atPresentRoot(entries, fsx.Base(dir)), isOld, nil
 }
 
 // decodeManifest reads what follows a manifest's first line. root is the store's directory.

@@ -186,7 +186,7 @@ func (r *Review) IgnoredGroups() (groups []Group) {
 }
 
 func (r *Review) ignoredLines() (lines []string) {
-	for _, g := range r.IgnoredGroups() {
+	for _, g := range r.gathered(r.IgnoredGroups()) {
 		lines = append(lines, "ignored: "+g.Label+" ("+g.Tally()+")")
 	}
 	return lines
@@ -196,4 +196,27 @@ func (r *Review) ignoredLines() (lines []string) {
 // directory. Such a file is more likely the user's settings than a build's output, so a review shows its diff.
 func IsUsersOwn(c *Change) bool {
 	return c.IgnoredDir == c.Path && !c.IsDir() && c.Old.Mode.Exists() && !outputs.LooksBuilt(c.Path, c.Old)
+}
+
+// gathered makes one group of several that lie in one directory at the top of the project. A rule such as
+// "node_modules/*" ignores each package by itself.
+func (r *Review) gathered(groups []Group) (fewer []Group) {
+	const mostApart = 3
+	for len(groups) > 0 {
+		name, _, _ := strings.Cut(r.Name(groups[0].Path), "/")
+		top := Group{Path: r.Root + "/" + name, Label: text.Path(name) + "/"}
+		count := 0
+		for ; count < len(groups) && fsx.Within(groups[count].Path, top.Path); count++ {
+			top.Changes = append(top.Changes, groups[count].Changes...)
+		}
+		count = max(count, 1)
+		if count > mostApart {
+			top.Label = fmt.Sprintf("%d places in %s", count, top.Label)
+			fewer = append(fewer, top)
+		} else {
+			fewer = append(fewer, groups[:count]...)
+		}
+		groups = groups[count:]
+	}
+	return fewer
 }

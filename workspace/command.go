@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"io"
 	"time"
 
@@ -43,6 +44,9 @@ type Command struct {
 	PreferSnapshot bool
 	// Ready, if set, is called when the sandbox is up and the command is about to start.
 	Ready func()
+	// Answer, if set, answers what the task sends with Ask. The task chooses the question, so Answer must show nothing
+	// that Sandbox hides.
+	Answer func(context.Context, Question) Answer
 }
 
 // Sandbox says what a task may see and use. Each field overrides the configuration, as the flag of the same name does

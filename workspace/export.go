@@ -6,16 +6,25 @@ import (
 	"github.com/ws/ws/internal/ops/export"
 )
 
-// Export puts the workspace's changes on a new git branch, and returns the commit at the branch's tip. The branch has
-// the task's own commits, and one more commit for what the task left uncommitted. The working tree, the index, HEAD and
-// the workspace stay as they are.
-func (w *Workspace) Export(ctx context.Context, o ExportOptions) (commit string, err error) {
-	return export.Run(ctx, w.inner, export.Options(o))
+// Export puts the workspace on a git branch: the task's own commits, and one more for what it left uncommitted. The
+// user's files, index and HEAD stay as they are. It can be repeated, and each export builds on the last. If the
+// workspace is on that branch, the last commit becomes its own. If the user has added commits there, it fails with
+// ErrConflict.
+func (w *Workspace) Export(ctx context.Context, o ExportOptions) (Exported, error) {
+	done, err := export.Run(ctx, w.inner, export.Options(o))
+	return Exported(done), err
+}
+
+// Exported says what an Export did.
+type Exported struct {
+	Branch    string `json:"branch"`
+	Commit    string `json:"commit"`    // at the branch's tip
+	Rewritten bool   `json:"rewritten"` // the workspace was rebased since the last export, so a push needs force
 }
 
 // ExportOptions adjust an Export.
 type ExportOptions struct {
-	// Branch is the name of the new branch.
+	// Branch is by default the one that the workspace is on, or else that of its last export.
 	Branch string
 	// Message is the message of the commit for what the task left uncommitted. The default lists the steps.
 	Message string

@@ -25,6 +25,11 @@ type Info struct {
 	Problem   string    `json:"problem,omitempty"` // why its changes can't be read, if they can't
 	// SameAs names the first workspace in the list that changes the project's files in the same way, if there is one.
 	SameAs string `json:"same_as,omitempty"`
+	// These are as in Branch. Branch is "" unless the workspace has a HEAD of its own.
+	Branch string `json:"branch"`
+	Ahead  int    `json:"ahead"`
+	Behind int    `json:"behind"`
+	Merged bool   `json:"merged"`
 }
 
 // Names returns the names of the project's workspaces. It is cheaper than List.

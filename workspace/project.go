@@ -6,6 +6,7 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/ops/mount"
+	"github.com/ws/ws/internal/ops/moving"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/remote/cluster"
 	"github.com/ws/ws/internal/run/session"
@@ -53,9 +54,9 @@ type Project struct {
 	inner *project.Project
 }
 
-// Open finds a project, and creates nothing on disk. The project is the nearest directory, from Options.Dir upward and
-// short of home, that holds .git or .ws.toml. Failing that it is the nearest directory that has a workspace, or else
-// Options.Dir itself.
+// Open finds a project. That is the nearest directory, from Options.Dir upward and short of home, that holds .git or
+// .ws.toml. Failing that it is the nearest directory that has a workspace, or else Options.Dir itself. Open creates
+// nothing on disk, but if the project has moved, its state follows.
 func Open(o Options) (*Project, error) {
 	if !initialised {
 		return nil, fault.New(fault.Usage, "the program has not called workspace.Init").
@@ -63,6 +64,9 @@ func Open(o Options) (*Project, error) {
 	}
 	inner, err := project.Open(project.Options(o))
 	if err != nil {
+		return nil, err
+	}
+	if err := moving.Follow(context.Background(), inner); err != nil {
 		return nil, err
 	}
 	return &Project{inner: inner}, nil

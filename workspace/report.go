@@ -16,11 +16,12 @@ type StatusReport struct {
 	Base      *Base   `json:"base"`
 	Origin    *Origin `json:"origin,omitempty"`
 	Still     string  `json:"still,omitempty"`
+	Branch    *Branch `json:"branch,omitempty"`
 }
 
 // Report returns the status as ws status --json prints it.
 func (s *Status) Report() StatusReport {
-	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base, s.Origin, s.Still}
+	return StatusReport{s.Review.Report(), s.Workspace, s.Step, s.Running, s.Base, s.Origin, s.Still, s.Branch}
 }
 
 // OutcomeReport is the form of an Outcome that is encoded as JSON.

@@ -21,6 +21,9 @@ type ReviewOptions struct {
 	Conceal *Sandbox
 	// NoIgnored leaves out the files that git ignores.
 	NoIgnored bool
+	// Branch shows the workspace as a pull request: its commits and uncommitted work since it parted from the branch
+	// that it came from, whatever the user has done since. Such a review's hunks don't suit ApplyOptions.Partial.
+	Branch bool
 }
 
 func (o ReviewOptions) query() pending.Query {
@@ -29,6 +32,7 @@ func (o ReviewOptions) query() pending.Query {
 		NoIgnored: o.NoIgnored,
 		Step:      o.Step,
 		Attribute: o.Attribute,
+		Branch:    o.Branch,
 		Conceal:   o.Conceal.overrides(),
 	}
 }
@@ -44,6 +48,8 @@ type Status struct {
 	// Still says what a task did to make the workspace stand still, such as "committed". It is "" while the workspace
 	// follows the project.
 	Still string
+	// Branch is nil unless ReviewOptions.Branch is set, and the workspace has a HEAD of its own.
+	Branch *Branch
 }
 
 // Base is where the project's HEAD was when a workspace got its first changes.
@@ -67,6 +73,7 @@ func (w *Workspace) Review(ctx context.Context, o ReviewOptions) (*Status, error
 		Running:   status.Running,
 		Base:      (*Base)(status.Base),
 		Still:     status.Still,
+		Branch:    (*Branch)(status.Standing),
 		Origin:    originOf(status.Origin),
 	}, nil
 }

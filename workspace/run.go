@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/net/publish"
@@ -11,6 +12,7 @@ import (
 	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/native/boot"
+	"github.com/ws/ws/overlay"
 )
 
 // Run runs a command in the workspace's sandbox, waits for it, and seals its changes as a step. If another command is
@@ -26,6 +28,11 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	}
 	p := w.inner.Project
 	defer p.CollectSoon()
+	// A command that has changed a file may well have settled its conflict.
+	ran.Conflicts = slices.DeleteFunc(ran.Conflicts, func(path string) bool {
+		e := overlay.Find(ran.Sealed, path)
+		return e != nil && !e.Unchanged() && !pending.IsInConflict(ctx, w.inner, path)
+	})
 	if cmd.NoReview {
 		ran.Sealed = nil
 	}
@@ -66,6 +73,7 @@ func (w *Workspace) command(cmd Command) session.Command {
 		PreferSnapshot: cmd.PreferSnapshot,
 		MaxTime:        cmd.MaxTime,
 		Ready:          cmd.Ready,
+		Answer:         answering(cmd.Answer),
 		Warm:           w.warm,
 	}
 }

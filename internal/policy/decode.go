@@ -129,7 +129,7 @@ func typeAt(key toml.Key) reflect.Type {
 		fields := slices.Collect(at.Fields())
 		i := slices.IndexFunc(fields, func(f reflect.StructField) bool {
 			tag := f.Tag.Get("toml")
-			return f.IsExported() && tag != "-" && strings.ToLower(cmp.Or(tag, f.Name)) == strings.ToLower(name)
+			return f.IsExported() && tag != "-" && strings.EqualFold(cmp.Or(tag, f.Name), name)
 		})
 		if i < 0 {
 			return nil

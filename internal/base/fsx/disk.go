@@ -223,3 +223,21 @@ func List(path string) ([]Child, error) {
 	}
 	return children, nil
 }
+
+// KeepsInodes reports whether a directory's filesystem gives it the same inode and birth time after every mount.
+// Overlays, FUSE and network filesystems may not.
+func KeepsInodes(dir string) bool {
+	const zfs = 0x2fc12fc1
+	var st unix.Statfs_t
+	local := []uint32{
+		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+		unix.TMPFS_MAGIC, zfs,
+	}
+	return unix.Statfs(dir, &st) == nil && slices.Contains(local, uint32(st.Type))
+}
+
+// IsFUSE reports whether a path is on a FUSE filesystem.
+func IsFUSE(path string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(path, &st) == nil && st.Type == unix.FUSE_SUPER_MAGIC
+}

@@ -47,3 +47,9 @@ func MountID(string) uint64        { return 0 }
 func Private(string)               {}
 
 func open(string, int) (int, error) { return -1, errors.ErrUnsupported }
+
+// KeepsInodes reports whether a directory keeps its inode and birth time. Only on Linux is that known.
+func KeepsInodes(string) bool { return false }
+
+// IsFUSE reports whether a path is on a FUSE filesystem. Only on Linux is that known.
+func IsFUSE(string) bool { return false }

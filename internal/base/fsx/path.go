@@ -74,3 +74,11 @@ func MatchesAny(path string, patterns []string) bool {
 		return matched || pattern == path
 	})
 }
+
+// Moved returns where a path is once the directory from has moved to to. A path outside from stays as it is.
+func Moved(path, from, to string) string {
+	if Within(path, from) {
+		return to + path[len(from):]
+	}
+	return path
+}

@@ -16,6 +16,10 @@ import (
 
 // call is one invocation of ws: the command, with its parsed flags and arguments.
 type call struct {
+	// typed is the command line, without the program's name.
+	typed []string
+	// conceal is the sandbox of the task that has sent the command line, or nil. Nothing that it hides may be shown.
+	conceal *workspace.Sandbox
 	command command
 	flags   parsedFlags
 	args    []string
@@ -80,9 +84,22 @@ func (c *call) project() (*workspace.Project, error) {
 }
 
 func (c *call) workspace() (*workspace.Workspace, error) {
+	if w, err := c.askedWorkspace(); w != nil || err != nil {
+		return w, err
+	}
 	p, err := c.project()
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(readingCommands, c.command.name) {
+		if err := c.askOutside(p); err != nil {
+			return nil, err
+		}
+		if w := p.Mounting(); w != nil && !c.flags.IsSet("workspace") {
+			return w, nil
+		} else if w != nil {
+			p = w.Project()
+		}
 	}
 	if c.flags.IsSet("workspace") && c.flags.String("workspace") == "" {
 		return nil, c.usage("the workspace's name is empty")

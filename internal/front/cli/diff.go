@@ -38,7 +38,7 @@ func diffAction(c *call, present *workspace.Workspace) error {
 	if err := cmp.Or(fromErr, toErr, styleErr, c.checkShowingFlags()); err != nil {
 		return err
 	}
-	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored")}
+	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored"), Conceal: c.conceal}
 	r, err := present.Project().Diff(context.Background(), from, to, o)
 	c.progress.clear()
 	switch {
@@ -61,6 +61,9 @@ func (c *call) moment(present *workspace.Workspace, typed string) (none workspac
 	w, err := present.Project().Workspace(cmp.Or(name, present.Name()))
 	if err != nil {
 		return none, err
+	}
+	if c.conceal != nil && w.Name() != present.Name() {
+		return none, c.usage("in a sandbox, only the steps of its own workspace can be compared, as in: ws diff @1")
 	}
 	if !hasStep {
 		return w.Now(), nil

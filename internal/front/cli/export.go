@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -12,16 +13,16 @@ func exportCommand() command {
 	return command{
 		name:    "export",
 		changes: true,
-		summary: "put the workspace on a new git branch",
+		summary: "put the workspace on a git branch, for you to push",
 		flags: []cli.Flag{
-			valueFlag("branch", "the `NAME` of the new branch", "b"),
-			valueFlag("message", "the `MESSAGE` of the commit (default: a list of the steps)", "m"),
+			valueFlag("branch", "the `NAME` of the branch (default: the workspace's)", "b"),
+			valueFlag("message", "the `MESSAGE` of the commit (default: from the steps' labels)", "m"),
 			allowFlag(),
 			liveFlag(),
 		},
 		details: "The branch has the task's commits, and one more for the lines that it left uncommitted, " +
 			"without yours.\n" +
-			"The working tree, the index and HEAD stay as they are.",
+			"The working tree, the index and HEAD stay as they are. Each export builds on the last.",
 		action: inKnownWorkspace(exportAction),
 	}
 }
@@ -36,7 +37,11 @@ func exportAction(c *call, w *workspace.Workspace) error {
 	if err := c.allow(map[string]*bool{"damaged": &o.AllowDamaged, "dropped": &o.AllowDropped}); err != nil {
 		return err
 	}
-	commit, err := w.Export(context.Background(), o)
-	human := func() { c.say("workspace %q is on the branch %s, at %.7s", w.Name(), branch, commit) }
-	return c.reportUnless(err, human, object{"workspace": w.Name(), "branch": branch, "commit": commit})
+	done, err := w.Export(context.Background(), o)
+	return c.reportUnless(err, func() {
+		c.say("workspace %q is on the branch %s, at %.7s", w.Name(), text.Path(done.Branch), done.Commit)
+		if done.Rewritten {
+			c.say("it was rebased since its last export, so a push needs --force-with-lease")
+		}
+	}, done, object{"workspace": w.Name()})
 }

@@ -44,6 +44,9 @@ func listCommand() command {
 }
 
 func listAction(c *call, p *workspace.Project) error {
+	if w := p.Mounting(); w != nil {
+		p = w.Project()
+	}
 	list, err := fromProjects(c, p, (*workspace.Project).List)
 	if err != nil {
 		return err
@@ -91,7 +94,7 @@ func (c *call) printWorkspaces(list []workspace.Info) {
 	}
 	rows := [][]string{
 		{
-			"WORKSPACE", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS",
+			"WORKSPACE", "BRANCH", "STEPS", "EXIT", "CHANGES", "LINES", "FINDINGS",
 			"CONFLICTS", "SIZE", "UPDATED", "SAME AS", "PROJECT",
 		},
 	}
@@ -102,6 +105,7 @@ func (c *call) printWorkspaces(list []workspace.Info) {
 		}
 		rows = append(rows, []string{
 			w.Name,
+			branchColumn(w),
 			strconv.Itoa(w.Steps),
 			exit,
 			strconv.Itoa(w.Changes),
@@ -123,6 +127,9 @@ func (c *call) printWorkspaces(list []workspace.Info) {
 	if !slices.ContainsFunc(list, func(w workspace.Info) bool { return w.SameAs != "" }) {
 		dropColumn(rows, "SAME AS")
 	}
+	if !slices.ContainsFunc(list, func(w workspace.Info) bool { return w.Branch != "" }) {
+		dropColumn(rows, "BRANCH")
+	}
 	table(os.Stdout, rows)
 }
 
@@ -131,4 +138,14 @@ func dropColumn(rows [][]string, heading string) {
 	for i := range rows {
 		rows[i] = slices.Delete(rows[i], at, at+1)
 	}
+}
+
+func branchColumn(w workspace.Info) string {
+	switch {
+	case w.Branch == "":
+		return ""
+	case w.Merged:
+		return text.Path(w.Branch) + " (merged)"
+	}
+	return fmt.Sprintf("%s (%d ahead, %d behind)", text.Path(w.Branch), w.Ahead, w.Behind)
 }

@@ -48,10 +48,10 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		tryCommand(), shellCommand(), agentCommand(),
+		tryCommand(), newCommand(), shellCommand(), agentCommand(),
 		statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
 		syncCommand(), showCommand(), diffCommand(), listCommand(),
-		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(),
+		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(), renameCommand(), adoptCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
 		pushCommand(), pullCommand(), mountCommand(), unmountCommand(),
 		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(),
@@ -137,7 +137,7 @@ func run(args []string) int {
 	if len(args) > 0 && args[0] == completeVerb {
 		return complete(all, args[1:])
 	}
-	c := &call{}
+	c := &call{typed: args}
 	line, err := c.parse(all, args)
 	if err == nil {
 		if c.command.name != "" {

@@ -31,6 +31,7 @@ func reviewCommand() command {
 		maxArgs: anyNumber,
 		flags: append([]cli.Flag{
 			switchFlag("interactive", "choose files and hunks in a terminal UI, then apply them", "i"),
+			switchFlag("branch", "show the workspace as a pull request, as one from ws new is shown anyway"),
 			valueFlag("step", "show only what step `N` did"),
 		}, showingFlags()...),
 		action: inKnownWorkspace((*call).review),
@@ -72,7 +73,7 @@ func (c *call) checkShowingFlags() error {
 		c.exclusive("stat", "name-status", "patch", "interactive", "tool", "commits"),
 		c.exclusive("stat", "name-status", "patch", "tool", "word-diff"),
 		c.exclusive("name-status", "patch", "tool", "ignore-all-space"),
-		c.exclusive("interactive", "step"),
+		c.exclusive("interactive", "step", "branch"),
 		c.exclusive("ignored", "no-ignored"),
 	)
 }
@@ -99,6 +100,7 @@ func (c *call) style() (style review.Style, err error) {
 		Commits:     c.flags.Bool("commits"),
 		Words:       c.flags.Bool("word-diff"),
 		IgnoreSpace: c.flags.Bool("ignore-all-space"),
+		Mask:        c.conceal != nil,
 	}
 	style.Fold = style.Terminal && len(workspace.NamedPaths(c.args)) == 0
 	switch when := c.flags.String("color"); when {
@@ -122,7 +124,7 @@ func (c *call) review(w *workspace.Workspace) error {
 	}
 	terse := f.Bool("stat") || f.Bool("name-status") || f.Bool("patch")
 	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: f.Bool("no-ignored"), Step: step, Attribute: !terse}
-	status, err := w.Review(context.Background(), o)
+	status, err := c.reviewOf(w, o)
 	c.progress.clear()
 	switch {
 	case err != nil:
@@ -198,4 +200,16 @@ func (c *call) sayWhatNoToolShows(r *review.Review, style review.Style) {
 	for _, g := range append(r.FoldedGroups(), r.IgnoredGroups()...) {
 		c.say("not opened without --ignored: %s (%s)", g.Label, g.Tally())
 	}
+}
+
+// reviewOf returns the review that the command shows. That of a branch is its pull request, except where the user picks
+// hunks to apply.
+func (c *call) reviewOf(w *workspace.Workspace, o workspace.ReviewOptions) (*workspace.Status, error) {
+	keepsBranch, err := w.KeepsBranch(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	o.Branch = c.flags.Bool("branch") || keepsBranch && !c.flags.Bool("interactive")
+	o.Conceal = c.conceal
+	return w.Review(context.Background(), o)
 }

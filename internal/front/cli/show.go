@@ -24,6 +24,11 @@ func showAction(c *call, w *workspace.Workspace) error {
 	if len(c.args) == 0 {
 		return c.usage("which file?")
 	}
+	if c.conceal != nil {
+		if err := w.CheckVisible(c.args[0], *c.conceal); err != nil {
+			return err
+		}
+	}
 	var content bytes.Buffer
 	var out io.Writer = os.Stdout
 	if c.json {

@@ -29,13 +29,16 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	status, err := w.Review(ctx, workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored")})
+	status, err := c.reviewOf(w, workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored")})
 	if err != nil {
 		return err
 	}
 	others, err := w.Others(ctx)
 	if err != nil {
 		return err
+	}
+	if c.conceal != nil {
+		others = []string{}
 	}
 	if c.json {
 		return c.report(nil, status.Report(), object{"others": others})
@@ -48,10 +51,12 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	}
 	c.progress.clear()
 	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
-	if status.Base != nil {
+	if status.Branch != nil {
+		fmt.Println(describeBranch(*status.Branch, nameFlag(w.Name())))
+	} else if status.Base != nil {
 		fmt.Println(describeBase(*status.Base))
 	}
-	if status.Still != "" {
+	if status.Still != "" && status.Branch == nil && c.conceal == nil {
 		since, err := w.Since(ctx)
 		if err != nil {
 			return err
@@ -94,6 +99,20 @@ func describeBase(base workspace.Base) string {
 	}
 	if base.Moved {
 		line += "; the project has moved on since"
+	}
+	return line
+}
+
+func describeBranch(b workspace.Branch, flag string) string {
+	line := "on the branch " + text.Path(cmp.Or(b.Name, "(none)")) + ", " + text.Count(b.Ahead, "commit") + " ahead"
+	if b.Upstream != "" {
+		line += " of " + text.Path(b.Upstream)
+	}
+	switch {
+	case b.Merged:
+		line += "; its commits are merged, and ws discard" + flag + " closes it"
+	case b.Behind > 0:
+		line += fmt.Sprintf(" and %d behind; ws sync%s rebases it", b.Behind, flag)
 	}
 	return line
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -62,7 +63,7 @@ func shellCommand() command {
 		summary:    "start your shell in the workspace",
 		ownsOutput: true,
 		flags:      runFlags(),
-		details:    "$WS_SANDBOX holds the workspace's name, for your prompt.",
+		details:    "The prompt shows the workspace's name, which $WS_SANDBOX holds too.",
 		action:     shellAction,
 	}
 }
@@ -71,7 +72,12 @@ func shellAction(c *call) error {
 	if isTerminal(os.Stdin) && !c.flags.Bool("quiet") {
 		c.say("nothing that you do in this shell is real until you exit it and run ws apply")
 	}
-	return c.try(workspace.Command{Argv: []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}, PreferSnapshot: true})
+	shell := []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+	cmd := workspace.Command{Argv: shell, Label: shell, PreferSnapshot: true}
+	if isTerminal(os.Stdin) {
+		cmd.Argv = withMarkedPrompt(shell[0])
+	}
+	return c.try(cmd)
 }
 
 // try runs a command in the foreground, with what the flags add to it.
@@ -99,6 +105,7 @@ func (c *call) try(cmd workspace.Command) error {
 	}
 	box.Agent = cmd.Sandbox.Agent
 	cmd.Sandbox = box
+	cmd.Answer = askerIn(w, box).answer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Publish = ports
 	cmd.Foreground = true
@@ -176,6 +183,7 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 	} else {
 		c.say("step %d in workspace %q: %s", result.Step, w.Name(), cmp.Or(result.Changes.Summary(true), "no changes"))
 	}
+	c.sayPendingPushes(result.Changes)
 	const most = 8
 	findings := result.Changes.BriefFindings()
 	for i, f := range findings {
@@ -225,4 +233,16 @@ func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (appl
 		c.say("next: ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
 	}
 	return false, nil
+}
+
+// sayPendingPushes says so if a task has pushed to a repository on this machine. Git has reported success by then, but
+// the push is a change like any other.
+func (c *call) sayPendingPushes(changes *review.Review) {
+	for _, change := range changes.In(review.Outside) {
+		if repository, _, isRef := strings.Cut(change.Path, "/refs/heads/"); isRef && !change.IsDir() {
+			c.say("the push to %s is only pending; ws apply --outside makes it real, "+
+				"or ws export the branch and push that yourself", text.Path(repository))
+			return
+		}
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -30,6 +29,8 @@ type Replay struct {
 	IsRewritten bool
 	// Unreadable is why git can't list the commits, as when the user has pruned one that the task built on.
 	Unreadable error
+	// UsersValue, if set, is where the user has the branch, or "" if nowhere. Otherwise the user has it at Mine.
+	UsersValue *string
 	// IsCheckedOut means that the workspace is on the branch.
 	IsCheckedOut bool
 	// Committer is the name and the address on the task's last commit, for a git that knows no user.
@@ -52,12 +53,7 @@ func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all 
 		if common := h.MergeBase(d.Mine, replay.Tip); common != "" && !h.Contains(d.Base, common) {
 			replay.Base = common // the task has included some of the user's commits already
 		}
-		merges, mergesErr := h.ask(replay.Tip, nil, "rev-list", "--merges", replay.Base+".."+replay.Tip)
-		who, whoErr := h.ask(replay.Tip, nil, "log", "-1", "--no-show-signature", "--format=%cn%n%ce", replay.Tip)
-		replay.Unreadable = cmp.Or(mergesErr, whoErr)
-		replay.Committer[0], replay.Committer[1], _ = strings.Cut(strings.TrimSpace(who), "\n")
-		replay.IsMerge = merges != ""
-		replay.IsRewritten = !h.Contains(replay.Tip, replay.Base) || replay.IsMerge && !h.Contains(d.Mine, replay.Base)
+		h.describe(&replay)
 		head := MovedHEAD(r, j.entries)
 		replay.IsCheckedOut = head != nil && HEADOf(head.After).Branch == d.Branch
 		all = append(all, replay)
@@ -75,14 +71,19 @@ func Replayed(
 ) ([]overlay.Entry, error) {
 	j, done := newJob(ctx, r, entries, Options{Ground: ground})
 	defer done()
-	line := fmt.Sprintf("%s %s ws <ws> %d +0000\tws sync\n", replay.Tip, tip, j.now.Unix())
+	line := j.logLine(replay.Tip, tip, "ws sync")
 	logged := func(path string) overlay.Entry {
 		earlier := contentOf(cmp.Or(overlay.Find(entries, path), &overlay.Entry{}).After)
 		return Part(path, earlier, earlier+line)
 	}
 	move := Part(r.Common+"/"+replay.Branch, replay.Mine+"\n", tip+"\n")
 	// If the user's branch has commits of the task's, those commits must still count as the task's.
-	hasNoneOfTasks := replay.Base == ValueOf(overlay.Find(entries, move.Path).Before)
+	hasNoneOfTasks := replay.UsersValue != nil || replay.Base == ValueOf(overlay.Find(entries, move.Path).Before)
+	if users := replay.UsersValue; users != nil && *users == "" {
+		move.Before = overlay.Version{}
+	} else if users != nil {
+		move.Before = Part("", *users+"\n", "").Before
+	}
 	if hasNoneOfTasks {
 		move.Flags |= overlay.Rebased
 	}
@@ -214,4 +215,14 @@ func (s baseChange) carryIndex() (changes []overlay.Entry, _ error) {
 	e.After = overlay.WithData(0o644, carried.Encode())
 	e.Flags |= overlay.Rebased
 	return append(slices.Collect(maps.Values(m.out)), e), nil
+}
+
+// describe fills in what git says about the commits of a replay.
+func (h *history) describe(replay *Replay) {
+	merges, mergesErr := h.ask(replay.Tip, nil, "rev-list", "--merges", replay.Base+".."+replay.Tip)
+	who, whoErr := h.ask(replay.Tip, nil, "log", "-1", "--no-show-signature", "--format=%cn%n%ce", replay.Tip)
+	replay.Unreadable = cmp.Or(mergesErr, whoErr)
+	replay.Committer[0], replay.Committer[1], _ = strings.Cut(strings.TrimSpace(who), "\n")
+	replay.IsMerge = merges != ""
+	replay.IsRewritten = !h.Contains(replay.Tip, replay.Base) || replay.IsMerge && !h.Contains(replay.Mine, replay.Base)
 }

@@ -24,6 +24,9 @@ type Options struct {
 	LeftOut func(path string) bool
 	// Ground is the ground of a workspace that stands still. It is nil if none was recorded.
 	Ground Ground
+	// Lands, if not nil, has the workspace's commits put on the branch that the user is on, with no switch. It lists
+	// the branches that belong to the workspace.
+	Lands []string
 	// View, if set, means that the result is for a task to see, and not for applying.
 	View *View
 }
@@ -64,6 +67,9 @@ func Resolve(
 ) ([]overlay.Entry, *Resolution, error) {
 	j, done := newJob(ctx, r, entries, o)
 	defer done()
+	if o.Lands != nil && o.View == nil {
+		j.land()
+	}
 	j.positions = j.findPositions()
 	if j.positions != nil && o.View == nil {
 		return j.mergeStill()

@@ -102,3 +102,9 @@ func (r Repo) Index() (index.Index, error) {
 func (r Repo) ParseIndex(data []byte) (index.Index, error) {
 	return index.Parse(data, func(name string) ([]byte, error) { return fsx.ReadFile(fsx.Disk, r.Dir+"/"+name) })
 }
+
+// Value returns the object that a ref is at, given the ref's full name; "" if there is no such ref.
+func (r Repo) Value(ref string) string {
+	state, _ := gitdir.Open(gitdir.NewDisk(), r.Common).Read(ref) // a ref that can't be read is at nothing
+	return state.Value(state.Resolve(ref))
+}

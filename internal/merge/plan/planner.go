@@ -29,6 +29,8 @@ type Options struct {
 	LeftOut func(path string) bool
 	// Ground is the ground of a workspace that stands still, and otherwise nil.
 	Ground gitmerge.Ground
+	// Lands is set for a workspace that keeps a branch. See gitmerge.Options.
+	Lands []string
 	// Began is the commit that the project was on when the entries began, if that is known.
 	Began string
 	// Copies maps each path at which a task found a copied root to the real directory. See overlay.Relocated.
@@ -64,6 +66,12 @@ func Recorded(entries []overlay.Entry, o Options) *Plan {
 		c := &Change{Path: e.Path, Old: e.Before, New: e.After, Damaged: e.Flags&overlay.Torn != 0}
 		if c.Old.Mode.IsRegular() && !c.Old.Source.Kept() {
 			c.Old.Source = fsx.Source{Rel: e.Path} // if that has changed, its hash will say so
+			if kept := o.inGround(e.Path); kept.SameContent(c.Old) {
+				c.Old.Source = kept.Source
+			}
+		}
+		if o.Lands != nil && markedText(e) != nil {
+			c.Conflict = stillMarked
 		}
 		plan.Changes = append(plan.Changes, c)
 	}
@@ -114,6 +122,7 @@ func runPlanner(ctx context.Context, entries []overlay.Entry, o Options, git *gi
 		Running: o.Running && slices.ContainsFunc(entries, isBeingWritten), // a checkpoint is of one instant
 		LeftOut: o.LeftOut,
 		Ground:  o.Ground,
+		Lands:   o.Lands,
 		View:    git,
 	}
 	if git == nil {
@@ -204,3 +213,12 @@ func (p *planner) sorted(earlier []*Change) []*Change {
 }
 
 func isBeingWritten(e overlay.Entry) bool { return e.After.Unsealed }
+
+// inGround returns the version of a file that a still workspace's ground keeps; zero if it keeps none.
+func (o Options) inGround(path string) overlay.Version {
+	if o.Ground == nil {
+		return overlay.Version{}
+	}
+	v, _, _ := o.Ground(path)
+	return v
+}

@@ -11,7 +11,6 @@ import (
 	"github.com/ws/ws/internal/run/control"
 
 	"github.com/ws/ws/internal/base/fault"
-	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitdir"
@@ -32,18 +31,21 @@ type Options struct {
 	AllowDamaged, AllowDropped bool
 }
 
-// Run puts the workspace on a new git branch, and returns the commit at the branch's tip.
-func Run(ctx context.Context, w project.Workspace, o Options) (commit string, _ error) {
+// Result says what an export did. workspace.Exported explains the fields.
+type Result struct {
+	Branch, Commit string
+	Rewritten      bool
+}
+
+// Run puts the workspace on a git branch.
+func Run(ctx context.Context, w project.Workspace, o Options) (done Result, _ error) {
 	repo, err := w.Project.NeedRepo()
 	if err != nil {
-		return "", err
-	}
-	if err := checkNewBranch(ctx, repo, o.Branch); err != nil {
-		return "", err
+		return done, err
 	}
 	scratch, removeScratch, err := w.Project.Store.Scratch(ctx)
 	if err != nil {
-		return "", err
+		return done, err
 	}
 	defer removeScratch()
 	git := repo.Git("GIT_INDEX_FILE=" + scratch + "/index")
@@ -52,43 +54,40 @@ func Run(ctx context.Context, w project.Workspace, o Options) (commit string, _ 
 		if h == nil {
 			return w.Missing()
 		}
-		retry := "ws export" + w.Flag() + " -b " + text.ShellWord(o.Branch)
-		allowed := pending.Allowed{Damaged: o.AllowDamaged, Dropped: o.AllowDropped}
-		if err := pending.CheckFit(ctx, w, h, allowed, retry); err != nil {
-			return err
-		}
-		x.entries, err = w.Project.Store.Layers.Fold(h.Stack)
-		if err != nil {
-			return err
-		}
-		x.entries = overlay.Relocated(x.entries, h.CopiesAt())
-		if err := x.importObjects(ctx); err != nil {
-			return err
-		}
-		commit, err = x.commitRest(ctx, h)
+		done, err = x.run(ctx, h)
 		return err
 	})
-	if err != nil {
-		return "", err
-	}
-	_, err = repo.Git().Line(ctx, "update-ref", "-m", "ws export", "refs/heads/"+o.Branch, commit, "")
-	return commit, err
+	return done, err
 }
 
-func checkNewBranch(ctx context.Context, repo gitrepo.Repo, branch string) error {
-	_, err := repo.Git().Line(ctx, "check-ref-format", "refs/heads/"+branch)
-	if err != nil || strings.HasPrefix(branch, "-") || branch == "HEAD" {
-		return fault.New(fault.Usage, "%q is not a branch name", branch).Next("name the new branch with --branch")
+func (x *export) run(ctx context.Context, h *store.Head) (done Result, err error) {
+	w := x.workspace
+	x.entries, err = w.Project.Store.Layers.Fold(h.Stack)
+	if err != nil {
+		return done, err
 	}
-	// Git can't have both the branches a and a/b. If this listing fails, update-ref still refuses.
-	first, _, _ := strings.Cut(branch, "/")
-	related, _ := repo.Git().Line(ctx, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/"+first)
-	for other := range strings.FieldsSeq(related) {
-		if fsx.Within(other, branch) || fsx.Within(branch, other) {
-			return fault.New(fault.Usage, "there is already a branch %q", other).Next("choose another name")
-		}
+	x.entries = overlay.Relocated(x.entries, h.CopiesAt())
+	if err := x.chooseTarget(ctx, h); err != nil {
+		return done, err
 	}
-	return nil
+	done.Branch = pending.ShortName(x.target.ref)
+	retry := "ws export" + w.Flag() + " -b " + text.ShellWord(done.Branch)
+	allowed := pending.Allowed{Damaged: x.options.AllowDamaged, Dropped: x.options.AllowDropped}
+	if err := pending.CheckFit(ctx, w, h, allowed, retry); err != nil {
+		return done, err
+	}
+	if err := x.importObjects(ctx); err != nil {
+		return done, err
+	}
+	if err := x.checkNothingIsLost(ctx); err != nil {
+		return done, err
+	}
+	done.Commit, err = x.commitRest(ctx, h)
+	if err != nil {
+		return done, err
+	}
+	done.Rewritten = x.target.found != "" && !x.contains(ctx, done.Commit, x.target.found)
+	return done, x.record(ctx, h, done.Commit)
 }
 
 // export holds the state of one Run.
@@ -100,6 +99,9 @@ type export struct {
 	git       gitcmd.Git // uses a temporary index
 	entries   []overlay.Entry
 	staged    index.Index // the workspace's index
+	target    target
+	parent    string   // the commit of the workspace's HEAD; "" before the first commit
+	committed []string // the files that the new commit changes
 }
 
 // importObjects copies the git objects that the workspace's tasks made into the real repository.
@@ -117,7 +119,8 @@ func (x *export) importObjects(ctx context.Context) error {
 			return err
 		}
 		tx, _ := merged.Transaction(p.Store.NewTransaction())
-		return pending.Transact(ctx, p, tx, nil, store.Exported{Workspace: x.workspace.Name, Branch: x.options.Branch})
+		event := store.Exported{Workspace: x.workspace.Name, Branch: pending.ShortName(x.target.ref)}
+		return pending.Transact(ctx, p, tx, nil, event)
 	})
 }
 
@@ -141,17 +144,26 @@ func (x *export) commitRest(ctx context.Context, h *store.Head) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	if parent == "" {
-		return x.commit(ctx, h, tree)
+	x.parent = parent
+	for _, file := range files {
+		x.committed = append(x.committed, x.name(file.Path))
 	}
-	parentTree, err := x.git.Line(ctx, "rev-parse", "--verify", parent+"^{tree}")
+	parents := x.parents(ctx)
+	var args []string
+	for _, commit := range parents {
+		args = append(args, "-p", commit)
+	}
+	if len(parents) != 1 {
+		return x.commit(ctx, h, tree, args...)
+	}
+	parentTree, err := x.git.Line(ctx, "rev-parse", "--verify", parents[0]+"^{tree}")
 	if err == nil && parentTree != tree {
-		return x.commit(ctx, h, tree, "-p", parent)
+		return x.commit(ctx, h, tree, args...)
 	}
 	if err == nil && x.options.Message != "" {
 		x.workspace.Project.Notify("the task left nothing uncommitted, so no commit has that message")
 	}
-	return parent, err
+	return parents[0], err
 }
 
 func (x *export) commit(ctx context.Context, h *store.Head, tree string, args ...string) (string, error) {
@@ -216,14 +228,3 @@ func (x *export) writeTree(ctx context.Context, files []overlay.Entry) (string, 
 }
 
 func (x *export) name(path string) string { return path[len(x.repo.Top)+1:] }
-
-func (x *export) message(ctx context.Context, h *store.Head) string {
-	message := fmt.Sprintf("Changes from workspace %q\n\n", x.workspace.Name)
-	steps, _ := x.workspace.Project.Store.Steps(ctx, h) // the steps only add detail to the message
-	for _, step := range steps {
-		if step.Changed > 0 && len(message) < 4000 {
-			message += fmt.Sprintf("Step %d: %.200s\n", step.Head.Step, text.Command(step.Command.Args()...))
-		}
-	}
-	return message
-}

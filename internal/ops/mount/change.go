@@ -96,6 +96,8 @@ func (n *node) Rename(
 		switch {
 		case moved.isOnlyDraft() && moved.draft.isLock && n.fs.tree.Layout().IsTable(to):
 			err = newDir.renameAmongTables(moved, to)
+		case moved.isOnlyDraft() && n.fs.tree.IsGitConfig(to):
+			err = moved.saveTracking()
 		case moved.isOnlyDraft():
 			err = moved.saveAs(to, flags != 0)
 		default:

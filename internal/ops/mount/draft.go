@@ -158,6 +158,15 @@ func (n *node) saveAs(path string, exclusive bool) error {
 	return err
 }
 
+// saveTracking saves a draft that git renames to its configuration.
+func (n *node) saveTracking() error {
+	err := n.fs.tree.Track(n.draft.File)
+	if err == nil {
+		n.markSaved()
+	}
+	return err
+}
+
 func (n *node) markSaved() {
 	d := n.draft
 	wasLock := d.isLock

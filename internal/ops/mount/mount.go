@@ -187,3 +187,21 @@ func (p place) write(file string) error {
 	}
 	return fsx.WriteFile(fsx.Disk, file, data, false)
 }
+
+// Around returns the workspace in whose mount a project's directory is, with the real directory that p.Dir stands for.
+func Around(p *project.Project) (_ project.Workspace, isInMount bool) {
+	if !p.IsInMount() {
+		return project.Workspace{}, false
+	}
+	all, _ := p.All() // then none is found
+	for _, real := range all {
+		names, _ := fsx.Disk.ReadDir(real.Store.MountFile("")) // most projects have no mount
+		for _, name := range names {
+			if point := string(readPlace(real.Store.MountFile(name)).Point); point != "" && fsx.Within(p.Dir, point) {
+				real.Dir = fsx.Moved(p.Dir, point, real.Root)
+				return project.Workspace{Project: real, Name: name}, true
+			}
+		}
+	}
+	return project.Workspace{}, false
+}

@@ -219,9 +219,13 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	a.outcome = &Outcome{
 		Review:         r,
 		Workspace:      w.Name,
-		Pending:        count(a.rest),
+		Pending:        countForUser(w.Project.Repo(), a.rest),
 		PendingOutside: countOutside(a.rest, scopes),
 		LeftOut:        leftOut,
+	}
+	if !expected && h.OnBranch() != nil { // the review of a branch is its pull request
+		shown, _, err := reading{workspace: w, head: h}.pullRequest(ctx, Query{}, entries)
+		expected = err == nil && shown.Digest() == a.options.Expect
 	}
 	if !expected {
 		return fault.New(fault.Conflict, "the changes are no longer those that were reviewed").
@@ -322,6 +326,11 @@ func (a *application) refusal() *fault.Error {
 		return a.outcome.Refusal("ws apply" + flag)
 	}
 	hint := conflictHint(conflicts, flag)
+	isOfGit := func(c *plan.Change) bool { return c.Scope == plan.Git }
+	if a.shown.options.Lands != nil && slices.ContainsFunc(conflicts, isOfGit) {
+		return fault.New(fault.Conflict, "nothing was applied: your branch has commits that the workspace lacks").
+			Next("ws sync%s rebases the workspace onto the branch that it came from; be on that one to apply", flag)
+	}
 	onlyIgnored := !slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return c.Scope != plan.Ignored })
 	if onlyIgnored && !a.options.NoIgnored {
 		hint = "ws apply" + flag + " --no-ignored leaves the ignored files pending; " + hint

@@ -8,7 +8,6 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/format/diff"
-	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
@@ -46,12 +45,12 @@ func Between(ctx context.Context, from, to Moment, q Query) (*review.Review, err
 	r.Classify(ctx)
 	r.FoldIgnored(ctx, overlay.Compose(oldEntries, newEntries), namedIn(to.Workspace, q))
 	r.Inspect(ctx, applyRules(config))
-	if q.Conceal != nil {
-		hidden, err := session.Concealed(to.Workspace, *q.Conceal)
-		if err != nil {
-			return nil, err
-		}
-		r.Redact(hidden)
+	now, err := Moment{to.Workspace, Latest}.read(ctx)
+	if err == nil {
+		err = conceal(r, now, q)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return r, nil
 }
@@ -66,6 +65,10 @@ func (m Moment) plan(ctx context.Context, q Query) (*plan.Plan, []overlay.Entry,
 	entries, err := control.Entries(m.Workspace, at.head)
 	if err != nil {
 		return nil, nil, err
+	}
+	if at.head.OnBranch() != nil { // its commits are shown on its own branch, and not where an apply would put them
+		at.head = at.head.With(at.head.Stack)
+		at.head.Branch = nil
 	}
 	p, err := at.compare(ctx, q, entries, diff.Theirs)
 	return p, entries, err

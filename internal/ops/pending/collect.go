@@ -32,7 +32,7 @@ func Collect(ctx context.Context, p *project.Project, spare time.Duration) (stor
 		p.Store.TrashNestedCopies(ctx, p.Home, spare),
 	)
 	done, err := p.Store.Collect(ctx, retention(config))
-	return done, errors.Join(err, copiesErr)
+	return done, errors.Join(err, copiesErr, releaseCommits(ctx, p))
 }
 
 // sweep frees the space of a purged workspace. Unlike Collect, it expires nothing.
@@ -40,7 +40,7 @@ func sweep(ctx context.Context, p *project.Project) error {
 	config, _ := p.Config() // a mistake in the configuration must not keep the user from freeing space
 	sealDeadRuns(ctx, p)
 	copiesErr := errors.Join(p.Store.TrashCopies(0), p.Store.DropNotes(0)) // the cached copies hold purged files too
-	return errors.Join(p.Store.Sweep(ctx, retention(config)), copiesErr)
+	return errors.Join(p.Store.Sweep(ctx, retention(config)), copiesErr, releaseCommits(ctx, p))
 }
 
 func retention(c policy.Config) store.Retention {

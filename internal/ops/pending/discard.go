@@ -146,7 +146,7 @@ func (done *Discarded) dropPaths(
 	if err != nil {
 		return nil, err
 	}
-	done.Pending = count(rest)
+	done.Pending = countForUser(w.Project.Repo(), rest)
 	if o.DryRun {
 		return nil, nil
 	}

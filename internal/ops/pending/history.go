@@ -45,6 +45,9 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 		if step < 0 || step > len(steps) {
 			return noStepError(w, step, len(steps))
 		}
+		if h.Branch != nil {
+			step = max(step, 1) // that step is ws new
+		}
 		target := &store.Head{Since: h.Since}
 		if step > 0 {
 			target = steps[step-1].Head
@@ -52,7 +55,15 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 		if target.Tip == h.Tip && slices.Equal(target.Stack, h.Stack) {
 			return nil
 		}
-		return s.Record(ctx, store.Rewound{Workspace: w.Name, To: target.With(target.Stack), Was: h})
+		target = target.With(target.Stack)
+		if h.Branch != nil && target.Branch != nil && target.Branch.Name != h.Branch.Name {
+			target, err = stacked(w.Project, target, h.Branch.Name) // the step is from before a fork
+		}
+		if err != nil {
+			return err
+		}
+		target.Exports = h.Exports // a rewind takes back no export
+		return s.Record(ctx, store.Rewound{Workspace: w.Name, To: target, Was: h})
 	})
 }
 
@@ -64,13 +75,17 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 	s := from.Project.Store
 	return s.LockWorkspace(ctx, to.Name, func() error {
 		var copied *store.Head
-		err := s.Update(ctx, func(l *store.Ledger) error {
-			if l.Head(to.Name) != nil {
-				return NameTaken(to.Name)
+		err := s.KeepLayers(ctx, func() (err error) {
+			copied, err = copyOf(ctx, from, to.Name)
+			if err != nil {
+				return err
 			}
-			h := l.Head(from.Name) // nil makes a copy of no changes
-			copied = h.With(h.Layers())
-			return l.Record(store.Forked{Workspace: to.Name, From: from.Name, Head: copied})
+			return s.Update(ctx, func(l *store.Ledger) error {
+				if l.Head(to.Name) != nil {
+					return NameTaken(to.Name)
+				}
+				return l.Record(store.Forked{Workspace: to.Name, From: from.Name, Head: copied})
+			})
 		})
 		if err != nil {
 			return err
@@ -82,6 +97,21 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 		}
 		return nil
 	})
+}
+
+// copyOf returns the head for a fork of a workspace. If that keeps a branch, the fork gets one of its own name.
+func copyOf(ctx context.Context, w project.Workspace, name string) (*store.Head, error) {
+	state, err := w.Project.Store.Current(ctx)
+	h := state.Head(w.Name) // nil makes a copy of no changes
+	copied := h.With(h.Layers())
+	copied.Exports = nil
+	if err != nil || h.OnBranch() == nil || state.Head(name) != nil {
+		return copied, err
+	}
+	if err := CheckNewBranch(ctx, w.Project, name, false); err != nil {
+		return nil, err
+	}
+	return stacked(w.Project, copied, text.Raw("refs/heads/"+name))
 }
 
 // NameTaken returns the error for a new workspace whose name is already in use.

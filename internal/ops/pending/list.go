@@ -6,59 +6,78 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/run/control"
 
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
 )
 
 // Info summarises a workspace for a listing. workspace.Info explains the fields.
 type Info struct {
-	Project   string
-	Name      string
-	Steps     int
-	Running   bool
-	ExitCode  int
-	Updated   time.Time
-	Changes   int
-	Added     int
-	Removed   int
-	Conflicts int
-	Findings  int
-	Bytes     int64
-	Problem   string
-	SameAs    string
+	Project       string
+	Name          string
+	Steps         int
+	Running       bool
+	ExitCode      int
+	Updated       time.Time
+	Changes       int
+	Added         int
+	Removed       int
+	Conflicts     int
+	Findings      int
+	Bytes         int64
+	Problem       string
+	SameAs        string
+	Branch        string
+	Ahead, Behind int
+	Merged        bool
 }
 
 // List summarises each of a project's workspaces. A workspace whose changes can't be read is listed with its Problem.
-// The journal's state is read once, and again only for the workspaces that have a run.
-func List(ctx context.Context, p *project.Project) (list []Info, _ error) {
+// The journal is read once, and again only for the workspaces that have a run.
+func List(ctx context.Context, p *project.Project) ([]Info, error) {
 	state, err := p.Store.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	config, configErr := p.Config()
-	holders := map[string]string{} // by digest, the first workspace that has those changes
+	heads := map[string]*store.Head{}
 	for _, name := range state.Names() {
-		r := reading{workspace: project.Workspace{Project: p, Name: name}, head: state.Head(name)}
-		err := r.refresh(ctx)
+		heads[name] = state.Head(name)
+	}
+	steps, _ := p.Store.AllSteps(ctx, heads) // the stacks have most of the steps' files anyway
+	config, configErr := p.Config()
+	names := state.Names()
+	summaries := make([]summary, len(names))
+	_ = fsx.Parallel(len(names), func(i int) error {
+		r := reading{workspace: project.Workspace{Project: p, Name: names[i]}, head: heads[names[i]]}
+		err := cmp.Or(r.refresh(ctx), configErr)
 		if r.head == nil {
-			continue
+			return nil
 		}
-		info := Info{
-			Project: p.Root, Name: name, Steps: r.head.Step, Running: r.running,
-			ExitCode: r.head.Exit, Updated: r.head.Updated, Bytes: r.size(ctx),
-		}
-		err = cmp.Or(err, configErr)
+		s := &summaries[i]
 		if err == nil {
-			err = r.measure(ctx, config, &info, holders)
+			*s, err = r.summarise(ctx, config)
 		}
 		if err != nil {
-			info.Problem = err.Error()
+			s.Problem = err.Error()
 		}
-		list = append(list, info)
+		s.Project, s.Name = p.Root, names[i]
+		s.Steps, s.ExitCode, s.Updated = r.head.Step, r.head.Exit, r.head.Updated
+		s.Running = r.running
+		s.Bytes = r.size(steps[names[i]])
+		return nil
+	})
+	var list []Info
+	holders := map[string]string{} // by digest, the first workspace that has those changes
+	for _, s := range summaries {
+		if s.Digest != "" {
+			s.SameAs = holders[s.Digest]
+			holders[s.Digest] = cmp.Or(s.SameAs, s.Name)
+		}
+		if s.Name != "" {
+			list = append(list, s.Info)
+		}
 	}
 	return list, nil
 }
@@ -77,16 +96,15 @@ func (r *reading) refresh(ctx context.Context) error {
 }
 
 // size returns the space that the workspace takes. A file that several of its layers have counts once.
-func (r reading) size(ctx context.Context) int64 {
+func (r reading) size(steps []store.Step) int64 {
 	s := r.workspace.Project.Store
-	layers := slices.Concat(r.head.Stack, r.head.CatchUp)
-	steps, _ := s.Steps(ctx, r.head) // the stack has most of the steps' files anyway
+	layers := slices.Concat(r.head.Stack, r.head.CatchUp, r.head.Ground.Lasting().Stored())
 	for _, step := range steps {
 		layers = append(append(layers, step.Layer), step.Head.Stack...)
 	}
 	dirs := map[string]bool{r.workspace.Folder().Dir(): true}
 	for _, layer := range layers {
-		if layer.ID != "" {
+		if layer.ID != "" && !layer.IsFullCopy() { // all workspaces share that
 			dirs[s.Layers.Path(layer.ID)] = true
 		}
 	}
@@ -104,25 +122,4 @@ func (r reading) size(ctx context.Context) int64 {
 		total += bytes
 	}
 	return total
-}
-
-func (r reading) measure(ctx context.Context, config policy.Config, info *Info, holders map[string]string) error {
-	status, err := r.review(ctx, config, Query{})
-	if err != nil {
-		return err
-	}
-	info.Changes = len(status.Listed())
-	info.Conflicts = len(status.Conflicts())
-	info.Findings = len(status.Findings)
-	info.Added, info.Removed = status.Lines()
-	// Attempts that agree still differ in their builds, and in the times of their commits.
-	files := slices.DeleteFunc(status.Listed(), func(c *plan.Change) bool {
-		return c.Scope != plan.Project || c.Folded()
-	})
-	if len(files) > 0 {
-		digest := plan.DigestOf(files...)
-		info.SameAs = holders[digest]
-		holders[digest] = cmp.Or(holders[digest], info.Name)
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/state/ground"
 
@@ -29,6 +30,16 @@ func count(entries []overlay.Entry) (changes int) {
 		next = e.Path
 	}
 	return changes
+}
+
+// countForUser is count as a user is told it: all that is pending in git directories is one change.
+func countForUser(repo gitrepo.Repo, entries []overlay.Entry) int {
+	isOfGit := func(e overlay.Entry) bool { return repo.Owner(e.Path, true) != "" }
+	files := count(slices.DeleteFunc(slices.Clone(entries), isOfGit))
+	if hasGitState(repo, entries) {
+		return files + 1
+	}
+	return files
 }
 
 // countOutside counts the changes outside the project, which only an apply with --outside takes.
@@ -56,6 +67,9 @@ func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []ove
 	if !hasGitState(w.Project.Repo(), rest) {
 		next.Dropped = nil
 	}
+	if gitmerge.MovedHEAD(w.Project.Repo(), rest) == nil {
+		next.Branch = nil
+	}
 	next.Ground, err = s.groundAfter(w, h, rest, applied)
 	return next, cmp.Or(err, layers.Sync(stack)) // the layers that it replaces were already on disk
 }
@@ -81,6 +95,11 @@ func asShown(
 	}
 	// If the user's git gc has pruned the commits, the entries stay as they are, and the review shows those.
 	advance, _ := gitmerge.FindBaseUpdate(ctx, w.Project.Repo(), entries, s.options.Ground)
+	if h.OnBranch() != nil {
+		u, _ := UpstreamOf(ctx, w.Project, h)
+		parting, _ := PartingOf(ctx, w.Project, h, entries, u)
+		advance = gitmerge.BaseUpdate{Entries: parting.Entries}
+	}
 	s.advanced = advance.Entries
 	s.options.Ground = advance.Over(s.options.Ground)
 	options := s.options

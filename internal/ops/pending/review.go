@@ -2,6 +2,7 @@ package pending
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/merge/plan"
@@ -25,6 +26,7 @@ type Query struct {
 	NoIgnored bool
 	Step      int
 	Attribute bool
+	Branch    bool
 	Conceal   *session.Overrides
 }
 
@@ -38,7 +40,8 @@ type Status struct {
 	Origin    *store.Origin // nil unless the workspace was pulled
 	// Still says what a task has done to make the workspace stand still, such as a commit. It is "" if the workspace
 	// follows the project.
-	Still string
+	Still    string
+	Standing *Standing // nil unless Query.Branch is set, and a task has moved HEAD
 }
 
 // ReviewOptions returns the options for comparing entries with a project's real files. Git objects are looked up in the
@@ -58,6 +61,7 @@ func HeadOptions(p *project.Project, h *store.Head) plan.Options {
 	options := ReviewOptions(p, h.Layers())
 	options.Began = h.Began().Commit
 	options.Copies = h.CopiesAt()
+	options.Lands = ownBranches(h)
 	options.Ground = h.Standing().Files(p.Store.Layers)
 	return options
 }
@@ -81,6 +85,15 @@ func OfRun(ctx context.Context, p *project.Project, result *session.Result) *rev
 	rules := applyRules(result.Config)
 	rules.OnlyFiles = true // a run must end quickly, and the review says the rest
 	r.Inspect(ctx, rules)
+	// A file that came with a rebase or a merge is the user's own already.
+	r.Findings = slices.DeleteFunc(r.Findings, func(f review.Finding) bool {
+		c := r.Find(r.Root + "/" + f.Path)
+		if c == nil || f.Rule != "auto-run" {
+			return false
+		}
+		real, _, _ := overlay.Real(c.Path, overlay.Version{}) // a file that can't be read keeps its finding
+		return real.Same(c.New)
+	})
 	return r
 }
 
@@ -115,6 +128,8 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 	switch {
 	case q.Step != 0: // an earlier step can be read even if a later one is damaged
 		p, err = r.planOfStep(ctx, q)
+	case err == nil && q.Branch:
+		p, status.Standing, err = r.pullRequest(ctx, q, entries)
 	case err == nil:
 		p, err = r.compare(ctx, q, entries, diff.Neither)
 	}
@@ -135,14 +150,26 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *
 			return nil, err
 		}
 	}
-	if q.Conceal != nil {
-		hidden, err := session.Concealed(w, *q.Conceal)
-		if err != nil {
-			return nil, err
-		}
-		status.Redact(hidden)
+	if err := conceal(status.Review, r, q); err != nil {
+		return nil, err
 	}
 	return status, nil
+}
+
+// conceal takes out of a review whatever the sandbox that the query names would hide from its task.
+func conceal(shown *review.Review, r reading, q Query) error {
+	if q.Conceal == nil {
+		return nil
+	}
+	hidden, err := session.Concealed(r.workspace, *q.Conceal)
+	if err != nil {
+		return err
+	}
+	// Under strict profiles a task sees git's configuration without its logins.
+	config := r.workspace.Project.Repo().Common + "/config"
+	hidesLogins := r.head != nil && r.head.WithoutLogins
+	shown.Redact(func(path string) bool { return hidden(path) || path == config && hidesLogins })
+	return nil
 }
 
 // Base is the branch and commit on which a workspace began. workspace.Base explains the fields.
@@ -233,4 +260,10 @@ func (r reading) attribute(ctx context.Context, p *plan.Plan) error {
 		}
 	}
 	return err
+}
+
+// IsInConflict reports whether a workspace's change to a path is in conflict with the real project, or may be.
+func IsInConflict(ctx context.Context, w project.Workspace, path string) bool {
+	status, err := Review(context.WithoutCancel(ctx), w, Query{Paths: []string{path}})
+	return err != nil || len(status.Conflicts()) > 0
 }

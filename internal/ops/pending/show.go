@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/ws/ws/internal/run/control"
+	"github.com/ws/ws/internal/run/session"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
@@ -71,4 +72,16 @@ func inGround(
 	}
 	v, _, err = overlay.Real(path, overlay.Version{})
 	return v, err
+}
+
+// CheckVisible fails unless a task in a sandbox can read a path in its own view: a file of the project's, outside git's
+// directories, that the sandbox does not hide.
+func CheckVisible(w project.Workspace, typed string, sandbox session.Overrides) error {
+	p, path := w.Project, w.Project.Locate(typed)
+	isHidden, err := session.Concealed(w, sandbox)
+	if err == nil && (isHidden(path) || !fsx.Beneath(path, p.Root) || p.Repo().Owner(path, false) != "") {
+		return fault.New(fault.Usage, "%s is not among the project's files that the task may see", text.Path(typed)).
+			Next("run that outside the sandbox")
+	}
+	return err
 }

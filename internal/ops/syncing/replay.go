@@ -11,6 +11,7 @@ import (
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/state/store"
@@ -33,7 +34,7 @@ func (s *syncing) replay(ctx context.Context) error {
 				s.done.Conflicts = append(s.done.Conflicts, r.Branch)
 				return err
 			}
-			if branch := shortName(r.Branch); !slices.Contains(s.done.Replayed, branch) {
+			if branch := pending.ShortName(r.Branch); !slices.Contains(s.done.Replayed, branch) {
 				s.done.Replayed = append(s.done.Replayed, branch)
 			}
 		}
@@ -41,11 +42,9 @@ func (s *syncing) replay(ctx context.Context) error {
 	return nil
 }
 
-func shortName(branch string) string { return strings.TrimPrefix(branch, "refs/heads/") }
-
 func (s *syncing) replayOne(ctx context.Context, r gitmerge.Replay) error {
 	flag := s.workspace.Flag()
-	onBranch := "the task's commits on " + text.Path(shortName(r.Branch))
+	onBranch := "the task's commits on " + text.Path(pending.ShortName(r.Branch))
 	export := "keep both lines with: ws export" + flag + " --branch NAME"
 	const collision = "%s collide with yours; a rebase is in progress in the workspace"
 	inProgress := fault.New(fault.Conflict, collision, onBranch).
@@ -115,7 +114,7 @@ func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
 func (s *syncing) leaveInProgress(ctx context.Context, r gitmerge.Replay) error {
 	return s.inSandbox(ctx, r, func(b *replayBox) error {
 		if !r.IsCheckedOut {
-			if err := b.git(ctx, "checkout", "-q", shortName(r.Branch), "--"); err != nil {
+			if err := b.git(ctx, "checkout", "-q", pending.ShortName(r.Branch), "--"); err != nil {
 				return err
 			}
 		}

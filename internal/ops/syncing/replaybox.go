@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/run/control"
 
 	"github.com/ws/ws/internal/git/gitmerge"
@@ -46,6 +47,7 @@ func (s *syncing) inSandbox(ctx context.Context, r gitmerge.Replay, do func(*rep
 		return err
 	}
 	copied := &store.Head{Stack: s.head.Stack, Ground: s.head.Ground, Boot: s.head.Boot, Strictest: s.head.Strictest}
+	copied.Branch = s.head.Branch
 	for _, step := range steps { // format 1 records the profile only in the steps
 		copied.Strictest.Profile = policy.Stricter(copied.Strictest.Profile, step.Command.Profile)
 	}
@@ -102,7 +104,7 @@ func (b *replayBox) replay(ctx context.Context, r gitmerge.Replay, flags ...stri
 	args := append([]string{"-c", "rebase.updateRefs=false", "rebase", "-q"}, flags...)
 	args = append(args, "--onto", r.Mine, r.Base)
 	if r.IsMerge {
-		message := "Merge your commits into " + shortName(r.Branch)
+		message := "Merge your commits into " + pending.ShortName(r.Branch)
 		args = slices.Concat([]string{"merge", "-q", "--ff", "-m", message}, flags, []string{r.Mine})
 	}
 	err := b.git(ctx, args...)

@@ -69,7 +69,7 @@ func (s *syncing) checkLeftBranch(planned *plan.Plan, entries []overlay.Entry) e
 		return nil
 	}
 	s.done.Conflicts = append(s.done.Conflicts, planned.Name(s.repo.Common+"/"+left))
-	branch := text.Path(shortName(left))
+	branch := text.Path(pending.ShortName(left))
 	return fault.New(fault.Conflict, "nothing was merged: the task's commits are on %s, and you are not", branch).
 		Next("git switch to %s first, or keep both lines with: ws export%s --branch NAME", branch, s.workspace.Flag())
 }

@@ -53,6 +53,9 @@ func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (
 		if err := s.use(h); err != nil || h == nil {
 			return err
 		}
+		if h.Branch != nil {
+			return s.rebaseBranch(ctx)
+		}
 		if err := s.replay(ctx); err != nil {
 			return err
 		}

@@ -35,8 +35,14 @@ type editor interface {
 	setAttrs(path string, mode fsx.Mode, mtime int64) error
 }
 
-// change calls do with the workspace lock held and t.view up to date. paths lists the paths that do will change.
-func (t *Tree) change(paths []string, do func(editor) error) error {
+// change calls edit with the workspace lock held and t.view up to date. paths lists the paths that it will change.
+func (t *Tree) change(paths []string, edit func(editor) error) error {
+	do := func(e editor) error {
+		if err := t.remakeDirs(e, paths); err != nil {
+			return err
+		}
+		return edit(e)
+	}
 	return control.Visit(t.ctx, t.workspace, func(h *store.Head, roots *fsx.Roots) error {
 		if roots == nil {
 			return t.changeAtRest(h, paths, do)
@@ -86,7 +92,8 @@ func (t *Tree) checkChangeable(paths []string) error {
 		if !fsx.WithinAny(path, t.guard.roots) || t.IsReadOnly(path) {
 			return unix.EROFS
 		}
-		if !slices.Contains(t.guard.roots, path) && !t.has(fsx.Parent(path)).IsDir() {
+		dir := fsx.Parent(path)
+		if !slices.Contains(t.guard.roots, path) && !t.has(dir).IsDir() && !t.isForgottenDir(dir) {
 			return unix.ENOENT
 		}
 	}
@@ -134,12 +141,19 @@ func (t *Tree) Make(path string, mode fsx.Mode, target string) error {
 		if t.WouldGuard(path, mode) {
 			return unix.EROFS
 		}
+		if mode.IsDir() {
+			t.rememberDir(path)
+		}
 		return e.make(path, mode, target)
 	})
 }
 
 // Remove deletes a file or an empty directory.
 func (t *Tree) Remove(path string) error {
+	if t.isForgottenDir(path) {
+		delete(t.emptyDirs, path)
+		return nil
+	}
 	return t.change([]string{path}, func(e editor) error {
 		if !t.has(path).Exists() {
 			return unix.ENOENT
@@ -147,6 +161,7 @@ func (t *Tree) Remove(path string) error {
 		if err := t.checkEmpty(path); err != nil {
 			return err
 		}
+		delete(t.emptyDirs, path)
 		return e.remove(path)
 	})
 }

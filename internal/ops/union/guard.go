@@ -2,6 +2,7 @@ package union
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,13 @@ var inGitDir = []string{
 	"config", "config.worktree", "commondir", "hooks",
 	"info/attributes", "rebase-merge/git-rebase-todo", "sequencer/todo",
 }
+
+// refuseRebase is served as the pre-rebase hook, since git would otherwise fail at the todo list without saying why.
+const refuseRebase = `#!/bin/sh
+echo "ws: git can't rebase in a mount, since a task could add commands to the todo list" >&2
+echo "ws: next: in the real project, run ws sync -w %[1]s, or git rebase in ws shell -w %[1]s" >&2
+exit 1
+`
 
 // guard holds what the real repository's configuration says about which other paths are guarded. It is read again at
 // most once a second.
@@ -51,7 +59,10 @@ func (g *guard) refresh(ctx context.Context, p *project.Project) {
 // source returns the files from which a path is read: the workspace's, unless the path is guarded.
 func (t *Tree) source(path string) files {
 	if fsx.Base(path) == ".git" && t.isPointer(path) {
-		return gitPointer{t}
+		return madeUp{t, t.pointerText(path), 0o444}
+	}
+	if fsx.Base(path) == "pre-rebase" && slices.Contains(t.guard.trusted.Hooks, fsx.Parent(path)) {
+		return madeUp{t, fmt.Sprintf(refuseRebase, t.workspace.Name), 0o555}
 	}
 	if t.isAlwaysGuarded(path) || t.mustNotBeLink(path) && t.has(path).IsLink() {
 		return realFiles{fsx.Disk}

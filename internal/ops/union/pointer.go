@@ -3,8 +3,6 @@ package union
 import (
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ws/ws/internal/base/fsx"
 )
 
@@ -27,13 +25,9 @@ func (t *Tree) isPointer(path string) bool {
 	return own.Exists() && (!own.IsDir() || real.Exists() && !real.IsDir())
 }
 
-// gitPointer serves a .git that is a file or a link. Its content names the same git directory as the real .git, but by
-// a relative path, so that git stays among the workspace's files. If no such path exists, the .git appears to be
-// missing.
-type gitPointer struct{ tree *Tree }
-
-func (p gitPointer) content(path string) string {
-	t := p.tree
+// pointerText returns the content for a .git that is a file or a link. It names the same git directory as the real
+// .git, but by a relative path, so that git stays among the workspace's files. It is "" if no such path exists.
+func (t *Tree) pointerText(path string) string {
 	top := fsx.Parent(path)
 	target := t.guard.repo.At(top)
 	if target.Top == "" || target.Dir == path || !fsx.WithinAny(target.Common, t.guard.roots) {
@@ -53,34 +47,3 @@ func (p gitPointer) content(path string) string {
 	relative, _ := filepath.Rel(top, dir) // both are absolute
 	return "gitdir: " + relative + "\n"
 }
-
-func (p gitPointer) Lstat(path string) (fsx.Stat, error) {
-	content := p.content(path)
-	if content == "" {
-		return fsx.Stat{}, nil
-	}
-	st := fsx.Probe(path)
-	st.Mode = fsx.Regular | 0o444
-	st.Size = int64(len(content))
-	return st, nil
-}
-
-func (p gitPointer) Open(path string, _ int) (fsx.File, error) {
-	content := p.content(path)
-	if content == "" {
-		return nil, unix.ENOENT
-	}
-	file, name, err := p.tree.NewScratch()
-	if err != nil {
-		return nil, err
-	}
-	_ = fsx.Disk.Remove(name) // or else it goes with the directory
-	if _, err := file.WriteAt([]byte(content), 0); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
-}
-
-func (gitPointer) ReadDir(string) ([]string, error) { return nil, unix.ENOTDIR }
-func (gitPointer) Readlink(string) (string, error)  { return "", unix.EINVAL }

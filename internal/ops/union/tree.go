@@ -45,8 +45,9 @@ type Tree struct {
 	stamp   store.Stamp // the journal's stamp when view was loaded
 	expires time.Time   // when view must be loaded again, even if the journal has not changed
 
-	guard guard
-	step  *step // the latest step that this Tree recorded, if it may still be amended
+	guard     guard
+	emptyDirs map[string]bool // see emptydirs.go
+	step      *step           // the latest step that this Tree recorded, if it may still be amended
 }
 
 // Open returns the Tree of a workspace. The Tree uses ctx for all its later operations, and must be closed.
@@ -55,7 +56,7 @@ func Open(ctx context.Context, w project.Workspace) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{ctx: ctx, workspace: w, scratch: scratch, removeScratch: remove}
+	t := &Tree{ctx: ctx, workspace: w, scratch: scratch, removeScratch: remove, emptyDirs: map[string]bool{}}
 	if err := t.refresh(); err != nil {
 		t.Close()
 		return nil, err
@@ -157,6 +158,9 @@ func (t *Tree) Stat(path string) (fsx.Stat, error) {
 	if err := t.refresh(); err != nil {
 		return fsx.Stat{}, err
 	}
+	if t.isForgottenDir(path) {
+		return fsx.Stat{Mode: fsx.Dir | 0o755}, nil
+	}
 	return t.source(path).Lstat(path)
 }
 
@@ -170,7 +174,7 @@ func (t *Tree) Readlink(path string) (string, error) {
 
 // List returns the files in a directory, with their metadata, sorted by name.
 func (t *Tree) List(dir string) (children []fsx.Child, _ error) {
-	if err := t.refresh(); err != nil {
+	if err := t.refresh(); err != nil || t.isForgottenDir(dir) {
 		return nil, err
 	}
 	names, err := t.source(dir).ReadDir(dir)

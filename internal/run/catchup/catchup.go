@@ -33,6 +33,8 @@ type Request struct {
 	// Ground is what has lain beneath the workspace's layers so far. Source is for making a new ground.
 	Ground ground.Ground
 	Source func() ground.Source
+	// IsBranch means that the workspace keeps a branch, and so never follows the project again.
+	IsBranch bool
 
 	Repo    gitrepo.Repo
 	Options plan.Options

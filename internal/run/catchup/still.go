@@ -28,7 +28,7 @@ func (r Request) chooseGround(
 		return entries, nil
 	}
 	result.Ground = r.Ground
-	if r.Ground.IsStill() && !gitmerge.MayHaveRejoined(r.Repo, entries, result.Frozen.Head) {
+	if r.Ground.IsStill() && (r.IsBranch || !gitmerge.MayHaveRejoined(r.Repo, entries, result.Frozen.Head)) {
 		return entries, nil
 	}
 	// If the commits can't be compared, the workspace stays as it is, and a review says why.

@@ -39,6 +39,7 @@ func CatchUpRequest(w project.Workspace, h *store.Head, settings string) catchup
 		Stack:    h.Stack,
 		Memo:     w.Folder().Memo(),
 		Ground:   h.Ground,
+		IsBranch: h.Branch != nil,
 		Source:   func() ground.Source { return p.Ground(ground.Hiding{}) },
 		Freezer:  freezer,
 		Repo:     repo,

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -65,8 +66,12 @@ func (t *task) serveCheckpoints(ctx context.Context, socket *os.File, recorder *
 
 func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, recorder *follow.Recorder) {
 	_ = client.SetReadDeadline(time.Now().Add(10 * time.Second))
-	label, err := io.ReadAll(io.LimitReader(client, 2*control.LongestLabel))
+	label, err := io.ReadAll(io.LimitReader(client, longestQuestion))
 	if err != nil {
+		return
+	}
+	if question, isQuestion := bytes.CutPrefix(label, []byte(questionMark)); isQuestion {
+		t.answerQuestion(ctx, client, question)
 		return
 	}
 	var answer checkpointAnswer

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"io"
 	"time"
 
@@ -26,6 +27,8 @@ type Command struct {
 	MaxTime        time.Duration
 	Lasting        bool
 	Ready          func()
+	// Answer, if set, answers the questions of a ws in the sandbox.
+	Answer         func(context.Context, Question) Answer
 	PreferSnapshot bool
 	// AvoidSnapshot keeps a workspace that stands still from getting a snapshot by default.
 	AvoidSnapshot bool

@@ -35,6 +35,9 @@ func (t *task) resolvePolicy() (err error) {
 	if err != nil {
 		return err
 	}
+	if store.IsCheck(t.workspace.Name) && p.IsInMount() {
+		t.policy.Backend = "copy" // a mount refuses tasks, so a check of a commit there can't lie on its files
+	}
 	t.policy.Publish, err = publish.Distinct(t.command.Publish)
 	if err != nil {
 		return err

@@ -34,6 +34,11 @@ func (v View) Hints(argv []string, dir string) (hints []string) {
 	if place := v.wantedReadOnly(words); place != "" && !v.System && !v.OnImage {
 		hints = append(hints, "only the project, home and /tmp were writable; --cow "+text.Command(place)+" adds that")
 	}
+	isGit := func(word string) bool { return fsx.Base(word) == "git" }
+	if slices.Contains(words, "push") && slices.ContainsFunc(words, isGit) {
+		hints = append(hints, "a task can't push with your logins, or write to a repository outside home; "+
+			"ws export puts its commits on a real branch, for you to push")
+	}
 	if v.policy.Net == policy.NetNone {
 		hints = append(hints, "it had no network; --allow-host HOST or --net host gives it one")
 	}

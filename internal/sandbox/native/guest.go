@@ -45,6 +45,9 @@ type report struct {
 
 const longestQuestion = 8 << 10
 
+// longestAnswer bounds what init passes on to a guest, such as a diff.
+const longestAnswer = 32 << 20
+
 func newGuest(fd int, socket string) *guest {
 	return &guest{
 		wire:     newWire(fd),
@@ -94,7 +97,7 @@ func (g *guest) ask(question []byte) string {
 	defer conn.Close()
 	_, _ = conn.Write(question) // then there is no answer
 	_ = unix.Shutdown(fd, unix.SHUT_WR)
-	answer, _ := io.ReadAll(io.LimitReader(conn, longestQuestion))
+	answer, _ := io.ReadAll(io.LimitReader(conn, longestAnswer))
 	return string(answer)
 }
 

@@ -58,22 +58,22 @@ func Open(o Options) (*Project, error) {
 		return nil, err
 	}
 	if o.Project == "" {
-		return p.at(p.search()), nil
+		return p.At(p.search()), nil
 	}
 	root, err := Directory(p.Absolute(o.Project))
 	if err == nil {
-		return p.at(root), nil
+		return p.At(root), nil
 	}
 	// What is pending in a project that was removed can still be read or dropped.
-	gone := p.at(Resolve(p.Absolute(o.Project)))
+	gone := p.At(Resolve(p.Absolute(o.Project)))
 	if gone.Store.Removed() && gone.Store.Known() {
 		return gone, nil
 	}
 	return nil, err
 }
 
-// at returns the project at root, with the same settings as p.
-func (p *Project) at(root string) *Project {
+// At returns the project at root, with the same settings as p.
+func (p *Project) At(root string) *Project {
 	other := *p
 	other.Root = root
 	other.Store = store.At(p.state, root, p.Notify)
@@ -84,7 +84,7 @@ func (p *Project) at(root string) *Project {
 func (p *Project) All() (all []*Project, _ error) {
 	roots, err := store.Projects(p.state)
 	for _, root := range roots {
-		all = append(all, p.at(root))
+		all = append(all, p.At(root))
 	}
 	return all, err
 }
@@ -130,12 +130,12 @@ func (p *Project) search() string {
 		}
 		candidates = append(candidates, dir)
 	}
-	candidates = slices.DeleteFunc(candidates, func(dir string) bool { return !p.at(dir).Store.Known() })
+	candidates = slices.DeleteFunc(candidates, func(dir string) bool { return !p.At(dir).Store.Known() })
 	if slices.Equal(candidates, []string{p.Dir}) {
 		return p.Dir // it is the answer either way, so its journal need not be read
 	}
 	for _, dir := range candidates {
-		state, err := p.at(dir).Store.Current(context.Background())
+		state, err := p.At(dir).Store.Current(context.Background())
 		if err != nil || len(state.Names()) > 0 {
 			return dir
 		}
@@ -165,7 +165,7 @@ func (p *Project) AsGitNames(ctx context.Context) (*Project, error) {
 	if isOwnProject && fsx.Beneath(p.Root, top) {
 		root = p.Root
 	}
-	named := p.at(root)
+	named := p.At(root)
 	named.Env = env
 	return named, nil
 }

@@ -59,7 +59,7 @@ func (w Workspace) CheckKnown(ctx context.Context) error {
 		return fault.New(fault.Usage, "this is inside the sandbox of workspace %q, which is out of reach here", own).
 			Next("leave the sandbox, or run that in another terminal")
 	}
-	if !s.Known() && isInMount(w.Project.Root) {
+	if w.Project.IsInMount() {
 		return fault.New(fault.Usage, "%s is in the mount of a workspace", text.Path(w.Project.Root)).
 			Next("run that in the real project")
 	}
@@ -78,10 +78,13 @@ func (w Workspace) CheckKnown(ctx context.Context) error {
 		cmp.Or(text.Some(state.Names(), 20), "none")).Next("ws list shows the workspaces")
 }
 
-// isInMount reports whether a directory is served by ws mount.
-func isInMount(dir string) bool {
+// IsInMount reports whether the project's directory is served by ws mount.
+func (p *Project) IsInMount() bool {
+	if !fsx.IsFUSE(p.Root) {
+		return false
+	}
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("fuse.ws")) // an unreadable table shows no mount
-	return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return fsx.Within(dir, m.Mountpoint) })
+	return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return fsx.Within(p.Root, m.Mountpoint) })
 }
 
 // DropTornCaches calls store.Folder.TrashTornCaches, and tells the user if any caches were dropped.

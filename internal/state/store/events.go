@@ -191,6 +191,20 @@ func (e Forked) encode(number int64) record {
 	return r
 }
 
+// Renamed records that the workspace From has the name Workspace from now on.
+type Renamed struct {
+	Workspace, From string
+	Head            *Head
+}
+
+func (e Renamed) encode(number int64) record {
+	r := headRecord(typeRename, e.Workspace, e.Head, number)
+	r.From = e.From
+	r.Detail = "from " + e.From
+	r.creates = true
+	return r
+}
+
 // Pulled records that a workspace was made from an artifact.
 type Pulled struct {
 	Workspace string

@@ -180,3 +180,14 @@ func (f Folder) KeepOutput(start []byte) (name string, _ error) {
 	}
 	return name, fsx.WriteFile(f.store.fs, f.Output(name), start, false)
 }
+
+// Summary returns the path of the file that caches the workspace's line in a listing.
+func (f Folder) Summary() string { return f.dir + "/summary" }
+
+// MoveTo gives the folder's contents to another workspace, whose own folder is dropped.
+func (f Folder) MoveTo(other Folder) error {
+	if err := other.Trash(); err != nil || !f.store.probe(f.dir).Exists() {
+		return err
+	}
+	return f.store.fs.Rename(f.dir, other.dir, 0)
+}

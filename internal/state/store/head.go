@@ -37,6 +37,10 @@ type Head struct {
 	Run *Run `json:"run,omitempty"`
 	// Base is where git's HEAD was when the workspace got its first changes.
 	Base Base `json:"base,omitzero"`
+	// Branch is set for a workspace that ws new has made, and for its forks.
+	Branch *Branch `json:"branch,omitempty"`
+	// Exports has the latest export to each branch, the most recent last.
+	Exports []Export `json:"exports,omitempty"`
 	// Origin is the artifact that the workspace was pulled from, or nil.
 	Origin *Origin `json:"origin,omitempty"`
 	// Strictest is the strictest confinement that any run of the workspace has had.

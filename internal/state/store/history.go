@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -62,6 +63,26 @@ func (s *Store) StepsAfter(ctx context.Context, h *Head, tip, since int64) (step
 	return steps, err
 }
 
+// AllSteps returns the steps of several workspaces, by name, from one pass over the journal.
+func (s *Store) AllSteps(ctx context.Context, heads map[string]*Head) (map[string][]Step, error) {
+	steps := map[string][]Step{}
+	err := s.Read(ctx, func(r *Reader) error {
+		since := int64(math.MaxInt64)
+		for _, h := range heads {
+			since = min(since, h.Since)
+		}
+		all, err := r.steps(since)
+		for name, h := range heads {
+			for at := all[h.Tip]; at.Head != nil; at = all[at.parent] {
+				steps[name] = append(steps[name], at)
+			}
+			slices.Reverse(steps[name])
+		}
+		return err
+	})
+	return steps, err
+}
+
 // HasHad reports whether the workspace exists, or has existed as far as its folder and the remaining records show.
 func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ error) {
 	err := s.Read(ctx, func(r *Reader) error {
@@ -70,7 +91,7 @@ func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ err
 			return nil
 		}
 		return r.scan(0, func(_ journal.Record, e record) { found = found || e.Workspace == workspace },
-			typeRun, typeStep, typeFork, typePull, typeSet, typeUndo, rollback.TypeCommit)
+			typeRun, typeStep, typeFork, typeRename, typePull, typeSet, typeUndo, rollback.TypeCommit)
 	})
 	return found, err
 }
@@ -120,6 +141,11 @@ func (r *Reader) operations() (ops []Operation, _ error) {
 		for _, number := range e.Settles {
 			settled[number] = true
 		}
+		for i := range ops {
+			if e.Type == typeRename && ops[i].Workspace == e.From {
+				ops[i].Workspace = e.Workspace
+			}
+		}
 		if e.Undo == nil {
 			return
 		}
@@ -127,6 +153,6 @@ func (r *Reader) operations() (ops []Operation, _ error) {
 			Number: entry.Seq, Kind: Kind(e.Type), Time: entry.Time,
 			Workspace: e.Workspace, Was: e.Undo.Was, Became: e.Head, undo: *e.Undo,
 		})
-	}, rollback.TypeCommit, typeDiscard, typeRewind, typeUndo, typeExpire)
+	}, rollback.TypeCommit, typeDiscard, typeRewind, typeUndo, typeExpire, typeRename)
 	return slices.DeleteFunc(ops, func(op Operation) bool { return settled[op.Number] }), err
 }

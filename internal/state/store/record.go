@@ -26,6 +26,7 @@ const (
 	typeRewind  = "rewind"
 	typeUndo    = "undo"
 	typeFork    = "fork"
+	typeRename  = "rename"
 	typePull    = "pull"
 	typePush    = "push"
 	typeSet     = "set"
@@ -41,7 +42,7 @@ const (
 
 var recordTypes = []string{
 	typeRun, typeJoin, typeExit, typeSeen, typeStep, typeNet, typeApprove, typeKill, typeRefuse,
-	typeDiscard, typeRewind, typeUndo, typeFork, typePull, typePush,
+	typeDiscard, typeRewind, typeUndo, typeFork, typeRename, typePull, typePush,
 	typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
 }
 
@@ -51,6 +52,7 @@ type record struct {
 	Workspace string `json:"workspace,omitempty"`
 	Head      *Head  `json:"head,omitempty"`
 	Closed    bool   `json:"closed,omitempty"`
+	From      string `json:"from,omitempty"` // for typeRename: the workspace's old name
 
 	Step    *stepData `json:"step,omitempty"`
 	Command *Command  `json:"command,omitempty"`

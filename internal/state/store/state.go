@@ -69,6 +69,13 @@ func (s *summary) fold(entry journal.Record, r record) {
 	case r.Command != nil && s.Heads[r.Workspace].HasRun():
 		s.Heads[r.Workspace].Run.noteCommand(r)
 	}
+	if r.Type == typeRename {
+		delete(s.Heads, r.From)
+		if requests, found := s.Network[r.From]; found {
+			s.Network[r.Workspace] = requests
+			delete(s.Network, r.From)
+		}
+	}
 	if r.Type == typeExpire {
 		s.UndoSince = r.Since
 	} else if r.Undo != nil && s.UndoSince == 0 {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -41,6 +42,7 @@ func At(state, project string, notify func(message string)) *Store {
 	layers.Upgrade = func(old []overlay.Entry) []overlay.Entry {
 		return legacy.Upgrade(gitrepo.Around(project, "", nil), old)
 	}
+	layers.FormerRoots = sync.OnceValue(func() map[string]text.Raw { return formerRoots(dir) })
 	layers.Repository = func() string { return gitrepo.Around(project, "", nil).CommonIn(project) }
 	return &Store{State: state, Project: project, Layers: layers, dir: dir, fs: fsx.Disk, notify: notify}
 }
@@ -206,10 +208,18 @@ func (s *Store) populate(dir string) error {
 	if err := fsx.WriteFile(s.fs, dir+"/reserve", make([]byte, reserve), false); err != nil {
 		return err
 	}
+	if err := fsx.WriteFile(s.fs, dir+"/identity", identityOf(s.Project).encode(), false); err != nil {
+		return err
+	}
 	return fsx.WriteFile(s.fs, dir+"/project", []byte(s.Project), false)
 }
 
-func (s *Store) isPopulated() bool { return s.probe(s.dir + "/project").Exists() }
+// isPopulated reports whether the state's directory is whole, and names this project. After a move that was
+// interrupted, it still names the old path.
+func (s *Store) isPopulated() bool {
+	root, _ := fsx.ReadFile(s.fs, s.dir+"/project")
+	return string(root) == s.Project
+}
 
 // repopulate starts afresh if the user has deleted the state, and rm -rf has left behind the files in read-only
 // directories. In a workspace's folder, such files would pass for the next run's changes.

@@ -1,0 +1,206 @@
+// Package branching starts a workspace that keeps a git branch, for "ws new".
+//
+// # Invariants
+//
+//   - The workspace has the commit's files and the user's ignored files, and none of the user's uncommitted edits.
+//   - The workspace appears whole, in one record, or not at all.
+//   - The real repository gains only a ref under refs/ws, which keeps the commit from git gc.
+//
+// # Example
+//
+// The user is on main with an uncommitted edit in a, and runs ws new fix --from v1. In a throwaway workspace on a
+// snapshot, git cleans the tree and checks out v1 as the branch fix. Git does that itself, so that filters, attributes,
+// sparse patterns and submodules come out as they would in any checkout. The files that git has changed, a among them,
+// then become a layer of the new workspace's ground, and so are no change of the workspace's.
+package branching
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// checkOut is the script that takes the project to the commit $2, as the branch $1.
+//
+// It cleans first, so that what is ignored today stays. Git rewrites only the files whose content differs, so all are
+// removed if the attributes that convert them differ, and so is a file whose line endings are not a checkout's.
+const checkOut = `git() { command git -c core.hooksPath=/dev/null "$@"; }
+git clean -qfd
+recurse=--no-recurse-submodules
+if test -f .gitmodules; then
+	recurse=--recurse-submodules
+	git submodule -q foreach --recursive 'git reset -q --hard; git clean -qfd'
+fi
+attributes=':(glob)**/.gitattributes'
+git diff-index --cached --quiet "$2" -- "$attributes" && git diff-files --quiet "$attributes" ||
+	git ls-files -z | xargs -0 rm -f -- 2>/dev/null || true
+if grep -qs eol=crlf .gitattributes; then
+	git ls-files -z --eol ':(attr:eol=crlf)' | grep -z '^[^ ]* *w/lf' | cut -zf2- | xargs -0 rm -f --
+fi
+git checkout -qf $recurse -B "$1" "$2" --`
+
+// WorkspaceName returns the name of the workspace that keeps a branch. A workspace's name can't hold a slash.
+func WorkspaceName(branch string) string { return strings.ReplaceAll(branch, "/", "-") }
+
+// New makes the workspace w, on the branch name. If the user has no such branch, it starts at the revision from, or
+// at HEAD if from is "".
+func New(ctx context.Context, w project.Workspace, name, from string) error {
+	p := w.Project
+	branch, start, err := choose(ctx, w, name, from)
+	if err != nil {
+		return err
+	}
+	slot, release, err := p.Store.Slot(store.ForReplay)
+	if err != nil {
+		return err
+	}
+	defer release()
+	aside := project.Workspace{Project: p, Name: slot}
+	closeAside := func(*store.Head) error {
+		return p.Store.Record(context.WithoutCancel(ctx), store.Set{Workspace: slot})
+	}
+	if err := control.WhenAtRest(ctx, aside, closeAside); err != nil { // a ws that was killed may have left one
+		return err
+	}
+	defer closeAside(nil) // or else the collector closes it
+	users := p.Repo().HEAD()
+	if err := runCheckout(ctx, aside, name, start); err != nil {
+		return err
+	}
+	return control.AtRest(ctx, aside, func(made *store.Head) error {
+		for _, commit := range branch.Kept {
+			if err := pending.Keep(ctx, p, commit); err != nil {
+				return err
+			}
+		}
+		h, err := headFrom(p, made, users)
+		if err != nil {
+			return err
+		}
+		h.Branch = branch
+		h.Base = store.Base{Branch: branch.Upstream, Commit: start}
+		command := store.OwnCommand("new")
+		command.Argv = append(command.Argv, text.Raw(name))
+		defer p.Store.SyncSoon()
+		return p.Store.Update(ctx, func(l *store.Ledger) error {
+			if l.Head(w.Name) != nil || w.Folder().InUse() {
+				return pending.NameTaken(w.Name)
+			}
+			return l.Record(store.Stepped{Workspace: w.Name, Head: h, Command: command})
+		})
+	})
+}
+
+// choose checks what the user has asked for, and returns the branch and the commit that it is at.
+func choose(ctx context.Context, w project.Workspace, name, from string) (_ *store.Branch, start string, _ error) {
+	p := w.Project
+	repo, err := p.NeedRepo()
+	if err != nil {
+		return nil, "", err
+	}
+	if repo.Top != p.Root {
+		return nil, "", fault.New(fault.Usage, "the project is only a part of its repository").
+			Next("a branch is all of it, so add --project %s", text.ShellWord(repo.Top))
+	}
+	state, err := p.Store.Current(ctx)
+	if err == nil && state.Head(w.Name) != nil {
+		err = pending.NameTaken(w.Name)
+	}
+	if err := cmp.Or(err, pending.CheckNewBranch(ctx, p, name, true)); err != nil {
+		return nil, "", err
+	}
+	ref := "refs/heads/" + name
+	if err := pending.CheckNotCheckedOut(ctx, repo, ref, "choose another name, or switch away from it"); err != nil {
+		return nil, "", err
+	}
+	upstream, onto, err := resolve(ctx, repo, from)
+	if err != nil {
+		return nil, "", err
+	}
+	start = cmp.Or(repo.Value(ref), onto)
+	if start != onto {
+		onto, _ = repo.Git().Line(ctx, "merge-base", start, onto) // histories may have nothing in common
+		onto = cmp.Or(onto, start)
+	}
+	if upstream == ref {
+		upstream = repo.HEAD().Branch
+	}
+	branch := store.Branch{Name: text.Raw(ref), Upstream: text.Raw(upstream), Onto: onto, Kept: []string{start}}
+	return &branch, start, nil
+}
+
+// resolve returns the commit that a revision names, and the full name of the branch if the revision is one.
+func resolve(ctx context.Context, repo gitrepo.Repo, revision string) (branch, commit string, _ error) {
+	if head := repo.HEAD(); revision == "" && head.Commit != "" {
+		return head.Branch, head.Commit, nil
+	}
+	revision = cmp.Or(revision, "HEAD")
+	commit, err := repo.Git().Line(ctx, "rev-parse", "-q", "--verify", "--end-of-options", revision+"^{commit}")
+	if err != nil {
+		return "", "", fault.New(fault.Usage, "%q names no commit", revision).
+			Next("give --from a branch, a tag or a commit that this repository has")
+	}
+	full, _ := repo.Git().Line(ctx, "rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", revision)
+	if fsx.Beneath(full, "refs/heads") || fsx.Beneath(full, "refs/remotes") {
+		branch = full
+	}
+	return branch, commit, nil
+}
+
+// runCheckout runs the script. Git reads only the user's own configuration there, which the standard profile shows.
+func runCheckout(ctx context.Context, aside project.Workspace, name, commit string) error {
+	var output bytes.Buffer
+	result, err := session.Run(ctx, aside, session.Command{
+		Argv:           []string{"/bin/sh", "-ec", checkOut, "sh", name, commit},
+		Label:          []string{"git", "checkout", "-B", name, commit},
+		Dir:            aside.Project.Root,
+		Stdout:         &output,
+		Stderr:         &output,
+		Sandbox:        session.Overrides{Settings: policy.Settings{Profile: policy.Standard, Image: policy.NoImage}},
+		PreferSnapshot: true,
+	})
+	if err == nil && result.ExitCode != 0 {
+		return fault.New(fault.Failed, "git could not check out %.12s: %.500s", commit,
+			text.Line(strings.TrimSpace(output.String())+result.Problem)).Next("remove the cause, and try again")
+	}
+	return err
+}
+
+// headFrom returns the head of a workspace whose ground is what the checkout has left in the workspace made.
+func headFrom(p *project.Project, made *store.Head, users gitstate.HEAD) (*store.Head, error) {
+	layers, repo := p.Store.Layers, p.Repo()
+	entries, err := layers.Fold(made.Layers())
+	if err != nil || gitmerge.MovedHEAD(repo, entries) == nil {
+		return nil, cmp.Or(err, errors.New("you switched to that branch meanwhile"))
+	}
+	var files []overlay.Entry
+	for _, e := range entries {
+		if fsx.Beneath(e.Path, p.Root) && repo.Owner(e.Path, true) == "" {
+			files = append(files, overlay.Entry{Path: e.Path, After: e.After})
+		}
+	}
+	h := &store.Head{Boot: made.Boot, Updated: time.Now().UTC()}
+	h.Ground, err = made.Ground.Lasting().With(layers, files)
+	if err != nil {
+		return nil, err
+	}
+	h.Stack, err = layers.Cover(nil, gitmerge.BranchStart(repo, entries, users))
+	return h, err
+}
