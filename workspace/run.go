@@ -74,6 +74,7 @@ func (w *Workspace) command(cmd Command) session.Command {
 		MaxTime:        cmd.MaxTime,
 		Ready:          cmd.Ready,
 		Answer:         answering(cmd.Answer),
+		Notice:         w.turnNotice,
 		Warm:           w.warm,
 	}
 }
@@ -103,6 +104,12 @@ type Task struct {
 	Started   time.Time `json:"started"`
 	Usage     Usage     `json:"usage"`
 	Ports     []Port    `json:"ports"` // the ports that its commands have published
+	// State is "running", or for an agent "working", "waiting" for the user, or "blocked" on the hosts in BlockedOn.
+	State  string    `json:"state"`
+	Since  time.Time `json:"since"`            // when an agent began to work or to wait; otherwise Started
+	Prompt string    `json:"prompt,omitempty"` // an agent's latest prompt, on one line
+	// BlockedOn lists the hosts that an agent was refused since its latest prompt, and that the user has not ruled on.
+	BlockedOn []string `json:"blocked_on,omitempty"`
 }
 
 // Tasks lists the sandboxes that are running in the project's workspaces.
@@ -112,6 +119,7 @@ func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 		ports := convert(t.Ports, func(port sandbox.Port) Port { return Port(port) })
 		return Task{
 			p.Root(), t.Workspace, t.Command.Args(), t.Command.Profile, t.Command.Started, Usage(t.Usage), ports,
+			t.Activity.State, t.Activity.Since, t.Activity.Prompt, t.Activity.BlockedOn,
 		}
 	}), err
 }

@@ -50,7 +50,7 @@ func commands() []command {
 	return []command{
 		tryCommand(), newCommand(), shellCommand(), agentCommand(),
 		statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
-		syncCommand(), showCommand(), diffCommand(), listCommand(),
+		syncCommand(), commentCommand(), showCommand(), diffCommand(), listCommand(),
 		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(), renameCommand(), adoptCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
 		pushCommand(), pullCommand(), mountCommand(), unmountCommand(),

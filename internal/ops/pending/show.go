@@ -20,7 +20,7 @@ import (
 // Show writes the content of a file as the workspace has it: the task's version if a task changed the file, and
 // otherwise the user's. typed is the path as the user typed it.
 func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) error {
-	v, err := versionAt(ctx, w, w.Project.Locate(typed))
+	v, err := VersionAt(ctx, w, w.Project.Locate(typed))
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,8 @@ func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) 
 	return err
 }
 
-func versionAt(ctx context.Context, w project.Workspace, path string) (none overlay.Version, _ error) {
+// VersionAt returns what the workspace has at an absolute path, as Show describes it.
+func VersionAt(ctx context.Context, w project.Workspace, path string) (none overlay.Version, _ error) {
 	h, _, err := control.Current(ctx, w)
 	if err != nil {
 		return none, err

@@ -43,7 +43,7 @@ const (
 	claudeStatePath    = "${CLAUDE_CONFIG_DIR:-~}/" + ClaudeState
 	claudeSettingsPath = "/run/ws/claude-settings.json"
 	codexDir           = "${CODEX_HOME:-~/.codex}"
-	codexNotify        = `notify=["` + TurnProgram + `","` + ends + `"]`
+	codexNotify        = `notify=["` + TurnProgram + `","` + Ends + `"]`
 	geminiDir          = "${GEMINI_CLI_HOME:-~}/.gemini"
 	openCodeConfig     = "${XDG_CONFIG_HOME:-~/.config}/opencode"
 	openCodeData       = "${XDG_DATA_HOME:-~/.local/share}/opencode"
@@ -53,7 +53,7 @@ const (
 
 func claudeSettings() string {
 	return `{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable",` +
-		`"hooks":{"UserPromptSubmit":` + hook(begins) + `,"Stop":` + hook(ends) + `}}`
+		`"hooks":{"UserPromptSubmit":` + hook(Begins) + `,"Stop":` + hook(Ends) + `}}`
 }
 
 func claude() Preset {
@@ -131,7 +131,7 @@ func gemini() Preset {
 			{extension + "/gemini-extension.json", `{"name":"ws-turns","version":"1.0.0"}`},
 			{
 				extension + "/hooks/hooks.json",
-				`{"hooks":{"BeforeAgent":` + hook(begins) + `,"AfterAgent":` + hook(ends) + `}}`,
+				`{"hooks":{"BeforeAgent":` + hook(Begins) + `,"AfterAgent":` + hook(Ends) + `}}`,
 			},
 		},
 	}
@@ -177,8 +177,8 @@ func opencode() Preset {
 			[]string{"${XDG_STATE_HOME:-~/.local/state}/opencode", "${XDG_DATA_HOME:-~/.local/share}/opentui"},
 		),
 		Files: []File{{plugin, turnScript + `export const turns = async () => ({
-  "chat.message": async (_, { parts }) => turn("` + begins + `", parts.find((part) => part.text)?.text),
-  event: async ({ event }) => event.type === "session.idle" && turn("` + ends + `"),
+  "chat.message": async (_, { parts }) => turn("` + Begins + `", parts.find((part) => part.text)?.text),
+  event: async ({ event }) => event.type === "session.idle" && turn("` + Ends + `"),
 });
 `}},
 	}
@@ -201,8 +201,8 @@ func pi() Preset {
 		Runs:    []string{"!"}, // such a key is a shell command
 		Private: in(dir, "bin tmp *.lock *.log crashes.json models-store.json"),
 		Files: []File{{extension, turnScript + `export default function (pi) {
-  pi.on("before_agent_start", (event) => turn("` + begins + `", event.prompt));
-  pi.on("agent_end", () => turn("` + ends + `"));
+  pi.on("before_agent_start", (event) => turn("` + Begins + `", event.prompt));
+  pi.on("agent_end", () => turn("` + Ends + `"));
 }
 `}},
 	}

@@ -209,7 +209,7 @@ func fitCodex(p *Preset, _ Start) error {
 	if at >= 0 { // Codex runs only one notify program, with the event as the last argument
 		p.Command[at] = codexNotify
 		if len(settings.Notify) > 0 {
-			both := `for event; do :; done; ` + TurnProgram + ` ` + ends + ` "$event"; exec "$@"`
+			both := `for event; do :; done; ` + TurnProgram + ` ` + Ends + ` "$event"; exec "$@"`
 			argv := append([]string{"/bin/sh", "-c", both, "sh"}, settings.Notify...)
 			list, _ := json.Marshal(argv) // a JSON list of strings is valid TOML
 			p.Command[at] = "notify=" + string(list)

@@ -5,17 +5,37 @@ import (
 	"strings"
 )
 
-// TurnProgram is the path, inside the sandbox, of the program that an agent's hooks run as a turn begins or ends. Its
-// first argument is "begin" or "end". It reads the hook's JSON from a second argument, or else from its input.
+// TurnProgram is the path, inside the sandbox, of the program that an agent's hooks run during a turn. Its first
+// argument is the moment. It reads the hook's JSON from a second argument, or else from its input.
 const TurnProgram = "/run/ws/turn"
 
+// These are the moments of a turn.
 const (
-	begins = "begin"
-	ends   = "end"
+	Begins  = "begin"
+	Ends    = "end"
+	Asks    = "ask"    // the agent stops to wait for the user, as for a permission
+	Resumes = "resume" // it goes on again
 )
 
-// Begins reports whether TurnProgram's first argument marks the start of a turn.
-func Begins(moment string) bool { return moment == begins }
+// MarksTurns reports whether the agent of this name is known to run TurnProgram.
+func MarksTurns(name string) bool {
+	_, isBuiltIn := builtIn()[name]
+	return isBuiltIn
+}
+
+// Reply returns what TurnProgram prints so that a notice reaches the model. A hook of Claude Code, Codex or Gemini CLI
+// names its event in the input, and gets JSON: Gemini CLI would show plain text only to the user.
+func Reply(input []byte, notice string) string {
+	var event struct {
+		Name string `json:"hook_event_name"`
+	}
+	if json.Unmarshal(input, &event) != nil || event.Name == "" {
+		return notice
+	}
+	output := map[string]string{"hookEventName": event.Name, "additionalContext": notice}
+	data, _ := json.Marshal(map[string]any{"hookSpecificOutput": output}) // it holds only strings
+	return string(data) + "\n"
+}
 
 // Prompt returns the user's prompt from a hook's JSON, as one line. It returns "" if there is no prompt.
 func Prompt(input []byte) string {

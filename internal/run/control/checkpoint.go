@@ -36,11 +36,7 @@ func Checkpoint(
 		return 0, false, nil
 	}
 	command := store.OwnCommand("checkpoint")
-	label = secrets.Mask(label)
-	if len(label) > LongestLabel {
-		label = strings.ToValidUTF8(label[:LongestLabel], "") + "…"
-	}
-	command.Label = text.Raw(label)
+	command.Label = storedLabel(label)
 	err := WithSettled(ctx, w, func(s Settled) error {
 		running = s.Running != nil
 		if !running {
@@ -58,6 +54,15 @@ func Checkpoint(
 		return 0, running, checkpointError(err)
 	}
 	return step, running, nil
+}
+
+// storedLabel returns a label with its credentials masked, and no longer than LongestLabel.
+func storedLabel(label string) text.Raw {
+	label = secrets.Mask(label)
+	if len(label) > LongestLabel {
+		label = strings.ToValidUTF8(label[:LongestLabel], "") + "…"
+	}
+	return text.Raw(label)
 }
 
 func checkpointError(err error) error {

@@ -18,6 +18,7 @@ type Task struct {
 	Command   store.Command // the command that started the sandbox
 	Usage     store.Usage
 	Ports     []sandbox.Port // the ports that any of its commands publishes
+	Activity  Activity
 }
 
 // Tasks lists the sandboxes that are running in a project. An idle warm sandbox does not count.
@@ -39,7 +40,8 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 		}
 		box.Close()
 		if err == nil || err == sandbox.ErrNoAnswer {
-			tasks = append(tasks, Task{name, run.Command, store.Usage(usage), ports})
+			activity := activityOf(w, run, state.Requests(name))
+			tasks = append(tasks, Task{name, run.Command, store.Usage(usage), ports, activity})
 		}
 	}
 	return tasks, err

@@ -22,13 +22,14 @@ import (
 )
 
 // socketVariable names the environment variable with the path of a socket, at which a command can ask its own ws for a
-// checkpoint, and for nothing else. The command connects, writes the label, and shuts down its side. The answer is one
-// line of JSON.
+// checkpoint. The command connects, writes the label, and shuts down its side. The answer is one line of JSON. A request
+// that starts with turnMark or questionMark is no label.
 const socketVariable = "WS_CHECKPOINT"
 
 type checkpointAnswer struct {
-	Step  int    `json:"step"`
-	Error string `json:"error,omitempty"`
+	Step   int    `json:"step"`
+	Notice string `json:"notice,omitempty"` // for the start of a turn
+	Error  string `json:"error,omitempty"`
 }
 
 // socketPath returns the path for the command's checkpoint socket, or "" if the command gets no socket.
@@ -70,19 +71,28 @@ func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, recorder *
 	if err != nil {
 		return
 	}
+	if message, isTurn := bytes.CutPrefix(label, []byte(turnMark)); isTurn {
+		_ = json.NewEncoder(client).Encode(t.answerTurn(ctx, string(message), recorder)) // the client may have gone
+		return
+	}
 	if question, isQuestion := bytes.CutPrefix(label, []byte(questionMark)); isQuestion {
 		t.answerQuestion(ctx, client, question)
 		return
 	}
 	var answer checkpointAnswer
-	err = t.mayCheckpoint(ctx)
-	if err == nil {
-		answer.Step, _, err = control.Checkpoint(ctx, t.workspace, string(label), recorder)
-	}
+	answer.Step, err = t.checkpoint(ctx, string(label), recorder)
 	if err != nil {
 		answer.Error = err.Error()
 	}
 	_ = json.NewEncoder(client).Encode(answer) // the client may have gone
+}
+
+func (t *task) checkpoint(ctx context.Context, label string, recorder *follow.Recorder) (step int, err error) {
+	if err := t.mayCheckpoint(ctx); err != nil {
+		return 0, err
+	}
+	step, _, err = control.Checkpoint(ctx, t.workspace, label, recorder)
+	return step, err
 }
 
 // mayCheckpoint keeps a task from getting past its limit on disk space by having its files copied again and again.
@@ -112,24 +122,29 @@ func Inside() string {
 
 // CheckpointInside is control.Checkpoint for a process in the sandbox. It asks the ws that started the command.
 func CheckpointInside(label string) (step int, _ error) {
+	answer, err := request(label)
+	return answer.Step, err
+}
+
+// request sends a message to the ws that started the command. That ws may have answered in part despite an error.
+func request(message string) (answer checkpointAnswer, _ error) {
 	server, err := socket.Dial(os.Getenv(socketVariable))
 	if err != nil {
-		return 0, unreachable(err)
+		return answer, unreachable(err)
 	}
 	defer server.Close()
-	_, err = server.Write([]byte(label[:min(len(label), 2*control.LongestLabel)]))
+	_, err = server.Write([]byte(message[:min(len(message), 2*control.LongestLabel)]))
 	if err := errors.Join(err, server.CloseWrite()); err != nil {
-		return 0, unreachable(err)
+		return answer, unreachable(err)
 	}
-	var answer checkpointAnswer
 	if err := json.NewDecoder(server).Decode(&answer); err != nil {
-		return 0, unreachable(err)
+		return answer, unreachable(err)
 	}
 	if answer.Error != "" {
-		return 0, fault.New(fault.Failed, "%s", answer.Error).
+		return answer, fault.New(fault.Failed, "%s", answer.Error).
 			Next("the task's changes are kept, and are sealed when it ends")
 	}
-	return answer.Step, nil
+	return answer, nil
 }
 
 func unreachable(err error) error {

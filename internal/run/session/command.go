@@ -27,6 +27,8 @@ type Command struct {
 	MaxTime        time.Duration
 	Lasting        bool
 	Ready          func()
+	// Notice, if set, returns what the command's agent is to be told as a turn begins.
+	Notice func(context.Context) (string, error)
 	// Answer, if set, answers the questions of a ws in the sandbox.
 	Answer         func(context.Context, Question) Answer
 	PreferSnapshot bool

@@ -13,6 +13,7 @@ import (
 	"github.com/ws/ws/internal/net/broker"
 	"github.com/ws/ws/internal/net/egress"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/store"
 )
@@ -127,6 +128,9 @@ func (n *network) note(d egress.Decision) {
 	defer n.mu.Unlock()
 	if d.Refused != "" && slices.Contains(t.policy.KillOn, policy.KillOnHost) && n.ctx.Err() == nil {
 		_ = t.box.Kill(policy.KillOnHost) // the sandbox may have ended already
+	}
+	if d.Refused != "" {
+		control.NoteRefusal(t.workspace, d.Address)
 	}
 	if n.decided[d] || len(n.decided) >= maxDecisions {
 		return

@@ -30,7 +30,8 @@ type task struct {
 	workspace project.Workspace
 	project   *project.Project
 	command   Command
-	logins    sync.Mutex // held while one of the user's real logins is rewritten
+	logins    sync.Mutex   // held while one of the user's real logins is rewritten
+	turn      control.Turn // the latest turn of the command's agent; only serveCheckpoints uses it
 
 	resolved
 	resources

@@ -2,15 +2,22 @@ package session
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/ws/ws/internal/policy/agent"
+	"github.com/ws/ws/internal/run/control"
+	"github.com/ws/ws/internal/run/follow"
 )
 
-// ServeTurn returns at once, unless an agent's hook started this process as agent.TurnProgram. In that case it makes a
-// checkpoint for the agent's turn that has ended, and exits.
+// turnMark starts a message from agent.TurnProgram. The moment, a space and the prompt follow.
+const turnMark = questionMark + "turn "
+
+// ServeTurn returns at once, unless an agent's hook started this process as agent.TurnProgram. In that case it reports
+// the moment to the ws that started the agent, prints any notice for the model, and exits.
 func ServeTurn() {
 	if len(os.Args) < 2 || os.Args[0] != agent.TurnProgram {
 		return
@@ -21,31 +28,50 @@ func ServeTurn() {
 	} else {
 		input, _ = io.ReadAll(io.LimitReader(os.Stdin, 16<<20)) // without input the turn has no label
 	}
-	if err := markTurn(agent.Begins(os.Args[1]), agent.Prompt(input)); err != nil {
-		fmt.Fprintln(os.Stderr, "ws: this turn has no step of its own:", err)
-		os.Exit(1) // agents would take the status 2 as an order to go on
+	prompt := agent.Prompt(input)
+	if agent.IsOwnErrand(prompt) {
+		os.Exit(0)
+	}
+	answer, err := request(turnMark + os.Args[1] + " " + prompt)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "ws: this turn may have no step of its own:", err)
+	}
+	if answer.Notice != "" {
+		fmt.Print(agent.Reply(input, answer.Notice))
+	} else if err != nil { // agents ignore the output of a hook that fails
+		os.Exit(1) // and would take the status 2 as an order to go on
 	}
 	os.Exit(0)
 }
 
-// markTurn stores the prompt when an agent's turn begins, and uses it as the label of a checkpoint when the turn ends.
-// A turn that the user has interrupted has no end, and gets its checkpoint when the next turn begins.
-func markTurn(begins bool, prompt string) error {
-	if agent.IsOwnErrand(prompt) {
-		return nil
+// answerTurn acts on a message from agent.TurnProgram. A turn's prompt becomes the label of a checkpoint when the turn
+// ends. A turn that the user has interrupted has no end, and gets its checkpoint when the next turn begins.
+func (t *task) answerTurn(ctx context.Context, message string, recorder *follow.Recorder) (answer checkpointAnswer) {
+	if t.policy.Agent == "" {
+		return checkpointAnswer{Error: "this command is no agent"}
 	}
-	note := os.Getenv(socketVariable) + ".prompt"
-	earlier, err := os.ReadFile(note)
-	isOpen := err == nil
-	if !begins {
-		_ = os.Remove(note) // there may be none
-		_, err = CheckpointInside(cmp.Or(string(earlier), prompt))
-		return err
+	if control.ReadTurn(t.workspace).IsFromOutside {
+		return answer
 	}
-	if isOpen {
-		if _, err := CheckpointInside(string(earlier)); err != nil {
-			return err
+	var err, noticeErr error
+	switch moment, prompt, _ := strings.Cut(message, " "); moment {
+	case agent.Begins:
+		if t.turn.IsOpen {
+			answer.Step, err = t.checkpoint(ctx, string(t.turn.Prompt), recorder)
 		}
+		t.turn.Begin(t.workspace, prompt)
+		if t.command.Notice != nil {
+			answer.Notice, noticeErr = t.command.Notice(ctx)
+		}
+	case agent.Ends:
+		answer.Step, err = t.checkpoint(ctx, t.turn.End(t.workspace, prompt), recorder)
+	case agent.Asks, agent.Resumes:
+		t.turn.Ask(t.workspace, moment == agent.Asks)
+	default:
+		err = fmt.Errorf("%.20q is none of begin, end, ask and resume", moment)
 	}
-	return os.WriteFile(note, []byte(prompt), 0o600)
+	if err := cmp.Or(err, noticeErr); err != nil {
+		answer.Error = err.Error()
+	}
+	return answer
 }

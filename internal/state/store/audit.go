@@ -26,11 +26,11 @@ type AuditEntry struct {
 	Paths     []string // quoted as git would, if they are not plain text
 }
 
-// AuditLog returns the project's audit trail, oldest first. Records of the event Set are left out.
+// AuditLog returns the project's audit trail, oldest first. Records of the events Set and Told are left out.
 func (s *Store) AuditLog(ctx context.Context) (entries []AuditEntry, _ error) {
 	err := s.Read(ctx, func(r *Reader) error {
 		return r.scan(0, func(entry journal.Record, e record) {
-			if e.Type != typeSet {
+			if e.Type != typeSet && e.Type != typeTold {
 				entries = append(entries, s.auditEntry(entry, e))
 			}
 		})
@@ -95,6 +95,8 @@ func (r record) describe() []string {
 			parts = append(parts, "until "+r.Net.Until.Format(time.RFC3339))
 		}
 		return parts
+	case typeComment:
+		return []string{r.Comment.describe()}
 	case typeRewind:
 		return []string{fmt.Sprint("to step ", r.Head.Step)}
 	case typeTrust:

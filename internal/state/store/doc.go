@@ -44,6 +44,7 @@
 //
 // The locks are fsx.Locks, and are taken in this order:
 //
+//	the telling lock      LockTelling    one notice for an agent at a time, so that nothing is told twice
 //	the apply lock        LockApplies    one apply at a time, its checks included
 //	a slot                Slot           one user of an internal workspace, for checks or a replay of commits
 //	the workspace lock    LockWorkspace  one change to a workspace: starting a run, an apply, a discard…

@@ -5,8 +5,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Event is something that happens to a project's state. This file declares all the types of event. A new type also
-// needs:
+// Event is something that happens to a project's state. This file and talk.go declare all the types of event. A new
+// type also needs:
 //   - in record.go, a constant and its place in recordTypes
 //   - a case in the fold, in state.go, if it changes more than a head
 //   - its wording in audit.go
@@ -187,6 +187,7 @@ type Forked struct {
 
 func (e Forked) encode(number int64) record {
 	r := headRecord(typeFork, e.Workspace, e.Head, number)
+	r.From = e.From
 	r.Detail = "from " + e.From
 	return r
 }

@@ -33,6 +33,8 @@ const (
 	typeTrust   = "trust"
 	typeRepair  = "repair"
 	typeExpire  = "expire"
+	typeComment = "comment"
+	typeTold    = "told"
 
 	// These are stored only inside a transaction's commit record.
 	typeApply  = "apply"
@@ -43,7 +45,7 @@ const (
 var recordTypes = []string{
 	typeRun, typeJoin, typeExit, typeSeen, typeStep, typeNet, typeApprove, typeKill, typeRefuse,
 	typeDiscard, typeRewind, typeUndo, typeFork, typeRename, typePull, typePush,
-	typeSet, typeTrust, typeRepair, typeExpire, typeSecret,
+	typeSet, typeTrust, typeRepair, typeExpire, typeSecret, typeComment, typeTold,
 }
 
 // record is the stored form of every event. A record that changes a workspace holds the workspace's whole new head.
@@ -52,13 +54,15 @@ type record struct {
 	Workspace string `json:"workspace,omitempty"`
 	Head      *Head  `json:"head,omitempty"`
 	Closed    bool   `json:"closed,omitempty"`
-	From      string `json:"from,omitempty"` // for typeRename: the workspace's old name
+	From      string `json:"from,omitempty"` // the workspace's old name, or the one that it is a fork of
 
 	Step    *stepData `json:"step,omitempty"`
 	Command *Command  `json:"command,omitempty"`
 	Quiet   bool      `json:"quiet,omitempty"`
 	Start   int64     `json:"start,omitempty"`
 	Net     *Request  `json:"net,omitempty"`
+	Comment *Comment  `json:"comment,omitempty"`
+	Told    *Told     `json:"told,omitempty"`
 
 	Undo    *undoData `json:"undo,omitempty"`    // how to take the event back
 	Settles []int64   `json:"settles,omitempty"` // the records whose undo data was used or dropped

@@ -24,6 +24,8 @@ type summary struct {
 	Network   map[string][]Request `json:"network,omitempty"` // by workspace
 	Tx        rollback.Pending     `json:"tx,omitzero"`
 	UndoSince int64                `json:"undo_since,omitempty"`
+	// UpToDate has the Told.Facts of each workspace whose agent has been told of all its records. It is only a cache.
+	UpToDate map[string][]string `json:"up_to_date,omitempty"`
 }
 
 // Head returns a copy of a workspace's head; nil if there is no such workspace.
@@ -54,6 +56,7 @@ func (s *summary) fold(entry journal.Record, r record) {
 	if s.Heads == nil {
 		s.Heads = map[string]*Head{}
 	}
+	s.noteTalk(entry, r)
 	now := s.Heads[r.Workspace]
 	switch {
 	case (r.Closed || r.Head != nil && r.Head.Run == nil) && now.HasRun() &&

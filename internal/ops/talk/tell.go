@@ -1,0 +1,201 @@
+package talk
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/ws/ws/internal/merge/plan"
+	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/run/control"
+	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/state/project"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// Options say what a notice is to hold.
+type Options struct {
+	// Facts adds conflicts and refused hosts. Finding the conflicts takes about as long as ws status.
+	Facts bool
+	// SkipReversals counts the reversals as told, for an agent that has just made one itself.
+	SkipReversals bool
+	// Sandbox holds the agent's settings, if the agent is not the workspace's running task. No line is quoted from a
+	// file that the agent can't see.
+	Sandbox *session.Overrides
+}
+
+// Tell returns the notice for a workspace's agent, and records that the agent was told. It returns "" if nothing is
+// new.
+func Tell(ctx context.Context, w project.Workspace, o Options) (notice string, _ error) {
+	s := w.Project.Store
+	state, err := s.Current(ctx)
+	_, isUpToDate := state.UpToDate(w.Name)
+	if err != nil || !s.Known() || isUpToDate && !o.Facts {
+		return "", err
+	}
+	err = s.LockTelling(ctx, func() (err error) {
+		t := &telling{workspace: w, options: o}
+		notice, err = t.run(ctx)
+		return err
+	})
+	return notice, err
+}
+
+// telling holds the state of one Tell.
+type telling struct {
+	workspace project.Workspace
+	options   Options
+	head      *store.Head
+	merged    *plan.Plan
+	news      news
+	told      store.Told
+}
+
+func (t *telling) run(ctx context.Context) (string, error) {
+	w, s := t.workspace, t.workspace.Project.Store
+	state, err := s.Current(ctx)
+	if err != nil {
+		return "", err
+	}
+	facts, isUpToDate := state.UpToDate(w.Name)
+	talk := store.Talk{Facts: facts} // with UpTo 0, a record of new facts settles no reversal
+	if !isUpToDate {
+		talk, err = s.Talk(ctx, w.Name)
+	}
+	if err != nil {
+		return "", err
+	}
+	t.head = state.Head(w.Name)
+	t.told = store.Told{Workspace: w.Name, UpTo: talk.UpTo, Facts: talk.Facts}
+	untold := slices.DeleteFunc(talk.Comments, func(c store.Comment) bool { return c.IsTold })
+	t.merged = plan.Empty(pending.ReviewOptions(w.Project, nil))
+	if t.options.Facts || len(untold) > 0 {
+		t.merged, err = pending.Merged(ctx, w)
+	}
+	if err != nil {
+		return "", err
+	}
+	if t.options.Facts {
+		t.addFacts(state.Requests(w.Name))
+	}
+	if !t.options.SkipReversals {
+		t.addReversals(ctx, talk.Reversals)
+	}
+	t.addComments(ctx, untold)
+	notice, fitted := t.news.notice()
+	for _, c := range untold[:fitted] {
+		t.told.Comments = append(t.told.Comments, c.ID)
+	}
+	t.told.HasMore = fitted < len(untold)
+	isSame := notice == "" && len(talk.Reversals) == 0 && slices.Equal(t.told.Facts, talk.Facts)
+	if isSame && (isUpToDate || t.head == nil) {
+		return "", nil
+	}
+	if err := s.Record(ctx, t.told); err != nil {
+		return "", err
+	}
+	return notice, nil
+}
+
+// addFacts adds the conflicts and refused hosts that the agent does not know of. One that has ended is forgotten, and
+// so is news if it comes back.
+func (t *telling) addFacts(requests []store.Request) {
+	const mostConflicts = 200 // the journal gets a key for each
+	known := t.told.Facts
+	t.told.Facts = nil
+	isNew := func(fact string) bool {
+		key := fmt.Sprintf("%.6x", sha256.Sum256([]byte(fact)))
+		t.told.Facts = append(t.told.Facts, key)
+		return !slices.Contains(known, key)
+	}
+	conflicts := t.merged.Conflicts()
+	for _, c := range conflicts[:min(len(conflicts), mostConflicts)] {
+		if isNew(c.Path) {
+			t.news.conflicts = append(t.news.conflicts, t.merged.Name(c.Path))
+		}
+	}
+	for _, r := range requests {
+		if r.Verdict == store.HostRefused && isNew(r.Host) {
+			t.news.hosts = append(t.news.hosts, r.Host)
+		}
+	}
+}
+
+func (t *telling) addReversals(ctx context.Context, all []store.Reversal) {
+	s := t.workspace.Project.Store
+	for _, r := range all {
+		item := reversal{verb: r.Verb, of: r.Of, isWhole: r.Became == nil, step: r.Became.LastStep()}
+		item.files = t.filesOf(r)
+		if r.Verb == "rewind" {
+			steps, _ := s.Steps(ctx, r.Was) // the notice is true without labels
+			for _, step := range steps[min(item.step, len(steps)):] {
+				if step.Command.Label != "" {
+					item.labels = append(item.labels, string(step.Command.Label))
+				}
+			}
+		}
+		t.news.reversals = append(t.news.reversals, item)
+	}
+}
+
+// filesOf returns the names of the files that a reversal changed. It returns none if their layers have been collected.
+func (t *telling) filesOf(r store.Reversal) (names []string) {
+	layers := t.workspace.Project.Store.Layers
+	was, became := r.Was.Layers(), r.Became.Layers()
+	if r.Step != nil && r.Step.Layer.ID != "" {
+		was, became = nil, overlay.Stack{r.Step.Layer}
+	}
+	before, beforeErr := layers.Files(was)
+	after, afterErr := layers.Files(became)
+	if beforeErr != nil || afterErr != nil {
+		return nil
+	}
+	for _, e := range overlay.Compose(before, after) {
+		isFile := !e.Before.Mode.IsDir() && !e.After.Mode.IsDir()
+		differs := !isSameChange(overlay.Find(before, e.Path), overlay.Find(after, e.Path))
+		if isFile && differs && t.merged.ScopeOf(e.Path, false) != plan.Git {
+			names = append(names, t.merged.Name(e.Path))
+		}
+	}
+	slices.SortStableFunc(names, byDepth)
+	return names
+}
+
+// isSameChange reports whether two entries for one path, either of which may be nil, leave the same there.
+func isSameChange(a, b *overlay.Entry) bool {
+	isNone := func(e *overlay.Entry) bool { return e == nil || e.Unchanged() }
+	if isNone(a) || isNone(b) {
+		return isNone(a) == isNone(b)
+	}
+	return a.After.Same(b.After)
+}
+
+func (t *telling) addComments(ctx context.Context, untold []store.Comment) {
+	if len(untold) == 0 {
+		return
+	}
+	f := files{workspace: t.workspace, merged: t.merged, isUnmerged: t.head.Standing().IsStill()}
+	isHidden := t.hidden()
+	for _, stored := range untold {
+		c := f.place(ctx, stored)
+		path := absolute(t.workspace, string(stored.Path))
+		if isHidden(path) || t.merged.ScopeOf(path, false) != plan.Project {
+			c.Quote = ""
+		}
+		t.news.comments = append(t.news.comments, c)
+	}
+}
+
+// hidden returns a test of whether the agent is kept from seeing a file. If that is unknown, every file is hidden.
+func (t *telling) hidden() func(path string) bool {
+	if t.options.Sandbox != nil {
+		if isHidden, err := session.Concealed(t.workspace, *t.options.Sandbox); err == nil {
+			return isHidden
+		}
+	} else if t.head.HasRun() {
+		return control.HiddenFrom(t.workspace, t.head)
+	}
+	return func(string) bool { return true }
+}
