@@ -65,6 +65,8 @@ func (w *Workspace) attemptCommand(cmd Command, jobs int) (session.Command, erro
 // Attempts forks the workspace as NAME-1 to NAME-N, runs the command in each fork with $WS_ATTEMPT set to the fork's
 // number, and waits for all to end. The command can't have streams or ports, or be in the Foreground; Output returns
 // what each attempt printed. Cancelling ctx stops every attempt, and keeps their changes.
+//
+// Attempts that would share the host's network get a private one each, unless Sandbox.Net is host.
 func (w *Workspace) Attempts(ctx context.Context, cmd Command, o AttemptOptions) ([]Attempt, error) {
 	inner, err := w.attemptCommand(cmd, o.Jobs)
 	if err != nil {

@@ -53,7 +53,7 @@ type Command struct {
 // for ws try. A zero field overrides nothing, and a negative limit means no limit.
 type Sandbox struct {
 	Profile   string        // trusted, standard, agent, untrusted, or auto to let Assess choose
-	Net       string        // host, allowlist or none
+	Net       string        // host, private, allowlist or none
 	Backend   string        // auto, overlay, snapshot or copy
 	Runtime   string        // native or gvisor
 	Image     string        // the OCI image to use as the task's root: a registry reference, oci:DIR, or none

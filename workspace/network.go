@@ -42,7 +42,7 @@ func (w *Workspace) Approve(ctx context.Context, host string, duration time.Dura
 
 // Port forwards a TCP port on the host's loopback to a port that a task listens on. See Command.Publish.
 type Port struct {
-	Host int `json:"host_port"`
+	Host int `json:"host_port"` // 0 asks for a free port, which Task.Ports then names
 	Task int `json:"port"`
 }
 

@@ -50,6 +50,9 @@ const isolationVariable = "WS_TEST_WAY"
 // Those in guest need the machine that scripts/test-guest builds.
 const scriptsVariable = "WS_TEST_SCRIPTS"
 
+// pastaVariable names a directory that holds pasta.
+const pastaVariable = "WS_TEST_PASTA"
+
 func isolation() store.Isolation {
 	switch name := os.Getenv(isolationVariable); name {
 	case "", "snapshot":
@@ -110,6 +113,7 @@ const gitConfig = testenv.GitConfig + "[protocol \"file\"]\nallow = always\n"
 //	[gvisor]       every task runs under gVisor
 //	[static]       ws is a static program
 //	[debian]       $DEBIAN_ROOT is a tar archive of a Debian system
+//	[pasta]        $PASTA_DIR holds pasta
 //	[fuse]         this user can mount; a mount ends by itself when the script's state is deleted
 func TestScript(t *testing.T) {
 	testdata, err := filepath.Abs("../../testdata")
@@ -133,6 +137,7 @@ func TestScript(t *testing.T) {
 				name, value, _ := strings.Cut(setting, "=")
 				env.Setenv(name, value)
 			}
+			env.Setenv("PASTA_DIR", os.Getenv(pastaVariable))
 			env.Setenv("DEBIAN_ROOT", os.Getenv(debianVariable))
 			if err := configureRuntime(home); err != nil {
 				return err
@@ -169,6 +174,8 @@ func TestScript(t *testing.T) {
 				return os.Getenv("GIT_DEFAULT_HASH") != "sha256", nil
 			case "debian":
 				return os.Getenv(debianVariable) != "", nil
+			case "pasta":
+				return os.Getenv(pastaVariable) != "", nil
 			case "static":
 				return gvisor.IsStatic("/proc/self/exe"), nil
 			case "gvisor":

@@ -169,6 +169,26 @@ func TestAProjectOnlyTightensUntilTrusted(t *testing.T) {
 	}
 }
 
+func TestPrivateLiesBetweenHostAndAllowlist(t *testing.T) {
+	secret := []string{"KEY@a.test"}
+	for _, c := range []struct {
+		user, untrusted, flags Settings
+		want                   string
+	}{
+		{untrusted: Settings{Net: NetPrivate}, want: NetPrivate},
+		{user: Settings{Net: NetPrivate}, untrusted: Settings{Net: NetHost}, want: NetPrivate},
+		{user: Settings{Net: NetAllowlist}, untrusted: Settings{Net: NetPrivate}, want: NetAllowlist},
+		{user: Settings{Net: NetPrivate}, flags: Settings{Profile: Agent}, want: NetAllowlist},
+		{user: Settings{Secret: secret}, untrusted: Settings{Net: NetPrivate}, want: NetAllowlist},
+		{user: Settings{Secret: secret}, flags: Settings{Net: NetPrivate}, want: NetPrivate},
+	} {
+		config := Config{User: File{Sandbox: c.user}, Project: File{Sandbox: c.untrusted}}
+		if p, err := config.Resolve(Request{Flags: c.flags}); p.Net != c.want || err != nil {
+			t.Errorf("%+v gives %s, %v", c, p.Net, err)
+		}
+	}
+}
+
 func TestGlobs(t *testing.T) {
 	globs := Globs{"*.go", "!gen/", "/top", "docs/**", "build/"}
 	for path, want := range map[string]bool{"a.go": true, "x/y/a.go": true, "x/gen/a.go": false, "top": true,

@@ -22,7 +22,7 @@ func (p Policy) Environ(env []string) []string {
 			return false
 		case p.Profile == Agent && (value == "" || name == "COREPACK_INTEGRITY_KEYS"): // public keys
 			return false
-		case p.Net != NetHost && strings.HasSuffix(strings.ToLower(name), "_proxy"):
+		case !IsOpen(p.Net) && IsProxySetting(setting):
 			return true
 		case p.Profile == Untrusted:
 			return !slices.Contains(basicVariables, name) && !strings.HasPrefix(name, "LC_")
@@ -37,6 +37,12 @@ func (p Policy) Environ(env []string) []string {
 		return !strings.Contains(setting, "=")
 	})
 	return Set(kept, added...)
+}
+
+// IsProxySetting reports whether NAME=VALUE is one of the variables that tell programs which proxy to use.
+func IsProxySetting(setting string) bool {
+	name, _, _ := strings.Cut(setting, "=")
+	return strings.HasSuffix(strings.ToLower(name), "_proxy")
 }
 
 // InImage returns the environment of a task whose root is an image. images holds the image's own variables, which

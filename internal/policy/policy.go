@@ -28,6 +28,7 @@ const (
 
 	// The networks, from the loosest to the tightest.
 	NetHost      = "host"
+	NetPrivate   = "private"
 	NetAllowlist = "allowlist"
 	NetNone      = "none"
 
@@ -45,11 +46,14 @@ const (
 // The choices for each setting. Profiles, Nets and Runtimes go from the loosest to the tightest.
 var (
 	Profiles     = []string{Trusted, Standard, Agent, Untrusted}
-	Nets         = []string{NetHost, NetAllowlist, NetNone}
+	Nets         = []string{NetHost, NetPrivate, NetAllowlist, NetNone}
 	Runtimes     = []string{Native, GVisor}
 	Backends     = []string{"auto", "overlay", "snapshot", "copy"}
 	KillTriggers = []string{KillOnHost, KillOnPath}
 )
+
+// IsOpen reports whether a network lets a task reach any host. Such a network has no credential broker.
+func IsOpen(net string) bool { return net == NetHost || net == NetPrivate }
 
 // Settings are the sandbox's options from one source: a profile, a configuration file or the flags. docs/cli.md
 // explains them. A zero field is not set.
@@ -213,7 +217,7 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 		}
 	}
 	p.override(flags)
-	if len(p.Secret) > 0 && p.Net == NetHost && flags.Net == "" {
+	if len(p.Secret) > 0 && IsOpen(p.Net) && flags.Net == "" {
 		p.Net = NetAllowlist
 	}
 	if p.Net == NetAllowlist && len(p.AllowHost) == 0 && len(flags.Secret) == 0 {

@@ -26,6 +26,11 @@ type Runtime interface {
 
 // Sandbox is one client's connection to a sandbox.
 type Sandbox interface {
+	// Pid returns the id of a process in the namespaces of a launched sandbox.
+	Pid() int
+	// Hold makes a launched sandbox keep copies of files open until it ends. Setup passes them on, so the caller must
+	// keep them open until then.
+	Hold(files ...*os.File)
 	// Setup builds a launched sandbox, and makes its control socket at the path control. The sandbox keeps the
 	// descriptor lock open for as long as a command may write. Setup calls meanwhile while the sandbox is being built.
 	Setup(spec Spec, control string, lock int, meanwhile func()) (Gaps, error)

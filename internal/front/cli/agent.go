@@ -23,12 +23,19 @@ func agentCommand() command {
 		maxArgs:    anyNumber,
 		wraps:      true,
 		ownsOutput: true,
-		flags:      append(runFlags(), switchFlag("json", "list the agents as one JSON object")),
-		action:     inProject(agentAction),
+		flags: append(slices.Concat(runFlags(), attemptFlags()),
+			switchFlag("json", "list the agents as one JSON object")),
+		action: inProject(agentAction),
 	}
 }
 
 func agentAction(c *call, p *workspace.Project) error {
+	if err := c.checkAttemptFlags(); err != nil {
+		return err
+	}
+	if len(c.args) == 0 && c.flags.IsSet("attempts") {
+		return c.usage("--attempts needs the name of an agent")
+	}
 	if len(c.args) == 0 {
 		return c.listAgents(p)
 	}
@@ -43,6 +50,9 @@ func agentAction(c *call, p *workspace.Project) error {
 		c.say("%s is not on your PATH; install it with: npm install -g %s", text.Path(agent.Argv[0]), agent.Package)
 	} else if agent.Note != "" && !c.flags.Bool("quiet") {
 		c.say("%s", agent.Note)
+	}
+	if c.flags.IsSet("attempts") {
+		return c.tryMany(agent.Command(c.args[1:]...))
 	}
 	return c.try(agent.Command(c.args[1:]...))
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
@@ -20,6 +21,11 @@ func attemptFlags() []cli.Flag {
 	return []cli.Flag{
 		valueFlag("attempts", "run the command in `N` forks, NAME-1 to NAME-N, with $WS_ATTEMPT set"),
 		valueFlag("jobs", "run at most `JOBS` attempts at a time", "j"),
+	}
+}
+
+func kubeFlags() []cli.Flag {
+	return []cli.Flag{
 		valueFlag("kube", "run on Kubernetes; --kube=`CONTEXT` picks kubectl's context"),
 		valueFlag("registry", "with --kube, pass the project and the results through the repository `REPO`"),
 		switchFlag("detach", "with --kube, return at once; ws pull --kube collects the results"),
@@ -59,8 +65,8 @@ func (c *call) count(flag string, otherwise int) (int, error) {
 	return n, nil
 }
 
-// tryMany carries out ws try with --attempts or --kube.
-func (c *call) tryMany(argv []string) error {
+// tryMany is try with --attempts or --kube.
+func (c *call) tryMany(cmd workspace.Command) error {
 	box, boxErr := c.sandbox()
 	count, countErr := c.count("attempts", 1)
 	jobs, jobsErr := c.count("jobs", 0)
@@ -71,7 +77,10 @@ func (c *call) tryMany(argv []string) error {
 	if err != nil {
 		return err
 	}
-	cmd := workspace.Command{Argv: argv, Sandbox: box, NoFollow: c.flags.Bool("no-follow")}
+	box.Agent = cmd.Sandbox.Agent
+	cmd.Sandbox = box
+	cmd.NoFollow = c.flags.Bool("no-follow")
+	cmd.Quiet = false // the comparison needs a step with each attempt's exit status
 	if c.flags.IsSet("kube") {
 		o := workspace.KubeOptions{
 			Context:  c.flags.String("kube"),
@@ -81,10 +90,9 @@ func (c *call) tryMany(argv []string) error {
 		}
 		return c.tryOnCluster(w, cmd, o)
 	}
-	board := c.newBoard()
-	options := workspace.AttemptOptions{Count: count, Jobs: jobs, Changed: board.show}
+	options := workspace.AttemptOptions{Count: count, Jobs: jobs, Changed: c.showAttempts}
 	attempts, err := w.Attempts(interruptible(), cmd, options)
-	board.clear()
+	c.board.replace("")
 	if len(attempts) == 0 {
 		return err
 	}
@@ -106,9 +114,8 @@ func (c *call) tryOnCluster(w *workspace.Workspace, cmd workspace.Command, o wor
 		c.say("started the Job %s; next: ws pull --kube | ws kill%s", job.Name, nameFlag(w.Name()))
 		return c.writeReport(object{"job": job})
 	}
-	board := c.newBoard()
-	err = job.Collect(ctx, board.show)
-	board.clear()
+	err = job.Collect(ctx, c.showAttempts)
+	c.board.replace("")
 	if ctx.Err() != nil {
 		c.say("deleting the Job %s", job.Name)
 		err = job.Kill(context.Background())
@@ -126,9 +133,8 @@ func (c *call) collectJobs(p *workspace.Project) error {
 	attempts := []workspace.Attempt{}
 	for _, job := range jobs {
 		if !c.flags.IsSet("workspace") || job.Involves(c.flags.String("workspace")) {
-			board := c.newBoard()
-			err = errors.Join(err, job.Collect(ctx, board.show))
-			board.clear()
+			err = errors.Join(err, job.Collect(ctx, c.showAttempts))
+			c.board.replace("")
 			attempts = append(attempts, job.Attempts...)
 		}
 	}
@@ -187,21 +193,10 @@ func (c *call) compare(p *workspace.Project, attempts []workspace.Attempt) {
 	}
 }
 
-// attemptBoard shows the state of each attempt on the terminal, and redraws the table in place.
-type attemptBoard struct {
-	call    *call
-	enabled bool
-	lines   int // how many lines are on the screen
-}
-
-func (c *call) newBoard() *attemptBoard {
-	enabled := isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" && !c.flags.Bool("quiet")
-	return &attemptBoard{call: c, enabled: enabled}
-}
-
-func (b *attemptBoard) show(attempts []workspace.Attempt) {
+// showAttempts shows the state of each attempt, if there is a terminal.
+func (c *call) showAttempts(attempts []workspace.Attempt) {
 	width, height, err := term.GetSize(int(os.Stderr.Fd()))
-	if !b.enabled || err != nil {
+	if err != nil || os.Getenv("TERM") == "dumb" || c.flags.Bool("quiet") {
 		return
 	}
 	width, height = cmp.Or(width, 80), cmp.Or(height, 24) // a serial console has no size
@@ -223,17 +218,38 @@ func (b *attemptBoard) show(attempts []workspace.Attempt) {
 	var screen strings.Builder
 	table(&screen, rows)
 	fmt.Fprintf(&screen, "%d ended, %d running, %d waiting\n", counts["ended"], counts["running"], counts["waiting"])
-	b.call.progress.clear()
-	b.clear()
+	var cut strings.Builder
 	for line := range strings.Lines(screen.String()) {
-		fmt.Fprintf(os.Stderr, "%.*s\n", max(width-1, 20), strings.TrimRight(line, " \n"))
-		b.lines++
+		fmt.Fprintf(&cut, "%.*s\n", max(width-1, 20), strings.TrimRight(line, " \n"))
 	}
+	c.progress.clear()
+	c.board.replace(cut.String())
 }
 
-func (b *attemptBoard) clear() {
-	if b.lines > 0 {
-		fmt.Fprintf(os.Stderr, "\r\x1b[%dA\x1b[J", b.lines)
+// attemptBoard keeps a table at the bottom of the terminal, and redraws it in place.
+type attemptBoard struct {
+	sync.Mutex
+	table string // what is on the screen
+}
+
+func (b *attemptBoard) replace(table string) {
+	b.Lock()
+	defer b.Unlock()
+	b.draw("", table)
+}
+
+// printAbove prints a message where the next table will not erase it.
+func (b *attemptBoard) printAbove(message string) {
+	b.Lock()
+	defer b.Unlock()
+	b.draw(message, b.table)
+}
+
+func (b *attemptBoard) draw(message, table string) {
+	erase := ""
+	if b.table != "" {
+		erase = fmt.Sprintf("\r\x1b[%dA\x1b[J", strings.Count(b.table, "\n"))
 	}
-	b.lines = 0
+	fmt.Fprint(os.Stderr, erase+message+table)
+	b.table = table
 }

@@ -27,6 +27,7 @@ type call struct {
 	afterDashes int
 	json        bool
 	progress    progressLine
+	board       attemptBoard
 	// changing means that the call changes something, so a report that can't be written is no failure.
 	changing bool
 	// details are added to the JSON of a failure, beside the error.

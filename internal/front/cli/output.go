@@ -21,7 +21,7 @@ import (
 // say prints a message on standard error. It escapes control codes, so that no file name can control the terminal.
 func (c *call) say(format string, args ...any) {
 	c.progress.clear()
-	fmt.Fprintln(os.Stderr, "ws:", text.Lines(fmt.Sprintf(format, args...)))
+	c.board.printAbove("ws: " + text.Lines(fmt.Sprintf(format, args...)) + "\n")
 }
 
 // object holds the fields of a JSON result that has no type of its own.

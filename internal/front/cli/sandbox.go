@@ -8,7 +8,7 @@ import (
 func sandboxFlags() []cli.Flag {
 	return []cli.Flag{
 		valueFlag("profile", "the sandbox `PROFILE`: trusted, standard, agent, untrusted, or auto to go by ws assess"),
-		valueFlag("net", "the network `MODE`: host, allowlist or none"),
+		valueFlag("net", "the network `MODE`: host, private (with a loopback of its own), allowlist or none"),
 		listFlag("allow-host", "allow `HOST`, HOST:PORT, *.DOMAIN or @PRESET; implies --net allowlist"),
 		listFlag("hide", "hide the paths that match `GLOB`"),
 		listFlag("show", "reveal `PATH` although the profile hides it"),

@@ -22,7 +22,7 @@ func runFlags() []cli.Flag {
 		switchFlag("discard", "run in a fresh workspace, and drop it afterwards"),
 		valueFlag("report", "write the result as JSON to `FILE`"),
 		switchFlag("no-follow", "don't pause the command to pass on what you change while it runs"),
-		listFlag("publish", "make the task's `[HOSTPORT:]PORT` reachable on the host's loopback"),
+		listFlag("publish", "make the task's `[HOSTPORT:]PORT` reachable on the host's loopback; HOSTPORT 0 picks one"),
 		switchFlag("quiet", "print no summary", "q"),
 	}, sandboxFlags()...)
 }
@@ -38,7 +38,8 @@ func tryCommand() command {
 		details: "Everything from CMD on belongs to the command. The exit status is the command's,\n" +
 			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\n" +
 			"if any attempt succeeded, 130 after Ctrl-C, and otherwise 1.",
-		flags:  slices.Concat([]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags(), attemptFlags()),
+		flags: slices.Concat(
+			[]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags(), attemptFlags(), kubeFlags()),
 		action: tryAction,
 	}
 }
@@ -52,7 +53,7 @@ func tryAction(c *call) error {
 		return err
 	}
 	if c.flags.IsSet("attempts") || c.flags.IsSet("kube") {
-		return c.tryMany(argv)
+		return c.tryMany(workspace.Command{Argv: argv})
 	}
 	return c.try(workspace.Command{Argv: argv})
 }

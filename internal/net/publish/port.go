@@ -9,6 +9,7 @@ package publish
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,10 +19,13 @@ import (
 // Port pairs a port on the host's loopback with the port that the task listens on.
 type Port struct{ Host, Task int }
 
+// AnyPort, as a Port's Host, asks for a port that is free.
+const AnyPort = 0
+
 // String returns HOSTPORT:PORT, as Parse reads it.
 func (p Port) String() string { return fmt.Sprintf("%d:%d", p.Host, p.Task) }
 
-const example = "give PORT or HOSTPORT:PORT, each from 1 to 65535, as in: --publish 8080:3000"
+const example = "give PORT or HOSTPORT:PORT, from 1 to 65535, as in: --publish 8080:3000; 0:3000 picks a free one"
 
 // Parse reads [HOSTPORT:]PORT.
 func Parse(spec string) (Port, error) {
@@ -40,16 +44,18 @@ func Parse(spec string) (Port, error) {
 	return port, nil
 }
 
-// number returns 0, which is no port, for anything but digits.
+// number returns -1, which is no port, for anything but digits.
 func number(digits string) int {
 	n, err := strconv.ParseUint(digits, 10, 16)
 	if err != nil {
-		return 0
+		return -1
 	}
 	return int(n)
 }
 
-func (p Port) valid() bool { return min(p.Host, p.Task) >= 1 && max(p.Host, p.Task) <= math.MaxUint16 }
+func (p Port) valid() bool {
+	return p.Host >= 0 && p.Task >= 1 && max(p.Host, p.Task) <= math.MaxUint16
+}
 
 // Distinct returns ports without repeats. It fails if a number is not a TCP port, or if one host port would lead to two
 // ports of the task's.
@@ -60,10 +66,11 @@ func Distinct(ports []Port) (distinct []Port, _ error) {
 		switch {
 		case !port.valid():
 			return nil, fault.New(fault.Usage, "can't publish %s: it is not a TCP port", port).Next(example)
-		case !seen:
+		case slices.Contains(distinct, port):
+		case !seen || port.Host == AnyPort:
 			byHost[port.Host] = port
 			distinct = append(distinct, port)
-		case earlier != port:
+		default:
 			return nil, fault.New(fault.Usage, "can't publish both %s and %s: they have the same host port",
 				earlier, port).
 				Next("give each a host port of its own")

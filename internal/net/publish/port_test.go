@@ -6,7 +6,8 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	for spec, want := range map[string]Port{"3000": {3000, 3000}, "8080:3000": {8080, 3000}, "1:65535": {1, 65535}} {
+	right := map[string]Port{"3000": {3000, 3000}, "8080:3000": {8080, 3000}, "1:65535": {1, 65535}, "0:80": {0, 80}}
+	for spec, want := range right {
 		if got, err := Parse(spec); got != want || err != nil {
 			t.Errorf("%q is %v (%v), want %v", spec, got, err, want)
 		}
@@ -20,11 +21,11 @@ func TestParse(t *testing.T) {
 }
 
 func TestDistinct(t *testing.T) {
-	got, err := Distinct([]Port{{1, 2}, {3, 2}, {1, 2}})
-	if want := []Port{{1, 2}, {3, 2}}; !slices.Equal(got, want) || err != nil {
+	got, err := Distinct([]Port{{1, 2}, {3, 2}, {1, 2}, {0, 2}, {0, 3}, {0, 2}})
+	if want := []Port{{1, 2}, {3, 2}, {0, 2}, {0, 3}}; !slices.Equal(got, want) || err != nil {
 		t.Errorf("got %v (%v), want %v", got, err, want)
 	}
-	for _, ports := range [][]Port{{{1, 2}, {1, 3}}, {{0, 2}}, {{1, 70000}}} {
+	for _, ports := range [][]Port{{{1, 2}, {1, 3}}, {{2, 0}}, {{-1, 2}}, {{1, 70000}}} {
 		if _, err := Distinct(ports); err == nil {
 			t.Errorf("%v were accepted", ports)
 		}

@@ -18,11 +18,15 @@ type Dialer func(context.Context, netip.AddrPort) (*net.TCPConn, error)
 
 // Relay holds one command's published ports open on the host, and carries their connections into the sandbox.
 type Relay struct {
+	ports     []Port
 	listeners []listener
 	ctx       context.Context // ends when Close is called
 	stop      func()
 	serving   sync.WaitGroup
 }
+
+// Ports returns the ports that Open was given, in the same order, with the numbers that it picked for AnyPort.
+func (r *Relay) Ports() []Port { return r.ports }
 
 // Serve starts to relay connections in the background, and returns.
 func (r *Relay) Serve(dial Dialer) {

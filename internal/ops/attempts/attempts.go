@@ -72,6 +72,7 @@ func Workspaces(ctx context.Context, w project.Workspace, count int) (forks []pr
 func Run(
 	ctx context.Context, w project.Workspace, cmd session.Command, count, jobs int, changed func([]Attempt),
 ) ([]Attempt, error) {
+	cmd.Siblings = &session.Siblings{}
 	if err := session.Check(ctx, w, cmd); err != nil {
 		return nil, err
 	}
@@ -88,6 +89,9 @@ func Run(
 		}
 		from = forks[0]
 		attempts[i] = Attempt{Workspace: fork.Name, State: Waiting}
+	}
+	if err := passOnDenials(ctx, w, forks); err != nil {
+		return nil, err
 	}
 	var telling sync.Mutex
 	tell := func(i int, now Attempt) {
@@ -108,6 +112,23 @@ func Run(
 		})
 	}
 	return attempts, errors.Join(group.Wait(), ctx.Err())
+}
+
+// passOnDenials denies in each fork the hosts that the user has denied in w.
+func passOnDenials(ctx context.Context, w project.Workspace, forks []project.Workspace) error {
+	return w.Project.Store.Update(ctx, func(l *store.Ledger) error {
+		for _, request := range l.Requests(w.Name) {
+			if request.Verdict != store.HostDenied {
+				continue
+			}
+			for _, fork := range forks {
+				if err := l.Rule(fork.Name, request); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
 }
 
 func attempt(ctx context.Context, w project.Workspace, cmd session.Command, number int) Attempt {

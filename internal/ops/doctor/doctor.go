@@ -10,6 +10,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/net/pasta"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/sandbox/native"
 	"github.com/ws/ws/internal/state/project"
@@ -69,6 +70,14 @@ func Examine(ctx context.Context, p *project.Project) []Diagnosis {
 		good:     "found",
 		remedy:   "install git; only projects with a repository need it",
 		optional: p.Repo().Top == "",
+	}, err)
+
+	_, err = pasta.Find(p.Getenv("PATH"))
+	r.add(topic{
+		name:     "pasta",
+		good:     "found",
+		remedy:   "install passt, and let this user open /dev/net/tun; until then --net private goes through a proxy",
+		optional: true,
 	}, err)
 
 	r.addSockets()

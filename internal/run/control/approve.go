@@ -41,13 +41,13 @@ func Approve(ctx context.Context, w project.Workspace, host string, duration tim
 // enforce readies a running sandbox to follow a ruling, or refuses one that the sandbox can't follow.
 func enforce(w project.Workspace, run *store.Run, rules []egress.Rule, verdict store.Verdict) error {
 	switch {
-	case verdict == store.HostDenied && run.Net == policy.NetHost:
+	case verdict == store.HostDenied && policy.IsOpen(run.Net) && !run.Proxied:
 		return fault.New(fault.Usage, "the running task has the host's network, where nothing can be denied").
 			Next("end it with ws kill%s, and deny the host again", w.Flag())
 	case verdict == store.HostGranted && run.Net == policy.NetNone:
 		return fault.New(fault.Usage, "the running task has no network at all").
 			Next("run it again with --allow-host")
-	case verdict == store.HostGranted && run.Net == policy.NetAllowlist:
+	case verdict == store.HostGranted && (run.Net == policy.NetAllowlist || run.Net == policy.NetPrivate):
 		return openPorts(w, run, egress.Forwards(rules))
 	}
 	return nil

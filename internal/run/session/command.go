@@ -35,8 +35,9 @@ type Command struct {
 	// AvoidSnapshot keeps a workspace that stands still from getting a snapshot by default.
 	AvoidSnapshot bool
 
-	Warm   *WarmSandbox // keeps the sandbox for the next command; nil if it is not to be kept
-	Output string       // for the journal: the name under which the caller stores the command's output
+	Siblings *Siblings    // nil unless the command is one of several attempts
+	Warm     *WarmSandbox // keeps the sandbox for the next command; nil if it is not to be kept
+	Output   string       // for the journal: the name under which the caller stores the command's output
 }
 
 // Overrides are the sandbox settings that a command asks for. They take precedence over the configuration.

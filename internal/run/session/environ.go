@@ -2,6 +2,7 @@ package session
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/git/gitcmd"
@@ -31,7 +32,7 @@ func (t *task) sandboxCommand(active *backend.Active) sandbox.Command {
 	if most > 0 && (command.Timeout == 0 || most < command.Timeout) {
 		command.Timeout = most
 	}
-	if t.policy.Net == policy.NetAllowlist {
+	if t.usesProxy() {
 		command.Proxy = proxyVariables
 	}
 	return command
@@ -56,6 +57,9 @@ var proxyVariables = []string{
 // environ returns the environment of a command that starts in dir.
 func (t *task) environ(active *backend.Active, dir string) []string {
 	env := t.policy.Environ(t.project.Env)
+	if t.head.Run.Proxied {
+		env = slices.DeleteFunc(env, policy.IsProxySetting) // the proxy in ws goes through the user's own
+	}
 	if t.image != nil {
 		env = t.policy.InImage(env, t.image.Env, t.project.Root)
 	}
@@ -79,7 +83,7 @@ func (t *task) environ(active *backend.Active, dir string) []string {
 		env = policy.Set(env, "TMPDIR="+tmp, "XDG_CACHE_HOME="+cache, "npm_config_cache="+cache+"/npm",
 			"GOCACHE="+cache+"/go-build", "GOMODCACHE="+cache+"/go-mod")
 	}
-	if t.policy.Net == policy.NetAllowlist {
+	if t.usesProxy() {
 		const local = "localhost,127.0.0.1,::1"
 		nodeOptions := strings.TrimSpace(policy.Get(env, "NODE_OPTIONS") + " --require " + sandbox.NodeProxyScript)
 		env = policy.Set(env, "no_proxy="+local, "NO_PROXY="+local, "NODE_USE_ENV_PROXY=1", "NODE_OPTIONS="+nodeOptions)

@@ -29,7 +29,7 @@ type network struct {
 
 	known  atomic.Pointer[knownRequests]
 	broker *broker.Broker // nil if there are no secrets
-	proxy  *egress.Proxy  // nil without an allowlist
+	proxy  *egress.Proxy  // nil until the sandbox has a socket for it to serve
 	uses   atomic.Int64
 
 	mu       sync.Mutex
@@ -61,11 +61,15 @@ func (n *network) know(stamp string, list []store.Request) {
 }
 
 func (n *network) serve(l sandbox.Listeners) {
-	if l.Proxy != nil {
+	if n.proxy == nil && (l.Proxy != nil || len(l.Forwarded) > 0) {
 		n.proxy = egress.FromEnvironment(n.task.rules, n.task.project.Getenv)
 		n.proxy.Rulings = n.rulings
 		n.proxy.Decided = n.note
-		n.proxy.Intercept = n.broker.Intercept
+		if n.broker != nil {
+			n.proxy.Intercept = n.broker.Intercept
+		}
+	}
+	if l.Proxy != nil {
 		n.accept(l.Proxy, func(listener net.Listener) { n.proxy.Serve(n.ctx, listener) })
 	}
 	for _, socket := range l.Forwarded {
@@ -176,28 +180,35 @@ func (t *task) applyRulings() error {
 	if err != nil {
 		return err
 	}
-	var denied []string
 	for _, r := range state.Requests(t.workspace.Name) {
 		if r.Verdict == store.HostDenied {
-			denied = append(denied, r.Host)
+			t.denied = append(t.denied, r.Host)
 		} else if r.Verdict == store.HostGranted && !r.Lapsed(time.Now()) {
 			rules, _ := egress.ParseRules(r.Host) // control.Approve has checked the host
 			t.granted = append(t.granted, rules...)
 		}
 	}
-	if len(denied) > 0 && t.policy.Net == policy.NetHost && t.command.Sandbox.Net == "" {
+	if len(t.denied) > 0 && t.policy.Net == policy.NetHost && t.command.Sandbox.Net == "" {
 		t.policy.Net = policy.NetAllowlist
 		t.rules = []egress.Rule{{Any: true}}
-		t.project.Notify("you denied " + text.Some(denied, 3) + " in this workspace, so the task reaches other hosts " +
-			"through a proxy; --net host gives it the host's network, and no denials")
+		t.project.Notify("you denied " + text.Some(t.denied, 3) + " in this workspace, so the task reaches other " +
+			"hosts through a proxy; --net host gives it the host's network, and no denials")
 	}
 	return nil
 }
 
 // forwards returns the host's loopback addresses that the command's sandbox is to open.
 func (t *task) forwards() []string {
-	if t.policy.Net != policy.NetAllowlist {
+	if t.policy.Net != policy.NetAllowlist && t.policy.Net != policy.NetPrivate {
 		return nil
 	}
-	return egress.Forwards(slices.Concat(t.rules, t.granted))
+	addresses := egress.Forwards(slices.Concat(t.rules, t.granted))
+	for _, server := range t.private.servers {
+		addresses = append(addresses, server.String())
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
 }
+
+// usesProxy reports whether the proxy is the command's only way to other hosts. The command must have its sandbox.
+func (t *task) usesProxy() bool { return t.policy.Net == policy.NetAllowlist || t.head.Run.Proxied }

@@ -50,9 +50,13 @@ func (t *task) resolvePolicy() (err error) {
 	if t.policy.Agent != "" {
 		t.command.Argv = t.policy.Preset.Command
 	}
-	if t.policy.Net == policy.NetAllowlist {
+	t.separateFromSiblings()
+	switch t.policy.Net {
+	case policy.NetAllowlist:
 		t.rules, err = egress.ParseRules(t.policy.AllowHost...)
 		t.rules = append(t.rules, egress.Mirrors(t.policy.AllowHost, p.Home, p.Getenv)...)
+	case policy.NetPrivate:
+		t.rules = []egress.Rule{{Any: true}}
 	}
 	return cmp.Or(err, t.applyRulings())
 }

@@ -34,7 +34,17 @@ func (t *task) openPorts() error {
 	}
 	var err error
 	t.relay, err = publish.Open(t.relayed)
-	return err
+	if err != nil {
+		return err
+	}
+	for i, port := range t.relay.Ports() {
+		if asked := t.relayed[i]; asked.Host == publish.AnyPort {
+			t.project.Notify(fmt.Sprintf("the task's port %d is published at localhost:%d", port.Task, port.Host))
+			t.policy.Publish[slices.Index(t.policy.Publish, asked)] = port
+			t.relayed[i] = port
+		}
+	}
+	return nil
 }
 
 // checkPortsAreTheTasks refuses a port on which ws itself listens in the task's network. The task could not listen

@@ -147,9 +147,9 @@ func (n *network) hints() (hints []string) {
 		hints = append(hints, "the broker could not reach "+address+": "+text.Line(why.Error()))
 	}
 	slices.Sort(hints)
-	if t := n.task; len(t.credentials) > 0 && t.policy.Net == policy.NetHost {
+	if t := n.task; len(t.credentials) > 0 && policy.IsOpen(t.policy.Net) {
 		hints = append(hints,
-			"with --net host there is no broker, so $"+t.credentials[0].Name+" was only a placeholder")
+			"with --net "+t.policy.Net+" there is no broker, so $"+t.credentials[0].Name+" was only a placeholder")
 	}
 	return hints
 }

@@ -108,6 +108,7 @@ func (t *task) disclose(isolation control.Isolation, why string, gaps sandbox.Ga
 	if err := t.checkPublishable(isolation); err != nil {
 		return err
 	}
+	t.discloseProxy()
 	if gaps.Cgroup != "" {
 		t.notifyOnce(gaps.Cgroup + "; only ws's watchdog enforces the limits of this run")
 	}
@@ -122,7 +123,7 @@ func (t *task) disclose(isolation control.Isolation, why string, gaps sandbox.Ga
 // notifyOnce tells the user something about the sandbox. It drops repeats, since the sandbox may be built more than
 // once.
 func (t *task) notifyOnce(message string) {
-	if !slices.Contains(t.told, message) {
+	if !slices.Contains(t.told, message) && t.command.Siblings.isNews(message) {
 		t.told = append(t.told, message)
 		t.project.Notify(message)
 	}
@@ -182,9 +183,10 @@ func (t *task) attempt(isolation control.Isolation, request backend.Request) (no
 	run.Isolation = isolation.Kind
 	run.Roots = nil
 	request.CanMount = isolation.Runtime.Mounts()
-	if !request.CanMount && t.policy.Net == policy.NetAllowlist {
-		return none, fault.New(fault.Failed, "a network allowlist needs user namespaces, which this machine refuses").
-			Next("use --net none, or see ws doctor")
+	if !request.CanMount {
+		if err := t.doWithoutOwnNetwork(); err != nil {
+			return none, err
+		}
 	}
 	if isolation.Kind > store.Overlaid { // a copy costs too much to make from an unchecked catch-up
 		if err := t.checkCatchUp(); err != nil {
@@ -210,6 +212,11 @@ func (t *task) attempt(isolation control.Isolation, request backend.Request) (no
 	if err != nil {
 		return none, err
 	}
+	release, err := t.connectPrivately()
+	if err != nil {
+		return none, err
+	}
+	defer release()
 	quietUntil := run.Start
 	if slices.ContainsFunc(run.Roots, func(r store.Root) bool { return r.Copied }) {
 		quietUntil, err = backend.Open(t.workspace, t.head).Fill()

@@ -60,7 +60,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Warm:        t.head.Run.Warm,
 		Offline:     p.Net == policy.NetNone,
 		Forward:     t.forwarded(),
-		Files:       slices.Concat(t.files, t.hostFiles()),
+		Files:       slices.Concat(t.files, t.hostFiles(), t.resolverFiles()),
 		Searched:    t.searched(),
 		Outputs:     outputsOf(t.streams.Files),
 		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),

@@ -41,12 +41,14 @@ type task struct {
 
 // resolved is what newTask works out from the command and the configuration.
 type resolved struct {
-	config      policy.Config
-	policy      policy.Policy
-	rules       []egress.Rule // the policy's allowlist
-	granted     []egress.Rule // the hosts that the user had granted before the command began
-	credentials []broker.Credential
-	record      store.Command // the command as the journal gets it; describe adds how it ended
+	config          policy.Config
+	policy          policy.Policy
+	rules           []egress.Rule // the policy's allowlist
+	granted         []egress.Rule // the hosts that the user had granted before the command began
+	denied          []string      // and those that the user had denied
+	mayShareNetwork bool          // the private network is only a default, and gives way if there can be none
+	credentials     []broker.Credential
+	record          store.Command // the command as the journal gets it; describe adds how it ended
 }
 
 // resources is what Run chooses and opens before it takes the workspace lock.
@@ -72,7 +74,8 @@ type startup struct {
 	view         *visibility.View // nil if the task has joined a sandbox
 	conflicts    []string         // the paths that the catch-up could not merge, and left as the workspace has them
 	files        []sandbox.File   // the files that the broker and the agent need in the sandbox
-	told         []string         // the messages that notifyOnce has shown
+	private      privateNetwork
+	told         []string // the messages that notifyOnce has shown
 }
 
 // attachment is a task's hold on the sandbox that it has started or joined.

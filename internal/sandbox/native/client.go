@@ -26,8 +26,19 @@ type client struct {
 	namespaces     bool
 	sharesTerminal bool         // the command needs no relay although it has joined, as it is under gVisor
 	guest          *guestOrders // nil unless this process launched the sandbox for gVisor
+	held           []int        // the descriptors from Hold
 	// signals gets the signals that are sent to a client in the foreground, from Setup or Run on.
 	signals chan os.Signal
+}
+
+// Pid returns the id of init.
+func (s *client) Pid() int { return s.pid }
+
+// Hold adds descriptors to those that go to init with its orders.
+func (s *client) Hold(files ...*os.File) {
+	for _, file := range files {
+		s.held = append(s.held, rawfd.Of(file))
+	}
 }
 
 // Setup sends init its orders, and puts init in a cgroup while init builds the view.
@@ -44,7 +55,7 @@ func (s *client) Setup(spec sandbox.Spec, control string, lock int, meanwhile fu
 	}
 	notes, err := unix.Open(fsx.Parent(control), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
-		err = send(s.wire, orders{spec, s.guest, os.Geteuid()}, listener, lock, notes)
+		err = send(s.wire, orders{spec, s.guest, os.Geteuid()}, append([]int{listener, lock, notes}, s.held...)...)
 		unix.Close(notes)
 	}
 	unix.Close(listener)

@@ -20,7 +20,7 @@ var messageTypes = []any{
 }
 
 // orders are the first message to init. Three descriptors come with them: the listening control socket, the lock that
-// init is to keep open, and the directory of the control socket.
+// init is to keep open, and the directory of the control socket. Any more are from Sandbox.Hold, and stay open too.
 type orders struct {
 	sandbox.Spec
 	Guest *guestOrders // nil unless commands are to run under gVisor

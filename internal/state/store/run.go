@@ -29,6 +29,8 @@ type Run struct {
 	// Settings is a hash of the sandbox's settings. A command may join only if its own settings have the same hash.
 	Settings string `json:"settings"`
 	Net      string `json:"net,omitempty"`
+	// Proxied means that Net is private, and that its way out is the proxy in place of pasta.
+	Proxied bool `json:"proxied,omitempty"`
 	// Ended means that Command has ended, and that its end was recorded. Other commands may still be running.
 	Ended bool `json:"ended,omitempty"`
 	// Quiet means that the run leaves no step if it changes nothing.
