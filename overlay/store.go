@@ -23,9 +23,8 @@ type Store struct {
 	Upgrade func(entries []Entry) []Entry
 	// Repository returns the git directory, if that is inside the project. Only a stack with a full copy needs it.
 	Repository func() string
-	// FormerRoots, if set, returns the project's path at the time when a layer or an undo was written, by the name of
-	// its directory. It lists only those that are older than a move of the project.
-	FormerRoots func() map[string]text.Raw
+	// Moves, if set, returns the moves of the project, first to last.
+	Moves func() []Move
 	// Manifests is the filesystem that manifests are on, or nil for the disk. The files of layers are always on the
 	// disk, since the kernel mounts them.
 	Manifests fsx.FS

@@ -23,6 +23,7 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
@@ -33,6 +34,9 @@ const replacedMark = ".replaced-"
 
 // Follow makes sure that the state at a project's path is the project's own.
 func Follow(ctx context.Context, p *project.Project) error {
+	if err := p.Store.FinishMove(ctx); err != nil {
+		return err
+	}
 	if p.Store.IsAnothers() {
 		aside := p.At(p.Root + replacedMark + time.Now().UTC().Format("20060102T150405.000"))
 		if err := move(ctx, p, aside, false); err != nil {
@@ -43,22 +47,23 @@ func Follow(ctx context.Context, p *project.Project) error {
 				"if this is the same project, ws adopt %[1]s takes them over", text.ShellWord(p.Root)))
 		}
 	}
-	if p.Store.Known() {
-		return nil
+	var err error
+	if !p.Store.Known() {
+		if old := p.Store.MovedFrom(); old != "" {
+			err = move(ctx, p.At(old), p, true)
+		}
 	}
-	old := p.Store.MovedFrom()
-	if old == "" {
-		return nil
-	}
-	err := move(ctx, p.At(old), p, true)
-	if err != nil && p.Store.Known() {
-		return nil // another command was first
+	if p.Store.Known() { // another command may have been first, and may not have finished
+		return p.Store.FinishMove(ctx)
 	}
 	return err
 }
 
 // move seals any run whose ws has died, and then moves the state.
 func move(ctx context.Context, from, to *project.Project, isSameProject bool) error {
+	if err := from.Store.FinishMove(ctx); err != nil {
+		return err
+	}
 	state, err := from.Store.Current(ctx)
 	for _, name := range state.Names() {
 		if w := (project.Workspace{Project: from, Name: name}); err == nil && state.Head(name).HasRun() {
@@ -68,7 +73,46 @@ func move(ctx context.Context, from, to *project.Project, isSameProject bool) er
 	if err != nil {
 		return err
 	}
-	return from.Store.MoveTo(ctx, to.Store, isSameProject)
+	return from.Store.MoveTo(ctx, to.Store, movedDirectory(ctx, from, to.Root), isSameProject)
+}
+
+// movedDirectory says which directory has moved, now that a project is at root. A linked worktree, or a part of a
+// repository, has its git directory outside it. If that has moved along, then so has the directory that holds both.
+func movedDirectory(ctx context.Context, p *project.Project, root string) overlay.Move {
+	old, now := p.Root, root
+	for _, gitDir := range gitDirectories(ctx, p) {
+		from, to := old, now
+		for !fsx.Within(gitDir, from) && fsx.Base(from) == fsx.Base(to) {
+			from, to = fsx.Parent(from), fsx.Parent(to)
+		}
+		if from != "/" && to != "/" && fsx.Within(gitDir, from) && fsx.Probe(fsx.Moved(gitDir, from, to)).IsDir() {
+			old, now = from, to
+		}
+	}
+	return overlay.Move{From: text.Raw(old), To: text.Raw(now)}
+}
+
+// gitDirectories returns the git directories whose HEAD or index a workspace changes, or one that an undo could bring
+// back. What can't be read is passed over, so that damage to one workspace doesn't hold the others back.
+func gitDirectories(ctx context.Context, p *project.Project) (dirs []string) {
+	state, _ := p.Store.Current(ctx)
+	ops, _ := p.Store.Operations(ctx)
+	var heads []*store.Head
+	for _, name := range state.Names() {
+		heads = append(heads, state.Head(name))
+	}
+	for _, op := range ops {
+		heads = append(heads, op.Was)
+	}
+	for _, h := range heads {
+		entries, _ := p.Store.Layers.Fold(h.Layers())
+		for _, e := range entries {
+			if name := fsx.Base(e.Path); e.IsVirtual() && (name == "HEAD" || name == "index") {
+				dirs = append(dirs, fsx.Parent(e.Path))
+			}
+		}
+	}
+	return dirs
 }
 
 // Adopt gives a project the state of the project that was at the path old. It returns the names of the workspaces.
@@ -80,6 +124,9 @@ func Adopt(ctx context.Context, p *project.Project, old string) ([]string, error
 	if from == nil {
 		return nil, fault.New(fault.Usage, "ws has no other state for %s", text.Path(old)).
 			Next("ws list --all shows each workspace's project")
+	}
+	if err := from.Store.FinishMove(ctx); err != nil {
+		return nil, err
 	}
 	own, ownErr := p.Store.Current(ctx)
 	ops, opsErr := p.Store.Operations(ctx)
@@ -105,7 +152,28 @@ func Adopt(ctx context.Context, p *project.Project, old string) ([]string, error
 	if err != nil {
 		return nil, err
 	}
-	return theirs.Names(), move(ctx, from, p, true)
+	if err := move(ctx, from, p, true); err != nil {
+		return nil, err
+	}
+	return theirs.Names(), keepCommits(ctx, p, &theirs)
+}
+
+// keepCommits gives a fresh clone the refs that keep the workspaces' commits from git gc.
+func keepCommits(ctx context.Context, p *project.Project, state *store.State) error {
+	return p.Store.KeepLayers(ctx, func() error {
+		for _, name := range state.Names() {
+			h := state.Head(name)
+			branch := cmp.Or(h.Branch, &store.Branch{})
+			for _, commit := range branch.Kept {
+				// Only a rewind needs the older commits, which a clone may well lack.
+				if pending.Keep(ctx, p, commit) != nil && commit == h.ExportTo(string(branch.Name)).Commit {
+					p.Notify(fmt.Sprintf("workspace %q needs the commit %.12s of its last export; "+
+						"fetch the branch %s", name, commit, text.Path(pending.ShortName(string(branch.Name)))))
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // lastSetAside returns the latest state that Follow has moved aside from a project's path; nil if there is none.

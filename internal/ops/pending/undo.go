@@ -133,7 +133,7 @@ func (u *undoing) restoration(ctx context.Context) (store.Undone, error) {
 	if err != nil {
 		return e, err
 	}
-	e.Head = op.Was.With(op.Was.Stack)
+	e.Head = u.project.Store.Revived(op.Was)
 	now := state.Head(op.Workspace)
 	if len(now.Layers()) == 0 || slices.Equal(now.Stack, op.Became.Layers()) {
 		return e, nil

@@ -4,18 +4,25 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/overlay"
 )
 
 // A project's state is found by the project's path, and its manifests hold absolute paths. So when the project moves,
 // its state must follow. The state also notes which directory it belongs to, by the inode and birth time of the project
 // and of its .git. That finds the state of a project that has moved, and tells when a path holds another project.
+//
+// A move can be interrupted anywhere, and the project may have moved again by the next command. So MoveTo first writes
+// the file "moving", and parks the layers' files where they belong to neither path. Renaming the state's directory is
+// what decides the move. FinishMove then puts the files back for whichever path the state has, and deletes "moving".
 
 // identity names a project's directory and its .git, each as "INODE BIRTH". A part that is unknown is "".
 type identity [2]string
@@ -68,17 +75,40 @@ func (s *Store) MovedFrom() string {
 	return ""
 }
 
-// formerRoots reads, for each layer and undo that has moved, the project's path at the time when it was written.
-func formerRoots(dir string) (roots map[string]text.Raw) {
+// readMoves returns the moves that the state in dir has been through.
+func readMoves(dir string) (moves []overlay.Move) {
 	data, _ := fsx.ReadFile(fsx.Disk, dir+"/moved") // most projects have never moved
-	_ = json.Unmarshal(data, &roots)
-	return roots
+	_ = json.Unmarshal(data, &moves)
+	return moves
 }
 
-// MoveTo makes this the state of another project, which has none. No workspace may have a run. If it is interrupted, it
-// can be repeated. With isSameProject, the state is noted as that of the directory at the other project's path.
-func (s *Store) MoveTo(ctx context.Context, to *Store, isSameProject bool) error {
-	return s.holding(ctx, layersLock(fsx.Exclusive), func() error {
+// moving describes a move that has begun.
+type moving struct {
+	Project text.Raw       `json:"project"` // the new path
+	Moves   []overlay.Move `json:"moves"`   // all the earlier moves, and then this one
+}
+
+func readMoving(dir string) (m moving) {
+	data, _ := fsx.ReadFile(fsx.Disk, dir+"/moving") // then no move has begun
+	_ = json.Unmarshal(data, &m)
+	return m
+}
+
+func writeJSON(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return fsx.ReplaceFile(path, data, 0o600, true)
+}
+
+// MoveTo makes this the state of another project, which has none. m names the directory that has moved. No workspace
+// may have a run. With isSameProject, the state is noted as that of the directory at the other project's path.
+func (s *Store) MoveTo(ctx context.Context, to *Store, m overlay.Move, isSameProject bool) error {
+	err := s.holding(ctx, layersLock(fsx.Exclusive), func() error {
+		if to.Known() {
+			return fmt.Errorf("%s has state already", text.Path(to.Project))
+		}
 		return s.Update(ctx, func(l *Ledger) error {
 			for name, h := range l.folded.Heads {
 				if h.HasRun() || fsx.Held(s.MountFile(name)) {
@@ -87,57 +117,115 @@ func (s *Store) MoveTo(ctx context.Context, to *Store, isSameProject bool) error
 							text.ShellWord(s.Project))
 				}
 			}
-			if err := cmp.Or(l.moveHeads(to.Project), s.moveLayers(to.Project)); err != nil {
+			if err := s.park(to.Project, m); err != nil {
 				return err
 			}
 			if isSameProject {
 				_ = fsx.ReplaceFile(s.dir+"/identity", identityOf(to.Project).encode(), 0o600, false) // see IsAnothers
 			}
-			if err := cmp.Or(fsx.Disk.SyncAll(s.dir), fsx.Disk.Rename(s.dir, to.dir, 0)); err != nil {
+			if err := fsx.Disk.SyncAll(s.dir); err != nil {
 				return err
 			}
-			return fsx.ReplaceFile(to.dir+"/project", []byte(to.Project), 0o600, true)
+			return fsx.Disk.Rename(s.dir, to.dir, 0)
 		})
+	})
+	return cmp.Or(err, s.FinishMove(ctx), to.FinishMove(ctx))
+}
+
+// park notes that a move to the project at root has begun, and parks each layer's files.
+func (s *Store) park(root string, m overlay.Move) error {
+	layers, layersErr := s.list(s.dir + "/layers")
+	undos, undosErr := s.list(s.dir + "/undo")
+	if err := cmp.Or(layersErr, undosErr); err != nil {
+		return err
+	}
+	m.Older = map[string]bool{}
+	for _, item := range slices.Concat(layers, undos) {
+		m.Older[item.Name] = true
+	}
+	err := writeJSON(s.dir+"/moving", moving{text.Raw(root), append(readMoves(s.dir), m)})
+	for i := 0; err == nil && i < len(layers); i++ {
+		err = s.Layers.Park(layers[i].Name, m)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return fault.New(fault.Conflict, "the workspaces can't follow the project: a task has written in %s",
+			text.Path(string(m.To))).Next("move the project back to %s, or to another path", text.Path(s.Project))
+	}
+	return err
+}
+
+// FinishMove completes a move that has renamed the state's directory, and takes back one that has not. It does nothing
+// if no move has begun.
+func (s *Store) FinishMove(ctx context.Context) error {
+	if !fsx.Probe(s.dir + "/moving").Exists() {
+		return nil
+	}
+	return s.holding(ctx, layersLock(fsx.Exclusive), func() error {
+		begun := readMoving(s.dir)
+		if len(begun.Moves) == 0 {
+			return nil // another command was first
+		}
+		m := begun.Moves[len(begun.Moves)-1]
+		root := m.From
+		if string(begun.Project) == s.Project {
+			root = m.To
+			if err := s.arrive(ctx, begun.Moves); err != nil {
+				return err
+			}
+		}
+		for id := range m.Older {
+			if err := s.Layers.Unpark(id, string(root)); err != nil {
+				return err
+			}
+		}
+		if err := fsx.Disk.SyncAll(s.dir); err != nil {
+			return err
+		}
+		return fsx.Disk.Remove(s.dir + "/moving")
 	})
 }
 
-// moveHeads changes the paths that the heads hold, and drops what was worked out for the old paths.
-func (l *Ledger) moveHeads(root string) error {
-	s := l.store
-	for _, name := range l.allNames() {
-		h := l.Head(name).With(l.Head(name).Stack)
-		h.Updated = l.Head(name).Updated
-		for _, list := range []*[]text.Raw{&h.Dropped, &h.Withdrawn, &h.MovedOut, &h.Cow, &h.Strictest.Hide} {
-			*list = slices.Clone(*list)
-			for i, path := range *list {
-				(*list)[i] = text.Raw(fsx.Moved(string(path), s.Project, root))
-			}
-		}
-		if err := cmp.Or(l.Record(Set{Workspace: name, Head: h}), s.trash(s.Folder(name).Memo())); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(s.trash(s.FrozenDir()), s.trash(s.dir+"/copies"))
-}
-
-// moveLayers notes the path that each manifest was written for, and puts each layer's files at the new path.
-func (s *Store) moveLayers(root string) error {
-	former := map[string]text.Raw{}
-	layers, layersErr := s.list(s.dir + "/layers")
-	undos, undosErr := s.list(s.dir + "/undo")
-	earlier := formerRoots(s.dir)
-	for _, item := range slices.Concat(layers, undos) {
-		former[item.Name] = cmp.Or(earlier[item.Name], text.Raw(s.Project))
-	}
-	data, err := json.Marshal(former)
-	if err := cmp.Or(layersErr, undosErr, err); err != nil {
+// arrive records the last of moves, changes the paths that the heads hold, and drops what was worked out for old paths.
+func (s *Store) arrive(ctx context.Context, moves []overlay.Move) error {
+	projectErr := fsx.ReplaceFile(s.dir+"/project", []byte(s.Project), 0o600, true)
+	if err := cmp.Or(projectErr, writeJSON(s.dir+"/moved", moves)); err != nil {
 		return err
 	}
-	err = fsx.ReplaceFile(s.dir+"/moved", data, 0o600, true)
-	for i := 0; err == nil && i < len(layers); i++ {
-		err = s.Layers.MoveFiles(layers[i].Name, root)
+	return s.Update(ctx, func(l *Ledger) error {
+		for _, name := range l.allNames() {
+			h := l.Head(name).withPaths(moves[len(moves)-1].Path)
+			h.Updated = l.Head(name).Updated
+			if err := cmp.Or(l.Record(Set{Workspace: name, Head: h}), s.trash(s.Folder(name).Memo())); err != nil {
+				return err
+			}
+		}
+		return cmp.Or(s.trash(s.FrozenDir()), s.trash(s.dir+"/copies"))
+	})
+}
+
+// withPaths returns a copy of h in which change has replaced each path.
+func (h *Head) withPaths(change func(path string) string) *Head {
+	h = h.With(h.Stack)
+	for _, list := range []*[]text.Raw{&h.Dropped, &h.Withdrawn, &h.MovedOut, &h.Cow, &h.Strictest.Hide} {
+		*list = slices.Clone(*list)
+		for i, path := range *list {
+			(*list)[i] = text.Raw(change(string(path)))
+		}
 	}
-	return err
+	return h
+}
+
+// Revived returns a copy of an earlier head, for a rewind or an undo. The project may have moved since the head was
+// recorded, so a path that is in one of the project's former places is changed to the present one.
+func (s *Store) Revived(h *Head) *Head {
+	return h.withPaths(func(path string) string {
+		for _, m := range s.Layers.Moves() {
+			if !fsx.Within(path, s.Project) {
+				path = m.Path(path)
+			}
+		}
+		return path
+	})
 }
 
 // Drop deletes the state of a project that has no workspace, to make room for state that is moved here.

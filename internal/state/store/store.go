@@ -42,7 +42,7 @@ func At(state, project string, notify func(message string)) *Store {
 	layers.Upgrade = func(old []overlay.Entry) []overlay.Entry {
 		return legacy.Upgrade(gitrepo.Around(project, "", nil), old)
 	}
-	layers.FormerRoots = sync.OnceValue(func() map[string]text.Raw { return formerRoots(dir) })
+	layers.Moves = sync.OnceValue(func() []overlay.Move { return readMoves(dir) })
 	layers.Repository = func() string { return gitrepo.Around(project, "", nil).CommonIn(project) }
 	return &Store{State: state, Project: project, Layers: layers, dir: dir, fs: fsx.Disk, notify: notify}
 }
@@ -82,6 +82,9 @@ func Projects(state string) (roots []string, _ error) {
 	for _, dir := range dirs {
 		path := state + "/projects/" + dir.Name
 		root, _ := fsx.ReadFile(fsx.Disk, path+"/project") // a half-made directory lacks this file
+		if At(state, string(root), nil).dir != path {
+			root = []byte(readMoving(path).Project)
+		}
 		if At(state, string(root), nil).dir == path {
 			roots = append(roots, string(root))
 		}
