@@ -1,11 +1,13 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/session"
 )
 
@@ -40,6 +42,23 @@ func answering(answer func(context.Context, Question) Answer) func(context.Conte
 // CheckVisible fails with ErrUsage unless path is a file of the project's that a task in the sandbox may see.
 func (w *Workspace) CheckVisible(path string, sandbox Sandbox) error {
 	return pending.CheckVisible(w.inner, path, *sandbox.overrides())
+}
+
+// LogFor is Log for a task in a sandbox. A step that ran under a looser profile has no arguments, since those may hold
+// a token or name a hidden file.
+func (w *Workspace) LogFor(ctx context.Context, sandbox Sandbox) ([]Step, error) {
+	profile, profileErr := session.ProfileOf(w.inner, *sandbox.overrides())
+	steps, err := w.Log(ctx)
+	if err := cmp.Or(profileErr, err); err != nil {
+		return nil, err
+	}
+	for i, step := range steps {
+		isLooser := step.Profile != "" && policy.Stricter(step.Profile, profile) != step.Profile
+		if isLooser && len(step.Argv) > 1 {
+			steps[i].Argv = []string{step.Argv[0], "…"}
+		}
+	}
+	return steps, nil
 }
 
 // Mounting returns the workspace whose mount the project was opened in, or nil if it was opened in none. Relative paths

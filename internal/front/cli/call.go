@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -76,12 +77,13 @@ func (c *call) project() (*workspace.Project, error) {
 		c.say("this is inside the sandbox of workspace %q, from where the workspaces can't be seen", name)
 	}
 	c.progress.start()
-	return workspace.Open(workspace.Options{
+	p, err := workspace.Open(workspace.Options{
 		Dir:      dir,
 		Project:  c.flags.String("project"),
 		Notify:   func(message string) { c.say("%s", message) },
 		Progress: c.progress.show,
 	})
+	return p, c.explainInside(err)
 }
 
 func (c *call) workspace() (*workspace.Workspace, error) {
@@ -89,13 +91,14 @@ func (c *call) workspace() (*workspace.Workspace, error) {
 		return w, err
 	}
 	p, err := c.project()
+	isReading := slices.Contains(readingCommands, c.command.name)
+	if isReading {
+		err = cmp.Or(c.askOutside(p), err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if slices.Contains(readingCommands, c.command.name) {
-		if err := c.askOutside(p); err != nil {
-			return nil, err
-		}
+	if isReading {
 		if w := p.Mounting(); w != nil && !c.flags.IsSet("workspace") {
 			return w, nil
 		} else if w != nil {

@@ -40,6 +40,9 @@ func diffAction(c *call, present *workspace.Workspace) error {
 	}
 	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: c.flags.Bool("no-ignored"), Conceal: c.conceal}
 	r, err := present.Project().Diff(context.Background(), from, to, o)
+	if err == nil {
+		c.omitHidden(r)
+	}
 	c.progress.clear()
 	switch {
 	case err != nil:

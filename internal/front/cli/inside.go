@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 )
 
@@ -80,13 +81,16 @@ func (c *call) askedWorkspace() (*workspace.Workspace, error) {
 }
 
 // askOutside has the ws that started this process's task answer the command line. It returns nil if this process is no
-// task, if the project has workspaces that are within reach here, or if no answer comes.
+// task, if the project has workspaces that are within reach here, or if no answer comes. p is nil if the project
+// can't be opened here, as under gVisor.
 func (c *call) askOutside(p *workspace.Project) error {
 	if workspace.Inside() == "" || os.Getenv(askedVariable) != "" {
 		return nil
 	}
-	if names, _ := p.Names(context.Background()); len(names) > 0 {
-		return nil
+	if p != nil {
+		if names, _ := p.Names(context.Background()); len(names) > 0 {
+			return nil
+		}
 	}
 	at := slices.Index(c.typed, c.command.name)
 	args := slices.Concat([]string{c.command.name}, c.typed[:at], c.typed[at+1:])
@@ -117,4 +121,40 @@ func outsideSandbox(action func(*call, *workspace.Project) error) func(*call) er
 		}
 		return action(c, p)
 	})
+}
+
+// explainInside replaces the error for a working directory that can't be opened as a project, if this process is a
+// task. Under gVisor none can, since gVisor lacks a system call that ws opens files with.
+func (c *call) explainInside(err error) error {
+	if err == nil || workspace.Inside() == "" || c.flags.IsSet("project") || c.flags.IsSet("C") {
+		return err
+	}
+	cause := fmt.Errorf("this is inside the sandbox of workspace %q, where no project can be opened", workspace.Inside())
+	return workspace.NewError(workspace.ErrUsage, cause, "run that in another terminal")
+}
+
+// omitHidden takes the files that a task's sandbox hides out of a review for that task. The review has none of their
+// content by then, but their names are hidden too.
+func (c *call) omitHidden(r *review.Review) {
+	if c.conceal == nil {
+		return
+	}
+	r.Findings = slices.DeleteFunc(r.Findings, func(f review.Finding) bool {
+		return slices.ContainsFunc(r.Changes, func(change *review.Change) bool {
+			return change.Hidden && (f.Path == change.Path || f.Path == r.Name(change.Path))
+		})
+	})
+	all := len(r.Changes)
+	r.Changes = slices.DeleteFunc(r.Changes, func(change *review.Change) bool { return change.Hidden })
+	if hidden := all - len(r.Changes); hidden > 0 {
+		c.say("not shown: %s to what this sandbox hides", text.Count(hidden, "change"))
+	}
+}
+
+// stepsOf returns the steps that the command lists.
+func (c *call) stepsOf(w *workspace.Workspace) ([]workspace.Step, error) {
+	if c.conceal != nil {
+		return w.LogFor(context.Background(), *c.conceal)
+	}
+	return w.Log(context.Background())
 }

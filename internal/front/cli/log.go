@@ -25,7 +25,7 @@ func logAction(c *call, w *workspace.Workspace) error {
 	if c.flags.Bool("output") {
 		return c.showOutput(w)
 	}
-	steps, err := w.Log(context.Background())
+	steps, err := c.stepsOf(w)
 	return c.reportUnless(err, func() {
 		if len(steps) == 0 {
 			c.say("no steps in workspace %q", w.Name())

@@ -211,5 +211,9 @@ func (c *call) reviewOf(w *workspace.Workspace, o workspace.ReviewOptions) (*wor
 	}
 	o.Branch = c.flags.Bool("branch") || keepsBranch && !c.flags.Bool("interactive")
 	o.Conceal = c.conceal
-	return w.Review(context.Background(), o)
+	status, err := w.Review(context.Background(), o)
+	if err == nil {
+		c.omitHidden(status.Review)
+	}
+	return status, err
 }

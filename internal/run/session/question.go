@@ -62,3 +62,12 @@ func Ask(q Question) (answer Answer, isAnswered bool) {
 	err = cmp.Or(err, server.CloseWrite(), json.NewDecoder(server).Decode(&answer))
 	return answer, err == nil
 }
+
+// ProfileOf returns the profile that a task with some settings runs under.
+func ProfileOf(w project.Workspace, o Overrides) (string, error) {
+	t, err := newTask(w, Command{Argv: []string{"true"}, Sandbox: o})
+	if err != nil {
+		return "", err
+	}
+	return t.policy.Profile, nil
+}
