@@ -41,7 +41,7 @@ func exportAction(c *call, w *workspace.Workspace) error {
 	return c.reportUnless(err, func() {
 		c.say("workspace %q is on the branch %s, at %.7s", w.Name(), text.Path(done.Branch), done.Commit)
 		if done.Rewritten {
-			c.say("it was rebased since its last export, so a push needs --force-with-lease")
+			c.say("it was rebased or rewound since its last export, so a push needs --force-with-lease")
 		}
 	}, done, object{"workspace": w.Name()})
 }

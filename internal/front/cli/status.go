@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
 	"github.com/urfave/cli/v2"
 )
@@ -52,7 +53,7 @@ func statusAction(c *call, w *workspace.Workspace) error {
 	c.progress.clear()
 	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
 	if status.Branch != nil {
-		fmt.Println(describeBranch(*status.Branch, nameFlag(w.Name())))
+		fmt.Println(describeBranch(*status.Branch, len(status.In(review.Project)) > 0, nameFlag(w.Name())))
 	} else if status.Base != nil {
 		fmt.Println(describeBase(*status.Base))
 	}
@@ -103,12 +104,17 @@ func describeBase(base workspace.Base) string {
 	return line
 }
 
-func describeBranch(b workspace.Branch, flag string) string {
-	line := "on the branch " + text.Path(cmp.Or(b.Name, "(none)")) + ", " + text.Count(b.Ahead, "commit") + " ahead"
+func describeBranch(b workspace.Branch, hasFiles bool, flag string) string {
+	if b.Name == "" {
+		return "on no branch, as during a rebase; in ws shell" + flag + ", git status says more"
+	}
+	line := "on the branch " + text.Path(b.Name) + ", " + text.Count(b.Ahead, "commit") + " ahead"
 	if b.Upstream != "" {
 		line += " of " + text.Path(b.Upstream)
 	}
 	switch {
+	case b.Merged && hasFiles:
+		line += "; its commits are merged, and ws sync" + flag + " leaves only its uncommitted work"
 	case b.Merged:
 		line += "; its commits are merged, and ws discard" + flag + " closes it"
 	case b.Behind > 0:

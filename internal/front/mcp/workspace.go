@@ -210,6 +210,7 @@ func (s *server) review(ctx context.Context, c call, in diffInput) (*workspace.S
 		Step:      in.Step,
 		Conceal:   &s.Sandbox,
 	}
+	o.Branch, _ = c.KeepsBranch(ctx) // the review reports a journal that can't be read
 	status, err := c.Review(ctx, o)
 	if err != nil {
 		return nil, statusOutput{}, err

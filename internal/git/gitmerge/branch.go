@@ -63,7 +63,9 @@ func FindParting(
 	h := j.history(r.Common)
 	p.Fork = cmp.Or(h.forkPoint(p.At.Commit, upstream, onto), began.Commit)
 	p.Ahead, p.Behind = h.count(p.Fork, p.At.Commit), h.count(p.Fork, upstream)
-	p.IsMerged = p.At.Commit != onto && (p.Ahead == 0 && p.Fork != began.Commit || h.hasChanges(upstream, p))
+	// In the middle of a rebase, HEAD is at the upstream while the workspace's commits are still to come.
+	p.IsMerged = p.At.Commit != onto && Operation(r, j.entries) == "" &&
+		(p.Ahead == 0 && p.Fork != began.Commit || h.hasChanges(upstream, p))
 	if p.Fork == began.Commit {
 		return p, nil
 	}
@@ -91,6 +93,15 @@ func (h *history) forkPoint(tip, upstream, onto string) string {
 	return common
 }
 
+// RestoresDropped reports whether a workspace is built on the commit onto, and neither upstream nor the user's HEAD has
+// that commit any more.
+func RestoresDropped(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, upstream, onto string) bool {
+	j, done := newJob(ctx, r, entries, Options{})
+	defer done()
+	h, tip := j.history(r.Common), HEADOf(MovedHEAD(r, j.entries).After).Commit
+	return !h.Contains(upstream, onto) && h.Contains(tip, onto) && !h.Contains(r.HEAD().Commit, onto)
+}
+
 // count returns the number of commits that to has and from lacks; 0 if git can't say.
 func (h *history) count(from, to string) int {
 	if from == to || from == "" || to == "" {
@@ -114,10 +125,10 @@ func (h *history) hasChanges(upstream string, p Parting) bool {
 }
 
 // PullRequest returns a workspace's entries as a pull request shows them: the files since the fork, and the branch as
-// moving from there. own lists the branches that belong to the workspace, which are left out.
-func (p Parting) PullRequest(r gitrepo.Repo, entries []overlay.Entry, own []string) []overlay.Entry {
+// moving from there. beneath lists the branches that the workspace is stacked on, which are left out.
+func (p Parting) PullRequest(r gitrepo.Repo, entries []overlay.Entry, beneath []string) []overlay.Entry {
 	hidden := map[string]bool{r.Dir + "/HEAD": true, r.Dir + "/logs/HEAD": true}
-	for _, branch := range append(slices.Clip(own), p.At.Branch) {
+	for _, branch := range append(slices.Clip(beneath), p.At.Branch) {
 		hidden[r.Common+"/"+branch] = true
 		hidden[r.Common+"/logs/"+branch] = true
 	}
@@ -128,9 +139,13 @@ func (p Parting) PullRequest(r gitrepo.Repo, entries []overlay.Entry, own []stri
 	return overlay.Compose(without(overlay.Compose(entries, p.Entries), hidden), []overlay.Entry{move})
 }
 
-// Describe lets a review of recorded entries show what is only staged, and leave out git's scratch files.
+// Describe lets a review of recorded entries show what is only staged, read a running task's commits, and leave out
+// git's scratch files.
 func (res *Resolution) Describe(r gitrepo.Repo, entries []overlay.Entry) {
-	res.notes = map[string]bool{}
+	res.notes, res.added = map[string]bool{}, map[string]bool{}
+	for _, e := range overlay.Beneath(entries, r.Common+"/objects") {
+		res.added[e.Path] = e.After.Mode.Exists() && r.KindAt(e.Path) == gitdir.Object
+	}
 	for _, e := range overlay.Beneath(entries, r.Dir) {
 		res.notes[e.Path] = e.IsVirtual() && gitstate.KindOf(e.Path[len(r.Dir)+1:]) == gitstate.NotePart
 	}
@@ -140,8 +155,13 @@ func (res *Resolution) Describe(r gitrepo.Repo, entries []overlay.Entry) {
 	}
 	old, _ := IndexOf(e.Before) // an index that can't be read stages nothing
 	new, _ := IndexOf(e.After)
+	names := index.Differences(old, new)
+	if len(names) == 0 {
+		res.notes[e.Path] = true
+		return
+	}
 	res.Parts = []overlay.Entry{*e}
-	res.Staged = map[string][]string{r.Dir: index.Differences(old, new)}
+	res.Staged = map[string][]string{r.Dir: names}
 }
 
 // land changes the job's entries into those of a task that has made its commits on the branch that the user is on.
@@ -188,6 +208,27 @@ func OnNewBranch(r gitrepo.Repo, entries []overlay.Entry, branch string) []overl
 	at := gitstate.HEAD{Branch: branch, Commit: HEADOf(head.After).Commit}
 	head.After = Part("", "", at.Part()).After
 	parts := []overlay.Entry{head, Part(r.Common+"/"+branch, "", at.Commit+"\n")}
+	overlay.Sort(parts)
+	return parts
+}
+
+// Unstacked returns the sorted entries that make a workspace forget the branches that it is stacked on, before a rebase
+// leaves their commits behind. A branch with commits that the workspace's HEAD lacks is a task's work, and stays.
+func Unstacked(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry, beneath []string) (parts []overlay.Entry) {
+	j, done := newJob(ctx, r, entries, Options{})
+	defer done()
+	tip := HEADOf(MovedHEAD(r, j.entries).After).Commit
+	for _, branch := range beneath {
+		move := changedPart(j.entries, r.Common+"/"+branch)
+		if move == nil || !j.history(r.Common).Contains(tip, ValueOf(move.After)) {
+			continue
+		}
+		for _, e := range []*overlay.Entry{move, changedPart(j.entries, r.Common+"/logs/"+branch)} {
+			if e != nil {
+				parts = append(parts, overlay.Entry{Path: e.Path, Before: e.Before, After: e.Before, Flags: e.Flags})
+			}
+		}
+	}
 	overlay.Sort(parts)
 	return parts
 }

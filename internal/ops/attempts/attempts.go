@@ -82,12 +82,12 @@ func Run(
 	}
 	attempts := make([]Attempt, count)
 	// The other attempts are forks of the first, so that all start alike even if w changes meanwhile.
-	from := w
+	from, copyTo := w, pending.Fork
 	for i, fork := range forks {
-		if err := pending.Fork(ctx, from, fork); err != nil {
+		if err := copyTo(ctx, from, fork); err != nil {
 			return nil, fmt.Errorf("%s could be made, and stay: %w", text.Count(i, "fork"), err)
 		}
-		from = forks[0]
+		from, copyTo = forks[0], pending.ForkBeside
 		attempts[i] = Attempt{Workspace: fork.Name, State: Waiting}
 	}
 	if err := passOnDenials(ctx, w, forks); err != nil {

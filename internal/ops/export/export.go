@@ -67,6 +67,9 @@ func (x *export) run(ctx context.Context, h *store.Head) (done Result, err error
 		return done, err
 	}
 	x.entries = overlay.Relocated(x.entries, h.CopiesAt())
+	if err := pending.CheckBranchAtRest(w, h, x.entries); err != nil {
+		return done, err
+	}
 	if err := x.chooseTarget(ctx, h); err != nil {
 		return done, err
 	}

@@ -100,7 +100,11 @@ func (x *export) record(ctx context.Context, h *store.Head, commit string) error
 		return err
 	}
 	next := h.With(h.Stack)
-	next.NoteExport(store.Export{Branch: text.Raw(t.ref), Commit: commit, Parent: x.parent, Step: h.Step})
+	done := store.Export{Branch: text.Raw(t.ref), Commit: commit, Parent: x.parent, Step: h.Step, Users: t.last.Users}
+	if t.found != "" && t.found != cmp.Or(t.last.Commit, h.Base.Commit) {
+		done.Users = t.found
+	}
+	next.NoteExport(done)
 	if !t.isOwn {
 		return p.Store.Record(ctx, store.Set{Workspace: x.workspace.Name, Head: next})
 	}

@@ -167,6 +167,9 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	}
 	entries, err := w.Project.Store.Layers.Fold(h.Layers())
 	if err == nil {
+		err = checkLandable(ctx, w, h, entries)
+	}
+	if err == nil {
 		a.shown, err = asShown(ctx, w, h, entries, slices.Concat(a.options.Paths, a.options.Skip))
 	}
 	if err != nil {
@@ -326,10 +329,18 @@ func (a *application) refusal() *fault.Error {
 		return a.outcome.Refusal("ws apply" + flag)
 	}
 	hint := conflictHint(conflicts, flag)
-	isOfGit := func(c *plan.Change) bool { return c.Scope == plan.Git }
-	if a.shown.options.Lands != nil && slices.ContainsFunc(conflicts, isOfGit) {
-		return fault.New(fault.Conflict, "nothing was applied: your branch has commits that the workspace lacks").
-			Next("ws sync%s rebases the workspace onto the branch that it came from; be on that one to apply", flag)
+	if a.shown.options.Lands != nil {
+		repo := a.workspace.Project.Repo()
+		isOfCommits := func(c *plan.Change) bool {
+			return c.Path == repo.Dir+"/HEAD" || c.Path == repo.Common+"/"+repo.HEAD().Branch
+		}
+		if slices.ContainsFunc(conflicts, isOfCommits) {
+			return fault.New(fault.Conflict, "nothing was applied: your branch has commits that the workspace lacks").
+				Next("ws sync%s rebases the workspace onto the branch that it came from; be on that one to apply", flag)
+		}
+		// The sync of a branch takes in no uncommitted edit.
+		hint = "git stash your edits, or commit them and ws sync" + flag + "; " +
+			"ws apply" + flag + " --prefer mine (or workspace) picks a side"
 	}
 	onlyIgnored := !slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return c.Scope != plan.Ignored })
 	if onlyIgnored && !a.options.NoIgnored {

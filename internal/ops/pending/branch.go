@@ -68,7 +68,50 @@ func PartingOf(
 		return parting, fault.New(fault.Failed, "the workspace can't be compared with its upstream: %w", err).
 			Next("ws review --step N shows what each step did")
 	}
+	if h.Branch != nil && parting.At.Branch != string(h.Branch.Name) {
+		parting.IsMerged = false // that is true only of where a task has switched to
+	}
 	return parting, nil
+}
+
+// CheckBranchAtRest fails if a workspace keeps a branch, and git is in the middle of something there. Its HEAD and its
+// files are then not the branch's, and may have conflict markers.
+func CheckBranchAtRest(w project.Workspace, h *store.Head, entries []overlay.Entry) error {
+	if h.OnBranch() == nil {
+		return nil
+	}
+	repo := w.Project.Repo()
+	if operation := gitmerge.Operation(repo, entries); operation != "" {
+		return fault.New(fault.Conflict, "a %s is in progress in workspace %q", operation, w.Name).
+			Next("in ws shell%s, git status says how to go on with it, or how to give up", w.Flag())
+	}
+	if gitmerge.MovedHEAD(repo, entries) == nil {
+		return errNoHEAD()
+	}
+	return nil
+}
+
+func errNoHEAD() error {
+	return fault.New(fault.Failed, "the workspace's branch is not in the project's repository").
+		Next("if the repository has moved, run git worktree repair or move it back; if a task deleted it, ws rewind")
+}
+
+// checkLandable refuses to apply a branch that would bring back commits which its upstream has dropped. Those are not
+// the branch's own, so its review does not show them.
+func checkLandable(ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry) error {
+	if err := CheckBranchAtRest(w, h, entries); err != nil || h.OnBranch() == nil {
+		return err
+	}
+	u, err := UpstreamOf(ctx, w.Project, h)
+	if err != nil || u.Commit == "" {
+		return err
+	}
+	all := overlay.Compose(u.Objects, entries)
+	if gitmerge.RestoresDropped(ctx, w.Project.Repo(), all, u.Commit, h.Branch.Onto) {
+		return fault.New(fault.Conflict, "nothing was applied: the workspace is built on commits that %s no longer has",
+			text.Path(ShortName(u.Name))).Next("ws sync%s rebases it without them", w.Flag())
+	}
+	return nil
 }
 
 // ownBranches returns the branches that belong to a workspace; nil unless the workspace keeps one.
@@ -116,7 +159,8 @@ func (r reading) pullRequest(
 		return nil, nil, err
 	}
 	if parting.At.Commit != "" {
-		entries = parting.PullRequest(p.Repo(), entries, ownBranches(r.head))
+		beneath := cmp.Or(r.head.Branch, &store.Branch{}).Beneath
+		entries = parting.PullRequest(p.Repo(), entries, text.Convert[string](beneath))
 	}
 	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, entries)
 	if err != nil {
@@ -199,6 +243,9 @@ func stacked(p *project.Project, h *store.Head, branch text.Raw) (*store.Head, e
 	entries, err := p.Store.Layers.Fold(h.Stack)
 	if err != nil {
 		return nil, err
+	}
+	if gitmerge.MovedHEAD(p.Repo(), entries) == nil {
+		return nil, errNoHEAD()
 	}
 	stack, err := p.Store.Layers.Cover(h.Stack, gitmerge.OnNewBranch(p.Repo(), entries, string(branch)))
 	next := h.With(stack)

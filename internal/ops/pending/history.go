@@ -1,6 +1,7 @@
 package pending
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -55,20 +56,38 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 		if target.Tip == h.Tip && slices.Equal(target.Stack, h.Stack) {
 			return nil
 		}
-		target = target.With(target.Stack)
+		target = s.Revived(target)
 		if h.Branch != nil && target.Branch != nil && target.Branch.Name != h.Branch.Name {
 			target, err = stacked(w.Project, target, h.Branch.Name) // the step is from before a fork
 		}
 		if err != nil {
 			return err
 		}
-		target.Exports = h.Exports // a rewind takes back no export
+		keepExports(target, h)
 		return s.Record(ctx, store.Rewound{Workspace: w.Name, To: target, Was: h})
 	})
 }
 
-// Fork copies a workspace to a new name. If a task is running, the copy has what the task has done so far.
-func Fork(ctx context.Context, from, to project.Workspace) error {
+// keepExports tells an earlier head of the exports since, which a rewind does not take back. It leaves out an export
+// with commits of the user's that the earlier head lacks. The next export would otherwise replace that as its own.
+func keepExports(earlier, now *store.Head) {
+	for _, e := range now.Exports {
+		if e.Users == earlier.ExportTo(string(e.Branch)).Users {
+			earlier.NoteExport(e)
+		}
+	}
+}
+
+// Fork copies a workspace to a new name. If a task is running, the copy has what the task has done so far. If the
+// workspace keeps a branch, the copy gets a branch of its own name, on top of that one.
+func Fork(ctx context.Context, from, to project.Workspace) error { return fork(ctx, from, to, false) }
+
+// ForkBeside is Fork, except that the copy's branch has the same upstream as the original's.
+func ForkBeside(ctx context.Context, from, to project.Workspace) error {
+	return fork(ctx, from, to, true)
+}
+
+func fork(ctx context.Context, from, to project.Workspace, isBeside bool) error {
 	if _, _, err := control.Checkpoint(ctx, from, "", nil); err != nil {
 		return err
 	}
@@ -76,7 +95,7 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 	return s.LockWorkspace(ctx, to.Name, func() error {
 		var copied *store.Head
 		err := s.KeepLayers(ctx, func() (err error) {
-			copied, err = copyOf(ctx, from, to.Name)
+			copied, err = copyOf(ctx, from, to.Name, isBeside)
 			if err != nil {
 				return err
 			}
@@ -99,8 +118,8 @@ func Fork(ctx context.Context, from, to project.Workspace) error {
 	})
 }
 
-// copyOf returns the head for a fork of a workspace. If that keeps a branch, the fork gets one of its own name.
-func copyOf(ctx context.Context, w project.Workspace, name string) (*store.Head, error) {
+// copyOf returns the head for a fork of a workspace.
+func copyOf(ctx context.Context, w project.Workspace, name string, isBeside bool) (*store.Head, error) {
 	state, err := w.Project.Store.Current(ctx)
 	h := state.Head(w.Name) // nil makes a copy of no changes
 	copied := h.With(h.Layers())
@@ -108,10 +127,15 @@ func copyOf(ctx context.Context, w project.Workspace, name string) (*store.Head,
 	if err != nil || h.OnBranch() == nil || state.Head(name) != nil {
 		return copied, err
 	}
-	if err := CheckNewBranch(ctx, w.Project, name, false); err != nil {
+	entries, err := w.Project.Store.Layers.Fold(h.Stack)
+	if err := cmp.Or(err, CheckBranchAtRest(w, h, entries), CheckNewBranch(ctx, w.Project, name, false)); err != nil {
 		return nil, err
 	}
-	return stacked(w.Project, copied, text.Raw("refs/heads/"+name))
+	copied, err = stacked(w.Project, copied, text.Raw("refs/heads/"+name))
+	if err == nil && isBeside {
+		copied.Branch.Upstream = h.Branch.Upstream
+	}
+	return copied, err
 }
 
 // NameTaken returns the error for a new workspace whose name is already in use.

@@ -19,16 +19,26 @@ import (
 // branch, and then rebases onto the upstream. The user's uncommitted edits play no part.
 func (s *syncing) rebaseBranch(ctx context.Context) error {
 	p, branch := s.workspace.Project, *s.head.Branch
+	if err := pending.CheckBranchAtRest(s.workspace, s.head, s.entries); err != nil {
+		return err
+	}
 	at := gitmerge.HEADOf(gitmerge.MovedHEAD(s.repo, s.entries).After)
-	if gitmerge.Operation(s.repo, s.entries) != "" || at.Branch == "" {
-		return fault.New(fault.Conflict, "the workspace is in the middle of a merge or rebase, or on no branch").
-			Next("in ws shell%s, git status says how to go on", s.workspace.Flag())
+	if at.Branch == "" {
+		return fault.New(fault.Conflict, "the workspace is on no branch").
+			Next("git switch to one in ws shell%s", s.workspace.Flag())
 	}
 	u, err := s.upstream(ctx)
 	if err != nil {
 		return err
 	}
 	users, known := s.repo.Value(at.Branch), gitmerge.KnownValue(s.repo, s.entries, at)
+	if users != "" && len(u.Objects) == 0 {
+		if common, _ := s.repo.Git().Line(ctx, "merge-base", users, u.Commit); common == "" {
+			return fault.New(fault.Conflict, "nothing was rebased: %s and %s have no commit in common",
+				text.Path(pending.ShortName(at.Branch)), text.Path(pending.ShortName(u.Name))).
+				Next("if it is meant to go there, git rebase --onto in ws shell%s does that", s.workspace.Flag())
+		}
+	}
 	if users != "" && users != known && users != s.head.ExportTo(at.Branch).Commit {
 		if err := s.rebaseOnto(ctx, users, known, users); err != nil {
 			return err
@@ -47,10 +57,27 @@ func (s *syncing) rebaseBranch(ctx context.Context) error {
 		branch.Kept = append(slices.Clip(branch.Kept), u.Commit)
 	}
 	s.head.Branch = &branch
-	if err := s.rebaseOnto(ctx, u.Commit, branch.Onto, users); err != nil {
+	if err := s.rebaseOntoUpstream(ctx, u, users); err != nil {
 		return err
 	}
 	return s.moveGround(ctx, u)
+}
+
+// rebaseOntoUpstream replays the workspace's own commits on the upstream, unless the upstream has merged them.
+func (s *syncing) rebaseOntoUpstream(ctx context.Context, u pending.Upstream, users string) error {
+	parting, err := pending.PartingOf(ctx, s.workspace.Project, s.head, s.entries, u)
+	if err != nil || parting.Fork == u.Commit {
+		return err
+	}
+	last := s.head.Branch.Onto
+	if parting.IsMerged { // after a squash, each commit would collide with the sum of them all
+		last = parting.At.Commit
+	}
+	beneath := text.Convert[string](s.head.Branch.Beneath)
+	if err := s.cover(gitmerge.Unstacked(ctx, s.repo, s.entries, beneath)); err != nil {
+		return err
+	}
+	return s.rebaseOnto(ctx, u.Commit, last, users)
 }
 
 // upstream returns the branch to rebase onto. If the workspace came from none, or that is gone, it is the user's.
@@ -70,10 +97,14 @@ func (s *syncing) upstream(ctx context.Context) (pending.Upstream, error) {
 
 // borrow gives the workspace the objects that it lacks of another workspace's.
 func (s *syncing) borrow(objects []overlay.Entry) error {
-	objects = slices.DeleteFunc(slices.Clone(objects), func(e overlay.Entry) bool {
+	return s.cover(slices.DeleteFunc(slices.Clone(objects), func(e overlay.Entry) bool {
 		return overlay.Find(s.entries, e.Path) != nil
-	})
-	stack, err := s.workspace.Project.Store.Layers.Cover(s.head.Stack, objects)
+	}))
+}
+
+// cover adds sorted entries to the head. They are recorded with whatever is recorded next.
+func (s *syncing) cover(entries []overlay.Entry) error {
+	stack, err := s.workspace.Project.Store.Layers.Cover(s.head.Stack, entries)
 	if err != nil {
 		return err
 	}
@@ -110,6 +141,11 @@ func (s *syncing) moveGround(ctx context.Context, u pending.Upstream) error {
 			files = append(files, overlay.Entry{Path: e.Path, After: e.Before})
 		}
 	}
+	// Only another workspace has the upstream, so a task could not name it otherwise.
+	ref := s.repo.Common + "/" + u.Name
+	if e := overlay.Find(s.entries, ref); len(u.Objects) > 0 && (e == nil || e.Unchanged()) {
+		parting.Entries = overlay.Compose(parting.Entries, []overlay.Entry{gitmerge.Part(ref, "", u.Commit+"\n")})
+	}
 	stack, stackErr := p.Store.Layers.Cover(s.head.Stack, parting.Entries)
 	next := s.head.With(stack)
 	next.Ground, err = next.Ground.With(p.Store.Layers, files)
@@ -119,4 +155,22 @@ func (s *syncing) moveGround(ctx context.Context, u pending.Upstream) error {
 	branch.Onto = u.Commit
 	next.Branch = &branch
 	return p.Store.Record(ctx, store.Set{Workspace: s.workspace.Name, Head: next})
+}
+
+// checkCarried refuses a rebase if uncommitted work collides with it in a way that conflict markers can't show. moved
+// holds the entries that the rebase would record. An export would commit such a file over the upstream's version.
+func (s *syncing) checkCarried(moved []overlay.Entry) error {
+	var names []string
+	for _, e := range moved {
+		was := overlay.Find(s.entries, e.Path)
+		if e.Before.Unknown && !e.IsVirtual() && (was == nil || !was.Before.Unknown) {
+			names = append(names, text.Path(e.Path[len(s.repo.Top)+1:]))
+		}
+	}
+	if len(names) == 0 || s.head.Branch == nil {
+		return nil
+	}
+	return fault.New(fault.Conflict, "nothing was rebased: new commits collide with the uncommitted changes to %s",
+		text.Some(names, 5)).Next("commit those changes in ws shell%s, or take them back, and sync again",
+		s.workspace.Flag())
 }

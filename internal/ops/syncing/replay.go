@@ -103,7 +103,7 @@ func (s *syncing) replayAside(ctx context.Context, r gitmerge.Replay) error {
 	old := s.head.Ground.Files(s.workspace.Project.Store.Layers)
 	tip := gitmerge.HEADOf(newHEAD.After).Commit
 	moved, err := gitmerge.Replayed(ctx, s.repo, overlay.Compose(s.entries, objects), old, r, tip)
-	if err != nil {
+	if err := cmp.Or(err, s.checkCarried(moved)); err != nil {
 		return err
 	}
 	return s.record(ctx, overlay.Compose(objects, moved), s.head.Ground)

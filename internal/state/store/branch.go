@@ -30,6 +30,8 @@ type Export struct {
 	Commit string   `json:"commit"`
 	Parent string   `json:"parent,omitempty"` // the workspace's HEAD at that time
 	Step   int      `json:"step"`             // the latest step that the commit holds
+	// Users is the latest commit that the user has added to the branch, and that an export has built on.
+	Users string `json:"users,omitempty"`
 }
 
 // OnBranch returns h.Branch, or nil if h is nil.
@@ -40,14 +42,15 @@ func (h *Head) OnBranch() *Branch {
 	return h.Branch
 }
 
-// Keeping returns the name of the workspace that keeps a branch; "" if none does.
-func (s *State) Keeping(branch string) string {
+// Keeping returns the name of the workspace that keeps a branch; "" if none does. An undo can bring back a second one
+// as NAME-undone-1, so the first name in order counts.
+func (s *State) Keeping(branch string) (keeper string) {
 	for name, h := range s.folded.Heads {
-		if h.Branch != nil && string(h.Branch.Name) == branch && !IsInternal(name) {
-			return name
+		if h.Branch != nil && string(h.Branch.Name) == branch && !IsInternal(name) && (keeper == "" || name < keeper) {
+			keeper = name
 		}
 	}
-	return ""
+	return keeper
 }
 
 // ExportTo returns the latest export to a branch; zero if there has been none.
