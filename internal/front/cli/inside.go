@@ -129,7 +129,7 @@ func (c *call) explainInside(err error) error {
 	if err == nil || workspace.Inside() == "" || c.flags.IsSet("project") || c.flags.IsSet("C") {
 		return err
 	}
-	cause := fmt.Errorf("this is inside the sandbox of workspace %q, where no project can be opened", workspace.Inside())
+	cause := fmt.Errorf("this is inside the sandbox of workspace %q, where no project opens", workspace.Inside())
 	return workspace.NewError(workspace.ErrUsage, cause, "run that in another terminal")
 }
 
