@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/ops/attempts"
 	"github.com/ws/ws/internal/remote/cluster"
+	"github.com/ws/ws/internal/run/detached"
 	"github.com/ws/ws/internal/run/session"
 )
 
@@ -78,10 +79,19 @@ func (w *Workspace) Attempts(ctx context.Context, cmd Command, o AttemptOptions)
 	return attemptsOf(all), err
 }
 
-// Output writes what an attempt printed. Call it on the attempt's own workspace: the output of other commands is not
-// kept.
+// Output writes what the workspace's attempt and its detached commands have printed. The output of other commands is
+// not kept.
 func (w *Workspace) Output(ctx context.Context, to io.Writer) error {
-	return attempts.Output(ctx, w.inner, to)
+	hasAttempt, err := attempts.Output(ctx, w.inner, to)
+	if err != nil {
+		return err
+	}
+	hasDetached, err := detached.Output(w.inner, to)
+	if hasAttempt || hasDetached {
+		return err
+	}
+	return fault.New(fault.Failed, "no output is kept of workspace %q", w.Name()).
+		Next("only that of --detach, --attempts and --kube is")
 }
 
 // KubeOptions say on which Kubernetes cluster to make attempts, and how many. The command needs a Sandbox.Image.

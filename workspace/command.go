@@ -47,6 +47,8 @@ type Command struct {
 	// Answer, if set, answers what the task sends with Ask. The task chooses the question, so Answer must show nothing
 	// that Sandbox hides.
 	Answer func(context.Context, Question) Answer
+
+	started func(logged []string) // see session.Command
 }
 
 // Sandbox says what a task may see and use. Each field overrides the configuration, as the flag of the same name does

@@ -73,6 +73,7 @@ func (w *Workspace) command(cmd Command) session.Command {
 		PreferSnapshot: cmd.PreferSnapshot,
 		MaxTime:        cmd.MaxTime,
 		Ready:          cmd.Ready,
+		Started:        cmd.started,
 		Answer:         answering(cmd.Answer),
 		Notice:         w.turnNotice,
 		Warm:           w.warm,

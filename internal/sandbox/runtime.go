@@ -38,6 +38,7 @@ type Sandbox interface {
 	Join() error
 	// Run starts one command and waits for it. Cancelling ctx stops the command, with the cause as Result.Stopped. Run
 	// calls serve with the sockets that the client is to serve and close: at the start, and after each Forward.
+	// One more call says that the command is running.
 	Run(ctx context.Context, cmd Command, stdio [3]*os.File, serve func(Listeners)) (Result, error)
 	// Forward adds an address to Spec.Forward, for the running commands too.
 	Forward(Address) error
@@ -80,6 +81,8 @@ type Sandbox interface {
 type Listeners struct {
 	Socket, Proxy *os.File   // nil unless the Command has the field of the same name
 	Forwarded     []*os.File // each is bound to one of the addresses in Spec.Forward
+	// IsRunning comes without sockets, and means that the command has started. It never comes for one that can't start.
+	IsRunning bool
 }
 
 // Options are the settings that must be known at Launch, before there is a Spec.

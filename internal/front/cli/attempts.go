@@ -28,7 +28,6 @@ func kubeFlags() []cli.Flag {
 	return []cli.Flag{
 		valueFlag("kube", "run on Kubernetes; --kube=`CONTEXT` picks kubectl's context"),
 		valueFlag("registry", "with --kube, pass the project and the results through the repository `REPO`"),
-		switchFlag("detach", "with --kube, return at once; ws pull --kube collects the results"),
 		switchFlag("dry-run", "with --kube, print the manifests and do nothing"),
 	}
 }
@@ -37,7 +36,7 @@ const exitInterrupted = 130
 
 // checkAttemptFlags refuses combinations of flags in which one flag would have no effect.
 func (c *call) checkAttemptFlags() error {
-	for _, name := range []string{"registry", "detach", "dry-run"} {
+	for _, name := range []string{"registry", "dry-run"} {
 		if c.flags.IsSet(name) && !c.flags.IsSet("kube") {
 			return c.usage("--%s goes with --kube", name)
 		}

@@ -21,6 +21,8 @@ type call struct {
 	typed []string
 	// conceal is the sandbox of the task that has sent the command line, or nil. Nothing that it hides may be shown.
 	conceal *workspace.Sandbox
+	// holder is nil unless this process runs a detached command.
+	holder  *workspace.Holder
 	command command
 	flags   parsedFlags
 	args    []string

@@ -16,7 +16,7 @@ func logCommand() command {
 	return command{
 		name:    "log",
 		summary: "list the workspace's steps",
-		flags:   []cli.Flag{switchFlag("output", "instead, show what the workspace's attempt printed")},
+		flags:   []cli.Flag{switchFlag("output", "instead, show what the workspace's detached commands or its attempt printed")},
 		action:  inKnownWorkspace(logAction),
 	}
 }

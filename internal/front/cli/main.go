@@ -48,7 +48,7 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		tryCommand(), newCommand(), shellCommand(), agentCommand(),
+		tryCommand(), newCommand(), shellCommand(), agentCommand(), attachCommand(),
 		statusCommand(), reviewCommand(), applyCommand(), discardCommand(), undoCommand(),
 		syncCommand(), commentCommand(), showCommand(), diffCommand(), listCommand(),
 		logCommand(), checkpointCommand(), rewindCommand(), forkCommand(), renameCommand(), adoptCommand(),
@@ -123,6 +123,9 @@ func (c *call) perform(cmd command, flags *cli.Context) error {
 	if cmd.changes && !flags.Bool("dry-run") {
 		c.tolerateOutputErrors()
 	}
+	if c.wantsHolder() {
+		return c.detach()
+	}
 	return cmd.action(c)
 }
 
@@ -137,8 +140,16 @@ func run(args []string) int {
 	if len(args) > 0 && args[0] == completeVerb {
 		return complete(all, args[1:])
 	}
+	if len(args) > 0 && args[0] == holdVerb {
+		return hold(args[1:])
+	}
 	c := &call{typed: args}
-	line, err := c.parse(all, args)
+	return c.carryOut(all)
+}
+
+// carryOut parses the call's command line, performs it, prints any error, and returns the exit status.
+func (c *call) carryOut(all []command) int {
+	line, err := c.parse(all, c.typed)
 	if err == nil {
 		if c.command.name != "" {
 			all = []command{c.command} // building the others would only cost time

@@ -20,6 +20,7 @@ func runFlags() []cli.Flag {
 	return append([]cli.Flag{
 		switchFlag("apply", "run in a fresh workspace, and apply it if the command succeeds"),
 		switchFlag("discard", "run in a fresh workspace, and drop it afterwards"),
+		switchFlag("detach", "return once the command has started, on a terminal of its own; see ws attach"),
 		valueFlag("report", "write the result as JSON to `FILE`"),
 		switchFlag("no-follow", "don't pause the command to pass on what you change while it runs"),
 		listFlag("publish", "make the task's `[HOSTPORT:]PORT` reachable on the host's loopback; HOSTPORT 0 picks one"),
@@ -37,7 +38,8 @@ func tryCommand() command {
 		ownsOutput: true,
 		details: "Everything from CMD on belongs to the command. The exit status is the command's,\n" +
 			"or 124 for a timeout, or 125 if ws itself failed. With --attempts or --kube, it is 0\n" +
-			"if any attempt succeeded, 130 after Ctrl-C, and otherwise 1.",
+			"if any attempt succeeded, 130 after Ctrl-C, and otherwise 1. With --detach, it is 0 once\n" +
+			"the command has started; after --kube --detach, ws pull --kube collects the results.",
 		flags: slices.Concat(
 			[]cli.Flag{valueFlag("c", "run `SCRIPT` with /bin/sh")}, runFlags(), attemptFlags(), kubeFlags()),
 		action: tryAction,
@@ -113,7 +115,7 @@ func (c *call) try(cmd workspace.Command) error {
 	cmd.NoReview = c.flags.Bool("quiet") && report == nil && !c.wantsFresh()
 	cmd.NoFollow = c.flags.Bool("no-follow")
 	cmd.Ready = c.progress.clear
-	result, err := w.Run(context.Background(), cmd)
+	result, err := c.runTask(w, cmd)
 	if err != nil {
 		return err
 	}

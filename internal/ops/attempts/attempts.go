@@ -190,11 +190,11 @@ func (o *keptOutput) close() {
 	o.file.Close()
 }
 
-// Output writes the stored output of the workspace's commands, oldest first. Only attempts store their output.
-func Output(ctx context.Context, w project.Workspace, to io.Writer) error {
+// Output writes the stored output of the workspace's attempts, oldest first, and reports whether there is any.
+func Output(ctx context.Context, w project.Workspace, to io.Writer) (found bool, _ error) {
 	h, _, err := control.Current(ctx, w)
 	if err != nil || h == nil {
-		return cmp.Or(err, w.Missing())
+		return false, err
 	}
 	steps, err := w.Project.Store.Steps(ctx, h)
 	if h.HasRun() {
@@ -214,9 +214,5 @@ func Output(ctx context.Context, w project.Workspace, to io.Writer) error {
 		err = errors.Join(err, readErr, writeErr)
 		written[name] = true
 	}
-	if err == nil && len(written) == 0 {
-		return fault.New(fault.Failed, "no output is kept of workspace %q", w.Name).
-			Next("only that of ws try --attempts and --kube is")
-	}
-	return err
+	return len(written) > 0, err
 }

@@ -29,6 +29,8 @@ type Command struct {
 	Ready          func()
 	// Notice, if set, returns what the command's agent is to be told as a turn begins.
 	Notice func(context.Context) (string, error)
+	// Started, if set, is called once the command runs, with its command line as the journal has it.
+	Started func(logged []string)
 	// Answer, if set, answers the questions of a ws in the sandbox.
 	Answer         func(context.Context, Question) Answer
 	PreferSnapshot bool

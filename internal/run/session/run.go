@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -77,11 +78,19 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 
 	command := t.sandboxCommand(active)
 	helpers := t.startHelpers(active, recorder)
+	announce := sync.OnceFunc(func() {
+		if t.command.Started != nil {
+			t.command.Started(t.record.Args())
+		}
+	})
 	ended, err := t.execute(ctx, command, func(l sandbox.Listeners) {
 		if l.Socket != nil {
 			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, l.Socket, recorder) })
 		}
 		network.serve(l)
+		if l.IsRunning {
+			announce()
+		}
 	})
 	blocked := network.close()
 	helpers.finish()

@@ -106,6 +106,9 @@ func (in *initProcess) start(client *wire, asked runRequest, stdio []int) *child
 	if failure == nil {
 		in.commands[c.pid] = c
 	}
+	if failure == nil && c.guest == nil { // a guest init reports that itself
+		_ = send(client, reply{Event: running})
+	}
 	in.Unlock()
 	in.running.Unlock()
 	if failure != nil {

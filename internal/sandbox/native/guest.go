@@ -31,6 +31,7 @@ type guest struct {
 // report is a message from a guest init, as a line of JSON. The guest init is on the task's side of gVisor, so nothing
 // in a report is trusted.
 type report struct {
+	Running   bool // the command has started
 	Suspended bool // the command has stopped
 	Asks      bool // the command has written Question to its socket
 	Question  []byte
@@ -69,6 +70,8 @@ func (g *guest) listen(in *initProcess, c *child) {
 		var r report
 		switch err := json.Unmarshal(lines.Bytes(), &r); {
 		case err != nil:
+		case r.Running:
+			_ = send(c.client, reply{Event: running})
 		case r.Suspended && c.foreground:
 			_ = send(c.client, reply{Event: suspended})
 		case r.Looked:

@@ -52,6 +52,7 @@ func runGuestInit() {
 	if failure := d.start(); failure != nil {
 		d.end(report{ExitCode: failure.code, Problem: failure.problem})
 	}
+	d.say(report{Running: true})
 	go d.serve()
 	if d.Guest.Tasks > 0 {
 		go d.countTasks()

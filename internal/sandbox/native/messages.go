@@ -93,6 +93,7 @@ const (
 	portForwarded              // one more listening socket comes with the reply
 	suspended                  // the command has stopped, as after Ctrl-Z
 	exited                     // the command has ended, as Result says
+	running                    // the command's program has been found and executed
 )
 
 // guestStart is init's first message to a guest init. After it, init sends a signalRequest, a terminateRequest, a

@@ -58,6 +58,8 @@ func (s *client) Run(
 			serve(listenersOf(cmd, fds))
 		case answer.Event == portForwarded:
 			serve(listenersOf(sandbox.Command{}, fds))
+		case answer.Event == running:
+			serve(sandbox.Listeners{IsRunning: true})
 		case answer.Event == suspended:
 			loan.Suspend(signals)
 		case answer.Event == exited:

@@ -63,7 +63,11 @@ func (w *world) startServer(ports []sandbox.Port) *net.TCPListener {
 		defer close(ended)
 		defer close(sockets)
 		streams := [3]*os.File{w.null, w.null, w.null}
-		_, _ = w.box.Run(w.t.Context(), command, streams, func(l sandbox.Listeners) { sockets <- l.Proxy })
+		_, _ = w.box.Run(w.t.Context(), command, streams, func(l sandbox.Listeners) {
+			if l.Proxy != nil {
+				sockets <- l.Proxy
+			}
+		})
 	}()
 	w.t.Cleanup(func() { <-ended })
 	socket := <-sockets

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// screenReset switches off what full-screen programs switch on. It has no effect on a terminal that is in order.
-const screenReset = "\x1b[?2026l" + // synchronized output
+// ScreenReset switches off what full-screen programs switch on. It has no effect on a terminal that is in order.
+const ScreenReset = "\x1b[?2026l" + // synchronized output
 	// Leaving the alternate screen puts the cursor where it was on entering, even if that was long
 	// ago. So it is entered first, which changes nothing if it is on, and else notes the present place.
 	"\x1b[?1049h" + popKittyKeyboard + "\x1b[?1049l" + popKittyKeyboard + // each screen has its own stack
@@ -61,13 +61,13 @@ func (m modes) madeOrdinary() modes {
 	return m
 }
 
-// resetScreen writes screenReset to a terminal. It gives up if the terminal takes no output, as after Ctrl-S.
+// resetScreen writes ScreenReset to a terminal. It gives up if the terminal takes no output, as after Ctrl-S.
 func resetScreen(tty int) {
 	const patience = 1000 // milliseconds
 	withoutStopping(func() {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(tty), Events: unix.POLLOUT}}, patience)
 		if ready > 0 || err == unix.EINTR {
-			_, _ = unix.Write(tty, []byte(screenReset)) // it may have hung up
+			_, _ = unix.Write(tty, []byte(ScreenReset)) // it may have hung up
 		}
 	})
 }

@@ -7,17 +7,18 @@ import (
 
 // Folder is the directory in which a workspace keeps everything that is not a layer:
 //
-//	lock     the run lock: held while a command may write, and until its changes are sealed
-//	memo     what the last catch-up was made from
-//	boot     the Boot in which the caches were last used
-//	warned   the last warning that its runs are less confined than usual
-//	marks    what the user has viewed and chosen in a review
-//	output/  the output of commands that had no terminal to print to
-//	images/  what its tasks have written over each image
-//	keep/    upper directories; between runs they hold only caches
-//	agents/  the private files of each coding agent, as a layer
-//	tmp/     the upper directory of /tmp
-//	run/     the present run's sockets, work directories, copies and bases
+//	lock        the run lock: held while a command may write, and until its changes are sealed
+//	memo        what the last catch-up was made from
+//	boot        the Boot in which the caches were last used
+//	warned      the last warning that its runs are less confined than usual
+//	marks       what the user has viewed and chosen in a review
+//	output/     the output of commands that had no terminal to print to
+//	terminals/  the sockets and the output of detached commands
+//	images/     what its tasks have written over each image
+//	keep/       upper directories; between runs they hold only caches
+//	agents/     the private files of each coding agent, as a layer
+//	tmp/        the upper directory of /tmp
+//	run/        the present run's sockets, work directories, copies and bases
 type Folder struct {
 	store *Store
 	dir   string
@@ -180,6 +181,9 @@ func (f Folder) KeepOutput(start []byte) (name string, _ error) {
 	}
 	return name, fsx.WriteFile(f.store.fs, f.Output(name), start, false)
 }
+
+// Terminals returns the directory in which package detached keeps the workspace's detached commands.
+func (f Folder) Terminals() string { return f.dir + "/terminals" }
 
 // Summary returns the path of the file that caches the workspace's line in a listing.
 func (f Folder) Summary() string { return f.dir + "/summary" }

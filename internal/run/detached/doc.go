@@ -1,0 +1,27 @@
+// Package detached lets a command outlive the user's terminal.
+//
+//   - The holder is the ws process that runs the command. It is an ordinary foreground ws, but in a session of its own,
+//     whose terminal is a pseudo-terminal. The holder also has the other end of that terminal, the master.
+//   - The launcher is the ws that the user started. It starts the holder, and waits until the command runs.
+//   - A viewer is a ws attach. It connects the user's terminal to the master, through the holder's socket.
+//
+// Each detached command of a workspace has a number, and a directory of that name in store.Folder.Terminals:
+//
+//	command     the command line, as the journal has it
+//	socket      answers for as long as the holder runs
+//	output      the latest output
+//	output.old  the output before that, once there has been more than one file holds
+//
+// # Invariants
+//
+//   - The holder always reads the master, so a command never waits for a viewer. A viewer that falls behind skips ahead.
+//   - Memory and disk use are bounded, whatever the command prints.
+//   - A command has at most one viewer. That viewer is a process of the same user, and is in no sandbox.
+//
+// # Example
+//
+// The user runs "ws try --detach vim". Launch starts the holder, which calls Hold and then runs vim as it would in the
+// foreground. Until vim has started, the holder's standard error is the user's, so that is where a failure shows.
+// Holder.Begin then lets the launcher return. Later, Attach gets the modes that vim has set and what vim has drawn, and
+// the holder changes the terminal's size to make vim draw all again. Holder.End sends the viewer the exit status.
+package detached
