@@ -27,6 +27,7 @@ var parts = []struct {
 	{"gvisor", underGVisor},
 	{"handoff", handoff},
 	{"attempts", attempts},
+	{"detached", idleAgent},
 }
 
 func start(w *fixture) {

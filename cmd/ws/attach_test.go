@@ -18,7 +18,7 @@ func TestAttach(t *testing.T) {
 	modes := term.ask("stty -g\n", `[0-9a-f:]{40,}\r`)
 	modes = modes[strings.LastIndexAny(modes, "\n ")+1:]
 	term.ask("ws try --detach bash -c '"+program+echoLines+"'\n", "command 1 runs.*outer> ")
-	term.ask("until ws log --output | grep drawn; do :; done\n", `\^\[\[\?2004hdrawn42.*outer> `)
+	term.ask("until ws log --output | grep -q drawn; do :; done; ws log --output\n", `\^\[\[\?2004hdrawn42.*outer> `)
 
 	for _, key := range []string{"\x1c", "\x1b[92;5u"} {
 		seen := term.ask("ws attach\n", `\x1b\[\?1049h\x1b\[Hdrawn42.*\x1b\[\?2004h.*24 80`)

@@ -40,6 +40,8 @@ type Command struct {
 	Siblings *Siblings    // nil unless the command is one of several attempts
 	Warm     *WarmSandbox // keeps the sandbox for the next command; nil if it is not to be kept
 	Output   string       // for the journal: the name under which the caller stores the command's output
+
+	visited *store.Run // the run whose settings the command takes; nil unless the command is a visitor
 }
 
 // Overrides are the sandbox settings that a command asks for. They take precedence over the configuration.

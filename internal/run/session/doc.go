@@ -21,7 +21,8 @@
 // Invariants:
 //   - The run is recorded before its command starts, and the run lock is held until the command's end is recorded or
 //     another command of the run takes over. If ws is killed, the next ws can therefore find the run and seal it.
-//   - A command joins only a sandbox that was built from the same settings.
+//   - A command joins only a sandbox that was built from the same settings. A command that asks for no settings
+//     takes those of the running sandbox, unless they are looser than its own (visitor.go).
 //   - A fallback isolation never has a weaker runtime than the command asked for, and the user is told what it lacks.
 //   - However a command ends, its changes are kept. Cancelling the context stops the command, and not the sealing.
 //

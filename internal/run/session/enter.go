@@ -3,8 +3,6 @@ package session
 import (
 	"context"
 
-	"github.com/ws/ws/internal/base/fault"
-	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/state/store"
@@ -32,6 +30,8 @@ func (t *task) enter(ctx context.Context, n *network) error {
 		if s.Running != nil {
 			_ = s.Running.Refresh() // for the latest real files; join finds out if the sandbox is ending
 			err = t.join(ctx, s.Head, 0)
+		} else if t.command.visited != nil {
+			err = anotherRun{}
 		} else {
 			err = t.start(ctx, s)
 		}
@@ -68,11 +68,8 @@ func (t *task) holdLock() (err error) {
 }
 
 func (t *task) checkJoinable(h *store.Head) error {
-	name := t.workspace.Name
-	if h.Run.Settings != t.settingsHash() {
-		return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
-			text.Command(h.Run.Args()...), name, h.Run.Profile).
-			Next("give the same flags to join it, wait for it, or use another workspace with -w")
+	if err := t.checkSettings(h.Run); err != nil {
+		return err
 	}
 	return t.checkPublishable(control.IsolationOf(h.Run))
 }

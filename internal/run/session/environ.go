@@ -63,7 +63,7 @@ func (t *task) environ(active *backend.Active, dir string) []string {
 	if t.image != nil {
 		env = t.policy.InImage(env, t.image.Env, t.project.Root)
 	}
-	env = t.withPlaceholders(env)
+	env = t.withoutSecrets(t.withPlaceholders(env))
 	env = policy.Set(env, "WS_SANDBOX="+t.workspace.Name)
 	if store.IsCheck(t.workspace.Name) {
 		env = gitcmd.CleanEnv(env)

@@ -35,6 +35,9 @@ func (t *task) resolvePolicy() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := t.takeVisitedSettings(); err != nil {
+		return err
+	}
 	if store.IsCheck(t.workspace.Name) && p.IsInMount() {
 		t.policy.Backend = "copy" // a mount refuses tasks, so a check of a commit there can't lie on its files
 	}
@@ -42,7 +45,7 @@ func (t *task) resolvePolicy() (err error) {
 	if err != nil {
 		return err
 	}
-	if len(t.policy.Skipped) > 0 && !store.IsInternal(t.workspace.Name) {
+	if len(t.policy.Skipped) > 0 && !store.IsInternal(t.workspace.Name) && t.command.visited == nil {
 		keys := strings.Join(t.policy.Skipped, ", ")
 		p.Notify(".ws.toml would loosen the sandbox, so these keys are skipped: " + keys +
 			"; read it, then run: ws trust")
@@ -58,6 +61,7 @@ func (t *task) resolvePolicy() (err error) {
 	case policy.NetPrivate:
 		t.rules = []egress.Rule{{Any: true}}
 	}
+	t.runSettings = runSettingsOf(t.policy) // before the rulings, which a visitor applies for itself
 	return cmp.Or(err, t.applyRulings())
 }
 
@@ -71,7 +75,9 @@ func (t *task) assessedProfile() string {
 	if level == assess.Medium {
 		profile = policy.Agent
 	}
-	t.project.Notify("using the " + profile + " profile: " + text.Line(reasons[0]))
+	if t.command.visited == nil { // a visitor has been told already
+		t.project.Notify("using the " + profile + " profile: " + text.Line(reasons[0]))
+	}
 	return profile
 }
 

@@ -31,7 +31,7 @@ func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	result, err := t.run(ctx)
+	t, result, err := t.runOrVisit(ctx, cmd)
 	t.streams.Close()
 	if err == nil && result.ExitCode != 0 && t.view != nil {
 		// This comes last, since the command may name a mount of this workspace, and a mount waits for the step.

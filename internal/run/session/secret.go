@@ -87,8 +87,12 @@ func (n *network) openBroker(run string) error {
 	if err != nil {
 		return fmt.Errorf("starting the credential broker: %w", err)
 	}
+	credentials := t.credentials
+	if t.command.visited != nil {
+		credentials = nil // the run's other commands could use them
+	}
 	n.broker = broker.New(broker.Options{
-		Credentials: func() []broker.Credential { return append(t.loginCredentials(), t.credentials...) },
+		Credentials: func() []broker.Credential { return append(t.loginCredentials(), credentials...) },
 		Hosts:       slices.Concat(t.rules, egress.PresetRules()),
 		Renewed:     t.keepRenewal,
 		Seed:        seed,

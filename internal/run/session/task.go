@@ -48,7 +48,8 @@ type resolved struct {
 	denied          []string      // and those that the user had denied
 	mayShareNetwork bool          // the private network is only a default, and gives way if there can be none
 	credentials     []broker.Credential
-	record          store.Command // the command as the journal gets it; describe adds how it ended
+	runSettings     *store.RunSettings // the policy as the record of a new run gets it
+	record          store.Command      // the command as the journal gets it; describe adds how it ended
 }
 
 // resources is what Run chooses and opens before it takes the workspace lock.

@@ -26,9 +26,11 @@ type Run struct {
 	// Hidden lists the real paths that are hidden from the task.
 	Hidden []text.Raw `json:"hidden,omitempty"`
 	Home   text.Raw   `json:"home,omitempty"`
-	// Settings is a hash of the sandbox's settings. A command may join only if its own settings have the same hash.
+	// Settings is a hash of the sandbox's settings. A command with the same hash joins as it is.
 	Settings string `json:"settings"`
 	Net      string `json:"net,omitempty"`
+	// Sandbox is nil if an older ws has started the run.
+	Sandbox *RunSettings `json:"sandbox,omitempty"`
 	// Proxied means that Net is private, and that its way out is the proxy in place of pasta.
 	Proxied bool `json:"proxied,omitempty"`
 	// Ended means that Command has ended, and that its end was recorded. Other commands may still be running.
