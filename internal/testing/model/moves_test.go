@@ -297,6 +297,8 @@ func (s *scenario) undo() {
 		prefer:    prefer,
 		undo:      true,
 	}
+	// Switching back leaves the commits that the user has made since on their branch, as git switch does.
+	m.parted = op.before[headFact] != op.after[headFact] && before[positionFact] != op.after[positionFact]
 	s.checkMerge(m, "the undo")
 	s.checkGitMerge(m, &done.Outcome)
 	s.tell("  into %s", done.Workspace)
@@ -323,12 +325,21 @@ func (s *scenario) restored(op operation, name string) space {
 	pending, first := now.pending(), delta{}
 	since := space{layers: later}
 	for path, c := range op.was.pending() {
-		if to, rebased := since.rebasedTo(path); rebased {
+		to, rebased := since.rebasedTo(path)
+		_, isChangedSince := since.pending()[path]
+		// If the user had made the same change, the operation took nothing away, and later steps built on the user's.
+		wasAgreed := isChangedSince && c.to == op.before[path] && !isFact(path)
+		if wasAgreed {
+			c.from = c.to
+		}
+		if rebased || wasAgreed {
 			first[path] = change{
-				from:  c.from,
-				to:    to,
-				raced: c.raced || pending[path].raced,
-				loose: c.loose || pending[path].loose,
+				from:      c.from,
+				to:        to,
+				raced:     c.raced || pending[path].raced,
+				remade:    c.remade || pending[path].remade,
+				uncertain: c.uncertain || pending[path].uncertain || wasAgreed,
+				loose:     c.loose || pending[path].loose,
 			}
 		}
 	}

@@ -36,12 +36,16 @@ func (s *scenario) open(name string, follow bool) *session {
 	task.backend = backend
 	task.name = name
 	w := s.workspace(name)
+	// A run's result leaves out the conflicts in files that its command has settled.
+	status, err := w.Review(s.t.Context(), workspace.ReviewOptions{})
+	s.must(err)
+	inFiles := slices.DeleteFunc(conflictsIn(status.Review), func(path string) bool { return within(path, ".git") })
 	go func() {
 		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, NoFollow: !follow}
 		cmd.Sandbox.Backend = backend
 		result, err := w.Run(s.t.Context(), cmd)
 		if err == nil {
-			task.start.conflicts = result.Conflicts
+			task.start.conflicts = slices.Concat(result.Conflicts, inFiles)
 		}
 		stdout.CloseWithError(fmt.Errorf("the task ended: %v", err))
 		stdin.Close()
@@ -88,9 +92,10 @@ func (task *session) close(name string, layers ...delta) {
 // touched returns what the task has written since it began, be it the same again.
 func (task *session) touched() delta {
 	touched := compare(task.start.stamps, task.ask("", "stamps"))
-	maps.DeleteFunc(touched, func(path string, _ change) bool {
-		// The user's edit gives a path a new stamp too, unless the workspace's own file covers it.
-		isCovered := task.start.pending[path].to.kind == "f" && task.live == nil
+	maps.DeleteFunc(touched, func(path string, c change) bool {
+		// The user's edit gives a path a new stamp too, unless the workspace's own file covers it. Even that file has
+		// no stamp once the user has removed its directory, which a live overlay then can't list.
+		isCovered := task.start.pending[path].to.kind == "f" && task.live == nil && c.to != node{}
 		return task.start.real[path] != task.real[path] && !isCovered
 	})
 	return touched
@@ -172,7 +177,9 @@ func (s *scenario) racingTask() {
 
 	for path := range written {
 		_, isChanged := first[path]
-		if _, isRaced := rewritten[path]; isRaced && !isChanged && !isExact && left[path].kind == "f" {
+		// An overlay keeps no record of the mode that a directory had before the task wrote in it.
+		isLostDir := task.backend == "overlay" && left[path].kind == "d" && s.real[path].kind != "d"
+		if _, isRaced := rewritten[path]; isRaced && !isChanged && !isExact && (left[path].kind == "f" || isLostDir) {
 			first[path] = change{from: left[path], to: left[path], rewritten: true}
 		}
 	}
