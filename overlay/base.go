@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/format/diff"
 )
@@ -84,9 +86,6 @@ func (s *Scanner) changedBefore(f *found, st fsx.Stat, looksUntouched bool) Vers
 	if shown := s.shownDir(f); shown.Exists() {
 		return Version{Mode: shown} // the user has removed or replaced it since
 	}
-	if !looksUntouched && !f.inCopy && f.st.IsDir() && f.hasOrigin() {
-		return Version{Mode: f.st.Mode} // likewise: only a directory that was copied up has an origin
-	}
 	return Version{Unknown: st.Exists() || !looksUntouched && s.hadOriginal(f)}
 }
 
@@ -123,10 +122,16 @@ func (s *Scanner) hadOriginal(f *found) bool {
 	if f.inCopy {
 		return f.was.Exists()
 	}
+	if f.st.IsDir() && f.hasOrigin() {
+		return true // whether the task changed its mode can't be told any more
+	}
 	// An upper file with an origin was copied up. That was from here, unless it was
 	// renamed or linked: that deletes or adds a name, and changes the file after its last write.
 	mayBeRenamed := f.st.Ctime != f.st.Mtime && (s.deletes || f.st.Links > 1)
 	if f.st.IsRegular() && !mayBeRenamed && f.hasOrigin() {
+		return true
+	}
+	if f.st.IsRegular() && f.looksCopiedUp() && (s.MayHaveLost == nil || s.MayHaveLost(f.path)) {
 		return true
 	}
 	// A file that replaces another, as with sed -i, has no origin.
@@ -139,6 +144,20 @@ func (s *Scanner) hadOriginal(f *found) bool {
 
 // hasOrigin reports whether overlayfs has marked f as copied up from a lower layer.
 func (f *found) hasOrigin() bool { return xattr(f.dir+f.rel, f.st.Mode, xattrOrigin) != nil }
+
+// looksCopiedUp reports whether a file without an origin has the times of a copy. A mount goes on showing a file that
+// the user has deleted, and overlayfs records no origin when it copies such a file up. But a copy has the original's
+// access time and leaves its directory's time alone, so one of those is older than the copy's birth.
+func (f *found) looksCopiedUp() bool {
+	file := f.dir + f.rel
+	dir := fsx.Probe(fsx.Parent(file))
+	holdsCopies := xattr(fsx.Parent(file), dir.Mode, xattrImpure) != nil
+	var st unix.Stat_t
+	if !holdsCopies || unix.Lstat(file, &st) != nil || f.hasOrigin() {
+		return false
+	}
+	return min(st.Atim.Nano(), dir.Mtime) < f.st.Btime
+}
 
 // shownDir returns the mode that a directory without an entry had in the run's view, according to the root's record,
 // the copy's rows or a layer. It returns 0 if only the real directory could tell.

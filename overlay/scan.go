@@ -57,6 +57,8 @@ type Scanner struct {
 	Baseline func(path string) (Version, bool)
 	// Saves returns how often the user has saved a real file since Baseline learnt what the file held.
 	Saves func(path string) int
+	// MayHaveLost reports whether the user may have deleted a real file since Start. If it is nil, any file may be so.
+	MayHaveLost func(path string) bool
 	// WasTracked reports whether git's index had a path at Start.
 	WasTracked func(path string) bool
 	// Removed returns the real paths that the task has deleted or replaced so far.

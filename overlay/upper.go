@@ -15,6 +15,7 @@ import (
 const (
 	xattrOpaque = "user.overlay.opaque"
 	xattrOrigin = "user.overlay.origin"
+	xattrImpure = "user.overlay.impure" // on a directory into which something has been copied up
 )
 
 // leadsToSkipped reports whether dir leads to a scratch path, a private path or another root. Such a directory may be

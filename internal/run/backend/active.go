@@ -196,6 +196,7 @@ type Recorder interface {
 	AtStart(path string) (overlay.Version, bool)
 	Dirty() []string
 	Saves(path string) int
+	MayHaveLost(path string) bool
 }
 
 // UseRecorder lets the view tell the bases of real files that have changed since the run began.
@@ -203,6 +204,7 @@ func (a *Active) UseRecorder(recorder Recorder) {
 	a.recorder = recorder
 	a.scanner.Baseline = recorder.AtStart
 	a.scanner.Saves = recorder.Saves
+	a.scanner.MayHaveLost = recorder.MayHaveLost
 }
 
 // LastGitUse returns roughly when the task's git, or ws, last changed the repository in the view. The result is never

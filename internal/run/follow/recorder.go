@@ -93,3 +93,9 @@ func (r *Recorder) Saves(path string) int {
 	}
 	return watcher.Saves(r.ctx, path)
 }
+
+// MayHaveLost reports whether the user may have deleted a file, or moved it away, since the run began.
+func (r *Recorder) MayHaveLost(path string) bool {
+	watcher := r.watcher.Load()
+	return watcher == nil || watcher.MayHaveLost(r.ctx, path)
+}

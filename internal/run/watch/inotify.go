@@ -153,6 +153,9 @@ func (w *Watcher) handleChange(path string, mask uint32) (mustEnter bool) {
 	if mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO) != 0 {
 		saves = 1
 	}
+	if mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0 && !w.onDemand {
+		w.lost[path] = true
+	}
 	w.note(path, saves)
 	switch {
 	case mask&unix.IN_ISDIR == 0:
@@ -206,6 +209,7 @@ func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
 		}
 		if err == nil { // or else the directory is gone, or is not ours to read
 			w.dirs[int32(watch)] = dir
+			w.heard[dir] = !w.onDemand && fsx.Probe(dir).Mtime < since
 		}
 	}
 	if w.onDemand {

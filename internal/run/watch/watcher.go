@@ -42,6 +42,8 @@ type Watcher struct {
 	dirs    map[int32]string // the path of each watch's directory
 	written map[string]bool  // the files with a write and no close yet; false once no writer was found
 	skipped map[string]bool  // the directories that Skip has kept out
+	heard   map[string]bool  // the directories that got their watch before any name in them had changed
+	lost    map[string]bool  // the paths that have been deleted or moved away
 	failure error            // why inotify can't be used; from then on the Watcher only sweeps
 
 	mu      sync.Mutex
@@ -59,6 +61,8 @@ func New(o Options) *Watcher {
 		begun:       make(chan struct{}),
 		dirs:        map[int32]string{},
 		skipped:     map[string]bool{},
+		heard:       map[string]bool{},
+		lost:        map[string]bool{},
 		written:     map[string]bool{},
 		changed:     map[string]bool{},
 		saves:       map[string]int{},
@@ -127,6 +131,22 @@ func (w *Watcher) Saves(ctx context.Context, path string) int {
 		return Many
 	}
 	return w.saves[path]
+}
+
+// MayHaveLost reports whether a file may have been deleted or moved away since the instant Options.Since. Run must have
+// been called.
+func (w *Watcher) MayHaveLost(ctx context.Context, path string) bool {
+	if w.Saves(ctx, path) >= Many {
+		return true
+	}
+	w.reading.Lock()
+	defer w.reading.Unlock()
+	for above := path; above != "/"; above = fsx.Parent(above) {
+		if w.lost[above] {
+			return true
+		}
+	}
+	return !w.heard[fsx.Parent(path)]
 }
 
 // SweepSkipped looks through the directories that Options.Skip has left unwatched, and notes what has changed in them

@@ -19,10 +19,11 @@ func (v *View) mountOverlay(m sandbox.Mount, lowers []int) error {
 		return err
 	}
 	// volatile, because unmounting would otherwise sync the whole filesystem.
+	// noatime, because sealing tells a copied-up file by its access time.
 	// With an index, the kernel refuses an upper directory that a sandbox which is still ending has mounted.
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile,index=off",
 		layerList(lowers), v.held(m.Source), v.held(m.Work))
-	if err := mount("ws", m.Path, "overlay", 0, options); err != nil {
+	if err := mount("ws", m.Path, "overlay", unix.MS_NOATIME, options); err != nil {
 		return err
 	}
 	root, err := unix.Open(m.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
