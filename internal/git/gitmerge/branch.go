@@ -107,6 +107,9 @@ func (h *history) count(from, to string) int {
 	if from == to || from == "" || to == "" {
 		return 0
 	}
+	if count, ok := h.quick.Count(from, to); ok {
+		return count
+	}
 	out, _ := h.ask(to, nil, "rev-list", "--count", from+".."+to)
 	count, _ := strconv.Atoi(strings.TrimSpace(out))
 	return count

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -27,6 +29,7 @@ type history struct {
 	entries []overlay.Entry // the workspace's
 	preview *preview        // nil until the first question
 	answers map[string]answer
+	quick   *gitrepo.Shortcut // may be nil
 }
 
 type answer struct {
@@ -36,7 +39,23 @@ type answer struct {
 
 // newHistory returns the history of the git directory at path, with the objects among entries. The caller closes it.
 func newHistory(ctx context.Context, r gitrepo.Repo, path string, entries []overlay.Entry) *history {
-	return &history{ctx: ctx, repo: r, path: path, entries: entries, answers: map[string]answer{}}
+	h := &history{ctx: ctx, repo: r, path: path, entries: entries, answers: map[string]answer{}}
+	h.quick = shortcutFor(ctx, path, entries)
+	return h
+}
+
+// shortcutFor returns the Shortcut for the git directory at path, with the objects among entries; nil if there is none.
+func shortcutFor(ctx context.Context, path string, entries []overlay.Entry) *gitrepo.Shortcut {
+	if changed(entries, path+"/shallow") != nil || changed(entries, path+"/"+gitdir.Alternates) != nil {
+		return nil
+	}
+	return gitrepo.ShortcutFor(ctx, path, func(object string) string {
+		e := overlay.Find(entries, gitrepo.LoosePath(path+"/objects", object))
+		if e == nil || !e.After.Mode.IsRegular() {
+			return ""
+		}
+		return e.After.Source.File()
+	})
 }
 
 func (h *history) close() {
@@ -78,6 +97,9 @@ func (h *history) Contains(commit, ancestor string) bool {
 	if commit == ancestor {
 		return true
 	}
+	if common, ok := h.quick.MergeBase(commit, ancestor); ok {
+		return common == ancestor
+	}
 	_, err := h.ask(commit, nil, "merge-base", "--is-ancestor", ancestor, commit)
 	return err == nil
 }
@@ -107,6 +129,9 @@ func (h *history) commitOf(object string) string {
 func (h *history) mergeBase(a, b string) (string, error) {
 	if !gitstate.IsObjectName(a) || !gitstate.IsObjectName(b) {
 		return "", nil
+	}
+	if common, ok := h.quick.MergeBase(a, b); ok {
+		return common, nil
 	}
 	out, err := h.ask(a, nil, "merge-base", a, b)
 	if gitcmd.ExitedWith(err, 1) {
@@ -148,17 +173,13 @@ func (h *history) compare(from, to string, names ...string) (c treeChange, _ err
 	if from == to {
 		return c, nil
 	}
-	known := cmp.Or(from, to)
-	empty := gitrepo.EmptyTreeLike(known)
-	args := []string{"--literal-pathspecs", "diff-tree", "-r", "-z", "--no-abbrev", "--no-renames"}
-	args = append(args, cmp.Or(from, empty), cmp.Or(to, empty), "--")
-	out, err := h.ask(known, nil, append(args, names...)...)
+	changes, err := h.changes(from, to, names)
 	if err != nil {
 		return c, err
 	}
-	c.from.HashSize = len(known) / 2
+	c.from.HashSize = len(cmp.Or(from, to)) / 2
 	c.to.HashSize = c.from.HashSize
-	for _, change := range gitrepo.ParseRawDiff(out) {
+	for _, change := range changes {
 		c.names = append(c.names, change.Name)
 		addListed(&c.from, change.Name, change.Old)
 		addListed(&c.to, change.Name, change.New)
@@ -170,6 +191,21 @@ func (h *history) compare(from, to string, names ...string) (c treeChange, _ err
 		return treeChange{}, errors.New("a commit has a path that leads out of the working tree")
 	}
 	return c, nil
+}
+
+// changes is compare, in git's terms.
+func (h *history) changes(from, to string, names []string) ([]gitrepo.RawChange, error) {
+	if len(names) == 0 {
+		if changes, ok := h.quick.Between(from, to); ok {
+			return changes, nil
+		}
+	}
+	known := cmp.Or(from, to)
+	empty := gitrepo.EmptyTreeLike(known)
+	args := []string{"--literal-pathspecs", "diff-tree", "-r", "-z", "--no-abbrev", "--no-renames"}
+	args = append(args, cmp.Or(from, empty), cmp.Or(to, empty), "--")
+	out, err := h.ask(known, nil, append(args, names...)...)
+	return gitrepo.ParseRawDiff(out), err
 }
 
 // addListed adds one side of a change to an index, unless that side has no file.
@@ -210,10 +246,26 @@ func (h *history) text(e index.Entry) (data []byte, isText bool) {
 // checkOut returns files of the user's commits by name, as the user's own git would write them in r, through its
 // filters.
 func (h *history) checkOut(r gitrepo.Repo, files index.Index) (map[string]overlay.Version, error) {
-	versions := map[string]overlay.Version{}
+	const mostShared = 256 << 10
 	if len(files.Entries) == 0 {
-		return versions, nil
+		return map[string]overlay.Version{}, nil
 	}
+	key := fmt.Sprintf("checkout %q %x", r.Top, fsx.HashBytes(files.Encode()))
+	versions, err := gitrepo.Shared(h.ctx, key, func() (map[string]overlay.Version, error) {
+		return h.runCheckout(r, files)
+	})
+	size := int64(0)
+	for _, v := range versions {
+		size += v.Size
+	}
+	if err != nil || size > mostShared {
+		gitrepo.Forget(h.ctx, key)
+	}
+	return maps.Clone(versions), err
+}
+
+func (h *history) runCheckout(r gitrepo.Repo, files index.Index) (map[string]overlay.Version, error) {
+	versions := map[string]overlay.Version{}
 	if err := h.prepare(files.Entries[0].Hex()); err != nil {
 		return nil, err
 	}

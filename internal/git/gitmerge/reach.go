@@ -64,6 +64,9 @@ func (j *job) checkObjects(merged []overlay.Entry, res *Resolution) error {
 		byStore[o.store] = append(byStore[o.store], need{store: o.store, object: o.Old})
 	}
 	for _, store := range slices.Sorted(maps.Keys(byStore)) {
+		if len(res.Overrides) == 0 && shortcutFor(j.ctx, store, merged).AreWhole(objectsOf(byStore[store])) {
+			continue
+		}
 		p, err := newPreview(j.repo, store, merged, hashSizeOf(byStore[store]))
 		if err != nil {
 			return err
@@ -75,6 +78,14 @@ func (j *job) checkObjects(merged []overlay.Entry, res *Resolution) error {
 		}
 	}
 	return nil
+}
+
+// objectsOf returns the object of each need. That is "" for a need about all the refs, which no Shortcut can answer.
+func objectsOf(needs []need) (objects []string) {
+	for _, n := range needs {
+		objects = append(objects, n.object)
+	}
+	return objects
 }
 
 // hashSizeOf returns the size of the objects' names; 0 if the needs name none.

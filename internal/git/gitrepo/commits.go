@@ -48,11 +48,32 @@ func (b Borrowed) objectDirs() (dirs []string) {
 func (b Borrowed) use(ctx context.Context, like string, do func(context.Context, gitcmd.Git) error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute) // an object may be a FIFO
 	defer cancel()
-	scratch, err := gitcmd.NewScratch(len(like) / 2)
+	git, remove, err := b.open(like)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
+	defer remove()
+	return do(ctx, git)
+}
+
+// open returns a git that has the objects, and the function that removes its empty repository.
+func (b Borrowed) open(like string) (_ gitcmd.Git, remove func(), _ error) {
+	scratch, err := gitcmd.NewScratch(len(like) / 2)
+	if err != nil {
+		return gitcmd.Git{}, nil, err
+	}
+	remove = func() { _ = os.RemoveAll(scratch) }
+	if err := b.fill(scratch); err != nil {
+		remove()
+		return gitcmd.Git{}, nil, err
+	}
+	unconfigured := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0"}
+	env := append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(b.objectDirs()...))
+	return b.Repo.GitIn(scratch, env...), remove, nil
+}
+
+// fill gives an empty repository the ends of history, and the objects in Loose.
+func (b Borrowed) fill(scratch string) error {
 	common, _ := gitdir.CommonOf(b.Dir)
 	var shallow []byte
 	for _, at := range append(slices.Clip(b.Layers), common) {
@@ -69,9 +90,24 @@ func (b Borrowed) use(ctx context.Context, like string, do func(context.Context,
 			return err
 		}
 	}
-	unconfigured := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0"}
-	env := append(unconfigured, "GIT_DIR="+scratch, "LC_ALL=C", gitcmd.Borrowing(b.objectDirs()...))
-	return do(ctx, b.Repo.GitIn(scratch, env...))
+	return nil
+}
+
+// shortcut returns the Shortcut for the objects; nil if there is none.
+func (b Borrowed) shortcut(ctx context.Context) *Shortcut {
+	inLayers := func(rel string) string {
+		for _, layer := range b.Layers {
+			if fsx.Probe(layer + rel).Exists() {
+				return layer + rel
+			}
+		}
+		return ""
+	}
+	s := ShortcutFor(ctx, b.Dir, func(object string) string { return inLayers(LoosePath("/objects", object)) })
+	if s == nil || inLayers("/shallow") != "" || inLayers("/"+gitdir.Alternates) != "" {
+		return nil
+	}
+	return s
 }
 
 // Span is the commits that To has, and that neither From nor any of Except has. If From is empty, the commits that any
@@ -85,16 +121,24 @@ type Span struct {
 
 // Commits lists the commits of a span, newest first. A negative limit means no limit.
 func (b Borrowed) Commits(ctx context.Context, span Span, limit int, withFiles bool) (commits []Logged, _ error) {
+	if commits, ok := b.shortcut(ctx).commits(span, limit, withFiles); ok {
+		return commits, nil
+	}
 	err := b.use(ctx, span.To, func(ctx context.Context, git gitcmd.Git) error {
-		args := []string{"log", "--format=%H%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
-		if withFiles {
-			args = slices.Concat(args, rawFormat, []string{"--root", "--diff-merges=first-parent"})
-		}
-		out, err := git.Run(ctx, b.revisions(ctx, git, span), append(args, "--stdin")...)
+		out, err := git.Run(ctx, b.revisions(ctx, git, span), logArgs(limit, withFiles)...)
 		commits = parseLog(strings.Split(out, "\x00"))
 		return err
 	})
 	return commits, err
+}
+
+// logArgs returns the arguments with which git prints what parseLog reads.
+func logArgs(limit int, withFiles bool) []string {
+	args := []string{"log", "--format=%H%x00%s%x00%b", "-z", "--topo-order", "-n", strconv.Itoa(limit)}
+	if withFiles {
+		args = slices.Concat(args, rawFormat, []string{"--root", "--diff-merges=first-parent"})
+	}
+	return append(args, "--stdin")
 }
 
 // revisions returns a span as the input of git log --stdin.
@@ -103,7 +147,9 @@ func (b Borrowed) revisions(ctx context.Context, git gitcmd.Git, span Span) []by
 	if span.ExceptReal || !gitstate.IsObjectName(span.From) {
 		// If there is no real repository yet, all commits are new.
 		real := b.Repo.GitIn(git.Dir(), "GIT_DIR="+b.Dir)
-		known, _ = real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+		known, _ = Shared(ctx, "refs "+b.Dir, func() (string, error) {
+			return real.Run(ctx, nil, "for-each-ref", "--format=^%(objectname)")
+		})
 	}
 	for _, commit := range append(slices.Clip(span.Except), span.From) {
 		if gitstate.IsObjectName(commit) {
@@ -113,8 +159,10 @@ func (b Borrowed) revisions(ctx context.Context, git gitcmd.Git, span Span) []by
 	return []byte(span.To + "\n" + known)
 }
 
+const shortName = 7
+
 func parseLog(items []string) (commits []Logged) {
-	const perCommit, shortName = 3, 7
+	const perCommit = 3
 	for len(items) >= perCommit {
 		commit := Logged{Name: items[0], Short: items[0][:shortName], Subject: items[1], Body: items[2]}
 		for items = items[perCommit:]; len(items) >= 2; items = items[2:] {

@@ -109,20 +109,48 @@ func (r Repo) markIgnored(ctx context.Context, candidates []Candidate, members [
 	}
 }
 
+// MatchIgnored reports, for each candidate in the working tree, whether this repository's rules ignore it. Unlike
+// Ignored, it does not read the index, so the caller must know that no candidate is tracked.
+func (r Repo) MatchIgnored(ctx context.Context, candidates []Candidate) (areIgnored []bool) {
+	if len(candidates) == 0 {
+		return nil
+	}
+	var names []string
+	for _, c := range candidates {
+		names = append(names, "."+c.Path[len(r.Top):])
+	}
+	matched := map[string]bool{}
+	for _, name := range ignoredBy(ctx, r.Git("GIT_FLUSH=0"), names) {
+		matched[r.Top+name] = true
+	}
+	for _, c := range candidates {
+		areIgnored = append(areIgnored, matched[c.Path])
+	}
+	return areIgnored
+}
+
+// checkIgnore returns the arguments with which git prints matchFields for each name: the file and the line of the
+// pattern, the pattern, and the name. With the index, git would take time proportional to it for every name.
+func checkIgnore() []string { return []string{"check-ignore", "--no-index", "-v", "-z", "--stdin"} }
+
+const matchFields = 4
+
 // ignoredBy returns those of some names that git ignores, each as /NAME.
 // They are given as ./NAME, or ./NAME/ for a missing directory.
 func ignoredBy(ctx context.Context, g gitcmd.Git, names []string) (matched []string) {
-	// With the index, git takes time proportional to it for every path.
-	out, _ := g.Run(ctx, gitcmd.Joined(names), "check-ignore", "--no-index", "-v", "-z", "--stdin")
-	for match := range slices.Chunk(strings.Split(out, "\x00"), 4) {
-		if len(match) < 4 {
+	out, ok := batchOf(ctx).ignoreMatches(g, names)
+	if !ok {
+		out, _ = g.Run(ctx, gitcmd.Joined(names), checkIgnore()...)
+	}
+	for match := range slices.Chunk(strings.Split(out, "\x00"), matchFields) {
+		if len(match) < matchFields {
 			break
 		}
 		// Asked about "dir/", git also matches "dir/*", which is about the entries and not the directory.
 		pattern := match[2]
 		name := match[3]
 		aboutEntries := strings.HasSuffix(name, "/") && strings.HasSuffix(pattern, "*")
-		if !strings.HasPrefix(pattern, "!") && !aboutEntries {
+		if pattern != "" && !strings.HasPrefix(pattern, "!") && !aboutEntries {
 			matched = append(matched, strings.TrimSuffix(name[1:], "/"))
 		}
 	}

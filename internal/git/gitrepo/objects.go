@@ -114,7 +114,7 @@ func ReadLoose(names []BlobName, objectDirs ...string) (versions []overlay.Versi
 		if !name.isBlob() {
 			continue
 		}
-		data, err := inflateLoose(files[i])
+		data, err := inflateLoose(files[i], plumbing.BlobObject)
 		// go-git only computes SHA-1, so its own hash of the object can't be used.
 		object, _ := Naming{sha256: len(name.Object) == 2*sha256.Size}.Blob(overlay.WithData(0, data))
 		if err != nil || object != name.Object {
@@ -125,8 +125,8 @@ func ReadLoose(names []BlobName, objectDirs ...string) (versions []overlay.Versi
 	return versions, true
 }
 
-// inflateLoose returns the content of a loose object, cut short at largestLoose bytes.
-func inflateLoose(file string) ([]byte, error) {
+// inflateLoose returns the content of a loose object of some kind, cut short at largestLoose bytes.
+func inflateLoose(file string, wanted plumbing.ObjectType) ([]byte, error) {
 	stored, err := fsx.Disk.Open(file, os.O_RDONLY)
 	if err != nil {
 		return nil, err
@@ -137,7 +137,7 @@ func inflateLoose(file string) ([]byte, error) {
 		return nil, err
 	}
 	defer r.Close()
-	if kind, _, err := r.Header(); err != nil || kind != plumbing.BlobObject {
+	if kind, _, err := r.Header(); err != nil || kind != wanted {
 		return nil, objfile.ErrHeader
 	}
 	return io.ReadAll(io.LimitReader(r, largestLoose))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +30,9 @@ type configured struct{ origin, key, value string }
 
 // settings lists the configuration, with the arguments that say which.
 func settings(ctx context.Context, g gitcmd.Git, which ...string) (all []configured, _ error) {
-	items, err := g.List(ctx, append([]string{"config", "-z", "--show-origin", "--includes", "--list"}, which...)...)
+	items, err := Shared(ctx, fmt.Sprintf("settings %q %q", g.Dir(), which), func() ([]string, error) {
+		return g.List(ctx, append([]string{"config", "-z", "--show-origin", "--includes", "--list"}, which...)...)
+	})
 	for pair := range slices.Chunk(items, 2) {
 		key, value, _ := strings.Cut(pair[len(pair)-1], "\n")
 		all = append(all, configured{gitdir.Absolute(g.Dir(), strings.TrimPrefix(pair[0], "file:")), key, value})

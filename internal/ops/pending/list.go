@@ -48,6 +48,8 @@ func List(ctx context.Context, p *project.Project) ([]Info, error) {
 	steps, _ := p.Store.AllSteps(ctx, heads) // the stacks have most of the steps' files anyway
 	config, configErr := p.Config()
 	names := state.Names()
+	ctx, endBatch := p.Repo().WithBatch(ctx)
+	defer endBatch()
 	summaries := make([]summary, len(names))
 	_ = fsx.Parallel(len(names), func(i int) error {
 		r := reading{workspace: project.Workspace{Project: p, Name: names[i]}, head: heads[names[i]]}
