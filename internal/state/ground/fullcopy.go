@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -153,11 +154,13 @@ func (m *fullCopyMaker) fill(ctx context.Context, files string) error {
 			return err
 		}
 	}
-	err := fsx.Parallel(len(m.leaves), func(i int) error {
+	const perGroup = 16 // the leaves for which a directory is opened once
+	groups := slices.Collect(slices.Chunk(m.leaves, perGroup))
+	err := fsx.Parallel(len(groups), func(i int) error {
 		if m.Progress != nil {
-			m.Progress(i, len(m.leaves))
+			m.Progress(i*perGroup, len(m.leaves))
 		}
-		return cmp.Or(ctx.Err(), m.place(files, m.leaves[i]))
+		return cmp.Or(ctx.Err(), m.placeAll(files, groups[i]))
 	})
 	for i := len(m.inventory) - 1; err == nil && i >= 0; i-- {
 		d := &m.inventory[i]
@@ -174,11 +177,39 @@ func (m *fullCopyMaker) fill(ctx context.Context, files string) error {
 	return fsx.WriteFile(fsx.Disk, fsx.Parent(files)+"/listing", m.inventory.encode(), false)
 }
 
+// copyBuffers are for dirPair.copyPlain.
+var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+func (m *fullCopyMaker) placeAll(files string, leaves []leaf) (err error) {
+	for len(leaves) > 0 && err == nil {
+		dir := fsx.Parent(leaves[0].path)
+		pair := openPair(dir, files+dir)
+		for d := leaves[0].dir; len(leaves) > 0 && leaves[0].dir == d && err == nil; leaves = leaves[1:] {
+			err = m.place(files, pair, leaves[0])
+		}
+		pair.close()
+	}
+	return err
+}
+
+// placeQuickly tries the ways to place a file that are cheaper than copyWhole, and reports whether one has worked.
+func placeQuickly(at string, pair *dirPair, l leaf, r *row) bool {
+	switch l.linkTo {
+	case l.path:
+		return pair.link(r.name) == nil
+	case "":
+		buffer := copyBuffers.Get().(*[64 << 10]byte)
+		defer copyBuffers.Put(buffer)
+		return pair.copyPlain(r.name, r.original, buffer[:])
+	}
+	return fsx.HardLink(l.linkTo, at) == nil
+}
+
 // place links or copies one file. If the file has to be left out, its row is left without a mode.
-func (m *fullCopyMaker) place(files string, l leaf) error {
+func (m *fullCopyMaker) place(files string, pair *dirPair, l leaf) error {
 	r := &m.inventory[l.dir].rows[l.row]
 	at := files + l.path
-	if l.linkTo == "" || fsx.HardLink(l.linkTo, at) != nil {
+	if !placeQuickly(at, pair, l, r) {
 		original, err := copyWhole(at, l.path)
 		if err != nil && !errors.Is(err, errUnsteady) {
 			return err
@@ -186,7 +217,7 @@ func (m *fullCopyMaker) place(files string, l leaf) error {
 		r.original = stampOf(original)
 		r.isShared = false
 	}
-	made := fsx.Probe(at)
+	made, _ := fsx.StatAt(pair.to, r.name) // zero if the file was left out
 	r.inode = made.Ino
 	r.ctime = made.Ctime
 	if r.isShared {

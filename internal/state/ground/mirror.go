@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -38,8 +40,9 @@ func (s Source) UpdateMirror(ctx context.Context, prune bool) error {
 	m := &mirroring{Source: s, prune: prune}
 	// If git gc packs objects meanwhile, one pass can miss both the old files and the new pack.
 	for range 10 {
-		m.hasMissed = false
-		if err := m.addDir(s.Repo.Common, fsx.Probe(s.Repo.Common)); err != nil || !m.hasMissed {
+		m.hasMissed.Store(false)
+		err := m.addDir(s.Repo.Common, fsx.Probe(s.Repo.Common), fsx.Probe(m.at(s.Repo.Common)))
+		if err != nil || !m.hasMissed.Load() {
 			return explain(err)
 		}
 	}
@@ -50,13 +53,13 @@ func (s Source) UpdateMirror(ctx context.Context, prune bool) error {
 type mirroring struct {
 	Source
 	prune     bool
-	hasMissed bool // objects moved during this pass, so another pass is needed
+	hasMissed atomic.Bool // objects moved during this pass, so another pass is needed
 }
 
 func (m *mirroring) at(path string) string { return m.Mirror() + path[len(m.root()):] }
 
-func (m *mirroring) addDir(dir string, st fsx.Stat) error {
-	own := fsx.Probe(m.at(dir))
+// addDir brings one directory up to date. st is the real directory's metadata, and own is that of the mirror's.
+func (m *mirroring) addDir(dir string, st, own fsx.Stat) error {
 	// The mirror's directory gets this time once it has all of the real one's objects. The real time itself would not
 	// do, since two directories that are written in one tick of the clock have the same.
 	whole := st.Mtime - 1
@@ -70,20 +73,34 @@ func (m *mirroring) addDir(dir string, st fsx.Stat) error {
 		}
 	}
 	fsx.WaitForTick(st.Ctime, dir)
-	children, _ := fsx.List(dir) // the task goes without what can't be listed
-	for _, child := range children {
-		if err := m.add(dir+"/"+child.Name, child.Stat); err != nil {
-			return err
-		}
+	children, _ := fsx.List(dir)       // the task goes without what can't be listed
+	mirrored, _ := fsx.List(m.at(dir)) // then everything is added again
+	pair := openPair(dir, m.at(dir))
+	defer pair.close()
+	err := fsx.Parallel(len(children), func(i int) error {
+		return m.add(dir+"/"+children[i].Name, pair, children[i].Stat, statIn(mirrored, children[i].Name))
+	})
+	if err != nil {
+		return err
 	}
-	if err := m.removeGone(dir); err != nil || !holdsOnlyObjects(dir) {
+	unlisted := slices.DeleteFunc(mirrored, func(c fsx.Child) bool { return statIn(children, c.Name).Exists() })
+	if err := m.removeGone(dir, unlisted); err != nil || !holdsOnlyObjects(dir) {
 		return err
 	}
 	if fsx.Probe(dir).Mtime != st.Mtime {
-		m.hasMissed = m.hasMissed || fsx.Base(dir) == "pack"
+		m.hasMissed.CompareAndSwap(false, fsx.Base(dir) == "pack")
 		return nil
 	}
 	return os.Chtimes(m.at(dir), time.Time{}, time.Unix(0, whole))
+}
+
+// statIn returns the metadata of a name in a sorted listing; zero if the listing lacks the name.
+func statIn(listing []fsx.Child, name string) fsx.Stat {
+	byName := func(c fsx.Child, name string) int { return cmp.Compare(c.Name, name) }
+	if at, found := slices.BinarySearchFunc(listing, name, byName); found {
+		return listing[at].Stat
+	}
+	return fsx.Stat{}
 }
 
 // holdsOnlyObjects reports whether a directory is one such as objects/ab, objects/pack or lfs/objects/ab/cd.
@@ -95,27 +112,26 @@ func holdsOnlyObjects(dir string) bool {
 	return strings.HasSuffix(fsx.Parent(parent), "/lfs/objects")
 }
 
-func (m *mirroring) add(path string, st fsx.Stat) error {
+func (m *mirroring) add(path string, pair *dirPair, st, own fsx.Stat) error {
 	kind := m.Repo.KindAt(path)
 	isHalfWritten := kind == gitdir.Object && strings.HasPrefix(fsx.Base(path), "tmp_")
 	if kind == gitdir.State || kind == gitdir.Fleeting || isHalfWritten || !canCopy(st) {
 		return nil
 	}
 	if st.IsDir() {
-		return m.addDir(path, st)
+		return m.addDir(path, st, own)
 	}
-	own := fsx.Probe(m.at(path))
 	isContent := kind == gitdir.Object && holdsOnlyObjects(fsx.Parent(path)) && fsx.Base(path) != "multi-pack-index"
 	if own.Exists() && isContent || own.Mode == st.Mode && own.Size == st.Size && own.Mtime == st.Mtime {
 		return nil
 	}
-	if isContent && fsx.HardLink(path, m.at(path)) == nil {
+	if isContent && pair.link(fsx.Base(path)) == nil {
 		return nil
 	}
 	fresh := m.Mirror() + "." + overlay.NewID()
 	original, err := copyWhole(fresh, path)
 	if errors.Is(err, errUnsteady) || err == nil && !original.Exists() {
-		m.hasMissed = m.hasMissed || isContent && !fsx.Probe(path).Exists()
+		m.hasMissed.CompareAndSwap(false, isContent && !fsx.Probe(path).Exists())
 		return nil
 	}
 	if err == nil && own.IsDir() {
@@ -126,13 +142,12 @@ func (m *mirroring) add(path string, st fsx.Stat) error {
 
 // removeGone removes from a directory of the mirror the entries that the real directory lacks. Objects are removed only
 // when pruning.
-func (m *mirroring) removeGone(dir string) (err error) {
+func (m *mirroring) removeGone(dir string, unlisted []fsx.Child) (err error) {
 	if holdsOnlyObjects(dir) && !m.prune {
 		return nil
 	}
-	names, _ := fsx.Disk.ReadDir(m.at(dir)) // then there is nothing to remove
-	for _, name := range names {
-		path := dir + "/" + name
+	for _, child := range unlisted {
+		path := dir + "/" + child.Name
 		mayBeNeeded := m.Repo.KindAt(path) == gitdir.Object && !fsx.Within(dir, m.Repo.Common+"/objects/info")
 		if !fsx.Probe(path).Exists() && (m.prune || !mayBeNeeded) {
 			err = errors.Join(err, fsx.RemoveAll(fsx.Disk, m.at(path)))
