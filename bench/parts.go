@@ -22,6 +22,8 @@ var parts = []struct {
 	{"build", build},
 	{"gate", gate},
 	{"copy", onCopy},
+	{"branches", branches},
+	{"list", list},
 	{"large", large},
 	{"image", onImage},
 	{"gvisor", underGVisor},
