@@ -12,6 +12,8 @@
 // snapshot, git cleans the tree and checks out v1 as the branch fix. Git does that itself, so that filters, attributes,
 // sparse patterns and submodules come out as they would in any checkout. The files that git has changed, a among them,
 // then become a layer of the new workspace's ground, and so are no change of the workspace's.
+//
+// If the project is a clean checkout of the commit already, the snapshot is the ground, and no sandbox is needed.
 package branching
 
 import (
@@ -67,6 +69,41 @@ func New(ctx context.Context, w project.Workspace, name, from string) error {
 	if err != nil {
 		return err
 	}
+	record := func(h *store.Head) error {
+		if err := pending.Keep(ctx, p, start); err != nil {
+			return err
+		}
+		h.Branch = branch
+		h.Base = store.Base{Branch: branch.Upstream, Commit: start}
+		command := store.OwnCommand("new")
+		command.Argv = append(command.Argv, text.Raw(name))
+		defer p.Store.SyncSoon()
+		return p.Store.Update(ctx, func(l *store.Ledger) error {
+			if l.Head(w.Name) != nil || w.Folder().InUse() {
+				return pending.NameTaken(w.Name)
+			}
+			return l.Record(store.Stepped{Workspace: w.Name, Head: h, Command: command})
+		})
+	}
+	var clean *store.Head
+	err = p.Store.KeepLayers(ctx, func() (err error) {
+		clean, err = startClean(ctx, w, string(branch.Name), start)
+		if err != nil || clean == nil {
+			return err
+		}
+		return record(clean)
+	})
+	if err != nil || clean != nil {
+		return err
+	}
+	return startByCheckout(ctx, p, name, start, record)
+}
+
+// startByCheckout has git check out the commit start as the branch name, in a throwaway workspace. It calls record with
+// the branch's head, while the head's layers can't be collected.
+func startByCheckout(
+	ctx context.Context, p *project.Project, name, start string, record func(*store.Head) error,
+) error {
 	slot, release, err := p.Store.Slot(store.ForReplay)
 	if err != nil {
 		return err
@@ -85,26 +122,11 @@ func New(ctx context.Context, w project.Workspace, name, from string) error {
 		return err
 	}
 	return control.AtRest(ctx, aside, func(made *store.Head) error {
-		for _, commit := range branch.Kept {
-			if err := pending.Keep(ctx, p, commit); err != nil {
-				return err
-			}
-		}
 		h, err := headFrom(p, made, users)
 		if err != nil {
 			return err
 		}
-		h.Branch = branch
-		h.Base = store.Base{Branch: branch.Upstream, Commit: start}
-		command := store.OwnCommand("new")
-		command.Argv = append(command.Argv, text.Raw(name))
-		defer p.Store.SyncSoon()
-		return p.Store.Update(ctx, func(l *store.Ledger) error {
-			if l.Head(w.Name) != nil || w.Folder().InUse() {
-				return pending.NameTaken(w.Name)
-			}
-			return l.Record(store.Stepped{Workspace: w.Name, Head: h, Command: command})
-		})
+		return record(h)
 	})
 }
 
@@ -123,11 +145,12 @@ func choose(ctx context.Context, w project.Workspace, name, from string) (_ *sto
 	if err == nil && state.Head(w.Name) != nil {
 		err = pending.NameTaken(w.Name)
 	}
-	if err := cmp.Or(err, pending.CheckNewBranch(ctx, p, name, true)); err != nil {
-		return nil, "", err
-	}
 	ref := "refs/heads/" + name
-	if err := pending.CheckNotCheckedOut(ctx, repo, ref, "choose another name, or switch away from it"); err != nil {
+	inUse := make(chan error, 1)
+	go func() {
+		inUse <- pending.CheckNotCheckedOut(ctx, repo, ref, "choose another name, or switch away from it")
+	}()
+	if err := cmp.Or(err, pending.CheckNewBranch(ctx, p, name, true), <-inUse); err != nil {
 		return nil, "", err
 	}
 	upstream, onto, err := resolve(ctx, repo, from)
@@ -164,18 +187,25 @@ func resolve(ctx context.Context, repo gitrepo.Repo, revision string) (branch, c
 	return branch, commit, nil
 }
 
-// runCheckout runs the script. Git reads only the user's own configuration there, which the standard profile shows.
-func runCheckout(ctx context.Context, aside project.Workspace, name, commit string) error {
-	var output bytes.Buffer
-	result, err := session.Run(ctx, aside, session.Command{
-		Argv:           []string{"/bin/sh", "-ec", checkOut, "sh", name, commit},
-		Label:          []string{"git", "checkout", "-B", name, commit},
-		Dir:            aside.Project.Root,
-		Stdout:         &output,
-		Stderr:         &output,
+// sandboxed returns a command on a snapshot. Git reads only the user's own configuration there, which the standard
+// profile shows.
+func sandboxed(w project.Workspace, argv ...string) session.Command {
+	return session.Command{
+		Argv:           argv,
+		Dir:            w.Project.Root,
 		Sandbox:        session.Overrides{Settings: policy.Settings{Profile: policy.Standard, Image: policy.NoImage}},
 		PreferSnapshot: true,
-	})
+	}
+}
+
+// runCheckout runs the script checkOut.
+func runCheckout(ctx context.Context, aside project.Workspace, name, commit string) error {
+	var output bytes.Buffer
+	command := sandboxed(aside, "/bin/sh", "-ec", checkOut, "sh", name, commit)
+	command.Label = []string{"git", "checkout", "-B", name, commit}
+	command.Stdout = &output
+	command.Stderr = &output
+	result, err := session.Run(ctx, aside, command)
 	if err == nil && result.ExitCode != 0 {
 		return fault.New(fault.Failed, "git could not check out %.12s: %.500s", commit,
 			text.Line(strings.TrimSpace(output.String())+result.Problem)).Next("remove the cause, and try again")

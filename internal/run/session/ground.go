@@ -9,6 +9,7 @@ import (
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/internal/state/store"
 )
 
@@ -42,6 +43,15 @@ func (t *task) wantsSnapshot(v visibility.View) bool {
 	return t.isolations[0].Snapshotter.Refusal(request) == ""
 }
 
+// groundSource returns the source of grounds that lack what v hides.
+func (t *task) groundSource(v visibility.View) (ground.Source, error) {
+	shared, err := v.Shared()
+	if err != nil {
+		return ground.Source{}, err
+	}
+	return t.project.Ground(visibility.AsOfNow(t.project, t.policy).Hiding(v.Hidden(shared, nil))), nil
+}
+
 // onGround lays the task's ground, and calls start while the ground's layers can't be collected. mirror is
 // ground.Source.Mirror, or "" if the run needs no ground.
 func (t *task) onGround(ctx context.Context, v visibility.View, start func(mirror string) error) error {
@@ -54,11 +64,10 @@ func (t *task) onGround(ctx context.Context, v visibility.View, start func(mirro
 		return err
 	}
 	return t.project.Store.KeepLayers(ctx, func() error {
-		shared, err := v.Shared()
+		source, err := t.groundSource(v)
 		if err != nil {
 			return err
 		}
-		source := t.project.Ground(visibility.AsOfNow(t.project, t.policy).Hiding(v.Hidden(shared, nil)))
 		h.Ground, err = control.LayGround(ctx, source, h, wantsSnapshot)
 		if err == nil && h.Ground.IsSnapshot() {
 			h.Git, err = control.FitGit(ctx, source, h)

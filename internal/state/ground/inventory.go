@@ -42,6 +42,10 @@ func stampOf(st fsx.Stat) stamp { return stamp{st.Mode, st.Ino, st.Size, st.Mtim
 
 func stampOfVersion(v overlay.Version) stamp { return stamp{v.Mode, v.Ino, v.Size, v.Mtime, v.Ctime} }
 
+func (s stamp) stat() fsx.Stat {
+	return fsx.Stat{Ino: s.inode, Size: s.size, Mtime: s.mtime, Ctime: s.ctime}
+}
+
 func (s stamp) is(other stamp) bool {
 	return s.mode == other.mode && s.inode == other.inode && s.ctime == other.ctime && s.mtime == other.mtime
 }

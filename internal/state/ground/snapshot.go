@@ -296,9 +296,7 @@ func (s Source) Fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
 		if r == nil || r.isShared {
 			return 0, 0, false
 		}
-		o := r.original
-		isCopy := e.Describes(fsx.Stat{Ino: o.inode, Size: o.size, Mtime: o.mtime, Ctime: o.ctime}, staged.After.Mtime)
-		return r.inode, r.ctime, isCopy
+		return r.inode, r.ctime, e.Describes(r.original.stat(), staged.After.Mtime)
 	})
 	if data != nil {
 		fitted := overlay.Entry{Path: staged.Path, After: overlay.WithData(staged.After.Mode, data)}
