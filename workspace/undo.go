@@ -26,13 +26,13 @@ type UndoOptions struct {
 // Undone is what an Undo took back. Its Workspace field names the workspace in which the changes are pending again.
 type Undone struct {
 	Outcome
-	Operation string    // apply, discard, rewind or gate; "" if there was nothing to undo
+	Operation string    // apply, discard, rewind, revert or gate; "" if there was nothing to undo
 	Time      time.Time // when the operation took place
 }
 
-// Undo takes back the project's latest apply, discard or rewind, or the latest fixes of a Gate. The changes return to
-// their workspace, and the edits that the user has made since are kept. Calling Undo again takes back the operation
-// before.
+// Undo takes back the project's latest apply, discard, rewind or revert, or the latest fixes of a Gate. The changes
+// return to their workspace, and the edits that the user has made since are kept. Calling Undo again takes back the
+// operation before.
 func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
 	side, err := pending.ParseSide(string(o.Prefer))
 	if err != nil {

@@ -12,7 +12,7 @@ func undoCommand() command {
 	return command{
 		name:    "undo",
 		changes: true,
-		summary: "take back the latest apply, discard or rewind",
+		summary: "take back the latest apply, discard, rewind or revert",
 		details: "Run it again for the one before. The changes return to their workspace, and your\n" +
 			"later edits are kept. With -w, only that workspace's operations count.",
 		flags: []cli.Flag{

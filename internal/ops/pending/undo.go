@@ -39,8 +39,8 @@ type Undone struct {
 // errOvertaken means that another operation became the latest while an undo waited for its locks.
 var errOvertaken = errors.New("overtaken")
 
-// Undo takes back the project's latest apply, discard, rewind or set of fixes by the gate. The changes return to their
-// workspace, and the edits that the user has made since are kept.
+// Undo takes back the project's latest apply, discard, rewind, revert or set of fixes by the gate. The changes return
+// to their workspace, and the edits that the user has made since are kept.
 func Undo(ctx context.Context, p *project.Project, o UndoOptions) (*Undone, error) {
 	for {
 		u := &undoing{project: p, options: o}
@@ -96,6 +96,11 @@ func (u *undoing) run(ctx context.Context) error {
 	}
 	if latest.Number != u.op.Number {
 		return errOvertaken
+	}
+	if u.op.Kind == store.Revert {
+		if isDone, err := u.revertAgain(ctx); isDone || err != nil {
+			return err
+		}
 	}
 	e, err := u.restoration(ctx)
 	if err != nil {

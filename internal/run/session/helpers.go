@@ -177,7 +177,8 @@ func (t *task) changesOfTask(ctx context.Context) (active *backend.Active, chang
 	}
 	steps, err := t.stepsSinceStart(ctx)
 	for _, step := range steps {
-		if step.Layer.ID != "" && err == nil && !step.Command.IsOwn("sync") {
+		isUsers := slices.ContainsFunc([]string{"sync", "revert", "undo"}, step.Command.IsOwn)
+		if step.Layer.ID != "" && err == nil && !isUsers {
 			var entries []overlay.Entry
 			entries, err = t.project.Store.Layers.Entries(step.Layer)
 			changed = append(changed, entries...)

@@ -112,6 +112,18 @@ func (e Stepped) encode(number int64) record {
 	return r
 }
 
+// Reverted records a step that takes back an earlier step. Unlike other steps, it can be undone.
+type Reverted struct {
+	Stepped
+	Was *Head // the head before
+}
+
+func (e Reverted) encode(number int64) record {
+	r := e.Stepped.encode(number)
+	r.Undo = &undoData{Was: e.Was}
+	return r
+}
+
 // Decided records that the proxy allowed or refused a host.
 type Decided struct {
 	Workspace string

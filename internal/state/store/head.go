@@ -84,7 +84,9 @@ func (e Ending) after(step int, command Command, hasChanges bool) Ending {
 	switch {
 	case command.IsOwn("checkpoint") && hasChanges:
 		return Ending{IsOpen: true}
-	case command.IsOwn("checkpoint"), command.IsOwn("sync"), command.IsOwn("undo"), !hasChanges && !e.IsOpen:
+	case command.IsOwn("checkpoint"), command.IsOwn("sync"), command.IsOwn("undo"), command.IsOwn("revert"):
+		return e
+	case !hasChanges && !e.IsOpen:
 		return e
 	case command.ExitCode == 0 && command.Stopped == "":
 		return Ending{}

@@ -96,12 +96,14 @@ func (s *Store) HasHad(ctx context.Context, workspace string) (found bool, _ err
 	return found, err
 }
 
-// Kind is a kind of operation that can be undone: "apply", "discard", "rewind" or "gate".
+// Kind is a kind of operation that can be undone: "apply", "discard", "rewind", "revert" or "gate".
 type Kind string
 
 const (
 	Apply Kind = typeApply // pending work was applied
 	Gate  Kind = typeGate  // a gate's fixers edited real files
+	// Revert has no type of record: it is a step with undo data.
+	Revert Kind = "revert"
 )
 
 // Operation is something that the user did and can undo.
@@ -149,10 +151,14 @@ func (r *Reader) operations() (ops []Operation, _ error) {
 		if e.Undo == nil {
 			return
 		}
+		kind := Kind(e.Type)
+		if e.Type == typeStep {
+			kind = Revert
+		}
 		ops = append(ops, Operation{
-			Number: entry.Seq, Kind: Kind(e.Type), Time: entry.Time,
+			Number: entry.Seq, Kind: kind, Time: entry.Time,
 			Workspace: e.Workspace, Was: e.Undo.Was, Became: e.Head, undo: *e.Undo,
 		})
-	}, rollback.TypeCommit, typeDiscard, typeRewind, typeUndo, typeExpire, typeRename)
+	}, rollback.TypeCommit, typeDiscard, typeRewind, typeStep, typeUndo, typeExpire, typeRename)
 	return slices.DeleteFunc(ops, func(op Operation) bool { return settled[op.Number] }), err
 }

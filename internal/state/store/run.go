@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/json"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -118,9 +117,11 @@ func OwnCommand(verb string) Command {
 	return Command{Argv: []text.Raw{"ws", text.Raw(verb)}, UID: os.Getuid(), Started: time.Now().UTC()}
 }
 
-// IsOwn reports whether the command is the one that OwnCommand returns for a verb.
+// IsOwn reports whether the command is the one that OwnCommand returns for a verb. ws may have added arguments,
+// such as the step of a revert.
 func (c Command) IsOwn(verb string) bool {
-	return slices.Equal(c.Argv, []text.Raw{"ws", text.Raw(verb)})
+	hasVerb := len(c.Argv) >= 2 && c.Argv[0] == "ws" && c.Argv[1] == text.Raw(verb)
+	return hasVerb && (len(c.Argv) == 2 || c.Profile == "") // a task has a profile
 }
 
 // Args returns Argv as plain strings.
