@@ -13,6 +13,8 @@ type Reverted struct {
 	Step      int         `json:"step"`      // the new step; 0 if nothing was changed
 	Paths     []string    `json:"paths"`     // the files that the new step changed
 	Conflicts []Collision `json:"conflicts"` // the files that stopped the revert
+	// Stale lists the outputs of builds that later steps have built again. They stay as they are.
+	Stale []string `json:"stale"`
 	// Uncommitted means that a later step has committed. Its commits stay as they are, so they may still hold the
 	// changes that the files have lost.
 	Uncommitted bool `json:"uncommitted"`
@@ -37,6 +39,7 @@ func (w *Workspace) Revert(ctx context.Context, step int) (Reverted, error) {
 		Step:        done.Step,
 		Paths:       append([]string{}, done.Paths...), // JSON shows an empty list, not null
 		Conflicts:   convert(done.Conflicts, func(c pending.Collision) Collision { return Collision(c) }),
+		Stale:       append([]string{}, done.Stale...),
 		Uncommitted: done.Uncommitted,
 	}, err
 }

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/urfave/cli/v3"
+	"github.com/urfave/cli/v2"
 
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/workspace"
@@ -42,6 +42,9 @@ func revertAction(c *call, w *workspace.Workspace) error {
 }
 
 func (c *call) sayReverted(w *workspace.Workspace, done workspace.Reverted) {
+	if len(done.Stale) > 0 {
+		c.say("built again since, and left for your next build: %s", text.Line(text.Some(done.Stale, 3)))
+	}
 	if done.Step == 0 {
 		c.say("workspace %q has no change of step %d to take back", w.Name(), done.Reverted)
 		return

@@ -32,8 +32,9 @@ type browser struct {
 	unified         bool     // use one column even when there is room for two
 	page            []string // if set, the help or the findings, which cover the screen
 
-	typing, confirming bool
-	query, message     string
+	asking         *question // what the footer asks, or nil
+	confirming     bool      // the footer asks whether to apply
+	query, message string
 }
 
 const (

@@ -65,6 +65,7 @@ type revision struct {
 	title string
 	about string // the step's command, or the commit's message
 	load  func(context.Context) (*review.Review, error)
+	step  int // 0 for a commit
 }
 
 // findRevisions lists the steps that changed something, and then the commits.
@@ -78,7 +79,7 @@ func (b *browser) findRevisions(ctx context.Context) ([]revision, error) {
 	for _, c := range commits {
 		load := func(ctx context.Context) (*review.Review, error) { return whole.OfCommit(ctx, c) }
 		revisions = append(revisions, revision{
-			fmt.Sprintf("commit %.7s: %s", c.Name, c.Subject), c.Subject + "\n\n" + c.Body, load,
+			fmt.Sprintf("commit %.7s: %s", c.Name, c.Subject), c.Subject + "\n\n" + c.Body, load, 0,
 		})
 	}
 	return revisions, err

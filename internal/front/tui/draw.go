@@ -179,14 +179,16 @@ func (b *browser) draw() {
 			b.drawRow(b.rows[at], y, width)
 		}
 	}
-	footer := "space keep/drop  v viewed  ] next hunk  > steps  a apply  q quit  ? help"
+	footer := "space keep/drop  v viewed  c comment  > steps  a apply  q quit  ? help"
 	switch {
 	case b.confirming:
 		footer = fmt.Sprintf("Apply %s and leave the rest pending? (y/n)", text.Count(b.count(isKept), "change"))
-	case b.typing:
-		footer = "/" + b.query
+	case b.asking != nil:
+		footer = b.asking.line(width)
 	case b.message != "":
 		footer = b.message
+	case b.shownStep() > 0:
+		footer = "] next hunk  > next step  R revert this step  0 the whole change  q quit  ? help"
 	case !b.canChoose():
 		footer = "] next hunk  > next step or commit  0 the whole change  q quit  ? help"
 	}

@@ -27,6 +27,8 @@ var help = strings.Split(`Keys; press any to go back
   space            keep or drop the file or directory; in the diff, the hunk
   A D              keep or drop everything
   S                split the hunk
+  c                comment on the file; in the diff, on the hunk
+  R                revert the step that is shown, and keep the later ones
   r                read the changes again
   a                apply what is kept, and leave the rest pending
   q                leave; choices and viewed marks stay for next time`, "\n")
@@ -44,8 +46,8 @@ func (b *browser) press(event *tcell.EventKey) (done, apply bool) {
 	case b.confirming:
 		b.confirming = false
 		return false, key == "y"
-	case b.typing:
-		b.edit(event)
+	case b.asking != nil:
+		b.answer(event)
 	case b.page != nil:
 		b.page = nil
 	case key == "q" || key == "Esc":
@@ -54,6 +56,7 @@ func (b *browser) press(event *tcell.EventKey) (done, apply bool) {
 		b.navigate(key)
 		b.adjust(key)
 		b.choose(key)
+		b.act(key)
 	}
 	return false, false
 }
@@ -91,8 +94,7 @@ func (b *browser) navigate(key string) {
 		b.revision = 0
 		b.open(b.whole)
 	case "/":
-		b.typing = true
-		b.query = ""
+		b.askForQuery()
 	case "n":
 		b.search(forward, false)
 	case "N":

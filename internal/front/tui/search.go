@@ -4,25 +4,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gdamore/tcell/v2"
 	"github.com/ws/ws/review"
 )
 
-// edit handles a key while the user types a query.
-func (b *browser) edit(event *tcell.EventKey) {
-	switch event.Key() {
-	case tcell.KeyRune:
-		b.query += string(event.Rune())
-	case tcell.KeyBackspace, tcell.KeyBackspace2:
-		runes := []rune(b.query)
-		b.query = string(runes[:max(len(runes)-1, 0)])
-	case tcell.KeyEnter:
-		b.typing = false
+func (b *browser) askForQuery() {
+	b.query = ""
+	b.asking = &question{prompt: "/", then: func(query string) {
+		b.query = query
 		b.search(forward, true)
-	case tcell.KeyEscape:
-		b.typing = false
-		b.query = ""
-	}
+	}}
 }
 
 // search goes to the next hunk or name that contains the query. A fresh search may stay in the current hunk.

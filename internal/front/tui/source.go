@@ -39,7 +39,7 @@ func (s *source) steps(ctx context.Context) (revisions []revision, _ error) {
 			return status.Review, nil
 		}
 		what := cmp.Or(step.Label, text.Command(step.Argv...))
-		revisions = append(revisions, revision{fmt.Sprintf("step %d: %s", step.Step, what), what, load})
+		revisions = append(revisions, revision{fmt.Sprintf("step %d: %s", step.Step, what), what, load, step.Step})
 	}
 	return revisions, err
 }
@@ -144,10 +144,7 @@ func (b *browser) refresh() (isSame bool) {
 	}
 	fresh := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return known[it.key()] })
 	lost := b.source.restore(items)
-	b.whole = newChangeSet("", status.Review, items)
-	b.revisions = nil
-	b.revision = 0
-	b.open(b.whole)
+	b.showAnew(status.Review, items)
 	b.message = "the changes have moved on, and nothing was applied"
 	if len(fresh) > 0 {
 		b.seek(forward, func(it *item) bool { return it == fresh[0] })
@@ -158,4 +155,12 @@ func (b *browser) refresh() (isSame bool) {
 		b.message = "nothing was applied; " + lost
 	}
 	return false
+}
+
+// showAnew replaces all the pending changes, and shows them. items must not be empty.
+func (b *browser) showAnew(r *review.Review, items []*item) {
+	b.whole = newChangeSet("", r, items)
+	b.revisions = nil
+	b.revision = 0
+	b.open(b.whole)
 }

@@ -28,21 +28,21 @@ type Reversal struct {
 
 // Revert plans the changes to a workspace's own files that take back one step. It is the usual merge with other sides:
 // the base is what the step left, "theirs" is what the step found, and "mine" is the workspace's file as it is now.
-// Each Change leads from the workspace's present version to its next.
-func Revert(ctx context.Context, r Reversal, o Options) (*Plan, error) {
+// Each Change leads from the workspace's present version to its next. stale names the outputs that stay as they are.
+func Revert(ctx context.Context, r Reversal, o Options) (_ *Plan, stale []string, _ error) {
 	v := reverter{Reversal: r, plan: Empty(o), changes: map[string]*Change{}}
 	if err := v.mergeEach(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, step := range []func() error{v.followStepsRenames, v.followLaterRenames, v.checkDatabases, v.checkTree} {
 		if err := step(); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	v.plan.Changes = slices.DeleteFunc(v.sorted(), func(c *Change) bool {
 		return c.Conflict == "" && c.Old.Same(c.New) && !c.Old.HasOtherAttrs(c.New)
 	})
-	return v.plan, nil
+	return v.plan, v.stale, nil
 }
 
 // reverter holds the state of one Revert.
@@ -50,6 +50,7 @@ type reverter struct {
 	Reversal
 	plan    *Plan
 	rules   map[string]gitrepo.MergeRule
+	stale   []string
 	changes map[string]*Change // by path; a path that stays as it is has a change too, whose New is its Old
 }
 
@@ -85,6 +86,7 @@ func (v *reverter) mergeEach(ctx context.Context) error {
 		}
 		if c.Conflict != "" && (v.IsOutput(c.Path, c.Old) || !c.Old.Mode.Exists() && v.IsOutput(c.Path, e.After)) {
 			*c = Change{Path: c.Path, Old: c.Old, New: c.Old}
+			v.stale = append(v.stale, v.plan.Name(c.Path))
 		}
 	}
 	return nil
@@ -192,7 +194,7 @@ func (v *reverter) checkDatabases() error {
 	for _, e := range v.Step {
 		c := v.changes[e.Path]
 		database := overlay.DatabaseOf(v.Step, e.Path)
-		if database == "" || c.Conflict == "" && c.Old.Same(c.New) && c.Old.Same(e.Before) {
+		if database == "" || c.Conflict == "" && c.Old.Same(e.Before) {
 			continue
 		}
 		for _, suffix := range sqlite.Suffixes {

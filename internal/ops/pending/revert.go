@@ -26,6 +26,7 @@ type Reverted struct {
 	Step        int
 	Paths       []string
 	Conflicts   []Collision
+	Stale       []string
 	Uncommitted bool
 }
 
@@ -140,7 +141,7 @@ func (r *reverting) reversed(ctx context.Context, files []overlay.Entry) (entrie
 		files[i].Before = r.withContent(ctx, files[i].Path, files[i].Before)
 	}
 	isOutput := r.outputsAmong(ctx, files)
-	p, err := plan.Revert(ctx, plan.Reversal{
+	p, stale, err := plan.Revert(ctx, plan.Reversal{
 		Step:     files,
 		Then:     r.then,
 		Now:      r.now,
@@ -162,6 +163,7 @@ func (r *reverting) reversed(ctx context.Context, files []overlay.Entry) (entrie
 		entries = append(entries, e)
 	}
 	overlay.Sort(entries)
+	r.done.Stale = stale
 	return entries, r.report(p, entries)
 }
 
