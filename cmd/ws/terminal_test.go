@@ -178,6 +178,15 @@ func TestAReviewKeepsItsPlace(t *testing.T) {
 	term.ask("ws apply --all\n", "applied 3 files.*outer> ")
 }
 
+func TestAReviewRevertsAndComments(t *testing.T) {
+	term := newTerminal(t, "NO_COLOR=1")
+	term.ask("seq 50 | tee a > b; ws try sed -i 9d a; ws try sed -i '2s/$/x/; 40s/$/x/' b\n", "step 2.*outer> ")
+	term.ask("ws review -i\n", "help")
+	term.ask(">Ry]]cwhy?\r\tcall of it\rq", "nothing was applied.*outer> ")
+	term.ask("ws comment\n", `b:40.*why\?.*all of it.*outer> `)
+	term.ask("ws review --no-pager --name-status; ws log\n", `log\s[^a]*M\tb.*ws revert 1`)
+}
+
 func TestAPlainApplyLeavesWhatAReviewDropped(t *testing.T) {
 	term := newTerminal(t)
 	term.ask("git init -q; seq 50 | tee a b > c; ws try sed -i '1s/$/x/; 50s/$/x/' a b c\n", "ws discard.*outer> ")

@@ -283,7 +283,7 @@ func Rename(ctx context.Context, from, to project.Workspace) error {
 			if err := l.Record(store.Renamed{Workspace: to.Name, From: from.Name, Head: h}); err != nil {
 				return err
 			}
-			return from.Folder().MoveTo(to.Folder())
+			return cmp.Or(from.Folder().MoveTo(to.Folder()), s.MoveConversations(from.Name, to.Name))
 		})
 	})
 }

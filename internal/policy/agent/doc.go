@@ -11,6 +11,9 @@
 // A turn is the agent's work on one prompt. A preset also makes the agent call [TurnProgram] as each turn begins and
 // ends.
 //
+// The same hooks report which conversation the turn belongs to, so that a workspace can continue its own (see
+// [FindLatest]). An [Addon] is an MCP server or a hook of the user's, which may lack something in the sandbox.
+//
 // To add an agent, write its preset in builtin.go. If the preset depends on the user's own settings or on the project,
 // give it a function in fit.go.
 package agent

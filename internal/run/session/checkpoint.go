@@ -75,6 +75,10 @@ func (t *task) answerCheckpoint(ctx context.Context, client net.Conn, recorder *
 		_ = json.NewEncoder(client).Encode(t.answerTurn(ctx, string(message), recorder)) // the client may have gone
 		return
 	}
+	if id, isConversation := bytes.CutPrefix(label, []byte(conversationMark)); isConversation {
+		_ = json.NewEncoder(client).Encode(t.noteConversation(string(id))) // the client may have gone
+		return
+	}
 	if question, isQuestion := bytes.CutPrefix(label, []byte(questionMark)); isQuestion {
 		t.answerQuestion(ctx, client, question)
 		return

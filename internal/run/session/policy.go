@@ -24,6 +24,9 @@ func (t *task) resolvePolicy() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := t.continueOwnConversation(); err != nil {
+		return err
+	}
 	t.policy, err = t.config.Resolve(policy.Request{
 		Flags:   t.command.Sandbox.Settings,
 		Dir:     p.Dir,

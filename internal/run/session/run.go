@@ -71,6 +71,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	if err := t.enter(ctx, network); err != nil {
 		return nil, err
 	}
+	t.warnOfAddons()
 	active := backend.Open(t.workspace, t.head)
 	recorder := t.newRecorder()
 	defer recorder.Close()

@@ -32,6 +32,9 @@ func ServeTurn() {
 	if agent.IsOwnErrand(prompt) {
 		os.Exit(0)
 	}
+	if id := agent.Conversation(input); id != "" {
+		_, _ = request(conversationMark + id) // the next request reports a ws that does not answer
+	}
 	answer, err := request(turnMark + os.Args[1] + " " + prompt)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "ws: this turn may have no step of its own:", err)
