@@ -113,7 +113,11 @@ func (r *reverting) load(h *store.Head, steps []store.Step) error {
 	step := steps[len(steps)-1]
 	r.head = h
 	r.number = len(steps)
-	if step.Command.IsOwn("sync") || step.Command.IsOwn("new") {
+	if step.Command.IsOwn("new") {
+		return fault.New(fault.Usage, "step %d made the workspace, so it can't be reverted", r.number).
+			Next("ws discard%s drops the workspace", r.workspace.Flag())
+	}
+	if step.Command.IsOwn("sync") {
 		return r.refusal("brought in your own work")
 	}
 	var errs [4]error
@@ -179,7 +183,7 @@ func (r *reverting) report(p *plan.Plan, entries []overlay.Entry) error {
 				r.workspace.Flag(), r.number-1)
 	}
 	for i := range entries {
-		if involvesFile(&entries[i]) {
+		if involvesFile(&entries[i]) || p.Find(entries[i].Path) == nil { // a hidden file has no change
 			r.done.Paths = append(r.done.Paths, p.Name(entries[i].Path))
 		}
 	}
