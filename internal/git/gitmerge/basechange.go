@@ -113,6 +113,8 @@ func (s baseChange) restated() (restated []overlay.Entry, _ error) {
 			e.Before = overlay.Version{Unknown: true}
 		case !s.new[name].Mode.Exists() && s.change.to.Holds(name) && now.IsDir():
 			e.Before = overlay.Version{Mode: now.Mode}
+		case e.Before.Mode.IsRegular():
+			e.Before = withChange(e.Before, s.old[name], s.new[name]) // a later chmod of the user's is no part of it
 		default:
 			e.Before = withChange(e.Before, s.old[name], s.new[name]).WithModeOf(overlay.Version{Mode: now.Mode})
 		}

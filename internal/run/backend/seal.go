@@ -135,7 +135,7 @@ func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stac
 		if err != nil {
 			return g, err
 		}
-		g.Still, g.Kept = kept.Still, kept.Kept
+		g.Still, g.Kept, g.Usual = kept.Still, kept.Kept, kept.Usual
 	}
 	return g.With(p.Store.Layers, s.ShownThrough)
 }

@@ -23,6 +23,9 @@ type Ground struct {
 	// Kept holds the files that differed from the commit, for a workspace that stands still and has no snapshot yet. An
 	// Inert entry marks a path that is never restored, such as an ignored directory.
 	Kept overlay.Stack `json:"kept,omitempty"`
+	// Usual is the permissions of the tracked files that are not in Kept, which a commit does not record. It is 0 if
+	// they are not known.
+	Usual Permissions `json:"usual,omitempty"`
 }
 
 // IsStill reports whether the workspace stands still.
@@ -45,7 +48,7 @@ func (g Ground) Lasting() Ground {
 	case g.IsSnapshot():
 		return g
 	}
-	return Ground{Still: g.Still, Kept: g.Kept}
+	return Ground{Still: g.Still, Kept: g.Kept, Usual: g.Usual}
 }
 
 // Stored returns all the layers that the ground needs.

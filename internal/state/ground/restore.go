@@ -33,7 +33,9 @@ func (s Source) Record(
 	for _, path := range d.leftAlone {
 		leave(path)
 	}
-	for _, path := range s.inProject(slices.Concat(d.tracked, d.untracked, more)) {
+	modes := trackedModes(checkouts, nil)
+	usual := commonest(modes)
+	for _, path := range s.inProject(slices.Concat(d.tracked, d.untracked, more, usual.exceptions(modes))) {
 		st := fsx.Probe(path)
 		_, isUntracked := slices.BinarySearchFunc(d.untracked, path, fsx.Compare)
 		if fsx.WithinAny(path, d.leftAlone) {
@@ -46,7 +48,7 @@ func (s Source) Record(
 		}
 	}
 	overlay.Sort(entries)
-	return Ground{Still: time.Now().UnixNano()}.With(s.Layers, entries)
+	return Ground{Still: time.Now().UnixNano(), Usual: usual}.With(s.Layers, entries)
 }
 
 // inProject sorts paths, and drops those that no ground can hold.
@@ -165,6 +167,9 @@ func (s Source) restore(
 			paths = append(paths, e.Path)
 		}
 	}
+	if g.Usual != 0 {
+		paths = append(paths, g.Usual.exceptions(trackedModes(checkouts, within))...)
+	}
 	paths = slices.DeleteFunc(s.inProject(paths), func(path string) bool {
 		return fsx.WithinAny(path, leftAlone) || fsx.WithinAny(path, s.Hiding.Paths) || s.Hiding.Hides(path, false)
 	})
@@ -180,7 +185,7 @@ func (s Source) restore(
 		}
 		now, _ := shown.Version(e.Path) // what can't be read is restored
 		if overlay.Find(kept, e.Path) == nil {
-			e.After = e.After.WithModeOf(now)
+			e.After.Mode = g.Usual.given(e.After.WithModeOf(now).Mode)
 		}
 		// A real file that the user has just touched is restored even if it is unchanged, since they may save it again.
 		isRestored := overlay.Find(shown.Entries, e.Path) != nil || !shown.IsReal(e.Path) || within == nil

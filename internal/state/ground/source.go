@@ -45,7 +45,7 @@ func (s Source) Lay(
 		g.Layers, err = s.underHiding(ctx, g, checkouts)
 	case g.IsStill() && wantsSnapshot:
 		g.Layers, err = s.takeRestored(ctx, g, checkouts)
-		g.Kept = nil
+		g.Kept, g.Usual = nil, 0
 	case g.IsStill():
 		g, err = s.Restore(ctx, g, checkouts, nil)
 	case wantsSnapshot:
