@@ -16,8 +16,10 @@ func logCommand() command {
 	return command{
 		name:    "log",
 		summary: "list the workspace's steps",
-		flags:   []cli.Flag{switchFlag("output", "instead, show what the workspace's detached commands or its attempt printed")},
-		action:  inKnownWorkspace(logAction),
+		flags: []cli.Flag{
+			switchFlag("output", "instead, show what the workspace's detached commands or its attempt printed"),
+		},
+		action: inKnownWorkspace(logAction),
 	}
 }
 

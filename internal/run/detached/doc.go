@@ -14,7 +14,7 @@
 //
 // # Invariants
 //
-//   - The holder always reads the master, so a command never waits for a viewer. A viewer that falls behind skips ahead.
+//   - The holder always reads the master, so a command never waits for a viewer. A slow viewer skips ahead.
 //   - Memory and disk use are bounded, whatever the command prints.
 //   - A command has at most one viewer. That viewer is a process of the same user, and is in no sandbox.
 //

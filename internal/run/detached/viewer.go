@@ -131,7 +131,7 @@ func (h *Holder) release(v *viewer) {
 	v.dismiss(&End{})
 	if h.viewer == v {
 		h.viewer = nil
-		// If the user has left after a Ctrl-S, the command would wait. Only stopping the output anew lets it be started.
+		// After a Ctrl-S the command would wait for ever. TCOON restarts only output that TCOOFF has stopped.
 		_ = unix.IoctlSetInt(unix.Stdout, unix.TCXONC, unix.TCOOFF)
 		_ = unix.IoctlSetInt(unix.Stdout, unix.TCXONC, unix.TCOON)
 	}

@@ -15,7 +15,8 @@ import (
 
 // A visitor is a command that joins a run under the run's settings, which differ from its own. The commands of a run
 // can read each other's environment and reach each other's proxy, so a visitor must bring nothing that the run lacks:
-// its environment is filtered by the run's profile, its proxy allows only the run's hosts, and its broker has no secret.
+// its environment is filtered by the run's profile, its proxy allows only the run's hosts, and its broker has no
+// secret.
 
 // anotherRun is the error of a command whose policy was worked out for one run, or for none, and that finds another.
 type anotherRun struct {
@@ -24,8 +25,8 @@ type anotherRun struct {
 
 func (anotherRun) Error() string { return "the workspace's tasks keep starting and ending" }
 
-// runOrVisit runs the task. If the command has to visit a run, runOrVisit works the policy out anew. It returns the task
-// that has run in the end.
+// runOrVisit runs the task. If the command has to visit a run, runOrVisit works the policy out anew. It returns the
+// task that has run in the end.
 func (t *task) runOrVisit(ctx context.Context, cmd Command) (*task, *Result, error) {
 	const mostTries = 5
 	for try := 1; ; try++ {
@@ -94,7 +95,8 @@ func (t *task) takeVisitedSettings() error {
 	}
 	own, runs := t.policy.Settings, settingsOf(run)
 	if ways := runs.LooserThan(own); len(ways) > 0 {
-		return fault.New(fault.Running, "%s is running in workspace %q with looser sandbox settings than this command's: %s",
+		return fault.New(fault.Running,
+			"%s is running in workspace %q with looser sandbox settings than this command's: %s",
 			text.Command(run.Args()...), t.workspace.Name, text.Some(ways, 6)).
 			Next("give the same sandbox flags to join it (beside an agent, only its --show and --share), " +
 				"wait for it, or use another workspace with -w")

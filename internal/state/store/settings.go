@@ -3,8 +3,8 @@ package store
 import "github.com/ws/ws/internal/base/text"
 
 // RunSettings are the settings of a run's sandbox, so that a later command can compare them with its own and join
-// under them. The fields are those of policy.Settings; Run has the patterns of hidden paths. They leave out what the run
-// has only for its agent: that agent's own hosts, and a login that holds placeholders.
+// under them. The fields are those of policy.Settings; Run has the patterns of hidden paths. They leave out what the
+// run has only for its agent: that agent's own hosts, and a login that holds placeholders.
 type RunSettings struct {
 	Profile   string     `json:"profile"`
 	Net       string     `json:"net"`
