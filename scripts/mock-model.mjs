@@ -2,6 +2,7 @@
 //
 // Told "write NAME", it has the agent's shell tool write NAME.txt, with the made-up secrets that the tool can see.
 // Each such request adds a line to the file named by the argument: the key sent, and the names asked for so far.
+// What a notice from ws says of a comment or a rewind is added to that file's name with ".told".
 //
 // It renews logins too, each refresh token once. For that it is also a proxy, which takes every host for itself,
 // with the key and certificate in the file that a second argument names.
@@ -16,6 +17,10 @@ function read(conversation, tools) {
   const name = names.at(-1);
   const tool = tools.find((each) => /^(bash|shell|exec_command|shell_command|run_shell_command)$/i.test(each ?? ""));
   const isDue = name && tool && !text.includes(`> ${name}.txt`);
+  const told = [/remark-for-the-model/.exec(text)?.[0], /user (rewound) .*?these files.*?(\w+\.txt)/.exec(text)?.slice(1).join(" ")];
+  for (const line of tool ? told.filter(Boolean) : []) { // a request without tools is only for a title
+    appendFileSync(`${process.argv[2]}.told`, `${line}\n`);
+  }
   return { names, tool, id: `call_${name}`, command: isDue && `(env | grep _API_KEY=; grep -rIhs made-up- ~) > ${name}.txt; echo ok` };
 }
 

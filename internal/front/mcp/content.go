@@ -22,24 +22,19 @@ func plainText(s string) sdk.Content { return &sdk.TextContent{Text: strings.ToV
 
 // contentOf returns the text or image that goes beside a structured result. A client that is too old for structured
 // results sees only this content, so it gets the result as JSON.
-func contentOf[Out any](out Out, request *sdk.CallToolRequest) []sdk.Content {
-	if r, ok := any(out).(readable); ok && request.ProtocolVersion() >= firstStructured {
-		return []sdk.Content{r.content()}
+func contentOf(out any, structured json.RawMessage, notes []string, request *sdk.CallToolRequest) []sdk.Content {
+	if r, ok := out.(readable); ok && request.ProtocolVersion() >= firstStructured {
+		content := []sdk.Content{r.content()}
+		for _, note := range notes {
+			content = append(content, plainText("\n"+note))
+		}
+		return content
 	}
-	data, _ := json.Marshal(out) // the SDK reports it if that fails
-	content := []sdk.Content{plainText(string(data))}
-	if read, ok := any(out).(readOutput); ok && read.image != nil {
+	content := []sdk.Content{plainText(string(structured))}
+	if read, ok := out.(readOutput); ok && read.image != nil {
 		content = append(content, read.image)
 	}
 	return content
-}
-
-// withNote adds a note for the model to a result's content, unless the client is too old for structured results.
-func withNote(content []sdk.Content, request *sdk.CallToolRequest, note string) []sdk.Content {
-	if request.ProtocolVersion() < firstStructured {
-		return content // such a client may parse all the text as JSON
-	}
-	return append(content, plainText("\n"+note))
 }
 
 func (o readOutput) content() sdk.Content {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -44,7 +45,8 @@ const instructions = `You work in a copy-on-write workspace over the user's proj
 	`Commands and file tools see the real project plus your changes, ` +
 	`and nothing you do is real until the user reviews it (ws review) and applies it (ws apply). ` +
 	`Every command is a numbered step that you can rewind to, so try things freely. ` +
-	`Network effects are the exception: they can't be undone.`
+	`Network effects are the exception: they can't be undone. ` +
+	`A result's notes may bring the user's review comments, or say what the user has taken back.`
 
 // Serve answers one client on in and out, until the client disconnects or ctx ends. It then stops the client's
 // background commands. fallback is the workspace for calls that name none.
@@ -102,32 +104,36 @@ func addTool[In interface{ target() string }, Out any](
 	annotations := &sdk.ToolAnnotations{ReadOnlyHint: e == reads, DestructiveHint: &destructive, OpenWorldHint: &open}
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: annotations}
 	tool.InputSchema = schemaOf[In]()
-	tool.OutputSchema = schemaOf[Out]()
-	handler := func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
+	tool.OutputSchema = withNotesField(schemaOf[Out]())
+	handler := func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		stop := context.AfterFunc(s.lifetime, cancel)
 		defer stop()
-		var out Out
 		var err error
 		w := s.fallback
 		if in.target() != "" {
 			w, err = w.Project().Workspace(in.target())
 		}
 		if err != nil {
-			return nil, out, forModel(err)
+			return nil, nil, forModel(err)
 		}
 		isNew := w.Name() != s.fallback.Name() && !exists(ctx, w)
-		out, err = handle(ctx, call{s.warmed(w), request}, in)
-		if err != nil {
-			return nil, out, forModel(err)
+		var notes []string
+		takesBack := name == "rewind" || name == "discard"
+		if takesBack {
+			notes = s.notices(ctx, w, false) // afterwards, the user's rewinds can't be told from the client's
 		}
-		result := &sdk.CallToolResult{Content: contentOf(out, request)}
+		out, err := handle(ctx, call{s.warmed(w), request}, in)
+		notes = append(notes, s.notices(ctx, w, takesBack && err == nil)...)
+		if err != nil { // a notice may well explain the failure
+			return nil, nil, errors.New(strings.Join(slices.Insert(notes, 0, forModel(err).Error()), "\n\n"))
+		}
 		if isNew && exists(ctx, w) {
-			note := fmt.Sprintf("This call has made the new workspace %q.", w.Name())
-			result.Content = withNote(result.Content, request, note)
+			notes = append(notes, fmt.Sprintf("This call has made the new workspace %q.", w.Name()))
 		}
-		return result, out, nil
+		structured, err := withNotes(out, notes)
+		return &sdk.CallToolResult{Content: contentOf(out, structured, notes, request)}, structured, err
 	}
 	sdk.AddTool(s.sdk, tool, handler)
 }

@@ -35,6 +35,9 @@ func Tell(ctx context.Context, w project.Workspace, o Options) (notice string, _
 	if err != nil || !s.Known() || isUpToDate && !o.Facts {
 		return "", err
 	}
+	if h := state.Head(w.Name); o.Sandbox != nil && h.HasRun() && h.Run.Agent.Name != "" {
+		return "", nil // the news is for the agent that runs in the workspace, and not for one that looks in
+	}
 	err = s.LockTelling(ctx, func() (err error) {
 		t := &telling{workspace: w, options: o}
 		notice, err = t.run(ctx)

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -29,6 +31,11 @@ func hook(moment string) string {
 	return `[{"hooks":[{"type":"command","command":"` + TurnProgram + " " + moment + `"}]}]`
 }
 
+// hookFor is like hook, for only the events whose kind matches a regular expression.
+func hookFor(matcher, moment string) string {
+	return `[{"matcher":"` + matcher + `",` + strings.TrimPrefix(hook(moment), "[{")
+}
+
 const (
 	anthropicHost = "${ANTHROPIC_BASE_URL:-api.anthropic.com}"
 	openAIHost    = "${OPENAI_BASE_URL:-api.openai.com}"
@@ -53,7 +60,9 @@ const (
 
 func claudeSettings() string {
 	return `{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable",` +
-		`"hooks":{"UserPromptSubmit":` + hook(Begins) + `,"Stop":` + hook(Ends) + `}}`
+		`"hooks":{"UserPromptSubmit":` + hook(Begins) + `,"Stop":` + hook(Ends) +
+		`,"Notification":` + hookFor("permission_prompt|elicitation_dialog|idle_prompt", Asks) +
+		`,"PostToolUse":` + hook(Resumes) + `}}`
 }
 
 func claude() Preset {
@@ -84,15 +93,34 @@ func claude() Preset {
 	}
 }
 
+// codexHooks returns the flags that have Codex run TurnProgram. Codex skips a hook unless its settings hold the hash
+// of the hook's definition, so the flags give that for these hooks, and for no others.
+func codexHooks() (flags []string) {
+	var trusted []string
+	for _, h := range []struct{ event, key, moment string }{
+		{"UserPromptSubmit", "user_prompt_submit", Begins},
+		{"PermissionRequest", "permission_request", Asks},
+		{"PostToolUse", "post_tool_use", Resumes},
+	} {
+		command := TurnProgram + " " + h.moment
+		flags = append(flags, "-c", fmt.Sprintf(`hooks.%s=[{hooks=[{type="command",command=%q}]}]`, h.event, command))
+		const definition = `{"event_name":%q,"hooks":[{"async":false,"command":%q,"timeout":600,"type":"command"}]}`
+		hash := sha256.Sum256(fmt.Appendf(nil, definition, h.key, command))
+		trusted = append(trusted,
+			fmt.Sprintf(`"/<session-flags>/config.toml:%s:0:0"={trusted_hash="sha256:%x"}`, h.key, hash))
+	}
+	return append(flags, "-c", "hooks.state={"+strings.Join(trusted, ",")+"}")
+}
+
 func codex() Preset {
 	const dir = codexDir
 	return Preset{
 		Package: "@openai/codex",
-		Command: []string{
+		Command: append([]string{
 			"codex", "-c", codexNotify, "-c", `sandbox_mode="danger-full-access"`,
 			"-c", "features.daemon_auto_start=false",
 			"-c", "check_for_update_on_startup=false", "-c", "analytics.enabled=false",
-		},
+		}, codexHooks()...),
 		AllowHost: []string{openAIHost, "api.openai.com", "auth.openai.com", "chatgpt.com"},
 		Secret:    []string{"OPENAI_API_KEY@" + openAIHost, "CODEX_API_KEY@" + openAIHost},
 		Logs:      in(dir, "sessions archived_sessions"),
@@ -131,7 +159,8 @@ func gemini() Preset {
 			{extension + "/gemini-extension.json", `{"name":"ws-turns","version":"1.0.0"}`},
 			{
 				extension + "/hooks/hooks.json",
-				`{"hooks":{"BeforeAgent":` + hook(Begins) + `,"AfterAgent":` + hook(Ends) + `}}`,
+				`{"hooks":{"BeforeAgent":` + hook(Begins) + `,"AfterAgent":` + hook(Ends) +
+					`,"Notification":` + hook(Asks) + `,"AfterTool":` + hook(Resumes) + `}}`,
 			},
 		},
 	}
@@ -148,9 +177,40 @@ var providerKeys = []string{
 // providerLogins are the further hosts that those agents need for logins with a subscription.
 var providerLogins = []string{"platform.claude.com", "auth.openai.com", "chatgpt.com", "*.githubcopilot.com"}
 
-// turnScript is the first lines of a JavaScript plugin. It defines a function that calls TurnProgram.
+// turnScript is the first lines of a JavaScript plugin. It defines a function that calls TurnProgram, and returns
+// what that prints.
 const turnScript = `import { spawnSync } from "node:child_process";
-const turn = (moment, prompt) => void spawnSync("` + TurnProgram + `", [moment], { input: JSON.stringify({ prompt }) });
+const turn = (moment, prompt) =>
+  spawnSync("` + TurnProgram + `", [moment], { input: JSON.stringify({ prompt }), encoding: "utf8" }).stdout;
+`
+
+// openCodeTurns adds a notice to the user's message, as a part that only the model sees. Parts are ordered by ID. A
+// subagent's session has messages too, which are no turns of the user's.
+const openCodeTurns = turnScript + `const subagents = new Set();
+export const turns = async () => ({
+  "chat.message": async ({ sessionID }, { message, parts }) => {
+    if (subagents.has(sessionID)) return;
+    const text = turn("` + Begins + `", parts.find((part) => part.text)?.text);
+    const id = (parts.at(-1)?.id ?? "prt_" + message.id) + "ws";
+    if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+  },
+  event: async ({ event: { type, properties } }) => {
+    if (properties?.info?.parentID && type.startsWith("session.")) subagents.add(properties.info.id);
+    if (type === "session.idle" && !subagents.has(properties.sessionID)) turn("` + Ends + `");
+    if (/^(permission|question)\.asked$/.test(type)) turn("` + Asks + `");
+    if (/^(permission|question)\.(replied|rejected)$/.test(type)) turn("` + Resumes + `");
+  },
+});
+`
+
+// piTurns ends a turn once pi has settled, since pi may retry or compact after the event agent_end.
+const piTurns = turnScript + `export default function (pi) {
+  pi.on("before_agent_start", (event) => {
+    const content = turn("` + Begins + `", event.prompt);
+    if (content) return { message: { customType: "ws", content, display: true } };
+  });
+  pi.on("agent_settled", () => void turn("` + Ends + `"));
+}
 `
 
 func opencode() Preset {
@@ -176,11 +236,7 @@ func opencode() Preset {
 				".gitignore bun.lock node_modules package.json package-lock.json"),
 			[]string{"${XDG_STATE_HOME:-~/.local/state}/opencode", "${XDG_DATA_HOME:-~/.local/share}/opentui"},
 		),
-		Files: []File{{plugin, turnScript + `export const turns = async () => ({
-  "chat.message": async (_, { parts }) => turn("` + Begins + `", parts.find((part) => part.text)?.text),
-  event: async ({ event }) => event.type === "session.idle" && turn("` + Ends + `"),
-});
-`}},
+		Files: []File{{plugin, openCodeTurns}},
 	}
 }
 
@@ -200,10 +256,6 @@ func pi() Preset {
 		fit:     fitPi,
 		Runs:    []string{"!"}, // such a key is a shell command
 		Private: in(dir, "bin tmp *.lock *.log crashes.json models-store.json"),
-		Files: []File{{extension, turnScript + `export default function (pi) {
-  pi.on("before_agent_start", (event) => turn("` + Begins + `", event.prompt));
-  pi.on("agent_end", () => turn("` + Ends + `"));
-}
-`}},
+		Files:   []File{{extension, piTurns}},
 	}
 }
