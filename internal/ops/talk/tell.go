@@ -1,10 +1,12 @@
 package talk
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/internal/ops/pending"
@@ -21,8 +23,8 @@ type Options struct {
 	Facts bool
 	// SkipReversals counts the reversals as told, for an agent that has just made one itself.
 	SkipReversals bool
-	// Sandbox holds the agent's settings, if the agent is not the workspace's running task. No line is quoted from a
-	// file that the agent can't see.
+	// Sandbox holds the agent's settings, if the agent is not the workspace's running task. A notice has no line of a
+	// file that the agent can't see, and names such a file only if the user has commented on it.
 	Sandbox *session.Overrides
 }
 
@@ -52,6 +54,7 @@ type telling struct {
 	options   Options
 	head      *store.Head
 	merged    *plan.Plan
+	isHidden  func(path string) bool
 	news      news
 	told      store.Told
 }
@@ -71,6 +74,7 @@ func (t *telling) run(ctx context.Context) (string, error) {
 		return "", err
 	}
 	t.head = state.Head(w.Name)
+	t.isHidden = t.hidden()
 	t.told = store.Told{Workspace: w.Name, UpTo: talk.UpTo, Facts: talk.Facts}
 	untold := slices.DeleteFunc(talk.Comments, func(c store.Comment) bool { return c.IsTold })
 	t.merged = plan.Empty(pending.ReviewOptions(w.Project, nil))
@@ -113,7 +117,7 @@ func (t *telling) addFacts(requests []store.Request) {
 		t.told.Facts = append(t.told.Facts, key)
 		return !slices.Contains(known, key)
 	}
-	conflicts := t.merged.Conflicts()
+	conflicts := slices.DeleteFunc(t.merged.Conflicts(), func(c *plan.Change) bool { return t.isHidden(c.Path) })
 	for _, c := range conflicts[:min(len(conflicts), mostConflicts)] {
 		if isNew(c.Path) {
 			t.news.conflicts = append(t.news.conflicts, t.merged.Name(c.Path))
@@ -158,7 +162,7 @@ func (t *telling) filesOf(r store.Reversal) (names []string) {
 	for _, e := range overlay.Compose(before, after) {
 		isFile := !e.Before.Mode.IsDir() && !e.After.Mode.IsDir()
 		differs := !isSameChange(overlay.Find(before, e.Path), overlay.Find(after, e.Path))
-		if isFile && differs && t.merged.ScopeOf(e.Path, false) != plan.Git {
+		if isFile && differs && !t.isHidden(e.Path) && t.merged.ScopeOf(e.Path, false) != plan.Git {
 			names = append(names, t.merged.Name(e.Path))
 		}
 	}
@@ -176,15 +180,11 @@ func isSameChange(a, b *overlay.Entry) bool {
 }
 
 func (t *telling) addComments(ctx context.Context, untold []store.Comment) {
-	if len(untold) == 0 {
-		return
-	}
 	f := files{workspace: t.workspace, merged: t.merged, isUnmerged: t.head.Standing().IsStill()}
-	isHidden := t.hidden()
 	for _, stored := range untold {
 		c := f.place(ctx, stored)
 		path := absolute(t.workspace, string(stored.Path))
-		if isHidden(path) || t.merged.ScopeOf(path, false) != plan.Project {
+		if t.isHidden(path) || t.merged.ScopeOf(path, false) != plan.Project {
 			c.Quote = ""
 		}
 		t.news.comments = append(t.news.comments, c)
@@ -193,12 +193,16 @@ func (t *telling) addComments(ctx context.Context, untold []store.Comment) {
 
 // hidden returns a test of whether the agent is kept from seeing a file. If that is unknown, every file is hidden.
 func (t *telling) hidden() func(path string) bool {
-	if t.options.Sandbox != nil {
-		if isHidden, err := session.Concealed(t.workspace, *t.options.Sandbox); err == nil {
-			return isHidden
+	load := sync.OnceValue(func() func(string) bool { // most notices need no test
+		if t.options.Sandbox == nil && t.head.HasRun() {
+			return control.HiddenFrom(t.workspace, t.head)
 		}
-	} else if t.head.HasRun() {
-		return control.HiddenFrom(t.workspace, t.head)
-	}
-	return func(string) bool { return true }
+		sandbox := cmp.Or(t.options.Sandbox, &session.Overrides{AtLeast: "agent"})
+		isHidden, err := session.Concealed(t.workspace, *sandbox)
+		if err != nil {
+			return func(string) bool { return true }
+		}
+		return isHidden
+	})
+	return func(path string) bool { return load()(path) }
 }
