@@ -24,7 +24,7 @@ func psCommand() command {
 		name:    "ps",
 		summary: "list running tasks, which of them need you, what they use and their ports; and Jobs on Kubernetes",
 		details: "An agent is working, waiting for you, or blocked on a host. Those that need you come first.",
-		flags:   []cli.Flag{allFlag(), switchFlag("watch", "refresh every second, and ring when an agent comes to need you")},
+		flags:   []cli.Flag{allFlag(), switchFlag("watch", "refresh every second, and ring when an agent needs you")},
 		action:  inProject(psAction),
 	}
 }

@@ -55,7 +55,7 @@ func (n news) notice() (_ string, fitted int) {
 			"The user can bring those in with ws sync.\n", list(n.conflicts))
 	}
 	if len(n.hosts) > 0 {
-		fmt.Fprintf(&out, "- The sandbox refused connections to: %s. If you need one, ask the user to run ws approve.\n",
+		fmt.Fprintf(&out, "- The sandbox refused connections to: %s. The user can allow one with ws approve.\n",
 			list(n.hosts))
 	}
 	const lastLine = 60 // room to say how many comments are left

@@ -48,7 +48,8 @@ func TestNoticeIsBoundedAndQuoted(t *testing.T) {
 		comments:  slices.Repeat([]Comment{comment}, 10),
 	}
 	notice, fitted := n.notice()
-	if len(notice) > longestNotice || fitted == 0 || !strings.Contains(notice, fmt.Sprint(10-fitted, " more comments")) {
+	countsRest := strings.Contains(notice, fmt.Sprint(10-fitted, " more comments"))
+	if len(notice) > longestNotice || fitted == 0 || !countsRest {
 		t.Errorf("%d comments fit in %d bytes:\n%s", fitted, len(notice), notice)
 	}
 	for _, raw := range []string{"\n- The user says", `"x"`, "<", "\x1b", "\u202e", "\xff"} {

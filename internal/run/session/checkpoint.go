@@ -22,8 +22,8 @@ import (
 )
 
 // socketVariable names the environment variable with the path of a socket, at which a command can ask its own ws for a
-// checkpoint. The command connects, writes the label, and shuts down its side. The answer is one line of JSON. A request
-// that starts with turnMark or questionMark is no label.
+// checkpoint. The command connects, writes the label, and shuts down its side. The answer is one line of JSON. A
+// request that starts with turnMark or questionMark is no label.
 const socketVariable = "WS_CHECKPOINT"
 
 type checkpointAnswer struct {

@@ -62,7 +62,7 @@ type Told struct {
 	UpTo      int64    `json:"up_to"`              // Talk.UpTo; the agent knows of all Reversals up to that record
 	Comments  []int64  `json:"comments,omitempty"` // the IDs of the comments that were told
 	HasMore   bool     `json:"more,omitempty"`     // other comments did not fit
-	Facts     []string `json:"facts,omitempty"`    // keys for what is still so and needs no repeating, such as a conflict
+	Facts     []string `json:"facts,omitempty"`    // keys for what is still so, such as a conflict
 }
 
 func (e Told) encode(int64) record { return record{Type: typeTold, Workspace: e.Workspace, Told: &e} }
