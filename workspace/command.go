@@ -118,4 +118,6 @@ type Result struct {
 	// Conflicts lists the files in which the user's later edits collide with the workspace's changes. The command saw
 	// the workspace's version of each. They are named as in a review.
 	Conflicts []string
+
+	unsettled []string // those of Conflicts that the command has left in conflict
 }

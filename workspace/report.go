@@ -71,12 +71,12 @@ func (r *Result) Explain() string {
 }
 
 // ExplainConflicts returns a sentence that names the files in which the command did not see the user's edits, or "" if
-// there were none.
+// there were none or the command has settled them all.
 func (r *Result) ExplainConflicts() string {
-	if len(r.Conflicts) == 0 {
+	if len(r.unsettled) == 0 {
 		return ""
 	}
-	return text.Count(len(r.Conflicts), "conflict") + " with the real project, " +
+	return text.Count(len(r.unsettled), "conflict") + " with the real project, " +
 		"where the command saw the workspace's version: " +
-		text.Some(convert(r.Conflicts, text.Path), 5)
+		text.Some(convert(r.unsettled, text.Path), 5)
 }

@@ -29,7 +29,7 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 	p := w.inner.Project
 	defer p.CollectSoon()
 	// A command that has changed a file may well have settled its conflict.
-	ran.Conflicts = slices.DeleteFunc(ran.Conflicts, func(path string) bool {
+	unsettled := slices.DeleteFunc(slices.Clone(ran.Conflicts), func(path string) bool {
 		e := overlay.Find(ran.Sealed, path)
 		return e != nil && !e.Unchanged() && !pending.IsInConflict(ctx, w.inner, path)
 	})
@@ -53,6 +53,7 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
 		Blocked:   ran.Blocked,
 		Hints:     ran.Hints,
 		Conflicts: convert(ran.Conflicts, changes.Name),
+		unsettled: convert(unsettled, changes.Name),
 	}, err
 }
 

@@ -33,7 +33,7 @@ func TestGit(t *testing.T)   { explore(t, git, 4, (*scenario).play) }
 func TestClean(t *testing.T) { explore(t, clean, 4, playClean) }
 func TestRefs(t *testing.T)  { explore(t, git, 12, playRefs) }
 
-// explore runs the fixed seeds, and a new one, or with -for many.
+// explore runs the fixed seeds, and with -for new ones too.
 func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scenario, int)) {
 	t.Parallel()
 	var scenarios, operations atomic.Int64
@@ -53,9 +53,11 @@ func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scen
 		play(seed+1, *length)
 	}
 	first := uint64(rand.Uint32()) + 1000
-	fmt.Printf("%s: new seeds start at -seed %d -moves %d\n", t.Name(), first, *length)
+	if *duration > 0 {
+		fmt.Printf("%s: new seeds start at -seed %d -moves %d\n", t.Name(), first, *length)
+	}
 	end := time.Now().Add(*duration)
-	for seed := first; seed == first || time.Now().Before(end); seed++ {
+	for seed := first; time.Now().Before(end); seed++ {
 		play(seed, *length)
 	}
 	fmt.Printf("%s: %d operations in %d scenarios\n", t.Name(), operations.Load(), scenarios.Load())

@@ -36,16 +36,12 @@ func (s *scenario) open(name string, follow bool) *session {
 	task.backend = backend
 	task.name = name
 	w := s.workspace(name)
-	// A run's result leaves out the conflicts in files that its command has settled.
-	status, err := w.Review(s.t.Context(), workspace.ReviewOptions{})
-	s.must(err)
-	inFiles := slices.DeleteFunc(conflictsIn(status.Review), func(path string) bool { return within(path, ".git") })
 	go func() {
 		cmd := workspace.Command{Argv: []string{"sh"}, Stdin: stdin, Stdout: stdout, NoFollow: !follow}
 		cmd.Sandbox.Backend = backend
 		result, err := w.Run(s.t.Context(), cmd)
 		if err == nil {
-			task.start.conflicts = slices.Concat(result.Conflicts, inFiles)
+			task.start.conflicts = result.Conflicts
 		}
 		stdout.CloseWithError(fmt.Errorf("the task ended: %v", err))
 		stdin.Close()
