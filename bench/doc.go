@@ -3,8 +3,8 @@
 //
 //	go run ./bench [-files N] [-runs N] [-tree DIR] [PART…]
 //
-// The parts are start, history, change, tree, build, gate, copy, large, image, gvisor, handoff, attempts and
-// detached.
+// The parts are start, history, change, tree, build, gate, copy, large, image, gvisor, handoff, attempts,
+// detached and acp.
 // Baselines need bubblewrap 0.11, rsync, pre-commit, podman, runsc and a C compiler; a row whose baseline is
 // missing says so. Everything happens in a new directory under /var/tmp.
 package main

@@ -30,6 +30,7 @@ var parts = []struct {
 	{"handoff", handoff},
 	{"attempts", attempts},
 	{"detached", idleAgent},
+	{"acp", relayToEditor},
 }
 
 func start(w *fixture) {

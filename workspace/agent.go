@@ -13,6 +13,10 @@ type Agent struct {
 	Name    string   `json:"name"`
 	Argv    []string `json:"argv"`              // the program and its fixed arguments
 	Package string   `json:"package,omitempty"` // the npm package that installs a built-in agent
+	// ACP is the command line that serves an editor over the Agent Client Protocol, if the agent has one. Adapter is
+	// the npm package that installs its program, if Package does not.
+	ACP     []string `json:"acp,omitempty"`
+	Adapter string   `json:"adapter,omitempty"`
 	// Keys names the environment variables that the agent can take an API key from. For each variable that is set, the
 	// agent gets a placeholder, and only the agent's own hosts get the real value.
 	Keys []string `json:"keys"`
@@ -42,6 +46,7 @@ func (p *Project) Agent(name string) (Agent, error) {
 
 func describeAgent(name string, preset agent.Preset) Agent {
 	a := Agent{Name: name, Argv: preset.Command, Package: preset.Package, Keys: []string{}, Note: preset.Note}
+	a.ACP, a.Adapter = preset.ACP, preset.Adapter
 	for _, spec := range preset.Secret {
 		key, _, _ := strings.Cut(spec, "@")
 		if !slices.Contains(a.Keys, key) {

@@ -44,6 +44,9 @@ type Command struct {
 	PreferSnapshot bool
 	// Ready, if set, is called when the sandbox is up and the command is about to start.
 	Ready func()
+	// Refused, if set, is called each time that the task is refused a HOST:PORT which Workspace.Approve could grant,
+	// unless the user has denied that host. It is called from any goroutine, before the task learns of the refusal.
+	Refused func(host, reason string)
 	// Answer, if set, answers what the task sends with Ask. The task chooses the question, so Answer must show nothing
 	// that Sandbox hides.
 	Answer func(context.Context, Question) Answer

@@ -73,6 +73,7 @@ func (w *Workspace) command(cmd Command) session.Command {
 		Lasting:        cmd.Lasting,
 		PreferSnapshot: cmd.PreferSnapshot,
 		MaxTime:        cmd.MaxTime,
+		Refused:        cmd.Refused,
 		Ready:          cmd.Ready,
 		Started:        cmd.started,
 		Answer:         answering(cmd.Answer),

@@ -36,6 +36,8 @@ func TestMain(m *testing.M) {
 	}
 	testscript.Main(m, map[string]func(){
 		"ws":            main,
+		"acp-agent":     standInAgent,
+		"acp-editor":    standInEditor,
 		"echo-server":   echoServer,
 		"make-image":    makeImage,
 		"stand-in-node": standInNode,

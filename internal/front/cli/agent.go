@@ -19,7 +19,7 @@ func agentCommand() command {
 		details: "NAME is claude, codex, gemini, opencode, pi, or one from your configuration; " +
 			"without it they are listed.\n" +
 			"The agent has the agent profile with no time limit, reaches its own hosts, and never sees its API key.\n" +
-			"Everything after NAME belongs to the agent.",
+			"Everything after NAME belongs to the agent. One that is started for an editor runs as under ws acp.",
 		maxArgs:    anyNumber,
 		wraps:      true,
 		ownsOutput: true,
@@ -45,6 +45,9 @@ func agentAction(c *call, p *workspace.Project) error {
 	agent, err := p.Agent(c.args[0])
 	if err != nil {
 		return err
+	}
+	if cmd := agent.Command(c.args[1:]...); namesACP(agent, cmd.Argv) || isGreetedByEditor() {
+		return c.serveEditor(cmd)
 	}
 	if !isInstalled(agent) && agent.Package != "" {
 		c.say("%s is not on your PATH; install it with: npm install -g %s", text.Path(agent.Argv[0]), agent.Package)

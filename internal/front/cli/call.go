@@ -33,6 +33,8 @@ type call struct {
 	board       attemptBoard
 	// changing means that the call changes something, so a report that can't be written is no failure.
 	changing bool
+	// forEditor means that the call's task speaks the Agent Client Protocol, and so must not have the standard streams.
+	forEditor bool
 	// details are added to the JSON of a failure, beside the error.
 	details []any
 }

@@ -53,6 +53,9 @@ func hold(args []string) int {
 
 // runTask runs a command on the user's terminal, or on the holder's.
 func (c *call) runTask(w *workspace.Workspace, cmd workspace.Command) (*workspace.Result, error) {
+	if c.forEditor {
+		return c.runForEditor(w, cmd)
+	}
 	if c.holder != nil {
 		return c.holder.Run(context.Background(), w, cmd)
 	}

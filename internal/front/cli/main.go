@@ -55,7 +55,7 @@ func commands() []command {
 		forkCommand(), renameCommand(), adoptCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
 		pushCommand(), pullCommand(), mountCommand(), unmountCommand(),
-		mcpCommand(), trustCommand(), approveCommand(), doctorCommand(),
+		mcpCommand(), acpCommand(), trustCommand(), approveCommand(), doctorCommand(),
 		gcCommand(), completionCommand(), versionCommand(),
 	}
 }

@@ -21,6 +21,9 @@ import (
 	"github.com/ws/ws/internal/net/relay"
 )
 
+// Denied is the reason for refusing a destination that the user has denied.
+const Denied = "you denied it"
+
 // Decision is the proxy's answer to one destination.
 type Decision struct {
 	Address string // host:port
@@ -168,10 +171,10 @@ func (p *Proxy) allowing(matches func(Rule) bool) (rules []Rule, refused string)
 			rules = append(rules, ruling.Rule)
 		case ruling.Earlier:
 			rules = slices.Clone(named)
-			refused = "you denied it"
+			refused = Denied
 		default:
 			rules = nil
-			refused = "you denied it"
+			refused = Denied
 		}
 	}
 	if len(rules) == 0 {

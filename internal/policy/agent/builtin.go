@@ -69,6 +69,8 @@ func claude() Preset {
 	const dir, settings = claudeDir, claudeSettingsPath
 	return Preset{
 		Package:   "@anthropic-ai/claude-code",
+		Adapter:   "@agentclientprotocol/claude-agent-acp",
+		ACP:       []string{"claude-agent-acp"},
 		Command:   []string{"claude", "--settings", settings},
 		AllowHost: []string{anthropicHost, "api.anthropic.com", "platform.claude.com", "claude.ai"},
 		Secret: []string{
@@ -116,6 +118,9 @@ func codex() Preset {
 	const dir = codexDir
 	return Preset{
 		Package: "@openai/codex",
+		Adapter: "@agentclientprotocol/codex-acp",
+		ACP:     []string{"codex-acp"},
+		Env:     []string{"INITIAL_AGENT_MODE=agent-full-access"}, // turns off Codex's own sandbox under the adapter
 		Command: append([]string{
 			"codex", "-c", codexNotify, "-c", `sandbox_mode="danger-full-access"`,
 			"-c", "features.daemon_auto_start=false",
@@ -141,6 +146,7 @@ func gemini() Preset {
 	const extension = dir + "/extensions/ws-turns"
 	return Preset{
 		Package: "@google/gemini-cli",
+		ACP:     []string{"gemini", "--acp"},
 		Command: []string{"gemini"},
 		AllowHost: []string{
 			geminiHost, "cloudcode-pa.googleapis.com", "oauth2.googleapis.com",
@@ -217,6 +223,7 @@ func opencode() Preset {
 	const data, plugin = openCodeData, openCodePlugin
 	return Preset{
 		Package:   "opencode-ai",
+		ACP:       []string{"opencode", "acp"},
 		Command:   []string{"opencode"},
 		AllowHost: append([]string{"models.opencode.ai", "models.dev"}, providerLogins...),
 		Secret:    providerKeys,

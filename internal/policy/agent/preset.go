@@ -14,6 +14,8 @@ import (
 type Preset struct {
 	// Command starts the agent. The user's arguments follow it.
 	Command []string `toml:"command"`
+	// ACP starts the agent for an editor that speaks the Agent Client Protocol. It is empty if the agent can't do that.
+	ACP []string `toml:"acp"`
 	// AllowHost lists the hosts that the agent needs. Each may be a URL.
 	AllowHost []string `toml:"allow-host"`
 	// Secret lists keys as for --secret. A key whose variable is not set is left out.
@@ -49,6 +51,8 @@ type Preset struct {
 	Note string `toml:"-"`
 	// Package is the npm package that installs the agent.
 	Package string `toml:"-"`
+	// Adapter is the npm package that installs the program of ACP, if Package does not.
+	Adapter string `toml:"-"`
 
 	// User is set by For. Its variables include those that the agent's own settings define.
 	User User `toml:"-"`
@@ -83,8 +87,14 @@ type File struct{ Path, Content string }
 // the user's lists add to the preset's.
 func (p Preset) with(user Preset) Preset {
 	if len(user.Command) > 0 {
+		if len(p.ACP) > 0 && p.ACP[0] == p.Command[0] { // the same program serves editors
+			p.ACP = slices.Concat(user.Command, p.ACP[1:])
+		}
 		p.Command = user.Command
 		p.Note = "" // the note is about the flags of the replaced command
+	}
+	if len(user.ACP) > 0 {
+		p.ACP, p.Adapter = user.ACP, ""
 	}
 	p.AllowHost = slices.Concat(p.AllowHost, user.AllowHost)
 	p.Secret = slices.Concat(p.Secret, user.Secret)

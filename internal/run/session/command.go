@@ -26,6 +26,7 @@ type Command struct {
 	Label          []string
 	MaxTime        time.Duration
 	Lasting        bool
+	Refused        func(host, reason string)
 	Ready          func()
 	// Notice, if set, returns what the command's agent is to be told as a turn begins.
 	Notice func(context.Context) (string, error)

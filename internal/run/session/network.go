@@ -128,6 +128,9 @@ func (n *network) rulings() (rulings []egress.Ruling, _ error) {
 // refusal also stops the task.
 func (n *network) note(d egress.Decision) {
 	t := n.task
+	if d.Refused != "" && d.Refused != egress.Denied && t.command.Refused != nil {
+		defer t.command.Refused(d.Address, d.Refused) // after the record, and without the lock
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if d.Refused != "" && slices.Contains(t.policy.KillOn, policy.KillOnHost) && n.ctx.Err() == nil {

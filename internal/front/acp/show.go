@@ -1,0 +1,114 @@
+package acp
+
+import (
+	"cmp"
+	"crypto/rand"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/overlay"
+	"github.com/ws/ws/review"
+)
+
+// An editor lays out every diff at once, and each diff holds both versions of its file in full.
+const (
+	mostDiffs     = 200
+	mostDiffBytes = 8 << 20
+	longestText   = 64 << 10
+)
+
+// newID returns an ID for a tool call or a request of the relay's own. The agent never learns the ID, and so can't
+// change that tool call or answer that request.
+func newID() string { return "ws-" + rand.Text() }
+
+// say shows the user a text from ws.
+func (r *relay) say(session, words string) {
+	r.update(session, object{"sessionUpdate": "agent_message_chunk", "content": verbatim("ws: " + words)})
+}
+
+// verbatim returns a block that shows a text as it is. Editors render Markdown, and a task chooses the names in a text.
+func verbatim(content string) object {
+	excerpt := text.NewExcerpt(longestText)
+	_, _ = excerpt.Write([]byte(content)) // it never fails
+	content, _ = excerpt.Take()
+	fence := "```"
+	for strings.Contains(content, fence) {
+		fence += fence
+	}
+	return textBlock("\n\n" + fence + "text\n" + text.Lines(strings.TrimRight(content, "\n")) + "\n" + fence + "\n\n")
+}
+
+// showChanges shows a review as a finished tool call: the findings and the list of changes, and then a diff for each
+// text file of the project.
+func (r *relay) showChanges(session, title string, changes *review.Review) {
+	var diffs []object
+	var withoutDiff []string
+	budget := int64(mostDiffBytes)
+	for _, c := range changes.In(review.Project) {
+		if c.IsDir() || c.Folded() {
+			continue
+		}
+		var diff object
+		size := c.Before().Size + c.New.Size
+		if len(diffs) < mostDiffs && size <= budget {
+			diff = diffOf(c)
+		}
+		if diff == nil {
+			withoutDiff = append(withoutDiff, changes.Label(c))
+			continue
+		}
+		budget -= size
+		diffs = append(diffs, diff)
+	}
+	var list strings.Builder
+	if len(withoutDiff) > 0 {
+		list.WriteString("only ws review, in a terminal, shows: " + text.Some(withoutDiff, 10) + "\n")
+	}
+	_ = changes.WriteStatus(r.ctx, &list, review.Style{Terminal: true}) // a Builder never fails
+	r.update(session, object{
+		"sessionUpdate": "tool_call",
+		"toolCallId":    newID(),
+		"title":         "ws: " + title + ": " + cmp.Or(countOf(changes), "no changes in the project"),
+		"kind":          "edit",
+		"status":        "completed",
+		"content":       append([]object{{"type": "content", "content": verbatim(list.String())}}, diffs...),
+	})
+}
+
+// countOf sums up a review without any name, since an editor may render a title as Markdown.
+func countOf(changes *review.Review) string {
+	var parts []string
+	count := func(n int, noun string) {
+		if n > 0 {
+			parts = append(parts, text.Count(n, noun))
+		}
+	}
+	count(len(changes.In(review.Project, review.Ignored)), "change")
+	count(len(changes.Conflicts()), "conflict")
+	count(len(changes.Findings), "finding")
+	return strings.Join(parts, ", ")
+}
+
+// diffOf returns a change as the protocol's diff, or nil if that can't show the change truly.
+func diffOf(c *review.Change) object {
+	before, beforeIsText := textOf(c.Before())
+	after, afterIsText := textOf(c.New)
+	if !beforeIsText || !afterIsText || c.Hidden || c.Old.Unknown || !utf8.ValidString(c.Path) {
+		return nil
+	}
+	diff := object{"type": "diff", "path": c.Path, "oldText": nil, "newText": after}
+	if c.Before().Mode.Exists() {
+		diff["oldText"] = before
+	}
+	return diff
+}
+
+// textOf returns the content of a regular file in UTF-8. An absent file counts as empty.
+func textOf(v overlay.Version) (content string, isText bool) {
+	if !v.Mode.IsRegular() {
+		return "", !v.Mode.Exists()
+	}
+	data, isText, _ := v.Text() // a file that can't be read is no text
+	return string(data), isText && utf8.Valid(data)
+}

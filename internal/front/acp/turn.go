@@ -1,0 +1,125 @@
+package acp
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/workspace"
+)
+
+// turn is the agent's work on one prompt.
+type turn struct {
+	label  string
+	began  time.Time
+	notice string // what was added to the prompt
+}
+
+// turns returns the prompts that the agent is working on. Each session can have one.
+func (r *relay) turns() (open []*request) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, q := range r.pending {
+		if q.turn != nil {
+			open = append(open, q)
+		}
+	}
+	return open
+}
+
+// beginTurn begins a turn in the workspace, and puts the workspace's notice into the prompt's parameters.
+func (r *relay) beginTurn(q *request, params object) {
+	r.acting.Lock()
+	defer r.acting.Unlock()
+	r.reviewed = ""
+	blocks := member[[]any](params, "prompt")
+	label := labelOf(blocks)
+	notice, err := r.workspace.BeginTurn(r.ctx, label)
+	if err != nil {
+		r.say(q.session, "The agent may not be told all that is new: "+explain(err))
+	}
+	q.turn = &turn{label: label, began: time.Now()}
+	r.unsent = paragraphs(r.unsent, notice, r.takeGrants())
+	// An agent knows a command of its own only at the start of a prompt, and shows its model no more of that prompt.
+	if r.unsent != "" && !strings.HasPrefix(firstText(blocks), "/") {
+		q.turn.notice, r.unsent = r.unsent, ""
+		params["prompt"] = slices.Insert(blocks, 0, any(textBlock(q.turn.notice+"\n\n")))
+	}
+}
+
+// endTurn seals a turn that the agent has answered, and shows what the turn changed.
+func (r *relay) endTurn(q *request, succeeded bool) {
+	r.acting.Lock()
+	defer r.acting.Unlock()
+	if !succeeded { // the prompt may never have reached the model
+		r.unsent = paragraphs(q.turn.notice, r.unsent)
+	}
+	var err error
+	if len(r.turns()) > 0 { // the agent is still working, in another session
+		_, err = r.workspace.Checkpoint(r.ctx, q.turn.label)
+	} else {
+		_, err = r.workspace.EndTurn(r.ctx)
+	}
+	if err != nil {
+		r.say(q.session, "This turn has no step of its own: "+explain(err))
+		return
+	}
+	r.showTurn(q)
+}
+
+// showTurn shows the changes of every step since a turn began. There are several if the agent made checkpoints.
+func (r *relay) showTurn(q *request) {
+	w := r.workspace
+	steps, err := w.Log(r.ctx)
+	steps = slices.DeleteFunc(steps, func(s workspace.Step) bool {
+		return s.Changed == 0 && s.Label == "" || s.Started.Add(s.Duration).Before(q.turn.began)
+	})
+	if len(steps) > 0 {
+		err = r.showSteps(q.session, steps[0].Step, steps[len(steps)-1].Step)
+	}
+	if err != nil {
+		r.say(q.session, "This turn's changes can't be shown: "+explain(err))
+	}
+}
+
+func (r *relay) showSteps(session string, first, last int) error {
+	w := r.workspace
+	if first == last {
+		status, err := w.Review(r.ctx, workspace.ReviewOptions{Step: last})
+		if err == nil {
+			r.showChanges(session, fmt.Sprintf("step %d", last), status.Review)
+		}
+		return err
+	}
+	changes, err := w.Project().Diff(r.ctx, w.At(first-1), w.At(last), workspace.ReviewOptions{})
+	if err == nil {
+		r.showChanges(session, fmt.Sprintf("steps %d to %d", first, last), changes)
+	}
+	return err
+}
+
+// labelOf returns the words of a prompt as one line, without the files and images in it.
+func labelOf(blocks []any) string {
+	var words []string
+	for _, block := range blocks {
+		words = append(words, strings.Fields(member[string](block, "text"))...)
+	}
+	return strings.Join(words, " ")
+}
+
+// firstText returns the text that a prompt starts with, or "" if the prompt starts with something else.
+func firstText(blocks []any) string {
+	if len(blocks) == 0 {
+		return ""
+	}
+	return strings.TrimSpace(member[string](blocks[0], "text"))
+}
+
+// paragraphs joins the texts that are not empty.
+func paragraphs(texts ...string) string {
+	for i := range texts {
+		texts[i] = strings.TrimSpace(texts[i])
+	}
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "\n\n")
+}
