@@ -10,8 +10,8 @@ import (
 	"github.com/ws/ws/internal/git/gitdir"
 )
 
-// A workspace stores git's state by meaning, and an empty directory such as refs/heads/feat means nothing. Git makes one
-// a moment before it puts a ref there, and the view may be loaded again in between. So the Tree remembers such
+// A workspace stores git's state by meaning, and an empty directory such as refs/heads/feat means nothing. Git makes
+// one a moment before it puts a ref there, and the view may be loaded again in between. So the Tree remembers such
 // directories, and makes them again along with whatever is put in them.
 
 // rememberDir notes a directory that has just been made, if it is part of git's state.
