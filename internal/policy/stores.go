@@ -23,7 +23,7 @@ var credentialStores = sync.OnceValue(func() []string {
 		under("${CARGO_HOME:-~/.cargo}", "credentials credentials.toml"),
 		strings.Fields(`${GNUPGHOME:-~/.gnupg} ${AZURE_CONFIG_DIR:-~/.azure} ${NETRC:-~/.netrc} ${PGPASSFILE:-~/.pgpass}
 			${PASSWORD_STORE_DIR:-~/.password-store} ${DOCKER_CONFIG:-~/.docker}/config.json
-			${GH_CONFIG_DIR} ${CLOUDSDK_CONFIG} ${AWS_SHARED_CREDENTIALS_FILE}
+			${GH_CONFIG_DIR} ${CLOUDSDK_CONFIG} ${AWS_SHARED_CREDENTIALS_FILE} ${REGISTRY_AUTH_FILE}
 			${XDG_CACHE_HOME:-~/.cache}/huggingface/token ${GEMINI_CLI_HOME:-~}/.gemini/.env`),
 	)
 })

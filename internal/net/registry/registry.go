@@ -1,5 +1,5 @@
-// Package registry sets up every exchange between ws and an OCI registry. An exchange uses the user's Docker
-// credentials, gives up on a registry that stalls, and fails with errors that say what to do.
+// Package registry sets up every exchange between ws and an OCI registry. An exchange uses the user's Docker or
+// Podman login, waits out a rate limit, gives up on a registry that stalls, and fails with errors that say what to do.
 package registry
 
 import (
@@ -9,18 +9,15 @@ import (
 	"net"
 	"net/http"
 	"runtime"
-	"time"
+	"sync"
+	"sync/atomic"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/ws/ws/internal/base/fault"
 )
-
-// Patience is how long a registry may neither send nor accept a byte before a Visit is cancelled.
-var Patience = 15 * time.Second
 
 // ErrMissing means that a registry has nothing under the requested name.
 var ErrMissing = errors.New("does not have it")
@@ -38,41 +35,29 @@ func Parse(reference string) (name.Reference, error) {
 	return parsed, nil
 }
 
-// Visit is a series of requests to one registry, with a timer that cancels them if the registry stays silent for
-// Patience. A Visit must be closed.
+// Visit is a series of requests to one registry. They are cancelled if the registry stays silent for Patience. A Visit
+// must be closed.
 type Visit struct {
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	silence   *time.Timer
-	transport *http.Transport
-	host      string
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	silence     *silence
+	transport   *http.Transport
+	host        string
+	notice      sync.Once   // tells the user of a wait
+	isAnonymous atomic.Bool // the user has no login for the registry
 }
 
-// Begin starts a visit to the registry that holds a repository.
+// Begin starts a visit to the registry that holds a repository. WithRetries and WithNotice make contexts for it.
 func Begin(ctx context.Context, repository name.Repository) *Visit {
 	v := &Visit{host: repository.RegistryStr(), transport: remote.DefaultTransport.(*http.Transport).Clone()}
 	v.ctx, v.cancel = context.WithCancelCause(ctx)
-	v.silence = time.AfterFunc(Patience, func() { v.cancel(fmt.Errorf("%s has been silent for %v", v.host, Patience)) })
-	dial := v.transport.DialContext
-	v.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return watched{conn, v}, nil
-	}
+	v.silence = newSilence(func() { v.cancel(fmt.Errorf("%s has been silent for %v", v.host, Patience)) })
+	v.silence.watch(v.transport)
 	return v
 }
 
-// Busy restarts the timer. Call it when ws is the cause of a silence, as while it writes out what has arrived.
-func (v *Visit) Busy() { v.silence.Reset(Patience) }
-
-// Rest stops the timer until Busy is called or bytes move again. Call it when no reply is awaited.
-func (v *Visit) Rest() { v.silence.Stop() }
-
 // Close ends the visit.
 func (v *Visit) Close() {
-	v.silence.Stop()
 	v.cancel(nil)
 	v.transport.CloseIdleConnections()
 }
@@ -81,8 +66,8 @@ func (v *Visit) Close() {
 func (v *Visit) Options() []remote.Option {
 	return []remote.Option{
 		remote.WithContext(v.ctx),
-		remote.WithTransport(v.transport),
-		remote.WithAuthFromKeychain(authn.DefaultKeychain),
+		remote.WithTransport(retrier{v}),
+		remote.WithAuthFromKeychain(keychain{v}),
 		remote.WithPlatform(Platform()),
 		remote.WithUserAgent("ws"),
 	}
@@ -90,8 +75,11 @@ func (v *Visit) Options() []remote.Option {
 
 // Explain turns an error from one of the visit's requests into an error that names the cause and a next step.
 func (v *Visit) Explain(err error) error {
-	if _, isOurs := errors.AsType[*fault.Error](err); err == nil || isOurs {
-		return err
+	if err == nil {
+		return nil
+	}
+	if ours, isOurs := errors.AsType[*fault.Error](err); isOurs {
+		return ours // without what net/http has put around it, since an upload's URL can hold a token
 	}
 	if v.ctx.Err() != nil {
 		return fault.New(fault.Failed, "%w", context.Cause(v.ctx)).
@@ -110,23 +98,4 @@ func (v *Visit) Explain(err error) error {
 		return fault.New(fault.Failed, "%.600w", err).Next("check the network and the registry, then try again")
 	}
 	return err
-}
-
-// watched is a connection that restarts its visit's timer whenever bytes move.
-type watched struct {
-	net.Conn
-	visit *Visit
-}
-
-func (c watched) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if n > 0 {
-		c.visit.Busy()
-	}
-	return n, err
-}
-
-func (c watched) Write(p []byte) (int, error) {
-	defer c.visit.Busy()
-	return c.Conn.Write(p)
 }

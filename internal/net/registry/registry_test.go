@@ -15,6 +15,7 @@ import (
 // ask asks a mock registry for a manifest, and returns the error as a user would get it.
 func ask(t *testing.T, answer http.HandlerFunc) error {
 	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/v2/" {
@@ -52,9 +53,7 @@ func TestRefusalsAreExplained(t *testing.T) {
 }
 
 func TestASilentRegistryIsGivenUpOn(t *testing.T) {
-	usual := Patience
-	defer func() { Patience = usual }()
-	Patience = 50 * time.Millisecond
+	setPatience(t, 50*time.Millisecond)
 	err := ask(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	if err == nil || !strings.Contains(err.Error(), "has been silent for 50ms") {
 		t.Errorf("got %v", err)

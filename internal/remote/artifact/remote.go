@@ -63,55 +63,65 @@ func (b outgoingBlob) Compressed() (io.ReadCloser, error) {
 	return b.of.artifact.open(b.listed)
 }
 
-// incoming reads an artifact's blobs from a repository in a registry.
+// incoming reads an artifact's blobs from a repository in a registry. One puller serves them all, so that there is one
+// login, and one token for as long as the token lasts.
 type incoming struct {
-	ctx        context.Context
+	visit      *registry.Visit
+	puller     *remote.Puller
 	repository name.Repository
 }
 
 // OpenRemote opens an artifact in a registry. Its steps' blobs are downloaded when they are read.
 func OpenRemote(ctx context.Context, from name.Reference) (*Artifact, error) {
-	visit := registry.Begin(ctx, from.Context())
-	defer visit.Close()
-	top, err := remote.Get(from, visit.Options()...)
+	in := incoming{visit: registry.Begin(ctx, from.Context()), repository: from.Context()}
+	a, err := in.load(from)
 	if err != nil {
-		return nil, visit.Explain(err)
+		defer in.close()
+		return nil, in.visit.Explain(err)
 	}
-	return load(top.Manifest, incoming{ctx, from.Context()})
+	return a, nil
 }
 
-// open starts a new registry.Visit for each blob, since much time may pass between two blobs.
+func (in incoming) load(from name.Reference) (_ *Artifact, err error) {
+	in.puller, err = remote.NewPuller(in.visit.Options()...)
+	if err != nil {
+		return nil, err
+	}
+	top, err := remote.Get(from, in.options()...)
+	if err != nil {
+		return nil, err
+	}
+	return load(top.Manifest, in)
+}
+
+func (in incoming) options() []remote.Option {
+	return append(in.visit.Options(), remote.Reuse(in.puller))
+}
+
 func (in incoming) open(listed v1.Descriptor) (io.ReadCloser, error) {
-	visit := registry.Begin(in.ctx, in.repository)
-	layer, err := remote.Layer(in.repository.Digest(listed.Digest.String()), visit.Options()...)
-	var blob io.ReadCloser
-	if err == nil {
-		blob, err = layer.Compressed()
-	}
+	layer, err := remote.Layer(in.repository.Digest(listed.Digest.String()), in.options()...)
 	if err != nil {
-		defer visit.Close()
-		return nil, visit.Explain(err)
+		return nil, in.visit.Explain(err)
 	}
-	return download{blob, visit}, nil
+	blob, err := layer.Compressed()
+	if err != nil {
+		return nil, in.visit.Explain(err)
+	}
+	return download{blob, in.visit}, nil
 }
 
-func (incoming) close() {}
+func (in incoming) close() { in.visit.Close() }
 
+// download is a blob whose errors are explained.
 type download struct {
-	blob  io.ReadCloser
+	io.ReadCloser
 	visit *registry.Visit
 }
 
 func (d download) Read(p []byte) (int, error) {
-	d.visit.Busy()
-	n, err := d.blob.Read(p)
+	n, err := d.ReadCloser.Read(p)
 	if err == io.EOF {
 		return n, err
 	}
 	return n, d.visit.Explain(err)
-}
-
-func (d download) Close() error {
-	defer d.visit.Close()
-	return d.blob.Close()
 }

@@ -136,7 +136,7 @@ func (c Cache) make(ctx context.Context, from *source, reference string) error {
 	if err != nil {
 		return err
 	}
-	if err := making.Wait(ctx, fsx.Exclusive, from.busy); err != nil {
+	if err := making.Wait(ctx, fsx.Exclusive, ctx.Err); err != nil {
 		return err
 	}
 	defer making.Close()

@@ -69,9 +69,6 @@ func Find(ctx context.Context, reference string) (_ v1.Image, done func(), _ err
 		defer s.close()
 		return nil, nil, fmt.Errorf("the image %s: %w", text.Path(reference), s.explain(err))
 	}
-	if s.visit != nil {
-		s.visit.Rest()
-	}
 	return s.image, s.close, nil
 }
 
@@ -79,13 +76,6 @@ func (s *source) close() {
 	if s.visit != nil {
 		s.visit.Close()
 	}
-}
-
-func (s *source) busy() error {
-	if s.visit != nil {
-		s.visit.Busy()
-	}
-	return nil
 }
 
 func (s *source) explain(err error) error {
@@ -218,7 +208,7 @@ func (s *source) unpack(ctx context.Context, dir string, progress func(done, tot
 		if progress != nil {
 			progress(int(done>>20), int(total>>20)+1)
 		}
-		return errors.Join(s.busy(), ctx.Err())
+		return ctx.Err()
 	}
 	for _, layer := range manifest.Layers {
 		if err := s.unpackLayer(tree, layer, advance); err != nil {
