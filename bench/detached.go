@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/base/proc"
@@ -51,15 +50,11 @@ func (w *fixture) ownProcesses() (pids []int) {
 	return pids
 }
 
-// timeOnCPU returns how long all threads of some processes have run. It is finer than the ticks of proc.Process.
+// timeOnCPU returns how long some processes have run in all.
 func timeOnCPU(pids []int) (total time.Duration) {
 	for _, pid := range pids {
-		for _, thread := range proc.Numbered(fmt.Sprintf("/proc/%d/task", pid)) {
-			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/schedstat", pid, thread))
-			var ran time.Duration
-			_, _ = fmt.Fscan(strings.NewReader(string(stat)), &ran) // a thread that has ended counts as 0
-			total += ran
-		}
+		ran, _ := proc.TimeOnCPU(pid)
+		total += ran
 	}
 	return total
 }

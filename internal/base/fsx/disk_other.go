@@ -35,6 +35,7 @@ func Readlink(string) (string, error)  { return "", errors.ErrUnsupported }
 func HardLink(string, string) error    { return errors.ErrUnsupported }
 func CanClone(string, string) bool     { return false }
 func Descriptor(File) int              { return -1 }
+func Borrow(int) File                  { return nil }
 func StatAt(int, string) (Stat, error) { return Stat{}, errors.ErrUnsupported }
 func PathOf(File) string               { return "" }
 

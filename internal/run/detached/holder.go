@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -83,12 +84,17 @@ func (h *Holder) HasBegun() bool { return h.place != nil }
 
 func (h *Holder) readOutput() {
 	defer close(h.stopped)
+	// A command that has fallen silent may wait for days, and Go would keep the memory that starting it took.
+	const silence = 2 * time.Second
+	tidying := time.AfterFunc(silence, debug.FreeOSMemory)
+	defer tidying.Stop()
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := h.master.Read(buffer)
 		if err != nil {
 			return
 		}
+		tidying.Reset(silence)
 		h.pass(buffer[:n])
 	}
 }

@@ -105,6 +105,7 @@ func (in *initProcess) start(client *wire, asked runRequest, stdio []int) *child
 	failure := in.spawner.spawn(c, asked, stdio)
 	if failure == nil {
 		in.commands[c.pid] = c
+		in.started++
 	}
 	if failure == nil && c.guest == nil { // a guest init reports that itself
 		_ = send(client, reply{Event: running})
@@ -172,7 +173,7 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 	}
 	c.terminal.Finish()
 	output := int64(used.Oublock) * rusageBlock
-	if limit := in.Limits.Disk; limit > 0 && output > limit && in.measure(true).Written > limit {
+	if limit := in.Limits.Disk; limit > 0 && output > limit && in.measure().Written > limit {
 		// The command ended before the watchdog could notice.
 		in.killAll(sandbox.StopDisk)
 		result.ExitCode = exitSignalled + int(unix.SIGKILL)

@@ -64,6 +64,7 @@ type initProcess struct {
 	ending     bool
 	warmClient *wire          // the client that keeps the sandbox warm, if one does
 	commands   map[int]*child // by pid
+	started    int            // how many commands have been started
 	killedBy   string         // the reason for which every process was killed
 	graces     int            // how many calls of terminate are under way
 	peak       sandbox.Usage

@@ -59,7 +59,7 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case findGitRequest:
 			_ = send(client, reply{RunsGit: in.guestsRunGit.Load() || runsGit()})
 		case usageRequest:
-			_ = send(client, reply{Result: sandbox.Result{Usage: in.measure(true)}})
+			_ = send(client, reply{Result: sandbox.Result{Usage: in.measure()}})
 		case countersRequest:
 			in.counters = fds
 		case overlayRequest:

@@ -4,6 +4,7 @@ package native
 
 import (
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -74,8 +75,12 @@ func written(parent int, name string, start int64) (bytes int64) {
 }
 
 // measure returns what the sandbox is using now, and notes the peak.
-func (in *initProcess) measure(exact bool) (now sandbox.Usage) {
-	tree := proc.Descendants(os.Getpid())
+func (in *initProcess) measure() sandbox.Usage {
+	return in.measureTree(proc.Descendants(os.Getpid()), true)
+}
+
+// measureTree is measure, given the sandbox's processes. Unless it is exact, it may use an earlier count of the disk.
+func (in *initProcess) measureTree(tree []proc.Process, exact bool) (now sandbox.Usage) {
 	var files int64 // in the sandbox's own tmpfs mounts
 	for _, path := range []string{"/dev", "/run"} {
 		var fs unix.Statfs_t
@@ -109,14 +114,27 @@ func (in *initProcess) measure(exact bool) (now sandbox.Usage) {
 	return now
 }
 
+// The watchdog's pauses between looks.
+const (
+	shortestPause = 40 * time.Millisecond
+	idlePause     = 200 * time.Millisecond
+	longestPause  = 500 * time.Millisecond
+)
+
 // enforce is the watchdog: it measures the sandbox again and again, and kills every process when a limit is passed. It
 // works with or without a cgroup.
+//
+// A sandbox in which nothing has run can't have grown. So while an agent waits for its user, perhaps for days, the
+// watchdog only reads the processes' clocks.
 func (in *initProcess) enforce() {
-	pause := 20 * time.Millisecond
+	time.Sleep(shortestPause / 2)
+	var tree []proc.Process
 	for {
-		time.Sleep(pause)
 		began := time.Now()
-		now := in.measure(false)
+		// The clocks are read before the processes are listed, so that any fork which the list lacks moves a clock.
+		timed, before := tree, in.activityOf(tree)
+		tree = proc.Descendants(os.Getpid())
+		now := in.measureTree(tree, false)
 		limit := in.Limits
 		switch {
 		case limit.Memory > 0 && now.Memory > limit.Memory:
@@ -126,6 +144,29 @@ func (in *initProcess) enforce() {
 		case limit.Disk > 0 && now.Written > limit.Disk:
 			in.killAll(sandbox.StopDisk)
 		}
-		pause = min(max(50*time.Since(began), 40*time.Millisecond), 500*time.Millisecond)
+		time.Sleep(min(max(50*time.Since(began), shortestPause), longestPause))
+		areAllTimed := slices.EqualFunc(timed, tree, func(a, b proc.Process) bool { return a.PID == b.PID })
+		for areAllTimed && in.activityOf(tree) == before {
+			time.Sleep(idlePause)
+		}
 	}
+}
+
+// activity changes whenever one of some processes runs or ends, or init starts a command.
+type activity struct {
+	commands, processes int
+	onCPU               time.Duration
+}
+
+func (in *initProcess) activityOf(tree []proc.Process) (a activity) {
+	in.Lock()
+	a.commands = in.started
+	in.Unlock()
+	for _, p := range tree {
+		if onCPU, isThere := proc.TimeOnCPU(p.PID); isThere {
+			a.processes++
+			a.onCPU += onCPU
+		}
+	}
+	return a
 }

@@ -119,7 +119,11 @@ func (l *Loan) Begin(tell func(note Note, fds ...int)) {
 
 // watch polls the terminal, since nothing announces a change of modes or of the foreground job.
 func (l *Loan) watch() {
-	ticks := time.NewTicker(100 * time.Millisecond)
+	period := 100 * time.Millisecond
+	if session, _ := unix.Getsid(0); session == os.Getpid() {
+		period = time.Second // no shell is waiting to get the terminal back, as under a detached command
+	}
+	ticks := time.NewTicker(period)
 	defer ticks.Stop()
 	for {
 		select {
