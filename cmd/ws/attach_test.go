@@ -14,10 +14,12 @@ func TestAttach(t *testing.T) {
 	t.Cleanup(func() { term.ask("\x1c\nws kill; echo end$((1+1))\n", "end2") })
 	// The command asks where the cursor is while nobody is attached, and then takes the whole screen.
 	const program = `printf "\033[6n"; read -rsd R; printf "\033[?1049h\033[?2004hdrawn$((6*7))\n"; ` +
-		`trap "stty size" WINCH; trap "exit 9" INT; `
+		`trap "resized=1" WINCH; trap "exit 9" INT; `
+	// Bash loses a signal that comes while its trap runs a program.
+	loop := strings.Replace(echoLines, "do ", "do [ $resized ] && { resized=; stty size; }; ", 1)
 	modes := term.ask("stty -g\n", `[0-9a-f:]{40,}\r`)
 	modes = modes[strings.LastIndexAny(modes, "\n ")+1:]
-	term.ask("ws try --detach bash -c '"+program+echoLines+"'\n", "command 1 runs.*outer> ")
+	term.ask("ws try --detach bash -c '"+program+loop+"'\n", "command 1 runs.*outer> ")
 	term.ask("until ws log --output | grep -q drawn; do :; done; ws log --output\n", `\^\[\[\?2004hdrawn42.*outer> `)
 
 	for _, key := range []string{"\x1c", "\x1b[92;5u"} {

@@ -73,7 +73,7 @@ func TestAPresetAddsToTheUsersSettings(t *testing.T) {
 
 	config := "notify = ['ring', 'twice']\n[model_providers.own]\nbase_url = 'https://own.test/v1'\nenv_key = 'OWN'"
 	p = fitted(t, "codex", map[string]string{".codex/config.toml": "\uFEFF" + config}, nil)
-	want(p.Command, "notify=", TurnProgram, `"ring","twice"]`)
+	want(p.Command, "notify=", "done; "+TurnProgram, `"ring","twice"]`)
 	want(p.Secret, "OWN@https://own.test/v1")
 	p = fitted(t, "codex", nil, nil, "-c", `notify=["ring"]`)
 	want(p.Command[len(builtIn()["codex"].Command):], TurnProgram, "ring")
