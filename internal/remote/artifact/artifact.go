@@ -18,11 +18,17 @@ import (
 	"github.com/ws/ws/internal/base/text"
 )
 
-// The names of format 1.
+// An artifact has the earliest format that can hold it, so that as many versions of ws as possible read it.
 const (
-	format                              = 1
+	firstFormat   = 1
+	bundledFormat = 2 // some steps are in bundles
+)
+
+// The names in a manifest.
+const (
 	summaryType         types.MediaType = "application/vnd.ws.workspace.v1+json"
 	stepType            types.MediaType = "application/vnd.ws.step.v1+zstd"
+	bundleType          types.MediaType = "application/vnd.ws.steps.v1+zstd"
 	keyAnnotation                       = "dev.ws.key"
 	signatureAnnotation                 = "dev.ws.signature"
 )
@@ -61,6 +67,7 @@ type Step struct {
 	ExitCode int           `json:"exit_code"`
 	Stopped  string        `json:"stopped,omitempty"`
 	Blob     string        `json:"blob,omitempty"` // the blob's digest; "" if nothing changed
+	In       *Part         `json:"in,omitempty"`   // set by Builder.Finish if the blob is in a bundle
 	// Unnumbered marks a Step that is no command, but holds the changes made after the last one, such as by a partial
 	// apply.
 	Unnumbered bool `json:"unnumbered,omitempty"`
@@ -70,7 +77,10 @@ type Step struct {
 type Artifact struct {
 	Summary  Summary
 	Digest   string // of the manifest, which identifies the artifact
+	Scratch  string // the directory in which Read keeps bundles; "" for the system's temporary one
 	manifest v1.Manifest
+	summary  v1.Descriptor
+	spool    spool
 	raw      []byte // the manifest as it is stored
 	blobs    blobs
 	records  int // this field and the next two count what Read has seen, for the limits
@@ -84,8 +94,13 @@ type blobs interface {
 	close()
 }
 
-// Close closes the file that the artifact is read from, if there is one.
-func (a *Artifact) Close() { a.blobs.close() }
+// Close closes the file or the connections that the artifact is read from.
+func (a *Artifact) Close() {
+	a.blobs.close()
+	if a.spool.file != nil {
+		a.spool.file.Close()
+	}
+}
 
 // ErrRefused is wrapped by every error about an artifact that is damaged or hostile.
 var ErrRefused = errors.New("the artifact is refused")
@@ -101,16 +116,19 @@ func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum25
 // load checks a manifest, and reads the summary that it names.
 func load(raw []byte, from blobs) (*Artifact, error) {
 	a := &Artifact{raw: raw, Digest: digestOf(raw), blobs: from}
-	if len(raw) > largestDocument || json.Unmarshal(raw, &a.manifest) != nil ||
-		a.manifest.Config.MediaType != summaryType {
+	isWorkspace := len(raw) <= largestDocument && json.Unmarshal(raw, &a.manifest) == nil
+	if isWorkspace {
+		a.summary, isWorkspace = summaryOf(a.manifest)
+	}
+	if !isWorkspace {
 		return nil, fault.New(fault.Failed, "that is no workspace, or is one of a later format").
 			Next("check the name; or upgrade ws")
 	}
-	if a.manifest.Config.Size > largestDocument || len(a.manifest.Layers) > mostSteps {
+	if a.summary.Size > largestDocument || len(a.manifest.Layers) > mostSteps {
 		return nil, Refuse("it has more than %d steps, or a summary of more than %s",
 			mostSteps, text.Size(largestDocument))
 	}
-	blob, err := a.open(a.manifest.Config)
+	blob, err := a.open(a.summary)
 	if err != nil {
 		return nil, err
 	}
@@ -131,8 +149,8 @@ func (s *Summary) decode(data []byte) error {
 	if err := json.Unmarshal(data, s); err != nil {
 		return Refuse("its summary can't be read: %.200w", err)
 	}
-	if s.Format != format {
-		return fault.New(fault.Failed, "the artifact has format %d, and this ws reads only %d", s.Format, format).
+	if s.Format < firstFormat || s.Format > bundledFormat {
+		return fault.New(fault.Failed, "the artifact has format %d; this ws reads up to %d", s.Format, bundledFormat).
 			Next("upgrade ws")
 	}
 	return nil
@@ -147,12 +165,11 @@ func (a *Artifact) open(listed v1.Descriptor) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &checked{
-		Closer: blob,
-		rest:   io.LimitReader(blob, listed.Size),
-		hash:   sha256.New(),
-		wanted: listed.Digest.String(),
-	}, nil
+	return check(blob, listed.Size, listed.Digest.String()), nil
+}
+
+func check(blob io.ReadCloser, size int64, digest string) io.ReadCloser {
+	return &checked{Closer: blob, rest: io.LimitReader(blob, size), hash: sha256.New(), wanted: digest}
 }
 
 type checked struct {
@@ -173,7 +190,9 @@ func (c *checked) Read(p []byte) (int, error) {
 
 // signed returns the bytes that an artifact's signature covers. They name the summary, which has the digests of all the
 // other blobs.
-func signed(m v1.Manifest) []byte { return []byte("ws workspace 1\n" + m.Config.Digest.String()) }
+func signed(summary v1.Descriptor) []byte {
+	return []byte("ws workspace 1\n" + summary.Digest.String())
+}
 
 // Signer returns the fingerprint of the key that the artifact claims to be signed with, and whether the signature is
 // valid. The fingerprint is "" if the artifact names no key.
@@ -183,7 +202,7 @@ func (a *Artifact) Signer() (fingerprint string, holds bool) {
 	if len(key) != ed25519.PublicKeySize {
 		return "", false
 	}
-	return fmt.Sprintf("%.16x", sha256.Sum256(key)), ed25519.Verify(key, signed(a.manifest), signature)
+	return fmt.Sprintf("%.16x", sha256.Sum256(key)), ed25519.Verify(key, signed(a.summary), signature)
 }
 
 func (a *Artifact) layer(digest string) (v1.Descriptor, error) {

@@ -87,12 +87,12 @@ func TestASignatureHoldsForOneArtifactOnly(t *testing.T) {
 }
 
 func TestSummariesPastALimitOrOfALaterFormatAreRefused(t *testing.T) {
-	many, err := json.Marshal(Summary{Format: format, Steps: make([]Step, mostSteps+1)})
+	many, err := json.Marshal(Summary{Format: firstFormat, Steps: make([]Step, mostSteps+1)})
 	must(t, err)
 	if err := new(Summary).decode(many); !errors.Is(err, ErrRefused) {
 		t.Errorf("too many steps: %v", err)
 	}
-	if err := new(Summary).decode([]byte(`{"format":2}`)); err == nil || !strings.Contains(err.Error(), "format 2") {
+	if err := new(Summary).decode([]byte(`{"format":3}`)); err == nil || !strings.Contains(err.Error(), "format 3") {
 		t.Errorf("a later format: %v", err)
 	}
 }

@@ -21,8 +21,8 @@ import (
 
 // Builder makes an artifact: call Blob for each step, and then Finish.
 type Builder struct {
-	Dir     string // an existing directory, in which the blobs are kept
-	layers  []v1.Descriptor
+	Dir     string          // an existing directory, in which the blobs are kept
+	blobs   []v1.Descriptor // of the steps
 	records int
 	content int64
 }
@@ -64,8 +64,8 @@ func (b *Builder) Blob(fill func(Writer) error) (string, error) {
 	if err != nil || b.records == before {
 		return "", err
 	}
-	if !slices.ContainsFunc(b.layers, func(d v1.Descriptor) bool { return d.Digest == listed.Digest }) {
-		b.layers = append(b.layers, listed)
+	if !slices.ContainsFunc(b.blobs, func(d v1.Descriptor) bool { return d.Digest == listed.Digest }) {
+		b.blobs = append(b.blobs, listed)
 	}
 	return listed.Digest.String(), nil
 }
@@ -90,7 +90,18 @@ func (b *Builder) store(kind types.MediaType, fill func(io.Writer) error) (v1.De
 // Finish returns the artifact with the summary s, signed with key unless key is nil. The artifact can be read for as
 // long as b.Dir exists.
 func (b *Builder) Finish(s Summary, key ed25519.PrivateKey) (*Artifact, error) {
-	s.Format = format
+	layers, parts, err := b.bundle()
+	if err != nil {
+		return nil, err
+	}
+	s.Format = firstFormat
+	if len(parts) > 0 {
+		s.Format = bundledFormat
+	}
+	s.Steps = slices.Clone(s.Steps)
+	for i, step := range s.Steps {
+		s.Steps[i].In = parts[step.Blob]
+	}
 	config, err := b.store(summaryType, func(w io.Writer) error { return json.NewEncoder(w).Encode(s) })
 	if err != nil {
 		return nil, err
@@ -98,14 +109,14 @@ func (b *Builder) Finish(s Summary, key ed25519.PrivateKey) (*Artifact, error) {
 	if len(s.Steps) > mostSteps || config.Size > largestDocument {
 		return nil, tooLarge()
 	}
-	m := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: config, Layers: b.layers}
+	m := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: config, Layers: layers}
 	if len(m.Layers) == 0 {
 		m.Layers = []v1.Descriptor{config} // some registries want one
 	}
 	if key != nil {
 		m.Annotations = map[string]string{
 			keyAnnotation:       base64.StdEncoding.EncodeToString(key.Public().(ed25519.PublicKey)),
-			signatureAnnotation: base64.StdEncoding.EncodeToString(ed25519.Sign(key, signed(m))),
+			signatureAnnotation: base64.StdEncoding.EncodeToString(ed25519.Sign(key, signed(config))),
 		}
 	}
 	raw, err := json.Marshal(m)

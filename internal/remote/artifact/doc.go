@@ -3,7 +3,7 @@
 //
 // An artifact is an OCI artifact, kept in a registry or in a tar file. It has a manifest, a Summary that lists the
 // workspace's steps, and one compressed blob for each step that changed something. A blob is a sequence of Records:
-// lines of JSON, some of which are followed by content.
+// lines of JSON, some of which are followed by content. A long history has its older blobs joined in bundles.
 //
 // # Invariants
 //

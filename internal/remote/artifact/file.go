@@ -76,12 +76,12 @@ func (a *Artifact) writeArchive(archive *tar.Writer) (err error) {
 		}
 	}
 	addData := func(name string, data []byte) { add(name, int64(len(data)), bytes.NewReader(data)) }
-	digest, _ := v1.NewHash(a.Digest) // load computed the digest
+	digest, _ := v1.NewHash(digestOf(a.raw)) // it is well formed
 	top := v1.Descriptor{MediaType: types.OCIManifestSchema1, Digest: digest, Size: int64(len(a.raw))}
 	index, err := json.Marshal(v1.IndexManifest{SchemaVersion: 2, Manifests: []v1.Descriptor{top}})
 	addData(layoutMark, []byte(`{"imageLayoutVersion":"1.0.0"}`))
 	addData("index.json", index)
-	addData(blobName(a.Digest), a.raw)
+	addData(blobName(digest.String()), a.raw)
 	for _, listed := range a.listed() {
 		blob, failure := a.blobs.open(listed)
 		if failure != nil {

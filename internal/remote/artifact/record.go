@@ -114,11 +114,7 @@ func (a *Artifact) Read(step Step, visit func(r Record, content io.Reader) error
 	if step.Blob == "" {
 		return nil
 	}
-	listed, err := a.layer(step.Blob)
-	if err != nil {
-		return err
-	}
-	blob, err := a.open(listed)
+	blob, err := a.openStep(step)
 	if err != nil {
 		return err
 	}

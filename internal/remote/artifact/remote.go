@@ -2,8 +2,9 @@ package artifact
 
 import (
 	"context"
+	"encoding/json"
 	"io"
-	"sync/atomic"
+	"sync"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -14,28 +15,63 @@ import (
 )
 
 // Push uploads the artifact to a registry: first the blobs that the registry lacks, and then the manifest. It returns
-// the total size of the steps' blobs that were sent.
+// the total size of the layers that were sent. If the registry takes the manifest only in the standard form, Push
+// changes a.Digest to the digest of that form.
 func (a *Artifact) Push(ctx context.Context, to name.Reference) (sent int64, _ error) {
 	visit := registry.Begin(ctx, to.Context())
 	defer visit.Close()
-	outgoing := &outgoing{artifact: a}
-	image, err := partial.CompressedToImage(outgoing)
-	if err == nil {
-		err = remote.Write(to, image, visit.Options()...)
+	o := &outgoing{artifact: a, raw: a.raw}
+	err := o.write(to, visit)
+	if refusesManifest(err) && a.manifest.Config.MediaType == summaryType {
+		err = o.writeStandardForm(to, visit)
 	}
-	return outgoing.sent.Load(), visit.Explain(err)
+	if err != nil {
+		return 0, visit.Explain(err)
+	}
+	a.Digest = digestOf(o.raw)
+	for _, listed := range a.manifest.Layers {
+		if _, isSent := o.opened.Load(listed.Digest); isSent {
+			sent += listed.Size
+		}
+	}
+	return sent, nil
 }
 
-// outgoing adapts an Artifact to the interface that go-containerregistry uploads, and counts the bytes sent.
+// outgoing adapts an Artifact to the interface that go-containerregistry uploads.
 type outgoing struct {
 	artifact *Artifact
-	sent     atomic.Int64
+	raw      []byte   // the manifest
+	config   []byte   // nil if the config blob is the artifact's own
+	opened   sync.Map // its keys are the digests of the layers that the registry lacked
+}
+
+func (o *outgoing) write(to name.Reference, visit *registry.Visit) error {
+	image, err := partial.CompressedToImage(o)
+	if err != nil {
+		return err
+	}
+	return remote.Write(to, image, visit.Options()...)
+}
+
+func (o *outgoing) writeStandardForm(to name.Reference, visit *registry.Visit) error {
+	manifest, config, err := o.artifact.standardForm()
+	if err != nil {
+		return err
+	}
+	o.config = config
+	if o.raw, err = json.Marshal(manifest); err != nil {
+		return err
+	}
+	return o.write(to, visit)
 }
 
 func (o *outgoing) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
-func (o *outgoing) RawManifest() ([]byte, error)        { return o.artifact.raw, nil }
+func (o *outgoing) RawManifest() ([]byte, error)        { return o.raw, nil }
 
 func (o *outgoing) RawConfigFile() ([]byte, error) {
+	if o.config != nil {
+		return o.config, nil
+	}
 	blob, err := o.artifact.open(o.artifact.manifest.Config)
 	if err != nil {
 		return nil, err
@@ -45,6 +81,9 @@ func (o *outgoing) RawConfigFile() ([]byte, error) {
 }
 
 func (o *outgoing) LayerByDigest(digest v1.Hash) (partial.CompressedLayer, error) {
+	if digest == o.artifact.summary.Digest {
+		return outgoingBlob{o, o.artifact.summary}, nil
+	}
 	listed, err := o.artifact.layer(digest.String())
 	return outgoingBlob{o, listed}, err
 }
@@ -59,7 +98,7 @@ func (b outgoingBlob) Size() (int64, error)                { return b.listed.Siz
 func (b outgoingBlob) MediaType() (types.MediaType, error) { return b.listed.MediaType, nil }
 
 func (b outgoingBlob) Compressed() (io.ReadCloser, error) {
-	b.of.sent.Add(b.listed.Size)
+	b.of.opened.Store(b.listed.Digest, true)
 	return b.of.artifact.open(b.listed)
 }
 

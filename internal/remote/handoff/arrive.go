@@ -54,6 +54,7 @@ func arrive(ctx context.Context, p *project.Project, from *artifact.Artifact, do
 		return err
 	}
 	defer removeScratch()
+	from.Scratch = scratch
 	a := &arrival{project: p, from: from, scratch: scratch, files: map[string]overlay.Entry{}}
 	a.git = carry.Arrival{Repo: p.Repo(), Scratch: scratch + "/git", Base: from.Summary.Commit}
 	a.spool, err = os.Create(scratch + "/spool")

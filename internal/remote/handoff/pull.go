@@ -27,7 +27,7 @@ func Open(ctx context.Context, p *project.Project, place string) (*artifact.Arti
 	if err != nil {
 		return nil, err
 	}
-	return artifact.OpenRemote(ctx, reference)
+	return artifact.OpenRemote(registry.WithNotice(ctx, p.Notify), reference)
 }
 
 // Pull creates a workspace from the artifact at place, and returns the workspace and its head. If name is "", the

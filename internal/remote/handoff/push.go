@@ -107,12 +107,12 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 	if err != nil {
 		return done, err
 	}
-	done.Digest = built.Digest
 	done.Key, _ = built.Signer()
-	done.Sent, err = send(ctx, built)
+	done.Sent, err = send(registry.WithNotice(ctx, p.Notify), built)
 	if err != nil {
 		return done, err
 	}
+	done.Digest = built.Digest
 	return done, p.Store.Record(ctx, store.Pushed{
 		Workspace:   w.Name,
 		To:          place,
