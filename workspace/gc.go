@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ws/ws/internal/ops/pending"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/sandbox/image"
 )
@@ -61,6 +62,17 @@ func (p *Project) Images() []Image {
 	return convert(session.Images(p.inner).List(), func(i image.Image) Image {
 		return Image{i.Reference, i.Digest, i.Bytes}
 	})
+}
+
+// PullImage fetches the image that a reference stands for now, even if the reference is cached. A workspace that has
+// run on the reference's earlier image stays on that one, until it is applied or discarded.
+func (p *Project) PullImage(ctx context.Context, reference string) (Image, error) {
+	held, err := session.Images(p.inner).Refresh(ctx, policy.ImageFrom(reference, p.inner.Dir, p.inner.Home))
+	if err != nil {
+		return Image{}, err
+	}
+	defer held.Close()
+	return Image{reference, held.Digest, held.Bytes}, nil
 }
 
 // CollectImages deletes the unpacked images that no open workspace of any project has run on.

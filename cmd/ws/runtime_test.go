@@ -39,7 +39,7 @@ func configureRuntime(home string) error {
 // Its entrypoint is $ENTRYPOINT, or else one that fails.
 func makeImage() {
 	config := v1.Config{
-		Env:        []string{"PATH=/usr/sbin:/usr/bin:/bin", "FROM=image"},
+		Env:        strings.Fields("PATH=/usr/sbin:/usr/bin:/bin FROM=image " + os.Getenv("IMAGE_ENV")),
 		Entrypoint: strings.Fields(cmp.Or(os.Getenv("ENTRYPOINT"), "false")),
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{

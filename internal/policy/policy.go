@@ -280,6 +280,11 @@ func (s Settings) validate() (err error) {
 // layoutPrefix starts the name of an image that is in a directory.
 const layoutPrefix = "oci:"
 
+// ImageFrom returns an image's reference with an absolute path, if it names a directory.
+func ImageFrom(reference, dir, home string) string {
+	return Settings{Image: reference}.from(dir, home).Image
+}
+
 // from returns the settings with absolute paths, given the directory that relative paths start from. Relative patterns
 // in Hide stay relative, because they apply to the project.
 func (s Settings) from(dir, home string) Settings {
@@ -384,7 +389,7 @@ func (c Config) Checks(on string) []Check {
 		if checks[i].FromProject {
 			dir = c.Root
 		}
-		checks[i].Image = Settings{Image: checks[i].Image}.from(dir, c.Home).Image
+		checks[i].Image = ImageFrom(checks[i].Image, dir, c.Home)
 	}
 	return slices.DeleteFunc(checks, func(check Check) bool { return !slices.Contains(check.On, on) })
 }

@@ -74,12 +74,27 @@ func pullCommand() command {
 		changes: true,
 		flags: []cli.Flag{
 			switchFlag("kube", "instead, wait for the project's Jobs on Kubernetes, and collect their attempts"),
+			valueFlag("image", "instead, fetch the OCI image `REF` anew, for the workspaces that have not run on it yet"),
 		},
 		action: inProject(pullAction),
 	}
 }
 
+func (c *call) pullImage(p *workspace.Project) error {
+	if c.flags.Bool("kube") || len(c.args) > 0 {
+		return c.usage("--image goes with neither a SOURCE nor --kube")
+	}
+	image, err := p.PullImage(interruptible(), c.flags.String("image"))
+	return c.reportUnless(err, func() {
+		c.say("%s is %.19s; a workspace that has run on an earlier one keeps that until it is applied or discarded",
+			text.Path(image.Reference), image.Digest)
+	}, object{"image": image})
+}
+
 func pullAction(c *call, p *workspace.Project) error {
+	if c.flags.IsSet("image") {
+		return c.pullImage(p)
+	}
 	if c.flags.Bool("kube") == (len(c.args) > 0) {
 		return c.usage("name a registry reference or a file such as ./work.ws, or else use --kube")
 	}

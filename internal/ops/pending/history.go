@@ -64,6 +64,7 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 			return err
 		}
 		keepExports(target, h)
+		target.KeepImages(h)
 		return s.Record(ctx, store.Rewound{Workspace: w.Name, To: target, Was: h})
 	})
 }

@@ -141,6 +141,7 @@ func (u *undoing) restoration(ctx context.Context) (store.Undone, error) {
 	e.Head = u.project.Store.Revived(op.Was)
 	now := state.Head(op.Workspace)
 	if len(now.Layers()) == 0 || slices.Equal(now.Stack, op.Became.Layers()) {
+		e.Head.KeepImages(now)
 		return e, nil
 	}
 	if both := u.combine(now); both != nil {

@@ -61,7 +61,10 @@ func (t *task) environ(active *backend.Active, dir string) []string {
 		env = slices.DeleteFunc(env, policy.IsProxySetting) // the proxy in ws goes through the user's own
 	}
 	if t.image != nil {
-		env = t.policy.InImage(env, t.image.Env, t.project.Root)
+		env = t.withIgnoreList(t.policy.InImage(env, t.image.Env, t.project.Root))
+	}
+	if t.imageHome != "" {
+		env = policy.Set(env, "HOME="+t.imageHome)
 	}
 	env = t.withoutSecrets(t.withPlaceholders(env))
 	env = policy.Set(env, "WS_SANDBOX="+t.workspace.Name)

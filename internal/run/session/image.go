@@ -3,11 +3,14 @@ package session
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
+	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/image"
 	"github.com/ws/ws/internal/state/project"
@@ -15,7 +18,7 @@ import (
 
 // Images returns the cache of container images, which all projects share.
 func Images(p *project.Project) image.Cache {
-	return image.Cache{Dir: p.Store.Images(), Progress: p.Progress("fetching the image (MiB)")}
+	return image.Cache{Dir: p.Store.Images(), Progress: p.Progress("fetching the image (MiB)"), Notify: p.Notify}
 }
 
 // openImage fetches and opens the command's image, if it has one. No lock of the project is held meanwhile.
@@ -23,11 +26,22 @@ func (t *task) openImage(ctx context.Context) (release func(), err error) {
 	if t.policy.Image == "" {
 		return func() {}, nil
 	}
-	t.image, err = Images(t.project).Open(ctx, t.policy.Image)
+	// A workspace stays on the image that it has run on, since what its tasks have installed lies over that one.
+	hasRunOn := func(digest string) bool {
+		state, err := t.project.Store.Current(ctx)
+		if err != nil {
+			return false // the run will fail with that
+		}
+		h := state.Head(t.workspace.Name)
+		return h != nil && slices.Contains(h.Images, digest)
+	}
+	t.image, err = Images(t.project).Open(ctx, t.policy.Image, hasRunOn)
 	if err != nil {
 		return nil, err
 	}
 	t.record.Image = t.image.Digest
+	t.imageHome = t.chooseImageHome()
+	t.usersGit = t.readUsersGit(ctx)
 	return t.image.Close, nil
 }
 
@@ -49,6 +63,33 @@ func (t *task) rootImage() (backend.Image, error) {
 		}
 	}
 	return backend.Image{Root: t.image.Root, Upper: folder.OverImage(hex), Files: filesForImage()}, nil
+}
+
+// furnishHome adds what a task on an image finds in its home to the view and to the root filesystem.
+func (t *task) furnishHome(v *visibility.View, root *backend.Image) {
+	home := t.project.Home
+	var files []sandbox.File
+	if t.imageHome != "" {
+		home, _ = t.image.Dir(t.imageHome)
+		v.Uncover(home)
+		files = t.linksInImageHome(home)
+	}
+	links := slices.Clone(files)
+	global := filepath.Join("/", home, ".gitconfig")
+	for _, file := range t.usersGit.files(global, t.image.Text(global), v.HidesByPolicy) {
+		if !slices.ContainsFunc(links, func(link sandbox.File) bool { return link.Path == file.Path }) {
+			files = append(files, file)
+		}
+	}
+	for _, file := range files {
+		switch {
+		case v.ShowsReal(file.Path):
+		case v.Blanks(file.Path) && file.Link == "":
+			v.StandIns = append(v.StandIns, policy.StandIn{Path: file.Path, Content: file.Content})
+		default:
+			root.Files = append(root.Files, file)
+		}
+	}
 }
 
 // filesForImage returns the files without which a typical image could neither resolve a host name nor install a

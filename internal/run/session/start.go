@@ -56,6 +56,9 @@ func (t *task) startOnce(ctx context.Context, s control.Settled, optimistic bool
 	brokerFiles := t.network.beginFiles()
 	t.noteConfinement()
 	v := visibility.Of(p, t.policy, text.Convert[string](t.head.Cow)).WithStandIns(t.credentials, t.loginStandIns())
+	if t.image != nil {
+		t.furnishHome(&v, &root)
+	}
 	t.view = &v
 	if t.wantsSnapshot(v) && !t.head.Ground.IsSnapshot() {
 		p.Repo().AwaitCheckout()

@@ -58,6 +58,8 @@ type resources struct {
 	isolations []control.Isolation // the isolations to try, best first
 	runsc      string              // the path of gVisor's runsc; "" under any other runtime
 	image      *image.Held         // nil if the root filesystem is the host's
+	imageHome  string              // the home in the image; "" if the task has the path of the user's
+	usersGit   usersGit            // set with image
 	relayed    []publish.Port      // the published ports that need a relay
 	relay      *publish.Relay      // nil if no port needs one
 	network    *network

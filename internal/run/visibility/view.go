@@ -134,6 +134,33 @@ func (v View) WithStandIns(brokered []broker.Credential, logins []policy.StandIn
 	return v
 }
 
+// Uncover keeps the view's empty home from lying over a directory of an image, as it would when both homes are /root.
+// The directories that the user shows in home stay writable.
+func (v *View) Uncover(dir string) {
+	if v.Home == "" || !fsx.Within(dir, v.Home) {
+		return
+	}
+	for _, path := range v.Shown() {
+		if fsx.Beneath(path, v.Home) && fsx.Probe(path).IsDir() {
+			v.Cow = append(v.Cow, path)
+		}
+	}
+	v.Home = ""
+}
+
+// Blanks reports whether a path is in a home or a /tmp that starts empty.
+func (v View) Blanks(path string) bool {
+	return v.Blank && (v.Home != "" && fsx.Beneath(path, v.Home) || v.Tmp != "" && fsx.Beneath(path, v.Tmp))
+}
+
+// ShowsReal reports whether a path is in the project, or in something else that the user has asked the task to see.
+func (v View) ShowsReal(path string) bool {
+	return fsx.WithinAny(path, slices.Concat(v.Own, v.Cow, v.Shown(), resolved(v.policy.Share)))
+}
+
+// HidesByPolicy reports whether the profile or the user hides a path, and not only a home that starts empty.
+func (v View) HidesByPolicy(path string) bool { return fsx.WithinAny(path, v.hidden) }
+
 // HasHoles reports whether the user has asked to see something that would be hidden.
 func (v View) HasHoles() bool { return len(v.policy.Show) > 0 }
 

@@ -6,7 +6,8 @@
 //	HEX/root, HEX/image.json   an image with its layers merged, and its description
 //	HEX.part                   an image that is being unpacked, under the lock HEX.making, or being deleted
 //	HEX.lock                   a lock that the image's users share
-//	names/HASH                 the digest that a registry's reference stood for
+//	names/HASH                 the digest that a registry's reference stands for
+//	names/HASH.earlier         those that it stood for before Cache.Refresh
 //
 // # Invariants
 //
@@ -27,10 +28,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/net/registry"
 )
 
 // Cache is the directory in which unpacked images are kept.
@@ -38,6 +41,8 @@ type Cache struct {
 	Dir string
 	// Progress, if set, is called during unpacking with the mebibytes of layers that have been read, and their total.
 	Progress func(done, total int)
+	// Notify, if set, is told of a wait for a registry.
+	Notify func(message string)
 }
 
 // Image describes an unpacked image. It is stored as image.json.
@@ -46,6 +51,7 @@ type Image struct {
 	Digest    string   `json:"digest"`
 	Bytes     int64    `json:"bytes"`
 	Env       []string `json:"env"`
+	User      string   `json:"user,omitempty"` // whom Docker would run a command as
 }
 
 // Held is an Image that is in use. Collect does not delete it until Close is called.
@@ -65,26 +71,33 @@ func Hex(digest string) string { return strings.TrimPrefix(digest, digestPrefix)
 
 func (c Cache) dirOf(digest string) string { return c.Dir + "/" + Hex(digest) }
 
-func (c Cache) nameFile(reference string) string {
-	return fmt.Sprintf("%s/names/%x", c.Dir, fsx.HashBytes([]byte(reference)))
+// Open returns the image that a reference names, and unpacks it first if necessary. It asks a registry only about a
+// reference that the cache does not have. If the reference has stood for several images, and isInUse is not nil, Open
+// prefers the latest for which isInUse is true.
+func (c Cache) Open(ctx context.Context, reference string, isInUse func(digest string) bool) (*Held, error) {
+	if digests := c.digestsOf(reference); len(digests) > 0 {
+		chosen := 0
+		if len(digests) > 1 && isInUse != nil {
+			chosen = max(slices.IndexFunc(digests, isInUse), 0)
+		}
+		if held, err := c.hold(digests[chosen], nil); err == nil {
+			return held, nil
+		}
+	}
+	return c.Refresh(ctx, reference)
 }
 
-// Open returns the image that a reference names, and unpacks it first if necessary. It asks a registry only about a
-// reference that the cache does not have.
-func (c Cache) Open(ctx context.Context, reference string) (*Held, error) {
-	held, err := c.open(ctx, reference)
+// Refresh is Open, except that it always asks what the reference stands for now. If it fails, the reference keeps its
+// image.
+func (c Cache) Refresh(ctx context.Context, reference string) (*Held, error) {
+	held, err := c.fetch(registry.WithNotice(ctx, c.Notify), reference)
 	if err != nil {
 		return nil, fmt.Errorf("the image %s: %w", text.Path(reference), err)
 	}
 	return held, nil
 }
 
-func (c Cache) open(ctx context.Context, reference string) (*Held, error) {
-	if digest, err := os.ReadFile(c.nameFile(reference)); err == nil {
-		if held, err := c.hold(string(digest), nil); err == nil {
-			return held, nil
-		}
-	}
+func (c Cache) fetch(ctx context.Context, reference string) (*Held, error) {
 	source, err := find(ctx, reference)
 	if err != nil {
 		return nil, err
@@ -94,10 +107,14 @@ func (c Cache) open(ctx context.Context, reference string) (*Held, error) {
 		return nil, err
 	}
 	held, err := c.hold(source.digest, func() error { return c.make(ctx, source, reference) })
-	if err == nil && source.visit != nil {
-		_ = os.WriteFile(c.nameFile(reference), []byte(source.digest), 0o600) // or the registry is asked again
+	if err != nil || source.visit == nil {
+		return held, source.explain(err)
 	}
-	return held, source.explain(err)
+	if err := c.name(reference, source.digest); err != nil {
+		held.Close()
+		return nil, err
+	}
+	return held, nil
 }
 
 // hold opens an image by its digest. If the image is missing, hold first calls supply, unless supply is nil.
@@ -148,11 +165,11 @@ func (c Cache) make(ctx context.Context, from *source, reference string) error {
 	if err := errors.Join(fsx.RemoveAll(fsx.Disk, part), os.MkdirAll(part+"/root", 0o755)); err != nil {
 		return err
 	}
-	image := Image{Reference: reference, Digest: from.digest}
-	image.Env, err = from.unpack(ctx, part+"/root", c.Progress)
+	config, err := from.unpack(ctx, part+"/root", c.Progress)
 	if err != nil {
 		return err
 	}
+	image := Image{Reference: reference, Digest: from.digest, Env: config.Env, User: config.User}
 	image.Bytes = fsx.Usage(part)
 	data, _ := json.Marshal(image) // it has only strings and a number
 	if err := errors.Join(os.WriteFile(part+"/image.json", data, 0o600), fsx.Disk.SyncAll(part)); err != nil {

@@ -10,8 +10,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -26,9 +28,10 @@ const layoutPrefix = "oci:"
 
 // source is an image that has been found in a registry or a directory, and whose layers have not been read yet.
 type source struct {
-	image  v1.Image
-	digest string
-	visit  *registry.Visit // nil for a directory
+	image    v1.Image
+	digest   string
+	listedAs *v1.Platform    // what an index says that the image is for; nil if none does
+	visit    *registry.Visit // nil for a directory
 }
 
 func refuse(format string, args ...any) error {
@@ -40,22 +43,41 @@ func find(ctx context.Context, reference string) (*source, error) {
 	if dir, isLayout := strings.CutPrefix(reference, layoutPrefix); isLayout {
 		return findInLayout(dir)
 	}
-	name, err := registry.Parse(reference)
+	parsed, err := registry.Parse(reference)
 	if err != nil {
 		return nil, err
 	}
-	s := &source{visit: registry.Begin(ctx, name.Context())}
-	s.image, err = remote.Image(name, s.visit.Options()...)
-	var digest v1.Hash
-	if err == nil {
-		digest, err = s.image.Digest()
-	}
+	visit := registry.Begin(ctx, parsed.Context())
+	s, err := findInRegistry(parsed, visit)
 	if err != nil {
-		defer s.close()
-		return nil, s.explain(err)
+		defer visit.Close()
+		return nil, visit.Explain(err)
 	}
-	s.digest = digest.String()
+	s.visit = visit
 	return s, nil
+}
+
+func findInRegistry(reference name.Reference, visit *registry.Visit) (*source, error) {
+	top, err := remote.Get(reference, visit.Options()...)
+	if err != nil {
+		return nil, err
+	}
+	if !top.MediaType.IsIndex() {
+		image, err := top.Image()
+		return &source{image: image, digest: top.Digest.String()}, err
+	}
+	index, err := top.ImageIndex()
+	if err != nil {
+		return nil, err
+	}
+	found, err := search(index, "", deepestIndex, 1)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, refuse("it has nothing for %s", registry.Platform())
+	}
+	return found[0], nil
 }
 
 // Find returns an image with its layers still packed, so that the caller can build another image on it. The caller must
@@ -97,8 +119,7 @@ func findInLayout(dir string) (*source, error) {
 		return nil, fault.New(fault.Usage, "it is no OCI layout: %w", err).
 			Next("name the directory that holds index.json")
 	}
-	const deepest = 3
-	found, err := search(index, tag, deepest)
+	found, err := search(index, tag, deepestIndex, 2)
 	switch {
 	case err != nil:
 		return nil, refuse("%w", err)
@@ -110,14 +131,18 @@ func findInLayout(dir string) (*source, error) {
 	return found[0], nil
 }
 
-func search(index v1.ImageIndex, tag string, depth int) (found []*source, _ error) {
+// deepestIndex is how many indexes may lie above an image.
+const deepestIndex = 3
+
+// search returns an index's images for this machine that have a tag, or any tag if that is "". It stops when it has
+// enough, since a registry counts each manifest against its rate limit.
+func search(index v1.ImageIndex, tag string, depth, enough int) (found []*source, _ error) {
 	listed, err := index.IndexManifest()
 	if err != nil || depth == 0 {
 		return nil, err
 	}
-	for _, entry := range listed.Manifests {
-		isForAnother := entry.Platform != nil && !entry.Platform.Satisfies(registry.Platform())
-		if isForAnother || tag != "" && entry.Annotations["org.opencontainers.image.ref.name"] != tag {
+	for _, entry := range candidates(listed.Manifests) {
+		if tag != "" && entry.Annotations[nameAnnotation] != tag {
 			continue
 		}
 		if entry.MediaType.IsImage() && entry.Digest.Algorithm == "sha256" {
@@ -125,19 +150,19 @@ func search(index v1.ImageIndex, tag string, depth int) (found []*source, _ erro
 			if err != nil {
 				return nil, err
 			}
-			found = append(found, &source{image: image, digest: entry.Digest.String()})
+			found = append(found, &source{image: image, digest: entry.Digest.String(), listedAs: entry.Platform})
 		} else if entry.MediaType.IsIndex() {
 			inner, err := index.ImageIndex(entry.Digest)
 			if err != nil {
 				return nil, err
 			}
-			more, err := search(inner, "", depth-1)
+			more, err := search(inner, "", depth-1, enough)
 			if err != nil {
 				return nil, err
 			}
 			found = append(found, more...)
 		}
-		if len(found) > 1 {
+		if len(found) >= enough {
 			break
 		}
 	}
@@ -185,10 +210,13 @@ func (s *source) describe() (*v1.Manifest, *v1.ConfigFile, error) {
 	return manifest, config, nil
 }
 
-// unpack merges the layers into an empty directory, and returns the image's environment.
-func (s *source) unpack(ctx context.Context, dir string, progress func(done, total int)) (env []string, _ error) {
+// unpack merges the layers into an empty directory, and returns the image's configuration.
+func (s *source) unpack(ctx context.Context, dir string, progress func(done, total int)) (*v1.Config, error) {
 	manifest, config, err := s.describe()
 	if err != nil {
+		return nil, err
+	}
+	if err := checkCPU(s.listedAs, config.Platform()); err != nil {
 		return nil, err
 	}
 	var total, done int64
@@ -215,12 +243,10 @@ func (s *source) unpack(ctx context.Context, dir string, progress func(done, tot
 			return nil, err
 		}
 	}
-	for _, setting := range config.Config.Env {
-		if strings.IndexByte(setting, '=') > 0 && !strings.Contains(setting, "\x00") {
-			env = append(env, setting)
-		}
-	}
-	return env, nil
+	config.Config.Env = slices.DeleteFunc(config.Config.Env, func(setting string) bool {
+		return strings.IndexByte(setting, '=') <= 0 || strings.Contains(setting, "\x00")
+	})
+	return &config.Config, nil
 }
 
 func (s *source) unpackLayer(into *tree, listed v1.Descriptor, advance func(int) error) error {

@@ -22,7 +22,6 @@ const (
 	largestImage  = 32 << 30 // packed or unpacked
 	mostEntries   = 2_000_000
 	largestConfig = 8 << 20
-	mostLinks     = 40 // on the way to one entry
 )
 
 // A layer deletes with entries that have these names.
@@ -31,15 +30,13 @@ const (
 	opaqueName     = ".wh..wh..opq"
 )
 
-// usualDevices are in many images. They are left out, since a sandbox has a /dev of its own.
-var usualDevices = []string{"null", "zero", "full", "random", "urandom", "tty", "console", "ptmx"}
-
 // tree is an image's root directory, as far as it has been unpacked. Its paths are relative, and its top is ".".
 type tree struct {
 	root     *os.Root
 	bytes    int64
 	entries  int
 	made     map[string]bool   // the paths that the present layer has made, with their parent directories
+	skipped  map[string]bool   // the paths of the devices and FIFOs, which are left out
 	resolved map[string]string // where each directory that an entry names is, once links are followed
 }
 
@@ -48,7 +45,8 @@ func openTree(dir string) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tree{root: root, resolved: map[string]string{}}, root.Chmod(".", 0o755)
+	t := &tree{root: root, skipped: map[string]bool{}, resolved: map[string]string{}}
+	return t, root.Chmod(".", 0o755)
 }
 
 // add lays one layer over the tree.
@@ -60,7 +58,7 @@ func (t *tree) add(layer io.Reader) error {
 		if err == io.EOF {
 			return nil
 		}
-		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // place says so
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // addEntry says so
 			return err
 		}
 		t.entries++
@@ -75,19 +73,19 @@ func (t *tree) add(layer io.Reader) error {
 }
 
 func (t *tree) addEntry(header *tar.Header, content io.Reader) error {
-	at, err := t.place(header.Name)
-	if err != nil || at == "." || header.Typeflag == tar.TypeXGlobalHeader {
+	if climbs(header.Name) {
+		return climbsOut(header.Name)
+	}
+	clean := path.Clean("./" + header.Name)
+	if clean == "." || header.Typeflag == tar.TypeXGlobalHeader {
+		return nil
+	}
+	if strings.HasPrefix(path.Base(clean), whiteoutPrefix) {
+		return t.whiteOut(clean)
+	}
+	at, err := t.place(clean)
+	if err != nil {
 		return err
-	}
-	dir, name := path.Dir(at), path.Base(at)
-	if name == opaqueName {
-		return t.empty(dir)
-	}
-	if deleted, isWhiteout := strings.CutPrefix(name, whiteoutPrefix); isWhiteout {
-		if deleted == "" || deleted == "." || deleted == ".." {
-			return climbsOut(header.Name)
-		}
-		return t.removeOlder(path.Join(dir, deleted))
 	}
 	for above := at; !t.made[above]; above = path.Dir(above) {
 		t.made[above] = true
@@ -101,6 +99,25 @@ func (t *tree) addEntry(header *tar.Header, content io.Reader) error {
 	return t.create(at, header, content)
 }
 
+// whiteOut deletes what a whiteout names among the earlier layers' files. Builders also write whiteouts for the content
+// of a directory that the same layer replaces with a link or a file. That content is gone already.
+func (t *tree) whiteOut(name string) error {
+	deleted := strings.TrimPrefix(path.Base(name), whiteoutPrefix)
+	if deleted == "" || deleted == "." || deleted == ".." {
+		return climbsOut(name)
+	}
+	dir, err := (&walk{tree: t, olderOnly: true}).follow(".", path.Dir(name))
+	switch {
+	case errors.Is(err, errNowhere):
+		return nil
+	case err != nil:
+		return err
+	case path.Base(name) == opaqueName:
+		return t.empty(dir)
+	}
+	return t.removeOlder(path.Join(dir, deleted))
+}
+
 func (t *tree) create(at string, header *tar.Header, content io.Reader) (err error) {
 	// Setuid means nothing in a sandbox, and must not outside.
 	mode := header.FileInfo().Mode() & (fs.ModePerm | fs.ModeSticky)
@@ -108,19 +125,17 @@ func (t *tree) create(at string, header *tar.Header, content io.Reader) (err err
 	case tar.TypeDir:
 		mode |= 0o700 // for later layers
 		err = t.root.MkdirAll(at, 0o700)
-	case tar.TypeReg, tar.TypeGNUSparse:
+	case tar.TypeReg, tar.TypeCont, tar.TypeGNUSparse:
 		err = t.write(at, content)
 	case tar.TypeSymlink:
 		return t.root.Symlink(header.Linkname, at)
 	case tar.TypeLink:
 		return t.link(at, header)
-	case tar.TypeFifo:
-		return nil // it is dead without its process
+	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
+		t.skipped[at] = true // a sandbox has a /dev of its own, and a FIFO is dead without its process
+		return nil
 	default:
-		if path.Dir(at) == "dev" && slices.Contains(usualDevices, path.Base(at)) {
-			return nil
-		}
-		return refuse("it holds the device %s", text.Path(header.Name))
+		return refuse("its entry %.300s is of the unknown type %q", text.Path(header.Name), header.Typeflag)
 	}
 	if err != nil {
 		return err
@@ -141,75 +156,42 @@ func (t *tree) write(at string, content io.Reader) error {
 }
 
 func (t *tree) link(at string, header *tar.Header) error {
-	target, err := t.place(header.Linkname)
+	clean := path.Clean("./" + header.Linkname)
+	dir, err := (&walk{tree: t}).follow(".", path.Dir(clean))
+	target := path.Join(dir, path.Base(clean))
 	if err == nil {
 		err = t.root.Link(target, at)
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && t.skipped[target] {
+		t.skipped[at] = true
+		return nil
+	}
+	if err != nil || climbs(header.Linkname) {
 		return refuse("%s is a hard link to %s, which is no file in the image",
 			text.Path(header.Name), text.Path(header.Linkname))
 	}
 	return nil
 }
 
+func climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }
+
 func climbsOut(name string) error {
 	return refuse("its entry %.300s leads out of the image", text.Path(name))
 }
 
-// place returns where an entry belongs, and makes the directories on the way.
-func (t *tree) place(name string) (string, error) {
-	if slices.Contains(strings.Split(name, "/"), "..") {
-		return "", climbsOut(name)
-	}
-	clean := path.Clean("./" + name)
-	dir, known := t.resolved[path.Dir(clean)]
+// place returns where the entry with a clean name belongs, and makes the directories on the way.
+func (t *tree) place(name string) (_ string, err error) {
+	dir, known := t.resolved[path.Dir(name)]
 	if !known {
-		dir = "."
-		links := 0
-		for part := range strings.SplitSeq(path.Dir(clean), "/") {
-			if err := t.makeIfMissing(path.Join(dir, part)); err != nil {
-				return "", err
-			}
-			dir = t.follow(dir, part, &links)
-			if dir == "" {
-				return "", climbsOut(name)
-			}
+		dir, err = (&walk{tree: t, makes: true}).follow(".", path.Dir(name))
+		if errors.Is(err, errNowhere) {
+			return "", refuse("its entry %.300s is beneath a file, or a loop of links", text.Path(name))
+		} else if err != nil {
+			return "", err
 		}
-		t.resolved[path.Dir(clean)] = dir
+		t.resolved[path.Dir(name)] = dir
 	}
-	return path.Join(dir, path.Base(clean)), nil
-}
-
-func (t *tree) makeIfMissing(dir string) error {
-	if _, err := t.root.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return errors.Join(t.root.Mkdir(dir, 0o755), t.root.Chmod(dir, 0o755))
-}
-
-// follow returns the directory that a path leads to from dir; "" if that is none in the image.
-func (t *tree) follow(dir, rel string, links *int) string {
-	if path.IsAbs(rel) {
-		dir = "."
-	}
-	for part := range strings.SplitSeq(rel, "/") {
-		next := path.Join(dir, part)
-		info, err := t.root.Lstat(next)
-		if err == nil && info.IsDir() {
-			dir = next
-			continue
-		}
-		target, err := t.root.Readlink(next)
-		*links++
-		if err != nil || *links > mostLinks {
-			return ""
-		}
-		dir = t.follow(dir, target, links)
-		if dir == "" {
-			return ""
-		}
-	}
-	return dir
+	return path.Join(dir, path.Base(name)), nil
 }
 
 func (t *tree) remove(at string) error {

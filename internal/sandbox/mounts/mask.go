@@ -89,6 +89,9 @@ func (k mask) hide(paths []string) error {
 
 func (k mask) write(files []sandbox.File, onImage bool) error {
 	for _, file := range files {
+		if file.Link != "" {
+			continue // see link
+		}
 		rel := file.Path[len(k.root):]
 		err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.WriteFile(k.dir+rel, []byte(file.Content), 0o600))
 		if err != nil {
@@ -98,6 +101,21 @@ func (k mask) write(files []sandbox.File, onImage bool) error {
 			_ = unix.Chmod(k.dir+rel, 0o644) // the image's own file may be a link, or missing
 		} else {
 			k.resemble(rel)
+		}
+	}
+	return nil
+}
+
+// link makes those of the files that are symbolic links, where the mask has nothing yet. It must come last, and no link
+// may be beneath another, so that nothing is made through a link.
+func (k mask) link(files []sandbox.File) error {
+	for _, file := range files {
+		rel := file.Path[len(k.root):]
+		if file.Link == "" || fsx.Probe(k.dir+rel).Exists() {
+			continue
+		}
+		if err := errors.Join(k.mkdirs(fsx.Parent(rel)), os.Symlink(file.Link, k.dir+rel)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -114,7 +132,7 @@ func (k mask) standIn(m sandbox.Mount, held func(path string) string) error {
 		}
 	}
 	if m.Real == sandbox.Whole {
-		return k.hide(m.Hide)
+		return errors.Join(k.hide(m.Hide), k.link(m.StandIns))
 	}
 	if m.Real == sandbox.Empty {
 		return k.copyAll(m.Copies)

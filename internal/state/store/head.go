@@ -132,6 +132,14 @@ func (h *Head) With(stack overlay.Stack) *Head {
 	return &next
 }
 
+// KeepImages adds the images that a later head of the workspace has run on, so that what tasks have written over them
+// outlasts a return to h. later may be nil.
+func (h *Head) KeepImages(later *Head) {
+	if later != nil {
+		h.Images = slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Images, later.Images))))
+	}
+}
+
 // Layers returns the stack, or nil if h is nil.
 func (h *Head) Layers() overlay.Stack {
 	if h == nil {
