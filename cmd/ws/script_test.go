@@ -87,6 +87,7 @@ const gitConfig = testenv.GitConfig + "[protocol \"file\"]\nallow = always\n"
 //	unchanged NAME             want the tree to be as it was remembered
 //	serve NAME                 start an HTTP server that answers "hello" and any Authorization; $NAME is its address
 //	registry KEY               serve https://registry.ws.test to those who have KEY, through $https_proxy
+//	hosted KEY                 serve an OCI registry with the rules of hosted ones at $REGISTRY
 //	listen PATH                listen on a Unix socket
 //	port NAME…                 set each $NAME to a free TCP port
 //	echoes ADDRESS             want an echo-server to answer there; ! echoes wants the port closed
@@ -204,6 +205,7 @@ func TestScript(t *testing.T) {
 			"unchanged": unchanged,
 			"serve":     serve,
 			"registry":  registry,
+			"hosted":    hostedRegistry,
 			"listen":    listen,
 			"port":      freePort,
 			"echoes":    echoes,

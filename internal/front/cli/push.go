@@ -74,7 +74,7 @@ func pullCommand() command {
 		changes: true,
 		flags: []cli.Flag{
 			switchFlag("kube", "instead, wait for the project's Jobs on Kubernetes, and collect their attempts"),
-			valueFlag("image", "instead, fetch the OCI image `REF` anew, for the workspaces that have not run on it yet"),
+			valueFlag("image", "instead, fetch the OCI image `REF` anew, even if its tag is cached"),
 		},
 		action: inProject(pullAction),
 	}

@@ -24,7 +24,8 @@ const (
 	gitIgnoreFile   = "/etc/ws/gitignore"
 )
 
-const carriedSettings = `^((user|author|committer)\.(name|email)|core\.(excludesfile|autocrlf|eol)|init\.defaultbranch)$`
+const carriedSettings = `^((user|author|committer)\.(name|email)|` +
+	`core\.(excludesfile|autocrlf|eol)|init\.defaultbranch)$`
 
 // usersGit is what a task on an image gets of the user's configuration of git.
 type usersGit struct {

@@ -14,9 +14,9 @@ import (
 // A task on an image has the image's home, because toolchains such as rustup and pyenv are installed there. What the
 // user shows of their own home stays at its real path, and the image's home has a link to it.
 
-// chooseImageHome returns the directory of the image that is to be the task's home. It returns "" if the task is to have
-// the path of the user's home: if the image has no home, if the user asks for theirs, or for an agent, whose login and
-// conversations are at that path.
+// chooseImageHome returns the directory of the image that is to be the task's home. It returns "" if the task is to
+// have the path of the user's home: if the image has no home, if the user asks for theirs, or for an agent, whose login
+// and conversations are at that path.
 func (t *task) chooseImageHome() string {
 	wantsUsers := slices.Contains(t.policy.Env, "HOME") || fsx.WithinAny(t.project.Home, t.broughtIn())
 	asked := policy.Get(t.policy.Env, "HOME")

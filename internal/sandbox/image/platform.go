@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// An index may list one architecture in several variants, such as amd64, amd64/v3 and amd64/v4, each of which needs more
-// of the CPU than the last. ws takes the earliest, since the same image may go on to run on a cluster's unknown CPUs.
+// An index may list one architecture in several variants, such as amd64, amd64/v3 and amd64/v4, each of which needs
+// more of the CPU than the last. ws takes the earliest, since the image may go on to run on a cluster's unknown CPUs.
 
 // nameAnnotation holds the tag of an entry in a layout's index.
 const nameAnnotation = "org.opencontainers.image.ref.name"
