@@ -166,16 +166,17 @@ func (s *scenario) byLine(m merge, parted bool) func(path string) bool {
 		if isFact(path) || m.contested(path) || m.contested(headFact) && m.prefer != "" {
 			return true
 		}
+		versions := fmt.Sprintf("base %q, workspace %q, mine %q, result %q", c.from, c.to, mine, result)
 		for _, line := range c.to.lines() {
 			// A commit can be applied without its files.
 			if s.unapplied[line] && !m.undo && !slices.Contains(result.lines(), line) && !s.isCommitted(line) {
-				s.fail("the task's %s is lost from %s", line, path)
+				s.fail("the task's %s is lost from %s: %s", line, path, versions)
 			}
 		}
 		for _, line := range mine.lines() {
 			isGone := !slices.Contains(result.lines(), line) && !s.removed[line]
 			if isGone && (!m.movesHead || !s.isCommitted(line)) {
-				s.fail("the user's %s is lost from %s", line, path)
+				s.fail("the user's %s is lost from %s: %s", line, path, versions)
 			}
 		}
 		return true

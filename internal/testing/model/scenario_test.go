@@ -21,6 +21,7 @@ var (
 	onlySeed = flag.Uint64("seed", 0, "run only this seed")
 	duration = flag.Duration("for", 0, "run new seeds for this long")
 	length   = flag.Int("moves", 30, "the length of a scenario")
+	keep     = flag.Bool("keep", false, "keep the home directory of a scenario that fails")
 )
 
 func TestMain(m *testing.M) {
@@ -94,7 +95,7 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 		t:          t,
 		vocabulary: v,
 		random:     rand.New(rand.NewPCG(seed, 0)),
-		home:       testenv.Dir(t, ""),
+		home:       newHome(t),
 		spaces:     map[string]space{},
 	}
 	s.backends = [][]string{{"overlay"}, {"copy"}, {"snapshot"}, {"overlay", "copy", "snapshot"}}[seed%4]
@@ -110,6 +111,19 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 	s.must(err)
 	s.project = project
 	return s
+}
+
+func newHome(t *testing.T) string {
+	home := testenv.Dir(t, "")
+	if *keep {
+		// The state names its paths, so the directory is of use only once it is back in its place.
+		t.Cleanup(func() {
+			if t.Failed() && os.Rename(home, home+".kept") == nil {
+				t.Logf("to look at it: mv %s.kept %[1]s", home)
+			}
+		})
+	}
+	return home
 }
 
 func (s *scenario) play(length int) {
