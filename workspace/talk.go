@@ -61,14 +61,14 @@ func (w *Workspace) BeginTurn(ctx context.Context, prompt string) (notice string
 // EndTurn makes a checkpoint that is labelled with the turn's prompt, and marks the agent as waiting.
 func (w *Workspace) EndTurn(ctx context.Context) (Checkpointed, error) {
 	turn := control.ReadTurn(w.inner)
-	return w.Checkpoint(ctx, turn.End(w.inner, ""))
+	return w.Checkpoint(ctx, turn.End(""))
 }
 
 // SetAsking notes whether the agent has stopped within a turn to ask the user something, so that Project.Tasks shows it
 // as waiting.
 func (w *Workspace) SetAsking(isAsking bool) {
 	turn := control.ReadTurn(w.inner)
-	turn.Ask(w.inner, isAsking)
+	turn.Ask(isAsking)
 }
 
 func (w *Workspace) turnNotice(ctx context.Context) (string, error) {

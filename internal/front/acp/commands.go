@@ -274,5 +274,10 @@ func (r *relay) undo(c call) (string, error) {
 	case done.Operation == "":
 		return "nothing to undo", nil
 	}
-	return fmt.Sprintf("undid the %s; the changes are pending in workspace %q", done.Operation, w.Name()), nil
+	report := fmt.Sprintf("undid the %s; the changes are pending in workspace %q", done.Operation, done.Workspace)
+	if done.Workspace != w.Name() {
+		report += fmt.Sprintf("\nThat is not this agent's workspace, which has moved on; see ws review -w %s",
+			done.Workspace)
+	}
+	return report, nil
 }

@@ -178,6 +178,7 @@ func (c *call) compare(p *workspace.Project, attempts []workspace.Attempt) {
 		if a.State != "ended" {
 			c.say("%s has not run to its end", a.Workspace)
 		} else if at >= 0 {
+			all[at].ExitCode = a.ExitCode // an attempt that could not start has only the steps from before the fork
 			list = append(list, all[at])
 		}
 		if a.Problem != "" {

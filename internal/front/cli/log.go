@@ -50,10 +50,13 @@ func logAction(c *call, w *workspace.Workspace) error {
 }
 
 func describeStep(s workspace.Step) string {
-	if s.Label != "" {
+	switch {
+	case s.Label == "":
+		return text.Command(s.Argv...)
+	case len(s.Argv) == 0 || s.Argv[0] == "ws":
 		return "checkpoint: " + text.Line(s.Label)
 	}
-	return text.Command(s.Argv...)
+	return text.Command(s.Argv[0]) + ": " + text.Line(s.Label) // an agent that ended in the middle of a turn
 }
 
 func (c *call) showOutput(w *workspace.Workspace) error {

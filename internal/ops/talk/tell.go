@@ -142,6 +142,7 @@ func (t *telling) addReversals(ctx context.Context, all []store.Reversal) {
 					item.labels = append(item.labels, string(step.Command.Label))
 				}
 			}
+			item.labels = slices.Compact(item.labels) // a turn can have several steps
 		}
 		t.news.reversals = append(t.news.reversals, item)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/catchup"
 	"github.com/ws/ws/internal/run/follow"
@@ -37,8 +36,7 @@ func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) err
 			})
 		}
 		if s.Running != nil {
-			return fault.New(fault.Running, "%s is still running in workspace %q",
-				text.Command(s.Head.Run.Args()...), w.Name).
+			return fault.New(fault.Running, "%s is still running in workspace %q", Describe(w, s.Head.Run), w.Name).
 				Next("add --live to go ahead while it runs; or wait for it, or stop it with: ws kill%s", w.Flag())
 		}
 		return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head) })

@@ -35,15 +35,13 @@ func Checkpoint(
 	if !w.Project.Store.Known() {
 		return 0, false, nil
 	}
-	command := store.OwnCommand("checkpoint")
-	command.Label = storedLabel(label)
 	err := WithSettled(ctx, w, func(s Settled) error {
 		running = s.Running != nil
 		if !running {
 			return nil
 		}
 		return WhilePaused(ctx, w, s, recorder, func(r *PausedRun) (err error) {
-			step, err = r.Checkpoint(ctx, command, false)
+			step, err = r.Checkpoint(ctx, checkpointCommand(w, label), false)
 			return err
 		})
 	})
@@ -54,6 +52,17 @@ func Checkpoint(
 		return 0, running, checkpointError(err)
 	}
 	return step, running, nil
+}
+
+// checkpointCommand returns the command that a checkpoint is named after. Without a label, a checkpoint in the middle of
+// an agent's turn gets that turn's prompt, since the checkpoint holds a part of the turn's work.
+func checkpointCommand(w project.Workspace, label string) store.Command {
+	command := store.OwnCommand("checkpoint")
+	command.Label = storedLabel(label)
+	if label == "" {
+		command.Label = OpenPrompt(w)
+	}
+	return command
 }
 
 // storedLabel returns a label with its credentials masked, and no longer than LongestLabel.

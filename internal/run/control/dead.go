@@ -42,6 +42,7 @@ func sealDeadRun(ctx context.Context, w project.Workspace, h *store.Head, torn b
 	if torn && hasTornManifest(s, h) {
 		return false, setDeadRunAside(ctx, w, h)
 	}
+	h.Run.Command = lastCommand(w, h.Run)
 	if h.Run.HasListing() {
 		r := &PausedRun{workspace: w, torn: torn}
 		step, err := r.finish(ctx, h, interrupted(h.Run.Command), true)

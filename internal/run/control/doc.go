@@ -12,6 +12,8 @@
 //	Kill, Terminate, Approve   stop a task, or change the hosts that it may reach
 //	Join, Seal, Finish         enter a run, and end it
 //
+// The commands of a run are its members ([Member]). Each agent among them has a [Turn] of its own.
+//
 // # Settling
 //
 // A run is recorded in the journal before its command starts, and the ws of each command holds the workspace's run

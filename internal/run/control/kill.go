@@ -15,7 +15,7 @@ import (
 // Task describes a running sandbox.
 type Task struct {
 	Workspace string
-	Command   store.Command // the command that started the sandbox
+	Command   store.Command // the agent, or else the oldest command that still runs
 	Usage     store.Usage
 	Ports     []sandbox.Port // the ports that any of its commands publishes
 	Activity  Activity
@@ -40,8 +40,9 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 		}
 		box.Close()
 		if err == nil || err == sandbox.ErrNoAnswer {
-			activity := activityOf(w, run, state.Requests(name))
-			tasks = append(tasks, Task{name, run.Command, store.Usage(usage), ports, activity})
+			m := lead(liveMembers(w), run)
+			activity := activityOf(w, m, state.Requests(name))
+			tasks = append(tasks, Task{name, m.Command, store.Usage(usage), ports, activity})
 		}
 	}
 	return tasks, err

@@ -154,7 +154,7 @@ func (r *PausedRun) changeHead(ctx context.Context, do func(*store.Head) error) 
 	w := r.workspace
 	scan, _ := r.Scan() // the checkpoint gets its error
 	saving := slices.Collect(maps.Keys(r.active.BeingSaved(scan)))
-	if _, err := r.Checkpoint(ctx, store.OwnCommand("checkpoint"), false); err != nil {
+	if _, err := r.Checkpoint(ctx, checkpointCommand(r.workspace, ""), false); err != nil {
 		return checkpointError(err)
 	}
 	if err := w.Folder().Leave(store.MayLag); err != nil {

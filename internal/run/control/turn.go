@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,57 +17,91 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// Turn is an agent's work on one prompt. A run's directory holds its latest Turn, so that any ws can say what the agent
-// is doing.
+// Turn is an agent's work on one prompt. A run's directory holds the latest Turn of each agent, under the ID of the
+// process that runs the agent, so that any ws can say what the agent is doing.
 type Turn struct {
 	Prompt   text.Raw
 	IsOpen   bool      // the turn has begun, and has not ended
 	IsAsking bool      // the agent has stopped within the turn, to ask the user something
 	Since    time.Time // when the agent began to work or to wait; zero before the first turn
-	// IsFromOutside means that a front end outside the sandbox marks the run's turns, so the agent's hooks must not.
+	// IsFromOutside means that a front end outside the sandbox marks the agent's turns, so the agent's hooks must not.
 	IsFromOutside bool
+
+	file string
 }
 
-func turnFile(w project.Workspace) string     { return w.Folder().Path(store.OneRun.Named("turn")) }
+func turnFile(w project.Workspace, pid int) string {
+	return w.Folder().Path(store.OneRun.Named("turn-" + strconv.Itoa(pid)))
+}
+
 func refusalsFile(w project.Workspace) string { return w.Folder().Path(store.OneRun.Named("refusals")) }
 
-// ReadTurn returns the latest turn of the workspace's run, which is zero if there has been none.
-func ReadTurn(w project.Workspace) (turn Turn) {
-	data, _ := os.ReadFile(turnFile(w))
+func readTurn(w project.Workspace, pid int) Turn {
+	turn := Turn{file: turnFile(w, pid)}
+	data, _ := os.ReadFile(turn.file) // there is none before the first turn
 	_ = json.Unmarshal(data, &turn)
 	return turn
 }
+
+// OwnTurn returns the latest turn of the agent that this process runs in the workspace.
+func OwnTurn(w project.Workspace) Turn { return readTurn(w, os.Getpid()) }
+
+// ReadTurn is OwnTurn, unless only other processes run commands in the workspace. It then returns their agent's turn.
+func ReadTurn(w project.Workspace) Turn {
+	members := liveMembers(w)
+	if len(members) == 0 || slices.ContainsFunc(members, func(m Member) bool { return m.PID == os.Getpid() }) {
+		return OwnTurn(w)
+	}
+	return lead(members, nil).turn
+}
+
+// OpenPrompt returns the prompt that an agent in the workspace is working on, or "" if none is in a turn.
+func OpenPrompt(w project.Workspace) (prompt text.Raw) {
+	for _, m := range liveMembers(w) {
+		prompt = cmp.Or(prompt, m.turn.Unfinished())
+	}
+	return prompt
+}
+
+// Unfinished returns the prompt of a turn that has not ended, or else "".
+func (turn *Turn) Unfinished() text.Raw {
+	if !turn.IsOpen {
+		return ""
+	}
+	return turn.Prompt
+}
+
+func (turn *Turn) hasBegun() bool  { return !turn.Since.IsZero() }
+func (turn *Turn) isWorking() bool { return turn.IsOpen && !turn.IsAsking }
 
 // Begin opens a new turn. The hosts that were refused until now no longer count as blocking the agent.
 func (turn *Turn) Begin(w project.Workspace, prompt string) {
 	_ = os.Remove(refusalsFile(w)) // there may be none
 	turn.Prompt = storedLabel(strings.Join(strings.Fields(prompt), " "))
-	turn.set(w, true, false)
+	turn.set(true, false)
 }
 
 // End closes the turn, and returns the label for its step. prompt is for an agent that has not marked the turn's start.
-func (turn *Turn) End(w project.Workspace, prompt string) (label string) {
-	if turn.IsOpen {
-		prompt = cmp.Or(string(turn.Prompt), prompt)
-	}
+func (turn *Turn) End(prompt string) (label string) {
+	prompt = cmp.Or(string(turn.Unfinished()), prompt)
 	turn.Prompt = cmp.Or(storedLabel(prompt), turn.Prompt)
-	turn.set(w, false, false)
+	turn.set(false, false)
 	return prompt
 }
 
 // Ask notes whether the agent is waiting for an answer within an open turn.
-func (turn *Turn) Ask(w project.Workspace, isAsking bool) {
+func (turn *Turn) Ask(isAsking bool) {
 	if turn.IsOpen && turn.IsAsking != isAsking {
-		turn.set(w, true, isAsking)
+		turn.set(true, isAsking)
 	}
 }
 
-func (turn *Turn) set(w project.Workspace, isOpen, isAsking bool) {
+func (turn *Turn) set(isOpen, isAsking bool) {
 	turn.IsOpen = isOpen
 	turn.IsAsking = isAsking
 	turn.Since = time.Now().UTC()
-	data, _ := json.Marshal(turn)                        // it holds only plain values
-	_ = fsx.ReplaceFile(turnFile(w), data, 0o600, false) // without a run there is no directory, and no reader
+	data, _ := json.Marshal(turn)                      // it holds only plain values
+	_ = fsx.ReplaceFile(turn.file, data, 0o600, false) // without a run there is no directory, and no reader
 }
 
 // NoteRefusal notes that the workspace's run was refused a host. The journal has only the first refusal of each host,
@@ -93,20 +128,19 @@ type Activity struct {
 	BlockedOn []string
 }
 
-func activityOf(w project.Workspace, run *store.Run, requests []store.Request) Activity {
-	turn := ReadTurn(w)
-	marksTurns := !turn.Since.IsZero() || agent.MarksTurns(run.Agent.Name)
-	a := Activity{State: "running", Since: run.Started}
-	if run.Ended || !marksTurns && run.Agent.Name == "" {
+func activityOf(w project.Workspace, m Member, requests []store.Request) Activity {
+	marksTurns := m.turn.hasBegun() || agent.MarksTurns(m.Agent)
+	a := Activity{State: "running", Since: m.Command.Started}
+	if !marksTurns && m.Agent == "" {
 		return a
 	}
-	a.Since = cmp.Or(turn.Since, run.Started)
-	a.Prompt = string(turn.Prompt)
+	a.Since = cmp.Or(m.turn.Since, a.Since)
+	a.Prompt = string(m.turn.Prompt)
 	a.BlockedOn = slices.DeleteFunc(refusals(w), func(host string) bool { return isRuledOn(host, requests) })
 	switch {
 	case len(a.BlockedOn) > 0:
 		a.State = "blocked"
-	case turn.IsOpen && !turn.IsAsking:
+	case m.turn.isWorking():
 		a.State = "working"
 	case marksTurns:
 		a.State = "waiting"

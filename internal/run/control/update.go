@@ -77,8 +77,8 @@ func (r *PausedRun) newObjects() (dirs []string) {
 // checkpointForMerge seals the task's changes so that the user's can be merged in. It returns a scan in which the task
 // has changed nothing.
 func (r *PausedRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) {
-	command := store.OwnCommand("checkpoint")
-	command.Label = "before your changes were merged in"
+	command := checkpointCommand(r.workspace, "")
+	command.Label = cmp.Or(command.Label, "before your changes were merged in")
 	if _, err := r.Checkpoint(ctx, command, false); err != nil {
 		return overlay.Scan{}, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/socket"
+	"github.com/ws/ws/internal/sandbox/terminal"
 	"github.com/ws/ws/internal/state/project"
 )
 
@@ -168,7 +169,8 @@ func readOutput(dir string) ([]byte, error) {
 		}
 		// If the files were rotated meanwhile, the two parts may not fit together.
 		if fsx.Probe(dir+"/output.old").Ino == before.Ino {
-			return plainLines(append(old, latest...)), nil
+			// After a kill, ws resets the command's terminal. That is no output of the command's.
+			return plainLines(bytes.ReplaceAll(append(old, latest...), []byte(terminal.ScreenReset), nil)), nil
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -40,6 +41,11 @@ func (t *task) continueOwnConversation() error {
 	}
 	ids := t.project.Store.Conversations(name, t.command.Dir)
 	maps.DeleteFunc(ids, func(_, id string) bool { return !agent.IsConversationID(id) }) // cut short by a crash
+	if t.command.Siblings != nil {
+		return fault.New(fault.Usage, "attempts can't all continue one conversation, since each would write to it").
+			Next("start new ones, or name a conversation with %s %s and have %s fork it",
+				latest.Flag, cmp.Or(ids[t.workspace.Name], "ID"), name)
+	}
 	if id := ids[t.workspace.Name]; id != "" {
 		t.command.Argv = slices.Concat(fixed, latest.As(id))
 		return nil

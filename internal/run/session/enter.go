@@ -10,6 +10,7 @@ import (
 
 // enter starts the workspace's sandbox, or joins the sandbox that is already running.
 func (t *task) enter(ctx context.Context, n *network) error {
+	t.sealTurnSoFar(ctx)
 	hasRun := t.workspace.Folder().HasRun()
 	if hasRun {
 		follow.Flush(ctx, t.workspace, follow.Everywhere)

@@ -71,6 +71,8 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	if err := t.enter(ctx, network); err != nil {
 		return nil, err
 	}
+	leave := control.Enrol(t.workspace, t.record, t.policy.Agent)
+	t.announcePorts()
 	t.warnOfAddons()
 	active := backend.Open(t.workspace, t.head)
 	recorder := t.newRecorder()
@@ -95,6 +97,8 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	})
 	blocked := network.close()
 	helpers.finish()
+	t.labelUnfinishedTurn()
+	leave()
 	if err != nil {
 		t.detach()
 		return nil, err

@@ -30,8 +30,7 @@ type task struct {
 	workspace project.Workspace
 	project   *project.Project
 	command   Command
-	logins    sync.Mutex   // held while one of the user's real logins is rewritten
-	turn      control.Turn // the latest turn of the command's agent; only serveCheckpoints uses it
+	logins    sync.Mutex // held while one of the user's real logins is rewritten
 
 	resolved
 	resources
@@ -54,15 +53,16 @@ type resolved struct {
 
 // resources is what Run chooses and opens before it takes the workspace lock.
 type resources struct {
-	streams    *stdio.Streams
-	isolations []control.Isolation // the isolations to try, best first
-	runsc      string              // the path of gVisor's runsc; "" under any other runtime
-	image      *image.Held         // nil if the root filesystem is the host's
-	imageHome  string              // the home in the image; "" if the task has the path of the user's
-	usersGit   usersGit            // set with image
-	relayed    []publish.Port      // the published ports that need a relay
-	relay      *publish.Relay      // nil if no port needs one
-	network    *network
+	streams     *stdio.Streams
+	isolations  []control.Isolation // the isolations to try, best first
+	runsc       string              // the path of gVisor's runsc; "" under any other runtime
+	image       *image.Held         // nil if the root filesystem is the host's
+	imageHome   string              // the home in the image; "" if the task has the path of the user's
+	usersGit    usersGit            // set with image
+	relayed     []publish.Port      // the published ports that need a relay
+	relay       *publish.Relay      // nil if no port needs one
+	portNotices []string            // what announcePorts is to say
+	network     *network
 }
 
 // startup is what a task keeps while it builds a new sandbox. A task that joins a sandbox uses little of it.

@@ -53,23 +53,24 @@ func (t *task) answerTurn(ctx context.Context, message string, recorder *follow.
 	if t.policy.Agent == "" {
 		return checkpointAnswer{Error: "this command is no agent"}
 	}
-	if control.ReadTurn(t.workspace).IsFromOutside {
+	turn := control.OwnTurn(t.workspace)
+	if turn.IsFromOutside {
 		return answer
 	}
 	var err, noticeErr error
 	switch moment, prompt, _ := strings.Cut(message, " "); moment {
 	case agent.Begins:
-		if t.turn.IsOpen {
-			answer.Step, err = t.checkpoint(ctx, string(t.turn.Prompt), recorder)
+		if turn.IsOpen {
+			answer.Step, err = t.checkpoint(ctx, string(turn.Prompt), recorder)
 		}
-		t.turn.Begin(t.workspace, prompt)
+		turn.Begin(t.workspace, prompt)
 		if t.command.Notice != nil {
 			answer.Notice, noticeErr = t.command.Notice(ctx)
 		}
 	case agent.Ends:
-		answer.Step, err = t.checkpoint(ctx, t.turn.End(t.workspace, prompt), recorder)
+		answer.Step, err = t.checkpoint(ctx, turn.End(prompt), recorder)
 	case agent.Asks, agent.Resumes:
-		t.turn.Ask(t.workspace, moment == agent.Asks)
+		turn.Ask(moment == agent.Asks)
 	default:
 		err = fmt.Errorf("%.20q is none of begin, end, ask and resume", moment)
 	}
@@ -77,4 +78,23 @@ func (t *task) answerTurn(ctx context.Context, message string, recorder *follow.
 		answer.Error = err.Error()
 	}
 	return answer
+}
+
+// labelUnfinishedTurn gives the command's last step the prompt of a turn that was cut short, as by a kill or a crash.
+func (t *task) labelUnfinishedTurn() {
+	if t.policy.Agent != "" || t.command.Quiet { // an editor's agent may have no name, but is quiet
+		turn := control.OwnTurn(t.workspace)
+		t.record.Label = turn.Unfinished()
+	}
+}
+
+// sealTurnSoFar makes a step of what an agent has done in its present turn, before the command visits that agent. The
+// agent's work would otherwise be in the command's step, and a revert of that step would take the work away.
+func (t *task) sealTurnSoFar(ctx context.Context) {
+	if t.command.visited == nil || control.OpenPrompt(t.workspace) == "" {
+		return
+	}
+	if _, _, err := control.Checkpoint(ctx, t.workspace, "", nil); err != nil {
+		t.project.Notify("this command's step will hold some of the agent's turn: " + err.Error())
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/store"
 )
 
@@ -61,12 +62,19 @@ func (t *task) checkSettings(run *store.Run) error {
 	case visited != nil && run.Net == t.policy.Net && run.Image == t.record.Image:
 		// The user may have denied a host since the run began, and the image's tag may have moved.
 		t.project.Notify(fmt.Sprintf("joining %.60s under its settings (profile %s, network %s)",
-			text.Command(run.Args()...), t.policy.Profile, t.policy.Net))
+			control.Describe(t.workspace, run), t.policy.Profile, t.policy.Net))
 		return nil
 	}
-	return fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
-		text.Command(run.Args()...), t.workspace.Name, run.Profile).
-		Next("give the same sandbox flags or none to join it, wait for it, or use another workspace with -w")
+	refusal := fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
+		control.Describe(t.workspace, run), t.workspace.Name, run.Profile)
+	if t.policy.Agent != "" && t.policy.Agent != run.Agent.Name {
+		return refusal.Next("an agent can't join that sandbox: wait, or use another workspace with -w; "+
+			"or ws kill%s, and start the agent first", t.workspace.Flag())
+	}
+	if t.policy.Agent != "" {
+		return refusal.Next("give the agent the same sandbox flags, wait, or use another workspace with -w")
+	}
+	return refusal.Next("give the same sandbox flags or none to join it, wait for it, or use another workspace with -w")
 }
 
 // mayVisit reports whether the command leaves the choice of a sandbox open. --show and --share may only name what the
@@ -97,7 +105,7 @@ func (t *task) takeVisitedSettings() error {
 	if ways := runs.LooserThan(own); len(ways) > 0 {
 		return fault.New(fault.Running,
 			"%s is running in workspace %q with looser sandbox settings than this command's: %s",
-			text.Command(run.Args()...), t.workspace.Name, text.Some(ways, 6)).
+			control.Describe(t.workspace, run), t.workspace.Name, text.Some(ways, 6)).
 			Next("give the same sandbox flags to join it (beside an agent, only its --show and --share), " +
 				"wait for it, or use another workspace with -w")
 	}

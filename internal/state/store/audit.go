@@ -83,7 +83,7 @@ func (r record) describe() []string {
 	case typeRun, typeJoin:
 		return []string{fmt.Sprintf("uid %d, profile %s: %s", c.UID, c.Profile, text.Command(c.Args()...))}
 	case typeStep:
-		if c.Label != "" {
+		if c.Label != "" && c.IsOwn("checkpoint") {
 			return []string{fmt.Sprint("step ", r.Head.Step), "checkpoint: " + text.Line(string(c.Label))}
 		}
 		return []string{fmt.Sprint("step ", r.Head.Step), describeExit(c)}
