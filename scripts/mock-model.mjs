@@ -4,9 +4,12 @@
 // Each such request adds a line to the file named by the argument: the key sent, and the names asked for so far.
 // What a notice from ws says of a comment or a rewind is added to that file's name with ".told".
 //
+// Told "use the server", it calls tools of the MCP server "ws", and writes the results, as a model gets them, to
+// that file's name with ".got".
+//
 // It renews logins too, each refresh token once. For that it is also a proxy, which takes every host for itself,
 // with the key and certificate in the file that a second argument names.
-import { appendFileSync, readFileSync } from "node:fs";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 
@@ -24,15 +27,38 @@ function read(conversation, tools) {
   return { names, tool, id: `call_${name}`, command: isDue && `(env | grep _API_KEY=; grep -rIhs made-up- ~) > ${name}.txt; echo ok` };
 }
 
+const serverCalls = [
+  ["run", { command: `echo '"quoted"'; echo second; sleep 60 &` }],
+  ["read_file", { path: "picture.png" }],
+  ["read_file", { path: "missing" }],
+];
+
+// useServer notes the results of the calls so far, and returns the next call, if there is one.
+function useServer(request, results) {
+  if (!request.tools?.length || !JSON.stringify(request).includes("use the server")) {
+    return undefined;
+  }
+  const show = (part) => part.text ?? `[${part.type}]`;
+  const parts = results.flatMap((result) => (typeof result === "string" ? result : result.map(show)));
+  writeFileSync(`${process.argv[2]}.got`, parts.join("\n"));
+  const [name, input] = serverCalls[results.length] ?? [];
+  return name && { id: `call_${results.length}`, name, input };
+}
+
 const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
 
 function anthropic(request) {
   const turn = read(request.messages, (request.tools ?? []).map((tool) => tool.name));
   const message = { id: `msg_${Date.now()}`, type: "message", role: "assistant", model: request.model, content: [], usage };
-  const [block, delta] = turn.command
+  const results = request.messages.flatMap((each) => each.content).filter((part) => part.type === "tool_result");
+  const ofServer = useServer(request, results.map((result) => result.content));
+  const call = ofServer
+    ? { ...ofServer, name: `mcp__ws__${ofServer.name}` }
+    : turn.command && { id: turn.id, name: turn.tool, input: { command: turn.command, description: "write" } };
+  const [block, delta] = call
     ? [
-        { type: "tool_use", id: turn.id, name: turn.tool, input: {} },
-        { type: "input_json_delta", partial_json: JSON.stringify({ command: turn.command, description: "write" }) },
+        { type: "tool_use", ...call, input: {} },
+        { type: "input_json_delta", partial_json: JSON.stringify(call.input) },
       ]
     : [{ type: "text", text: "" }, { type: "text_delta", text: "done" }];
   return [turn, [
@@ -40,7 +66,7 @@ function anthropic(request) {
     { type: "content_block_start", index: 0, content_block: block },
     { type: "content_block_delta", index: 0, delta },
     { type: "content_block_stop", index: 0 },
-    { type: "message_delta", delta: { stop_reason: turn.command ? "tool_use" : "end_turn" }, usage },
+    { type: "message_delta", delta: { stop_reason: call ? "tool_use" : "end_turn" }, usage },
     { type: "message_stop" },
   ]];
 }
@@ -51,8 +77,11 @@ function responses(request) {
     exec_command: { cmd: turn.command },
     shell: { command: ["sh", "-c", turn.command] },
   }[turn.tool] ?? { command: turn.command };
-  const item = turn.command
-    ? { type: "function_call", call_id: turn.id, name: turn.tool, arguments: JSON.stringify(input) }
+  const results = request.input.filter((each) => each.type === "function_call_output");
+  const ofServer = useServer(request, results.map((result) => result.output));
+  const call = ofServer ? { ...ofServer, namespace: "mcp__ws" } : turn.command && { id: turn.id, name: turn.tool, input };
+  const item = call
+    ? { type: "function_call", call_id: call.id, namespace: call.namespace, name: call.name, arguments: JSON.stringify(call.input) }
     : { type: "message", role: "assistant", content: [{ type: "output_text", text: "done" }] };
   return [turn, [
     { type: "response.created", response: { id: "response" } },

@@ -13,8 +13,11 @@ func mcpCommand() command {
 		name:    "mcp",
 		summary: "serve the Model Context Protocol on standard input and output",
 		details: "The profile is agent unless a flag says otherwise; the client can't change it.",
-		flags:   append([]cli.Flag{switchFlag("allow-apply", "give the client an apply tool")}, sandboxFlags()...),
-		action:  inWorkspace(mcpAction),
+		flags: append([]cli.Flag{
+			switchFlag("allow-apply", "give the client an apply tool"),
+			switchFlag("fields", "send structuredContent to Claude Code and Codex too, in place of plain text"),
+		}, sandboxFlags()...),
+		action: inWorkspace(mcpAction),
 	}
 }
 
@@ -29,5 +32,6 @@ func mcpAction(c *call, w *workspace.Workspace) error {
 	box.AtLeast = "agent"
 	version, _ := buildVersion()
 	o := mcp.Options{Sandbox: box, AllowApply: c.flags.Bool("allow-apply"), Version: version}
+	o.AlwaysFields = c.flags.Bool("fields")
 	return mcp.Serve(interruptible(), w, o, os.Stdin, os.Stdout)
 }

@@ -1,7 +1,7 @@
 package mcp
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,35 +20,47 @@ type readable interface{ content() sdk.Content }
 
 func plainText(s string) sdk.Content { return &sdk.TextContent{Text: strings.ToValidUTF8(s, "\ufffd")} }
 
-// contentOf returns the text or image that goes beside a structured result. A client that is too old for structured
-// results sees only this content, so it gets the result as JSON.
-func contentOf(out any, structured json.RawMessage, notes []string, request *sdk.CallToolRequest) []sdk.Content {
-	if r, ok := out.(readable); ok && request.ProtocolVersion() >= firstStructured {
-		content := []sdk.Content{r.content()}
+// resultOf returns a tool's result in the forms that the client can use (see audience.go). An image has no fields for
+// any client, since several would show their model the fields in its place.
+func (s *server) resultOf(out any, notes []string, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+	fields, err := withNotes(out, notes)
+	if err != nil {
+		return nil, err
+	}
+	result := &sdk.CallToolResult{Content: []sdk.Content{plainText(string(fields))}}
+	read, _ := out.(readOutput)
+	hasFields := s.sendsFields(request.ClientInfo())
+	if hasFields && read.image == nil {
+		result.StructuredContent = fields
+	}
+	// A program that is too old for structured results reads the fields from the content.
+	isOldProgram := hasFields && request.ProtocolVersion() < firstStructured
+	r, isReadable := out.(readable)
+	switch {
+	case isOldProgram && read.image != nil:
+		result.Content = append(result.Content, read.image)
+	case isReadable && !isOldProgram:
+		result.Content = []sdk.Content{r.content()}
 		for _, note := range notes {
-			content = append(content, plainText("\n"+note))
+			result.Content = append(result.Content, plainText("\n"+note))
 		}
-		return content
 	}
-	content := []sdk.Content{plainText(string(structured))}
-	if read, ok := out.(readOutput); ok && read.image != nil {
-		content = append(content, read.image)
-	}
-	return content
+	return result, nil
 }
 
 func (o readOutput) content() sdk.Content {
-	if o.image != nil {
+	switch {
+	case o.image != nil:
 		return o.image
+	case o.extent != "":
+		return plainText(wholeLines(o.Content) + o.extent)
 	}
 	return plainText(o.Content)
 }
 
 func (o searchOutput) content() sdk.Content {
-	if o.Matches == "" {
-		return plainText("no matches")
-	}
-	return plainText(o.Matches)
+	matches := cmp.Or(o.Matches, "no matches; ignored files are searched only if you name them or their directory\n")
+	return plainText(matches + strings.Join(o.Notes, "\n"))
 }
 
 func (o statusOutput) content() sdk.Content { return plainText(o.summary) }

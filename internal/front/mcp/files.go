@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -34,7 +37,8 @@ type readOutput struct {
 	Truncated  bool   `json:"truncated" jsonschema:"the middle was left out; read it with start_line and lines"`
 	TotalLines int    `json:"total_lines"`
 
-	image *sdk.ImageContent
+	image  *sdk.ImageContent
+	extent string // tells the model which lines it has got, unless it has got all of some text
 }
 
 type writeInput struct {
@@ -63,7 +67,12 @@ func (s *server) fileCommand(
 	if path == "" {
 		return 0, advice("give a path")
 	}
-	return s.runScript(ctx, c, tool, expandHome+script, []string{asArgument(path)}, cmd)
+	step, err := s.runScript(ctx, c, tool, expandHome+script, []string{asArgument(path)}, cmd)
+	if failure, ofScript := errors.AsType[advice](err); ofScript {
+		err = failure + "\nThe sandbox hides credentials, and only the project, home and /tmp are writable. " +
+			"If you need more, ask the user to restart ws mcp with --show or --cow."
+	}
+	return step, err
 }
 
 // expandHome is the start of a script. It expands a leading ~ in $1 to the home directory that the sandbox has.
@@ -88,7 +97,7 @@ func (s *server) runScript(
 	cmd.Dir = c.Project().Root()
 	cmd.Sandbox = s.Sandbox
 	cmd.PreferSnapshot = true
-	cmd.Stderr = stderr
+	cmd.Stderr = io.MultiWriter(stderr, cmp.Or(cmd.Stderr, io.Discard))
 	cmd.MaxTime = 30 * time.Second
 	result, err := c.Run(ctx, cmd)
 	if err != nil {
@@ -96,9 +105,7 @@ func (s *server) runScript(
 	}
 	if result.ExitCode != 0 {
 		message, _ := stderr.Take()
-		return 0, advice(cmp.Or(strings.TrimSpace(message), result.Problem, result.Explain()) +
-			"\nThe sandbox hides credentials, and only the project, home and /tmp are writable. " +
-			"If you need more, ask the user to restart ws mcp with --show or --cow.")
+		return 0, advice(cmp.Or(strings.TrimSpace(message), result.Problem, result.Explain()))
 	}
 	return result.Step, nil
 }
@@ -148,11 +155,31 @@ func (s *server) readFile(ctx context.Context, c call, in readInput) (result rea
 	result.Content, result.Truncated = out.take(true)
 	result.TotalLines = number
 	shown := len(result.Content)
+	result.extent = extentOf(first, in.Lines, number, result.Truncated)
 	if first == 1 && !result.Truncated && (in.Lines <= 0 || in.Lines >= number) {
 		shown = len(content) // a mask and its credential differ in length
 	}
 	s.noteReading(key, saved, content, shown)
 	return result, nil
+}
+
+// extentOf describes a reading of count lines from first, or of all from there if count is not positive.
+func extentOf(first, count, total int, truncated bool) string {
+	last := total
+	if count > 0 && count <= total-first {
+		last = first + count - 1
+	}
+	switch {
+	case total == 0:
+		return "[it is empty]"
+	case first > total:
+		return fmt.Sprintf("[it has only %s]", text.Count(total, "line"))
+	case truncated:
+		return fmt.Sprintf("[lines %d to %d of %d, without the middle; use start_line and lines]", first, last, total)
+	case first > 1 || last < total:
+		return fmt.Sprintf("[lines %d to %d of %d]", first, last, total)
+	}
+	return ""
 }
 
 func asImage(content []byte) (readOutput, error) {

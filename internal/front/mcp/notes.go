@@ -10,7 +10,7 @@ import (
 )
 
 // notesField is the field that any result may have, for what the model should know besides. A note in the text alone
-// would be lost, since Claude Code and Codex give the model only the structured result.
+// would be lost with a client that gives its model only the fields.
 const notesField = "notes"
 
 // notices returns the workspace's notice for the model, as a list of at most one note.

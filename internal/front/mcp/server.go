@@ -20,6 +20,8 @@ type Options struct {
 	Sandbox    workspace.Sandbox // for every command and file tool
 	AllowApply bool              // offer the client an apply tool
 	Version    string            // of ws, as the server reports it
+	// AlwaysFields sends structuredContent even to the clients that then keep a result's text from their model.
+	AlwaysFields bool
 }
 
 // server is the state of one connection to a client.
@@ -55,6 +57,7 @@ func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.
 	s := &server{Options: o, fallback: fallback, lifetime: lifetime, jobs: map[int]*job{}}
 	identity := &sdk.Implementation{Name: "ws", Version: o.Version}
 	s.sdk = sdk.NewServer(identity, &sdk.ServerOptions{Instructions: instructions})
+	s.sdk.AddReceivingMiddleware(s.listTools)
 	s.addCommandTools()
 	s.addFileTools()
 	s.addWorkspaceTools()
@@ -104,7 +107,9 @@ func addTool[In interface{ target() string }, Out any](
 	annotations := &sdk.ToolAnnotations{ReadOnlyHint: e == reads, DestructiveHint: &destructive, OpenWorldHint: &open}
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: annotations}
 	tool.InputSchema = schemaOf[In]()
-	tool.OutputSchema = withNotesField(schemaOf[Out]())
+	if _, mayBeImage := any(*new(Out)).(readOutput); !mayBeImage { // a schema would promise fields in every result
+		tool.OutputSchema = withNotesField(schemaOf[Out]())
+	}
 	handler := func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -132,8 +137,11 @@ func addTool[In interface{ target() string }, Out any](
 		if isNew && exists(ctx, w) {
 			notes = append(notes, fmt.Sprintf("This call has made the new workspace %q.", w.Name()))
 		}
-		structured, err := withNotes(out, notes)
-		return &sdk.CallToolResult{Content: contentOf(out, structured, notes, request)}, structured, err
+		result, err := s.resultOf(out, notes, request)
+		if err != nil {
+			return nil, nil, err
+		}
+		return result, result.StructuredContent, nil // the SDK checks the fields against the schema
 	}
 	sdk.AddTool(s.sdk, tool, handler)
 }

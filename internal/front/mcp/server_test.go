@@ -37,7 +37,9 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func connect(t testing.TB, o Options) *client {
+func connect(t testing.TB, o Options) *client { return connectAs(t, "test", o) }
+
+func connectAs(t testing.TB, name string, o Options) *client {
 	home := testenv.Dir(t, "")
 	must(t, os.Mkdir(home+"/project", 0o755))
 	must(t, os.WriteFile(home+"/project/.env", []byte("private-text\n"), 0o644))
@@ -57,7 +59,7 @@ func connect(t testing.TB, o Options) *client {
 			c.progress <- struct{}{}
 		},
 	}
-	c.session, err = sdk.NewClient(&sdk.Implementation{Name: "test"}, options).
+	c.session, err = sdk.NewClient(&sdk.Implementation{Name: name}, options).
 		Connect(t.Context(), &sdk.IOTransport{Reader: fromServer, Writer: toServer}, nil)
 	must(t, err)
 	t.Cleanup(func() { c.session.Close(); <-c.ended })

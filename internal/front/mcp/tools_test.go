@@ -93,7 +93,7 @@ func TestALossyReadingIsNotWrittenBack(t *testing.T) {
 func TestReadingMoreThanText(t *testing.T) {
 	c := connect(t, Options{})
 	must(t, os.WriteFile(c.w.Project().Root()+"/p.png", []byte("\x89PNG\r\n\x1a\n\x00\x00"), 0o644))
-	c.want("read_file", `{"path": "p.png"}`, `"mimeType":"image/png"`)
+	c.want("read_file", `{"path": "p.png"}`, `"mimeType":"image/png"`, `!structuredContent`)
 	c.want("write_file", `{"path": "~/dir/note", "content": "n"}`, `!isError`)
 	c.want("run", `{"command": "cat ~/dir/note"}`, `"stdout":"n"`)
 	c.want("read_file", `{"path": "~/dir"}`, `"content":"note\n"`)
@@ -160,6 +160,56 @@ func TestBadLinesAreAnsweredAndLeftOut(t *testing.T) {
 	}
 	if got := answers.String(); strings.Count(got, "-32700") != 2 || strings.Count(got, "-32600") != 3 {
 		t.Errorf("answered %s", got)
+	}
+}
+
+func TestARefusalHasItsRequestsID(t *testing.T) {
+	huge := `{"id":0,"list":[{"id":0}],"content":"\"}]\\` + strings.Repeat("x", 17<<20) + `"}`
+	cases := []struct{ line, want string }{
+		{`{"id":7,"params":` + huge + `}`, `{"jsonrpc":"2.0","id":7,"error"`},
+		{`{"params":` + huge + `,"id":"a\"}"}`, `{"jsonrpc":"2.0","id":"a\"}","error"`},
+		{`[{"id":1},{"params":` + huge + `,"id":2}]`, `}}` + "\n" + `{"jsonrpc":"2.0","id":2,"error"`},
+		{`{"jsonrpc":"1.0","id":9007199254740993,"method":"ping"}`, `"id":9007199254740993,"error"`},
+		{`{"id":3,"params":{"a":nonsense}}`, `"id":3,"error"`},
+		{`{"id":null}`, `{"jsonrpc":"2.0","error"`},
+		{`not json`, `{"jsonrpc":"2.0","error"`},
+	}
+	for _, c := range cases {
+		var answers bufferCloser
+		stream := &requests{lines: bufio.NewReader(strings.NewReader(c.line)), replies: &replies{WriteCloser: &answers}}
+		must(t, stream.next())
+		if !strings.Contains(answers.String(), c.want) {
+			t.Errorf("%.60s was answered with %s", c.line, answers.String())
+		}
+	}
+}
+
+func TestAClientThatWouldDropTheTextGetsNoFields(t *testing.T) {
+	cases := []struct {
+		name              string
+		always, hasFields bool
+	}{
+		{"claude-code", false, false},
+		{"codex-mcp-client", false, false},
+		{"claude-code", true, true},
+		{"program", false, true},
+	}
+	for _, each := range cases {
+		c := connectAs(t, each.name, Options{AlwaysFields: each.always})
+		listed, err := c.session.ListTools(t.Context(), nil)
+		must(t, err)
+		for _, tool := range listed.Tools {
+			if (tool.OutputSchema != nil) != (each.hasFields && tool.Name != "read_file") {
+				t.Errorf("%+v: the output schema of %s is %v", each, tool.Name, tool.OutputSchema)
+			}
+		}
+		result := c.want("run", `{"command": "seq 3 | tee f; touch none"}`, `"text":"1\n2\n3\n[exit code 0`)
+		if strings.Contains(result, "structuredContent") != each.hasFields {
+			t.Errorf("%+v got %s", each, result)
+		}
+		c.want("read_file", `{"path": "f", "start_line": 2, "lines": 1}`, `"text":"2\n[lines 2 to 2 of 3]"`)
+		c.want("read_file", `{"path": "f", "start_line": 4}`, `"text":"[it has only 3 lines]"`)
+		c.want("read_file", `{"path": "none"}`, `"text":"[it is empty]"`)
 	}
 }
 

@@ -40,18 +40,24 @@ var versionsWithBatches = []string{"2024-11-05", "2025-03-26"}
 
 // next reads one line, and either answers it with an error or leaves it for Read.
 func (r *requests) next() error {
-	line, tooLong, err := r.readLine()
+	line, overflow, err := r.readLine()
+	refuse := func(code int, message string) error {
+		var o outline
+		o.add(line)
+		return r.replies.refuse(o.ids(), code, message)
+	}
 	switch {
-	case tooLong:
-		return r.replies.refuse(jsonrpc.CodeParseError, "the line is longer than 16 MiB")
+	case overflow != nil:
+		return r.replies.refuse(overflow.ids(), jsonrpc.CodeParseError,
+			"the call is longer than 16 MiB, and was not made; send less at a time")
 	case len(line) == 0:
 		return err
 	case !json.Valid(line):
-		return r.replies.refuse(jsonrpc.CodeParseError, "the line is not JSON; send each message on one line")
+		return refuse(jsonrpc.CodeParseError, "the line is not JSON; send each message on one line")
 	case !isMessage(line):
-		return r.replies.refuse(jsonrpc.CodeInvalidRequest, "the line is not a JSON-RPC 2.0 message")
+		return refuse(jsonrpc.CodeInvalidRequest, "the line is not a JSON-RPC 2.0 message")
 	case line[0] == '[' && !slices.Contains(versionsWithBatches, r.version):
-		return r.replies.refuse(jsonrpc.CodeInvalidRequest, "this version of the protocol has no batches")
+		return refuse(jsonrpc.CodeInvalidRequest, "this version of the protocol has no batches")
 	case r.version == "":
 		var first struct {
 			Params struct{ ProtocolVersion string }
@@ -63,16 +69,21 @@ func (r *requests) next() error {
 	return nil
 }
 
-func (r *requests) readLine() (line []byte, tooLong bool, err error) {
+// readLine returns the next line, or its outline if the line is too long to hold.
+func (r *requests) readLine() (line []byte, overflow *outline, err error) {
 	for isPart := true; isPart && err == nil; {
 		var part []byte
 		part, isPart, err = r.lines.ReadLine()
-		tooLong = tooLong || len(line)+len(part) >= sdk.DefaultMaxLineLength-1
-		if !tooLong {
-			line = append(line, part...)
+		line = append(line, part...)
+		if overflow == nil && len(line) >= sdk.DefaultMaxLineLength-1 {
+			overflow = &outline{}
+		}
+		if overflow != nil {
+			overflow.add(line)
+			line = line[:0]
 		}
 	}
-	return bytes.TrimSpace(line), tooLong, err
+	return bytes.TrimSpace(line), overflow, err
 }
 
 // isMessage reports whether valid JSON is one JSON-RPC message, or a batch of messages.
@@ -101,7 +112,18 @@ func (r *replies) Write(p []byte) (int, error) {
 	return r.WriteCloser.Write(p)
 }
 
-func (r *replies) refuse(code int, message string) error {
-	_, err := fmt.Fprintf(r, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, message)
-	return err
+// refuse answers each of the ids with an error. With no ids it sends one error that has none, since the protocol allows
+// no null there.
+func (r *replies) refuse(ids []json.RawMessage, code int, message string) error {
+	failure := fmt.Sprintf(`"error":{"code":%d,"message":%q}`, code, message)
+	if len(ids) == 0 {
+		_, err := fmt.Fprintf(r, `{"jsonrpc":"2.0",%s}`+"\n", failure)
+		return err
+	}
+	for _, id := range ids {
+		if _, err := fmt.Fprintf(r, `{"jsonrpc":"2.0","id":%s,%s}`+"\n", id, failure); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -218,6 +218,12 @@ func (s *server) review(ctx context.Context, c call, in diffInput) (*workspace.S
 	out := statusOutput{Version: formatVersion, StatusReport: status.Report()}
 	out.Report, out.Omitted = bounded(out.Report)
 	out.summary = fmt.Sprintf("workspace %q at step %d, digest %s\n", out.Workspace, out.Step, out.Digest)
+	if out.Running {
+		out.summary += "a command is still running there\n"
+	}
+	if out.Still != "" {
+		out.summary += "a task has " + out.Still + ", so the user's changes now come only by sync\n"
+	}
 	out.summary += cmp.Or(summarize(status.Review), "no changes\n")
 	return status, out, nil
 }
