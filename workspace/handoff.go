@@ -14,6 +14,8 @@ type PushOptions struct {
 	AllowSecrets bool // go on even if a step holds a credential
 	// These three let the push go on despite the findings "uncommitted", "damaged" and "dropped".
 	AllowUncommitted, AllowDamaged, AllowDropped bool
+	// AllowSubmodule lets the push go on even if the work points at a submodule's commit that is on no remote.
+	AllowSubmodule bool
 }
 
 // Pushed is what a Push wrote.

@@ -24,7 +24,7 @@ func pushCommand() command {
 		changes: true,
 		flags: []cli.Flag{
 			switchFlag("ignored", "carry the files that git ignores too"),
-			listFlag("allow", "don't stop for findings of `RULE`: secret, uncommitted, damaged or dropped"),
+			listFlag("allow", "don't stop for findings of `RULE`: secret, uncommitted, damaged, dropped or submodule"),
 			liveFlag(),
 		},
 		action: inKnownWorkspace(pushAction),
@@ -38,7 +38,7 @@ func pushAction(c *call, w *workspace.Workspace) error {
 	o := workspace.PushOptions{Ignored: c.flags.Bool("ignored")}
 	err := c.allow(map[string]*bool{
 		"secret": &o.AllowSecrets, "uncommitted": &o.AllowUncommitted,
-		"damaged": &o.AllowDamaged, "dropped": &o.AllowDropped,
+		"damaged": &o.AllowDamaged, "dropped": &o.AllowDropped, "submodule": &o.AllowSubmodule,
 	})
 	if err != nil {
 		return err

@@ -31,6 +31,9 @@ type Move struct {
 	From, To []string
 }
 
+// submoduleMode is the MODE of a staged submodule.
+const submoduleMode = "160000"
+
 // unknownValue is a ref's From if its base is not known.
 const unknownValue = "unknown"
 
@@ -56,10 +59,7 @@ func Carry(r gitrepo.Repo, entries []overlay.Entry) (c Carried, left []string, _
 	if r.Top == "" {
 		return c, nil, nil
 	}
-	if head := gitmerge.MovedHEAD(r, entries); head != nil {
-		c.Head.From = []string{formatPosition(gitmerge.HEADOf(head.Before))}
-		c.Head.To = []string{formatPosition(gitmerge.HEADOf(head.After))}
-	}
+	c.Head = HeadMove(r, entries)
 	for _, e := range overlay.Beneath(entries, r.Common+"/refs") {
 		if !e.IsVirtual() {
 			continue
@@ -92,6 +92,15 @@ func Carry(r gitrepo.Repo, entries []overlay.Entry) (c Carried, left []string, _
 	return c, left, nil
 }
 
+// HeadMove returns what sorted entries do to HEAD, as Carried has it.
+func HeadMove(r gitrepo.Repo, entries []overlay.Entry) (m Move) {
+	if head := gitmerge.MovedHEAD(r, entries); head != nil {
+		m.From = []string{formatPosition(gitmerge.HEADOf(head.Before))}
+		m.To = []string{formatPosition(gitmerge.HEADOf(head.After))}
+	}
+	return m
+}
+
 func (m Move) isOfRef() bool {
 	isObject := func(values []string) bool {
 		return len(values) == 0 || len(values) == 1 && gitstate.IsObjectName(values[0])
@@ -118,10 +127,9 @@ func (c Carried) Objects() (tips, starts []string) {
 		tips = append(tips, ref.To...)
 		starts = append(starts, ref.From...)
 	}
-	const submodule = "160000"
 	for _, path := range c.Staged {
 		for _, staged := range path.To {
-			if fields := strings.Fields(staged); len(fields) == 3 && fields[0] != submodule {
+			if fields := strings.Fields(staged); len(fields) == 3 && fields[0] != submoduleMode {
 				tips = append(tips, fields[1])
 			}
 		}

@@ -29,7 +29,7 @@ func (m *merger) takeNew(worktree string, repoEntries []repoEntry) error {
 	if worktree != "" {
 		return nil
 	}
-	made := m.partsInFiles(m.path, func(name string) bool { return gitstate.KindOf(name) == gitstate.RefPart })
+	made := partsInFiles(m.all, m.path, func(name string) bool { return gitstate.KindOf(name) == gitstate.RefPart })
 	for _, name := range slices.Sorted(maps.Keys(made)) {
 		m.Refs = append(m.Refs, RefChange{dir, name, "", made.Value(name)})
 	}
@@ -46,9 +46,9 @@ func (m *merger) takeFiles(repoEntries []repoEntry) {
 
 // partsInFiles reads the wanted parts of a git directory that the workspace has as plain files. It returns nothing for
 // a repository that can't be read.
-func (m *merger) partsInFiles(dir string, wanted func(name string) bool) gitstate.State {
+func partsInFiles(entries []overlay.Entry, dir string, wanted func(name string) bool) gitstate.State {
 	common, worktree := gitdir.CommonOf(dir)
-	files := slices.Clone(overlay.Beneath(m.all, dir))
+	files := slices.Clone(overlay.Beneath(entries, dir))
 	files = slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.IsVirtual() })
 	d := gitdir.Open(gitdir.Layered(files), common)
 	names, err := d.Names(worktree)
@@ -57,6 +57,21 @@ func (m *merger) partsInFiles(dir string, wanted func(name string) bool) gitstat
 	}
 	state, _ := d.Read(slices.DeleteFunc(names, func(name string) bool { return !wanted(name) })...)
 	return state
+}
+
+// RemoteTips returns the commits at which tasks have left remote-tracking branches in the git directory dir, whether
+// that is the user's or one that a task made.
+func RemoteTips(entries []overlay.Entry, dir string) (commits []string) {
+	made := partsInFiles(entries, dir, func(name string) bool { return fsx.Beneath(name, "refs/remotes") })
+	for name := range made {
+		commits = append(commits, made.Value(name))
+	}
+	for _, e := range overlay.Beneath(entries, dir+"/refs/remotes") {
+		if e.IsVirtual() {
+			commits = append(commits, ValueOf(e.After))
+		}
+	}
+	return slices.DeleteFunc(commits, func(value string) bool { return !gitstate.IsObjectName(value) })
 }
 
 // whyNotNew says why the entries would not make a sound repository or worktree; "" if they would.
@@ -77,7 +92,7 @@ func (m *merger) whyNotNew(worktree string, repoEntries []repoEntry) (string, er
 	if worktree == "" && overlay.Find(m.all, dir+"/"+gitdir.Alternates) == nil {
 		return "", nil // it brings all its objects
 	}
-	made := m.partsInFiles(dir, func(string) bool { return true })
+	made := partsInFiles(m.all, dir, func(string) bool { return true })
 	if !m.AreWhole(objectsIn(made)...) {
 		return gitstate.ObjectsGone, nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/carry"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
@@ -79,6 +80,9 @@ func (x *export) run(ctx context.Context, h *store.Head) (done Result, err error
 	if err := pending.CheckFit(ctx, w, h, allowed, retry); err != nil {
 		return done, err
 	}
+	if err := x.checkSubmodules(ctx); err != nil {
+		return done, err
+	}
 	if err := x.importObjects(ctx); err != nil {
 		return done, err
 	}
@@ -105,6 +109,21 @@ type export struct {
 	target    target
 	parent    string   // the commit of the workspace's HEAD; "" before the first commit
 	committed []string // the files that the new commit changes
+}
+
+// checkSubmodules refuses to export commits that point at a submodule's commit which only the workspace has. No ref of
+// the real submodule would keep that commit, so it would go with the workspace.
+func (x *export) checkSubmodules(ctx context.Context) error {
+	commits := carry.Carried{Head: carry.HeadMove(x.repo, x.entries)}
+	stranded, err := commits.Stranded(ctx, x.repo, x.entries, carry.ThisClone)
+	if err != nil || stranded == nil {
+		return err
+	}
+	return fault.New(fault.Blocked,
+		"no branch was made: it would point at %v, which only the workspace has", stranded).
+		Next("ws apply%[1]s takes the commits of both; or publish that one first: "+
+			"ws try%[1]s git -C %[2]s push REMOTE HEAD:refs/heads/NAME",
+			x.workspace.Flag(), text.ShellWord(stranded.Path))
 }
 
 // importObjects copies the git objects that the workspace's tasks made into the real repository.

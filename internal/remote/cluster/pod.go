@@ -145,6 +145,8 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 			Options: plan.Options{Root: podSnapshot, Home: fsx.Parent(podSnapshot), Env: env},
 			Base:    control.BaseOf(repo.HEAD()).Commit,
 			Output:  output,
+
+			DropStranded: true,
 			Withheld: func(func(string) bool) func(string, bool) bool {
 				return func(path string, _ bool) bool { return slices.Contains(withheld, path) }
 			},

@@ -28,6 +28,9 @@ type Departure struct {
 	Options plan.Options // say where the project is
 	Base    string       // the commit on which the workspace began
 	Ignored bool         // carry what git ignores too
+	// DropStranded leaves out the commits that point at a submodule's commit which only the workspace has. It is for a
+	// result that goes back to the clone that it came from, and would be lost if it were refused.
+	DropStranded bool
 	// Withheld, if set, is called for each state. It is given a test for the paths that git tracks, and returns a test
 	// for the paths that must not leave the machine.
 	Withheld func(tracked func(path string) bool) func(path string, isDir bool) bool
@@ -50,6 +53,7 @@ type Departure struct {
 // leftOut lists the changed files that are not carried, by the reason why.
 type leftOut struct {
 	Outside, Ignored, Hidden, Other []string
+	Stranded                        string // the notice about commits that DropStranded has left out
 }
 
 // notices returns a line for the user about each kind of file that is left out.
@@ -63,6 +67,9 @@ func (l leftOut) notices() (notices []string) {
 	say(l.Ignored, "as ignored")
 	say(l.Hidden, "as hidden")
 	say(l.Other, "as no file, branch or tag of the project")
+	if l.Stranded != "" {
+		notices = append(notices, l.Stranded)
+	}
 	return notices
 }
 
@@ -75,6 +82,9 @@ func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob strin
 		d.separator.separate(ctx, files)
 	}
 	git, leftRefs, err := carry.Carry(d.repo, state)
+	if err == nil && d.DropStranded {
+		git, err = d.withoutStranded(ctx, state, git)
+	}
 	if err != nil {
 		return "", err
 	}

@@ -31,6 +31,7 @@ type PushOptions struct {
 	AllowSecrets bool
 
 	AllowUncommitted, AllowDamaged, AllowDropped bool
+	AllowSubmodule                               bool
 }
 
 // Pushed reports what Push did. workspace.Pushed explains the fields.
@@ -77,6 +78,11 @@ func Push(ctx context.Context, w project.Workspace, place string, o PushOptions)
 		}
 		if err := pending.CheckFit(ctx, w, h, allow, "ws push"+w.Flag()+" "+text.ShellWord(place)); err != nil {
 			return err
+		}
+		if !o.AllowSubmodule {
+			if err := checkSubmodules(ctx, w, h); err != nil {
+				return err
+			}
 		}
 		done.Steps = h.Step
 		summary, err = d.pack(ctx, w, h)

@@ -20,7 +20,7 @@ import (
 // separator takes the user's uncommitted lines out of the states of one workspace.
 type separator struct {
 	repo  gitrepo.Repo
-	blobs map[string]string            // the blobs of HEAD, by path in the repository
+	blobs map[string]map[string]string // the blobs of HEAD, by the top of each repository and the path in it
 	bases map[baseKey]*overlay.Version // the version that replaces each base; nil if the base is committed
 	mixed []string                     // the files from which the user's lines could not be taken out
 }
@@ -31,16 +31,39 @@ type baseKey struct {
 }
 
 func newSeparator(ctx context.Context, repo gitrepo.Repo) (*separator, error) {
-	s := &separator{repo: repo, blobs: map[string]string{}, bases: map[baseKey]*overlay.Version{}}
+	s := &separator{repo: repo, blobs: map[string]map[string]string{}, bases: map[baseKey]*overlay.Version{}}
 	if repo.Top == "" || repo.HEAD().Commit == "" {
 		return nil, nil // nothing is committed, so nothing tells the user's lines from the project's
 	}
+	return s, s.listBlobs(ctx, repo)
+}
+
+func (s *separator) listBlobs(ctx context.Context, repo gitrepo.Repo) error {
 	rows, err := repo.Git().List(ctx, "ls-tree", "-r", "-z", "--full-tree", "HEAD")
+	blobs := map[string]string{}
 	for _, row := range rows {
 		about, name, _ := strings.Cut(row, "\t")
-		s.blobs[name] = about[strings.LastIndexByte(about, ' ')+1:]
+		blobs[name] = about[strings.LastIndexByte(about, ' ')+1:]
 	}
-	return s, err
+	s.blobs[repo.Top] = blobs
+	return err
+}
+
+// repoOf returns the repository whose commits have a file: the project's, or a submodule's.
+func (s *separator) repoOf(ctx context.Context, path string) gitrepo.Repo {
+	repo := s.repo
+	for end := len(repo.Top) + 1; end < len(path); end++ {
+		if path[end] != '/' || s.blobs[repo.Top][path[len(repo.Top)+1:end]] == "" {
+			continue // of the directories, only a submodule is listed
+		}
+		if submodule := repo.At(path[:end]); submodule.Top != "" {
+			repo = submodule
+		}
+		if s.blobs[repo.Top] == nil {
+			_ = s.listBlobs(ctx, repo) // on an error, none of its files counts as committed
+		}
+	}
+	return repo
 }
 
 // separate rewrites, in place, the edits of text files whose bases are not committed.
@@ -84,8 +107,9 @@ func (s *separator) separate(ctx context.Context, files []overlay.Entry) {
 // committedFor returns HEAD's version of an entry's file, which is zero if HEAD lacks the file. It returns nil if the
 // entry's base is committed, in HEAD or in HEAD's history.
 func (s *separator) committedFor(ctx context.Context, e overlay.Entry) *overlay.Version {
-	name := strings.TrimPrefix(fsx.Rest(e.Path, s.repo.Top), "/")
-	blob, git := s.blobs[name], s.repo.Git()
+	repo := s.repoOf(ctx, e.Path)
+	name := strings.TrimPrefix(fsx.Rest(e.Path, repo.Top), "/")
+	blob, git := s.blobs[repo.Top][name], repo.Git()
 	own, _ := gitrepo.NamingFor(string(make([]byte, len(s.repo.HEAD().Commit)/2))).Blob(e.Before)
 	if own == blob {
 		return nil
