@@ -30,8 +30,12 @@ type pod struct {
 	Spec struct {
 		InitContainers, Containers []podContainer
 		ImagePullSecrets           []struct{ Name string }
-		SecurityContext            struct{ RunAsUser, RunAsGroup int }
-		Volumes                    []struct {
+		HostAliases                []struct {
+			IP        string
+			Hostnames []string
+		}
+		SecurityContext struct{ RunAsUser, RunAsGroup int }
+		Volumes         []struct {
 			Name   string
 			Secret *struct {
 				SecretName string

@@ -121,7 +121,8 @@ func (r *podRun) pull(image string) (string, error) {
 const enterContainer = `
 	mkdir up work root; : > termination-log; chmod 666 termination-log
 	mount -t overlay -o "lowerdir=$1,upperdir=up,workdir=work,volatile" root root
-	mkdir -p root/proc root/dev; mount -t proc proc root/proc
+	mkdir -p root/proc root/dev root/etc; mount -t proc proc root/proc
+	cp ../hosts root/etc; chmod a+rX root/etc root/etc/hosts
 	attach() { mount --bind -o "$3" "$1" "root$2"; }
 	for device in null zero urandom; do : > root/dev/$device; attach /dev/$device /dev/$device rw; done
 	: > root/dev/termination-log; attach termination-log /dev/termination-log rw
@@ -145,7 +146,16 @@ func (r *podRun) command(c podContainer, image string) (*exec.Cmd, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	var err error
 	cmd.Env, err = r.environment(c)
-	return cmd, errors.Join(err, os.MkdirAll(cmd.Dir, 0o755), r.makeVolumes())
+	return cmd, errors.Join(err, os.MkdirAll(cmd.Dir, 0o755), r.makeVolumes(), r.writeHosts())
+}
+
+// writeHosts writes the pod's /etc/hosts. The pod has no other way to look a name up.
+func (r *podRun) writeHosts() error {
+	var lines []byte
+	for _, alias := range r.pod.Spec.HostAliases {
+		lines = fmt.Appendln(lines, alias.IP, strings.Join(alias.Hostnames, " "))
+	}
+	return os.WriteFile(r.dir()+"/hosts", lines, 0o644)
 }
 
 func (r *podRun) environment(c podContainer) ([]string, error) {

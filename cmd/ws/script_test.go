@@ -35,12 +35,13 @@ func TestMain(m *testing.M) {
 		session.PretendAllPreferSnapshots()
 	}
 	testscript.Main(m, map[string]func(){
-		"ws":            main,
-		"acp-agent":     standInAgent,
-		"acp-editor":    standInEditor,
-		"echo-server":   echoServer,
-		"make-image":    makeImage,
-		"stand-in-node": standInNode,
+		"ws":             main,
+		"acp-agent":      standInAgent,
+		"acp-editor":     standInEditor,
+		"echo-server":    echoServer,
+		"registry-front": registryFront,
+		"make-image":     makeImage,
+		"stand-in-node":  standInNode,
 	})
 }
 

@@ -88,7 +88,11 @@ func (r retrier) send(request *http.Request) (_ *http.Response, err error) {
 	} else if hasBody(request) && request.GetBody != nil {
 		request.Body = spentBody{request.Body}
 	}
-	return r.silence.roundTrip(r.transport, try)
+	response, err := r.silence.roundTrip(r.transport, try)
+	if err == nil {
+		r.heard(request, response)
+	}
+	return response, err
 }
 
 func hasBody(request *http.Request) bool { return request.Body != nil && request.Body != http.NoBody }

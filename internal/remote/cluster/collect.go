@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/ops/attempts"
@@ -90,7 +91,9 @@ func (r *Record) poll(ctx context.Context, giveUp string) error {
 	if err != nil {
 		return err
 	}
-	giveUp = cmp.Or(giveUp, r.whyStalled(ctx, all))
+	if giveUp == "" {
+		giveUp = r.whyStalled(ctx, all)
+	}
 	isRunning := func(p kube.Progress) bool { return p.Stage == kube.Running }
 	if r.lastBusy.IsZero() || slices.ContainsFunc(all, isRunning) {
 		r.lastBusy = time.Now()
@@ -136,14 +139,21 @@ func (r *Record) isOutOfPatience(since time.Time) bool {
 	return r.Patience > 0 && time.Since(since) > r.Patience
 }
 
-// whyStalled returns the reason to give up on a Job that has made no pod within the configured patience. It returns ""
-// if the Job has made a pod, or still has time.
+// whyStalled returns the reason to give up on a Job that has made no pod, and never can or is out of patience. It
+// returns "" if the Job has made a pod, or still has time.
 func (r *Record) whyStalled(ctx context.Context, all []kube.Progress) string {
 	hasBegun := slices.ContainsFunc(all, func(p kube.Progress) bool { return p.Stage != kube.NoPod })
-	if hasBegun || !r.isOutOfPatience(all[0].Since) {
+	if hasBegun {
 		return ""
 	}
-	return "the cluster made no pod for it: " + cmp.Or(r.Cluster.WhyNoPods(ctx, r.Name), "it gives no reason")
+	why := cmp.Or(r.Cluster.WhyNoPods(ctx, r.Name), "it gives no reason")
+	switch {
+	case strings.Contains(why, "must specify limits."): // a quota's refusal, which no wait would change
+		return "the cluster made no pod for it, and its quota needs --cpus or --memory: " + why
+	case r.isOutOfPatience(all[0].Since):
+		return "the cluster made no pod for it: " + why
+	}
+	return ""
 }
 
 // hasWaitedTooLong reports whether to give up on a pod that has not started. While other pods run, an unscheduled pod

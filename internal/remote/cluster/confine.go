@@ -75,23 +75,97 @@ func (s *submission) confineToRegistry(ctx context.Context) error {
 	if s.job.Egress != nil {
 		return nil
 	}
-	host, port, err := net.SplitHostPort(s.repository.RegistryStr())
-	if err != nil {
-		host, port = s.repository.RegistryStr(), "443"
+	return s.allowHost(ctx, s.registryAddress())
+}
+
+// registryAddress returns the registry's HOST:PORT.
+func (s *submission) registryAddress() string {
+	host := s.repository.RegistryStr()
+	if _, _, err := net.SplitHostPort(host); err != nil {
+		return host + ":443"
 	}
-	number, _ := strconv.Atoi(port) // the name was checked
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	return host
+}
+
+// allowHost lets the pods look up and reach one HOST:PORT, at the addresses that the host has here.
+func (s *submission) allowHost(ctx context.Context, hostAndPort string) error {
+	host, port, _ := net.SplitHostPort(hostAndPort) // the callers have joined them
+	number, _ := strconv.Atoi(port)
+	networks, err := lookUp(ctx, host)
 	if err != nil {
 		return refuse("a NetworkPolicy needs the registry's address: "+err.Error(),
 			"list its networks in the key kube.registry-cidrs")
 	}
-	for _, address := range addresses {
-		address = address.Unmap()
-		itAlone := netip.PrefixFrom(address, address.BitLen())
-		s.job.Egress = append(s.job.Egress, kube.Destination{CIDR: itAlone.String(), Port: number})
-		if address.String() != host {
-			s.job.Aliases = append(s.job.Aliases, kube.HostAlias{IP: address.String(), Hostnames: []string{host}})
+	for _, network := range networks {
+		s.job.Egress = append(s.job.Egress, kube.Destination{CIDR: network.String(), Port: number})
+		if address := network.Addr().String(); address != host {
+			s.job.Aliases = append(s.job.Aliases, kube.HostAlias{IP: address, Hostnames: []string{host}})
 		}
 	}
 	return nil
+}
+
+// lookUp returns each of a host's addresses as a network of its own.
+func lookUp(ctx context.Context, host string) (networks []netip.Prefix, _ error) {
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	for _, address := range addresses {
+		address = address.Unmap()
+		networks = append(networks, netip.PrefixFrom(address, address.BitLen()))
+	}
+	return networks, err
+}
+
+// fitNetwork makes sure that the pods can reach each HOST:PORT that a push has contacted, and that under --net none the
+// namespace lets them reach nothing else.
+func (s *submission) fitNetwork(ctx context.Context, cluster kube.Cluster, contacted []string) error {
+	notify := s.workspace.Project.Notify
+	if s.job.Egress == nil {
+		if looser, _ := cluster.LooserPolicies(ctx, s.job); looser != nil { // this network promises no isolation
+			notify("the namespace lets connections in to the pods, by the NetworkPolicy " + text.Some(looser, 3))
+		}
+		return nil
+	}
+	others := slices.DeleteFunc(contacted, func(address string) bool { return address == s.registryAddress() })
+	reachable := "the registry"
+	for _, address := range others {
+		if err := s.allowHelper(ctx, address); err != nil {
+			return err
+		}
+		reachable += " and its " + text.Line(address)
+	}
+	looser, err := cluster.LooserPolicies(ctx, s.job)
+	if err != nil {
+		return err
+	}
+	if looser != nil {
+		return refuse("--net none can't hold, since the namespace allows its pods more, by the NetworkPolicy "+
+			text.Some(looser, 3),
+			"have that leave out pods with the label ws.dev/job, or choose another kube.namespace, or --net host")
+	}
+	notify("a NetworkPolicy will keep the pods from all but " + reachable + "; " +
+		"that holds only if the cluster's network enforces those")
+	return nil
+}
+
+// allowHelper lets the pods reach a HOST:PORT to which the registry sends a push, as for a token. Networks that the
+// user has listed are never added to.
+func (s *submission) allowHelper(ctx context.Context, address string) error {
+	if len(s.settings.RegistryCIDRs) == 0 {
+		return s.allowHost(ctx, address)
+	}
+	// If even the registry seems to be outside them, the pods have other addresses for names than this machine has.
+	if s.isAllowed(ctx, s.registryAddress()) && !s.isAllowed(ctx, address) {
+		return refuse("a push also needs "+text.Line(address)+", which the key kube.registry-cidrs doesn't allow",
+			"add its networks there")
+	}
+	return nil
+}
+
+// isAllowed reports whether the pods may reach any of the addresses that the host of a HOST:PORT has here.
+func (s *submission) isAllowed(ctx context.Context, hostAndPort string) bool {
+	host, _, _ := net.SplitHostPort(hostAndPort)
+	networks, _ := lookUp(ctx, host) // then it has none
+	return slices.ContainsFunc(s.job.Egress, func(d kube.Destination) bool {
+		return slices.ContainsFunc(networks, d.Holds)
+	})
 }

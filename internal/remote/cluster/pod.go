@@ -51,24 +51,32 @@ type orders struct {
 	Secrets   []string // each VARIABLE=SECRET/KEY
 }
 
-// Serve does the work of one of a pod's two containers if this process is that container's first, and then never
+// Serve does the work of one of a pod's containers if this process is that container's first, and then never
 // returns. In any other process it returns at once.
 func Serve() {
 	if len(os.Args) < 2 || os.Args[0] != kube.Program || os.Getpid() != 1 {
 		return
 	}
-	index, err := strconv.Atoi(os.Getenv("JOB_COMPLETION_INDEX"))
-	if err == nil && os.Args[1] == kube.TaskContainer {
-		err = attemptInPod(context.Background(), index)
-	} else if err == nil {
-		err = pushFromPod(context.Background(), resultTag(os.Args[len(os.Args)-1], index))
-	}
-	if err != nil {
+	if err := serveContainer(os.Args[1], os.Args[len(os.Args)-1]); err != nil {
 		fmt.Fprintln(os.Stderr, "ws:", err)
 		_ = os.WriteFile(terminationLog, []byte(err.Error()), 0o666) // otherwise Kubernetes reports the log's end
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+func serveContainer(container, destination string) error {
+	ctx := registry.WithoutStorage(context.Background()) // a NetworkPolicy may not allow that host
+	index, err := strconv.Atoi(os.Getenv("JOB_COMPLETION_INDEX"))
+	switch {
+	case err != nil:
+		return err
+	case container == kube.CheckContainer:
+		return proveFromPod(ctx, destination)
+	case container == kube.TaskContainer:
+		return attemptInPod(ctx, index)
+	}
+	return pushFromPod(ctx, resultTag(destination, index))
 }
 
 func attemptInPod(ctx context.Context, index int) error {
@@ -179,7 +187,11 @@ func pushFromPod(ctx context.Context, place string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := result.Push(ctx, reference); err != nil {
+	err = persist(ctx, pushPatience, func(ctx context.Context) error {
+		_, err := result.Push(ctx, reference)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(terminationLog, []byte(result.Digest), 0o666)

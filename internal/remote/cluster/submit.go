@@ -93,7 +93,8 @@ func prepare(ctx context.Context, w project.Workspace, cmd session.Command, o Op
 	return s, err
 }
 
-// Manifests returns the Kubernetes objects that Submit would create, as JSON. It changes nothing.
+// Manifests returns the Kubernetes objects that Submit would create, as JSON. It changes nothing, and asks
+// neither the registry nor the cluster, so it lacks what Submit learns from those.
 func Manifests(ctx context.Context, w project.Workspace, cmd session.Command, o Options) ([][]byte, error) {
 	s, err := prepare(ctx, w, cmd, o)
 	if err != nil {
@@ -103,8 +104,8 @@ func Manifests(ctx context.Context, w project.Workspace, cmd session.Command, o 
 	return s.job.Manifests(), nil
 }
 
-// Submit forks the workspace for each attempt, pushes the pods' image, and creates the Job. It returns the Job's
-// record, whose Collect waits for the results. If Submit fails, it removes the forks again.
+// Submit proves that results can be pushed, forks the workspace for each attempt, pushes the pods' image, and creates
+// the Job. It returns the Job's record, whose Collect waits for the results. If Submit fails, it removes the forks.
 func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Options) (*Record, error) {
 	s, err := prepare(ctx, w, cmd, o)
 	if err != nil {
@@ -126,10 +127,14 @@ func Submit(ctx context.Context, w project.Workspace, cmd session.Command, o Opt
 	if err := r.Cluster.Resolve(ctx); err != nil {
 		return nil, err
 	}
-	if s.job.Egress != nil {
-		p.Notify("a NetworkPolicy will keep the pods from all but the registry; " +
-			"that holds only if the cluster's network enforces those")
+	contacted, err := s.provePush(ctx)
+	if err != nil {
+		return nil, err
 	}
+	if err := s.fitNetwork(ctx, r.Cluster, contacted); err != nil {
+		return nil, err
+	}
+	s.job.Defaulted = r.Cluster.DefaultedRequests(ctx)
 	// The lock keeps any other ws from collecting the Job while it is being created.
 	err = r.withLock(ctx, func() error {
 		head, err := s.fork(ctx, r)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,10 +84,10 @@ func (c *Cluster) Resolve(ctx context.Context) error {
 // Create creates a Job and its NetworkPolicy. The policy exists before any pod does, and is deleted along with the Job.
 func (c Cluster) Create(ctx context.Context, j Job) error {
 	manifests := j.Manifests()
-	if _, err := c.run(ctx, manifests[0], "create", "-f", "-"); err != nil {
+	if _, err := c.run(ctx, manifests[0], "create", "--dry-run=none", "-f", "-"); err != nil {
 		return err
 	}
-	uid, err := c.run(ctx, manifests[1], "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
+	uid, err := c.run(ctx, manifests[1], "create", "--dry-run=none", "-f", "-", "-o", "jsonpath={.metadata.uid}")
 	if err != nil {
 		return err
 	}
@@ -96,37 +97,65 @@ func (c Cluster) Create(ctx context.Context, j Job) error {
 	return nil
 }
 
-// Delete deletes a Job, its pods and its NetworkPolicy. The policy stays until the pods are gone.
-func (c Cluster) Delete(ctx context.Context, name string) error {
-	_, err := c.run(ctx, nil, "delete", "job", name, "--ignore-not-found", "--cascade=background", "--wait=false")
-	if err != nil {
-		return err
-	}
-	if _, err := c.run(ctx, nil, "delete", "pods", "-l", jobLabel+"="+name, "--timeout=60s"); err != nil {
-		return err
-	}
-	_, err = c.run(ctx, nil, "delete", "networkpolicy", name, "--ignore-not-found")
+// delete deletes objects, if they exist. The user's kuberc may give kubectl delete other defaults, and the one that
+// Kubernetes suggests makes it ask first, delete nothing and succeed. Turning the kuberc off would also lift its limits
+// on credential plugins, so flags override it instead.
+func (c Cluster) delete(ctx context.Context, args ...string) error {
+	flags := []string{"--ignore-not-found", "--interactive=false", "--dry-run=none", "--cascade=background"}
+	_, err := c.run(ctx, nil, slices.Concat([]string{"delete"}, args, flags)...)
 	return err
+}
+
+// Delete deletes a Job, its pods and its NetworkPolicy. It succeeds only once it has seen that the Job and the pods are
+// gone.
+func (c Cluster) Delete(ctx context.Context, name string) error {
+	if err := c.delete(ctx, "job", name, "--wait=false"); err != nil {
+		return err
+	}
+	const tries = 3 // the Job controller may have been about to make a pod
+	for range tries {
+		if err := c.delete(ctx, "pods", "-l", jobLabel+"="+name, "--wait=true", "--timeout=60s"); err != nil {
+			return err
+		}
+		left, err := get[item](ctx, c, "jobs,pods", "-l", jobLabel+"="+name)
+		if err != nil {
+			return err
+		}
+		if len(left) == 0 {
+			return c.delete(ctx, "networkpolicy", name)
+		}
+	}
+	return fault.New(fault.Failed, "the Job %s, or a pod of it, is still there after kubectl delete", name).
+		Next("see what holds it: kubectl describe jobs,pods -l %s=%s", jobLabel, name)
 }
 
 // DeletePod deletes one pod without waiting, to make room for the next attempt.
 func (c Cluster) DeletePod(ctx context.Context, name string) error {
-	_, err := c.run(ctx, nil, "delete", "pod", name, "--ignore-not-found", "--wait=false")
-	return err
+	return c.delete(ctx, "pod", name, "--wait=false")
+}
+
+// get lists objects, with the fields that T has.
+func get[T any](ctx context.Context, c Cluster, args ...string) ([]T, error) {
+	flags := []string{"-o", "json", "--all-namespaces=false", "--ignore-not-found=false"} // whatever a kuberc says
+	out, err := c.run(ctx, nil, slices.Concat([]string{"get"}, args, flags)...)
+	if err != nil {
+		return nil, err
+	}
+	var listed struct{ Items []T }
+	if err := json.Unmarshal(out, &listed); err != nil {
+		return nil, fmt.Errorf("kubectl get: %w", err)
+	}
+	return listed.Items, nil
 }
 
 // Poll returns the progress of each attempt of the named Job.
 func (c Cluster) Poll(ctx context.Context, name string, attempts int) ([]Progress, error) {
 	// The Job is listed first, so that a pod which the Job counts as ended has ended in the list of pods too.
-	out, err := c.run(ctx, nil, "get", "jobs,pods", "-l", jobLabel+"="+name, "-o", "json")
+	items, err := get[item](ctx, c, "jobs,pods", "-l", jobLabel+"="+name)
 	if err != nil {
 		return nil, err
 	}
-	var listed struct{ Items []item }
-	if err := json.Unmarshal(out, &listed); err != nil {
-		return nil, fmt.Errorf("kubectl get: %w", err)
-	}
-	return progressOf(listed.Items, attempts), nil
+	return progressOf(items, attempts), nil
 }
 
 // WhyNoPods returns the cluster's reason why a Job can't make pods, such as a quota. It returns "" if no reason is

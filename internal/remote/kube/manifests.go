@@ -3,7 +3,6 @@ package kube
 import (
 	"encoding/json"
 	"runtime"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -12,19 +11,23 @@ import (
 const (
 	Program   = "/.ws/ws"              // ws itself
 	OutDir    = "/.ws/out"             // where the task container leaves its result
-	LoginDir  = "/.ws/login"           // the registry's login, in the push container
+	LoginDir  = "/.ws/login"           // the registry's login, except in the task container
 	Authority = "/.ws/authorities.pem" // the CA certificates for pushing
 	User      = 65532
 )
 
-// The names of a pod's two containers. Each container passes its name to Program as the first argument. The task
-// container has ended before the push container starts.
+// The names of a pod's containers. Each container passes its name to Program as the first argument. Each has ended
+// before the next starts.
 const (
-	TaskContainer = "task"
-	PushContainer = "push"
+	CheckContainer = "check"
+	TaskContainer  = "task"
+	PushContainer  = "push"
 )
 
-const jobLabel = "ws.dev/job"
+const (
+	jobLabel = "ws.dev/job"
+	indexKey = "batch.kubernetes.io/job-completion-index" // of the label and the annotation that number a pod
+)
 
 // Job describes a Kubernetes Job that makes several attempts at one command.
 type Job struct {
@@ -38,6 +41,7 @@ type Job struct {
 	Patience     time.Duration // for a pod to start
 	Memory, Disk int64         // limits in bytes; 0 for none
 	CPUs         float64
+	Defaulted    map[string]bool // as Cluster.DefaultedRequests returns it
 
 	// Egress lists everything that a pod may connect to; nil allows everything. A pod with such a list can't reach DNS,
 	// so Aliases gives it the addresses that it needs.
@@ -124,13 +128,14 @@ func (j Job) podDeadline() time.Duration {
 }
 
 func (j Job) job() object {
-	waves := (j.Attempts + j.Jobs - 1) / j.Jobs
+	// A quota or a full cluster may let only one pod run at a time, and the deadline would kill a pod at its work.
+	deadline := int64(j.Attempts) * seconds(j.podDeadline()+max(j.Patience, 0))
 	return object{"apiVersion": "batch/v1", "kind": "Job", "metadata": j.metadata(), "spec": object{
 		"completionMode":          "Indexed",
 		"completions":             j.Attempts,
 		"parallelism":             j.Jobs,
 		"backoffLimitPerIndex":    0, // no attempt is made twice, and one that fails stops no other
-		"activeDeadlineSeconds":   int64(waves) * seconds(j.podDeadline()+max(j.Patience, 0)),
+		"activeDeadlineSeconds":   deadline,
 		"ttlSecondsAfterFinished": seconds(keptFor),
 		"template":                object{"metadata": object{"labels": object{jobLabel: j.Name}}, "spec": j.pod()},
 	}}
@@ -156,7 +161,7 @@ func (j Job) pod() object {
 			"runAsGroup":     User,
 			"seccompProfile": object{"type": "RuntimeDefault"},
 		},
-		"initContainers": list{j.task()},
+		"initContainers": list{j.check(), j.task()},
 		"containers":     list{j.push()},
 	}
 	if j.Login != "" {
@@ -187,20 +192,7 @@ func (j Job) container(name string, args ...string) object {
 	}
 }
 
-// ownMemory is added to the task's memory limit, for ws itself.
-const ownMemory = 128 << 20
-
 func (j Job) task() object {
-	limits := object{}
-	if j.Memory > 0 {
-		limits["memory"] = strconv.FormatInt(j.Memory+ownMemory, 10)
-	}
-	if j.CPUs > 0 {
-		limits["cpu"] = strconv.Itoa(max(int(j.CPUs*1000), 1)) + "m"
-	}
-	if j.Disk > 0 {
-		limits["ephemeral-storage"] = strconv.FormatInt(j.Disk, 10)
-	}
 	env := list{}
 	for _, secret := range j.Secrets {
 		variable, source, _ := strings.Cut(secret, "=")
@@ -210,22 +202,30 @@ func (j Job) task() object {
 			"valueFrom": object{"secretKeyRef": object{"name": name, "key": key}},
 		})
 	}
+	memory := j.Memory
+	if memory > 0 {
+		memory += ownMemory
+	}
 	c := j.container(TaskContainer)
 	c["env"] = env
-	c["resources"] = object{"limits": limits}
+	c["resources"] = j.resources(memory, j.Disk)
 	c["volumeMounts"] = list{{"name": "out", "mountPath": OutDir}}
 	return c
 }
 
-// push returns the container that uploads the result. No other container has the registry's login.
-func (j Job) push() object {
+func (j Job) check() object { return j.uploader(CheckContainer, j.Results) }
+
+func (j Job) push() object { return j.uploader(PushContainer, j.Results+":"+j.Name) }
+
+// uploader returns a container that runs only ws, and has the registry's login.
+func (j Job) uploader(name, destination string) object {
 	mounts := list{{"name": "out", "mountPath": OutDir, "readOnly": true}}
 	if j.Login != "" {
 		mounts = append(mounts, object{"name": "login", "mountPath": LoginDir, "readOnly": true})
 	}
-	c := j.container(PushContainer, j.Results+":"+j.Name)
+	c := j.container(name, destination)
 	c["env"] = list{{"name": "DOCKER_CONFIG", "value": LoginDir}, {"name": "SSL_CERT_FILE", "value": Authority}}
-	c["resources"] = object{"limits": object{"memory": strconv.Itoa(2 * ownMemory)}}
+	c["resources"] = j.resources(2*ownMemory, 0)
 	c["volumeMounts"] = mounts
 	return c
 }

@@ -41,10 +41,10 @@ func TestNetworkPolicy(t *testing.T) {
 	}
 }
 
-func TestDeadlineLeavesTimeForEveryWave(t *testing.T) {
+func TestDeadlineLeavesTimeForOnePodAtATime(t *testing.T) {
 	j := Job{Attempts: 5, Jobs: 2, Timeout: 20 * time.Minute, Patience: 10 * time.Minute}
-	// There are three waves, of an hour each with the spare time.
-	if got := compact(t, j.job()); !strings.Contains(got, `"activeDeadlineSeconds":10800,`) {
+	// Each attempt has an hour with the spare time.
+	if got := compact(t, j.job()); !strings.Contains(got, `"activeDeadlineSeconds":18000,`) {
 		t.Errorf("got %s", got)
 	}
 }

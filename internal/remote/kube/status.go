@@ -72,7 +72,7 @@ func progressOf(items []item, attempts int) []Progress {
 		}
 	}
 	for _, pod := range items {
-		index, err := strconv.Atoi(pod.Metadata.Annotations["batch.kubernetes.io/job-completion-index"])
+		index, err := strconv.Atoi(pod.Metadata.Annotations[indexKey])
 		if pod.Kind != "Pod" || err != nil || index < 0 || index >= attempts {
 			continue
 		}

@@ -3,6 +3,7 @@ package hosted
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -27,6 +28,8 @@ type Proxy struct {
 	MostLayers int
 	// Password makes every request need a token, as Docker Hub does. /token gives one to whoever has the password.
 	Password string
+	// TokenHost is where clients are sent for a token, if not to the registry itself. The proxy must serve there too.
+	TokenHost string
 	// Throttle says whether to answer a request with status 429, and with which Retry-After, if any. Calls of it do not
 	// overlap. Each refusal also expires the tokens, as a long wait would.
 	Throttle func(*http.Request) (retryAfter string, refuse bool)
@@ -82,7 +85,8 @@ func (p *Proxy) admit(w http.ResponseWriter, r *http.Request) bool {
 		return false
 	}
 	if p.Password != "" && r.Header.Get("Authorization") != fmt.Sprint("Bearer ", p.epoch) {
-		w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://%s/token",service="test"`, r.Host))
+		realm := "http://" + cmp.Or(p.TokenHost, r.Host) + "/token"
+		w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm=%q,service="test"`, realm))
 		refuse(w, http.StatusUnauthorized, "UNAUTHORIZED", "authentication required")
 		return false
 	}
