@@ -90,9 +90,6 @@ func Run(
 		from, copyTo = forks[0], pending.ForkBeside
 		attempts[i] = Attempt{Workspace: fork.Name, State: Waiting}
 	}
-	if err := passOnDenials(ctx, w, forks); err != nil {
-		return nil, err
-	}
 	var telling sync.Mutex
 	tell := func(i int, now Attempt) {
 		telling.Lock()
@@ -112,23 +109,6 @@ func Run(
 		})
 	}
 	return attempts, errors.Join(group.Wait(), ctx.Err())
-}
-
-// passOnDenials denies in each fork the hosts that the user has denied in w.
-func passOnDenials(ctx context.Context, w project.Workspace, forks []project.Workspace) error {
-	return w.Project.Store.Update(ctx, func(l *store.Ledger) error {
-		for _, request := range l.Requests(w.Name) {
-			if request.Verdict != store.HostDenied {
-				continue
-			}
-			for _, fork := range forks {
-				if err := l.Rule(fork.Name, request); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
 }
 
 func attempt(ctx context.Context, w project.Workspace, cmd session.Command, number int) Attempt {

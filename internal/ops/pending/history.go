@@ -104,6 +104,9 @@ func fork(ctx context.Context, from, to project.Workspace, isBeside bool) error 
 				if l.Head(to.Name) != nil {
 					return NameTaken(to.Name)
 				}
+				if err := passOnDenials(l, from.Name, to.Name); err != nil {
+					return err
+				}
 				return l.Record(store.Forked{Workspace: to.Name, From: from.Name, Head: copied})
 			})
 		})
@@ -117,6 +120,20 @@ func fork(ctx context.Context, from, to project.Workspace, isBeside bool) error 
 		}
 		return nil
 	})
+}
+
+// passOnDenials denies in a fork the hosts that the user has denied in its origin. It comes before the fork's record,
+// so that no crash leaves a fork without them.
+func passOnDenials(l *store.Ledger, from, to string) error {
+	for _, request := range l.Requests(from) {
+		if request.Verdict != store.HostDenied {
+			continue
+		}
+		if err := l.Rule(to, request); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // copyOf returns the head for a fork of a workspace.

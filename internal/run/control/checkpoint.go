@@ -54,8 +54,8 @@ func Checkpoint(
 	return step, running, nil
 }
 
-// checkpointCommand returns the command that a checkpoint is named after. Without a label, a checkpoint in the middle of
-// an agent's turn gets that turn's prompt, since the checkpoint holds a part of the turn's work.
+// checkpointCommand returns the command that a checkpoint is named after. Without a label, a checkpoint in the middle
+// of an agent's turn gets that turn's prompt, since the checkpoint holds a part of the turn's work.
 func checkpointCommand(w project.Workspace, label string) store.Command {
 	command := store.OwnCommand("checkpoint")
 	command.Label = storedLabel(label)

@@ -136,7 +136,7 @@ func (n *network) note(d egress.Decision) {
 	if d.Refused != "" && slices.Contains(t.policy.KillOn, policy.KillOnHost) && n.ctx.Err() == nil {
 		_ = t.box.Kill(policy.KillOnHost) // the sandbox may have ended already
 	}
-	if d.Refused != "" {
+	if d.Refused != "" && t.command.visited == nil { // a visitor's refusal does not block the agent
 		control.NoteRefusal(t.workspace, d.Address)
 	}
 	if n.decided[d] || len(n.decided) >= maxDecisions {
@@ -194,7 +194,7 @@ func (t *task) applyRulings() error {
 	if len(t.denied) > 0 && t.policy.Net == policy.NetHost && t.command.Sandbox.Net == "" {
 		t.policy.Net = policy.NetAllowlist
 		t.rules = []egress.Rule{{Any: true}}
-		t.project.Notify("you denied " + text.Some(t.denied, 3) + " in this workspace, so the task reaches other " +
+		t.notifyOnEntry("you denied " + text.Some(t.denied, 3) + " in this workspace, so the task reaches other " +
 			"hosts through a proxy; --net host gives it the host's network, and no denials")
 	}
 	return nil

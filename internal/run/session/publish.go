@@ -21,7 +21,7 @@ func (t *task) openPorts() error {
 		if t.policy.Net == policy.NetHost && port.Host == port.Task {
 			const notice = "port %d needs no publishing: the task has the host's network, " +
 				"and is reachable on whatever address it listens on"
-			t.portNotices = append(t.portNotices, fmt.Sprintf(notice, port.Host))
+			t.notifyOnEntry(fmt.Sprintf(notice, port.Host))
 			continue
 		}
 		t.relayed = append(t.relayed, port)
@@ -40,20 +40,12 @@ func (t *task) openPorts() error {
 	for i, port := range t.relay.Ports() {
 		if asked := t.relayed[i]; asked.Host == publish.AnyPort {
 			const notice = "the task's port %d is published at localhost:%d"
-			t.portNotices = append(t.portNotices, fmt.Sprintf(notice, port.Task, port.Host))
+			t.notifyOnEntry(fmt.Sprintf(notice, port.Task, port.Host))
 			t.policy.Publish[slices.Index(t.policy.Publish, asked)] = port
 			t.relayed[i] = port
 		}
 	}
 	return nil
-}
-
-// announcePorts tells the user where the ports are. That waits until the command is in its sandbox, since a command
-// that turns out to be a visitor opens its ports again, and may then have another network.
-func (t *task) announcePorts() {
-	for _, notice := range t.portNotices {
-		t.project.Notify(notice)
-	}
 }
 
 // checkPortsAreTheTasks refuses a port on which ws itself listens in the task's network. The task could not listen

@@ -72,7 +72,9 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	leave := control.Enrol(t.workspace, t.record, t.policy.Agent)
-	t.announcePorts()
+	for _, message := range t.onEntry {
+		t.notifyOnce(message)
+	}
 	t.warnOfAddons()
 	active := backend.Open(t.workspace, t.head)
 	recorder := t.newRecorder()

@@ -129,6 +129,10 @@ func (t *task) notifyOnce(message string) {
 	}
 }
 
+// notifyOnEntry is notifyOnce for something that is true only under the command's own settings. The message waits until
+// the command is in its sandbox, since a command that turns out to be a visitor starts again under other settings.
+func (t *task) notifyOnEntry(message string) { t.onEntry = append(t.onEntry, message) }
+
 // chooseIsolations lists the isolations that the command may run in. None has a weaker runtime than the command asked
 // for.
 func (t *task) chooseIsolations() error {

@@ -53,16 +53,15 @@ type resolved struct {
 
 // resources is what Run chooses and opens before it takes the workspace lock.
 type resources struct {
-	streams     *stdio.Streams
-	isolations  []control.Isolation // the isolations to try, best first
-	runsc       string              // the path of gVisor's runsc; "" under any other runtime
-	image       *image.Held         // nil if the root filesystem is the host's
-	imageHome   string              // the home in the image; "" if the task has the path of the user's
-	usersGit    usersGit            // set with image
-	relayed     []publish.Port      // the published ports that need a relay
-	relay       *publish.Relay      // nil if no port needs one
-	portNotices []string            // what announcePorts is to say
-	network     *network
+	streams    *stdio.Streams
+	isolations []control.Isolation // the isolations to try, best first
+	runsc      string              // the path of gVisor's runsc; "" under any other runtime
+	image      *image.Held         // nil if the root filesystem is the host's
+	imageHome  string              // the home in the image; "" if the task has the path of the user's
+	usersGit   usersGit            // set with image
+	relayed    []publish.Port      // the published ports that need a relay
+	relay      *publish.Relay      // nil if no port needs one
+	network    *network
 }
 
 // startup is what a task keeps while it builds a new sandbox. A task that joins a sandbox uses little of it.
@@ -78,6 +77,7 @@ type startup struct {
 	conflicts    []string         // the paths that the catch-up could not merge, and left as the workspace has them
 	files        []sandbox.File   // the files that the broker and the agent need in the sandbox
 	private      privateNetwork
+	onEntry      []string // the messages that notifyOnEntry holds back
 	told         []string // the messages that notifyOnce has shown
 }
 

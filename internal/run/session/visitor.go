@@ -61,8 +61,12 @@ func (t *task) checkSettings(run *store.Run) error {
 		return anotherRun{}
 	case visited != nil && run.Net == t.policy.Net && run.Image == t.record.Image:
 		// The user may have denied a host since the run began, and the image's tag may have moved.
-		t.project.Notify(fmt.Sprintf("joining %.60s under its settings (profile %s, network %s)",
-			control.Describe(t.workspace, run), t.policy.Profile, t.policy.Net))
+		settings := fmt.Sprintf("profile %s, network %s", t.policy.Profile, t.policy.Net)
+		if t.policy.Image != "" {
+			settings += ", image " + text.Path(t.policy.Image)
+		}
+		t.project.Notify(fmt.Sprintf("joining %.60s under its settings (%s)",
+			control.Describe(t.workspace, run), settings))
 		return nil
 	}
 	refusal := fault.New(fault.Running, "%s is running in workspace %q with other sandbox settings (profile %s)",
