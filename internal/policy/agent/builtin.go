@@ -184,10 +184,12 @@ var providerKeys = []string{
 var providerLogins = []string{"platform.claude.com", "auth.openai.com", "chatgpt.com", "*.githubcopilot.com"}
 
 // turnScript is the first lines of a JavaScript plugin. It defines a function that calls TurnProgram, and returns
-// what that prints.
+// what that prints. A turn's beginning has the prompt, and the ID by which the conversation can be continued.
 const turnScript = `import { spawnSync } from "node:child_process";
-const turn = (moment, prompt) =>
-  spawnSync("` + TurnProgram + `", [moment], { input: JSON.stringify({ prompt }), encoding: "utf8" }).stdout;
+function turn(moment, prompt, session_id) {
+  const input = JSON.stringify({ prompt, session_id });
+  return spawnSync("` + TurnProgram + `", [moment], { input, encoding: "utf8" }).stdout;
+}
 `
 
 // openCodeTurns adds a notice to the user's message, as a part that only the model sees. Parts are ordered by ID. A
@@ -196,7 +198,7 @@ const openCodeTurns = turnScript + `const subagents = new Set();
 export const turns = async () => ({
   "chat.message": async ({ sessionID }, { message, parts }) => {
     if (subagents.has(sessionID)) return;
-    const text = turn("` + Begins + `", parts.find((part) => part.text)?.text);
+    const text = turn("` + Begins + `", parts.find((part) => part.text)?.text, sessionID);
     const id = (parts.at(-1)?.id ?? "prt_" + message.id) + "ws";
     if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
   },
@@ -211,8 +213,8 @@ export const turns = async () => ({
 
 // piTurns ends a turn once pi has settled, since pi may retry or compact after the event agent_end.
 const piTurns = turnScript + `export default function (pi) {
-  pi.on("before_agent_start", (event) => {
-    const content = turn("` + Begins + `", event.prompt);
+  pi.on("before_agent_start", (event, { sessionManager }) => {
+    const content = turn("` + Begins + `", event.prompt, sessionManager.getSessionId());
     if (content) return { message: { customType: "ws", content, display: true } };
   });
   pi.on("agent_settled", () => void turn("` + Ends + `"));
