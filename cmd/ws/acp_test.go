@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 )
 
 // acpMessage holds what the stand-ins need of a message in the Agent Client Protocol.
@@ -53,6 +54,7 @@ func standInAgent() {
 //	> LINE     send LINE as it is, and wait for an answer
 //	$ SCRIPT   run SCRIPT, which must succeed
 //	& PROMPT   send PROMPT, and go away when the agent sends "_busy"
+//	! PROMPT   send PROMPT, and SIGTERM when the agent sends "_busy"
 //	PROMPT     send PROMPT, and wait for the answer
 func standInEditor() {
 	actions, err := os.ReadFile(os.Args[1])
@@ -97,11 +99,14 @@ func standInEditor() {
 				log.Fatalf("%v\n%s", err, said)
 			}
 		default:
-			prompt, _ := json.Marshal(strings.TrimPrefix(action, "& "))
+			prompt, _ := json.Marshal(strings.TrimPrefix(strings.TrimPrefix(action, "& "), "! "))
 			call("session/prompt", fmt.Sprintf(`{"sessionId":"s","prompt":[{"type":"text","text":%s}]}`, prompt))
 		}
 		if kind == "&" {
 			output.Close()
+		}
+		if kind == "!" {
+			_ = agent.Process.Signal(syscall.SIGTERM) // the status says whether it arrived
 		}
 	}
 	input.Close()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,7 +100,7 @@ func (r *relay) startCommand(q *request, params object) bool {
 	if !strings.HasPrefix(typed, "/") {
 		return false
 	}
-	words := strings.Fields(typed)
+	words := wordsOf(typed)
 	if _, isHidden := findCommand(strings.TrimPrefix(words[0], "//")); isHidden {
 		blocks[0].(object)["text"] = typed[1:]
 		return false
@@ -132,6 +133,17 @@ func (r *relay) startCommand(q *request, params object) bool {
 	return true
 }
 
+// wordsOf splits a command at white space. A word in double quotes can hold white space, as a path may.
+func wordsOf(typed string) []string {
+	words := regexp.MustCompile(`"[^"]+"|\S+`).FindAllString(typed, -1)
+	for i, word := range words {
+		if len(word) > 2 && strings.HasPrefix(word, `"`) && strings.HasSuffix(word, `"`) {
+			words[i] = word[1 : len(word)-1]
+		}
+	}
+	return words
+}
+
 func (r *relay) interruptCommand() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -160,13 +172,16 @@ func (r *relay) review(c call) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if status.IsEmpty() && len(c.args) > 0 {
+		return fmt.Sprintf("no changes to %s in workspace %q", text.Command(c.args...), status.Workspace), nil
+	}
 	if status.IsEmpty() {
 		return fmt.Sprintf("no changes in workspace %q", status.Workspace), nil
 	}
 	if len(c.args) == 0 {
 		r.reviewed = status.Digest()
 	}
-	r.showChanges(c.session, "pending", status.Review)
+	r.showChanges(c.ctx, c.session, "pending", status.Review)
 	var list strings.Builder // some editors show no more of a tool call than its title
 	fmt.Fprintf(&list, "workspace %q at step %d: %s\n", status.Workspace, status.Step, status.Summary(true))
 	err = status.WriteStatus(c.ctx, &list, review.Style{Terminal: true})

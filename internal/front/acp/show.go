@@ -2,6 +2,7 @@ package acp
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"strings"
 	"unicode/utf8"
@@ -41,7 +42,7 @@ func verbatim(content string) object {
 
 // showChanges shows a review as a finished tool call: the findings and the list of changes, and then a diff for each
 // text file of the project.
-func (r *relay) showChanges(session, title string, changes *review.Review) {
+func (r *relay) showChanges(ctx context.Context, session, title string, changes *review.Review) {
 	var diffs []object
 	var withoutDiff []string
 	budget := int64(mostDiffBytes)
@@ -65,7 +66,7 @@ func (r *relay) showChanges(session, title string, changes *review.Review) {
 	if len(withoutDiff) > 0 {
 		list.WriteString("only ws review, in a terminal, shows: " + text.Some(withoutDiff, 10) + "\n")
 	}
-	_ = changes.WriteStatus(r.ctx, &list, review.Style{Terminal: true}) // a Builder never fails
+	_ = changes.WriteStatus(ctx, &list, review.Style{Terminal: true}) // a Builder never fails
 	r.update(session, object{
 		"sessionUpdate": "tool_call",
 		"toolCallId":    newID(),

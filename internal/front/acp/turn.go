@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,31 +71,32 @@ func (r *relay) endTurn(q *request, succeeded bool) {
 
 // showTurn shows the changes of every step since a turn began. There are several if the agent made checkpoints.
 func (r *relay) showTurn(q *request) {
-	w := r.workspace
-	steps, err := w.Log(r.ctx)
+	// A turn that a signal has cut short is shown too, and a review whose git was cancelled would have false findings.
+	ctx := context.WithoutCancel(r.ctx)
+	steps, err := r.workspace.Log(ctx)
 	steps = slices.DeleteFunc(steps, func(s workspace.Step) bool {
 		return s.Changed == 0 && s.Label == "" || s.Started.Add(s.Duration).Before(q.turn.began)
 	})
 	if len(steps) > 0 {
-		err = r.showSteps(q.session, steps[0].Step, steps[len(steps)-1].Step)
+		err = r.showSteps(ctx, q.session, steps[0].Step, steps[len(steps)-1].Step)
 	}
 	if err != nil {
 		r.say(q.session, "This turn's changes can't be shown: "+explain(err))
 	}
 }
 
-func (r *relay) showSteps(session string, first, last int) error {
+func (r *relay) showSteps(ctx context.Context, session string, first, last int) error {
 	w := r.workspace
 	if first == last {
-		status, err := w.Review(r.ctx, workspace.ReviewOptions{Step: last})
+		status, err := w.Review(ctx, workspace.ReviewOptions{Step: last})
 		if err == nil {
-			r.showChanges(session, fmt.Sprintf("step %d", last), status.Review)
+			r.showChanges(ctx, session, fmt.Sprintf("step %d", last), status.Review)
 		}
 		return err
 	}
-	changes, err := w.Project().Diff(r.ctx, w.At(first-1), w.At(last), workspace.ReviewOptions{})
+	changes, err := w.Project().Diff(ctx, w.At(first-1), w.At(last), workspace.ReviewOptions{})
 	if err == nil {
-		r.showChanges(session, fmt.Sprintf("steps %d to %d", first, last), changes)
+		r.showChanges(ctx, session, fmt.Sprintf("steps %d to %d", first, last), changes)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,4 +55,28 @@ func (c *call) sayReverted(w *workspace.Workspace, done workspace.Reverted) {
 	if done.Uncommitted {
 		c.say("the later commits stay as they are, and the revert is not committed")
 	}
+	steps, _ := w.Log(context.Background()) // the revert is made, and the rest is only a hint
+	if others := sameTurn(steps, done.Reverted); len(others) > 0 {
+		c.say("other steps have the same label, and may hold more of that turn: %s", text.Some(others, 10))
+	}
+}
+
+// sameTurn returns the numbers of the steps that have a step's label, with no other label in between. A turn has
+// several steps if ws has made a checkpoint within it.
+func sameTurn(steps []workspace.Step, number int) (others []string) {
+	steps = slices.DeleteFunc(steps, func(s workspace.Step) bool { return s.Label == "" })
+	at := slices.IndexFunc(steps, func(s workspace.Step) bool { return s.Step == number })
+	if at < 0 {
+		return nil
+	}
+	label := steps[at].Label
+	for at > 0 && steps[at-1].Label == label {
+		at--
+	}
+	for ; at < len(steps) && steps[at].Label == label; at++ {
+		if steps[at].Step != number && steps[at].Changed > 0 {
+			others = append(others, strconv.Itoa(steps[at].Step))
+		}
+	}
+	return others
 }

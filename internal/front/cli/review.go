@@ -131,6 +131,9 @@ func (c *call) review(w *workspace.Workspace) error {
 		return err
 	case c.json:
 		return c.reportChanges(status.Review, style, status.Report())
+	case len(status.Changes) == 0 && len(c.args) > 0:
+		c.say("no changes to %s in workspace %q", text.Command(c.args...), w.Name())
+		return nil
 	case len(status.Changes) == 0:
 		c.say("no changes in workspace %q", w.Name())
 		return nil

@@ -51,7 +51,11 @@ func statusAction(c *call, w *workspace.Workspace) error {
 		state = fmt.Sprint(", step ", status.Step)
 	}
 	c.progress.clear()
-	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), "no changes"))
+	none := "no changes"
+	if len(c.args) > 0 {
+		none += " to " + text.Command(c.args...)
+	}
+	fmt.Printf("workspace %q%s: %s\n", w.Name(), state, cmp.Or(status.Summary(false), none))
 	if status.Branch != nil {
 		fmt.Println(describeBranch(*status.Branch, len(status.In(review.Project)) > 0, nameFlag(w.Name())))
 	} else if status.Base != nil {
