@@ -58,6 +58,15 @@ func (w *Workspace) BeginTurn(ctx context.Context, prompt string) (notice string
 	return notice, cmp.Or(err, noticeErr)
 }
 
+// ReturnNotice hands back a notice from BeginTurn that may not have reached the model, as when the agent has failed.
+// The next turn, in this run or a later one, is told the same news.
+func (w *Workspace) ReturnNotice(ctx context.Context, notice string) error {
+	if notice == "" {
+		return nil
+	}
+	return talk.Untell(ctx, w.inner, notice)
+}
+
 // EndTurn makes a checkpoint that is labelled with the turn's prompt, and marks the agent as waiting.
 func (w *Workspace) EndTurn(ctx context.Context) (Checkpointed, error) {
 	turn := control.ReadTurn(w.inner)

@@ -101,6 +101,9 @@ func (r *relay) takeRequest(m message) {
 	if err == nil {
 		err = r.await(q)
 	}
+	if err != nil && q.turn != nil { // the agent has just ended
+		r.returnNotice(q)
+	}
 	if err != nil {
 		r.send(failure(m.ID, codeInternal, explain(err)))
 		return

@@ -39,7 +39,6 @@ type relay struct {
 	// acting is held while the workspace's history changes: as a turn begins or ends, and for a user's command.
 	acting   sync.Mutex
 	reviewed string // the digest that /review has just shown, if any
-	unsent   string // notices that the workspace has given out, and that the agent has not taken yet
 
 	mu            sync.Mutex          // guards the fields below
 	pending       map[string]*request // the editor's requests that the agent has yet to answer, by message.key
@@ -191,6 +190,7 @@ func (r *relay) abandon(why error) {
 	for _, q := range open {
 		explanation := explain(why)
 		if q.turn != nil {
+			r.returnNotice(q)
 			r.showTurn(q)
 			explanation += fmt.Sprintf("\nIts changes are kept in workspace %q.", r.workspace.Name())
 		}

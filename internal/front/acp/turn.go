@@ -14,7 +14,7 @@ import (
 type turn struct {
 	label  string
 	began  time.Time
-	notice string // what was added to the prompt
+	notice string // the workspace's notice, unless that has been returned
 }
 
 // turns returns the prompts that the agent is working on. Each session can have one.
@@ -40,13 +40,21 @@ func (r *relay) beginTurn(q *request, params object) {
 	if err != nil {
 		r.say(q.session, "The agent may not be told all that is new: "+explain(err))
 	}
-	q.turn = &turn{label: label, began: time.Now()}
-	r.unsent = paragraphs(r.unsent, notice, r.takeGrants())
+	q.turn = &turn{label: label, began: time.Now(), notice: notice}
 	// An agent knows a command of its own only at the start of a prompt, and shows its model no more of that prompt.
-	if r.unsent != "" && !strings.HasPrefix(firstText(blocks), "/") {
-		q.turn.notice, r.unsent = r.unsent, ""
-		params["prompt"] = slices.Insert(blocks, 0, any(textBlock(q.turn.notice+"\n\n")))
+	if strings.HasPrefix(firstText(blocks), "/") {
+		r.returnNotice(q)
+	} else if news := paragraphs(notice, r.takeGrants()); news != "" {
+		params["prompt"] = slices.Insert(blocks, 0, any(textBlock(news+"\n\n")))
 	}
+}
+
+// returnNotice keeps a turn's notice for the next turn, even if the user restarts the agent first.
+func (r *relay) returnNotice(q *request) {
+	if err := r.workspace.ReturnNotice(context.WithoutCancel(r.ctx), q.turn.notice); err != nil {
+		r.say(q.session, "The agent may have missed your comments: "+explain(err))
+	}
+	q.turn.notice = ""
 }
 
 // endTurn seals a turn that the agent has answered, and shows what the turn changed.
@@ -54,7 +62,7 @@ func (r *relay) endTurn(q *request, succeeded bool) {
 	r.acting.Lock()
 	defer r.acting.Unlock()
 	if !succeeded { // the prompt may never have reached the model
-		r.unsent = paragraphs(q.turn.notice, r.unsent)
+		r.returnNotice(q)
 	}
 	var err error
 	if len(r.turns()) > 0 { // the agent is still working, in another session

@@ -7,7 +7,8 @@
 // # Invariants
 //
 //   - All of this is worked out from the journal (store.Talk), which no task can reach. So only the user can comment.
-//   - A notice is returned only once the journal says that it was told, so nothing is told twice.
+//   - A notice is returned only once the journal says that it was told, so nothing is told twice, unless
+//     Untell says that the notice was lost.
 //   - Whatever a task may have chosen, such as a file's name, goes into a notice only through quote.
 //   - A notice is at most longestNotice bytes. Comments that don't fit wait for the next notice.
 //

@@ -48,6 +48,16 @@ func Tell(ctx context.Context, w project.Workspace, o Options) (notice string, _
 	return notice, err
 }
 
+// Untell records that a notice from Tell has not reached the model. The next notice then has the same news.
+func Untell(ctx context.Context, w project.Workspace, notice string) error {
+	s := w.Project.Store
+	void := store.Told{Workspace: w.Name, Key: keyOf(notice), IsVoid: true}
+	return s.LockTelling(ctx, func() error { return s.Record(ctx, void) })
+}
+
+// keyOf returns what stands for a text in the journal.
+func keyOf(text string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))) }
+
 // telling holds the state of one Tell.
 type telling struct {
 	workspace project.Workspace
@@ -95,6 +105,7 @@ func (t *telling) run(ctx context.Context) (string, error) {
 	for _, c := range untold[:fitted] {
 		t.told.Comments = append(t.told.Comments, c.ID)
 	}
+	t.told.Key = keyOf(notice)
 	t.told.HasMore = fitted < len(untold)
 	isSame := notice == "" && len(talk.Reversals) == 0 && slices.Equal(t.told.Facts, talk.Facts)
 	if isSame && (isUpToDate || t.head == nil) {
@@ -113,7 +124,7 @@ func (t *telling) addFacts(requests []store.Request) {
 	known := t.told.Facts
 	t.told.Facts = nil
 	isNew := func(fact string) bool {
-		key := fmt.Sprintf("%.6x", sha256.Sum256([]byte(fact)))
+		key := keyOf(fact)
 		t.told.Facts = append(t.told.Facts, key)
 		return !slices.Contains(known, key)
 	}

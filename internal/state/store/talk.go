@@ -63,6 +63,9 @@ type Told struct {
 	Comments  []int64  `json:"comments,omitempty"` // the IDs of the comments that were told
 	HasMore   bool     `json:"more,omitempty"`     // other comments did not fit
 	Facts     []string `json:"facts,omitempty"`    // keys for what is still so, such as a conflict
+	Key       string   `json:"key,omitempty"`      // stands for the notice's text
+	// IsVoid means that the earlier notice with that Key has not reached the model, so all of it is news again.
+	IsVoid bool `json:"void,omitempty"`
 }
 
 func (e Told) encode(int64) record { return record{Type: typeTold, Workspace: e.Workspace, Told: &e} }
@@ -125,7 +128,15 @@ type Talk struct {
 	Facts     []string   // of the latest Told
 	UpTo      int64      // the last record that was read
 
-	hasAgent bool // an agent has worked here, so there is someone to tell of a Reversal
+	hasAgent bool              // an agent has worked here, so there is someone to tell of a Reversal
+	notices  map[string]notice // by Told.Key
+}
+
+// notice is what a Told has changed in a Talk.
+type notice struct {
+	comments    []int64
+	reversals   []Reversal
+	factsBefore []string
 }
 
 // Talk works out a workspace's Talk from the journal.
@@ -182,6 +193,8 @@ func (p talkReplay) read(entry journal.Record) error {
 			r.Comment.Time = entry.Time
 			t.Comments = append(t.Comments, *r.Comment)
 		}
+	case r.Told != nil && r.Told.IsVoid:
+		t.noteVoid(r.Told.Key)
 	case r.Told != nil:
 		t.noteTold(*r.Told)
 	case r.Type == typeRun:
@@ -203,10 +216,29 @@ func (p talkReplay) read(entry journal.Record) error {
 
 func (t *Talk) noteTold(told Told) {
 	t.hasAgent = true
+	isTold := func(r Reversal) bool { return r.number <= told.UpTo }
+	isUntold := func(r Reversal) bool { return !isTold(r) }
+	if t.notices == nil {
+		t.notices = map[string]notice{}
+	}
+	t.notices[told.Key] = notice{told.Comments, slices.DeleteFunc(slices.Clone(t.Reversals), isUntold), t.Facts}
 	t.Facts = told.Facts
-	t.Reversals = slices.DeleteFunc(t.Reversals, func(r Reversal) bool { return r.number <= told.UpTo })
+	t.Reversals = slices.DeleteFunc(t.Reversals, isTold)
 	for i, c := range t.Comments {
 		t.Comments[i].IsTold = c.IsTold || slices.Contains(told.Comments, c.ID)
+	}
+}
+
+func (t *Talk) noteVoid(key string) {
+	n, isKnown := t.notices[key]
+	if !isKnown {
+		return
+	}
+	delete(t.notices, key)
+	t.Facts = n.factsBefore
+	t.Reversals = slices.Concat(n.reversals, t.Reversals)
+	for i, c := range t.Comments {
+		t.Comments[i].IsTold = c.IsTold && !slices.Contains(n.comments, c.ID)
 	}
 }
 
