@@ -93,6 +93,9 @@ func (s *Scanner) ScanRunning() ([]Entry, error) {
 	return s.describe(list, running)
 }
 
+// Running is ScanRunning for the changes that a scan has already found.
+func (s *Scanner) Running(scan Scan) ([]Entry, error) { return s.describe(scan.found, running) }
+
 // Bases is a cheaper ScanRunning that doesn't read the files which the task wrote. fresh holds the entries whose base
 // is known, and is not yet recorded in Seen or in the stack.
 func (s *Scanner) Bases() (all, fresh []Entry, _ error) {

@@ -3,6 +3,7 @@ package workspace_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -84,4 +85,37 @@ func TestACheckpointIsOneInstant(t *testing.T) {
 	if latest == 0 {
 		t.Error("the task never ran between checkpoints")
 	}
+}
+
+func TestAReviewNeverTakesTheUsersSavesForTheTasks(t *testing.T) {
+	f := newFixture(t)
+	f.sh("for n in $(seq 50); do echo 0 > f$n; done")
+	onSnapshot := workspace.Sandbox{Backend: "snapshot"}
+	session, err := f.Start(background, workspace.Command{Argv: []string{"sleep", "600"}, Sandbox: onSnapshot})
+	f.must(err)
+	defer session.Stop()
+	saved := make(chan struct{})
+	go func() {
+		defer close(saved)
+		for round := range 15 {
+			for n := range 50 {
+				_ = os.WriteFile(fmt.Sprint(f.dir, "/f", n+1), fmt.Appendln(nil, round+1), 0o644) // the end checks them
+			}
+			// A command that joins has the saves passed on at once.
+			_, _ = session.Exec(background, workspace.Command{Argv: []string{"true"}, Quiet: true})
+		}
+	}()
+	for isSaving := true; isSaving && !t.Failed(); {
+		status, err := f.Review(background, workspace.ReviewOptions{})
+		if err != nil || len(status.Changes) > 0 {
+			t.Errorf("the task has changed nothing, and the review is %+v, %v", status, err)
+		}
+		select {
+		case <-saved:
+			isSaving = false
+		default:
+		}
+	}
+	<-saved
+	f.in(session, "test $(sort -u f*) = 15")
 }

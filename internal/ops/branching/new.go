@@ -195,6 +195,7 @@ func sandboxed(w project.Workspace, argv ...string) session.Command {
 		Dir:            w.Project.Root,
 		Sandbox:        session.Overrides{Settings: policy.Settings{Profile: policy.Standard, Image: policy.NoImage}},
 		PreferSnapshot: true,
+		StartsBranch:   true,
 	}
 }
 

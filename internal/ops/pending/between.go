@@ -62,7 +62,7 @@ func (m Moment) plan(ctx context.Context, q Query) (*plan.Plan, []overlay.Entry,
 	if err != nil {
 		return nil, nil, err
 	}
-	entries, err := control.Entries(m.Workspace, at.head)
+	entries, err := at.entries(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

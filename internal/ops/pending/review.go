@@ -117,14 +117,33 @@ type reading struct {
 	running   bool
 }
 
-func (r reading) review(ctx context.Context, config policy.Config, q Query) (_ *Status, err error) {
+// readNow returns the workspace as it is now, and its changes.
+func readNow(ctx context.Context, w project.Workspace) (reading, []overlay.Entry, error) {
+	h, running, err := control.Current(ctx, w)
+	if err != nil {
+		return reading{}, nil, err
+	}
+	r := reading{w, h, running}
+	entries, err := r.entries(ctx)
+	return r, entries, err
+}
+
+// entries returns the workspace's changes. If a task is running, the reading may move on to a later head.
+func (r *reading) entries(ctx context.Context) ([]overlay.Entry, error) {
+	now, err := control.Read(ctx, r.workspace, r.head, r.running)
+	r.head = now.Head
+	r.running = now.Running
+	return now.Entries, err
+}
+
+func (r reading) review(ctx context.Context, config policy.Config, q Query) (*Status, error) {
 	w := r.workspace
+	entries, err := r.entries(ctx)
 	status := &Status{Workspace: w.Name, Step: r.head.LastStep(), Running: r.running, Base: r.base()}
 	if r.head != nil {
 		status.Origin = r.head.Origin
 	}
 	var p *plan.Plan
-	entries, err := control.Entries(w, r.head)
 	switch {
 	case q.Step != 0: // an earlier step can be read even if a later one is damaged
 		p, err = r.planOfStep(ctx, q)

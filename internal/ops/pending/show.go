@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/session"
 
 	"github.com/ws/ws/internal/base/fault"
@@ -37,11 +36,7 @@ func Show(ctx context.Context, w project.Workspace, typed string, to io.Writer) 
 
 // VersionAt returns what the workspace has at an absolute path, as Show describes it.
 func VersionAt(ctx context.Context, w project.Workspace, path string) (none overlay.Version, _ error) {
-	h, _, err := control.Current(ctx, w)
-	if err != nil {
-		return none, err
-	}
-	entries, err := control.Entries(w, h)
+	r, entries, err := readNow(ctx, w)
 	if err != nil {
 		return none, err
 	}
@@ -49,7 +44,7 @@ func VersionAt(ctx context.Context, w project.Workspace, path string) (none over
 	if e != nil && !e.Unchanged() {
 		return e.After, nil
 	}
-	if read := h.Standing().Files(w.Project.Store.Layers); read != nil && fsx.Beneath(path, w.Project.Root) {
+	if read := r.head.Standing().Files(w.Project.Store.Layers); read != nil && fsx.Beneath(path, w.Project.Root) {
 		return inGround(ctx, w, entries, read, path)
 	}
 	real, _, err := overlay.Real(path, none)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/internal/state/project"
@@ -20,11 +18,8 @@ type Since struct {
 // SinceStill returns the user's commits and edits that a still workspace has not seen. The result is zero for a
 // workspace that follows the project.
 func SinceStill(ctx context.Context, w project.Workspace) (since Since, _ error) {
-	h, _, err := control.Current(ctx, w)
-	if err != nil {
-		return since, err
-	}
-	entries, err := control.Entries(w, h)
+	r, entries, err := readNow(ctx, w)
+	h := r.head
 	repo := w.Project.Repo()
 	if err != nil || gitmerge.WhyStill(repo, entries) == "" {
 		return since, err

@@ -226,10 +226,11 @@ func (a *Active) Changes() ([]overlay.Entry, error) {
 	if a.run.Phase == store.Drained {
 		return nil, nil
 	}
-	if err := a.load(); err != nil {
+	scan, err := a.Scan(false)
+	if err != nil {
 		return nil, err
 	}
-	own, err := a.scanner.ScanRunning()
+	own, err := a.scanner.Running(scan)
 	if err != nil || len(own) == 0 {
 		return nil, err
 	}

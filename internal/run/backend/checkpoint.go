@@ -34,8 +34,8 @@ func (a *Active) load() error {
 	return nil
 }
 
-// Scan finds what has been written since the last checkpoint. No process may be writing to the view. torn means that
-// the machine has gone down since, so that the listing may be lost.
+// Scan finds what has been written since the last checkpoint. Only a scan of a paused view can be sealed. torn means
+// that the machine has gone down since, so that the listing may be lost.
 func (a *Active) Scan(torn bool) (overlay.Scan, error) {
 	if err := a.load(); err != nil && !torn {
 		return overlay.Scan{}, err

@@ -58,6 +58,9 @@ func (a *Active) notedWrites() map[string]write {
 	return writes
 }
 
+// HasWrites reports whether a ws has written to the view since the last listing. That ws may still be at it.
+func (a *Active) HasWrites() bool { return fsx.Probe(a.writesFile()).Exists() }
+
 // ForgetWrites deletes the notes of ws's own writes. The caller must have recorded a listing that has those writes.
 func (a *Active) ForgetWrites() { _ = fsx.Disk.Remove(a.writesFile()) } // there may be none
 

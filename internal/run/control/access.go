@@ -8,12 +8,10 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/run/backend"
-	"github.com/ws/ws/internal/run/catchup"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
-	"github.com/ws/ws/overlay"
 )
 
 // AtRest calls do while nothing else can change the workspace, and no layer is collected. h is nil if there is no such
@@ -119,19 +117,6 @@ func observe(ctx context.Context, w project.Workspace) (Settled, error) {
 		return err
 	})
 	return s, err
-}
-
-// Entries returns a workspace's changes, including those of a task that is still running.
-func Entries(w project.Workspace, h *store.Head) ([]overlay.Entry, error) {
-	layers := w.Project.Store.Layers
-	if !h.HasRun() {
-		return layers.Fold(h.Layers())
-	}
-	own, err := backend.Open(w, h).Changes()
-	if err != nil {
-		return nil, err
-	}
-	return catchup.Pending(layers, h.Stack, h.CatchUp, own)
 }
 
 // OpenView opens the view of h's run for a process outside the sandbox, such as a mount. It fails if the run has ended.

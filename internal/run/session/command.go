@@ -37,6 +37,8 @@ type Command struct {
 	PreferSnapshot bool
 	// AvoidSnapshot keeps a workspace that stands still from getting a snapshot by default.
 	AvoidSnapshot bool
+	// StartsBranch means that the ground will be kept for a branch. That takes a snapshot even under the copy backend.
+	StartsBranch bool
 
 	Siblings *Siblings    // nil unless the command is one of several attempts
 	Warm     *WarmSandbox // keeps the sandbox for the next command; nil if it is not to be kept

@@ -24,6 +24,12 @@ func (t *task) wantsSnapshot(v visibility.View) bool {
 	if t.head.Ground.IsSnapshot() {
 		return true // the workspace stands still on a snapshot
 	}
+	// A project that holds home is all of the user's files.
+	isTooMuch := fsx.Within(t.project.Home, t.project.Root)
+	mustCopy := len(t.isolations) > 0 && t.isolations[0].Kind > store.Overlaid
+	if t.command.StartsBranch && mustCopy && !isTooMuch {
+		return true // each run's copy is then made from the snapshot, and not from the user's files of that day
+	}
 	if len(t.isolations) == 0 || t.isolations[0].Kind != store.Snapshotted {
 		return false
 	}
@@ -33,8 +39,6 @@ func (t *task) wantsSnapshot(v visibility.View) bool {
 	case policy.Auto:
 		isAgents := t.policy.Agent != "" || t.policy.Strict()
 		staysOpen := prefersSnapshots || t.command.PreferSnapshot || isAgents || t.head.Ground.IsStill()
-		// A project that holds home is all of the user's files.
-		isTooMuch := fsx.Within(t.project.Home, t.project.Root)
 		if !staysOpen || isTooMuch || t.command.AvoidSnapshot || store.IsCheck(t.workspace.Name) {
 			return false
 		}

@@ -71,6 +71,7 @@ func (s *scenario) checkReview(name string) {
 		conflicts: conflictsIn(status.Review),
 		parted:    parted,
 		movesHead: movesHead,
+		contended: s.spaces[name].contended,
 	}
 	what := "the review of " + name
 	for _, c := range status.Conflicts() {

@@ -111,7 +111,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		}
 	}
 	taken, rest := splitForApply(pending, path)
-	m := merge{theirs: taken, mine: before, result: s.real, prefer: prefer, parted: parted}
+	m := merge{theirs: taken, mine: before, result: s.real, prefer: prefer, parted: parted, contended: was.contended}
 	m.conflicts = slices.Concat(conflicts, overruled)
 	s.checkMerge(m, "the apply")
 	s.checkGitMerge(m, outcome)
@@ -193,7 +193,7 @@ func (s *scenario) rewind() {
 	step := s.random.IntN(len(was.steps) + 1)
 	s.tell("ws rewind -w %s %d", name, step)
 	s.must(s.workspace(name).Rewind(s.t.Context(), step))
-	now := space{steps: was.steps[:step], hasParted: was.hasParted}
+	now := space{steps: was.steps[:step], hasParted: was.hasParted, contended: was.contended}
 	if step > 0 {
 		now.layers = was.steps[step-1]
 	}
@@ -321,6 +321,7 @@ func (s *scenario) restored(op operation, name string) space {
 	}
 	now.layers = slices.Concat(op.was.layers, later)
 	now.hasParted = now.hasParted || op.was.hasParted
+	now.contended = slices.Concat(now.contended, op.was.contended)
 	// What was undone is pending again, whichever base the later steps have been given.
 	pending, first := now.pending(), delta{}
 	since := space{layers: later}

@@ -17,6 +17,9 @@ type space struct {
 	steps  [][]*layer // the layers after each step
 	// hasParted means that both sides have moved HEAD at some time. The bases of its files then depend on commits.
 	hasParted bool
+	// contended lists the paths that both sides have written, although no change may show that: in a race on the real
+	// files, or by giving a directory the same mode. A conflict there is fair.
+	contended []string
 	// stoodAt is where the user had HEAD when it came to stand still.
 	stoodAt node
 	// left is the files that a task last saw, if it stands still and no command has changed it since.
@@ -44,7 +47,7 @@ func (s space) pending() delta {
 			all[path] = c
 		}
 		// A path that is as it began follows the project again.
-		maps.DeleteFunc(all, func(_ string, c change) bool { return c.from == c.to && !c.loose && !c.rewritten })
+		maps.DeleteFunc(all, func(_ string, c change) bool { return c.from == c.to && !c.loose })
 	}
 	return all
 }

@@ -104,6 +104,11 @@ func (task *session) seal(name string, touched delta, layers []delta) {
 		adopted = loosen(adopted)
 	}
 	after := task.spaces[name].with(&layer{changes: adopted, rebased: true})
+	for path, c := range adopted {
+		if c.from == c.to && c.to.kind == "d" {
+			after.contended = append(slices.Clip(after.contended), path)
+		}
+	}
 	for _, changes := range layers {
 		task.noteLines(changes)
 		if task.start.parted {
@@ -171,14 +176,6 @@ func (s *scenario) racingTask() {
 		second[path] = change{from: before[path], to: after[path]}
 	}
 
-	for path := range written {
-		_, isChanged := first[path]
-		// An overlay keeps no record of the mode that a directory had before the task wrote in it.
-		isLostDir := task.backend == "overlay" && left[path].kind == "d" && s.real[path].kind != "d"
-		if _, isRaced := rewritten[path]; isRaced && !isChanged && !isExact && (left[path].kind == "f" || isLostDir) {
-			first[path] = change{from: left[path], to: left[path], rewritten: true}
-		}
-	}
 	deletes := strings.Contains(script, "rm ") || strings.Contains(script, "git ")
 	for _, changes := range []delta{first, second} {
 		for path, c := range changes {
@@ -194,10 +191,31 @@ func (s *scenario) racingTask() {
 			}
 		}
 	}
+	if now := s.spaces[name]; !isExact {
+		now.contended = slices.Concat(now.contended, contended(written, rewritten, left, s.real))
+		s.spaces[name] = now
+	}
 	task.close(name, first, second)
 	if deletes && !isExact {
 		s.noteRemade(name, edits, left)
 	}
+}
+
+// contended returns the paths whose stamps the user has changed, and that the task has written too, or has taken away
+// by replacing a directory. A directory that is one on both sides doesn't count: any new file changes its stamp.
+func contended(byTask, byUser delta, tasks, users tree) (both []string) {
+	for path := range byUser {
+		_, isWritten := byTask[path]
+		for dir := filepath.Dir(path); dir != "."; dir = filepath.Dir(dir) {
+			was, _, _ := strings.Cut(byTask[dir].from.mode, ",")
+			is, _, _ := strings.Cut(byTask[dir].to.mode, ",")
+			isWritten = isWritten || was != is
+		}
+		if isWritten && (tasks[path].kind != "d" || users[path].kind != "d") {
+			both = append(both, path)
+		}
+	}
+	return both
 }
 
 // mayHaveBeenSwapped reports whether a directory that holds a path has new times, and so has the directory around it.

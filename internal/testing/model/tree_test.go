@@ -132,8 +132,6 @@ type change struct {
 	uncertain bool
 	// remade means that it raced on live files, at an untracked path that the task may have deleted first.
 	remade bool
-	// rewritten means that the task wrote the same content again in such a race. Both sides have touched it then.
-	rewritten bool
 	// agreed means that the user, in doing so, left it just as the task did.
 	agreed bool
 	// loose means that it was made in a still workspace after the user had moved HEAD, so that from is a guess.
@@ -175,6 +173,8 @@ func keeps(base, side, result node) bool {
 	switch {
 	case side == base:
 		return true
+	case side == node{} && base.kind == "d":
+		return result.kind != "d" // whoever put a file there has removed the directory too
 	case side.kind != result.kind:
 		return false
 	case side.mode != result.mode && (side.mode != base.mode || side.kind != base.kind):
@@ -201,6 +201,7 @@ type merge struct {
 	undo         bool
 	parted       bool // the workspace stands still, and the user has moved HEAD
 	movesHead    bool
+	contended    []string // see space
 	// isJudged, if set, tells the paths that another rule judges.
 	isJudged func(path string) bool
 }
@@ -232,7 +233,7 @@ func (m merge) covers(conflict, fact string) bool {
 // isFair reports whether both sides have touched the file that a conflict is about.
 // TestRefs and package gitstate judge the conflicts in git's state.
 func (m merge) isFair(conflict string) bool {
-	if within(conflict, ".git") || m.parted {
+	if within(conflict, ".git") || m.parted || slices.Contains(m.contended, conflict) {
 		return true
 	}
 	for path, c := range m.theirs {
