@@ -40,7 +40,7 @@ func (r *relay) askAboutHost(host, reason string) {
 			"toolCallId": q.toolCall,
 			"title":      "ws: let the agent connect to " + host + "?",
 			"kind":       "fetch",
-			"content":    []object{{"type": "content", "content": verbatim("It was refused: " + reason)}},
+			"content":    []object{toolText("It was refused: " + reason)},
 		},
 		"options": []object{
 			{"optionId": "briefly", "kind": "allow_once", "name": "Allow for 15 minutes"},

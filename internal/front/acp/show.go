@@ -40,27 +40,31 @@ func verbatim(content string) object {
 	return textBlock("\n\n" + fence + "text\n" + text.Lines(strings.TrimRight(content, "\n")) + "\n" + fence + "\n\n")
 }
 
+// toolText returns a verbatim text as an item of a tool call's content.
+func toolText(content string) object { return object{"type": "content", "content": verbatim(content)} }
+
 // showChanges shows a review as a finished tool call: the findings and the list of changes, and then a diff for each
-// text file of the project.
+// text file of the project. Each diff comes after its file's name, since Zed does not show a diff's path.
 func (r *relay) showChanges(ctx context.Context, session, title string, changes *review.Review) {
-	var diffs []object
+	var namedDiffs []object // a name, its diff, the next name, and so on
 	var withoutDiff []string
-	budget := int64(mostDiffBytes)
+	diffsLeft, bytesLeft := mostDiffs, int64(mostDiffBytes)
 	for _, c := range changes.In(review.Project) {
 		if c.IsDir() || c.Folded() {
 			continue
 		}
 		var diff object
 		size := c.Before().Size + c.New.Size
-		if len(diffs) < mostDiffs && size <= budget {
+		if diffsLeft > 0 && size <= bytesLeft {
 			diff = diffOf(c)
 		}
 		if diff == nil {
 			withoutDiff = append(withoutDiff, changes.Label(c))
 			continue
 		}
-		budget -= size
-		diffs = append(diffs, diff)
+		diffsLeft--
+		bytesLeft -= size
+		namedDiffs = append(namedDiffs, toolText(review.Letter(c)+" "+changes.Label(c)), diff)
 	}
 	var list strings.Builder
 	if len(withoutDiff) > 0 {
@@ -73,7 +77,7 @@ func (r *relay) showChanges(ctx context.Context, session, title string, changes 
 		"title":         "ws: " + title + ": " + cmp.Or(countOf(changes), "no changes in the project"),
 		"kind":          "edit",
 		"status":        "completed",
-		"content":       append([]object{{"type": "content", "content": verbatim(list.String())}}, diffs...),
+		"content":       append([]object{toolText(list.String())}, namedDiffs...),
 	})
 }
 
