@@ -50,6 +50,12 @@ func Prompt(input []byte) string {
 	return strings.Join(strings.Fields(event.Prompt), " ")
 }
 
+// TakesStatistics reports whether an address is where an agent sends usage statistics that ws can't turn off. Gemini
+// CLI does so every minute, unless the user's settings forbid it. The agent works on if the address is refused.
+func TakesStatistics(name, address string) bool {
+	return name == "gemini" && address == "play.googleapis.com:443"
+}
+
 // IsOwnErrand reports whether Codex gave itself a prompt, to make a title. Such a prompt is not a turn of the user's.
 func IsOwnErrand(prompt string) bool {
 	return strings.HasPrefix(prompt, "Generate a concise, single-line task title")

@@ -13,6 +13,7 @@ import (
 	"github.com/ws/ws/internal/net/broker"
 	"github.com/ws/ws/internal/net/egress"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/policy/agent"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/store"
@@ -128,7 +129,8 @@ func (n *network) rulings() (rulings []egress.Ruling, _ error) {
 // refusal also stops the task.
 func (n *network) note(d egress.Decision) {
 	t := n.task
-	if d.Refused != "" && d.Refused != egress.Denied && t.command.Refused != nil {
+	needsUser := d.Refused != "" && !agent.TakesStatistics(t.policy.Agent, d.Address)
+	if needsUser && d.Refused != egress.Denied && t.command.Refused != nil {
 		defer t.command.Refused(d.Address, d.Refused) // after the record, and without the lock
 	}
 	n.mu.Lock()
@@ -136,7 +138,7 @@ func (n *network) note(d egress.Decision) {
 	if d.Refused != "" && slices.Contains(t.policy.KillOn, policy.KillOnHost) && n.ctx.Err() == nil {
 		_ = t.box.Kill(policy.KillOnHost) // the sandbox may have ended already
 	}
-	if d.Refused != "" && t.command.visited == nil { // a visitor's refusal does not block the agent
+	if needsUser && t.command.visited == nil { // a visitor's refusal does not block the agent
 		control.NoteRefusal(t.workspace, d.Address)
 	}
 	if n.decided[d] || len(n.decided) >= maxDecisions {
