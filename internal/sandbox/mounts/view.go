@@ -135,19 +135,11 @@ func mount(source, target, kind string, flags uintptr, options string) error {
 func (v *View) mountOne(m sandbox.Mount, lowers []int) error {
 	switch m.Kind {
 	case sandbox.Cover:
-		if !fsx.Probe(m.Path).Exists() {
-			return nil
+		// What is to be hidden may go at any moment, as another program's file in /tmp does.
+		if err := v.coverOne(m); err != nil && fsx.Probe(m.Path).Exists() {
+			return err
 		}
-		if len(m.StandIns) > 0 {
-			v.masks++
-			file := sandbox.File{
-				Path:    fmt.Sprint("/run/ws/stand-in-", v.masks),
-				Content: m.StandIns[0].Content,
-				Covers:  m.Path,
-			}
-			return GiveFiles([]sandbox.File{file})
-		}
-		return v.cover(m.Path)
+		return nil
 	case sandbox.ReadOnly:
 		return v.bind(m.Path, m.Path)
 	case sandbox.Bind:
@@ -158,6 +150,19 @@ func (v *View) mountOne(m sandbox.Mount, lowers []int) error {
 		return v.bind(m.Source, m.Path)
 	}
 	return v.mountOverlay(m, lowers)
+}
+
+// coverOne hides a real path behind its stand-in, or behind something empty.
+func (v *View) coverOne(m sandbox.Mount) error {
+	if !fsx.Probe(m.Path).Exists() {
+		return nil
+	}
+	if len(m.StandIns) == 0 {
+		return v.cover(m.Path)
+	}
+	v.masks++
+	file := sandbox.File{Path: fmt.Sprint("/run/ws/stand-in-", v.masks), Content: m.StandIns[0].Content, Covers: m.Path}
+	return GiveFiles([]sandbox.File{file})
 }
 
 func (v *View) bind(source, target string) error {

@@ -31,7 +31,7 @@ func (m merge) moves() (found []move) {
 			switch {
 			case mine.kind == "f" && c.to == node{} && m.mine[to] == node{} && added.from == node{} &&
 				shareLines(c.from, added.to):
-				if m.result[to] != added.to {
+				if m.result[to] != added.to || keeps(c.from, mine, added.to) && !m.contested(from) {
 					found = append(found, move{from, to, true})
 				}
 			case mine == node{} && c.to.kind == "f" && !pending && shareLines(c.from, m.mine[to]):
