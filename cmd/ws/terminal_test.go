@@ -315,4 +315,19 @@ func TestATerminalUnderGVisor(t *testing.T) {
 	term.ask("\x03", "inner> ")
 	term.ask("exit 4\n", "outer> ")
 	term.ask("echo status $?\n", "status 4")
+
+	// A command that joins has a terminal too.
+	term.ask(`try sh -c 'echo up$((7*7)); exec sleep 600' < /dev/null > ~/up 2>&1 & `+
+		`until grep -q up ~/up; do sleep 0.02; done; cat ~/up`+"\n", "up49.*outer> ")
+	term.ask(`PS1=inner\>\  try bash --norc --noediting`+"\n", "\ninner> ")
+	term.ask("stty size < /dev/tty; sh -c 'echo $((8*8)); exec sleep 600'\n", "24 80.*64")
+	term.ask("\x03", "inner> ")
+	term.ask("exit 5\n", "outer> ")
+	term.ask("echo status $?\n", "status 5")
+	term.ask(`try bash -c 'trap "exit 9" INT; echo $((9*9)); `+echoLines+"'\n", "81")
+	term.ask("\x1a", "Stopped.*outer> ")
+	term.ask("fg\n", "while")
+	term.ask("back\n", `\[back\]`)
+	term.ask("\x03", "outer> ")
+	term.ask("echo status $?; ws kill\n", "status 9.*stopped the task")
 }

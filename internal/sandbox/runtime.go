@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/ws/ws/internal/base/text"
 	"golang.org/x/term"
 )
 
@@ -56,9 +57,15 @@ type Sandbox interface {
 	Pause() (resume func(), err error)
 	// RunsGit reports whether any of the paused processes is a git that may be changing a repository.
 	RunsGit() (bool, error)
+	// OpenFiles lists the files that the paused processes have open, if the host's kernel does not know that.
+	// Otherwise, or if the sandbox could not find out, it returns nil.
+	OpenFiles() (*OpenFiles, error)
 	// Overlay opens the top directory of the overlay at a path. Commands that watch files notice what is written
-	// through that directory.
+	// through that directory, once the writer has called Announce.
 	Overlay(path string) (*os.File, error)
+	// Announce names paths that the caller has changed in the view during its pause, parents first. A runtime with a
+	// kernel of its own raises events for those paths when the pause ends. It changes no file.
+	Announce(paths []string) error
 	// Refresh makes the overlays look the real files up again, apart from the overlays at the paths in except.
 	Refresh(except ...string) error
 	// Retire ends a sandbox that has Spec.Warm and no command. It does not wait for the end.
@@ -75,6 +82,19 @@ type Sandbox interface {
 	Close()
 	// Wait is Close for the last client. It returns once the view can be built again.
 	Wait()
+}
+
+// OpenFiles are the files that the processes of a sandbox had open or mapped, just before a pause. gVisor itself keeps
+// a file open for as long as a process watches the file, so the host's kernel would name too many.
+type OpenFiles struct {
+	At    int64 // when the list was begun, by the clock that stamps files
+	Files []OpenFile
+}
+
+// OpenFile is one opening of a file. A path can have several.
+type OpenFile struct {
+	Path            text.Raw
+	Writes, Appends bool
 }
 
 // Listeners are listening sockets inside a sandbox, whose connections a command's client serves.

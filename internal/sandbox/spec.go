@@ -31,6 +31,8 @@ type Spec struct {
 	Outputs []string
 	// Kept lists directories that commands must not change, even if they are in a place where any program can write.
 	Kept []string
+	// Project is the directory whose files the user works on too, and in which Result.LostFIFOs are looked for.
+	Project string
 	// Terminal is the device of the first command's terminal, if it has one.
 	Terminal string
 }
@@ -149,6 +151,8 @@ type Result struct {
 	Idle     bool   // no other command is left, and the sandbox is kept warm
 	Synced   bool   // some process of the sandbox has, or may have, asked for a file to be made durable
 	Usage    Usage
+	// LostFIFOs are the FIFOs beneath Spec.Project that were only in gVisor's memory, and have ended with that kernel.
+	LostFIFOs []string
 }
 
 // Usage says how much a sandbox uses: at its peak in a Result, and at present from Sandbox.Query.

@@ -61,6 +61,13 @@ func IsOpenForWriting(file fsx.File) bool {
 	return busy
 }
 
+// IsOpenElsewhere reports whether the kernel knows of another opening of the file, even for reading. The caller must
+// close the file at once, as after IsOpenForWriting.
+func IsOpenElsewhere(file fsx.File) bool {
+	_, err := unix.FcntlInt(uintptr(fsx.Descriptor(file)), unix.F_SETLEASE, unix.F_WRLCK)
+	return err == unix.EAGAIN
+}
+
 type fileID struct{ device, inode uint64 }
 
 // identify returns the zero fileID for anything but a regular file.

@@ -43,9 +43,11 @@ func connectAs(t testing.TB, name string, o Options) *client {
 	home := testenv.Dir(t, "")
 	must(t, os.Mkdir(home+"/project", 0o755))
 	must(t, os.WriteFile(home+"/project/.env", []byte("private-text\n"), 0o644))
-	p, err := workspace.Open(
-		workspace.Options{Dir: home + "/project", Project: ".", Env: []string{"HOME=" + home, "PATH=/usr/bin:/bin"}},
-	)
+	env := []string{"HOME=" + home, "PATH=/usr/bin:/bin"}
+	if o.Sandbox.Runtime = os.Getenv("WS_TEST_RUNTIME"); o.Sandbox.Runtime != "" {
+		env[1] += ":" + os.Getenv("PATH") // for runsc
+	}
+	p, err := workspace.Open(workspace.Options{Dir: home + "/project", Project: ".", Env: env})
 	must(t, err)
 	c := &client{t: t, progress: make(chan struct{}, 100), ended: make(chan error, 1)}
 	c.w, err = p.Workspace("")

@@ -46,8 +46,8 @@ func (c *client) sees(script, want string) {
 
 func TestTheSandboxIsKeptAndItsProcessesAreNot(t *testing.T) {
 	c := connect(t, Options{})
-	c.stdout("echo kept > /dev/shm/mark; setsid sleep 600 >/dev/null 2>&1 & echo $! > /dev/shm/pid")
-	c.sees("cat /dev/shm/mark; kill -0 $(cat /dev/shm/pid) || echo ended", "kept ended")
+	c.stdout("echo kept > /run/mark; exec 3> /run/lock; flock 3; setsid sleep 600 >/dev/null 2>&1 &")
+	c.sees("cat /run/mark; flock -n /run/lock echo ended", "kept ended")
 }
 
 func TestACallSeesEverySaveBeforeIt(t *testing.T) {

@@ -43,7 +43,7 @@ func (t *Tree) change(paths []string, edit func(editor) error) error {
 		}
 		return edit(e)
 	}
-	return control.Visit(t.ctx, t.workspace, func(h *store.Head, roots *fsx.Roots) error {
+	return control.Visit(t.ctx, t.workspace, paths, func(h *store.Head, roots *fsx.Roots) error {
 		if roots == nil {
 			return t.changeAtRest(h, paths, do)
 		}

@@ -29,7 +29,8 @@ type Active struct {
 	pending   overlay.Stack   // the workspace's layers, with its catch-up
 	git       gitdir.Stored
 	boot      store.Boot // the run's
-	recorder  Recorder   // nil in a process that has none
+	open      openFiles
+	recorder  Recorder // nil in a process that has none
 }
 
 // Open returns the view of h's run. It reads nothing from the view yet.

@@ -51,7 +51,8 @@ func (a *Active) BeingSaved(scan overlay.Scan) map[string]string {
 	shrunk := scan.Shrunk(a.scanner)
 	saving := map[string]string{}
 	for _, path := range openForWriting(shrunk) {
-		if a.workspace.Project.Repo().Owner(path, false) == "" {
+		mayBeWritten := a.open.useOf(path, fsx.Probe(shrunk[path]), true) >= appended
+		if mayBeWritten && a.workspace.Project.Repo().Owner(path, false) == "" {
 			saving[path] = shrunk[path]
 		}
 	}

@@ -173,7 +173,7 @@ func (s *Showing) Show(
 	}
 	overlay.Sort(s.Taken)
 	failure = cmp.Or(failure, s.setModes(), a.noteSaves(s.saves))
-	if s.wrote {
+	if len(s.written) > 0 {
 		scan, err = a.scanner.Scan()
 	}
 	if err != nil {
@@ -184,8 +184,11 @@ func (s *Showing) Show(
 		return nil, false, err
 	}
 	scan.Listing.Distrust(s.inPlace)
-	return scan.Listing.Except(older, s.unsealed).DistrustingAs(older), s.wrote, failure
+	return scan.Listing.Except(older, s.unsealed).DistrustingAs(older), len(s.written) > 0, failure
 }
+
+// Noticeable returns the paths that Show has changed and that are to wake the task's file watchers, parents first.
+func (s *Showing) Noticeable() []string { return slices.DeleteFunc(slices.Clone(s.written), s.Quiet) }
 
 // OnlyRealFailed reports whether Show has failed at some paths, but has written everything that comes from the
 // workspace's layers.

@@ -21,8 +21,8 @@ type writer struct {
 	active  *Active
 	roots   *fsx.Roots
 	modes   map[string]fsx.Mode // the modes to give directories once everything in them is written
-	wrote   bool
-	inPlace []string // the files that the task has open for writing
+	inPlace []string            // the files that the task has open for writing
+	written []string            // every path that has been changed, in order
 }
 
 // write makes path hold v. With wake, it writes even if path already holds v.
@@ -37,7 +37,7 @@ func (w *writer) write(path string, v overlay.Version, wake bool) error {
 	if !wake && w.holds(path, seen, v) {
 		return nil
 	}
-	w.wrote = true
+	w.written = append(w.written, path)
 	noted := write{Path: text.Raw(path), Type: v.Mode.Type(), Hash: v.Hash, Link: text.Raw(v.Link)}
 	if err := w.active.noteWrite(noted); err != nil {
 		return err
@@ -133,9 +133,19 @@ func (w *writer) create(path string, v overlay.Version) error {
 }
 
 // replace writes a file as an editor would: under another name, and then by a rename. But if the task has the old file
-// open for writing, the task's next writes would be lost, so the old file is overwritten instead.
+// open for writing, the task's next writes would be lost, so the old file is overwritten instead. So is a file that
+// the task watches under gVisor, where nothing could tell the watcher that its file has been replaced.
 func (w *writer) replace(path string, v overlay.Version) error {
-	if w.isOpen(path) {
+	switch w.useOf(path) {
+	case written:
+		if err := w.moveWriters(path, v.Size); err != nil {
+			return fmt.Errorf("%s waits until the task has closed it: %w", text.Path(path), err)
+		}
+		fallthrough
+	case appended:
+		w.inPlace = append(w.inPlace, path)
+		fallthrough
+	case watched:
 		return w.overwrite(path, v)
 	}
 	temporary := fsx.Parent(path) + "/.ws-" + overlay.NewID() + "~"
@@ -152,9 +162,9 @@ func (w *writer) replace(path string, v overlay.Version) error {
 	return err
 }
 
-// overwrite gives new content to a file that the task has open for writing. A program that was writing at the file's
-// end goes on at the new end. At its old offset it would leave a gap of NUL bytes, or write over the new content.
-func (w *writer) overwrite(path string, v overlay.Version) error {
+// moveWriters prepares for a file's new size. A program that was writing at the file's end goes on at the new end. At
+// its old offset it would leave a gap of NUL bytes, or write over the new content.
+func (w *writer) moveWriters(path string, size int64) error {
 	file, err := w.roots.Open(path, unix.O_RDONLY)
 	if err != nil {
 		return err
@@ -162,29 +172,35 @@ func (w *writer) overwrite(path string, v overlay.Version) error {
 	defer file.Close()
 	st, err := file.Stat()
 	switch {
-	case err != nil, st.Size == v.Size:
+	case err != nil, st.Size == size:
+		return err
 	case w.active.run.Runtime == policy.GVisor:
-		err = errors.New("gVisor keeps its offset")
-	default:
-		err = inuse.MoveEnd(file, st.Size, v.Size)
+		return errors.New("gVisor keeps its offset")
 	}
-	if err != nil {
-		return fmt.Errorf("%s waits until the task has closed it: %w", text.Path(path), err)
-	}
-	w.inPlace = append(w.inPlace, path)
+	return inuse.MoveEnd(file, st.Size, size)
+}
+
+func (w *writer) overwrite(path string, v overlay.Version) error {
 	if err := w.roots.Chmod(path, 0o600); err != nil {
 		return err
 	}
 	return w.fill(path, 0, v)
 }
 
-func (w *writer) isOpen(path string) bool {
+// useOf says what the task is doing with a file, as far as that matters to replace.
+func (w *writer) useOf(path string) use {
 	file, err := w.roots.Open(path, unix.O_RDONLY)
 	if err != nil {
-		return false
+		return unused
 	}
 	defer file.Close()
-	return inuse.IsOpenForWriting(file)
+	st, _ := file.Stat() // the task is paused, and the file is open
+	seen := w.active.open.useOf(path, st, inuse.IsOpenForWriting(file))
+	// Git relies on its files being replaced whole.
+	if seen == unused && w.active.workspace.Project.Repo().Owner(path, false) == "" && inuse.IsOpenElsewhere(file) {
+		return watched
+	}
+	return seen
 }
 
 func (w *writer) fill(path string, flags int, v overlay.Version) error {

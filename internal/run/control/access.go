@@ -131,8 +131,10 @@ func OpenView(w project.Workspace, h *store.Head) (*fsx.Roots, error) {
 
 // Visit calls do while nothing else can change the workspace, and no layer is collected. h is nil if there is no such
 // workspace. If a task is running, the task is paused, files is its view, and whatever do writes there counts as the
-// task's change. Otherwise files is nil.
-func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, files *fsx.Roots) error) error {
+// task's change. Otherwise files is nil. changing lists the paths that do will change.
+func Visit(
+	ctx context.Context, w project.Workspace, changing []string, do func(h *store.Head, files *fsx.Roots) error,
+) error {
 	return WithSettled(ctx, w, func(s Settled) error {
 		if s.Running == nil {
 			return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head, nil) })
@@ -143,7 +145,11 @@ func Visit(ctx context.Context, w project.Workspace, do func(h *store.Head, file
 				return err
 			}
 			defer files.Close()
-			return do(s.Head, files)
+			if err := do(s.Head, files); err != nil {
+				return err
+			}
+			r.announce(changing)
+			return nil
 		})
 	})
 }

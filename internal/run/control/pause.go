@@ -9,6 +9,7 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/inuse"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/sandbox"
@@ -28,9 +29,10 @@ type PausedRun struct {
 	torn      bool             // the run has ended, and the machine has gone down since
 	recorder  *follow.Recorder // nil in a process that runs none of the commands
 	active    *backend.Active
-	scan      *overlay.Scan // nil until the view has been scanned as of Head
-	unwritten []string      // the paths that the last updateView could not write
-	latest    int64         // the newest time in a stored listing; the task must not resume within that clock tick
+	open      *sandbox.OpenFiles // nil unless the task is under gVisor
+	scan      *overlay.Scan      // nil until the view has been scanned as of Head
+	unwritten []string           // the paths that the last updateView could not write
+	latest    int64              // the newest time in a stored listing; the task must not resume within that clock tick
 }
 
 // WhilePaused pauses the task of a running workspace, calls do, and resumes the task. s comes from WithSettled.
@@ -41,7 +43,21 @@ func WhilePaused(
 	return whilePaused(ctx, w, s, recorder, (*PausedRun).pauseBetweenSaves, do)
 }
 
-func (r *PausedRun) pauseAtOnce() (resume func(), _ error) { return r.box.Pause() }
+func (r *PausedRun) pauseAtOnce() (resume func(), _ error) {
+	resume, err := r.box.Pause()
+	if err == nil && r.Head.Run.Runtime == policy.GVisor {
+		r.open, _ = r.box.OpenFiles() // without the list, any file that gVisor has open counts as in use
+		r.active.UseOpenFiles(r.open)
+	}
+	return resume, err
+}
+
+// announce makes sure that the task's file watchers hear of what ws has written at some paths.
+func (r *PausedRun) announce(paths []string) {
+	if len(paths) > 0 && r.Head.Run.Runtime == policy.GVisor {
+		_ = r.box.Announce(paths) // if the sandbox is gone, so are the watchers
+	}
+}
 
 // whilePaused is WhilePaused with a choice of the moment at which the task is paused.
 func whilePaused(
@@ -72,7 +88,7 @@ func whilePaused(
 func (r *PausedRun) pauseBetweenSaves() (resume func(), _ error) {
 	const patience, longestSave = 300 * time.Millisecond, 3 * time.Second
 	for deadline := time.Now().Add(patience); ; r.scan = nil {
-		resume, err := r.box.Pause()
+		resume, err := r.pauseAtOnce()
 		if err != nil {
 			return nil, err
 		}
@@ -108,6 +124,7 @@ func (r *PausedRun) setHead(h *store.Head) {
 	r.Head = h
 	r.scan = nil
 	r.active = backend.Open(r.workspace, h)
+	r.active.UseOpenFiles(r.open)
 	if r.recorder != nil {
 		r.active.UseRecorder(r.recorder)
 	}

@@ -255,6 +255,7 @@ func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend
 	defer copier.Close()
 	listing, wrote, failure := showing.Show(roots, scan, copier)
 	r.unwritten = showing.Failed
+	r.announce(showing.Noticeable())
 	switch {
 	case failure != nil && (listing == nil || !wrote && !showing.OnlyRealFailed()):
 		return failure

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/control"
@@ -108,6 +110,7 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 	if t.command.Warm != nil {
 		t.command.Warm.noteLimit(t.head.Run.ID, &ended)
 	}
+	t.warnOfLostFIFOs(ended.LostFIFOs)
 	result := t.describe(ended, blocked)
 	result.Root = t.asSeen(active, t.project.Root)
 	ctx = context.WithoutCancel(ctx) // however the command was stopped, what it did must be kept
@@ -121,6 +124,17 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		return result, err
 	}
 	return result, t.sendToDisk(ctx, ended.Synced)
+}
+
+// warnOfLostFIFOs names the FIFOs that the task has left in the project under gVisor, which no step can hold.
+func (t *task) warnOfLostFIFOs(paths []string) {
+	var names []string
+	for _, path := range paths {
+		names = append(names, strings.TrimPrefix(path, t.project.Root+"/"))
+	}
+	if len(names) > 0 {
+		t.project.Notify("gVisor has a FIFO only in its memory, so the workspace lacks " + text.Some(names, 4))
+	}
 }
 
 // sendToDisk makes the command's step durable if the task has synced a file, since the overlays ignore fsync.

@@ -64,6 +64,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Searched:    t.searched(),
 		Outputs:     outputsOf(t.streams.Files),
 		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
+		Project:     t.project.Root,
 		Terminal:    sandbox.TerminalOf(t.streams.Files),
 	}
 }

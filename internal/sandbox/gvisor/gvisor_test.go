@@ -37,9 +37,9 @@ func TestFindPassesOverWhatTheProjectCouldSupply(t *testing.T) {
 	}
 }
 
-func TestPrepare(t *testing.T) {
-	c := Container{Bundle: t.TempDir(), Root: "/guest", Argv: []string{"first"}, Passed: 2}
-	argv, err := c.Prepare()
+func TestBoot(t *testing.T) {
+	c := Container{Bundle: t.TempDir(), Root: "/guest"}
+	argv, err := c.Boot(Process{Argv: []string{"first"}, Passed: 2})
 	must(t, err)
 	for _, want := range []string{"--overlay2=none", "--pass-fd=3:3", "--pass-fd=4:4"} {
 		if !slices.Contains(argv, want) {

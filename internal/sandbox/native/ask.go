@@ -93,6 +93,15 @@ func (s *client) RunsGit() (bool, error) {
 	return answer.RunsGit, err
 }
 
+// OpenFiles returns the files that the paused processes under gVisor have open.
+func (s *client) OpenFiles() (*sandbox.OpenFiles, error) {
+	answer, _, err := s.ask(openFilesRequest{})
+	return answer.Open, err
+}
+
+// Announce wakes the commands under gVisor that watch some paths.
+func (s *client) Announce(paths []string) error { return send(s.wire, announceRequest{paths}) }
+
 // Overlay opens the top directory of the overlay at a path.
 func (s *client) Overlay(path string) (*os.File, error) {
 	_, fds, err := s.ask(overlayRequest{path})

@@ -45,7 +45,7 @@ type child struct {
 	afterwards func() // see guardStreams
 	terminal   terminal.Rescue
 	left       chan struct{} // closed once the client has been sent the result
-	guest      *guest        // nil unless the command is under gVisor; pid is then runsc's
+	guest      *guest        // nil unless the command is under gVisor; it then has no pid
 }
 
 // start starts a client's command with the streams in stdio. If that fails, it sends the client the result at once.
@@ -54,7 +54,7 @@ func (in *initProcess) start(client *wire, asked runRequest, stdio []int) *child
 	c := &child{
 		client:     client,
 		foreground: cmd.Foreground,
-		ownSession: !cmd.Foreground || client.fd != 0 || in.Guest != nil,
+		ownSession: !cmd.Foreground || client.fd != 0,
 		left:       make(chan struct{}),
 		enforced:   cgroup.ReadCounters(in.counters),
 	}
@@ -102,32 +102,47 @@ func (in *initProcess) start(client *wire, asked runRequest, stdio []int) *child
 	if listeners = append(listeners, in.forwarded...); len(listeners) > 0 {
 		_ = send(client, reply{Event: started}, listeners...) // if the client is gone, serve finds out
 	}
-	failure := in.spawner.spawn(c, asked, stdio)
-	if failure == nil {
-		in.commands[c.pid] = c
-		in.started++
-	}
-	if failure == nil && c.guest == nil { // a guest init reports that itself
-		_ = send(client, reply{Event: running})
-	}
+	failure := in.spawn(c, asked, stdio)
 	in.Unlock()
 	in.running.Unlock()
 	if failure != nil {
 		return fail(failure.code, failure.problem)
 	}
 	rawfd.Close(stdio...)
+	if cmd.Timeout > 0 {
+		time.AfterFunc(cmd.Timeout, func() { in.stop(c, sandbox.StopTimeout, 2*time.Second) })
+	}
+	return c
+}
+
+// spawn starts a command and lists it. The caller holds both of init's locks.
+func (in *initProcess) spawn(c *child, asked runRequest, stdio []int) *startFailure {
+	if in.Guest != nil {
+		if err := in.startGuest(c, asked, stdio); err != nil {
+			return &startFailure{exitSetupFailed, err.Error()}
+		}
+		return nil
+	}
+	if failure := in.spawner.spawn(c, asked, stdio); failure != nil {
+		return failure
+	}
+	in.commands[c.pid] = c
+	_ = send(c.client, reply{Event: running})
+	in.adopt(c.pid)
+	return nil
+}
+
+// adopt is called, with init's mutex held, for each process that init has forked.
+func (in *initProcess) adopt(pid int) {
+	in.started++
 	if in.Limits.Memory > 0 {
 		// Or the kernel may pick init, whose memory is more than any one of many small processes.
-		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", c.pid), []byte("1000"), 0)
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
 	}
 	select {
 	case in.born <- struct{}{}:
 	default:
 	}
-	if cmd.Timeout > 0 {
-		time.AfterFunc(cmd.Timeout, func() { in.stop(c, sandbox.StopTimeout, 2*time.Second) })
-	}
-	return c
 }
 
 // reap collects every process that ends, orphans too, and tells a client when its foreground command stops.
@@ -142,7 +157,10 @@ func (in *initProcess) reap() {
 		}
 		in.Lock()
 		c := in.commands[pid]
-		switch {
+		switch runsc := in.runscs[pid]; {
+		case runsc != nil && !status.Stopped():
+			delete(in.runscs, pid)
+			runsc.end(exitCodeOf(status))
 		case c == nil:
 		case status.Stopped():
 			if c.foreground && (!c.ownSession || status.StopSignal() == unix.SIGSTOP) && !in.isPausing(pid) {
@@ -151,20 +169,17 @@ func (in *initProcess) reap() {
 		default:
 			delete(in.commands, pid)
 			c.done.Store(true)
-			go in.finish(c, status, used)
+			go in.finish(c, sandbox.Result{ExitCode: exitCodeOf(status), Usage: usageOf(used)})
 		}
 		in.Unlock()
 	}
 }
 
-// finish cleans up after a command that has ended, and sends its client the result.
-func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage) {
-	result := sandbox.Result{ExitCode: exitCodeOf(status)}
-	if c.guest != nil {
-		result = c.guest.finish(result.ExitCode, in.stopReason(c, true) != "")
-	}
+// finish cleans up after a command that has ended, and sends its client the result. result has the exit status,
+// and what the command itself has used.
+func (in *initProcess) finish(c *child, result sandbox.Result) {
 	in.awaitGrace()
-	if c.ownSession {
+	if c.ownSession && c.guest == nil {
 		_ = unix.Kill(-c.pid, unix.SIGKILL) // what it left in the background
 	}
 	c.afterwards()
@@ -172,24 +187,31 @@ func (in *initProcess) finish(c *child, status unix.WaitStatus, used unix.Rusage
 		_ = fsx.Disk.Remove(c.socket) // the command may have done that
 	}
 	c.terminal.Finish()
-	output := int64(used.Oublock) * rusageBlock
-	if limit := in.Limits.Disk; limit > 0 && output > limit && in.measure().Written > limit {
+	mayBeOver := result.Usage.Written > in.Limits.Disk || c.guest != nil // gVisor counts no blocks
+	if limit := in.Limits.Disk; limit > 0 && mayBeOver && in.measure().Written > limit {
 		// The command ended before the watchdog could notice.
 		in.killAll(sandbox.StopDisk)
 		result.ExitCode = exitSignalled + int(unix.SIGKILL)
 	}
-	result.Stopped = cmp.Or(result.Stopped, in.stopReason(c, result.ExitCode != 0))
+	result.Stopped = in.stopReason(c, result.ExitCode != 0)
 	in.Lock()
-	result.Usage = in.peak
+	result.Usage.Memory = max(result.Usage.Memory, in.peak.Memory)
+	result.Usage.Written = max(result.Usage.Written, in.peak.Written)
+	result.Usage.Tasks = in.peak.Tasks
 	in.Unlock()
 	if result.Stopped == sandbox.StopTimeout {
 		result.ExitCode = exitTimedOut
 	}
-	result.Usage.Memory = max(result.Usage.Memory, int64(used.Maxrss)<<10)
-	result.Usage.Written = max(result.Usage.Written, output)
-	result.Usage.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())
 	in.leave(c.client, result)
 	close(c.left)
+}
+
+func usageOf(used unix.Rusage) sandbox.Usage {
+	return sandbox.Usage{
+		Memory:  int64(used.Maxrss) << 10,
+		Written: int64(used.Oublock) * rusageBlock,
+		CPU:     time.Duration(used.Utime.Nano() + used.Stime.Nano()),
+	}
 }
 
 func exitCodeOf(status unix.WaitStatus) int {
@@ -212,17 +234,18 @@ func (in *initProcess) stopReason(c *child, hasFailed bool) string {
 // stop ends a command and its descendants, after a grace period if there is one.
 func (in *initProcess) stop(c *child, reason string, grace time.Duration) {
 	signalTree := func(sig unix.Signal) {
-		if c.done.Load() {
-			return
-		}
-		if c.guest != nil && sig == unix.SIGTERM {
-			c.guest.tell(terminateRequest{Reason: reason})
-			return
-		}
-		tree := proc.Descendants(c.pid)
-		_ = unix.Kill(c.pid, sig)
-		for _, p := range tree {
-			_ = unix.Kill(p.PID, sig)
+		switch {
+		case c.done.Load():
+		case c.guest != nil && sig == unix.SIGTERM:
+			go c.guest.tell(terminateRequest{Reason: reason})
+		case c.guest != nil:
+			in.killGuest(c)
+		default:
+			tree := proc.Descendants(c.pid)
+			_ = unix.Kill(c.pid, sig)
+			for _, p := range tree {
+				_ = unix.Kill(p.PID, sig)
+			}
 		}
 	}
 	in.Lock()

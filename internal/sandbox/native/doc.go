@@ -7,8 +7,8 @@
 //     control socket. The messages between them are in messages.go.
 //   - The spawner is the one thread of init from which commands are forked. It has given up its capabilities, and
 //     carries the seccomp filter and the Landlock rules, all of which the commands inherit.
-//   - A guest is a command that runs under gVisor. The guest init is this program a third time, as the first process
-//     there.
+//   - A guest is a command that runs under gVisor. The guest init is this program a third time, as the command's
+//     parent there. The first guest init is also the keeper, which does init's work for gVisor's kernel as a whole.
 //
 // Init leaves most of its work to other packages: mounts builds the view, seccomp filters system calls, cgroup sets
 // limits, and terminal lends and restores the user's terminal.

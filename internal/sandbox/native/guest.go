@@ -5,27 +5,27 @@ package native
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
-	"sync"
+	"time"
 
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/sandbox/gvisor"
 	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
 )
 
 // guest is init's connection to one command under gVisor.
 type guest struct {
-	container gvisor.Container
-	wire      *wire          // to the guest init
-	socket    string         // see sandbox.Command.Socket
-	heardAll  chan struct{}  // closed when the guest init will report nothing more
-	runsGit   chan bool      // the answer to the last findGitRequest
-	last      *report        // nil unless the guest init has said how the command ended
-	copying   sync.WaitGroup // the goroutines that copy the command's output
-	input     int            // the command's input, if that is a file; otherwise -1
+	kernel     *guestKernel
+	wire       *wire         // to the guest init
+	begun      chan struct{} // closed once the guestStart has been sent
+	socket     string        // see sandbox.Command.Socket
+	hasStarted bool          // the guest init has said that the command runs
+	last       *report       // nil unless the guest init has said how the command ended
+	outputs    []*outputPump
+	input      int // the command's input, if that is a file; otherwise -1
 }
 
 // report is a message from a guest init, as a line of JSON. The guest init is on the task's side of gVisor, so nothing
@@ -35,13 +35,12 @@ type report struct {
 	Suspended bool // the command has stopped
 	Asks      bool // the command has written Question to its socket
 	Question  []byte
-	Looked    bool // RunsGit is the answer to a findGitRequest
-	RunsGit   bool
 	Ended     bool // the command has ended, as the remaining fields say
 	ExitCode  int
 	Problem   string // why the command could not start
 	Offset    int64  // how far the command read its input, if that is a file
-	TooMany   bool   // the command passed its limit on tasks
+	Memory    int64
+	CPU       time.Duration
 }
 
 const longestQuestion = 8 << 10
@@ -50,40 +49,37 @@ const longestQuestion = 8 << 10
 const longestAnswer = 32 << 20
 
 func newGuest(fd int, socket string) *guest {
-	return &guest{
-		wire:     newWire(fd),
-		socket:   socket,
-		input:    -1,
-		heardAll: make(chan struct{}),
-		runsGit:  make(chan bool, 1),
-	}
+	return &guest{wire: newWire(fd), socket: socket, input: -1, begun: make(chan struct{})}
 }
 
-// tell sends the guest init a message. It does nothing once the guest init is gone.
-func (g *guest) tell(message any) { _ = send(g.wire, message) }
+// begin sends the guest init its first message.
+func (g *guest) begin(start guestStart) {
+	_ = send(g.wire, start) // if that fails, runsc has ended, and its log says why
+	close(g.begun)
+}
 
-// listen handles the guest init's reports, until the command has ended.
-func (g *guest) listen(in *initProcess, c *child) {
-	defer close(g.heardAll)
+// tell sends the guest init a further message. It does nothing once the guest init is gone.
+func (g *guest) tell(message any) {
+	<-g.begun
+	_ = send(g.wire, message)
+}
+
+// listen handles the guest init's reports, until the command has ended or the guest init is gone.
+func (g *guest) listen(c *child) {
 	lines := bufio.NewScanner(rawfd.Borrowed(g.wire.fd))
 	for lines.Scan() {
 		var r report
 		switch err := json.Unmarshal(lines.Bytes(), &r); {
 		case err != nil:
 		case r.Running:
+			g.hasStarted = true
 			_ = send(c.client, reply{Event: running})
 		case r.Suspended && c.foreground:
 			_ = send(c.client, reply{Event: suspended})
-		case r.Looked:
-			select {
-			case g.runsGit <- r.RunsGit:
-			default: // nobody asked
-			}
 		case r.Asks:
 			g.tell(socketAnswer{g.ask(r.Question)})
 		case r.Ended:
 			g.last = &r
-			in.stop(c, "", 0) // all that it wrote is on the host already, and runsc is slow to end
 			return
 		}
 	}
@@ -104,31 +100,32 @@ func (g *guest) ask(question []byte) string {
 	return string(answer)
 }
 
-// finish is called when runsc has exited with status, and returns how the command ended.
-func (g *guest) finish(status int, wasStopped bool) (result sandbox.Result) {
-	_ = unix.Shutdown(g.wire.fd, unix.SHUT_RD) // what the guest init has sent can still be read
-	<-g.heardAll
-	g.copying.Wait()
+// finish is called after listen, and returns how the command ended.
+func (g *guest) finish(runsc *runscProcess, wasStopped bool) (result sandbox.Result) {
+	const killed = exitSignalled + int(unix.SIGKILL)
 	switch {
 	case g.last != nil:
 		result = sandbox.Result{ExitCode: g.last.ExitCode & 0xff, Problem: text.Line(g.last.Problem)}
-		if g.last.TooMany {
-			result.Stopped = sandbox.StopTasks
-		}
+		result.Usage = sandbox.Usage{Memory: max(g.last.Memory, 0), CPU: max(g.last.CPU, 0)}
 		_, _ = unix.Seek(g.input, g.last.Offset, io.SeekStart) // for whoever reads on, if the input is a file
 	case wasStopped:
-		result.ExitCode = exitSignalled + int(unix.SIGKILL)
+		result.ExitCode = killed
+	case g.hasStarted:
+		result.ExitCode = killed
+		if line := g.kernel.container.Panic(); line != "" {
+			result.Problem = fmt.Sprintf("gVisor has crashed: %.400s", line)
+		}
 	default:
-		result = sandbox.Result{ExitCode: exitSetupFailed, Problem: g.container.Failure(status)}
+		result = sandbox.Result{ExitCode: exitSetupFailed, Problem: g.kernel.explain(runsc)}
 	}
 	g.close()
 	return result
 }
 
 func (g *guest) close() {
+	for _, output := range g.outputs {
+		output.finish()
+	}
 	g.wire.close()
 	unix.Close(g.input)
-	if g.container.Bundle != "" {
-		_ = os.RemoveAll(g.container.Bundle) // it goes with the sandbox anyway
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
 	"sync"
@@ -20,13 +21,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// guestInit is the state of the first process under gVisor. That process starts one command, and does for it what init
-// can't do from outside gVisor: it passes signals on, counts tasks, and relays the command's socket.
+// guestInit is the state of a command's parent under gVisor. That process starts one command, and does for it what init
+// can't do from outside gVisor: it passes signals on, relays the command's socket, and ends what the command leaves
+// behind.
 type guestInit struct {
 	guestStart
 	init      *wire
 	pid       int
 	hasTTY    bool
+	socket    string      // the path at which it listens for the command; "" if there is none
 	graceful  atomic.Bool // a grace period is running, so wait for the command's children too
 	answers   chan string
 	reporting sync.Mutex
@@ -34,30 +37,43 @@ type guestInit struct {
 
 // These are the descriptors that runsc passes to the guest init.
 const (
-	guestSocket  = 3 // the connection to init
-	guestStreams = 4 // and the next two
 	guestTTY     = 0
+	guestStreams = 3 // and the next two
+	guestSocket  = 6 // the connection to init
+	keeperSocket = 7 // only the kernel's first process has it
 )
 
+// runGuestInit never returns. The kernel's first process is also the keeper, and so outlives its command. A keeper of
+// its own would make every run start this program twice under gVisor, which is slow.
 func runGuestInit() {
-	for fd := guestSocket; fd < guestStreams+3; fd++ {
+	for fd := guestStreams; fd <= keeperSocket; fd++ {
 		unix.CloseOnExec(fd)
 	}
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // so that the command's orphans stay its descendants
 	d := &guestInit{init: newWire(guestSocket), answers: make(chan string, 1)}
 	var err error
 	d.guestStart, _, err = receive[guestStart](d.init)
 	if err != nil {
 		unix.Exit(exitSetupFailed)
 	}
-	if failure := d.start(); failure != nil {
+	failure := d.start()
+	signal.Ignore(endingSignals...) // another command's pkill can be meant for something else
+	isKeeper := os.Getpid() == 1
+	if isKeeper {
+		go runKeeper(d.Guest.Tasks)
+	}
+	if failure != nil {
 		d.end(report{ExitCode: failure.code, Problem: failure.problem})
+	} else {
+		d.say(report{Running: true})
+		go d.serve()
+		d.end(d.wait())
 	}
-	d.say(report{Running: true})
-	go d.serve()
-	if d.Guest.Tasks > 0 {
-		go d.countTasks()
+	if !isKeeper {
+		unix.Exit(0)
 	}
-	d.end(report{ExitCode: d.wait()})
+	signal.Ignore(unix.SIGCHLD) // nothing waits for the orphans that come to the keeper
+	select {}
 }
 
 func (d *guestInit) say(r report) {
@@ -66,11 +82,38 @@ func (d *guestInit) say(r report) {
 	_ = json.NewEncoder(rawfd.Borrowed(guestSocket)).Encode(r) // if init is gone, so is gVisor in a moment
 }
 
+// end kills what the command has left behind, lets go of the command's streams, and sends the last report.
 func (d *guestInit) end(r report) {
+	killLeftovers()
 	r.Ended = true
 	r.Offset, _ = unix.Seek(guestStreams, 0, io.SeekCurrent) // only a file has one
+	_ = unix.Unlink(d.socket)                                // there may be none
+	null, _ := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	for fd := range guestSocket {
+		_ = unix.Dup3(null, fd, unix.O_CLOEXEC)
+	}
 	d.say(r)
-	unix.Exit(0)
+}
+
+// killLeftovers kills this process's descendants. It gives up on those that multiply faster than they are killed, which
+// then end with the kernel.
+func killLeftovers() {
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		if err == unix.ECHILD {
+			return
+		}
+		if pid == 0 {
+			killDescendants()
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func killDescendants() {
+	for _, p := range proc.Descendants(os.Getpid()) {
+		_ = unix.Kill(p.PID, unix.SIGKILL) // it may have ended
+	}
 }
 
 func (d *guestInit) start() (failure *startFailure) {
@@ -78,7 +121,7 @@ func (d *guestInit) start() (failure *startFailure) {
 	d.hasTTY = slices.Contains(d.IsTerminal, true)
 	attr := &syscall.ProcAttr{
 		Dir: cmd.Dir,
-		Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: d.hasTTY, Ctty: guestTTY},
+		Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: d.hasTTY, Ctty: guestTTY, Pdeathsig: unix.SIGKILL},
 	}
 	for i, isTerminal := range d.IsTerminal {
 		fd := guestStreams + i
@@ -98,13 +141,13 @@ func (d *guestInit) start() (failure *startFailure) {
 	_, _ = unix.Seek(guestStreams, d.Offset, io.SeekStart) // if it is a file
 	attr.Env = cmd.Env
 	if cmd.Socket != "" {
-		socket := "/dev/shm/" + fsx.Base(cmd.Socket) // of gVisor's own, where it can listen
-		listener, err := listenAt(socket)
+		d.socket = "/dev/shm/" + fsx.Base(cmd.Socket) // of gVisor's own, where it can listen
+		listener, err := listenAt(d.socket)
 		if err != nil {
 			return &startFailure{exitSetupFailed, err.Error()}
 		}
 		for i := range attr.Env {
-			attr.Env[i] = strings.Replace(attr.Env[i], cmd.Socket, socket, 1)
+			attr.Env[i] = strings.Replace(attr.Env[i], cmd.Socket, d.socket, 1)
 		}
 		go d.relay(listener)
 	}
@@ -116,8 +159,10 @@ func (d *guestInit) start() (failure *startFailure) {
 // terminal, and returns the command's files with that descriptor added.
 func lendAsDevTTY(files []uintptr) []uintptr {
 	const spare, closed = 250, ^uintptr(0)
-	if terminal.Exists() || unix.Unlink("/dev/tty") != nil || unix.Symlink(fsx.FdPath(spare), "/dev/tty") != nil {
-		return files
+	if target, _ := os.Readlink("/dev/tty"); target != fsx.FdPath(spare) { // or else an earlier command has made it
+		if terminal.Exists() || unix.Unlink("/dev/tty") != nil || unix.Symlink(fsx.FdPath(spare), "/dev/tty") != nil {
+			return files
+		}
 	}
 	for len(files) < spare {
 		files = append(files, closed)
@@ -145,13 +190,14 @@ func (d *guestInit) serve() {
 	for {
 		message, _, err := receive[any](d.init)
 		if err != nil {
-			unix.Exit(exitSetupFailed)
+			return // init has had the last report, or else is gone and takes gVisor with it
 		}
 		switch m := message.(type) {
 		case socketAnswer:
 			d.answers <- m.Text
-		case findGitRequest:
-			d.say(report{Looked: true, RunsGit: runsGit()})
+		case stopRequest:
+			d.graceful.Store(false)
+			killDescendants()
 		case terminateRequest:
 			d.graceful.Store(true)
 			terminateAll()
@@ -165,11 +211,6 @@ func (d *guestInit) serve() {
 // because gVisor hangs up on a whole process group if its leader ends while any member is stopped.
 func terminateAll() {
 	tree := proc.Descendants(os.Getpid())
-	if !slices.ContainsFunc(tree, func(p proc.Process) bool { return p.State == proc.Stopped }) {
-		_ = unix.Kill(-1, unix.SIGTERM) // as the first process, this reaches only the command's
-		_ = unix.Kill(-1, unix.SIGCONT)
-		return
-	}
 	for _, p := range slices.Backward(tree) {
 		if p.State == proc.Stopped {
 			_ = unix.Kill(p.PID, unix.SIGTERM) // any may have ended
@@ -193,34 +234,24 @@ func (d *guestInit) deliver(sig unix.Signal) {
 	_ = unix.Kill(-group, sig) // it may have ended
 }
 
-func (d *guestInit) countTasks() {
-	for range time.Tick(40 * time.Millisecond) {
-		tasks := 0
-		for _, p := range proc.Descendants(os.Getpid()) {
-			tasks += p.Threads
-		}
-		if tasks > d.Guest.Tasks {
-			d.end(report{ExitCode: exitSignalled + int(unix.SIGKILL), TooMany: true})
-		}
-	}
-}
-
 // wait collects every process that ends, until the command has ended. In a grace period it waits for all the others
 // too.
-func (d *guestInit) wait() (exitCode int) {
+func (d *guestInit) wait() (ended report) {
 	for hasEnded := false; !hasEnded || d.graceful.Load(); {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		var used unix.Rusage
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, &used)
 		switch {
 		case err == unix.ECHILD:
-			return exitCode
+			return ended
 		case pid != d.pid:
 		case status.Stopped():
 			d.say(report{Suspended: true})
 		default:
-			exitCode = exitCodeOf(status)
+			usage := usageOf(used)
+			ended = report{ExitCode: exitCodeOf(status), Memory: usage.Memory, CPU: usage.CPU}
 			hasEnded = true
 		}
 	}
-	return exitCode
+	return ended
 }

@@ -3,16 +3,12 @@
 package native
 
 import (
-	"fmt"
 	"io"
-	"os"
 	"slices"
-	"syscall"
+	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/sandbox/gvisor"
-	"github.com/ws/ws/internal/sandbox/mounts"
 	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -22,7 +18,7 @@ import (
 type guestOrders struct {
 	Runsc    string // the path of gVisor's runtime
 	UID, GID int    // the ids that commands are to have
-	Tasks    int    // the limit on tasks for each command, which only its guest init can count
+	Tasks    int    // the limit on tasks, which only the keeper can count
 }
 
 // allowFor raises the limits that the host enforces by what gVisor itself needs.
@@ -63,71 +59,89 @@ func (in *initProcess) guestCapabilities() []string {
 	return files
 }
 
-// startGuest runs a command under gVisor. It is called on the spawner's thread.
+// startGuest runs a command under gVisor. The first command boots the kernel, and later commands join that kernel. The
+// caller holds both of init's locks.
 func (in *initProcess) startGuest(c *child, asked runRequest, stdio []int) error {
-	bundle, err := os.MkdirTemp(mounts.GuestFiles, "")
-	if err != nil {
-		return err
-	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(pair[1])
 	g := newGuest(pair[0], asked.Command.Socket)
 	c.guest = g
 	streams, err := g.lendStreams(stdio)
-	defer streams.close()
+	streams.pass(pair[1])
+	joins := in.kernel.isAlive()
+	if err == nil && !joins {
+		err = in.bootKernel(streams)
+	}
+	if err != nil || !joins {
+		streams.close()
+	}
 	if err != nil {
 		return err
 	}
-	g.container = gvisor.Container{
-		Bundle:       bundle,
-		Root:         mounts.GuestRoot,
-		Argv:         []string{mounts.GuestInitPath},
-		Terminal:     slices.Contains(streams.isTerminal[:], true),
-		Passed:       1 + len(stdio),
-		Capabilities: in.guestCapabilities(),
-	}
-	argv, err := g.container.Prepare()
-	if err != nil {
-		return err
-	}
-	log, err := os.OpenFile(g.container.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	files := []uintptr{uintptr(streams.input), log.Fd(), log.Fd(), uintptr(pair[1])}
-	if g.container.Terminal {
-		// runsc takes any one of the three for the terminal.
-		files[1] = files[0]
-		files[2] = files[0]
-	}
-	for _, fd := range streams.passed {
-		files = append(files, uintptr(fd))
-	}
-	// In a session of its own, what is typed reaches it only through the client.
-	attr := &syscall.ProcAttr{Env: []string{"HOME=/"}, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
-	c.pid, err = syscall.ForkExec(mounts.RunscPath, argv, attr)
-	if err != nil {
-		return fmt.Errorf("starting runsc: %w", err)
-	}
+	g.kernel = in.kernel
+	in.guests[c] = true
 	offset, _ := unix.Seek(g.input, 0, io.SeekCurrent) // only a file has one
+	go g.begin(guestStart{asked, *in.Guest, streams.isTerminal[:], offset})
 	go func() {
-		// If that fails, runsc has ended, and its log says why.
-		_ = send(g.wire, guestStart{asked, *in.Guest, streams.isTerminal[:], offset})
-		g.listen(in, c)
+		runsc := g.kernel.boot
+		if joins {
+			runsc = in.joinKernel(g.kernel, streams)
+			streams.close()
+		}
+		in.awaitGuest(c, runsc)
 	}()
 	return nil
+}
+
+// awaitGuest follows a command under gVisor to its end. runsc is the call that starts the command's guest init.
+func (in *initProcess) awaitGuest(c *child, runsc *runscProcess) {
+	g := c.guest
+	g.listen(c)
+	in.Lock()
+	delete(in.guests, c)
+	c.done.Store(true)
+	in.Unlock()
+	in.finish(c, g.finish(runsc, in.stopReason(c, true) != ""))
+}
+
+// killGuest has a command's guest init kill the command's processes. The task can have stopped that guest init. So if
+// the command is still there after a while, killGuest ends the kernel, and with it every command.
+func (in *initProcess) killGuest(c *child) {
+	const tick = 50 * time.Millisecond
+	go c.guest.tell(stopRequest{})
+	for waited := time.Duration(0); !c.done.Load(); waited += tick {
+		in.running.Lock() // the time of a pause does not count
+		in.Lock()
+		patience := 10 * time.Second
+		if len(in.guests) == 1 {
+			patience = time.Second // no other command would suffer
+		}
+		in.Unlock()
+		if waited >= patience && !c.done.Load() {
+			in.killAll("")
+		}
+		in.running.Unlock()
+		select {
+		case <-c.left:
+		case <-time.After(tick):
+		}
+	}
 }
 
 // lentStreams are the descriptors that runsc gets in place of a command's standard streams.
 type lentStreams struct {
 	input      int   // the terminal, if there is one: gVisor takes no other descriptor for that
-	passed     []int // one for each stream
+	passed     []int // one for each stream, and then the sockets to init
 	isTerminal [3]bool
 	opened     []int // to close once runsc has started
+}
+
+// pass adds a descriptor for the guest init, and takes it over.
+func (s *lentStreams) pass(fd int) {
+	s.passed = append(s.passed, fd)
+	s.opened = append(s.opened, fd)
 }
 
 func (s *lentStreams) close() { rawfd.Close(s.opened...) }
@@ -147,8 +161,7 @@ func (g *guest) lendStreams(stdio []int) (_ *lentStreams, err error) {
 		}
 		s.isTerminal[i] = term.IsTerminal(stdio[i])
 		fd, err = g.lend(stdio[i], i == 0, s.isTerminal[i])
-		s.opened = append(s.opened, fd)
-		s.passed = append(s.passed, fd)
+		s.pass(fd)
 		if s.isTerminal[i] {
 			s.input = fd
 		}
@@ -191,17 +204,9 @@ func (g *guest) lend(fd int, isInput, isTerminal bool) (int, error) {
 		return shared, err
 	}
 	if isInput {
-		go pump(pipe[1], shared)
+		go pumpInput(pipe[1], shared)
 		return pipe[0], nil
 	}
-	g.copying.Go(func() { pump(shared, pipe[0]) })
+	g.outputs = append(g.outputs, startOutputPump(shared, pipe[0]))
 	return pipe[1], nil
-}
-
-// pump copies between two descriptors, and closes both: that tells the command if the other side has gone.
-func pump(to, from int) {
-	writer, reader := os.NewFile(uintptr(to), "output"), os.NewFile(uintptr(from), "input")
-	_, _ = io.Copy(writer, reader)
-	writer.Close()
-	reader.Close()
 }

@@ -28,6 +28,8 @@ func init() {
 			namespaces: os.Getpid() == 1,
 			ownNetwork: len(os.Args) > 1,
 			commands:   map[int]*child{},
+			guests:     map[*child]bool{},
+			runscs:     map[int]*runscProcess{},
 			born:       make(chan struct{}, 1),
 		}
 		in.run()
@@ -53,20 +55,23 @@ type initProcess struct {
 
 	// running is held for a client that has paused the sandbox, and taken for a moment by whatever must wait for the
 	// pause to end. It is taken before the mutex below.
-	running      sync.Mutex
-	signalled    atomic.Bool // a pause has had to use SIGSTOP
-	guestsRunGit atomic.Bool // see askGuestsForGit
-	synced       atomic.Bool // see sandbox.Result
+	running   sync.Mutex
+	signalled atomic.Bool // a pause has had to use SIGSTOP
+	census    census      // under gVisor, what the keeper saw just before the latest pause
+	synced    atomic.Bool // see sandbox.Result
 
 	sync.Mutex
 	clients    int            // how many hold the sandbox open
 	answering  sync.WaitGroup // the clients that have left, and have yet to be sent their results
 	ending     bool
-	warmClient *wire          // the client that keeps the sandbox warm, if one does
-	commands   map[int]*child // by pid
-	started    int            // how many commands have been started
-	killedBy   string         // the reason for which every process was killed
-	graces     int            // how many calls of terminate are under way
+	warmClient *wire                 // the client that keeps the sandbox warm, if one does
+	commands   map[int]*child        // by pid, apart from those under gVisor
+	guests     map[*child]bool       // the commands under gVisor
+	kernel     *guestKernel          // the latest that was booted; nil if there has been none
+	runscs     map[int]*runscProcess // by pid
+	started    int                   // how many commands have been started
+	killedBy   string                // the reason for which every process was killed
+	graces     int                   // how many calls of terminate are under way
 	peak       sandbox.Usage
 
 	metering sync.Mutex

@@ -9,7 +9,7 @@ import (
 
 // protocol is the first byte of each message. A newer ws may meet an older one's sandbox, so protocol must change
 // whenever messageTypes does, or the fields of a request or a reply. Orders go only to an init of the same program.
-const protocol = 6
+const protocol = 7
 
 // messageTypes has a value of each type that can be sent. A type's index is its tag, the second byte of a message.
 var messageTypes = []any{
@@ -17,6 +17,7 @@ var messageTypes = []any{
 	joinRequest{}, runRequest{}, terminal.Note{}, signalRequest{}, stopRequest{}, killRequest{}, terminateRequest{},
 	retireRequest{}, pauseRequest{}, resumeRequest{}, findGitRequest{}, usageRequest{}, countersRequest{},
 	overlayRequest{}, refreshRequest{}, socketRequest{}, forwardRequest{}, portsRequest{},
+	openFilesRequest{}, announceRequest{}, censusRequest{}, fifosRequest{},
 }
 
 // orders are the first message to init. Three descriptors come with them: the listening control socket, the lock that
@@ -70,6 +71,10 @@ type (
 	forwardRequest struct{ Address sandbox.Address }
 	// portsRequest asks for the ports that the clients have published.
 	portsRequest struct{}
+	// openFilesRequest asks which files the paused commands under gVisor have open.
+	openFilesRequest struct{}
+	// announceRequest wakes the commands that watch Paths, which the client has changed.
+	announceRequest struct{ Paths []string }
 )
 
 // reply is the one type of message that init sends to a client: the answer to a request, or news of its command.
@@ -82,6 +87,7 @@ type reply struct {
 	IsGuest   bool // commands run under gVisor
 	Result    sandbox.Result
 	Published []sandbox.Port
+	Open      *sandbox.OpenFiles
 }
 
 // event says what a reply is about.
@@ -97,7 +103,7 @@ const (
 )
 
 // guestStart is init's first message to a guest init. After it, init sends a signalRequest, a terminateRequest, a
-// findGitRequest or a socketAnswer. A guest init answers with reports.
+// stopRequest or a socketAnswer. A guest init answers with reports.
 type guestStart struct {
 	Request    runRequest
 	Guest      guestOrders
@@ -107,3 +113,18 @@ type guestStart struct {
 
 // socketAnswer is what the client answered when a guest wrote to its sandbox.Command.Socket.
 type socketAnswer struct{ Text string }
+
+// Init sends the keeper these, and each announceRequest. The keeper answers with a keeperReport of the same Number.
+type (
+	// censusRequest asks what the commands' processes are doing. Replaced lists the files that gVisor has open, and
+	// whose real files the user has replaced or deleted.
+	censusRequest struct {
+		Number   int
+		Replaced []string
+	}
+	// fifosRequest asks for the FIFOs in some directories.
+	fifosRequest struct {
+		Number int
+		Dirs   []string
+	}
+)

@@ -29,7 +29,7 @@ func (in *initProcess) pause() (resume func(), _ error) {
 		in.running.Unlock()
 		return nil, sandbox.ErrEnding
 	}
-	in.askGuestsForGit()
+	in.takeCensus()
 	stopped := make(chan error)
 	release := make(chan struct{})
 	var tracing sync.WaitGroup

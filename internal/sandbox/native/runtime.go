@@ -18,9 +18,9 @@ type Namespaces struct{}
 // Landlock keeps them from writing anywhere but where the Spec grants.
 type LandlockOnly struct{}
 
-// GVisor is Namespaces with gVisor's kernel between each command and the host's kernel. Init builds the same view, and
-// starts a runsc for each command. The first process under that runsc is the guest init, which does for one command
-// what init otherwise would.
+// GVisor is Namespaces with gVisor's kernel between the commands and the host's kernel. Init builds the same view, and
+// boots one kernel for all commands that overlap in time. Each command has a guest init there, which does for that
+// command what init otherwise would.
 type GVisor struct {
 	Namespaces
 	Runsc string // the path of gVisor's runtime

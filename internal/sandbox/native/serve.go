@@ -3,7 +3,9 @@
 package native
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/base/proc"
@@ -57,7 +59,11 @@ func (in *initProcess) serve(client *wire, holding bool) {
 				answer(client, err)
 			}
 		case findGitRequest:
-			_ = send(client, reply{RunsGit: in.guestsRunGit.Load() || runsGit()})
+			_ = send(client, reply{RunsGit: in.census.RunsGit || runsGit(proc.Descendants(os.Getpid()))})
+		case openFilesRequest:
+			_ = send(client, reply{Open: in.census.openFiles()})
+		case announceRequest:
+			in.announce(r)
 		case usageRequest:
 			_ = send(client, reply{Result: sandbox.Result{Usage: in.measure()}})
 		case countersRequest:
@@ -115,6 +121,9 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 	result.Idle = in.clients == 1 && in.warmClient != nil
 	in.ending = in.ending || result.Last
 	in.Unlock()
+	if result.Last || result.Idle {
+		result.LostFIFOs = in.findFIFOs()
+	}
 	if result.Idle {
 		in.startAfresh()
 	}
@@ -173,6 +182,9 @@ func (in *initProcess) killAll(reason string) {
 	if in.killedBy == "" {
 		in.killedBy = reason
 	}
+	if in.kernel != nil {
+		in.kernel.isGone.Store(true)
+	}
 	in.Unlock()
 	in.signalAll(unix.SIGKILL)
 }
@@ -192,7 +204,7 @@ func (in *initProcess) terminate(r terminateRequest) {
 	deadline := time.Now().Add(r.Grace)
 	in.Lock()
 	in.graces++
-	for _, c := range in.commands {
+	for _, c := range slices.AppendSeq(slices.Collect(maps.Values(in.commands)), maps.Keys(in.guests)) {
 		if c.stoppedBy == "" {
 			c.stoppedBy = r.Reason // even if it then exits with 0, it did not finish
 		}
@@ -206,7 +218,7 @@ func (in *initProcess) terminate(r terminateRequest) {
 		in.signalAll(unix.SIGTERM)
 		in.signalAll(unix.SIGCONT) // a stopped process can't act on the first
 	}
-	for hasChildren() && time.Now().Before(deadline) {
+	for in.hasTasks() && time.Now().Before(deadline) {
 		time.Sleep(gracePause)
 	}
 	in.killAll(r.Reason)
@@ -214,6 +226,16 @@ func (in *initProcess) terminate(r terminateRequest) {
 	in.Lock()
 	in.graces--
 	in.Unlock()
+}
+
+// hasTasks reports whether any command, or any process that a command started, is left.
+func (in *initProcess) hasTasks() bool {
+	if in.Guest == nil {
+		return hasChildren()
+	}
+	in.Lock()
+	defer in.Unlock()
+	return len(in.guests) > 0 // in a grace period, each guest init waits for all of its command's processes
 }
 
 const gracePause = 5 * time.Millisecond

@@ -179,14 +179,6 @@ type startFailure struct {
 }
 
 func (s *spawner) spawn(c *child, asked runRequest, stdio []int) (failure *startFailure) {
-	if s.in.Guest != nil {
-		s.do(func() {
-			if err := s.in.startGuest(c, asked, stdio); err != nil {
-				failure = &startFailure{exitSetupFailed, err.Error()}
-			}
-		})
-		return failure
-	}
 	cmd := asked.Command
 	attr := &syscall.ProcAttr{
 		Dir:   cmd.Dir,

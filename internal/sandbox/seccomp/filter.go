@@ -129,7 +129,7 @@ func (a abi) filter(o Options) program {
 		listeners := program{}.load(dataArg1).
 			when(unix.BPF_JSET, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unknown).
 			answer(allow)
-		p = p.when(unix.BPF_JEQ, unix.SYS_SECCOMP, listeners)
+		p = p.when(unix.BPF_JEQ, unix.SYS_SECCOMP, listeners).dropMarked()
 	}
 	if a.arch == nativeArch && o.ForGVisor && o.ReportRenames {
 		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_LINKAT) // which is how runsc makes every link

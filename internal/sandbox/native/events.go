@@ -1,0 +1,101 @@
+//go:build linux
+
+package native
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/sandbox/seccomp"
+	"golang.org/x/sys/unix"
+)
+
+// watchers is how the keeper wakes the processes under gVisor that watch files, after ws has changed those files from
+// outside. No file on the host may change by that, or it would count as the task's change: see seccomp.MarkedSize.
+//
+// The task is running meanwhile. A call fails if the task has changed the path since, which has raised events itself.
+type watchers struct {
+	waking sync.Mutex
+	pinned sync.Map // for a path, a descriptor of the file that was there; see pin
+	pins   int
+}
+
+// pin opens files that are about to get a new inode. gVisor would take each for another file, and no path would lead
+// to the one that is being watched.
+func (w *watchers) pin(paths []string) {
+	const mostPins = 500
+	for _, path := range paths {
+		if _, isPinned := w.pinned.Load(path); isPinned || w.pins == mostPins {
+			continue
+		}
+		if fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+			w.pinned.Store(path, fd)
+			w.pins++
+		}
+	}
+}
+
+// wake raises events for what is at each path now.
+func (w *watchers) wake(paths []string) {
+	w.waking.Lock()
+	defer w.waking.Unlock()
+	for _, path := range paths {
+		fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err == unix.ENOENT {
+			raiseRemoval(path)
+		} else if err == nil {
+			raiseChange(fd, path)
+		}
+		if old, isPinned := w.pinned.Load(path); isPinned {
+			raiseModified(old.(int))
+		}
+	}
+}
+
+// raiseChange raises the events for a file that is new or has changed, and closes fd.
+func raiseChange(fd int, path string) {
+	var st unix.Stat_t
+	// gVisor gives a directory that it has made to the caller, who is root.
+	isOwnDir := unix.Fstat(fd, &st) == nil && fsx.Mode(st.Mode).IsDir() && st.Uid == 0 && st.Gid == 0
+	if !isOwnDir {
+		raiseModified(fd)
+	}
+	unix.Close(fd)
+	if isOwnDir {
+		_ = unix.Mkdir(path, seccomp.MarkedMode) // it fails for a directory that is open or watched already
+	}
+}
+
+func raiseModified(fd int) {
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) != nil || st.Mode&(unix.S_ISUID|unix.S_ISGID) != 0 {
+		return // gVisor would clear those bits
+	}
+	if fsx.Mode(st.Mode).IsRegular() {
+		if writer, err := unix.Open(fsx.FdPath(fd), unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
+			_ = unix.Ftruncate(writer, seccomp.MarkedSize)
+			unix.Close(writer) // which raises IN_CLOSE_WRITE
+		}
+	}
+	_ = unix.Chown(fsx.FdPath(fd), seccomp.MarkedOwner, -1)
+}
+
+// raiseRemoval makes a socket's node at path, which gVisor keeps in its memory, and takes the node away again. The node
+// is renamed before it is deleted, because the task may have put a file in its place.
+func raiseRemoval(path string) {
+	if unix.Mknod(path, unix.S_IFSOCK, 0) != nil {
+		return
+	}
+	aside := fmt.Sprintf("%s/.ws-%016x~", fsx.Parent(path), rand.Uint64())
+	var st unix.Stat_t
+	if unix.Rename(path, aside) != nil || unix.Lstat(aside, &st) != nil {
+		return
+	}
+	if st.Mode == unix.S_IFSOCK {
+		_ = unix.Unlink(aside)
+	} else {
+		_ = unix.Rename(aside, path)
+	}
+}

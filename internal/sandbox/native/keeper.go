@@ -1,0 +1,91 @@
+//go:build linux
+
+package native
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ws/ws/internal/base/proc"
+	"github.com/ws/ws/internal/base/text"
+	"golang.org/x/sys/unix"
+)
+
+// keeper is the state of the first process under gVisor, in its work for that kernel as a whole. The kernel lasts as
+// long as the keeper does.
+type keeper struct {
+	reporting sync.Mutex
+	reports   *json.Encoder
+	watchers  watchers
+}
+
+// keeperReport is a message from the keeper, as a line of JSON. Like a guest init's report, it is not trusted.
+type keeperReport struct {
+	Number  int // of the request that it answers
+	Census  census
+	FIFOs   []text.Raw
+	TooMany bool // the commands have passed their limit on tasks
+}
+
+// runKeeper handles init's messages. mostTasks is the limit on tasks, or 0.
+func runKeeper(mostTasks int) {
+	k := &keeper{reports: json.NewEncoder(os.NewFile(keeperSocket, "init"))}
+	if mostTasks > 0 {
+		go k.countTasks(mostTasks)
+	}
+	for init := newWire(keeperSocket); ; {
+		message, _, err := receive[any](init)
+		if err != nil {
+			unix.Exit(exitSetupFailed)
+		}
+		switch m := message.(type) {
+		case censusRequest:
+			c := countProcesses(commandsProcesses())
+			k.watchers.pin(slices.DeleteFunc(m.Replaced, c.hasOpen))
+			k.say(keeperReport{Number: m.Number, Census: c})
+		case fifosRequest:
+			k.say(keeperReport{Number: m.Number, FIFOs: fifosIn(m.Dirs)})
+		case announceRequest:
+			go k.watchers.wake(m.Paths) // a checkout has thousands, and a pause must not wait for them
+		}
+	}
+}
+
+func (k *keeper) say(r keeperReport) {
+	k.reporting.Lock()
+	defer k.reporting.Unlock()
+	_ = k.reports.Encode(r) // if init is gone, so is gVisor in a moment
+}
+
+// commandsProcesses returns every process but the guest inits, which are those that have no parent.
+func commandsProcesses() []proc.Process {
+	return slices.DeleteFunc(proc.Descendants(0), func(p proc.Process) bool { return p.Parent == 0 })
+}
+
+func (k *keeper) countTasks(most int) {
+	for range time.Tick(40 * time.Millisecond) {
+		tasks := 0
+		for _, p := range commandsProcesses() {
+			tasks += p.Threads
+		}
+		if tasks > most {
+			k.say(keeperReport{TooMany: true})
+		}
+	}
+}
+
+func fifosIn(dirs []string) (fifos []text.Raw) {
+	for _, dir := range dirs {
+		entries, _ := os.ReadDir(dir) // it may be no directory
+		for _, entry := range entries {
+			if entry.Type() == fs.ModeNamedPipe {
+				fifos = append(fifos, text.Raw(dir+"/"+entry.Name()))
+			}
+		}
+	}
+	return fifos
+}

@@ -1,0 +1,261 @@
+//go:build linux
+
+package native
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/proc"
+	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/gvisor"
+	"github.com/ws/ws/internal/sandbox/mounts"
+	"github.com/ws/ws/internal/sandbox/rawfd"
+	"golang.org/x/sys/unix"
+)
+
+// guestKernel is init's side of one instance of gVisor. All commands that overlap in time share an instance, because
+// file locks and inotify events exist only within one.
+type guestKernel struct {
+	container gvisor.Container
+	boot      *runscProcess
+	keeper    *wire
+	isGone    atomic.Bool
+	answers   chan keeperReport // closed when the keeper is gone
+	asked     int               // the Number of the latest question; guarded by initProcess.running
+}
+
+// runscProcess is one call of runsc.
+type runscProcess struct {
+	ended   chan struct{}
+	status  int   // valid once ended is closed
+	failure error // why runsc could not be started
+}
+
+func (r *runscProcess) end(status int) {
+	r.status = status
+	close(r.ended)
+}
+
+// isAlive reports whether a command can join the kernel. k may be nil.
+func (k *guestKernel) isAlive() bool { return k != nil && !k.isGone.Load() }
+
+// bootKernel starts a new kernel, whose first process is the guest init for the command with these streams. The caller
+// holds both of init's locks.
+func (in *initProcess) bootKernel(streams *lentStreams) error {
+	if in.kernel != nil {
+		_ = os.RemoveAll(in.kernel.container.Bundle) // it goes with the sandbox anyway
+	}
+	bundle, err := os.MkdirTemp(mounts.GuestFiles, "")
+	if err != nil {
+		return err
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	streams.pass(pair[1])
+	k := &guestKernel{
+		container: gvisor.Container{Bundle: bundle, Root: mounts.GuestRoot},
+		keeper:    newWire(pair[0]),
+		answers:   make(chan keeperReport, 8),
+	}
+	k.boot, err = in.startRunsc(k, k.container.Boot, streams)
+	if err != nil {
+		k.keeper.close()
+		return err
+	}
+	in.kernel = k
+	go in.listenToKeeper(k)
+	return nil
+}
+
+// joinKernel waits until a kernel has booted, and starts the guest init for one more command in it.
+func (in *initProcess) joinKernel(k *guestKernel, streams *lentStreams) *runscProcess {
+	<-k.boot.ended
+	if k.boot.status != 0 {
+		return k.boot
+	}
+	in.running.Lock()
+	defer in.running.Unlock()
+	in.Lock()
+	defer in.Unlock()
+	if !k.isAlive() {
+		return &runscProcess{failure: errors.New("gVisor ended before the command could start")}
+	}
+	runsc, err := in.startRunsc(k, k.container.Exec, streams)
+	if err != nil {
+		return &runscProcess{failure: err}
+	}
+	return runsc
+}
+
+// startRunsc has runsc start a guest init. prepare returns runsc's command line. The caller holds both of init's locks.
+func (in *initProcess) startRunsc(
+	k *guestKernel, prepare func(gvisor.Process) ([]string, error), streams *lentStreams,
+) (*runscProcess, error) {
+	process := gvisor.Process{
+		Argv:         []string{mounts.GuestInitPath},
+		Terminal:     slices.Contains(streams.isTerminal[:], true),
+		Passed:       len(streams.passed),
+		Capabilities: in.guestCapabilities(),
+	}
+	argv, err := prepare(process)
+	if err != nil {
+		return nil, err
+	}
+	log, err := os.OpenFile(k.container.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	files := []uintptr{uintptr(streams.input), log.Fd(), log.Fd()}
+	if process.Terminal {
+		// runsc takes any one of the three for the terminal.
+		files[1] = files[0]
+		files[2] = files[0]
+	}
+	for _, fd := range streams.passed {
+		files = append(files, uintptr(fd))
+	}
+	// In a session of its own, what is typed reaches it only through the client.
+	attr := &syscall.ProcAttr{Env: []string{"HOME=/"}, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
+	var pid int
+	in.spawner.do(func() { pid, err = syscall.ForkExec(mounts.RunscPath, argv, attr) })
+	if err != nil {
+		return nil, fmt.Errorf("starting runsc: %w", err)
+	}
+	runsc := &runscProcess{ended: make(chan struct{})}
+	in.runscs[pid] = runsc
+	in.adopt(pid)
+	return runsc, nil
+}
+
+// explain says why a guest init is gone without having started its command. runsc was to start that guest init.
+func (k *guestKernel) explain(runsc *runscProcess) string {
+	if runsc.failure != nil {
+		return runsc.failure.Error()
+	}
+	<-runsc.ended
+	return k.container.Failure(runsc.status)
+}
+
+// listenToKeeper handles the keeper's reports, until the kernel has ended.
+func (in *initProcess) listenToKeeper(k *guestKernel) {
+	const longestReport = 16 << 20
+	lines := bufio.NewScanner(rawfd.Borrowed(k.keeper.fd))
+	lines.Buffer(nil, longestReport)
+	for lines.Scan() {
+		var r keeperReport
+		switch err := json.Unmarshal(lines.Bytes(), &r); {
+		case err != nil:
+		case r.TooMany && k.isAlive():
+			in.killAll(sandbox.StopTasks)
+		case len(k.answers) < cap(k.answers):
+			k.answers <- r
+		}
+	}
+	k.isGone.Store(true)
+	k.keeper.close() // on which the keeper exits, if it is still there
+	close(k.answers)
+}
+
+// tell sends the keeper a message. It does not wait, since the keeper may be paused.
+func (k *guestKernel) tell(message any) {
+	go func() { _ = send(k.keeper, message) }() // if the keeper is gone, so are the commands
+}
+
+// ask sends the keeper the question that build returns, and waits a moment for the answer. The caller holds
+// initProcess.running.
+func (k *guestKernel) ask(build func(number int) any) (_ keeperReport, isAnswered bool) {
+	k.asked++
+	k.tell(build(k.asked))
+	patience := time.After(time.Second)
+	for {
+		select {
+		case r, isOpen := <-k.answers:
+			if !isOpen || r.Number == k.asked { // any other was too late for its own question
+				return r, isOpen
+			}
+		case <-patience:
+			return keeperReport{}, false
+		}
+	}
+}
+
+// liveKernel returns the kernel, or nil if none is running.
+func (in *initProcess) liveKernel() *guestKernel {
+	in.Lock()
+	defer in.Unlock()
+	if !in.kernel.isAlive() {
+		return nil
+	}
+	return in.kernel
+}
+
+// takeCensus sets in.census, just before a pause. Only the keeper can see the processes under gVisor, and it is paused
+// with them. If the keeper does not answer, a git may be running.
+func (in *initProcess) takeCensus() {
+	in.census = census{}
+	k := in.liveKernel()
+	if k == nil {
+		return
+	}
+	replaced := in.heldByKernel(k, func(st unix.Stat_t) bool { return fsx.Mode(st.Mode).IsRegular() && st.Nlink == 0 })
+	began := fsx.FileClock()
+	answer, isAnswered := k.ask(func(number int) any { return censusRequest{number, replaced} })
+	in.census = answer.Census
+	in.census.at = began
+	in.census.RunsGit = in.census.RunsGit || !isAnswered && k.isAlive()
+}
+
+// heldByKernel returns the paths in the project of the files that gVisor has open on the host, and that pass a test.
+func (in *initProcess) heldByKernel(k *guestKernel, test func(unix.Stat_t) bool) (paths []string) {
+	descriptors := fmt.Sprintf("/proc/%d/fd", k.container.Pid())
+	for _, fd := range proc.Numbered(descriptors) {
+		link := fmt.Sprint(descriptors, "/", fd)
+		var st unix.Stat_t
+		if unix.Stat(link, &st) != nil || !test(st) {
+			continue
+		}
+		target, _ := os.Readlink(link) // it may have been closed
+		if path := in.inView(target); fsx.Within(path, in.Project) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// announce has the keeper raise events for what a client has changed. Without gVisor, the host's kernel has done that.
+func (in *initProcess) announce(r announceRequest) {
+	if k := in.liveKernel(); k != nil {
+		k.tell(r)
+	}
+}
+
+// findFIFOs returns the FIFOs in the project that only gVisor has. gVisor makes none on the host. It does keep the
+// directory of each one open, so the project need not be searched. The caller holds in.running.
+func (in *initProcess) findFIFOs() (fifos []string) {
+	k := in.liveKernel()
+	if k == nil {
+		return nil
+	}
+	dirs := in.heldByKernel(k, func(st unix.Stat_t) bool { return fsx.Mode(st.Mode).IsDir() })
+	answer, _ := k.ask(func(number int) any { return fifosRequest{number, dirs} })
+	for _, path := range answer.FIFOs {
+		if fsx.Beneath(string(path), in.Project) && !fsx.Probe(string(path)).Exists() {
+			fifos = append(fifos, string(path))
+		}
+	}
+	slices.Sort(fifos)
+	return fifos
+}
