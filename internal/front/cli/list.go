@@ -145,7 +145,7 @@ func branchColumn(w workspace.Info) string {
 	case w.Branch == "":
 		return ""
 	case w.Merged:
-		return text.Path(w.Branch) + " (merged)"
+		return text.Path(w.Branch) + " (commits merged)"
 	}
 	return fmt.Sprintf("%s (%d ahead, %d behind)", text.Path(w.Branch), w.Ahead, w.Behind)
 }

@@ -44,7 +44,11 @@ func (r reading) summarise(ctx context.Context, config policy.Config) (s summary
 		return summary{}, err
 	}
 	s = summary{Key: key}
-	s.Changes = len(status.Listed())
+	listed := status.Listed()
+	if r.head.Branch != nil { // its commits have a column of their own
+		listed = slices.DeleteFunc(listed, func(c *plan.Change) bool { return c.Scope == plan.Git })
+	}
+	s.Changes = len(listed)
 	s.Conflicts = len(status.Conflicts())
 	s.Findings = len(status.Findings)
 	s.Added, s.Removed = status.Lines()

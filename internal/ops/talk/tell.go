@@ -129,6 +129,9 @@ func (t *telling) addFacts(requests []store.Request) {
 		return !slices.Contains(known, key)
 	}
 	conflicts := slices.DeleteFunc(t.merged.Conflicts(), func(c *plan.Change) bool { return t.isHidden(c.Path) })
+	if t.head.OnBranch() != nil {
+		conflicts = nil // they are with whatever the user has checked out, which a branch need never meet
+	}
 	for _, c := range conflicts[:min(len(conflicts), mostConflicts)] {
 		if isNew(c.Path) {
 			t.news.conflicts = append(t.news.conflicts, t.merged.Name(c.Path))

@@ -97,7 +97,9 @@ func (t *task) useCatchUp(result catchup.Result) {
 	h.CatchUp = result.CatchUp
 	h.Git = result.Git
 	h.Ground = result.Ground
-	t.conflicts = result.Conflicts
+	if h.Branch == nil { // a branch is not meant to see the user's checkout, wherever that has gone
+		t.conflicts = result.Conflicts
+	}
 	if operation := result.Frozen.Operation; operation != "" && !store.IsInternal(t.workspace.Name) {
 		t.notifyOnce("your " + operation + " is half done; the task sees its files as edits that are not staged")
 	}
