@@ -30,7 +30,7 @@ type call struct {
 	session  string
 	args     []string
 	attached bool   // the prompt has more than its text, such as a file
-	reviewed string // the digest that /review showed, if that was the prompt before
+	reviewed string // the digest of the changes that /review showed, if /review was the previous prompt
 }
 
 func commands() []command {
@@ -156,7 +156,8 @@ func usage(problem, next string) error {
 	return workspace.NewError(workspace.ErrUsage, errors.New(problem), next)
 }
 
-// checkPaths refuses a call that may be meant for fewer files than its arguments say.
+// checkPaths refuses a call with an attachment or a flag. The user may have meant either to narrow the command, which
+// would otherwise apply or discard every file.
 func (c call) checkPaths() error {
 	if c.attached {
 		return usage("nothing was done, since a command takes no attachments", "remove them, and type any paths")

@@ -73,8 +73,8 @@ func (r *relay) fromAgent(m message) {
 	}
 }
 
-// takeAnswer passes on the agent's response to a request of the editor's. Any other response is dropped, so that the
-// agent can't answer for the relay.
+// takeAnswer passes on the agent's response to a request of the editor's. Any other response is dropped, or the
+// agent could fake the outcome of a command such as /apply.
 func (r *relay) takeAnswer(m message) {
 	r.mu.Lock()
 	q := r.pending[m.key()]

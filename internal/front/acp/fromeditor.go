@@ -15,7 +15,8 @@ import (
 // opensSession lists the methods that start or continue a session in some directory.
 var opensSession = []string{"session/new", "session/load", "session/resume", "session/fork"}
 
-// readEditor handles the editor's messages in order, until its stream ends. A bad line costs only itself.
+// readEditor handles the editor's messages in order, until the editor's stream ends. A bad line gets an error, and
+// the conversation goes on.
 func (r *relay) readEditor(editor io.Reader) {
 	lines := bufio.NewReaderSize(editor, 64<<10)
 	hasAsked := false
@@ -70,7 +71,8 @@ func (r *relay) fromEditor(m message) {
 	}
 }
 
-// takeRequest answers a request of the editor's, or else passes it on, changed as need be.
+// takeRequest answers an editor's request if it is one of the relay's commands, or is invalid. Any other request goes
+// to the agent, without what the agent may not have, and with the notice if the request is a prompt.
 func (r *relay) takeRequest(m message) {
 	params := member[object](decode(m.Params))
 	q := &request{message: m, session: member[string](params, "sessionId")}
@@ -91,7 +93,7 @@ func (r *relay) takeRequest(m message) {
 		if r.startCommand(q, params) {
 			return
 		}
-		if err = r.whyEnded(); err == nil { // a notice is given out only once
+		if err = r.whyEnded(); err == nil { // a notice is given out once, so a dead agent must not use one up
 			r.beginTurn(q, params)
 		}
 	case isChanged:
@@ -126,7 +128,7 @@ func (r *relay) whyEnded() error {
 	return r.ended
 }
 
-// await notes that the agent is to answer a request. It fails if the agent is gone.
+// await adds a request to those that the agent has yet to answer. It does not block, and fails if the agent is gone.
 func (r *relay) await(q *request) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

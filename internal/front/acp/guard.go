@@ -35,7 +35,8 @@ func isService(method string) bool {
 		strings.Contains(joined, "textfile") || strings.Contains(joined, "terminal")
 }
 
-// showsRealFiles reports whether the editor sends a method by itself, with the content of any file that is open.
+// showsRealFiles reports whether a method carries the content of files that are open in the editor. The editor sends
+// these methods unasked, even for a file that is hidden from the agent.
 func showsRealFiles(method string) bool {
 	return strings.HasPrefix(method, "document/") || strings.HasPrefix(method, "nes/")
 }
@@ -59,7 +60,8 @@ func withholdServices(params object) {
 
 // checkGreeting checks the agent's answer to initialize, and removes its offer to suggest edits.
 func checkGreeting(result any) error {
-	// Some parsers fill a structure from an array too, where no key would show withholdLogins what a value means.
+	// This also refuses an answer that is an array. Some editors would read its items as fields by position, and
+	// withholdLogins, which goes by names, would miss a login command there.
 	if version := member[json.Number](result, "protocolVersion"); version != "1" {
 		return errors.New("the agent does not speak version 1 of the protocol")
 	}
@@ -68,7 +70,7 @@ func checkGreeting(result any) error {
 }
 
 // withholdLogins removes, at any depth of the agent's response, the ways to sign in for which the editor would run a
-// program. Of each other way it keeps only the texts.
+// program. Each remaining way keeps only its ID, name and description.
 func withholdLogins(value any) {
 	switch value := value.(type) {
 	case []any:
@@ -132,6 +134,6 @@ func hasItems(server any, name string) bool {
 }
 
 func isLocal(host string) bool {
-	address, _ := netip.ParseAddr(host) // a name gives the zero address, which is neither
+	address, _ := netip.ParseAddr(host) // a host name gives the zero address, which passes neither test
 	return address.IsLoopback() || address.IsUnspecified() || strings.HasSuffix("."+strings.ToLower(host), ".localhost")
 }

@@ -15,8 +15,8 @@ var grants = map[string]time.Duration{"briefly": 15 * time.Minute, "today": 8 * 
 // question is a request for the user's permission to reach a host.
 type question struct{ host, session, toolCall string }
 
-// askAboutHost asks the user whether the agent may reach a host that it has just been refused. Between turns the user
-// is not looking, and there is no session to ask in.
+// askAboutHost asks the user whether the agent may reach a host that it has just been refused. It asks only during a
+// turn: between turns the user is not looking, and the relay can't tell which session to ask in.
 func (r *relay) askAboutHost(host, reason string) {
 	turns := r.turns()
 	if len(turns) == 0 {
@@ -84,7 +84,7 @@ func (r *relay) takeDecision(m message) bool {
 	return true
 }
 
-// takeGrants returns a sentence for the agent about the hosts that the user has allowed, once.
+// takeGrants returns a sentence that tells the agent which hosts the user has allowed since the last call, or "".
 func (r *relay) takeGrants() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -44,7 +44,7 @@ type message struct {
 
 func (m message) isRequest() bool { return m.Method != "" && m.ID != nil }
 
-// key returns the message's ID in one spelling, for matching a response with its request.
+// key returns the message's ID in a canonical form, since a response may escape the ID differently from its request.
 func (m message) key() string { return string(encode(decode(m.ID))) }
 
 // line returns the message as it is sent.
@@ -62,8 +62,8 @@ func (m message) line() []byte {
 	add("params", m.Params)
 	add("result", m.Result)
 	add("error", m.Error)
-	// Some readers end a line at a carriage return, which JSON allows between tokens, or at a character that text.JSON
-	// escapes. They would find a message of the agent's own making inside this one.
+	// Some readers end a line at a carriage return, which JSON allows between tokens, or at a character such as U+2028,
+	// which text.JSON escapes. With either, the agent could hide a second, unchecked message inside this one.
 	line = bytes.ReplaceAll(line, []byte("\r"), nil)
 	return append(text.JSON(line), "}\n"...)
 }
@@ -106,7 +106,7 @@ func skipLine(from *bufio.Reader) {
 	}
 }
 
-// envelope is the members of a message by their exact names. Of a repeated member it has the last.
+// envelope holds the members of a message by their exact names. If a name is repeated, the last value counts.
 type envelope map[string]json.RawMessage
 
 // split returns the messages on a line: one, or those of a batch. The protocol has no batches, so each message is
@@ -127,7 +127,8 @@ func split(line []byte) ([]envelope, error) {
 	return batch, nil
 }
 
-// parse keeps only the members of JSON-RPC. With an error, the result still has the message's ID, if that is usable.
+// parse makes a message of an envelope, and drops any member that JSON-RPC does not define. Even with an error, the
+// result has the ID if that is valid, so that the caller can answer.
 func parse(members envelope) (m message, _ error) {
 	m.ID = members["id"]
 	if m.ID != nil && !isID(m.ID) {
@@ -186,11 +187,11 @@ func encode(value any) json.RawMessage {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // every value here is plain, or was JSON before
+	_ = encoder.Encode(value) // can't fail: values here are strings, numbers, maps and lists, or decoded JSON
 	return bytes.TrimSpace(out.Bytes())
 }
 
-// member follows names down through nested objects. It returns the zero value unless a T is there.
+// member returns value[names[0]][names[1]]… from nested objects, or the zero value if that is missing or is not a T.
 func member[T any](value any, names ...string) T {
 	for _, name := range names {
 		members, _ := value.(object)

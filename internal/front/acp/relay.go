@@ -13,32 +13,33 @@ import (
 )
 
 const (
-	// grace is how long the agent has to end after its input has, and how long the editor has to ask anything.
+	// grace is how long the agent may take to exit once the editor has gone. It is also how long the relay waits for
+	// the editor's first request, in order to answer that request with the reason why the agent can't start.
 	grace = 2 * time.Second
 	// backlog is how many messages may wait for the agent to read them.
 	backlog = 4096
-	// patience is how long a side that has stopped reading is waited for.
+	// patience is how long the relay waits for an editor or an agent that has stopped reading.
 	patience = 10 * time.Second
 )
 
 // relay is one connection between an editor and an agent. One goroutine reads each side.
 type relay struct {
 	ctx       context.Context
-	workspace *workspace.Workspace // as Live returns it
+	workspace *workspace.Workspace // a Live handle, which can apply and rewind while the agent runs
 	log       *agentLog
 	toAgent   chan []byte
 	stopping  context.Context // ends when there is a reason to stop the agent
 	stop      context.CancelCauseFunc
-	asked     chan struct{} // closed when the editor's first request has been taken
+	asked     chan struct{} // closed once the editor's first request is answered or passed on
 
-	offered offer // only the agent's reader uses it
+	offered offer // has no lock, since only the goroutine in readAgent uses it
 
 	writing sync.Mutex // held for each message to the editor
 	editor  io.Writer
 
 	// acting is held while the workspace's history changes: as a turn begins or ends, and for a user's command.
 	acting   sync.Mutex
-	reviewed string // the digest that /review has just shown, if any
+	reviewed string // the digest of the changes that /review showed, if /review was the latest prompt
 
 	mu            sync.Mutex          // guards the fields below
 	pending       map[string]*request // the editor's requests that the agent has yet to answer, by message.key
@@ -98,7 +99,7 @@ func Run(ctx context.Context, w *workspace.Workspace, cmd workspace.Command) (*w
 	result, err := agent.Wait()
 	output.Close()
 	if errors.Is(err, io.ErrClosedPipe) {
-		err = nil // the fault says why the stream was closed
+		err = nil // supervise closed the pipe, and r.fault has the reason
 	}
 	r.takeLeave(editorGone, func() {
 		<-drained
@@ -110,8 +111,9 @@ func Run(ctx context.Context, w *workspace.Workspace, cmd workspace.Command) (*w
 	return result, cmp.Or(err, r.fault())
 }
 
-// takeLeave calls last, which may write to the editor, and waits until the editor has all its answers. An editor that
-// has closed its stream may never read them, and is waited for only a while.
+// takeLeave finishes with the editor once the agent is gone. It calls last, which may write to the editor, and returns
+// when every answer is written. An editor that has closed its stream may never read those answers, so the wait for
+// such an editor ends after patience.
 func (r *relay) takeLeave(editorGone <-chan struct{}, last func()) {
 	done := inBackground(func() {
 		last()
@@ -142,10 +144,10 @@ func inBackground(work func()) (done <-chan struct{}) {
 	return finished
 }
 
-// errEditorGone is the ordinary end of a connection whose agent does not end by itself.
+// errEditorGone is the reason for stopping an agent that outlives its editor. Run does not report it as a failure.
 var errEditorGone = errors.New("the editor has closed the connection")
 
-// supervise waits for the agent to end, or stops the agent when there is a reason to.
+// supervise waits for the agent to end, or stops the agent once r.stop has been called.
 func (r *relay) supervise(agent *workspace.Session, editorGone <-chan struct{}, fromAgent io.Closer) {
 	for {
 		select {
@@ -156,19 +158,19 @@ func (r *relay) supervise(agent *workspace.Session, editorGone <-chan struct{}, 
 			defer time.AfterFunc(grace, func() { r.stop(errEditorGone) }).Stop()
 		case <-r.stopping.Done():
 			fromAgent.Close()   // nothing more of the agent's is passed on
-			_, _ = agent.Stop() // Wait returns the same
+			_, _ = agent.Stop() // Run gets the same result and error from Wait
 			return
 		}
 	}
 }
 
-// reject has the agent stopped for breaking the protocol.
+// reject asks supervise to stop an agent that has broken the protocol.
 func (r *relay) reject(reason error) {
 	r.stop(workspace.NewError(workspace.ErrFailed, fmt.Errorf("the agent was stopped: %w", reason),
 		"check that its command speaks the Agent Client Protocol, and prints nothing else"))
 }
 
-// fault returns the first reason that there was to stop the agent, or nil.
+// fault returns why the relay has decided to stop the agent, or nil if the relay has not.
 func (r *relay) fault() error { return context.Cause(r.stopping) }
 
 func (r *relay) explainEnd(result *workspace.Result) error {
@@ -180,7 +182,7 @@ func (r *relay) explainEnd(result *workspace.Result) error {
 	return workspace.NewError(workspace.ErrFailed, cause, "read the agent's log in the editor, and start it again")
 }
 
-// abandon answers the requests that the agent has left open, and has all later requests answered in the same way.
+// abandon sends the error why for each request that the agent has left unanswered. Later requests get that error too.
 func (r *relay) abandon(why error) {
 	r.mu.Lock()
 	r.ended = why
@@ -217,7 +219,7 @@ func (r *relay) send(m message) {
 	}
 }
 
-// update sends the editor news of a session.
+// update sends the editor a session/update notification, which the editor shows in the session's panel.
 func (r *relay) update(session string, update object) {
 	r.send(message{Method: "session/update", Params: encode(object{"sessionId": session, "update": update})})
 }
@@ -237,7 +239,7 @@ func (r *relay) feed(agent io.WriteCloser, editorGone <-chan struct{}) {
 	for {
 		select {
 		case line := <-r.toAgent:
-			_, _ = agent.Write(line) // supervise sees the agent's end
+			_, _ = agent.Write(line) // fails only if the agent has ended, which supervise handles
 		case <-editorGone:
 			if len(r.toAgent) == 0 {
 				return

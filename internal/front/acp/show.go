@@ -12,7 +12,8 @@ import (
 	"github.com/ws/ws/review"
 )
 
-// An editor lays out every diff at once, and each diff holds both versions of its file in full.
+// These limits keep the editor responsive: it lays out every diff at once, and each diff holds both versions of its
+// file in full.
 const (
 	mostDiffs     = 200
 	mostDiffBytes = 8 << 20
@@ -28,7 +29,8 @@ func (r *relay) say(session, words string) {
 	r.update(session, object{"sessionUpdate": "agent_message_chunk", "content": verbatim("ws: " + words)})
 }
 
-// verbatim returns a block that shows a text as it is. Editors render Markdown, and a task chooses the names in a text.
+// verbatim returns a block that shows a text as code. Editors render Markdown, so a file name that the agent has chosen
+// could otherwise become a link or an image.
 func verbatim(content string) object {
 	excerpt := text.NewExcerpt(longestText)
 	_, _ = excerpt.Write([]byte(content)) // it never fails
@@ -81,7 +83,7 @@ func (r *relay) showChanges(ctx context.Context, session, title string, changes 
 	})
 }
 
-// countOf sums up a review without any name, since an editor may render a title as Markdown.
+// countOf sums up a review for a title. It names no file, since an editor may render the title as Markdown.
 func countOf(changes *review.Review) string {
 	var parts []string
 	count := func(n int, noun string) {
@@ -95,7 +97,7 @@ func countOf(changes *review.Review) string {
 	return strings.Join(parts, ", ")
 }
 
-// diffOf returns a change as the protocol's diff, or nil if that can't show the change truly.
+// diffOf returns a change as the protocol's diff, or nil if a diff would mislead or would show a hidden file.
 func diffOf(c *review.Change) object {
 	before, beforeIsText := textOf(c.Before())
 	after, afterIsText := textOf(c.New)

@@ -14,7 +14,7 @@ import (
 type turn struct {
 	label  string
 	began  time.Time
-	notice string // the workspace's notice, unless that has been returned
+	notice string // the notice for this prompt; "" once returnNotice has saved it for the next turn
 }
 
 // turns returns the prompts that the agent is working on. Each session can have one.
@@ -41,7 +41,8 @@ func (r *relay) beginTurn(q *request, params object) {
 		r.say(q.session, "The agent may not be told all that is new: "+explain(err))
 	}
 	q.turn = &turn{label: label, began: time.Now(), notice: notice}
-	// An agent knows a command of its own only at the start of a prompt, and shows its model no more of that prompt.
+	// A notice can't go with one of the agent's slash commands. In front, the notice would hide the command from the
+	// agent; behind, it would not reach the model.
 	if strings.HasPrefix(firstText(blocks), "/") {
 		r.returnNotice(q)
 	} else if news := paragraphs(notice, r.takeGrants()); news != "" {

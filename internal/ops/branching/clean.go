@@ -23,7 +23,7 @@ import (
 
 // startClean makes a branch's head without a sandbox, if the branch starts at the user's HEAD and the project is a
 // clean checkout of that commit. A snapshot is then all that the branch needs. Otherwise startClean returns nil. The
-// caller keeps layers from being collected.
+// caller must keep layers from being collected until it has recorded the head.
 func startClean(ctx context.Context, w project.Workspace, branch, commit string) (*store.Head, error) {
 	p, repo := w.Project, w.Project.Repo()
 	if repo.HEAD().Commit != commit || mayDifferFromCheckout(repo) {
@@ -56,15 +56,17 @@ func mayDifferFromCheckout(repo gitrepo.Repo) bool {
 
 // cleanGit is git's state for a new branch at the user's HEAD, when nothing is staged.
 type cleanGit struct {
-	entries   []overlay.Entry // the workspace's
+	entries   []overlay.Entry // the changes to git's state that create the branch and switch to it
 	staged    index.Index     // has exactly the commit's files
 	indexTime int64           // when the index was written
 }
 
-// readCleanGit returns nil unless the user is at the commit, has nothing staged or half done, and lacks the branch.
+// readCleanGit works out git's state for the new branch. It returns nil unless the user is at the commit, has nothing
+// staged, has no merge or rebase under way, and has no branch of that name.
 func readCleanGit(ctx context.Context, w project.Workspace, branch, commit string) (*cleanGit, error) {
 	p, repo := w.Project, w.Project.Repo()
-	// The ref comes first, so that the branch's first run can reuse the frozen state.
+	// Keep writes a ref, which would outdate a frozen copy of git's state. So Keep comes first, and the branch's first
+	// run can reuse the copy that is made here.
 	if err := pending.Keep(ctx, p, commit); err != nil {
 		return nil, err
 	}

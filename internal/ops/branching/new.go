@@ -1,5 +1,8 @@
 // Package branching starts a workspace that keeps a git branch, for "ws new".
 //
+// A workspace's ground is the files beneath its changes; here, a snapshot of the project that is made to match the
+// branch's commit. A head is the record of a workspace's present state. Git's is always written HEAD.
+//
 // # Invariants
 //
 //   - The workspace has the commit's files and the user's ignored files, and none of the user's uncommitted edits.
@@ -11,7 +14,7 @@
 // The user is on main with an uncommitted edit in a, and runs ws new fix --from v1. In a throwaway workspace on a
 // snapshot, git cleans the tree and checks out v1 as the branch fix. Git does that itself, so that filters, attributes,
 // sparse patterns and submodules come out as they would in any checkout. The files that git has changed, a among them,
-// then become a layer of the new workspace's ground, and so are no change of the workspace's.
+// then become a layer of the new workspace's ground, so a review does not list them as changes.
 //
 // If the project is a clean checkout of the commit already, the snapshot is the ground, and no sandbox is needed.
 package branching
@@ -41,8 +44,11 @@ import (
 
 // checkOut is the script that takes the project to the commit $2, as the branch $1.
 //
-// It cleans first, so that what is ignored today stays. Git rewrites only the files whose content differs, so all are
-// removed if the attributes that convert them differ, and so is a file whose line endings are not a checkout's.
+// It cleans before it checks out, so that the user's present ignore rules decide which untracked files stay.
+//
+// Git rewrites only those files whose content differs from the commit's, which could leave the others with the wrong
+// line endings or filters. So the script first removes every tracked file if any .gitattributes differs, and also
+// removes each file that should have CRLF and has LF.
 const checkOut = `git() { command git -c core.hooksPath=/dev/null "$@"; }
 git clean -qfd
 recurse=--no-recurse-submodules
@@ -61,8 +67,8 @@ git checkout -qf $recurse -B "$1" "$2" --`
 // WorkspaceName returns the name of the workspace that keeps a branch. A workspace's name can't hold a slash.
 func WorkspaceName(branch string) string { return strings.ReplaceAll(branch, "/", "-") }
 
-// New makes the workspace w, on the branch name. If the user has no such branch, it starts at the revision from, or
-// at HEAD if from is "".
+// New makes the workspace w, on the branch name. If the user has no such branch, the branch starts at the revision
+// from, or at HEAD if from is "".
 func New(ctx context.Context, w project.Workspace, name, from string) error {
 	p := w.Project
 	branch, start, err := choose(ctx, w, name, from)
@@ -113,10 +119,10 @@ func startByCheckout(
 	closeAside := func(*store.Head) error {
 		return p.Store.Record(context.WithoutCancel(ctx), store.Set{Workspace: slot})
 	}
-	if err := control.WhenAtRest(ctx, aside, closeAside); err != nil { // a ws that was killed may have left one
+	if err := control.WhenAtRest(ctx, aside, closeAside); err != nil { // a killed ws may have left it open
 		return err
 	}
-	defer closeAside(nil) // or else the collector closes it
+	defer closeAside(nil) // if this fails, the next garbage collection closes the throwaway workspace
 	users := p.Repo().HEAD()
 	if err := runCheckout(ctx, aside, name, start); err != nil {
 		return err
@@ -187,8 +193,8 @@ func resolve(ctx context.Context, repo gitrepo.Repo, revision string) (branch, c
 	return branch, commit, nil
 }
 
-// sandboxed returns a command on a snapshot. Git reads only the user's own configuration there, which the standard
-// profile shows.
+// sandboxed returns a command that runs on a snapshot, under the standard profile and in no image, whatever the project
+// is configured to use. Git needs the user's own configuration for a checkout, and the standard profile shows that.
 func sandboxed(w project.Workspace, argv ...string) session.Command {
 	return session.Command{
 		Argv:           argv,
@@ -214,7 +220,8 @@ func runCheckout(ctx context.Context, aside project.Workspace, name, commit stri
 	return err
 }
 
-// headFrom returns the head of a workspace whose ground is what the checkout has left in the workspace made.
+// headFrom returns the new workspace's head. Its ground has the files that git has left in the throwaway workspace,
+// whose head is made. The argument users is where the user's HEAD was before the checkout.
 func headFrom(p *project.Project, made *store.Head, users gitstate.HEAD) (*store.Head, error) {
 	layers, repo := p.Store.Layers, p.Repo()
 	entries, err := layers.Fold(made.Layers())

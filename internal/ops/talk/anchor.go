@@ -12,7 +12,7 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// reach is how many lines on each side of a commented line its anchor describes.
+// reach is how many lines an anchor has hashes of, on each side of the commented line.
 const reach = 100
 
 // hashLines returns a hash of each line. Indentation does not count, so a line that moves into a block stays the same.
@@ -32,7 +32,8 @@ func hashesOf(a store.Anchor) (hashes []string) {
 	return hashes
 }
 
-// anchorAt describes a line of a file, or with line 0 the start of the file.
+// anchorAt returns the anchor for a line of a file. Line 0 stands for the whole file: that anchor has the file's first
+// lines, by which the file is recognised after a rename.
 func anchorAt(lines []string, line int) store.Anchor {
 	a := store.Anchor{Line: line, First: max(line-1-reach, 0)}
 	a.Hashes = []byte(strings.Join(hashLines(lines[a.First:min(line+reach, len(lines))]), ""))
@@ -77,7 +78,7 @@ func onlyIndex(hashes []string, hash string) int {
 	return at
 }
 
-// resemblance returns how many of an anchor's different lines a file has, in percent.
+// resemblance returns the percentage of an anchor's distinct lines that also occur in a file.
 func resemblance(a store.Anchor, lines []string) int {
 	old := slices.Compact(slices.Sorted(slices.Values(hashesOf(a))))
 	now := slices.Sorted(slices.Values(hashLines(lines)))

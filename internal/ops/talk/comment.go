@@ -21,7 +21,7 @@ import (
 // longestComment is the most bytes that a comment may take in a notice, so that any comment fits in one.
 const longestComment = 2500
 
-// Comment is a comment with the place that it has now. workspace.Comment explains the fields.
+// Comment is a comment at its present file and line. workspace.Comment explains the fields.
 type Comment struct {
 	ID       int64
 	Path     string
@@ -117,7 +117,8 @@ func List(ctx context.Context, w project.Workspace) (list []Comment, _ error) {
 type files struct {
 	workspace project.Workspace
 	merged    *plan.Plan
-	// isUnmerged asks for the task's own versions. A task that stands still does not see the user's later edits.
+	// isUnmerged asks for the task's own versions, without the user's later edits merged in. Once a task has committed
+	// or switched branches it no longer sees those edits, so merged line numbers would be wrong for its agent.
 	isUnmerged bool
 }
 
@@ -162,8 +163,8 @@ func (f files) place(ctx context.Context, stored store.Comment) Comment {
 	return c
 }
 
-// renamed returns the new file that is most like the one that an anchor was in, or nil. The plan's own renames won't
-// do, since the old name may have existed only in an earlier step.
+// renamed returns the added file that is most like an anchor's vanished file, or nil. The plan detects renames too, but
+// only of real files, and the anchor's file may have existed only in an earlier step.
 func (f files) renamed(a store.Anchor) (found *plan.Change) {
 	const mostRead = 500
 	added := slices.DeleteFunc(slices.Clone(f.merged.Changes), func(c *plan.Change) bool {

@@ -1,15 +1,16 @@
 // Package talk carries what the user has to say to a workspace's agent.
 //
 // A comment is a remark of the user's on a file or a line. Its anchor is what finds that line again after edits. A
-// reversal is a rewind, revert, discard or undo. A fact is something that stays so for a while: a conflict, or a host
-// that was refused. A notice is the text that tells an agent of the comments, reversals and facts that are new to it.
+// reversal is a rewind, revert, discard or undo. A fact is a lasting condition: a file in conflict, or a host that
+// was refused. A notice is the text that tells an agent of the comments, reversals and facts that are new to it.
 //
 // # Invariants
 //
-//   - All of this is worked out from the journal (store.Talk), which no task can reach. So only the user can comment.
-//   - A notice is returned only once the journal says that it was told, so nothing is told twice, unless
-//     Untell says that the notice was lost.
-//   - Whatever a task may have chosen, such as a file's name, goes into a notice only through quote.
+//   - Comments are kept in the journal (store.Talk), which no task can reach. So only the user can comment.
+//   - Tell records a notice in the journal before returning the notice, so the agent hears nothing twice. If the
+//     notice then fails to reach the model, Untell makes its contents new again.
+//   - Whatever a task may have chosen, such as a file's name, goes into a notice only through the function quote,
+//     so that the model can't take a task's text for the user's words.
 //   - A notice is at most longestNotice bytes. Comments that don't fit wait for the next notice.
 //
 // # Example

@@ -21,10 +21,11 @@ import (
 type Options struct {
 	// Facts adds conflicts and refused hosts. Finding the conflicts takes about as long as ws status.
 	Facts bool
-	// SkipReversals counts the reversals as told, for an agent that has just made one itself.
+	// SkipReversals marks the reversals as told and leaves them out, for an agent that has just made one itself.
 	SkipReversals bool
-	// Sandbox holds the agent's settings, if the agent is not the workspace's running task. A notice has no line of a
-	// file that the agent can't see, and names such a file only if the user has commented on it.
+	// Sandbox holds the agent's settings, if the agent is not the workspace's running task, as with an MCP client.
+	// They say which files the agent can't see. A notice quotes no line of such a file,
+	// and names such a file only if the user has commented on it.
 	Sandbox *session.Overrides
 }
 
@@ -38,7 +39,7 @@ func Tell(ctx context.Context, w project.Workspace, o Options) (notice string, _
 		return "", err
 	}
 	if h := state.Head(w.Name); o.Sandbox != nil && h.HasRun() && h.Run.Agent.Name != "" {
-		return "", nil // the news is for the agent that runs in the workspace, and not for one that looks in
+		return "", nil // the news is kept for the agent that runs in the workspace, so an MCP client gets none
 	}
 	err = s.LockTelling(ctx, func() (err error) {
 		t := &telling{workspace: w, options: o}
@@ -55,7 +56,7 @@ func Untell(ctx context.Context, w project.Workspace, notice string) error {
 	return s.LockTelling(ctx, func() error { return s.Record(ctx, void) })
 }
 
-// keyOf returns what stands for a text in the journal.
+// keyOf returns a short hash, which the journal holds in place of a text.
 func keyOf(text string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))) }
 
 // telling holds the state of one Tell.
@@ -76,7 +77,7 @@ func (t *telling) run(ctx context.Context) (string, error) {
 		return "", err
 	}
 	facts, isUpToDate := state.UpToDate(w.Name)
-	talk := store.Talk{Facts: facts} // with UpTo 0, a record of new facts settles no reversal
+	talk := store.Talk{Facts: facts} // UpTo stays 0, so recording new facts marks no reversal as told
 	if !isUpToDate {
 		talk, err = s.Talk(ctx, w.Name)
 	}
@@ -117,8 +118,8 @@ func (t *telling) run(ctx context.Context) (string, error) {
 	return notice, nil
 }
 
-// addFacts adds the conflicts and refused hosts that the agent does not know of. One that has ended is forgotten, and
-// so is news if it comes back.
+// addFacts adds the conflicts and refused hosts that the agent does not know of. A fact that no longer holds is
+// forgotten, so the agent is told again if the fact comes back.
 func (t *telling) addFacts(requests []store.Request) {
 	const mostConflicts = 200 // the journal gets a key for each
 	known := t.told.Facts
@@ -150,7 +151,7 @@ func (t *telling) addReversals(ctx context.Context, all []store.Reversal) {
 		item := reversal{verb: r.Verb, of: r.Of, isWhole: r.Became == nil, step: r.Became.LastStep()}
 		item.files = t.filesOf(r)
 		if r.Verb == "rewind" {
-			steps, _ := s.Steps(ctx, r.Was) // the notice is true without labels
+			steps, _ := s.Steps(ctx, r.Was) // after an error the notice only lacks the turns' prompts
 			for _, step := range steps[min(item.step, len(steps)):] {
 				if step.Command.Label != "" {
 					item.labels = append(item.labels, string(step.Command.Label))
@@ -185,7 +186,7 @@ func (t *telling) filesOf(r store.Reversal) (names []string) {
 	return names
 }
 
-// isSameChange reports whether two entries for one path, either of which may be nil, leave the same there.
+// isSameChange reports whether two entries for one path, either of which may be nil, leave the same file there.
 func isSameChange(a, b *overlay.Entry) bool {
 	isNone := func(e *overlay.Entry) bool { return e == nil || e.Unchanged() }
 	if isNone(a) || isNone(b) {

@@ -28,7 +28,7 @@ var detachKey = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // Attach connects the terminal of this process to a detached command, until the user presses the detach key, the
-// command ends, another viewer takes over, or ctx ends. It then puts the terminal back in order.
+// command ends, another viewer takes over, or ctx ends. It then resets the modes that the command has set.
 func Attach(ctx context.Context, w project.Workspace, number int) (End, error) {
 	if native.IsTask(os.Getpid()) { // the holder checks that too, but gives no reason
 		return End{}, fault.New(fault.Usage, "a task can't attach to a command").Next("run that outside the sandbox")

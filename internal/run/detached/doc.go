@@ -1,16 +1,17 @@
 // Package detached lets a command outlive the user's terminal.
 //
 //   - The holder is the ws process that runs the command. It is an ordinary foreground ws, but in a session of its own,
-//     whose terminal is a pseudo-terminal. The holder also has the other end of that terminal, the master.
+//     on a pseudo-terminal. The holder also keeps the other end of that terminal, the master, and so reads all that
+//     the command prints.
 //   - The launcher is the ws that the user started. It starts the holder, and waits until the command runs.
 //   - A viewer is a ws attach. It connects the user's terminal to the master, through the holder's socket.
 //
 // Each detached command of a workspace has a number, and a directory of that name in store.Folder.Terminals:
 //
 //	command     the command line, as the journal has it
-//	socket      answers for as long as the holder runs
+//	socket      accepts connections for as long as the holder runs
 //	output      the latest output
-//	output.old  the output before that, once there has been more than one file holds
+//	output.old  the output before that, once the first file has filled up
 //
 // # Invariants
 //
@@ -21,7 +22,7 @@
 // # Example
 //
 // The user runs "ws try --detach vim". Launch starts the holder, which calls Hold and then runs vim as it would in the
-// foreground. Until vim has started, the holder's standard error is the user's, so that is where a failure shows.
+// foreground. Until vim has started, the holder shares the user's standard error, so the user sees any failure.
 // Holder.Begin then lets the launcher return. Later, Attach gets the modes that vim has set and what vim has drawn, and
-// the holder changes the terminal's size to make vim draw all again. Holder.End sends the viewer the exit status.
+// the holder changes the terminal's size so that vim redraws. Holder.End sends the viewer the exit status.
 package detached

@@ -22,7 +22,7 @@ import (
 type Holder struct {
 	master   *os.File
 	launcher *os.File
-	answers  chan []byte   // for the command, from the screen
+	answers  chan []byte   // replies to the command's terminal queries, while no viewer is there to reply
 	stopped  chan struct{} // closed when readOutput has returned
 
 	// These are nil until Begin has succeeded.
@@ -35,8 +35,8 @@ type Holder struct {
 	end    *End    // nil until the command has ended
 }
 
-// Hold takes over the descriptors that Launch has passed to this process. It must be called before this process starts
-// any other, which would inherit them.
+// Hold takes over the descriptors that Launch has passed to this process. Call it before starting any child process,
+// which would inherit those descriptors.
 func Hold() (*Holder, error) {
 	if _, err := unix.IoctlGetUint32(masterFd, unix.TIOCGPTN); err != nil {
 		return nil, fault.New(fault.Usage, "this process was given no terminal to hold").Next("use ws try --detach")
@@ -54,9 +54,9 @@ func Hold() (*Holder, error) {
 	}, nil
 }
 
-// Begin is called when the command has started in a workspace. It starts to keep the output and to take viewers, makes
-// the terminal this process's standard error, and lets the launcher return. After an error, the caller must stop the
-// command, which nobody could reach.
+// Begin is called when the command has started in a workspace. It starts to store the output and to accept viewers,
+// points this process's standard error at the terminal, and lets the launcher return. After an error the caller must
+// stop the command, since nobody could attach to it or read its output.
 func (h *Holder) Begin(w project.Workspace, argv []string) (err error) {
 	h.place, h.listener, err = newPlace(w.Folder().Terminals(), text.Command(argv...))
 	if err == nil {
@@ -74,7 +74,7 @@ func (h *Holder) Begin(w project.Workspace, argv []string) (err error) {
 			_, _ = h.master.Write(answer) // the master is never closed
 		}
 	}()
-	_ = json.NewEncoder(h.launcher).Encode(Launched{Workspace: w.Name, Number: h.place.number}) // it may have gone
+	_ = json.NewEncoder(h.launcher).Encode(Launched{Workspace: w.Name, Number: h.place.number}) // it may be dead
 	h.launcher.Close()
 	return nil
 }
@@ -106,17 +106,17 @@ func (h *Holder) pass(output []byte) {
 	defer h.mu.Unlock()
 	answer := h.screen.feed(output)
 	if h.viewer != nil {
-		h.viewer.queue(output) // the user's terminal answers for itself
+		h.viewer.queue(output) // the user's terminal replies to any query itself
 	} else if len(answer) > 0 {
 		select {
 		case h.answers <- answer:
-		default: // the command asks, and does not read
+		default: // the command sends queries and reads no replies, so this reply is dropped
 		}
 	}
 }
 
-// End is called when this process has printed all, and is about to exit with exitCode. It passes on the last output,
-// and tells the viewer. The master stays open, since closing it would hang up on this process.
+// End is called when this process has nothing more to print, and is about to exit with exitCode. It passes on the last
+// output, and sends the viewer exitCode. The master stays open, since closing it would send this process SIGHUP.
 func (h *Holder) End(exitCode int) {
 	if !h.HasBegun() {
 		_, _ = text.Escaping{Writer: os.Stderr}.Write(plainLines(h.unread())) // such as a runtime's complaint

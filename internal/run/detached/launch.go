@@ -33,7 +33,8 @@ type Launched struct {
 // when the holder has ended. Meanwhile it passes on the signals that would end a foreground run.
 func Launch(args []string) (launched Launched, _ error) {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP) // so the holder ignores none of them
+	// A signal that is ignored here, as under nohup, would stay ignored in the holder. Catching it prevents that.
+	signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP)
 	defer close(signals)
 	defer signal.Stop(signals)
 	holder, news, err := startHolder(args)

@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	// longestFile is the size of each of a command's two files of output.
+	// longestFile is the size limit of each of a command's two output files.
 	longestFile = 4 << 20
-	// mostEnded is how many commands that have ended keep their output when another starts.
+	// mostEnded is how many ended commands keep their output when a new command starts.
 	mostEnded = 7
-	// dropped is written over the start of the oldest output that is kept, once there has been older.
+	// dropped overwrites the start of output.old once older output has been deleted, so that a reader knows.
 	dropped = "ws: earlier output was dropped\n"
 )
 
@@ -43,7 +43,8 @@ func newPlace(terminals, command string) (*place, net.Listener, error) {
 	if err := os.MkdirAll(terminals, 0o700); err != nil {
 		return nil, nil, err
 	}
-	// Until its socket listens, a new command looks like one that has ended.
+	// Until its socket listens, a new command looks like one that has ended. The lock keeps another holder from
+	// deleting the new directory in that time, or from taking the same number.
 	lock, err := fsx.OpenLock(terminals + "/lock")
 	if err == nil {
 		err = lock.Wait(context.Background(), fsx.Exclusive, func() error { return nil })
@@ -99,7 +100,7 @@ func (p *place) rotate() error {
 		return err
 	}
 	if _, err := p.dir.Stat("output.old"); err == nil {
-		_, _ = p.output.WriteAt([]byte(dropped), 0) // without the notice, the rest is still of use
+		_, _ = p.output.WriteAt([]byte(dropped), 0) // the output is still of use without that line
 	}
 	p.output.Close()
 	p.output = next

@@ -22,7 +22,7 @@ const (
 	longestSequence = 128
 )
 
-// tidy puts a terminal in order, even from the middle of an escape sequence.
+// tidy is the output that resets a terminal's modes, even if the terminal is in the middle of an escape sequence.
 const tidy = "\x18" +
 	"\x1b7\x1b[r\x1b8" + // the scrolling region; resetting it moves the cursor
 	"\x1b[?7h\x1b(B" + // wrapping, and the character set
@@ -30,7 +30,7 @@ const tidy = "\x18" +
 
 // screen follows a command's output, so that a terminal which has missed that output can be brought to the same state.
 // It is no emulator: it keeps the latest text with the sequences that draw, and the last value of each mode. It drops
-// everything else, since a terminal would answer a question again, or set the clipboard again.
+// everything else, since on a replay the terminal would answer an old query, or set the clipboard again.
 type screen struct {
 	main, alternate page
 	isAlternate     bool
@@ -50,20 +50,21 @@ type page struct {
 // focus and paste.
 var keptModes = strings.Fields("1 7 9 25 1000 1002 1003 1004 1005 1006 1015 1016 2004")
 
-// answerTo returns a terminal's answer to the questions that programs wait for when they start, and otherwise "".
+// answerTo returns what a terminal would reply to a query, or "" if the sequence is no query that it knows. Some
+// programs send these queries as they start, and would hang without a reply while no viewer is attached.
 func answerTo(sequence string) string {
 	switch sequence {
 	case "\x1b[c", "\x1b[0c":
 		return "\x1b[?62;22c" // a VT220 with colours
 	case "\x1b[5n":
-		return "\x1b[0n" // in order
+		return "\x1b[0n" // no malfunction
 	case "\x1b[6n":
-		return "\x1b[1;1R" // the cursor's place
+		return "\x1b[1;1R" // the cursor is at the top left
 	}
 	return ""
 }
 
-// feed takes the next output, and returns the answers to the questions in it.
+// feed takes the next output, and returns the replies to any queries in that output.
 func (s *screen) feed(output []byte) (answers []byte) {
 	for _, b := range output {
 		switch {
@@ -91,7 +92,7 @@ func (s *screen) page() *page {
 	return &s.main
 }
 
-// extend adds a byte to the incomplete sequence. If that completes a question, extend returns the answer.
+// extend adds a byte to the incomplete sequence. If the byte completes a query, extend returns the reply.
 func (s *screen) extend(b byte) (answer string) {
 	s.sequence = append(s.sequence, b)
 	isFirst := len(s.sequence) == 2
@@ -187,7 +188,7 @@ func (s *screen) replay() []byte {
 	})
 	out = append(out, strings.Join(modes, "")...)
 	if s.inString {
-		return append(out, "\x1b]999;"...) // a sequence without a meaning swallows the rest of the text
+		return append(out, "\x1b]999;"...) // the terminal ignores this unassigned sequence, and the text to come
 	}
 	return append(out, s.sequence...)
 }

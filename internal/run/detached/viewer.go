@@ -28,7 +28,7 @@ type viewer struct {
 
 	// The holder's lock guards these.
 	backlog []byte
-	isLost  bool // the viewer's terminal does not show the screen, so a backlog is of no use
+	isLost  bool // the viewer is new or has fallen behind, so it needs a replay of the screen, not a backlog
 	size    size
 	end     *End
 }
@@ -43,7 +43,7 @@ func (v *viewer) queue(output []byte) {
 	v.notify()
 }
 
-// dismiss has the viewer sent its backlog, and then why it is no longer attached.
+// dismiss ends a viewer's attachment. Holder.send then writes the rest of the backlog, followed by the reason, end.
 func (v *viewer) dismiss(end *End) {
 	v.end = end
 	_ = v.conn.SetWriteDeadline(time.Now().Add(farewell)) // the connection may be closed already
@@ -113,7 +113,8 @@ func (h *Holder) serve(conn net.Conn) {
 	}
 }
 
-// admit makes v the viewer. It replaces any other, which may be on a network connection that has died unnoticed.
+// admit makes v the viewer. An earlier viewer is dismissed, since it may be on an SSH connection that has died
+// unnoticed, and would then lock the user out.
 func (h *Holder) admit(v *viewer) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -131,7 +132,8 @@ func (h *Holder) release(v *viewer) {
 	v.dismiss(&End{})
 	if h.viewer == v {
 		h.viewer = nil
-		// After a Ctrl-S the command would wait for ever. TCOON restarts only output that TCOOFF has stopped.
+		// If the user pressed Ctrl-S before leaving, the command's output would stay blocked. TCOON restarts only
+		// output that TCOOFF has stopped, so both are needed.
 		_ = unix.IoctlSetInt(unix.Stdout, unix.TCXONC, unix.TCOOFF)
 		_ = unix.IoctlSetInt(unix.Stdout, unix.TCXONC, unix.TCOON)
 	}
@@ -159,7 +161,7 @@ func (h *Holder) send(v *viewer) {
 	}
 }
 
-// next takes what is queued for a viewer. A viewer that is lost gets the screen instead.
+// next takes what is queued for a viewer. A viewer that has missed output gets a replay of the screen instead.
 func (h *Holder) next(v *viewer) message {
 	h.mu.Lock()
 	defer h.mu.Unlock()
