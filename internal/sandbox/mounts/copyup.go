@@ -30,6 +30,31 @@ func (v *View) copyUpIfLower(path string) {
 	}
 }
 
+// CopyUpIfLinked copies up the regular file at path if only a lower layer has the file, and path is not the file's only
+// name. It reports whether it has.
+func (v *View) CopyUpIfLinked(path string) bool {
+	m, rel, found := v.overlayAbove(path)
+	if !found || !v.IsOnlyLower(path) {
+		return false
+	}
+	if st := fsx.Probe(path); !st.IsRegular() || st.Links == 1 {
+		return false
+	}
+	v.copyingUp.Lock()
+	defer v.copyingUp.Unlock()
+	if copyUpsStopped.Load() {
+		return false
+	}
+	fd, err := unix.Openat2(m.root, rel, &unix.OpenHow{
+		Flags:   unix.O_WRONLY | unix.O_NONBLOCK | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
+	})
+	if err == nil {
+		unix.Close(fd)
+	}
+	return err == nil
+}
+
 // isLower reports whether a lower layer has a directory at rel that no opaque directory of the upper layer hides.
 func (m mounted) isLower(rel string) bool {
 	for dir := rel; dir != "."; dir = dir[:strings.LastIndexByte(dir, '/')] {

@@ -49,7 +49,9 @@ func runGuestInit() {
 	for fd := guestStreams; fd <= keeperSocket; fd++ {
 		unix.CloseOnExec(fd)
 	}
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // so that the command's orphans stay its descendants
+	// The command's orphans must stay this process's descendants. The price is that if any outlives this process,
+	// gVisor ends every command.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	d := &guestInit{init: newWire(guestSocket), answers: make(chan string, 1)}
 	var err error
 	d.guestStart, _, err = receive[guestStart](d.init)
@@ -95,8 +97,7 @@ func (d *guestInit) end(r report) {
 	d.say(r)
 }
 
-// killLeftovers kills this process's descendants. It gives up on those that multiply faster than they are killed, which
-// then end with the kernel.
+// killLeftovers kills this process's descendants. It gives up on those that multiply faster than they are killed.
 func killLeftovers() {
 	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); {
 		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)

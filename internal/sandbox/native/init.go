@@ -30,6 +30,7 @@ func init() {
 			commands:   map[int]*child{},
 			guests:     map[*child]bool{},
 			runscs:     map[int]*runscProcess{},
+			restarts:   map[string]int{},
 			born:       make(chan struct{}, 1),
 		}
 		in.run()
@@ -51,7 +52,8 @@ type initProcess struct {
 	counters  []int         // see cgroup.Group.Counters; set before any command starts
 	born      chan struct{} // wakes reap when a command has started
 	signals   groupSignals
-	published sync.Map // the ports of each client, by its *wire
+	restarts  map[string]int // see RestartsOpen, which alone uses it
+	published sync.Map       // the ports of each client, by its *wire
 
 	// running is held for a client that has paused the sandbox, and taken for a moment by whatever must wait for the
 	// pause to end. It is taken before the mutex below.

@@ -47,6 +47,24 @@ func (in *initProcess) RefusesLink(existing seccomp.Argument) bool {
 	return strings.Contains(path, "/objects/") && in.view.IsOnlyLower(path)
 }
 
+// RestartsOpen keeps gVisor from taking one file for two. gVisor knows a file, and its locks, by its inode number. The
+// first write changes that number if the file is in a lower layer and has several names, as the files of merged layers
+// do. So init copies such a file up, and has gVisor start the open again. It does so a few times for each file, since
+// other opens can have looked the file up before the copy too.
+func (in *initProcess) RestartsOpen(file seccomp.Argument) bool {
+	const restartsForEachFile = 4
+	path := in.inView(file.Path())
+	if in.view.CopyUpIfLinked(path) {
+		in.restarts[path] = restartsForEachFile
+	}
+	if in.restarts[path] == 0 {
+		delete(in.restarts, path)
+		return false
+	}
+	in.restarts[path]--
+	return true
+}
+
 // inView turns the path of a reported call into the path that commands know. runsc has the view mounted at /root.
 func (in *initProcess) inView(path string) string {
 	if in.Guest != nil {

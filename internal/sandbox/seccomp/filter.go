@@ -133,6 +133,7 @@ func (a abi) filter(o Options) program {
 	}
 	if a.arch == nativeArch && o.ForGVisor && o.ReportRenames {
 		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_LINKAT) // which is how runsc makes every link
+		p = p.reportWriters()
 	}
 	if o.Pinned {
 		p = p.on(refuse, a.setAffinity)
@@ -150,6 +151,17 @@ func (a abi) filter(o Options) program {
 		p = p.reportSyncs()
 	}
 	return p.answer(allow)
+}
+
+// reportWriters reports each openat that opens an existing file for writing. runsc creates a file with another call.
+func (p program) reportWriters() program {
+	report := program{}.answer(unix.SECCOMP_RET_USER_NOTIF)
+	opens := program{}.load(dataArg2).
+		when(unix.BPF_JSET, unix.O_DSYNC, report). // as in reportSyncs
+		when(unix.BPF_JSET, unix.O_CREAT, program{}.answer(unix.SECCOMP_RET_ALLOW)).
+		when(unix.BPF_JSET, unix.O_ACCMODE, report).
+		answer(unix.SECCOMP_RET_ALLOW)
+	return p.when(unix.BPF_JEQ, unix.SYS_OPENAT, opens)
 }
 
 // reportSyncs reports the calls by which a program makes a file durable.

@@ -20,6 +20,8 @@ type Supervisor interface {
 	BeforeRename(from, to Argument, exchange bool)
 	// RefusesLink reports whether making a hard link to a file should fail with EXDEV.
 	RefusesLink(existing Argument) bool
+	// RestartsOpen reports whether gVisor, which is opening a file for writing, should look the file up again first.
+	RestartsOpen(file Argument) bool
 	// BeforeSync is called before a call that makes a file durable goes on.
 	BeforeSync()
 	// MayChange reports whether a command may change the metadata of the file that /proc gives this path for.
@@ -64,6 +66,10 @@ func Serve(listener int, s Supervisor) {
 	}
 }
 
+// restartNoInterrupt is the kernel's ERESTARTNOINTR. gVisor passes an error of the host on as the result of the task's
+// own call, and like Linux it repeats a call that has this result.
+const restartNoInterrupt = 513
+
 func judge(listener int, n notification, s Supervisor) verdict {
 	number := uint32(n.number)
 	if call, isKnown := metadataCalls[number]; isKnown {
@@ -78,6 +84,10 @@ func judge(listener int, n notification, s Supervisor) verdict {
 	switch isLink := number == nativeLink || number == unix.SYS_LINKAT; {
 	case slices.Contains(nativeRenames, number):
 		s.BeforeRename(from, to, number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0)
+	case number == unix.SYS_OPENAT && n.args[2]&unix.O_DSYNC == 0:
+		if s.RestartsOpen(Argument{int(n.pid), int32(n.args[0]), n.args[1]}) {
+			return verdict{id: n.id, errno: -restartNoInterrupt}
+		}
 	case !isLink:
 		s.BeforeSync()
 	case s.RefusesLink(from):
