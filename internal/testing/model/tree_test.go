@@ -334,5 +334,7 @@ func (m merge) isSettled(path string, c change) bool {
 	// An undo leaves a directory in which the user has put something.
 	isFilled := m.undo && c.from.kind == "d" && c.to == node{} &&
 		slices.ContainsFunc(paths(m.result), func(other string) bool { return other != path && within(other, path) })
-	return isAgreed || isFilled || c.isAddedAnew(m.mine[path]) && c.to.kind == "d"
+	// Nor does it change the mode of a directory that the user has brought back already.
+	isBack := m.undo && c.from.kind != "d" && c.to.kind == "d" && m.mine[path].kind == "d"
+	return isAgreed || isFilled || isBack || c.isAddedAnew(m.mine[path]) && c.to.kind == "d"
 }
