@@ -62,6 +62,7 @@ type Sandbox struct {
 	Backend   string        // auto, overlay, snapshot or copy
 	Runtime   string        // native or gvisor
 	Image     string        // the OCI image to use as the task's root: a registry reference, oci:DIR, or none
+	At        string        // with Image, the absolute path of the project there, or none; by default its WORKDIR
 	AllowHost []string      // HOST, HOST:PORT, *.DOMAIN or @PRESET to allow; implies the Net allowlist
 	Hide      []string      // patterns of paths to hide from the task
 	Show      []string      // paths to reveal although the profile hides them

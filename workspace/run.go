@@ -90,7 +90,7 @@ func (s *Sandbox) overrides() *session.Overrides {
 	return &session.Overrides{AtLeast: s.AtLeast, Settings: policy.Settings{
 		Profile: s.Profile, Net: s.Net, Backend: s.Backend, Agent: s.Agent, Runtime: s.Runtime, Image: s.Image,
 		AllowHost: s.AllowHost, Hide: s.Hide, Show: s.Show, Share: s.Share, Cow: s.Cow, Env: s.Env, KillOn: s.KillOn,
-		Secret: s.Secret, Timeout: s.Timeout, Memory: s.Memory, Disk: s.Disk, Pids: s.Pids, CPUs: s.CPUs,
+		Secret: s.Secret, Timeout: s.Timeout, Memory: s.Memory, Disk: s.Disk, Pids: s.Pids, CPUs: s.CPUs, At: s.At,
 	}}
 }
 

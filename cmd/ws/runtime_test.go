@@ -36,11 +36,12 @@ func configureRuntime(home string) error {
 }
 
 // makeImage is the program "make-image DEST TAR…". DEST is oci:DIR, or a reference in a registry.
-// Its entrypoint is $ENTRYPOINT, or else one that fails.
+// Its entrypoint is $ENTRYPOINT, or else one that fails. Its WORKDIR is $WORKDIR.
 func makeImage() {
 	config := v1.Config{
 		Env:        strings.Fields("PATH=/usr/sbin:/usr/bin:/bin FROM=image " + os.Getenv("IMAGE_ENV")),
 		Entrypoint: strings.Fields(cmp.Or(os.Getenv("ENTRYPOINT"), "false")),
+		WorkingDir: os.Getenv("WORKDIR"),
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS:           "linux",

@@ -84,7 +84,7 @@ func (s *scalar) UnmarshalText(text []byte) error {
 type document struct {
 	Sandbox struct {
 		Profile, Net, Backend             string
-		Runtime, Image                    string
+		Runtime, Image, At                string
 		Hide, Show, Share, Cow, Env       []string
 		Secret                            []string
 		Timeout, Memory, Disk, Pids, CPUs scalar
@@ -193,6 +193,7 @@ func (r *reader) convert(doc *document) File {
 		Backend:   r.choice("backend", Backends, in.Backend),
 		Runtime:   r.choice("runtime", Runtimes, in.Runtime),
 		Image:     in.Image,
+		At:        in.At,
 		Hide:      in.Hide,
 		Show:      in.Show,
 		Share:     in.Share,
@@ -211,6 +212,7 @@ func (r *reader) convert(doc *document) File {
 		r.check("high-risk-runtime", in.HighRisk2, errors.New("it is also set as high_risk_runtime; keep one"))
 	}
 	s.HighRiskRuntime = r.choice("high-risk-runtime", Runtimes, cmp.Or(in.HighRisk, in.HighRisk2))
+	r.check("at", s.At, checkAt(s.At))
 	r.globs("hide", s.Hide)
 	r.globs("protect", doc.Review.Protect)
 	for _, host := range s.AllowHost {

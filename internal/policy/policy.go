@@ -37,6 +37,8 @@ const (
 	GVisor = "gvisor"
 	// NoImage, as the image, asks for the host's own root, whatever the configuration says.
 	NoImage = "none"
+	// RealPath, as At, asks for the project to be only at its real path, whatever the image's WORKDIR is.
+	RealPath = "none"
 
 	// The events that --kill-on can stop a task at.
 	KillOnHost = "blocked-host"
@@ -59,7 +61,7 @@ func IsOpen(net string) bool { return net == NetHost || net == NetPrivate }
 // explains them. A zero field is not set.
 type Settings struct {
 	Profile, Net, Backend, Agent           string
-	Runtime, Image                         string
+	Runtime, Image, At                     string
 	HighRiskRuntime                        string // the runtime for a command that Auto finds high risk
 	AllowHost, Hide, Show, Share, Cow, Env []string
 	KillOn, Secret                         []string
@@ -234,6 +236,9 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 	if p.Image == NoImage {
 		p.Image = ""
 	}
+	if p.Image == "" && flags.Image == "" && flags.At != "" && flags.At != RealPath {
+		return p, fault.New(fault.Usage, "--at has no meaning without an image").Next("name one with --image")
+	}
 	// From here on Unlimited is zero.
 	p.Timeout = max(p.Timeout, 0)
 	p.Memory = max(p.Memory, 0)
@@ -256,6 +261,9 @@ func (s Settings) validate() (err error) {
 	choose("backend", Backends, s.Backend)
 	choose("runtime", Runtimes, s.Runtime)
 	choose("kill-on", KillTriggers, s.KillOn...)
+	if bad := checkAt(s.At); bad != nil {
+		err = errors.Join(err, fmt.Errorf("--at: %q: %w", s.At, bad))
+	}
 	if _, bad := egress.ParseRules(s.AllowHost...); bad != nil {
 		err = errors.Join(err, fmt.Errorf("--allow-host: %w", bad))
 	}
@@ -275,6 +283,13 @@ func (s Settings) validate() (err error) {
 		}
 	}
 	return err
+}
+
+func checkAt(at string) error {
+	if at != "" && at != RealPath && (!filepath.IsAbs(at) || strings.Contains(at, "\x00")) {
+		return errors.New("it must be an absolute path, or none")
+	}
+	return nil
 }
 
 // layoutPrefix starts the name of an image that is in a directory.
@@ -316,6 +331,7 @@ func (p *Policy) override(s Settings) {
 	p.Runtime = cmp.Or(s.Runtime, p.Runtime)
 	p.HighRiskRuntime = cmp.Or(s.HighRiskRuntime, p.HighRiskRuntime)
 	p.Image = cmp.Or(s.Image, p.Image)
+	p.At = cmp.Or(s.At, p.At)
 	p.Timeout = cmp.Or(s.Timeout, p.Timeout)
 	p.Memory = cmp.Or(s.Memory, p.Memory)
 	p.Disk = cmp.Or(s.Disk, p.Disk)
@@ -349,6 +365,7 @@ func (p *Policy) tighten(s Settings) {
 	safe.Runtime = tighter(Runtimes, s.Runtime, p.Runtime)
 	safe.HighRiskRuntime = tighter(Runtimes, s.HighRiskRuntime, p.HighRiskRuntime)
 	p.skipIf(s.Image != "", "image") // fetching an image uses the user's network and logins
+	p.skipIf(s.At != "", "at")       // the project would cover programs of the image
 	p.skipIf(len(s.AllowHost) > 0, "allow-host")
 	p.skipIf(len(s.Show) > 0, "show")
 	p.skipIf(len(s.Share) > 0, "share")

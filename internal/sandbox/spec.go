@@ -1,6 +1,10 @@
 package sandbox
 
-import "time"
+import (
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+)
 
 // Spec describes a sandbox: what its commands see, and what they may do.
 type Spec struct {
@@ -33,8 +37,19 @@ type Spec struct {
 	Kept []string
 	// Project is the directory whose files the user works on too, and in which Result.LostFIFOs are looked for.
 	Project string
+	// At, if set, is a second path at which Project is shown, with all the mounts beneath it. It is among the Points of
+	// the overlay that it lies in. The sandbox's clients name files only by their paths in Project.
+	At string
 	// Terminal is the device of the first command's terminal, if it has one.
 	Terminal string
+}
+
+// InProject returns the path in Project for a path in At. Any other path stays as it is.
+func (s Spec) InProject(path string) string {
+	if s.At == "" {
+		return path
+	}
+	return fsx.Moved(path, s.At, s.Project)
 }
 
 // File is a small file that ws shows to a task.

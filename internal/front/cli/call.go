@@ -69,7 +69,10 @@ func (c *call) exclusive(names ...string) error {
 	return nil
 }
 
-func (c *call) project() (*workspace.Project, error) {
+func (c *call) project() (*workspace.Project, error) { return c.projectOr("") }
+
+// projectOr opens the project that --project names, or else the one at fallback. If that is "", it searches for one.
+func (c *call) projectOr(fallback string) (*workspace.Project, error) {
 	dir := ""
 	for _, next := range c.flags.StringSlice("C") {
 		if filepath.IsAbs(next) {
@@ -83,7 +86,7 @@ func (c *call) project() (*workspace.Project, error) {
 	c.progress.start()
 	p, err := workspace.Open(workspace.Options{
 		Dir:      dir,
-		Project:  c.flags.String("project"),
+		Project:  cmp.Or(c.flags.String("project"), fallback),
 		Notify:   func(message string) { c.say("%s", message) },
 		Progress: c.progress.show,
 	})

@@ -54,7 +54,7 @@ func commands() []command {
 		logCommand(), checkpointCommand(), rewindCommand(), revertCommand(),
 		forkCommand(), renameCommand(), adoptCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
-		pushCommand(), pullCommand(), mountCommand(), unmountCommand(),
+		pushCommand(), pullCommand(), importCommand(), mountCommand(), unmountCommand(),
 		mcpCommand(), acpCommand(), trustCommand(), approveCommand(), doctorCommand(),
 		gcCommand(), completionCommand(), versionCommand(),
 	}

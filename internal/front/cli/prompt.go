@@ -15,19 +15,24 @@ const (
 			precmd_functions=(${precmd_functions:#ws_mark} ws_mark); }
 		precmd_functions+=(ws_mark)' >"$dir/.zshenv"
 		WS_ZDOTDIR=${ZDOTDIR:-$HOME} ZDOTDIR=$dir exec "$0"`
-	markFish  = `functions -c fish_prompt ws_prompt; function fish_prompt; echo -n "` + promptMark + `"; ws_prompt; end`
-	markOther = `PS1="` + promptMark + `${PS1:-$ }" exec "$0"`
+	markFish = `functions -c fish_prompt ws_prompt; function fish_prompt; echo -n "` + promptMark + `"; ws_prompt; end`
 )
+
+// chooseShell starts the shell $0, or the nearest that the sandbox has, since an image may lack the user's. Its
+// arguments are markBash, markZsh and markFish. Any shell of the Bourne family can run it.
+const chooseShell = `shell=$(command -v "$0" || command -v "${0##*/}" || command -v bash || echo /bin/sh)
+	case ${shell##*/} in
+	bash) exec "$shell" -c "$1" "$shell" ;;
+	zsh) exec /bin/sh -c "$2" "$shell" ;;
+	fish) exec "$shell" -C "$3" ;;
+	esac
+	PS1="` + promptMark + `${PS1:-$ }" exec "$shell"`
 
 // withMarkedPrompt returns the command that starts an interactive shell whose prompt names the workspace.
 func withMarkedPrompt(shell string) []string {
-	switch filepath.Base(shell) {
-	case "bash":
-		return []string{shell, "-c", markBash, shell}
-	case "zsh":
-		return []string{"/bin/sh", "-c", markZsh, shell}
-	case "fish":
-		return []string{shell, "-C", markFish}
+	starter := "/bin/sh"
+	if filepath.Base(shell) == "bash" {
+		starter = shell // dash would drop the functions that the user has exported
 	}
-	return []string{"/bin/sh", "-c", markOther, shell}
+	return []string{starter, "-c", chooseShell, shell, markBash, markZsh, markFish}
 }

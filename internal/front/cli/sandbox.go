@@ -25,6 +25,7 @@ func sandboxFlags() []cli.Flag {
 		valueFlag("backend", "use `BACKEND`: auto, overlay, snapshot or copy"),
 		valueFlag("runtime", "use `RUNTIME`: native, or gvisor to keep the task from your kernel"),
 		valueFlag("image", "make the OCI image `REF` the task's root: a registry reference, oci:DIR, or none"),
+		valueFlag("at", "with --image, put the project at `PATH` there, or none (default: the image's WORKDIR)"),
 	}
 }
 
@@ -36,6 +37,7 @@ func (c *call) sandbox() (workspace.Sandbox, error) {
 		Backend:   f.String("backend"),
 		Runtime:   f.String("runtime"),
 		Image:     f.String("image"),
+		At:        f.String("at"),
 		AllowHost: f.StringSlice("allow-host"),
 		Hide:      f.StringSlice("hide"),
 		Show:      f.StringSlice("show"),

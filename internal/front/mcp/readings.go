@@ -27,10 +27,7 @@ type readingKey struct{ workspace, path string }
 const mostReadings = 10_000
 
 func keyOf(c call, path string) readingKey {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(c.Project().Root(), path)
-	}
-	return readingKey{c.Name(), filepath.Clean(path)}
+	return readingKey{c.Name(), c.realPath(filepath.Clean(path))}
 }
 
 func (k readingKey) lastSaved() time.Time {

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/workspace"
 )
@@ -96,6 +98,19 @@ const (
 type call struct {
 	*workspace.Workspace
 	request *sdk.CallToolRequest
+	at      func() string // see workspace.Workspace.PathInImage
+}
+
+// realPath returns the absolute path on this machine for a path that the client has given.
+func (c call) realPath(path string) string {
+	root := c.Project().Root()
+	if !filepath.IsAbs(path) {
+		return filepath.Join(root, path)
+	}
+	if fsx.Within(path, root) || c.at() == "" {
+		return path
+	}
+	return fsx.Moved(path, c.at(), root)
 }
 
 // addTool registers a tool. It finds each call's workspace for handle, and words any error for the model.
@@ -129,7 +144,11 @@ func addTool[In interface{ target() string }, Out any](
 		if takesBack {
 			notes = s.notices(ctx, w, false) // afterwards, the user's rewinds can't be told from the client's
 		}
-		out, err := handle(ctx, call{s.warmed(w), request}, in)
+		at := sync.OnceValue(func() string {
+			at, _ := w.PathInImage(ctx, s.Sandbox) // then no command runs either
+			return at
+		})
+		out, err := handle(ctx, call{s.warmed(w), request, at}, in)
 		notes = append(notes, s.notices(ctx, w, takesBack && err == nil)...)
 		if err != nil { // a notice may well explain the failure
 			return nil, nil, errors.New(strings.Join(slices.Insert(notes, 0, forModel(err).Error()), "\n\n"))

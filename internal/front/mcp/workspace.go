@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,12 +22,6 @@ type pathsInput struct {
 
 // absolutePaths returns the paths and the exclusions in one list.
 func (s pathsInput) absolutePaths(c call) (paths []string) {
-	absolute := func(path string) string {
-		if filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(c.Project().Root(), path)
-	}
 	typed := slices.Clone(s.Paths)
 	for _, path := range s.Exclude {
 		typed = append(typed, workspace.Excluding(path))
@@ -37,11 +30,11 @@ func (s pathsInput) absolutePaths(c call) (paths []string) {
 		path, excluded := workspace.CutExclusion(word)
 		switch {
 		case !excluded:
-			paths = append(paths, absolute(path))
+			paths = append(paths, c.realPath(path))
 		case path == "":
 			paths = append(paths, word) // to be refused, and not taken for the root
 		default:
-			paths = append(paths, workspace.Excluding(absolute(path)))
+			paths = append(paths, workspace.Excluding(c.realPath(path)))
 		}
 	}
 	return paths

@@ -269,12 +269,7 @@ func Rename(ctx context.Context, from, to project.Workspace) error {
 	if to.Name == from.Name {
 		return NameTaken(to.Name)
 	}
-	if h, isRunning, _ := control.Current(ctx, from); isRunning { // AtRest would offer --live, and reports any error
-		task := control.Describe(from, h.Run)
-		return fault.New(fault.Running, "%s is still running in workspace %q", task, from.Name).
-			Next("wait for it, or stop it with: ws kill%s", from.Flag())
-	}
-	return control.AtRest(ctx, from, func(h *store.Head) error {
+	return control.OnlyAtRest(ctx, from, func(h *store.Head) error {
 		if h == nil {
 			return from.Missing()
 		}

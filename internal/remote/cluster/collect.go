@@ -229,7 +229,7 @@ func (r *Record) end(ctx context.Context, i int, result *artifact.Artifact, why 
 		ExitCode:  ownFailure,
 		Problem:   fmt.Sprintf("%.1000s", text.Line(why)),
 	}
-	err := control.AtRest(ctx, w, func(h *store.Head) error {
+	err := control.OnlyAtRest(ctx, w, func(h *store.Head) error {
 		steps, err := r.project.Store.StepsAfter(ctx, h, r.Tip, 0)
 		switch {
 		case err != nil:

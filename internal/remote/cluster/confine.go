@@ -4,10 +4,12 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/internal/base/text"
@@ -17,7 +19,10 @@ import (
 
 // This file holds a pod to the run's policy, and refuses the run where Kubernetes can't.
 
-const useKubeSecret = "name a Kubernetes Secret in the key kube.secrets"
+const (
+	useKubeSecret   = "name a Kubernetes Secret in the key kube.secrets"
+	runHereOrAtNone = "run it on this machine, or give --at none to have the project at its real path"
+)
 
 func refuse(why, next string) error {
 	return fault.New(fault.Usage, "--kube: %s", why).Next("%s", next)
@@ -30,6 +35,8 @@ func (s *submission) checkPolicy() error {
 	switch {
 	case p.Image == "":
 		return refuse("it needs an image to run on", "name one that has the command's tools, with --image")
+	case p.At != "" && p.At != policy.RealPath:
+		return refuse("a pod can't have the project at "+text.Path(p.At), runHereOrAtNone)
 	case len(p.Secret) > 0:
 		return refuse("sandbox.secret has no broker there", useKubeSecret)
 	case p.Net == policy.NetAllowlist:
@@ -44,6 +51,21 @@ func (s *submission) checkPolicy() error {
 		return refuse("--share, --cow, --backend and --publish are about this machine", "leave them out")
 	}
 	return nil
+}
+
+// checkWorkDir refuses an image that has its own files where a run on this machine would have the project. A pod can't
+// cover those files, so its task might test them, and not the project.
+func (s *submission) checkWorkDir(ctx context.Context, base v1.Image) error {
+	config, err := base.ConfigFile()
+	if err != nil || s.plan.Policy.At == policy.RealPath || path.Join("/", config.Config.WorkingDir) == "/" {
+		return err
+	}
+	covered, err := s.plan.CoveredInImage(ctx)
+	if err != nil || covered == "" {
+		return err
+	}
+	return refuse("a pod would have the image's own files at its WORKDIR "+text.Path(covered)+", and not the project",
+		runHereOrAtNone)
 }
 
 // chooseVariables collects the environment variables that --env names. The variables and the command go into the image,

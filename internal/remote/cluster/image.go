@@ -35,7 +35,7 @@ import (
 //	ws itself
 //	a whole snapshot of the view, from this run or an earlier one
 //	what has changed in the view since that
-//	the orders, and the directories that the task works in
+//	the orders, the directories that the task works in, and the user's settings of git
 
 const ownProgram = "/proc/self/exe"
 
@@ -47,6 +47,9 @@ func (s *submission) pushImage(ctx context.Context, head *store.Head) (digest st
 		return "", 0, err
 	}
 	defer done()
+	if err := s.checkWorkDir(ctx, base); err != nil {
+		return "", 0, err
+	}
 	scratch, removeScratch, err := p.Store.Scratch(ctx)
 	if err != nil {
 		return "", 0, err
@@ -61,7 +64,7 @@ func (s *submission) pushImage(ctx context.Context, head *store.Head) (digest st
 		return "", 0, err
 	}
 	program, programErr := maker.make(s.writeProgram)
-	orders, ordersErr := maker.make(s.writeOrders)
+	orders, ordersErr := maker.make(func(archive *tar.Writer) error { return s.writeOrders(ctx, archive) })
 	if err := errors.Join(programErr, ordersErr); err != nil {
 		return "", 0, err
 	}
@@ -201,7 +204,7 @@ func authorities(p *project.Project) []byte {
 	return nil
 }
 
-func (s *submission) writeOrders(archive *tar.Writer) error {
+func (s *submission) writeOrders(ctx context.Context, archive *tar.Writer) error {
 	p := s.workspace.Project
 	// The task needs to write beside the project, and must not be given the system's own directories.
 	root := p.Root
@@ -225,7 +228,12 @@ func (s *submission) writeOrders(archive *tar.Writer) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(putData(archive, ordersFile, data), putTaskDirs(archive, fsx.Parent(root)))
+	err = errors.Join(putData(archive, ordersFile, data), putTaskDirs(archive, fsx.Parent(root)))
+	for _, file := range s.plan.GitFiles(ctx, podHome) {
+		version := overlay.WithData(0o644, []byte(file.Content))
+		err = errors.Join(err, put(archive, file.Path, kube.User, version, strings.NewReader(file.Content)))
+	}
+	return err
 }
 
 // putTaskDirs writes the directories that the task can write in, and those that lead to the project's parent.

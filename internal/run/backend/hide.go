@@ -47,6 +47,10 @@ func (l *layout) hide() error {
 			outer.Points = append(outer.Points, m.Path)
 		}
 	}
+	if at := l.request.Image.At; at != "" {
+		outer := l.around(at)
+		outer.Points = append(outer.Points, at)
+	}
 	if len(l.mounts) > 0 && l.mounts[0].Path == "/" {
 		l.mounts[0].Points = append(l.mounts[0].Points, fresh...)
 	}

@@ -16,6 +16,7 @@ type Image struct {
 	Root  string         // the unpacked image
 	Upper string         // the directory that takes the writes
 	Files []sandbox.File // shown in the place of the image's own files
+	At    string         // see sandbox.Spec.At
 }
 
 // fresh are the directories that a sandbox mounts for itself.

@@ -34,11 +34,25 @@ func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) err
 			})
 		}
 		if s.Running != nil {
-			return fault.New(fault.Running, "%s is still running in workspace %q", Describe(w, s.Head.Run), w.Name).
+			return stillRunning(w, s.Head.Run).
 				Next("add --live to go ahead while it runs; or wait for it, or stop it with: ws kill%s", w.Flag())
 		}
 		return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head) })
 	})
+}
+
+// OnlyAtRest is AtRest for an operation that has no --live.
+func OnlyAtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	return WithSettled(ctx, w, func(s Settled) error {
+		if s.Running != nil {
+			return stillRunning(w, s.Head.Run).Next("wait for it, or stop it with: ws kill%s", w.Flag())
+		}
+		return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head) })
+	})
+}
+
+func stillRunning(w project.Workspace, run *store.Run) *fault.Error {
+	return fault.New(fault.Running, "%s is still running in workspace %q", Describe(w, run), w.Name)
 }
 
 // WhenAtRest is AtRest for a workspace whose sandbox, if it has one, is about to end. It waits for that end.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
@@ -38,8 +39,12 @@ func (t *task) sandboxCommand(active *backend.Active) sandbox.Command {
 	return command
 }
 
-// asSeen returns the path at which the command finds a real path. The two differ only in a sandbox without mounts.
+// asSeen returns the path at which the command finds a real path. The two differ only in a sandbox without mounts, and
+// where an image has the project. An agent keeps to the real path, since it files its conversations by its directory.
 func (t *task) asSeen(active *backend.Active, path string) string {
+	if at := string(t.head.Run.At); at != "" && t.policy.Agent == "" {
+		return fsx.Moved(path, t.project.Root, at)
+	}
 	if control.IsolationOf(t.head.Run).Runtime.Mounts() {
 		return path
 	}
@@ -62,6 +67,7 @@ func (t *task) environ(active *backend.Active, dir string) []string {
 	}
 	if t.image != nil {
 		env = t.withIgnoreList(t.policy.InImage(env, t.image.Env, t.project.Root))
+		env = t.withImagesToolchains(env)
 	}
 	if t.imageHome != "" {
 		env = policy.Set(env, "HOME="+t.imageHome)

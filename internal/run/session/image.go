@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/visibility"
@@ -41,6 +42,11 @@ func (t *task) openImage(ctx context.Context) (release func(), err error) {
 	}
 	t.record.Image = t.image.Digest
 	t.imageHome = t.chooseImageHome()
+	t.at, err = t.chooseAt()
+	if err != nil {
+		t.image.Close()
+		return nil, err
+	}
 	t.usersGit = t.readUsersGit(ctx)
 	return t.image.Close, nil
 }
@@ -54,6 +60,11 @@ func (t *task) rootImage() (backend.Image, error) {
 		return backend.Image{}, fault.New(fault.Usage, "a workspace with --cow / can't run on an image").
 			Next("use another workspace, with -w")
 	}
+	for _, dir := range t.head.Cow { // earlier commands may have added these
+		if t.at != "" && overlap(t.at, string(dir)) {
+			return backend.Image{}, cannotBeAt(t.at, "the workspace has --cow "+text.Path(string(dir)))
+		}
+	}
 	folder, hex := t.workspace.Folder(), image.Hex(t.image.Digest)
 	if !slices.Contains(t.head.Images, t.image.Digest) {
 		t.head.Images = append(slices.Clip(t.head.Images), t.image.Digest)
@@ -62,7 +73,7 @@ func (t *task) rootImage() (backend.Image, error) {
 			return backend.Image{}, err
 		}
 	}
-	return backend.Image{Root: t.image.Root, Upper: folder.OverImage(hex), Files: filesForImage()}, nil
+	return backend.Image{Root: t.image.Root, Upper: folder.OverImage(hex), Files: filesForImage(), At: t.at}, nil
 }
 
 // furnishHome adds what a task on an image finds in its home to the view and to the root filesystem.

@@ -81,13 +81,8 @@ func gitSetting(key, value string) string {
 // files returns the files that give git the settings, or nil if there are none. The task's ~/.gitconfig is to be at the
 // path global, and keeps the image's content. It only includes the settings, so that they stay up to date after a task
 // has written to it.
-func (u usersGit) files(global, images string, isHidden func(path string) bool) (files []sandbox.File) {
-	settings := u.settings
-	if u.ignorePath != "" && !isHidden(u.ignorePath) {
-		list, _ := fsx.ReadFile(fsx.Disk, u.ignorePath) // then the user's git can't read it either
-		files = append(files, sandbox.File{Path: gitIgnoreFile, Content: string(list)})
-		settings += gitSetting("core.excludesFile", gitIgnoreFile)
-	}
+func (u usersGit) files(global, images string, isHidden func(path string) bool) []sandbox.File {
+	settings, files := u.contents(gitIgnoreFile, isHidden)
 	if settings == "" {
 		return nil
 	}
@@ -95,6 +90,16 @@ func (u usersGit) files(global, images string, isHidden func(path string) bool) 
 		sandbox.File{Path: gitSettingsFile, Content: settings},
 		sandbox.File{Path: global, Content: images + "\n" + gitSetting("include.path", gitSettingsFile)},
 	)
+}
+
+// contents returns the settings as a file of configuration, and the ignore list, if any, as a file at listPath.
+func (u usersGit) contents(listPath string, isHidden func(path string) bool) (settings string, list []sandbox.File) {
+	if u.ignorePath == "" || isHidden(u.ignorePath) {
+		return u.settings, nil
+	}
+	content, _ := fsx.ReadFile(fsx.Disk, u.ignorePath) // then the user's git can't read it either
+	list = []sandbox.File{{Path: listPath, Content: string(content)}}
+	return u.settings + gitSetting("core.excludesFile", listPath), list
 }
 
 // withIgnoreList returns env with a setting that names the ignore list, if git would not get that from the files: when

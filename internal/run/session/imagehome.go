@@ -29,6 +29,33 @@ func (t *task) chooseImageHome() string {
 	return t.image.Home()
 }
 
+// toolchainHomes lists where toolchains install themselves in home, each with the variable that names another place.
+var toolchainHomes = [][2]string{
+	{".rustup", "RUSTUP_HOME"}, {".cargo", "CARGO_HOME"}, {".pyenv", "PYENV_ROOT"}, {".rbenv", "RBENV_ROOT"},
+	{".nvm", "NVM_DIR"}, {".volta", "VOLTA_HOME"}, {".bun", "BUN_INSTALL"}, {".asdf", "ASDF_DATA_DIR"},
+	{".sdkman", "SDKMAN_DIR"}, {".gradle", "GRADLE_USER_HOME"}, {".opam", "OPAMROOT"}, {".elan", "ELAN_HOME"},
+	{".local", "PYTHONUSERBASE"}, {".local/share/mise", "MISE_DATA_DIR"}, {"go", "GOPATH"},
+}
+
+// withImagesToolchains returns env with variables that lead to the toolchains in the image's home, for an agent, whose
+// HOME is the user's.
+func (t *task) withImagesToolchains(env []string) []string {
+	if t.policy.Agent == "" || t.imageHome != "" {
+		return env
+	}
+	home := t.image.Home()
+	if home == "" || fsx.Within(home, t.project.Home) { // the user's home then covers the image's
+		return env
+	}
+	for _, toolchain := range toolchainHomes {
+		dir, variable := filepath.Join(home, toolchain[0]), toolchain[1]
+		if _, exists := t.image.Dir(dir); exists && policy.Get(env, variable) == "" {
+			env = policy.Set(env, variable+"="+dir)
+		}
+	}
+	return env
+}
+
 // broughtIn returns the real paths that the user has asked the task to see, as the user has spelled them.
 func (t *task) broughtIn() []string {
 	return slices.Concat(t.policy.Show, t.policy.Share, t.policy.Cow)

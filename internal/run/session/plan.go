@@ -4,10 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
@@ -55,10 +57,36 @@ func (p *Plan) Leaving(h *store.Head) visibility.View {
 	return visibility.Of(p.task.workspace.Project, leaving, nil)
 }
 
+// GitFiles returns the files that give a task on another machine what a task on an image gets of the user's
+// configuration of git. home is the task's home there. All the files are directly in it.
+func (p *Plan) GitFiles(ctx context.Context, home string) []sandbox.File {
+	view := visibility.Of(p.task.project, p.Policy, nil)
+	settings, list := p.task.readUsersGit(ctx).contents(home+"/.gitignore", view.HidesByPolicy)
+	if settings == "" {
+		return nil
+	}
+	return append(list, sandbox.File{Path: home + "/.gitconfig", Content: settings})
+}
+
+// CoveredInImage returns the directory of the image that the project would cover on this machine, if the image has
+// files there. Otherwise it returns "". It fetches the image.
+func (p *Plan) CoveredInImage(ctx context.Context) (string, error) {
+	t := p.task
+	closeImage, err := t.openImage(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer closeImage()
+	if names, _ := fsx.Disk.ReadDir(t.image.Root + t.at); len(names) == 0 { // the image may lack the directory
+		return "", nil
+	}
+	return t.at, nil
+}
+
 // CaughtUp calls do with the head that a run would start from, while no layer is collected.
 func (p *Plan) CaughtUp(ctx context.Context, do func(*store.Head) error) error {
 	t := p.task
-	return control.AtRest(ctx, t.workspace, func(last *store.Head) error {
+	return control.OnlyAtRest(ctx, t.workspace, func(last *store.Head) error {
 		t.head = last.With(last.Layers())
 		t.keepsLayers = true
 		t.noteConfinement()

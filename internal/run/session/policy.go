@@ -100,6 +100,7 @@ func (t *task) settingsHash() string {
 	s.Timeout = 0
 	s.Env = nil
 	s.Image = t.record.Image
+	s.At = t.at
 	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", s))
 	return hex.EncodeToString(sum[:8])
 }
@@ -119,6 +120,9 @@ func describePolicy(s policy.Policy) string {
 	}
 	if s.Image != "" {
 		parts = append(parts, "image="+text.Line(s.Image))
+	}
+	if s.Image != "" && s.At != "" {
+		parts = append(parts, "at="+text.Line(s.At))
 	}
 	list := func(key string, values []string) {
 		if len(values) > 0 {

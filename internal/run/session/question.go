@@ -43,7 +43,10 @@ func (t *task) answerQuestion(ctx context.Context, client net.Conn, data []byte)
 		upper := t.workspace.Folder().Path(string(root.Upper))
 		q.Dir = text.Raw(fsx.Moved(string(q.Dir), upper, string(root.Path)))
 	}
-	q.Dir = text.Raw(project.Resolve(filepath.Clean(string(q.Dir))))
+	for i, arg := range q.Args {
+		q.Args[i] = t.realPath(arg)
+	}
+	q.Dir = text.Raw(project.Resolve(filepath.Clean(string(t.realPath(q.Dir)))))
 	if !fsx.Within(string(q.Dir), t.project.Root) {
 		return
 	}

@@ -65,6 +65,7 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Outputs:     outputsOf(t.streams.Files),
 		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
 		Project:     t.project.Root,
+		At:          t.at,
 		Terminal:    sandbox.TerminalOf(t.streams.Files),
 	}
 }

@@ -58,6 +58,7 @@ type resources struct {
 	runsc      string              // the path of gVisor's runsc; "" under any other runtime
 	image      *image.Held         // nil if the root filesystem is the host's
 	imageHome  string              // the home in the image; "" if the task has the path of the user's
+	at         string              // where the image is to have the project; "" if only at its real path
 	usersGit   usersGit            // set with image
 	relayed    []publish.Port      // the published ports that need a relay
 	relay      *publish.Relay      // nil if no port needs one

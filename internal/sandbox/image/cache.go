@@ -52,6 +52,9 @@ type Image struct {
 	Bytes     int64    `json:"bytes"`
 	Env       []string `json:"env"`
 	User      string   `json:"user,omitempty"` // whom Docker would run a command as
+	// WorkingDir is the image's WORKDIR. It is nil if the image was unpacked by a ws that did not record that, until
+	// Refresh adds it.
+	WorkingDir *string `json:"workdir"`
 }
 
 // Held is an Image that is in use. Collect does not delete it until Close is called.
@@ -107,14 +110,30 @@ func (c Cache) fetch(ctx context.Context, reference string) (*Held, error) {
 		return nil, err
 	}
 	held, err := c.hold(source.digest, func() error { return c.make(ctx, source, reference) })
-	if err != nil || source.visit == nil {
-		return held, source.explain(err)
+	if err != nil {
+		return nil, source.explain(err)
 	}
-	if err := c.name(reference, source.digest); err != nil {
+	if held.WorkingDir == nil {
+		err = source.explain(c.addWorkingDir(&held.Image, source))
+	}
+	if err == nil && source.visit != nil {
+		err = c.name(reference, source.digest)
+	}
+	if err != nil {
 		held.Close()
 		return nil, err
 	}
 	return held, nil
+}
+
+func (c Cache) addWorkingDir(image *Image, from *source) error {
+	_, config, err := from.describe()
+	if err != nil {
+		return err
+	}
+	image.WorkingDir = &config.Config.WorkingDir
+	data, _ := json.Marshal(image) // it has only strings and a number
+	return fsx.ReplaceFile(c.dirOf(image.Digest)+"/image.json", data, 0o600, true)
 }
 
 // hold opens an image by its digest. If the image is missing, hold first calls supply, unless supply is nil.
@@ -170,6 +189,7 @@ func (c Cache) make(ctx context.Context, from *source, reference string) error {
 		return err
 	}
 	image := Image{Reference: reference, Digest: from.digest, Env: config.Env, User: config.User}
+	image.WorkingDir = &config.WorkingDir
 	image.Bytes = fsx.Usage(part)
 	data, _ := json.Marshal(image) // it has only strings and a number
 	if err := errors.Join(os.WriteFile(part+"/image.json", data, 0o600), fsx.Disk.SyncAll(part)); err != nil {

@@ -51,6 +51,27 @@ func (h *Held) Dir(dir string) (_ string, exists bool) {
 	return path.Join("/", resolved), true
 }
 
+// WorkDir returns the image's WORKDIR, or "" if it has none but the root.
+func (h *Held) WorkDir() string {
+	if h.WorkingDir == nil || path.Join("/", *h.WorkingDir) == "/" || strings.Contains(*h.WorkingDir, "\x00") {
+		return ""
+	}
+	return path.Join("/", *h.WorkingDir)
+}
+
+// Place is like Dir, for an absolute path whose last parts may be missing. isPlace is false if a file or a broken link
+// is in the way.
+func (h *Held) Place(dir string) (_ string, isPlace bool) {
+	dir = path.Clean(dir)
+	if resolved, exists := h.Dir(dir); exists || dir == "/" {
+		return resolved, exists
+	}
+	parent, isPlace := h.Place(path.Dir(dir))
+	dir = path.Join(parent, path.Base(dir))
+	_, err := os.Lstat(h.Root + dir)
+	return dir, isPlace && os.IsNotExist(err)
+}
+
 // Text returns the start of a small file of the image, or "" if there is none.
 func (h *Held) Text(name string) string {
 	const longest = 1 << 20

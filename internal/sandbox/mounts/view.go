@@ -52,7 +52,9 @@ func Build(spec sandbox.Spec, user, notes int, runsc string) (*View, error) {
 	}
 	for _, m := range mounts {
 		for _, path := range slices.Concat([]string{m.Path, m.Source, m.Work, m.Image}, m.Lowers, m.Points) {
-			v.hold(path)
+			if path != spec.At { // that point is a directory, whatever the host has there
+				v.hold(path)
+			}
 		}
 	}
 	programs := v.holdGuestPrograms(runsc)
@@ -90,10 +92,30 @@ func Build(spec sandbox.Spec, user, notes int, runsc string) (*View, error) {
 	if err := v.makeReadOnly(); err != nil {
 		return nil, err
 	}
-	if err := GiveFiles(spec.Files); err != nil || runsc == "" {
+	if err := GiveFiles(spec.Files); err != nil {
+		return nil, err
+	}
+	if err := v.showAgain(spec.Project, spec.At); err != nil || runsc == "" {
 		return v, err
 	}
 	return v, v.prepareGuest(programs)
+}
+
+// showAgain shows a directory of the view at a second path, unless that is "". It must follow all other mounts, so that
+// whatever is covered or read-only in the directory is so at both paths.
+func (v *View) showAgain(dir, at string) error {
+	if at == "" {
+		return nil
+	}
+	point, err := fsx.Disk.Open(at, unix.O_PATH|unix.O_DIRECTORY)
+	if err == nil {
+		defer point.Close()
+		err = unix.Mount(dir, fsx.PathOf(point), "", unix.MS_BIND|unix.MS_REC, "")
+	}
+	if err != nil {
+		return fmt.Errorf("putting the project at %s, which an earlier task may have deleted or replaced: %w", at, err)
+	}
+	return nil
 }
 
 // Writable lists the mount points beneath which commands can write.

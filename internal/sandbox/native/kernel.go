@@ -15,6 +15,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/proc"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/gvisor"
 	"github.com/ws/ws/internal/sandbox/mounts"
@@ -213,6 +214,9 @@ func (in *initProcess) takeCensus() {
 	began := fsx.FileClock()
 	answer, isAnswered := k.ask(func(number int) any { return censusRequest{number, replaced} })
 	in.census = answer.Census
+	for i, file := range in.census.Open {
+		in.census.Open[i].Path = text.Raw(in.InProject(string(file.Path)))
+	}
 	in.census.at = began
 	in.census.RunsGit = in.census.RunsGit || !isAnswered && k.isAlive()
 }
@@ -227,7 +231,7 @@ func (in *initProcess) heldByKernel(k *guestKernel, test func(unix.Stat_t) bool)
 			continue
 		}
 		target, _ := os.Readlink(link) // it may have been closed
-		if path := in.inView(target); fsx.Within(path, in.Project) {
+		if path := in.asNamed(target); fsx.Within(in.InProject(path), in.Project) {
 			paths = append(paths, path)
 		}
 	}
@@ -237,6 +241,11 @@ func (in *initProcess) heldByKernel(k *guestKernel, test func(unix.Stat_t) bool)
 
 // announce has the keeper raise events for what a client has changed. Without gVisor, the host's kernel has done that.
 func (in *initProcess) announce(r announceRequest) {
+	for _, path := range r.Paths {
+		if in.At != "" && fsx.Within(path, in.Project) { // gVisor takes the two paths for two files
+			r.Paths = append(r.Paths, fsx.Moved(path, in.Project, in.At))
+		}
+	}
 	if k := in.liveKernel(); k != nil {
 		k.tell(r)
 	}
@@ -251,9 +260,9 @@ func (in *initProcess) findFIFOs() (fifos []string) {
 	}
 	dirs := in.heldByKernel(k, func(st unix.Stat_t) bool { return fsx.Mode(st.Mode).IsDir() })
 	answer, _ := k.ask(func(number int) any { return fifosRequest{number, dirs} })
-	for _, path := range answer.FIFOs {
-		if fsx.Beneath(string(path), in.Project) && !fsx.Probe(string(path)).Exists() {
-			fifos = append(fifos, string(path))
+	for _, named := range answer.FIFOs {
+		if path := in.InProject(string(named)); fsx.Beneath(path, in.Project) && !fsx.Probe(path).Exists() {
+			fifos = append(fifos, path)
 		}
 	}
 	slices.Sort(fifos)

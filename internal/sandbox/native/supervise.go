@@ -65,8 +65,11 @@ func (in *initProcess) RestartsOpen(file seccomp.Argument) bool {
 	return true
 }
 
-// inView turns the path of a reported call into the path that commands know. runsc has the view mounted at /root.
-func (in *initProcess) inView(path string) string {
+// inView turns the path of a reported call into the path that the view and the clients know.
+func (in *initProcess) inView(path string) string { return in.InProject(in.asNamed(path)) }
+
+// asNamed turns the path of a reported call into the path that the command has used. runsc has the view at /root.
+func (in *initProcess) asNamed(path string) string {
 	if in.Guest != nil {
 		return strings.TrimPrefix(path, "/root")
 	}

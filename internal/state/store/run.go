@@ -25,6 +25,7 @@ type Run struct {
 	// Hidden lists the real paths that are hidden from the task.
 	Hidden []text.Raw `json:"hidden,omitempty"`
 	Home   text.Raw   `json:"home,omitempty"`
+	At     text.Raw   `json:"at,omitempty"` // where an image has the project, besides its real path
 	// Settings is a hash of the sandbox's settings. A command with the same hash joins as it is.
 	Settings string `json:"settings"`
 	Net      string `json:"net,omitempty"`
