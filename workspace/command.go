@@ -27,6 +27,9 @@ type Command struct {
 	// Foreground hands this program's terminal and signals to the command, Ctrl-C and Ctrl-Z included. It is for a
 	// program that does nothing but wait for the command.
 	Foreground bool
+	// Terminal, if set, gives the command a new terminal of this size. Stdin is typed into the terminal, and its end is
+	// Ctrl-D. Stdout gets all that the terminal shows, and Stderr nothing. It can't be combined with Foreground.
+	Terminal *TerminalSize
 	// Quiet records no step if the command changes nothing.
 	Quiet bool
 	// NoFollow stops ws from pausing the command to pass on the changes that the user makes while it runs.
@@ -44,6 +47,8 @@ type Command struct {
 	PreferSnapshot bool
 	// Ready, if set, is called when the sandbox is up and the command is about to start.
 	Ready func()
+	// Running, if set, is called once the program has started, with a handle on it. It must return promptly.
+	Running func(Process)
 	// Refused, if set, is called each time that the task is refused a HOST:PORT which Workspace.Approve could grant,
 	// unless the user has denied that host. It is called from any goroutine, before the task learns of the refusal.
 	Refused func(host, reason string)

@@ -12,6 +12,7 @@ import (
 	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/sandbox/native/boot"
+	"github.com/ws/ws/internal/sandbox/stdio"
 	"github.com/ws/ws/overlay"
 )
 
@@ -76,6 +77,8 @@ func (w *Workspace) command(cmd Command) session.Command {
 		Refused:        cmd.Refused,
 		Ready:          cmd.Ready,
 		Started:        cmd.started,
+		Terminal:       (*stdio.Size)(cmd.Terminal),
+		Running:        announcing(cmd.Running),
 		Answer:         answering(cmd.Answer),
 		Notice:         w.turnNotice,
 		Warm:           w.warm,

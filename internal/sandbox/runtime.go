@@ -103,6 +103,8 @@ type Listeners struct {
 	Forwarded     []*os.File // each is bound to one of the addresses in Spec.Forward
 	// IsRunning comes without sockets, and means that the command has started. It never comes for one that can't start.
 	IsRunning bool
+	// Signal comes with IsRunning. It sends a signal to the command's process group.
+	Signal func(number int) error
 }
 
 // Options are the settings that must be known at Launch, before there is a Spec.

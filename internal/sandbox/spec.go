@@ -135,6 +135,8 @@ type Command struct {
 	// Foreground makes the command behave as a child of the caller's shell: the command gets the caller's signals and
 	// terminal, and when the command stops, so does the caller.
 	Foreground bool
+	// Terminal means that the command's streams are a new pseudo-terminal, which is to be its controlling terminal.
+	Terminal bool
 	// Proxy holds the environment variables that point at the command's proxy, with ProxyAddress where the address
 	// goes. If it is empty, the command has no proxy.
 	Proxy []string

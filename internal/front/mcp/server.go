@@ -39,7 +39,7 @@ type server struct {
 	readings    map[readingKey]reading
 	hasReplaced bool // some file was read with U+FFFD in the place of bytes that are not UTF-8
 	running     sync.WaitGroup
-	warm        []warmWorkspace // the most recently used is last
+	warm        workspace.WarmSet
 }
 
 // formatVersion is the version of the JSON in the tools' results.
@@ -70,7 +70,7 @@ func Serve(ctx context.Context, fallback *workspace.Workspace, o Options, in io.
 	ended := lifetime.Err() != nil
 	end()
 	s.running.Wait()
-	s.keepWarm(0)
+	s.warm.Trim(0)
 	if ended {
 		return nil
 	}

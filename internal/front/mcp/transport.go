@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/front/jsonline"
 )
 
 // requests reads the client's stream, and filters out malformed lines. It answers those with an error itself, because
@@ -40,15 +40,13 @@ var versionsWithBatches = []string{"2024-11-05", "2025-03-26"}
 
 // next reads one line, and either answers it with an error or leaves it for Read.
 func (r *requests) next() error {
-	line, overflow, err := r.readLine()
+	line, isTooLong, err := jsonline.Read(r.lines, sdk.DefaultMaxLineLength-1)
 	refuse := func(code int, message string) error {
-		var o outline
-		o.add(line)
-		return r.replies.refuse(o.ids(), code, message)
+		return r.replies.refuse(jsonline.IDs(line), code, message)
 	}
 	switch {
-	case overflow != nil:
-		return r.replies.refuse(overflow.ids(), jsonrpc.CodeParseError,
+	case isTooLong:
+		return r.replies.refuse(jsonline.IDs(line), jsonrpc.CodeParseError,
 			"the call is longer than 16 MiB, and was not made; send less at a time")
 	case len(line) == 0:
 		return err
@@ -67,23 +65,6 @@ func (r *requests) next() error {
 	}
 	r.unread = append(line, '\n')
 	return nil
-}
-
-// readLine returns the next line, or its outline if the line is too long to hold.
-func (r *requests) readLine() (line []byte, overflow *outline, err error) {
-	for isPart := true; isPart && err == nil; {
-		var part []byte
-		part, isPart, err = r.lines.ReadLine()
-		line = append(line, part...)
-		if overflow == nil && len(line) >= sdk.DefaultMaxLineLength-1 {
-			overflow = &outline{}
-		}
-		if overflow != nil {
-			overflow.add(line)
-			line = line[:0]
-		}
-	}
-	return bytes.TrimSpace(line), overflow, err
 }
 
 // isMessage reports whether valid JSON is one JSON-RPC message, or a batch of messages.

@@ -8,6 +8,7 @@ import (
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/net/publish"
 	"github.com/ws/ws/internal/policy"
+	"github.com/ws/ws/internal/sandbox/stdio"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
 )
@@ -28,6 +29,8 @@ type Command struct {
 	Lasting        bool
 	Refused        func(host, reason string)
 	Ready          func()
+	Terminal       *stdio.Size
+	Running        func(Process)
 	// Notice, if set, returns what the command's agent is to be told as a turn begins.
 	Notice func(context.Context) (string, error)
 	// Started, if set, is called once the command runs, with its command line as the journal has it.

@@ -22,6 +22,7 @@ func (t *task) sandboxCommand(active *backend.Active) sandbox.Command {
 		Dir:        t.asSeen(active, t.command.Dir),
 		Timeout:    t.policy.Timeout,
 		Foreground: t.command.Foreground,
+		Terminal:   t.command.Terminal != nil,
 	}
 	for _, port := range t.relayed {
 		command.Published = append(command.Published, sandbox.Port(port))
@@ -71,6 +72,9 @@ func (t *task) environ(active *backend.Active, dir string) []string {
 	}
 	if t.imageHome != "" {
 		env = policy.Set(env, "HOME="+t.imageHome)
+	}
+	if t.command.Terminal != nil && policy.Get(env, "TERM") == "" {
+		env = policy.Set(env, "TERM=xterm-256color")
 	}
 	env = t.withoutSecrets(t.withPlaceholders(env))
 	env = policy.Set(env, "WS_SANDBOX="+t.workspace.Name)

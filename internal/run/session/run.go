@@ -16,7 +16,6 @@ import (
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/sandbox"
-	"github.com/ws/ws/internal/sandbox/stdio"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 )
@@ -29,7 +28,7 @@ func Run(ctx context.Context, w project.Workspace, cmd Command) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	t.streams, err = stdio.Open(cmd.Stdin, cmd.Stdout, cmd.Stderr)
+	t.streams, err = openStreams(cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -85,18 +84,14 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 
 	command := t.sandboxCommand(active)
 	helpers := t.startHelpers(active, recorder)
-	announce := sync.OnceFunc(func() {
-		if t.command.Started != nil {
-			t.command.Started(t.record.Args())
-		}
-	})
+	var announced sync.Once
 	ended, err := t.execute(ctx, command, func(l sandbox.Listeners) {
 		if l.Socket != nil {
 			helpers.start(func(ctx context.Context) { t.serveCheckpoints(ctx, l.Socket, recorder) })
 		}
 		network.serve(l)
 		if l.IsRunning {
-			announce()
+			announced.Do(func() { t.announce(l.Signal) })
 		}
 	})
 	blocked := network.close()

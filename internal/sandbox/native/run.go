@@ -28,7 +28,7 @@ func (s *client) Run(
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	start := runRequest{Command: &cmd, Umask: currentUmask(), OwnTTY: loan.IsRelayed()}
+	start := runRequest{Command: &cmd, Umask: currentUmask(), OwnTTY: cmd.Terminal || loan.IsRelayed()}
 	if cmd.Foreground && s.signals == nil {
 		s.catch(start.OwnTTY)
 	}
@@ -59,7 +59,7 @@ func (s *client) Run(
 		case answer.Event == portForwarded:
 			serve(listenersOf(sandbox.Command{}, fds))
 		case answer.Event == running:
-			serve(sandbox.Listeners{IsRunning: true})
+			serve(sandbox.Listeners{IsRunning: true, Signal: s.signal})
 		case answer.Event == suspended:
 			loan.Suspend(signals)
 		case answer.Event == exited:
@@ -68,6 +68,8 @@ func (s *client) Run(
 		}
 	}
 }
+
+func (s *client) signal(number int) error { return send(s.wire, signalRequest{number}) }
 
 // listenersOf sorts the sockets that init sends for a command.
 func listenersOf(cmd sandbox.Command, fds []int) (l sandbox.Listeners) {

@@ -27,6 +27,7 @@ type Streams struct {
 	opened  []*os.File // those of Files that are ours to close
 	outputs []*os.File // our ends of the output pipes
 	input   *os.File   // our end of the input pipe
+	master  *os.File   // our end of the terminal, if the command has one
 	ended   chan struct{}
 	copying sync.WaitGroup
 
@@ -142,6 +143,11 @@ func (s *Streams) Close() {
 	}
 	for _, pipe := range s.outputs {
 		_ = pipe.SetReadDeadline(time.Now().Add(straggling)) // it is closed already if all is copied
+	}
+	if s.master != nil {
+		defer s.master.Close()
+		_ = s.master.SetWriteDeadline(time.Now())
+		_ = s.master.SetReadDeadline(time.Now().Add(straggling))
 	}
 	s.copying.Wait()
 }

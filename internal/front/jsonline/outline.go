@@ -1,6 +1,4 @@
-package mcp
-
-import "encoding/json"
+package jsonline
 
 // outline is a line from the client, reduced to the outermost members of its messages. So
 // {"params":{"content":"…"},"id":7} becomes {"params":{},"id":7}. That gives the id of a request that is too long to
@@ -34,21 +32,4 @@ func (o *outline) add(part []byte) {
 			o.kept = append(o.kept, b)
 		}
 	}
-}
-
-// ids returns the ids of the line's messages, as far as they can be told.
-func (o *outline) ids() (ids []json.RawMessage) {
-	var messages []struct{ ID json.RawMessage }
-	if json.Unmarshal(o.kept, &messages) != nil {
-		_ = json.Unmarshal([]byte("["+string(o.kept)+"]"), &messages) // a line that is no message has no id
-	}
-	for _, message := range messages {
-		var id any
-		_ = json.Unmarshal(message.ID, &id) // a notification has none
-		switch id.(type) {
-		case string, float64:
-			ids = append(ids, message.ID)
-		}
-	}
-	return ids
 }
