@@ -31,6 +31,7 @@ var parts = []struct {
 	{"attempts", attempts},
 	{"detached", idleAgent},
 	{"acp", relayToEditor},
+	{"sdk", fromPython},
 }
 
 func start(w *fixture) {

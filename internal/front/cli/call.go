@@ -69,10 +69,8 @@ func (c *call) exclusive(names ...string) error {
 	return nil
 }
 
-func (c *call) project() (*workspace.Project, error) { return c.projectOr("") }
-
-// projectOr opens the project that --project names, or else the one at fallback. If that is "", it searches for one.
-func (c *call) projectOr(fallback string) (*workspace.Project, error) {
+// dir returns the directory that the -C flags lead to, or "" if there are none.
+func (c *call) dir() string {
 	dir := ""
 	for _, next := range c.flags.StringSlice("C") {
 		if filepath.IsAbs(next) {
@@ -80,12 +78,19 @@ func (c *call) projectOr(fallback string) (*workspace.Project, error) {
 		}
 		dir = filepath.Join(dir, next)
 	}
+	return dir
+}
+
+func (c *call) project() (*workspace.Project, error) { return c.projectOr("") }
+
+// projectOr opens the project that --project names, or else the one at fallback. If that is "", it searches for one.
+func (c *call) projectOr(fallback string) (*workspace.Project, error) {
 	if name := os.Getenv("WS_SANDBOX"); name != "" && os.Getenv("WS_HOME") == "" && c.command.name == "list" {
 		c.say("this is inside the sandbox of workspace %q, from where the workspaces can't be seen", name)
 	}
 	c.progress.start()
 	p, err := workspace.Open(workspace.Options{
-		Dir:      dir,
+		Dir:      c.dir(),
 		Project:  cmp.Or(c.flags.String("project"), fallback),
 		Notify:   func(message string) { c.say("%s", message) },
 		Progress: c.progress.show,

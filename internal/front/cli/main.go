@@ -55,7 +55,7 @@ func commands() []command {
 		forkCommand(), renameCommand(), adoptCommand(),
 		exportCommand(), psCommand(), killCommand(), gateCommand(), hookCommand(), assessCommand(), auditCommand(),
 		pushCommand(), pullCommand(), importCommand(), mountCommand(), unmountCommand(),
-		mcpCommand(), acpCommand(), trustCommand(), approveCommand(), doctorCommand(),
+		mcpCommand(), serveCommand(), acpCommand(), trustCommand(), approveCommand(), doctorCommand(),
 		gcCommand(), completionCommand(), versionCommand(),
 	}
 }
