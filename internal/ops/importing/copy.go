@@ -16,8 +16,8 @@ type entry struct {
 	fsx.Stat
 }
 
-// copyTree copies a tree to an empty directory, with its modes, times and hard links. The copies are the user's, whoever
-// owns the originals. files counts all that is not a directory. progress may be nil.
+// copyTree copies a tree to an empty directory, with its modes, times and hard links. The copies are the user's,
+// whoever owns the originals. files counts all that is not a directory. progress may be nil.
 func copyTree(ctx context.Context, from, to string, progress func(int, int)) (files int, bytes int64, _ error) {
 	var entries []entry
 	err := fsx.Walk(from, func(path string, st fsx.Stat) bool {

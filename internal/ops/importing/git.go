@@ -36,10 +36,8 @@ func disarm(ctx context.Context, stage string, env []string) (setAside []string,
 	if top := fsx.Probe(stage + "/.git"); top.Exists() && !top.IsDir() {
 		return nil, d.leadsElsewhere(stage + "/.git")
 	}
-	for _, pointer := range []string{"/.git/commondir", "/.git/objects/info/alternates"} {
-		if fsx.Probe(stage+pointer).Size > 0 {
-			return nil, d.leadsElsewhere(stage + pointer)
-		}
+	if alternates := stage + "/.git/objects/info/alternates"; fsx.Probe(alternates).Size > 0 {
+		return nil, d.leadsElsewhere(alternates)
 	}
 	var dirs []string
 	err = fsx.Walk(stage, func(at string, st fsx.Stat) bool {
@@ -85,7 +83,7 @@ func (d *disarming) disarmAll(ctx context.Context, top string) (err error) {
 		case isInGitDir && name == "hooks":
 			err = d.disarmHooks(at, st)
 			return false
-		case st.IsLink():
+		case st.IsLink(), isInGitDir && name == "commondir" && !isOfWorktree(at):
 			err = d.leadsElsewhere(at)
 		case isInGitDir && st.IsRegular() && (name == "config" || name == "config.worktree"):
 			err = d.disarmConfig(ctx, at)
@@ -93,6 +91,14 @@ func (d *disarming) disarmAll(ctx context.Context, top string) (err error) {
 		return true
 	})
 	return cmp.Or(err, walkErr)
+}
+
+// isOfWorktree reports whether a commondir file is as git writes it for a linked worktree, so that it leads to a git
+// directory above.
+func isOfWorktree(commondir string) bool {
+	named, _ := os.ReadFile(commondir) // then it is not
+	worktrees := fsx.Parent(fsx.Parent(commondir))
+	return string(named) == "../..\n" && fsx.Base(worktrees) == "worktrees" && strings.Contains(worktrees, "/.git/")
 }
 
 func (d *disarming) disarmHooks(hooks string, st fsx.Stat) error {

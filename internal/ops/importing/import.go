@@ -16,6 +16,7 @@ import (
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/sandbox/image"
@@ -72,11 +73,22 @@ func Import(ctx context.Context, p *project.Project, reference, dir string) (Res
 	if err != nil {
 		return Result{}, fmt.Errorf("nothing was imported into %s: %w", text.Path(p.Root), err)
 	}
+	refreshIndex(ctx, p)
 	if len(setAside) > 0 {
 		p.Notify(fmt.Sprintf("turned off what could make your git run the image's programs: %s; "+
 			"the originals are beside them, as *%s", text.Some(setAside, 6), asideSuffix))
 	}
 	return Result{Digest: held.Digest, Path: path.Clean(dir), Files: files, Bytes: bytes}, nil
+}
+
+// refreshIndex gives git's index the copies' inodes and times, or git would read every file again in each workspace.
+func refreshIndex(ctx context.Context, p *project.Project) {
+	if !fsx.Probe(p.Root + "/.git/index").Exists() {
+		return
+	}
+	git := gitcmd.In(p.Root, p.Env, "GIT_DIR="+p.Root+"/.git")
+	// A failure costs only time.
+	_, _ = git.Run(ctx, nil, "-c", "core.fsync=index", "update-index", "-q", "--ignore-submodules", "--refresh")
 }
 
 // lockEmpty keeps other imports out of a directory until the result is closed, and makes sure that the directory is
