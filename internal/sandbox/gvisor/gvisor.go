@@ -92,10 +92,12 @@ func (c Container) Exec(p Process) ([]string, error) {
 
 func (p Process) spec() *specs.Process {
 	caps := p.Capabilities
+	// Threads and signals are slow under gVisor, and Go would use both while the process starts.
+	env := []string{"GOMAXPROCS=1", "GOGC=400", "GODEBUG=asyncpreemptoff=1", "HOME=/"}
 	return &specs.Process{
 		Terminal:        p.Terminal,
 		Args:            p.Argv,
-		Env:             []string{"GOMAXPROCS=1", "GOGC=400", "HOME=/"},
+		Env:             env,
 		Cwd:             "/",
 		NoNewPrivileges: true,
 		Capabilities:    &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps},

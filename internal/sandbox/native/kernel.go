@@ -127,8 +127,9 @@ func (in *initProcess) startRunsc(
 	for _, fd := range streams.passed {
 		files = append(files, uintptr(fd))
 	}
+	env := []string{"HOME=/", "GOGC=400"} // runsc starts sooner if it collects less garbage
 	// In a session of its own, what is typed reaches it only through the client.
-	attr := &syscall.ProcAttr{Env: []string{"HOME=/"}, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
+	attr := &syscall.ProcAttr{Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
 	var pid int
 	in.spawner.do(func() { pid, err = syscall.ForkExec(mounts.RunscPath, argv, attr) })
 	if err != nil {
