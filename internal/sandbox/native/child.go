@@ -5,7 +5,9 @@ package native
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -130,6 +132,11 @@ func (in *initProcess) spawn(c *child, asked runRequest, stdio []int) *startFail
 	_ = send(c.client, reply{Event: running})
 	in.adopt(c.pid)
 	return nil
+}
+
+// children lists the running commands, under gVisor or not. The caller holds init's mutex.
+func (in *initProcess) children() []*child {
+	return slices.AppendSeq(slices.Collect(maps.Values(in.commands)), maps.Keys(in.guests))
 }
 
 // adopt is called, with init's mutex held, for each process that init has forked.

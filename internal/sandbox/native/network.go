@@ -91,7 +91,7 @@ func (in *initProcess) forward(address sandbox.Address) error {
 	}
 	in.Forward = append(in.Forward, address)
 	in.forwarded = append(in.forwarded, listener)
-	for _, c := range in.commands {
+	for _, c := range in.children() {
 		_ = send(c.client, reply{Event: portForwarded}, listener) // if the client is gone, serve finds out
 	}
 	return nil

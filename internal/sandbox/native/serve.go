@@ -3,9 +3,7 @@
 package native
 
 import (
-	"maps"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/base/proc"
@@ -204,7 +202,7 @@ func (in *initProcess) terminate(r terminateRequest) {
 	deadline := time.Now().Add(r.Grace)
 	in.Lock()
 	in.graces++
-	for _, c := range slices.AppendSeq(slices.Collect(maps.Values(in.commands)), maps.Keys(in.guests)) {
+	for _, c := range in.children() {
 		if c.stoppedBy == "" {
 			c.stoppedBy = r.Reason // even if it then exits with 0, it did not finish
 		}
