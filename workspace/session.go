@@ -24,8 +24,12 @@ func (w *Workspace) Live() *Workspace {
 // An idle warm sandbox does not count as a running task, and never stands in the way of another use of the workspace.
 // Only the agent and untrusted profiles keep a sandbox warm, and the copy backend never does.
 func (w *Workspace) Warm() (warm *Workspace, release func()) {
+	return w.warmWith(new(session.ProjectWatch))
+}
+
+func (w *Workspace) warmWith(watch *session.ProjectWatch) (warm *Workspace, release func()) {
 	copied := *w
-	copied.warm = session.NewWarmSandbox(w.inner)
+	copied.warm = session.NewWarmSandbox(w.inner, watch)
 	return &copied, copied.warm.Close
 }
 

@@ -3,11 +3,16 @@ package workspace
 import (
 	"slices"
 	"sync"
+
+	"github.com/ws/ws/internal/run/session"
 )
 
-// WarmSet keeps warm sandboxes for the most recently used workspaces of one project. See Workspace.Warm. The zero value
-// is empty, and safe for concurrent use.
+// WarmSet keeps warm sandboxes for the most recently used workspaces of one project. See Workspace.Warm. They share
+// what they know of the project, so a workspace's first command starts sooner too. The zero value is
+// empty, and safe for concurrent use.
 type WarmSet struct {
+	watch session.ProjectWatch
+
 	mu   sync.Mutex
 	used []warmWorkspace // the latest is last
 }
@@ -26,7 +31,7 @@ func (s *WarmSet) Use(w *Workspace) *Workspace {
 		found = s.used[at]
 		s.used = slices.Delete(s.used, at, at+1)
 	} else {
-		found.Workspace, found.release = w.Warm()
+		found.Workspace, found.release = w.warmWith(&s.watch)
 	}
 	s.used = append(s.used, found)
 	return found.Workspace

@@ -274,3 +274,29 @@ func TestSettingsComeThrough(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
+
+// The workspaces share one watch on the project, and its latest snapshot.
+func TestEveryWorkspaceSeesTheUsersSave(t *testing.T) {
+	c := connect(t)
+	project, err := workspace.Open(c.options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for round := range 3 {
+		saved := fmt.Sprint("save ", round)
+		if err := os.WriteFile(c.options.Dir+"/a", []byte(saved), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		for _, name := range []string{fmt.Sprint("new", round), "old", fmt.Sprint("newer", round), "older"} {
+			if got, _ := c.call("read", `{"workspace":"`+name+`","path":"a"}`); string(got) != saved {
+				t.Errorf("%s has %q, want %q", name, got, saved)
+			}
+		}
+	}
+	if _, err := project.GC(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := c.call("read", `{"workspace":"last","path":"a"}`); string(got) != "save 2" {
+		t.Errorf("after a collection, a new workspace has %q", got)
+	}
+}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -71,6 +72,12 @@ func (t *task) onGround(ctx context.Context, v visibility.View, start func(mirro
 		source, err := t.groundSource(v)
 		if err != nil {
 			return err
+		}
+		if warm := t.command.Warm; warm != nil && t.wantsWarm {
+			source.Memo = &warm.watch.snapshot
+			source.Version = func() string {
+				return fmt.Sprint(warm.watch.currentVersion(t.project), t.settingsHash(), source.Hiding.Paths)
+			}
 		}
 		h.Ground, err = control.LayGround(ctx, source, h, wantsSnapshot)
 		if err == nil && h.Ground.IsSnapshot() {

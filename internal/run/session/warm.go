@@ -2,9 +2,7 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -12,7 +10,6 @@ import (
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
-	"github.com/ws/ws/internal/run/watch"
 	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
@@ -30,14 +27,13 @@ import (
 //	any other ws has a use for the workspace
 type WarmSandbox struct {
 	workspace project.Workspace
+	watch     *ProjectWatch
 
-	mu          sync.Mutex
-	watcher     *watch.Watcher
-	roots       []string // the directories that the watcher is on, each with its inode
-	cannotWatch bool     // the project can't be watched, and the user has been told
-	closed      bool
-	kept        *kept // nil if there is no sandbox
-	timer       *time.Timer
+	mu        sync.Mutex
+	isWatched bool // as of the last takeChanges
+	closed    bool
+	kept      *kept // nil if there is no sandbox
+	timer     *time.Timer
 }
 
 // kept is the sandbox that a WarmSandbox holds, and what its view was made from.
@@ -61,8 +57,8 @@ const longestIdle = 5 * time.Minute
 
 // NewWarmSandbox returns a WarmSandbox for a workspace. The first command starts the sandbox. The caller must call
 // Close.
-func NewWarmSandbox(w project.Workspace) *WarmSandbox {
-	warm := &WarmSandbox{workspace: w}
+func NewWarmSandbox(w project.Workspace, watch *ProjectWatch) *WarmSandbox {
+	warm := &WarmSandbox{workspace: w, watch: watch}
 	warm.timer = time.AfterFunc(longestIdle, warm.release)
 	return warm
 }
@@ -81,8 +77,7 @@ func (warm *WarmSandbox) release() {
 	warm.mu.Lock()
 	had := warm.kept != nil
 	warm.dropKept()
-	warm.dropWatcher()
-	warm.cannotWatch = false
+	warm.watch.leave(warm)
 	warm.mu.Unlock()
 	if had {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
@@ -96,13 +91,6 @@ func (warm *WarmSandbox) dropKept() {
 	if warm.kept != nil {
 		warm.kept.box.Close()
 		warm.kept = nil
-	}
-}
-
-func (warm *WarmSandbox) dropWatcher() {
-	if warm.watcher != nil {
-		warm.watcher.Close()
-		warm.watcher = nil
 	}
 }
 
@@ -155,34 +143,14 @@ func (c *kept) isAsLeft(run *store.Run) bool {
 }
 
 // takeChanges returns the paths that the user has changed in the project since the last call. If it can't tell, it
-// returns the project's top directories, and opens a new watcher.
-func (warm *WarmSandbox) takeChanges() []string {
-	p := warm.workspace.Project
-	dirs := p.OwnDirs()
-	var roots []string
-	for _, dir := range dirs {
-		roots = append(roots, fmt.Sprint(dir, fsx.Probe(dir).Ino))
+// returns the project's top directories.
+func (warm *WarmSandbox) takeChanges() (changed []string) {
+	if warm.closed {
+		warm.isWatched = false
+		return warm.workspace.Project.OwnDirs()
 	}
-	if warm.watcher != nil && slices.Equal(roots, warm.roots) {
-		paths, err := warm.watcher.Changes()
-		if err == nil {
-			return slices.DeleteFunc(paths, p.Repo().IsLock)
-		}
-	}
-	warm.dropWatcher()
-	if warm.cannotWatch || warm.closed {
-		return dirs
-	}
-	var err error
-	warm.roots = roots
-	warm.watcher, err = watch.Open(dirs, func(dir string) bool {
-		return dir == p.Store.State || strings.HasSuffix(dir, "/fsmonitor--daemon")
-	})
-	if err != nil {
-		warm.cannotWatch = true
-		p.Notify("each command gets a new sandbox, which is slower: " + err.Error())
-	}
-	return dirs
+	changed, warm.isWatched = warm.watch.take(warm)
+	return changed
 }
 
 // serves reports whether a new sandbox would be the same as the kept one, apart from the project's files.
@@ -201,7 +169,7 @@ func (warm *WarmSandbox) start(ctx context.Context, t *task, s control.Settled, 
 	began := fsx.FileClock()
 	t.early = &earlyLaunch{}
 	// Under other profiles, only the sockets that are there at the start are covered.
-	t.wantsWarm = warm.watcher != nil && t.policy.Strict() && t.policy.Agent == "" && !t.command.Foreground
+	t.wantsWarm = warm.isWatched && t.policy.Strict() && t.policy.Agent == "" && !t.command.Foreground
 	if err := t.start(ctx, s); err != nil || !t.head.Run.Warm {
 		return err
 	}

@@ -284,6 +284,13 @@ func (s Source) Fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
 	if !g.IsSnapshot() || git.Fits == g.Layers[0].ID || s.Repo.Top != s.root() {
 		return git, nil
 	}
+	if s.Memo != nil {
+		return s.fitOrRecall(g, git)
+	}
+	return s.fit(g, git)
+}
+
+func (s Source) fit(g Ground, git gitdir.Stored) (gitdir.Stored, error) {
 	files, err := s.Layers.Files(git.Layers())
 	staged := overlay.Find(files, s.Repo.Dir+"/index")
 	if err != nil || staged == nil {

@@ -27,6 +27,10 @@ type Source struct {
 	Skip   []string // paths in the project that are no part of it, such as ws's own state
 	Hiding Hiding
 
+	// Memo may be nil. Otherwise Version must return a new value whenever the project or Hiding may have changed.
+	Memo    *Memo
+	Version func() string
+
 	Progress func(done, total int) // may be nil
 	Notify   func(message string)  // tells the user something
 }
@@ -49,7 +53,7 @@ func (s Source) Lay(
 	case g.IsStill():
 		g, err = s.Restore(ctx, g, checkouts, nil)
 	case wantsSnapshot:
-		g.Layers, err = s.take(ctx)
+		g.Layers, err = s.takeOrRecall(ctx)
 	}
 	g.Hiding = s.Hiding.Key
 	return g, err

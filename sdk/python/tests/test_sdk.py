@@ -92,6 +92,15 @@ class Blocking(InProject):
         fork.discard()
         self.assertEqual(self.project.workspaces(), ["base"])
 
+    def test_each_fork_has_its_own_git(self) -> None:
+        script = "git init -q; git add a; git -c user.name=t -c user.email=t@example.com commit -qm one"
+        subprocess.run(script, shell=True, cwd=self.root, check=True)
+        self.space.run(["true"])
+        for name in "bcd":
+            fork = self.space.fork(name)
+            self.assertEqual(fork.run(f"touch {name}; git add {name}; git status -s").stdout, f"A  {name}\n".encode())
+            fork.discard(purge=True)
+
     def test_errors_have_types(self) -> None:
         self.space.write("a", "theirs\n")
         (self.root / "a").write_text("mine\n")
