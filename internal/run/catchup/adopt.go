@@ -35,11 +35,22 @@ func adoptedBy(step, shown []overlay.Entry) []bool {
 	all := gitmerge.BeginsStanding(step)
 	adopted := make([]bool, len(shown))
 	for i := range shown {
-		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil
+		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil || removesParent(step, shown[i].Path)
 	}
 	addCovered(shown, adopted)
 	addTied(shown, adopted, gitmerge.Stages(step))
 	return adopted
+}
+
+// removesParent reports whether a step has removed a directory above path. If the catch-up has taken the file at path
+// away, as by following a rename, the step has no entry for that file.
+func removesParent(step []overlay.Entry, path string) bool {
+	for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
+		if e := overlay.Find(step, dir); e != nil && !e.After.Mode.IsDir() {
+			return true
+		}
+	}
+	return false
 }
 
 // Remainder returns the part of a catch-up that a step has not adopted, as layers to go on top of stack. stack already

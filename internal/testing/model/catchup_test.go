@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -104,7 +105,14 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		}
 	}
 	moves := merge{theirs: st.pending, mine: st.real, result: st.view, conflicts: st.conflicts}.moves()
-	if !st.still && slices.ContainsFunc(moves, func(mv move) bool { return isUsed(mv.from) || isUsed(mv.to) }) {
+	isBuiltOn := func(mv move) bool {
+		isInRemoved := slices.ContainsFunc(steps, func(changes delta) bool {
+			dir, isChanged := changes[filepath.Dir(mv.from)]
+			return isChanged && dir.to.kind != "d"
+		})
+		return isUsed(mv.from) || isUsed(mv.to) || isInRemoved
+	}
+	if !st.still && slices.ContainsFunc(moves, isBuiltOn) {
 		for _, mv := range moves {
 			adopt(mv.from)
 			adopt(mv.to)
