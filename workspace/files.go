@@ -36,30 +36,16 @@ type DirEntry struct {
 // exitMissing is the status with which the scripts below report a missing file.
 const exitMissing = 66
 
+// mustExist ends a script if $1 is missing.
 var mustExist = fmt.Sprintf(`[ -e "$1" ] || exit %d; `, exitMissing)
 
-// Opening a FIFO would wait for ever.
+// mustBeFileIfAny ends a script if $1 exists and is not a regular file. Opening a FIFO would wait for ever.
 const mustBeFileIfAny = `[ -f "$1" ] || [ ! -e "$1" ] || { echo "it is not a regular file" >&2; exit 1; }; `
 
 // Read copies a file's content to a writer.
 func (f Files) Read(ctx context.Context, path string, to io.Writer) error {
 	_, err := f.run(ctx, "read", path, mustExist+mustBeFileIfAny+`exec cat "$1"`, Command{Stdout: to, Quiet: true})
 	return err
-}
-
-// Write creates or replaces a file, with its directories, and returns the step. If mode is nil, a file keeps its
-// permissions, and a new file gets the usual ones. As with os.WriteFile, a failure can leave part of the content.
-func (f Files) Write(ctx context.Context, path string, from io.Reader, mode *fs.FileMode) (step int, err error) {
-	script := mustBeFileIfAny + `[ -d "${1%/*}/" ] || mkdir -p "${1%/*}/" || exit; `
-	switch {
-	case mode == nil:
-		script += `exec cat >"$1"`
-	case *mode != mode.Perm():
-		return 0, fault.New(fault.Usage, "%#o is not a mode from 0 to 0777", uint32(*mode))
-	default:
-		script += fmt.Sprintf(`umask 077; cat >"$1" && exec chmod %o "$1"`, uint32(*mode))
-	}
-	return f.run(ctx, "write", path, script, Command{Stdin: from})
 }
 
 // Remove deletes a file, a link or an empty directory, and returns the step. With recursive, it deletes a directory
@@ -69,7 +55,8 @@ func (f Files) Remove(ctx context.Context, path string, recursive bool) (step in
 	if !recursive {
 		script += `[ -L "$1" ] || [ ! -d "$1" ] || exec rmdir "$1"; `
 	}
-	return f.run(ctx, "remove", path, script+`exec rm -rf "$1"`, Command{})
+	result, err := f.run(ctx, "remove", path, script+`exec rm -rf "$1"`, Command{})
+	return result.Step, err
 }
 
 // List returns the entries of a directory, sorted by name.
@@ -94,14 +81,14 @@ func (f Files) List(ctx context.Context, path string) ([]DirEntry, error) {
 		entries = append(entries, DirEntry{Kind: fields[0], Name: fields[1]})
 	}
 	slices.SortFunc(entries, func(a, b DirEntry) int { return cmp.Compare(a.Name, b.Name) })
-	// A name such as * matches a pattern, and also stands for a pattern that matches nothing.
+	// The shell leaves a pattern that matches nothing as it is, so a file whose name is a pattern can come twice.
 	return slices.Compact(entries), nil
 }
 
-// run runs a script with path as $1, and returns the script's step.
-func (f Files) run(ctx context.Context, verb, path, script string, cmd Command) (int, error) {
+// run runs a script with path as $1, and fails unless the script succeeds.
+func (f Files) run(ctx context.Context, verb, path, script string, cmd Command) (Result, error) {
 	if path == "" || strings.Contains(path, "\x00") {
-		return 0, fault.New(fault.Usage, "can't %s %q, which is no path", verb, path)
+		return Result{}, fault.New(fault.Usage, "can't %s %q, which is no path", verb, path)
 	}
 	argument := path
 	if path[0] != '/' {
@@ -116,10 +103,10 @@ func (f Files) run(ctx context.Context, verb, path, script string, cmd Command) 
 	cmd.PreferSnapshot = true
 	result, err := f.workspace.Run(ctx, cmd)
 	if err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	if result.ExitCode == 0 {
-		return result.Step, nil
+		return *result, nil
 	}
 	message, _ := stderr.Take()
 	status := fmt.Sprint("exit status ", result.ExitCode)
@@ -127,6 +114,6 @@ func (f Files) run(ctx context.Context, verb, path, script string, cmd Command) 
 	if result.ExitCode == exitMissing {
 		cause = fs.ErrNotExist
 	}
-	return 0, fault.New(fault.Failed, "can't %s %s: %w", verb, text.Path(path), cause).
+	return *result, fault.New(fault.Failed, "can't %s %s: %w", verb, text.Path(path), cause).
 		Next("a task sees only what its sandbox shows, and can write only to the project, home and /tmp")
 }

@@ -13,11 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// largeUpload is the size from which Upload uses no warm sandbox. A sandbox that ends moves its files into the step,
-// while one that stays has to copy them.
-const largeUpload = 16 << 20
-
-// Upload copies a real file into the workspace, with its permissions, and returns the step.
+// Upload copies a real file into the workspace, with its permissions, and returns the step. As with Write, the
+// file is replaced whole or not at all.
 func (f Files) Upload(ctx context.Context, real, path string) (step int, err error) {
 	source, err := os.OpenFile(real, os.O_RDONLY|unix.O_NONBLOCK, 0) // a FIFO would block
 	if err != nil {
@@ -31,23 +28,25 @@ func (f Files) Upload(ctx context.Context, real, path string) (step int, err err
 	if !info.Mode().IsRegular() {
 		return 0, fault.New(fault.Usage, "can't upload %s, which is not a regular file", text.Path(real))
 	}
-	if info.Size() >= largeUpload {
-		cold := *f.workspace
-		cold.warm = nil
-		f.workspace = &cold
+	mode := info.Mode().Perm()
+	if info.Size() < mostInMemory { // the size of a file in /proc or /sys says nothing of its content
+		return f.Write(ctx, path, source, &mode)
 	}
-	// Given the file itself, a task could open it again through /proc, or change its mode.
-	return f.Write(ctx, path, struct{ io.Reader }{source}, new(info.Mode().Perm()))
+	// A task that was given the descriptor itself could open the real file again through /proc, or change its mode.
+	return f.replace(ctx, path, io.NewSectionReader(source, 0, info.Size()), &mode)
 }
 
 // Download copies a file of the workspace to a real file, which it creates or replaces once all of the content is
 // there.
 func (f Files) Download(ctx context.Context, path, real string) error {
-	mode := os.FileMode(0o666)
-	if info, err := os.Lstat(real); err == nil && !info.Mode().IsRegular() {
+	old, err := os.Lstat(real)
+	replaces := err == nil
+	if replaces && !old.Mode().IsRegular() {
 		return fault.New(fault.Usage, "can't download to %s, which is not a regular file", text.Path(real))
-	} else if err == nil {
-		mode = info.Mode().Perm()
+	}
+	mode := os.FileMode(0o666)
+	if replaces {
+		mode = old.Mode().Perm()
 	}
 	partial := filepath.Join(filepath.Dir(real), ".ws-download-"+rand.Text())
 	target, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
@@ -55,8 +54,12 @@ func (f Files) Download(ctx context.Context, path, real string) error {
 		return err
 	}
 	defer os.Remove(partial)
-	// Given the file itself, a task could keep it open and change it later.
+	// A task that was given the descriptor itself could keep the real file open, and change it later.
 	err = f.Read(ctx, path, struct{ io.Writer }{target})
+	if err == nil && replaces {
+		// The umask may have narrowed the mode. Without the sync, a power cut could leave neither version.
+		err = errors.Join(target.Chmod(mode), target.Sync())
+	}
 	if err := errors.Join(err, target.Close()); err != nil {
 		return err
 	}

@@ -81,6 +81,9 @@ func (s *Streams) connectInput(from io.Reader) error {
 	s.give(0, theirs)
 	s.input = ours
 	s.copying.Go(func() {
+		if section, isSection := from.(*io.SectionReader); isSection {
+			splice(ours, section)
+		}
 		s.readError = feed(ours, from, s.ended)
 		ours.Close()
 	})
