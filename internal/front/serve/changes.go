@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/ws/ws/review"
 	"github.com/ws/ws/workspace"
@@ -86,14 +87,17 @@ type selection struct {
 	Paths *[]Bytes `json:"paths,omitempty"` // all paths by default
 }
 
-// chosen refuses an empty list, which package workspace would take for everything. A program whose filter has matched
-// no file means the opposite.
+// chosen returns the paths. It refuses an empty list and an empty path, which package workspace would take for
+// everything. A program whose filter has matched no file means the opposite.
 func (s selection) chosen() ([]string, error) {
 	if s.Paths == nil {
 		return nil, nil
 	}
 	if len(*s.Paths) == 0 {
 		return nil, usage("the list of paths is empty; to take all changes, leave it out")
+	}
+	if slices.Contains(*s.Paths, "") {
+		return nil, usage(`a path is empty; for the whole project, give "."`)
 	}
 	return words(*s.Paths), nil
 }

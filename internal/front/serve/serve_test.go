@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ws/ws/internal/testing/testenv"
@@ -158,6 +159,7 @@ func TestBadMessageGetsItsOwnError(t *testing.T) {
 		{`{"jsonrpc":"2.0","id":7,"method":"input","params":{"call":5}}`, "7", -32000},
 		{`{"jsonrpc":"2.0","id":7,"method":"rewind","params":{"workspace":"w"}}`, "7", -32000},
 		{`{"jsonrpc":"2.0","id":7,"method":"discard"}`, "7", -32000},
+		{`{"jsonrpc":"2.0","id":7,"method":"discard","params":{"workspace":"w","paths":[""]}}`, "7", -32000},
 	} {
 		fmt.Fprintln(c.requests, test.line)
 		got := c.await(func(m message) bool { return m.Method == "" })
@@ -275,7 +277,7 @@ func TestSettingsComeThrough(t *testing.T) {
 	}
 }
 
-// The workspaces share one watch on the project, and its latest snapshot.
+// The workspaces share one watch on the project.
 func TestEveryWorkspaceSeesTheUsersSave(t *testing.T) {
 	c := connect(t)
 	project, err := workspace.Open(c.options)
@@ -299,4 +301,67 @@ func TestEveryWorkspaceSeesTheUsersSave(t *testing.T) {
 	if got, _ := c.call("read", `{"workspace":"last","path":"a"}`); string(got) != "save 2" {
 		t.Errorf("after a collection, a new workspace has %q", got)
 	}
+}
+
+func TestForkSeesSavesThatInotifyMisses(t *testing.T) {
+	c := connect(t)
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	linked, mapped, outside := c.options.Dir+"/linked", c.options.Dir+"/mapped", c.options.Dir+"/../outside"
+	must(os.WriteFile(linked, []byte("0"), 0o644))
+	must(os.Link(linked, outside))
+	must(os.WriteFile(mapped, []byte("0"), 0o644))
+	file, err := os.OpenFile(mapped, os.O_RDWR, 0)
+	must(err)
+	defer file.Close()
+	memory, err := syscall.Mmap(int(file.Fd()), 0, 1, syscall.PROT_WRITE, syscall.MAP_SHARED)
+	must(err)
+	defer syscall.Munmap(memory)
+	c.call("run", `{"workspace":"w","argv":["touch","setup"]}`)
+
+	must(os.WriteFile(outside, []byte("1"), 0o644))
+	memory[0] = '2'
+	c.call("fork", `{"workspace":"w","name":"fork"}`)
+	if got, _ := c.call("run", `{"workspace":"fork","argv":["cat","linked","mapped"]}`); string(got) != "12" {
+		t.Errorf("the fork has %q", got)
+	}
+}
+
+func TestWriteIsWholeOrNothing(t *testing.T) {
+	c := connect(t)
+	c.call("run", `{"workspace":"w","script":"echo old >a; chmod 750 a; ln -s a link; mkdir /tmp/bin"}`)
+	// Each of these stands in for cat, and takes one byte of the content.
+	c.call("run", `{"workspace":"w","script":"cd /tmp/bin; mkdir short killed; echo 'head -c1' >short/cat;`+
+		`echo 'head -c1; kill -9 $PPID' >killed/cat; chmod +x */cat"}`)
+	check := func(after, want string) {
+		t.Helper()
+		got, _ := c.call("run", `{"workspace":"w","script":"ls -A; readlink link; stat -c%a a; cat a"}`)
+		if string(got) != "a\nlink\na\n750\n"+want {
+			t.Errorf("after a write that was %s: %.100q", after, got)
+		}
+	}
+	write := func(kind, input string) {
+		c.send("1", "write", `{"workspace":"w","path":"link","sandbox":{"env":{"PATH":"/tmp/bin/`+kind+`:/usr/bin:/bin"}}}`)
+		c.notification("started")
+		c.call("input", `{"call":1,`+input+`}`)
+	}
+	large := strings.Repeat("new", 1<<19)
+	data := `"data":"` + base64.StdEncoding.EncodeToString([]byte(large)) + `"`
+	for _, kind := range []string{"cancelled", "short", "killed"} {
+		write(kind, fmt.Sprint(data, `,"end":`, kind != "cancelled"))
+		if kind == "cancelled" {
+			c.send("null", "cancel", `{"call":1}`)
+		}
+		if c.reply("1").Error == nil {
+			t.Errorf("a write that was %s gave no error", kind)
+		}
+		check(kind, "old\n")
+	}
+	write("whole", data+`,"end":true`)
+	c.finish("1")
+	check("whole", large)
 }

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -74,10 +73,7 @@ func (t *task) onGround(ctx context.Context, v visibility.View, start func(mirro
 			return err
 		}
 		if warm := t.command.Warm; warm != nil && t.wantsWarm {
-			source.Memo = &warm.watch.snapshot
-			source.Version = func() string {
-				return fmt.Sprint(warm.watch.currentVersion(t.project), t.settingsHash(), source.Hiding.Paths)
-			}
+			source.Memo = &warm.watch.index
 		}
 		h.Ground, err = control.LayGround(ctx, source, h, wantsSnapshot)
 		if err == nil && h.Ground.IsSnapshot() {

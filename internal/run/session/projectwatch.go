@@ -13,16 +13,18 @@ import (
 )
 
 // ProjectWatch tells the warm sandboxes of one project what the user has changed. They share it, since watching a
-// project and taking its snapshot both take longer than starting a sandbox. It holds inotify watches only while some
-// sandbox is a reader. The zero value is ready for use.
+// project takes longer than starting a sandbox. It holds inotify watches only while some sandbox is a reader. The zero
+// value is ready for use.
+//
+// inotify reports no write through a memory mapping that is still open, nor one through a hard link from outside the
+// project. So a new sandbox never takes the watch's word that the last snapshot is current.
 type ProjectWatch struct {
-	snapshot ground.Memo
+	index ground.Memo // the sandboxes share this too
 
 	mu          sync.Mutex
 	watcher     *watch.Watcher
 	roots       []string // the directories that the watcher is on, each with its inode
 	cannotWatch bool     // the project can't be watched, and the user has been told
-	version     int      // grows whenever the project may have changed
 	// unread has a key for each reader, with the changed paths that the reader has not taken yet.
 	unread map[*WarmSandbox][]string
 }
@@ -48,14 +50,6 @@ func (w *ProjectWatch) take(reader *WarmSandbox) (changed []string, isWatched bo
 	return changed, w.watcher != nil
 }
 
-// currentVersion returns a number that is the same for two calls only if the project has not changed between them.
-func (w *ProjectWatch) currentVersion(p *project.Project) int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.update(p)
-	return w.version
-}
-
 // leave forgets a reader. The last one to leave ends the watches.
 func (w *ProjectWatch) leave(reader *WarmSandbox) {
 	w.mu.Lock()
@@ -73,7 +67,6 @@ func (w *ProjectWatch) update(p *project.Project) {
 	if len(changed) == 0 {
 		return
 	}
-	w.version++
 	for reader, earlier := range w.unread {
 		if len(earlier) > 0 && len(earlier)+len(changed) > mostUnread {
 			w.unread[reader] = p.OwnDirs()

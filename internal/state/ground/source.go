@@ -27,9 +27,7 @@ type Source struct {
 	Skip   []string // paths in the project that are no part of it, such as ws's own state
 	Hiding Hiding
 
-	// Memo may be nil. Otherwise Version must return a new value whenever the project or Hiding may have changed.
-	Memo    *Memo
-	Version func() string
+	Memo *Memo // may be nil
 
 	Progress func(done, total int) // may be nil
 	Notify   func(message string)  // tells the user something
@@ -53,7 +51,7 @@ func (s Source) Lay(
 	case g.IsStill():
 		g, err = s.Restore(ctx, g, checkouts, nil)
 	case wantsSnapshot:
-		g.Layers, err = s.takeOrRecall(ctx)
+		g.Layers, err = s.take(ctx)
 	}
 	g.Hiding = s.Hiding.Key
 	return g, err
