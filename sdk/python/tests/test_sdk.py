@@ -9,6 +9,7 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import ws_sandbox
@@ -73,10 +74,48 @@ class Blocking(InProject):
             self.space.download(f"d/{name}", self.home / "copy")
         self.assertEqual((self.home / "copy").read_bytes(), b"\0\xff")
 
+    def test_interrupted_write_changes_nothing(self) -> None:
+        with self.assertRaises(ZeroDivisionError):
+            self.space.write("a", (bytes(1 // n) for n in (1, 0)))
+        self.assertEqual(self.space.read("a"), b"one\n")
+
+    def test_download_keeps_the_mode_of_the_file_that_it_replaces(self) -> None:
+        copy = self.home / "copy"
+        copy.touch()
+        copy.chmod(0o777)
+        self.space.download("a", copy)
+        self.assertEqual((copy.read_text(), copy.stat().st_mode & 0o777), ("one\n", 0o777))
+
+    def test_no_later_setting_reveals_a_hidden_file(self) -> None:
+        space = self.project.workspace("hiding", hide=["a"])
+        more: Any = (Path("b"),)
+        self.assertEqual(space.run(["ls"], hide=more).stdout, b"")
+        word: Any = "ab"
+        with self.assertRaises(TypeError):
+            self.project.workspace("hiding", hide=word).run(["ls"], hide=["b"])
+
+    def test_child_process_leaves_the_server_alone(self) -> None:
+        program = """if True:
+            import os, ws_sandbox
+            with ws_sandbox.Project() as project:
+                if os.fork() == 0:
+                    try:
+                        project.workspaces()
+                    except ws_sandbox.UsageError:
+                        project.close()
+                        os._exit(7)
+                print(os.waitstatus_to_exitcode(os.wait()[1]), project.workspaces())
+        """
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", program], cwd=self.root, timeout=60), b"7 []\n")
+
+    def test_line_that_ctrl_c_cut_short_spoils_no_other(self) -> None:
+        self.project._inner._connection._requests.write(b'{"jsonrpc":"2.0","id":0,"method":"input","params":{"data":"A')
+        self.assertEqual(self.project.workspaces(), [])
+
     def test_history(self) -> None:
         self.space.write("setup", "done\n")
         fork = self.space.fork("try")
-        step = fork.checkpoint()
+        step = fork.checkpoint("déjà")
         fork.write("wrong", "\n")
         self.assertIn(b"b/wrong", fork.patch(since=step))
         fork.rewind(step)
@@ -86,7 +125,7 @@ class Blocking(InProject):
         fork.apply(expect=fork.status()["digest"])
         self.assertEqual((self.root / "a").read_text(), "two\n")
         self.assertEqual(self.project.undo()["operation"], "apply")
-        for act in fork.apply, fork.discard:
+        for act in fork.apply, fork.discard, fork.patch, fork.status:
             with self.assertRaisesRegex(ws_sandbox.UsageError, "empty"):
                 act([])
         fork.discard()

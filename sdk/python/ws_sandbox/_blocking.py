@@ -1,4 +1,8 @@
-"""The blocking form. It runs the coroutines of the asyncio form, with inboxes that block, and needs no event loop."""
+"""Project, Workspace and Process: the classes for programs that don't use asyncio.
+
+Each wraps its Async counterpart. That object waits on a BlockingInbox, which blocks the thread, so its coroutines run
+to their end in one step and need no event loop.
+"""
 
 import functools
 from collections.abc import Callable, Coroutine, Iterator
@@ -18,6 +22,7 @@ W = TypeVar("W")
 
 
 def complete(coroutine: Coroutine[Any, Any, R]) -> R:
+    """Runs a coroutine that never suspends, and returns its result."""
     try:
         coroutine.send(None)
         coroutine.throw(TypeError("a callback that waits needs AsyncProject"))
@@ -27,7 +32,7 @@ def complete(coroutine: Coroutine[Any, Any, R]) -> R:
 
 
 class Blocking(Generic[A]):
-    """Holds an object of the asyncio form."""
+    """Holds the Async counterpart that does the work."""
 
     def __init__(self, inner: A) -> None:
         self._inner = inner
@@ -41,7 +46,7 @@ def blocking(method: Callable[Concatenate[A, P], Coroutine[Any, Any, R]]) -> Cal
 def wrapping(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, R]], wrap: Callable[[R], W]
 ) -> Callable[Concatenate[Blocking[A], P], W]:
-    """Is like blocking, for a method whose result needs its own blocking form."""
+    """Makes a blocking method whose result is passed through wrap, as when an AsyncProcess becomes a Process."""
 
     def call(self: Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> W:
         return wrap(complete(method(self._inner, *args, **kwargs)))

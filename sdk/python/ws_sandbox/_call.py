@@ -59,6 +59,7 @@ class Call(Generic[R]):
         return self.result()
 
     def cancel(self) -> None:
+        """Asks the server to stop the call, which still gets a reply."""
         self._feed = None
         if self._reply is None:
             self.connection.notify(wire.CANCEL.name, self.id)
@@ -70,6 +71,7 @@ class Call(Generic[R]):
             pass
 
     def result(self) -> R:
+        """Returns the result of a call that has ended, or raises its error."""
         assert self._reply is not None
         if self._reply is ENDED:
             hint = "the workspaces keep their changes; open the project again"
@@ -79,6 +81,8 @@ class Call(Generic[R]):
         return cast(R, self._reply["result"])
 
     async def _take(self, timeout: float | None) -> None:
+        """Waits for one message about this call, and acts on it."""
+        self.connection.check_owner()
         message = await self._inbox.get(timeout)
         if message is ENDED or message.get("id") == self.id:
             self._reply = message
@@ -88,7 +92,7 @@ class Call(Generic[R]):
         elif message.get("method") == "started":
             self.started = message["params"]
             self._feed_next()
-        elif "result" in message:  # the last input is taken; after an error, the command wants no more
+        elif "result" in message:  # the reply to a piece of input; an error instead means that no more is wanted
             self._feed_next()
 
     def _feed_next(self) -> None:

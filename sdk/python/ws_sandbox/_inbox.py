@@ -1,4 +1,4 @@
-"""Waiting for a message, which is all that differs between the blocking form and the asyncio form."""
+"""Two ways to wait for a message from the server. Only this differs between Project and AsyncProject."""
 
 import asyncio
 import contextlib

@@ -12,7 +12,7 @@ from ._inbox import AsyncioInbox, Inbox
 from ._values import Path, layered
 from ._workspace import AsyncWorkspace
 
-EXIT_USAGE = 2  # as after "unknown command"
+EXIT_USAGE = 2  # the exit status of a ws that is too old to know "serve"
 
 
 class AsyncProject:

@@ -10,7 +10,7 @@ from . import wire
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Content: TypeAlias = str | bytes | Iterable[bytes]
 
-PIECE = 256 << 10
+PIECE = 256 << 10  # the most bytes of content in one message
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Result:
     stopped: str
     """Why ws ended the command, such as "timeout" or "cancelled"; "" if it ended by itself."""
     problem: str
-    """Why the command could not be started."""
+    """Empty if the command was started, and otherwise the reason."""
     blocked: list[str]
     """The hosts that the command was refused."""
     hints: list[str]
@@ -70,10 +70,14 @@ def layered(base: wire.Sandbox, top: wire.Sandbox) -> wire.Sandbox:
     """Lays settings over others. Lists and variables add up, so that adding to hide never reveals a file."""
     merged: dict[str, Any] = dict(base)
     for key, value in top.items():
-        if isinstance(value, list):
-            merged[key] = [*merged.get(key, ()), *value]
+        if value is None:
+            continue
+        earlier = merged.get(key)
+        if isinstance(value, list | tuple | set | frozenset):
+            value = [*earlier, *value] if isinstance(earlier, list) else [*value]
         elif isinstance(value, Mapping):
-            merged[key] = {**merged.get(key, {}), **value}
-        elif value is not None:
-            merged[key] = value
+            value = {**earlier, **value} if isinstance(earlier, dict) else {**value}
+        if earlier is not None and isinstance(earlier, list | dict) != isinstance(value, list | dict):
+            raise TypeError(f"{key} is given as both {earlier!r} and {value!r}")
+        merged[key] = value
     return cast(wire.Sandbox, merged)

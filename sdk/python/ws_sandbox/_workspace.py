@@ -8,7 +8,7 @@ from typing import Literal, Protocol, TypeVar, Unpack
 from . import wire
 from ._call import Call, Callback
 from ._connection import Connection
-from ._errors import CommandError
+from ._errors import CommandError, UsageError
 from ._process import AsyncProcess, collect
 from ._values import Content, Entry, Path, Result, layered, names, pieces
 
@@ -16,10 +16,19 @@ R = TypeVar("R")
 
 
 class Named(Protocol):
-    """A workspace of either form."""
+    """A Workspace or an AsyncWorkspace."""
 
     @property
     def name(self) -> str: ...
+
+
+def selected(paths: Path | Iterable[Path] | None) -> list[wire.Bytes]:
+    """Converts the paths that a report is limited to. The server takes an empty list for all paths."""
+    if paths is None:
+        return []
+    if listed := names(paths):
+        return listed
+    raise UsageError("the list of paths is empty; to take all changes, leave it out")
 
 
 class AsyncWorkspace:
@@ -73,8 +82,8 @@ class AsyncWorkspace:
     ) -> AsyncProcess:
         """Starts a command, which has no time limit unless one is set.
 
-        terminal is True, or (rows, columns). publish lists the command's ports that are to get a free port on this
-        machine, or maps each to the one it is to get. With output=False, nobody need read the output.
+        terminal is True, or (rows, columns). publish lists ports of the command's, each of which gets a free port on
+        this machine, or maps each to a port that you choose. With output=False, the output is thrown away.
         """
         params = self._command(command, cwd, settings)
         params["input"] = True
@@ -96,7 +105,7 @@ class AsyncWorkspace:
         return await self._output(wire.READ(self._file(path)))
 
     async def write(self, path: Path, content: Content, *, mode: int | None = None) -> int:
-        """Creates or replaces a file, with its directories, and returns the step."""
+        """Creates or replaces a file, with its directories, and returns the step. It writes all or nothing."""
         params: wire.WriteParams = {**self._file(path), "mode": mode}
         return (await Call(self._connection, wire.WRITE(params), pieces(content)).finish())["step"]
 
@@ -117,15 +126,19 @@ class AsyncWorkspace:
         """Deletes a file or an empty directory, or with recursive any directory. Returns the step."""
         return (await self._ask(wire.REMOVE({**self._file(path), "recursive": recursive})))["step"]
 
-    async def status(self, paths: Path | Iterable[Path] = ()) -> wire.StatusReport:
+    async def status(self, paths: Path | Iterable[Path] | None = None) -> wire.StatusReport:
         """Returns the pending changes and their findings, as ws status --json prints them."""
-        return await self._ask(wire.STATUS({"workspace": self.name, "paths": names(paths)}))
+        return await self._ask(wire.STATUS({"workspace": self.name, "paths": selected(paths)}))
 
     async def patch(
-        self, paths: Path | Iterable[Path] = (), *, since: Named | str | int | None = None, no_ignored: bool = False
+        self,
+        paths: Path | Iterable[Path] | None = None,
+        *,
+        since: Named | str | int | None = None,
+        no_ignored: bool = False,
     ) -> bytes:
-        """Returns the changes for git apply: all of them, or those since another workspace or an own step."""
-        params: wire.PatchParams = {"workspace": self.name, "paths": names(paths), "no_ignored": no_ignored}
+        """Returns the changes for git apply: all of them, or those since another workspace or a step of this one."""
+        params: wire.PatchParams = {"workspace": self.name, "paths": selected(paths), "no_ignored": no_ignored}
         if isinstance(since, int):
             params["since_step"] = since
         elif since is not None:
