@@ -32,16 +32,23 @@ type searchOutput struct {
 }
 
 const (
-	// With --no-index, git grep enters submodules and nested clones. Its status 1 means that nothing matched. A
-	// repository that ignores the whole project is left out of account.
+	// searchPrelude begins each script. With --no-index, git grep enters submodules and nested clones, but applies the
+	// project's ignore rules there too. Its status 1 means that nothing matched. If the project lies in a repository
+	// that ignores all of it, the scripts act as if there were no repository.
 	searchPrelude = `git() { command git --no-optional-locks -c core.quotePath=false "$@"; }
 		plainly='--no-index --no-recurse-submodules --no-color --no-column --no-full-name'
 		search() { git grep $plainly "$@" || [ $? = 1 ]; }
+		tracked_but_ignored() {
+			{
+				git ls-files -z -ci --exclude-standard -- "$@"
+				[ ! -e .gitmodules ] || git ls-files -z --recurse-submodules -- "$@" | git check-ignore -z --no-index --stdin
+			} | LC_ALL=C sort -zu
+		}
 		in_repo=true
 		if ! prefix=$(git rev-parse --show-prefix 2>/dev/null) || { [ "$prefix" ] && git check-ignore -q --no-index .; }
 		then in_repo=false; export GIT_DIR=/dev/null; fi
 		`
-	// Its arguments are each pathspec's start and spec. It prints a verdict for each.
+	// surveyScript takes each pathspec's start and spec, and prints a verdict for each pathspec.
 	surveyScript = searchPrelude + `
 		has_file() { git grep $plainly -q -L -E -e 'a^' "$@" 2>/dev/null; }
 		is_linked() { [ -L "$1" ] || { [ "${1%/*}" != "$1" ] && [ "${1%/*}" != "$PWD" ] && is_linked "${1%/*}"; }; }
@@ -50,26 +57,27 @@ const (
 			elif [ ! -e "$1" ]; then echo empty
 			elif [ "$1" != . ] && ! has_file --exclude-standard -- ":(literal)$1"; then
 				if [ -f "$1" ] || [ "$1" = "$2" ] || has_file -- "$2"; then echo ignored; else echo empty; fi
-			elif has_file --exclude-standard -- "$2" || [ "$(git ls-files -- "$2" 2>/dev/null)" ]; then echo usual
+			elif has_file --exclude-standard -- "$2" || [ "$(git ls-files --recurse-submodules -- "$2" 2>/dev/null)" ]; then echo usual
 			else echo empty
 			fi
 			shift 2
 		done`
-	// The next two take git's option about ignored files, the client's pattern, and pathspecs.
+	// grepScript and globScript take git's option about ignored files, the client's pattern, and pathspecs.
 	// Git applies its ignore rules to tracked files too when it has no index, so those files get a second pass.
 	grepScript = searchPrelude + `ignoring=$1 pattern=$2; shift 2
 		search $ignoring -n -P -e "$pattern" -- "$@" || exit
 		$in_repo && [ $ignoring = --exclude-standard ] || exit 0
-		git ls-files -z -ci $ignoring -- "$@" |
+		tracked_but_ignored "$@" |
 			xargs -0 -r git --literal-pathspecs -c core.quotePath=false grep $plainly -n -P -e "$pattern" -- || true`
-	// Only git grep can list files where there is no index, as those that lack a match for a^. It has to read them, so
-	// it is not asked otherwise. A tracked file may have been deleted, so ls has the last word.
+	// Where there is no index, only git grep can list files: a^ matches nothing, so -L names every file. That reads
+	// the files, so globScript prefers git ls-files. A tracked file may have been deleted, so ls checks the list.
 	globScript = searchPrelude + `ignoring=$1; shift 2
 		unindexed() { search $ignoring -L -E -e 'a^' "$@"; }
 		$in_repo && [ $ignoring = --exclude-standard ] || { unindexed -- "$@"; exit; }
 		git ls-files -- "$@" >/dev/null || exit
 		{
 			git ls-files -z -co $ignoring -- "$@"
+			[ ! -e .gitmodules ] || tracked_but_ignored "$@"
 			if git ls-files -cos $ignoring | grep -qE '^160000|/"?$'; then unindexed -z -- "$@"; fi
 		} | xargs -0 -r ls -d -- 2>/dev/null | LC_ALL=C sort -u`
 )

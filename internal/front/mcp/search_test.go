@@ -66,6 +66,19 @@ func TestWhatIsNotSearchedIsNeverNoMatch(t *testing.T) {
 	c.want("glob", `{"pattern": "typo/*"}`, `no matches`, `!isError`)
 }
 
+func TestSearchingBracketsAndWhatOnlyASubmoduleTracks(t *testing.T) {
+	c := connect(t, Options{})
+	const script = `cd "$0"; git init -q; git init -q module; mkdir -p 'app/[id]' module/lib; echo lib > .gitignore
+		echo needle | tee 'app/[id]/page.tsx' module/lib/tracked module/lib/untracked; git -C module add lib/tracked
+		git -C module -c user.name=a -c user.email=a@example.com commit -qm first; git submodule -q add ./module`
+	must(t, exec.Command("sh", "-ec", script, c.w.Project().Root()).Run())
+	c.want("grep", `{"pattern": "needle"}`, `"matches":"app/[id]/page.tsx:1:needle\nmodule/lib/tracked:1:needle\n"`)
+	c.want("grep", `{"pattern": "needle", "paths": ["*/tracked"]}`, `module/lib/tracked:1:`, `!notes`)
+	c.want("glob", `{"pattern": "**/*tracked"}`, `"matches":"module/lib/tracked\n"`)
+	c.want("grep", `{"pattern": "needle", "paths": ["app/[id]/*.tsx"]}`, `page.tsx:1:`, `!notes`)
+	c.want("glob", `{"pattern": "app/[id]/*"}`, `"matches":"app/[id]/page.tsx\n"`)
+}
+
 func TestSearchingAProjectThatAnOuterRepositoryIgnores(t *testing.T) {
 	c := connect(t, Options{})
 	const script = `cd "$0"; git init -q ..; echo '*' > ../.gitignore; echo needle | tee a b; echo b > .gitignore`

@@ -67,6 +67,11 @@ func pathspecsOf(given string, isGlob bool) (specs []pathspec, _ error) {
 		patterns = append(patterns, given) // a file's name may have braces
 	}
 	for _, pattern := range patterns {
+		if strings.Contains(pattern, "[") && !strings.Contains(pattern, `\`) && strings.ContainsAny(pattern, "*?") {
+			patterns = append(patterns, strings.ReplaceAll(pattern, "[", `\[`)) // or brackets, as in app/[id]/*.tsx
+		}
+	}
+	for _, pattern := range patterns {
 		if pattern == "" {
 			continue
 		}
