@@ -13,7 +13,8 @@ import (
 // bundles. What a bundle holds depends only on the steps up to its last. So the next push has the same bundles, and a
 // step is sent at most three times: alone, in a small bundle, and in a large one.
 
-// These numbers give at most mostLayers for mostSteps: 25 large blobs, 9 large bundles, 31 small ones and 31 blobs.
+// With these numbers, even an artifact of mostSteps steps stays within mostLayers: at worst it has 25 large blobs, 9
+// large bundles, 31 small bundles and 31 other blobs.
 const (
 	mostLayers  = 100
 	smallBundle = 32 // blobs

@@ -36,7 +36,7 @@ func checkSubmodules(ctx context.Context, w project.Workspace, h *store.Head) er
 }
 
 // withoutStranded returns the changes to git without those that point at a submodule's commit which only the workspace
-// has. The files of the commits that are left out still arrive, as changes that are not committed.
+// has. The files that are checked out still arrive, as changes that are not committed.
 func (d *Departure) withoutStranded(
 	ctx context.Context, state []overlay.Entry, git carry.Carried,
 ) (kept carry.Carried, _ error) {
@@ -44,7 +44,7 @@ func (d *Departure) withoutStranded(
 	if err != nil || stranded == nil {
 		return git, err
 	}
-	d.left.Stranded = fmt.Sprintf("left out the commits and what is staged, but not the files, "+
+	d.left.Stranded = fmt.Sprintf("left out the commits and what is staged, but not the checked-out files, "+
 		"as they point at %v, which can't be carried", stranded)
 	// Other branches may have work that the files lack. HEAD and the index stay, so the branch of HEAD must too.
 	for _, ref := range git.Refs {
@@ -54,6 +54,8 @@ func (d *Departure) withoutStranded(
 		}
 		if stranded == nil && ref.Name != d.repo.HEAD().Branch {
 			kept.Refs = append(kept.Refs, ref)
+		} else {
+			d.left.Stranded += "; left out what was committed on " + text.Path(ref.Name)
 		}
 	}
 	return kept, nil

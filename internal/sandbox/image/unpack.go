@@ -58,11 +58,11 @@ func (t *tree) add(layer io.Reader) error {
 		if err == io.EOF {
 			return nil
 		}
-		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // addEntry says so
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // addEntry refuses such a name itself
 			return err
 		}
 		t.entries++
-		t.bytes += min(max(header.Size, 0), largestImage+1) // that of a directory can be anything
+		t.bytes += min(max(header.Size, 0), largestImage+1) // a directory's header can claim any size
 		if t.bytes > largestImage || t.entries > mostEntries {
 			return refuse("unpacked, it has more than %s or %d entries", text.Size(largestImage), mostEntries)
 		}
