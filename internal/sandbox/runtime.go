@@ -66,6 +66,9 @@ type Sandbox interface {
 	// Announce names paths that the caller has changed in the view during its pause, parents first. A runtime with a
 	// kernel of its own raises events for those paths when the pause ends. It changes no file.
 	Announce(paths []string) error
+	// Release asks a runtime with a kernel of its own to close what it holds only for file watchers, in directories
+	// that the user has deleted. That happens after the pause, and changes no file.
+	Release(dirs []string) error
 	// Refresh makes the overlays look the real files up again, apart from the overlays at the paths in except.
 	Refresh(except ...string) error
 	// Retire ends a sandbox that has Spec.Warm and no command. It does not wait for the end.

@@ -188,6 +188,9 @@ const (
 	StopDisk    = "disk"
 )
 
+// StopKilled is the value of Result.Stopped for a command that the user has killed.
+const StopKilled = "killed"
+
 // Gaps lists what a sandbox could not do on this kernel, so that ws can warn the user.
 type Gaps struct {
 	AbstractSockets bool     // commands can reach the host's abstract Unix sockets

@@ -50,7 +50,7 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 	case mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular():
 		c.Conflict, err = mergeFile(c, base, p.rules[e.Path], prefer)
 	default:
-		c.Conflict = conflictReason(c, base)
+		c.Conflict = conflictReason(c, base, e.Flags)
 	}
 	if c.Conflict != "" && prefer == diff.Theirs {
 		c.Conflict = ""
@@ -192,10 +192,12 @@ func mergeText(
 }
 
 // conflictReason words the conflict of a change whose versions are not all regular files.
-func conflictReason(c *Change, base overlay.Version) string {
+func conflictReason(c *Change, base overlay.Version, flags overlay.Flags) string {
 	switch mine, theirs := c.Old.Mode, c.New.Mode; {
 	case c.Hidden && mine.Exists():
 		return "it was hidden from the task, which made its own"
+	case base.Unknown && !mine.Exists() && flags&overlay.Rebased != 0: // the user may never have had the file
+		return "the task went on from a version that was out of date, as after a rewind"
 	case base.Unknown && !mine.Exists():
 		return "you deleted it while the task was changing it"
 	case base.Unknown:

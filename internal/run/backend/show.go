@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/overlay"
 	"golang.org/x/sys/unix"
@@ -34,6 +35,8 @@ type Showing struct {
 	Quiet func(path string) bool
 	// Failed is set by Show, to the paths that it could not write.
 	Failed []string
+	// Stale is set by Show, to the directories that the user has deleted and that the task keeps in the view.
+	Stale []string
 	// Taken is set by Show, to the real files that it has written into the view. Those files are part of the run's
 	// ground from then on.
 	Taken []overlay.Entry
@@ -169,7 +172,13 @@ func (s *Showing) Show(
 		if err := s.show(path); err != nil {
 			failure = cmp.Or(failure, err)
 			s.Failed = append(s.Failed, path)
+			if dir, isStale := errors.AsType[staleError](err); isStale {
+				s.Stale = append(s.Stale, string(dir))
+			}
 		}
+	}
+	if a.run.Runtime == policy.GVisor {
+		failure = cmp.Or(failure, s.renewListings(slices.DeleteFunc(slices.Clone(s.paths), s.leavesAlone)))
 	}
 	overlay.Sort(s.Taken)
 	failure = cmp.Or(failure, s.setModes(), a.noteSaves(s.saves))

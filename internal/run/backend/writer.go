@@ -72,8 +72,50 @@ func (w *writer) remove(path string) error {
 
 // staleError is the error for a directory that a process of the task is in, after the real directory has gone. An
 // overlay can neither list nor remove such a directory until the process leaves.
-func staleError(dir string) error {
-	return fmt.Errorf("a process of the task is in %s, which you have moved or deleted", text.Path(dir))
+type staleError string
+
+func (dir staleError) Error() string {
+	return fmt.Sprintf("a process of the task is in %s, which you have moved or deleted", text.Path(string(dir)))
+}
+
+// renewListings makes each directory list those of paths that it has, and no others of them. An overlay keeps the
+// listing of an open directory until an entry is made or removed through the overlay, so it misses a real file that
+// merely shows through. gVisor keeps a directory open for as long as a process is in it or watches it.
+func (w *writer) renewListings(paths []string) (failure error) {
+	inDirs := map[string][]string{}
+	for _, path := range paths {
+		inDirs[fsx.Parent(path)] = append(inDirs[fsx.Parent(path)], path)
+	}
+	for dir, inDir := range inDirs {
+		names, err := w.roots.ReadDir(dir)
+		isMislisted := func(path string) bool {
+			st, err := w.roots.Lstat(path)
+			_, isListed := slices.BinarySearch(names, fsx.Base(path))
+			return err == nil && isListed != st.Exists()
+		}
+		if err == nil && slices.ContainsFunc(inDir, isMislisted) {
+			failure = errors.Join(failure, w.renewListing(dir))
+		}
+	}
+	return failure
+}
+
+func (w *writer) renewListing(dir string) error {
+	temporary, err := w.temporaryIn(dir)
+	if err != nil {
+		return err
+	}
+	w.written = append(w.written, dir)
+	if _, err := w.openUp(dir); err != nil {
+		return err
+	}
+	return errors.Join(w.roots.Make(temporary, unix.S_IFIFO, "", 0), w.roots.Remove(temporary))
+}
+
+// temporaryIn returns a path for a file of ws's own, which is noted so that it never counts as the task's.
+func (w *writer) temporaryIn(dir string) (string, error) {
+	path := dir + "/.ws-" + overlay.NewID() + "~"
+	return path, w.active.noteWrite(write{Path: text.Raw(path), IsTemporary: true})
 }
 
 func (w *writer) holds(path string, seen fsx.Stat, v overlay.Version) bool {
@@ -148,11 +190,11 @@ func (w *writer) replace(path string, v overlay.Version) error {
 	case watched:
 		return w.overwrite(path, v)
 	}
-	temporary := fsx.Parent(path) + "/.ws-" + overlay.NewID() + "~"
-	if err := w.active.noteWrite(write{Path: text.Raw(temporary), IsTemporary: true}); err != nil {
+	temporary, err := w.temporaryIn(fsx.Parent(path))
+	if err != nil {
 		return err
 	}
-	err := w.fill(temporary, unix.O_CREAT|unix.O_EXCL, v)
+	err = w.fill(temporary, unix.O_CREAT|unix.O_EXCL, v)
 	if err == nil {
 		err = w.roots.Rename(temporary, path, 0)
 	}

@@ -48,11 +48,8 @@ func Tasks(ctx context.Context, p *project.Project) (tasks []Task, _ error) {
 	return tasks, err
 }
 
-const (
-	stopKilled = "killed" // the reason that the command's result gives
-	// killPatience bounds the wait for the workspace lock, and for the step to be sealed.
-	killPatience = 5 * time.Second
-)
+// killPatience bounds the wait for the workspace lock, and for the step to be sealed.
+const killPatience = 5 * time.Second
 
 // Kill stops every process in the workspace, and reports whether there were any.
 // It returns when their changes are sealed.
@@ -78,7 +75,7 @@ func killRun(ctx context.Context, w project.Workspace, victim string) (killed bo
 			victim = now.Head.Run.ID
 			err = s.Record(waiting, store.Killed{Workspace: w.Name}) // first, so that the kill precedes the step
 		}
-		_ = now.Running.Kill(stopKilled) // the sandbox may be ending by itself
+		_ = now.Running.Kill(sandbox.StopKilled) // the sandbox may be ending by itself
 		if err != nil {
 			return fmt.Errorf("the task was stopped, but: %w", err)
 		}
@@ -121,7 +118,7 @@ func Terminate(ctx context.Context, w project.Workspace, grace time.Duration) (k
 	if victim == "" {
 		return false, err
 	}
-	_ = box.Terminate(ctx, stopKilled, grace) // killRun ends whatever is left
+	_ = box.Terminate(ctx, sandbox.StopKilled, grace) // killRun ends whatever is left
 	box.Close()
 	killed, err = killRun(ctx, w, victim)
 	if err == nil && unrecorded != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/internal/merge/outputs"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/catchup"
 	"github.com/ws/ws/internal/run/visibility"
@@ -256,6 +257,9 @@ func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend
 	listing, wrote, failure := showing.Show(roots, scan, copier)
 	r.unwritten = showing.Failed
 	r.announce(showing.Noticeable())
+	if len(showing.Stale) > 0 && r.Head.Run.Runtime == policy.GVisor {
+		_ = r.box.Release(showing.Stale) // so that the next try succeeds; if the sandbox is gone, there is none
+	}
 	switch {
 	case failure != nil && (listing == nil || !wrote && !showing.OnlyRealFailed()):
 		return failure

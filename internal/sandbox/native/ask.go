@@ -102,6 +102,9 @@ func (s *client) OpenFiles() (*sandbox.OpenFiles, error) {
 // Announce wakes the commands under gVisor that watch some paths.
 func (s *client) Announce(paths []string) error { return send(s.wire, announceRequest{paths}) }
 
+// Release has gVisor close what it holds in some directories for the commands that watch them.
+func (s *client) Release(dirs []string) error { return send(s.wire, releaseRequest{Dirs: dirs}) }
+
 // Overlay opens the top directory of the overlay at a path.
 func (s *client) Overlay(path string) (*os.File, error) {
 	_, fds, err := s.ask(overlayRequest{path})

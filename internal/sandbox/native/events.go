@@ -6,33 +6,47 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox/seccomp"
 	"golang.org/x/sys/unix"
 )
 
-// watchers is how the keeper wakes the processes under gVisor that watch files, after ws has changed those files from
-// outside. No file on the host may change by that, or it would count as the task's change: see seccomp.MarkedSize.
+// watchers wakes the processes under gVisor that watch files, after ws has changed those files from outside. gVisor
+// raises an event only for a call that is made inside it, so the keeper makes such calls. They must change no file on
+// the host, or the change would count as the task's: see seccomp.MarkedSize.
 //
-// The task is running meanwhile. A call fails if the task has changed the path since, which has raised events itself.
+// The task is running meanwhile, so a call can fail because the task has changed the path. Such failures are ignored,
+// since the task's own change has raised events.
 type watchers struct {
 	waking sync.Mutex
 	pinned sync.Map // for a path, a descriptor of the file that was there; see pin
-	pins   int
+	pins   atomic.Int32
 }
 
-// pin opens files that are about to get a new inode. gVisor would take each for another file, and no path would lead
-// to the one that is being watched.
+// pin keeps open the watched files that the user has replaced. Once a path shows the new file, only this descriptor
+// leads to the old file, on which the watch is and on which wake must raise its events.
 func (w *watchers) pin(paths []string) {
 	const mostPins = 500
 	for _, path := range paths {
-		if _, isPinned := w.pinned.Load(path); isPinned || w.pins == mostPins {
+		if _, isPinned := w.pinned.Load(path); isPinned || w.pins.Load() == mostPins {
 			continue
 		}
 		if fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
 			w.pinned.Store(path, fd)
-			w.pins++
+			w.pins.Add(1)
+		}
+	}
+}
+
+// unpin closes the pinned files in some directories. The caller holds w.waking.
+func (w *watchers) unpin(dirs []string) {
+	for path, fd := range w.pinned.Range {
+		if fsx.WithinAny(path.(string), dirs) {
+			w.pinned.Delete(path)
+			w.pins.Add(-1)
+			unix.Close(fd.(int))
 		}
 	}
 }

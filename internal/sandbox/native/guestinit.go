@@ -49,8 +49,8 @@ func runGuestInit() {
 	for fd := guestStreams; fd <= keeperSocket; fd++ {
 		unix.CloseOnExec(fd)
 	}
-	// The command's orphans must stay this process's descendants. The price is that if any outlives this process,
-	// gVisor ends every command.
+	// The command's orphans must stay this process's descendants, so that killLeftovers finds them. The price is that
+	// gVisor ends every command if this process dies before such an orphan.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	d := &guestInit{init: newWire(guestSocket), answers: make(chan string, 1)}
 	var err error

@@ -60,6 +60,8 @@ type initProcess struct {
 	running   sync.Mutex
 	signalled atomic.Bool // a pause has had to use SIGSTOP
 	census    census      // under gVisor, what the keeper saw just before the latest pause
+	fifos     []string    // under gVisor, the FIFOs that there were when ws kill ended the kernel; guarded by running
+	noting    sync.Mutex  // keeps a repeated kill from ending the kernel while noteFIFOs waits for the keeper
 	synced    atomic.Bool // see sandbox.Result
 
 	sync.Mutex

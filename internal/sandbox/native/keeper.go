@@ -15,8 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// keeper is the state of the first process under gVisor, in its work for that kernel as a whole. The kernel lasts as
-// long as the keeper does.
+// keeper is the first process under gVisor. That process is the first command's guestInit, and as the keeper it also
+// does for init what can only be done inside gVisor: it lists open files, counts tasks and wakes file watchers. The
+// kernel lasts as long as the keeper does.
 type keeper struct {
 	reporting sync.Mutex
 	reports   *json.Encoder
@@ -51,6 +52,8 @@ func runKeeper(mostTasks int) {
 			k.say(keeperReport{Number: m.Number, FIFOs: fifosIn(m.Dirs)})
 		case announceRequest:
 			go k.watchers.wake(m.Paths) // a checkout has thousands, and a pause must not wait for them
+		case releaseRequest:
+			go k.watchers.release(m.Dirs, m.Held)
 		}
 	}
 }

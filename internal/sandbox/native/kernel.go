@@ -141,7 +141,7 @@ func (in *initProcess) startRunsc(
 	return runsc, nil
 }
 
-// explain says why a guest init is gone without having started its command. runsc was to start that guest init.
+// explain says why the guest init that runsc was to start has gone without starting its command.
 func (k *guestKernel) explain(runsc *runscProcess) string {
 	if runsc.failure != nil {
 		return runsc.failure.Error()
@@ -242,18 +242,33 @@ func (in *initProcess) heldByKernel(k *guestKernel, test func(unix.Stat_t) bool)
 
 // announce has the keeper raise events for what a client has changed. Without gVisor, the host's kernel has done that.
 func (in *initProcess) announce(r announceRequest) {
-	for _, path := range r.Paths {
-		if in.At != "" && fsx.Within(path, in.Project) { // gVisor takes the two paths for two files
-			r.Paths = append(r.Paths, fsx.Moved(path, in.Project, in.At))
-		}
-	}
 	if k := in.liveKernel(); k != nil {
-		k.tell(r)
+		k.tell(announceRequest{in.atBothPlaces(r.Paths)})
 	}
 }
 
-// findFIFOs returns the FIFOs in the project that only gVisor has. gVisor makes none on the host. It does keep the
-// directory of each one open, so the project need not be searched. The caller holds in.running.
+// atBothPlaces adds to paths in the project their twins at Spec.At, since gVisor takes the two paths for two files.
+func (in *initProcess) atBothPlaces(paths []string) []string {
+	for _, path := range paths {
+		if in.At != "" && fsx.Within(path, in.Project) {
+			paths = append(paths, fsx.Moved(path, in.Project, in.At))
+		}
+	}
+	return paths
+}
+
+// noteFIFOs sets in.fifos, just before the kernel is killed. That delays the kill by a second at most.
+func (in *initProcess) noteFIFOs() {
+	in.noting.Lock()
+	defer in.noting.Unlock()
+	if in.Guest != nil && in.running.TryLock() { // a paused keeper could not answer
+		defer in.running.Unlock()
+		in.fifos = append(in.fifos, in.findFIFOs()...)
+	}
+}
+
+// findFIFOs returns the FIFOs that the task has made in the project, which exist only in gVisor's memory. gVisor keeps
+// the directory of each one open on the host, so only those directories are searched. The caller holds in.running.
 func (in *initProcess) findFIFOs() (fifos []string) {
 	k := in.liveKernel()
 	if k == nil {

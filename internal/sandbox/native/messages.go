@@ -17,7 +17,7 @@ var messageTypes = []any{
 	joinRequest{}, runRequest{}, terminal.Note{}, signalRequest{}, stopRequest{}, killRequest{}, terminateRequest{},
 	retireRequest{}, pauseRequest{}, resumeRequest{}, findGitRequest{}, usageRequest{}, countersRequest{},
 	overlayRequest{}, refreshRequest{}, socketRequest{}, forwardRequest{}, portsRequest{},
-	openFilesRequest{}, announceRequest{}, censusRequest{}, fifosRequest{},
+	openFilesRequest{}, announceRequest{}, releaseRequest{}, censusRequest{}, fifosRequest{},
 }
 
 // orders are the first message to init. Three descriptors come with them: the listening control socket, the lock that
@@ -75,6 +75,8 @@ type (
 	openFilesRequest struct{}
 	// announceRequest wakes the commands that watch Paths, which the client has changed.
 	announceRequest struct{ Paths []string }
+	// releaseRequest has gVisor close what it holds in Dirs. Init adds Held, the paths of those files, for the keeper.
+	releaseRequest struct{ Dirs, Held []string }
 )
 
 // reply is the one type of message that init sends to a client: the answer to a request, or news of its command.
@@ -114,7 +116,8 @@ type guestStart struct {
 // socketAnswer is what the client answered when a guest wrote to its sandbox.Command.Socket.
 type socketAnswer struct{ Text string }
 
-// Init sends the keeper these, and each announceRequest. The keeper answers with a keeperReport of the same Number.
+// Init asks the keeper these questions, which it answers with a keeperReport of the same Number. Init also passes on
+// each announceRequest and releaseRequest.
 type (
 	// censusRequest asks what the commands' processes are doing. Replaced lists the files that gVisor has open, and
 	// whose real files the user has replaced or deleted.

@@ -45,6 +45,9 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case stopRequest:
 			go in.stop(own, r.Reason, 0)
 		case killRequest:
+			if r.Reason == sandbox.StopKilled { // a task that has broken a rule gets no more time
+				in.noteFIFOs()
+			}
 			in.killAll(r.Reason)
 		case terminateRequest:
 			in.terminate(r)
@@ -62,6 +65,8 @@ func (in *initProcess) serve(client *wire, holding bool) {
 			_ = send(client, reply{Open: in.census.openFiles()})
 		case announceRequest:
 			in.announce(r)
+		case releaseRequest:
+			in.release(r.Dirs)
 		case usageRequest:
 			_ = send(client, reply{Result: sandbox.Result{Usage: in.measure()}})
 		case countersRequest:
@@ -120,7 +125,8 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 	in.ending = in.ending || result.Last
 	in.Unlock()
 	if result.Last || result.Idle {
-		result.LostFIFOs = in.findFIFOs()
+		result.LostFIFOs = append(in.findFIFOs(), in.fifos...)
+		in.fifos = nil
 	}
 	if result.Idle {
 		in.startAfresh()
@@ -219,6 +225,7 @@ func (in *initProcess) terminate(r terminateRequest) {
 	for in.hasTasks() && time.Now().Before(deadline) {
 		time.Sleep(gracePause)
 	}
+	in.noteFIFOs()
 	in.killAll(r.Reason)
 
 	in.Lock()

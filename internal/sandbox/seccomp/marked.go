@@ -15,6 +15,9 @@ const (
 	markedSizeHigh, markedSizeLow = 0x7fff_ffff, 0x7773_7773
 )
 
+// MarkedName is the mark for rename(2), as the new name. A filter can't read a name, so Serve drops that call.
+const MarkedName = ".ws-released~"
+
 // dropMarked keeps the calls that have a mark from being carried out.
 func (p program) dropMarked() program {
 	const (

@@ -82,6 +82,8 @@ func judge(listener int, n notification, s Supervisor) verdict {
 		to = Argument{int(n.pid), int32(n.args[2]), n.args[3]}
 	}
 	switch isLink := number == nativeLink || number == unix.SYS_LINKAT; {
+	case slices.Contains(nativeRenames, number) && to.isMarked():
+		return verdict{id: n.id}
 	case slices.Contains(nativeRenames, number):
 		s.BeforeRename(from, to, number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0)
 	case number == unix.SYS_OPENAT && n.args[2]&unix.O_DSYNC == 0:
@@ -108,6 +110,11 @@ type Argument struct {
 func (a Argument) Path() string {
 	var buffer [unix.PathMax]byte
 	return a.resolve(string(readName(a.PID, a.address, &buffer)))
+}
+
+func (a Argument) isMarked() bool {
+	var buffer [unix.PathMax]byte
+	return string(readName(a.PID, a.address, &buffer)) == MarkedName
 }
 
 // Dir is like Path, for the directory that the entry is in. The entry itself need not exist.
