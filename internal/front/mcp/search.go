@@ -41,7 +41,8 @@ const (
 		tracked_but_ignored() {
 			{
 				git ls-files -z -ci --exclude-standard -- "$@"
-				[ ! -e .gitmodules ] || git ls-files -z --recurse-submodules -- "$@" | git check-ignore -z --no-index --stdin
+				[ ! -e .gitmodules ] || git ls-files -z --recurse-submodules -- "$@" |
+					git check-ignore -z --no-index --stdin
 			} | LC_ALL=C sort -zu
 		}
 		in_repo=true
@@ -57,7 +58,8 @@ const (
 			elif [ ! -e "$1" ]; then echo empty
 			elif [ "$1" != . ] && ! has_file --exclude-standard -- ":(literal)$1"; then
 				if [ -f "$1" ] || [ "$1" = "$2" ] || has_file -- "$2"; then echo ignored; else echo empty; fi
-			elif has_file --exclude-standard -- "$2" || [ "$(git ls-files --recurse-submodules -- "$2" 2>/dev/null)" ]; then echo usual
+			elif has_file --exclude-standard -- "$2"; then echo usual
+			elif [ "$(git ls-files --recurse-submodules -- "$2" 2>/dev/null)" ]; then echo usual
 			else echo empty
 			fi
 			shift 2

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An overlay can neither list nor remove a directory whose real counterpart has been deleted, for as long as anything in
-// that directory is open. gVisor keeps every watched file open on the host, and a watcher keeps its watch until the file
-// is gone. So each would wait for the other. This file makes gVisor close such files.
+// An overlay can neither list nor remove a directory whose real counterpart has been deleted, for as long as anything
+// in that directory is open. gVisor keeps every watched file open on the host, and a watcher keeps its watch until the
+// file is gone. So each would wait for the other. This file makes gVisor close such files.
 
 // release tells the keeper which files gVisor has to close, so that dirs can be removed from the view.
 func (in *initProcess) release(dirs []string) {
