@@ -7,9 +7,9 @@ import (
 	"github.com/ws/ws/internal/run/session"
 )
 
-// WarmSet keeps warm sandboxes for the most recently used workspaces of one project. See Workspace.Warm. They share
-// what they know of the project, so a workspace's first command starts sooner too. The zero value is
-// empty, and safe for concurrent use.
+// WarmSet keeps warm sandboxes for the most recently used workspaces of one project. See Workspace.Warm. The sandboxes
+// share one watch on the project, so a workspace's first command starts sooner too. The zero value is empty, and safe
+// for concurrent use.
 type WarmSet struct {
 	watch session.ProjectWatch
 

@@ -120,14 +120,32 @@ func (p Policy) Home(user agent.User, project string) Home {
 	return h
 }
 
+// lacks reports whether a path lies in an entry of home that does not exist. So most of the allowlist costs no system
+// call.
+func (h *Home) lacks(path string) bool {
+	first, _, _ := strings.Cut(strings.TrimPrefix(path, h.top+"/"), "/")
+	_, isThere := slices.BinarySearch(h.names, first)
+	return first != "" && !isThere
+}
+
+// namesIn returns the entries of a directory, or none if the directory can't be listed.
+func (h *Home) namesIn(dir string) []string {
+	if dir == h.top {
+		return h.names
+	}
+	if h.lacks(dir) {
+		return nil
+	}
+	names, _ := fsx.Disk.ReadDir(dir)
+	return names
+}
+
 // show adds a path to Shown, with each symbolic link on the way to it. It returns the path with the links resolved, or
 // "" if nothing is there.
 func (h *Home) show(path string) string {
 	const mostLinks = 40
-	if first, _, _ := strings.Cut(strings.TrimPrefix(path, h.top+"/"), "/"); first != "" {
-		if _, isThere := slices.BinarySearch(h.names, first); !isThere {
-			return "" // so most of the allowlist costs no system call
-		}
+	if h.lacks(path) {
+		return ""
 	}
 	var links []string
 	reached := "/"
@@ -162,9 +180,8 @@ func (h *Home) show(path string) string {
 func (h *Home) showSettings(pattern string) {
 	paths := []string{pattern}
 	if strings.Contains(fsx.Base(pattern), "*") {
-		names, _ := fsx.Disk.ReadDir(fsx.Parent(pattern)) // most users have few of these
 		paths = nil
-		for _, name := range names {
+		for _, name := range h.namesIn(fsx.Parent(pattern)) {
 			if isMatch, _ := filepath.Match(fsx.Base(pattern), name); isMatch {
 				paths = append(paths, fsx.Parent(pattern)+"/"+name)
 			}

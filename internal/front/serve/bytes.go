@@ -32,7 +32,7 @@ func (b *Bytes) UnmarshalJSON(data []byte) error {
 		*b = Bytes(encoded.Base64)
 	} else {
 		err = json.Unmarshal(data, (*string)(b))
-		// Package json puts U+FFFD for whatever is not Unicode, which would name another file.
+		// Package json replaces whatever is not Unicode with U+FFFD, and the string would then name another file.
 		meant := bytes.Count(data, []byte("\uFFFD")) + strings.Count(strings.ToLower(string(data)), `\ufffd`)
 		if strings.Count(string(*b), "\uFFFD") > meant {
 			return errors.New(`a string is not Unicode; send it as {"base64": "…"}`)

@@ -49,6 +49,7 @@ func (s *server) patch(ctx context.Context, p patchParams) (nothing, error) {
 	return nothing{}, cmp.Or(err, out.Flush(), st.ctx.Err())
 }
 
+// changesFor returns what a patch is to hold: the pending changes, or the differences from a workspace or a step.
 func (s *server) changesFor(ctx context.Context, p patchParams) (*review.Review, error) {
 	w, err := s.workspace(p.Workspace)
 	if err != nil {

@@ -30,7 +30,7 @@ type refusal struct {
 
 func (r refusal) Unwrap() error { return r.error }
 
-// asReply converts a method's error for jrpc2.
+// asReply converts a method's error to a JSON-RPC error, whose data is a Failure.
 func asReply(err error) error {
 	if _, isOfProtocol := err.(*jrpc2.Error); err == nil || isOfProtocol {
 		return err
@@ -49,6 +49,7 @@ func asReply(err error) error {
 	return jrpc2.Errorf(failedCall, "%s", problem.Message).WithData(failure)
 }
 
+// pathsInTheWay returns the paths that are in conflict, or else those that have a blocking finding.
 func pathsInTheWay(r refusal) []Bytes {
 	paths := []Bytes{}
 	if errors.Is(r, workspace.ErrConflict) {
@@ -71,7 +72,7 @@ type missingFile struct{ error }
 
 func (m missingFile) Unwrap() error { return m.error }
 
-// ofFile marks the error of a method that acts on one file.
+// ofFile gives the error of a method that acts on one file the code "not-found", if a file was missing.
 func ofFile(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return missingFile{err}

@@ -11,7 +11,7 @@ type checkpointParams struct {
 	Label string `json:"label,omitempty"`
 }
 
-// checkpoint returns the step to which a rewind brings back the workspace as it is now, even if that step is not new.
+// checkpoint returns a step that holds the workspace as it is now. If nothing has changed, that is the latest step.
 func (s *server) checkpoint(ctx context.Context, p checkpointParams) (stepResult, error) {
 	w, err := s.workspace(p.Workspace)
 	if err != nil {

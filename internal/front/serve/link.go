@@ -18,8 +18,8 @@ const longestMessage = 16 << 20
 // lastReplies is how long the calls that are under way have to finish, after the client's last message.
 const lastReplies = 5 * time.Second
 
-// link is the connection to the client, as a channel for jrpc2. It refuses lines that are too long or are not JSON
-// itself, since the library would answer those without their ids.
+// link is the connection to the client, as a channel for jrpc2. The link itself refuses a line that is too long or is
+// not JSON, since jrpc2 would answer such a line without its id.
 type link struct {
 	gone     context.Context // ends when the client has gone, or the server is to stop
 	setGone  context.CancelFunc
@@ -39,6 +39,7 @@ func newLink(ctx context.Context, in io.Reader, out io.Writer) *link {
 	return l
 }
 
+// read passes the client's lines to Recv until they end.
 func (l *link) read(lines *bufio.Reader) {
 	defer l.setGone()
 	for {
@@ -62,6 +63,7 @@ func (l *link) read(lines *bufio.Reader) {
 	}
 }
 
+// refuse sends an error for each id that can be found in a line, or one error with a null id.
 func (l *link) refuse(line []byte, code jrpc2.Code, message string) {
 	ids := jsonline.IDs(line)
 	if len(ids) == 0 {
@@ -109,7 +111,8 @@ func (l *link) Recv() ([]byte, error) {
 	}
 }
 
-// awaitReplies lets a client that closes its output early still read its replies. After io.EOF, jrpc2 sends none.
+// awaitReplies waits until every call is answered, for at most lastReplies. A client may close the server's input and
+// then read its replies, but jrpc2 sends none once Recv has returned io.EOF.
 func (l *link) awaitReplies() {
 	timeout := time.After(lastReplies)
 	for l.hasUnanswered() {
@@ -140,5 +143,5 @@ func (l *link) Send(reply []byte) error {
 	return l.write(reply)
 }
 
-// Close does nothing, since the streams are the caller's.
+// Close does nothing, since the reader and the writer belong to the caller of Serve.
 func (l *link) Close() error { return nil }

@@ -67,6 +67,7 @@ func Notifications() []Method {
 // nothing stands for the parameters or the result of a method that has none.
 type nothing struct{}
 
+// method makes a Method of a function, whose parameter and result types also give the schema.
 func method[P, R any](name string, do func(*server, context.Context, P) (R, error), summary string) Method {
 	call := func(s *server, ctx context.Context, request *jrpc2.Request) (any, error) {
 		var params P

@@ -20,7 +20,7 @@ type runParams struct {
 	Publish  []workspace.Port        `json:"publish,omitempty"`
 }
 
-// runResult is workspace.Result, without the review that status gives.
+// runResult is workspace.Result without the review of the changes, which the method "status" gives.
 type runResult struct {
 	ExitCode  int             `json:"exit_code"`
 	Step      int             `json:"step"`

@@ -22,8 +22,8 @@ type server struct {
 	project func() (*workspace.Project, error)
 
 	warm     workspace.WarmSet
-	trimming sync.WaitGroup
-	streams  sync.Map // a call's id → *stream
+	trimming sync.WaitGroup // the goroutines that are ending surplus warm sandboxes
+	streams  sync.Map       // a call's id → *stream
 }
 
 // Serve answers a client until its messages end or ctx does. It then stops the client's commands, and returns once
@@ -33,7 +33,7 @@ func Serve(ctx context.Context, o workspace.Options, version string, in io.Reade
 	o.Notify = func(message string) { s.link.notify("notice", notice{message}) }
 	// The first call opens the project, so that a failure reaches the client as that call's error.
 	s.project = sync.OnceValues(func() (*workspace.Project, error) { return workspace.Open(o) })
-	// Any limit on concurrency would let commands that wait for input keep that input out.
+	// Under any limit on concurrency, commands that wait for input could take every slot, and leave none for the input.
 	options := &jrpc2.ServerOptions{Concurrency: math.MaxInt32, DisableBuiltin: true}
 	err := jrpc2.NewServer(s, options).Start(s.link).Wait()
 	s.trimming.Wait()

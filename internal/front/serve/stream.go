@@ -11,11 +11,10 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
-// A call has at most window output notifications without an ack, each of at most longestPiece bytes. Beyond that its
-// command waits, and other calls go on.
+// These bound the output that a slow client can have waiting. A call whose window is full waits, and other calls go on.
 const (
-	window       = 8
-	longestPiece = 64 << 10
+	window       = 8        // how many of a call's output notifications may lack an ack
+	longestPiece = 64 << 10 // the most bytes in one of them
 )
 
 // CallID is the id of a request that has no reply yet.
@@ -43,14 +42,14 @@ type stream struct {
 	id      ofCall
 	link    *link
 	unacked chan struct{} // has a value for each output notification without an ack
-	isCut   atomic.Bool   // output has been dropped, so that later output would follow a gap
+	isCut   atomic.Bool   // some output was dropped, and so all later output is too: the client sees no gap
 
 	input   *io.PipeReader
 	feeding atomic.Pointer[io.PipeWriter]
 	process atomic.Pointer[workspace.Process]
 }
 
-// openStream lets other messages name the present call, until end is called.
+// openStream makes the stream of the call that ctx belongs to. Other messages can name that call until end is called.
 func (s *server) openStream(ctx context.Context) (_ *stream, end func(), _ error) {
 	request := jrpc2.InboundRequest(ctx)
 	if request.IsNotification() {
@@ -80,7 +79,7 @@ func (s *server) streamOf(id ofCall) (*stream, error) {
 
 func errEnded() error { return usage("the command has ended, or has not started yet") }
 
-// reader returns what the client sends with input. It may be called once.
+// reader returns a reader of the data in the client's "input" requests for this call. It may be called once.
 func (st *stream) reader() io.Reader {
 	var feeding *io.PipeWriter
 	st.input, feeding = io.Pipe()
@@ -88,6 +87,7 @@ func (st *stream) reader() io.Reader {
 	return st.input
 }
 
+// announce tells the client that the call has started.
 func (st *stream) announce(ports []workspace.Port) {
 	st.link.notify("started", started{st.id, append([]workspace.Port{}, ports...)})
 }
@@ -144,7 +144,7 @@ type inputParams struct {
 }
 
 func (s *server) input(ctx context.Context, p inputParams) (nothing, error) {
-	// jrpc2 holds all later messages back while a notification is handled.
+	// Input can wait for the command, and jrpc2 holds all later messages back while it handles a notification.
 	if jrpc2.InboundRequest(ctx).IsNotification() {
 		return nothing{}, usage("the request needs an id")
 	}

@@ -159,7 +159,12 @@ func (u User) Paths(list ...string) (paths []string) {
 // set. The result is sorted.
 func (u User) Everywhere(list ...string) []string {
 	plain := User{Home: u.Home, Getenv: func(string) string { return "" }}
-	paths := slices.Concat(u.Paths(list...), plain.Paths(list...))
+	paths := u.Paths(list...)
+	for _, path := range list {
+		if strings.Contains(path, "$") {
+			paths = append(paths, plain.Paths(path)...)
+		}
+	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
 }

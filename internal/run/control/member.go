@@ -38,7 +38,11 @@ func Enrol(w project.Workspace, command store.Command, agent string) (leave func
 	}
 	data, _ := json.Marshal(Member{Command: command, Agent: agent, PID: os.Getpid()}) // it holds only plain values
 	if lock.Share() == nil {
-		_ = os.WriteFile(path, data, 0o600)
+		// os.WriteFile would truncate the file, and ext4 sends a truncated file to the disk when it is closed.
+		if file, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
+			_, _ = file.Write(data)
+			file.Close()
+		}
 	}
 	return func() {
 		_ = os.Remove(path) // without its lock, the file counts as dead
