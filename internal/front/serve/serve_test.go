@@ -345,7 +345,8 @@ func TestWriteIsWholeOrNothing(t *testing.T) {
 		}
 	}
 	write := func(kind, input string) {
-		c.send("1", "write", `{"workspace":"w","path":"link","sandbox":{"env":{"PATH":"/tmp/bin/`+kind+`:/usr/bin:/bin"}}}`)
+		sandbox := `{"env":{"PATH":"/tmp/bin/` + kind + `:/usr/bin:/bin"}}`
+		c.send("1", "write", `{"workspace":"w","path":"link","sandbox":`+sandbox+`}`)
 		c.notification("started")
 		c.call("input", `{"call":1,`+input+`}`)
 	}
