@@ -31,5 +31,6 @@ func files() map[string][]byte {
 	return map[string][]byte{
 		"schema.json":               append(encoded, '\n'),
 		"python/ws_sandbox/wire.py": python(protocol),
+		"typescript/src/wire.ts":    typescript(protocol),
 	}
 }
