@@ -33,6 +33,19 @@ func (s Store) Cover(below Stack, entries []Entry) (Stack, error) {
 
 // CoverAs is Cover with a given ID for the new layer. It replaces what an earlier call has left under that ID.
 func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
+	return s.cover(id, below, entries, ordinary)
+}
+
+// layerKind says what a new layer is for.
+type layerKind int
+
+const (
+	ordinary layerKind = iota // no directory is opaque: every deletion has an entry, and gets a whiteout of its own
+	squashed                  // it stands for layers that a task has mounted, so it must hide all that they hide
+	underlay                  // it lies beneath a workspace's own layers, and keeps its opaque directories too
+)
+
+func (s Store) cover(id string, below Stack, entries []Entry, kind layerKind) (Stack, error) {
 	if len(entries) == 0 {
 		return below, nil
 	}
@@ -40,7 +53,7 @@ func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
 	if err := cmp.Or(err, fsx.RemoveAll(fsx.Disk, s.Path(id))); err != nil {
 		return nil, err
 	}
-	layer, err := s.writeLayer(id, slices.Clone(entries), under, false)
+	layer, err := s.writeLayer(id, slices.Clone(entries), under, kind)
 	if err != nil {
 		return nil, err
 	}
@@ -49,14 +62,13 @@ func (s Store) CoverAs(id string, below Stack, entries []Entry) (Stack, error) {
 
 // Lay returns a layer that holds the sorted entries, and is to lie beneath a workspace's own layers. Unlike in Cover,
 // an Opaque directory stays opaque, and so hides all that the real directory will ever hold.
-func (s Store) Lay(entries []Entry) (Layer, error) { return s.writeLayer(NewID(), entries, nil, true) }
+func (s Store) Lay(entries []Entry) (Layer, error) { return s.writeLayer(NewID(), entries, nil, underlay) }
 
 // writeLayer writes the files and the manifest of the layer id. under is the fold of the layers that it goes on.
-// isUnderlay says that the layer is to lie beneath a workspace's own layers.
-func (s Store) writeLayer(id string, entries, under []Entry, isUnderlay bool) (layer Layer, err error) {
+func (s Store) writeLayer(id string, entries, under []Entry, kind layerKind) (layer Layer, err error) {
 	b := newBuilder(s.files(id), under)
-	b.keepsOpaque = isUnderlay
-	if isUnderlay {
+	b.keepsOpaque = kind != ordinary
+	if kind == underlay {
 		under = nil // such a layer counts its no-ops by its own entries alone
 	}
 	if err = b.place(entries, s.placeLeaf); err == nil {
@@ -88,7 +100,7 @@ type builder struct {
 	dirs  map[string]fsx.Attrs // made here, and waiting for their metadata
 	order []string             // the keys of dirs, parents first
 
-	keepsOpaque bool // otherwise every deletion has an entry, and gets a whiteout of its own
+	keepsOpaque bool // see layerKind
 }
 
 func newBuilder(root string, under []Entry) *builder {

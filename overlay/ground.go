@@ -80,7 +80,7 @@ func (s Store) Underlay(below Stack, entries []Entry) (Stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	layer, err := s.writeLayer(groundPrefix+NewID(), slices.Clone(entries), under, true)
+	layer, err := s.writeLayer(groundPrefix+NewID(), slices.Clone(entries), under, underlay)
 	return append(slices.Clip(below), layer), err
 }
 

@@ -181,8 +181,12 @@ func (s Store) Shallow(stack Stack) (Stack, error) {
 }
 
 // Squash returns an equivalent stack with few layers, for a task that is running. Unlike Shallow, it keeps the
-// unchanged entries, since the task's view has them all.
-func (s Store) Squash(stack Stack) (Stack, error) { return s.flatten(stack, false, s.Cover) }
+// unchanged entries and the opaque directories, since the task's view has them all.
+func (s Store) Squash(stack Stack) (Stack, error) {
+	return s.flatten(stack, false, func(below Stack, entries []Entry) (Stack, error) {
+		return s.cover(NewID(), below, entries, squashed)
+	})
+}
 
 func noOps(stack Stack) (count int) {
 	for _, l := range stack {

@@ -185,10 +185,6 @@ func (s *scenario) racingTask() {
 			c.remade = deletes && c.raced && task.start.view[indexFacts+path] == node{}
 			c.agreed = c.raced && s.real[path] == c.to
 			changes[path] = c
-			_, wasPending := task.start.pending[path]
-			if c.agreed && c.from.kind == "d" && c.to.kind == "d" && !wasPending {
-				delete(changes, path) // both gave it the same mode, which is no change of the task's
-			}
 		}
 	}
 	if now := s.spaces[name]; !isExact {
