@@ -62,7 +62,9 @@ func (s Store) cover(id string, below Stack, entries []Entry, kind layerKind) (S
 
 // Lay returns a layer that holds the sorted entries, and is to lie beneath a workspace's own layers. Unlike in Cover,
 // an Opaque directory stays opaque, and so hides all that the real directory will ever hold.
-func (s Store) Lay(entries []Entry) (Layer, error) { return s.writeLayer(NewID(), entries, nil, underlay) }
+func (s Store) Lay(entries []Entry) (Layer, error) {
+	return s.writeLayer(NewID(), entries, nil, underlay)
+}
 
 // writeLayer writes the files and the manifest of the layer id. under is the fold of the layers that it goes on.
 func (s Store) writeLayer(id string, entries, under []Entry, kind layerKind) (layer Layer, err error) {
