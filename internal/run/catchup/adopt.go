@@ -35,7 +35,8 @@ func adoptedBy(step, shown []overlay.Entry) []bool {
 	all := gitmerge.BeginsStanding(step)
 	adopted := make([]bool, len(shown))
 	for i := range shown {
-		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil || removesParent(step, shown[i].Path)
+		isRenamedAway := shown[i].Flags&overlay.Tied != 0 && removesParent(step, shown[i].Path)
+		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil || isRenamedAway
 	}
 	addCovered(shown, adopted)
 	addTied(shown, adopted, gitmerge.Stages(step))

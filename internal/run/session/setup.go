@@ -38,7 +38,7 @@ func (t *task) setUp(request backend.Request) error {
 		if !t.wants(isolation) {
 			continue
 		}
-		gaps, err := t.attempt(isolation, request)
+		gaps, err := t.attemptOnPresentMounts(isolation, &request)
 		if err == nil {
 			return t.disclose(isolation, why, gaps)
 		}
@@ -60,6 +60,27 @@ func (t *task) setUp(request backend.Request) error {
 		mountsRefused = !slices.ContainsFunc(t.head.Run.Roots, isRefused)
 	}
 	return last
+}
+
+// attemptOnPresentMounts is attempt, but tries again if the kernel refuses a mount and the host's mounts are no longer
+// those in request. A directory that has just gained a mount beneath it, as /tmp may, needs another layout.
+func (t *task) attemptOnPresentMounts(isolation control.Isolation, request *backend.Request) (sandbox.Gaps, error) {
+	const mostTries = 3
+	for tries := 1; ; tries++ {
+		gaps, err := t.attempt(isolation, *request)
+		if _, isRefused := errors.AsType[*sandbox.MountError](err); !isRefused || tries == mostTries {
+			return gaps, err
+		}
+		listed := request.MountPoints
+		request.MountPoints = backend.MountPoints()
+		if slices.Equal(listed, request.MountPoints) || isolation.Snapshotter.Refusal(*request) != "" {
+			return gaps, err
+		}
+		t.dropBox()
+		if err := t.workspace.Folder().DeleteRun(); err != nil {
+			return gaps, err
+		}
+	}
 }
 
 // wants reports whether an isolation has the backend that the user asked for. If the user asked for none, any will do.

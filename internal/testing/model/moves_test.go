@@ -19,7 +19,8 @@ func (s *scenario) record(name string, now space) {
 	s.must(err)
 	if !slices.Contains(names, name) {
 		if lost := now.pending(); len(lost) > 0 {
-			s.checkMerge(merge{theirs: lost, mine: s.real, result: s.real}, "workspace "+name+" is gone")
+			m := merge{theirs: lost, mine: s.real, result: s.real, parted: now.hasParted}
+			s.checkMerge(m, "workspace "+name+" is gone")
 		}
 		delete(s.spaces, name)
 		return
