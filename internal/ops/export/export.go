@@ -80,9 +80,6 @@ func (x *export) run(ctx context.Context, h *store.Head) (done Result, err error
 	if err := pending.CheckFit(ctx, w, h, allowed, retry); err != nil {
 		return done, err
 	}
-	if err := x.checkSubmodules(ctx); err != nil {
-		return done, err
-	}
 	if err := x.importObjects(ctx); err != nil {
 		return done, err
 	}
@@ -91,6 +88,9 @@ func (x *export) run(ctx context.Context, h *store.Head) (done Result, err error
 	}
 	done.Commit, err = x.commitRest(ctx, h)
 	if err != nil {
+		return done, err
+	}
+	if err := x.checkSubmodules(ctx); err != nil {
 		return done, err
 	}
 	done.Rewritten = x.target.found != "" && !x.contains(ctx, done.Commit, x.target.found)
