@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/text"
@@ -55,7 +56,7 @@ func (f Files) Download(ctx context.Context, path, real string) error {
 	}
 	defer os.Remove(partial)
 	// A task that was given the descriptor itself could keep the real file open, and change it later.
-	err = f.Read(ctx, path, struct{ io.Writer }{target})
+	err = f.Read(ctx, path, bulkWriter{target})
 	if err == nil && replaces {
 		// The umask may have narrowed the mode. Without the sync, a power cut could leave neither version.
 		err = errors.Join(target.Chmod(mode), target.Sync())
@@ -64,4 +65,17 @@ func (f Files) Download(ctx context.Context, path, real string) error {
 		return err
 	}
 	return os.Rename(partial, real)
+}
+
+// bulkWriter takes a command's output in large pieces, so that the command and ws wake each other less often.
+type bulkWriter struct{ io.Writer }
+
+func (w bulkWriter) ReadFrom(from io.Reader) (int64, error) {
+	const piece = 1 << 20
+	if pipe, isFile := from.(syscall.Conn); isFile {
+		if raw, err := pipe.SyscallConn(); err == nil { // a pipe that stays narrow only costs time
+			_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, piece) })
+		}
+	}
+	return io.CopyBuffer(struct{ io.Writer }{w.Writer}, struct{ io.Reader }{from}, make([]byte, piece))
 }
