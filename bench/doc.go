@@ -3,8 +3,8 @@
 //
 //	go run ./bench [-files N] [-runs N] [-tree DIR] [PART…]
 //
-// The parts are start, history, change, tree, build, gate, copy, large, image, gvisor, handoff, attempts,
-// detached and acp.
+// The parts are start, history, change, tree, build, gate, copy, branches, list, large, image, gvisor, handoff,
+// attempts, detached, acp and sdk.
 // Baselines need bubblewrap 0.11, rsync, pre-commit, podman, runsc and a C compiler; a row whose baseline is
 // missing says so. Everything happens in a new directory under /var/tmp.
 package main

@@ -26,6 +26,6 @@
 //
 // A failure prints the seed and the operations. To run one seed, or many:
 //
-//	go test ./internal/testing/model -seed 7
+//	go test ./internal/testing/model -seed 7 -keep
 //	go test ./internal/testing/model -for 20m -timeout 0 -v
 package model
