@@ -192,7 +192,7 @@ func TestNamesAndContentStayBytes(t *testing.T) {
 
 func TestSlowReaderSlowsOnlyItsOwnTask(t *testing.T) {
 	c := connect(t)
-	c.send("1", "run", `{"workspace":"w","script":"head -c 3000000 /dev/zero; touch done"}`)
+	c.send("1", "run", `{"workspace":"w","script":"head -c 3000000 /dev/zero; touch done; sleep 600"}`)
 	for range window {
 		c.notification("output")
 	}
