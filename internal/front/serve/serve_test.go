@@ -39,7 +39,7 @@ type message struct {
 type client struct {
 	t        *testing.T
 	options  workspace.Options
-	requests *io.PipeWriter
+	requests *os.File
 	replies  *io.PipeReader
 	decoder  *json.Decoder
 	ended    chan struct{}
@@ -55,12 +55,17 @@ func connect(t *testing.T) *client {
 	if err := os.Mkdir(c.options.Dir, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	in, requests := io.Pipe()
+	// This client does not read while it writes, so its acknowledgements need a real pipe's buffer.
+	in, requests, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
 	replies, out := io.Pipe()
 	c.requests, c.replies, c.decoder = requests, replies, json.NewDecoder(replies)
 	go func() {
 		defer close(c.ended)
 		defer out.Close()
+		defer in.Close()
 		if err := Serve(t.Context(), c.options, "test", in, out); err != nil {
 			t.Error(err)
 		}
