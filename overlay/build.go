@@ -82,12 +82,12 @@ func (s Store) writeLayer(id string, entries, under []Entry, kind layerKind) (la
 	return layer, nil
 }
 
-// essential returns the entries that change something or are Virtual, and the directories around them.
+// essential returns the entries that change something or are parts of git's state, and the directories around them.
 func essential(entries []Entry) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		leadsToKept := e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
-		if !e.Unchanged() || e.IsVirtual() || leadsToKept || CarriesLog(entries, e) {
+		if !e.Unchanged() || e.IsGitPart() || leadsToKept || CarriesLog(entries, e) {
 			kept = append(kept, *e)
 		}
 	}
@@ -123,7 +123,7 @@ func (b *builder) place(entries []Entry, put func(root string, e *Entry) error) 
 		if !b.keepsOpaque {
 			e.Flags &^= Opaque
 		}
-		if e.IsVirtual() || fsx.Beneath(e.Path, covered) {
+		if e.IsGitPart() || fsx.Beneath(e.Path, covered) {
 			continue
 		}
 		if !e.After.Mode.Exists() && b.isGone(fsx.Parent(e.Path)) {

@@ -44,15 +44,15 @@ const (
 
 // These flags serve git's state and catching up.
 const (
-	// Virtual means that the entry is the change of a part of git's state, such as a ref. The entry has the path and
+	// GitPart means that the entry is the change of a part of git's state, such as a ref. The entry has the path and
 	// the content that the part's file has in a repository that packs nothing. The file is not in the layer's fs
 	// directory, since git may store the part in another way. Packages gitmerge, carry and legacy set the flag.
 	// gitmerge reads it to merge the part by its meaning, and code that handles files skips the entry.
-	Virtual Flags = 64
-	// Tied means that this entry of a catch-up only makes sense together with the other tied entries, as the two names
-	// of a renamed file do. Packages plan and gitmerge set the flag. Package catchup reads it from the stored layer
-	// when a step is sealed, adopts either all tied entries or none, and clears it. This package only stores the bit.
-	Tied Flags = 128
+	GitPart Flags = 64
+	// AllOrNone marks the entries of a catch-up that only make sense together, as the two names of a renamed file do.
+	// Packages plan and gitmerge set the flag. Package catchup reads it from the stored layer when a step is sealed,
+	// adopts either all such entries or none, and clears it. This package only stores the bit.
+	AllOrNone Flags = 128
 )
 
 // Entry is the change of one absolute path, from the version that the task found to the version that the task left.
@@ -140,5 +140,5 @@ func Untorn(entries []Entry) []Entry {
 	return entries
 }
 
-// IsVirtual reports whether the entry is the change of a part of git's state, and not of a file. See Virtual.
-func (e *Entry) IsVirtual() bool { return e.Flags&Virtual != 0 }
+// IsGitPart reports whether the entry is the change of a part of git's state, and not of a file. See GitPart.
+func (e *Entry) IsGitPart() bool { return e.Flags&GitPart != 0 }

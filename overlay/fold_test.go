@@ -23,6 +23,7 @@ func must(t *testing.T, err error) {
 
 func TestComposeFlags(t *testing.T) {
 	first, second, last := file("first"), file("second"), file("last")
+	const own = Torn | GitPart | AllOrNone | Marked
 	for name, c := range map[string]struct {
 		older, newer, want Flags
 		between            Version // what the older entry leaves
@@ -40,8 +41,8 @@ func TestComposeFlags(t *testing.T) {
 		"Inert can't take back changes": {0, Inert, 0, directory},
 		"Inert twice":                   {Inert, Inert, Inert, directory},
 		"Inert with a rebase":           {0, Inert | Rebased, Inert | Rebased, directory},
-		"Virtual and Tied don't last":   {Virtual | Tied, 0, 0, directory},
-		"the newer entry's own flags":   {0, Torn | Virtual | Tied | Marked, Torn | Virtual | Tied | Marked, directory},
+		"GitPart, AllOrNone don't last": {GitPart | AllOrNone, 0, 0, directory},
+		"the newer entry's own flags":   {0, own, own, directory},
 	} {
 		got := Compose(
 			[]Entry{{Path: "/a"}, {"/p", first, c.between, c.older}},
@@ -78,7 +79,7 @@ func TestTree(t *testing.T) {
 	must(t, err)
 	var own Stack
 	for _, step := range [][]Entry{{
-		{Path: p + "/.git/HEAD", After: file("a part"), Flags: Virtual},
+		{Path: p + "/.git/HEAD", After: file("a part"), Flags: GitPart},
 		{Path: p + "/edited", Before: file("real"), After: file("one")},
 		{Path: p + "/gone", Before: directory},
 		{Path: p + "/remade", Before: directory},

@@ -95,7 +95,7 @@ func (s Store) pack(path string, entries []Entry, keepBinary func(string) bool) 
 	}
 	return fsx.Parallel(len(entries), func(i int) error {
 		e := &entries[i]
-		if e.IsVirtual() {
+		if e.IsGitPart() {
 			return errors.Join(
 				s.keepPart(&e.Before, fmt.Sprint(path, "-", 2*i), store),
 				s.keepPart(&e.After, fmt.Sprint(path, "-", 2*i+1), store),

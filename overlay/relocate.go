@@ -24,7 +24,7 @@ func Relocated(entries []Entry, copies map[string]string) []Entry {
 	entries = slices.Clone(entries)
 	_ = fsx.Parallel(len(entries), func(i int) error {
 		e := &entries[i]
-		if e.Unchanged() || e.IsVirtual() {
+		if e.Unchanged() || e.IsGitPart() {
 			return nil
 		}
 		e.After.Link = replacer.Replace(e.After.Link)

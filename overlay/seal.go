@@ -66,7 +66,7 @@ func setAside(written, kept []Entry, files, aside string) error {
 	moved := "\x00"
 	for i := range written {
 		path := written[i].Path
-		if e := Find(kept, path); e != nil && !e.IsVirtual() || fsx.Beneath(path, moved) {
+		if e := Find(kept, path); e != nil && !e.IsGitPart() || fsx.Beneath(path, moved) {
 			continue
 		}
 		if !fsx.Probe(files + path).Exists() {
@@ -113,7 +113,7 @@ func move(from, to string) error {
 // placeCopies puts the entries that Amend has made, and those of the copied roots, among a layer's files.
 func (s *Scanner) placeCopies(files string, entries []Entry) error {
 	for i := range entries {
-		if e := &entries[i]; e.After.Source.Data != nil && e.After.Source.File() == "" && !e.IsVirtual() {
+		if e := &entries[i]; e.After.Source.Data != nil && e.After.Source.File() == "" && !e.IsGitPart() {
 			_ = fsx.Disk.Remove(files + e.Path) // only a sealing that was interrupted has left one
 			if err := newBuilder(files, s.tree.Entries).place(entries[i:i+1], s.Store.placeLeaf); err != nil {
 				return err

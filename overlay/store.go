@@ -87,14 +87,14 @@ func (s Store) upgraded(old []Entry) []Entry {
 	return s.Upgrade(old)
 }
 
-// Files folds a stack without its Virtual entries, and so returns the entries that a mount of the stack shows.
+// Files folds a stack without its GitPart entries, and so returns the entries that a mount of the stack shows.
 func (s Store) Files(stack Stack) (all []Entry, _ error) {
 	for _, l := range slices.Backward(stack) {
 		entries, _, err := s.readManifest(s.Path(l.ID), l.Manifest)
 		if err != nil {
 			return nil, err
 		}
-		all = Compose(slices.DeleteFunc(entries, func(e Entry) bool { return e.IsVirtual() }), all)
+		all = Compose(slices.DeleteFunc(entries, func(e Entry) bool { return e.IsGitPart() }), all)
 	}
 	return all, nil
 }
@@ -135,9 +135,9 @@ func (s Store) finish(id string, entries, below []Entry) (l Layer, err error) {
 	return l, err
 }
 
-// isLeaf reports whether entry i is not Virtual, and has no entry beneath it.
+// isLeaf reports whether entry i is no part of git's state, and has no entry beneath it.
 func isLeaf(entries []Entry, i int) bool {
-	return !entries[i].IsVirtual() && (i+1 == len(entries) || !fsx.Beneath(entries[i+1].Path, entries[i].Path))
+	return !entries[i].IsGitPart() && (i+1 == len(entries) || !fsx.Beneath(entries[i+1].Path, entries[i].Path))
 }
 
 // Lowers returns the directories of a stack's layers that are to be mounted over root, newest first.

@@ -11,7 +11,7 @@ import (
 // over a floor. The floor is the real files, except that a stack which starts with a full copy has that copy in the
 // project's place.
 type Tree struct {
-	Entries []Entry // the fold of the layers, without the Virtual entries
+	Entries []Entry // the fold of the layers, without the GitPart entries
 
 	project  string
 	fullCopy string // the directory with the full copy's files; "" if the stack has no full copy

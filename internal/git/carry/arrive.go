@@ -184,6 +184,6 @@ func (a *Arrival) index(ctx context.Context, commit string, staged []Move) (e ov
 	}
 	before, beforeErr := stage(func(m Move) []string { return m.From })
 	after, afterErr := stage(func(m Move) []string { return m.To })
-	e = overlay.Entry{Path: a.Repo.Dir + "/index", Before: before, After: after, Flags: overlay.Virtual}
+	e = overlay.Entry{Path: a.Repo.Dir + "/index", Before: before, After: after, Flags: overlay.GitPart}
 	return e, errors.Join(beforeErr, afterErr)
 }

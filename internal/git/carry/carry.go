@@ -61,7 +61,7 @@ func Carry(r gitrepo.Repo, entries []overlay.Entry) (c Carried, left []string, _
 	}
 	c.Head = HeadMove(r, entries)
 	for _, e := range overlay.Beneath(entries, r.Common+"/refs") {
-		if !e.IsVirtual() {
+		if !e.IsGitPart() {
 			continue
 		}
 		name := e.Path[len(r.Common)+1:]

@@ -27,9 +27,9 @@ func BranchStart(r gitrepo.Repo, step []overlay.Entry, users gitstate.HEAD) (sta
 		switch {
 		case e.Path == r.Dir+"/HEAD":
 			e = HEADEntry(r, gitstate.HEAD{Branch: users.Branch, Commit: at.Commit}, at)
-		case !e.IsVirtual() && r.KindAt(e.Path) != gitdir.Object:
+		case !e.IsGitPart() && r.KindAt(e.Path) != gitdir.Object:
 			continue
-		case e.IsVirtual() && !strings.HasSuffix(e.Path, "/"+at.Branch):
+		case e.IsGitPart() && !strings.HasSuffix(e.Path, "/"+at.Branch):
 			e.Before = e.After
 		}
 		start = append(start, e)
@@ -150,7 +150,7 @@ func (res *Resolution) Describe(r gitrepo.Repo, entries []overlay.Entry) {
 		res.added[e.Path] = e.After.Mode.Exists() && r.KindAt(e.Path) == gitdir.Object
 	}
 	for _, e := range overlay.Beneath(entries, r.Dir) {
-		res.notes[e.Path] = e.IsVirtual() && gitstate.KindOf(e.Path[len(r.Dir)+1:]) == gitstate.NotePart
+		res.notes[e.Path] = e.IsGitPart() && gitstate.KindOf(e.Path[len(r.Dir)+1:]) == gitstate.NotePart
 	}
 	e := changedPart(entries, r.Dir+"/index")
 	if e == nil {

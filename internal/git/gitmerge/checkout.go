@@ -26,7 +26,7 @@ type Checkout struct {
 func Checkouts(r gitrepo.Repo, entries []overlay.Entry) (all []Checkout) {
 	for i := range entries {
 		e := &entries[i]
-		if !e.IsVirtual() || fsx.Base(e.Path) != "HEAD" {
+		if !e.IsGitPart() || fsx.Base(e.Path) != "HEAD" {
 			continue
 		}
 		if own := checkoutOf(r, e.Path); own.Top != "" {

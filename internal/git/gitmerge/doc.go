@@ -7,7 +7,7 @@
 //   - A task is a command that ws runs in a sandbox, and a step is what one task changed.
 //   - An entry (overlay.Entry) is the change of one path, from its base, Before, to After.
 //   - Git's state is all that git changes in place: HEAD, refs, reflogs, the index and the configuration. A part is
-//     one piece of that state, such as a ref. The entry for a part has the flag overlay.Virtual.
+//     one piece of that state, such as a ref. The entry for a part has the flag overlay.GitPart.
 //   - The view is what a task sees. The view has a frozen copy of the user's state, never the real state.
 //   - A workspace follows the user's files until a task commits, switches, stashes or leaves a merge half done. The
 //     workspace then stands still: like a linked worktree, it keeps its own files, HEAD, index and stash.

@@ -78,7 +78,7 @@ func (m *merger) take(e repoEntry) error {
 	_, own := gitstate.CutWorktree(e.name)
 	kind := e.kind()
 	switch {
-	case e.IsVirtual():
+	case e.IsGitPart():
 		return m.takePart(e)
 	case kind == gitdir.State && !staysFile(e): // WithParts could not read it
 		m.held[e.Path] = true
@@ -216,7 +216,7 @@ func (m *merger) options() gitstate.Options {
 // describe records in the Resolution what the merge changes, for a review and for an undo.
 func (m *merger) describe(real gitstate.State, merged gitstate.Merged) {
 	for _, name := range gitstate.Differences(real, merged.State) {
-		e := overlay.Entry{Path: m.pathOf(name), Flags: overlay.Virtual}
+		e := overlay.Entry{Path: m.pathOf(name), Flags: overlay.GitPart}
 		e.Before = gitdir.PartOf(real, name)
 		e.After = gitdir.PartOf(merged.State, name)
 		m.Parts = append(m.Parts, e)

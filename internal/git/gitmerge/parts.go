@@ -29,7 +29,7 @@ func newPartReader(
 	files := map[string]*overlay.Entry{}
 	real := map[string]bool{}
 	for _, m := range repo.repoEntries {
-		if m.IsVirtual() {
+		if m.IsGitPart() {
 			continue
 		}
 		files[m.Path] = m.Entry
@@ -80,7 +80,7 @@ func (p partReader) parts(also ...string) (parts []overlay.Entry, _ error) {
 	}
 	moved := map[string]bool{} // worktrees; a HEAD sorts before its index
 	for _, name := range names {
-		e := overlay.Entry{Path: p.path + "/" + name, Flags: overlay.Virtual | torn}
+		e := overlay.Entry{Path: p.path + "/" + name, Flags: overlay.GitPart | torn}
 		var beforeErr, afterErr error
 		e.Before, beforeErr = p.before.Part(name)
 		e.After, afterErr = p.after.Part(name)

@@ -62,7 +62,7 @@ func withIncludedCommit(base overlay.Version, commit string) overlay.Version {
 func (j *job) findPositions() *positions {
 	head := overlay.Find(j.entries, j.repo.Dir+"/HEAD")
 	common, worktree := gitdir.CommonOf(j.repo.Dir)
-	if WhyStill(j.repo, j.entries) == "" || head == nil || !head.IsVirtual() || !j.dir(common).Has(worktree) {
+	if WhyStill(j.repo, j.entries) == "" || head == nil || !head.IsGitPart() || !j.dir(common).Has(worktree) {
 		return nil
 	}
 	p := &positions{base: HEADOf(head.Before), task: HEADOf(head.After)}

@@ -71,15 +71,15 @@ func bareAmong(r gitrepo.Repo, entries []overlay.Entry) (dirs []string) {
 	for i := range entries {
 		e := &entries[i]
 		holdsRefs := slices.Contains([]string{"objects", "refs", "packed-refs", "reftable"}, fsx.Base(e.Path))
-		if !holdsRefs && !e.IsVirtual() || r.Owner(e.Path, true) != "" {
+		if !holdsRefs && !e.IsGitPart() || r.Owner(e.Path, true) != "" {
 			continue
 		}
 		for dir := fsx.Parent(e.Path); dir != "/" && !seen[dir]; dir = fsx.Parent(dir) {
 			seen[dir] = true
-			if isBare(dir) && (e.IsVirtual() || !isTracked(r, dir)) {
+			if isBare(dir) && (e.IsGitPart() || !isTracked(r, dir)) {
 				dirs = append(dirs, dir)
 			}
-			if !e.IsVirtual() {
+			if !e.IsGitPart() {
 				break
 			}
 		}
@@ -102,7 +102,7 @@ func isTracked(r gitrepo.Repo, dir string) bool {
 // Repositories returns the git directories, apart from the project's own, whose state the entries change. A task's view
 // needs each of them frozen.
 func Repositories(r gitrepo.Repo, entries []overlay.Entry) (paths []string) {
-	isOther := func(e overlay.Entry) bool { return !e.IsVirtual() || e.Unchanged() }
+	isOther := func(e overlay.Entry) bool { return !e.IsGitPart() || e.Unchanged() }
 	parts := slices.DeleteFunc(slices.Clone(entries), isOther)
 	for _, repo := range repositoriesIn(r, parts, gitdir.IsReal) {
 		if r.Top == "" || !fsx.Within(repo.path, r.Common) {
@@ -144,5 +144,5 @@ func Part(path, before, after string) overlay.Entry {
 		}
 		return gitdir.PartOf(gitstate.State{"": content}, "")
 	}
-	return overlay.Entry{Path: path, Before: version(before), After: version(after), Flags: overlay.Virtual}
+	return overlay.Entry{Path: path, Before: version(before), After: version(after), Flags: overlay.GitPart}
 }

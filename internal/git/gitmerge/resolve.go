@@ -143,7 +143,7 @@ func (j *job) merge(entries []overlay.Entry) ([]overlay.Entry, *Resolution, erro
 		out = slices.AppendSeq(out, maps.Values(m.out))
 	}
 	for i := range entries {
-		if e := &entries[i]; e.IsVirtual() && !taken[e.Path] {
+		if e := &entries[i]; e.IsGitPart() && !taken[e.Path] {
 			taken[e.Path] = true
 			if !e.Unchanged() {
 				j.refuse(res, e.Path, repositoryGone)

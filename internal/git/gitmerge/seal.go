@@ -84,7 +84,7 @@ func (s Step) found(path string, e *overlay.Entry) overlay.Version {
 // isReal reports whether a worktree's git directory is the user's, and was not made by a task. dir ends in a slash.
 func (s Step) isReal(dir string) bool {
 	if pending := overlay.Find(s.Pending(), dir+"HEAD"); pending != nil {
-		return pending.IsVirtual()
+		return pending.IsGitPart()
 	}
 	head := s.found(dir+"HEAD", overlay.Find(s.Entries, dir+"HEAD"))
 	return head.Mode.Exists() || head.Unknown
@@ -188,7 +188,7 @@ func (s Step) updateBranchBases(r gitrepo.Repo, h *history, changes []overlay.En
 	for i := range moves {
 		move := &moves[i]
 		earlier := changed(s.Pending(), move.Path)
-		if earlier == nil || !move.IsVirtual() || move.Flags&overlay.Rebased != 0 {
+		if earlier == nil || !move.IsGitPart() || move.Flags&overlay.Rebased != 0 {
 			continue
 		}
 		branch := move.Path[len(r.Common)+1:]

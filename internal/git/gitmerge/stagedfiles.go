@@ -38,7 +38,7 @@ func WithStagedFiles(ctx context.Context, r gitrepo.Repo, entries []overlay.Entr
 			return nil, err
 		}
 		base = base.Replacing(committed.from, committed.names)
-		e := overlay.Entry{Path: part.Path, After: part.After, Flags: overlay.Virtual | overlay.Rebased}
+		e := overlay.Entry{Path: part.Path, After: part.After, Flags: overlay.GitPart | overlay.Rebased}
 		e.Before = overlay.WithData(part.After.Mode, base.Encode())
 		restated = append(restated, e)
 	}

@@ -48,7 +48,7 @@ func Operation(r gitrepo.Repo, entries []overlay.Entry) string {
 }
 
 func changedPart(entries []overlay.Entry, path string) *overlay.Entry {
-	if e := changed(entries, path); e != nil && e.IsVirtual() {
+	if e := changed(entries, path); e != nil && e.IsGitPart() {
 		return e
 	}
 	return nil
@@ -57,7 +57,7 @@ func changedPart(entries []overlay.Entry, path string) *overlay.Entry {
 // BeginsStanding reports whether a step may be the one from which its workspace stands still.
 func BeginsStanding(step []overlay.Entry) bool {
 	return slices.ContainsFunc(step, func(e overlay.Entry) bool {
-		return e.IsVirtual() && e.Flags&overlay.Rebased != 0 && fsx.Base(e.Path) == "HEAD"
+		return e.IsGitPart() && e.Flags&overlay.Rebased != 0 && fsx.Base(e.Path) == "HEAD"
 	})
 }
 
@@ -73,7 +73,7 @@ func (s Step) keptParts(r gitrepo.Repo, changes []overlay.Entry) (parts []overla
 	add := func(dir, own string) {
 		common, worktree := gitdir.CommonOf(dir)
 		part, err := gitdir.Open(gitdir.Lookup(s.Found), common).Part(worktree + own)
-		e := overlay.Entry{Path: dir + "/" + own, Before: part, After: part, Flags: overlay.Virtual}
+		e := overlay.Entry{Path: dir + "/" + own, Before: part, After: part, Flags: overlay.GitPart}
 		if err == nil && !part.Unknown && overlay.Find(changes, e.Path) == nil {
 			parts = append(parts, e)
 		}

@@ -21,11 +21,11 @@ func Unstaged(
 		e := &entries[i]
 		dir := fsx.Parent(e.Path)
 		isNew := !e.Before.Mode.Exists() && fsx.Base(dir) == ".git" // of a repository that the task has made
-		if !e.IsVirtual() && !isNew || fsx.Base(e.Path) != "index" || e.Unchanged() || !e.After.Mode.IsRegular() {
+		if !e.IsGitPart() && !isNew || fsx.Base(e.Path) != "index" || e.Unchanged() || !e.After.Mode.IsRegular() {
 			continue
 		}
 		own := r
-		if !e.IsVirtual() {
+		if !e.IsGitPart() {
 			own = gitrepo.Repo{Layout: gitdir.Layout{Top: fsx.Parent(dir), Dir: dir, Common: dir}}
 		} else if dir != r.Dir {
 			own = checkoutOf(r, dir+"/HEAD")
@@ -41,7 +41,7 @@ func Unstaged(
 		head := MovedHEAD(own, entries)
 		isRef := func(e overlay.Entry) bool { return e.After.Mode.IsRegular() }
 		hasCommits := slices.ContainsFunc(overlay.Beneath(entries, own.Common+"/refs"), isRef)
-		if len(names) == 0 || head == nil && (own.Dir != r.Dir || !e.IsVirtual()) && hasCommits {
+		if len(names) == 0 || head == nil && (own.Dir != r.Dir || !e.IsGitPart()) && hasCommits {
 			continue // only the project's own HEAD says what was committed; the finding "dropped" covers the others
 		}
 		if head != nil {

@@ -52,7 +52,7 @@ func (m *merger) show(merged gitstate.Merged) error {
 func (m *merger) stored() map[string]repoEntry {
 	parts := map[string]repoEntry{}
 	for _, e := range m.repoEntries {
-		if e.IsVirtual() && !isDeleted(m.all, dirOf(m.path, e.worktree())) && m.dir(m.path).Has(e.worktree()) {
+		if e.IsGitPart() && !isDeleted(m.all, dirOf(m.path, e.worktree())) && m.dir(m.path).Has(e.worktree()) {
 			parts[e.name] = e
 		}
 	}
@@ -68,7 +68,7 @@ func (m *merger) restate(name string, merged gitstate.Merged) {
 	if isAsLeft && hasSameBase || isKeptOut {
 		return
 	}
-	e := overlay.Entry{Path: path, Flags: overlay.Virtual | overlay.Rebased}
+	e := overlay.Entry{Path: path, Flags: overlay.GitPart | overlay.Rebased}
 	e.Before = gitdir.PartOf(merged.Base, name)
 	e.After = gitdir.PartOf(merged.State, name)
 	if mode, isSet := m.modes[name]; isSet && e.After.Mode.Exists() {
@@ -79,7 +79,7 @@ func (m *merger) restate(name string, merged gitstate.Merged) {
 		e.Before = e.After
 	}
 	if gitstate.KindOf(name) == gitstate.IndexPart && len(m.made) > 0 {
-		e.Flags |= overlay.Tied // to the objects
+		e.Flags |= overlay.AllOrNone // to the objects
 	}
 	m.Restated = append(m.Restated, e)
 }
@@ -91,7 +91,7 @@ func ShowAsItIs(r gitrepo.Repo, entries []overlay.Entry, frozen gitdir.Layered) 
 		var names []string
 		var err error
 		for _, e := range repo.repoEntries {
-			if e.IsVirtual() {
+			if e.IsGitPart() {
 				names = append(names, e.name)
 				err = cmp.Or(err, gitdir.Add(wanted, e.name, e.After))
 			}

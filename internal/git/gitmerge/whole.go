@@ -38,7 +38,7 @@ func (m *merger) takeNew(worktree string, repoEntries []repoEntry) error {
 
 func (m *merger) takeFiles(repoEntries []repoEntry) {
 	for _, e := range repoEntries {
-		if !e.IsVirtual() {
+		if !e.IsGitPart() {
 			m.out[e.Path] = *e.Entry
 		}
 	}
@@ -49,7 +49,7 @@ func (m *merger) takeFiles(repoEntries []repoEntry) {
 func partsInFiles(entries []overlay.Entry, dir string, wanted func(name string) bool) gitstate.State {
 	common, worktree := gitdir.CommonOf(dir)
 	files := slices.Clone(overlay.Beneath(entries, dir))
-	files = slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.IsVirtual() })
+	files = slices.DeleteFunc(files, func(e overlay.Entry) bool { return e.IsGitPart() })
 	d := gitdir.Open(gitdir.Layered(files), common)
 	names, err := d.Names(worktree)
 	if err != nil || !d.Has(worktree) {
@@ -67,7 +67,7 @@ func RemoteTips(entries []overlay.Entry, dir string) (commits []string) {
 		commits = append(commits, made.Value(name))
 	}
 	for _, e := range overlay.Beneath(entries, dir+"/refs/remotes") {
-		if e.IsVirtual() {
+		if e.IsGitPart() {
 			commits = append(commits, ValueOf(e.After))
 		}
 	}
@@ -78,11 +78,11 @@ func RemoteTips(entries []overlay.Entry, dir string) (commits []string) {
 func (m *merger) whyNotNew(worktree string, repoEntries []repoEntry) (string, error) {
 	dir := dirOf(m.path, worktree)
 	head := overlay.Find(m.all, dir+"/HEAD")
-	if head == nil || head.IsVirtual() || head.Before.Mode.Exists() {
+	if head == nil || head.IsGitPart() || head.Before.Mode.Exists() {
 		top := overlay.Find(m.all, dir)
 		hasVanished := top != nil && top.Before.Mode.IsDir() && !fsx.Probe(dir).IsDir()
 		isLeft := func(e repoEntry) bool {
-			return !e.Unchanged() && e.After.Mode.Exists() && (hasVanished || e.IsVirtual())
+			return !e.Unchanged() && e.After.Mode.Exists() && (hasVanished || e.IsGitPart())
 		}
 		if slices.ContainsFunc(repoEntries, isLeft) {
 			return repositoryGone, nil
@@ -167,7 +167,7 @@ func (m *merger) takeRemoval(worktree string, repoEntries []repoEntry) error {
 	}
 	found := gitstate.State{}
 	for _, e := range repoEntries {
-		if e.IsVirtual() && gitdir.Add(found, e.name, e.Before) != nil {
+		if e.IsGitPart() && gitdir.Add(found, e.name, e.Before) != nil {
 			found[e.name] = gitstate.Unknown
 		}
 	}

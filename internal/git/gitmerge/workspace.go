@@ -32,7 +32,7 @@ func IndexOf(part overlay.Version) (index.Index, error) {
 // MovedHEAD returns the entry for the project's HEAD if a task has committed or switched; otherwise nil.
 func MovedHEAD(r gitrepo.Repo, entries []overlay.Entry) *overlay.Entry {
 	head := changed(entries, r.Dir+"/HEAD")
-	if r.Top == "" || head == nil || !head.IsVirtual() || !head.Before.Mode.Exists() || !head.After.Mode.Exists() {
+	if r.Top == "" || head == nil || !head.IsGitPart() || !head.Before.Mode.Exists() || !head.After.Mode.Exists() {
 		return nil
 	}
 	return head
@@ -74,7 +74,7 @@ func LeftBranch(r gitrepo.Repo, entries []overlay.Entry) string {
 
 // Stages reports whether a step has an entry for an index.
 func Stages(step []overlay.Entry) bool {
-	return slices.ContainsFunc(step, func(e overlay.Entry) bool { return e.IsVirtual() && fsx.Base(e.Path) == "index" })
+	return slices.ContainsFunc(step, func(e overlay.Entry) bool { return e.IsGitPart() && fsx.Base(e.Path) == "index" })
 }
 
 // Recorded returns a Resolution that only lists the moves of refs which the entries hold. It makes no merge with the
@@ -83,7 +83,7 @@ func Recorded(r gitrepo.Repo, entries []overlay.Entry) *Resolution {
 	res := &Resolution{}
 	for _, repo := range repositoriesIn(r, entries, gitdir.IsReal) {
 		for _, m := range repo.repoEntries {
-			if !m.IsVirtual() {
+			if !m.IsGitPart() {
 				continue
 			}
 			move := gitstate.Move{Name: m.name}
@@ -120,7 +120,7 @@ func isDeleted(entries []overlay.Entry, dir string) bool {
 // LastWritten returns when a task last wrote a part of git's state, in Unix nanoseconds; now, if no part has a time.
 func LastWritten(entries []overlay.Entry) (mtime int64) {
 	for i := range entries {
-		if e := &entries[i]; e.IsVirtual() && !e.Unchanged() {
+		if e := &entries[i]; e.IsGitPart() && !e.Unchanged() {
 			mtime = max(mtime, e.After.Mtime)
 		}
 	}

@@ -108,7 +108,7 @@ func (d *gitDir) entries(dirs map[string]*gitDir) (entries []overlay.Entry) {
 		case name == "index" && (movesHead || !e.Unchanged()):
 			entries = append(entries, d.index(e))
 		case isPart(name, e) && !e.Unchanged():
-			e.Flags |= overlay.Virtual
+			e.Flags |= overlay.GitPart
 			entries = append(entries, e)
 		}
 	}
@@ -147,7 +147,7 @@ func (d *gitDir) index(e overlay.Entry) overlay.Entry {
 		return part
 	}
 	e.Before, e.After = whole(e.Before), whole(e.After)
-	e.Flags = e.Flags&^overlay.Inert | overlay.Virtual
+	e.Flags = e.Flags&^overlay.Inert | overlay.GitPart
 	return e
 }
 

@@ -56,10 +56,10 @@ type layerMaker struct {
 }
 
 func (v layerMaker) add(e overlay.Entry) {
-	if v.tied[e.Path] {
-		e.Flags |= overlay.Tied
+	if v.together[e.Path] {
+		e.Flags |= overlay.AllOrNone
 	}
-	if !v.hidden(e.Path) || e.IsVirtual() {
+	if !v.hidden(e.Path) || e.IsGitPart() {
 		v.layer[e.Path] = e
 	}
 }
@@ -74,7 +74,7 @@ func (v layerMaker) addMerged() error {
 	}
 	for i := range v.stored {
 		e := &v.stored[i]
-		if e.Flags&(overlay.Virtual|overlay.Hidden|overlay.Torn) != 0 || v.keeps(e.Path) {
+		if e.Flags&(overlay.GitPart|overlay.Hidden|overlay.Torn) != 0 || v.keeps(e.Path) {
 			continue
 		}
 		c := v.changes[e.Path]
@@ -93,7 +93,7 @@ func (v layerMaker) addMerged() error {
 	}
 	for path, c := range v.changes {
 		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && fitsInLayer(c.New) && !c.Old.Same(c.New) {
-			v.tied[path] = v.tied[path] || v.plan.GitState.IsAdded(path) // the index needs it
+			v.together[path] = v.together[path] || v.plan.GitState.IsAdded(path) // the index needs it
 			v.add(c.asRebased(path))
 		}
 	}
@@ -140,7 +140,7 @@ func (v layerMaker) withDirs() []overlay.Entry {
 		if shown, replaced := v.layer[e.Path]; replaced {
 			e = &shown
 		}
-		if !e.After.Mode.Exists() || e.IsVirtual() {
+		if !e.After.Mode.Exists() || e.IsGitPart() {
 			continue
 		}
 		for dir := fsx.Parent(e.Path); dir != "/"; dir = fsx.Parent(dir) {
@@ -152,7 +152,7 @@ func (v layerMaker) withDirs() []overlay.Entry {
 	for _, path := range slices.SortedFunc(maps.Keys(v.layer), fsx.Compare) {
 		e := v.layer[path]
 		exists := e.After.Mode.Exists()
-		if e.IsVirtual() || v.hasDir(fsx.Parent(path), exists) {
+		if e.IsGitPart() || v.hasDir(fsx.Parent(path), exists) {
 			continue
 		}
 		// Without a directory, only the new base of a deletion is of any use.

@@ -25,7 +25,7 @@ func (p *planner) dropAutomaticJJ() {
 	for _, e := range overlay.Beneath(p.entries, top+jj.Dir) {
 		if jj.IsRecord(e.Path[len(top):]) {
 			delete(p.changes, e.Path)
-			p.tied[e.Path] = true
+			p.together[e.Path] = true
 		}
 	}
 }

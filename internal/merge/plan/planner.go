@@ -81,15 +81,15 @@ func Recorded(entries []overlay.Entry, o Options) *Plan {
 // planner holds the state of one merge.
 type planner struct {
 	Options
-	ctx     context.Context
-	plan    *Plan
-	entries []overlay.Entry
-	real    []realFile                   // by the index of the entry; filled in only if the entry changes something
-	changes map[string]*Change           // by path
-	rules   map[string]gitrepo.MergeRule // how git's attributes merge each file that both sides changed
-	tied    map[string]bool              // the paths whose changes only make sense together
-	moves   [][2]string                  // the old and new paths of the renames that edits were carried across
-	renamed map[string]string            // the new names of renamed directories that the other side has added to
+	ctx      context.Context
+	plan     *Plan
+	entries  []overlay.Entry
+	real     []realFile                   // by the index of the entry; filled in only if the entry changes something
+	changes  map[string]*Change           // by path
+	rules    map[string]gitrepo.MergeRule // how git's attributes merge each file that both sides changed
+	together map[string]bool              // the paths whose changes only make sense together
+	moves    [][2]string                  // the old and new paths of the renames that edits were carried across
+	renamed  map[string]string            // the new names of renamed directories that the other side has added to
 }
 
 // realFile is what is at a path now.
@@ -115,7 +115,7 @@ func runPlanner(ctx context.Context, entries []overlay.Entry, o Options, git *gi
 	if o.Prefer == nil {
 		o.Prefer = func(string) diff.Side { return diff.Neither }
 	}
-	p = &planner{Options: o, ctx: ctx, plan: plan, tied: map[string]bool{}, renamed: map[string]string{}}
+	p = &planner{Options: o, ctx: ctx, plan: plan, together: map[string]bool{}, renamed: map[string]string{}}
 	gitOptions := gitmerge.Options{
 		Prefer:  o.Prefer,
 		Undo:    o.Undo,

@@ -112,8 +112,8 @@ func (p *planner) explain(path, why string) {
 }
 
 func (p *planner) noteMove(from, to string) {
-	p.tied[from] = true
-	p.tied[to] = true
+	p.together[from] = true
+	p.together[to] = true
 	p.moves = append(p.moves, [2]string{from, to})
 }
 
@@ -265,7 +265,7 @@ func (p *planner) isInDeletedDir(path string) bool {
 func UnderNewNames(ctx context.Context, entries []overlay.Entry, o Options) ([]overlay.Entry, error) {
 	var missing []overlay.Entry
 	for _, e := range entries {
-		isEdit := e.Before.Mode.IsRegular() && e.After.Mode.IsRegular() && !e.IsVirtual()
+		isEdit := e.Before.Mode.IsRegular() && e.After.Mode.IsRegular() && !e.IsGitPart()
 		if isEdit && !e.Unchanged() && !fsx.Probe(e.Path).Exists() {
 			missing = append(missing, e)
 		}

@@ -166,7 +166,7 @@ func (v *reverter) followLaterRenames() error {
 	}
 	for _, e := range v.Now {
 		then := overlay.Find(v.Then, e.Path)
-		mayBeNew := (!e.Before.Mode.Exists() || e.Flags&overlay.Rebased != 0) && !e.Unchanged() && !e.IsVirtual()
+		mayBeNew := (!e.Before.Mode.Exists() || e.Flags&overlay.Rebased != 0) && !e.Unchanged() && !e.IsGitPart()
 		if mayBeNew && e.After.Size > 0 && v.changes[e.Path] == nil && (then == nil || !then.After.Mode.Exists()) {
 			added = append(added, &Change{Path: e.Path, New: e.After})
 		}
@@ -265,7 +265,7 @@ func (v *reverter) remainingIn(dir string) (_ string, err error) {
 		names, err = fsx.Disk.ReadDir(dir)
 	}
 	for _, e := range overlay.Beneath(v.Now, dir) {
-		if fsx.Parent(e.Path) == dir && !e.IsVirtual() {
+		if fsx.Parent(e.Path) == dir && !e.IsGitPart() {
 			names = append(names, fsx.Base(e.Path))
 		}
 	}

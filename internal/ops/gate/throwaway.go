@@ -85,7 +85,7 @@ func (t *throwaway) takeBack(ctx context.Context, earlier, fixes []overlay.Entry
 		var candidates []gitrepo.Candidate
 		for _, e := range entries {
 			was := cmp.Or(overlay.Find(wanted, e.Path), &overlay.Entry{After: e.Before}).After
-			isOfProject := fsx.Beneath(e.Path, p.Root) && !e.IsVirtual() && repo.Owner(e.Path, true) == ""
+			isOfProject := fsx.Beneath(e.Path, p.Root) && !e.IsGitPart() && repo.Owner(e.Path, true) == ""
 			isNewDir := e.After.Mode.IsDir() && !was.Mode.Exists()
 			if isOfProject && !isNewDir && !e.After.Same(was) {
 				candidates = append(candidates, gitrepo.Candidate{Path: e.Path, IsDir: was.Mode.IsDir()})

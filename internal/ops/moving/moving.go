@@ -107,7 +107,7 @@ func gitDirectories(ctx context.Context, p *project.Project) (dirs []string) {
 	for _, h := range heads {
 		entries, _ := p.Store.Layers.Fold(h.Layers())
 		for _, e := range entries {
-			if name := fsx.Base(e.Path); e.IsVirtual() && (name == "HEAD" || name == "index") {
+			if name := fsx.Base(e.Path); e.IsGitPart() && (name == "HEAD" || name == "index") {
 				dirs = append(dirs, fsx.Parent(e.Path))
 			}
 		}

@@ -42,7 +42,7 @@ func dropsOf(h *store.Head) drops {
 
 // add notes that an entry is left out. Only changes to files count.
 func (d drops) add(e *overlay.Entry) {
-	if !involvesFile(e) || e.IsVirtual() || e.Unchanged() {
+	if !involvesFile(e) || e.IsGitPart() || e.Unchanged() {
 		return
 	}
 	d.paths[e.Path] = true
@@ -73,7 +73,7 @@ func (d drops) refusal() *review.Refusal {
 // hasGitState reports whether any entry changes a repository.
 func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {
 	return slices.ContainsFunc(entries, func(e overlay.Entry) bool {
-		return !e.Unchanged() && (e.IsVirtual() || repo.Owner(e.Path, false) != "")
+		return !e.Unchanged() && (e.IsGitPart() || repo.Owner(e.Path, false) != "")
 	})
 }
 

@@ -101,7 +101,7 @@ func ignoredAmong(ctx context.Context, p *project.Project, entries []overlay.Ent
 // inProject reports whether an entry is among the project's files, ignored or not.
 func inProject(scopes *plan.Plan, e *overlay.Entry) bool {
 	isDir := e.Before.Mode.IsDir() || e.After.Mode.IsDir()
-	return e.Flags&overlay.Virtual == 0 && scopes.ScopeOf(e.Path, isDir) == plan.Project
+	return e.Flags&overlay.GitPart == 0 && scopes.ScopeOf(e.Path, isDir) == plan.Project
 }
 
 // involvesFile reports whether an entry has anything but a directory on either side.

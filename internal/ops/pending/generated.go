@@ -28,7 +28,7 @@ func (a backdating) possibleSources(
 	ctx context.Context, heldBack map[string]bool, written []overlay.Entry,
 ) (paths []string) {
 	written = slices.DeleteFunc(slices.Clone(written), func(e overlay.Entry) bool {
-		return e.Unchanged() || !e.After.Mode.IsRegular() || heldBack[e.Path] || e.IsVirtual()
+		return e.Unchanged() || !e.After.Mode.IsRegular() || heldBack[e.Path] || e.IsGitPart()
 	})
 	var sources []overlay.Entry
 	goesByTimes := map[string]bool{}

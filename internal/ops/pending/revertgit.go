@@ -29,7 +29,7 @@ func (r *reverting) filesOfStep() (files []overlay.Entry, _ error) {
 		whole := overlay.Find(r.own, dir)
 		comesOrGoes := whole != nil && whole.Before.Mode.IsDir() != whole.After.Mode.IsDir()
 		switch kind := gitdir.KindOf(name); {
-		case !e.IsVirtual() && (dir == "" || comesOrGoes || kind == gitdir.Plain):
+		case !e.IsGitPart() && (dir == "" || comesOrGoes || kind == gitdir.Plain):
 			files = append(files, e)
 		case kind == gitdir.State && involvesFile(&e):
 			if err := r.checkPart(&e, name); err != nil {
@@ -47,7 +47,7 @@ func (r *reverting) checkPart(e *overlay.Entry, name string) error {
 		return nil
 	case gitstate.HEADPart:
 		from, to := gitmerge.HEADOf(e.Before), gitmerge.HEADOf(e.After)
-		if from.Branch == to.Branch && from.Commit != "" && to.Commit != "" && e.IsVirtual() {
+		if from.Branch == to.Branch && from.Commit != "" && to.Commit != "" && e.IsGitPart() {
 			return r.refusal("moved HEAD, as a commit does").
 				Next("git takes commits back: ws try%s git revert --no-edit %.12s..%.12s",
 					r.workspace.Flag(), from.Commit, to.Commit)
@@ -91,7 +91,7 @@ func (r *reverting) withIndexes(ctx context.Context, entries []overlay.Entry) ([
 			next = cmp.Or(overlay.Find(r.own, now.Path), &overlay.Entry{Before: now.After}).Before
 		}
 		if len(stagedBetween(now.After, next)) > 0 {
-			flags := now.Flags & overlay.Virtual
+			flags := now.Flags & overlay.GitPart
 			indexes = append(indexes, overlay.Entry{Path: now.Path, Before: now.After, After: next, Flags: flags})
 		}
 	}

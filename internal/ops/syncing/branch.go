@@ -163,7 +163,7 @@ func (s *syncing) checkCarried(moved []overlay.Entry) error {
 	var names []string
 	for _, e := range moved {
 		was := overlay.Find(s.entries, e.Path)
-		if e.Before.Unknown && !e.IsVirtual() && (was == nil || !was.Before.Unknown) {
+		if e.Before.Unknown && !e.IsGitPart() && (was == nil || !was.Before.Unknown) {
 			names = append(names, text.Path(e.Path[len(s.repo.Top)+1:]))
 		}
 	}

@@ -170,7 +170,7 @@ func (s *syncing) merge(ctx context.Context) error {
 func checkWhole(entries []overlay.Entry) error {
 	for _, e := range entries {
 		read := e.Before
-		if e.IsVirtual() || !read.Mode.IsRegular() || read.Source.File() != e.Path {
+		if e.IsGitPart() || !read.Mode.IsRegular() || read.Source.File() != e.Path {
 			continue
 		}
 		if st := ground.AwaitSave(e.Path); st.Ctime != read.Ctime || st.Size != read.Size {
@@ -216,7 +216,7 @@ func restate(
 	planned *plan.Plan, entries []overlay.Entry, hidden func(string) bool, done *Result,
 ) (rebased []overlay.Entry) {
 	fit := func(e *overlay.Entry) bool {
-		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.Virtual) == 0 &&
+		return e != nil && e.Flags&(overlay.Hidden|overlay.Torn|overlay.GitPart) == 0 &&
 			!hidden(e.Path) &&
 			planned.ScopeOf(e.Path, false) != plan.Git && overlay.DatabaseOf(entries, e.Path) == ""
 	}

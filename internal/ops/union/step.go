@@ -118,7 +118,7 @@ func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 		leadsToKept := isDir && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
 		isTouched := e.After.Mode.Exists() && e.After.Mtime != e.Before.Mtime
 		timeMatters := !isDir || slices.Contains(s.timed, e.Path)
-		if !e.Unchanged() || e.IsVirtual() || leadsToKept || isTouched && timeMatters {
+		if !e.Unchanged() || e.IsGitPart() || leadsToKept || isTouched && timeMatters {
 			kept = append(kept, e)
 		}
 	}
@@ -206,7 +206,7 @@ func (t *Tree) groundAfter(shown *layered, step []overlay.Entry) (ground.Ground,
 // caller's temporary files have changed.
 func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Entry) {
 	for _, e := range files {
-		if own := overlay.Find(stored, e.Path); own != nil && !own.IsVirtual() {
+		if own := overlay.Find(stored, e.Path); own != nil && !own.IsGitPart() {
 			kept = append(kept, *own)
 		} else if ofGit := overlay.Find(shown.Entries, e.Path); ofGit != nil {
 			e.After = ofGit.After

@@ -165,7 +165,7 @@ func difference(last, next []overlay.Entry) (own []overlay.Entry, drops bool) {
 			continue
 		case sameBase:
 			e.Before = was.After
-		case was != nil || e.IsVirtual() && fsx.Base(e.Path) == "HEAD":
+		case was != nil || e.IsGitPart() && fsx.Base(e.Path) == "HEAD":
 			e.Flags |= overlay.Rebased
 		}
 		own = append(own, e)

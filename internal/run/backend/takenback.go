@@ -165,7 +165,7 @@ func (a *Active) doubtStale(step []overlay.Entry) error {
 	for i := range step {
 		e := &step[i]
 		own := overlay.Find(pending, e.Path)
-		if own == nil || e.Unchanged() || e.After.Mode.IsDir() || e.IsVirtual() && !fsx.Beneath(e.Path, refs) {
+		if own == nil || e.Unchanged() || e.After.Mode.IsDir() || e.IsGitPart() && !fsx.Beneath(e.Path, refs) {
 			continue
 		}
 		if !own.After.SameContent(e.Before) {

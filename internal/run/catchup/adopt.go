@@ -35,11 +35,11 @@ func adoptedBy(step, shown []overlay.Entry) []bool {
 	all := gitmerge.BeginsStanding(step)
 	adopted := make([]bool, len(shown))
 	for i := range shown {
-		isRenamedAway := shown[i].Flags&overlay.Tied != 0 && removesParent(step, shown[i].Path)
+		isRenamedAway := shown[i].Flags&overlay.AllOrNone != 0 && removesParent(step, shown[i].Path)
 		adopted[i] = all || overlay.Find(step, shown[i].Path) != nil || isRenamedAway
 	}
 	addCovered(shown, adopted)
-	addTied(shown, adopted, gitmerge.Stages(step))
+	addAllOrNone(shown, adopted, gitmerge.Stages(step))
 	return adopted
 }
 
@@ -87,15 +87,15 @@ func addCovered(shown []overlay.Entry, adopted []bool) {
 	}
 }
 
-// addTied adopts all entries with the flag overlay.Tied, if one of them is already adopted or if stages says that the
-// step changed an index.
-func addTied(shown []overlay.Entry, adopted []bool, stages bool) {
-	hasTied := stages
+// addAllOrNone adopts all entries with the flag overlay.AllOrNone, if one of them is already adopted or if stages
+// says that the step changed an index.
+func addAllOrNone(shown []overlay.Entry, adopted []bool, stages bool) {
+	hasOne := stages
 	for i := range shown {
-		hasTied = hasTied || adopted[i] && shown[i].Flags&overlay.Tied != 0
+		hasOne = hasOne || adopted[i] && shown[i].Flags&overlay.AllOrNone != 0
 	}
 	for i := range shown {
-		adopted[i] = adopted[i] || hasTied && shown[i].Flags&overlay.Tied != 0
+		adopted[i] = adopted[i] || hasOne && shown[i].Flags&overlay.AllOrNone != 0
 	}
 }
 
@@ -106,7 +106,7 @@ func withDirectories(shown []overlay.Entry, adopted []bool) (entries []overlay.E
 	for i, e := range slices.Backward(shown) {
 		isOnlyParent := e.After.Mode.IsDir() && e.Flags&overlay.Rebased == 0
 		if adopted[i] && !isOnlyParent || e.After.Mode.IsDir() && fsx.Beneath(last, e.Path) {
-			e.Flags &^= overlay.Tied
+			e.Flags &^= overlay.AllOrNone
 			entries = append(entries, e)
 			last = e.Path
 		}

@@ -202,7 +202,7 @@ func (r Request) lastShown(last memo) []overlay.Entry {
 
 func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {
 	return slices.ContainsFunc(entries, func(e overlay.Entry) bool {
-		return e.IsVirtual() || repo.Owner(e.Path, false) != ""
+		return e.IsGitPart() || repo.Owner(e.Path, false) != ""
 	})
 }
 

@@ -61,7 +61,7 @@ func AsItIs(ctx context.Context, r Request) (Result, error) {
 	}
 	result, err := r.freeze(ctx, entries)
 	result.Stack = stack
-	if err != nil || !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return e.IsVirtual() }) {
+	if err != nil || !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return e.IsGitPart() }) {
 		return result, err
 	}
 	frozen, err := result.Git.FrozenFiles(r.Layers)

@@ -87,7 +87,7 @@ func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	entries = withoutNewTrees(repo, entries)
 	var files []*overlay.Entry
 	for i := range entries {
-		if e := &entries[i]; e.Flags&overlay.Virtual == 0 && repo.KindAt(e.Path) != gitdir.Object {
+		if e := &entries[i]; e.Flags&overlay.GitPart == 0 && repo.KindAt(e.Path) != gitdir.Object {
 			files = append(files, e)
 			m.watch(e)
 		}
@@ -127,7 +127,7 @@ func isBase(e *overlay.Entry, st fsx.Stat) bool {
 // watchAlso adds the paths that the merge has brought in.
 func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
 	for i := range layer {
-		if layer[i].Flags&overlay.Virtual == 0 {
+		if layer[i].Flags&overlay.GitPart == 0 {
 			m.watch(&layer[i])
 		}
 	}

@@ -35,7 +35,7 @@ func (t timing) retime(layer []overlay.Entry) ([]overlay.Entry, outputs.Builds) 
 	var merged []*overlay.Entry
 	for i := range layer {
 		e := &layer[i]
-		if !e.After.Mode.IsRegular() || e.Flags&overlay.Virtual != 0 {
+		if !e.After.Mode.IsRegular() || e.Flags&overlay.GitPart != 0 {
 			continue
 		}
 		last := overlay.Find(t.shown, e.Path)

@@ -72,7 +72,7 @@ const largestCopy = 16 << 20
 
 // hidesTooMuch reports whether an entry that changes nothing covers a real directory, or a large file that has changed.
 func hidesTooMuch(entries []overlay.Entry, e *overlay.Entry) bool {
-	if !e.Unchanged() || e.After.Mode.IsDir() || e.Flags&(overlay.Virtual|overlay.Hidden) != 0 {
+	if !e.Unchanged() || e.After.Mode.IsDir() || e.Flags&(overlay.GitPart|overlay.Hidden) != 0 {
 		return false
 	}
 	st := fsx.Probe(e.Path)
@@ -89,7 +89,7 @@ func (r Request) withParentDirs(stack overlay.Stack, entries []overlay.Entry) []
 	var parents []overlay.Entry
 	seen := map[string]bool{}
 	for i := range entries {
-		if entries[i].IsVirtual() {
+		if entries[i].IsGitPart() {
 			continue
 		}
 		dir := fsx.Parent(entries[i].Path)

@@ -53,7 +53,7 @@ func Merged(
 	state := gitmerge.View{Frozen: files, Shown: files, Follows: true}
 	merged, err := plan.CatchUp(ctx, entries, request.Options, state, hidden)
 	for i := range merged.Layer {
-		merged.Layer[i].Flags &^= overlay.Tied
+		merged.Layer[i].Flags &^= overlay.AllOrNone
 	}
 	return merged.Layer, err
 }
