@@ -107,9 +107,14 @@ func (s *syncing) withGround(
 			more = append(more, e.Path)
 		}
 	}
+	// Git reports no file in which the user has taken an edit back, though a snapshot may still have the edit.
+	outdated, err := source.Outdated(ctx, s.head.Ground)
+	if err != nil {
+		return m, err
+	}
+	m.hasUserEdits = slices.ContainsFunc(outdated, func(path string) bool { return !committed[path] })
 	copier := ground.NewCopier(layers)
 	defer copier.Close()
-	var err error
 	m.ground, err = source.Record(ctx, checkouts, more, func(path string) overlay.Version {
 		was, isKept := overlay.Version{}, false
 		if old != nil {

@@ -1,11 +1,15 @@
 package ground
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/overlay"
 )
 
 // change is a path at which a snapshot must differ from its full copy.
@@ -40,6 +44,45 @@ func (s Source) compare(inv inventory) []change {
 	}
 	slices.SortFunc(changes, func(a, b change) int { return fsx.Compare(a.path, b.path) })
 	return slices.CompactFunc(changes, func(a, b change) bool { return a.path == b.path })
+}
+
+// Outdated returns the files that the snapshot g has in another version than the project has now, apart from ignored
+// and hidden files. It returns none if g is no snapshot.
+func (s Source) Outdated(ctx context.Context, g Ground) (paths []string, _ error) {
+	if !g.IsSnapshot() {
+		return nil, nil
+	}
+	inv, invErr := readInventory(s.Layers, g.Layers[0])
+	tree, treeErr := s.Layers.Tree(g.Layers)
+	if err := cmp.Or(invErr, treeErr); err != nil {
+		return nil, err
+	}
+	for _, c := range s.compare(inv) {
+		paths = append(paths, c.path)
+	}
+	for _, e := range tree.Entries {
+		paths = append(paths, e.Path)
+	}
+	var candidates []gitrepo.Candidate
+	for _, path := range s.inProject(paths) {
+		if !s.Hiding.Hides(path, false) && !fsx.Probe(path).IsDir() {
+			candidates = append(candidates, gitrepo.Candidate{Path: path, IsDir: tree.Mode(path).IsDir()})
+		}
+	}
+	paths = nil
+	for i, isIgnored := range s.Repo.MatchIgnored(ctx, candidates) {
+		if path := candidates[i].Path; !isIgnored && !isAsReal(tree, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
+}
+
+// isAsReal reports whether tree has the real version of a file. A file that can't be read counts as different.
+func isAsReal(tree overlay.Tree, path string) bool {
+	was, wasErr := tree.Version(path)
+	now, _, nowErr := overlay.Real(path, was)
+	return cmp.Or(wasErr, nowErr) == nil && now.Same(was)
 }
 
 // isExcluded reports whether a path is in the git directory or in one of Skip, which no snapshot holds.

@@ -93,10 +93,10 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		})
 	}
 	for path, c := range st.pending {
-		bothMadeDir := c.from.kind != "d" && c.to.kind == "d" && c.to == st.real[path]
+		isSameDir := c.to.kind == "d" && c.to == st.real[path]
 		holdsChange := slices.ContainsFunc(changed, func(other string) bool { return within(other, path) })
-		if isUsed(path) && bothMadeDir && !holdsChange {
-			// The task has made the directory again, as it was. Whose it is now depends on the backend.
+		if isUsed(path) && isSameDir && !holdsChange {
+			// Both sides have left the directory the same, and the task has only touched it. A copy shows no trace of that.
 			adopted[path] = change{from: c.from, to: c.to, raced: true, agreed: true}
 		} else if isUsed(path) && !st.kept(path) {
 			adopt(path)

@@ -227,10 +227,6 @@ func (s *scenario) syncIn(name string) {
 		s.must(err)
 	}
 	if done.Step == 0 {
-		if now, exists := s.spaces[name]; exists {
-			now.left = nil // a sync that only drops an edit which the user has taken back makes no step
-			s.spaces[name] = now
-		}
 		return
 	}
 	isRef := func(name string) bool { return within(name, "refs") }
