@@ -35,6 +35,6 @@
 // # Assumptions
 //
 // A rename survives a power cut wholly or not at all, what was synced stays, and inode numbers last. No order is
-// assumed between unsynced changes to different names. An edit shows in a file's inode, mode, size or modification
-// time. An edit that keeps all four is displaced unnoticed.
+// assumed between unsynced changes to different names. An edit shows in a file's inode, mode, size or times.
+// In the instant before its swap, and for a file with several names, the ctime can't be one of those times.
 package rollback

@@ -52,6 +52,9 @@ type Plan struct {
 	Locks []string
 	// Unchanged holds the files that the plan relies on but does not write. The transaction fails if one differs.
 	Unchanged map[string]fsx.Stat
+	// HasWriter reports whether a process has a file open for writing. If a displaced file has a writer, the
+	// transaction fails, since the writer's work would go to a file that is no longer in the project. It may be nil.
+	HasWriter func(path string) bool
 	// Durable lists files and directories of the caller's, which are synced before the commit.
 	Durable []string
 	// Note is stored in the commit record.
@@ -64,6 +67,12 @@ type ChangedError struct{ Path string }
 
 // Error implements error.
 func (e *ChangedError) Error() string { return e.Path + " changed while it was being replaced" }
+
+// BusyError means that a process had a file open for writing as it was displaced. Nothing was applied.
+type BusyError struct{ Path string }
+
+// Error implements error.
+func (e *BusyError) Error() string { return "a program has opened " + e.Path + " for writing" }
 
 // LockedError means that another program holds one of the plan's locks.
 type LockedError struct{ Path string }

@@ -222,25 +222,57 @@ func (t *Transaction) swapPhases(ctx context.Context) error {
 // expect returns a ChangedError unless the entry at path is still the one that want describes.
 func (t *Transaction) expect(path string, want fsx.Stat) error {
 	now, err := t.fs.Lstat(path)
-	// Moving one name of a file changes the ctime of its others, so that is left out.
-	if err == nil && fingerprint("", now) != fingerprint("", want) {
+	if err != nil {
+		return err
+	}
+	// Only the ctime tells of an edit that keeps the size and mtime. But moving one name of a file changes the ctime of
+	// its others, so it counts only for a file with one name.
+	isTouched := now.IsRegular() && now.Links == 1 && want.Links == 1 && now.Ctime != want.Ctime
+	if isTouched || fingerprint("", now) != fingerprint("", want) {
 		return &ChangedError{path}
+	}
+	return nil
+}
+
+// expectAll is expect for each regular file that a swap is about to displace.
+func (t *Transaction) expectAll(g group) error {
+	for _, op := range g.ops {
+		if !op.Old.IsRegular() {
+			continue
+		}
+		if err := t.expect(op.Path, op.Old); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkDisplaced fails unless what a swap has displaced is what the plan expected, and will stay so. No process can
+// open a displaced file any more, so a file that has no writer now has had its last write.
+func (t *Transaction) checkDisplaced(g group, s swap) error {
+	for _, op := range g.ops {
+		if op.Old.IsRegular() && t.plan.HasWriter != nil && t.plan.HasWriter(s.Slot+op.Path[len(s.Path):]) {
+			return &BusyError{op.Path}
+		}
+	}
+	displaced, err := treeFingerprint(t.fs, s.Slot, "", t.volume(s.Path))
+	if err == nil && displaced != g.oldFingerprint() {
+		return &ChangedError{s.Path}
 	}
 	return err
 }
 
-func (t *Transaction) swap(g group, s swap) (err error) {
+func (t *Transaction) swap(g group, s swap) error {
+	// Looking first also spares a file that is being edited a trip out and back.
+	err := t.expectAll(g)
 	switch {
+	case err != nil:
 	case !s.HadOld:
 		err = move(t.fs, s.Slot, s.Path)
 	case s.NewIno == 0:
 		err = move(t.fs, s.Path, s.Slot)
 	default:
-		// Looking first spares a file that is being edited a trip out and back.
-		err = t.expect(s.Path, g.ops[0].Old)
-		if err == nil {
-			err = exchange(t.fs, s.Slot, s.Path)
-		}
+		err = exchange(t.fs, s.Slot, s.Path)
 	}
 	takenOrGone := errors.Is(err, unix.EEXIST) || errors.Is(err, unix.ENOENT)
 	parentReplaced := errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR)
@@ -250,9 +282,5 @@ func (t *Transaction) swap(g group, s swap) (err error) {
 	if err != nil || !s.HadOld {
 		return err
 	}
-	displaced, err := treeFingerprint(t.fs, s.Slot, "", t.volume(s.Path))
-	if err == nil && displaced != g.oldFingerprint() {
-		return &ChangedError{s.Path}
-	}
-	return err
+	return t.checkDisplaced(g, s)
 }

@@ -44,6 +44,12 @@ func Writers(paths []string) map[string]string {
 	return found
 }
 
+// HasWriter reports whether the kernel knows of a process that has the file at path open for writing.
+func HasWriter(path string) bool {
+	busy, _ := askKernel(path)
+	return busy
+}
+
 // askKernel is fsx.HasWriter for a path.
 func askKernel(path string) (busy, known bool) {
 	file, err := fsx.Disk.Open(path, unix.O_RDONLY)

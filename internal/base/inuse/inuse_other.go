@@ -7,6 +7,9 @@ import "github.com/ws/ws/internal/base/fsx"
 // IsOpenForWriting always reports true, because this system offers no way to tell.
 func IsOpenForWriting(fsx.File) bool { return true }
 
+// HasWriter always reports true, because this system offers no way to tell.
+func HasWriter(string) bool { return true }
+
 // Writers reports every file as busy, because this system offers no way to tell.
 func Writers(paths []string) map[string]string {
 	found := map[string]string{}

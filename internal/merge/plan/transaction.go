@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/inuse"
 	"github.com/ws/ws/internal/format/sqlite"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/rollback"
@@ -14,6 +15,7 @@ import (
 // be classified and have no conflicts. The new content is to be staged in dir.
 func (p *Plan) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(p.Changes)), Unchanged: map[string]fsx.Stat{}}
+	plan.HasWriter = inuse.HasWriter
 	maps.Copy(plan.Unchanged, p.GitState.Unchanged)
 	times := p.times()
 	originals := p.originals()

@@ -411,6 +411,9 @@ func (a *application) transact(ctx context.Context, was, rest *store.Head, times
 		e.Overrides = fmt.Sprintf("allow=%s no-verify=%t", strings.Join(o.Allow, ","), o.NoVerify)
 	}
 	tx, undo := a.outcome.Transaction(p.Store.NewTransaction())
+	if slices.Contains(o.Allow, review.InUse) {
+		tx.HasWriter = nil
+	}
 	if err := Transact(ctx, p, tx, undo, e); err != nil {
 		return err
 	}

@@ -28,6 +28,10 @@ func Transact(ctx context.Context, p *project.Project, tx rollback.Plan, undo []
 	if changed, is := errors.AsType[*rollback.ChangedError](err); is {
 		return fault.New(fault.Conflict, "%w", lastMoment{changed}).Next("try again")
 	}
+	if busy, is := errors.AsType[*rollback.BusyError](err); is {
+		const message = "a program opened %s for writing at the last moment, so nothing was done"
+		return fault.New(fault.Conflict, message, text.Path(busy.Path)).Next("let it finish, and try again")
+	}
 	if _, is := errors.AsType[*rollback.LockedError](err); is {
 		return fault.New(fault.Failed, "%w", err).
 			Next("let git finish and try again; if no git is running, remove that file")

@@ -300,6 +300,9 @@ func (u *undoing) transact(ctx context.Context, e store.Undone) error {
 	e.Overriding = overEdits || u.options.AllowInUse
 	e.Paths = u.done.paths()
 	tx, _ := u.done.Transaction(p.Store.NewTransaction())
+	if u.options.AllowInUse {
+		tx.HasWriter = nil
+	}
 	if err := Transact(ctx, p, tx, nil, e); err != nil {
 		return err
 	}

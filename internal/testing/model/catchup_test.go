@@ -96,7 +96,7 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		isSameDir := c.to.kind == "d" && c.to == st.real[path]
 		holdsChange := slices.ContainsFunc(changed, func(other string) bool { return within(other, path) })
 		if isUsed(path) && isSameDir && !holdsChange {
-			// Both sides have left the directory the same, and the task has only touched it. A copy shows no trace of that.
+			// Both have left the directory the same, and the task has only touched it, of which a copy has no trace.
 			adopted[path] = change{from: c.from, to: c.to, raced: true, agreed: true}
 		} else if isUsed(path) && !st.kept(path) {
 			adopt(path)
