@@ -63,6 +63,7 @@ func (s *scenario) checkReview(name string) {
 	pending := s.spaces[name].pending()
 	parted := s.noteParting(name, conflictsIn(status.Review))
 	_, movesHead := pending[positionFact]
+	contended := slices.Concat(s.spaces[name].contended, restaged(pending, s.real))
 	maps.DeleteFunc(pending, func(path string, _ change) bool { return isFact(path) })
 	m := merge{
 		theirs:    pending,
@@ -71,13 +72,24 @@ func (s *scenario) checkReview(name string) {
 		conflicts: conflictsIn(status.Review),
 		parted:    parted,
 		movesHead: movesHead,
-		contended: s.spaces[name].contended,
+		contended: contended,
 	}
 	what := "the review of " + name
 	for _, c := range status.Conflicts() {
 		what += fmt.Sprintf("\n\t(%s: %s)", status.Name(c.Path), c.Conflict)
 	}
 	s.checkMerge(m, what)
+}
+
+// restaged returns the files that the user has deleted, and that a task has put back in the index.
+func restaged(pending delta, real tree) (files []string) {
+	for fact, c := range pending {
+		path, isStaged := strings.CutPrefix(fact, indexFacts)
+		if isStaged && c.to != (node{}) && real[path] == (node{}) {
+			files = append(files, path)
+		}
+	}
+	return files
 }
 
 // checkSynced wants a file that sync rewrote to have both sides' changes. Between markers, removed lines may stay.

@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -17,10 +18,14 @@ func (s *scenario) liveTask() {
 	task := s.open(name, true)
 	s.live = task
 	defer func() { s.live = nil }()
+	var left tree
+	arrived := map[string]bool{}
 	for range 3 {
 		task.start.conflicts = task.awaitView()
 		before := task.begin(name)
-		changes := compare(before, task.look(s.script()))
+		noteArrivals(arrived, left, before)
+		left = task.look(s.script())
+		changes := doubtTakenBack(compare(before, left), arrived)
 		touched := task.touched()
 		s.tell("ws checkpoint -w %s", name)
 		_, err := s.workspace(name).Checkpoint(s.t.Context(), "")
@@ -40,6 +45,26 @@ func (s *scenario) liveTask() {
 	task.must(<-task.ended)
 	task.start.conflicts = conflicts
 	s.record(name, s.spaces[name])
+}
+
+// noteArrivals adds the lines that ws has written into a running task's view, which was left and is now.
+func noteArrivals(arrived map[string]bool, left, now tree) {
+	for path, was := range left {
+		for _, line := range now[path].lines() {
+			arrived[line] = arrived[line] || !slices.Contains(was.lines(), line)
+		}
+	}
+}
+
+// doubtTakenBack marks the changes that remove a line which has arrived in the same run. A program that writes back a
+// file which it had read earlier does just that.
+func doubtTakenBack(changes delta, arrived map[string]bool) delta {
+	for path, c := range changes {
+		isTakenBack := func(line string) bool { return arrived[line] && !slices.Contains(c.to.lines(), line) }
+		c.uncertain = c.to.kind == "f" && slices.ContainsFunc(c.from.lines(), isTakenBack)
+		changes[path] = c
+	}
+	return changes
 }
 
 // awaitView waits until the running task sees the files that applying would give, and

@@ -112,8 +112,9 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		}
 	}
 	taken, rest := splitForApply(pending, path)
-	m := merge{theirs: taken, mine: before, result: s.real, prefer: prefer, parted: parted, contended: was.contended}
+	m := merge{theirs: taken, mine: before, result: s.real, prefer: prefer, parted: parted}
 	m.conflicts = slices.Concat(conflicts, overruled)
+	m.contended = slices.Concat(was.contended, restaged(pending, before))
 	s.checkMerge(m, "the apply")
 	s.checkGitMerge(m, outcome)
 	if len(conflicts) == 0 && !stale {

@@ -188,7 +188,7 @@ func (s *scenario) racingTask() {
 		}
 	}
 	if now := s.spaces[name]; !isExact {
-		now.contended = slices.Concat(now.contended, contended(written, rewritten, left, s.real))
+		now.contended = slices.Concat(now.contended, contended(written, rewritten, edits, left, s.real))
 		s.spaces[name] = now
 	}
 	task.close(name, first, second)
@@ -198,8 +198,9 @@ func (s *scenario) racingTask() {
 }
 
 // contended returns the paths whose stamps the user has changed, and that the task has written too, or has taken away
-// by replacing a directory. A directory that is one on both sides doesn't count: any new file changes its stamp.
-func contended(byTask, byUser delta, tasks, users tree) (both []string) {
+// by replacing a directory. A directory that is one on both sides counts only if the user's edits have changed its
+// mode: any new file changes its stamp.
+func contended(byTask, byUser, edits delta, tasks, users tree) (both []string) {
 	for path := range byUser {
 		_, isWritten := byTask[path]
 		for dir := filepath.Dir(path); dir != "."; dir = filepath.Dir(dir) {
@@ -207,7 +208,7 @@ func contended(byTask, byUser delta, tasks, users tree) (both []string) {
 			is, _, _ := strings.Cut(byTask[dir].to.mode, ",")
 			isWritten = isWritten || was != is
 		}
-		if isWritten && (tasks[path].kind != "d" || users[path].kind != "d") {
+		if isWritten && (tasks[path].kind != "d" || users[path].kind != "d" || edits[path] != change{}) {
 			both = append(both, path)
 		}
 	}
