@@ -2,7 +2,6 @@ package store
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/ws/ws/journal"
 )
@@ -18,7 +17,7 @@ type cachedState struct {
 func (r *Reader) open(write bool) (err error) {
 	s := r.store
 	if last := s.cached.Load(); last != nil {
-		r.State = last.state.clone()
+		r.State = last.state
 		r.log, err = journal.Resume(s.fs, s.journalDir(), last.mark, write, r.observe)
 		if err == nil {
 			return nil
@@ -31,21 +30,23 @@ func (r *Reader) open(write bool) (err error) {
 
 func (r *Reader) close() {
 	if r.folded.Tx.ID == "" {
-		r.store.cached.Store(&cachedState{r.State.clone(), r.log.Mark()})
+		r.isShared = true
+		r.store.cached.Store(&cachedState{r.State, r.log.Mark()})
 	}
 	r.log.Close()
 }
 
-func (s State) clone() State {
+// unshare gives the state maps of its own, before a record changes them. The heads and lists in the maps stay shared,
+// so that a call costs little however many workspaces there are. A record must therefore replace those, and never edit
+// one in place.
+func (s *State) unshare() {
+	if !s.isShared {
+		return
+	}
 	s.folded.Heads = maps.Clone(s.folded.Heads)
-	for name, h := range s.folded.Heads {
-		s.folded.Heads[name] = h.clone()
-	}
 	s.folded.Network = maps.Clone(s.folded.Network)
-	for name, list := range s.folded.Network {
-		s.folded.Network[name] = slices.Clone(list)
-	}
-	return s
+	s.folded.UpToDate = maps.Clone(s.folded.UpToDate)
+	s.isShared = false
 }
 
 // Stamp is a value that changes whenever a record is added to the journal.

@@ -43,7 +43,7 @@ func (s *State) Requests(workspace string) []Request {
 // noteRequest adds a request to a workspace's list, and drops the entries that it replaces. The list stays in the order
 // of events, since the latest ruling on a host decides.
 func (s *summary) noteRequest(workspace string, r Request, now time.Time) {
-	list := s.Network[workspace]
+	list := slices.Clone(s.Network[workspace])
 	denied := slices.ContainsFunc(list, func(old Request) bool {
 		return old.Verdict == HostDenied && egress.Covers(old.Host, r.Host)
 	})

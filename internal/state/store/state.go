@@ -15,6 +15,8 @@ import (
 type State struct {
 	folded summary
 	latest time.Time
+	// isShared means that the cache, and so any other goroutine, may be reading the maps in folded.
+	isShared bool
 }
 
 // summary is the part of State that a summary record stores. It holds nothing that grows with history: steps and undo
@@ -40,6 +42,7 @@ func (s *State) allNames() []string { return slices.Sorted(maps.Keys(s.folded.He
 func (s *State) Latest() time.Time { return s.latest }
 
 func (s *State) observe(entry journal.Record) error {
+	s.unshare()
 	s.latest = entry.Time
 	if entry.Type == journal.TypeSummary {
 		s.folded = summary{}
@@ -69,7 +72,8 @@ func (s *summary) fold(entry journal.Record, r record) {
 		s.Heads[r.Workspace] = r.Head
 	case r.Net != nil:
 		s.noteRequest(r.Workspace, *r.Net, entry.Time)
-	case r.Command != nil && s.Heads[r.Workspace].HasRun():
+	case r.Command != nil && now.HasRun():
+		s.Heads[r.Workspace] = now.clone()
 		s.Heads[r.Workspace].Run.noteCommand(r)
 	}
 	if r.Type == typeRename {
