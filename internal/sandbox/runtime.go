@@ -3,12 +3,10 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
 	"github.com/ws/ws/internal/base/text"
-	"golang.org/x/term"
 )
 
 // Runtime is a way to confine processes.
@@ -132,19 +130,3 @@ var ErrEnding = errors.New("the sandbox is ending")
 // NodeProxyScript is where a sandbox with its own network keeps the script that
 // makes Node's fetch use the proxy.
 const NodeProxyScript = "/run/ws/proxy.cjs"
-
-// TerminalOf returns the device of the first terminal among files, or "" if none is a terminal.
-func TerminalOf(files [3]*os.File) (name string) {
-	for _, f := range files {
-		raw, err := f.SyscallConn() // Fd would make the file blocking
-		if err != nil || name != "" {
-			continue
-		}
-		_ = raw.Control(func(fd uintptr) {
-			if term.IsTerminal(int(fd)) {
-				name, _ = os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
-			}
-		})
-	}
-	return name
-}

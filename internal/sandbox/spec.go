@@ -40,8 +40,6 @@ type Spec struct {
 	// At, if set, is a second path at which Project is shown, with all the mounts beneath it. It is among the Points of
 	// the overlay that it lies in. The sandbox's clients name files only by their paths in Project.
 	At string
-	// Terminal is the device of the first command's terminal, if it has one.
-	Terminal string
 }
 
 // InProject returns the path in Project for a path in At. Any other path stays as it is.

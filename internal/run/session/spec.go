@@ -66,6 +66,5 @@ func (t *task) spec(mounts []sandbox.Mount) sandbox.Spec {
 		Kept:        append(t.project.OwnDirs(), t.project.Home, t.project.Store.State),
 		Project:     t.project.Root,
 		At:          t.at,
-		Terminal:    sandbox.TerminalOf(t.streams.Files),
 	}
 }

@@ -20,19 +20,18 @@ var Devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
 
 // system is what the sandbox's own /dev and /run carry over from the host's.
 type system struct {
-	terminal string
 	files    []sandbox.File
 	links    map[string]string
 	programs []string // directories of PATH
 }
 
 // holdSystem reads or opens those parts of the host's /dev and /run, before they are covered.
-func (v *View) holdSystem(terminal string, searched []string) system {
-	s := system{terminal: terminal, links: map[string]string{}}
+func (v *View) holdSystem(searched []string) system {
+	s := system{links: map[string]string{}}
 	for _, name := range Devices {
 		v.hold("/dev/" + name)
 	}
-	v.hold(terminal)
+	v.hold("/dev") // for NameTerminal
 	// The resolver's configuration often lives in /run, as does all of NixOS.
 	if path, err := filepath.EvalSymlinks("/etc/resolv.conf"); err == nil && fsx.Beneath(path, "/run") {
 		content, _ := os.ReadFile(path)
@@ -90,7 +89,7 @@ func (v *View) mountSystem(s system, user int) error {
 	}
 	v.writable = append(v.writable, "/proc", "/dev", "/run", "/dev/pts")
 	v.devices = []string{"/dev/pts"}
-	err := v.bindDevices(s.terminal)
+	err := v.bindDevices()
 	s.links["/dev/ptmx"] = "pts/ptmx"
 	s.links["/dev/fd"] = "/proc/self/fd"
 	s.links["/dev/stdin"] = "fd/0"
@@ -128,18 +127,12 @@ func mountFresh(user int) error {
 	)
 }
 
-func (v *View) bindDevices(terminal string) (err error) {
-	nodes := map[string]string{}
+func (v *View) bindDevices() (err error) {
 	for _, name := range Devices {
-		nodes["/dev/"+name] = "/dev/" + name
-	}
-	if terminal != "" {
-		nodes["/dev/console"] = terminal // where ttyname(3) will find it
-	}
-	for path, source := range nodes {
-		if _, present := v.handles[source]; present {
+		path := "/dev/" + name
+		if _, present := v.handles[path]; present {
 			err = errors.Join(err, unix.Mknod(path, unix.S_IFREG|0o666, 0))
-			err = errors.Join(err, mount(v.held(source), path, "", unix.MS_BIND, ""))
+			err = errors.Join(err, mount(v.held(path), path, "", unix.MS_BIND, ""))
 			v.devices = append(v.devices, path)
 		}
 	}

@@ -58,7 +58,7 @@ func Build(spec sandbox.Spec, user, notes int, runsc string) (*View, error) {
 		}
 	}
 	programs := v.holdGuestPrograms(runsc)
-	system := v.holdSystem(spec.Terminal, spec.Searched)
+	system := v.holdSystem(spec.Searched)
 	// Masks are made in a tmpfs that the new /dev then covers.
 	if err := mount("tmpfs", "/dev", "tmpfs", 0, "mode=700"); err != nil {
 		return nil, err

@@ -45,6 +45,7 @@ type child struct {
 	socket     string        // see sandbox.Command.Socket
 	done       atomic.Bool
 	afterwards func() // see guardStreams
+	unname     func() // see nameTerminal
 	terminal   terminal.Rescue
 	left       chan struct{} // closed once the client has been sent the result
 	guest      *guest        // nil unless the command is under gVisor; it then has no pid
@@ -57,6 +58,7 @@ func (in *initProcess) start(client *wire, asked runRequest, stdio []int) *child
 		client:     client,
 		foreground: cmd.Foreground,
 		ownSession: !cmd.Foreground || client.fd != 0,
+		unname:     in.nameTerminal(stdio),
 		left:       make(chan struct{}),
 		enforced:   cgroup.ReadCounters(in.counters),
 	}
@@ -66,6 +68,7 @@ func (in *initProcess) start(client *wire, asked runRequest, stdio []int) *child
 			c.guest.close()
 		}
 		c.afterwards()
+		c.unname()
 		c.terminal.Finish()
 		rawfd.Close(stdio...)
 		in.leave(client, sandbox.Result{ExitCode: code, Problem: problem})
@@ -190,6 +193,7 @@ func (in *initProcess) finish(c *child, result sandbox.Result) {
 		_ = unix.Kill(-c.pid, unix.SIGKILL) // what it left in the background
 	}
 	c.afterwards()
+	c.unname()
 	if c.socket != "" {
 		_ = fsx.Disk.Remove(c.socket) // the command may have done that
 	}

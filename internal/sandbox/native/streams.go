@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox/rawfd"
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 )
 
 // guardStreams keeps the standard streams from being a way out of the sandbox. A descriptor still belongs to the host's
@@ -75,4 +77,16 @@ func copyOffset(to, from int) {
 	if offset, err := unix.Seek(from, 0, io.SeekCurrent); err == nil {
 		_, _ = unix.Seek(to, offset, io.SeekStart)
 	}
+}
+
+// nameTerminal gives the first terminal among a command's streams a name in /dev, until unname is called. A terminal
+// that can't be named works all the same. Without namespaces, and under gVisor, the command doesn't see this /dev.
+func (in *initProcess) nameTerminal(stdio []int) (unname func()) {
+	at := slices.IndexFunc(stdio, term.IsTerminal)
+	if at >= 0 && in.namespaces && in.Guest == nil {
+		if remove, err := in.view.NameTerminal(stdio[at]); err == nil {
+			return remove
+		}
+	}
+	return func() {}
 }
