@@ -3,7 +3,6 @@ package workspace
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"io/fs"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/partial"
 	"github.com/ws/ws/internal/base/text"
 )
 
@@ -23,28 +23,6 @@ const (
 	// its files into the step, while one that stays has to copy them.
 	largeFile = 16 << 20
 )
-
-// findPartial is the start of a script. It sets $target to the file that $1 is or links to, and $partial to a name
-// beside the target, which ends in %s. The x protects a newline at the end of a name.
-const findPartial = `target=$1
-	if [ -L "$1" ]; then target=$(readlink -f "$1" && echo x) || exit; target=${target%%?x}; fi
-	dir=${target%%/*}/
-	partial=$dir.ws-write-%s
-	`
-
-// replaceTarget follows findPartial. It gives the target the mode %s, if that is not empty, and its input as content.
-// The input also ends if ws dies, so only its length, %d, tells that it is whole.
-const replaceTarget = `mode=%s
-	if [ -e "$target" ]; then
-		[ -w "$target" ] || { echo "it is read-only" >&2; exit 1; }
-		[ "$mode" ] || mode=$(stat -c %%a "$target") || exit
-	fi
-	[ -d "$dir" ] || mkdir -p "$dir" || exit
-	[ -z "$mode" ] || umask 077
-	cat >"$partial" && [ $(wc -c <"$partial") -eq %d ] && { [ -z "$mode" ] || chmod "$mode" "$partial"; } &&
-		mv -f "$partial" "$target" && exit
-	rm -f "$partial"
-	exit 1`
 
 // Write creates or replaces a file, with its directories, and returns the step. If mode is nil, a file keeps its
 // permissions, and a new file gets the usual ones. After any failure, the file has either all of its old content or all
@@ -107,16 +85,11 @@ func (f Files) replace(ctx context.Context, path string, content *io.SectionRead
 		cold.warm = nil
 		f.workspace = &cold
 	}
-	octal := ""
-	if mode != nil {
-		octal = fmt.Sprintf("%o", uint32(*mode))
-	}
-	find := fmt.Sprintf(findPartial, rand.Text())
-	script := mustBeFileIfAny + find + fmt.Sprintf(replaceTarget, octal, content.Size())
-	result, err := f.run(ctx, "write", path, script, Command{Stdin: content})
+	write, cleanUp := partial.Scripts(content.Size(), mode)
+	result, err := f.run(ctx, "write", path, write, Command{Stdin: content})
 	if wasKilled := result.Stopped != "" || result.ExitCode > 128; wasKilled {
-		// If this fails too, the partial file is a pending change, which the user sees.
-		_, _ = f.run(context.WithoutCancel(ctx), "clean up", path, find+`exec rm -f "$partial"`, Command{})
+		// If this fails too, the partial file goes when the sandbox ends.
+		_, _ = f.run(context.WithoutCancel(ctx), "clean up", path, cleanUp, Command{Quiet: true})
 	}
 	return result.Step, err
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/ws/ws/internal/base/partial"
 	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/overlay"
@@ -195,8 +196,12 @@ func asImage(content []byte) (readOutput, error) {
 }
 
 func (s *server) write(ctx context.Context, c call, tool, path, content string) (writeOutput, error) {
-	const script = `mkdir -p "${1%/*}/" && exec cat > "$1"`
-	step, err := s.fileCommand(ctx, c, tool, script, path, workspace.Command{Stdin: strings.NewReader(content)})
+	write, cleanUp := partial.Scripts(int64(len(content)), nil)
+	step, err := s.fileCommand(ctx, c, tool, write, path, workspace.Command{Stdin: strings.NewReader(content)})
+	if err != nil {
+		// The script may have been killed. If this fails too, the partial file goes when the sandbox ends.
+		_, _ = s.fileCommand(context.WithoutCancel(ctx), c, tool, cleanUp, path, workspace.Command{Quiet: true})
+	}
 	return writeOutput{step}, err
 }
 

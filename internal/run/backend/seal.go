@@ -3,9 +3,11 @@ package backend
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/partial"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/run/visibility"
@@ -57,7 +59,7 @@ func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend 
 		if torn {
 			a.markTorn(entries)
 		}
-		parted, err := a.part(entries)
+		parted, err := a.part(withoutPartial(entries))
 		storage := parted.Storage
 		s.ShownThrough = parted.ShownThrough
 		for i := 0; err == nil && !ended && i < len(storage); i++ {
@@ -73,6 +75,17 @@ func (a *Active) amending(s *Sealed, id string, ended, torn bool) overlay.Amend 
 		}
 		return parted.Changes, err
 	}
+}
+
+// withoutPartial returns the entries apart from the partial files of writes that are under way or were killed.
+func withoutPartial(entries []overlay.Entry) []overlay.Entry {
+	isPartial := func(e overlay.Entry) bool {
+		return partial.Is(e.Path) && !e.Before.Mode.Exists() && !e.After.Mode.IsDir()
+	}
+	if !slices.ContainsFunc(entries, isPartial) {
+		return entries
+	}
+	return slices.DeleteFunc(slices.Clone(entries), isPartial) // the scanner still needs the whole list
 }
 
 // markTorn flags the files that were written too late to be known to have reached the disk.
