@@ -21,9 +21,6 @@ func (w *Workspace) Live() *Workspace {
 // a command ends, so that the next command starts several times sooner, and still sees all that it would in a new
 // sandbox. Call release to end the warm sandbox.
 //
-// There are two exceptions, since inotify reports neither: a write to a real file through a memory mapping that is
-// still open, and one through a hard link from outside the project. Those show after the next change that is reported.
-//
 // An idle warm sandbox does not count as a running task, and never stands in the way of another use of the workspace.
 // Only the agent and untrusted profiles keep a sandbox warm, and the copy backend never does.
 func (w *Workspace) Warm() (warm *Workspace, release func()) {

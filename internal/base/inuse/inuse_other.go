@@ -18,3 +18,6 @@ func Writers(paths []string) map[string]string {
 	}
 	return found
 }
+
+// StampNextWrite always reports false, because this system offers no way to do that.
+func StampNextWrite(int) bool { return false }

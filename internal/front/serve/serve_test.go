@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
@@ -308,31 +309,94 @@ func TestEveryWorkspaceSeesTheUsersSave(t *testing.T) {
 	}
 }
 
-func TestForkSeesSavesThatInotifyMisses(t *testing.T) {
-	c := connect(t)
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+// mapFile returns the first byte of a file in memory, and a function that ends the mapping.
+func mapFile(t *testing.T, path string) (first *byte, unmap func()) {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
 	}
-	linked, mapped, outside := c.options.Dir+"/linked", c.options.Dir+"/mapped", c.options.Dir+"/../outside"
-	must(os.WriteFile(linked, []byte("0"), 0o644))
-	must(os.Link(linked, outside))
-	must(os.WriteFile(mapped, []byte("0"), 0o644))
-	file, err := os.OpenFile(mapped, os.O_RDWR, 0)
-	must(err)
 	defer file.Close()
 	memory, err := syscall.Mmap(int(file.Fd()), 0, 1, syscall.PROT_WRITE, syscall.MAP_SHARED)
-	must(err)
-	defer syscall.Munmap(memory)
-	c.call("run", `{"workspace":"w","argv":["touch","setup"]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &memory[0], func() { _ = syscall.Munmap(memory) }
+}
 
-	must(os.WriteFile(outside, []byte("1"), 0o644))
-	memory[0] = '2'
-	c.call("fork", `{"workspace":"w","name":"fork"}`)
-	if got, _ := c.call("run", `{"workspace":"fork","argv":["cat","linked","mapped"]}`); string(got) != "12" {
-		t.Errorf("the fork has %q", got)
+// user runs a script on the real files.
+func (c *client) user(script string) {
+	c.t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = c.options.Dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		c.t.Fatalf("%s: %s", script, out)
+	}
+}
+
+func TestSavesThatNoDirectoryHearsOfAreSeen(t *testing.T) {
+	for _, backend := range []string{"snapshot", "overlay"} {
+		t.Run(backend, func(t *testing.T) {
+			c := connect(t)
+			sees := func(script, want string) {
+				t.Helper()
+				params := fmt.Sprintf(`{"workspace":"w","sandbox":{"backend":%q},"script":%q}`, backend, script)
+				if got, _ := c.call("run", params); strings.Join(strings.Fields(string(got)), " ") != want {
+					t.Errorf("%s: got %q, want %q", script, got, want)
+				}
+			}
+			// Only the same sandbox has the same /run.
+			isKept := func() {
+				t.Helper()
+				sees("touch /run/mark", "")
+				sees("ls /run/mark", "/run/mark")
+			}
+			c.user("echo 0 | tee linked later early late replaced; seq 9 >both; ln linked both ..")
+			early, unmap := mapFile(t, c.options.Dir+"/early")
+			defer unmap()
+			*early = '1' // the page is dirty, so by itself no later write would change the file's times
+			sees("echo task >>both; cat early", "1")
+			isKept()
+			for _, digit := range "23" {
+				*early = byte(digit)
+				sees("cat early", string(digit))
+				isKept()
+			}
+			late, unmap := mapFile(t, c.options.Dir+"/late")
+			defer unmap()
+			isKept()
+			*late = '4'
+			sees("cat late", "4")
+			c.user("echo 5 >../linked")
+			sees("cat linked", "5")
+			c.user("sed -i s/0/1/ replaced")
+			isKept()
+			for _, name := range []string{"later", "replaced"} {
+				c.user("ln " + name + " ..; echo 6 >../" + name + "; rm ../" + name)
+				sees("cat "+name, "6")
+			}
+			c.user("cat linked later both")
+			isKept()
+			c.user("printf 7 1<>../both")
+			sees("sed -n '1p;$p' both", "7 task")
+		})
+	}
+}
+
+func TestEachTerminalHasAName(t *testing.T) {
+	c := connect(t)
+	const inTerminal = `"workspace":"w","terminal":{"rows":5,"columns":6},`
+	c.call("run", `{"workspace":"w","argv":["true"]}`)
+	c.send("2", "run", `{`+inTerminal+`"input":true,"script":"read; echo first >$(tty)"}`)
+	c.notification("started")
+	if got, _ := c.call("run", `{`+inTerminal+`"script":"echo second >$(tty)"}`); string(got) != "second\r\n" {
+		t.Errorf("the second terminal shows %q", got)
+	}
+	c.call("input", `{"call":2,"data":"Cg=="}`)
+	if got, _ := c.finish("2"); string(got) != "\r\nfirst\r\n" {
+		t.Errorf("the first terminal shows %q", got)
+	}
+	if got, _ := c.call("run", `{"workspace":"w","script":"ls /dev | grep console"}`); len(got) > 0 {
+		t.Errorf("the commands have left %q", got)
 	}
 }
 

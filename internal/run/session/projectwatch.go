@@ -16,13 +16,15 @@ import (
 // project takes longer than starting a sandbox. It holds inotify watches only while some sandbox is a reader. The zero
 // value is ready for use.
 //
-// inotify reports no write through a memory mapping that is still open, nor one through a hard link from outside the
-// project. So a new sandbox never takes the watch's word that the last snapshot is current.
+// It watches every directory, and also each file that a sandbox has its own version of; see watch.Files. Those files
+// are added only when a sandbox gets its second command. So a new sandbox never takes the watch's word that the last
+// snapshot is current.
 type ProjectWatch struct {
 	index ground.Memo // the sandboxes share this too
 
 	mu          sync.Mutex
 	watcher     *watch.Watcher
+	files       watch.Files
 	roots       []string // the directories that the watcher is on, each with its inode
 	cannotWatch bool     // the project can't be watched, and the user has been told
 	// unread has a key for each reader, with the changed paths that the reader has not taken yet.
@@ -50,6 +52,13 @@ func (w *ProjectWatch) take(reader *WarmSandbox) (changed []string, isWatched bo
 	return changed, w.watcher != nil
 }
 
+// addFiles watches some real files of the project, and returns those whose ctime is not before an instant.
+func (w *ProjectWatch) addFiles(paths []string, since int64) (changed []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.files.Add(paths, since)
+}
+
 // leave forgets a reader. The last one to leave ends the watches.
 func (w *ProjectWatch) leave(reader *WarmSandbox) {
 	w.mu.Lock()
@@ -57,6 +66,7 @@ func (w *ProjectWatch) leave(reader *WarmSandbox) {
 	delete(w.unread, reader)
 	if len(w.unread) == 0 {
 		w.dropWatcher()
+		w.files.Close()
 		w.cannotWatch = false
 	}
 }
@@ -64,6 +74,7 @@ func (w *ProjectWatch) leave(reader *WarmSandbox) {
 // update hands the latest changes to every reader.
 func (w *ProjectWatch) update(p *project.Project) {
 	changed := w.poll(p)
+	changed = append(changed, w.files.Changes(changed)...)
 	if len(changed) == 0 {
 		return
 	}

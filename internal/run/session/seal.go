@@ -111,7 +111,7 @@ func (t *task) leaveRunning(ctx context.Context, result *Result, recorder *follo
 	if err == nil {
 		return nil
 	}
-	t.command.Warm.noteStep(t.head, nil)
+	t.command.Warm.noteStep(t.head, nil, nil)
 	t.project.Notify("the command's changes will be in a later step: " + err.Error())
 	return s.UpdatePatiently(ctx, t.recordExit)
 }
@@ -136,7 +136,7 @@ func (t *task) makeOwnStep(ctx context.Context, r *control.PausedRun, result *Re
 	if err != nil {
 		return err
 	}
-	t.command.Warm.noteStep(r.Head, scan.Listing)
+	t.command.Warm.noteStep(r.Head, result.Sealed, scan.Listing)
 	if t.command.Warm != nil && control.IsOnlyCommand(t.busy) {
 		// Nothing writes to an idle view until the next command, and WarmSandbox.reuse waits for the clock then.
 		r.SkipClockWait()

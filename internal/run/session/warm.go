@@ -38,18 +38,23 @@ type WarmSandbox struct {
 
 // kept is the sandbox that a WarmSandbox holds, and what its view was made from.
 type kept struct {
-	box          sandbox.Sandbox
-	run          string
-	began        int64
-	settings     string
-	surroundings string
-	listing      string // the run's listing as of the last command's step
+	box   sandbox.Sandbox
+	run   string
+	began int64
+	// beganInProject is began by the project's own clock, which may be finer.
+	beganInProject int64
+	settings       string
+	surroundings   string
+	listing        string // the run's listing as of the last command's step
 	// outside has a key for each file outside the project that the view has its own version of. The value says whether
 	// a real file was there.
 	outside map[string]bool
-	latest  int64 // the time of the last change in listing
-	answers gitcmd.Answers
-	stale   bool // the next command must get a new sandbox
+	// unwatched holds the real files that steps have changed since the last command, for watchFiles.
+	unwatched  []string
+	isWatching bool  // watchFiles has added the files that the sandbox started with
+	latest     int64 // the time of the last change in listing
+	answers    gitcmd.Answers
+	stale      bool // the next command must get a new sandbox
 }
 
 // longestIdle is how long an unused sandbox and its watches are kept. The sandbox's mounts keep their filesystems busy.
@@ -122,6 +127,9 @@ func (warm *WarmSandbox) enter(ctx context.Context, t *task, know func(control.S
 func (warm *WarmSandbox) startOrJoin(ctx context.Context, t *task, s control.Settled, surroundings string) error {
 	asked := fsx.FileClock()
 	changed := warm.takeChanges()
+	if warm.kept != nil && s.Running != nil && (len(changed) == 0 || !control.IsIdle(t.workspace, s.Head)) {
+		changed = append(changed, warm.watchFiles(s.Head)...)
+	}
 	if warm.kept != nil && (len(changed) > 0 || !warm.kept.serves(t.settingsHash(), surroundings)) {
 		warm.kept.stale = true
 	}
@@ -153,6 +161,35 @@ func (warm *WarmSandbox) takeChanges() (changed []string) {
 	return changed
 }
 
+// watchFiles has the project's watch cover each real file that the kept sandbox has its own version of: a snapshot's
+// copy, or a pending change. It returns those of the files that have changed since the sandbox began. If it can't tell,
+// it returns the project's top directories.
+func (warm *WarmSandbox) watchFiles(h *store.Head) (changed []string) {
+	c, p := warm.kept, warm.workspace.Project
+	if !c.isWatching {
+		copied, copiedErr := h.Ground.Copied(p.Store.Layers)
+		pending, pendingErr := p.Store.Layers.Fold(h.CaughtUp())
+		if copiedErr != nil || pendingErr != nil {
+			return p.OwnDirs()
+		}
+		c.unwatched = slices.Concat(c.unwatched, copied, changedRealFiles(p, pending))
+		c.isWatching = true
+	}
+	changed = warm.watch.addFiles(c.unwatched, c.beganInProject)
+	c.unwatched = nil
+	return changed
+}
+
+// changedRealFiles returns the paths of the entries that change a real file of the project.
+func changedRealFiles(p *project.Project, entries []overlay.Entry) (paths []string) {
+	for _, e := range entries {
+		if e.Before.Mode.IsRegular() && !e.IsGitPart() && fsx.Beneath(e.Path, p.Root) {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths
+}
+
 // serves reports whether a new sandbox would be the same as the kept one, apart from the project's files.
 func (c *kept) serves(settings, surroundings string) bool {
 	for path, existed := range c.outside {
@@ -167,6 +204,7 @@ func (c *kept) serves(settings, surroundings string) bool {
 func (warm *WarmSandbox) start(ctx context.Context, t *task, s control.Settled, surroundings string) error {
 	warm.dropKept()
 	began := fsx.FileClock()
+	beganInProject := fsx.AdvanceFileClock(t.project.Root)
 	t.early = &earlyLaunch{}
 	// Under other profiles, only the sockets that are there at the start are covered.
 	t.wantsWarm = warm.isWatched && t.policy.Strict() && t.policy.Agent == "" && !t.command.Foreground
@@ -174,13 +212,14 @@ func (warm *WarmSandbox) start(ctx context.Context, t *task, s control.Settled, 
 		return err
 	}
 	warm.kept = &kept{
-		box:          t.box,
-		run:          t.head.Run.ID,
-		began:        began,
-		settings:     t.settingsHash(),
-		surroundings: surroundings,
-		outside:      map[string]bool{},
-		stale:        len(t.conflicts) > 0, // only a new catch-up can tell when the conflicts are gone
+		box:            t.box,
+		run:            t.head.Run.ID,
+		began:          began,
+		beganInProject: beganInProject,
+		settings:       t.settingsHash(),
+		surroundings:   surroundings,
+		outside:        map[string]bool{},
+		stale:          len(t.conflicts) > 0, // only a new catch-up can tell when the conflicts are gone
 	}
 	t.box = nil // the WarmSandbox keeps the first connection, and every command joins
 	t.detach()
@@ -238,9 +277,9 @@ func (warm *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.S
 	return t.join(ctx, s.Head, 0)
 }
 
-// noteStep records the head after a command's step, and the view's listing at that step. listing is nil if the step
-// failed. The receiver may be nil.
-func (warm *WarmSandbox) noteStep(h *store.Head, listing overlay.Listing) {
+// noteStep records the head after a command's step, the step's entries, and the view's listing at that step. listing is
+// nil if the step failed. The receiver may be nil.
+func (warm *WarmSandbox) noteStep(h *store.Head, entries []overlay.Entry, listing overlay.Listing) {
 	if warm == nil {
 		return
 	}
@@ -251,6 +290,7 @@ func (warm *WarmSandbox) noteStep(h *store.Head, listing overlay.Listing) {
 	}
 	warm.timer.Reset(longestIdle)
 	warm.kept.listing = h.Run.Listing
+	warm.kept.unwatched = append(warm.kept.unwatched, changedRealFiles(warm.workspace.Project, entries)...)
 	warm.kept.latest = listing.Latest()
 	warm.kept.stale = warm.kept.stale || listing == nil
 	for _, path := range listing.Outside(warm.workspace.Project.OwnDirs()) {

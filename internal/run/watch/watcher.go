@@ -76,11 +76,9 @@ func Open(roots []string, skip func(dir string) bool) (*Watcher, error) {
 	if slices.ContainsFunc(roots, isRemote) {
 		return nil, errors.New("the project is on a filesystem whose changes can't be watched")
 	}
-	limit, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches") // without the limit, no watch is taken
-	watches, _ := strconv.Atoi(strings.TrimSpace(string(limit)))
 	w := New(Options{Roots: roots, Skip: skip})
 	w.onDemand = true
-	w.mostWatches = watches / 4
+	w.mostWatches = usersWatches() / 4
 	err := w.setWatches(context.Background())
 	if w.inotify == nil {
 		return nil, fmt.Errorf("inotify: %w", err)
@@ -91,6 +89,13 @@ func Open(roots []string, skip func(dir string) bool) (*Watcher, error) {
 	}
 	w.Take() // the first walk has noted the roots
 	return w, nil
+}
+
+// usersWatches returns how many inotify watches the user can have, or 0 if that is not known.
+func usersWatches() int {
+	limit, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
+	watches, _ := strconv.Atoi(strings.TrimSpace(string(limit)))
+	return watches
 }
 
 // Changes returns the paths that have changed since Open or since the last call, sorted. A write counts at once, even

@@ -152,3 +152,26 @@ func (s Source) addChange(changes []change, path string, st fsx.Stat, was *row) 
 	}
 	return changes
 }
+
+// Copied returns the real files that a ground which follows the project has copies of. A write to any other real file
+// shows through that ground by itself.
+func (g Ground) Copied(layers overlay.Store) (paths []string, _ error) {
+	if !g.IsSnapshot() || g.IsStill() {
+		return nil, nil
+	}
+	inv, invErr := readInventory(layers, g.Layers[0])
+	changes, changesErr := layers.Files(g.Layers[1:])
+	for _, d := range inv {
+		for _, r := range d.rows {
+			if r.original.mode.IsRegular() && !r.isShared {
+				paths = append(paths, layers.Project+d.rel+"/"+r.name)
+			}
+		}
+	}
+	for _, e := range changes {
+		if e.After.Mode.IsRegular() {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths, cmp.Or(invErr, changesErr)
+}

@@ -21,7 +21,7 @@ var errUnsteady = fmt.Errorf("it is being written: %w", overlay.ErrDamaged)
 const longestPause = 150 * time.Millisecond
 
 // copyWhole copies the real file at path to the path at, as the file was between two saves. It returns the original's
-// metadata, which is zero if the file has gone or can't be read.
+// metadata, which is zero if the file has gone or can't be read. Its ctime is 0 if a later change might not show.
 func copyWhole(at, path string) (fsx.Stat, error) {
 	const patience = longestPause + 50*time.Millisecond
 	for began, tries := time.Now(), 0; tries < 2 || time.Since(began) < patience; tries++ {
@@ -34,10 +34,14 @@ func copyWhole(at, path string) (fsx.Stat, error) {
 			continue
 		}
 		fsx.WaitForTick(st.Ctime, fsx.Parent(path)) // from here on, a write gives the file another ctime
+		willShow := showsNextWrite(path, st)
 		err := overlay.CopyFile(at, path, st)
 		now := fsx.Probe(path)
 		isSame := now.Ino == st.Ino && now.Ctime == st.Ctime && now.Size == st.Size
 		if isSame && err == nil {
+			if !willShow {
+				st.Ctime = 0
+			}
 			return st, nil
 		}
 		_ = fsx.Disk.Remove(at) // it may never have been made
@@ -49,6 +53,20 @@ func copyWhole(at, path string) (fsx.Stat, error) {
 		}
 	}
 	return fsx.Stat{}, errUnsteady
+}
+
+// showsNextWrite makes sure that the next write to a real file changes its ctime, even if the write goes through a
+// memory mapping. It reports false if it can't.
+func showsNextWrite(path string, st fsx.Stat) bool {
+	if !st.IsRegular() {
+		return true
+	}
+	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return true // copying the file fails too
+	}
+	defer file.Close()
+	return !inuse.IsOpenForWriting(file) || inuse.StampNextWrite(fsx.Descriptor(file))
 }
 
 func canCopy(st fsx.Stat) bool {

@@ -42,8 +42,8 @@ func (p *dirPair) close() {
 
 func (p *dirPair) link(name string) error { return unix.Linkat(p.from, name, p.to, name, 0) }
 
-// copyPlain copies a small regular file that has no extended attributes, and has not been written for a while. listed
-// is the file's metadata. If the file is of another sort or has changed, copyPlain leaves nothing and returns false.
+// copyPlain copies a small regular file that has no extended attributes, no writer and no recent write. listed is the
+// file's metadata. If the file is of another sort or has changed, copyPlain leaves nothing and returns false.
 func (p *dirPair) copyPlain(name string, listed stamp, buffer []byte) bool {
 	isAtRest := time.Since(time.Unix(0, listed.ctime)) > longestPause
 	if !listed.mode.IsRegular() || listed.size >= int64(len(buffer)) || !isAtRest {
@@ -54,6 +54,9 @@ func (p *dirPair) copyPlain(name string, listed stamp, buffer []byte) bool {
 		return false
 	}
 	defer unix.Close(source)
+	if hasWriter, _ := fsx.HasWriter(source); hasWriter {
+		return false // see showsNextWrite
+	}
 	size, readErr := unix.Pread(source, buffer, 0)
 	hasAttributes := len(fsx.Portable(fsx.Borrow(source).Xattrs())) > 0
 	st, err := fsx.StatAt(source, "")
