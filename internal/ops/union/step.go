@@ -4,13 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/run/backend"
-	"github.com/ws/ws/internal/run/catchup"
-	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
 )
@@ -130,76 +126,42 @@ func (s *step) worthKeeping(entries []overlay.Entry) (kept []overlay.Entry) {
 // after the step.
 func (t *Tree) seal(s *step, files []overlay.Entry) (store.Event, *layered, error) {
 	name := t.workspace.Name
-	layers := t.workspace.Project.Store.Layers
-	entries, before, err := t.splitGitState(s, files)
+	p := t.workspace.Project
+	head := s.parent.With(s.before.stack)
+	head.CatchUp = s.before.catchUp
+	head.Git = s.before.git
+	head.Ground = s.before.ground
+	edit := backend.Edit{Project: p, Files: files, Found: s.baseVersion, Keep: s.worthKeeping}
+	made, err := edit.Commit(head)
+	if err == nil {
+		err = control.Advance(t.ctx, t.workspace, head, edit, made)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	s.isEmpty = len(entries) == 0
+	shown := *s.before
+	shown.git = head.Git
+	s.isEmpty = made.Layer.ID == ""
 	if s.isEmpty {
-		return store.Set{Workspace: name, Head: s.parent}, before, before.load(layers)
+		return store.Set{Workspace: name, Head: s.parent}, &shown, shown.load(p.Store.Layers)
 	}
-	stack, err := catchup.Adopt(layers, before.stack, before.catchUp, entries)
-	if err != nil {
+	shown.recorded, shown.stack, shown.catchUp = head.Stack, head.Stack, head.CatchUp
+	shown.recordedGround, shown.ground = head.Ground.Lasting(), head.Ground
+	if err := shown.load(p.Store.Layers); err != nil {
 		return nil, nil, err
 	}
-	stack, err = layers.Cover(stack, entries)
-	if err != nil {
-		return nil, nil, err
+	s.entries = asStored(files, made.Entries, &shown)
+	head.Ground = shown.recordedGround
+	head.CatchUp = s.before.catchUp // the step's bases may be in it
+	if len(s.parent.Layers()) == 0 {
+		head.Boot = p.Store.Boot()
 	}
-	layer := stack[len(stack)-1]
-	stored, err := layers.Entries(layer)
-	if err != nil {
-		return nil, nil, err
-	}
-	shown, err := viewAfter(layers, before, stack, entries)
-	if err != nil {
-		return nil, nil, err
-	}
-	shown.ground, err = t.groundAfter(shown, entries)
-	if err != nil {
-		return nil, nil, err
-	}
-	shown.recordedGround = shown.ground.Lasting()
-	s.entries = asStored(files, stored, shown)
-	head := t.headWith(s, shown)
-	if !slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
-		return store.Set{Workspace: name, Head: head}, shown, nil // only times have changed
+	if !control.IsStep(made) {
+		return store.Set{Workspace: name, Head: head}, &shown, nil
 	}
 	command := store.OwnCommand("mount")
-	return store.Stepped{Workspace: name, Head: head, Command: command, Layer: layer, Entries: stored}, shown, nil
-}
-
-// splitGitState replaces the changed files of git's state with entries for what they mean, such as a moved ref. It
-// returns the step's entries, and s.before with git's state as the step leaves it.
-func (t *Tree) splitGitState(s *step, files []overlay.Entry) ([]overlay.Entry, *layered, error) {
-	p := t.workspace.Project
-	before := *s.before
-	parted, err := backend.Part(p, slices.Concat(before.stack, before.catchUp), before.git, gitmerge.Step{
-		Entries:    files,
-		Found:      s.baseVersion,
-		HasChanged: func(string) bool { return false },
-	})
-	if err == nil {
-		before.git, err = before.git.With(p.Store.Layers, overlay.NewID(), parted.Storage)
-	}
-	return s.worthKeeping(parted.Changes), &before, err
-}
-
-// groundAfter returns the workspace's ground after a step. If the step makes the workspace stand still, the real files
-// that the ground needs are copied now.
-func (t *Tree) groundAfter(shown *layered, step []overlay.Entry) (ground.Ground, error) {
-	p := t.workspace.Project
-	if shown.ground.IsStill() || !gitmerge.BeginsStanding(step) {
-		return shown.ground, nil
-	}
-	entries, err := p.Store.Layers.Fold(shown.stack)
-	if err != nil {
-		return ground.Ground{}, err
-	}
-	copier := ground.NewCopier(p.Store.Layers)
-	defer copier.Close()
-	return p.Ground(ground.Hiding{}).Record(t.ctx, gitmerge.Checkouts(p.Repo(), entries), nil, copier.Held)
+	event := store.Stepped{Workspace: name, Head: head, Command: command, Layer: made.Layer, Entries: made.Entries}
+	return event, &shown, nil
 }
 
 // asStored returns a step's files with their content read from the layers, so that the step can be amended after the
@@ -214,32 +176,4 @@ func asStored(files, stored []overlay.Entry, shown *layered) (kept []overlay.Ent
 		}
 	}
 	return kept
-}
-
-// viewAfter returns the files that a task would see after a step. stack has the step on top, and entries are the
-// step's. What the step has left of the earlier catch-up stays on top.
-func viewAfter(layers overlay.Store, before *layered, stack overlay.Stack, entries []overlay.Entry) (*layered, error) {
-	stack, err := layers.Squash(stack)
-	if err != nil {
-		return nil, err
-	}
-	shown := &layered{recorded: stack, stack: stack, git: before.git, ground: before.ground}
-	shown.catchUp, err = catchup.Remainder(layers, stack, before.catchUp, entries)
-	if err != nil {
-		return nil, err
-	}
-	return shown, shown.load(layers)
-}
-
-func (t *Tree) headWith(s *step, shown *layered) *store.Head {
-	p := t.workspace.Project
-	head := s.parent.With(shown.stack)
-	head.Git = shown.git
-	head.Ground = shown.recordedGround
-	head.CatchUp = s.before.catchUp // the step's bases may be in it
-	if len(s.parent.Layers()) == 0 {
-		head.Base = control.BaseOf(p.Repo().HEAD())
-		head.Boot = p.Store.Boot()
-	}
-	return head
 }

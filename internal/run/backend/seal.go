@@ -98,13 +98,13 @@ func (a *Active) markTorn(entries []overlay.Entry) {
 	}
 }
 
-// part is Part for the run's entries.
+// part is partGit for the run's entries.
 func (a *Active) part(entries []overlay.Entry) (gitmerge.Sealed, error) {
 	if len(entries) == 0 || store.IsCheck(a.workspace.Name) {
 		return gitmerge.Sealed{Changes: entries}, nil
 	}
 	p := a.workspace.Project
-	parted, err := Part(p, a.pending, a.git, gitmerge.Step{
+	parted, err := partGit(p, a.pending, a.git, gitmerge.Step{
 		Entries:    entries,
 		Found:      a.scanner.AtStart,
 		HasChanged: a.scanner.MayHaveShown,
@@ -116,9 +116,11 @@ func (a *Active) part(entries []overlay.Entry) (gitmerge.Sealed, error) {
 	return parted, err
 }
 
-// Part separates a step's changes from the files in which git stores its state, by calling gitmerge.Seal. The step was
-// made in a view of the layers own, which are the workspace's, and git.
-func Part(p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerge.Step) (_ gitmerge.Sealed, err error) {
+// partGit separates a step's changes from the files in which git stores its state, by calling gitmerge.Seal. The step
+// was made in a view of the layers own, which are the workspace's, and git.
+func partGit(
+	p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerge.Step,
+) (_ gitmerge.Sealed, err error) {
 	step.Pending = func() []overlay.Entry {
 		entries, failure := p.Store.Layers.Fold(own)
 		err = cmp.Or(err, failure)
@@ -133,10 +135,19 @@ func Part(p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerg
 	return sealed, err
 }
 
-// Ground returns the run's ground after the step s. g is the ground so far, and stack already has the step. If the step
-// has made the workspace stand still, Ground keeps the files that the task sees.
-func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stack, s Sealed) (ground.Ground, error) {
-	p := a.workspace.Project
+// Origin is where a step was made: in the view of a run (*Active), or in a workspace at rest (Edit).
+type Origin interface {
+	// MovedOut returns the paths that the step has moved to a place where no layer keeps them.
+	MovedOut() []string
+	keepStillFiles(ctx context.Context, stack overlay.Stack) (ground.Ground, error)
+}
+
+// GroundAfter returns a workspace's ground after the step s. h has the ground so far, and its stack already has the
+// step. If the step has made the workspace stand still, GroundAfter keeps the files that the step's origin shows.
+func GroundAfter(
+	ctx context.Context, layers overlay.Store, h *store.Head, origin Origin, s Sealed,
+) (ground.Ground, error) {
+	g := h.Ground
 	if !g.IsStill() && !gitmerge.BeginsStanding(s.Entries) {
 		return g, nil
 	}
@@ -144,13 +155,13 @@ func (a *Active) Ground(ctx context.Context, g ground.Ground, stack overlay.Stac
 		g.Still = time.Now().UnixNano()
 	}
 	if !g.IsStill() {
-		kept, err := a.keepStillFiles(ctx, stack)
+		kept, err := origin.keepStillFiles(ctx, h.Stack)
 		if err != nil {
 			return g, err
 		}
 		g.Still, g.Kept, g.Usual = kept.Still, kept.Kept, kept.Usual
 	}
-	return g.With(p.Store.Layers, s.ShownThrough)
+	return g.With(layers, s.ShownThrough)
 }
 
 // keepStillFiles returns the ground for a run on the real files whose workspace has begun to stand still. It copies the

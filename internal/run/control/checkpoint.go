@@ -11,11 +11,9 @@ import (
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/run/backend"
-	"github.com/ws/ws/internal/run/catchup"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
-	"github.com/ws/ws/overlay"
 )
 
 // LongestLabel is the most bytes of a checkpoint's label that reach the journal. A task may choose the label.
@@ -113,7 +111,7 @@ func (r *PausedRun) Checkpoint(ctx context.Context, command store.Command, alway
 	}
 	name := r.workspace.Name
 	var event store.Event = store.Set{Workspace: name, Head: next}
-	if always || slices.ContainsFunc(entries, func(e overlay.Entry) bool { return !e.Unchanged() }) {
+	if always || IsStep(made) {
 		event = store.Stepped{Workspace: name, Head: next, Command: command, Layer: layer, Entries: entries}
 		step = next.Step + 1
 	}
@@ -128,29 +126,16 @@ func (r *PausedRun) Checkpoint(ctx context.Context, command store.Command, alway
 	return step, nil
 }
 
-// addCheckpoint puts the layers of a checkpoint on h, and leaves h the part of its catch-up that the step did not
-// adopt.
-func (r *PausedRun) addCheckpoint(ctx context.Context, h *store.Head, made backend.Sealed) (err error) {
-	layers := r.workspace.Project.Store.Layers
-	if len(h.Stack) == 0 && made.Layer.ID != "" {
-		h.Base = BaseOf(r.workspace.Project.Repo().HEAD())
-	}
-	if err := addStep(ctx, r.workspace, h, r.active, made); err != nil {
+// addCheckpoint puts the layers of a checkpoint on h, and notes them as shown if h's view is behind.
+func (r *PausedRun) addCheckpoint(ctx context.Context, h *store.Head, made backend.Sealed) error {
+	err := Advance(ctx, r.workspace, h, r.active, made)
+	if err != nil || h.Run.Phase != store.Behind {
 		return err
 	}
-	if h.Run.Phase == store.Behind {
-		h.Git = gitdir.Stored{} // such a head has no git layers of its own
-		h.Run.Shown = slices.Concat(h.Run.Shown, made.Git.Layers())
-	}
-	if made.Layer.ID == "" {
-		return nil
-	}
-	if h.Run.Phase == store.Behind {
+	h.Git = gitdir.Stored{} // such a head has no git layers of its own
+	h.Run.Shown = slices.Concat(h.Run.Shown, made.Git.Layers())
+	if made.Layer.ID != "" {
 		h.Run.Shown = append(h.Run.Shown, made.Layer)
 	}
-	h.Stack, err = layers.Squash(h.Stack)
-	if err == nil && len(h.CatchUp) > 0 {
-		h.CatchUp, err = catchup.Remainder(layers, h.Stack, h.CatchUp, made.Entries)
-	}
-	return err
+	return nil
 }

@@ -2,11 +2,8 @@ package control
 
 import (
 	"context"
-	"slices"
 
-	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/run/backend"
-	"github.com/ws/ws/internal/run/catchup"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
@@ -105,27 +102,4 @@ func (r *PausedRun) finish(ctx context.Context, h *store.Head, command store.Com
 		})
 	})
 	return step, err
-}
-
-// addStep puts a sealed step on h: the part of the catch-up that the step has built on, the step's own layer, git's
-// state as the step left it, and the ground. The caller keeps layers from being collected.
-func addStep(
-	ctx context.Context, w project.Workspace, h *store.Head, active *backend.Active, made backend.Sealed,
-) (err error) {
-	h.Git = made.Git
-	if made.Layer.ID == "" {
-		return nil
-	}
-	const mostMoves = 100 // a finding stops the whole apply, however many there are
-	moved := slices.Concat(h.MovedOut, text.Convert[text.Raw](active.MovedOut()))
-	slices.Sort(moved)
-	moved = slices.Compact(moved)
-	h.MovedOut = moved[:min(len(moved), mostMoves)]
-	below, err := catchup.Adopt(w.Project.Store.Layers, h.Stack, h.CatchUp, made.Entries)
-	if err != nil {
-		return err
-	}
-	h.Stack = append(slices.Clip(below), made.Layer)
-	h.Ground, err = active.Ground(ctx, h.Ground, h.Stack, made)
-	return err
 }
