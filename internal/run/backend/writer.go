@@ -70,12 +70,13 @@ func (w *writer) remove(path string) error {
 	return err
 }
 
-// staleError is the error for a directory that a process of the task is in, after the real directory has gone. An
-// overlay can neither list nor remove such a directory until the process leaves.
+// staleError is the error for a directory that the task is using, after the real directory has gone: a process is in
+// the directory, has something in it open or, under gVisor, watches it. An overlay can neither list nor remove such a
+// directory until that use ends.
 type staleError string
 
 func (dir staleError) Error() string {
-	return fmt.Sprintf("a process of the task is in %s, which you have moved or deleted", text.Path(string(dir)))
+	return fmt.Sprintf("the task is still using or watching %s, which you have moved or deleted", text.Path(string(dir)))
 }
 
 // renewListings makes each directory list those of paths that it has, and no others of them. An overlay keeps the
