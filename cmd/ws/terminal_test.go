@@ -123,6 +123,18 @@ func TestJobControl(t *testing.T) {
 	term.ask("after\n", `\[(after|exit 0)\]`)
 }
 
+// Dash ends by giving the terminal back to the job that it found, which has no number in the sandbox.
+func TestAShellGivesTheTerminalBack(t *testing.T) {
+	term := newTerminal(t, "SHELL=/bin/dash")
+	term.ask("ws shell\n", `\(ws:default\) outer> `)
+	term.ask("exit 7\n", "outer> ")
+	term.ask("echo status $?\n", "status 7")
+
+	term.ask(`ws try sh -c 'PS1=inner\>\  dash -i; echo ended $?; read l; echo "[$l]"'`+"\n", "\ninner> ")
+	term.ask("exit 0\n", "ended 0")
+	term.ask("after\n", `\[after\]`)
+}
+
 func TestJoiningFromATerminal(t *testing.T) {
 	term := newTerminal(t)
 	term.ask(`ws try sh -c 'echo up$((6*7)); exec sleep 600' < /dev/null &`+"\n", "up42")

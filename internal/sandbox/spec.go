@@ -168,6 +168,8 @@ type Result struct {
 	Usage    Usage
 	// LostFIFOs are the FIFOs beneath Spec.Project that were only in gVisor's memory, and have ended with that kernel.
 	LostFIFOs []string
+	// MayHaveLostFIFOs means that gVisor was killed before it could list them.
+	MayHaveLostFIFOs bool
 }
 
 // Usage says how much a sandbox uses: at its peak in a Result, and at present from Sandbox.Query.

@@ -106,6 +106,9 @@ func (t *task) run(ctx context.Context) (*Result, error) {
 		t.command.Warm.noteLimit(t.head.Run.ID, &ended)
 	}
 	t.warnOfLostFIFOs(ended.LostFIFOs)
+	if ended.MayHaveLostFIFOs {
+		t.project.Notify("gVisor was killed before it could list the task's FIFOs; the workspace lacks any it made")
+	}
 	result := t.describe(ended, blocked)
 	result.Root = t.asSeen(active, t.project.Root)
 	ctx = context.WithoutCancel(ctx) // however the command was stopped, what it did must be kept

@@ -201,7 +201,7 @@ func (in *initProcess) finish(c *child, result sandbox.Result) {
 	mayBeOver := result.Usage.Written > in.Limits.Disk || c.guest != nil // gVisor counts no blocks
 	if limit := in.Limits.Disk; limit > 0 && mayBeOver && in.measure().Written > limit {
 		// The command ended before the watchdog could notice.
-		in.killAll(sandbox.StopDisk)
+		in.halt(sandbox.StopDisk)
 		result.ExitCode = exitSignalled + int(unix.SIGKILL)
 	}
 	result.Stopped = in.stopReason(c, result.ExitCode != 0)

@@ -55,12 +55,18 @@ func (w *watchers) unpin(dirs []string) {
 func (w *watchers) wake(paths []string) {
 	w.waking.Lock()
 	defer w.waking.Unlock()
+	asMarkedOwner(func() {
+		for _, path := range paths {
+			raiseCreation(path)
+		}
+	})
 	for _, path := range paths {
 		fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 		if err == unix.ENOENT {
 			raiseRemoval(path)
 		} else if err == nil {
-			raiseChange(fd, path)
+			raiseModified(fd)
+			unix.Close(fd)
 		}
 		if old, isPinned := w.pinned.Load(path); isPinned {
 			raiseModified(old.(int))
@@ -68,17 +74,27 @@ func (w *watchers) wake(paths []string) {
 	}
 }
 
-// raiseChange raises the events for a file that is new or has changed, and closes fd.
-func raiseChange(fd int, path string) {
+// raiseCreation raises IN_CREATE for what is at path. A file that ws has replaced gets that event too, as it gets
+// IN_MOVED_TO without gVisor. gVisor refuses the call while any process is looking at the path, so raiseCreation tries
+// a few times. It raises nothing for a path that is open or watched already.
+//
+// gVisor gives what it believes it has made to the caller, so the caller must be seccomp.MarkedOwner.
+func raiseCreation(path string) {
+	const tries = 3
 	var st unix.Stat_t
-	// gVisor gives a directory that it has made to the caller, who is root.
-	isOwnDir := unix.Fstat(fd, &st) == nil && fsx.Mode(st.Mode).IsDir() && st.Uid == 0 && st.Gid == 0
-	if !isOwnDir {
-		raiseModified(fd)
+	err := unix.Lstat(path, &st)
+	if err != nil {
+		return
 	}
-	unix.Close(fd)
-	if isOwnDir {
-		_ = unix.Mkdir(path, seccomp.MarkedMode) // it fails for a directory that is open or watched already
+	for range tries {
+		if fsx.Mode(st.Mode).IsDir() {
+			err = unix.Mkdir(path, seccomp.MarkedMode)
+		} else {
+			err = unix.Mknod(path, unix.S_IFREG|seccomp.MarkedMode, 0)
+		}
+		if err != unix.EEXIST {
+			return
+		}
 	}
 }
 

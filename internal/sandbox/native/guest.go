@@ -74,7 +74,7 @@ func (g *guest) listen(c *child) {
 		case r.Running:
 			g.hasStarted = true
 			_ = send(c.client, reply{Event: running})
-		case r.Suspended && c.foreground:
+		case r.Suspended && c.foreground && !g.kernel.isHalting.Load():
 			_ = send(c.client, reply{Event: suspended})
 		case r.Asks:
 			g.tell(socketAnswer{g.ask(r.Question)})

@@ -138,6 +138,10 @@ func (d *guestInit) start() (failure *startFailure) {
 		attr.Sys.Cloneflags = unix.CLONE_NEWUSER
 		attr.Sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: g.UID, HostID: 0, Size: 1}}
 		attr.Sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: g.GID, HostID: 0, Size: 1}}
+	} else if !d.SwitchUsers {
+		if err := withholdSetUID(); err != nil {
+			return &startFailure{exitSetupFailed, "confining the command: " + err.Error()}
+		}
 	}
 	_, _ = unix.Seek(guestStreams, d.Offset, io.SeekStart) // if it is a file
 	attr.Env = cmd.Env

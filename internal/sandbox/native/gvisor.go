@@ -46,7 +46,7 @@ func unreachableShares(all []sandbox.Mount) (paths []string) {
 }
 
 // guestCapabilities returns the capabilities of the guest init: those that root would have without gVisor, or else
-// those that the guest init needs to map the user's ids.
+// those that the guest init needs to map the user's ids. CAP_SETUID is always among them, for asMarkedOwner.
 func (in *initProcess) guestCapabilities() []string {
 	switching := []string{"CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
 	files := []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID"}
@@ -56,7 +56,7 @@ func (in *initProcess) guestCapabilities() []string {
 	case in.SwitchUsers:
 		return slices.Concat(files, switching)
 	}
-	return files
+	return append(files, "CAP_SETUID")
 }
 
 // startGuest runs a command under gVisor. The first command boots the kernel, and later commands join that kernel. The
@@ -83,7 +83,7 @@ func (in *initProcess) startGuest(c *child, asked runRequest, stdio []int) error
 	g.kernel = in.kernel
 	in.guests[c] = true
 	offset, _ := unix.Seek(g.input, 0, io.SeekCurrent) // only a file has one
-	go g.begin(guestStart{asked, *in.Guest, streams.isTerminal[:], offset})
+	go g.begin(guestStart{asked, *in.Guest, in.SwitchUsers, streams.isTerminal[:], offset})
 	go func() {
 		runsc := g.kernel.boot
 		if joins {

@@ -30,7 +30,7 @@ func init() {
 			commands:   map[int]*child{},
 			guests:     map[*child]bool{},
 			runscs:     map[int]*runscProcess{},
-			restarts:   map[string]int{},
+			stale:      map[string]*staleLookups{},
 			born:       make(chan struct{}, 1),
 		}
 		in.run()
@@ -52,16 +52,16 @@ type initProcess struct {
 	counters  []int         // see cgroup.Group.Counters; set before any command starts
 	born      chan struct{} // wakes reap when a command has started
 	signals   groupSignals
-	restarts  map[string]int // see RestartsOpen, which alone uses it
-	published sync.Map       // the ports of each client, by its *wire
+	stale     map[string]*staleLookups // see RestartsOpen, which alone uses it
+	published sync.Map                 // the ports of each client, by its *wire
 
 	// running is held for a client that has paused the sandbox, and taken for a moment by whatever must wait for the
 	// pause to end. It is taken before the mutex below.
 	running   sync.Mutex
 	signalled atomic.Bool // a pause has had to use SIGSTOP
 	census    census      // under gVisor, what the keeper saw just before the latest pause
-	fifos     []string    // under gVisor, the FIFOs that there were when ws kill ended the kernel; guarded by running
-	noting    sync.Mutex  // keeps a repeated kill from ending the kernel while noteFIFOs waits for the keeper
+	fifos     []string    // under gVisor, the FIFOs that end with the kernel; guarded by running
+	halting   sync.Mutex  // keeps a repeated kill from ending the kernel while halt waits for the keeper
 	synced    atomic.Bool // see sandbox.Result
 
 	sync.Mutex

@@ -4,7 +4,6 @@ package native
 
 import (
 	"encoding/json"
-	"io/fs"
 	"os"
 	"slices"
 	"sync"
@@ -48,6 +47,9 @@ func runKeeper(mostTasks int) {
 			c := countProcesses(commandsProcesses())
 			k.watchers.pin(slices.DeleteFunc(m.Replaced, c.hasOpen))
 			k.say(keeperReport{Number: m.Number, Census: c})
+		case haltRequest:
+			_ = unix.Kill(-1, unix.SIGSTOP) // there may be no other process
+			k.say(keeperReport{Number: m.Number})
 		case fifosRequest:
 			k.say(keeperReport{Number: m.Number, FIFOs: fifosIn(m.Dirs)})
 		case announceRequest:
@@ -79,16 +81,4 @@ func (k *keeper) countTasks(most int) {
 			k.say(keeperReport{TooMany: true})
 		}
 	}
-}
-
-func fifosIn(dirs []string) (fifos []text.Raw) {
-	for _, dir := range dirs {
-		entries, _ := os.ReadDir(dir) // it may be no directory
-		for _, entry := range entries {
-			if entry.Type() == fs.ModeNamedPipe {
-				fifos = append(fifos, text.Raw(dir+"/"+entry.Name()))
-			}
-		}
-	}
-	return fifos
 }

@@ -30,6 +30,8 @@ type guestKernel struct {
 	boot      *runscProcess
 	keeper    *wire
 	isGone    atomic.Bool
+	isHalting atomic.Bool       // init has asked the keeper to stop every process
+	isListed  atomic.Bool       // the keeper has named the FIFOs that the kernel ends with
 	answers   chan keeperReport // closed when the keeper is gone
 	asked     int               // the Number of the latest question; guarded by initProcess.running
 }
@@ -160,7 +162,7 @@ func (in *initProcess) listenToKeeper(k *guestKernel) {
 		switch err := json.Unmarshal(lines.Bytes(), &r); {
 		case err != nil:
 		case r.TooMany && k.isAlive():
-			in.killAll(sandbox.StopTasks)
+			go in.halt(sandbox.StopTasks) // which needs this loop for its answers
 		case len(k.answers) < cap(k.answers):
 			k.answers <- r
 		}
@@ -175,19 +177,19 @@ func (k *guestKernel) tell(message any) {
 	go func() { _ = send(k.keeper, message) }() // if the keeper is gone, so are the commands
 }
 
-// ask sends the keeper the question that build returns, and waits a moment for the answer. The caller holds
+// ask sends the keeper the question that build returns, and waits for the answer. The caller holds
 // initProcess.running.
-func (k *guestKernel) ask(build func(number int) any) (_ keeperReport, isAnswered bool) {
+func (k *guestKernel) ask(patience time.Duration, build func(number int) any) (_ keeperReport, isAnswered bool) {
 	k.asked++
 	k.tell(build(k.asked))
-	patience := time.After(time.Second)
+	late := time.After(patience)
 	for {
 		select {
 		case r, isOpen := <-k.answers:
 			if !isOpen || r.Number == k.asked { // any other was too late for its own question
 				return r, isOpen
 			}
-		case <-patience:
+		case <-late:
 			return keeperReport{}, false
 		}
 	}
@@ -213,7 +215,7 @@ func (in *initProcess) takeCensus() {
 	}
 	replaced := in.heldByKernel(k, func(st unix.Stat_t) bool { return fsx.Mode(st.Mode).IsRegular() && st.Nlink == 0 })
 	began := fsx.FileClock()
-	answer, isAnswered := k.ask(func(number int) any { return censusRequest{number, replaced} })
+	answer, isAnswered := k.ask(time.Second, func(number int) any { return censusRequest{number, replaced} })
 	in.census = answer.Census
 	for i, file := range in.census.Open {
 		in.census.Open[i].Path = text.Raw(in.InProject(string(file.Path)))
@@ -255,32 +257,4 @@ func (in *initProcess) atBothPlaces(paths []string) []string {
 		}
 	}
 	return paths
-}
-
-// noteFIFOs sets in.fifos, just before the kernel is killed. That delays the kill by a second at most.
-func (in *initProcess) noteFIFOs() {
-	in.noting.Lock()
-	defer in.noting.Unlock()
-	if in.Guest != nil && in.running.TryLock() { // a paused keeper could not answer
-		defer in.running.Unlock()
-		in.fifos = append(in.fifos, in.findFIFOs()...)
-	}
-}
-
-// findFIFOs returns the FIFOs that the task has made in the project, which exist only in gVisor's memory. gVisor keeps
-// the directory of each one open on the host, so only those directories are searched. The caller holds in.running.
-func (in *initProcess) findFIFOs() (fifos []string) {
-	k := in.liveKernel()
-	if k == nil {
-		return nil
-	}
-	dirs := in.heldByKernel(k, func(st unix.Stat_t) bool { return fsx.Mode(st.Mode).IsDir() })
-	answer, _ := k.ask(func(number int) any { return fifosRequest{number, dirs} })
-	for _, named := range answer.FIFOs {
-		if path := in.InProject(string(named)); fsx.Beneath(path, in.Project) && !fsx.Probe(path).Exists() {
-			fifos = append(fifos, path)
-		}
-	}
-	slices.Sort(fifos)
-	return fifos
 }

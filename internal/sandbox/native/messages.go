@@ -17,7 +17,7 @@ var messageTypes = []any{
 	joinRequest{}, runRequest{}, terminal.Note{}, signalRequest{}, stopRequest{}, killRequest{}, terminateRequest{},
 	retireRequest{}, pauseRequest{}, resumeRequest{}, findGitRequest{}, usageRequest{}, countersRequest{},
 	overlayRequest{}, refreshRequest{}, socketRequest{}, forwardRequest{}, portsRequest{},
-	openFilesRequest{}, announceRequest{}, releaseRequest{}, censusRequest{}, fifosRequest{},
+	openFilesRequest{}, announceRequest{}, releaseRequest{}, censusRequest{}, fifosRequest{}, haltRequest{},
 }
 
 // orders are the first message to init. Three descriptors come with them: the listening control socket, the lock that
@@ -96,21 +96,23 @@ type reply struct {
 type event int
 
 const (
-	answered      event = iota // the orders, or a request
-	started                    // the command is starting, and its listening sockets come with the reply
-	portForwarded              // one more listening socket comes with the reply
-	suspended                  // the command has stopped, as after Ctrl-Z
-	exited                     // the command has ended, as Result says
-	running                    // the command's program has been found and executed
+	answered         event = iota // the orders, or a request
+	started                       // the command is starting, and its listening sockets come with the reply
+	portForwarded                 // one more listening socket comes with the reply
+	suspended                     // the command has stopped, as after Ctrl-Z
+	exited                        // the command has ended, as Result says
+	running                       // the command's program has been found and executed
+	terminalReturned              // a shell in the sandbox has given the terminal back, for the client to take
 )
 
 // guestStart is init's first message to a guest init. After it, init sends a signalRequest, a terminateRequest, a
 // stopRequest or a socketAnswer. A guest init answers with reports.
 type guestStart struct {
-	Request    runRequest
-	Guest      guestOrders
-	IsTerminal []bool // for each standard stream
-	Offset     int64  // the position in the input, if that is a file, since gVisor keeps its own
+	Request     runRequest
+	Guest       guestOrders
+	SwitchUsers bool   // see sandbox.Spec
+	IsTerminal  []bool // for each standard stream
+	Offset      int64  // the position in the input, if that is a file, since gVisor keeps its own
 }
 
 // socketAnswer is what the client answered when a guest wrote to its sandbox.Command.Socket.
@@ -125,6 +127,8 @@ type (
 		Number   int
 		Replaced []string
 	}
+	// haltRequest has the keeper stop every other process, for good.
+	haltRequest struct{ Number int }
 	// fifosRequest asks for the FIFOs in some directories.
 	fifosRequest struct {
 		Number int

@@ -62,6 +62,8 @@ func (s *client) Run(
 			serve(sandbox.Listeners{IsRunning: true, Signal: s.signal})
 		case answer.Event == suspended:
 			loan.Suspend(signals)
+		case answer.Event == terminalReturned:
+			terminal.Reclaim()
 		case answer.Event == exited:
 			loan.Result = &answer.Result
 			return answer.Result, nil

@@ -45,10 +45,7 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case stopRequest:
 			go in.stop(own, r.Reason, 0)
 		case killRequest:
-			if r.Reason == sandbox.StopKilled { // a task that has broken a rule gets no more time
-				in.noteFIFOs()
-			}
-			in.killAll(r.Reason)
+			in.halt(r.Reason)
 		case terminateRequest:
 			in.terminate(r)
 			answer(client, nil)
@@ -125,8 +122,7 @@ func (in *initProcess) leave(client *wire, result sandbox.Result) {
 	in.ending = in.ending || result.Last
 	in.Unlock()
 	if result.Last || result.Idle {
-		result.LostFIFOs = append(in.findFIFOs(), in.fifos...)
-		in.fifos = nil
+		in.reportFIFOs(&result)
 	}
 	if result.Idle {
 		in.startAfresh()
@@ -180,12 +176,19 @@ func hasChildren() bool {
 	return unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) != unix.ECHILD
 }
 
-// killAll kills every process in the sandbox. The first reason that is given becomes the commands' Result.Stopped.
-func (in *initProcess) killAll(reason string) {
+// blame records why every process is being killed. The first reason that is given becomes the commands' Result.Stopped.
+func (in *initProcess) blame(reason string) {
 	in.Lock()
+	defer in.Unlock()
 	if in.killedBy == "" {
 		in.killedBy = reason
 	}
+}
+
+// killAll kills every process in the sandbox.
+func (in *initProcess) killAll(reason string) {
+	in.blame(reason)
+	in.Lock()
 	if in.kernel != nil {
 		in.kernel.isGone.Store(true)
 	}
@@ -225,8 +228,7 @@ func (in *initProcess) terminate(r terminateRequest) {
 	for in.hasTasks() && time.Now().Before(deadline) {
 		time.Sleep(gracePause)
 	}
-	in.noteFIFOs()
-	in.killAll(r.Reason)
+	in.halt(r.Reason)
 
 	in.Lock()
 	in.graces--

@@ -69,6 +69,7 @@ func (s *spawner) filter() (err error) {
 		}
 		s.listener, err = seccomp.Install(seccomp.Options{
 			ReportRenames: in.hasOverlays(),
+			ReportJobs:    in.namespaces && in.Guest == nil,
 			WithoutMounts: !in.namespaces,
 			Offline:       in.Offline && !in.ownNetwork,
 			Strict:        in.Strict,

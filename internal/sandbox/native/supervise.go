@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox"
@@ -47,22 +48,32 @@ func (in *initProcess) RefusesLink(existing seccomp.Argument) bool {
 	return strings.Contains(path, "/objects/") && in.view.IsOnlyLower(path)
 }
 
-// RestartsOpen keeps gVisor from taking one file for two. gVisor knows a file, and its locks, by its inode number. The
-// first write changes that number if the file is in a lower layer and has several names, as the files of merged layers
-// do. So init copies such a file up, and has gVisor start the open again. It does so a few times for each file, since
-// other opens can have looked the file up before the copy too.
-func (in *initProcess) RestartsOpen(file seccomp.Argument) bool {
-	const restartsForEachFile = 4
-	path := in.inView(file.Path())
-	if in.view.CopyUpIfLinked(path) {
-		in.restarts[path] = restartsForEachFile
-	}
-	if in.restarts[path] == 0 {
-		delete(in.restarts, path)
+// ReturnsTerminal hands the terminal back to the client's job, for a shell in that job's session that is ending. The
+// job's process group has no number in the sandbox, so only the client can name it.
+func (in *initProcess) ReturnsTerminal(pid int) bool {
+	const outside = 0 // the number of any session or group that began outside the sandbox
+	if session, err := unix.Getsid(pid); err != nil || session != outside {
 		return false
 	}
-	in.restarts[path]--
-	return true
+	tty, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(tty)
+	in.Lock()
+	for _, c := range in.commands {
+		if !c.ownSession {
+			_ = send(c.client, reply{Event: terminalReturned}) // if the client is gone, the wait below runs out
+		}
+	}
+	in.Unlock()
+	// The shell's parent may read the terminal as soon as the call returns.
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if owner, err := unix.IoctlGetUint32(tty, unix.TIOCGPGRP); err != nil || owner == outside {
+			return err == nil
+		}
+	}
+	return false
 }
 
 // inView turns the path of a reported call into the path that the view and the clients know.

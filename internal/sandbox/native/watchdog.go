@@ -138,11 +138,11 @@ func (in *initProcess) enforce() {
 		limit := in.Limits
 		switch {
 		case limit.Memory > 0 && now.Memory > limit.Memory:
-			in.killAll(sandbox.StopMemory)
+			in.halt(sandbox.StopMemory)
 		case limit.Tasks > 0 && now.Tasks > limit.Tasks:
-			in.killAll(sandbox.StopTasks)
+			in.halt(sandbox.StopTasks)
 		case limit.Disk > 0 && now.Written > limit.Disk:
-			in.killAll(sandbox.StopDisk)
+			in.halt(sandbox.StopDisk)
 		}
 		time.Sleep(min(max(50*time.Since(began), shortestPause), longestPause))
 		areAllTimed := slices.EqualFunc(timed, tree, func(a, b proc.Process) bool { return a.PID == b.PID })

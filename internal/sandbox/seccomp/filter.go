@@ -13,6 +13,7 @@ import (
 // Options choose the parts of the filter that differ between sandboxes.
 type Options struct {
 	ReportRenames bool // report renames and links, for a sandbox that has overlays
+	ReportJobs    bool // report each change of a terminal's foreground job
 	Offline       bool // allow only Unix and netlink sockets
 	Strict        bool // refuse to make a socket through socketcall(2), where the filter can't see the family
 	Pinned        bool // refuse to change which CPUs a thread runs on
@@ -103,6 +104,9 @@ func (a abi) filter(o Options) program {
 	ioctls := program{}.load(dataArg1).on(refuse, unix.TIOCSTI, unix.TIOCLINUX)
 	if o.WithoutMounts {
 		ioctls = ioctls.on(refuse, metadataIoctls...)
+	}
+	if o.notifies && o.ReportJobs && a.arch == nativeArch {
+		ioctls = ioctls.on(unix.SECCOMP_RET_USER_NOTIF, unix.TIOCSPGRP)
 	}
 	p = p.when(unix.BPF_JEQ, a.ioctl, ioctls.answer(allow))
 	sockets := program{}.load(dataArg0).on(refuse, unix.AF_VSOCK).answer(allow)

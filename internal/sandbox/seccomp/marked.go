@@ -10,7 +10,7 @@ import "golang.org/x/sys/unix"
 const (
 	MarkedSize  = markedSizeHigh<<32 | markedSizeLow // for ftruncate(2), which raises IN_MODIFY
 	MarkedOwner = 0x7773_7773                        // for chown(2), which raises IN_ATTRIB
-	MarkedMode  = unix.S_ISVTX                       // for mkdir(2), which raises IN_CREATE
+	MarkedMode  = unix.S_ISVTX                       // for mkdir(2) and mknod(2), which raise IN_CREATE
 
 	markedSizeHigh, markedSizeLow = 0x7fff_ffff, 0x7773_7773
 )
@@ -35,5 +35,6 @@ func (p program) dropMarked() program {
 		answer(allow)
 	return p.when(unix.BPF_JEQ, unix.SYS_FTRUNCATE, sizes).
 		when(unix.BPF_JEQ, unix.SYS_FCHOWNAT, withArgument(dataArg2, succeed, MarkedOwner)).
+		when(unix.BPF_JEQ, unix.SYS_MKNODAT, withArgument(dataArg2, succeed, unix.S_IFREG|MarkedMode)).
 		when(unix.BPF_JEQ, unix.SYS_MKDIRAT, withArgument(dataArg2, succeed, MarkedMode, MarkedMode|unix.S_ISGID))
 }

@@ -22,6 +22,9 @@ type Supervisor interface {
 	RefusesLink(existing Argument) bool
 	// RestartsOpen reports whether gVisor, which is opening a file for writing, should look the file up again first.
 	RestartsOpen(file Argument) bool
+	// ReturnsTerminal is called when a process gives its terminal to process group 0, which is how a group outside the
+	// PID namespace appears. The kernel would refuse that. ReturnsTerminal reports whether it has done it instead.
+	ReturnsTerminal(pid int) bool
 	// BeforeSync is called before a call that makes a file durable goes on.
 	BeforeSync()
 	// MayChange reports whether a command may change the metadata of the file that /proc gives this path for.
@@ -89,6 +92,10 @@ func judge(listener int, n notification, s Supervisor) verdict {
 	case number == unix.SYS_OPENAT && n.args[2]&unix.O_DSYNC == 0:
 		if s.RestartsOpen(Argument{int(n.pid), int32(n.args[0]), n.args[1]}) {
 			return verdict{id: n.id, errno: -restartNoInterrupt}
+		}
+	case number == unix.SYS_IOCTL:
+		if pointsToZero(int(n.pid), n.args[2]) && s.ReturnsTerminal(int(n.pid)) {
+			return verdict{id: n.id}
 		}
 	case !isLink:
 		s.BeforeSync()
@@ -160,4 +167,12 @@ func readName(pid int, address uint64, buffer *[unix.PathMax]byte) []byte {
 		return nil
 	}
 	return name
+}
+
+// pointsToZero reports whether there is a C int of 0 at an address in another process.
+func pointsToZero(pid int, address uint64) bool {
+	var value [4]byte
+	local := []unix.Iovec{{Base: &value[0], Len: 4}}
+	n, _ := unix.ProcessVMReadv(pid, local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(value)}}, 0)
+	return n == len(value) && value == [4]byte{}
 }

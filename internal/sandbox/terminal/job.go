@@ -54,7 +54,7 @@ func stopJob(signals chan<- os.Signal) {
 }
 
 // keepTerminal returns a function that makes the caller's job the foreground job again. A shell in the sandbox takes
-// the terminal for itself, and can't hand it back, since our process group has no number in its PID namespace.
+// the terminal for itself, and does not hand it back if it is killed.
 func keepTerminal() (restore func()) {
 	tty, err := openTerminal()
 	if err != nil {
@@ -66,6 +66,18 @@ func keepTerminal() (restore func()) {
 		if err == nil && int(owner) != unix.Getpgrp() && unix.Kill(-int(owner), 0) == unix.ESRCH { // the owner is gone
 			withoutStopping(func() { _ = unix.IoctlSetPointerInt(tty, unix.TIOCSPGRP, unix.Getpgrp()) })
 		}
+	}
+}
+
+// Reclaim makes the caller's job the foreground job, if a job of a shell in the caller's sandbox has the terminal.
+func Reclaim() {
+	tty, err := openTerminal()
+	if err != nil {
+		return
+	}
+	defer unix.Close(tty)
+	if inForeground(tty) {
+		withoutStopping(func() { _ = unix.IoctlSetPointerInt(tty, unix.TIOCSPGRP, unix.Getpgrp()) })
 	}
 }
 
