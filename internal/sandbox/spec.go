@@ -93,6 +93,16 @@ type Mount struct {
 	StandIns []File   // files to show at some of the paths in Hide, or at the Path of a Cover
 	Copies   []string // real links and small files to show although Real is Empty
 	Points   []string // real paths that must exist in the overlay, because later mounts go there
+	// Through lists the entries of the root's image that stay in sight although this overlay covers their directory.
+	// Writes to them go to the root's overlay. No entry is beneath another.
+	Through []ImageEntry
+}
+
+// ImageEntry is a directory, a file or a symbolic link of an image.
+type ImageEntry struct {
+	Path  string
+	IsDir bool
+	Link  string // the target, if the entry is a link
 }
 
 // RealUse says how much of the real directory an overlay shows.

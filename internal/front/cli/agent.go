@@ -49,7 +49,7 @@ func agentAction(c *call, p *workspace.Project) error {
 	if cmd := agent.Command(c.args[1:]...); namesACP(agent, cmd.Argv) || isGreetedByEditor() {
 		return c.serveEditor(cmd)
 	}
-	if !isInstalled(agent) && agent.Package != "" {
+	if !isInstalled(agent) && agent.Package != "" && !c.flags.IsSet("image") { // an image has its own PATH
 		c.say("%s is not on your PATH; install it with: npm install -g %s", text.Path(agent.Argv[0]), agent.Package)
 	} else if agent.Note != "" && !c.flags.Bool("quiet") {
 		c.say("%s", agent.Note)

@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,6 +40,9 @@ import (
 //	the orders, the directories that the task works in, and the user's settings of git
 
 const ownProgram = "/proc/self/exe"
+
+// reserved are the directories of a pod that can hold neither the project nor the task's home.
+var reserved = []string{"/proc", "/sys", "/dev", "/.ws"}
 
 // pushImage returns the digest of the pods' image, and the size of the view in it.
 func (s *submission) pushImage(ctx context.Context, head *store.Head) (digest string, size int64, _ error) {
@@ -208,14 +213,21 @@ func (s *submission) writeOrders(ctx context.Context, archive *tar.Writer) error
 	p := s.workspace.Project
 	// The task needs to write beside the project, and must not be given the system's own directories.
 	root := p.Root
-	if strings.Count(root, "/") < 2 || fsx.WithinAny(root, []string{"/proc", "/sys", "/dev", "/.ws"}) {
+	if strings.Count(root, "/") < 2 || fsx.WithinAny(root, reserved) {
 		root = "/workspace/" + fsx.Base(root)
 	}
 	dir := root
 	if started := string(s.plan.Record.Dir); fsx.Within(started, p.Root) {
 		dir += fsx.Rest(started, p.Root)
 	}
+	base, release, err := s.plan.OpenImage(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	home := homeIn(base, root)
 	data, err := json.Marshal(orders{
+		Home:      text.Raw(home),
 		Argv:      text.Convert[text.Raw](s.command.Argv),
 		Env:       text.Convert[text.Raw](s.env),
 		Root:      text.Raw(root),
@@ -228,28 +240,47 @@ func (s *submission) writeOrders(ctx context.Context, archive *tar.Writer) error
 	if err != nil {
 		return err
 	}
-	err = errors.Join(putData(archive, ordersFile, data), putTaskDirs(archive, fsx.Parent(root)))
-	for _, file := range s.plan.GitFiles(ctx, podHome) {
-		version := overlay.WithData(0o644, []byte(file.Content))
-		err = errors.Join(err, put(archive, file.Path, kube.User, version, strings.NewReader(file.Content)))
-	}
-	return err
+	dirs := taskDirs{}
+	dirs.addWayTo(home)
+	dirs.addWorkplaces(fsx.Parent(root))
+	return errors.Join(
+		dirs.addHome(base, home, root),
+		putData(archive, ordersFile, data),
+		dirs.put(archive),
+		putGitSettings(archive, base, home, s.plan.GitFiles(ctx, podHome)),
+	)
 }
 
-// putTaskDirs writes the directories that the task can write in, and those that lead to the project's parent.
-func putTaskDirs(archive *tar.Writer, parent string) error {
-	err := putDir(archive, podHome, kube.User, 0o700)
-	for end := 1; end < len(parent); end++ {
-		if parent[end] == '/' {
-			above := parent[:end]
-			err = errors.Join(err, putDir(archive, above, 0, modeOnTheWay(above)))
+// taskDirs holds, by path, the directories that the task can write in and those that lead to them. Some container
+// runtimes refuse a layer that has a path twice.
+type taskDirs map[string]taskDir
+
+type taskDir struct {
+	owner int
+	mode  fsx.Mode
+}
+
+// addWorkplaces adds the directories that every task needs. parent is the project's.
+func (d taskDirs) addWorkplaces(parent string) {
+	d.addWayTo(parent)
+	d[podHome] = taskDir{kube.User, 0o700}
+	d["/tmp"] = taskDir{0, 0o1777}
+	d[parent] = taskDir{kube.User, modeOnTheWay(parent)}
+}
+
+func (d taskDirs) addWayTo(dir string) {
+	for above := fsx.Parent(dir); above != "/"; above = fsx.Parent(above) {
+		d[above] = taskDir{0, modeOnTheWay(above)}
+	}
+}
+
+func (d taskDirs) put(archive *tar.Writer) error {
+	for _, path := range slices.SortedFunc(maps.Keys(d), fsx.Compare) {
+		if err := putDir(archive, path, d[path].owner, d[path].mode); err != nil {
+			return err
 		}
 	}
-	return errors.Join(
-		err,
-		putDir(archive, "/tmp", 0, 0o1777),
-		putDir(archive, parent, kube.User, modeOnTheWay(parent)),
-	)
+	return nil
 }
 
 func modeOnTheWay(dir string) fsx.Mode {

@@ -35,7 +35,7 @@ import (
 // Places in a pod.
 const (
 	podSnapshot    = "/.ws/project"
-	podHome        = "/.ws/home"
+	podHome        = "/.ws/home" // it has the settings of git, and is HOME if the image has no home
 	ordersFile     = "/.ws/orders.json"
 	resultFile     = kube.OutDir + "/result.ws"
 	terminationLog = "/dev/termination-log" // Kubernetes puts this file in the pod's status
@@ -43,12 +43,12 @@ const (
 
 // orders tell a pod what to run, where, and within which limits. They are stored in the pod's image, as JSON.
 type orders struct {
-	Argv, Env []text.Raw
-	Root, Dir text.Raw
-	Workspace string
-	Timeout   time.Duration
-	Tasks     int
-	Secrets   []string // each VARIABLE=SECRET/KEY
+	Argv, Env       []text.Raw
+	Root, Dir, Home text.Raw
+	Workspace       string
+	Timeout         time.Duration
+	Tasks           int
+	Secrets         []string // each VARIABLE=SECRET/KEY
 }
 
 // Serve does the work of one of a pod's containers if this process is that container's first, and then never

@@ -36,7 +36,7 @@ func (o orders) run(number int, output io.Writer) (step artifact.Step, _ error) 
 	argv := text.Convert[string](o.Argv)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = string(o.Dir)
-	cmd.Env = policy.Set(os.Environ(), "HOME="+podHome, "PWD="+cmd.Dir,
+	cmd.Env = policy.Set(os.Environ(), "HOME="+string(o.Home), "PWD="+cmd.Dir,
 		fmt.Sprint("WS_SANDBOX=", o.Workspace, "-", number), fmt.Sprint(attempts.Variable, "=", number))
 	cmd.Env = policy.Set(cmd.Env, text.Convert[string](o.Env)...)
 	cmd.Stdout = writer

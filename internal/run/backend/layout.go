@@ -55,6 +55,7 @@ func (l *layout) build() (_ Prepared, err error) {
 			return Prepared{}, err
 		}
 	}
+	l.keepImagesHome()
 	return Prepared{Mounts: l.mounts, Roots: l.roots, Hidden: l.hidden}, nil
 }
 

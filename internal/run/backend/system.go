@@ -17,6 +17,8 @@ type Image struct {
 	Upper string         // the directory that takes the writes
 	Files []sandbox.File // shown in the place of the image's own files
 	At    string         // see sandbox.Spec.At
+	// KeepsHome means that the entries which the image has at the path of the user's home stay in sight.
+	KeepsHome bool
 }
 
 // fresh are the directories that a sandbox mounts for itself.

@@ -85,6 +85,7 @@ func (t *task) furnishHome(v *visibility.View, root *backend.Image) {
 		v.Uncover(home)
 		files = t.linksInImageHome(home)
 	}
+	root.KeepsHome = t.coversImageHome()
 	links := slices.Clone(files)
 	global := filepath.Join("/", home, ".gitconfig")
 	for _, file := range t.usersGit.files(global, t.image.Text(global), v.HidesByPolicy) {

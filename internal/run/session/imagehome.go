@@ -29,6 +29,13 @@ func (t *task) chooseImageHome() string {
 	return t.image.Home()
 }
 
+// coversImageHome reports whether the task is an agent whose empty home would lie over the image's home.
+func (t *task) coversImageHome() bool {
+	home := t.project.Home
+	isEmpty := !fsx.WithinAny(home, append(t.broughtIn(), t.project.Root))
+	return t.policy.Agent != "" && t.imageHome == "" && isEmpty && home != "" && fsx.Within(t.image.Home(), home)
+}
+
 // toolchainHomes lists where toolchains install themselves in home, each with the variable that names another place.
 var toolchainHomes = [][2]string{
 	{".rustup", "RUSTUP_HOME"}, {".cargo", "CARGO_HOME"}, {".pyenv", "PYENV_ROOT"}, {".rbenv", "RBENV_ROOT"},
@@ -44,7 +51,8 @@ func (t *task) withImagesToolchains(env []string) []string {
 		return env
 	}
 	home := t.image.Home()
-	if home == "" || fsx.Within(home, t.project.Home) { // the user's home then covers the image's
+	isOutOfSight := fsx.Within(home, t.project.Home) && !t.coversImageHome()
+	if home == "" || home == t.project.Home || isOutOfSight {
 		return env
 	}
 	for _, toolchain := range toolchainHomes {

@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/sandbox"
+	"github.com/ws/ws/internal/sandbox/image"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
@@ -66,6 +67,12 @@ func (p *Plan) GitFiles(ctx context.Context, home string) []sandbox.File {
 		return nil
 	}
 	return append(list, sandbox.File{Path: home + "/.gitconfig", Content: settings})
+}
+
+// OpenImage returns the command's image, unpacked. It fetches the image if need be. The caller must call release.
+func (p *Plan) OpenImage(ctx context.Context) (_ *image.Held, release func(), _ error) {
+	release, err := p.task.openImage(ctx)
+	return p.task.image, release, err
 }
 
 // CoveredInImage returns the directory of the image that the project would cover on this machine, if the image has

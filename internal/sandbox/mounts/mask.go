@@ -40,6 +40,14 @@ func (v *View) lowers(m sandbox.Mount) (layers []int, err error) {
 		}
 		layers = slices.Insert(layers, 0, top)
 	}
+	if len(m.Through) > 0 {
+		// In a layer of their own, since a directory in the next mask would merge with a real one that is hidden.
+		points, err := v.makeMask(m.Path, nil, func(k mask) error { return k.makeImagePoints(m.Through) })
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, points)
+	}
 	var bottom []int
 	if m.Real != sandbox.Whole || len(m.Hide) > 0 || m.Restack || m.Image != "" {
 		under, err := v.makeMask(m.Path, []string{real}, func(k mask) error { return k.standIn(m, v.held) })

@@ -171,6 +171,9 @@ func (v *View) mountOne(m sandbox.Mount, lowers []int) error {
 		}
 		return v.bind(m.Source, m.Path)
 	}
+	if len(m.Through) > 0 {
+		return v.mountAroundImage(m, lowers)
+	}
 	return v.mountOverlay(m, lowers)
 }
 
