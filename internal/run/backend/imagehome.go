@@ -53,7 +53,8 @@ func (l *layout) imageEntries(dir string, taken []string) (entries []sandbox.Ima
 			matches, _ := filepath.Match(pattern, path) // a plain path need not be a valid pattern
 			return matches || pattern == path
 		})
-		holdsTaken := fsx.HoldsAny(path, taken) || fsx.Probe(PrivateLayer(l.folder(), l.request.Agent.Name)+path).Exists()
+		private := PrivateLayer(l.folder(), l.request.Agent.Name) + path
+		holdsTaken := fsx.HoldsAny(path, taken) || fsx.Probe(private).Exists()
 		switch {
 		case isTaken, holdsTaken && !st.IsDir():
 		case holdsTaken:

@@ -76,7 +76,7 @@ func (w *writer) remove(path string) error {
 type staleError string
 
 func (dir staleError) Error() string {
-	return fmt.Sprintf("the task is still using or watching %s, which you have moved or deleted", text.Path(string(dir)))
+	return "the task is still using or watching " + text.Path(string(dir)) + ", which you have moved or deleted"
 }
 
 // renewListings makes each directory list those of paths that it has, and no others of them. An overlay keeps the
