@@ -128,7 +128,7 @@ func TestAShellGivesTheTerminalBack(t *testing.T) {
 	term := newTerminal(t, "SHELL=/bin/dash")
 	term.ask("ws shell\n", `\(ws:default\) outer> `)
 	term.ask("exit 7\n", "outer> ")
-	term.ask("echo status $?\n", "status 7")
+	term.ask("echo status $?\n", "status 7.*outer> ")
 
 	term.ask(`ws try sh -c 'PS1=inner\>\  dash -i; echo ended $?; read l; echo "[$l]"'`+"\n", "\ninner> ")
 	term.ask("exit 0\n", "ended 0")

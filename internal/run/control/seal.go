@@ -2,9 +2,12 @@ package control
 
 import (
 	"context"
+	"slices"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/follow"
+	"github.com/ws/ws/internal/sandbox/image"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 )
@@ -12,7 +15,8 @@ import (
 // SealedRun is the changes of a run that has ended, in a layer that no record names yet.
 type SealedRun struct {
 	backend.Sealed
-	next *store.Head // the workspace with the new layer
+	next         *store.Head // the workspace with the new layer
+	wroteToImage bool
 }
 
 // Seal seals h's run, which has ended and has no listing. active is the run's view, and torn means that the machine has
@@ -34,12 +38,21 @@ func Seal(
 		if err := addStep(ctx, w, next, active, made); err != nil {
 			return err
 		}
-		return record(SealedRun{made, next})
+		return record(SealedRun{made, next, wroteToImage(w, h)})
 	}
 	if made.Layer.ID == "" {
 		return add() // addStep then builds no layer that would need keeping
 	}
 	return w.Project.Store.KeepLayers(ctx, add)
+}
+
+// wroteToImage reports whether a task has written to an image of h's. Such writes are no changes, but they last only as
+// long as the workspace, which must therefore stay open.
+func wroteToImage(w project.Workspace, h *store.Head) bool {
+	return slices.ContainsFunc(h.Images, func(digest string) bool {
+		names, _ := fsx.Disk.ReadDir(w.Folder().OverImage(image.Hex(digest))) // there may be no such directory
+		return len(names) > 0
+	})
 }
 
 // LeavesNoStep reports whether the run ends without a step, because it is quiet and has changed nothing.
@@ -53,7 +66,7 @@ func (s SealedRun) Event(workspace string, h *store.Head) store.Event {
 	next.Git = s.Git
 	next.MovedOut = s.next.MovedOut
 	if s.LeavesNoStep(h.Run) {
-		if h.Step == 0 && len(h.Stack) == 0 {
+		if h.Step == 0 && len(h.Stack) == 0 && !s.wroteToImage {
 			return store.Set{Workspace: workspace}
 		}
 		return store.Set{Workspace: workspace, Head: next}
@@ -94,7 +107,7 @@ func (r *PausedRun) finish(ctx context.Context, h *store.Head, command store.Com
 		last := r.Head.With(r.Head.Stack)
 		last.CatchUp = r.Head.CatchUp
 		last.Git = r.Head.Git
-		if last.Step == 0 && len(last.Stack) == 0 {
+		if last.Step == 0 && len(last.Stack) == 0 && !wroteToImage(w, last) {
 			last = nil
 		}
 		return w.Project.Store.UpdatePatiently(ctx, func(l *store.Ledger) error {
