@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/inuse"
 )
 
 // dirPair is a real directory and the directory that is to hold its copies, both open. Most of the cost of linking or
@@ -54,7 +55,7 @@ func (p *dirPair) copyPlain(name string, listed stamp, buffer []byte) bool {
 		return false
 	}
 	defer unix.Close(source)
-	if hasWriter, _ := fsx.HasWriter(source); hasWriter {
+	if inuse.IsOpenForWriting(fsx.Borrow(source)) {
 		return false // see showsNextWrite
 	}
 	size, readErr := unix.Pread(source, buffer, 0)
