@@ -227,10 +227,13 @@ class Faults(InProject):
 class Asyncio(InProject, unittest.IsolatedAsyncioTestCase):
     async def test_many_at_once_and_cancel(self) -> None:
         async with ws_sandbox.AsyncProject(self.root) as project:
-            space = project.workspace()
+            space = project.workspace(profile="standard")  # agent is refused on a machine without namespaces
             printed = asyncio.Queue[bytes]()
             task = asyncio.create_task(space.run("echo kept > a; echo up; sleep 100", on_stdout=printed.put))
-            self.assertEqual(await printed.get(), b"up\n")
+            first = asyncio.create_task(printed.get())
+            await asyncio.wait([task, first], return_when=asyncio.FIRST_COMPLETED)
+            self.assertFalse(task.done() and task.result())  # a command that can't start never prints
+            self.assertEqual(await first, b"up\n")
             results = await asyncio.gather(*(space.run(["cat"], stdin=str(n)) for n in range(4)))
             self.assertEqual([result.stdout for result in results], [b"0", b"1", b"2", b"3"])
             task.cancel()
