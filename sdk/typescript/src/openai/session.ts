@@ -46,6 +46,8 @@ export class WsSandboxSession implements sandbox.SandboxSession<WsSessionState> 
 
   async execCommand(args: sandbox.ExecCommandArgs): Promise<string> {
     refuseUser(args.runAs);
+    const refusal = this.#refusalOf(args.cmd);
+    if (refusal) return formatExecResponse({ output: refusal, exitCode: 125, wallTimeSeconds: 0 });
     // Only a shell that is named is a login shell, since /etc/profile would replace the PATH of the sandbox.
     const command = args.shell ? [args.shell, args.login === false ? "-c" : "-lc", args.cmd] : args.cmd;
     const terminal = args.tty ?? false;
@@ -160,6 +162,23 @@ export class WsSandboxSession implements sandbox.SandboxSession<WsSessionState> 
   async #test(flag: string, path: string, runAs?: string): Promise<boolean> {
     refuseUser(runAs);
     return (await this.#workspace.run(["test", flag, this.#locate(path)])).exitCode === 0;
+  }
+
+  /**
+   * Tells the model why a command can't run, if it names askedRoot while the project is elsewhere. After a failed
+   * "cd /workspace", the rest would run in the wrong directory. Rewriting the text could spoil what a command writes.
+   */
+  #refusalOf(command: string): string | undefined {
+    const { manifest, askedRoot } = this.state;
+    const isReal = `${manifest.root}/`.startsWith(`${askedRoot}/`) || askedRoot === "/";
+    const escaped = askedRoot.replace(/[^\w/]/g, "\\$&");
+    const asPath = new RegExp(`(^|[\\s"'\`=:;,|&<>([]|\\s-\\w)${escaped}(?![\\w.@+-])`);
+    if (isReal || !asPath.test(command)) return undefined;
+    return (
+      `The command was not run: the project is at ${manifest.root}, and not at ${askedRoot}. ` +
+      "Use that path, or a relative one. If you mean the text itself, write it with apply_patch, " +
+      `or spell it as /""${askedRoot.slice(1)} in the shell.`
+    );
   }
 
   /** Returns the absolute path, in the sandbox, of a tool's path. */
