@@ -3,7 +3,6 @@ package overlay
 import (
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/ws/ws/internal/base/fsx"
 )
@@ -19,10 +18,10 @@ type Scan struct {
 func (s *Scanner) Scan() (Scan, error) {
 	s.walked = make(Listing, 0, len(s.Listing)+16)
 	defer func() { s.walked = nil }()
-	var folding sync.WaitGroup
-	folding.Go(func() { _ = s.loadTree() }) // a later call of loadTree reports any error
 	list, err := s.findAll("")
-	folding.Wait()
+	if len(list) > 0 { // most commands in a warm sandbox change nothing, and the stack may be large
+		_ = s.loadTree() // a later call of loadTree reports any error
+	}
 	s.walked.sort()
 	return Scan{Listing: s.walked, found: list}, err
 }

@@ -125,11 +125,11 @@ func Set(env []string, settings ...string) []string {
 }
 
 // Get returns the last value of a variable in env, or "" if there is none.
-func Get(env []string, name string) (value string) {
-	for _, setting := range env {
-		if rest, ok := strings.CutPrefix(setting, name+"="); ok {
-			value = rest
+func Get(env []string, name string) string {
+	for _, setting := range slices.Backward(env) {
+		if len(setting) > len(name) && setting[len(name)] == '=' && setting[:len(name)] == name {
+			return setting[len(name)+1:]
 		}
 	}
-	return value
+	return ""
 }

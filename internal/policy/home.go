@@ -1,12 +1,14 @@
 package policy
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/config"
@@ -80,6 +82,14 @@ type Home struct {
 	top string
 	// names are the entries of top, sorted.
 	names []string
+	// found remembers what lookUp has returned, since most paths begin alike.
+	found map[string]lookedUp
+}
+
+// lookedUp says what is at a path.
+type lookedUp struct {
+	exists bool
+	target string // "" unless it is a symbolic link
 }
 
 // ListsHome reports whether the policy shows only an allowlist of home.
@@ -88,7 +98,7 @@ func (p Policy) ListsHome() bool { return p.Profile == Agent && p.Image == "" }
 // Home works out which parts of home the task sees. project is the project's path, which may lead through symbolic
 // links. The links are shown too.
 func (p Policy) Home(user agent.User, project string) Home {
-	h := Home{top: user.Home}
+	h := Home{top: user.Home, found: map[string]lookedUp{}}
 	h.names, _ = fsx.Disk.ReadDir(user.Home) // if home can't be listed, nothing in it is shown
 	for _, path := range user.Everywhere(toolchains()...) {
 		h.show(path)
@@ -153,11 +163,11 @@ func (h *Home) show(path string) string {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(reached, name)
-		st := fsx.Probe(next)
-		if !st.Exists() || len(links) > mostLinks {
+		found := h.lookUp(next)
+		if !found.exists || len(links) > mostLinks {
 			return ""
 		}
-		if target, _ := os.Readlink(next); st.IsLink() {
+		if target := found.target; target != "" {
 			links = append(links, next)
 			rest, next = target+"/"+rest, reached
 			if filepath.IsAbs(target) {
@@ -173,6 +183,18 @@ func (h *Home) show(path string) string {
 		}
 	}
 	return reached
+}
+
+// lookUp says what is at a path whose directories are no links. A warm sandbox asks before each command, so that takes
+// one system call at most.
+func (h *Home) lookUp(path string) lookedUp {
+	found, isKnown := h.found[path]
+	if !isKnown {
+		target, err := os.Readlink(path)
+		found = lookedUp{exists: err == nil || errors.Is(err, syscall.EINVAL), target: target}
+		h.found[path] = found
+	}
+	return found
 }
 
 // showSettings shows the paths that a pattern matches, and adds the regular files among them to Settings. Only the last

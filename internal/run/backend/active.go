@@ -35,7 +35,7 @@ type Active struct {
 
 // Open returns the view of h's run. It reads nothing from the view yet.
 func Open(w project.Workspace, h *store.Head) *Active {
-	caches := cachePaths(string(h.Run.Home), w.Project.Root)
+	caches := cachesOfRun(h.Run, w.Project.Root)
 	return &Active{
 		workspace: w,
 		run:       h.Run,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/policy"
@@ -18,6 +19,26 @@ func cachePaths(home, project string) []string {
 		return nil
 	}
 	return slices.AppendSeq(policy.Caches(home), maps.Values(policy.LinkedCaches(home, project)))
+}
+
+// runCaches is the result of cachePaths for one run.
+type runCaches struct {
+	run   string
+	paths []string
+}
+
+// latestCaches spares following the links again, since each command opens its run's view four times. A run keeps the
+// mounts that it started with, whatever becomes of the links.
+var latestCaches atomic.Pointer[runCaches]
+
+// cachesOfRun is cachePaths for a run. The caller must not change the result.
+func cachesOfRun(run *store.Run, project string) []string {
+	if latest := latestCaches.Load(); latest != nil && latest.run == run.ID {
+		return latest.paths
+	}
+	paths := cachePaths(string(run.Home), project)
+	latestCaches.Store(&runCaches{run.ID, paths})
+	return paths
 }
 
 // addLinkedCaches makes writable the caches that symbolic links place outside home.

@@ -108,13 +108,13 @@ func (warm *WarmSandbox) enter(ctx context.Context, t *task, know func(control.S
 	}
 	warm.mu.Unlock()
 	surroundings := sync.OnceValue(func() string { return visibility.Surroundings(t.project, t.policy) })
-	go surroundings() // while the journal is read
+	go surroundings() // while the journal is read, and the view is refreshed
 	return control.WithSettled(ctx, w, func(s control.Settled) error {
 		know(s)
 		warm.mu.Lock()
 		defer warm.mu.Unlock()
 		warm.timer.Reset(longestIdle)
-		err := warm.startOrJoin(ctx, t, s, surroundings())
+		err := warm.startOrJoin(ctx, t, s, surroundings)
 		if err != nil {
 			t.detach()
 		}
@@ -124,18 +124,21 @@ func (warm *WarmSandbox) enter(ctx context.Context, t *task, know func(control.S
 
 // startOrJoin puts the command in a new sandbox, in the running one or in the kept one. It returns control.ErrBusy
 // after ending an idle sandbox that will not do. The caller holds the workspace lock.
-func (warm *WarmSandbox) startOrJoin(ctx context.Context, t *task, s control.Settled, surroundings string) error {
+func (warm *WarmSandbox) startOrJoin(
+	ctx context.Context, t *task, s control.Settled, surroundings func() string,
+) error {
 	asked := fsx.FileClock()
 	changed := warm.takeChanges()
 	if warm.kept != nil && s.Running != nil && (len(changed) == 0 || !control.IsIdle(t.workspace, s.Head)) {
 		changed = append(changed, warm.watchFiles(s.Head)...)
 	}
-	if warm.kept != nil && (len(changed) > 0 || !warm.kept.serves(t.settingsHash(), surroundings)) {
+	isFresh := len(changed) == 0 && (s.Running == nil || s.Running.Refresh(t.project.OwnDirs()...) == nil)
+	if warm.kept != nil && !(isFresh && warm.kept.serves(t.settingsHash(), surroundings())) {
 		warm.kept.stale = true
 	}
 	switch {
 	case s.Running == nil:
-		return warm.start(ctx, t, s, surroundings)
+		return warm.start(ctx, t, s, surroundings())
 	case !control.IsIdle(t.workspace, s.Head):
 		return warm.joinRefreshed(ctx, t, s, changed)
 	case warm.kept != nil && !warm.kept.stale && warm.kept.isAsLeft(s.Head.Run):
@@ -247,9 +250,6 @@ func (warm *WarmSandbox) reuse(ctx context.Context, t *task, s control.Settled, 
 	t.answers = &warm.kept.answers
 	fsx.WaitForTick(warm.kept.latest, t.workspace.Folder().Dir()) // makeOwnStep skipped this wait
 	start := max(s.Head.Run.Start, unchangedUntil)
-	if err := s.Running.Refresh(t.project.OwnDirs()...); err != nil {
-		return control.ErrBusy // the sandbox is ending
-	}
 	return t.join(ctx, s.Head, start)
 }
 
@@ -260,7 +260,6 @@ func (warm *WarmSandbox) joinRefreshed(ctx context.Context, t *task, s control.S
 		return err
 	}
 	if len(changed) == 0 {
-		_ = s.Running.Refresh(t.project.OwnDirs()...) // join finds out if the sandbox is ending
 		return t.join(ctx, s.Head, 0)
 	}
 	err := control.WhilePaused(ctx, t.workspace, s, nil, func(r *control.PausedRun) error {

@@ -30,6 +30,13 @@ func (in *initProcess) pause() (resume func(), _ error) {
 		return nil, sandbox.ErrEnding
 	}
 	in.takeCensus()
+	if !hasChildren() { // as after each command in a warm sandbox, which need not pay for a thread
+		resumeCopyUps := in.view.PauseCopyUps()
+		return func() {
+			resumeCopyUps()
+			in.running.Unlock()
+		}, nil
+	}
 	stopped := make(chan error)
 	release := make(chan struct{})
 	var tracing sync.WaitGroup
