@@ -63,8 +63,10 @@ func TestFilesDistrustsAWriterInMemory(t *testing.T) {
 	var f Files
 	defer f.Close()
 	f.Add([]string{file.Name()}, 0)
-	if len(f.Changes(nil)) != 1 || len(f.Changes(nil)) != 1 {
-		t.Error("a file with a writer counts as unchanged")
+	for range 2 {
+		if len(f.Changes(nil)) != 1 {
+			t.Error("a file with a writer counts as unchanged")
+		}
 	}
 	file.Close()
 	f.Changes(nil)
