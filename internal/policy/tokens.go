@@ -68,6 +68,22 @@ func WithoutTokens(content string) string {
 	return withoutAssigned(content)
 }
 
+// LogWithoutLogins returns a reflog or a FETCH_HEAD without the credentials in its URLs. Git copies there the URL that a
+// pull was given.
+func LogWithoutLogins(log string) string {
+	if !strings.Contains(log, "://") {
+		return log
+	}
+	var shown strings.Builder
+	for line := range strings.Lines(log) {
+		if fields, message, _ := strings.Cut(line, "\t"); strings.Contains(message, "://") {
+			line = fields + "\t" + WithoutTokens(message)
+		}
+		shown.WriteString(line)
+	}
+	return shown.String()
+}
+
 // withoutAssigned empties each value that is assigned to the name of a credential.
 func withoutAssigned(content string) string {
 	for _, at := range slices.Backward(assignment().FindAllStringSubmatchIndex(content, -1)) {

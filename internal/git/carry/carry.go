@@ -138,6 +138,14 @@ func (c Carried) Objects() (tips, starts []string) {
 	return slices.DeleteFunc(tips, isNone), slices.DeleteFunc(starts, isNone)
 }
 
+// Branch returns the branch that HEAD moves to; "" if HEAD stays, or is detached.
+func (c Carried) Branch() string {
+	if c.Head.To == nil {
+		return ""
+	}
+	return positionOf(c.Head.To[0]).Branch
+}
+
 // formatPosition returns a HEAD in the form that an artifact stores.
 func formatPosition(head gitstate.HEAD) string { return head.Branch + "@" + head.Commit }
 

@@ -68,6 +68,8 @@ type Step struct {
 	Stopped  string        `json:"stopped,omitempty"`
 	Blob     string        `json:"blob,omitempty"` // the blob's digest; "" if nothing changed
 	In       *Part         `json:"in,omitempty"`   // set by Builder.Finish if the blob is in a bundle
+	// Lost has a line for the user about each part of a pod's work that could not be carried.
+	Lost []string `json:"lost,omitempty"`
 	// Unnumbered marks a Step that is no command, but holds the changes made after the last one, such as by a partial
 	// apply.
 	Unnumbered bool `json:"unnumbered,omitempty"`

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -140,30 +139,20 @@ func packResult(ctx context.Context, scanner *overlay.Scanner, step artifact.Ste
 		Frozen:     func() gitdir.Layered { return nil },
 		HasChanged: func(string) bool { return false },
 	}).Changes
-	var d *handoff.Departure
-	var withheld []string // the files that hold a credential, which the first of two tries finds
-	for try := 0; try == 0 || try == 1 && err == nil && len(withheld) > 0; try++ {
-		scratch, failure := os.MkdirTemp(kube.OutDir, "")
-		if failure != nil {
-			return failure
-		}
-		defer os.RemoveAll(scratch)
-		d = &handoff.Departure{
-			Builder: &artifact.Builder{Dir: scratch},
-			Options: plan.Options{Root: podSnapshot, Home: fsx.Parent(podSnapshot), Env: env},
-			Base:    control.BaseOf(repo.HEAD()).Commit,
-			Output:  output,
-
-			DropStranded: true,
-			Withheld: func(func(string) bool) func(string, bool) bool {
-				return func(path string, _ bool) bool { return slices.Contains(withheld, path) }
-			},
-		}
-		step.Blob, err = d.Step(ctx, entries)
-		for _, f := range d.Secrets {
-			withheld = append(withheld, podSnapshot+"/"+f.Path)
-		}
+	scratch, err := os.MkdirTemp(kube.OutDir, "")
+	if err != nil {
+		return err
 	}
+	defer os.RemoveAll(scratch)
+	d := &handoff.Departure{
+		Builder:  &artifact.Builder{Dir: scratch},
+		Options:  plan.Options{Root: podSnapshot, Home: fsx.Parent(podSnapshot), Env: env},
+		Base:     control.BaseOf(repo.HEAD()).Commit,
+		Output:   output,
+		Salvages: true,
+	}
+	step.Blob, err = d.Step(ctx, entries)
+	step.Lost = d.Lost()
 	if err := cmp.Or(err, d.CheckSecrets()); err != nil {
 		return err
 	}

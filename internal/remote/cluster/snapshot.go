@@ -163,6 +163,8 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 		e := &view[i]
 		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {
 			e.After, err = s.withoutLogins(ctx, e.After)
+		} else if isReflog(fsx.Rest(e.Path, p.Root)) && e.After.Mode.IsRegular() {
+			e.After, err = logWithoutLogins(e.After)
 		} else if e.After.Mode.IsLink() && e.After.Link == "" {
 			e.After.Link, err = fsx.Readlink(e.After.Source.File())
 		}
@@ -177,6 +179,19 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 func isGitFile(path, start string) bool {
 	_, inside, isInGit := strings.Cut(path, "/.git/")
 	return isInGit && strings.HasPrefix(fsx.Base(path), start) && !strings.Contains("/"+inside, "/refs/")
+}
+
+func isReflog(path string) bool {
+	_, inside, isInGit := strings.Cut(path, "/.git/")
+	return isInGit && strings.Contains("/"+inside, "/logs/")
+}
+
+func logWithoutLogins(log overlay.Version) (overlay.Version, error) {
+	data, err := fsx.ReadFile(fsx.Disk, log.Source.File())
+	if shown := policy.LogWithoutLogins(string(data)); shown != string(data) {
+		return overlay.WithData(log.Mode, []byte(shown)), err
+	}
+	return log, err
 }
 
 // canBeInLayer reports whether an image layer can hold a file. It can't hold a special file, nor a name that means a

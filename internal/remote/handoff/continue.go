@@ -3,7 +3,9 @@ package handoff
 import (
 	"cmp"
 	"context"
+	"fmt"
 
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/remote/artifact"
 	"github.com/ws/ws/internal/run/catchup"
@@ -51,7 +53,17 @@ func Continue(
 		}
 		return w.Project.Store.Record(ctx, stepped)
 	})
+	if err == nil {
+		tellLost(w, step)
+	}
 	return command, err
+}
+
+// tellLost tells the user what a pod has left out of a step. The pod's task could have written the lines.
+func tellLost(w project.Workspace, step artifact.Step) {
+	for _, line := range step.Lost[:min(len(step.Lost), mostLost)] {
+		w.Project.Notify(fmt.Sprintf("%s: its pod %.500s", w.Name, text.Line(line)))
+	}
 }
 
 // buildOn makes the arrival start from a head's git index and objects, and not from the real repository's alone.

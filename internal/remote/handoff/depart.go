@@ -28,9 +28,9 @@ type Departure struct {
 	Options plan.Options // say where the project is
 	Base    string       // the commit on which the workspace began
 	Ignored bool         // carry what git ignores too
-	// DropStranded leaves out the commits that point at a submodule's commit which only the workspace has. It is for a
-	// result that goes back to the clone that it came from, and would be lost if it were refused.
-	DropStranded bool
+	// Salvages leaves out what can't be carried, and keeps the rest. It is for a result that goes back to the clone that
+	// it came from, and would be lost if it were refused.
+	Salvages bool
 	// Withheld, if set, is called for each state. It is given a test for the paths that git tracks, and returns a test
 	// for the paths that must not leave the machine.
 	Withheld func(tracked func(path string) bool) func(path string, isDir bool) bool
@@ -47,13 +47,14 @@ type Departure struct {
 	files       []overlay.Entry                    // the file entries of the latest state
 	git         carry.Carried                      // the changes to git in the latest state
 	everWritten []string                           // the paths whose new content is in any step
+	tainted     map[string]bool                    // the git objects in which a credential has been found
 	sent        []string                           // the git objects at the tips of the packs so far
 }
 
 // leftOut lists the changed files that are not carried, by the reason why.
 type leftOut struct {
 	Outside, Ignored, Hidden, Other []string
-	Stranded                        string // the notice about commits that DropStranded has left out
+	Lost                            []string // the notices about what Salvages has left out
 }
 
 // notices returns a line for the user about each kind of file that is left out.
@@ -67,23 +68,22 @@ func (l leftOut) notices() (notices []string) {
 	say(l.Ignored, "as ignored")
 	say(l.Hidden, "as hidden")
 	say(l.Other, "as no file, branch or tag of the project")
-	if l.Stranded != "" {
-		notices = append(notices, l.Stranded)
-	}
-	return notices
+	return append(notices, l.Lost...)
 }
 
 // Step writes the blob that leads from the previous call's state to state, which is sorted, and returns the blob's
 // digest. It returns "" if the blob would be empty.
 func (d *Departure) Step(ctx context.Context, state []overlay.Entry) (blob string, _ error) {
 	d.repo = gitrepo.Around(d.Options.Root, d.Options.Home, d.Options.Env)
+	d.tainted = map[string]bool{}
 	files := d.choose(ctx, state)
 	if d.separator != nil {
 		d.separator.separate(ctx, files)
 	}
 	git, leftRefs, err := carry.Carry(d.repo, state)
-	if err == nil && d.DropStranded {
-		git, err = d.withoutStranded(ctx, state, git)
+	if err == nil && d.Salvages {
+		files = d.salvageFiles(ctx, files)
+		git, err = d.salvageGit(ctx, state, git)
 	}
 	if err != nil {
 		return "", err
@@ -212,13 +212,7 @@ func (d *Departure) writeFiles(ctx context.Context, w artifact.Writer, files []o
 			d.everWritten = append(d.everWritten, e.Path)
 		}
 	}
-	r := review.Of(plan.Recorded(written, d.Options))
-	r.Inspect(ctx, review.Rules{Commit: true, Blocking: []string{"secret"}})
-	for _, f := range r.Findings {
-		if f.Blocking {
-			d.Secrets = append(d.Secrets, f)
-		}
-	}
+	d.inspectFiles(ctx, written)
 	return nil
 }
 

@@ -40,6 +40,19 @@ func writeGit(w artifact.Writer, git carry.Carried) error {
 func (d *Departure) writePack(
 	ctx context.Context, w artifact.Writer, state []overlay.Entry, git carry.Carried,
 ) error {
+	packer, err := d.searchedPack(ctx, state, git)
+	if packer == nil {
+		return err
+	}
+	defer packer.Close()
+	tips, _ := git.Objects()
+	d.sent = append(d.sent, tips...)
+	return d.copyPack(ctx, w, packer)
+}
+
+// searchedPack returns the packer for writePack, once the pack has been searched for credentials. It returns nil if no
+// object is needed. The caller closes the packer.
+func (d *Departure) searchedPack(ctx context.Context, state []overlay.Entry, git carry.Carried) (*carry.Packer, error) {
 	tips, starts := git.Objects()
 	anchor := d.Base
 	if moved := gitmerge.MovedHEAD(d.repo, state); moved != nil {
@@ -50,21 +63,21 @@ func (d *Departure) writePack(
 		d.need(anchor)
 	}
 	if len(tips) == 0 {
-		return nil
+		return nil, nil
 	}
 	packer, err := carry.NewPacker(ctx, d.repo, state, tips, slices.Concat(starts, d.needs, d.sent))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer packer.Close()
-	if err := d.needBoundary(ctx, packer); err != nil {
-		return err
+	err = d.needBoundary(ctx, packer)
+	if err == nil {
+		err = d.inspectObjects(ctx, packer, git)
 	}
-	if err := d.inspectObjects(ctx, packer, git); err != nil {
-		return err
+	if err != nil {
+		packer.Close()
+		return nil, err
 	}
-	d.sent = append(d.sent, tips...)
-	return d.copyPack(ctx, w, packer)
+	return packer, nil
 }
 
 // needBoundary adds to d.needs the user's commits that a pack builds on.

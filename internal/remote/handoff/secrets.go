@@ -11,6 +11,7 @@ import (
 	"github.com/ws/ws/internal/base/secrets"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/carry"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/overlay"
 	"github.com/ws/ws/review"
 )
@@ -33,6 +34,17 @@ func (d *Departure) CheckSecrets() error {
 
 func (d *Departure) found(name, message string) {
 	d.Secrets = append(d.Secrets, review.Finding{Rule: "secret", Path: name, Message: message, Blocking: true})
+}
+
+// inspectFiles adds to d.Secrets the credentials that some changes add.
+func (d *Departure) inspectFiles(ctx context.Context, files []overlay.Entry) {
+	r := review.Of(plan.Recorded(files, d.Options))
+	r.Inspect(ctx, review.Rules{Commit: true, Blocking: []string{"secret"}})
+	for _, f := range r.Findings {
+		if f.Blocking {
+			d.Secrets = append(d.Secrets, f)
+		}
+	}
 }
 
 // unshared returns the credentials in content, except those that are marked as allowed, and those that are already in
@@ -68,6 +80,7 @@ func (d *Departure) inspectObjects(ctx context.Context, packer *carry.Packer, gi
 	err := packer.Each(ctx, func(object, name string, content []byte) {
 		names = append(names, name)
 		if matches := d.unshared(ctx, string(content), d.needs); len(matches) > 0 {
+			d.tainted[object] = true
 			d.found(name, fmt.Sprintf("%s, in git's object %.10s", matches[0].Kind, object))
 		}
 	})
