@@ -54,27 +54,44 @@ func fileHoldsToken(path string) bool {
 		return false
 	}
 	data, err := fsx.ReadFile(fsx.Disk, path)
-	content := string(data)
+	return errors.Is(err, fs.ErrPermission) || holdsToken(path, string(data)) // a task could change the mode, and look
+}
+
+func holdsToken(path, content string) bool {
 	switch {
-	case errors.Is(err, fs.ErrPermission): // the task could change its mode and look
-		return true
 	case isNestedConfig(path):
 		return WithoutTokens(content) != content
+	case isNestedLog(path):
+		return LogWithoutLogins(content) != content
 	case slices.Contains([]string{".npmrc", ".yarnrc.yml", "pip.conf"}, fsx.Base(path)):
 		return withoutCredentials(content) != content
 	}
 	return HoldsToken(content)
 }
 
+// IsSecretIfUntracked reports whether strict profiles would hide an untracked file, given its path relative to the
+// project. read returns the file's content.
+func IsSecretIfUntracked(rel string, read func() string) bool {
+	if looksSecret(filepath.Base(rel)) {
+		return !inAny(rel, packageDirs)
+	}
+	return IsSearched(rel) && holdsToken("/"+rel, read())
+}
+
 // IsSearched reports whether strict profiles search the content of an untracked file for credentials, given the file's
 // path relative to the project.
 func IsSearched(rel string) bool {
-	return !inAny(fsx.Parent("/"+rel), dependencyDirs) || isNestedConfig(rel)
+	return !inAny(fsx.Parent("/"+rel), dependencyDirs) || isNestedConfig(rel) || isNestedLog(rel)
 }
 
 // isNestedConfig reports whether a path is the git configuration of a clone inside the project. The project's own git
 // configuration is not hidden, but shown without its logins.
 func isNestedConfig(path string) bool { return strings.HasSuffix(path, "/.git/config") }
+
+// isNestedLog is isNestedConfig for a reflog or FETCH_HEAD, which can hold a URL's login.
+func isNestedLog(path string) bool {
+	return strings.HasSuffix(path, "/.git/FETCH_HEAD") || strings.Contains(path, "/.git/logs/")
+}
 
 // sourceEndings are the extensions of source files.
 var sourceEndings = strings.Fields(`.c .cc .cpp .cs .go .h .java .js .jsx .kt .php .py .rb .rs .swift .ts .tsx .vue`)
@@ -134,17 +151,18 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 	search := survey.Search{
 		Root: project,
 		Memo: memo,
-		Key:  fmt.Sprintf("%q %v %v %q %q", relative, p.Strict(), p.sparesSources(), projectSecrets, dependencyDirs),
+		Key:  fmt.Sprintf("%q %v %v %q %q 2", relative, p.Strict(), p.sparesSources(), projectSecrets, dependencyDirs),
 	}
 	search.Judge = func(path string, isDir bool) survey.Verdict {
 		rel := path[len(project)+1:]
 		mayBeSecret := p.Strict() && !inAny(rel, packageDirs)
+		leadsToLogins := isDir && (isNestedConfig(rel+"/config") || isNestedLog(rel+"/"))
 		switch {
 		case relative.covers(rel, isDir), !isDir && mayBeSecret && looksSecret(fsx.Base(path)):
 			return survey.Report
 		case !isDir && p.searchesContent(rel) && !tracked(path):
 			return survey.Report // a file that git stops tracking may go unseen, but git's objects have that too
-		case isDir && (mayBeSecret || len(relative) > 0 || p.Strict() && isNestedConfig(rel+"/config")):
+		case isDir && (mayBeSecret || len(relative) > 0 || p.Strict() && leadsToLogins):
 			return survey.Enter
 		}
 		return survey.Pass

@@ -81,6 +81,8 @@ type Policy struct {
 	Publish []publish.Port
 	// Preset describes the agent that Settings.Agent names, fitted to this run.
 	Preset agent.Preset
+	// UsersShow is Show without the logins that the agent's preset adds to it.
+	UsersShow []string
 	// Conversations are the real paths of the agent's conversations, which the task writes to directly. No file or flag
 	// sets them.
 	Conversations []string
@@ -203,6 +205,7 @@ func (c Config) Resolve(r Request) (p Policy, _ error) {
 		p.Net = tighter(Nets, p.Net, profileNet)
 	}
 	if flags.Agent != "" {
+		p.UsersShow = slices.Concat(p.Show, flags.Show)
 		if err := c.addAgent(&p, flags.Agent, r.Agent); err != nil {
 			return p, err
 		}

@@ -30,9 +30,7 @@ type Freezer struct {
 	Others []text.Raw
 	// KeepsOperations leaves the user's half-done merge or rebase in the layer, as a commit's checks need.
 	KeepsOperations bool
-	// WithoutLogins, if set, removes credentials from each configuration. Merges take the frozen configuration as their
-	// base, so the real one keeps its credentials whatever else a task sets.
-	WithoutLogins func(configuration string) string
+	Censor          *Censor // nil if the task may see credentials
 	// AwaitApply returns once no apply is half-way, since an apply changes several files in turn.
 	AwaitApply func(context.Context) error
 }
@@ -55,7 +53,7 @@ type note struct {
 }
 
 func (f Freezer) noteFile() string {
-	key := fsx.HashBytes(fmt.Appendf(nil, "%q %q %t %t", f.Layout, f.Others, f.KeepsOperations, f.WithoutLogins != nil))
+	key := fsx.HashBytes(fmt.Appendf(nil, "%q %q %t censored:%t", f.Layout, f.Others, f.KeepsOperations, f.Censor != nil))
 	return f.Cache + "/" + hex.EncodeToString(key[:8])
 }
 
@@ -95,10 +93,10 @@ func (f Freezer) Freeze(ctx context.Context) (Frozen, error) {
 	if !f.KeepsOperations {
 		entries, err = f.withoutOperations(ctx, s, entries)
 	}
-	if err != nil || len(entries) == 0 {
-		return Frozen{}, err
+	if err == nil && f.Censor != nil {
+		entries, err = f.Censor.apply(ctx, s, entries)
 	}
-	if err := f.dropLogins(entries); err != nil {
+	if err != nil || len(entries) == 0 {
 		return Frozen{}, err
 	}
 	n.Layer, err = f.Layers.Lay(entries)
@@ -106,24 +104,6 @@ func (f Freezer) Freeze(ctx context.Context) (Frozen, error) {
 		f.remember(n, s)
 	}
 	return n.Frozen, err
-}
-
-func (f Freezer) dropLogins(entries []overlay.Entry) error {
-	for i, e := range entries {
-		name := fsx.Base(e.Path)
-		if f.WithoutLogins == nil || !e.After.Mode.IsRegular() || name != "config" && name != "config.worktree" {
-			continue
-		}
-		data, err := e.After.Read()
-		if err != nil {
-			return err
-		}
-		if shown := f.WithoutLogins(string(data)); shown != string(data) {
-			entries[i].After = overlay.WithData(e.After.Mode, []byte(shown))
-			entries[i].After.Mtime = e.After.Mtime
-		}
-	}
-	return nil
 }
 
 // longestTry is how long the user's git may keep changing the state before a freeze gives up.

@@ -28,6 +28,10 @@ func (m *merger) mergeConfig(name string) {
 	}
 	merged, collisions := diff.Merge(base, real, task, diff.Neither)
 	if collisions > 0 {
+		base, task = config.WithSameLogins(base, real, task)
+		merged, collisions = diff.Merge(base, real, task, diff.Neither)
+	}
+	if collisions > 0 {
 		merged = m.mergeSettings(name, base, real, task)
 	}
 	m.State[name] = string(merged)
@@ -49,7 +53,7 @@ func (m *merger) mergeSettings(name string, base, real, task []byte) []byte {
 		side = diff.Theirs
 	}
 	if m.ForTask {
-		return task // the old base stays, and would make the user's other lines the task's
+		return []byte(m.task[name]) // the old base stays, and would make the user's other lines the task's
 	}
 	merged, _ = diff.Merge(base, real, task, side)
 	return merged

@@ -1,6 +1,7 @@
 package gitstate
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ws/ws/internal/format/diff"
@@ -11,6 +12,35 @@ const (
 	stashRef = "refs/stash"
 	stashLog = "logs/refs/stash"
 )
+
+// StashParts names the parts that hold the stashes.
+var StashParts = []string{stashRef, stashLog}
+
+// Stashes returns the commits of the stashes.
+func (v State) Stashes() []string {
+	commits := []string{v.Value(stashRef)}
+	for line := range strings.Lines(v[stashLog]) {
+		commits = append(commits, loggedTarget(line))
+	}
+	slices.Sort(commits)
+	return slices.DeleteFunc(slices.Compact(commits), func(name string) bool { return !IsObjectName(name) })
+}
+
+// WithoutStashes returns the StashParts of a state from which some stashes have been dropped.
+func (v State) WithoutStashes(commits []string) State {
+	if len(commits) == 0 {
+		return v
+	}
+	lines := slices.Collect(strings.Lines(v[stashLog]))
+	lines = slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(commits, loggedTarget(line)) })
+	rechain(lines)
+	left := State{}
+	if len(lines) > 0 {
+		left[stashLog] = strings.Join(lines, "")
+		left.SetValue(stashRef, LastLogged(left[stashLog]))
+	}
+	return left
+}
 
 // mergeStash merges the list of stashes, and points refs/stash at the newest stash of the merged list.
 func (m *merger) mergeStash() {

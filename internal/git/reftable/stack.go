@@ -78,6 +78,9 @@ func unreadable(at int, err error) error {
 // Refs maps every name (HEAD and other root refs too) to a hex object name, or to "ref: TARGET".
 func (s *Stack) Refs() map[string]string { return maps.Clone(s.refs) }
 
+// Peeled maps each annotated tag among the values of Refs to the object that the tag leads to.
+func (s *Stack) Peeled() map[string]string { return maps.Clone(s.peeled) }
+
 // Logs maps each ref that has a log to its text exactly as the files backend stores it, oldest line
 // first ("OLD NEW name <email> time zone\tmessage\n"; no tab if the message is empty).
 // Git's marker entry for an empty log is left out, so the text of such a log is "".

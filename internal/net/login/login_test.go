@@ -49,7 +49,7 @@ func TestEachTokenGoesOnlyToItsOwnHosts(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if exposed := Exposed("/auth.json", []byte(stored)); !slices.Equal(exposed, []string{"other"}) {
+	if exposed := Unbrokered("/auth.json", []byte(stored)); !slices.Equal(exposed, []string{"other"}) {
 		t.Errorf("%q are exposed", exposed)
 	}
 }
@@ -87,5 +87,25 @@ func TestATaskCannotMoveDropOrReplaceAToken(t *testing.T) {
 		if real, err := Revealed("/auth.json", []byte(tasks), []byte(stored)); err == nil {
 			t.Errorf("the real login becomes %s", real)
 		}
+	}
+}
+
+func TestWhatCannotBeBrokeredIsWithheldAndKept(t *testing.T) {
+	for _, real := range []string{
+		stored, `{"server": {"client": {"clientSecret": "unknown-providers"}}}`,
+		`[{"accessToken": "unknown-providers"}]`, "encrypted:unknown-providers",
+	} {
+		shown := Withheld("/auth.json", []byte(real))
+		back, err := Restored("/auth.json", shown, []byte(real))
+		if bytes.Contains(shown, []byte("unknown-providers")) || string(back) != real {
+			t.Errorf("the task gets %s, which comes back as %s, %v", shown, back, err)
+		}
+	}
+	back, err := Restored("/auth.json", []byte(`{"new": 1, "other": {"key": ""}}`), []byte(stored))
+	if !bytes.Contains(back, []byte("unknown-providers")) || !bytes.Contains(back, []byte("new")) {
+		t.Errorf("a changed login comes back as %s, %v", back, err)
+	}
+	if back, err := Restored("/auth.json", []byte(`{"other": {"key": "own-account"}}`), []byte(stored)); err == nil {
+		t.Errorf("the real login becomes %s", back)
 	}
 }

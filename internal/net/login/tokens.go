@@ -115,8 +115,6 @@ func (d document) bytes() []byte {
 
 // tokens returns every secret in the login. The secrets' names start with the last part of path.
 func (d document) tokens(path string) (all []token) {
-	// In place of a key, pi takes a command or the name of a variable.
-	reference := regexp.MustCompile(`^(!|\$|[A-Z_]+$|$)`)
 	var search func(object map[string]any, entry, name string)
 	search = func(object map[string]any, entry, name string) {
 		for _, key := range slices.Sorted(maps.Keys(object)) {
@@ -126,7 +124,7 @@ func (d document) tokens(path string) (all []token) {
 			case map[string]any:
 				search(value, top, name+key+".")
 			case string:
-				if isSecret && !reference.MatchString(value) {
+				if isSecret && !isReference(value) {
 					c := broker.Credential{Value: value, Renews: role == refreshRole}
 					c.Name = name + key
 					all = append(all, token{c, object, key, top})
@@ -136,6 +134,12 @@ func (d document) tokens(path string) (all []token) {
 	}
 	search(d, "", filepath.Base(path)+":")
 	return all
+}
+
+// isReference reports whether a value is empty, or is a command or the name of a variable, which pi takes in place of a
+// key.
+func isReference(value string) bool {
+	return regexp.MustCompile(`^(!|\$|[A-Z_]+$|$)`).MatchString(value)
 }
 
 // brokered returns the tokens that some host is known for.
@@ -154,21 +158,6 @@ func Credentials(path string, data []byte, expand func(string) string) (credenti
 		}
 	}
 	return credentials
-}
-
-// Exposed returns the top-level keys of a login whose secrets can't be brokered, and which a task would therefore see.
-// For a login that is not a JSON object, it returns one empty key.
-func Exposed(path string, data []byte) (entries []string) {
-	d := parse(data)
-	if d == nil && len(bytes.TrimSpace(data)) > 0 {
-		return []string{""}
-	}
-	for _, t := range d.tokens(path) {
-		if t.hosts() == "" {
-			entries = append(entries, t.entry)
-		}
-	}
-	return slices.Compact(entries)
 }
 
 // Concealed returns a login with a placeholder in place of each token that can be brokered.
@@ -191,6 +180,9 @@ func Revealed(path string, tasks, real []byte) ([]byte, error) {
 	d, current := parse(tasks), parse(real)
 	known := current.brokered(path)
 	if len(known) == 0 && !slices.ContainsFunc(d.tokens(path), isPlaceholder) {
+		if d != nil && current != nil && bytes.Equal(d.bytes(), current.bytes()) {
+			return real, nil
+		}
 		return tasks, nil
 	}
 	kept := 0

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/net/login"
 	"github.com/ws/ws/internal/state/store"
 	"golang.org/x/sys/unix"
@@ -30,6 +31,10 @@ func (a *Active) written(path string) string {
 	return ""
 }
 
+func (a *Active) withholds(path string) bool {
+	return slices.Contains(a.run.Agent.Withheld, text.Raw(path))
+}
+
 // HandBack copies the task's version of a login file over the real file, if the task's version is newer and the user
 // has not signed out since.
 func (a *Active) HandBack(path string) error {
@@ -45,6 +50,9 @@ func (a *Active) HandBack(path string) error {
 	}
 	data, err := fsx.ReadFile(fsx.Disk, a.written(path))
 	old, _ := fsx.ReadFile(fsx.Disk, path) // there may be none yet
+	if err == nil && a.withholds(path) {
+		data, err = login.Restored(path, data, old)
+	}
 	if err == nil && a.run.Agent.Brokered {
 		data, err = login.Revealed(path, data, old)
 	}
@@ -73,7 +81,11 @@ func (a *Active) HandIn(view *fsx.Roots, path string) error {
 	}
 	if a.run.Agent.Brokered && strings.HasSuffix(path, ".json") && !json.Valid(data) {
 		return login.ErrUnfinished // its tokens can't be found, so they would reach the task
-	} else if a.run.Agent.Brokered {
+	}
+	if a.withholds(path) {
+		data = login.Withheld(path, data)
+	}
+	if a.run.Agent.Brokered {
 		data = login.Concealed(path, data)
 	}
 	fresh := path + ".ws"

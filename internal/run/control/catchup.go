@@ -7,7 +7,6 @@ import (
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/merge/plan"
-	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/catchup"
 	"github.com/ws/ws/internal/state/ground"
 	"github.com/ws/ws/internal/state/project"
@@ -32,7 +31,7 @@ func CatchUpRequest(w project.Workspace, h *store.Head, settings string) catchup
 		},
 	}
 	if h.WithoutLogins {
-		freezer.WithoutLogins = policy.WithoutTokens
+		freezer.Censor = censorFor(p)
 	}
 	return catchup.Request{
 		Layers:   p.Store.Layers,

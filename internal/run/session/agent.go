@@ -105,6 +105,7 @@ func (t *task) agentFiles() store.AgentFiles {
 		Logins:   text.Convert[text.Raw](slices.DeleteFunc(logins, t.isInProject)),
 		Logs:     text.Convert[text.Raw](slices.DeleteFunc(t.agentPaths(preset.Logs...), t.isInProject)),
 		Brokered: t.usesBroker(),
+		Withheld: text.Convert[text.Raw](t.withheldLogins()),
 		Runs:     preset.Runs,
 	}
 }

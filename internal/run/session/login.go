@@ -15,6 +15,7 @@ import (
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/control"
+	"github.com/ws/ws/internal/state/project"
 )
 
 // brokeredLogins returns the agent's login files whose tokens the broker holds in the task's place.
@@ -25,6 +26,20 @@ func (t *task) brokeredLogins() []string {
 	isTasks := func(path string) bool { return t.isInProject(path) || fsx.WithinAny(path, t.policy.Share) }
 	return slices.DeleteFunc(t.agentPaths(t.policy.Preset.Login...), isTasks)
 }
+
+// withheldLogins returns the login files of which the task gets only what is brokered. The logins of a preset that is
+// all the user's own are in no format that ws knows, and the user has named them for that agent.
+func (t *task) withheldLogins() []string {
+	return slices.DeleteFunc(t.brokeredLogins(), func(path string) bool {
+		isShown := slices.ContainsFunc(t.policy.UsersShow, func(shown string) bool {
+			return fsx.Within(path, project.Resolve(shown))
+		})
+		return isShown || t.policy.Preset.Package == "" || fsx.Base(path) == onlyNames
+	})
+}
+
+// onlyNames is a file among Gemini CLI's logins that holds no secret.
+const onlyNames = "google_accounts.json"
 
 // loginCredentials returns the tokens in the agent's logins and key files. It reads them anew each time, since the
 // agent may also run outside the sandbox and renew them there.
@@ -41,19 +56,24 @@ func (t *task) loginCredentials() (credentials []broker.Credential) {
 func (t *task) loginStandIns() (standIns []policy.StandIn) {
 	for _, path := range t.agentPaths(t.policy.Preset.Login...) {
 		data, err := fsx.ReadFile(fsx.Disk, path)
-		if err != nil || fsx.Base(path) == "google_accounts.json" { // that file has only names
+		if err != nil || fsx.Base(path) == onlyNames {
 			continue
 		}
-		exposed := []string{""}
-		if slices.Contains(t.brokeredLogins(), path) {
-			exposed = login.Exposed(path, data)
-			if shown := login.Concealed(path, data); !bytes.Equal(shown, data) {
-				standIns = append(standIns, policy.StandIn{Path: path, Content: string(shown)})
-			}
+		unbrokered, shown := []string{""}, data
+		outcome := "the agent and its commands can read it"
+		if slices.Contains(t.withheldLogins(), path) {
+			shown = login.Withheld(path, data)
+			outcome = "the agent goes without it; --show " + t.project.Abbreviate(path) + " lets the agent read it"
 		}
-		for _, entry := range exposed {
+		if slices.Contains(t.brokeredLogins(), path) {
+			unbrokered, shown = login.Unbrokered(path, data), login.Concealed(path, shown)
+		}
+		if !bytes.Equal(shown, data) {
+			standIns = append(standIns, policy.StandIn{Path: path, Content: string(shown)})
+		}
+		for _, entry := range unbrokered {
 			name := strings.TrimSpace(t.project.Abbreviate(path) + " " + text.Line(entry))
-			t.notifyOnce("the login " + name + " can't be brokered, so the agent and its commands can read it")
+			t.notifyOnce("the login " + name + " can't be brokered, so " + outcome)
 		}
 	}
 	return standIns

@@ -74,6 +74,12 @@ func Of(p *project.Project, pol policy.Policy, cow []string) View {
 	return v
 }
 
+// Secrets returns the paths in the project that every strict profile hides.
+func Secrets(p *project.Project) []string {
+	strict := policy.Policy{Settings: policy.Settings{Profile: policy.Untrusted}}
+	return strict.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
+}
+
 func homeOf(p *project.Project, pol policy.Policy) policy.Home {
 	spelled := p.Root
 	if pwd := p.Getenv("PWD"); filepath.IsAbs(pwd) && fsx.Within(project.Resolve(pwd), p.Root) {

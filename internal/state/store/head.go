@@ -45,7 +45,7 @@ type Head struct {
 	Origin *Origin `json:"origin,omitempty"`
 	// Strictest is the strictest confinement that any run of the workspace has had.
 	Strictest Confinement `json:"strictest,omitzero"`
-	// WithoutLogins means that the latest run was to see git's configuration without credentials.
+	// WithoutLogins means that the latest run was to see git's state and objects without credentials.
 	WithoutLogins bool `json:"without_logins,omitempty"`
 	// CatchUp is the layer that the latest run had on top of the stack, if any, so that the task saw the user's later
 	// edits. It is no part of the workspace's changes.

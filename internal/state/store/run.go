@@ -64,6 +64,8 @@ type AgentFiles struct {
 	Runs    []string   `json:"runs,omitempty"`
 	// Brokered means that the login files in the view hold placeholders instead of tokens.
 	Brokered bool `json:"brokered,omitempty"`
+	// Withheld lists the login files whose copies in the view lack what can't be brokered.
+	Withheld []text.Raw `json:"withheld,omitempty"`
 	// Logs are the directories whose new conversations about the project are copied to the real files when the run
 	// ends.
 	Logs []text.Raw `json:"logs,omitempty"`

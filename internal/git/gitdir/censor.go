@@ -1,0 +1,117 @@
+package gitdir
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitcmd"
+	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/git/reftable"
+	"github.com/ws/ws/overlay"
+)
+
+// Censor keeps credentials out of a frozen layer. Merges take the frozen state as their base, so the real state keeps
+// what is left out, whatever else a task changes.
+type Censor struct {
+	// Config and Log remove the credentials from a configuration, and from a reflog or FETCH_HEAD.
+	Config, Log func(content string) string
+	// Objects returns which of the stashes of the repository at dir to leave out, and which of its files of objects.
+	// head is the repository's present commit.
+	Objects func(ctx context.Context, dir, head string, stashes []string) (tainted, files []string, _ error)
+}
+
+// apply returns the entries of a capture without what the Censor removes.
+func (c *Censor) apply(ctx context.Context, s *scan, entries []overlay.Entry) ([]overlay.Entry, error) {
+	err := c.editFiles(entries)
+	for _, repo := range s.repos {
+		if err == nil {
+			entries, err = c.dropObjects(ctx, repo, entries)
+		}
+		for _, worktree := range repo.worktrees {
+			if err == nil {
+				entries, err = c.rewriteTables(Open(Layered(entries), repo.path), worktree, entries)
+			}
+		}
+	}
+	return entries, err
+}
+
+func (c *Censor) editFiles(entries []overlay.Entry) error {
+	for i, e := range entries {
+		edit := c.Log
+		switch name := fsx.Base(e.Path); {
+		case !e.After.Mode.IsRegular():
+			continue
+		case name == "config" || name == "config.worktree":
+			edit = c.Config
+		case name != "FETCH_HEAD" && !strings.HasSuffix(e.Path, "/logs/HEAD") && !strings.Contains(e.Path, "/logs/refs/"):
+			continue
+		}
+		data, err := e.After.Read()
+		if err != nil {
+			return err
+		}
+		if shown := edit(string(data)); shown != string(data) {
+			entries[i].After = overlay.WithData(e.After.Mode, []byte(shown))
+			entries[i].After.Mtime = e.After.Mtime
+		}
+	}
+	return nil
+}
+
+// dropObjects hides the objects that c.Objects names, and the stashes that would be broken without them.
+func (c *Censor) dropObjects(ctx context.Context, repo scannedRepo, entries []overlay.Entry) ([]overlay.Entry, error) {
+	d := Open(Layered(entries), repo.path)
+	head, _ := d.HEAD("") // a task's git will say what is wrong
+	from, err := d.Read(gitstate.StashParts...)
+	if err != nil {
+		return nil, err
+	}
+	tainted, files, err := c.Objects(ctx, repo.path, head.Commit, from.Stashes())
+	if err != nil || len(tainted)+len(files) == 0 {
+		return entries, err
+	}
+	plan, err := d.Plan(from, from.WithoutStashes(tainted), PlanOptions{})
+	entries = overlay.Compose(entries, plan.Changes)
+	for _, file := range files {
+		entries = append(entries, overlay.Entry{Path: file})
+	}
+	overlay.Sort(entries)
+	return slices.CompactFunc(entries, func(a, b overlay.Entry) bool { return a.Path == b.Path }), err
+}
+
+// rewriteTables replaces a worktree's reftables with one new table, if their logs hold a credential. A table added on
+// top would leave the old lines in the files.
+func (c *Censor) rewriteTables(d *Dir, worktree string, entries []overlay.Entry) ([]overlay.Entry, error) {
+	t, err := d.tables(worktree)
+	if t == nil {
+		return entries, err
+	}
+	logs, err := t.logs()
+	shown := map[string]string{}
+	for ref, log := range logs {
+		shown[ref] = c.Log(log)
+	}
+	if err != nil || maps.Equal(logs, shown) {
+		return entries, err
+	}
+	empty, _ := reftable.Read(nil) // there is nothing to misread
+	fresh, err := empty.Append(reftable.Update{Refs: t.refs, Peeled: t.stack.Peeled(), Logs: shown})
+	dir := d.refs + "/" + worktree + "reftable"
+	list, listErr := d.tree.File(d.refs + "/" + worktree + tablesList)
+	if err := cmp.Or(err, listErr); err != nil {
+		return nil, err
+	}
+	entries = slices.DeleteFunc(entries, func(e overlay.Entry) bool { return fsx.Beneath(e.Path, dir) })
+	add := func(path string, data []byte) {
+		entries = append(entries, overlay.Entry{Path: path, After: overlay.WithData(list.Mode, data)})
+	}
+	add(dir+"/"+fresh[0].Name, fresh[0].Data)
+	add(d.refs+"/"+worktree+tablesList, gitcmd.Lines([]string{fresh[0].Name}))
+	overlay.Sort(entries)
+	return entries, nil
+}
