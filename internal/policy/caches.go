@@ -20,7 +20,7 @@ const toolCaches = `.cache .npm .yarn/berry .bun/install/cache .node-gyp .pnpm-s
 const traces = `.local/state/pnpm .config/go/telemetry .cargo/.package-cache .cargo/.package-cache-mutate
 	.cargo/.global-cache .gradle/daemon .bash_history .zsh_history .zcompdump .python_history .node_repl_history
 	.sqlite_history .psql_history .lesshst .viminfo .wget-hsts .local/share/fish/fish_history .local/state/nvim
-	.local/state/lesshst`
+	.local/state/lesshst .local/state/fnm_multishells`
 
 // tracesInCaches are editors' and shells' state that lies inside a tool cache.
 const tracesInCaches = ".cache/nvim .cache/vim .cache/emacs .cache/helix .cache/zsh .cache/fish"

@@ -112,8 +112,7 @@ func filesForImage() (files []sandbox.File) {
 			files = append(files, sandbox.File{Path: path, Content: string(content)})
 		}
 	}
-	// apt checks that it has become another user, and the sandbox may have no other user.
-	return append(files, sandbox.File{Path: "/etc/apt/apt.conf.d/00ws", Content: "APT::Sandbox::User \"root\";\n"})
+	return append(files, sandbox.File{Path: "/etc/apt/apt.conf.d/00ws", Content: aptStaysRoot})
 }
 
 // inImage returns argv for a command on an image. If the command is the user's shell, a shell that the image has takes

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,13 @@ import (
 
 // bundlePath is where a task finds the certificates that make it trust the broker.
 const bundlePath = "/run/ws/certificates.pem"
+
+// When root runs apt, apt downloads as another user, which no task can become. aptStaysRoot is the setting against
+// that, and aptSettings is where a task with an allowlist finds the setting.
+const (
+	aptStaysRoot = "APT::Sandbox::User \"root\";\n"
+	aptSettings  = "/run/ws/apt.conf"
+)
 
 // findCredentials looks up the values of the policy's secrets. A secret that only a configuration file names need not
 // be set.
@@ -72,6 +80,9 @@ func (t *task) withPlaceholders(env []string) []string {
 		for _, name := range broker.TrustVariables {
 			env = policy.Set(env, name+"="+bundlePath)
 		}
+		if os.Geteuid() == 0 && policy.Get(env, "APT_CONFIG") == "" {
+			env = policy.Set(env, "APT_CONFIG="+aptSettings)
+		}
 	}
 	return env
 }
@@ -112,7 +123,10 @@ func (n *network) beginFiles() func() ([]sandbox.File, error) {
 	}
 	files := sync.OnceValues(func() ([]sandbox.File, error) {
 		bundle, err := b.Bundle()
-		return []sandbox.File{{Path: bundlePath, Content: string(bundle), Covers: broker.SystemBundle()}}, err
+		return []sandbox.File{
+			{Path: bundlePath, Content: string(bundle), Covers: broker.SystemBundle()},
+			{Path: aptSettings, Content: aptStaysRoot},
+		}, err
 	})
 	go func() { _, _ = files() }() // the caller's own call gets the result and the error
 	return files
