@@ -70,6 +70,9 @@ func (s *Scanner) refresh(root Root) error {
 			return
 		}
 		r.compare(path[len(root.Path):], v)
+		if row := &r.listing[len(r.listing)-1]; isObjectDir(row.Rel, v.Mode) && !s.showsAsReal(path) {
+			row.From = fingerprint{} // the copy may lack an object that a later view has
+		}
 		if count, isUnchanged := unchanged[path]; isUnchanged {
 			r.listing = append(r.listing, r.present[:count]...)
 			r.present = r.present[count:]
@@ -99,18 +102,17 @@ func (s *Scanner) refresh(root Root) error {
 // unchangedObjectDirs returns the directories of git's loose objects whose files need not be compared, with the number
 // of files in each. An object never changes, so it is enough that no object has come or gone on either side.
 func (s *Scanner) unchangedObjectDirs(r *refresher) map[string]int {
-	const objects = "/.git/objects"
 	unchanged := map[string]int{}
-	if s.loadTree() != nil || fsx.HoldsAny(r.root.Path+objects, s.Hidden) {
+	if s.loadTree() != nil {
 		return nil
 	}
 	for i, row := range r.present {
-		if len(row.Rel) != len(objects+"/00") || !fsx.Beneath(row.Rel, objects) || !row.Mode.IsDir() {
+		if !isObjectDir(row.Rel, row.Mode) {
 			continue
 		}
 		path := r.root.Path + row.Rel
 		count := 0
-		isWhole := Find(s.tree.Entries, path) == nil && len(Beneath(s.tree.Entries, path)) == 0
+		isWhole := s.showsAsReal(path)
 		for ; i+1+count < len(r.present) && fsx.Beneath(r.present[i+1+count].Rel, row.Rel); count++ {
 			isWhole = isWhole && r.present[i+1+count].From != fingerprint{}
 		}
@@ -121,6 +123,17 @@ func (s *Scanner) unchangedObjectDirs(r *refresher) map[string]int {
 		}
 	}
 	return unchanged
+}
+
+// isObjectDir reports whether an entry of a copy is a directory of git's loose objects.
+func isObjectDir(rel string, mode fsx.Mode) bool {
+	const objects = "/.git/objects"
+	return mode.IsDir() && len(rel) == len(objects+"/00") && fsx.Beneath(rel, objects)
+}
+
+// showsAsReal reports whether no layer changes a directory, and nothing in the directory is hidden.
+func (s *Scanner) showsAsReal(dir string) bool {
+	return Find(s.tree.Entries, dir) == nil && len(Beneath(s.tree.Entries, dir)) == 0 && !fsx.HoldsAny(dir, s.Hidden)
 }
 
 // presentRows returns a row for each file that a copy holds. A file that has changed since it was copied has the zero

@@ -78,7 +78,7 @@ type Mount struct {
 	// Optional means that the mount is left out if its real path has just been deleted, as often happens in /tmp.
 	Optional bool
 
-	// The remaining fields are for an Overlay, except that a Cover can have a stand-in.
+	// The remaining fields are for an Overlay, except that a Cover can have a stand-in, or Copies and Points.
 
 	Image  string   // for an Overlay at /, the directory to show in place of the real root
 	Work   string   // the kernel's work directory, on the filesystem of Source

@@ -57,9 +57,44 @@ func (l *layout) hide() error {
 	if err := l.hideInLayers(); err != nil {
 		return err
 	}
+	l.coverHome()
 	l.mounts = append(l.mounts, covers...)
 	l.sortMounts()
 	return nil
+}
+
+// coverHome does without overlays what addListed does with them. It covers a home of which the task is to see only some
+// entries, and mounts those entries on the cover, so that no other entry can appear there later.
+func (l *layout) coverHome() {
+	v := l.request.View
+	isWhole := fsx.WithinAny(v.Home, slices.Concat(v.Own, v.Cow, l.shared, v.Shown(), l.hidden))
+	if l.overlays || !l.request.CanMount || v.Home == "" || isWhole || !v.Listed && !v.Blank {
+		return
+	}
+	shown := v.Shown()
+	if v.Listed {
+		shown = v.InHome()
+	}
+	cover := sandbox.Mount{Kind: sandbox.Cover, Path: v.Home}
+	for _, path := range shown {
+		switch {
+		case !fsx.Beneath(path, v.Home) || fsx.WithinAny(path, slices.Concat(l.hidden, l.shared, v.Own, v.Cow)):
+		case fsx.Probe(path).IsLink():
+			cover.Copies = append(cover.Copies, path)
+		default:
+			l.mounts = append(l.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Optional: true})
+		}
+	}
+	for _, m := range l.mounts {
+		cover.Points = append(cover.Points, m.Path)
+	}
+	for _, standIn := range v.StandIns {
+		cover.Points = append(cover.Points, standIn.Path)
+	}
+	cover.Points = slices.DeleteFunc(cover.Points, func(path string) bool {
+		return !fsx.Beneath(path, v.Home) || !fsx.Probe(path).Exists()
+	})
+	l.mounts = append(l.mounts, cover)
 }
 
 func (l *layout) standInAt(path string) *policy.StandIn {

@@ -182,6 +182,13 @@ func (v *View) coverOne(m sandbox.Mount) error {
 	if !fsx.Probe(m.Path).Exists() {
 		return nil
 	}
+	if len(m.Points)+len(m.Copies) > 0 {
+		if err := mount("tmpfs", m.Path, "tmpfs", 0, "mode=755"); err != nil {
+			return err
+		}
+		m.Real = sandbox.Empty
+		return mask{dir: m.Path, root: m.Path, like: []string{v.held(m.Path)}}.standIn(m, v.held)
+	}
 	if len(m.StandIns) == 0 {
 		return v.cover(m.Path)
 	}
