@@ -68,8 +68,8 @@ func WithoutTokens(content string) string {
 	return withoutAssigned(content)
 }
 
-// LogWithoutLogins returns a reflog or a FETCH_HEAD without the credentials in its URLs. Git copies there the URL that a
-// pull was given.
+// LogWithoutLogins returns a reflog or a FETCH_HEAD without the credentials in its URLs. Git copies there the URL that
+// a pull was given.
 func LogWithoutLogins(log string) string {
 	if !strings.Contains(log, "://") {
 		return log

@@ -43,12 +43,13 @@ func (c *Censor) apply(ctx context.Context, s *scan, entries []overlay.Entry) ([
 func (c *Censor) editFiles(entries []overlay.Entry) error {
 	for i, e := range entries {
 		edit := c.Log
+		isLog := strings.HasSuffix(e.Path, "/logs/HEAD") || strings.Contains(e.Path, "/logs/refs/")
 		switch name := fsx.Base(e.Path); {
 		case !e.After.Mode.IsRegular():
 			continue
 		case name == "config" || name == "config.worktree":
 			edit = c.Config
-		case name != "FETCH_HEAD" && !strings.HasSuffix(e.Path, "/logs/HEAD") && !strings.Contains(e.Path, "/logs/refs/"):
+		case name != "FETCH_HEAD" && !isLog:
 			continue
 		}
 		data, err := e.After.Read()

@@ -1,8 +1,8 @@
 // Package stray finds the copies that git's objects hold of files which a task must not see.
 //
 // A strict profile hides an untracked .env. But git stash -u stores that file as a blob, and so does a git add that is
-// taken back. The blob stays long after the stash is popped, and git fsck lists it. A blob is stray if it has the content
-// of a hidden file, or of a secret among a stash's untracked files, and no commit or index has that content too.
+// taken back. The blob stays long after the stash is popped, and git fsck lists it. A blob is stray if it has the
+// content of a hidden file, or of a secret among a stash's untracked files, and no commit or index has it too.
 //
 // The package only reads the repository.
 package stray

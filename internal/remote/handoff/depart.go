@@ -28,8 +28,8 @@ type Departure struct {
 	Options plan.Options // say where the project is
 	Base    string       // the commit on which the workspace began
 	Ignored bool         // carry what git ignores too
-	// Salvages leaves out what can't be carried, and keeps the rest. It is for a result that goes back to the clone that
-	// it came from, and would be lost if it were refused.
+	// Salvages leaves out what can't be carried, and keeps the rest. It is for a result that goes back to the clone
+	// that it came from, and would be lost if it were refused.
 	Salvages bool
 	// Withheld, if set, is called for each state. It is given a test for the paths that git tracks, and returns a test
 	// for the paths that must not leave the machine.

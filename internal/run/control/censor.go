@@ -40,7 +40,7 @@ func CheckCensored(p *project.Project) error {
 	if name == "" {
 		return nil
 	}
-	return fault.New(fault.Failed, "git has packed a copy of %s, from a stash or a git add, where the task could read it",
+	return fault.New(fault.Failed, "git has packed a copy of %s, from a stash or git add, where a task could read it",
 		text.Path(name)).
 		Next("pop or drop any stash that has it, and run git gc --prune=now; or if the task may read all that git "+
 			"holds, add --show %s", text.ShellWord(p.Abbreviate(p.Repo().Common)))
