@@ -88,19 +88,27 @@ func (task *session) awaitView() []string {
 
 // passOnAll returns once the follower has passed on all that it can.
 func (task *session) passOnAll() {
-	for !fsx.Probe(task.inner().Folder().FlushSocket()).Exists() {
+	for !fsx.Probe(task.inner(nil).Folder().FlushSocket()).Exists() {
 		task.ask("", "peek .")
 	}
+	task.hurry() // the first flush makes ws record the real files, and the marker must not come before that
 	// With no change of the user's, the follower would not look whether the task has settled a conflict.
 	task.must(errors.Join(os.WriteFile(task.dir+"/marker", nil, 0o644), os.Remove(task.dir+"/marker")))
 	task.hurry()
 }
 
-// hurry waits for the follower, as a command that joins the task does.
-func (task *session) hurry() { follow.Flush(task.t.Context(), task.inner(), follow.Everywhere) }
+// hurry waits for the follower, as a command that joins the task does. But hurry doesn't give up on a slow machine.
+func (task *session) hurry() {
+	isLate := true
+	w := task.inner(func(string) { isLate = true })
+	for isLate {
+		isLate = false
+		follow.Flush(task.t.Context(), w, follow.Everywhere)
+	}
+}
 
-func (task *session) inner() project.Workspace {
-	p, err := project.Open(project.Options{Dir: task.dir, Project: ".", Env: task.env})
+func (task *session) inner(notify func(string)) project.Workspace {
+	p, err := project.Open(project.Options{Dir: task.dir, Project: ".", Env: task.env, Notify: notify})
 	task.must(err)
 	return project.Workspace{Project: p, Name: task.name}
 }

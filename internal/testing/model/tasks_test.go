@@ -184,6 +184,7 @@ func (s *scenario) racingTask() {
 			c.uncertain = !isExact && mayHaveBeenSwapped(path, rewritten)
 			c.remade = deletes && c.raced && task.start.view[indexFacts+path] == node{}
 			c.agreed = c.raced && s.real[path] == c.to
+			c.loose = c.raced && c.to.kind == "f" && standsStill(first) // what showed through is no part of its ground
 			changes[path] = c
 		}
 	}

@@ -82,8 +82,10 @@ func (s *scenario) viewDifferences(name string, status *workspace.Status, view t
 	})
 	now := s.spaces[name]
 	isBack := view[positionFact] == s.real[positionFact] && len(differences) == 0
+	// Where both sides have moved HEAD, the model can't tell whether the task has put its own back.
+	followsAgain := now.pending()[positionFact].loose && status.Still == ""
 	switch {
-	case !standsStill(now.pending()):
+	case !standsStill(now.pending()), followsAgain:
 		return differences
 	case now.left == nil || isBack:
 		return nil
