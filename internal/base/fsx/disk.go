@@ -66,6 +66,21 @@ func ProbeAll(paths []string) []Stat {
 	return stats
 }
 
+// ProbeIn is Probe for many names in one directory. It calls visit with the index and the metadata of each name.
+func ProbeIn(dir string, names []string, visit func(i int, st Stat)) {
+	fd, err := open(dir, unix.O_PATH|unix.O_DIRECTORY)
+	if err == nil {
+		defer unix.Close(fd)
+	}
+	for i, name := range names {
+		var st Stat
+		if err == nil {
+			st, _ = StatAt(fd, name)
+		}
+		visit(i, st)
+	}
+}
+
 func (disk) ReadDir(path string) ([]string, error) {
 	fd, err := openToRead(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {

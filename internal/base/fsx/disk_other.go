@@ -54,3 +54,9 @@ func KeepsInodes(string) bool { return false }
 
 // IsFUSE reports whether a path is on a FUSE filesystem. Only on Linux is that known.
 func IsFUSE(string) bool { return false }
+
+func ProbeIn(_ string, names []string, visit func(int, Stat)) {
+	for i := range names {
+		visit(i, Stat{})
+	}
+}

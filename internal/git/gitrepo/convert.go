@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/overlay"
@@ -35,13 +37,18 @@ func Conversions(
 	if len(names) == 0 {
 		return found, nil
 	}
-	autocrlf, err := g.Line(ctx, "config", "--type=bool-or-str", "--default=false", "core.autocrlf")
-	if err != nil {
-		return nil, err
-	}
+	var autocrlf string
+	var setting errgroup.Group
+	setting.Go(func() (err error) {
+		autocrlf, err = g.Line(ctx, "config", "--type=bool-or-str", "--default=false", "core.autocrlf")
+		return err
+	})
 	attributes := []string{"text", "crlf", "eol", "filter", "working-tree-encoding", "ident"}
 	args := slices.Concat([]string{"check-attr", "-z", "--stdin"}, options, attributes)
 	out, err := g.Run(ctx, gitcmd.Joined(names), args...)
+	if err := setting.Wait(); err != nil {
+		return nil, err
+	}
 	perFile := 3 * len(attributes) // the file, the attribute and its value
 	for fields := range slices.Chunk(strings.Split(out, "\x00"), perFile) {
 		if len(fields) < perFile {

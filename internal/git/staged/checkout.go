@@ -6,33 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 )
-
-// workingTree is how git says that the working files differ from an index.
-type workingTree struct {
-	unstaged  []gitrepo.RawChange
-	untracked []string
-}
-
-func (w *workingTree) read(ctx context.Context, group *errgroup.Group, git gitcmd.Git, how Reading) {
-	group.Go(func() (err error) {
-		w.unstaged, err = gitrepo.RawDiff(ctx, git, "diff-files")
-		return err
-	})
-	if how.Untracked {
-		return
-	}
-	group.Go(func() (err error) {
-		w.untracked, err = git.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-		return err
-	})
-}
 
 // Shown returns the file of one of Changes as the checks see it.
 func (c *Commit) Shown(change overlay.Entry) overlay.Version {
@@ -56,18 +34,11 @@ func (c *Commit) IsRewritten(name string) bool { return c.conversions[name] == g
 
 func (c *Commit) buildView(ctx context.Context, working workingTree) error {
 	view := map[string]overlay.Version{}
-	untracked := working.untracked
-	for _, change := range working.unstaged {
-		if change.Status == "A" { // only intended
-			untracked = append(untracked, change.Name)
-		} else {
-			c.edited = append(c.edited, change.Name)
-		}
-	}
+	untracked := slices.Concat(working.untracked, working.intended)
+	c.edited = working.edited
 	for _, name := range untracked {
 		view[c.Top+"/"+strings.TrimSuffix(name, "/")] = overlay.Version{}
 	}
-	slices.Sort(c.edited)
 	rewritten, err := c.addCheckout(ctx, view)
 	if err != nil {
 		return err
@@ -162,11 +133,11 @@ func (c *Commit) addIndex(view map[string]overlay.Version, rewritten []string) {
 	}
 	own := c.Dir + "/index"
 	if c.IndexPath != own {
-		view[own] = c.IndexFile
+		view[own] = c.indexFile()
 		view[own+".lock"] = overlay.Version{}
 	}
 	if len(resized) > 0 {
-		view[own] = overlay.WithData(c.IndexFile.Mode, c.Index.Restaged(resized, c.IndexFile.Mtime))
+		view[own] = overlay.WithData(c.indexStat.Mode, c.Index.Restaged(resized, c.indexStat.Mtime))
 	}
 }
 

@@ -21,7 +21,6 @@ import (
 type Commit struct {
 	gitrepo.Repo
 	IndexPath string // not always the repository's own: git commit -a and git commit FILE use another
-	IndexFile overlay.Version
 	Index     index.Index
 
 	// Changes lead from the blobs of the parent commit to the staged ones. An LFS pointer stands for its file.
@@ -29,6 +28,8 @@ type Commit struct {
 	// View has the entries that turn the working tree into a checkout of the index. Ignored files stay.
 	View []overlay.Entry
 
+	indexData   []byte
+	indexStat   fsx.Stat
 	git         gitcmd.Git
 	scratch     string
 	staged      []gitrepo.RawChange
@@ -55,11 +56,14 @@ func Read(ctx context.Context, r gitrepo.Repo, how Reading) (*Commit, error) {
 	c := &Commit{Repo: r, IndexPath: how.Index, git: git, scratch: how.Scratch}
 	var working workingTree
 	var group errgroup.Group
-	group.Go(c.readIndex)
 	group.Go(func() error { return c.readStaged(ctx, how) })
-	if how.View {
-		working.read(ctx, &group, c.git, how)
-	}
+	group.Go(func() (err error) {
+		if err := c.readIndex(); err != nil || !how.View {
+			return err
+		}
+		working, err = c.readWorkingTree(ctx, how)
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -86,10 +90,20 @@ func (c *Commit) readIndex() error {
 	if err != nil {
 		return err
 	}
-	c.IndexFile = overlay.WithData(st.Mode, data)
-	c.IndexFile.Mtime = st.Mtime
+	c.indexData = data
+	c.indexStat = st
 	c.Index, err = c.ParseIndex(data)
 	return err
+}
+
+// indexFile returns the index file as it was read; zero if there is none.
+func (c *Commit) indexFile() overlay.Version {
+	if !c.indexStat.Exists() {
+		return overlay.Version{}
+	}
+	v := overlay.WithData(c.indexStat.Mode, c.indexData)
+	v.Mtime = c.indexStat.Mtime
+	return v
 }
 
 func (c *Commit) readStaged(ctx context.Context, how Reading) (err error) {

@@ -135,7 +135,7 @@ func (t *throwaway) call(ctx context.Context, c *checkRun, files []string) error
 		options := review.PatchOptions{Context: 3, Verbatim: true}
 		go func() { writer.CloseWithError(t.changes.WritePatch(ctx, writer, options)) }()
 	}
-	ran, err := session.Run(running, t.workspace, cmd)
+	ran, err := t.run(running, cmd)
 	if err != nil || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
 	}

@@ -46,7 +46,7 @@ func (g *gate) showAsStaged(ctx context.Context) error {
 		return nil
 	}
 	var problem strings.Builder
-	ran, err := session.Run(ctx, g.box.workspace, session.Command{
+	ran, err := g.box.run(ctx, session.Command{
 		Argv:    []string{"/bin/sh", "-ec", detachAtBase, "ws", g.base},
 		Label:   []string{"git", "reset", "--soft", g.base},
 		Dir:     g.project.Root,

@@ -81,12 +81,14 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 	if err := o.check(config); err != nil {
 		return nil, err
 	}
+	g := &gate{options: o, project: p, suite: newSuite(config, "commit")}
+	spare := g.bootSandbox(config)
+	defer spare.Close()
 	scratch, removeScratch, err := p.Store.Scratch(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer removeScratch()
-	g := &gate{options: o, project: p, suite: newSuite(config, "commit")}
 	if err := g.read(ctx, scratch); err != nil {
 		return nil, err
 	}
@@ -96,6 +98,7 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 		if err != nil {
 			return nil, err
 		}
+		g.box.spare = spare
 		defer g.box.close() // the fixes are read from its layers
 		results, err = g.run(ctx)
 		if err != nil {
@@ -112,6 +115,17 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 }
 
 func (g *gate) hasChecks() bool { return g.suite.size()+len(g.options.Argv) > 0 }
+
+// bootSandbox starts the checks' first sandbox, so that it boots while the commit is read. It may return nil.
+func (g *gate) bootSandbox(config policy.Config) *session.Spare {
+	switch {
+	case len(g.options.Argv) > 0:
+		return session.NewSpare(g.project, config, session.Overrides{})
+	case g.hasChecks():
+		return session.NewSpare(g.project, config, g.suite.sandbox)
+	}
+	return nil
+}
 
 // read finds out what is being committed.
 func (g *gate) read(ctx context.Context, scratch string) error {
@@ -232,7 +246,7 @@ func (g *gate) runCommand(ctx context.Context) (pending.CheckResult, error) {
 func (g *gate) callCommand(ctx context.Context) (pending.CheckResult, error) {
 	o := g.options
 	began := time.Now()
-	ran, err := session.Run(ctx, g.box.workspace, session.Command{Argv: o.Argv, Stdout: o.Stdout, Stderr: o.Stderr})
+	ran, err := g.box.run(ctx, session.Command{Argv: o.Argv, Stdout: o.Stdout, Stderr: o.Stderr})
 	if err != nil || ctx.Err() != nil {
 		return pending.CheckResult{}, errors.Join(err, ctx.Err())
 	}

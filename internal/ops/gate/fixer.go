@@ -107,7 +107,7 @@ func (g *gate) takeAsFixes(ctx context.Context, edits []overlay.Entry) error {
 // stageInSandbox stages the fixed files in the sandbox's index, for the commands that run next. If git fails, the fixes
 // merely look unstaged to those commands.
 func (g *gate) stageInSandbox(ctx context.Context, box session.Overrides, names []string) error {
-	_, err := session.Run(ctx, g.box.workspace, session.Command{
+	_, err := g.box.run(ctx, session.Command{
 		Argv:    []string{"git", "update-index", "-z", "--stdin"},
 		Dir:     g.project.Root,
 		Stdin:   bytes.NewReader(gitcmd.Joined(names)),

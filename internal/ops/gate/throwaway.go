@@ -9,6 +9,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/run/session"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
@@ -19,6 +20,7 @@ import (
 type throwaway struct {
 	workspace project.Workspace
 	changes   *review.Review // what is being judged
+	spare     *session.Spare // for the first command; it may be nil
 	release   func()         // frees the workspace's name for the next gate
 	replaced  overlay.Stack  // the layers that takeBack has dropped; earlier entries may still point into them
 }
@@ -45,6 +47,11 @@ func newThrowaway(
 		return nil, err
 	}
 	return &throwaway{workspace: w, changes: changes, release: release}, nil
+}
+
+func (t *throwaway) run(ctx context.Context, cmd session.Command) (*session.Result, error) {
+	cmd.Spare = t.spare
+	return session.Run(ctx, t.workspace, cmd)
 }
 
 // close deletes the workspace. Errors are ignored, since the next collection deletes whatever is left.

@@ -45,6 +45,7 @@ type Command struct {
 
 	Siblings *Siblings    // nil unless the command is one of several attempts
 	Warm     *WarmSandbox // keeps the sandbox for the next command; nil if it is not to be kept
+	Spare    *Spare       // a sandbox that is booting already, which the command may take; it may be nil
 	Output   string       // for the journal: the name under which the caller stores the command's output
 
 	visited *store.Run // the run whose settings the command takes; nil unless the command is a visitor

@@ -20,8 +20,12 @@ func (t *task) enter(ctx context.Context, n *network) error {
 	if t.command.Warm != nil {
 		return t.command.Warm.enter(ctx, t, know)
 	}
-	t.early = launchEarly(t.isolations[0].Runtime, t.launchOptions(t.isolations[0]))
-	defer t.early.drop()
+	if t.command.Spare.isUnused() {
+		t.early = t.command.Spare.early
+	} else {
+		t.early = launchEarly(t.isolations[0].Runtime, t.launchOptions(t.isolations[0]))
+		defer t.early.drop()
+	}
 	if !hasRun {
 		t.memoCheck.begin(ctx, t.workspace)
 		defer t.memoCheck.stop()

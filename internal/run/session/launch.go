@@ -2,6 +2,7 @@ package session
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/control"
@@ -14,7 +15,8 @@ type earlyLaunch struct {
 	runtime sandbox.Runtime
 	options sandbox.Options
 	done    sync.WaitGroup
-	box     sandbox.Sandbox // nil if the launch failed, or the sandbox has been taken
+	box     sandbox.Sandbox // nil if the launch failed
+	isTaken atomic.Bool
 }
 
 func launchEarly(runtime sandbox.Runtime, options sandbox.Options) *earlyLaunch {
@@ -28,26 +30,28 @@ func launchEarly(runtime sandbox.Runtime, options sandbox.Options) *earlyLaunch 
 // launch returns the early sandbox if it has the given runtime and options, and otherwise launches a new one.
 func (e *earlyLaunch) launch(runtime sandbox.Runtime, options sandbox.Options) (sandbox.Sandbox, error) {
 	e.done.Wait()
-	if e.box == nil || runtime != e.runtime || options != e.options {
+	if e.box == nil || runtime != e.runtime || options != e.options || e.isTaken.Swap(true) {
 		return runtime.Launch(options)
 	}
-	box := e.box
-	e.box = nil
-	return box, nil
+	return e.box, nil
 }
 
 // drop ends the sandbox, unless it was taken.
 func (e *earlyLaunch) drop() {
 	e.done.Wait()
-	if e.box != nil {
+	if e.box != nil && !e.isTaken.Swap(true) {
 		e.box.Close()
 	}
 }
 
 func (t *task) launchOptions(isolation control.Isolation) sandbox.Options {
 	return sandbox.Options{
-		OwnNetwork: isolation.Runtime.Mounts() && t.policy.Net != policy.NetHost,
+		OwnNetwork: needsOwnNetwork(isolation.Runtime, t.policy),
 		Foreground: t.command.Foreground,
 		AsRoot:     t.image != nil,
 	}
+}
+
+func needsOwnNetwork(runtime sandbox.Runtime, p policy.Policy) bool {
+	return runtime.Mounts() && p.Net != policy.NetHost
 }
