@@ -5,6 +5,6 @@
 //
 // The parts are start, history, change, tree, build, gate, copy, branches, list, large, image, gvisor, handoff,
 // attempts, detached, acp and sdk.
-// Baselines need bubblewrap 0.11, rsync, pre-commit, podman, runsc and a C compiler; a row whose baseline is
-// missing says so. Everything happens in a new directory under /var/tmp.
+// Baselines need bubblewrap 0.11, rsync, prek, lefthook, pre-commit, podman, runsc and a C compiler; a row whose
+// baseline is missing says so. Everything happens in a new directory under /var/tmp.
 package main

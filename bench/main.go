@@ -142,9 +142,11 @@ func medianMilliseconds(times []time.Duration) float64 {
 	return sorted[len(sorted)/2].Seconds() * 1000
 }
 
-// populate writes files of 40 lines, 100 to a directory.
-func (w *fixture) populate() {
-	for i := 0; i < *files && w.err == nil; i++ {
+func (w *fixture) populate() { w.populateWith(*files) }
+
+// populateWith writes files of 40 lines, 100 to a directory.
+func (w *fixture) populateWith(count int) {
+	for i := 0; i < count && w.err == nil; i++ {
 		var content []byte
 		for line := range 40 {
 			content = fmt.Appendf(content, "line %d of %d\n", line, i)

@@ -168,21 +168,6 @@ func build(w *fixture) {
 	})
 }
 
-func gate(w *fixture) {
-	w.populate()
-	w.sh(`printf '[[check]]\nname = "ok"\nrun = "true"\n' > .ws.toml
-		printf 'repos:\n- repo: local\n  hooks:\n  - {id: ok, name: ok, entry: "true", language: system}\n' ` +
-		`> .pre-commit-config.yaml
-		git init -q; git add -A; git -c gc.auto=0 commit -qm first; sleep 1; git status; ` +
-		`echo staged >> d0/f0; git add d0/f0; echo unstaged >> d0/f0; sync -f .`)
-	w.compare(comparison{
-		work:     "`gate`, one partly staged file",
-		ours:     "ws gate",
-		baseline: "pre-commit",
-		theirs:   "pre-commit run",
-	})
-}
-
 func onCopy(w *fixture) {
 	const ours = "ws try --backend copy sh -c 'echo x >> log'"
 	w.populate()
