@@ -131,17 +131,23 @@ func Real(path string, known Version) (Version, fsx.Stat, error) {
 	if err != nil {
 		return Version{}, st, err
 	}
+	v, err := RealWith(path, st, known)
+	return v, st, err
+}
+
+// RealWith is Real for a caller that has just read the path's metadata, st.
+func RealWith(path string, st fsx.Stat, known Version) (Version, error) {
 	sameFile := st.Mode == known.Mode && st.Ino == known.Ino
 	sameTimes := st.Ctime == known.Ctime && st.Mtime == known.Mtime
 	if st.Exists() && !known.Unknown && sameFile && sameTimes {
 		known.Source = fsx.Source{Rel: path}
-		return known, st, nil
+		return known, nil
 	}
 	v, err := Describe(fsx.Source{Rel: path}, st)
 	if known.Owner.Known {
 		v.Owner = st.Owner()
 	}
-	return v, st, err
+	return v, err
 }
 
 // Read returns a file's content, checked against its hash, or a link's target.

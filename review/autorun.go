@@ -53,11 +53,11 @@ func autoRun(c *Change, name string) string {
 
 // hasEnding reports whether name ends in the given components, or is beneath them if they end in a slash.
 func hasEnding(name, ending string) bool {
-	at := strings.LastIndex(name, ending)
-	if at <= 0 || name[at-1] != '/' {
-		return false
+	if !strings.HasSuffix(name, ending) && !strings.HasSuffix(ending, "/") {
+		return false // which is far quicker to tell than by a search
 	}
-	return at+len(ending) == len(name) || strings.HasSuffix(ending, "/")
+	at := strings.LastIndex(name, ending)
+	return at > 0 && name[at-1] == '/'
 }
 
 // installScriptRisk names a script that a change to package.json would have npm install run.

@@ -16,12 +16,12 @@ import (
 )
 
 // inspectContent applies the rules that have to read the file.
-func inspectContent(c *Change, rules Rules, add addFinding) {
+func (r *Review) inspectContent(c *Change, rules Rules, add addFinding) {
 	contentBlocks := rules.blocksContent()
 	if rules.OnlyBlocking && !contentBlocks {
 		return
 	}
-	content, isText, err := searchable(c.New)
+	content, isText, err := searchable(r.texts.load(c.New))
 	if c.New.Size > overlay.MaxText && slices.Contains(rules.Blocking, "secret") {
 		err = inspectStream(c, add)
 	}
@@ -49,7 +49,7 @@ func searchable(v overlay.Version) (content string, isText bool, _ error) {
 	if !isText {
 		return "", false, err
 	}
-	return string(data), true, nil
+	return asString(data), true, nil
 }
 
 // newLines searches a change's whole new content, and reads the old content only after a hit, to tell whether the line

@@ -84,6 +84,8 @@ type Rules struct {
 	Own bool
 	// OnlyFiles leaves out what is staged and committed.
 	OnlyFiles bool
+	// ForDiff means that the diff is to be printed next, so that small files are worth keeping in memory.
+	ForDiff bool
 	// Refusal is what the user has dropped from the workspace. It may be nil.
 	Refusal *Refusal
 	// Others are findings that the caller has made, from facts that a review does not have.
@@ -96,6 +98,9 @@ func (rules Rules) blocksContent() bool {
 
 // Inspect applies the rules to a classified review, and sets Findings, with the blocking findings first.
 func (r *Review) Inspect(ctx context.Context, rules Rules) {
+	if rules.ForDiff {
+		r.texts = newTexts(len(r.Changes))
+	}
 	inspect := func(c *Change) []Finding { return r.inspect(c, rules) }
 	var found []Finding
 	switch {
@@ -158,13 +163,19 @@ func (r *Review) unchecked() (found []Finding) {
 
 // inUse reports the real files that the plan replaces or relies on, and that a process has open for writing.
 func (r *Review) inUse() (found []Finding) {
+	var files []*Change
 	var paths []string
 	for _, c := range slices.Concat(r.Changes, r.Companions) {
 		if c.RealStat.IsRegular() {
+			files = append(files, c)
 			paths = append(paths, c.Path)
 		}
 	}
-	writers := inuse.Writers(paths)
+	writers := inuse.WritersReading(paths, func(i int, file io.ReaderAt) {
+		if files[i].Scope == Project {
+			r.texts.loadFrom(file, files[i].Old)
+		}
+	})
 	for _, path := range paths {
 		if who := writers[path]; who != "" {
 			message := who + " has it open for writing, and would go on writing to the old file"
@@ -201,7 +212,7 @@ func (r *Review) inspect(c *Change, rules Rules) (found []Finding) {
 	if c.New.Mode.IsLink() && !fsx.Within(r.resolve(c.Path), r.Root) {
 		add("link-escape", 0, "it leads out of the project, to "+text.Path(r.resolve(c.Path)))
 	}
-	inspectContent(c, rules, add)
+	r.inspectContent(c, rules, add)
 	return found
 }
 

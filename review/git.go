@@ -122,7 +122,7 @@ func (r *Review) GitDetails(ctx context.Context) []string {
 	var diffs strings.Builder
 	for _, c := range r.In(Git) {
 		if r.worthShowing(c) {
-			r.file(&printer{&diffs, Style{Context: 3}}, c)
+			r.file(&printer{&diffs, Style{Context: 3}}, c, &Diff{})
 		}
 	}
 	r.writeInGit(ctx, &printer{&diffs, Style{Context: 3}})

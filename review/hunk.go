@@ -40,8 +40,15 @@ func DiffOf(c *Change, context int) *Diff { return compare(c.Before(), c.New, St
 
 func compare(old, new overlay.Version, style Style) *Diff {
 	d := &Diff{}
+	d.compare(old, new, style)
+	return d
+}
+
+// compare makes d the difference between two versions. It reuses the memory of whatever d was before.
+func (d *Diff) compare(old, new overlay.Version, style Style) {
+	*d = Diff{old: d.old[:0], new: d.new[:0]}
 	if old.SameContent(new) {
-		return d
+		return
 	}
 	before, oldIsText, oldErr := old.Text()
 	after, newIsText, newErr := new.Text()
@@ -57,11 +64,10 @@ func compare(old, new overlay.Version, style Style) *Diff {
 	case !oldIsText || !newIsText:
 		d.Binary = true
 	default:
-		d.old = diff.Split(before)
-		d.new = diff.Split(after)
+		d.old = diff.SplitInto(d.old, asString(before))
+		d.new = diff.SplitInto(d.new, asString(after))
 		d.findHunks(style)
 	}
-	return d
 }
 
 func (d *Diff) findHunks(style Style) {

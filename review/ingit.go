@@ -228,7 +228,7 @@ func (r *Review) writeInGit(ctx context.Context, out *printer) {
 		isPrintedLater := out.Commits && strings.HasPrefix(c.where, "in commit")
 		if !c.isReal && !isPrintedLater {
 			out.lines(yellow, "# "+text.Path(r.Name(c.Path))+": only "+c.where+", and not in the file")
-			r.file(out, c.Change)
+			r.file(out, c.Change, &Diff{})
 		}
 	})
 	if err != nil {

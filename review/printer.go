@@ -91,19 +91,28 @@ func (p *printer) hunk(d *Diff, i int) {
 			color = red
 		}
 		p.WriteString(color + string(line.Mark))
-		for k, piece := range line.Pieces() {
-			if k%2 == 1 {
-				p.WriteString("\x1b[7m" + p.safe(piece) + "\x1b[27m")
-			} else {
-				p.WriteString(p.safe(piece))
-			}
-		}
+		p.text(line)
 		if color != plain {
 			p.WriteString(reset)
 		}
 		p.WriteString("\n")
 		if !strings.HasSuffix(line.Text, "\n") {
 			p.WriteString("\\ No newline at end of file\n")
+		}
+	}
+}
+
+// text prints a line without its newline, with the changed parts in reverse video.
+func (p *printer) text(line Line) {
+	if len(line.Changed) == 0 {
+		p.WriteString(p.safe(strings.TrimSuffix(line.Text, "\n")))
+		return
+	}
+	for k, piece := range line.Pieces() {
+		if k%2 == 1 {
+			p.WriteString("\x1b[7m" + p.safe(piece) + "\x1b[27m")
+		} else {
+			p.WriteString(p.safe(piece))
 		}
 	}
 }

@@ -16,6 +16,7 @@ type Review struct {
 	Findings []Finding // set by Inspect
 
 	gains    map[gitmerge.RefChange]gain // a cache for gainOf
+	texts    *texts                      // nil unless Inspect was given Rules.ForDiff
 	redacted func(path string) bool      // the argument of Redact; nil if Redact was not called
 }
 

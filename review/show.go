@@ -2,6 +2,7 @@ package review
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -62,14 +63,22 @@ func (r *Review) WriteDiff(ctx context.Context, w io.Writer, style Style) error 
 
 // writeFiles prints diffs a batch at a time, so that the first page shows at once and memory stays bounded.
 func (r *Review) writeFiles(out *bufio.Writer, changes []*Change, style Style) error {
-	for batch := range slices.Chunk(changes, 256) {
-		rendered := make([]strings.Builder, len(batch))
-		_ = fsx.Parallel(len(batch), func(i int) error {
-			r.file(&printer{&rendered[i], style}, batch[i])
+	const batchSize = 256
+	const largestReused = 4 << 10
+	rendered := make([]bytes.Buffer, min(len(changes), batchSize))
+	for batch := range slices.Chunk(changes, batchSize) {
+		_ = fsx.InBatches(len(batch), func(start, end int) error {
+			var d Diff
+			for i := start; i < end; i++ {
+				r.file(&printer{&rendered[i], style}, batch[i], &d)
+			}
 			return nil
 		})
-		for i := range rendered {
-			out.WriteString(rendered[i].String())
+		for i := range batch {
+			rendered[i].WriteTo(out) // Flush reports any error
+			if rendered[i].Cap() > largestReused {
+				rendered[i] = bytes.Buffer{}
+			}
 		}
 		if err := out.Flush(); err != nil {
 			return err
@@ -222,17 +231,19 @@ func (d *Diff) Describe(c *Change) string {
 	}
 }
 
-// file prints the notes and the diff of one change.
-func (r *Review) file(out *printer, c *Change) {
+// file prints the notes and the diff of one change. It overwrites d, which saves memory if many calls share one.
+func (r *Review) file(out *printer, c *Change, d *Diff) {
 	if notes := Notes(c); len(notes) > 0 {
 		out.lines(yellow, "# "+text.Path(r.Name(c.Path))+": "+strings.Join(notes, "; "))
 	}
 	for _, p := range r.sections(c) {
+		p.old = r.texts.held(p.old)
+		p.new = r.texts.held(p.new)
 		if out.Mask {
 			p.old = masked(p.old)
 			p.new = masked(p.new)
 		}
-		d := compare(p.old, p.new, out.Style)
+		d.compare(p.old, p.new, out.Style)
 		out.lines(bold, p.header()...)
 		switch {
 		case d.Describe(c) != "":

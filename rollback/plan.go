@@ -54,7 +54,7 @@ type Plan struct {
 	Unchanged map[string]fsx.Stat
 	// HasWriter reports whether a process has a file open for writing. If a displaced file has a writer, the
 	// transaction fails, since the writer's work would go to a file that is no longer in the project. It may be nil.
-	HasWriter func(path string) bool
+	HasWriter func(fsx.File) bool
 	// Durable lists files and directories of the caller's, which are synced before the commit.
 	Durable []string
 	// Note is stored in the commit record.
@@ -130,7 +130,9 @@ func (op *Op) phase() int {
 	return phaseDelete
 }
 
-const slotsPerBucket = 256
+// slotsPerBucket is small because ext4 searches a directory of one block from its start, for every name. It is also as
+// many as a worker of fsx.Parallel takes at once, so workers seldom wait for the lock of the same directory.
+const slotsPerBucket = 32
 
 // slotIn returns the path of a slot. Slots are spread over directories, the buckets, which can be filled in parallel.
 func slotIn(stage string, slot int) string { return bucket(stage, slot) + "/" + strconv.Itoa(slot) }
@@ -158,7 +160,12 @@ func fingerprint(rel string, st fsx.Stat) uint64 {
 	if st.IsDir() {
 		st = fsx.Stat{Mode: fsx.Dir, Ino: st.Ino}
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %d %d %s", st.Mode, st.Ino, st.Size, st.Mtime, rel))
+	line := make([]byte, 0, 128)
+	line = append(strconv.AppendUint(line, uint64(st.Mode), 10), ' ')
+	line = append(strconv.AppendUint(line, st.Ino, 10), ' ')
+	line = append(strconv.AppendInt(line, st.Size, 10), ' ')
+	line = append(strconv.AppendInt(line, st.Mtime, 10), ' ')
+	sum := sha256.Sum256(append(line, rel...))
 	return binary.BigEndian.Uint64(sum[:])
 }
 

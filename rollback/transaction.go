@@ -250,16 +250,37 @@ func (t *Transaction) expectAll(g group) error {
 // checkDisplaced fails unless what a swap has displaced is what the plan expected, and will stay so. No process can
 // open a displaced file any more, so a file that has no writer now has had its last write.
 func (t *Transaction) checkDisplaced(g group, s swap) error {
+	var last fsx.Stat
 	for _, op := range g.ops {
-		if op.Old.IsRegular() && t.plan.HasWriter != nil && t.plan.HasWriter(s.Slot+op.Path[len(s.Path):]) {
+		if !op.Old.IsRegular() || t.plan.HasWriter == nil {
+			continue
+		}
+		var isBusy bool
+		if last, isBusy = t.lookForWriter(s.Slot + op.Path[len(s.Path):]); isBusy {
 			return &BusyError{op.Path}
 		}
+	}
+	if len(g.ops) == 1 && last.IsRegular() && fingerprint("", last) == g.oldFingerprint() {
+		return nil // a single file need not be looked up again
 	}
 	displaced, err := treeFingerprint(t.fs, s.Slot, "", t.volume(s.Path))
 	if err == nil && displaced != g.oldFingerprint() {
 		return &ChangedError{s.Path}
 	}
 	return err
+}
+
+// lookForWriter reports whether a file is known to have a writer. after is the file's metadata from after that test, or
+// zero if the file can't be opened.
+func (t *Transaction) lookForWriter(path string) (after fsx.Stat, isBusy bool) {
+	file, err := t.fs.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return after, false
+	}
+	defer file.Close()
+	isBusy = t.plan.HasWriter(file)
+	after, _ = file.Stat()
+	return after, isBusy
 }
 
 func (t *Transaction) swap(g group, s swap) error {

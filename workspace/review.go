@@ -17,6 +17,8 @@ type ReviewOptions struct {
 	Step int
 	// Attribute fills in the Steps of each change, which say what steps touched the file.
 	Attribute bool
+	// ForDiff says that the diff of a Review is to be printed next. That is then quicker, for up to 16 MiB of memory.
+	ForDiff bool
 	// Conceal, if set, leaves out the content of every file that these sandbox settings would hide from a task.
 	Conceal *Sandbox
 	// NoIgnored leaves out the files that git ignores.
@@ -32,6 +34,7 @@ func (o ReviewOptions) query() pending.Query {
 		NoIgnored: o.NoIgnored,
 		Step:      o.Step,
 		Attribute: o.Attribute,
+		ForDiff:   o.ForDiff,
 		Branch:    o.Branch,
 		Conceal:   o.Conceal.overrides(),
 	}

@@ -105,8 +105,7 @@ func (f *file) SetAttrs(a Attrs) error {
 		}
 	}
 	if a.Mtime != 0 {
-		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(a.Mtime)}
-		if err := unix.UtimesNano(FdPath(f.fd), times); err != nil {
+		if err := f.setMtime(a.Mtime); err != nil {
 			return pathError("set the time of", f.path, err)
 		}
 	}
@@ -117,6 +116,15 @@ func (f *file) SetAttrs(a Attrs) error {
 		return pathError("chmod", f.path, unix.Chmod(FdPath(f.fd), uint32(a.Mode.Perm())))
 	}
 	return pathError("chmod", f.path, unix.Fchmod(f.fd, uint32(a.Mode.Perm())))
+}
+
+func (f *file) setMtime(mtime int64) error {
+	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(mtime)}
+	// The way through /proc takes three times as long, but older kernels have no other.
+	if unix.UtimesNanoAt(f.fd, "", times, unix.AT_EMPTY_PATH) == nil {
+		return nil
+	}
+	return unix.UtimesNano(FdPath(f.fd), times)
 }
 
 // PathOf returns a path in /proc that leads to a file opened on Disk, for libraries that take only paths.

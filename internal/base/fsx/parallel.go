@@ -9,6 +9,19 @@ import (
 // Parallel calls do for each i from 0 to n-1, on several cores, and stops at the first error. If n is small, the calls
 // are made in order on the caller's goroutine.
 func Parallel(n int, do func(i int) error) error {
+	return InBatches(n, func(start, end int) error {
+		for i := start; i < end; i++ {
+			if err := do(i); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// InBatches is Parallel for work that neighbours can share. Each call of do gets a few consecutive numbers, from start
+// to end-1.
+func InBatches(n int, do func(start, end int) error) error {
 	const (
 		batch      = 32
 		maxWorkers = 8
@@ -21,14 +34,11 @@ func Parallel(n int, do func(i int) error) error {
 	work := func() {
 		for failure.Load() == nil {
 			end := int(next.Add(batch))
-			for i := end - batch; i < min(end, n); i++ {
-				if err := do(i); err != nil {
-					failure.CompareAndSwap(nil, &err)
-					return
-				}
-			}
-			if end >= n {
+			if end-batch >= n {
 				return
+			}
+			if err := do(end-batch, min(end, n)); err != nil {
+				failure.CompareAndSwap(nil, &err)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ package inuse
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -20,10 +21,22 @@ import (
 
 // Writers finds which of the regular files at paths are open for writing. It maps each such path to a description of
 // the writer, such as "sqlite3 (process 42)".
-func Writers(paths []string) map[string]string {
+func Writers(paths []string) map[string]string { return WritersReading(paths, nil) }
+
+// WritersReading is Writers for a caller that would otherwise open the same files again. It calls read, from several
+// goroutines, with each file that it can open and the index of that file's path.
+func WritersReading(paths []string, read func(i int, file io.ReaderAt)) map[string]string {
 	busy, known := make([]bool, len(paths)), make([]bool, len(paths))
 	_ = fsx.Parallel(len(paths), func(i int) error {
-		busy[i], known[i] = askKernel(paths[i])
+		file, err := fsx.Disk.Open(paths[i], unix.O_RDONLY)
+		if err != nil {
+			return nil
+		}
+		defer file.Close() // which ends the lease
+		if read != nil {
+			read(i, file)
+		}
+		busy[i], known[i] = fsx.HasWriter(fsx.Descriptor(file))
 		return nil
 	})
 	found := map[string]string{}
@@ -37,27 +50,21 @@ func Writers(paths []string) map[string]string {
 		}
 		if who := visible[identify(path)]; who != "" {
 			found[path] = who
-		} else if stillBusy, _ := askKernel(path); busy[i] && stillBusy {
+		} else if busy[i] && hasWriter(path) {
 			found[path] = "another process" // it has the file mapped, or /proc hides it from us
 		}
 	}
 	return found
 }
 
-// HasWriter reports whether the kernel knows of a process that has the file at path open for writing.
-func HasWriter(path string) bool {
-	busy, _ := askKernel(path)
-	return busy
-}
-
-// askKernel is fsx.HasWriter for a path.
-func askKernel(path string) (busy, known bool) {
+// hasWriter reports whether the kernel knows of a process that has the file at path open for writing.
+func hasWriter(path string) bool {
 	file, err := fsx.Disk.Open(path, unix.O_RDONLY)
 	if err != nil {
-		return false, false
+		return false
 	}
 	defer file.Close() // which ends the lease
-	return fsx.HasWriter(fsx.Descriptor(file))
+	return IsOpenForWriting(file)
 }
 
 // IsOpenForWriting reports whether the kernel knows of a process that has the file open for writing. The caller has

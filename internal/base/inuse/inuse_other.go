@@ -2,13 +2,14 @@
 
 package inuse
 
-import "github.com/ws/ws/internal/base/fsx"
+import (
+	"io"
+
+	"github.com/ws/ws/internal/base/fsx"
+)
 
 // IsOpenForWriting always reports true, because this system offers no way to tell.
 func IsOpenForWriting(fsx.File) bool { return true }
-
-// HasWriter always reports true, because this system offers no way to tell.
-func HasWriter(string) bool { return true }
 
 // Writers reports every file as busy, because this system offers no way to tell.
 func Writers(paths []string) map[string]string {
@@ -21,3 +22,8 @@ func Writers(paths []string) map[string]string {
 
 // StampNextWrite always reports false, because this system offers no way to do that.
 func StampNextWrite(int) bool { return false }
+
+// WritersReading is Writers. It opens no file, and so reads none.
+func WritersReading(paths []string, _ func(int, io.ReaderAt)) map[string]string {
+	return Writers(paths)
+}

@@ -11,7 +11,7 @@ import (
 type format struct {
 	kind    string
 	pattern func() *regexp.Regexp // its first group is the secret part
-	hints   []string              // every match contains one of these, and they are cheap to search for
+	hints   []string              // every match contains one of these, which have at least shortestHint bytes
 }
 
 func lazy(pattern string) func() *regexp.Regexp {

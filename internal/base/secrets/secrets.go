@@ -18,8 +18,9 @@ type Match struct {
 
 // Find returns the credentials in text, in order.
 func Find(text string) (matches []Match) {
-	for _, f := range formats() {
-		if !slices.ContainsFunc(f.hints, func(hint string) bool { return strings.Contains(text, hint) }) {
+	isHinted := hints().formatsIn(text)
+	for i, f := range formats() {
+		if !isHinted[i] {
 			continue
 		}
 		for _, at := range f.pattern().FindAllStringSubmatchIndex(text, -1) {

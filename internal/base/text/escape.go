@@ -78,6 +78,9 @@ func Path(name string) string {
 		special = "\a\b\t\n\v\f\r\"\\"
 		letters = `abtnvfr"\`
 	)
+	if !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return name
+	}
 	var out strings.Builder
 	for i := 0; i < len(name); {
 		r, size := utf8.DecodeRuneInString(name[i:])

@@ -23,9 +23,11 @@ import (
 type Edit struct{ A0, A1, B0, B1 int }
 
 // Split cuts data into lines, each with its newline.
-func Split(data []byte) []string {
-	s := string(data)
-	return slices.AppendSeq(make([]string, 0, strings.Count(s, "\n")+1), strings.Lines(s))
+func Split(data []byte) []string { return SplitInto(nil, string(data)) }
+
+// SplitInto is Split for a string, whose memory the lines share. It reuses the memory of an earlier result.
+func SplitInto(earlier []string, s string) []string {
+	return slices.AppendSeq(slices.Grow(earlier[:0], strings.Count(s, "\n")+1), strings.Lines(s))
 }
 
 // Edits returns the edits that turn the lines a into the lines b, in order.

@@ -124,6 +124,7 @@ func (c *call) review(w *workspace.Workspace) error {
 	}
 	terse := f.Bool("stat") || f.Bool("name-status") || f.Bool("patch")
 	o := workspace.ReviewOptions{Paths: c.paths(), NoIgnored: f.Bool("no-ignored"), Step: step, Attribute: !terse}
+	o.ForDiff = !terse && !f.Bool("interactive") && !f.IsSet("tool")
 	status, err := c.reviewOf(w, o)
 	c.progress.clear()
 	switch {

@@ -31,19 +31,12 @@ type Plan struct {
 
 // Each calls do for every change, on several goroutines, and reports progress. i is the index of c in Changes.
 func (p *Plan) Each(do func(i int, c *Change)) {
-	_ = p.parallel(len(p.Changes), func(i int) error {
+	_ = fsx.Parallel(len(p.Changes), func(i int) error {
+		if p.Progress != nil && i%64 == 0 {
+			p.Progress(i, len(p.Changes))
+		}
 		do(i, p.Changes[i])
 		return nil
-	})
-}
-
-// parallel is fsx.Parallel that also reports progress.
-func (p *Plan) parallel(n int, do func(i int) error) error {
-	return fsx.Parallel(n, func(i int) error {
-		if p.Progress != nil && i%64 == 0 {
-			p.Progress(i, n)
-		}
-		return do(i)
 	})
 }
 

@@ -154,12 +154,7 @@ func runPlanner(ctx context.Context, entries []overlay.Entry, o Options, git *gi
 // mergeEach merges every path by itself, and returns the changes in order.
 func (p *planner) mergeEach() ([]*Change, error) {
 	p.real = make([]realFile, len(p.entries))
-	err := p.plan.parallel(len(p.entries), func(i int) (err error) {
-		if e := &p.entries[i]; !e.Unchanged() {
-			p.real[i].version, p.real[i].stat, err = overlay.Real(e.Path, e.Before)
-		}
-		return err
-	})
+	err := fsx.InBatches(len(p.entries), p.readReal)
 	if err != nil {
 		return nil, err
 	}
@@ -177,6 +172,36 @@ func (p *planner) mergeEach() ([]*Change, error) {
 		p.changes[c.Path] = c
 	}
 	return changes, err
+}
+
+// readReal fills in p.real from start to end-1. Neighbouring paths share one opening of their directory.
+func (p *planner) readReal(start, end int) (err error) {
+	if p.Progress != nil {
+		p.Progress(start, len(p.entries))
+	}
+	var found []string // the paths at which the task found something
+	for i := start; i < end; i++ {
+		if e := &p.entries[i]; !e.Unchanged() && e.Before.Mode.Exists() {
+			found = append(found, e.Path)
+		}
+	}
+	stats := fsx.ProbeAll(found)
+	for i := start; i < end && err == nil; i++ {
+		e, real := &p.entries[i], &p.real[i]
+		if e.Unchanged() {
+			continue
+		}
+		if e.Before.Mode.Exists() {
+			real.stat = stats[0]
+			stats = stats[1:]
+		}
+		if real.stat.Exists() {
+			real.version, err = overlay.RealWith(e.Path, real.stat, e.Before)
+		} else { // a probe does not tell a missing file from one that can't be examined
+			real.version, real.stat, err = overlay.Real(e.Path, e.Before)
+		}
+	}
+	return err
 }
 
 // readRules asks git how to merge the files whose content both sides changed.

@@ -15,7 +15,7 @@ import (
 // be classified and have no conflicts. The new content is to be staged in dir.
 func (p *Plan) Transaction(dir string) (rollback.Plan, []overlay.Entry) {
 	plan := rollback.Plan{Dir: dir, Ops: make([]rollback.Op, len(p.Changes)), Unchanged: map[string]fsx.Stat{}}
-	plan.HasWriter = inuse.HasWriter
+	plan.HasWriter = inuse.IsOpenForWriting
 	maps.Copy(plan.Unchanged, p.GitState.Unchanged)
 	times := p.times()
 	originals := p.originals()

@@ -26,6 +26,7 @@ type Query struct {
 	NoIgnored bool
 	Step      int
 	Attribute bool
+	ForDiff   bool
 	Branch    bool
 	Conceal   *session.Overrides
 }
@@ -163,6 +164,7 @@ func (r reading) review(ctx context.Context, config policy.Config, q Query) (*St
 	if q.Step == 0 {
 		rules = headRules(w, config, r.head, p)
 	}
+	rules.ForDiff = q.ForDiff
 	status.Inspect(ctx, rules)
 	if q.Attribute && q.Step == 0 && status.Step > 1 {
 		if err := r.attribute(ctx, p); err != nil {
