@@ -13,7 +13,7 @@ import (
 // before returns the base of a path: what the task found there. Layers and full copies never change, so only a real
 // file needs any judgement.
 func (s *Scanner) before(f *found) (Version, error) {
-	if e := Find(s.tree.Entries, f.path); e != nil {
+	if e := s.tree.find(f.path); e != nil {
 		return e.After, nil
 	}
 	if e := Find(s.Seen, f.path); e != nil {
@@ -232,7 +232,7 @@ func (s *Scanner) AtStart(path string) Version {
 		s.history = history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
 	}
 	v, err := s.before(&found{path: path})
-	v.Unknown = v.Unknown || err != nil
+	v.Unknown = v.Unknown || err != nil || s.tree.lookup.Err() != nil
 	return v
 }
 
@@ -249,7 +249,7 @@ func (s *Scanner) Beneath() *Scanner {
 // run.
 func (s *Scanner) MayHaveShown(path string) bool {
 	inCopy := slices.ContainsFunc(s.Roots, func(r Root) bool { return r.Copied && fsx.Within(path, r.Path) })
-	isCovered := inCopy || Find(s.tree.Entries, path) != nil || !s.tree.IsReal(path)
+	isCovered := inCopy || s.tree.find(path) != nil || !s.tree.IsReal(path)
 	return !isCovered && !s.Untouched()(path, fsx.Probe(path))
 }
 

@@ -49,7 +49,7 @@ func (s Store) cover(id string, below Stack, entries []Entry, kind layerKind) (S
 	if len(entries) == 0 {
 		return below, nil
 	}
-	under, err := s.Files(below)
+	under, err := s.Lookup(below)
 	if err := cmp.Or(err, fsx.RemoveAll(fsx.Disk, s.Path(id))); err != nil {
 		return nil, err
 	}
@@ -63,18 +63,19 @@ func (s Store) cover(id string, below Stack, entries []Entry, kind layerKind) (S
 // Lay returns a layer that holds the sorted entries, and is to lie beneath a workspace's own layers. Unlike in Cover,
 // an Opaque directory stays opaque, and so hides all that the real directory will ever hold.
 func (s Store) Lay(entries []Entry) (Layer, error) {
-	return s.writeLayer(NewID(), entries, nil, underlay)
+	return s.writeLayer(NewID(), entries, &Lookup{}, underlay)
 }
 
 // writeLayer writes the files and the manifest of the layer id. under is the fold of the layers that it goes on.
-func (s Store) writeLayer(id string, entries, under []Entry, kind layerKind) (layer Layer, err error) {
+func (s Store) writeLayer(id string, entries []Entry, under *Lookup, kind layerKind) (layer Layer, err error) {
 	b := newBuilder(s.files(id), under)
 	b.keepsOpaque = kind != ordinary
+	below := under
 	if kind == underlay {
-		under = nil // such a layer counts its no-ops by its own entries alone
+		below = &Lookup{} // such a layer counts its no-ops by its own entries alone
 	}
-	if err = b.place(entries, s.placeLeaf); err == nil {
-		layer, err = s.finish(id, entries, under)
+	if err = cmp.Or(b.place(entries, s.placeLeaf), under.Err()); err == nil {
+		layer, err = s.finish(id, entries, below)
 	}
 	if err != nil {
 		return Layer{}, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Path(id)))
@@ -98,14 +99,14 @@ func essential(entries []Entry) (kept []Entry) {
 // builder writes entries beneath root as an overlayfs layer.
 type builder struct {
 	root  string
-	under []Entry              // the fold of the layers beneath
+	under *Lookup              // the fold of the layers beneath
 	dirs  map[string]fsx.Attrs // made here, and waiting for their metadata
 	order []string             // the keys of dirs, parents first
 
 	keepsOpaque bool // see layerKind
 }
 
-func newBuilder(root string, under []Entry) *builder {
+func newBuilder(root string, under *Lookup) *builder {
 	return &builder{root: root, under: under, dirs: map[string]fsx.Attrs{"/": {}}}
 }
 
@@ -165,7 +166,7 @@ func (b *builder) isGone(dir string) bool {
 	if _, made := b.dirs[dir]; made {
 		return false
 	}
-	if e := Find(b.under, dir); e != nil && !e.After.Mode.IsDir() {
+	if e := b.under.Find(dir); e != nil && !e.After.Mode.IsDir() {
 		return true
 	}
 	return b.isGone(fsx.Parent(dir))
@@ -181,7 +182,7 @@ func (b *builder) makeParent(dir string) error {
 		return err
 	}
 	v := Version{Mode: fsx.Dir | 0o755}
-	if e := Find(b.under, dir); e != nil && e.After.Mode.IsDir() {
+	if e := b.under.Find(dir); e != nil && e.After.Mode.IsDir() {
 		v = e.After
 	} else if st := fsx.Probe(dir); st.IsDir() {
 		v = Version{Mode: st.Mode, Mtime: st.Mtime, Source: fsx.Source{Rel: dir}}

@@ -85,7 +85,7 @@ func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Lay
 	if !ended {
 		put = s.Store.placeCopy
 	}
-	place := func(entries []Entry) error { return newBuilder(s.Store.files(id), s.tree.Entries).place(entries, put) }
+	place := func(entries []Entry) error { return newBuilder(s.Store.files(id), s.tree.lookup).place(entries, put) }
 	layer, entries, err := s.seal(scan.found, id, ended, amend, place)
 	if err != nil {
 		return Layer{}, nil, errors.Join(err, fsx.RemoveAll(fsx.Disk, s.Store.Path(id)))

@@ -17,6 +17,7 @@
 //	fs/…      the After files at their absolute paths, as an overlayfs lower layer
 //	manifest  the entries; the journal holds the manifest's hash
 //	bases     the Before content, end to end
+//	blocks    for a large layer, where each run of entries is in the manifest; a Lookup reads only the runs it needs
 //
 // # Invariants
 //

@@ -108,21 +108,26 @@ func Compose(older, newer []Entry) []Entry {
 		both = append(both, older[:at]...)
 		older = older[at:]
 		if len(older) > 0 && older[0].Path == e.Path {
-			was := &older[0]
-			if e.Flags&Rebased == 0 {
-				e.Before = was.Before
-				e.Flags |= was.Flags & (Rebased | Marked | Hidden)
-				e.Flags &^= Inert &^ was.Flags
-			}
-			e.Flags |= was.Flags & Opaque
-			if !was.After.Mode.IsDir() {
-				e.Flags |= Opaque
-			}
+			e = composed(&older[0], e)
 			older = older[1:]
 		}
 		both = append(both, e)
 	}
 	return append(both, older...)
+}
+
+// composed is Compose for two entries of one path.
+func composed(was *Entry, e Entry) Entry {
+	if e.Flags&Rebased == 0 {
+		e.Before = was.Before
+		e.Flags |= was.Flags & (Rebased | Marked | Hidden)
+		e.Flags &^= Inert &^ was.Flags
+	}
+	e.Flags |= was.Flags & Opaque
+	if !was.After.Mode.IsDir() {
+		e.Flags |= Opaque
+	}
+	return e
 }
 
 // Unchanged reports whether the path ends as it began, so that an apply has nothing to do there.

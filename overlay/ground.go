@@ -41,7 +41,7 @@ func (s Store) NewFullCopy(fill func(files string) error) (layer Layer, err erro
 		err = fill(s.files(id))
 	}
 	if err == nil {
-		layer, err = s.finish(id, nil, nil)
+		layer, err = s.finish(id, nil, &Lookup{})
 	}
 	if err == nil {
 		err = fsx.Disk.SyncAll(s.Dir) // a full copy has no hashes that would reveal a torn file
@@ -59,11 +59,14 @@ func (s Store) Underlay(below Stack, entries []Entry) (Stack, error) {
 	if len(entries) == 0 {
 		return below, nil
 	}
-	all, err := s.Files(below)
+	all, err := s.Lookup(below)
 	if err != nil {
 		return nil, err
 	}
 	entries = withCovered(all, entries)
+	if err := all.Err(); err != nil {
+		return nil, err
+	}
 	// As in flatten, a file is linked again only when its layer at least doubles.
 	for top := len(below) - 1; top >= 0 && !below[top].IsFullCopy(); top-- {
 		if top < mostLayers && below[top].Entries > len(entries) {
@@ -76,7 +79,7 @@ func (s Store) Underlay(below Stack, entries []Entry) (Stack, error) {
 		entries = Compose(older, entries)
 		below = below[:top]
 	}
-	under, err := s.Files(below)
+	under, err := s.Lookup(below)
 	if err != nil {
 		return nil, err
 	}
@@ -86,14 +89,14 @@ func (s Store) Underlay(below Stack, entries []Entry) (Stack, error) {
 
 // withCovered returns entries without their bases, plus a deletion for each older entry that is beneath an entry which
 // is no directory.
-func withCovered(older, entries []Entry) []Entry {
+func withCovered(older *Lookup, entries []Entry) []Entry {
 	var covered []Entry
 	for i := range entries {
 		entries[i].Before = Version{} // nothing is ever merged from here
 		if entries[i].After.Mode.IsDir() {
 			continue
 		}
-		for _, e := range Beneath(older, entries[i].Path) {
+		for _, e := range older.Beneath(entries[i].Path) {
 			covered = append(covered, Entry{Path: e.Path})
 		}
 	}

@@ -48,29 +48,37 @@ const deletedBudget = 8 << 20
 // content that no lasting file holds, and points the entries at the copies. A base that is text is kept; keepBinary,
 // which may be nil, says which binary bases to keep as well.
 func (s Store) WriteManifest(dir string, entries []Entry, keepBinary func(path string) bool) (string, error) {
+	hash, _, err := s.writeManifest(dir, entries, keepBinary)
+	return hash, err
+}
+
+// writeManifest is WriteManifest that also returns the manifest's blocks.
+func (s Store) writeManifest(dir string, entries []Entry, keepBinary func(string) bool) (string, []block, error) {
 	if err := s.pack(dir+"/bases", entries, keepBinary); err != nil {
-		return "", err
+		return "", nil, err
 	}
 	file, err := s.manifests().Open(dir+"/manifest", unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	defer file.Close()
 	hash := sha256.New()
 	out := bufio.NewWriter(io.MultiWriter(io.NewOffsetWriter(file, 0), hash))
 	b := binary.AppendVarint([]byte(manifestMagic), int64(len(entries)))
+	offset, _ := out.Write(b) // Flush reports the first error
+	var blocks []block
 	for i := range entries {
 		e := &entries[i]
-		b = appendString(b, e.Path)
+		b = appendString(b[:0], e.Path)
 		b = binary.AppendVarint(b, int64(e.Flags))
 		b = s.appendVersion(b, e.Path, &e.Before)
 		b = s.appendVersion(b, e.Path, &e.After)
-		_, _ = out.Write(b) // Flush reports the first error
-		b = b[:0]
+		_, _ = out.Write(b)
+		blocks = addToBlocks(blocks, e, int64(offset), b)
+		offset += len(b)
 	}
-	_, _ = out.Write(b)
 	err = out.Flush()
-	return hex.EncodeToString(hash.Sum(nil)), err
+	return hex.EncodeToString(hash.Sum(nil)), blocks, err
 }
 
 // lasting reports whether content stays where it is for as long as a manifest needs it.
@@ -242,9 +250,18 @@ func (s Store) readManifest(dir, hash string) (_ []Entry, isOld bool, _ error) {
 
 // decodeManifest reads what follows a manifest's first line. root is the store's directory.
 func decodeManifest(data []byte, root string) (entries []Entry, whole bool) {
+	d := decoder{data: data}
+	count := d.number()
+	if d.broken {
+		return nil, false
+	}
+	return decodeEntries(d.data, count, root)
+}
+
+// decodeEntries reads count entries, which must be all of data.
+func decodeEntries(data []byte, count int64, root string) (entries []Entry, whole bool) {
 	const smallestEntry = 7
 	d := decoder{data: data, root: root, dirs: map[string]string{"": ""}}
-	count := d.number()
 	if count < 0 || count > int64(len(data))/smallestEntry {
 		return nil, false
 	}

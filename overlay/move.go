@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"io/fs"
+	"slices"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
@@ -20,6 +21,11 @@ type Move struct {
 
 // Path returns the path that a file has after the move.
 func (m Move) Path(before string) string { return fsx.Moved(before, string(m.From), string(m.To)) }
+
+// hasMoved reports whether the project has moved since the manifest in the directory name was written.
+func (s Store) hasMoved(name string) bool {
+	return s.Moves != nil && slices.ContainsFunc(s.Moves(), func(m Move) bool { return m.Older[name] })
+}
 
 // atPresentRoot changes the paths of the manifest in the directory name, for each move since the manifest was written.
 func (s Store) atPresentRoot(entries []Entry, name string) []Entry {

@@ -133,7 +133,7 @@ func isObjectDir(rel string, mode fsx.Mode) bool {
 
 // showsAsReal reports whether no layer changes a directory, and nothing in the directory is hidden.
 func (s *Scanner) showsAsReal(dir string) bool {
-	return Find(s.tree.Entries, dir) == nil && len(Beneath(s.tree.Entries, dir)) == 0 && !fsx.HoldsAny(dir, s.Hidden)
+	return s.tree.find(dir) == nil && len(s.tree.lookup.Beneath(dir)) == 0 && !fsx.HoldsAny(dir, s.Hidden)
 }
 
 // presentRows returns a row for each file that a copy holds. A file that has changed since it was copied has the zero

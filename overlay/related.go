@@ -68,7 +68,7 @@ func (s *Scanner) forgetBasesOfUsersLogs(entries []Entry) {
 
 // markCopiedMarkers sets Marked on the files that a task has moved or copied conflict markers into.
 func (s *Scanner) markCopiedMarkers(entries []Entry) {
-	if !slices.ContainsFunc(s.tree.Entries, func(e Entry) bool { return e.Flags&Marked != 0 }) {
+	if !s.hasMarked() {
 		return
 	}
 	hasMarkers := func(v Version) bool {
@@ -81,6 +81,12 @@ func (s *Scanner) markCopiedMarkers(entries []Entry) {
 			e.Flags |= Marked
 		}
 	}
+}
+
+// hasMarked reports whether the stack has an entry with the flag Marked.
+func (s *Scanner) hasMarked() bool {
+	isMarked := func(e Entry) bool { return e.Flags&Marked != 0 }
+	return s.tree.lookup.mayHaveMarked() && slices.ContainsFunc(s.tree.lookup.Beneath(""), isMarked)
 }
 
 // Stacks reports whether the sorted entries later can go on top of the sorted entries earlier. later was made without

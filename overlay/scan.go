@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -105,7 +106,7 @@ func (s *Scanner) Bases() (all, fresh []Entry, _ error) {
 	}
 	all, err = s.describe(list, unread)
 	for _, e := range all {
-		if !e.Before.Unknown && Find(s.Seen, e.Path) == nil && Find(s.tree.Entries, e.Path) == nil {
+		if !e.Before.Unknown && Find(s.Seen, e.Path) == nil && s.tree.find(e.Path) == nil {
 			fresh = append(fresh, e)
 		}
 	}
@@ -224,7 +225,7 @@ const (
 
 func (s *Scanner) loadTree() (err error) {
 	if !s.loaded {
-		s.tree, err = s.Store.Tree(s.Stack)
+		s.tree, err = s.Store.lazyTree(s.Stack)
 		s.loaded = err == nil
 	}
 	return err
@@ -259,7 +260,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 		s.markCopiedMarkers(entries)
 		noteTwins(entries, list)
 	}
-	return entries, err
+	return entries, cmp.Or(err, s.tree.lookup.Err())
 }
 
 // describeOne fills in the entry for f.
@@ -270,7 +271,7 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading) (err error) {
 	}
 	if s.Hides(f.path) && !f.st.IsDir() {
 		// Whatever an earlier step saw or did here, this one started from nothing.
-		if was := Find(s.tree.Entries, f.path); was == nil || was.Flags&Hidden == 0 {
+		if was := s.tree.find(f.path); was == nil || was.Flags&Hidden == 0 {
 			e.Flags |= Hidden | Rebased
 		}
 	}
@@ -320,7 +321,7 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 			continue
 		}
 		top = f.path
-		for _, e := range Beneath(s.tree.Entries, top) {
+		for _, e := range s.tree.lookup.Beneath(top) {
 			if e.After.Mode.Exists() {
 				covered[e.Path] = true
 			}
@@ -331,7 +332,7 @@ func (s *Scanner) addCovered(list []found) ([]found, error) {
 		}
 		isVisible := func(path string) bool { return s.showsFloor(path) && !s.IsScratch(path) }
 		err := s.tree.walkFloor(top, isVisible, func(path string, _ fsx.Stat) {
-			if isVisible(path) && Find(s.tree.Entries, path) == nil {
+			if isVisible(path) && s.tree.find(path) == nil {
 				covered[path] = true
 			}
 		})

@@ -53,10 +53,13 @@ func (s *Scanner) seal(
 	if err != nil || !slices.ContainsFunc(entries, counts) {
 		return Layer{}, nil, err
 	}
+	if err := s.loadTree(); err != nil {
+		return Layer{}, nil, err
+	}
 	if err := place(entries); err != nil {
 		return Layer{}, nil, err
 	}
-	layer, err := s.Store.finish(id, entries, s.tree.Entries)
+	layer, err := s.Store.finish(id, entries, s.tree.lookup)
 	return layer, entries, err
 }
 
@@ -115,7 +118,7 @@ func (s *Scanner) placeCopies(files string, entries []Entry) error {
 	for i := range entries {
 		if e := &entries[i]; e.After.Source.Data != nil && e.After.Source.File() == "" && !e.IsGitPart() {
 			_ = fsx.Disk.Remove(files + e.Path) // only a sealing that was interrupted has left one
-			if err := newBuilder(files, s.tree.Entries).place(entries[i:i+1], s.Store.placeLeaf); err != nil {
+			if err := newBuilder(files, s.tree.lookup).place(entries[i:i+1], s.Store.placeLeaf); err != nil {
 				return err
 			}
 		}
@@ -124,7 +127,7 @@ func (s *Scanner) placeCopies(files string, entries []Entry) error {
 		if root.Copied {
 			start := search(entries, root.Path)
 			end := search(entries, root.Path+"/") + len(Beneath(entries, root.Path))
-			if err := newBuilder(files, s.tree.Entries).place(entries[start:end], s.Store.placeLeaf); err != nil {
+			if err := newBuilder(files, s.tree.lookup).place(entries[start:end], s.Store.placeLeaf); err != nil {
 				return err
 			}
 		}

@@ -117,21 +117,28 @@ func (s Store) IsOld(stack Stack) bool {
 
 // finish writes the manifest of a layer whose files are in place. below is the fold of the stack that the layer goes
 // on.
-func (s Store) finish(id string, entries, below []Entry) (l Layer, err error) {
+func (s Store) finish(id string, entries []Entry, below *Lookup) (l Layer, err error) {
 	l = Layer{ID: id, Entries: len(entries)}
 	for i := range entries {
 		e := &entries[i]
 		l.Bytes += e.After.Size
 		l.Outside = l.Outside || !fsx.Within(e.Path, s.Project)
 		whole := *e
-		if was := Find(below, e.Path); was != nil {
-			whole = Compose([]Entry{*was}, entries[i:i+1])[0]
+		if was := below.Find(e.Path); was != nil {
+			whole = composed(was, whole)
 		}
 		if whole.Unchanged() && isLeaf(entries, i) {
 			l.NoOps++
 		}
 	}
-	l.Manifest, err = s.WriteManifest(s.Path(id), entries, s.KeepBinary)
+	if err := below.Err(); err != nil {
+		return l, err
+	}
+	var blocks []block
+	l.Manifest, blocks, err = s.writeManifest(s.Path(id), entries, s.KeepBinary)
+	if err == nil && l.Entries > largeLayer {
+		err = s.writeBlocks(l, blocks)
+	}
 	return l, err
 }
 

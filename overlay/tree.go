@@ -13,6 +13,7 @@ import (
 type Tree struct {
 	Entries []Entry // the fold of the layers, without the GitPart entries
 
+	lookup   *Lookup // takes the place of Entries in the Tree of a Scanner
 	project  string
 	fullCopy string // the directory with the full copy's files; "" if the stack has no full copy
 	realPart string // the project's git directory, which no full copy includes
@@ -29,12 +30,45 @@ func (s Store) Tree(stack Stack) (t Tree, err error) {
 	// A workspace's layers have no entries for what the user has since put beneath a path that they cover.
 	beneath = slices.DeleteFunc(beneath, func(e Entry) bool { return !t.ShowsFloor(e.Path) })
 	t.Entries = Compose(beneath, t.Entries)
+	return s.withFloor(t, stack), err
+}
+
+// lazyTree is Tree for a caller that asks about few paths, and then checks the Err of the tree's lookup.
+func (s Store) lazyTree(stack Stack) (Tree, error) {
+	ground, own := stack.Parted()
+	lookup, err := s.Lookup(own)
+	if err != nil {
+		return Tree{}, err
+	}
+	beneath, err := s.Files(ground)
+	lookup.putBeneath(slices.DeleteFunc(beneath, func(e Entry) bool { return !lookup.ShowsFloor(e.Path) }))
+	return s.withFloor(Tree{lookup: lookup}, stack), cmp.Or(err, lookup.Err())
+}
+
+// VersionAt is Tree.Version for a single path of a stack.
+func (s Store) VersionAt(stack Stack, path string) (Version, error) {
+	t, err := s.lazyTree(stack)
+	if err != nil {
+		return Version{}, err
+	}
+	v, err := t.Version(path)
+	return v, cmp.Or(t.lookup.Err(), err)
+}
+
+func (s Store) withFloor(t Tree, stack Stack) Tree {
 	if len(stack) > 0 && stack[0].IsFullCopy() {
 		t.project = s.Project
 		t.fullCopy = s.files(stack[0].ID)
 		t.realPart = s.Repository()
 	}
-	return t, err
+	return t
+}
+
+func (t Tree) find(path string) *Entry {
+	if t.lookup != nil {
+		return t.lookup.Find(path)
+	}
+	return Find(t.Entries, path)
 }
 
 // IsReal reports whether the floor at a path is the real file, which can change at any moment.
@@ -52,9 +86,11 @@ func (t Tree) Floor(path string) string {
 
 // ShowsFloor reports whether the directories above path let the floor show through: no layer has deleted or replaced
 // any of them, or made it Opaque. An entry for path itself is not considered.
-func (t Tree) ShowsFloor(path string) bool {
-	for dir := fsx.Parent(path); dir != "/" && len(t.Entries) > 0; dir = fsx.Parent(dir) {
-		if e := Find(t.Entries, dir); e != nil && (e.Flags&Opaque != 0 || !e.After.Mode.IsDir()) {
+func (t Tree) ShowsFloor(path string) bool { return showsFloor(path, t.find) }
+
+func showsFloor(path string, find func(path string) *Entry) bool {
+	for dir := fsx.Parent(path); dir != "/"; dir = fsx.Parent(dir) {
+		if e := find(dir); e != nil && (e.Flags&Opaque != 0 || !e.After.Mode.IsDir()) {
 			return false
 		}
 	}
@@ -64,7 +100,7 @@ func (t Tree) ShowsFloor(path string) bool {
 // Locate returns the name on disk of the file that the tree shows at path, or "" if the layers say that nothing is
 // there. A name in the floor need not exist.
 func (t Tree) Locate(path string) string {
-	e := Find(t.Entries, path)
+	e := t.find(path)
 	switch {
 	case e == nil && t.ShowsFloor(path):
 		return t.Floor(path)
@@ -76,7 +112,7 @@ func (t Tree) Locate(path string) string {
 
 // Mode returns the type and permissions of what the tree shows at path, or 0 if nothing is there.
 func (t Tree) Mode(path string) fsx.Mode {
-	if e := Find(t.Entries, path); e != nil {
+	if e := t.find(path); e != nil {
 		return e.After.Mode
 	}
 	if !t.ShowsFloor(path) {
@@ -87,7 +123,7 @@ func (t Tree) Mode(path string) fsx.Mode {
 
 // Size returns the size of the regular file that the tree shows at path, or 0 if there is no such file.
 func (t Tree) Size(path string) int64 {
-	if e := Find(t.Entries, path); e != nil {
+	if e := t.find(path); e != nil {
 		return e.After.Size
 	}
 	if st := fsx.Probe(t.Floor(path)); st.IsRegular() && t.ShowsFloor(path) {
@@ -98,7 +134,7 @@ func (t Tree) Size(path string) int64 {
 
 // Version returns what the tree shows at path. It reads a file of the floor to hash the content.
 func (t Tree) Version(path string) (Version, error) {
-	if e := Find(t.Entries, path); e != nil {
+	if e := t.find(path); e != nil {
 		return e.After, nil
 	}
 	if !t.ShowsFloor(path) {

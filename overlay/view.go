@@ -1,9 +1,11 @@
 package overlay
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -23,10 +25,11 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 	if err := s.loadTree(); err != nil {
 		return err
 	}
-	layers := slices.DeleteFunc(slices.Clone(s.tree.Entries), func(e Entry) bool {
-		if !fsx.Within(e.Path, root.Path) {
-			return true
-		}
+	layers := s.tree.lookup.Beneath(strings.TrimSuffix(root.Path, "/"))
+	if top := s.tree.find(root.Path); top != nil {
+		layers = slices.Insert(layers, 0, *top)
+	}
+	layers = slices.DeleteFunc(layers, func(e Entry) bool {
 		return s.Hides(e.Path) && e.Flags&Hidden == 0 && !e.After.Mode.IsDir()
 	})
 	dirs := map[string]bool{fsx.Parent(root.Path): true}
@@ -64,7 +67,7 @@ func (s *Scanner) eachInView(root Root, skipped map[string]int, visit func(path 
 	for i := range layers {
 		show(layers[i].Path, &layers[i].After)
 	}
-	return err
+	return cmp.Or(err, s.tree.lookup.Err())
 }
 
 // eachInFloor visits the floor's entries that can be copied, and are not hidden.
@@ -74,7 +77,7 @@ func (s *Scanner) eachInFloor(root Root, skipped map[string]int, visit func(path
 	})
 	// What is beneath an entry of the layers that is no plain directory doesn't show.
 	enters := func(dir string) bool {
-		e := Find(s.tree.Entries, dir)
+		e := s.tree.find(dir)
 		_, isSkipped := skipped[dir]
 		return !isSkipped && !slices.Contains(left, dir) && (e == nil || e.Flags&Opaque == 0 && e.After.Mode.IsDir())
 	}

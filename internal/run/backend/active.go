@@ -125,8 +125,7 @@ func (a *Active) MovedOut() (paths []string) {
 
 // stagedIn returns git's index as a view of some layers shows it. The result is empty if the index can't be read.
 func stagedIn(layers overlay.Store, stack overlay.Stack, repo gitrepo.Repo) index.Index {
-	tree, _ := layers.Tree(stack)
-	file, _ := tree.Version(repo.Dir + "/index")
+	file, _ := layers.VersionAt(stack, repo.Dir+"/index")
 	staged, _ := gitmerge.IndexOf(file)
 	return staged
 }

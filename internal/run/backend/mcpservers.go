@@ -36,12 +36,8 @@ func versionIn(layers overlay.Store, stack overlay.Stack, path string) (overlay.
 	if !layers.Touches(stack, path) {
 		stack = nil // which spares reading the manifests
 	}
-	tree, err := layers.Tree(stack)
-	if err != nil {
-		return overlay.Version{}, nil, err
-	}
 	for {
-		v, err := tree.Version(path)
+		v, err := layers.VersionAt(stack, path)
 		if err != nil {
 			return v, nil, err
 		}

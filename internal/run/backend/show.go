@@ -42,7 +42,7 @@ type Showing struct {
 	Taken []overlay.Entry
 
 	repo         gitrepo.Repo
-	from, to     []overlay.Entry
+	from, to     *overlay.Lookup
 	under        overlay.Tree
 	isOnSnapshot bool
 	changed      map[string]bool // Real, and the uncovered directories
@@ -65,65 +65,66 @@ func (a *Active) Plan(u Update) (*Showing, error) {
 	}
 	shownGround, shown := a.scanner.Stack.Parted()
 	s.isOnSnapshot = ground.Ground{Layers: shownGround}.IsSnapshot()
-	var err error
-	s.from, err = a.scanner.Store.Files(shown)
-	s.to = s.from
-	if err == nil && !slices.Equal(u.To, shown) {
-		s.to, err = a.scanner.Store.Files(u.To)
-	}
-	if err == nil {
-		s.under, err = a.scanner.Store.Tree(u.Under)
+	layers := a.scanner.Store
+	var errs [3]error
+	s.from, errs[0] = layers.Lookup(shown)
+	s.to, errs[1] = layers.Lookup(u.To)
+	s.under, errs[2] = layers.Tree(u.Under)
+	apart, err := layers.Apart(shown, u.To)
+	if err := cmp.Or(cmp.Or(errs[:]...), err); err != nil {
+		return nil, err
 	}
 	for _, path := range u.Also {
 		// A directory of objects that the task has made hides the real one, so the names in both must be compared.
 		s.changed[path] = s.changed[path] || s.repo.KindAt(path) == gitdir.Object
 	}
-	opened := s.uncovered()
+	opened := s.uncovered(apart)
 	for _, dir := range opened {
 		s.changed[dir] = true // so that the names in it are compared
 	}
-	s.paths = slices.Concat(u.Real, u.Also, opened, differing(s.from, s.to), differing(s.to, s.from))
+	s.paths = slices.Concat(u.Real, u.Also, opened, slices.DeleteFunc(apart, s.keeps))
 	s.paths = slices.AppendSeq(s.paths, maps.Keys(a.notedWrites()))
 	slices.SortFunc(s.paths, fsx.Compare)
 	s.paths = slices.Compact(s.paths)
-	return s, err
+	return s, s.readError()
 }
 
-// uncovered returns the directories that hide the ground's files before the update, and not after it.
-func (s *Showing) uncovered() (dirs []string) {
-	from, to := s.from, s.to
+// readError returns the error, if a part of the layers could not be read and so has looked empty.
+func (s *Showing) readError() error { return cmp.Or(s.from.Err(), s.to.Err()) }
+
+// uncovered returns the directories that hide the ground's files before the update, and not after it. apart has the
+// paths at which the layers can differ.
+func (s *Showing) uncovered(apart []string) (dirs []string) {
+	isOpaque := func(e *overlay.Entry) bool { return e != nil && e.Flags&overlay.Opaque != 0 }
 	top := "\x00"
-	for i := range from {
-		e := &from[i]
-		if !e.After.Mode.IsDir() {
-			if now := overlay.Find(to, e.Path); now != nil && now.After.Mode.IsDir() && s.under.Mode(e.Path).IsDir() {
-				dirs = append(dirs, e.Path) // the directory was deleted or replaced, and is back
+	for _, path := range apart {
+		was, now := s.from.Find(path), s.to.Find(path)
+		switch {
+		case was == nil:
+		case !was.After.Mode.IsDir():
+			if now != nil && now.After.Mode.IsDir() {
+				dirs = append(dirs, path) // the directory was deleted or replaced, and is back
 			}
-			continue
-		}
-		if e.Flags&overlay.Opaque != 0 && !fsx.Beneath(e.Path, top) {
-			now := overlay.Find(to, e.Path)
-			if now == nil || now.Flags&overlay.Opaque == 0 {
-				top = e.Path
+		case isOpaque(was) && !isOpaque(now) && !fsx.Beneath(path, top):
+			top = path
+			dirs = append(dirs, path)
+			for _, e := range s.from.Beneath(path) {
+				if e.After.Mode.IsDir() {
+					dirs = append(dirs, e.Path)
+				}
 			}
-		}
-		if fsx.Within(e.Path, top) && s.under.Mode(e.Path).IsDir() {
-			dirs = append(dirs, e.Path)
 		}
 	}
-	return dirs
+	return slices.DeleteFunc(dirs, func(dir string) bool { return !s.under.Mode(dir).IsDir() })
 }
 
-// differing returns the paths of the files in a that b lacks, or has in another version or with a later time.
-func differing(a, b []overlay.Entry) (paths []string) {
-	for i := range a {
-		e := &a[i]
-		other := overlay.Find(b, e.Path)
-		if other == nil || !other.After.Same(e.After) || isNewer(other.After, e.After) {
-			paths = append(paths, e.Path)
-		}
+// keeps reports whether the layers have the same version at path before and after the update, and with the same time.
+func (s *Showing) keeps(path string) bool {
+	was, now := s.from.Find(path), s.to.Find(path)
+	if was == nil || now == nil {
+		return was == now
 	}
-	return paths
+	return was.After.Same(now.After) && !isNewer(was.After, now.After) && !isNewer(now.After, was.After)
 }
 
 func isNewer(v, than overlay.Version) bool { return v.Mode.IsRegular() && v.Mtime > than.Mtime }
@@ -148,7 +149,7 @@ func (s *Showing) Meets(unsealed map[string]bool) bool {
 }
 
 func (s *Showing) staysDir(path string) bool {
-	if e := overlay.Find(s.to, path); e != nil {
+	if e := s.to.Find(path); e != nil {
 		return e.After.Mode.IsDir()
 	}
 	return s.under.Mode(path).IsDir() && !s.Hidden(path)
@@ -202,8 +203,8 @@ func (s *Showing) Noticeable() []string { return slices.DeleteFunc(slices.Clone(
 // OnlyRealFailed reports whether Show has failed at some paths, but has written everything that comes from the
 // workspace's layers.
 func (s *Showing) OnlyRealFailed() bool {
-	isOwn := func(path string) bool { return overlay.Find(s.from, path) != nil || overlay.Find(s.to, path) != nil }
-	return len(s.Failed) > 0 && !slices.ContainsFunc(s.Failed, isOwn)
+	isOwn := func(path string) bool { return s.from.Find(path) != nil || s.to.Find(path) != nil }
+	return len(s.Failed) > 0 && !slices.ContainsFunc(s.Failed, isOwn) && s.readError() == nil
 }
 
 func dirsAbove(paths map[string]bool) map[string]bool {
@@ -238,8 +239,8 @@ func (s *Showing) show(path string) error {
 		return nil
 	}
 	s.done[path] = true
-	if e := overlay.Find(s.to, path); e != nil && !s.hidesCopy(e) {
-		was := overlay.Find(s.from, path)
+	if e := s.to.Find(path); e != nil && !s.hidesCopy(e) {
+		was := s.from.Find(path)
 		err := s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
 		if err == nil && s.changed[path] && s.isOnSnapshot && s.isTaken(path) && !s.Hidden(path) {
 			// A snapshot must be whole beneath the task's files.
@@ -260,7 +261,7 @@ func (s *Showing) show(path string) error {
 
 // hasLostReal reports whether the user has removed a directory that stays in the view for the task's files in it.
 func (s *Showing) hasLostReal(dir string) bool {
-	was := overlay.Find(s.from, dir)
+	was := s.from.Find(dir)
 	return (was == nil || was.Before.Mode.IsDir()) && !s.under.Mode(dir).IsDir()
 }
 
@@ -272,11 +273,11 @@ func (s *Showing) hidesCopy(e *overlay.Entry) bool {
 
 // showGround is show for a path that the workspace's layers say nothing of.
 func (s *Showing) showGround(path string) error {
-	if s.Hidden(path) || !(overlay.Tree{Entries: s.to}).ShowsFloor(path) {
+	if s.Hidden(path) || !s.to.ShowsFloor(path) {
 		return s.put(path, overlay.Version{}, false)
 	}
 	st := fsx.Probe(path)
-	if !st.Exists() && overlay.Find(s.from, path) == nil && s.repo.KindAt(path) == gitdir.Object {
+	if !st.Exists() && s.from.Find(path) == nil && s.repo.KindAt(path) == gitdir.Object {
 		return nil // the task's refs may still need an object that the user's git gc has removed
 	}
 	seen, err := s.roots.Lstat(path)
@@ -342,7 +343,7 @@ func (s *Showing) showNames(dir string) error {
 		_, isReal := slices.BinarySearch(real, name)
 		_, isSeen := slices.BinarySearch(seen, name)
 		path := dir + "/" + name
-		e := overlay.Find(s.to, path)
+		e := s.to.Find(path)
 		if isReal == isSeen || e != nil && !(e.After.Mode.IsDir() && s.hasLostReal(path)) {
 			continue
 		}
@@ -356,6 +357,9 @@ func (s *Showing) showNames(dir string) error {
 // put writes v at a path of the view, after making its parent directory if need be. With wake, v is written even if the
 // view already has it, so that the task's file watchers wake.
 func (s *Showing) put(path string, v overlay.Version, wake bool) error {
+	if err := s.readError(); err != nil {
+		return err
+	}
 	parent, err := s.roots.Lstat(fsx.Parent(path))
 	if err == nil && !parent.IsDir() && v.Mode.Exists() {
 		err = s.show(fsx.Parent(path))

@@ -111,8 +111,8 @@ func replaceRun(lines, run, with []uint64) []uint64 {
 // base staying the same.
 func (s *Showing) noteSave(path string, next overlay.Version) {
 	shown := s.active.scanner.AtStart(path)
-	baseIn := func(entries []overlay.Entry, version overlay.Version) overlay.Version {
-		return cmp.Or(overlay.Find(entries, path), &overlay.Entry{Before: version}).Before
+	baseIn := func(layers *overlay.Lookup, version overlay.Version) overlay.Version {
+		return cmp.Or(layers.Find(path), &overlay.Entry{Before: version}).Before
 	}
 	if !baseIn(s.from, shown).SameContent(baseIn(s.to, next)) {
 		s.saves = append(s.saves, hunksOf(path, shown, next)...)

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
@@ -127,31 +126,34 @@ func layerIDs(stack overlay.Stack) (ids []string) {
 }
 
 func (r Request) merge(ctx context.Context, last memo) (Result, error) {
-	stack, entries, err := r.uncovered()
+	stack, o, err := r.uncovered()
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := r.freeze(ctx, entries)
+	result, err := r.freeze(ctx, o.entries)
 	if err == nil {
 		result.Stack = stack
-		entries, err = r.chooseGround(ctx, entries, &result)
+		err = r.chooseGround(ctx, o.entries, &result)
 	}
 	if err != nil || len(stack) == 0 {
 		return result, err
 	}
-	stack = result.Stack
-	entries = r.withParentDirs(stack, entries)
-	next := newMemo(r.Repo, entries)
-	planned := entries
-	if !mayHaveRenames(entries, next.stale) {
-		planned = withoutNewTrees(r.Repo, entries)
+	if !slices.Equal(stack, result.Stack) {
+		stack = result.Stack
+		if o, err = r.outline(stack); err != nil {
+			return Result{}, err
+		}
+	}
+	planned, next, err := r.toMerge(stack, o)
+	if err != nil {
+		return Result{}, err
 	}
 	hidden := r.Hidden()
 	var layer []overlay.Entry
 	merged, shown := planned, r.lastShown(last)
 	if result.Ground.IsStill() {
 		merged = slices.DeleteFunc(slices.Clone(planned), r.isWorkingFile)
-		shown = slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(entries, e.Path) == nil })
+		shown = slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(planned, e.Path) == nil })
 	}
 	if len(next.stale) > 0 || hasGitState(r.Repo, planned) {
 		layer, err = r.catchUp(ctx, merged, hidden, &result)
@@ -196,37 +198,15 @@ func (r Request) lastShown(last memo) []overlay.Entry {
 	newer := slices.DeleteFunc(slices.Clone(r.Stack), func(l overlay.Layer) bool {
 		return slices.Contains(last.Stack, l.ID)
 	})
-	since, _ := r.Layers.Fold(newer) // the whole stack has just been read
-	return slices.DeleteFunc(shown, func(e overlay.Entry) bool { return overlay.Find(since, e.Path) != nil })
+	since, err := r.Layers.Lookup(newer)
+	if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(shown, func(e overlay.Entry) bool { return since.Find(e.Path) != nil })
 }
 
 func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {
 	return slices.ContainsFunc(entries, func(e overlay.Entry) bool {
 		return e.IsGitPart() || repo.Owner(e.Path, false) != ""
 	})
-}
-
-// mayHaveRenames reports whether the user has changed something that the task deleted, and so may have renamed.
-func mayHaveRenames(entries []overlay.Entry, stale []string) bool {
-	return slices.ContainsFunc(stale, func(path string) bool {
-		return !overlay.Find(entries, path).After.Mode.Exists()
-	})
-}
-
-// isNewTree reports whether an entry is a directory of the task's making, which the real project still lacks.
-func isNewTree(repo gitrepo.Repo, e *overlay.Entry) bool {
-	isNew := e.After.Mode.IsDir() && !e.Before.Mode.Exists() && !e.Before.Unknown
-	return isNew && repo.Owner(e.Path, true) == "" && !fsx.Probe(e.Path).Exists()
-}
-
-// withoutNewTrees leaves out the entries beneath the directories that isNewTree accepts. Nothing of the user's can be
-// there.
-func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
-	for i := 0; i < len(entries); i++ {
-		kept = append(kept, entries[i])
-		if isNewTree(repo, &entries[i]) {
-			i += len(overlay.Beneath(entries, entries[i].Path))
-		}
-	}
-	return kept
 }

@@ -84,7 +84,6 @@ func (m *memo) isWatchedFile(path string) bool {
 // newMemo takes the metadata of the real file of each entry. That must happen before the entries are merged.
 func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	m := &memo{began: time.Now().UnixNano()}
-	entries = withoutNewTrees(repo, entries)
 	var files []*overlay.Entry
 	for i := range entries {
 		if e := &entries[i]; e.Flags&overlay.GitPart == 0 && repo.KindAt(e.Path) != gitdir.Object {

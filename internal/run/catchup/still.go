@@ -16,20 +16,21 @@ func (r Request) isWorkingFile(e overlay.Entry) bool {
 }
 
 // chooseGround sets result.Ground. A still workspace that is back on the user's branch, with nothing of its own in git,
-// follows the project again, and result.Stack then gets one more layer. chooseGround returns the entries of
-// result.Stack.
-func (r Request) chooseGround(
-	ctx context.Context, entries []overlay.Entry, result *Result,
-) (_ []overlay.Entry, err error) {
-	if gitmerge.WhyStill(r.Repo, entries) == "" {
+// follows the project again, and result.Stack then gets one more layer. outlined is the outline of result.Stack.
+func (r Request) chooseGround(ctx context.Context, outlined []overlay.Entry, result *Result) error {
+	if gitmerge.WhyStill(r.Repo, outlined) == "" {
 		if !r.Ground.IsStill() {
 			result.Ground = r.Ground
 		}
-		return entries, nil
+		return nil
 	}
 	result.Ground = r.Ground
-	if r.Ground.IsStill() && (r.IsBranch || !gitmerge.MayHaveRejoined(r.Repo, entries, result.Frozen.Head)) {
-		return entries, nil
+	if r.Ground.IsStill() && (r.IsBranch || !gitmerge.MayHaveRejoined(r.Repo, outlined, result.Frozen.Head)) {
+		return nil
+	}
+	entries, err := r.Layers.Fold(result.Stack)
+	if err != nil {
+		return err
 	}
 	// If the commits can't be compared, the workspace stays as it is, and a review says why.
 	advance, _ := gitmerge.FindBaseUpdate(ctx, r.Repo, entries, r.Ground.Files(r.Layers))
@@ -37,15 +38,12 @@ func (r Request) chooseGround(
 	if advance.MayFollow && !r.KeepsGit && gitmerge.WhyStill(r.Repo, overlay.Compose(entries, layer)) == "" {
 		result.Ground = ground.Ground{}
 		result.Stack, err = r.Layers.Cover(result.Stack, layer)
-		if err != nil {
-			return nil, err
-		}
-		return r.Layers.Fold(result.Stack)
+		return err
 	}
 	if !r.Ground.IsStill() {
 		result.Ground, err = r.guessGround(ctx, entries, advance.Apart)
 	}
-	return entries, err
+	return err
 }
 
 // guessGround makes a ground for a still workspace that has none recorded, because it comes from an artifact or from an

@@ -9,43 +9,51 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// uncovered returns the workspace's stack and its entries. If the stack hides real files that an apply would leave in
+// uncovered returns the workspace's stack and its outline. If the stack hides real files that an apply would leave in
 // place, it is first rebuilt, since a layer on top could show those files only by copying them.
-func (r Request) uncovered() (overlay.Stack, []overlay.Entry, error) {
+func (r Request) uncovered() (overlay.Stack, outline, error) {
 	stack, err := r.Layers.Shallow(r.Stack)
 	if err != nil {
-		return nil, nil, err
+		return nil, outline{}, err
 	}
-	entries, err := r.Layers.Fold(stack)
+	o, err := r.outline(stack)
+	if err != nil || !r.Layers.IsOld(stack) && !r.hidesRealFiles(o.entries) {
+		return stack, o, err
+	}
+	stack, err = r.rebuilt(stack)
 	if err != nil {
-		return nil, nil, err
+		return nil, outline{}, err
 	}
+	o, err = r.outline(stack)
+	return stack, o, err
+}
+
+func (r Request) hidesRealFiles(entries []overlay.Entry) bool {
 	// A file of git's state in the stack would cover the frozen one.
 	asParts, _ := gitmerge.WithParts(r.Repo, entries) // what can't be read stays a conflict
 	isSame := func(a, b overlay.Entry) bool { return a.Path == b.Path && a.Flags == b.Flags }
-	hides := r.Layers.IsOld(stack) || !slices.EqualFunc(entries, asParts, isSame)
-	var kept []overlay.Entry
-	for i := range asParts {
+	hides := !slices.EqualFunc(entries, asParts, isSame)
+	for i := 0; i < len(asParts) && !hides; i++ {
 		e := &asParts[i]
-		if gitmerge.IsNeedless(r.Repo, entries, e) {
-			hides = true
-			continue
-		}
-		hides = hides || r.hidesGit(e) || hidesNewFiles(entries, e) || hidesTooMuch(entries, e)
-		kept = append(kept, *e)
+		hides = gitmerge.IsNeedless(r.Repo, entries, e) ||
+			r.hidesGit(e) || hidesNewFiles(entries, e) || hidesTooMuch(entries, e)
 	}
-	if !hides {
-		return stack, entries, nil
-	}
-	stack, err = r.Layers.Build(nil, kept)
-	if err == nil {
-		err = r.Layers.Sync(stack) // it replaces layers that have long been safe
-	}
+	return hides
+}
+
+// rebuilt returns one layer with the changes of a stack, which hides no more than those changes need.
+func (r Request) rebuilt(stack overlay.Stack) (overlay.Stack, error) {
+	entries, err := r.Layers.Fold(stack)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	entries, err = r.Layers.Fold(stack)
-	return stack, entries, err
+	asParts, _ := gitmerge.WithParts(r.Repo, entries) // what can't be read stays a conflict
+	isNeedless := func(e overlay.Entry) bool { return gitmerge.IsNeedless(r.Repo, entries, &e) }
+	stack, err = r.Layers.Build(nil, slices.DeleteFunc(slices.Clone(asParts), isNeedless))
+	if err != nil {
+		return nil, err
+	}
+	return stack, r.Layers.Sync(stack) // it replaces layers that have long been safe
 }
 
 // hidesGit reports whether an entry is a directory that would hide the frozen state, or the user's later objects.

@@ -1,0 +1,60 @@
+package catchup
+
+import (
+	"slices"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/overlay"
+)
+
+// outline is a stack's entries without the contents of its new trees, such as installed packages. Nothing of the user's
+// can be in such a tree, so a catch-up takes no longer for all that the tree holds.
+type outline struct {
+	entries []overlay.Entry
+	closed  []string // the directories whose contents are left out
+}
+
+func (r Request) outline(stack overlay.Stack) (o outline, err error) {
+	o.entries, o.closed, err = r.Layers.Outline(stack, func(dir *overlay.Entry) bool { return isNewTree(r.Repo, dir) })
+	return o, err
+}
+
+// toMerge returns the entries of a stack that the merge needs, and a memo of their real files. o is the stack's outline.
+func (r Request) toMerge(stack overlay.Stack, o outline) ([]overlay.Entry, *memo, error) {
+	entries := r.withParentDirs(stack, o.entries)
+	planned := withoutNewTrees(r.Repo, entries)
+	m := newMemo(r.Repo, planned)
+	hasAppeared := func(dir string) bool { return fsx.Probe(dir).Exists() } // since the outline was read
+	if !mayHaveRenames(entries, m.stale) && !slices.ContainsFunc(o.closed, hasAppeared) {
+		return planned, m, nil
+	}
+	entries, err := r.Layers.Fold(stack)
+	entries = r.withParentDirs(stack, entries)
+	return entries, newMemo(r.Repo, withoutNewTrees(r.Repo, entries)), err
+}
+
+// mayHaveRenames reports whether the user has changed something that the task deleted, and so may have renamed.
+func mayHaveRenames(entries []overlay.Entry, stale []string) bool {
+	return slices.ContainsFunc(stale, func(path string) bool {
+		return !overlay.Find(entries, path).After.Mode.Exists()
+	})
+}
+
+// isNewTree reports whether an entry is a directory of the task's making, which the real project still lacks.
+func isNewTree(repo gitrepo.Repo, e *overlay.Entry) bool {
+	isNew := e.After.Mode.IsDir() && !e.Before.Mode.Exists() && !e.Before.Unknown
+	return isNew && repo.Owner(e.Path, true) == "" && !fsx.Probe(e.Path).Exists()
+}
+
+// withoutNewTrees leaves out the entries beneath the directories that isNewTree accepts. Nothing of the user's can be
+// there.
+func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
+	for i := 0; i < len(entries); i++ {
+		kept = append(kept, entries[i])
+		if isNewTree(repo, &entries[i]) {
+			i += len(overlay.Beneath(entries, entries[i].Path))
+		}
+	}
+	return kept
+}
