@@ -10,20 +10,27 @@ import (
 // Scan is the result of one pass over the roots of a run, made while nothing was writing to the roots.
 type Scan struct {
 	Listing Listing // all that the roots held
+	// Skipped lists the directories whose contents were not looked at. Listing has the earlier rows for those.
+	Skipped []string
 	found   []found
 }
 
 // Scan finds what has changed since the scanner's Listing, or without a Listing since the run began. It looks at
 // metadata, and does not hash the files.
-func (s *Scanner) Scan() (Scan, error) {
+func (s *Scanner) Scan() (Scan, error) { return s.ScanSkipping(nil) }
+
+// ScanSkipping is Scan, but need not look at the contents of the directories that skip accepts. skip may be nil, and is
+// called from any goroutine. A scan that has skipped anything can't be sealed.
+func (s *Scanner) ScanSkipping(skip func(dir string) bool) (Scan, error) {
+	s.skip, s.skipped = skip, nil
 	s.walked = make(Listing, 0, len(s.Listing)+16)
-	defer func() { s.walked = nil }()
+	defer func() { s.walked, s.skip = nil, nil }()
 	list, err := s.findAll("")
 	if len(list) > 0 { // most commands in a warm sandbox change nothing, and the stack may be large
 		_ = s.loadTree() // a later call of loadTree reports any error
 	}
 	s.walked.sort()
-	return Scan{Listing: s.walked, found: list}, err
+	return Scan{Listing: s.walked, Skipped: s.skipped, found: list}, err
 }
 
 // Changed returns the paths that have changed, without the directories that are only their parents.
@@ -74,13 +81,16 @@ func (scan Scan) Without(test func(path, file string, st fsx.Stat) bool) Scan {
 		}
 	}
 	slices.Reverse(kept)
-	return Scan{Listing: scan.Listing, found: kept}
+	return Scan{Listing: scan.Listing, Skipped: scan.Skipped, found: kept}
 }
 
 // Checkpoint makes the layer id from a scan, and returns the layer and its entries. Unlike Seal, it leaves the roots as
 // they are. The layer has copies of the changed files, or hard links if ended says that nothing will write to the files
 // again.
 func (s *Scanner) Checkpoint(scan Scan, id string, ended bool, amend Amend) (Layer, []Entry, error) {
+	if len(scan.Skipped) > 0 {
+		return Layer{}, nil, errors.New("a checkpoint needs a scan of all the task's files")
+	}
 	put := s.Store.placeLeaf
 	if !ended {
 		put = s.Store.placeCopy

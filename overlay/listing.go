@@ -77,6 +77,11 @@ func (s *Scanner) sinceListing(root Root) ([]found, error) {
 			was = rows[0]
 			rows = rows[1:]
 		}
+		if f.isSkipped {
+			inside := rows.within(f.path)
+			s.walked = append(s.walked, inside...)
+			rows = rows[len(inside):]
+		}
 		inReplaced := fsx.Beneath(f.path, replaced)
 		changed := was.path == "" || inReplaced || !was.matches(f.listed()) || hasLog(f.st, f.dir, f.rel)
 		if f.st.IsDir() && was.ino == f.st.Ino && was.opaque == f.opaque && !inReplaced {

@@ -27,6 +27,7 @@ type found struct {
 	opaque bool
 
 	isOnlyParent bool     // the directory has not changed, and is listed only as the parent of a change
+	isSkipped    bool     // the contents of the directory were not looked at
 	inCopy       bool     // the root is copied, so that its rows give the field was
 	was          fsx.Mode // what the task found here
 }
@@ -80,6 +81,8 @@ type Scanner struct {
 	loaded  bool
 	history history
 	walked  Listing                // the listing that Scan is making; nil at other times
+	skip    func(dir string) bool  // the argument of ScanSkipping; nil at other times
+	skipped []string               // the directories that skip has accepted
 	removed func() map[string]bool // Removed, as of this pass
 	deletes bool                   // the run has taken something out of the view
 }
@@ -202,6 +205,9 @@ func (s *Scanner) compareUpper(root Root) ([]found, error) {
 func (s *Scanner) noteWalked(f *found) {
 	if s.walked != nil {
 		s.walked = append(s.walked, f.listed())
+	}
+	if f.isSkipped {
+		s.skipped = append(s.skipped, f.path)
 	}
 }
 

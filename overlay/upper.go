@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -55,7 +56,19 @@ func (s *Scanner) walkEach(root Root, dir, rel string, visit func(f *found)) err
 	visit(&f)
 	nested := s.leadsToSkipped(root.Path)
 	enter := func(at string) bool { return !nested || !s.skips(root, fsx.Extend(root.Path, at[len(top):])) }
-	return fsx.WalkAhead(top, enter, func(at string, st fsx.Stat) {
+	var skipped sync.Map
+	descend := func(at string) bool {
+		if !enter(at) {
+			return false
+		}
+		path := fsx.Extend(root.Path, at[len(top):])
+		if s.skip == nil || s.leadsToSkipped(path) || !s.skip(path) {
+			return true
+		}
+		skipped.Store(path, true)
+		return false
+	}
+	return fsx.WalkAhead(top, descend, func(at string, st fsx.Stat) {
 		if !enter(at) {
 			return
 		}
@@ -68,6 +81,9 @@ func (s *Scanner) walkEach(root Root, dir, rel string, visit func(f *found)) err
 			f.st = fsx.Stat{} // a socket is dead without its process
 		}
 		f.opaque = st.IsDir() && string(xattr(at, st.Mode, xattrOpaque)) == "y"
+		if st.IsDir() {
+			_, f.isSkipped = skipped.Load(f.path)
+		}
 		visit(&f)
 	})
 }

@@ -19,7 +19,8 @@ type Step struct {
 	Entries []overlay.Entry
 	// Found returns what the view held at a path when the step began.
 	Found func(path string) overlay.Version
-	// Pending returns the workspace's entries as of when the step began, with those of its catch-up.
+	// Pending returns the workspace's entries as of when the step began, with those of its catch-up. Their Outline
+	// is enough.
 	Pending func() []overlay.Entry
 	// Frozen returns the user's state that the view was made from.
 	Frozen func() gitdir.Layered

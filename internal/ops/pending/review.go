@@ -80,7 +80,8 @@ func OfRun(ctx context.Context, p *project.Project, result *session.Result) *rev
 	r := review.Of(plan.Recorded(result.Sealed, ReviewOptions(p, nil)))
 	r.Classify(ctx)
 	if r.HasNewDirectories() {
-		earlier, _ := p.Store.Layers.Fold(result.Stack) // on an error, fewer ignored directories are collapsed
+		isAside := func(dir *overlay.Entry) bool { return len(overlay.Beneath(result.Sealed, dir.Path)) == 0 }
+		earlier, _, _ := p.Store.Layers.Outline(result.Stack, isAside) // on an error, fewer ignored directories are collapsed
 		r.FoldIgnored(ctx, overlay.Compose(earlier, result.Sealed), nil)
 	}
 	rules := applyRules(result.Config)

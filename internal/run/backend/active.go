@@ -226,7 +226,7 @@ func (a *Active) Changes() ([]overlay.Entry, error) {
 	if a.run.Phase == store.Drained {
 		return nil, nil
 	}
-	scan, err := a.Scan(false)
+	scan, err := a.Scan(false, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -122,7 +122,7 @@ func partGit(
 	p *project.Project, own overlay.Stack, git gitdir.Stored, step gitmerge.Step,
 ) (_ gitmerge.Sealed, err error) {
 	step.Pending = func() []overlay.Entry {
-		entries, failure := p.Store.Layers.Fold(own)
+		entries, _, failure := gitmerge.Outline(p.Repo(), p.Store.Layers, own)
 		err = cmp.Or(err, failure)
 		return entries
 	}

@@ -50,7 +50,8 @@ type Showing struct {
 
 	writer
 	unsealed      map[string]bool // what the task has changed since the last checkpoint
-	aboveUnsealed map[string]bool // the directories above the unsealed paths
+	skipped       map[string]bool // the directories that may hold more such changes
+	aboveUnsealed map[string]bool // the directories above those two
 	done          map[string]bool
 	copier        *ground.Copier
 	saves         []hunk
@@ -58,11 +59,8 @@ type Showing struct {
 
 // Plan works out the paths at which an update may change the view. It writes nothing.
 func (a *Active) Plan(u Update) (*Showing, error) {
-	s := &Showing{Update: u, writer: writer{active: a}, changed: map[string]bool{}, done: map[string]bool{}}
+	s := &Showing{Update: u, writer: writer{active: a}, changed: setOf(u.Real), done: map[string]bool{}}
 	s.repo = a.workspace.Project.Repo()
-	for _, path := range u.Real {
-		s.changed[path] = true
-	}
 	shownGround, shown := a.scanner.Stack.Parted()
 	s.isOnSnapshot = ground.Ground{Layers: shownGround}.IsSnapshot()
 	layers := a.scanner.Store
@@ -148,6 +146,33 @@ func (s *Showing) Meets(unsealed map[string]bool) bool {
 	return false
 }
 
+// Reaches reports whether the update can change anything in a directory that a scan has skipped.
+func (s *Showing) Reaches(scan overlay.Scan) bool {
+	unsealed, skipped := scan.Changed(), setOf(scan.Skipped)
+	for dir := range skipped {
+		at, _ := slices.BinarySearchFunc(s.paths, dir, fsx.Compare)
+		if at < len(s.paths) && fsx.Within(s.paths[at], dir) {
+			return true
+		}
+	}
+	// Comparing the names in a directory leads into those that have gone.
+	maps.Copy(skipped, dirsAbove(skipped))
+	for dir := range skipped {
+		if !unsealed[dir] && !s.leavesAlone(dir) && (!s.staysDir(dir) || s.to.Find(dir) != nil && s.hasLostReal(dir)) {
+			return true
+		}
+	}
+	return false
+}
+
+func setOf(paths []string) map[string]bool {
+	set := map[string]bool{}
+	for _, path := range paths {
+		set[path] = true
+	}
+	return set
+}
+
 func (s *Showing) staysDir(path string) bool {
 	if e := s.to.Find(path); e != nil {
 		return e.After.Mode.IsDir()
@@ -155,8 +180,9 @@ func (s *Showing) staysDir(path string) bool {
 	return s.under.Mode(path).IsDir() && !s.Hidden(path)
 }
 
-// Show carries out the update. The task must be paused, and the update must not meet the task's changes in scan. Show
-// returns the view's new listing, from which those changes still differ, and whether it has written anything.
+// Show carries out the update. The task must be paused, and the update must neither meet the task's changes in scan
+// nor reach what scan has skipped. Show returns the view's new listing, from which those changes still differ, and
+// whether it has written anything.
 //
 // A listing that comes with an error must be recorded too, or what ws has written would count as the task's change.
 func (s *Showing) Show(
@@ -166,7 +192,9 @@ func (s *Showing) Show(
 	s.copier = copier
 	s.writer = writer{active: a, roots: roots, modes: map[string]fsx.Mode{}}
 	s.unsealed = scan.Changed()
+	s.skipped = setOf(scan.Skipped)
 	s.aboveUnsealed = dirsAbove(s.unsealed)
+	maps.Copy(s.aboveUnsealed, dirsAbove(s.skipped))
 	var failure, err error
 	for _, path := range s.paths {
 		// One path must not hold up the others.
@@ -184,7 +212,7 @@ func (s *Showing) Show(
 	overlay.Sort(s.Taken)
 	failure = cmp.Or(failure, s.setModes(), a.noteSaves(s.saves))
 	if len(s.written) > 0 {
-		scan, err = a.scanner.Scan()
+		scan, err = a.scanner.ScanSkipping(func(dir string) bool { return s.skipped[dir] })
 	}
 	if err != nil {
 		return nil, false, err
@@ -221,13 +249,14 @@ func dirsAbove(paths map[string]bool) map[string]bool {
 func (s *Showing) Paths() []string { return s.paths }
 
 // leavesAlone reports whether ws must not write a path in the view: the path is outside every root, or is a scratch
-// path, a lock of git's or an unsealed change.
+// path, a lock of git's, an unsealed change or a directory that may hold one.
 func (s *Showing) leavesAlone(path string) bool {
 	scanner := s.active.scanner
 	for _, root := range slices.Backward(scanner.Roots) {
 		if fsx.Within(path, root.Path) {
 			isScratch := func(dir string) bool { return fsx.Within(dir, root.Path) && fsx.Within(path, dir) }
-			return s.unsealed[path] || s.repo.IsLock(path) || slices.ContainsFunc(scanner.Scratch, isScratch)
+			isTasks := s.unsealed[path] || s.skipped[path]
+			return isTasks || s.repo.IsLock(path) || slices.ContainsFunc(scanner.Scratch, isScratch)
 		}
 	}
 	return true

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
 )
@@ -16,11 +17,11 @@ type outline struct {
 }
 
 func (r Request) outline(stack overlay.Stack) (o outline, err error) {
-	o.entries, o.closed, err = r.Layers.Outline(stack, func(dir *overlay.Entry) bool { return isNewTree(r.Repo, dir) })
+	o.entries, o.closed, err = gitmerge.Outline(r.Repo, r.Layers, stack)
 	return o, err
 }
 
-// toMerge returns the entries of a stack that the merge needs, and a memo of their real files. o is the stack's outline.
+// toMerge returns the entries of a stack that the merge needs, and a memo of their real files. o is its outline.
 func (r Request) toMerge(stack overlay.Stack, o outline) ([]overlay.Entry, *memo, error) {
 	entries := r.withParentDirs(stack, o.entries)
 	planned := withoutNewTrees(r.Repo, entries)
@@ -41,18 +42,11 @@ func mayHaveRenames(entries []overlay.Entry, stale []string) bool {
 	})
 }
 
-// isNewTree reports whether an entry is a directory of the task's making, which the real project still lacks.
-func isNewTree(repo gitrepo.Repo, e *overlay.Entry) bool {
-	isNew := e.After.Mode.IsDir() && !e.Before.Mode.Exists() && !e.Before.Unknown
-	return isNew && repo.Owner(e.Path, true) == "" && !fsx.Probe(e.Path).Exists()
-}
-
-// withoutNewTrees leaves out the entries beneath the directories that isNewTree accepts. Nothing of the user's can be
-// there.
+// withoutNewTrees leaves out the entries beneath the directories that gitmerge.IsNewTree accepts.
 func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
 	for i := 0; i < len(entries); i++ {
 		kept = append(kept, entries[i])
-		if isNewTree(repo, &entries[i]) {
+		if gitmerge.IsNewTree(repo, &entries[i]) {
 			i += len(overlay.Beneath(entries, entries[i].Path))
 		}
 	}

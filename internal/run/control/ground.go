@@ -30,7 +30,7 @@ func checkoutsOf(source ground.Source, h *store.Head) ([]gitmerge.Checkout, erro
 	if !h.Ground.IsStill() || h.Ground.IsSnapshot() && h.Ground.Hiding == source.Hiding.Key {
 		return nil, nil
 	}
-	entries, err := source.Layers.Fold(h.Stack)
+	entries, _, err := gitmerge.Outline(source.Repo, source.Layers, h.Stack)
 	return gitmerge.Checkouts(source.Repo, entries), err
 }
 

@@ -49,7 +49,7 @@ func IsOnlyCommand(busy *os.File) bool {
 // asAtRest returns the head of an idle run as if it had no run. It returns nil if the view has changes that no layer
 // has.
 func asAtRest(w project.Workspace, h *store.Head) *store.Head {
-	scan, err := backend.Open(w, h).Scan(false)
+	scan, err := backend.Open(w, h).Scan(false, nil)
 	if err != nil || len(scan.Changed()) > 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/run/catchup"
@@ -72,7 +73,7 @@ func (r *PausedRun) isGitDue(ctx context.Context, request catchup.Request) (bool
 	if err != nil || !isSame || !r.Head.Ground.IsStill() {
 		return !isSame, err
 	}
-	entries, err := request.Layers.Fold(r.Head.Stack)
+	entries, _, err := gitmerge.Outline(request.Repo, request.Layers, r.Head.Stack)
 	head := gitmerge.MovedHEAD(request.Repo, entries)
 	isBack := head != nil && gitmerge.HEADOf(head.After) == frozen.Head
 	return isBack || gitmerge.WhyStill(request.Repo, entries) == "", err
@@ -81,7 +82,9 @@ func (r *PausedRun) isGitDue(ctx context.Context, request catchup.Request) (bool
 // gitIsBusy reports whether a git of the task's is at work. A program with a git library shows only by its locks.
 func (r *PausedRun) gitIsBusy() (bool, error) {
 	scan, err := r.Scan()
-	if err != nil || scan.Listing.HasFile(r.workspace.Project.Repo().IsLock) {
+	repo := r.workspace.Project.Repo()
+	isLock := func(path string) bool { return repo.IsLock(path) && !fsx.WithinAny(path, scan.Skipped) }
+	if err != nil || scan.Listing.HasFile(isLock) {
 		return true, err
 	}
 	return r.box.RunsGit()

@@ -10,10 +10,30 @@ import (
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 )
+
+// PassOn pauses the task of a running workspace, and calls the method of that name. The other arguments are as for
+// WhilePaused. isStill reports whether the workspace stands still afterwards.
+func PassOn(
+	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder,
+	paths []string, later func() []string,
+) (waiting []string, isStill bool, _ error) {
+	passOn := func(r *PausedRun) (err error) {
+		paths, err = r.PassOn(context.WithoutCancel(ctx), paths, later)
+		isStill = r.Head.Ground.IsStill()
+		return err
+	}
+	err := whilePaused(ctx, w, s, recorder, (*PausedRun).pauseNarrowly, passOn)
+	if err == errHalfSaved {
+		err = WhilePaused(ctx, w, s, recorder, passOn)
+	}
+	return paths, isStill, err
+}
 
 // PassOn updates the view with the user's changes at some paths, and at the paths that later returns. Each call of
 // later must return all further changes that were made before that call. PassOn returns the paths that must wait.
@@ -61,6 +81,7 @@ func awaitSaves(paths []string) {
 
 // passOnPaths is one round of PassOn. It returns the paths that must wait.
 func (r *PausedRun) passOnPaths(ctx context.Context, real []string) (waiting []string, _ error) {
+	r.lookAt(real)
 	git, err := r.judgeGit(ctx)
 	if err != nil || git >= holdsGit && r.Head.Run.Phase == store.Behind {
 		return real, err

@@ -31,6 +31,7 @@ type PausedRun struct {
 	active    *backend.Active
 	open      *sandbox.OpenFiles // nil unless the task is under gVisor
 	scan      *overlay.Scan      // nil until the view has been scanned as of Head
+	narrow    *narrowing         // nil unless scans skip the directories that don't matter
 	unwritten []string           // the paths that the last updateView could not write
 	latest    int64              // the newest time in a stored listing; the task must not resume within that clock tick
 }
@@ -133,7 +134,7 @@ func (r *PausedRun) setHead(h *store.Head) {
 // Scan returns what the task has written since the last checkpoint. The view is scanned only once for each Head.
 func (r *PausedRun) Scan() (overlay.Scan, error) {
 	if r.scan == nil {
-		scan, err := r.active.Scan(r.torn)
+		scan, err := r.active.Scan(r.torn, r.skipping())
 		if err != nil {
 			return scan, err
 		}

@@ -46,6 +46,11 @@ func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassin
 		return err
 	}
 	next, showing, err := r.planOneMoment(ctx, real, later, git)
+	if err == nil && showing.Reaches(scan) {
+		if err = r.widen(); err == nil {
+			scan, err = r.Scan()
+		}
+	}
 	if err == nil && showing.Meets(scan.Changed()) {
 		scan, err = r.checkpointForMerge(ctx)
 		if err == nil {
@@ -78,6 +83,9 @@ func (r *PausedRun) newObjects() (dirs []string) {
 // checkpointForMerge seals the task's changes so that the user's can be merged in. It returns a scan in which the task
 // has changed nothing.
 func (r *PausedRun) checkpointForMerge(ctx context.Context) (overlay.Scan, error) {
+	if err := r.widen(); err != nil {
+		return overlay.Scan{}, err
+	}
 	command := checkpointCommand(r.workspace, "")
 	command.Label = cmp.Or(command.Label, "before your changes were merged in")
 	if _, err := r.Checkpoint(ctx, command, false); err != nil {
@@ -254,6 +262,9 @@ func (r *PausedRun) show(ctx context.Context, next *store.Head, showing *backend
 	layers := r.workspace.Project.Store.Layers
 	copier := ground.NewCopier(layers)
 	defer copier.Close()
+	if r.narrow != nil {
+		r.narrow.mayResume = false
+	}
 	listing, wrote, failure := showing.Show(roots, scan, copier)
 	r.unwritten = showing.Failed
 	r.announce(showing.Noticeable())

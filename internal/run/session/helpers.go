@@ -210,11 +210,8 @@ func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
 			if s.Running == nil || s.Head.Run.ID != run.ID {
 				return nil
 			}
-			return control.WhilePaused(ctx, t.workspace, s, recorder, func(r *control.PausedRun) (err error) {
-				paths, err = r.PassOn(context.WithoutCancel(ctx), paths, later)
-				isStill = r.Head.Ground.IsStill()
-				return err
-			})
+			paths, isStill, err = control.PassOn(ctx, t.workspace, s, recorder, paths, later)
+			return err
 		})
 		return paths, isStill, err
 	}
