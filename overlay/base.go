@@ -65,6 +65,9 @@ func (s *Scanner) realBefore(f *found) (Version, error) {
 	if !untouched || doubt {
 		return s.changedBefore(f, st, untouched), nil
 	}
+	if !st.Exists() {
+		return Version{}, nil
+	}
 	v, err := Describe(fsx.Source{Rel: f.path}, st)
 	if err == nil && st.IsRegular() && st.Size <= MaxText && s.Parsed != nil && s.Parsed(f.path) {
 		v.Source.Data, err = v.Read() // the user may replace the file at any moment

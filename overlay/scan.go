@@ -255,11 +255,16 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 		s.removed = sync.OnceValue(s.Removed)
 	}
 	entries = make([]Entry, len(list))
-	err = fsx.Parallel(len(list), func(i int) error {
+	err = fsx.InBatches(len(list), func(start, end int) (err error) {
 		if s.Progress != nil {
-			s.Progress(i, len(list))
+			s.Progress(start, len(list))
 		}
-		return s.describeOne(&entries[i], &list[i], how)
+		var disk fsx.Neighbours
+		defer disk.Close()
+		for i := start; i < end && err == nil; i++ {
+			err = s.describeOne(&disk, &entries[i], &list[i], how)
+		}
+		return err
 	})
 	if err == nil && how != unread {
 		s.forgetBasesOfUsersLogs(entries)
@@ -270,7 +275,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 }
 
 // describeOne fills in the entry for f.
-func (s *Scanner) describeOne(e *Entry, f *found, how reading) (err error) {
+func (s *Scanner) describeOne(disk fsx.FS, e *Entry, f *found, how reading) (err error) {
 	e.Path = f.path
 	if f.opaque {
 		e.Flags = Opaque
@@ -296,7 +301,7 @@ func (s *Scanner) describeOne(e *Entry, f *found, how reading) (err error) {
 		e.After.Ctime = f.st.Ctime
 		return nil
 	}
-	e.After, err = Describe(fsx.Source{Dir: f.dir, Rel: f.rel}, f.st)
+	e.After, err = describeOn(disk, fsx.Source{Dir: f.dir, Rel: f.rel}, f.st)
 	if ownerCounts {
 		e.After.Owner = f.st.Owner()
 	}

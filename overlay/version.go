@@ -75,7 +75,11 @@ func (v Version) WithModeOf(other Version) Version {
 
 // Describe returns the version of the file, directory or link at source, whose metadata is st. It reads a regular file
 // to hash the content.
-func Describe(source fsx.Source, st fsx.Stat) (v Version, err error) {
+func Describe(source fsx.Source, st fsx.Stat) (Version, error) {
+	return describeOn(fsx.Disk, source, st)
+}
+
+func describeOn(disk fsx.FS, source fsx.Source, st fsx.Stat) (v Version, err error) {
 	v = Version{Mode: st.Mode, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: source}
 	switch {
 	case !st.Exists():
@@ -84,7 +88,7 @@ func Describe(source fsx.Source, st fsx.Stat) (v Version, err error) {
 		v.Link, err = fsx.Readlink(source.File())
 	case st.IsRegular():
 		v.Size = st.Size
-		err = source.Use(fsx.Disk, v.Size, func(r io.ReaderAt) (err error) {
+		err = source.Use(disk, v.Size, func(r io.ReaderAt) (err error) {
 			if file, isWhole := r.(fsx.File); isWhole {
 				v.Attrs = sumOfAttrs(fsx.UserAttrs(file))
 			}

@@ -60,3 +60,7 @@ func ProbeIn(_ string, names []string, visit func(int, Stat)) {
 		visit(i, Stat{})
 	}
 }
+
+type Neighbours struct{ disk }
+
+func (*Neighbours) Close() {}
