@@ -19,6 +19,7 @@ var parts = []struct {
 	{"history", history},
 	{"change", change},
 	{"tree", wholeTree},
+	{"pending", manyPending},
 	{"build", build},
 	{"gate", gate},
 	{"copy", onCopy},

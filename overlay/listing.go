@@ -3,6 +3,7 @@ package overlay
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"sort"
 
@@ -153,14 +154,18 @@ func (l Listing) Latest() (ctime int64) {
 // Except returns a copy of l in which paths have their rows from older, so that the next scan still reports those paths
 // as changed.
 func (l Listing) Except(older Listing, paths map[string]bool) Listing {
-	rows := slices.DeleteFunc(slices.Clone(l), func(row listed) bool { return paths[row.path] })
-	for _, row := range older {
-		if paths[row.path] {
-			rows = append(rows, row)
+	rows := make(Listing, 0, len(l))
+	for _, path := range slices.SortedFunc(maps.Keys(paths), fsx.Compare) {
+		at := l.search(path)
+		rows = append(rows, l[:at]...)
+		if l = l[at:]; len(l) > 0 && l[0].path == path {
+			l = l[1:]
+		}
+		if was := older.find(path); was != nil {
+			rows = append(rows, *was)
 		}
 	}
-	rows.sort()
-	return rows
+	return append(rows, l...)
 }
 
 func (l Listing) sort() {

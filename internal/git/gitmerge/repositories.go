@@ -102,8 +102,12 @@ func isTracked(r gitrepo.Repo, dir string) bool {
 // Repositories returns the git directories, apart from the project's own, whose state the entries change. A task's view
 // needs each of them frozen.
 func Repositories(r gitrepo.Repo, entries []overlay.Entry) (paths []string) {
-	isOther := func(e overlay.Entry) bool { return !e.IsGitPart() || e.Unchanged() }
-	parts := slices.DeleteFunc(slices.Clone(entries), isOther)
+	var parts []overlay.Entry
+	for i := range entries {
+		if e := &entries[i]; e.IsGitPart() && !e.Unchanged() {
+			parts = append(parts, *e)
+		}
+	}
 	for _, repo := range repositoriesIn(r, parts, gitdir.IsReal) {
 		if r.Top == "" || !fsx.Within(repo.path, r.Common) {
 			paths = append(paths, repo.path)

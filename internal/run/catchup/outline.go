@@ -43,12 +43,18 @@ func mayHaveRenames(entries []overlay.Entry, stale []string) bool {
 }
 
 // withoutNewTrees leaves out the entries beneath the directories that gitmerge.IsNewTree accepts.
-func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) (kept []overlay.Entry) {
-	for i := 0; i < len(entries); i++ {
-		kept = append(kept, entries[i])
-		if gitmerge.IsNewTree(repo, &entries[i]) {
-			i += len(overlay.Beneath(entries, entries[i].Path))
+func withoutNewTrees(repo gitrepo.Repo, entries []overlay.Entry) []overlay.Entry {
+	var kept []overlay.Entry
+	start := 0 // of the entries that are yet to be copied to kept
+	for i := 0; i < len(entries)-1; i++ {
+		if dir := &entries[i]; fsx.Beneath(entries[i+1].Path, dir.Path) && gitmerge.IsNewTree(repo, dir) {
+			kept = append(kept, entries[start:i+1]...)
+			i += len(overlay.Beneath(entries, dir.Path))
+			start = i + 1
 		}
 	}
-	return kept
+	if start == 0 {
+		return entries // a copy of many entries is slow
+	}
+	return append(kept, entries[start:]...)
 }
