@@ -90,13 +90,21 @@ func (s *Scanner) sinceListing(root Root) ([]found, error) {
 		} else if f.opaque && !inReplaced {
 			replaced = f.path
 		}
-		// A directory that leads to a cache is no change by being there.
-		changes.add(*f, changed && !(was.path == "" && f.st.IsDir() && !f.opaque && s.leadsToSkipped(f.path)))
+		if was.path == "" && f.st.IsDir() && !f.opaque {
+			// A directory is no change just because it leads to a cache, or to a file that has been written.
+			changed = !s.leadsToSkipped(f.path) && (inReplaced || !s.isPlainCopy(f))
+		}
+		changes.add(*f, changed)
 	})
 	for _, row := range rows {
 		changes.addGone(row)
 	}
 	return changes.list, err
+}
+
+// isPlainCopy reports whether overlayfs has copied up a directory of the project, which still has its mode.
+func (s *Scanner) isPlainCopy(f *found) bool {
+	return fsx.Within(f.path, s.Store.Project) && f.hasOrigin() && f.st.Mode == s.RootMode(f.path)
 }
 
 // hasLog reports whether a file may be a SQLite database with a log. Such a file is sealed with its log even if the
