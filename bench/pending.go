@@ -55,7 +55,8 @@ func savesInRunningTask(w *fixture) {
 	} {
 		w.sh(c.before)
 		if many := perSave(); w.err == nil {
-			fmt.Printf("| "+c.work+" | %.0f ms of CPU | | with none | %.0f ms | %.2f |\n", 3**files, many, none, many/none)
+			work := fmt.Sprintf(c.work, 3**files)
+			fmt.Printf("| %s | %.0f ms of CPU | | with none | %.0f ms | %.2f |\n", work, many, none, many/none)
 		}
 	}
 }

@@ -81,7 +81,7 @@ func OfRun(ctx context.Context, p *project.Project, result *session.Result) *rev
 	r.Classify(ctx)
 	if r.HasNewDirectories() {
 		isAside := func(dir *overlay.Entry) bool { return len(overlay.Beneath(result.Sealed, dir.Path)) == 0 }
-		earlier, _, _ := p.Store.Layers.Outline(result.Stack, isAside) // on an error, fewer ignored directories are collapsed
+		earlier, _, _ := p.Store.Layers.Outline(result.Stack, isAside) // on an error, fewer directories are collapsed
 		r.FoldIgnored(ctx, overlay.Compose(earlier, result.Sealed), nil)
 	}
 	rules := applyRules(result.Config)
