@@ -22,6 +22,7 @@ import (
 	"github.com/ws/ws/internal/net/registry"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/remote/kube"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
 )
@@ -138,6 +139,11 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	if err := checkUncommitted(ctx, p, state, func(path string) bool { return s.withheld(path, false) }); err != nil {
 		return nil, err
 	}
+	if head.WithoutLogins {
+		if err := control.CheckCensored(p); err != nil {
+			return nil, err
+		}
+	}
 	hidden := leaving.Hidden(nil, nil)
 	if repo.Top != "" && (repo.Top != p.Root || repo.Dir != p.Root+"/.git") {
 		p.Notify("the repository is not all inside the project, so the pods get its files without git")
@@ -163,8 +169,6 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 		e := &view[i]
 		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {
 			e.After, err = s.withoutLogins(ctx, e.After)
-		} else if isReflog(fsx.Rest(e.Path, p.Root)) && e.After.Mode.IsRegular() {
-			e.After, err = logWithoutLogins(e.After)
 		} else if e.After.Mode.IsLink() && e.After.Link == "" {
 			e.After.Link, err = fsx.Readlink(e.After.Source.File())
 		}
@@ -179,19 +183,6 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 func isGitFile(path, start string) bool {
 	_, inside, isInGit := strings.Cut(path, "/.git/")
 	return isInGit && strings.HasPrefix(fsx.Base(path), start) && !strings.Contains("/"+inside, "/refs/")
-}
-
-func isReflog(path string) bool {
-	_, inside, isInGit := strings.Cut(path, "/.git/")
-	return isInGit && strings.Contains("/"+inside, "/logs/")
-}
-
-func logWithoutLogins(log overlay.Version) (overlay.Version, error) {
-	data, err := fsx.ReadFile(fsx.Disk, log.Source.File())
-	if shown := policy.LogWithoutLogins(string(data)); shown != string(data) {
-		return overlay.WithData(log.Mode, []byte(shown)), err
-	}
-	return log, err
 }
 
 // canBeInLayer reports whether an image layer can hold a file. It can't hold a special file, nor a name that means a

@@ -97,6 +97,7 @@ func (p *Plan) CaughtUp(ctx context.Context, do func(*store.Head) error) error {
 		t.head = last.With(last.Layers())
 		t.keepsLayers = true
 		t.noteConfinement()
+		t.head.WithoutLogins = !t.showsGit() // what leaves the machine is hidden as under a strict profile
 		if err := t.catchUp(ctx, last, p.Leaving(t.head), false); err != nil {
 			return err
 		}

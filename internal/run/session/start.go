@@ -159,13 +159,18 @@ func (t *task) takeBackStart(ctx context.Context, s control.Settled) (err error)
 // noteConfinement records in the head how far this task is trusted, for when ws has to run something that the task
 // wrote.
 func (t *task) noteConfinement() {
-	t.head.WithoutLogins = t.policy.Strict() && !fsx.WithinAny(t.project.Repo().Common+"/config", t.policy.Show)
+	t.head.WithoutLogins = t.policy.Strict() && !t.showsGit()
 	strictest := &t.head.Strictest
 	strictest.Profile = policy.Stricter(strictest.Profile, t.policy.Profile)
 	strictest.GVisor = strictest.GVisor || t.runsc != ""
 	hide := slices.Concat(strictest.Hide, text.Convert[text.Raw](t.policy.Hide))
 	slices.Sort(hide)
 	strictest.Hide = slices.Compact(hide)
+}
+
+// showsGit reports whether the user has asked for the task to see the repository as it is.
+func (t *task) showsGit() bool {
+	return fsx.WithinAny(t.project.Repo().Common+"/config", t.policy.Show)
 }
 
 // addCow adds the command's copy-on-write directories to those of the workspace.
