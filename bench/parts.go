@@ -25,6 +25,7 @@ var parts = []struct {
 	{"copy", onCopy},
 	{"branches", branches},
 	{"list", list},
+	{"mount", inMount},
 	{"large", large},
 	{"image", onImage},
 	{"gvisor", underGVisor},

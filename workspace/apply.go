@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/ops/gate"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/review"
 )
@@ -114,6 +115,7 @@ func outcomeOf(o pending.Outcome) Outcome {
 // It fails with ErrConflict for a conflict or a stale digest, and with ErrBlocked for a blocking finding or a failed
 // check. The Outcome then says why. While a task runs it fails with ErrRunning, unless the workspace is from Live.
 func (w *Workspace) Apply(ctx context.Context, o ApplyOptions) (*Outcome, error) {
+	defer mount.AwaitAll(w.inner.Project)
 	side, err := pending.ParseSide(string(o.Prefer))
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/ops/attempts"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/remote/cluster"
 	"github.com/ws/ws/internal/run/detached"
 	"github.com/ws/ws/internal/run/session"
@@ -69,6 +70,7 @@ func (w *Workspace) attemptCommand(cmd Command, jobs int) (session.Command, erro
 //
 // Attempts that would share the host's network get a private one each, unless Sandbox.Net is host.
 func (w *Workspace) Attempts(ctx context.Context, cmd Command, o AttemptOptions) ([]Attempt, error) {
+	defer mount.AwaitAll(w.inner.Project)
 	inner, err := w.attemptCommand(cmd, o.Jobs)
 	if err != nil {
 		return nil, err
@@ -118,7 +120,8 @@ type Job struct {
 	Started   time.Time `json:"started"`
 	Attempts  []Attempt `json:"attempts"` // as of when the cluster was last asked
 
-	record *cluster.Record
+	project *Project
+	record  *cluster.Record
 }
 
 func (p *Project) jobOf(r *cluster.Record) *Job {
@@ -131,6 +134,7 @@ func (p *Project) jobOf(r *cluster.Record) *Job {
 		Argv:      r.Command.Args(),
 		Started:   r.Command.Started,
 		Attempts:  attemptsOf(r.Progress()),
+		project:   p,
 		record:    r,
 	}
 }
@@ -170,6 +174,7 @@ func (j *Job) Involves(workspace string) bool { return j.record.Involves(workspa
 // Collect waits for every attempt, brings each result into the attempt's workspace, and deletes the Job from the
 // cluster. It reports progress to changed, which may be nil. If ctx ends first, the Job keeps running.
 func (j *Job) Collect(ctx context.Context, changed func([]Attempt)) error {
+	defer mount.AwaitAll(j.project.inner)
 	err := j.record.Collect(ctx, adaptChanged(changed))
 	j.Attempts = attemptsOf(j.record.Progress())
 	return err

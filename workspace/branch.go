@@ -5,6 +5,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/ops/branching"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/moving"
 	"github.com/ws/ws/internal/ops/pending"
 )
@@ -26,6 +27,7 @@ type Branch struct {
 // Its Sync rebases it onto the branch that it came from. Its Apply moves the branch that the user is on to its commits,
 // and never switches. Its Fork starts another branch on top of it.
 func (p *Project) New(ctx context.Context, branch, from string) (*Workspace, error) {
+	defer mount.AwaitAll(p.inner)
 	if branch == "" {
 		return nil, fault.New(fault.Usage, "the branch needs a name").Next("give one, as in: ws new fix-login")
 	}
@@ -45,6 +47,7 @@ func (w *Workspace) KeepsBranch(ctx context.Context) (bool, error) {
 
 // Rename gives the workspace a new name, and returns it under that name. Its steps, caches and undo data go along.
 func (w *Workspace) Rename(ctx context.Context, name string) (*Workspace, error) {
+	defer mount.AwaitAll(w.inner.Project)
 	if name == "" {
 		return nil, fault.New(fault.Usage, "the workspace needs a new name").Next("give one, as in: ws rename old new")
 	}

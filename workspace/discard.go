@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
 )
 
@@ -34,6 +35,7 @@ type Discarded struct {
 // Discard drops pending changes. Dropping all of them does not read them, so it takes the same time whatever their
 // size, and works even when they are damaged.
 func (w *Workspace) Discard(ctx context.Context, o DiscardOptions) (Discarded, error) {
+	defer mount.Await(w.inner)
 	defer w.inner.Project.CollectSoon()
 	done, err := pending.Discard(ctx, w.inner, pending.DiscardOptions(o))
 	return Discarded(done), err

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ws/ws/internal/ops/export"
+	"github.com/ws/ws/internal/ops/mount"
 )
 
 // Export puts the workspace on a git branch: the task's own commits, and one more for what it left uncommitted. The
@@ -11,6 +12,7 @@ import (
 // workspace is on that branch, the last commit becomes its own. If the user has added commits there, it fails with
 // ErrConflict.
 func (w *Workspace) Export(ctx context.Context, o ExportOptions) (Exported, error) {
+	defer mount.AwaitAll(w.inner.Project)
 	done, err := export.Run(ctx, w.inner, export.Options(o))
 	return Exported(done), err
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/ws/ws/internal/ops/gate"
+	"github.com/ws/ws/internal/ops/mount"
 )
 
 // GateOptions adjust a Gate. The zero value runs the configured checks on what is staged.
@@ -36,6 +37,7 @@ type Gated struct {
 // touch the working tree. If all pass, the fixers' edits are staged and merged into the working files, in one
 // transaction that Undo takes back.
 func (p *Project) Gate(ctx context.Context, o GateOptions) (*Gated, error) {
+	defer mount.AwaitAll(p.inner)
 	verdict, err := gate.Commit(ctx, p.inner, gate.Options(o))
 	if verdict == nil {
 		return nil, err

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/remote/handoff"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/review"
@@ -55,6 +56,7 @@ func originOf(o *store.Origin) *Origin {
 // Pull makes a new workspace from an artifact that Push wrote to place. It changes no real file. If name is "", the
 // workspace gets the name that it was pushed under.
 func (p *Project) Pull(ctx context.Context, place, name string) (*Workspace, *Origin, error) {
+	defer mount.AwaitAll(p.inner)
 	inner, h, err := handoff.Pull(ctx, p.inner, place, name)
 	if err != nil {
 		return nil, nil, err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/state/store"
 )
@@ -40,6 +41,7 @@ func (w *Workspace) Log(ctx context.Context) ([]Step, error) {
 // Rewind takes the workspace back to just after a step. Step 0 is before the first. Project.Undo brings the later steps
 // back.
 func (w *Workspace) Rewind(ctx context.Context, step int) error {
+	defer mount.Await(w.inner)
 	return pending.Rewind(ctx, w.inner, step)
 }
 
@@ -47,6 +49,7 @@ func (w *Workspace) Rewind(ctx context.Context, step int) error {
 // workspaces share their steps on disk: only the tool caches, and what tasks have written over an image, are really
 // copied.
 func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
+	defer mount.AwaitAll(w.inner.Project)
 	if name == "" {
 		return nil, fault.New(fault.Usage, "the new workspace needs a name").Next("give one, as in: ws fork attempt-2")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ws/ws/internal/ops/importing"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/run/session"
 )
 
@@ -20,6 +21,7 @@ type Imported struct {
 //
 // Open the project again afterwards, since a Project remembers whether it has a repository.
 func (p *Project) Import(ctx context.Context, image, path string) (Imported, error) {
+	defer mount.AwaitAll(p.inner)
 	done, err := importing.Import(ctx, p.inner, image, path)
 	return Imported(done), err
 }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
 )
 
@@ -32,6 +33,7 @@ type Collision struct {
 // If later work collides with the step, Revert changes nothing, and returns ErrConflict together with its result. It
 // returns ErrUsage for a sync, and for a step that has committed, switched or changed another ref.
 func (w *Workspace) Revert(ctx context.Context, step int) (Reverted, error) {
+	defer mount.Await(w.inner)
 	done, err := pending.Revert(ctx, w.inner, step)
 	return Reverted{
 		Workspace:   done.Workspace,

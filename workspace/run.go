@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/net/publish"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/control"
@@ -23,6 +24,7 @@ import (
 // A command that fails is no error; see Result.ExitCode. If one of the streams fails and the exit status doesn't show
 // that, Run returns both a Result and an error.
 func (w *Workspace) Run(ctx context.Context, cmd Command) (*Result, error) {
+	defer mount.Await(w.inner)
 	ran, err := session.Run(ctx, w.inner, w.command(cmd))
 	if ran == nil {
 		return nil, err
@@ -133,11 +135,13 @@ func (p *Project) Tasks(ctx context.Context) ([]Task, error) {
 // Kill stops every process in the workspace at once, and reports whether there were any. It returns when their changes
 // have been sealed as a step.
 func (w *Workspace) Kill(ctx context.Context) (killed bool, err error) {
+	defer mount.Await(w.inner)
 	return control.Kill(ctx, w.inner)
 }
 
 // Terminate is like Kill, but sends SIGTERM first, and gives the processes up to grace to end. Even if ctx ends
 // meanwhile, the processes are killed when the time is up.
 func (w *Workspace) Terminate(ctx context.Context, grace time.Duration) (killed bool, err error) {
+	defer mount.Await(w.inner)
 	return control.Terminate(ctx, w.inner, grace)
 }

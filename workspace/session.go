@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/session"
 )
@@ -43,6 +44,7 @@ type Checkpointed struct {
 // Checkpoint seals what the running task has changed so far as a step, and lets the task go on. The log shows label for
 // the step. If nothing has changed since the last step, no step is made.
 func (w *Workspace) Checkpoint(ctx context.Context, label string) (Checkpointed, error) {
+	defer mount.Await(w.inner)
 	step, running, err := control.Checkpoint(ctx, w.inner, label, nil)
 	return Checkpointed{Workspace: w.Name(), Step: step, Running: running}, err
 }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
 	"github.com/ws/ws/internal/ops/syncing"
 )
@@ -25,6 +26,7 @@ type Synced struct {
 //
 // conceal may be nil. Otherwise git runs with those sandbox settings, and Sync leaves alone the files that they hide.
 func (w *Workspace) Sync(ctx context.Context, conceal *Sandbox) (Synced, error) {
+	defer mount.Await(w.inner)
 	done, err := syncing.Run(ctx, w.inner, conceal.overrides())
 	return Synced(done), err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/ws/ws/internal/ops/mount"
 	"github.com/ws/ws/internal/ops/pending"
 )
 
@@ -34,6 +35,7 @@ type Undone struct {
 // return to their workspace, and the edits that the user has made since are kept. Calling Undo again takes back the
 // operation before.
 func (p *Project) Undo(ctx context.Context, o UndoOptions) (*Undone, error) {
+	defer mount.AwaitAll(p.inner)
 	side, err := pending.ParseSide(string(o.Prefer))
 	if err != nil {
 		return nil, err

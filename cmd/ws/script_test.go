@@ -42,6 +42,7 @@ func TestMain(m *testing.M) {
 		"registry-front": registryFront,
 		"make-image":     makeImage,
 		"stand-in-node":  standInNode,
+		"watch-files":    watchFiles,
 	})
 }
 

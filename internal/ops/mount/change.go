@@ -21,9 +21,6 @@ func (n *node) Symlink(ctx context.Context, target, name string, out *fuse.Entry
 }
 
 func (n *node) Mknod(ctx context.Context, name string, mode, _ uint32, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	if fsx.Mode(mode).Type() != syscall.S_IFIFO {
-		return nil, syscall.EPERM // a layer keeps no socket or device
-	}
 	return n.make(ctx, name, fsx.Mode(mode), "", out)
 }
 
@@ -37,17 +34,33 @@ func (n *node) make(
 ) (child *fs.Inode, _ syscall.Errno) {
 	errno := n.fs.serve(ctx, func() error {
 		path, err := n.pathOf(name)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
+		case n.fs.announcer.isHerald(ctx):
+			child, err = n.lookUpMade(ctx, name, mode, out)
+			return err
+		case !mode.IsDir() && !mode.IsLink() && mode.Type() != syscall.S_IFIFO:
+			return syscall.EPERM // a layer keeps no socket or device
 		}
 		if err := n.fs.tree.Make(path, mode, target); err != nil {
 			return err
 		}
 		n.RmChild(name) // forget the node of an earlier file that was deleted from outside
-		child, err = n.lookUp(ctx, name, out)
+		n.changed(name)
+		child, err = n.lookUpMade(ctx, name, mode, out)
 		return err
 	})
 	return child, errno
+}
+
+// lookUpMade is lookUp for the reply to a request that makes a file with the given mode.
+func (n *node) lookUpMade(ctx context.Context, name string, mode fsx.Mode, out *fuse.EntryOut) (*fs.Inode, error) {
+	child, err := n.lookUp(ctx, name, out)
+	if err == nil && child.Mode() != uint32(mode.Type()) {
+		return nil, syscall.EEXIST // it was replaced from outside just now
+	}
+	return child, err
 }
 
 func (n *node) Rmdir(ctx context.Context, name string) syscall.Errno { return n.Unlink(ctx, name) }
@@ -59,7 +72,13 @@ func (n *node) Unlink(ctx context.Context, name string) syscall.Errno {
 			return err
 		}
 		child := nodeOf(n.GetChild(name))
-		if child != nil && len(child.unsavedNames()) > 0 {
+		if n.fs.announcer.isHerald(ctx) {
+			if child == nil || !child.isGhost {
+				return syscall.EPERM // the file is back
+			}
+			return nil
+		}
+		if child != nil && len(child.unsavedFiles()) > 0 {
 			return syscall.ENOTEMPTY
 		}
 		if !child.isOnlyDraft() {
@@ -67,6 +86,8 @@ func (n *node) Unlink(ctx context.Context, name string) syscall.Errno {
 		}
 		if err == nil {
 			child.forgetName()
+			n.RmChild(name) // go-fuse does that only once the lock is released, too late for settle
+			n.changed(name)
 		}
 		return err
 	})
@@ -89,7 +110,7 @@ func (n *node) Rename(
 			return err
 		}
 		replaced := nodeOf(newDir.GetChild(newName))
-		if replaced != nil && len(replaced.unsavedNames()) > 0 {
+		if replaced != nil && len(replaced.unsavedFiles()) > 0 {
 			return syscall.ENOTEMPTY
 		}
 		moved := nodeOf(n.GetChild(name))
@@ -105,6 +126,8 @@ func (n *node) Rename(
 		}
 		if err == nil {
 			replaced.forgetName()
+			n.changed(name)
+			newDir.changed(newName)
 		}
 		return err
 	})
@@ -127,6 +150,10 @@ func (n *node) Setattr(ctx context.Context, open fs.FileHandle, in *fuse.SetAttr
 		mtime = cmp.Or(instant.UnixNano(), 1) // 0 would leave the time unchanged
 	}
 	return n.fs.serve(ctx, func() error {
+		if n.fs.announcer.isHerald(ctx) {
+			return n.getattr(open, out, false)
+		}
+		n.changedSelf()
 		size, setsSize := in.GetSize()
 		if setsSize {
 			if err := n.truncate(int64(size)); err != nil {
@@ -136,7 +163,7 @@ func (n *node) Setattr(ctx context.Context, open fs.FileHandle, in *fuse.SetAttr
 		if err := n.setAttrs(mode, mtime); err != nil {
 			return err
 		}
-		return n.getattr(open, out)
+		return n.getattr(open, out, false)
 	})
 }
 

@@ -11,7 +11,11 @@
 //	fusermount.go          the program that mounts and unmounts
 //	filesystem.go          what all requests share
 //	node.go, change.go     reading names and metadata; changing them
-//	handle.go              open files
+//	handle.go, listing.go  open files; open directories
+//	cache.go, settle.go    what the kernel may keep; making the kernel forget what has changed
+//	await.go               how a command waits for that
+//	announce.go, herald.go waking the watchers of files that have changed from outside
+//	raw.go                 the parts of the protocol that go-fuse's nodes don't reach
 //	draft.go, reftable.go  drafts: private copies of the files that are open for writing
 //	link.go                symbolic links that would lead out of the mount
 //
@@ -19,8 +23,12 @@
 //
 //   - Requests are served one at a time, since a union.Tree is not safe for concurrent use.
 //   - A write goes to a draft. The workspace gets the draft when the file is closed or synced.
+//   - The kernel keeps a name, its attributes or a listing only while the tree watches the directory. It keeps a file's
+//     pages only if, at the next open, the file is the same version.
+//   - When a command that changes files returns, the kernel has forgotten the old ones.
 //   - A task can't use a mount, through which it would see hidden files and other workspaces. The mount point is in a
-//     directory that every sandbox replaces with its own, and requests from tasks are refused as well.
+//     directory that every sandbox replaces with its own, and requests from tasks are refused as well. Every open
+//     is a request, so what the kernel keeps gives a task no content and no listing.
 //
 // # Example
 //

@@ -75,6 +75,8 @@ func (n *node) setDraft(d *draft) {
 		n.draft.delete()
 	}
 	n.draft = d
+	n.pages = pages{}
+	n.changedSelf()
 	if d == nil {
 		delete(n.fs.drafts, n)
 		n.ForgetPersistent()
@@ -96,7 +98,7 @@ func (n *node) beginDraft(empty bool) error {
 		return err
 	case n.fs.tree.IsReadOnly(path):
 		return syscall.EROFS
-	case n.writers > 0 || n.draft != nil && n.draft.unsaved:
+	case n.writers > 0 || n.isUnsaved():
 		return nil
 	}
 	return n.loadDraft(path, st, empty)
@@ -169,6 +171,7 @@ func (n *node) saveTracking() error {
 
 func (n *node) markSaved() {
 	d := n.draft
+	n.changedSelf()
 	wasLock := d.isLock
 	d.unsaved = false
 	d.Appended = 0
@@ -177,6 +180,19 @@ func (n *node) markSaved() {
 	if wasLock {
 		n.dropIdleDraft()
 	}
+}
+
+// isUnsaved reports whether a node has a draft with unsaved changes. n may be nil.
+func (n *node) isUnsaved() bool { return n != nil && n.draft != nil && n.draft.unsaved }
+
+// hasDraftWithin reports whether the file at path, or any file beneath it, has a draft.
+func (f *filesystem) hasDraftWithin(path string) bool {
+	for n := range f.drafts {
+		if at, err := n.path(); err == nil && fsx.Within(at, path) {
+			return true
+		}
+	}
+	return false
 }
 
 // isOnlyDraft reports whether a node is a new file that the tree does not have yet. n may be nil.

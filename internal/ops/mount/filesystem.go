@@ -22,6 +22,24 @@ type filesystem struct {
 	drafts  map[*node]bool // the nodes that have a draft
 	nodes   uint64         // the number of nodes made so far
 	callers callers
+	root    *node
+
+	// These are explained in cache.go and settle.go. The locks are taken in the order settling, renaming, mu.
+	settling    sync.Mutex // held until corrections have been sent
+	renaming    sync.Mutex // held until go-fuse has moved a renamed node
+	wake        chan struct{}
+	corrections []correction
+	own         map[slot]bool // the names that have been changed through the mount since the last settle
+	rootVersion version
+	announcer   *announcer
+}
+
+func newFilesystem(tree *union.Tree, point string) *filesystem {
+	f := &filesystem{point: point, tree: tree, drafts: map[*node]bool{}, own: map[slot]bool{}}
+	f.root = &node{fs: f}
+	f.wake = make(chan struct{}, 1)
+	f.announcer = newAnnouncer(f)
+	return f
 }
 
 // serve carries out one request, unless the request comes from a task.

@@ -3,10 +3,13 @@ package mount
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/text"
@@ -44,6 +47,16 @@ func Check() error {
 }
 
 func isMounted(point string) bool { return slices.Contains(backend.MountPoints(), point) }
+
+// abort fails all the requests to the mount at point, if the system has mounted FUSE's control files, as systemd does.
+func abort(point string) {
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(point))
+	for _, m := range mounts {
+		if m.FSType == "fuse.ws" {
+			_ = os.WriteFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", m.Minor), []byte("1"), 0)
+		}
+	}
+}
 
 // detach unmounts, even if programs still have files open there.
 func detach(point string) error {

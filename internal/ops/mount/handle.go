@@ -3,7 +3,6 @@ package mount
 import (
 	"context"
 	"io"
-	"math"
 	"syscall"
 	"time"
 
@@ -22,6 +21,7 @@ type handle struct {
 	reader  *union.Reader // nil if the node had a draft when it was opened
 	writes  bool
 	appends bool
+	read    version // the version that reader had when it was opened, if the kernel may keep its pages
 }
 
 func (n *node) newHandle(reader *union.Reader, writes bool) *handle {
@@ -32,31 +32,63 @@ func (n *node) newHandle(reader *union.Reader, writes bool) *handle {
 	return &handle{node: n, reader: reader, writes: writes}
 }
 
-func (n *node) Open(ctx context.Context, flags uint32) (open fs.FileHandle, _ uint32, _ syscall.Errno) {
+func (n *node) Open(ctx context.Context, flags uint32) (open fs.FileHandle, reply uint32, _ syscall.Errno) {
+	onlyReads := flags&(syscall.O_ACCMODE|syscall.O_TRUNC) == syscall.O_RDONLY
 	errno := n.fs.serve(ctx, func() (err error) {
-		if flags&(syscall.O_ACCMODE|syscall.O_TRUNC) == syscall.O_RDONLY {
-			open, err = n.openToRead()
+		if err := n.checkBeforeOpen(); err != nil {
+			return err
+		}
+		if onlyReads {
+			open, reply, err = n.openToRead()
 		} else {
 			open, err = n.openToWrite(flags)
 		}
 		return err
 	})
-	return open, 0, errno
+	if errno == 0 && onlyReads {
+		n.fs.settle(nil) // so that a program never reads with an old size, and git status starts from the truth
+	}
+	return open, reply, errno
 }
 
-func (n *node) openToRead() (fs.FileHandle, error) {
-	if n.draft != nil {
-		return n.newHandle(nil, false), nil
+// checkBeforeOpen makes the check that a lookup would have made, if the kernel has kept the node's name instead. It
+// fails with ESTALE if the name has another file now, or none. The kernel then looks the name up again.
+func (n *node) checkBeforeOpen() error {
+	if !n.isNameKept {
+		return nil
 	}
 	path, err := n.path()
 	if err != nil {
-		return nil, err
+		return err
+	}
+	st, err := n.fs.stat(n, path)
+	if err != nil && err != syscall.ENOENT {
+		return err
+	}
+	n.tellSelf(st)
+	if !n.standsFor(st) {
+		return syscall.ESTALE
+	}
+	return nil
+}
+
+func (n *node) openToRead() (_ fs.FileHandle, reply uint32, _ error) {
+	if n.draft != nil {
+		return n.newHandle(nil, false), fuse.FOPEN_NOFLUSH, nil
+	}
+	path, err := n.path()
+	if err != nil {
+		return nil, 0, err
 	}
 	reader, err := n.fs.tree.OpenFile(path)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return n.newHandle(reader, false), nil
+	h := n.newHandle(reader, false)
+	if n.keepsPages(h) {
+		return h, fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE, nil
+	}
+	return h, fuse.FOPEN_NOFLUSH, nil
 }
 
 func (n *node) openToWrite(flags uint32) (fs.FileHandle, error) {
@@ -101,13 +133,13 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 	if tree.WouldGuard(path, mode) {
 		return nil, syscall.EROFS
 	}
-	// The kernel remembers a directory for a moment after the directory has gone. ESTALE makes the kernel look the name
-	// up again.
+	// For a moment, the kernel may remember a directory that has gone, or take a name that has a file for free. ESTALE
+	// makes the kernel look the names up again.
 	dir, err := tree.Stat(fsx.Parent(path))
 	if err != nil {
 		return nil, err
 	}
-	if !dir.IsDir() {
+	if st, _ := tree.Peek(path); st.Exists() || !dir.IsDir() {
 		return nil, syscall.ESTALE
 	}
 	d, err := n.fs.newDraft(mode, time.Now().UnixNano())
@@ -131,6 +163,8 @@ func (n *node) create(ctx context.Context, name string, mode fsx.Mode) (*node, e
 	child := &node{fs: n.fs}
 	n.NewPersistentInode(ctx, child, fs.StableAttr{Mode: fuse.S_IFREG, Ino: ownInodes + n.fs.nodes})
 	child.setDraft(d)
+	n.AddChild(name, &child.Inode, true) // as in lookUp
+	n.changed(name)
 	return child, nil
 }
 
@@ -148,28 +182,6 @@ func (h *handle) Read(_ context.Context, data []byte, offset int64) (fuse.ReadRe
 		return err
 	})
 	return fuse.ReadResultData(data[:count]), errno
-}
-
-// fromMapping is the process ID given to a write that the kernel makes for a page of a memory-mapped file.
-const fromMapping = math.MaxUint32
-
-// writeMarker sets the process ID of such writes to fromMapping, so that handle.Write can recognise them. go-fuse
-// passes a request's process on to a handle, but not the request's flags.
-type writeMarker struct{ fuse.RawFileSystem }
-
-func (m writeMarker) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	return m.RawFileSystem.Write(cancel, marked(in), data)
-}
-
-func (m writeMarker) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
-	return m.RawFileSystem.Writev(cancel, marked(in), data)
-}
-
-func marked(in *fuse.WriteIn) *fuse.WriteIn {
-	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
-		in.Pid = fromMapping
-	}
-	return in
 }
 
 func (h *handle) Write(ctx context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
@@ -217,6 +229,9 @@ func (h *handle) Release(context.Context) syscall.Errno {
 	return n.fs.locked(func() (err error) {
 		if h.reader != nil {
 			h.reader.Close()
+		}
+		if h.read.mode.Exists() && h.read == n.pages.version {
+			n.pages.isClean = true
 		}
 		if h.writes {
 			err = n.save() // what was written through a mapping comes after the last close

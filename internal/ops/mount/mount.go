@@ -18,6 +18,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/proc"
 	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/state/project"
 )
@@ -52,7 +53,7 @@ func exclusively(ctx context.Context, w project.Workspace, do func() error) erro
 func start(ctx context.Context, w project.Workspace, dir string) (string, error) {
 	file := w.Project.Store.MountFile(w.Name)
 	last := readPlace(file)
-	if fsx.Held(file) && isMounted(string(last.Point)) {
+	if fsx.Held(file) && isMounted(string(last.Point)) && !isDying(last.Server) {
 		if dir != "" && dir != last.dir() {
 			return "", fault.New(fault.Usage, "workspace %q is mounted at %s already", w.Name, text.Path(last.dir())).
 				Next("use that, or first run: ws unmount%s", w.Flag())
@@ -149,22 +150,39 @@ func stop(ctx context.Context, file string) error {
 	const patience = 30 * time.Second
 	began := time.Now()
 	err = lock.Wait(ctx, fsx.Exclusive, func() error {
+		if isDying(last.Server) {
+			return errDying
+		}
 		if time.Since(began) < patience {
 			return nil
 		}
 		return fault.New(fault.Running, "the mount (process %d) is still saving files", last.Server).
 			Next("let the other ws commands in this workspace finish, and run ws unmount again")
 	})
-	if err != nil {
+	switch err {
+	case nil:
+		defer lock.Release()
+	case errDying:
+		abort(string(last.Point))
+	default:
 		return err
 	}
-	defer lock.Release()
 	if last.Point != "" {
 		if err := last.clear(); err != nil {
 			return err
 		}
 	}
+	_ = fsx.Disk.Remove(socketFile(file)) // only a server that has died leaves it
 	return fsx.Disk.Remove(file)
+}
+
+var errDying = errors.New("the server has been killed")
+
+// isDying reports whether a server has been killed, and has not ended yet. If one of its corrections was waiting for a
+// request that it will now never answer, the server stays so, and keeps its lock, until the connection is aborted.
+func isDying(server int) bool {
+	p, _ := proc.Read(server)
+	return p.State == proc.Zombie
 }
 
 // readPlace reads a mount file. It returns the zero place if the file is missing or incomplete, which can happen only

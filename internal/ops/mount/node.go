@@ -3,7 +3,6 @@ package mount
 import (
 	"context"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/ops/union"
 )
 
 // node is a file or directory as the kernel knows it. go-fuse keeps track of its name, through renames too.
@@ -23,6 +21,17 @@ type node struct {
 	draft   *draft // nil unless it has been opened for writing
 	opened  int    // the number of open handles
 	writers int    // the number of those handles that can write
+	isGhost bool   // it stands for a file that has gone; see announce.go
+
+	// What the kernel keeps; see cache.go and listing.go.
+	isNameKept bool // the latest lookup let the kernel keep the node's name
+	pages      pages
+	told       map[string]told   // for each name in the directory
+	absent     int               // the number of those with keepsAbsence
+	isListed   bool              // told has all of the directory's names
+	listings   uint64            // the number of times that the listing has changed
+	offsets    map[string]uint64 // each name's place in the listing
+	lastOffset uint64
 }
 
 // path returns the node's path in the tree. For a node that has been deleted or replaced it returns ESTALE, which makes
@@ -70,18 +79,32 @@ func (n *node) newChild(ctx context.Context, st fsx.Stat) *node {
 // stat returns the metadata of the file at path, taking any unsaved draft into account. n is the file's node, or nil if
 // it has none.
 func (f *filesystem) stat(n *node, path string) (fsx.Stat, error) {
-	if n != nil && n.draft != nil && n.draft.unsaved {
+	if err := f.refreshFor(n); err != nil {
+		return fsx.Stat{}, err
+	}
+	return f.peek(n, path)
+}
+
+// refreshFor brings the tree up to date, unless the answer about n will come from its draft.
+func (f *filesystem) refreshFor(n *node) error {
+	if n.isUnsaved() {
+		return nil
+	}
+	return f.tree.Refresh()
+}
+
+// peek is stat in the tree as it was last loaded.
+func (f *filesystem) peek(n *node, path string) (fsx.Stat, error) {
+	if n.isUnsaved() {
 		return n.draft.stat()
 	}
-	st, err := f.tree.Stat(path)
+	st, err := f.tree.Peek(path)
 	switch {
 	case err != nil:
 		return st, err
 	case !st.Exists():
 		return st, syscall.ENOENT
-	case st.IsRegular() && f.tree.IsReadOnly(path):
-		st.Mode &^= 0o222
-	case st.IsRegular() && n != nil && n.writers > 0:
+	case st.IsRegular() && n != nil && n.writers > 0 && !f.tree.IsReadOnly(path):
 		err = n.reloadDraft(path, st)
 	}
 	return st, err
@@ -105,45 +128,67 @@ func (n *node) lookUp(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 		return nil, err
 	}
 	child := nodeOf(n.GetChild(name))
-	st, err := n.fs.stat(child, path)
+	st, isWatched, err := n.fs.watchedStat(child, path)
+	if err == syscall.ENOENT && isWatched && n.tellAbsent(name) {
+		out.SetEntryTimeout(untilCorrected)
+	}
 	if err != nil {
 		return nil, err
 	}
+	n.tellPresent(name)
+	n.tell(name, st)
 	if child == nil || !child.standsFor(st) {
 		child = n.newChild(ctx, st)
 	}
+	n.AddChild(name, &child.Inode, true) // go-fuse does that only once the lock is released, too late for settle
 	describe(st, &out.Attr)
-	if st.IsDir() { // a file is never cached: with an old size, it would be read short
-		out.SetEntryTimeout(union.Freshness)
-		out.SetAttrTimeout(union.Freshness)
-	}
+	lifetime := child.lifetime(path, st, isWatched)
+	out.SetEntryTimeout(lifetime)
+	out.SetAttrTimeout(lifetime)
+	child.isNameKept = lifetime == untilCorrected
 	return &child.Inode, nil
 }
 
 func (n *node) standsFor(st fsx.Stat) bool {
-	isWritten := n.writers > 0 || n.draft != nil && n.draft.unsaved
-	return n.Mode() == uint32(st.Type()) && (st.IsDir() || isWritten || n.draft == nil && n.backing == st.Ino)
+	isWritten := n.writers > 0 || n.isUnsaved()
+	isSame := st.IsDir() || isWritten || n.draft == nil && n.backing == st.Ino
+	return isSame && n.Mode() == uint32(st.Type()) && !n.isGhost
 }
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (child *fs.Inode, _ syscall.Errno) {
 	errno := n.fs.serve(ctx, func() (err error) {
-		child, err = n.lookUp(ctx, name, out)
+		var isHandled bool
+		child, isHandled, err = n.fs.announcer.pretend(ctx, n, name, out)
+		if !isHandled {
+			child, err = n.lookUp(ctx, name, out)
+		}
 		return err
 	})
 	return child, errno
 }
 
 func (n *node) Getattr(ctx context.Context, open fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	return n.fs.serve(ctx, func() error { return n.getattr(open, out) })
+	return n.fs.serve(ctx, func() error { return n.getattr(open, out, n.isNameKept && n.opened == 0) })
 }
 
-func (n *node) getattr(open fs.FileHandle, out *fuse.AttrOut) error {
+// getattr describes the node's file. mayRefuse means that the kernel can look the name up again if another file has
+// taken it.
+func (n *node) getattr(open fs.FileHandle, out *fuse.AttrOut, mayRefuse bool) error {
 	var st fsx.Stat
+	isWatched := false
 	path, err := n.path()
-	if err == nil {
-		st, err = n.fs.stat(n, path)
+	if err != nil && n.IsDir() { // it has been deleted, and is still open
+		describe(fsx.Stat{Mode: fsx.Dir | 0o700}, &out.Attr)
+		return nil
 	}
-	if err == nil && !n.standsFor(st) {
+	if err == nil {
+		st, isWatched, err = n.fs.watchedStat(n, path)
+	}
+	if err == nil {
+		n.tellSelf(st)
+		out.SetTimeout(n.lifetime(path, st, isWatched))
+	}
+	if err == nil && !n.standsFor(st) || err == syscall.ENOENT && mayRefuse && !n.IsDir() {
 		err = syscall.ESTALE
 	}
 	// An open file outlives its name.
@@ -153,13 +198,10 @@ func (n *node) getattr(open fs.FileHandle, out *fuse.AttrOut) error {
 		st, err = n.draft.stat()
 	case err != nil && isOpen && h.reader != nil:
 		st, err = h.reader.Stat()
-	case err == syscall.ESTALE && n.Mode() == uint32(st.Type()):
+	case err == syscall.ESTALE && n.Mode() == uint32(st.Type()) && !mayRefuse:
 		err = nil // it was replaced since the kernel looked it up
 	}
 	describe(st, &out.Attr)
-	if st.IsDir() {
-		out.SetTimeout(union.Freshness)
-	}
 	return err
 }
 
@@ -179,40 +221,16 @@ func (n *node) Readlink(ctx context.Context) (target []byte, _ syscall.Errno) {
 	return target, errno
 }
 
-func (n *node) Readdir(ctx context.Context) (fs.DirStream, syscall.Errno) {
-	const unknownInode = 0xffffffff
-	entries := []fuse.DirEntry{
-		{Name: ".", Mode: fuse.S_IFDIR, Ino: n.StableAttr().Ino},
-		{Name: "..", Mode: fuse.S_IFDIR, Ino: unknownInode},
-	}
-	errno := n.fs.serve(ctx, func() error {
-		path, err := n.path()
-		if err != nil {
-			return err
-		}
-		children, err := n.fs.tree.List(path)
-		for _, child := range children {
-			entries = append(entries, fuse.DirEntry{Name: child.Name, Mode: uint32(child.Mode), Ino: child.Ino})
-		}
-		for _, name := range n.unsavedNames() {
-			if !slices.ContainsFunc(children, func(child fsx.Child) bool { return child.Name == name }) {
-				entries = append(entries, fuse.DirEntry{Name: name, Mode: fuse.S_IFREG, Ino: unknownInode})
-			}
-		}
-		return err
-	})
-	return fs.NewListDirStream(entries), errno
-}
-
-// unsavedNames returns the names of the directory's files that have unsaved drafts, and that the tree may not have yet.
-func (n *node) unsavedNames() (names []string) {
+// unsavedFiles returns the directory's files that have unsaved drafts, and that the tree may not have yet.
+func (n *node) unsavedFiles() (files []fsx.Child) {
 	for child := range n.fs.drafts {
 		name, parent := child.Parent()
 		if parent == &n.Inode && child.draft.unsaved {
-			names = append(names, name)
+			st, _ := child.draft.stat() // the mode is right even after an error
+			files = append(files, fsx.Child{Name: name, Stat: st})
 		}
 	}
-	return names
+	return files
 }
 
 func (n *node) Statfs(ctx context.Context, out *fuse.StatfsOut) syscall.Errno {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/socket"
 	"github.com/ws/ws/internal/ops/union"
 	"github.com/ws/ws/internal/state/project"
 )
@@ -24,13 +25,19 @@ const (
 	ready      = "ready\n" // the last thing that a server prints if it has started
 )
 
-// Serve turns this process into a mount's server if Start launched it, and then never returns. In any other process it
-// returns at once.
+// Serve turns this process into a mount's server, or into a server's herald, if it was launched as one, and then never
+// returns. In any other process it returns at once.
 func Serve() {
-	if len(os.Args) != 3 || os.Args[0] != serverName {
+	var err error
+	switch {
+	case len(os.Args) == 3 && os.Args[0] == serverName:
+		err = runServer(os.Args[1], os.Args[2])
+	case len(os.Args) == 2 && os.Args[0] == heraldName:
+		err = raiseEvents(os.Args[1])
+	default:
 		return
 	}
-	if err := runServer(os.Args[1], os.Args[2]); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -57,12 +64,16 @@ func runServer(root, name string) error {
 	if err := where.write(file); err != nil {
 		return err
 	}
+	listener, err := socket.Listen(socketFile(file))
+	if err != nil {
+		return err
+	}
 	tree, err := union.Open(context.Background(), project.Workspace{Project: p, Name: name})
 	if err != nil {
 		return err
 	}
-	f := &filesystem{tree: tree, drafts: map[*node]bool{}}
-	server, err := f.mount(string(where.Point))
+	f := newFilesystem(tree, string(where.Point))
+	server, err := f.mount()
 	if err != nil {
 		tree.Close()
 		return err
@@ -71,14 +82,18 @@ func runServer(root, name string) error {
 		server.Wait() // someone else has unmounted it
 		stop()
 	}()
+	go f.answerAwaits(listener)
+	go f.announcer.run()
 	err = sayReady()
 	if err == nil {
 		f.tickUntilStopped(stopped, lock)
 	}
+	listener.Close()
+	_ = fsx.Disk.Remove(socketFile(file)) // a socket that stays refuses connections
 	return errors.Join(err, where.clear(), f.shutDown())
 }
 
-func (f *filesystem) mount(point string) (*fuse.Server, error) {
+func (f *filesystem) mount() (*fuse.Server, error) {
 	never := time.Duration(0) // each answer says how long it holds
 	options := &fs.Options{
 		EntryTimeout:    &never,
@@ -90,12 +105,11 @@ func (f *filesystem) mount(point string) (*fuse.Server, error) {
 			Name:               "ws",
 			Options:            []string{"default_permissions"},
 			DisableXAttrs:      true,
-			DisableReadDirPlus: true, // files are not cached, so it would only look at each twice
+			DisableReadDirPlus: true, // it would make a node for every name that is only listed
 			ExtraCapabilities:  fuse.CAP_ATOMIC_O_TRUNC,
 		},
 	}
-	f.point = point
-	server, err := fuse.NewServer(writeMarker{fs.NewNodeFS(&node{fs: f}, options)}, point, &options.MountOptions)
+	server, err := fuse.NewServer(rawServer{fs.NewNodeFS(f.root, options), f}, f.point, &options.MountOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -109,25 +123,42 @@ func sayReady() error {
 	return unix.Dup3(unix.Stdout, unix.Stderr, 0) // stdout is /dev/null
 }
 
-// tickUntilStopped calls the tree's Tick regularly. It returns when ctx ends, or when the mount file has been deleted
-// along with the state.
+// tickUntilStopped keeps the tree and the kernel up to date. It returns when ctx ends, or when the mount file has been
+// deleted along with the state.
 func (f *filesystem) tickUntilStopped(ctx context.Context, lock *fsx.Lock) {
 	ticker := time.NewTicker(union.Freshness)
 	defer ticker.Stop()
-	for !lock.Deleted() {
+	var slow sweep
+	tick := func() {
+		if f.tree.Tick() != nil {
+			f.root.forgetAll()
+		}
+		slow.advance(f)
+	}
+	for {
+		var prepare func()
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			f.mu.Lock()
-			f.tree.Tick()
-			f.mu.Unlock()
+			prepare = tick
+		case <-f.tree.Wake():
+		case <-f.wake:
 		}
+		if lock.Deleted() {
+			return
+		}
+		began := time.Now()
+		f.settle(prepare)
+		// A task that writes all the time must not keep the server busy.
+		time.Sleep(min(time.Millisecond+4*time.Since(began), union.Freshness/4))
 	}
 }
 
-// shutDown saves the files that are still open. It never releases f.mu, so that no request is served afterwards.
+// shutDown saves the files that are still open. It never releases its locks, so that no request is served afterwards,
+// and the process does not end while a correction waits in the kernel for such a request.
 func (f *filesystem) shutDown() (err error) {
+	f.settling.Lock()
 	f.mu.Lock()
 	for n := range f.drafts {
 		err = errors.Join(err, n.save())

@@ -7,6 +7,8 @@
 //	at rest       the layers, over the real files    stored as a layer, and recorded as a step (step.go)
 //	a task runs   the task's own view                written into that view, as if by the task (running.go)
 //
+// A Tree also says which paths may have changed, so that its caller can keep what it has read (watched.go).
+//
 // # Invariants
 //
 //   - A Tree never changes a real file or an existing layer, and never follows a link.

@@ -3,6 +3,7 @@ package union
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -37,16 +38,25 @@ type guard struct {
 	expires time.Time
 }
 
-func (g *guard) refresh(ctx context.Context, p *project.Project) {
+const guardLife = time.Second
+
+// refresh reads the configuration again if that is due, and reports whether other paths may be guarded now.
+func (g *guard) refresh(ctx context.Context, p *project.Project) (hasChanged bool) {
 	if time.Now().Before(g.expires) {
-		return
+		return false
 	}
-	g.expires = time.Now().Add(time.Second)
+	last := *g
+	g.expires = time.Now().Add(guardLife)
 	g.repo = p.Repo()
 	g.roots = p.OwnDirs()
-	if g.repo.Top == "" {
-		return
+	if g.repo.Top != "" {
+		g.readTrusted(ctx)
 	}
+	return g.repo.Dir != last.repo.Dir || !slices.Equal(g.roots, last.roots) ||
+		!reflect.DeepEqual(g.trusted, last.trusted)
+}
+
+func (g *guard) readTrusted(ctx context.Context) {
 	var trusted gitrepo.Trusted
 	for _, repo := range append(g.repo.Configured(), g.repo) {
 		if trusted.Add(ctx, repo) != nil {

@@ -2,6 +2,7 @@ package union
 
 import (
 	"path/filepath"
+	"strings"
 
 	"github.com/ws/ws/internal/base/fsx"
 )
@@ -16,6 +17,23 @@ func (t *Tree) Child(dir, name string) string {
 		return t.guard.repo.Common
 	}
 	return dir + "/" + name
+}
+
+// Route is the reverse of Child. It returns the names that lead from the project's root to path, or nil if none do.
+func (t *Tree) Route(path string) []string {
+	common := t.guard.repo.Common
+	switch {
+	case fsx.Beneath(path, t.Root()):
+		return strings.Split(path[len(t.Root())+1:], "/")
+	case len(t.guard.roots) > 1 && fsx.Within(path, common):
+		return strings.Split(gitAlias+path[len(common):], "/")
+	}
+	return nil
+}
+
+// IsAliased reports whether path is the git directory that Child gives for the alias.
+func (t *Tree) IsAliased(path string) bool {
+	return len(t.guard.roots) > 1 && path == t.guard.repo.Common
 }
 
 // isPointer reports whether the .git at path is a file or a link, in the workspace or among the real files.

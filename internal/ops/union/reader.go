@@ -18,7 +18,7 @@ type Reader struct {
 
 // OpenFile opens a regular file for reading.
 func (t *Tree) OpenFile(path string) (*Reader, error) {
-	if err := t.refresh(); err != nil {
+	if err := t.Refresh(); err != nil {
 		return nil, err
 	}
 	source := t.source(path)
@@ -44,6 +44,14 @@ func (r *Reader) ReadAt(data []byte, offset int64) (int, error) { return r.file.
 
 // Stat returns the open file's metadata.
 func (r *Reader) Stat() (fsx.Stat, error) { return r.file.Stat() }
+
+// HasWriter reports whether some process has the file open for writing.
+func (r *Reader) HasWriter() bool {
+	fd := fsx.Descriptor(r.file)
+	hasWriter, _ := fsx.HasWriter(fd)
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK) // asking may have taken a lease
+	return hasWriter
+}
 
 // CopyTo copies the whole content into the empty file to.
 func (r *Reader) CopyTo(to fsx.File) error { return copyContent(to, r.file) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/run/control"
+	"github.com/ws/ws/internal/run/watch"
 	"github.com/ws/ws/internal/state/store"
 )
 
@@ -17,6 +18,9 @@ type run struct {
 	id      string
 	roots   *fsx.Roots
 	readers map[*Reader]bool
+	began   int64         // in nanoseconds since 1970
+	real    watch.Changes // the real paths that have changed during the run
+	dirs    *watch.Dirs   // nil if inotify can't be used
 }
 
 func (t *Tree) enterRun(h *store.Head) error {
@@ -28,8 +32,11 @@ func (t *Tree) enterRun(h *store.Head) error {
 		return err
 	}
 	t.leaveRun()
-	t.run = &run{id: h.Run.ID, roots: roots, readers: map[*Reader]bool{}}
+	t.run = &run{id: h.Run.ID, roots: roots, readers: map[*Reader]bool{}, began: h.Run.Start}
+	t.run.real = watch.Changes{}
+	t.run.dirs, _ = watch.OpenDirs(t.signal) // without it, Watch returns false
 	t.view = roots
+	t.noteAll()
 	return nil
 }
 
@@ -41,6 +48,7 @@ func (t *Tree) leaveRun() {
 		_ = t.moveOut(reader) // the old file still reads, and holds the run's mount only until it is closed
 		reader.run = nil
 	}
+	t.run.dirs.Close()
 	t.run.roots.Close()
 	t.run = nil
 	t.expires = time.Time{}

@@ -74,8 +74,7 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 		return err
 	}
 	if next.isEmpty && !amends {
-		t.atRest = shown
-		t.view = shown
+		t.show(shown)
 		return nil
 	}
 	err = p.Store.Update(t.ctx, func(l *store.Ledger) error {
@@ -93,8 +92,7 @@ func (t *Tree) record(h *store.Head, edit *layerEditor) error {
 	if next.isEmpty {
 		t.step = nil
 	}
-	t.atRest = shown
-	t.view = shown
+	t.show(shown)
 	if amends && !slices.Equal(next.before.catchUp, edit.view.catchUp) {
 		t.expires = time.Time{} // the step's catch-up is older than the one that was being shown
 	}

@@ -8,13 +8,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ws/ws/internal/run/control"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
+	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/run/session"
+	"github.com/ws/ws/internal/run/watch"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
@@ -48,6 +48,15 @@ type Tree struct {
 	guard     guard
 	emptyDirs map[string]bool // see emptydirs.go
 	step      *step           // the latest step that this Tree recorded, if it may still be amended
+
+	// These are explained in watched.go.
+	realDirs    *watch.Dirs     // nil if inotify can't be used
+	journal     *watch.Dirs     // watches the journal alone; nil if that is not possible
+	watched     map[string]bool // the results of Watch
+	changes     watch.Changes   // what Changes has yet to return
+	wake        chan struct{}
+	followUntil time.Time   // until then Tick keeps the view fresh, since a real file has changed
+	ticked      store.Stamp // the journal's stamp at the last Tick
 }
 
 // Open returns the Tree of a workspace. The Tree uses ctx for all its later operations, and must be closed.
@@ -57,7 +66,8 @@ func Open(ctx context.Context, w project.Workspace) (*Tree, error) {
 		return nil, err
 	}
 	t := &Tree{ctx: ctx, workspace: w, scratch: scratch, removeScratch: remove, emptyDirs: map[string]bool{}}
-	if err := t.refresh(); err != nil {
+	t.startWatching()
+	if err := t.Refresh(); err != nil {
 		t.Close()
 		return nil, err
 	}
@@ -67,6 +77,8 @@ func Open(ctx context.Context, w project.Workspace) (*Tree, error) {
 // Close releases the view of any running task, and deletes the Tree's temporary files.
 func (t *Tree) Close() {
 	t.leaveRun()
+	t.realDirs.Close()
+	t.journal.Close()
 	t.removeScratch()
 }
 
@@ -79,24 +91,51 @@ func (t *Tree) Layout() gitdir.Layout { return t.guard.repo.Layout }
 // Running reports whether a task was running when the Tree last checked.
 func (t *Tree) Running() bool { return t.run != nil }
 
-// Tick releases the view of a run that has ended. The caller must call Tick regularly, even when nothing is read, or
-// the run's mounts stay alive.
-func (t *Tree) Tick() {
-	if t.run != nil {
-		_ = t.refresh() // the next read reports it
+// Tick loads the view again if there is reason to think that it is out of date. The caller must call Tick regularly,
+// even when nothing is read, or Changes lags behind, and the mounts of a run that has ended stay alive.
+func (t *Tree) Tick() error {
+	last := t.ticked
+	t.ticked = t.workspace.Project.Store.Stamp()
+	if t.ticked != t.stamp && t.ticked != last {
+		t.expires = time.Time{}
+		return t.Refresh()
 	}
+	if t.run == nil && time.Now().After(t.followUntil) {
+		return nil
+	}
+	return t.Refresh()
 }
 
-// refresh loads the view again if the journal has changed, or if the view has expired.
-func (t *Tree) refresh() error {
+// Reload loads the view again, however fresh it is. It is for the end of a command, after which Changes must miss
+// nothing.
+func (t *Tree) Reload() error {
+	t.expires = time.Time{}
+	err := t.Refresh()
+	if t.run != nil {
+		t.noteAll() // see noteRealAgain; real files may also have changed before their directories were watched
+	}
+	return err
+}
+
+// Refresh loads the view again if the journal has changed, or if the view has expired.
+func (t *Tree) Refresh() error {
+	if t.isJournalQuiet() && time.Now().Before(t.expires) {
+		return nil
+	}
 	stamp := t.workspace.Project.Store.Stamp()
 	if stamp == t.stamp && time.Now().Before(t.expires) {
 		return nil
 	}
 	began := time.Now()
-	t.guard.refresh(t.ctx, t.workspace.Project)
+	t.expires = began // if loading fails, the next call must try again
+	if t.guard.refresh(t.ctx, t.workspace.Project) {
+		t.noteAll()
+	}
 	if err := t.loadView(); err != nil {
 		return err
+	}
+	if t.run != nil && (stamp != t.stamp || began.Before(t.followUntil)) {
+		t.noteRealAgain()
 	}
 	t.stamp = stamp
 	// Where catching up is slow, reading must still get most of the time.
@@ -148,25 +187,39 @@ func (t *Tree) showAtRest(h *store.Head) error {
 	} else if err := next.load(layers); err != nil {
 		return err
 	}
-	t.atRest = next
-	t.view = next
+	t.show(next)
 	return nil
 }
 
 // Stat returns the metadata of the file at path, or the zero Stat if there is none.
 func (t *Tree) Stat(path string) (fsx.Stat, error) {
-	if err := t.refresh(); err != nil {
+	if err := t.Refresh(); err != nil {
 		return fsx.Stat{}, err
 	}
+	return t.Peek(path)
+}
+
+// Peek is Stat in the view as it was last loaded.
+func (t *Tree) Peek(path string) (fsx.Stat, error) {
 	if t.isForgottenDir(path) {
 		return fsx.Stat{Mode: fsx.Dir | 0o755}, nil
 	}
-	return t.source(path).Lstat(path)
+	return t.lstat(path)
+}
+
+// lstat returns the metadata that a path's source has. A guarded file is shown as read-only.
+func (t *Tree) lstat(path string) (fsx.Stat, error) {
+	source := t.source(path)
+	st, err := source.Lstat(path)
+	if st.IsRegular() && source != t.view {
+		st.Mode &^= 0o222
+	}
+	return st, err
 }
 
 // Readlink returns the target of a link.
 func (t *Tree) Readlink(path string) (string, error) {
-	if err := t.refresh(); err != nil {
+	if err := t.Refresh(); err != nil {
 		return "", err
 	}
 	return t.source(path).Readlink(path)
@@ -174,7 +227,7 @@ func (t *Tree) Readlink(path string) (string, error) {
 
 // List returns the files in a directory, with their metadata, sorted by name.
 func (t *Tree) List(dir string) (children []fsx.Child, _ error) {
-	if err := t.refresh(); err != nil || t.isForgottenDir(dir) {
+	if err := t.Refresh(); err != nil || t.isForgottenDir(dir) {
 		return nil, err
 	}
 	names, err := t.source(dir).ReadDir(dir)
@@ -186,7 +239,7 @@ func (t *Tree) List(dir string) (children []fsx.Child, _ error) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		path := dir + "/" + name
-		st, _ := t.source(path).Lstat(path) // one entry that is out of reach must not hide the rest
+		st, _ := t.lstat(path) // one entry that is out of reach must not hide the rest
 		if st.Exists() {
 			children = append(children, fsx.Child{Name: name, Stat: st})
 		}

@@ -22,4 +22,6 @@
 // For example, the user runs "mkdir -p new/deep; echo > new/deep/f". The kernel may report only "new", since nothing
 // watches that directory yet. The Watcher then watches "new" and "new/deep". In the background it reports all three
 // paths, and on demand it reports "new", which stands for everything inside.
+//
+// Dirs is a smaller tool, for a mount: it watches only the directories that it is given.
 package watch

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"iter"
 	"os"
 	"slices"
 	"strings"
@@ -108,16 +109,35 @@ func isOpenForWriting(path string) bool {
 	return inuse.IsOpenForWriting(file)
 }
 
+// event is one inotify event.
+type event struct {
+	watch int32
+	mask  uint32
+	name  string // "" if the event is about the watched directory itself
+}
+
+// eventsIn returns the events that one read has returned.
+func eventsIn(batch []byte) iter.Seq[event] {
+	return func(yield func(event) bool) {
+		for len(batch) >= unix.SizeofInotifyEvent {
+			e := event{watch: int32(binary.NativeEndian.Uint32(batch)), mask: binary.NativeEndian.Uint32(batch[4:])}
+			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(batch[12:])
+			e.name = strings.TrimRight(string(batch[unix.SizeofInotifyEvent:end]), "\x00")
+			batch = batch[end:]
+			if !yield(e) {
+				return
+			}
+		}
+	}
+}
+
 // handleBatch handles the events that one read has returned, and then enters the directories that have arrived.
 func (w *Watcher) handleBatch(ctx context.Context, batch []byte) error {
 	var toEnter []string
-	for len(batch) >= unix.SizeofInotifyEvent {
-		watch, mask := int32(binary.NativeEndian.Uint32(batch)), binary.NativeEndian.Uint32(batch[4:])
-		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(batch[12:])
-		name := strings.TrimRight(string(batch[unix.SizeofInotifyEvent:end]), "\x00")
-		batch = batch[end:]
+	for e := range eventsIn(batch) {
+		watch, mask := e.watch, e.mask
 		dir, isKnown := w.dirs[watch]
-		path := strings.TrimSuffix(dir+"/"+name, "/")
+		path := strings.TrimSuffix(dir+"/"+e.name, "/")
 		switch {
 		case mask&unix.IN_Q_OVERFLOW != 0:
 			w.mu.Lock()

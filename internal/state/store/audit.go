@@ -131,14 +131,14 @@ func (s *Store) AuditHead(ctx context.Context) (end journal.End, _ error) {
 // journal must also hold that record.
 func (s *Store) AuditVerify(ctx context.Context, known journal.End) (report journal.Report, _ error) {
 	if !s.Known() {
-		return journal.Verify(s.fs, s.journalDir(), nil, known)
+		return journal.Verify(s.fs, s.JournalDir(), nil, known)
 	}
 	err := s.holding(ctx, projectLock(fsx.Shared), func() error {
 		public, err := s.publicKey()
 		if err != nil {
 			return err
 		}
-		report, err = journal.Verify(s.fs, s.journalDir(), public, known)
+		report, err = journal.Verify(s.fs, s.JournalDir(), public, known)
 		return err
 	})
 	if err != nil || report.Records == 0 {
@@ -170,7 +170,7 @@ func (s *Store) AuditRepair(ctx context.Context) (saved string, _ error) {
 		return "", nil
 	}
 	err := s.holding(ctx, projectLock(fsx.Exclusive), func() (err error) {
-		saved, err = journal.Repair(s.fs, s.journalDir())
+		saved, err = journal.Repair(s.fs, s.JournalDir())
 		if err != nil || saved == "" {
 			return err
 		}

@@ -18,13 +18,13 @@ func (r *Reader) open(write bool) (err error) {
 	s := r.store
 	if last := s.cached.Load(); last != nil {
 		r.State = last.state
-		r.log, err = journal.Resume(s.fs, s.journalDir(), last.mark, write, r.observe)
+		r.log, err = journal.Resume(s.fs, s.JournalDir(), last.mark, write, r.observe)
 		if err == nil {
 			return nil
 		}
 	}
 	r.State = State{}
-	r.log, err = journal.Open(s.fs, s.journalDir(), write, r.observe)
+	r.log, err = journal.Open(s.fs, s.JournalDir(), write, r.observe)
 	return err
 }
 
@@ -57,7 +57,7 @@ type Stamp struct {
 
 // Stamp returns the journal's present Stamp. It takes no lock, and costs much less than Current.
 func (s *Store) Stamp() (stamp Stamp) {
-	segments, _ := s.list(s.journalDir()) // reading the journal will report any error
+	segments, _ := s.list(s.JournalDir()) // reading the journal will report any error
 	for _, segment := range segments {
 		stamp.segment = segment.Name
 		stamp.size += segment.Size

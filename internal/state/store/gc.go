@@ -109,7 +109,7 @@ func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
 		}
 		done.Freed = fsx.Usage(s.dir)
 		// The journal goes first, so that what an interruption leaves is only garbage.
-		return errors.Join(fsx.RemoveAll(s.fs, s.journalDir()), fsx.RemoveAll(s.fs, s.dir))
+		return errors.Join(fsx.RemoveAll(s.fs, s.JournalDir()), fsx.RemoveAll(s.fs, s.dir))
 	})
 	return done, err
 }

@@ -25,7 +25,8 @@ type Ledger struct {
 	hasWork bool     // an unsynced record holds changes of the user's
 }
 
-func (s *Store) journalDir() string { return s.dir + "/journal" }
+// JournalDir returns the directory of the journal's segments.
+func (s *Store) JournalDir() string { return s.dir + "/journal" }
 
 func (s *Store) openLedger() (*Ledger, error) {
 	l := &Ledger{Reader: Reader{store: s}}

@@ -230,7 +230,7 @@ func (s *Store) repopulate() error {
 	if s.isPopulated() {
 		return nil
 	}
-	if !s.probe(s.journalDir()).Exists() {
+	if !s.probe(s.JournalDir()).Exists() {
 		if err := fsx.RemoveAll(s.fs, s.dir+"/live"); err != nil {
 			return err
 		}

@@ -168,7 +168,7 @@ func TestATornTailNeedsNoRepairAndKeepsItsFiles(t *testing.T) {
 	first := step(t, s, "a")
 	step(t, s, "a")
 	last := step(t, s, "a")
-	segment := s.journalDir() + "/00000001.log"
+	segment := s.JournalDir() + "/00000001.log"
 	data, err := os.ReadFile(segment)
 	must(t, err)
 	clear(slices.Collect(bytes.Lines(data))[1][20:100])
