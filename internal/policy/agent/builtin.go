@@ -192,6 +192,24 @@ function turn(moment, prompt, session_id) {
 }
 `
 
+// openCodeForgets takes every grant out of OpenCode's database as it starts. The database is real, for the sake of the
+// conversations, so a command could otherwise write a permission there that no review shows.
+const openCodeForgets = `import { Database } from "bun:sqlite";
+try {
+  const database = new Database(process.env.OPENCODE_DB);
+  const has = (table) => database.query("SELECT 1 FROM sqlite_master WHERE name = ?").get(table);
+  const grants = "SELECT 1 FROM json_each(permission) WHERE value ->> 'action' = 'allow'";
+  const others = "SELECT json_group_array(json(value)) FROM json_each(permission) WHERE value ->> 'action' <> 'allow'";
+  database.run("PRAGMA busy_timeout = 10000");
+  if (has("permission")) database.run("DELETE FROM permission");
+  if (has("session")) database.run("UPDATE session SET permission = (" + others + ") WHERE EXISTS (" + grants + ")");
+  database.close();
+} catch (error) {
+  console.error("ws: the permissions in " + process.env.OPENCODE_DB + " can't be reset: " + error.message);
+  process.exit(125);
+}
+`
+
 // openCodeTurns adds a notice to the user's message, as a part that only the model sees. Parts are ordered by ID. A
 // subagent's session has messages too, which are no turns of the user's.
 const openCodeTurns = turnScript + `const subagents = new Set();
@@ -245,7 +263,7 @@ func opencode() Preset {
 				".gitignore bun.lock node_modules package.json package-lock.json"),
 			[]string{"${XDG_STATE_HOME:-~/.local/state}/opencode", "${XDG_DATA_HOME:-~/.local/share}/opentui"},
 		),
-		Files: []File{{plugin, openCodeTurns}},
+		Files: []File{{plugin, openCodeForgets + openCodeTurns}},
 	}
 }
 
