@@ -89,10 +89,15 @@ func ForkBeside(ctx context.Context, from, to project.Workspace) error {
 }
 
 func fork(ctx context.Context, from, to project.Workspace, isBeside bool) error {
-	if _, _, err := control.Checkpoint(ctx, from, "", nil); err != nil {
+	s := from.Project.Store
+	// A workspace at rest is on its way to the disk already, and waiting for that would take as long as it is large.
+	_, isRunning, err := control.CheckpointWithoutSync(ctx, from, "", nil)
+	if err == nil && isRunning {
+		err = s.Persist(ctx, from.Name)
+	}
+	if err != nil {
 		return err
 	}
-	s := from.Project.Store
 	return s.LockWorkspace(ctx, to.Name, func() error {
 		var copied *store.Head
 		err := s.KeepLayers(ctx, func() (err error) {

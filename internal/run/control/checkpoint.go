@@ -27,6 +27,20 @@ const LongestLabel = 1000
 func Checkpoint(
 	ctx context.Context, w project.Workspace, label string, recorder *follow.Recorder,
 ) (step int, running bool, _ error) {
+	step, running, err := CheckpointWithoutSync(ctx, w, label, recorder)
+	if err != nil || !w.Project.Store.Known() {
+		return 0, running, err
+	}
+	if err := w.Project.Store.Persist(ctx, w.Name); err != nil {
+		return 0, running, checkpointError(err)
+	}
+	return step, running, nil
+}
+
+// CheckpointWithoutSync is Checkpoint that does not wait for the workspace to reach the disk.
+func CheckpointWithoutSync(
+	ctx context.Context, w project.Workspace, label string, recorder *follow.Recorder,
+) (step int, running bool, _ error) {
 	if recorder == nil {
 		follow.Flush(ctx, w, follow.Watched)
 	}
@@ -43,9 +57,6 @@ func Checkpoint(
 			return err
 		})
 	})
-	if err == nil {
-		err = w.Project.Store.Persist(ctx, w.Name)
-	}
 	if err != nil {
 		return 0, running, checkpointError(err)
 	}
