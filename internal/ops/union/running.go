@@ -18,9 +18,13 @@ type run struct {
 	id      string
 	roots   *fsx.Roots
 	readers map[*Reader]bool
-	began   int64         // in nanoseconds since 1970
-	real    watch.Changes // the real paths that have changed during the run
-	dirs    *watch.Dirs   // nil if inotify can't be used
+	began   int64       // in nanoseconds since 1970
+	dirs    *watch.Dirs // nil if inotify can't be used
+
+	// These are for noteRealAgain.
+	real          watch.Changes   // the real paths that have changed during the run
+	watched       map[string]bool // the directories that have had a watch during the run
+	hasMissedReal bool            // real may be incomplete
 }
 
 func (t *Tree) enterRun(h *store.Head) error {
@@ -34,6 +38,7 @@ func (t *Tree) enterRun(h *store.Head) error {
 	t.leaveRun()
 	t.run = &run{id: h.Run.ID, roots: roots, readers: map[*Reader]bool{}, began: h.Run.Start}
 	t.run.real = watch.Changes{}
+	t.run.watched = map[string]bool{}
 	t.run.dirs, _ = watch.OpenDirs(t.signal) // without it, Watch returns false
 	t.view = roots
 	t.noteAll()

@@ -112,7 +112,10 @@ func (t *Tree) Reload() error {
 	t.expires = time.Time{}
 	err := t.Refresh()
 	if t.run != nil {
-		t.noteAll() // see noteRealAgain; real files may also have changed before their directories were watched
+		t.noteRealAgain()
+		if t.run.hasMissedReal {
+			t.noteAll()
+		}
 	}
 	return err
 }

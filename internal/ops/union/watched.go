@@ -59,9 +59,18 @@ func (t *Tree) Watch(dir string) bool {
 	isWatched = (isTop || t.Watch(fsx.Parent(dir))) && addWatch(t.realDirs, realFiles{fsx.Disk}, dir)
 	if t.run != nil {
 		isWatched = isWatched && addWatch(t.run.dirs, t.run.roots, dir)
+		t.run.noteWatched(dir)
 	}
 	t.watched[dir] = isWatched
 	return isWatched
+}
+
+// noteWatched notes whether the names in a real directory have changed between the run's start and its first watch.
+func (r *run) noteWatched(dir string) {
+	if !r.watched[dir] && fsx.Probe(dir).Ctime >= r.began-int64(fsx.LongestClockLag) {
+		r.hasMissedReal = true
+	}
+	r.watched[dir] = true
 }
 
 func addWatch(dirs *watch.Dirs, source files, dir string) bool {
@@ -93,6 +102,9 @@ func (t *Tree) Changes() watch.Changes {
 	if t.realDirs != nil && !t.realDirs.Collect(real) {
 		t.noteAll()
 		t.Doubt()
+		if t.run != nil {
+			t.run.hasMissedReal = true
+		}
 	}
 	if len(real) > 0 {
 		t.followUntil = time.Now().Add(guardLife + 3*Freshness)
