@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// format describes what one kind of credential looks like. docs/tokens.md gives the source of each format.
+// format describes what one kind of credential looks like. docs/secrets.md gives the source of each format.
 type format struct {
 	kind    string
 	pattern func() *regexp.Regexp // its first group is the secret part

@@ -1,4 +1,4 @@
-// Package serve is "ws serve": package workspace as JSON-RPC 2.0, for programs in other languages. docs/protocol.md
+// Package serve is "ws serve": package workspace as JSON-RPC 2.0, for programs in other languages. docs/library.md
 // describes it for the author of a client.
 //
 // A "call" is a request that has no reply yet, and is named by the request's id. A running command is simply a call

@@ -27,13 +27,13 @@ func allowNamespaces(root string) string {
 			"unconfined seccomp and AppArmor, and a volume for WS_HOME"
 	case has("/.dockerenv") || has("/run/.containerenv"):
 		return "this is a container; the copy backend works as it is, " +
-			"and docs/recipes.md has the options that allow overlays"
+			"and docs/troubleshooting.md has the options that allow overlays"
 	case read("/proc/sys/user/max_user_namespaces") == "0":
 		return "as root: sysctl user.max_user_namespaces=10000"
 	case read("/proc/sys/kernel/unprivileged_userns_clone") == "0":
 		return "as root: sysctl kernel.unprivileged_userns_clone=1"
 	case read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
-		return "install the AppArmor profile that comes with ws (docs/recipes.md)"
+		return "install the AppArmor profile that comes with ws (docs/troubleshooting.md)"
 	case strings.Contains(read("/proc/self/status"), "Seccomp:\t2"):
 		return "a seccomp filter of whatever started ws may refuse user namespaces, " +
 			"as systemd's RestrictNamespaces does; loosen that"
