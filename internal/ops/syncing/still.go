@@ -58,7 +58,19 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	if gitmerge.WhyStill(s.repo, entries) == "" {
 		return m, nil
 	}
+	apart = withUnmerged(apart, planned, m.entries)
 	return s.withGround(ctx, m, gitmerge.Checkouts(s.repo, entries), options.Ground, apart, advance.Apart)
+}
+
+// withUnmerged returns apart plus the conflicts for which merged has no entry. Such a file keeps its base, so the
+// ground must keep its version too: that is what shows if a task puts the file back.
+func withUnmerged(apart map[string]bool, planned *plan.Plan, merged []overlay.Entry) map[string]bool {
+	all := map[string]bool{}
+	maps.Copy(all, apart)
+	for _, c := range planned.Conflicts() {
+		all[c.Path] = all[c.Path] || overlay.Find(merged, c.Path) == nil
+	}
+	return all
 }
 
 // checkLeftBranch refuses the merge if the user is no longer on the branch that the task has committed on.
@@ -112,7 +124,7 @@ func (s *syncing) withGround(
 	if err != nil {
 		return m, err
 	}
-	m.hasUserEdits = slices.ContainsFunc(outdated, func(path string) bool { return !committed[path] })
+	m.hasUserEdits = slices.ContainsFunc(outdated, func(path string) bool { return !committed[path] && !apart[path] })
 	copier := ground.NewCopier(layers)
 	defer copier.Close()
 	m.ground, err = source.Record(ctx, checkouts, more, func(path string) overlay.Version {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ws/ws/review"
 )
 
 // start is what a task began with.
@@ -177,7 +179,7 @@ func (s *scenario) byLine(m merge, parted bool) func(path string) bool {
 		versions := fmt.Sprintf("base %q, workspace %q, mine %q, result %q", c.from, c.to, mine, result)
 		for _, line := range c.to.lines() {
 			// A commit can be applied without its files.
-			if s.unapplied[line] && !m.undo && !slices.Contains(result.lines(), line) && !s.isCommitted(line) {
+			if s.unapplied[line] && !m.undo && !slices.Contains(result.lines(), line) && !s.willBeCommitted(m, line) {
 				s.fail("the task's %s is lost from %s: %s", line, path, versions)
 			}
 		}
@@ -200,4 +202,13 @@ func (s *scenario) containsBoth(result, mine, theirs node) bool {
 func (s *scenario) isCommitted(line string) bool {
 	_, err := s.shell(s.dir, "git log --all --reflog -p -m | grep -qxF -e '+"+line+"'")
 	return err == nil
+}
+
+// willBeCommitted reports whether a commit has a line after a merge. A review shows the lines that only commits hold.
+func (s *scenario) willBeCommitted(m merge, line string) bool {
+	var shown strings.Builder
+	if m.review != nil {
+		s.must(m.review.WriteDiff(s.t.Context(), &shown, review.Style{}))
+	}
+	return slices.Contains(strings.Fields(shown.String()), "+"+line) || s.isCommitted(line)
 }

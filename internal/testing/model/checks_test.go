@@ -73,6 +73,7 @@ func (s *scenario) checkReview(name string) {
 		parted:    parted,
 		movesHead: movesHead,
 		contended: contended,
+		review:    status.Review,
 	}
 	what := "the review of " + name
 	for _, c := range status.Conflicts() {

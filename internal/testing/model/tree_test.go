@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ws/ws/review"
 )
 
 // node is what a path holds. The zero node is nothing.
@@ -202,6 +204,8 @@ type merge struct {
 	parted       bool // the workspace stands still, and the user has moved HEAD
 	movesHead    bool
 	contended    []string // see space
+	// review is set if the merge is only reviewed.
+	review *review.Review
 	// isJudged, if set, tells the paths that another rule judges.
 	isJudged func(path string) bool
 }
