@@ -171,7 +171,9 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 	stack := slices.Concat(was.Stack, laterSteps)
 	if !u.options.DryRun {
 		top := firstBases(earlier, later)
-		if u.op.Kind != store.Apply {
+		if u.op.Kind == store.Apply {
+			top = overlay.Compose(top, u.agreedBases(earlier, later))
+		} else {
 			top = overlay.Compose(top, u.touchedSources(earlier, later))
 		}
 		var err error
@@ -201,6 +203,28 @@ func firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
 		}
 	}
 	return restored
+}
+
+// agreedBases returns entries that keep the later steps' bases where the user had already made the apply's change. The
+// apply wrote nothing there, so the undo takes nothing back, and the later steps have built on the user's own version.
+func (u *undoing) agreedBases(earlier, later []overlay.Entry) (kept []overlay.Entry) {
+	written, writtenErr := u.project.Store.UndoEntries(u.op)
+	stayed, stayedErr := u.project.Store.Layers.Fold(u.op.Became.Layers())
+	if writtenErr != nil || stayedErr != nil {
+		return nil // the paths then have their first bases
+	}
+	isChanged := func(entries []overlay.Entry, path string) bool {
+		e := overlay.Find(entries, path)
+		return e != nil && !e.Unchanged()
+	}
+	for _, e := range later {
+		isAgreed := isChanged(earlier, e.Path) && !isChanged(written, e.Path) && !isChanged(stayed, e.Path)
+		if isAgreed && !e.IsGitPart() && overlay.Find(earlier, e.Path).After.Same(e.Before) {
+			e.Flags |= overlay.Rebased
+			kept = append(kept, e)
+		}
+	}
+	return kept
 }
 
 // touchedSources returns entries that give the present time to the sources that return to the workspace, because the
