@@ -41,7 +41,9 @@ func exportAction(c *call, w *workspace.Workspace) error {
 	return c.reportUnless(err, func() {
 		c.say("workspace %q is on the branch %s, at %.7s", w.Name(), text.Path(done.Branch), done.Commit)
 		if done.Rewritten {
-			c.say("it was rebased or rewound since its last export, so a push needs --force-with-lease")
+			// The lease alone would overwrite what others had pushed before the user's last fetch.
+			const flags = "--force-with-lease --force-if-includes"
+			c.say("it was rebased or rewound since its last export, so a push needs %s", flags)
 		}
 	}, done, object{"workspace": w.Name()})
 }

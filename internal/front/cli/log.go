@@ -35,12 +35,16 @@ func logAction(c *call, w *workspace.Workspace) error {
 		}
 		rows := [][]string{{"STEP", "EXIT", "FILES", "TIME", "MEMORY", "WHEN", "COMMAND"}}
 		for _, s := range steps {
+			took, memory := briefDuration(s.Duration), text.Size(s.Usage.Memory)
+			if s.Duration == 0 { // a checkpoint or a sync, which is no command's end
+				took, memory = "-", "-"
+			}
 			rows = append(rows, []string{
 				strconv.Itoa(s.Step),
 				strings.TrimSpace(fmt.Sprint(s.ExitCode, " ", s.Stopped)),
 				strconv.Itoa(s.Changed),
-				briefDuration(s.Duration),
-				text.Size(s.Usage.Memory),
+				took,
+				memory,
 				ago(s.Started),
 				fmt.Sprintf("%.200s", describeStep(s)),
 			})

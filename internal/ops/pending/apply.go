@@ -358,6 +358,8 @@ func conflictHint(conflicts []*plan.Change, flag string) string {
 		prefer = "ws apply" + flag + " --prefer mine applies the rest"
 	}
 	switch {
+	case !slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return !c.HasMarkers() }):
+		return "edit the markers away in the workspace, as in: ws try" + flag + " $EDITOR FILE; or " + prefer
 	case slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return c.Scope == plan.Git }):
 		return "ws sync" + flag + " merges your work into the workspace; " +
 			"ws export" + flag + " --branch NAME keeps both lines of commits; " + prefer

@@ -179,7 +179,8 @@ func (v View) Shared() (paths []string, _ error) {
 	for _, path := range slices.Concat(v.policy.Share, v.policy.Conversations) {
 		resolved, err := filepath.EvalSymlinks(path)
 		if err != nil {
-			return nil, fault.New(fault.Usage, "--share: %w", err).Next("create it first, or leave it out")
+			return nil, fault.New(fault.Usage, "--share: %w", err).
+				Next("create it first, or leave it out of --share and of the configuration's sandbox.share")
 		}
 		if resolved == "/" || resolved == p.Root || fsx.WithinAny(resolved, []string{p.Store.State, "/proc"}) {
 			return nil, fault.New(fault.Usage, "%s can't be shared: that would be no sandbox at all", text.Path(path)).

@@ -30,6 +30,10 @@ type Workspace struct {
 func (p *Project) Workspace(name string) (Workspace, error) {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 	name = cmp.Or(name, p.defaultName())
+	if dashed := strings.ReplaceAll(name, "/", "-"); dashed != name && len(name) <= 64 {
+		return Workspace{}, fault.New(fault.Usage, "%q is not a workspace name", name).
+			Next("the workspace of a branch has a dash for each slash, as in %q", dashed)
+	}
 	if len(name) > 64 || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"._-") != "" {
 		return Workspace{}, fault.New(fault.Usage, "%.80q is not a workspace name", name).
 			Next("use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit")
