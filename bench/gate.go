@@ -17,6 +17,7 @@ var hookRunners = []struct{ name, command string }{
 	{"pre-commit", "pre-commit run"},
 }
 
+// gate times ws gate against each hook runner, in a small project and in a large one.
 func gate(w *fixture) {
 	against := func(work string) {
 		w.sh("sync -f .; ws gate")

@@ -17,6 +17,9 @@ import (
 
 // A large layer has a file named blocks, which divides the manifest into runs of entries that can be read by
 // themselves. The file is only a cache: if it is missing, torn or for another manifest, the manifest is read whole.
+//
+// For example, the manifest of 30,000 installed files has 469 blocks. To find one path, a Lookup searches the blocks'
+// first paths, reads the one block of 64 entries that can hold the path, and checks that block's CRC.
 
 // blocksMagic is the first line of that file. The manifest's hash follows, then the fields of each block as varints and
 // strings, and last the CRC-32 of all that.

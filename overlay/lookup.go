@@ -16,7 +16,7 @@ type Lookup struct {
 	failure atomic.Pointer[error]
 }
 
-// Lookup returns the entries that Files would, as a Lookup.
+// Lookup returns a Lookup with the same entries as Store.Files gives for the stack.
 func (s Store) Lookup(stack Stack) (*Lookup, error) {
 	return s.lookup(stack, func(entries []Entry) []Entry {
 		return slices.DeleteFunc(entries, func(e Entry) bool { return e.IsGitPart() })
@@ -88,7 +88,7 @@ func (l *Lookup) Beneath(dir string) (entries []Entry) {
 	return entries
 }
 
-// ShowsFloor is the method of that name of Tree.
+// ShowsFloor reports whether the directories above path let the files beneath the layers show, as Tree.ShowsFloor does.
 func (l *Lookup) ShowsFloor(path string) bool { return showsFloor(path, l.Find) }
 
 // Apart returns the sorted paths at which the files of two stacks can differ. It reads no layer that both stacks have.

@@ -10,7 +10,7 @@ import (
 )
 
 // texts holds the content of small files from the inspection until the diff is printed, because opening a small file
-// costs more than all else that a review does with it. Content is found by its hash, so it is never out of date.
+// costs more than all else that a review does with the file. Content is found by its hash, so it is never out of date.
 // A nil *texts holds nothing.
 type texts struct {
 	mu     sync.Mutex

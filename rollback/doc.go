@@ -35,6 +35,7 @@
 // # Assumptions
 //
 // A rename survives a power cut wholly or not at all, what was synced stays, and inode numbers last. No order is
-// assumed between unsynced changes to different names. An edit shows in a file's inode, mode, size or times.
-// In the instant before its swap, and for a file with several names, the ctime can't be one of those times.
+// assumed between unsynced changes to different names. An edit shows in a file's inode, mode, size, mtime or ctime. A
+// rename changes the ctime too, so an edit that shows only there is missed if it comes in the instant before the swap,
+// or if the file has several names.
 package rollback

@@ -248,7 +248,7 @@ func (t *Transaction) expectAll(g group) error {
 }
 
 // checkDisplaced fails unless what a swap has displaced is what the plan expected, and will stay so. No process can
-// open a displaced file any more, so a file that has no writer now has had its last write.
+// open a displaced file by its old path any more, so a file that has no writer now has had its last write there.
 func (t *Transaction) checkDisplaced(g group, s swap) error {
 	var last fsx.Stat
 	for _, op := range g.ops {

@@ -185,8 +185,8 @@ func (h *Home) show(path string) string {
 	return reached
 }
 
-// lookUp says what is at a path whose directories are no links. A warm sandbox asks before each command, so that takes
-// one system call at most.
+// lookUp says what is at a path whose directories are no links. It makes at most one system call for each path, because
+// a warm sandbox works out its Home again before each command.
 func (h *Home) lookUp(path string) lookedUp {
 	found, isKnown := h.found[path]
 	if !isKnown {

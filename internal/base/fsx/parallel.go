@@ -19,8 +19,8 @@ func Parallel(n int, do func(i int) error) error {
 	})
 }
 
-// InBatches is Parallel for work that neighbours can share. Each call of do gets a few consecutive numbers, from start
-// to end-1.
+// InBatches is Parallel for calls that can share something, such as an open directory. Each call of do gets a few
+// consecutive numbers, from start to end-1.
 func InBatches(n int, do func(start, end int) error) error {
 	const (
 		batch      = 32

@@ -3,6 +3,9 @@
 // A shell script writes the new content to a partial file beside the target, and then renames that over the target.
 // SIGKILL can end the script at any point, and O_TMPFILE works neither under gVisor nor on an overlay before Linux
 // 6.10. So a partial file has a name of a reserved form, and sealing leaves such a file out of every step.
+//
+// For example, a write of src/a.go fills src/.ws-write-RANDOM, checks its length, and renames it to src/a.go. If the
+// script is killed before the rename, src/a.go is as it was, and no review shows the partial file.
 package partial
 
 import (

@@ -5,7 +5,9 @@ import (
 	"sync"
 )
 
-// hintIndex finds the hints of all formats in one pass over a text. A search for each hint would take some 70 passes.
+// hintIndex finds the hints of all formats in one pass over a text, where a search for each hint would take some 70
+// passes. The first three bytes of a hint hash to a slot. At each position of the text, only the hints in the slot of
+// the three bytes there are compared.
 type hintIndex struct {
 	groupAt [1 << slotBits]uint8 // by the slot of a hint's first bytes; group 0 is empty
 	groups  [][]hint

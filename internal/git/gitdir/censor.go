@@ -14,8 +14,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Censor keeps credentials out of a frozen layer. Merges take the frozen state as their base, so the real state keeps
-// what is left out, whatever else a task changes.
+// Censor keeps credentials out of a frozen layer, the copy of git's state that a task sees. A merge takes that copy as
+// its base, so what the Censor leaves out is no change of the task's, and an apply leaves it in the real repository.
 type Censor struct {
 	// Config and Log remove the credentials from a configuration, and from a reflog or FETCH_HEAD.
 	Config, Log func(content string) string

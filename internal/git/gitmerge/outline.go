@@ -6,8 +6,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Outline folds a stack without the contents of the directories that IsNewTree accepts, and lists those as closed. The
-// entries are enough for any question about git's state.
+// Outline folds a stack without the contents of the directories that IsNewTree accepts, such as a new node_modules, and
+// lists those directories as closed. The entries are enough for any question about git's state.
 func Outline(r gitrepo.Repo, layers overlay.Store, stack overlay.Stack) (_ []overlay.Entry, closed []string, _ error) {
 	return layers.Outline(stack, func(dir *overlay.Entry) bool { return IsNewTree(r, dir) })
 }

@@ -18,13 +18,17 @@ import (
 // workingTree is how the working files differ from an index, as git would say.
 type workingTree struct {
 	edited    []string // tracked files that have unstaged edits, or are gone
-	intended  []string // files that are only intended to be added
+	intended  []string // files from git add -N, whose content is not staged
 	untracked []string
 }
 
-// readWorkingTree compares the working files with c.Index. It settles nearly every name by the index alone, and asks
-// git only about the *suspects*: the names at or beneath which something may differ. The suspect "" is the whole tree.
-// Git alone knows the ignore rules, and which metadata counts on this machine.
+// readWorkingTree compares the working files with c.Index. Starting git costs more than the comparison, so nearly every
+// name is settled here, by the metadata in the index. Git is asked only about the suspects: the names at or beneath
+// which something may differ. The suspect "" is the whole tree. Git alone knows the ignore rules, and which metadata
+// counts on this machine.
+//
+// For example, a.go has another size than its entry, and so is edited. b.go has only another mtime, so git diff-files
+// is asked about b.go. The index lacks build/, so git ls-files is asked whether build/ is ignored.
 func (c *Commit) readWorkingTree(ctx context.Context, how Reading) (w workingTree, _ error) {
 	var group errgroup.Group
 	listUntracked := func(suspects []string) (err error) {
@@ -179,6 +183,7 @@ func (c *Commit) probeTracked(dirs []*directory) (all trackedFiles) {
 	return all
 }
 
+// isResized reports whether a working file has another size than its entry. An index keeps only 32 bits of a size.
 func isResized(e *index.Entry, st fsx.Stat) bool {
 	const largestRecorded = math.MaxUint32
 	return e.Plain() && e.Mode().IsRegular() && st.IsRegular() && st.Size != e.Size() && st.Size <= largestRecorded

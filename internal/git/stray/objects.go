@@ -17,7 +17,8 @@ import (
 	"github.com/ws/ws/internal/git/gitrepo"
 )
 
-// holders returns the files of a git directory that hold a blob, or do in its mirror: the loose object, and packs.
+// holders returns the files of the git directory dir that hold a blob: the loose object, and packs. A file that only
+// the snapshots' mirror still has counts too, under its path in dir.
 func (s Search) holders(dir, blob string) (files []string) {
 	objects := dir + "/objects"
 	for _, store := range []string{objects, s.Mirror(objects)} {
@@ -40,7 +41,7 @@ func (s Search) holders(dir, blob string) (files []string) {
 // isNeeded reports whether a file is a pack that the real repository has, and so holds objects that git needs.
 func isNeeded(file string) bool { return strings.HasSuffix(file, ".pack") && fsx.Probe(file).Exists() }
 
-// coverable returns the holders of a blob that git can do without.
+// coverable returns the files that hold a blob and can be hidden from a task without breaking its git.
 func (s Search) coverable(dir, blob string) (files []string) {
 	for _, file := range s.holders(dir, blob) {
 		if isNeeded(file) {

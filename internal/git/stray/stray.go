@@ -4,7 +4,18 @@
 // taken back. The blob stays long after the stash is popped, and git fsck lists it. A blob is stray if it has the
 // content of a hidden file, or of a secret among a stash's untracked files, and no commit or index has it too.
 //
-// The package only reads the repository.
+// # Invariants
+//
+//   - The package only reads the repository. The caller, gitdir.Censor, leaves files and stashes out of a task's view.
+//   - A blob that a commit or an index has is never stray, since git needs that blob.
+//   - A pack of the real repository is never left out, since it holds other objects too. Exposed reports a stray blob
+//     in such a pack, so that the caller can refuse to start the task.
+//
+// # Example
+//
+// The user runs git stash -u beside an untracked .env. Find returns that stash, and the loose object with the content
+// of .env, so a task sees neither. The user then runs git gc, which packs the object. From then on Exposed returns
+// ".env", until the stash is dropped and the object is pruned.
 package stray
 
 import (

@@ -174,7 +174,8 @@ func (p *planner) mergeEach() ([]*Change, error) {
 	return changes, err
 }
 
-// readReal fills in p.real from start to end-1. Neighbouring paths share one opening of their directory.
+// readReal reads the real files of the entries from start to end-1 into p.real. Neighbouring paths share one opening of
+// their directory.
 func (p *planner) readReal(start, end int) (err error) {
 	if p.Progress != nil {
 		p.Progress(start, len(p.entries))

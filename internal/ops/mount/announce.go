@@ -20,14 +20,15 @@ import (
 
 // FUSE gives a server no way to raise inotify events in a directory: the kernel raises them only for calls that are
 // made on the mount. So when a file has changed from outside, a helper process, the herald, makes the call that would
-// have caused that change. The server plays along and changes nothing:
+// have caused that change. The server answers as if the call had worked, and changes nothing:
 //
 //	the file was    the herald calls           the server
 //	modified        utimensat                  ignores the new time
 //	created         mknod, mkdir or symlink    says that the name is free, and then returns the existing file
 //	deleted         unlink or rmdir            makes up a node, a ghost, for the herald to delete
 //
-// The herald is a process of its own because a server that is killed while it waits for its own answer never ends.
+// The herald is a process of its own because the server can't safely make calls on its own mount: if the server were
+// killed during such a call, the call would wait for ever for the server's answer.
 
 const (
 	mostEvents   = 20_000      // events beyond this many are dropped, as inotify itself would drop them
@@ -92,8 +93,8 @@ func (a *announcer) takeNoted() []event {
 	return noted
 }
 
-// announce has events raised in the background. The kernel must have forgotten their old files, so that a watcher that
-// wakes finds the new ones.
+// announce has events raised in the background. The kernel must have forgotten the old versions of the events' files,
+// so that a watcher that wakes finds the new versions.
 func (a *announcer) announce(events []event) {
 	for _, e := range events {
 		select {
@@ -133,7 +134,7 @@ func (a *announcer) raise(h *herald, e event) (err error) {
 	return err
 }
 
-// begin makes e the current event, unless its directory has gone too.
+// begin makes e the event that the herald, on the given thread, is raising. It fails if the event's directory has gone.
 func (a *announcer) begin(e *event, thread uint32) error {
 	dir, err := e.dir.path()
 	if err != nil {
@@ -151,6 +152,7 @@ func (a *announcer) begin(e *event, thread uint32) error {
 	return nil
 }
 
+// finish forgets an event that has been raised or dropped. It returns nil, to suit filesystem.locked.
 func (a *announcer) finish(e event) error {
 	a.current = nil
 	a.pending[e.slot]--

@@ -15,9 +15,9 @@ import (
 	"github.com/ws/ws/internal/state/project"
 )
 
-// A server hears of a change to its workspace a moment later, and until then the kernel answers from what it has kept.
-// That is too late for "ws discard; ls MOUNT". So a command that has changed files connects to the server's socket
-// before it returns, and the server closes the connection once the mount is up to date.
+// A mount's server hears of a change to its workspace only a moment later, and until then the kernel answers from its
+// cache. That is too late for "ws discard; ls MOUNT". So a command that has changed files connects to the server's
+// socket before it returns, and the server closes the connection once the mount is up to date.
 
 // longestAwait bounds the wait for a server that is suspended, or whose save is waiting for another command.
 const longestAwait = 10 * time.Second

@@ -7,9 +7,10 @@ import (
 	"github.com/ws/ws/internal/ops/union"
 )
 
-// The kernel keeps what the mount tells it about a name, so that a git status costs almost no requests. Each directory
-// remembers what was told. Whenever a name is looked at again, for a request or because the tree has reported a change,
-// tell compares the two, and queues a correction if they differ. settle.go sends the corrections.
+// The kernel caches what the mount tells it about a name, so that a git status costs almost no requests. The node of
+// each directory remembers what the kernel was told. Whenever a name is looked at again, for a request or because the
+// union.Tree has reported a change, node.tell compares the file with what was told. If they differ, tell queues a
+// correction: a message that makes the kernel forget the name. settle.go sends the corrections.
 
 const (
 	// untilCorrected is how long the kernel may keep an answer whose changes the tree reports.
@@ -164,8 +165,8 @@ func (n *node) changedSelf() {
 	}
 }
 
-// watchedStat is stat for an answer that the kernel is to keep. It sets the watches first, so that no change can fall
-// between the two, and reports whether they are in place.
+// watchedStat is stat for an answer that the kernel is to keep. It sets the watches before it reads the metadata, so
+// that no change goes unreported. isWatched says whether the watches are in place.
 func (f *filesystem) watchedStat(n *node, path string) (st fsx.Stat, isWatched bool, err error) {
 	if err := f.refreshFor(n); err != nil {
 		return st, false, err
@@ -197,8 +198,8 @@ func (n *node) lifetime(path string, st fsx.Stat, isWatched bool) time.Duration 
 // pages says which content of a file the kernel may have in its page cache.
 type pages struct {
 	version // zero if that is not known
-	// isClean means that the kernel has dropped all earlier content. It does that after the reply to an open, so only
-	// the release of that handle proves it.
+	// isClean means that the kernel has dropped all earlier content. The kernel does that at some time after the reply
+	// to an open, so only the release of that open's handle proves it.
 	isClean bool
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
-// A listing that the kernel keeps can be dropped while a program is reading it, and the program then goes on from the
-// mount. So a name keeps its offset for as long as it exists. With offsets that count names, rm -r would skip some.
+// The kernel's cached listing of a directory can be dropped while a program is reading it. The program then gets the
+// rest from the server, starting at the offset that it has reached. So a name keeps its offset for as long as the name
+// exists. If offsets were positions in the present listing, rm -r would skip names.
 
 const (
 	dots         = 2 // the offsets that "." and ".." take
@@ -23,7 +24,7 @@ type openDir struct {
 	node     *node
 	entries  []fuse.DirEntry // sorted by offset; nil until the first read
 	offset   uint64          // that of the entry which was read last
-	listings uint64          // the node's count when entries were read
+	listings uint64          // node.listings as of when entries were read
 }
 
 func (n *node) OpendirHandle(ctx context.Context, _ uint32) (_ fs.FileHandle, flags uint32, _ syscall.Errno) {

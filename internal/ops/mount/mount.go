@@ -178,8 +178,9 @@ func stop(ctx context.Context, file string) error {
 
 var errDying = errors.New("the server has been killed")
 
-// isDying reports whether a server has been killed, and has not ended yet. If one of its corrections was waiting for a
-// request that it will now never answer, the server stays so, and keeps its lock, until the connection is aborted.
+// isDying reports whether a server has been killed, and has not ended yet. A thread that is sending a correction can be
+// waiting in the kernel for a request which the killed server will never answer. The server then stays a zombie, and
+// keeps its lock, until the FUSE connection is aborted.
 func isDying(server int) bool {
 	p, _ := proc.Read(server)
 	return p.State == proc.Zombie

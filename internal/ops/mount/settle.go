@@ -23,12 +23,12 @@ func (f *filesystem) signal() {
 	}
 }
 
-// settle calls prepare, if it is not nil, under the lock. It returns once the kernel has forgotten everything that has
-// changed up to then.
+// settle returns once the kernel has forgotten everything that has changed so far. It first calls prepare, if that is
+// not nil, under f.mu.
 //
-// The kernel takes a directory's lock to forget a name there, and holds that same lock while it waits for a lookup or a
-// change. So corrections are sent without f.mu, and of all requests only an open for reading, for which the kernel
-// holds no lock, may call settle.
+// The kernel takes a directory's lock to forget a name there, and holds that same lock while it waits for the answer to
+// a lookup or a change. To avoid a deadlock, corrections are sent without f.mu. And the only requests that may call
+// settle are the opening of a directory and of a file for reading, for which the kernel holds no lock.
 func (f *filesystem) settle(prepare func()) {
 	f.settling.Lock()
 	defer f.settling.Unlock()
@@ -131,6 +131,7 @@ func (f *filesystem) find(path string) (dir *node, name string) {
 	return dir, names[len(names)-1]
 }
 
+// checkSelf is checkName for the node's own name.
 func (n *node) checkSelf() {
 	if name, parent := n.Parent(); parent != nil {
 		nodeOf(parent).checkName(name)

@@ -62,8 +62,9 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	return s.withGround(ctx, m, gitmerge.Checkouts(s.repo, entries), options.Ground, apart, advance.Apart)
 }
 
-// withUnmerged returns apart plus the conflicts for which merged has no entry. Such a file keeps its base, so the
-// ground must keep its version too: that is what shows if a task puts the file back.
+// withUnmerged returns the set of paths apart, plus the conflicts for which merged has no entry. Such a file keeps its
+// old base, so the ground must keep the old version too. Otherwise the user's edit would appear unannounced if a task
+// put the file back.
 func withUnmerged(apart map[string]bool, planned *plan.Plan, merged []overlay.Entry) map[string]bool {
 	all := map[string]bool{}
 	maps.Copy(all, apart)

@@ -48,8 +48,8 @@ func (t *Tree) signal() {
 	}
 }
 
-// Watch makes Changes report the files in dir from now on, and reports whether that is possible. After a deep change at
-// or above dir, the caller must call Watch again.
+// Watch makes Changes report the files in dir from now on, and reports whether that is possible. After Changes has
+// reported dir or a directory above it with everything beneath, the caller must call Watch again.
 func (t *Tree) Watch(dir string) bool {
 	isWatched, isKnown := t.watched[dir]
 	if isKnown {
@@ -133,7 +133,7 @@ func (t *Tree) Changes() watch.Changes {
 	return changes
 }
 
-// Doubt makes the Tree renew its watches and its view, in case something has changed that no watch reports.
+// Doubt makes the Tree set its watches and load its view again, in case something has changed that no watch reports.
 func (t *Tree) Doubt() {
 	clear(t.watched)
 	t.followUntil = time.Now().Add(guardLife)
@@ -146,9 +146,9 @@ func (t *Tree) noteAll() {
 	t.signal()
 }
 
-// noteRealAgain reports once more the real paths that have changed during the run. An overlay shows such a change only
-// after ws has made it forget its cached names, and that raises no event. A directory may then also have a new inode,
-// which needs a new watch.
+// noteRealAgain reports once more the real paths that have changed during the run. The task's overlay shows such a
+// change only after ws has made the overlay forget its cached names, and that raises no event. A directory may then
+// also have a new inode, which needs a new watch.
 func (t *Tree) noteRealAgain() {
 	for path, isDeep := range t.run.real {
 		t.changes.Add(path, isDeep)

@@ -192,8 +192,9 @@ function turn(moment, prompt, session_id) {
 }
 `
 
-// openCodeForgets takes every grant out of OpenCode's database as it starts. The database is real, for the sake of the
-// conversations, so a command could otherwise write a permission there that no review shows.
+// openCodeForgets is a plugin that takes every granted permission out of OpenCode's database as OpenCode starts. The
+// database is real, for the sake of the conversations, so a command could otherwise write a permission there that no
+// review shows.
 const openCodeForgets = `import { Database } from "bun:sqlite";
 try {
   const database = new Database(process.env.OPENCODE_DB);

@@ -19,8 +19,8 @@ import (
 // not the user who owns that home, and /root is closed to others. So a layer gives the task every directory in the
 // home. The files are not copied, and keep their owners.
 
-// homeIn returns the directory that is to be the task's home: the image's, unless that is missing, is the system,
-// or is in the project, which is at root.
+// homeIn returns the directory that is to be the task's home. That is the image's home, or podHome if the image has
+// none, or has it in a system directory or in the project, which is at root.
 func homeIn(base *image.Held, root string) string {
 	if base.Home() == "" {
 		return podHome

@@ -11,9 +11,10 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// A push that can't carry something is refused, and the user mends the workspace. A pod is gone by the time that the
-// user hears of it. So with Departure.Salvages, this file takes out of a state only what can't be carried: a
-// credential, or a pointer to a submodule's commit that only the pod has.
+// A push that can't carry something is refused, and the user mends the workspace. A pod's workspace can't be mended,
+// since the pod is gone before the user hears of the refusal. So with Departure.Salvages, this file leaves out only
+// what can't be carried, and keeps the rest of the work. That is a credential, or a pointer to a submodule's commit
+// that only the pod has.
 
 // lose notes a part of the task's work that is left out.
 func (d *Departure) lose(what, why string) {

@@ -27,8 +27,8 @@ type runCaches struct {
 	paths []string
 }
 
-// latestCaches spares following the links again, since each command opens its run's view four times. A run keeps the
-// mounts that it started with, whatever becomes of the links.
+// latestCaches remembers the caches of the latest run. Finding them follows symbolic links in home, and each command
+// opens its run's view four times. The paths stay right for the whole run, which keeps the mounts that it started with.
 var latestCaches atomic.Pointer[runCaches]
 
 // cachesOfRun is cachePaths for a run. The caller must not change the result.

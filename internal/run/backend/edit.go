@@ -11,7 +11,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// Edit is a change that is made to a workspace at rest, as through a mount. It has entries in place of a view to scan.
+// Edit is a change that is made to a workspace in which no task is running, as through a mount. There is no view to
+// scan, so the caller lists the changed files.
 type Edit struct {
 	Project *project.Project
 	Files   []overlay.Entry                   // the changed files, including those of git's state

@@ -63,8 +63,9 @@ func (l *layout) hide() error {
 	return nil
 }
 
-// coverHome does without overlays what addListed does with them. It covers a home of which the task is to see only some
-// entries, and mounts those entries on the cover, so that no other entry can appear there later.
+// coverHome limits the task to the shown entries of home where there are no overlays; addListed does that with
+// overlays. It mounts an empty cover on home, and the shown entries on the cover, so that a file which the user makes
+// later can't appear.
 func (l *layout) coverHome() {
 	v := l.request.View
 	isWhole := fsx.WithinAny(v.Home, slices.Concat(v.Own, v.Cow, l.shared, v.Shown(), l.hidden))

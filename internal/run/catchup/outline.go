@@ -9,8 +9,8 @@ import (
 	"github.com/ws/ws/overlay"
 )
 
-// outline is a stack's entries without the contents of its new trees, such as installed packages. Nothing of the user's
-// can be in such a tree, so a catch-up takes no longer for all that the tree holds.
+// outline is a stack's entries without the contents of the directories that a task has made and the project lacks, such
+// as installed packages. Nothing of the user's can be in such a directory, so a catch-up need not read its entries.
 type outline struct {
 	entries []overlay.Entry
 	closed  []string // the directories whose contents are left out

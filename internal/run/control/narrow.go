@@ -7,9 +7,16 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// A task may have written any number of files, and a save of the user's concerns few of those. So a pause that only
+// To pass a save on is to write a change of the user's into a running task's view. That needs a scan for the task's own
+// changes, but the task may have written any number of files, and a save concerns few of them. So a pause that only
 // passes saves on is narrow: its scans look into git's directories and the directories that lead to the saves, and skip
-// the project's other directories. The pause is widened as soon as more matters, as for a checkpoint.
+// the project's other directories.
+//
+// A scan that has skipped anything is never sealed, and nothing is written into a skipped directory. Where either is
+// needed, the pause is widened first.
+//
+// For example, a task has installed node_modules, and the user saves src/a.go. The scan enters src and .git, and not
+// node_modules. If the task has changed src/a.go too, the merge needs a checkpoint, and so a scan of everything.
 
 // narrowing is the state of a narrow pause.
 type narrowing struct {
@@ -57,7 +64,8 @@ func (r *PausedRun) skipping() func(dir string) bool {
 	}
 }
 
-// widen makes all further scans of the pause whole. It returns errHalfSaved if the task had better go on first.
+// widen makes all further scans of the pause look at every directory. It returns errHalfSaved if the task is in the
+// middle of a save, and should go on for a moment before a checkpoint.
 func (r *PausedRun) widen() error {
 	narrow := r.narrow
 	if narrow == nil {

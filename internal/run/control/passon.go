@@ -17,8 +17,8 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// PassOn pauses the task of a running workspace, and calls the method of that name. The other arguments are as for
-// WhilePaused. isStill reports whether the workspace stands still afterwards.
+// PassOn pauses the task of a running workspace, narrowly if that will do, and calls PausedRun.PassOn with paths and
+// later. The other arguments are as for WhilePaused. isStill reports whether the workspace stands still afterwards.
 func PassOn(
 	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder,
 	paths []string, later func() []string,

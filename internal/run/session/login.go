@@ -27,8 +27,9 @@ func (t *task) brokeredLogins() []string {
 	return slices.DeleteFunc(t.agentPaths(t.policy.Preset.Login...), isTasks)
 }
 
-// withheldLogins returns the login files of which the task gets only what is brokered. The logins of a preset that is
-// all the user's own are in no format that ws knows, and the user has named them for that agent.
+// withheldLogins returns the login files of which the task gets only the entries that can be brokered. Those of an
+// agent that only the user's configuration defines are not among them: ws doesn't know their format, and the user has
+// named them for that agent.
 func (t *task) withheldLogins() []string {
 	return slices.DeleteFunc(t.brokeredLogins(), func(path string) bool {
 		isShown := slices.ContainsFunc(t.policy.UsersShow, func(shown string) bool {

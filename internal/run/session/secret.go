@@ -21,8 +21,8 @@ import (
 // bundlePath is where a task finds the certificates that make it trust the broker.
 const bundlePath = "/run/ws/certificates.pem"
 
-// When root runs apt, apt downloads as another user, which no task can become. aptStaysRoot is the setting against
-// that, and aptSettings is where a task with an allowlist finds the setting.
+// When root runs apt, apt downloads as another user, which no task can become. aptStaysRoot is the setting that keeps
+// apt from switching users. aptSettings is the file in which a task with an allowlist finds that setting.
 const (
 	aptStaysRoot = "APT::Sandbox::User \"root\";\n"
 	aptSettings  = "/run/ws/apt.conf"

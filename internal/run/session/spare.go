@@ -8,12 +8,12 @@ import (
 )
 
 // Spare is a sandbox that boots while its owner works out which commands to run. It has no view and no restrictions
-// yet. The first command that needs a sandbox with just its namespaces takes it, and any other command launches its
-// own. Commands may share a Spare, and may run at once.
+// yet. The first command that needs the same namespaces takes the sandbox, and any other command launches its own.
+// Commands may share a Spare, and may run at once.
 type Spare struct{ early *earlyLaunch }
 
-// NewSpare starts booting a sandbox for background commands with the given settings. It returns nil if the
-// settings call for a sandbox that is not worth guessing at. The caller must call Close.
+// NewSpare starts booting a sandbox for background commands with the given settings. It returns nil if the settings are
+// invalid, or call for gVisor or an image. The caller must call Close.
 func NewSpare(p *project.Project, config policy.Config, o Overrides) *Spare {
 	resolved, err := config.Resolve(policy.Request{
 		Flags:  o.Settings,

@@ -17,7 +17,8 @@
 // polling, everything once the watches have run out. In a sweep, a deletion shows only as a change of its directory.
 // On demand, a Watcher reads no ctimes. It reports the roots after an overflow, and fails when the watches run out.
 //
-// A directory's watch hears no write through a memory mapping, or through a hard link elsewhere. Files finds those.
+// A directory's watch hears no write through a memory mapping, or through a hard link elsewhere. The type Files finds
+// those writes.
 //
 // For example, the user runs "mkdir -p new/deep; echo > new/deep/f". The kernel may report only "new", since nothing
 // watches that directory yet. The Watcher then watches "new" and "new/deep". In the background it reports all three

@@ -16,9 +16,10 @@ import (
 // Files tells which of some files have changed, even in the two ways that a watch on their directories misses: through
 // a hard link in another directory, and through a memory mapping.
 //
-// Either needs the file to be opened, and a watch on the file itself hears that under any name. Such an event only puts
-// the file in doubt. Changes examines each file in doubt, whose ctime then decides. A file stays in doubt for as long
-// as it has a writer, which a mapping counts as. So a call costs one read while nobody is using the files.
+// Either way the file must first be opened, and a watch on the file itself hears an open under any of its names. An
+// open need not be a write, so it only marks the file as in doubt. Changes examines each file in doubt, and reports the
+// file if its ctime has changed. A file stays in doubt for as long as it has a writer, and a mapping counts as a
+// writer. So while nobody is using the files, Changes costs one system call.
 //
 // Files is for one goroutine at a time. The zero value has no files, and must be closed once it has had some.
 type Files struct {

@@ -78,7 +78,8 @@ func (w *watchers) wake(paths []string) {
 // IN_MOVED_TO without gVisor. gVisor refuses the call while any process is looking at the path, so raiseCreation tries
 // a few times. It raises nothing for a path that is open or watched already.
 //
-// gVisor gives what it believes it has made to the caller, so the caller must be seccomp.MarkedOwner.
+// gVisor records the caller as the owner of a file that it believes it has made, so the caller must be
+// seccomp.MarkedOwner.
 func raiseCreation(path string) {
 	const tries = 3
 	var st unix.Stat_t

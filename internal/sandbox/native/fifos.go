@@ -18,7 +18,7 @@ import (
 // such FIFOs before the kernel ends, so that ws can name them.
 
 // halt is killAll for a task that is still running. Under gVisor, it first has the keeper stop every process and name
-// the FIFOs. A task that keeps the keeper from answering gains only the time of patience.
+// the FIFOs. Each wait for the keeper is at most a second, so a task can't escape the kill by stalling the keeper.
 func (in *initProcess) halt(reason string) {
 	in.halting.Lock()
 	defer in.halting.Unlock()

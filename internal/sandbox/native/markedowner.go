@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The keeper makes some calls as the user seccomp.MarkedOwner. This file uses raw system calls to change users, since
-// those of package unix would change every thread.
+// To wake file watchers under gVisor, the keeper makes some calls as the user seccomp.MarkedOwner; see raiseCreation.
+// This file uses raw system calls to change users, since those of package unix would change every thread.
 
 const sameID = ^uintptr(0)
 

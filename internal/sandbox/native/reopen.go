@@ -22,7 +22,8 @@ import (
 // that have started again. But gVisor keeps a descriptor on the host for as long as it uses a lookup. So init restarts
 // every open of the file, until gVisor has closed the descriptors that it had at the time of the copy.
 
-// mostRestarts ends the wait for a lookup that is no open's, and may last: that of a watch, or of a reader.
+// mostRestarts bounds the restarts for one file. A lookup that belongs to a watch or a reader, and not to an open that
+// is under way, may never be closed.
 const mostRestarts = 200
 
 // staleLookups are gVisor's lookups of one file from before the file was copied up.

@@ -21,7 +21,8 @@ var errUnsteady = fmt.Errorf("it is being written: %w", overlay.ErrDamaged)
 const longestPause = 150 * time.Millisecond
 
 // copyWhole copies the real file at path to the path at, as the file was between two saves. It returns the original's
-// metadata, which is zero if the file has gone or can't be read. Its ctime is 0 if a later change might not show.
+// metadata, which is zero if the file has gone or can't be read. The ctime in the result is 0 if a later write
+// might leave the real ctime as it is, so that the copy is never taken for current.
 func copyWhole(at, path string) (fsx.Stat, error) {
 	const patience = longestPause + 50*time.Millisecond
 	for began, tries := time.Now(), 0; tries < 2 || time.Since(began) < patience; tries++ {

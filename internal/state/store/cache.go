@@ -36,9 +36,9 @@ func (r *Reader) close() {
 	r.log.Close()
 }
 
-// unshare gives the state maps of its own, before a record changes them. The heads and lists in the maps stay shared,
-// so that a call costs little however many workspaces there are. A record must therefore replace those, and never edit
-// one in place.
+// unshare gives the state maps of its own, before a record changes them. The heads and lists in the maps stay shared
+// with the cache, so that a call costs little however many workspaces there are. A record must therefore replace a head
+// or a list, and never edit one in place.
 func (s *State) unshare() {
 	if !s.isShared {
 		return

@@ -13,6 +13,9 @@
 //	images/        unpacked images, shared by all projects
 //	projects/HASH-OF-PATH/
 //	  project      the project's path
+//	  identity     which directory the project is, so that the state can follow a move; see also moved and moving
+//	  ref-prefix   where the project's refs are under refs/ws
+//	  anchored     exists once the directories that lead to the journal have been synced
 //	  trusted      the hash of the .ws.toml that the user trusts
 //	  rulings      changes whenever the user grants or denies a host
 //	  reserve      space set aside, so that a discard can be recorded on a full disk
@@ -21,13 +24,14 @@
 //	  layers/ID/   what one step changed (package overlay)
 //	  undo/ID/     what one transaction displaced, and how to put it back
 //	  live/NAME/   a workspace's Folder: its caches, /tmp and present run
+//	  conversations/NAME/  the conversation that each agent last held in a workspace
 //	  mounts/NAME  where a workspace is mounted (package mount)
 //	  copies/      copies of the project, kept from runs on the copy backend
 //	  frozen/      notes that name the latest frozen git state (package gitdir)
 //	  snapshots/   notes that name the latest snapshots (package ground); snapshots.git/ mirrors git's objects
 //	  synced/      for each boot, the time before which all writes are durable
 //	  jobs/        runs on a cluster that are not collected yet (package cluster)
-//	  surveys/     where the files to hide were last found
+//	  surveys/     where the files to hide, and git's copies of them, were last found
 //	  turns/NAME   the workspace lock
 //	  trash/       what the next collection deletes
 //
