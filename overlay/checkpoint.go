@@ -17,11 +17,10 @@ type Scan struct {
 
 // Scan finds what has changed since the scanner's Listing, or without a Listing since the run began. It looks at
 // metadata, and does not hash the files.
-func (s *Scanner) Scan() (Scan, error) { return s.ScanSkipping(nil) }
-
-// ScanSkipping is Scan, but need not look at the contents of the directories that skip accepts. skip may be nil, and is
+//
+// Scan need not look at the contents of the directories that skip accepts. skip may be nil, and is
 // called from any goroutine. A scan that has skipped anything can't be sealed.
-func (s *Scanner) ScanSkipping(skip func(dir string) bool) (Scan, error) {
+func (s *Scanner) Scan(skip func(dir string) bool) (Scan, error) {
 	s.skip, s.skipped = skip, nil
 	s.walked = make(Listing, 0, len(s.Listing)+16)
 	defer func() { s.walked, s.skip = nil, nil }()

@@ -81,7 +81,7 @@ type Scanner struct {
 	loaded  bool
 	history history
 	walked  Listing                // the listing that Scan is making; nil at other times
-	skip    func(dir string) bool  // the argument of ScanSkipping; nil at other times
+	skip    func(dir string) bool  // the argument of Scan; nil at other times
 	skipped []string               // the directories that skip has accepted
 	removed func() map[string]bool // Removed, as of this pass
 	deletes bool                   // the run has taken something out of the view

@@ -34,7 +34,7 @@ func holdsSecret(key string, value any) bool {
 	case string:
 		_, hasRole := roles[key]
 		isSecret := hasRole || regexp.MustCompile(`(?i)(secret|password|token|key)$`).MatchString(key)
-		return isSecret && !isReference(value)
+		return isSecret && value != "" && (key != "key" || !isReference(value))
 	case []any:
 		return slices.ContainsFunc(value, func(item any) bool { return holdsSecret(key, item) })
 	case map[string]any:

@@ -170,14 +170,16 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 	}
 	stack := slices.Concat(was.Stack, laterSteps)
 	if !u.options.DryRun {
-		top := firstBases(earlier, later)
-		if u.op.Kind == store.Apply {
-			top = overlay.Compose(top, u.agreedBases(earlier, later))
-		} else {
-			top = overlay.Compose(top, u.touchedSources(earlier, later))
-		}
+		var top []overlay.Entry
 		var err error
-		stack, err = u.project.Store.Layers.Cover(stack, top)
+		if u.op.Kind == store.Apply {
+			top, err = u.agreedBases(earlier, later)
+		} else {
+			top = u.touchedSources(earlier, later)
+		}
+		if err == nil {
+			stack, err = u.project.Store.Layers.Cover(stack, overlay.Compose(firstBases(earlier, later), top))
+		}
 		if err != nil {
 			return nil
 		}
@@ -207,11 +209,11 @@ func firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
 
 // agreedBases returns entries that keep the later steps' bases where the user had already made the apply's change. The
 // apply wrote nothing there, so the undo takes nothing back, and the later steps have built on the user's own version.
-func (u *undoing) agreedBases(earlier, later []overlay.Entry) (kept []overlay.Entry) {
+func (u *undoing) agreedBases(earlier, later []overlay.Entry) (kept []overlay.Entry, _ error) {
 	written, writtenErr := u.project.Store.UndoEntries(u.op)
 	stayed, stayedErr := u.project.Store.Layers.Fold(u.op.Became.Layers())
-	if writtenErr != nil || stayedErr != nil {
-		return nil // the paths then have their first bases
+	if err := errors.Join(writtenErr, stayedErr); err != nil {
+		return nil, err
 	}
 	isChanged := func(entries []overlay.Entry, path string) bool {
 		e := overlay.Find(entries, path)
@@ -224,7 +226,7 @@ func (u *undoing) agreedBases(earlier, later []overlay.Entry) (kept []overlay.En
 			kept = append(kept, e)
 		}
 	}
-	return kept
+	return kept, nil
 }
 
 // touchedSources returns entries that give the present time to the sources that return to the workspace, because the

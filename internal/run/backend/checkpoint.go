@@ -35,12 +35,12 @@ func (a *Active) load() error {
 }
 
 // Scan finds what has been written since the last checkpoint. Only a scan of a paused view can be sealed. torn means
-// that the machine has gone down since, so that the listing may be lost. skip is as for Scanner.ScanSkipping.
+// that the machine has gone down since, so that the listing may be lost. skip is as for Scanner.Scan.
 func (a *Active) Scan(torn bool, skip func(dir string) bool) (overlay.Scan, error) {
 	if err := a.load(); err != nil && !torn {
 		return overlay.Scan{}, err
 	}
-	scan, err := a.scanner.ScanSkipping(skip)
+	scan, err := a.scanner.Scan(skip)
 	return a.withoutOwnWrites(scan), err
 }
 

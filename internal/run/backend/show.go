@@ -212,7 +212,7 @@ func (s *Showing) Show(
 	overlay.Sort(s.Taken)
 	failure = cmp.Or(failure, s.setModes(), a.noteSaves(s.saves))
 	if len(s.written) > 0 {
-		scan, err = a.scanner.ScanSkipping(func(dir string) bool { return s.skipped[dir] })
+		scan, err = a.scanner.Scan(func(dir string) bool { return s.skipped[dir] })
 	}
 	if err != nil {
 		return nil, false, err

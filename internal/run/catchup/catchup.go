@@ -202,7 +202,11 @@ func (r Request) lastShown(last memo) []overlay.Entry {
 	if err != nil {
 		return nil
 	}
-	return slices.DeleteFunc(shown, func(e overlay.Entry) bool { return since.Find(e.Path) != nil })
+	shown = slices.DeleteFunc(shown, func(e overlay.Entry) bool { return since.Find(e.Path) != nil })
+	if since.Err() != nil {
+		return nil
+	}
+	return shown
 }
 
 func hasGitState(repo gitrepo.Repo, entries []overlay.Entry) bool {

@@ -3,7 +3,6 @@
 package watch
 
 import (
-	"encoding/binary"
 	"maps"
 	"slices"
 	"time"
@@ -105,9 +104,8 @@ func (f *Files) readEvents() {
 		if err != nil {
 			return
 		}
-		for batch := buffer[:n]; len(batch) > 0; {
-			f.handle(int32(binary.NativeEndian.Uint32(batch)), binary.NativeEndian.Uint32(batch[4:]))
-			batch = batch[unix.SizeofInotifyEvent+binary.NativeEndian.Uint32(batch[12:]):]
+		for e := range eventsIn(buffer[:n]) {
+			f.handle(e.watch, e.mask)
 		}
 	}
 }

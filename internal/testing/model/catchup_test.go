@@ -184,7 +184,8 @@ func (s *scenario) byLine(m merge, parted bool) func(path string) bool {
 			}
 		}
 		for _, line := range mine.lines() {
-			isGone := !slices.Contains(result.lines(), line) && !s.removed[line]
+			isUndone := m.undo && slices.Contains(c.from.lines(), line) && !slices.Contains(c.to.lines(), line)
+			isGone := !slices.Contains(result.lines(), line) && !s.removed[line] && !isUndone
 			if isGone && (!m.movesHead || !s.isCommitted(line)) {
 				s.fail("the user's %s is lost from %s: %s", line, path, versions)
 			}
