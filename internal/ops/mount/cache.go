@@ -59,6 +59,7 @@ type correction struct {
 	slot
 	child   *node // the node whose attributes are out of date, or nil
 	entry   bool  // the name leads to another file now, or to none, or no longer to none
+	content bool  // the child is open, and its pages are out of date
 	listing bool  // the directory's listing is out of date
 	deleted bool  // watchers of the file itself are to hear that it has gone
 }
@@ -109,6 +110,8 @@ func (n *node) correct(name string, was told, st fsx.Stat) {
 	isReplaced := child != nil && !child.standsFor(st) && !isOwn
 	c := correction{slot: slot{n, name}, child: child}
 	c.entry = was.keepsAbsence || isReplaced
+	// The kernel drops an open file's pages if a getattr brings a new time, but the herald's call may bring it first.
+	c.content = child != nil && child.opened > 0 && !isOwn && !isReplaced
 	c.listing = was.mode.Type() != is.mode.Type() || was.ino != is.ino
 	c.deleted = isReplaced && !child.IsDir() && child.draft == nil
 	if c.listing {

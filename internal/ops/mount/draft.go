@@ -129,6 +129,13 @@ func (f *filesystem) copyTo(to fsx.File, path string) error {
 	return reader.CopyTo(to)
 }
 
+// renewDraft reloads the node's draft if it is saved and the file has changed. If the file is gone, the draft stays.
+func (n *node) renewDraft() {
+	if path, err := n.path(); err == nil && !n.draft.unsaved && !n.draft.nameless {
+		_, _ = n.fs.stat(n, path) // it calls reloadDraft
+	}
+}
+
 // reloadDraft copies the file into the node's saved draft again, if a task or a command has changed the file since the
 // draft was saved.
 func (n *node) reloadDraft(path string, st fsx.Stat) error {

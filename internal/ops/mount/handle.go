@@ -172,6 +172,7 @@ func (h *handle) Read(_ context.Context, data []byte, offset int64) (fuse.ReadRe
 	count := 0
 	errno := h.node.fs.locked(func() (err error) {
 		if h.node.draft != nil {
+			h.node.renewDraft() // no getattr comes before the read of a mapped page
 			count, err = h.node.draft.file.ReadAt(data, offset)
 		} else {
 			count, err = h.reader.ReadAt(data, offset)
@@ -190,10 +191,7 @@ func (h *handle) Write(ctx context.Context, data []byte, offset int64) (uint32, 
 	appends := h.appends && caller.Pid != fromMapping
 	count := 0
 	errno := h.node.fs.locked(func() (err error) {
-		// The stat reloads a saved draft if the file has changed. If the file is gone, the draft stays as it is.
-		if path, err := h.node.path(); err == nil && !h.node.draft.unsaved && !h.node.draft.nameless {
-			_, _ = h.node.fs.stat(h.node, path)
-		}
+		h.node.renewDraft()
 		if appends {
 			count, err = h.node.draft.append(data)
 		} else {

@@ -58,6 +58,10 @@ func (f *filesystem) send(corrections []correction) {
 		if c.entry || isUnknown && c.dir != nil {
 			f.sendEntry(c)
 		}
+		if c.content {
+			f.awaitSave()
+			_ = c.child.NotifyContent(0, 0)
+		}
 		if c.listing {
 			listings[c.dir] = true
 		}
@@ -67,9 +71,12 @@ func (f *filesystem) send(corrections []correction) {
 	}
 }
 
+// awaitSave returns once no request is being served. Waiting for a save is better done here than in the kernel, where
+// not even SIGKILL ends the wait; see isDying.
+func (f *filesystem) awaitSave() { f.locked(func() error { return nil }) }
+
 func (f *filesystem) sendEntry(c correction) {
-	// Waiting for a save is better done here than in the kernel, where not even SIGKILL ends the wait; see isDying.
-	f.locked(func() error { return nil })
+	f.awaitSave()
 	if c.deleted {
 		_ = c.dir.NotifyDelete(c.name, &c.child.Inode)
 	} else {
