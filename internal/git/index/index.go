@@ -69,7 +69,10 @@ func (e Entry) Size() int64 { return int64(e.field(statSize)) }
 func (e Entry) Plain() bool { return e.flags == 0 && e.extended == 0 }
 
 // Assumed reports whether git has been told not to look at the working file.
-func (e Entry) Assumed() bool { return e.flags&assumeValid != 0 || e.extended&skipWorktree != 0 }
+func (e Entry) Assumed() bool { return e.flags&assumeValid != 0 || e.MayBeAbsent() }
+
+// MayBeAbsent reports whether a checkout leaves the file out, as a sparse one does.
+func (e Entry) MayBeAbsent() bool { return e.extended&skipWorktree != 0 }
 
 // Describes reports whether the stat data proves that a working file has the staged content. indexTime is when the
 // index was written.

@@ -81,7 +81,7 @@ func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Versio
 		if err != nil {
 			return nil, err
 		}
-		if !c.IsEdited(name) && hasContent(path, v) {
+		if !c.IsEdited(name) && isLike(path, v) {
 			c.same[path] = v // the working file keeps its times, by which tools know what they have cached
 			continue
 		}
@@ -94,15 +94,17 @@ func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Versio
 	return added, nil
 }
 
-func hasContent(path string, v overlay.Version) bool {
+// isLike reports whether a working file has the content and the executable bit of v. With core.fileMode off, git
+// does not report a difference in that bit.
+func isLike(path string, v overlay.Version) bool {
 	real, _, err := overlay.Real(path, overlay.Version{})
-	return err == nil && real.SameContent(v)
+	return err == nil && real.SameContent(v) && (v.Mode.IsLink() || real.Mode&executable == v.Mode&executable)
 }
 
 // doubtful returns the files that git doesn't call edited, and that may not be as a checkout would write them.
 func (c *Commit) doubtful() (names []string) {
 	for _, e := range c.Index.Entries {
-		if e.Assumed() && fsx.Probe(c.Top+"/"+e.Name).Exists() {
+		if e.Assumed() && (!e.MayBeAbsent() || fsx.Probe(c.Top+"/"+e.Name).Exists()) {
 			names = append(names, e.Name)
 		}
 	}
@@ -110,7 +112,7 @@ func (c *Commit) doubtful() (names []string) {
 	_ = fsx.Parallel(len(c.Changes), func(i int) error {
 		e := c.Changes[i]
 		name := e.Path[len(c.Top)+1:]
-		if c.conversions[name] != gitrepo.AsItIs || !hasContent(e.Path, e.After) {
+		if c.conversions[name] != gitrepo.AsItIs || !isLike(e.Path, e.After) {
 			inDoubt[i] = name
 		}
 		return nil

@@ -189,6 +189,9 @@ func isResized(e *index.Entry, st fsx.Stat) bool {
 	return e.Plain() && e.Mode().IsRegular() && st.IsRegular() && st.Size != e.Size() && st.Size <= largestRecorded
 }
 
+// executable is the only permission bit that git records.
+const executable = 0o100
+
 // isUntouched reports whether a working file's metadata proves that the file is as the entry has it. What is in a
 // submodule does not count.
 func (c *Commit) isUntouched(e *index.Entry, st fsx.Stat) bool {
@@ -196,7 +199,6 @@ func (c *Commit) isUntouched(e *index.Entry, st fsx.Stat) bool {
 		return st.IsDir()
 	}
 	// git update-index --chmod changes an entry's mode, and keeps its stat data.
-	const executable = 0o100
 	hasMode := e.Mode().Type() == st.Mode.Type() && (st.IsLink() || e.Mode()&executable == st.Mode&executable)
 	if !hasMode || !e.Describes(st, c.indexStat.Mtime) {
 		return false
