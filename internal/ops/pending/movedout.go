@@ -89,6 +89,8 @@ func copiesAmongUnapplied(w project.Workspace, deleted []*plan.Change) func(*pla
 	}
 	isSought, isFound := map[sized]bool{}, map[hashed]bool{}
 	sought := map[*plan.Change]hashed{}
+	// A running task's writes to the project lie beside the caches, but are pending.
+	ofProject := w.Folder().Path(store.Keep.Named(store.UpperName(w.Project.Root, false)))
 	for _, dir := range w.Folder().Unapplied() {
 		_ = fsx.Walk(dir, func(path string, st fsx.Stat) bool { // a copy that can't be read is of no use
 			for _, c := range bySize[st.Size] { // done lazily, since most sizes never come up
@@ -101,7 +103,7 @@ func copiesAmongUnapplied(w project.Workspace, deleted []*plan.Change) func(*pla
 				isFound[hashed{v.Hash, st.Mtime}] = true
 				isFound[hashed{v.Hash, anyTime}] = true
 			}
-			return true
+			return path != ofProject
 		})
 	}
 	return func(c *plan.Change) bool { return isFound[sought[c]] }

@@ -83,7 +83,7 @@ func KeptCaches(w project.Workspace) (kept []KeptCache) {
 	for _, name := range policy.ToolCaches(p.Home) {
 		real := cmp.Or(linked[name], name)
 		for _, root := range possibleRoots(real, mountPoints, shown) {
-			upper := w.Folder().Path(store.Keep.Named(upperName(root, false)))
+			upper := w.Folder().Path(store.Keep.Named(store.UpperName(root, false)))
 			switch {
 			case !slices.Contains(uppers, upper):
 			case fsx.Beneath(root, real):
@@ -93,7 +93,7 @@ func KeptCaches(w project.Workspace) (kept []KeptCache) {
 			}
 		}
 		// In an empty home there are no links.
-		blank := w.Folder().Path(store.Keep.Named(upperName(p.Home, true)))
+		blank := w.Folder().Path(store.Keep.Named(store.UpperName(p.Home, true)))
 		if slices.Contains(uppers, blank) {
 			kept = append(kept, KeptCache{Name: name, Real: real, Dir: blank + name[len(p.Home):], For: real})
 		}

@@ -2,8 +2,6 @@ package backend
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"slices"
 	"strconv"
@@ -145,7 +143,7 @@ func (l *layout) add(dir string, root store.Root) {
 // the caches in it last.
 func (l *layout) upperFor(root store.Root) string {
 	dir := string(root.Path)
-	name := upperName(dir, root.Empty || l.isListed(dir)) // what other profiles have copied up must not show
+	name := store.UpperName(dir, root.Empty || l.isListed(dir)) // what other profiles have copied up must not show
 	switch {
 	case root.Copied:
 		return store.OneRun.Named(name[:6] + "/" + fsx.Base(dir))
@@ -153,11 +151,6 @@ func (l *layout) upperFor(root store.Root) string {
 		return store.Tmp.Named(name)
 	}
 	return store.Keep.Named(name)
-}
-
-func upperName(dir string, empty bool) string {
-	sum := sha256.Sum256([]byte(dir + strconv.FormatBool(empty)))
-	return hex.EncodeToString(sum[:6])
 }
 
 // These bound the number of overlays that split may make. The second is for --cow /.

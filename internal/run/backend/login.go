@@ -40,7 +40,7 @@ func (a *Active) withholds(path string) bool {
 func (a *Active) HandBack(path string) error {
 	own, real := fsx.Probe(a.written(path)), fsx.Probe(path)
 	folder := a.workspace.Folder()
-	wasReal := store.Note("had-" + upperName(path, false))
+	wasReal := store.Note("had-" + store.UpperName(path, false))
 	if real.Exists() && !folder.Has(wasReal) {
 		_ = folder.Leave(wasReal) // the next call tries again
 	}

@@ -75,7 +75,7 @@ func (l *layout) keepPrivateInShared() error {
 		if !slices.ContainsFunc(l.shared, func(dir string) bool { return fsx.Beneath(path, dir) }) {
 			continue
 		}
-		own := PrivateLayer(l.folder(), l.request.Agent.Name+"."+upperName(path, false))
+		own := PrivateLayer(l.folder(), l.request.Agent.Name+"."+store.UpperName(path, false))
 		if err := errors.Join(fsx.MkdirAll(fsx.Disk, own), fsx.MkdirAll(fsx.Disk, path)); err != nil {
 			return err
 		}

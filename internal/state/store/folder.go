@@ -1,8 +1,11 @@
 package store
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/overlay"
+	"strconv"
 )
 
 // Folder is the directory in which a workspace keeps everything that is not a layer:
@@ -39,6 +42,12 @@ const (
 
 // Named returns the path of a name in the place. The path is relative to the Folder, so that it can be stored.
 func (p Place) Named(name string) string { return string(p) + "/" + name }
+
+// UpperName returns the name of the upper directory for the real directory dir. empty is as in Root.
+func UpperName(dir string, empty bool) string {
+	sum := sha256.Sum256([]byte(dir + strconv.FormatBool(empty)))
+	return hex.EncodeToString(sum[:6])
+}
 
 // Path returns the absolute path for a result of Place.Named.
 func (f Folder) Path(named string) string { return f.dir + "/" + named }

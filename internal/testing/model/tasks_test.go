@@ -190,6 +190,9 @@ func (s *scenario) racingTask() {
 	}
 	if now := s.spaces[name]; !isExact {
 		now.contended = slices.Concat(now.contended, contended(written, rewritten, edits, left, s.real))
+		if second[path].raced {
+			now.contended = append(now.contended, path)
+		}
 		s.spaces[name] = now
 	}
 	task.close(name, first, second)
