@@ -129,6 +129,9 @@ func (d *guestInit) start() (failure *startFailure) {
 		if isTerminal {
 			fd = guestTTY
 		}
+		// gVisor makes a host descriptor non-blocking as it takes it in, and so finds the next descriptor of the same
+		// file non-blocking already. The command's writes to a slow terminal would then fail with EAGAIN.
+		_ = unix.SetNonblock(fd, false)
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
 	if d.hasTTY {
