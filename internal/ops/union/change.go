@@ -1,6 +1,7 @@
 package union
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -111,6 +112,11 @@ func (t *Tree) WriteTogether(contents map[string]Content) error {
 	paths := slices.Sorted(maps.Keys(contents))
 	return t.change(paths, func(e editor) error {
 		for _, path := range paths {
+			if fsx.Base(path) == tableList {
+				if err := t.checkListed(path, contents); err != nil {
+					return err
+				}
+			}
 			if err := t.write(e, path, contents[path], false); err != nil {
 				return err
 			}
@@ -158,7 +164,7 @@ func (t *Tree) Remove(path string) error {
 		if !t.has(path).Exists() {
 			return unix.ENOENT
 		}
-		if err := t.checkEmpty(path); err != nil {
+		if err := cmp.Or(t.checkEmpty(path), t.checkNotListed(path)); err != nil {
 			return err
 		}
 		delete(t.emptyDirs, path)
