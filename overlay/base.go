@@ -68,14 +68,32 @@ func (s *Scanner) realBefore(f *found) (Version, error) {
 	if !st.Exists() {
 		return Version{}, nil
 	}
-	v, err := Describe(fsx.Source{Rel: f.path}, st)
-	if err == nil && st.IsRegular() && st.Size <= MaxText && s.Parsed != nil && s.Parsed(f.path) {
-		v.Source.Data, err = v.Read() // the user may replace the file at any moment
+	v, err := s.describeBase(f, st)
+	if now := fsx.Probe(f.path); now.Ctime != st.Ctime && now.Exists() {
+		return s.changedBefore(f, now, false), nil // saved while it was being read
 	}
-	if err != nil || fsx.Probe(f.path).Ctime > st.Ctime {
+	if err != nil {
 		return Version{Unknown: true}, nil
 	}
 	return v, nil
+}
+
+// heldBudget bounds the bytes of bases that one scan holds in memory.
+const heldBudget = 64 << 20
+
+// describeBase is Describe for the real file at the path of f, whose metadata is st. The user may save the file at any
+// moment, and a base without content can only give a conflict. So content that may be merged is read once, and held in
+// memory until a manifest has it.
+func (s *Scanner) describeBase(f *found, st fsx.Stat) (Version, error) {
+	source := fsx.Source{Rel: f.path}
+	if !st.IsRegular() || st.Size > MaxText {
+		return Describe(source, st)
+	}
+	isParsed := s.Parsed != nil && s.Parsed(f.path)
+	if !isParsed && (!f.st.IsRegular() || s.held.Add(st.Size) > heldBudget) {
+		return Describe(source, st)
+	}
+	return describeHeld(source, st)
 }
 
 // changedBefore returns the base of a real path that may have changed since the run began. st is the path's metadata

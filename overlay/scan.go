@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ws/ws/internal/base/fsx"
 )
@@ -84,6 +85,7 @@ type Scanner struct {
 	skip    func(dir string) bool  // the argument of Scan; nil at other times
 	skipped []string               // the directories that skip has accepted
 	removed func() map[string]bool // Removed, as of this pass
+	held    atomic.Int64           // the bytes of bases that this pass has asked to hold in memory
 	deletes bool                   // the run has taken something out of the view
 }
 
@@ -246,6 +248,7 @@ func (s *Scanner) describe(list []found, how reading) (entries []Entry, err erro
 		return nil, err
 	}
 	s.history = history{start: s.Start, roots: s.Roots, dirInode: s.dirInode}
+	s.held.Store(0)
 	list, err = s.addCovered(list)
 	if err != nil {
 		return nil, err

@@ -99,6 +99,22 @@ func describeOn(disk fsx.FS, source fsx.Source, st fsx.Stat) (v Version, err err
 	return v, err
 }
 
+// describeHeld is Describe for a regular file, and keeps the content in memory.
+func describeHeld(source fsx.Source, st fsx.Stat) (Version, error) {
+	v := Version{Mode: st.Mode, Size: st.Size, Ino: st.Ino, Ctime: st.Ctime, Mtime: st.Mtime, Source: source}
+	file, err := fsx.Disk.Open(source.File(), unix.O_RDONLY)
+	if err != nil {
+		return v, err
+	}
+	defer file.Close()
+	data := make([]byte, st.Size)
+	_, err = io.ReadFull(io.NewSectionReader(file, 0, st.Size), data)
+	v.Attrs = sumOfAttrs(fsx.UserAttrs(file))
+	v.Hash = fsx.HashBytes(data)
+	v.Source.Data = data
+	return v, err
+}
+
 // noAttrs is the Attrs of a file that is known to have no user attributes.
 const noAttrs = 1
 
