@@ -3,10 +3,9 @@
 package native
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"sync"
-	"sync/atomic"
+	"time"
+	"unsafe"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/sandbox/seccomp"
@@ -15,63 +14,79 @@ import (
 
 // watchers wakes the processes under gVisor that watch files, after ws has changed those files from outside. gVisor
 // raises an event only for a call that is made inside it, so the keeper makes such calls. They must change no file on
-// the host, or the change would count as the task's: see seccomp.MarkedSize.
+// the host, or the change would count as the task's: see seccomp.MarkedSize, and announce.go for deletions. Nor may
+// they make a file in gVisor's memory, which the task would see.
 //
 // The task is running meanwhile, so a call can fail because the task has changed the path. Such failures are ignored,
 // since the task's own change has raised events.
 type watchers struct {
-	waking sync.Mutex
-	pinned sync.Map // for a path, a descriptor of the file that was there; see pin
-	pins   atomic.Int32
+	releasing sync.Mutex
+
+	pinning sync.Mutex
+	pinned  map[string]int // for a path, a descriptor of the file that was there; see pin
+	used    func() census  // what the commands have had open since the latest pause
 }
 
 // pin keeps open the watched files that the user has replaced. Once a path shows the new file, only this descriptor
 // leads to the old file, on which the watch is and on which wake must raise its events.
 func (w *watchers) pin(paths []string) {
 	const mostPins = 500
+	w.pinning.Lock()
+	defer w.pinning.Unlock()
+	w.used = sync.OnceValue(func() census { return countProcesses(commandsProcesses()) })
 	for _, path := range paths {
-		if _, isPinned := w.pinned.Load(path); isPinned || w.pins.Load() == mostPins {
+		if _, isPinned := w.pinned[path]; isPinned || len(w.pinned) == mostPins {
 			continue
 		}
 		if fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
-			w.pinned.Store(path, fd)
-			w.pins.Add(1)
+			w.pinned[path] = fd
 		}
 	}
 }
 
-// unpin closes the pinned files in some directories. The caller holds w.waking.
+// unpin closes the pinned files in some directories.
 func (w *watchers) unpin(dirs []string) {
-	for path, fd := range w.pinned.Range {
-		if fsx.WithinAny(path.(string), dirs) {
-			w.pinned.Delete(path)
-			w.pins.Add(-1)
-			unix.Close(fd.(int))
-		}
-	}
-}
-
-// wake raises events for what is at each path now.
-func (w *watchers) wake(paths []string) {
-	w.waking.Lock()
-	defer w.waking.Unlock()
-	asMarkedOwner(func() {
-		for _, path := range paths {
-			raiseCreation(path)
-		}
-	})
-	for _, path := range paths {
-		fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		if err == unix.ENOENT {
-			raiseRemoval(path)
-		} else if err == nil {
-			raiseModified(fd)
+	w.pinning.Lock()
+	defer w.pinning.Unlock()
+	for path, fd := range w.pinned {
+		if fsx.WithinAny(path, dirs) {
+			delete(w.pinned, path)
 			unix.Close(fd)
 		}
-		if old, isPinned := w.pinned.Load(path); isPinned {
-			raiseModified(old.(int))
-		}
 	}
+}
+
+// wake raises events for what is at a path now.
+func (w *watchers) wake(r wakeRequest) {
+	var st unix.Stat_t
+	err := unix.Lstat(r.Path, &st)
+	mode := fsx.Mode(st.Mode)
+	switch {
+	case err == unix.ENOENT && r.IsGuarded:
+		raiseRemoval(r.Path)
+	case mode.IsRegular() || mode.IsDir() || mode.IsLink(): // a FIFO or a socket is the task's
+		asMarkedOwner(func() { raiseCreation(r.Path, mode) })
+		// By name: gVisor opens a descriptor's file again by its old name, where the task may have put another file.
+		raiseWrite(r.Path, unix.O_NOFOLLOW, mode)
+		raiseAttributes(r.Path, unix.AT_SYMLINK_NOFOLLOW, mode)
+	}
+	w.wakePinned(r.Path)
+}
+
+// wakePinned raises events on the file that used to be at path, if that is pinned.
+func (w *watchers) wakePinned(path string) {
+	w.pinning.Lock()
+	defer w.pinning.Unlock()
+	var st unix.Stat_t
+	fd, isPinned := w.pinned[path]
+	if !isPinned || unix.Fstat(fd, &st) != nil {
+		return
+	}
+	// Opening the old file for writing would give its readers the content of the new file, in the middle of the old.
+	if used := w.used(); !used.hasOpen(path) && !used.hasOpen(path+" (deleted)") {
+		raiseWrite(fsx.FdPath(fd), 0, fsx.Mode(st.Mode))
+	}
+	raiseAttributes(fsx.FdPath(fd), 0, fsx.Mode(st.Mode))
 }
 
 // raiseCreation raises IN_CREATE for what is at path. A file that ws has replaced gets that event too, as it gets
@@ -80,15 +95,11 @@ func (w *watchers) wake(paths []string) {
 //
 // gVisor records the caller as the owner of a file that it believes it has made, so the caller must be
 // seccomp.MarkedOwner.
-func raiseCreation(path string) {
+func raiseCreation(path string, mode fsx.Mode) {
 	const tries = 3
-	var st unix.Stat_t
-	err := unix.Lstat(path, &st)
-	if err != nil {
-		return
-	}
+	var err error
 	for range tries {
-		if fsx.Mode(st.Mode).IsDir() {
+		if mode.IsDir() {
 			err = unix.Mkdir(path, seccomp.MarkedMode)
 		} else {
 			err = unix.Mknod(path, unix.S_IFREG|seccomp.MarkedMode, 0)
@@ -99,34 +110,46 @@ func raiseCreation(path string) {
 	}
 }
 
-func raiseModified(fd int) {
-	var st unix.Stat_t
-	if unix.Fstat(fd, &st) != nil || st.Mode&(unix.S_ISUID|unix.S_ISGID) != 0 {
-		return // gVisor would clear those bits
+// setID are the bits of a mode that gVisor would really clear, if it were asked to change the size or the owner.
+const setID = unix.S_ISUID | unix.S_ISGID
+
+// raiseWrite raises IN_MODIFY and IN_CLOSE_WRITE.
+func raiseWrite(path string, flags int, mode fsx.Mode) {
+	if !mode.IsRegular() || mode&setID != 0 {
+		return
 	}
-	if fsx.Mode(st.Mode).IsRegular() {
-		if writer, err := unix.Open(fsx.FdPath(fd), unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
-			_ = unix.Ftruncate(writer, seccomp.MarkedSize)
-			unix.Close(writer) // which raises IN_CLOSE_WRITE
-		}
+	if writer, err := unix.Open(path, flags|unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.Ftruncate(writer, seccomp.MarkedSize)
+		unix.Close(writer)
 	}
-	_ = unix.Chown(fsx.FdPath(fd), seccomp.MarkedOwner, -1)
 }
 
-// raiseRemoval makes a socket's node at path, which gVisor keeps in its memory, and takes the node away again. The node
-// is renamed before it is deleted, because the task may have put a file in its place.
+// raiseAttributes raises IN_ATTRIB.
+func raiseAttributes(path string, flags int, mode fsx.Mode) {
+	if mode&setID == 0 {
+		_ = unix.Fchownat(unix.AT_FDCWD, path, seccomp.MarkedOwner, -1, flags)
+	}
+}
+
+// raiseRemoval raises IN_DELETE by deleting a path that is gone already. If the task has made a file there meanwhile,
+// init has gVisor repeat the call without end; see guardedPath. gVisor reads the call's argument again each time, so
+// emptying that argument ends the call.
 func raiseRemoval(path string) {
-	if unix.Mknod(path, unix.S_IFSOCK, 0) != nil {
-		return
-	}
-	aside := fmt.Sprintf("%s/.ws-%016x~", fsx.Parent(path), rand.Uint64())
-	var st unix.Stat_t
-	if unix.Rename(path, aside) != nil || unix.Lstat(aside, &st) != nil {
-		return
-	}
-	if st.Mode == unix.S_IFSOCK {
-		_ = unix.Unlink(aside)
-	} else {
-		_ = unix.Rename(aside, path)
-	}
+	argument := append([]byte(path), 0)
+	returned := make(chan struct{})
+	defer close(returned)
+	go func() {
+		for argument[0] != 0 {
+			select {
+			case <-returned:
+				return
+			case <-time.After(time.Millisecond):
+			}
+			if unix.Lstat(path, new(unix.Stat_t)) != unix.ENOENT {
+				argument[0] = 0
+			}
+		}
+	}()
+	const anyDir = 0 // the path is absolute
+	_, _, _ = unix.Syscall(unix.SYS_UNLINKAT, anyDir, uintptr(unsafe.Pointer(&argument[0])), 0)
 }

@@ -33,9 +33,9 @@ func (in *initProcess) halt(reason string) {
 	}
 	deadline := time.Now().Add(patience)
 	in.blame(reason)
+	k.isHalting.Store(true)
 	if in.lockRunningBy(deadline) { // a paused keeper could not answer
 		defer in.running.Unlock()
-		k.isHalting.Store(true)
 		if _, isStopped := k.ask(time.Until(deadline), func(n int) any { return haltRequest{n} }); isStopped {
 			in.noteFIFOs()
 		}

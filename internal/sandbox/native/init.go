@@ -55,6 +55,9 @@ type initProcess struct {
 	stale     map[string]*staleLookups // see RestartsOpen, which alone uses it
 	published sync.Map                 // the ports of each client, by its *wire
 
+	announcing sync.Mutex                  // lets one announcement run at a time; taken before running
+	guarded    atomic.Pointer[guardedPath] // nil unless the keeper is raising events
+
 	// running is held for a client that has paused the sandbox, and taken for a moment by whatever must wait for the
 	// pause to end. It is taken before the mutex below.
 	running   sync.Mutex

@@ -34,6 +34,7 @@ type keeperReport struct {
 // runKeeper handles init's messages. mostTasks is the limit on tasks, or 0.
 func runKeeper(mostTasks int) {
 	k := &keeper{reports: json.NewEncoder(os.NewFile(keeperSocket, "init"))}
+	k.watchers.pinned = map[string]int{}
 	if mostTasks > 0 {
 		go k.countTasks(mostTasks)
 	}
@@ -52,8 +53,9 @@ func runKeeper(mostTasks int) {
 			k.say(keeperReport{Number: m.Number})
 		case fifosRequest:
 			k.say(keeperReport{Number: m.Number, FIFOs: fifosIn(m.Dirs)})
-		case announceRequest:
-			go k.watchers.wake(m.Paths) // a checkout has thousands, and a pause must not wait for them
+		case wakeRequest:
+			k.watchers.wake(m)
+			k.say(keeperReport{Number: m.Number})
 		case releaseRequest:
 			go k.watchers.release(m.Dirs, m.Held)
 		}

@@ -30,7 +30,7 @@ type guestKernel struct {
 	boot      *runscProcess
 	keeper    *wire
 	isGone    atomic.Bool
-	isHalting atomic.Bool       // init has asked the keeper to stop every process
+	isHalting atomic.Bool       // init is about to have every process stopped and killed
 	isListed  atomic.Bool       // the keeper has named the FIFOs that the kernel ends with
 	answers   chan keeperReport // closed when the keeper is gone
 	asked     int               // the Number of the latest question; guarded by initProcess.running
@@ -240,13 +240,6 @@ func (in *initProcess) heldByKernel(k *guestKernel, test func(unix.Stat_t) bool)
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
-}
-
-// announce has the keeper raise events for what a client has changed. Without gVisor, the host's kernel has done that.
-func (in *initProcess) announce(r announceRequest) {
-	if k := in.liveKernel(); k != nil {
-		k.tell(announceRequest{in.atBothPlaces(r.Paths)})
-	}
 }
 
 // atBothPlaces adds to paths in the project their twins at Spec.At, since gVisor takes the two paths for two files.

@@ -8,7 +8,7 @@ import (
 )
 
 // protocol is the first byte of each message. A newer ws may meet an older one's sandbox, so protocol must change
-// whenever messageTypes does, or the fields of a request or a reply. Orders go only to an init of the same program.
+// with the tag or the fields of a request or a reply. Orders, and what init sends to gVisor, go to the same program.
 const protocol = 7
 
 // messageTypes has a value of each type that can be sent. A type's index is its tag, the second byte of a message.
@@ -18,6 +18,7 @@ var messageTypes = []any{
 	retireRequest{}, pauseRequest{}, resumeRequest{}, findGitRequest{}, usageRequest{}, countersRequest{},
 	overlayRequest{}, refreshRequest{}, socketRequest{}, forwardRequest{}, portsRequest{},
 	openFilesRequest{}, announceRequest{}, releaseRequest{}, censusRequest{}, fifosRequest{}, haltRequest{},
+	wakeRequest{},
 }
 
 // orders are the first message to init. Three descriptors come with them: the listening control socket, the lock that
@@ -119,7 +120,7 @@ type guestStart struct {
 type socketAnswer struct{ Text string }
 
 // Init asks the keeper these questions, which it answers with a keeperReport of the same Number. Init also passes on
-// each announceRequest and releaseRequest.
+// each releaseRequest.
 type (
 	// censusRequest asks what the commands' processes are doing. Replaced lists the files that gVisor has open, and
 	// whose real files the user has replaced or deleted.
@@ -129,6 +130,12 @@ type (
 	}
 	// haltRequest has the keeper stop every other process, for good.
 	haltRequest struct{ Number int }
+	// wakeRequest has the keeper raise events for a path. IsGuarded means that init keeps the path from being deleted.
+	wakeRequest struct {
+		Number    int
+		Path      string
+		IsGuarded bool
+	}
 	// fifosRequest asks for the FIFOs in some directories.
 	fifosRequest struct {
 		Number int

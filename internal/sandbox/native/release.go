@@ -29,8 +29,8 @@ func (in *initProcess) release(dirs []string) {
 // release makes gVisor close the paths in held that are in dirs. It passes over a directory that a process is using,
 // which would stay open anyway. The keeper calls it.
 func (w *watchers) release(dirs, held []string) {
-	w.waking.Lock()
-	defer w.waking.Unlock()
+	w.releasing.Lock()
+	defer w.releasing.Unlock()
 	used := pathsInUse()
 	dirs = slices.DeleteFunc(dirs, func(dir string) bool {
 		return slices.ContainsFunc(used, func(path string) bool { return fsx.Within(path, dir) })

@@ -61,7 +61,7 @@ func (in *initProcess) serve(client *wire, holding bool) {
 		case openFilesRequest:
 			_ = send(client, reply{Open: in.census.openFiles()})
 		case announceRequest:
-			in.announce(r)
+			go in.announce(r.Paths) // which waits for the end of the client's pause
 		case releaseRequest:
 			in.release(r.Dirs)
 		case usageRequest:

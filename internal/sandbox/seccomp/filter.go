@@ -135,6 +135,9 @@ func (a abi) filter(o Options) program {
 			answer(allow)
 		p = p.when(unix.BPF_JEQ, unix.SYS_SECCOMP, listeners).dropMarked()
 	}
+	if a.arch == nativeArch && o.ForGVisor && o.notifies {
+		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_UNLINKAT)
+	}
 	if a.arch == nativeArch && o.ForGVisor && o.ReportRenames {
 		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_LINKAT) // which is how runsc makes every link
 		p = p.reportWriters()

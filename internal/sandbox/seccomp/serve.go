@@ -22,6 +22,8 @@ type Supervisor interface {
 	RefusesLink(existing Argument) bool
 	// RestartsOpen reports whether gVisor, which is opening a file for writing, should look the file up again first.
 	RestartsOpen(file Argument) bool
+	// BeforeUnlink is called before gVisor deletes an entry.
+	BeforeUnlink(entry Argument, isDir bool) Unlinking
 	// ReturnsTerminal is called when a process gives its terminal to process group 0, which is how a group outside the
 	// PID namespace appears. The kernel would refuse that. ReturnsTerminal reports whether it has done it instead.
 	ReturnsTerminal(pid int) bool
@@ -31,6 +33,16 @@ type Supervisor interface {
 	// onlyTouches means that the call sets the file's times to the present.
 	MayChange(path string, onlyTouches bool) bool
 }
+
+// Unlinking is what becomes of a deletion by gVisor. All but CarriedOut are the errno that the call gets.
+type Unlinking int32
+
+const (
+	CarriedOut Unlinking = -1
+	Pretended  Unlinking = 0 // the call succeeds, and does nothing
+	NotFound   Unlinking = Unlinking(unix.ENOENT)
+	Repeated   Unlinking = restartNoInterrupt // gVisor starts the call again
+)
 
 // notification is struct seccomp_notif.
 type notification struct {
@@ -85,13 +97,18 @@ func judge(listener int, n notification, s Supervisor) verdict {
 		to = Argument{int(n.pid), int32(n.args[2]), n.args[3]}
 	}
 	switch isLink := number == nativeLink || number == unix.SYS_LINKAT; {
-	case slices.Contains(nativeRenames, number) && to.isMarked():
+	case slices.Contains(nativeRenames, number) && to.Name() == MarkedName:
 		return verdict{id: n.id}
 	case slices.Contains(nativeRenames, number):
 		s.BeforeRename(from, to, number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0)
 	case number == unix.SYS_OPENAT && n.args[2]&unix.O_DSYNC == 0:
 		if s.RestartsOpen(Argument{int(n.pid), int32(n.args[0]), n.args[1]}) {
 			return verdict{id: n.id, errno: -restartNoInterrupt}
+		}
+	case number == unix.SYS_UNLINKAT:
+		entry := Argument{int(n.pid), int32(n.args[0]), n.args[1]}
+		if outcome := s.BeforeUnlink(entry, n.args[2]&unix.AT_REMOVEDIR != 0); outcome != CarriedOut {
+			return verdict{id: n.id, errno: -int32(outcome)}
 		}
 	case number == unix.SYS_IOCTL:
 		if pointsToZero(int(n.pid), n.args[2]) && s.ReturnsTerminal(int(n.pid)) {
@@ -114,20 +131,17 @@ type Argument struct {
 }
 
 // Path returns the absolute path of the entry that the argument names, or "" if there is no such entry.
-func (a Argument) Path() string {
-	var buffer [unix.PathMax]byte
-	return a.resolve(string(readName(a.PID, a.address, &buffer)))
-}
+func (a Argument) Path() string { return a.resolve(a.Name()) }
 
-func (a Argument) isMarked() bool {
+// Name returns the argument as it was passed. gVisor passes only the last part of a path.
+func (a Argument) Name() string {
 	var buffer [unix.PathMax]byte
-	return string(readName(a.PID, a.address, &buffer)) == MarkedName
+	return string(readName(a.PID, a.address, &buffer))
 }
 
 // Dir is like Path, for the directory that the entry is in. The entry itself need not exist.
 func (a Argument) Dir() string {
-	var buffer [unix.PathMax]byte
-	name := strings.TrimRight(string(readName(a.PID, a.address, &buffer)), "/")
+	name := strings.TrimRight(a.Name(), "/")
 	return a.resolve(name[:strings.LastIndexByte(name, '/')+1] + ".")
 }
 
