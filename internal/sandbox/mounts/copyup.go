@@ -30,14 +30,19 @@ func (v *View) copyUpIfLower(path string) {
 	}
 }
 
-// CopyUpIfLinked copies up the regular file at path if only a lower layer has the file, and path is not the file's only
-// name. It reports whether it has.
-func (v *View) CopyUpIfLinked(path string) bool {
-	m, rel, found := v.overlayAbove(path)
-	if !found || !v.IsOnlyLower(path) {
+// IsLinkedLower reports whether only a lower layer has a regular file at path, and path is not the file's only name.
+func (v *View) IsLinkedLower(path string) bool {
+	if !v.IsOnlyLower(path) {
 		return false
 	}
-	if st := fsx.Probe(path); !st.IsRegular() || st.Links == 1 {
+	st := fsx.Probe(path)
+	return st.IsRegular() && st.Links > 1
+}
+
+// CopyUpIfLinked copies up the file at path if IsLinkedLower holds. It reports whether it has.
+func (v *View) CopyUpIfLinked(path string) bool {
+	m, rel, found := v.overlayAbove(path)
+	if !found || !v.IsLinkedLower(path) {
 		return false
 	}
 	v.copyingUp.Lock()

@@ -49,7 +49,7 @@ type guardedPath struct {
 }
 
 // BeforeUnlink says what becomes of a deletion by gVisor.
-func (in *initProcess) BeforeUnlink(entry seccomp.Argument, isDir bool) seccomp.Unlinking {
+func (in *initProcess) BeforeUnlink(entry seccomp.Argument, isDir bool) seccomp.Outcome {
 	guarded := in.guarded.Load()
 	switch {
 	case guarded == nil || entry.Name() != fsx.Base(guarded.path): // in any directory, since the task can rename those

@@ -33,6 +33,9 @@ func (c census) openFiles() *sandbox.OpenFiles {
 	return &sandbox.OpenFiles{At: c.at, Files: c.Open}
 }
 
+// deletedSuffix follows the path of an open file that gVisor no longer finds at that path.
+const deletedSuffix = " (deleted)"
+
 func (c census) hasOpen(path string) bool {
 	return slices.ContainsFunc(c.Open, func(file sandbox.OpenFile) bool { return string(file.Path) == path })
 }

@@ -24,7 +24,6 @@ type watchers struct {
 
 	pinning sync.Mutex
 	pinned  map[string]int // for a path, a descriptor of the file that was there; see pin
-	used    func() census  // what the commands have had open since the latest pause
 }
 
 // pin keeps open the watched files that the user has replaced. Once a path shows the new file, only this descriptor
@@ -33,7 +32,6 @@ func (w *watchers) pin(paths []string) {
 	const mostPins = 500
 	w.pinning.Lock()
 	defer w.pinning.Unlock()
-	w.used = sync.OnceValue(func() census { return countProcesses(commandsProcesses()) })
 	for _, path := range paths {
 		if _, isPinned := w.pinned[path]; isPinned || len(w.pinned) == mostPins {
 			continue
@@ -83,7 +81,7 @@ func (w *watchers) wakePinned(path string) {
 		return
 	}
 	// Opening the old file for writing would give its readers the content of the new file, in the middle of the old.
-	if used := w.used(); !used.hasOpen(path) && !used.hasOpen(path+" (deleted)") {
+	if !countProcesses(commandsProcesses()).hasOpen(path + deletedSuffix) {
 		raiseWrite(fsx.FdPath(fd), 0, fsx.Mode(st.Mode))
 	}
 	raiseAttributes(fsx.FdPath(fd), 0, fsx.Mode(st.Mode))

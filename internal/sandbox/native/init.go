@@ -31,6 +31,7 @@ func init() {
 			guests:     map[*child]bool{},
 			runscs:     map[int]*runscProcess{},
 			stale:      map[string]*staleLookups{},
+			carrying:   map[string]chan bool{},
 			born:       make(chan struct{}, 1),
 		}
 		in.run()
@@ -52,7 +53,8 @@ type initProcess struct {
 	counters  []int         // see cgroup.Group.Counters; set before any command starts
 	born      chan struct{} // wakes reap when a command has started
 	signals   groupSignals
-	stale     map[string]*staleLookups // see RestartsOpen, which alone uses it
+	stale     map[string]*staleLookups // see BeforeOpen, which alone uses it
+	carrying  map[string]chan bool     // likewise; each gets the result of a carryLock
 	published sync.Map                 // the ports of each client, by its *wire
 
 	announcing sync.Mutex                  // lets one announcement run at a time; taken before running

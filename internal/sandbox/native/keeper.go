@@ -25,10 +25,11 @@ type keeper struct {
 
 // keeperReport is a message from the keeper, as a line of JSON. Like a guest init's report, it is not trusted.
 type keeperReport struct {
-	Number  int // of the request that it answers
-	Census  census
-	FIFOs   []text.Raw
-	TooMany bool // the commands have passed their limit on tasks
+	Number   int // of the request that it answers
+	Census   census
+	FIFOs    []text.Raw
+	LostLock bool // see carryLock
+	TooMany  bool // the commands have passed their limit on tasks
 }
 
 // runKeeper handles init's messages. mostTasks is the limit on tasks, or 0.
@@ -56,6 +57,8 @@ func runKeeper(mostTasks int) {
 		case wakeRequest:
 			k.watchers.wake(m)
 			k.say(keeperReport{Number: m.Number})
+		case lockRequest:
+			k.say(keeperReport{Number: m.Number, LostLock: copyUpLocked(m.Path)})
 		case releaseRequest:
 			go k.watchers.release(m.Dirs, m.Held)
 		}

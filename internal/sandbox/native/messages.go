@@ -18,7 +18,7 @@ var messageTypes = []any{
 	retireRequest{}, pauseRequest{}, resumeRequest{}, findGitRequest{}, usageRequest{}, countersRequest{},
 	overlayRequest{}, refreshRequest{}, socketRequest{}, forwardRequest{}, portsRequest{},
 	openFilesRequest{}, announceRequest{}, releaseRequest{}, censusRequest{}, fifosRequest{}, haltRequest{},
-	wakeRequest{},
+	wakeRequest{}, lockRequest{},
 }
 
 // orders are the first message to init. Three descriptors come with them: the listening control socket, the lock that
@@ -135,6 +135,11 @@ type (
 		Number    int
 		Path      string
 		IsGuarded bool
+	}
+	// lockRequest has the keeper copy a file up if the file is locked, and keep that lock in force.
+	lockRequest struct {
+		Number int
+		Path   string
 	}
 	// fifosRequest asks for the FIFOs in some directories.
 	fifosRequest struct {

@@ -33,15 +33,36 @@ type staleLookups struct {
 	restarts int
 }
 
-// RestartsOpen reports whether gVisor may be opening a file under its old inode number.
-func (in *initProcess) RestartsOpen(file seccomp.Argument) bool {
+// BeforeOpen has gVisor repeat an open for writing, as long as it may be opening the file under its old inode number.
+func (in *initProcess) BeforeOpen(file seccomp.Argument) seccomp.Outcome {
 	onHost := file.Path()
 	path := in.inView(onHost)
-	if in.view.CopyUpIfLinked(path) {
-		in.stale[path].close()
-		in.stale[path] = findLookups(processOf(file.PID), onHost)
-		return true
+	lookups := func() *staleLookups { return findLookups(processOf(file.PID), onHost) }
+	carried, isCarrying := in.carrying[path]
+	if !isCarrying && in.stale[path] == nil && in.view.IsLinkedLower(path) && lookups().hadReader() {
+		carried = make(chan bool, 1)
+		in.carrying[path] = carried
+		go func() { carried <- in.carryLock(in.asNamed(onHost)) }()
+		return seccomp.Repeated
 	}
+	if isCarrying && len(carried) == 0 {
+		return seccomp.Repeated
+	}
+	delete(in.carrying, path)
+	if in.view.CopyUpIfLinked(path) || isCarrying {
+		in.stale[path].close()
+		in.stale[path] = lookups()
+	} else if !in.mayBeStale(path) {
+		return seccomp.CarriedOut
+	}
+	if isCarrying && <-carried {
+		return seccomp.Busy // the caller may be one of two that believe they have the lock
+	}
+	return seccomp.Repeated
+}
+
+// mayBeStale reports whether one more open of a file that has been copied up is to be restarted.
+func (in *initProcess) mayBeStale(path string) bool {
 	stale := in.stale[path]
 	if stale == nil {
 		return false
@@ -86,6 +107,17 @@ func (s *staleLookups) areInUse() bool {
 			uintptr(fd), uintptr(own), 0)
 		isClosed := slices.Contains([]unix.Errno{unix.EBADF, unix.ESRCH}, errno) || errno == 0 && order != isSame
 		if own < 0 || !isClosed {
+			return true
+		}
+	}
+	return false
+}
+
+// hadReader closes s, and reports whether a process had the file open. gVisor makes a mere lookup without blocking.
+func (s *staleLookups) hadReader() bool {
+	defer s.close()
+	for _, own := range s.copies {
+		if flags, err := unix.FcntlInt(uintptr(own), unix.F_GETFL, 0); err != nil || flags&unix.O_NONBLOCK == 0 {
 			return true
 		}
 	}

@@ -20,10 +20,10 @@ type Supervisor interface {
 	BeforeRename(from, to Argument, exchange bool)
 	// RefusesLink reports whether making a hard link to a file should fail with EXDEV.
 	RefusesLink(existing Argument) bool
-	// RestartsOpen reports whether gVisor, which is opening a file for writing, should look the file up again first.
-	RestartsOpen(file Argument) bool
+	// BeforeOpen is called before gVisor opens a file for writing.
+	BeforeOpen(file Argument) Outcome
 	// BeforeUnlink is called before gVisor deletes an entry.
-	BeforeUnlink(entry Argument, isDir bool) Unlinking
+	BeforeUnlink(entry Argument, isDir bool) Outcome
 	// ReturnsTerminal is called when a process gives its terminal to process group 0, which is how a group outside the
 	// PID namespace appears. The kernel would refuse that. ReturnsTerminal reports whether it has done it instead.
 	ReturnsTerminal(pid int) bool
@@ -34,15 +34,25 @@ type Supervisor interface {
 	MayChange(path string, onlyTouches bool) bool
 }
 
-// Unlinking is what becomes of a deletion by gVisor. All but CarriedOut are the errno that the call gets.
-type Unlinking int32
+// Outcome is what becomes of one of gVisor's calls. All but CarriedOut are the errno that the call gets.
+type Outcome int32
 
 const (
-	CarriedOut Unlinking = -1
-	Pretended  Unlinking = 0 // the call succeeds, and does nothing
-	NotFound   Unlinking = Unlinking(unix.ENOENT)
-	Repeated   Unlinking = restartNoInterrupt // gVisor starts the call again
+	CarriedOut Outcome = -1
+	Pretended  Outcome = 0 // the call succeeds, and does nothing
+	NotFound           = Outcome(unix.ENOENT)
+	Busy               = Outcome(unix.EBUSY)
+	// Repeated is the kernel's ERESTARTNOINTR. gVisor passes an error of the host on as the result of the task's own
+	// call, and like Linux it repeats a call that has this result.
+	Repeated Outcome = 513
 )
+
+func (o Outcome) of(n notification) verdict {
+	if o == CarriedOut {
+		return verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+	}
+	return verdict{id: n.id, errno: -int32(o)}
+}
 
 // notification is struct seccomp_notif.
 type notification struct {
@@ -81,10 +91,6 @@ func Serve(listener int, s Supervisor) {
 	}
 }
 
-// restartNoInterrupt is the kernel's ERESTARTNOINTR. gVisor passes an error of the host on as the result of the task's
-// own call, and like Linux it repeats a call that has this result.
-const restartNoInterrupt = 513
-
 func judge(listener int, n notification, s Supervisor) verdict {
 	number := uint32(n.number)
 	if call, isKnown := metadataCalls[number]; isKnown {
@@ -102,14 +108,9 @@ func judge(listener int, n notification, s Supervisor) verdict {
 	case slices.Contains(nativeRenames, number):
 		s.BeforeRename(from, to, number == unix.SYS_RENAMEAT2 && n.args[4]&unix.RENAME_EXCHANGE != 0)
 	case number == unix.SYS_OPENAT && n.args[2]&unix.O_DSYNC == 0:
-		if s.RestartsOpen(Argument{int(n.pid), int32(n.args[0]), n.args[1]}) {
-			return verdict{id: n.id, errno: -restartNoInterrupt}
-		}
+		return s.BeforeOpen(Argument{int(n.pid), int32(n.args[0]), n.args[1]}).of(n)
 	case number == unix.SYS_UNLINKAT:
-		entry := Argument{int(n.pid), int32(n.args[0]), n.args[1]}
-		if outcome := s.BeforeUnlink(entry, n.args[2]&unix.AT_REMOVEDIR != 0); outcome != CarriedOut {
-			return verdict{id: n.id, errno: -int32(outcome)}
-		}
+		return s.BeforeUnlink(Argument{int(n.pid), int32(n.args[0]), n.args[1]}, n.args[2] == unix.AT_REMOVEDIR).of(n)
 	case number == unix.SYS_IOCTL:
 		if pointsToZero(int(n.pid), n.args[2]) && s.ReturnsTerminal(int(n.pid)) {
 			return verdict{id: n.id}
