@@ -101,7 +101,7 @@ func (s *Sandbox) overrides() *session.Overrides {
 
 // Anticipate starts booting, in the background, the kind of sandbox that a command line most often needs, so that the
 // next Run starts sooner. It is for a program that is about to run one Foreground command.
-func Anticipate() { boot.Anticipate() }
+func Anticipate() { boot.Anticipate(false) }
 
 // Task describes a running sandbox.
 type Task struct {

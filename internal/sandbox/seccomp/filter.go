@@ -136,7 +136,7 @@ func (a abi) filter(o Options) program {
 		p = p.when(unix.BPF_JEQ, unix.SYS_SECCOMP, listeners).dropMarked()
 	}
 	if a.arch == nativeArch && o.ForGVisor && o.notifies {
-		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_UNLINKAT)
+		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_UNLINKAT).reportBarrierQueries()
 	}
 	if a.arch == nativeArch && o.ForGVisor && o.ReportRenames {
 		p = p.on(unix.SECCOMP_RET_USER_NOTIF, unix.SYS_LINKAT) // which is how runsc makes every link

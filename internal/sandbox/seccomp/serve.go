@@ -111,6 +111,8 @@ func judge(listener int, n notification, s Supervisor) verdict {
 		return s.BeforeOpen(Argument{int(n.pid), int32(n.args[0]), n.args[1]}).of(n)
 	case number == unix.SYS_UNLINKAT:
 		return s.BeforeUnlink(Argument{int(n.pid), int32(n.args[0]), n.args[1]}, n.args[2] == unix.AT_REMOVEDIR).of(n)
+	case number == unix.SYS_MEMBARRIER:
+		return answerBarrierQuery(n)
 	case number == unix.SYS_IOCTL:
 		if pointsToZero(int(n.pid), n.args[2]) && s.ReturnsTerminal(int(n.pid)) {
 			return verdict{id: n.id}

@@ -22,11 +22,9 @@ type Options struct{ Namespaces, OwnNetwork, Foreground, AsRoot bool }
 // Started is an init that is waiting for its first message on the other end of Socket.
 type Started struct{ Pid, Socket int }
 
-// usual holds the options that the ws command most often needs.
-var usual = Options{Namespaces: true, Foreground: true}
-
 // promise is an init that Anticipate is starting. Its results are set when done is closed.
 type promise struct {
+	options Options
 	done    chan struct{}
 	started Started
 	err     error
@@ -34,15 +32,15 @@ type promise struct {
 
 var anticipated atomic.Pointer[promise]
 
-// Anticipate starts an init with the usual options in the background, for the next Start to use. If that init is never
-// used, it exits.
-func Anticipate() {
-	p := &promise{done: make(chan struct{})}
+// Anticipate starts an init with the options that the ws command most often needs, for the next Start to use. It does
+// not wait. If that init is never used, it exits.
+func Anticipate(asRoot bool) {
+	p := &promise{options: Options{Namespaces: true, Foreground: true, AsRoot: asRoot}, done: make(chan struct{})}
 	if !anticipated.CompareAndSwap(nil, p) {
 		return
 	}
 	go func() {
-		p.started, p.err = start(usual)
+		p.started, p.err = start(p.options)
 		close(p.done)
 	}()
 }
@@ -54,7 +52,7 @@ func Start(o Options) (Started, error) {
 		return start(o)
 	}
 	<-p.done
-	if o == usual {
+	if o == p.options {
 		return p.started, p.err
 	}
 	if p.err == nil {
