@@ -160,6 +160,9 @@ func (s *scenario) refused(err error, outcome *workspace.Outcome, path string, m
 func (s *scenario) newOperation(kind string) bool {
 	trail, err := s.project.AuditLog(s.t.Context())
 	s.must(err)
+	for len(trail) > 0 && trail[len(trail)-1].Type == "seen" {
+		trail = trail[:len(trail)-1] // a running task's ws stores bases at any moment
+	}
 	if len(trail) == 0 {
 		return false
 	}
