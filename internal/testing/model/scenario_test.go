@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -83,6 +84,7 @@ type scenario struct {
 
 	unapplied  map[string]bool // the lines that tasks have written, and that have never been real
 	removed    map[string]bool // the lines that tasks have removed
+	pruned     sync.Map        // the files whose old versions the user's git gc has destroyed, as ws has announced
 	lines      int             // how many unique ones were written
 	focus      string
 	operations int
@@ -106,11 +108,17 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 	s.env = append(s.env, testenv.GitFormats()...)
 	s.must(os.Mkdir(s.dir, 0o755))
 	s.must(os.WriteFile(s.home+"/.gitconfig", []byte(testenv.GitConfig), 0o644))
-	notify := func(message string) { s.t.Log("ws: " + message) }
-	project, err := workspace.Open(workspace.Options{Dir: s.dir, Project: ".", Env: s.env, Notify: notify})
+	project, err := workspace.Open(workspace.Options{Dir: s.dir, Project: ".", Env: s.env, Notify: s.notify})
 	s.must(err)
 	s.project = project
 	return s
+}
+
+func (s *scenario) notify(message string) {
+	s.t.Log("ws: " + message)
+	if rest, isPruned := strings.CutPrefix(message, "your git gc has pruned "+s.dir+"/"); isPruned {
+		s.pruned.Store(strings.Fields(rest)[0], true)
+	}
 }
 
 func newHome(t *testing.T) string {

@@ -92,7 +92,8 @@ func (s *scenario) viewDifferences(name string, status *workspace.Status, view t
 	}
 	differences = compare(now.left, view)
 	maps.DeleteFunc(differences, func(path string, _ change) bool {
-		return isFact(path) && path != positionFact && !(start{still: true}).isOwn(path)
+		_, isPruned := s.pruned.Load(path)
+		return isPruned || isFact(path) && path != positionFact && !(start{still: true}).isOwn(path)
 	})
 	return differences
 }
