@@ -12,6 +12,9 @@ import (
 	"github.com/ws/ws/workspace"
 )
 
+// midway stands for a step that ws has made in the middle of a task's script, whose files the model has not seen.
+var midway = []*layer{{}}
+
 // record stores a workspace's new model. If ws has made a step of it, so does the model.
 func (s *scenario) record(name string, now space) {
 	now.left = nil
@@ -29,6 +32,9 @@ func (s *scenario) record(name string, now space) {
 	s.must(err)
 	if s.live != nil && name == s.live.name && len(steps) < len(now.steps) {
 		now.steps = nil // it was closed, and has started anew around its task
+	}
+	for len(steps) > len(now.steps)+1 && steps[len(now.steps)].Label == "before your changes were merged in" {
+		now.steps = append(slices.Clip(now.steps), midway)
 	}
 	if len(steps) == len(now.steps)+1 {
 		now.steps = append(slices.Clip(now.steps), now.layers)
@@ -196,6 +202,9 @@ func (s *scenario) rewind() {
 		return
 	}
 	step := s.random.IntN(len(was.steps) + 1)
+	for step > 0 && slices.Equal(was.steps[step-1], midway) {
+		step++
+	}
 	s.tell("ws rewind -w %s %d", name, step)
 	s.must(s.workspace(name).Rewind(s.t.Context(), step))
 	now := space{steps: was.steps[:step], hasParted: was.hasParted, contended: was.contended}
