@@ -352,6 +352,7 @@ func (s *scenario) restored(op operation, name string) space {
 				from:      c.from,
 				to:        to,
 				raced:     c.raced || pending[path].raced,
+				unsaved:   c.unsaved,
 				remade:    c.remade || pending[path].remade,
 				uncertain: c.uncertain || pending[path].uncertain || wasAgreed,
 				loose:     c.loose || pending[path].loose,

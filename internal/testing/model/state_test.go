@@ -40,6 +40,7 @@ func (s space) pending() delta {
 		for path, c := range l.changes {
 			if earlier, found := all[path]; found && !l.rebased {
 				c.from, c.raced = earlier.from, c.raced || earlier.raced
+				c.unsaved = earlier.unsaved
 				c.remade = c.remade || earlier.remade
 				c.uncertain = c.uncertain || earlier.uncertain
 			}

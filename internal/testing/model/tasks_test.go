@@ -173,7 +173,7 @@ func (s *scenario) racingTask() {
 	task.last = nil
 	isExact := task.backend == "snapshot"
 	if before[path] != after[path] {
-		second[path] = change{from: before[path], to: after[path]}
+		second[path] = change{from: before[path], to: after[path], unsaved: left[path]}
 	}
 
 	deletes := strings.Contains(script, "rm ") || strings.Contains(script, "git ")

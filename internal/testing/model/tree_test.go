@@ -130,6 +130,8 @@ type change struct {
 	from, to node
 	// raced means that the user changed the path, or one above it, while the task ran.
 	raced bool
+	// unsaved is what the path held before that change of the user's. The task may have found either version.
+	unsaved node
 	// uncertain means that nobody can tell what the task found there. That is a fair conflict, and never a loss.
 	uncertain bool
 	// remade means that it raced on live files, at an untracked path that the task may have deleted first.
@@ -340,5 +342,7 @@ func (m merge) isSettled(path string, c change) bool {
 		slices.ContainsFunc(paths(m.result), func(other string) bool { return other != path && within(other, path) })
 	// Nor does it change the mode of a directory that the user has brought back already.
 	isBack := m.undo && c.from.kind != "d" && c.to.kind == "d" && m.mine[path].kind == "d"
-	return isAgreed || isFilled || isBack || c.isAddedAnew(m.mine[path]) && c.to.kind == "d"
+	// A task that ends with the version from before the user's save has given up its own edit, and the save stays.
+	isGivenUp := c.raced && c.to.kind == "f" && c.to == c.unsaved
+	return isAgreed || isGivenUp || isFilled || isBack || c.isAddedAnew(m.mine[path]) && c.to.kind == "d"
 }
