@@ -1,7 +1,6 @@
 package overlay
 
 import (
-	"bytes"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -129,8 +128,7 @@ func (s *Scanner) chooseSeen(f *found, first Version) Version {
 	if !firstIsText || !savedIsText || !writtenIsText || !first.Mode.Exists() {
 		return first
 	}
-	merged, conflicts := diff.Merge(firstText, savedText, writtenText, diff.Neither)
-	if conflicts > 0 || !bytes.Equal(merged, writtenText) {
+	if !diff.BuildsOn(firstText, savedText, writtenText) {
 		return first
 	}
 	saved.Mode = first.Mode
