@@ -39,7 +39,7 @@ func (c *Commit) buildView(ctx context.Context, working workingTree) error {
 	for _, name := range untracked {
 		view[c.Top+"/"+strings.TrimSuffix(name, "/")] = overlay.Version{}
 	}
-	rewritten, err := c.addCheckout(ctx, view)
+	rewritten, err := c.addCheckout(ctx, view, slices.Concat(c.edited, working.otherMode, c.doubtful()))
 	if err != nil {
 		return err
 	}
@@ -59,9 +59,8 @@ func (c *Commit) buildView(ctx context.Context, working workingTree) error {
 	return nil
 }
 
-// addCheckout puts in the view the files that a checkout of the index would change, and returns their names.
-func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Version) (added []string, _ error) {
-	names := slices.Concat(c.edited, c.doubtful())
+// addCheckout puts in the view those of the named files that a checkout of the index would change, and returns them.
+func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Version, names []string) ([]string, error) {
 	slices.Sort(names)
 	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !c.committed(name) })
 	if len(names) == 0 {
@@ -75,6 +74,7 @@ func (c *Commit) addCheckout(ctx context.Context, view map[string]overlay.Versio
 		return nil, err
 	}
 	c.same = map[string]overlay.Version{}
+	var added []string
 	for _, name := range names {
 		path := c.Top + "/" + name
 		v, err := overlay.Describe(fsx.Source{Dir: dir, Rel: "/" + name}, fsx.Probe(dir+"/"+name))

@@ -20,6 +20,8 @@ type workingTree struct {
 	edited    []string // tracked files that have unstaged edits, or are gone
 	intended  []string // files from git add -N, whose content is not staged
 	untracked []string
+	// otherMode are the files whose executable bit is not their entry's. With core.fileMode off, that is no edit to git.
+	otherMode []string
 }
 
 // readWorkingTree compares the working files with c.Index. Starting git costs more than the comparison, so nearly every
@@ -39,14 +41,15 @@ func (c *Commit) readWorkingTree(ctx context.Context, how Reading) (w workingTre
 		return err
 	}
 	unknown := []string{""}
-	tracked := trackedFiles{suspects: []string{""}}
-	if c.Index.IsSparse() {
-		group.Go(func() error { return listUntracked(unknown) })
-	} else {
-		dirs := directoriesOf(c.Index)
+	dirs := directoriesOf(c.Index)
+	if !c.Index.IsSparse() {
 		unknown = c.findUnknown(dirs)
-		group.Go(func() error { return listUntracked(unknown) })
-		tracked = c.probeTracked(dirs)
+	}
+	group.Go(func() error { return listUntracked(unknown) })
+	tracked := c.probeTracked(dirs)
+	w.otherMode = tracked.otherMode
+	if c.Index.IsSparse() {
+		tracked = trackedFiles{suspects: []string{""}}
 	}
 	w.edited = tracked.resized
 	group.Go(func() error { return c.askIfEdited(ctx, tracked.suspects, &w) })
@@ -151,9 +154,10 @@ func (c *Commit) findUnknown(dirs []*directory) []string {
 
 // trackedFiles are the entries that are not known to be untouched.
 type trackedFiles struct {
-	resized  []string // git takes a file of another size for edited, under any settings
-	suspects []string
-	nowDirs  []string // the suspects whose place a directory has taken, which may hold untracked files
+	resized   []string // git takes a file of another size for edited, under any settings
+	suspects  []string
+	nowDirs   []string // the suspects whose place a directory has taken, which may hold untracked files
+	otherMode []string // the suspects whose executable bit differs
 }
 
 // probeTracked compares the metadata of each tracked file with its entry.
@@ -166,11 +170,13 @@ func (c *Commit) probeTracked(dirs []*directory) (all trackedFiles) {
 			case c.isUntouched(e, st):
 			case isResized(e, st):
 				found.resized = append(found.resized, e.Name)
-			case st.IsDir():
-				found.nowDirs = append(found.nowDirs, e.Name)
-				fallthrough
 			default:
 				found.suspects = append(found.suspects, e.Name)
+				if st.IsDir() {
+					found.nowDirs = append(found.nowDirs, e.Name)
+				} else if st.IsRegular() && e.Mode().IsRegular() && e.Mode()&executable != st.Mode&executable {
+					found.otherMode = append(found.otherMode, e.Name)
+				}
 			}
 		})
 		return nil
@@ -179,6 +185,7 @@ func (c *Commit) probeTracked(dirs []*directory) (all trackedFiles) {
 		all.resized = append(all.resized, found.resized...)
 		all.suspects = append(all.suspects, found.suspects...)
 		all.nowDirs = append(all.nowDirs, found.nowDirs...)
+		all.otherMode = append(all.otherMode, found.otherMode...)
 	}
 	return all
 }
