@@ -49,6 +49,8 @@ func (f configFile) bytes() (data []byte) {
 	return data
 }
 
+// withoutLogin returns a line without what precedes the host in its URL. Two URLs that are equal then lead to the same
+// place. The result is only for that comparison: it may hold other credentials, and is never shown to a task.
 func withoutLogin(line string) string {
 	scheme, rest, _ := strings.Cut(line, "://")
 	authority, _, _ := strings.Cut(rest, "/")
