@@ -182,7 +182,7 @@ func (c *call) summarize(w *workspace.Workspace, result *workspace.Result) {
 		c.say("%s; ws status%s says why", conflicts, nameFlag(w.Name()))
 	}
 	if result.Step == 0 {
-		c.say("no changes in workspace %q", w.Name())
+		c.say("the command made no changes in workspace %q", w.Name())
 	} else {
 		c.say("step %d in workspace %q: %s", result.Step, w.Name(), cmp.Or(result.Changes.Summary(true), "no changes"))
 	}
