@@ -58,12 +58,7 @@ func fileHoldsToken(path string) bool {
 }
 
 func holdsToken(path, content string) bool {
-	switch {
-	case isNestedConfig(path):
-		return WithoutTokens(content) != content
-	case isNestedLog(path):
-		return LogWithoutLogins(content) != content
-	case slices.Contains([]string{".npmrc", ".yarnrc.yml", "pip.conf"}, fsx.Base(path)):
+	if slices.Contains([]string{".npmrc", ".yarnrc.yml", "pip.conf"}, fsx.Base(path)) {
 		return withoutCredentials(content) != content
 	}
 	return HoldsToken(content)
@@ -80,17 +75,18 @@ func IsSecretIfUntracked(rel string, read func() string) bool {
 
 // IsSearched reports whether strict profiles search the content of an untracked file for credentials, given the file's
 // path relative to the project.
-func IsSearched(rel string) bool {
-	return !inAny(fsx.Parent("/"+rel), dependencyDirs) || isNestedConfig(rel) || isNestedLog(rel)
+func IsSearched(rel string) bool { return !inAny(fsx.Parent("/"+rel), dependencyDirs) }
+
+// IsClone reports whether strict profiles take a directory for the git directory of a clone inside the project, given
+// its path relative to the project.
+func IsClone(rel string) bool {
+	top, isGitDir := strings.CutSuffix(rel, "/.git")
+	return isGitDir && !inAny(top, packageDirs)
 }
 
-// isNestedConfig reports whether a path is the git configuration of a clone inside the project. The project's own git
-// configuration is not hidden, but shown without its logins.
-func isNestedConfig(path string) bool { return strings.HasSuffix(path, "/.git/config") }
-
-// isNestedLog is isNestedConfig for a reflog or FETCH_HEAD, which can hold a URL's login.
-func isNestedLog(path string) bool {
-	return strings.HasSuffix(path, "/.git/FETCH_HEAD") || strings.Contains(path, "/.git/logs/")
+func isHEADOfClone(rel string) bool {
+	dir, isHEAD := strings.CutSuffix(rel, "/HEAD")
+	return isHEAD && IsClone(dir)
 }
 
 // sourceEndings are the extensions of source files.
@@ -141,28 +137,30 @@ func (p Policy) HiddenByPath() (paths []string) {
 }
 
 // Hidden returns the existing paths that the task must not see, apart from those that Stores returns. tracked reports
-// whether git tracks a path. memo is a directory in which the search is cached for the next call.
-func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (paths []string) {
+// whether git tracks a path. memo is a directory in which the search is cached for the next call. Under a strict
+// profile, the search also finds the git directories of the clones inside the project.
+func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (paths, clones []string) {
 	paths = p.HiddenByPath()
 	relative := Globs(slices.DeleteFunc(slices.Clone(p.Hide), filepath.IsAbs))
 	if len(relative) == 0 && !p.Strict() {
-		return paths
+		return paths, nil
 	}
 	search := survey.Search{
 		Root: project,
 		Memo: memo,
-		Key:  fmt.Sprintf("%q %v %v %q %q 2", relative, p.Strict(), p.sparesSources(), projectSecrets, dependencyDirs),
+		Key:  fmt.Sprintf("%q %v %v %q %q 3", relative, p.Strict(), p.sparesSources(), projectSecrets, dependencyDirs),
 	}
 	search.Judge = func(path string, isDir bool) survey.Verdict {
 		rel := path[len(project)+1:]
 		mayBeSecret := p.Strict() && !inAny(rel, packageDirs)
-		leadsToLogins := isDir && (isNestedConfig(rel+"/config") || isNestedLog(rel+"/"))
 		switch {
 		case relative.covers(rel, isDir), !isDir && mayBeSecret && looksSecret(fsx.Base(path)):
 			return survey.Report
+		case !isDir && p.Strict() && isHEADOfClone(rel):
+			return survey.Report
 		case !isDir && p.searchesContent(rel) && !tracked(path):
 			return survey.Report // a file that git stops tracking may go unseen, but git's objects have that too
-		case isDir && (mayBeSecret || len(relative) > 0 || p.Strict() && leadsToLogins):
+		case isDir && (mayBeSecret || len(relative) > 0 || p.Strict() && IsClone(rel)):
 			return survey.Enter
 		}
 		return survey.Pass
@@ -175,13 +173,15 @@ func (p Policy) Hidden(project, memo string, tracked func(path string) bool) (pa
 		switch {
 		case len(relative) > 0 && relative.covers(path[len(project)+1:], fsx.Probe(path).IsDir()):
 			paths = append(paths, path)
+		case isHEADOfClone(path[len(project)+1:]):
+			clones = append(clones, fsx.Parent(path))
 		case !looksSecret(fsx.Base(path)):
 			searched = append(searched, path)
 		case !tracked(path):
 			paths = appendExisting(paths, path)
 		}
 	}
-	return append(paths, slices.DeleteFunc(search.Filter(searched, fileHoldsToken), tracked)...)
+	return append(paths, slices.DeleteFunc(search.Filter(searched, fileHoldsToken), tracked)...), clones
 }
 
 // covers reports whether the patterns match a path or, for a directory, everything that could be in it.

@@ -3,7 +3,6 @@ package gitdir
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/internal/git/reftable"
+	"github.com/ws/ws/internal/git/vet"
 	"github.com/ws/ws/overlay"
 )
 
@@ -19,9 +19,8 @@ import (
 type Censor struct {
 	// Config and Log remove the credentials from a configuration, and from a reflog or FETCH_HEAD.
 	Config, Log func(content string) string
-	// Objects returns which of the stashes of the repository at dir to leave out, and which of its files of objects.
-	// head is the repository's present commit.
-	Objects func(ctx context.Context, dir, head string, stashes []string) (tainted, files []string, _ error)
+	// Objects chooses the stashes and the objects that the task sees.
+	Objects vet.Vetter
 }
 
 // apply returns the entries of a capture without what the Censor removes.
@@ -29,12 +28,15 @@ func (c *Censor) apply(ctx context.Context, s *scan, entries []overlay.Entry) ([
 	err := c.editFiles(entries)
 	for _, repo := range s.repos {
 		if err == nil {
-			entries, err = c.dropObjects(ctx, repo, entries)
+			entries, err = c.dropStashes(ctx, repo.path, entries)
 		}
 		for _, worktree := range repo.worktrees {
 			if err == nil {
 				entries, err = c.rewriteTables(Open(Layered(entries), repo.path), worktree, entries)
 			}
+		}
+		if err == nil {
+			entries, err = c.replaceObjects(ctx, repo.path, entries)
 		}
 	}
 	return entries, err
@@ -64,29 +66,23 @@ func (c *Censor) editFiles(entries []overlay.Entry) error {
 	return nil
 }
 
-// dropObjects hides the objects that c.Objects names, and the stashes that would be broken without them.
-func (c *Censor) dropObjects(ctx context.Context, repo scannedRepo, entries []overlay.Entry) ([]overlay.Entry, error) {
-	d := Open(Layered(entries), repo.path)
-	head, _ := d.HEAD("") // a task's git will say what is wrong
+// dropStashes takes out of a repository's state the stashes that hold a secret.
+func (c *Censor) dropStashes(ctx context.Context, dir string, entries []overlay.Entry) ([]overlay.Entry, error) {
+	d := Open(Layered(entries), dir)
 	from, err := d.Read(gitstate.StashParts...)
 	if err != nil {
 		return nil, err
 	}
-	tainted, files, err := c.Objects(ctx, repo.path, head.Commit, from.Stashes())
-	if err != nil || len(tainted)+len(files) == 0 {
+	tainted, err := c.Objects.Tainted(ctx, dir, from.Stashes())
+	if err != nil || len(tainted) == 0 {
 		return entries, err
 	}
 	plan, err := d.Plan(from, from.WithoutStashes(tainted), PlanOptions{})
-	entries = overlay.Compose(entries, plan.Changes)
-	for _, file := range files {
-		entries = append(entries, overlay.Entry{Path: file})
-	}
-	overlay.Sort(entries)
-	return slices.CompactFunc(entries, func(a, b overlay.Entry) bool { return a.Path == b.Path }), err
+	return overlay.Compose(entries, plan.Changes), err
 }
 
-// rewriteTables replaces a worktree's reftables with one new table, if their logs hold a credential. A table added on
-// top would leave the old lines in the files.
+// rewriteTables replaces a worktree's reftables with one new table, whose logs hold no credential. A table added on top
+// would leave the old lines in the files, and the names of dropped stashes too.
 func (c *Censor) rewriteTables(d *Dir, worktree string, entries []overlay.Entry) ([]overlay.Entry, error) {
 	t, err := d.tables(worktree)
 	if t == nil {
@@ -97,7 +93,7 @@ func (c *Censor) rewriteTables(d *Dir, worktree string, entries []overlay.Entry)
 	for ref, log := range logs {
 		shown[ref] = c.Log(log)
 	}
-	if err != nil || maps.Equal(logs, shown) {
+	if err != nil || len(logs)+len(t.refs) == 0 {
 		return entries, err
 	}
 	empty, _ := reftable.Read(nil) // there is nothing to misread

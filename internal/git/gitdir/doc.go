@@ -13,7 +13,7 @@
 //
 // A task never sees the real state. The overlay has the frozen layer between the real repository and the
 // workspace's layers, so the user's commits, locks and git gc change nothing under the task. Objects do show
-// through, since an object never changes.
+// through, since an object never changes, unless there is a Censor.
 //
 // A frozen layer always shows one moment, though ws takes none of git's locks to make it. Suppose that the user
 // commits during a freeze, after the index has been copied and before the branch has. The Freezer has noted the

@@ -53,7 +53,7 @@ type note struct {
 }
 
 func (f Freezer) noteFile() string {
-	key := fsx.HashBytes(fmt.Appendf(nil, "%q %q %t/%t", f.Layout, f.Others, f.KeepsOperations, f.Censor != nil))
+	key := fsx.HashBytes(fmt.Appendf(nil, "%q %q %t %t", f.Layout, f.Others, f.KeepsOperations, f.Censor != nil))
 	return f.Cache + "/" + hex.EncodeToString(key[:8])
 }
 

@@ -116,6 +116,15 @@ func Repositories(r gitrepo.Repo, entries []overlay.Entry) (paths []string) {
 	return paths
 }
 
+// RepositoriesWithParts returns the git directories, the project's own included, of which the entries hold any part.
+func RepositoriesWithParts(r gitrepo.Repo, entries []overlay.Entry) (paths []string) {
+	parts := slices.DeleteFunc(slices.Clone(entries), func(e overlay.Entry) bool { return !e.IsGitPart() })
+	for _, repo := range repositoriesIn(r, parts, gitdir.IsReal) {
+		paths = append(paths, repo.path)
+	}
+	return paths
+}
+
 // changed returns the entry for path, if there is one and it changes something.
 func changed(entries []overlay.Entry, path string) *overlay.Entry {
 	e := overlay.Find(entries, path)

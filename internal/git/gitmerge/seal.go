@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,7 +52,8 @@ func Seal(r gitrepo.Repo, s Step) Sealed {
 	for _, repo := range repositoriesIn(r, s.Entries, exists) {
 		p := newPartReader(repo, func(worktree string) bool { return s.isReal(repo.path + "/" + worktree) }, s.found)
 		for _, m := range repo.repoEntries {
-			dropped[m.Path] = m.kind() == gitdir.Fleeting && !m.Before.Mode.Exists() || isOpencodeCache(m)
+			dropped[m.Path] = m.kind() == gitdir.Fleeting && !m.Before.Mode.Exists() ||
+				isOpencodeCache(m) || isTouchedPack(m)
 		}
 		own, err := p.parts(headsOf(r, repo.path)...)
 		if err != nil {
@@ -98,6 +100,12 @@ func headsOf(r gitrepo.Repo, path string) []string {
 		return []string{worktree + "HEAD", worktree + "index"}
 	}
 	return nil
+}
+
+// isTouchedPack reports whether an entry is a pack to which git has only given a new time, as it does in place of
+// storing an object again. The entry would keep a copy of the pack, which is of no use without the pack's index.
+func isTouchedPack(m repoEntry) bool {
+	return m.kind() == gitdir.Object && strings.HasSuffix(m.name, ".pack") && m.Unchanged()
 }
 
 // isOpencodeCache reports whether an entry creates the file in which opencode remembers the repository's first commit.

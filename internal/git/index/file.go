@@ -112,6 +112,8 @@ func parseAs(data []byte, hashSize int) (x Index, link []byte, ok bool) {
 		switch {
 		case name == "link":
 			link = body
+		case name == "TREE":
+			x.trees = string(body)
 		case name == "REUC":
 			x.resolved, ok = parseResolved(body, hashSize)
 			if !ok {
@@ -162,7 +164,7 @@ func unsplit(shared, own Index, bitmaps []byte) (_ Index, ok bool) {
 	r := &reader{data: bitmaps}
 	deleted := r.bitmap(len(shared.Entries))
 	replaced := r.bitmap(len(shared.Entries))
-	whole := Index{HashSize: own.HashSize, packed: own.packed, resolved: own.resolved}
+	whole := Index{HashSize: own.HashSize, packed: own.packed, resolved: own.resolved, trees: own.trees}
 	for i, e := range shared.Entries {
 		if replaced[i] && len(own.Entries) > 0 {
 			own.Entries[0].Name = e.Name

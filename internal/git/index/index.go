@@ -27,6 +27,7 @@ type Index struct {
 	HashSize int  // of the object names, in bytes
 	packed   bool // version 4, whose names share their prefixes
 	resolved map[string]resolved
+	trees    string // the TREE extension, as it was read
 }
 
 const (

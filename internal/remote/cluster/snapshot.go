@@ -22,7 +22,6 @@ import (
 	"github.com/ws/ws/internal/net/registry"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/remote/kube"
-	"github.com/ws/ws/internal/run/control"
 	"github.com/ws/ws/internal/state/store"
 	"github.com/ws/ws/overlay"
 )
@@ -138,11 +137,6 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	s.withheld = leaving.Withheld(gitmerge.TrackedIn(repo, state))
 	if err := checkUncommitted(ctx, p, state, func(path string) bool { return s.withheld(path, false) }); err != nil {
 		return nil, err
-	}
-	if head.WithoutLogins {
-		if err := control.CheckCensored(p); err != nil {
-			return nil, err
-		}
 	}
 	hidden := leaving.Hidden(nil, nil)
 	if repo.Top != "" && (repo.Top != p.Root || repo.Dir != p.Root+"/.git") {

@@ -26,6 +26,8 @@ type Request struct {
 	// Git is the layers of git's state that a view of Stack last had, if their files can be relied on.
 	Git     gitdir.Stored
 	Freezer gitdir.Freezer
+	// Clones are the git directories of more repositories to freeze, whether or not the workspace changes them.
+	Clones []string
 	// KeepsGit means that the layers in Git must stay, since a git may be at work on their files.
 	KeepsGit bool
 
@@ -86,7 +88,7 @@ func (p Previous) For(r Request) (_ Result, fits bool) {
 // StillFrozen returns the frozen copy of the user's git state, and whether that copy is both up to date and the one in
 // r.Git.
 func (r Request) StillFrozen() (_ gitdir.Frozen, holds bool) {
-	r.Freezer.Others = r.Git.Others
+	r.Freezer.Others = r.WithClones(text.Convert[string](r.Git.Others))
 	frozen, holds := r.Freezer.Current()
 	return frozen, holds && frozen.Layer == r.Git.Frozen
 }
@@ -157,6 +159,9 @@ func (r Request) merge(ctx context.Context, last memo) (Result, error) {
 	}
 	if len(next.stale) > 0 || hasGitState(r.Repo, planned) {
 		layer, err = r.catchUp(ctx, merged, hidden, &result)
+	}
+	if err == nil {
+		result.Git, err = r.completed(ctx, result, o.entries)
 	}
 	if err != nil {
 		return Result{}, err

@@ -19,12 +19,27 @@ func (r Request) freeze(ctx context.Context, entries []overlay.Entry) (result Re
 	if r.KeepsGit {
 		return result, nil
 	}
-	r.Freezer.Others = text.Convert[text.Raw](gitmerge.Repositories(r.Repo, entries))
+	r.Freezer.Others = r.WithClones(gitmerge.Repositories(r.Repo, entries))
 	result.Frozen, err = r.Freezer.Freeze(ctx)
 	if result.Frozen.Layer != r.Git.Frozen {
 		result.Git = gitdir.Stored{Frozen: result.Frozen.Layer, Others: r.Freezer.Others}
 	}
 	return result, err
+}
+
+// WithClones returns some git directories together with r.Clones, as a value for gitdir.Freezer.Others.
+func (r Request) WithClones(dirs []string) []text.Raw {
+	dirs = slices.Concat(dirs, r.Clones)
+	slices.Sort(dirs)
+	return text.Convert[text.Raw](slices.Compact(dirs))
+}
+
+// completed returns result.Git with the real objects that the workspace's entries need, and that a censor has left out.
+func (r Request) completed(ctx context.Context, result Result, entries []overlay.Entry) (gitdir.Stored, error) {
+	if r.Freezer.Censor == nil || r.KeepsGit {
+		return result.Git, nil
+	}
+	return r.Freezer.Censor.Complete(ctx, result.Git, result.Stack, gitmerge.RepositoriesWithParts(r.Repo, entries))
 }
 
 // catchUp merges entries with the real files, and returns the entries of the catch-up. It sets result.Conflicts and
@@ -71,6 +86,9 @@ func AsItIs(ctx context.Context, r Request) (Result, error) {
 	changes, err := gitmerge.ShowAsItIs(r.Repo, entries, frozen)
 	if err == nil {
 		result.Git, err = result.Git.With(r.Layers, overlay.NewID(), changes)
+	}
+	if err == nil {
+		result.Git, err = r.completed(ctx, result, entries)
 	}
 	return result, err
 }

@@ -30,8 +30,10 @@ func CatchUpRequest(w project.Workspace, h *store.Head, settings string) catchup
 			return err
 		},
 	}
+	var clones []string
 	if h.WithoutLogins {
 		freezer.Censor = censorFor(p)
+		clones = text.Convert[string](h.Git.Others)
 	}
 	return catchup.Request{
 		Layers:   p.Store.Layers,
@@ -41,6 +43,7 @@ func CatchUpRequest(w project.Workspace, h *store.Head, settings string) catchup
 		IsBranch: h.Branch != nil,
 		Source:   func() ground.Source { return p.Ground(ground.Hiding{}) },
 		Freezer:  freezer,
+		Clones:   clones,
 		Repo:     repo,
 		Options:  plan.Options{Root: p.Root, Home: p.Home, Env: p.Env, Began: h.Base.Commit},
 		Settings: settings,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/run/catchup"
@@ -31,7 +32,7 @@ func (r *PausedRun) judgeGit(ctx context.Context) (gitPassing, error) {
 	if err := r.checkpointIf(ctx, func(path string) bool { return gitmerge.MayStand(repo, path) }); err != nil {
 		return holdsAll, err
 	}
-	request := CatchUpRequest(r.workspace, r.Head, "")
+	request := r.catchUpRequest(r.Head, "")
 	request.Git = r.Head.Git
 	if r.Head.Run.Phase != store.Behind {
 		isDue, err := r.isGitDue(ctx, request)
@@ -67,7 +68,7 @@ func (r *PausedRun) checkpointIf(ctx context.Context, test func(path string) boo
 // isGitDue reports whether the view needs another state of git. It does if the user's state differs in meaning from the
 // frozen one, or if the workspace stands still and may follow again.
 func (r *PausedRun) isGitDue(ctx context.Context, request catchup.Request) (bool, error) {
-	request.Freezer.Others = request.Git.Others
+	request.Freezer.Others = request.WithClones(text.Convert[string](request.Git.Others))
 	frozen, err := request.Freezer.Freeze(ctx)
 	isSame := frozen.Layer == request.Git.Frozen || request.Git.IsOnlyRefreshed(request.Layers, frozen.Layer)
 	if err != nil || !isSame || !r.Head.Ground.IsStill() {
@@ -108,13 +109,14 @@ func (r *PausedRun) awaitGit(began time.Time) error {
 	return nil
 }
 
-// withoutFrozen leaves out the paths of git's state that the frozen layer covers. Changes to those arrive with a new
-// frozen layer.
+// withoutFrozen leaves out the paths that the frozen layer covers: git's state, and under a censor its objects. Changes
+// to those arrive with a new frozen layer.
 func (r *PausedRun) withoutFrozen(paths []string) []string {
 	p := r.workspace.Project
 	repo := p.Repo()
 	return slices.DeleteFunc(paths, func(path string) bool {
 		dir, rel := repo.Split(path, gitdir.IsReal)
-		return gitdir.KindOf(rel) == gitdir.State && p.Store.Layers.Touches(r.Head.Git.Layers(), dir+"/HEAD")
+		isCovered := gitdir.KindOf(rel) == gitdir.State || r.Head.WithoutLogins && fsx.Within(rel, "objects")
+		return isCovered && p.Store.Layers.Touches(r.Head.Git.Layers(), dir+"/HEAD")
 	})
 }

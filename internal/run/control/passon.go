@@ -82,6 +82,7 @@ func awaitSaves(paths []string) {
 // passOnPaths is one round of PassOn. It returns the paths that must wait.
 func (r *PausedRun) passOnPaths(ctx context.Context, real []string) (waiting []string, _ error) {
 	r.lookAt(real)
+	r.lookForClones(real)
 	git, err := r.judgeGit(ctx)
 	if err != nil || git >= holdsGit && r.Head.Run.Phase == store.Behind {
 		return real, err

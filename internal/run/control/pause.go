@@ -33,6 +33,7 @@ type PausedRun struct {
 	scan      *overlay.Scan      // nil until the view has been scanned as of Head
 	narrow    *narrowing         // nil unless scans skip the directories that don't matter
 	unwritten []string           // the paths that the last updateView could not write
+	clones    []string           // the git directories that lookForClones has found
 	latest    int64              // the newest time in a stored listing; the task must not resume within that clock tick
 }
 

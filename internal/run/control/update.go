@@ -68,7 +68,7 @@ func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassin
 // them, and a task's git gc can hide them.
 func (r *PausedRun) newObjects() (dirs []string) {
 	repo := r.workspace.Project.Repo()
-	if repo.Top == "" {
+	if repo.Top == "" || r.Head.WithoutLogins { // a censored view gets its objects with the frozen layer
 		return nil
 	}
 	children, _ := fsx.List(repo.Common + "/objects") // a directory that can't be read counts as empty
@@ -123,7 +123,7 @@ func (r *PausedRun) plan(
 	w := r.workspace
 	hidden := func(path string) bool { return r.active.Hides(path) || later.Hides(path) }
 	next := r.Head.Going()
-	request := CatchUpRequest(w, next, next.Run.Settings)
+	request := r.catchUpRequest(next, next.Run.Settings)
 	if git < holdsGit { // or else the files of the user's checkout would be merged in as edits
 		request.Last = next.CatchUp
 		request.Git = next.Git
@@ -147,7 +147,8 @@ func (r *PausedRun) plan(
 			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
 		}
 	}
-	update := backend.Update{Real: real, Hidden: hidden}
+	update := backend.Update{Real: real}
+	update.Hidden = func(path string) bool { return hidden(path) || later.IsCensored(path) && !fsx.Probe(path).IsDir() }
 	source := w.Project.Ground(later.Hiding(text.Convert[string](next.Run.Hidden)))
 	err := r.nextGround(ctx, next, source, &update)
 	if err == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ws/ws/internal/base/fsx"
-	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/merge/plan"
@@ -41,7 +40,7 @@ func Merged(
 	ctx context.Context, w project.Workspace, h *store.Head, entries []overlay.Entry, hidden func(string) bool,
 ) ([]overlay.Entry, error) {
 	request := control.CatchUpRequest(w, h, "")
-	request.Freezer.Others = text.Convert[text.Raw](gitmerge.Repositories(request.Repo, entries))
+	request.Freezer.Others = request.WithClones(gitmerge.Repositories(request.Repo, entries))
 	frozen, err := request.Freezer.Freeze(ctx)
 	if err != nil {
 		return nil, err

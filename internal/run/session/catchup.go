@@ -27,6 +27,9 @@ func (t *task) catchUp(ctx context.Context, last *store.Head, v visibility.View,
 	h.Boot = s.Boot()
 	request := control.CatchUpRequest(t.workspace, h, t.settingsHash())
 	request.Hidden = v.Concealed
+	if h.WithoutLogins {
+		request.Clones = v.Clones()
+	}
 	if last != nil && !last.Boot.Differs(h.Boot) {
 		request.Last = last.CatchUp
 		request.Git = last.Git
@@ -74,6 +77,7 @@ func (t *task) previousCatchUp(request catchup.Request, optimistic bool) (result
 		t.memoCheck.stop()
 		_ = fsx.Disk.Remove(request.Memo) // if an apply has left a memo, each run would check it for nothing
 		result.Git = request.Git
+		request.Git.Others = nil // without changes, only the request says which repositories to freeze
 		result.Frozen, fits = request.StillFrozen()
 		return result, fits
 	}

@@ -53,7 +53,8 @@ func (t *task) groundSource(v visibility.View) (ground.Source, error) {
 	if err != nil {
 		return ground.Source{}, err
 	}
-	return t.project.Ground(visibility.AsOfNow(t.project, t.policy).Hiding(v.Hidden(shared, nil))), nil
+	later := visibility.AsOfNow(t.project, t.policy)
+	return t.project.Ground(later.Hiding(append(v.Hidden(shared, nil), later.CensoredIn(v.Clones())...))), nil
 }
 
 // onGround lays the task's ground, and calls start while the ground's layers can't be collected. mirror is

@@ -66,11 +66,6 @@ func (t *task) startOnce(ctx context.Context, s control.Settled, optimistic bool
 	if err := t.catchUp(ctx, s.Head, v, optimistic); err != nil {
 		return err
 	}
-	if t.head.WithoutLogins {
-		if err := control.CheckCensored(p); err != nil {
-			return errors.Join(err, t.takeBackStart(ctx, s))
-		}
-	}
 	request := backend.Request{Image: root, Workspace: t.workspace, View: v}
 	err = t.onGround(ctx, v, func(mirror string) (err error) {
 		request.Mirror = mirror

@@ -52,6 +52,7 @@ type View struct {
 	hidden  []string // the paths to hide, before any exception for what the user shows
 	home    func() policy.Home
 	named   []string // the paths among hidden that get no stand-in, whatever they hold
+	clones  []string // the git directories of the clones inside the project
 }
 
 // Of returns the View that a policy gives. cow lists the directories that the workspace has added with --cow.
@@ -68,16 +69,20 @@ func Of(p *project.Project, pol policy.Policy, cow []string) View {
 	if v.Listed {
 		go v.home() // while the project is searched
 	}
-	v.named = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
+	v.named, v.clones = pol.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
 	v.hidden = slices.Concat(pol.Stores(p.User()), v.named)
 	v.Reviewed = resolved(pol.Preset.User.Paths(pol.Preset.Memory...))
 	return v
 }
 
-// Secrets returns the paths in the project that every strict profile hides.
-func Secrets(p *project.Project) []string {
-	strict := policy.Policy{Settings: policy.Settings{Profile: policy.Untrusted}}
-	return strict.Hidden(p.Root, p.Store.Surveys(), trackedBy(p.Repo()))
+// Clones returns the git directories of the clones inside the project whose credentials the task must not see.
+func (v View) Clones() []string { return censoredAmong(v.clones, v.hidden, v.Shown()) }
+
+// censoredAmong returns the git directories that are neither hidden whole nor shown as they are.
+func censoredAmong(clones, hidden, shown []string) []string {
+	return slices.DeleteFunc(slices.Clone(clones), func(dir string) bool {
+		return fsx.WithinAny(dir, hidden) || fsx.WithinAny(dir, shown)
+	})
 }
 
 func homeOf(p *project.Project, pol policy.Policy) policy.Home {

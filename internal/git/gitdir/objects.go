@@ -1,0 +1,141 @@
+package gitdir
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ws/ws/internal/base/fault"
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/git/index"
+	"github.com/ws/ws/internal/git/vet"
+	"github.com/ws/ws/overlay"
+)
+
+// Under a Censor no real object shows through. The frozen layer covers each objects directory with one that holds only
+// the packs which package vet has chosen for the frozen state.
+
+// replaceObjects returns the entries of a capture with the vetted packs in the place of a repository's objects.
+func (c *Censor) replaceObjects(ctx context.Context, dir string, entries []overlay.Entry) ([]overlay.Entry, error) {
+	roots, err := Open(Layered(entries), dir).roots()
+	if err != nil {
+		return nil, err
+	}
+	packs, err := c.Objects.Packs(ctx, dir, roots)
+	if err != nil {
+		return nil, fault.New(fault.Failed, "finding which objects of %s the task may read: %w", text.Path(dir), err).
+			Next("see what git fsck says; or if the task may read all that git holds, add --show %s",
+				text.ShellWord(dir))
+	}
+	objects := dir + "/objects"
+	entries = slices.DeleteFunc(entries, func(e overlay.Entry) bool { return fsx.Within(e.Path, objects) })
+	for _, path := range []string{objects, objects + "/info", objects + "/pack"} {
+		made := overlay.Version{Mode: fsx.Dir | 0o755}
+		if st := fsx.Probe(path); st.IsDir() {
+			made = overlay.Version{Mode: st.Mode, Source: fsx.Source{Rel: path}}
+		}
+		entries = append(entries, overlay.Entry{Path: path, After: made, Flags: overlay.Opaque})
+	}
+	// git fsck copies lost blobs into lost-found, and git gc names the stash in info/refs.
+	entries = append(entries, overlay.Entry{Path: dir + "/lost-found"})
+	if fsx.Probe(dir + "/info").IsDir() {
+		entries = append(entries, overlay.Entry{Path: dir + "/info/refs"})
+	}
+	entries = append(entries, packs...)
+	overlay.Sort(entries)
+	return entries, nil
+}
+
+// Complete returns s with the real objects that a workspace's own refs and indexes need, and that the frozen layer
+// lacks. stack is the workspace's layers, and dirs are the git directories whose state the workspace changes.
+func (c *Censor) Complete(ctx context.Context, s Stored, stack overlay.Stack, dirs []string) (Stored, error) {
+	layers := c.Objects.Layers
+	for _, dir := range dirs {
+		frozen, err := s.FrozenFiles(layers)
+		if err != nil || overlay.Find(frozen, dir+"/objects") == nil {
+			return s, err
+		}
+		shown, err := layers.Files(s.Layers())
+		if err != nil {
+			return s, err
+		}
+		users, err := Open(frozen, dir).tips()
+		if err != nil {
+			return s, err
+		}
+		roots, err := Open(frozen, dir).In(Layered(shown)).roots()
+		if err != nil {
+			continue // the task's git can't read that state either
+		}
+		own, err := layers.Lookup(stack)
+		if err != nil {
+			return s, err
+		}
+		packs := overlay.Beneath(shown, dir+"/objects/pack")
+		missing, err := c.Objects.Missing(ctx, dir, roots, users, packs, own.Beneath(dir+"/objects"))
+		if err == nil {
+			s, err = s.With(layers, overlay.NewID(), missing)
+		}
+		if err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+// roots returns the objects that the repository's state names.
+func (d *Dir) roots() (roots vet.Roots, err error) {
+	for _, worktree := range d.Worktrees() {
+		dir := d.path + "/" + worktree
+		data, err := readFile(d.tree, dir+"index")
+		if err != nil {
+			return roots, err
+		}
+		// Git can't use an index that can't be read either.
+		staged, _ := index.Parse(data, func(name string) ([]byte, error) { return readFile(d.tree, dir+name) })
+		roots.Staged = append(roots.Staged, staged.Objects()...)
+	}
+	roots.Staged = sortedSet(roots.Staged)
+	roots.Tips, err = d.tips()
+	return roots, err
+}
+
+// tips returns the objects that the repository's refs and logs name, sorted.
+func (d *Dir) tips() (tips []string, _ error) {
+	for _, worktree := range d.Worktrees() {
+		names, err := d.Names(worktree)
+		if err != nil {
+			return nil, err
+		}
+		state, err := d.Read(slices.DeleteFunc(names, func(name string) bool { return !namesCommits(name) })...)
+		if err != nil {
+			return nil, err
+		}
+		for name, content := range state {
+			if slices.Contains(gitstate.StashParts, name) {
+				continue // a line of that log also names the stash before, which may have been dropped
+			}
+			for line := range strings.Lines(content) {
+				fields := strings.Fields(line)
+				tips = append(tips, fields[:min(len(fields), 2)]...) // a line of a log starts with two names
+			}
+		}
+		tips = append(tips, state.Stashes()...)
+	}
+	return sortedSet(slices.DeleteFunc(tips, func(name string) bool {
+		return !gitstate.IsObjectName(name) || strings.Trim(name, "0") == ""
+	})), nil
+}
+
+// namesCommits reports whether a part is a ref, a log, or a file such as MERGE_HEAD.
+func namesCommits(name string) bool {
+	kind := gitstate.KindOf(name)
+	return kind == gitstate.RefPart || kind == gitstate.LogPart || strings.HasSuffix(name, "HEAD")
+}
+
+func sortedSet(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
+}

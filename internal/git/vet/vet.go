@@ -1,0 +1,213 @@
+package vet
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/overlay"
+)
+
+// Vetter vets the repositories of one project. The caller must keep layers from being collected.
+type Vetter struct {
+	Layers  overlay.Store
+	Cache   string   // the directory for the notes that name the layers
+	Stashes string   // the file that remembers which stashes are tainted
+	Boot    string   // identifies this boot
+	Env     []string // the user's environment, in which git runs
+	// IsSecret reports whether an untracked file is to be hidden. read returns the file's content.
+	IsSecret func(name string, read func() string) bool
+	Notify   func(message string)
+}
+
+// Roots are the objects that a state of git names. Both lists are sorted, and in hex.
+type Roots struct {
+	Tips   []string // named by refs and logs
+	Staged []string // named by an index
+}
+
+// note is a file in Vetter.Cache. Its first line is the layer's ID, which keeps the layer from being collected. The
+// rest is this struct as JSON.
+type note struct {
+	Layer overlay.Layer
+	Key   string   // a digest of what the layer was made from
+	Tips  []string // of the base: the roots whose history it has
+
+	files []overlay.Entry
+}
+
+// recall returns the note in a file; zero unless the note has the given key and its layer is still there.
+func (v Vetter) recall(file, key string) (n note) {
+	data, _ := fsx.ReadFile(fsx.Disk, file)
+	_, rest, _ := bytes.Cut(data, []byte("\n"))
+	err := json.Unmarshal(rest, &n)
+	if err == nil && n.Key == key {
+		n.files, err = v.Layers.Entries(n.Layer)
+	}
+	if err != nil || n.Key != key {
+		return note{}
+	}
+	return n
+}
+
+// write replaces a note. If that fails, the next call makes the layer again.
+func (n note) write(file string) {
+	data, _ := json.Marshal(n)
+	_ = fsx.ReplaceFile(file, slices.Concat([]byte(n.Layer.ID+"\n"), data), 0o600, false)
+}
+
+func digest(values ...any) string {
+	return fmt.Sprintf("%.12x", fsx.HashBytes(fmt.Appendln(nil, values...)))
+}
+
+// The top joins the base once it is too large to make again for each commit. A base of too many files starts afresh.
+const (
+	mostTopObjects = 500
+	mostTopBytes   = 8 << 20
+	mostBaseFiles  = 200
+)
+
+// Packs returns the files for the directory objects/pack of the git directory dir. They hold all that the roots lead
+// to, and no object that was never committed or is no longer staged.
+func (v Vetter) Packs(ctx context.Context, dir string, roots Roots) ([]overlay.Entry, error) {
+	if len(roots.Tips)+len(roots.Staged) == 0 {
+		return nil, nil
+	}
+	lock, err := v.lock(ctx) // workspaces that start side by side wait for one walk
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
+	baseFile, topFile := v.Cache+"/base-"+digest(dir), v.Cache+"/top-"+digest(dir)
+	// These two files say where history ends, and so what a tip leads to.
+	shallow, _ := fsx.ReadFile(fsx.Disk, dir+"/shallow")
+	grafts, _ := fsx.ReadFile(fsx.Disk, dir+"/info/grafts")
+	ends := digest(string(shallow), string(grafts))
+	base := v.recall(baseFile, ends)
+	topKey := func() string { return digest(v.Boot, ends, base.Layer.ID, roots, realPacks(dir)) }
+	if top := v.recall(topFile, topKey()); top.Key != "" {
+		return slices.Concat(base.files, top.files), nil
+	}
+
+	slow := time.AfterFunc(3*time.Second, func() {
+		v.Notify("finding which of git's objects the task may read, in " + text.Path(dir))
+	})
+	defer slow.Stop()
+	p, err := v.newPacker(ctx, dir, roots)
+	if err != nil {
+		return nil, err
+	}
+	defer p.close()
+	left, err := p.present(base.Tips)
+	if err != nil {
+		return nil, err
+	}
+	if len(left) < len(base.Tips) || len(base.files) > mostBaseFiles {
+		base = note{}
+		_ = fsx.Disk.Remove(baseFile) // another may not take its place
+	}
+	if err := p.have(base.files); err != nil {
+		return nil, err
+	}
+	history, count, err := p.history(roots.Tips, base.Tips)
+	if err == nil && (count > mostTopObjects || sizeOf(history) > mostTopBytes) {
+		base, err = v.grow(p, base, history, roots.Tips)
+		history = nil
+		if err == nil {
+			base.Key = ends
+			base.write(baseFile)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	staged, err := p.staged(roots.Staged)
+	if err != nil {
+		return nil, err
+	}
+	top, err := v.lay(slices.Concat(history, staged))
+	if err == nil {
+		top.Key = topKey()
+		top.write(topFile)
+	}
+	return slices.Concat(base.files, top.files), err
+}
+
+// grow returns the base with more files, which hold the rest of the history of tips.
+func (v Vetter) grow(p *packer, base note, files []overlay.Entry, tips []string) (note, error) {
+	grown, err := v.lay(slices.Concat(base.files, files))
+	if err != nil {
+		return note{}, err
+	}
+	tips = slices.Concat(base.Tips, tips)
+	slices.Sort(tips)
+	grown.Tips, err = p.present(slices.Compact(tips)) // a log can name a commit that is long gone
+	if err != nil {
+		return note{}, err
+	}
+	return grown, v.Layers.Sync(overlay.Stack{grown.Layer})
+}
+
+// Missing returns the files of a pack with the real objects that a workspace needs and that its view lacks. The user
+// may have unstaged a blob that the task has committed, for one. roots are those of the view's state, and tips are
+// those that Packs was given. shown has the view's packs so far, and own the workspace's objects.
+func (v Vetter) Missing(
+	ctx context.Context, dir string, roots Roots, tips []string, shown, own []overlay.Entry,
+) ([]overlay.Entry, error) {
+	if len(roots.Tips)+len(roots.Staged) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute) // a task wrote some of what git reads
+	defer cancel()
+	p, err := v.newPacker(ctx, dir, roots)
+	if err != nil {
+		return nil, err
+	}
+	defer p.close()
+	if err := p.have(shown); err != nil {
+		return nil, err
+	}
+	needed, err := p.walkWith(own, slices.Concat(roots.Tips, roots.Staged), tips)
+	if err != nil {
+		return nil, err
+	}
+	files, err := p.pack(needed)
+	if err != nil || len(files) == 0 {
+		return nil, err
+	}
+	laid, err := v.lay(files)
+	return laid.files, err
+}
+
+// lay stores files as a new layer.
+func (v Vetter) lay(files []overlay.Entry) (n note, err error) {
+	overlay.Sort(files)
+	n.Layer, err = v.Layers.Lay(files)
+	if err == nil {
+		n.files, err = v.Layers.Entries(n.Layer)
+	}
+	return n, err
+}
+
+func (v Vetter) lock(ctx context.Context) (*fsx.Lock, error) {
+	if err := fsx.MkdirAll(fsx.Disk, v.Cache); err != nil {
+		return nil, err
+	}
+	lock, err := fsx.OpenLock(v.Cache + ".lock")
+	if err != nil {
+		return nil, err
+	}
+	return lock, lock.Wait(ctx, fsx.Exclusive, func() error { return nil })
+}
+
+func sizeOf(files []overlay.Entry) (size int64) {
+	for _, e := range files {
+		size += e.After.Size
+	}
+	return size
+}
