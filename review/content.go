@@ -34,6 +34,8 @@ func (r *Review) inspectContent(c *Change, rules Rules, add addFinding) {
 		lines := newLines{change: c, content: content}
 		lines.findSecrets(add)
 		lines.findHiddenText(add)
+	} else if isText && c.New.Mode.IsLink() {
+		(&newLines{change: c, content: content}).findSecrets(add) // git stores a link's target as content
 	} else if err == nil && c.New.Mode.IsRegular() && c.New.Size <= overlay.MaxText {
 		_ = inspectStream(c, add) // the file has just been read without an error
 	}

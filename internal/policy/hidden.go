@@ -33,9 +33,12 @@ var projectSecrets = Globs{
 // packageDirs hold no secrets of the project's: keys in installed packages are test data and public certificates.
 var packageDirs = []string{"node_modules", "site-packages", ".git"}
 
-// dependencyDirs hold what tools have fetched or built. They are too large to search by content.
-var dependencyDirs = append(strings.Fields(`vendor .venv venv .tox __pycache__ target Pods bower_components .gradle
-	.terraform .yarn .cache .jj`), packageDirs...)
+// installedDirs hold packages as others have published them.
+var installedDirs = []string{"node_modules", "site-packages", "vendor", "Pods", "bower_components"}
+
+// dependencyDirs hold what tools have fetched or built. They are too large to search by content for each run.
+var dependencyDirs = append(strings.Fields(`.venv venv .tox __pycache__ target .gradle .terraform .yarn .cache .jj
+	.git`), installedDirs...)
 
 // largestSearched is the size of the largest file whose content is searched.
 const largestSearched = 1 << 20
@@ -70,12 +73,26 @@ func IsSecretIfUntracked(rel string, read func() string) bool {
 	if looksSecret(filepath.Base(rel)) {
 		return !inAny(rel, packageDirs)
 	}
-	return IsSearched(rel) && holdsToken("/"+rel, read())
+	return isSearched(rel) && holdsToken("/"+rel, read())
 }
 
-// IsSearched reports whether strict profiles search the content of an untracked file for credentials, given the file's
+// isSearched reports whether strict profiles search the content of an untracked file for credentials, given the file's
 // path relative to the project.
-func IsSearched(rel string) bool { return !inAny(fsx.Parent("/"+rel), dependencyDirs) }
+func isSearched(rel string) bool { return !inAny(fsx.Parent("/"+rel), dependencyDirs) }
+
+// IsInstalled reports whether a path, relative to the project, is in a package that others have published. A key there
+// is a sample or test data, and the package may need the file.
+func IsInstalled(rel string) bool { return inAny(fsx.Parent("/"+rel), installedDirs) }
+
+// BuiltSecrets returns those of some real files in the project that hold a credential which Hidden does not look for,
+// since a tool wrote the file among its output or caches. memo is as for Hidden.
+func BuiltSecrets(project, memo string, files []string) []string {
+	files = slices.DeleteFunc(slices.Clone(files), func(path string) bool {
+		rel := path[len(project)+1:]
+		return isSearched(rel) || IsInstalled(rel) || inAny(rel, []string{".git"})
+	})
+	return (&survey.Search{Root: project, Memo: memo, Key: "built"}).Filter(files, fileHoldsToken)
+}
 
 // IsClone reports whether strict profiles take a directory for the git directory of a clone inside the project, given
 // its path relative to the project.
@@ -99,7 +116,7 @@ func (p Policy) sparesSources() bool { return p.Profile == Agent && p.LacksRepo 
 // searchesContent reports whether the policy hides an untracked file in the project if its content has a credential.
 func (p Policy) searchesContent(rel string) bool {
 	isSpared := p.sparesSources() && slices.Contains(sourceEndings, filepath.Ext(rel))
-	return p.Strict() && IsSearched(rel) && !isSpared
+	return p.Strict() && isSearched(rel) && !isSpared
 }
 
 // isSecret reports whether a strict policy hides a file in the project.

@@ -17,26 +17,32 @@ import (
 // Under a Censor no real object shows through. The frozen layer covers each objects directory with one that holds only
 // the packs which package vet has chosen for the frozen state.
 
+// IsVetted reports whether a Censor covers a path that is relative to its git directory.
+func IsVetted(rel string) bool { return fsx.Within(rel, "objects") || fsx.Within(rel, "lfs") }
+
 // replaceObjects returns the entries of a capture with the vetted packs in the place of a repository's objects.
 func (c *Censor) replaceObjects(ctx context.Context, dir string, entries []overlay.Entry) ([]overlay.Entry, error) {
 	roots, err := Open(Layered(entries), dir).roots()
 	if err != nil {
 		return nil, err
 	}
-	packs, err := c.Objects.Packs(ctx, dir, roots)
+	packs, err := c.Objects.Files(ctx, dir, roots)
 	if err != nil {
 		return nil, fault.New(fault.Failed, "finding which objects of %s the task may read: %w", text.Path(dir), err).
 			Next("see what git fsck says; or if the task may read all that git holds, add --show %s",
 				text.ShellWord(dir))
 	}
-	objects := dir + "/objects"
-	entries = slices.DeleteFunc(entries, func(e overlay.Entry) bool { return fsx.Within(e.Path, objects) })
-	for _, path := range []string{objects, objects + "/info", objects + "/pack"} {
-		made := overlay.Version{Mode: fsx.Dir | 0o755}
-		if st := fsx.Probe(path); st.IsDir() {
-			made = overlay.Version{Mode: st.Mode, Source: fsx.Source{Rel: path}}
+	entries = slices.DeleteFunc(entries, func(e overlay.Entry) bool {
+		return fsx.Beneath(e.Path, dir) && IsVetted(e.Path[len(dir)+1:])
+	})
+	for _, name := range []string{"/objects", "/objects/info", "/objects/pack", "/lfs"} {
+		e := overlay.Entry{Path: dir + name, After: overlay.Version{Mode: fsx.Dir | 0o755}, Flags: overlay.Opaque}
+		if st := fsx.Probe(e.Path); st.IsDir() {
+			e.After = overlay.Version{Mode: st.Mode, Source: fsx.Source{Rel: e.Path}}
+		} else if name == "/lfs" && !st.Exists() {
+			e = overlay.Entry{Path: e.Path}
 		}
-		entries = append(entries, overlay.Entry{Path: path, After: made, Flags: overlay.Opaque})
+		entries = append(entries, e)
 	}
 	// git fsck copies lost blobs into lost-found, and git gc names the stash in info/refs.
 	entries = append(entries, overlay.Entry{Path: dir + "/lost-found"})

@@ -189,6 +189,26 @@ func (m *merger) takeRemoval(worktree string, repoEntries []repoEntry) error {
 	for _, e := range plan.Changes {
 		m.out[e.Path] = e
 	}
+	if err != nil || worktree != "" || m.Options.Undo {
+		return err
+	}
+	return m.removeObjects()
+}
+
+// removeObjects deletes the objects of a repository that goes whole, and the cache info/refs. A task with a strict
+// profile has seen other files in their place. No ref of the user's needs the objects, since the state goes too.
+func (m *merger) removeObjects() (err error) {
+	remove := func(path string, st fsx.Stat) bool {
+		if _, isTaken := m.out[path]; !isTaken && st.Exists() && err == nil {
+			e := overlay.Entry{Path: path}
+			e.Before, err = overlay.RealWith(path, st, overlay.Version{})
+			m.out[path] = e
+		}
+		return true
+	}
+	remove(m.pathOf("info/refs"), fsx.Probe(m.pathOf("info/refs")))
+	_ = fsx.Walk(m.pathOf("objects"), remove) // what can't be listed stays, which is a conflict
+	_ = fsx.Walk(m.pathOf("lfs"), remove)
 	return err
 }
 

@@ -8,9 +8,8 @@ import (
 // Objects returns the names, in hex, of all that git expects a repository with this index to have: what is staged, the
 // sides of resolved conflicts, and the trees that the index has cached.
 func (x Index) Objects() (objects []string) {
-	const submodule = 0o160000
 	for _, e := range x.Entries {
-		if e.Mode() != submodule {
+		if e.Mode() != SubmoduleMode {
 			objects = append(objects, e.Hex())
 		}
 	}

@@ -5,7 +5,7 @@
 // directory. In its place the task gets packs that hold only what its own refs, logs and index lead to.
 //
 //	Tainted   finds the stashes that hold a secret, which the caller leaves out of the task's state
-//	Packs     returns the packs for a state
+//	Files     returns the packs for a state, and the files of Git LFS that those point to
 //	Missing   returns a pack of what a workspace's own commits and index need besides
 //
 // A real pack that holds nothing else is shared by a hard link. Git copies all other objects into new packs. The packs

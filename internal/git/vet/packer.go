@@ -23,6 +23,7 @@ type packer struct {
 	// stage holds the new files. It lies among the layers, so that a layer can link to those files.
 	stage   string
 	indexes map[string]packIndex // of the packs that the task has so far, by path in the view
+	large   []string             // the names of the files of LFS that the gathered objects point to
 }
 
 // newPacker returns a packer for a repository that has some roots. The caller closes the packer.
@@ -133,6 +134,9 @@ func (p *packer) history(tips, known []string) (files []overlay.Entry, count int
 	if err != nil {
 		return nil, 0, err
 	}
+	if err := p.notePointers(objects); err != nil {
+		return nil, 0, err
+	}
 	sorted := slices.Sorted(slices.Values(objects))
 	for _, name := range realPacks(p.dir) {
 		shared, err := p.share(name, sorted)
@@ -170,11 +174,7 @@ func (p *packer) share(name string, allowed []string) (files []overlay.Entry, _ 
 		return nil, nil
 	}
 	for _, extension := range extensions {
-		source := p.stage + "/" + name + extension
-		if fsx.HardLink(pack+extension, source) != nil {
-			source = pack + extension // the layer gets a copy
-		}
-		e, err := entryFor(pack+extension, source)
+		e, err := p.linked(pack + extension)
 		if errors.Is(err, os.ErrNotExist) || err == nil && !e.After.Mode.IsRegular() {
 			return nil, nil // git gc has just moved the objects
 		}
@@ -192,7 +192,7 @@ func (p *packer) share(name string, allowed []string) (files []overlay.Entry, _ 
 // staged returns a pack with what the task lacks of an index's blobs and trees.
 func (p *packer) staged(roots []string) ([]overlay.Entry, error) {
 	objects, err := p.walk(p.git(), roots, nil)
-	if err != nil {
+	if err := cmp.Or(err, p.notePointers(objects)); err != nil {
 		return nil, err
 	}
 	return p.pack(objects)
@@ -219,6 +219,15 @@ func (p *packer) pack(objects []string) (files []overlay.Entry, _ error) {
 		}
 	}
 	return files, p.have(files)
+}
+
+// linked returns the entry that shows a real file which never changes, by a hard link if that can be made.
+func (p *packer) linked(path string) (overlay.Entry, error) {
+	source := p.stage + "/" + fsx.Base(path)
+	if fsx.HardLink(path, source) != nil {
+		source = path // the layer gets a copy
+	}
+	return entryFor(path, source)
 }
 
 // entryFor returns the entry that shows the file source at path. The entry has no time: git gives a pack a new time

@@ -2,6 +2,7 @@ package vet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -37,6 +38,7 @@ type note struct {
 	Layer overlay.Layer
 	Key   string   // a digest of what the layer was made from
 	Tips  []string // of the base: the roots whose history it has
+	Large []string // the names of the files of LFS that the layer's objects point to
 
 	files []overlay.Entry
 }
@@ -72,9 +74,9 @@ const (
 	mostBaseFiles  = 200
 )
 
-// Packs returns the files for the directory objects/pack of the git directory dir. They hold all that the roots lead
-// to, and no object that was never committed or is no longer staged.
-func (v Vetter) Packs(ctx context.Context, dir string, roots Roots) ([]overlay.Entry, error) {
+// Files returns the packs for the git directory dir, and its files of LFS. They hold all that the roots lead to, and
+// nothing that was never committed and is no longer staged.
+func (v Vetter) Files(ctx context.Context, dir string, roots Roots) ([]overlay.Entry, error) {
 	if len(roots.Tips)+len(roots.Staged) == 0 {
 		return nil, nil
 	}
@@ -83,17 +85,6 @@ func (v Vetter) Packs(ctx context.Context, dir string, roots Roots) ([]overlay.E
 		return nil, err
 	}
 	defer lock.Release()
-	baseFile, topFile := v.Cache+"/base-"+digest(dir), v.Cache+"/top-"+digest(dir)
-	// These two files say where history ends, and so what a tip leads to.
-	shallow, _ := fsx.ReadFile(fsx.Disk, dir+"/shallow")
-	grafts, _ := fsx.ReadFile(fsx.Disk, dir+"/info/grafts")
-	ends := digest(string(shallow), string(grafts))
-	base := v.recall(baseFile, ends)
-	topKey := func() string { return digest(v.Boot, ends, base.Layer.ID, roots, realPacks(dir)) }
-	if top := v.recall(topFile, topKey()); top.Key != "" {
-		return slices.Concat(base.files, top.files), nil
-	}
-
 	slow := time.AfterFunc(3*time.Second, func() {
 		v.Notify("finding which of git's objects the task may read, in " + text.Path(dir))
 	})
@@ -103,39 +94,58 @@ func (v Vetter) Packs(ctx context.Context, dir string, roots Roots) ([]overlay.E
 		return nil, err
 	}
 	defer p.close()
-	left, err := p.present(base.Tips)
+	base, top, err := v.packs(p, roots)
 	if err != nil {
 		return nil, err
+	}
+	large, err := v.large(p, slices.Concat(base.Large, top.Large))
+	return slices.Concat(base.files, top.files, large.files), err
+}
+
+func (v Vetter) noteFile(kind, dir string) string { return v.Cache + "/" + kind + "-" + digest(dir) }
+
+// packs returns the base and the top for some roots. It makes only what has changed.
+func (v Vetter) packs(p *packer, roots Roots) (base, top note, err error) {
+	// These two files say where history ends, and so what a tip leads to.
+	shallow, _ := fsx.ReadFile(fsx.Disk, p.dir+"/shallow")
+	grafts, _ := fsx.ReadFile(fsx.Disk, p.dir+"/info/grafts")
+	baseKey := digest(string(shallow), string(grafts), usesLFS(p.dir))
+	base = v.recall(v.noteFile("base", p.dir), baseKey)
+	wanted := digest(v.Boot, baseKey, roots, realPacks(p.dir))
+	if top = v.recall(v.noteFile("top", p.dir), wanted+base.Layer.ID); top.Key != "" {
+		return base, top, nil
+	}
+	left, err := p.present(base.Tips)
+	if err != nil {
+		return base, top, err
 	}
 	if len(left) < len(base.Tips) || len(base.files) > mostBaseFiles {
 		base = note{}
-		_ = fsx.Disk.Remove(baseFile) // another may not take its place
+		_ = fsx.Disk.Remove(v.noteFile("base", p.dir)) // there may be none
 	}
 	if err := p.have(base.files); err != nil {
-		return nil, err
+		return base, top, err
 	}
 	history, count, err := p.history(roots.Tips, base.Tips)
 	if err == nil && (count > mostTopObjects || sizeOf(history) > mostTopBytes) {
+		base.Key = baseKey
 		base, err = v.grow(p, base, history, roots.Tips)
 		history = nil
-		if err == nil {
-			base.Key = ends
-			base.write(baseFile)
-		}
 	}
 	if err != nil {
-		return nil, err
+		return base, top, err
 	}
 	staged, err := p.staged(roots.Staged)
 	if err != nil {
-		return nil, err
+		return base, top, err
 	}
-	top, err := v.lay(slices.Concat(history, staged))
+	top, err = v.lay(slices.Concat(history, staged))
 	if err == nil {
-		top.Key = topKey()
-		top.write(topFile)
+		top.Key = wanted + base.Layer.ID
+		top.Large = p.large
+		top.write(v.noteFile("top", p.dir))
 	}
-	return slices.Concat(base.files, top.files), err
+	return base, top, err
 }
 
 // grow returns the base with more files, which hold the rest of the history of tips.
@@ -144,18 +154,44 @@ func (v Vetter) grow(p *packer, base note, files []overlay.Entry, tips []string)
 	if err != nil {
 		return note{}, err
 	}
+	grown.Key = base.Key
+	grown.Large = slices.Concat(base.Large, p.large)
+	p.large = nil
 	tips = slices.Concat(base.Tips, tips)
 	slices.Sort(tips)
 	grown.Tips, err = p.present(slices.Compact(tips)) // a log can name a commit that is long gone
+	if err := cmp.Or(err, v.Layers.Sync(overlay.Stack{grown.Layer})); err != nil {
+		return note{}, err
+	}
+	grown.write(v.noteFile("base", p.dir))
+	return grown, nil
+}
+
+// large returns a layer with the files of LFS that have some names. It reads only those that the last such layer lacks.
+func (v Vetter) large(p *packer, names []string) (note, error) {
+	paths := storedLarge(p.dir, names)
+	last := v.recall(v.noteFile("large", p.dir), "large")
+	if slices.EqualFunc(last.files, paths, func(e overlay.Entry, path string) bool { return e.Path == path }) {
+		return last, nil
+	}
+	files, err := p.largeFiles(paths, last.files)
 	if err != nil {
 		return note{}, err
 	}
-	return grown, v.Layers.Sync(overlay.Stack{grown.Layer})
+	next, err := v.lay(files)
+	if err == nil {
+		err = v.Layers.Sync(overlay.Stack{next.Layer})
+	}
+	if err == nil {
+		next.Key = "large"
+		next.write(v.noteFile("large", p.dir))
+	}
+	return next, err
 }
 
 // Missing returns the files of a pack with the real objects that a workspace needs and that its view lacks. The user
 // may have unstaged a blob that the task has committed, for one. roots are those of the view's state, and tips are
-// those that Packs was given. shown has the view's packs so far, and own the workspace's objects.
+// those that Files was given. shown has the view's packs so far, and own the workspace's objects.
 func (v Vetter) Missing(
 	ctx context.Context, dir string, roots Roots, tips []string, shown, own []overlay.Entry,
 ) ([]overlay.Entry, error) {
@@ -173,14 +209,15 @@ func (v Vetter) Missing(
 		return nil, err
 	}
 	needed, err := p.walkWith(own, slices.Concat(roots.Tips, roots.Staged), tips)
-	if err != nil {
+	if err := cmp.Or(err, p.notePointers(needed)); err != nil || len(needed) == 0 {
 		return nil, err
 	}
-	files, err := p.pack(needed)
-	if err != nil || len(files) == 0 {
+	pack, packErr := p.pack(needed)
+	large, largeErr := p.largeFiles(storedLarge(dir, p.large), nil)
+	if err := cmp.Or(packErr, largeErr); err != nil {
 		return nil, err
 	}
-	laid, err := v.lay(files)
+	laid, err := v.lay(slices.Concat(pack, large))
 	return laid.files, err
 }
 

@@ -18,7 +18,7 @@ import (
 )
 
 // The pods' snapshot leaves out the untracked files that hold a credential. But it can't leave out a tracked file, nor
-// take a stash out of git's objects, so a credential in one of those stops the run.
+// a stash's edit of one, so a credential in one of those stops the run.
 
 // checkUncommitted fails if a workspace's state, or the user's edits, index or stashes, add a credential.
 func checkUncommitted(
@@ -30,7 +30,8 @@ func checkUncommitted(
 	}
 	for _, e := range overlay.Beneath(state, p.Root) {
 		rel := strings.TrimPrefix(fsx.Rest(e.Path, p.Root), "/")
-		if e.After.Mode.IsRegular() && e.After.Size <= overlay.MaxText && policy.IsSearched(rel) && !withheld(e.Path) {
+		hasContent := e.After.Mode.IsRegular() && e.After.Size <= overlay.MaxText || e.After.Mode.IsLink()
+		if hasContent && !policy.IsInstalled(rel) && !fsx.Within(rel, ".git") && !withheld(e.Path) {
 			before, _ := e.Before.Read() // on an error, all of the content counts as new
 			after, _ := e.After.Read()   // on an error, packing the file fails too
 			if gainsToken(string(before), string(after)) {
@@ -43,6 +44,30 @@ func checkUncommitted(
 			Next("take it out, or if it may leave, put ws:allow-secret on its line")
 	}
 	return nil
+}
+
+// withholdBuilt leaves out of a view the real files in which a tool has stored a credential, such as
+// .terraform/terraform.tfstate. A task on this machine sees those files, since searching them would slow every start.
+func (s *submission) withholdBuilt(view []overlay.Entry, isExempt func(path string) bool) []overlay.Entry {
+	p := s.workspace.Project
+	var real []string
+	for _, e := range overlay.Beneath(view, p.Root) {
+		if e.After.Mode.IsRegular() {
+			real = append(real, e.Path)
+		}
+	}
+	found := slices.DeleteFunc(policy.BuiltSecrets(p.Root, p.Store.Surveys(), real), isExempt)
+	if len(found) == 0 {
+		return view
+	}
+	names := make([]string, len(found))
+	for i, path := range found {
+		names[i] = text.Path(path[len(p.Root)+1:])
+	}
+	p.Notify("the pods go without what holds a credential: " + text.Some(names, 5))
+	others := s.withheld
+	s.withheld = func(path string, isDir bool) bool { return slices.Contains(found, path) || others(path, isDir) }
+	return slices.DeleteFunc(view, func(e overlay.Entry) bool { return slices.Contains(found, e.Path) })
 }
 
 func gainsToken(before, after string) bool {

@@ -134,7 +134,8 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 		return nil, err
 	}
 	leaving := s.plan.Leaving(head)
-	s.withheld = leaving.Withheld(gitmerge.TrackedIn(repo, state))
+	tracked, shown := gitmerge.TrackedIn(repo, state), leaving.Shown()
+	s.withheld = leaving.Withheld(tracked)
 	if err := checkUncommitted(ctx, p, state, func(path string) bool { return s.withheld(path, false) }); err != nil {
 		return nil, err
 	}
@@ -159,6 +160,7 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	if err != nil {
 		return nil, err
 	}
+	view = s.withholdBuilt(view, func(path string) bool { return tracked(path) || fsx.WithinAny(path, shown) })
 	for i := range view {
 		e := &view[i]
 		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {

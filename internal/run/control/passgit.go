@@ -116,7 +116,7 @@ func (r *PausedRun) withoutFrozen(paths []string) []string {
 	repo := p.Repo()
 	return slices.DeleteFunc(paths, func(path string) bool {
 		dir, rel := repo.Split(path, gitdir.IsReal)
-		isCovered := gitdir.KindOf(rel) == gitdir.State || r.Head.WithoutLogins && fsx.Within(rel, "objects")
+		isCovered := gitdir.KindOf(rel) == gitdir.State || r.Head.WithoutLogins && gitdir.IsVetted(rel)
 		return isCovered && p.Store.Layers.Touches(r.Head.Git.Layers(), dir+"/HEAD")
 	})
 }

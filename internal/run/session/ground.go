@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/text"
 	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/control"
@@ -37,14 +39,26 @@ func (t *task) wantsSnapshot(v visibility.View) bool {
 	case "overlay", "copy":
 		return false
 	case policy.Auto:
-		isAgents := t.policy.Agent != "" || t.policy.Strict()
-		staysOpen := prefersSnapshots || t.command.PreferSnapshot || isAgents || t.head.Ground.IsStill()
-		if !staysOpen || isTooMuch || t.command.AvoidSnapshot || store.IsCheck(t.workspace.Name) {
+		staysOpen := prefersSnapshots || t.command.PreferSnapshot || t.policy.Agent != "" || t.head.Ground.IsStill()
+		isWorthIt := staysOpen && !t.command.AvoidSnapshot && !store.IsCheck(t.workspace.Name)
+		// Among the real files, a file that must be hidden would show until ws had heard of it.
+		if isTooMuch || !isWorthIt && !t.policy.Strict() {
 			return false
 		}
 	}
 	request := backend.Request{Workspace: t.workspace, View: v, MountPoints: backend.MountPoints()}
 	return t.isolations[0].Snapshotter.Refusal(request) == ""
+}
+
+// checkNotInHome refuses a strict profile for a project that holds home, unless the user has chosen a backend. Such a
+// project gets no snapshot, and no allowlist can keep the rest of home out of it.
+func (t *task) checkNotInHome() error {
+	if !t.policy.Strict() || t.policy.Backend != policy.Auto || !fsx.Within(t.project.Home, t.project.Root) {
+		return nil
+	}
+	return fault.New(fault.Failed, "the %s profile keeps your home from a task, but the project here is %s",
+		t.policy.Profile, text.Path(t.project.Root)).
+		Next("run it in a project's directory; or if the task may read your home, add --backend overlay")
 }
 
 // groundSource returns the source of grounds that lack what v hides.

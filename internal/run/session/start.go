@@ -42,7 +42,7 @@ func (t *task) start(ctx context.Context, s control.Settled) error {
 func (t *task) startOnce(ctx context.Context, s control.Settled, optimistic bool) (err error) {
 	p := t.project
 	t.head = s.Head.With(s.Head.Layers())
-	if err := cmp.Or(t.addCow(), t.workspace.DropTornCaches()); err != nil {
+	if err := cmp.Or(t.checkNotInHome(), t.addCow(), t.workspace.DropTornCaches()); err != nil {
 		return err
 	}
 	root, err := t.rootImage()

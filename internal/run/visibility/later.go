@@ -63,7 +63,7 @@ func (l Later) IsCensored(path string) bool {
 		return false
 	}
 	_, rel := repo.Split(path, gitdir.IsReal)
-	return gitdir.KindOf(rel) == gitdir.State || fsx.Within(rel, "objects")
+	return gitdir.KindOf(rel) == gitdir.State || gitdir.IsVetted(rel)
 }
 
 // CensoredIn returns the entries of some git directories for which IsCensored is true.
