@@ -108,7 +108,7 @@ func (p *packer) walk(git gitcmd.Git, roots, known []string) ([]string, error) {
 // walkWith is walk through a workspace's objects too. It returns only real objects that the workspace does not have
 // loose.
 func (p *packer) walkWith(own []overlay.Entry, roots, known []string) ([]string, error) {
-	objects, links := p.dir+"/objects", p.scratch+"/own"
+	objects, links := p.dir+"/objects", p.scratch+"/"+overlay.NewID()
 	isOwn := map[string]bool{}
 	err := os.Mkdir(links, 0o700)
 	for _, e := range own {

@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/text"
+	"github.com/ws/ws/internal/git/gitcmd"
 	"github.com/ws/ws/overlay"
 )
 
@@ -208,7 +210,7 @@ func (v Vetter) Missing(
 	if err := p.have(shown); err != nil {
 		return nil, err
 	}
-	needed, err := p.walkWith(own, slices.Concat(roots.Tips, roots.Staged), tips)
+	needed, err := v.neededBy(p, own, slices.Concat(roots.Tips, roots.Staged), tips)
 	if err := cmp.Or(err, p.notePointers(needed)); err != nil || len(needed) == 0 {
 		return nil, err
 	}
@@ -219,6 +221,25 @@ func (v Vetter) Missing(
 	}
 	laid, err := v.lay(slices.Concat(pack, large))
 	return laid.files, err
+}
+
+// neededBy is packer.walkWith that never enters a tainted stash. A task could name one, since packed-refs may still
+// have a stash's name.
+func (v Vetter) neededBy(p *packer, own []overlay.Entry, roots, known []string) ([]string, error) {
+	needed, err := p.walkWith(own, roots, known)
+	if err != nil || len(needed) == 0 {
+		return nil, err
+	}
+	stashes, err := p.git().Run(p.ctx, gitcmd.Lines(needed),
+		"rev-list", "--no-walk", "--merges", "--extended-regexp", "--grep=^(WIP on|On) ", "--stdin")
+	if err != nil {
+		return nil, err
+	}
+	tainted, err := v.Tainted(p.ctx, p.dir, strings.Fields(stashes))
+	if err != nil || len(tainted) == 0 {
+		return needed, err
+	}
+	return p.walkWith(own, roots, slices.Concat(known, tainted))
 }
 
 // lay stores files as a new layer.
