@@ -49,9 +49,23 @@ func (c *Censor) replaceObjects(ctx context.Context, dir string, entries []overl
 	if fsx.Probe(dir + "/info").IsDir() {
 		entries = append(entries, overlay.Entry{Path: dir + "/info/refs"})
 	}
-	entries = append(entries, packs...)
+	entries = append(entries, withLFSDirs(dir, packs)...)
 	overlay.Sort(entries)
 	return entries, nil
+}
+
+// withLFSDirs returns some files of the git directory dir, sorted, with the directories that lead from lfs to those of
+// Git LFS. A copy of the project gets only the directories that have entries.
+func withLFSDirs(dir string, files []overlay.Entry) []overlay.Entry {
+	all, isAdded := slices.Clone(files), map[string]bool{}
+	for _, e := range files {
+		for at := fsx.Parent(e.Path); fsx.Beneath(at, dir+"/lfs") && !isAdded[at]; at = fsx.Parent(at) {
+			isAdded[at] = true
+			all = append(all, overlay.Entry{Path: at, After: overlay.Version{Mode: fsx.Dir | 0o755}})
+		}
+	}
+	overlay.Sort(all)
+	return all
 }
 
 // Complete returns s with the real objects that a workspace's own refs and indexes need, and that the frozen layer
@@ -82,7 +96,7 @@ func (c *Censor) Complete(ctx context.Context, s Stored, stack overlay.Stack, di
 		packs := overlay.Beneath(shown, dir+"/objects/pack")
 		missing, err := c.Objects.Missing(ctx, dir, roots, users, packs, own.Beneath(dir+"/objects"))
 		if err == nil {
-			s, err = s.With(layers, overlay.NewID(), missing)
+			s, err = s.With(layers, overlay.NewID(), withLFSDirs(dir, missing))
 		}
 		if err != nil {
 			return s, err
