@@ -92,8 +92,9 @@ func (c Container) Exec(p Process) ([]string, error) {
 
 func (p Process) spec() *specs.Process {
 	caps := p.Capabilities
-	// Threads and signals are slow under gVisor, and Go would use both while the process starts.
-	env := []string{"GOMAXPROCS=1", "GOGC=400", "GODEBUG=asyncpreemptoff=1", "HOME=/"}
+	// Threads and signals are slow under gVisor, and Go would use both while the process starts. It would also read its
+	// cgroup's limit on CPUs.
+	env := []string{"GOMAXPROCS=1", "GOGC=400", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0", "HOME=/"}
 	return &specs.Process{
 		Terminal:        p.Terminal,
 		Args:            p.Argv,

@@ -166,16 +166,22 @@ func (d *guestInit) start() (failure *startFailure) {
 // lendAsDevTTY is for a runsc whose /dev/tty does not work. It makes /dev/tty a link to one more descriptor of the
 // terminal, and returns the command's files with that descriptor added.
 func lendAsDevTTY(files []uintptr) []uintptr {
-	const spare, closed = 250, ^uintptr(0)
+	const spare = 250
 	if target, _ := os.Readlink("/dev/tty"); target != fsx.FdPath(spare) { // or else an earlier command has made it
 		if terminal.Exists() || unix.Unlink("/dev/tty") != nil || unix.Symlink(fsx.FdPath(spare), "/dev/tty") != nil {
 			return files
 		}
 	}
-	for len(files) < spare {
+	return withFileAt(files, spare, guestTTY)
+}
+
+// withFileAt adds fd to the files of a process that is to be started, at a number beyond those that it has.
+func withFileAt(files []uintptr, number int, fd uintptr) []uintptr {
+	const closed = ^uintptr(0)
+	for len(files) < number {
 		files = append(files, closed)
 	}
-	return append(files, guestTTY)
+	return append(files, fd)
 }
 
 // relay takes each question at the command's socket to init, and brings back the answer.

@@ -101,6 +101,11 @@ func (in *initProcess) joinKernel(k *guestKernel, streams *lentStreams) *runscPr
 	return runsc
 }
 
+// roomyDescriptor is a number at which runsc gets one more descriptor of its log, so that gVisor's kernel is born with
+// a large table of descriptors. That kernel moves its streams to 256 and above, and to grow the table of a process with
+// threads takes a grace period of the host's kernel, of 10 ms or more.
+const roomyDescriptor = 320
+
 // startRunsc has runsc start a guest init. prepare returns runsc's command line. The caller holds both of init's locks.
 func (in *initProcess) startRunsc(
 	k *guestKernel, prepare func(gvisor.Process) ([]string, error), streams *lentStreams,
@@ -131,6 +136,7 @@ func (in *initProcess) startRunsc(
 	}
 	env := []string{"HOME=/", "GOGC=400"} // runsc starts sooner if it collects less garbage
 	// In a session of its own, what is typed reaches it only through the client.
+	files = withFileAt(files, roomyDescriptor, log.Fd())
 	attr := &syscall.ProcAttr{Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
 	var pid int
 	in.spawner.do(func() { pid, err = syscall.ForkExec(mounts.RunscPath, argv, attr) })
