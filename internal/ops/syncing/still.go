@@ -58,20 +58,7 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	if gitmerge.WhyStill(s.repo, entries) == "" {
 		return m, nil
 	}
-	apart = withUnmerged(apart, planned, m.entries)
 	return s.withGround(ctx, m, gitmerge.Checkouts(s.repo, entries), options.Ground, apart, advance.Apart)
-}
-
-// withUnmerged returns the set of paths apart, plus the conflicts for which merged has no entry. Such a file keeps its
-// old base, so the ground must keep the old version too. Otherwise the user's edit would appear unannounced if a task
-// put the file back.
-func withUnmerged(apart map[string]bool, planned *plan.Plan, merged []overlay.Entry) map[string]bool {
-	all := map[string]bool{}
-	maps.Copy(all, apart)
-	for _, c := range planned.Conflicts() {
-		all[c.Path] = all[c.Path] || overlay.Find(merged, c.Path) == nil
-	}
-	return all
 }
 
 // checkLeftBranch refuses the merge if the user is no longer on the branch that the task has committed on.

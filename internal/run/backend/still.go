@@ -1,0 +1,112 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/state/ground"
+	"github.com/ws/ws/internal/state/store"
+	"github.com/ws/ws/overlay"
+)
+
+// Origin is where a step was made: in the view of a run (*Active), or in a workspace at rest (Edit).
+type Origin interface {
+	// MovedOut returns the paths that the step has moved to a place where no layer keeps them.
+	MovedOut() []string
+	keepStillFiles(ctx context.Context, stack overlay.Stack) (ground.Ground, error)
+}
+
+// GroundAfter returns a workspace's ground after the step s. h has the ground so far, and its stack already has the
+// step. If the step has made the workspace stand still, GroundAfter keeps the files that the step's origin shows.
+func GroundAfter(
+	ctx context.Context, layers overlay.Store, h *store.Head, origin Origin, s Sealed,
+) (ground.Ground, error) {
+	g := h.Ground
+	if !g.IsStill() && !gitmerge.BeginsStanding(s.Entries) {
+		return g, nil
+	}
+	if !g.IsStill() && g.IsSnapshot() {
+		g.Still = time.Now().UnixNano()
+	}
+	if !g.IsStill() {
+		kept, err := origin.keepStillFiles(ctx, h.Stack)
+		if err != nil {
+			return g, err
+		}
+		g.Still, g.Kept, g.Usual = kept.Still, kept.Kept, kept.Usual
+	}
+	putBack, err := putBackFiles(layers, h.Stack, g, s.Entries)
+	if err != nil {
+		return g, err
+	}
+	return g.With(layers, overlay.Compose(s.ShownThrough, putBack))
+}
+
+// putBackFiles returns the files that a step has put back to their bases, and that the still ground g may have in
+// another version, as after a conflict. A stack drops such a file, since it is no change. So the ground must take the
+// file over, or the task would find the other version.
+func putBackFiles(
+	layers overlay.Store, stack overlay.Stack, g ground.Ground, step []overlay.Entry,
+) (files []overlay.Entry, _ error) {
+	pending, err := layers.Lookup(stack)
+	if err != nil {
+		return nil, err
+	}
+	inGround := g.Files(layers)
+	for _, e := range step {
+		whole := pending.Find(e.Path)
+		isOfProject := fsx.Beneath(e.Path, layers.Project) && !strings.Contains(e.Path, "/.git/")
+		if whole == nil || !whole.Unchanged() || e.Unchanged() || whole.Flags&overlay.Hidden != 0 || !isOfProject {
+			continue
+		}
+		has, isKept, err := inGround(e.Path)
+		if err == nil && !isKept {
+			has, _, err = overlay.Real(e.Path, e.After)
+		}
+		if err == nil && !has.Same(e.After) && !has.Mode.IsDir() && !e.After.Mode.IsDir() {
+			files = append(files, overlay.Entry{Path: e.Path, After: e.After})
+		}
+	}
+	return files, pending.Err()
+}
+
+// keepStillFiles returns the ground for a run on the real files whose workspace has begun to stand still. It copies the
+// files that the task's commit can't supply.
+func (a *Active) keepStillFiles(ctx context.Context, stack overlay.Stack) (ground.Ground, error) {
+	p := a.workspace.Project
+	repo := p.Repo()
+	beneath := a.scanner.Beneath()
+	entries, entriesErr := p.Store.Layers.Fold(stack)
+	passed, passedErr := p.Store.Layers.Files(beneath.Stack)
+	if err := cmp.Or(entriesErr, passedErr); err != nil {
+		return ground.Ground{}, err
+	}
+	var more []string
+	if a.recorder != nil {
+		more = a.recorder.Dirty()
+	}
+	for _, e := range passed {
+		more = append(more, e.Path)
+	}
+	copier := ground.NewCopier(p.Store.Layers)
+	defer copier.Close()
+	checkouts := gitmerge.Checkouts(repo, entries)
+	hasUserMoved := repo.HEAD().Commit != checkouts[0].Commit
+	lastGitUse := gitmerge.LastWritten(entries) - int64(fsx.LongestClockLag)
+	source := p.Ground(visibility.OfRun(p, a.run).Hiding(a.scanner.Hidden))
+	return source.Record(ctx, checkouts, more, func(path string) overlay.Version {
+		v := beneath.AtStart(path)
+		// Where ws did not see the file in time, the task may have seen today's version, unless that came too late.
+		st := fsx.Probe(path)
+		cameLater := st.Ctime > lastGitUse && (beneath.WasTracked(path) || st.Btime > lastGitUse)
+		if v.Source.File() == path || v.Unknown && !hasUserMoved && !cameLater {
+			return copier.Held(path)
+		}
+		return v
+	})
+}
