@@ -121,15 +121,19 @@ func (j *job) carry(replay Replay, tip string) (changes []overlay.Entry, _ error
 	if err != nil {
 		return nil, err
 	}
-	inGround, err := Checkout{Repo: j.repo, Commit: p.base.Commit}.Files(j.ctx, own.files())
+	inGround, err := Checkouts(j.repo, j.entries)[0].Files(j.ctx, own.files())
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range own.files() {
-		e, err := j.entryFor(j.entries, own.path(name), inGround[name])
+		committed, pruneErr := inGround[name], error(nil)
+		if committed.Unknown { // the user's git gc has pruned it, and the task's commit is the nearest version
+			committed, pruneErr = users.fileFor(name, own.change.from, overlay.Version{})
+		}
+		e, err := j.entryFor(j.entries, own.path(name), committed)
 		old, oldErr := users.fileFor(name, own.change.from, e.After)
 		new, newErr := users.fileFor(name, own.change.to, e.After)
-		if err := cmp.Or(err, oldErr, newErr); err != nil {
+		if err := cmp.Or(err, pruneErr, oldErr, newErr); err != nil {
 			return nil, err
 		}
 		changes = append(changes, carryFile(e, old, new))

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -178,8 +179,10 @@ func (s *scenario) byLine(m merge, parted bool) func(path string) bool {
 		}
 		versions := fmt.Sprintf("base %q, workspace %q, mine %q, result %q", c.from, c.to, mine, result)
 		for _, line := range c.to.lines() {
-			// A commit can be applied without its files.
-			if s.unapplied[line] && !m.undo && !slices.Contains(result.lines(), line) && !s.willBeCommitted(m, line) {
+			// A commit can be applied without its files, and then undone into another workspace.
+			holder := cmp.Or(s.undoneInto[line], m.workspace)
+			isDue := s.unapplied[line] && !m.undo && holder == m.workspace
+			if isDue && !slices.Contains(result.lines(), line) && !s.willBeCommitted(m, line) {
 				s.fail("the task's %s is lost from %s: %s", line, path, versions)
 			}
 		}
@@ -200,9 +203,15 @@ func (s *scenario) containsBoth(result, mine, theirs node) bool {
 	return err == nil && mine.content != "" && theirs.content != ""
 }
 
-func (s *scenario) isCommitted(line string) bool {
-	_, err := s.shell(s.dir, "git log --all --reflog -p -m | grep -qxF -e '+"+line+"'")
-	return err == nil
+func (s *scenario) isCommitted(line string) bool { return slices.Contains(s.committedLines(), line) }
+
+// committedLines returns the lines that any commit of the real repository adds.
+func (s *scenario) committedLines() []string {
+	if s.vocabulary.isPlain() {
+		return nil
+	}
+	out, _ := s.shell(s.dir, "git log --all --reflog -p -m 2>/dev/null | sed -n 's/^+line/line/p'")
+	return strings.Fields(out)
 }
 
 // willBeCommitted reports whether a commit has a line after a merge. A review shows the lines that only commits hold.

@@ -66,6 +66,7 @@ func (s *scenario) checkReview(name string) {
 	contended := slices.Concat(s.spaces[name].contended, restaged(pending, s.real))
 	maps.DeleteFunc(pending, func(path string, _ change) bool { return isFact(path) })
 	m := merge{
+		workspace: name,
 		theirs:    pending,
 		mine:      s.real,
 		result:    s.planned(status.Review),

@@ -22,7 +22,7 @@ func (s *scenario) record(name string, now space) {
 	s.must(err)
 	if !slices.Contains(names, name) {
 		if lost := now.pending(); len(lost) > 0 {
-			m := merge{theirs: lost, mine: s.real, result: s.real, parted: now.hasParted}
+			m := merge{workspace: name, theirs: lost, mine: s.real, result: s.real, parted: now.hasParted}
 			s.checkMerge(m, "workspace "+name+" is gone")
 		}
 		delete(s.spaces, name)
@@ -118,7 +118,7 @@ func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 		}
 	}
 	taken, rest := splitForApply(pending, path)
-	m := merge{theirs: taken, mine: before, result: s.real, prefer: prefer, parted: parted}
+	m := merge{workspace: name, theirs: taken, mine: before, result: s.real, prefer: prefer, parted: parted}
 	m.conflicts = slices.Concat(conflicts, overruled)
 	m.contended = slices.Concat(was.contended, restaged(pending, before))
 	s.checkMerge(m, "the apply")
@@ -293,7 +293,7 @@ func (s *scenario) undo() {
 	if len(conflicts) > 0 && maps.Equal(s.real, op.after) && s.vocabulary.isPlain() {
 		s.fail("nothing has changed since the apply, yet undoing it conflicts in %q", conflicts)
 	}
-	before := s.real
+	before, committed := s.real, s.committedLines()
 	done, err := s.project.Undo(s.t.Context(), workspace.UndoOptions{Prefer: workspace.Prefer(prefer), Live: true})
 	if s.refused(err, &done.Outcome, "", len(conflicts) > 0) {
 		return
@@ -302,6 +302,12 @@ func (s *scenario) undo() {
 		s.fail("it undid a %q, and the latest operation is a %s", done.Operation, op.kind)
 	}
 	s.undoable = s.undoable[:len(s.undoable)-1]
+	remaining := s.committedLines()
+	for _, line := range committed {
+		if !slices.Contains(remaining, line) {
+			s.undoneInto[line] = done.Workspace
+		}
+	}
 	s.real = s.list(s.dir)
 	m := merge{
 		theirs:    compare(op.after, op.before),

@@ -82,10 +82,11 @@ type scenario struct {
 	undoable         []operation
 	live             *session // the task that is running beside the operations, if one is
 
-	unapplied  map[string]bool // the lines that tasks have written, and that have never been real
-	removed    map[string]bool // the lines that tasks have removed
-	pruned     sync.Map        // the files whose old versions the user's git gc has destroyed, as ws has announced
-	lines      int             // how many unique ones were written
+	unapplied  map[string]bool   // the lines that tasks have written, and that have never been real
+	removed    map[string]bool   // the lines that tasks have removed
+	undoneInto map[string]string // by line, the workspace that an undo has given the line's commit to
+	pruned     sync.Map          // the files whose old versions the user's git gc has destroyed, as ws has announced
+	lines      int               // how many unique ones were written
 	focus      string
 	operations int
 	audited    int64 // the latest record that newOperation has seen
@@ -103,6 +104,7 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 	s.backends = [][]string{{"overlay"}, {"copy"}, {"snapshot"}, {"overlay", "copy", "snapshot"}}[seed%4]
 	s.unapplied = map[string]bool{}
 	s.removed = map[string]bool{}
+	s.undoneInto = map[string]string{}
 	s.dir = s.home + "/project"
 	s.env = []string{"HOME=" + s.home, "PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
 	s.env = append(s.env, testenv.GitFormats()...)

@@ -198,6 +198,7 @@ func keeps(base, side, result node) bool {
 
 // merge is one apply or undo, made or only reviewed.
 type merge struct {
+	workspace    string
 	theirs       delta
 	mine, result tree
 	conflicts    []string // the paths that ws named
