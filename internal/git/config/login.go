@@ -49,10 +49,12 @@ func (f configFile) bytes() (data []byte) {
 	return data
 }
 
-// withoutLogin returns a line without what precedes the host in its URL. Two URLs that are equal then lead to the same
-// place. The result is only for that comparison: it may hold other credentials, and is never shown to a task.
+// withoutLogin returns a line without its URL's query, and without what precedes the host. Two URLs that are equal
+// then lead to the same place. The result is only for that comparison: it may hold other credentials, and is never
+// shown to a task.
 func withoutLogin(line string) string {
 	scheme, rest, _ := strings.Cut(line, "://")
+	rest, _, _ = strings.Cut(rest, "?")
 	authority, _, _ := strings.Cut(rest, "/")
 	return scheme + "://" + rest[strings.LastIndexByte(authority, '@')+1:]
 }
