@@ -53,7 +53,11 @@ type note struct {
 }
 
 func (f Freezer) noteFile() string {
-	key := fsx.HashBytes(fmt.Appendf(nil, "%q %q %t %t", f.Layout, f.Others, f.KeepsOperations, f.Censor != nil))
+	settings := fmt.Sprintf("%q %q %t %t", f.Layout, f.Others, f.KeepsOperations, f.Censor != nil)
+	if f.Censor != nil {
+		settings += f.Censor.Objects.Patterns
+	}
+	key := fsx.HashBytes([]byte(settings))
 	return f.Cache + "/" + hex.EncodeToString(key[:8])
 }
 

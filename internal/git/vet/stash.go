@@ -15,7 +15,7 @@ import (
 )
 
 // Tainted returns those of some stashes of the git directory dir that add a secret to the commit which they were made
-// on. A stash never changes, so each is searched once.
+// on. A stash never changes, so each is searched once for each set of patterns.
 func (v Vetter) Tainted(ctx context.Context, dir string, stashes []string) (tainted []string, _ error) {
 	if len(stashes) == 0 {
 		return nil, nil
@@ -24,7 +24,7 @@ func (v Vetter) Tainted(ctx context.Context, dir string, stashes []string) (tain
 	data, _ := fsx.ReadFile(fsx.Disk, v.Stashes)
 	_ = json.Unmarshal(data, &verdicts) // what is not remembered is searched again
 	fresh := slices.DeleteFunc(slices.Clone(stashes), func(stash string) bool {
-		_, isKnown := verdicts[stash]
+		_, isKnown := verdicts[stash+v.Patterns]
 		return isKnown
 	})
 	if len(fresh) > 0 {
@@ -34,13 +34,13 @@ func (v Vetter) Tainted(ctx context.Context, dir string, stashes []string) (tain
 		}
 		defer p.close()
 		for _, stash := range fresh {
-			isTainted, err := v.addsSecret(ctx, p.git(), stash)
+			isTainted, err := v.addsSecret(ctx, p, stash)
 			if gitcmd.ExitedWith(err, 128) {
 				tainted = append(tainted, stash) // git can't read all of it
 			} else if err != nil {
 				return nil, err
 			} else {
-				verdicts[stash] = isTainted
+				verdicts[stash+v.Patterns] = isTainted
 			}
 		}
 		data, _ = json.Marshal(verdicts)
@@ -48,16 +48,18 @@ func (v Vetter) Tainted(ctx context.Context, dir string, stashes []string) (tain
 		_ = fsx.ReplaceFile(v.Stashes, data, 0o600, false) // likewise
 	}
 	for _, stash := range stashes {
-		if verdicts[stash] {
+		if verdicts[stash+v.Patterns] {
 			tainted = append(tainted, stash)
 		}
 	}
 	return tainted, nil
 }
 
-// addsSecret reports whether a stash has a new file that is a secret. The stash's first parent is the commit that it
-// was made on, the second is the index, and the third has the untracked files.
-func (v Vetter) addsSecret(ctx context.Context, git gitcmd.Git, stash string) (bool, error) {
+// addsSecret reports whether a stash has a new file that is a secret, or a new version of a file that the user hides.
+// The stash's first parent is the commit that it was made on, the second is the index, and the third has the untracked
+// files.
+func (v Vetter) addsSecret(ctx context.Context, p *packer, stash string) (bool, error) {
+	git := p.git()
 	line, err := git.Line(ctx, "rev-parse", stash+"^@")
 	parents := strings.Fields(line)
 	if err != nil || len(parents) == 0 {
@@ -71,15 +73,16 @@ func (v Vetter) addsSecret(ctx context.Context, git gitcmd.Git, stash string) (b
 		if i == 2 {
 			trees = []string{"--root", commit}
 		}
-		diff := []string{"diff-tree", "-r", "-z", "--no-commit-id", "--no-renames", "--diff-filter=A"}
+		diff := []string{"diff-tree", "-r", "-z", "--no-commit-id", "--no-renames", "--diff-filter=AMT"}
 		rows, err := git.List(ctx, append(diff, trees...)...)
 		if err != nil {
 			return false, err
 		}
-		for row := range slices.Chunk(rows, 2) { // ":000000 MODE 0… BLOB A", and then the name
+		for row := range slices.Chunk(rows, 2) { // ":MODE MODE BLOB BLOB STATUS", old before new, and then the name
 			fields := strings.Fields(row[0])
-			mode, blob := fields[1], fields[3]
-			if mode != "160000" && v.IsSecret(row[1], func() string { return reader.read(blob) }) {
+			mode, blob, isAdded, name := fields[1], fields[3], fields[4] == "A", row[1]
+			read := func() string { return reader.read(blob) }
+			if mode != "160000" && (v.Hides(p.dir, name) || isAdded && v.IsSecret(name, read)) {
 				secrets = append(secrets, blob)
 			}
 		}

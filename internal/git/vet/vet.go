@@ -25,6 +25,10 @@ type Vetter struct {
 	Env     []string // the user's environment, in which git runs
 	// IsSecret reports whether an untracked file is to be hidden. read returns the file's content.
 	IsSecret func(name string, read func() string) bool
+	// Hides reports whether the user's own patterns hide a file of the git directory dir, tracked or not. Patterns
+	// identifies those patterns, and is "" if there are none.
+	Hides    func(dir, name string) bool
+	Patterns string
 	Notify   func(message string)
 }
 
@@ -104,7 +108,10 @@ func (v Vetter) Files(ctx context.Context, dir string, roots Roots) ([]overlay.E
 	return slices.Concat(base.files, top.files, large.files), err
 }
 
-func (v Vetter) noteFile(kind, dir string) string { return v.Cache + "/" + kind + "-" + digest(dir) }
+// noteFile depends on the patterns, since a base keeps a stash that other patterns may hide.
+func (v Vetter) noteFile(kind, dir string) string {
+	return v.Cache + "/" + kind + "-" + digest(dir+v.Patterns)
+}
 
 // packs returns the base and the top for some roots. It makes only what has changed.
 func (v Vetter) packs(p *packer, roots Roots) (base, top note, err error) {

@@ -32,7 +32,7 @@ func CatchUpRequest(w project.Workspace, h *store.Head, settings string) catchup
 	}
 	var clones []string
 	if h.WithoutLogins {
-		freezer.Censor = censorFor(p)
+		freezer.Censor = censorFor(p, text.Convert[string](h.Strictest.Hide))
 		clones = text.Convert[string](h.Git.Others)
 	}
 	return catchup.Request{

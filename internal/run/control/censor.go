@@ -1,9 +1,13 @@
 package control
 
 import (
+	"cmp"
+	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/config"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/vet"
 	"github.com/ws/ws/internal/policy"
@@ -13,8 +17,16 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// censorFor returns what keeps the credentials in a project's repositories from a task with a strict profile.
-func censorFor(p *project.Project) *gitdir.Censor {
+// censorFor returns what keeps the credentials in a project's repositories from a task with a strict profile. hide
+// has the user's own patterns.
+func censorFor(p *project.Project, hide []string) *gitdir.Censor {
+	users, patterns := policy.Policy{Settings: policy.Settings{Hide: hide}}, ""
+	if len(hide) > 0 {
+		patterns = fmt.Sprintf(" %.8x", fsx.HashBytes(fmt.Appendf(nil, "%q", hide)))
+	}
+	hides := func(dir, name string) bool {
+		return len(hide) > 0 && users.Hides(p.Root, workingTreeOf(p, dir)+"/"+name, nil)
+	}
 	return &gitdir.Censor{
 		Config: policy.WithoutTokens,
 		Log:    policy.LogWithoutLogins,
@@ -25,9 +37,24 @@ func censorFor(p *project.Project) *gitdir.Censor {
 			Boot:     p.Store.Boot().ID,
 			Env:      p.Env,
 			IsSecret: policy.IsSecretIfUntracked,
+			Hides:    hides,
+			Patterns: patterns,
 			Notify:   p.Notify,
 		},
 	}
+}
+
+// workingTreeOf returns the directory that has the files of the project's git directory, a submodule's or a clone's.
+func workingTreeOf(p *project.Project, dir string) string {
+	if repo := p.Repo(); dir == repo.Common {
+		return repo.Top
+	}
+	settings, _ := fsx.ReadFile(fsx.Disk, dir+"/config") // without it, git too takes the directory above
+	tree, _ := config.Get(settings, "core.worktree")
+	if filepath.IsAbs(tree) {
+		return tree
+	}
+	return filepath.Join(dir, cmp.Or(tree, ".."))
 }
 
 // lookForClones notes the clones that the project has now, if a censored view may be about to get a new one among some
