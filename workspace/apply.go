@@ -49,6 +49,9 @@ type ApplyOptions struct {
 	Caches bool
 	// All also applies the changes that the user has dropped in a review. See Workspace.KeepMarks.
 	All bool
+	// Caller is the sandbox of the agent that asks for the apply, if one does. The checks then run with at least its
+	// profile, network, runtime and hidden paths, whatever the configuration says.
+	Caller *Sandbox
 }
 
 // Outcome is what an apply, an undo or a gate did, or would have done. When conflicts, findings, checks or a stale
@@ -133,7 +136,7 @@ func (w *Workspace) Apply(ctx context.Context, o ApplyOptions) (*Outcome, error)
 		NoIgnored: o.NoIgnored,
 		Caches:    o.Caches,
 		All:       o.All,
-	})
+	}, o.Caller.overrides())
 	if done == nil {
 		return nil, err
 	}

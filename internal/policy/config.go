@@ -53,6 +53,7 @@ type Check struct {
 	On       []string `toml:"on"`
 	Dir      string   `toml:"dir"`
 	Image    string   `toml:"image"`
+	Profile  string   `toml:"profile"`
 	Stdin    string   `toml:"stdin"`
 	Format   string   `toml:"format"`
 	Severity string   `toml:"severity"` // the lowest SARIF level that blocks
@@ -259,6 +260,7 @@ func (r *reader) convertCheck(c *Check, index int) {
 	}
 	r.globs("files", c.Files)
 	c.On = r.choices("on", []string{"commit", "apply"}, c.On)
+	c.Profile = r.choice("profile", Profiles, c.Profile)
 	c.Stdin = r.choice("stdin", []string{"patch"}, c.Stdin)
 	c.Format = r.choice("format", []string{"text", "sarif"}, c.Format)
 	c.Severity = r.choice("severity", severities, c.Severity)

@@ -248,6 +248,7 @@ func listSteps(ctx context.Context, c call, _ targetInput) (logOutput, error) {
 
 func (s *server) apply(ctx context.Context, c call, in applyInput) (applyOutput, error) {
 	o := workspace.ApplyOptions{Paths: in.absolutePaths(c), NoIgnored: in.NoIgnored, Expect: in.Expect}
+	o.Caller = &s.Sandbox
 	outcome, err := s.liveIfOwnJobRuns(c).Apply(ctx, o)
 	if outcome == nil {
 		return applyOutput{}, err
@@ -271,7 +272,7 @@ func (s *server) apply(ctx context.Context, c call, in applyInput) (applyOutput,
 		fmt.Fprint(reasons, "\n", f)
 	}
 	for _, check := range outcome.Checks {
-		if !check.OK { // its output is not passed on: a check sees files that the agent may not
+		if !check.OK { // its output is not passed on: a check may see files that the agent may not
 			fmt.Fprintf(reasons, "\nthe check %s failed", check.Name)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -20,10 +21,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// suite is the set of checks for one occasion, "apply" or "commit", with the sandbox settings that they run under.
+// suite is the set of checks for one occasion, "apply" or "commit".
 type suite struct {
 	fixers, others []policy.Check
-	sandbox        session.Overrides
+	confinement    confinement
 }
 
 func newSuite(config policy.Config, occasion string) (s suite) {
@@ -34,34 +35,32 @@ func newSuite(config policy.Config, occasion string) (s suite) {
 		} else {
 			s.others = append(s.others, check)
 		}
-		// Checks that came with the code get no network until the user trusts them.
-		if check.Untrusted {
-			s.sandbox.Net = policy.NetNone
-			s.sandbox.AtLeast = policy.Standard
-		}
+		s.confinement.hasUntrusted = s.confinement.hasUntrusted || check.Untrusted
 	}
 	return s
 }
 
 func (s suite) size() int { return len(s.fixers) + len(s.others) }
 
-// runTogether runs checks side by side in one sandbox. Checks with different images can't share a sandbox, so the
-// checks of one image finish before those of the next start.
+// runTogether runs checks side by side in one sandbox. Checks with different images or profiles can't share a sandbox,
+// so the checks of one kind finish before those of the next start.
 func (t *throwaway) runTogether(
-	ctx context.Context, checks []policy.Check, box session.Overrides,
+	ctx context.Context, checks []policy.Check, limits confinement,
 ) ([]pending.CheckResult, error) {
 	results := make([]pending.CheckResult, len(checks))
 	for first, leader := range checks {
-		hasImage := func(check policy.Check) bool { return check.Image == leader.Image }
-		if slices.ContainsFunc(checks[:first], hasImage) {
+		isAlike := func(check policy.Check) bool {
+			return check.Image == leader.Image && reflect.DeepEqual(limits.of(check), limits.of(leader))
+		}
+		if slices.ContainsFunc(checks[:first], isAlike) {
 			continue
 		}
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(max(8, runtime.NumCPU()))
 		for i, check := range checks {
-			if hasImage(check) {
+			if isAlike(check) {
 				group.Go(func() (err error) {
-					results[i], err = t.runCheck(ctx, check, box)
+					results[i], err = t.runCheck(ctx, check, limits)
 					return err
 				})
 			}
@@ -84,9 +83,7 @@ type checkRun struct {
 	result  pending.CheckResult
 }
 
-func (t *throwaway) runCheck(
-	ctx context.Context, check policy.Check, box session.Overrides,
-) (pending.CheckResult, error) {
+func (t *throwaway) runCheck(ctx context.Context, check policy.Check, limits confinement) (pending.CheckResult, error) {
 	began := time.Now()
 	dir := filepath.Join(t.workspace.Project.Root, check.Dir)
 	calls := batches(check, changedFiles(t.changes.Plan, check, dir))
@@ -95,6 +92,7 @@ func (t *throwaway) runCheck(
 			fault.New(fault.Blocked, "check %s: .ws.toml is not trusted, so its image is not fetched", check.Name).
 				Next("read that file, then run: ws trust")
 	}
+	box := limits.of(check)
 	box.Image = check.Image
 	c := &checkRun{check: check, sandbox: box, dir: dir, output: text.NewExcerpt(maxCheckOutput)}
 	c.result = pending.CheckResult{Name: check.Name, OK: true, Skipped: len(calls) == 0}
@@ -105,8 +103,12 @@ func (t *throwaway) runCheck(
 	}
 	c.result.Duration = time.Since(began)
 	c.result.Output, _ = c.output.Take()
-	if !c.result.OK && box.Net == policy.NetNone && mentionsNetwork(c.result.Output) {
+	if !c.result.OK && limits.hasUntrusted && mentionsNetwork(c.result.Output) {
 		c.result.Output += "ws: checks have no network until you run: ws trust\n"
+	}
+	if !c.result.OK && isStrict(limits.tasks.Profile) && box.AtLeast == limits.tasks.Profile {
+		c.result.Output += "ws: it ran under the " + box.AtLeast + " profile, as a task in this workspace did; " +
+			"a check's key \"profile\" chooses another\n"
 	}
 	return c.result, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/git/gitrepo"
+	"github.com/ws/ws/internal/policy"
 	"github.com/ws/ws/internal/run/session"
 )
 
@@ -51,7 +52,7 @@ func (g *gate) showAsStaged(ctx context.Context) error {
 		Label:   []string{"git", "reset", "--soft", g.base},
 		Dir:     g.project.Root,
 		Stderr:  &problem,
-		Sandbox: g.suite.sandbox,
+		Sandbox: g.suite.confinement.of(policy.Check{}),
 	})
 	if err == nil && ran.ExitCode != 0 {
 		err = fmt.Errorf("git can't show the checks what has changed: %s%s", problem.String(), explainFailure(ran))

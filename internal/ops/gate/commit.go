@@ -94,7 +94,7 @@ func Commit(ctx context.Context, p *project.Project, o Options) (*Verdict, error
 	}
 	var results []pending.CheckResult
 	if g.hasChecks() {
-		g.box, err = newThrowaway(ctx, p, g.commit.View, g.asChecked())
+		g.box, err = newThrowaway(ctx, p, store.ForChecks, g.commit.View, g.asChecked())
 		if err != nil {
 			return nil, err
 		}
@@ -122,7 +122,7 @@ func (g *gate) bootSandbox(config policy.Config) *session.Spare {
 	case len(g.options.Argv) > 0:
 		return session.NewSpare(g.project, config, session.Overrides{})
 	case g.hasChecks():
-		return session.NewSpare(g.project, config, g.suite.sandbox)
+		return session.NewSpare(g.project, config, g.suite.confinement.of(policy.Check{}))
 	}
 	return nil
 }
@@ -220,14 +220,14 @@ func (g *gate) run(ctx context.Context) (results []pending.CheckResult, _ error)
 		return []pending.CheckResult{result}, err
 	}
 	for _, check := range g.suite.fixers {
-		once := func() (pending.CheckResult, error) { return g.box.runCheck(ctx, check, g.suite.sandbox) }
-		result, err := g.runFixer(ctx, g.suite.sandbox, once)
+		once := func() (pending.CheckResult, error) { return g.box.runCheck(ctx, check, g.suite.confinement) }
+		result, err := g.runFixer(ctx, g.suite.confinement.of(check), once)
 		if err != nil {
 			return nil, err
 		}
 		results = append(results, result)
 	}
-	others, err := g.box.runTogether(ctx, g.suite.others, g.suite.sandbox)
+	others, err := g.box.runTogether(ctx, g.suite.others, g.suite.confinement)
 	return append(results, others...), err
 }
 

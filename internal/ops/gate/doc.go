@@ -13,6 +13,8 @@
 //     nothing is stashed, and a check can't change a real file.
 //   - A check sees only what will be committed or applied. Any other edit by a fixer, except to an ignored file or to
 //     git's state, is taken back before the next check runs. An apply keeps no fixes at all.
+//   - An apply's checks are confined at least as the client that asked for the apply is. Unless the user has named a
+//     profile for them, they are also confined as the workspace's tasks were.
 //   - Fixes reach the index and the working files in one transaction, and only if the commit may go ahead.
 //
 // # Example

@@ -27,9 +27,9 @@ type throwaway struct {
 
 // newThrowaway returns a workspace that shows the project with entries laid over it.
 func newThrowaway(
-	ctx context.Context, p *project.Project, entries []overlay.Entry, changes *review.Review,
+	ctx context.Context, p *project.Project, use store.SlotUse, entries []overlay.Entry, changes *review.Review,
 ) (*throwaway, error) {
-	name, release, err := p.Store.Slot(store.ForChecks)
+	name, release, err := p.Store.Slot(use)
 	if err != nil {
 		return nil, err
 	}

@@ -170,8 +170,9 @@ func IsInternal(workspace string) bool { return strings.HasPrefix(workspace, "."
 type SlotUse string
 
 const (
-	ForChecks SlotUse = ".check-"  // running the checks of an apply or a commit
-	ForReplay SlotUse = ".replay-" // replaying a task's commits
+	ForChecks       SlotUse = ".check-"        // running the checks of an apply or a commit
+	ForStrictChecks SlotUse = ".check-strict-" // likewise, on what a task with a strict profile wrote
+	ForReplay       SlotUse = ".replay-"       // replaying a task's commits
 )
 
 // IsCheck reports whether a workspace is one that checks run in. Its changes are never merged.
