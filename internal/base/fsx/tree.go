@@ -88,6 +88,20 @@ func Usage(dir string) (bytes int64) {
 	return bytes
 }
 
+// Reclaimable returns the disk space that deleting dir would free. Unlike Usage, it counts a file with several names
+// once, and only if all of them are beneath dir.
+func Reclaimable(dir string) (bytes int64) {
+	names := map[uint64]uint32{}
+	_ = Walk(dir, func(_ string, st Stat) bool { // an estimate is all that is wanted
+		names[st.Ino]++
+		if st.IsDir() || names[st.Ino] == st.Links {
+			bytes += st.Used
+		}
+		return true
+	})
+	return bytes
+}
+
 // MkdirAll creates a directory and any missing parents, all with mode 0700.
 func MkdirAll(fsys FS, path string) error {
 	err := fsys.Make(path, Dir, "", 0)

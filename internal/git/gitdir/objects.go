@@ -28,9 +28,7 @@ func (c *Censor) replaceObjects(ctx context.Context, dir string, entries []overl
 	}
 	packs, err := c.Objects.Files(ctx, dir, roots)
 	if err != nil {
-		return nil, fault.New(fault.Failed, "finding which objects of %s the task may read: %w", text.Path(dir), err).
-			Next("see what git fsck says; or if the task may read all that git holds, add --show %s",
-				text.ShellWord(dir))
+		return nil, vettingFailed(dir, err)
 	}
 	entries = slices.DeleteFunc(entries, func(e overlay.Entry) bool {
 		return fsx.Beneath(e.Path, dir) && IsVetted(e.Path[len(dir)+1:])
@@ -52,6 +50,17 @@ func (c *Censor) replaceObjects(ctx context.Context, dir string, entries []overl
 	entries = append(entries, withLFSDirs(dir, packs)...)
 	overlay.Sort(entries)
 	return entries, nil
+}
+
+// vettingFailed returns the error for the user when the packs for the git directory dir can't be made.
+func vettingFailed(dir string, err error) error {
+	failure := fault.New(fault.Failed, "finding which objects of %s the task may read: %w", text.Path(dir), err)
+	message := strings.ToLower(err.Error()) // git says so only in words
+	if strings.Contains(message, "no space left") || strings.Contains(message, "out of diskspace") {
+		return failure.Next("free some space on the state's filesystem, as with ws gc")
+	}
+	return failure.Next("see what git fsck says; or if the task may read all that git holds, add --show %s",
+		text.ShellWord(dir))
 }
 
 // withLFSDirs returns some files of the git directory dir, sorted, with the directories that lead from lfs to those of

@@ -9,7 +9,7 @@
 //	Missing   returns a pack of what a workspace's own commits and index need besides
 //
 // A real pack that holds nothing else is shared by a hard link. Git copies all other objects into new packs. The packs
-// of one repository are kept in two layers:
+// of one repository are kept in two layers, for each set of patterns that the user hides files by:
 //
 //	the base   most of the history; it grows in large steps, and outlasts a restart
 //	the top    the rest of the history, and what is only staged; it is made again whenever those change

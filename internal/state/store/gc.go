@@ -78,7 +78,7 @@ func (s *Store) clean(ctx context.Context, fill func(*Ledger, []Operation) error
 	trash, _ := s.list(s.dir + "/trash")
 	for _, item := range trash {
 		path := s.dir + "/trash/" + item.Name
-		freed += fsx.Usage(path)
+		freed += fsx.Reclaimable(path)
 		err = errors.Join(err, fsx.RemoveAll(s.fs, path))
 	}
 	if s.probe(s.dir+"/reserve").Size < reserve {
@@ -107,7 +107,7 @@ func (s *Store) Forget(ctx context.Context) (done Collected, _ error) {
 					Next("ws ps --all shows it")
 			}
 		}
-		done.Freed = fsx.Usage(s.dir)
+		done.Freed = fsx.Reclaimable(s.dir)
 		// The journal goes first, so that what an interruption leaves is only garbage.
 		return errors.Join(fsx.RemoveAll(s.fs, s.JournalDir()), fsx.RemoveAll(s.fs, s.dir))
 	})
