@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -80,19 +81,25 @@ func IsSecretIfUntracked(rel string, read func() string) bool {
 // path relative to the project.
 func isSearched(rel string) bool { return !inAny(fsx.Parent("/"+rel), dependencyDirs) }
 
-// IsInstalled reports whether a path, relative to the project, is in a package that others have published. A key there
-// is a sample or test data, and the package may need the file.
-func IsInstalled(rel string) bool { return inAny(fsx.Parent("/"+rel), installedDirs) }
-
-// BuiltSecrets returns those of some real files in the project that hold a credential which Hidden does not look for,
-// since a tool wrote the file among its output or caches. memo is as for Hidden.
-func BuiltSecrets(project, memo string, files []string) []string {
-	files = slices.DeleteFunc(slices.Clone(files), func(path string) bool {
-		rel := path[len(project)+1:]
-		return isSearched(rel) || IsInstalled(rel) || inAny(rel, []string{".git"})
-	})
-	return (&survey.Search{Root: project, Memo: memo, Key: "built"}).Filter(files, fileHoldsToken)
+// UnsearchedSecrets returns those of some paths in the project that hold a credential which Hidden does not look for,
+// since they are among dependencies or a tool's output. files maps each path to the file that has its content. memo is
+// as for Hidden.
+func UnsearchedSecrets(project, memo string, files map[string]string) (paths []string) {
+	pathsOf := map[string][]string{}
+	for path, file := range files {
+		if rel := path[len(project)+1:]; !isSearched(rel) && !inAny(rel, []string{".git"}) {
+			pathsOf[file] = append(pathsOf[file], path)
+		}
+	}
+	search := survey.Search{Root: project, Memo: memo, Key: "built"}
+	for _, file := range search.Filter(slices.Sorted(maps.Keys(pathsOf)), fileHoldsToken) {
+		paths = append(paths, pathsOf[file]...)
+	}
+	return paths
 }
+
+// IsInstalled reports whether a path, relative to the project, is in a package that others have published.
+func IsInstalled(rel string) bool { return inAny(fsx.Parent("/"+rel), installedDirs) }
 
 // IsClone reports whether strict profiles take a directory for the git directory of a clone inside the project, given
 // its path relative to the project.

@@ -20,9 +20,10 @@ import (
 // The pods' snapshot leaves out the untracked files that hold a credential. But it can't leave out a tracked file, nor
 // a stash's edit of one, so a credential in one of those stops the run.
 
-// checkUncommitted fails if a workspace's state, or the user's edits, index or stashes, add a credential.
+// checkUncommitted fails if a workspace's state, or the user's edits, index or stashes, add a credential. A
+// package that a task has installed is left to withholdUnsearched.
 func checkUncommitted(
-	ctx context.Context, p *project.Project, state []overlay.Entry, withheld func(string) bool,
+	ctx context.Context, p *project.Project, state []overlay.Entry, tracked, withheld func(string) bool,
 ) error {
 	places, err := uncommittedInGit(ctx, p)
 	if err != nil {
@@ -31,7 +32,8 @@ func checkUncommitted(
 	for _, e := range overlay.Beneath(state, p.Root) {
 		rel := strings.TrimPrefix(fsx.Rest(e.Path, p.Root), "/")
 		hasContent := e.After.Mode.IsRegular() && e.After.Size <= overlay.MaxText || e.After.Mode.IsLink()
-		if hasContent && !policy.IsInstalled(rel) && !fsx.Within(rel, ".git") && !withheld(e.Path) {
+		isInstalled := policy.IsInstalled(rel) && e.After.Source.File() != "" && !tracked(e.Path)
+		if hasContent && !isInstalled && !fsx.Within(rel, ".git") && !withheld(e.Path) {
 			before, _ := e.Before.Read() // on an error, all of the content counts as new
 			after, _ := e.After.Read()   // on an error, packing the file fails too
 			if gainsToken(string(before), string(after)) {
@@ -46,17 +48,18 @@ func checkUncommitted(
 	return nil
 }
 
-// withholdBuilt leaves out of a view the real files in which a tool has stored a credential, such as
-// .terraform/terraform.tfstate. A task on this machine sees those files, since searching them would slow every start.
-func (s *submission) withholdBuilt(view []overlay.Entry, isExempt func(path string) bool) []overlay.Entry {
+// withholdUnsearched leaves out of a view the files of dependencies and tools that hold a credential, such as
+// .terraform/terraform.tfstate or a package's .npmrc. A task on this machine sees those files, since searching them
+// would slow every start. Nothing tells a package's sample key from a real one, so the user is told what is left out.
+func (s *submission) withholdUnsearched(view []overlay.Entry, isExempt func(path string) bool) []overlay.Entry {
 	p := s.workspace.Project
-	var real []string
+	files := map[string]string{}
 	for _, e := range overlay.Beneath(view, p.Root) {
 		if e.After.Mode.IsRegular() {
-			real = append(real, e.Path)
+			files[e.Path] = e.After.Source.File()
 		}
 	}
-	found := slices.DeleteFunc(policy.BuiltSecrets(p.Root, p.Store.Surveys(), real), isExempt)
+	found := slices.DeleteFunc(policy.UnsearchedSecrets(p.Root, p.Store.Surveys(), files), isExempt)
 	if len(found) == 0 {
 		return view
 	}
@@ -64,7 +67,8 @@ func (s *submission) withholdBuilt(view []overlay.Entry, isExempt func(path stri
 	for i, path := range found {
 		names[i] = text.Path(path[len(p.Root)+1:])
 	}
-	p.Notify("the pods go without what holds a credential: " + text.Some(names, 5))
+	p.Notify("the pods go without what holds a credential: " + text.Some(names, 5) +
+		"; to send a harmless one, add --show PATH")
 	others := s.withheld
 	s.withheld = func(path string, isDir bool) bool { return slices.Contains(found, path) || others(path, isDir) }
 	return slices.DeleteFunc(view, func(e overlay.Entry) bool { return slices.Contains(found, e.Path) })

@@ -136,7 +136,8 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	leaving := s.plan.Leaving(head)
 	tracked, shown := gitmerge.TrackedIn(repo, state), leaving.Shown()
 	s.withheld = leaving.Withheld(tracked)
-	if err := checkUncommitted(ctx, p, state, func(path string) bool { return s.withheld(path, false) }); err != nil {
+	withholdsFile := func(path string) bool { return s.withheld(path, false) }
+	if err := checkUncommitted(ctx, p, state, tracked, withholdsFile); err != nil {
 		return nil, err
 	}
 	hidden := leaving.Hidden(nil, nil)
@@ -160,7 +161,7 @@ func (s *submission) view(ctx context.Context, head *store.Head) ([]overlay.Entr
 	if err != nil {
 		return nil, err
 	}
-	view = s.withholdBuilt(view, func(path string) bool { return tracked(path) || fsx.WithinAny(path, shown) })
+	view = s.withholdUnsearched(view, func(path string) bool { return tracked(path) || fsx.WithinAny(path, shown) })
 	for i := range view {
 		e := &view[i]
 		if isGitFile(fsx.Rest(e.Path, p.Root), "config") && e.After.Mode.IsRegular() {
