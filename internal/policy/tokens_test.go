@@ -21,12 +21,14 @@ func TestSettingsLoseTheirTokensAndNothingElse(t *testing.T) {
 		`{"args": ["--api-key", "9f8e"], "auth_on":true}`:       `{"args": ["--api-key", ""], "auth_on":true}`,
 		`alias db='mysql -u me -pword app' in="sshpass -p word ssh h"`: `alias db='mysql -u me -p app' ` +
 			`in="sshpass -p  ssh h"`,
-		"url = https://h.test/q.git?private_token=abcdef0123":                "url = https://h.test/q.git?private_token=",
-		`"https://h.test/?a=1&sig=x%2F&key=word&b=$B#top"`:                   `"https://h.test/?a=1&sig=&key=&b=$B#top"`,
-		`OPTS=-Ddb.password=9f8e A=--token="9f 8e" B=C=PIN_KEY=1a`:           `OPTS=-Ddb.password= A=--token="" B=C=PIN_KEY=`,
-		"run: API_TOKEN=9f8e x\nH=--header=X-Api-Key:9f8e":                   "run: API_TOKEN= x\nH=--header=X-Api-Key:",
-		`{"inner": "{\"token\":\"9f8e\",\"a\":\"b\"}"}`:                      `{"inner": "{\"token\":\"\",\"a\":\"b\"}"}`,
-		"fetch = +refs/heads/secret:refs/remotes/o/secret":                   "",
+
+		"url = https://h.test/q.git?private_token=abcdef0123":      "url = https://h.test/q.git?private_token=",
+		`"https://h.test/?a=1&sig=x%2F&key=word&b=$B#top"`:         `"https://h.test/?a=1&sig=&key=&b=$B#top"`,
+		`OPTS=-Ddb.password=9f8e A=--token="9f 8e" B=C=PIN_KEY=1a`: `OPTS=-Ddb.password= A=--token="" B=C=PIN_KEY=`,
+		"run: API_TOKEN=9f8e x\nH=--header=X-Api-Key:9f8e":         "run: API_TOKEN= x\nH=--header=X-Api-Key:",
+		`{"inner": "{\"token\":\"9f8e\",\"a\":\"b\"}"}`:            `{"inner": "{\"token\":\"\",\"a\":\"b\"}"}`,
+		"fetch = +refs/heads/secret:refs/remotes/o/secret":         "",
+
 		"url = git@secrets:team/r.git\nurl = https://auth-1:8443/r?token=$T": "",
 		`alias db='mysql -u me -p app'; mkdir -p x; curl -u "$ME" h`:         "",
 		`env_key = "AI21_API_KEY"`:                                           "",

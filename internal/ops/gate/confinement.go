@@ -19,7 +19,7 @@ type confinement struct {
 	hasUntrusted bool
 	// tasks is how the tasks that made the changes were confined. A check that names a profile is exempt.
 	tasks store.Confinement
-	// caller is the sandbox of a confined client that has asked for the checks, with its profile set. No check is exempt.
+	// caller is the sandbox of a client that has asked for the checks, with its profile set. No check is exempt.
 	caller session.Overrides
 }
 

@@ -60,7 +60,7 @@ func TestAProjectsChecksAreOfflineUntilTrusted(t *testing.T) {
 	for _, want := range []string{policy.NetNone, ""} {
 		config, err := f.Project.Config()
 		f.Must(err)
-		if got := newSuite(config, "commit").sandbox.Net; got != want {
+		if got := newSuite(config, "commit").confinement.of(policy.Check{}).Net; got != want {
 			t.Errorf("with trust %t, the network is %q", config.Trusted, got)
 		}
 		f.Must(f.Project.Trust(t.Context(), true))
@@ -90,10 +90,10 @@ func TestAFailedCheckStopsAnApply(t *testing.T) {
 	f := withCheck(t, "test ! -e bad", "")
 	_, err := session.Run(t.Context(), f.Workspace, session.Command{Argv: []string{"touch", "bad", "good"}})
 	f.Must(err)
-	if _, err := Apply(t.Context(), f.Workspace, pending.ApplyOptions{}); !errors.Is(err, fault.Blocked) {
+	if _, err := Apply(t.Context(), f.Workspace, pending.ApplyOptions{}, nil); !errors.Is(err, fault.Blocked) {
 		t.Errorf("got %v", err)
 	}
-	_, err = Apply(t.Context(), f.Workspace, pending.ApplyOptions{Paths: []string{"good"}})
+	_, err = Apply(t.Context(), f.Workspace, pending.ApplyOptions{Paths: []string{"good"}}, nil)
 	f.Must(err)
 	f.Sh("test -e good; test ! -e bad")
 }
