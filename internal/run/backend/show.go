@@ -271,8 +271,8 @@ func (s *Showing) show(path string) error {
 	if e := s.to.Find(path); e != nil && !s.hidesCopy(e) {
 		was := s.from.Find(path)
 		err := s.put(path, e.After, was != nil && was.After.Same(e.After) && isNewer(e.After, was.After))
-		if err == nil && s.changed[path] && s.isOnSnapshot && s.isTaken(path) && !s.Hidden(path) {
-			// A snapshot must be whole beneath the task's files.
+		if err == nil && s.changed[path] && s.isTaken(path) && !s.Hidden(path) {
+			// The ground must be up to date beneath the task's files too, since a workspace may come to stand on it.
 			_, _ = s.take(path) // if a save is under way, another update follows
 		}
 		if err == nil && e.After.Mode.IsDir() && (s.changed[path] || s.hasLostReal(path)) {
