@@ -13,7 +13,7 @@ func Outline(r gitrepo.Repo, layers overlay.Store, stack overlay.Stack) (_ []ove
 }
 
 // IsNewTree reports whether an entry is a directory of the task's making, outside git's own, which the real project
-// still lacks. A directory that has been given a new base was the user's once, so its entries may still have real bases.
+// still lacks. A directory that has been given a new base was the user's once, so its entries may have real bases.
 func IsNewTree(r gitrepo.Repo, e *overlay.Entry) bool {
 	isNew := e.After.Mode.IsDir() && !e.Before.Mode.Exists() && !e.Before.Unknown && e.Flags&overlay.Rebased == 0
 	return isNew && r.Owner(e.Path, true) == "" && !fsx.Probe(e.Path).Exists()

@@ -20,7 +20,7 @@ type workingTree struct {
 	edited    []string // tracked files that have unstaged edits, or are gone
 	intended  []string // files from git add -N, whose content is not staged
 	untracked []string
-	// otherMode are the files whose executable bit is not their entry's. With core.fileMode off, that is no edit to git.
+	// otherMode are the files whose executable bit is not their entry's. With core.fileMode off, git sees no edit.
 	otherMode []string
 }
 
