@@ -15,7 +15,7 @@ func gcCommand() command {
 		name:    "gc",
 		changes: true,
 		summary: "free old undo data, discarded workspaces, kept copies and unused images",
-		details: "It also runs by itself, once an hour or after some 250 runs, " +
+		details: "It also runs by itself, once an hour or sooner if there is much to free, " +
 			"and then leaves images and recent copies.\n" +
 			"Pending work stays, and so does the latest undo of a project that is still there.",
 		flags: []cli.Flag{

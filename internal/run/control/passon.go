@@ -24,7 +24,9 @@ func PassOn(
 	paths []string, later func() []string,
 ) (waiting []string, isStill bool, _ error) {
 	passOn := func(r *PausedRun) (err error) {
+		oldGit := r.Head.Git.Layers()
 		paths, err = r.PassOn(context.WithoutCancel(ctx), paths, later)
+		w.Project.Store.NoteReplaced(oldGit, r.Head.Git.Layers())
 		isStill = r.Head.Ground.IsStill()
 		return err
 	}

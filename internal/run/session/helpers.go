@@ -213,6 +213,7 @@ func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
 			paths, isStill, err = control.PassOn(ctx, t.workspace, s, recorder, paths, later)
 			return err
 		})
+		t.workspace.Project.CollectSoon() // the run may last for days, and no other command end meanwhile
 		return paths, isStill, err
 	}
 	f.RecordBases = func(ctx context.Context) {

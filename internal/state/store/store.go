@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/ws/ws/internal/base/fault"
 	"github.com/ws/ws/internal/base/fsx"
@@ -31,6 +30,8 @@ type Store struct {
 	fs     fsx.FS // used for all but the locks and the key, so that tests can simulate crashes
 	notify func(message string)
 	cached atomic.Pointer[cachedState]
+	// replaced is the size of the layers that this process has made garbage of since it last started a collection.
+	replaced atomic.Int64
 }
 
 // At returns the store of a project in the state directory state. It creates nothing. notify is called with messages
@@ -139,27 +140,6 @@ func (s *Store) FirstWarning(topic string) bool {
 	}
 	_ = fsx.WriteFile(fsx.Disk, marker, nil, false) // at worst it is said again
 	return true
-}
-
-// CollectionDue reports whether it is time to collect all projects: an hour has passed since the last collection, or a
-// minute has and the trash is full. If so, it notes that the caller is starting a collection.
-func (s *Store) CollectionDue() bool {
-	stamp := s.State + "/collected"
-	last := fsx.Probe(stamp)
-	passed := time.Since(time.Unix(0, last.Mtime))
-	if passed < time.Minute || passed < time.Hour && !s.hasFullTrash() {
-		return false
-	}
-	err := fsx.WriteFile(fsx.Disk, stamp, []byte{'\n'}, false)
-	return err == nil && last.Exists()
-}
-
-// fullTrash is the number of items at which the trash is full. Each run leaves one item, of about 50 KiB.
-const fullTrash = 250
-
-func (s *Store) hasFullTrash() bool {
-	names, _ := s.fs.ReadDir(s.dir + "/trash") // there may be none
-	return len(names) >= fullTrash
 }
 
 // SelfTestDir returns a fresh name for a directory on the state's filesystem.
