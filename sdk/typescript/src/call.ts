@@ -78,8 +78,9 @@ export class Call<M extends Method> {
   }
 
   async #feed(content: Content): Promise<void> {
+    const input = pieces(content);
     if (!(await this.started())) return;
-    for await (const data of pieces(content)) {
+    for await (const data of input) {
       if (!(await this.#offer({ call: this.id, data }))) return;
     }
     await this.#offer({ call: this.id, end: true });

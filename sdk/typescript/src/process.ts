@@ -44,8 +44,9 @@ export class Process implements AsyncDisposable, AsyncIterable<Chunk> {
 
   /** Sends input, and waits until the command has room for it. */
   write(content: Content): Promise<void> {
+    const input = pieces(content);
     return this.#inOrder(async () => {
-      for await (const data of pieces(content)) await this.#call.connection.ask("input", { call: this.#call.id, data });
+      for await (const data of input) await this.#call.connection.ask("input", { call: this.#call.id, data });
     });
   }
 

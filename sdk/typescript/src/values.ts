@@ -1,5 +1,6 @@
 // What the methods take and return, apart from the types in wire.
 
+import { Readable } from "node:stream";
 import type * as wire from "./wire.js";
 
 /** A name or an argument. A name that comes back is a string, or a Buffer if it is not UTF-8. */
@@ -46,7 +47,13 @@ export interface Chunk {
 const PIECE = 256 << 10;
 
 /** Cuts content into pieces that fit in a message, and encodes each. */
-export async function* pieces(content: Content): AsyncGenerator<string> {
+export function pieces(content: Content): AsyncGenerator<string> {
+  // A stream can fail before its turn to be read. Without a listener that ends the program; with one, the read throws.
+  if (content instanceof Readable) content.on("error", () => undefined);
+  return encoded(content);
+}
+
+async function* encoded(content: Content): AsyncGenerator<string> {
   for await (const part of isBytes(content) ? [content] : content) {
     const bytes = typeof part === "string" ? Buffer.from(part) : part;
     for (let start = 0; start < bytes.length; start += PIECE) {

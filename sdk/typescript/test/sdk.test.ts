@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createReadStream, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { test } from "node:test";
@@ -42,6 +42,19 @@ test("an exception or an abort stops the command, and keeps its changes", async 
   await assert.rejects(space.run("echo 3 >> a; echo; cat", { stdin: broken, onStdout }), /broken input/);
   await space.apply();
   assert.equal(readFileSync(join(root, "a"), "utf8"), "1\n2\n3\n");
+});
+
+test("a stream that fails before it is read fails only its call", async (t) => {
+  const { project, home } = await newProject(t);
+  const space = project.workspace();
+  const missing = () => createReadStream(join(home, "missing"));
+  await assert.rejects(space.run(["cat"], { stdin: missing() }), { code: "ENOENT" });
+  await assert.rejects(space.write("a", missing()), { code: "ENOENT" });
+  await using sink = await space.start("cat > /dev/null");
+  const earlier = sink.write(randomBytes(1 << 20));
+  await assert.rejects(sink.write(missing()), { code: "ENOENT" });
+  await earlier;
+  assert.deepEqual((await space.status()).changes, []);
 });
 
 test("files", async (t) => {
