@@ -96,6 +96,8 @@ type BaseUpdate struct {
 	MayFollow bool
 	// Apart has the paths at which the user's commit differs from the ground's new commit.
 	Apart map[string]bool
+	// Shelved names the files with edits that the task has committed, and that the user has stashed since.
+	Shelved []string
 
 	base, task, real gitstate.HEAD
 }
@@ -109,6 +111,7 @@ func FindBaseUpdate(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry
 		return BaseUpdate{}, cmp.Or(p, &positions{}).broken
 	}
 	a := BaseUpdate{Entries: p.updated, Apart: map[string]bool{}, base: p.base, task: p.task, real: p.real}
+	a.Shelved = p.shelved
 	a.HasRejoined = p.task.Branch != "" && p.task.Branch == p.real.Branch && p.base.Commit == p.task.Commit &&
 		j.userHasBranchWork(p.task)
 	a.MayFollow = a.HasRejoined && (p.task != p.real || !p.isSwitch && j.moveOf(p.task) == nil)

@@ -30,6 +30,7 @@ type positions struct {
 	broken     error // why the commits can't be compared
 
 	updated, switched []overlay.Entry // the entries that the base update and the switch replace or add
+	shelved           []string        // the files whose bases the base update rids of shelved edits (shelved.go)
 	names             []string        // the files that the switch changes, sorted
 	edited            map[string]bool // by path, which of those files have uncommitted edits of the user's
 }
@@ -78,6 +79,9 @@ func (j *job) findPositions() *positions {
 	}
 	if p.broken == nil && j.View == nil {
 		p.broken = j.updateBase(p, includedCommit(head.Before))
+	}
+	if p.broken == nil && j.View == nil {
+		p.broken = j.shelve(p)
 	}
 	return p
 }

@@ -31,6 +31,7 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 			Next("ws status%s says what is in conflict", s.workspace.Flag())
 	}
 	m.entries = advance.Entries
+	m.shelved = advance.Shelved
 	options.Ground = advance.Over(options.Ground)
 	apart := advance.Apart
 	// A workspace that has no commit of its own can move to the user's commit.
@@ -133,4 +134,14 @@ func (s *syncing) withGround(
 		return now
 	})
 	return m, err
+}
+
+// hasStashMoved reports whether the user has stashed or brought back edits that matter to m, since m's base was chosen.
+func (s *syncing) hasStashMoved(ctx context.Context, m merging) bool {
+	if len(m.shelved) == 0 && s.repo.Value("refs/stash") == "" {
+		return false
+	}
+	old := s.head.Ground.Files(s.workspace.Project.Store.Layers)
+	now, err := gitmerge.FindBaseUpdate(ctx, s.repo, s.entries, old)
+	return err == nil && !slices.Equal(now.Shelved, m.shelved)
 }

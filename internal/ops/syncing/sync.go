@@ -145,6 +145,7 @@ func (s *syncing) merge(ctx context.Context) error {
 		// Files that were read while the user's git changed them may be of two commits.
 		isMixed := s.repo.HEAD() != users || s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground)
 		if err == nil {
+			isMixed = isMixed || s.hasStashMoved(ctx, m)
 			err = checkWhole(m.entries)
 		}
 		if tries < mostTries && (isMixed || errors.Is(err, overlay.ErrDamaged)) {
@@ -196,7 +197,8 @@ func (s *syncing) retime(entries []overlay.Entry) {
 type merging struct {
 	entries      []overlay.Entry
 	ground       ground.Ground
-	hasUserEdits bool // the new ground has files that the user has changed
+	hasUserEdits bool     // the new ground has files that the user has changed
+	shelved      []string // see gitmerge.BaseUpdate
 }
 
 func (s *syncing) planMerge(ctx context.Context) (m merging, _ error) {

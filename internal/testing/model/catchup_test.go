@@ -31,7 +31,8 @@ func standsStill(pending delta) bool {
 	return false
 }
 
-// parted reports whether a workspace stands still, and the user has moved HEAD since.
+// parted reports whether a workspace stands still, and the user has moved HEAD since. It also does if the task has
+// moved HEAD and the user has stashed since, for the stashed lines that the task has committed are then the task's.
 func (s *scenario) parted(name string) bool {
 	now := s.spaces[name]
 	pending := now.pending()
@@ -39,7 +40,9 @@ func (s *scenario) parted(name string) bool {
 	if !hasMoved {
 		return standsStill(pending) && now.stoodAt != s.real[positionFact]
 	}
-	return position.loose || position.from != s.real[positionFact]
+	isNew := func(stash string) bool { return !slices.Contains(now.stashes, stash) }
+	hasStashed := slices.ContainsFunc(s.real[stashOrder].lines(), isNew)
+	return position.loose || position.from != s.real[positionFact] || hasStashed
 }
 
 // noteParting reports whether a workspace has ever been parted from the user's line.

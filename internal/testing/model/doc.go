@@ -17,8 +17,9 @@
 //
 // Every line that anyone writes is unique, so a file is a set of lines, and a
 // change is kept if the lines that it added are there and those it removed are not.
-// Once the user moves HEAD beside a workspace that stands still, the model can't tell a file's base, and judges
-// each line by itself. Refs, stashes and index entries are listed as if they were files.
+// Once the user moves HEAD beside a workspace that stands still, or stashes beside one with commits, the model can't
+// tell a file's base, and judges each line by itself.
+// Refs, stashes and index entries are listed as if they were files.
 //
 // TestClean needs no model. Both sides commit all that they do, so git status must never have anything to say.
 // TestBusyDay has an agent, a user and ws commands all act at once.

@@ -22,6 +22,8 @@ type space struct {
 	contended []string
 	// stoodAt is where the user had HEAD when it came to stand still.
 	stoodAt node
+	// stashes are those that the user had then.
+	stashes []string
 	// left is the files that a task last saw, if it stands still and no command has changed it since.
 	left tree
 }

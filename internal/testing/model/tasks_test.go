@@ -118,6 +118,7 @@ func (task *session) seal(name string, touched delta, layers []delta) {
 	}
 	if !task.start.still {
 		after.stoodAt = task.start.view[positionFact]
+		after.stashes = task.start.view[stashOrder].lines()
 	}
 	task.record(name, after)
 	if now, exists := task.spaces[name]; exists {
