@@ -19,27 +19,34 @@ import (
 )
 
 // replay puts the task's commits on top of the user's, on each branch that both have moved. Each branch makes one step.
-func (s *syncing) replay(ctx context.Context) error {
-	const mostRounds = 3 // the user can commit again meanwhile
-	for range mostRounds {
-		replays, err := gitmerge.Replays(ctx, s.repo, s.entries)
-		// Git would take such a name for an option, so that branch stays a conflict.
-		looksLikeFlag := func(r gitmerge.Replay) bool { return strings.HasPrefix(r.Branch, "refs/heads/-") }
-		replays = slices.DeleteFunc(replays, looksLikeFlag)
-		if err != nil || len(replays) == 0 {
-			return err
+func (s *syncing) replay(ctx context.Context) (hasReplayed bool, _ error) {
+	replays, err := s.replays(ctx)
+	if err != nil {
+		return false, err
+	}
+	for _, r := range replays {
+		if err := s.replayOne(ctx, r); err != nil {
+			s.done.Conflicts = append(s.done.Conflicts, r.Branch)
+			return false, err
 		}
-		for _, r := range replays {
-			if err := s.replayOne(ctx, r); err != nil {
-				s.done.Conflicts = append(s.done.Conflicts, r.Branch)
-				return err
-			}
-			if branch := pending.ShortName(r.Branch); !slices.Contains(s.done.Replayed, branch) {
-				s.done.Replayed = append(s.done.Replayed, branch)
-			}
+		if branch := pending.ShortName(r.Branch); !slices.Contains(s.done.Replayed, branch) {
+			s.done.Replayed = append(s.done.Replayed, branch)
 		}
 	}
-	return nil
+	return len(replays) > 0, nil
+}
+
+func (s *syncing) replays(ctx context.Context) ([]gitmerge.Replay, error) {
+	replays, err := gitmerge.Replays(ctx, s.repo, s.entries)
+	// Git would take such a name for an option, so that branch stays a conflict.
+	looksLikeFlag := func(r gitmerge.Replay) bool { return strings.HasPrefix(r.Branch, "refs/heads/-") }
+	return slices.DeleteFunc(replays, looksLikeFlag), err
+}
+
+// hasReplays reports whether there are commits to replay. An error is left for replay to report.
+func (s *syncing) hasReplays(ctx context.Context) bool {
+	replays, err := s.replays(ctx)
+	return err != nil || len(replays) > 0
 }
 
 func (s *syncing) replayOne(ctx context.Context, r gitmerge.Replay) error {

@@ -56,10 +56,7 @@ func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (
 		if h.Branch != nil {
 			return s.rebaseBranch(ctx)
 		}
-		if err := s.replay(ctx); err != nil {
-			return err
-		}
-		return s.merge(ctx)
+		return s.catchUp(ctx)
 	})
 	switch {
 	case err != nil:
@@ -132,42 +129,62 @@ func (s *syncing) recordHead(ctx context.Context, next *store.Head, layer overla
 	return s.use(next.With(next.Stack))
 }
 
-// merge records the step that merges the user's edits into the workspace. A workspace that stands still gets a new
-// ground. merge starts again if the user's files change while they are being read.
-func (s *syncing) merge(ctx context.Context) error {
-	const mostTries = 5
-	reported := *s.done
-	for tries := 1; ; tries++ {
-		*s.done = reported
-		s.repo.AwaitCheckout()
-		users := s.repo.HEAD()
-		m, err := s.planMerge(ctx)
-		// Files that were read while the user's git changed them may be of two commits.
-		isMixed := s.repo.HEAD() != users || s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground)
-		if err == nil {
-			isMixed = isMixed || s.hasStashMoved(ctx, m)
-			err = checkWhole(m.entries)
-		}
-		if tries < mostTries && (isMixed || errors.Is(err, overlay.ErrDamaged)) {
-			continue
-		}
-		switch {
-		case err != nil:
-		case len(m.entries) > 0 || m.hasUserEdits:
-			err = s.record(ctx, m.entries, m.ground)
-		case !m.ground.Same(s.head.Ground): // only ignored files can differ
-			next := s.head.With(s.head.Stack)
-			next.Ground = m.ground
-			err = s.workspace.Project.Store.Record(ctx, store.Set{Workspace: s.workspace.Name, Head: next})
-		}
-		if tries == mostTries || !errors.Is(err, overlay.ErrDamaged) {
+// catchUp replays the task's commits, and then records the step that merges the user's edits into the workspace. It
+// starts again whenever the user has changed what it was reading.
+func (s *syncing) catchUp(ctx context.Context) error {
+	const mostTries = 10
+	cause := errOvertaken
+	for range mostTries {
+		hasReplayed, err := s.replay(ctx)
+		if err != nil {
 			return err
 		}
+		if hasReplayed {
+			continue // that takes long enough for the user to commit again
+		}
+		reported := *s.done
+		cause = s.merge(ctx)
+		if !errors.Is(cause, errOvertaken) && !errors.Is(cause, overlay.ErrDamaged) {
+			return cause
+		}
+		*s.done = reported
 	}
+	return fault.New(fault.Conflict, "your edits were not merged: %w", cause).
+		Next("run ws sync%s again", s.workspace.Flag())
 }
 
-// checkWhole fails with overlay.ErrDamaged if a real file that the merge uses as a base may have been read in the
-// middle of a save. A save in place empties the file first, and the empty file would be mistaken for the user's edit.
+var errOvertaken = errors.New("the project kept changing")
+
+// merge records the step that merges the user's edits into the workspace. A workspace that stands still gets a new
+// ground. If the user's files change while they are being read, merge records nothing, and returns errOvertaken or
+// overlay.ErrDamaged.
+func (s *syncing) merge(ctx context.Context) error {
+	s.repo.AwaitCheckout()
+	users := s.repo.HEAD()
+	m, err := s.planMerge(ctx)
+	// Files that were read while the user's git changed them may be of two commits.
+	isMixed := s.repo.HEAD() != users || s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground)
+	if isMixed || err == nil && s.hasStashMoved(ctx, m) || len(s.done.Conflicts) > 0 && s.hasReplays(ctx) {
+		return errOvertaken
+	}
+	if err == nil {
+		err = checkWhole(m.entries)
+	}
+	switch {
+	case err != nil:
+		return err
+	case len(m.entries) > 0 || m.hasUserEdits:
+		return s.record(ctx, m.entries, m.ground)
+	case !m.ground.Same(s.head.Ground): // only ignored files can differ
+		next := s.head.With(s.head.Stack)
+		next.Ground = m.ground
+		return s.workspace.Project.Store.Record(ctx, store.Set{Workspace: s.workspace.Name, Head: next})
+	}
+	return nil
+}
+
+// checkWhole fails with errOvertaken if a real file that the merge uses as a base may have been read in the middle of
+// a save. A save in place empties the file first, and the empty file would be mistaken for the user's edit.
 func checkWhole(entries []overlay.Entry) error {
 	for _, e := range entries {
 		read := e.Before
@@ -175,7 +192,7 @@ func checkWhole(entries []overlay.Entry) error {
 			continue
 		}
 		if st := ground.AwaitSave(e.Path); st.Ctime != read.Ctime || st.Size != read.Size {
-			return fmt.Errorf("%s: %w", text.Path(e.Path), overlay.ErrDamaged)
+			return fmt.Errorf("%w, last at %s", errOvertaken, text.Path(e.Path))
 		}
 	}
 	return nil
