@@ -171,7 +171,7 @@ func withChange(file, old, new overlay.Version) overlay.Version {
 // markers. If the file can't be merged by line, the result is the user's version.
 func mergeVersions(base, users, tasks overlay.Version, prefer diff.Side) (_ overlay.Version, collides bool) {
 	mode := users.Mode
-	if base.Mode&0o100 == users.Mode&0o100 && tasks.Mode.Type() == mode.Type() {
+	if base.Mode&executable == users.Mode&executable && tasks.Mode.Type() == mode.Type() {
 		mode = tasks.Mode
 	}
 	switch {

@@ -208,24 +208,6 @@ func (h *history) changes(from, to string, names []string) ([]gitrepo.RawChange,
 	return gitrepo.ParseRawDiff(out), err
 }
 
-// stashedFiles returns the names of the files that a stash has changed or added; none if git can't say.
-func (h *history) stashedFiles(stash string) (names []string) {
-	parents, _ := h.ask(stash, nil, "rev-parse", stash+"^@")
-	commits := strings.Fields(parents) // HEAD, the index, and perhaps the untracked files
-	if len(commits) < 2 {
-		return nil
-	}
-	pairs := [][2]string{{commits[0], stash}, {commits[0], commits[1]}}
-	for _, untracked := range commits[2:] {
-		pairs = append(pairs, [2]string{"", untracked})
-	}
-	for _, pair := range pairs {
-		change, _ := h.compare(pair[0], pair[1])
-		names = append(names, change.names...)
-	}
-	return names
-}
-
 // addListed adds one side of a change to an index, unless that side has no file.
 func addListed(x *index.Index, name string, blob gitrepo.BlobName) {
 	if raw, _ := hex.DecodeString(blob.Object); blob.Mode != 0 {

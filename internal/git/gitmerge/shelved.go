@@ -1,109 +1,122 @@
 package gitmerge
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/ws/ws/internal/format/diff"
-	"github.com/ws/ws/internal/git/gitdir"
-	"github.com/ws/ws/internal/git/gitstate"
+	"github.com/ws/ws/internal/git/index"
 	"github.com/ws/ws/overlay"
 )
 
 // A task's commit can hold edits that the user had not committed. If the user then runs git stash, those edits leave
-// the real files, but the user has not given them up. They are shelved. Merging their absence into the workspace would
-// make the task's next commit take them back, and an apply would leave the files at odds with the commit. So the base
-// update takes shelved edits out of the base, and they count as the task's.
+// the real files, but the user has not given them up. An edit that is both in a task's commit and in a later stash of
+// the user's is called shelved. Merging its absence into the workspace would make the task's next commit take it back,
+// and an apply would leave the file at odds with the commit. So shelved edits count as the task's.
+//
+// Suppose that the user has added the lines u and v to a file, and that the task adds t, and commits t and u. The
+// workspace's entry goes from "u v" to "u v t". Once the user has stashed, the entry is restated: it goes from the
+// file with none of those lines to "u t". The line v is only in the stash.
 
-// shelve adds to p.updated the entries whose bases have shelved edits, and lists those files in p.shelved.
+// shelving is one file that the task's commits have changed, and that a stash of the user's holds.
+type shelving struct {
+	entry     overlay.Entry   // Before has the user's uncommitted edits, and After has the task's too
+	clean     overlay.Version // the file in the user's commit, without any of those edits
+	listed    []index.Entry   // the file in the task's commit
+	committed overlay.Version // its content there, which has been through none of the user's filters
+	stashed   []stashedFile
+}
+
+// shelve adds to the base update, p.updated, a new entry for each file with shelved edits. It lists those files in
+// p.shelved.
 func (j *job) shelve(p *positions) error {
 	if j.Undo || p.task.Commit == p.base.Commit {
 		return nil
 	}
-	stashed := j.newlyStashed()
-	if len(stashed) == 0 {
+	stashes := j.newStashes()
+	if len(stashes) == 0 {
 		return nil
 	}
-	h := j.history(j.repo.Common)
-	committed, err := h.compare(p.base.Commit, p.task.Commit)
-	if err != nil {
-		return err
-	}
-	committed.names = slices.DeleteFunc(committed.names, func(name string) bool { return !stashed[name] })
-	s := baseChange{job: j, entries: overlay.Compose(j.entries, p.updated), change: committed}
-	s.old, err = h.checkOut(j.repo, s.checkedOut(committed.from))
+	s := baseChange{job: j, entries: overlay.Compose(j.entries, p.updated)}
+	files, err := s.shelvings(stashes, p.base.Commit, p.task.Commit)
 	if err != nil {
 		return err
 	}
 	var restated []overlay.Entry
-	for _, name := range s.files() {
-		e, err := j.entryFor(s.entries, s.path(name), s.old[name])
-		if err != nil {
-			return err
+	for _, f := range files {
+		if e, isShelved := f.restated(); isShelved {
+			restated = append(restated, e)
+			p.shelved = append(p.shelved, e.Path[len(j.repo.Top)+1:])
 		}
-		without := s.withoutCommitted(name, e.Before)
-		if e.Before.Unknown || without.SameContent(e.Before) || userHasEdits(e.Path, without, e.Before) {
-			continue
-		}
-		e.Before = without
-		restated = append(restated, e)
-		p.shelved = append(p.shelved, name)
 	}
 	if len(restated) == 0 {
 		return nil
 	}
 	overlay.Sort(restated)
-	s.change = treeChange{names: p.shelved, from: committed.from, to: committed.from}
-	staged, err := s.restatedIndex() // a stash takes staged edits too
-	p.updated = overlay.Compose(p.updated, overlay.Compose(s.withParents(restated), []overlay.Entry{staged}))
+	restated = withEmptiedDirs(s.withParents(restated), overlay.Compose(s.entries, restated), j.repo.Top, s.staged)
+	// A stash takes staged edits too, so the index also gets the user's commit for its base.
+	s.change = treeChange{names: p.shelved, to: s.change.from}
+	staged, err := s.restatedIndex()
+	p.updated = overlay.Compose(p.updated, overlay.Compose(restated, []overlay.Entry{staged}))
 	return err
 }
 
-// newlyStashed returns the names of the files in the stashes that the user has made since the workspace stood still.
-// A stash that can't be read shelves nothing.
-func (j *job) newlyStashed() map[string]bool {
-	known := gitstate.State{}
-	for _, name := range gitstate.StashParts {
-		if e := overlay.Find(j.entries, j.repo.Common+"/"+name); e != nil {
-			_ = gitdir.Add(known, name, e.Before)
-		}
+// shelvings returns the files that differ between the user's commit and the task's, and that some stashes hold. It sets
+// s.change to those files' changes, and s.staged.
+func (s *baseChange) shelvings(stashes []string, users, tasks string) (files []shelving, err error) {
+	h := s.history(s.repo.Common)
+	s.change, err = h.compare(users, tasks)
+	if err != nil {
+		return nil, err
 	}
-	users, _ := j.dir(j.repo.Common).Read(gitstate.StashParts...)
-	h := j.history(j.repo.Common)
-	old := known.Stashes()
-	names := map[string]bool{}
-	for _, stash := range users.Stashes() {
-		if slices.Contains(old, stash) {
-			continue
-		}
-		for _, name := range h.stashedFiles(stash) {
-			names[name] = true
-		}
+	stashed, err := h.stashedFiles(stashes, s.change.names)
+	if err != nil || len(stashed) == 0 {
+		return nil, err
 	}
-	return names
-}
-
-// withoutCommitted returns a file of the ground without those of its edits that the task has committed.
-func (s baseChange) withoutCommitted(name string, ground overlay.Version) overlay.Version {
-	var tasks overlay.Version
-	for _, e := range plainFiles(s.change.to.Lookup(name)) {
-		blob, err := s.history(s.repo.Common).blob(e)
+	s.change.names = slices.DeleteFunc(s.change.names, func(name string) bool { return stashed[name] == nil })
+	var indexErr error
+	s.staged, indexErr = WorkspaceIndex(s.repo, s.entries)
+	clean, err := h.checkOut(s.repo, s.checkedOut(s.change.from))
+	if err := cmp.Or(indexErr, err); err != nil {
+		return nil, err
+	}
+	for _, name := range s.files() {
+		f := shelving{clean: clean[name], listed: s.change.to.Lookup(name), stashed: stashed[name]}
+		f.entry, err = s.entryFor(s.entries, s.path(name), f.clean)
 		if err != nil {
-			return s.old[name] // a file that is too large to merge by line was committed whole
+			return nil, err
 		}
-		tasks = blob
+		if index.IsPlainFile(f.listed) {
+			f.committed, _ = h.blob(f.listed[0]) // a file that is too large to read can only be shelved whole
+		}
+		files = append(files, f)
 	}
-	return withChange(ground, tasks, s.old[name])
+	return files, nil
 }
 
-// userHasEdits reports whether a real file still has the edits that turn base into edited, as after git stash apply.
-func userHasEdits(path string, base, edited overlay.Version) bool {
-	now, _, _ := overlay.Real(path, overlay.Version{}) // the merge reports what can't be read
-	if now.SameContent(base) || !now.Mode.Exists() {
-		return now.SameContent(edited)
+// restated returns the entry in which the file's shelved edits are the task's. It returns false if there are none.
+func (f shelving) restated() (_ overlay.Entry, isShelved bool) {
+	e := f.entry
+	if e.Before.Unknown {
+		return e, false
 	}
-	was, wasText, _ := base.Text()
-	became, becameText, _ := edited.Text()
-	is, isText, _ := now.Text()
-	isByLine := base.Mode.Exists() && wasText && becameText && isText
-	return !isByLine || diff.BuildsOn(was, became, is)
+	clean := f.clean.WithModeOf(e.Before)
+	stashed := clean // gets those of the user's edits that a stash holds
+	for _, s := range f.stashed {
+		stashed = withChange(stashed, clean, agreed(clean, asFile(e.Before), s.file))
+	}
+	now, _, _ := overlay.Real(e.Path, overlay.Version{}) // the merge reports what can't be read
+	if isSameToGit(stashed, clean) || mayHaveEdits(asFile(now), clean, stashed) {
+		return e, false // as after git stash apply
+	}
+	shelved := agreed(clean, stashed, f.committed)
+	isCommitted := func(s stashedFile) bool { return index.Same(s.listed, f.listed) }
+	if i := slices.IndexFunc(f.stashed, isCommitted); i >= 0 && isSameToGit(e.Before, e.After) {
+		shelved = f.stashed[i].file.WithModeOf(e.Before)
+	}
+	e.After = withTasksEdits(shelved, e)
+	e.Before = clean
+	if !clean.Mode.Exists() && now.Mode.IsDir() {
+		e.Before = overlay.Version{Mode: now.Mode} // the stash has brought back the directory that the file replaced
+	}
+	return e, true
 }

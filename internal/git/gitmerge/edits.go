@@ -1,0 +1,86 @@
+package gitmerge
+
+import (
+	"cmp"
+
+	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/overlay"
+)
+
+// This file compares and combines the edits in several versions of one file.
+
+// asFile returns a version as git sees it, to which a directory is no file.
+func asFile(v overlay.Version) overlay.Version {
+	if v.Mode.IsDir() {
+		return overlay.Version{}
+	}
+	return v
+}
+
+const executable = 0o100
+
+func isSameToGit(a, b overlay.Version) bool {
+	return a.SameContent(b) && (!a.Mode.IsRegular() || a.Mode&executable == b.Mode&executable)
+}
+
+// textsOf returns the content of some versions, and whether all are text. An absent file counts as an empty text.
+func textsOf(versions ...overlay.Version) (texts [][]byte, areText bool) {
+	for _, v := range versions {
+		data, isText, _ := v.Text() // what can't be read can't be merged
+		if v.Mode.Exists() && !(isText && v.Mode.IsRegular()) {
+			return nil, false
+		}
+		texts = append(texts, data)
+	}
+	return texts, true
+}
+
+// agreed returns base with only those edits that both edited and other have.
+func agreed(base, edited, other overlay.Version) overlay.Version {
+	both := base
+	texts, isByLine := textsOf(base, edited, other)
+	switch {
+	case edited.SameContent(other):
+		both = edited
+	case isByLine && edited.Mode.Exists() && other.Mode.Exists():
+		both = overlay.WithData(cmp.Or(base.Mode, edited.Mode), diff.Agreed(texts[0], texts[1], texts[2]))
+	}
+	if both.Mode.IsRegular() && edited.Mode.IsRegular() && base.Mode.IsRegular() {
+		both.Mode = base.Mode
+		if other.Mode.IsRegular() && edited.Mode&executable == other.Mode&executable {
+			both.Mode = edited.Mode
+		}
+	}
+	return both
+}
+
+// mayHaveEdits reports whether a file has the edits that turn base into edited. If the file has been changed in a way
+// that can't be compared by line, it may have them.
+func mayHaveEdits(file, base, edited overlay.Version) bool {
+	if file.SameContent(base) || !file.Mode.Exists() || edited.SameContent(base) {
+		return file.Mode&executable == edited.Mode&executable && (file.SameContent(edited) || edited.SameContent(base))
+	}
+	texts, isByLine := textsOf(base, edited, file)
+	return !isByLine || !base.Mode.Exists() || !edited.Mode.Exists() || diff.BuildsOn(texts[0], texts[1], texts[2])
+}
+
+// withTasksEdits returns a file with the change of a workspace's entry made in it. Where they collide, the task wins.
+func withTasksEdits(file overlay.Version, e overlay.Entry) overlay.Version {
+	result := e.After
+	texts, isByLine := textsOf(e.Before, e.After, file)
+	switch {
+	case e.After.Mode.IsDir() || file.SameContent(e.Before):
+	case e.After.SameContent(e.Before):
+		result = file
+	case isByLine && e.Before.Mode.Exists() && e.After.Mode.Exists() && file.Mode.Exists():
+		data, _ := diff.Transplant(texts[0], texts[1], texts[2])
+		result = overlay.WithData(e.After.Mode, data)
+	}
+	if result.Mode.IsRegular() && e.After.Mode.IsRegular() && file.Mode.IsRegular() {
+		result.Mode = file.Mode
+		if e.After.Mode != e.Before.Mode {
+			result.Mode = e.After.Mode
+		}
+	}
+	return result
+}
