@@ -1,23 +1,62 @@
 package diff
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 )
 
+func linesOf(words string) []byte { return []byte(strings.ReplaceAll(words, " ", "\n") + "\n") }
+
 func TestAgreed(t *testing.T) {
-	text := func(words string) []byte { return []byte(strings.ReplaceAll(words, " ", "\n") + "\n") }
 	for name, c := range map[string]struct{ edited, other, want string }{
-		"the same edit":          {"1 u 3 4", "1 u 3 4", "1 u 3 4"},
-		"an edit that one lacks": {"1 u 3 4", "1 2 3 t", "1 2 3 4"},
-		"one of two added lines": {"1 2 3 4 u v", "1 2 3 4 u t", "1 2 3 4 u"},
-		"one of two neighbours":  {"1 u v 4", "1 2 v 4", "1 2 v 4"},
-		"one of two deletions":   {"1 4", "1 3 4", "1 3 4"},
-		"two rewordings":         {"1 u 3 4", "1 t 3 4", "1 3 4"},
-		"other line endings":     {"u 2 3 v", "u\r 2\r 3\r 4\r", "u 2 3 4"},
+		"the same edit":             {"1 u 3 4", "1 u 3 4", "1 u 3 4"},
+		"an edit that one lacks":    {"1 u 3 4", "1 2 3 t", "1 2 3 4"},
+		"an edit beside another":    {"1 u 3 4", "1 2 t 4", "1 2 3 4"},
+		"one of two added lines":    {"1 2 3 4 u v", "1 2 3 4 u", "1 2 3 4 u"},
+		"one of two blocks":         {"1 2 3 4 u } v }", "1 2 3 4 u }", "1 2 3 4 u }"},
+		"more added lines":          {"1 2 3 4 u", "1 2 3 4 u v", "1 2 3 4 u"},
+		"one line at two places":    {"u 1 2 3 4", "1 2 3 4 u", "1 2 3 4"},
+		"one of two neighbours":     {"1 u v 4", "1 2 v 4", "1 2 v 4"},
+		"one of two deletions":      {"1 4", "1 3 4", "1 3 4"},
+		"two wordings":              {"1 u 3 4", "1 t 3 4", "1 u 3 4"},
+		"two wordings of a part":    {"1 x u y 4", "1 x t y 4", "1 x u y 4"},
+		"two wordings of new lines": {"1 2 3 4 u", "1 2 3 4 t", "1 2 3 4 u"},
+		"a move that one lacks":     {"1 2 4 3", "t 1 2 3 4", "1 2 3 4"},
 	} {
-		if got := Agreed(text("1 2 3 4"), text(c.edited), text(c.other)); string(got) != string(text(c.want)) {
+		got := Agreed(linesOf("1 2 3 4"), linesOf(c.edited), linesOf(c.other))
+		if string(got) != string(linesOf(c.want)) {
 			t.Errorf("%s: got %q", name, got)
 		}
+	}
+}
+
+func TestAgreedWithAllOrNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	text := func() (text []byte) {
+		for range random.IntN(16) {
+			text = append(text, "abc\r\n\n\n"[random.IntN(7)])
+		}
+		return text
+	}
+	for range 1000 {
+		base, edited := text(), text()
+		for name, c := range map[string][2][]byte{
+			"other is base":   {Agreed(base, edited, base), base},
+			"other is edited": {Agreed(base, edited, edited), edited},
+			"edited is base":  {Agreed(base, base, edited), base},
+			"nothing added":   {WithoutInserted(edited, base, base), edited},
+		} {
+			if string(c[0]) != string(c[1]) {
+				t.Fatalf("%s: %q and %q give %q", name, base, edited, c[0])
+			}
+		}
+	}
+}
+
+func TestWithoutInserted(t *testing.T) {
+	got := WithoutInserted(linesOf("t 1 two 3 u t staged"), linesOf("1 2 3 u v"), linesOf("t 1 two 3 u v t later"))
+	if string(got) != string(linesOf("1 two 3 u staged")) {
+		t.Errorf("got %q", got)
 	}
 }

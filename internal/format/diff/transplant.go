@@ -13,12 +13,7 @@ func Transplant(base, edited, onto []byte) (result []byte, overlaps int) {
 	original := Split(base)
 	theirs := replacements(original, Split(edited))
 	others := replacements(original, Split(onto))
-	removed := make([]bool, len(original)+1)
-	for _, r := range theirs {
-		for line := r.from; line < r.to; line++ {
-			removed[line] = true
-		}
-	}
+	removed := removedBy(theirs, len(original))
 	others = slices.DeleteFunc(others, func(r replacement) bool {
 		overlapping := slices.Contains(removed[r.from:r.to], true)
 		at, found := slices.BinarySearchFunc(theirs, r, compareReplacements)
@@ -72,4 +67,15 @@ func joinWhole(lines []string) (joined []byte) {
 		}
 	}
 	return joined
+}
+
+// removedBy reports for each of an original's lines, and for its end, whether some replacements remove that line.
+func removedBy(all []replacement, lineCount int) []bool {
+	removed := make([]bool, lineCount+1)
+	for _, r := range all {
+		for line := r.from; line < r.to; line++ {
+			removed[line] = true
+		}
+	}
+	return removed
 }

@@ -1,6 +1,7 @@
 package gitmerge
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/ws/ws/internal/format/diff"
@@ -9,7 +10,7 @@ import (
 
 // This file compares and combines the edits in several versions of one file.
 
-// asFile returns a version as git sees it, to which a directory is no file.
+// asFile returns a version as git sees it: a directory counts as absent.
 func asFile(v overlay.Version) overlay.Version {
 	if v.Mode.IsDir() {
 		return overlay.Version{}
@@ -35,7 +36,7 @@ func textsOf(versions ...overlay.Version) (texts [][]byte, areText bool) {
 	return texts, true
 }
 
-// agreed returns base with only those edits that both edited and other have.
+// agreed returns base with only those edits of edited that other has too, whether to lines or to the mode.
 func agreed(base, edited, other overlay.Version) overlay.Version {
 	both := base
 	texts, isByLine := textsOf(base, edited, other)
@@ -57,8 +58,11 @@ func agreed(base, edited, other overlay.Version) overlay.Version {
 // mayHaveEdits reports whether a file has the edits that turn base into edited. If the file has been changed in a way
 // that can't be compared by line, it may have them.
 func mayHaveEdits(file, base, edited overlay.Version) bool {
-	if file.SameContent(base) || !file.Mode.Exists() || edited.SameContent(base) {
-		return file.Mode&executable == edited.Mode&executable && (file.SameContent(edited) || edited.SameContent(base))
+	switch {
+	case edited.SameContent(base): // only the mode was edited
+		return file.Mode&executable == edited.Mode&executable
+	case file.SameContent(base) || !file.Mode.Exists():
+		return isSameToGit(file, edited)
 	}
 	texts, isByLine := textsOf(base, edited, file)
 	return !isByLine || !base.Mode.Exists() || !edited.Mode.Exists() || diff.BuildsOn(texts[0], texts[1], texts[2])
@@ -83,4 +87,22 @@ func withTasksEdits(file overlay.Version, e overlay.Entry) overlay.Version {
 		}
 	}
 	return result
+}
+
+// withoutTasksLines returns a file without the lines that a workspace's entry inserts.
+func withoutTasksLines(file overlay.Version, e overlay.Entry) overlay.Version {
+	texts, isByLine := textsOf(file, e.Before, e.After)
+	if !isByLine || !file.Mode.Exists() {
+		return file
+	}
+	return overlay.WithData(file.Mode, diff.WithoutInserted(texts[0], texts[1], texts[2]))
+}
+
+// withCRLF returns a text file with a carriage return before each line feed, and any other file as it is.
+func withCRLF(file overlay.Version) overlay.Version {
+	texts, isByLine := textsOf(file)
+	if !isByLine || !file.Mode.Exists() {
+		return file
+	}
+	return overlay.WithData(file.Mode, bytes.ReplaceAll(texts[0], []byte("\n"), []byte("\r\n")))
 }

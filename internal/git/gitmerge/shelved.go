@@ -22,12 +22,12 @@ type shelving struct {
 	entry     overlay.Entry   // Before has the user's uncommitted edits, and After has the task's too
 	clean     overlay.Version // the file in the user's commit, without any of those edits
 	listed    []index.Entry   // the file in the task's commit
-	committed overlay.Version // its content there, which has been through none of the user's filters
+	committed overlay.Version // that file as the user's git would write it; Unknown if that takes a filter
 	stashed   []stashedFile
 }
 
-// shelve adds to the base update, p.updated, a new entry for each file with shelved edits. It lists those files in
-// p.shelved.
+// shelve restates the entry of each file with shelved edits. It adds the new entries to p.updated, which holds the
+// entries whose bases have followed the user's git, and it lists the files in p.shelved.
 func (j *job) shelve(p *positions) error {
 	if j.Undo || p.task.Commit == p.base.Commit {
 		return nil
@@ -53,8 +53,9 @@ func (j *job) shelve(p *positions) error {
 	}
 	overlay.Sort(restated)
 	restated = withEmptiedDirs(s.withParents(restated), overlay.Compose(s.entries, restated), j.repo.Top, s.staged)
-	// A stash takes staged edits too, so the index also gets the user's commit for its base.
-	s.change = treeChange{names: p.shelved, to: s.change.from}
+	// A stash takes staged edits too, so the base of the index must list those files as the user's commit does.
+	usersTree := s.change.from
+	s.change = treeChange{names: p.shelved, to: usersTree}
 	staged, err := s.restatedIndex()
 	p.updated = overlay.Compose(p.updated, overlay.Compose(restated, []overlay.Entry{staged}))
 	return err
@@ -62,9 +63,9 @@ func (j *job) shelve(p *positions) error {
 
 // shelvings returns the files that differ between the user's commit and the task's, and that some stashes hold. It sets
 // s.change to those files' changes, and s.staged.
-func (s *baseChange) shelvings(stashes []string, users, tasks string) (files []shelving, err error) {
+func (s *baseChange) shelvings(stashes []string, usersCommit, tasksCommit string) (files []shelving, err error) {
 	h := s.history(s.repo.Common)
-	s.change, err = h.compare(users, tasks)
+	s.change, err = h.compare(usersCommit, tasksCommit)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (s *baseChange) shelvings(stashes []string, users, tasks string) (files []s
 			return nil, err
 		}
 		if index.IsPlainFile(f.listed) {
-			f.committed, _ = h.blob(f.listed[0]) // a file that is too large to read can only be shelved whole
+			f.committed = h.writtenLike(f.listed[0], f.stashed[0])
 		}
 		files = append(files, f)
 	}
@@ -104,19 +105,27 @@ func (f shelving) restated() (_ overlay.Entry, isShelved bool) {
 	for _, s := range f.stashed {
 		stashed = withChange(stashed, clean, agreed(clean, asFile(e.Before), s.file))
 	}
-	now, _, _ := overlay.Real(e.Path, overlay.Version{}) // the merge reports what can't be read
+	now, _, _ := overlay.Real(e.Path, overlay.Version{}) // the merge that follows reads it too, and reports an error
 	if isSameToGit(stashed, clean) || mayHaveEdits(asFile(now), clean, stashed) {
 		return e, false // as after git stash apply
 	}
-	shelved := agreed(clean, stashed, f.committed)
-	isCommitted := func(s stashedFile) bool { return index.Same(s.listed, f.listed) }
-	if i := slices.IndexFunc(f.stashed, isCommitted); i >= 0 && isSameToGit(e.Before, e.After) {
-		shelved = f.stashed[i].file.WithModeOf(e.Before)
-	}
-	e.After = withTasksEdits(shelved, e)
+	e.After = withTasksEdits(f.shelved(clean, stashed), e)
 	e.Before = clean
 	if !clean.Mode.Exists() && now.Mode.IsDir() {
 		e.Before = overlay.Version{Mode: now.Mode} // the stash has brought back the directory that the file replaced
 	}
 	return e, true
+}
+
+// shelved returns clean with only the shelved edits. stashed is clean with all the edits that the stashes hold.
+func (f shelving) shelved(clean, stashed overlay.Version) overlay.Version {
+	// A stashed version that the task has committed as it is needs no comparing of lines, which a binary file lacks.
+	isCommitted := func(s stashedFile) bool { return index.Same(s.listed, f.listed) }
+	if i := slices.IndexFunc(f.stashed, isCommitted); i >= 0 && isSameToGit(f.entry.Before, f.entry.After) {
+		return f.stashed[i].file.WithModeOf(f.entry.Before)
+	}
+	if f.committed.Unknown {
+		return stashed // most commits hold the whole file, as those of git commit -a do
+	}
+	return agreed(clean, withoutTasksLines(f.committed.WithModeOf(f.entry.Before), f.entry), stashed)
 }

@@ -19,15 +19,15 @@ type stashedFile struct {
 // newStashes returns the commits of the stashes that the user has made since the workspace came to stand still. A list
 // of stashes that can't be read counts as empty.
 func (j *job) newStashes() []string {
-	ground := gitstate.State{}
+	earlier := gitstate.State{}
 	for _, name := range gitstate.StashParts {
 		if e := overlay.Find(j.entries, j.repo.Common+"/"+name); e != nil {
-			_ = gitdir.Add(ground, name, e.Before)
+			_ = gitdir.Add(earlier, name, e.Before)
 		}
 	}
-	users, _ := j.dir(j.repo.Common).Read(gitstate.StashParts...)
-	old := ground.Stashes()
-	return slices.DeleteFunc(users.Stashes(), func(stash string) bool { return slices.Contains(old, stash) })
+	now, _ := j.dir(j.repo.Common).Read(gitstate.StashParts...)
+	old := earlier.Stashes()
+	return slices.DeleteFunc(now.Stashes(), func(stash string) bool { return slices.Contains(old, stash) })
 }
 
 // stashedFiles returns, by name, the versions that some stashes hold of the files in the sorted list names.
@@ -68,4 +68,25 @@ func (h *history) stashChanges(stash string) (changes []treeChange) {
 		changes = append(changes, change)
 	}
 	return changes
+}
+
+// writtenLike returns a file of a task's commit as the user's git would write it. The user's filters must never run on
+// what a task made, so a stashed version of the file shows what git does to it. If that is more than a change of line
+// endings, or if the file is too large to read, the result is Unknown.
+func (h *history) writtenLike(e index.Entry, sample stashedFile) overlay.Version {
+	file, err := h.blob(e)
+	if err != nil {
+		return overlay.Version{Unknown: true}
+	}
+	if !index.IsPlainFile(sample.listed) {
+		return file
+	}
+	stored, _ := h.blob(sample.listed[0]) // one that can't be read matches neither case
+	switch {
+	case stored.SameContent(sample.file):
+		return file
+	case withCRLF(stored).SameContent(sample.file):
+		return withCRLF(file)
+	}
+	return overlay.Version{Unknown: true}
 }
