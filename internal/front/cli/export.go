@@ -39,7 +39,8 @@ func exportAction(c *call, w *workspace.Workspace) error {
 	}
 	done, err := w.Export(context.Background(), o)
 	return c.reportUnless(err, func() {
-		c.say("workspace %q is on the branch %s, at %.7s", w.Name(), text.Path(done.Branch), done.Commit)
+		c.say("exported workspace %q: your repository has the branch %s, at %.7s",
+			w.Name(), text.Path(done.Branch), done.Commit)
 		if done.Rewritten {
 			// The lease alone would overwrite what others had pushed before the user's last fetch.
 			const flags = "--force-with-lease --force-if-includes"

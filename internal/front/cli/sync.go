@@ -34,7 +34,8 @@ func syncAction(c *call, w *workspace.Workspace) error {
 		c.sayPaths("merged", done.Merged)
 		c.sayPaths("conflict, marked", done.Marked)
 		c.sayPaths("conflict", done.Conflicts)
-		if done.Step > 0 && len(done.Conflicts) == 0 {
+		isMerged := err == nil || len(done.Marked) > 0
+		if done.Step > 0 && isMerged && len(done.Conflicts) == 0 {
 			c.say("step %d in workspace %q has your edits", done.Step, w.Name())
 		} else if err == nil {
 			c.say("workspace %q has all your edits already", w.Name())
@@ -51,7 +52,7 @@ func (c *call) sayPaths(label string, paths []string) {
 func (c *call) sayRebased(w *workspace.Workspace, done workspace.Synced, failure error) {
 	c.sayPaths("conflict, marked", done.Marked)
 	if len(done.Replayed) > 0 && len(done.Conflicts) == 0 {
-		c.say("step %d in workspace %q has the latest commits of the branch that it came from", done.Step, w.Name())
+		c.say("step %d in workspace %q has taken in the new commits from your repository", done.Step, w.Name())
 	} else if failure == nil {
 		c.say("workspace %q is up to date", w.Name())
 	}

@@ -233,7 +233,11 @@ func (c *call) finishTry(w *workspace.Workspace, result *workspace.Result) (appl
 	case pending && result.Shared && !c.flags.Bool("quiet"):
 		c.say("other commands go on there; next: ws review%[1]s | ws apply --live%[1]s", nameFlag(w.Name()))
 	case pending && !c.flags.Bool("quiet"):
-		c.say("next: ws review%[1]s | ws apply%[1]s | ws discard%[1]s", nameFlag(w.Name()))
+		keep := "apply"
+		if keepsBranch, _ := w.KeepsBranch(context.Background()); keepsBranch { // an error changes only this hint
+			keep = "export"
+		}
+		c.say("next: ws review%[1]s | ws %[2]s%[1]s | ws discard%[1]s", nameFlag(w.Name()), keep)
 	}
 	return false, nil
 }

@@ -68,22 +68,23 @@ func mayHaveEdits(file, base, edited overlay.Version) bool {
 	return !isByLine || !base.Mode.Exists() || !edited.Mode.Exists() || diff.BuildsOn(texts[0], texts[1], texts[2])
 }
 
-// withTasksEdits returns a file with the change of a workspace's entry made in it. Where they collide, the task wins.
-func withTasksEdits(file overlay.Version, e overlay.Entry) overlay.Version {
-	result := e.After
-	texts, isByLine := textsOf(e.Before, e.After, file)
+// withEdits returns a file with the edits that turn base into edited. Unlike in withChange, edits that only touch do
+// not collide. Where two do collide, edited wins.
+func withEdits(file, base, edited overlay.Version) overlay.Version {
+	result := edited
+	texts, isByLine := textsOf(base, edited, file)
 	switch {
-	case e.After.Mode.IsDir() || file.SameContent(e.Before):
-	case e.After.SameContent(e.Before):
+	case edited.Mode.IsDir() || file.SameContent(base):
+	case edited.SameContent(base):
 		result = file
-	case isByLine && e.Before.Mode.Exists() && e.After.Mode.Exists() && file.Mode.Exists():
+	case isByLine && base.Mode.Exists() && edited.Mode.Exists() && file.Mode.Exists():
 		data, _ := diff.Transplant(texts[0], texts[1], texts[2])
-		result = overlay.WithData(e.After.Mode, data)
+		result = overlay.WithData(edited.Mode, data)
 	}
-	if result.Mode.IsRegular() && e.After.Mode.IsRegular() && file.Mode.IsRegular() {
+	if result.Mode.IsRegular() && edited.Mode.IsRegular() && file.Mode.IsRegular() {
 		result.Mode = file.Mode
-		if e.After.Mode != e.Before.Mode {
-			result.Mode = e.After.Mode
+		if edited.Mode != base.Mode {
+			result.Mode = edited.Mode
 		}
 	}
 	return result

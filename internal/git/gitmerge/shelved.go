@@ -103,13 +103,14 @@ func (f shelving) restated() (_ overlay.Entry, isShelved bool) {
 	clean := f.clean.WithModeOf(e.Before)
 	stashed := clean // gets those of the user's edits that a stash holds
 	for _, s := range f.stashed {
-		stashed = withChange(stashed, clean, agreed(clean, asFile(e.Before), s.file))
+		stashed = withEdits(stashed, clean, agreed(clean, asFile(e.Before), s.file))
 	}
+	stashed = agreed(clean, asFile(e.Before), stashed)   // two stashes may have added the same line
 	now, _, _ := overlay.Real(e.Path, overlay.Version{}) // the merge that follows reads it too, and reports an error
 	if isSameToGit(stashed, clean) || mayHaveEdits(asFile(now), clean, stashed) {
 		return e, false // as after git stash apply
 	}
-	e.After = withTasksEdits(f.shelved(clean, stashed), e)
+	e.After = withEdits(f.shelved(clean, stashed), e.Before, e.After)
 	e.Before = clean
 	if !clean.Mode.Exists() && now.Mode.IsDir() {
 		e.Before = overlay.Version{Mode: now.Mode} // the stash has brought back the directory that the file replaced

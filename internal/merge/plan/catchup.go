@@ -89,21 +89,21 @@ func (v layerMaker) addMerged() error {
 		if isCurrent || !fitsInLayer(c.New) || v.keeps(overlay.DatabaseOf(v.stored, e.Path)) {
 			continue
 		}
-		v.add(c.asRebased(e.Path))
+		v.add(c.AsRebased(e.Path))
 	}
 	for path, c := range v.changes {
 		if overlay.Find(v.stored, path) == nil && !v.keeps(path) && fitsInLayer(c.New) && !c.Old.Same(c.New) {
 			v.together[path] = v.together[path] || v.plan.GitState.IsAdded(path) // the index needs it
-			v.add(c.asRebased(path))
+			v.add(c.AsRebased(path))
 		}
 	}
 	return nil
 }
 
-// asRebased returns the entry that leads from the real file to the merged file. The entry holds in memory the real
+// AsRebased returns the entry that leads from the real file to the merged file. The entry holds in memory the real
 // content that was merged: the user may save again before a layer has stored that content, and a base without content
 // can only give a conflict.
-func (c *Change) asRebased(path string) overlay.Entry {
+func (c *Change) AsRebased(path string) overlay.Entry {
 	e := overlay.Entry{Path: path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
 	if c.oldText != nil {
 		e.Before.Source = fsx.InMemory(c.oldText)

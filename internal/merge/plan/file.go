@@ -59,7 +59,7 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 		c.New = withUsersMode(theirs, base, mine)
 	}
 	keepsMine := c.Conflict != "" && prefer == diff.Mine
-	changesNothing := c.Conflict == "" && mine.Same(c.New) && c.Attrs == nil
+	changesNothing := c.Conflict == "" && c.Old.Same(c.New) && c.Attrs == nil
 	if keepsMine || changesNothing {
 		return nil, err
 	}
@@ -165,7 +165,7 @@ func mergeText(
 	c *Change, base overlay.Version, mode fsx.Mode, rule gitrepo.MergeRule, prefer diff.Side,
 ) (string, error) {
 	baseText, haveBase, _ := base.Text()
-	myText, mineIsText, myErr := c.Old.Text()
+	myText, mineIsText, myErr := c.readMine()
 	theirText, theirsIsText, theirErr := c.New.Text()
 	if errors.Is(theirErr, overlay.ErrDamaged) {
 		c.Damaged = true
@@ -176,6 +176,9 @@ func mergeText(
 	c.Merged = false
 	if rule.Refusal != "" {
 		return "you and the task both changed it, and " + rule.Refusal, nil
+	}
+	if myErr != nil {
+		return "you and the task both changed it, and yours changed again while it was being read", nil
 	}
 	if !mineIsText || !theirsIsText {
 		return "you and the task both changed it, and it is binary or too large to merge", nil
@@ -191,6 +194,22 @@ func mergeText(
 		return "you and the task changed the same lines", nil
 	}
 	return "", nil
+}
+
+// readMine returns the text of the real file. If the user has saved that file since the planner hashed it, c.Old
+// becomes the saved version.
+func (c *Change) readMine() (data []byte, isText bool, err error) {
+	const mostRetries = 5
+	data, isText, err = c.Old.Text()
+	for retries := 0; errors.Is(err, overlay.ErrDamaged) && retries < mostRetries; retries++ {
+		saved, st, realErr := overlay.Real(c.Path, c.Old)
+		if realErr != nil || saved.Mode != c.Old.Mode || saved.Owner != c.Old.Owner {
+			break // the mode and the owner are merged already
+		}
+		c.Old, c.RealStat = saved, st
+		data, isText, err = c.Old.Text()
+	}
+	return data, isText, err
 }
 
 // conflictReason words the conflict of a change whose versions are not all regular files.

@@ -185,3 +185,18 @@ func TestAnUnknownBaseIsAConflict(t *testing.T) {
 		t.Errorf("the plan has no conflict: %+v", p.Changes)
 	}
 }
+
+func TestSaveDuringTheMergeIsMerged(t *testing.T) {
+	root := project(t, files{"a": "first 2 3 4"})
+	entries := []overlay.Entry{{Path: root + "/a", Before: version("1 2 3 4"), After: version("1 2 3 task")}}
+	save := func(string) diff.Side { // the planner asks this after it has hashed the file, and before it reads the text
+		must(t, os.WriteFile(root+"/a", version("second 2 3 4").Source.Data, 0o644))
+		return diff.Neither
+	}
+	planned, err := Make(t.Context(), entries, Options{Root: root, Prefer: save})
+	must(t, err)
+	c := planned.Changes[0]
+	if c.Conflict != "" || !c.Old.Same(version("second 2 3 4")) || !c.New.Same(version("second 2 3 task")) {
+		t.Errorf("got %q, with the conflict %q", c.New.Source.Data, c.Conflict)
+	}
+}

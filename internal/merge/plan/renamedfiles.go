@@ -84,7 +84,7 @@ func (p *planner) mergeTasksRenames(edited []int) error {
 		if target == nil || target.Old.Mode.Exists() {
 			continue
 		}
-		merged := &Change{Old: real.version, New: target.New}
+		merged := &Change{Path: e.Path, Old: real.version, New: target.New, RealStat: real.stat}
 		conflict, err := mergeFile(merged, e.Before, p.rules[e.Path], diff.Neither)
 		if err != nil {
 			return err
@@ -95,7 +95,7 @@ func (p *planner) mergeTasksRenames(edited []int) error {
 		}
 		target.New = merged.New
 		target.Merged = true
-		p.changes[e.Path] = &Change{Path: e.Path, Old: real.version, RealStat: real.stat}
+		p.changes[e.Path] = &Change{Path: e.Path, Old: merged.Old, RealStat: merged.RealStat}
 		p.noteMove(e.Path, target.Path)
 	}
 	return nil
@@ -242,7 +242,7 @@ func (p *planner) mergeAtNewName(e *overlay.Entry, target string) error {
 		return nil
 	}
 	delete(p.changes, e.Path)
-	if !mine.Same(c.New) {
+	if !c.Old.Same(c.New) {
 		p.changes[target] = c
 	}
 	p.noteMove(e.Path, target)
@@ -281,7 +281,7 @@ func UnderNewNames(ctx context.Context, entries []overlay.Entry, o Options) ([]o
 	for _, move := range p.moves {
 		if c := p.changes[move[1]]; c != nil && overlay.Find(missing, move[0]) != nil {
 			renamed = append(renamed, overlay.Entry{Path: move[0], Flags: overlay.Rebased})
-			renamed = append(renamed, overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased})
+			renamed = append(renamed, c.AsRebased(c.Path))
 		}
 	}
 	overlay.Sort(renamed)

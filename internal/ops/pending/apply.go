@@ -362,7 +362,7 @@ func conflictHint(conflicts []*plan.Change, flag string) string {
 		return "edit the markers away in the workspace, as in: ws try" + flag + " $EDITOR FILE; or " + prefer
 	case slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return c.Scope == plan.Git }):
 		return "ws sync" + flag + " merges your work into the workspace; " +
-			"ws export" + flag + " --branch NAME keeps both lines of commits; " + prefer
+			"ws export" + flag + " --branch NAME keeps both histories; " + prefer
 	case slices.ContainsFunc(conflicts, func(c *plan.Change) bool { return !c.InDatabase }):
 		return prefer + "; ws sync" + flag + " lets you merge in the workspace"
 	}

@@ -52,7 +52,7 @@ func (s *syncing) hasReplays(ctx context.Context) bool {
 func (s *syncing) replayOne(ctx context.Context, r gitmerge.Replay) error {
 	flag := s.workspace.Flag()
 	onBranch := "the task's commits on " + text.Path(pending.ShortName(r.Branch))
-	export := "keep both lines with: ws export" + flag + " --branch NAME"
+	export := "keep both histories with: ws export" + flag + " --branch NAME"
 	const collision = "%s collide with yours; a rebase is in progress in the workspace"
 	inProgress := fault.New(fault.Conflict, collision, onBranch).
 		Next("in ws shell%s, git status says how to go on with it, or how to give up", flag)

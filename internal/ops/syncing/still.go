@@ -72,7 +72,8 @@ func (s *syncing) checkLeftBranch(planned *plan.Plan, entries []overlay.Entry) e
 	s.done.Conflicts = append(s.done.Conflicts, planned.Name(s.repo.Common+"/"+left))
 	branch := text.Path(pending.ShortName(left))
 	return fault.New(fault.Conflict, "nothing was merged: the task's commits are on %s, and you are not", branch).
-		Next("git switch to %s first, or keep both lines with: ws export%s --branch NAME", branch, s.workspace.Flag())
+		Next("git switch to %s first, or keep both histories with: ws export%s --branch NAME",
+			branch, s.workspace.Flag())
 }
 
 // mergeable returns the entries into which the user's changes are merged: those in the project, less the paths in

@@ -65,7 +65,7 @@ func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (
 		return done, fault.New(fault.Conflict, "%s can't be merged by line",
 			text.Count(len(done.Conflicts), "conflict")).
 			Next("settle each with: ws apply%[1]s --prefer mine|workspace PATH; "+
-				"for commits, ws export%[1]s --branch NAME keeps both lines", w.Flag())
+				"for commits, ws export%[1]s --branch NAME keeps both histories", w.Flag())
 	case len(done.Marked) > 0:
 		return done, fault.New(fault.Conflict, "conflict markers are in %s of the workspace",
 			text.Count(len(done.Marked), "file")).
@@ -140,7 +140,7 @@ func (s *syncing) catchUp(ctx context.Context) error {
 			return err
 		}
 		if hasReplayed {
-			continue // that takes long enough for the user to commit again
+			continue // a replay is slow, so the user may have committed again
 		}
 		reported := *s.done
 		cause = s.merge(ctx)
@@ -148,6 +148,9 @@ func (s *syncing) catchUp(ctx context.Context) error {
 			return cause
 		}
 		*s.done = reported
+	}
+	if errors.Is(cause, overlay.ErrDamaged) {
+		return cause // it may be a stored file that is damaged, which no later sync would mend
 	}
 	return fault.New(fault.Conflict, "your edits were not merged: %w", cause).
 		Next("run ws sync%s again", s.workspace.Flag())
@@ -160,12 +163,15 @@ var errOvertaken = errors.New("the project kept changing")
 // overlay.ErrDamaged.
 func (s *syncing) merge(ctx context.Context) error {
 	s.repo.AwaitCheckout()
-	users := s.repo.HEAD()
+	usersHEAD := s.repo.HEAD()
 	m, err := s.planMerge(ctx)
-	// Files that were read while the user's git changed them may be of two commits.
-	isMixed := s.repo.HEAD() != users || s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground)
-	if isMixed || err == nil && s.hasStashMoved(ctx, m) || len(s.done.Conflicts) > 0 && s.hasReplays(ctx) {
+	switch {
+	case s.repo.HEAD() != usersHEAD, s.repo.IsCheckingOut() && !m.ground.Same(s.head.Ground):
+		return errOvertaken // the files that were read may be of two commits
+	case err == nil && s.hasStashMoved(ctx, m):
 		return errOvertaken
+	case len(s.done.Conflicts) > 0 && s.hasReplays(ctx):
+		return errOvertaken // a commit since the replay makes the branch look like a conflict
 	}
 	if err == nil {
 		err = checkWhole(m.entries)
@@ -188,7 +194,8 @@ func (s *syncing) merge(ctx context.Context) error {
 func checkWhole(entries []overlay.Entry) error {
 	for _, e := range entries {
 		read := e.Before
-		if e.IsGitPart() || !read.Mode.IsRegular() || read.Source.File() != e.Path {
+		isHeld := read.Source.Data != nil && read.Ctime != 0 // see plan.Change.AsRebased
+		if e.IsGitPart() || !read.Mode.IsRegular() || read.Source.File() != e.Path && !isHeld {
 			continue
 		}
 		if st := ground.AwaitSave(e.Path); st.Ctime != read.Ctime || st.Size != read.Size {
@@ -246,8 +253,7 @@ func restate(
 		switch {
 		case c.Conflict == "":
 			if c.Merged && fit(e) {
-				merged := overlay.Entry{Path: c.Path, Before: c.Old, After: c.New, Flags: overlay.Rebased}
-				rebased = append(rebased, merged)
+				rebased = append(rebased, c.AsRebased(c.Path))
 				done.Merged = append(done.Merged, name)
 			} else if fit(e) && c.Old.Mode.IsRegular() && !c.New.Mode.Exists() && !e.Before.Same(c.Old) {
 				// The user's edits have gone to the file's new name, and must not be taken there twice.
@@ -256,15 +262,16 @@ func restate(
 		case c.HasMarkers():
 			done.Marked = append(done.Marked, name)
 		case fit(e) && canMark(c, e, entries):
-			marked := overlay.Entry{Path: c.Path, Before: c.Old, After: withMarkers(c, e)}
-			marked.Flags = overlay.Rebased | overlay.Marked
+			marked := c.AsRebased(c.Path)
+			marked.After = withMarkers(c, e)
+			marked.Flags |= overlay.Marked
 			rebased = append(rebased, marked)
 			done.Marked = append(done.Marked, name)
 		default:
 			done.Conflicts = append(done.Conflicts, name)
 		}
 	}
-	// Where the real file has all that the task did and more, the workspace takes that.
+	// A changed file that the plan leaves out already has the task's edits, so the workspace takes the real file.
 	for _, e := range entries {
 		if changed[e.Path] || e.Unchanged() || !e.After.Mode.IsRegular() || !fit(&e) {
 			continue
