@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/run/watch"
@@ -80,6 +81,7 @@ func (f *Follower) Follow(ctx context.Context) {
 	f.Recorder.Begin(ctx, f.Run.Isolation == store.Snapshotted)
 	f.watcher = f.Recorder.watcher.Load()
 	for f.gather(ctx) {
+		f.awaitGitScript(ctx)
 		f.passOn(ctx)
 	}
 }
@@ -186,6 +188,25 @@ func (f *Follower) noticeStores() {
 			f.stores[path] = true
 			f.waiting = append(f.waiting, path)
 		}
+	}
+}
+
+// awaitGitScript delays a change to git's state for a moment if the task is between two git commands. A script such as
+// "git add . && git commit" can fail if HEAD moves in its middle. A flush and a file that must be hidden don't wait.
+func (f *Follower) awaitGitScript(ctx context.Context) {
+	const patience, step = time.Second, 20 * time.Millisecond
+	isGitState := func(path string) bool { return f.repo.KindAt(path) == gitdir.State }
+	if f.flushing.Conn != nil || !slices.ContainsFunc(f.waiting, isGitState) {
+		return
+	}
+	later := visibility.OfRun(f.Workspace.Project, f.Run)
+	fresh := f.waiting
+	for began := time.Now(); time.Since(began) < patience && f.Recorder.active.IsBetweenGits(); {
+		if slices.ContainsFunc(fresh, later.Hides) || !f.sleep(ctx, step) {
+			return
+		}
+		fresh = f.watcher.Take()
+		f.waiting = append(f.waiting, fresh...)
 	}
 }
 
