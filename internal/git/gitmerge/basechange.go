@@ -122,7 +122,27 @@ func (s baseChange) restated() (restated []overlay.Entry, _ error) {
 	}
 	overlay.Sort(restated)
 	staged, err := s.restatedIndex()
-	return overlay.Compose(s.withParents(restated), []overlay.Entry{staged}), err
+	restated = s.withRemovedDirs(s.withParents(restated))
+	return overlay.Compose(restated, []overlay.Entry{staged}), err
+}
+
+// withRemovedDirs adds an entry that changes nothing for each directory that both the workspace and the user have
+// removed. Otherwise the removal would stay the task's, and would hide the files of a commit that has the directory.
+func (s baseChange) withRemovedDirs(restated []overlay.Entry) []overlay.Entry {
+	all := overlay.Compose(s.entries, restated)
+	hasFile := func(e overlay.Entry) bool { return e.Before.Unknown || asFile(e.Before).Mode.Exists() }
+	var removed []overlay.Entry
+	for _, e := range overlay.Beneath(all, s.repo.Top) {
+		if !e.Before.Mode.IsDir() || e.After.Mode.Exists() {
+			continue
+		}
+		name := e.Path[len(s.repo.Top)+1:]
+		isGone := s.change.from.Holds(name) && !fsx.Probe(e.Path).Exists()
+		if isGone && !slices.ContainsFunc(overlay.Beneath(all, e.Path), hasFile) {
+			removed = append(removed, overlay.Entry{Path: e.Path, Flags: overlay.Rebased})
+		}
+	}
+	return overlay.Compose(restated, removed)
 }
 
 // isBaseLost reports whether a base is text whose content was not kept, and that neither commit has. The commits'

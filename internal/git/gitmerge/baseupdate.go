@@ -44,7 +44,11 @@ func (j *job) lastIncluded(p *positions, included string) (string, error) {
 	isOnSameBranch := p.task.Branch != "" && p.task.Branch == p.real.Branch
 	switch {
 	case j.Undo && p.isSwitch && p.task.Target() == p.real.Target():
-		return p.task.Commit, nil // the user has switched back, which has put the files in order
+		// The user has switched back, which has put the files in order, up to where the apply left that branch.
+		if move != nil {
+			return cmp.Or(ValueOf(move.Before), p.task.Commit), nil
+		}
+		return p.task.Commit, nil
 	case j.Undo, move != nil && move.Before.Unknown:
 		return p.base.Commit, nil // the move may have the user's commits, and not their changes
 	case p.task.Commit == p.real.Commit:

@@ -141,22 +141,40 @@ func (s Step) addStillEntries(r gitrepo.Repo, changes []overlay.Entry) Sealed {
 	all := overlay.Compose(s.Pending(), changes)
 	h := newHistory(ctx, r, r.Common, all)
 	defer h.close()
-	s.updateBranchBases(r, h, changes)
 	wasStill := WhyStill(r, s.Pending()) != ""
-	if !wasStill && WhyStill(r, changes) == "" {
-		return Sealed{Changes: changes}
-	}
-	if !wasStill {
+	beginsStanding := !wasStill && WhyStill(r, changes) != ""
+	if beginsStanding {
 		changes = overlay.Compose(changes, s.keptParts(r, changes))
 	}
+	s.replaceOldBases(changes)
+	s.updateBranchBases(r, h, changes)
+	if !wasStill && !beginsStanding {
+		return Sealed{Changes: changes}
+	}
 	head := overlay.Find(changes, r.Dir+"/HEAD")
-	if head != nil && !wasStill {
+	if head != nil && beginsStanding {
 		head.Flags |= overlay.Rebased // an earlier time of standing still says nothing about this one
 	}
 	if head != nil && !head.Unchanged() {
 		s.recordIncluded(r, h, head)
 	}
 	return Sealed{Changes: changes, ShownThrough: s.checkShownThrough(r, h, changes)}
+}
+
+// replaceOldBases makes a step's own base count for each part at which the workspace has an entry that changes nothing,
+// as from an earlier time of standing still. The view has followed the user there since. With the old base, what the
+// user did meanwhile would pass for the task's work, and an apply would bring back a stash that the user has dropped.
+func (s Step) replaceOldBases(changes []overlay.Entry) {
+	for i := range changes {
+		e := &changes[i]
+		if !e.IsGitPart() {
+			continue
+		}
+		earlier := overlay.Find(s.Pending(), e.Path)
+		if earlier != nil && earlier.Unchanged() && !earlier.After.Same(e.Before) {
+			e.Flags |= overlay.Rebased
+		}
+	}
 }
 
 // usersHEAD returns the user's HEAD as of when the view was frozen.
