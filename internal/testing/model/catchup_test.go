@@ -170,6 +170,11 @@ func (s *scenario) byLine(m merge, parted bool) func(path string) bool {
 		if strings.HasPrefix(path, gitFacts+"refs/heads/") && mine != c.from && s.containsBoth(result, mine, c.to) {
 			return true
 		}
+		// A detached HEAD is merged as a branch is. The user may also have checked out the task's commit by a name.
+		isDetached := path == headFact && !strings.HasPrefix(c.to.content, "ref: ")
+		if isDetached && mine != c.from && s.containsBoth(m.result.commit(), m.mine.commit(), c.to) {
+			return true
+		}
 		if strings.HasPrefix(path, indexFacts) {
 			_, pending := m.theirs[path]
 			return parted || c.loose || pending && mine != c.from // staged files merge by line too

@@ -197,6 +197,14 @@ func (t tree) unborn() bool {
 	return symbolic && t[gitFacts+branch] == node{}
 }
 
+// commit returns the commit that HEAD is at.
+func (t tree) commit() node {
+	if branch, symbolic := strings.CutPrefix(t[headFact].content, "ref: "); symbolic {
+		return t[gitFacts+branch]
+	}
+	return t[headFact]
+}
+
 // checkGitMerge checks what is not a matter of one path.
 func (s *scenario) checkGitMerge(m merge, outcome *workspace.Outcome) {
 	if s.vocabulary.isPlain() {

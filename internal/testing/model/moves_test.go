@@ -352,6 +352,7 @@ func (s *scenario) restored(op operation, name string) space {
 		wasAgreed := isChangedSince && c.to == op.before[path] && !isFact(path)
 		if wasAgreed {
 			c.from = c.to
+			now.contended = append(now.contended, path) // even once the task has made it so again
 		}
 		if rebased || wasAgreed {
 			first[path] = change{

@@ -194,6 +194,11 @@ func (s *scenario) racingTask() {
 		if second[path].raced {
 			now.contended = append(now.contended, path)
 		}
+		for path := range written { // also if the task wrote what the file had already
+			if left[path].kind == "f" && mayHaveBeenSwapped(path, rewritten) {
+				now.contended = append(now.contended, path)
+			}
+		}
 		s.spaces[name] = now
 	}
 	task.close(name, first, second)

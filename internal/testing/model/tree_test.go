@@ -232,8 +232,8 @@ func (m merge) covers(conflict, fact string) bool {
 	case part == "HEAD": // if the user's HEAD stays, so do its branch and the files that it has staged
 		isBranch := "ref: "+strings.TrimPrefix(fact, gitFacts) == m.mine[headFact].content
 		return fact == headFact || fact == positionFact || isBranch || strings.HasPrefix(fact, indexFacts)
-	case m.theirs[headFact].to.content == "ref: "+part && m.mine[gitFacts+part] == node{}:
-		return fact == gitFacts+part || m.covers(".git/HEAD", fact) // HEAD can't go to a branch that stays deleted
+	case m.theirs[headFact].to.content == "ref: "+part:
+		return fact == gitFacts+part || m.covers(".git/HEAD", fact) // HEAD can't go to a branch that stays the user's
 	default:
 		return fact == gitFacts+part || fact == positionFact
 	}
