@@ -85,11 +85,18 @@ func (m *memo) isWatchedFile(path string) bool {
 func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	m := &memo{began: time.Now().UnixNano()}
 	var files []*overlay.Entry
+	opaque := "" // the outermost opaque directory so far, which hides the real files at every depth
 	for i := range entries {
-		if e := &entries[i]; e.Flags&overlay.GitPart == 0 && repo.KindAt(e.Path) != gitdir.Object {
-			files = append(files, e)
-			m.watch(e)
+		e := &entries[i]
+		if e.Flags&overlay.GitPart != 0 || repo.KindAt(e.Path) == gitdir.Object {
+			continue
 		}
+		isCovered := opaque != "" && fsx.Beneath(e.Path, opaque)
+		if !isCovered && e.Flags&overlay.Opaque != 0 {
+			opaque = e.Path
+		}
+		files = append(files, e)
+		m.watch(e, isCovered)
 	}
 	if repo.Top != "" { // these say how to merge
 		m.watched = append(m.watched, watchAll+repo.Top+"/.gitattributes", watchAll+repo.Common+"/info/attributes")
@@ -103,9 +110,11 @@ func newMemo(repo gitrepo.Repo, entries []overlay.Entry) *memo {
 	return m
 }
 
-func (m *memo) watch(e *overlay.Entry) {
+// watch adds an entry's path. New files in a directory matter only if the directory is opaque, or is covered by one
+// that is.
+func (m *memo) watch(e *overlay.Entry, isCovered bool) {
 	kind := watchAll
-	if e.After.Mode.IsDir() && e.Flags&overlay.Opaque == 0 {
+	if e.After.Mode.IsDir() && e.Flags&overlay.Opaque == 0 && !isCovered {
 		kind = watchMode
 	}
 	m.watched = append(m.watched, kind+e.Path)
@@ -127,7 +136,7 @@ func isBase(e *overlay.Entry, st fsx.Stat) bool {
 func (m *memo) watchAlso(layer []overlay.Entry, conflicts []string) {
 	for i := range layer {
 		if layer[i].Flags&overlay.GitPart == 0 {
-			m.watch(&layer[i])
+			m.watch(&layer[i], false)
 		}
 	}
 	for _, path := range conflicts {
