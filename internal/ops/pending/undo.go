@@ -178,7 +178,7 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 			top = u.touchedSources(earlier, later)
 		}
 		if err == nil {
-			stack, err = u.project.Store.Layers.Cover(stack, overlay.Compose(firstBases(earlier, later), top))
+			stack, err = u.project.Store.Layers.Cover(stack, overlay.Compose(u.firstBases(earlier, later), top))
 		}
 		if err != nil {
 			return nil
@@ -195,11 +195,17 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 }
 
 // firstBases returns entries that give paths their earlier bases again. A later sync or catch-up may have made the
-// operation's result the base of a path, and the operation's change would then count as no change.
-func firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
+// operation's result the base of a path, and the operation's change would then count as no change. A path that the
+// operation left pending keeps its later base.
+func (u *undoing) firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
+	stayed, _ := u.project.Store.Layers.Fold(u.op.Became.Layers()) // on an error, every path gets its earlier base
 	for _, e := range later {
 		old := overlay.Find(earlier, e.Path)
-		if e.Flags&overlay.Rebased != 0 && old != nil && !old.Unchanged() {
+		if e.Flags&overlay.Rebased == 0 || old == nil || old.Unchanged() {
+			continue
+		}
+		same := overlay.Find(stayed, e.Path)
+		if same == nil || !same.Before.Same(old.Before) || !same.After.Same(old.After) {
 			e.Before = old.Before
 			restored = append(restored, e)
 		}
