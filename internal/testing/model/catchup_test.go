@@ -100,14 +100,15 @@ func (st start) adopted(touched delta, steps []delta) delta {
 	}
 	for path, c := range st.pending {
 		isSameDir := c.to.kind == "d" && c.to == st.real[path]
+		isRef := strings.HasPrefix(path, gitFacts+"refs/")
 		holdsChange := slices.ContainsFunc(changed, func(other string) bool { return within(other, path) })
 		if isUsed(path) && isSameDir && !holdsChange {
 			// Both have left the directory the same, and the task has only touched it, of which a copy has no trace.
 			adopted[path] = change{from: c.from, to: c.to, raced: true, agreed: true}
 		} else if isUsed(path) && !st.kept(path) {
 			adopt(path)
-		} else if isCovered(path) && c.to == (node{}) && st.real[path] == (node{}) {
-			adopted[path] = change{from: c.from, raced: true, agreed: true}
+		} else if (isCovered(path) || isRef) && c.to == (node{}) && st.real[path] == (node{}) {
+			adopted[path] = change{from: c.from, raced: true, agreed: true} // both have deleted it
 		}
 	}
 	moves := merge{theirs: st.pending, mine: st.real, result: st.view, conflicts: st.conflicts}.moves()

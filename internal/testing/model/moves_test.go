@@ -352,7 +352,9 @@ func (s *scenario) restored(op operation, name string) space {
 		wasAgreed := isChangedSince && c.to == op.before[path] && !isFact(path)
 		if wasAgreed {
 			c.from = c.to
-			now.contended = append(now.contended, path) // even once the task has made it so again
+		}
+		if wasAgreed || c.to.kind == "d" && c.to == op.before[path] {
+			now.contended = append(now.contended, path) // even if no later change shows it
 		}
 		if rebased || wasAgreed {
 			first[path] = change{

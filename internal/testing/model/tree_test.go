@@ -245,6 +245,9 @@ func (m merge) isFair(conflict string) bool {
 	if within(conflict, ".git") || m.parted || slices.Contains(m.contended, conflict) {
 		return true
 	}
+	if dir := filepath.Dir(conflict); slices.Contains(m.contended, dir) && m.mine[dir].kind != "d" {
+		return true // both sides made its directory, and the user has removed that
+	}
 	for path, c := range m.theirs {
 		if m.mine[path] == (node{}) && shareLines(c.from, m.mine[conflict]) {
 			return true // the user has renamed it to that
@@ -286,7 +289,7 @@ func (m merge) check() error {
 		if !pending {
 			c = change{from: mine, to: mine}
 		}
-		if c.to.hasMarkers() && !c.from.hasMarkers() && m.prefer != "" {
+		if c.to.hasMarkers() && !c.from.hasMarkers() && c.to != mine && m.prefer != "" {
 			c.to = settled(c, m.prefer, result)
 		}
 		contested := m.contested(path)
