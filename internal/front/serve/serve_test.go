@@ -402,9 +402,9 @@ func TestEachTerminalHasAName(t *testing.T) {
 
 func TestWriteIsWholeOrNothing(t *testing.T) {
 	c := connect(t)
-	c.call("run", `{"workspace":"w","script":"echo old >a; chmod 750 a; ln -s a link; mkdir /tmp/bin"}`)
+	c.call("run", `{"workspace":"w","script":"echo old >a; chmod 750 a; ln -s a link; mkdir /tmp/fake"}`)
 	// Each of these stands in for cat, and takes one byte of the content.
-	c.call("run", `{"workspace":"w","script":"cd /tmp/bin; mkdir short killed; echo 'head -c1' >short/cat;`+
+	c.call("run", `{"workspace":"w","script":"cd /tmp/fake; mkdir short killed; echo 'head -c1' >short/cat;`+
 		`echo 'head -c1; kill -9 $PPID' >killed/cat; chmod +x */cat"}`)
 	check := func(after, want string) {
 		t.Helper()
@@ -414,7 +414,7 @@ func TestWriteIsWholeOrNothing(t *testing.T) {
 		}
 	}
 	write := func(kind, input string) {
-		sandbox := `{"env":{"PATH":"/tmp/bin/` + kind + `:/usr/bin:/bin"}}`
+		sandbox := `{"env":{"PATH":"/tmp/fake/` + kind + `:/usr/bin:/bin"}}`
 		c.send("1", "write", `{"workspace":"w","path":"link","sandbox":`+sandbox+`}`)
 		c.notification("started")
 		c.call("input", `{"call":1,`+input+`}`)
