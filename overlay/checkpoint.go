@@ -69,6 +69,17 @@ func (scan Scan) Shrunk(s *Scanner) map[string]string {
 	return files
 }
 
+// EmptySince is like Files, but returns only the empty files whose ctime is at least since.
+func (scan Scan) EmptySince(since int64) map[string]string {
+	files := map[string]string{}
+	for _, f := range scan.found {
+		if f.st.IsRegular() && f.st.Size == 0 && f.st.Ctime >= since {
+			files[f.path] = f.dir + f.rel
+		}
+	}
+	return files
+}
+
 // Without returns the scan without the changes for which test is true. test gets the path, the file's name on disk and
 // its metadata. A directory stays if any change beneath it stays.
 func (scan Scan) Without(test func(path, file string, st fsx.Stat) bool) Scan {

@@ -48,12 +48,16 @@ func (a *Active) Scan(torn bool, skip func(dir string) bool) (overlay.Scan, erro
 // open for writing, and the file is shorter than the version that the view had. As in Scan.Files, the result maps each
 // path in the view to the file that holds it.
 func (a *Active) BeingSaved(scan overlay.Scan) map[string]string {
-	shrunk := scan.Shrunk(a.scanner)
+	return a.StillOpen(scan.Shrunk(a.scanner))
+}
+
+// StillOpen returns those of some files, outside git's directories, that a program of the task has open for writing.
+func (a *Active) StillOpen(files map[string]string) map[string]string {
 	saving := map[string]string{}
-	for _, path := range openForWriting(shrunk) {
-		mayBeWritten := a.open.useOf(path, fsx.Probe(shrunk[path]), true) >= appended
+	for _, path := range openForWriting(files) {
+		mayBeWritten := a.open.useOf(path, fsx.Probe(files[path]), true) >= appended
 		if mayBeWritten && a.workspace.Project.Repo().Owner(path, false) == "" {
-			saving[path] = shrunk[path]
+			saving[path] = files[path]
 		}
 	}
 	return saving

@@ -86,9 +86,11 @@ func whilePaused(
 }
 
 // pauseBetweenSaves pauses the task. If the pause catches a program in the middle of a save, the task first goes on for
-// a moment. A save in place empties the file, and a step made just then would deliver the empty file.
+// a moment. A save in place empties the file, and a step made just then would deliver the empty file. So would a
+// step between a new file's creation and its first write. An older empty file, such as a log, is not waited for.
 func (r *PausedRun) pauseBetweenSaves() (resume func(), _ error) {
 	const patience, longestSave = 300 * time.Millisecond, 3 * time.Second
+	recently := time.Now().Add(-patience).UnixNano()
 	for deadline := time.Now().Add(patience); ; r.scan = nil {
 		resume, err := r.pauseAtOnce()
 		if err != nil {
@@ -96,6 +98,7 @@ func (r *PausedRun) pauseBetweenSaves() (resume func(), _ error) {
 		}
 		scan, _ := r.Scan() // whoever needs the scan gets its error
 		saving := slices.Collect(maps.Values(r.active.BeingSaved(scan)))
+		saving = slices.AppendSeq(saving, maps.Values(r.active.StillOpen(scan.EmptySince(recently))))
 		saving = slices.DeleteFunc(saving, func(file string) bool {
 			return time.Since(time.Unix(0, fsx.Probe(file).Ctime)) > longestSave
 		})
