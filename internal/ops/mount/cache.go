@@ -158,7 +158,21 @@ func (n *node) tellPresent(name string) {
 func (n *node) changed(name string) {
 	n.tellPresent(name)
 	n.fs.own[slot{n, name}] = true
+	n.doubt(name)
+}
+
+// doubt has the next settle look again at a name in the directory n.
+func (n *node) doubt(name string) {
+	n.fs.doubted[slot{n, name}] = true
 	n.fs.signal()
+}
+
+// doubtSelf is doubt for the node's own name. It does not count as a change through the mount, so watchers still hear
+// of a change from outside.
+func (n *node) doubtSelf() {
+	if name, parent := n.Parent(); parent != nil {
+		nodeOf(parent).doubt(name)
+	}
 }
 
 // changedSelf is changed for the node's own name.

@@ -76,7 +76,7 @@ func (n *node) setDraft(d *draft) {
 	}
 	n.draft = d
 	n.pages = pages{}
-	n.changedSelf()
+	n.doubtSelf()
 	if d == nil {
 		delete(n.fs.drafts, n)
 		n.ForgetPersistent()

@@ -29,13 +29,16 @@ type filesystem struct {
 	renaming    sync.Mutex // held until go-fuse has moved a renamed node
 	wake        chan struct{}
 	corrections []correction
-	own         map[slot]bool // the names that have been changed through the mount since the last settle
+	doubted     map[slot]bool // the names that the next settle must look at again
+	own         map[slot]bool // those of them that have been changed through the mount
 	rootVersion version
 	announcer   *announcer
 }
 
 func newFilesystem(tree *union.Tree, point string) *filesystem {
-	f := &filesystem{point: point, tree: tree, drafts: map[*node]bool{}, own: map[slot]bool{}}
+	f := &filesystem{point: point, tree: tree, drafts: map[*node]bool{}}
+	f.doubted = map[slot]bool{}
+	f.own = map[slot]bool{}
 	f.root = &node{fs: f}
 	f.wake = make(chan struct{}, 1)
 	f.announcer = newAnnouncer(f)

@@ -84,8 +84,7 @@ func (f *filesystem) sendEntry(c correction) {
 	}
 }
 
-// check looks again at the changed paths that the kernel knows of, and at the names that were changed through the
-// mount.
+// check looks again at the changed paths that the kernel knows of, and at the doubted names.
 func (f *filesystem) check(changes watch.Changes) {
 	dirs := map[*node]bool{}
 	if changes[f.tree.Root()] {
@@ -108,11 +107,12 @@ func (f *filesystem) check(changes watch.Changes) {
 		}
 		dir.checkName(name)
 	}
-	for s := range f.own {
+	for s := range f.doubted {
 		s.dir.checkName(s.name)
 		s.dir.forgetSaved(s.name)
 		dirs[s.dir] = true
 	}
+	clear(f.doubted)
 	clear(f.own)
 	for dir, hasChanged := range dirs {
 		if hasChanged {
