@@ -50,7 +50,7 @@ func Discard(ctx context.Context, w project.Workspace, o DiscardOptions) (done D
 		_, err := without(w, nil, o.Paths)
 		return done, err
 	}
-	use := control.AtRest
+	use := control.Dropping
 	if o.Purge {
 		use = control.Abandoning
 	}

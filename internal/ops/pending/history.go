@@ -35,7 +35,7 @@ func Rewind(ctx context.Context, w project.Workspace, step int) error {
 	if !s.Known() {
 		return w.Missing()
 	}
-	return control.AtRest(ctx, w, func(h *store.Head) error {
+	return control.Dropping(ctx, w, func(h *store.Head) error {
 		if h == nil {
 			return w.Missing()
 		}

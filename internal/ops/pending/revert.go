@@ -41,7 +41,7 @@ func Revert(ctx context.Context, w project.Workspace, number int) (Reverted, err
 	if !s.Known() {
 		return r.done, w.Missing()
 	}
-	err := control.AtRest(ctx, w, func(h *store.Head) error {
+	err := control.Dropping(ctx, w, func(h *store.Head) error {
 		if h == nil {
 			return w.Missing()
 		}

@@ -63,6 +63,22 @@ func (a *Active) StillOpen(files map[string]string) map[string]string {
 	return saving
 }
 
+// openWithin returns the files at or beneath a path of the view that StillOpen would return, sorted.
+func (a *Active) openWithin(path string) []string {
+	upper := a.written(path) // an overlay copies a file there when the file is opened for writing
+	files := map[string]string{}
+	note := func(file string, st fsx.Stat) bool {
+		if st.IsRegular() {
+			files[path+file[len(upper):]] = file
+		}
+		return st.IsDir()
+	}
+	if note(upper, fsx.Probe(upper)) {
+		_ = fsx.Walk(upper, note) // what can't be listed can't be deleted either
+	}
+	return slices.Sorted(maps.Keys(a.StillOpen(files)))
+}
+
 // openForWriting returns the keys of files whose file some process can write to without opening it again. files maps a
 // path in the view to the file that holds it.
 func openForWriting(files map[string]string) (paths []string) {

@@ -25,6 +25,9 @@ type Update struct {
 	Also  []string // the paths at which the ground has changed
 	// Hidden reports whether a real file must stay out of the view.
 	Hidden func(path string) bool
+	// DropsWork means that the user has asked to throw work away. Without that, the deletion of a file waits
+	// while the task has the file open for writing, or the task's next write would go to a file with no name.
+	DropsWork bool
 }
 
 // Showing is an Update whose paths have been worked out. Active.Plan makes a Showing, and Show carries it out.
@@ -190,7 +193,7 @@ func (s *Showing) Show(
 ) (_ overlay.Listing, wrote bool, _ error) {
 	a := s.active
 	s.copier = copier
-	s.writer = writer{active: a, roots: roots, modes: map[string]fsx.Mode{}}
+	s.writer = writer{active: a, roots: roots, dropsWork: s.DropsWork, modes: map[string]fsx.Mode{}}
 	s.unsealed = scan.Changed()
 	s.skipped = setOf(scan.Skipped)
 	s.aboveUnsealed = dirsAbove(s.unsealed)

@@ -18,11 +18,12 @@ import (
 
 // writer changes the files of a view as a program in the sandbox would, so that the task's file watchers wake.
 type writer struct {
-	active  *Active
-	roots   *fsx.Roots
-	modes   map[string]fsx.Mode // the modes to give directories once everything in them is written
-	inPlace []string            // the files that the task has open for writing
-	written []string            // every path that has been changed, in order
+	active    *Active
+	roots     *fsx.Roots
+	dropsWork bool                // see Update
+	modes     map[string]fsx.Mode // the modes to give directories once everything in them is written
+	inPlace   []string            // the files that the task has open for writing
+	written   []string            // every path that has been changed, in order
 }
 
 // write makes path hold v. With wake, it writes even if path already holds v.
@@ -36,6 +37,11 @@ func (w *writer) write(path string, v overlay.Version, wake bool) error {
 	}
 	if !wake && w.holds(path, seen, v) {
 		return nil
+	}
+	if seen.Exists() && seen.Type() != v.Mode.Type() && !w.dropsWork {
+		if open := w.active.openWithin(path); len(open) > 0 {
+			return fmt.Errorf("deleting %s waits until the task has closed it", text.Path(open[0]))
+		}
 	}
 	w.written = append(w.written, path)
 	noted := write{Path: text.Raw(path), Type: v.Mode.Type(), Hash: v.Hash, Link: text.Raw(v.Link)}

@@ -20,6 +20,16 @@ import (
 // If a task is running, AtRest fails with fault.Running, unless w.WhileRunning is set. In that case it pauses the task,
 // makes a checkpoint, calls do, and updates the task's view with the result.
 func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	return atRest(ctx, w, false, do)
+}
+
+// Dropping is AtRest for a command that throws work away. Only such a command deletes a file that a running task has
+// open for writing.
+func Dropping(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
+	return atRest(ctx, w, true, do)
+}
+
+func atRest(ctx context.Context, w project.Workspace, dropsWork bool, do func(h *store.Head) error) error {
 	if w.WhileRunning {
 		follow.Flush(ctx, w, follow.Watched)
 	}
@@ -30,6 +40,7 @@ func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) err
 				if err := r.awaitGit(began); err != nil {
 					return err
 				}
+				r.dropsWork = dropsWork
 				return r.changeHead(ctx, do)
 			})
 		}

@@ -27,6 +27,7 @@ type PausedRun struct {
 	workspace project.Workspace
 	box       sandbox.Sandbox  // nil if the run has ended
 	torn      bool             // the run has ended, and the machine has gone down since
+	dropsWork bool             // the pause is for a command that throws work away
 	recorder  *follow.Recorder // nil in a process that runs none of the commands
 	active    *backend.Active
 	open      *sandbox.OpenFiles // nil unless the task is under gVisor

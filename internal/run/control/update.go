@@ -147,7 +147,7 @@ func (r *PausedRun) plan(
 			next.Run.Hidden = append(slices.Clip(next.Run.Hidden), text.Raw(path))
 		}
 	}
-	update := backend.Update{Real: real}
+	update := backend.Update{Real: real, DropsWork: r.dropsWork}
 	update.Hidden = func(path string) bool { return hidden(path) || later.IsCensored(path) && !fsx.Probe(path).IsDir() }
 	source := w.Project.Ground(later.Hiding(text.Convert[string](next.Run.Hidden)))
 	err := r.nextGround(ctx, next, source, &update)
