@@ -96,8 +96,7 @@ const gitConfig = testenv.GitConfig + "[protocol \"file\"]\nallow = always\n"
 //
 // A script never sleeps to wait for something. It reads a FIFO, or else uses one of these:
 //
-//	await follower             wait until the ws of the running task listens for requests to flush
-//	await recorder             wait until that ws has noted the real files, and watches them
+//	await recorder             wait until the ws of the running task has noted the real files, and watches them
 //	await tick                 wait until file times tell the changes so far from any later change
 //	exec eventually SCRIPT     run SCRIPT until it succeeds; a program, so shell scripts and tasks can use it too
 //	exec await-blocked FILE    wait until some process is blocked on the lock FILE; a program too

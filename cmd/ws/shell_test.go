@@ -25,10 +25,11 @@ func ask(ts *testscript.TestScript, script string) (output string, succeeded boo
 		if err != nil {
 			ts.Fatalf("the shell ended with %v: %s", task.cmd.Wait(), &task.stderr)
 		}
-		if status, ended := strings.CutPrefix(line, end); ended {
+		text, status, ended := strings.Cut(line, end) // the output may lack a final newline
+		output += text
+		if ended {
 			return output, status == "0\n"
 		}
-		output += line
 	}
 }
 

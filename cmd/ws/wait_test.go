@@ -41,8 +41,6 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	listens := "test -S '" + w.Folder().FlushSocket() + "'"
 	switch args[0] {
-	case "follower":
-		ts.Check(ts.Exec("eventually", listens))
 	case "recorder":
 		// A flush starts a follower's recorder. Without a follower, the recorder leaves a file once it has started,
 		// provided that the project has a subdirectory with a tracked file.

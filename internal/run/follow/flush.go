@@ -62,12 +62,8 @@ func Flush(ctx context.Context, w project.Workspace, reach Reach) {
 	}
 }
 
-// acceptFlushes listens on the follower's socket, and sends each request to flushes, until ctx ends.
-func acceptFlushes(ctx context.Context, w project.Workspace, flushes chan<- flushRequest) {
-	listener, err := socket.Listen(w.Folder().FlushSocket())
-	if err != nil {
-		return // the changes arrive all the same, if later
-	}
+// acceptFlushes sends each request on the follower's socket to flushes, until ctx ends. It then closes the socket.
+func acceptFlushes(ctx context.Context, listener net.Listener, flushes chan<- flushRequest) {
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for {

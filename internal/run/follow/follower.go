@@ -2,11 +2,13 @@ package follow
 
 import (
 	"context"
+	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
+	"github.com/ws/ws/internal/base/socket"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/run/visibility"
@@ -39,6 +41,10 @@ type Follower struct {
 	// seal the task's files.
 	RecordBases func(ctx context.Context)
 
+	lock      *fsx.Lock    // the run's follower holds it
+	isLeading bool         // this command holds the lock
+	listener  net.Listener // for flushes
+
 	repo     gitrepo.Repo
 	watcher  *watch.Watcher
 	waiting  []string // changed paths that the view does not have yet
@@ -49,18 +55,41 @@ type Follower struct {
 	swept    int64           // when the directories without watches were last looked through
 	// hasPassedOn means that the user has changed something, after which times alone may not tell a file's base.
 	hasPassedOn bool
+	// hasFailed means that the last passOn failed. The cause can last for hours, and each try pauses the task.
+	hasFailed bool
 	// stillAsOf is when the task had last used git, if its workspace was then found to stand still; otherwise 0.
 	stillAsOf int64
+}
+
+// Claim makes this command the run's follower, unless another command is. It comes before the task starts, so that
+// there is no moment at which the task runs and a flush finds nobody to wait for. If Claim succeeds, Follow must be
+// called.
+func (f *Follower) Claim() (err error) {
+	f.lock, err = fsx.OpenLock(f.Workspace.Folder().Path(store.OneRun.Named("follower")))
+	if err == nil {
+		f.tryToLead()
+	}
+	return err
+}
+
+func (f *Follower) tryToLead() {
+	f.isLeading = f.lock.Try()
+	if f.isLeading {
+		f.listener, _ = socket.Listen(f.Workspace.Folder().FlushSocket()) // without one, changes only arrive later
+	}
 }
 
 // Follow waits until no other command of the run is its follower, and then is the follower until ctx ends.
 func (f *Follower) Follow(ctx context.Context) {
 	due := time.After(RecordAfter)
-	lock := f.becomeFollower(ctx)
-	if lock == nil {
-		return
+	for !f.isLeading {
+		if !f.sleep(ctx, handOver) {
+			f.lock.Close()
+			return
+		}
+		f.tryToLead()
 	}
-	defer lock.Release()
+	defer f.lock.Release()
 	f.repo = f.Workspace.Project.Repo()
 	f.swept = f.Run.Start
 	f.flushes = make(chan flushRequest)
@@ -71,7 +100,9 @@ func (f *Follower) Follow(ctx context.Context) {
 	defer f.answer()
 	var accepting sync.WaitGroup
 	defer accepting.Wait()
-	accepting.Go(func() { acceptFlushes(ctx, f.Workspace, f.flushes) })
+	if f.listener != nil {
+		accepting.Go(func() { acceptFlushes(ctx, f.listener, f.flushes) })
+	}
 	select {
 	case <-ctx.Done():
 		return
@@ -84,27 +115,6 @@ func (f *Follower) Follow(ctx context.Context) {
 		f.awaitGitScript(ctx)
 		f.passOn(ctx)
 	}
-}
-
-// becomeFollower waits for the lock that the run's follower holds, and returns it. It returns nil if ctx ends first, or
-// if the lock can't be opened.
-func (f *Follower) becomeFollower(ctx context.Context) *fsx.Lock {
-	const delay = 5 * time.Millisecond // spares the shortest runs a lock and a socket
-	if !f.sleep(ctx, delay) {
-		return nil
-	}
-	lock, err := fsx.OpenLock(f.Workspace.Folder().Path(store.OneRun.Named("follower")))
-	if err != nil {
-		f.Workspace.Project.Notify("your changes will not reach the running task: " + err.Error())
-		return nil
-	}
-	for !lock.Try() {
-		if !f.sleep(ctx, handOver) {
-			lock.Close()
-			return nil
-		}
-	}
-	return lock
 }
 
 // latest returns all changes so far that the follower has not taken yet.
@@ -155,7 +165,7 @@ func (f *Follower) gather(ctx context.Context) bool {
 // wait returns once anything has happened that may need passing on.
 func (f *Follower) wait(ctx context.Context) {
 	patience := recheck
-	if len(f.waiting) > 0 && !f.repo.IsHalfWay() {
+	if len(f.waiting) > 0 && !f.hasFailed && !f.repo.IsHalfWay() {
 		patience = handOver // the task's git may have finished
 	}
 	select {
@@ -221,6 +231,7 @@ func (f *Follower) passOn(ctx context.Context) {
 		f.stillAsOf = gitUse
 	}
 	f.hasPassedOn = true
+	f.hasFailed = err != nil
 	f.recordAndAnswer(ctx)
 	if err != nil && ctx.Err() == nil && err.Error() != f.failure {
 		f.failure = err.Error()

@@ -44,7 +44,7 @@ func (t *task) startHelpers(active *backend.Active, recorder *follow.Recorder) *
 	h.start(func(ctx context.Context) { t.watchBases(ctx, active, writes) })
 	h.start(func(ctx context.Context) { t.keepSynced(ctx, writes) })
 	if !store.IsInternal(t.workspace.Name) {
-		h.start(func(ctx context.Context) { t.follow(ctx, recorder) })
+		t.startFollowing(h, recorder)
 	}
 	if slices.Contains(t.policy.KillOn, policy.KillOnPath) {
 		h.start(t.guardPaths)
@@ -195,15 +195,28 @@ func (t *task) newRecorder() *follow.Recorder {
 	return follow.NewRecorder(t.workspace, backend.Open(t.workspace, t.head), since)
 }
 
-// follow passes the user's changes on to the task until ctx ends. With Command.NoFollow, it only records them.
-func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
-	run := t.head.Run
+// startFollowing starts the helper that passes the user's changes on to the task. With Command.NoFollow, the helper
+// only records them.
+func (t *task) startFollowing(h *helpers, recorder *follow.Recorder) {
 	if t.command.NoFollow {
-		if run.Isolation != store.Snapshotted && sleep(ctx, follow.RecordAfter) {
-			recorder.Begin(ctx, false)
-		}
+		isOnSnapshot := t.head.Run.Isolation == store.Snapshotted
+		h.start(func(ctx context.Context) {
+			if !isOnSnapshot && sleep(ctx, follow.RecordAfter) {
+				recorder.Begin(ctx, false)
+			}
+		})
 		return
 	}
+	f := t.newFollower(recorder)
+	if err := f.Claim(); err != nil {
+		t.project.Notify("your changes will not reach the running task: " + err.Error())
+		return
+	}
+	h.start(f.Follow)
+}
+
+func (t *task) newFollower(recorder *follow.Recorder) *follow.Follower {
+	run := t.head.Run
 	f := &follow.Follower{Workspace: t.workspace, Run: run, Recorder: recorder}
 	f.PassOn = func(ctx context.Context, paths []string, later func() []string) (_ []string, isStill bool, err error) {
 		err = control.WithSettled(ctx, t.workspace, func(s control.Settled) error {
@@ -224,7 +237,7 @@ func (t *task) follow(ctx context.Context, recorder *follow.Recorder) {
 			t.recordBases(ctx, active)
 		}
 	}
-	f.Follow(ctx)
+	return f
 }
 
 // sleep waits for a duration, and returns false if ctx ends first.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/workspace"
@@ -88,10 +87,8 @@ func (task *session) awaitView() []string {
 
 // passOnAll returns once the follower has passed on all that it can.
 func (task *session) passOnAll() {
-	for !fsx.Probe(task.inner(nil).Folder().FlushSocket()).Exists() {
-		task.ask("", "peek .")
-	}
-	task.hurry() // the first flush makes ws record the real files, and the marker must not come before that
+	task.ask("", "peek .") // the task has begun, so it has a follower
+	task.hurry()           // the first flush makes ws record the real files, and the marker must not come before that
 	// With no change of the user's, the follower would not look whether the task has settled a conflict.
 	task.must(errors.Join(os.WriteFile(task.dir+"/marker", nil, 0o644), os.Remove(task.dir+"/marker")))
 	task.hurry()
