@@ -218,19 +218,20 @@ func mergeVersions(base, users, tasks overlay.Version, prefer diff.Side) (_ over
 
 // unstashed is for a task whose git stash has taken the user's edits out of the files. If the user has committed such
 // an edit since, an apply must not remove it from the user's file. So both Before and After of each such entry get the
-// commits' changes.
+// commits' changes. If those collide with the task's own, the entry starts from the old commit, and so is a conflict.
 func (s baseChange) unstashed() (entries []overlay.Entry) {
 	for _, name := range s.files() {
 		own := changed(s.entries, s.path(name))
 		if own == nil || own.Before.Unknown || own.Before.SameContent(s.old[name]) {
 			continue
 		}
+		restated := overlay.Entry{Path: own.Path, Before: s.old[name], After: own.After, Flags: overlay.Rebased}
 		after, collides := mergeVersions(s.old[name], s.new[name], own.After, diff.Neither)
 		if !collides {
-			before := withChange(own.Before, s.old[name], s.new[name])
-			restated := overlay.Entry{Path: own.Path, Before: before, After: after, Flags: overlay.Rebased}
-			entries = append(entries, restated)
+			restated.Before = withChange(own.Before, s.old[name], s.new[name])
+			restated.After = after
 		}
+		entries = append(entries, restated)
 	}
 	overlay.Sort(entries)
 	return entries
