@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitstate"
@@ -33,7 +34,9 @@ func (s Step) checkShownThrough(r gitrepo.Repo, h *history, changes []overlay.En
 				!own.Before.Unknown && !own.Before.Same(s.Found(path))
 		} else if !stages(entries, s.Found(path)) {
 			hasShownThrough = true
-			saves = append(saves, overlay.Entry{Path: path, After: stagedVersion(h, path, entries)})
+			if isFromWorkingFile(path, entries) {
+				saves = append(saves, overlay.Entry{Path: path, After: stagedVersion(h, path, entries)})
+			}
 		}
 	}
 	head := overlay.Find(changes, r.Dir+"/HEAD")
@@ -47,6 +50,15 @@ func (s Step) checkShownThrough(r gitrepo.Repo, h *history, changes []overlay.En
 		}
 	}
 	return nil
+}
+
+// isFromWorkingFile reports whether the index entries of a path say what the task's working file held. They don't after
+// a command that changes only the index, such as git reset or git rm --cached.
+func isFromWorkingFile(path string, staged []index.Entry) bool {
+	if len(staged) == 0 {
+		return !fsx.Probe(path).Exists()
+	}
+	return staged[0].HasStat()
 }
 
 // stagedVersion returns the working file that a task has staged as the given index entries.

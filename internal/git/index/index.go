@@ -83,6 +83,10 @@ func (e Entry) Describes(st fsx.Stat, indexTime int64) bool {
 	return e.Plain() && sameTimes && sameFile && st.Mtime < indexTime
 }
 
+// HasStat reports whether git has found the staged content in a working file. An entry that comes from a commit or a
+// patch, as after git reset, has no stat data.
+func (e Entry) HasStat() bool { return e.time(statCtime) != 0 || e.time(statMtime) != 0 }
+
 func (e Entry) time(n int) int64 { return int64(e.field(n))*1e9 + int64(e.field(n+1)) }
 
 func sameMeaning(a, b Entry) bool {
