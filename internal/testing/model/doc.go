@@ -18,9 +18,11 @@
 // Every line that anyone writes is unique, so a file is a set of lines, and a
 // change is kept if the lines that it added are there and those it removed are not.
 // Once the user moves HEAD beside a workspace that stands still, or stashes beside one with commits, the model can't
-// tell a file's base, and judges each line by itself.
+// tell a file's base, and judges each line by itself. TestParted covers that case in full.
 // Refs, stashes and index entries are listed as if they were files.
 //
+// TestParted follows commits. Both sides commit, switch and stash from one start, with uncommitted lines about. The
+// test then derives, from each side's files, HEAD and stashes, which lines a sync and an apply must leave.
 // TestClean needs no model. Both sides commit all that they do, so git status must never have anything to say.
 // TestBusyDay has an agent, a user and ws commands all act at once.
 // TestRefs has both sides move, delete and pack many refs in every order, and wants each as its mover left it.

@@ -30,10 +30,11 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestFiles(t *testing.T) { explore(t, files, 8, (*scenario).play) }
-func TestGit(t *testing.T)   { explore(t, git, 4, (*scenario).play) }
-func TestClean(t *testing.T) { explore(t, clean, 4, playClean) }
-func TestRefs(t *testing.T)  { explore(t, git, 12, playRefs) }
+func TestFiles(t *testing.T)  { explore(t, files, 8, (*scenario).play) }
+func TestGit(t *testing.T)    { explore(t, git, 4, (*scenario).play) }
+func TestClean(t *testing.T)  { explore(t, clean, 4, playClean) }
+func TestRefs(t *testing.T)   { explore(t, git, 12, playRefs) }
+func TestParted(t *testing.T) { explore(t, parting, 4, playParted) }
 
 // explore runs the fixed seeds, and with -for new ones too.
 func explore(t *testing.T, v vocabulary, fixedSeeds uint64, playMoves func(*scenario, int)) {
