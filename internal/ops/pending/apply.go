@@ -1,6 +1,7 @@
 package pending
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -177,6 +178,9 @@ func (a *application) plan(ctx context.Context, h *store.Head) error {
 	}
 	options := a.shown.options
 	paths, err := applyFilter(ctx, w, a.options.Paths, a.options.NoIgnored, a.entries)
+	if err == nil {
+		err = paths.narrowToOwn(ctx, h)
+	}
 	if err != nil {
 		return err
 	}
@@ -280,7 +284,7 @@ func (a *application) isExpected(ctx context.Context, p *plan.Plan, f filter, o 
 
 // choose returns the entries to apply, and sets the rest aside.
 func (a *application) choose(paths filter, scopes *plan.Plan) ([]overlay.Entry, error) {
-	if err := paths.check(); err != nil {
+	if err := cmp.Or(paths.check(), paths.own.check(a.options.Partial)); err != nil {
 		return nil, err
 	}
 	entries := a.entries
@@ -310,8 +314,12 @@ func (a *application) choose(paths filter, scopes *plan.Plan) ([]overlay.Entry, 
 	if !slices.Contains(selected, false) {
 		return entries, nil
 	}
-	chosen := withDirectories(entries, selected, true)
-	a.rest = withDirectories(entries, selected, false)
+	chosen, foreign := paths.own.split(withDirectories(entries, selected, true))
+	for _, e := range foreign {
+		at, _ := position(entries, e.Path)
+		selected[at] = false
+	}
+	a.rest = overlay.Compose(withDirectories(entries, selected, false), foreign)
 	for i := range a.rest {
 		e := &a.rest[i]
 		if e.After.Mode.IsDir() && overlay.Find(chosen, e.Path) != nil {

@@ -17,6 +17,7 @@ import (
 type filter struct {
 	named    *selection // if no path was named, every entry is meant
 	excluded *selection
+	own      ownPart
 }
 
 func newFilter(w project.Workspace, typed []string, entries []overlay.Entry) (filter, error) {
@@ -53,6 +54,7 @@ func (f filter) selection() *selection {
 	everything := len(f.named.typed) == 0
 	for i := range s.selected {
 		s.selected[i] = (everything || f.named.selected[i]) && !f.excluded.selected[i]
+		s.selected[i] = s.selected[i] && (f.own.foreign == nil || !f.own.foreign.selected[i])
 	}
 	return &s
 }
@@ -62,7 +64,8 @@ func (f filter) chosen() []overlay.Entry {
 	if len(f.named.typed) == 0 && !slices.Contains(f.excluded.selected, true) {
 		return f.named.entries
 	}
-	return f.selection().chosen()
+	own, _ := f.own.split(f.selection().chosen())
+	return own
 }
 
 // selectIgnored selects the changes that git ignores.

@@ -231,6 +231,9 @@ func (r reading) compare(
 		return nil, err
 	}
 	f, err := applyFilter(ctx, r.workspace, q.Paths, q.NoIgnored, shown.entries)
+	if err == nil {
+		err = f.narrowToOwn(ctx, r.head)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -77,8 +77,13 @@ func (s *scenario) staleApply() { s.applyTo(s.anyName(), "", s.somePreference(),
 func (s *scenario) applyTo(name, path, prefer string, stale bool) {
 	ctx, w, was := s.t.Context(), s.workspace(name), s.spaces[name]
 	options := workspace.ApplyOptions{Paths: strings.Fields(path), Prefer: workspace.Prefer(prefer)}
+	s.hasForeign.Store(false)
 	reviewed, err := w.Review(ctx, workspace.ReviewOptions{Paths: options.Paths})
 	s.must(err)
+	if s.hasForeign.Load() { // this model has no commits, so applying a part of such a file is left to TestParted
+		s.applyTo(name, "", prefer, stale)
+		return
+	}
 	options.Expect = reviewed.Digest()
 	pending := s.selectable(name, path)
 	var patch bytes.Buffer

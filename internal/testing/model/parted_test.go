@@ -2,10 +2,7 @@ package model
 
 import (
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ws/ws/workspace"
 )
@@ -16,7 +13,7 @@ var parting = vocabulary{
 	paths: git.paths,
 	commands: []string{
 		"echo LINE >> PATH", "echo LINE >> PATH", "sed -i 1iLINE PATH", "sed -i 2d PATH", "sed -i '$d' PATH",
-		"git add PATH", "git rm -q PATH", "git checkout -q PATH", "git reset -q",
+		"git add PATH", "git rm -q PATH", "git checkout -q PATH", "git reset -q", "git rm -q --cached PATH",
 		"git commit -qam LINE", "git commit -qm LINE PATH", "echo LINE >> PATH; git add PATH; git commit -qm LINE",
 		"sed -i 3iLINE PATH; git commit -qm LINE PATH", "git commit -q --allow-empty --amend -m LINE",
 		"git reset -q --hard HEAD~", "git switch -q BRANCH", "git switch -qc LINE", "git switch -qc LINE",
@@ -26,78 +23,6 @@ var parting = vocabulary{
 		"git stash push -qm LINE; git switch -q BRANCH; git stash pop -q || git reset -q --hard",
 		"git stash push -qm LINE", "git stash drop -q", "git stash pop -q || git reset -q --hard",
 	},
-}
-
-// fork is two checkouts that have parted from a third, the ground.
-type fork struct {
-	ground, task, mine checkout
-	// raced has the real files that the user has written beneath a task's unsealed changes. If the task has written
-	// such a file too, ws can't tell which version the task saw.
-	raced delta
-}
-
-// wants reports whether the files must have a line once the two sides are merged, given whether HEAD then has it.
-// Committed lines go with HEAD, and each side's uncommitted edits are carried along.
-func (f fork) wants(l line, isInHead bool) bool {
-	switch {
-	case f.ground.isUncommitted(l):
-		return f.wantsShared(l, isInHead)
-	case f.mine.isUncommitted(l) && f.mine.files.has(l) != f.ground.files.has(l):
-		return f.mine.files.has(l)
-	case f.task.isUncommitted(l):
-		return f.task.files.has(l)
-	case f.mine.isUncommitted(l):
-		return f.mine.files.has(l)
-	}
-	return isInHead
-}
-
-// wantsShared is wants for an uncommitted edit that both sides began with: the addition of a line, or its removal.
-// The edit stays unless one side takes it back. But git's moves on one side don't take back what the other side has
-// committed.
-func (f fork) wantsShared(l line, isInHead bool) bool {
-	hasEdit := func(v version) bool { return v.has(l) == f.ground.files.has(l) }
-	hasCommitted := func(c checkout) bool { return hasEdit(c.head) && hasEdit(c.files) }
-	userHasStashed := false
-	for commit, stash := range f.mine.stashes {
-		userHasStashed = userHasStashed || f.ground.stashes[commit] == nil && hasEdit(stash)
-	}
-	stashesOf := func(c checkout) []string { return slices.Sorted(maps.Keys(c.stashes)) }
-	taskHasMoved := f.task.commit != f.ground.commit || !slices.Equal(stashesOf(f.task), stashesOf(f.ground))
-	// A file that the ground lacks is the user's own once the user has written in it.
-	isUsersFile := f.ground.files[l.path] == nil && f.mine.files.differs(f.mine.head, l.path)
-	switch {
-	case hasCommitted(f.task) && userHasStashed && !hasEdit(f.mine.files) && !isUsersFile:
-		return isInHead
-	case hasCommitted(f.mine) && taskHasMoved && !hasEdit(f.task.files) && !f.task.isUncommitted(l):
-		return isInHead
-	case !hasEdit(f.task.files):
-		return f.task.files.has(l)
-	}
-	return f.mine.files.has(l)
-}
-
-// mayBeReworded reports whether a line is an uncommitted edit of the ground's, in a place that the user's commits have
-// changed since. Those commits may hold a later wording of the edit, so either side's version of the line is right.
-func (s *scenario) mayBeReworded(f fork, l line) bool {
-	if !f.ground.isUncommitted(l) {
-		return false
-	}
-	script := ""
-	for name, v := range map[string]version{"old": f.ground.head, "edited": f.ground.files, "new": f.mine.head} {
-		script += fmt.Sprintf("printf '%%s\\n' %s > %s; ", strings.Join(v[l.path], " "), name)
-	}
-	_, err := s.shell(s.home, script+"git merge-file edited old new")
-	return err != nil || len(f.mine.head[l.path]) == 0
-}
-
-// mayConflict reports whether both sides have changed a file, or the user has edits to a file that a switch changes.
-func (f fork) mayConflict(path string) bool {
-	hasChanged := func(c checkout) bool {
-		return c.files.differs(f.ground.files, path) || c.head.differs(f.ground.head, path)
-	}
-	isInTheWay := f.mine.files.differs(f.mine.head, path) && f.mine.head.differs(f.task.head, path)
-	return hasChanged(f.task) && hasChanged(f.mine) || isInTheWay || f.raced[path] != change{}
 }
 
 // playParted plays rounds in which a task and the user go their own ways, and the task's work is then applied.
@@ -185,9 +110,15 @@ func (s *scenario) mergeFork(f fork) {
 	w := s.workspace("default")
 	conflicts := conflictsIn(s.review().Review)
 	for _, path := range conflicts {
-		if !within(path, ".git") && !f.mayConflict(path) {
+		isFair := func(file string) bool { return within(file, path) && f.mayConflict(file) }
+		if !within(path, ".git") && !slices.ContainsFunc(s.vocabulary.paths, isFair) {
 			s.fail("%s is in conflict, though only one side has changed it:%s", path, f.describe(path))
 		}
+	}
+	var early []line
+	if s.random.IntN(3) == 0 {
+		early = s.applyPath(f, pick(s, s.vocabulary.paths))
+		conflicts = conflictsIn(s.review().Review)
 	}
 	var err error
 	if len(conflicts) > 0 || s.random.IntN(3) == 0 {
@@ -207,14 +138,45 @@ func (s *scenario) mergeFork(f fork) {
 	result := s.usersCheckout()
 	for _, l := range allLines(f.ground.files, f.task.files, f.mine.files, result.files, result.head) {
 		has := result.files.has(l)
-		isKept := has && f.mine.files.has(l) || has == f.task.files.has(l)
-		if has != f.wants(l, result.head.has(l)) && !(isKept && s.mayBeReworded(f, l)) {
+		isTasks := has == f.task.files.has(l)
+		isUsers := has == f.mine.files.has(l) && (has || result.head.has(l)) // the task's line must be somewhere
+		isRight := has == f.wants(l, result.head.has(l)) || isTasks && slices.Contains(early, l)
+		if !isRight && !((isTasks || isUsers) && s.mayBeReworded(f, l)) {
 			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
 		}
 	}
 	if s.newOperation("apply") && s.random.IntN(2) == 0 {
 		s.undoAndRedo()
 	}
+}
+
+// applyPath applies one file, and returns the lines that change. Those must be lines that the task has changed.
+func (s *scenario) applyPath(f fork, path string) (changed []line) {
+	s.tell("ws apply %s", path)
+	_, err := s.workspace("default").Apply(s.t.Context(), workspace.ApplyOptions{Paths: []string{path}})
+	if errors.Is(err, workspace.ErrConflict) || errors.Is(err, workspace.ErrUsage) {
+		s.tell("  refused: %v", err)
+		return nil
+	}
+	s.must(err)
+	s.newOperation("apply")
+	s.real = s.list(s.dir)
+	result := s.usersCheckout()
+	for _, l := range allLines(f.mine.files, result.files) {
+		has := result.files.has(l)
+		if has == f.mine.files.has(l) {
+			continue
+		}
+		// Once the user has left the ground's commit, a change that only the task still has is the task's.
+		isTasks := has == f.task.files.has(l) && (has != f.ground.files.has(l) || f.mine.commit != f.ground.commit)
+		// The task may have stashed an edit of the user's, and then switched.
+		isStashed := f.ground.isUncommitted(l) && has == f.mine.head.has(l)
+		if l.path != path || !isTasks && !isStashed {
+			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
+		}
+		changed = append(changed, l)
+	}
+	return changed
 }
 
 // undoAndRedo wants an undo to bring back the project from before the apply, and another apply to repeat the first.
@@ -229,9 +191,4 @@ func (s *scenario) undoAndRedo() {
 	s.must(err)
 	s.real = applied
 	s.wantReal("applying again")
-}
-
-func (f fork) describe(path string) string {
-	return fmt.Sprintf("\n\tground %s\n\ttask   %s\n\tmine   %s",
-		f.ground.describe(path), f.task.describe(path), f.mine.describe(path))
 }

@@ -87,6 +87,7 @@ type scenario struct {
 	removed    map[string]bool   // the lines that tasks have removed
 	undoneInto map[string]string // by line, the workspace that an undo has given the line's commit to
 	pruned     sync.Map          // the files whose old versions the user's git gc has destroyed, as ws has announced
+	hasForeign atomic.Bool       // ws has left the changes of another branch out of some paths
 	lines      int               // how many unique ones were written
 	focus      string
 	operations int
@@ -119,6 +120,9 @@ func newScenario(t *testing.T, v vocabulary, seed uint64) *scenario {
 
 func (s *scenario) notify(message string) {
 	s.t.Log("ws: " + message)
+	if strings.HasPrefix(message, "what came with the task's switch") {
+		s.hasForeign.Store(true)
+	}
 	if rest, isPruned := strings.CutPrefix(message, "your git gc has pruned "+s.dir+"/"); isPruned {
 		s.pruned.Store(strings.Fields(rest)[0], true)
 	}
