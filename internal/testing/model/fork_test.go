@@ -42,7 +42,8 @@ func (f fork) wantsShared(l line, isInHead bool) bool {
 		userHasStashed = userHasStashed || f.ground.stashes[commit] == nil && hasEdit(stash)
 	}
 	stashesOf := func(c checkout) []string { return slices.Sorted(maps.Keys(c.stashes)) }
-	taskHasMoved := f.task.commit != f.ground.commit || !slices.Equal(stashesOf(f.task), stashesOf(f.ground))
+	isRebased := f.task.commit != f.ground.commit && !f.task.files.differs(f.task.head, l.path)
+	taskHasMoved := isRebased || !slices.Equal(stashesOf(f.task), stashesOf(f.ground))
 	// A file that the ground lacks is the user's own once the user has written in it.
 	isUsersFile := f.ground.files[l.path] == nil && f.mine.files.differs(f.mine.head, l.path)
 	switch {

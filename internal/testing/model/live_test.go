@@ -40,8 +40,7 @@ func (s *scenario) liveTask() {
 	}
 	conflicts := task.awaitView()
 	task.begin(name)
-	task.commands.Close()
-	task.must(<-task.ended)
+	task.end()
 	task.start.conflicts = conflicts
 	s.record(name, s.spaces[name])
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/ws/ws/workspace"
@@ -45,7 +46,7 @@ func playParted(s *scenario, length int) {
 // part plays one round.
 func (s *scenario) part() {
 	f := fork{ground: s.usersCheckout()}
-	f.task = s.tasksCheckout()
+	_, f.task = s.tasksCheckouts()
 	stamps := s.stamps()
 	s.userRuns(s.script())
 	if s.live != nil {
@@ -56,7 +57,11 @@ func (s *scenario) part() {
 		f.raced = compare(stamps, s.stamps())
 	}
 	if s.review().Still != "" && s.random.IntN(2) == 0 {
-		f.task = s.tasksCheckout()
+		found, left := s.tasksCheckouts()
+		if users := s.usersCheckout(); found.commit == users.commit && !reflect.DeepEqual(found.files, f.task.files) {
+			f.ground = users // the two have met again, so the workspace has followed
+		}
+		f.task = left
 	}
 	f.mine = s.usersCheckout()
 	if s.live != nil {
@@ -71,8 +76,7 @@ func (s *scenario) partBesideTask() {
 	s.live = s.open("default", true)
 	s.live.passOnAll()
 	s.part()
-	s.live.commands.Close()
-	s.must(<-s.live.ended)
+	s.live.end()
 	s.live = nil
 }
 
@@ -93,16 +97,15 @@ func (s *scenario) usersCheckout() checkout {
 	return parseCheckout(parseTree(out))
 }
 
-// tasksCheckout has a task run a script, and returns what the task leaves.
-func (s *scenario) tasksCheckout() checkout {
-	if s.live != nil {
-		return parseCheckout(s.live.ask(s.script(), listCheckout))
+// tasksCheckouts has a task run a script, and returns what the task finds and what it leaves.
+func (s *scenario) tasksCheckouts() (found, left checkout) {
+	task := s.live
+	if task == nil {
+		task = s.open("default", false)
+		defer task.end()
 	}
-	task := s.open("default", false)
-	left := task.ask(s.script(), listCheckout)
-	task.commands.Close()
-	s.must(<-task.ended)
-	return parseCheckout(left)
+	found = parseCheckout(task.ask("", listCheckout))
+	return found, parseCheckout(task.ask(s.script(), listCheckout))
 }
 
 // mergeFork applies the workspace, after a sync if need be and sometimes if not, and checks every line.
@@ -139,9 +142,11 @@ func (s *scenario) mergeFork(f fork) {
 	for _, l := range allLines(f.ground.files, f.task.files, f.mine.files, result.files, result.head) {
 		has := result.files.has(l)
 		isTasks := has == f.task.files.has(l)
-		isUsers := has == f.mine.files.has(l) && (has || result.head.has(l)) // the task's line must be somewhere
-		isRight := has == f.wants(l, result.head.has(l)) || isTasks && slices.Contains(early, l)
-		if !isRight && !((isTasks || isUsers) && s.mayBeReworded(f, l)) {
+		isKept := result.head.has(l) || has && f.mine.files.has(l)
+		// A file with no known base is taken as the task has it, provided that a commit keeps all of the user's.
+		isWhole := f.raced[l.path] != change{} && !f.mine.files.differs(f.mine.head, l.path)
+		isRight := has == f.wants(l, result.head.has(l)) || isTasks && (isWhole || slices.Contains(early, l))
+		if !isRight && !((isTasks || isKept) && s.mayBeReworded(f, l)) {
 			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
 		}
 	}
@@ -167,8 +172,9 @@ func (s *scenario) applyPath(f fork, path string) (changed []line) {
 		if has == f.mine.files.has(l) {
 			continue
 		}
-		// Once the user has left the ground's commit, a change that only the task still has is the task's.
-		isTasks := has == f.task.files.has(l) && (has != f.ground.files.has(l) || f.mine.commit != f.ground.commit)
+		// A change that the user has stashed, or left behind with its commit, is the task's.
+		isLeft := f.mine.commit != f.ground.commit || f.ground.isUncommitted(l) && !f.task.isUncommitted(l)
+		isTasks := has == f.task.files.has(l) && (has != f.ground.files.has(l) || isLeft)
 		// The task may have stashed an edit of the user's, and then switched.
 		isStashed := f.ground.isUncommitted(l) && has == f.mine.head.has(l)
 		if l.path != path || !isTasks && !isStashed {

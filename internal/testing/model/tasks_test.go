@@ -80,9 +80,13 @@ func (task *session) ask(script, question string) tree {
 // close ends the task, and makes what it changed a step of the model.
 func (task *session) close(name string, layers ...delta) {
 	touched := task.touched()
+	task.end()
+	task.seal(name, touched, layers)
+}
+
+func (task *session) end() {
 	task.commands.Close()
 	task.must(<-task.ended)
-	task.seal(name, touched, layers)
 }
 
 // touched returns what the task has written since it began, be it the same again.
