@@ -2,85 +2,22 @@ package gitmerge
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/ws/ws/internal/format/diff"
-	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/git/gitstate"
 	"github.com/ws/ws/overlay"
 )
 
-// A task that switches to another branch, rebases onto one or merges one gets other people's changes in its files.
-// Those commits are foreign. They go with the task's HEAD, so an apply of some paths alone must leave them out.
-//
-// Suppose that the branch x adds a line to b, and that a task rebases onto x and then edits b. The task's own change to
-// b is its file with the change from the user's commit to x made in reverse.
+// A commit in the history of a task's HEAD is foreign if neither the user's HEAD has it nor the task has made it. This
+// file finds what such commits have brought, for own.go.
 
-// OwnChanges returns, by path, the working files that foreign commits have changed, as they would be with only the
-// task's own changes. A file in which the two can't be told apart is Unknown. entries must have had their base update.
-func OwnChanges(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (map[string]overlay.Version, error) {
-	j, done := newJob(ctx, r, entries, Options{})
-	defer done()
-	head := MovedHEAD(r, j.entries)
-	if head == nil {
-		return nil, nil
-	}
-	spans, err := j.foreignSpans(HEADOf(head.Before).Commit, HEADOf(head.After).Commit)
-	if err != nil {
-		return nil, err
-	}
-	own := map[string]overlay.Version{}
-	for _, span := range spans {
-		s, err := j.newBaseChange(j.entries, span.from, span.to)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range s.files() {
-			e := changed(j.entries, s.path(name))
-			if e == nil {
-				continue
-			}
-			file, isKnown := own[e.Path]
-			if !isKnown {
-				file = e.After
-			}
-			own[e.Path] = withoutChange(file, s.old[name], s.new[name])
-		}
-	}
-	return own, nil
-}
+// span is the change from one commit to another. into is the commit into which the task merged that change, and
+// otherwise equals from.
+type span struct{ from, to, into string }
 
-// withoutChange returns a file with the change from old to new taken back; Unknown if the file's own edits are in the
-// way.
-func withoutChange(file, old, new overlay.Version) overlay.Version {
-	switch {
-	case file.Unknown, isSameToGit(asFile(file), old):
-		return file
-	case isSameToGit(asFile(file), new):
-		return old.WithModeOf(file)
-	}
-	texts, isByLine := textsOf(new, old, file)
-	if !isByLine || !old.Mode.Exists() || !new.Mode.Exists() || !file.Mode.Exists() {
-		return overlay.Version{Unknown: true}
-	}
-	data, overlaps := diff.Transplant(texts[0], texts[1], texts[2])
-	if overlaps > 0 {
-		return overlay.Version{Unknown: true}
-	}
-	mode := file.Mode
-	if old.Mode&executable != new.Mode&executable {
-		mode = old.WithModeOf(file).Mode
-	}
-	return overlay.WithData(mode, data)
-}
-
-// span is the change from one commit to another.
-type span struct{ from, to string }
-
-// foreignSpans returns what foreign commits have brought into the task's commit since base, the latest first.
+// foreignSpans returns what foreign commits have brought into the task's files since base, the latest first.
 func (j *job) foreignSpans(base, task string) (spans []span, _ error) {
 	if !gitstate.IsObjectName(base) || !gitstate.IsObjectName(task) {
 		return nil, nil
@@ -90,72 +27,111 @@ func (j *job) foreignSpans(base, task string) (spans []span, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	// A task that amends or drops a commit stands on an ancestor of base too, but that change is its own.
-	_, switchedTo := j.loggedCommits()
-	if start == "" || h.Contains(base, start) && !switchedTo[start] {
-		start = base
-	}
-	for _, tip := range merged {
-		covers := func(other string) bool { return other != tip && h.Contains(other, tip) }
-		if !h.Contains(start, tip) && !slices.ContainsFunc(merged, covers) {
-			spans = append(spans, span{h.MergeBase(start, tip), tip})
+	if halfDone := changed(j.entries, j.repo.Dir+"/MERGE_HEAD"); halfDone != nil {
+		for _, tip := range strings.Fields(ValueOf(halfDone.After)) {
+			if gitstate.IsObjectName(tip) && !j.isOwn(tip) {
+				merged[tip] = task
+			}
 		}
 	}
-	return append(spans, span{base, start}), nil
+	// start is an ancestor of base after a switch to an older commit, which is foreign, and after an amend or a reset,
+	// which is the task's own. HEAD's log tells the two apart.
+	switchedTo := j.lastSwitch()
+	if start == "" || h.Contains(base, start) && start != switchedTo {
+		start = base
+	}
+	tips := slices.Sorted(maps.Keys(merged))
+	for _, tip := range tips {
+		covers := func(other string) bool { return other != tip && h.Contains(other, tip) }
+		if !h.Contains(start, tip) && !slices.ContainsFunc(tips, covers) {
+			spans = append(spans, span{h.MergeBase(start, tip), tip, merged[tip]})
+		}
+	}
+	if switchedTo != "" && !h.Contains(task, switchedTo) && !h.Contains(base, switchedTo) && !j.isOwn(switchedTo) {
+		fork := h.MergeBase(start, switchedTo) // the task has amended or rebased the branch that it switched to
+		spans = append(spans, span{fork, switchedTo, fork})
+	}
+	return append(spans, span{base, start, base}), nil
 }
 
 // foreignEdges walks back through the task's own commits. It returns the commit on which they began, or "" if there is
-// none, and the other commits that they have merged.
-func (j *job) foreignEdges(base, task string) (start string, merged []string, _ error) {
+// none, and the other commits that they have merged, each with the commit that it was merged into.
+func (j *job) foreignEdges(base, task string) (start string, merged map[string]string, _ error) {
 	listed, err := j.history(j.repo.Common).ask(task, nil, "rev-list", "--parents", task, "^"+base)
 	parents := map[string][]string{}
 	for line := range strings.Lines(listed) {
 		commits := strings.Fields(line)
 		parents[commits[0]] = commits[1:]
 	}
-	made, _ := j.loggedCommits()
 	isOwn := map[string]bool{}
+	merged = map[string]string{}
 	for todo := []string{task}; len(todo) > 0; todo = todo[1:] {
 		commit := todo[0]
 		if _, isVisited := isOwn[commit]; isVisited {
 			continue
 		}
 		_, isNew := parents[commit]
-		isOwn[commit] = isNew && (made[commit] || !j.isFromElsewhere(commit))
-		if isOwn[commit] {
-			todo = append(todo, parents[commit]...)
+		isOwn[commit] = isNew && j.isOwn(commit)
+		if !isOwn[commit] {
+			continue
+		}
+		todo = append(todo, parents[commit]...)
+		for _, parent := range parents[commit] {
+			merged[parent] = parents[commit][0]
 		}
 	}
 	for start = task; isOwn[start]; {
 		start = cmp.Or(parents[start]...)
 	}
-	maps.DeleteFunc(isOwn, func(commit string, own bool) bool { return own || commit == start })
-	return start, slices.Sorted(maps.Keys(isOwn)), err
+	maps.DeleteFunc(merged, func(commit, _ string) bool { return isOwn[commit] || commit == start })
+	for tip, into := range merged {
+		if into == tip { // a side branch of the task's began there
+			merged[tip] = start
+		}
+	}
+	return start, merged, err
 }
 
-// isFromElsewhere reports whether the user's repository has a commit, or the task has fetched it. That is also true of
-// a commit of the task's that has been exported or pushed.
-func (j *job) isFromElsewhere(commit string) bool {
-	if _, err := j.repo.Git().Line(j.ctx, "cat-file", "-e", commit); err == nil {
+// isOwn reports whether the task has made a commit. HEAD's log comes first, since an export or a push makes the task's
+// commit look like one that the user has, or that the task has fetched.
+func (j *job) isOwn(commit string) bool {
+	makesIt := func(line logLine) bool { return line.to == commit && makesCommit(line.message) }
+	if slices.ContainsFunc(j.addedLines(j.repo.Dir+"/logs/HEAD"), makesIt) {
 		return true
+	}
+	if _, err := j.repo.Git().Line(j.ctx, "cat-file", "-e", commit); err == nil {
+		return false
 	}
 	h := j.history(j.repo.Common)
 	hasIt := func(ref overlay.Entry) bool { return ref.IsGitPart() && h.Contains(ValueOf(ref.After), commit) }
-	return slices.ContainsFunc(overlay.Beneath(j.entries, j.repo.Common+"/refs/remotes"), hasIt)
+	return !slices.ContainsFunc(overlay.Beneath(j.entries, j.repo.Common+"/refs/remotes"), hasIt)
 }
 
-// loggedCommits returns the commits that, by HEAD's log, the task has made, and those that it has switched to.
-func (j *job) loggedCommits() (made, switchedTo map[string]bool) {
-	made, switchedTo = map[string]bool{}, map[string]bool{}
-	log := cmp.Or(overlay.Find(j.entries, j.repo.Dir+"/logs/HEAD"), &overlay.Entry{})
+// lastSwitch returns the commit that the task last switched to from another; "" if there is none.
+func (j *job) lastSwitch() string {
+	for _, line := range slices.Backward(j.addedLines(j.repo.Dir + "/logs/HEAD")) {
+		if line.from != line.to && strings.HasPrefix(line.message, "checkout: ") {
+			return line.to
+		}
+	}
+	return ""
+}
+
+// logLine is one move of a ref.
+type logLine struct{ from, to, message string }
+
+// addedLines returns the lines that the workspace adds to the reflog at a path.
+func (j *job) addedLines(path string) (lines []logLine) {
+	log := cmp.Or(overlay.Find(j.entries, path), &overlay.Entry{})
 	for _, line := range gitstate.LinesAdded(contentOf(log.Before), contentOf(log.After)) {
 		from, rest, _ := strings.Cut(line, " ")
-		commit, _, _ := strings.Cut(rest, " ")
+		to, _, _ := strings.Cut(rest, " ")
 		_, message, _ := strings.Cut(line, "\t")
-		made[commit] = made[commit] || makesCommit(message)
-		switchedTo[commit] = switchedTo[commit] || from != commit && strings.HasPrefix(message, "checkout: ")
+		if gitstate.IsObjectName(to) {
+			lines = append(lines, logLine{from, to, message})
+		}
 	}
-	return made, switchedTo
+	return lines
 }
 
 // makesCommit reports whether a message in HEAD's log, such as "rebase (pick): Fix it", is that of a new commit.

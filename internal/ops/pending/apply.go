@@ -265,7 +265,7 @@ func (a *application) isExpected(ctx context.Context, p *plan.Plan, f filter, o 
 	}
 	candidates := [][]overlay.Entry{a.entries}
 	if len(f.named.typed) > 0 {
-		candidates = append(candidates, f.named.chosen())
+		candidates = append(candidates, f.withoutExclusions().chosen())
 	}
 	if slices.Contains(f.excluded.selected, true) {
 		candidates = append(candidates, f.chosen())
@@ -314,12 +314,8 @@ func (a *application) choose(paths filter, scopes *plan.Plan) ([]overlay.Entry, 
 	if !slices.Contains(selected, false) {
 		return entries, nil
 	}
-	chosen, foreign := paths.own.split(withDirectories(entries, selected, true))
-	for _, e := range foreign {
-		at, _ := position(entries, e.Path)
-		selected[at] = false
-	}
-	a.rest = overlay.Compose(withDirectories(entries, selected, false), foreign)
+	chosen := paths.own.narrow(withDirectories(entries, selected, true))
+	a.rest = paths.own.rest(entries, selected)
 	for i := range a.rest {
 		e := &a.rest[i]
 		if e.After.Mode.IsDir() && overlay.Find(chosen, e.Path) != nil {

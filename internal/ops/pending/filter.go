@@ -64,8 +64,13 @@ func (f filter) chosen() []overlay.Entry {
 	if len(f.named.typed) == 0 && !slices.Contains(f.excluded.selected, true) {
 		return f.named.entries
 	}
-	own, _ := f.own.split(f.selection().chosen())
-	return own
+	return f.own.narrow(f.selection().chosen())
+}
+
+// withoutExclusions returns the filter for the named paths alone.
+func (f filter) withoutExclusions() filter {
+	f.excluded = selectPaths(f.named.workspace, nil, f.named.entries)
+	return f
 }
 
 // selectIgnored selects the changes that git ignores.

@@ -63,7 +63,7 @@ func (a *Active) StillOpen(files map[string]string) map[string]string {
 	return saving
 }
 
-// openWithin returns the files at or beneath a path of the view that StillOpen would return, sorted.
+// openWithin returns the files at or beneath a path of the view that the task has open for writing, sorted.
 func (a *Active) openWithin(path string) []string {
 	upper := a.written(path) // an overlay copies a file there when the file is opened for writing
 	files := map[string]string{}
