@@ -95,7 +95,7 @@ func (j *job) foreignEdges(base, task string) (start string, merged map[string]s
 // isOwn reports whether the task has made a commit. HEAD's log comes first, since an export or a push makes the task's
 // commit look like one that the user has, or that the task has fetched.
 func (j *job) isOwn(commit string) bool {
-	makesIt := func(line logLine) bool { return line.to == commit && makesCommit(line.message) }
+	makesIt := func(line logLine) bool { return line.to == commit && line.makesCommit() }
 	if slices.ContainsFunc(j.addedLines(j.repo.Dir+"/logs/HEAD"), makesIt) {
 		return true
 	}
@@ -110,36 +110,9 @@ func (j *job) isOwn(commit string) bool {
 // lastSwitch returns the commit that the task last switched to from another; "" if there is none.
 func (j *job) lastSwitch() string {
 	for _, line := range slices.Backward(j.addedLines(j.repo.Dir + "/logs/HEAD")) {
-		if line.from != line.to && strings.HasPrefix(line.message, "checkout: ") {
+		if line.from != line.to && line.isSwitch() {
 			return line.to
 		}
 	}
 	return ""
-}
-
-// logLine is one move of a ref.
-type logLine struct{ from, to, message string }
-
-// addedLines returns the lines that the workspace adds to the reflog at a path.
-func (j *job) addedLines(path string) (lines []logLine) {
-	log := cmp.Or(overlay.Find(j.entries, path), &overlay.Entry{})
-	for _, line := range gitstate.LinesAdded(contentOf(log.Before), contentOf(log.After)) {
-		from, rest, _ := strings.Cut(line, " ")
-		to, _, _ := strings.Cut(rest, " ")
-		_, message, _ := strings.Cut(line, "\t")
-		if gitstate.IsObjectName(to) {
-			lines = append(lines, logLine{from, to, message})
-		}
-	}
-	return lines
-}
-
-// makesCommit reports whether a message in HEAD's log, such as "rebase (pick): Fix it", is that of a new commit.
-func makesCommit(message string) bool {
-	action, subject, _ := strings.Cut(message, ": ")
-	command, _, _ := strings.Cut(action, " ")
-	_, step, _ := strings.Cut(action, " (")
-	return slices.Contains([]string{"commit", "cherry-pick", "revert", "am"}, command) ||
-		slices.Contains([]string{"pick)", "reword)", "edit)", "squash)", "fixup)", "continue)", "merge)"}, step) ||
-		strings.HasPrefix(subject, "Merge made by ")
 }

@@ -94,7 +94,12 @@ func mayChangeFiles(line string) bool { return !strings.Contains(line, "\tcommit
 func HasCheckedOut(r gitrepo.Repo, step []overlay.Entry) bool {
 	log := cmp.Or(overlay.Find(step, r.Dir+"/logs/HEAD"), &overlay.Entry{})
 	lines := gitstate.LinesAdded(contentOf(log.Before), contentOf(log.After))
-	hasMoved := MovedHEAD(r, step) != nil && (len(lines) == 0 || slices.ContainsFunc(lines, mayChangeFiles))
+	// A switch to another name for the same commit, as with git switch -c, writes no file.
+	writesFiles := func(line string) bool {
+		move := parseLogLine(line)
+		return mayChangeFiles(line) && !(move.isSwitch() && move.from == move.to)
+	}
+	hasMoved := MovedHEAD(r, step) != nil && (len(lines) == 0 || slices.ContainsFunc(lines, writesFiles))
 	return hasMoved || changed(step, r.Common+"/logs/refs/stash") != nil
 }
 
