@@ -27,8 +27,6 @@ type baseChange struct {
 	staged  index.Index // the workspace's index
 	// old and new have the files in which the commits differ, by name, as the user's git would write them.
 	old, new map[string]overlay.Version
-	// isReset means that the new commit is an ancestor of the old one, and that the user has gone back to it.
-	isReset bool
 }
 
 // newBaseChange reads what is needed to change the base of entries from one commit to another.
@@ -111,7 +109,6 @@ func (s baseChange) restated() (restated []overlay.Entry, _ error) {
 		now := fsx.Probe(e.Path)
 		switch {
 		case e.Before.Unknown:
-		case s.isReset && isStillReal(e): // as after git reset --soft, which takes nothing out of the files
 		case isBaseLost(e.Before, s.old[name], s.new[name]) && !e.Unchanged():
 			e.Before = overlay.Version{Unknown: true}
 		case !s.new[name].Mode.Exists() && s.change.to.Holds(name) && now.IsDir():
@@ -127,12 +124,6 @@ func (s baseChange) restated() (restated []overlay.Entry, _ error) {
 	staged, err := s.restatedIndex()
 	restated = s.withRemovedDirs(s.withParents(restated))
 	return overlay.Compose(restated, []overlay.Entry{staged}), err
-}
-
-// isStillReal reports whether the user's file is as the base of an entry has it.
-func isStillReal(e overlay.Entry) bool {
-	now, _, err := overlay.Real(e.Path, e.Before)
-	return err == nil && now.SameContent(e.Before)
 }
 
 // withRemovedDirs adds an entry that changes nothing for each directory that both the workspace and the user have

@@ -17,7 +17,6 @@ func (j *job) updateBase(p *positions, included string) error {
 	}
 	s, err := j.newBaseChange(j.entries, p.base.Commit, commit)
 	if err == nil {
-		s.isReset = !j.Undo && commit == p.real.Commit && j.history(j.repo.Common).Contains(p.base.Commit, commit)
 		p.updated, err = s.restated()
 	}
 	if err != nil && p.task != p.real { // at the same commit, the entries can be merged without the ground's

@@ -50,7 +50,7 @@ const listCheckout = `{
 } 2>/dev/null`
 
 func parseCheckout(listed tree) checkout {
-	versions := map[string]version{}
+	versions := map[string]version{"files": {}}
 	for name, n := range listed {
 		of, path, _ := strings.Cut(name, "/")
 		if versions[of] == nil {

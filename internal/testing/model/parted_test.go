@@ -55,6 +55,11 @@ func (s *scenario) part() {
 	}
 	if s.live != nil && s.live.backend == "overlay" {
 		f.raced = compare(stamps, s.stamps())
+		for path, lines := range s.usersCheckout().files {
+			if f.raced[path] != (change{}) && slices.Equal(lines, f.task.files[path]) {
+				f.ground.files[path] = lines // the task may as well have found the file so
+			}
+		}
 	}
 	if s.review().Still != "" && s.random.IntN(2) == 0 {
 		found, left := s.tasksCheckouts()
@@ -145,7 +150,10 @@ func (s *scenario) mergeFork(f fork) {
 		isKept := result.head.has(l) || has && f.mine.files.has(l)
 		// A file with no known base is taken as the task has it, provided that a commit keeps all of the user's.
 		isWhole := f.raced[l.path] != change{} && !f.mine.files.differs(f.mine.head, l.path)
-		isRight := has == f.wants(l, result.head.has(l)) || isTasks && (isWhole || slices.Contains(early, l))
+		// Where the two sides' uncommitted edits are at odds, as after the user's git reset, keeping the line is safe.
+		isAtOdds := f.task.isUncommitted(l) && f.mine.isUncommitted(l) && f.task.files.has(l) != f.mine.files.has(l)
+		isRight := has && isAtOdds || has == f.wants(l, result.head.has(l))
+		isRight = isRight || isTasks && (isWhole || slices.Contains(early, l))
 		if !isRight && !((isTasks || isKept) && s.mayBeReworded(f, l)) {
 			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
 		}
