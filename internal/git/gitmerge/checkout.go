@@ -74,6 +74,22 @@ func (c Checkout) Differences(ctx context.Context, names []string) (gitrepo.Diff
 	return d, cmp.Or(wasErr, isErr)
 }
 
+// AddedSince returns the paths that the user's index has, and that the ground's index lacks. An index that can't be
+// read gives none.
+func (c Checkout) AddedSince() (paths []string) {
+	was, wasErr := IndexOf(c.index)
+	is, isErr := c.Repo.Index()
+	if !c.index.Mode.Exists() || wasErr != nil || isErr != nil {
+		return nil
+	}
+	for _, name := range index.Differences(was, is) {
+		if len(was.Lookup(name)) == 0 {
+			paths = append(paths, c.Repo.Top+"/"+name)
+		}
+	}
+	return paths
+}
+
 // Files returns the commit's version of some files, by name, as the user's git would write them. A file that the commit
 // lacks is left out, and a file whose blob has been pruned is Unknown.
 func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay.Version, error) {

@@ -97,7 +97,8 @@ func (s *baseChange) shelvings(stashes []string, usersCommit, tasksCommit string
 // restated returns the entry in which the file's shelved edits are the task's. It returns false if there are none.
 func (f shelving) restated() (_ overlay.Entry, isShelved bool) {
 	e := f.entry
-	isOnlyUntracked := len(f.listed) == 0 && asFile(e.Before).Mode.Exists() // the commit has none of the file's edits
+	// If the task has only stopped tracking the file, its commit has none of the file's edits.
+	isOnlyUntracked := len(f.listed) == 0 && asFile(e.Before).Mode.Exists() && asFile(e.After).Mode.Exists()
 	if e.Before.Unknown || isOnlyUntracked {
 		return e, false
 	}

@@ -361,11 +361,14 @@ func (s *scenario) restored(op operation, name string) space {
 		if wasAgreed || c.to.kind == "d" && c.to == op.before[path] {
 			now.contended = append(now.contended, path) // even if no later change shows it
 		}
+		// A later task has built on a directory to which both sides had given the same mode.
+		isSameDir := rebased && to.kind == "d" && to == s.real[path]
 		if rebased || wasAgreed {
 			first[path] = change{
 				from:      c.from,
 				to:        to,
-				raced:     c.raced || pending[path].raced,
+				raced:     c.raced || pending[path].raced || isSameDir,
+				agreed:    isSameDir,
 				unsaved:   c.unsaved,
 				remade:    c.remade || pending[path].remade,
 				uncertain: c.uncertain || pending[path].uncertain || wasAgreed,
