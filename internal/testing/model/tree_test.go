@@ -252,6 +252,9 @@ func (m merge) isFair(conflict string) bool {
 		if m.mine[path] == (node{}) && shareLines(c.from, m.mine[conflict]) {
 			return true // the user has renamed it to that
 		}
+		if path != conflict && slices.Contains(m.conflicts, path) && shareLines(c.from, m.theirs[conflict].to) {
+			return true // the task has renamed a file that is in conflict
+		}
 		if !related(conflict, path) {
 			continue
 		}
