@@ -174,7 +174,7 @@ func (s *syncing) merge(ctx context.Context) error {
 		return errOvertaken // a commit since the replay makes the branch look like a conflict
 	}
 	if err == nil {
-		err = checkWhole(m.entries)
+		err = checkWhole(s.repo, m.entries)
 	}
 	switch {
 	case err != nil:
@@ -190,10 +190,17 @@ func (s *syncing) merge(ctx context.Context) error {
 }
 
 // checkWhole fails with errOvertaken if a real file that the merge uses as a base may have been read in the middle of
-// a save. A save in place empties the file first, and the empty file would be mistaken for the user's edit.
-func checkWhole(entries []overlay.Entry) error {
+// a save. A save in place empties the file first, and the empty file would be mistaken for the user's edit. Git
+// deletes a file before it writes the next version, and that would be mistaken for the user's deletion.
+func checkWhole(repo gitrepo.Repo, entries []overlay.Entry) error {
 	for _, e := range entries {
 		read := e.Before
+		if e.Flags&overlay.Marked != 0 && !read.Mode.Exists() {
+			repo.AwaitCheckout()
+			if fsx.Probe(e.Path).Exists() {
+				return fmt.Errorf("%w, last at %s", errOvertaken, text.Path(e.Path))
+			}
+		}
 		isHeld := read.Source.Data != nil && read.Ctime != 0 // see plan.Change.AsRebased
 		if e.IsGitPart() || !read.Mode.IsRegular() || read.Source.File() != e.Path && !isHeld {
 			continue

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/overlay"
 )
@@ -34,8 +35,21 @@ func TestNewBaseOutlastsTheNextSave(t *testing.T) {
 		if base, err := rebased[0].Before.Read(); string(base) != mine {
 			t.Errorf("%s: the base is %q: %v", name, base, err)
 		}
-		if err := checkWhole(rebased); !errors.Is(err, errOvertaken) {
+		if err := checkWhole(gitrepo.Repo{}, rebased); !errors.Is(err, errOvertaken) {
 			t.Errorf("%s: the save was not noticed: %v", name, err)
+		}
+	}
+}
+
+func TestAFileThatWasOnlyBrieflyGoneGetsNoMarkers(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(dir+"/back", []byte("mine\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]error{"back": errOvertaken, "gone": nil} {
+		marked := overlay.Entry{Path: dir + "/" + name, After: overlay.WithData(0o644, nil), Flags: overlay.Marked}
+		if err := checkWhole(gitrepo.Repo{}, []overlay.Entry{marked}); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", name, err, want)
 		}
 	}
 }

@@ -184,7 +184,7 @@ func (s *scenario) applyPath(f fork, path string) (changed []line) {
 		isLeft := f.mine.commit != f.ground.commit || f.ground.isUncommitted(l) && !f.task.isUncommitted(l)
 		isTasks := has == f.task.files.has(l) && (has != f.ground.files.has(l) || isLeft)
 		// The task may have stashed an edit of the user's, and then switched.
-		isStashed := f.ground.isUncommitted(l) && has == f.mine.head.has(l)
+		isStashed := f.ground.isUncommitted(l) && has == f.ground.head.has(l)
 		if l.path != path || !isTasks && !isStashed {
 			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
 		}
