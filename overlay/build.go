@@ -17,8 +17,18 @@ import (
 // Build returns the stack below with a new layer on top that holds the sorted entries. Files that other layers have are
 // hard-linked, not copied. If below is empty, entries that change nothing are left out.
 func (s Store) Build(below Stack, entries []Entry) (Stack, error) {
+	return s.BuildOver(nil, below, entries)
+}
+
+// Floor stands for what lies beneath a whole stack. It reports whether that may differ from an entry which changes
+// nothing. Such an entry must stay in the stack, or a view would get the other version. A nil Floor is the real files,
+// which a view is meant to get wherever nothing is changed.
+type Floor func(unchanged *Entry) (mayDiffer bool)
+
+// BuildOver is Build for a stack that lies on floor.
+func (s Store) BuildOver(floor Floor, below Stack, entries []Entry) (Stack, error) {
 	if len(below) == 0 {
-		entries = essential(entries)
+		entries = essential(entries, floor)
 		for i := range entries {
 			entries[i].Flags &^= Rebased // there is nothing below to replace
 		}
@@ -83,12 +93,13 @@ func (s Store) writeLayer(id string, entries []Entry, under *Lookup, kind layerK
 	return layer, nil
 }
 
-// essential returns the entries that change something or are parts of git's state, and the directories around them.
-func essential(entries []Entry) (kept []Entry) {
+// essential returns the entries that change something, are parts of git's state or may differ from floor, and the
+// directories around them.
+func essential(entries []Entry, floor Floor) (kept []Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := &entries[i]
 		leadsToKept := e.After.Mode.IsDir() && len(kept) > 0 && fsx.Beneath(kept[len(kept)-1].Path, e.Path)
-		if !e.Unchanged() || e.IsGitPart() || leadsToKept || CarriesLog(entries, e) {
+		if !e.Unchanged() || e.IsGitPart() || leadsToKept || CarriesLog(entries, e) || floor != nil && floor(e) {
 			kept = append(kept, *e)
 		}
 	}

@@ -183,8 +183,10 @@ func (s Store) Tidy(stack Stack) (Stack, error) {
 
 // Shallow returns an equivalent stack with few layers, for a caller that deals itself with unchanged files that cover
 // newer real files. Unlike Tidy, it reads no manifest unless it has to merge layers.
-func (s Store) Shallow(stack Stack) (Stack, error) {
-	return s.flatten(stack, noOps(stack) > maxNoOps, s.Build)
+func (s Store) Shallow(floor Floor, stack Stack) (Stack, error) {
+	return s.flatten(stack, noOps(stack) > maxNoOps, func(below Stack, entries []Entry) (Stack, error) {
+		return s.BuildOver(floor, below, entries)
+	})
 }
 
 // Squash returns an equivalent stack with few layers, for a task that is running. Unlike Shallow, it keeps the

@@ -59,19 +59,23 @@ func (s shown) remainder(w project.Workspace, h *store.Head, rest, applied []ove
 		return nil, nil
 	}
 	layers := w.Project.Store.Layers
-	stack, err := layers.Build(nil, rest)
+	g, err := s.groundAfter(w, h, rest, applied)
+	if err != nil {
+		return nil, err
+	}
+	stack, err := layers.BuildOver(g.Floor(layers), nil, rest)
 	if err != nil {
 		return nil, err
 	}
 	next := h.With(stack)
+	next.Ground = g
 	if !hasGitState(w.Project.Repo(), rest) {
 		next.Dropped = nil
 	}
 	if gitmerge.MovedHEAD(w.Project.Repo(), rest) == nil {
 		next.Branch = nil
 	}
-	next.Ground, err = s.groundAfter(w, h, rest, applied)
-	return next, cmp.Or(err, layers.Sync(stack)) // the layers that it replaces were already on disk
+	return next, layers.Sync(stack) // the layers that it replaces were already on disk
 }
 
 // shown holds a head's entries as a review shows them, which is the form that the user's paths are matched against.

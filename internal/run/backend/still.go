@@ -3,7 +3,6 @@ package backend
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -40,39 +39,7 @@ func GroundAfter(
 		}
 		g.Still, g.Kept, g.Usual = kept.Still, kept.Kept, kept.Usual
 	}
-	putBack, err := putBackFiles(layers, h.Stack, g, s.Entries)
-	if err != nil {
-		return g, err
-	}
-	return g.With(layers, overlay.Compose(s.ShownThrough, putBack))
-}
-
-// putBackFiles returns the files that a step has put back to their bases, and that the still ground g may have in
-// another version, as after a conflict. A stack drops such a file, since it is no change. So the ground must take the
-// file over, or the task would find the other version.
-func putBackFiles(
-	layers overlay.Store, stack overlay.Stack, g ground.Ground, step []overlay.Entry,
-) (files []overlay.Entry, _ error) {
-	pending, err := layers.Lookup(stack)
-	if err != nil {
-		return nil, err
-	}
-	inGround := g.Files(layers)
-	for _, e := range step {
-		whole := pending.Find(e.Path)
-		isOfProject := fsx.Beneath(e.Path, layers.Project) && !strings.Contains(e.Path, "/.git/")
-		if whole == nil || !whole.Unchanged() || e.Unchanged() || whole.Flags&overlay.Hidden != 0 || !isOfProject {
-			continue
-		}
-		has, isKept, err := inGround(e.Path)
-		if err == nil && !isKept {
-			has, _, err = overlay.Real(e.Path, e.After)
-		}
-		if err == nil && !has.Same(e.After) && !has.Mode.IsDir() && !e.After.Mode.IsDir() {
-			files = append(files, overlay.Entry{Path: e.Path, After: e.After})
-		}
-	}
-	return files, pending.Err()
+	return g.With(layers, s.ShownThrough)
 }
 
 // keepStillFiles returns the ground for a run on the real files whose workspace has begun to stand still. It copies the

@@ -12,15 +12,16 @@ import (
 // uncovered returns the workspace's stack and its outline. If the stack hides real files that an apply would leave in
 // place, it is first rebuilt, since a layer on top could show those files only by copying them.
 func (r Request) uncovered() (overlay.Stack, outline, error) {
-	stack, err := r.Layers.Shallow(r.Stack)
+	floor := r.Ground.Floor(r.Layers)
+	stack, err := r.Layers.Shallow(floor, r.Stack)
 	if err != nil {
 		return nil, outline{}, err
 	}
 	o, err := r.outline(stack)
-	if err != nil || !r.Layers.IsOld(stack) && !r.hidesRealFiles(o.entries) {
+	if err != nil || !r.Layers.IsOld(stack) && !r.hidesRealFiles(floor, o.entries) {
 		return stack, o, err
 	}
-	stack, err = r.rebuilt(stack)
+	stack, err = r.rebuilt(floor, stack)
 	if err != nil {
 		return nil, outline{}, err
 	}
@@ -28,7 +29,7 @@ func (r Request) uncovered() (overlay.Stack, outline, error) {
 	return stack, o, err
 }
 
-func (r Request) hidesRealFiles(entries []overlay.Entry) bool {
+func (r Request) hidesRealFiles(floor overlay.Floor, entries []overlay.Entry) bool {
 	// A file of git's state in the stack would cover the frozen one.
 	asParts, _ := gitmerge.WithParts(r.Repo, entries) // what can't be read stays a conflict
 	isSame := func(a, b overlay.Entry) bool { return a.Path == b.Path && a.Flags == b.Flags }
@@ -36,20 +37,20 @@ func (r Request) hidesRealFiles(entries []overlay.Entry) bool {
 	for i := 0; i < len(asParts) && !hides; i++ {
 		e := &asParts[i]
 		hides = gitmerge.IsNeedless(r.Repo, entries, e) ||
-			r.hidesGit(e) || hidesNewFiles(entries, e) || hidesTooMuch(entries, e)
+			r.hidesGit(e) || hidesNewFiles(entries, e) || hidesTooMuch(entries, e) && (floor == nil || !floor(e))
 	}
 	return hides
 }
 
 // rebuilt returns one layer with the changes of a stack, which hides no more than those changes need.
-func (r Request) rebuilt(stack overlay.Stack) (overlay.Stack, error) {
+func (r Request) rebuilt(floor overlay.Floor, stack overlay.Stack) (overlay.Stack, error) {
 	entries, err := r.Layers.Fold(stack)
 	if err != nil {
 		return nil, err
 	}
 	asParts, _ := gitmerge.WithParts(r.Repo, entries) // what can't be read stays a conflict
 	isNeedless := func(e overlay.Entry) bool { return gitmerge.IsNeedless(r.Repo, entries, &e) }
-	stack, err = r.Layers.Build(nil, slices.DeleteFunc(slices.Clone(asParts), isNeedless))
+	stack, err = r.Layers.BuildOver(floor, nil, slices.DeleteFunc(slices.Clone(asParts), isNeedless))
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,10 @@ package ground
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/overlay"
 )
@@ -89,5 +91,26 @@ func (g Ground) Files(layers overlay.Store) gitmerge.Ground {
 		}
 		v, err := tree.Version(path)
 		return v, true, err
+	}
+}
+
+// Floor returns the ground as the floor of a stack. An entry's base can differ from a still ground: after a conflict,
+// or where a save of the user's showed through. A file that is back at such a base changes nothing, and yet the task
+// must go on finding that version.
+func (g Ground) Floor(layers overlay.Store) overlay.Floor {
+	if !g.IsStill() {
+		return nil
+	}
+	read := g.Files(layers)
+	return func(e *overlay.Entry) bool {
+		isWorkingFile := fsx.Beneath(e.Path, layers.Project) && !strings.Contains(e.Path+"/", "/.git/")
+		if !isWorkingFile || e.Flags&(overlay.Hidden|overlay.Inert) != 0 {
+			return false
+		}
+		has, isKept, err := read(e.Path)
+		if e.After.Mode.IsDir() {
+			return isKept && !has.Mode.IsDir()
+		}
+		return err != nil || !isKept || !has.Same(e.After)
 	}
 }
