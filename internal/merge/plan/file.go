@@ -43,6 +43,8 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 		return c, nil
 	case base.Mode.IsDir() && !mine.Mode.Exists() && !theirs.Mode.IsDir():
 		return c, nil // both sides removed the directory, and the task then used its name
+	case base.Mode.IsDir() && !mine.Mode.IsDir() && !theirs.Mode.Exists():
+		return nil, nil // both sides removed the directory, and the user then used its name
 	case p.Undo && mine.Mode.IsDir() && theirs.Mode.IsDir() && !base.Mode.IsDir():
 		return nil, nil // the user has brought it back already
 	case p.plan.GitState.IsEdited(e.Path) && p.Undo:

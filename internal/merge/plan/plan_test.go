@@ -102,6 +102,8 @@ var merges = []struct {
 		want: files{"d": "t"}},
 	{name: "a directory that the user deleted becomes a file",
 		base: files{"d": "/", "d/x": "1"}, theirs: files{"d": "t"}, want: files{"d": "t"}},
+	{name: "the user puts a file in place of a deleted directory",
+		base: files{"d": "/", "d/x": "1"}, mine: files{"d": "m"}, want: files{"d": "m"}},
 	{name: "the user adds to a deleted directory",
 		base: files{"d": "/", "d/x": "1"}, mine: files{"d": "/", "d/x": "1", "d/y": "m"},
 		conflict: "never saw", forMine: files{"d": "/", "d/y": "m"}},

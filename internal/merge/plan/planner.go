@@ -7,6 +7,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/format/diff"
+	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitmerge"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/overlay"
@@ -101,11 +102,22 @@ type realFile struct {
 // Make merges sorted entries with the real files, and returns the plan. A conflict is no error: it is recorded on its
 // Change.
 func Make(ctx context.Context, entries []overlay.Entry, o Options) (*Plan, error) {
-	p, err := runPlanner(ctx, entries, o, nil)
-	if err != nil {
-		return nil, err
+	const mostTries = 4
+	for tries := 1; ; tries++ {
+		p, err := runPlanner(ctx, entries, o, nil)
+		if err != nil {
+			return nil, err
+		}
+		if tries == mostTries || !slices.ContainsFunc(p.plan.Changes, p.isOvertakenObject) {
+			return p.plan, p.plan.noteAtRisk()
+		}
 	}
-	return p.plan, p.plan.noteAtRisk()
+}
+
+// isOvertakenObject reports whether a change is a conflict at one of git's objects. An object is added only where the
+// repository lacks it, so the user's git has written or packed objects during the merge, which must be made again.
+func (p *planner) isOvertakenObject(c *Change) bool {
+	return c.Conflict != "" && p.plan.Repo.KindAt(c.Path) == gitdir.Object
 }
 
 // runPlanner is the one merge, behind Make, CatchUp and UnderNewNames. For a catch-up, git is the state of git that the
