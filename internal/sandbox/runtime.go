@@ -51,8 +51,9 @@ type Sandbox interface {
 	// Kill ends every process in the sandbox. reason becomes the commands' Result.Stopped.
 	Kill(reason string) error
 	// Pause stops every process, without any of them noticing, until resume is called or this client is gone. Meanwhile
-	// no command starts or is reported to have ended. Pause fails with ErrEnding if it comes too late.
-	Pause() (resume func(), err error)
+	// no command starts or is reported to have ended. Pause fails with ErrEnding if it comes too late. With onlyIfIdle,
+	// it fails with ErrNotIdle unless every thread is asleep.
+	Pause(onlyIfIdle bool) (resume func(), err error)
 	// RunsGit reports whether any of the paused processes is a git that may be changing a repository.
 	RunsGit() (bool, error)
 	// OpenFiles lists the files that the paused processes have open, if the host's kernel does not know that.
@@ -123,6 +124,9 @@ func (e *MountError) Error() string { return e.Cause }
 
 // ErrNoAnswer means that the sandbox can't answer because it is stopped, as by a signal to its whole process group.
 var ErrNoAnswer = errors.New("the sandbox is suspended")
+
+// ErrNotIdle means that a thread in the sandbox is running, or is waiting for a processor or the disk.
+var ErrNotIdle = errors.New("the task is not idle")
 
 // ErrEnding means that the last command of the sandbox has ended.
 var ErrEnding = errors.New("the sandbox is ending")

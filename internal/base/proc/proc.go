@@ -47,6 +47,16 @@ func ThreadState(thread int) State {
 	return p.State
 }
 
+// IsAtWork reports whether a thread of the process is running, or is waiting for a processor or the disk.
+func (p Process) IsAtWork() bool {
+	isAtWork := func(s State) bool { return s == 'R' || s == 'D' }
+	if p.Threads == 1 {
+		return isAtWork(p.State)
+	}
+	threads := Numbered(fmt.Sprintf("/proc/%d/task", p.PID))
+	return slices.ContainsFunc(threads, func(thread int) bool { return isAtWork(ThreadState(thread)) })
+}
+
 // Fields of /proc/PID/stat, numbered as in proc(5).
 const (
 	statState           = 3 // the first field after the name, which can contain spaces and parentheses

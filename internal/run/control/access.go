@@ -10,6 +10,7 @@ import (
 	"github.com/ws/ws/internal/run/backend"
 	"github.com/ws/ws/internal/run/follow"
 	"github.com/ws/ws/internal/run/visibility"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 )
@@ -34,15 +35,21 @@ func atRest(ctx context.Context, w project.Workspace, dropsWork bool, do func(h 
 		follow.Flush(ctx, w, follow.Watched)
 	}
 	began := time.Now()
+	change := func(r *PausedRun) error {
+		if err := r.awaitGit(began); err != nil {
+			return err
+		}
+		r.dropsWork = dropsWork
+		return r.changeHead(ctx, do)
+	}
 	return WithSettled(ctx, w, func(s Settled) error {
 		if s.Running != nil && w.WhileRunning {
-			return WhilePaused(ctx, w, s, nil, func(r *PausedRun) error {
-				if err := r.awaitGit(began); err != nil {
-					return err
-				}
-				r.dropsWork = dropsWork
-				return r.changeHead(ctx, do)
-			})
+			onlyIfIdle := time.Since(began) < follow.LongestIdleWait
+			err := whilePaused(ctx, w, s, nil, onlyIfIdle, (*PausedRun).pauseBetweenSaves, change)
+			if err == sandbox.ErrNotIdle {
+				return ErrBusy
+			}
+			return err
 		}
 		if s.Running != nil {
 			return stillRunning(w, s.Head.Run).
@@ -164,7 +171,7 @@ func Visit(
 		if s.Running == nil {
 			return w.Project.Store.KeepLayers(ctx, func() error { return do(s.Head, nil) })
 		}
-		return whilePaused(ctx, w, s, nil, (*PausedRun).pauseAtOnce, func(r *PausedRun) error {
+		return whilePaused(ctx, w, s, nil, false, (*PausedRun).pauseAtOnce, func(r *PausedRun) error {
 			files, err := r.active.Roots(r.box.Overlay)
 			if err != nil {
 				return err

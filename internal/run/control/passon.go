@@ -17,20 +17,20 @@ import (
 	"github.com/ws/ws/internal/state/store"
 )
 
-// PassOn pauses the task of a running workspace, narrowly if that will do, and calls PausedRun.PassOn with paths and
-// later. The other arguments are as for WhilePaused. isStill reports whether the workspace stands still afterwards.
+// PassOn is follow.Follower.PassOn. It pauses the task of a running workspace, narrowly if that will do, and calls
+// PausedRun.PassOn. The other arguments are as for WhilePaused.
 func PassOn(
-	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder,
-	paths []string, later func() []string,
+	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder, changes follow.Changes,
 ) (waiting []string, isStill bool, _ error) {
+	paths := changes.Paths
 	passOn := func(r *PausedRun) (err error) {
 		oldGit := r.Head.Git.Layers()
-		paths, err = r.PassOn(context.WithoutCancel(ctx), paths, later)
+		paths, err = r.PassOn(context.WithoutCancel(ctx), paths, changes.Later)
 		w.Project.Store.NoteReplaced(oldGit, r.Head.Git.Layers())
 		isStill = r.Head.Ground.IsStill()
 		return err
 	}
-	err := whilePaused(ctx, w, s, recorder, (*PausedRun).pauseNarrowly, passOn)
+	err := whilePaused(ctx, w, s, recorder, changes.OnlyIfIdle, (*PausedRun).pauseNarrowly, passOn)
 	if err == errHalfSaved {
 		err = WhilePaused(ctx, w, s, recorder, passOn)
 	}

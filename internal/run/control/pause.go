@@ -24,18 +24,19 @@ type PausedRun struct {
 	Head *store.Head   // the workspace as of the latest record
 	Made overlay.Stack // the layers of the checkpoints that were made during this pause
 
-	workspace project.Workspace
-	box       sandbox.Sandbox  // nil if the run has ended
-	torn      bool             // the run has ended, and the machine has gone down since
-	dropsWork bool             // the pause is for a command that throws work away
-	recorder  *follow.Recorder // nil in a process that runs none of the commands
-	active    *backend.Active
-	open      *sandbox.OpenFiles // nil unless the task is under gVisor
-	scan      *overlay.Scan      // nil until the view has been scanned as of Head
-	narrow    *narrowing         // nil unless scans skip the directories that don't matter
-	unwritten []string           // the paths that the last updateView could not write
-	clones    []string           // the git directories that lookForClones has found
-	latest    int64              // the newest time in a stored listing; the task must not resume within that clock tick
+	workspace  project.Workspace
+	box        sandbox.Sandbox  // nil if the run has ended
+	torn       bool             // the run has ended, and the machine has gone down since
+	onlyIfIdle bool             // the pause is to fail with sandbox.ErrNotIdle unless the task is idle
+	dropsWork  bool             // the pause is for a command that throws work away
+	recorder   *follow.Recorder // nil in a process that runs none of the commands
+	active     *backend.Active
+	open       *sandbox.OpenFiles // nil unless the task is under gVisor
+	scan       *overlay.Scan      // nil until the view has been scanned as of Head
+	narrow     *narrowing         // nil unless scans skip the directories that don't matter
+	unwritten  []string           // the paths that the last updateView could not write
+	clones     []string           // the git directories that lookForClones has found
+	latest     int64              // the newest time in a stored listing; the task must not resume within that tick
 }
 
 // WhilePaused pauses the task of a running workspace, calls do, and resumes the task. s comes from WithSettled.
@@ -43,11 +44,12 @@ type PausedRun struct {
 func WhilePaused(
 	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder, do func(*PausedRun) error,
 ) error {
-	return whilePaused(ctx, w, s, recorder, (*PausedRun).pauseBetweenSaves, do)
+	return whilePaused(ctx, w, s, recorder, false, (*PausedRun).pauseBetweenSaves, do)
 }
 
 func (r *PausedRun) pauseAtOnce() (resume func(), _ error) {
-	resume, err := r.box.Pause()
+	resume, err := r.box.Pause(r.onlyIfIdle)
+	r.onlyIfIdle = false // pauseBetweenSaves may pause again
 	if err == nil && r.Head.Run.Runtime == policy.GVisor {
 		r.open, _ = r.box.OpenFiles() // without the list, any file that gVisor has open counts as in use
 		r.active.UseOpenFiles(r.open)
@@ -62,16 +64,17 @@ func (r *PausedRun) announce(paths []string) {
 	}
 }
 
-// whilePaused is WhilePaused with a choice of the moment at which the task is paused.
+// whilePaused is WhilePaused with a choice of the moment at which the task is paused. onlyIfIdle is as for
+// sandbox.Sandbox.Pause; follow.LongestIdleWait says what it is for.
 func whilePaused(
-	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder,
+	ctx context.Context, w project.Workspace, s Settled, recorder *follow.Recorder, onlyIfIdle bool,
 	pause func(*PausedRun) (resume func(), _ error), do func(*PausedRun) error,
 ) error {
 	if err := w.Folder().Leave(store.Touched); err != nil {
 		return err
 	}
 	return w.Project.Store.KeepLayers(ctx, func() error {
-		r := &PausedRun{workspace: w, box: s.Running, recorder: recorder}
+		r := &PausedRun{workspace: w, box: s.Running, recorder: recorder, onlyIfIdle: onlyIfIdle}
 		r.setHead(s.Head)
 		resume, err := pause(r)
 		if err == sandbox.ErrEnding {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/base/socket"
-	"github.com/ws/ws/internal/git/gitdir"
 	"github.com/ws/ws/internal/git/gitrepo"
 	"github.com/ws/ws/internal/run/visibility"
 	"github.com/ws/ws/internal/run/watch"
+	"github.com/ws/ws/internal/sandbox"
 	"github.com/ws/ws/internal/state/project"
 	"github.com/ws/ws/internal/state/store"
 )
@@ -29,14 +29,22 @@ const (
 	handOver = 100 * time.Millisecond
 )
 
+// Changes are what a Follower asks to have passed on.
+type Changes struct {
+	Paths []string
+	// Later returns the paths that have changed since Paths was collected, or since its last call.
+	Later func() []string
+	// OnlyIfIdle means that nothing is to be passed on unless the task is idle. The error is then sandbox.ErrNotIdle.
+	OnlyIfIdle bool
+}
+
 // Follower decides when the user's changes are passed on to a running task. The caller sets the exported fields.
 type Follower struct {
 	Workspace project.Workspace
 	Run       *store.Run
 	Recorder  *Recorder
-	// PassOn updates the task's view at some changed paths, and at any more that later returns. It returns the paths
-	// that must wait, and whether the workspace stands still.
-	PassOn func(ctx context.Context, paths []string, later func() []string) (waiting []string, isStill bool, _ error)
+	// PassOn updates the task's view. It returns the paths that must wait, and whether the workspace stands still.
+	PassOn func(ctx context.Context, changes Changes) (waiting []string, isStill bool, _ error)
 	// RecordBases stores the bases that the Recorder knows. A ws that calls Flush has no Recorder, and may go on to
 	// seal the task's files.
 	RecordBases func(ctx context.Context)
@@ -112,8 +120,7 @@ func (f *Follower) Follow(ctx context.Context) {
 	f.Recorder.Begin(ctx, f.Run.Isolation == store.Snapshotted)
 	f.watcher = f.Recorder.watcher.Load()
 	for f.gather(ctx) {
-		f.awaitGitScript(ctx)
-		f.passOn(ctx)
+		f.passOnInLull(ctx)
 	}
 }
 
@@ -201,30 +208,16 @@ func (f *Follower) noticeStores() {
 	}
 }
 
-// awaitGitScript delays a change to git's state for a moment if the task is between two git commands. A script such as
-// "git add . && git commit" can fail if HEAD moves in its middle. A flush and a file that must be hidden don't wait.
-func (f *Follower) awaitGitScript(ctx context.Context) {
-	const patience, step = time.Second, 20 * time.Millisecond
-	isGitState := func(path string) bool { return f.repo.KindAt(path) == gitdir.State }
-	if f.flushing.Conn != nil || !slices.ContainsFunc(f.waiting, isGitState) {
-		return
-	}
-	later := visibility.OfRun(f.Workspace.Project, f.Run)
-	fresh := f.waiting
-	for began := time.Now(); time.Since(began) < patience && f.Recorder.active.IsBetweenGits(); {
-		if slices.ContainsFunc(fresh, later.Hides) || !f.sleep(ctx, step) {
-			return
-		}
-		fresh = f.watcher.Take()
-		f.waiting = append(f.waiting, fresh...)
-	}
-}
-
-// passOn calls PassOn with the waiting paths. The paths that can't be passed on yet keep waiting.
-func (f *Follower) passOn(ctx context.Context) {
+// passOn calls PassOn with the waiting paths. The paths that can't be passed on yet keep waiting. It returns false if
+// onlyIfIdle is set and the task is not idle.
+func (f *Follower) passOn(ctx context.Context, onlyIfIdle bool) bool {
 	began := time.Now()
 	gitUse := f.Recorder.active.LastGitUse()
-	waiting, isStill, err := f.PassOn(ctx, f.waiting, func() []string { return f.latest(ctx) })
+	later := func() []string { return f.latest(ctx) }
+	waiting, isStill, err := f.PassOn(ctx, Changes{Paths: f.waiting, Later: later, OnlyIfIdle: onlyIfIdle})
+	if err == sandbox.ErrNotIdle {
+		return false
+	}
 	f.waiting = waiting
 	f.stillAsOf = 0
 	if isStill {
@@ -239,14 +232,19 @@ func (f *Follower) passOn(ctx context.Context) {
 	}
 	// However busy the user's programs are, the task gets most of the time.
 	f.sleep(ctx, min(2*time.Since(began), longestWait))
+	return true
 }
 
 // sleep waits for a duration, and reports whether all of it has passed. A flush or the end of ctx cuts it short.
 func (f *Follower) sleep(ctx context.Context, duration time.Duration) bool {
+	flushes := f.flushes
+	if f.flushing.Conn != nil {
+		flushes = nil // one at a time
+	}
 	select {
 	case <-ctx.Done():
 		return false
-	case f.flushing = <-f.flushes:
+	case f.flushing = <-flushes:
 		return false
 	case <-time.After(duration):
 		return true

@@ -218,16 +218,17 @@ func (t *task) startFollowing(h *helpers, recorder *follow.Recorder) {
 func (t *task) newFollower(recorder *follow.Recorder) *follow.Follower {
 	run := t.head.Run
 	f := &follow.Follower{Workspace: t.workspace, Run: run, Recorder: recorder}
-	f.PassOn = func(ctx context.Context, paths []string, later func() []string) (_ []string, isStill bool, err error) {
+	f.PassOn = func(ctx context.Context, changes follow.Changes) (waiting []string, isStill bool, err error) {
+		waiting = changes.Paths
 		err = control.WithSettled(ctx, t.workspace, func(s control.Settled) error {
 			if s.Running == nil || s.Head.Run.ID != run.ID {
 				return nil
 			}
-			paths, isStill, err = control.PassOn(ctx, t.workspace, s, recorder, paths, later)
+			waiting, isStill, err = control.PassOn(ctx, t.workspace, s, recorder, changes)
 			return err
 		})
 		t.workspace.Project.CollectSoon() // the run may last for days, and no other command end meanwhile
-		return paths, isStill, err
+		return waiting, isStill, err
 	}
 	f.RecordBases = func(ctx context.Context) {
 		h, err := control.ReadHead(ctx, t.workspace)

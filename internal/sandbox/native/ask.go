@@ -75,8 +75,11 @@ func (s *client) Terminate(ctx context.Context, reason string, grace time.Durati
 }
 
 // Pause stops every process in the sandbox.
-func (s *client) Pause() (resume func(), _ error) {
-	answer, _, err := s.ask(pauseRequest{})
+func (s *client) Pause(onlyIfIdle bool) (resume func(), _ error) {
+	answer, _, err := s.ask(pauseRequest{onlyIfIdle})
+	if answer.Failure == sandbox.ErrNotIdle.Error() {
+		return nil, sandbox.ErrNotIdle
+	}
 	isGone := err != nil && answer.Failure == "" && err != sandbox.ErrNoAnswer && err != errProtocol
 	if isGone || answer.Failure == sandbox.ErrEnding.Error() {
 		return nil, sandbox.ErrEnding

@@ -54,7 +54,7 @@ type (
 	// retireRequest ends a warm sandbox that has no command.
 	retireRequest struct{}
 	// pauseRequest stops every process, until the same client sends a resumeRequest or is gone.
-	pauseRequest  struct{}
+	pauseRequest  struct{ OnlyIfIdle bool }
 	resumeRequest struct{}
 	// findGitRequest asks whether a git is at work in the sandbox.
 	findGitRequest struct{}

@@ -23,7 +23,10 @@ import (
 //
 // It traces every thread and interrupts each. SIGSTOP would be noticed: a shell would report its job as stopped, and
 // take the terminal away from it. A cgroup's freezer would not be noticed, but few users have one.
-func (in *initProcess) pause() (resume func(), _ error) {
+func (in *initProcess) pause(onlyIfIdle bool) (resume func(), _ error) {
+	if onlyIfIdle && slices.ContainsFunc(proc.Descendants(os.Getpid()), proc.Process.IsAtWork) {
+		return nil, sandbox.ErrNotIdle
+	}
 	in.running.Lock()
 	if in.ending {
 		in.running.Unlock()

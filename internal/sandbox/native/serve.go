@@ -53,7 +53,7 @@ func (in *initProcess) serve(client *wire, holding bool) {
 			in.retire()
 		case pauseRequest:
 			if resume == nil {
-				resume, err = in.pause()
+				resume, err = in.pause(r.OnlyIfIdle)
 				answer(client, err)
 			}
 		case findGitRequest:

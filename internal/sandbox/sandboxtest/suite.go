@@ -28,6 +28,7 @@ func Run(t *testing.T, runtime sandbox.Runtime) {
 		"a client can connect to a server inside":               testDial,
 		"terminating gives children their time":                 testTerminate,
 		"a pause ends with the client that asked for it":        testPause,
+		"a pause can wait until the task is idle":               testPauseIfIdle,
 		"nothing outlives the sandbox":                          testNothingOutlives,
 	}
 	for name, test := range cases {
@@ -149,7 +150,7 @@ func testPause(t *testing.T, w *world) {
 	running.hear()
 	other, err := w.runtime.Attach(w.control())
 	w.must(err)
-	_, err = other.Pause()
+	_, err = other.Pause(false)
 	w.must(err)
 	running.say("go")
 	count := w.dir + "/source/count"
@@ -165,4 +166,30 @@ func testPause(t *testing.T, w *world) {
 	if line, result := running.hear(), running.wait(); line != "resumed" || result.ExitCode != 0 {
 		t.Errorf("it printed %q, and ended with %+v", line, result)
 	}
+}
+
+func testPauseIfIdle(t *testing.T, w *world) {
+	script := `while :; do :; done & echo ready; read go; kill $!; wait; echo idle; read go`
+	running := w.start(t.Context(), w.box, script, 0)
+	running.hear()
+	other := w.attach()
+	awaitAnswer := func(want error) {
+		for {
+			resume, err := other.Pause(true)
+			if err == nil {
+				resume()
+			} else if err != sandbox.ErrNotIdle {
+				t.Fatal(err)
+			}
+			if err == want {
+				return
+			}
+		}
+	}
+	awaitAnswer(sandbox.ErrNotIdle)
+	running.say("go")
+	running.hear()
+	awaitAnswer(nil)
+	running.say("go")
+	running.wait()
 }
