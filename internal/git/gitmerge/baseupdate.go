@@ -19,6 +19,9 @@ func (j *job) updateBase(p *positions, included string) error {
 	if err == nil {
 		p.updated, err = s.restated()
 	}
+	if err == nil && commit == p.real.Commit {
+		err = s.keepResetEdits(p.updated, p.task.Commit)
+	}
 	if err != nil && p.task != p.real { // at the same commit, the entries can be merged without the ground's
 		return err
 	}

@@ -49,6 +49,7 @@
 //	stagedmerge.go, reach.go                   files that both sides staged; whether objects are missing
 //	still.go, positions.go                     what a still workspace keeps; where both sides' HEADs are
 //	basechange.go, baseupdate.go, switch.go    changing the base of a still workspace's files
+//	shelved.go, reset.go                       edits that the user's git stash or git reset has moved
 //	own.go, foreign.go, reflog.go              telling the task's own changes from those of other branches
 //	history.go, preview.go                     asking git about the user's and the task's objects together
 package gitmerge

@@ -57,6 +57,9 @@ func (j *job) planSwitch(entries []overlay.Entry) error {
 		return err
 	}
 	switched, err := s.restated()
+	if err == nil {
+		err = s.keepResetEdits(switched, p.task.Commit)
+	}
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,8 @@ func (f fork) wantsShared(l line, isInHead bool) bool {
 	hasCommitted := func(c checkout) bool { return hasEdit(c.head) && hasEdit(c.files) }
 	userHasStashed := false
 	for commit, stash := range f.mine.stashes {
-		userHasStashed = userHasStashed || f.ground.stashes[commit] == nil && hasEdit(stash)
+		isSameKind := (stash[l.path] == nil) == (f.ground.files[l.path] == nil) // rewriting a file is not deleting it
+		userHasStashed = userHasStashed || f.ground.stashes[commit] == nil && hasEdit(stash) && isSameKind
 	}
 	stashesOf := func(c checkout) []string { return slices.Sorted(maps.Keys(c.stashes)) }
 	isRebased := f.task.commit != f.ground.commit && !f.task.files.differs(f.task.head, l.path)

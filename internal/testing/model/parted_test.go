@@ -150,10 +150,7 @@ func (s *scenario) mergeFork(f fork) {
 		isKept := result.head.has(l) || has && f.mine.files.has(l)
 		// A file with no known base is taken as the task has it, provided that a commit keeps all of the user's.
 		isWhole := f.raced[l.path] != change{} && !f.mine.files.differs(f.mine.head, l.path)
-		// Where the two sides' uncommitted edits are at odds, as after the user's git reset, keeping the line is safe.
-		isAtOdds := f.task.isUncommitted(l) && f.mine.isUncommitted(l) && f.task.files.has(l) != f.mine.files.has(l)
-		isRight := has && isAtOdds || has == f.wants(l, result.head.has(l))
-		isRight = isRight || isTasks && (isWhole || slices.Contains(early, l))
+		isRight := has == f.wants(l, result.head.has(l)) || isTasks && (isWhole || slices.Contains(early, l))
 		if !isRight && !((isTasks || isKept) && s.mayBeReworded(f, l)) {
 			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
 		}
