@@ -141,6 +141,9 @@ func (s *Scanner) hadOriginal(f *found) bool {
 	if f.inCopy {
 		return f.was.Exists()
 	}
+	if s.MayHaveLost != nil && !s.MayHaveLost(f.path) {
+		return false // it is absent now, and so it has been all along
+	}
 	if f.st.IsDir() && f.hasOrigin() {
 		return true // whether the task changed its mode can't be told any more
 	}
@@ -150,7 +153,7 @@ func (s *Scanner) hadOriginal(f *found) bool {
 	if f.st.IsRegular() && !mayBeRenamed && f.hasOrigin() {
 		return true
 	}
-	if f.st.IsRegular() && f.looksCopiedUp() && (s.MayHaveLost == nil || s.MayHaveLost(f.path)) {
+	if f.st.IsRegular() && f.looksCopiedUp() {
 		return true
 	}
 	// A file that replaces another, as with sed -i, has no origin.

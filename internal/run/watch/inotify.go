@@ -229,7 +229,7 @@ func (w *Watcher) enter(ctx context.Context, dir string, since int64) error {
 		}
 		if err == nil { // or else the directory is gone, or is not ours to read
 			w.dirs[int32(watch)] = dir
-			w.heard[dir] = !w.onDemand && fsx.Probe(dir).Mtime < since
+			w.noteWatched(dir, since)
 		}
 	}
 	if w.onDemand {
@@ -276,4 +276,17 @@ func isRemote(dir string) bool {
 		unix.CEPH_SUPER_MAGIC, unix.AFS_FS_MAGIC,
 	}
 	return slices.Contains(remote, uint32(fs.Type))
+}
+
+// noteWatched records what may have happened, since an instant, to a directory that has just got its watch.
+func (w *Watcher) noteWatched(dir string, since int64) {
+	if w.onDemand {
+		return
+	}
+	st := fsx.Probe(dir)
+	w.heard[dir] = st.Mtime < since
+	// It may have been moved here, in place of another.
+	if st.Ctime >= since && !w.heard[fsx.Parent(dir)] && !slices.Contains(w.Roots, dir) {
+		w.lost[dir] = true
+	}
 }
