@@ -34,10 +34,14 @@ func (j *job) foreignSpans(base, task string) (spans []span, _ error) {
 			}
 		}
 	}
-	// start is an ancestor of base after a switch to an older commit, which is foreign, and after an amend or a reset,
-	// which is the task's own. HEAD's log tells the two apart.
+	// An amend or a reset goes back from the commit that the task was on, and is the task's own work. A switch to an
+	// older commit is foreign. HEAD's log tells the two apart.
 	switchedTo := j.lastSwitch()
-	if start == "" || h.Contains(base, start) && start != switchedTo {
+	isForeignSwitch := switchedTo != "" && !j.isOwn(switchedTo)
+	switch {
+	case isForeignSwitch && (start == "" || h.Contains(switchedTo, start)):
+		start = switchedTo
+	case start == "" || h.Contains(base, start):
 		start = base
 	}
 	tips := slices.Sorted(maps.Keys(merged))
@@ -47,8 +51,8 @@ func (j *job) foreignSpans(base, task string) (spans []span, _ error) {
 			spans = append(spans, span{h.MergeBase(start, tip), tip, merged[tip]})
 		}
 	}
-	if switchedTo != "" && !h.Contains(task, switchedTo) && !h.Contains(base, switchedTo) && !j.isOwn(switchedTo) {
-		fork := h.MergeBase(start, switchedTo) // the task has amended or rebased the branch that it switched to
+	if isForeignSwitch && !h.Contains(start, switchedTo) && !h.Contains(task, switchedTo) {
+		fork := h.MergeBase(start, switchedTo) // the task has rebased the branch that it switched to
 		spans = append(spans, span{fork, switchedTo, fork})
 	}
 	return append(spans, span{base, start, base}), nil

@@ -43,6 +43,7 @@ const listCheckout = `{
 	find . -name .git -prune -o -type f -printf 'line files/%P:exists\n'
 	grep -r --exclude-dir=.git '' . | sed 's|^./|line files/|'
 	for commit in HEAD $(git stash list --format=%H); do
+		echo line $commit/:exists # even if it has no file
 		git ls-tree -r --name-only $commit | sed "s|.*|line $commit/&:exists|"
 		git grep '' $commit | sed 's|:|/|; s|^|line |'
 	done
@@ -56,7 +57,9 @@ func parseCheckout(listed tree) checkout {
 		if versions[of] == nil {
 			versions[of] = version{}
 		}
-		versions[of][path] = n.lines()
+		if path != "" {
+			versions[of][path] = n.lines()
+		}
 	}
 	c := checkout{files: versions["files"], head: versions["HEAD"], commit: listed["commit/id"].content}
 	for _, name := range []string{"files", "HEAD", "commit"} {

@@ -58,9 +58,10 @@ func (f fork) wantsShared(l line, isInHead bool) bool {
 	return f.mine.files.has(l)
 }
 
-// mayBeReworded reports whether a line is an uncommitted edit of the ground's, in a place that the user's commits have
-// changed since. Those commits may hold a later wording of the edit, so either side's version of the line is right.
-func (s *scenario) mayBeReworded(f fork, l line) bool {
+// goesWithCommits reports whether a line is an uncommitted edit of the ground's that the user's commits have since
+// collided with, and whether the result has it as the side does whose commits HEAD has come from. The user's commits
+// may hold a later wording of the edit, so the edit can't be carried from one side's commit to the other's.
+func (s *scenario) goesWithCommits(f fork, result checkout, l line) bool {
 	if !f.ground.isUncommitted(l) {
 		return false
 	}
@@ -69,7 +70,14 @@ func (s *scenario) mayBeReworded(f fork, l line) bool {
 		script += fmt.Sprintf("printf '%%s\\n' %s > %s; ", strings.Join(v[l.path], " "), name)
 	}
 	_, err := s.shell(s.home, script+"git merge-file edited old new")
-	return err != nil || len(f.mine.head[l.path]) == 0
+	if err == nil && len(f.mine.head[l.path]) > 0 {
+		return false
+	}
+	side := f.mine
+	if result.commit == f.task.commit {
+		side = f.task
+	}
+	return result.files.has(l) == side.files.has(l)
 }
 
 // mayConflict reports whether both sides have changed a file, or the user has edits to a file that a switch changes.

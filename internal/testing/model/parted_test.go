@@ -147,11 +147,10 @@ func (s *scenario) mergeFork(f fork) {
 	for _, l := range allLines(f.ground.files, f.task.files, f.mine.files, result.files, result.head) {
 		has := result.files.has(l)
 		isTasks := has == f.task.files.has(l)
-		isKept := result.head.has(l) || has && f.mine.files.has(l)
 		// A file with no known base is taken as the task has it, provided that a commit keeps all of the user's.
 		isWhole := f.raced[l.path] != change{} && !f.mine.files.differs(f.mine.head, l.path)
 		isRight := has == f.wants(l, result.head.has(l)) || isTasks && (isWhole || slices.Contains(early, l))
-		if !isRight && !((isTasks || isKept) && s.mayBeReworded(f, l)) {
+		if !isRight && !s.goesWithCommits(f, result, l) {
 			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
 		}
 	}
