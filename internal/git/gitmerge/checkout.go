@@ -74,47 +74,69 @@ func (c Checkout) Differences(ctx context.Context, names []string) (gitrepo.Diff
 	return d, cmp.Or(wasErr, isErr)
 }
 
-// AddedSince returns the paths that the user's index has, and that the ground's index lacks. An index that can't be
-// read gives none.
-func (c Checkout) AddedSince() (paths []string) {
+// StagedEdits returns, by path, the edits that the ground's index had staged and that the user's index no longer has,
+// as after git stash. Each is the staged file as the user's git would write it; zero for a deletion.
+func (c Checkout) StagedEdits(ctx context.Context) (map[string]overlay.Version, error) {
 	was, wasErr := IndexOf(c.index)
 	is, isErr := c.Repo.Index()
-	if !c.index.Mode.Exists() || wasErr != nil || isErr != nil {
-		return nil
+	names := index.Differences(was, is)
+	if err := cmp.Or(wasErr, isErr); err != nil || !c.index.Mode.Exists() || len(names) == 0 {
+		return nil, err
 	}
-	for _, name := range index.Differences(was, is) {
-		if len(was.Lookup(name)) == 0 {
-			paths = append(paths, c.Repo.Top+"/"+name)
+	h := newHistory(ctx, c.Repo, c.Repo.Common, nil)
+	defer h.close()
+	committed, err := h.listing(c.Commit, names)
+	if err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return index.Same(was.Lookup(name), committed.Lookup(name))
+	})
+	staged := index.Index{HashSize: was.HashSize}
+	for _, name := range names {
+		staged.Entries = append(staged.Entries, plainFiles(was.Lookup(name))...)
+	}
+	staged.Sort()
+	files, err := h.checkOut(c.Repo, staged)
+	edits := map[string]overlay.Version{}
+	for _, name := range names {
+		if file, isPlain := files[name]; isPlain || len(was.Lookup(name)) == 0 {
+			edits[c.Repo.Top+"/"+name] = file
 		}
 	}
-	return paths
+	return edits, err
+}
+
+// listing returns a commit's entries for some names. It may have others too.
+func (h *history) listing(commit string, names []string) (index.Index, error) {
+	const mostNamed = 200
+	if len(names) > mostNamed {
+		names = nil
+	}
+	all, err := h.compare("", commit, names...)
+	return all.to, err
 }
 
 // Files returns the commit's version of some files, by name, as the user's git would write them. A file that the commit
 // lacks is left out, and a file whose blob has been pruned is Unknown.
 func (c Checkout) Files(ctx context.Context, names []string) (map[string]overlay.Version, error) {
-	const mostNamed = 200
 	if c.Commit == "" || len(names) == 0 {
 		return nil, nil
 	}
 	h := newHistory(ctx, c.Repo, c.Repo.Common, nil)
 	defer h.close()
-	limit := names
-	if len(names) > mostNamed {
-		limit = nil
-	}
-	all, err := h.compare("", c.Commit, limit...)
+	listed, err := h.listing(c.Commit, names)
 	isPruned := err != nil && c.isPruned(ctx)
 	if isPruned {
-		all.to, err = IndexOf(c.index)
+		listed, err = IndexOf(c.index)
 	}
 	if err != nil {
 		return nil, err
 	}
-	wanted := index.Index{HashSize: all.to.HashSize}
+	wanted := index.Index{HashSize: listed.HashSize}
 	gone := map[string]overlay.Version{}
 	for _, name := range names {
-		for _, e := range plainFiles(all.to.Lookup(name)) {
+		for _, e := range plainFiles(listed.Lookup(name)) {
 			if isPruned && !h.has(e.Hex()) {
 				gone[name] = overlay.Version{Unknown: true}
 			} else {

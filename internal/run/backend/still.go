@@ -3,6 +3,8 @@ package backend
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/ws/ws/internal/base/fsx"
@@ -63,16 +65,16 @@ func (a *Active) keepStillFiles(ctx context.Context, stack overlay.Stack) (groun
 	copier := ground.NewCopier(p.Store.Layers)
 	defer copier.Close()
 	checkouts := gitmerge.Checkouts(repo, entries)
-	// A file whose deletion was staged is in no other list once the user has brought it back.
-	var added []string
+	// A file whose edit was staged is in no other list once the user has taken the edit back.
+	var staged map[string]overlay.Version
 	if fsx.Probe(repo.Dir+"/index").Ctime >= a.run.Start {
-		added = checkouts[0].AddedSince()
+		staged, _ = checkouts[0].StagedEdits(ctx) // on an error, the commit's versions count
 	}
-	isAdded := setOf(added)
+	more = slices.AppendSeq(more, maps.Keys(staged))
 	hasUserMoved := repo.HEAD().Commit != checkouts[0].Commit
 	lastGitUse := gitmerge.LastWritten(entries) - int64(fsx.LongestClockLag)
 	source := p.Ground(visibility.OfRun(p, a.run).Hiding(a.scanner.Hidden))
-	return source.Record(ctx, checkouts, append(more, added...), func(path string) overlay.Version {
+	return source.Record(ctx, checkouts, more, func(path string) overlay.Version {
 		v := beneath.AtStart(path)
 		// Where ws did not see the file in time, the task may have seen today's version, unless that came too late.
 		st := fsx.Probe(path)
@@ -80,8 +82,8 @@ func (a *Active) keepStillFiles(ctx context.Context, stack overlay.Stack) (groun
 		if v.Source.File() == path || v.Unknown && !hasUserMoved && !cameLater {
 			return copier.Held(path)
 		}
-		if v.Unknown && isAdded[path] {
-			return overlay.Version{}
+		if file, wasStaged := staged[path]; v.Unknown && wasStaged {
+			return file
 		}
 		return v
 	})
