@@ -231,6 +231,20 @@ func (s *Showing) Show(
 // Noticeable returns the paths that Show has changed and that are to wake the task's file watchers, parents first.
 func (s *Showing) Noticeable() []string { return slices.DeleteFunc(slices.Clone(s.written), s.Quiet) }
 
+// TakenSince returns the paths in Taken at which the user may have changed the real file since an instant.
+func (s *Showing) TakenSince(instant int64) (paths []string) {
+	for _, e := range s.Taken {
+		changed := e.After.Ctime
+		if !e.After.Mode.Exists() {
+			changed = fsx.Probe(fsx.Parent(e.Path)).Ctime
+		}
+		if changed >= instant && !e.After.Mode.IsDir() {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths
+}
+
 // OnlyRealFailed reports whether Show has failed at some paths, but has written everything that comes from the
 // workspace's layers.
 func (s *Showing) OnlyRealFailed() bool {

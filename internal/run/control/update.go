@@ -45,6 +45,7 @@ func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassin
 	if err != nil {
 		return err
 	}
+	began := fsx.FileClock()
 	next, showing, err := r.planOneMoment(ctx, real, later, git)
 	if err == nil && showing.Reaches(scan) {
 		if err = r.widen(); err == nil {
@@ -60,7 +61,14 @@ func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassin
 	if err != nil {
 		return err
 	}
-	return r.show(ctx, next, showing, scan)
+	if err := r.show(ctx, next, showing, scan); err != nil || !next.Ground.IsStill() {
+		return err
+	}
+	// A still ground lets the view take a real file only because the plan found that file unchanged.
+	if saved := showing.TakenSince(began); len(saved) > 0 {
+		return r.updateView(ctx, saved, git)
+	}
+	return nil
 }
 
 // newObjects returns the directories in which the user's git has stored objects during the run. The refs that a
