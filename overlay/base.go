@@ -147,13 +147,10 @@ func (s *Scanner) hadOriginal(f *found) bool {
 	if f.st.IsDir() && f.hasOrigin() {
 		return true // whether the task changed its mode can't be told any more
 	}
-	// An upper file with an origin was copied up. That was from here, unless it was
-	// renamed or linked: that deletes or adds a name, and changes the file after its last write.
+	// A file that was copied up came from here, unless it was renamed or linked: that deletes or adds a name, and
+	// changes the file after its last write.
 	mayBeRenamed := f.st.Ctime != f.st.Mtime && (s.deletes || f.st.Links > 1)
-	if f.st.IsRegular() && !mayBeRenamed && f.hasOrigin() {
-		return true
-	}
-	if f.st.IsRegular() && f.looksCopiedUp() {
+	if f.st.IsRegular() && !mayBeRenamed && (f.hasOrigin() || f.looksCopiedUp()) {
 		return true
 	}
 	// A file that replaces another, as with sed -i, has no origin.

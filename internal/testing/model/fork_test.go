@@ -74,7 +74,7 @@ func (s *scenario) goesWithCommits(f fork, result checkout, l line) bool {
 		return false
 	}
 	side := f.mine
-	if result.commit == f.task.commit {
+	if result.commit == f.task.commit && result.commit != f.mine.commit {
 		side = f.task
 	}
 	return result.files.has(l) == side.files.has(l)
