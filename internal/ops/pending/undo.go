@@ -227,7 +227,8 @@ func (u *undoing) agreedBases(earlier, later []overlay.Entry) (kept []overlay.En
 	}
 	for _, e := range later {
 		isAgreed := isChanged(earlier, e.Path) && !isChanged(written, e.Path) && !isChanged(stayed, e.Path)
-		if isAgreed && !e.IsGitPart() && overlay.Find(earlier, e.Path).After.Same(e.Before) {
+		isOnlyParent := e.After.Mode.IsDir() && e.Unchanged()
+		if isAgreed && !isOnlyParent && !e.IsGitPart() && overlay.Find(earlier, e.Path).After.Same(e.Before) {
 			e.Flags |= overlay.Rebased
 			kept = append(kept, e)
 		}
