@@ -182,7 +182,7 @@ func (s Store) Tidy(stack Stack) (Stack, error) {
 }
 
 // Shallow returns an equivalent stack with few layers, for a caller that deals itself with unchanged files that cover
-// newer real files. Unlike Tidy, it reads no manifest unless it has to merge layers.
+// newer real files. Unlike Tidy, it reads no manifest unless it has to merge layers. floor is as for BuildOver.
 func (s Store) Shallow(floor Floor, stack Stack) (Stack, error) {
 	return s.flatten(stack, noOps(stack) > maxNoOps, func(below Stack, entries []Entry) (Stack, error) {
 		return s.BuildOver(floor, below, entries)

@@ -98,13 +98,16 @@ func (c Checkout) StagedEdits(ctx context.Context) (map[string]overlay.Version, 
 	}
 	staged.Sort()
 	files, err := h.checkOut(c.Repo, staged)
+	if err != nil {
+		return nil, err
+	}
 	edits := map[string]overlay.Version{}
 	for _, name := range names {
 		if file, isPlain := files[name]; isPlain || len(was.Lookup(name)) == 0 {
 			edits[c.Repo.Top+"/"+name] = file
 		}
 	}
-	return edits, err
+	return edits, nil
 }
 
 // listing returns a commit's entries for some names. It may have others too.

@@ -17,31 +17,38 @@ import (
 // keepResetEdits changes the bases in restated, which is the result of s.restated. The new commit of s must be the
 // user's, and tasksCommit is the workspace's.
 func (s baseChange) keepResetEdits(restated []overlay.Entry, tasksCommit string) error {
-	h := s.history(s.repo.Common)
+	var names []string
+	uncommitted := map[string]overlay.Version{} // the user's commit, with the edits that the old base and the file share
 	for _, name := range s.files() {
 		was, e := changed(s.entries, s.path(name)), overlay.Find(restated, s.path(name))
 		if was == nil || e == nil || e.Before.Unknown || e.Before.Mode.IsDir() || s.Undo {
 			continue
 		}
-		clean := s.new[name]
 		real, _, _ := overlay.Real(e.Path, overlay.Version{}) // the merge that follows reports an error
-		uncommitted := agreed(clean, asFile(was.Before), asFile(real))
-		if uncommitted.SameContent(clean) {
+		if file := agreed(s.new[name], asFile(was.Before), asFile(real)); !file.SameContent(s.new[name]) {
+			uncommitted[name] = file
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	tasks, err := s.history(s.repo.Common).listing(tasksCommit, names)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if listed := tasks.Lookup(name); len(listed) > 0 && !index.IsPlainFile(listed) {
 			continue
 		}
-		tasks, err := h.compare("", tasksCommit, name)
-		listed := tasks.to.Lookup(name)
+		was, e := overlay.Find(s.entries, s.path(name)), overlay.Find(restated, s.path(name))
+		committed, err := s.fileFor(name, tasks, was.Before)
 		if err != nil {
 			return err
 		}
-		if len(listed) > 0 && !index.IsPlainFile(listed) {
-			continue
-		}
-		committed, err := s.fileFor(name, tasks.to, was.Before)
-		if err != nil {
-			return err
-		}
-		if kept := agreed(clean, uncommitted, committed); !committed.SameContent(e.After) && !kept.SameContent(clean) {
+		clean := s.new[name]
+		kept := agreed(clean, uncommitted[name], committed)
+		if !committed.SameContent(e.After) && !kept.SameContent(clean) {
 			e.Before = withEdits(e.Before, clean, kept).WithModeOf(was.Before)
 		}
 	}

@@ -18,8 +18,8 @@ import (
 // AtRest calls do while nothing else can change the workspace, and no layer is collected. h is nil if there is no such
 // workspace.
 //
-// If a task is running, AtRest fails with fault.Running, unless w.WhileRunning is set. In that case it pauses the task,
-// makes a checkpoint, calls do, and updates the task's view with the result.
+// If a task is running, AtRest fails with fault.Running, unless w.WhileRunning is set. In that case it waits a moment
+// for the task to be idle, pauses it, makes a checkpoint, calls do, and updates the task's view with the result.
 func AtRest(ctx context.Context, w project.Workspace, do func(h *store.Head) error) error {
 	return atRest(ctx, w, false, do)
 }

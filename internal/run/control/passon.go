@@ -44,10 +44,9 @@ func PassOn(
 // file that was being saved as it was read must be read again. So until the user's changes pause, PassOn makes another
 // round before the task goes on.
 func (r *PausedRun) PassOn(ctx context.Context, paths []string, later func() []string) (_ []string, err error) {
-	const longest = 2 * time.Second // the task can't stay paused for all of a long script
 	repo := r.workspace.Project.Repo()
 	var fresh []string
-	for began := time.Now(); time.Since(began) < longest; {
+	for began := time.Now(); time.Since(began) < follow.LongestPause; {
 		if !r.Head.Ground.IsStill() {
 			repo.AwaitCheckout()
 		}

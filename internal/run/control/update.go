@@ -37,15 +37,29 @@ const (
 // changed. If the update touches a path that the task has changed too, a checkpoint comes first, so that the two
 // changes can be merged.
 func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassing) error {
-	if err := r.box.Refresh(); err != nil {
+	began := fsx.FileClock()
+	showing, err := r.updateOnce(ctx, real, git)
+	if err != nil || !r.Head.Ground.IsStill() {
 		return err
+	}
+	// A still workspace's view takes a real file only because the plan found that file unchanged. If the user has saved
+	// the file since, a second update puts the ground's version back.
+	if saved := showing.TakenSince(began); len(saved) > 0 {
+		_, err = r.updateOnce(ctx, saved, git)
+	}
+	return err
+}
+
+// updateOnce plans one update of the view, and carries it out.
+func (r *PausedRun) updateOnce(ctx context.Context, real []string, git gitPassing) (*backend.Showing, error) {
+	if err := r.box.Refresh(); err != nil {
+		return nil, err
 	}
 	later := visibility.OfRun(r.workspace.Project, r.Head.Run)
 	scan, err := r.Scan()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	began := fsx.FileClock()
 	next, showing, err := r.planOneMoment(ctx, real, later, git)
 	if err == nil && showing.Reaches(scan) {
 		if err = r.widen(); err == nil {
@@ -59,16 +73,9 @@ func (r *PausedRun) updateView(ctx context.Context, real []string, git gitPassin
 		}
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := r.show(ctx, next, showing, scan); err != nil || !next.Ground.IsStill() {
-		return err
-	}
-	// A still ground lets the view take a real file only because the plan found that file unchanged.
-	if saved := showing.TakenSince(began); len(saved) > 0 {
-		return r.updateView(ctx, saved, git)
-	}
-	return nil
+	return showing, r.show(ctx, next, showing, scan)
 }
 
 // newObjects returns the directories in which the user's git has stored objects during the run. The refs that a

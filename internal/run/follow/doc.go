@@ -5,7 +5,7 @@
 // so what the base of a change is.
 //
 // A Follower collects the changed paths, and decides when they are passed on. Package control does the writing into
-// the task's view. Any other ws process can call Flush, which makes the follower pass on its changes at once.
+// the task's view. Any other ws process can call Flush, which makes the follower pass on its changes now.
 //
 // Invariants:
 //   - A run has at most one follower. Each command's ws waits for one lock, so another takes over when that one ends.
@@ -13,6 +13,6 @@
 //   - A Recorder never guesses. If a file changed before the Recorder read it, its first version is unknown.
 //
 // For example, the user runs "git checkout" while a task runs. The follower waits until the burst of changes is over,
-// and calls PassOn once for all of them. If the task's own git is at work, PassOn hands the paths back, and the
-// follower tries again a tenth of a second later.
+// and then a moment for the task to be idle (lull.go), and calls PassOn once for all of them. If the task's own git is
+// at work, PassOn hands the paths back, and the follower tries again a tenth of a second later.
 package follow

@@ -29,6 +29,9 @@ const (
 	handOver = 100 * time.Millisecond
 )
 
+// LongestPause is how long PassOn may keep a task paused while the user's changes keep coming.
+const LongestPause = 2 * time.Second
+
 // Changes are what a Follower asks to have passed on.
 type Changes struct {
 	Paths []string
@@ -230,8 +233,9 @@ func (f *Follower) passOn(ctx context.Context, onlyIfIdle bool) bool {
 		f.failure = err.Error()
 		f.Workspace.Project.Notify("your changes have not reached the running task yet: " + f.failure)
 	}
-	// However busy the user's programs are, the task gets most of the time.
-	f.sleep(ctx, min(2*time.Since(began), longestWait))
+	// However busy the user's programs are, the task gets at least half of the time.
+	took := time.Since(began)
+	f.sleep(ctx, min(took, LongestPause)+min(took, longestWait/2))
 	return true
 }
 

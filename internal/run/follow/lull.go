@@ -36,9 +36,8 @@ func (f *Follower) passOnInLull(ctx context.Context) {
 		default:
 			idleWait += step
 		}
-		f.sleep(ctx, step)
-		if ctx.Err() != nil {
-			return
+		if !f.sleep(ctx, step) {
+			return // gather prepares for the flush that has come
 		}
 		fresh = f.watcher.Take()
 		f.waiting = append(f.waiting, fresh...)

@@ -43,7 +43,7 @@ type Watcher struct {
 	written map[string]bool  // the files with a write and no close yet; false once no writer was found
 	skipped map[string]bool  // the directories that Skip has kept out
 	heard   map[string]bool  // the directories that got their watch before any name in them had changed
-	lost    map[string]bool  // the paths that have been deleted or moved away
+	lost    map[string]bool  // the paths that have been deleted or moved away, or may have been replaced unheard
 	failure error            // why inotify can't be used; from then on the Watcher only sweeps
 
 	mu      sync.Mutex

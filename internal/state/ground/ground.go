@@ -94,9 +94,11 @@ func (g Ground) Files(layers overlay.Store) gitmerge.Ground {
 	}
 }
 
-// Floor returns the ground as the floor of a stack. An entry's base can differ from a still ground: after a conflict,
-// or where a save of the user's showed through. A file that is back at such a base changes nothing, and yet the task
-// must go on finding that version.
+// Floor returns a function that tells which entries a stack on this ground must keep, though they change nothing. It
+// returns nil if the workspace follows the project.
+//
+// An entry's base can differ from a still ground: after a conflict, or where a save of the user's showed through. A
+// file that is back at such a base is no change, and yet the task must go on finding that version.
 func (g Ground) Floor(layers overlay.Store) overlay.Floor {
 	if !g.IsStill() {
 		return nil

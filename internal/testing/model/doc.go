@@ -18,7 +18,7 @@
 // Every line that anyone writes is unique, so a file is a set of lines, and a
 // change is kept if the lines that it added are there and those it removed are not.
 // Once the user moves HEAD beside a workspace that stands still, or stashes beside one with commits, the model can't
-// tell a file's base, and judges each line by itself. TestParted covers that case in full.
+// tell a file's base, and judges each line by itself. TestParted judges that case more closely.
 // Refs, stashes and index entries are listed as if they were files.
 //
 // TestParted follows commits. Both sides commit, switch and stash from one start, with uncommitted lines about. The
