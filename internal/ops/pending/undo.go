@@ -165,7 +165,13 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 	laterSteps := now.Stack[len(shared):]
 	later, laterErr := u.project.Store.Layers.Fold(laterSteps)
 	earlier, earlierErr := u.project.Store.Layers.Fold(was.Stack)
-	if laterErr != nil || earlierErr != nil || !overlay.Stacks(earlier, later) {
+	// After an apply of some files, a still workspace has gone on with its own git, and may have got a new ground.
+	hasStoodStill := u.op.Kind == store.Apply && len(shared) > 0 && u.op.Became.Ground.IsStill()
+	returning := earlier
+	if hasStoodStill {
+		returning = u.withoutStayed(earlier)
+	}
+	if laterErr != nil || earlierErr != nil || !overlay.Stacks(returning, later) {
 		return nil
 	}
 	stack := slices.Concat(was.Stack, laterSteps)
@@ -185,7 +191,7 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 		}
 	}
 	both := now.With(stack)
-	if was.Ground.IsStill() {
+	if was.Ground.IsStill() && !hasStoodStill {
 		both.Ground = was.Ground.Lasting()
 	}
 	both.Cow = slices.Concat(was.Cow, now.Cow)
@@ -194,18 +200,22 @@ func (u *undoing) combine(now *store.Head) *store.Head {
 	return both
 }
 
+// withoutStayed returns those of the workspace's earlier entries that the operation did not leave pending as they were.
+func (u *undoing) withoutStayed(earlier []overlay.Entry) []overlay.Entry {
+	stayed, _ := u.project.Store.Layers.Fold(u.op.Became.Layers()) // on an error, none has stayed
+	return slices.DeleteFunc(slices.Clone(earlier), func(e overlay.Entry) bool {
+		same := overlay.Find(stayed, e.Path)
+		return same != nil && same.Before.Same(e.Before) && same.After.Same(e.After)
+	})
+}
+
 // firstBases returns entries that give paths their earlier bases again. A later sync or catch-up may have made the
 // operation's result the base of a path, and the operation's change would then count as no change. A path that the
 // operation left pending keeps its later base.
 func (u *undoing) firstBases(earlier, later []overlay.Entry) (restored []overlay.Entry) {
-	stayed, _ := u.project.Store.Layers.Fold(u.op.Became.Layers()) // on an error, every path gets its earlier base
+	returning := u.withoutStayed(earlier)
 	for _, e := range later {
-		old := overlay.Find(earlier, e.Path)
-		if e.Flags&overlay.Rebased == 0 || old == nil || old.Unchanged() {
-			continue
-		}
-		same := overlay.Find(stayed, e.Path)
-		if same == nil || !same.Before.Same(old.Before) || !same.After.Same(old.After) {
+		if old := overlay.Find(returning, e.Path); e.Flags&overlay.Rebased != 0 && old != nil && !old.Unchanged() {
 			e.Before = old.Before
 			restored = append(restored, e)
 		}
