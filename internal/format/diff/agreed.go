@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 )
@@ -119,4 +120,22 @@ func pick[T any](all []T, marks []bool, wanted bool) (picked []T) {
 		}
 	}
 	return picked
+}
+
+// WithoutShared chooses the base for a merge of mine with written. Both come from base: theirs is base with one side's
+// edits, and written is what that side made of the merge of mine and theirs. mine would do as the base, except that it
+// can hold copies of that side's edits. Taking such a copy out of mine later would then take the edit out of the merge.
+//
+// So the result is mine without those edits of theirs that written still has. It is mine itself if there are none, or
+// if a merge from such a base would not give written.
+func WithoutShared(base, mine, theirs, written []byte) []byte {
+	shared := Agreed(base, Agreed(base, theirs, written), mine)
+	own, conflicts := Merge(shared, mine, base, Neither)
+	if conflicts > 0 || bytes.Equal(own, mine) {
+		return mine
+	}
+	if merged, conflicts := Merge(own, mine, written, Neither); conflicts > 0 || !bytes.Equal(merged, written) {
+		return mine
+	}
+	return own
 }

@@ -31,6 +31,24 @@ func TestAgreed(t *testing.T) {
 	}
 }
 
+func TestWithoutShared(t *testing.T) {
+	const base, theirs = "1 2 3 4 5 6 7", "t 2 3 4 5 6"
+	for name, c := range map[string]struct{ mine, written, want string }{
+		"nothing is shared":           {"1 2 m 4 5 6 7", "t 2 m 4 w 6", "1 2 m 4 5 6 7"},
+		"all is shared":               {theirs, "t 2 3 w 5 6", base},
+		"mine has an edit of its own": {"t 2 m 4 5 6", "t 2 m 4 w 6", "1 2 m 4 5 6 7"},
+		"one of two edits is shared":  {"1 2 3 4 5 6", "t 2 3 w 5 6", base},
+		"a shared edit is taken back": {theirs, "1 2 3 4 5 6", "t 2 3 4 5 6 7"},
+		"a shared edit is reworded":   {"t 2 3 4 5 6 7", "w 2 3 4 5 6", "t 2 3 4 5 6 7"},
+		"a new edit is beside it":     {"t 2 3 4 5 6 7", "t w 3 4 5 6", "t 2 3 4 5 6 7"},
+	} {
+		got := WithoutShared(linesOf(base), linesOf(c.mine), linesOf(theirs), linesOf(c.written))
+		if string(got) != string(linesOf(c.want)) {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
 func TestAgreedWithAllOrNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	text := func() (text []byte) {

@@ -18,7 +18,7 @@ import (
 // user's, and tasksCommit is the workspace's.
 func (s baseChange) keepResetEdits(restated []overlay.Entry, tasksCommit string) error {
 	var names []string
-	uncommitted := map[string]overlay.Version{} // the user's commit, with the edits that the old base and the file share
+	uncommitted := map[string]overlay.Version{} // the commit's file, with the edits that base and real file share
 	for _, name := range s.files() {
 		was, e := changed(s.entries, s.path(name)), overlay.Find(restated, s.path(name))
 		if was == nil || e == nil || e.Before.Unknown || e.Before.Mode.IsDir() || s.Undo {

@@ -34,6 +34,8 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 	if theirs.HasOtherAttrs(base) && theirs.HasOtherAttrs(mine) {
 		c.Attrs = mergeAttrs(base, mine, theirs)
 	}
+	areFiles := mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular()
+	isInTheWay := p.plan.GitState.IsEdited(e.Path) && (prefer == diff.Neither || !areFiles)
 	switch {
 	case mine.Same(theirs) && c.Attrs != nil:
 		return c, nil
@@ -47,11 +49,11 @@ func (p *planner) merge(e *overlay.Entry, real realFile) (_ *Change, err error) 
 		return nil, nil // both sides removed the directory, and the user then used its name
 	case p.Undo && mine.Mode.IsDir() && theirs.Mode.IsDir() && !base.Mode.IsDir():
 		return nil, nil // the user has brought it back already
-	case p.plan.GitState.IsEdited(e.Path) && p.Undo:
+	case isInTheWay && p.Undo:
 		c.Conflict = "switching back changes it, and you have not committed your own changes to it"
-	case p.plan.GitState.IsEdited(e.Path):
-		c.Conflict = "the task's switch of branch changes it, and you have not committed your own changes to it"
-	case mine.Mode.IsRegular() && base.Mode.IsRegular() && theirs.Mode.IsRegular():
+	case isInTheWay:
+		c.Conflict = inTheWay
+	case areFiles:
 		c.Conflict, err = mergeFile(c, base, p.rules[e.Path], prefer)
 	default:
 		c.Conflict = conflictReason(c, base, e.Flags)
@@ -93,6 +95,11 @@ func withUsersMode(theirs, base, mine overlay.Version) overlay.Version {
 	}
 	return theirs
 }
+
+const inTheWay = "the task's switch of branch changes it, and you have not committed your own changes to it"
+
+// IsInTheWay reports whether the conflict is that the user has uncommitted edits in a file which a switch changes.
+func (c *Change) IsInTheWay() bool { return c.Conflict == inTheWay }
 
 const stillMarked = "it still has the conflict markers that ws sync wrote"
 

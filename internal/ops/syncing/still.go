@@ -49,6 +49,12 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 	if err != nil {
 		return m, err
 	}
+	s.inTheWay = nil
+	for _, c := range planned.Conflicts() {
+		if c.IsInTheWay() {
+			s.inTheWay = append(s.inTheWay, planned.Name(c.Path))
+		}
+	}
 	isLeftAlone := func(path string) bool { return s.hidden(path) || apart[path] }
 	merged, err := session.Merged(ctx, s.workspace, s.head, s.mergeable(entries, apart, goesAlong), isLeftAlone)
 	if err != nil {

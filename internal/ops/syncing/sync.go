@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ws/ws/internal/merge/plan"
@@ -61,6 +63,10 @@ func Run(ctx context.Context, w project.Workspace, conceal *session.Overrides) (
 	switch {
 	case err != nil:
 		return done, err
+	case len(done.Conflicts) > 0 && slices.Equal(done.Conflicts, s.inTheWay):
+		return done, fault.New(fault.Conflict, "the task's switch of branch changes %s that you are editing",
+			text.Count(len(done.Conflicts), "file")).
+			Next("commit or stash your edits; or carry them along with: ws apply%s --prefer mine", w.Flag())
 	case len(done.Conflicts) > 0:
 		return done, fault.New(fault.Conflict, "%s can't be merged by line",
 			text.Count(len(done.Conflicts), "conflict")).
@@ -84,6 +90,8 @@ type syncing struct {
 
 	head    *store.Head     // as of the last step
 	entries []overlay.Entry // the fold of head
+	// inTheWay names the files whose uncommitted edits of the user's stop the task's switch of branch.
+	inTheWay []string
 }
 
 func (s *syncing) use(h *store.Head) (err error) {
@@ -238,9 +246,27 @@ func (s *syncing) planMerge(ctx context.Context) (m merging, _ error) {
 	}
 	planned, err := plan.Make(ctx, s.entries, pending.HeadOptions(s.workspace.Project, s.head))
 	if err == nil {
-		m.entries = restate(planned, s.entries, s.hidden, s.done)
+		m.entries = s.keepingOwnEdits(restate(planned, s.entries, s.hidden, s.done))
 	}
 	return m, err
+}
+
+// keepingOwnEdits takes the workspace's own edits out of the new bases in restated, as plan.NextBase describes. It
+// leaves out the entries that then change nothing, and takes those off the list of merged files.
+func (s *syncing) keepingOwnEdits(restated []overlay.Entry) (kept []overlay.Entry) {
+	for _, e := range restated {
+		own := overlay.Find(s.entries, e.Path)
+		if e.Flags&overlay.Marked == 0 {
+			e.Before = plan.NextBase(own, e.Before, e.After)
+		}
+		if own == nil || !own.Before.Same(e.Before) || !own.After.Same(e.After) {
+			kept = append(kept, e)
+			continue
+		}
+		name := strings.TrimPrefix(e.Path, s.workspace.Project.Root+"/")
+		s.done.Merged = slices.DeleteFunc(s.done.Merged, func(merged string) bool { return merged == name })
+	}
+	return kept
 }
 
 // restate returns entries whose bases are the real files and whose new versions are the merged files. It lists each

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ws/ws/internal/base/fsx"
 	"github.com/ws/ws/internal/git/gitmerge"
+	"github.com/ws/ws/internal/merge/plan"
 	"github.com/ws/ws/overlay"
 )
 
@@ -12,10 +13,34 @@ import (
 // layer can then go on top, since what the task found is the base of what it wrote.
 func Adopt(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.Entry) (overlay.Stack, error) {
 	shown, err := layers.Fold(catchUp)
+	if err != nil || len(shown) == 0 {
+		return stack, err
+	}
+	earlier, err := layers.Lookup(stack)
 	if err != nil {
 		return nil, err
 	}
-	return layers.Cover(stack, withDirectories(shown, adoptedBy(step, shown)))
+	adopted := adoption(earlier.Find, shown, step)
+	if err := earlier.Err(); err != nil {
+		return nil, err
+	}
+	return layers.Cover(stack, adopted)
+}
+
+// adoption returns the entries that come between a workspace's earlier entries and a step that was made over the
+// catch-up shown.
+func adoption(earlier func(path string) *overlay.Entry, shown, step []overlay.Entry) []overlay.Entry {
+	adopted := withDirectories(shown, adoptedBy(step, shown))
+	if gitmerge.BeginsStanding(step) {
+		return adopted // no later catch-up will tell a still workspace which of its edits the user has
+	}
+	for i := range adopted {
+		e := &adopted[i]
+		if written := overlay.Find(step, e.Path); written != nil && e.Flags&overlay.Rebased != 0 {
+			e.Before = plan.NextBase(earlier(e.Path), e.Before, written.After)
+		}
+	}
+	return adopted
 }
 
 // Pending returns the changes that a stack would hold if a step that is still under way were sealed.
@@ -25,7 +50,8 @@ func Pending(layers overlay.Store, stack, catchUp overlay.Stack, step []overlay.
 		return nil, err
 	}
 	shown, err := layers.Fold(catchUp)
-	adopted := withDirectories(shown, adoptedBy(step, shown))
+	find := func(path string) *overlay.Entry { return overlay.Find(earlier, path) }
+	adopted := adoption(find, shown, step)
 	return overlay.Compose(overlay.Compose(earlier, adopted), step), err
 }
 
@@ -61,18 +87,35 @@ func Remainder(layers overlay.Store, stack, catchUp overlay.Stack, step []overla
 	if err != nil {
 		return nil, err
 	}
+	pending, err := layers.Lookup(stack)
+	if err != nil {
+		return nil, err
+	}
 	adopted := adoptedBy(step, shown)
 	var rest []overlay.Entry
 	for i, e := range shown {
 		if !adopted[i] {
 			rest = append(rest, e)
+		} else if own := pending.Find(e.Path); own != nil && hasOwnBase(own, e) {
+			// The next step may take back an edit that the user has too, and must then get the user's file as its base.
+			e.After = own.After
+			rest = append(rest, e)
 		}
+	}
+	if err := pending.Err(); err != nil {
+		return nil, err
 	}
 	mounted, err := layers.Cover(stack, rest)
 	if err != nil {
 		return nil, err
 	}
 	return mounted[len(stack):], nil
+}
+
+// hasOwnBase reports whether plan.NextBase has given a pending file another base than its entry in the catch-up has.
+func hasOwnBase(pending *overlay.Entry, shown overlay.Entry) bool {
+	areFiles := pending.Before.Mode.IsRegular() && shown.Before.Mode.IsRegular() && !pending.IsGitPart()
+	return areFiles && shown.Flags&overlay.Rebased != 0 && !pending.Before.SameContent(shown.Before)
 }
 
 // addCovered adopts the entries beneath each adopted entry that is not a directory.

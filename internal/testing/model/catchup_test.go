@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ws/ws/internal/format/diff"
 	"github.com/ws/ws/review"
 )
 
@@ -88,8 +89,15 @@ func (st start) adopted(touched delta, steps []delta) delta {
 	adopted := delta{}
 	adopt := func(path string) {
 		earlier := st.pending[path]
+		base := st.real[path]
+		for _, changes := range slices.Backward(slices.Concat([]delta{{path: {to: st.view[path]}}}, steps)) {
+			if c, isWritten := changes[path]; isWritten && !beginsStanding {
+				base = earlier.nextBase(base, c.to)
+				break
+			}
+		}
 		adopted[path] = change{
-			from: st.real[path], to: st.view[path],
+			from: base, to: st.view[path],
 			raced: earlier.raced, uncertain: earlier.uncertain, remade: earlier.remade,
 		}
 	}
@@ -126,6 +134,16 @@ func (st start) adopted(touched delta, steps []delta) delta {
 		}
 	}
 	return adopted
+}
+
+// nextBase returns the base of a pending file that has been merged with the user's version mine, and now holds written.
+// The task's own lines stay the task's, though the user has them too. Package diff has the test of that choice.
+func (c change) nextBase(mine, written node) node {
+	if c.from.kind == "f" && c.to.kind == "f" && mine.kind == "f" && written.kind == "f" && !c.to.hasMarkers() {
+		base, theirs := []byte(c.from.content), []byte(c.to.content)
+		mine.content = string(diff.WithoutShared(base, []byte(mine.content), theirs, []byte(written.content)))
+	}
+	return mine
 }
 
 // kept reports whether the task got a path as the workspace has it.

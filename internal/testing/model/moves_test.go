@@ -275,6 +275,9 @@ func (s *scenario) syncIn(name string) {
 		} else if !loose {
 			s.checkSynced(path, c, mine, merged)
 		}
+		if slices.Contains(done.Merged, path) {
+			mine = c.nextBase(mine, merged)
+		}
 		rebased[path] = change{from: mine, to: merged, loose: loose}
 	}
 	s.record(name, was.with(&layer{changes: rebased, rebased: true}))
@@ -353,8 +356,8 @@ func (s *scenario) restored(op operation, name string) space {
 	for path, c := range op.was.pending() {
 		to, rebased := since.rebasedTo(path)
 		_, isChangedSince := since.pending()[path]
-		// If the user had made the same change, the operation took nothing away, and later steps built on the user's.
-		wasAgreed := isChangedSince && c.to == op.before[path] && !isFact(path)
+		// If the user had made the same change, the apply wrote nothing, and later steps built on the user's version.
+		wasAgreed := op.kind == "apply" && isChangedSince && c.to == op.before[path] && !isFact(path)
 		if wasAgreed {
 			c.from = c.to
 		}
