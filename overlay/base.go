@@ -182,9 +182,13 @@ func (f *found) looksCopiedUp() bool {
 // the copy's rows or a layer. It returns 0 if only the real directory could tell.
 func (s *Scanner) shownDir(f *found) fsx.Mode {
 	for _, root := range s.Roots {
-		if root.Path == f.path && root.Mode.Exists() {
-			return root.Mode
+		if root.Path != f.path || !root.Mode.Exists() {
+			continue
 		}
+		if row := s.Listing.find(f.path); row != nil {
+			return row.mode // ws may have changed it since the run began, as by a discard
+		}
+		return root.Mode
 	}
 	if f.inCopy && f.was.IsDir() {
 		return f.was
