@@ -41,6 +41,7 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 		m.entries = overlay.Compose(m.entries, advance.Rejoining(s.repo))
 		apart = nil
 	}
+	apart = s.withRemovedParents(apart)
 	entries := overlay.Compose(s.entries, m.entries)
 	planned, err := plan.Make(ctx, entries, options)
 	if err == nil {
@@ -66,6 +67,18 @@ func (s *syncing) planStill(ctx context.Context) (m merging, _ error) {
 		return m, nil
 	}
 	return s.withGround(ctx, m, gitmerge.Checkouts(s.repo, entries), options.Ground, apart, advance.Apart)
+}
+
+// withRemovedParents returns some paths together with their directories that the user has removed. The workspace keeps
+// its files at those paths, so a merge must not take their directories away.
+func (s *syncing) withRemovedParents(paths map[string]bool) map[string]bool {
+	all := maps.Clone(paths)
+	for path := range paths {
+		for dir := fsx.Parent(path); !all[dir] && !fsx.Probe(dir).IsDir(); dir = fsx.Parent(dir) {
+			all[dir] = true
+		}
+	}
+	return all
 }
 
 // checkLeftBranch refuses the merge if the user is no longer on the branch that the task has committed on.
