@@ -45,7 +45,9 @@ func (s Step) checkShownThrough(r gitrepo.Repo, h *history, changes []overlay.En
 		return saves
 	}
 	if head != nil {
-		if move := overlay.Find(changes, r.Common+"/"+HEADOf(head.After).Branch); move != nil {
+		move := overlay.Find(changes, r.Common+"/"+HEADOf(head.After).Branch)
+		// A branch that has only gone back has no commit that could hold such files.
+		if move != nil && !h.Contains(ValueOf(move.Before), ValueOf(move.After)) {
 			forgetBase(move)
 		}
 	}
