@@ -64,6 +64,15 @@ func Replays(ctx context.Context, r gitrepo.Repo, entries []overlay.Entry) (all 
 	return all, nil
 }
 
+// UsersNewFiles names the files that the user's commits have added since Base. That commit may be only among the
+// objects in entries, if the user's git gc has pruned it.
+func (r Replay) UsersNewFiles(ctx context.Context, repo gitrepo.Repo, entries []overlay.Entry) ([]string, error) {
+	h := newHistory(ctx, repo, repo.Common, entries)
+	defer h.close()
+	change, err := h.compare(r.Base, r.Mine)
+	return slices.DeleteFunc(change.names, func(name string) bool { return len(change.from.Lookup(name)) > 0 }), err
+}
+
 // Replayed returns the sorted entries that take a workspace to the commit tip, which a replay has made. entries must
 // have that commit's objects. Uncommitted work is carried along, in the files and in the index.
 func Replayed(

@@ -122,7 +122,7 @@ func (b *replayBox) replay(ctx context.Context, r gitmerge.Replay, flags ...stri
 // refuse to overwrite an untracked file, but it carries a staged file along.
 func (b *replayBox) stageObstacles(ctx context.Context, r gitmerge.Replay) error {
 	repo := b.workspace.Project.Repo()
-	added, err := repo.Git().List(ctx, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", r.Base, r.Mine)
+	added, err := r.UsersNewFiles(ctx, repo, b.entries)
 	staged, indexErr := gitmerge.WorkspaceIndex(repo, b.entries)
 	if err := cmp.Or(err, indexErr); err != nil {
 		return err
