@@ -347,6 +347,9 @@ func (s *scenario) restored(op operation, name string) space {
 	if !combined {
 		now.steps = op.was.steps
 	}
+	if !combined && !slices.ContainsFunc(later, func(l *layer) bool { return !l.rebased }) {
+		later = nil // tasks have only touched files since, which made no step
+	}
 	now.layers = slices.Concat(op.was.layers, later)
 	now.hasParted = now.hasParted || op.was.hasParted
 	now.contended = slices.Concat(now.contended, op.was.contended)
