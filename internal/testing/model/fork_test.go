@@ -58,6 +58,16 @@ func (f fork) wantsShared(l line, isInHead bool) bool {
 	return f.mine.files.has(l)
 }
 
+// comesWithReplay reports whether a line is an uncommitted edit of the ground's that the user has committed, and that
+// the result has because a sync has replayed the task's commits on the user's. A rebase brings such an edit back to a
+// task that had thrown the edit away.
+func (f fork) comesWithReplay(result checkout, l line) bool {
+	hasEdit := func(v version) bool { return v.has(l) == f.ground.files.has(l) }
+	isReplayed := f.task.commit != f.ground.commit && result.commit != f.task.commit
+	isCommitted := hasEdit(f.mine.head) && hasEdit(f.mine.files) && hasEdit(result.head)
+	return f.ground.isUncommitted(l) && isReplayed && isCommitted && !f.task.isUncommitted(l) && hasEdit(result.files)
+}
+
 // goesWithCommits reports whether a line is an uncommitted edit of the ground's that the user's commits have since
 // collided with, and whether the result has it as the side does whose commits HEAD has come from. The user's commits
 // may hold a later wording of the edit, so the edit can't be carried from one side's commit to the other's.

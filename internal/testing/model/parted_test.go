@@ -150,7 +150,7 @@ func (s *scenario) mergeFork(f fork) {
 		// A file with no known base is taken as the task has it, provided that a commit keeps all of the user's.
 		isWhole := f.raced[l.path] != change{} && !f.mine.files.differs(f.mine.head, l.path)
 		isRight := has == f.wants(l, result.head.has(l)) || isTasks && (isWhole || slices.Contains(early, l))
-		if !isRight && !s.goesWithCommits(f, result, l) {
+		if !isRight && !f.comesWithReplay(result, l) && !s.goesWithCommits(f, result, l) {
 			s.fail("%v is wrong:%s\n\tresult %s", l, f.describe(l.path), result.describe(l.path))
 		}
 	}
