@@ -36,6 +36,9 @@ func CatchUp(
 	if err := v.addMerged(); err != nil {
 		return result, err
 	}
+	if err := v.addUnchangedTargets(); err != nil {
+		return result, err
+	}
 	for _, e := range git.Restated {
 		v.add(e)
 	}
@@ -96,6 +99,23 @@ func (v layerMaker) addMerged() error {
 			v.together[path] = v.together[path] || v.plan.GitState.IsAdded(path) // the index needs it
 			v.add(c.AsRebased(path))
 		}
+	}
+	return nil
+}
+
+// addUnchangedTargets adds an entry for each file that the user has renamed, and that has the task's edits already. A
+// step that changes the file under its new name then takes the edits off the old name, as it does after a merge.
+func (v layerMaker) addUnchangedTargets() error {
+	for _, move := range v.moves {
+		target := move[1]
+		if v.changes[target] != nil || overlay.Find(v.stored, target) != nil {
+			continue
+		}
+		real, _, err := overlay.Real(target, overlay.Version{})
+		if err != nil {
+			return err
+		}
+		v.add(overlay.Entry{Path: target, Before: real, After: real, Flags: overlay.Rebased})
 	}
 	return nil
 }
